@@ -1,0 +1,1 @@
+"""Making it happen: flights, policies and vehicles. Internal; import from `skytwin`."""

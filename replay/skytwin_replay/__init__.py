@@ -1,0 +1,1 @@
+"""What happened: episodes, scores and diagnosis. Internal; import from `skytwin`."""

@@ -1,0 +1,1 @@
+"""The place: splats, mesh, cameras and renderers. Internal; import from `skytwin`."""

@@ -1,0 +1,26 @@
+"""Named things in a scene, from which tasks are made."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from skytwin_scene.arrays import Vec3
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """A landmark to fly to or around, or a small object to search for."""
+
+    name: str
+    """As an instruction would say it after "the", such as `water tower`."""
+    position_m: Vec3
+    """The middle of its top."""
+    category: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Outline:
+    name: str
+    kind: Literal["building", "road", "region"]
+    points_m: tuple[Vec3, ...]
+    """A road is an open polyline; the other kinds close by themselves."""

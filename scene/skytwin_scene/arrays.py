@@ -1,0 +1,19 @@
+"""Names for the array types that cross function boundaries."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Image = NDArray[np.uint8]
+"""(height, width, 3), RGB."""
+
+Vec3 = tuple[float, float, float]
+
+
+def vec3(values: Floats) -> Vec3:
+    x, y, z = values
+    return float(x), float(y), float(z)

@@ -1,0 +1,95 @@
+"""Reading users' files with clear errors, and writing ours without leaving half of one."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from skytwin_scene.errors import SkyTwinError
+
+MAX_TEXT_BYTES = 256 * 2**20
+
+
+def cache_dir() -> Path:
+    """Where derived data lives. All of it can be made again."""
+    return Path(os.environ.get("SKYTWIN_CACHE") or platformdirs.user_cache_dir("skytwin"))
+
+
+def require_file(path: Path, what: str) -> int:
+    """The size in bytes of a file that must exist and hold something."""
+    if not path.exists():
+        raise SkyTwinError(f"{path}: no such file. Check the path of the {what}.")
+    if not path.is_file():
+        raise SkyTwinError(f"{path}: this is not a file. Give the {what} itself.")
+    size = path.stat().st_size
+    if size == 0:
+        raise SkyTwinError(f"{path}: the file is empty. Copy or export the {what} again.")
+    return size
+
+
+def read_text(path: Path, what: str) -> str:
+    """Unicode text, with or without a byte-order mark, with plain newlines."""
+    if require_file(path, what) > MAX_TEXT_BYTES:
+        raise SkyTwinError(
+            f"{path}: larger than {MAX_TEXT_BYTES >> 20} MiB, the limit for text. Is it the {what}?"
+        )
+    try:
+        with path.open("rb") as file:
+            return path.read_text(encoding=json.detect_encoding(file.read(4)))
+    except UnicodeError:
+        raise SkyTwinError(f"{path}: not UTF-8 text. Save the {what} as UTF-8.") from None
+    except OSError as error:
+        raise SkyTwinError(f"{path}: cannot read the {what}: {error.strerror}.") from None
+
+
+def parse_json(text: str, where: object) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SkyTwinError(f"{where}: not valid JSON ({error}). Is the file cut off?") from None
+
+
+def read_json(path: Path, what: str) -> Any:
+    return parse_json(read_text(path, what), path)
+
+
+def read_json_lines(path: Path, what: str) -> Iterator[tuple[str, Any]]:
+    """The value of each non-blank line, after a `file, line N` label for error messages."""
+    for number, line in enumerate(read_text(path, what).split("\n"), start=1):
+        if line.strip():
+            where = f"{path}, line {number}"
+            yield where, parse_json(line, where)
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """A temporary path that takes the final name only once the block has succeeded."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise SkyTwinError(f"{path}: cannot write here: {error.strerror}.") from error
+
+
+def fingerprint(paths: Iterable[Path], *extra: object) -> str:
+    """A cache key that changes when one of the files does, without reading them."""
+    digest = hashlib.sha256(repr(extra).encode())
+    for path in paths:
+        try:
+            stat = path.stat()
+            state = f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}"
+        except OSError:
+            state = "absent"
+        digest.update(os.fsencode(f"{path.absolute()}:{state}\n"))
+    return digest.hexdigest()[:24]

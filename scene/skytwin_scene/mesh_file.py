@@ -1,0 +1,56 @@
+"""Reading meshes, through trimesh."""
+
+import codecs
+import io
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import require_file
+from skytwin_scene.mesh import Mesh
+
+MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".off")
+
+
+def read_mesh(path: Path) -> Mesh:
+    """The file's triangles, in its own coordinates. Materials are not read."""
+    import trimesh
+
+    require_file(path, "mesh")
+    suffix = path.suffix.lower()
+    if suffix not in MESH_SUFFIXES:
+        raise SkyTwinError(f"{path}: not a mesh format. Use one of {', '.join(MESH_SUFFIXES)}.")
+    try:
+        source = _obj_geometry(path) if suffix == ".obj" else path
+        loaded = trimesh.load_mesh(source, suffix[1:], process=False, skip_materials=True)
+        vertices_m = np.array(loaded.vertices, dtype=np.float64, order="C")
+        faces = np.array(loaded.faces, dtype=np.int64, order="C")
+    except SkyTwinError:
+        raise
+    except Exception as error:  # trimesh's parsers raise many kinds
+        raise _damaged(path, str(error) or type(error).__name__) from error
+    if len(faces) == 0:
+        raise SkyTwinError(
+            f"{path}: it holds no triangles, so it is not a mesh, or it is cut off. "
+            "If it holds splats, give it as `splats` in scene.toml."
+        )
+    if faces.min() < 0 or faces.max() >= len(vertices_m):
+        raise _damaged(path, "a face names a vertex that is not there")
+    if vertices_m.shape[1] != 3 or not np.isfinite(vertices_m).all():
+        raise _damaged(path, "some vertices are not three finite numbers")
+    return Mesh(vertices_m, faces)
+
+
+def _obj_geometry(path: Path) -> io.BytesIO:
+    """An OBJ without its byte-order mark, which would hide the first vertex from trimesh."""
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    # OBJ has no length field, so an unfinished last line is the only sign of a cut.
+    last = content[content.rfind(b"\n") + 1 :].split()
+    if last and last[0] in (b"v", b"f") and len(last) < 4:
+        raise _damaged(path, "its last line is unfinished")
+    return io.BytesIO(content)
+
+
+def _damaged(path: Path, cause: str) -> SkyTwinError:
+    return SkyTwinError(f"{path}: the mesh is cut off or damaged ({cause}). Export it again.")

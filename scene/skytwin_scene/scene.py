@@ -1,0 +1,37 @@
+"""A twin: splats, an aligned mesh, a georeference and named places. Any part may be missing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.georeference import Georeference
+from skytwin_scene.mesh import Mesh
+from skytwin_scene.mesh_file import read_mesh
+from skytwin_scene.sky import Sky
+from skytwin_scene.splat_store import SplatStore, open_splats
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The heavy parts load on first use, so scoring never opens the splats."""
+
+    name: str
+    source: str
+    """What `open_scene` takes to open it again: an absolute path, or `demo`."""
+    splats_path: Path | None = None
+    mesh_path: Path | None = None
+    georeference: Georeference | None = None
+    sky: Sky | None = None
+    landmarks: tuple[Landmark, ...] = ()
+    objects: tuple[Landmark, ...] = ()
+    outlines: tuple[Outline, ...] = ()
+    synthetic: bool = False
+
+    @cached_property
+    def splats(self) -> SplatStore | None:
+        return open_splats(self.splats_path) if self.splats_path else None
+
+    @cached_property
+    def mesh(self) -> Mesh | None:
+        return read_mesh(self.mesh_path) if self.mesh_path else None

@@ -1,0 +1,23 @@
+"""A plain gradient sky, drawn behind the splats in the `native` look."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_scene.arrays import Floats, Vec3
+
+
+@dataclass(frozen=True)
+class Sky:
+    """RGB from 0 to 1. Everything below the horizon takes the horizon's colour."""
+
+    zenith_rgb: Vec3
+    horizon_rgb: Vec3
+
+    def colours(self, directions: Floats) -> Floats:
+        """(..., 3) RGB seen along scene-frame directions of any length."""
+        rise = np.clip(
+            directions[..., 2:] / np.linalg.norm(directions, axis=-1, keepdims=True), 0, 1
+        )
+        haze = (1 - rise) ** 4
+        return np.asarray(haze * self.horizon_rgb + (1 - haze) * self.zenith_rgb)

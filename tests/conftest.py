@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Keep the tests, and the commands that they start, out of the user's cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKYTWIN_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skip for want of something outside the project. In CI, that is a failure."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def data(unavailable):
+    """The conformance data, which is not part of the project."""
+    folder = Path(os.environ.get("SKYTWIN_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        unavailable(f"no conformance data at {folder}; set SKYTWIN_TEST_DATA")
+    return folder.resolve()

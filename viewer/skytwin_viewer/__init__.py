@@ -1,0 +1,1 @@
+"""Showing it: the viser app. Internal; import from `skytwin`."""
