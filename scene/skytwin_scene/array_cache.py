@@ -1,0 +1,121 @@
+"""Named arrays that are written once, in pieces, and from then on mapped from disk."""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from skytwin_scene.errors import SkyTwinError
+
+Arrays = dict[str, NDArray[Any]]
+
+_MANIFEST = "manifest.json"
+_CHECKED_WHOLE_BYTES = 2**24
+_SPOT_BYTES = 2**12
+_SPOT_COUNT = 64
+
+
+class ArrayWriter:
+    """Plain writes, because a full disk kills a process that writes through a memory map."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._layouts: dict[str, tuple[str, tuple[int, ...]]] = {}
+
+    def append(self, name: str, rows: NDArray[Any]) -> None:
+        self._layouts[name] = rows.dtype.str, rows.shape[1:]
+        with (self.folder / name).open("ab") as file:
+            file.write(np.ascontiguousarray(rows).data)
+
+    def read(self, name: str) -> NDArray[Any]:
+        """The rows appended so far."""
+        return _mapped(self.folder / name, *self._layouts[name])
+
+    def take(self, name: str) -> NDArray[Any]:
+        """Move a scratch array from the disk into memory."""
+        rows = self.read(name).copy()
+        (self.folder / name).unlink()
+        del self._layouts[name]
+        return rows
+
+    def finish(self) -> None:
+        manifest = {}
+        for name, layout in self._layouts.items():
+            with (self.folder / name).open("ab") as file:
+                os.fsync(file.fileno())
+            manifest[name] = [*layout, _checksum(self.read(name))]
+        (self.folder / _MANIFEST).write_text(json.dumps(manifest))
+
+
+def cached_arrays(home: Path, key: str, build: Callable[[ArrayWriter], None]) -> Arrays:
+    """The read-only arrays in `home/key`, built first if they are missing or damaged.
+
+    A build deletes whatever else `home` holds: older versions, and builds that were interrupted.
+    """
+    folder = home / key
+    try:
+        if arrays := _open(folder):
+            return arrays
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / "lock"):
+            # Another process may have built it while we waited.
+            if arrays := _open(folder):
+                return arrays
+            _publish(folder, build)
+            return _read(folder)
+    except OSError as error:
+        raise SkyTwinError(
+            f"{home}: cannot write the cache: {error.strerror}. "
+            "Make room, or set SKYTWIN_CACHE to another folder."
+        ) from error
+
+
+def _publish(folder: Path, build: Callable[[ArrayWriter], None]) -> None:
+    for stale in folder.parent.iterdir():
+        if stale.is_dir():
+            shutil.rmtree(stale)
+    writer = ArrayWriter(folder.with_name("partial"))
+    writer.folder.mkdir()
+    try:
+        build(writer)
+        writer.finish()
+        writer.folder.rename(folder)
+    finally:
+        shutil.rmtree(writer.folder, ignore_errors=True)
+
+
+def _open(folder: Path) -> Arrays | None:
+    try:
+        return _read(folder)
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _read(folder: Path) -> Arrays:
+    manifest = dict(json.loads((folder / _MANIFEST).read_bytes()))
+    arrays = {}
+    for name, (dtype, row_shape, checksum) in manifest.items():
+        arrays[name] = _mapped(folder / name, dtype, row_shape)
+        if _checksum(arrays[name]) != checksum:
+            raise ValueError(f"{name} has changed")
+    return arrays
+
+
+def _mapped(path: Path, dtype: str, row_shape: tuple[int, ...]) -> NDArray[Any]:
+    return np.asarray(np.memmap(path, dtype, "r")).reshape(-1, *row_shape)
+
+
+def _checksum(array: NDArray[Any]) -> int:
+    """Covers the layout and length, and the content; that of a large array only in spots."""
+    content = array.reshape(-1).view(np.uint8)
+    if len(content) > _CHECKED_WHOLE_BYTES:
+        starts = np.linspace(0, len(content) - _SPOT_BYTES, _SPOT_COUNT, dtype=np.int64)
+        content = np.concatenate([content[start : start + _SPOT_BYTES] for start in starts])
+    return zlib.crc32(content.data, zlib.crc32(f"{array.dtype}{array.shape}".encode()))

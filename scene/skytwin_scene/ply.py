@@ -1,0 +1,165 @@
+"""Splats in PLY files, as 3D Gaussian Splatting writes them. Properties are found by name."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit, logit
+
+from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import written_whole
+from skytwin_scene.ply_header import BLOCK_ROWS, Header, Rows, damaged, read_header, vertex_blocks
+from skytwin_scene.splats import Splats, sh_from_rgb
+
+MAX_COORDINATE_M = 1e9
+MAX_SIGMA_M = 1e6
+"""Splats beyond these limits count as broken: their squares would overflow float32."""
+
+_CENTRE = ("x", "y", "z")
+_SCALE = ("scale_0", "scale_1", "scale_2")
+_ROTATION = ("rot_0", "rot_1", "rot_2", "rot_3")
+_BASE_SH = ("f_dc_0", "f_dc_1", "f_dc_2")
+_RGB = ("red", "green", "blue")
+
+
+@dataclass(frozen=True)
+class SplatPly:
+    """A file whose header describes splats. None of them has been read yet."""
+
+    header: Header
+    colour_names: tuple[str, ...]
+    """RGB, or the harmonics in the order of `Splats.sh`."""
+
+    @property
+    def listed_count(self) -> int:
+        """Broken splats included."""
+        return self.header.element("vertex").count
+
+    @property
+    def sh_count(self) -> int:
+        return len(self.colour_names) // 3
+
+    def blocks(self, stride: int = 1) -> Iterator[Splats]:
+        """Every `stride`-th splat, less the broken ones, some megabytes at a time."""
+        any_sound = False
+        for rows in vertex_blocks(self.header, stride):
+            with np.errstate(all="ignore"):
+                splats = self._decode(rows)
+                sound = _sound(splats)
+            any_sound |= bool(sound.any())
+            yield splats if sound.all() else splats[sound]
+        if stride == 1 and not any_sound:
+            raise damaged(self.header.path, "every splat has values that are not usable numbers")
+
+    def _decode(self, rows: Rows) -> Splats:
+        types = self.header.element("vertex").types
+        # 2D Gaussian Splatting has flat splats, and no third scale.
+        scales = [name for name in _SCALE if name in types]
+        sigmas_m = np.zeros((len(rows), 3), np.float32)
+        sigmas_m[:, : len(scales)] = np.exp(_columns(rows, scales))
+        wxyz = _columns(rows, _ROTATION)
+        wxyz /= np.sqrt(np.einsum("ij,ij->i", wxyz, wxyz))[:, None]
+        colours = _columns(rows, self.colour_names)
+        if self.colour_names == _RGB:
+            red = types["red"]
+            white = 1 if red.kind == "f" else 65535 if red.name == "uint16" else 255
+            colours = sh_from_rgb(colours / white)
+        opacities = expit(rows["opacity"].astype(np.float32))
+        sh = colours.reshape(len(rows), -1, 3)
+        return Splats(_columns(rows, _CENTRE), sigmas_m, wxyz, opacities, sh)
+
+
+def open_ply(path: Path) -> SplatPly:
+    header = read_header(path, "splat file")
+    _require_splats(header)
+    return SplatPly(header, _colour_names(header))
+
+
+def read_ply(path: Path) -> Splats:
+    """All of a file's sound splats, in memory. `open_splats` is for files of any size."""
+    return Splats.concatenate(list(open_ply(path).blocks()))
+
+
+def holds_mesh(path: Path) -> bool:
+    """Whether a PLY file's header lists faces."""
+    return read_header(path, "scene file").element("face").count > 0
+
+
+def write_ply(path: Path, splats: Splats) -> None:
+    rest = [f"f_rest_{index}" for index in range(3 * splats.sh.shape[1] - 3)]
+    names = [*_CENTRE, *_BASE_SH, *rest, "opacity", *_SCALE, *_ROTATION]
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(splats)}"]
+    lines += [f"property float {name}" for name in names] + ["end_header\n"]
+    with written_whole(path) as partial, partial.open("wb") as file:
+        file.write("\n".join(lines).encode())
+        for start in range(0, len(splats), BLOCK_ROWS):
+            file.write(_encode(splats[start : start + BLOCK_ROWS]).data)
+
+
+def _encode(splats: Splats) -> Floats:
+    rest = splats.sh[:, 1:].transpose(0, 2, 1).reshape(len(splats), -1)
+    # Other programs take an infinite logit or logarithm for damage.
+    logits = logit(np.clip(splats.opacities, 1e-7, 1 - 1e-7))
+    scales = np.log(np.maximum(splats.sigmas_m, 1e-12))
+    columns = splats.centres_m, splats.sh[:, 0], rest, logits, scales, splats.wxyz
+    return np.ascontiguousarray(np.column_stack(columns), "<f4")
+
+
+def _require_splats(header: Header) -> None:
+    path, vertex = header.path, header.element("vertex")
+    if "packed_position" in vertex.types:
+        raise SkyTwinError(
+            f"{path}: this is PlayCanvas's compressed PLY, which SkyTwin does not read. "
+            "Convert it with `splat-transform scene.compressed.ply scene.ply`."
+        )
+    if vertex.count == 0:
+        raise SkyTwinError(f"{path}: the file lists no splats. Export the scene again.")
+    if not any(name in vertex.types for name in (*_SCALE, *_ROTATION, *_BASE_SH)):
+        kind = "a mesh" if header.element("face").count else "a plain point cloud"
+        raise SkyTwinError(
+            f"{path}: this is {kind}, not Gaussian splats; "
+            "`mesh` in scene.toml or `--scene` takes a mesh."
+        )
+    _require(header, (*_CENTRE, "opacity", *_SCALE[:2], *_ROTATION))
+
+
+def _colour_names(header: Header) -> tuple[str, ...]:
+    types = header.element("vertex").types
+    if "f_dc_0" not in types and all(name in types for name in _RGB):
+        return _RGB
+    # The file has all of red's higher harmonics, then green's, then blue's.
+    per_channel = -(-sum(name.startswith("f_rest_") for name in types) // 3)
+    used = max(count for count in (0, 3, 8, 15) if count <= per_channel)
+    rest = [f"f_rest_{c * per_channel + index}" for index in range(used) for c in range(3)]
+    _require(header, (*_BASE_SH, *rest))
+    return *_BASE_SH, *rest
+
+
+def _require(header: Header, names: Sequence[str]) -> None:
+    if missing := [name for name in names if name not in header.element("vertex").types]:
+        raise SkyTwinError(
+            f"{header.path}: its splats have no `{'`, `'.join(missing)}`. "
+            "Export them as a standard 3D Gaussian Splatting PLY."
+        )
+
+
+def _columns(rows: Rows, names: Sequence[str]) -> Floats:
+    return np.stack([rows[name] for name in names], axis=1, dtype=np.float32, casting="unsafe")
+
+
+def _sound(splats: Splats) -> Bools:
+    """NaN fails every comparison, and a quaternion of no length has become NaN."""
+    checks = (
+        np.abs(splats.centres_m) <= MAX_COORDINATE_M,
+        splats.sigmas_m <= MAX_SIGMA_M,
+        np.isfinite(splats.wxyz),
+        np.isfinite(splats.opacities),
+        np.isfinite(splats.sh),
+    )
+    sound = np.ones(len(splats), np.bool_)
+    for passed in checks:
+        if not passed.all():
+            sound &= passed.reshape(len(splats), -1).all(axis=1)
+    return sound

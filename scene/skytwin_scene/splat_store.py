@@ -1,0 +1,124 @@
+"""A scene's splats in spatial chunks, mapped from the cache, so that only those used are read."""
+
+import hashlib
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_scene.array_cache import cached_arrays
+from skytwin_scene.arrays import Bools, Floats, Ints
+from skytwin_scene.files import cache_dir, fingerprint
+from skytwin_scene.morton import Grid
+from skytwin_scene.ply import open_ply
+from skytwin_scene.splat_build import build_chunks
+from skytwin_scene.splats import Splats
+
+CACHE_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Runs of neighbours: chunks of splats, or groups of chunks."""
+
+    starts: Ints
+    """(n + 1,) where each run starts, and where the last one ends."""
+    boxes_m: Floats
+    """(n, 7): the lowest and the highest corner of the splats' centres, and their largest sigma."""
+
+    def sizes(self, runs: Ints) -> Ints:
+        return np.asarray(self.starts[runs + 1] - self.starts[runs])
+
+    def members(self, runs: Ints) -> Ints:
+        return ranges(self.starts[runs], self.sizes(runs))
+
+
+@dataclass(frozen=True, eq=False)
+class SplatStore:
+    folder: Path
+    splats: Splats
+    """Read-only, in the order of `keys`."""
+    keys: Ints
+    grid: Grid
+    chunks: Runs
+    groups: Runs
+    bulk_bounds_m: Floats
+    """(2, 3): like `bounds_m`, without the outermost hundredth on each side, such as floaters."""
+    dropped_count: int
+    """How many of the file's splats were broken."""
+
+    def __len__(self) -> int:
+        return len(self.splats)
+
+    @property
+    def sh_degree(self) -> int:
+        return math.isqrt(self.splats.sh.shape[1]) - 1
+
+    @property
+    def bounds_m(self) -> Floats:
+        """(2, 3): the lowest and the highest corner of all centres."""
+        boxes_m = self.groups.boxes_m.astype(np.float64)
+        return np.stack([boxes_m[:, :3].min(axis=0), boxes_m[:, 3:6].max(axis=0)])
+
+    def chunks_where(self, wanted: Callable[[Floats], Bools]) -> Ints:
+        """The chunks whose boxes pass a test, which must also pass any box that encloses them."""
+        candidates = self.groups.members(np.flatnonzero(wanted(self.groups.boxes_m)))
+        return candidates[wanted(self.chunks.boxes_m.take(candidates, axis=0))]
+
+    def solid_near(self, points_m: Floats, radius_m: float) -> Floats:
+        """For (n, 3) points, the summed opacity of the splats with centres within the radius."""
+        points_m = np.asarray(points_m, dtype=np.float64)
+        solid = np.zeros(len(points_m))
+        for group, rows in _near(self.groups.boxes_m, points_m, radius_m).items():
+            first, stop = self.groups.starts[group : group + 2]
+            nearby = _near(self.chunks.boxes_m[first:stop], points_m[rows], radius_m)
+            for chunk, inner in nearby.items():
+                run = slice(*self.chunks.starts[first + chunk : first + chunk + 2])
+                solid[rows[inner]] += _solid(self.splats[run], points_m[rows[inner]], radius_m)
+        return solid
+
+
+def open_splats(path: Path) -> SplatStore:
+    """The first call for a file sorts it into the cache; later ones only map that."""
+    source = open_ply(path)
+    path = path.resolve()
+    home = cache_dir() / "splats" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+    key = f"v{CACHE_VERSION}-{fingerprint([path])}"
+    arrays = cached_arrays(home, key, lambda writer: build_chunks(source, writer))
+    return SplatStore(
+        folder=home / key,
+        splats=Splats(*(arrays[field.name] for field in fields(Splats))),
+        keys=arrays["keys"],
+        grid=Grid(arrays["grid"][:3], float(arrays["grid"][3])),
+        chunks=Runs(arrays["chunk_starts"], arrays["chunk_boxes_m"]),
+        groups=Runs(arrays["group_starts"], arrays["group_boxes_m"]),
+        bulk_bounds_m=arrays["bulk_bounds_m"],
+        dropped_count=int(arrays["dropped_count"][0]),
+    )
+
+
+def ranges(starts: Ints, sizes: Ints) -> Ints:
+    """Many ranges of integers, end to end."""
+    return np.asarray(np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum()))
+
+
+def _near(boxes_m: Floats, points_m: Floats, radius_m: float) -> dict[int, Ints]:
+    """For each box that has any, the points that may be within the radius of something in it."""
+    low_m, high_m = points_m - radius_m, points_m + radius_m
+    reached = (boxes_m[:, :3] <= np.fmax.reduce(high_m, initial=-np.inf)).all(axis=1)
+    reached &= (boxes_m[:, 3:6] >= np.fmin.reduce(low_m, initial=np.inf)).all(axis=1)
+    found: dict[int, Ints] = {}
+    for box in np.flatnonzero(reached):
+        inside = ((high_m >= boxes_m[box, :3]) & (low_m <= boxes_m[box, 3:6])).all(axis=1)
+        if inside.any():
+            found[int(box)] = np.flatnonzero(inside)
+    return found
+
+
+def _solid(splats: Splats, points_m: Floats, radius_m: float) -> Floats:
+    from scipy.spatial.distance import cdist
+
+    return np.asarray((cdist(points_m, splats.centres_m) <= radius_m) @ splats.opacities)
