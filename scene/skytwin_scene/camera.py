@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import PIL.Image
 from scipy.spatial.transform import Rotation
 
-from skytwin_scene.arrays import Floats, Vec3
-from skytwin_scene.frames import Pose, matrix_from_wxyz
+from skytwin_scene.arrays import Floats, Image, Vec3
+from skytwin_scene.frames import Pose, matrix_from_wxyz, yaw_from_bearing
 
 Look = Literal["native", "huge-bench"]
 """`native` draws splats as they are. `huge-bench` draws spheres of base colour on black."""
@@ -81,13 +82,22 @@ class Mount:
     look: Look = "native"
     delivered_size: tuple[int, int] | None = None
     """The width and height to which frames are squashed before a policy sees them."""
+    yaw_as_bearing: bool = False
+    """The gimbal takes the body's yaw for a bearing, as in HUGE-Bench's `overall` obstacle runs."""
 
     def camera_at(self, body: Pose) -> Camera:
         tilted = matrix_from_wxyz(body.wxyz)
-        base = Rotation.from_euler("z", body.yaw_rad).as_matrix() if self.stabilised else tilted
+        yaw_rad = yaw_from_bearing(body.yaw_rad) if self.yaw_as_bearing else body.yaw_rad
+        base = Rotation.from_euler("z", yaw_rad).as_matrix() if self.stabilised else tilted
         rotation = base @ _aim(math.radians(self.yaw_deg), math.radians(self.pitch_deg))
         position_m = body.position_m + tilted @ np.array(self.offset_body_m)
         return Camera(self.intrinsics, rotation, position_m, self.look)
+
+    def deliver(self, image: Image) -> Image:
+        if self.delivered_size is None:
+            return image
+        picture = PIL.Image.fromarray(image)
+        return np.array(picture.resize(self.delivered_size, PIL.Image.Resampling.BILINEAR))
 
 
 def _aim(yaw_rad: float, pitch_rad: float) -> Floats:

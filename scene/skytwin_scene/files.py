@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tomllib
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -65,6 +66,13 @@ def read_json_lines(path: Path, what: str) -> Iterator[tuple[str, Any]]:
         if line.strip():
             where = f"{path}, line {number}"
             yield where, parse_json(line, where)
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, what))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SkyTwinError(f"{path}: the {what} is not valid TOML: {error}.") from None
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The collision mesh: rays, depth and distances."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,12 @@ class Mesh:
     def bounds_m(self) -> Floats:
         """(2, 3): the lowest and the highest corner."""
         return np.stack([self.vertices_m.min(axis=0), self.vertices_m.max(axis=0)])
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the geometry, to the millimetre, whatever file it came from."""
+        millimetres = np.rint(self.vertices_m * 1000).astype(np.int64)
+        return hashlib.sha256(millimetres.tobytes() + self.faces.tobytes()).hexdigest()[:16]
 
     def normals(self, faces: Ints | slice) -> Floats:
         a, b, c = np.moveaxis(self.vertices_m[self.faces[faces]], -2, 0)

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.mesh_file import read_mesh
@@ -32,6 +33,16 @@ class Scene:
     def splats(self) -> SplatStore | None:
         return open_splats(self.splats_path) if self.splats_path else None
 
-    @cached_property
+    @property
     def mesh(self) -> Mesh | None:
-        return read_mesh(self.mesh_path) if self.mesh_path else None
+        if isinstance(self._mesh, SkyTwinError):
+            raise self._mesh
+        return self._mesh
+
+    @cached_property
+    def _mesh(self) -> Mesh | SkyTwinError | None:
+        """A failure is kept too, or a run would parse a damaged mesh once an episode."""
+        try:
+            return read_mesh(self.mesh_path) if self.mesh_path else None
+        except SkyTwinError as error:
+            return error

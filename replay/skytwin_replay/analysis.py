@@ -1,0 +1,116 @@
+"""One episode's scores, stages and diagnosis. Every view and report shows this same analysis."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skytwin_replay.diagnosis import diagnose, official_caveats
+from skytwin_replay.episode import Episode, SearchOutcome
+from skytwin_replay.polyline import length_m
+from skytwin_replay.rules import Rules
+from skytwin_replay.scores import route as route_scores
+from skytwin_replay.scores.official import official_scores, rollout_rows
+from skytwin_replay.scores.search import evaluator_scores, search_scores
+from skytwin_replay.stages import Progress, stage_progress
+from skytwin_replay.task import Route
+from skytwin_replay.track import Track
+from skytwin_replay.verdict import Diagnosis
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.mesh import Mesh
+from skytwin_scene.sweep import Sweep, sweep
+
+Scores = dict[str, bool | float | None]
+
+NOT_CHECKED = "Collisions were not checked: there is no mesh. Pass --scene or --scenes."
+_ROUNDING_M = 1e-6
+"""A flight that was stopped by contact ends at exactly the body's radius."""
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    success: bool | None
+    """None until the episode ends, or when only an unchecked collision could have failed it."""
+    metrics: Scores
+    official: Scores | None
+    diagnosis: Diagnosis | None
+    progress: Progress | None
+    sweep: Sweep | None
+    notes: tuple[str, ...]
+
+
+def analyse(episode: Episode, mesh: Mesh | None, rules: Rules) -> Analysis:
+    task, flown = episode.task, episode.flown
+    if flown is None and not isinstance(episode.reported, SearchOutcome):
+        raise SkyTwinError(f"{episode.path}: it holds no valid pose, so there is nothing to score.")
+    swept = None
+    if mesh is not None and flown is not None:
+        radius_m = rules.body_radius_m + _ROUNDING_M
+        swept = sweep(mesh, flown.t_s, flown.positions_m, radius_m, flown.resets)
+    collision = _collided(episode, swept)
+
+    progress = official = success = None
+    metrics: Scores = {"collision": collision}
+    if task.is_search:
+        success, metrics = search_scores(episode, collision, rules)
+        official = evaluator_scores(episode)
+    elif task.route is not None and flown is not None:
+        progress = stage_progress(task.route, flown, rules)
+        success = _route_success(episode, progress, collision)
+        metrics = _route_metrics(task.route, flown, progress, rules) | metrics
+        metrics["cspl"] = _cspl(task.route, flown, None if collision is None else success)
+        rows = rollout_rows(episode)
+        official = dict[str, bool | float | None](official_scores(rows, mesh)) if rows else None
+    metrics["min_clearance_m"] = swept.least_m if swept else None
+
+    diagnosis = None
+    if episode.has_ended:
+        diagnosis = diagnose(episode, progress, swept, rules)
+        caveats = official_caveats(success, diagnosis, metrics, official)
+        diagnosis = replace(diagnosis, findings=diagnosis.findings + caveats)
+    notes = episode.notes + _invalid_rows(episode) + (NOT_CHECKED,) * (collision is None)
+    success = success if episode.has_ended else None
+    return Analysis(success, metrics, official, diagnosis, progress, swept, notes)
+
+
+def _collided(episode: Episode, swept: Sweep | None) -> bool | None:
+    """By the mesh, or by what the flight itself reported."""
+    if (swept and swept.contact) or any(event.kind == "contact" for event in episode.events):
+        return True
+    if isinstance(episode.reported, SearchOutcome):
+        return episode.reported.collision
+    return False if swept else None
+
+
+def _route_success(episode: Episode, progress: Progress, collision: bool | None) -> bool | None:
+    if not episode.has_ended:
+        return None
+    if collision or not progress.all_passed:
+        return False
+    return None if collision is None else True
+
+
+def _route_metrics(route: Route, flown: Track, progress: Progress, rules: Rules) -> Scores:
+    return {
+        **route_scores.coverage(route, flown.positions_m, rules),
+        "ndtw": route_scores.ndtw(route, flown.positions_m, rules),
+        "ntp": progress.ntp,
+        **{f"progress@{within_m:g}": share for within_m, share in progress.shares.items()},
+    }
+
+
+def _cspl(route: Route, flown: Track, success: bool | None) -> float | None:
+    if success is None:
+        return None
+    return success * route_scores.efficiency(route.length_m, length_m(flown.positions_m))
+
+
+def _invalid_rows(episode: Episode) -> tuple[str, ...]:
+    track = episode.estimated if episode.true is None else episode.true
+    if track is None or track.valid.all():
+        return ()
+    first_s = float(track.t_s[np.argmin(track.valid)])
+    step = episode.step_at(first_s)
+    return (
+        f"{np.sum(~track.valid)} of {len(track)} poses are invalid, the first at "
+        f"{f'{first_s:.1f} s' if step is None else f'step {step}'}. `metrics` leaves them out.",
+    )

@@ -1,0 +1,147 @@
+"""One flight, whatever recorded it. What a source lacks is absent, never invented."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from skytwin_replay.task import Task
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Floats, Image, Vec3
+from skytwin_scene.camera import Mount
+
+NOMINAL_STEP_S = 0.2
+"""The step length given to a source with no clock."""
+
+Layer = Literal["policy", "vehicle", "estimator", "link", "scene"]
+
+Ending = Literal[
+    "stop",
+    "budget",
+    "contact",
+    "policy_error",
+    "policy_stall",
+    "link_lost",
+    "takeover",
+    "safety_stop",
+    "interrupted",
+]
+
+
+@dataclass(frozen=True)
+class Event:
+    t_s: float
+    kind: str
+    """An `Ending`, or something that the flight survived."""
+    text: str = ""
+    layer: Layer | None = None
+    """The layer that provoked it, where the recorder knew."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the policy answered at a step. It leads to the next step."""
+
+    step: int
+    action: Any
+    """Plain JSON data, in the interface's own terms."""
+    reply: str | None = None
+    """A model's raw reply."""
+    plan_m: tuple[Vec3, ...] = ()
+    """Where a chunk of actions would lead."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An image that the policy received. Its pixels load on demand."""
+
+    t_s: float
+    camera: str
+    load: Callable[[], Image]
+
+
+@dataclass(frozen=True, eq=False)
+class RolloutRows:
+    """HUGE-Bench's (n, 4) arrays as saved, which its scorer needs down to their faults."""
+
+    reference: Floats
+    predicted: Floats
+
+
+@dataclass(frozen=True)
+class SearchOutcome:
+    """What a search benchmark's evaluator reported, under its own radius."""
+
+    success: bool
+    oracle_success: bool
+    collision: bool
+    distance_to_goal_m: float
+    travelled_m: float
+    steps: int
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    path: Path
+    task: Task
+    scene: str | None = None
+    """The scene's name."""
+    scene_source: str | None = None
+    """Where the scene was when the flight was recorded."""
+
+    true: Track | None = None
+    estimated: Track | None = None
+    commanded: Track | None = None
+    """What the policy asked for, before any leash or safety limit, stamped when it was due."""
+    sent: Track | None = None
+    """What the vehicle was given."""
+    scored_span_s: tuple[float, float] = (-np.inf, np.inf)
+    """It leaves out take-off, the transit to the start and the landing."""
+
+    step_t_s: Floats | None = None
+    """Step `k` is the state after `k` actions. A flight log has no steps."""
+    nominal_clock: bool = False
+    decisions: tuple[Decision, ...] = ()
+
+    mounts: tuple[Mount, ...] = ()
+    frames: tuple[Frame, ...] = ()
+
+    events: tuple[Event, ...] = ()
+    ending: Ending | None = None
+    """None where the source does not say."""
+    finished: bool = True
+    """False for a file that is still being written, or whose writer was killed."""
+
+    reported: RolloutRows | SearchOutcome | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Plain data that reproduces the run."""
+    notes: tuple[str, ...] = ()
+    """What a reader wants the user to know."""
+
+    @cached_property
+    def flown(self) -> Track | None:
+        """The valid, scored rows of the true track, else of the estimated one."""
+        track = self.estimated if self.true is None else self.true
+        if track is None:
+            return None
+        start_s, end_s = self.scored_span_s
+        keep = track.valid & (track.t_s >= start_s) & (track.t_s <= end_s)
+        if not keep.any():
+            return None
+        # Nobody knows the way across invalid rows, so it counts as a jump.
+        after_gap = np.append(False, ~track.valid[:-1])
+        return replace(track, resets=track.resets | after_gap)[keep]
+
+    @property
+    def has_ended(self) -> bool:
+        """Only an episode that has ended gets a verdict."""
+        return self.finished or self.ending is not None
+
+    def step_at(self, t_s: float) -> int | None:
+        """The step that ends the move under way at that time."""
+        if self.step_t_s is None or len(self.step_t_s) == 0:
+            return None
+        return min(int(np.searchsorted(self.step_t_s, t_s - 1e-6)), len(self.step_t_s) - 1)

@@ -1,0 +1,192 @@
+"""HUGE-Bench rollout folders: `task_<id>/<split>/<scene>/episode_<index>/`."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_replay import huge_bench
+from skytwin_replay.episode import NOMINAL_STEP_S, Episode, Frame, RolloutRows
+from skytwin_replay.readers.sidecar import WHERE_TO_GET_IT, Sidecar
+from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.readers.video import Video
+from skytwin_replay.task import Route, Stage, Task, TaskKind
+from skytwin_replay.track import FARTHEST_M, Track
+from skytwin_scene.arrays import Floats, Image
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_text, require_file
+
+ARRAYS = "traj_gt_pred_xyzk.npz"
+SETTINGS = "instruction.txt"
+VIDEO = "gt_pred_side_by_side.mp4"
+MAX_ROWS = 50_000
+"""Twenty times the benchmark's longest episode."""
+
+_FOLDERS = re.compile(
+    r".*/task_(?P<task_id>[^/]+)/(?P<split>[^/]+)/(?:[^/]+/)?(?P<env_id>[^/]+)"
+    r"/episode_(?P<episode_index>\d+)"
+)
+_SHOWN_THE_GROUND = (
+    "This run showed its obstacle episodes the downward camera, although their first image and "
+    "their training data look forward. Run them with the task id `obstacle` to correct that."
+)
+
+
+@dataclass(frozen=True)
+class _Identity:
+    kind: TaskKind | None
+    stages: tuple[Stage, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def find_rollouts(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+    folders = dict.fromkeys(
+        path.parent
+        for path in files
+        if path.name == ARRAYS or (path.name == SETTINGS and "episode_" in path.parent.name)
+    )
+    sidecar = Sidecar(lookup.stages) if lookup.stages and folders else None
+    for folder in folders:
+        if (folder / ARRAYS).exists():
+            inputs = (folder / ARRAYS, folder / SETTINGS, *(sidecar.files if sidecar else ()))
+            name = folder.absolute().name
+            yield Source(folder, name, inputs, partial(read_rollout, folder, sidecar))
+        else:
+            yield Skipped(folder, f"{folder}: it has no {ARRAYS}, so the rollout did not finish.")
+
+
+def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
+    rows = _read_rows(folder / ARRAYS)
+    settings = _read_settings(folder)
+    identity = _identify(settings, len(rows.reference), sidecar)
+    in_phi = settings.get("obstacle_angle_mode", "").lower() == "phi"
+    are_yaw = huge_bench.angles_are_yaw(identity.kind, "phi" if in_phi else "yaw_legacy")
+    # The run's task id chose the camera, whatever the episode's real task was.
+    forward = settings.get("task_id") == "obstacle"
+    mount = huge_bench.camera_mount(forward, are_yaw)
+    misled = identity.kind == "traversal" and not forward
+
+    reference, predicted = _poses(rows, are_yaw)
+    t_s = np.arange(len(predicted)) * NOMINAL_STEP_S
+    track = Track.level(t_s, predicted[:, :3], predicted[:, 3])
+    return Episode(
+        path=folder,
+        task=Task(
+            kind=identity.kind,
+            instruction=settings.get("prompt", ""),
+            route=Route(reference[:, :3], reference[:, 3], identity.stages),
+            step_budget=len(reference) - 1,
+            split=settings.get("split", "").removeprefix("test_") or None,
+        ),
+        scene=settings.get("env_id"),
+        # The benchmark teleports, so the drone is wherever the policy asked.
+        true=track,
+        commanded=track,
+        step_t_s=t_s,
+        nominal_clock=True,
+        mounts=(mount,),
+        frames=_video_frames(folder / VIDEO, t_s, mount.name),
+        ending="budget",
+        reported=rows,
+        settings=settings,
+        notes=identity.notes + (_SHOWN_THE_GROUND,) * misled,
+    )
+
+
+def _read_rows(path: Path) -> RolloutRows:
+    require_file(path, "rollout")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            rows = RolloutRows(*(_read_array(archive, key) for key in ("gt_xyzk", "pred_xyzk")))
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        raise SkyTwinError(f"{path}: cut off, or not an .npz file. Copy it again.") from None
+    except (ValueError, OSError, MemoryError) as error:
+        raise SkyTwinError(f"{path}: not a HUGE-Bench rollout: {error}.") from None
+    if not (np.abs(rows.reference[:, :4]) <= FARTHEST_M).all():
+        raise SkyTwinError(f"{path}: `gt_xyzk` holds NaN or absurd values, so it is no reference.")
+    return rows
+
+
+def _read_array(archive: zipfile.ZipFile, key: str) -> Floats:
+    if f"{key}.npy" not in archive.namelist():
+        raise ValueError(f"it has no `{key}` array")
+    if archive.getinfo(f"{key}.npy").file_size > MAX_ROWS * 128:
+        raise ValueError(f"`{key}` is past the limit of {MAX_ROWS:,} rows")
+    array: Floats = np.lib.format.read_array(archive.open(f"{key}.npy"), allow_pickle=False)
+    if array.dtype.kind not in "fiu" or array.ndim != 2 or array.shape[1] < 4:
+        raise ValueError(f"`{key}` should be numbers of shape (n, 4), not {array.shape}")
+    if not 0 < len(array) <= MAX_ROWS:
+        raise ValueError(f"`{key}` has {len(array):,} rows; it should have 1 to {MAX_ROWS:,}")
+    return array
+
+
+def _poses(rows: RolloutRows, are_yaw: bool) -> tuple[Floats, Floats]:
+    """Rows of (x, y, z, yaw). Unlike the scorer, this decides on degrees once for the file."""
+    reference, predicted = (
+        np.array(a[:, :4], np.float64) for a in (rows.reference, rows.predicted)
+    )
+    to_radians = np.pi / 180 if np.abs(reference[:, 3]).max() > 3.5 * np.pi else 1.0
+    with np.errstate(invalid="ignore"):
+        for array in (reference, predicted):
+            array[:, 3] = huge_bench.swap_angles(array[:, 3] * to_radians, are_yaw)
+    return reference, predicted
+
+
+def _read_settings(folder: Path) -> dict[str, str]:
+    """`instruction.txt`, over what the folder's path says."""
+    match = _FOLDERS.fullmatch(folder.resolve().as_posix())
+    settings = match.groupdict() if match else {}
+    path = folder / SETTINGS
+    if path.is_file() and path.stat().st_size:
+        for line in read_text(path, "rollout's settings").split("\n"):
+            key, _, value = line.partition(":")
+            if value.strip():
+                settings[key.strip().lower()] = value.strip()
+    if "task_id" in settings:
+        settings["task_id"] = settings["task_id"].lower().removeprefix("task_")
+    return settings
+
+
+def _identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> _Identity:
+    task_id, split, index = (settings.get(key, "") for key in ("task_id", "split", "episode_index"))
+    kind = huge_bench.TASK_KINDS.get(task_id)
+    unknown = "stages are" if kind else "task and stages are"
+    if sidecar is None:
+        return _Identity(kind, notes=(f"The {unknown} not known. {WHERE_TO_GET_IT}",))
+    known = sidecar.find(split, task_id, int(index)) if index.isdecimal() else None
+    if known is None:
+        problem = "has no such episode"
+    elif not known.stages:
+        problem = "has stages that do not cover this episode"
+    elif known.scene != settings.get("env_id"):
+        problem = f"has this episode in {known.scene}, not in {settings.get('env_id')}"
+    elif known.length == length:
+        return _Identity(known.kind, known.stages)
+    elif length < known.length and known.instruction == settings.get("prompt"):
+        kept = (replace(s, last=min(s.last, length - 1)) for s in known.stages if s.first < length)
+        note = (
+            f"The reference has {length} of the sidecar's {known.length} rows. It is taken for a "
+            "capped run, and scored against that part alone."
+        )
+        return _Identity(known.kind, tuple(kept), (note,))
+    else:
+        problem = f"gives this episode {known.length} rows, not {length}"
+    note = f"The {unknown} not known: the sidecar {problem}. Was the dataset regenerated?"
+    return _Identity(kind, notes=(note,))
+
+
+def _video_frames(path: Path, t_s: Floats, camera: str) -> tuple[Frame, ...]:
+    if not path.is_file():
+        return ()
+    video = Video(path)
+
+    def prediction_half(row: int) -> Image:
+        both = video.frame(row)
+        return both[:, both.shape[1] // 2 :]
+
+    return tuple(Frame(t, camera, partial(prediction_half, row)) for row, t in enumerate(t_s))

@@ -1,0 +1,101 @@
+"""HUGE-Bench's stage sidecar, which says what each episode's task and stages are."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin_replay.huge_bench import TASK_KINDS
+from skytwin_replay.task import STAGE_NAMES, Stage, TaskKind
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_json_lines
+from skytwin_scene.validation import validated
+
+WHERE_TO_GET_IT = (
+    "Pass --stages with the folder trajectory_generation/stage_annotations of "
+    "https://github.com/jingyu198/HUGE-Bench."
+)
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """What the sidecar says about one episode."""
+
+    kind: TaskKind
+    scene: str
+    length: int
+    instruction: str
+    stages: tuple[Stage, ...]
+
+
+@dataclass(frozen=True)
+class _MappingRow:
+    episode_index: int
+    task_id: str
+    task_episode_index: int
+    env_id: str
+    length: int
+    instruction: str = ""
+
+
+@dataclass(frozen=True)
+class _SegmentRow:
+    episode_index: int
+    subtask_id: int
+    frame_start: int
+    frame_end: int
+    subtask_text: str = ""
+
+
+class Sidecar:
+    """Each split is read once, when it is first asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        places = folder, folder / "trajectory_generation" / "stage_annotations"
+        found = next((place for place in places if (place / "episode_mapping").is_dir()), None)
+        if found is None:
+            raise SkyTwinError(f"{folder}: it has no episode_mapping folder. {WHERE_TO_GET_IT}")
+        self._folder = found
+        self._splits: dict[str, dict[tuple[str, int], Annotated] | SkyTwinError] = {}
+        self.files = tuple(sorted(found.glob("*/*.jsonl")))
+
+    def find(self, split: str, task_id: str, index: int) -> Annotated | None:
+        """Under the task id `overall`, the index is that of the merged dataset."""
+        if split not in self._splits:
+            try:
+                self._splits[split] = self._read_split(split)
+            except SkyTwinError as error:
+                self._splits[split] = error
+        episodes = self._splits[split]
+        if isinstance(episodes, SkyTwinError):
+            raise episodes
+        return episodes.get((task_id, index))
+
+    def _read_split(self, split: str) -> dict[tuple[str, int], Annotated]:
+        mapping = self._folder / "episode_mapping" / f"{split}.jsonl"
+        if mapping not in self.files:
+            return {}
+        segments_path = self._folder / "stage_segments" / mapping.name
+        segments = defaultdict(list)
+        for where, value in read_json_lines(segments_path, "stage sidecar"):
+            segment = validated(_SegmentRow, value, where)
+            segments[segment.episode_index].append(segment)
+        episodes = {}
+        for where, value in read_json_lines(mapping, "stage sidecar"):
+            row = validated(_MappingRow, value, where)
+            if row.task_id in TASK_KINDS:
+                annotated = _annotated(row, segments[row.episode_index])
+                episodes["overall", row.episode_index] = annotated
+                episodes[row.task_id, row.task_episode_index] = annotated
+        return episodes
+
+
+def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> Annotated:
+    """Segments that do not cover the episode exactly give no stages."""
+    kind = TASK_KINDS[row.task_id]
+    stages = tuple(
+        Stage.of(kind, part.subtask_id, part.frame_start, part.frame_end, part.subtask_text)
+        for part in sorted(segments, key=lambda part: part.frame_start)
+        if 0 <= part.subtask_id < len(STAGE_NAMES[kind]) and part.frame_start <= part.frame_end
+    )
+    whole = [0, *(stage.last + 1 for stage in stages)] == [*(s.first for s in stages), row.length]
+    return Annotated(kind, row.env_id, row.length, row.instruction, stages if whole else ())

@@ -1,0 +1,39 @@
+"""What a reader is: a function that picks its episodes out of a list of files."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin_replay.episode import Episode
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Where the benchmarks keep what their outputs leave out."""
+
+    stages: Path | None = None
+    """HUGE-Bench's stage sidecar."""
+    tasks: Path | None = None
+    """The root of the AerialDojo dataset."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An episode that has been found but not yet read."""
+
+    path: Path
+    """Its file or folder."""
+    name: str
+    """Short, and unique among the episodes at that path."""
+    files: tuple[Path, ...]
+    """Every file that it is read from. Cached results last until one changes."""
+    read: Callable[[], Episode]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: Path
+    reason: str
+
+
+Reader = Callable[[Sequence[Path], Lookup], Iterable[Source | Skipped]]

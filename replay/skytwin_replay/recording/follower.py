@@ -1,0 +1,160 @@
+"""Reading an episode file, finished or not. Live is a replay that is still being written."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mcap.records import Channel, Message
+
+from skytwin_replay.episode import Decision, Episode, Event, Frame
+from skytwin_replay.recording import layout
+from skytwin_replay.recording.chunks import MAGIC, ChunkCursor, chunk_at
+from skytwin_replay.task import Task
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Image
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import parse_json, require_file
+from skytwin_scene.pictures import decode_image
+from skytwin_scene.validation import validated
+
+_TRACK_NAMES = {topic: name for name, topic in layout.TRACK_TOPICS.items()}
+_UNFINISHED = "The file is cut off or still being written; it is read as far as it goes."
+
+
+def read_recording(path: Path) -> Episode:
+    return Follower(path).snapshot()
+
+
+class Follower:
+    """Each `snapshot` parses only the bytes that are new."""
+
+    def __init__(self, path: Path) -> None:
+        require_file(path, "episode")
+        with path.open("rb") as file:
+            if not MAGIC.startswith(file.read(len(MAGIC))):
+                raise SkyTwinError(f"{path}: not an MCAP file, whatever its name says.")
+        self._path = path
+        self._cursor = ChunkCursor(path)
+        self._topics: dict[int, str] = {}
+        self._start: tuple[layout.Header, Task] | None = None
+        self._end: layout.End | None = None
+        self._damage: str | None = None
+        # A row is (t, x, y, z, qw, qx, qy, qz, valid, reset).
+        self._rows: dict[str, list[list[float]]] = defaultdict(list)
+        self._step_t_s: list[float] = []
+        self._decisions: list[Decision] = []
+        self._events: list[Event] = []
+        self._frames: list[Frame] = []
+
+    def snapshot(self) -> Episode:
+        self._read_on()
+        if self._start is None:
+            raise SkyTwinError(f"{self._path}: {self._why_no_header()}")
+        header, task = self._start
+        finished = self._cursor.at_footer
+        damage = f"The file is damaged ({self._damage}); it is read up to there."
+        return Episode(
+            path=self._path,
+            task=task,
+            scene=header.scene,
+            scene_source=header.scene_source,
+            true=self._track("true"),
+            estimated=self._track("estimated"),
+            commanded=self._track("commanded"),
+            sent=self._track("sent"),
+            scored_span_s=(
+                self._step_t_s[0] if self._step_t_s else np.inf,
+                self._end.t_s + 1e-9 if self._end else np.inf,
+            ),
+            step_t_s=np.array(self._step_t_s),
+            nominal_clock=header.nominal_clock,
+            decisions=tuple(self._decisions),
+            mounts=header.mounts,
+            frames=tuple(self._frames),
+            events=tuple(self._events),
+            ending=self._end.ending if self._end else None,
+            finished=finished,
+            settings=header.settings,
+            notes=header.notes + (() if finished else (damage if self._damage else _UNFINISHED,)),
+        )
+
+    def _why_no_header(self) -> str:
+        if self._cursor.at_footer or (self._topics and not self._damage):
+            return "an MCAP file, but not a SkyTwin episode."
+        return f"cut off or damaged ({self._damage or 'it ends early'}) before the flight begins."
+
+    def _read_on(self) -> None:
+        from rosbags.serde import SerdeError
+
+        if self._damage:
+            return
+        try:
+            for offset, records in self._cursor.new_chunks():
+                for index, record in enumerate(records):
+                    if isinstance(record, Channel):
+                        self._topics[record.id] = record.topic
+                    elif isinstance(record, Message):
+                        self._take(record, offset, index)
+                if self._topics and self._start is None:
+                    return  # The header comes first, so this is somebody else's file.
+        except (ValueError, LookupError, SerdeError) as error:
+            self._damage = str(error)
+
+    def _take(self, message: Message, offset: int, index: int) -> None:
+        """Topics that this version does not know are passed over."""
+        topic, t_s = self._topics[message.channel_id], message.log_time / 1e9
+        if topic in _TRACK_NAMES:
+            pose = _decode(message, layout.POSE).pose
+            p, q = pose.position, pose.orientation
+            self._rows[_TRACK_NAMES[topic]].append([t_s, p.x, p.y, p.z, q.w, q.x, q.y, q.z, 1, 0])
+        elif topic.startswith(layout.CAMERAS) and topic.endswith("/compressed"):
+            camera = topic.removeprefix(layout.CAMERAS).removesuffix("/compressed")
+            self._frames.append(Frame(t_s, camera, partial(self._load_frame, offset, index)))
+        elif topic == layout.STEP:
+            self._step_t_s.append(t_s)
+        elif topic == layout.DECISION:
+            self._decisions.append(validated(Decision, self._json(message), self._path))
+        elif topic == layout.EVENT:
+            self._events.append(validated(Event, self._json(message), self._path))
+        elif topic == layout.MARK:
+            mark = validated(layout.Mark, self._json(message), self._path)
+            self._rows[mark.track][-1][8:] = mark.valid, mark.reset
+        elif topic == layout.END:
+            self._end = validated(layout.End, self._json(message), self._path)
+        elif topic == layout.HEADER:
+            header = self._header(self._json(message))
+            self._start = header, header.task.task()
+
+    def _json(self, message: Message) -> Any:
+        return parse_json(_decode(message, layout.TEXT).data, self._path)
+
+    def _header(self, content: Any) -> layout.Header:
+        version = content.get("format") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > layout.FORMAT:
+            raise SkyTwinError(
+                f"{self._path}: format {version} is newer than this SkyTwin. Upgrade SkyTwin."
+            )
+        return validated(layout.Header, content, self._path)
+
+    def _track(self, name: layout.TrackName) -> Track | None:
+        if not self._rows[name]:
+            return None
+        rows = np.array(self._rows[name])
+        track = Track.of(rows[:, 0], rows[:, 1:4], rows[:, 4:8])
+        valid, resets = track.valid & (rows[:, 8] > 0), rows[:, 9] > 0
+        return Track(track.t_s, track.positions_m, track.wxyz, valid, resets)
+
+    def _load_frame(self, offset: int, index: int) -> Image:
+        try:
+            message = chunk_at(self._path, offset, self._cursor)[index]
+            if not isinstance(message, Message):
+                raise ValueError("its records have moved")
+        except (OSError, ValueError, IndexError) as error:
+            raise SkyTwinError(f"{self._path}: changed since it was opened: {error}") from error
+        return decode_image(_decode(message, layout.IMAGE).data.tobytes(), self._path)
+
+
+def _decode(message: Message, kind: str) -> Any:
+    return layout.ros_types().deserialize_cdr(message.data, kind)

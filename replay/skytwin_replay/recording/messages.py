@@ -1,0 +1,70 @@
+"""Our data as ROS 2 messages."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from skytwin_replay.recording import layout
+from skytwin_replay.task import Route
+from skytwin_scene.arrays import Image
+from skytwin_scene.camera import Mount
+from skytwin_scene.frames import Pose
+from skytwin_scene.pictures import png_bytes
+
+
+def nanoseconds(t_s: float) -> int:
+    return round(t_s * 1e9)
+
+
+def text_message(value: Any) -> Any:
+    return _make(layout.TEXT, json.dumps(value))
+
+
+def pose_message(t_s: float, pose: Pose) -> Any:
+    w, x, y, z = pose.wxyz.tolist()
+    position = _make("geometry_msgs/msg/Point", *pose.position_m.tolist())
+    orientation = _make("geometry_msgs/msg/Quaternion", x, y, z, w)
+    stamped = _make("geometry_msgs/msg/Pose", position, orientation)
+    return _make(layout.POSE, _header(t_s, "map"), stamped)
+
+
+def path_message(route: Route) -> Any:
+    poses = [pose_message(0.0, route.pose(row)) for row in range(len(route))]
+    return _make(layout.PATH, _header(0.0, "map"), poses)
+
+
+def image_message(t_s: float, camera: str, image: Image) -> Any:
+    content = np.frombuffer(png_bytes(image), dtype=np.uint8)
+    return _make(layout.IMAGE, _header(t_s, f"{camera}_optical"), "png", content)
+
+
+def camera_info_message(mount: Mount) -> Any:
+    """The intrinsics of the frames as delivered, squash included."""
+    lens = mount.intrinsics
+    width, height = mount.delivered_size or (lens.width, lens.height)
+    k = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
+    k *= [[width / lens.width], [height / lens.height], [1]]
+    return _make(
+        layout.CAMERA_INFO,
+        header=_header(0.0, f"{mount.name}_optical"),
+        height=height,
+        width=width,
+        distortion_model="plumb_bob",
+        d=np.zeros(5),
+        k=k.ravel(),
+        r=np.eye(3).ravel(),
+        p=np.column_stack([k, np.zeros(3)]).ravel(),
+        binning_x=0,
+        binning_y=0,
+        roi=_make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False),
+    )
+
+
+def _header(t_s: float, frame: str) -> Any:
+    stamp = _make("builtin_interfaces/msg/Time", *divmod(nanoseconds(t_s), 10**9))
+    return _make("std_msgs/msg/Header", stamp, frame)
+
+
+def _make(kind: str, *fields: Any, **named: Any) -> Any:
+    return layout.ros_types().types[kind](*fields, **named)

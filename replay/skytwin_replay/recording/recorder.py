@@ -1,0 +1,142 @@
+"""Appending a flight to its episode file."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mcap.writer import Writer
+
+from skytwin_replay.episode import Decision, Ending, Event
+from skytwin_replay.recording import layout, messages
+from skytwin_scene.arrays import Image
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.frames import Pose
+from skytwin_scene.validation import plain
+
+FLUSH_PERIOD_S = 0.5
+_MAX_WAITING = 4096
+
+_Job = tuple[str, float, Callable[[], Any]]
+"""A topic, a time, and a function that makes the message."""
+
+
+class Recorder:
+    """A thread of its own encodes and writes, so the file is flushed even while a policy hangs."""
+
+    def __init__(self, path: Path, header: layout.Header) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("xb")
+        except OSError as error:
+            raise SkyTwinError(f"{path}: cannot record here: {error.strerror}.") from error
+        self.path = path
+        self._writer = Writer(self._file)
+        self._writer.start(profile="ros2", library="skytwin")
+        self._schemas: dict[str, int] = {}
+        self._channels: dict[str, int] = {}
+        self._jobs: queue.Queue[_Job | None] = queue.Queue(_MAX_WAITING)
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        self._thread.start()
+
+        self._json(layout.HEADER, 0.0, plain(header))
+        # These two repeat the header, for other tools.
+        if header.task.route:
+            route = header.task.route.route()
+            self._put(layout.REFERENCE, 0.0, partial(messages.path_message, route))
+        for mount in header.mounts:
+            topic = f"{layout.CAMERAS}{mount.name}/camera_info"
+            self._put(topic, 0.0, partial(messages.camera_info_message, mount))
+
+    def pose(
+        self,
+        track: layout.TrackName,
+        t_s: float,
+        pose: Pose,
+        *,
+        valid: bool = True,
+        reset: bool = False,
+    ) -> None:
+        self._put(layout.TRACK_TOPICS[track], t_s, partial(messages.pose_message, t_s, pose))
+        if reset or not valid:
+            self._json(layout.MARK, t_s, plain(layout.Mark(track, valid, reset)))
+
+    def step(self, t_s: float, number: int) -> None:
+        self._json(layout.STEP, t_s, {"step": number})
+
+    def decision(self, t_s: float, decision: Decision) -> None:
+        self._json(layout.DECISION, t_s, plain(decision))
+
+    def frame(self, t_s: float, camera: str, image: Image) -> None:
+        # A copy, because the policy may change the pixels before they are encoded.
+        make = partial(messages.image_message, t_s, camera, image.copy())
+        self._put(f"{layout.CAMERAS}{camera}/compressed", t_s, make)
+
+    def event(self, event: Event) -> None:
+        self._json(layout.EVENT, event.t_s, plain(event))
+
+    def end(self, t_s: float, ending: Ending) -> None:
+        """End the scored part. A landing may still be recorded after it."""
+        self._json(layout.END, t_s, plain(layout.End(t_s, ending)))
+
+    def close(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+        self._raise_failure()
+
+    def _json(self, topic: str, t_s: float, value: Any) -> None:
+        self._put(topic, t_s, partial(messages.text_message, value))
+
+    def _put(self, topic: str, t_s: float, make: Callable[[], Any]) -> None:
+        self._raise_failure()
+        self._jobs.put((topic, t_s, make))
+
+    def _raise_failure(self) -> None:
+        if self._failure:
+            raise SkyTwinError(f"{self.path}: recording failed: {self._failure}") from self._failure
+
+    def _run(self) -> None:
+        closing = False
+        while not closing:
+            try:
+                closing = self._write_until(time.monotonic() + FLUSH_PERIOD_S)
+                if closing and not self._failure:
+                    self._writer.finish()  # type: ignore[no-untyped-call]
+                elif not self._failure:
+                    self._writer.flush()  # type: ignore[no-untyped-call]
+                self._file.flush()
+            except Exception as error:
+                # Jobs are still taken and dropped, so that the flight never blocks on the queue.
+                self._failure = self._failure or error
+        with suppress(OSError):
+            self._file.close()
+
+    def _write_until(self, deadline_s: float) -> bool:
+        """Whether `close` was called."""
+        with suppress(queue.Empty):
+            while (left_s := deadline_s - time.monotonic()) > 0:
+                job = self._jobs.get(timeout=left_s)
+                if job is None:
+                    return True
+                if not self._failure:
+                    self._write(*job)
+        return False
+
+    def _write(self, topic: str, t_s: float, make: Callable[[], Any]) -> None:
+        message = make()
+        kind, time_ns = message.__msgtype__, messages.nanoseconds(t_s)
+        content = bytes(layout.ros_types().serialize_cdr(message, kind))
+        self._writer.add_message(self._channel(topic, kind), time_ns, content, time_ns)
+
+    def _channel(self, topic: str, kind: str) -> int:
+        if kind not in self._schemas:
+            definition = layout.ros_types().generate_msgdef(kind, ros_version=2)[0]
+            self._schemas[kind] = self._writer.register_schema(kind, "ros2msg", definition.encode())
+        if topic not in self._channels:
+            self._channels[topic] = self._writer.register_channel(topic, "cdr", self._schemas[kind])
+        return self._channels[topic]

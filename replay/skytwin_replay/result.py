@@ -1,0 +1,59 @@
+"""An episode's summary: all that a list, a table or a comparison needs, without its tracks."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_replay.analysis import Analysis, Scores
+from skytwin_replay.episode import Episode
+from skytwin_replay.task import TaskKind
+from skytwin_replay.verdict import Diagnosis, StageResult
+
+
+@dataclass(frozen=True)
+class Result:
+    """One entry of `episodes` in the JSON that `score` writes."""
+
+    path: str
+    name: str
+    task: TaskKind | None
+    scene: str | None
+    split: str | None
+    instruction: str
+    key: str
+    """The same for every flight of the same task, in any run."""
+    success: bool | None
+    metrics: Scores
+    official: Scores | None
+    diagnosis: Diagnosis | None
+    stages: tuple[StageResult, ...]
+    notes: tuple[str, ...]
+
+    @staticmethod
+    def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
+        return Result(
+            path=str(episode.path),
+            name=name,
+            task=episode.task.kind,
+            scene=episode.scene,
+            split=episode.task.split,
+            instruction=episode.task.instruction,
+            key=episode.task.key or _content_key(episode),
+            success=analysis.success,
+            metrics=analysis.metrics,
+            official=analysis.official,
+            diagnosis=analysis.diagnosis,
+            stages=analysis.progress.stages if analysis.progress else (),
+            notes=analysis.notes,
+        )
+
+
+def _content_key(episode: Episode) -> str:
+    task = episode.task
+    goal = task.goal and (task.goal.position_m, task.goal.picture is None)
+    digest = hashlib.sha256(repr((episode.scene, task.instruction, goal)).encode())
+    if task.route is not None:
+        # The benchmarks store float32.
+        digest.update(np.ascontiguousarray(task.route.positions_m, dtype=np.float32).tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,24 @@
+"""The numbers that the papers leave open. They can be set, and every result file records them."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, with_config
+
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Rules:
+    tcr_thresholds_m: Annotated[tuple[_Positive, ...], Field(min_length=1)] = (1.0, 2.0, 5.0)
+    body_radius_m: _Positive = 0.5
+    ndtw_scale_m: _Positive = 3.0
+    ndtw_spacing_m: _Positive = 1.0
+    tolerance_m: _Positive = 3.0
+    tolerance_deg: _Positive = 20.0
+    followed_share: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """How much of a moving stage must be followed, in order, for it to pass."""
+    near_miss_m: _Positive = 1.5
+    """A clearance under this is listed as a near miss."""
+    goal_radius_m: _Positive = 3.0

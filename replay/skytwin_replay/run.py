@@ -1,0 +1,103 @@
+"""A run: the episodes beneath some paths, each with its result."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skytwin_replay.analysis import Analysis, analyse
+from skytwin_replay.episode import Episode
+from skytwin_replay.readers import find_episodes
+from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.result import Result
+from skytwin_replay.result_cache import Cached, ResultCache, code_key
+from skytwin_replay.rules import Rules
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import fingerprint
+from skytwin_scene.progress import progress
+from skytwin_scene.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """An episode in full, in its scene."""
+
+    episode: Episode
+    scene: Scene | None
+    analysis: Analysis
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """It holds only summaries; `replay` reads an episode when it is wanted."""
+
+    name: str
+    results: tuple[Result, ...]
+    sources: tuple[Source, ...]
+    skipped: tuple[Skipped, ...]
+    scenes: Scenes
+    rules: Rules
+
+    def replay(self, index: int) -> Replay:
+        return _replay(self.sources[index], self.scenes, self.rules)
+
+
+def load_run(paths: Sequence[Path], scenes: Scenes, lookup: Lookup, rules: Rules) -> Run:
+    """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
+    found = [item for path in paths for item in find_episodes(path, lookup)]
+    unique = {_identity(item): item for item in found if isinstance(item, Source)}
+    skipped = [item for item in found if isinstance(item, Skipped)]
+    results, sources = [], []
+    with closing(ResultCache()) as cache, progress("Scoring", len(unique)) as advance:
+        for source in unique.values():
+            try:
+                results.append(_result(source, scenes, lookup, rules, cache))
+                sources.append(source)
+            except SkyTwinError as error:
+                skipped.append(Skipped(source.path, str(error)))
+            except OSError as error:
+                skipped.append(Skipped(source.path, f"{source.path}: {error.strerror}."))
+            advance(1)
+    name = " + ".join(path.resolve().name for path in paths)
+    return Run(name, tuple(results), tuple(sources), tuple(skipped), scenes, rules)
+
+
+def _identity(source: Source) -> str:
+    return f"{source.path.resolve()}#{source.name}"
+
+
+def _result(
+    source: Source, scenes: Scenes, lookup: Lookup, rules: Rules, cache: ResultCache
+) -> Result:
+    identity, key = _identity(source), fingerprint(source.files, lookup, rules, code_key())
+    cached = cache.get(identity, key)
+    if cached and cached.scene_key == _key(scenes.find(cached.result.scene, cached.scene_source)):
+        return replace(cached.result, path=str(source.path))
+    replay = _replay(source, scenes, rules)
+    result = Result.of(replay.episode, source.name, replay.analysis)
+    cache.put(identity, key, Cached(result, replay.episode.scene_source, _key(replay.scene)))
+    return result
+
+
+def _key(scene: Scene | None) -> str:
+    return fingerprint([scene.mesh_path] if scene and scene.mesh_path else [], scene and scene.name)
+
+
+def _replay(source: Source, scenes: Scenes, rules: Rules) -> Replay:
+    episode = source.read()
+    scene = scenes.find(episode.scene, episode.scene_source)
+    analysis = analyse(episode, scene.mesh if scene else None, rules)
+    notes = analysis.notes + _scene_notes(episode, scene)
+    return Replay(episode, scene, replace(analysis, notes=notes))
+
+
+def _scene_notes(episode: Episode, scene: Scene | None) -> tuple[str, ...]:
+    if scene is None or scene.mesh is None:
+        return ()
+    flown_with = episode.settings.get("mesh_digest")
+    if flown_with is not None and flown_with != scene.mesh.digest:
+        return (f"The mesh of {scene.name} is not the one that this episode was flown with.",)
+    if flown_with is None and episode.scene and episode.scene.casefold() != scene.name.casefold():
+        return (f"Flown in {episode.scene}, but checked against the mesh of {scene.name}.",)
+    return ()

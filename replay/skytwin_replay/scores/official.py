@@ -1,0 +1,109 @@
+"""HUGE-Bench's released scorer with its default options, to the digit, faults and all."""
+
+import math
+
+import numpy as np
+
+from skytwin_replay.episode import Episode, RolloutRows
+from skytwin_replay.polyline import length_m
+from skytwin_replay.scores.dtw import soft_dtw
+from skytwin_scene.arrays import Floats
+from skytwin_scene.frames import wrap, yaw_from_bearing
+from skytwin_scene.jit import jit
+from skytwin_scene.mesh import Mesh
+from skytwin_scene.sweep import crosses
+
+TCR_THRESHOLDS_M = (1.0, 2.0, 5.0)
+SUCCESS_RADIUS_M = 20.0
+NDTW_SCALE_M = 3.0
+ANGLE_WEIGHT = 0.1
+SOFTNESS = 0.5
+
+
+def rollout_rows(episode: Episode) -> RolloutRows | None:
+    """The arrays that HUGE-Bench saved for this flight, or would have."""
+    if isinstance(episode.reported, RolloutRows):
+        return episode.reported
+    route, flown, step_t_s = episode.task.route, episode.flown, episode.step_t_s
+    if route is None or flown is None or step_t_s is None or len(step_t_s) == 0:
+        return None
+    yaw_rad = np.interp(step_t_s, flown.t_s, np.unwrap(flown.yaw_rad))
+    return RolloutRows(
+        np.column_stack([route.positions_m, yaw_from_bearing(route.yaw_rad)]),
+        np.column_stack([flown.positions_at(step_t_s), yaw_from_bearing(yaw_rad)]),
+    )
+
+
+def official_scores(rows: RolloutRows, mesh: Mesh | None) -> dict[str, float | None]:
+    """None stands for the scorer's NaN."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        reference, predicted = _sanitised(rows.reference), _sanitised(rows.predicted)
+        reference_m, predicted_m = (a[:, :3].astype(np.float64) for a in (reference, predicted))
+        scores = _coverage(reference, predicted)
+        scores["ndtw"] = _ndtw(reference, predicted)
+        scores["nsp"] = _end_point_progress(reference_m, predicted_m[-1])
+        scores["sr"] = float(math.dist(reference_m[-1], predicted_m[-1]) <= SUCCESS_RADIUS_M)
+        scores["cr"] = math.nan if mesh is None else float(crosses(mesh, predicted_m))
+        scores["spl"] = scores["sr"] * _efficiency(reference_m, predicted_m)
+        scores["cspl"] = scores["spl"] * (1 - scores["cr"])
+    return {name: value if math.isfinite(value) else None for name, value in scores.items()}
+
+
+def _sanitised(rows: Floats) -> Floats:
+    rows = np.array(rows[:, :4], dtype=np.float32)
+    angles = rows[:, 3].astype(np.float64)
+    # The scorer guesses degrees or radians anew for every sample.
+    rows[:, 3] = wrap(np.where(np.abs(angles) > 3.5 * np.pi, np.radians(angles), angles))
+    return rows
+
+
+def _coverage(reference: Floats, predicted: Floats) -> dict[str, float]:
+    squared = _nearest_point_squared(np.ascontiguousarray(reference.T), predicted)
+    if np.isnan(predicted[:, :3]).any():
+        squared[:] = np.nan  # As there, where one NaN spoils every minimum.
+    shares = {f"tcr@{limit:g}": float(np.mean(squared <= limit**2)) for limit in TCR_THRESHOLDS_M}
+    return shares | {"avg_tcr": sum(shares.values()) / len(shares)}
+
+
+@jit()
+def _nearest_point_squared(columns: Floats, points: Floats) -> Floats:
+    """In float32 and with no reordering, so that a point at a threshold falls on the same side."""
+    squared = np.full(columns.shape[1], np.inf, dtype=np.float32)
+    for row in range(len(points)):
+        px, py, pz = points[row, 0], points[row, 1], points[row, 2]
+        for i in range(len(squared)):
+            x, y, z = columns[0, i] - px, columns[1, i] - py, columns[2, i] - pz
+            squared[i] = min(squared[i], x * x + y * y + z * z)
+    return squared
+
+
+def _ndtw(reference: Floats, predicted: Floats) -> float:
+    if not (np.isfinite(reference).all() and np.isfinite(predicted).all()):
+        return math.nan
+    distance = soft_dtw(predicted, reference, ANGLE_WEIGHT, SOFTNESS)
+    return math.exp(-max(distance, 0.0) / (NDTW_SCALE_M * len(reference)))
+
+
+def _end_point_progress(reference_m: Floats, end_m: Floats) -> float:
+    """How far along the reference the end point lies. On a closed loop, the start wins the tie."""
+    if len(reference_m) < 2:
+        return math.nan
+    starts_m, legs_m = reference_m[:-1], np.diff(reference_m, axis=0)
+    squared = np.einsum("ij,ij->i", legs_m, legs_m)
+    moving = np.flatnonzero(squared > 1e-12)
+    if len(moving) == 0:
+        return 0.0
+    starts_m, legs_m = starts_m[moving], legs_m[moving]
+    shares = np.clip(np.einsum("ij,ij->i", end_m - starts_m, legs_m) / squared[moving], 0, 1)
+    gaps_m = starts_m + shares[:, None] * legs_m - end_m
+    best = int(np.argmin(np.einsum("ij,ij->i", gaps_m, gaps_m)))
+    lengths_m = np.sqrt(squared)
+    along_m = lengths_m[: moving[best]].sum() + shares[best] * lengths_m[moving[best]]
+    return float(np.clip(along_m / lengths_m.sum(), 0, 1))
+
+
+def _efficiency(reference_m: Floats, predicted_m: Floats) -> float:
+    planned_m, flown_m = length_m(reference_m), length_m(predicted_m)
+    if planned_m <= 1e-12 or len(predicted_m) < 2 or not math.isfinite(flown_m):
+        return math.nan
+    return planned_m / max(planned_m, flown_m)

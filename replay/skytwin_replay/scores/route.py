@@ -1,0 +1,37 @@
+"""The HUGE-Bench paper's measures of a flown path against its route."""
+
+import math
+
+import numpy as np
+
+from skytwin_replay.polyline import distances_m, length_m, resample
+from skytwin_replay.rules import Rules
+from skytwin_replay.scores.dtw import dtw
+from skytwin_replay.task import Route
+from skytwin_scene.arrays import Floats
+
+MAX_DTW_CELLS = 2e9
+"""About two seconds' work: a 2 km route against a runaway flight of 1,000 km."""
+
+
+def coverage(route: Route, flown_m: Floats, rules: Rules) -> dict[str, float]:
+    """TCR: the share of the route's rows that the flown polyline comes near."""
+    gaps_m = distances_m(route.positions_m, flown_m)
+    shares = {f"tcr@{near:g}": float(np.mean(gaps_m <= near)) for near in rules.tcr_thresholds_m}
+    return shares | {"avg_tcr": sum(shares.values()) / len(shares)}
+
+
+def ndtw(route: Route, flown_m: Floats, rules: Rules) -> float | None:
+    """None for a flight too long to resample."""
+    spacing_m = rules.ndtw_spacing_m
+    if max(route.length_m / spacing_m, 200) * length_m(flown_m) / spacing_m > MAX_DTW_CELLS:
+        return None
+    reference_m = resample(route.positions_m, spacing_m)
+    distance_m = dtw(reference_m, resample(flown_m, spacing_m))
+    return math.exp(-distance_m / (rules.ndtw_scale_m * len(reference_m)))
+
+
+def efficiency(shortest_m: float, flown_m: float) -> float:
+    """The length term of SPL and CSPL."""
+    longest_m = max(shortest_m, flown_m)
+    return shortest_m / longest_m if longest_m > 0 else 1.0

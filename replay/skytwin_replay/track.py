@@ -1,0 +1,67 @@
+"""Poses over time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skytwin_replay.polyline import interpolate
+from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.frames import Pose, wxyz_from_yaw, yaw_from_wxyz
+
+FARTHEST_M = 1e7
+"""A position beyond this is a numerical accident, and is marked invalid."""
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """In the scene frame, as float64, in order of time."""
+
+    t_s: Floats
+    positions_m: Floats
+    wxyz: Floats
+    valid: Bools
+    """False where the source had no usable pose. Such rows are never scored or drawn."""
+    resets: Bools
+    """True where the estimator jumped to this row, so that the move into it was not flown."""
+
+    def __post_init__(self) -> None:
+        for array in (self.t_s, self.positions_m, self.wxyz, self.valid, self.resets):
+            array.setflags(write=False)
+
+    @staticmethod
+    def of(t_s: Floats, positions_m: Floats, wxyz: Floats) -> "Track":
+        """A track with no resets, valid wherever its numbers are."""
+        t_s, positions_m, wxyz = (np.array(a, np.float64) for a in (t_s, positions_m, wxyz))
+        valid = (np.abs(positions_m) <= FARTHEST_M).all(axis=1) & np.isfinite(wxyz).all(axis=1)
+        return Track(t_s, positions_m, wxyz, valid, np.zeros(len(t_s), dtype=bool))
+
+    @staticmethod
+    def level(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> "Track":
+        with np.errstate(invalid="ignore"):
+            return Track.of(t_s, positions_m, wxyz_from_yaw(yaw_rad))
+
+    def __len__(self) -> int:
+        return len(self.t_s)
+
+    def __getitem__(self, rows: slice | Bools) -> "Track":
+        columns = self.t_s, self.positions_m, self.wxyz, self.valid, self.resets
+        return Track(*(column[rows] for column in columns))
+
+    @cached_property
+    def yaw_rad(self) -> Floats:
+        return yaw_from_wxyz(self.wxyz)
+
+    def positions_at(self, t_s: Floats) -> Floats:
+        return interpolate(t_s, self.t_s, self.positions_m)
+
+    def pose_at(self, t_s: float) -> Pose:
+        """Interpolated, and held beyond the ends."""
+        after = min(int(np.searchsorted(self.t_s, t_s)), len(self) - 1)
+        before = max(after - 1, 0)
+        span_s = self.t_s[after] - self.t_s[before]
+        share = min(max((t_s - self.t_s[before]) / span_s, 0.0), 1.0) if span_s > 0 else 1.0
+        first, second = self.wxyz[before], self.wxyz[after]
+        wxyz = (1 - share) * first + share * np.copysign(1, first @ second) * second
+        position_m = (1 - share) * self.positions_m[before] + share * self.positions_m[after]
+        return Pose(position_m, wxyz / np.linalg.norm(wxyz))

@@ -1,0 +1,69 @@
+"""What the analysis concludes, as plain data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from skytwin_replay.episode import Layer
+from skytwin_scene.arrays import Vec3
+
+Cause = Literal[
+    "none",
+    "unknown",
+    "collision",
+    "never_moved",
+    "budget_exhausted",
+    "early_stop",
+    "skipped_return",
+    "shortcut",
+    "wrong_direction",
+    "wrong_altitude",
+    "wrong_radius",
+    "wrong_target",
+    "drift",
+    "wrong_heading",
+    "stopped_too_far",
+    "passed_without_stopping",
+    "policy_error",
+    "policy_stall",
+    "tracking_error",
+    "estimator_error",
+    "link_lost",
+    "takeover",
+    "safety_stop",
+]
+
+
+@dataclass(frozen=True)
+class StageResult:
+    id: int
+    name: str
+    status: Literal["passed", "failed", "not_reached"]
+    span_s: tuple[float, float] | None
+    """When it was flown. None if it was not reached."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something worth knowing beside the cause."""
+
+    kind: str
+    """A `Cause`, `near_miss`, or `official_misleads`."""
+    text: str
+    step: int | None = None
+    t_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: Cause
+    summary: str
+    """One plain sentence, with the evidence."""
+    layer: Layer | None = None
+    step: int | None = None
+    """Where things first went wrong; `t_s`, `stage` and `position_m` are of that moment."""
+    t_s: float | None = None
+    stage: int | None = None
+    position_m: Vec3 | None = None
+    contact_step: int | None = None
+    findings: tuple[Finding, ...] = ()

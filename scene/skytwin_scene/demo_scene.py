@@ -1,0 +1,51 @@
+"""The scene called `demo`: the synthetic town, built once and kept in the cache."""
+
+import hashlib
+from pathlib import Path
+
+from filelock import FileLock
+
+from skytwin_scene.files import cache_dir, written_whole
+from skytwin_scene.ply import write_ply
+from skytwin_scene.scene_file import SceneFile
+
+DEMO = "demo"
+
+
+def demo_scene_file() -> Path:
+    path = cache_dir() / "demo" / _generator_digest() / "scene.toml"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name("lock")):
+            if not path.exists():
+                _build(path)
+    return path
+
+
+def _generator_digest() -> str:
+    """Changes with the generator's source, so that an upgrade never shows a stale town."""
+    sources = sorted((Path(__file__).parent / "town").glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
+def _build(path: Path) -> None:
+    import trimesh
+
+    from skytwin_scene.town import build_town
+
+    town = build_town()
+    write_ply(path.with_name("splats.ply"), town.splats)
+    with written_whole(path.with_name("mesh.ply")) as partial:
+        trimesh.Trimesh(town.mesh.vertices_m, town.mesh.faces, process=False).export(partial)
+    # The scene file goes last: its presence says that the rest is whole.
+    SceneFile(
+        name=DEMO,
+        synthetic=True,
+        splats="splats.ply",
+        mesh="mesh.ply",
+        georeference=town.georeference,
+        sky=town.sky,
+        landmarks=town.landmarks,
+        objects=town.objects,
+        outlines=town.outlines,
+    ).write(path)

@@ -1,0 +1,84 @@
+"""A HUGE-Bench scene folder. Users assemble these by hand, so any file may be missing."""
+
+import math
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+
+from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.arrays import Vec3
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_text
+from skytwin_scene.georeference import Georeference
+from skytwin_scene.scene import Scene
+
+_OUTLINE_FOLDERS: dict[str, Literal["building", "road", "region"]] = {
+    "building_coords": "building",
+    "road_coords": "road",
+    "farm_coords": "region",
+}
+_FOLDERS = ("3dgs_ply", "terra_ply", "location_gen", *_OUTLINE_FOLDERS)
+
+
+def is_huge_bench_scene(folder: Path) -> bool:
+    return any((folder / name).is_dir() for name in _FOLDERS)
+
+
+def read_huge_bench_scene(folder: Path) -> Scene:
+    folder = folder.resolve()
+    # The mesh's metadata defines the scene frame. The splats' describes their raw export only.
+    metadata = _first_present(folder, "terra_ply/metadata.xml")
+    landmarks = _first_present(
+        folder, "location_gen/landmark_merged.txt", "location_gen/landmark_merged_s.txt"
+    )
+    return Scene(
+        name=folder.name,
+        source=str(folder),
+        splats_path=_first_present(folder, "3dgs_ply/point_cloud_utm50.ply"),
+        mesh_path=_first_present(folder, "terra_ply/simplified_mesh.obj"),
+        georeference=_read_georeference(metadata) if metadata else None,
+        landmarks=tuple(Landmark(*row) for row in _read_points(landmarks)) if landmarks else (),
+        outlines=tuple(
+            Outline(path.stem, kind, tuple(point for _, point in _read_points(path)))
+            for name, kind in _OUTLINE_FOLDERS.items()
+            for path in sorted((folder / name).glob("[!.]*.txt"))
+        ),
+    )
+
+
+def _first_present(folder: Path, *names: str) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def _read_georeference(path: Path) -> Georeference:
+    try:
+        root = ElementTree.fromstring(read_text(path, "scene metadata").strip())
+        easting, northing, height = map(float, root.findtext("SRSOrigin", "").split(","))
+    except (ElementTree.ParseError, ValueError) as error:
+        raise SkyTwinError(
+            f"{path}: expected XML with `SRS` and a three-number `SRSOrigin` ({error}). "
+            "Copy it again from HUGE-Bench's scene annotations."
+        ) from None
+    georeference = Georeference(root.findtext("SRS", "").strip(), (easting, northing, height))
+    georeference.check(path)
+    return georeference
+
+
+def _read_points(path: Path) -> list[tuple[str, Vec3]]:
+    """The label and position of each `x y z label` row."""
+    rows = []
+    for number, line in enumerate(read_text(path, "annotation file").split("\n"), start=1):
+        fields = line.split(maxsplit=3)
+        if not fields or fields[0].startswith("#"):
+            continue
+        try:
+            x, y, z = map(float, fields[:3])
+        except ValueError:
+            x = y = z = math.nan
+        if not math.isfinite(x + y + z):
+            raise SkyTwinError(
+                f"{path}, line {number}: expected `x y z label`, with decimal points and spaces "
+                f"or tabs between, but found `{line.strip()[:60]}`."
+            )
+        rows.append((" ".join("".join(fields[3:]).split()), (x, y, z)))
+    return rows

@@ -1,0 +1,46 @@
+"""Opening whatever `--scene` names."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from skytwin_scene.demo_scene import DEMO, demo_scene_file
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.huge_bench_folder import is_huge_bench_scene, read_huge_bench_scene
+from skytwin_scene.mesh_file import MESH_SUFFIXES
+from skytwin_scene.ply import holds_mesh
+from skytwin_scene.scene import Scene
+from skytwin_scene.scene_file import read_scene_file
+
+_CHOICES = "Give a scene folder, a scene.toml, a 3DGS .ply file, a mesh file, or `demo`."
+
+
+def open_scene(source: str | Path) -> Scene:
+    """Open a scene folder, a `scene.toml`, a splat file, a mesh file, or `"demo"`."""
+    if source == DEMO:
+        return replace(read_scene_file(demo_scene_file()), source=DEMO)
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise SkyTwinError(f"{path}: no such scene. {_CHOICES}")
+    return _open_folder(path) if path.is_dir() else _open_file(path)
+
+
+def _open_folder(folder: Path) -> Scene:
+    if (folder / "scene.toml").is_file():
+        return read_scene_file(folder / "scene.toml")
+    if is_huge_bench_scene(folder):
+        return read_huge_bench_scene(folder)
+    raise SkyTwinError(
+        f"{folder}: it holds no scene.toml, and is not a HUGE-Bench scene folder. {_CHOICES} "
+        "For a folder of several scenes, use --scenes."
+    )
+
+
+def _open_file(path: Path) -> Scene:
+    suffix, whole = path.suffix.lower(), path.resolve()
+    if suffix == ".toml":
+        return read_scene_file(path)
+    if suffix == ".ply" and not holds_mesh(path):
+        return Scene(path.stem, str(whole), splats_path=whole)
+    if suffix in MESH_SUFFIXES:
+        return Scene(path.stem, str(whole), mesh_path=whole)
+    raise SkyTwinError(f"{path}: not a kind of file that SkyTwin reads as a scene. {_CHOICES}")

@@ -1,0 +1,70 @@
+"""`scene.toml`, which names a scene's parts."""
+
+from pathlib import Path
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict
+
+from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_toml, written_whole
+from skytwin_scene.georeference import Georeference
+from skytwin_scene.scene import Scene
+from skytwin_scene.sky import Sky
+from skytwin_scene.validation import validated
+
+FORMAT = 1
+
+
+class SceneFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: int = 1
+    name: str | None = None
+    synthetic: bool = False
+    splats: str | None = None
+    mesh: str | None = None
+    georeference: Georeference | None = None
+    sky: Sky | None = None
+    landmarks: tuple[Landmark, ...] = ()
+    objects: tuple[Landmark, ...] = ()
+    outlines: tuple[Outline, ...] = ()
+
+    def write(self, path: Path) -> None:
+        content = {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
+        with written_whole(path) as partial:
+            partial.write_text(tomli_w.dumps(content), encoding="utf-8")
+
+
+def read_scene_file(path: Path) -> Scene:
+    content = read_toml(path, "scene file")
+    version = content.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise SkyTwinError(f"{path}: format {version} is newer than this SkyTwin. Upgrade SkyTwin.")
+    file = validated(SceneFile, content, path)
+    if file.georeference:
+        file.georeference.check(path)
+    return Scene(
+        name=file.name or path.resolve().parent.name,
+        source=str(path.resolve()),
+        splats_path=_part(path, "splats", file.splats),
+        mesh_path=_part(path, "mesh", file.mesh),
+        georeference=file.georeference,
+        sky=file.sky,
+        landmarks=file.landmarks,
+        objects=file.objects,
+        outlines=file.outlines,
+        synthetic=file.synthetic,
+    )
+
+
+def _part(scene_file: Path, key: str, name: str | None) -> Path | None:
+    if name is None:
+        return None
+    path = scene_file.resolve().parent / Path(name.replace("\\", "/")).expanduser()
+    if not path.is_file():
+        raise SkyTwinError(
+            f"{scene_file}: `{key}` names {path}, which is not there. "
+            "Correct the path, or remove the line to do without it."
+        )
+    return path
