@@ -1,0 +1,150 @@
+"""Splats merged on ever coarser voxel grids, built once and kept in the cache."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_scene.array_cache import ArrayWriter, cached_arrays
+from skytwin_scene.arrays import Floats, Ints
+from skytwin_scene.jit import jit
+from skytwin_scene.morton import AXIS_BITS
+from skytwin_scene.progress import progress
+from skytwin_scene.splat_store import SplatStore
+from skytwin_scene.splats import SH_C0
+
+LEVELS_VERSION = 1
+
+CENTRE, COVARIANCE, RGB, COVER = slice(0, 3), slice(3, 9), slice(9, 12), 12
+"""The columns of a blob, which is one splat or several merged.
+
+Its covariance is xx, yy, zz, xy, xz, yz. Its cover is the sum of opacity × area over its splats.
+"""
+BLOB_COLUMNS = 13
+AXIS_PAIRS = np.array([(0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)])
+
+_BLOCK = 2**15
+_LEAST_COVER = 1e-30
+"""So that a voxel of invisible splats still has a mean."""
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    voxel_m: float
+    blobs: Floats
+    """(n, 13): one for each voxel that holds anything."""
+    child_starts: Ints
+    """(n + 1,) where each blob's parts start in the next finer level, or among the splats."""
+
+
+def merged_levels(store: SplatStore) -> list[Level]:
+    """From the coarsest, which is one blob, to the finest. Each has twice the last's, or more."""
+    key = f"v{LEVELS_VERSION}"
+    arrays = cached_arrays(store.folder / "levels", key, lambda writer: _build(store, writer))
+    return [
+        Level(store.grid.cell_m * 2.0**power, arrays[f"blobs-{power}"], arrays[f"starts-{power}"])
+        for power in arrays["powers"][::-1]
+    ]
+
+
+def splat_blobs(store: SplatStore, rows: Ints) -> Floats:
+    """Each of these splats as a blob of its own."""
+    splats = store.splats
+    blobs = np.empty((len(rows), BLOB_COLUMNS), np.float32)
+    arrays = splats.centres_m, splats.sigmas_m, splats.wxyz, splats.opacities, splats.sh
+    _fill_blobs(*arrays, rows, blobs)
+    return blobs
+
+
+def _build(store: SplatStore, writer: ArrayWriter) -> None:
+    finer: Floats | None = None
+    keys = store.keys
+    powers = _useful_powers(keys)
+    with progress("Merging splats for distant views", len(store)) as advance:
+        for power in powers:
+            starts = _write_voxel_starts(keys, power, writer)
+            for first in range(0, len(starts) - 1, _BLOCK):
+                part = starts[first : first + _BLOCK + 1]
+                sums = np.zeros((len(part) - 1, BLOB_COLUMNS))
+                for start in range(part[0], part[-1], _BLOCK):
+                    stop = min(start + _BLOCK, part[-1])
+                    if finer is None:
+                        blobs = splat_blobs(store, np.arange(start, stop))
+                        advance(len(blobs))
+                    else:
+                        blobs = finer[start:stop].copy()
+                    _absorb(blobs, np.clip(part - start, 0, len(blobs)), sums)
+                writer.append(f"blobs-{power}", sums.astype(np.float32))
+            finer, keys = writer.read(f"blobs-{power}"), writer.read(f"keys-{power}")
+    writer.append("powers", np.array(powers))
+
+
+def _useful_powers(keys: Ints) -> list[int]:
+    """The grids that at least halve the count, as powers of two of the finest grid's cell."""
+    counts = np.ones(AXIS_BITS + 1, np.int64)
+    for start in range(0, len(keys), _BLOCK):
+        block = keys[start : start + _BLOCK + 1]
+        jumps = block[1:] ^ block[:-1]
+        counts[:-1] += [np.count_nonzero(jumps >= 8**power) for power in range(AXIS_BITS)]
+    powers, finer_count = [], len(keys)
+    for power, count in enumerate(counts):
+        if 2 * count <= finer_count:
+            powers.append(power)
+            finer_count = count
+    return powers or [0]
+
+
+def _write_voxel_starts(keys: Ints, power: int, writer: ArrayWriter) -> Ints:
+    previous = -1
+    for start in range(0, len(keys), _BLOCK):
+        block = keys[start : start + _BLOCK]
+        voxels = block >> 3 * power
+        firsts = np.flatnonzero(np.diff(voxels, prepend=previous))
+        writer.append(f"starts-{power}", start + firsts)
+        writer.append(f"keys-{power}", block[firsts])
+        previous = voxels[-1]
+    writer.append(f"starts-{power}", np.array([len(keys)]))
+    return writer.read(f"starts-{power}")
+
+
+@jit(_nrt=False)
+def _absorb(parts: Floats, starts: Ints, blobs: Floats) -> None:
+    """Merge runs of parts into blobs, keeping their mean and covariance, weighted by cover."""
+    for blob in range(len(blobs)):
+        for part in range(starts[blob], starts[blob + 1]):
+            blobs[blob, COVER] += parts[part, COVER]
+            share = parts[part, COVER] / blobs[blob, COVER]
+            for pair in range(6):
+                i, j = AXIS_PAIRS[pair, 0], AXIS_PAIRS[pair, 1]
+                apart = (parts[part, i] - blobs[blob, i]) * (parts[part, j] - blobs[blob, j])
+                spread = parts[part, 3 + pair] + (1 - share) * apart
+                blobs[blob, 3 + pair] += share * (spread - blobs[blob, 3 + pair])
+            for column in (0, 1, 2, 9, 10, 11):
+                blobs[blob, column] += share * (parts[part, column] - blobs[blob, column])
+
+
+@jit(_nrt=False)
+def _fill_blobs(
+    centres_m: Floats,
+    sigmas_m: Floats,
+    wxyz: Floats,
+    opacities: Floats,
+    sh: Floats,
+    rows: Ints,
+    blobs: Floats,
+) -> None:
+    for blob in range(len(rows)):
+        row = rows[blob]
+        w, x, y, z = wxyz[row, 0], wxyz[row, 1], wxyz[row, 2], wxyz[row, 3]
+        rotation = (
+            (1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
+            (2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)),
+            (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)),
+        )
+        a, b, c = sigmas_m[row, 0] ** 2.0, sigmas_m[row, 1] ** 2.0, sigmas_m[row, 2] ** 2.0
+        for pair in range(6):
+            p, q = rotation[AXIS_PAIRS[pair, 0]], rotation[AXIS_PAIRS[pair, 1]]
+            blobs[blob, 3 + pair] = a * p[0] * q[0] + b * p[1] * q[1] + c * p[2] * q[2]
+        for axis in range(3):
+            blobs[blob, axis] = centres_m[row, axis]
+            blobs[blob, 9 + axis] = min(max(0.5 + SH_C0 * sh[row, 0, axis], 0.0), 1.0)
+        blobs[blob, COVER] = max(opacities[row] * np.sqrt(a * b + a * c + b * c), _LEAST_COVER)
