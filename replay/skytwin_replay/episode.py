@@ -75,12 +75,17 @@ class RolloutRows:
 class SearchOutcome:
     """What a search benchmark's evaluator reported, under its own radius."""
 
-    success: bool
-    oracle_success: bool
+    success: bool | None
+    oracle_success: bool | None
+    """Both are None where the log ends before the evaluator's verdict."""
     collision: bool
     distance_to_goal_m: float
     travelled_m: float
     steps: int
+    distances_m: tuple[float, ...] = ()
+    """To the goal at every step, from the console log. NaN where it is not known."""
+    radius_range_m: tuple[float, float] = (0.0, np.inf)
+    """The evaluator does not record its radius, but its verdicts confine it to this range."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +119,9 @@ class Episode:
     """None where the source does not say."""
     finished: bool = True
     """False for a file that is still being written, or whose writer was killed."""
+
+    is_reference: bool = False
+    """A benchmark's recording of its own route, which no policy flew."""
 
     reported: RolloutRows | SearchOutcome | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)

@@ -29,6 +29,8 @@ class Result:
     diagnosis: Diagnosis | None
     stages: tuple[StageResult, ...]
     notes: tuple[str, ...]
+    is_search: bool = False
+    is_reference: bool = False
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
@@ -46,6 +48,8 @@ class Result:
             diagnosis=analysis.diagnosis,
             stages=analysis.progress.stages if analysis.progress else (),
             notes=analysis.notes,
+            is_search=episode.task.is_search,
+            is_reference=episode.is_reference,
         )
 
 
