@@ -1,6 +1,6 @@
 """Poses over time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -34,7 +34,7 @@ class Track:
         """A track with no resets, valid wherever its numbers are."""
         t_s, positions_m, wxyz = (np.array(a, np.float64) for a in (t_s, positions_m, wxyz))
         valid = (np.abs(positions_m) <= FARTHEST_M).all(axis=1) & np.isfinite(wxyz).all(axis=1)
-        return Track(t_s, positions_m, wxyz, valid, np.zeros(len(t_s), dtype=bool))
+        return Track(t_s, positions_m, wxyz, np.asarray(valid), np.zeros(len(t_s), dtype=bool))
 
     @staticmethod
     def level(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> "Track":
@@ -45,8 +45,7 @@ class Track:
         return len(self.t_s)
 
     def __getitem__(self, rows: slice | Bools) -> "Track":
-        columns = self.t_s, self.positions_m, self.wxyz, self.valid, self.resets
-        return Track(*(column[rows] for column in columns))
+        return Track(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @cached_property
     def yaw_rad(self) -> Floats:

@@ -23,3 +23,8 @@ def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(label, total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that would drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)

@@ -104,12 +104,16 @@ class StoredTask:
             goal = StoredGoal(
                 task.goal.position_m, task.goal.name, picture, task.goal.shortest_path_m
             )
-        return StoredTask(**vars(task) | {"route": route, "goal": goal})
+        return StoredTask(
+            task.kind, task.instruction, route, goal, task.step_budget, task.split, task.key
+        )
 
     def task(self) -> Task:
         route = self.route.route() if self.route else None
         goal = self.goal.goal() if self.goal else None
-        return Task(**vars(self) | {"route": route, "goal": goal})
+        return Task(
+            self.kind, self.instruction, route, goal, self.step_budget, self.split, self.key
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,15 @@
+"""The ways in which a policy can end its own episode."""
+
+from skytwin_scene.errors import SkyTwinError
+
+
+class PolicyError(SkyTwinError):
+    """It raised, or its answer cannot be flown. `reply` is a model's raw text, if there was any."""
+
+    def __init__(self, message: str, reply: str | None = None) -> None:
+        super().__init__(message)
+        self.reply = reply
+
+
+class PolicyStallError(PolicyError):
+    """It did not answer in time."""

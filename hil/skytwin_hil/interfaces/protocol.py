@@ -1,0 +1,43 @@
+"""What an interface is: all that a policy knows of the world, and all that it can do."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from skytwin_hil.motion import Command
+from skytwin_scene.arrays import Floats, Image
+from skytwin_scene.camera import Mount
+from skytwin_scene.frames import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    """The vehicle as it knows itself, and its cameras."""
+
+    step: int
+    t_s: float
+    pose: Pose
+    velocity_m_s: Floats
+    images: Callable[[], dict[str, Image]]
+    """By mount name. Nothing is rendered or recorded until this is called."""
+    depths_m: Callable[[], dict[str, Floats]]
+    """Along each camera's axis, from the mesh; infinity where there is none."""
+
+
+class Interface(Protocol):
+    """Made anew for each episode."""
+
+    mounts: tuple[Mount, ...]
+    step_budget: int
+    ignores_contact: bool
+    """Whether a vehicle that teleports flies on through the mesh, as in HUGE-Bench."""
+    notes: tuple[str, ...]
+    """Warnings for the user, which the episode keeps."""
+
+    def observe(self, situation: Situation) -> Any: ...
+
+    def interpret(self, action: Any, step: int) -> Command:
+        """Raises PolicyError for an action that cannot be flown."""
+
+    def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> Any:
+        """The action that goes on through these poses, one a step. With none left, it stops."""

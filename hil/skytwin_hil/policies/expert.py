@@ -1,0 +1,30 @@
+"""The privileged policy: it reads the reference route, and ignores its cameras."""
+
+from typing import Any
+
+from skytwin_hil.policies.protocol import Answer, Privileged
+from skytwin_replay.task import Route
+from skytwin_scene.errors import SkyTwinError
+
+_LOOK_AHEAD = 64
+
+
+class Expert:
+    def __init__(self, route: Route | None = None) -> None:
+        """Given a route, it flies that in place of the task's."""
+        self._route = route
+
+    def start(self, observation: Any, flight: Privileged) -> None:
+        route = self._route or flight.task.route
+        if route is None:
+            raise SkyTwinError("The expert needs a reference route, and this task has none.")
+        self._poses = [route.pose(row) for row in range(len(route))]
+        self._flight = flight
+
+    def act(self, observation: Any) -> Answer:
+        flight = self._flight
+        ahead = self._poses[flight.step_count + 1 :][:_LOOK_AHEAD]
+        return Answer(flight.interface.action_along(flight.target, ahead))
+
+    def close(self) -> None:
+        pass

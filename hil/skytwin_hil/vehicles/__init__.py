@@ -1,0 +1,13 @@
+"""The vehicles. A new one is one file here, and one line in `VEHICLES`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from skytwin_hil.vehicles.kinematic import Kinematic
+from skytwin_hil.vehicles.protocol import Vehicle
+from skytwin_scene.scene import Scene
+
+VEHICLES: dict[str, Callable[[dict[str, Any], Scene, int], Vehicle]] = {
+    "kinematic": lambda settings, scene, seed: Kinematic(),
+}
+"""Each is made from its settings, the scene and the flight's seed."""

@@ -1,0 +1,3 @@
+from skytwin.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The `skytwin` command. Each subcommand imports its heavy parts only when it runs."""
+
+import logging
+import sys
+
+import typer
+
+from skytwin.commands import compare, demo, fly, scene, score, view
+from skytwin_scene.errors import SkyTwinError
+
+app = typer.Typer(
+    help="See why a drone policy failed, in a twin of the place where it flew.",
+    epilog="Start with: skytwin demo. Add --debug to any command to see a traceback.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, view.view, score.score, compare.compare, fly.fly):
+    app.command()(command)
+app.add_typer(scene.app, name="scene")
+
+
+def main() -> None:
+    """Exit with 0 when the work was done, 1 when only part of it was, and 2 when none could be."""
+    arguments = [word for word in sys.argv[1:] if word != "--debug"]
+    debug = len(arguments) < len(sys.argv[1:])
+    log = logging.getLogger("skytwin")
+    log.addHandler(_Terminal())
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
+    log.propagate = False
+    try:
+        app(arguments, prog_name="skytwin")
+    except Exception as error:
+        if debug:
+            raise
+        log.error("Error: %s", _explain(error))
+        sys.exit(2)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, SkyTwinError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return f"{type(error).__name__}: {error}. This was not expected; --debug shows where."
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from skytwin_scene.progress import console, printable
+
+        style = {logging.ERROR: "red", logging.WARNING: "yellow"}.get(record.levelno)
+        console.print(printable(self.format(record)), style=style)

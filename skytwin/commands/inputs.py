@@ -1,0 +1,119 @@
+"""The options that name episodes and their surroundings, shared by several commands."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from skytwin_scene.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_replay.rules import Rules
+    from skytwin_replay.run import Run
+
+log = logging.getLogger("skytwin")
+
+SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`."
+_MOST_LINES = 10
+
+PathsArgument = Annotated[
+    list[Path], Argument(metavar="PATH...", help="Episodes, or folders that hold them.")
+]
+SceneOption = Annotated[str | None, Option("--scene", metavar="S", help=SCENE_HELP)]
+ScenesOption = Annotated[
+    Path | None,
+    Option("--scenes", metavar="DIR", help="A folder of scenes, named as the episodes name them."),
+]
+StagesOption = Annotated[
+    Path | None, Option("--stages", metavar="DIR", help="HUGE-Bench's stage_annotations folder.")
+]
+TasksOption = Annotated[
+    Path | None, Option("--tasks", metavar="DIR", help="The root of the AerialDojo dataset.")
+]
+RulesOption = Annotated[
+    Path | None,
+    Option("--rules", metavar="FILE", help="A TOML file of tolerances, like configs/rules.toml."),
+]
+RadiusOption = Annotated[
+    float | None,
+    Option("--radius", metavar="M", help="A search succeeds this near its goal; 3 m by default."),
+]
+JsonOption = Annotated[
+    Path | None, Option("--json", metavar="FILE", help="Also write the results as JSON.")
+]
+
+
+def read_rules(file: Path | None, radius_m: float | None) -> "Rules":
+    from skytwin_replay.rules import Rules
+    from skytwin_scene.files import read_toml
+    from skytwin_scene.validation import validated
+
+    rules = validated(Rules, read_toml(file, "rules file"), file) if file else Rules()
+    if radius_m is None:
+        return rules
+    return validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
+
+
+def open_runs(
+    groups: Sequence[Sequence[Path]],
+    scene: str | None,
+    scenes: Path | None,
+    stages: Path | None,
+    tasks: Path | None,
+    rules: "Rules",
+) -> list["Run"]:
+    """One run for each group of paths. A run with nothing readable is an error."""
+    from skytwin_replay.readers.source import Lookup
+    from skytwin_replay.run import load_run
+    from skytwin_replay.scenes import Scenes
+
+    for option, path in (("--stages", stages), ("--tasks", tasks)):
+        if path is not None and not path.exists():
+            raise SkyTwinError(f"{path}: no such folder. Check {option}.")
+    shared = Scenes(scene, scenes)
+    runs = [load_run(paths, shared, Lookup(stages, tasks), rules) for paths in groups]
+    for run in runs:
+        if not run.results:
+            raise SkyTwinError("\n".join(_skipped_lines(run)))
+    return runs
+
+
+def report_problems(run: "Run") -> None:
+    """Each distinct note once, and then what was skipped."""
+    notes: defaultdict[str, list[str]] = defaultdict(list)
+    for result in run.results:
+        for note in result.notes:
+            notes[note].append(result.name)
+    lines = [
+        f"Note ({names[0] if len(names) == 1 else f'{len(names)} episodes'}): {note}"
+        for note, names in sorted(notes.items(), key=lambda item: -len(item[1]))
+    ]
+    for line in _capped(lines) + [f"Skipped: {line}" for line in _skipped_lines(run)]:
+        log.warning("%s", line)
+
+
+def write_json(path: Path, content: object, runs: Sequence["Run"] = ()) -> None:
+    import json
+
+    from skytwin_scene.files import written_whole
+
+    inputs = (file for run in runs for source in run.sources for file in source.files)
+    if path.exists() and any(file.exists() and path.samefile(file) for file in set(inputs)):
+        raise SkyTwinError(f"{path}: this is one of the inputs. Give --json another file.")
+    with written_whole(path) as partial:
+        partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def _skipped_lines(run: "Run") -> list[str]:
+    reasons = Counter(skipped.reason for skipped in run.skipped)
+    return _capped([text if n == 1 else f"{text} ({n} episodes)" for text, n in reasons.items()])
+
+
+def _capped(lines: list[str]) -> list[str]:
+    extra = len(lines) - _MOST_LINES
+    more = [f"… and {extra} more, which `skytwin score --json` lists."]
+    return lines if extra <= 1 else lines[:_MOST_LINES] + more

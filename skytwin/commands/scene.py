@@ -1,0 +1,96 @@
+"""`skytwin scene`."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer, echo
+
+from skytwin.commands import inputs
+from skytwin_scene.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_scene.scene import Scene
+
+app = Typer(help="Describe or render a scene.", no_args_is_help=True)
+log = logging.getLogger("skytwin")
+
+_SceneArgument = Annotated[str, Argument(metavar="S", help=inputs.SCENE_HELP)]
+
+
+@app.command()
+def info(source: _SceneArgument, json: inputs.JsonOption = None) -> None:
+    """Say what a scene holds.
+
+    Example: `skytwin scene info demo`
+    """
+    from skytwin_scene.opening import open_scene
+    from skytwin_scene.progress import printable
+
+    facts = _facts(open_scene(source))
+    if json:
+        inputs.write_json(json, {"format": 1} | facts)
+    for key, value in facts.items():
+        echo(printable(f"{key:<16}{_shown(value)}"))
+
+
+@app.command()
+def render(
+    source: _SceneArgument,
+    views: Annotated[Path, Option(metavar="FILE", help="A JSON list of cameras.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write a PNG for each view.")],
+) -> None:
+    """Draw a scene from given cameras.
+
+    Example: `skytwin scene render demo --views configs/views.json --out pictures`
+    """
+    from skytwin_scene.files import written_whole
+    from skytwin_scene.opening import open_scene
+    from skytwin_scene.pictures import png_bytes
+    from skytwin_scene.progress import progress
+    from skytwin_scene.render import renderer_for
+    from skytwin_scene.views_file import read_views
+
+    cameras = read_views(views)
+    scene = open_scene(source)
+    renderer = renderer_for(scene)
+    if renderer is None:
+        raise SkyTwinError(f"{source}: it has neither splats nor a mesh, so nothing can be drawn.")
+    if scene.splats is None:
+        log.warning("%s has no splats, so its mesh is drawn.", scene.name)
+    with progress("Rendering", len(cameras)) as advance:
+        for name, camera in cameras.items():
+            with written_whole(out / f"{name}.png") as partial:
+                partial.write_bytes(png_bytes(renderer.render([camera])[0]))
+            advance(1)
+    echo(f"Wrote {len(cameras)} to {out}")
+
+
+def _facts(scene: "Scene") -> dict[str, Any]:
+    splats, mesh, georeference = scene.splats, scene.mesh, scene.georeference
+    return {
+        "name": scene.name,
+        "synthetic": scene.synthetic,
+        "splat_count": 0 if splats is None else len(splats),
+        "dropped_splats": 0 if splats is None else splats.dropped_count,
+        "sh_degree": None if splats is None else splats.sh_degree,
+        "splat_bounds_m": None if splats is None else splats.bounds_m.tolist(),
+        "triangle_count": len(mesh.faces) if mesh else 0,
+        "mesh_bounds_m": mesh.bounds_m.tolist() if mesh else None,
+        "crs": georeference.crs if georeference else None,
+        "origin_m": list(georeference.origin_m) if georeference else None,
+        "landmarks": [landmark.name for landmark in scene.landmarks],
+        "objects": [item.name for item in scene.objects],
+        "outlines": [outline.name for outline in scene.outlines],
+    }
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list) and value:
+        between = " to " if isinstance(value[0], list) else ", "
+        return between.join(_shown(item) for item in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
+    return str(value or "none")
