@@ -1,0 +1,196 @@
+"""Two runs, task by task: what was fixed, what broke, and by how much the scores moved."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from skytwin_replay.intervals import Mean, difference_of
+from skytwin_replay.result import Result
+from skytwin_replay.scores.search import Scores
+from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted
+from skytwin_scene.arrays import Floats
+
+Flights = Sequence[Result]
+"""A run's flights of one task: usually one."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """How one run did on a task."""
+
+    name: str
+    paths: tuple[str, ...]
+    passed: int
+    flights: int
+    cause: str
+    """The commonest among the flights that failed, else `none`."""
+    summary: str
+
+
+@dataclass(frozen=True)
+class Change:
+    key: str
+    task: str | None
+    before: Side
+    after: Side
+
+
+@dataclass(frozen=True)
+class Difference:
+    before: float | None
+    after: float | None
+    """Both are means over the pairs behind `change`."""
+    change: Mean
+
+
+@dataclass(frozen=True)
+class Differences:
+    pairs: int
+    metrics: dict[str, Difference]
+    official: dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    key: str
+    name: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A pair is a task that both runs flew. Repeated flights of it are averaged first."""
+
+    pairs: int
+    paired_by: Literal["key", "name"]
+    repeated: int
+    """Pairs that a run flew more than once."""
+    unchecked: int
+    """Flights in which no fault was found but collisions were not checked. They count as passed."""
+    left_out: int
+    """Unfinished episodes, and reference recordings found beside flown ones."""
+    still_passing: int
+    still_failing: int
+    """At the same rate as before, whether or not the cause changed."""
+    fixed: tuple[Change, ...]
+    broke: tuple[Change, ...]
+    cause_changed: tuple[Change, ...]
+    route: Differences | None
+    search: Differences | None
+    only_before: tuple[Unpaired, ...]
+    only_after: tuple[Unpaired, ...]
+
+
+def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
+    kept = counted(before), counted(after)
+    by_name = all(map(_is_one_unidentified_file, kept))
+    first, second = (_by_task(results, by_name) for results in kept)
+    pairs = {key: (first[key], second[key]) for key in first if key in second}
+    changes = [Change(key, a[0].task, _side(a), _side(b)) for key, (a, b) in pairs.items()]
+    level = [change for change in changes if _gain(change) == 0]
+    failing = [change for change in level if change.after.passed < change.after.flights]
+    flights = [result for a, b in pairs.values() for result in (*a, *b)]
+    return Comparison(
+        pairs=len(pairs),
+        paired_by="name" if by_name else "key",
+        repeated=sum(len(a) + len(b) > 2 for a, b in pairs.values()),
+        unchecked=sum(result.success is None and _passed(result) for result in flights),
+        left_out=len(before) + len(after) - sum(map(len, kept)),
+        still_passing=len(level) - len(failing),
+        still_failing=len(failing),
+        fixed=tuple(change for change in changes if _gain(change) > 0),
+        broke=tuple(change for change in changes if _gain(change) < 0),
+        cause_changed=tuple(c for c in failing if c.before.cause != c.after.cause),
+        route=_differences([(a, b) for a, b in pairs.values() if not a[0].is_search]),
+        search=_differences([(a, b) for a, b in pairs.values() if a[0].is_search]),
+        only_before=_unpaired(first, second),
+        only_after=_unpaired(second, first),
+    )
+
+
+def _is_one_unidentified_file(results: Sequence[Result]) -> bool:
+    """An evaluator's output read without its tasks. Only its episode ids can pair it."""
+    in_one_file = len({result.path for result in results}) == 1
+    return in_one_file and all(result.is_search and result.scene is None for result in results)
+
+
+def _by_task(results: Sequence[Result], by_name: bool) -> dict[str, Flights]:
+    flights = defaultdict(list)
+    for result in results:
+        flights[result.name if by_name else result.key].append(result)
+    return dict(flights)
+
+
+def _passed(result: Result) -> bool:
+    """Leaving out the unchecked flights would leave only failures, and hide every fix."""
+    return cause_of(result) == "none" if result.success is None else result.success
+
+
+def _side(flights: Flights) -> Side:
+    failed = [result for result in flights if not _passed(result)]
+    causes = Counter(map(cause_of, failed))
+    typical = max(failed or flights, key=lambda result: causes[cause_of(result)])
+    return Side(
+        name=typical.name,
+        paths=tuple(result.path for result in flights),
+        passed=len(flights) - len(failed),
+        flights=len(flights),
+        cause=cause_of(typical),
+        summary=typical.diagnosis.summary if typical.diagnosis else "",
+    )
+
+
+def _gain(change: Change) -> int:
+    """Positive where a larger share of the flights passes."""
+    return change.after.passed * change.before.flights - change.before.passed * change.after.flights
+
+
+def _unpaired(these: dict[str, Flights], others: dict[str, Flights]) -> tuple[Unpaired, ...]:
+    return tuple(
+        Unpaired(key, result.name, result.path)
+        for key, flights in these.items()
+        if key not in others
+        for result in flights
+    )
+
+
+def _differences(pairs: Sequence[tuple[Flights, Flights]]) -> Differences | None:
+    if not pairs:
+        return None
+
+    def of(scores: Callable[[Result], Scores]) -> dict[str, Difference]:
+        before, after = (_task_means(side, scores) for side in zip(*pairs, strict=True))
+        return {
+            name: _difference(name, before[name], after[name]) for name in before if name in after
+        }
+
+    metrics = of(lambda result: {"success": _passed(result), **result.metrics})
+    return Differences(
+        pairs=len(pairs),
+        metrics={name: _unless_biased(name, difference) for name, difference in metrics.items()},
+        official=of(lambda result: result.official or {}),
+    )
+
+
+def _task_means(tasks: Sequence[Flights], scores: Callable[[Result], Scores]) -> dict[str, Floats]:
+    """A task's mean is unknown if the value of any of its flights is."""
+    counts = np.array([len(flights) for flights in tasks])
+    columns = columns_of([scores(result) for flights in tasks for result in flights])
+    starts = np.cumsum(counts) - counts
+    return {name: np.add.reduceat(values, starts) / counts for name, values in columns.items()}
+
+
+def _difference(name: str, before: Floats, after: Floats) -> Difference:
+    change, known = difference_of(name, after - before), np.isfinite(after - before)
+    if not known.any():
+        return Difference(None, None, change)
+    return Difference(float(before[known].mean()), float(after[known].mean()), change)
+
+
+def _unless_biased(name: str, difference: Difference) -> Difference:
+    if name not in OUTCOMES or difference.change.unknown == 0:
+        return difference
+    return Difference(None, None, replace(difference.change, mean=None, interval=None))

@@ -1,0 +1,6 @@
+"""What `score` and `compare` print."""
+
+from skytwin.tables.comparison import print_comparison
+from skytwin.tables.run import print_run
+
+__all__ = ["print_comparison", "print_run"]

@@ -1,0 +1,102 @@
+"""A run's means: a row for each task and split, and a column for each score."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from skytwin.tables.page import MOST_ROWS, NOT_KNOWN, Page, Row, column_widths, number
+from skytwin_replay.intervals import Mean
+from skytwin_replay.summary import Group, Means, PaperAverage
+
+
+@dataclass(frozen=True)
+class _Line:
+    label: str
+    episodes: int
+    means: Mapping[str, Mean]
+
+
+def print_means(
+    page: Page, heading: str, means: Means, scores: Callable[[Group], Mapping[str, Mean]]
+) -> None:
+    breakdowns = [
+        [_Line(label, group.episodes, scores(group)) for label, group in groups.items()]
+        for groups in (means.by_task, means.by_split)
+        if len(groups) > 1
+    ]
+    _print(page, heading, breakdowns, _Line("all", means.overall.episodes, scores(means.overall)))
+
+
+def print_paper_average(page: Page, heading: str, average: PaperAverage) -> None:
+    def line(label: str, means: Mapping[str, Mean]) -> _Line:
+        return _Line(label, means["success"].n + means["success"].unknown, means)
+
+    breakdowns = [
+        [line(label, means) for label, means in groups.items()]
+        for groups in (average.by_map, average.by_family)
+    ]
+    _print(page, heading, breakdowns, line("overall", average.overall))
+
+
+def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], total: _Line) -> None:
+    scores = [name for name, mean in total.means.items() if mean.n or mean.bounds]
+    if not scores:
+        return
+    page.heading(heading)
+    for index, part in enumerate(_parts(page.width, scores, breakdowns, total)):
+        if index:
+            page.say("")
+        page.table(["", "n", *part], *_sections(part, breakdowns, total))
+    shown = [total.means[name] for name in scores]
+    if any(mean.bounds for mean in shown):
+        page.say("a–b: between these, depending on the episodes whose outcome is not known.", "dim")
+    if any(mean.unknown and not mean.bounds for mean in shown):
+        page.say("*: over only the episodes for which it is known.", "dim")
+
+
+def _parts(
+    width: int, scores: list[str], breakdowns: Sequence[Sequence[_Line]], total: _Line
+) -> list[list[str]]:
+    """The scores, dealt into as few tables as fit the page."""
+
+    def fits(part: list[str]) -> bool:
+        rows = [row for rows in _sections(part, breakdowns, total) for row in rows]
+        widths = column_widths([["", "n", *part], *rows])
+        return sum(widths) + len(widths) - 1 <= width
+
+    for tables in range(1, len(scores) + 1):
+        size = math.ceil(len(scores) / tables)
+        parts = [scores[start : start + size] for start in range(0, len(scores), size)]
+        if all(map(fits, parts)):
+            return parts
+    return [[score] for score in scores]
+
+
+def _sections(
+    scores: list[str], breakdowns: Sequence[Sequence[_Line]], total: _Line
+) -> list[list[Row]]:
+    footer: list[Row] = [[Text(cell, "bold") for cell in _row(scores, total)]]
+    means = {name: total.means[name] for name in scores}
+    if any(mean.interval for mean in means.values()):
+        for end, label in enumerate(("95% from", "95% to")):
+            ends = (
+                number(name, m.interval[end] if m.interval else None) for name, m in means.items()
+            )
+            footer.append([label, "", *ends])
+    if any(mean.unknown for mean in means.values()):
+        footer.append(["known", "", *(f"{mean.n:,}" for mean in means.values())])
+    return [*([_row(scores, line) for line in lines[:MOST_ROWS]] for lines in breakdowns), footer]
+
+
+def _row(scores: list[str], line: _Line) -> list[str]:
+    return [line.label, f"{line.episodes:,}", *(_cell(name, line.means[name]) for name in scores)]
+
+
+def _cell(score: str, mean: Mean) -> str:
+    if mean.bounds:
+        return "{:.2f}–{:.2f}".format(*mean.bounds)
+    if mean.mean is None:
+        return NOT_KNOWN
+    return "*" * bool(mean.unknown) + number(score, mean.mean)

@@ -1,0 +1,86 @@
+"""Headings, sentences and tables on standard output, in one style."""
+
+from collections.abc import Collection, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from skytwin_scene.progress import printable
+
+Row = Sequence[str | Text]
+
+MARKS = {True: Text("✓", "green"), False: Text("✕", "red"), None: Text("?", "yellow")}
+NOT_KNOWN = "–"
+MOST_ROWS = 50
+GAP = 2
+
+_NARROWEST = 10
+_IN_ASCII = str.maketrans("✓✕×–→…", "+xx->.")
+
+
+class Page:
+    """Strings are never parsed as markup, and lose their control characters."""
+
+    def __init__(self, console: Console | None = None) -> None:
+        self._console = console or Console()
+        self._started = False
+
+    @property
+    def width(self) -> int:
+        return self._console.width
+
+    def heading(self, text: str) -> None:
+        if self._started:
+            self._console.line()
+        self._started = True
+        self.say(text, "bold")
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(self._text(text), style=style)
+
+    def table(
+        self, header: Row, *sections: Sequence[Row], words: Collection[int] = (0,), folds: int = 0
+    ) -> None:
+        """The columns in `words` are set left. If the page is narrow, column `folds` gives way."""
+        widths = column_widths([header, *(row for rows in sections for row in rows)])
+        excess = sum(widths) + GAP * (len(widths) - 1) - self.width
+        tight = 0 < excess < len(widths)
+        if excess >= len(widths):
+            widths[folds] = max(widths[folds] - excess, min(widths[folds], _NARROWEST))
+        padding = (0, 0 if tight else 1, 0, 0)
+        table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=padding)
+        for column, name in enumerate(header):
+            table.add_column(
+                self._text(name),
+                justify="left" if column in words else "right",
+                overflow="fold",
+                max_width=widths[column],
+            )
+        for rows in filter(None, sections):
+            for row in rows:
+                table.add_row(*map(self._text, row))
+            table.add_section()
+        self._console.print(table)
+
+    def _text(self, cell: str | Text) -> Text:
+        plain = printable(" ".join(str(cell).splitlines()))
+        if self._console.options.ascii_only:
+            plain = plain.translate(_IN_ASCII).encode("ascii", "replace").decode()
+        return Text(plain, cell.style if isinstance(cell, Text) else "")
+
+
+def column_widths(rows: Sequence[Row]) -> list[int]:
+    return [max(cell_len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+
+
+def number(score: str, value: float | None, sign: str = "") -> str:
+    if value is None:
+        return NOT_KNOWN
+    return f"{value:{sign}z.{2 if score.endswith('_m') else 3}f}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
