@@ -1,12 +1,7 @@
-"""The policies. A new kind is one file here, and one line in `POLICIES`."""
+"""The policies. A new kind is one file here, and one line in `kinds.KINDS`."""
 
-from collections.abc import Callable
-from typing import Any
+from skytwin_hil.policies.kinds import default_interface, describe, make_policy
+from skytwin_hil.policies.objects import adapt
+from skytwin_hil.policies.parsing import policy_part
 
-from skytwin_hil.policies.expert import Expert
-from skytwin_hil.policies.protocol import Policy
-
-POLICIES: dict[str, Callable[[dict[str, Any], str], Policy]] = {
-    "expert": lambda settings, interface: Expert(),
-}
-"""Each is made from its settings and the kind of interface that it will be flown through."""
+__all__ = ["adapt", "default_interface", "describe", "make_policy", "policy_part"]

@@ -1,12 +1,25 @@
 """The privileged policy: it reads the reference route, and ignores its cameras."""
 
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
 
 from skytwin_hil.policies.protocol import Answer, Privileged
 from skytwin_replay.task import Route
 from skytwin_scene.errors import SkyTwinError
 
 _LOOK_AHEAD = 64
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    privileged: Literal[True] = True
+    """A label for the episode: these scores say nothing about a policy that has to look."""
+
+
+def make(settings: Settings, interface_kind: str) -> "Expert":
+    return Expert()
 
 
 class Expert:

@@ -1,0 +1,54 @@
+"""Keeping secrets out of settings, which every episode stores.
+
+In place of any value, `{ env = "NAME" }` stands for that environment variable.
+"""
+
+import os
+import re
+from typing import Any
+
+from skytwin_scene.errors import SkyTwinError
+
+KEY_VARIABLE = "SKYTWIN_POLICY_KEY"
+"""A server's key, unless the settings name another variable."""
+
+_SECRET_NAME = re.compile(
+    r"(^|[_-])(api_?key|(access|secret)_key|(api|auth|access|hf|bearer)_token|secret|password"
+    r"|authorization)$|^token$",
+    re.IGNORECASE,
+)
+_URL_WITH_SECRET = re.compile(r"\s*[a-z][a-z0-9+.-]*://\S*[@?#]", re.IGNORECASE)
+
+
+def refuse_secrets(value: Any, where: object, name: str = "") -> None:
+    """The error never repeats the value."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            refuse_secrets(item, where, key)
+    elif isinstance(value, list):
+        for item in value:
+            refuse_secrets(item, where, name)
+    elif isinstance(value, str) and value:
+        if _SECRET_NAME.search(name):
+            problem = "looks like a secret"
+        elif _URL_WITH_SECRET.match(value):
+            problem = "has a login or a query, which may be a secret"
+        else:
+            return
+        raise SkyTwinError(
+            f"{where}: `{name}` {problem}, and every episode would store it. Put it in an "
+            f'environment variable, and in the policy\'s TOML file write {name} = {{ env = "NAME" }}.'
+        )
+
+
+def resolved(value: Any, where: object) -> Any:
+    if isinstance(value, list):
+        return [resolved(item, where) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if set(value) != {"env"}:
+        return {key: resolved(item, where) for key, item in value.items()}
+    name = str(value["env"])
+    if not os.environ.get(name):
+        raise SkyTwinError(f"{where}: the environment variable {name} is not set. Export it.")
+    return os.environ[name]

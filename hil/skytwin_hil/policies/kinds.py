@@ -1,0 +1,68 @@
+"""From a policy as plain data to one that flies."""
+
+import pkgutil
+from dataclasses import dataclass
+from typing import Any
+
+from skytwin_hil.policies.environment import refuse_secrets, resolved
+from skytwin_hil.policies.protocol import Policy
+from skytwin_hil.spec import Part
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.validation import validated
+
+
+@dataclass(frozen=True)
+class Kind:
+    module: str
+    """It has `Settings` and `make(settings, interface_kind)`, and loads only when it is used."""
+    subject: str | None
+    """The setting that tells one policy of this kind from another."""
+    interface: str | None
+    """The usual one. Where that depends on the policy, the module has `interface_for(settings)`."""
+
+    def get(self, name: str) -> Any:
+        return pkgutil.resolve_name(f"skytwin_hil.policies.{self.module}:{name}")
+
+
+KINDS = {
+    "expert": Kind("expert", None, "native"),
+    "python": Kind("python", "object", None),
+    "torch": Kind("torch_module", "file", "native"),
+    "openpi": Kind("openpi", "url", "huge-bench"),
+    "openai": Kind("openai", "model", "aerialdojo"),
+    "recorded": Kind("recorded", "episode", None),
+}
+
+
+def make_policy(part: Part, interface_kind: str) -> Policy:
+    policy: Policy = _kind(part).get("make")(_settings(part), interface_kind)
+    return policy
+
+
+def default_interface(part: Part) -> Part:
+    """The interface that the policy's settings name, else the one that suits the policy."""
+    if "interface" in part.settings:
+        return validated(Part, part.settings["interface"], "The policy's interface")
+    kind = _kind(part)
+    return Part(kind.interface) if kind.interface else kind.get("interface_for")(_settings(part))
+
+
+def describe(part: Part) -> str:
+    """Who flew, in a few words."""
+    if part.kind == "expert":
+        return "expert (privileged)"
+    subject = part.settings.get(KINDS[part.kind].subject or "") if part.kind in KINDS else None
+    return f"{part.kind} {subject}" if isinstance(subject, str) else part.kind
+
+
+def _kind(part: Part) -> Kind:
+    if part.kind not in KINDS:
+        raise SkyTwinError(f"There is no policy `{part.kind}`. Choose from: {', '.join(KINDS)}.")
+    return KINDS[part.kind]
+
+
+def _settings(part: Part) -> Any:
+    where = f"The {part.kind} policy's settings"
+    own = {key: value for key, value in part.settings.items() if key != "interface"}
+    refuse_secrets(own, where)
+    return validated(_kind(part).get("Settings"), resolved(own, where), where)
