@@ -22,7 +22,7 @@ from skytwin_scene.town import (
     trees,
 )
 from skytwin_scene.town.discs import Discs
-from skytwin_scene.town.lighting import SKY, Daylight, hazed
+from skytwin_scene.town.lighting import SKY, Daylight, photographed
 from skytwin_scene.town.model import Model
 
 GEOREFERENCE = Georeference("EPSG:32631", (402_000.0, 5_345_000.0, 135.0))
@@ -64,11 +64,11 @@ def build_town(seed: int = 0) -> Town:
         advance(1)
         daylight = Daylight(mesh)
         solids = daylight.on_solids(Discs.join(model.solids).outside(mesh))
-        foliage = daylight.on_foliage(Discs.join(model.foliage))
+        openwork = daylight.on_openwork(Discs.join(model.openwork))
         advance(1)
         land = ground.lit_ground(model, daylight)
         advance(1)
-        splats = hazed(Discs.join([land, solids, foliage])).splats()
+        splats = photographed(Discs.join([land, solids, openwork])).splats()
         advance(1)
     names = tuple(model.landmarks), tuple(model.objects), tuple(model.outlines)
     return Town(splats, mesh, *names, SKY, GEOREFERENCE)

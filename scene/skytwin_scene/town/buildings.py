@@ -3,17 +3,18 @@
 import numpy as np
 
 from skytwin_scene.arrays import Floats, Vec3
-from skytwin_scene.town import paints, palette
+from skytwin_scene.town import facades, paints, palette
 from skytwin_scene.town.model import Site
 from skytwin_scene.town.paints import Paint
 from skytwin_scene.town.plan import Vec2, centred
 
-STOREY_M = 2.97
+STOREY_M = 3.0
 _EAVES_M = 0.45
 _ROOF_RISE = 0.4
 """The height of a pitched roof over its span."""
 _PARAPET_M = 0.8
-_ROOF_CELL_M = 0.5
+_TILE_CELL_M = 0.4
+_DECK_CELL_M = 0.6
 
 
 def walls(site: Site, size_m: Vec3, paint: Paint, front: Paint | None = None) -> None:
@@ -30,17 +31,18 @@ def pitched_roof(
     length_m = width_m + 2 * _EAVES_M if gable is None else width_m
     ridge_m = max(length_m - span_m, 0) if gable is None else length_m
     roof_m = length_m, span_m, height_m
-    site.box((0, 0, eaves_z_m), roof_m, covering, ends=gable, top_size_m=(ridge_m, 0))
+    roof = site.with_cell(max(_TILE_CELL_M, site.cell_m))
+    roof.box((0, 0, eaves_z_m), roof_m, covering, ends=gable, top_size_m=(ridge_m, 0))
     return eaves_z_m + height_m
 
 
 def house(site: Site, footprint_m: Vec2, storeys: int) -> None:
     model, rng = site.model, site.model.rng
-    wall = palette.BRICK if rng.random() < 0.12 else model.pick(palette.RENDERS)
-    joinery, bay = model.pick(palette.JOINERY), (paints.SHUTTERED, paints.SASH)[rng.integers(2)]
+    wall = palette.BRICK if rng.random() < 0.08 else model.pick(palette.RENDERS)
+    joinery, bay = model.pick(palette.JOINERY), (facades.SHUTTERED, facades.SASH)[rng.integers(2)]
     size_m = *footprint_m, storeys * STOREY_M
-    front = paints.facade(rng, wall, joinery, storeys, bay, door=True)
-    walls(site, size_m, paints.facade(rng, wall, joinery, storeys, bay), front)
+    front = facades.facade(rng, wall, joinery, storeys, bay, door=True)
+    walls(site, size_m, facades.facade(rng, wall, joinery, storeys, bay), front)
     covering = paints.tiles(rng, model.pick(palette.TILES), solar=rng.random() < 0.14)
     ridge_z_m = pitched_roof(site, size_m, covering, wall if rng.random() < 0.65 else None)
     _chimney(site, rng.uniform(-0.25, 0.25) * footprint_m[0], ridge_z_m)
@@ -49,12 +51,12 @@ def house(site: Site, footprint_m: Vec2, storeys: int) -> None:
 def townhouse(site: Site, footprint_m: Vec2, storeys: int, shop: bool) -> None:
     """One of a terrace, with dormers, and perhaps a shop under an awning."""
     model, rng = site.model, site.model.rng
-    wall = palette.BRICK if rng.random() < 0.15 else model.pick(palette.RENDERS)
-    joinery, bay = model.pick(palette.JOINERY), (paints.SHUTTERED, paints.SASH)[rng.integers(2)]
+    wall = palette.BRICK if rng.random() < 0.1 else model.pick(palette.RENDERS)
+    joinery, bay = model.pick(palette.JOINERY), (facades.SHUTTERED, facades.SASH)[rng.integers(2)]
     width_m, depth_m, eaves_z_m = size_m = *footprint_m, storeys * STOREY_M
-    street_bay = paints.SHOP if shop else None
-    front = paints.facade(rng, wall, joinery, storeys, bay, street_bay, door=True)
-    walls(site, size_m, paints.facade(rng, wall, joinery, storeys, bay), front)
+    street_bay = facades.SHOP if shop else None
+    front = facades.facade(rng, wall, joinery, storeys, bay, street_bay, door=True)
+    walls(site, size_m, facades.facade(rng, wall, joinery, storeys, bay), front)
     roofing = model.pick(palette.TILES)
     ridge_z_m = pitched_roof(site, size_m, paints.tiles(rng, roofing), wall)
     _chimney(site, width_m / 2 - 0.9, ridge_z_m)
@@ -69,10 +71,10 @@ def townhouse(site: Site, footprint_m: Vec2, storeys: int, shop: bool) -> None:
 
 def apartments(site: Site, name: str, footprint_m: Vec2, storeys: int, wall: Floats) -> None:
     model = site.model
-    joinery, bay = model.pick(palette.JOINERY), paints.PICTURE_WINDOW
+    joinery, bay = model.pick(palette.JOINERY), facades.PICTURE_WINDOW
     size_m = *footprint_m, storeys * STOREY_M
-    front = paints.facade(model.rng, wall, joinery, storeys, bay, door=True)
-    walls(site, size_m, paints.facade(model.rng, wall, joinery, storeys, bay), front)
+    front = facades.facade(model.rng, wall, joinery, storeys, bay, door=True)
+    walls(site, size_m, facades.facade(model.rng, wall, joinery, storeys, bay), front)
     for storey in range(1, storeys):
         for x_m in (-footprint_m[0] / 4, footprint_m[0] / 4):
             base_m = x_m, -footprint_m[1] / 2 - 0.7, storey * STOREY_M - 0.2
@@ -85,7 +87,7 @@ def office(site: Site, name: str, footprint_m: Vec2, storeys: int, bay: str) -> 
     """Returns the height of the highest point, which is over the middle."""
     size_m = *footprint_m, storeys * STOREY_M
     spandrel = paints.mix(palette.TEAL, palette.GLASS, 0.55)
-    walls(site, size_m, paints.facade(site.model.rng, palette.WHITE, spandrel, storeys, bay))
+    walls(site, size_m, facades.facade(site.model.rng, palette.WHITE, spandrel, storeys, bay))
     outline(site, name, size_m)
     return flat_roof(site, size_m)
 
@@ -96,7 +98,7 @@ def flat_roof(site: Site, size_m: Vec3) -> float:
     x_m, y_m = width_m / 2 - 0.25, depth_m / 2 - 0.25
     deck_m = [(x, y, z_m) for x, y in centred(2 * x_m - 0.5, 2 * y_m - 0.5).tolist()]
     felt = paints.masonry(model.rng, model.pick(palette.FLAT_ROOFS))
-    site.with_cell(_ROOF_CELL_M).sheet(deck_m, felt)
+    site.with_cell(_DECK_CELL_M).sheet(deck_m, felt)
     for side in (-1, 1):
         site.box((0, side * y_m, z_m), (width_m, 0.5, _PARAPET_M), palette.WHITE)
         site.box((side * x_m, 0, z_m), (0.5, depth_m - 1, _PARAPET_M), palette.WHITE)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skytwin_scene.arrays import Floats
-from skytwin_scene.town import buildings, layout, paints, palette, trees, vehicles
+from skytwin_scene.town import buildings, facades, layout, paints, palette, trees, vehicles
 from skytwin_scene.town.model import Model, Site
 from skytwin_scene.town.plan import Vec2, beside, centred, headings_deg, rectangle, spaced
 
@@ -36,6 +36,7 @@ _HOUSE_ROWS = (
     beside(layout.CRESCENT.line_m, -5.5)[24:38][::-1],
     beside(layout.CRESCENT.line_m, -5.5)[43:57][::-1],
 )
+_COURTYARD_TREES_M = (-60, -9), (-46, -8), (-18, -9), (14, -7), (28, -7), (13, 56), (28, 55)
 
 
 def add_districts(model: Model) -> None:
@@ -48,6 +49,8 @@ def add_districts(model: Model) -> None:
             model.plan.pave(site.on_plan(centred(width_m, _TERRACE_DEPTH_M + 5)), palette.PAVEMENT)
             height = storeys + int(model.rng.random() < 0.45)
             buildings.townhouse(site, (width_m, _TERRACE_DEPTH_M), height, shops)
+    for xy_m in _COURTYARD_TREES_M:
+        trees.add_tree(model, xy_m, trees.LIME)
     _business_quarter(model)
     _depot(model)
 
@@ -79,7 +82,7 @@ def _house_and_garden(plot: Site, width_m: float) -> None:
         trees.add_hedge(model, plot.on_plan(np.array(ends_m)))
 
     footprint_m = rng.uniform(9, 11.5), rng.uniform(7, 8.4)
-    buildings.house(plot.moved((-2, -3.8)), footprint_m, 2 if rng.random() < 0.7 else 1)
+    buildings.house(plot.moved((-2, -3.8)), footprint_m, 2 if rng.random() < 0.6 else 1)
     if rng.random() < 0.5:
         vehicles.car(plot.moved((x_m - 3, -7), yaw_deg=90), model.pick(palette.CARS))
 
@@ -90,9 +93,7 @@ def _garden_feature(plot: Site, at_m: Vec2) -> None:
         plan.pave(plot.on_plan(centred(7.5, 4.8, at_m)), palette.WHITE)
         plan.tint(plot.on_plan(centred(6, 3.3, at_m)), palette.POOL)
     elif luck < 0.45:
-        bed_m = plot.on_plan(centred(6, 4.5, at_m))
-        plan.pave(bed_m, palette.SOIL)
-        plan.rows(bed_m, 1.5, plot.model.pick(np.vstack([palette.FLOWERS, palette.HEDGE])))
+        trees.add_flower_bed(plot.model, plot.on_plan(np.array(at_m)), 1.9)
     elif luck < 0.7:
         shed, size_m = plot.moved(at_m), (3.2, 2.4, 2.0)
         buildings.walls(shed, size_m, paints.ribbed(palette.TIMBER))
@@ -103,9 +104,9 @@ def _business_quarter(model: Model) -> None:
     model.plan.pave(rectangle(4, 24, 72, 50), palette.PAVEMENT)
     model.plan.pave(rectangle(38, 50, 72, 87), palette.PAVEMENT)
     tower = model.site((54, 70))
-    top_z_m = buildings.office(tower, "office tower", (20, 18), 11, paints.CURTAIN_WALL)
+    top_z_m = buildings.office(tower, "office tower", (20, 18), 11, facades.CURTAIN_WALL)
     tower.landmark("office tower", (0, 0, top_z_m), "building", "A tower of blue glass.")
-    buildings.office(model.site((53, 38)), "white office block", (28, 15), 5, paints.RIBBON)
+    buildings.office(model.site((53, 38)), "white office block", (28, 15), 5, facades.RIBBON)
     buildings.apartments(model.site((21, 37)), "brick apartment block", (24, 13), 6, palette.BRICK)
     cream, ochre = palette.RENDERS[0], palette.RENDERS[5]
     buildings.apartments(model.site((20, 74), 180), "cream apartment block", (23, 13), 5, cream)
@@ -125,8 +126,8 @@ def _car_park(model: Model, area_m: Floats) -> None:
 
 def _depot(model: Model) -> None:
     model.plan.pave(rectangle(78, -46, 178, 8), palette.CONCRETE)
-    site, size_m = model.site((140, -10), cell_m=0.36), (52.0, 26.0, 8.0)
-    front = paints.facade(model.rng, palette.STEEL, palette.JOINERY[1], 1, paints.LOADING_BAY)
+    site, size_m = model.site((140, -10), cell_m=0.45), (52.0, 26.0, 8.0)
+    front = facades.facade(model.rng, palette.STEEL, palette.JOINERY[1], 1, facades.LOADING_BAY)
     buildings.walls(site, size_m, paints.bands(*[palette.STEEL] * 5, palette.JOINERY[1]), front)
     inks = {".": palette.STEEL, ",": 0.92 * palette.STEEL, "o": palette.SKY_IN_GLASS}
     plain, glazed = ".,.,.," * 9 + ".,.", ".,.oo," * 9 + ".,."
@@ -134,9 +135,9 @@ def _depot(model: Model) -> None:
     ridge_z_m = buildings.pitched_roof(site, size_m, roofing, palette.STEEL, rise=0.12)
     buildings.outline(site, "warehouse", size_m)
     site.landmark("warehouse", (0, 0, ridge_z_m), "building", "A long grey shed with roof lights.")
-    for x_m in (124, 133, 151):
+    for x_m in (126.2, 135.2, 153.2):
         vehicles.lorry(model.site((x_m, -31), -90), palette.WHITE, model.pick(palette.JOINERY))
-    for y_m in (-6, -2.5, 1, 4.5):
-        model.site((100, y_m)).box(
-            (0, 0, 0), (12, 2.4, 2.6), paints.ribbed(model.pick(palette.JOINERY))
-        )
+    for x_m in np.arange(119.5, 165, 4.5).tolist():
+        model.plan.tint(centred(0.2, 15, (x_m, -32)), palette.WHITE)
+    for y_m, colour in zip((-7, -3.5, 0, 3.5), palette.CONTAINERS, strict=True):
+        model.site((100, y_m)).box((0, 0, 0), (12, 2.4, 2.6), paints.ribbed(colour))

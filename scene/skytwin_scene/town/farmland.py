@@ -1,25 +1,31 @@
 """The farm, its fields, and the patchwork of countryside beyond the town."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from skytwin_scene.arrays import Bools, Floats
 from skytwin_scene.town import buildings, layout, paints, palette, trees
 from skytwin_scene.town.model import Model, Site
-from skytwin_scene.town.plan import centred, circle, closed, rectangle, ribbon, spaced
+from skytwin_scene.town.plan import circle, closed, rectangle, ribbon, spaced
 
 _FIELD_M = 105.0
 _FIELDS_EACH_WAY = 18
 _PATCHWORK_YAW_DEG = 17
 _WOODED_SHARE = 0.07
-_TREE_LINED_SHARE = 0.3
+_TREE_LINED_SHARE = 0.26
+_HEADLAND_M = 4.0
+_CROP_ROW_M = 3.0
 
 
 def add_farmland(model: Model) -> None:
     _patchwork(model)
     _field(model, "wheat field", layout.WHEAT_FIELD, palette.WHEAT, 0.88 * palette.WHEAT)
-    _field(model, "lavender field", layout.LAVENDER_FIELD, palette.CROPS[8], palette.LAVENDER)
-    _field(model, "vegetable field", layout.VEGETABLE_FIELD, palette.SOIL, palette.CROPS[2])
+    _field(
+        model, "lavender field", layout.LAVENDER_FIELD, palette.LAVENDER_FURROW, palette.LAVENDER
+    )
+    _field(model, "vegetable field", layout.VEGETABLE_FIELD, palette.SOIL, *palette.VEGETABLES)
     _orchard(model)
     model.plan.pave(layout.FARMYARD, paints.mix(palette.SAND, palette.SOIL, 0.25))
     model.plan.pave(rectangle(-14, -146, 0, -141), palette.SAND)
@@ -27,13 +33,20 @@ def add_farmland(model: Model) -> None:
     _silos(model.site((-71, -152)))
     buildings.house(model.site((-23, -131)), (13, 8.5), storeys=2)
     for xy_m in model.rng.uniform((-135, -190), (-95, -130), (12, 2)):
-        model.site(xy_m).lathe([(0.9, 0), (0.9, 1.2), (0, 1.3)], palette.WHEAT)
+        model.site(xy_m).lathe(
+            [(1.1, 0), (1.1, 1.3), (0, 2.2)], paints.masonry(model.rng, palette.WHEAT)
+        )
 
 
-def _field(model: Model, name: str, corners_m: Floats, ground: Floats, crop: Floats) -> None:
-    model.plan.pave(corners_m, ground)
-    middle_m = corners_m.mean(axis=0)
-    model.plan.rows(corners_m - 2 * np.sign(corners_m - middle_m), 3, crop)
+def _field(model: Model, name: str, corners_m: Floats, ground: Floats, *crops: Floats) -> None:
+    """Rows inside a grass headland and a hedge. Several crops share the field in strips."""
+    model.plan.pave(corners_m, palette.MEADOW)
+    sown_m = corners_m - _HEADLAND_M * np.sign(corners_m - corners_m.mean(axis=0))
+    model.plan.tint(sown_m, ground)
+    (west_m, south_m), _, (east_m, north_m), _ = sown_m
+    edges_m = pairwise(np.linspace(south_m, north_m, len(crops) + 1))
+    for crop, (near_m, far_m) in zip(crops, edges_m, strict=True):
+        model.plan.rows(rectangle(west_m, near_m, east_m, far_m), _CROP_ROW_M, crop)
     for side in range(4):
         trees.add_hedge(model, closed(corners_m)[side : side + 2], height_m=1.8, leaf_m=0.6)
     model.outline(name, "region", corners_m)
@@ -49,14 +62,17 @@ def _orchard(model: Model) -> None:
 
 def _barn(site: Site) -> None:
     size_m = 24.0, 12.0, 6.0
-    doors = paints.drawing(
-        " ".join(
-            ["f" * 31, "f" + "." * 29 + "f"]
-            + ["f..........fffffffff..........f"]
-            + ["f..........f,,,f,,,f..........f"] * 6
-        ),
-        {".": palette.BARN_RED, ",": 0.7 * palette.BARN_RED, "f": palette.WHITE},
-    )
+    front = """
+        fffffffffffffffffffffffffffffff
+        f.............................f
+        f..........fffffffff..........f
+        f...,,.....f,,,f,,,f.....,,...f
+        f..........f,,,f,,,f..........f
+        f..........f,,,f,,,f..........f
+        f..........f,,,f,,,f..........f
+    """
+    inks = {".": palette.BARN_RED, ",": 0.7 * palette.BARN_RED, "f": palette.WHITE}
+    doors = paints.drawing(front, inks)
     buildings.walls(site, size_m, paints.ribbed(palette.BARN_RED), doors)
     ridge_z_m = buildings.pitched_roof(site, size_m, paints.ribbed(palette.SLATE), palette.BARN_RED)
     buildings.outline(site, "red barn", size_m)
@@ -86,8 +102,9 @@ def _patchwork(model: Model) -> None:
         model.plan.tint(ribbon(hedge_m, 3), palette.HEDGE)
         if rng.random() < _TREE_LINED_SHARE:
             spots_m += [spot_m for spot_m in spaced(hedge_m, 9) if rng.random() < 0.7]
-    town_m = 2 * layout.TOWN_REACH_M + 6
-    model.plan.tint(centred(town_m, town_m), palette.GRASS)
+    model.plan.tint(layout.COMMON, palette.GRASS)
+    model.plan.tint(ribbon(layout.COMMON, 3), palette.HEDGE)
+    spots_m += [spot_m + rng.normal(0, 3, 2) for spot_m in spaced(layout.COMMON, 11)]
     for spot_m in np.array(spots_m)[_in_open_country(np.array(spots_m))]:
         trees.add_tree(model, spot_m, trees.OAK if rng.random() < 0.8 else trees.wild_species(rng))
 

@@ -12,6 +12,7 @@ from skytwin_scene.town.discs import LIFT_M, Discs
 from skytwin_scene.town.lighting import TO_SUN, Daylight
 from skytwin_scene.town.model import UP, Model, triangulated
 from skytwin_scene.town.paints import mix
+from skytwin_scene.town.plan import circle
 
 
 @dataclass(frozen=True)
@@ -26,22 +27,23 @@ class _Ring:
 
 
 _RINGS = (
-    _Ring(layout.TOWN_REACH_M, 0.25, (0.15, 0.06)),
-    _Ring(400, 1, (0.07, 0.03)),
-    _Ring(800, 2.5, (0.06, 0.02)),
-    _Ring(1600, 10, (0.02,)),
-    _Ring(layout.HORIZON_M, 50, ()),
+    _Ring(layout.TOWN_REACH_M, 0.25, (0.24, 0.1)),
+    _Ring(400, 1.25, (0.19, 0.08)),
+    _Ring(800, 5, (0.14,)),
+    _Ring(1600, 20, (0.14,)),
+    _Ring(layout.HORIZON_M, 80, ()),
 )
 _PENUMBRA_CELLS = 0.7
-_MOTTLING = ((40, 0.03), (9, 0.018))
+_MOTTLING = ((40, 0.04), (9, 0.022))
 """The size in cells and the strength of the blotches that keep plain ground from looking flat."""
-_GRAIN = 0.012
+_GRAIN = 0.018
+_RIPPLES = 260
 
 
 def add_terrain(model: Model) -> None:
     """A grid that bends with the river, so that the banks need few triangles."""
     reach_m, town_m = layout.COUNTRY_REACH_M, layout.TOWN_REACH_M
-    x_m = np.union1d(np.arange(-reach_m, reach_m + 1, 20), np.arange(-town_m, town_m, 10))
+    x_m = np.union1d(np.arange(-reach_m, reach_m + 1, 20.0), np.arange(-town_m, town_m, 10.0))
     north_m = [layout.WATER_HALF_WIDTH_M, layout.VALLEY_HALF_WIDTH_M, 50, 100, 150, 200, 300, 500]
     offsets_m = np.union1d(north_m, np.negative(north_m))
     edge_m = np.full_like(x_m, reach_m)
@@ -66,6 +68,16 @@ def add_river(model: Model) -> None:
     for depth in np.linspace(0, 1, 9):
         colour = mix(palette.SHALLOWS, palette.DEEPS, depth**0.7)
         model.plan.tint(band(layout.WATER_HALF_WIDTH_M * (1 - 0.7 * depth), 0.2 + depth), colour)
+    east_m = model.rng.uniform(-layout.TOWN_REACH_M, layout.TOWN_REACH_M, _RIPPLES)
+    add_ripples(model, np.column_stack([east_m, layout.river_y_m(east_m)]), spread_m=7.5)
+
+
+def add_ripples(model: Model, near_m: Floats, spread_m: float) -> None:
+    """Streaks of sky on the water, one within `spread_m` of each point."""
+    rng = model.rng
+    for centre_m in near_m + rng.uniform(-spread_m, spread_m, near_m.shape) * (0.5, 1):
+        colour = mix(palette.DEEPS, palette.SKY_IN_GLASS, rng.uniform(0.15, 0.5))
+        model.plan.tint(circle(centre_m, (rng.uniform(1, 3.5), 0.3), sides=8), colour)
 
 
 def lit_ground(model: Model, daylight: Daylight) -> Discs:
@@ -95,7 +107,7 @@ def _discs(image: Floats, ring: _Ring, hole_m: float, rng: np.random.Generator) 
     """A quadtree, from the largest cells down. A cell splits if it would smear an edge."""
     pyramid = [image]
     for _ in ring.contrasts:
-        pyramid.append(sum(_quarters(pyramid[-1])[1:], _quarters(pyramid[-1])[0]) / 4)
+        pyramid.append(np.mean(_quarters(pyramid[-1]), axis=0))
     steps_m = abs(_steps_m(len(pyramid[-1]), ring.reach_m))
     wanted = np.maximum(steps_m[:, None], steps_m) > hole_m - ring.cell_m
     parts = []

@@ -26,7 +26,8 @@ def river_y_m(x_m: float | Floats) -> Floats:
 def ground_z_m(x_m: float | Floats, y_m: float | Floats) -> Floats:
     """Zero, but for the river and its banks."""
     from_river_m = abs(y_m - river_y_m(x_m))
-    return np.interp(from_river_m, [WATER_HALF_WIDTH_M, VALLEY_HALF_WIDTH_M], [WATER_Z_M, 0])
+    bank_m = [WATER_HALF_WIDTH_M, VALLEY_HALF_WIDTH_M]
+    return np.asarray(np.interp(from_river_m, bank_m, [WATER_Z_M, 0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +48,11 @@ NORTH_STREET = Road("north street", _straight((-195, 90), (75, 90)), 7)
 RIVER_LANE = Road("river lane", _straight((-75, -35), (75, -35)), 7)
 CHURCH_STREET = Road("church street", _straight((-75, -35), (-75, 90)), 7)
 EAST_STREET = Road("east street", _straight((75, -35), (75, 90)), 7)
-CRESCENT = Road(
-    "crescent",
-    curve((-75, 90), (-75, 110), (-68, 138), (-42, 158), (0, 164), (42, 158), (68, 138), (75, 110), (75, 90)),
-    6,
+_CRESCENT_M = curve(
+    (-75, 90), (-75, 110), (-68, 138), (-42, 158), (0, 164),
+    (42, 158), (68, 138), (75, 110), (75, 90),
 )  # fmt: skip
+CRESCENT = Road("crescent", _CRESCENT_M, 6)
 ROADS = HIGH_STREET, BRIDGE_ROAD, NORTH_STREET, RIVER_LANE, CHURCH_STREET, EAST_STREET, CRESCENT
 JUNCTIONS_M = np.array([(x, y) for x in (-75, 0, 75) for y in (-35, 20, 90)] + [(0, 164)])
 COUNTRY_LANES = (
@@ -62,10 +63,16 @@ COUNTRY_LANES = (
     curve((-195, 90), (-225, 88), (-252, 62), (-260, 20)),
 )
 
+COMMON = curve(
+    (-210, -206), (-60, -226), (90, -208), (208, -208), (228, -60), (212, 70), (206, 206),
+    (70, 232), (-70, 210), (-208, 204), (-226, 60), (-210, -80), (-210, -206),
+)  # fmt: skip
+"""The grassland on which the town stands."""
 MARKET_SQUARE = rectangle(-52, 26, -4, 62)
 PARK = rectangle(10, -195, 120, -106)
 POND = curve(
-    (48, -160), (56, -175), (80, -180), (104, -170), (106, -150), (88, -143), (72, -149), (55, -147), (48, -160)
+    (48, -160), (56, -175), (80, -180), (104, -170), (106, -150),
+    (88, -143), (72, -149), (55, -147), (48, -160),
 )  # fmt: skip
 SPORTS_GROUND = rectangle(-196, 118, -104, 192)
 WATER_TOWER_GREEN = circle((140, 135), 40)

@@ -13,23 +13,25 @@ from skytwin_scene.town.layout import TOWN_REACH_M
 from skytwin_scene.town.paints import mix
 
 SKY = Sky(zenith_rgb=(0.33, 0.55, 0.84), horizon_rgb=(0.86, 0.89, 0.90))
-TO_SUN = unit(np.array([-0.70, -0.50, 0.56], dtype=np.float32))
+TO_SUN = unit(np.array([-0.76, -0.44, 0.48], dtype=np.float32))
 
 # Linear light. The sky is cool, and what the ground throws back is warm.
-_SUNLIGHT = np.array([1.32, 1.08, 0.74], dtype=np.float32)
-_SKYLIGHT = np.array([0.36, 0.44, 0.60], dtype=np.float32)
-_BOUNCE = np.array([0.46, 0.42, 0.38], dtype=np.float32)
+_SUNLIGHT = np.array([1.6, 1.28, 0.85], dtype=np.float32)
+_SKYLIGHT = np.array([0.26, 0.35, 0.49], dtype=np.float32)
+_BOUNCE = np.array([0.88, 0.80, 0.64], dtype=np.float32)
 _GAMMA = 2.2
+_HIGHLIGHTS_FROM = 0.75
+_SATURATION = 0.9
 
 _VOXEL_M = 1.5
 _HIGHEST_M = 48
 _OCCLUSION_REACH_M = 2.2
-_OCCLUSION_STRENGTH = 1.25
+_OCCLUSION_STRENGTH = 1.45
 _CROWN_DEPTH_M = 1.6
 """Sunlight reaches this far into foliage."""
 _LEAF_GLOW = 0.35
 """How far light wraps round a clump of leaves, as a cosine."""
-_HAZE_FROM_M = 210
+_HAZE_FROM_M = 190
 _HAZE_DEPTH_M = 620
 
 
@@ -47,7 +49,7 @@ class Daylight:
         sun[lit] = facing[lit] * self.sunny(discs.centres_m[lit] + LIFT_M * discs.normals[lit])
         return replace(discs, rgb=discs.rgb * self.gain(discs.centres_m, discs.normals, sun))
 
-    def on_foliage(self, discs: Discs) -> Discs:
+    def on_openwork(self, discs: Discs) -> Discs:
         facing = np.clip((discs.normals @ TO_SUN + _LEAF_GLOW) / (1 + _LEAF_GLOW), 0, 1)
         sun = facing * self.sunny(discs.centres_m + _CROWN_DEPTH_M * TO_SUN)
         return replace(discs, rgb=discs.rgb * self.gain(discs.centres_m, discs.normals, sun))
@@ -68,12 +70,16 @@ class Daylight:
         return np.asarray(light.astype(np.float32) ** (1 / _GAMMA))
 
 
-def hazed(discs: Discs) -> Discs:
-    """Fade the countryside into the horizon."""
+def photographed(discs: Discs) -> Discs:
+    """Roll off the highlights, calm the colours, and fade the countryside into the horizon."""
+    headroom = 1 - _HIGHLIGHTS_FROM
+    excess = np.maximum(discs.rgb - _HIGHLIGHTS_FROM, 0)
+    rgb = discs.rgb - excess + headroom * np.tanh(excess / headroom)
+    rgb = mix(rgb.mean(axis=1, keepdims=True), rgb, _SATURATION)
     beyond_m = np.maximum(np.hypot(*discs.centres_m[:, :2].T) - _HAZE_FROM_M, 0)
     haze = 1 - np.exp(-((beyond_m / _HAZE_DEPTH_M) ** 1.4))
     horizon = np.array(SKY.horizon_rgb, dtype=np.float32)
-    return replace(discs, rgb=mix(discs.rgb, horizon, haze[:, None]))
+    return replace(discs, rgb=mix(rgb, horizon, haze[:, None]))
 
 
 def _crowding(mesh: Mesh) -> Floats:

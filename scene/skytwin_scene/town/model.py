@@ -16,7 +16,7 @@ from skytwin_scene.town.discs import Discs, unit
 from skytwin_scene.town.paints import BARE, Paint, picture
 from skytwin_scene.town.plan import Plan, Vec2, centred, circle, spaced
 
-CELL_M = 0.27
+CELL_M = 0.3
 """The usual distance between splats on a building."""
 FINE_CELL_M = 0.14
 """For small things that a drone comes close to."""
@@ -34,7 +34,8 @@ class Model:
     triangles_m: list[Floats] = field(default_factory=list)
     """(n, 3, 3) corners, counter-clockwise from outside."""
     solids: list[Discs] = field(default_factory=list)
-    foliage: list[Discs] = field(default_factory=list)
+    openwork: list[Discs] = field(default_factory=list)
+    """Leaves, poles and cables. They lie about their triangles, and light wraps round them."""
     landmarks: list[Landmark] = field(default_factory=list)
     objects: list[Landmark] = field(default_factory=list)
     outlines: list[Outline] = field(default_factory=list)
@@ -103,7 +104,7 @@ class Site:
 
         `ends` face along x. Faces with no paint of their own take the walls'; the base is bare.
         """
-        corners_m = np.zeros((8, 3))
+        corners_m: Floats = np.zeros((8, 3))
         corners_m[:4, :2] = centred(*size_m[:2])
         corners_m[4:, :2] = centred(*(top_size_m or size_m[:2]))
         corners_m[4:, 2] = size_m[2]
@@ -144,7 +145,7 @@ class Site:
         frame = np.array([side, np.cross(along, side), along])
         self.model.triangles_m.append(turned(profile_m, 3) @ frame + ends_m[0])
         balls = Discs.of(spaced(ends_m, width_m / 2), UP, colour, width_m / 2, roundness=1)
-        self.model.foliage.append(balls)
+        self.model.openwork.append(balls)
 
     def _cover(self, corners_m: Floats, paint: Paint) -> None:
         """Lay a grid of discs on an even trapezium."""

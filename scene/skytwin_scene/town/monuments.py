@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from skytwin_scene.town import buildings, layout, paints, palette, trees
+from skytwin_scene.town import buildings, facades, layout, paints, palette, trees
 from skytwin_scene.town.model import FINE_CELL_M, Model, Site
 from skytwin_scene.town.plan import centred, circle, closed, rectangle
 
 _TOWER_CELL_M = 0.22
+_FURNITURE_CELL_M = 0.2
 
 
 def add_monuments(model: Model) -> None:
@@ -21,35 +22,46 @@ def add_monuments(model: Model) -> None:
 def _market_square(model: Model) -> None:
     model.plan.pave(rectangle(-72, 24, -4, 87), palette.PAVEMENT)
     model.plan.pave(layout.MARKET_SQUARE, palette.COBBLES)
-    site = model.site((-30, 45), cell_m=0.2)
-    for ring, radius_m in enumerate((13, 12, 8.5, 7.5)):
-        colour = palette.COBBLES if ring % 2 else paints.mix(palette.COBBLES, palette.CLAY, 0.4)
-        model.plan.tint(site.on_plan(circle((0, 0), radius_m)), colour)
-    site.lathe([(4.4, 0), (4.4, 0.7), (3.8, 0.7)], palette.STONE)
-    site.lathe([(3.8, 0.6), (0, 0.6)], paints.masonry(model.rng, palette.POOL))
-    site.lathe([(0.5, 0.6), (0.4, 2), (1.6, 2.5), (0.3, 2.6), (0.4, 3.6), (0, 4)], palette.WHITE)
-    site.landmark("fountain", (0, 0, 4), "monument", "A round stone basin in the market square.")
+    for turn in (0, 1):
+        model.plan.rows(np.roll(layout.MARKET_SQUARE, turn, axis=0), 6, 0.95 * palette.COBBLES)
+    _fountain(model.site((-30, 45), cell_m=_FURNITURE_CELL_M))
     for y_m in (33, 41, 49, 57):
         trees.add_tree(model, (-10, y_m), trees.LIME)
-        stall = model.site((-49, y_m), 90, cell_m=0.2)
-        stall.box((0, 0, 0), (3.6, 1.6, 1), palette.TIMBER)
-        canopy = paints.stripes(model.pick(palette.JOINERY), palette.WHITE, width=2)
-        stall.box((0, 0, 2.1), (4.4, 3, 0.8), canopy, top_size_m=(4.4, 0))
-        for x_m in (-1.8, 1.8):
-            stall.beam((x_m, 0, 0), (x_m, 0, 2.2), 0.18, palette.TIMBER)
+        _stall(model.site((-49, y_m), 90, cell_m=_FURNITURE_CELL_M))
+    for x_m in (-42, -30, -23):
+        trees.add_flower_bed(model, (x_m, 63), 1.7)
+
+
+def _fountain(site: Site) -> None:
+    inlay = paints.mix(palette.COBBLES, palette.CLAY, 0.4)
+    for ring, radius_m in enumerate((13, 12, 8.5, 7.5)):
+        colour = palette.COBBLES if ring % 2 else inlay
+        site.model.plan.tint(site.on_plan(circle((0, 0), radius_m)), colour)
+    site.lathe([(4.4, 0), (4.4, 0.7), (3.8, 0.7)], palette.STONE)
+    site.lathe([(3.8, 0.6), (0, 0.6)], paints.masonry(site.model.rng, palette.POOL))
+    site.lathe([(0.5, 0.6), (0.4, 2), (1.6, 2.5), (0.3, 2.6), (0.4, 3.6), (0, 4)], palette.WHITE)
+    site.landmark("fountain", (0, 0, 4), "monument", "A round stone basin in the market square.")
+
+
+def _stall(site: Site) -> None:
+    site.box((0, 0, 0), (3.6, 1.6, 1), palette.TIMBER)
+    canopy = paints.stripes(site.model.pick(palette.JOINERY), palette.WHITE, width=3)
+    site.box((0, 0, 2.1), (4.4, 3, 0.8), canopy, top_size_m=(4.4, 0))
+    for x_m in (-1.8, 1.8):
+        site.beam((x_m, 0, 0), (x_m, 0, 2.2), 0.18, palette.TIMBER)
 
 
 def _town_hall(site: Site) -> None:
     rng, size_m = site.model.rng, (36.0, 14.0, 11.0)
-    style = rng, palette.STONE, palette.JOINERY[3], 2, paints.LANCET
-    buildings.walls(site, size_m, paints.facade(*style), paints.facade(*style, door=True))
+    style = rng, palette.STONE, palette.JOINERY[3], 2, facades.LANCET
+    buildings.walls(site, size_m, facades.facade(*style), facades.facade(*style, door=True))
     buildings.pitched_roof(site, size_m, paints.ribbed(palette.COPPER), None)
     buildings.outline(site, "town hall", size_m)
 
 
 def _clock_tower(site: Site) -> None:
     rng, brick = site.model.rng, palette.BRICK
-    shaft = paints.facade(rng, brick, brick, 4, paints.LANCET)
+    shaft = facades.facade(rng, brick, brick, 4, facades.LANCET)
     belfry = paints.drawing(
         "........... ...o...o... ..ooo.ooo.. ..ooo.ooo.. ..ooo.ooo.. ...........",
         {".": palette.STONE, "o": palette.BLACK},
@@ -68,13 +80,13 @@ def _church(site: Site) -> None:
     model, rng = site.model, site.model.rng
     model.plan.pave(site.on_plan(centred(42, 19, (-2, 0))), palette.SAND)
     model.plan.pave(site.on_plan(centred(12, 3, (24, 0))), palette.SAND)
-    windows = paints.facade(rng, palette.STONE, palette.STONE, 1, paints.LANCET)
+    windows = facades.facade(rng, palette.STONE, palette.STONE, 1, facades.LANCET)
     slates = paints.bands(*[palette.SLATE, 0.9 * palette.SLATE] * 9)
     for part, size_m in ((site, (28.0, 11.0, 8.0)), (site.moved((5, 0), 90), (20.0, 8.0, 8.0))):
         buildings.walls(part, size_m, windows)
         buildings.pitched_roof(part, size_m, slates, palette.STONE, rise=0.55)
-    buildings.outline(site, "church", (40, 20, 8))
-    tower = paints.facade(rng, palette.STONE, palette.STONE, 3, paints.LANCET)
+    buildings.outline(site.moved((-3, 0)), "church", (34, 20, 8))
+    tower = facades.facade(rng, palette.STONE, palette.STONE, 3, facades.LANCET)
     site.box((-17, 0, 0), (6, 6, 18), tower, paints.BARE)
     site.box((-17, 0, 18), (6.8, 6.8, 0.6), palette.WHITE)
     site.box((-17, 0, 18.6), (5.4, 5.4, 12.4), slates, top_size_m=(0, 0))
@@ -85,7 +97,9 @@ def _water_tower(site: Site) -> None:
     model = site.model
     model.plan.tint(layout.WATER_TOWER_GREEN, palette.MEADOW)
     model.plan.reserve(site.on_plan(circle((0, 0), 33)))
-    model.plan.stroke(np.array([(140, 135), (140, 104), (120, 92), (78, 92)]), 3, palette.SAND)
+    model.plan.stroke(
+        np.array([(140, 135), (140, 104), (124, 96), (110, 94), (78, 94)]), 3, palette.SAND
+    )
     model.plan.pave(site.on_plan(circle((0, 0), 9)), palette.SAND)
     model.plan.stroke(closed(site.on_plan(circle((0, 0), 26))), 2, palette.SAND)
     ribs = paints.stripes(palette.WHITE, 0.9 * palette.WHITE, width=4)

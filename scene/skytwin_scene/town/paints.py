@@ -14,126 +14,6 @@ Paint = Floats | Pattern
 BARE: Paint = np.empty(0)
 """For a hidden face, which needs no splats."""
 
-# One bay of one storey each. The letters are explained in `facade`.
-SHUTTERED = """
-    ..........
-    ..........
-    ...ffff...
-    ..jGGGGj..
-    ..jGGggj..
-    ..jggggj..
-    ..jggggj..
-    ...ffff...
-    ...,,,,...
-    ..........
-    ..........
-"""
-SASH = """
-    .........
-    ..fffff..
-    ..fGGGf..
-    ..fGGgf..
-    ..fGggf..
-    ..fgggf..
-    ..fgggf..
-    ..fffff..
-    ..,,,,,..
-    .........
-    .........
-"""
-DOOR = """
-    .........
-    .........
-    ..fffff..
-    ..fGGGf..
-    ..fjjjf..
-    ..fjjjf..
-    ..fjjjf..
-    ..fjjjf..
-    ..fjjjf..
-    ..fjjjf..
-    ..fjjjf..
-"""
-SHOP = """
-    ffffffffff
-    jjjjjjjjjj
-    jjjjjjjjjj
-    jGGGGGGGGj
-    jGGGGggggj
-    jGGggggggj
-    jggggggggj
-    jggggggggj
-    jggggggggj
-    jjjjjjjjjj
-    jjjjjjjjjj
-"""
-PICTURE_WINDOW = """
-    ffffffffffff
-    ............
-    ..GGGGGGGG..
-    ..GGGGGggg..
-    ..GGgggggg..
-    ..gggggggg..
-    ..gggggggg..
-    ..ffffffff..
-    ............
-    ............
-"""
-RIBBON = """
-    .......
-    .......
-    ggggggj
-    GGGGGGj
-    GGGGGGj
-    GGGgggj
-    ggggggj
-    ggggggj
-    .......
-    .......
-"""
-CURTAIN_WALL = """
-    ........
-    ggggggg,
-    GGGGGGG,
-    GGGGGGG,
-    GGGGGGG,
-    GGGGGGG,
-    GGGGGGG,
-    GGGGGGG,
-    jjjjjjj,
-    jjjjjjj,
-"""
-LANCET = """
-    ffffffffffff
-    ............
-    .....ff.....
-    ....fggf....
-    ...fgGGgf...
-    ...fgGGgf...
-    ...fggggf...
-    ...fggggf...
-    ...fggggf...
-    ...fggggf...
-    ...ffffff...
-    ............
-    ............
-    ,,,,,,,,,,,,
-"""
-LOADING_BAY = """
-    jjjjjjjjjjjj
-    jjjjjjjjjjjj
-    ............
-    .GGGGGGGGGG.
-    ............
-    ............
-    ...gggggg...
-    ...ffffff...
-    ...,,,,,,...
-    ...ffffff...
-    ...,,,,,,...
-    ...ffffff...
-"""
-
 
 def picture(paint: Paint, rows: int, columns: int) -> Floats:
     return paint(rows, columns) if callable(paint) else np.full((rows, columns, 3), paint)
@@ -151,56 +31,21 @@ def drawing(art: str, inks: Mapping[str, Floats]) -> Pattern:
     return draw
 
 
-def facade(
-    rng: np.random.Generator,
-    wall: Floats,
-    joinery: Floats,
-    storeys: int,
-    bay: str,
-    street_bay: str | None = None,
-    door: bool = False,
-) -> Pattern:
-    """As many bays as fit, in the middle of the wall. No two windows mirror the same sky."""
-    inks = {".": wall, ",": 0.84 * wall, "f": palette.WHITE, "j": joinery}
-
-    def one_bay(art: str, rows: int, columns: int) -> Floats:
-        shine = rng.uniform(0.25, 0.9)
-        glass = {
-            "g": mix(palette.GLASS, palette.SKY_IN_GLASS, 0.3 * shine),
-            "G": mix(palette.GLASS, palette.SKY_IN_GLASS, shine),
-        }
-        return drawing(art, inks | glass)(rows, columns)
-
-    def draw(rows: int, columns: int) -> Floats:
-        image = picture(wall, rows, columns)
-        width, height = min(len(bay.split()[0]), columns), rows // storeys
-        count, spare = divmod(columns, width)
-        for storey, index in np.ndindex(storeys, count):
-            art = bay if storey else DOOR if door and index == count // 2 else street_bay or bay
-            bottom, left = storey * height, spare // 2 + index * width
-            image[bottom : bottom + height, left : left + width] = one_bay(art, height, width)
-        image[0] *= 0.75  # a plinth
-        image[-1] *= 0.85  # the shade of the eaves
-        return image
-
-    return draw
-
-
 def tiles(rng: np.random.Generator, colour: Floats, solar: bool = False) -> Pattern:
     """Weathered courses under a pale ridge, with a roof light or solar panels."""
 
     def draw(rows: int, columns: int) -> Floats:
-        image = colour * rng.normal(1, 0.035, (rows, columns, 1))
+        image = colour * rng.normal(1, 0.05, (rows, columns, 1))
         image[::2] *= 0.9
         image[0] *= 0.8
         image[-1] = mix(colour, palette.STONE, 0.35)
         if solar:
             panels = image[rows // 4 : -rows // 4, columns // 4 : -columns // 4]
             panels[:] = solar_cells(*panels.shape[:2])
-        elif rows > 12 and rng.random() < 0.5:
+        elif rows > 10 and rng.random() < 0.5:
             left = rng.integers(columns // 3, columns // 2 + 1)
-            image[4:9, left : left + 4] = palette.STEEL
-            image[5:8, left + 1 : left + 3] = palette.GLASS
+            image[3:7, left : left + 4] = palette.STEEL
+            image[4:6, left + 1 : left + 3] = palette.GLASS
         return image
 
     return draw

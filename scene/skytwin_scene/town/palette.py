@@ -7,7 +7,7 @@ from skytwin_scene.arrays import Floats
 
 
 def rgb(code: str) -> Floats:
-    return np.array(ImageColor.getrgb(code)) / 255
+    return np.asarray(np.divide(ImageColor.getrgb(code), 255))
 
 
 def _family(codes: str) -> Floats:
@@ -16,7 +16,7 @@ def _family(codes: str) -> Floats:
 
 
 # Land and water
-GRASS = rgb("#7f9c52")
+GRASS = rgb("#809d51")
 LAWNS = _family("#7da350 #88a957 #739a4c #8fa95a")
 TURF = rgb("#5f9848")
 MEADOW = rgb("#98a95c")
@@ -24,19 +24,21 @@ REEDS = rgb("#68853f")
 SAND = rgb("#d3c39b")
 SOIL = rgb("#8d6f50")
 WHEAT = rgb("#dcbd6a")
-LAVENDER = rgb("#9180bd")
+LAVENDER = rgb("#9a89bf")
+LAVENDER_FURROW = rgb("#77738e")
 CROPS = _family("#d6bb6e #93aa58 #7a9a4e #c6b873 #a5b262 #a58862 #6d904b #d9c457 #88a455")
+VEGETABLES = _family("#6a9445 #a3ad5a #8fa352 #578452 #7a9a4e")
 SHALLOWS = rgb("#77aca6")
-DEEPS = rgb("#3c7d98")
+DEEPS = rgb("#3a7890")
 POOL = rgb("#5cc3dc")
 
 # Plants
 BARK = rgb("#66523f")
-HEDGE = rgb("#527a3a")
-BROADLEAVES = _family("#5f8f3a #6f9c3f #52833b #84a642 #679440 #79a04a #9aab43")
+HEDGE = rgb("#476d35")
+BROADLEAVES = _family("#547f38 #62893b #48743a #76933f #5a8340 #6a8d45 #8a9a40")
 NEEDLES = _family("#3a6842 #44734a #37603f")
-AUTUMN = _family("#d3a03c #c87a37 #a8543a")
-BLOSSOM = rgb("#ecb9c4")
+AUTUMN = _family("#bf9a3e #b57c3a #96573f")
+BLOSSOM = rgb("#dcb0b6")
 FLOWERS = _family("#d9566a #ecc94b #b57fd0 #f0ece0")
 
 # Streets
@@ -44,14 +46,14 @@ ASPHALT = rgb("#64666c")
 PAVEMENT = rgb("#c2bcb0")
 COBBLES = rgb("#d2c0a3")
 CONCRETE = rgb("#b3b1aa")
-CLAY = rgb("#bf694c")
+CLAY = rgb("#b66c52")
 CARS = _family("#e9e9e6 #b9bdc2 #3a3e45 #e9e9e6 #456283 #86413f #7d858c #5d7568 #cfc4ab")
 
 # Buildings
 RENDERS = _family("#f1e6cf #ecd3a2 #e9bfa0 #f3eee4 #d9dfd3 #e3b57c #c9d6dc #dfa58c #f0dfb4")
 BRICK = rgb("#b3694d")
 STONE = rgb("#dccdaf")
-TILES = _family("#c0633f #b2573a #cb7548 #a4513b #c46c45 #69707c #bb6040")
+TILES = _family("#b45f40 #a3543d #c0744c #8f5141 #b96a48 #69707c #ad5a3e #7d6c66")
 SLATE = rgb("#626b7a")
 COPPER = rgb("#6aaa98")
 FLAT_ROOFS = _family("#a3a29d #8e9195 #b4aea2")
@@ -61,6 +63,7 @@ GLASS = rgb("#34495e")
 SKY_IN_GLASS = rgb("#86aec9")
 SOLAR = rgb("#2b3f69")
 JOINERY = _family("#3f6b5a #41618a #8c3d36 #6b4c36 #5d8794")
+CONTAINERS = _family("#9a5140 #41618a #b9bdc2 #b98a45")
 
 # Paint
 WHITE = rgb("#f4f2ec")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skytwin_scene.town import layout, paints, palette, trees
+from skytwin_scene.town import ground, layout, paints, palette, trees
 from skytwin_scene.town.model import Model, Site
 from skytwin_scene.town.plan import centred, circle, closed, curve, rectangle, spaced
 
@@ -32,8 +32,7 @@ def _park(model: Model) -> None:
     ):
         model.plan.stroke(path_m, _PATH_M, palette.SAND)
     for centre_m in ((76, -122), (84, -124), (92, -127)):
-        model.plan.pave(circle(centre_m, 3), palette.HEDGE)
-        model.plan.tint(circle(centre_m, 2.3), model.pick(palette.FLOWERS))
+        trees.add_flower_bed(model, centre_m, 2.6)
 
 
 def _pond(model: Model) -> None:
@@ -43,6 +42,7 @@ def _pond(model: Model) -> None:
     for depth in np.linspace(0, 1, 9):
         colour = paints.mix(palette.SHALLOWS, palette.DEEPS, depth**0.7)
         model.plan.tint(middle_m + (1 - 0.55 * depth) * (layout.POND - middle_m), colour)
+    ground.add_ripples(model, middle_m + 0.5 * (layout.POND[::3] - middle_m), spread_m=5)
     for pad_m in model.rng.normal((97, -160), (2.5, 4), (26, 2)):
         model.plan.tint(circle(pad_m, 0.5, sides=8), palette.LAWNS[1])
     model.site((66, -152)).box((0, 0, 0), (2.2, 9, 0.5), paints.ribbed(palette.TIMBER))
@@ -89,7 +89,7 @@ def _sports_ground(site: Site) -> None:
     for box_m in boxes_m:
         plan.stroke(site.on_plan(spaced(closed(box_m), 0.25)), _LINE_M, palette.WHITE)
     for tier in range(4):
-        seats = paints.stripes(palette.JOINERY[1], palette.WHITE, width=9)
+        seats = paints.ribbed(palette.JOINERY[1])
         site.box((0, y_m + 7.5 + tier, 0), (30, 1, 0.6 * (tier + 1)), palette.CONCRETE, seats)
     site.model.outline("sports ground", "region", layout.SPORTS_GROUND)
     site.landmark("football pitch", (0, 0, 0), "sports", "A striped green pitch in a red border.")

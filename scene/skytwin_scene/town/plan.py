@@ -19,7 +19,8 @@ def rectangle(west_m: float, south_m: float, east_m: float, north_m: float) -> F
 
 
 def centred(width_m: float, depth_m: float, centre_m: Vec2 | Floats = (0, 0)) -> Floats:
-    return rectangle(-width_m / 2, -depth_m / 2, width_m / 2, depth_m / 2) + np.asarray(centre_m)
+    x_m, y_m = centre_m
+    return rectangle(x_m - width_m / 2, y_m - depth_m / 2, x_m + width_m / 2, y_m + depth_m / 2)
 
 
 def circle(centre_m: Vec2 | Floats, radius_m: float | Vec2, sides: int = 48) -> Floats:
@@ -59,7 +60,7 @@ def headings_deg(line_m: Floats) -> Floats:
 
 def beside(line_m: Floats, left_m: float) -> Floats:
     east, north = unit(np.gradient(line_m, axis=0)).T
-    return line_m + left_m * np.column_stack([-north, east])
+    return np.asarray(line_m + left_m * np.column_stack([-north, east]))
 
 
 def ribbon(line_m: Floats, width_m: float) -> Floats:

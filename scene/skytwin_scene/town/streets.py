@@ -9,7 +9,7 @@ from skytwin_scene.town.model import Model
 from skytwin_scene.town.plan import beside, centred, circle, headings_deg, spaced
 
 _LANE_WIDTH_M = 7.0
-_MARKING_M = 0.2
+_MARKING_M = 0.26
 _CROSSING_FROM_JUNCTION_M = 9.5
 _JUNCTION_RADIUS_M = 14.0
 _PARKING_BAY_M = 6.0

@@ -4,7 +4,7 @@ from skytwin_scene.arrays import Floats
 from skytwin_scene.town import paints, palette
 from skytwin_scene.town.model import Site
 
-_CAR_CELL_M = 0.2
+_CAR_CELL_M = 0.22
 
 
 def car(site: Site, colour: Floats) -> float:
