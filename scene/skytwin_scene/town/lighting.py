@@ -12,7 +12,7 @@ from skytwin_scene.town.discs import LIFT_M, Discs, unit
 from skytwin_scene.town.layout import TOWN_REACH_M
 from skytwin_scene.town.paints import mix
 
-SKY = Sky(zenith_rgb=(0.33, 0.55, 0.84), horizon_rgb=(0.86, 0.89, 0.90))
+SKY = Sky(zenith_rgb=(0.33, 0.55, 0.84), horizon_rgb=(0.80, 0.87, 0.93))
 TO_SUN = unit(np.array([-0.76, -0.44, 0.48], dtype=np.float32))
 
 # Linear light. The sky is cool, and what the ground throws back is warm.
@@ -32,7 +32,7 @@ _CROWN_DEPTH_M = 1.6
 _LEAF_GLOW = 0.35
 """How far light wraps round a clump of leaves, as a cosine."""
 _HAZE_FROM_M = 190
-_HAZE_DEPTH_M = 620
+_HAZE_DEPTH_M = 720
 
 
 class Daylight:

@@ -10,7 +10,7 @@ from skytwin_scene.town import layout, paints, palette, vehicles
 from skytwin_scene.town.model import FINE_CELL_M, Model, Site
 from skytwin_scene.town.plan import Vec2, circle
 
-_CLEARING_M = 7.0
+_CLEARING_M = 10.0
 """No wild tree grows this near."""
 
 
