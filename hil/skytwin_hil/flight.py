@@ -53,7 +53,7 @@ class Flight:
         self._vehicle = make_vehicle(spec.vehicle.settings, self.scene, spec.seed)
         self._cameras: CameraSource = TwinCameras(self.scene)
         self._recorder: Recorder | None = None
-        self._touched = False
+        self._first_image: Image | None = None
         self.step_count = 0
         self.ending: Ending | None = None
 
@@ -186,13 +186,17 @@ class Flight:
         now = self._now
         images = cache(partial(self._capture, now))
         depths_m = partial(self._cameras.depths_m, self.interface.mounts, now)
+        first = self._first_image
+        first_image = None if first is None else lambda: first
         situation = Situation(
-            self.step_count, now.t_s, now.observed, now.velocity_m_s, images, depths_m
+            self.step_count, now.t_s, now.observed, now.velocity_m_s, images, depths_m, first_image
         )
         return self.interface.observe(situation)
 
     def _capture(self, now: Sample) -> dict[str, Image]:
         captures = self._cameras.capture(self.interface.mounts, now)
+        if self._first_image is None and captures:
+            self._first_image = captures[0].image.copy()
         if self._recorder:
             for capture in captures:
                 self._recorder.frame(capture.t_s, capture.camera, capture.image)

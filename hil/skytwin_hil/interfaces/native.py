@@ -51,6 +51,7 @@ class Native:
 
     def __init__(self, settings: NativeSettings, task: Task) -> None:
         self._settings, self._task = settings, task
+        self.settings = settings.model_dump(mode="json")
         level = task.kind == "traversal" or task.is_search
         lens = Intrinsics.from_fov(343, 257, 74)
         self.mounts: tuple[Mount, ...] = (

@@ -22,6 +22,10 @@ class Situation:
     """By mount name. Nothing is rendered or recorded until this is called."""
     depths_m: Callable[[], dict[str, Floats]]
     """Along each camera's axis, from the mesh; infinity where there is none."""
+    first_image: Callable[[], Image] | None = None
+    """What the first mount showed at step 0. None means that this is that step."""
+    earlier: Sequence[Pose] = ()
+    """The pose at each step before this one, a branch's parent included."""
 
 
 class Interface(Protocol):
@@ -33,11 +37,13 @@ class Interface(Protocol):
     """Whether a vehicle that teleports flies on through the mesh, as in HUGE-Bench."""
     notes: tuple[str, ...]
     """Warnings for the user, which the episode keeps."""
+    settings: dict[str, Any]
+    """Every setting as plain data, with those that it chose for itself. The episode keeps them."""
 
     def observe(self, situation: Situation) -> Any: ...
 
     def interpret(self, action: Any, step: int) -> Command:
-        """Raises PolicyError for an action that cannot be flown."""
+        """Takes a `Command.record` too. Raises PolicyError for an action that cannot be flown."""
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> Any:
         """The action that goes on through these poses, one a step. With none left, it stops."""

@@ -1,0 +1,142 @@
+"""HUGE-Bench's interface: a state, two pictures and a prompt in; a chunk of deltas out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import PIL.Image
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from skytwin_hil.errors import PolicyError
+from skytwin_hil.interfaces.huge_bench_frame import range_warnings, state_offset_m
+from skytwin_hil.interfaces.numbers import flyable
+from skytwin_hil.interfaces.protocol import Situation
+from skytwin_hil.motion import Command, Move
+from skytwin_replay import huge_bench
+from skytwin_replay.task import Task
+from skytwin_scene.arrays import Floats, Ints, Vec3
+from skytwin_scene.camera import Mount
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.frames import Pose, wrap
+from skytwin_scene.scene import Scene
+
+HORIZON = 20
+"""The rows in a chunk of the released checkpoints. Any other number works too."""
+
+
+class HugeBenchSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    exec_steps: PositiveInt = 10
+    smooth_overlap: bool = True
+    obstacle_angle_mode: huge_bench.ObstacleAngles = "yaw_legacy"
+    camera: Literal["per-task", "released"] = "per-task"
+    """The released run looks down in every task. The dataset looks forward in a traversal."""
+    depth: bool = False
+    state_offset_m: Vec3 | None = None
+    """Added to a position to make a state. By default it is worked out from the scene."""
+
+
+class HugeBench:
+    ignores_contact = True
+
+    def __init__(self, settings: HugeBenchSettings, task: Task, scene: Scene) -> None:
+        if task.is_search or task.route is None or len(task.route) < 2:
+            raise SkyTwinError(
+                "The huge-bench interface has no stop action, and ends at the length of a "
+                "reference route, so it flies only the tasks that follow one. "
+                "For a search, use --interface aerialdojo or native."
+            )
+        if settings.depth and scene.mesh is None:
+            raise SkyTwinError(f"{scene.source}: `depth = true` needs a mesh, and it has none.")
+        offset_m = settings.state_offset_m or state_offset_m(scene)
+        self._chosen, self._prompt, self._offset_m = settings, task.instruction, np.array(offset_m)
+        self._are_yaw = huge_bench.angles_are_yaw(task.kind, settings.obstacle_angle_mode)
+        self._proposals = _Proposals()
+        forward = task.kind == "traversal" and settings.camera == "per-task"
+        self.mounts: tuple[Mount, ...] = (huge_bench.camera_mount(forward, self._are_yaw),)
+        self.step_budget = task.step_budget or len(task.route) - 1
+        self.notes = range_warnings(task.route.positions_m[0] + self._offset_m)
+        self.settings = settings.model_dump(mode="json") | {"state_offset_m": list(offset_m)}
+
+    def observe(self, situation: Situation) -> dict[str, Any]:
+        (mount,) = self.mounts
+        first = situation.first_image() if situation.first_image else None
+        image = situation.images()[mount.name]
+        angle_rad = huge_bench.swap_angles(np.array([situation.pose.yaw_rad]), self._are_yaw)
+        state = np.append(situation.pose.position_m + self._offset_m, angle_rad)
+        observation = {
+            "observation/state": state.astype(np.float32),
+            "observation/image": image,
+            "observation/first_image": (image if first is None else first).copy(),
+            "prompt": self._prompt,
+        }
+        if self._chosen.depth:
+            observation["observation/depth"] = _depth_cm(situation.depths_m()[mount.name], mount)
+        return observation
+
+    def interpret(self, action: Any, step: int) -> Command:
+        chunk = _chunk(action)
+        count = min(self._chosen.exec_steps, len(chunk), self.step_budget - step)
+        flown = self._proposals.take(chunk, count) if self._chosen.smooth_overlap else chunk[:count]
+        return Command(self._moves(flown), {"actions": chunk.tolist()}, self._moves(chunk))
+
+    def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> dict[str, Floats]:
+        horizon = max(HORIZON, self._chosen.exec_steps)
+        poses = [previous, *(ahead[:horizon] or [previous] * horizon)]
+        deltas = np.diff([[*pose.position_m, pose.yaw_rad] for pose in poses], axis=0)
+        deltas[:, 3] = self._turn_rad(deltas[:, 3])
+        return {"actions": self._proposals.chunk_for(deltas)}
+
+    def _moves(self, deltas: Floats) -> tuple[Move, ...]:
+        rows = zip(deltas[:, :3], self._turn_rad(deltas[:, 3]).tolist(), strict=True)
+        return tuple(Move(offset_m, turn_rad, "scene_offset") for offset_m, turn_rad in rows)
+
+    def _turn_rad(self, turns_rad: Floats) -> Floats:
+        """Changes of a state's angle as changes of yaw, or the reverse."""
+        return wrap(turns_rad if self._are_yaw else -turns_rad)
+
+
+class _Proposals:
+    """What earlier chunks said about the steps to come. A step flies the mean of all of them."""
+
+    def __init__(self) -> None:
+        self._unflown: list[Floats] = []
+
+    def take(self, chunk: Floats, count: int) -> Floats:
+        """Add a chunk, and use up the next `count` steps."""
+        sums, counts = self._totals(count)
+        self._unflown = [rows[count:] for rows in (*self._unflown, chunk) if len(rows) > count]
+        return (sums + chunk[:count]) / (counts + 1)
+
+    def chunk_for(self, means: Floats) -> Floats:
+        """The chunk that would make the next steps' means these."""
+        sums, counts = self._totals(len(means))
+        return means * (counts + 1) - sums
+
+    def _totals(self, count: int) -> tuple[Floats, Ints]:
+        sums, counts = np.zeros((count, 4)), np.zeros((count, 1), np.int64)
+        for rows in self._unflown:
+            sums[: len(rows)] += rows[:count]
+            counts[: len(rows)] += 1
+        return sums, counts
+
+
+def _chunk(reply: Any) -> Floats:
+    if isinstance(reply, Mapping):
+        if "actions" not in reply:
+            raise PolicyError(f"The reply has no `actions`; its keys are {list(reply)}.")
+        reply = reply["actions"]
+    chunk = flyable(reply, "`actions`")
+    if chunk.ndim not in (1, 2) or chunk.shape[-1] != 4 or chunk.size == 0:
+        raise PolicyError(f"`actions` should have the shape (n, 4) or (4,), not {chunk.shape}.")
+    return chunk.reshape(-1, 4)
+
+
+def _depth_cm(depth_m: Floats, mount: Mount) -> Ints:
+    """As the benchmark's depth files are, with 0 for no hit, but at the size of the image."""
+    depth_cm = np.where(np.isfinite(depth_m), np.minimum(np.rint(depth_m * 100), 2**16 - 1), 0)
+    picture = PIL.Image.fromarray(depth_cm.astype(np.uint16))
+    # Blending across an edge would invent a surface between its two sides.
+    size = mount.delivered_size or picture.size
+    return np.array(picture.resize(size, PIL.Image.Resampling.NEAREST))
