@@ -1,0 +1,46 @@
+"""HUGE-Bench's eight tasks and AerialDojo's two searches, generated in any scene."""
+
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from skytwin_hil.tasks import landmarks, traversal
+from skytwin_hil.tasks.drawing import Length, Request
+from skytwin_replay.task import Task, TaskKind
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.scene import Scene
+
+__all__ = ["Length", "generate_task"]
+
+_GENERATORS: dict[TaskKind, Callable[[Request], Task]] = {
+    "landing": landmarks.landing,
+    "orbit-h": landmarks.orbit_at_height,
+    "orbit-r": landmarks.orbit_at_radius,
+    "spiral-down": landmarks.spiral_down,
+    "traversal": traversal.traversal,
+}
+_SEARCHES = ("semantic-goal", "image-goal")
+
+
+def generate_task(
+    kind: TaskKind,
+    scene: Scene,
+    seed: int = 0,
+    *,
+    target: str | None = None,
+    length: Length | None = None,
+) -> Task:
+    """The same arguments give the same task. The seed draws whatever is not given.
+
+    `target` names the landmark, outline or object; for a traversal, what stands in the way.
+    `length` is for the searches.
+    """
+    if kind not in _GENERATORS:
+        raise SkyTwinError(f"There is no task `{kind}`. Choose from: {', '.join(_GENERATORS)}.")
+    if length is not None and kind not in _SEARCHES:
+        raise SkyTwinError(f"`{kind}` takes no length. Only {' and '.join(_SEARCHES)} do.")
+    # The two searches share their draws, so that one seed asks for one flight in two ways.
+    stream = zlib.crc32(b"search" if kind in _SEARCHES else kind.encode())
+    rng = np.random.default_rng([stream, seed % 2**64])
+    return _GENERATORS[kind](Request(kind, scene, rng, target, length))

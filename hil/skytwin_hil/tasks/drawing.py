@@ -1,0 +1,117 @@
+"""What the generators share: choosing a target, and drawing again until a task fits the scene."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
+
+import numpy as np
+
+from skytwin_replay.task import Route, Task, TaskKind
+from skytwin_scene.arrays import Floats
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.mesh import Mesh
+from skytwin_scene.scene import Scene
+from skytwin_scene.sweep import sweep
+
+Length = Literal["base", "standard", "long"]
+
+CLEARANCE_M = 3.0
+"""Every HUGE-Bench route stays this far from the mesh."""
+_DRAWS = 60
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+_Target = TypeVar("_Target", bound=_Named)
+_Item = TypeVar("_Item")
+
+
+class UnfitError(Exception):
+    """This draw does not suit the scene, though another may. The message says why."""
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: TaskKind
+    scene: Scene
+    rng: np.random.Generator
+    target: str | None
+    length: Length | None
+
+    def pick(self, items: Sequence[_Item]) -> _Item:
+        return items[self.rng.integers(len(items))]
+
+    def angle_rad(self) -> float:
+        return self.rng.uniform(-math.pi, math.pi)
+
+    def offset_m(self, nearest_m: float, farthest_m: float) -> Floats:
+        """A level offset, uniform over the area of a ring."""
+        radius_m = math.sqrt(self.rng.uniform(nearest_m**2, farthest_m**2))
+        return radius_m * heading(self.angle_rad())
+
+    def mesh(self) -> Mesh:
+        if self.scene.mesh is None:
+            raise self.refusal(
+                "it has no mesh to plan a way around. Add one, or make one from the splats with "
+                "`skytwin scene mesh`"
+            )
+        return self.scene.mesh
+
+    def targets(
+        self, noun: str, usual: Sequence[_Target], others: Sequence[_Target] = ()
+    ) -> Sequence[_Target]:
+        """Those with the requested name; with no name, the usual ones, or else the others."""
+        known = [*usual, *others]
+        if not known:
+            raise self.refusal(f"it names no {noun}. Add one to its scene.toml")
+        if self.target is None:
+            return usual or others
+        named = [each for each in known if _plain(each.name) == _plain(self.target)]
+        if not named:
+            names = ", ".join(dict.fromkeys(each.name for each in known))
+            raise self.refusal(f"it has no {noun} called `{self.target}`. Choose from: {names}")
+        return named
+
+    def draw(self, attempt: Callable[[], _Item]) -> _Item:
+        """The first attempt that fits."""
+        reasons: Counter[str] = Counter()
+        for _ in range(_DRAWS):
+            try:
+                return attempt()
+            except UnfitError as unfit:
+                reasons[str(unfit)] += 1
+        ((reason, _),) = reasons.most_common(1)
+        raise self.refusal(
+            f"none of {_DRAWS} draws fitted, most often because {reason}. "
+            "Try another target or seed"
+        )
+
+    def refusal(self, reason: str) -> SkyTwinError:
+        return SkyTwinError(f"Cannot make a `{self.kind}` task in {self.scene.name}: {reason}.")
+
+    def route_task(self, instruction: str, route: Route) -> Task:
+        """A HUGE-Bench task, if its route is clear of whatever mesh there is."""
+        if self.scene.mesh is not None:
+            rows = np.arange(len(route), dtype=np.float64)
+            if sweep(self.scene.mesh, rows, route.positions_m, 0.0).least_m < CLEARANCE_M:
+                raise UnfitError(f"the route came within {CLEARANCE_M:g} m of the mesh")
+        return Task(self.kind, instruction, route, step_budget=len(route) - 1)
+
+
+def heading(yaw_rad: float) -> Floats:
+    """The level unit vector along a yaw."""
+    return np.array([math.cos(yaw_rad), math.sin(yaw_rad), 0.0])
+
+
+def at_height(point_m: Floats, z_m: float) -> Floats:
+    return np.array([point_m[0], point_m[1], z_m])
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name.casefold()).strip().removeprefix("the ")
