@@ -1,98 +1,170 @@
-"""Blending a tile's footprints, front to back.
+"""Blending the footprints of each tile, front to back.
 
-A tile is held as blocks of 4×4 pixels. Each is one loop of fixed length with no branch, which the
-compiler turns into vector instructions, and a block that has become opaque is passed over.
+A tile is held as 64 blocks of 4×4 pixels, so a set of blocks is one integer. A block is one loop
+of fixed length with no branch, which the compiler turns into vector instructions.
 """
 
-import math
-
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from skytwin_scene.arrays import Floats, Image, Ints
-from skytwin_scene.jit import jit
 from skytwin_scene.render import rules
-from skytwin_scene.render.project import BLUE, FADE, GREEN, RED, SHARP_X, SHARP_Y, SHEAR, U, V, f32
-from skytwin_scene.render.tiles import ROW_BITS, TILE_PX
+from skytwin_scene.render.kernel import View, dot, f32, helper, kernel
+from skytwin_scene.render.project import (
+    BLUE,
+    FADE,
+    FOOTPRINT_COLUMNS,
+    GREEN,
+    RED,
+    SHARP_X,
+    SHARP_Y,
+    SHEAR,
+    U,
+    V,
+)
+from skytwin_scene.render.tiles import ROW_MASK, TILE_PX
 
 _LANES = 16
+_LANE_Y, _LANE_X = np.indices((4, 4), f32).reshape(2, _LANES) + f32(0.5)
+_BLOCKS = 64
+_BLOCK_Y, _BLOCK_X = np.indices((8, 8), f32).reshape(2, _BLOCKS) * f32(4)
 _BLOCK_FLOATS = 4 * _LANES
 """A block holds its pixels' red, then green, blue and transmittance."""
 _CLEAR = 3 * _LANES
-_SIDE_BLOCKS = TILE_PX // 4
-TILE_FLOATS = _SIDE_BLOCKS**2 * _BLOCK_FLOATS
+_TILE_FLOATS = _BLOCKS * _BLOCK_FLOATS
+_BATCH = 64
+"""How many footprints are blended between looks for blocks that have become opaque."""
 
-_MAX_FADE = f32(-math.log(rules.MIN_ALPHA))
+_MAX_FADE = f32(rules.MAX_FADE)
 _MAX_ALPHA = f32(rules.MAX_ALPHA)
 _MIN_TRANSMITTANCE = f32(rules.MIN_TRANSMITTANCE)
 
 
-@jit(fastmath=True, _nrt=False)
-def blend_tile(
-    entries: Ints, footprints: Floats, boxes_px: Ints, left_px: int, top_px: int, tile: Floats
+def blend(
+    footprints: Floats, boxes_px: Ints, entries: Ints, spans: Ints, corners_px: Ints
+) -> Floats:
+    """A row of blocks for each tile, from its span of sorted entries and its top left corner."""
+    padded = np.zeros(len(spans) * _TILE_FLOATS + 16, f32)
+    start = -padded.ctypes.data % 64 // 4  # So that no vector straddles two cache lines.
+    tiles = padded[start : start - 16].reshape(len(spans), _TILE_FLOATS)
+    tiles.reshape(-1, _BLOCK_FLOATS)[:, _CLEAR:] = 1
+    batch = np.empty((_BATCH, FOOTPRINT_COLUMNS), f32)
+    scratch = batch, np.empty(_BATCH, np.int64), np.empty(_BATCH * _BLOCKS, np.uint16)
+    _blend_tiles(footprints, boxes_px, entries, spans, corners_px, tiles, *scratch)
+    return tiles
+
+
+@kernel
+def _blend_tiles(
+    footprints: Floats,
+    boxes_px: Ints,
+    entries: Ints,
+    spans: Ints,
+    corners_px: Ints,
+    tiles: Floats,
+    batch: Floats,
+    touched: Ints,
+    visits: Ints,
 ) -> None:
-    for index in range(TILE_FLOATS):
-        tile[index] = index % _BLOCK_FLOATS >= _CLEAR
-    open_blocks = -1  # One bit for each of the 64 blocks.
-    for entry in entries:
-        row = np.uint64(entry & (1 << ROW_BITS) - 1)
-        first_x = max(boxes_px[row, 0] - left_px, 0) >> 2
-        last_x = min(boxes_px[row, 1] - left_px, TILE_PX - 1) >> 2
-        first_y = max(boxes_px[row, 2] - top_px, 0) >> 2
-        last_y = min(boxes_px[row, 3] - top_px, TILE_PX - 1) >> 2
-        u, v = footprints[row, U] - f32(left_px + 0.5), footprints[row, V] - f32(top_px + 0.5)
-        sharp_x, sharp_y = footprints[row, SHARP_X], footprints[row, SHARP_Y]
-        shear, fade = footprints[row, SHEAR], footprints[row, FADE]
-        red, green, blue = footprints[row, RED], footprints[row, GREEN], footprints[row, BLUE]
-        for y in range(first_y, last_y + 1):
-            for x in range(first_x, last_x + 1):
-                block = y * _SIDE_BLOCKS + x
-                if not open_blocks >> block & 1:
-                    continue
-                start = (block & 63) * _BLOCK_FLOATS
-                dx0, dy0 = f32(4 * x) - u, f32(4 * y) - v
-                clear = f32(0)
-                for lane in range(_LANES):
-                    dx, dy = dx0 + _LANE_X[lane], dy0 + _LANE_Y[lane]
-                    across, along = sharp_x * (dx - shear * dy), sharp_y * dy
-                    alpha = _alpha(fade + across * across + along * along)
-                    at = start + lane
-                    before = tile[at + _CLEAR]
-                    weight = before * alpha
-                    after = before - weight
-                    after = after if after > _MIN_TRANSMITTANCE else f32(0)
-                    tile[at] += weight * red
-                    tile[at + _LANES] += weight * green
-                    tile[at + 2 * _LANES] += weight * blue
-                    tile[at + _CLEAR] = after
-                    clear += after
-                if clear == 0:
-                    open_blocks &= ~(1 << block)
-        if not open_blocks:
-            return
+    """Fetching, listing and blending are separate loops, so none stalls on another's branches."""
+    for tile in range(len(tiles)):
+        pixels, left_px, top_px = tiles[tile], corners_px[tile, 0], corners_px[tile, 1]
+        open_blocks = -1
+        for first in range(spans[tile, 0], spans[tile, 1], _BATCH):
+            count = min(spans[tile, 1] - first, _BATCH)
+            for slot in range(count):
+                row = entries[first + slot] & ROW_MASK
+                for column in range(FOOTPRINT_COLUMNS):
+                    batch[slot, column] = footprints[row, column]
+                batch[slot, U] -= f32(left_px)
+                batch[slot, V] -= f32(top_px)
+                touched[slot] = open_blocks & _blocks_under(boxes_px, row, left_px, top_px)
+            _blend_visits(batch, visits[: _list_visits(touched[:count], visits)], pixels)
+            open_blocks = _open_blocks(pixels)
+            if not open_blocks:
+                break
 
 
-_LANE_X = (np.arange(_LANES) % 4).astype(f32)
-_LANE_Y = (np.arange(_LANES) // 4).astype(f32)
+@helper
+def _blocks_under(boxes_px: Ints, row: int, left_px: int, top_px: int) -> int:
+    left = max(boxes_px[row, 0] - left_px, 0) >> 2
+    right = min(boxes_px[row, 1] - left_px, TILE_PX - 1) >> 2
+    top = max(boxes_px[row, 2] - top_px, 0) >> 2
+    bottom = min(boxes_px[row, 3] - top_px, TILE_PX - 1) >> 2
+    first_column = 0x0101010101010101 >> 8 * (7 - bottom + top) << 8 * top
+    return int(first_column * ((2 << right) - (1 << left)))
 
 
-@jit(fastmath=True, forceinline=True)
+@helper
+def _list_visits(touched: Ints, visits: Ints) -> int:
+    """A visit is one footprint of the batch, on one block."""
+    count = 0
+    for slot in range(len(touched)):
+        blocks = touched[slot]
+        while blocks:
+            visits[np.uint64(count)] = slot << 6 | trailing_zeros(blocks)
+            count += 1
+            blocks &= blocks - 1
+    return count
+
+
+@helper
+def _blend_visits(batch: Floats, visits: Ints, pixels: Floats) -> None:
+    for visit in visits:
+        slot, block = visit >> 6, visit & 63
+        dx0, dy0 = _BLOCK_X[block] - batch[slot, U], _BLOCK_Y[block] - batch[slot, V]
+        sharp_x, sharp_y = batch[slot, SHARP_X], batch[slot, SHARP_Y]
+        shear, fade = batch[slot, SHEAR], batch[slot, FADE]
+        red, green, blue = batch[slot, RED], batch[slot, GREEN], batch[slot, BLUE]
+        for lane in range(_LANES):
+            dx, dy = dx0 + _LANE_X[lane], dy0 + _LANE_Y[lane]
+            across, along = sharp_x * (dx - shear * dy), sharp_y * dy
+            at = block * _BLOCK_FLOATS + lane
+            before = pixels[at + _CLEAR]
+            weight = before * _alpha(fade + along * along + across * across)
+            pixels[at] += weight * red
+            pixels[at + _LANES] += weight * green
+            pixels[at + 2 * _LANES] += weight * blue
+            after = before - weight
+            pixels[at + _CLEAR] = after if after > _MIN_TRANSMITTANCE else f32(0)
+
+
+@helper
 def _alpha(fade: f32) -> f32:
-    """exp(−fade) to within 0.0001, as the 16th power of a cubic, which vectorises."""
-    x = fade * f32(1 / 16)
-    root = f32(1) - x * (f32(1) - x * (f32(0.5) - x * f32(0.157)))
-    root *= root
+    """exp(−fade) to within 0.00005: the eighth power of a minimax cubic, which vectorises."""
+    root = f32(1) + fade * (f32(-0.12494623) + fade * (f32(7.692979e-3) - fade * f32(2.605083e-4)))
     root *= root
     root *= root
     return min(root * root, _MAX_ALPHA) if fade <= _MAX_FADE else f32(0)
 
 
-@jit(fastmath=True, _nrt=False)
-def write_tile(tile: Floats, left_px: int, top_px: int, backdrop: Floats, image: Image) -> None:
-    """Put a blended tile over the backdrop, which has a colour for each block's corner."""
-    for y in range(min(TILE_PX, image.shape[0] - top_px)):
-        for x in range(min(TILE_PX, image.shape[1] - left_px)):
-            at = ((y >> 2) * _SIDE_BLOCKS + (x >> 2)) * _BLOCK_FLOATS + (y & 3) * 4 + (x & 3)
-            for channel in range(3):
-                value = tile[at + channel * _LANES]
-                value += tile[at + _CLEAR] * backdrop[top_px + y, left_px + x, channel]
-                image[top_px + y, left_px + x, channel] = min(value, f32(1)) * f32(255) + f32(0.5)
+@helper
+def _open_blocks(pixels: Floats) -> int:
+    blocks = 0
+    for block in range(_BLOCKS):
+        clear = f32(0)
+        for lane in range(_LANES):
+            clear += pixels[block * _BLOCK_FLOATS + _CLEAR + lane]
+        blocks |= int(clear > 0) << block
+    return blocks
+
+
+@kernel
+def paint(view: View, tiles: Floats, corners_px: Ints, sky_rgb: Floats, image: Image) -> None:
+    """Put blended tiles over a sky, given at even steps of height on the unit sphere."""
+    up = view.right[2], view.down[2], view.forward[2]
+    (fx, fy), (cx, cy) = view.focal_px, view.centre_px
+    for tile in range(len(tiles)):
+        left_px, top_px = corners_px[tile, 0], corners_px[tile, 1]
+        for y in range(min(TILE_PX, image.shape[0] - top_px)):
+            for x in range(min(TILE_PX, image.shape[1] - left_px)):
+                row, column = top_px + y, left_px + x
+                ray = (f32(column + 0.5) - cx) / fx, (f32(row + 0.5) - cy) / fy, f32(1)
+                rise, shade = dot(ray, up), 0
+                if rise > 0:
+                    shade = int(min(1, rise / np.sqrt(dot(ray, ray))) * (len(sky_rgb) - 1) + 0.5)
+                at = (y // 4 * 8 + x // 4) * _BLOCK_FLOATS + y % 4 * 4 + x % 4
+                for channel in range(3):
+                    value = tiles[tile, at + channel * _LANES]
+                    value += tiles[tile, at + _CLEAR] * sky_rgb[shade, channel]
+                    image[row, column, channel] = min(value, f32(1)) * f32(255) + f32(0.5)

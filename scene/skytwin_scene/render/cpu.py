@@ -1,33 +1,27 @@
 """The splat renderer that needs no GPU: cull chunks, project, list by tile, sort and blend."""
 
-import itertools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from skytwin_scene.arrays import Floats, Image, Ints
 from skytwin_scene.camera import Camera
-from skytwin_scene.render.blend import TILE_FLOATS, blend_tile, write_tile
+from skytwin_scene.render.blend import blend, paint
 from skytwin_scene.render.cull import chunks_in_view
-from skytwin_scene.render.project import FOOTPRINT_COLUMNS, View, project
-from skytwin_scene.render.tiles import TILE_PX, count_entries, place_entries
+from skytwin_scene.render.kernel import View
+from skytwin_scene.render.project import FOOTPRINT_COLUMNS, project
+from skytwin_scene.render.tiles import TILE_PX, count_entries, place_entries, sort_entries
 from skytwin_scene.sky import Sky
 from skytwin_scene.splat_store import SplatStore
 
 _T = TypeVar("_T")
 
-
-@dataclass(frozen=True, eq=False)
-class _Tiled:
-    footprints: Floats
-    boxes_px: Ints
-    entries: Ints
-    starts: Ints
-    """Where each tile's entries start, row by row, and where the last one's end."""
+_BLACK = np.zeros((1, 3), np.float32)
+_MAX_THREADS = 16
+"""With more, a frame's jobs would be too short to pay for handing them out."""
 
 
 class CpuRenderer:
@@ -35,72 +29,79 @@ class CpuRenderer:
 
     name = "cpu"
 
-    def __init__(self, store: SplatStore, sky: Sky | None = None, threads: int | None = None):
+    def __init__(
+        self, store: SplatStore, sky: Sky | None = None, threads: int | None = None
+    ) -> None:
         self._store = store
-        self._sky = sky
-        self._threads = threads or _usable_cores()
-        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="render")
+        self._sky_rgb = _sky_table(sky) if sky else _BLACK
+        threads = threads or min(_usable_cores(), _MAX_THREADS)
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="render")
+        self._job_count = 2 * threads
 
     def render(self, cameras: Sequence[Camera]) -> list[Image]:
-        return [self._blend(camera, self._project(camera)) for camera in cameras]
+        return [self._frame(camera) for camera in cameras]
 
-    def _each(self, work: Callable[[int], _T], jobs: Iterable[int]) -> list[_T]:
-        return list(self._pool.map(work, jobs))
+    def _frame(self, camera: Camera) -> Image:
+        lens, view = camera.intrinsics, View.of(camera)
+        tile_grid = -(-lens.height // TILE_PX), -(-lens.width // TILE_PX)
+        chunks = chunks_in_view(self._store, camera)
+        footprints, boxes_px, entries, spans = self._list_by_tile(chunks, view, tile_grid)
+        corners_px = TILE_PX * np.indices(tile_grid).reshape(2, -1)[::-1].T
+        sky_rgb = self._sky_rgb if camera.look == "native" else _BLACK
+        image = np.empty((lens.height, lens.width, 3), np.uint8)
+        fullest_first = np.argsort(spans[:, 0] - spans[:, 1])
 
-    def _project(self, camera: Camera) -> _Tiled:
-        store, splats, view = self._store, self._store.splats, View.of(camera)
-        batches = np.array_split(chunks_in_view(store, camera), 2 * self._threads)
-        firsts = np.cumsum([0, *(store.chunks.sizes(batch).sum() for batch in batches)])
+        def draw(job: int) -> None:
+            tiles = fullest_first[job :: self._job_count]
+            own_spans, own_corners_px = spans.take(tiles, axis=0), corners_px.take(tiles, axis=0)
+            sort_entries(entries, own_spans)
+            blended = blend(footprints, boxes_px, entries, own_spans, own_corners_px)
+            paint(view, blended, own_corners_px, sky_rgb, image)
+
+        self._run(draw)
+        return image
+
+    def _list_by_tile(
+        self, chunks: Ints, view: View, tile_grid: tuple[int, int]
+    ) -> tuple[Floats, Ints, Ints, Ints]:
+        """Footprints, their boxes, entries in the store's order, and each tile's span of those."""
+        shares = np.array_split(chunks, self._job_count)
+        firsts = np.cumsum([0, *(self._store.chunks.sizes(share).sum() for share in shares)])
         footprints = np.empty((firsts[-1], FOOTPRINT_COLUMNS), np.float32)
-        depths_m = np.empty(firsts[-1], np.float32)
         boxes_px = np.empty((firsts[-1], 4), np.int32)
-        counts = np.zeros((len(batches), *_tile_grid(camera)), np.int64)
-        arrays = splats.centres_m, splats.sigmas_m, splats.wxyz, splats.opacities, splats.sh
+        depths_m = np.empty(firsts[-1], np.float32)
+        counts = np.zeros((self._job_count, *tile_grid), np.int64)
 
-        def project_batch(job: int) -> slice:
+        def project_share(job: int) -> slice:
             first = firsts[job]
-            outputs = footprints[first:], depths_m[first:], boxes_px[first:]
-            count = project(view, *arrays, store.chunks.starts, batches[job], *outputs)
-            count_entries(boxes_px[first : first + count], counts[job])
-            return slice(first, first + count)
+            outputs = footprints[first:], boxes_px[first:], depths_m[first:]
+            rows = slice(first, first + project(self._store, shares[job], view, *outputs))
+            count_entries(boxes_px[rows], counts[job])
+            return rows
 
-        shown = self._each(project_batch, range(len(batches)))
-        starts = np.append(0, counts.sum(axis=0).cumsum())
-        cursors = starts[:-1].reshape(counts.shape[1:]) + counts.cumsum(axis=0) - counts
-        entries = np.empty(starts[-1], np.int64)
+        shown = self._run(project_share)
+        totals = counts.sum(axis=0)
+        stops = totals.cumsum().reshape(tile_grid)
+        cursors = stops - totals + counts.cumsum(axis=0) - counts
+        entries = np.empty(totals.sum(), np.int64)
 
-        def place_batch(job: int) -> None:
+        def place_share(job: int) -> None:
             rows = shown[job]
             depth_bits = depths_m[rows].view(np.int32)
             place_entries(boxes_px[rows], depth_bits, rows.start, cursors[job], entries)
 
-        self._each(place_batch, range(len(batches)))
-        return _Tiled(footprints, boxes_px, entries, starts)
+        self._run(place_share)
+        return footprints, boxes_px, entries, np.stack([stops - totals, stops], -1).reshape(-1, 2)
 
-    def _blend(self, camera: Camera, tiled: _Tiled) -> Image:
-        lens = camera.intrinsics
-        image = np.empty((lens.height, lens.width, 3), np.uint8)
-        backdrop = np.zeros(image.shape, np.float32)
-        if self._sky and camera.look == "native":
-            backdrop[:] = self._sky.colours(camera.pixel_rays())
-        columns = _tile_grid(camera)[1]
-        tickets = itertools.count()
-
-        def blend_tiles(_: int) -> None:
-            tile = np.empty(TILE_FLOATS, np.float32)
-            while (index := next(tickets)) < len(tiled.starts) - 1:
-                entries = tiled.entries[tiled.starts[index] : tiled.starts[index + 1]]
-                entries.sort()
-                left_px, top_px = index % columns * TILE_PX, index // columns * TILE_PX
-                blend_tile(entries, tiled.footprints, tiled.boxes_px, left_px, top_px, tile)
-                write_tile(tile, left_px, top_px, backdrop, image)
-
-        self._each(blend_tiles, range(self._threads))
-        return image
+    def _run(self, job: Callable[[int], _T]) -> list[_T]:
+        return list(self._pool.map(job, range(self._job_count)))
 
 
-def _tile_grid(camera: Camera) -> tuple[int, int]:
-    return -(-camera.intrinsics.height // TILE_PX), -(-camera.intrinsics.width // TILE_PX)
+def _sky_table(sky: Sky) -> Floats:
+    """Its colours from the horizon to the zenith. They do not change with the bearing."""
+    rise = np.linspace(0, 1, 2048)
+    directions = np.column_stack([np.sqrt(1 - rise**2), np.zeros_like(rise), rise])
+    return np.ascontiguousarray(sky.colours(directions), np.float32)
 
 
 def _usable_cores() -> int:

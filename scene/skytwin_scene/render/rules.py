@@ -10,7 +10,8 @@ MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
 MIN_TRANSMITTANCE = 1e-4
 """A pixel takes no more splats once it lets this little through."""
-REACH_SIGMAS = math.sqrt(-2 * math.log(MIN_ALPHA))
+MAX_FADE = -math.log(MIN_ALPHA)
+REACH_SIGMAS = math.sqrt(2 * MAX_FADE)
 """How far from its centre an opaque splat fades to `MIN_ALPHA`."""
 
 
