@@ -72,7 +72,7 @@ def wxyz_from_ned(xyzw_ned: Floats) -> Floats:
 def ned_from_wxyz(wxyz: Floats) -> Floats:
     """The benchmark's `[x, y, z, w]`."""
     w, x, y, z = np.moveaxis(wxyz, -1, 0)
-    return np.stack([x + y, x - y, w - z, w + z], axis=-1) / math.sqrt(2)
+    return np.asarray(np.stack([x + y, x - y, w - z, w + z], axis=-1) / math.sqrt(2))
 
 
 def is_move(action: Action) -> bool:

@@ -106,7 +106,10 @@ class Task:
     """Such as `seen`, `unseen`, `ID` or `OOD`."""
     key: str | None = None
     """A benchmark's own name for the task. Without one, runs are paired by the task's content."""
+    goal_unknown: bool = False
+    """It is a search, but the source does not say for what."""
 
     @property
     def is_search(self) -> bool:
-        return self.goal is not None or self.kind in ("semantic-goal", "image-goal")
+        sought = self.goal is not None or self.goal_unknown
+        return sought or self.kind in ("semantic-goal", "image-goal")

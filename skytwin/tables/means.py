@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from skytwin.tables.page import MOST_ROWS, NOT_KNOWN, Page, Row, column_widths, number
+from skytwin.tables.page import NOT_KNOWN, Page, Row, column_widths, number
 from skytwin_replay.intervals import Mean
 from skytwin_replay.summary import Group, Means, PaperAverage
+
+_JSON_ONLY = ("min_clearance_m",)
+"""Its mean says more about the scenes than about the policy."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ def print_paper_average(page: Page, heading: str, average: PaperAverage) -> None
 
 def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], total: _Line) -> None:
     scores = [name for name, mean in total.means.items() if mean.n or mean.bounds]
+    scores = [name for name in scores if name not in _JSON_ONLY]
     if not scores:
         return
     page.heading(heading)
@@ -87,7 +91,8 @@ def _sections(
             footer.append([label, "", *ends])
     if any(mean.unknown for mean in means.values()):
         footer.append(["known", "", *(f"{mean.n:,}" for mean in means.values())])
-    return [*([_row(scores, line) for line in lines[:MOST_ROWS]] for lines in breakdowns), footer]
+    body: list[list[Row]] = [[_row(scores, line) for line in lines] for lines in breakdowns]
+    return [*body, footer]
 
 
 def _row(scores: list[str], line: _Line) -> list[str]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from skytwin_replay.readers.aerialdojo import find_aerialdojo
 from skytwin_replay.readers.recordings import find_recordings
 from skytwin_replay.readers.rollouts import find_rollouts
 from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
@@ -11,6 +12,7 @@ from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
 READERS: dict[str, Reader] = {
     "SkyTwin .mcap episodes": find_recordings,
     "HUGE-Bench rollout folders": find_rollouts,
+    "AerialDojo summaries, console logs and recordings": find_aerialdojo,
 }
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_replay.aerialdojo import MOVE_M
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.polyline import length_m
 from skytwin_replay.rules import Rules
@@ -87,7 +88,11 @@ def came_within(episode: Episode, approach: Approach, radius_m: float) -> bool |
     if len(approach.distances_m) == 0:
         return False if approach.final_m - approach.travelled_m > radius_m else flagged
     nearest_m = float(approach.distances_m.min())
-    if flagged is not None and abs(nearest_m - radius_m) <= LOG_ROUNDING_M:
+    # The console does not give the distance at the start, which is one move from its first.
+    start_may_count = (
+        approach.t_s[0] > 0 and approach.distances_m[0] - MOVE_M <= radius_m < nearest_m
+    )
+    if flagged is not None and (start_may_count or abs(nearest_m - radius_m) <= LOG_ROUNDING_M):
         return flagged
     return nearest_m <= radius_m
 

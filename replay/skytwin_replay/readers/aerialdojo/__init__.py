@@ -1,0 +1,24 @@
+"""AerialDojo: the evaluator's summaries and console logs, and the dataset's recordings."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from skytwin_replay.readers.aerialdojo.contents import kind_of
+from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, find_task_files
+from skytwin_replay.readers.aerialdojo.evaluations import evaluation_sources
+from skytwin_replay.readers.aerialdojo.pairing import find_evaluations
+from skytwin_replay.readers.aerialdojo.recordings import EPISODE_FILE, recording_sources
+from skytwin_replay.readers.source import Lookup, Skipped, Source
+
+
+def find_aerialdojo(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+    """Without `--tasks`, the task files among `files` serve."""
+    kinds = {p: "recording" if EPISODE_FILE.fullmatch(p.name) else kind_of(p) for p in files}
+    if outputs := [path for path in files if kinds[path] == "output"]:
+        among = [path for path in files if path.name == TASK_FILE]
+        task_files = find_task_files(lookup.tasks) if lookup.tasks else among
+        for found in find_evaluations(outputs):
+            yield from (
+                [found] if isinstance(found, Skipped) else evaluation_sources(found, task_files)
+            )
+    yield from recording_sources([path for path in files if kinds[path] == "recording"], lookup)

@@ -1,0 +1,85 @@
+"""What the evaluator's output leaves out, as far as its config or its own path tells."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skytwin_replay.readers.aerialdojo.contents import read_once
+from skytwin_replay.readers.aerialdojo.dataset import GOAL_FOLDERS, PARTITION
+from skytwin_replay.readers.aerialdojo.outputs import Evaluation
+from skytwin_replay.task import TaskKind
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_text
+from skytwin_scene.validation import validated
+
+_LARGEST_CONFIG_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Clues:
+    kind: TaskKind | None = None
+    partition: str | None = None
+    map_name: str | None = None
+    radius_m: float | None = None
+    config: Path | None = None
+    """Where they come from. Without one, they come from the output's path."""
+
+    @property
+    def source(self) -> str:
+        return self.config.name if self.config else "the output's path"
+
+
+@dataclass(frozen=True)
+class _Config:
+    output: str
+    task_file: str
+    success_distance: float | None = None
+
+
+def clues_about(evaluation: Evaluation) -> Clues:
+    clues = _clues_of_file(evaluation)
+    # One name cannot give the maps of the several runs in a joined file.
+    return clues if evaluation.part is None else replace(clues, partition=None, map_name=None)
+
+
+def _clues_of_file(evaluation: Evaluation) -> Clues:
+    """From the config that names this output, if all that do agree; else from the path."""
+    configs = dict(_configs_naming(evaluation.path))
+    if len({(config.task_file, config.success_distance) for config in configs.values()}) == 1:
+        path, config = next(iter(configs.items()))
+        return replace(_clues_in(config.task_file), radius_m=config.success_distance, config=path)
+    files = (evaluation.path, evaluation.log or evaluation.path)
+    # Each name comes after its folders, and the last mention counts.
+    return _clues_in(" ".join([str(files[0].absolute().parent), *(file.name for file in files)]))
+
+
+def _clues_in(text: str) -> Clues:
+    kinds = {folder.lower(): kind for folder, kind in GOAL_FOLDERS.items()}
+    kind = next((kinds[word] for word in reversed(re.findall("|".join(kinds), text.lower()))), None)
+    named = list(PARTITION.finditer(text))
+    return Clues(kind, named[-1][0], named[-1]["map"]) if named else Clues(kind)
+
+
+def _configs_naming(output: Path) -> Iterator[tuple[Path, _Config]]:
+    """In the benchmark's checkout, `config` lies beside `outputs`."""
+    folder = output.parent.resolve()
+    for place in (folder, folder.parent, folder.parent / "config"):
+        for path in sorted([*place.glob("*.yaml"), *place.glob("*.yml")]):
+            config = _read_config(path)
+            if config and Path(config.output).name == output.name:
+                yield path, config
+
+
+@read_once
+def _read_config(path: Path) -> _Config | None:
+    """None for any other YAML file."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        if path.stat().st_size > _LARGEST_CONFIG_BYTES:
+            return None
+        return validated(_Config, YAML(typ="safe").load(read_text(path, "config")), path)
+    except (OSError, ValueError, RecursionError, YAMLError, SkyTwinError):
+        return None

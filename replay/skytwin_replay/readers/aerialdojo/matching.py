@@ -1,0 +1,124 @@
+"""Which task file an evaluation ran. Its output names neither that nor the map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin_replay.readers.aerialdojo.clues import Clues
+from skytwin_replay.readers.aerialdojo.dataset import (
+    TASK_FILE,
+    Partition,
+    TaskRow,
+    read_partition,
+)
+from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation
+from skytwin_replay.readers.aerialdojo.rebuilding import could_be_of, follows_log
+from skytwin_replay.readers.aerialdojo.tasks import partition_name
+from skytwin_replay.readers.source import Skipped
+from skytwin_replay.task import TaskKind
+
+_EPISODES_CHECKED = 200
+_PATHS_CHECKED = 5
+_MISFITS_ALLOWED = 0.1
+_MOST_NAMES = 3
+
+_NO_TASK = "Its start, goal and path are not known"
+
+
+@dataclass(frozen=True)
+class Match:
+    partition: Partition | None
+    kind: TaskKind | None
+    """None where the semantic and the image tasks of the same flights both fit."""
+    notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    """Every task file that fits."""
+    unreadable: tuple[Skipped, ...] = ()
+    """Where none fits, the task files that might have."""
+    unchecked: bool = False
+    """There was no task file to try."""
+
+
+def match_tasks(evaluation: Evaluation, task_files: Sequence[Path], clues: Clues) -> Match:
+    """The distances decide. Clues choose only among the files that fit."""
+    if not task_files:
+        note = f"{_NO_TASK}. Pass --tasks with the AerialDojo dataset."
+        return Match(None, None, (note,), unchecked=True)
+    # Trying the named partition first usually saves parsing the whole dataset.
+    named = [path for path in task_files if path.absolute().parent.name == clues.partition]
+    fitting = _best_fitting(evaluation, named)
+    by_name = bool(fitting) and len(named) < len(task_files) and evaluation.log is None
+    fitting = fitting or _best_fitting(evaluation, task_files)
+    if not fitting:
+        return _no_match(task_files)
+    files = tuple(partition.path for partition in fitting)
+    chosen = [partition for partition in fitting if partition.rows[0].kind == clues.kind] or fitting
+    names = sorted({partition_name(partition.path, partition.rows[0]) for partition in chosen})
+    if len(names) > 1 or not _same_flights(evaluation, chosen):
+        listed = ", ".join(names[:_MOST_NAMES]) + ", …" * (len(names) > _MOST_NAMES)
+        note = f"{_NO_TASK}: several task files fit ({listed}). Give --tasks the one that was run."
+        return Match(None, None, (note,), files)
+    kinds = {partition.rows[0].kind for partition in chosen}
+    kind = kinds.pop() if len(kinds) == 1 else None
+    return Match(chosen[0], kind, _notes(clues, kind, by_name, len(chosen) < len(fitting)), files)
+
+
+def row_of(partition: Partition, attempt: Attempt) -> TaskRow | None:
+    """By its id. Where the log broke off before giving one, by its place in the file."""
+    if attempt.line:
+        return partition.by_id.get(attempt.line.task_id)
+    return partition.rows[attempt.index] if attempt.index < len(partition.rows) else None
+
+
+def _notes(
+    clues: Clues, kind: TaskKind | None, map_by_clue: bool, kind_by_clue: bool
+) -> tuple[str, ...]:
+    taken = " and ".join(["the map"] * map_by_clue + ["the goal type"] * kind_by_clue)
+    notes = [f"The evaluator does not record {taken}; {clues.source} was trusted."] * bool(taken)
+    if kind is None:
+        notes.append(
+            "The goal type is not known: the semantic and the image tasks both fit. Give --tasks "
+            "the SemanticOGS or the ImageOGS folder."
+        )
+    elif clues.kind not in (None, kind):
+        notes.append(
+            f"It is read as {kind}, by the task file, but {clues.source} says {clues.kind}."
+        )
+    return tuple(notes)
+
+
+def _no_match(task_files: Sequence[Path]) -> Match:
+    errors = ((path, read_partition(path)) for path in task_files)
+    unreadable = (Skipped(path, str(e)) for path, e in errors if not isinstance(e, Partition))
+    note = f"{_NO_TASK}: no {TASK_FILE} has its ids and distances. Check --tasks."
+    return Match(None, None, (note,), unreadable=tuple(unreadable))
+
+
+def _best_fitting(evaluation: Evaluation, task_files: Sequence[Path]) -> list[Partition]:
+    attempts = evaluation.attempts[:_EPISODES_CHECKED]
+    partitions = (read for read in map(read_partition, task_files) if isinstance(read, Partition))
+    misfits = {p: n for p in partitions if (n := _misfits(p, attempts)) is not None}
+    fewest = min(misfits.values(), default=None)
+    return [partition for partition, n in misfits.items() if n == fewest]
+
+
+def _misfits(partition: Partition, attempts: Sequence[Attempt]) -> tuple[int, int] | None:
+    """Episodes that cannot be of this partition, then paths that stray. None for too many."""
+    foreign = strayed = 0
+    for number, attempt in enumerate(attempts):
+        row = row_of(partition, attempt)
+        if row is None or not could_be_of(row, attempt):
+            foreign += 1
+        elif number < _PATHS_CHECKED:
+            strayed += not follows_log(row, attempt)
+        if foreign > _MISFITS_ALLOWED * len(attempts):
+            return None
+    return foreign, strayed
+
+
+def _same_flights(evaluation: Evaluation, partitions: Sequence[Partition]) -> bool:
+    def flights(partition: Partition) -> tuple[object, ...]:
+        rows = (row_of(partition, attempt) for attempt in evaluation.attempts)
+        return tuple(row and (row.start_ned_m, row.goals_ned_m) for row in rows)
+
+    return len(set(map(flights, partitions))) == 1
