@@ -1,6 +1,8 @@
 """Splats merged on ever coarser voxel grids, built once and kept in the cache."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,15 +14,18 @@ from skytwin_scene.progress import progress
 from skytwin_scene.splat_store import SplatStore
 from skytwin_scene.splats import SH_C0
 
-LEVELS_VERSION = 1
+LEVELS_VERSION = 2
 
-CENTRE, COVARIANCE, RGB, COVER = slice(0, 3), slice(3, 9), slice(9, 12), 12
+CENTRE, RGB, COVER = slice(0, 3), slice(9, 12), 12
 """The columns of a blob, which is one splat or several merged.
 
-Its covariance is xx, yy, zz, xy, xz, yz. Its cover is the sum of opacity × area over its splats.
+Columns 3 to 8 are its covariance. Its cover is the sum of opacity × area over its splats.
 """
 BLOB_COLUMNS = 13
 AXIS_PAIRS = np.array([(0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)])
+
+Covariance = tuple[float, float, float, float, float, float]
+"""xx, yy, zz, xy, xz, yz"""
 
 _BLOCK = 2**15
 _LEAST_COVER = 1e-30
@@ -30,6 +35,7 @@ _LEAST_COVER = 1e-30
 @dataclass(frozen=True, eq=False)
 class Level:
     voxel_m: float
+    """Infinite where a voxel may hold both the scene and floaters from beyond the grid."""
     blobs: Floats
     """(n, 13): one for each voxel that holds anything."""
     child_starts: Ints
@@ -37,13 +43,14 @@ class Level:
 
 
 def merged_levels(store: SplatStore) -> list[Level]:
-    """From the coarsest, which is one blob, to the finest. Each has twice the last's, or more."""
+    """From the coarsest, which is one blob, to the finest. Each at least doubles the count."""
     key = f"v{LEVELS_VERSION}"
     arrays = cached_arrays(store.folder / "levels", key, lambda writer: _build(store, writer))
-    return [
-        Level(store.grid.cell_m * 2.0**power, arrays[f"blobs-{power}"], arrays[f"starts-{power}"])
-        for power in arrays["powers"][::-1]
-    ]
+    levels = []
+    for power in arrays["powers"][::-1]:
+        voxel_m = store.grid.cell_m * 2.0**power if power < AXIS_BITS - 1 else np.inf
+        levels.append(Level(float(voxel_m), arrays[f"blobs-{power}"], arrays[f"starts-{power}"]))
+    return levels
 
 
 def splat_blobs(store: SplatStore, rows: Ints) -> Floats:
@@ -55,27 +62,47 @@ def splat_blobs(store: SplatStore, rows: Ints) -> Floats:
     return blobs
 
 
+@jit(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+def covariance_of(blobs: Floats, row: int) -> Covariance:
+    xx, yy, zz = np.float64(blobs[row, 3]), np.float64(blobs[row, 4]), np.float64(blobs[row, 5])
+    xy, xz, yz = np.float64(blobs[row, 6]), np.float64(blobs[row, 7]), np.float64(blobs[row, 8])
+    return xx, yy, zz, xy, xz, yz
+
+
+@jit(forceinline=True, no_cpython_wrapper=True)
+def area_m2(covariance: Covariance) -> float:
+    """For a flat blob, the product of its sigmas. Needles and points get a little, too."""
+    xx, yy, zz, xy, xz, yz = covariance
+    minors = xx * yy + xx * zz + yy * zz - xy * xy - xz * xz - yz * yz
+    return float(np.sqrt(minors + 1e-4 * (xx + yy + zz) ** 2 + 1e-36))
+
+
 def _build(store: SplatStore, writer: ArrayWriter) -> None:
-    finer: Floats | None = None
-    keys = store.keys
-    powers = _useful_powers(keys)
+    powers = _useful_powers(store.keys)
     with progress("Merging splats for distant views", len(store)) as advance:
+
+        def from_splats(rows: Ints) -> Floats:
+            advance(len(rows))
+            return splat_blobs(store, rows)
+
+        keys = store.keys
+        finer: Callable[[Ints], Floats] = from_splats
         for power in powers:
             starts = _write_voxel_starts(keys, power, writer)
             for first in range(0, len(starts) - 1, _BLOCK):
-                part = starts[first : first + _BLOCK + 1]
-                sums = np.zeros((len(part) - 1, BLOB_COLUMNS))
-                for start in range(part[0], part[-1], _BLOCK):
-                    stop = min(start + _BLOCK, part[-1])
-                    if finer is None:
-                        blobs = splat_blobs(store, np.arange(start, stop))
-                        advance(len(blobs))
-                    else:
-                        blobs = finer[start:stop].copy()
-                    _absorb(blobs, np.clip(part - start, 0, len(blobs)), sums)
-                writer.append(f"blobs-{power}", sums.astype(np.float32))
-            finer, keys = writer.read(f"blobs-{power}"), writer.read(f"keys-{power}")
+                writer.append(f"blobs-{power}", _merge(finer, starts[first : first + _BLOCK + 1]))
+            keys = writer.read(f"keys-{power}")
+            finer = partial(writer.read(f"blobs-{power}").take, axis=0)
     writer.append("powers", np.array(powers))
+
+
+def _merge(finer: Callable[[Ints], Floats], starts: Ints) -> Floats:
+    """A blob for each run of finer ones, which are fetched a block at a time."""
+    blobs = np.zeros((len(starts) - 1, BLOB_COLUMNS))
+    for start in range(starts[0], starts[-1], _BLOCK):
+        parts = finer(np.arange(start, min(start + _BLOCK, starts[-1])))
+        _absorb(parts, np.clip(starts - start, 0, len(parts)), blobs)
+    return blobs.astype(np.float32)
 
 
 def _useful_powers(keys: Ints) -> list[int]:
@@ -147,4 +174,4 @@ def _fill_blobs(
         for axis in range(3):
             blobs[blob, axis] = centres_m[row, axis]
             blobs[blob, 9 + axis] = min(max(0.5 + SH_C0 * sh[row, 0, axis], 0.0), 1.0)
-        blobs[blob, COVER] = max(opacities[row] * np.sqrt(a * b + a * c + b * c), _LEAST_COVER)
+        blobs[blob, COVER] = max(opacities[row] * area_m2(covariance_of(blobs, blob)), _LEAST_COVER)
