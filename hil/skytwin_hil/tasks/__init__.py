@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skytwin_hil.tasks import landmarks, traversal
+from skytwin_hil.tasks import landmarks, outlines, search, traversal
 from skytwin_hil.tasks.drawing import Length, Request
 from skytwin_replay.task import Task, TaskKind
 from skytwin_scene.errors import SkyTwinError
@@ -18,7 +18,12 @@ _GENERATORS: dict[TaskKind, Callable[[Request], Task]] = {
     "orbit-h": landmarks.orbit_at_height,
     "orbit-r": landmarks.orbit_at_radius,
     "spiral-down": landmarks.spiral_down,
+    "inspection-b": outlines.building_inspection,
+    "inspection-r": outlines.road_inspection,
+    "mapping": outlines.mapping,
     "traversal": traversal.traversal,
+    "semantic-goal": search.semantic_goal,
+    "image-goal": search.image_goal,
 }
 _SEARCHES = ("semantic-goal", "image-goal")
 

@@ -57,10 +57,7 @@ class Request:
 
     def mesh(self) -> Mesh:
         if self.scene.mesh is None:
-            raise self.refusal(
-                "it has no mesh to plan a way around. Add one, or make one from the splats with "
-                "`skytwin scene mesh`"
-            )
+            raise self.refusal("it has no mesh to plan a route in. Add one to its scene.toml")
         return self.scene.mesh
 
     def targets(

@@ -9,7 +9,7 @@ import numpy as np
 from skytwin_replay.polyline import resample
 from skytwin_replay.task import Route, Stage, TaskKind
 from skytwin_scene.arrays import Floats
-from skytwin_scene.frames import wrap
+from skytwin_scene.frames import Pose, wrap
 
 STEP_M = 1.0
 TURN_STEP_RAD = math.radians(5)
@@ -26,6 +26,10 @@ class RouteBuilder:
         self._rows: list[tuple[Floats, float]] = []
         self._stages: list[Stage] = []
 
+    @property
+    def pose(self) -> Pose:
+        return Pose.level(self.position_m, self.yaw_rad)
+
     @contextmanager
     def stage(self, id: int, text: str) -> Iterator[None]:
         first = len(self._rows)
@@ -33,7 +37,10 @@ class RouteBuilder:
         self._stages.append(Stage.of(self._kind, id, first, len(self._rows) - 1, text))
 
     def stay(self) -> None:
-        self._add(self.position_m, self.yaw_rad)
+        self.step_to(self.position_m)
+
+    def step_to(self, point_m: Floats) -> None:
+        self._add(point_m, self.yaw_rad)
 
     def turn_to(self, yaw_rad: float) -> None:
         """The shorter way, in equal steps."""
@@ -50,8 +57,8 @@ class RouteBuilder:
     def fly_to(self, end_m: Floats) -> None:
         """In a straight line, without turning."""
         for point_m in resample(np.stack([self.position_m, end_m]), STEP_M)[1:-1]:
-            self._add(point_m, self.yaw_rad)
-        self._add(end_m, self.yaw_rad)
+            self.step_to(point_m)
+        self.step_to(end_m)
 
     def follow(self, points_m: Floats, yaws_rad: Floats) -> None:
         for point_m, yaw_rad in zip(points_m, yaws_rad, strict=True):

@@ -86,7 +86,7 @@ def _annotated_ground_z_m(scene: Scene, point_m: Floats) -> float:
     for points_m in _annotations(scene):
         apart_m = np.linalg.norm(points_m[:, :2] - point_m[:2], axis=1).round(3)
         nearest.append((apart_m.min(), points_m[apart_m.argmin(), 2]))
-    return float(min(z_m for _, z_m in sorted(nearest)[:_NEIGHBOURS]))
+    return float(min((z_m for _, z_m in sorted(nearest)[:_NEIGHBOURS]), default=point_m[2]))
 
 
 def _tops_z_m(scene: Scene, area: Any) -> list[float]:

@@ -24,7 +24,7 @@ _SCATTER_M = (0.0, 3.0, 1.0)
 _CROSSINGS = 12
 _BODY_RADIUS_M = 0.5
 _HEADING_GAIN = 0.25
-_PROBES = 4000
+_PROBES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +77,16 @@ def _named_obstacles(scene: Scene) -> list[_Obstacle]:
 
 def _found_obstacles(request: Request, mesh: Mesh) -> list[_Obstacle]:
     """With no names to go by, any places where the mesh stands high above its ground."""
-    faces = request.rng.integers(len(mesh.faces), size=_PROBES)
-    middles_m = mesh.vertices_m[mesh.faces[faces]].mean(axis=1)
-    found = []
-    for middle_m in middles_m[np.isfinite(mesh.top_z_m(middles_m[:, :2]))]:
-        if middle_m[2] - ground_z_m(request.scene, middle_m) > _HEIGHTS_M[0]:
-            found.append(_Obstacle("", "obstacle ahead", middle_m))
-        if len(found) == _CROSSINGS:
-            break
+    # Drawing triangles by their rise finds the walls, however finely the ground is divided.
+    rises_m = np.ptp(mesh.vertices_m[mesh.faces, 2], axis=1) + 1e-9
+    faces = request.rng.choice(len(rises_m), _PROBES, p=rises_m / rises_m.sum())
+    corners_m = mesh.vertices_m[mesh.faces[faces]]
+    tops_m = np.column_stack([corners_m[..., :2].mean(axis=1), corners_m[..., 2].max(axis=1)])
+    found = [
+        _Obstacle("", "obstacle ahead", top_m)
+        for top_m in tops_m
+        if top_m[2] - ground_z_m(request.scene, top_m) > _HEIGHTS_M[0]
+    ]
     if not found:
         raise request.refusal(
             f"nothing in its mesh stands {_HEIGHTS_M[0]:g} m above the ground, so there is nothing "

@@ -3,8 +3,6 @@
 import math
 import re
 
-import numpy as np
-
 from skytwin_replay import huge_bench
 from skytwin_scene.annotations import Outline
 from skytwin_scene.arrays import Floats
@@ -42,7 +40,6 @@ def cell_in_view(pose: Pose, point_m: Floats) -> str | None:
     return _CELLS[row][column] if 0 <= row < 3 and 0 <= column < 3 else None
 
 
-def side_of_view(pose: Pose, direction: Floats) -> str:
-    """The side or corner of that picture towards which a direction points. The nose is up."""
-    left_rad = np.arctan2(direction[1], direction[0]) - pose.yaw_rad
-    return _SIDES[round(float(left_rad) / math.tau * len(_SIDES)) % len(_SIDES)]
+def side_of_view(pose: Pose, yaw_rad: float) -> str:
+    """The side or corner of that picture towards which a yaw points. The nose is up."""
+    return _SIDES[round((yaw_rad - pose.yaw_rad) / math.tau * len(_SIDES)) % len(_SIDES)]

@@ -1,0 +1,70 @@
+"""Places around an object: the anchor that a search must reach, and a camera that shows it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_hil.tasks.drawing import UnfitError, at_height, heading
+from skytwin_hil.tasks.terrain import UP, ground_z_m
+from skytwin_scene.annotations import Landmark
+from skytwin_scene.arrays import Floats
+from skytwin_scene.camera import Camera, Intrinsics
+from skytwin_scene.mesh import Mesh
+from skytwin_scene.scene import Scene
+
+_ANCHOR_GAP_M = 1.0
+_ANCHOR_SEARCH_M = np.arange(_ANCHOR_GAP_M, 8, 0.05)
+_LENS = Intrinsics.from_fov(640, 640, 90)
+_ELEVATION_RAD = math.radians(30)
+_SIGHT_TOLERANCE_M = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An object, as far as the mesh tells: the middle of its top, and its height."""
+
+    name: str
+    top_m: Floats
+    height_m: float
+
+    @staticmethod
+    def of(landmark: Landmark, scene: Scene, mesh: Mesh) -> "Subject":
+        top_m = np.array(landmark.position_m)
+        # A point picked on a picture may lie inside its object, as HUGE-Bench's landmarks do.
+        if _is_enclosed(mesh, top_m + 0.1 * UP):
+            top_m = at_height(top_m, mesh.top_z_m(top_m[None, :2])[0])
+        return Subject(landmark.name, top_m, max(top_m[2] - ground_z_m(scene, top_m), 1.0))
+
+
+def anchor_m(mesh: Mesh, subject: Subject, side_rad: float) -> Floats:
+    """The first point that is 1 m from everything, on a slope outwards from the object's top."""
+    points_m = subject.top_m + _ANCHOR_SEARCH_M[:, None] * _outwards(side_rad)
+    for point_m in points_m[mesh.clearance_m(points_m) >= _ANCHOR_GAP_M - 1e-3]:
+        if not _is_enclosed(mesh, point_m):
+            return np.asarray(point_m)
+    raise UnfitError(f"the {subject.name} had no free place beside it")
+
+
+def camera(mesh: Mesh, subject: Subject, side_rad: float) -> Camera:
+    """From the anchor's side, far enough back to show all of the object."""
+    middle_m = subject.top_m - subject.height_m / 2 * UP
+    distance_m = 4 + subject.height_m
+    eye_m = middle_m + distance_m * _outwards(side_rad)
+    sights_m = np.stack([subject.top_m, middle_m]) - eye_m
+    # A sight line may end early on the object itself, which is taken to be no wider than tall.
+    short_m = (1 - mesh.cast(eye_m, sights_m)[0]) * np.linalg.norm(sights_m, axis=1)
+    hidden = short_m.max() > _SIGHT_TOLERANCE_M + subject.height_m / 2
+    if hidden or mesh.clearance_m(eye_m[None])[0] < _ANCHOR_GAP_M or _is_enclosed(mesh, eye_m):
+        raise UnfitError(f"the {subject.name} was hidden from view")
+    return Camera.looking_at(_LENS, eye_m, middle_m)
+
+
+def _outwards(side_rad: float) -> Floats:
+    return heading(side_rad) * math.cos(_ELEVATION_RAD) + UP * math.sin(_ELEVATION_RAD)
+
+
+def _is_enclosed(mesh: Mesh, point_m: Floats) -> bool:
+    """Whether no sky can be seen. Under a tree or a bridge, some can."""
+    sides = [_outwards(side_rad) for side_rad in np.linspace(0, math.tau, 12, endpoint=False)]
+    return bool(np.isfinite(mesh.cast(point_m, np.array([UP, *sides]))[0]).all())
