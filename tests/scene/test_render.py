@@ -19,7 +19,7 @@ from skytwin_scene.splats import Splats
 from tests.splat_samples import plain_render, random_splats, splats_at, stored
 
 LENS = Intrinsics(71, 45, 48.0, 53.0, 39.5, 20.25)
-SKY = Sky(zenith_rgb=(0.1, 0.3, 0.9), horizon_rgb=(1.0, 0.8, 0.6))
+SKY = Sky(zenith_rgb=(0.2, 0.4, 0.8), horizon_rgb=(1.0, 0.8, 0.6))
 
 
 def looking(position_m, target_m=(0, 0, 0), look="native", lens=LENS):
