@@ -1,13 +1,69 @@
-"""Flying a policy to the end of its episode."""
+"""Flying a policy to the end of its episode, however badly it behaves."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from skytwin_hil.errors import PolicyError, PolicyStallError
 from skytwin_hil.flight import Flight
+from skytwin_hil.policies.loading import cause_of
 from skytwin_hil.policies.protocol import Policy
+from skytwin_hil.policy_thread import PolicyThread
+from skytwin_replay.episode import Ending
+from skytwin_scene.errors import SkyTwinError
+
+log = logging.getLogger("skytwin")
+
+_CLOSE_TIMEOUT_S = 5.0
 
 
 def drive(flight: Flight, policy: Policy) -> None:
-    with flight:
+    """Closes the flight, but not the policy, which may fly again."""
+    with flight, PolicyThread() as thread:
         observation = flight.reset()
-        policy.start(observation, flight)
-        while flight.ending is None:
-            answer = policy.act(observation)
-            observation = flight.step(answer.action, answer.reply)
+        try:
+            _warm_up(flight, policy, observation, thread)
+            while flight.ending is None:
+                with _as_policy_error():
+                    act = partial(policy.act, observation)
+                    answer = thread.call(act, flight.spec.policy_timeout_s, "answer")
+                observation = flight.step(answer.action, answer.reply)
+        except PolicyError as error:
+            stalled = isinstance(error, PolicyStallError)
+            ending: Ending = "policy_stall" if stalled else "policy_error"
+            flight.abort(ending, str(error), error.reply)
+
+
+def release(policy: Policy) -> None:
+    """Close a policy. Its flights are over, so a failure here is only worth a warning."""
+    try:
+        with PolicyThread() as thread, _as_policy_error():
+            thread.call(policy.close, _CLOSE_TIMEOUT_S, "close")
+    except PolicyError as error:
+        log.warning("%s", error)
+
+
+def _warm_up(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> None:
+    """A refusal, such as of a server that is not there, is a fault of the set-up: no episode."""
+    start = partial(policy.start, observation, flight)
+    try:
+        with _as_policy_error(passing=SkyTwinError):
+            thread.call(start, flight.spec.warm_up_timeout_s, "warm up")
+    except SkyTwinError as error:
+        if not isinstance(error, PolicyError):
+            flight.discard()
+        raise
+
+
+@contextmanager
+def _as_policy_error(passing: type[SkyTwinError] = PolicyError) -> Iterator[None]:
+    try:
+        yield
+    except (passing, KeyboardInterrupt):
+        raise
+    except SystemExit as error:
+        raise PolicyError(f"The policy called sys.exit({error.code!r}).") from error
+    except BaseException as error:
+        raise PolicyError(f"The policy raised {cause_of(error)}") from error

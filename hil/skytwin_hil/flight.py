@@ -1,39 +1,34 @@
 """One episode in the making. `fly` and the Gymnasium environments are thin drivers of this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
-from importlib.metadata import version
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast, get_args
+from typing import Any, Self, get_args
 
-import numpy as np
-
-from skytwin_hil.cameras import CameraSource, TwinCameras
+from skytwin_hil.briefing import Briefing, briefing_for
+from skytwin_hil.cameras import CameraSource, Capture, TwinCameras
+from skytwin_hil.contact import ContactWatch
 from skytwin_hil.errors import PolicyError
 from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.interfaces.protocol import Situation
+from skytwin_hil.logbook import Logbook, header_of
 from skytwin_hil.motion import Command, Move, Sample, Setpoint, leashed
-from skytwin_hil.spec import FlightSpec
-from skytwin_hil.tasks import generate_task
+from skytwin_hil.spec import FlightSpec, pick
 from skytwin_hil.vehicles import VEHICLES
-from skytwin_replay.episode import Decision, Ending, Event
-from skytwin_replay.recording.layout import Header, StoredTask
-from skytwin_replay.recording.recorder import Recorder
-from skytwin_replay.task import Task, TaskKind
-from skytwin_replay.track import FARTHEST_M
-from skytwin_scene.arrays import Image, Vec3, vec3
+from skytwin_replay.episode import Decision, Ending, Event, Layer
+from skytwin_replay.task import Task
+from skytwin_scene.arrays import Image, vec3
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.frames import Pose
 from skytwin_scene.opening import open_scene
 from skytwin_scene.scene import Scene
-from skytwin_scene.sweep import sweep
-from skytwin_scene.validation import plain
 
-_T = TypeVar("_T")
+_ENDINGS: dict[str, Ending] = {ending: ending for ending in get_args(Ending)}
 
 
 class Flight:
-    """`reset()`, then `step(action)` until `ending` is set. With a path, it is recorded there."""
+    """`reset()` once, then `step(action)` until `ending` is set. With a path, it is recorded."""
 
     def __init__(
         self,
@@ -41,83 +36,144 @@ class Flight:
         path: Path | None = None,
         *,
         scene: Scene | None = None,
-        task: Task | None = None,
+        task: Task | Briefing | None = None,
     ) -> None:
         """A `scene` or `task` that is already at hand stands in for the spec's."""
-        self.spec, self.path = spec, path
-        make_interface = _pick(INTERFACES, spec.interface.kind, "interface")
-        make_vehicle = _pick(VEHICLES, spec.vehicle.kind, "vehicle")
+        make_interface = pick(INTERFACES, spec.interface.kind, "interface")
+        make_vehicle = pick(VEHICLES, spec.vehicle.kind, "vehicle")
+        self.spec = spec
+        self.path = path
+        """If that file exists, `reset` moves this on to a free name."""
         self.scene = scene or open_scene(spec.scene)
-        self.task = task or _task(spec, self.scene)
+        briefing = Briefing.of(task) if isinstance(task, Task) else task
+        self._briefing = briefing or briefing_for(spec, self.scene)
+        self.task = self._briefing.task
         self.interface = make_interface(spec.interface.settings, self.task, self.scene)
-        self._vehicle = make_vehicle(spec.vehicle.settings, self.scene, spec.seed)
-        self._cameras: CameraSource = TwinCameras(self.scene)
-        self._recorder: Recorder | None = None
-        self._first_image: Image | None = None
-        self.step_count = 0
+
+        prefix = self._briefing.prefix
+        *self._earlier, self.target = prefix.poses if prefix else (self._briefing.start,)
+        self._now = Sample(prefix.end_s if prefix else 0.0, self.target)
         self.ending: Ending | None = None
+        if self.step_count >= self.interface.step_budget:
+            raise SkyTwinError(
+                f"The {spec.interface.kind} interface ends this task at step "
+                f"{self.interface.step_budget}, so nothing is left to fly. Give an earlier --step."
+            )
+
+        self._cameras: CameraSource = TwinCameras(self.scene)
+        self._first: Capture | None = None
+        self._logbook = Logbook(keeps_frames=spec.frames != "none")
+        mesh = self.scene.mesh
+        self._vehicle = make_vehicle(spec.vehicle.settings, self.scene, spec.seed)
+        flies_on = self._vehicle.teleports and self.interface.ignores_contact
+        self._watch = ContactWatch(mesh, spec.body_radius_m) if mesh and not flies_on else None
+
+    @property
+    def step_count(self) -> int:
+        return len(self._earlier)
 
     def reset(self) -> Any:
-        """Go to the task's start, and return the first observation."""
-        assert self.task.route is not None
-        self.target = self.task.route.pose(0)
-        self._recorder = Recorder(self.path, self._header()) if self.path else None
-        self._take(self._vehicle.start(self.target, 0.0))
-        self._mark_step(self.target)
-        return self._observe()
+        """Go to the start, and return the first observation. A failure here leaves no file."""
+        try:
+            samples = self._vehicle.start(self.target, self._now.t_s)
+            self._first = self._briefing.first_capture(self.interface.mounts)
+            if self.path:
+                self.path = self._begin_file(self.path, samples[-1])
+            # A branch's way to its start would fall inside the scored part.
+            self._take(samples[-1:] if self._briefing.prefix else samples)
+            self._logbook.step(self._now.t_s, self.step_count, self.target, self._now.t_s)
+            return self.observe()
+        except BaseException:
+            self.discard()
+            raise
 
     def step(self, action: Any, reply: str | None = None) -> Any:
-        """Fly an action, and return the next observation. One that cannot be flown ends it all."""
+        """Fly an action, and return the next observation, or None if that ended the flight."""
         if self.ending is not None:
             raise SkyTwinError(f"This flight has ended ({self.ending}).")
         try:
             command = self.interface.interpret(action, self.step_count)
-            _check(command)
         except PolicyError as error:
-            self.abort("policy_error", str(error), reply)
+            self.abort("policy_error", str(error), repr(action) if reply is None else reply)
             return None
-        self._decided(command.record, reply, self._plan_m(command))
+        self._decided(command, reply)
         for move in command.moves:
             if self.ending is None:
                 self._fly(move)
         if not command.moves:
             self._finish("stop", "The policy stopped.")
-        return None if self.ending else self._observe()
+        return None if self.ending else self.observe()
+
+    def observe(self) -> Any:
+        now = self._now
+        images = cache(partial(self._capture, now))
+        situation = Situation(
+            self.step_count,
+            now.t_s,
+            now.observed,
+            now.velocity_m_s,
+            images,
+            cache(partial(self._cameras.depths_m, self.interface.mounts, now)),
+            self._first_image,
+            tuple(self._earlier),
+        )
+        if self.path and self.spec.frames == "all":
+            images()
+        return self.interface.observe(situation)
 
     def abort(self, ending: Ending, text: str, reply: str | None = None) -> None:
         """End the episode here, for a reason that the driver knows."""
-        if reply is not None:
-            self._decided(None, reply, ())
-        layer = "policy" if ending in ("policy_error", "policy_stall") else None
-        self._note(Event(self._now.t_s, ending, text, layer))  # type: ignore[arg-type]
+        if reply is not None and self.ending is None:
+            self._logbook.decision(self._now.t_s, Decision(self.step_count, None, reply))
+        layer: Layer | None = "policy" if ending in ("policy_error", "policy_stall") else None
+        self._note(Event(self._now.t_s, ending, text, layer))
 
-    def close(self) -> None:
-        recorder = self._recorder
+    def discard(self) -> None:
+        """Remove the file of a flight that could not begin."""
+        self.path = None
+        self._logbook.discard()
+
+    def close(self, why: str = "The flight was interrupted.") -> None:
         try:
-            if recorder and self.ending is None and hasattr(self, "_now"):
-                self.abort("interrupted", "The flight was interrupted.")
-            self._vehicle.close()
+            self.abort("interrupted", why)
         finally:
-            self._recorder = None
-            if recorder:
-                recorder.close()
+            try:
+                self._vehicle.close()
+            finally:
+                self._logbook.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *details: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        failed = isinstance(error, Exception)
+        self.close(f"The flight failed: {error}" if failed else "The flight was interrupted.")
+
+    def _begin_file(self, path: Path, start: Sample) -> Path:
+        first = self._first
+        header = header_of(self.spec, self.scene, self._briefing, self.interface)
+        facts = {"renderer": self._cameras.name, "first_image": "given" if first else "rendered"}
+        header = replace(
+            header, nominal_clock=self._vehicle.teleports, settings=header.settings | facts
+        )
+        return self._logbook.open(path, header, start, first, self._briefing.prefix)
+
+    def _decided(self, command: Command, reply: str | None) -> None:
+        plan = accumulate(command.plan, lambda pose, move: move.target(pose), initial=self.target)
+        plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
+        decision = Decision(self.step_count, command.record, reply, plan_m)
+        self._logbook.decision(self._now.t_s, decision)
 
     def _fly(self, move: Move) -> None:
         # Building on the last target, not on the vehicle, keeps lag from shortening the route.
+        before = self._now.observed
+        base = leashed(self.target, before.position_m, self.spec.leash_m)
         asked = move.target(self.target)
-        base = leashed(self.target, self._now.observed.position_m, self.spec.leash_m)
-        self.target = move.target(base)
-        self._take(
-            self._until_contact(self._vehicle.follow(Setpoint(self.target, move.duration_s)))
-        )
-        self.step_count += 1
-        self._mark_step(asked)
+        self.target = asked if base is self.target else move.target(base)
+        samples = self._vehicle.follow(Setpoint(self.target, move.duration_s))
+        self._take(self._until_contact(samples))
+        self._earlier.append(before)
+        self._logbook.step(self._now.t_s, self.step_count, asked, samples[-1].t_s)
         if self.ending is None and self.step_count >= self.interface.step_budget:
             self._finish("budget", f"All {self.step_count} steps were used.")
 
@@ -126,112 +182,36 @@ class Flight:
         self._note(Event(self._now.t_s, ending, text))
 
     def _until_contact(self, samples: Sequence[Sample]) -> Sequence[Sample]:
-        """The samples up to the first touch of the mesh, which becomes the last of them."""
-        mesh = self.scene.mesh
-        flies_on = self._vehicle.teleports and self.interface.ignores_contact
-        if mesh is None or flies_on or not samples:
-            return samples
-        path = [self._now, *samples]
-        t_s = np.array([sample.t_s for sample in path])
-        positions_m = np.array([sample.actual.position_m for sample in path])
-        contact = sweep(mesh, t_s, positions_m, self.spec.body_radius_m).contact
-        if contact is None:
-            return samples
-        before = [sample for sample in samples if sample.t_s < contact.t_s]
-        after = samples[len(before)]
-        place = ", ".join(f"{value:.1f}" for value in contact.point_m)
-        event = Event(contact.t_s, "contact", f"Touched the mesh at ({place}).")
-        touching = Pose(np.array(contact.centre_m), after.actual.wxyz)
-        return [*before, Sample(contact.t_s, touching, None, after.velocity_m_s, None, (event,))]
+        return self._watch.until_contact(self._now, samples) if self._watch else samples
 
     def _take(self, samples: Sequence[Sample]) -> None:
         for sample in samples:
             self._now = sample
-            poses = {"true": sample.true, "estimated": sample.estimated, "sent": sample.sent}
-            for track, pose in poses.items():
-                if self._recorder and pose is not None:
-                    self._recorder.pose(track, sample.t_s, pose)  # type: ignore[arg-type]
+            self._logbook.sample(sample)
             for event in sample.events:
                 self._note(event)
             if self.ending:
                 return
 
     def _note(self, event: Event) -> None:
-        if self.ending is not None:
-            return
-        if event.kind in get_args(Ending):
-            self.ending = cast(Ending, event.kind)
-        if self._recorder:
-            self._recorder.event(event)
+        if self.ending is None:
+            self.ending = _ENDINGS.get(event.kind)
+            self._logbook.event(event)
             if self.ending:
-                self._recorder.end(self._now.t_s, self.ending)
+                self._logbook.end(self._now.t_s, self.ending)
 
-    def _mark_step(self, asked: Pose) -> None:
-        if self._recorder:
-            self._recorder.step(self._now.t_s, self.step_count)
-            self._recorder.pose("commanded", self._now.t_s, asked)
-
-    def _decided(self, record: Any, reply: str | None, plan_m: tuple[Vec3, ...]) -> None:
-        if self._recorder:
-            self._recorder.decision(self._now.t_s, Decision(self.step_count, record, reply, plan_m))
-
-    def _plan_m(self, command: Command) -> tuple[Vec3, ...]:
-        pose, plan_m = self.target, []
-        for move in command.plan:
-            pose = move.target(pose)
-            plan_m.append(vec3(pose.position_m))
-        return tuple(plan_m)
-
-    def _observe(self) -> Any:
-        now = self._now
-        images = cache(partial(self._capture, now))
-        depths_m = partial(self._cameras.depths_m, self.interface.mounts, now)
-        first = self._first_image
-        first_image = None if first is None else lambda: first
-        situation = Situation(
-            self.step_count, now.t_s, now.observed, now.velocity_m_s, images, depths_m, first_image
-        )
-        return self.interface.observe(situation)
-
-    def _capture(self, now: Sample) -> dict[str, Image]:
-        captures = self._cameras.capture(self.interface.mounts, now)
-        if self._first_image is None and captures:
-            self._first_image = captures[0].image.copy()
-        if self._recorder:
+    def _capture(self, when: Sample) -> dict[str, Image]:
+        captures = self._cameras.capture(self.interface.mounts, when)
+        # Frames stay in order of time, even if a policy looks back at an old observation.
+        if when is self._now and self.ending is None:
             for capture in captures:
-                self._recorder.frame(capture.t_s, capture.camera, capture.image)
+                self._logbook.frame(capture)
+        if captures and self._first is None and not self._earlier:
+            self._first = replace(captures[0], image=captures[0].image.copy())
         return {capture.camera: capture.image for capture in captures}
 
-    def _header(self) -> Header:
-        mesh = self.scene.mesh
-        facts = {
-            "skytwin": version("skytwin"),
-            "renderer": self._cameras.name,
-            "mesh_digest": mesh.digest if mesh else None,
-        }
-        return Header(
-            task=StoredTask.of(self.task),
-            scene=self.scene.name,
-            scene_source=self.scene.source,
-            mounts=self.interface.mounts,
-            nominal_clock=self._vehicle.teleports,
-            settings={"spec": plain(self.spec), **facts},
-            notes=self.interface.notes,
-        )
-
-
-def _pick(table: Mapping[str, _T], kind: str, what: str) -> _T:
-    if kind not in table:
-        raise SkyTwinError(f"There is no {what} `{kind}`. Choose from: {', '.join(table)}.")
-    return table[kind]
-
-
-def _task(spec: FlightSpec, scene: Scene) -> Task:
-    kinds: dict[str, TaskKind] = {kind: kind for kind in get_args(TaskKind)}
-    return generate_task(_pick(kinds, spec.task, "task"), scene, spec.seed, target=spec.target)
-
-
-def _check(command: Command) -> None:
-    for move in command.moves + command.plan:
-        if not (np.abs([*move.position_m, move.yaw_rad]) <= FARTHEST_M).all():
-            raise PolicyError("The action holds NaN, infinity or an absurdly large number.")
+    def _first_image(self) -> Image:
+        if self._first is None:
+            start = Sample(0.0, self._briefing.start)
+            (self._first,) = self._cameras.capture(self.interface.mounts[:1], start)
+        return self._first.image.copy()

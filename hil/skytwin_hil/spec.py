@@ -1,11 +1,20 @@
 """A flight as plain data: what an episode stores, and what a worker receives."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, with_config
 
+from skytwin_scene.errors import SkyTwinError
+
+_T = TypeVar("_T")
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+Frames = Literal["all", "read", "none"]
+"""Which pictures an episode keeps: one for each observation, those the policy read, or none."""
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -19,11 +28,21 @@ class Part:
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
+class Parent:
+    """The episode that a branch leaves, and the step at which it does."""
+
+    path: str
+    """`PATH`, or `PATH#NAME` where the path holds several episodes."""
+    step: Annotated[int, Field(ge=0)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
 class FlightSpec:
     scene: str
     """What `open_scene` takes."""
     task: str
-    """A kind of task to generate, or the path of an episode whose task is flown again."""
+    """A kind of task to generate, or the `PATH[#NAME]` of an episode whose task is flown again."""
     seed: Annotated[int, Field(ge=0)] = 0
     target: str | None = None
     """The landmark, outline or object of a generated task. By default the seed picks one."""
@@ -33,4 +52,19 @@ class FlightSpec:
     body_radius_m: _Positive = 0.5
     leash_m: _Positive = 10.0
     """How far the previous target may be from the vehicle and still be built on."""
-    policy_timeout_s: _Positive = 120.0
+    policy_timeout_s: _Seconds = 120.0
+    warm_up_timeout_s: _Seconds = 900.0
+    """Enough to load and compile a large model."""
+    length: str | None = None
+    """Of a generated search."""
+    frames: Frames = "all"
+    parent: Parent | None = None
+    stages: Path | None = None
+    tasks: Path | None = None
+    """`--stages` and `--tasks`, for reading the episodes that `task` and `parent` name."""
+
+
+def pick(table: Mapping[str, _T], kind: str, what: str) -> _T:
+    if kind not in table:
+        raise SkyTwinError(f"There is no {what} `{kind}`. Choose from: {', '.join(table)}.")
+    return table[kind]

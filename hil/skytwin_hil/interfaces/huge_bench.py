@@ -61,14 +61,13 @@ class HugeBench:
 
     def observe(self, situation: Situation) -> dict[str, Any]:
         (mount,) = self.mounts
-        first = situation.first_image() if situation.first_image else None
         image = situation.images()[mount.name]
         angle_rad = huge_bench.swap_angles(np.array([situation.pose.yaw_rad]), self._are_yaw)
         state = np.append(situation.pose.position_m + self._offset_m, angle_rad)
         observation = {
             "observation/state": state.astype(np.float32),
             "observation/image": image,
-            "observation/first_image": (image if first is None else first).copy(),
+            "observation/first_image": situation.first_image(),
             "prompt": self._prompt,
         }
         if self._chosen.depth:

@@ -22,9 +22,9 @@ class Situation:
     """By mount name. Nothing is rendered or recorded until this is called."""
     depths_m: Callable[[], dict[str, Floats]]
     """Along each camera's axis, from the mesh; infinity where there is none."""
-    first_image: Callable[[], Image] | None = None
-    """What the first mount showed at step 0. None means that this is that step."""
-    earlier: Sequence[Pose] = ()
+    first_image: Callable[[], Image]
+    """What the first mount showed at step 0, or the dataset's own picture of that."""
+    earlier: Sequence[Pose]
     """The pose at each step before this one, a branch's parent included."""
 
 

@@ -1,0 +1,141 @@
+"""What a flight writes into its episode file."""
+
+import itertools
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from skytwin_hil.branch import Prefix
+from skytwin_hil.briefing import Briefing
+from skytwin_hil.cameras import Capture
+from skytwin_hil.interfaces.protocol import Interface
+from skytwin_hil.motion import Sample
+from skytwin_hil.spec import FlightSpec, Part
+from skytwin_replay.episode import Decision, Ending, Event
+from skytwin_replay.recording.layout import Header, StoredTask, TrackName
+from skytwin_replay.recording.recorder import Recorder
+from skytwin_scene.camera import Mount
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.frames import Pose
+from skytwin_scene.scene import Scene
+from skytwin_scene.validation import plain
+
+MAX_TEXT_CHARACTERS = 100_000
+
+
+class Logbook:
+    """Until it is opened, and once it is closed, it drops what it is told."""
+
+    def __init__(self, keeps_frames: bool) -> None:
+        self._keeps_frames = keeps_frames
+        self._recorder: Recorder | None = None
+
+    def open(
+        self,
+        path: Path,
+        header: Header,
+        start: Sample,
+        first: Capture | None,
+        prefix: Prefix | None,
+    ) -> Path:
+        """Write what comes before the flight, and say where.
+
+        A `first` image from elsewhere becomes the earliest frame of its camera.
+        """
+        self._recorder = _new_recorder(path, header)
+        theirs = prefix.episode.mounts if prefix and prefix.step and self._keeps_frames else ()
+        cameras = [mount.name for mount in header.mounts if mount in theirs]
+        if first and first.camera not in cameras:
+            self.frame(first if prefix else replace(first, t_s=start.t_s))
+        if prefix:
+            prefix.write(self._recorder, ["commanded", *_poses(start)], cameras)
+        return self._recorder.path
+
+    def sample(self, sample: Sample) -> None:
+        if self._recorder:
+            for track, pose in _poses(sample).items():
+                self._recorder.pose(track, sample.t_s, pose)
+
+    def step(self, t_s: float, number: int, commanded: Pose, due_s: float) -> None:
+        if self._recorder:
+            self._recorder.step(t_s, number)
+            self._recorder.pose("commanded", due_s, commanded)
+
+    def decision(self, t_s: float, decision: Decision) -> None:
+        if self._recorder:
+            reply = decision.reply and _storable(decision.reply)
+            self._recorder.decision(t_s, replace(decision, reply=reply))
+
+    def frame(self, capture: Capture) -> None:
+        # A policy that reads its images late does so on its own thread, perhaps during `close`.
+        if (recorder := self._recorder) and self._keeps_frames:
+            recorder.frame(capture.t_s, capture.camera, capture.image)
+
+    def event(self, event: Event) -> None:
+        if self._recorder:
+            self._recorder.event(replace(event, text=_storable(event.text)))
+
+    def end(self, t_s: float, ending: Ending) -> None:
+        if self._recorder:
+            self._recorder.end(t_s, ending)
+
+    def close(self) -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            recorder.close()
+
+    def discard(self) -> None:
+        recorder = self._recorder
+        try:
+            self.close()
+        finally:
+            if recorder:
+                recorder.path.unlink(missing_ok=True)
+
+
+def header_of(spec: FlightSpec, scene: Scene, briefing: Briefing, interface: Interface) -> Header:
+    spec = replace(spec, interface=Part(spec.interface.kind, interface.settings))
+    settings = {
+        "spec": plain(spec),
+        "skytwin": version("skytwin"),
+        "mesh_digest": scene.mesh.digest if scene.mesh else None,
+    }
+    if spec.parent:
+        settings["parent"] = plain(spec.parent)
+    theirs: tuple[Mount, ...] = briefing.prefix.episode.mounts if briefing.prefix else ()
+    names = {mount.name for mount in interface.mounts}
+    return Header(
+        task=StoredTask.of(briefing.task),
+        scene=scene.name,
+        scene_source=scene.source,
+        mounts=interface.mounts + tuple(mount for mount in theirs if mount.name not in names),
+        settings=settings,
+        notes=briefing.notes + interface.notes,
+    )
+
+
+def _new_recorder(path: Path, header: Header) -> Recorder:
+    """Where that file exists, the first free name of `NAME-2`, `NAME-3` and so on is taken."""
+    free, numbers = path, itertools.count(2)
+    while True:
+        # Trying, not looking first, keeps two flights that start at once from taking one name.
+        try:
+            return Recorder(free, header)
+        except SkyTwinError:
+            if not free.exists():
+                raise
+        free = path.with_stem(f"{path.stem}-{next(numbers)}")
+
+
+def _poses(sample: Sample) -> dict[TrackName, Pose]:
+    poses: dict[TrackName, Pose | None] = {
+        "true": sample.true,
+        "estimated": sample.estimated,
+        "sent": sample.sent,
+    }
+    return {track: pose for track, pose in poses.items() if pose}
+
+
+def _storable(text: str) -> str:
+    """A model's text may be endless, or hold half of a surrogate pair."""
+    return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()

@@ -1,0 +1,59 @@
+"""Calling a policy with a deadline, whatever it does."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
+
+from skytwin_hil.errors import PolicyStallError
+
+log = logging.getLogger("skytwin")
+
+_T = TypeVar("_T")
+_NAME = "skytwin-policy"
+
+
+class PolicyThread:
+    """One thread serves every call, since models keep state for each thread.
+
+    Python cannot stop a thread, so one that hangs is left behind, as a daemon.
+    """
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._calls = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name=_NAME, daemon=True)
+        self._thread.start()
+
+    def call(self, function: Callable[[], _T], timeout_s: float, what: str) -> _T:
+        """Its result or its exception; or PolicyStallError, and a late result is dropped."""
+        future: Future[_T] = Future()
+        self._calls.put((function, future))
+        try:
+            # Unlike `result`, this tells our timeout from a TimeoutError of the policy's own.
+            future.exception(timeout_s)
+        except TimeoutError:
+            raise PolicyStallError(f"The policy did not {what} within {timeout_s:g} s.") from None
+        return future.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._calls.put(None)
+        self._thread.join(0.05)
+
+    def _serve(self) -> None:
+        while call := self._calls.get():
+            function, future = call
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                log.debug("The policy raised:", exc_info=error)
+                future.set_exception(error)
+
+
+def a_policy_hangs() -> bool:
+    return any(thread.name == _NAME for thread in threading.enumerate())
