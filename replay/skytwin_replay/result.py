@@ -29,11 +29,14 @@ class Result:
     diagnosis: Diagnosis | None
     stages: tuple[StageResult, ...]
     notes: tuple[str, ...]
+    duration_s: float | None = None
+    """Of the scored part."""
     is_search: bool = False
     is_reference: bool = False
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
+        flown = episode.flown
         return Result(
             path=str(episode.path),
             name=name,
@@ -42,6 +45,7 @@ class Result:
             split=episode.task.split,
             instruction=episode.task.instruction,
             key=episode.task.key or _content_key(episode),
+            duration_s=None if flown is None else float(flown.t_s[-1] - flown.t_s[0]),
             success=analysis.success,
             metrics=analysis.metrics,
             official=analysis.official,

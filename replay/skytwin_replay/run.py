@@ -32,24 +32,36 @@ class Replay:
 class Run:
     """It holds only summaries; `replay` reads an episode when it is wanted."""
 
-    name: str
+    paths: tuple[Path, ...]
     results: tuple[Result, ...]
     sources: tuple[Source, ...]
     skipped: tuple[Skipped, ...]
     scenes: Scenes
+    lookup: Lookup
     rules: Rules
+
+    @property
+    def name(self) -> str:
+        return " + ".join(path.resolve().name for path in self.paths)
+
+    def reloaded(self) -> "Run":
+        """With whatever has been written since."""
+        return load_run(self.paths, self.scenes, self.lookup, self.rules, quiet=True)
 
     def replay(self, index: int) -> Replay:
         return _replay(self.sources[index], self.scenes, self.rules)
 
 
-def load_run(paths: Sequence[Path], scenes: Scenes, lookup: Lookup, rules: Rules) -> Run:
+def load_run(
+    paths: Sequence[Path], scenes: Scenes, lookup: Lookup, rules: Rules, quiet: bool = False
+) -> Run:
     """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
     found = [item for path in paths for item in find_episodes(path, lookup)]
     unique = {_identity(item): item for item in found if isinstance(item, Source)}
     skipped = [item for item in found if isinstance(item, Skipped)]
     results, sources = [], []
-    with closing(ResultCache()) as cache, progress("Scoring", len(unique)) as advance:
+    bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
+    with closing(ResultCache()) as cache, bar as advance:
         for source in unique.values():
             try:
                 results.append(_result(source, scenes, lookup, rules, cache))
@@ -59,8 +71,7 @@ def load_run(paths: Sequence[Path], scenes: Scenes, lookup: Lookup, rules: Rules
             except OSError as error:
                 skipped.append(Skipped(source.path, f"{source.path}: {error.strerror}."))
             advance(1)
-    name = " + ".join(path.resolve().name for path in paths)
-    return Run(name, tuple(results), tuple(sources), tuple(skipped), scenes, rules)
+    return Run(tuple(paths), tuple(results), tuple(sources), tuple(skipped), scenes, lookup, rules)
 
 
 def _identity(source: Source) -> str:

@@ -12,10 +12,10 @@ log = logging.getLogger("skytwin")
 
 
 @contextmanager
-def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress(label: str, total: float, quiet: bool = False) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar. Away from a terminal, the label is only logged."""
-    if not console.is_terminal:
-        log.info("%s…", label)
+    if quiet or not console.is_terminal:
+        log.log(logging.DEBUG if quiet else logging.INFO, "%s…", label)
         yield lambda amount: None
         return
     name = TextColumn("{task.description}", markup=False)

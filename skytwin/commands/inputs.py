@@ -65,8 +65,9 @@ def open_runs(
     stages: Path | None,
     tasks: Path | None,
     rules: "Rules",
+    each_needed: bool = True,
 ) -> list["Run"]:
-    """One run for each group of paths. A run with nothing readable is an error."""
+    """One run for each group of paths. Finding nothing readable is an error."""
     from skytwin_replay.readers.source import Lookup
     from skytwin_replay.run import load_run
     from skytwin_replay.scenes import Scenes
@@ -76,9 +77,9 @@ def open_runs(
             raise SkyTwinError(f"{path}: no such folder. Check {option}.")
     shared = Scenes(scene, scenes)
     runs = [load_run(paths, shared, Lookup(stages, tasks), rules) for paths in groups]
-    for run in runs:
-        if not run.results:
-            raise SkyTwinError("\n".join(_skipped_lines(run)))
+    empty = [run for run in runs if not run.results]
+    if empty and (each_needed or len(empty) == len(runs)):
+        raise SkyTwinError("\n".join(line for run in empty for line in _skipped_lines(run)))
     return runs
 
 

@@ -4,11 +4,23 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from skytwin_replay.episode import Episode
 from skytwin_replay.readers.source import Lookup, Source
-from skytwin_replay.recording.follower import read_recording
+from skytwin_replay.recording.follower import Follower
 
 
 def find_recordings(files: Sequence[Path], lookup: Lookup) -> Iterator[Source]:
     for path in files:
         if path.suffix.lower() == ".mcap":
-            yield Source(path, path.stem, (path,), partial(read_recording, path))
+            yield Source(path, path.stem, (path,), partial(_read, path, lookup.followers))
+
+
+def _read(path: Path, followers: dict[Path, Follower]) -> Episode:
+    # Taken out while in use, so two threads never share one.
+    follower = followers.pop(path, None)
+    if follower is None or follower.was_replaced():
+        follower = Follower(path)
+    episode = follower.snapshot()
+    if not episode.finished:
+        followers[path] = follower
+    return episode

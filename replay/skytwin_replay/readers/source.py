@@ -1,10 +1,11 @@
 """What a reader is: a function that picks its episodes out of a list of files."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from skytwin_replay.episode import Episode
+from skytwin_replay.recording.follower import Follower
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Lookup:
     """HUGE-Bench's stage sidecar."""
     tasks: Path | None = None
     """The root of the AerialDojo dataset."""
+    followers: dict[Path, Follower] = field(default_factory=dict, repr=False, compare=False)
+    """The files that were unfinished when last read. Reading one again parses only what is new."""
 
 
 @dataclass(frozen=True)

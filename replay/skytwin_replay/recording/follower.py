@@ -32,10 +32,10 @@ class Follower:
 
     def __init__(self, path: Path) -> None:
         require_file(path, "episode")
-        with path.open("rb") as file:
-            if not MAGIC.startswith(file.read(len(MAGIC))):
-                raise SkyTwinError(f"{path}: not an MCAP file, whatever its name says.")
         self._path = path
+        self._opening = _opening_bytes(path)
+        if not MAGIC.startswith(self._opening[: len(MAGIC)]):
+            raise SkyTwinError(f"{path}: not an MCAP file, whatever its name says.")
         self._cursor = ChunkCursor(path)
         self._topics: dict[int, str] = {}
         self._start: tuple[layout.Header, Task] | None = None
@@ -47,6 +47,9 @@ class Follower:
         self._decisions: list[Decision] = []
         self._events: list[Event] = []
         self._frames: list[Frame] = []
+
+    def was_replaced(self) -> bool:
+        return not _opening_bytes(self._path).startswith(self._opening)
 
     def snapshot(self) -> Episode:
         self._read_on()
@@ -154,6 +157,12 @@ class Follower:
         except (OSError, ValueError, IndexError) as error:
             raise SkyTwinError(f"{self._path}: changed since it was opened: {error}") from error
         return decode_image(_decode(message, layout.IMAGE).data.tobytes(), self._path)
+
+
+def _opening_bytes(path: Path) -> bytes:
+    """Enough to hold the first chunk's size and checksum, which tell one flight from another."""
+    with path.open("rb") as file:
+        return file.read(256)
 
 
 def _decode(message: Message, kind: str) -> Any:

@@ -1,0 +1,103 @@
+"""Serving the viewer until the user has finished with it."""
+
+import getpass
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+import webbrowser
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from skytwin_replay.readers.source import Lookup, Source
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import Run, load_run
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.scene import Scene
+from skytwin_viewer.guard import is_loopback
+from skytwin_viewer.library import Library
+from skytwin_viewer.options import Branching, Options
+from skytwin_viewer.server import Viewer
+
+log = logging.getLogger("skytwin")
+
+
+def serve(
+    runs: Sequence[Run], options: Options, browser: bool, work: Callable[[], None] | None = None
+) -> None:
+    """Serve until Ctrl-C, doing `work` first."""
+    with Viewer(Library(runs), options) as viewer:
+        print(f"The viewer is at {viewer.url} (Ctrl-C stops it)", flush=True)
+        if not is_loopback(options.host):
+            log.warning("Anyone with that address can connect, and the traffic is not encrypted.")
+        elif tunnel := _tunnel_command(options.host, viewer.port):
+            print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
+        if browser and _has_own_screen():
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        if work:
+            work()
+        with suppress(KeyboardInterrupt):
+            threading.Event().wait()
+
+
+def view_while(
+    folder: Path,
+    work: Callable[[], None],
+    *,
+    scene: Scene | str | None,
+    port: int | None,
+    browser: bool,
+) -> None:
+    """Follow a folder while `work` writes to it."""
+    run = load_run([folder], Scenes(scene), Lookup(), Rules())
+    serve([run], Options(port=port), browser, work)
+
+
+def branching(
+    policies: Sequence[str], out: Path, like: Run, passed_on: Sequence[str] = ()
+) -> tuple[Branching, Run]:
+    """The viewer's way to start `fly --from`, and the run in which those flights appear."""
+    from skytwin_hil.vehicles import VEHICLES
+
+    def fly(source: Source, step: int, policy: str, vehicle: str) -> None:
+        options = {
+            "from": f"{source.path.absolute()}#{source.name}",
+            "step": step,
+            "policy": policy,
+            "vehicle": vehicle,
+            "out": out,
+        }
+        arguments = [f"--{name}={value}" for name, value in options.items()]
+        command = [sys.executable, "-m", "skytwin", "fly", *arguments, *passed_on]
+        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        if done.returncode not in (0, 1):
+            raise SkyTwinError(done.stderr.strip()[-600:] or "The flight was killed.")
+
+    run = load_run([out], like.scenes, like.lookup, like.rules)
+    return Branching(tuple(policies), tuple(VEHICLES), fly), run
+
+
+def _tunnel_command(host: str, port: int) -> str | None:
+    """Under SSH, the command that brings the viewer to the user's own computer."""
+    if not _under_ssh():
+        return None
+    address = os.environ.get("SSH_CONNECTION", "").split()[2:]
+    server, ssh_port = address if len(address) == 2 else (socket.gethostname(), "22")
+    flags = f"-N -L {port}:{f'[{host}]' if ':' in host else host}:{port}"
+    return (
+        f"ssh {flags}{'' if ssh_port == '22' else f' -p {ssh_port}'} {getpass.getuser()}@{server}"
+    )
+
+
+def _under_ssh() -> bool:
+    return any(os.environ.get(name) for name in ("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY"))
+
+
+def _has_own_screen() -> bool:
+    """Without one, `webbrowser` may start a text browser in the terminal."""
+    named = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    return not _under_ssh() and (named or not sys.platform.startswith("linux"))

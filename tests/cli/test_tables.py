@@ -1,0 +1,71 @@
+import io
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from skytwin.tables import print_comparison, print_run
+from skytwin_replay.comparison import compare
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import Run
+from skytwin_replay.scenes import Scenes
+from skytwin_replay.summary import summarise
+from skytwin_replay.verdict import Diagnosis, Finding
+from tests.made_results import result, search
+
+SCORES = ["tcr@1", "tcr@2", "tcr@5", "avg_tcr", "ndtw", "ntp", "progress@5", "progress@10", "cspl"]
+
+
+def shown(draw, width=80, encoding="utf-8"):
+    file = io.TextIOWrapper(io.BytesIO(), encoding)
+    draw(Console(file=file, width=width, force_terminal=False))
+    file.seek(0)
+    return file.read()
+
+
+def printed(results, **page):
+    run = Run((Path("run"),), tuple(results), (), (), Scenes(), Lookup(), Rules())
+    return shown(lambda console: print_run(run, summarise(results), console), **page)
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_long_names_and_many_scores_lose_no_cause_and_no_number(width):
+    metrics = {name: 0.111 * (number + 1) for number, name in enumerate(SCORES)}
+    results = [
+        result("x" * 90, False, "budget_exhausted", metrics=metrics),
+        search("y" * 90, False, cause="passed_without_stopping", metrics={"dts_m": 123.45}),
+    ]
+    text = printed(results, width=width)
+    assert max(map(len, text.splitlines())) <= width
+    assert all(f"{value:.3f}" in text for value in metrics.values())
+    assert any("123.45" in x and "passed_without_stopping" in x for x in text.splitlines())
+    assert "inferred" in text
+
+
+def test_a_big_run_lists_its_worst_and_ends_with_the_failures():
+    results = [result(f"good-{n}") for n in range(500)] + [result("bad", False, stage=3)]
+    lines = printed(results).splitlines()
+    assert lines[3].split()[:3] == ["✕", "orbit-h", "bad"]
+    assert "… and 451 more, which --json lists." in lines
+    assert lines[-1].split() == ["seen", "1", "drift×1"]
+
+
+def test_users_text_is_neither_markup_nor_terminal_control():
+    name = "[red]a[/b]:smile:\x1b[2J\n"
+    comparison = compare([result(name, False)], [result(name)])
+    texts = printed([result(name)]), shown(lambda c: print_comparison(name, "b", comparison, c))
+    for text in texts:
+        assert "[red]a[/b]:smile:" in text
+        assert "\x1b" not in text
+
+
+def test_a_terminal_without_unicode_still_gets_marks():
+    assert "+ 1 passed, x 1 failed" in printed([result("é"), result("b", False)], encoding="ascii")
+
+
+def test_unknown_verdicts_and_misleading_scores_are_said():
+    misled = Diagnosis("drift", "", findings=(Finding("official_misleads", ""),))
+    text = printed([result("a", None), result("b", False, diagnosis=misled)])
+    assert "0.00–0.50" in text
+    assert "mislead for 1 of 2 episodes" in text

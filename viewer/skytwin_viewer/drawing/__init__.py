@@ -1,0 +1,67 @@
+"""The 3D view of one browser. viser only draws: each part here redraws when its inputs change."""
+
+import numpy as np
+import viser
+
+from skytwin_viewer.drawing.camera import Director
+from skytwin_viewer.drawing.drones import draw_drones
+from skytwin_viewer.drawing.failures import draw_failures, failures_in
+from skytwin_viewer.drawing.nodes import Nodes
+from skytwin_viewer.drawing.paths import draw_marks, draw_path, draw_plan, draw_route
+from skytwin_viewer.drawing.splats import SplatLayer
+from skytwin_viewer.drawing.surroundings import (
+    draw_labels,
+    draw_mesh_overlay,
+    draw_stand_in,
+    sky_css,
+)
+from skytwin_viewer.link import Link
+from skytwin_viewer.palette import ghost_colour
+from skytwin_viewer.panels.html import render
+from skytwin_viewer.shown import Shown
+from skytwin_viewer.state import ViewState
+
+
+class Drawing:
+    def __init__(self, client: viser.ClientHandle, link: Link, splat_budget: int) -> None:
+        self._client, self._link = client, link
+        self._nodes = Nodes(client.scene)
+        self._director = Director(client)
+        self._splats = SplatLayer(client, splat_budget)
+
+    def draw(self, state: ViewState, shown: Shown) -> None:
+        """The flight goes first, so that it is there before the splats arrive."""
+        failures = failures_in(state, shown) if "failures" in state.layers else ()
+        places_m = np.array([place_m for _, place_m in failures]).reshape(-1, 3)
+        with self._client.atomic():
+            view = self._director.direct(state, shown, places_m)
+            self._draw_flight(state, shown)
+            draw_drones(self._nodes, state, shown, view)
+            self._nodes.show("failures", draw_failures, failures, self._link.actions)
+        self._draw_scene(state, shown)
+        scene = shown.replay.scene
+        self._splats.draw(scene if "splats" in state.layers else None, view)
+        status = render("status", scene=scene, splats=self._splats, layers=state.layers)
+        self._link.show({"sky": sky_css(scene.sky if scene else None, view), "status": status})
+
+    def _draw_flight(self, state: ViewState, shown: Shown) -> None:
+        show, layers = self._nodes.show, state.layers
+        # From on board, the path runs through the lens and would fill the picture.
+        outside = state.camera != "onboard"
+        show("route", draw_route, shown, when="route" in layers and outside)
+        show("flown", draw_path, shown, None, when="flown" in layers and outside)
+        show("marks", draw_marks, shown, "labels" in layers)
+        decision = shown.decision_at(state.playback.t_s)
+        show("plan", draw_plan, shown, decision, when="plan" in layers and outside)
+        ghosts = state.ghosts if "ghosts" in layers else ()
+        self._nodes.show_each(
+            "ghost path", draw_path, [(ghost, ghost_colour(n)) for n, ghost in enumerate(ghosts)]
+        )
+
+    def _draw_scene(self, state: ViewState, shown: Shown) -> None:
+        show, layers, scene = self._nodes.show, state.layers, shown.replay.scene
+        area = shown.area
+        splats_show = scene is not None and scene.splats_path is not None and "splats" in layers
+        show("stand-in", draw_stand_in, scene, area, when=not splats_show or self._splats.failed)
+        show("overlay", draw_mesh_overlay, scene, area, when="mesh" in layers)
+        show("labels", draw_labels, scene, area, when="labels" in layers)

@@ -1,0 +1,43 @@
+"""Moving the browser's camera. In `orbit` it is the user's, once the flight has been framed."""
+
+import numpy as np
+import viser
+
+from skytwin_scene.arrays import Floats
+from skytwin_viewer.framing import View, chase_view, onboard_view, overview_of
+from skytwin_viewer.shown import Shown
+from skytwin_viewer.state import ViewState
+
+_NEAR_M, _FAR_M = 0.3, 30_000.0
+
+
+class Director:
+    def __init__(self, client: viser.ClientHandle) -> None:
+        self._camera = client.camera
+        self._placed_for: object = None
+
+    def direct(self, state: ViewState, shown: Shown, also_m: Floats) -> View:
+        """Move the camera if it is due, and say where it is. `also_m` is framed with the flight."""
+        flown, t_s = shown.episode.flown, state.playback.t_s
+        rides = state.camera != "orbit" and flown is not None
+        due = (state.framings, t_s if rides else None)
+        if due != self._placed_for:
+            self._placed_for = due
+            mesh = shown.replay.scene.mesh if shown.replay.scene else None
+            if flown is None or not rides:
+                key_m = np.array(shown.contact.centre_m) if shown.contact else None
+                points_m = np.vstack([shown.points_m, also_m])
+                self._move(overview_of(points_m, self._camera.aspect, mesh, key_m))
+            elif state.camera == "chase":
+                self._move(chase_view(flown, t_s, mesh))
+            else:
+                self._move(onboard_view(flown.pose_at(t_s), shown.episode.mounts))
+        camera = self._camera
+        return View(camera.position, camera.look_at, camera.fov, camera.up_direction)
+
+    def _move(self, view: View) -> None:
+        camera = self._camera
+        camera.near, camera.far, camera.fov = _NEAR_M, _FAR_M, view.fov_rad
+        camera.position = view.eye_m
+        camera.look_at = view.target_m
+        camera.up_direction = view.up

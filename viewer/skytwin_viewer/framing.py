@@ -1,0 +1,100 @@
+"""Where to look from."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Floats
+from skytwin_scene.camera import Camera, Intrinsics, Mount
+from skytwin_scene.frames import Pose
+from skytwin_scene.mesh import Mesh
+
+FOV_RAD = math.radians(45)
+_FILL = 0.74
+"""The share of the picture's height or width that a framed flight takes."""
+_CHASE_BEHIND_M, _CHASE_ABOVE_M = 11.0, 4.5
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    eye_m: Floats
+    target_m: Floats
+    fov_rad: float = FOV_RAD
+    """Vertical."""
+    up: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))
+
+
+def overview_of(points_m: Floats, aspect: float, mesh: Mesh | None, key_m: Floats | None) -> View:
+    """The closest three-quarter view that holds the points, hides few, and shows the key one."""
+    sample_m = points_m[:: len(points_m) // 200 + 1]
+    views = [
+        _fit(points_m, aspect, math.radians(azimuth), math.radians(elevation))
+        for elevation in (27, 42, 65)
+        for azimuth in range(-150, 210, 30)
+    ]
+
+    def badness(view: View) -> float:
+        back_m = view.eye_m - view.target_m
+        distance_m = float(np.linalg.norm(back_m))
+        # Steep views show no height, and views along a leg show no shape.
+        cost = back_m[2] / distance_m - 0.25 * math.log(_spread(sample_m, view))
+        cost += 0.5 * math.log(distance_m)
+        if mesh is not None:
+            cost += 2 * _hidden_share(mesh, sample_m, view.eye_m)
+            cost += 0 if key_m is None else 2 * _hidden_share(mesh, key_m[None], view.eye_m)
+        return float(cost)
+
+    return min(views, key=badness)
+
+
+def chase_view(flown: Track, t_s: float, mesh: Mesh | None) -> View:
+    """Behind the nose, which is averaged over three seconds so that turns swing gently."""
+    target_m = flown.pose_at(t_s).position_m
+    yaws_rad = np.array([flown.pose_at(t_s + lag_s).yaw_rad for lag_s in np.linspace(-2, 1, 13)])
+    yaw_rad = math.atan2(np.sin(yaws_rad).sum(), np.cos(yaws_rad).sum())
+    behind_m = -_CHASE_BEHIND_M * np.array([math.cos(yaw_rad), math.sin(yaw_rad), 0])
+    back_m = behind_m + np.array([0, 0, _CHASE_ABOVE_M])
+    # Come in closer rather than look through a wall.
+    free = 1.0 if mesh is None else 0.9 * float(mesh.cast(target_m, back_m[None])[0][0])
+    return View(target_m + back_m * min(max(free, 0.15), 1.0), target_m, math.radians(60))
+
+
+def onboard_view(pose: Pose, mounts: tuple[Mount, ...]) -> View:
+    mount = mounts[0] if mounts else Mount("front", Intrinsics.from_fov(4, 3, 75))
+    camera = mount.camera_at(pose)
+    _, down, forward = camera.rotation_scene_camera.T
+    eye_m = camera.position_m
+    return View(eye_m, eye_m + 10 * forward, mount.intrinsics.vertical_fov_rad, -down)
+
+
+def _axes(eye_m: Floats, target_m: Floats) -> Floats:
+    """Columns: right, down and forward."""
+    return Camera.looking_at(Intrinsics.from_fov(1, 1, 90), eye_m, target_m).rotation_scene_camera
+
+
+def _fit(points_m: Floats, aspect: float, azimuth_rad: float, elevation_rad: float) -> View:
+    level = math.cos(elevation_rad)
+    back = np.array(
+        [level * math.cos(azimuth_rad), level * math.sin(azimuth_rad), math.sin(elevation_rad)]
+    )
+    axes = _axes(back, np.zeros(3))
+    seen_m = points_m @ axes
+    middle_m = (seen_m.min(axis=0) + seen_m.max(axis=0)) / 2
+    right_m, down_m, depth_m = (seen_m - middle_m).T
+    reach = _FILL * math.tan(FOV_RAD / 2)
+    needed_m = np.maximum(np.abs(right_m) / aspect, np.abs(down_m)) / reach - depth_m
+    target_m = axes @ middle_m
+    return View(target_m + back * max(float(needed_m.max()), 15.0), target_m)
+
+
+def _spread(points_m: Floats, view: View) -> float:
+    """How much of the picture's plane the points span."""
+    flat_m = (points_m @ _axes(view.eye_m, view.target_m))[:, :2]
+    flat_m = flat_m - flat_m.mean(axis=0)
+    return math.sqrt(np.linalg.det(flat_m.T @ flat_m / len(flat_m) + 4 * np.eye(2)))
+
+
+def _hidden_share(mesh: Mesh, points_m: Floats, eye_m: Floats) -> float:
+    return float(np.mean(mesh.cast(points_m, eye_m - points_m)[0] < 1))

@@ -1,0 +1,146 @@
+// The page holds no state: it sends actions to its session, and shows what comes back.
+window.skytwin = (() => {
+  const KEYS = {
+    " ": ["play"],
+    ArrowLeft: ["step", -1],
+    ArrowRight: ["step", 1],
+    ArrowUp: ["episode", -1],
+    ArrowDown: ["episode", 1],
+    Home: ["seek", -1e12],
+    End: ["seek", 1e12],
+    "-": ["faster", -1],
+    "+": ["faster", 1],
+    "=": ["faster", 1],
+    f: ["fault"],
+    n: ["event"],
+    c: ["camera", "next"],
+    o: ["camera", "orbit"],
+    m: ["layer", "mesh"],
+    g: ["layer", "ghosts"],
+    l: ["live"],
+  };
+  const byId = (id) => document.getElementById(id);
+  const all = (selector) => document.querySelectorAll(selector);
+  const linked = new URLSearchParams(location.search);
+  let socket = null;
+  let now = { episode: linked.get("episode"), t: linked.get("t"), layers: [] };
+
+  function send(action, value = "") {
+    if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify([action, String(value)]));
+  }
+
+  function connect(path) {
+    socket = new WebSocket(location.origin.replace(/^http/, "ws") + path);
+    socket.onopen = () => {
+      send("open", now.episode ?? "");
+      if (now.t != null) send("seek", now.t);
+      if (byId("search").value) send("search", byId("search").value);
+    };
+    socket.onmessage = (event) => show(JSON.parse(event.data));
+    socket.onclose = () => tell("The viewer has stopped. Start it again, and this page will rejoin.");
+  }
+
+  function show({ now: newer, sky, ...panels }) {
+    for (const [id, html] of Object.entries(panels)) byId(id).innerHTML = html;
+    if (sky !== undefined) byId("view").style.background = sky;
+    const before = now.episode;
+    now = newer ?? now;
+    showNow();
+    if (now.episode !== before) {
+      document.querySelector(".episode.on")?.scrollIntoView({ block: "nearest" });
+    }
+  }
+
+  function showNow() {
+    const mark = (selector, isOn) => {
+      for (const button of all(selector)) {
+        button.classList.toggle("on", isOn(button.value));
+        button.ariaPressed = isOn(button.value);
+      }
+    };
+    mark("#play", () => Boolean(now.playing));
+    mark("#live", () => Boolean(now.following));
+    mark("#cameras button", (value) => value === now.camera);
+    mark("#layers button", (value) => now.layers.includes(value));
+    mark(`.episode.on, .episode[value="${now.episode}"]`, (value) => value === now.episode);
+    byId("live").hidden = !now.live;
+    if (document.activeElement !== byId("speed")) byId("speed").value = now.speed;
+    if (byId("branch-start")) byId("branch-start").disabled = now.branching;
+    for (const element of all("[data-text]")) element.textContent = now.text?.[element.dataset.text] ?? "";
+    for (const axis of all(".axis")) {
+      const { start, end } = axis.dataset;
+      axis.querySelector(".playhead").style.left = `${(100 * (now.t - start)) / (end - start)}%`;
+    }
+    tell(now.message);
+  }
+
+  function tell(text) {
+    byId("message").textContent = text ?? "";
+    byId("message").hidden = !text;
+  }
+
+  // The axis is measured once, as a live flight replaces its element in mid-drag.
+  function scrub(down) {
+    const axis = down.target.closest(".axis");
+    if (!axis || down.button !== 0) return;
+    const { left, width } = axis.getBoundingClientRect();
+    const [start, end] = [Number(axis.dataset.start), Number(axis.dataset.end)];
+    const seek = (event) => send("seek", start + ((event.clientX - left) / width) * (end - start));
+    const dragging = new AbortController();
+    addEventListener("pointermove", seek, { signal: dragging.signal });
+    for (const name of ["pointerup", "pointercancel"]) {
+      addEventListener(name, () => dragging.abort(), { signal: dragging.signal });
+    }
+    down.preventDefault();
+    seek(down);
+  }
+
+  async function copyLink() {
+    const link = `${location.origin}/?episode=${now.episode}&t=${Number(now.t).toFixed(3)}`;
+    history.replaceState(null, "", link);
+    try {
+      await navigator.clipboard.writeText(link);
+      byId("copy-link").textContent = "Copied";
+    } catch {
+      byId("copy-link").textContent = "In the address bar";
+    }
+    setTimeout(() => (byId("copy-link").textContent = "Copy link"), 2000);
+  }
+
+  function click(event) {
+    const button = event.target.closest("#app button");
+    if (event.target === byId("help")) byId("help").close();
+    if (!button) return;
+    if (button.dataset.do) send(button.dataset.do, button.value);
+    if (button.id === "copy-link") copyLink();
+    if (button.id === "help-open") byId("help").showModal();
+    if (button.id === "branch-start") {
+      send("branch", `${byId("branch-policy").value}:${byId("branch-vehicle").value}`);
+    }
+    if (event.detail) button.blur(); // After a mouse click, Space should play, not click again.
+  }
+
+  function press(event) {
+    const typing = event.target.matches("input, select");
+    const clicking = event.key === " " && event.target.matches("button");
+    if (typing || clicking || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === "?") byId("help").showModal();
+    const [action, value] = KEYS[event.key] ?? KEYS[event.key.toLowerCase()] ?? [];
+    if (!action) return;
+    event.preventDefault();
+    event.stopPropagation(); // viser would turn the camera with the arrows.
+    send(action, action === "step" && event.shiftKey ? 10 * value : value);
+  }
+
+  addEventListener("click", click);
+  addEventListener("pointerdown", scrub);
+  addEventListener("keydown", press, { capture: true });
+  addEventListener("change", ({ target }) => {
+    if (!target.matches("select[data-do]")) return;
+    send(target.dataset.do, target.value);
+    target.blur();
+  });
+  byId("search").addEventListener("input", ({ target }) => send("search", target.value));
+  document.title = "SkyTwin";
+  return { connect };
+})();

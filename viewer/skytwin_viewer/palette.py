@@ -1,0 +1,42 @@
+"""Colours that the panels and the 3D view share. None of them is ever the only signal."""
+
+import numpy as np
+
+from skytwin_scene.arrays import Floats, Image
+
+Rgb = tuple[int, int, int]
+
+ON_ROUTE: Rgb = (255, 255, 255)
+STRAYING: Rgb = (255, 196, 46)
+OFF_ROUTE: Rgb = (255, 59, 72)
+GOAL: Rgb = (61, 220, 151)
+PLAN: Rgb = (255, 232, 115)
+MESH: Rgb = (0, 229, 255)
+_STAGES: tuple[Rgb, ...] = (
+    (148, 163, 255),
+    (56, 189, 248),
+    (45, 212, 191),
+    (79, 124, 255),
+    (232, 121, 249),
+    (177, 132, 255),
+)
+_GHOSTS: tuple[Rgb, ...] = ((163, 230, 53), (255, 154, 204), (251, 146, 60), (160, 235, 255))
+
+
+def stage_colour(id: int) -> Rgb:
+    return _STAGES[id % len(_STAGES)]
+
+
+def ghost_colour(number: int) -> Rgb:
+    return _GHOSTS[number % len(_GHOSTS)]
+
+
+def error_colours(errors_m: Floats, tolerance_m: float) -> Image:
+    """White on the route, amber at the tolerance and red at twice that."""
+    stops_m = tolerance_m * np.array([0.4, 1, 2])
+    channels = np.transpose([ON_ROUTE, STRAYING, OFF_ROUTE])
+    return np.stack([np.interp(errors_m, stops_m, c) for c in channels], axis=-1).astype(np.uint8)
+
+
+def css(colour: Rgb) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)

@@ -1,0 +1,157 @@
+"""What one browser is looking at, and every action that changes it. Nothing here draws."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+from skytwin_replay.summary import worst_first
+from skytwin_scene.errors import SkyTwinError
+from skytwin_viewer.library import Entry, Shelf
+from skytwin_viewer.listing import FACETS, PAGE_ROWS, SORTS, Query, arrange
+from skytwin_viewer.playback import SPEEDS, Playback
+from skytwin_viewer.shown import Shown
+
+CAMERAS = ("orbit", "chase", "onboard")
+LAYERS = ("splats", "mesh", "route", "flown", "plan", "ghosts", "labels", "failures")
+MAX_GHOSTS = 4
+
+
+class ViewState:
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        self.query = Query()
+        self.groups = arrange(shelf.entries.values(), self.query)
+        self.shown: Shown | None = None
+        self.ghosts: tuple[Shown, ...] = ()
+        self.playback = Playback()
+        self.camera = "orbit"
+        self.layers = frozenset(LAYERS) - {"mesh", "failures"}
+        self.framings = 0
+        """Goes up whenever the camera should frame the flight anew."""
+        self.message = ""
+
+    @property
+    def listed(self) -> list[Entry]:
+        return [entry for group in self.groups.values() for entry in group]
+
+    def open_on_the_answer(self) -> None:
+        """The newest flight under way, else the worst."""
+        entries = self.shelf.entries.values()
+        live = [entry for entry in entries if entry.is_live()]
+        if entries:
+            self.select(live[-1] if live else min(entries, key=lambda e: worst_first(e.result)))
+
+    def select(self, entry: Entry) -> None:
+        if not self._load(entry) or self.shown is None:
+            return
+        moments_s = (self.shown.time_of(kind) for kind in ("contact", "fault"))
+        self.playback.seek(next((t_s for t_s in moments_s if t_s is not None), -math.inf))
+        self.playback.playing, self.playback.following = False, entry.is_live()
+        self.framings += 1
+
+    def update(self, shelf: Shelf) -> None:
+        """Take in what has been written since."""
+        before, self.shelf = self.shelf, shelf
+        self._ask(self.query)
+        if self.shown is None:
+            self.open_on_the_answer()
+            return
+        entry = shelf.entries.get(self.shown.entry.id)
+        started = [e for e in shelf.entries.values() if e.id not in before.entries and e.is_live()]
+        if started and self.playback.following and not (entry and entry.is_live()):
+            self.select(started[-1])
+        elif entry is not None:
+            self._load(entry)
+
+    def apply(self, action: str, value: str) -> None:
+        """Actions come from a browser, so one that makes no sense is ignored."""
+        with suppress(ValueError, KeyError):
+            self._apply_to_list(action, value)
+            self._apply_to_playback(action, value)
+            self._apply_to_view(action, value)
+
+    def _apply_to_list(self, action: str, value: str) -> None:
+        query, (facet, _, wanted) = self.query, value.partition(":")
+        match action:
+            case "select":
+                self.select(self.shelf.entries[value])
+            case "episode" if self.listed:
+                ids = [entry.id for entry in self.listed]
+                current = self.shown.entry.id if self.shown else None
+                place = ids.index(current) + int(value) if current in ids else 0
+                self.select(self.listed[place % len(ids)])
+            case "search":
+                self._ask(replace(query, text=value))
+            case "only" if facet in FACETS:
+                only = dict(query.only) | {facet: wanted}
+                self._ask(replace(query, only=tuple(pair for pair in only.items() if pair[1])))
+            case "group":
+                self._ask(replace(query, group=value))
+            case "sort" if value in SORTS:
+                self._ask(replace(query, sort=value))
+            case "more":
+                self.query = replace(query, rows=query.rows + 5 * PAGE_ROWS)
+
+    def _apply_to_playback(self, action: str, value: str) -> None:
+        playback, shown = self.playback, self.shown
+        if shown is None:
+            return
+        match action:
+            case "seek" if math.isfinite(float(value)):
+                playback.seek(float(value))
+            case "play":
+                playback.toggle()
+            case "speed" if float(value) in SPEEDS:
+                playback.speed = float(value)
+            case "faster":
+                playback.change_speed(int(value))
+            case "step":
+                times_s, step = shown.step_times_s, shown.step_at(playback.t_s) + int(value)
+                self._pause_at(float(times_s[min(max(step, 0), len(times_s) - 1)]))
+            case "fault":
+                self._pause_at(shown.time_of("fault"))
+            case "event":
+                times = [moment.t_s for moment in shown.moments]
+                later = [t_s for t_s in times if playback.t_s + 1e-6 < t_s <= playback.end_s]
+                self._pause_at(next(iter(later + times), None))
+            case "live":
+                playback.following, playback.playing = True, False
+
+    def _apply_to_view(self, action: str, value: str) -> None:
+        match action:
+            case "camera":
+                following = CAMERAS[(CAMERAS.index(self.camera) + 1) % len(CAMERAS)]
+                self.camera = value if value in CAMERAS else following
+                self.framings += 1
+            case "layer" if value in LAYERS:
+                self.layers ^= {value}
+                self.framings += value == "failures"
+            case "dismiss":
+                self.message = ""
+
+    def _pause_at(self, t_s: float | None) -> None:
+        if t_s is not None:
+            self.playback.seek(t_s)
+            self.playback.playing = False
+
+    def _ask(self, query: Query) -> None:
+        self.query, self.groups = query, arrange(self.shelf.entries.values(), query)
+
+    def _load(self, entry: Entry) -> bool:
+        try:
+            shown = self._read(entry)
+            others = self.shelf.others(entry)[-MAX_GHOSTS:]
+            ghosts = tuple(self._read(other) for other in others)
+        except (SkyTwinError, OSError) as error:
+            self.message = str(error)
+            return False
+        self.shown = shown
+        self.ghosts = tuple(ghost for ghost in ghosts if ghost.episode.flown is not None)
+        self.playback.set_span(*shown.span_s)
+        return True
+
+    def _read(self, entry: Entry) -> Shown:
+        for known in (self.shown, *self.ghosts):
+            if known and known.entry.id == entry.id and known.entry.result == entry.result:
+                return known
+        return Shown.of(entry)
