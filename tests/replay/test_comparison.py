@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from skytwin_replay.comparison import compare
+from tests.made_results import result, search
+
+
+def keys(items):
+    return [item.key for item in items]
+
+
+def test_tasks_are_sorted_into_fixed_broken_and_changed_whatever_their_order():
+    before = [result("a", False), result("b"), result("c", False), result("d"), result("e")]
+    after = [
+        result("f"),
+        result("d"),
+        result("c", False, "shortcut"),
+        result("b", False),
+        result("a"),
+    ]
+    found = compare(before, after)
+    assert (keys(found.fixed), keys(found.broke), keys(found.cause_changed)) == (
+        ["a"],
+        ["b"],
+        ["c"],
+    )
+    assert (found.pairs, found.still_passing, found.still_failing) == (4, 1, 1)
+    assert (keys(found.only_before), keys(found.only_after)) == (["e"], ["f"])
+
+
+def test_differences_are_paired():
+    random = np.random.default_rng(0)
+    before = random.uniform(0.1, 0.8, 15)
+    after = before + random.normal(0.02, 0.01, 15)
+    runs = [[result(str(n), metrics={"ndtw": v}) for n, v in enumerate(r)] for r in (before, after)]
+    ndtw = compare(runs[0], runs[1][::-1]).route.metrics["ndtw"]
+    assert ndtw.change.interval == pytest.approx(
+        stats.ttest_rel(after, before).confidence_interval()
+    )
+    assert (ndtw.before, ndtw.after) == pytest.approx((before.mean(), after.mean()))
+
+
+def test_repeated_flights_count_as_one_task():
+    before = [result("a", False), result("b"), result("a", False), result("a", True)]
+    found = compare(before, [result("a"), result("b")])
+    (fixed,) = found.fixed
+    assert (found.pairs, found.repeated, fixed.before.passed, fixed.before.flights) == (2, 1, 1, 3)
+    assert found.route.metrics["success"].change.mean == pytest.approx((2 / 3 + 0) / 2)
+
+
+def test_a_fix_shows_without_a_mesh_and_is_marked_unchecked():
+    found = compare([result("a", False)], [result("a", None)])
+    assert (keys(found.fixed), found.unchecked) == (["a"], 1)
+
+
+def test_spl_is_not_compared_on_the_failures_alone():
+    before = [search(key, False, metrics={"spl": 0.0}) for key in "ab"]
+    after = [before[0], search("b", True, metrics={"spl": None})]
+    change = compare(before, after).search.metrics["spl"].change
+    assert (change.mean, change.unknown) == (None, 1)
+
+
+def test_unfinished_episodes_are_left_out():
+    found = compare([result("a"), result("b")], [result("a"), result("b", None, diagnosis=None)])
+    assert (found.pairs, found.left_out, keys(found.only_before)) == (1, 1, ["b"])
