@@ -5,7 +5,9 @@ In place of any value, `{ env = "NAME" }` stands for that environment variable.
 
 import os
 import re
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from skytwin_scene.errors import SkyTwinError
 
@@ -37,8 +39,30 @@ def refuse_secrets(value: Any, where: object, name: str = "") -> None:
             return
         raise SkyTwinError(
             f"{where}: `{name}` {problem}, and every episode would store it. Put it in an "
-            f'environment variable, and in the policy\'s TOML file write {name} = {{ env = "NAME" }}.'
+            f'environment variable, and write {name} = {{ env = "NAME" }} in a TOML file.'
         )
+
+
+def server_key(configured: str | None) -> str | None:
+    key = (configured or os.environ.get(KEY_VARIABLE, "")).strip()
+    # Checked here, because an HTTP library would quote a bad key in its own error.
+    if not (key.isascii() and key.isprintable()):
+        raise SkyTwinError("The server's key has a line break or a stray character. Set it again.")
+    return key or None
+
+
+def without(key: str | None, text: str) -> str:
+    """Servers sometimes quote what they were sent."""
+    return text.replace(key, "[key]") if key else text
+
+
+def host_of(url: str, schemes: tuple[str, ...]) -> str:
+    """All of an address that is safe to show."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+    raise SkyTwinError(f"The policy's address is not of the form {schemes[0]}://HOST:PORT.")
 
 
 def resolved(value: Any, where: object) -> Any:

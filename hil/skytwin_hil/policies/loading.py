@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from skytwin_hil.policies.aerialdojo_api import importing_aerialdojo
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import require_file
 
@@ -27,7 +28,9 @@ def load_object(target: str) -> Any:
     if is_file:
         require_file(Path(source), "policy")
     with explained(f"{source} does not load"):
-        found: Any = _import_file(Path(source).resolve()) if is_file else _import_module(source)
+        found: Any = importing_aerialdojo(
+            lambda: _import_file(Path(source).resolve()) if is_file else _import_module(source)
+        )
     for attribute in name.split("."):
         if not hasattr(found, attribute):
             raise SkyTwinError(f"{source} has no `{name}`. {_offers(found)}")

@@ -82,8 +82,9 @@ def reset(instance: Any, observation: Any) -> None:
 
 
 def reply_of(instance: Any) -> str | None:
-    reply = getattr(instance, "last_reply", None)
-    return reply if isinstance(reply, str) else None
+    """The attribute is the one that AerialDojo's own model policy keeps."""
+    reply = getattr(instance, "last_raw_response", None)
+    return reply if isinstance(reply, str) and reply else None
 
 
 def suited_interface(user_object: Any) -> str | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from skytwin_hil.interfaces.protocol import Interface
+from skytwin_hil.spec import FlightSpec
 from skytwin_replay.task import Task
 from skytwin_scene.frames import Pose
 
@@ -18,6 +19,8 @@ class Answer:
 class Privileged(Protocol):
     """The flight, as a scripted policy may see it. A user's policy is never given this."""
 
+    @property
+    def spec(self) -> FlightSpec: ...
     @property
     def task(self) -> Task: ...
     @property

@@ -1,0 +1,78 @@
+"""A multimodal model behind an OpenAI-compatible endpoint. It is never warmed up: calls cost."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from skytwin_hil.errors import PolicyError
+from skytwin_hil.policies import chat_prompt
+from skytwin_hil.policies.chat_client import ChatClient
+from skytwin_hil.policies.environment import server_key
+from skytwin_hil.policies.protocol import Answer, Privileged
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_text
+from skytwin_scene.pictures import decode_image, png_bytes
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    base_url: str
+    model: str
+    api_key: str | None = Field(None, repr=False)
+    prompt: str = chat_prompt.SYSTEM_PROMPT
+    prompt_file: Path | None = None
+    history: Annotated[int, Field(ge=0)] = 10
+    depth: bool = True
+    strict: bool = False
+    retries: Annotated[int, Field(ge=0, le=10)] = 3
+    request: dict[str, Any] = {}
+    """More fields for every request, such as `temperature`."""
+
+
+def make(settings: Settings, interface_kind: str) -> "ChatModel":
+    if interface_kind != "aerialdojo":
+        raise SkyTwinError(
+            f"A chat model chooses among AerialDojo's eight moves, which the {interface_kind} "
+            "interface does not fly. Use --interface aerialdojo."
+        )
+    return ChatModel(settings)
+
+
+class ChatModel:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        file = settings.prompt_file
+        self._prompt = read_text(file, "prompt") if file else settings.prompt
+        self._client = ChatClient(settings.base_url, server_key(settings.api_key), settings.retries)
+
+    def start(self, observation: Any, flight: Privileged) -> None:
+        self._timeout_s = flight.spec.policy_timeout_s
+        self._cameras = [mount.name for mount in flight.interface.mounts]
+        self._goal: chat_prompt.Content = []
+        if flight.task.goal and flight.task.goal.picture:
+            png = png_bytes(decode_image(flight.task.goal.picture, "The goal's picture"))
+            self._goal = chat_prompt.picture("The goal, photographed from nearby:", png)
+
+    def act(self, observation: Any) -> Answer:
+        settings = self._settings
+        content = [
+            *chat_prompt.situation(observation, settings.history),
+            *self._goal,
+            *chat_prompt.views(observation, self._cameras, settings.depth),
+            chat_prompt.text("Which move?"),
+        ]
+        messages = [
+            {"role": "system", "content": self._prompt},
+            {"role": "user", "content": content},
+        ]
+        request = {**settings.request, "model": settings.model, "messages": messages}
+        reply = self._client.complete(request, self._timeout_s)
+        action = chat_prompt.parse_action(reply, settings.strict)
+        if action is None:
+            raise PolicyError(f"The model's reply names no known move: {reply[:80]!r}", reply)
+        return Answer(action, reply)
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,93 @@
+"""Flying the actions of an earlier episode again, without looking."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from skytwin_hil.errors import PolicyError
+from skytwin_hil.policies.expert import Expert
+from skytwin_hil.policies.protocol import Answer, Policy, Privileged
+from skytwin_hil.spec import Part
+from skytwin_replay.episode import Episode
+from skytwin_replay.readers import find_episodes
+from skytwin_replay.readers.source import Lookup, Skipped
+from skytwin_replay.task import Route
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.frames import wrap
+from skytwin_scene.validation import validated
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    episode: Path
+
+
+def make(settings: Settings, interface_kind: str) -> Policy:
+    episode = _read(settings.episode)
+    if not episode.decisions or episode.reported is not None:
+        return RecordedSteps(episode)
+    recorded_kind = _interface(episode).kind
+    if recorded_kind != interface_kind:
+        raise SkyTwinError(
+            f"{episode.path}: its actions are the {recorded_kind} interface's, not those of "
+            f"{interface_kind}. Leave --interface out."
+        )
+    return RecordedActions(episode)
+
+
+def interface_for(settings: Settings) -> Part:
+    return _interface(_read(settings.episode))
+
+
+class RecordedActions:
+    def __init__(self, episode: Episode) -> None:
+        self._decisions = {d.step: d for d in episode.decisions if d.action is not None}
+
+    def start(self, observation: Any, flight: Privileged) -> None:
+        self._flight = flight
+
+    def act(self, observation: Any) -> Answer:
+        step = self._flight.step_count
+        if step not in self._decisions:
+            raise PolicyError(f"The recorded episode has no action at step {step}.")
+        return Answer(self._decisions[step].action, self._decisions[step].reply)
+
+    def close(self) -> None:
+        pass
+
+
+class RecordedSteps(Expert):
+    """For a source that keeps poses and no actions: the same moves, from this flight's start."""
+
+    def __init__(self, episode: Episode) -> None:
+        track = episode.commanded or episode.flown
+        if track is None or episode.step_t_s is None or len(track) != len(episode.step_t_s):
+            raise SkyTwinError(f"{episode.path}: it holds neither actions nor steps to fly again.")
+        self._track = track
+
+    def start(self, observation: Any, flight: Privileged) -> None:
+        positions_m, yaw_rad = self._track.positions_m, self._track.yaw_rad
+        row, here = min(flight.step_count, len(yaw_rad) - 1), flight.target
+        self._route = Route(
+            positions_m - positions_m[row] + here.position_m,
+            wrap(yaw_rad - yaw_rad[row] + here.yaw_rad),
+        )
+        super().start(observation, flight)
+
+
+def _read(path: Path) -> Episode:
+    found = find_episodes(path, Lookup())
+    if len(found) > 1:
+        raise SkyTwinError(f"{path}: it holds {len(found)} episodes. Name one of them.")
+    if isinstance(found[0], Skipped):
+        raise SkyTwinError(found[0].reason)
+    return found[0].read()
+
+
+def _interface(episode: Episode) -> Part:
+    spec = episode.settings.get("spec")
+    if isinstance(spec, dict) and "interface" in spec:
+        return validated(Part, spec["interface"], episode.path)
+    return Part("aerialdojo" if episode.task.is_search else "huge-bench")
