@@ -1,14 +1,13 @@
 """The CPU renderer against a one-thread scalar one that projects every splat.
 
-The scene is a synthetic sheet of splats. At full size it needs 2.5 GB of scratch disk.
+The scene is a synthetic sheet of splats. At full size it needs 3 GB of scratch disk.
 """
 
 import argparse
 import os
-import statistics
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -48,13 +47,8 @@ def sheet(count: int, per_m2: float) -> Splats:
     )
 
 
-def median_s(work: Callable[[], object], repeats: int) -> float:
-    times_s = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times_s.append(time.perf_counter() - start)
-    return statistics.median(times_s)
+def best_s(work: Callable[[], object], repeats: int = 1) -> float:
+    return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def compare(label: str, store: SplatStore, camera: Camera, repeats: int) -> float:
@@ -64,8 +58,11 @@ def compare(label: str, store: SplatStore, camera: Camera, repeats: int) -> floa
     psnr_db = 10 * np.log10(255**2 / max(np.mean(error**2), 1e-12))
     if psnr_db < LEAST_PSNR_DB:
         sys.exit(f"{label}: the two renderers disagree ({psnr_db:.0f} dB)")
-    scalar_s = median_s(partial(render_scalar, store.splats, camera), 3)
-    ours_s = median_s(partial(renderer.render, [camera]), repeats)
+    # The two take turns and each keeps its best, so other work on the machine favours neither.
+    scalar_s = ours_s = np.inf
+    for _ in range(5):
+        scalar_s = min(scalar_s, best_s(partial(render_scalar, store.splats, camera)))
+        ours_s = min(ours_s, best_s(partial(renderer.render, [camera]), repeats))
     print(
         f"{label}: {1e3 * ours_s:.1f} ms against {1e3 * scalar_s:.0f} ms, "
         f"{scalar_s / ours_s:.1f} times faster; the images agree to {psnr_db:.0f} dB"
@@ -83,13 +80,13 @@ def main() -> None:
         path = Path(scratch) / "sheet.ply"
         write_ply(path, sheet(settings.splats, settings.per_m2))
         print(f"{settings.splats:,} splats, {settings.per_m2:g} per m², {os.cpu_count()} cores")
-        first_s, later_s = (median_s(partial(open_splats, path), 1) for _ in range(2))
+        first_s, later_s = (best_s(partial(open_splats, path)) for _ in range(2))
         print(f"Opening: {first_s:.1f} s at first, then {1e3 * later_s:.0f} ms")
         store = open_splats(path)
-        speedup = compare("Down from 80 m", store, DOWN, repeats=51)
-        compare("Forward from 30 m", store, FORWARD, repeats=5)
+        speedup = compare("Down from 80 m", store, DOWN, repeats=20)
+        compare("Forward from 30 m", store, FORWARD, repeats=2)
         view = partial(overview, store, DOWN.position_m, focal_px=900, budget=1_000_000)
-        first_s, later_s = median_s(view, 1), median_s(view, 3)
+        first_s, later_s = best_s(view), best_s(view, 3)
         print(f"Overview of {len(view()):,}: {first_s:.1f} s at first, then {later_s:.2f} s")
     if speedup < TARGET_SPEEDUP:
         sys.exit(f"The downward view misses its target of {TARGET_SPEEDUP} times.")

@@ -1,4 +1,5 @@
 import json
+from bisect import bisect
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -64,12 +65,20 @@ def test_culling_changes_no_pixel_even_with_huge_splats(tmp_path, monkeypatch, s
     assert_same_picture(CpuRenderer(store).render([camera])[0], plain_render(splats, camera))
 
 
-def test_a_speck_just_outside_the_image_still_blurs_into_it(tmp_path):
-    splats = splats_at([[(-0.7 - LENS.cx) / LENS.fx * 10, 0, 0]], sigma_m=1e-4)
+@pytest.mark.parametrize("outwards", [(1, 0), (-1, 0), (0, 1), (0, -1)])
+@pytest.mark.parametrize(("sigma_m", "step_m"), [(1e-4, 0.01), (3, 0.1)])
+def test_culling_keeps_the_last_splat_that_reaches_the_image(tmp_path, outwards, sigma_m, step_m):
     camera = looking((0, 0, 10))
-    [image] = CpuRenderer(stored(splats, tmp_path)).render([camera])
-    assert image[:, 0].max() > 10
-    assert_same_picture(image, plain_render(splats, camera))
+
+    def splat(distance_m):
+        return splats_at([[*np.multiply(outwards, distance_m), 0]], sigma_m, opacity=0.999)
+
+    def is_unseen(distance_m):
+        return not plain_render(splat(distance_m), camera).any()
+
+    distances_m = np.arange(0, 40, step_m)
+    last = splat(distances_m[bisect(distances_m, False, key=is_unseen) - 1])
+    assert CpuRenderer(stored(last, tmp_path)).render([camera])[0].any()
 
 
 def test_hidden_layers_do_not_show_through_a_deep_pile(tmp_path):
