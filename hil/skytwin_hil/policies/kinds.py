@@ -35,7 +35,7 @@ KINDS = {
 
 
 def make_policy(part: Part, interface_kind: str) -> Policy:
-    policy: Policy = _kind(part).get("make")(_settings(part), interface_kind)
+    policy: Policy = _kind(part).get("make")(settings_of(part), interface_kind)
     return policy
 
 
@@ -44,7 +44,7 @@ def default_interface(part: Part) -> Part:
     if "interface" in part.settings:
         return validated(Part, part.settings["interface"], "The policy's interface")
     kind = _kind(part)
-    return Part(kind.interface) if kind.interface else kind.get("interface_for")(_settings(part))
+    return Part(kind.interface) if kind.interface else kind.get("interface_for")(settings_of(part))
 
 
 def describe(part: Part) -> str:
@@ -55,14 +55,14 @@ def describe(part: Part) -> str:
     return f"{part.kind} {subject}" if isinstance(subject, str) else part.kind
 
 
+def settings_of(part: Part, where: object = "The policy's settings") -> Any:
+    """Checked, and with the environment's values filled in. Unlike the part, never to be stored."""
+    own = {key: value for key, value in part.settings.items() if key != "interface"}
+    refuse_secrets(own, where)
+    return validated(_kind(part).get("Settings"), resolved(own, where), where)
+
+
 def _kind(part: Part) -> Kind:
     if part.kind not in KINDS:
         raise SkyTwinError(f"There is no policy `{part.kind}`. Choose from: {', '.join(KINDS)}.")
     return KINDS[part.kind]
-
-
-def _settings(part: Part) -> Any:
-    where = f"The {part.kind} policy's settings"
-    own = {key: value for key, value in part.settings.items() if key != "interface"}
-    refuse_secrets(own, where)
-    return validated(_kind(part).get("Settings"), resolved(own, where), where)

@@ -1,4 +1,4 @@
-"""From the text of `--policy`, or a TOML file, to plain data. Nothing is loaded or run here."""
+"""From the text of `--policy`, or a TOML file, to plain data. No policy is loaded here."""
 
 import re
 from collections.abc import Mapping
@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from skytwin_hil.policies.environment import refuse_secrets
-from skytwin_hil.policies.kinds import KINDS
+from skytwin_hil.policies.kinds import KINDS, settings_of
 from skytwin_hil.spec import Part
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_toml, require_file
@@ -53,7 +52,6 @@ def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> Pa
     kind = settings.pop("kind", None)
     if not isinstance(kind, str) or kind not in KINDS:
         raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(KINDS)}.")
-    refuse_secrets(settings, where)
     for key in _PATHS:
         if isinstance(settings.get(key), str):
             settings[key] = _absolute(settings[key], folder)
@@ -64,7 +62,9 @@ def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> Pa
         settings["interface"] = _interface(settings["interface"], where)
     if kind == "expert":
         settings["privileged"] = True
-    return Part(kind, settings)
+    part = Part(kind, settings)
+    settings_of(part, where)
+    return part
 
 
 def _names_a_file(target: str) -> bool:
