@@ -34,6 +34,12 @@ def distances_m(points_m: Floats, line_m: Floats) -> Floats:
     return np.sqrt(_nearest_squared(_columns(points_m), _columns(line_m)))
 
 
+def distances_to_m(points_m: Floats, point_m: Floats) -> Floats:
+    """From each point to one point. Columns after the third are ignored."""
+    gaps_m = points_m[:, :3] - point_m[:3]
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", gaps_m, gaps_m)))
+
+
 def first_reached(points_m: Floats, line_m: Floats, radius_m: float) -> Floats:
     """For each point, the row at which the line has first come within the radius; else infinity."""
     return _first_within(_columns(points_m), _columns(line_m), radius_m**2)

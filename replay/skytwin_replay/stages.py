@@ -1,47 +1,224 @@
-"""How far along its route a flight got, stage by stage."""
+"""How far along its route a flight got, stage by stage. docs/diagnosis.md gives the rules."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
+from skytwin_replay.alignment import ROW, align, at_rows, poses, retrace
+from skytwin_replay.following import checkpoints, followed
+from skytwin_replay.polyline import distances_to_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.task import Route, Stage
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import StageResult
 from skytwin_scene.arrays import Floats
+from skytwin_scene.frames import wrap
+
+SHARES_WITHIN_M = (5.0, 10.0)
+ON_THE_SPOT_M = 0.05
+"""A stage no longer than this is a turn."""
+
+_ANY_HEADING_RAD = 4.0
 
 
 @dataclass(frozen=True, eq=False)
 class Progress:
     stages: tuple[StageResult, ...]
+    """One for each of the route's stages. In a live flight, the one under way reads as failed."""
     all_passed: bool
+    """With no known stages, the whole route is judged as one."""
     ntp: float | None
+    """The share of stages passed before the first failure. None with no known stages."""
     shares: dict[float, float]
+    """The share of the route's length that was followed in order, within each distance."""
     route_rows: Floats
+    """For each flown row, the fractional row of the route that it is aligned with."""
+    positions_passed: bool = False
+    """Whether every stage would have passed if yaw did not count."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Flight:
+    route: Route
+    route_poses: Floats
+    t_s: Floats
+    route_rows: Floats
+    strides: Floats
+    """The flight, retraced finely."""
+    along_m: Floats
+    """How far along the route each stride is aligned."""
+    rules: Rules
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    fault: Literal["position", "heading"] | None
+    reason: str
+    done: int | None = None
+    """The earliest stride at which the stage was over, if its positions were right."""
 
 
 def stage_progress(route: Route, flown: Track, rules: Rules) -> Progress:
-    rows, gaps_m, row = np.zeros(len(flown)), np.zeros(len(flown)), 0
-    for i, position_m in enumerate(flown.positions_m):
-        ahead = route.positions_m[row : np.searchsorted(route.along_m, route.along_m[row] + 8) + 1]
-        distances_m = np.linalg.norm(ahead - position_m, axis=1)
-        row += int(np.argmin(distances_m))
-        rows[i], gaps_m[i] = row, distances_m.min()
+    route_poses = poses(route.positions_m, route.yaw_rad)
+    flown_poses = poses(flown.positions_m, flown.yaw_rad)
+    turn_m = rules.tolerance_m / math.radians(max(rules.tolerance_deg, 5.0)) / 3
+    route_rows = align(route_poses, flown_poses, flown, rules.tolerance_m, turn_m)
+    strides = retrace(
+        flown_poses,
+        rules.tolerance_m / 10,
+        turn_m,
+        jumps=flown.resets,
+        reach_m=route.length_m,
+        most=200_000,
+    )
+    along_m = at_rows(at_rows(route.along_m, route_rows), strides[:, ROW])
+    flight = _Flight(route, route_poses, flown.t_s, route_rows, strides, along_m, rules)
 
-    def reached_m(within_m: float) -> float:
-        inside = np.logical_and.accumulate(gaps_m <= within_m)
-        return float(route.along_m[int(rows[inside].max(initial=0))])
+    outcomes = _judge(flight, route.stages or (Stage(0, "route", 0, len(route) - 1),))
+    faults = [outcome.fault for outcome in outcomes]
+    complete = len(outcomes) == max(len(route.stages), 1)
+    passed = next((k for k, fault in enumerate(faults) if fault), len(faults))
+    return Progress(
+        stages=_results(flight, outcomes),
+        all_passed=complete and not any(faults),
+        ntp=passed / len(route.stages) if route.stages else None,
+        shares=_shares(flight),
+        route_rows=route_rows,
+        positions_passed=complete and "position" not in faults,
+    )
 
-    def judge(stage: Stage) -> StageResult:
-        t_s = flown.t_s[(rows >= stage.first) & (rows <= stage.last)]
-        span_s = (float(t_s[0]), float(t_s[-1])) if len(t_s) else None
-        if reached_m(rules.tolerance_m) + rules.tolerance_m >= route.along_m[stage.last]:
-            return StageResult(stage.id, stage.name, "passed", span_s, "Followed to its end.")
-        status = "failed" if span_s else "not_reached"
-        return StageResult(stage.id, stage.name, status, span_s, "Did not reach its end.")
 
-    stages = tuple(judge(stage) for stage in route.stages)
-    ntp = sum(s.status == "passed" for s in stages) / len(stages) if stages else None
-    shares = {m: reached_m(m) / max(route.length_m, 1e-9) for m in (5.0, 10.0)}
-    passed = reached_m(rules.tolerance_m) + rules.tolerance_m >= route.length_m
-    return Progress(stages, passed, ntp, shares, rows)
+def is_turn(route: Route, stage: Stage) -> bool:
+    return bool(route.along_m[stage.last] - route.along_m[max(stage.first - 1, 0)] <= ON_THE_SPOT_M)
+
+
+def _judge(flight: _Flight, stages: tuple[Stage, ...]) -> list[_Outcome]:
+    """The stages that were reached. Each is looked for from where the one before it was over."""
+    route, tolerance_m = flight.route, flight.rules.tolerance_m
+    outcomes: list[_Outcome] = []
+    start = 0
+    for stage in stages:
+        got_beyond = flight.along_m[-1] > route.along_m[max(stage.first - 1, 0)] + tolerance_m
+        if outcomes and outcomes[-1].fault and not got_beyond and not _nearly_done(flight):
+            break
+        outcome = (_turn if is_turn(route, stage) else _move)(flight, stage, start)
+        if stage is stages[-1] and outcome.fault != "position":
+            outcome = _finish(flight, outcome)
+        outcomes.append(outcome)
+        if outcome.done is None:
+            near_end = np.searchsorted(flight.along_m, route.along_m[stage.last] - tolerance_m)
+            start = min(max(start, int(near_end)), len(flight.strides) - 1)
+        else:
+            start = outcome.done
+    return outcomes
+
+
+def _nearly_done(flight: _Flight) -> bool:
+    """Nothing lies far beyond the route's last stages, so they are reached by coming near."""
+    tolerance_m, reached_m = flight.rules.tolerance_m, float(flight.along_m[-1])
+    return reached_m > tolerance_m and reached_m >= flight.route.length_m - tolerance_m
+
+
+def _move(flight: _Flight, stage: Stage, start: int) -> _Outcome:
+    rules, rows = flight.rules, slice(max(stage.first - 1, 0), stage.last + 1)
+    line = checkpoints(flight.route_poses[rows], flight.route.along_m[rows], rules.tolerance_m / 4)
+    strides = flight.strides[start:]
+    to_end_m = distances_to_m(strides, flight.route.positions_m[stage.last])
+    at_end = to_end_m <= rules.tolerance_m
+    needed = rules.followed_share - 1e-9
+
+    facing = followed(*line, strides, rules.tolerance_m, math.radians(rules.tolerance_deg))
+    if (over := at_end & (facing >= needed)).any():
+        return _Outcome(None, f"Followed {_percent(facing[-1])} of it.", start + int(over.argmax()))
+    placed = followed(*line, strides, rules.tolerance_m, _ANY_HEADING_RAD)
+    if (over := at_end & (placed >= needed)).any():
+        right = f"faced within {rules.tolerance_deg:g}° for only {_percent(facing[at_end][-1])}"
+        return _Outcome("heading", f"Followed it, but {right} of it.", start + int(over.argmax()))
+    if placed[-1] < needed:
+        return _Outcome("position", f"Followed only {_percent(placed[-1])} of it.")
+    missed_m = to_end_m[placed >= needed].min()
+    reason = f"Followed {_percent(placed[-1])} of it, but missed its end by {missed_m:.1f} m."
+    return _Outcome("position", reason)
+
+
+def _turn(flight: _Flight, stage: Stage, start: int) -> _Outcome:
+    route, tolerance_m = flight.route, flight.rules.tolerance_m
+    place_m = route.along_m[stage.last]
+    moved_on = max(int(np.searchsorted(flight.along_m, place_m + 2 * tolerance_m)), start + 1)
+    strides = flight.strides[start:moved_on]
+    gaps_m = distances_to_m(strides, route.positions_m[stage.last])
+    near = np.flatnonzero(gaps_m <= tolerance_m)
+    if len(near) == 0:
+        return _Outcome("position", f"Came no nearer than {gaps_m.min():.1f} m to its place.")
+
+    # The final heading is the one that it sets off with, or ends the flight with.
+    set_off = np.flatnonzero(gaps_m <= min(gaps_m.min() + tolerance_m / 4, tolerance_m))[-1]
+    leaving = near[-1:] if start + near[-1] == len(flight.strides) - 1 else near[near >= set_off]
+    # While it sets off, the route may already be turning again.
+    beyond = np.searchsorted(route.along_m, place_m + tolerance_m) + 1
+    onward_rad = flight.route_poses[stage.last : beyond, 3]
+    middle_rad, spread_rad = (onward_rad.max() + onward_rad.min()) / 2, np.ptp(onward_rad) / 2
+    leaving_rad = np.abs(wrap(strides[leaving, 3] - middle_rad)).min() - spread_rad
+    errors_rad = np.abs(wrap(strides[near, 3] - onward_rad[0]))
+    limit_rad = math.radians(flight.rules.tolerance_deg)
+    if max(leaving_rad, errors_rad.min()) > limit_rad:
+        off_deg = math.degrees(errors_rad[near >= leaving[0]].min())
+        return _Outcome("heading", f"Ended {off_deg:.0f}° off its heading.", start + int(near[0]))
+    done = start + int(near[np.argmax(errors_rad <= limit_rad)])
+    return _Outcome(None, "Faced the right way, at the right place.", done)
+
+
+def _finish(flight: _Flight, outcome: _Outcome) -> _Outcome:
+    """Flying through the route's end is not reaching it, or landing too low would pass."""
+    gap_m = math.dist(flight.strides[-1, :3], flight.route.positions_m[-1])
+    if gap_m <= flight.rules.tolerance_m:
+        return outcome
+    return replace(outcome, fault="position", reason=f"Flew on, and ended {gap_m:.1f} m away.")
+
+
+def _results(flight: _Flight, outcomes: list[_Outcome]) -> tuple[StageResult, ...]:
+    stages, t_s = flight.route.stages, flight.t_s
+    ends_s = [_end_s(flight, *pair) for pair in zip(stages, outcomes[:-1], strict=False)]
+    bounds_s = np.maximum.accumulate([t_s[0], *ends_s, t_s[-1]]).tolist()
+    results = []
+    for k, stage in enumerate(stages):
+        if k < len(outcomes):
+            status: Literal["passed", "failed"] = "failed" if outcomes[k].fault else "passed"
+            span_s = bounds_s[k], bounds_s[k + 1]
+            results.append(StageResult(stage.id, stage.name, status, span_s, outcomes[k].reason))
+        else:
+            results.append(StageResult(stage.id, stage.name, "not_reached", None, "Not reached."))
+    return tuple(results)
+
+
+def _end_s(flight: _Flight, stage: Stage, outcome: _Outcome) -> float:
+    """When the flight arrived at a stage's end. Any wait there belongs to the next stage."""
+    arrived = int(np.searchsorted(flight.route_rows, stage.last - _row_slack(flight, stage)))
+    if arrived == len(flight.t_s) and outcome.done is not None:
+        arrived = math.ceil(flight.strides[outcome.done, ROW])
+    return float(flight.t_s[min(arrived, len(flight.t_s) - 1)])
+
+
+def _row_slack(flight: _Flight, stage: Stage) -> float:
+    """Half a row, or less where the route's rows are far apart."""
+    along_m = flight.route.along_m
+    leg_m = float(along_m[stage.last] - along_m[max(stage.last - 1, 0)])
+    return 0.5 / max(leg_m, 1.0)
+
+
+def _shares(flight: _Flight) -> dict[float, float]:
+    route = flight.route
+    points, apart_m = checkpoints(flight.route_poses, route.along_m, 2.0)
+    every = max(int(10 / flight.rules.tolerance_m), 1)
+    strides = np.vstack([flight.strides[::every], flight.strides[-1]])
+    return {
+        within_m: float(followed(points, apart_m, strides, within_m, _ANY_HEADING_RAD)[-1])
+        for within_m in SHARES_WITHIN_M
+    }
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that a share which fails never reads as one that passes."""
+    return f"{math.floor(share * 100 + 1e-6)} %"

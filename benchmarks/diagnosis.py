@@ -1,0 +1,73 @@
+"""The confusion matrix of the diagnosis, on seeded synthetic faults."""
+
+import argparse
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_replay.readers import find_episodes
+from skytwin_replay.readers.source import Lookup
+from tests import faults
+
+MOST_WRONG = 0.02
+
+
+def cases_on(rollouts, stages, seeds):
+    """The same faults on the references of real rollouts."""
+    tasks = [source.read().task for source in find_episodes(rollouts, Lookup(stages))]
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        for task in tasks:
+            reference = faults.Reference(task.kind, task.route)
+            suited = (fault for fault, kinds in faults.FAULTS.items() if task.kind in kinds)
+            yield from filter(None, (faults.case_of(fault, reference, rng) for fault in suited))
+
+
+def print_matrix(results):
+    labels = defaultdict(Counter)
+    for case, diagnosis in results:
+        labels[case.fault][diagnosis.cause, faults.is_wrong(case, diagnosis.cause)] += 1
+    print("| Fault | Flights | Labels given (wrong ones in bold) |\n|---|---|---|")
+    for fault in faults.FAULTS:
+        counts = labels[fault.__name__]
+        cells = (
+            f"**`{cause}` {count}**" if wrong else f"`{cause}` {count}"
+            for (cause, wrong), count in counts.most_common()
+        )
+        print(f"| {fault.__name__.replace('_', ' ')} | {counts.total()} | {', '.join(cells)} |")
+
+
+def print_rates(name, results):
+    right = [(case, found) for case, found in results if found.cause in case.causes]
+    timed = [found.step in case.steps for case, found in right if case.steps]
+    wrong = np.mean([faults.is_wrong(case, found.cause) for case, found in results])
+    unknown = np.mean([found.cause == "unknown" for _, found in results])
+    print(
+        f"{name}: {len(results)} flights, {len(right) / len(results):.1%} right, "
+        f"{unknown:.1%} unknown, {wrong:.1%} wrong; step in its window for {np.mean(timed):.1%}"
+    )
+    return wrong
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1040), metavar=("FROM", "TO"))
+    parser.add_argument("--no-stages", action="store_true", help="hide the stages and the task")
+    parser.add_argument("--references", type=Path, nargs=2, metavar=("ROLLOUTS", "STAGES"))
+    args = parser.parse_args()
+    seeds = range(*args.seeds)
+    cases = cases_on(*args.references, seeds) if args.references else faults.cases(seeds)
+    shown = faults.without_stages if args.no_stages else lambda episode: episode
+    results = [(case, faults.diagnosis_of(shown(case.episode))) for case in cases]
+
+    print_matrix(results)
+    print()
+    for name, group in (("Clean", faults.CLEAN), ("Untidy", faults.UNTIDY)):
+        names = {fault.__name__ for fault in group}
+        print_rates(name, [result for result in results if result[0].fault in names])
+    raise SystemExit(bool(print_rates("All", results) > MOST_WRONG))
+
+
+if __name__ == "__main__":
+    main()

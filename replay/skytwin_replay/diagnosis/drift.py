@@ -1,0 +1,160 @@
+"""An offset that builds up over time, and a route flown with a bias in every step."""
+
+import cmath
+import math
+
+import numpy as np
+
+from skytwin_replay.alignment import ROW, at_rows, poses
+from skytwin_replay.diagnosis.evidence import Evidence
+from skytwin_replay.diagnosis.fault import Fault
+from skytwin_replay.diagnosis.fitting import Fit, measure, refine, rows_by_clock, rows_by_course
+from skytwin_replay.diagnosis.misplaced import LEFT_OVER, height
+from skytwin_replay.diagnosis.placement import Placement
+from skytwin_scene.arrays import Floats
+
+_ONSETS = np.linspace(0, 0.95, 20)
+_SPANS = np.array([(a, b) for a in _ONSETS for b in (a + 0.05, a + 0.15, (a + 1) / 2, 1) if b <= 1])
+"""The ramps that are tried first, as shares of the flight's time."""
+_SHORTEST_SPAN = 0.005
+_MOST_BIAS = 0.25
+_MOST_BIAS_RAD = math.radians(6)
+
+
+def fit_ramp(evidence: Evidence) -> Fit:
+    """The route, plus an offset that grows steadily between two times and then stays.
+
+    The values are that offset, and the two times as shares of the flight.
+    """
+    line, strides, clock = poses(evidence.route.positions_m), evidence.strides, _clock(evidence)
+
+    def trial(values: Floats) -> Fit:
+        start = min(max(values[3], 0.0), 1 - _SHORTEST_SPAN)
+        values[3:] = start, min(max(values[4], start + _SHORTEST_SPAN), 1.0)
+        corrected = strides.copy()
+        corrected[:, :3] -= _ramp(clock, *values[3:])[:, None] * values[:3]
+        return measure(evidence, values, line, corrected)
+
+    def slopes(fit: Fit) -> Floats:
+        offset_m, (start, end) = fit.values[:3], fit.values[3:]
+        ramp = _ramp(clock, start, end)
+        rate_m = ((ramp > 0) & (ramp < 1))[:, None] * offset_m / (end - start)
+        slopes = np.zeros((len(ramp), 3, 5))
+        slopes[:, 0, 0] = slopes[:, 1, 1] = slopes[:, 2, 2] = ramp
+        slopes[:, :, 3] = rate_m * (ramp - 1)[:, None]
+        slopes[:, :, 4] = rate_m * -ramp[:, None] * (ramp[-2] == 1)
+        return slopes
+
+    ramps = _ramp(clock, _SPANS[:, :1], _SPANS[:, 1:])
+    norms = np.einsum("ij,ij->i", ramps, ramps) + 1e-9
+
+    def guess(rows: Floats) -> Floats:
+        moments_m = ramps @ (strides[:, :3] - at_rows(line, rows)[:, :3])
+        best = int(np.argmax(np.einsum("ij,ij->i", moments_m, moments_m) / norms))
+        return np.concatenate([moments_m[best] / norms[best], _SPANS[best]])
+
+    nearest = at_rows(evidence.progress.route_rows, strides[:, ROW])
+    pairings = nearest, rows_by_clock(evidence), rows_by_course(evidence, line)
+    return refine(map(guess, pairings), trial, slopes)
+
+
+def built_up(evidence: Evidence, fit: Fit) -> Fault | None:
+    """Drift, if the offset kept growing. If it settled, a wrong level or an offset with no name."""
+    offset_m, (start, end) = fit.values[:3], fit.values[3:]
+    size_m, clock, t_s = float(np.linalg.norm(offset_m)), _clock(evidence), evidence.flown.t_s
+    if not _ramp_holds(evidence, fit, size_m):
+        return None
+    # The offset shows once it is larger than what the fit leaves over.
+    shows = start + (end - start) * min(max(fit.rms_m, 0.05 * evidence.tolerance_m) / size_m, 0.5)
+    onset_s = float(t_s[0] + shows * (t_s[-1] - t_s[0]))
+    since, across_m = evidence.when(onset_s), math.hypot(*offset_m[:2])
+    if np.sum(clock > end) <= 0.5 * np.sum((clock > start) & (clock <= end)):
+        parts = f"{across_m:.1f} m across and {abs(offset_m[2]):.1f} m in height"
+        return Fault("drift", f"Drifted off from {since}, by {parts} at the end.", onset_s)
+    if abs(offset_m[2]) > 2 * across_m:
+        text = f"Flew {height(offset_m[2])} from {since}; seen from above, it was right."
+        return Fault("wrong_altitude", text, onset_s)
+    settled_m = float(np.interp(end, clock, at_rows(evidence.route.along_m, fit.rows)))
+    first_leg_m = evidence.route.along_m[evidence.outline.first] or evidence.route.length_m / 3
+    if start < end and settled_m <= first_leg_m + 2 * evidence.stride_m:
+        text = f"Flew the route {size_m:.1f} m from the right place, from {since}."
+        return Fault("wrong_target", text, onset_s)
+    text = f"Moved {size_m:.1f} m off the route from {since}, and then flew on beside it."
+    return Fault("unknown", text, onset_s)
+
+
+def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
+    after = _clock(evidence) >= fit.values[3]
+    along_m = at_rows(evidence.route.along_m, fit.rows[after])
+    advances_m = np.diff(along_m)
+    left_m = math.sqrt(np.mean(fit.misses_m[after] ** 2) * 3)
+    worst_m = at_rows(evidence.gaps_m, evidence.strides[after, ROW]).max()
+    tolerance_m = evidence.tolerance_m
+    return bool(
+        worst_m >= 0.8 * tolerance_m
+        and max(left_m, fit.rms_m) <= min(0.7 * LEFT_OVER * worst_m, max(tolerance_m, size_m / 10))
+        # Flying off in a straight line is not drift: it must go on along its route meanwhile.
+        and size_m <= 0.75 * advances_m.sum()
+        and advances_m[advances_m > 3 * evidence.stride_m].sum() <= 0.15 * advances_m.sum()
+    )
+
+
+def biased(evidence: Evidence, placement: Placement) -> tuple[Fault, Fit] | None:
+    """Every step a little short or long, or a little to one side: the route, scaled or turned
+    about its start. On a loop that mimics a wrong target, so it is looked for by itself.
+    """
+    positions_m, outline = evidence.route.positions_m, evidence.outline
+    x, y, z = (positions_m - positions_m[0]).T
+    lever_m = outline.centre_m - complex(*positions_m[0, :2])
+    if outline.is_landing:
+        lever_m = complex(x[-1], y[-1])
+    seen = (
+        placement.shift_m / lever_m if abs(lever_m) > outline.radius_m else placement.similarity - 1
+    )
+    reach_m = float(np.hypot(x, y).max())
+    if abs(seen) > 1.5 * _MOST_BIAS or abs(seen) * reach_m < evidence.tolerance_m / 3:
+        return None
+
+    scaled = abs(seen.real) > abs(seen.imag)
+    basis = np.zeros((len(x), 3, 2))
+    basis[:, 0, 0], basis[:, 1, 0], basis[:, 2, 0] = (x, y, z) if scaled else (-y, x, 0)
+    if not scaled:
+        basis[:, 0, 1], basis[:, 1, 1] = x, y  # A turn shortens them a little, too.
+
+    def trial(values: Floats) -> Fit:
+        values[1] = math.cos(values[0]) - 1
+        return measure(evidence, values, poses(positions_m + basis @ values), evidence.strides)
+
+    start = np.array([seen.real if scaled else cmath.phase(1 + seen), 0.0])
+    fit = refine([start], trial, lambda fit: at_rows(basis, fit.rows) * [1, 0])
+    bias = float(fit.values[0])
+    offsets_m = np.linalg.norm(at_rows(fit.line[:, :3] - positions_m, fit.rows), axis=1)
+    if abs(bias) > (_MOST_BIAS if scaled else _MOST_BIAS_RAD):
+        return None
+    if fit.rms_m > min(LEFT_OVER * offsets_m.max(), evidence.tolerance_m):
+        return None
+    return _bias_fault(evidence, bias, scaled, offsets_m), fit
+
+
+def _bias_fault(evidence: Evidence, bias: float, scaled: bool, offsets_m: Floats) -> Fault:
+    onset_s = evidence.set_off_s(evidence.flown.positions_m[0])
+    if scaled:
+        habit = f"{abs(bias) * 100:.0f} % too {'long' if bias > 0 else 'short'}"
+    else:
+        habit = f"{abs(math.degrees(bias)):.1f}° too far {'left' if bias > 0 else 'right'}"
+    marks_m = np.interp([0, 1 / 3, 2 / 3, 1], np.linspace(0, 1, len(offsets_m)), offsets_m)
+    growing = np.diff(marks_m).min() > 0.05 * offsets_m.max()
+    text = (
+        f"Every move from {evidence.when(onset_s)} was {habit}, "
+        f"which put it up to {offsets_m.max():.1f} m from its place on the route."
+    )
+    return Fault("drift" if growing else "unknown", text, onset_s)
+
+
+def _clock(evidence: Evidence) -> Floats:
+    """Each stride's time, as a share of the flight's."""
+    return np.interp(evidence.strides_s, evidence.flown.t_s[[0, -1]], [0.0, 1.0])
+
+
+def _ramp(clock: Floats, start: float | Floats, end: float | Floats) -> Floats:
+    return np.asarray(np.minimum(np.maximum((clock - start) / (end - start), 0.0), 1.0))

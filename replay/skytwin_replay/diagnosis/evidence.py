@@ -1,0 +1,128 @@
+"""A flight beside its route: the measurements that the rules read."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skytwin_replay.alignment import ROW, at_rows, poses, retrace
+from skytwin_replay.diagnosis.fault import when
+from skytwin_replay.diagnosis.outline import Outline, outline_of
+from skytwin_replay.episode import Episode
+from skytwin_replay.polyline import distances_to_m
+from skytwin_replay.rules import Rules
+from skytwin_replay.stages import Progress, is_turn, stage_progress
+from skytwin_replay.task import Route
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Floats
+
+_STRIDES = 80
+"""About how many points of a flight the fits use."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    episode: Episode
+    route: Route
+    flown: Track
+    progress: Progress
+    rules: Rules
+
+    @property
+    def tolerance_m(self) -> float:
+        return self.rules.tolerance_m
+
+    def when(self, t_s: float) -> str:
+        return when(self.episode, t_s)
+
+    def until(self, t_s: float) -> "Evidence":
+        """The flight as far as the move that was under way at a time."""
+        flown = self.flown[: int(np.searchsorted(self.flown.t_s, t_s - 1e-9)) + 1]
+        if len(flown) == len(self.flown):
+            return self
+        return replace(self, flown=flown, progress=stage_progress(self.route, flown, self.rules))
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline_of(self.route, self.tolerance_m)
+
+    @cached_property
+    def along_m(self) -> Floats:
+        """How far along the route each flown row is."""
+        return at_rows(self.route.along_m, self.progress.route_rows)
+
+    @cached_property
+    def offsets_m(self) -> Floats:
+        """From its place on the route to each flown row."""
+        return self.flown.positions_m - at_rows(self.route.positions_m, self.progress.route_rows)
+
+    @cached_property
+    def gaps_m(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.offsets_m, axis=1))
+
+    @cached_property
+    def end_gap_m(self) -> float:
+        return float(np.linalg.norm(self.flown.positions_m[-1] - self.route.positions_m[-1]))
+
+    @cached_property
+    def stride_m(self) -> float:
+        near_m = self.flown.positions_m[self.gaps_m < self.route.length_m + 100]
+        reach_m = max(float(np.ptp(near_m, axis=0).max()) if len(near_m) else 0, self.along_m[-1])
+        return float(
+            max(reach_m / _STRIDES, self.route.length_m / _STRIDES / 3, self.tolerance_m / 2)
+        )
+
+    @cached_property
+    def strides(self) -> Floats:
+        """The flight retraced coarsely, so that fits weigh each metre alike."""
+        path = poses(self.flown.positions_m)
+        return retrace(path, self.stride_m, reach_m=self.route.length_m, most=10 * _STRIDES)
+
+    @cached_property
+    def strides_s(self) -> Floats:
+        return at_rows(self.flown.t_s, self.strides[:, ROW])
+
+    @cached_property
+    def strayed(self) -> int | None:
+        """The first flown row that is off the route, or past a part left out, where it matters.
+
+        Straying in a stage that passed all the same is forgiven.
+        """
+        moves_m = np.linalg.norm(np.diff(self.flown.positions_m, axis=0), axis=1)
+        skipped = np.diff(self.along_m) > 2 * moves_m + 3 * self.tolerance_m
+        off = (self.gaps_m > self.tolerance_m) | np.append(False, skipped)
+        failed = next((s.span_s for s in self.progress.stages if s.status == "failed"), None)
+        if failed is not None:
+            off[: max(int(np.searchsorted(self.flown.t_s, failed[0])) - 1, 0)] = False
+        return int(off.argmax()) if off.any() else None
+
+    def left_route(self, row: int) -> int:
+        """The flown row at which the offset that it has at `row` began to stand out."""
+        gaps_m = self.gaps_m[: row + 1]
+        on_route = gaps_m[gaps_m <= self.tolerance_m]
+        usual_m = float(np.median(on_route)) if len(on_route) else 0.0
+        limit_m = min(max(2 * usual_m, self.tolerance_m / 6), self.tolerance_m / 2)
+        calm = np.flatnonzero(gaps_m <= limit_m)
+        return min(int(calm[-1]) + 1, row) if len(calm) else 0
+
+    def set_off_s(self, place_m: Floats) -> float:
+        """When the flight left a place, the first time that it was there."""
+        gaps_m = distances_to_m(self.flown.positions_m, place_m)
+        near = gaps_m <= max(self.tolerance_m, gaps_m.min())
+        arrived = int(near.argmax())
+        away = np.flatnonzero(gaps_m[arrived:] > gaps_m[arrived] + self.tolerance_m)
+        stay_m = gaps_m[arrived : arrived + away[0] if len(away) else None]
+        last = arrived + np.flatnonzero(stay_m <= stay_m.min() + self.tolerance_m / 5)[-1]
+        return self.t_after(int(last))
+
+    def failed_turn_s(self, row: int) -> float | None:
+        """When the turn on the spot at a row of the route began, if that turn failed."""
+        for stage, result in zip(self.route.stages, self.progress.stages, strict=True):
+            here = abs(self.route.along_m[stage.last] - self.route.along_m[row]) < 1e-3
+            if here and result.span_s and result.status == "failed" and is_turn(self.route, stage):
+                return self.t_after(int(np.searchsorted(self.flown.t_s, result.span_s[0])))
+        return None
+
+    def t_after(self, row: int) -> float:
+        """The time of the next flown row: the first that shows what was done at this one."""
+        return float(self.flown.t_s[min(row + 1, len(self.flown) - 1)])

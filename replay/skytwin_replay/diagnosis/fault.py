@@ -1,0 +1,33 @@
+"""What a rule concludes, and the words that rules share."""
+
+from dataclasses import dataclass
+
+from skytwin_replay.episode import Episode, Layer
+from skytwin_replay.verdict import Cause, Finding
+
+
+@dataclass(frozen=True)
+class Fault:
+    cause: Cause
+    text: str
+    t_s: float | None = None
+    """When it began."""
+    layer: Layer | None = "policy"
+    also: tuple["Fault", ...] = ()
+    """Lesser faults that the same evidence shows."""
+
+    def as_findings(self, episode: Episode) -> tuple[Finding, ...]:
+        return tuple(
+            Finding(fault.cause, fault.text, step_at(episode, fault.t_s), fault.t_s)
+            for fault in (self, *self.also)
+        )
+
+
+def step_at(episode: Episode, t_s: float | None) -> int | None:
+    return None if t_s is None else episode.step_at(t_s)
+
+
+def when(episode: Episode, t_s: float) -> str:
+    """Such as "step 49", or "9.8 s" for a flight with no steps."""
+    step = episode.step_at(t_s)
+    return f"{t_s:.1f} s" if step is None else f"step {step}"
