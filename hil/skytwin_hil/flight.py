@@ -1,6 +1,7 @@
 """One episode in the making. `fly` and the Gymnasium environments are thin drivers of this."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate
@@ -65,12 +66,19 @@ class Flight:
         self._logbook = Logbook(keeps_frames=spec.frames != "none")
         mesh = self.scene.mesh
         self._vehicle = make_vehicle(spec.vehicle.settings, self.scene, spec.seed)
+        self._closing = ExitStack()
+        self._closing.callback(self._logbook.close)
+        self._closing.callback(self._vehicle.close)
         flies_on = self._vehicle.teleports and self.interface.ignores_contact
         self._watch = ContactWatch(mesh, spec.body_radius_m) if mesh and not flies_on else None
 
     @property
     def step_count(self) -> int:
         return len(self._earlier)
+
+    @property
+    def has_file(self) -> bool:
+        return self._logbook.path is not None
 
     def reset(self) -> Any:
         """Go to the start, and return the first observation. A failure here leaves no file."""
@@ -117,7 +125,7 @@ class Flight:
             self._first_image,
             tuple(self._earlier),
         )
-        if self.path and self.spec.frames == "all":
+        if self.has_file and self.spec.frames == "all":
             images()
         return self.interface.observe(situation)
 
@@ -130,24 +138,19 @@ class Flight:
 
     def discard(self) -> None:
         """Remove the file of a flight that could not begin."""
-        self.path = None
         self._logbook.discard()
 
     def close(self, why: str = "The flight was interrupted.") -> None:
-        try:
+        with self._closing:
             self.abort("interrupted", why)
-        finally:
-            try:
-                self._vehicle.close()
-            finally:
-                self._logbook.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        failed = isinstance(error, Exception)
-        self.close(f"The flight failed: {error}" if failed else "The flight was interrupted.")
+        if isinstance(error, Exception):
+            self.close(f"The flight failed: {error}")
+        self.close()
 
     def _begin_file(self, path: Path, start: Sample) -> Path:
         first = self._first

@@ -1,6 +1,7 @@
 """What a flight writes into its episode file."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -27,6 +28,7 @@ class Logbook:
     """Until it is opened, and once it is closed, it drops what it is told."""
 
     def __init__(self, keeps_frames: bool) -> None:
+        self.path: Path | None = None
         self._keeps_frames = keeps_frames
         self._recorder: Recorder | None = None
 
@@ -43,13 +45,14 @@ class Logbook:
         A `first` image from elsewhere becomes the earliest frame of its camera.
         """
         self._recorder = _new_recorder(path, header)
+        self.path = self._recorder.path
         theirs = prefix.episode.mounts if prefix and prefix.step and self._keeps_frames else ()
         cameras = [mount.name for mount in header.mounts if mount in theirs]
         if first and first.camera not in cameras:
             self.frame(first if prefix else replace(first, t_s=start.t_s))
         if prefix:
             prefix.write(self._recorder, ["commanded", *_poses(start)], cameras)
-        return self._recorder.path
+        return self.path
 
     def sample(self, sample: Sample) -> None:
         if self._recorder:
@@ -85,12 +88,11 @@ class Logbook:
             recorder.close()
 
     def discard(self) -> None:
-        recorder = self._recorder
-        try:
+        path, self.path = self.path, None
+        with suppress(SkyTwinError):
             self.close()
-        finally:
-            if recorder:
-                recorder.path.unlink(missing_ok=True)
+        if path:
+            path.unlink(missing_ok=True)
 
 
 def header_of(spec: FlightSpec, scene: Scene, briefing: Briefing, interface: Interface) -> Header:

@@ -1,23 +1,114 @@
 """`skytwin fly`."""
 
+import os
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 from skytwin.commands import inputs
+from skytwin.commands.view import NoBrowserOption, PortOption
+from skytwin_scene.errors import SkyTwinError
+
+_TASK = (
+    "landing, orbit-h, orbit-r, spiral-down, inspection-b, inspection-r, mapping, traversal, "
+    "semantic-goal or image-goal; or the PATH of episodes whose tasks to fly. PATH#NAME picks some."
+)
+_POLICY = "`expert`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch file, or a TOML file."
+_INTERFACE = "native, huge-bench, aerialdojo, or a TOML file. By default, the policy's own."
+_FRAMES = "The pictures to keep: those of every observation, those that the policy read, or none."
+
+
+def _option(metavar: str, help: str, *names: str, **limits: Any) -> Any:
+    return Option(*names, metavar=metavar, help=help, **limits)
 
 
 def fly(
-    scene: Annotated[str, Option(metavar="S", help=inputs.SCENE_HELP)],
-    task: Annotated[str, Option(metavar="T")],
-    out: Annotated[Path, Option(metavar="DIR")],
-    seed: int = 0,
+    out: Annotated[Path, _option("DIR", "Where to record. Nothing there is overwritten.")],
+    scene: inputs.SceneOption = None,
+    task: Annotated[str | None, _option("T", _TASK)] = None,
+    policy: Annotated[str, _option("P", _POLICY)] = "expert",
+    vehicle: Annotated[str, _option("V", "kinematic, quadrotor, or a TOML file.")] = "kinematic",
+    interface: Annotated[str | None, _option("I", _INTERFACE)] = None,
+    seed: Annotated[int, _option("N", "It draws the task and the gusts.", min=0)] = 0,
+    target: Annotated[str | None, _option("NAME", "The landmark, outline or object.")] = None,
+    length: Annotated[
+        Literal["base", "standard", "long"] | None, Option(help="Of a search.")
+    ] = None,
+    pacing: Annotated[
+        Literal["settle", "stream"] | None, Option(help="Wait at each target, or fly through.")
+    ] = None,
+    timeout: Annotated[float, _option("S", "Seconds for each of the policy's answers.")] = 120.0,
+    frames: Annotated[Literal["all", "read", "none"], Option(help=_FRAMES)] = "all",
+    limit: Annotated[int | None, _option("N", "Fly only the first N tasks at PATH.", min=1)] = None,
+    parent: Annotated[str | None, _option("EPISODE", "Branch off this episode.", "--from")] = None,
+    step: Annotated[int | None, _option("N", "The step of --from to fly on from.", min=0)] = None,
+    scenes: inputs.ScenesOption = None,
+    stages: inputs.StagesOption = None,
+    tasks: inputs.TasksOption = None,
+    view: Annotated[bool, Option("--view", help="Follow the flight in the browser.")] = False,
+    port: PortOption = None,
+    no_browser: NoBrowserOption = False,
 ) -> None:
-    """Fly the expert in a scene, and record the episode."""
-    from skytwin_hil.driver import drive
-    from skytwin_hil.flight import Flight
-    from skytwin_hil.policies.expert import Expert
-    from skytwin_hil.spec import FlightSpec
+    """Fly a policy in a twin, record the episode, and say how it went.
 
-    drive(Flight(FlightSpec(scene, task, seed), out / f"{task}-{seed}.mcap"), Expert())
+    Example: `skytwin fly --scene demo --task orbit-h --vehicle quadrotor --out flights`
+    """
+    if (parent is None) != (step is None):
+        raise SkyTwinError("--from and --step go together: the episode, and where to leave it.")
+    if not task and not parent:
+        raise SkyTwinError("Say what to fly: --task, as in --task orbit-h, or --from and --step.")
+    from skytwin.flight_report import FlightReport
+    from skytwin_hil.choices import interface_part, vehicle_part
+    from skytwin_hil.planning import Request
+    from skytwin_hil.policies import policy_part
+    from skytwin_hil.series import fly_series
+    from skytwin_hil.spec import FlightSpec
+    from skytwin_replay.scenes import Scenes
+    from skytwin_scene.validation import validated
+
+    options = {
+        "scene": "",
+        "task": task or "",
+        "seed": seed,
+        "target": target,
+        "length": length,
+        "policy": policy_part(policy),
+        "vehicle": vehicle_part(vehicle, pacing),
+        "policy_timeout_s": timeout,
+        "frames": frames,
+        "parent": {"path": parent, "step": step} if parent else None,
+        "stages": _folder(stages, "--stages"),
+        "tasks": _folder(tasks, "--tasks"),
+    }
+    spec = validated(FlightSpec, options, "The flight")
+    chosen = None if interface is None else interface_part(interface)
+    flights = fly_series(Request(spec, Scenes(scene, scenes), chosen).plans(limit), out)
+    report = FlightReport()
+    if view:
+        from skytwin.viewing import view_while
+
+        view_while(
+            out, lambda: report.follow(flights), scene=scene, port=port, browser=not no_browser
+        )
+    else:
+        report.follow(flights)
+    _leave(report.exit_status)
+
+
+def _folder(path: Path | None, option: str) -> Path | None:
+    if path is not None and not path.exists():
+        raise SkyTwinError(f"{path}: no such folder. Check {option}.")
+    return path and path.absolute()
+
+
+def _leave(status: int) -> None:
+    from skytwin_hil.policy_thread import a_policy_hangs
+
+    if a_policy_hangs():
+        # An ordinary exit would wait for any thread or pool that the policy has started.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    raise Exit(status)

@@ -1,0 +1,95 @@
+"""From what a user gives for an interface or a vehicle, to plain data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from skytwin_hil.interfaces import INTERFACES
+from skytwin_hil.policies import default_interface
+from skytwin_hil.policies.loading import load_object
+from skytwin_hil.policies.objects import suited_interface
+from skytwin_hil.spec import Part
+from skytwin_hil.vehicles import VEHICLES
+from skytwin_replay.episode import Episode
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_toml
+from skytwin_scene.validation import validated
+
+Choice = str | Path | Mapping[str, Any]
+"""A name, a TOML file that has a `kind` and that kind's settings, or such a file's table."""
+
+_ROLLOUT_SETTINGS = ("exec_steps", "smooth_overlap", "obstacle_angle_mode")
+
+
+def interface_part(choice: Choice) -> Part:
+    part, where = _part(choice, INTERFACES, "interface")
+    validated(INTERFACES[part.kind].settings, part.settings, where)
+    return part
+
+
+def vehicle_part(choice: Choice, pacing: str | None = None) -> Part:
+    part, _ = _part(choice, VEHICLES, "vehicle")
+    settings = part.settings | ({"pacing": pacing} if pacing else {})
+    if part.kind == "kinematic" and settings:
+        raise SkyTwinError(
+            f"The kinematic vehicle teleports, so it has no `{next(iter(settings))}`. "
+            "Leave that out, or use --vehicle quadrotor."
+        )
+    return Part(part.kind, settings)
+
+
+def branch_interface(parent: Episode, policy: Part) -> Part:
+    """The parent's, unless the policy was written for another."""
+    theirs = _flown_through(parent)
+    if "interface" not in policy.settings and _takes_any_interface(policy):
+        return theirs
+    own = default_interface(policy)
+    return theirs if own == Part(theirs.kind) else own
+
+
+def _part(choice: Choice, kinds: Mapping[str, object], what: str) -> tuple[Part, str]:
+    """The part, and what to call it in an error."""
+    where, folder = f"The {what}", Path()
+    if isinstance(choice, Mapping):
+        table = dict(choice)
+    elif str(choice).lower().endswith(".toml"):
+        path = Path(choice).expanduser()
+        table, where, folder = read_toml(path, f"{what}'s settings"), str(path), path.parent
+    elif choice in kinds:
+        table = {"kind": choice}
+    else:
+        raise SkyTwinError(
+            f"There is no {what} `{choice}`. Choose from: {', '.join(kinds)}; or give a TOML file."
+        )
+    kind = table.pop("kind", None)
+    if not isinstance(kind, str) or kind not in kinds:
+        raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(kinds)}.")
+    settings = {key: _located(value, folder) for key, value in table.items()}
+    return Part(kind, to_jsonable_python(settings, fallback=lambda array: array.tolist())), where
+
+
+def _located(value: Any, folder: Path) -> Any:
+    """A file that a file names lies beside it, wherever the command is run."""
+    if isinstance(value, str) and value.lower().endswith(".toml"):
+        return str((folder / Path(value).expanduser()).absolute())
+    return value
+
+
+def _takes_any_interface(policy: Part) -> bool:
+    if policy.kind == "python":
+        return suited_interface(load_object(policy.settings["object"])) is None
+    return policy.kind in ("expert", "torch")
+
+
+def _flown_through(episode: Episode) -> Part:
+    spec = episode.settings.get("spec")
+    if isinstance(spec, dict) and "interface" in spec:
+        return validated(Part, spec["interface"], episode.path)
+    if episode.task.is_search:
+        return Part("aerialdojo")
+    settings = {k: str(v).lower() for k, v in episode.settings.items() if k in _ROLLOUT_SETTINGS}
+    if episode.task.kind == "traversal" and any(mount.pitch_deg for mount in episode.mounts):
+        settings["camera"] = "released"
+    return Part("huge-bench", settings)

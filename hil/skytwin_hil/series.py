@@ -1,0 +1,47 @@
+"""Flying one policy through a series of planned flights."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from skytwin_hil.driver import drive, release
+from skytwin_hil.flight import Flight
+from skytwin_hil.planning import Plan
+from skytwin_hil.policies import make_policy
+from skytwin_hil.policies.protocol import Policy
+from skytwin_replay.readers.source import Skipped
+from skytwin_scene.errors import SkyTwinError
+
+
+def fly_series(plans: Iterable[Plan | Skipped], out: Path) -> Iterator[Flight | Skipped]:
+    """Each flight once it has ended. Ctrl-C ends the one under way, which is then the last."""
+    policy: Policy | None = None
+    try:
+        for plan in plans:
+            flight = _prepared(plan, out)
+            if isinstance(flight, Skipped):
+                yield flight
+                continue
+            try:
+                with flight:
+                    policy = policy or make_policy(flight.spec.policy, flight.spec.interface.kind)
+                    drive(flight, policy)
+            except KeyboardInterrupt:
+                yield from [flight] if flight.has_file else []
+                raise
+            if flight.ending == "policy_stall":
+                # It is still busy with that answer, so the next flight gets a new one.
+                release(policy)
+                policy = None
+            yield flight
+    finally:
+        if policy:
+            release(policy)
+
+
+def _prepared(plan: Plan | Skipped, out: Path) -> Flight | Skipped:
+    if isinstance(plan, Skipped):
+        return plan
+    try:
+        return plan.flight(out)
+    except SkyTwinError as error:
+        return Skipped(Path(plan.spec.task), str(error))

@@ -1,0 +1,78 @@
+"""What `fly` prints, and the status with which it exits."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+
+from rich.console import Console
+
+from skytwin.tables.page import MARKS, Page, count, number
+from skytwin_hil.flight import Flight
+from skytwin_hil.outcome import result_of, was_aborted
+from skytwin_hil.policies import describe
+from skytwin_replay.readers.source import Skipped
+from skytwin_scene.errors import SkyTwinError
+
+log = logging.getLogger("skytwin")
+
+_SCORES = ("avg_tcr", "ndtw", "ntp", "dts_m", "spl", "min_clearance_m")
+_MOST_REASONS = 10
+
+
+class FlightReport:
+    def __init__(self) -> None:
+        # A wrapped path could not be copied.
+        self._page = Page(Console(soft_wrap=True))
+        self._successes: list[bool | None] = []
+        self._skipped: Counter[str] = Counter()
+        self._cut_short = False
+
+    @property
+    def exit_status(self) -> int:
+        return int(self._cut_short or bool(self._skipped))
+
+    def follow(self, flights: Iterable[Flight | Skipped]) -> None:
+        """Report each flight as it ends. If none could be flown, that is an error."""
+        try:
+            for flight in flights:
+                if isinstance(flight, Skipped):
+                    self._skipped[flight.reason] += 1
+                else:
+                    self._report(flight)
+        except KeyboardInterrupt:
+            self._cut_short = True
+        except SkyTwinError as error:
+            if not self._successes:
+                raise
+            log.error("Error: %s", error)
+            self._cut_short = True
+        self._conclude()
+
+    def _report(self, flight: Flight) -> None:
+        result, spec, page = result_of(flight), flight.spec, self._page
+        self._successes.append(result.success)
+        self._cut_short |= was_aborted(flight)
+        mark, scores = MARKS[result.success], result.metrics
+        known = [name for name in _SCORES if scores.get(name) is not None]
+        page.heading(result.instruction or result.name)
+        page.say(f"{mark} {result.diagnosis.summary if result.diagnosis else ''}", str(mark.style))
+        page.say("  ".join(f"{name} {number(name, scores[name])}" for name in known))
+        page.say(
+            f"{count(flight.step_count, 'step')} by {describe(spec.policy)}, "
+            f"on {spec.vehicle.kind}, through {spec.interface.kind}"
+        )
+        page.say(result.path)
+        for note in result.notes:
+            log.warning("Note: %s", note)
+
+    def _conclude(self) -> None:
+        lines = [why if n == 1 else f"{why} ({n} episodes)" for why, n in self._skipped.items()]
+        if len(lines) > _MOST_REASONS + 1:
+            lines[_MOST_REASONS:] = [f"… and {len(lines) - _MOST_REASONS} more."]
+        if lines and not self._successes:
+            raise SkyTwinError("\n".join(lines))
+        for line in lines:
+            log.warning("Skipped: %s", line)
+        if len(self._successes) > 1:
+            passed = self._successes.count(True)
+            self._page.heading(f"{passed} of {len(self._successes)} flights succeeded.")

@@ -1,0 +1,90 @@
+"""Flying from Python: `fly` and `make_env`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from skytwin_hil.choices import Choice, interface_part, vehicle_part
+from skytwin_hil.driver import drive, release
+from skytwin_hil.outcome import result_of
+from skytwin_hil.planning import Request
+from skytwin_hil.policies import adapt, make_policy, policy_part
+from skytwin_hil.policies.objects import suited_interface
+from skytwin_hil.spec import FlightSpec, Part
+from skytwin_replay.result import Result
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.extras import require
+from skytwin_scene.validation import validated
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+__all__ = ["fly", "make_env"]
+
+
+def fly(
+    scene: str | Path,
+    task: str | Path,
+    policy: Any = "expert",
+    *,
+    out: str | Path,
+    vehicle: Choice = "kinematic",
+    interface: Choice | None = None,
+    seed: int = 0,
+    target: str | None = None,
+    length: str | None = None,
+    timeout_s: float = 120.0,
+) -> Result:
+    """Fly one episode, record it in the folder `out`, and return its scores and diagnosis.
+
+    `policy` is what `--policy` takes, or your own class, object or function. `vehicle` and
+    `interface` are a name, a TOML file, or such a file's table. A policy that fails ends its
+    episode with that verdict; only a fault in the arguments or the set-up raises SkyTwinError.
+    """
+    is_named = isinstance(policy, str | Path)
+    if is_named:
+        part = policy_part(str(policy))
+    else:
+        part = Part("object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)})
+        interface = interface or suited_interface(policy) or "native"
+    options = {"seed": seed, "target": target, "length": length, "policy_timeout_s": timeout_s}
+    plan = _request(scene, task, part, vehicle, interface, options).plan()
+    with ExitStack() as stack:
+        flight = stack.enter_context(plan.flight(Path(out).expanduser()))
+        kind = plan.spec.interface.kind
+        adapted = make_policy(part, kind) if is_named else adapt(policy, kind)
+        stack.callback(release, adapted)
+        drive(flight, adapted)
+    return result_of(flight)
+
+
+def make_env(
+    scene: str | Path,
+    task: str | Path,
+    *,
+    vehicle: Choice = "kinematic",
+    interface: Choice = "native",
+    target: str | None = None,
+    length: str | None = None,
+    out: str | Path | None = None,
+) -> "Env[dict[str, Any], Any]":
+    """A Gymnasium environment. With `out`, every episode is recorded in that folder."""
+    require("gymnasium", extra="gym")
+    from skytwin_hil.environment import Environment
+
+    options = {"target": target, "length": length}
+    request = _request(scene, task, Part("gymnasium"), vehicle, interface, options)
+    return Environment(request, None if out is None else Path(out).expanduser())
+
+
+def _request(
+    scene: str | Path,
+    task: str | Path,
+    policy: Part,
+    vehicle: Choice,
+    interface: Choice | None,
+    options: dict[str, Any],
+) -> Request:
+    parts = {"scene": "", "task": str(task), "policy": policy, "vehicle": vehicle_part(vehicle)}
+    spec = validated(FlightSpec, parts | options, "The flight")
+    return Request(spec, Scenes(scene), None if interface is None else interface_part(interface))
