@@ -23,7 +23,8 @@ TICK_S = 0.05
 
 _MARGIN = 0.9
 """The share of a limit that is planned on. The rest is for the controller's corrections."""
-_BRAKING_MARGIN = 0.7
+_LIFT_KEPT = 0.7
+"""The share of its weight that it carries while starting down. Braking needs that lift."""
 _AT_REST_M = 0.1
 _AT_REST_M_S = 0.1
 
@@ -104,12 +105,13 @@ class Pacer:
         """All axes slow down together, so that the line stays straight."""
         limits = self._limits
         x, y, z, turn_rad = leg.tolist()
-        # No faster than it can stop from within the smoothing window.
-        braking_m_s2 = _BRAKING_MARGIN * GRAVITY_M_S2 * math.tan(math.radians(limits.tilt_deg))
-        cruise_m_s = min(_MARGIN * limits.speed_m_s, braking_m_s2 * self._settings.smoothing_s)
+        # No faster than it can start or stop within the smoothing window, both ways at once.
+        fall_m_s = GRAVITY_M_S2 * self._settings.smoothing_s
+        level_m_s = _LIFT_KEPT * fall_m_s * math.tan(math.radians(limits.tilt_deg))
+        vertical_m_s = limits.climb_m_s if z > 0 else limits.descent_m_s
         return max(
-            math.hypot(x, y, z) / cruise_m_s,
-            abs(z) / (_MARGIN * (limits.climb_m_s if z > 0 else limits.descent_m_s)),
+            math.hypot(x, y) / min(_MARGIN * limits.speed_m_s, level_m_s),
+            abs(z) / min(_MARGIN * vertical_m_s, (1 - _LIFT_KEPT) * fall_m_s),
             math.degrees(abs(turn_rad)) / (_MARGIN * limits.yaw_rate_deg_s),
         )
 
