@@ -65,7 +65,7 @@ class Comparison:
     """A pair is a task that both runs flew. Repeated flights of it are averaged first."""
 
     pairs: int
-    paired_by: Literal["key", "name"]
+    paired_by: Literal["key", "id"]
     repeated: int
     """Pairs that a run flew more than once."""
     unchecked: int
@@ -86,8 +86,8 @@ class Comparison:
 
 def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
     kept = counted(before), counted(after)
-    by_name = all(map(_is_one_unidentified_file, kept))
-    first, second = (_by_task(results, by_name) for results in kept)
+    by_id = all(map(_is_one_unidentified_file, kept))
+    first, second = (_by_task(results, by_id) for results in kept)
     pairs = {key: (first[key], second[key]) for key in first if key in second}
     changes = [Change(key, a[0].task, _side(a), _side(b)) for key, (a, b) in pairs.items()]
     level = [change for change in changes if _gain(change) == 0]
@@ -95,7 +95,7 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
     flights = [result for a, b in pairs.values() for result in (*a, *b)]
     return Comparison(
         pairs=len(pairs),
-        paired_by="name" if by_name else "key",
+        paired_by="id" if by_id else "key",
         repeated=sum(len(a) + len(b) > 2 for a, b in pairs.values()),
         unchecked=sum(result.success is None and _passed(result) for result in flights),
         left_out=len(before) + len(after) - sum(map(len, kept)),
@@ -117,10 +117,10 @@ def _is_one_unidentified_file(results: Sequence[Result]) -> bool:
     return in_one_file and all(result.is_search and result.scene is None for result in results)
 
 
-def _by_task(results: Sequence[Result], by_name: bool) -> dict[str, Flights]:
+def _by_task(results: Sequence[Result], by_id: bool) -> dict[str, Flights]:
     flights = defaultdict(list)
     for result in results:
-        flights[result.name if by_name else result.key].append(result)
+        flights[result.key.rpartition("/")[2] if by_id else result.key].append(result)
     return dict(flights)
 
 

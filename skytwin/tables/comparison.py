@@ -37,7 +37,7 @@ def print_comparison(
 def _print_pairing(page: Page, before: str, after: str, comparison: Comparison) -> None:
     _print_unpaired(page, before, comparison.only_before)
     _print_unpaired(page, after, comparison.only_after)
-    if comparison.paired_by == "name":
+    if comparison.paired_by == "id":
         page.say("Paired by episode id alone. Pass --tasks to check that the tasks are the same.")
     if comparison.repeated:
         page.say(f"Flown more than once, and averaged first: {count(comparison.repeated, 'task')}.")

@@ -56,7 +56,7 @@ def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], tota
     shown = [total.means[name] for name in scores]
     if any(mean.bounds for mean in shown):
         page.say("a–b: between these, depending on the episodes whose outcome is not known.", "dim")
-    if any(mean.unknown and not mean.bounds for mean in shown):
+    if any(mean.unknown and mean.mean is not None for mean in shown):
         page.say("*: over only the episodes for which it is known.", "dim")
 
 

@@ -33,6 +33,7 @@ def print_run(run: Run, summary: Summary, console: Console | None = None) -> Non
     _print_left_out(page, summary)
     _print_route_means(page, summary)
     _print_search_means(page, summary, run.rules.goal_radius_m)
+    _print_misleading(page, summary)
     _print_failures(page, summary)
 
 
@@ -74,10 +75,13 @@ def _print_route_means(page: Page, summary: Summary) -> None:
         print_means(page, "Routes, metrics: as in the papers", summary.route, lambda g: g.metrics)
         heading = "Routes, official: as HUGE-Bench's released scorer computes them"
         print_means(page, heading, summary.route, lambda group: group.official)
+
+
+def _print_misleading(page: Page, summary: Summary) -> None:
     if summary.official_misleads:
         page.say(
             f"The official scores mislead for {summary.official_misleads:,} of "
-            f"{count(summary.episodes, 'episode')}; --json and the viewer say how.",
+            f"{count(summary.episodes, 'episode')}; --json says how.",
             "yellow",
         )
 

@@ -76,7 +76,7 @@ def evaluation_sources(
 
 def _name(context: _Context, attempt: Attempt) -> str:
     partition, part = context.match.partition, context.evaluation.part
-    place = partition.rows[0].map_name if partition else context.clues.map_name or "episode"
+    place = partition.rows[0].map_name if partition else context.evaluation.path.stem
     number = attempt.id if context.ids_are_unique else attempt.index
     return f"{place}/{number}" + (f" (run {part})" if part else "")
 
