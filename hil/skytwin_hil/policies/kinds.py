@@ -27,7 +27,7 @@ class Kind:
 KINDS = {
     "expert": Kind("expert", None, "native"),
     "python": Kind("python", "object", None),
-    "torch": Kind("torch_module", "file", "native"),
+    "torch": Kind("torch_file", "file", "native"),
     "openpi": Kind("openpi", "url", "huge-bench"),
     "openai": Kind("openai", "model", "aerialdojo"),
     "recorded": Kind("recorded", "episode", None),

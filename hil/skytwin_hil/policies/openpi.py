@@ -1,14 +1,14 @@
 """A policy behind openpi's websocket server."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from skytwin_hil.errors import PolicyError
 from skytwin_hil.policies.environment import server_key
-from skytwin_hil.policies.openpi_client import Client
+from skytwin_hil.policies.openpi_client import Client, UnreachableError
 from skytwin_hil.policies.protocol import Answer, Privileged
-from skytwin_hil.policies.warm_up import WARM_UP_FACTOR, EarlyAnswer
+from skytwin_hil.policies.warm_up import EarlyAnswer
 from skytwin_scene.errors import SkyTwinError
 
 
@@ -17,8 +17,6 @@ class Settings(BaseModel):
 
     url: str
     api_key: str | None = Field(None, repr=False)
-    warm_up_s: Annotated[float, Field(gt=0, le=86_400)] | None = None
-    """The limit for an episode's first answer."""
     rename: dict[str, str] = {}
     """From the interface's observation keys to the model's."""
 
@@ -42,8 +40,11 @@ class OpenPi:
         # The protocol has no reset. A new connection is the only sign of a new episode.
         self._client.close()
         self._timeout_s = flight.spec.policy_timeout_s
-        warm_up_s = self._settings.warm_up_s or WARM_UP_FACTOR * self._timeout_s
-        self._early.keep(observation, self._ask(observation, warm_up_s))
+        try:
+            self._early.keep(observation, self._ask(observation, flight.spec.warm_up_timeout_s))
+        except UnreachableError as error:
+            # No policy has been asked anything yet, so none is to blame.
+            raise SkyTwinError(str(error)) from None
 
     def act(self, observation: Any) -> Answer:
         return self._early.take(observation) or self._ask(observation, self._timeout_s)

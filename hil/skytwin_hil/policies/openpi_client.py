@@ -18,6 +18,10 @@ MAX_REPLY_BYTES = 64 * 2**20
 _GOODBYE_S = 0.2
 
 
+class UnreachableError(PolicyError):
+    """There is no connection to be had."""
+
+
 class Client:
     def __init__(self, url: str, key: str | None) -> None:
         self._url, self._key = url, key
@@ -75,7 +79,7 @@ class Client:
             problem = "is not a valid websocket address."
         except OSError as error:
             problem = f"cannot be reached ({error.strerror or error}). Is the server running?"
-        raise PolicyError(f"{self.host} {problem}")
+        raise UnreachableError(f"{self.host} {problem}")
 
     def _exchange(
         self, connection: ClientConnection, request: bytes | None, deadline_s: float

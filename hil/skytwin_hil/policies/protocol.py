@@ -33,7 +33,7 @@ class Privileged(Protocol):
 
 class Policy(Protocol):
     def start(self, observation: Any, flight: Privileged) -> None:
-        """Begin an episode, and warm up. No deadline runs yet."""
+        """Begin an episode, and warm up. Only the longer, warm-up deadline runs."""
 
     def act(self, observation: Any) -> Answer: ...
 

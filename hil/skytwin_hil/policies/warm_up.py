@@ -4,12 +4,9 @@ from typing import Any
 
 from skytwin_hil.policies.protocol import Answer
 
-WARM_UP_FACTOR = 5
-"""A first answer may take this many times the usual limit, since models compile on first use."""
-
 
 class EarlyAnswer:
-    """The first answer, worked out before any deadline runs and kept until it is asked for.
+    """The first answer, worked out while warming up, and kept until it is asked for.
 
     A throwaway call would shift the history of a policy that keeps one, or its random numbers.
     """

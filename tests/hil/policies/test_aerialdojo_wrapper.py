@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -105,8 +106,9 @@ def test_a_policy_that_raises_still_stops_the_evaluator_and_leaves_its_episode(r
     assert "out of ideas" in episode.events[-1].text
 
 
-def test_a_killed_evaluator_leaves_a_finished_file_beside_the_earlier_ones(tmp_path):
-    evaluate(tmp_path, [["stop"]])
+def test_a_killed_evaluator_leaves_a_finished_file_beside_the_earlier_ones(tmp_path, run):
+    (tmp_path / "my runs").mkdir()
+    shutil.copy(run[1]["stop"].path, tmp_path / "my runs")
     result, (earlier, killed) = evaluate(tmp_path, [["forward", "die"]])
     assert result.returncode == 9
     assert (earlier.ending, killed.ending, killed.finished) == ("stop", "interrupted", True)

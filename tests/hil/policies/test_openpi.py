@@ -1,4 +1,3 @@
-import json
 import threading
 import time
 
@@ -142,17 +141,17 @@ def test_a_reply_without_actions_says_what_came_instead(tmp_path, yard, message,
     assert complaint in episode.events[-1].text
 
 
-def test_a_refused_key_is_not_repeated_and_neither_is_a_secret_address(tmp_path, yard, monkeypatch):
+def test_a_refused_connection_leaves_no_episode_and_repeats_no_secret(tmp_path, yard, monkeypatch):
     def refuse(connection, request):
         return connection.respond(401, f"{request.path} is not let in")
 
     with openpi_server(None, process_request=refuse) as server:
         monkeypatch.setenv("ADDRESS", f"{server.url}/?token=sesame")
         part = Part("openpi", {"url": {"env": "ADDRESS"}})
-        episode = fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH)
-    assert "HTTP 401. Check the key" in episode.events[-1].text
-    assert "ADDRESS" in json.dumps(episode.settings)
-    assert b"sesame" not in stored_bytes(episode.path)
+        with pytest.raises(SkyTwinError, match=r"HTTP 401\. Check the key") as caught:
+            fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH)
+    assert "sesame" not in str(caught.value)
+    assert not (tmp_path / "a.mcap").exists()
 
 
 def test_the_client_uses_no_proxy_sends_no_pings_and_takes_large_messages(monkeypatch):

@@ -1,5 +1,4 @@
 import importlib.util
-import subprocess
 import sys
 
 import numpy as np
@@ -127,11 +126,7 @@ def test_a_file_that_cannot_fly_by_itself_says_what_it_needs(torch, net, tmp_pat
     refused("cut off")
 
 
-def test_without_torch_the_error_is_the_install_command(tmp_path):
-    script = (
-        "import sys; sys.modules['torch'] = None\n"
-        "from skytwin_hil.policies import make_policy; from skytwin_hil.spec import Part\n"
-        "make_policy(Part('torch', {'file': 'net.pt'}), 'native')"
-    )
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert 'pip install ".[torch]"' in result.stderr.splitlines()[-1]
+def test_without_torch_the_error_is_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(SkyTwinError, match=r'pip install "\.\[torch\]"'):
+        make_policy(Part("torch", {"file": "net.pt"}), "native")
