@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skytwin_replay.readers.aerialdojo import find_aerialdojo
+from skytwin_replay.readers.lerobot import find_lerobot
 from skytwin_replay.readers.recordings import find_recordings
 from skytwin_replay.readers.rollouts import find_rollouts
 from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
@@ -12,6 +13,7 @@ from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
 READERS: dict[str, Reader] = {
     "SkyTwin .mcap episodes": find_recordings,
     "HUGE-Bench rollout folders": find_rollouts,
+    "LeRobot datasets": find_lerobot,
     "AerialDojo summaries, console logs and recordings": find_aerialdojo,
 }
 

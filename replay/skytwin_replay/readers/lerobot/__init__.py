@@ -1,0 +1,62 @@
+"""LeRobot datasets, v2.0, v2.1 and v3.0. Finding their episodes reads only `meta/`."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from skytwin_replay.readers.lerobot.dataset import INFO, Dataset, Entry, open_dataset
+from skytwin_replay.readers.lerobot.episodes import read_episode
+from skytwin_replay.readers.sidecar import Sidecar
+from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_scene.errors import SkyTwinError
+
+
+def find_lerobot(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+    """A dataset's folder gives all its episodes, and a data file those that it holds."""
+    roots = _roots(files)
+    sidecar = Sidecar(lookup.stages) if lookup.stages and roots else None
+    for root, chosen in roots.items():
+        try:
+            dataset = open_dataset(root)
+        except SkyTwinError as error:
+            yield Skipped(root, str(error))
+            continue
+        entries = [entry for entry in dataset.entries if chosen is None or entry.data in chosen]
+        present = [entry for entry in entries if entry.data.is_file()]
+        yield from (_source(dataset, entry, sidecar) for entry in present)
+        if chosen is None and len(present) < dataset.total:
+            yield Skipped(
+                root,
+                f"{root}: {dataset.total - len(present):,} of its {dataset.total:,} episodes are "
+                "not here. Finish the download to include them.",
+            )
+
+
+def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:
+    """Each dataset, with the data files that were asked for; None stands for all of them."""
+
+    @cache
+    def root_of(folder: Path) -> Path | None:
+        if (folder / INFO).is_file():
+            return folder
+        parent = folder.parent if folder.name not in ("", "..") else folder.resolve()
+        return None if parent == folder else root_of(parent)
+
+    roots: dict[Path, set[Path] | None] = {}
+    for path in files:
+        is_info = path.name == INFO.name and path.parent.name == INFO.parent.name
+        if (is_info or path.suffix == ".parquet") and (root := root_of(path.parent)):
+            chosen = roots.setdefault(root, set())
+            if is_info:
+                roots[root] = None
+            elif chosen is not None:
+                chosen.add(path if path.is_relative_to(root) else path.parent.resolve() / path.name)
+    return roots
+
+
+def _source(dataset: Dataset, entry: Entry, sidecar: Sidecar | None) -> Source:
+    clips = (clip.path for clip in entry.clips.values())
+    files = (entry.data, entry.listed_in, dataset.root / INFO, *clips)
+    read = partial(read_episode, dataset, entry, sidecar)
+    name = f"episode_{entry.index:06d}"
+    return Source(entry.data, name, files + (sidecar.files if sidecar else ()), read)

@@ -1,0 +1,150 @@
+"""One episode of a dataset, as a flight that follows its own route exactly."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skytwin_replay import huge_bench
+from skytwin_replay.episode import Episode
+from skytwin_replay.readers.lerobot.dataset import Dataset, Entry
+from skytwin_replay.readers.lerobot.frames import frames_of
+from skytwin_replay.readers.lerobot.parquet import read_rows
+from skytwin_replay.readers.rollouts import _identify, _Identity
+from skytwin_replay.readers.sidecar import Sidecar
+from skytwin_replay.task import Route, Task
+from skytwin_replay.track import FARTHEST_M, Track
+from skytwin_scene.arrays import Floats
+from skytwin_scene.camera import Mount
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.frames import wrap, yaw_from_bearing
+
+DEMONSTRATION = (
+    "This is a demonstration from a dataset, not a policy's flight. It is scored against itself, "
+    "so its perfect scores say nothing about any policy."
+)
+_ASSUMED = (
+    "LeRobot records no units or frames. The state is taken for metres with z up, and its yaw for "
+    "counter-clockwise from +x."
+)
+_SPLITS = ("test_seen", "test_unseen", "train")
+_CLEARLY_BETTER = 0.02
+"""The lead in mean cosine by which a traversal's angles are judged to be bearings."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    """What a dataset's conventions make of an episode."""
+
+    yaw_rad: Floats
+    identity: _Identity
+    split: str | None = None
+    mounts: tuple[Mount, ...] = ()
+    obstacle_angles: huge_bench.ObstacleAngles | None = None
+
+
+def read_episode(dataset: Dataset, entry: Entry, sidecar: Sidecar | None) -> Episode:
+    index = entry.index if dataset.shares_files else None
+    rows, columns = read_rows(entry.data, (dataset.state.column, "env_id"), index)
+    states = _states(dataset, entry, columns.get(dataset.state.column, []))
+    entry = replace(entry, scene=entry.scene or _text(columns.get("env_id", [])))
+    if dataset.state.is_huge_bench:
+        reading = _as_huge_bench(dataset, entry, states, sidecar)
+    else:
+        angles_rad = np.radians(states[:, 3]) if dataset.state.in_degrees else states[:, 3]
+        reading = _Reading(wrap(angles_rad), _Identity(None, notes=(_ASSUMED,)))
+
+    t_s = np.arange(len(rows)) / dataset.fps
+    track = Track.level(t_s, states[:, :3], reading.yaw_rad)
+    route = Route(track.positions_m, reading.yaw_rad, reading.identity.stages)
+    frames, missing = frames_of(dataset, entry, rows, reading.mounts)
+    settings = {"codebase_version": dataset.version, "episode_index": entry.index}
+    if reading.obstacle_angles:
+        settings["obstacle_angle_mode"] = reading.obstacle_angles
+    return Episode(
+        path=entry.data,
+        task=Task(
+            reading.identity.kind,
+            entry.instruction,
+            route,
+            step_budget=len(rows) - 1,
+            split=reading.split,
+        ),
+        scene=entry.scene,
+        true=track,
+        commanded=track,
+        step_t_s=t_s,
+        nominal_clock=dataset.state.is_huge_bench,
+        mounts=reading.mounts,
+        frames=frames,
+        is_reference=True,
+        settings=settings,
+        notes=(DEMONSTRATION, *reading.identity.notes, *missing),
+    )
+
+
+def _states(dataset: Dataset, entry: Entry, values: list[Any]) -> Floats:
+    """Rows of (x, y, z, angle)."""
+    layout = dataset.state
+    where = f"{entry.data}: `{layout.column}` of episode {entry.index}"
+    try:
+        states = np.array(values, np.float64)
+    except (ValueError, TypeError):
+        states = np.zeros(0)
+    if states.shape[1:] != (layout.width,):
+        raise SkyTwinError(f"{where} is not {layout.width} numbers a row, as meta/info.json says.")
+    states = states[:, layout.xyz_yaw]
+    if not (np.abs(states) <= FARTHEST_M).all():
+        raise SkyTwinError(f"{where} holds NaN or absurd values, so it is no route.")
+    return states
+
+
+def _text(values: list[Any]) -> str | None:
+    """The first of a column of strings, or of lists of one string."""
+    first = values[0] if values else None
+    if isinstance(first, list):
+        return _text(first)
+    return first if isinstance(first, str) else None
+
+
+def _as_huge_bench(
+    dataset: Dataset, entry: Entry, states: Floats, sidecar: Sidecar | None
+) -> _Reading:
+    identity, split = _identity(dataset, entry, len(states), sidecar)
+    is_traversal = identity.kind == "traversal"
+    angles = _obstacle_angles(states) if is_traversal else None
+    are_yaw = angles == "yaw_legacy"
+    mount = huge_bench.camera_mount(is_traversal, are_yaw)
+    return _Reading(
+        huge_bench.swap_angles(states[:, 3], are_yaw), identity, split, (mount,), angles
+    )
+
+
+def _identity(
+    dataset: Dataset, entry: Entry, length: int, sidecar: Sidecar | None
+) -> tuple[_Identity, str | None]:
+    """Only its folders, `task_<id>/<split>`, say which split a dataset is. Else each is tried."""
+    root = dataset.root.resolve()
+    is_one_task = root.parent.name.removeprefix("task_") in huge_bench.TASK_KINDS
+    task_id = root.parent.name.removeprefix("task_") if is_one_task else "overall"
+    known = {"task_id": task_id, "episode_index": str(entry.index), "env_id": entry.scene or ""}
+    named = root.name in _SPLITS
+    for split in (root.name,) if named else _SPLITS:
+        identity = _identify(known | {"split": split}, length, sidecar)
+        if identity.stages:
+            return identity, split.removeprefix("test_")
+    if entry.task_id in huge_bench.TASK_KINDS:
+        notes = tuple(note.replace("task and stages", "stages") for note in identity.notes)
+        identity = _Identity(huge_bench.TASK_KINDS[entry.task_id], notes=notes)
+    return identity, root.name.removeprefix("test_") if named else None
+
+
+def _obstacle_angles(states: Floats) -> huge_bench.ObstacleAngles:
+    """A dataset does not say which it holds, but in a traversal the nose follows the path."""
+    east_m, north_m = np.diff(states[:, :2], axis=0).T
+    as_yaw, as_bearing = (
+        np.sum(east_m * np.cos(yaw_rad) + north_m * np.sin(yaw_rad))
+        for yaw_rad in (states[1:, 3], yaw_from_bearing(states[1:, 3]))
+    )
+    clear_m = _CLEARLY_BETTER * np.hypot(east_m, north_m).sum()
+    return "phi" if as_bearing - as_yaw > clear_m else "yaw_legacy"

@@ -1,0 +1,58 @@
+"""An episode's pictures, from Parquet or from video. None is read until it is asked for."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from skytwin_replay.episode import Frame
+from skytwin_replay.readers.lerobot.dataset import Clip, Dataset, Entry
+from skytwin_replay.readers.lerobot.parquet import PictureColumn
+from skytwin_replay.readers.video import Video, duration_s
+from skytwin_scene.arrays import Image, Ints
+from skytwin_scene.camera import Mount
+
+_Load = Callable[[], Image]
+
+
+def frames_of(
+    dataset: Dataset, entry: Entry, rows: Ints, mounts: Sequence[Mount]
+) -> tuple[tuple[Frame, ...], tuple[str, ...]]:
+    """In order of time, and a note for each video that lacks some."""
+    loads = {key: _clip_loads(clip, len(rows), dataset.fps) for key, clip in entry.clips.items()}
+    notes = tuple(
+        _shortfall(entry.clips[key], len(found), len(rows))
+        for key, found in loads.items()
+        if len(found) < len(rows)
+    )
+    for key, feature in dataset.features.items():
+        if feature.dtype == "image" and feature.is_picture:
+            column = PictureColumn(entry.data, key)
+            loads[key] = [partial(column.picture, row) for row in rows.tolist()]
+    # HUGE-Bench repeats the first image in every row. It is step 0's picture, not a camera.
+    if "image" in loads and (first := loads.pop("first_image", [])[:1]):
+        loads["image"][:1] = first
+
+    names = {"image": mounts[0].name} if mounts else {}
+    frames = (
+        Frame(step / dataset.fps, names.get(key, key.removeprefix("observation.images.")), load)
+        for key, found in loads.items()
+        for step, load in enumerate(found)
+    )
+    return tuple(sorted(frames, key=lambda frame: frame.t_s)), notes
+
+
+def _clip_loads(clip: Clip, length: int, fps: float) -> list[_Load]:
+    """They stop at the clip's end, so that no step shows the next episode's picture."""
+    end_s = min(duration_s(clip.path), math.inf if clip.to_s is None else clip.to_s)
+    video = Video(clip.path, fps)
+    numbers = range(round(clip.from_s * fps), round(end_s * fps))[:length]
+    return [partial(video.frame, number) for number in numbers]
+
+
+def _shortfall(clip: Clip, found: int, length: int) -> str:
+    if found == 0:
+        return f"{clip.path}: the video is missing or damaged. Download it to see its pictures."
+    return (
+        f"{clip.path}: the video is short, with {found} frames for this episode's {length} steps. "
+        "The last steps have no picture, and the others may be out of step."
+    )

@@ -1,0 +1,114 @@
+"""Reading Parquet files a few columns, or a few pictures, at a time."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skytwin_replay.readers.rollouts import MAX_ROWS
+from skytwin_scene.arrays import Image, Ints
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import fingerprint
+from skytwin_scene.pictures import decode_image
+
+_PICTURES_AT_ONCE = 16
+_MAX_FILE_ROWS = 20_000_000
+"""LeRobot starts a new file at 100 MB, long before this."""
+
+
+def read_records(path: Path, without: str) -> list[dict[str, Any]]:
+    """Every row, less the columns whose names start with `without`."""
+    with _opened(path) as file:
+        columns = [name for name in file.schema_arrow.names if not name.startswith(without)]
+        return list(file.read(columns).to_pylist())
+
+
+def read_rows(
+    path: Path, columns: tuple[str, ...], episode_index: int | None
+) -> tuple[Ints, dict[str, list[Any]]]:
+    """An episode's row numbers, and those of the columns that exist. None takes every row."""
+    table = _table(path, ("episode_index", *columns), fingerprint([path]))
+    rows = np.arange(table.num_rows)
+    if episode_index is not None:
+        if "episode_index" not in table.column_names:
+            raise SkyTwinError(f"{path}: it has no `episode_index`. Is it this dataset's file?")
+        rows = np.flatnonzero(table["episode_index"].to_numpy() == episode_index)
+    if not 0 < len(rows) <= MAX_ROWS:
+        raise SkyTwinError(
+            f"{path}: the episode has {len(rows):,} rows; it should have 1 to {MAX_ROWS:,}."
+        )
+    return rows, table.take(rows).to_pydict()
+
+
+@dataclass(frozen=True)
+class _Batch:
+    rows: range
+    group_end: int
+    """The first row of the next row group, which is quicker to open than to read up to."""
+    cells: list[Any]
+
+
+class PictureColumn:
+    """It keeps its place, so playing forwards reads each picture once."""
+
+    def __init__(self, path: Path, column: str) -> None:
+        self._path, self._column = path, column
+        self._lock = threading.Lock()
+        self._batches: Iterator[_Batch] = iter(())
+        self._batch: _Batch | None = None
+
+    def picture(self, row: int) -> Image:
+        with self._lock:
+            batch, self._batch = self._batch, None
+            if batch is None or not batch.rows.start <= row < batch.group_end:
+                self._batches, batch = _batches(self._path, self._column, row), None
+            if batch is None or row not in batch.rows:
+                batch = next((batch for batch in self._batches if row in batch.rows), None)
+            self._batch = batch
+        cell = batch.cells[row - batch.rows.start] if batch else None
+        content = cell.get("bytes") if isinstance(cell, dict) else cell
+        where = f"{self._path}, `{self._column}` in row {row}"
+        if not isinstance(content, bytes):
+            raise SkyTwinError(f"{where}: no picture is embedded. Save it again with LeRobot.")
+        return decode_image(content, where)
+
+
+def _batches(path: Path, column: str, row: int) -> Iterator[_Batch]:
+    """Those of the row group that holds a row. A group can be read only from its start."""
+    with _opened(path) as file:
+        end = 0
+        for group in range(file.num_row_groups):
+            first, end = end, end + file.metadata.row_group(group).num_rows
+            if first <= row < end and column in file.schema_arrow.names:
+                for batch in file.iter_batches(_PICTURES_AT_ONCE, [group], [column]):
+                    yield _Batch(range(first, first + len(batch)), end, batch[0].to_pylist())
+                    first += len(batch)
+
+
+@lru_cache(maxsize=1)
+def _table(path: Path, columns: tuple[str, ...], version: str) -> Any:
+    """The last one is kept, since the next episode is usually in the same file."""
+    with _opened(path) as file:
+        return file.read([name for name in columns if name in file.schema_arrow.names])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        # Without these settings, a whole column of pictures is read before the first is given.
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            if file.metadata.num_rows > _MAX_FILE_ROWS:
+                raise SkyTwinError(f"{path}: it is past the limit of {_MAX_FILE_ROWS:,} rows.")
+            yield file
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        raise SkyTwinError(
+            f"{path}: it is cut off, damaged, or only a Git LFS pointer. Download it again."
+        ) from error
