@@ -32,7 +32,7 @@ StagesOption = Annotated[
     Path | None, Option("--stages", metavar="DIR", help="HUGE-Bench's stage_annotations folder.")
 ]
 TasksOption = Annotated[
-    Path | None, Option("--tasks", metavar="DIR", help="The root of the AerialDojo dataset.")
+    Path | None, Option("--tasks", metavar="DIR", help="AerialDojo's dataset: its root, or a part.")
 ]
 RulesOption = Annotated[
     Path | None,

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+
+from skytwin_replay import run as run_module
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import load_run
+from skytwin_replay.scenes import Scenes
+from skytwin_replay.traces import traces
+from skytwin_scene.files import read_toml
+from skytwin_scene.validation import validated
+from tests.conftest import ROOT
+from tests.samples import box, landing_rows, record_steps, start_recording, write_rollout, write_run
+
+
+@pytest.fixture
+def load(tmp_path):
+    write_run(tmp_path)
+
+    def load(rules=None, meshes=True):
+        scenes = Scenes(folder=tmp_path / "scenes" if meshes else None)
+        return load_run([tmp_path / "run"], scenes, Lookup(tmp_path / "stages"), rules or Rules())
+
+    return load
+
+
+def test_each_episode_gets_the_papers_scores(load):
+    good, collided, hover = load().results
+    assert good.success
+    assert good.metrics["min_clearance_m"] == pytest.approx(8)
+    assert [good.metrics[key] for key in ("avg_tcr", "ndtw", "ntp", "cspl")] == [1, 1, 1, 1]
+    assert (collided.success, collided.metrics["collision"]) == (False, True)
+    assert collided.diagnosis.contact_step == 20
+    assert (hover.success, hover.metrics["cspl"]) == (False, 0)
+
+
+def test_with_no_mesh_collisions_are_not_checked_rather_than_absent(load):
+    good, collided, _ = load(meshes=False).results
+    assert good.metrics["collision"] is good.metrics["cspl"] is good.official["cr"] is None
+    assert (good.success, collided.success) == (None, False)
+    assert "not checked" in good.notes[0]
+
+
+def test_a_second_load_analyses_nothing(load, monkeypatch):
+    first = load().results
+    monkeypatch.setattr(run_module, "analyse", None)
+    assert load().results == first
+
+
+def test_a_changed_rule_mesh_or_episode_is_scored_anew(load, tmp_path):
+    assert load().results[0].success
+    assert not load(Rules(body_radius_m=9)).results[0].success
+
+    assert not load().results[2].success
+    arrays = tmp_path / "run/task_0/test_seen/yard/episode_0002/traj_gt_pred_xyzk.npz"
+    np.savez(arrays, gt_xyzk=landing_rows(), pred_xyzk=landing_rows())
+    assert load().results[2].success
+
+    box((20, -5, 0), (21, 5, 40)).export(tmp_path / "scenes/yard/terra_ply/simplified_mesh.obj")
+    assert load().results[0].metrics["collision"]
+
+
+def test_a_damaged_cache_only_costs_time(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("SKYTWIN_CACHE", str(tmp_path))
+    (tmp_path / "results.sqlite").write_bytes(b"not a database" * 100)
+    assert len(load().results) == 3
+
+
+def test_rows_of_nan_are_stated_and_all_nan_is_skipped(load, tmp_path):
+    rows = landing_rows()
+    rows[20:] = np.nan
+    write_rollout(tmp_path / "run", 3, rows)
+    write_rollout(tmp_path / "run", 4, rows * np.nan)
+    run = load()
+    assert any(
+        "25 of 45 poses are invalid, the first at step 20" in n for n in run.results[3].notes
+    )
+    assert run.results[3].success is False
+    assert "no valid pose" in run.skipped[0].reason
+
+
+def test_a_flight_has_no_verdict_until_it_ends(tmp_path):
+    recorder = start_recording(tmp_path / "whole.mcap")
+    record_steps(recorder, range(9))
+    recorder.close()
+    (tmp_path / "cut.mcap").write_bytes((tmp_path / "whole.mcap").read_bytes()[:-60])
+    (result,) = load_run([tmp_path / "cut.mcap"], Scenes(), Lookup(), Rules()).results
+    assert (result.success, result.diagnosis, result.duration_s) == (None, None, 1.6)
+
+
+def test_traces_follow_the_geometry_and_coverage_ends_at_avg_tcr(load):
+    run = load()
+    replay = run.replay(1)
+    found = traces(replay.episode, replay.analysis, run.rules)
+    assert found["error"].values[[5, 17]] == pytest.approx([0, 5])
+    assert found["clearance"].values[17] == pytest.approx(3)
+    assert found["speed"].values[[3, 10, 17]] == pytest.approx([0, 5, 5 * np.sqrt(2)])
+    assert found["height"].values[-1] == 10
+    assert found["coverage"].values[-1] == pytest.approx(100 * run.results[1].metrics["avg_tcr"])
+
+
+def test_the_example_rules_are_the_defaults():
+    path = ROOT / "configs" / "rules.toml"
+    content = read_toml(path, "rules")
+    assert validated(Rules, content, path) == Rules()
+    assert content.keys() == vars(Rules()).keys()

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import trimesh
+
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.opening import open_scene
+from tests.conftest import ROOT
+from tests.samples import write_yard, yard
+
+METADATA = """<?xml version="1.0" encoding="utf-8"?>
+<ModelMetadata><SRS>EPSG:32631</SRS><SRSOrigin>500000,0,12.5</SRSOrigin></ModelMetadata>"""
+
+
+@pytest.mark.parametrize("suffix", ["obj", "ply", "stl", "glb", "off", "OBJ"])
+def test_a_mesh_file_is_a_scene(tmp_path, suffix):
+    yard().export(tmp_path / f"my yard.{suffix}", suffix.lower())
+    scene = open_scene(tmp_path / f"my yard.{suffix}")
+    assert (scene.name, scene.splats) == ("my yard", None)
+    assert scene.mesh.clearance_m(np.array([[15.0, 0, 20]])) == pytest.approx(8)
+
+
+def test_an_obj_saved_on_windows_keeps_its_first_vertex(tmp_path):
+    text = "v 0 0 0\r\nv 1 0 0\r\nv 0 1 0\r\nv 9 9 9\r\nf 1 2 3\r\n"
+    (tmp_path / "a.obj").write_bytes(text.encode("utf-8-sig"))
+    mesh = open_scene(tmp_path / "a.obj").mesh
+    assert mesh.vertices_m[mesh.faces[0]].tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.obj", b"", "empty"),
+        ("a.obj", b"v 0 0 0\nv 1 0 0\n", "no triangles"),
+        ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2", "cut off"),
+        ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9\n", "cut off or damaged"),
+        ("a.obj", b"v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "finite"),
+        ("a.ply", yard().export(file_type="ply")[:-40], "cut off"),
+        ("a.glb", b"not a mesh at all", "damaged"),
+        ("a.jpg", b"\xff\xd8\xff", "not a kind of file"),
+        ("scene.toml", b"name = ", "not valid TOML"),
+        ("scene.toml", b'meshh = "a.obj"', "`meshh` is not a known key"),
+        ("scene.toml", b'mesh = "gone.obj"', "gone.obj, which is not there"),
+        ("scene.toml", b"format = 2", "newer than this SkyTwin"),
+        ("scene.toml", b'[[landmarks]]\nname = "a"', "`landmarks.0.position_m` is missing"),
+        ("scene.toml", b'[georeference]\ncrs = "EPSG:4326"\norigin_m = [0, 0, 0]', "in metres"),
+        ("scene.toml", 'name = "é"'.encode("latin-1"), "not UTF-8"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(SkyTwinError, match=message) as error:
+        _ = open_scene(tmp_path / name).mesh
+    assert name in str(error.value)
+
+
+def test_a_missing_scene_or_a_plain_folder_says_what_would_do(tmp_path):
+    for path in (tmp_path / "gone", tmp_path):
+        with pytest.raises(SkyTwinError, match="Give a scene folder"):
+            open_scene(path)
+
+
+def test_a_mesh_given_as_splats_is_called_a_mesh(tmp_path):
+    trimesh.creation.box().export(tmp_path / "box.ply")
+    (tmp_path / "scene.toml").write_text('splats = "box.ply"')
+    with pytest.raises(SkyTwinError, match="mesh"):
+        _ = open_scene(tmp_path).splats
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_scene_file_reads_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "parts").mkdir()
+    yard().export(tmp_path / "parts" / "yard.obj")
+    text = "name = 'Hôtel 东'\r\nmesh = 'parts\\yard.obj'\r\n"
+    (tmp_path / "scene.toml").write_bytes(text.encode(encoding))
+    scene = open_scene(tmp_path)
+    assert (scene.name, len(scene.mesh.faces)) == ("Hôtel 东", 24)
+
+
+def test_a_huge_bench_folder_gives_whatever_it_holds(tmp_path):
+    folder = write_yard(tmp_path / "1_yard")
+    assert (open_scene(folder).georeference, open_scene(folder).landmarks) == (None, ())
+
+    (folder / "terra_ply" / "metadata.xml").write_text(METADATA)
+    (folder / "location_gen").mkdir()
+    landmarks = folder / "location_gen" / "landmark_merged.txt"
+    landmarks.write_text("#x\ty\tz\tlabel\n\n1\t2\t-3.5\tthe old mill\n")
+    scene = open_scene(folder)
+    assert [(m.name, m.position_m) for m in scene.landmarks] == [("the old mill", (1, 2, -3.5))]
+    # UTM zone 31 has its central meridian at 3° east.
+    assert scene.georeference.geodetic(np.array([0, 0, 1.0])) == pytest.approx((0, 3, 13.5))
+
+    landmarks.write_text("1,5\t2\t3\tmill\n")
+    with pytest.raises(SkyTwinError, match="line 1: expected `x y z label`"):
+        open_scene(folder)
+
+
+def test_the_real_office_annotations_open(data):
+    scene = open_scene(data / "huge-bench" / "scene_annotations" / "data_3d" / "1_office")
+    assert (len(scene.landmarks), len(scene.outlines), scene.mesh) == (50, 18, None)
+    # The splats' own metadata gives the same origin, in degrees.
+    origin = scene.georeference.geodetic(np.zeros(3))
+    assert origin == pytest.approx((30.250807644, 119.899912963, 102.332), abs=1e-8)
+
+
+def test_the_example_scene_opens():
+    scene = open_scene(ROOT / "configs" / "scenes" / "yard")
+    shed = next(landmark for landmark in scene.landmarks if landmark.name == "shed")
+    assert scene.mesh.top_z_m(np.array([shed.position_m[:2]])) == pytest.approx(shed.position_m[2])
