@@ -57,10 +57,8 @@ def view_while(
     serve([run], Options(port=port), browser, work)
 
 
-def branching(
-    policies: Sequence[str], out: Path, like: Run, passed_on: Sequence[str] = ()
-) -> tuple[Branching, Run]:
-    """The viewer's way to start `fly --from`, and the run in which those flights appear."""
+def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:
+    """The viewer's way to start `fly --from`, which gets the `passed_on` arguments too."""
     from skytwin_hil.vehicles import VEHICLES
 
     def fly(source: Source, step: int, policy: str, vehicle: str) -> None:
@@ -77,8 +75,7 @@ def branching(
         if done.returncode not in (0, 1):
             raise SkyTwinError(done.stderr.strip()[-600:] or "The flight was killed.")
 
-    run = load_run([out], like.scenes, like.lookup, like.rules)
-    return Branching(tuple(policies), tuple(VEHICLES), fly), run
+    return Branching(tuple(policies), tuple(VEHICLES), fly)
 
 
 def _tunnel_command(host: str, port: int) -> str | None:

@@ -15,7 +15,8 @@ log = logging.getLogger("skytwin")
 def progress(label: str, total: float, quiet: bool = False) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar. Away from a terminal, the label is only logged."""
     if quiet or not console.is_terminal:
-        log.log(logging.DEBUG if quiet else logging.INFO, "%s…", label)
+        if not quiet:
+            log.info("%s…", label)
         yield lambda amount: None
         return
     name = TextColumn("{task.description}", markup=False)

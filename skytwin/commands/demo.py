@@ -1,5 +1,59 @@
 """`skytwin demo`."""
 
+import logging
+from pathlib import Path
+from typing import Annotated
 
-def demo() -> None:
-    """Fly good and bad episodes in a synthetic town, and open the viewer."""
+from typer import Option
+
+from skytwin.commands.view import (
+    HOST,
+    SPLATS,
+    HostOption,
+    NoBrowserOption,
+    PortOption,
+    SplatsOption,
+)
+
+log = logging.getLogger("skytwin")
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the episodes here, not in the cache.")
+    ] = None,
+    no_view: Annotated[bool, Option("--no-view", help="Print the scores and stop.")] = False,
+    port: PortOption = None,
+    host: HostOption = HOST,
+    splats: SplatsOption = SPLATS,
+    no_browser: NoBrowserOption = False,
+) -> None:
+    """Fly good and bad episodes in a synthetic town, and open the viewer.
+
+    Example: `skytwin demo --out runs/demo`
+    """
+    from skytwin.commands.inputs import report_problems
+    from skytwin.tables import print_run
+    from skytwin_hil.demo import demo_folder, fly_demo
+    from skytwin_replay.readers.source import Lookup
+    from skytwin_replay.rules import Rules
+    from skytwin_replay.run import load_run
+    from skytwin_replay.scenes import Scenes
+    from skytwin_replay.summary import summarise
+    from skytwin_scene.opening import open_scene
+
+    log.info("The town is synthetic, and its flights and their faults are scripted.")
+    scene = open_scene("demo")
+    folder = out or demo_folder(scene)
+    fly_demo(scene, folder)
+    run = load_run([folder], Scenes(scene), Lookup(), Rules())
+    report_problems(run)
+    if no_view:
+        print_run(run, summarise(run.results))
+    log.info("The episodes are in %s", folder)
+    if not no_view:
+        from skytwin import viewing
+        from skytwin_viewer.options import Options
+
+        branching = viewing.branching(["expert"], folder / "branches")
+        viewing.serve([run], Options(host, port, splats, branching), not no_browser)

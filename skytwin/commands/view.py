@@ -51,6 +51,7 @@ def view(
     Example: `skytwin view rollouts --scenes data_3d --stages stage_annotations`
     """
     from skytwin import viewing
+    from skytwin_replay.run import load_run
     from skytwin_viewer.options import Options
 
     groups = [[path] for path in paths if path.is_dir()]
@@ -64,7 +65,8 @@ def view(
     if policy:
         given = {"scene": scene, "scenes": scenes, "stages": stages, "tasks": tasks}
         passed_on = [f"--{name}={value}" for name, value in given.items() if value]
-        branching, branches = viewing.branching(policy, out, runs[0], passed_on)
-        runs.append(branches)
+        branching = viewing.branching(policy, out, passed_on)
+        if not any(out.resolve().is_relative_to(path.resolve()) for path in paths):
+            runs.append(load_run([out], runs[0].scenes, runs[0].lookup, chosen))
     viewing.serve(runs, Options(host, port, splats, branching), not no_browser)
     raise Exit(1 if skipped else 0)

@@ -31,7 +31,7 @@ def overview_of(points_m: Floats, aspect: float, mesh: Mesh | None, key_m: Float
     sample_m = points_m[:: len(points_m) // 200 + 1]
     views = [
         _fit(points_m, aspect, math.radians(azimuth), math.radians(elevation))
-        for elevation in (27, 42, 65)
+        for elevation in (20, 35, 60)
         for azimuth in range(-150, 210, 30)
     ]
 
@@ -39,7 +39,7 @@ def overview_of(points_m: Floats, aspect: float, mesh: Mesh | None, key_m: Float
         back_m = view.eye_m - view.target_m
         distance_m = float(np.linalg.norm(back_m))
         # Steep views show no height, and views along a leg show no shape.
-        cost = back_m[2] / distance_m - 0.25 * math.log(_spread(sample_m, view))
+        cost = 1.5 * back_m[2] / distance_m - 0.25 * math.log(_spread(sample_m, view))
         cost += 0.5 * math.log(distance_m)
         if mesh is not None:
             cost += 2 * _hidden_share(mesh, sample_m, view.eye_m)

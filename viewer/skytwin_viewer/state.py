@@ -44,8 +44,7 @@ class ViewState:
     def select(self, entry: Entry) -> None:
         if not self._load(entry) or self.shown is None:
             return
-        moments_s = (self.shown.time_of(kind) for kind in ("contact", "fault"))
-        self.playback.seek(next((t_s for t_s in moments_s if t_s is not None), -math.inf))
+        self.playback.seek(self.shown.time_of("fault") or -math.inf)
         self.playback.playing, self.playback.following = False, entry.is_live()
         self.framings += 1
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import viser
 
-from skytwin_scene.arrays import Floats
+from skytwin_scene.arrays import Floats, Image
 from skytwin_viewer.palette import Rgb
 
 
@@ -39,9 +39,12 @@ class Nodes:
 
 
 def add_lines(
-    api: viser.SceneApi, name: str, segments_m: Floats, colours: Rgb | Any, width_px: float
+    api: viser.SceneApi, name: str, segments_m: Floats, colours: Rgb | Image, width_px: float
 ) -> None:
     """(n, 2, 3) segments, as wide on the screen at any distance."""
+    if isinstance(colours, np.ndarray):
+        # viser takes one colour as sRGB, but an array of them as linear.
+        colours = (255 * (colours / 255) ** 2.2).astype(np.uint8)
     if len(segments_m):
         points = segments_m.astype(np.float32)
         api.add_line_segments(name, points, colours, thickness=width_px, thickness_units="screen")

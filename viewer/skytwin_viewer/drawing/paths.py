@@ -14,17 +14,20 @@ from skytwin_viewer.drawing.nodes import add_lines, segments
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.shown import Shown
 
+_GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
+"""A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
+
 
 def draw_route(api: viser.SceneApi, root: str, shown: Shown) -> None:
     """Dashed, and coloured by stage."""
     route = shown.episode.task.route
     if route is None:
         return
-    dash_m = max(shown.area.radius_m / 90, route.length_m / 20_000)
+    dash_m = max(shown.area.radius_m / 70, route.length_m / 20_000)
     for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
         points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
-        dashes_m = segments(points_m)[np.arange(len(points_m) - 1) % 3 < 2]
-        add_lines(api, f"{root}/{stage.first}", dashes_m, palette.stage_colour(stage.id), 5)
+        dashes_m = segments(points_m + _ROUTE_DROP_M)[np.arange(len(points_m) - 1) % 2 == 0]
+        add_lines(api, f"{root}/{stage.first}", dashes_m, palette.stage_colour(stage.id), 7)
 
 
 def draw_path(api: viser.SceneApi, root: str, shown: Shown, ghost: Rgb | None) -> None:
@@ -33,7 +36,7 @@ def draw_path(api: viser.SceneApi, root: str, shown: Shown, ghost: Rgb | None) -
     if flown is None:
         return
     travelled = ~flown.resets[1:]
-    path_m = segments(flown.positions_m)[travelled]
+    path_m = segments(flown.positions_m + (_GHOST_DROP_M if ghost else 0))[travelled]
     if ghost or "error" not in shown.traces:
         add_lines(api, f"{root}/line", path_m, ghost or palette.ON_ROUTE, 2 if ghost else 3.5)
         return

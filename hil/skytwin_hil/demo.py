@@ -1,0 +1,145 @@
+"""The demo's flights: the scripted expert on every task, and on routes that were spoilt for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_hil.driver import drive
+from skytwin_hil.flight import Flight
+from skytwin_hil.policies.expert import Expert
+from skytwin_hil.spec import FlightSpec, Part
+from skytwin_hil.tasks import generate_task
+from skytwin_replay.task import Route, Stage, Task, TaskKind
+from skytwin_scene.arrays import Floats
+from skytwin_scene.files import fingerprint, written_whole
+from skytwin_scene.progress import progress
+from skytwin_scene.scene import Scene
+
+_HUGE_BENCH = Part("huge-bench")
+_AHEAD = Part("native", {"cameras": [{"name": "front", "width": 288, "height": 216}]})
+_TO_THE_RIGHT = Part(
+    "native",
+    {"cameras": [{"name": "right", "width": 288, "height": 216, "yaw_deg": -90, "pitch_deg": -35}]},
+)
+
+
+def _main_stage(route: Route) -> Stage:
+    return next(stage for stage in route.stages if stage.main)
+
+
+def _ramp(route: Route, first: float, last: float) -> Floats:
+    """A column that rises smoothly from 0 to 1 between two rows."""
+    share = np.clip((np.arange(len(route)) - first) / (last - first), 0, 1)
+    return np.asarray(share * share * (3 - 2 * share))[:, None]
+
+
+def _moved(route: Route, offsets_m: Floats) -> Route:
+    return Route(route.positions_m + offsets_m, route.yaw_rad)
+
+
+def _sink_into_the_landmark(route: Route, scene: Scene) -> Route:
+    lap = _main_stage(route)
+    centre_m = route.positions_m[lap.first : lap.last + 1].mean(axis=0)
+    tops_m = np.array([landmark.position_m for landmark in scene.landmarks])
+    top_m = tops_m[np.argmin(np.linalg.norm(tops_m[:, :2] - centre_m[:2], axis=1))]
+    rows = lap.last - lap.first
+    pull = _ramp(route, lap.first + 0.3 * rows, lap.first + rows)
+    return _moved(route, pull * (top_m - (0, 0, 13) - route.positions_m))
+
+
+def _circle_backwards(route: Route, scene: Scene) -> Route:
+    lap = _main_stage(route)
+    rows = np.arange(len(route))
+    in_lap = (rows >= lap.first) & (rows <= lap.last)
+    rows[in_lap] = rows[in_lap][::-1] - 1
+    return Route(route.positions_m[rows], route.yaw_rad[rows] + np.pi * in_lap)
+
+
+def _level_off_high(route: Route, scene: Scene) -> Route:
+    descent = route.stages[-1]
+    return _moved(route, _ramp(route, descent.first, descent.last) * (0, 0, 11))
+
+
+def _drift_sideways(route: Route, scene: Scene) -> Route:
+    steps = np.maximum(np.arange(len(route)) - _main_stage(route).first - 40, 0)
+    return _moved(route, steps[:, None] * np.array([0.05, 0.06, 0]))
+
+
+def _stop_midway(route: Route, scene: Scene) -> Route:
+    rows = int(0.6 * len(route))
+    return Route(route.positions_m[:rows], route.yaw_rad[:rows])
+
+
+def _go_straight(route: Route, scene: Scene) -> Route:
+    path = _main_stage(route)
+    start_m, end_m = route.positions_m[path.first], route.positions_m[-1]
+    share = np.clip((np.arange(len(route)) - path.first) / (path.last - path.first), 0, 1)
+    return Route(start_m + share[:, None] * (end_m - start_m), route.yaw_rad)
+
+
+@dataclass(frozen=True)
+class _Act:
+    name: str
+    kind: TaskKind
+    target: str | None
+    seed: int
+    interface: Part = _HUGE_BENCH
+    spoil: Callable[[Route, Scene], Route] | None = None
+    vehicle: Part = Part("kinematic")
+
+
+_ACTS = (
+    _Act("clock tower, second try", "orbit-r", "clock tower", 0),
+    _Act("clock tower", "orbit-r", "clock tower", 0, _TO_THE_RIGHT, _sink_into_the_landmark),
+    _Act("water tower", "orbit-h", "water tower", 0, spoil=_circle_backwards),
+    _Act("windmill", "spiral-down", "windmill", 0),
+    _Act("fountain", "landing", "fountain", 0, spoil=_level_off_high),
+    _Act(
+        "warehouse", "inspection-b", "warehouse", 0, vehicle=Part("quadrotor", {"pacing": "stream"})
+    ),
+    _Act("road", "inspection-r", None, 0, spoil=_drift_sideways),
+    _Act("field", "mapping", None, 0, spoil=_stop_midway),
+    _Act("footbridge", "traversal", "footbridge", 0),
+    _Act("search by words", "semantic-goal", None, 0, _AHEAD),
+    _Act("search by picture", "image-goal", None, 1, _AHEAD, _stop_midway),
+)
+
+
+def demo_folder(scene: Scene) -> Path:
+    """In the cache, and new whenever the town or the code that flies in it has changed."""
+    code = sorted(Path(__file__).parent.rglob("*.py"))
+    return Path(scene.splats_path or "").parent / fingerprint(code) / "demo"
+
+
+def fly_demo(scene: Scene, folder: Path) -> None:
+    """Record the episodes that the folder does not yet hold."""
+
+    @cache
+    def task_for(kind: TaskKind, target: str | None, seed: int) -> Task:
+        length = "standard" if kind.endswith("-goal") else None
+        return generate_task(kind, scene, seed, target=target, length=length)
+
+    paths = {
+        act.name: folder / f"{act.name.replace(',', '').replace(' ', '-')}.mcap" for act in _ACTS
+    }
+    missing = [act for act in _ACTS if not paths[act.name].exists()]
+    with progress(f"Flying {len(missing)} episodes", len(missing), quiet=not missing) as advance:
+        for act in missing:
+            with written_whole(paths[act.name]) as partial:
+                _fly(act, scene, task_for(act.kind, act.target, act.seed), partial)
+            advance(1)
+
+
+def _fly(act: _Act, scene: Scene, task: Task, path: Path) -> None:
+    assert task.route is not None
+    spec = FlightSpec(
+        scene.source, act.kind, act.seed, act.target, act.interface, vehicle=act.vehicle
+    )
+    route = task.route
+    if act.spoil:
+        route = act.spoil(route, scene)
+        spec = replace(spec, policy=Part("scripted fault", {"privileged": True}))
+    drive(Flight(spec, path, scene=scene, task=task), Expert(route))
