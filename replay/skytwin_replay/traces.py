@@ -1,4 +1,4 @@
-"""Measures of a flight over time, one value for each row of its flown track."""
+"""Measures of a flight over time."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from skytwin_replay.analysis import Analysis
 from skytwin_replay.episode import Episode
 from skytwin_replay.polyline import arc_lengths_m, distances_m, first_reached
 from skytwin_replay.rules import Rules
+from skytwin_replay.scores.search import approach_of
 from skytwin_replay.task import Route
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats
@@ -17,36 +18,43 @@ from skytwin_scene.arrays import Floats
 class Trace:
     label: str
     unit: str
+    t_s: Floats
     values: Floats
-    guide: Floats | None = None
-    """What the values are judged against: a limit, or the plan."""
+    guide: Floats | float | None = None
+    """What the values are judged against: the plan, or a limit."""
 
 
 def traces(episode: Episode, analysis: Analysis, rules: Rules) -> dict[str, Trace]:
-    """Those of `error`, `goal`, `clearance`, `height`, `speed` and `coverage` that can be known."""
-    flown, task = episode.flown, episode.task
-    if flown is None:
-        return {}
-    route = None if task.is_search else task.route
-    level = np.ones(len(flown))
+    """Those of `goal`, `error`, `clearance`, `height`, `speed` and `coverage` that can be known."""
     found = {}
+    # An evaluator's log gives the distance to the goal even where it gives no path.
+    approach = approach_of(episode) if episode.task.is_search else None
+    if approach and len(approach.t_s):
+        radius_m = rules.goal_radius_m
+        found["goal"] = Trace("To goal", "m", approach.t_s, approach.distances_m, radius_m)
+    if episode.flown is None:
+        return found
+    route = None if episode.task.is_search else episode.task.route
+    return found | _along_track(episode.flown, route, analysis, rules)
+
+
+def _along_track(
+    flown: Track, route: Route | None, analysis: Analysis, rules: Rules
+) -> dict[str, Trace]:
+    t_s, found, planned_z_m = flown.t_s, {}, None
     if route is not None:
         error_m = distances_m(flown.positions_m, route.positions_m)
-        found["error"] = Trace("Off route", "m", error_m, rules.tolerance_m * level)
-    if task.goal is not None:
-        left_m = np.linalg.norm(flown.positions_m - task.goal.position_m, axis=1)
-        found["goal"] = Trace("To goal", "m", left_m, rules.goal_radius_m * level)
+        found["error"] = Trace("Off route", "m", t_s, error_m, rules.tolerance_m)
     if analysis.sweep is not None:
         clearances_m = analysis.sweep.clearances_m
-        found["clearance"] = Trace("Clearance", "m", clearances_m, rules.body_radius_m * level)
-    planned_z_m = None
+        found["clearance"] = Trace("Clearance", "m", t_s, clearances_m, rules.body_radius_m)
     if route is not None and analysis.progress is not None:
         rows = np.arange(len(route))
         planned_z_m = np.interp(analysis.progress.route_rows, rows, route.positions_m[:, 2])
-    found["height"] = Trace("Height (z)", "m", flown.positions_m[:, 2], planned_z_m)
-    found["speed"] = Trace("Speed", "m/s", _speeds_m_s(flown))
+    found["height"] = Trace("Height (z)", "m", t_s, flown.positions_m[:, 2], planned_z_m)
+    found["speed"] = Trace("Speed", "m/s", t_s, _speeds_m_s(flown))
     if route is not None:
-        found["coverage"] = Trace("Coverage", "%", 100 * _coverage(route, flown, rules))
+        found["coverage"] = Trace("Coverage", "%", t_s, 100 * _coverage(route, flown, rules))
     return found
 
 

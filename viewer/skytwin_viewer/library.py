@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from skytwin_replay.readers import files_under
 from skytwin_replay.readers.source import Source
 from skytwin_replay.result import Result
 from skytwin_replay.run import Replay, Run
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import fingerprint
 
 log = logging.getLogger("skytwin")
 
@@ -88,8 +90,14 @@ class Shelf:
 class Library:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.shelf = Shelf(tuple(runs))
+        self._files_key = ""
 
     def refresh(self) -> None:
+        paths = [path for run in self.shelf.runs for path in run.paths]
+        files_key = fingerprint(file for path in paths for file in files_under(path))
+        if files_key == self._files_key:
+            return
+        self._files_key = files_key
         runs = tuple(run.reloaded() for run in self.shelf.runs)
         if [run.results for run in runs] != [run.results for run in self.shelf.runs]:
             self.shelf = Shelf(runs)

@@ -59,8 +59,8 @@ class Shown:
 
     @property
     def span_s(self) -> tuple[float, float]:
-        flown = self.episode.flown
-        return (0.0, 0.0) if flown is None else (float(flown.t_s[0]), float(flown.t_s[-1]))
+        times_s = self.step_times_s if self.episode.flown is None else self.episode.flown.t_s
+        return float(times_s[0]), float(times_s[-1])
 
     @cached_property
     def points_m(self) -> Floats:

@@ -22,7 +22,7 @@ def find_episodes(path: Path, lookup: Lookup) -> list[Source | Skipped]:
     """Every episode at or beneath a path. Finding none is itself reported, as skipped."""
     if not path.exists():
         return [Skipped(path, f"{path}: no such file or folder. Check the path.")]
-    files = list(_walk(path)) if path.is_dir() else [path]
+    files = files_under(path)
     found = [item for reader in READERS.values() for item in reader(files, lookup)]
     if found:
         return found
@@ -31,6 +31,10 @@ def find_episodes(path: Path, lookup: Lookup) -> list[Source | Skipped]:
     else:
         problem = "not an episode" if path.stat().st_size else "the file is empty"
     return [Skipped(path, f"{path}: {problem}. SkyTwin reads {', '.join(READERS)}.")]
+
+
+def files_under(path: Path) -> list[Path]:
+    return list(_walk(path)) if path.is_dir() else [path]
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -86,11 +86,10 @@ def now(state: ViewState, branching: bool) -> dict[str, Any]:
     }
     if shown is None:
         return values
-    flown, t_s = shown.episode.flown, playback.t_s
+    t_s = playback.t_s
     readings = {
-        name: f"{np.interp(t_s, flown.t_s, trace.values):.1f} {trace.unit}"
+        name: f"{np.interp(t_s, trace.t_s, trace.values):.1f} {trace.unit}"
         for name, trace in shown.traces.items()
-        if flown is not None
     }
     clock = {"time": f"{t_s:.1f} s", "step": f"step {shown.step_at(t_s)}"}
     live = shown.entry.is_live()

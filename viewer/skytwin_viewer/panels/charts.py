@@ -24,10 +24,7 @@ class Chart:
 
 
 def charts(shown: Shown, axis: Timeline) -> list[Chart]:
-    flown = shown.episode.flown
-    if flown is None:
-        return []
-    return [_chart(name, trace, axis.percent(flown.t_s)) for name, trace in shown.traces.items()]
+    return [_chart(name, trace, axis.percent(trace.t_s)) for name, trace in shown.traces.items()]
 
 
 def _chart(name: str, trace: Trace, x: Floats) -> Chart:
@@ -39,7 +36,7 @@ def _chart(name: str, trace: Trace, x: Floats) -> Chart:
         y = 94 - 88 * (values - low) / (high - low)
         return " ".join(f"{x[row]:.2f},{y[row]:.1f}" for row in _extreme_rows(values))
 
-    guide = None if trace.guide is None else points(trace.guide)
+    guide = None if trace.guide is None else points(trace.guide + 0 * trace.values)
     return Chart(name, trace.label, low, high, points(trace.values), guide)
 
 
