@@ -47,5 +47,5 @@ def generate_task(
         raise SkyTwinError(f"`{kind}` takes no length. Only {' and '.join(_SEARCHES)} do.")
     # The two searches share their draws, so that one seed asks for one flight in two ways.
     stream = zlib.crc32(b"search" if kind in _SEARCHES else kind.encode())
-    rng = np.random.default_rng([stream, seed % 2**64])
+    rng = np.random.default_rng([stream, int(seed) % 2**64])
     return _GENERATORS[kind](Request(kind, scene, rng, target, length))

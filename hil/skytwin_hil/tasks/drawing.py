@@ -21,6 +21,8 @@ Length = Literal["base", "standard", "long"]
 CLEARANCE_M = 3.0
 """Every HUGE-Bench route stays this far from the mesh."""
 _DRAWS = 60
+_FAILED_PLANS = 10
+"""A planner that finds nothing has used its whole allowance, which takes a while."""
 
 
 class _Named(Protocol):
@@ -36,6 +38,11 @@ class UnfitError(Exception):
     """This draw does not suit the scene, though another may. The message says why."""
 
 
+class NoWayError(UnfitError):
+    def __init__(self, clearance_m: float) -> None:
+        super().__init__(f"no way to the goal kept {clearance_m:g} m from the mesh")
+
+
 @dataclass(frozen=True)
 class Request:
     kind: TaskKind
@@ -45,7 +52,7 @@ class Request:
     length: Length | None
 
     def pick(self, items: Sequence[_Item]) -> _Item:
-        return items[self.rng.integers(len(items))]
+        return items[int(self.rng.integers(len(items)))]
 
     def angle_rad(self) -> float:
         return self.rng.uniform(-math.pi, math.pi)
@@ -78,14 +85,16 @@ class Request:
     def draw(self, attempt: Callable[[], _Item]) -> _Item:
         """The first attempt that fits."""
         reasons: Counter[str] = Counter()
-        for _ in range(_DRAWS):
+        failed_plans = 0
+        while reasons.total() < _DRAWS and failed_plans < _FAILED_PLANS:
             try:
                 return attempt()
             except UnfitError as unfit:
                 reasons[str(unfit)] += 1
+                failed_plans += isinstance(unfit, NoWayError)
         ((reason, _),) = reasons.most_common(1)
         raise self.refusal(
-            f"none of {_DRAWS} draws fitted, most often because {reason}. "
+            f"none of {reasons.total()} draws fitted, most often because {reason}. "
             "Try another target or seed"
         )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_hil.tasks.drawing import UnfitError, heading
+from skytwin_hil.tasks.drawing import NoWayError, heading
 from skytwin_hil.tasks.terrain import UP
 from skytwin_replay.task import Route
 from skytwin_scene.arrays import Floats, Ints
@@ -27,7 +27,7 @@ _TURN_RAD = math.tau / _HEADINGS
 _TURN_COST = 0.15
 _SIDESTEP_COST = 1.6
 """A sidestep costs more than its metre, so that the drone mostly looks where it goes."""
-_GREED = 1.3
+_GREED = 1.5
 """The weight of the estimate. It trades a few percent of length for a far smaller search."""
 _EXPANSIONS = 3000
 
@@ -65,12 +65,13 @@ def plan(mesh: Mesh, start_m: Floats, yaw_rad: float, goal_m: Floats) -> Route:
         offsets_m = node.offset_m + moves_m[node.turns % _HEADINGS]
         cells = _cells(offsets_m)
         costs = node.cost + _COSTS
-        totals = (costs + _GREED * _moves_left(offsets_m, goal_m)).tolist()
+        yaws_rad = yaw_rad + _TURN_RAD * (node.turns + _TURNS)
+        totals = (costs + _GREED * _costs_left(goal_m - offsets_m, yaws_rad)).tolist()
         fresh = np.flatnonzero([each not in done for each in cells])
         for edge in _clear(mesh, start_m + offsets_m, fresh).tolist():
             heapq.heappush(queue, (totals[edge], len(nodes), cells[edge]))
             nodes.append(_Node(offsets_m[edge], node.turns + int(_TURNS[edge]), costs[edge], node))
-    raise UnfitError(f"no way to the goal kept {CLEARANCE_M:g} m from the mesh")
+    raise NoWayError(CLEARANCE_M)
 
 
 def _moves_m(yaw_rad: float) -> Floats:
@@ -83,10 +84,11 @@ def _cells(offsets_m: Floats) -> list[tuple[int, ...]]:
     return list(map(tuple, np.rint(offsets_m).astype(int).tolist()))
 
 
-def _moves_left(offsets_m: Floats, goal_m: Floats) -> Floats:
-    """In open air. No action moves both level and vertically."""
-    x_m, y_m, z_m = (goal_m - offsets_m).T
-    return np.asarray(np.hypot(x_m, y_m) + np.abs(z_m))
+def _costs_left(to_goal_m: Floats, yaws_rad: Floats) -> Floats:
+    """In open air: the turns to face the goal, the level moves and the vertical ones."""
+    x_m, y_m, z_m = to_goal_m.T
+    turns = np.rint(np.abs(wrap(np.arctan2(y_m, x_m) - yaws_rad)) / _TURN_RAD)
+    return np.asarray(_TURN_COST * turns + np.hypot(x_m, y_m) + np.abs(z_m))
 
 
 def _clear(mesh: Mesh, points_m: Floats, edges: Ints) -> Ints:

@@ -139,7 +139,8 @@ def _laps_m(site: Site, laps: Laps, entry_rad: float) -> Floats:
     radii_m = np.interp(shares, (0, 1), laps.radius_m)
     heights_m = np.interp(shares, (0, 1), laps.height_m)
     offsets_m = [radii_m * np.cos(angles_rad), radii_m * np.sin(angles_rad), heights_m]
-    return at_height(site.centre_m, site.levels.ground_z_m) + np.column_stack(offsets_m)
+    foot_m = at_height(site.centre_m, site.levels.ground_z_m)
+    return np.asarray(foot_m + np.column_stack(offsets_m))
 
 
 def _laps_text(site: Site, laps: Laps) -> str:

@@ -142,7 +142,7 @@ def _sweep_corners_m(request: Request, region: _Figure) -> Floats:
         raise UnfitError(f"the outline of the {region.noun} enclosed no area")
     axes = shapes.sweep_axes(area)[:: request.pick((1, -1))] * request.rng.choice((1, -1), (2, 1))
     corners_m = shapes.sweep_corners_m(area, axes)
-    if len(corners_m) == 0:
+    if len(corners_m) < 2:
         raise UnfitError(f"no pass crossed the {region.noun}")
     return corners_m
 

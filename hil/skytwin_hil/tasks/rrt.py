@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from skytwin_hil.tasks.drawing import CLEARANCE_M, UnfitError
+from skytwin_hil.tasks.drawing import CLEARANCE_M, NoWayError
 from skytwin_hil.tasks.route_builder import STEP_M
 from skytwin_replay.polyline import resample
 from skytwin_scene.arrays import Floats
@@ -59,7 +59,7 @@ def _grow(mesh: Mesh, start_m: Floats, goal_m: Floats, samples_m: Floats) -> Flo
         parents.append(nearest)
         if math.dist(edge_m[-1], goal_m) <= _GOAL_TOLERANCE_M:
             return np.vstack([nodes_m[list(_to_root(parents))][::-1], goal_m])
-    raise UnfitError(f"no way past the obstacle kept {CLEARANCE_M:g} m from the mesh")
+    raise NoWayError(CLEARANCE_M)
 
 
 def _to_root(parents: list[int]) -> Iterator[int]:

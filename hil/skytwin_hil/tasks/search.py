@@ -7,7 +7,7 @@ import numpy as np
 
 from skytwin_hil.tasks import hybrid_astar, viewpoints
 from skytwin_hil.tasks.drawing import Length, Request, UnfitError, heading
-from skytwin_hil.tasks.terrain import UP, under_open_sky, underground
+from skytwin_hil.tasks.terrain import UP, in_open_air, underground
 from skytwin_replay.task import Goal, Route, Task
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats, vec3
@@ -94,9 +94,8 @@ def _start_m(request: Request, mesh: Mesh, anchor_m: Floats, setting: _Setting) 
         above_m = request.rng.uniform(*_START_ABOVE_ANCHOR_M)
         away_m = request.rng.uniform(setting.shortest_m, setting.longest_m)
         start_m = anchor_m + away_m * heading(request.angle_rad()) + above_m * UP
-        points_m = np.array([start_m])
-        if under_open_sky(mesh, points_m) and mesh.clearance_m(points_m) >= _START_CLEARANCE_M:
-            return start_m
+        if in_open_air(mesh, start_m[None], _START_CLEARANCE_M):
+            return np.asarray(start_m)
     raise UnfitError(
         f"the mesh had no open air {setting.shortest_m:g} to {setting.longest_m:g} m from the goal"
     )

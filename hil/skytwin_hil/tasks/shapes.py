@@ -1,6 +1,7 @@
 """The flat paths that outlines give: a ring around a building, a road's line, a region's sweep."""
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,11 @@ def sweep_corners_m(area: Any, axes: Floats) -> Floats:
     for y_m in south_m + _pass_offsets_m(north_m - south_m):
         inside = upright & shapely.LineString([(west_m - 1, y_m), (east_m + 1, y_m)])
         if inside.length > 0:
-            # A pass flies on over any bay in the outline.
+            # A pass flies on over any bay in the outline. One that only clips a corner is a point.
             ends_m = [(inside.bounds[0], y_m), (inside.bounds[2], y_m)]
-            passes_m.append(ends_m[::-1] if len(passes_m) % 2 else ends_m)
-    return np.asarray(np.reshape(passes_m, (-1, 2)) @ axes)
+            ends_m = ends_m[::-1] if len(passes_m) % 2 else ends_m
+            passes_m.append(ends_m if math.dist(*ends_m) >= STEP_M else ends_m[:1])
+    return np.asarray(np.reshape(list(chain(*passes_m)), (-1, 2)) @ axes)
 
 
 def _pass_offsets_m(width_m: float) -> Floats:
@@ -75,7 +77,8 @@ def _pass_offsets_m(width_m: float) -> Floats:
         return np.array([width_m / 2])
     offsets_m = np.arange(inset_m, width_m - inset_m + 1e-6, PASS_SPACING_M)
     if width_m - offsets_m[-1] > _WIDEST_EDGE_M:
-        return np.append(offsets_m, width_m - inset_m)
+        # A pass exactly on the edge would be inside or outside the region as rounding fell.
+        return np.append(offsets_m, width_m - 0.01)
     return offsets_m
 
 

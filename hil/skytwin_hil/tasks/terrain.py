@@ -44,12 +44,12 @@ class Levels:
 
 def levels_over(scene: Scene, centre_m: Floats, flown_over: Any) -> Levels:
     """From 40 m above the ground at `centre_m`, or as much higher as clears a shapely shape."""
-    ground = ground_z_m(scene, centre_m)
-    tallest_m = max(_tops_z_m(scene, flown_over.buffer(_MARGIN_M)), default=ground) - ground
+    foot_z_m = ground_z_m(scene, centre_m)
+    tallest_m = max(_tops_z_m(scene, flown_over.buffer(_MARGIN_M)), default=foot_z_m) - foot_z_m
     # Rounding first keeps the rays' single precision from deciding a level.
     steps = math.ceil(round(tallest_m + _HEADROOM_M, 2) / _LEVEL_STEP_M)
     lowest_m = max(_LOWEST_LEVEL_M, steps * _LEVEL_STEP_M)
-    return Levels(ground, (lowest_m, lowest_m + _LEVEL_STEP_M, lowest_m + 2 * _LEVEL_STEP_M))
+    return Levels(foot_z_m, (lowest_m, lowest_m + _LEVEL_STEP_M, lowest_m + 2 * _LEVEL_STEP_M))
 
 
 def ground_z_m(scene: Scene, point_m: Floats) -> float:
@@ -61,6 +61,12 @@ def ground_z_m(scene: Scene, point_m: Floats) -> float:
 def under_open_sky(mesh: Mesh, points_m: Floats) -> Bools:
     """Over the mesh and above all of it, so neither indoors nor underground."""
     return np.asarray(points_m[:, 2] > mesh.top_z_m(points_m[:, :2]))
+
+
+def in_open_air(mesh: Mesh, points_m: Floats, clearance_m: float) -> bool:
+    """Whether all the points are. Clearance alone cannot tell, because it has no sign."""
+    clear = mesh.clearance_m(points_m) >= clearance_m
+    return bool((clear & under_open_sky(mesh, points_m)).all())
 
 
 def underground(mesh: Mesh, points_m: Floats) -> Bools:

@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_hil.tasks import rrt
 from skytwin_hil.tasks.drawing import CLEARANCE_M, Request, UnfitError, at_height, heading
 from skytwin_hil.tasks.route_builder import TURN_STEP_RAD, RouteBuilder, yaws_of
-from skytwin_hil.tasks.terrain import UP, ground_z_m, under_open_sky, underground
+from skytwin_hil.tasks.terrain import UP, ground_z_m, in_open_air, under_open_sky, underground
 from skytwin_hil.tasks.wording import noun_for
 from skytwin_replay.polyline import resample
 from skytwin_replay.task import Route, Task
@@ -97,11 +97,13 @@ def _found_obstacles(request: Request, mesh: Mesh) -> list[_Obstacle]:
 
 def _crossing(request: Request, mesh: Mesh, obstacle: _Obstacle) -> Floats:
     """A start and a goal in the open, between which a straight flight would hit the obstacle."""
-    ground = ground_z_m(request.scene, obstacle.top_m)
+    foot_z_m = ground_z_m(request.scene, obstacle.top_m)
     top_z_m = np.fmax(obstacle.top_m[2], mesh.top_z_m(obstacle.top_m[None, :2])[0])
-    highest_m = float(np.clip(top_z_m - ground, *_HEIGHTS_M))
-    crossings = [_ends_m(request, obstacle, ground, highest_m) for _ in range(_CROSSINGS)]
-    crossings = [ends_m for ends_m in crossings if _are_free(mesh, ends_m)]
+    highest_m = float(np.clip(top_z_m - foot_z_m, *_HEIGHTS_M))
+    crossings = [_ends_m(request, obstacle, foot_z_m, highest_m) for _ in range(_CROSSINGS)]
+    crossings = [
+        ends_m for ends_m in crossings if in_open_air(mesh, ends_m, rrt.PLANNED_CLEARANCE_M)
+    ]
     if not crossings:
         raise UnfitError(
             f"the mesh had no open air on both sides of the {obstacle.noun}, "
@@ -114,18 +116,13 @@ def _crossing(request: Request, mesh: Mesh, obstacle: _Obstacle) -> Floats:
     return min(crossings, key=lambda ends_m: _crowded_m(mesh, ends_m))
 
 
-def _ends_m(request: Request, obstacle: _Obstacle, ground_z_m: float, highest_m: float) -> Floats:
+def _ends_m(request: Request, obstacle: _Obstacle, foot_z_m: float, highest_m: float) -> Floats:
     rng, yaw_rad = request.rng, request.angle_rad()
-    through_m = at_height(obstacle.top_m, ground_z_m + rng.uniform(_HEIGHTS_M[0], highest_m))
+    through_m = at_height(obstacle.top_m, foot_z_m + rng.uniform(_HEIGHTS_M[0], highest_m))
     offsets_m = rng.uniform(-1, 1, (2, 3)) * _SCATTER_M
     offsets_m[:, 0] += (obstacle.radius_m + rng.uniform(*_RUN_UP_M, 2)) * (-1, 1)
     axes = np.stack([heading(yaw_rad), heading(yaw_rad + math.pi / 2), UP])
     return np.asarray(through_m + offsets_m @ axes)
-
-
-def _are_free(mesh: Mesh, points_m: Floats) -> bool:
-    clear = mesh.clearance_m(points_m) > rrt.PLANNED_CLEARANCE_M
-    return bool((clear & under_open_sky(mesh, points_m)).all())
 
 
 def _hits(mesh: Mesh, obstacle: _Obstacle, ends_m: Floats) -> bool:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skytwin_hil.tasks.drawing import UnfitError, at_height, heading
-from skytwin_hil.tasks.terrain import UP, ground_z_m
+from skytwin_hil.tasks.terrain import UP, ground_z_m, under_open_sky
+from skytwin_replay.polyline import resample
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats
 from skytwin_scene.camera import Camera, Intrinsics
@@ -17,7 +18,8 @@ _ANCHOR_GAP_M = 1.0
 _ANCHOR_SEARCH_M = np.arange(_ANCHOR_GAP_M, 8, 0.05)
 _LENS = Intrinsics.from_fov(640, 640, 90)
 _ELEVATION_RAD = math.radians(30)
-_SIGHT_TOLERANCE_M = 1.0
+_STAND_BACK_M = 6.0
+_SIGHT_TOLERANCE_M = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +49,27 @@ def anchor_m(mesh: Mesh, subject: Subject, side_rad: float) -> Floats:
 
 
 def camera(mesh: Mesh, subject: Subject, side_rad: float) -> Camera:
-    """From the anchor's side, far enough back to show all of the object."""
+    """From the anchor's side, but further back: a metre away, an object is a patch of colour."""
     middle_m = subject.top_m - subject.height_m / 2 * UP
-    distance_m = 4 + subject.height_m
-    eye_m = middle_m + distance_m * _outwards(side_rad)
-    sights_m = np.stack([subject.top_m, middle_m]) - eye_m
-    # A sight line may end early on the object itself, which is taken to be no wider than tall.
-    short_m = (1 - mesh.cast(eye_m, sights_m)[0]) * np.linalg.norm(sights_m, axis=1)
-    hidden = short_m.max() > _SIGHT_TOLERANCE_M + subject.height_m / 2
+    eye_m = middle_m + (_STAND_BACK_M + subject.height_m) * _outwards(side_rad)
+    hidden = any(_is_hidden(mesh, eye_m, point_m) for point_m in (subject.top_m, middle_m))
     if hidden or mesh.clearance_m(eye_m[None])[0] < _ANCHOR_GAP_M or _is_enclosed(mesh, eye_m):
         raise UnfitError(f"the {subject.name} was hidden from view")
     return Camera.looking_at(_LENS, eye_m, middle_m)
 
 
+def _is_hidden(mesh: Mesh, eye_m: Floats, point_m: Floats) -> bool:
+    """Whether the sight line ends on something other than the object that holds the point."""
+    share = mesh.cast(eye_m, (point_m - eye_m)[None])[0][0]
+    if share >= 1:
+        return False
+    beyond_m = resample(np.stack([eye_m + share * (point_m - eye_m), point_m]), 0.25)[1:]
+    # Behind the object's own wall or roof, the rest of the line stays under cover.
+    return bool(under_open_sky(mesh, beyond_m - _SIGHT_TOLERANCE_M * UP).any())
+
+
 def _outwards(side_rad: float) -> Floats:
-    return heading(side_rad) * math.cos(_ELEVATION_RAD) + UP * math.sin(_ELEVATION_RAD)
+    return at_height(heading(side_rad) * math.cos(_ELEVATION_RAD), math.sin(_ELEVATION_RAD))
 
 
 def _is_enclosed(mesh: Mesh, point_m: Floats) -> bool:
