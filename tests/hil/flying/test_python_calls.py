@@ -1,0 +1,108 @@
+import sys
+
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from skytwin.flying import fly, make_env
+from skytwin_hil.interfaces.native import Stop, Waypoint
+from skytwin_hil.policies.expert import Expert
+from skytwin_replay.recording.follower import read_recording
+from skytwin_scene.errors import SkyTwinError
+from tests.hil.yard import TINY, arc_task, flown, playing, search_task
+
+SMALL = {"kind": "native", **TINY.settings}
+GUSTY = {"kind": "quadrotor", "pacing": "stream", "wind": {"speed_m_s": 3, "gust_m_s": 1}}
+
+
+def test_the_same_seed_gives_the_same_episode(yard, tmp_path):
+    results = [
+        fly(yard.source, "landing", out=tmp_path, vehicle=GUSTY, interface=SMALL, seed=seed)
+        for seed in (5, 5, 6)
+    ]
+    first, second, other = (read_recording(tmp_path / f"{result.name}.mcap") for result in results)
+    assert all(result.success for result in results)
+    assert np.array_equal(first.true.positions_m, second.true.positions_m)
+    assert (first.decisions, first.settings) == (second.decisions, second.settings)
+    assert np.array_equal(first.frames[-1].load(), second.frames[-1].load())
+    assert not np.array_equal(first.true.positions_m[0], other.true.positions_m[0])
+
+
+def test_a_users_object_chooses_its_interface_by_its_method(yard, path, tmp_path):
+    class Hover:
+        def infer(self, observation):
+            return {"actions": np.zeros((20, 4))}
+
+    flown(path, yard, arc_task(12), playing([Stop()]))
+    result = fly(yard.source, path, Hover(), out=tmp_path / "out")
+    spec = read_recording(tmp_path / "out/flight.mcap").settings["spec"]
+    assert (result.success, result.diagnosis.cause) == (False, "never_moved")
+    assert spec["interface"]["kind"] == "huge-bench"
+    assert spec["policy"]["settings"]["name"].endswith("Hover")
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"seed": -1}, "`seed` is not valid"),
+        ({"vehicle": "px5"}, "kinematic, quadrotor"),
+        ({"interface": {"depth": True}}, "`kind` must be one of"),
+        ({"policy": object()}, "no method `act"),
+    ],
+)
+def test_a_bad_argument_is_named_and_leaves_no_file(yard, tmp_path, options, complaint):
+    with pytest.raises(SkyTwinError, match=complaint):
+        fly(yard.source, "landing", out=tmp_path, **options)
+    assert list(tmp_path.iterdir()) == []
+
+
+# The checker would rather have actions between -1 and 1 than in metres.
+@pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")
+@pytest.mark.parametrize(
+    ("task", "interface"),
+    [
+        ("landing", SMALL | {"depth": True}),
+        ("landing", "huge-bench"),
+        ("semantic-goal", {"kind": "aerialdojo", "cameras": ["3"]}),
+    ],
+    ids=["native", "huge-bench", "aerialdojo"],
+)
+def test_gymnasiums_checker_passes(yard, task, interface):
+    with make_env(yard.source, task, interface=interface) as env:
+        check_env(env, skip_render_check=True)
+
+
+@pytest.mark.parametrize(
+    ("actions", "reward", "ending"),
+    [([0] * 6 + [1] * 3 + [7], 1, "stop"), ([7], 0, "stop"), ([5] * 12, 0, "budget")],
+)
+def test_only_a_successful_end_is_rewarded(yard, path, actions, reward, ending):
+    flown(path, yard, search_task(budget=12), playing([Stop()]))
+    with make_env(yard.source, path, interface={"kind": "aerialdojo", "cameras": []}) as env:
+        assert env.reset()[1]["task"]["goal_true_name"] == "barrel"
+        *before, (seen, *end, info) = [env.step(np.int64(action)) for action in actions]
+        assert all(step[1:4] == (0, False, False) for step in before)
+        assert (end, info["ending"]) == ([reward, ending == "stop", ending == "budget"], ending)
+        assert seen in env.observation_space
+        with pytest.raises(SkyTwinError, match="reset"):
+            env.step(0)
+
+
+def test_an_environment_records_the_task_that_fly_gives_that_seed(yard, tmp_path):
+    with make_env(yard.source, "landing", interface=SMALL, out=tmp_path) as env:
+        start_m = env.reset(seed=3)[0]["position_m"]
+        assert env.step(np.array([5, 0, 0, 0]))[0]["position_m"] - start_m == pytest.approx(
+            [1, 0, 0]
+        )
+        env.step(Waypoint(start_m, 0))
+        env.step(Stop())
+    fly(yard.source, "landing", Expert(), out=tmp_path, interface=SMALL, seed=3)
+    ours, theirs = (read_recording(tmp_path / f"landing-3{n}.mcap") for n in ("", "-2"))
+    assert (ours.ending, len(ours.frames)) == ("stop", 3)
+    assert np.array_equal(ours.task.route.positions_m, theirs.task.route.positions_m)
+
+
+def test_without_gymnasium_the_error_says_how_to_install_it(yard, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    with pytest.raises(SkyTwinError, match=r"pip install .*\[gym\]"):
+        make_env(yard.source, "landing")
