@@ -5,6 +5,7 @@ from typing import Protocol
 
 from skytwin_scene.arrays import Image
 from skytwin_scene.camera import Camera
+from skytwin_scene.render.choice import uses_gsplat
 from skytwin_scene.scene import Scene
 
 
@@ -17,6 +18,10 @@ class Renderer(Protocol):
 
 
 def renderer_for(scene: Scene) -> Renderer | None:
+    if scene.splats is not None and uses_gsplat():
+        from skytwin_scene.render.gpu import GsplatRenderer
+
+        return GsplatRenderer(scene.splats, scene.sky)
     if scene.splats is not None:
         from skytwin_scene.render.cpu import CpuRenderer
 

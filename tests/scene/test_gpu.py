@@ -1,0 +1,196 @@
+"""The gsplat renderer. Only the last test uses gsplat itself; the others use a stand-in."""
+
+import logging
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+
+import numpy as np
+import pytest
+
+from skytwin_scene import splat_build
+from skytwin_scene.camera import Camera, Intrinsics
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.opening import open_scene
+from skytwin_scene.render import choice, renderer_for
+from skytwin_scene.render.cpu import CpuRenderer
+from skytwin_scene.scene import Scene
+from skytwin_scene.sky import Sky
+from tests.splat_samples import random_splats, splats_at, stored
+
+GPU = "skytwin_scene.render.gpu"
+LENS = Intrinsics(47, 31, 32.0, 35.0, 26.5, 14.25)
+SKY = Sky(zenith_rgb=(0.2, 0.4, 0.8), horizon_rgb=(1.0, 0.8, 0.6))
+
+
+def looking(position_m, target_m=(0, 0, 0), look="native", lens=LENS):
+    return Camera.looking_at(lens, np.array(position_m, float), np.array(target_m, float), look)
+
+
+def scene_of(splats, folder):
+    stored(splats, folder)
+    return Scene("a", "a", splats_path=folder / "splats.ply", sky=SKY)
+
+
+def agreement_db(renderer, scene, cameras):
+    """With the CPU renderer, in the worst image."""
+    pairs = renderer.render(cameras), CpuRenderer(scene.splats, scene.sky).render(cameras)
+    errors = [np.mean((a.astype(float) - b) ** 2) for a, b in zip(*pairs, strict=True)]
+    return 10 * np.log10(255**2 / max(*errors, 1e-9))
+
+
+@pytest.fixture(autouse=True)
+def undecided(monkeypatch, caplog):
+    monkeypatch.delenv("SKYTWIN_RENDERER", raising=False)
+    monkeypatch.setattr(logging.getLogger("skytwin"), "propagate", True)
+    caplog.set_level(logging.INFO, "skytwin")
+    choice.gsplat_problem.cache_clear()
+    choice._decide.cache_clear()
+    yield
+    choice.gsplat_problem.cache_clear()
+    choice._decide.cache_clear()
+
+
+@pytest.fixture
+def gpu(monkeypatch, unavailable):
+    """The backend's module, on the CPU, with the stand-in installed as gsplat."""
+    if find_spec("torch") is None:
+        unavailable("torch is not installed")
+    from tests.gsplat_stand_in import rasterization
+
+    gsplat = module_from_spec(ModuleSpec("gsplat", None))
+    gsplat.rasterization = rasterization
+    monkeypatch.setitem(sys.modules, "gsplat", gsplat)
+    sys.modules.pop(GPU, None)
+    module = import_module(GPU)
+    module.DEVICE = "cpu"
+    yield module
+    del sys.modules[GPU]
+
+
+@pytest.fixture
+def small(tmp_path):
+    return scene_of(splats_at([[0, 0, 0]], sigma_m=1), tmp_path)
+
+
+@pytest.mark.parametrize("sh_degree", [0, 3])
+def test_it_is_chosen_and_draws_both_looks_and_the_sky_as_the_cpu_does(gpu, tmp_path, sh_degree):
+    scene = scene_of(random_splats(250, sigmas_m=(0.1, 1), sh_degree=sh_degree), tmp_path)
+    renderer = renderer_for(scene)
+    side, nothing_but_sky = looking((-12, 2, -2)), looking((0, 0, 50), (5, 0, 55))
+    cameras = [side, replace(side, look="huge-bench"), replace(side, near_m=9), looking((1, 2, 9))]
+    assert renderer.name == "gsplat"
+    assert agreement_db(renderer, scene, [*cameras, nothing_but_sky]) > 55
+    assert renderer.render([]) == []
+
+
+def test_a_moving_camera_sends_each_chunk_once_and_holds_only_its_view(gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(splat_build, "CHUNK_SPLATS", 8)
+    scene = scene_of(random_splats(600, (120, 4, 1), (0.1, 0.5)), tmp_path)
+    renderer, sent, upload = renderer_for(scene), [], gpu._Tensors.of
+    monkeypatch.setattr(gpu._Tensors, "of", lambda part: sent.append(len(part)) or upload(part))
+    for x in range(60, -61, -6):
+        assert agreement_db(renderer, scene, [looking((x, 0, 8), (x, 0, 0))]) > 55
+        in_view = scene.splats.splats[scene.splats.chunks.members(renderer._chunks)]
+        np.testing.assert_array_equal(renderer._held.centres_m, in_view.centres_m)
+        assert len(in_view) < 200
+    assert sum(sent) == 600
+
+
+def test_threads_can_share_it(gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(splat_build, "CHUNK_SPLATS", 8)
+    renderer = renderer_for(scene_of(random_splats(200, (120, 4, 1), (0.1, 0.5)), tmp_path))
+    cameras = [[looking((x, 0, 8), (x, 0, 0))] for x in range(-50, 51, 20)]
+    expected = [renderer.render(each) for each in cameras]
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(list(pool.map(renderer.render, cameras)), expected)
+
+
+def raising(error):
+    def rasterization(**arguments):
+        raise error
+
+    return rasterization
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (AttributeError("'NoneType' object has no attribute 'CameraModelType'"), "no CUDA toolkit"),
+        (RuntimeError("Error building extension 'gsplat_cuda'\nnvcc fatal"), "Error building"),
+    ],
+)
+def test_a_gsplat_that_imports_and_then_fails_gives_the_cpu_and_one_line(
+    gpu, small, caplog, error, reason
+):
+    gpu.gsplat.rasterization = raising(error)
+    renderers = renderer_for(small), renderer_for(small)
+    assert [renderer.name for renderer in renderers] == ["cpu", "cpu"]
+    assert renderers[0].render([looking((5, 0, 0), look="huge-bench")])[0].any()
+    (line,) = [message for message in caplog.messages if "Rendering" in message]
+    assert "on the CPU" in line
+    assert reason in line
+    assert "\n" not in line
+
+
+def test_a_gsplat_that_draws_nothing_is_not_trusted(gpu, small, caplog):
+    black = gpu.torch.zeros(1, 33, 33, 4)
+    gpu.gsplat.rasterization = lambda **arguments: (black[..., :3], black[..., 3:], {})
+    assert renderer_for(small).name == "cpu"
+    assert "test image is wrong" in caplog.text
+
+
+def test_forcing_gsplat_where_there_is_no_device_is_an_error(gpu, small, monkeypatch):
+    gpu.DEVICE = "cuda"
+    monkeypatch.setattr(gpu.torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("SKYTWIN_RENDERER", "gsplat")
+    with pytest.raises(SkyTwinError, match=r"no CUDA device.*unset SKYTWIN_RENDERER"):
+        renderer_for(small)
+
+
+def test_forcing_the_cpu_leaves_a_working_gsplat_alone(gpu, small, monkeypatch):
+    monkeypatch.setenv("SKYTWIN_RENDERER", "CPU")
+    assert renderer_for(small).name == "cpu"
+    assert choice.gsplat_problem.cache_info().misses == 0
+
+
+def test_an_unknown_renderer_is_refused(small, monkeypatch):
+    monkeypatch.setenv("SKYTWIN_RENDERER", "vulkan")
+    with pytest.raises(SkyTwinError, match="auto, cpu or gsplat"):
+        renderer_for(small)
+
+
+def test_running_out_of_memory_names_the_remedy(gpu, small):
+    renderer = renderer_for(small)
+    gpu.gsplat.rasterization = raising(gpu.torch.cuda.OutOfMemoryError())
+    with pytest.raises(SkyTwinError, match="SKYTWIN_RENDERER=cpu"):
+        renderer.render([looking((5, 0, 0))])
+
+
+def test_without_gsplat_the_choice_is_explained_and_torch_is_never_imported():
+    script = """
+import logging, sys
+sys.modules["gsplat"] = None
+logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
+from skytwin_scene.render.choice import uses_gsplat
+assert not uses_gsplat() and not uses_gsplat() and "torch" not in sys.modules
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert said == "Rendering on the CPU, because gsplat is not installed.\n"
+
+
+@pytest.mark.parametrize("look", ["native", "huge-bench"])
+def test_the_real_gsplat_and_the_cpu_agree_to_45_db(tmp_path, monkeypatch, look):
+    if find_spec("gsplat") is None or not import_module("torch").cuda.is_available():
+        pytest.skip("needs gsplat and a CUDA device")
+    monkeypatch.setenv("SKYTWIN_RENDERER", "gsplat")
+    lens = Intrinsics(343, 257, 226.2, 234.1, 174.9, 127.4)
+    scattered = scene_of(random_splats(20_000, sh_degree=3), tmp_path)
+    for scene, far_m in (scattered, 12), (open_scene("demo"), 80):
+        eyes_m = far_m * np.array([(0, 0, 1), (-1, 0.2, 0.3), (0.3, 0.9, 0.6)])
+        cameras = [looking(eye_m, look=look, lens=lens) for eye_m in eyes_m]
+        assert agreement_db(renderer_for(scene), scene, cameras) >= 45
