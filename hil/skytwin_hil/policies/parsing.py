@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from skytwin_hil.addresses import split_address
 from skytwin_hil.policies.kinds import KINDS, settings_of
 from skytwin_hil.spec import Part
 from skytwin_scene.errors import SkyTwinError
@@ -37,7 +38,7 @@ def policy_part(text: str) -> Part:
     elif path.suffix.lower() in _TORCH_SUFFIXES:
         require_file(path.expanduser(), "torch module")
         table = {"kind": "torch", "file": text}
-    elif path.suffix.lower() in _RECORDED_SUFFIXES or (text and path.expanduser().is_dir()):
+    elif path.suffix.lower() in _RECORDED_SUFFIXES or (text and split_address(text)[0].is_dir()):
         table = {"kind": "recorded", "episode": text}
     elif path.suffix.lower() == ".py":
         raise SkyTwinError(f"{text}: say which class, object or function in it, as {text}:NAME.")

@@ -1,17 +1,16 @@
 """Flying the actions of an earlier episode again, without looking."""
 
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from skytwin_hil.addresses import source_at
 from skytwin_hil.errors import PolicyError
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.policies.protocol import Answer, Policy, Privileged
 from skytwin_hil.spec import Part
 from skytwin_replay.episode import Episode
-from skytwin_replay.readers import find_episodes
-from skytwin_replay.readers.source import Lookup, Skipped
+from skytwin_replay.readers.source import Lookup
 from skytwin_replay.task import Route
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import wrap
@@ -21,7 +20,8 @@ from skytwin_scene.validation import validated
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    episode: Path
+    episode: str
+    """`PATH`, or `PATH#NAME` where the path holds several."""
 
 
 def make(settings: Settings, interface_kind: str) -> Policy:
@@ -77,13 +77,8 @@ class RecordedSteps(Expert):
         super().start(observation, flight)
 
 
-def _read(path: Path) -> Episode:
-    found = find_episodes(path, Lookup())
-    if len(found) > 1:
-        raise SkyTwinError(f"{path}: it holds {len(found)} episodes. Name one of them.")
-    if isinstance(found[0], Skipped):
-        raise SkyTwinError(found[0].reason)
-    return found[0].read()
+def _read(address: str) -> Episode:
+    return source_at(address, Lookup())[1].read()
 
 
 def _interface(episode: Episode) -> Part:
