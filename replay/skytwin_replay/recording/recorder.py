@@ -19,7 +19,8 @@ from skytwin_scene.frames import Pose
 from skytwin_scene.validation import plain
 
 FLUSH_PERIOD_S = 0.5
-_MAX_WAITING = 4096
+_MAX_WAITING = 256
+"""Few enough to write in half a second, so that a flight that is killed loses no more than one."""
 
 _Job = tuple[str, float, Callable[[], Any]]
 """A topic, a time, and a function that makes the message."""
