@@ -1,1 +1,53 @@
-"""SkyTwin."""
+"""See why a drone policy failed, in a twin of the place where it flew.
+
+These names are the whole public API; docs/python.md describes them. They load on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from skytwin.flying import fly, make_env
+    from skytwin.scoring import read_episode, score
+    from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
+    from skytwin_replay.episode import Episode
+    from skytwin_replay.result import Result
+    from skytwin_scene.errors import SkyTwinError
+
+_HOMES = {
+    "fly": "skytwin.flying",
+    "make_env": "skytwin.flying",
+    "read_episode": "skytwin.scoring",
+    "score": "skytwin.scoring",
+    "Observation": "skytwin_hil.interfaces.native",
+    "Stop": "skytwin_hil.interfaces.native",
+    "Velocity": "skytwin_hil.interfaces.native",
+    "Waypoint": "skytwin_hil.interfaces.native",
+    "Episode": "skytwin_replay.episode",
+    "Result": "skytwin_replay.result",
+    "SkyTwinError": "skytwin_scene.errors",
+}
+
+__all__ = [
+    "Episode",
+    "Observation",
+    "Result",
+    "SkyTwinError",
+    "Stop",
+    "Velocity",
+    "Waypoint",
+    "fly",
+    "make_env",
+    "read_episode",
+    "score",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'skytwin' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

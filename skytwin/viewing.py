@@ -29,18 +29,14 @@ log = logging.getLogger("skytwin")
 def serve(
     runs: Sequence[Run], options: Options, browser: bool, work: Callable[[], None] | None = None
 ) -> None:
-    """Serve until Ctrl-C, doing `work` first."""
+    """Serve until Ctrl-C, doing `work` first. Only interrupting that counts as a failure."""
     with Viewer(Library(runs), options) as viewer:
-        print(f"The viewer is at {viewer.url} (Ctrl-C stops it)", flush=True)
-        if not is_loopback(options.host):
-            log.warning("Anyone with that address can connect, and the traffic is not encrypted.")
-        elif tunnel := _tunnel_command(options.host, viewer.port):
-            print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
-        if browser and _has_own_screen():
-            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
         if work:
+            _announce(viewer, options.host, browser)
             work()
         with suppress(KeyboardInterrupt):
+            if not work:
+                _announce(viewer, options.host, browser)
             threading.Event().wait()
 
 
@@ -76,6 +72,16 @@ def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ())
             raise SkyTwinError(done.stderr.strip()[-600:] or "The flight was killed.")
 
     return Branching(tuple(policies), tuple(VEHICLES), fly)
+
+
+def _announce(viewer: Viewer, host: str, browser: bool) -> None:
+    print(f"The viewer is at {viewer.url} (Ctrl-C stops it)", flush=True)
+    if not is_loopback(host):
+        log.warning("Anyone with that address can connect, and the traffic is not encrypted.")
+    elif tunnel := _tunnel_command(host, viewer.port):
+        print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
+    if browser and _has_own_screen():
+        threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
 
 
 def _tunnel_command(host: str, port: int) -> str | None:

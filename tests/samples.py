@@ -1,6 +1,7 @@
 """Small scenes, rollouts and episodes that tests make for themselves."""
 
 import json
+import time
 
 import numpy as np
 import trimesh
@@ -107,3 +108,10 @@ def record_steps(recorder, steps, offset_m=(0, 0, 0)):
         pose = Pose.level(route.positions_m[step] + offset_m, route.yaw_rad[step])
         recorder.pose("true", step / 5, pose)
         recorder.step(step / 5, step)
+
+
+def wait_for(condition, patience_s=60):
+    deadline = time.monotonic() + patience_s
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

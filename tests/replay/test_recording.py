@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import pytest
 from mcap.reader import make_reader
@@ -12,20 +10,13 @@ from skytwin_replay.recording.follower import Follower, read_recording
 from skytwin_replay.task import Goal, Task
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
-from tests.samples import landing_task, record_steps, start_recording
+from tests.samples import landing_task, record_steps, start_recording, wait_for
 
 MOUNT = huge_bench.camera_mount(forward=False)
 
 
 def noise(seed, side=256):
     return np.random.default_rng(seed).integers(0, 256, (side, side, 3), dtype=np.uint8)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture(scope="module")

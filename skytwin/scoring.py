@@ -1,0 +1,55 @@
+"""Reading and scoring episodes from Python."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from skytwin_hil.addresses import source_at
+from skytwin_replay.episode import Episode
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import load_run
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.validation import validated
+
+log = logging.getLogger("skytwin")
+
+
+def score(
+    *paths: str | Path,
+    scene: str | Path | None = None,
+    scenes: str | Path | None = None,
+    stages: str | Path | None = None,
+    tasks: str | Path | None = None,
+    rules: Mapping[str, Any] | None = None,
+) -> list[Result]:
+    """Score and diagnose every episode beneath the paths, as `skytwin score` does.
+
+    An episode that cannot be read is skipped with a logged warning. If none can, that is an error.
+    """
+    run = load_run(
+        [Path(path).expanduser() for path in paths],
+        Scenes(scene, _optional_path(scenes)),
+        Lookup(_optional_path(stages), _optional_path(tasks)),
+        validated(Rules, dict(rules or {}), "rules"),
+    )
+    if not run.results:
+        raise SkyTwinError(run.skipped[0].reason if run.skipped else "Give at least one path.")
+    for skipped in run.skipped:
+        log.warning("Skipped: %s", skipped.reason)
+    return list(run.results)
+
+
+def read_episode(
+    path: str | Path, *, stages: str | Path | None = None, tasks: str | Path | None = None
+) -> Episode:
+    """One episode, in any format that SkyTwin reads. `PATH#NAME` picks one of several."""
+    _, source = source_at(str(path), Lookup(_optional_path(stages), _optional_path(tasks)))
+    return source.read()
+
+
+def _optional_path(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()

@@ -1,0 +1,110 @@
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+import skytwin as api
+from tests.commands import skytwin
+from tests.samples import landing_rows, write_rollout, write_run
+
+METRICS = {
+    "tcr@1",
+    "tcr@2",
+    "tcr@5",
+    "avg_tcr",
+    "ndtw",
+    "ntp",
+    "collision",
+    "min_clearance_m",
+    "cspl",
+}
+OFFICIAL = {"tcr@1", "tcr@2", "tcr@5", "avg_tcr", "ndtw", "nsp", "sr", "cr", "spl", "cspl"}
+DIAGNOSIS = {"cause", "layer", "step", "t_s", "stage", "contact_step", "summary"}
+
+
+def test_the_json_keeps_its_contract_and_bad_flying_is_no_error(tmp_path):
+    done = skytwin("score", *write_run(tmp_path), "--json", tmp_path / "new" / "out.json")
+    assert done.returncode == 0, done.stderr
+    assert "never_moved" in done.stdout
+    content = json.loads((tmp_path / "new" / "out.json").read_text())
+    assert (content["format"], content["skipped"], content["rules"]["tolerance_m"]) == (1, [], 3)
+    episode = content["episodes"][1]
+    assert episode["path"] == str(tmp_path / "run/task_0/test_seen/yard/episode_0001")
+    assert (episode["task"], episode["scene"], episode["success"]) == ("landing", "yard", False)
+    assert episode["metrics"].keys() >= METRICS
+    assert episode["metrics"]["collision"] is True
+    assert episode["official"].keys() == OFFICIAL
+    assert episode["diagnosis"].keys() >= DIAGNOSIS
+
+
+def test_one_bad_episode_is_skipped_and_the_rest_are_scored(tmp_path):
+    arguments = write_run(tmp_path)
+    arrays = write_rollout(tmp_path / "run", 9, landing_rows()) / "traj_gt_pred_xyzk.npz"
+    arrays.write_bytes(arrays.read_bytes()[:99])
+    done = skytwin("score", *arguments, "--json", tmp_path / "out.json")
+    content = json.loads((tmp_path / "out.json").read_text())
+    assert (done.returncode, len(content["episodes"])) == (1, 3)
+    assert [skipped["path"] for skipped in content["skipped"]] == [str(arrays.parent)]
+    assert "cut off" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["gone"], "no such file or folder"),
+        (["empty.mcap"], "the file is empty"),
+        (["notes.txt"], "not an episode"),
+        (["run", "--stages", "scenes"], "no episode_mapping folder"),
+        (["run", "--scene", "notes.txt"], "not a kind of file"),
+        (["run", "--radius", "-1"], "greater than 0"),
+    ],
+)
+def test_input_that_cannot_be_used_gives_one_line(tmp_path, arguments, message):
+    write_run(tmp_path)
+    (tmp_path / "empty.mcap").touch()
+    (tmp_path / "notes.txt").write_text("hello")
+    done = skytwin("score", *arguments, cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+
+
+def test_debug_shows_the_traceback(tmp_path):
+    assert "Traceback" in skytwin("score", tmp_path / "gone", "--debug").stderr
+
+
+def test_json_never_replaces_an_input(tmp_path):
+    settings = write_rollout(tmp_path, 0, landing_rows()) / "instruction.txt"
+    before = settings.read_text()
+    assert skytwin("score", tmp_path, "--json", settings).returncode == 2
+    assert settings.read_text() == before
+
+
+def test_an_overall_run_is_broken_down_by_real_task(data, tmp_path):
+    root = data / "huge-bench"
+    places = "--scenes", root / "data_3d", "--stages", root / "stage_annotations"
+    skytwin("score", root / "rollouts_overall", *places, "--json", tmp_path / "out.json")
+    content = json.loads((tmp_path / "out.json").read_text())
+    injected = json.loads((root / "injected.json").read_text())["episodes"]
+    real = Counter(episode["task_id"] for episode in injected if "overall_copy" in episode)
+    assert len(content["summary"]["route"]["by_task"]) == len(real) == 7
+
+
+def test_python_gives_the_same_results_and_episodes(tmp_path):
+    run, _, scenes, _, stages = write_run(tmp_path)
+    results = api.score(run, scenes=scenes, stages=stages, rules={"tolerance_m": 2})
+    assert [result.diagnosis.cause for result in results] == ["none", "collision", "never_moved"]
+    assert api.read_episode(results[0].path).flown.positions_m[-1].tolist() == [30, 0, 10]
+    with pytest.raises(api.SkyTwinError, match="no such file"):
+        api.score(tmp_path / "gone")
+
+
+def test_every_public_name_loads():
+    assert all(getattr(api, name).__name__ == name for name in api.__all__)
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, skytwin.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "numba", "viser", "scipy", "pydantic"} & set(loaded)
