@@ -55,5 +55,5 @@ def test_a_rollouts_steps_are_flown_from_the_new_start(tmp_path, yard):
 def test_a_folder_of_several_episodes_is_refused(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.mcap").write_bytes(b"episode")
-    with pytest.raises(SkyTwinError, match="2 episodes. Name one"):
+    with pytest.raises(SkyTwinError, match="is 2 episodes"):
         make_policy(policy_part(str(tmp_path)), "native")
