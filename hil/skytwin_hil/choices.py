@@ -20,7 +20,7 @@ from skytwin_scene.validation import validated
 Choice = str | Path | Mapping[str, Any]
 """A name, a TOML file that has a `kind` and that kind's settings, or such a file's table."""
 
-_ROLLOUT_SETTINGS = ("exec_steps", "smooth_overlap", "obstacle_angle_mode")
+_ROLLOUT_SETTINGS = ("exec_steps", "smooth_overlap")
 
 
 def interface_part(choice: Choice) -> Part:

@@ -12,7 +12,7 @@ from gymnasium import Env, Space, spaces
 
 from skytwin_hil.flight import Flight
 from skytwin_hil.interfaces.huge_bench import HORIZON
-from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
+from skytwin_hil.interfaces.native import Observation, Stop, Velocity
 from skytwin_hil.outcome import result_of
 from skytwin_hil.planning import Plan, Request
 from skytwin_hil.spec import Part
@@ -109,10 +109,10 @@ def _native_observation(seen: Observation) -> _Seen:
 
 
 def _native_action(action: Any) -> Any:
-    """Four numbers are a velocity and a yaw rate. The interface's own actions pass as they are."""
-    if isinstance(action, Waypoint | Velocity | Stop) or np.shape(action) != (4,):
+    """A velocity, a yaw rate and perhaps a wish to stop. The interface's own actions pass too."""
+    if np.shape(action) not in ((4,), (5,)):
         return action
-    return Velocity(action[:3], action[3])
+    return Stop() if len(action) == 5 and action[4] > 0.5 else Velocity(action[:3], action[3])
 
 
 def _aerialdojo_observation(seen: _Seen) -> _Seen:
@@ -130,14 +130,21 @@ def _aerialdojo_action(action: Any) -> Any:
     return values[int(action)] if action in spaces.Discrete(len(values)) else action
 
 
-def _deltas(rows: tuple[int, ...], linear: float, angular: float) -> spaces.Box:
-    high = np.broadcast_to(np.array([linear, linear, linear, angular], np.float32), (*rows, 4))
-    return spaces.Box(-high, high.copy())
+def _native_actions() -> spaces.Box:
+    return spaces.Box(
+        np.array([-10, -10, -10, -np.pi, 0], np.float32),
+        np.array([10, 10, 10, np.pi, 1], np.float32),
+    )
+
+
+def _chunks() -> spaces.Box:
+    high = np.tile(np.array([2, 2, 2, np.pi], np.float32), (HORIZON, 1))
+    return spaces.Box(-high, high)
 
 
 _FORMS = {
-    "native": _Form(_native_observation, _native_action, lambda: _deltas((), 10, np.pi), {}),
-    "huge-bench": _Form(dict, lambda chunk: chunk, lambda: _deltas((HORIZON,), 2, np.pi), {}),
+    "native": _Form(_native_observation, _native_action, _native_actions, {}),
+    "huge-bench": _Form(dict, lambda chunk: chunk, _chunks, {}),
     "aerialdojo": _Form(
         _aerialdojo_observation,
         _aerialdojo_action,

@@ -133,8 +133,12 @@ def _are_different_maps(first: str | None, second: str) -> bool:
 
 def _settings_from(episode: Episode, interface_kind: str) -> dict[str, Any]:
     """What a benchmark's episode settles for that benchmark's interface."""
-    if interface_kind == "huge-bench" and episode.scene in huge_bench_frame.SCENES:
-        return {"state_offset_m": [0.0, 0.0, 0.0]}
+    settings: dict[str, Any] = {}
+    if interface_kind == "huge-bench":
+        if episode.scene in huge_bench_frame.SCENES:
+            settings["state_offset_m"] = [0.0, 0.0, 0.0]
+        if str(episode.settings.get("obstacle_angle_mode")).lower() == "phi":
+            settings["obstacle_angle_mode"] = "phi"
     if interface_kind == "aerialdojo" and "task_fields" in episode.settings:
-        return {"task_fields": episode.settings["task_fields"]}
-    return {}
+        settings["task_fields"] = episode.settings["task_fields"]
+    return settings

@@ -12,6 +12,7 @@ from skytwin_hil.errors import PolicyStallError
 log = logging.getLogger("skytwin")
 
 _T = TypeVar("_T")
+_Call = tuple[Callable[[], Any], Future[Any]]
 _NAME = "skytwin-policy"
 
 
@@ -22,14 +23,15 @@ class PolicyThread:
     """
 
     def __init__(self) -> None:
-        self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
-        self._calls = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
+        self._latest: Future[Any] | None = None
         self._thread = threading.Thread(target=self._serve, name=_NAME, daemon=True)
         self._thread.start()
 
     def call(self, function: Callable[[], _T], timeout_s: float, what: str) -> _T:
         """Its result or its exception; or PolicyStallError, and a late result is dropped."""
         future: Future[_T] = Future()
+        self._latest = future
         self._calls.put((function, future))
         try:
             # Unlike `result`, this tells our timeout from a TimeoutError of the policy's own.
@@ -43,7 +45,8 @@ class PolicyThread:
 
     def __exit__(self, *details: object) -> None:
         self._calls.put(None)
-        self._thread.join(0.05)
+        if self._latest is None or self._latest.done():
+            self._thread.join()
 
     def _serve(self) -> None:
         while call := self._calls.get():

@@ -16,9 +16,10 @@ from skytwin_replay.recording.follower import read_recording
 from skytwin_scene.errors import SkyTwinError
 from tests.dojo_files import task_row, write_partition
 from tests.hil.yard import arc_task, flight_of, flown, wall_task, write_yard
+from tests.lerobot_files import FIRST_IMAGE, Demonstration, line, whose, write_dataset
 
 POLICIES = """
-import concurrent.futures, json, pathlib, threading, time
+import concurrent.futures, json, numpy, pathlib, threading, time
 from skytwin_hil.interfaces.native import Velocity
 
 def hanging(seen):
@@ -32,6 +33,11 @@ def slow(seen):
         print(time.time(), file=file)
     time.sleep(0.05)
     return Velocity((0, 0, 0.1))
+
+class Looking:
+    def infer(self, seen):
+        numpy.save("first.npy", seen["observation/first_image"])
+        return {"actions": numpy.zeros((20, 4))}
 
 class Searcher:
     def forward(self, seen):
@@ -140,6 +146,16 @@ def test_a_rollout_can_be_branched_with_its_own_settings(tmp_path):
     assert child.settings["parent"] == {"path": str(folder), "step": 4}
     assert (settings["exec_steps"], settings["smooth_overlap"]) == (4, False)
     assert settings["state_offset_m"] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_a_datasets_task_is_flown_with_its_own_first_image(tmp_path, version):
+    shown = [Demonstration(line(12, start=(0, y, 30))) for y in range(2)]
+    write_dataset(tmp_path / "data", shown, version)
+    run("--scene yard --task data#episode_000001 --policy mine.py:Looking")
+    episode = read_recording(tmp_path / "out/episode_000001.mcap")
+    assert whose(np.load(tmp_path / "first.npy")) == (1, FIRST_IMAGE)
+    assert episode.true.positions_m[-1] == pytest.approx([0, 1, 30])
 
 
 def test_a_branch_never_loads_its_parents_policy(yard, tmp_path):

@@ -91,11 +91,11 @@ def test_only_a_successful_end_is_rewarded(yard, path, actions, reward, ending):
 def test_an_environment_records_the_task_that_fly_gives_that_seed(yard, tmp_path):
     with make_env(yard.source, "landing", interface=SMALL, out=tmp_path) as env:
         start_m = env.reset(seed=3)[0]["position_m"]
-        assert env.step(np.array([5, 0, 0, 0]))[0]["position_m"] - start_m == pytest.approx(
+        assert env.step(np.array([5, 0, 0, 0, 0]))[0]["position_m"] - start_m == pytest.approx(
             [1, 0, 0]
         )
         env.step(Waypoint(start_m, 0))
-        env.step(Stop())
+        env.step(np.array([5, 0, 0, 0, 1]))
     fly(yard.source, "landing", Expert(), out=tmp_path, interface=SMALL, seed=3)
     ours, theirs = (read_recording(tmp_path / f"landing-3{n}.mcap") for n in ("", "-2"))
     assert (ours.ending, len(ours.frames)) == ("stop", 3)
