@@ -41,6 +41,7 @@ class Recorder:
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
         self._jobs: queue.Queue[_Job | None] = queue.Queue(_MAX_WAITING)
+        self._wake = threading.Event()
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
@@ -77,6 +78,8 @@ class Recorder:
         # A copy, because the policy may change the pixels before they are encoded.
         make = partial(messages.image_message, t_s, camera, image.copy())
         self._put(f"{layout.CAMERAS}{camera}/compressed", t_s, make)
+        # A core is idle while the policy thinks, so this is the time to encode.
+        self._wake.set()
 
     def event(self, event: Event) -> None:
         self._json(layout.EVENT, event.t_s, plain(event))
@@ -87,6 +90,7 @@ class Recorder:
 
     def close(self) -> None:
         self._jobs.put(None)
+        self._wake.set()
         self._thread.join()
         self._raise_failure()
 
@@ -96,6 +100,9 @@ class Recorder:
     def _put(self, topic: str, t_s: float, make: Callable[[], Any]) -> None:
         self._raise_failure()
         self._jobs.put((topic, t_s, make))
+        # Waking the thread costs more than a small message does, so those are left to gather.
+        if self._jobs.qsize() >= _MAX_WAITING // 2:
+            self._wake.set()
 
     def _raise_failure(self) -> None:
         if self._failure:
@@ -119,9 +126,12 @@ class Recorder:
 
     def _write_until(self, deadline_s: float) -> bool:
         """Whether `close` was called."""
-        with suppress(queue.Empty):
-            while (left_s := deadline_s - time.monotonic()) > 0:
-                job = self._jobs.get(timeout=left_s)
+        while (left_s := deadline_s - time.monotonic()) > 0:
+            if self._jobs.empty():
+                self._wake.wait(left_s)
+                self._wake.clear()
+            for _ in range(self._jobs.qsize()):
+                job = self._jobs.get()
                 if job is None:
                     return True
                 if not self._failure:
