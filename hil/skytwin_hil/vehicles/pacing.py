@@ -95,7 +95,8 @@ class Pacer:
             if done(samples[-1]) or _ends(samples[-1]):
                 return samples
             samples.append(self._tick(TICK_S))
-        return samples if self._is_near(samples[-1]) else self._given_up(samples)
+        # In gusts it may never be at rest, which is no failure to arrive.
+        return samples if any(map(self._is_near, samples)) else self._given_up(samples)
 
     def _tick(self, duration_s: float) -> Sample:
         self._lead.move(duration_s)

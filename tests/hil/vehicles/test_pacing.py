@@ -87,6 +87,17 @@ def test_settling_gives_up_on_a_target_that_is_never_reached_and_says_so():
     assert "1.0 m" in end.events[0].text
 
 
+def test_being_blown_about_after_arriving_is_not_reported_as_a_miss():
+    offsets = iter(np.linspace(0.2, 0.5, 201))
+
+    def drifting(guidance, duration_s):
+        return Sample(0.0, Pose.level(np.array([next(offsets), 0, 0]), 0.0))
+
+    samples = Pacer(PacingSettings(), LIMITS, START, drifting).come_to_rest()
+    assert samples[-1].actual.position_m[0] == 0.5
+    assert not samples[-1].events
+
+
 @pytest.mark.parametrize("pacing", ["settle", "stream"])
 def test_an_absurdly_far_target_takes_a_bounded_time(pacing):
     aircraft = Aircraft(pacing=pacing)
