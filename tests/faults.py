@@ -1,7 +1,8 @@
 """Seeded synthetic faults. Each makes a flight of rows (x, y, z, yaw) and says what it did.
 
-Faults that change the shape come in two styles, because policies do: one bends the reference row
-for row, and one flies a misunderstood plan at its own pace. None uses the code under test.
+Faults that change the shape come in more than one style: some bend the reference row for row, and
+some fly a misunderstood plan, at their own pace or at the reference's.
+None uses the code under test.
 """
 
 import math
@@ -73,11 +74,19 @@ class Reference:
         rows[:, :3] += offsets_m
         return Flight(rows, causes, int(np.argmax(np.abs(offsets_m).max(axis=1) > 1e-6)))
 
-    def replanned(self, plan, *causes):
-        rows = rows_of(route_of(plan))
+    def replanned(self, plan, *causes, retimed=False):
+        route = route_of(plan)
+        rows = rows_of(route)
+        if retimed:
+            ends = [[0, *(stage.last for stage in each.stages)] for each in (self.route, route)]
+            rows = at_steps(rows, np.interp(self.steps, *ends))
         shared = min(len(rows), len(self.rows))
         differs = np.abs(rows[:shared] - self.rows[:shared]).max(axis=1) > 1e-6
-        return Flight(rows, causes, int(np.argmax(differs)) if differs.any() else shared)
+        step = int(np.argmax(differs)) if differs.any() else shared
+        if causes != ("wrong_direction",):
+            # It begins with the leg that leads to the fault, though both plans share part of that.
+            step = max(stage.first for stage in self.route.stages if stage.first < step)
+        return Flight(rows, causes, step)
 
 
 def rows_of(route):
@@ -165,8 +174,10 @@ def wrong_radius(ref, rng):
 
 def wrong_target(ref, rng):
     offset_m = level_offset(rng, rng.uniform(5, 60))
-    if ref.plan and ref.kind != "traversal" and rng.random() < 0.5:
+    if ref.plan and ref.kind != "traversal" and rng.random() < 0.7:
         plan = ref.plan.moved(offset_m)
+        if rng.random() < 0.5:
+            return ref.replanned(plan, "wrong_target", retimed=True)
         flight = ref.replanned(plan, "wrong_target")
         # Within the reference's steps, it must at least begin on the other target.
         begins = next(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -141,7 +142,7 @@ def _mapping(pen, plan):
     pen.line(corners_m[0]).end_stage()
     pen.face(corners_m[1] - corners_m[0]).end_stage()
     pen.line(corners_m[1])
-    for before_m, corner_m in zip(corners_m[1:], corners_m[2:], strict=False):
+    for before_m, corner_m in pairwise(corners_m[1:]):
         pen.face(corner_m - before_m).line(corner_m)
     pen.end_stage()
     pen.line(np.append(corners_m[-1, :2], plan.start_m[2])).end_stage()

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.frames import wrap
 from skytwin_scene.jit import jit
@@ -35,10 +34,9 @@ def poses(positions_m: Floats, yaw_rad: Floats | None = None) -> Floats:
 
 def at_rows(values: Floats, rows: Floats) -> Floats:
     """Interpolate an array of any shape along its first axis."""
-    before = rows.astype(np.intp)
-    shares = (rows - before).reshape(-1, *(1,) * (values.ndim - 1))
-    first = values[before]
-    return np.asarray(first + shares * (values.take(before + 1, axis=0, mode="clip") - first))
+    return _at_rows(_plain(values.reshape(len(values), -1)), _plain(rows)).reshape(
+        len(rows), *values.shape[1:]
+    )
 
 
 def retrace(
@@ -62,13 +60,15 @@ def retrace(
     return out[:count].copy()
 
 
-def align(route: Floats, flown: Floats, track: Track, tolerance_m: float, turn_m: float) -> Floats:
+def align(
+    route: Floats, length_m: float, flown: Floats, jumps: Bools, tolerance_m: float, turn_m: float
+) -> Floats:
     """For each flown pose, a fractional row of the route. They never decrease."""
-    length_m = float(np.linalg.norm(np.diff(route[:, :3], axis=0), axis=1).sum())
     stride_m = max(tolerance_m * 2 / 3, 2 * length_m / _MOST_NODES)
     nodes = retrace(route, stride_m, turn_m, most=_MOST_NODES)
-    strides = retrace(flown, stride_m, turn_m, jumps=track.resets, reach_m=length_m)
-    pairs = warp(strides, nodes, turn_m, max(tolerance_m, stride_m))
+    strides = retrace(flown, stride_m, turn_m, jumps=jumps, reach_m=length_m)
+    skip_m = max(tolerance_m, stride_m)
+    pairs = warp(strides, nodes, turn_m, skip_m, 4 * skip_m)
     # Each pose is looked for between the partners of the strides on either side of it.
     before = np.searchsorted(strides[:, ROW], np.arange(len(flown)), side="right") - 1
     first = nodes[:, ROW].take(pairs[before] - 1, mode="clip")
@@ -79,9 +79,25 @@ def align(route: Floats, flown: Floats, track: Track, tolerance_m: float, turn_m
 def match(strides: Floats, line: Floats, stride_m: float, skip_m: float) -> Floats:
     """For each of a retraced flight's strides, the nearest row of a line of poses, in order."""
     nodes = retrace(line, stride_m, most=_MOST_NODES)
-    pairs = warp(strides, nodes, 0.0, skip_m)
+    pairs = warp(strides, nodes, 0.0, skip_m, 1e9)
     first, last = (nodes[:, ROW].take(pairs + side, mode="clip") for side in (-1, 1))
     return _project(strides, line, first, last, 0.0)
+
+
+def _plain(array: Floats) -> Floats:
+    """numba compiles anew for every layout of array, and for read-only ones."""
+    return array if array.flags.carray and array.dtype == np.float64 else array.astype(float, "C")
+
+
+@jit()
+def _at_rows(values: Floats, rows: Floats) -> Floats:
+    out = np.empty((len(rows), values.shape[1]))
+    for i in range(len(rows)):
+        before = min(max(int(rows[i]), 0), len(values) - 1)
+        after, share = min(before + 1, len(values) - 1), rows[i] - before
+        for k in range(values.shape[1]):
+            out[i, k] = values[before, k] + share * (values[after, k] - values[before, k])
+    return out
 
 
 @jit()
@@ -126,11 +142,12 @@ def _turn_rad(angle_rad: float) -> float:
 
 
 @jit(fastmath=True)
-def warp(strides: Floats, nodes: Floats, turn_m: float, skip_m: float) -> Ints:
+def warp(strides: Floats, nodes: Floats, turn_m: float, skip_m: float, lost_m: float) -> Ints:
     """Each stride's node, by dynamic time warping that may end at any node.
 
     Passing over a node costs at most `skip_m`, so a flight may leave out part of its route, but
-    does not get to the end of a closed loop by staying at its start.
+    does not get to the end of a closed loop by staying at its start. Distance beyond `lost_m`
+    hardly counts, so where a lost flight roams does not change how far it had got.
     """
     n, m = len(strides), len(nodes)
     columns = nodes.T.copy()
@@ -140,7 +157,8 @@ def warp(strides: Floats, nodes: Floats, turn_m: float, skip_m: float) -> Ints:
         x, y, z, yaw = strides[i, 0], strides[i, 1], strides[i, 2], strides[i, 3]
         for j in range(m):
             squared = (x - columns[0, j]) ** 2 + (y - columns[1, j]) ** 2 + (z - columns[2, j]) ** 2
-            costs[j] = math.sqrt(squared + (turn_m * _turn_rad(yaw - columns[3, j])) ** 2)
+            gap_m = math.sqrt(squared + (turn_m * _turn_rad(yaw - columns[3, j])) ** 2)
+            costs[j] = min(gap_m, lost_m + 1e-3 * gap_m)
         # `behind` is the cheapest way to have dealt with every node before j.
         behind, skipped = 0.0 if i == 0 else 1e30, False
         for j in range(m):
@@ -152,6 +170,8 @@ def warp(strides: Floats, nodes: Floats, turn_m: float, skip_m: float) -> Ints:
     pairs, j = np.empty(n, dtype=np.int64), 0
     for end in range(m):
         j = end if totals[end] < totals[j] else j
+    if costs[m - 1] <= 1.5 * skip_m < costs[j]:
+        j = m - 1  # It was lost, but found the final point.
     for i in range(n - 1, -1, -1):
         pairs[i] = j
         if moves[i, j] & 1:

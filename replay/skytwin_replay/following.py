@@ -19,7 +19,7 @@ def checkpoints(route: Floats, along_m: Floats, spacing_m: float) -> tuple[Float
     return points, length_m / count
 
 
-@jit()
+@jit(fastmath={"contract", "nnan", "ninf", "nsz"})
 def followed(
     points: Floats, apart_m: float, strides: Floats, within_m: float, within_rad: float
 ) -> Floats:
@@ -29,20 +29,20 @@ def followed(
     patience sorting finds: `ends[k]` is the earliest checkpoint at which a chain of k + 1 can end.
     """
     ends, longest = np.empty(len(points), dtype=np.int64), 0
-    shares, clear_m = np.empty(len(strides)), 0.0
+    shares, clear_m, per_m = np.empty(len(strides)), 0.0, 1 / max(apart_m, 1e-9)
     for i in range(len(strides)):
         x, y, z, yaw = strides[i, 0], strides[i, 1], strides[i, 2], strides[i, 3]
         if i > 0:
             dx, dy, dz = x - strides[i - 1, 0], y - strides[i - 1, 1], z - strides[i - 1, 2]
             clear_m -= math.sqrt(dx * dx + dy * dy + dz * dz)
         # Far from the line, neither the next strides nor the next checkpoints can be a match.
-        j, place, nearest_m = len(points) if clear_m > 0 else 0, -1, np.inf
+        j, place, nearest_m = len(points) if clear_m > 0 else 0, -1, 1e30
         while j < len(points):
             squared = (x - points[j, 0]) ** 2 + (y - points[j, 1]) ** 2 + (z - points[j, 2]) ** 2
             beyond_m = math.sqrt(squared) - within_m
-            nearest_m = min(nearest_m, beyond_m / 2)
+            nearest_m = min(nearest_m, beyond_m / 4)
             if beyond_m > 0:
-                j += 1 + int(min(beyond_m / 2 / apart_m, len(points)))
+                j += 1 + int(min(0.75 * beyond_m * per_m, len(points)))
                 continue
             turn_rad = yaw - points[j, 3]
             if abs(turn_rad - 2 * math.pi * np.rint(turn_rad / (2 * math.pi))) <= within_rad:

@@ -63,15 +63,18 @@ class _Outcome:
 def stage_progress(route: Route, flown: Track, rules: Rules) -> Progress:
     route_poses = poses(route.positions_m, route.yaw_rad)
     flown_poses = poses(flown.positions_m, flown.yaw_rad)
+    # A turn through the tolerance is as long as a third of it.
     turn_m = rules.tolerance_m / math.radians(max(rules.tolerance_deg, 5.0)) / 3
-    route_rows = align(route_poses, flown_poses, flown, rules.tolerance_m, turn_m)
+    route_rows = align(
+        route_poses, route.length_m, flown_poses, flown.resets, rules.tolerance_m, turn_m
+    )
     strides = retrace(
         flown_poses,
-        rules.tolerance_m / 10,
+        rules.tolerance_m / 7,
         turn_m,
         jumps=flown.resets,
         reach_m=route.length_m,
-        most=200_000,
+        most=50_000,
     )
     along_m = at_rows(at_rows(route.along_m, route_rows), strides[:, ROW])
     flight = _Flight(route, route_poses, flown.t_s, route_rows, strides, along_m, rules)
@@ -123,7 +126,7 @@ def _nearly_done(flight: _Flight) -> bool:
 
 def _move(flight: _Flight, stage: Stage, start: int) -> _Outcome:
     rules, rows = flight.rules, slice(max(stage.first - 1, 0), stage.last + 1)
-    line = checkpoints(flight.route_poses[rows], flight.route.along_m[rows], rules.tolerance_m / 4)
+    line = checkpoints(flight.route_poses[rows], flight.route.along_m[rows], rules.tolerance_m / 3)
     strides = flight.strides[start:]
     to_end_m = distances_to_m(strides, flight.route.positions_m[stage.last])
     at_end = to_end_m <= rules.tolerance_m
@@ -211,7 +214,7 @@ def _row_slack(flight: _Flight, stage: Stage) -> float:
 def _shares(flight: _Flight) -> dict[float, float]:
     route = flight.route
     points, apart_m = checkpoints(flight.route_poses, route.along_m, 2.0)
-    every = max(int(10 / flight.rules.tolerance_m), 1)
+    every = max(int(12 / flight.rules.tolerance_m), 1)
     strides = np.vstack([flight.strides[::every], flight.strides[-1]])
     return {
         within_m: float(followed(points, apart_m, strides, within_m, _ANY_HEADING_RAD)[-1])

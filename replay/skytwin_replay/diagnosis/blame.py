@@ -3,7 +3,7 @@
 import numpy as np
 
 from skytwin_replay.diagnosis.evidence import Evidence
-from skytwin_replay.diagnosis.fault import Fault
+from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault
 from skytwin_replay.diagnosis.system import LAG_S, Disagreement, position_fault, yaw_fault
 from skytwin_replay.episode import Episode
 from skytwin_replay.rules import Rules
@@ -25,15 +25,13 @@ def route_culprit(evidence: Evidence, found: list[Disagreement], fault: Fault) -
     if fault.cause == "wrong_heading":
         faults = (yaw_fault(episode, each, rules, fault.t_s or 0.0) for each in found)
         return next(filter(None, faults), None)
-    if evidence.strayed is not None:
-        row = evidence.strayed
-        least_m = max(float(evidence.gaps_m[row]), rules.tolerance_m) / 2
-        if blamed := culprit(episode, found, rules, float(t_s[row]), least_m):
-            return blamed
-    if fault.cause in ("never_moved", "early_stop", "skipped_return", "budget_exhausted"):
+    if fault.cause in ENDED_SHORT:
         # On its route, it can only have been held back, or have believed itself further on.
         return culprit(episode, found, rules, float(t_s[-1]), 0.8 * rules.tolerance_m)
-    return None
+    if evidence.strayed is None:
+        return None
+    least_m = max(float(evidence.gaps_m[evidence.strayed]), rules.tolerance_m) / 2
+    return culprit(episode, found, rules, float(t_s[evidence.strayed]), least_m)
 
 
 def lasting_faults(episode: Episode, found: list[Disagreement], rules: Rules) -> list[Fault]:

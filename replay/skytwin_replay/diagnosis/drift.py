@@ -2,14 +2,22 @@
 
 import cmath
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from skytwin_replay.alignment import ROW, at_rows, poses
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
-from skytwin_replay.diagnosis.fitting import Fit, measure, refine, rows_by_clock, rows_by_course
-from skytwin_replay.diagnosis.misplaced import LEFT_OVER, height
+from skytwin_replay.diagnosis.fitting import (
+    Fit,
+    explains,
+    measure,
+    refine,
+    rows_by_clock,
+    rows_by_course,
+)
+from skytwin_replay.diagnosis.misplaced import height
 from skytwin_replay.diagnosis.placement import Placement
 from skytwin_scene.arrays import Floats
 
@@ -53,9 +61,12 @@ def fit_ramp(evidence: Evidence) -> Fit:
         best = int(np.argmax(np.einsum("ij,ij->i", moments_m, moments_m) / norms))
         return np.concatenate([moments_m[best] / norms[best], _SPANS[best]])
 
-    nearest = at_rows(evidence.progress.route_rows, strides[:, ROW])
-    pairings = nearest, rows_by_clock(evidence), rows_by_course(evidence, line)
-    return refine(map(guess, pairings), trial, slopes)
+    def starts() -> Iterator[Floats]:
+        yield guess(rows_by_clock(evidence))
+        yield guess(at_rows(evidence.progress.route_rows, strides[:, ROW]))
+        yield guess(rows_by_course(evidence, line))
+
+    return refine(starts(), trial, slopes, 3, evidence.tolerance_m / 6)
 
 
 def built_up(evidence: Evidence, fit: Fit) -> Fault | None:
@@ -71,12 +82,14 @@ def built_up(evidence: Evidence, fit: Fit) -> Fault | None:
     if np.sum(clock > end) <= 0.5 * np.sum((clock > start) & (clock <= end)):
         parts = f"{across_m:.1f} m across and {abs(offset_m[2]):.1f} m in height"
         return Fault("drift", f"Drifted off from {since}, by {parts} at the end.", onset_s)
-    if abs(offset_m[2]) > 2 * across_m:
+    settles = explains(size_m, fit.rms_m, evidence.tolerance_m)
+    if settles and abs(offset_m[2]) > 2 * across_m:
         text = f"Flew {height(offset_m[2])} from {since}; seen from above, it was right."
         return Fault("wrong_altitude", text, onset_s)
     settled_m = float(np.interp(end, clock, at_rows(evidence.route.along_m, fit.rows)))
     first_leg_m = evidence.route.along_m[evidence.outline.first] or evidence.route.length_m / 3
-    if start < end and settled_m <= first_leg_m + 2 * evidence.stride_m:
+    early = settled_m <= first_leg_m + 2 * evidence.stride_m and not evidence.outline.is_landing
+    if settles and early:
         text = f"Flew the route {size_m:.1f} m from the right place, from {since}."
         return Fault("wrong_target", text, onset_s)
     text = f"Moved {size_m:.1f} m off the route from {since}, and then flew on beside it."
@@ -91,8 +104,8 @@ def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
     worst_m = at_rows(evidence.gaps_m, evidence.strides[after, ROW]).max()
     tolerance_m = evidence.tolerance_m
     return bool(
-        worst_m >= 0.8 * tolerance_m
-        and max(left_m, fit.rms_m) <= min(0.7 * LEFT_OVER * worst_m, max(tolerance_m, size_m / 10))
+        min(worst_m, size_m) >= 0.8 * tolerance_m
+        and max(left_m, fit.rms_m) <= min(0.22 * worst_m, tolerance_m / 4 + 0.08 * worst_m)
         # Flying off in a straight line is not drift: it must go on along its route meanwhile.
         and size_m <= 0.75 * advances_m.sum()
         and advances_m[advances_m > 3 * evidence.stride_m].sum() <= 0.15 * advances_m.sum()
@@ -126,18 +139,18 @@ def biased(evidence: Evidence, placement: Placement) -> tuple[Fault, Fit] | None
         return measure(evidence, values, poses(positions_m + basis @ values), evidence.strides)
 
     start = np.array([seen.real if scaled else cmath.phase(1 + seen), 0.0])
-    fit = refine([start], trial, lambda fit: at_rows(basis, fit.rows) * [1, 0])
+    fit = refine([start], trial, lambda fit: at_rows(basis, fit.rows) * [1, 0], lengths=0)
     bias = float(fit.values[0])
     offsets_m = np.linalg.norm(at_rows(fit.line[:, :3] - positions_m, fit.rows), axis=1)
     if abs(bias) > (_MOST_BIAS if scaled else _MOST_BIAS_RAD):
         return None
-    if fit.rms_m > min(LEFT_OVER * offsets_m.max(), evidence.tolerance_m):
+    if not explains(offsets_m.max(), fit.rms_m, evidence.tolerance_m):
         return None
     return _bias_fault(evidence, bias, scaled, offsets_m), fit
 
 
 def _bias_fault(evidence: Evidence, bias: float, scaled: bool, offsets_m: Floats) -> Fault:
-    onset_s = evidence.set_off_s(evidence.flown.positions_m[0])
+    onset_s = float(evidence.strides_s[np.argmax(offsets_m > evidence.tolerance_m / 10)])
     if scaled:
         habit = f"{abs(bias) * 100:.0f} % too {'long' if bias > 0 else 'short'}"
     else:

@@ -101,7 +101,7 @@ class Evidence:
         gaps_m = self.gaps_m[: row + 1]
         on_route = gaps_m[gaps_m <= self.tolerance_m]
         usual_m = float(np.median(on_route)) if len(on_route) else 0.0
-        limit_m = min(max(2 * usual_m, self.tolerance_m / 6), self.tolerance_m / 2)
+        limit_m = min(max(2.5 * usual_m, self.tolerance_m / 6), self.tolerance_m / 2)
         calm = np.flatnonzero(gaps_m <= limit_m)
         return min(int(calm[-1]) + 1, row) if len(calm) else 0
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from skytwin_replay.episode import Episode, Layer
 from skytwin_replay.verdict import Cause, Finding
 
+ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return")
+"""What any flight looks like when something holds it back or cuts it short."""
+
 
 @dataclass(frozen=True)
 class Fault:

@@ -4,6 +4,7 @@ A fit alternates two things: match the flight to the deformed route in order, th
 Gauss-Newton step on the distances across the route. Distances along it say nothing.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -14,8 +15,8 @@ from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_scene.arrays import Floats
 
 _MOST_ROUNDS = 8
-_DAMPING = 0.02
-"""In strides. It holds at zero whatever the flight gives no evidence of."""
+_DAMPING = 0.005
+"""The pull towards zero, where one stride pulls with 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,28 +45,57 @@ def measure(
 
 
 def refine(
-    starts: Iterable[Floats], trial: Callable[[Floats], Fit], slopes: Callable[[Fit], Floats]
+    starts: Iterable[Floats],
+    trial: Callable[[Floats], Fit],
+    slopes: Callable[[Fit], Floats],
+    lengths: int,
+    near_m: float = 0.0,
 ) -> Fit:
-    """Improve the best of some first guesses. `slopes` is (stride, axis, parameter)."""
-    best = min(map(trial, starts), key=lambda fit: fit.rms_m)
+    """Improve the best of some first guesses, or the first whose error is within `near_m`.
+
+    `slopes` is (stride, axis, parameter). The first `lengths` parameters are in metres, and are
+    drawn gently to zero, so that no offset is claimed which the flight gives no evidence of.
+    """
+
+    def cost_m(fit: Fit) -> float:
+        claimed_m2 = fit.values[:lengths] @ fit.values[:lengths]
+        return math.sqrt(fit.rms_m**2 + _DAMPING * claimed_m2 / len(fit.rows))
+
+    tried = []
+    for values in starts:
+        tried.append(trial(values))
+        if tried[-1].rms_m <= near_m:
+            break
+    best = min(tried, key=cost_m)
     for _ in range(_MOST_ROUNDS):
         gradients, along = slopes(best), tangents(best)
         across = gradients - along[:, :, None] * (along[:, None, :] @ gradients)
-        fit = trial(best.values + solve(across, best.misses_m, best.weights))
-        settled = fit.rms_m > 0.93 * best.rms_m - 0.01
-        best = fit if fit.rms_m < best.rms_m else best
-        if settled:
+        drawn_m = best.values * (np.arange(len(best.values)) < lengths)
+        fit = trial(best.values + solve(across, best.misses_m, best.weights, drawn_m))
+        before_m, after_m = cost_m(best), cost_m(fit)
+        best = fit if after_m < before_m else best
+        if after_m > 0.93 * before_m - 0.01:
             break
     return best
 
 
-def solve(slopes: Floats, misses_m: Floats, weights: Floats) -> Floats:
+def explains(offset_m: float, left_m: float, tolerance_m: float) -> bool:
+    """Whether an offset accounts for a flight, when its fit leaves `left_m` over.
+
+    A small offset must stand well clear of the noise, and a large one must still have the shape.
+    """
+    return left_m <= min(0.3 * offset_m, tolerance_m / 4 + 0.06 * offset_m, tolerance_m)
+
+
+def solve(
+    slopes: Floats, misses_m: Floats, weights: Floats, drawn_m: Floats | float = 0.0
+) -> Floats:
     """Weighted, damped least squares."""
     flat = slopes.reshape(-1, slopes.shape[2])
     weighted = flat.T * np.repeat(weights, 3)
     normal = weighted @ flat
     normal.flat[:: len(normal) + 1] += _DAMPING + 1e-9 * normal.trace()
-    return np.asarray(np.linalg.solve(normal, weighted @ misses_m.ravel()))
+    return np.asarray(np.linalg.solve(normal, weighted @ misses_m.ravel() - _DAMPING * drawn_m))
 
 
 def tangents(fit: Fit) -> Floats:
@@ -86,7 +116,8 @@ def rows_by_clock(evidence: Evidence) -> Floats:
 def rows_by_course(evidence: Evidence, line: Floats) -> Floats:
     """Each stride's row of a line, by the direction of travel, which no offset changes."""
     nodes = retrace(line, evidence.stride_m)
-    return nodes[warp(_courses(evidence.strides), _courses(nodes), 0.0, 0.5), ROW]
+    pairs = warp(_courses(evidence.strides), _courses(nodes), 0.0, 0.5, 2.0)
+    return np.asarray(nodes[pairs, ROW])
 
 
 def _courses(strides: Floats) -> Floats:

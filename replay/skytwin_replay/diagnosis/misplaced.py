@@ -8,11 +8,9 @@ import numpy as np
 
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
+from skytwin_replay.diagnosis.fitting import explains
 from skytwin_replay.diagnosis.placement import Placement, fit_placement, reversed_routes
 from skytwin_replay.verdict import Cause
-
-LEFT_OVER = 0.3
-"""The most that a fit may leave unexplained, as a share of the offset that it claims."""
 
 _NOTICEABLE = 0.8
 """In tolerances. Noise can fail a flight whose offset is a little under one."""
@@ -31,26 +29,37 @@ def sizes_m(evidence: Evidence, placement: Placement) -> dict[Cause, float]:
     }
 
 
-def holds(evidence: Evidence, placement: Placement, claimed_m: float) -> bool:
-    """Whether enough of the placed part was flown, all of it in order, and closely enough."""
+def _was_flown(evidence: Evidence, placement: Placement) -> bool:
+    """Whether enough of the placed part was flown to tell, and all of that in order."""
     along_m, tolerance_m = evidence.route.along_m, evidence.tolerance_m
-    length_m = along_m[placement.last] - along_m[placement.first]
+    length_m, scale = along_m[placement.last] - along_m[placement.first], abs(placement.similarity)
     enough_m = 1.5 * tolerance_m if evidence.outline.is_landing else 20 * tolerance_m
     return bool(
         placement.flown_m >= min(0.3 * length_m, enough_m)
-        and placement.skipped_m <= 0.15 * placement.flown_m * abs(placement.similarity)
-        and placement.fit.rms_m <= min(LEFT_OVER * claimed_m, max(tolerance_m, claimed_m / 10))
+        and placement.skipped_m <= 0.15 * placement.flown_m * scale
+        and placement.fit.rms_m <= 0.3 * scale * length_m / math.tau + tolerance_m / 3
     )
+
+
+def _began_right(evidence: Evidence, placement: Placement) -> bool:
+    """A flight that was well into the right main stage did not set out for a wrong one."""
+    if evidence.strayed is None or evidence.outline.is_landing:
+        return False
+    left_m = evidence.along_m[max(evidence.left_route(evidence.strayed) - 1, 0)]
+    return bool(left_m > evidence.route.along_m[placement.first] + 3 * evidence.tolerance_m)
 
 
 def misplaced(evidence: Evidence, placement: Placement) -> Fault | None:
     """The part of the placement that makes up most of the error, if one does."""
-    sizes = sizes_m(evidence, placement)
-    total_m = math.hypot(*sizes.values())
     faults = _faults(evidence, placement)
-    if not faults or not holds(evidence, placement, total_m):
+    if not faults or not _was_flown(evidence, placement) or _began_right(evidence, placement):
         return None
-    if sizes[faults[0].cause] ** 2 <= 0.5 * (total_m**2 + placement.fit.rms_m**2):
+    sizes = sizes_m(evidence, placement)
+    named = [sizes.pop(fault.cause) for fault in faults]
+    left_m = math.hypot(placement.fit.rms_m, placement.stray_end_m / 3, *sizes.values())
+    if named[0] <= math.hypot(left_m, *named[1:]):
+        return None
+    if not explains(math.hypot(*named), left_m, evidence.tolerance_m):
         return None
     return replace(faults[0], also=tuple(faults[1:]))
 
@@ -64,7 +73,8 @@ def wrong_direction(evidence: Evidence) -> tuple[Fault, Placement] | None:
         return None
     placements = (fit_placement(evidence, route_m) for route_m in reversed_routes(evidence))
     placement = min(placements, key=lambda each: each.fit.rms_m)
-    if not holds(evidence, placement, outline.radius_m):
+    close = placement.fit.rms_m <= min(evidence.tolerance_m, 0.25 * outline.radius_m)
+    if not (close and _was_flown(evidence, placement)):
         return None
     t_s = evidence.set_off_s(placement.fit.line[outline.first])
     t_s = min(t_s, evidence.failed_turn_s(outline.first) or t_s)
@@ -102,15 +112,11 @@ def _target(evidence: Evidence, placement: Placement, _alone: bool) -> Fault | N
     return Fault("wrong_target", text, t_s)
 
 
-def _altitude(evidence: Evidence, placement: Placement, alone: bool) -> Fault | None:
+def _altitude(evidence: Evidence, placement: Placement, alone: bool) -> Fault:
     outline, lift_m = evidence.outline, placement.lift_m
     z_m = evidence.route.positions_m[:, 2]
-    if outline.is_landing:
-        if lift_m > 0:
-            return None  # That is the same descent, ended early.
-        lift_m, row = float(evidence.flown.positions_m[-1, 2] - z_m[-1]), outline.last
-    else:
-        row = int(np.argmax(np.abs(z_m[: placement.first + 1] - z_m[0]) > 1e-3)) - 1
+    changing = np.abs(z_m[: placement.first + 1] - z_m[0]) > 1e-3
+    row = outline.last if outline.is_landing else int(changing.argmax()) - 1
     t_s = _leg_start_s(evidence, placement, max(row, 0))
     deed = "Ended the descent" if outline.is_landing else f"Flew the {outline.name}"
     text = f"{deed} {height(lift_m)}, from {evidence.when(t_s)}"

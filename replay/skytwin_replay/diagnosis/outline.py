@@ -38,7 +38,7 @@ def outline_of(route: Route, tolerance_m: float) -> Outline:
         first, last = _main_rows(route, tolerance_m)
     else:
         first, last = max(main.first - 1, 0), main.last
-    start_m, end_m, final_m = route.positions_m[[first, last, -1]]
+    end_m, final_m = route.positions_m[[last, -1]]
     is_landing = bool(
         route.along_m[first] <= 1e-3
         and end_m[2] - final_m[2] > max(math.dist(end_m[:2], final_m[:2]), 1e-3)

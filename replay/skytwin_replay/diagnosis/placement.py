@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,10 +18,10 @@ from skytwin_replay.diagnosis.fitting import (
     solve,
 )
 from skytwin_replay.diagnosis.outline import corners
-from skytwin_replay.polyline import arc_lengths_m
+from skytwin_replay.polyline import arc_lengths_m, distances_m
 from skytwin_scene.arrays import Floats
 
-_TRANSIT_WEIGHT = 0.1
+_TRANSIT_WEIGHT = 0.05
 """There are many ways to a misplaced main stage and back, so they count for little."""
 _SETTLING_SHARE = 0.2
 """A main stage with no way in, or none out, has this much of itself to change level in."""
@@ -41,6 +42,8 @@ class Placement:
     """How much of the placed part was flown, measured along the route."""
     skipped_m: float
     """How much of it was passed over."""
+    stray_end_m: float
+    """How far the flight ends from a way out to the route's end, or to that end misplaced."""
 
 
 def fit_placement(evidence: Evidence, positions_m: Floats) -> Placement:
@@ -63,10 +66,13 @@ def fit_placement(evidence: Evidence, positions_m: Floats) -> Placement:
         misses_m = points_m - at_rows(positions_m, rows)
         return solve(at_rows(basis, rows), misses_m, weights[rows.astype(np.intp)])
 
-    pairings = [rows_by_clock(evidence), rows_by_course(evidence, line)]
-    pairings += _rows_from_corners(evidence, along_m, first, last)
-    starts = [np.zeros(basis.shape[2]), *map(guess, pairings)]
-    fit = refine(starts, trial, lambda fit: at_rows(basis, fit.rows))
+    def starts() -> Iterator[Floats]:
+        yield guess(rows_by_clock(evidence))
+        yield guess(rows_by_course(evidence, line))
+        yield np.zeros(basis.shape[2])
+        yield from map(guess, _rows_from_corners(evidence, along_m, first, last))
+
+    fit = refine(starts(), trial, lambda fit: at_rows(basis, fit.rows), 8, evidence.tolerance_m / 4)
 
     x, y, grown_m, twisted_m, lift_m = fit.values[:5].tolist()
     similarity = 1 + complex(grown_m, twisted_m) / max(evidence.outline.radius_m, 1e-3)
@@ -74,7 +80,16 @@ def fit_placement(evidence: Evidence, positions_m: Floats) -> Placement:
     advances_m = np.diff(reached_m, prepend=along_m[first]) * abs(similarity)
     skipped_m = float(advances_m[advances_m > 3 * evidence.stride_m].sum())
     flown_m = float(reached_m.max() - along_m[first])
-    return Placement(fit, first, last, complex(x, y), similarity, lift_m, flown_m, skipped_m)
+    if evidence.outline.is_landing:  # Too high is the same descent, ended early.
+        lift_m = min(float(strides[:, 2].min() - positions_m[-1, 2]), 0.0)
+    stray_end_m = 0.0
+    if fit.rows[-1] > last:
+        ends_m = (0, 0, 0), (x, y, 0), (x, y, lift_m)
+        ways_m = (positions_m[last:] + basis[last:] @ (*fit.values[:5], *end) for end in ends_m)
+        stray_end_m = min(float(distances_m(strides[-1:, :3], way_m)[0]) for way_m in ways_m)
+    return Placement(
+        fit, first, last, complex(x, y), similarity, lift_m, flown_m, skipped_m, stray_end_m
+    )
 
 
 def reversed_routes(evidence: Evidence) -> list[Floats]:

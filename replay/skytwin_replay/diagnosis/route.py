@@ -13,6 +13,9 @@ from skytwin_replay.diagnosis.heading import faced_away, wrong_heading
 from skytwin_replay.diagnosis.misplaced import misplaced, wrong_direction
 from skytwin_replay.diagnosis.placement import fit_placement
 from skytwin_replay.diagnosis.unfinished import never_moved, shortcut, stopped_short
+from skytwin_replay.polyline import distances_m
+
+_Explained = tuple[Fault, Fit] | None
 
 _BRIEFLY = 0.05
 """A flight may be off its route for this share of its length, and still count as on it."""
@@ -24,16 +27,20 @@ def route_fault(evidence: Evidence) -> Fault:
     """For a flight that did not pass every stage."""
     if fault := never_moved(evidence):
         return fault
-    if evidence.progress.positions_passed:
-        return wrong_heading(evidence)
-    return _on_route(evidence) or _deformed(evidence) or shortcut(evidence) or _unknown(evidence)
+    if evidence.progress.positions_passed and (fault := wrong_heading(evidence)):
+        return fault
+    return _on_route(evidence) or _off_route(evidence) or _unknown(evidence)
 
 
 def _on_route(evidence: Evidence) -> Fault | None:
     """It kept to its route as far as it went."""
     tolerance_m, rows = evidence.tolerance_m, evidence.strides[:, ROW]
     gaps_m, advances_m = at_rows(evidence.gaps_m, rows), np.diff(at_rows(evidence.along_m, rows))
-    if gaps_m[-1] > tolerance_m or np.mean(gaps_m > tolerance_m) > _BRIEFLY:
+    off = gaps_m > tolerance_m
+    if off.any() and gaps_m.max() <= 3 * tolerance_m:  # Backing up a little is not leaving.
+        behind_m = evidence.route.positions_m[: int(evidence.progress.route_rows[-1]) + 2]
+        off[off] = distances_m(evidence.strides[off, :3], behind_m) > tolerance_m
+    if off[-1] or off.mean() > _BRIEFLY:
         return None
     if evidence.end_gap_m <= tolerance_m and advances_m.sum() > evidence.route.length_m / 2:
         return None
@@ -44,26 +51,32 @@ def _on_route(evidence: Evidence) -> Fault | None:
     return replace(heading, also=(stop,)) if heading and stop else stop
 
 
-def _deformed(evidence: Evidence) -> Fault | None:
-    """The simplest deformation of the route that explains the flight."""
+def _off_route(evidence: Evidence) -> Fault | None:
+    """The simplest deformation of the route that explains the flight, or else a shortcut."""
     if evidence.route.length_m <= evidence.tolerance_m or len(evidence.strides) < 4:
         return None
+    if cut := shortcut(evidence, straight_only=True):
+        return cut
     if turned := wrong_direction(evidence):
         return _with_ending(evidence, turned[0], turned[1].fit)
     placement = fit_placement(evidence, evidence.route.positions_m)
+    best = biased(evidence, placement)
+    # A placement has far more freedom than a bias, so it must also beat the noise.
+    margin_m = evidence.tolerance_m / 12
+    best = _better(best, misplaced(evidence, placement), placement.fit, margin_m)
+    if best is None and (cut := shortcut(evidence)):
+        return cut
     ramp = fit_ramp(evidence)
-    candidates = [
-        biased(evidence, placement),
-        (misplaced(evidence, placement), placement.fit),
-        (built_up(evidence, ramp), ramp),
-    ]
-    best: tuple[Fault, Fit] | None = None
-    for fault, fit in filter(None, candidates):
-        if fault and (
-            best is None or fit.rms_m + 0.02 * evidence.tolerance_m < _CLEARLY * best[1].rms_m
-        ):
-            best = fault, fit
+    grown = built_up(evidence, ramp)
+    if best is None or (grown and grown.cause != "unknown"):
+        best = _better(best, grown, ramp, margin_m / 4)
     return _with_ending(evidence, *best) if best else None
+
+
+def _better(best: _Explained, fault: Fault | None, fit: Fit, margin_m: float) -> _Explained:
+    if fault and (best is None or fit.rms_m + margin_m < _CLEARLY * best[1].rms_m):
+        return fault, fit
+    return best
 
 
 def _with_ending(evidence: Evidence, fault: Fault, fit: Fit) -> Fault:

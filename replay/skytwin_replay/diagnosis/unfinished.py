@@ -1,4 +1,4 @@
-"""Flights that leave part of the route out: they never start, stop short, run out, or cut across."""
+"""Flights that leave part of the route out: they stay put, stop short, run out or cut across."""
 
 import numpy as np
 
@@ -58,9 +58,13 @@ def _rest_s(evidence: Evidence, t_s: Floats, rows: Floats) -> float | None:
     if t_s[most] <= t_s[0]:
         return None
     rows_per_s = rows[most] / (t_s[most] - t_s[0])
-    last_move = int(np.argmax(rows - _RESTING_PACE * rows_per_s * t_s))
-    rows_per_m = len(evidence.route) / evidence.route.length_m
-    if (t_s[-1] - t_s[last_move]) * rows_per_s < 1.2 * evidence.tolerance_m * rows_per_m:
+    lead = rows - _RESTING_PACE * rows_per_s * t_s
+    moves = np.flatnonzero(lead >= np.maximum.accumulate(lead))
+    # A rest is longer than it takes to cross the tolerance, and than the pauses it often makes.
+    crossing_s = evidence.tolerance_m * len(evidence.route) / evidence.route.length_m / rows_per_s
+    pauses_s, last_move = np.sort(np.diff(t_s[moves])), moves[-1]
+    habit_s = pauses_s[-3] if len(pauses_s) >= 3 else 0.0
+    if t_s[-1] - t_s[last_move] < 1.2 * max(crossing_s, habit_s):
         return None
     return evidence.t_after(int(np.searchsorted(evidence.flown.t_s, t_s[last_move] - 1e-9)))
 
@@ -75,7 +79,7 @@ def _fell_behind_s(evidence: Evidence, t_s: Floats, rows: Floats) -> float:
     return float(step_t_s[min(level[-1] + 1 if len(level) else 0, len(step_t_s) - 1)])
 
 
-def shortcut(evidence: Evidence) -> Fault | None:
+def shortcut(evidence: Evidence, straight_only: bool = False) -> Fault | None:
     """It leaves the main stage, and reaches the final point by a shorter way."""
     route, outline, tolerance_m = evidence.route, evidence.outline, evidence.tolerance_m
     if evidence.strayed is None or evidence.end_gap_m > tolerance_m:
@@ -86,7 +90,7 @@ def shortcut(evidence: Evidence) -> Fault | None:
         evidence.along_m[before],
         route.along_m[[outline.first, outline.last]],
     )
-    if not begins_m - 2 * tolerance_m <= left_m < ends_m:
+    if not begins_m - 2 * tolerance_m <= left_m < ends_m - 1.5 * tolerance_m:
         return None
     after = evidence.strides[:, ROW] > before
     way_m = np.vstack([evidence.flown.positions_m[before], evidence.strides[after, :3]])
@@ -96,7 +100,7 @@ def shortcut(evidence: Evidence) -> Fault | None:
     flown_m, planned_m = length_m(way_m), route.length_m - left_m
     is_straight = distances_m(way_m, way_m[[0, -1]]).max() <= tolerance_m / 2
     saved_m = planned_m - flown_m
-    if not is_straight and saved_m < max(2 * tolerance_m, 0.03 * planned_m):
+    if not is_straight and (straight_only or saved_m < max(2 * tolerance_m, 0.08 * planned_m)):
         return None
     t_s = float(evidence.flown.t_s[left])
     text = (

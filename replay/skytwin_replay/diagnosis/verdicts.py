@@ -5,7 +5,7 @@ from dataclasses import replace
 from skytwin_replay.diagnosis import blame, system
 from skytwin_replay.diagnosis.contact import Collision, collision_of, near_misses
 from skytwin_replay.diagnosis.evidence import Evidence
-from skytwin_replay.diagnosis.fault import Fault, step_at
+from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault, step_at
 from skytwin_replay.diagnosis.route import route_fault
 from skytwin_replay.diagnosis.search import diagnose_search
 from skytwin_replay.episode import Episode, SearchOutcome
@@ -14,9 +14,6 @@ from skytwin_replay.stages import Progress
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.arrays import vec3
 from skytwin_scene.sweep import Sweep
-
-_ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return")
-"""What any flight looks like when something else cuts it short."""
 
 
 def diagnose(
@@ -128,7 +125,7 @@ def _deviations(evidence: Evidence, fault: Fault) -> list[Fault]:
     if evidence.strayed is None and fault.cause != "wrong_heading":
         return []
     faults = (replace(fault, also=()), *fault.also)
-    return [f for f in faults if f.cause not in _ENDED_SHORT and f.layer is not None]
+    return [f for f in faults if f.cause not in ENDED_SHORT and f.layer is not None]
 
 
 def _beside(fault: Fault, *others: Fault | None) -> Fault:
