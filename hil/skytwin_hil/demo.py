@@ -18,7 +18,7 @@ from skytwin_scene.files import fingerprint, written_whole
 from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
 
-_HUGE_BENCH = Part("huge-bench")
+_QUADROTOR = Part("quadrotor", {"pacing": "stream"})
 _AHEAD = Part("native", {"cameras": [{"name": "front", "width": 288, "height": 216}]})
 _TO_THE_RIGHT = Part(
     "native",
@@ -58,9 +58,10 @@ def _circle_backwards(route: Route, scene: Scene) -> Route:
     return Route(route.positions_m[rows], route.yaw_rad[rows] + np.pi * in_lap)
 
 
-def _level_off_high(route: Route, scene: Scene) -> Route:
-    descent = route.stages[-1]
-    return _moved(route, _ramp(route, descent.first, descent.last) * (0, 0, 11))
+def _orbit_too_high(route: Route, scene: Scene) -> Route:
+    heights_m = route.positions_m[:, 2:]
+    descended = (heights_m[0] - heights_m) / (heights_m[0] - heights_m.min())
+    return _moved(route, descended * (0, 0, 12))
 
 
 def _drift_sideways(route: Route, scene: Scene) -> Route:
@@ -73,38 +74,30 @@ def _stop_midway(route: Route, scene: Scene) -> Route:
     return Route(route.positions_m[:rows], route.yaw_rad[:rows])
 
 
-def _go_straight(route: Route, scene: Scene) -> Route:
-    path = _main_stage(route)
-    start_m, end_m = route.positions_m[path.first], route.positions_m[-1]
-    share = np.clip((np.arange(len(route)) - path.first) / (path.last - path.first), 0, 1)
-    return Route(start_m + share[:, None] * (end_m - start_m), route.yaw_rad)
-
-
 @dataclass(frozen=True)
 class _Act:
     name: str
     kind: TaskKind
-    target: str | None
+    target: str
     seed: int
-    interface: Part = _HUGE_BENCH
     spoil: Callable[[Route, Scene], Route] | None = None
+    interface: Part = Part("huge-bench")
     vehicle: Part = Part("kinematic")
 
 
 _ACTS = (
-    _Act("clock tower, second try", "orbit-r", "clock tower", 0),
-    _Act("clock tower", "orbit-r", "clock tower", 0, _TO_THE_RIGHT, _sink_into_the_landmark),
-    _Act("water tower", "orbit-h", "water tower", 0, spoil=_circle_backwards),
-    _Act("windmill", "spiral-down", "windmill", 0),
-    _Act("fountain", "landing", "fountain", 0, spoil=_level_off_high),
-    _Act(
-        "warehouse", "inspection-b", "warehouse", 0, vehicle=Part("quadrotor", {"pacing": "stream"})
-    ),
-    _Act("road", "inspection-r", None, 0, spoil=_drift_sideways),
-    _Act("field", "mapping", None, 0, spoil=_stop_midway),
-    _Act("footbridge", "traversal", "footbridge", 0),
-    _Act("search by words", "semantic-goal", None, 0, _AHEAD),
-    _Act("search by picture", "image-goal", None, 1, _AHEAD, _stop_midway),
+    _Act("clock-tower", "orbit-r", "clock tower", 12, _sink_into_the_landmark, _TO_THE_RIGHT),
+    _Act("clock-tower-again", "orbit-r", "clock tower", 12),
+    _Act("water-tower", "orbit-h", "water tower", 0, _circle_backwards),
+    _Act("windmill", "orbit-h", "windmill", 1, _orbit_too_high),
+    _Act("church-spire", "spiral-down", "church spire", 0),
+    _Act("fountain", "landing", "fountain", 0),
+    _Act("town-hall", "inspection-b", "town hall", 0, vehicle=_QUADROTOR),
+    _Act("high-street", "inspection-r", "high street", 0, _drift_sideways),
+    _Act("lavender-field", "mapping", "lavender field", 0, _stop_midway),
+    _Act("footbridge", "traversal", "footbridge", 0, None, _AHEAD, _QUADROTOR),
+    _Act("yellow-bus", "semantic-goal", "yellow bus", 0, None, _AHEAD),
+    _Act("red-tractor", "image-goal", "red tractor", 0, _stop_midway, _AHEAD),
 )
 
 
@@ -118,17 +111,14 @@ def fly_demo(scene: Scene, folder: Path) -> None:
     """Record the episodes that the folder does not yet hold."""
 
     @cache
-    def task_for(kind: TaskKind, target: str | None, seed: int) -> Task:
+    def task_for(kind: TaskKind, target: str, seed: int) -> Task:
         length = "standard" if kind.endswith("-goal") else None
         return generate_task(kind, scene, seed, target=target, length=length)
 
-    paths = {
-        act.name: folder / f"{act.name.replace(',', '').replace(' ', '-')}.mcap" for act in _ACTS
-    }
-    missing = [act for act in _ACTS if not paths[act.name].exists()]
+    missing = [act for act in _ACTS if not (folder / f"{act.name}.mcap").exists()]
     with progress(f"Flying {len(missing)} episodes", len(missing), quiet=not missing) as advance:
         for act in missing:
-            with written_whole(paths[act.name]) as partial:
+            with written_whole(folder / f"{act.name}.mcap") as partial:
                 _fly(act, scene, task_for(act.kind, act.target, act.seed), partial)
             advance(1)
 

@@ -29,8 +29,8 @@ def on_timeline(page, share):
     return box["x"] + share * box["width"], box["y"] + 30
 
 
-def green_share(page):
-    red, green, blue = np.moveaxis(view_pixels(page), -1, 0)
+def green_share(page, columns=slice(None)):
+    red, green, blue = np.moveaxis(view_pixels(page)[:, columns], -1, 0)
     return np.mean((green > red + 8) & (green > blue + 25))
 
 
@@ -68,6 +68,7 @@ def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(browser):
         # Only the splats are green: the mesh that stands in for them is grey.
         expect(page.locator("#status")).to_contain_text("splats shown")
         wait_for(lambda: green_share(page) > 0.2, patience_s=180)
+        assert green_share(page, columns=slice(0, 40)) > 0.1, "far splats are missing"
         page.click("#layers [value=splats]")
         wait_for(lambda: green_share(page) < 0.02, patience_s=180)
 

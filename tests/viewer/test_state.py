@@ -5,6 +5,7 @@ from skytwin_replay.readers.source import Lookup
 from skytwin_replay.rules import Rules
 from skytwin_replay.run import load_run
 from skytwin_replay.scenes import Scenes
+from skytwin_scene.sweep import Contact
 from skytwin_viewer.drawing.failures import failures_in
 from skytwin_viewer.framing import FOV_RAD, chase_view, overview_of
 from skytwin_viewer.library import Library
@@ -156,7 +157,7 @@ def test_a_live_flight_is_followed_can_be_left_and_rejoined_and_gets_its_verdict
 def test_framing_holds_every_point_and_looks_at_the_side_that_was_hit():
     points_m = np.random.default_rng(0).uniform((-40, 3, 0), (40, 30, 25), (50, 3))
     wall = as_mesh(box((-300, -1, 0), (300, 0, 400)))
-    view = overview_of(points_m, 1.0, wall, np.array([0, 0.5, 10]))
+    view = overview_of(points_m, 1.0, wall, Contact(0, (0, 0.5, 10), (0, 0, 10), (0, 1, 0), ()))
     forward, rays = view.target_m - view.eye_m, points_m - view.eye_m
     cosines = rays @ forward / np.linalg.norm(rays, axis=1) / np.linalg.norm(forward)
     assert FOV_RAD / 4 < np.arccos(cosines).max() < FOV_RAD / 2 * 1.1

@@ -10,6 +10,7 @@ from skytwin_scene.arrays import Floats
 from skytwin_scene.camera import Camera, Intrinsics, Mount
 from skytwin_scene.frames import Pose
 from skytwin_scene.mesh import Mesh
+from skytwin_scene.sweep import Contact
 
 FOV_RAD = math.radians(45)
 _FILL = 0.74
@@ -26,12 +27,18 @@ class View:
     up: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))
 
 
-def overview_of(points_m: Floats, aspect: float, mesh: Mesh | None, key_m: Floats | None) -> View:
-    """The closest three-quarter view that holds the points, hides few, and shows the key one."""
+def overview_of(
+    points_m: Floats,
+    aspect: float,
+    mesh: Mesh | None,
+    contact: Contact | None,
+    elevations_deg: tuple[float, ...] = (20, 35, 60),
+) -> View:
+    """The closest three-quarter view that holds the points, hides few, and faces the contact."""
     sample_m = points_m[:: len(points_m) // 200 + 1]
     views = [
         _fit(points_m, aspect, math.radians(azimuth), math.radians(elevation))
-        for elevation in (20, 35, 60)
+        for elevation in elevations_deg
         for azimuth in range(-150, 210, 30)
     ]
 
@@ -43,7 +50,9 @@ def overview_of(points_m: Floats, aspect: float, mesh: Mesh | None, key_m: Float
         cost += 0.5 * math.log(distance_m)
         if mesh is not None:
             cost += 2 * _hidden_share(mesh, sample_m, view.eye_m)
-            cost += 0 if key_m is None else 2 * _hidden_share(mesh, key_m[None], view.eye_m)
+        if mesh is not None and contact is not None:
+            cost += 2 * _hidden_share(mesh, np.array([contact.centre_m]), view.eye_m)
+            cost -= min(back_m @ contact.normal / distance_m, 0.6)
         return float(cost)
 
     return min(views, key=badness)

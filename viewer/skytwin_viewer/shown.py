@@ -53,6 +53,15 @@ class Shown:
         return sweep.contact if sweep else None
 
     @property
+    def flown_by(self) -> str:
+        """What flew, where the episode says."""
+        match self.episode.settings.get("spec"):
+            case {"policy": {"kind": policy, "settings": dict(own)}, "vehicle": {"kind": vehicle}}:
+                privileged = policy == "expert" or own.get("privileged")
+                return f"{policy}{' (privileged)' if privileged else ''} on {vehicle}"
+        return ""
+
+    @property
     def stages(self) -> tuple[StageResult, ...]:
         progress = self.replay.analysis.progress
         return progress.stages if progress else ()

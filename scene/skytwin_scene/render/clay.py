@@ -17,6 +17,7 @@ _GROUND_RGB = np.array([0.64, 0.68, 0.60])
 _LOW_ROOF_RGB = np.array([0.90, 0.80, 0.66])
 _HIGH_ROOF_RGB = np.array([0.88, 0.58, 0.44])
 _WALL_RGB = np.array([0.96, 0.93, 0.88])
+_SQUARE_M = 10.0
 
 
 class ClayRenderer:
@@ -53,7 +54,10 @@ class ClayRenderer:
     def _colours(self, points_m: Floats, normals: Floats) -> Floats:
         height = (points_m[:, 2:] - self._ground_z_m) / self._relief_m
         roof = _mix(_LOW_ROOF_RGB, _HIGH_ROOF_RGB, height)
-        level = _mix(_GROUND_RGB, roof, 5 * height)
+        # Without the squares, open ground would look the same from everywhere.
+        cells = (points_m - self._mesh.bounds_m[0])[:, :2] // _SQUARE_M
+        square = cells.sum(axis=1, keepdims=True) % 2
+        level = _mix(_GROUND_RGB * (1 - 0.04 * square), roof, 5 * height)
         return _mix(_WALL_RGB, level, 2.5 * np.abs(normals[:, 2:]) - 0.75)
 
     def _light(self, points_m: Floats, normals: Floats) -> Floats:

@@ -24,10 +24,12 @@ class Director:
         if due != self._placed_for:
             self._placed_for = due
             mesh = shown.replay.scene.mesh if shown.replay.scene else None
-            if flown is None or not rides:
-                key_m = np.array(shown.contact.centre_m) if shown.contact else None
+            aspect = self._camera.aspect
+            if not rides and len(also_m):
                 points_m = np.vstack([shown.points_m, also_m])
-                self._move(overview_of(points_m, self._camera.aspect, mesh, key_m))
+                self._move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
+            elif flown is None or not rides:
+                self._move(overview_of(shown.points_m, aspect, mesh, shown.contact))
             elif state.camera == "chase":
                 self._move(chase_view(flown, t_s, mesh))
             else:

@@ -42,12 +42,13 @@ def add_lines(
     api: viser.SceneApi, name: str, segments_m: Floats, colours: Rgb | Image, width_px: float
 ) -> None:
     """(n, 2, 3) segments, as wide on the screen at any distance."""
-    if isinstance(colours, np.ndarray):
-        # viser takes one colour as sRGB, but an array of them as linear.
-        colours = (255 * (colours / 255) ** 2.2).astype(np.uint8)
-    if len(segments_m):
-        points = segments_m.astype(np.float32)
-        api.add_line_segments(name, points, colours, thickness=width_px, thickness_units="screen")
+    if len(segments_m) == 0:
+        return
+    # Always a colour for each vertex, which viser takes as linear: a node that changes from those
+    # to a single colour turns black.
+    linear = np.broadcast_to(255 * (np.array(colours) / 255) ** 2.2, segments_m.shape)
+    points, shades = segments_m.astype(np.float32), linear.astype(np.uint8)
+    api.add_line_segments(name, points, shades, thickness=width_px, thickness_units="screen")
 
 
 def segments(rows: Any) -> Any:

@@ -23,11 +23,11 @@ def draw_route(api: viser.SceneApi, root: str, shown: Shown) -> None:
     route = shown.episode.task.route
     if route is None:
         return
-    dash_m = max(shown.area.radius_m / 70, route.length_m / 20_000)
+    dash_m = max(shown.area.radius_m / 32, route.length_m / 20_000)
     for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
         points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
         dashes_m = segments(points_m + _ROUTE_DROP_M)[np.arange(len(points_m) - 1) % 2 == 0]
-        add_lines(api, f"{root}/{stage.first}", dashes_m, palette.stage_colour(stage.id), 7)
+        add_lines(api, f"{root}/{stage.first}", dashes_m, palette.stage_colour(stage.id), 5.5)
 
 
 def draw_path(api: viser.SceneApi, root: str, shown: Shown, ghost: Rgb | None) -> None:

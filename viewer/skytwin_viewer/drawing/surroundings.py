@@ -32,20 +32,23 @@ def draw_stand_in(api: viser.SceneApi, root: str, scene: Scene | None, area: Are
     # The ground is drawn darker, so that what stands on it stands out.
     corners_z_m = vertices_m[faces, 2]
     low = corners_z_m.max(axis=1) < np.percentile(corners_z_m, 2) + 0.3
-    for name, chosen, colour in (("ground", low, (44, 52, 66)), ("rest", ~low, (128, 140, 160))):
+    # The rest lets a little through, so that a path inside a building still shows.
+    parts = ("ground", low, (30, 36, 47), None), ("rest", ~low, (78, 90, 112), 0.8)
+    for name, chosen, colour, opacity in parts:
         if chosen.any():
             api.add_mesh_simple(
                 f"{root}/{name}",
                 vertices_m,
                 faces[chosen],
                 color=colour,
+                opacity=opacity,
                 flat_shading=True,
                 side="double",
                 cast_shadow=False,
                 receive_shadow=False,
             )
     if len(faces) <= _MOST_OUTLINED_FACES:
-        add_lines(api, f"{root}/creases", _creases_m(part), (38, 45, 58), 1)
+        add_lines(api, f"{root}/creases", _creases_m(part), (150, 165, 192), 1)
     _draw_grid(api, root, area, float(np.percentile(corners_z_m, 2)) + 0.1)
 
 

@@ -1,3 +1,12 @@
+// viser's splat shader asks for medium precision. Where that means 16 bits, as on Mesa, it
+// overflows and loses every splat beyond about 250 m.
+if (window.WebGL2RenderingContext) {
+  const { shaderSource } = WebGL2RenderingContext.prototype;
+  WebGL2RenderingContext.prototype.shaderSource = function (shader, source) {
+    shaderSource.call(this, shader, source.replaceAll("precision mediump", "precision highp"));
+  };
+}
+
 // The page holds no state: it sends actions to its session, and shows what comes back.
 window.skytwin = (() => {
   const KEYS = {
