@@ -27,7 +27,7 @@ def check_success(town, kind, seed, path, interfaces):
         drive(flight, Expert())
         result = result_of(flight)
         assert result.success, (interface, result.diagnosis)
-        assert result.metrics.get("avg_tcr", 1) == result.metrics.get("spl", 1) == pytest.approx(1)
+        assert result.metrics["spl" if task.is_search else "avg_tcr"] == pytest.approx(1)
 
 
 def interfaces_with(**huge_bench):
