@@ -12,7 +12,7 @@ from skytwin_hil.cameras import Capture
 from skytwin_hil.spec import FlightSpec, pick
 from skytwin_replay.episode import Episode
 from skytwin_replay.readers.source import Lookup
-from skytwin_replay.result import _content_key
+from skytwin_replay.result import content_key
 from skytwin_replay.task import Task, TaskKind
 from skytwin_scene.camera import Mount
 from skytwin_scene.errors import SkyTwinError
@@ -78,7 +78,7 @@ def _generated(spec: FlightSpec, scene: Scene) -> Task:
 
 def _again(episode: Episode, scene: Scene) -> Briefing:
     # With the same key, `compare` pairs the two flights whatever the scene is called here.
-    key = episode.task.key or _content_key(episode)
+    key = episode.task.key or content_key(episode)
     task, flown = replace(episode.task, key=key), episode.flown
     if task.route is None and task.goal is None:
         raise SkyTwinError(

@@ -44,7 +44,7 @@ class Result:
             scene=episode.scene,
             split=episode.task.split,
             instruction=episode.task.instruction,
-            key=episode.task.key or _content_key(episode),
+            key=episode.task.key or content_key(episode),
             duration_s=None if flown is None else float(flown.t_s[-1] - flown.t_s[0]),
             success=analysis.success,
             metrics=analysis.metrics,
@@ -57,7 +57,7 @@ class Result:
         )
 
 
-def _content_key(episode: Episode) -> str:
+def content_key(episode: Episode) -> str:
     task = episode.task
     goal = task.goal and (task.goal.position_m, task.goal.picture is None)
     digest = hashlib.sha256(repr((episode.scene, task.instruction, goal)).encode())

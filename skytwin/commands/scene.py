@@ -46,7 +46,7 @@ def render(
     """
     from skytwin_scene.files import written_whole
     from skytwin_scene.opening import open_scene
-    from skytwin_scene.pictures import png_bytes
+    from skytwin_scene.png import png_bytes
     from skytwin_scene.progress import progress
     from skytwin_scene.render import renderer_for
     from skytwin_scene.views_file import read_views

@@ -106,6 +106,9 @@ class Shown:
             if diagnosis.t_s is not None:
                 found.append(Moment(diagnosis.t_s, "fault", "First fault"))
             found += [Moment(f.t_s, "event", f.text) for f in diagnosis.findings if f.t_s]
+        match self.episode.settings.get("parent"):
+            case {"step": int(step)} if 0 <= step < len(self.step_times_s):
+                found.append(Moment(float(self.step_times_s[step]), "event", "The branch begins"))
         for event in self.episode.events:
             if event.kind != "contact" or contact is None:
                 kind = "contact" if event.kind == "contact" else "event"

@@ -1,5 +1,7 @@
 """What the policy saw at a moment, or the nearest thing to it, labelled for what it is."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -26,7 +28,15 @@ class Sight:
 
 
 def sight(episode: Episode, scene: Scene | None, t_s: float) -> Sight:
-    frames = latest_frames(episode, t_s)
+    return _sight(latest_frames(episode, t_s), episode, scene, t_s)
+
+
+def first_sight(episode: Episode, scene: Scene | None) -> Sight:
+    """The first image, which a dataset may have given in place of a render."""
+    return _sight(episode.frames[:1], episode, scene, -math.inf)
+
+
+def _sight(frames: Sequence[Frame], episode: Episode, scene: Scene | None, t_s: float) -> Sight:
     if not frames:
         return _rendered(episode, scene, t_s)
     try:
@@ -38,8 +48,9 @@ def sight(episode: Episode, scene: Scene | None, t_s: float) -> Sight:
 
 
 def latest_frames(episode: Episode, t_s: float) -> list[Frame]:
-    """Each camera's newest frame."""
-    return list({f.camera: f for f in episode.frames if f.t_s <= t_s + 1e-6}.values())
+    """The newest frames, without those of a camera that a branch has left behind."""
+    taken = [frame for frame in episode.frames if frame.t_s <= t_s + 1e-6]
+    return list({frame.camera: frame for frame in taken if frame.t_s == taken[-1].t_s}.values())
 
 
 def _rendered(episode: Episode, scene: Scene | None, t_s: float) -> Sight:

@@ -14,12 +14,12 @@ from skytwin_hil.interfaces.protocol import Situation
 from skytwin_hil.motion import Command, Move
 from skytwin_replay import aerialdojo
 from skytwin_replay.aerialdojo import Action
-from skytwin_replay.recording.png import fast_png
 from skytwin_replay.task import Task
 from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.camera import Intrinsics
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose, wrap
+from skytwin_scene.png import png_bytes
 from skytwin_scene.scene import Scene
 
 MAX_RANGE_M = 65.535
@@ -122,7 +122,7 @@ class AerialDojo:
 
     def _rgb(self, image: Image) -> bytes | Image:
         """The benchmark's raw arrays are blue, green, red."""
-        return fast_png(image) if self._chosen.rgb_mode == "png" else image[..., ::-1].copy()
+        return png_bytes(image) if self._chosen.rgb_mode == "png" else image[..., ::-1].copy()
 
     def _depth(self, depth_m: Floats | None, lens: Intrinsics) -> Floats | Image | None:
         """Range along each ray, not depth along the axis."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from skytwin_replay.aerialdojo import ACTIONS, Action
 from skytwin_scene.arrays import Image
-from skytwin_scene.pictures import png_bytes
+from skytwin_scene.png import png_bytes
 
 SYSTEM_PROMPT = """\
 You are flying a small drone to find something. Each turn brings the goal, the drone's recent \

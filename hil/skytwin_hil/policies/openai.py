@@ -12,7 +12,8 @@ from skytwin_hil.policies.environment import server_key
 from skytwin_hil.policies.protocol import Answer, Privileged
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_text
-from skytwin_scene.pictures import decode_image, png_bytes
+from skytwin_scene.pictures import decode_image
+from skytwin_scene.png import png_bytes
 
 
 class Settings(BaseModel):

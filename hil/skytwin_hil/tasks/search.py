@@ -13,7 +13,7 @@ from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats, vec3
 from skytwin_scene.camera import Camera
 from skytwin_scene.mesh import Mesh
-from skytwin_scene.pictures import png_bytes
+from skytwin_scene.png import png_bytes
 from skytwin_scene.render import renderer_for
 
 _START_ABOVE_ANCHOR_M = (-2.0, 6.0)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from skytwin_replay.recording import layout
-from skytwin_replay.recording.png import fast_png
 from skytwin_replay.task import Route
 from skytwin_scene.arrays import Image
 from skytwin_scene.camera import Mount
 from skytwin_scene.frames import Pose
+from skytwin_scene.png import png_bytes
 
 
 def nanoseconds(t_s: float) -> int:
@@ -35,7 +35,7 @@ def path_message(route: Route) -> Any:
 
 
 def image_message(t_s: float, camera: str, image: Image) -> Any:
-    content = np.frombuffer(fast_png(image), dtype=np.uint8)
+    content = np.frombuffer(png_bytes(image), dtype=np.uint8)
     return _make(layout.IMAGE, _header(t_s, f"{camera}_optical"), "png", content)
 
 

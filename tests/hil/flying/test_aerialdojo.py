@@ -10,7 +10,8 @@ from skytwin_hil.spec import Part
 from skytwin_replay.analysis import analyse
 from skytwin_replay.rules import Rules
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.pictures import decode_image, png_bytes
+from skytwin_scene.pictures import decode_image
+from skytwin_scene.png import png_bytes
 from tests.hil.yard import Scripted, arc_task, flight_of, flown, playing, search_task
 
 PolicyAction = enum.Enum("PolicyAction", {"MoveForward": "forward", "Stop": "stop"}, type=str)

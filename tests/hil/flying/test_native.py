@@ -6,7 +6,7 @@ from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.spec import Part
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.pictures import png_bytes
+from skytwin_scene.png import png_bytes
 from tests.hil.yard import (
     TINY,
     Scripted,

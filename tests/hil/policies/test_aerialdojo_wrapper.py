@@ -11,7 +11,7 @@ import pytest
 
 from skytwin_hil.policies import default_interface, policy_part
 from skytwin_replay.recording.follower import read_recording
-from skytwin_scene.pictures import png_bytes
+from skytwin_scene.png import png_bytes
 from tests.conftest import ROOT
 
 PICTURE = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)

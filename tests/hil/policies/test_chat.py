@@ -11,7 +11,8 @@ from skytwin_hil.policies.chat_client import ChatClient
 from skytwin_hil.policies.chat_prompt import parse_action
 from skytwin_hil.spec import Part
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.pictures import decode_image, png_bytes
+from skytwin_scene.pictures import decode_image
+from skytwin_scene.png import png_bytes
 from tests.hil.policies.flying import AERIALDOJO, fly_part, stored_bytes
 from tests.hil.policies.servers import chat_server, closed_port, said
 from tests.hil.yard import search_task

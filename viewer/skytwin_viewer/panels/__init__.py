@@ -14,7 +14,7 @@ from skytwin_viewer.panels.html import picture_url, render
 from skytwin_viewer.panels.scores import score_table
 from skytwin_viewer.panels.timeline import timeline
 from skytwin_viewer.shown import Shown
-from skytwin_viewer.sight import sight
+from skytwin_viewer.sight import first_sight, sight
 from skytwin_viewer.state import LAYERS, ViewState
 
 _MOST_REPLY_CHARACTERS = 4000
@@ -56,7 +56,7 @@ def sight_panel(shown: Shown, t_s: float, seen_s: float) -> dict[str, str]:
     current = sight(episode, scene, seen_s)
     pictures = list(current.images.items())
     if len(pictures) == 1:
-        first = sight(episode, scene, shown.span_s[0]).images.values()
+        first = first_sight(episode, scene).images.values()
         pictures = [("first", image) for image in first]
         pictures += [(f"step {shown.step_at(seen_s)}", image) for image in current.images.values()]
     decision = shown.decision_at(t_s)

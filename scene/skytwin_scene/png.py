@@ -16,7 +16,7 @@ _EIGHT_BIT_RGB = (8, 2, 0, 0, 0)
 _UP_FILTER = 2
 
 
-def fast_png(image: Image) -> bytes:
+def png_bytes(image: Image) -> bytes:
     height, width, _ = image.shape
     rows = image.reshape(height, width * 3)
     filtered = np.empty((height, 1 + width * 3), np.uint8)
