@@ -16,6 +16,7 @@ def cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SKYTWIN_CACHE", str(folder))
+        patch.setenv("SKYTWIN_RENDERER", "cpu")  # The same pixels on a machine with a GPU.
         yield folder
 
 
