@@ -13,7 +13,7 @@ from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact
 
 FOV_RAD = math.radians(45)
-_FILL = 0.74
+_FILL = 0.68
 """The share of the picture's height or width that a framed flight takes."""
 _CHASE_BEHIND_M, _CHASE_ABOVE_M = 11.0, 4.5
 

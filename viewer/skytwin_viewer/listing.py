@@ -16,6 +16,8 @@ def outcome(result: Result) -> str:
     """The cause in plain words."""
     if result.diagnosis is None:
         return "unfinished"
+    if result.is_reference:
+        return "reference"
     if result.diagnosis.cause == "none":
         return "passed" if result.success else "no fault found"
     return result.diagnosis.cause.replace("_", " ")

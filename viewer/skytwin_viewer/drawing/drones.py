@@ -30,7 +30,8 @@ def draw_drones(nodes: Nodes, state: ViewState, shown: Shown, view: View) -> Non
         frame.position, frame.wxyz = pose.position_m, pose.wxyz
 
     fitted = [(mount, pose) for pose in own for mount in shown.episode.mounts]
-    frames = nodes.show_each("lens", _draw_frustum, [(m, _scale(pose, view)) for m, pose in fitted])
+    lenses = [(mount, _scale(pose, view) / len(fitted) ** 0.6) for mount, pose in fitted]
+    frames = nodes.show_each("lens", _draw_frustum, lenses)
     for frame, (mount, pose) in zip(frames, fitted, strict=True):
         camera = mount.camera_at(pose)
         frame.position = camera.position_m

@@ -83,7 +83,7 @@ def _label_marks(api: viser.SceneApi, root: str, marks: dict[str, Floats], shown
     kept: list[Floats] = []
     lift_m = np.array([0, 0, shown.area.radius_m / 14])
     for name, at_m in reversed(marks.items()):
-        if all(np.linalg.norm(at_m - other_m) > lift_m[2] for other_m in kept):
+        if all(np.linalg.norm(at_m - other_m) > 2 * lift_m[2] for other_m in kept):
             kept.append(at_m)
             stalk_m = np.array([[at_m, at_m + lift_m]])
             add_lines(api, f"{root}/{name} stalk", stalk_m, palette.ON_ROUTE, 1)

@@ -1,5 +1,6 @@
 """Traces as small SVG charts, on the timeline's axis."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,8 +30,8 @@ def charts(shown: Shown, axis: Timeline) -> list[Chart]:
 
 def _chart(name: str, trace: Trace, x: Floats) -> Chart:
     both = trace.values if trace.guide is None else np.append(trace.values, trace.guide)
-    low = float(np.floor(both.min())) if name == "height" else 0.0
-    high = 100.0 if trace.unit == "%" else max(float(np.ceil(both.max() - 1e-6)), low + 1)
+    low = math.floor(both.min()) if name == "height" else 0.0
+    high = 100.0 if trace.unit == "%" else max(math.ceil(both.max() - 1e-6), low + 1)
 
     def points(values: Floats) -> str:
         y = 94 - 88 * (values - low) / (high - low)
