@@ -86,8 +86,8 @@ class _Act:
 
 
 _ACTS = (
-    _Act("clock-tower", "orbit-r", "clock tower", 12, _sink_into_the_landmark, _TO_THE_RIGHT),
-    _Act("clock-tower-again", "orbit-r", "clock tower", 12),
+    _Act("clock-tower", "orbit-r", "clock tower", 6, _sink_into_the_landmark, _TO_THE_RIGHT),
+    _Act("clock-tower-again", "orbit-r", "clock tower", 6),
     _Act("water-tower", "orbit-h", "water tower", 0, _circle_backwards),
     _Act("windmill", "orbit-h", "windmill", 1, _orbit_too_high),
     _Act("church-spire", "spiral-down", "church spire", 0),
