@@ -52,7 +52,7 @@ def print_rates(name, results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1040), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1025), metavar=("FROM", "TO"))
     parser.add_argument("--no-stages", action="store_true", help="hide the stages and the task")
     parser.add_argument("--references", type=Path, nargs=2, metavar=("ROLLOUTS", "STAGES"))
     args = parser.parse_args()

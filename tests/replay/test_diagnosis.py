@@ -119,6 +119,24 @@ def test_a_wrong_target_is_measured(offset_m):
     assert first_number(diagnosis.summary) == pytest.approx(np.hypot(*offset_m), rel=0.03)
 
 
+def circle(radius_m=20, laps=1):
+    angles = np.linspace(0, 2 * np.pi * laps, 126 * laps + 1)
+    x, y = radius_m * np.cos(angles), radius_m * np.sin(angles)
+    return np.column_stack([x, y, 0 * x, angles + np.pi / 2])
+
+
+@pytest.mark.parametrize(
+    ("planned", "rows", "cause"),
+    [
+        (circle(), circle(30), "wrong_radius"),
+        (circle(), circle()[::-1], "wrong_direction"),
+        (circle(laps=3), held(circle(laps=2), 379), "early_stop"),
+    ],
+)
+def test_a_bare_circle_needs_no_way_in(planned, rows, cause):
+    assert diagnosis_of(episode_of(Route(planned[:, :3], planned[:, 3]), rows)).cause == cause
+
+
 def test_the_lesser_of_two_faults_is_a_finding():
     diagnosis = flown(replace(PLAN.moved(np.array([0, 0, -14])), radius_m=26))
     assert diagnosis.cause == "wrong_altitude"

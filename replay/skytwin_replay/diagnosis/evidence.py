@@ -108,7 +108,7 @@ class Evidence:
     def set_off_s(self, place_m: Floats) -> float:
         """When the flight left a place, the first time that it was there."""
         gaps_m = distances_to_m(self.flown.positions_m, place_m)
-        near = gaps_m <= max(self.tolerance_m, gaps_m.min())
+        near = gaps_m <= max(self.tolerance_m, gaps_m[: len(gaps_m) // 2 + 1].min())
         arrived = int(near.argmax())
         away = np.flatnonzero(gaps_m[arrived:] > gaps_m[arrived] + self.tolerance_m)
         stay_m = gaps_m[arrived : arrived + away[0] if len(away) else None]

@@ -10,6 +10,7 @@ from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
 from skytwin_replay.diagnosis.fitting import explains
 from skytwin_replay.diagnosis.placement import Placement, fit_placement, reversed_routes
+from skytwin_replay.polyline import distances_to_m
 from skytwin_replay.verdict import Cause
 
 _NOTICEABLE = 0.8
@@ -118,6 +119,12 @@ def _altitude(evidence: Evidence, placement: Placement, alone: bool) -> Fault:
     changing = np.abs(z_m[: placement.first + 1] - z_m[0]) > 1e-3
     row = outline.last if outline.is_landing else int(changing.argmax()) - 1
     t_s = _leg_start_s(evidence, placement, max(row, 0))
+    if evidence.strayed is not None and lift_m * (z_m[placement.first] - z_m[0]) < 0:
+        entry_m = evidence.route.positions_m[placement.first]
+        before_m = evidence.flown.positions_m[: evidence.strayed + 1]
+        if distances_to_m(before_m, entry_m).min() <= evidence.tolerance_m / 3:
+            # It got to the right level first, so the way in was not at fault.
+            t_s = float(evidence.flown.t_s[evidence.left_route(evidence.strayed)])
     deed = "Ended the descent" if outline.is_landing else f"Flew the {outline.name}"
     text = f"{deed} {height(lift_m)}, from {evidence.when(t_s)}"
     return Fault("wrong_altitude", text + "; seen from above, it was right" * alone + ".", t_s)

@@ -114,6 +114,8 @@ def _placed_rows(evidence: Evidence, along_m: Floats) -> tuple[int, int]:
     if outline.is_landing:
         return outline.last, len(along_m) - 1
     first, last = outline.first, outline.last
+    if evidence.gaps_m[0] > evidence.tolerance_m:
+        return first, last  # It was misplaced from the start, and had nothing to settle into.
     settling_m = _SETTLING_SHARE * along_m[-1]
     if along_m[first] <= 1e-3:
         first = int(np.searchsorted(along_m, settling_m, side="right")) - 1
@@ -131,6 +133,7 @@ def _basis(evidence: Evidence, positions_m: Floats, first: int, last: int) -> Fl
     outline = evidence.outline
     across, up = np.ones(len(positions_m)), np.ones(len(positions_m))
     across[: first + 1], up[: first + 1] = _ramps(positions_m[: first + 1])
+    across[first] = up[first] = 1.0
     basis = np.zeros((len(positions_m), 3, 8))
     if outline.is_landing:
         up[:first], up[first:] = 0.0, _ramps(positions_m[first:])[1]

@@ -17,8 +17,6 @@ from skytwin_replay.polyline import distances_m
 
 _Explained = tuple[Fault, Fit] | None
 
-_BRIEFLY = 0.05
-"""A flight may be off its route for this share of its length, and still count as on it."""
 _CLEARLY = 0.8
 """A fit displaces a simpler one only if it leaves less than this share of that one's error."""
 
@@ -40,9 +38,10 @@ def _on_route(evidence: Evidence) -> Fault | None:
     if off.any() and gaps_m.max() <= 3 * tolerance_m:  # Backing up a little is not leaving.
         behind_m = evidence.route.positions_m[: int(evidence.progress.route_rows[-1]) + 2]
         off[off] = distances_m(evidence.strides[off, :3], behind_m) > tolerance_m
-    if off[-1] or off.mean() > _BRIEFLY:
+    if off[-1] or off.mean() > 1 - evidence.rules.followed_share:
         return None
-    if evidence.end_gap_m <= tolerance_m and advances_m.sum() > evidence.route.length_m / 2:
+    at_end = evidence.along_m[-1] >= evidence.route.length_m - 2 * tolerance_m
+    if at_end and evidence.end_gap_m <= tolerance_m:
         return None
     if advances_m.max(initial=0) > 2 * evidence.stride_m + 3 * tolerance_m:
         return None

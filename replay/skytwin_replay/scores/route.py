@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from skytwin_replay.polyline import distances_m, length_m, resample
+from skytwin_replay.polyline import distances_m, distances_to_m, length_m, resample
 from skytwin_replay.rules import Rules
 from skytwin_replay.scores.dtw import dtw
 from skytwin_replay.task import Route
@@ -24,9 +24,15 @@ def coverage(route: Route, flown_m: Floats, rules: Rules) -> dict[str, float]:
 def ndtw(route: Route, flown_m: Floats, rules: Rules) -> float | None:
     """None for a flight too long to resample."""
     spacing_m = rules.ndtw_spacing_m
-    if max(route.length_m / spacing_m, 200) * length_m(flown_m) / spacing_m > MAX_DTW_CELLS:
+    flight_m = length_m(flown_m)
+    if max(route.length_m / spacing_m, 200) * flight_m / spacing_m > MAX_DTW_CELLS:
         return None
     reference_m = resample(route.positions_m, spacing_m)
+    # The points on the way to a runaway's farthest are enough to make the exponential underflow.
+    beyond_m = max(distances_to_m(flown_m, reference_m[0]).max() - route.length_m - spacing_m, 0)
+    least_m = (min(beyond_m, flight_m / 2) // spacing_m) * beyond_m / 2
+    if least_m > 750 * rules.ndtw_scale_m * len(reference_m):
+        return 0.0
     distance_m = dtw(reference_m, resample(flown_m, spacing_m))
     return math.exp(-distance_m / (rules.ndtw_scale_m * len(reference_m)))
 
