@@ -1,10 +1,12 @@
 """One episode's scores, stages and diagnosis. Every view and report shows this same analysis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skytwin_replay.diagnosis import diagnose, official_caveats
+from skytwin_replay.diagnosis.contact import was_checked
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.polyline import length_m
 from skytwin_replay.rules import Rules
@@ -15,6 +17,7 @@ from skytwin_replay.stages import Progress, stage_progress
 from skytwin_replay.task import Route
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis
+from skytwin_scene.annotations import Landmark
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Sweep, sweep
@@ -38,7 +41,10 @@ class Analysis:
     notes: tuple[str, ...]
 
 
-def analyse(episode: Episode, mesh: Mesh | None, rules: Rules) -> Analysis:
+def analyse(
+    episode: Episode, mesh: Mesh | None, rules: Rules, places: Sequence[Landmark] = ()
+) -> Analysis:
+    """`places` only put a name to where a collision happened."""
     task, flown = episode.task, episode.flown
     if flown is None and not isinstance(episode.reported, SearchOutcome):
         raise SkyTwinError(f"{episode.path}: it holds no valid pose, so there is nothing to score.")
@@ -64,7 +70,7 @@ def analyse(episode: Episode, mesh: Mesh | None, rules: Rules) -> Analysis:
 
     diagnosis = None
     if episode.has_ended:
-        diagnosis = diagnose(episode, progress, swept, rules)
+        diagnosis = diagnose(episode, progress, swept, rules, places)
         caveats = official_caveats(success, diagnosis, metrics, official)
         diagnosis = replace(diagnosis, findings=diagnosis.findings + caveats)
     notes = episode.notes + _invalid_rows(episode) + (NOT_CHECKED,) * (collision is None)
@@ -78,7 +84,7 @@ def _collided(episode: Episode, swept: Sweep | None) -> bool | None:
         return True
     if isinstance(episode.reported, SearchOutcome):
         return episode.reported.collision
-    return False if swept else None
+    return False if was_checked(episode, swept) else None
 
 
 def _route_success(episode: Episode, progress: Progress, collision: bool | None) -> bool | None:

@@ -15,6 +15,7 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.task import Goal, Route, Stage, Task
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis
+from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh import Mesh
 from tests.faults import at_steps, diagnosis_of, episode_of, held, rows_of
 from tests.routes import random_route
@@ -58,7 +59,7 @@ def test_a_collision_gives_place_speed_and_when_it_began():
     diagnosis = diagnosis_of(episode_of(LINE, rows), wall(10))
     # The body, of 0.5 m radius, touches after 9.5 / 0.75 steps.
     assert (diagnosis.cause, diagnosis.step, diagnosis.contact_step) == ("collision", 41, 53)
-    for evidence in ("(52.7, 10.0, 0.0)", "6.2 m/s", "from 10.0 m since step 41"):
+    for evidence in ("(52.7, 10.0, 0.0)", "6.2 m/s", "falling since step 41"):
         assert evidence in diagnosis.summary
     assert len(kinds(diagnosis)) == 1
 
@@ -192,3 +193,15 @@ def test_a_search_evaluator_is_flagged_only_when_it_disagrees():
     assert len(official_caveats(False, diagnosis, {}, {"success": True})) == 1
     assert official_caveats(False, diagnosis, {}, {"success": False}) == ()
     assert official_caveats(False, diagnosis, {}, None) == ()
+
+
+def test_a_collision_is_placed_by_a_landmark_only_if_one_is_near():
+    episode = episode_of(LINE, veering(rows_of(LINE), 40, [0, 0.75, 0, 0]))
+    near, far = Landmark("old mill", (55, 14, 20)), Landmark("pond", (55, 40, 0))
+    for places, words in (([far, near], "a wall by the old mill"), ([far], "a wall at (52.7")):
+        assert words in analyse(episode, wall(10), Rules(), places).diagnosis.summary
+
+
+def test_a_simulators_own_check_for_collisions_counts():
+    episode = episode_of(LINE, rows_of(LINE), events=(Event(20, "no_contact"),))
+    assert analyse(episode, None, Rules()).success is True

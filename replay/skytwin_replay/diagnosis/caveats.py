@@ -33,7 +33,7 @@ def _huge_bench(diagnosis: Diagnosis, metrics: Scores, official: Scores) -> Iter
     if nsp is not None and followed is not None and abs(nsp - followed) > 0.5:
         yield (
             f"Official NSP is {nsp:.2f}, though {followed * 100:.0f} % of the route was followed "
-            "within 5 m: it looks only at the last point, and a loop ends where it starts."
+            "within 5 m, because it looks only at where the last point lies."
         )
     if diagnosis.cause in _WAYS_THAT_LOOK_RIGHT and tcr is not None and tcr >= _HIGH:
         yield f"Official Avg. TCR is {tcr:.2f}, because it ignores order and heading."

@@ -1,5 +1,6 @@
 """Collisions and near misses."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,8 @@ from skytwin_replay.polyline import arc_lengths_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Finding
-from skytwin_scene.sweep import Sweep
+from skytwin_scene.annotations import Landmark
+from skytwin_scene.sweep import Contact, Sweep
 
 _MOST_NEAR_MISSES = 5
 _RIPPLE_M = 0.5
@@ -20,6 +22,7 @@ _RIPPLE_M = 0.5
 _LEAST_SLOPE = 0.05
 """Clearance that shrinks by less than this for each metre flown is level."""
 _SPEED_OVER_S = 0.2
+_BY_A_PLACE_M = 10.0
 
 
 @dataclass(frozen=True)
@@ -32,21 +35,23 @@ class Collision:
     """Where the recorder knew."""
 
 
-def collision_of(episode: Episode, sweep: Sweep | None) -> Collision | None:
+def collision_of(
+    episode: Episode, sweep: Sweep | None, places: Sequence[Landmark]
+) -> Collision | None:
     """By the mesh, or else by what the flight itself reported."""
     flown = episode.flown
     event = next((event for event in episode.events if event.kind == "contact"), None)
     layer = event.layer if event else None
     if sweep and sweep.contact and flown:
-        t_s, point_m = sweep.contact.t_s, sweep.contact.point_m
-        text = f"Hit {_surface(sweep.contact.normal[2])} at {_place(point_m)}"
-        text += f" at {when(episode, t_s)}{_speed(episode, flown, t_s)}"
+        t_s = sweep.contact.t_s
+        text = f"Hit {_struck(sweep.contact, places)} at {when(episode, t_s)}"
+        text += _speed(episode, flown, t_s)
         row = _closing_row(flown, sweep, t_s)
         if row is None:
             return Collision(f"{text}.", t_s, None, layer)
         closing_s = float(flown.t_s[row + 1])
-        falling = f"falling from {sweep.clearances_m[row]:.1f} m since {when(episode, closing_s)}"
-        return Collision(f"{text}; clearance had been {falling}.", t_s, closing_s, layer)
+        text += f"; clearance had been falling since {when(episode, closing_s)}."
+        return Collision(text, t_s, closing_s, layer)
 
     reported = isinstance(episode.reported, SearchOutcome) and episode.reported.collision
     if not (event or reported or episode.ending == "contact"):
@@ -109,11 +114,24 @@ def _speed(episode: Episode, flown: Track, t_s: float) -> str:
     return f", moving at {speed_m_s:.1f} m/s"
 
 
-def _surface(normal_z: float) -> str:
-    if abs(normal_z) < 0.7:
-        return "the side of something"
-    return "the ground or a roof" if normal_z > 0 else "the underside of something"
+def _struck(contact: Contact, places: Sequence[Landmark]) -> str:
+    """The kind of surface, and where: by a named place if one is near, or else in coordinates."""
+    normal_z, point_m = contact.normal[2], contact.point_m
+    surface = (
+        "a wall" if abs(normal_z) < 0.7 else "a top surface" if normal_z > 0 else "an overhang"
+    )
+    gaps_m = {place.name: math.dist(place.position_m[:2], point_m[:2]) for place in places}
+    nearest = min(gaps_m, key=gaps_m.__getitem__, default=None)
+    if nearest and gaps_m[nearest] <= _BY_A_PLACE_M:
+        return f"{surface} by the {nearest.removeprefix('the ')}"
+    return f"{surface} at {_place(point_m)}"
 
 
 def _place(point_m: Sequence[float]) -> str:
     return "({:.1f}, {:.1f}, {:.1f})".format(*point_m)
+
+
+def was_checked(episode: Episode, sweep: Sweep | None) -> bool:
+    """Whether anything would have noticed a collision."""
+    watched = any(event.kind == "no_contact" for event in episode.events)
+    return watched or sweep is not None or isinstance(episode.reported, SearchOutcome)

@@ -1,23 +1,29 @@
 """One cause for an episode: a collision first, then the system, then the policy's own flying."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from skytwin_replay.diagnosis import blame, system
-from skytwin_replay.diagnosis.contact import Collision, collision_of, near_misses
+from skytwin_replay.diagnosis.contact import Collision, collision_of, near_misses, was_checked
 from skytwin_replay.diagnosis.evidence import Evidence
-from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault, step_at
+from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault, step_at, when
 from skytwin_replay.diagnosis.route import route_fault
 from skytwin_replay.diagnosis.search import diagnose_search
-from skytwin_replay.episode import Episode, SearchOutcome
+from skytwin_replay.episode import Episode
 from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress
 from skytwin_replay.verdict import Diagnosis
+from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import vec3
 from skytwin_scene.sweep import Sweep
 
 
 def diagnose(
-    episode: Episode, progress: Progress | None, sweep: Sweep | None, rules: Rules
+    episode: Episode,
+    progress: Progress | None,
+    sweep: Sweep | None,
+    rules: Rules,
+    places: Sequence[Landmark],
 ) -> Diagnosis:
     """The cause is `none` exactly when the episode did not fail."""
     route, flown = episode.task.route, episode.flown
@@ -27,7 +33,7 @@ def diagnose(
     gaps = system.disagreements(episode)
     ended = system.ended_by(episode) or system.invalid_commands(episode)
 
-    if collision := collision_of(episode, sweep):
+    if collision := collision_of(episode, sweep, places):
         fault = _collision_fault(episode, evidence, collision, gaps, rules)
         diagnosis = _diagnosis(episode, progress, _beside(fault, ended))
         diagnosis = replace(diagnosis, contact_step=step_at(episode, collision.t_s))
@@ -41,7 +47,7 @@ def diagnose(
         diagnosis = _diagnosis(episode, None, _beside(*faults) if faults else nothing)
 
     if diagnosis.cause == "none":
-        checked = sweep is not None or isinstance(episode.reported, SearchOutcome)
+        checked = was_checked(episode, sweep)
         ending = ", with no collision." if checked else "; collisions were not checked."
         diagnosis = replace(diagnosis, summary=diagnosis.summary.removesuffix(".") + ending)
     named = {diagnosis.cause, *(finding.kind for finding in diagnosis.findings)}
@@ -63,7 +69,7 @@ def _route_fault(evidence: Evidence, ended: Fault | None, gaps: list[system.Disa
 def _passed(evidence: Evidence) -> Fault:
     stages, row = evidence.progress.stages, int(evidence.gaps_m.argmax())
     worst_m, t_s = evidence.gaps_m[row], float(evidence.flown.t_s[row])
-    deed = f"Passed all {len(stages)} stages" if len(stages) > 1 else "Followed the whole route"
+    deed = "Passed every stage" if len(stages) > 1 else "Followed the whole route"
     if worst_m <= evidence.tolerance_m:
         return Fault("none", f"{deed}, never more than {worst_m:.1f} m off.")
     detour = Fault("unknown", f"Was {worst_m:.1f} m off the route at {evidence.when(t_s)}.", t_s)
@@ -88,6 +94,9 @@ def _collision_fault(
         if earlier := _before_contact(evidence):
             left_s = float(evidence.flown.t_s[evidence.left_route(len(evidence.flown) - 1)])
             fault = replace(fault, t_s=min(left_s, collision.t_s), also=earlier)
+            if when(episode, left_s) != when(episode, collision.t_s):
+                then = f"then {collision.text[0].lower()}{collision.text[1:]}"
+                fault = replace(fault, text=f"Left the route at {when(episode, left_s)}, {then}")
     least_m = max(off_m / 2, rules.tolerance_m / 3)
     if blamed := blame.culprit(episode, gaps, rules, collision.t_s, least_m):
         fault = replace(fault, layer=blamed.layer, also=(blamed,))
@@ -105,7 +114,7 @@ def _before_contact(evidence: Evidence) -> tuple[Fault, ...]:
         if named := tuple(fault for fault in faults if fault.cause != "unknown"):
             return named
     t_s = float(evidence.flown.t_s[left])
-    text = f"Left the route at {evidence.when(t_s)}, and was {off_m:.1f} m off it at contact."
+    text = f"Was {off_m:.1f} m off the route at contact."
     return (Fault("unknown", text, t_s),)
 
 
