@@ -37,7 +37,7 @@ def read_huge_bench_scene(folder: Path) -> Scene:
         splats_path=_first_present(folder, "3dgs_ply/point_cloud_utm50.ply"),
         mesh_path=_first_present(folder, "terra_ply/simplified_mesh.obj"),
         georeference=_read_georeference(metadata) if metadata else None,
-        landmarks=tuple(Landmark(*row) for row in _read_points(landmarks)) if landmarks else (),
+        landmarks=_read_landmarks(landmarks) if landmarks else (),
         outlines=tuple(
             Outline(path.stem, kind, tuple(point for _, point in _read_points(path)))
             for name, kind in _OUTLINE_FOLDERS.items()
@@ -62,6 +62,14 @@ def _read_georeference(path: Path) -> Georeference:
     georeference = Georeference(root.findtext("SRS", "").strip(), (easting, northing, height))
     georeference.check(path)
     return georeference
+
+
+def _read_landmarks(path: Path) -> tuple[Landmark, ...]:
+    rows = _read_points(path)
+    for label, position_m in rows:
+        if not label:
+            raise SkyTwinError(f"{path}: the landmark at {position_m} has no label. Add its name.")
+    return tuple(Landmark(*row) for row in rows)
 
 
 def _read_points(path: Path) -> list[tuple[str, Vec3]]:

@@ -116,7 +116,7 @@ def _useful_powers(keys: Ints) -> list[int]:
     for power, count in enumerate(counts):
         if 2 * count <= finer_count:
             powers.append(power)
-            finer_count = count
+            finer_count = int(count)
     return powers or [0]
 
 

@@ -1,7 +1,9 @@
 """Reading meshes, through trimesh."""
 
-import codecs
 import io
+import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -43,13 +45,32 @@ def read_mesh(path: Path) -> Mesh:
 
 
 def _obj_geometry(path: Path) -> io.BytesIO:
-    """An OBJ without its byte-order mark, which would hide the first vertex from trimesh."""
-    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    """An OBJ in the plain form that trimesh needs: it drops other lines without a word."""
+    with path.open("rb") as file:
+        text = "\n" + path.read_text(json.detect_encoding(file.read(4)), errors="replace")
+    text = re.sub(r"\n +", "\n", re.sub(r"#.*", "", text.replace("\t", " ")))
     # OBJ has no length field, so an unfinished last line is the only sign of a cut.
-    last = content[content.rfind(b"\n") + 1 :].split()
-    if last and last[0] in (b"v", b"f") and len(last) < 4:
+    last = text[text.rfind("\n") :].split()
+    if last and last[0] in ("v", "f") and len(last) < 4:
         raise _damaged(path, "its last line is unfinished")
-    return io.BytesIO(content)
+    if re.search(r"\nf.* (?:-|0\b)", text):
+        text = "\n".join(_with_absolute_indices(text))
+    return io.BytesIO(text.encode())
+
+
+def _with_absolute_indices(text: str) -> Iterator[str]:
+    """A negative index counts back from its own line, but trimesh counts from the file's end."""
+    vertex_count = 0
+    for line in text.replace("\\\n", " ").split("\n"):
+        if line.startswith("v "):
+            vertex_count += 1
+            yield line
+        elif line.startswith("f "):
+            given = (int(corner.partition("/")[0]) for corner in line.split()[1:])
+            indices = [vertex_count + 1 + index if index < 0 else index for index in given]
+            if min(indices) < 1:
+                raise ValueError("a face names a vertex before the first; OBJ counts from 1")
+            yield "f " + " ".join(map(str, indices))
 
 
 def _damaged(path: Path, cause: str) -> SkyTwinError:

@@ -6,6 +6,8 @@ import numpy as np
 
 from skytwin_scene.arrays import Floats, Vec3
 
+_SHADES = 2048
+
 
 @dataclass(frozen=True)
 class Sky:
@@ -21,3 +23,9 @@ class Sky:
         )
         haze = (1 - rise) ** 4
         return np.asarray(haze * self.horizon_rgb + (1 - haze) * self.zenith_rgb)
+
+    def shades(self) -> Floats:
+        """A renderer's table of colours, evenly spaced in the sine of the elevation."""
+        rise = np.linspace(0, 1, _SHADES)
+        directions = np.column_stack([np.sqrt(1 - rise**2), np.zeros_like(rise), rise])
+        return np.ascontiguousarray(self.colours(directions), np.float32)

@@ -35,13 +35,14 @@ def read_views(path: Path) -> dict[str, Camera]:
     content = read_json(path, "views file")
     if not isinstance(content, list) or not content:
         raise SkyTwinError(f"{path}: expected a JSON list of views; see docs/scenes.md.")
-    cameras = {}
+    cameras, taken = {}, set()
     for number, item in enumerate(content, start=1):
         where = f"{path}, view {number}"
         view = validated(_View, item, where)
         # The name becomes a file's, so it must not lead out of the folder or onto another view.
-        if not re.fullmatch(r"[^/\\:\0]+", view.name) or view.name in cameras:
+        if not re.fullmatch(r"[^/\\:\0-\x1f]+", view.name) or view.name.casefold() in taken:
             raise SkyTwinError(f"{where}: `name` must be a plain file name, used only once.")
+        taken.add(view.name.casefold())  # macOS ignores case.
         cameras[view.name] = _camera(view, where)
     return cameras
 

@@ -47,6 +47,7 @@ def test_renders_reach_50_db_against_gsplat(data, tmp_path):
     ("change", "message"),
     [
         ({"name": "../out"}, "plain file name"),
+        ({"name": "\x1b[32mtown"}, "plain file name"),
         ({"width": 10**6}, "`width` is not valid"),
         ({"look": "fancy"}, "'native' or 'huge-bench'"),
         ({"K": np.zeros((3, 3)).tolist()}, "`K` must be"),
@@ -56,6 +57,12 @@ def test_renders_reach_50_db_against_gsplat(data, tmp_path):
 def test_a_bad_view_is_refused_by_its_key(tmp_path, change, message):
     (tmp_path / "views.json").write_text(json.dumps([VIEW | change]))
     with pytest.raises(SkyTwinError, match=message):
+        read_views(tmp_path / "views.json")
+
+
+def test_views_whose_files_would_be_one_on_macos_are_refused(tmp_path):
+    (tmp_path / "views.json").write_text(json.dumps([VIEW, VIEW | {"name": "Ahead"}]))
+    with pytest.raises(SkyTwinError, match=r"view 2: .* used only once"):
         read_views(tmp_path / "views.json")
 
 

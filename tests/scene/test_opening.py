@@ -27,12 +27,31 @@ def test_an_obj_saved_on_windows_keeps_its_first_vertex(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "second",
+    [
+        "v 0 0 5\nv 1 0 5\nv 0 1 5\nf -3/-1 -2/-1 -1/-1\n",
+        "v\t0\t0\t5\nv\t1\t0\t5\nv\t0\t1\t5\nf\t4\t5\t6\n",
+        "  v 0 0 5\n  v 1 0 5\n  v 0 1 5\n  f 4 5 6 # the roof\n",
+        "v 0 0 5\rv 1 0 5\rv 0 1 5\rf 4 5 6\r",
+    ],
+    ids=["relative", "tabs", "indented", "cr"],
+)
+@pytest.mark.parametrize("first_face", ["1 2 3", "-3 -2 -1"])
+def test_an_obj_keeps_every_triangle_however_it_is_written(tmp_path, first_face, second):
+    (tmp_path / "a.obj").write_text(f"v 0 0 0\nv 1 0 0\nv 0 1 0\nf {first_face}\n{second}")
+    mesh = open_scene(tmp_path / "a.obj").mesh
+    triangles = [[[0, 0, z], [1, 0, z], [0, 1, z]] for z in (0, 5)]
+    assert mesh.vertices_m[mesh.faces].tolist() == triangles
+
+
+@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("a.obj", b"", "empty"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\n", "no triangles"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2", "cut off"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9\n", "cut off or damaged"),
+        ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2\n", "OBJ counts from 1"),
         ("a.obj", b"v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "finite"),
         ("a.ply", yard().export(file_type="ply")[:-40], "cut off"),
         ("a.glb", b"not a mesh at all", "damaged"),
@@ -89,6 +108,10 @@ def test_a_huge_bench_folder_gives_whatever_it_holds(tmp_path):
     assert [(m.name, m.position_m) for m in scene.landmarks] == [("the old mill", (1, 2, -3.5))]
     # UTM zone 31 has its central meridian at 3° east.
     assert scene.georeference.geodetic(np.array([0, 0, 1.0])) == pytest.approx((0, 3, 13.5))
+
+    landmarks.write_text("1\t2\t3\n")
+    with pytest.raises(SkyTwinError, match="has no label"):
+        open_scene(folder)
 
     landmarks.write_text("1,5\t2\t3\tmill\n")
     with pytest.raises(SkyTwinError, match="line 1: expected `x y z label`"):

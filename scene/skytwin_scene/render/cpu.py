@@ -33,7 +33,7 @@ class CpuRenderer:
         self, store: SplatStore, sky: Sky | None = None, threads: int | None = None
     ) -> None:
         self._store = store
-        self._sky_rgb = _sky_table(sky) if sky else _BLACK
+        self._sky_rgb = sky.shades() if sky else _BLACK
         threads = threads or min(_usable_cores(), _MAX_THREADS)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="render")
         self._job_count = 2 * threads
@@ -95,13 +95,6 @@ class CpuRenderer:
 
     def _run(self, job: Callable[[int], _T]) -> list[_T]:
         return list(self._pool.map(job, range(self._job_count)))
-
-
-def _sky_table(sky: Sky) -> Floats:
-    """Its colours from the horizon to the zenith. They do not change with the bearing."""
-    rise = np.linspace(0, 1, 2048)
-    directions = np.column_stack([np.sqrt(1 - rise**2), np.zeros_like(rise), rise])
-    return np.ascontiguousarray(sky.colours(directions), np.float32)
 
 
 def _usable_cores() -> int:

@@ -23,7 +23,6 @@ DEVICE = "cuda"
 
 _CAMERAS_TOGETHER = 4
 """Their splats are held at once, so that the cameras of one drone do not evict each other's."""
-_SKY_SHADES = 2048
 
 
 class _Tensors(NamedTuple):
@@ -47,9 +46,7 @@ class GsplatRenderer:
 
     def __init__(self, store: SplatStore, sky: Sky | None = None) -> None:
         self._store = store
-        rises = np.linspace(0, 1, _SKY_SHADES)
-        directions = np.column_stack([np.sqrt(1 - rises**2), np.zeros_like(rises), rises])
-        self._sky_rgb = _floats(sky.colours(directions)) if sky else None
+        self._sky_rgb = _floats(sky.shades()) if sky else None
         self._lock = threading.Lock()
         self._chunks: Ints = np.zeros(0, np.int64)
         self._held = _Tensors.of(store.splats[:0])
@@ -101,7 +98,7 @@ def try_out() -> None:
 def _draw(splats: _Tensors, camera: Camera, sky_rgb: torch.Tensor | None) -> Image:
     rgb, alpha = _rasterise(splats, camera)
     if sky_rgb is not None and camera.look == "native":
-        rgb = rgb + (1 - alpha) * sky_rgb[_sky_shades(camera)]
+        rgb = rgb + (1 - alpha) * sky_rgb[_sky_shades(camera, len(sky_rgb))]
     image: Image = (rgb.clamp(0, 1) * 255 + 0.5).to(torch.uint8).cpu().numpy()
     return image
 
@@ -135,14 +132,14 @@ def _rasterise(splats: _Tensors, camera: Camera) -> tuple[torch.Tensor, torch.Te
     return rgb[0], alpha[0]
 
 
-def _sky_shades(camera: Camera) -> torch.Tensor:
+def _sky_shades(camera: Camera, count: int) -> torch.Tensor:
     """For each pixel, how far up the sky it looks."""
     lens = camera.intrinsics
     x = (torch.arange(lens.width, device=DEVICE)[None, :] + 0.5 - lens.cx) / lens.fx
     y = (torch.arange(lens.height, device=DEVICE)[:, None] + 0.5 - lens.cy) / lens.fy
     right, down, forward = camera.rotation_scene_camera[2].tolist()
     rises: torch.Tensor = (x * right + y * down + forward) / torch.sqrt(x * x + y * y + 1)
-    return (rises.clamp(0, 1) * (_SKY_SHADES - 1) + 0.5).long()
+    return (rises.clamp(0, 1) * (count - 1) + 0.5).long()
 
 
 def _ranges(starts: Ints, sizes: Ints) -> torch.Tensor:
