@@ -5,9 +5,9 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skytwin_replay.analysis import Analysis, analyse
+from skytwin_replay.analysis import NOT_CHECKED, Analysis, analyse
 from skytwin_replay.episode import Episode
-from skytwin_replay.readers import find_episodes
+from skytwin_replay.readers import find_together
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.result import Result
 from skytwin_replay.result_cache import Cached, ResultCache, code_key
@@ -56,7 +56,7 @@ def load_run(
     paths: Sequence[Path], scenes: Scenes, lookup: Lookup, rules: Rules, quiet: bool = False
 ) -> Run:
     """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
-    found = [item for path in paths for item in find_episodes(path, lookup)]
+    found = find_together(paths, lookup)
     unique = {_identity(item): item for item in found if isinstance(item, Source)}
     skipped = [item for item in found if isinstance(item, Skipped)]
     results, sources = [], []
@@ -81,7 +81,8 @@ def _identity(source: Source) -> str:
 def _result(
     source: Source, scenes: Scenes, lookup: Lookup, rules: Rules, cache: ResultCache
 ) -> Result:
-    identity, key = _identity(source), fingerprint(source.files, lookup, rules, code_key())
+    identity = _identity(source)
+    key = fingerprint(source.files, lookup, rules, scenes.folder, code_key())
     cached = cache.get(identity, key)
     if cached and cached.scene_key == _key(scenes.find(cached.result.scene, cached.scene_source)):
         return replace(cached.result, path=str(source.path))
@@ -99,8 +100,23 @@ def _replay(source: Source, scenes: Scenes, rules: Rules) -> Replay:
     episode = source.read()
     scene = scenes.find(episode.scene, episode.scene_source)
     analysis = analyse(episode, scene.mesh if scene else None, rules)
-    notes = analysis.notes + _scene_notes(episode, scene)
+    unchecked = _why_unchecked(episode, scene, scenes.folder)
+    notes = tuple(unchecked if note == NOT_CHECKED else note for note in analysis.notes)
+    notes += _scene_notes(episode, scene)
     return Replay(episode, scene, replace(analysis, notes=notes))
+
+
+def _why_unchecked(episode: Episode, scene: Scene | None, folder: Path | None) -> str:
+    """Someone who gave a scene needs to hear what was wrong with it."""
+    if scene is not None:
+        why = f"the scene {scene.name} has no mesh. `skytwin scene info` shows what was found."
+    elif folder is not None and episode.scene is not None:
+        why = f"{folder} holds no scene named {episode.scene}. Check --scenes."
+    elif folder is not None:
+        why = "the episode does not name its scene, so --scenes cannot find it. Pass --scene."
+    else:
+        return NOT_CHECKED
+    return f"Collisions were not checked: {why}"
 
 
 def _scene_notes(episode: Episode, scene: Scene | None) -> tuple[str, ...]:

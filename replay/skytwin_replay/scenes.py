@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skytwin_scene.demo_scene import DEMO
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.opening import open_scene
+from skytwin_scene.opening import SCENE_SUFFIXES, open_scene
 from skytwin_scene.scene import Scene
 
 
@@ -18,8 +18,8 @@ class Scenes:
         if folder is not None and not folder.is_dir():
             raise SkyTwinError(f"{folder}: no such folder. --scenes takes a folder of scenes.")
         self._only = open_scene(scene) if isinstance(scene, str | Path) else scene
-        children = sorted(folder.iterdir(), key=Path.is_dir) if folder else []
-        self._named = {(p.name if p.is_dir() else p.stem).casefold(): p for p in children}
+        self.folder = folder
+        self._named = _scenes_in(folder) if folder else {}
         self._opened: dict[str | Path, Scene | SkyTwinError] = {}
         self._lock = threading.Lock()
 
@@ -43,3 +43,15 @@ class Scenes:
         if isinstance(scene, SkyTwinError):
             raise scene
         return scene
+
+
+def _scenes_in(folder: Path) -> dict[str, Path]:
+    """By name. Of `yard/`, `yard.toml` and `yard.obj`, the first counts; `yard.mtl` never does."""
+    children = sorted(folder.iterdir())
+    files = {
+        path.stem.casefold(): path
+        for suffix in reversed(SCENE_SUFFIXES)
+        for path in children
+        if path.suffix.lower() == suffix
+    }
+    return files | {path.name.casefold(): path for path in children if path.is_dir()}

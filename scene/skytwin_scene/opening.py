@@ -11,6 +11,8 @@ from skytwin_scene.ply import holds_mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import read_scene_file
 
+SCENE_SUFFIXES = (".toml", *MESH_SUFFIXES)
+
 _CHOICES = "Give a scene folder, a scene.toml, a 3DGS .ply file, a mesh file, or `demo`."
 
 

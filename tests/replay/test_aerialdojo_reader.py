@@ -100,6 +100,23 @@ def test_a_config_that_names_the_output_gives_the_goal_type(root, out):
     assert run.replay(0).episode.task.goal.picture.startswith(b"\x89PNG")
 
 
+def test_a_damaged_config_is_noted_until_it_is_removed(root, out):
+    (out / "other.yaml").write_text("unrelated: [")
+    assert not noted(load(out, tasks=root).results[0], ".yaml")
+    (out / "mine.yaml").write_text("task_file: [ImageOGS\noutput: outputs/results.jsonl\n")
+    assert noted(load(out, tasks=root).results[0], "mine.yaml is ignored")
+    (out / "mine.yaml").unlink()
+    assert not noted(load(out, tasks=root).results[0], ".yaml")
+
+
+def test_a_summary_and_its_log_named_from_two_folders_are_one_run(root, tmp_path):
+    summary = write_run(tmp_path / "a", consoles(), log=None) / "results.jsonl"
+    log = write_run(tmp_path / "b", consoles(), summary=None) / "console.txt"
+    run = load(log, summary, tasks=root)
+    assert (len(run.results), run.skipped) == (3, ())
+    assert run.replay(0).episode.flown is not None
+
+
 def test_a_summary_that_fits_two_maps_is_given_to_neither(root, tmp_path):
     out = write_run(tmp_path / "out", [evaluate(0, MILL[0], "<<FFRLFFFFFF.")], log=None)
     (result,) = load(out, tasks=root).results

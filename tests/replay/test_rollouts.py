@@ -127,6 +127,7 @@ def test_a_file_in_degrees_reads_like_one_in_radians(tmp_path):
         (saved(gt_xyzk=landing_rows(), pred_xyzk=np.zeros((9, 3))), r"not \(9, 3\)"),
         (saved(gt_xyzk=landing_rows(), pred_xyzk=np.zeros((0, 4))), "0 rows"),
         (saved(gt_xyzk=landing_rows(), pred_xyzk=np.array([{}])), "not a HUGE-Bench rollout"),
+        (saved(gt_xyzk=np.full((2, 4), np.inf, "f2"), pred_xyzk=landing_rows()), "absurd"),
         (saved(gt_xyzk=landing_rows() * np.nan, pred_xyzk=landing_rows()), "NaN"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,37 @@ def test_the_example_rules_are_the_defaults():
     content = read_toml(path, "rules")
     assert validated(Rules, content, path) == Rules()
     assert content.keys() == vars(Rules()).keys()
+
+
+def test_a_scenes_folder_may_hold_a_meshs_companions(load, tmp_path):
+    (tmp_path / "scenes/yard/terra_ply/simplified_mesh.obj").rename(tmp_path / "yard.obj")
+    for name in ("yard.mtl", "yard.png", "yard.zip"):
+        (tmp_path / name).write_text("not a scene")
+    run = load_run([tmp_path / "run"], Scenes(folder=tmp_path), Lookup(), Rules())
+    assert [result.metrics["collision"] for result in run.results] == [False, True, False]
+
+
+def test_a_scene_that_was_given_but_cannot_serve_is_explained(load, tmp_path):
+    assert "Pass --scene" in load(meshes=False).results[0].notes[0]
+    (tmp_path / "scenes/yard").rename(tmp_path / "scenes/lake")
+    assert "holds no scene named yard" in load().results[0].notes[0]
+    (tmp_path / "scenes/yard/terra_ply").mkdir(parents=True)
+    assert "yard has no mesh" in load().results[0].notes[0]
+
+
+def test_a_folder_that_cannot_be_listed_is_reported(load, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("episode_0001"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    run = load()
+    assert (len(run.results), len(run.skipped)) == (2, 1)
+    assert "episode_0001: cannot list the folder: Permission denied" in run.skipped[0].reason
+
+
+def test_paths_may_overlap_and_each_barren_one_is_named(load, tmp_path):
+    paths = [tmp_path / name for name in ("run", "run/task_0", "scenes", "gone")]
+    run = load_run(paths, Scenes(), Lookup(), Rules())
+    assert (len(run.results), [skipped.path for skipped in run.skipped]) == (3, paths[2:])

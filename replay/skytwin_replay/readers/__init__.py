@@ -1,7 +1,7 @@
 """Finding episodes. A new format is one file here, and one line in `READERS`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skytwin_replay.readers.aerialdojo import find_aerialdojo
@@ -20,27 +20,53 @@ READERS: dict[str, Reader] = {
 
 def find_episodes(path: Path, lookup: Lookup) -> list[Source | Skipped]:
     """Every episode at or beneath a path. Finding none is itself reported, as skipped."""
+    return find_together([path], lookup)
+
+
+def find_together(paths: Sequence[Path], lookup: Lookup) -> list[Source | Skipped]:
+    """The readers see all the files at once, so an episode's parts may lie under several paths."""
+    errors: list[OSError] = []
+    beneath = {path: files_under(path, errors) for path in paths}
+    files = {file.absolute(): file for files in beneath.values() for file in files}
+    found = list(_find(list(files.values()), lookup))
+    closed = {Path(error.filename): error.strerror for error in errors}
+    barren = [
+        path
+        for path, own in beneath.items()
+        if not found or (len(beneath) > 1 and not any(_find(own, lookup)))
+    ]
+    return [
+        *found,
+        *(Skipped(path, f"{path}: cannot list the folder: {why}.") for path, why in closed.items()),
+        *(Skipped(path, f"{path}: {_why_none(path)}") for path in barren if path not in closed),
+    ]
+
+
+def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
+    """`errors` receives one for each folder that cannot be listed."""
+    if path.is_dir():
+        return list(_walk(path, [] if errors is None else errors))
+    return [path] if path.exists() else []
+
+
+def _find(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+    return (item for reader in READERS.values() for item in reader(files, lookup))
+
+
+def _why_none(path: Path) -> str:
     if not path.exists():
-        return [Skipped(path, f"{path}: no such file or folder. Check the path.")]
-    files = files_under(path)
-    found = [item for reader in READERS.values() for item in reader(files, lookup)]
-    if found:
-        return found
+        return "no such file or folder. Check the path."
     if path.is_dir():
         problem = "no episodes in this folder"
     else:
         problem = "not an episode" if path.stat().st_size else "the file is empty"
-    return [Skipped(path, f"{path}: {problem}. SkyTwin reads {', '.join(READERS)}.")]
+    return f"{problem}. SkyTwin reads {', '.join(READERS)}."
 
 
-def files_under(path: Path) -> list[Path]:
-    return list(_walk(path)) if path.is_dir() else [path]
-
-
-def _walk(root: Path) -> Iterator[Path]:
+def _walk(root: Path, errors: list[OSError]) -> Iterator[Path]:
     """Sorted, through links, and without hidden files such as the `._` twins that macOS leaves."""
     visited = set()
-    for folder, folders, names in os.walk(root, followlinks=True):
+    for folder, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
         stat = Path(folder).stat()
         if (stat.st_dev, stat.st_ino) in visited:
             folders.clear()

@@ -4,7 +4,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +11,10 @@ import numpy as np
 
 from skytwin_replay import huge_bench
 from skytwin_replay.episode import NOMINAL_STEP_S, Episode, Frame, RolloutRows
-from skytwin_replay.readers.sidecar import WHERE_TO_GET_IT, Sidecar
+from skytwin_replay.readers.sidecar import Sidecar, identify
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.readers.video import Video
-from skytwin_replay.task import Route, Stage, Task, TaskKind
+from skytwin_replay.task import Route, Task
 from skytwin_replay.track import FARTHEST_M, Track
 from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.errors import SkyTwinError
@@ -37,18 +36,12 @@ _SHOWN_THE_GROUND = (
 )
 
 
-@dataclass(frozen=True)
-class _Identity:
-    kind: TaskKind | None
-    stages: tuple[Stage, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
 def find_rollouts(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
     folders = dict.fromkeys(
         path.parent
         for path in files
-        if path.name == ARRAYS or (path.name == SETTINGS and "episode_" in path.parent.name)
+        if path.name == ARRAYS
+        or (path.name == SETTINGS and "episode_" in path.absolute().parent.name)
     )
     sidecar = Sidecar(lookup.stages) if lookup.stages and folders else None
     for folder in folders:
@@ -63,7 +56,7 @@ def find_rollouts(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Sk
 def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
     rows = _read_rows(folder / ARRAYS)
     settings = _read_settings(folder)
-    identity = _identify(settings, len(rows.reference), sidecar)
+    identity = identify(settings, len(rows.reference), sidecar)
     in_phi = settings.get("obstacle_angle_mode", "").lower() == "phi"
     are_yaw = huge_bench.angles_are_yaw(identity.kind, "phi" if in_phi else "yaw_legacy")
     # The run's task id chose the camera, whatever the episode's real task was.
@@ -107,7 +100,7 @@ def _read_rows(path: Path) -> RolloutRows:
         raise SkyTwinError(f"{path}: cut off, or not an .npz file. Copy it again.") from None
     except (ValueError, OSError, MemoryError) as error:
         raise SkyTwinError(f"{path}: not a HUGE-Bench rollout: {error}.") from None
-    if not (np.abs(rows.reference[:, :4]) <= FARTHEST_M).all():
+    if not (np.abs(rows.reference[:, :4], dtype=np.float64) <= FARTHEST_M).all():
         raise SkyTwinError(f"{path}: `gt_xyzk` holds NaN or absurd values, so it is no reference.")
     return rows
 
@@ -150,34 +143,6 @@ def _read_settings(folder: Path) -> dict[str, str]:
     if "task_id" in settings:
         settings["task_id"] = settings["task_id"].lower().removeprefix("task_")
     return settings
-
-
-def _identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> _Identity:
-    task_id, split, index = (settings.get(key, "") for key in ("task_id", "split", "episode_index"))
-    kind = huge_bench.TASK_KINDS.get(task_id)
-    unknown = "stages are" if kind else "task and stages are"
-    if sidecar is None:
-        return _Identity(kind, notes=(f"The {unknown} not known. {WHERE_TO_GET_IT}",))
-    known = sidecar.find(split, task_id, int(index)) if index.isdecimal() else None
-    if known is None:
-        problem = "has no such episode"
-    elif not known.stages:
-        problem = "has stages that do not cover this episode"
-    elif known.scene != settings.get("env_id"):
-        problem = f"has this episode in {known.scene}, not in {settings.get('env_id')}"
-    elif known.length == length:
-        return _Identity(known.kind, known.stages)
-    elif length < known.length and known.instruction == settings.get("prompt"):
-        kept = (replace(s, last=min(s.last, length - 1)) for s in known.stages if s.first < length)
-        note = (
-            f"The reference has {length} of the sidecar's {known.length} rows. It is taken for a "
-            "capped run, and scored against that part alone."
-        )
-        return _Identity(known.kind, tuple(kept), (note,))
-    else:
-        problem = f"gives this episode {known.length} rows, not {length}"
-    note = f"The {unknown} not known: the sidecar {problem}. Was the dataset regenerated?"
-    return _Identity(kind, notes=(note,))
 
 
 def _video_frames(path: Path, t_s: Floats, camera: str) -> tuple[Frame, ...]:

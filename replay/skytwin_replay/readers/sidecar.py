@@ -1,7 +1,7 @@
 """HUGE-Bench's stage sidecar, which says what each episode's task and stages are."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skytwin_replay.huge_bench import TASK_KINDS
@@ -10,7 +10,7 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json_lines
 from skytwin_scene.validation import validated
 
-WHERE_TO_GET_IT = (
+_WHERE_TO_GET_IT = (
     "Pass --stages with the folder trajectory_generation/stage_annotations of "
     "https://github.com/jingyu198/HUGE-Bench."
 )
@@ -25,6 +25,15 @@ class Annotated:
     length: int
     instruction: str
     stages: tuple[Stage, ...]
+
+
+@dataclass(frozen=True)
+class Identity:
+    """An episode's task and stages as far as they are known, with notes on what is not."""
+
+    kind: TaskKind | None
+    stages: tuple[Stage, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class Sidecar:
         places = folder, folder / "trajectory_generation" / "stage_annotations"
         found = next((place for place in places if (place / "episode_mapping").is_dir()), None)
         if found is None:
-            raise SkyTwinError(f"{folder}: it has no episode_mapping folder. {WHERE_TO_GET_IT}")
+            raise SkyTwinError(f"{folder}: it has no episode_mapping folder. {_WHERE_TO_GET_IT}")
         self._folder = found
         self._splits: dict[str, dict[tuple[str, int], Annotated] | SkyTwinError] = {}
         self.files = tuple(sorted(found.glob("*/*.jsonl")))
@@ -87,6 +96,35 @@ class Sidecar:
                 episodes["overall", row.episode_index] = annotated
                 episodes[row.task_id, row.task_episode_index] = annotated
         return episodes
+
+
+def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> Identity:
+    """`settings` has the keys of a rollout's `instruction.txt`, and `length` counts its rows."""
+    task_id, split, index = (settings.get(key, "") for key in ("task_id", "split", "episode_index"))
+    kind = TASK_KINDS.get(task_id)
+    unknown = "stages are" if kind else "task and stages are"
+    if sidecar is None:
+        return Identity(kind, notes=(f"The {unknown} not known. {_WHERE_TO_GET_IT}",))
+    known = sidecar.find(split, task_id, int(index)) if index.isdecimal() else None
+    if known is None:
+        problem = "has no such episode"
+    elif not known.stages:
+        problem = "has stages that do not cover this episode"
+    elif known.scene != settings.get("env_id"):
+        problem = f"has this episode in {known.scene}, not in {settings.get('env_id')}"
+    elif known.length == length:
+        return Identity(known.kind, known.stages)
+    elif length < known.length and known.instruction == settings.get("prompt"):
+        kept = (replace(s, last=min(s.last, length - 1)) for s in known.stages if s.first < length)
+        note = (
+            f"The reference has {length} of the sidecar's {known.length} rows. It is taken for a "
+            "capped run, and scored against that part alone."
+        )
+        return Identity(known.kind, tuple(kept), (note,))
+    else:
+        problem = f"gives this episode {known.length} rows, not {length}"
+    note = f"The {unknown} not known: the sidecar {problem}. Was the dataset regenerated?"
+    return Identity(kind, notes=(note,))
 
 
 def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> Annotated:

@@ -1,16 +1,15 @@
 """What the evaluator's output leaves out, as far as its config or its own path tells."""
 
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skytwin_replay.readers.aerialdojo.contents import read_once
+from skytwin_replay.readers.aerialdojo.contents import loose_text, read_once
 from skytwin_replay.readers.aerialdojo.dataset import GOAL_FOLDERS, PARTITION
 from skytwin_replay.readers.aerialdojo.outputs import Evaluation
 from skytwin_replay.task import TaskKind
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_text
 from skytwin_scene.validation import validated
 
 _LARGEST_CONFIG_BYTES = 2**16
@@ -24,10 +23,20 @@ class Clues:
     radius_m: float | None = None
     config: Path | None = None
     """Where they come from. Without one, they come from the output's path."""
+    unreadable: tuple[Path, ...] = ()
+    """Configs that mention the output, but had to be passed over."""
 
     @property
     def source(self) -> str:
         return self.config.name if self.config else "the output's path"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(
+            f"{path} is ignored: it is not valid YAML with `output`, `task_file` and, if it has "
+            "one, a number for `success_distance`. Correct it, or remove it."
+            for path in self.unreadable
+        )
 
 
 @dataclass(frozen=True)
@@ -38,14 +47,16 @@ class _Config:
 
 
 def clues_about(evaluation: Evaluation) -> Clues:
-    clues = _clues_of_file(evaluation)
+    naming = _configs_naming(evaluation.path)
+    configs = {path: config for path, config in naming.items() if config}
+    unreadable = tuple(path for path in naming if path not in configs)
+    clues = replace(_clues_of_file(evaluation, configs), unreadable=unreadable)
     # One name cannot give the maps of the several runs in a joined file.
     return clues if evaluation.part is None else replace(clues, partition=None, map_name=None)
 
 
-def _clues_of_file(evaluation: Evaluation) -> Clues:
+def _clues_of_file(evaluation: Evaluation, configs: dict[Path, _Config]) -> Clues:
     """From the config that names this output, if all that do agree; else from the path."""
-    configs = dict(_configs_naming(evaluation.path))
     if len({(config.task_file, config.success_distance) for config in configs.values()}) == 1:
         path, config = next(iter(configs.items()))
         return replace(_clues_in(config.task_file), radius_m=config.success_distance, config=path)
@@ -61,25 +72,31 @@ def _clues_in(text: str) -> Clues:
     return Clues(kind, named[-1][0], named[-1]["map"]) if named else Clues(kind)
 
 
-def _configs_naming(output: Path) -> Iterator[tuple[Path, _Config]]:
-    """In the benchmark's checkout, `config` lies beside `outputs`."""
-    folder = output.parent.resolve()
+def _configs_naming(output: Path) -> dict[Path, _Config | None]:
+    """None for one that is damaged. In the benchmark's checkout, `config` lies beside `outputs`."""
+    folder, configs = output.parent.resolve(), {}
     for place in (folder, folder.parent, folder.parent / "config"):
         for path in sorted([*place.glob("*.yaml"), *place.glob("*.yml")]):
-            config = _read_config(path)
-            if config and Path(config.output).name == output.name:
-                yield path, config
+            text, config = _read_config(path)
+            named = Path(config.output).name == output.name if config else output.name in text
+            if named:
+                configs[path] = config
+    return configs
 
 
 @read_once
-def _read_config(path: Path) -> _Config | None:
-    """None for any other YAML file."""
+def _read_config(path: Path) -> tuple[str, _Config | None]:
+    """Its text, and its settings if they parse. Some other YAML file has neither."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
+    text = ""
+    with suppress(OSError):
+        if path.stat().st_size <= _LARGEST_CONFIG_BYTES:
+            text = loose_text(path, _LARGEST_CONFIG_BYTES)
+    if "task_file" not in text:
+        return "", None
     try:
-        if path.stat().st_size > _LARGEST_CONFIG_BYTES:
-            return None
-        return validated(_Config, YAML(typ="safe").load(read_text(path, "config")), path)
-    except (OSError, ValueError, RecursionError, YAMLError, SkyTwinError):
-        return None
+        return text, validated(_Config, YAML(typ="safe").load(text), path)
+    except (ValueError, RecursionError, YAMLError, SkyTwinError):
+        return text, None

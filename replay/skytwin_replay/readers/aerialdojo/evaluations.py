@@ -67,7 +67,7 @@ def evaluation_sources(
     match = match_tasks(evaluation, task_files, clues)
     context = _Context(evaluation, clues, match)
     yield from match.unreadable
-    shared = (evaluation.path, evaluation.log, clues.config, *match.files)
+    shared = (evaluation.path, evaluation.log, clues.config, *clues.unreadable, *match.files)
     for attempt in evaluation.attempts:
         name, own = _name(context, attempt), _own_files(match, attempt)
         files = tuple(path for path in (*shared, *own) if path)
@@ -133,7 +133,7 @@ def _as_reported(context: _Context, attempt: Attempt, distances_m: tuple[float, 
         finished=ending is not None,
         reported=reported,
         settings={"policy": line.policy} if line and line.policy else {},
-        notes=context.match.notes + _notes(context, attempt),
+        notes=context.clues.notes + context.match.notes + _notes(context, attempt),
     )
 
 

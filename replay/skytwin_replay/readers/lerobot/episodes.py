@@ -10,8 +10,7 @@ from skytwin_replay.episode import Episode
 from skytwin_replay.readers.lerobot.dataset import Dataset, Entry
 from skytwin_replay.readers.lerobot.frames import frames_of
 from skytwin_replay.readers.lerobot.parquet import read_rows
-from skytwin_replay.readers.rollouts import _identify, _Identity
-from skytwin_replay.readers.sidecar import Sidecar
+from skytwin_replay.readers.sidecar import Identity, Sidecar, identify
 from skytwin_replay.task import Route, Task
 from skytwin_replay.track import FARTHEST_M, Track
 from skytwin_scene.arrays import Floats
@@ -37,7 +36,7 @@ class _Reading:
     """What a dataset's conventions make of an episode."""
 
     yaw_rad: Floats
-    identity: _Identity
+    identity: Identity
     split: str | None = None
     mounts: tuple[Mount, ...] = ()
     obstacle_angles: huge_bench.ObstacleAngles | None = None
@@ -52,7 +51,7 @@ def read_episode(dataset: Dataset, entry: Entry, sidecar: Sidecar | None) -> Epi
         reading = _as_huge_bench(dataset, entry, states, sidecar)
     else:
         angles_rad = np.radians(states[:, 3]) if dataset.state.in_degrees else states[:, 3]
-        reading = _Reading(wrap(angles_rad), _Identity(None, notes=(_ASSUMED,)))
+        reading = _Reading(wrap(angles_rad), Identity(None, notes=(_ASSUMED,)))
 
     t_s = np.arange(len(rows)) / dataset.fps
     track = Track.level(t_s, states[:, :3], reading.yaw_rad)
@@ -122,7 +121,7 @@ def _as_huge_bench(
 
 def _identity(
     dataset: Dataset, entry: Entry, length: int, sidecar: Sidecar | None
-) -> tuple[_Identity, str | None]:
+) -> tuple[Identity, str | None]:
     """Only its folders, `task_<id>/<split>`, say which split a dataset is. Else each is tried."""
     root = dataset.root.resolve()
     is_one_task = root.parent.name.removeprefix("task_") in huge_bench.TASK_KINDS
@@ -130,12 +129,12 @@ def _identity(
     known = {"task_id": task_id, "episode_index": str(entry.index), "env_id": entry.scene or ""}
     named = root.name in _SPLITS
     for split in (root.name,) if named else _SPLITS:
-        identity = _identify(known | {"split": split}, length, sidecar)
+        identity = identify(known | {"split": split}, length, sidecar)
         if identity.stages:
             return identity, split.removeprefix("test_")
     if entry.task_id in huge_bench.TASK_KINDS:
         notes = tuple(note.replace("task and stages", "stages") for note in identity.notes)
-        identity = _Identity(huge_bench.TASK_KINDS[entry.task_id], notes=notes)
+        identity = Identity(huge_bench.TASK_KINDS[entry.task_id], notes=notes)
     return identity, root.name.removeprefix("test_") if named else None
 
 
