@@ -77,15 +77,26 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the final name only once the block has succeeded."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    """A temporary path that takes the final name only once the block has succeeded.
+
+    A link is followed, and a pipe or device is written in place: renaming would destroy them.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise SkyTwinError(f"{path}: this is a folder. Give the name of a file to write.")
+        if path.exists() and not path.is_file():
+            yield path
+            return
+        target = Path(os.path.realpath(path))
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
-            partial.replace(path)
+            partial.replace(target)
         finally:
-            partial.unlink(missing_ok=True)
+            if partial.exists():
+                partial.unlink()
     except OSError as error:
         raise SkyTwinError(f"{path}: cannot write here: {error.strerror}.") from error
 
