@@ -34,6 +34,7 @@ class Side:
 class Change:
     key: str
     task: str | None
+    split: str | None
     before: Side
     after: Side
 
@@ -89,7 +90,9 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
     by_id = all(map(_is_one_unidentified_file, kept))
     first, second = (_by_task(results, by_id) for results in kept)
     pairs = {key: (first[key], second[key]) for key in first if key in second}
-    changes = [Change(key, a[0].task, _side(a), _side(b)) for key, (a, b) in pairs.items()]
+    changes = [
+        Change(key, a[0].task, a[0].split, _side(a), _side(b)) for key, (a, b) in pairs.items()
+    ]
     level = [change for change in changes if _gain(change) == 0]
     failing = [change for change in level if change.after.passed < change.after.flights]
     flights = [result for a, b in pairs.values() for result in (*a, *b)]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 app = Typer(help="Describe or render a scene.", no_args_is_help=True)
 log = logging.getLogger("skytwin")
 
+_MOST_NAMES = 10
 _SceneArgument = Annotated[str, Argument(metavar="S", help=inputs.SCENE_HELP)]
 
 
@@ -44,10 +45,11 @@ def render(
 
     Example: `skytwin scene render demo --views configs/views.json --out pictures`
     """
+    from skytwin.tables.page import count
     from skytwin_scene.files import written_whole
     from skytwin_scene.opening import open_scene
     from skytwin_scene.png import png_bytes
-    from skytwin_scene.progress import progress
+    from skytwin_scene.progress import printable, progress
     from skytwin_scene.render import renderer_for
     from skytwin_scene.views_file import read_views
 
@@ -63,7 +65,7 @@ def render(
             with written_whole(out / f"{name}.png") as partial:
                 partial.write_bytes(png_bytes(renderer.render([camera])[0]))
             advance(1)
-    echo(f"Wrote {len(cameras)} to {out}")
+    echo(printable(f"Wrote {count(len(cameras), 'picture')} to {out}"))
 
 
 def _facts(scene: "Scene") -> dict[str, Any]:
@@ -86,6 +88,8 @@ def _facts(scene: "Scene") -> dict[str, Any]:
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, list) and len(value) > _MOST_NAMES:
+        return f"{_shown(value[:_MOST_NAMES])} and {len(value) - _MOST_NAMES:,} more"
     if isinstance(value, list) and value:
         between = " to " if isinstance(value[0], list) else ", "
         return between.join(_shown(item) for item in value)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
-from skytwin.tables.page import MOST_ROWS, NOT_KNOWN, Page, Row, count, number
+from skytwin.tables.page import MOST_ROWS, NOT_KNOWN, Page, Row, count, number, task_label
 from skytwin.tables.run import INFERRED
 from skytwin_replay.comparison import Change, Comparison, Difference, Side, Unpaired
 
@@ -62,7 +62,7 @@ def _print_changes(page: Page, heading: str, changes: Sequence[Change]) -> None:
     page.heading(f"{heading}: {len(changes):,}")
     rows = [
         [
-            change.task or NOT_KNOWN,
+            task_label(change.task, change.split),
             change.after.name,
             _outcome(change.before),
             _outcome(change.after),
@@ -70,8 +70,7 @@ def _print_changes(page: Page, heading: str, changes: Sequence[Change]) -> None:
         for change in changes[:MOST_ROWS]
     ]
     page.table(["task", "episode", "before", "after"], rows, words=range(4), folds=1)
-    if len(changes) > len(rows):
-        page.say(f"… and {len(changes) - len(rows):,} more, which --json lists.", "dim")
+    page.more(len(changes))
 
 
 def _outcome(side: Side) -> str:

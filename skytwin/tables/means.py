@@ -83,7 +83,7 @@ def _sections(
 ) -> list[list[Row]]:
     footer: list[Row] = [[Text(cell, "bold") for cell in _row(scores, total)]]
     means = {name: total.means[name] for name in scores}
-    if any(mean.interval for mean in means.values()):
+    if total.episodes > 1 and any(mean.interval for mean in means.values()):
         for end, label in enumerate(("95% from", "95% to")):
             ends = (
                 number(name, m.interval[end] if m.interval else None) for name, m in means.items()

@@ -14,7 +14,7 @@ Row = Sequence[str | Text]
 
 MARKS = {True: Text("✓", "green"), False: Text("✕", "red"), None: Text("?", "yellow")}
 NOT_KNOWN = "–"
-MOST_ROWS = 50
+MOST_ROWS = 20
 GAP = 2
 
 _NARROWEST = 10
@@ -65,6 +65,11 @@ class Page:
             table.add_section()
         self._console.print(table)
 
+    def more(self, total: int) -> None:
+        """Ends a table that shows at most `MOST_ROWS` of that many."""
+        if total > MOST_ROWS:
+            self.say(f"… and {total - MOST_ROWS:,} more, which --json lists.", "dim")
+
     def _text(self, cell: str | Text) -> Text:
         plain = printable(" ".join(str(cell).splitlines()))
         if self._console.options.ascii_only:
@@ -74,6 +79,11 @@ class Page:
 
 def column_widths(rows: Sequence[Row]) -> list[int]:
     return [max(cell_len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+
+
+def task_label(task: str | None, split: str | None) -> str:
+    """Benchmarks number their episodes anew in each task and split, so a name needs both."""
+    return " ".join(filter(None, (task, split))) or NOT_KNOWN
 
 
 def number(score: str, value: float | None, sign: str = "") -> str:

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 
 from skytwin.tables.means import print_means, print_paper_average
-from skytwin.tables.page import MARKS, MOST_ROWS, NOT_KNOWN, Page, Row, count, number
+from skytwin.tables.page import MARKS, MOST_ROWS, Page, Row, count, number, task_label
+from skytwin_replay.intervals import Mean
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
-from skytwin_replay.summary import Summary, counted, worst_first
+from skytwin_replay.summary import Group, Summary, counted, worst_first
 
 INFERRED = (
     "AerialDojo's code computes no averages. The formulas for dts_m and spl are inferred from "
@@ -18,6 +19,16 @@ INFERRED = (
 
 _WIDE = 110
 """A page this wide has room for more scores."""
+_MEANINGS = {
+    "avg_tcr": "route covered",
+    "ndtw": "likeness to the route",
+    "ntp": "stages passed",
+    "dts_m": "final distance to the goal",
+    "spl": "success, weighted by path length",
+    "step": "where it first went wrong",
+}
+_MOST_SENTENCES = 3
+_MOST_CAUSES = 3
 
 
 def print_run(run: Run, summary: Summary, console: Console | None = None) -> None:
@@ -31,10 +42,11 @@ def print_run(run: Run, summary: Summary, console: Console | None = None) -> Non
         page.say("")
     _print_episodes(page, searches, ["dts_m", "spl"] if wide else ["dts_m"])
     _print_left_out(page, summary)
+    _print_worst(page, kept)
     _print_route_means(page, summary)
     _print_search_means(page, summary, run.rules.goal_radius_m)
     _print_misleading(page, summary)
-    _print_failures(page, summary)
+    _print_failures(page, summary, kept)
 
 
 def _print_episodes(page: Page, results: Sequence[Result], scores: list[str]) -> None:
@@ -47,20 +59,28 @@ def _print_episodes(page: Page, results: Sequence[Result], scores: list[str]) ->
         words=(0, 1, 2, 3 + len(scores)),
         folds=2,
     )
-    if len(results) > len(rows):
-        page.say(f"… and {len(results) - len(rows):,} more, which --json lists.", "dim")
+    page.more(len(results))
+    page.say(" ".join(f"{name}: {_MEANINGS[name]}." for name in [*scores, "step"]), "dim")
 
 
 def _episode_row(result: Result, scores: list[str]) -> Row:
     diagnosis = result.diagnosis
     return [
         MARKS[result.success],
-        result.task or NOT_KNOWN,
+        task_label(result.task, result.split),
         result.name,
         *(number(name, result.metrics.get(name)) for name in scores),
         diagnosis.cause if diagnosis and diagnosis.cause != "none" else "",
         str(diagnosis.step) if diagnosis and diagnosis.step is not None else "",
     ]
+
+
+def _print_worst(page: Page, results: Sequence[Result]) -> None:
+    failed = sorted((result for result in results if result.success is False), key=worst_first)
+    if failed:
+        page.heading("What went wrong" + " in the worst" * (len(failed) > _MOST_SENTENCES))
+    for result in failed[:_MOST_SENTENCES]:
+        page.say(f"{result.name}: {result.diagnosis.summary if result.diagnosis else ''}")
 
 
 def _print_left_out(page: Page, summary: Summary) -> None:
@@ -71,8 +91,13 @@ def _print_left_out(page: Page, summary: Summary) -> None:
 
 
 def _print_route_means(page: Page, summary: Summary) -> None:
+    def metrics(group: Group) -> Mapping[str, Mean]:
+        """A narrow page leaves out the variants, so that the rest fit in one table."""
+        variants = () if page.width >= _WIDE else ("tcr@", "progress@10")
+        return {name: mean for name, mean in group.metrics.items() if not name.startswith(variants)}
+
     if summary.route:
-        print_means(page, "Routes, metrics: as in the papers", summary.route, lambda g: g.metrics)
+        print_means(page, "Routes, metrics: as in the papers", summary.route, metrics)
         heading = "Routes, official: as HUGE-Bench's released scorer computes them"
         print_means(page, heading, summary.route, lambda group: group.official)
 
@@ -100,24 +125,26 @@ def _print_search_means(page: Page, summary: Summary, radius_m: float) -> None:
     print_means(page, heading, summary.search, lambda group: group.official)
 
 
-def _print_failures(page: Page, summary: Summary) -> None:
+def _print_failures(page: Page, summary: Summary, results: Sequence[Result]) -> None:
     failures = summary.failures
     unknown = f", ? {summary.unknown:,} not known" * bool(summary.unknown)
     page.heading(f"✓ {summary.passed:,} passed, ✕ {summary.failed:,} failed{unknown}")
-    if not summary.failed:
+    if not summary.failed or summary.episodes == 1:
         return
     shares = [
         [cause, f"{n:,}", f"{n / summary.failed:.0%}"] for cause, n in failures.by_cause.items()
     ]
     page.table(["cause", "failed", "share"], shares)
     groupings = {"task": failures.by_task, "stage": failures.by_stage, "split": failures.by_split}
+    # A run of one task, or of one split, would only repeat the table above.
+    kinds = {"task": len({r.task for r in results}), "split": len({r.split for r in results})}
     for label, groups in groupings.items():
-        if set(groups) - {"unknown"}:
+        if groups and kinds.get(label) != 1:
             page.say("")
             rows = [_failure_row(name, causes) for name, causes in groups.items()]
-            page.table([label, "failed", "causes"], rows[:MOST_ROWS], words=(0, 2), folds=2)
+            page.table([label, "failed", "commonest causes"], rows, words=(0, 2), folds=2)
 
 
 def _failure_row(group: str, causes: Mapping[str, int]) -> Row:
-    listed = ", ".join(f"{cause}×{n:,}" for cause, n in causes.items())
-    return [group, f"{sum(causes.values()):,}", listed]
+    listed = [f"{cause}×{n:,}" for cause, n in causes.items()][:_MOST_CAUSES]
+    return [group, f"{sum(causes.values()):,}", ", ".join(listed)]

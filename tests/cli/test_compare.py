@@ -1,17 +1,11 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
+from tests.commands import skytwin
 from tests.dojo_files import evaluate, task_row, write_partition, write_run
 
 ROWS = [task_row(n, goal=(10 + n, 0, -5)) for n in range(3)]
-
-
-def skytwin(*arguments):
-    command = [sys.executable, "-m", "skytwin", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 def flown(folder, *lengths, first=0):

@@ -30,7 +30,7 @@ def printed(results, **page):
 
 
 @pytest.mark.parametrize("width", [80, 120])
-def test_long_names_and_many_scores_lose_no_cause_and_no_number(width):
+def test_long_names_and_many_scores_lose_no_cause_and_no_main_score(width):
     metrics = {name: 0.111 * (number + 1) for number, name in enumerate(SCORES)}
     results = [
         result("x" * 90, False, "budget_exhausted", metrics=metrics),
@@ -38,7 +38,8 @@ def test_long_names_and_many_scores_lose_no_cause_and_no_number(width):
     ]
     text = printed(results, width=width)
     assert max(map(len, text.splitlines())) <= width
-    assert all(f"{value:.3f}" in text for value in metrics.values())
+    left_out = {name for name, value in metrics.items() if f"{value:.3f}" not in text}
+    assert left_out == ({"tcr@1", "tcr@2", "tcr@5", "progress@10"} if width == 80 else set())
     assert any("123.45" in x and "passed_without_stopping" in x for x in text.splitlines())
     assert "inferred" in text
 
@@ -46,9 +47,16 @@ def test_long_names_and_many_scores_lose_no_cause_and_no_number(width):
 def test_a_big_run_lists_its_worst_and_ends_with_the_failures():
     results = [result(f"good-{n}") for n in range(500)] + [result("bad", False, stage=3)]
     lines = printed(results).splitlines()
-    assert lines[3].split()[:3] == ["✕", "orbit-h", "bad"]
-    assert "… and 451 more, which --json lists." in lines
-    assert lines[-1].split() == ["seen", "1", "drift×1"]
+    assert lines[3].split()[:4] == ["✕", "orbit-h", "seen", "bad"]
+    assert "… and 481 more, which --json lists." in lines
+    assert "bad: It was drift." in lines
+    assert lines[-1].split() == ["orbit", "1", "drift×1"]
+
+
+def test_failures_are_counted_by_split_only_where_there_are_several():
+    results = [result("a"), result("b", False, split="unseen")]
+    assert printed(results).splitlines()[-1].split() == ["unseen", "1", "drift×1"]
+    assert "commonest" not in printed([result("a"), result("b", False)])
 
 
 def test_users_text_is_neither_markup_nor_terminal_control():
