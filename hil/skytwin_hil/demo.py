@@ -11,7 +11,7 @@ from skytwin_hil.driver import drive
 from skytwin_hil.flight import Flight
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.spec import FlightSpec, Part
-from skytwin_hil.tasks import generate_task
+from skytwin_hil.tasks import Length, generate_task
 from skytwin_replay.task import Route, Stage, Task, TaskKind
 from skytwin_scene.arrays import Floats
 from skytwin_scene.files import fingerprint, written_whole
@@ -112,7 +112,7 @@ def fly_demo(scene: Scene, folder: Path) -> None:
 
     @cache
     def task_for(kind: TaskKind, target: str, seed: int) -> Task:
-        length = "standard" if kind.endswith("-goal") else None
+        length: Length | None = "standard" if kind.endswith("-goal") else None
         return generate_task(kind, scene, seed, target=target, length=length)
 
     missing = [act for act in _ACTS if not (folder / f"{act.name}.mcap").exists()]

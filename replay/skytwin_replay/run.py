@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from skytwin_replay.analysis import NOT_CHECKED, Analysis, analyse
@@ -92,14 +93,18 @@ def _result(
     return result
 
 
+@lru_cache(maxsize=16)
 def _key(scene: Scene | None) -> str:
-    return fingerprint([scene.mesh_path] if scene and scene.mesh_path else [], scene and scene.name)
+    """Taken once for each opening of a scene, like its mesh."""
+    if scene is None:
+        return ""
+    return fingerprint(filter(None, [scene.mesh_path]), scene.name, scene.places)
 
 
 def _replay(source: Source, scenes: Scenes, rules: Rules) -> Replay:
     episode = source.read()
     scene = scenes.find(episode.scene, episode.scene_source)
-    analysis = analyse(episode, scene.mesh if scene else None, rules)
+    analysis = analyse(episode, scene and scene.mesh, rules, scene.places if scene else ())
     unchecked = _why_unchecked(episode, scene, scenes.folder)
     notes = tuple(unchecked if note == NOT_CHECKED else note for note in analysis.notes)
     notes += _scene_notes(episode, scene)

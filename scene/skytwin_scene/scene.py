@@ -29,6 +29,10 @@ class Scene:
     outlines: tuple[Outline, ...] = ()
     synthetic: bool = False
 
+    @property
+    def places(self) -> tuple[Landmark, ...]:
+        return self.landmarks + self.objects
+
     @cached_property
     def splats(self) -> SplatStore | None:
         return open_splats(self.splats_path) if self.splats_path else None

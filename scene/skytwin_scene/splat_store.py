@@ -68,18 +68,6 @@ class SplatStore:
         candidates = self.groups.members(np.flatnonzero(wanted(self.groups.boxes_m)))
         return candidates[wanted(self.chunks.boxes_m.take(candidates, axis=0))]
 
-    def solid_near(self, points_m: Floats, radius_m: float) -> Floats:
-        """For (n, 3) points, the summed opacity of the splats with centres within the radius."""
-        points_m = np.asarray(points_m, dtype=np.float64)
-        solid = np.zeros(len(points_m))
-        for group, rows in _near(self.groups.boxes_m, points_m, radius_m).items():
-            first, stop = self.groups.starts[group : group + 2]
-            nearby = _near(self.chunks.boxes_m[first:stop], points_m[rows], radius_m)
-            for chunk, inner in nearby.items():
-                run = slice(*self.chunks.starts[first + chunk : first + chunk + 2])
-                solid[rows[inner]] += _solid(self.splats[run], points_m[rows[inner]], radius_m)
-        return solid
-
 
 def open_splats(path: Path) -> SplatStore:
     """The first call for a file sorts it into the cache; later ones only map that."""
@@ -103,22 +91,3 @@ def open_splats(path: Path) -> SplatStore:
 def ranges(starts: Ints, sizes: Ints) -> Ints:
     """Many ranges of integers, end to end."""
     return np.asarray(np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum()))
-
-
-def _near(boxes_m: Floats, points_m: Floats, radius_m: float) -> dict[int, Ints]:
-    """For each box that has any, the points that may be within the radius of something in it."""
-    low_m, high_m = points_m - radius_m, points_m + radius_m
-    reached = (boxes_m[:, :3] <= np.fmax.reduce(high_m, initial=-np.inf)).all(axis=1)
-    reached &= (boxes_m[:, 3:6] >= np.fmin.reduce(low_m, initial=np.inf)).all(axis=1)
-    found: dict[int, Ints] = {}
-    for box in np.flatnonzero(reached):
-        inside = ((high_m >= boxes_m[box, :3]) & (low_m <= boxes_m[box, 3:6])).all(axis=1)
-        if inside.any():
-            found[int(box)] = np.flatnonzero(inside)
-    return found
-
-
-def _solid(splats: Splats, points_m: Floats, radius_m: float) -> Floats:
-    from scipy.spatial.distance import cdist
-
-    return np.asarray((cdist(points_m, splats.centres_m) <= radius_m) @ splats.opacities)

@@ -102,10 +102,10 @@ def test_a_follower_sees_a_flight_grow_without_it_being_closed(tmp_path):
     record_steps(recorder, range(5))
     wait_for(lambda: (tmp_path / "live.mcap").stat().st_size > 500)
     follower = Follower(tmp_path / "live.mcap")
-    wait_for(lambda: len(follower.snapshot().step_t_s) == 5)
+    wait_for(lambda: np.size(follower.snapshot().step_t_s) == 5)
     early = follower.snapshot()
     record_steps(recorder, range(5, 9))
-    wait_for(lambda: len(follower.snapshot().step_t_s) == 9)
+    wait_for(lambda: np.size(follower.snapshot().step_t_s) == 9)
     assert (len(early.true), follower.snapshot().has_ended) == (5, False)
     recorder.close()
     assert follower.snapshot().finished
@@ -134,3 +134,12 @@ def test_other_files_are_told_apart(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(SkyTwinError, match=cause):
             read_recording(tmp_path / f"{name}.mcap")
+
+
+def test_a_recording_with_no_steps_is_scored_whole(tmp_path):
+    recorder = start_recording(tmp_path / "log.mcap")
+    for second in range(3):
+        recorder.pose("estimated", second, Pose.level(np.zeros(3), 0))
+    recorder.close()
+    episode = read_recording(tmp_path / "log.mcap")
+    assert (episode.step_t_s, len(episode.flown)) == (None, 3)

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
 
 from skytwin_scene import ply_header, splat_build, splat_store
 from skytwin_scene.array_cache import ArrayWriter
@@ -68,7 +67,7 @@ def test_chunks_stay_compact_at_any_scale_despite_floaters(tmp_path, side_m):
 def test_splats_may_all_be_in_one_place(tmp_path, count):
     store = stored(splats_at(np.ones((count, 3)), opacity=0.5), tmp_path)
     assert np.diff(store.chunks.starts).max() <= splat_build.CHUNK_SPLATS
-    assert store.solid_near(np.ones((1, 3)), 0.1) == pytest.approx([count / 2])
+    assert len(store) == count
 
 
 def test_building_needs_far_less_memory_than_the_file(tmp_path, monkeypatch):
@@ -123,14 +122,3 @@ def test_a_full_disk_is_reported_and_leaves_nothing_behind(path, tmp_path, monke
             open_splats(path)
     assert not list((tmp_path / "cache").rglob("centres_m"))
     assert len(open_splats(path)) == 20_000
-
-
-def test_solid_near_sums_the_opacity_within_the_radius(tmp_path, monkeypatch):
-    monkeypatch.setattr(splat_build, "GROUP_CHUNKS", 4)
-    splats = random_splats(20_000)
-    store = stored(splats, tmp_path)
-    points_m = np.random.default_rng(1).uniform(-12, 12, (300, 3)) * [1, 1, 0.3]
-    expected = (cdist(points_m, splats.centres_m) <= 0.8) @ splats.opacities
-    assert 0 < np.count_nonzero(expected) < 300
-    np.testing.assert_allclose(store.solid_near(points_m, 0.8), expected, rtol=1e-5)
-    assert store.solid_near(np.empty((0, 3)), 0.8).shape == (0,)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from skytwin_viewer import server
 from skytwin_viewer.options import Options
 from skytwin_viewer.server import Viewer
 from tests.browser import view_pixels, visit
@@ -116,6 +117,16 @@ def test_a_copied_link_reopens_that_moment_through_a_tunnel(browser, viewer):
         again = visit(browser, page.url)
         expect(again.locator(".episode.on")).to_contain_text("episode_0000")
         expect(again.locator("#step")).to_have_text("step 10")
+
+
+def test_a_token_lets_a_browser_in_and_is_needed_only_once(browser, library, monkeypatch):
+    monkeypatch.setattr(server, "is_loopback", lambda host: False)
+    with Viewer(library, Options(port=0)) as viewer:
+        bare_url = viewer.url.partition("?")[0]
+        assert browser.new_page().goto(bare_url).status == 403
+        page = visit(browser, viewer.url)
+        assert page.goto(bare_url).status == 200
+        expect(page.locator(".episode")).to_have_count(3)
 
 
 def test_a_branch_started_from_the_page_appears_as_a_ghost(browser, tmp_path):

@@ -68,10 +68,10 @@ class Follower:
             commanded=self._track("commanded"),
             sent=self._track("sent"),
             scored_span_s=(
-                self._step_t_s[0] if self._step_t_s else np.inf,
+                self._step_t_s[0] if self._step_t_s else -np.inf,
                 self._end.t_s + 1e-9 if self._end else np.inf,
             ),
-            step_t_s=np.array(self._step_t_s),
+            step_t_s=np.array(self._step_t_s) if self._step_t_s else None,
             nominal_clock=header.nominal_clock,
             decisions=tuple(self._decisions),
             mounts=header.mounts,

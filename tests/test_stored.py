@@ -1,0 +1,64 @@
+"""What released versions stored must open whole, for ever. The files never change."""
+
+import numpy as np
+import pytest
+
+import skytwin
+from skytwin_scene.opening import open_scene
+from skytwin_scene.pictures import decode_image
+from tests.conftest import ROOT
+
+V1 = ROOT / "tests" / "stored" / "v1"
+
+
+def test_a_version_1_scene_opens_whole():
+    scene = open_scene(V1)
+    assert (scene.name, scene.synthetic) == ("yard", True)
+    assert (len(scene.splats), len(scene.mesh.faces)) == (3, 24)
+    assert scene.georeference.crs == "EPSG:32631"
+    assert scene.georeference.origin_m == (402000, 5345000, 140)
+    assert (scene.sky.zenith_rgb, scene.sky.horizon_rgb) == ((0.3, 0.5, 0.8), (0.8, 0.9, 1))
+    (block,), (pad,), (outline,) = scene.landmarks, scene.objects, scene.outlines
+    assert (block.name, block.position_m, block.category) == ("block", (15, 13, 30), "building")
+    assert pad.description == "An orange pad."
+    assert (outline.kind, outline.points_m[2]) == ("building", (20, 18, 30))
+
+
+def test_a_version_1_episode_opens_whole():
+    episode = skytwin.read_episode(V1 / "landing.mcap")
+    task, (mount,) = episode.task, episode.mounts
+    assert (task.kind, task.instruction, task.step_budget) == ("landing", "Land on the pad.", 44)
+    assert (task.split, task.key, episode.scene) == ("seen", "stored/0", "yard")
+    assert task.route.positions_m[-1].tolist() == [30, 0, 10]
+    assert [(s.name, s.last) for s in task.route.stages] == [
+        ("turn", 4),
+        ("approach", 34),
+        ("descend", 44),
+    ]
+    for track in (episode.true, episode.commanded, episode.sent):
+        assert track.positions_m[20].tolist() == [16, 8, 20]
+        assert track.yaw_rad[0] == pytest.approx(np.pi / 2)
+    estimated = episode.estimated
+    assert (estimated.positions_m[0, 2], estimated.valid[3], estimated.resets[7]) == (20.25, 0, 1)
+    assert (episode.step_t_s[20], episode.nominal_clock, episode.ending) == (4, True, "contact")
+    assert (mount.intrinsics.fy, mount.pitch_deg, mount.delivered_size) == (5.5, -90, (4, 4))
+    assert (mount.offset_body_m, mount.stabilised) == ((0.1, 0, -0.1), False)
+    assert episode.frames[1].load()[0, 0].tolist() == [10, 100, 200]
+    decision, (event,) = episode.decisions[1], episode.events
+    assert (decision.step, decision.reply, decision.plan_m) == (10, "Go east.", ((1, 2, 3),))
+    assert decision.action == {"actions": [[1, 0, 0, 0]]}
+    assert (event.kind, event.text, event.layer) == ("contact", "Touched the mesh.", "policy")
+    assert (episode.settings["spec"]["seed"], episode.notes) == (3, ("Made up for the tests.",))
+
+
+def test_a_version_1_search_keeps_its_goal():
+    goal = skytwin.read_episode(V1 / "search.mcap").task.goal
+    assert (goal.position_m, goal.name, goal.shortest_path_m) == ((30, 0, 1), "pad", 4)
+    assert decode_image(goal.picture, "the goal").tolist() == [[[7, 7, 7]] * 2] * 2
+
+
+def test_version_1_episodes_are_scored_in_their_scene():
+    landing, search = skytwin.score(V1, scene=V1)
+    assert (landing.diagnosis.cause, landing.diagnosis.contact_step) == ("collision", 20)
+    assert "by the block" in landing.diagnosis.summary
+    assert (search.success, search.metrics["spl"]) == (True, 1)
