@@ -9,6 +9,7 @@ import numpy as np
 from skytwin_replay.readers import find_episodes
 from skytwin_replay.readers.source import Lookup
 from tests import faults
+from tests.cases import all_cases, case_of, diagnosis_of, is_wrong, without_stages
 
 MOST_WRONG = 0.02
 
@@ -21,13 +22,13 @@ def cases_on(rollouts, stages, seeds):
         for task in tasks:
             reference = faults.Reference(task.kind, task.route)
             suited = (fault for fault, kinds in faults.FAULTS.items() if task.kind in kinds)
-            yield from filter(None, (faults.case_of(fault, reference, rng) for fault in suited))
+            yield from filter(None, (case_of(fault, reference, rng) for fault in suited))
 
 
 def print_matrix(results):
     labels = defaultdict(Counter)
     for case, diagnosis in results:
-        labels[case.fault][diagnosis.cause, faults.is_wrong(case, diagnosis.cause)] += 1
+        labels[case.fault][diagnosis.cause, is_wrong(case, diagnosis.cause)] += 1
     print("| Fault | Flights | Labels given (wrong ones in bold) |\n|---|---|---|")
     for fault in faults.FAULTS:
         counts = labels[fault.__name__]
@@ -41,7 +42,7 @@ def print_matrix(results):
 def print_rates(name, results):
     right = [(case, found) for case, found in results if found.cause in case.causes]
     timed = [found.step in case.steps for case, found in right if case.steps]
-    wrong = np.mean([faults.is_wrong(case, found.cause) for case, found in results])
+    wrong = np.mean([is_wrong(case, found.cause) for case, found in results])
     unknown = np.mean([found.cause == "unknown" for _, found in results])
     print(
         f"{name}: {len(results)} flights, {len(right) / len(results):.1%} right, "
@@ -57,9 +58,9 @@ def main():
     parser.add_argument("--references", type=Path, nargs=2, metavar=("ROLLOUTS", "STAGES"))
     args = parser.parse_args()
     seeds = range(*args.seeds)
-    cases = cases_on(*args.references, seeds) if args.references else faults.cases(seeds)
-    shown = faults.without_stages if args.no_stages else lambda episode: episode
-    results = [(case, faults.diagnosis_of(shown(case.episode))) for case in cases]
+    cases = cases_on(*args.references, seeds) if args.references else all_cases(seeds)
+    shown = without_stages if args.no_stages else lambda episode: episode
+    results = [(case, diagnosis_of(shown(case.episode))) for case in cases]
 
     print_matrix(results)
     print()

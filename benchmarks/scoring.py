@@ -21,6 +21,7 @@ from skytwin_replay.run import load_run
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.frames import yaw_from_bearing
 from tests import faults
+from tests.cases import held, random_case
 from tests.plain_dtw import plain_dtw, plain_soft_dtw
 
 TARGET = 10
@@ -41,7 +42,7 @@ def write_rollout(folder, episode):
     route, flown = episode.task.route, episode.flown
     reference = np.column_stack([route.positions_m, yaw_from_bearing(route.yaw_rad)])
     predicted = np.column_stack([flown.positions_m, yaw_from_bearing(flown.yaw_rad)])
-    predicted = faults.held(predicted, len(reference))
+    predicted = held(predicted, len(reference))
     folder.mkdir(parents=True)
     np.savez_compressed(
         folder / ARRAYS,
@@ -59,7 +60,7 @@ def write_run(root):
         kind = TASK_KINDS[task_id]
         suited = [fault for fault, kinds in faults.FAULTS.items() if kind in kinds]
         for index in range(count):
-            episode = faults.random_case(suited[index % len(suited)], kind, index).episode
+            episode = random_case(suited[index % len(suited)], kind, index).episode
             route, merged = episode.task.route, {"episode_index": len(pairs)}
             folder = root / f"rollouts/task_{task_id}/test_seen/town/episode_{index:04}"
             pairs.append(write_rollout(folder, episode))

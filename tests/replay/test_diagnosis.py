@@ -13,14 +13,23 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.task import Route
 from skytwin_scene.errors import SkyTwinError
 from tests import faults
-from tests.faults import at_steps, diagnosis_of, episode_of, held, rows_of
+from tests.cases import (
+    all_cases,
+    diagnosis_of,
+    episode_of,
+    held,
+    is_wrong,
+    random_case,
+    without_stages,
+)
+from tests.faults import at_steps, rows_of
 from tests.routes import KINDS, random_plan, random_route, route_of
 
 CLEAN = [(fault, kind) for fault, kinds in faults.CLEAN.items() for kind in kinds]
 PLAN = random_plan("orbit-h", np.random.default_rng(3))
 ORBIT = route_of(PLAN)
 clean_cases = st.builds(
-    lambda pair, seed: faults.random_case(*pair, seed), st.sampled_from(CLEAN), st.integers(0, 9)
+    lambda pair, seed: random_case(*pair, seed), st.sampled_from(CLEAN), st.integers(0, 9)
 )
 
 
@@ -38,23 +47,21 @@ def first_number(text):
 
 @pytest.mark.parametrize(("fault", "kind"), CLEAN, ids=name_of)
 def test_a_clean_fault_is_named_with_or_without_stages(fault, kind):
-    case = faults.random_case(fault, kind, 0)
+    case = random_case(fault, kind, 0)
     analysis = analyse(case.episode, None, Rules())
     assert analysis.diagnosis.cause in case.causes
     assert (analysis.diagnosis.cause == "none") == (analysis.success is not False)
-    assert diagnosis_of(faults.without_stages(case.episode)).cause in case.causes
+    assert diagnosis_of(without_stages(case.episode)).cause in case.causes
 
 
 def test_most_steps_lie_where_the_fault_began():
-    cases = [case for case in faults.cases([1], faults.CLEAN) if case.steps]
+    cases = [case for case in all_cases([1], faults.CLEAN) if case.steps]
     assert np.mean([diagnosis_of(case.episode).step in case.steps for case in cases]) >= 0.9
 
 
 def test_untidy_faults_are_seldom_given_a_wrong_label():
-    cases = list(faults.cases(range(3), faults.UNTIDY))
-    wrong = [
-        case.fault for case in cases if faults.is_wrong(case, diagnosis_of(case.episode).cause)
-    ]
+    cases = list(all_cases(range(3), faults.UNTIDY))
+    wrong = [case.fault for case in cases if is_wrong(case, diagnosis_of(case.episode).cause)]
     assert len(wrong) <= 0.02 * len(cases), wrong
 
 

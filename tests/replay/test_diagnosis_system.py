@@ -17,7 +17,8 @@ from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh import Mesh
-from tests.faults import at_steps, diagnosis_of, episode_of, held, rows_of
+from tests.cases import diagnosis_of, episode_of, held
+from tests.faults import at_steps, rows_of
 from tests.routes import random_route
 
 ORBIT = random_route("orbit-h", 3)

@@ -9,7 +9,8 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.stages import stage_progress
 from skytwin_replay.task import Route, Stage
 from skytwin_replay.track import Track
-from tests.faults import at_steps, held, rows_of, with_noise
+from tests.cases import held, with_noise
+from tests.faults import at_steps, rows_of
 from tests.routes import KINDS, random_plan, random_route, route_of
 
 ORBIT = random_route("orbit-h", 3)
