@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from skytwin_replay.polyline import packed
 from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.frames import wrap
 from skytwin_scene.jit import jit
@@ -27,16 +28,15 @@ def poses(positions_m: Floats, yaw_rad: Floats | None = None) -> Floats:
     rows = np.zeros((len(positions_m), 4))
     rows[:, :3] = positions_m
     if yaw_rad is not None:
-        rows[1:, 3] = np.cumsum(wrap(yaw_rad[1:] - yaw_rad[:-1]))
+        rows[1:, 3] = wrap(yaw_rad[1:] - yaw_rad[:-1]).cumsum()
         rows[:, 3] += yaw_rad[0]
     return rows
 
 
 def at_rows(values: Floats, rows: Floats) -> Floats:
     """Interpolate an array of any shape along its first axis."""
-    return _at_rows(_plain(values.reshape(len(values), -1)), _plain(rows)).reshape(
-        len(rows), *values.shape[1:]
-    )
+    flat = _at_rows(packed(values).reshape(len(values), -1), packed(rows))
+    return flat.reshape(rows.shape + values.shape[1:])
 
 
 def retrace(
@@ -70,23 +70,16 @@ def align(
     skip_m = max(tolerance_m, stride_m)
     pairs = warp(strides, nodes, turn_m, skip_m, 4 * skip_m)
     # Each pose is looked for between the partners of the strides on either side of it.
-    before = np.searchsorted(strides[:, ROW], np.arange(len(flown)), side="right") - 1
-    first = nodes[:, ROW].take(pairs[before] - 1, mode="clip")
-    last = nodes[:, ROW].take(pairs.take(before + 1, mode="clip") + 1, mode="clip")
-    return np.maximum.accumulate(_project(flown, route, first, last, turn_m))
+    before = strides[:, ROW].searchsorted(np.arange(len(flown)), side="right") - 1
+    first, last = pairs[before], pairs.take(before + 1, mode="clip")
+    return np.maximum.accumulate(_project(flown, route, nodes, first, last, turn_m))
 
 
 def match(strides: Floats, line: Floats, stride_m: float, skip_m: float) -> Floats:
     """For each of a retraced flight's strides, the nearest row of a line of poses, in order."""
     nodes = retrace(line, stride_m, most=_MOST_NODES)
     pairs = warp(strides, nodes, 0.0, skip_m, 1e9)
-    first, last = (nodes[:, ROW].take(pairs + side, mode="clip") for side in (-1, 1))
-    return _project(strides, line, first, last, 0.0)
-
-
-def _plain(array: Floats) -> Floats:
-    """numba compiles anew for every layout of array, and for read-only ones."""
-    return array if array.flags.carray and array.dtype == np.float64 else array.astype(float, "C")
+    return _project(strides, line, nodes, pairs, pairs, 0.0)
 
 
 @jit()
@@ -182,13 +175,16 @@ def warp(strides: Floats, nodes: Floats, turn_m: float, skip_m: float, lost_m: f
 
 
 @jit()
-def _project(points: Floats, line: Floats, first: Floats, last: Floats, turn_m: float) -> Floats:
-    """For each pose, the nearest fractional row of the line from about `first` to `last`."""
+def _project(
+    points: Floats, line: Floats, nodes: Floats, first: Ints, last: Ints, turn_m: float
+) -> Floats:
+    """For each pose, the nearest fractional row of the line, from about node `first` to `last`."""
     rows = np.zeros(len(points))
     for i in range(len(points)):
         least = np.inf
-        start = min(int(first[i]), len(line) - 2)
-        for j in range(max(start, 0), min(max(math.ceil(last[i]), start + 1), len(line) - 1)):
+        start = min(int(nodes[max(first[i] - 1, 0), ROW]), len(line) - 2)
+        end = math.ceil(nodes[min(last[i] + 1, len(nodes) - 1), ROW])
+        for j in range(max(start, 0), min(max(end, start + 1), len(line) - 1)):
             leg = (line[j + 1, 3] - line[j, 3]) * turn_m
             gap = _turn_rad(points[i, 3] - (line[j, 3] + line[j + 1, 3]) / 2) * turn_m + leg / 2
             a, b, c = leg * leg, leg * gap, gap * gap

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -111,7 +112,7 @@ def _judge(flight: _Flight, stages: tuple[Stage, ...]) -> list[_Outcome]:
             outcome = _finish(flight, outcome)
         outcomes.append(outcome)
         if outcome.done is None:
-            near_end = np.searchsorted(flight.along_m, route.along_m[stage.last] - tolerance_m)
+            near_end = flight.along_m.searchsorted(route.along_m[stage.last] - tolerance_m)
             start = min(max(start, int(near_end)), len(flight.strides) - 1)
         else:
             start = outcome.done
@@ -132,7 +133,9 @@ def _move(flight: _Flight, stage: Stage, start: int) -> _Outcome:
     at_end = to_end_m <= rules.tolerance_m
     needed = rules.followed_share - 1e-9
 
-    facing = followed(*line, strides, rules.tolerance_m, math.radians(rules.tolerance_deg))
+    facing = np.zeros_like(to_end_m)
+    if at_end.any():  # Otherwise yaw has no say.
+        facing = followed(*line, strides, rules.tolerance_m, math.radians(rules.tolerance_deg))
     if (over := at_end & (facing >= needed)).any():
         return _Outcome(None, f"Followed {_percent(facing[-1])} of it.", start + int(over.argmax()))
     placed = followed(*line, strides, rules.tolerance_m, _ANY_HEADING_RAD)
@@ -149,27 +152,28 @@ def _move(flight: _Flight, stage: Stage, start: int) -> _Outcome:
 def _turn(flight: _Flight, stage: Stage, start: int) -> _Outcome:
     route, tolerance_m = flight.route, flight.rules.tolerance_m
     place_m = route.along_m[stage.last]
-    moved_on = max(int(np.searchsorted(flight.along_m, place_m + 2 * tolerance_m)), start + 1)
+    moved_on = max(int(flight.along_m.searchsorted(place_m + 2 * tolerance_m)), start + 1)
     strides = flight.strides[start:moved_on]
     gaps_m = distances_to_m(strides, route.positions_m[stage.last])
-    near = np.flatnonzero(gaps_m <= tolerance_m)
+    (near,), nearest_m = (gaps_m <= tolerance_m).nonzero(), gaps_m.min()
     if len(near) == 0:
-        return _Outcome("position", f"Came no nearer than {gaps_m.min():.1f} m to its place.")
+        return _Outcome("position", f"Came no nearer than {nearest_m:.1f} m to its place.")
 
     # The final heading is the one that it sets off with, or ends the flight with.
-    set_off = np.flatnonzero(gaps_m <= min(gaps_m.min() + tolerance_m / 4, tolerance_m))[-1]
+    set_off = near[gaps_m[near] <= nearest_m + tolerance_m / 4][-1]
     leaving = near[-1:] if start + near[-1] == len(flight.strides) - 1 else near[near >= set_off]
     # While it sets off, the route may already be turning again.
-    beyond = np.searchsorted(route.along_m, place_m + tolerance_m) + 1
-    onward_rad = flight.route_poses[stage.last : beyond, 3]
-    middle_rad, spread_rad = (onward_rad.max() + onward_rad.min()) / 2, np.ptp(onward_rad) / 2
+    beyond = route.along_m.searchsorted(place_m + tolerance_m) + 1
+    onward_rad = flight.route_poses[stage.last : beyond, 3].tolist()
+    spread_rad = (max(onward_rad) - min(onward_rad)) / 2
+    middle_rad = min(onward_rad) + spread_rad
     leaving_rad = np.abs(wrap(strides[leaving, 3] - middle_rad)).min() - spread_rad
     errors_rad = np.abs(wrap(strides[near, 3] - onward_rad[0]))
     limit_rad = math.radians(flight.rules.tolerance_deg)
     if max(leaving_rad, errors_rad.min()) > limit_rad:
         off_deg = math.degrees(errors_rad[near >= leaving[0]].min())
         return _Outcome("heading", f"Ended {off_deg:.0f}° off its heading.", start + int(near[0]))
-    done = start + int(near[np.argmax(errors_rad <= limit_rad)])
+    done = start + int(near[(errors_rad <= limit_rad).argmax()])
     return _Outcome(None, "Faced the right way, at the right place.", done)
 
 
@@ -184,7 +188,7 @@ def _finish(flight: _Flight, outcome: _Outcome) -> _Outcome:
 def _results(flight: _Flight, outcomes: list[_Outcome]) -> tuple[StageResult, ...]:
     stages, t_s = flight.route.stages, flight.t_s
     ends_s = [_end_s(flight, *pair) for pair in zip(stages, outcomes[:-1], strict=False)]
-    bounds_s = np.maximum.accumulate([t_s[0], *ends_s, t_s[-1]]).tolist()
+    bounds_s = list(accumulate([float(t_s[0]), *ends_s, float(t_s[-1])], max))
     results = []
     for k, stage in enumerate(stages):
         if k < len(outcomes):
@@ -198,7 +202,7 @@ def _results(flight: _Flight, outcomes: list[_Outcome]) -> tuple[StageResult, ..
 
 def _end_s(flight: _Flight, stage: Stage, outcome: _Outcome) -> float:
     """When the flight arrived at a stage's end. Any wait there belongs to the next stage."""
-    arrived = int(np.searchsorted(flight.route_rows, stage.last - _row_slack(flight, stage)))
+    arrived = int(flight.route_rows.searchsorted(stage.last - _row_slack(flight, stage)))
     if arrived == len(flight.t_s) and outcome.done is not None:
         arrived = math.ceil(flight.strides[outcome.done, ROW])
     return float(flight.t_s[min(arrived, len(flight.t_s) - 1)])
@@ -215,7 +219,7 @@ def _shares(flight: _Flight) -> dict[float, float]:
     route = flight.route
     points, apart_m = checkpoints(flight.route_poses, route.along_m, 2.0)
     every = max(int(12 / flight.rules.tolerance_m), 1)
-    strides = np.vstack([flight.strides[::every], flight.strides[-1]])
+    strides = np.concatenate([flight.strides[::every], flight.strides[-1:]])
     return {
         within_m: float(followed(points, apart_m, strides, within_m, _ANY_HEADING_RAD)[-1])
         for within_m in SHARES_WITHIN_M

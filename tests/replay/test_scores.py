@@ -40,6 +40,18 @@ def test_both_warpings_match_the_textbook(seed, n, m, scale):
     assert dtw(first[:, :3], second[:, :3]) == pytest.approx(plain_dtw(first[:, :3], second[:, :3]))
 
 
+@given(st.integers(0, 10_000), st.integers(1, 90), st.integers(1, 90), st.floats(0, 2))
+def test_cells_far_from_the_best_path_are_left_out_at_no_loss(seed, n, m, pace):
+    rng = np.random.default_rng(seed)
+    walk = np.cumsum(rng.normal(1, 3, (180, 4)) * [1, 1, 1, 0], axis=0)
+    first = walk[(np.arange(n) * pace).astype(int)] + rng.normal(0, 1, 4) * [5, 5, 5, 0.3]
+    second = walk[:m]
+    nearest = np.linalg.norm(first[:, None] - second, axis=2).min(axis=0)
+    plain = plain_soft_dtw(first.tolist(), second.tolist(), 0.1, 0.5)
+    assert soft_dtw(first, second, 0.1, 0.5, nearest) == pytest.approx(plain, rel=1e-10, abs=1e-9)
+    assert dtw(first[:, :3], second[:, :3]) == pytest.approx(plain_dtw(first[:, :3], second[:, :3]))
+
+
 def test_the_official_scores_of_a_worked_example():
     reference = line((0, 0, 0, 0), (1, 0, 0, 0), (2, 0, 0, 0))
     predicted = line((0, 0, 0, 0), (1, 2, 0, 0.5), (2, 3, 0, 1))
@@ -108,6 +120,13 @@ def test_distances_to_a_polyline_match_dense_sampling(seed, n):
     points, polyline = rng.normal(0, 3, (9, 3)), rng.normal(0, 3, (n, 3))
     dense = np.linalg.norm(points[:, None] - resample(polyline, 0.005), axis=2).min(axis=1)
     assert distances_m(points, polyline) == pytest.approx(dense, abs=0.005)
+
+
+@given(st.integers(0, 10_000), st.floats(0, 10))
+def test_a_limit_changes_only_the_distances_beyond_it(seed, within_m):
+    points, polyline = np.cumsum(np.random.default_rng(seed).normal(0, 2, (2, 150, 3)), axis=1)
+    exact, limited = distances_m(points, polyline), distances_m(points, polyline, within_m)
+    assert np.minimum(limited, within_m) == pytest.approx(np.minimum(exact, within_m))
 
 
 def test_a_point_is_first_reached_by_the_leg_that_passes_it():

@@ -11,6 +11,7 @@ from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
 from skytwin_replay.diagnosis.fitting import (
     Fit,
+    deformed,
     explains,
     measure,
     refine,
@@ -19,7 +20,9 @@ from skytwin_replay.diagnosis.fitting import (
 )
 from skytwin_replay.diagnosis.misplaced import height
 from skytwin_replay.diagnosis.placement import Placement
+from skytwin_replay.polyline import norms_m
 from skytwin_scene.arrays import Floats
+from skytwin_scene.jit import jit
 
 _ONSETS = np.linspace(0, 0.95, 20)
 _SPANS = np.array([(a, b) for a in _ONSETS for b in (a + 0.05, a + 0.15, (a + 1) / 2, 1) if b <= 1])
@@ -34,31 +37,22 @@ def fit_ramp(evidence: Evidence) -> Fit:
 
     The values are that offset, and the two times as shares of the flight.
     """
-    line, strides, clock = poses(evidence.route.positions_m), evidence.strides, _clock(evidence)
+    line, strides, clock = poses(evidence.route.positions_m), evidence.strides, evidence.clock
 
     def trial(values: Floats) -> Fit:
         start = min(max(values[3], 0.0), 1 - _SHORTEST_SPAN)
         values[3:] = start, min(max(values[4], start + _SHORTEST_SPAN), 1.0)
-        corrected = strides.copy()
-        corrected[:, :3] -= _ramp(clock, *values[3:])[:, None] * values[:3]
-        return measure(evidence, values, line, corrected)
+        return measure(evidence, values, line, _without_ramp(strides, clock, values))
 
     def slopes(fit: Fit) -> Floats:
-        offset_m, (start, end) = fit.values[:3], fit.values[3:]
-        ramp = _ramp(clock, start, end)
-        rate_m = ((ramp > 0) & (ramp < 1))[:, None] * offset_m / (end - start)
-        slopes = np.zeros((len(ramp), 3, 5))
-        slopes[:, 0, 0] = slopes[:, 1, 1] = slopes[:, 2, 2] = ramp
-        slopes[:, :, 3] = rate_m * (ramp - 1)[:, None]
-        slopes[:, :, 4] = rate_m * -ramp[:, None] * (ramp[-2] == 1)
-        return slopes
+        return _ramp_slopes(clock, fit.values)
 
-    ramps = _ramp(clock, _SPANS[:, :1], _SPANS[:, 1:])
+    ramps = _ramps(clock, _SPANS)
     norms = np.einsum("ij,ij->i", ramps, ramps) + 1e-9
 
     def guess(rows: Floats) -> Floats:
         moments_m = ramps @ (strides[:, :3] - at_rows(line, rows)[:, :3])
-        best = int(np.argmax(np.einsum("ij,ij->i", moments_m, moments_m) / norms))
+        best = (norms_m(moments_m) ** 2 / norms).argmax()
         return np.concatenate([moments_m[best] / norms[best], _SPANS[best]])
 
     def starts() -> Iterator[Floats]:
@@ -72,7 +66,7 @@ def fit_ramp(evidence: Evidence) -> Fit:
 def built_up(evidence: Evidence, fit: Fit) -> Fault | None:
     """Drift, if the offset kept growing. If it settled, a wrong level or an offset with no name."""
     offset_m, (start, end) = fit.values[:3], fit.values[3:]
-    size_m, clock, t_s = float(np.linalg.norm(offset_m)), _clock(evidence), evidence.flown.t_s
+    size_m, clock, t_s = math.hypot(*offset_m), evidence.clock, evidence.flown.t_s
     if not _ramp_holds(evidence, fit, size_m):
         return None
     # The offset shows once it is larger than what the fit leaves over.
@@ -97,14 +91,16 @@ def built_up(evidence: Evidence, fit: Fit) -> Fault | None:
 
 
 def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
-    after = _clock(evidence) >= fit.values[3]
-    along_m = at_rows(evidence.route.along_m, fit.rows[after])
-    advances_m = np.diff(along_m)
-    left_m = math.sqrt(np.mean(fit.misses_m[after] ** 2) * 3)
-    worst_m = at_rows(evidence.gaps_m, evidence.strides[after, ROW]).max()
     tolerance_m = evidence.tolerance_m
+    if size_m < 0.8 * tolerance_m:
+        return False
+    after = slice(evidence.clock.searchsorted(fit.values[3]), None)
+    along_m = at_rows(evidence.route.along_m, fit.rows[after])
+    advances_m = along_m[1:] - along_m[:-1]
+    left_m = math.sqrt((fit.misses_m[after] ** 2).sum() / len(along_m))
+    worst_m = at_rows(evidence.gaps_m, evidence.strides[after, ROW]).max()
     return bool(
-        min(worst_m, size_m) >= 0.8 * tolerance_m
+        worst_m >= 0.8 * tolerance_m
         and max(left_m, fit.rms_m) <= min(0.22 * worst_m, tolerance_m / 4 + 0.08 * worst_m)
         # Flying off in a straight line is not drift: it must go on along its route meanwhile.
         and size_m <= 0.75 * advances_m.sum()
@@ -136,14 +132,14 @@ def biased(evidence: Evidence, placement: Placement) -> tuple[Fault, Fit] | None
 
     def trial(values: Floats) -> Fit:
         values[1] = math.cos(values[0]) - 1
-        return measure(evidence, values, poses(positions_m + basis @ values), evidence.strides)
+        return measure(evidence, values, deformed(positions_m, basis, values), evidence.strides)
 
     start = np.array([seen.real if scaled else cmath.phase(1 + seen), 0.0])
     fit = refine([start], trial, lambda fit: at_rows(basis, fit.rows) * [1, 0], lengths=0)
     bias = float(fit.values[0])
-    offsets_m = np.linalg.norm(at_rows(fit.line[:, :3] - positions_m, fit.rows), axis=1)
     if abs(bias) > (_MOST_BIAS if scaled else _MOST_BIAS_RAD):
         return None
+    offsets_m = norms_m(at_rows(fit.line[:, :3] - positions_m, fit.rows))
     if not explains(offsets_m.max(), fit.rms_m, evidence.tolerance_m):
         return None
     return _bias_fault(evidence, bias, scaled, offsets_m), fit
@@ -164,10 +160,38 @@ def _bias_fault(evidence: Evidence, bias: float, scaled: bool, offsets_m: Floats
     return Fault("drift" if growing else "unknown", text, onset_s)
 
 
-def _clock(evidence: Evidence) -> Floats:
-    """Each stride's time, as a share of the flight's."""
-    return np.interp(evidence.strides_s, evidence.flown.t_s[[0, -1]], [0.0, 1.0])
+@jit()
+def _ramp(now: float, start: float, end: float) -> float:
+    return min(max((now - start) / (end - start), 0.0), 1.0)
 
 
-def _ramp(clock: Floats, start: float | Floats, end: float | Floats) -> Floats:
-    return np.asarray(np.minimum(np.maximum((clock - start) / (end - start), 0.0), 1.0))
+@jit()
+def _ramps(clock: Floats, spans: Floats) -> Floats:
+    ramps = np.empty((len(spans), len(clock)))
+    for k in range(len(spans)):
+        for i in range(len(clock)):
+            ramps[k, i] = _ramp(clock[i], spans[k, 0], spans[k, 1])
+    return ramps
+
+
+@jit()
+def _without_ramp(strides: Floats, clock: Floats, values: Floats) -> Floats:
+    corrected = strides.copy()
+    for i in range(len(clock)):
+        for axis in range(3):
+            corrected[i, axis] -= _ramp(clock[i], values[3], values[4]) * values[axis]
+    return corrected
+
+
+@jit()
+def _ramp_slopes(clock: Floats, values: Floats) -> Floats:
+    start, end = values[3], values[4]
+    slopes, settled = np.zeros((len(clock), 3, 5)), clock[-2] >= end
+    for i in range(len(clock)):
+        ramp = _ramp(clock[i], start, end)
+        for axis in range(3):
+            rate_m = values[axis] / (end - start) if 0 < ramp < 1 else 0.0
+            slopes[i, axis, axis] = ramp
+            slopes[i, axis, 3] = rate_m * (ramp - 1)
+            slopes[i, axis, 4] = rate_m * -ramp * settled
+    return slopes

@@ -1,5 +1,7 @@
 """A flight beside its route: the measurements that the rules read."""
 
+import math
+import statistics
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +11,7 @@ from skytwin_replay.alignment import ROW, at_rows, poses, retrace
 from skytwin_replay.diagnosis.fault import when
 from skytwin_replay.diagnosis.outline import Outline, outline_of
 from skytwin_replay.episode import Episode
-from skytwin_replay.polyline import distances_to_m
+from skytwin_replay.polyline import arc_lengths_m, distances_to_m, norms_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress, is_turn, stage_progress
 from skytwin_replay.task import Route
@@ -58,16 +60,16 @@ class Evidence:
 
     @cached_property
     def gaps_m(self) -> Floats:
-        return np.asarray(np.linalg.norm(self.offsets_m, axis=1))
+        return norms_m(self.offsets_m)
 
     @cached_property
     def end_gap_m(self) -> float:
-        return float(np.linalg.norm(self.flown.positions_m[-1] - self.route.positions_m[-1]))
+        return math.dist(self.flown.positions_m[-1], self.route.positions_m[-1])
 
     @cached_property
     def stride_m(self) -> float:
-        near_m = self.flown.positions_m[self.gaps_m < self.route.length_m + 100]
-        reach_m = max(float(np.ptp(near_m, axis=0).max()) if len(near_m) else 0, self.along_m[-1])
+        near_m = self.flown.positions_m.T.compress(self.gaps_m < self.route.length_m + 100, axis=1)
+        reach_m = max(np.ptp(near_m, axis=1).max() if near_m.size else 0, self.along_m[-1])
         return float(
             max(reach_m / _STRIDES, self.route.length_m / _STRIDES / 3, self.tolerance_m / 2)
         )
@@ -83,14 +85,19 @@ class Evidence:
         return at_rows(self.flown.t_s, self.strides[:, ROW])
 
     @cached_property
+    def clock(self) -> Floats:
+        """Each stride's time, as a share of the flight's."""
+        return np.interp(self.strides_s, self.flown.t_s[[0, -1]], [0.0, 1.0])
+
+    @cached_property
     def strayed(self) -> int | None:
         """The first flown row that is off the route, or past a part left out, where it matters.
 
         Straying in a stage that passed all the same is forgiven.
         """
-        moves_m = np.linalg.norm(np.diff(self.flown.positions_m, axis=0), axis=1)
-        skipped = np.diff(self.along_m) > 2 * moves_m + 3 * self.tolerance_m
-        off = (self.gaps_m > self.tolerance_m) | np.append(False, skipped)
+        gained_m = self.along_m - 2 * arc_lengths_m(self.flown.positions_m)
+        off = self.gaps_m > self.tolerance_m
+        off[1:] |= gained_m[1:] - gained_m[:-1] > 3 * self.tolerance_m
         failed = next((s.span_s for s in self.progress.stages if s.status == "failed"), None)
         if failed is not None:
             off[: max(int(np.searchsorted(self.flown.t_s, failed[0])) - 1, 0)] = False
@@ -99,8 +106,8 @@ class Evidence:
     def left_route(self, row: int) -> int:
         """The flown row at which the offset that it has at `row` began to stand out."""
         gaps_m = self.gaps_m[: row + 1]
-        on_route = gaps_m[gaps_m <= self.tolerance_m]
-        usual_m = float(np.median(on_route)) if len(on_route) else 0.0
+        on_route_m = gaps_m[gaps_m <= self.tolerance_m].tolist()
+        usual_m = statistics.median(on_route_m or [0.0])
         limit_m = min(max(2.5 * usual_m, self.tolerance_m / 6), self.tolerance_m / 2)
         calm = np.flatnonzero(gaps_m <= limit_m)
         return min(int(calm[-1]) + 1, row) if len(calm) else 0

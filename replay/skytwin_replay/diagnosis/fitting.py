@@ -9,10 +9,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
-from skytwin_replay.alignment import ROW, at_rows, match, poses, retrace, warp
+from skytwin_replay.alignment import ROW, match, poses, retrace, warp
 from skytwin_replay.diagnosis.evidence import Evidence
+from skytwin_replay.polyline import norms_m
 from skytwin_scene.arrays import Floats
+from skytwin_scene.jit import jit
 
 _MOST_ROUNDS = 8
 _DAMPING = 0.005
@@ -33,15 +36,18 @@ class Fit:
     rms_m: float
 
 
+def deformed(positions_m: Floats, basis: Floats, values: Floats) -> Floats:
+    """As poses, a route whose rows move by a (row, axis, parameter) basis."""
+    return poses(positions_m + (basis.reshape(-1, len(values)) @ values).reshape(-1, 3))
+
+
 def measure(
     evidence: Evidence, values: Floats, line: Floats, strides: Floats, weights: Floats | None = None
 ) -> Fit:
     """Match strides to a line whose rows may have `weights`."""
     rows = match(strides, line, evidence.stride_m, max(evidence.tolerance_m, evidence.stride_m))
-    misses_m = strides[:, :3] - at_rows(line, rows)[:, :3]
-    weights = np.ones(len(rows)) if weights is None else weights[(rows + 0.5).astype(np.intp)]
-    rms_m = float(np.sqrt(np.einsum("i,ij,ij->", weights, misses_m, misses_m) / weights.sum()))
-    return Fit(values, line, rows, misses_m, weights, rms_m)
+    weights = np.ones(len(line)) if weights is None else weights
+    return Fit(values, line, rows, *_misses(strides, line, rows, weights))
 
 
 def refine(
@@ -58,8 +64,8 @@ def refine(
     """
 
     def cost_m(fit: Fit) -> float:
-        claimed_m2 = fit.values[:lengths] @ fit.values[:lengths]
-        return math.sqrt(fit.rms_m**2 + _DAMPING * claimed_m2 / len(fit.rows))
+        claimed_m = math.hypot(*fit.values[:lengths].tolist())
+        return math.sqrt(fit.rms_m**2 + _DAMPING * claimed_m**2 / len(fit.rows))
 
     tried = []
     for values in starts:
@@ -68,9 +74,9 @@ def refine(
             break
     best = min(tried, key=cost_m)
     for _ in range(_MOST_ROUNDS):
-        gradients, along = slopes(best), tangents(best)
-        across = gradients - along[:, :, None] * (along[:, None, :] @ gradients)
-        drawn_m = best.values * (np.arange(len(best.values)) < lengths)
+        across = _across(slopes(best), best.line, best.rows, best.misses_m)
+        drawn_m = best.values.copy()
+        drawn_m[lengths:] = 0.0
         fit = trial(best.values + solve(across, best.misses_m, best.weights, drawn_m))
         before_m, after_m = cost_m(best), cost_m(fit)
         best = fit if after_m < before_m else best
@@ -88,29 +94,17 @@ def explains(offset_m: float, left_m: float, tolerance_m: float) -> bool:
 
 
 def solve(
-    slopes: Floats, misses_m: Floats, weights: Floats, drawn_m: Floats | float = 0.0
+    slopes: Floats, misses_m: Floats, weights: Floats, drawn_m: Floats | None = None
 ) -> Floats:
     """Weighted, damped least squares."""
-    flat = slopes.reshape(-1, slopes.shape[2])
-    weighted = flat.T * np.repeat(weights, 3)
-    normal = weighted @ flat
-    normal.flat[:: len(normal) + 1] += _DAMPING + 1e-9 * normal.trace()
-    return np.asarray(np.linalg.solve(normal, weighted @ misses_m.ravel() - _DAMPING * drawn_m))
-
-
-def tangents(fit: Fit) -> Floats:
-    """The way in which each stride is free to slide. Beyond a corner or an end, it is not."""
-    before = np.minimum(fit.rows.astype(np.intp), len(fit.line) - 2)
-    legs_m = fit.line[before + 1, :3] - fit.line[before, :3]
-    along = legs_m / (np.sqrt(np.einsum("ij,ij->i", legs_m, legs_m))[:, None] + 1e-9)
-    free = np.abs(np.einsum("ij,ij->i", along, fit.misses_m)) < 0.3
-    return np.asarray(along * free[:, None])
+    drawn_m = np.zeros(slopes.shape[2]) if drawn_m is None else drawn_m
+    _, _, step, _ = dgesv(*_normal_equations(slopes, misses_m, weights, drawn_m))
+    return np.asarray(step)
 
 
 def rows_by_clock(evidence: Evidence) -> Floats:
     """Each stride's row of the route, if the flight kept to the route's timing."""
-    t_s = evidence.flown.t_s
-    return np.interp(evidence.strides_s, t_s[[0, -1]], [0, len(evidence.route) - 1])
+    return evidence.clock * (len(evidence.route) - 1)
 
 
 def rows_by_course(evidence: Evidence, line: Floats) -> Floats:
@@ -121,6 +115,73 @@ def rows_by_course(evidence: Evidence, line: Floats) -> Floats:
 
 
 def _courses(strides: Floats) -> Floats:
-    legs_m = np.diff(strides[:, :3], axis=0, append=strides[-1:, :3])
-    legs_m[-1] = legs_m[max(len(legs_m) - 2, 0)]
-    return poses(legs_m / (np.linalg.norm(legs_m, axis=1, keepdims=True) + 1e-9))
+    """As poses, the direction in which each stride leads on. The last keeps the one before it."""
+    legs_m = strides[1:, :3] - strides[:-1, :3]
+    courses = np.zeros((len(strides), 4))
+    courses[:-1, :3] = legs_m / (norms_m(legs_m)[:, None] + 1e-9)
+    courses[-1] = courses[max(len(legs_m) - 1, 0)]
+    return courses
+
+
+@jit()
+def _misses(
+    strides: Floats, line: Floats, rows: Floats, row_weights: Floats
+) -> tuple[Floats, Floats, float]:
+    """The `misses_m`, `weights` and `rms_m` of a fit."""
+    misses_m, weights = np.empty((len(rows), 3)), np.empty(len(rows))
+    total_m2 = total_weight = 0.0
+    for i in range(len(rows)):
+        before = int(rows[i])
+        after, share = min(before + 1, len(line) - 1), rows[i] - before
+        weights[i] = row_weights[int(rows[i] + 0.5)]
+        total_weight += weights[i]
+        for axis in range(3):
+            place_m = line[before, axis] + share * (line[after, axis] - line[before, axis])
+            misses_m[i, axis] = strides[i, axis] - place_m
+            total_m2 += weights[i] * misses_m[i, axis] ** 2
+    return misses_m, weights, math.sqrt(total_m2 / total_weight)
+
+
+@jit()
+def _across(slopes: Floats, line: Floats, rows: Floats, misses_m: Floats) -> Floats:
+    """Take out of the slopes, in place, their part along the line, where strides are free to slide.
+
+    Beyond a corner or an end, they are not.
+    """
+    for i in range(len(rows)):
+        j = min(int(rows[i]), len(line) - 2)
+        x, y, z = (
+            line[j + 1, 0] - line[j, 0],
+            line[j + 1, 1] - line[j, 1],
+            line[j + 1, 2] - line[j, 2],
+        )
+        length_m = math.sqrt(x * x + y * y + z * z) + 1e-9
+        x, y, z = x / length_m, y / length_m, z / length_m
+        if abs(x * misses_m[i, 0] + y * misses_m[i, 1] + z * misses_m[i, 2]) < 0.3:
+            for k in range(slopes.shape[2]):
+                along = x * slopes[i, 0, k] + y * slopes[i, 1, k] + z * slopes[i, 2, k]
+                slopes[i, 0, k] -= along * x
+                slopes[i, 1, k] -= along * y
+                slopes[i, 2, k] -= along * z
+    return slopes
+
+
+@jit()
+def _normal_equations(
+    slopes: Floats, misses_m: Floats, weights: Floats, drawn_m: Floats
+) -> tuple[Floats, Floats]:
+    count = slopes.shape[2]
+    normal, pulls, trace = np.zeros((count, count)), np.zeros(count), 0.0
+    for i in range(len(slopes)):
+        for axis in range(3):
+            for j in range(count):
+                weighted = weights[i] * slopes[i, axis, j]
+                if weighted != 0:
+                    pulls[j] += weighted * misses_m[i, axis]
+                    trace += weighted * slopes[i, axis, j]
+                    for k in range(count):
+                        normal[j, k] += weighted * slopes[i, axis, k]
+    for j in range(count):
+        normal[j, j] += _DAMPING + 1e-9 * trace
+        pulls[j] -= _DAMPING * drawn_m[j]
+    return normal, pulls

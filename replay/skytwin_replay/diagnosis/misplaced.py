@@ -52,8 +52,7 @@ def _began_right(evidence: Evidence, placement: Placement) -> bool:
 
 def misplaced(evidence: Evidence, placement: Placement) -> Fault | None:
     """The part of the placement that makes up most of the error, if one does."""
-    faults = _faults(evidence, placement)
-    if not faults or not _was_flown(evidence, placement) or _began_right(evidence, placement):
+    if not _was_flown(evidence, placement) or not (faults := _faults(evidence, placement)):
         return None
     sizes = sizes_m(evidence, placement)
     named = [sizes.pop(fault.cause) for fault in faults]
@@ -62,7 +61,7 @@ def misplaced(evidence: Evidence, placement: Placement) -> Fault | None:
         return None
     if not explains(math.hypot(*named), left_m, evidence.tolerance_m):
         return None
-    return replace(faults[0], also=tuple(faults[1:]))
+    return None if _began_right(evidence, placement) else replace(faults[0], also=tuple(faults[1:]))
 
 
 def wrong_direction(evidence: Evidence) -> tuple[Fault, Placement] | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_replay.polyline import norms_m
 from skytwin_replay.task import Route
 from skytwin_scene.arrays import Floats, Ints
 
@@ -38,7 +39,7 @@ def outline_of(route: Route, tolerance_m: float) -> Outline:
         first, last = _main_rows(route, tolerance_m)
     else:
         first, last = max(main.first - 1, 0), main.last
-    end_m, final_m = route.positions_m[[last, -1]]
+    end_m, final_m = route.positions_m[last].tolist(), route.positions_m[-1].tolist()
     is_landing = bool(
         route.along_m[first] <= 1e-3
         and end_m[2] - final_m[2] > max(math.dist(end_m[:2], final_m[:2]), 1e-3)
@@ -57,11 +58,13 @@ def _from_above(positions_m: Floats) -> tuple[complex, float, float, bool]:
     if length_m < 1e-6:
         return complex(plan_m[0]), 0.0, 0.0, False
     centre_m = complex(middles_m @ lengths_m / length_m)
-    # Each leg's part along its spoke (real) and across it. A loop's all go across the same way.
-    parts_m = legs_m * np.exp(-1j * np.angle(middles_m - centre_m))
     laps = np.angle((plan_m[1:] - centre_m) * (plan_m[:-1] - centre_m).conj()).sum() / math.tau
-    is_loop = abs(laps) > 0.85 and abs(parts_m.imag.sum()) > 0.8 * np.abs(parts_m.imag).sum()
-    is_round = bool(is_loop and np.abs(parts_m.real).sum() < 0.12 * length_m)
+    is_loop = is_round = False
+    if abs(laps) > 0.85:
+        # Each leg's part along its spoke (real) and across it. A loop's all go across the same way.
+        parts_m = legs_m * np.exp(-1j * np.angle(middles_m - centre_m))
+        is_loop = abs(parts_m.imag.sum()) > 0.8 * np.abs(parts_m.imag).sum()
+        is_round = bool(is_loop and np.abs(parts_m.real).sum() < 0.12 * length_m)
     if is_round:  # A spiral's centroid is off its axis, which is where its normals meet.
         along = legs_m / np.maximum(lengths_m, 1e-12)
         centre_m += 2 * ((middles_m - centre_m) * along.conj()).real @ legs_m / length_m
@@ -72,7 +75,7 @@ def _from_above(positions_m: Floats) -> tuple[complex, float, float, bool]:
 def corners(points_m: Floats) -> Ints:
     """The rows at which a line with no repeated points turns sharply."""
     legs_m = points_m[1:, :3] - points_m[:-1, :3]
-    legs = legs_m / np.maximum(np.linalg.norm(legs_m, axis=1, keepdims=True), 1e-9)
+    legs = legs_m / np.maximum(norms_m(legs_m), 1e-9)[:, None]
     return np.flatnonzero(np.einsum("ij,ij->i", legs[1:], legs[:-1]) < _CORNER) + 1
 
 

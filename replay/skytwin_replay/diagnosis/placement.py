@@ -11,6 +11,7 @@ from skytwin_replay.alignment import at_rows, poses
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fitting import (
     Fit,
+    deformed,
     measure,
     refine,
     rows_by_clock,
@@ -18,8 +19,9 @@ from skytwin_replay.diagnosis.fitting import (
     solve,
 )
 from skytwin_replay.diagnosis.outline import corners
-from skytwin_replay.polyline import arc_lengths_m, distances_m
+from skytwin_replay.polyline import arc_lengths_m, distances_m, packed
 from skytwin_scene.arrays import Floats
+from skytwin_scene.jit import jit
 
 _TRANSIT_WEIGHT = 0.05
 """There are many ways to a misplaced main stage and back, so they count for little."""
@@ -53,12 +55,10 @@ def fit_placement(evidence: Evidence, positions_m: Floats) -> Placement:
     line, basis = poses(positions_m), _basis(evidence, positions_m, first, last)
     weights = np.full(len(line), _TRANSIT_WEIGHT)
     weights[first : last + 1] = 1.0
-    strides, flat = evidence.strides, basis.reshape(-1, basis.shape[2])
+    strides = evidence.strides
 
     def trial(values: Floats) -> Fit:
-        moved = line.copy()
-        moved[:, :3] += (flat @ values).reshape(-1, 3)
-        return measure(evidence, values, moved, strides, weights)
+        return measure(evidence, values, deformed(positions_m, basis, values), strides, weights)
 
     def guess(rows: Floats) -> Floats:
         known = np.isfinite(rows)
@@ -76,16 +76,18 @@ def fit_placement(evidence: Evidence, positions_m: Floats) -> Placement:
 
     x, y, grown_m, twisted_m, lift_m = fit.values[:5].tolist()
     similarity = 1 + complex(grown_m, twisted_m) / max(evidence.outline.radius_m, 1e-3)
-    reached_m = np.clip(at_rows(along_m, fit.rows), along_m[first], along_m[last])
-    advances_m = np.diff(reached_m, prepend=along_m[first]) * abs(similarity)
+    reached_m = at_rows(along_m, fit.rows).clip(along_m[first], along_m[last])
+    advances_m = (reached_m - np.append(along_m[first], reached_m[:-1])) * abs(similarity)
     skipped_m = float(advances_m[advances_m > 3 * evidence.stride_m].sum())
     flown_m = float(reached_m.max() - along_m[first])
     if evidence.outline.is_landing:  # Too high is the same descent, ended early.
         lift_m = min(float(strides[:, 2].min() - positions_m[-1, 2]), 0.0)
     stray_end_m = 0.0
     if fit.rows[-1] > last:
-        ends_m = (0, 0, 0), (x, y, 0), (x, y, lift_m)
-        ways_m = (positions_m[last:] + basis[last:] @ (*fit.values[:5], *end) for end in ends_m)
+        endings = (
+            np.array([*fit.values[:5], *end]) for end in ((0, 0, 0), (x, y, 0), (x, y, lift_m))
+        )
+        ways_m = (deformed(positions_m[last:], basis[last:], values) for values in endings)
         stray_end_m = min(float(distances_m(strides[-1:, :3], way_m)[0]) for way_m in ways_m)
     return Placement(
         fit, first, last, complex(x, y), similarity, lift_m, flown_m, skipped_m, stray_end_m
@@ -130,7 +132,7 @@ def _basis(evidence: Evidence, positions_m: Floats, first: int, last: int) -> Fl
     They are the shift in x and y, the growth and the twist at the main stage's radius, the lift,
     and the offset of the route's end in x, y and z. The ways in and out stretch to suit.
     """
-    outline = evidence.outline
+    outline, positions_m = evidence.outline, packed(positions_m)
     across, up = np.ones(len(positions_m)), np.ones(len(positions_m))
     across[: first + 1], up[: first + 1] = _ramps(positions_m[: first + 1])
     across[first] = up[first] = 1.0
@@ -142,25 +144,30 @@ def _basis(evidence: Evidence, positions_m: Floats, first: int, last: int) -> Fl
         across[last:], up[last:] = 1 - out_across, 1 - out_up
         basis[last:, 0, 5] = basis[last:, 1, 6] = out_across
         basis[last:, 2, 7] = out_up
-        held_m = positions_m[np.clip(np.arange(len(positions_m)), first, last), :2]
-        x, y = (
-            (held_m - (outline.centre_m.real, outline.centre_m.imag)).T
-            * across
-            / max(outline.radius_m, 1e-3)
-        )
+        held_m = positions_m.take(np.arange(len(positions_m)).clip(first, last), axis=0)
+        per_m = across / max(outline.radius_m, 1e-3)
+        x = (held_m[:, 0] - outline.centre_m.real) * per_m
+        y = (held_m[:, 1] - outline.centre_m.imag) * per_m
         basis[:, 0, 2], basis[:, 1, 2], basis[:, 0, 3], basis[:, 1, 3] = x, y, -y, x
     basis[:, 0, 0] = basis[:, 1, 1] = across
     basis[:, 2, 4] = up
     return basis
 
 
+@jit()
 def _ramps(positions_m: Floats) -> tuple[Floats, Floats]:
     """From 0 to 1 along a way in or out: by the distance gone across, and by that gone up."""
-    legs_m = np.diff(positions_m, axis=0, prepend=positions_m[:1])
-    across_m, up_m = np.hypot(legs_m[:, 0], legs_m[:, 1]), np.abs(legs_m[:, 2])
-    # Each borrows a little of the other, for a way that is all level or all upright.
-    across, up = np.cumsum(across_m + 1e-3 * up_m), np.cumsum(up_m + 1e-3 * across_m)
-    return across / max(across[-1], 1e-12), up / max(up[-1], 1e-12)
+    across, up = np.zeros(len(positions_m)), np.zeros(len(positions_m))
+    for i in range(1, len(positions_m)):
+        here_m, before_m = positions_m[i], positions_m[i - 1]
+        across_m = math.hypot(here_m[0] - before_m[0], here_m[1] - before_m[1])
+        up_m = abs(here_m[2] - before_m[2])
+        # Each borrows a little of the other, for a way that is all level or all upright.
+        across[i] = across[i - 1] + (across_m + 1e-3 * up_m)
+        up[i] = up[i - 1] + (up_m + 1e-3 * across_m)
+    for i in range(len(positions_m)):
+        across[i], up[i] = across[i] / max(across[-1], 1e-12), up[i] / max(up[-1], 1e-12)
+    return across, up
 
 
 def _rows_from_corners(evidence: Evidence, along_m: Floats, first: int, last: int) -> list[Floats]:

@@ -33,9 +33,9 @@ def route_fault(evidence: Evidence) -> Fault:
 def _on_route(evidence: Evidence) -> Fault | None:
     """It kept to its route as far as it went."""
     tolerance_m, rows = evidence.tolerance_m, evidence.strides[:, ROW]
-    gaps_m, advances_m = at_rows(evidence.gaps_m, rows), np.diff(at_rows(evidence.along_m, rows))
+    gaps_m = at_rows(evidence.gaps_m, rows)
     off = gaps_m > tolerance_m
-    if off.any() and gaps_m.max() <= 3 * tolerance_m:  # Backing up a little is not leaving.
+    if tolerance_m < gaps_m.max() <= 3 * tolerance_m:  # Backing up a little is not leaving.
         behind_m = evidence.route.positions_m[: int(evidence.progress.route_rows[-1]) + 2]
         off[off] = distances_m(evidence.strides[off, :3], behind_m) > tolerance_m
     if off[-1] or off.mean() > 1 - evidence.rules.followed_share:
@@ -43,6 +43,7 @@ def _on_route(evidence: Evidence) -> Fault | None:
     at_end = evidence.along_m[-1] >= evidence.route.length_m - 2 * tolerance_m
     if at_end and evidence.end_gap_m <= tolerance_m:
         return None
+    advances_m = np.diff(at_rows(evidence.along_m, rows))
     if advances_m.max(initial=0) > 2 * evidence.stride_m + 3 * tolerance_m:
         return None
     stop = stopped_short(evidence, evidence.flown.t_s, evidence.progress.route_rows)

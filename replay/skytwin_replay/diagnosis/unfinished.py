@@ -82,7 +82,7 @@ def _fell_behind_s(evidence: Evidence, t_s: Floats, rows: Floats) -> float:
 def shortcut(evidence: Evidence, straight_only: bool = False) -> Fault | None:
     """It leaves the main stage, and reaches the final point by a shorter way."""
     route, outline, tolerance_m = evidence.route, evidence.outline, evidence.tolerance_m
-    if evidence.strayed is None or evidence.end_gap_m > tolerance_m:
+    if evidence.end_gap_m > tolerance_m or evidence.strayed is None:
         return None
     left = evidence.left_route(evidence.strayed)
     before = max(left - 1, 0)

@@ -8,7 +8,7 @@ from skytwin_replay.polyline import distances_m, distances_to_m, length_m, resam
 from skytwin_replay.rules import Rules
 from skytwin_replay.scores.dtw import dtw
 from skytwin_replay.task import Route
-from skytwin_scene.arrays import Floats
+from skytwin_scene.arrays import Bools, Floats
 
 MAX_DTW_CELLS = 2e9
 """About two seconds' work: a 2 km route against a runaway flight of 1,000 km."""
@@ -16,8 +16,8 @@ MAX_DTW_CELLS = 2e9
 
 def coverage(route: Route, flown_m: Floats, rules: Rules) -> dict[str, float]:
     """TCR: the share of the route's rows that the flown polyline comes near."""
-    gaps_m = distances_m(route.positions_m, flown_m)
-    shares = {f"tcr@{near:g}": float(np.mean(gaps_m <= near)) for near in rules.tcr_thresholds_m}
+    gaps_m = distances_m(route.positions_m, flown_m, within_m=max(rules.tcr_thresholds_m))
+    shares = {f"tcr@{near:g}": share(gaps_m <= near) for near in rules.tcr_thresholds_m}
     return shares | {"avg_tcr": sum(shares.values()) / len(shares)}
 
 
@@ -35,6 +35,10 @@ def ndtw(route: Route, flown_m: Floats, rules: Rules) -> float | None:
         return 0.0
     distance_m = dtw(reference_m, resample(flown_m, spacing_m))
     return math.exp(-distance_m / (rules.ndtw_scale_m * len(reference_m)))
+
+
+def share(flags: Bools) -> float:
+    return int(np.count_nonzero(flags)) / len(flags)
 
 
 def efficiency(shortest_m: float, flown_m: float) -> float:
