@@ -10,7 +10,7 @@ from skytwin_hil.outcome import result_of
 from skytwin_hil.planning import Request
 from skytwin_hil.policies import adapt, make_policy, policy_part
 from skytwin_hil.policies.objects import suited_interface
-from skytwin_hil.spec import FlightSpec, Part
+from skytwin_hil.spec import FlightSpec, Part, deadlines
 from skytwin_replay.result import Result
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.extras import require
@@ -33,13 +33,15 @@ def fly(
     seed: int = 0,
     target: str | None = None,
     length: str | None = None,
-    timeout_s: float = 120.0,
+    timeout_s: float | None = None,
+    warm_up_s: float | None = None,
 ) -> Result:
     """Fly one episode, record it in the folder `out`, and return its scores and diagnosis.
 
     `policy` is what `--policy` takes, or your own class, object or function. `vehicle` and
     `interface` are a name, a TOML file, or such a file's table. A policy that fails ends its
     episode with that verdict; only a fault in the arguments or the set-up raises SkyTwinError.
+    `timeout_s` and `warm_up_s` are `--timeout` and `--warm-up`.
     """
     is_named = isinstance(policy, str | Path)
     if is_named:
@@ -47,7 +49,7 @@ def fly(
     else:
         part = Part("object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)})
         interface = interface or suited_interface(policy) or "native"
-    options = {"seed": seed, "target": target, "length": length, "policy_timeout_s": timeout_s}
+    options = {"seed": seed, "target": target, "length": length, **deadlines(timeout_s, warm_up_s)}
     plan = _request(scene, task, part, vehicle, interface, options).plan()
     with ExitStack() as stack:
         flight = stack.enter_context(plan.flight(Path(out).expanduser()))

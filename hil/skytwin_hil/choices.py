@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from skytwin_hil.interfaces import INTERFACES
+from skytwin_hil.interfaces import INTERFACES, flown_through
 from skytwin_hil.policies import default_interface
 from skytwin_hil.policies.loading import load_object
 from skytwin_hil.policies.objects import suited_interface
@@ -20,8 +20,6 @@ from skytwin_scene.validation import validated
 Choice = str | Path | Mapping[str, Any]
 """A name, a TOML file that has a `kind` and that kind's settings, or such a file's table."""
 
-_ROLLOUT_SETTINGS = ("exec_steps", "smooth_overlap")
-
 
 def interface_part(choice: Choice) -> Part:
     part, where = _part(choice, INTERFACES, "interface")
@@ -30,19 +28,23 @@ def interface_part(choice: Choice) -> Part:
 
 
 def vehicle_part(choice: Choice, pacing: str | None = None) -> Part:
-    part, _ = _part(choice, VEHICLES, "vehicle")
+    part, where = _part(choice, VEHICLES, "vehicle")
     settings = part.settings | ({"pacing": pacing} if pacing else {})
     if part.kind == "kinematic" and settings:
         raise SkyTwinError(
             f"The kinematic vehicle teleports, so it has no `{next(iter(settings))}`. "
             "Leave that out, or use --vehicle quadrotor."
         )
+    if part.kind == "quadrotor":
+        from skytwin_hil.vehicles.quadrotor import checked_settings
+
+        settings = checked_settings(settings, where)
     return Part(part.kind, settings)
 
 
 def branch_interface(parent: Episode, policy: Part) -> Part:
     """The parent's, unless the policy was written for another."""
-    theirs = _flown_through(parent)
+    theirs = flown_through(parent)
     if "interface" not in policy.settings and _takes_any_interface(policy):
         return theirs
     own = default_interface(policy)
@@ -81,15 +83,3 @@ def _takes_any_interface(policy: Part) -> bool:
     if policy.kind == "python":
         return suited_interface(load_object(policy.settings["object"])) is None
     return policy.kind in ("expert", "torch")
-
-
-def _flown_through(episode: Episode) -> Part:
-    spec = episode.settings.get("spec")
-    if isinstance(spec, dict) and "interface" in spec:
-        return validated(Part, spec["interface"], episode.path)
-    if episode.task.is_search:
-        return Part("aerialdojo")
-    settings = {k: str(v).lower() for k, v in episode.settings.items() if k in _ROLLOUT_SETTINGS}
-    if episode.task.kind == "traversal" and any(mount.pitch_deg for mount in episode.mounts):
-        settings["camera"] = "released"
-    return Part("huge-bench", settings)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from skytwin_hil.errors import PolicyError, PolicyStallError
+from skytwin_hil.errors import PolicyError, PolicyStallError, UnreachableError
 from skytwin_hil.flight import Flight
 from skytwin_hil.policies.loading import cause_of
 from skytwin_hil.policies.protocol import Policy
@@ -22,7 +22,7 @@ _CLOSE_TIMEOUT_S = 5.0
 def drive(flight: Flight, policy: Policy) -> None:
     """Closes the flight, but not the policy, which may fly again."""
     with flight, PolicyThread() as thread:
-        observation = flight.reset()
+        observation, first_step = flight.reset(), flight.step_count
         try:
             _warm_up(flight, policy, observation, thread)
             while flight.ending is None:
@@ -31,6 +31,9 @@ def drive(flight: Flight, policy: Policy) -> None:
                     answer = thread.call(act, flight.spec.policy_timeout_s, "answer")
                 observation = flight.step(answer.action, answer.reply)
         except PolicyError as error:
+            if isinstance(error, UnreachableError) and flight.step_count == first_step:
+                flight.discard()  # No policy has had its say, so none is to blame.
+                raise SkyTwinError(str(error)) from None
             stalled = isinstance(error, PolicyStallError)
             ending: Ending = "policy_stall" if stalled else "policy_error"
             flight.abort(ending, str(error), error.reply)
@@ -46,7 +49,7 @@ def release(policy: Policy) -> None:
 
 
 def _warm_up(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> None:
-    """A refusal, such as of a server that is not there, is a fault of the set-up: no episode."""
+    """A refusal, as the expert's of a task with no route, is a fault of the set-up: no episode."""
     start = partial(policy.start, observation, flight)
     try:
         with _as_policy_error(passing=SkyTwinError):

@@ -13,3 +13,7 @@ class PolicyError(SkyTwinError):
 
 class PolicyStallError(PolicyError):
     """It did not answer in time."""
+
+
+class UnreachableError(PolicyError):
+    """Its server cannot be reached, or will not let us in. No model has been asked anything."""

@@ -63,7 +63,7 @@ class Flight:
 
         self._cameras: CameraSource = TwinCameras(self.scene)
         self._first: Capture | None = None
-        self._logbook = Logbook(keeps_frames=spec.frames != "none")
+        self._logbook = Logbook(spec)
         mesh = self.scene.mesh
         self._vehicle = make_vehicle(spec.vehicle.settings, self.scene, spec.seed)
         self._closing = ExitStack()

@@ -11,6 +11,7 @@ from skytwin_hil.briefing import Briefing
 from skytwin_hil.cameras import Capture
 from skytwin_hil.interfaces.protocol import Interface
 from skytwin_hil.motion import Sample
+from skytwin_hil.policies.environment import secrets_of
 from skytwin_hil.spec import FlightSpec, Part
 from skytwin_replay.episode import Decision, Ending, Event
 from skytwin_replay.recording.layout import Header, StoredTask, TrackName
@@ -27,9 +28,10 @@ MAX_TEXT_CHARACTERS = 100_000
 class Logbook:
     """Until it is opened, and once it is closed, it drops what it is told."""
 
-    def __init__(self, keeps_frames: bool) -> None:
+    def __init__(self, spec: FlightSpec) -> None:
         self.path: Path | None = None
-        self._keeps_frames = keeps_frames
+        self._keeps_frames = spec.frames != "none"
+        self._secrets = secrets_of(spec.policy.settings)
         self._recorder: Recorder | None = None
 
     def open(
@@ -66,7 +68,7 @@ class Logbook:
 
     def decision(self, t_s: float, decision: Decision) -> None:
         if self._recorder:
-            reply = decision.reply and _storable(decision.reply)
+            reply = decision.reply and self._storable(decision.reply)
             self._recorder.decision(t_s, replace(decision, reply=reply))
 
     def frame(self, capture: Capture) -> None:
@@ -76,7 +78,7 @@ class Logbook:
 
     def event(self, event: Event) -> None:
         if self._recorder:
-            self._recorder.event(replace(event, text=_storable(event.text)))
+            self._recorder.event(replace(event, text=self._storable(event.text)))
 
     def end(self, t_s: float, ending: Ending) -> None:
         if self._recorder:
@@ -93,6 +95,12 @@ class Logbook:
             self.close()
         if path:
             path.unlink(missing_ok=True)
+
+    def _storable(self, text: str) -> str:
+        """A policy's text may quote its key, be endless, or hold half of a surrogate pair."""
+        for secret, variable in self._secrets.items():
+            text = text.replace(secret, f"${variable}")
+        return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
 
 
 def header_of(spec: FlightSpec, scene: Scene, briefing: Briefing, interface: Interface) -> Header:
@@ -136,8 +144,3 @@ def _poses(sample: Sample) -> dict[TrackName, Pose]:
         "sent": sample.sent,
     }
     return {track: pose for track, pose in poses.items() if pose}
-
-
-def _storable(text: str) -> str:
-    """A model's text may be endless, or hold half of a surrogate pair."""
-    return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()

@@ -48,6 +48,11 @@ class Request:
     def plans(self, limit: int | None = None) -> Iterator[Plan | Skipped]:
         """Episodes are read one at a time, as their turn comes."""
         if self._generates() or self.spec.parent:
+            if limit not in (None, 1):
+                raise SkyTwinError(
+                    "--limit picks from the episodes at a path, and this is a single flight. "
+                    "Leave it out; another --seed draws another task."
+                )
             yield self.plan()
             return
         sources, skipped = sources_at(self.spec.task, self._lookup)

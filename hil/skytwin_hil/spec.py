@@ -47,7 +47,7 @@ class FlightSpec:
     target: str | None = None
     """The landmark, outline or object of a generated task. By default the seed picks one."""
     interface: Part = Part("native")
-    policy: Part = Part("expert")
+    policy: Part = Part("expert", {"privileged": True})
     vehicle: Part = Part("kinematic")
     body_radius_m: _Positive = 0.5
     leash_m: _Positive = 10.0
@@ -62,6 +62,15 @@ class FlightSpec:
     stages: Path | None = None
     tasks: Path | None = None
     """`--stages` and `--tasks`, for reading the episodes that `task` and `parent` name."""
+
+
+def deadlines(timeout_s: float | None, warm_up_s: float | None) -> dict[str, float]:
+    """The fields that a user's limits set. A timeout given alone bounds the warm-up too."""
+    given = {
+        "policy_timeout_s": timeout_s,
+        "warm_up_timeout_s": timeout_s if warm_up_s is None else warm_up_s,
+    }
+    return {name: limit_s for name, limit_s in given.items() if limit_s is not None}
 
 
 def pick(table: Mapping[str, _T], kind: str, what: str) -> _T:

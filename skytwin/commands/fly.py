@@ -17,6 +17,8 @@ _TASK = (
 )
 _POLICY = "`expert`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch file, or a TOML file."
 _INTERFACE = "native, huge-bench, aerialdojo, or a TOML file. By default, the policy's own."
+_TIMEOUT = "Seconds for each of the policy's answers. By default 120."
+_WARM_UP = "Seconds to reset, and for a model's first answer. By default --timeout, else 900."
 _FRAMES = "The pictures to keep: those of every observation, those that the policy read, or none."
 
 
@@ -39,7 +41,8 @@ def fly(
     pacing: Annotated[
         Literal["settle", "stream"] | None, Option(help="Wait at each target, or fly through.")
     ] = None,
-    timeout: Annotated[float, _option("S", "Seconds for each of the policy's answers.")] = 120.0,
+    timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
+    warm_up: Annotated[float | None, _option("S", _WARM_UP)] = None,
     frames: Annotated[Literal["all", "read", "none"], Option(help=_FRAMES)] = "all",
     limit: Annotated[int | None, _option("N", "Fly only the first N tasks at PATH.", min=1)] = None,
     parent: Annotated[str | None, _option("EPISODE", "Branch off this episode.", "--from")] = None,
@@ -64,7 +67,7 @@ def fly(
     from skytwin_hil.planning import Request
     from skytwin_hil.policies import policy_part
     from skytwin_hil.series import fly_series
-    from skytwin_hil.spec import FlightSpec
+    from skytwin_hil.spec import FlightSpec, deadlines
     from skytwin_replay.scenes import Scenes
     from skytwin_scene.validation import validated
 
@@ -76,7 +79,7 @@ def fly(
         "length": length,
         "policy": policy_part(policy),
         "vehicle": vehicle_part(vehicle, pacing),
-        "policy_timeout_s": timeout,
+        **deadlines(timeout, warm_up),
         "frames": frames,
         "parent": {"path": parent, "step": step} if parent else None,
         "stages": _folder(stages, "--stages"),

@@ -8,9 +8,13 @@ from skytwin_hil.interfaces.aerialdojo import AerialDojo, AerialDojoSettings
 from skytwin_hil.interfaces.huge_bench import HugeBench, HugeBenchSettings
 from skytwin_hil.interfaces.native import Native, NativeSettings
 from skytwin_hil.interfaces.protocol import Interface
+from skytwin_hil.spec import Part
+from skytwin_replay.episode import Episode
 from skytwin_replay.task import Task
 from skytwin_scene.scene import Scene
 from skytwin_scene.validation import validated
+
+_ROLLOUT_SETTINGS = ("exec_steps", "smooth_overlap")
 
 
 @dataclass(frozen=True)
@@ -29,3 +33,16 @@ INTERFACES = {
     "huge-bench": Maker(HugeBenchSettings, HugeBench),
     "aerialdojo": Maker(AerialDojoSettings, AerialDojo),
 }
+
+
+def flown_through(episode: Episode) -> Part:
+    """The interface that an episode records, or else that of its benchmark."""
+    spec = episode.settings.get("spec")
+    if isinstance(spec, dict) and "interface" in spec:
+        return validated(Part, spec["interface"], episode.path)
+    if episode.task.is_search:
+        return Part("aerialdojo")
+    settings = {k: str(v).lower() for k, v in episode.settings.items() if k in _ROLLOUT_SETTINGS}
+    if episode.task.kind == "traversal" and any(mount.pitch_deg for mount in episode.mounts):
+        settings["camera"] = "released"
+    return Part("huge-bench", settings)

@@ -57,7 +57,8 @@ class AerialDojo:
         if not task.is_search:
             raise SkyTwinError(
                 "The aerialdojo interface is for searches: its moves of 1 m and 15° cannot follow "
-                f"the route of {task.kind or 'this task'}. Use --interface huge-bench or native."
+                f"the route of {task.kind or 'this task'}. Give --task semantic-goal or "
+                "image-goal, or a policy that is written for huge-bench or native."
             )
         self.mounts = tuple(aerialdojo.MOUNTS[int(camera)] for camera in settings.cameras)
         if len(set(self.mounts)) < len(self.mounts):

@@ -45,7 +45,7 @@ class HugeBench:
             raise SkyTwinError(
                 "The huge-bench interface has no stop action, and ends at the length of a "
                 "reference route, so it flies only the tasks that follow one. "
-                "For a search, use --interface aerialdojo or native."
+                "Give such a --task, or for a search a policy written for aerialdojo or native."
             )
         if settings.depth and scene.mesh is None:
             raise SkyTwinError(f"{scene.source}: `depth = true` needs a mesh, and it has none.")

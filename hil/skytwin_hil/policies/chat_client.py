@@ -7,11 +7,12 @@ from typing import Any
 
 import httpx
 
-from skytwin_hil.errors import PolicyError, PolicyStallError
+from skytwin_hil.errors import PolicyError, PolicyStallError, UnreachableError
 from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
 
 _FIRST_WAIT_S = 0.5
 _WORTH_RETRYING = (408, 409, 429, 500, 502, 503, 504, 529)
+_WRONG_KEY = (401, 403)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -22,6 +23,7 @@ class ChatClient:
         path = url.path.rstrip("/").removesuffix("/chat/completions")
         self._url = url.copy_with(path=f"{path}/chat/completions")
         self._key, self._retries = key, retries
+        self._was_reached = False
         self._closed = threading.Event()
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {key}"} if key else {},
@@ -43,7 +45,12 @@ class ChatClient:
                 raise PolicyStallError(late) from None
             except httpx.RequestError as error:
                 problem = f"cannot be reached ({without(self._key, str(error))})"
+                failure: type[PolicyError] = UnreachableError
+                if isinstance(error, httpx.ConnectError) and not self._was_reached:
+                    remedy = "Is the server running, and is `base_url` right?"
+                    raise UnreachableError(f"{self.host} {problem}. {remedy}") from None
             else:
+                self._was_reached, failure = True, PolicyError
                 if response.status_code not in _WORTH_RETRYING:
                     return self._text(response)
                 problem = self._refusal(response)
@@ -51,7 +58,7 @@ class ChatClient:
                     wait_s = max(wait_s, float(response.headers.get("retry-after", "")))
             gives_up = attempts > self._retries or time.monotonic() + wait_s >= deadline_s
             if gives_up or self._closed.wait(wait_s):
-                raise PolicyError(f"{self.host} {problem}. Gave up after attempt {attempts}.")
+                raise failure(f"{self.host} {problem}. Gave up after attempt {attempts}.")
 
     def close(self) -> None:
         self._closed.set()
@@ -59,7 +66,9 @@ class ChatClient:
 
     def _text(self, response: httpx.Response) -> str:
         if not response.is_success:
-            raise PolicyError(f"{self.host} {self._refusal(response)}.")
+            no_model_ran = response.status_code in (*_WRONG_KEY, 404)
+            failure = UnreachableError if no_model_ran else PolicyError
+            raise failure(f"{self.host} {self._refusal(response)}.")
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             content = response.json()["choices"][0]["message"]["content"]
             if isinstance(content, list):
@@ -74,7 +83,7 @@ class ChatClient:
 
     def _refusal(self, response: httpx.Response) -> str:
         status = response.status_code
-        if status in (401, 403):
+        if status in _WRONG_KEY:
             # The body is left out, since providers quote part of a wrong key in it.
             return f"answered HTTP {status}. Check the key in `api_key` or {KEY_VARIABLE}"
         body = " ".join(without(self._key, response.text).split())[:300]

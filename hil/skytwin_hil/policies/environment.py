@@ -5,6 +5,7 @@ In place of any value, `{ env = "NAME" }` stands for that environment variable.
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from skytwin_scene.errors import SkyTwinError
 KEY_VARIABLE = "SKYTWIN_POLICY_KEY"
 """A server's key, unless the settings name another variable."""
 
+_SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(
     r"(^|[_-])(api_?key|(access|secret)_key|(api|auth|access|hf|bearer)_token|secret|password"
     r"|authorization)$|^token$",
@@ -56,6 +58,13 @@ def without(key: str | None, text: str) -> str:
     return text.replace(key, "[key]") if key else text
 
 
+def secrets_of(settings: Any) -> dict[str, str]:
+    """From each value that a policy takes from the environment to its variable's name."""
+    values = {os.environ.get(name, "").strip(): name for name in _variables(settings)}
+    # A short one, such as a device or a number, is no key, and would be found in ordinary text.
+    return {value: name for value, name in values.items() if len(value) >= _SHORTEST_SECRET}
+
+
 def host_of(url: str, schemes: tuple[str, ...]) -> str:
     """All of an address that is safe to show."""
     with suppress(ValueError):
@@ -76,3 +85,11 @@ def resolved(value: Any, where: object) -> Any:
     if not os.environ.get(name):
         raise SkyTwinError(f"{where}: the environment variable {name} is not set. Export it.")
     return os.environ[name]
+
+
+def _variables(value: Any) -> Iterator[str]:
+    if isinstance(value, dict) and set(value) == {"env"}:
+        yield str(value["env"])
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _variables(item)

@@ -36,7 +36,8 @@ def make(settings: Settings, interface_kind: str) -> "ChatModel":
     if interface_kind != "aerialdojo":
         raise SkyTwinError(
             f"A chat model chooses among AerialDojo's eight moves, which the {interface_kind} "
-            "interface does not fly. Use --interface aerialdojo."
+            "interface does not fly. It needs --interface aerialdojo, and --task semantic-goal "
+            "or image-goal."
         )
     return ChatModel(settings)
 

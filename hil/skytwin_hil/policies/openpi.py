@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from skytwin_hil.errors import PolicyError
 from skytwin_hil.policies.environment import server_key
-from skytwin_hil.policies.openpi_client import Client, UnreachableError
+from skytwin_hil.policies.openpi_client import Client
 from skytwin_hil.policies.protocol import Answer, Privileged
 from skytwin_hil.policies.warm_up import EarlyAnswer
 from skytwin_scene.errors import SkyTwinError
@@ -25,7 +25,7 @@ def make(settings: Settings, interface_kind: str) -> "OpenPi":
     if interface_kind != "huge-bench":
         raise SkyTwinError(
             f"An openpi server answers with action chunks, which the {interface_kind} interface "
-            "does not fly. Use --interface huge-bench."
+            "does not fly. It needs --interface huge-bench, and any task but a search."
         )
     return OpenPi(settings)
 
@@ -40,11 +40,7 @@ class OpenPi:
         # The protocol has no reset. A new connection is the only sign of a new episode.
         self._client.close()
         self._timeout_s = flight.spec.policy_timeout_s
-        try:
-            self._early.keep(observation, self._ask(observation, flight.spec.warm_up_timeout_s))
-        except UnreachableError as error:
-            # No policy has been asked anything yet, so none is to blame.
-            raise SkyTwinError(str(error)) from None
+        self._early.keep(observation, self._ask(observation, flight.spec.warm_up_timeout_s))
 
     def act(self, observation: Any) -> Answer:
         return self._early.take(observation) or self._ask(observation, self._timeout_s)

@@ -10,16 +10,12 @@ from typing import Any
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus, InvalidURI
 from websockets.sync.client import ClientConnection, connect
 
-from skytwin_hil.errors import PolicyError, PolicyStallError
+from skytwin_hil.errors import PolicyError, PolicyStallError, UnreachableError
 from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
 from skytwin_hil.policies.openpi_wire import pack, unpack
 
 MAX_REPLY_BYTES = 64 * 2**20
 _GOODBYE_S = 0.2
-
-
-class UnreachableError(PolicyError):
-    """There is no connection to be had."""
 
 
 class Client:

@@ -8,15 +8,17 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from skytwin_hil.addresses import split_address
+from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.policies.kinds import KINDS, settings_of
 from skytwin_hil.spec import Part
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_toml, require_file
+from skytwin_scene.validation import validated
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".ts", ".jit")
 _RECORDED_SUFFIXES = (".mcap", ".npz")
 _PATHS = ("file", "episode", "prompt_file")
-_MODULE_AND_NAME = re.compile(r"[\w.]+:[\w.]+")
+_MODULE_AND_NAME = re.compile(r"[\w.]+:(?!\d)[\w.]+")
 _FORMS = (
     "Give `expert`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch file, a recorded episode, "
     "or a TOML file of settings."
@@ -89,6 +91,7 @@ def _absolute(path: str, folder: Path) -> str:
 def _interface(value: Any, where: object) -> dict[str, Any]:
     settings = dict(value) if isinstance(value, dict) else {"kind": value}
     kind = settings.pop("kind", None)
-    if not isinstance(kind, str):
-        raise SkyTwinError(f'{where}: `interface` needs a kind, such as kind = "huge-bench".')
+    if not isinstance(kind, str) or kind not in INTERFACES:
+        raise SkyTwinError(f"{where}: `interface` needs a kind, one of: {', '.join(INTERFACES)}.")
+    validated(INTERFACES[kind].settings, settings, f"{where}, under [interface]")
     return {"kind": kind, "settings": settings}

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from skytwin_hil.addresses import source_at
 from skytwin_hil.errors import PolicyError
+from skytwin_hil.interfaces import flown_through
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.policies.protocol import Answer, Policy, Privileged
 from skytwin_hil.spec import Part
@@ -14,7 +15,6 @@ from skytwin_replay.readers.source import Lookup
 from skytwin_replay.task import Route
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import wrap
-from skytwin_scene.validation import validated
 
 
 class Settings(BaseModel):
@@ -28,7 +28,7 @@ def make(settings: Settings, interface_kind: str) -> Policy:
     episode = _read(settings.episode)
     if not episode.decisions or episode.reported is not None:
         return RecordedSteps(episode)
-    recorded_kind = _interface(episode).kind
+    recorded_kind = flown_through(episode).kind
     if recorded_kind != interface_kind:
         raise SkyTwinError(
             f"{episode.path}: its actions are the {recorded_kind} interface's, not those of "
@@ -38,7 +38,7 @@ def make(settings: Settings, interface_kind: str) -> Policy:
 
 
 def interface_for(settings: Settings) -> Part:
-    return _interface(_read(settings.episode))
+    return flown_through(_read(settings.episode))
 
 
 class RecordedActions:
@@ -46,7 +46,13 @@ class RecordedActions:
         self._decisions = {d.step: d for d in episode.decisions if d.action is not None}
 
     def start(self, observation: Any, flight: Privileged) -> None:
-        self._flight = flight
+        self._flight, step = flight, flight.step_count
+        earlier = [decided for decided in self._decisions if decided < step]
+        if earlier and step not in self._decisions:
+            raise SkyTwinError(
+                f"The recorded episode has no action that begins at step {step}. "
+                f"Give --step {max(earlier)}."
+            )
 
     def act(self, observation: Any) -> Answer:
         step = self._flight.step_count
@@ -79,10 +85,3 @@ class RecordedSteps(Expert):
 
 def _read(address: str) -> Episode:
     return source_at(address, Lookup())[1].read()
-
-
-def _interface(episode: Episode) -> Part:
-    spec = episode.settings.get("spec")
-    if isinstance(spec, dict) and "interface" in spec:
-        return validated(Part, spec["interface"], episode.path)
-    return Part("aerialdojo" if episode.task.is_search else "huge-bench")

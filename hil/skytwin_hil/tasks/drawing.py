@@ -99,7 +99,7 @@ class Request:
         )
 
     def refusal(self, reason: str) -> SkyTwinError:
-        return SkyTwinError(f"Cannot make a `{self.kind}` task in {self.scene.name}: {reason}.")
+        return SkyTwinError(f"Cannot make the `{self.kind}` task in {self.scene.name}: {reason}.")
 
     def route_task(self, instruction: str, route: Route) -> Task:
         """A HUGE-Bench task, if its route is clear of whatever mesh there is."""

@@ -14,6 +14,7 @@ from skytwin_hil.vehicles.wind import Wind, WindSettings
 from skytwin_replay.episode import Event
 from skytwin_scene.frames import Pose
 from skytwin_scene.mesh import Mesh
+from skytwin_scene.validation import validated
 
 _STEP_S = 0.005
 
@@ -22,6 +23,14 @@ class QuadrotorSettings(PacingSettings):
     airframe: str | dict[str, Any] = "iris"
     wind: WindSettings = WindSettings()
     ground_z_m: float | None = None
+
+
+def checked_settings(settings: dict[str, Any], where: object) -> dict[str, Any]:
+    """With a user's airframe file read in, so that an episode holds the figures that it flew."""
+    source = validated(QuadrotorSettings, settings, where).airframe
+    airframe = load_airframe(source)
+    is_file = isinstance(source, str) and source.lower().endswith(".toml")
+    return settings | {"airframe": airframe.model_dump(mode="json")} if is_file else settings
 
 
 class Quadrotor:

@@ -1,13 +1,20 @@
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 from skytwin.flying import fly, make_env
+from skytwin_hil.choices import vehicle_part
 from skytwin_hil.interfaces.native import Stop, Waypoint
+from skytwin_hil.planning import Request
 from skytwin_hil.policies.expert import Expert
+from skytwin_hil.spec import FlightSpec
+from skytwin_hil.vehicles import airframe
 from skytwin_replay.recording.follower import read_recording
+from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
 from tests.hil.yard import TINY, arc_task, flown, playing, search_task
 
@@ -46,6 +53,7 @@ def test_a_users_object_chooses_its_interface_by_its_method(yard, path, tmp_path
     [
         ({"seed": -1}, "`seed` is not valid"),
         ({"vehicle": "px5"}, "kinematic, quadrotor"),
+        ({"vehicle": {"kind": "quadrotor", "wnd": 1}}, "The vehicle: `wnd` is not"),
         ({"interface": {"depth": True}}, "`kind` must be one of"),
         ({"policy": object()}, "no method `act"),
     ],
@@ -106,3 +114,38 @@ def test_without_gymnasium_the_error_says_how_to_install_it(yard, monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     with pytest.raises(SkyTwinError, match=r"pip install .*\[gym\]"):
         make_env(yard.source, "landing")
+
+
+@pytest.mark.parametrize(("warm_up_s", "cause"), [(None, "policy_stall"), (30, "never_moved")])
+def test_a_timeout_bounds_the_warm_up_unless_that_has_its_own(yard, tmp_path, warm_up_s, cause):
+    class Slow:
+        def reset(self):
+            time.sleep(0.7)
+
+        def act(self, observation):
+            return Stop()
+
+    limits = {"timeout_s": 0.4, "warm_up_s": warm_up_s}
+    result = fly(yard.source, "landing", Slow, out=tmp_path, interface=SMALL, **limits)
+    assert result.diagnosis.cause == cause
+
+
+def test_an_error_that_quotes_a_key_is_recorded_without_it(yard, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "open-sesame")
+    (tmp_path / "leaky.py").write_text("def act(seen, key): raise OSError(f'403 for ?key={key}')")
+    file = tmp_path / "leaky.toml"
+    file.write_text('kind = "python"\nobject = "leaky.py:act"\narguments.key.env = "MY_KEY"')
+    result = fly(yard.source, "landing", file, out=tmp_path, interface=SMALL)
+    assert "403 for ?key=$MY_KEY" in result.diagnosis.summary
+
+
+def test_a_users_airframe_is_kept_as_figures_and_not_as_a_path():
+    file = Path(airframe.__file__).with_name("airframes") / "iris.toml"
+    part = vehicle_part({"kind": "quadrotor", "airframe": str(file)})
+    assert part.settings["airframe"]["mass_kg"] == 1.5
+
+
+def test_a_limit_is_refused_for_a_generated_task(yard):
+    request = Request(FlightSpec("", "landing"), Scenes(yard.source))
+    with pytest.raises(SkyTwinError, match="another --seed"):
+        next(request.plans(limit=3))

@@ -169,3 +169,21 @@ def test_a_key_with_a_line_break_in_it_is_refused_unseen(monkeypatch):
             Part("openai", {"base_url": f"http://127.0.0.1:{port}", "model": "m"}), "aerialdojo"
         )
     assert "sesame" not in str(caught.value)
+
+
+def test_an_endpoint_that_was_never_there_fails_at_once_and_leaves_no_episode(tmp_path, yard):
+    with closed_port() as port:
+        part = Part("openai", {"base_url": f"http://127.0.0.1:{port}", "model": "m"})
+        with pytest.raises(SkyTwinError, match="Is the server running"):
+            fly_part(tmp_path / "a.mcap", yard, search_task(), part, AERIALDOJO)
+    assert not (tmp_path / "a.mcap").exists()
+
+
+def test_a_wrong_key_is_a_fault_of_the_set_up_only_before_the_first_move(tmp_path, yard):
+    blind = Part("aerialdojo", {"cameras": []})
+    with chat_server([(401, {}), said("moveup"), (401, {})].__getitem__) as server:
+        with pytest.raises(SkyTwinError, match="Check the key"):
+            fly_part(tmp_path / "a.mcap", yard, search_task(), model(server), blind)
+        assert not (tmp_path / "a.mcap").exists()
+        episode = fly_part(tmp_path / "a.mcap", yard, search_task(), model(server), blind)
+    assert episode.ending == "policy_error"

@@ -4,7 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from skytwin_hil.policies import default_interface, describe, make_policy, policy_part
-from skytwin_hil.spec import Part
+from skytwin_hil.spec import FlightSpec, Part
 from skytwin_scene.errors import SkyTwinError
 
 
@@ -28,6 +28,7 @@ def test_each_form_names_its_kind_with_an_absolute_path(tmp_path, monkeypatch):
 
 def test_the_expert_is_labelled_as_privileged():
     assert policy_part("expert").settings == {"privileged": True}
+    assert FlightSpec("demo", "landing").policy == policy_part("expert")
     assert "privileged" in describe(Part("expert"))
 
 
@@ -36,6 +37,7 @@ def test_the_expert_is_labelled_as_privileged():
     [
         ("exprt", "Give `expert`"),
         ("", "Give `expert`"),
+        ("127.0.0.1:8000", "ws://HOST:PORT"),
         ("policy.py", "policy.py:NAME"),
         ("http://127.0.0.1:8000/v1", 'kind = "openai"'),
         ("absent.toml", "no such file"),
@@ -64,6 +66,7 @@ def test_a_toml_file_is_plain_data_with_paths_from_its_own_folder(tmp_path):
         ('url = "ws://127.0.0.1:1"', "`kind` must be one of"),
         ('kind = "expert"\nspeed = 2', "`speed` is not a known key"),
         ('kind = "expert"\ninterface = {}', "`interface` needs a kind"),
+        ('kind = "expert"\ninterface = { kind = "native", dept = 1 }', "`dept` is not a known"),
         ('kind = "openpi"\nurl = { env = "UNSET_ADDRESS" }', "UNSET_ADDRESS is not set"),
     ],
 )

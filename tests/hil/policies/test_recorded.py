@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -57,3 +59,10 @@ def test_a_folder_of_several_episodes_is_refused(tmp_path):
         (tmp_path / f"{name}.mcap").write_bytes(b"episode")
     with pytest.raises(SkyTwinError, match="is 2 episodes"):
         make_policy(policy_part(str(tmp_path)), "native")
+
+
+def test_a_branch_from_inside_a_recorded_chunk_is_told_where_that_begins(tmp_path, yard):
+    first = flown(tmp_path / "a.mcap", yard, arc_task(9), playing(CHUNKS), HUGE_BENCH)
+    policy = make_policy(policy_part(str(first.path)), "huge-bench")
+    with pytest.raises(SkyTwinError, match="Give --step 6"):
+        policy.start(None, SimpleNamespace(step_count=7))
