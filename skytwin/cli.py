@@ -1,6 +1,7 @@
 """The `skytwin` command. Each subcommand imports its heavy parts only when it runs."""
 
 import logging
+import os
 import sys
 
 import typer
@@ -32,11 +33,24 @@ def main() -> None:
     log.propagate = False
     try:
         app(arguments, prog_name="skytwin")
+    except SystemExit as leaving:
+        _leave_any_hung_policy(leaving.code)
+        raise
     except Exception as error:
         if debug:
             raise
         log.error("Error: %s", _explain(error))
         sys.exit(2)
+
+
+def _leave_any_hung_policy(status: object) -> None:
+    """An ordinary exit would wait for any thread or pool that such a policy has started."""
+    from skytwin_hil.policy_thread import a_policy_hangs
+
+    if a_policy_hangs():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status if isinstance(status, int) else 1)
 
 
 def _explain(error: Exception) -> str:

@@ -18,7 +18,9 @@ from skytwin_scene.files import fingerprint, written_whole
 from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
 
+_KINEMATIC = Part("kinematic")
 _QUADROTOR = Part("quadrotor", {"pacing": "stream"})
+_HUGE_BENCH = Part("huge-bench")
 _AHEAD = Part("native", {"cameras": [{"name": "front", "width": 288, "height": 216}]})
 _TO_THE_RIGHT = Part(
     "native",
@@ -81,8 +83,8 @@ class _Act:
     target: str
     seed: int
     spoil: Callable[[Route, Scene], Route] | None = None
-    interface: Part = Part("huge-bench")
-    vehicle: Part = Part("kinematic")
+    interface: Part = _HUGE_BENCH
+    vehicle: Part = _KINEMATIC
 
 
 _ACTS = (

@@ -11,7 +11,8 @@ def result_of(flight: Flight) -> Result:
     assert flight.path is not None, "only a recorded flight can be scored"
     episode = read_recording(flight.path)
     rules = Rules(body_radius_m=flight.spec.body_radius_m)
-    return Result.of(episode, flight.path.stem, analyse(episode, flight.scene.mesh, rules))
+    analysis = analyse(episode, flight.scene.mesh, rules, flight.scene.places)
+    return Result.of(episode, flight.path.stem, analysis)
 
 
 def was_aborted(flight: Flight) -> bool:

@@ -1,7 +1,5 @@
 """`skytwin fly`."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -97,21 +95,10 @@ def fly(
         )
     else:
         report.follow(flights)
-    _leave(report.exit_status)
+    raise Exit(report.exit_status)
 
 
 def _folder(path: Path | None, option: str) -> Path | None:
     if path is not None and not path.exists():
         raise SkyTwinError(f"{path}: no such folder. Check {option}.")
     return path and path.absolute()
-
-
-def _leave(status: int) -> None:
-    from skytwin_hil.policy_thread import a_policy_hangs
-
-    if a_policy_hangs():
-        # An ordinary exit would wait for any thread or pool that the policy has started.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(status)
-    raise Exit(status)

@@ -21,9 +21,8 @@ def score(
 
     Example: `skytwin score rollouts --scenes data_3d --stages stage_annotations --json out.json`
     """
-    from skytwin_replay.summary import summarise
-
     from skytwin.tables import print_run
+    from skytwin_replay.summary import summarise
     from skytwin_scene.validation import plain
 
     chosen = inputs.read_rules(rules, radius)

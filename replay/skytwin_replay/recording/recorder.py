@@ -40,8 +40,9 @@ class Recorder:
         self._writer.start(profile="ros2", library="skytwin")
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
-        self._jobs: queue.Queue[_Job | None] = queue.Queue(_MAX_WAITING)
-        self._wake = threading.Event()
+        # Unlike Queue and Event, these hold no lock that a Ctrl-C could leave locked.
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
@@ -79,7 +80,7 @@ class Recorder:
         make = partial(messages.image_message, t_s, camera, image.copy())
         self._put(f"{layout.CAMERAS}{camera}/compressed", t_s, make)
         # A core is idle while the policy thinks, so this is the time to encode.
-        self._wake.set()
+        self._wake.put(None)
 
     def event(self, event: Event) -> None:
         self._json(layout.EVENT, event.t_s, plain(event))
@@ -90,7 +91,7 @@ class Recorder:
 
     def close(self) -> None:
         self._jobs.put(None)
-        self._wake.set()
+        self._wake.put(None)
         self._thread.join()
         self._raise_failure()
 
@@ -101,8 +102,10 @@ class Recorder:
         self._raise_failure()
         self._jobs.put((topic, t_s, make))
         # Waking the thread costs more than a small message does, so those are left to gather.
-        if self._jobs.qsize() >= _MAX_WAITING // 2:
-            self._wake.set()
+        if self._jobs.qsize() >= _MAX_WAITING // 2 and self._wake.empty():
+            self._wake.put(None)
+        while self._jobs.qsize() >= _MAX_WAITING and self._thread.is_alive():
+            time.sleep(0.001)
 
     def _raise_failure(self) -> None:
         if self._failure:
@@ -128,8 +131,8 @@ class Recorder:
         """Whether `close` was called."""
         while (left_s := deadline_s - time.monotonic()) > 0:
             if self._jobs.empty():
-                self._wake.wait(left_s)
-                self._wake.clear()
+                with suppress(queue.Empty):
+                    self._wake.get(timeout=left_s)
             for _ in range(self._jobs.qsize()):
                 job = self._jobs.get()
                 if job is None:
