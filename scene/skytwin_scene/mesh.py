@@ -1,6 +1,8 @@
 """The collision mesh: rays, depth and distances."""
 
+import atexit
 import hashlib
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -77,6 +79,8 @@ class Mesh:
 
         tree = igl.AABB()
         tree.init(self.vertices_m, self.faces)
+        # libigl prints a page of warnings if a tree is still alive when Python exits.
+        atexit.register(_drop_tree, weakref.ref(self))
         return tree
 
     @cached_property
@@ -87,3 +91,8 @@ class Mesh:
         vertices, faces = self.vertices_m.astype(np.float32), self.faces.astype(np.int32)
         mesh_construction.TriangleMesh(scene, vertices, faces)
         return scene
+
+
+def _drop_tree(reference: "weakref.ref[Mesh]") -> None:
+    if mesh := reference():
+        vars(mesh).pop("_tree", None)

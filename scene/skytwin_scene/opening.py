@@ -7,7 +7,7 @@ from skytwin_scene.demo_scene import DEMO, demo_scene_file
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.huge_bench_folder import is_huge_bench_scene, read_huge_bench_scene
 from skytwin_scene.mesh_file import MESH_SUFFIXES
-from skytwin_scene.ply import holds_mesh
+from skytwin_scene.ply import holds_mesh, open_ply
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import read_scene_file
 
@@ -42,6 +42,7 @@ def _open_file(path: Path) -> Scene:
     if suffix == ".toml":
         return read_scene_file(path)
     if suffix == ".ply" and not holds_mesh(path):
+        open_ply(path)  # It is all that this scene has, so say at once if it cannot be read.
         return Scene(path.stem, str(whole), splats_path=whole)
     if suffix in MESH_SUFFIXES:
         return Scene(path.stem, str(whole), mesh_path=whole)

@@ -43,7 +43,6 @@ def build_chunks(source: SplatPly, writer: ArrayWriter) -> None:
     _append_groups(writer)
     writer.append("chunk_starts", np.array([count]))
     writer.append("grid", np.array([*grid.corner_m, grid.cell_m]))
-    writer.append("bulk_bounds_m", np.quantile(sample_m, [0.01, 0.99], axis=0))
     writer.append("dropped_count", np.array([source.listed_count - count]))
 
 

@@ -45,8 +45,6 @@ class SplatStore:
     grid: Grid
     chunks: Runs
     groups: Runs
-    bulk_bounds_m: Floats
-    """(2, 3): like `bounds_m`, without the outermost hundredth on each side, such as floaters."""
     dropped_count: int
     """How many of the file's splats were broken."""
 
@@ -83,7 +81,6 @@ def open_splats(path: Path) -> SplatStore:
         grid=Grid(arrays["grid"][:3], float(arrays["grid"][3])),
         chunks=Runs(arrays["chunk_starts"], arrays["chunk_boxes_m"]),
         groups=Runs(arrays["group_starts"], arrays["group_boxes_m"]),
-        bulk_bounds_m=arrays["bulk_bounds_m"],
         dropped_count=int(arrays["dropped_count"][0]),
     )
 

@@ -60,7 +60,6 @@ def test_chunks_stay_compact_at_any_scale_despite_floaters(tmp_path, side_m):
     store = stored(Splats.concatenate([ground, floaters]), tmp_path)
     widths_m = (store.chunks.boxes_m[:, 3:6] - store.chunks.boxes_m[:, :3]).max(axis=1)
     assert np.diff(store.chunks.starts)[widths_m < side_m / 4].sum() > 49_000
-    assert np.abs(store.bulk_bounds_m).max() <= side_m / 2
 
 
 @pytest.mark.parametrize("count", [1, 3000])

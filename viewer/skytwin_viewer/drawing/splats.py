@@ -1,5 +1,6 @@
 """The splats in one browser: the whole scene within a budget, finest near the camera."""
 
+import logging
 import math
 import time
 from functools import partial
@@ -13,6 +14,8 @@ from skytwin_scene.overview import overview
 from skytwin_scene.scene import Scene
 from skytwin_viewer.framing import View
 from skytwin_viewer.worker import Worker
+
+log = logging.getLogger("skytwin")
 
 _SETTLE_S = 0.4
 _LEAST_TRAVEL_M = 25.0
@@ -57,6 +60,7 @@ class SplatLayer:
             store = scene.splats
         except SkyTwinError as error:
             self.error = str(error)
+            log.error("%s", error)
             return
         assert store is not None
         focal_px = self._client.camera.image_height / 2 / math.tan(view.fov_rad / 2)
