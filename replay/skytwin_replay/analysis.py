@@ -27,6 +27,8 @@ Scores = dict[str, bool | float | None]
 NOT_CHECKED = "Collisions were not checked: there is no mesh. Pass --scene or --scenes."
 _ROUNDING_M = 1e-6
 """A flight that was stopped by contact ends at exactly the body's radius."""
+_WELL_CLEAR_M = 1.0
+"""No rounding of the official scorer's can make a path this far from the mesh cross it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +66,7 @@ def analyse(
         success = _route_success(episode, progress, collision)
         metrics = _route_metrics(task.route, flown, progress, rules) | metrics
         metrics["cspl"] = _cspl(task.route, flown, None if collision is None else success)
-        rows = rollout_rows(episode)
-        official = dict[str, bool | float | None](official_scores(rows, mesh)) if rows else None
+        official = _official(episode, mesh, swept)
     metrics["min_clearance_m"] = swept.least_m if swept else None
 
     diagnosis = None
@@ -102,6 +103,15 @@ def _route_metrics(route: Route, flown: Track, progress: Progress, rules: Rules)
         "ntp": progress.ntp,
         **{f"progress@{within_m:g}": share for within_m, share in progress.shares.items()},
     }
+
+
+def _official(episode: Episode, mesh: Mesh | None, swept: Sweep | None) -> Scores | None:
+    if (rows := rollout_rows(episode)) is None:
+        return None
+    # A rollout's own rows are the path that was swept, unless some were invalid.
+    all_swept = swept and rows is episode.reported and len(rows.predicted) == len(swept.path_m)
+    clear = bool(swept and all_swept and swept.least_m > _WELL_CLEAR_M)
+    return {**official_scores(rows, mesh, known_clear=clear)}
 
 
 def _cspl(route: Route, flown: Track, success: bool | None) -> float | None:

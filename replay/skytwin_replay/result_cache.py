@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -33,27 +34,33 @@ def code_key() -> str:
 class ResultCache:
     """One row an episode. A cache that is damaged, busy or read-only only costs time."""
 
-    def __init__(self) -> None:
-        self._new: list[tuple[str, str, str]] = []
+    def __init__(self, episodes: Iterable[str], settings: object) -> None:
+        self.salt = fingerprint([], settings, code_key())
+        """What every key of this run depends on."""
+        self._old: dict[tuple[str, str], str] = {}
+        self._new: list[tuple[str, str, Cached]] = []
         self._database: sqlite3.Connection | None = None
         with suppress(OSError, sqlite3.Error):
             cache_dir().mkdir(parents=True, exist_ok=True)
             database = sqlite3.connect(cache_dir() / "results.sqlite")
             database.execute("CREATE TABLE IF NOT EXISTS results (episode PRIMARY KEY, key, json)")
+            query = "SELECT * FROM results WHERE episode IN (SELECT value FROM json_each(?))"
+            rows = database.execute(query, [json.dumps(list(episodes))])
+            self._old = {(episode, key): text for episode, key, text in rows}
             self._database = database
 
     def get(self, episode: str, key: str) -> Cached | None:
-        with suppress(sqlite3.Error, ValueError, SkyTwinError):
-            query = "SELECT json FROM results WHERE episode = ? AND key = ?"
-            if self._database and (row := self._database.execute(query, (episode, key)).fetchone()):
-                return validated(Cached, json.loads(row[0]), "the cache")
+        if text := self._old.get((episode, key)):
+            with suppress(ValueError, SkyTwinError):
+                return validated(Cached, json.loads(text), "the cache")
         return None
 
     def put(self, episode: str, key: str, cached: Cached) -> None:
-        self._new.append((episode, key, json.dumps(plain(cached))))
+        self._new.append((episode, key, cached))
 
     def close(self) -> None:
         if self._database:
+            rows = [(episode, key, json.dumps(plain(new))) for episode, key, new in self._new]
             with suppress(sqlite3.Error, ValueError), self._database:
-                self._database.executemany("REPLACE INTO results VALUES (?, ?, ?)", self._new)
+                self._database.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
             self._database.close()

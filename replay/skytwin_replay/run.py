@@ -1,5 +1,6 @@
 """A run: the episodes beneath some paths, each with its result."""
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from skytwin_replay.episode import Episode
 from skytwin_replay.readers import find_together
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.result import Result
-from skytwin_replay.result_cache import Cached, ResultCache, code_key
+from skytwin_replay.result_cache import Cached, ResultCache
 from skytwin_replay.rules import Rules
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
@@ -62,10 +63,11 @@ def load_run(
     skipped = [item for item in found if isinstance(item, Skipped)]
     results, sources = [], []
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
-    with closing(ResultCache()) as cache, bar as advance:
-        for source in unique.values():
+    cache = ResultCache(unique, settings=(lookup, rules, scenes.folder))
+    with closing(cache), bar as advance:
+        for identity, source in unique.items():
             try:
-                results.append(_result(source, scenes, lookup, rules, cache))
+                results.append(_result(identity, source, scenes, rules, cache))
                 sources.append(source)
             except SkyTwinError as error:
                 skipped.append(Skipped(source.path, str(error)))
@@ -76,14 +78,13 @@ def load_run(
 
 
 def _identity(source: Source) -> str:
-    return f"{source.path.resolve()}#{source.name}"
+    return f"{os.path.realpath(source.path)}#{source.name}"
 
 
 def _result(
-    source: Source, scenes: Scenes, lookup: Lookup, rules: Rules, cache: ResultCache
+    identity: str, source: Source, scenes: Scenes, rules: Rules, cache: ResultCache
 ) -> Result:
-    identity = _identity(source)
-    key = fingerprint(source.files, lookup, rules, scenes.folder, code_key())
+    key = fingerprint(source.files, cache.salt)
     cached = cache.get(identity, key)
     if cached and cached.scene_key == _key(scenes.find(cached.result.scene, cached.scene_source)):
         return replace(cached.result, path=str(source.path))
@@ -104,7 +105,7 @@ def _key(scene: Scene | None) -> str:
 def _replay(source: Source, scenes: Scenes, rules: Rules) -> Replay:
     episode = source.read()
     scene = scenes.find(episode.scene, episode.scene_source)
-    analysis = analyse(episode, scene and scene.mesh, rules, scene.places if scene else ())
+    analysis = analyse(episode, scene.mesh if scene else None, rules, scene.places if scene else ())
     unchecked = _why_unchecked(episode, scene, scenes.folder)
     notes = tuple(unchecked if note == NOT_CHECKED else note for note in analysis.notes)
     notes += _scene_notes(episode, scene)

@@ -45,6 +45,8 @@ class Track:
         return len(self.t_s)
 
     def __getitem__(self, rows: slice | Bools) -> "Track":
+        if isinstance(rows, np.ndarray) and len(rows) == len(self) and rows.all():
+            return self
         return Track(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @cached_property

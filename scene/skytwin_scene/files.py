@@ -1,6 +1,7 @@
 """Reading users' files with clear errors, and writing ours without leaving half of one."""
 
 import hashlib
+import io
 import json
 import os
 import tomllib
@@ -24,9 +25,9 @@ def cache_dir() -> Path:
 
 def require_file(path: Path, what: str) -> int:
     """The size in bytes of a file that must exist and hold something."""
-    if not path.exists():
-        raise SkyTwinError(f"{path}: no such file. Check the path of the {what}.")
     if not path.is_file():
+        if not path.exists():
+            raise SkyTwinError(f"{path}: no such file. Check the path of the {what}.")
         raise SkyTwinError(f"{path}: this is not a file. Give the {what} itself.")
     size = path.stat().st_size
     if size == 0:
@@ -41,8 +42,8 @@ def read_text(path: Path, what: str) -> str:
             f"{path}: larger than {MAX_TEXT_BYTES >> 20} MiB, the limit for text. Is it the {what}?"
         )
     try:
-        with path.open("rb") as file:
-            return path.read_text(encoding=json.detect_encoding(file.read(4)))
+        content = path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content[:4])).read()
     except UnicodeError:
         raise SkyTwinError(f"{path}: not UTF-8 text. Save the {what} as UTF-8.") from None
     except OSError as error:

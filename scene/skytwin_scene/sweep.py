@@ -5,14 +5,17 @@ all along it. Only segments whose bound leaves room for doubt are divided and me
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from skytwin_scene.arrays import Bools, Floats, Vec3, vec3
+from skytwin_scene.arrays import Bools, Floats, Ints, Vec3, vec3
 from skytwin_scene.mesh import Mesh
 
 PRECISION_M = 1e-4
 _PIECES = 8
+_STRETCH = 8
+"""A path is first measured at every so many points."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,16 @@ class Contact:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    clearances_m: Floats
-    """From each of the path's points to the mesh."""
+    mesh: Mesh
+    path_m: Floats
     least_m: float
     """The least clearance anywhere on the path, between its points too."""
     contact: Contact | None
+
+    @cached_property
+    def clearances_m(self) -> Floats:
+        """From each of the path's points to the mesh."""
+        return self.mesh.clearance_m(self.path_m)
 
 
 def sweep(
@@ -44,21 +52,46 @@ def sweep(
 
     `jumps` marks the points at which it appears without having travelled there.
     """
-    clearances_m = mesh.clearance_m(path_m)
-    ends = np.column_stack([t_s, path_m, clearances_m])
-    starts = np.vstack([ends[:1], ends[:-1]])
+    near_m = radius_m + 0.01
+    rows = _rows_in_doubt(mesh, path_m, near_m)
+    ends = np.empty((len(rows), 5))
+    ends[:, 0], ends[:, 1:4], ends[:, 4] = t_s[rows], path_m[rows], mesh.clearance_m(path_m[rows])
+    travelled = rows[1:] == rows[:-1] + 1  # A stretch that was left out counts as a jump.
     if jumps is not None:
-        starts[jumps] = ends[jumps]
+        travelled &= ~jumps[rows[1:]]
+    starts = ends.copy()
+    starts[1:][travelled] = ends[:-1][travelled]
     least_m = _least_clearance_m(mesh, starts, ends)
-    touch = _first_touch(mesh, starts, ends, radius_m) if least_m <= radius_m + 0.01 else None
-    return Sweep(clearances_m, least_m, None if touch is None else _contact(mesh, touch, radius_m))
+    touch = _first_touch(mesh, starts, ends, radius_m) if least_m <= near_m else None
+    return Sweep(mesh, path_m, least_m, None if touch is None else _contact(mesh, touch, radius_m))
 
 
 def crosses(mesh: Mesh, path_m: Floats) -> bool:
     """Whether a point that moves along the path passes through a triangle."""
-    legs_m = np.diff(path_m, axis=0)
-    moving = np.isfinite(legs_m).all(axis=1) & (np.abs(legs_m).max(axis=1, initial=0) > 1e-12)
+    legs_m = path_m[1:] - path_m[:-1]
+    x, y, z = np.abs(legs_m.T)
+    longest_m = np.maximum(np.maximum(x, y), z)
+    moving = np.isfinite(longest_m) & (longest_m > 1e-12)
     return bool(moving.any() and (mesh.cast(path_m[:-1][moving], legs_m[moving])[0] <= 1).any())
+
+
+def _rows_in_doubt(mesh: Mesh, path_m: Floats, near_m: float) -> Ints:
+    """The rows of the stretches that may come within `near_m`, or hold the closest approach."""
+    if len(path_m) <= 4 * _STRETCH:
+        return np.arange(len(path_m))
+    marks = np.append(np.arange(0, len(path_m) - 1, _STRETCH), len(path_m) - 1)
+    clearances_m = mesh.clearance_m(path_m[marks])
+    lengths_m = np.add.reduceat(_lengths_m(path_m[1:] - path_m[:-1]), marks[:-1])
+    # Clearance falls by no more than the distance travelled, from either end.
+    bounds_m = (clearances_m[:-1] + clearances_m[1:] - lengths_m) / 2
+    doubt = bounds_m <= max(clearances_m.min(), near_m) + PRECISION_M
+    kept = np.append(doubt.repeat(marks[1:] - marks[:-1]), False)
+    kept[marks[1:][doubt]] = True
+    return np.flatnonzero(kept)
+
+
+def _lengths_m(legs_m: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", legs_m, legs_m)))
 
 
 # A sample is a row of (time, x, y, z, clearance). Segments are two arrays of them: starts and ends.
@@ -80,7 +113,7 @@ def _first_touch(mesh: Mesh, starts: Floats, ends: Floats, radius_m: float) -> F
         touching = np.flatnonzero(ends[:, 4] <= radius_m)
         if len(touching):
             starts, ends = starts[: touching[0] + 1], ends[: touching[0] + 1]
-        long = np.linalg.norm(ends[:, 1:4] - starts[:, 1:4], axis=1) > PRECISION_M
+        long = _lengths_m(ends[:, 1:4] - starts[:, 1:4]) > PRECISION_M
         doubt = long & (_lower_bound_m(starts, ends) < radius_m - 1e-6)
         if not doubt.any():
             break
@@ -96,7 +129,7 @@ def _first_touch(mesh: Mesh, starts: Floats, ends: Floats, radius_m: float) -> F
 
 def _lower_bound_m(starts: Floats, ends: Floats) -> Floats:
     """The waist of the two empty balls around a segment's ends."""
-    lengths_m = np.linalg.norm(ends[:, 1:4] - starts[:, 1:4], axis=1) + 1e-12
+    lengths_m = _lengths_m(ends[:, 1:4] - starts[:, 1:4]) + 1e-12
     first_m, second_m = starts[:, 4], ends[:, 4]
     waist_at_m = (first_m**2 - second_m**2 + lengths_m**2) / (2 * lengths_m)
     waist_m = np.sqrt(np.maximum(first_m**2 - waist_at_m**2, 0))

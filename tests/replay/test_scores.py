@@ -46,9 +46,8 @@ def test_cells_far_from_the_best_path_are_left_out_at_no_loss(seed, n, m, pace):
     walk = np.cumsum(rng.normal(1, 3, (180, 4)) * [1, 1, 1, 0], axis=0)
     first = walk[(np.arange(n) * pace).astype(int)] + rng.normal(0, 1, 4) * [5, 5, 5, 0.3]
     second = walk[:m]
-    nearest = np.linalg.norm(first[:, None] - second, axis=2).min(axis=0)
     plain = plain_soft_dtw(first.tolist(), second.tolist(), 0.1, 0.5)
-    assert soft_dtw(first, second, 0.1, 0.5, nearest) == pytest.approx(plain, rel=1e-10, abs=1e-9)
+    assert soft_dtw(first, second, 0.1, 0.5) == pytest.approx(plain, rel=1e-10, abs=1e-9)
     assert dtw(first[:, :3], second[:, :3]) == pytest.approx(plain_dtw(first[:, :3], second[:, :3]))
 
 

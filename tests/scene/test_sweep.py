@@ -73,6 +73,18 @@ def test_sweeps_agree_with_dense_sampling_of_a_formula(seed):
         assert result.contact.t_s == pytest.approx(t_s[np.argmax(gaps_m <= 0.5)], abs=2e-4)
 
 
+@given(st.integers(0, 10_000))
+def test_many_points_along_a_path_give_the_same_sweep_as_its_corners(seed):
+    corners = np.random.default_rng(seed).uniform(-5, 5, (4, 3))
+    t_s = np.linspace(0, 3, 3 * 41 + 1)
+    path = np.stack([np.interp(t_s, range(4), axis) for axis in corners.T], axis=1)
+    few, many = swept(CUBE, corners, radius_m=0.5), sweep(CUBE, t_s, path, 0.5)
+    assert many.clearances_m == pytest.approx(to_cube_m(path))
+    assert many.least_m == pytest.approx(few.least_m, rel=2e-3, abs=1e-3)
+    if few.least_m < 0.499:
+        assert many.contact.t_s == pytest.approx(few.contact.t_s, abs=2e-4)
+
+
 def test_a_point_crosses_only_by_passing_through():
     assert crosses(WALL, np.array([[6.0, 0, 1], [4, 0, 1]]))
     assert not crosses(WALL, np.array([[4.0, 0, 1], [4.99, 0, 1], [4.99, 0, 1]]))

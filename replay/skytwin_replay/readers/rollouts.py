@@ -1,11 +1,15 @@
 """HUGE-Bench rollout folders: `task_<id>/<split>/<scene>/episode_<index>/`."""
 
+import io
+import math
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +76,7 @@ def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
         task=Task(
             kind=identity.kind,
             instruction=settings.get("prompt", ""),
-            route=Route(reference[:, :3], reference[:, 3], identity.stages),
+            route=Route(reference[:, :3].copy(), reference[:, 3], identity.stages),
             step_budget=len(reference) - 1,
             split=settings.get("split", "").removeprefix("test_") or None,
         ),
@@ -108,14 +112,28 @@ def _read_rows(path: Path) -> RolloutRows:
 def _read_array(archive: zipfile.ZipFile, key: str) -> Floats:
     if f"{key}.npy" not in archive.namelist():
         raise ValueError(f"it has no `{key}` array")
-    if archive.getinfo(f"{key}.npy").file_size > MAX_ROWS * 128:
+    entry = archive.getinfo(f"{key}.npy")
+    if entry.file_size > MAX_ROWS * 128:
         raise ValueError(f"`{key}` is past the limit of {MAX_ROWS:,} rows")
-    array: Floats = np.lib.format.read_array(archive.open(f"{key}.npy"), allow_pickle=False)
-    if array.dtype.kind not in "fiu" or array.ndim != 2 or array.shape[1] < 4:
-        raise ValueError(f"`{key}` should be numbers of shape (n, 4), not {array.shape}")
-    if not 0 < len(array) <= MAX_ROWS:
-        raise ValueError(f"`{key}` has {len(array):,} rows; it should have 1 to {MAX_ROWS:,}")
-    return array
+    content = archive.open(entry).read(entry.file_size)
+    header = content[: content.find(b"\n", 12) + 1]
+    shape, in_columns, dtype = _layout(header)
+    if dtype.kind not in "fiu" or len(shape) != 2 or shape[1] < 4:
+        raise ValueError(f"`{key}` should be numbers of shape (n, 4), not {shape}")
+    if not 0 < shape[0] <= MAX_ROWS:
+        raise ValueError(f"`{key}` has {shape[0]:,} rows; it should have 1 to {MAX_ROWS:,}")
+    if len(content) < len(header) + math.prod(shape) * dtype.itemsize:
+        raise EOFError
+    return np.ndarray(shape, dtype, content, len(header), order="F" if in_columns else "C")
+
+
+@lru_cache(maxsize=1024)
+def _layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Parsing an .npy header takes longer than reading its rows, and many are alike."""
+    file = io.BytesIO(header)
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
 def _poses(rows: RolloutRows, are_yaw: bool) -> tuple[Floats, Floats]:
@@ -132,7 +150,7 @@ def _poses(rows: RolloutRows, are_yaw: bool) -> tuple[Floats, Floats]:
 
 def _read_settings(folder: Path) -> dict[str, str]:
     """`instruction.txt`, over what the folder's path says."""
-    match = _FOLDERS.fullmatch(folder.resolve().as_posix())
+    match = _FOLDERS.fullmatch(os.path.realpath(folder).replace(os.sep, "/"))
     settings = match.groupdict() if match else {}
     path = folder / SETTINGS
     if path.is_file() and path.stat().st_size:

@@ -31,16 +31,9 @@ def dtw(first_m: Floats, second_m: Floats) -> float:
     return _dtw(*_sweep_order(first_m, second_m))
 
 
-def soft_dtw(
-    first: Floats, second: Floats, angle_weight: float, gamma: float, nearest: Floats | None = None
-) -> float:
-    """Soft-DTW of finite (n, 4) rows: a position, and an angle within [-π, π].
-
-    `nearest` only saves time. It is how near `first` comes to each row of `second`, or less.
-    """
-    nearest = np.zeros(len(second)) if nearest is None else nearest
-    paid = nearest.cumsum(dtype=np.float64)
-    return _soft_dtw(*_sweep_order(first, second), angle_weight, gamma, paid[-1] - paid)
+def soft_dtw(first: Floats, second: Floats, angle_weight: float, gamma: float) -> float:
+    """Soft-DTW of finite (n, 4) rows: a position, and an angle within [-π, π]."""
+    return _soft_dtw(*_sweep_order(first, second), angle_weight, gamma)
 
 
 def _sweep_order(first: Floats, second: Floats) -> tuple[Floats, Floats]:
@@ -72,8 +65,9 @@ def _dtw(a: Floats, b: Floats) -> float:
         bx, by, bz = b[0, start:], b[1, start:], b[2, start:]
         corner, sides, out = older[low:], old[low:], new[low + 1 :]
         for k in range(high - low):
-            cost = math.sqrt((ax[k] - bx[k]) ** 2 + (ay[k] - by[k]) ** 2 + (az[k] - bz[k]) ** 2)
-            out[k] = cost + min(corner[k], min(sides[k], sides[k + 1]))
+            out[k] = math.sqrt((ax[k] - bx[k]) ** 2 + (ay[k] - by[k]) ** 2 + (az[k] - bz[k]) ** 2)
+        for k in range(high - low):  # As one loop, these two are not vectorised.
+            out[k] += min(corner[k], min(sides[k], sides[k + 1]))
         new[low] = new[high + 1] = _FAR
         if new[low + 1] > most:
             first_row = low + 1
@@ -84,12 +78,11 @@ def _dtw(a: Floats, b: Floats) -> float:
 
 
 @jit(fastmath={"contract", "nnan", "ninf", "nsz"})
-def _soft_dtw(a: Floats, b: Floats, angle_weight: float, gamma: float, ahead: Floats) -> float:
+def _soft_dtw(a: Floats, b: Floats, angle_weight: float, gamma: float) -> float:
     """Soft-DTW is -γ·ln of a sum, over all paths, of the product of their cells' exp(-cost/γ).
 
     Summing those weights directly takes one exponential a cell, where the usual form takes three
     and a logarithm. They underflow at once, so each is held as a mantissa and a 64-bit exponent.
-    `ahead` is the least that a path has yet to pay after each column.
     """
     n, m = a.shape[1], b.shape[1]
     mantissas, exponents = np.ones((3, n + 2)), np.full((3, n + 2), _NO_WEIGHT)
@@ -111,9 +104,9 @@ def _soft_dtw(a: Floats, b: Floats, angle_weight: float, gamma: float, ahead: Fl
         exponents[new, low] = exponents[new, high + 1] = _NO_WEIGHT
         # Below this, all the paths on from a cell weigh nothing beside the lockstep path.
         least = scale * most - _LOG2_BRANCHING * (n + m - diagonal) - _NEGLIGIBLE_BITS
-        if exponents[new, low + 1] + scale * ahead[diagonal - low] < least:
+        if exponents[new, low + 1] < least:
             first_row = low + 1
-        if exponents[new, high] + scale * ahead[diagonal - high + 1] < least:
+        if exponents[new, high] < least:
             first_column = diagonal - high + 2
         older, old, new = old, new, older
     return float(-gamma * (math.log(mantissas[old, n]) + exponents[old, n] * math.log(2)))

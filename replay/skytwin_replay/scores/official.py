@@ -7,6 +7,7 @@ import numpy as np
 from skytwin_replay.episode import Episode, RolloutRows
 from skytwin_replay.polyline import length_m
 from skytwin_replay.scores.dtw import soft_dtw
+from skytwin_replay.scores.route import share
 from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import wrap, yaw_from_bearing
 from skytwin_scene.jit import jit
@@ -34,8 +35,10 @@ def rollout_rows(episode: Episode) -> RolloutRows | None:
     )
 
 
-def official_scores(rows: RolloutRows, mesh: Mesh | None) -> dict[str, float | None]:
-    """None stands for the scorer's NaN."""
+def official_scores(
+    rows: RolloutRows, mesh: Mesh | None, known_clear: bool = False
+) -> dict[str, float | None]:
+    """None stands for the scorer's NaN. Rows that are `known_clear` of the mesh need no rays."""
     with np.errstate(invalid="ignore", over="ignore"):
         reference, predicted = _sanitised(rows.reference), _sanitised(rows.predicted)
         reference_m, predicted_m = (a[:, :3].astype(np.float64) for a in (reference, predicted))
@@ -43,7 +46,8 @@ def official_scores(rows: RolloutRows, mesh: Mesh | None) -> dict[str, float | N
         scores["ndtw"] = _ndtw(reference, predicted)
         scores["nsp"] = _end_point_progress(reference_m, predicted_m[-1])
         scores["sr"] = float(math.dist(reference_m[-1], predicted_m[-1]) <= SUCCESS_RADIUS_M)
-        scores["cr"] = math.nan if mesh is None else float(crosses(mesh, predicted_m))
+        crossed = mesh is not None and not known_clear and crosses(mesh, predicted_m)
+        scores["cr"] = math.nan if mesh is None else float(crossed)
         scores["spl"] = scores["sr"] * _efficiency(reference_m, predicted_m)
         scores["cspl"] = scores["spl"] * (1 - scores["cr"])
     return {name: value if math.isfinite(value) else None for name, value in scores.items()}
@@ -61,7 +65,7 @@ def _coverage(reference: Floats, predicted: Floats) -> dict[str, float]:
     squared = _nearest_point_squared(np.ascontiguousarray(reference.T), predicted)
     if np.isnan(predicted[:, :3]).any():
         squared[:] = np.nan  # As there, where one NaN spoils every minimum.
-    shares = {f"tcr@{limit:g}": float(np.mean(squared <= limit**2)) for limit in TCR_THRESHOLDS_M}
+    shares = {f"tcr@{limit:g}": share(squared <= limit**2) for limit in TCR_THRESHOLDS_M}
     return shares | {"avg_tcr": sum(shares.values()) / len(shares)}
 
 
@@ -73,7 +77,8 @@ def _nearest_point_squared(columns: Floats, points: Floats) -> Floats:
         px, py, pz = points[row, 0], points[row, 1], points[row, 2]
         for i in range(len(squared)):
             x, y, z = columns[0, i] - px, columns[1, i] - py, columns[2, i] - pz
-            squared[i] = min(squared[i], x * x + y * y + z * z)
+            # `min` would compile to a masked store, which is four times slower on some processors.
+            squared[i] = np.minimum(squared[i], x * x + y * y + z * z)
     return squared
 
 
@@ -88,18 +93,18 @@ def _end_point_progress(reference_m: Floats, end_m: Floats) -> float:
     """How far along the reference the end point lies. On a closed loop, the start wins the tie."""
     if len(reference_m) < 2:
         return math.nan
-    starts_m, legs_m = reference_m[:-1], np.diff(reference_m, axis=0)
+    starts_m, legs_m = reference_m[:-1], reference_m[1:] - reference_m[:-1]
     squared = np.einsum("ij,ij->i", legs_m, legs_m)
     moving = np.flatnonzero(squared > 1e-12)
     if len(moving) == 0:
         return 0.0
-    starts_m, legs_m = starts_m[moving], legs_m[moving]
-    shares = np.clip(np.einsum("ij,ij->i", end_m - starts_m, legs_m) / squared[moving], 0, 1)
+    starts_m, legs_m = starts_m.take(moving, axis=0), legs_m.take(moving, axis=0)
+    shares = (np.einsum("ij,ij->i", end_m - starts_m, legs_m) / squared[moving]).clip(0, 1)
     gaps_m = starts_m + shares[:, None] * legs_m - end_m
-    best = int(np.argmin(np.einsum("ij,ij->i", gaps_m, gaps_m)))
+    best = np.einsum("ij,ij->i", gaps_m, gaps_m).argmin()
     lengths_m = np.sqrt(squared)
     along_m = lengths_m[: moving[best]].sum() + shares[best] * lengths_m[moving[best]]
-    return float(np.clip(along_m / lengths_m.sum(), 0, 1))
+    return min(float(along_m / lengths_m.sum()), 1.0)
 
 
 def _efficiency(reference_m: Floats, predicted_m: Floats) -> float:
