@@ -26,7 +26,8 @@ class ContactWatch:
         if not samples or reach_m < self._free_m:
             return samples
         swept = sweep(self._mesh, np.array([sample.t_s for sample in path]), path_m, self._radius_m)
-        self._free_centre_m, self._free_m = path_m[-1], swept.clearances_m[-1] - self._radius_m
+        self._free_centre_m = path_m[-1]
+        self._free_m = self._mesh.clearance_m(path_m[-1:])[0] - self._radius_m
         if swept.contact is None:
             return samples
         clear = [sample for sample in samples[:-1] if sample.t_s < swept.contact.t_s]

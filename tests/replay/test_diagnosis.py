@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skytwin_replay.analysis import analyse
+from skytwin_replay.polyline import resample
 from skytwin_replay.rules import Rules
 from skytwin_replay.task import Route
 from skytwin_scene.errors import SkyTwinError
@@ -211,3 +212,22 @@ def test_any_scribble_gets_a_verdict_with_finite_numbers(seed, planned, steps, s
     analysis = analyse(episode_of(route, scribble), None, Rules())
     assert not re.search(r"\b(nan|inf)\b", analysis.diagnosis.summary)
     assert (analysis.diagnosis.cause == "none") == (analysis.success is not False)
+
+
+def test_narrow_hairpins_on_a_long_sweep_are_not_taken_for_a_skipped_part():
+    corners = [(x, 12 * k, 50) for k in range(8) for x in ((0, 500), (500, 0))[k % 2]]
+    route_m = resample(np.array(corners, dtype=float), 1.0)
+    route = Route(route_m, np.zeros(len(route_m)))
+    rows = rows_of(route)
+    rows[3000:] = rows[3000]
+    assert diagnosis_of(episode_of(route, rows)).cause == "early_stop"
+
+
+def test_a_noisy_first_turn_does_not_move_the_start_of_a_wrong_level():
+    rows, turn = rows_of(ORBIT), ORBIT.stages[0]
+    rows[:, 2] += 10 * (rows[0, 2] - rows[:, 2]) / np.ptp(rows[:, 2])
+    rows[1 : turn.last + 1, 0] += 0.7
+    diagnosis = diagnosis_of(episode_of(ORBIT, rows))
+    assert turn.last > 5
+    assert diagnosis.cause == "wrong_altitude"
+    assert diagnosis.step == pytest.approx(turn.last + 1, abs=2)

@@ -119,7 +119,10 @@ class Evidence:
         arrived = int(near.argmax())
         away = np.flatnonzero(gaps_m[arrived:] > gaps_m[arrived] + self.tolerance_m)
         stay_m = gaps_m[arrived : arrived + away[0] if len(away) else None]
-        last = arrived + np.flatnonzero(stay_m <= stay_m.min() + self.tolerance_m / 5)[-1]
+        stay_m = stay_m - stay_m.min()
+        # A noisy hover is still a stay.
+        slack_m = min(max(2 * float(np.median(stay_m)), self.tolerance_m / 5), self.tolerance_m / 2)
+        last = arrived + np.flatnonzero(stay_m <= slack_m)[-1]
         return self.t_after(int(last))
 
     def failed_turn_s(self, row: int) -> float | None:

@@ -13,7 +13,7 @@ from skytwin_replay.diagnosis.heading import faced_away, wrong_heading
 from skytwin_replay.diagnosis.misplaced import misplaced, wrong_direction
 from skytwin_replay.diagnosis.placement import fit_placement
 from skytwin_replay.diagnosis.unfinished import never_moved, shortcut, stopped_short
-from skytwin_replay.polyline import distances_m
+from skytwin_replay.polyline import arc_lengths_m, distances_m
 
 _Explained = tuple[Fault, Fit] | None
 
@@ -44,7 +44,9 @@ def _on_route(evidence: Evidence) -> Fault | None:
     if at_end and evidence.end_gap_m <= tolerance_m:
         return None
     advances_m = np.diff(at_rows(evidence.along_m, rows))
-    if advances_m.max(initial=0) > 2 * evidence.stride_m + 3 * tolerance_m:
+    # Round a hairpin, a stride covers far more of the route than its own length.
+    flown_m = np.diff(at_rows(arc_lengths_m(evidence.flown.positions_m), rows))
+    if (advances_m > np.maximum(2 * evidence.stride_m, flown_m) + 3 * tolerance_m).any():
         return None
     stop = stopped_short(evidence, evidence.flown.t_s, evidence.progress.route_rows)
     heading = faced_away(evidence) if stop else None

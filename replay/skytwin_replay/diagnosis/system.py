@@ -20,7 +20,7 @@ LAG_S = 2.0
 
 _ENDINGS: dict[Cause, tuple[Layer | None, str]] = {
     "policy_error": ("policy", "The policy failed"),
-    "policy_stall": ("policy", "The policy stopped answering"),
+    "policy_stall": ("policy", "The policy stalled"),
     "link_lost": ("link", "The link was lost"),
     "takeover": (None, "The flight was taken over"),
     "safety_stop": ("policy", "A safety limit ended the flight"),
