@@ -1,6 +1,6 @@
 """The demo's flights: the scripted expert on every task, and on routes that were spoilt for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -109,8 +109,8 @@ def demo_folder(scene: Scene) -> Path:
     return Path(scene.splats_path or "").parent / fingerprint(code) / "demo"
 
 
-def fly_demo(scene: Scene, folder: Path) -> None:
-    """Record the episodes that the folder does not yet hold."""
+def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:
+    """Record the episodes that the folder does not yet hold, and yield each as it is finished."""
 
     @cache
     def task_for(kind: TaskKind, target: str, seed: int) -> Task:
@@ -123,6 +123,7 @@ def fly_demo(scene: Scene, folder: Path) -> None:
             with written_whole(folder / f"{act.name}.mcap") as partial:
                 _fly(act, scene, task_for(act.kind, act.target, act.seed), partial)
             advance(1)
+            yield folder / f"{act.name}.mcap"
 
 
 def _fly(act: _Act, scene: Scene, task: Task, path: Path) -> None:

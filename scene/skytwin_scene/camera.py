@@ -6,15 +6,12 @@ from typing import Literal
 
 import numpy as np
 import PIL.Image
-from scipy.spatial.transform import Rotation
 
 from skytwin_scene.arrays import Floats, Image, Vec3
 from skytwin_scene.frames import Pose, matrix_from_wxyz, yaw_from_bearing
 
 Look = Literal["native", "huge-bench"]
 """`native` draws splats as they are. `huge-bench` draws spheres of base colour on black."""
-
-_R_BODY_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
 
 @dataclass(frozen=True)
@@ -86,11 +83,15 @@ class Mount:
     """The gimbal takes the body's yaw for a bearing, as in HUGE-Bench's `overall` obstacle runs."""
 
     def camera_at(self, body: Pose) -> Camera:
-        tilted = matrix_from_wxyz(body.wxyz)
-        yaw_rad = yaw_from_bearing(body.yaw_rad) if self.yaw_as_bearing else body.yaw_rad
-        base = Rotation.from_euler("z", yaw_rad).as_matrix() if self.stabilised else tilted
-        rotation = base @ _aim(math.radians(self.yaw_deg), math.radians(self.pitch_deg))
-        position_m = body.position_m + tilted @ np.array(self.offset_body_m)
+        yaw_rad, pitch_rad = math.radians(self.yaw_deg), math.radians(self.pitch_deg)
+        if self.stabilised:
+            heading_rad = yaw_from_bearing(body.yaw_rad) if self.yaw_as_bearing else body.yaw_rad
+            rotation = _aim(heading_rad + yaw_rad, pitch_rad)
+        else:
+            rotation = matrix_from_wxyz(body.wxyz) @ _aim(yaw_rad, pitch_rad)
+        position_m = body.position_m
+        if any(self.offset_body_m):
+            position_m = position_m + matrix_from_wxyz(body.wxyz) @ np.array(self.offset_body_m)
         return Camera(self.intrinsics, rotation, position_m, self.look)
 
     def deliver(self, image: Image) -> Image:
@@ -101,4 +102,7 @@ class Mount:
 
 
 def _aim(yaw_rad: float, pitch_rad: float) -> Floats:
-    return np.asarray(Rotation.from_euler("ZY", [yaw_rad, -pitch_rad]).as_matrix() @ _R_BODY_CAMERA)
+    """Columns: right, down and forward. Written out, because every frame pays for it."""
+    x, y = math.cos(yaw_rad), math.sin(yaw_rad)
+    level, up = math.cos(pitch_rad), math.sin(pitch_rad)
+    return np.array([[y, x * up, x * level], [-x, y * up, y * level], [0.0, -level, up]])

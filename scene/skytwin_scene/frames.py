@@ -1,6 +1,7 @@
 """Angles and rotations in the scene frame: right-handed, z up, yaw counter-clockwise from +x."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ class Pose:
     def level(position_m: Floats, yaw_rad: float) -> "Pose":
         return Pose(np.array(position_m, dtype=np.float64), wxyz_from_yaw(yaw_rad))
 
-    @property
+    @cached_property
     def yaw_rad(self) -> float:
         return float(yaw_from_wxyz(self.wxyz))
 
@@ -44,7 +45,7 @@ def wxyz_from_yaw(yaw_rad: float | Floats) -> Floats:
 
 
 def yaw_from_wxyz(wxyz: Floats) -> Floats:
-    w, x, y, z = np.moveaxis(wxyz, -1, 0)
+    w, x, y, z = wxyz.T
     return np.asarray(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
 
 

@@ -1,6 +1,8 @@
 """`skytwin demo`."""
 
 import logging
+import signal
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +47,7 @@ def demo(
     log.info("The town is synthetic, and its flights and their faults are scripted.")
     scene = open_scene("demo")
     folder = out or demo_folder(scene)
-    fly_demo(scene, folder)
+    _score_meanwhile(fly_demo(scene, folder))
     run = load_run([folder], Scenes(scene), Lookup(), Rules())
     report_problems(run)
     if no_view:
@@ -57,3 +59,19 @@ def demo(
 
         branching = viewing.branching(["expert"], folder / "branches")
         viewing.serve([run], Options(host, port, splats, branching), not no_browser)
+
+
+def _score_meanwhile(episodes: Iterable[Path]) -> None:
+    """A first run spends a third of its time compiling the scorer, so another core does that."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    from skytwin.scoring import score
+
+    ignore_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    pool = ProcessPoolExecutor(1, get_context("spawn"), *ignore_ctrl_c)
+    try:
+        for path in episodes:
+            pool.submit(score, path, scene="demo")
+    finally:
+        pool.shutdown(cancel_futures=True)
