@@ -5,6 +5,7 @@ The baseline is timed on a sample of them, and scaled by the number of cells.
 """
 
 import json
+import math
 import os
 import tempfile
 import time
@@ -25,6 +26,7 @@ from tests.cases import held, random_case
 from tests.plain_dtw import plain_dtw, plain_soft_dtw
 
 TARGET = 10
+ROUNDS = 3
 MIX = {
     "0": 343,
     "hl": 132,
@@ -112,9 +114,13 @@ def main():
         write_town(root / "town.obj")
         os.environ["SKYTWIN_CACHE"] = str(root / "warm-up")
         load_s(root, root / "rollouts/task_farm")  # Compiling happens once for an installation.
-        os.environ["SKYTWIN_CACHE"] = str(root / "cache")
-        cold_s, again_s = load_s(root, root / "rollouts"), load_s(root, root / "rollouts")
-    plain_s = baseline_s(pairs, plain_dtw, 3)
+        # The two take turns, and each keeps its best time.
+        cold_s = plain_s = math.inf
+        for number in range(ROUNDS):
+            os.environ["SKYTWIN_CACHE"] = str(root / f"cache-{number}")
+            cold_s = min(cold_s, load_s(root, root / "rollouts"))
+            plain_s = min(plain_s, baseline_s(pairs, plain_dtw, 3))
+        again_s = load_s(root, root / "rollouts")
     soft_s = baseline_s(pairs, lambda first, second: plain_soft_dtw(first, second, 0.1, 0.5), 4)
     print(f"{len(pairs):,} episodes, {sum(len(a) ** 2 for a, _ in pairs) / 1e6:.0f} million cells")
     print(f"Python DTW alone       {plain_s:6.1f} s")
