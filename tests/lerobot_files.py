@@ -134,7 +134,8 @@ def _write_v3(root, records, tables, clips, camera, codec):
 def _write_video(path, images, codec):
     with av.open(str(_made(path)), "w") as container:
         stream = container.add_stream(codec, FPS, options={"g": "2", "crf": "20"})
-        stream.width, stream.height, stream.pix_fmt = 64, 64, "yuv420p"
+        codec_context = stream.codec_context
+        codec_context.width, codec_context.height, codec_context.pix_fmt = 64, 64, "yuv420p"
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())

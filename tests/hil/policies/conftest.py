@@ -18,6 +18,6 @@ def clean_slate(monkeypatch, tmp_path):
     before = set(sys.modules)
     yield
     for name in set(sys.modules) - before:
-        file = vars(sys.modules[name]).get("__file__")
+        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
         if name.startswith("AerialDojo") or str(file).startswith(str(tmp_path)):
             del sys.modules[name]
