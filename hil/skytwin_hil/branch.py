@@ -28,7 +28,7 @@ class Prefix:
 
     @staticmethod
     def of(episode: Episode, step: int) -> "Prefix":
-        track = episode.estimated if episode.true is None else episode.true
+        track = episode.best_track
         if track is None or episode.step_t_s is None or len(episode.step_t_s) == 0:
             raise SkyTwinError(f"{episode.path}: it has no steps, so none can be flown on from.")
         last = len(episode.step_t_s) - 1

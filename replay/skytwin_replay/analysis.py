@@ -121,7 +121,7 @@ def _cspl(route: Route, flown: Track, success: bool | None) -> float | None:
 
 
 def _invalid_rows(episode: Episode) -> tuple[str, ...]:
-    track = episode.estimated if episode.true is None else episode.true
+    track = episode.best_track
     if track is None or track.valid.all():
         return ()
     first_s = float(track.t_s[np.argmin(track.valid)])

@@ -129,10 +129,15 @@ class Episode:
     notes: tuple[str, ...] = ()
     """What a reader wants the user to know."""
 
+    @property
+    def best_track(self) -> Track | None:
+        """The true track, else the estimated one."""
+        return self.estimated if self.true is None else self.true
+
     @cached_property
     def flown(self) -> Track | None:
-        """The valid, scored rows of the true track, else of the estimated one."""
-        track = self.estimated if self.true is None else self.true
+        """The valid, scored rows of the best track."""
+        track = self.best_track
         if track is None:
             return None
         start_s, end_s = self.scored_span_s

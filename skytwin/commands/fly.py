@@ -80,9 +80,10 @@ def fly(
         **deadlines(timeout, warm_up),
         "frames": frames,
         "parent": {"path": parent, "step": step} if parent else None,
-        "stages": _folder(stages, "--stages"),
-        "tasks": _folder(tasks, "--tasks"),
+        "stages": stages and stages.absolute(),
+        "tasks": tasks and tasks.absolute(),
     }
+    inputs.check_lookups(stages, tasks)
     spec = validated(FlightSpec, options, "The flight")
     chosen = None if interface is None else interface_part(interface)
     flights = fly_series(Request(spec, Scenes(scene, scenes), chosen).plans(limit), out)
@@ -96,9 +97,3 @@ def fly(
     else:
         report.follow(flights)
     raise Exit(report.exit_status)
-
-
-def _folder(path: Path | None, option: str) -> Path | None:
-    if path is not None and not path.exists():
-        raise SkyTwinError(f"{path}: no such folder. Check {option}.")
-    return path and path.absolute()

@@ -58,6 +58,12 @@ def read_rules(file: Path | None, radius_m: float | None) -> "Rules":
     return validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
 
 
+def check_lookups(stages: Path | None, tasks: Path | None) -> None:
+    for option, path in (("--stages", stages), ("--tasks", tasks)):
+        if path is not None and not path.exists():
+            raise SkyTwinError(f"{path}: no such folder. Check {option}.")
+
+
 def open_runs(
     groups: Sequence[Sequence[Path]],
     scene: str | None,
@@ -72,9 +78,7 @@ def open_runs(
     from skytwin_replay.run import load_run
     from skytwin_replay.scenes import Scenes
 
-    for option, path in (("--stages", stages), ("--tasks", tasks)):
-        if path is not None and not path.exists():
-            raise SkyTwinError(f"{path}: no such folder. Check {option}.")
+    check_lookups(stages, tasks)
     shared = Scenes(scene, scenes)
     runs = [load_run(paths, shared, Lookup(stages, tasks), rules) for paths in groups]
     empty = [run for run in runs if not run.results]

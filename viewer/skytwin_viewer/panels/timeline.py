@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_replay.episode import NOMINAL_STEP_S
 from skytwin_scene.arrays import Floats
 from skytwin_viewer.shown import Moment, Shown
 
@@ -43,7 +44,7 @@ def _planned(shown: Shown) -> list[Bar]:
     route, times_s = shown.episode.task.route, shown.step_times_s
     if route is None or shown.episode.task.is_search:
         return []
-    step_s = float(np.mean(np.diff(times_s))) if len(times_s) > 1 else 0.2
+    step_s = float(np.mean(np.diff(times_s))) if len(times_s) > 1 else NOMINAL_STEP_S
 
     def at(row: int) -> float:
         return shown.span_s[0] + max(row, 0) * step_s
