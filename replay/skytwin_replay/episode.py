@@ -35,7 +35,11 @@ Ending = Literal[
 class Event:
     t_s: float
     kind: str
-    """An `Ending`, or something that the flight survived."""
+    """An `Ending`, or something that the flight survived.
+
+    A `mode` has the flight mode's name as its text, and lasts until the next. A `message` is the
+    autopilot's own words. A `reset` is a jump of its estimate.
+    """
     text: str = ""
     layer: Layer | None = None
     """The layer that provoked it, where the recorder knew."""
