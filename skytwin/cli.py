@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from skytwin.commands import compare, demo, fly, scene, score, view
+from skytwin.commands import compare, demo, export, fly, scene, score, view
 from skytwin_scene.errors import SkyTwinError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, view.view, score.score, compare.compare, fly.fly):
+for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
     app.command()(command)
 app.add_typer(scene.app, name="scene")
 

@@ -1,0 +1,1 @@
+"""Flying an aircraft that has an autopilot of its own, safely, whatever link reaches it."""

@@ -1,0 +1,69 @@
+"""What the pilot needs of an aircraft. All of it is in the aircraft's own east, north, up frame."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from skytwin_hil.vehicles.pacing import Guidance
+from skytwin_replay.episode import Event
+from skytwin_scene.arrays import Floats
+from skytwin_scene.earth import LocalFrame
+from skytwin_scene.frames import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Telemetry:
+    heard_s: float
+    """When the oldest of the streams that it is made of last arrived, on the aircraft's `now_s`."""
+    pose: Pose
+    velocity_m_s: Floats
+    airborne: bool
+    valid: bool = True
+    """Whether the autopilot trusts this position."""
+    resets: int = 0
+    """It changes when the autopilot says that its estimate has jumped."""
+
+
+class Aircraft(Protocol):
+    """A call that waits does so for a bounded time, and raises SkyTwinError with the reason.
+
+    Only `engage`, `send`, `hold` and `land` may command anything.
+    """
+
+    @property
+    def now_s(self) -> float:
+        """Seconds since it was made, simulated or on the wall clock."""
+
+    @property
+    def telemetry(self) -> Telemetry:
+        """The latest, once `connect` has returned."""
+
+    def connect(self) -> dict[str, object]:
+        """Wait for telemetry, and return plain facts for the episode, such as a version."""
+
+    def local_frame(self) -> LocalFrame:
+        """Where its frame lies on the Earth. It raises if there is no fix to tell by."""
+
+    def refusals(self) -> list[str]:
+        """Each reason not to fly, in a sentence with its remedy."""
+
+    def engage(self) -> None:
+        """Arm and take control, holding its place. One that takes off by itself does so now."""
+
+    def send(self, guidance: Guidance) -> None:
+        """Follow this. The pilot calls it 20 times a second; with no new call it must expire."""
+
+    def run(self, duration_s: float) -> list[Event]:
+        """Let time pass, and report what has happened since the last call.
+
+        Events are `mode`, `message`, and, from `engage` until `hold`, the endings: `takeover`,
+        `link_lost`, or `safety_stop` for the autopilot's own failsafe. Their times are `now_s`'s.
+        """
+
+    def hold(self) -> None:
+        """Leave it hovering with no further setpoints, and confirm that."""
+
+    def land(self) -> None:
+        """Begin to land where it is, also after `hold`. `telemetry.airborne` tells the end."""
+
+    def close(self) -> None:
+        """Let go of the link. It commands nothing."""
