@@ -1,0 +1,33 @@
+"""The names of PX4's flight modes, as its ground station shows them."""
+
+_AUTO = 4
+_MAIN_MODES = {
+    1: "Manual",
+    2: "Altitude",
+    3: "Position",
+    5: "Acro",
+    6: "Offboard",
+    7: "Stabilized",
+    8: "Rattitude",
+    10: "Termination",
+    11: "Altitude cruise",
+}
+_SUB_MODES = {
+    (3, 1): "Orbit",
+    (3, 2): "Position slow",
+    (_AUTO, 1): "Ready",
+    (_AUTO, 2): "Takeoff",
+    (_AUTO, 3): "Hold",
+    (_AUTO, 4): "Mission",
+    (_AUTO, 5): "Return",
+    (_AUTO, 6): "Land",
+    (_AUTO, 8): "Follow target",
+    (_AUTO, 9): "Precision land",
+    (_AUTO, 10): "VTOL takeoff",
+}
+
+
+def mode_name(custom_mode: int) -> str:
+    """The mode in a MAVLink heartbeat: its third byte is the main mode, its fourth the sub mode."""
+    main, sub = custom_mode >> 16 & 0xFF, custom_mode >> 24 & 0xFF
+    return _SUB_MODES.get((main, sub)) or _MAIN_MODES.get(main) or f"Mode {main}.{sub}"
