@@ -13,6 +13,7 @@ from skytwin_replay.verdict import StageResult
 from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.sweep import Contact
 from skytwin_viewer.library import Entry
+from skytwin_viewer.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
 
@@ -55,11 +56,7 @@ class Shown:
     @property
     def flown_by(self) -> str:
         """What flew, where the episode says."""
-        match self.episode.settings.get("spec"):
-            case {"policy": {"kind": policy, "settings": dict(own)}, "vehicle": {"kind": vehicle}}:
-                privileged = policy == "expert" or own.get("privileged")
-                return f"{policy}{' (privileged)' if privileged else ''} on {vehicle}"
-        return ""
+        return flown_by(self.episode.settings)
 
     @property
     def stages(self) -> tuple[StageResult, ...]:
