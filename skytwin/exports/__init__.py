@@ -3,8 +3,23 @@
 from dataclasses import dataclass
 from typing import Literal
 
-FORMATS = {".mp4": "film", ".html": "report", ".rrd": "rerun", ".csv": "table", ".mcap": "episode"}
-"""Each module has `export(runs, file, choices)`. `file` gets its final name once that returns."""
+
+@dataclass(frozen=True)
+class Format:
+    module: str
+    """It has `export(runs, file, choices)`. `file` gets its final name once that returns."""
+    what: str
+    most_episodes: int | None = None
+    """The command says how to pick when it is given more."""
+
+
+FORMATS = {
+    ".mp4": Format("film", "a film"),
+    ".html": Format("report", "a report"),
+    ".rrd": Format("rerun", "a Rerun file", most_episodes=20),
+    ".csv": Format("table", "a CSV track", most_episodes=1),
+    ".mcap": Format("episode", "an episode file", most_episodes=1),
+}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Reading an episode file, finished or not. Live is a replay that is still being written."""
 
 from collections import defaultdict
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from mcap.records import Channel, Message
 
-from skytwin_replay.episode import Decision, Episode, Event, Frame
+from skytwin_replay.episode import Decision, Episode, Event, Frame, RolloutRows
 from skytwin_replay.recording import layout
 from skytwin_replay.recording.chunks import MAGIC, ChunkCursor, chunk_at
 from skytwin_replay.task import Task
@@ -21,6 +22,11 @@ from skytwin_scene.validation import validated
 
 _TRACK_NAMES = {topic: name for name, topic in layout.TRACK_TOPICS.items()}
 _UNFINISHED = "The file is cut off or still being written; it is read as far as it goes."
+_DAMAGED = "The file is damaged ({}); it is read up to there."
+
+
+def is_cut_off_note(note: str) -> bool:
+    return note == _UNFINISHED or fnmatchcase(note, _DAMAGED.format("*"))
 
 
 def read_recording(path: Path) -> Episode:
@@ -38,7 +44,8 @@ class Follower:
             raise SkyTwinError(f"{path}: not an MCAP file, whatever its name says.")
         self._cursor = ChunkCursor(path)
         self._topics: dict[int, str] = {}
-        self._start: tuple[layout.Header, Task] | None = None
+        self._start: tuple[layout.Header, Task, RolloutRows | None] | None = None
+        self._origin_s = 0.0
         self._end: layout.End | None = None
         self._damage: str | None = None
         # A row is (t, x, y, z, qw, qx, qy, qz, valid, reset).
@@ -55,9 +62,13 @@ class Follower:
         self._read_on()
         if self._start is None:
             raise SkyTwinError(f"{self._path}: {self._why_no_header()}")
-        header, task = self._start
-        finished = self._cursor.at_footer
-        damage = f"The file is damaged ({self._damage}); it is read up to there."
+        header, task, rollout = self._start
+        whole = self._cursor.at_footer
+        cut_off = _DAMAGED.format(self._damage) if self._damage else _UNFINISHED
+        steps_span_s = (
+            self._step_t_s[0] if self._step_t_s else -np.inf,
+            self._end.t_s + 1e-9 if self._end else np.inf,
+        )
         return Episode(
             path=self._path,
             task=task,
@@ -67,10 +78,7 @@ class Follower:
             estimated=self._track("estimated"),
             commanded=self._track("commanded"),
             sent=self._track("sent"),
-            scored_span_s=(
-                self._step_t_s[0] if self._step_t_s else -np.inf,
-                self._end.t_s + 1e-9 if self._end else np.inf,
-            ),
+            scored_span_s=header.scored_span_s or steps_span_s,
             step_t_s=np.array(self._step_t_s) if self._step_t_s else None,
             nominal_clock=header.nominal_clock,
             decisions=tuple(self._decisions),
@@ -78,9 +86,11 @@ class Follower:
             frames=tuple(self._frames),
             events=tuple(self._events),
             ending=self._end.ending if self._end else None,
-            finished=finished,
+            finished=whole and not header.incomplete,
+            is_reference=header.is_reference,
+            reported=rollout or header.outcome,
             settings=header.settings,
-            notes=header.notes + (() if finished else (damage if self._damage else _UNFINISHED,)),
+            notes=header.notes + (() if whole else (cut_off,)),
         )
 
     def _why_no_header(self) -> str:
@@ -107,7 +117,7 @@ class Follower:
 
     def _take(self, message: Message, offset: int, index: int) -> None:
         """Topics that this version does not know are passed over."""
-        topic, t_s = self._topics[message.channel_id], message.log_time / 1e9
+        topic, t_s = self._topics[message.channel_id], self._origin_s + message.log_time / 1e9
         if topic in _TRACK_NAMES:
             pose = _decode(message, layout.POSE).pose
             p, q = pose.position, pose.orientation
@@ -128,7 +138,8 @@ class Follower:
             self._end = validated(layout.End, self._json(message), self._path)
         elif topic == layout.HEADER:
             header = self._header(self._json(message))
-            self._start = header, header.task.task()
+            self._start = header, header.task.task(), header.rollout and header.rollout.rows()
+            self._origin_s = header.time_origin_s
 
     def _json(self, message: Message) -> Any:
         return parse_json(_decode(message, layout.TEXT).data, self._path)

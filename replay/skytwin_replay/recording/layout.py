@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from skytwin_replay.episode import Ending
+from skytwin_replay.episode import Ending, RolloutRows, SearchOutcome
 from skytwin_replay.task import Goal, Route, Stage, Task, TaskKind
 from skytwin_scene.arrays import Vec3
 from skytwin_scene.camera import Mount
@@ -33,6 +33,10 @@ POSE = "geometry_msgs/msg/PoseStamped"
 PATH = "nav_msgs/msg/Path"
 IMAGE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+
+
+def frames_topic(camera: str) -> str:
+    return f"{CAMERAS}{camera}/compressed"
 
 
 @cache
@@ -92,6 +96,7 @@ class StoredTask:
     step_budget: int | None = None
     split: str | None = None
     key: str | None = None
+    goal_unknown: bool = False
 
     @staticmethod
     def of(task: Task) -> "StoredTask":
@@ -104,16 +109,30 @@ class StoredTask:
             goal = StoredGoal(
                 task.goal.position_m, task.goal.name, picture, task.goal.shortest_path_m
             )
-        return StoredTask(
-            task.kind, task.instruction, route, goal, task.step_budget, task.split, task.key
-        )
+        rest = task.step_budget, task.split, task.key, task.goal_unknown
+        return StoredTask(task.kind, task.instruction, route, goal, *rest)
 
     def task(self) -> Task:
         route = self.route.route() if self.route else None
         goal = self.goal.goal() if self.goal else None
-        return Task(
-            self.kind, self.instruction, route, goal, self.step_budget, self.split, self.key
-        )
+        rest = self.step_budget, self.split, self.key, self.goal_unknown
+        return Task(self.kind, self.instruction, route, goal, *rest)
+
+
+@dataclass(frozen=True)
+class StoredRollout:
+    reference: list[tuple[float, float, float, float]]
+    predicted: list[tuple[float, float, float, float]]
+
+    @staticmethod
+    def of(rows: RolloutRows) -> "StoredRollout":
+        arrays = (array[:, :4].astype(float) for array in (rows.reference, rows.predicted))
+        return StoredRollout(*([tuple(row) for row in array.tolist()] for array in arrays))
+
+    def rows(self) -> RolloutRows:
+        if not (self.reference and self.predicted):
+            raise ValueError("the rollout has no rows")
+        return RolloutRows(np.array(self.reference), np.array(self.predicted))
 
 
 @dataclass(frozen=True)
@@ -128,3 +147,14 @@ class Header:
     settings: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     format: int = FORMAT
+
+    # Only a file that was made from another source needs the rest.
+    time_origin_s: float = 0.0
+    """The episode's time at log time 0."""
+    scored_span_s: tuple[float, float] | None = None
+    """In place of the span from the first step to the end."""
+    incomplete: bool = False
+    """The source was cut off, although this file is whole."""
+    is_reference: bool = False
+    rollout: StoredRollout | None = None
+    outcome: SearchOutcome | None = None

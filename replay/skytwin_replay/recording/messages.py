@@ -1,6 +1,7 @@
 """Our data as ROS 2 messages."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,27 @@ from skytwin_scene.arrays import Image
 from skytwin_scene.camera import Mount
 from skytwin_scene.frames import Pose
 from skytwin_scene.png import png_bytes
+from skytwin_scene.validation import plain
+
+_MAY_NOT_BE_FINITE = ("scored_span_s", "rollout", "outcome")
 
 
 def nanoseconds(t_s: float) -> int:
     return round(t_s * 1e9)
+
+
+def opening(header: layout.Header) -> Iterator[tuple[str, Any]]:
+    """The topics and messages that a file starts with."""
+    content = plain(header)
+    for key in _MAY_NOT_BE_FINITE:
+        # JSON has no such numbers, so they go as the strings "NaN", "Infinity" and "-Infinity".
+        content[key] = json.loads(json.dumps(content[key]), parse_constant=str)
+    yield layout.HEADER, text_message(content)
+    # The rest repeats the header, for other tools.
+    if header.task.route:
+        yield layout.REFERENCE, path_message(header.task.route.route())
+    for mount in header.mounts:
+        yield f"{layout.CAMERAS}{mount.name}/camera_info", camera_info_message(mount)
 
 
 def text_message(value: Any) -> Any:

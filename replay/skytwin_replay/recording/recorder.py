@@ -9,10 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mcap.writer import Writer
-
 from skytwin_replay.episode import Decision, Ending, Event
 from skytwin_replay.recording import layout, messages
+from skytwin_replay.recording.writer import MessageWriter
 from skytwin_scene.arrays import Image
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
@@ -21,9 +20,6 @@ from skytwin_scene.validation import plain
 FLUSH_PERIOD_S = 0.5
 _MAX_WAITING = 256
 """Few enough to write in half a second, so that a flight that is killed loses no more than one."""
-
-_Job = tuple[str, float, Callable[[], Any]]
-"""A topic, a time, and a function that makes the message."""
 
 
 class Recorder:
@@ -36,25 +32,14 @@ class Recorder:
         except OSError as error:
             raise SkyTwinError(f"{path}: cannot record here: {error.strerror}.") from error
         self.path = path
-        self._writer = Writer(self._file)
-        self._writer.start(profile="ros2", library="skytwin")
-        self._schemas: dict[str, int] = {}
-        self._channels: dict[str, int] = {}
+        self._writer = MessageWriter(self._file)
         # Unlike Queue and Event, these hold no lock that a Ctrl-C could leave locked.
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
-
-        self._json(layout.HEADER, 0.0, plain(header))
-        # These two repeat the header, for other tools.
-        if header.task.route:
-            route = header.task.route.route()
-            self._put(layout.REFERENCE, 0.0, partial(messages.path_message, route))
-        for mount in header.mounts:
-            topic = f"{layout.CAMERAS}{mount.name}/camera_info"
-            self._put(topic, 0.0, partial(messages.camera_info_message, mount))
+        self._jobs.put(partial(self._write_opening, header))
 
     def pose(
         self,
@@ -78,7 +63,7 @@ class Recorder:
     def frame(self, t_s: float, camera: str, image: Image) -> None:
         # A copy, because the policy may change the pixels before they are encoded.
         make = partial(messages.image_message, t_s, camera, image.copy())
-        self._put(f"{layout.CAMERAS}{camera}/compressed", t_s, make)
+        self._put(layout.frames_topic(camera), t_s, make)
         # A core is idle while the policy thinks, so this is the time to encode.
         self._wake.put(None)
 
@@ -100,7 +85,7 @@ class Recorder:
 
     def _put(self, topic: str, t_s: float, make: Callable[[], Any]) -> None:
         self._raise_failure()
-        self._jobs.put((topic, t_s, make))
+        self._jobs.put(partial(self._write, topic, t_s, make))
         # Waking the thread costs more than a small message does, so those are left to gather.
         if self._jobs.qsize() >= _MAX_WAITING // 2 and self._wake.empty():
             self._wake.put(None)
@@ -117,9 +102,9 @@ class Recorder:
             try:
                 closing = self._write_until(time.monotonic() + FLUSH_PERIOD_S)
                 if closing and not self._failure:
-                    self._writer.finish()  # type: ignore[no-untyped-call]
+                    self._writer.finish()
                 elif not self._failure:
-                    self._writer.flush()  # type: ignore[no-untyped-call]
+                    self._writer.flush()
                 self._file.flush()
             except Exception as error:
                 # Jobs are still taken and dropped, so that the flight never blocks on the queue.
@@ -138,19 +123,12 @@ class Recorder:
                 if job is None:
                     return True
                 if not self._failure:
-                    self._write(*job)
+                    job()
         return False
 
-    def _write(self, topic: str, t_s: float, make: Callable[[], Any]) -> None:
-        message = make()
-        kind, time_ns = message.__msgtype__, messages.nanoseconds(t_s)
-        content = bytes(layout.ros_types().serialize_cdr(message, kind))
-        self._writer.add_message(self._channel(topic, kind), time_ns, content, time_ns)
+    def _write_opening(self, header: layout.Header) -> None:
+        for topic, message in messages.opening(header):
+            self._writer.write(topic, 0.0, message)
 
-    def _channel(self, topic: str, kind: str) -> int:
-        if kind not in self._schemas:
-            definition = layout.ros_types().generate_msgdef(kind, ros_version=2)[0]
-            self._schemas[kind] = self._writer.register_schema(kind, "ros2msg", definition.encode())
-        if topic not in self._channels:
-            self._channels[topic] = self._writer.register_channel(topic, "cdr", self._schemas[kind])
-        return self._channels[topic]
+    def _write(self, topic: str, t_s: float, make: Callable[[], Any]) -> None:
+        self._writer.write(topic, t_s, make())

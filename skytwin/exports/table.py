@@ -1,0 +1,12 @@
+"""A track as CSV."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from skytwin.exports import Choices
+from skytwin_replay.csv_writer import write_csv
+from skytwin_replay.run import Run
+
+
+def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
+    write_csv(file, runs[0].replay(0), runs[0].rules)
