@@ -13,6 +13,8 @@ from skytwin_replay.scores.search import Scores
 from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted
 from skytwin_scene.arrays import Floats
 
+LOWER_IS_BETTER = frozenset({"collision", "cr", "dts_m"})
+
 Flights = Sequence[Result]
 """A run's flights of one task: usually one."""
 
@@ -72,7 +74,7 @@ class Comparison:
     unchecked: int
     """Flights in which no fault was found but collisions were not checked. They count as passed."""
     left_out: int
-    """Unfinished episodes, and reference recordings found beside flown ones."""
+    """Unfinished episodes, dry runs, and reference recordings found beside flown ones."""
     still_passing: int
     still_failing: int
     """At the same rate as before, whether or not the cause changed."""
@@ -86,9 +88,8 @@ class Comparison:
 
 
 def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
-    kept = counted(before), counted(after)
-    by_id = all(map(_is_one_unidentified_file, kept))
-    first, second = (_by_task(results, by_id) for results in kept)
+    kept = _flown(before), _flown(after)
+    first, second, by_id = _tasks_of(*kept)
     pairs = {key: (first[key], second[key]) for key in first if key in second}
     changes = [
         Change(key, a[0].task, a[0].split, _side(a), _side(b)) for key, (a, b) in pairs.items()
@@ -112,6 +113,36 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
         only_before=_unpaired(first, second),
         only_after=_unpaired(second, first),
     )
+
+
+def paired_difference(
+    before: Sequence[Result],
+    after: Sequence[Result],
+    name: str,
+    value_of: Callable[[Result], float | None],
+) -> tuple[Mean, int]:
+    """The change in one score, and how many of the earlier tasks were not flown again."""
+    first, second, _ = _tasks_of(before, after)
+    shared = [key for key in first if key in second]
+    if not shared:
+        return Mean(None, None, 0), len(first)
+    old, new = (
+        _task_means([tasks[key] for key in shared], lambda result: {name: value_of(result)})[name]
+        for tasks in (first, second)
+    )
+    return difference_of(name, new - old), len(first) - len(shared)
+
+
+def _flown(results: Sequence[Result]) -> list[Result]:
+    """A dry run neither passes nor fails."""
+    return [result for result in counted(results) if result.started or result.success is False]
+
+
+def _tasks_of(
+    before: Sequence[Result], after: Sequence[Result]
+) -> tuple[dict[str, Flights], dict[str, Flights], bool]:
+    by_id = _is_one_unidentified_file(before) and _is_one_unidentified_file(after)
+    return _by_task(before, by_id), _by_task(after, by_id), by_id
 
 
 def _is_one_unidentified_file(results: Sequence[Result]) -> bool:

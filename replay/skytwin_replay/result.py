@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skytwin_replay.analysis import Analysis, Scores
-from skytwin_replay.episode import Episode
+from skytwin_replay.episode import Ending, Episode
 from skytwin_replay.task import TaskKind
 from skytwin_replay.verdict import Diagnosis, StageResult
 
@@ -33,6 +33,11 @@ class Result:
     """Of the scored part."""
     is_search: bool = False
     is_reference: bool = False
+    vehicle: str | None = None
+    """Its kind, where SkyTwin flew it."""
+    ending: Ending | None = None
+    started: bool = True
+    """False where no policy got to fly: a dry run, or a flight that ended before step 0."""
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
@@ -54,7 +59,16 @@ class Result:
             notes=analysis.notes,
             is_search=episode.task.is_search,
             is_reference=episode.is_reference,
+            vehicle=_vehicle(episode),
+            ending=episode.ending,
         )
+
+
+def _vehicle(episode: Episode) -> str | None:
+    match episode.settings:
+        case {"spec": {"vehicle": {"kind": str(kind)}}}:
+            return kind
+    return None
 
 
 def content_key(episode: Episode) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, echo
 
-from skytwin.commands import inputs
+from skytwin.commands import gating, inputs
 from skytwin_scene.errors import SkyTwinError
 
 FORMAT = 1
@@ -25,6 +25,8 @@ _NO_PAIRS = (
 def compare(
     paths: _RunsArgument,
     json: inputs.JsonOption = None,
+    junit: gating.JunitOption = None,
+    gate: gating.GateOption = None,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
@@ -44,14 +46,18 @@ def compare(
     if len(paths) < 2:
         raise SkyTwinError("Give two or more runs to compare. For one, use `skytwin score`.")
     chosen = inputs.read_rules(rules, radius)
-    runs = inputs.open_runs([[path] for path in paths], scene, scenes, stages, tasks, chosen)
+    gates = gating.Gating.of(gate, junit, chosen, json)
+    with gates.reporting_errors():
+        runs = inputs.open_runs([[path] for path in paths], scene, scenes, stages, tasks, chosen)
     names = [run.name for run in runs]
     if len(set(names)) < len(names):
         names = [str(path) for path in paths]
     later = {n: comparison.compare(runs[0].results, runs[n].results) for n in range(1, len(runs))}
     problems = [f"{paths[n]}: {_NO_PAIRS.format(paths[0])}" for n in later if not later[n].pairs]
     if len(problems) == len(later):
-        raise SkyTwinError("\n".join(problems))
+        with gates.reporting_errors():
+            raise SkyTwinError("\n".join(problems))
+    gated = {n: gates.check(names[n], runs[n].results, runs[n].skipped, runs[0]) for n in later}
     if json:
         described = [
             {
@@ -62,7 +68,7 @@ def compare(
             }
             for name, path, run in zip(names, paths, runs, strict=True)
         ]
-        compared = [{"before": 0, "after": n} | plain(item) for n, item in later.items()]
+        compared = [{"before": 0, "after": n} | plain(later[n]) | gated[n].as_json for n in later]
         content = {"format": FORMAT, "rules": plain(chosen), "runs": described}
         inputs.write_json(json, content | {"comparisons": compared}, runs)
     for n, item in later.items():
@@ -74,4 +80,5 @@ def compare(
             inputs.report_problems(run)
     for problem in problems:
         log.warning("%s", problem)
-    raise Exit(1 if problems or any(run.skipped for run in runs) else 0)
+    incomplete = bool(problems) or any(run.skipped for run in runs)
+    raise Exit(gates.conclude(*gated.values()) or int(incomplete))

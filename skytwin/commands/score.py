@@ -2,7 +2,7 @@
 
 from typer import Exit
 
-from skytwin.commands import inputs
+from skytwin.commands import gating, inputs
 
 FORMAT = 1
 
@@ -10,6 +10,9 @@ FORMAT = 1
 def score(
     paths: inputs.PathsArgument,
     json: inputs.JsonOption = None,
+    junit: gating.JunitOption = None,
+    gate: gating.GateOption = None,
+    baseline: gating.BaselineOption = None,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
@@ -26,8 +29,12 @@ def score(
     from skytwin_scene.validation import plain
 
     chosen = inputs.read_rules(rules, radius)
-    (run,) = inputs.open_runs([paths], scene, scenes, stages, tasks, chosen)
+    gates = gating.Gating.of(gate, junit, chosen, json)
+    with gates.reporting_errors():
+        groups = [paths, *gates.baseline_paths(baseline)]
+        run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen)
     summary = summarise(run.results)
+    gated = gates.check(run.name, run.results, run.skipped, *earlier)
     if json:
         content = {
             "format": FORMAT,
@@ -36,7 +43,7 @@ def score(
             "summary": plain(summary),
             "skipped": [plain(skipped) for skipped in run.skipped],
         }
-        inputs.write_json(json, content, [run])
+        inputs.write_json(json, content | gated.as_json, [run, *earlier])
     print_run(run, summary)
     inputs.report_problems(run)
-    raise Exit(1 if run.skipped else 0)
+    raise Exit(gates.conclude(gated) or int(bool(run.skipped)))

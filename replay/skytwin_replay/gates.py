@@ -1,0 +1,99 @@
+"""Gates: what a run must achieve, as one line of text each. docs/gates.md gives the rules."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
+from skytwin_replay.scores.official import TCR_THRESHOLDS_M
+from skytwin_replay.stages import SHARES_WITHIN_M
+from skytwin_scene.errors import SkyTwinError
+
+_OF_ANY = ("success", "collision", "min_clearance_m")
+_OF_SEARCHES = (
+    *("oracle_success", "dts_m", "spl"),
+    *(f"official.{name}" for name in ("success", "oracle_success", "dts_m", "collision")),
+)
+
+_SCORE = r"\s*(?P<score>[\w.@]+)\s*"
+_NUMBER = r"\s*(?P<limit>(\d+\.?\d*|\.\d+)(e-\d+)?)"
+_THRESHOLD = re.compile(rf"(?P<every>every\s*:)?{_SCORE}(?P<sign>[<>]=?|==){_NUMBER}")
+_NO_WORSE = re.compile(rf"no-worse\s*:{_SCORE}(:{_NUMBER})?")
+_FORMS = (
+    "Write it like 'avg_tcr>=0.9', 'every:collision<=0' or 'no-worse:avg_tcr:0.02'. "
+    "In a shell, keep the quotes."
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    kind: Literal["mean", "every", "no-worse"]
+    score: str
+    """`success`, a name in `metrics`, or `official.NAME`."""
+    limit: float
+    """For `no-worse`, the margin."""
+    sign: str = ""
+    """Such as `>=`. `no-worse` has none, since each score has a good direction."""
+
+    def __str__(self) -> str:
+        if self.kind == "no-worse":
+            return f"no-worse:{self.score}:{self.limit:.12g}"
+        return f"{'every:' * (self.kind == 'every')}{self.score}{self.sign}{self.limit:.12g}"
+
+    @property
+    def name(self) -> str:
+        """The score's, within its own set."""
+        return self.score.removeprefix("official.")
+
+    def applies_to(self, result: Result) -> bool:
+        """A route's scores say nothing of a search, nor a search's of a route."""
+        return self.score in _OF_ANY or result.is_search == (self.score in _OF_SEARCHES)
+
+    def value_of(self, result: Result) -> float | None:
+        if self.score == "success":
+            return result.success
+        scores = result.metrics if self.score == self.name else result.official or {}
+        return scores.get(self.name)
+
+
+def parse_gate(text: str, rules: Rules, where: object) -> Gate:
+    """`where` names the flag or key that held the text. The rules say which TCRs there are."""
+    where = f"{where} '{text}'"
+    if found := _THRESHOLD.fullmatch(text.strip()):
+        score, limit = _known(found["score"], rules, where), float(found["limit"])
+        gate = Gate("every" if found["every"] else "mean", score, limit, found["sign"])
+    elif found := _NO_WORSE.fullmatch(text.strip()):
+        gate = Gate("no-worse", _known(found["score"], rules, where), float(found["limit"] or 0))
+    else:
+        raise SkyTwinError(f"{where}: this is not a gate. {_FORMS}")
+    if gate.limit > 1 and not gate.score.endswith("_m"):
+        raise SkyTwinError(f"{where}: {gate.score} runs from 0 to 1. Write 90 % as 0.9.")
+    return gate
+
+
+def score_names(rules: Rules) -> list[str]:
+    """Every score that a gate can name."""
+    official = [f"tcr@{near_m:g}" for near_m in TCR_THRESHOLDS_M]
+    official += ["avg_tcr", "ndtw", "nsp", "sr", "cr", "spl", "cspl"]
+    return [
+        *_OF_ANY,
+        *(f"tcr@{near_m:g}" for near_m in rules.tcr_thresholds_m),
+        *("avg_tcr", "ndtw", "ntp", "cspl"),
+        *(f"progress@{near_m:g}" for near_m in SHARES_WITHIN_M),
+        *_OF_SEARCHES,
+        *(f"official.{name}" for name in official),
+    ]
+
+
+def _known(typed: str, rules: Rules, where: object) -> str:
+    score, names = typed.lower().removeprefix("metrics."), score_names(rules)
+    if score in names:
+        return score
+    near = [name for name in names if name == f"official.{score}"]
+    near = near or difflib.get_close_matches(score, names, n=1)
+    hint = f" Did you mean `{near[0]}`?" if near else ""
+    raise SkyTwinError(
+        f"{where}: there is no score `{typed}`.{hint} Choose from: {', '.join(names)}."
+    )

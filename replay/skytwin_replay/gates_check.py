@@ -1,0 +1,178 @@
+"""Holding a run to its gates, and telling a broken set-up from bad flying."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skytwin_replay.comparison import LOWER_IS_BETTER, paired_difference
+from skytwin_replay.gates import Gate
+from skytwin_replay.intervals import RATES, Range
+from skytwin_replay.readers.source import Skipped
+from skytwin_replay.result import Result
+from skytwin_replay.summary import counted
+
+_SIGNS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+    "==": operator.eq,
+}
+_ROUNDING = 1e-9
+"""The mean of three flights that each scored 0.7 comes out just under it."""
+_NEED_A_MESH = ("success", "oracle_success", "collision", "min_clearance_m", "cspl", "spl", "cr")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An episode or an input, and what there is to say of it."""
+
+    name: str
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Check:
+    gate: str
+    passed: bool
+    text: str
+    """What was measured, or why nothing could be."""
+    value: float | None = None
+    """The mean, the worst episode's value, or the mean change. None if any part is not known."""
+    interval: Range | None = None
+    """Of the change, for `no-worse`."""
+    episodes: tuple[Entry, ...] = ()
+    """Those that made it fail, worst first."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One run against its gates."""
+
+    passed: bool
+    """Every gate passed, and nothing is broken. With no gates, it is true."""
+    checks: tuple[Check, ...]
+    broken: tuple[Entry, ...]
+    """What says nothing of the policy: skipped inputs, lost links and unfinished flights."""
+
+
+def check_run(
+    gates: Sequence[Gate],
+    results: Sequence[Result],
+    skipped: Sequence[Skipped] = (),
+    baseline: Sequence[Result] = (),
+) -> Checked:
+    """`baseline` is the earlier run that `no-worse` gates compare with."""
+    kept, earlier = counted(results), counted(baseline)
+    checks = tuple(_check(gate, kept, earlier) for gate in gates)
+    broken = [Entry(item.path.name, str(item.path), item.reason) for item in skipped]
+    broken += [_entry(result, why) for result in results if (why := why_broken(result))]
+    broken += [_entry(r, f"In the baseline: {why}") for r in baseline if (why := why_broken(r))]
+    passed = not gates or (not broken and all(check.passed for check in checks))
+    return Checked(passed, checks, tuple(broken))
+
+
+def why_broken(result: Result) -> str | None:
+    """A policy that crashes, stalls or trips a safety limit is no fault of the set-up."""
+    diagnosis = result.diagnosis
+    if diagnosis is None:
+        return "The flight has no end: its file is cut off, or still being written."
+    if result.ending == "link_lost":
+        lost = (finding.text for finding in diagnosis.findings if finding.kind == "link_lost")
+        return next(lost, diagnosis.summary)
+    if not result.started:
+        return diagnosis.summary if result.success is False else None
+    if result.ending == "interrupted":
+        return "The flight was interrupted."
+    return (
+        diagnosis.summary if (diagnosis.cause, diagnosis.layer) == ("safety_stop", "link") else None
+    )
+
+
+def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
+    results = [result for result in results if gate.applies_to(result)]
+    if not results:
+        return Check(str(gate), False, "There is no finished episode that has this score.")
+    if gate.kind == "no-worse":
+        return _no_worse(gate, results, [result for result in baseline if gate.applies_to(result)])
+    known = [(float(v), result) for result in results if (v := gate.value_of(result)) is not None]
+    if len(known) < len(results):
+        return _unknown(gate, results)
+    known.sort(key=lambda pair: pair[0], reverse=_is_a_ceiling(gate))
+    short = tuple(
+        _entry(result, f"{gate.score} is {_figure(value, gate.limit)}. {_verdict(result)}")
+        for value, result in known
+        if not _meets(gate, value)
+    )
+    episodes = _count(len(known), "episode")
+    if gate.kind == "every":
+        worst = known[0][0]
+        text = f"Met by {len(known) - len(short):,} of {episodes}"
+        text += "." if gate.name in RATES else f"; the worst has {_figure(worst, gate.limit)}."
+        return Check(str(gate), not short, text, worst, episodes=short)
+    mean = math.fsum(value for value, _ in known) / len(known)
+    passed = _meets(gate, mean)
+    text = f"The mean of {episodes} is {_figure(mean, gate.limit)}."
+    return Check(str(gate), passed, text, mean, episodes=() if passed else short)
+
+
+def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
+    """It passes only if even the bad end of the paired interval is within the margin."""
+    change, not_flown = paired_difference(baseline, results, gate.name, gate.value_of)
+    if change.unknown:
+        return _unknown(gate, [*results, *baseline])
+    if change.mean is None:
+        return Check(str(gate), False, "No task with this score is also in the baseline.")
+    text = f"It changed by {change.mean:+z.3f} over {_count(change.n, 'task')}"
+    left_out = f" Left out: {_count(not_flown, 'task')} of the baseline's." * bool(not_flown)
+    if change.interval is None:
+        text += f", which gives no interval. Fly at least two.{left_out}"
+        return Check(str(gate), False, text, change.mean)
+    low, high = change.interval
+    loss, most = (change.mean, high) if gate.name in LOWER_IS_BETTER else (-change.mean, -low)
+    passed = most <= gate.limit + _ROUNDING
+    text += f" (95 % interval {low:+z.3f} to {high:+z.3f})."
+    if not passed and loss <= gate.limit:
+        text += " That cannot rule out a loss beyond the margin: fly more tasks, or widen it."
+    return Check(str(gate), passed, text + left_out, change.mean, change.interval)
+
+
+def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
+    """Leaving such episodes out could only flatter the run."""
+    unknown = [result for result in results if gate.value_of(result) is None]
+    text = f"Not known for {len(unknown):,} of {_count(len(results), 'episode')}."
+    unchecked = any(r.started and r.metrics.get("collision") is None for r in unknown)
+    if unchecked and gate.name in _NEED_A_MESH:
+        text += " Collisions were not checked: pass --scene or --scenes."
+    elif gate.score == "ntp" and any(r.started and not r.stages for r in unknown):
+        text += " It needs the route's stages: pass --stages."
+    episodes = (_entry(r, f"{gate.score} is not known. {_verdict(r)}") for r in unknown)
+    return Check(str(gate), False, text, episodes=tuple(episodes))
+
+
+def _meets(gate: Gate, value: float) -> bool:
+    level = abs(value - gate.limit) <= _ROUNDING
+    return bool(_SIGNS[gate.sign](gate.limit if level else value, gate.limit))
+
+
+def _is_a_ceiling(gate: Gate) -> bool:
+    return gate.name in LOWER_IS_BETTER if gate.sign == "==" else gate.sign.startswith("<")
+
+
+def _figure(value: float, limit: float) -> str:
+    """With more digits near the limit, so that a near miss does not read as a pass."""
+    return f"{value:.9g}" if _ROUNDING < abs(value - limit) < 1e-3 else f"{round(value, 3):g}"
+
+
+def _entry(result: Result, text: str) -> Entry:
+    return Entry(result.name, result.path, text)
+
+
+def _verdict(result: Result) -> str:
+    return result.diagnosis.summary if result.diagnosis else ""
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

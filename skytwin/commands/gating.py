@@ -1,0 +1,120 @@
+"""`--gate`, `--baseline` and `--junit`, for every command that ends with results."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from skytwin_scene.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_replay.gates import Gate
+    from skytwin_replay.gates_check import Checked
+    from skytwin_replay.readers.source import Skipped
+    from skytwin_replay.result import Result
+    from skytwin_replay.rules import Rules
+    from skytwin_replay.run import Run
+
+log = logging.getLogger("skytwin")
+
+_GATE = (
+    "Exit with 1 unless this holds: `'avg_tcr>=0.9'` for the mean, `'every:collision<=0'` for each "
+    "episode, or `no-worse:avg_tcr:0.02` against the baseline. It can be repeated."
+)
+_JUNIT = "Write a JUnit report: a test for each gate, or with no gates, for each episode."
+
+GateOption = Annotated[list[str] | None, Option("--gate", metavar="GATE", help=_GATE)]
+JunitOption = Annotated[Path | None, Option("--junit", metavar="FILE", help=_JUNIT)]
+BaselineOption = Annotated[
+    Path | None, Option("--baseline", metavar="RUN", help="The earlier run, for `no-worse` gates.")
+]
+
+
+@dataclass(frozen=True)
+class Gated:
+    """A run, and how it did."""
+
+    name: str
+    results: Sequence["Result"]
+    checked: "Checked"
+
+    @property
+    def as_json(self) -> dict[str, Any]:
+        """The optional key `gates`."""
+        from skytwin_scene.validation import plain
+
+        return {"gates": plain(self.checked)} if self.checked.checks else {}
+
+
+@dataclass(frozen=True)
+class Gating:
+    gates: tuple["Gate", ...]
+    junit: Path | None
+
+    @staticmethod
+    def of(
+        texts: Sequence[str] | None, junit: Path | None, rules: "Rules", json: Path | None = None
+    ) -> "Gating":
+        """Call it before any work: it refuses a mistyped gate, and a file that must be kept."""
+        from skytwin_replay.gates import parse_gate
+
+        if junit:
+            from skytwin_replay.junit import check_replaceable
+
+            check_replaceable(junit)
+            if json and json.resolve() == junit.resolve():
+                raise SkyTwinError(f"{junit}: --json and --junit name the same file. Give two.")
+        with Gating((), junit).reporting_errors():
+            return Gating(tuple(parse_gate(text, rules, "--gate") for text in texts or ()), junit)
+
+    def baseline_paths(self, baseline: Path | None) -> list[list[Path]]:
+        """For `open_runs`: the earlier run, if the gates need one."""
+        needy = next((gate for gate in self.gates if gate.kind == "no-worse"), None)
+        if needy and baseline is None:
+            raise SkyTwinError(f"--gate '{needy}' needs the earlier run. Give --baseline RUN.")
+        if baseline and not needy:
+            raise SkyTwinError("--baseline needs a gate, such as --gate no-worse:avg_tcr:0.02.")
+        return [[baseline]] if baseline else []
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        """An error that ends the command also takes the place of an earlier JUnit report."""
+        try:
+            yield
+        except (SkyTwinError, OSError) as error:
+            if self.junit:
+                from skytwin_replay.junit import suite_of_error, write_junit
+
+                with suppress(SkyTwinError):
+                    write_junit(self.junit, [suite_of_error(str(error))])
+            raise
+
+    def check(
+        self,
+        name: str,
+        results: Sequence["Result"],
+        skipped: Sequence["Skipped"] = (),
+        baseline: "Run | None" = None,
+    ) -> Gated:
+        from skytwin_replay.gates_check import check_run
+
+        earlier, unread = (baseline.results, baseline.skipped) if baseline else ((), ())
+        return Gated(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
+
+    def conclude(self, *runs: Gated) -> int:
+        """Print the gates, write the JUnit report, and return the gates' exit status."""
+        from skytwin.tables.gates import print_gates
+
+        for run in runs if self.gates else ():
+            print_gates(run.name, run.checked)
+        if self.junit:
+            from skytwin_replay.junit import NO_GATES, suite_of, write_junit
+
+            write_junit(self.junit, (suite_of(run.name, run.checked, run.results) for run in runs))
+            if not self.gates:
+                log.info("%s: %s Only --gate sets the exit status.", self.junit, NO_GATES)
+        return int(not all(run.checked.passed for run in runs))
