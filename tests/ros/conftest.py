@@ -1,0 +1,3 @@
+from tests.ros.network import ros
+
+__all__ = ["ros"]
