@@ -24,6 +24,10 @@ PoliciesOption = Annotated[
     list[str] | None,
     Option("--policy", metavar="P", help="Offer to fly on from any step with this. Repeatable."),
 ]
+PresentOption = Annotated[
+    bool,
+    Option("--present", help="Play the episodes in a loop, with captions and no controls."),
+]
 
 HOST = "127.0.0.1"
 SPLATS = 1_500_000
@@ -43,6 +47,7 @@ def view(
     host: HostOption = HOST,
     splats: SplatsOption = SPLATS,
     no_browser: NoBrowserOption = False,
+    present: PresentOption = False,
 ) -> None:
     """Replay episodes in their twin, in the browser.
 
@@ -62,11 +67,11 @@ def view(
     for run in runs:
         inputs.report_problems(run)
     skipped, branching = any(run.skipped for run in runs), None
-    if policy:
+    if policy and not present:
         given = {"scene": scene, "scenes": scenes, "stages": stages, "tasks": tasks}
         passed_on = [f"--{name}={value}" for name, value in given.items() if value]
         branching = viewing.branching(policy, out, passed_on)
         if not any(out.resolve().is_relative_to(path.resolve()) for path in paths):
             runs.append(load_run([out], runs[0].scenes, runs[0].lookup, chosen))
-    viewing.serve(runs, Options(host, port, splats, branching), not no_browser)
+    viewing.serve(runs, Options(host, port, splats, branching, present), not no_browser)
     raise Exit(1 if skipped else 0)

@@ -5,9 +5,10 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from skytwin_replay.readers import files_under
 from skytwin_replay.readers.source import Source
@@ -31,6 +32,8 @@ class Entry:
     """Empty when there is only one run."""
     run: Run
     index: int
+    snapshot: Replay | None = None
+    """Of a file that is being written, as the library last read it."""
 
     @property
     def result(self) -> Result:
@@ -41,11 +44,12 @@ class Entry:
         return self.run.sources[self.index]
 
     def replay(self) -> Replay:
-        return self.run.replay(self.index)
+        return self.snapshot or self.run.replay(self.index)
 
     def is_live(self) -> bool:
         """Unfinished, and written to lately. A killed flight stops being live."""
-        if self.result.diagnosis is not None:
+        # A landing is recorded after the verdict.
+        if self.snapshot.episode.finished if self.snapshot else self.result.diagnosis:
             return False
         try:
             return time.time() - self.source.path.stat().st_mtime < LIVE_FOR_S
@@ -58,6 +62,7 @@ class Shelf:
     """The library at one moment."""
 
     runs: tuple[Run, ...]
+    snapshots: Mapping[Path, Replay] = field(default_factory=dict)
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
@@ -66,7 +71,7 @@ class Shelf:
             for index, source in enumerate(run.sources):
                 place = f"{source.path.absolute()}#{source.name}"
                 id = hashlib.sha256(place.encode(errors="replace")).hexdigest()[:12]
-                entries[id] = Entry(id, name, run, index)
+                entries[id] = Entry(id, name, run, index, self.snapshots.get(source.path))
         return entries
 
     def others(self, entry: Entry) -> list[Entry]:
@@ -90,17 +95,49 @@ class Shelf:
 class Library:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.shelf = Shelf(tuple(runs))
-        self._files_key = ""
+        self._stamps: dict[Path, str] | None = None
 
     def refresh(self) -> None:
-        paths = [path for run in self.shelf.runs for path in run.paths]
-        files_key = fingerprint(file for path in paths for file in files_under(path))
-        if files_key == self._files_key:
+        files = (file for run in self.shelf.runs for at in run.paths for file in files_under(at))
+        before, stamps = self._stamps, {file: fingerprint([file]) for file in files}
+        if stamps == before:
             return
-        self._files_key = files_key
+        self._stamps = stamps
+        changed = {file for file, _ in stamps.items() ^ (before or {}).items()}
+        if not (before and changed <= stamps.keys() and self._read_on(changed)):
+            self._reload(changed)
+
+    def _read_on(self, changed: set[Path]) -> bool:
+        """If only live flights have grown, analyse each once, for the list and for all browsers."""
+        runs, snapshots = list(self.shelf.runs), {}
+        for number, run in enumerate(runs):
+            results = list(run.results)
+            for index, source in enumerate(run.sources):
+                if source.path in changed and source.path in run.lookup.followers:
+                    try:
+                        replay = snapshots[source.path] = run.replay(index)
+                    except (SkyTwinError, OSError):
+                        return False
+                    results[index] = Result.of(replay.episode, source.name, replay.analysis)
+            runs[number] = replace(run, results=tuple(results))
+        if snapshots.keys() != changed:
+            return False
+        self.shelf = Shelf(tuple(runs), self._still_growing(changed) | snapshots)
+        return True
+
+    def _reload(self, changed: set[Path]) -> None:
         runs = tuple(run.reloaded() for run in self.shelf.runs)
-        if [run.results for run in runs] != [run.results for run in self.shelf.runs]:
-            self.shelf = Shelf(runs)
+        stale = changed & self.shelf.snapshots.keys()
+        if stale or [run.results for run in runs] != [run.results for run in self.shelf.runs]:
+            self.shelf = Shelf(runs, self._still_growing(changed))
+
+    def _still_growing(self, changed: set[Path]) -> dict[Path, Replay]:
+        """The snapshots worth keeping."""
+        return {
+            path: replay
+            for path, replay in self.shelf.snapshots.items()
+            if path not in changed and not replay.episode.finished
+        }
 
     def watch(self, stopped: threading.Event) -> None:
         pause_s = WATCH_PERIOD_S

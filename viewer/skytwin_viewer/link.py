@@ -20,7 +20,8 @@ Action = tuple[str, str]
 class Link:
     """Only the newest value of each key is kept, so a slow browser costs no memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, read_only: bool = False) -> None:
+        self._read_only = read_only
         self.actions: queue.SimpleQueue[Action] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._unsent: dict[str, Any] = {}
@@ -38,7 +39,8 @@ class Link:
         try:
             with suppress(ConnectionClosed):
                 async for message in connection:
-                    self._receive(message)
+                    if not self._read_only:
+                        self._receive(message)
         finally:
             sender.cancel()
 

@@ -23,3 +23,5 @@ class Options:
     port: int | None = None
     splat_budget: int = 1_500_000
     branching: Branching | None = None
+    present: bool = False
+    """Play the episodes in a loop, and take no action from any browser."""

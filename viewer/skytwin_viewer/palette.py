@@ -12,6 +12,14 @@ OFF_ROUTE: Rgb = (255, 59, 72)
 GOAL: Rgb = (61, 220, 151)
 PLAN: Rgb = (255, 232, 115)
 MESH: Rgb = (0, 229, 255)
+UNSCORED: Rgb = (176, 186, 204)
+BREAK: Rgb = (214, 160, 255)
+FENCE: Rgb = (255, 120, 96)
+TRACKS: dict[str, Rgb] = {
+    "estimated": (0, 230, 90),
+    "commanded": (255, 125, 0),
+    "sent": (255, 130, 220),
+}
 _STAGES: tuple[Rgb, ...] = (
     (148, 163, 255),
     (56, 189, 248),

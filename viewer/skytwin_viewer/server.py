@@ -25,7 +25,7 @@ from skytwin_viewer.guard import Guard, is_loopback
 from skytwin_viewer.library import Library
 from skytwin_viewer.link import Link
 from skytwin_viewer.options import Options
-from skytwin_viewer.session import Session
+from skytwin_viewer.session import Exploration, Presentation, Session
 
 DEFAULT_PORT = 8080
 _LINKS = "/link/"
@@ -100,7 +100,7 @@ class Viewer:
             return None
         if request.path.partition("?")[0] != "/":
             return connection.respond(HTTPStatus.NOT_FOUND, "Not found.\n")
-        response = connection.respond(HTTPStatus.OK, _page())
+        response = connection.respond(HTTPStatus.OK, _page(self._options.present))
         del response.headers["Content-Type"]
         response.headers["Content-Type"] = "text/html; charset=utf-8"
         response.headers["X-Frame-Options"] = "DENY"
@@ -110,10 +110,11 @@ class Viewer:
         return response
 
     async def _connect(self, client: viser.ClientHandle) -> None:
-        key, link = secrets.token_hex(16), Link()
+        key, link = secrets.token_hex(16), Link(read_only=self._options.present)
         self._links[key] = link
         asyncio.get_running_loop().call_later(600, self._links.pop, key, None)
-        self._sessions[client.client_id] = Session(client, link, self._library, self._options)
+        kind = Presentation if self._options.present else Exploration
+        self._sessions[client.client_id] = kind(client, link, self._library, self._options)
         script = _messages.RunJavascriptMessage(f"skytwin.connect('{_LINKS}{key}')")
         client._websock_connection.queue_message(script)
 
@@ -139,12 +140,16 @@ def _free_port(host: str, wanted: int | None) -> int:
 
 
 @cache
-def _page() -> str:
+def _page(present: bool) -> str:
     """viser's one-file page, with its root element placed in the middle of our panels."""
-    ours = files("skytwin_viewer") / "page"
-    style, script, body = (
-        (ours / name).read_text(encoding="utf-8") for name in ("page.css", "page.js", "body.html")
-    )
+
+    def read(*names: str) -> str:
+        ours = files("skytwin_viewer") / "page"
+        return "".join((ours / name).read_text(encoding="utf-8") for name in names)
+
+    style = read("page.css", "present.css") if present else read("page.css")
+    script = read("precision.js", "present.js" if present else "page.js")
+    body = read("present.html" if present else "body.html")
     page = (files("viser") / "client" / "build" / "index.html").read_text(encoding="utf-8")
     return page.replace(
         '<div id="root"></div>', f"<style>{style}</style>{body}<script>{script}</script>"

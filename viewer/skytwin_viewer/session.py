@@ -1,9 +1,10 @@
-"""One browser. Its actions are queued, and one loop applies them and redraws what changed."""
+"""One browser. One loop moves its state on, and redraws what changed."""
 
 import logging
 import queue
 import threading
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import partial
 
@@ -15,8 +16,9 @@ from skytwin_viewer.drawing import Drawing
 from skytwin_viewer.library import Library
 from skytwin_viewer.link import Link
 from skytwin_viewer.options import Options
+from skytwin_viewer.panels.captions import captions, inset
+from skytwin_viewer.presenter import Presenter
 from skytwin_viewer.shown import Shown
-from skytwin_viewer.sight import latest_frames
 from skytwin_viewer.state import ViewState
 from skytwin_viewer.worker import Worker
 
@@ -25,21 +27,21 @@ log = logging.getLogger("skytwin")
 FRAME_S = 1 / 30
 
 
-class Session:
+class Session(ABC):
     def __init__(
         self, client: viser.ClientHandle, link: Link, library: Library, options: Options
     ) -> None:
         self._client, self._link, self._library, self._options = client, link, library, options
         self._closed = threading.Event()
-        self._sights, self._branches = Worker(), Worker()
-        self._panels_of: object = None
+        self._sights = Worker()
+        self._failure = ""
         threading.Thread(target=self._run, name="viewer session", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
 
     def _run(self) -> None:
-        self._state = ViewState(self._library.shelf)
+        self._begin()
         self._drawing = Drawing(self._client, self._link, self._options.splat_budget)
         last_s = time.monotonic()
         while not self._closed.wait(max(0.002, last_s + FRAME_S - time.monotonic())):
@@ -48,6 +50,51 @@ class Session:
                 self._turn(min(elapsed_s, 0.25))
             except Exception as error:
                 self._report(error)
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Set up, on the loop's own thread."""
+
+    @abstractmethod
+    def _turn(self, elapsed_s: float) -> None: ...
+
+    def _report(self, error: Exception) -> None:
+        """One episode that cannot be drawn must not end the session."""
+        message = str(error) if isinstance(error, SkyTwinError) else f"Cannot draw this: {error!r}"
+        if message != self._failure and not self._closed.is_set():
+            log.error("%s", message, exc_info=log.level == logging.DEBUG)
+        self._failure = message
+
+
+class Presentation(Session):
+    """It never looks at a browser's actions."""
+
+    def _begin(self) -> None:
+        self._presenter = Presenter(self._library.shelf)
+
+    def _turn(self, elapsed_s: float) -> None:
+        presenter = self._presenter
+        elapsed_s = 0.0 if self._drawing.is_loading else elapsed_s
+        presenter.advance(elapsed_s, self._library.shelf, self._client.camera.aspect)
+        state, programme = presenter.state, presenter.programme
+        if programme is None or (shown := state.shown) is None:
+            self._closed.wait(0.5)
+            return
+        # New splats make a browser stutter, so they are chosen once for each episode.
+        view, finest_from = programme.view_at(presenter.clock_s), programme.closest_view
+        self._link.show(captions(presenter, programme, shown))
+        self._drawing.present(state, shown, view, finest_from)
+        seen_s = panels.seen_at_s(shown, state.playback.t_s)
+        self._sights.offer((shown, seen_s), lambda: self._link.show(inset(shown, seen_s)))
+
+
+class Exploration(Session):
+    """A browser's actions are queued, and applied at the start of each turn."""
+
+    def _begin(self) -> None:
+        self._state = ViewState(self._library.shelf)
+        self._branches = Worker()
+        self._panels_of: object = None
 
     def _turn(self, elapsed_s: float) -> None:
         state = self._state
@@ -77,15 +124,21 @@ class Session:
 
     def _show_panels(self) -> None:
         state, branching = self._state, self._options.branching
-        inputs = (state.shelf, state.query, state.shown, state.ghosts, state.layers)
+        inputs = (
+            state.shelf,
+            state.query,
+            state.shown,
+            state.ghosts,
+            state.layers,
+            state.hidden_topics,
+        )
         if inputs != self._panels_of:
             self._panels_of = inputs
             self._link.show(panels.slow_panels(state, branching))
         self._link.show({"now": panels.now(state, self._branches.busy)})
 
     def _offer_sight(self, shown: Shown, t_s: float) -> None:
-        frames = latest_frames(shown.episode, t_s)
-        seen_s = frames[-1].t_s if frames else float(shown.step_times_s[shown.step_at(t_s)])
+        seen_s = panels.seen_at_s(shown, t_s)
         key = (shown.entry.id, seen_s, shown.decision_at(t_s))
         self._sights.offer(key, lambda: self._link.show(panels.sight_panel(shown, t_s, seen_s)))
 
@@ -105,8 +158,5 @@ class Session:
             self._state.message = str(error)
 
     def _report(self, error: Exception) -> None:
-        """One episode that cannot be drawn must not end the session."""
-        message = str(error) if isinstance(error, SkyTwinError) else f"Cannot draw this: {error!r}"
-        if message != self._state.message and not self._closed.is_set():
-            self._state.message = message
-            log.error("%s", message, exc_info=log.level == logging.DEBUG)
+        super()._report(error)
+        self._state.message = self._failure

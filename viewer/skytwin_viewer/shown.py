@@ -1,29 +1,27 @@
 """An episode, with all that the panels and the 3D view derive from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from skytwin_replay.episode import Decision, Episode
+from skytwin_replay.episode import NOMINAL_STEP_S, Decision, Episode
 from skytwin_replay.run import Replay
-from skytwin_replay.traces import Trace, traces
+from skytwin_replay.traces import Trace, motion_traces, traces
+from skytwin_replay.track import Track
 from skytwin_replay.verdict import StageResult
 from skytwin_scene.arrays import Floats, Vec3, vec3
+from skytwin_scene.frames import Pose
 from skytwin_scene.sweep import Contact
+from skytwin_viewer import tracks
+from skytwin_viewer.fence import Fence, fence_of
 from skytwin_viewer.library import Entry
+from skytwin_viewer.moments import Moment as Moment
+from skytwin_viewer.moments import moments_of
 from skytwin_viewer.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
-
-
-@dataclass(frozen=True)
-class Moment:
-    t_s: float
-    kind: str
-    """`fault`, `contact` or `event`."""
-    text: str
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,8 @@ class Shown:
 
     @staticmethod
     def of(entry: Entry) -> "Shown":
-        return Shown(entry, entry.replay())
+        replay = entry.replay()
+        return Shown(entry, _unscored(replay) if _is_on_its_way(replay.episode) else replay)
 
     @property
     def episode(self) -> Episode:
@@ -65,13 +64,53 @@ class Shown:
 
     @property
     def span_s(self) -> tuple[float, float]:
+        """Of the scored part."""
         times_s = self.step_times_s if self.episode.flown is None else self.episode.flown.t_s
         return float(times_s[0]), float(times_s[-1])
 
     @cached_property
+    def whole_span_s(self) -> tuple[float, float]:
+        """Of all that was recorded."""
+        best, times_s = self.episode.best_track, [event.t_s for event in self.episode.events]
+        times_s += self.span_s if best is None else best.t_s[[0, -1]].tolist()
+        return min(times_s), max(times_s)
+
+    @cached_property
+    def path(self) -> Track | None:
+        """`flown`, with the take-off and the landing."""
+        return tracks.whole_path(self.episode)
+
+    @cached_property
+    def other_tracks(self) -> dict[str, Track]:
+        return tracks.other_tracks(self.episode)
+
+    @cached_property
+    def unscored(self) -> list[tracks.Stretch]:
+        flown = self.episode.flown
+        if self.path is None:
+            return []
+        return tracks.unscored(self.path, None if flown is None else self.span_s)
+
+    @cached_property
+    def fence(self) -> Fence | None:
+        return fence_of(self.episode.settings)
+
+    def pose_at(self, t_s: float) -> Pose | None:
+        """None while nobody knows where the vehicle is."""
+        best = self.episode.best_track
+        return None if best is None else tracks.pose_if_known(best, t_s)
+
+    @cached_property
     def points_m(self) -> Floats:
         """What a view of this episode must hold: its route, its goal and its path."""
-        task, flown = self.episode.task, self.episode.flown
+        return self._points_m(self.episode.flown)
+
+    @cached_property
+    def whole_points_m(self) -> Floats:
+        return self._points_m(self.path)
+
+    def _points_m(self, flown: Track | None) -> Floats:
+        task = self.episode.task
         parts = [] if task.route is None else [task.route.positions_m]
         if task.goal is not None:
             reach_m = self.entry.run.rules.goal_radius_m * np.vstack([np.eye(3), -np.eye(3)])
@@ -84,7 +123,7 @@ class Shown:
 
     @cached_property
     def area(self) -> Area:
-        low_m, high_m = self.points_m.min(axis=0), self.points_m.max(axis=0)
+        low_m, high_m = self.whole_points_m.min(axis=0), self.whole_points_m.max(axis=0)
         notch_m = 2.0 ** np.ceil(np.log2(max(math.dist(low_m, high_m), 8.0))) / 8
         centre_m = notch_m * np.round((low_m + high_m) / 2 / notch_m)
         radius_m = notch_m * max(np.ceil(math.dist(low_m, high_m) / 2 / notch_m), 4)
@@ -95,22 +134,14 @@ class Shown:
         return traces(self.episode, self.replay.analysis, self.entry.run.rules)
 
     @cached_property
+    def whole_traces(self) -> dict[str, Trace]:
+        """Height and speed, where there is more of them than the scored part."""
+        return motion_traces(self.path) if self.path and self.unscored else {}
+
+    @cached_property
     def moments(self) -> list[Moment]:
         """What is worth jumping to, in order."""
-        diagnosis, contact = self.replay.analysis.diagnosis, self.contact
-        found = [Moment(contact.t_s, "contact", "Contact")] if contact else []
-        if diagnosis:
-            if diagnosis.t_s is not None:
-                found.append(Moment(diagnosis.t_s, "fault", "First fault"))
-            found += [Moment(f.t_s, "event", f.text) for f in diagnosis.findings if f.t_s]
-        match self.episode.settings.get("parent"):
-            case {"step": int(step)} if 0 <= step < len(self.step_times_s):
-                found.append(Moment(float(self.step_times_s[step]), "event", "The branch begins"))
-        for event in self.episode.events:
-            if event.kind != "contact" or contact is None:
-                kind = "contact" if event.kind == "contact" else "event"
-                found.append(Moment(event.t_s, kind, event.text or event.kind))
-        return sorted(found, key=lambda moment: moment.t_s)
+        return moments_of(self.replay)
 
     def time_of(self, kind: str) -> float | None:
         return next((moment.t_s for moment in self.moments if moment.kind == kind), None)
@@ -118,22 +149,62 @@ class Shown:
     @cached_property
     def step_times_s(self) -> Floats:
         """Where stepping stops: the policy's steps, or the poses of a source that has none."""
-        steps, flown = self.episode.step_t_s, self.episode.flown
+        steps, track = self.episode.step_t_s, self.episode.flown or self.episode.best_track
         if steps is not None and len(steps):
             return steps
-        return np.zeros(1) if flown is None else flown.t_s
+        return np.zeros(1) if track is None else track.t_s
 
     def step_at(self, t_s: float) -> int:
         """The last step that has been reached."""
         return max(int(np.searchsorted(self.step_times_s, t_s + 1e-6)) - 1, 0)
 
+    def stepped_s(self, t_s: float, steps: int) -> float:
+        """That many steps on. Outside the scored part, where there are none, a step is nominal."""
+        times_s = self.step_times_s
+        step = self.step_at(t_s) + steps
+        inside = times_s[0] - 1e-6 <= t_s <= times_s[-1] + 1e-6
+        if inside and 0 <= step < len(times_s):
+            return float(times_s[step])
+        if inside:
+            beyond = min(step, 0) or step - len(times_s) + 1
+            return float(times_s[0 if step < 0 else -1]) + beyond * NOMINAL_STEP_S
+        return t_s + steps * NOMINAL_STEP_S
+
+    def phase_at(self, t_s: float) -> str:
+        """The step, or the part of the flight that has none."""
+        start_s, end_s = self.span_s
+        if self.unscored and (self.episode.flown is None or t_s < start_s - 1e-6):
+            return self.unscored[0].name if t_s >= self.unscored[0].start_s else ""
+        if self.unscored and t_s > end_s + 1e-6 and self.unscored[-1].start_s >= end_s:
+            return self.unscored[-1].name
+        return "" if self.episode.step_t_s is None else f"step {self.step_at(t_s)}"
+
     def decision_at(self, t_s: float) -> Decision | None:
+        if t_s < self.step_times_s[0] - 1e-6:
+            return None
         step = self.step_at(t_s)
         return next((d for d in reversed(self.episode.decisions) if d.step <= step), None)
 
 
+def _is_on_its_way(episode: Episode) -> bool:
+    """Whether it has yet to reach the start of its task."""
+    match episode.settings.get("spec"):
+        case {"vehicle": {"settings": {"dry_run": True}}}:
+            return False
+        case {"vehicle": _}:
+            return episode.step_t_s is None and not episode.has_ended
+    return False
+
+
+def _unscored(replay: Replay) -> Replay:
+    episode = replace(replay.episode, scored_span_s=(math.inf, math.inf))
+    return Replay(episode, replay.scene, replace(replay.analysis, progress=None, sweep=None))
+
+
 def aligned_time_s(t_s: float, shown: Shown, other: Shown) -> float:
     """When the other was as far through the same stage. After a failure, the clocks run alike."""
+    if shown.episode.flown is None and shown.unscored:
+        return other.span_s[0]
     knots = {shown.span_s[0]: other.span_s[0]}
     theirs = {stage.id: stage for stage in other.stages}
     for ours in shown.stages:

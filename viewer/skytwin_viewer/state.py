@@ -8,11 +8,25 @@ from skytwin_replay.summary import worst_first
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.library import Entry, Shelf
 from skytwin_viewer.listing import FACETS, PAGE_ROWS, SORTS, Query, arrange
+from skytwin_viewer.moments import SIGNS, Moment
 from skytwin_viewer.playback import SPEEDS, Playback
 from skytwin_viewer.shown import Shown
 
 CAMERAS = ("orbit", "chase", "onboard")
-LAYERS = ("splats", "mesh", "route", "flown", "plan", "ghosts", "labels", "failures")
+LAYERS = (
+    "splats",
+    "mesh",
+    "route",
+    "flown",
+    "estimated",
+    "commanded",
+    "sent",
+    "plan",
+    "fence",
+    "ghosts",
+    "labels",
+    "failures",
+)
 MAX_GHOSTS = 4
 
 
@@ -25,7 +39,9 @@ class ViewState:
         self.ghosts: tuple[Shown, ...] = ()
         self.playback = Playback()
         self.camera = "orbit"
-        self.layers = frozenset(LAYERS) - {"mesh", "failures"}
+        self.layers = frozenset(LAYERS) - {"mesh", "sent", "failures"}
+        self.hidden_topics: frozenset[str] = frozenset()
+        """Of the events."""
         self.framings = 0
         """Goes up whenever the camera should frame the flight anew."""
         self.message = ""
@@ -33,6 +49,25 @@ class ViewState:
     @property
     def listed(self) -> list[Entry]:
         return [entry for group in self.groups.values() for entry in group]
+
+    @property
+    def offered_layers(self) -> list[str]:
+        """Those that have something to show."""
+        if (shown := self.shown) is None:
+            return []
+        has = {name: name in shown.other_tracks for name in ("estimated", "commanded", "sent")} | {
+            "route": shown.episode.task.route is not None,
+            "plan": any(decision.plan_m for decision in shown.episode.decisions),
+            "fence": shown.fence is not None,
+            "ghosts": bool(self.ghosts),
+        }
+        return [layer for layer in LAYERS if has.get(layer, True)]
+
+    @property
+    def moments(self) -> list[Moment]:
+        """Those whose topics are not hidden."""
+        moments = self.shown.moments if self.shown else []
+        return [moment for moment in moments if moment.topic not in self.hidden_topics]
 
     def open_on_the_answer(self) -> None:
         """The newest flight under way, else the worst."""
@@ -44,7 +79,7 @@ class ViewState:
     def select(self, entry: Entry) -> None:
         if not self._load(entry) or self.shown is None:
             return
-        self.playback.seek(self.shown.time_of("fault") or -math.inf)
+        self.playback.seek(self.shown.time_of("fault") or self.shown.span_s[0])
         self.playback.playing, self.playback.following = False, entry.is_live()
         self.framings += 1
 
@@ -105,12 +140,11 @@ class ViewState:
             case "faster":
                 playback.change_speed(int(value))
             case "step":
-                times_s, step = shown.step_times_s, shown.step_at(playback.t_s) + int(value)
-                self._pause_at(float(times_s[min(max(step, 0), len(times_s) - 1)]))
+                self._pause_at(shown.stepped_s(playback.t_s, int(value)))
             case "fault":
                 self._pause_at(shown.time_of("fault"))
             case "event":
-                times = [moment.t_s for moment in shown.moments]
+                times = [moment.t_s for moment in self.moments]
                 later = [t_s for t_s in times if playback.t_s + 1e-6 < t_s <= playback.end_s]
                 self._pause_at(next(iter(later + times), None))
             case "live":
@@ -125,6 +159,8 @@ class ViewState:
             case "layer" if value in LAYERS:
                 self.layers ^= {value}
                 self.framings += value == "failures"
+            case "topic" if value in SIGNS:
+                self.hidden_topics ^= {value}
             case "dismiss":
                 self.message = ""
 
@@ -139,18 +175,23 @@ class ViewState:
     def _load(self, entry: Entry) -> bool:
         try:
             shown = self._read(entry)
-            others = self.shelf.others(entry)[-MAX_GHOSTS:]
+            # Two flight logs have no task, which does not make them flights of the same one.
+            task = shown.episode.task
+            has_task = task.route is not None or task.is_search or task.instruction
+            others = self.shelf.others(entry)[-MAX_GHOSTS:] if has_task else []
             ghosts = tuple(self._read(other) for other in others)
         except (SkyTwinError, OSError) as error:
             self.message = str(error)
             return False
         self.shown = shown
         self.ghosts = tuple(ghost for ghost in ghosts if ghost.episode.flown is not None)
-        self.playback.set_span(*shown.span_s)
+        self.playback.set_span(*shown.whole_span_s)
         return True
 
     def _read(self, entry: Entry) -> Shown:
         for known in (self.shown, *self.ghosts):
-            if known and known.entry.id == entry.id and known.entry.result == entry.result:
+            if known is None or known.entry.id != entry.id:
+                continue
+            if known.entry.result == entry.result and known.entry.snapshot is entry.snapshot:
                 return known
         return Shown.of(entry)

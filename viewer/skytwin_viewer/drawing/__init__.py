@@ -7,7 +7,7 @@ from skytwin_viewer.drawing.camera import Director
 from skytwin_viewer.drawing.drones import draw_drones
 from skytwin_viewer.drawing.failures import draw_failures, failures_in
 from skytwin_viewer.drawing.nodes import Nodes
-from skytwin_viewer.drawing.paths import draw_marks, draw_path, draw_plan, draw_route
+from skytwin_viewer.drawing.paths import draw_marks, draw_path, draw_plan, draw_route, trail
 from skytwin_viewer.drawing.splats import SplatLayer
 from skytwin_viewer.drawing.surroundings import (
     draw_labels,
@@ -15,11 +15,20 @@ from skytwin_viewer.drawing.surroundings import (
     draw_stand_in,
     sky_css,
 )
+from skytwin_viewer.drawing.tracks import (
+    draw_breaks,
+    draw_fence,
+    draw_track,
+    draw_track_head,
+    draw_unscored,
+)
+from skytwin_viewer.framing import View
 from skytwin_viewer.link import Link
-from skytwin_viewer.palette import ghost_colour
+from skytwin_viewer.palette import TRACKS, ghost_colour
 from skytwin_viewer.panels.html import render
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.state import ViewState
+from skytwin_viewer.tracks import pose_if_known
 
 
 class Drawing:
@@ -36,13 +45,27 @@ class Drawing:
         with self._client.atomic():
             view = self._director.direct(state, shown, places_m)
             self._draw_flight(state, shown)
+            self._draw_tracks(state, shown)
             draw_drones(self._nodes, state, shown, view)
             self._nodes.show("failures", draw_failures, failures, self._link.actions)
-        self._draw_scene(state, shown)
-        scene = shown.replay.scene
-        self._splats.draw(scene if "splats" in state.layers else None, view)
-        status = render("status", scene=scene, splats=self._splats, layers=state.layers)
-        self._link.show({"sky": sky_css(scene.sky if scene else None, view), "status": status})
+        self._draw_scene(state, shown, view, view)
+
+    def present(self, state: ViewState, shown: Shown, view: View, finest_from: View) -> None:
+        """Only what has happened by the playhead, so that the ending is not given away."""
+        nodes, t_s = self._nodes, state.playback.t_s
+        to_come = {moment.kind for moment in shown.moments if moment.t_s > t_s + 1e-6}
+        with self._client.atomic():
+            self._director.move(view)
+            nodes.show("route", draw_route, shown)
+            nodes.show_each("trail", draw_path, [(shown, None, rows) for rows in trail(shown, t_s)])
+            nodes.show("marks", draw_marks, shown, True, to_come - {"event"})
+            self._draw_tracks(state, shown)
+            draw_drones(nodes, state, shown, view)
+        self._draw_scene(state, shown, view, finest_from)
+
+    @property
+    def is_loading(self) -> bool:
+        return self._splats.is_loading
 
     def _draw_flight(self, state: ViewState, shown: Shown) -> None:
         show, layers = self._nodes.show, state.layers
@@ -50,6 +73,7 @@ class Drawing:
         outside = state.camera != "onboard"
         show("route", draw_route, shown, when="route" in layers and outside)
         show("flown", draw_path, shown, None, when="flown" in layers and outside)
+        show("unscored", draw_unscored, shown, when="flown" in layers and outside)
         show("marks", draw_marks, shown, "labels" in layers)
         decision = shown.decision_at(state.playback.t_s)
         show("plan", draw_plan, shown, decision, when="plan" in layers and outside)
@@ -58,10 +82,27 @@ class Drawing:
             "ghost path", draw_path, [(ghost, ghost_colour(n)) for n, ghost in enumerate(ghosts)]
         )
 
-    def _draw_scene(self, state: ViewState, shown: Shown) -> None:
+    def _draw_tracks(self, state: ViewState, shown: Shown) -> None:
+        show = self._nodes.show
+        layers = state.layers if state.camera != "onboard" else state.layers & {"fence"}
+        for name in TRACKS:
+            drawn = name in layers and name in shown.other_tracks
+            show(name, draw_track, shown, name, when=drawn)
+            track, t_s = getattr(shown.episode, name), state.playback.t_s
+            pose = drawn and track.t_s[0] <= t_s <= track.t_s[-1] and pose_if_known(track, t_s)
+            if (head := show(f"{name} head", draw_track_head, name, when=bool(pose))) and pose:
+                head.position = pose.position_m
+        estimate = "estimated" if "estimated" in shown.other_tracks else "flown"
+        show("breaks", draw_breaks, shown, "labels" in layers, when=estimate in layers)
+        show("fence", draw_fence, shown.fence, when="fence" in layers and bool(shown.fence))
+
+    def _draw_scene(self, state: ViewState, shown: Shown, view: View, finest_from: View) -> None:
         show, layers, scene = self._nodes.show, state.layers, shown.replay.scene
         area = shown.area
         splats_show = scene is not None and scene.splats_path is not None and "splats" in layers
         show("stand-in", draw_stand_in, scene, area, when=not splats_show or self._splats.failed)
         show("overlay", draw_mesh_overlay, scene, area, when="mesh" in layers)
         show("labels", draw_labels, scene, area, when="labels" in layers)
+        self._splats.draw(scene if "splats" in layers else None, finest_from)
+        status = render("status", scene=scene, splats=self._splats, layers=layers)
+        self._link.show({"sky": sky_css(scene.sky if scene else None, view), "status": status})

@@ -18,7 +18,7 @@ class Director:
 
     def direct(self, state: ViewState, shown: Shown, also_m: Floats) -> View:
         """Move the camera if it is due, and say where it is. `also_m` is framed with the flight."""
-        flown, t_s = shown.episode.flown, state.playback.t_s
+        flown, t_s = shown.path, state.playback.t_s
         rides = state.camera != "orbit" and flown is not None
         due = (state.framings, t_s if rides else None)
         if due != self._placed_for:
@@ -26,18 +26,18 @@ class Director:
             mesh = shown.replay.scene.mesh if shown.replay.scene else None
             aspect = self._camera.aspect
             if not rides and len(also_m):
-                points_m = np.vstack([shown.points_m, also_m])
-                self._move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
+                points_m = np.vstack([shown.whole_points_m, also_m])
+                self.move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
             elif flown is None or not rides:
-                self._move(overview_of(shown.points_m, aspect, mesh, shown.contact))
+                self.move(overview_of(shown.whole_points_m, aspect, mesh, shown.contact))
             elif state.camera == "chase":
-                self._move(chase_view(flown, t_s, mesh))
+                self.move(chase_view(flown, t_s, mesh))
             else:
-                self._move(onboard_view(flown.pose_at(t_s), shown.episode.mounts))
+                self.move(onboard_view(flown.pose_at(t_s), shown.episode.mounts))
         camera = self._camera
         return View(camera.position, camera.look_at, camera.fov, camera.up_direction)
 
-    def _move(self, view: View) -> None:
+    def move(self, view: View) -> None:
         camera = self._camera
         camera.near, camera.far, camera.fov = _NEAR_M, _FAR_M, view.fov_rad
         camera.position = view.eye_m

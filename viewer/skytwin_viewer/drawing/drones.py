@@ -18,8 +18,8 @@ _TRUE_SIZE_WITHIN_M = 16.0
 
 
 def draw_drones(nodes: Nodes, state: ViewState, shown: Shown, view: View) -> None:
-    flown, t_s, outside = shown.episode.flown, state.playback.t_s, state.camera != "onboard"
-    own = [flown.pose_at(t_s)] if flown is not None and outside else []
+    t_s, outside = state.playback.t_s, state.camera != "onboard"
+    own = [pose] if outside and (pose := shown.pose_at(t_s)) else []
     drones = [(pose, palette.ON_ROUTE) for pose in own]
     for number, ghost in enumerate(state.ghosts if outside and "ghosts" in state.layers else ()):
         if ghost.episode.flown is not None:

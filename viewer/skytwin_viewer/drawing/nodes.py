@@ -51,6 +51,11 @@ def add_lines(
     api.add_line_segments(name, points, shades, thickness=width_px, thickness_units="screen")
 
 
+def add_dots(api: viser.SceneApi, name: str, points_m: Floats, colour: Rgb, size_px: float) -> None:
+    """Lines of almost no length, whose round caps keep their size on the screen."""
+    add_lines(api, name, np.stack([points_m, points_m + 0.002], axis=1), colour, size_px)
+
+
 def segments(rows: Any) -> Any:
     """Each row paired with the next: (n, …) to (n - 1, 2, …)."""
     return np.stack([rows[:-1], rows[1:]], axis=1)

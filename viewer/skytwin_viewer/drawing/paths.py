@@ -1,5 +1,7 @@
 """The route, the flown path, and the places on it that matter."""
 
+from collections.abc import Collection
+
 import numpy as np
 import viser
 
@@ -10,12 +12,13 @@ from skytwin_scene.arrays import Floats, Vec3
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import palette
-from skytwin_viewer.drawing.nodes import add_lines, segments
+from skytwin_viewer.drawing.nodes import add_dots, add_lines, segments
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.shown import Shown
 
 _GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
 """A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
+_ALL = slice(None)
 
 
 def draw_route(api: viser.SceneApi, root: str, shown: Shown) -> None:
@@ -30,19 +33,28 @@ def draw_route(api: viser.SceneApi, root: str, shown: Shown) -> None:
         add_lines(api, f"{root}/{stage.first}", dashes_m, palette.stage_colour(stage.id), 5.5)
 
 
-def draw_path(api: viser.SceneApi, root: str, shown: Shown, ghost: Rgb | None) -> None:
+def draw_path(
+    api: viser.SceneApi, root: str, shown: Shown, ghost: Rgb | None, rows: slice = _ALL
+) -> None:
     """Coloured by its distance from the route, unless it is a ghost's."""
-    flown = shown.episode.flown
-    if flown is None:
+    if shown.episode.flown is None:
         return
+    flown = shown.episode.flown[rows]
     travelled = ~flown.resets[1:]
     path_m = segments(flown.positions_m + (_GHOST_DROP_M if ghost else 0))[travelled]
     if ghost or "error" not in shown.traces:
         add_lines(api, f"{root}/line", path_m, ghost or palette.ON_ROUTE, 2 if ghost else 3.5)
         return
-    errors_m = shown.traces["error"].values
+    errors_m = shown.traces["error"].values[rows]
     colours = palette.error_colours(errors_m, shown.entry.run.rules.tolerance_m)
     add_lines(api, f"{root}/line", path_m, segments(colours)[travelled], 3.5)
+
+
+def trail(shown: Shown, t_s: float) -> list[slice]:
+    """The rows flown so far, in pieces, so that only the last is redrawn as it grows."""
+    times_s = np.zeros(0) if shown.episode.flown is None else shown.episode.flown.t_s
+    reached, rows = int(np.searchsorted(times_s, t_s, side="right")), len(times_s) // 20 + 1
+    return [slice(first, min(first + rows + 1, reached)) for first in range(0, reached - 1, rows)]
 
 
 def draw_plan(api: viser.SceneApi, root: str, shown: Shown, decision: Decision | None) -> None:
@@ -53,19 +65,23 @@ def draw_plan(api: viser.SceneApi, root: str, shown: Shown, decision: Decision |
     from_m = flown.pose_at(float(times_s[min(decision.step, len(times_s) - 1)])).position_m
     plan_m = np.vstack([from_m, decision.plan_m])
     add_lines(api, f"{root}/line", segments(plan_m), palette.PLAN, 2)
-    _add_dots(api, f"{root}/steps", plan_m[1:], palette.PLAN, 7)
+    add_dots(api, f"{root}/steps", plan_m[1:], palette.PLAN, 7)
 
 
-def draw_marks(api: viser.SceneApi, root: str, shown: Shown, labelled: bool) -> None:
+def draw_marks(
+    api: viser.SceneApi, root: str, shown: Shown, labelled: bool, held_back: Collection[str] = ()
+) -> None:
     """The start, the first fault, the contact and a search's goal."""
     flown, goal = shown.episode.flown, shown.episode.task.goal
     diagnosis, contact, scene = shown.replay.analysis.diagnosis, shown.contact, shown.replay.scene
     marks: dict[str, tuple[Vec3 | Floats, Rgb]] = {}
+    if shown.path and shown.path.t_s[0] < (flown.t_s[0] if flown else np.inf):
+        marks["take-off"] = shown.path.positions_m[0], palette.UNSCORED
     if flown is not None:
         marks["start"] = flown.positions_m[0], palette.ON_ROUTE
-    if diagnosis and diagnosis.position_m:
+    if diagnosis and diagnosis.position_m and "fault" not in held_back:
         marks["first fault"] = diagnosis.position_m, palette.STRAYING
-    if contact and scene and scene.mesh:
+    if contact and scene and scene.mesh and "contact" not in held_back:
         marks["contact"] = contact.point_m, palette.OFF_ROUTE
         _draw_struck(api, f"{root}/struck", scene.mesh, contact)
     if goal:
@@ -73,7 +89,7 @@ def draw_marks(api: viser.SceneApi, root: str, shown: Shown, labelled: bool) -> 
         rings_m = _rings(shown.entry.run.rules.goal_radius_m) + goal.position_m
         add_lines(api, f"{root}/radius", rings_m, palette.GOAL, 1.5)
     for name, (place_m, colour) in marks.items():
-        _add_dots(api, f"{root}/{name}", np.array([place_m]), colour, 12)
+        add_dots(api, f"{root}/{name}", np.array([place_m]), colour, 12)
     if labelled:
         _label_marks(api, root, {name: np.array(at_m) for name, (at_m, _) in marks.items()}, shown)
 
@@ -102,13 +118,6 @@ def _draw_struck(api: viser.SceneApi, name: str, mesh: Mesh, contact: Contact) -
     api.add_mesh_simple(
         f"{name}/faces", corners_m.reshape(-1, 3), faces, color=(214, 40, 57), side="double"
     )
-
-
-def _add_dots(
-    api: viser.SceneApi, name: str, points_m: Floats, colour: Rgb, size_px: float
-) -> None:
-    """Lines of almost no length, whose round caps keep their size on the screen."""
-    add_lines(api, name, np.stack([points_m, points_m + 0.002], axis=1), colour, size_px)
 
 
 def _rings(radius_m: float) -> Floats:

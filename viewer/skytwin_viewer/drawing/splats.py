@@ -36,6 +36,10 @@ class SplatLayer:
     def failed(self) -> bool:
         return self.error is not None
 
+    @property
+    def is_loading(self) -> bool:
+        return self._wanted is not None and self.count is None and not self.failed
+
     def draw(self, scene: Scene | None, view: View) -> None:
         scene = scene if scene and scene.splats_path else None
         if not np.allclose(view.eye_m, self._eye_m, atol=0.01):

@@ -1,12 +1,3 @@
-// viser's splat shader asks for medium precision. Where that means 16 bits, as on Mesa, it
-// overflows and loses every splat beyond about 250 m.
-if (window.WebGL2RenderingContext) {
-  const { shaderSource } = WebGL2RenderingContext.prototype;
-  WebGL2RenderingContext.prototype.shaderSource = function (shader, source) {
-    shaderSource.call(this, shader, source.replaceAll("precision mediump", "precision highp"));
-  };
-}
-
 // The page holds no state: it sends actions to its session, and shows what comes back.
 window.skytwin = (() => {
   const KEYS = {
@@ -72,6 +63,7 @@ window.skytwin = (() => {
     mark("#cameras button", (value) => value === now.camera);
     mark("#layers button", (value) => now.layers.includes(value));
     mark(`.episode.on, .episode[value="${now.episode}"]`, (value) => value === now.episode);
+    byId("to-fault").disabled = now.fault == null;
     byId("live").hidden = !now.live;
     if (document.activeElement !== byId("speed")) byId("speed").value = now.speed;
     if (byId("branch-start")) byId("branch-start").disabled = now.branching;
@@ -80,7 +72,19 @@ window.skytwin = (() => {
       const { start, end } = axis.dataset;
       axis.querySelector(".playhead").style.left = `${(100 * (now.t - start)) / (end - start)}%`;
     }
+    followEvents();
     tell(now.message);
+  }
+
+  // The last event that has happened is lit, and kept in sight unless the pointer is on the list.
+  function followEvents() {
+    const list = byId("events");
+    const lit = list.querySelector(".on");
+    const latest = [...list.children].findLast((row) => Number(row.value) <= now.t + 1e-6) ?? null;
+    if (latest === lit) return;
+    lit?.classList.remove("on");
+    latest?.classList.add("on");
+    if (!list.matches(":hover")) list.scrollTop = (latest?.offsetTop ?? 0) - list.clientHeight / 2;
   }
 
   function tell(text) {
@@ -92,6 +96,7 @@ window.skytwin = (() => {
   function scrub(down) {
     const axis = down.target.closest(".axis");
     if (!axis || down.button !== 0) return;
+    if (down.target.dataset.t) return send("seek", down.target.dataset.t);
     const { left, width } = axis.getBoundingClientRect();
     const [start, end] = [Number(axis.dataset.start), Number(axis.dataset.end)];
     const seek = (event) => send("seek", start + ((event.clientX - left) / width) * (end - start));

@@ -5,17 +5,17 @@ All of it comes from templates that escape what they are given, so users' text s
 
 from typing import Any
 
-import numpy as np
-
+from skytwin_scene.arrays import Image
 from skytwin_viewer.listing import FACETS, SORTS
 from skytwin_viewer.options import Branching
-from skytwin_viewer.panels.charts import charts
+from skytwin_viewer.panels.charts import charts, reading
+from skytwin_viewer.panels.events import MOST_ROWS, event_filters, event_rows
 from skytwin_viewer.panels.html import picture_url, render
 from skytwin_viewer.panels.scores import score_table
 from skytwin_viewer.panels.timeline import timeline
 from skytwin_viewer.shown import Shown
-from skytwin_viewer.sight import first_sight, sight
-from skytwin_viewer.state import LAYERS, ViewState
+from skytwin_viewer.sight import Sight, first_sight, latest_frames, sight
+from skytwin_viewer.state import ViewState
 
 _MOST_REPLY_CHARACTERS = 4000
 
@@ -34,42 +34,69 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
         "filters": render("filters", query=state.query, choices=choices, sorts=SORTS),
         "episodes": render("episodes", state=state, skipped=skipped),
         "verdict": render("verdict", shown=shown),
-        "layers": render("layers", layers=LAYERS),
+        "layers": render("layers", layers=state.offered_layers),
     }
     if shown is None:
         return panels
-    axis = timeline(shown)
+    axis, moments = timeline(shown), state.moments
+    scores = (
+        [] if shown.unscored and shown.episode.flown is None else score_table(shown.entry.result)
+    )
     return panels | {
         "legend": render("legend", state=state, shown=shown),
-        "lanes": render("lanes", axis=axis),
-        "scores": render("scores", table=score_table(shown.entry.result)),
+        "lanes": render("lanes", axis=axis, marks=axis.marks(moments)),
+        "topics": render("topics", state=state, filters=event_filters(shown.moments)),
+        "events": render("events", rows=event_rows(moments), most=MOST_ROWS),
+        "scores": render("scores", table=scores),
         "traces": render("traces", axis=axis, charts=charts(shown, axis)),
         "notes": render("notes", shown=shown),
         "details": render("details", shown=shown),
-        "branch": render("branch", branching=branching),
+        "branch": render("branch", branching=branching, shown=shown),
     }
+
+
+def seen_at_s(shown: Shown, t_s: float) -> float:
+    """When the picture on show at a time was taken, or the time at which to render one."""
+    if frames := latest_frames(shown.episode, t_s):
+        return frames[-1].t_s
+    if shown.phase_at(t_s).startswith("step"):
+        return float(shown.step_times_s[shown.step_at(t_s)])
+    return round(t_s, 1)
 
 
 def sight_panel(shown: Shown, t_s: float, seen_s: float) -> dict[str, str]:
     """`seen_s` is when the newest frame was taken."""
     episode, scene, goal = shown.episode, shown.replay.scene, shown.episode.task.goal
     current = sight(episode, scene, seen_s)
-    pictures = list(current.images.items())
-    if len(pictures) == 1:
-        first = first_sight(episode, scene).images.values()
-        pictures = [("first", image) for image in first]
-        pictures += [(f"step {shown.step_at(seen_s)}", image) for image in current.images.values()]
+    pictures = _labelled(shown, current, seen_s)
     decision = shown.decision_at(t_s)
     return {
         "sight": render(
             "sight",
             sight=current,
+            has_policy=episode.step_t_s is not None,
             pictures=[(label, picture_url(image)) for label, image in pictures],
             goal_url=picture_url(goal.picture) if goal and goal.picture else None,
             decision=decision,
             reply=decision and decision.reply and decision.reply[:_MOST_REPLY_CHARACTERS],
         )
     }
+
+
+def _labelled(shown: Shown, current: Sight, seen_s: float) -> list[tuple[str, Image]]:
+    if current.twins:
+        pictures = []
+        for camera, image in current.images.items():
+            name = f"{camera}: " if len(current.images) > 1 else ""
+            pictures.append((f"{name}real camera", image))
+            pictures += [(f"{name}twin", current.twins[camera])] if camera in current.twins else []
+        return pictures
+    phase = shown.phase_at(seen_s)
+    if len(current.images) != 1 or not phase.startswith("step"):
+        return list(current.images.items())
+    first = first_sight(shown.episode, shown.replay.scene).images.values()
+    (latest,) = current.images.values()
+    return [*(("first", image) for image in first), (phase, latest)]
 
 
 def now(state: ViewState, branching: bool) -> dict[str, Any]:
@@ -87,10 +114,8 @@ def now(state: ViewState, branching: bool) -> dict[str, Any]:
     if shown is None:
         return values
     t_s = playback.t_s
-    readings = {
-        name: f"{np.interp(t_s, trace.t_s, trace.values):.1f} {trace.unit}"
-        for name, trace in shown.traces.items()
-    }
-    clock = {"time": f"{t_s:.1f} s", "step": f"step {shown.step_at(t_s)}"}
+    readings = {name: reading(shown, name, t_s) for name in shown.traces | shown.whole_traces}
+    clock = {"time": f"{t_s:.1f} s", "step": shown.phase_at(t_s), "branch": shown.step_at(t_s)}
+    values["fault"] = shown.time_of("fault")
     live = shown.entry.is_live()
     return values | {"episode": shown.entry.id, "t": t_s, "live": live, "text": readings | clock}

@@ -11,6 +11,7 @@ from skytwin_scene.arrays import Image
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.pictures import decode_image
 from skytwin_viewer import listing, palette
+from skytwin_viewer.moments import SIGNS
 
 _MOST_PIXELS = (512, 512)
 
@@ -22,7 +23,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"listing": listing, "palette": palette}
+_TEMPLATES.globals |= {"listing": listing, "palette": palette, "signs": SIGNS}
 _TEMPLATES.filters["css"] = palette.css
 
 

@@ -1,0 +1,174 @@
+"""One episode as a presentation: what is shown at each second, and from where."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from skytwin_replay.polyline import interpolate
+from skytwin_scene.arrays import Floats
+from skytwin_scene.mesh import Mesh
+from skytwin_viewer.framing import View, overview_of
+from skytwin_viewer.shown import Shown
+
+Beat = Literal["opening", "flight", "approach", "failure", "verdict"]
+
+_OPENING_S, _APPROACH_S, _FAILURE_S, _VERDICT_S = 3.5, 2.5, 4.5, 8.0
+_FLIGHT_AT_MOST_S = 18.0
+_CLOSENESS: dict[Beat, float] = {
+    "opening": 0.0,
+    "flight": 0.25,
+    "approach": 1.0,
+    "failure": 1.0,
+    "verdict": 0.0,
+}
+"""From 0, where the camera holds the whole flight, to 1, where it is with the drone."""
+_KEY_S = 0.05
+_EASE_S = 0.9
+_TURN_RAD_S = math.radians(1.2)
+_NEAREST_M = 32.0
+
+
+@dataclass(frozen=True)
+class Cue:
+    beat: Beat
+    lasts_s: float
+    from_s: float
+    to_s: float
+    """The part of the flight that plays meanwhile."""
+
+    @property
+    def speed(self) -> float:
+        return (self.to_s - self.from_s) / self.lasts_s
+
+
+@dataclass(frozen=True, eq=False)
+class Programme:
+    """Its `clock_s` is the audience's time, from 0."""
+
+    cues: tuple[Cue, ...]
+    keys_s: Floats
+    eyes_m: Floats
+    targets_m: Floats
+
+    @property
+    def lasts_s(self) -> float:
+        return float(self.keys_s[-1])
+
+    def at(self, clock_s: float) -> tuple[Cue, float]:
+        """The cue, and the time in the flight."""
+        return _at(self.cues, clock_s)
+
+    def view_at(self, clock_s: float) -> View:
+        eye_m, target_m = (
+            interpolate(np.array([clock_s]), self.keys_s, rows)[0]
+            for rows in (self.eyes_m, self.targets_m)
+        )
+        return View(eye_m, target_m)
+
+    @property
+    def closest_view(self) -> View:
+        distances_m = np.linalg.norm(self.eyes_m - self.targets_m, axis=1)
+        return self.view_at(self.keys_s[distances_m.argmin()])
+
+
+def failure_s(shown: Shown) -> float | None:
+    """The moment to dwell on: the contact, else where it first went wrong."""
+    contact_s, diagnosis = shown.time_of("contact"), shown.entry.result.diagnosis
+    collided = diagnosis and diagnosis.cause == "collision" and contact_s is not None
+    return contact_s if collided else shown.time_of("fault")
+
+
+def programme_of(shown: Shown, aspect: float) -> Programme:
+    cues = _cues(shown)
+    lasts_s = sum(cue.lasts_s for cue in cues)
+    keys_s = np.linspace(0, lasts_s, round(lasts_s / _KEY_S) + 1)
+    return Programme(cues, keys_s, *_camera_m(shown, cues, keys_s, aspect))
+
+
+def _cues(shown: Shown) -> tuple[Cue, ...]:
+    (start_s, end_s), wrong_s = shown.span_s, failure_s(shown)
+    if shown.episode.flown is None:
+        return Cue("opening", _OPENING_S, end_s, end_s), Cue("verdict", _VERDICT_S, end_s, end_s)
+    if wrong_s is not None:
+        wrong_s = min(max(wrong_s, start_s), end_s)
+    if wrong_s is not None and shown.contact:
+        end_s = wrong_s  # A benchmark's drone flies on through the wall.
+    speed = math.ceil((end_s - start_s) / _FLIGHT_AT_MOST_S) or 1
+
+    def flying(from_s: float, to_s: float) -> Cue:
+        return Cue("flight", (to_s - from_s) / speed, from_s, to_s)
+
+    middle = [flying(start_s, end_s)]
+    if wrong_s is not None:
+        near_s = max(wrong_s - _APPROACH_S, start_s)
+        middle = [
+            flying(start_s, near_s),
+            Cue("approach", wrong_s - near_s, near_s, wrong_s),
+            Cue("failure", _FAILURE_S, wrong_s, wrong_s),
+            flying(wrong_s, end_s),
+        ]
+    return (
+        Cue("opening", _OPENING_S, start_s, start_s),
+        *(cue for cue in middle if cue.lasts_s > 0),
+        Cue("verdict", _VERDICT_S, end_s, end_s),
+    )
+
+
+def _at(cues: tuple[Cue, ...], clock_s: float) -> tuple[Cue, float]:
+    for cue in cues:
+        if clock_s < cue.lasts_s:
+            return cue, cue.from_s + cue.speed * clock_s
+        clock_s -= cue.lasts_s
+    return cues[-1], cues[-1].to_s
+
+
+def _camera_m(
+    shown: Shown, cues: tuple[Cue, ...], keys_s: Floats, aspect: float
+) -> tuple[Floats, Floats]:
+    """Eyes and targets. It turns slowly about the flight, and closes in on the failure."""
+    mesh, flown = shown.replay.scene.mesh if shown.replay.scene else None, shown.episode.flown
+    wide = overview_of(shown.points_m, aspect, mesh, shown.contact)
+    x, y, z = wide.eye_m - wide.target_m
+    far_m = math.hypot(x, y, z)
+    angles_rad = np.array([math.atan2(y, x), math.asin(z / far_m)])
+    near_m = min(far_m, max(_NEAREST_M, far_m * (0.2 if shown.contact else 0.4)))
+
+    cued, times_s = zip(*(_at(cues, key_s) for key_s in keys_s), strict=True)
+    closeness = _eased(np.array([_CLOSENESS[cue.beat] for cue in cued]), _EASE_S)[:, None]
+    drone_m = flown.positions_at(np.array(times_s)) if flown else np.array([wide.target_m])
+    distances_m = far_m * (near_m / far_m) ** closeness
+    # The drone is kept no farther from the middle of the picture than it is in the wide view.
+    slack = (1 - closeness) * distances_m / far_m
+    targets_m = slack * wide.target_m + (1 - slack) * _eased(drone_m, _EASE_S / 2)
+
+    dwelling = np.flatnonzero([cue.beat == "failure" for cue in cued])
+    key = dwelling[len(dwelling) // 2] if len(dwelling) else len(keys_s) // 2
+    turned_rad = np.outer(keys_s - keys_s[key], [_TURN_RAD_S, 0])
+    if len(dwelling) and mesh is not None:
+        turned_rad += closeness * _turn_to_see(mesh, drone_m[key], angles_rad, near_m)
+    return targets_m + distances_m * _directions(angles_rad + turned_rad), targets_m
+
+
+def _turn_to_see(mesh: Mesh, place_m: Floats, angles_rad: Floats, distance_m: float) -> Floats:
+    """The least change of azimuth and elevation that leaves a wide, clear line of sight."""
+    turns_rad = np.radians([(a, e) for a in range(-90, 91, 15) for e in (0, 10, 20)])
+    margins_rad = np.radians([(0, 0), (-10, 0), (10, 0), (0, -8)])
+    rays_m = distance_m * _directions(
+        (angles_rad + turns_rad[:, None] + margins_rad).reshape(-1, 2)
+    )
+    blocked = (mesh.cast(place_m, rays_m)[0] < 1).reshape(len(turns_rad), -1).sum(axis=1)
+    return np.asarray(turns_rad[np.argmin(2 * blocked + np.abs(turns_rad).sum(axis=1))])
+
+
+def _directions(angles_rad: Floats) -> Floats:
+    """From rows of azimuth and elevation."""
+    azimuth, elevation = angles_rad.T
+    level = np.cos(elevation)
+    return np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)])
+
+
+def _eased(rows: Floats, over_s: float) -> Floats:
+    return np.asarray(gaussian_filter1d(rows, over_s / _KEY_S, axis=0, mode="nearest"))

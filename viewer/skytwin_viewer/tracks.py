@@ -1,0 +1,71 @@
+"""An episode's tracks as they are shown: whole, and with their holes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_replay.episode import Episode
+from skytwin_replay.traces import ALIKE_M, valid_part
+from skytwin_replay.track import Track
+from skytwin_scene.frames import Pose
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A part of a flight that is not scored."""
+
+    start_s: float
+    end_s: float
+    name: str
+
+
+def whole_path(episode: Episode) -> Track | None:
+    """The valid rows of the best track, with the take-off and the landing."""
+    return _drawable(episode.best_track)
+
+
+def other_tracks(episode: Episode) -> dict[str, Track]:
+    """Those of `estimated`, `commanded` and `sent` that do not merely repeat the best track."""
+    best = whole_path(episode)
+    given = {"estimated": episode.estimated, "commanded": episode.commanded, "sent": episode.sent}
+    drawable = {name: _drawable(track) for name, track in given.items()}
+    return {name: track for name, track in drawable.items() if track and _differs(track, best)}
+
+
+def pose_if_known(track: Track, t_s: float) -> Pose | None:
+    """Of a track that still has its invalid rows. It never glides across a jump or a hole."""
+    row = max(int(np.searchsorted(track.t_s, t_s + 1e-9, side="right")) - 1, 0)
+    if not track.valid[row]:
+        return None
+    flies_on = row + 1 < len(track) and track.valid[row + 1] and not track.resets[row + 1]
+    return track[row : row + 1 + bool(flies_on)].pose_at(t_s)
+
+
+def invalid_spans_s(episode: Episode) -> list[Span]:
+    """When the estimate was invalid; where there is no estimate, the true pose."""
+    track = episode.true if episode.estimated is None else episode.estimated
+    if track is None:
+        return []
+    edges = np.flatnonzero(np.diff(~track.valid, prepend=False, append=False))
+    return [(start, end) for start, end in track.t_s.take(edges, mode="clip").reshape(-1, 2)]
+
+
+def unscored(path: Track, scored_s: Span | None) -> list[Stretch]:
+    first_s, last_s = float(path.t_s[0]), float(path.t_s[-1])
+    start_s, end_s = scored_s or (last_s, last_s)
+    descends = path.pose_at(end_s).position_m[2] - path.positions_m[-1, 2] > 1
+    before = Stretch(first_s, start_s, "take-off and transit")
+    after = Stretch(end_s, last_s, "landing" if descends else "after the end")
+    return [part for part in (before, after) if part.end_s - part.start_s > 1e-3]
+
+
+def _drawable(track: Track | None) -> Track | None:
+    return valid_part(track) if track is not None and track.valid.any() else None
+
+
+def _differs(track: Track, best: Track | None) -> bool:
+    if best is None:
+        return True
+    return bool(np.abs(best.positions_at(track.t_s) - track.positions_m).max() > ALIKE_M)
