@@ -1,0 +1,50 @@
+"""The stand-in's logic and a client, joined with no link and on a simulated clock."""
+
+from tests.autopilot.core import Autopilot
+from tests.autopilot.mishaps import Trouble
+from tests.autopilot.options import Options
+from tests.autopilot.point_mass import PointMass
+from tests.autopilot.sensed import Sensed
+from tests.autopilot.simulator import STEP_S, Client
+from tests.autopilot.wire import Reader
+
+
+class Bench:
+    def __init__(self, simulator=None, client=None, **options):
+        """With no simulator, the aircraft simulates itself."""
+        options = Options(**options)
+        self.aircraft = (Sensed if simulator else PointMass)(options)
+        self.autopilot = Autopilot(options, self.aircraft)
+        self.commander = self.autopilot.commander
+        self.trouble = Trouble(self.autopilot, note=lambda text: None)
+        self.client, self._simulator = client or Client(), simulator
+        self._step_s = STEP_S if simulator else 0.02
+        self._steps, self._reader = 0, Reader()
+
+    def run(self, duration_s, **setpoint):
+        """The client streams the setpoint, if there is one."""
+        for _ in range(round(duration_s / self._step_s)):
+            if self._steps % round(0.1 / self._step_s) == 0:
+                self.client.heartbeat()
+                if setpoint:
+                    self.client.setpoint(**setpoint)
+            self._steps += 1
+            self._step(self._steps * self._step_s)
+        return self
+
+    def take_off(self):
+        """To a hover at 5 m in offboard, if it is `quick`."""
+        self.run(0.5, position=(0, 0, -5)).client.engage()
+        return self.run(6, position=(0, 0, -5))
+
+    def _step(self, now_s):
+        if self._simulator:
+            self._simulator.motors = self.aircraft.motors
+            for message in self._reader.messages(self._simulator.step()):
+                is_gps = message.get_type() == "HIL_GPS"
+                (self.aircraft.locate if is_gps else self.aircraft.sense)(now_s, message)
+        for message in self._reader.messages(self.client.take()):
+            self.autopilot.receive(message, now_s)
+        self.autopilot.advance(now_s)
+        self.trouble.step()
+        self.client.hear(b"".join(self.trouble.telemetry(self.autopilot.frames())))
