@@ -1,6 +1,6 @@
 """One episode in the making. `fly` and the Gymnasium environments are thin drivers of this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
@@ -64,6 +64,8 @@ class Flight:
         self._cameras: CameraSource = TwinCameras(self.scene)
         self._first: Capture | None = None
         self._logbook = Logbook(spec)
+        self.is_real = spec.vehicle.kind in ("hitl", "mavlink", "mavros", "dji")
+        self.watchers: list[Callable[[Sample | Event], None]] = []
         mesh = self.scene.mesh
         self._vehicle = make_vehicle(spec.vehicle.settings, self.scene, spec.seed)
         self._closing = ExitStack()
@@ -191,6 +193,7 @@ class Flight:
         for sample in samples:
             self._now = sample
             self._logbook.sample(sample)
+            self._tell(sample)
             for event in sample.events:
                 self._note(event)
             if self.ending:
@@ -202,6 +205,11 @@ class Flight:
             self._logbook.event(event)
             if self.ending:
                 self._logbook.end(self._now.t_s, self.ending)
+            self._tell(event)
+
+    def _tell(self, report: Sample | Event) -> None:
+        for watcher in self.watchers:
+            watcher(report)
 
     def _capture(self, when: Sample) -> dict[str, Image]:
         captures = self._cameras.capture(self.interface.mounts, when)
