@@ -13,10 +13,13 @@ class Format:
     """The command says how to pick when it is given more."""
 
 
+MOST_IN_RERUN = 20
+"""Each episode there holds its own copy of the scene."""
+
 FORMATS = {
     ".mp4": Format("film", "a film"),
     ".html": Format("report", "a report"),
-    ".rrd": Format("rerun", "a Rerun file", most_episodes=20),
+    ".rrd": Format("rerun", "a Rerun file", most_episodes=MOST_IN_RERUN),
     ".csv": Format("table", "a CSV track", most_episodes=1),
     ".mcap": Format("episode", "an episode file", most_episodes=1),
 }

@@ -138,7 +138,8 @@ class Follower:
             self._end = validated(layout.End, self._json(message), self._path)
         elif topic == layout.HEADER:
             header = self._header(self._json(message))
-            self._start = header, header.task.task(), header.rollout and header.rollout.rows()
+            rollout = header.rollout.rows() if header.rollout else None
+            self._start = header, header.task.task(), rollout
             self._origin_s = header.time_origin_s
 
     def _json(self, message: Message) -> Any:

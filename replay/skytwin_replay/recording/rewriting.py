@@ -3,7 +3,7 @@
 import heapq
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -113,7 +113,7 @@ def _frames(episode: Episode, origin_s: float) -> Iterator[_Entry]:
         log.warning("%d of %d frames are left out: %s", len(lost), len(episode.frames), lost[0])
 
 
-def _texts(episode: Episode, origin_s: float, first_s: float, last_s: float) -> Iterable[_Entry]:
+def _texts(episode: Episode, origin_s: float, first_s: float, last_s: float) -> Iterator[_Entry]:
     """Each topic keeps its own order, even where that is not the order of its times."""
     steps_s = [] if episode.step_t_s is None else episode.step_t_s.tolist()
     asked_s = steps_s or [first_s]

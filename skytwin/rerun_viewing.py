@@ -1,0 +1,83 @@
+"""`view --rerun`: serving episodes to Rerun's viewer until the user has finished with it."""
+
+import logging
+import socket
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from urllib.parse import quote
+
+from skytwin import viewing
+from skytwin.exports import MOST_IN_RERUN
+from skytwin_replay.run import Run
+from skytwin_scene.errors import SkyTwinError
+from skytwin_viewer.library import WATCH_PERIOD_S, Library
+from skytwin_viewer.options import Options
+from skytwin_viewer.rerun_view import RERUN
+from skytwin_viewer.rerun_view.streaming import HOST, Streamer, start_servers
+
+log = logging.getLogger("skytwin")
+
+
+def serve(runs: Sequence[Run], options: Options, window: bool) -> None:
+    """Until Ctrl-C, or until the window is closed."""
+    _refuse_what_rerun_lacks(options)
+    library = Library(runs)
+    web_port, relay_port = _free_port(options.port or 0), _free_port(0)
+    host, url = start_servers(relay_port, web_port)
+    streamer = Streamer(url, library.shelf, MOST_IN_RERUN, options.splat_budget)
+    with closing(streamer), suppress(KeyboardInterrupt):
+        if streamer.left_out:
+            log.warning(
+                "Rerun gets the %d worst of the %d episodes. Give others by their own paths.",
+                MOST_IN_RERUN,
+                len(library.shelf.entries),
+            )
+        address = f"http://{HOST}:{web_port}/?url={quote(url, safe='')}"
+        print(f"Rerun's viewer is at {address} (Ctrl-C stops it)", flush=True)
+        if tunnel := viewing._tunnel_command(HOST, web_port):
+            tunnel = tunnel.replace("-N", f"-N -L {relay_port}:{HOST}:{relay_port}", 1)
+            print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
+        opened = _open_window(url) if window and viewing._has_own_screen() else None
+        _follow(library, streamer, opened)
+    host.disconnect()
+
+
+def _refuse_what_rerun_lacks(options: Options) -> None:
+    if options.host not in (HOST, "localhost"):
+        raise SkyTwinError(
+            f"Rerun has no login, so --rerun serves on {HOST} only. Remove --host, and use SSH."
+        )
+    for flag, given in (("--policy", options.branching), ("--present", options.present)):
+        if given:
+            raise SkyTwinError(f"{flag} needs SkyTwin's own viewer. Remove it, or --rerun.")
+
+
+def _free_port(wanted: int) -> int:
+    try:
+        with socket.create_server((HOST, wanted)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise SkyTwinError(
+            f"Port {wanted} cannot be used: {error.strerror}. Change --port."
+        ) from None
+
+
+def _open_window(url: str) -> subprocess.Popen[bytes]:
+    command = [*RERUN, "--connect", url, "--bind", HOST, "--hide-welcome-screen"]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def _follow(library: Library, streamer: Streamer, window: subprocess.Popen[bytes] | None) -> None:
+    while window is None or window.poll() != 0:
+        if window and window.returncode:
+            log.warning("Rerun's window failed. Open the address above in a browser.")
+            window = None
+        began_s = time.thread_time()
+        with suppress(SkyTwinError, OSError):
+            library.refresh()
+        looked_s = time.thread_time() - began_s
+        streamer.send(library.shelf)
+        # A large run is looked at less often, to leave the processor to the flights.
+        time.sleep(max(WATCH_PERIOD_S, 10 * looked_s))

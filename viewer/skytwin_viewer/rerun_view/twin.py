@@ -1,0 +1,87 @@
+"""The scene: splats, mesh and landmarks."""
+
+import logging
+import math
+
+import numpy as np
+import rerun as rr
+from scipy.spatial.transform import Rotation
+
+from skytwin_scene.arrays import Floats
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.mesh import Mesh
+from skytwin_scene.overview import overview
+from skytwin_scene.scene import Scene
+from skytwin_scene.splat_store import SplatStore
+from skytwin_scene.splats import Splats, sh_from_rgb
+from skytwin_viewer.rerun_view.sheet import Sheet, pixels
+from skytwin_viewer.shown import Area
+
+log = logging.getLogger("skytwin")
+
+SPLATS, MESH, LANDMARKS = "/world/splats", "/world/mesh", "/world/landmarks"
+
+_MOST_FACES = 1_000_000
+_MOST_LANDMARKS = 8
+_FOCAL_PX = 4000.0
+"""So fine that only the budget limits the detail."""
+
+
+def send_twin(sheet: Sheet, scene: Scene, area: Area, most_splats: int) -> None:
+    try:
+        if scene.splats is not None:
+            sheet.always(SPLATS, _gaussians(_within_budget(scene.splats, area, most_splats)))
+    except SkyTwinError as error:
+        log.warning("The splats are left out: %s", error)
+    if scene.mesh is not None:
+        sheet.always(MESH, _clay(scene.mesh, area))
+    gaps_m = {mark: math.dist(mark.position_m[:2], area.centre_m[:2]) for mark in scene.landmarks}
+    near = [mark for mark in gaps_m if gaps_m[mark] < 2 * area.radius_m]
+    if near := sorted(near, key=gaps_m.__getitem__)[:_MOST_LANDMARKS]:
+        places_m, names = [mark.position_m for mark in near], [mark.name for mark in near]
+        dots = rr.Points3D(places_m, radii=pixels(4), colors=(220, 226, 236), labels=names)
+        sheet.always(LANDMARKS, dots)
+
+
+def _within_budget(store: SplatStore, area: Area, most: int) -> Splats:
+    """The splats themselves if they fit. Else those far from the flight are merged."""
+    if len(store) <= most:
+        return store.splats
+    above_m = np.add(area.centre_m, (0, 0, area.radius_m / 2))
+    cut = overview(store, above_m, _FOCAL_PX, most)
+    variances_m2, axes = np.linalg.eigh(cut.covariances.astype(np.float64))
+    axes[:, :, 2] = np.cross(axes[:, :, 0], axes[:, :, 1])
+    wxyz = Rotation.from_matrix(axes).as_quat(scalar_first=True)
+    sigmas_m = np.sqrt(variances_m2.clip(0))
+    return Splats(cut.centres_m, sigmas_m, wxyz, cut.opacities[:, 0], sh_from_rgb(cut.rgb))
+
+
+def _gaussians(splats: Splats) -> rr.GaussianSplats3D:
+    rgba = np.column_stack([splats.base_rgb, splats.opacities])
+    count, harmonics = splats.sh.shape[1], None
+    if count > 1:
+        harmonics = np.zeros((len(splats), 15, 3), np.float16)
+        harmonics[:, : count - 1] = splats.sh[:, 1:]
+    return rr.GaussianSplats3D(
+        splats.centres_m,
+        scales=splats.sigmas_m,
+        quaternions=xyzw(splats.wxyz),
+        colors=np.rint(255 * rgba).astype(np.uint8),
+        sh_coefficients=harmonics,
+        spherical_harmonics_degree=math.isqrt(count) - 1,
+    )
+
+
+def _clay(mesh: Mesh, area: Area) -> rr.Mesh3D:
+    """Each face has corners of its own, so that it is shaded flat."""
+    gaps_m = np.linalg.norm(mesh.vertices_m[:, :2] - area.centre_m[:2], axis=1)
+    faces = np.sort(np.argsort(gaps_m[mesh.faces].min(axis=1))[:_MOST_FACES])
+    return rr.Mesh3D(
+        vertex_positions=mesh.vertices_m[mesh.faces[faces]].reshape(-1, 3),
+        vertex_normals=mesh.normals(faces).repeat(3, axis=0),
+        albedo_factor=(120, 134, 160),
+    )
+
+
+def xyzw(wxyz: Floats) -> Floats:
+    return np.roll(wxyz, -1, axis=-1)
