@@ -20,7 +20,7 @@ from skytwin_viewer.rerun_view.streaming import HOST, Streamer, start_servers
 log = logging.getLogger("skytwin")
 
 
-def serve(runs: Sequence[Run], options: Options, window: bool) -> None:
+def serve(runs: Sequence[Run], options: Options, browser: bool) -> None:
     """Until Ctrl-C, or until the window is closed."""
     _refuse_what_rerun_lacks(options)
     library = Library(runs)
@@ -39,7 +39,7 @@ def serve(runs: Sequence[Run], options: Options, window: bool) -> None:
         if tunnel := viewing._tunnel_command(HOST, web_port):
             tunnel = tunnel.replace("-N", f"-N -L {relay_port}:{HOST}:{relay_port}", 1)
             print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
-        opened = _open_window(url) if window and viewing._has_own_screen() else None
+        opened = _open_window(url) if browser and viewing._has_own_screen() else None
         _follow(library, streamer, opened)
     host.disconnect()
 

@@ -48,6 +48,7 @@ def view(
     splats: SplatsOption = SPLATS,
     no_browser: NoBrowserOption = False,
     present: PresentOption = False,
+    rerun: Annotated[bool, Option("--rerun", help="Use Rerun's viewer instead.")] = False,
 ) -> None:
     """Replay episodes in their twin, in the browser.
 
@@ -73,5 +74,11 @@ def view(
         branching = viewing.branching(policy, out, passed_on)
         if not any(out.resolve().is_relative_to(path.resolve()) for path in paths):
             runs.append(load_run([out], runs[0].scenes, runs[0].lookup, chosen))
-    viewing.serve(runs, Options(host, port, splats, branching, present), not no_browser)
+    options = Options(host, port, splats, branching, present)
+    if rerun:
+        from skytwin import rerun_viewing
+
+        rerun_viewing.serve(runs, options, not no_browser)
+    else:
+        viewing.serve(runs, options, not no_browser)
     raise Exit(1 if skipped else 0)
