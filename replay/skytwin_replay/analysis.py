@@ -5,25 +5,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytwin_replay.diagnosis import diagnose, official_caveats
-from skytwin_replay.diagnosis.contact import was_checked
+from skytwin_replay.diagnosis import diagnose, diagnose_unstarted, official_caveats
+from skytwin_replay.diagnosis.contact import reported_contact, was_checked
+from skytwin_replay.diagnosis.jumps import sweep_flight, without_false_contact
+from skytwin_replay.diagnosis.unstarted import has_started, is_dry_run
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.polyline import length_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.scores import route as route_scores
 from skytwin_replay.scores.official import official_scores, rollout_rows
 from skytwin_replay.scores.search import evaluator_scores, search_scores
-from skytwin_replay.stages import Progress, stage_progress
+from skytwin_replay.stages import SHARES_WITHIN_M, Progress, stage_progress
 from skytwin_replay.task import Route
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
-from skytwin_scene.sweep import Sweep, sweep
+from skytwin_scene.sweep import Sweep
 
 Scores = dict[str, bool | float | None]
 
+SEARCH_METRICS = ("oracle_success", "dts_m", "spl")
 NOT_CHECKED = "Collisions were not checked: there is no mesh. Pass --scene or --scenes."
 _ROUNDING_M = 1e-6
 """A flight that was stopped by contact ends at exactly the body's radius."""
@@ -47,13 +50,15 @@ def analyse(
     episode: Episode, mesh: Mesh | None, rules: Rules, places: Sequence[Landmark] = ()
 ) -> Analysis:
     """`places` only put a name to where a collision happened."""
+    if not has_started(episode) and (episode.has_ended or episode.flown is not None):
+        return _unstarted(episode, rules)
+    episode = without_false_contact(episode)
     task, flown = episode.task, episode.flown
     if flown is None and not isinstance(episode.reported, SearchOutcome):
         raise SkyTwinError(f"{episode.path}: it holds no valid pose, so there is nothing to score.")
     swept = None
     if mesh is not None and flown is not None:
-        radius_m = rules.body_radius_m + _ROUNDING_M
-        swept = sweep(mesh, flown.t_s, flown.positions_m, radius_m, flown.resets)
+        swept = sweep_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
     collision = _collided(episode, swept)
 
     progress = official = success = None
@@ -63,9 +68,10 @@ def analyse(
         official = evaluator_scores(episode)
     elif task.route is not None and flown is not None:
         progress = stage_progress(task.route, flown, rules)
-        success = _route_success(episode, progress, collision)
+        success = _route_success(progress, collision)
         metrics = _route_metrics(task.route, flown, progress, rules) | metrics
-        metrics["cspl"] = _cspl(task.route, flown, None if collision is None else success)
+        known = episode.has_ended and collision is not None
+        metrics["cspl"] = _cspl(task.route, flown, success if known else None)
         official = _official(episode, mesh, swept)
     metrics["min_clearance_m"] = swept.least_m if swept else None
 
@@ -79,18 +85,42 @@ def analyse(
     return Analysis(success, metrics, official, diagnosis, progress, swept, notes)
 
 
+def route_metric_names(rules: Rules) -> list[str]:
+    return [
+        *(f"tcr@{near_m:g}" for near_m in rules.tcr_thresholds_m),
+        *("avg_tcr", "ndtw", "ntp"),
+        *(f"progress@{near_m:g}" for near_m in SHARES_WITHIN_M),
+        "cspl",
+    ]
+
+
+def _unstarted(episode: Episode, rules: Rules) -> Analysis:
+    """Take-off and the transit are not the task, so they earn no score, good or bad."""
+    names: Sequence[str] = ()
+    if episode.task.is_search:
+        names = SEARCH_METRICS
+    elif episode.task.route is not None:
+        names = route_metric_names(rules)
+    metrics: Scores = dict.fromkeys([*names, "collision", "min_clearance_m"])
+    if not episode.has_ended:
+        return Analysis(None, metrics, None, None, None, None, episode.notes)
+    diagnosis = diagnose_unstarted(episode)
+    if diagnosis.cause == "collision":
+        metrics["collision"] = True
+    success = None if is_dry_run(episode) else False
+    return Analysis(success, metrics, None, diagnosis, None, None, episode.notes)
+
+
 def _collided(episode: Episode, swept: Sweep | None) -> bool | None:
     """By the mesh, or by what the flight itself reported."""
-    if (swept and swept.contact) or any(event.kind == "contact" for event in episode.events):
+    if (swept and swept.contact) or reported_contact(episode):
         return True
     if isinstance(episode.reported, SearchOutcome):
         return episode.reported.collision
     return False if was_checked(episode, swept) else None
 
 
-def _route_success(episode: Episode, progress: Progress, collision: bool | None) -> bool | None:
-    if not episode.has_ended:
-        return None
+def _route_success(progress: Progress, collision: bool | None) -> bool | None:
     if collision or not progress.all_passed:
         return False
     return None if collision is None else True
@@ -123,6 +153,10 @@ def _cspl(route: Route, flown: Track, success: bool | None) -> float | None:
 def _invalid_rows(episode: Episode) -> tuple[str, ...]:
     track = episode.best_track
     if track is None or track.valid.all():
+        return ()
+    start_s, end_s = episode.scored_span_s
+    track = track[(track.t_s >= start_s) & (track.t_s <= end_s)]
+    if track.valid.all():
         return ()
     first_s = float(track.t_s[np.argmin(track.valid)])
     step = episode.step_at(first_s)

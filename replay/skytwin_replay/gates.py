@@ -5,15 +5,15 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from skytwin_replay.analysis import SEARCH_METRICS, route_metric_names
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
 from skytwin_replay.scores.official import TCR_THRESHOLDS_M
-from skytwin_replay.stages import SHARES_WITHIN_M
 from skytwin_scene.errors import SkyTwinError
 
 _OF_ANY = ("success", "collision", "min_clearance_m")
 _OF_SEARCHES = (
-    *("oracle_success", "dts_m", "spl"),
+    *SEARCH_METRICS,
     *(f"official.{name}" for name in ("success", "oracle_success", "dts_m", "collision")),
 )
 
@@ -79,9 +79,7 @@ def score_names(rules: Rules) -> list[str]:
     official += ["avg_tcr", "ndtw", "nsp", "sr", "cr", "spl", "cspl"]
     return [
         *_OF_ANY,
-        *(f"tcr@{near_m:g}" for near_m in rules.tcr_thresholds_m),
-        *("avg_tcr", "ndtw", "ntp", "cspl"),
-        *(f"progress@{near_m:g}" for near_m in SHARES_WITHIN_M),
+        *route_metric_names(rules),
         *_OF_SEARCHES,
         *(f"official.{name}" for name in official),
     ]

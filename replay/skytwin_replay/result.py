@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skytwin_replay.analysis import Analysis, Scores
+from skytwin_replay.diagnosis.unstarted import has_started
 from skytwin_replay.episode import Ending, Episode
 from skytwin_replay.task import TaskKind
 from skytwin_replay.verdict import Diagnosis, StageResult
@@ -41,7 +42,8 @@ class Result:
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
-        flown = episode.flown
+        started = has_started(episode)
+        flown = episode.flown if started else None
         return Result(
             path=str(episode.path),
             name=name,
@@ -61,6 +63,7 @@ class Result:
             is_reference=episode.is_reference,
             vehicle=_vehicle(episode),
             ending=episode.ending,
+            started=started,
         )
 
 

@@ -1,11 +1,13 @@
-"""Whether the vehicle or its estimator, and not the policy, accounts for a failure."""
+"""Whether the vehicle, its estimator or the link, and not the policy, accounts for a failure."""
 
 import numpy as np
 
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault
-from skytwin_replay.diagnosis.system import LAG_S, Disagreement, position_fault, yaw_fault
+from skytwin_replay.diagnosis.jumps import jump_fault
+from skytwin_replay.diagnosis.tracks import LAG_S, Disagreement, position_fault, yaw_fault
 from skytwin_replay.episode import Episode
+from skytwin_replay.polyline import distances_m
 from skytwin_replay.rules import Rules
 
 
@@ -13,6 +15,9 @@ def culprit(
     episode: Episode, found: list[Disagreement], rules: Rules, at_s: float, least_m: float
 ) -> Fault | None:
     """The larger disagreement at a moment, if it is at least `least_m`."""
+    found = [
+        each for each in found if each.cause != "safety_stop" or _on_route(episode, rules, at_s)
+    ]
     worst = max(found, key=lambda each: each.worst_m(at_s, at_s), default=None)
     if worst is None or worst.worst_m(at_s, at_s) < least_m:
         return None
@@ -31,14 +36,25 @@ def route_culprit(evidence: Evidence, found: list[Disagreement], fault: Fault) -
     if evidence.strayed is None:
         return None
     least_m = max(float(evidence.gaps_m[evidence.strayed]), rules.tolerance_m) / 2
-    return culprit(episode, found, rules, float(t_s[evidence.strayed]), least_m)
+    at_s = float(t_s[evidence.strayed])
+    jumped = jump_fault(episode, at_s - LAG_S, at_s, least_m)
+    return jumped or culprit(episode, found, rules, at_s, least_m)
 
 
 def lasting_faults(episode: Episode, found: list[Disagreement], rules: Rules) -> list[Fault]:
-    """Every disagreement that is beyond the tolerance for more than a moment."""
+    """Every disagreement, bar a limit's, that is beyond the tolerance for more than a moment."""
     faults = []
-    for each in found:
+    for each in (each for each in found if each.cause != "safety_stop"):
         off = each.gaps_m > rules.tolerance_m
         if np.diff(each.t_s, prepend=each.t_s[0])[off].sum() >= LAG_S / 2:
             faults.append(position_fault(episode, each, rules, float(each.t_s[off.argmax()])))
     return faults
+
+
+def _on_route(episode: Episode, rules: Rules, at_s: float) -> bool:
+    """Whether what the policy asked for was right. If not, a limit only softened its mistake."""
+    route, commanded = episode.task.route, episode.commanded
+    if route is None or commanded is None or episode.task.is_search:
+        return False
+    asked_m = commanded[commanded.valid].positions_at(np.array([at_s]))
+    return bool(distances_m(asked_m, route.positions_m)[0] <= rules.tolerance_m)

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_replay.diagnosis.events import scored_events
 from skytwin_replay.diagnosis.fault import when
 from skytwin_replay.diagnosis.system import end_s
-from skytwin_replay.episode import NOMINAL_STEP_S, Episode, Layer, SearchOutcome
+from skytwin_replay.diagnosis.tracks import LAG_S
+from skytwin_replay.episode import NOMINAL_STEP_S, Episode, Event, Layer, SearchOutcome
 from skytwin_replay.polyline import arc_lengths_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Finding
 from skytwin_scene.annotations import Landmark
-from skytwin_scene.sweep import Contact, Sweep
+from skytwin_scene.mesh import Mesh
+from skytwin_scene.sweep import Contact, Sweep, sweep
 
 _MOST_NEAR_MISSES = 5
 _RIPPLE_M = 0.5
@@ -40,7 +43,7 @@ def collision_of(
 ) -> Collision | None:
     """By the mesh, or else by what the flight itself reported."""
     flown = episode.flown
-    event = next((event for event in episode.events if event.kind == "contact"), None)
+    event = reported_contact(episode)
     layer = event.layer if event else None
     if sweep and sweep.contact and flown:
         t_s = sweep.contact.t_s
@@ -62,6 +65,26 @@ def collision_of(
         text += f", at {_place(flown.pose_at(at_s).position_m.tolist())}"
         text += _speed(episode, flown, at_s)
     return Collision(f"{text}.", at_s, None, layer)
+
+
+def reported_contact(episode: Episode) -> Event | None:
+    """Touching the ground before step 0, or after the end, is no collision."""
+    contacts = scored_events(episode, "contact")
+    if not contacts and episode.ending == "contact":
+        contacts = [event for event in episode.events if event.kind == "contact"]
+    return contacts[0] if contacts else None
+
+
+def asked_for_contact(episode: Episode, mesh: Mesh, t_s: float, rules: Rules) -> bool:
+    """Whether the policy's own targets, flown exactly, would also have touched at about a time."""
+    if episode.commanded is None:
+        return True
+    asked = episode.commanded[episode.commanded.valid]
+    first, last = asked.t_s.searchsorted([t_s - LAG_S, t_s - 1e-6])
+    if last == len(asked):
+        return True  # The target that it was flying to is not known.
+    asked = asked[max(first - 2, 0) : last + 1]
+    return sweep(mesh, asked.t_s, asked.positions_m, rules.body_radius_m).contact is not None
 
 
 def near_misses(episode: Episode, sweep: Sweep | None, rules: Rules) -> tuple[Finding, ...]:

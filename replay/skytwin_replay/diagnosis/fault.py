@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from skytwin_replay.episode import Episode, Layer
+from skytwin_replay.episode import Episode, Event, Layer
 from skytwin_replay.verdict import Cause, Finding
 
 ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return")
@@ -34,3 +34,9 @@ def when(episode: Episode, t_s: float) -> str:
     """Such as "step 49", or "9.8 s" for a flight with no steps."""
     step = episode.step_at(t_s)
     return f"{t_s:.1f} s" if step is None else f"step {step}"
+
+
+def with_words(text: str, event: Event | None) -> str:
+    """A sentence that ends in an event's own words."""
+    words = " ".join(event.text.split()).rstrip(".") if event else ""
+    return f"{text}: {words}." if words else f"{text}."

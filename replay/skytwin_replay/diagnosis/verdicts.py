@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from skytwin_replay.diagnosis import blame, system
-from skytwin_replay.diagnosis.contact import Collision, collision_of, near_misses, was_checked
+from skytwin_replay.diagnosis.contact import (
+    Collision,
+    asked_for_contact,
+    collision_of,
+    near_misses,
+    was_checked,
+)
+from skytwin_replay.diagnosis.events import survived
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault, step_at, when
 from skytwin_replay.diagnosis.route import route_fault
 from skytwin_replay.diagnosis.search import diagnose_search
+from skytwin_replay.diagnosis.tracks import Disagreement, disagreements
 from skytwin_replay.episode import Episode
 from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress
@@ -16,6 +24,8 @@ from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import vec3
 from skytwin_scene.sweep import Sweep
+
+_ON_TARGET_M = 0.05
 
 
 def diagnose(
@@ -30,11 +40,11 @@ def diagnose(
     evidence = None
     if progress and route is not None and flown is not None:
         evidence = Evidence(episode, route, flown, progress, rules)
-    gaps = system.disagreements(episode)
+    gaps = disagreements(episode, of_limits=True)
     ended = system.ended_by(episode) or system.invalid_commands(episode)
 
     if collision := collision_of(episode, sweep, places):
-        fault = _collision_fault(episode, evidence, collision, gaps, rules)
+        fault = _collision_fault(episode, evidence, collision, gaps, sweep, rules)
         diagnosis = _diagnosis(episode, progress, _beside(fault, ended))
         diagnosis = replace(diagnosis, contact_step=step_at(episode, collision.t_s))
     elif episode.task.is_search:
@@ -53,17 +63,20 @@ def diagnose(
     named = {diagnosis.cause, *(finding.kind for finding in diagnosis.findings)}
     others = [f for f in blame.lasting_faults(episode, gaps, rules) if f.cause not in named]
     findings = tuple(finding for fault in others for finding in fault.as_findings(episode))
-    findings = diagnosis.findings + findings + near_misses(episode, sweep, rules)
+    findings = (
+        diagnosis.findings + findings + survived(episode) + near_misses(episode, sweep, rules)
+    )
     return replace(diagnosis, findings=findings)
 
 
-def _route_fault(evidence: Evidence, ended: Fault | None, gaps: list[system.Disagreement]) -> Fault:
+def _route_fault(evidence: Evidence, ended: Fault | None, gaps: list[Disagreement]) -> Fault:
     if evidence.progress.all_passed:
         return _beside(_passed(evidence), ended)
     fault = route_fault(evidence)
+    blamed = blame.route_culprit(evidence, gaps, fault)
     if ended:
-        return _beside(ended, *_deviations(evidence, fault))
-    return blame.route_culprit(evidence, gaps, fault) or fault
+        return _beside(ended, *([blamed] if blamed else _deviations(evidence, fault)))
+    return blamed or fault
 
 
 def _passed(evidence: Evidence) -> Fault:
@@ -80,7 +93,8 @@ def _collision_fault(
     episode: Episode,
     evidence: Evidence | None,
     collision: Collision,
-    gaps: list[system.Disagreement],
+    gaps: list[Disagreement],
+    sweep: Sweep | None,
     rules: Rules,
 ) -> Fault:
     """It begins where the flight left its route; with none, where clearance began to fall."""
@@ -98,6 +112,8 @@ def _collision_fault(
                 then = f"then {collision.text[0].lower()}{collision.text[1:]}"
                 fault = replace(fault, text=f"Left the route at {when(episode, left_s)}, {then}")
     least_m = max(off_m / 2, rules.tolerance_m / 3)
+    if gaps and sweep and not asked_for_contact(episode, sweep.mesh, collision.t_s, rules):
+        least_m = max(off_m / 2, _ON_TARGET_M)  # In a narrow gap, a small error is enough.
     if blamed := blame.culprit(episode, gaps, rules, collision.t_s, least_m):
         fault = replace(fault, layer=blamed.layer, also=(blamed,))
     return replace(fault, layer=collision.layer or fault.layer)
@@ -119,7 +135,7 @@ def _before_contact(evidence: Evidence) -> tuple[Fault, ...]:
 
 
 def _search_diagnosis(
-    episode: Episode, ended: Fault | None, gaps: list[system.Disagreement], rules: Rules
+    episode: Episode, ended: Fault | None, gaps: list[Disagreement], rules: Rules
 ) -> Diagnosis:
     own = diagnose_search(episode, rules)
     if own.cause == "none":
