@@ -1,12 +1,13 @@
 """Two runs, task by task: what was fixed, what broke, and by how much the scores moved."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from skytwin_replay.episode import Layer
 from skytwin_replay.intervals import Mean, difference_of
 from skytwin_replay.result import Result
 from skytwin_replay.scores.search import Scores
@@ -14,6 +15,8 @@ from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted
 from skytwin_scene.arrays import Floats
 
 LOWER_IS_BETTER = frozenset({"collision", "cr", "dts_m"})
+_NOTICED = 0.01
+"""A task that did not break is a loss if its Avg. TCR fell by more than this."""
 
 Flights = Sequence[Result]
 """A run's flights of one task: usually one."""
@@ -30,6 +33,7 @@ class Side:
     cause: str
     """The commonest among the flights that failed, else `none`."""
     summary: str
+    layer: Layer | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,21 @@ class Difference:
     after: float | None
     """Both are means over the pairs behind `change`."""
     change: Mean
+    kept: float | None = None
+    """`after` as a share of `before`, for a score that runs from 0 up to a perfect 1."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The tasks that did worse, and that the later run blames on one layer."""
+
+    layer: Layer | None
+    tasks: int
+    broke: int
+    causes: dict[str, int]
+    """`none` counts those that still pass."""
+    avg_tcr: float | None
+    """What they took off the mean of the routes. None if there are no routes."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +104,11 @@ class Comparison:
     search: Differences | None
     only_before: tuple[Unpaired, ...]
     only_after: tuple[Unpaired, ...]
+    vehicles_before: tuple[str, ...] = ()
+    vehicles_after: tuple[str, ...] = ()
+    """The kinds that flew the pairs, where the episodes say."""
+    losses: tuple[Loss, ...] = ()
+    """The layer that broke the most comes first."""
 
 
 def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
@@ -112,6 +136,9 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
         search=_differences([(a, b) for a, b in pairs.values() if a[0].is_search]),
         only_before=_unpaired(first, second),
         only_after=_unpaired(second, first),
+        vehicles_before=_vehicles(a for a, _ in pairs.values()),
+        vehicles_after=_vehicles(b for _, b in pairs.values()),
+        losses=_losses(changes, [_coverage_lost(a, b) for a, b in pairs.values()]),
     )
 
 
@@ -174,12 +201,46 @@ def _side(flights: Flights) -> Side:
         flights=len(flights),
         cause=cause_of(typical),
         summary=typical.diagnosis.summary if typical.diagnosis else "",
+        layer=typical.diagnosis.layer if typical.diagnosis else None,
     )
 
 
 def _gain(change: Change) -> int:
     """Positive where a larger share of the flights passes."""
     return change.after.passed * change.before.flights - change.before.passed * change.after.flights
+
+
+def _vehicles(tasks: Iterable[Flights]) -> tuple[str, ...]:
+    return tuple(sorted({r.vehicle for flights in tasks for r in flights if r.vehicle}))
+
+
+def _coverage_lost(before: Flights, after: Flights) -> float | None:
+    lost = 0.0
+    for sign, flights in ((1, before), (-1, after)):
+        for result in flights:
+            if (coverage := result.metrics.get("avg_tcr")) is None:
+                return None
+            lost += sign * coverage / len(flights)
+    return lost
+
+
+def _losses(changes: Sequence[Change], lost: Sequence[float | None]) -> tuple[Loss, ...]:
+    routes = sum(share is not None for share in lost)
+    groups = defaultdict(list)
+    for change, share in zip(changes, lost, strict=True):
+        if _gain(change) < 0 or (share or 0.0) > _NOTICED:
+            groups[change.after.layer].append((change, share or 0.0))
+    losses = (
+        Loss(
+            layer,
+            tasks=len(group),
+            broke=sum(_gain(change) < 0 for change, _ in group),
+            causes=dict(Counter(change.after.cause for change, _ in group).most_common()),
+            avg_tcr=sum(share for _, share in group) / routes if routes else None,
+        )
+        for layer, group in groups.items()
+    )
+    return tuple(sorted(losses, key=lambda loss: (-loss.broke, -(loss.avg_tcr or 0.0))))
 
 
 def _unpaired(these: dict[str, Flights], others: dict[str, Flights]) -> tuple[Unpaired, ...]:
@@ -221,7 +282,9 @@ def _difference(name: str, before: Floats, after: Floats) -> Difference:
     change, known = difference_of(name, after - before), np.isfinite(after - before)
     if not known.any():
         return Difference(None, None, change)
-    return Difference(float(before[known].mean()), float(after[known].mean()), change)
+    old, new = float(before[known].mean()), float(after[known].mean())
+    can_be_kept = old > 0 and name not in LOWER_IS_BETTER and not name.endswith("_m")
+    return Difference(old, new, change, new / old if can_be_kept else None)
 
 
 def _unless_biased(name: str, difference: Difference) -> Difference:

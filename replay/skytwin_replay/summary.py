@@ -59,6 +59,7 @@ class Failures:
     by_task: dict[str, dict[str, int]]
     by_stage: dict[str, dict[str, int]]
     by_split: dict[str, dict[str, int]]
+    by_layer: dict[str, dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,10 @@ def official_misleads(result: Result) -> bool:
 
 def cause_of(result: Result) -> str:
     return result.diagnosis.cause if result.diagnosis else UNKNOWN
+
+
+def layer_of(result: Result) -> str | None:
+    return result.diagnosis.layer if result.diagnosis else None
 
 
 def stage_of(result: Result) -> str | None:
@@ -224,6 +229,7 @@ def _failures(failed: Sequence[Result]) -> Failures:
         by_task=causes_by(lambda result: result.task or UNKNOWN),
         by_stage=causes_by(stage_of),
         by_split=causes_by(lambda result: result.split or UNKNOWN),
+        by_layer=causes_by(lambda result: layer_of(result) or UNKNOWN),
     )
 
 

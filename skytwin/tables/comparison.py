@@ -4,11 +4,22 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
-from skytwin.tables.page import MOST_ROWS, NOT_KNOWN, Page, Row, count, number, task_label
+from skytwin.tables.page import (
+    MOST_ROWS,
+    NOT_KNOWN,
+    Page,
+    Row,
+    cause_label,
+    commonest,
+    count,
+    number,
+    task_label,
+)
 from skytwin.tables.run import INFERRED
-from skytwin_replay.comparison import Change, Comparison, Difference, Side, Unpaired
+from skytwin_replay.comparison import Change, Comparison, Difference, Loss, Side, Unpaired
 
 _MOST_NAMES = 5
+_HEADLINES = ("success", "avg_tcr", "cspl", "spl")
 
 
 def print_comparison(
@@ -16,6 +27,7 @@ def print_comparison(
 ) -> None:
     page = Page(console)
     page.heading(f"{before} → {after}: {count(comparison.pairs, 'task')} in both")
+    _print_vehicles(page, before, after, comparison)
     _print_pairing(page, before, after, comparison)
     if not comparison.pairs:
         return
@@ -28,10 +40,49 @@ def print_comparison(
             _print_differences(page, f"{label}, official", differences.official)
     if comparison.search:
         page.say(INFERRED, "dim")
+    _print_losses(page, comparison.losses)
     page.heading(
         f"✓ {len(comparison.fixed):,} fixed, ✕ {len(comparison.broke):,} broke, "
         f"{comparison.still_passing:,} still passing, {comparison.still_failing:,} still failing"
     )
+    _print_survival(page, comparison)
+
+
+def _print_vehicles(page: Page, before: str, after: str, comparison: Comparison) -> None:
+    runs = (before, comparison.vehicles_before), (after, comparison.vehicles_after)
+    if flown := [f"{run} flew {' and '.join(kinds)}" for run, kinds in runs if kinds]:
+        page.say(f"Vehicles: {'; '.join(flown)}.")
+
+
+def _print_survival(page: Page, comparison: Comparison) -> None:
+    """The headline of a comparison between vehicles."""
+    if not comparison.vehicles_after or comparison.vehicles_after == comparison.vehicles_before:
+        return
+    for label, differences in (("routes", comparison.route), ("searches", comparison.search)):
+        metrics = differences.metrics if differences else {}
+        kept = {name: metrics[name].kept for name in _HEADLINES if name in metrics}
+        if shares := [
+            f"{_percent(share)} of {n}" for n, share in kept.items() if share is not None
+        ]:
+            vehicle = " and ".join(comparison.vehicles_after)
+            page.say(f"On {vehicle}, the {label} keep {', '.join(shares)}.")
+
+
+def _print_losses(page: Page, losses: Sequence[Loss]) -> None:
+    if not losses:
+        return
+    page.heading("Losses, by the layer at fault")
+    rows = [
+        [
+            loss.layer or "none",
+            f"{loss.tasks:,}",
+            f"{loss.broke:,}",
+            number("avg_tcr", loss.avg_tcr),
+            commonest({"passed" if c == "none" else c: n for c, n in loss.causes.items()}),
+        ]
+        for loss in losses
+    ]
+    page.table(["layer", "worse", "broke", "avg_tcr lost", "causes"], rows, words=(0, 4), folds=4)
 
 
 def _print_pairing(page: Page, before: str, after: str, comparison: Comparison) -> None:
@@ -46,7 +97,7 @@ def _print_pairing(page: Page, before: str, after: str, comparison: Comparison) 
         page.say(f"Counted as passed, although collisions were not checked: {flights}.")
     if comparison.left_out:
         episodes = count(comparison.left_out, "episode")
-        page.say(f"Left out as unfinished, or as a recording of the reference: {episodes}.")
+        page.say(f"Left out as unfinished, a dry run, or a recording of the reference: {episodes}.")
 
 
 def _print_unpaired(page: Page, run: str, episodes: Sequence[Unpaired]) -> None:
@@ -75,7 +126,7 @@ def _print_changes(page: Page, heading: str, changes: Sequence[Change]) -> None:
 
 def _outcome(side: Side) -> str:
     failed = side.flights - side.passed
-    label, n = (side.cause, failed) if failed else ("passed", side.passed)
+    label, n = (cause_label(side.cause, side.layer), failed) if failed else ("passed", side.passed)
     if side.flights == 1:
         return label
     return f"{n}/{side.flights} " + (f"failed: {label}" if failed else label)
@@ -86,8 +137,8 @@ def _print_differences(page: Page, heading: str, differences: Mapping[str, Diffe
     if not rows:
         return
     page.heading(f"{heading}: paired differences")
-    header = ["score", "pairs", "before", "after", "change", "95% interval", ""]
-    page.table(header, rows, words=(0, 6))
+    header = ["score", "pairs", "before", "after", "kept", "change", "95% interval", ""]
+    page.table(header, rows, words=(0, 7))
 
 
 def _difference_row(score: str, difference: Difference) -> Row:
@@ -102,7 +153,12 @@ def _difference_row(score: str, difference: Difference) -> Row:
         f"{change.n:,}",
         number(score, difference.before),
         number(score, difference.after),
+        _percent(difference.kept),
         number(score, change.mean, "+"),
         interval,
         remark,
     ]
+
+
+def _percent(share: float | None) -> str:
+    return NOT_KNOWN if share is None else f"{share:.1%}"

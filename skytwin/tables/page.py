@@ -1,6 +1,6 @@
 """Headings, sentences and tables on standard output, in one style."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from rich import box
 from rich.cells import cell_len
@@ -18,6 +18,7 @@ MOST_ROWS = 20
 GAP = 2
 
 _NARROWEST = 10
+_MOST_CAUSES = 3
 _IN_ASCII = str.maketrans("✓✕×–→…", "+xx->.")
 
 
@@ -84,6 +85,15 @@ def column_widths(rows: Sequence[Row]) -> list[int]:
 def task_label(task: str | None, split: str | None) -> str:
     """Benchmarks number their episodes anew in each task and split, so a name needs both."""
     return " ".join(filter(None, (task, split))) or NOT_KNOWN
+
+
+def cause_label(cause: str, layer: str | None) -> str:
+    """The policy is the usual culprit, so only another layer is named."""
+    return cause if layer in (None, "policy") else f"{cause} ({layer})"
+
+
+def commonest(causes: Mapping[str, int]) -> str:
+    return ", ".join([f"{cause}×{n:,}" for cause, n in causes.items()][:_MOST_CAUSES])
 
 
 def number(score: str, value: float | None, sign: str = "") -> str:

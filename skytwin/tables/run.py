@@ -1,15 +1,27 @@
 """What `score` prints: the episodes, the means, and last the failures."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
 from skytwin.tables.means import print_means, print_paper_average
-from skytwin.tables.page import MARKS, MOST_ROWS, Page, Row, count, number, task_label
+from skytwin.tables.page import (
+    MARKS,
+    MOST_ROWS,
+    Page,
+    Row,
+    cause_label,
+    commonest,
+    count,
+    number,
+    task_label,
+)
+from skytwin_replay.diagnosis.events import SURVIVED
 from skytwin_replay.intervals import Mean
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
-from skytwin_replay.summary import Group, Summary, counted, worst_first
+from skytwin_replay.summary import UNKNOWN, Group, Summary, counted, worst_first
 
 INFERRED = (
     "AerialDojo's code computes no averages. The formulas for dts_m and spl are inferred from "
@@ -28,7 +40,6 @@ _MEANINGS = {
     "step": "where it first went wrong",
 }
 _MOST_SENTENCES = 3
-_MOST_CAUSES = 3
 
 
 def print_run(run: Run, summary: Summary, console: Console | None = None) -> None:
@@ -43,6 +54,7 @@ def print_run(run: Run, summary: Summary, console: Console | None = None) -> Non
     _print_episodes(page, searches, ["dts_m", "spl"] if wide else ["dts_m"])
     _print_left_out(page, summary)
     _print_worst(page, kept)
+    _print_survived(page, kept)
     _print_route_means(page, summary)
     _print_search_means(page, summary, run.rules.goal_radius_m)
     _print_misleading(page, summary)
@@ -70,7 +82,9 @@ def _episode_row(result: Result, scores: list[str]) -> Row:
         task_label(result.task, result.split),
         result.name,
         *(number(name, result.metrics.get(name)) for name in scores),
-        diagnosis.cause if diagnosis and diagnosis.cause != "none" else "",
+        cause_label(diagnosis.cause, diagnosis.layer)
+        if diagnosis and diagnosis.cause != "none"
+        else "",
         str(diagnosis.step) if diagnosis and diagnosis.step is not None else "",
     ]
 
@@ -81,6 +95,14 @@ def _print_worst(page: Page, results: Sequence[Result]) -> None:
         page.heading("What went wrong" + " in the worst" * (len(failed) > _MOST_SENTENCES))
     for result in failed[:_MOST_SENTENCES]:
         page.say(f"{result.name}: {result.diagnosis.summary if result.diagnosis else ''}")
+
+
+def _print_survived(page: Page, results: Sequence[Result]) -> None:
+    findings = (finding for r in results if r.diagnosis for finding in r.diagnosis.findings)
+    kinds = Counter(finding.kind for finding in findings if finding.kind in SURVIVED)
+    if kinds:
+        listed = ", ".join(f"{kind} in {count(n, 'episode')}" for kind, n in kinds.most_common())
+        page.say(f"Along the way: {listed}. --json says when.", "yellow")
 
 
 def _print_left_out(page: Page, summary: Summary) -> None:
@@ -136,6 +158,8 @@ def _print_failures(page: Page, summary: Summary, results: Sequence[Result]) -> 
     ]
     page.table(["cause", "failed", "share"], shares)
     groupings = {"task": failures.by_task, "stage": failures.by_stage, "split": failures.by_split}
+    if failures.by_layer.keys() - {"policy", UNKNOWN}:
+        groupings["layer"] = failures.by_layer
     # A run of one task, or of one split, would only repeat the table above.
     kinds = {"task": len({r.task for r in results}), "split": len({r.split for r in results})}
     for label, groups in groupings.items():
@@ -146,5 +170,4 @@ def _print_failures(page: Page, summary: Summary, results: Sequence[Result]) -> 
 
 
 def _failure_row(group: str, causes: Mapping[str, int]) -> Row:
-    listed = [f"{cause}×{n:,}" for cause, n in causes.items()][:_MOST_CAUSES]
-    return [group, f"{sum(causes.values()):,}", ", ".join(listed)]
+    return [group, f"{sum(causes.values()):,}", commonest(causes)]

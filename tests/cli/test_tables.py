@@ -77,3 +77,25 @@ def test_unknown_verdicts_and_misleading_scores_are_said():
     text = printed([result("a", None), result("b", False, diagnosis=misled)])
     assert "0.00–0.50" in text
     assert "mislead for 1 of 2 episodes" in text
+
+
+def test_a_comparison_of_vehicles_says_what_survives_and_which_layer_lost_the_rest():
+    before = [result(key, metrics={"avg_tcr": 1.0}, vehicle="kinematic") for key in "ab"]
+    blown = Diagnosis("tracking_error", "", "vehicle")
+    after = [
+        result("a", metrics={"avg_tcr": 1.0}, vehicle="px4"),
+        result("b", False, metrics={"avg_tcr": 0.5}, vehicle="px4", diagnosis=blown),
+    ]
+    lines = shown(lambda c: print_comparison("x", "y", compare(before, after), c)).splitlines()
+    assert "Vehicles: x flew kinematic; y flew px4." in lines
+    assert ["vehicle", "1", "1", "0.250", "tracking_error×1"] in map(str.split, lines)
+    assert lines[-1] == "On px4, the routes keep 50.0% of success, 75.0% of avg_tcr."
+
+
+def test_a_run_names_other_layers_than_the_policy_and_what_it_survived():
+    gap = Diagnosis("none", "", findings=(Finding("link_gap", ""),))
+    lost = Diagnosis("collision", "", "link")
+    text = printed([result("a", diagnosis=gap), result("b", False, diagnosis=lost)])
+    assert "collision (link)" in text
+    assert "link_gap in 1 episode" in text
+    assert text.splitlines()[-1].split() == ["link", "1", "collision×1"]

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from skytwin_replay.comparison import compare
+from skytwin_replay.verdict import Diagnosis
 from tests.made_results import result, search
 
 
@@ -64,3 +65,33 @@ def test_spl_is_not_compared_on_the_failures_alone():
 def test_unfinished_episodes_are_left_out():
     found = compare([result("a"), result("b")], [result("a"), result("b", None, diagnosis=None)])
     assert (found.pairs, found.left_out, keys(found.only_before)) == (1, 1, ["b"])
+
+
+def test_another_vehicle_keeps_a_share_of_each_score_and_its_losses_have_layers():
+    def flown(key, vehicle, avg_tcr, cause="none", layer=None):
+        metrics = {"avg_tcr": avg_tcr, "collision": cause == "collision"}
+        diagnosis = Diagnosis(cause, "", layer)
+        return result(key, cause == "none", metrics=metrics, diagnosis=diagnosis, vehicle=vehicle)
+
+    before = [flown(key, "kinematic", 1.0) for key in "abcd"]
+    before.append(flown("e", "kinematic", 0.0, "collision", "policy"))
+    after = [
+        flown("a", "px4", 0.5, "tracking_error", "link"),
+        flown("b", "px4", 0.6, "collision", "link"),
+        flown("c", "px4", 0.9),
+        flown("d", "px4", 1.0),
+        flown("e", "px4", 0.0, "collision", "policy"),
+    ]
+    found = compare(before, after)
+    kept = {name: difference.kept for name, difference in found.route.metrics.items()}
+    assert kept == {"success": 0.5, "avg_tcr": pytest.approx(0.75), "collision": None}
+    assert (found.vehicles_before, found.vehicles_after) == (("kinematic",), ("px4",))
+    assert [(loss.layer, loss.tasks, loss.broke, loss.avg_tcr) for loss in found.losses] == [
+        ("link", 2, 2, pytest.approx(0.9 / 5)),
+        (None, 1, 0, pytest.approx(0.1 / 5)),
+    ]
+
+
+def test_a_dry_run_fixes_nothing():
+    found = compare([result("a", False)], [result("a", None, started=False)])
+    assert (found.pairs, found.fixed, found.left_out) == (0, (), 1)
