@@ -3,14 +3,18 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from rich.console import Console
 
+from skytwin.commands.gating import Gating
 from skytwin.tables.page import MARKS, Page, count, number
 from skytwin_hil.flight import Flight
 from skytwin_hil.outcome import result_of, was_aborted
 from skytwin_hil.policies import describe
 from skytwin_replay.readers.source import Skipped
+from skytwin_replay.result import Result
+from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
@@ -23,34 +27,44 @@ class FlightReport:
     def __init__(self) -> None:
         # A wrapped path could not be copied.
         self._page = Page(Console(soft_wrap=True))
-        self._successes: list[bool | None] = []
-        self._skipped: Counter[str] = Counter()
-        self._cut_short = False
+        self._results: list[Result] = []
+        self._skipped: list[Skipped] = []
+        self._unflown: list[Skipped] = []
+        self._cut_short = self._gate_failed = False
 
     @property
     def exit_status(self) -> int:
-        return int(self._cut_short or bool(self._skipped))
+        return int(self._cut_short or self._gate_failed or bool(self._skipped))
 
     def follow(self, flights: Iterable[Flight | Skipped]) -> None:
         """Report each flight as it ends. If none could be flown, that is an error."""
         try:
             for flight in flights:
                 if isinstance(flight, Skipped):
-                    self._skipped[flight.reason] += 1
+                    self._skipped.append(flight)
                 else:
                     self._report(flight)
         except KeyboardInterrupt:
-            self._cut_short = True
+            self._broken_off("The run was interrupted.")
         except SkyTwinError as error:
-            if not self._successes:
+            if not self._results:
                 raise
             log.error("Error: %s", error)
-            self._cut_short = True
+            self._broken_off(str(error))
         self._conclude()
+
+    def gate(self, gating: Gating, name: str, baseline: Run | None = None) -> None:
+        if gating.gates or gating.junit:
+            gated = gating.check(name, self._results, self._skipped + self._unflown, baseline)
+            self._gate_failed = bool(gating.conclude(gated))
+
+    def _broken_off(self, why: str) -> None:
+        self._cut_short = True
+        self._unflown.append(Skipped(Path("the remaining flights"), why))
 
     def _report(self, flight: Flight) -> None:
         result, spec, page = result_of(flight), flight.spec, self._page
-        self._successes.append(result.success)
+        self._results.append(result)
         self._cut_short |= was_aborted(flight)
         mark, scores = MARKS[result.success], result.metrics
         known = [name for name in _SCORES if scores.get(name) is not None]
@@ -66,13 +80,14 @@ class FlightReport:
             log.warning("Note: %s", note)
 
     def _conclude(self) -> None:
-        lines = [why if n == 1 else f"{why} ({n} episodes)" for why, n in self._skipped.items()]
+        reasons = Counter(skipped.reason for skipped in self._skipped)
+        lines = [why if n == 1 else f"{why} ({n} episodes)" for why, n in reasons.items()]
         if len(lines) > _MOST_REASONS + 1:
             lines[_MOST_REASONS:] = [f"… and {len(lines) - _MOST_REASONS} more."]
-        if lines and not self._successes:
+        if lines and not self._results:
             raise SkyTwinError("\n".join(lines))
         for line in lines:
             log.warning("Skipped: %s", line)
-        if len(self._successes) > 1:
-            passed = self._successes.count(True)
-            self._page.heading(f"{passed} of {len(self._successes)} flights succeeded.")
+        if len(self._results) > 1:
+            passed = sum(result.success is True for result in self._results)
+            self._page.heading(f"{passed} of {len(self._results)} flights succeeded.")

@@ -8,9 +8,10 @@ from skytwin_hil.choices import Choice, interface_part, vehicle_part
 from skytwin_hil.driver import drive, release
 from skytwin_hil.outcome import result_of
 from skytwin_hil.planning import Request
-from skytwin_hil.policies import adapt, make_policy, policy_part
+from skytwin_hil.policies import adapt, make_policy, policy_part, with_usual_pacing
 from skytwin_hil.policies.objects import suited_interface
 from skytwin_hil.spec import FlightSpec, Part, deadlines
+from skytwin_hil.vehicles import REAL, not_from_here, operator_for
 from skytwin_replay.result import Result
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.extras import require
@@ -35,13 +36,16 @@ def fly(
     length: str | None = None,
     timeout_s: float | None = None,
     warm_up_s: float | None = None,
+    arm: bool = False,
+    dry_run: bool = False,
 ) -> Result:
     """Fly one episode, record it in the folder `out`, and return its scores and diagnosis.
 
     `policy` is what `--policy` takes, or your own class, object or function. `vehicle` and
     `interface` are a name, a TOML file, or such a file's table. A policy that fails ends its
     episode with that verdict; only a fault in the arguments or the set-up raises SkyTwinError.
-    `timeout_s` and `warm_up_s` are `--timeout` and `--warm-up`.
+    The last four are `--timeout`, `--warm-up`, `--arm` and `--dry-run`. Arming a real aircraft
+    still asks for a confirmation at the terminal.
     """
     is_named = isinstance(policy, str | Path)
     if is_named:
@@ -50,7 +54,9 @@ def fly(
         part = Part("object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)})
         interface = interface or suited_interface(policy) or "native"
     options = {"seed": seed, "target": target, "length": length, **deadlines(timeout_s, warm_up_s)}
-    plan = _request(scene, task, part, vehicle, interface, options).plan()
+    request = _request(scene, task, part, vehicle, interface, options)
+    operator = operator_for(request.spec.vehicle.kind, arm, dry_run)
+    plan = request.plan_for(operator) if operator else request.plan()
     with ExitStack() as stack:
         flight = stack.enter_context(plan.flight(Path(out).expanduser()))
         kind = plan.spec.interface.kind
@@ -76,6 +82,8 @@ def make_env(
 
     options = {"target": target, "length": length}
     request = _request(scene, task, Part("gymnasium"), vehicle, interface, options)
+    if request.spec.vehicle.kind in REAL:
+        raise not_from_here(request.spec.vehicle.kind)
     return Environment(request, None if out is None else Path(out).expanduser())
 
 
@@ -87,6 +95,7 @@ def _request(
     interface: Choice | None,
     options: dict[str, Any],
 ) -> Request:
-    parts = {"scene": "", "task": str(task), "policy": policy, "vehicle": vehicle_part(vehicle)}
+    paced = with_usual_pacing(vehicle_part(vehicle), policy)
+    parts = {"scene": "", "task": str(task), "policy": policy, "vehicle": paced}
     spec = validated(FlightSpec, parts | options, "The flight")
     return Request(spec, Scenes(scene), None if interface is None else interface_part(interface))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from skytwin_hil.interfaces import INTERFACES, flown_through
@@ -11,7 +12,7 @@ from skytwin_hil.policies import default_interface
 from skytwin_hil.policies.loading import load_object
 from skytwin_hil.policies.objects import suited_interface
 from skytwin_hil.spec import Part
-from skytwin_hil.vehicles import VEHICLES
+from skytwin_hil.vehicles import VEHICLES, module_of
 from skytwin_replay.episode import Episode
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_toml
@@ -20,6 +21,13 @@ from skytwin_scene.validation import validated
 Choice = str | Path | Mapping[str, Any]
 """A name, a TOML file that has a `kind` and that kind's settings, or such a file's table."""
 
+_FLAGS = {
+    "connect": "--connect URL",
+    "placement": "--placement site|virtual",
+    "parameters": "--params",
+    "relay": "--qgc",
+}
+
 
 def interface_part(choice: Choice) -> Part:
     part, where = _part(choice, INTERFACES, "interface")
@@ -27,19 +35,29 @@ def interface_part(choice: Choice) -> Part:
     return part
 
 
-def vehicle_part(choice: Choice, pacing: str | None = None) -> Part:
+def vehicle_part(choice: Choice, **flags: Any) -> Part:
+    """Each flag that is not None overrides the setting of its name."""
     part, where = _part(choice, VEHICLES, "vehicle")
-    settings = part.settings | ({"pacing": pacing} if pacing else {})
-    if part.kind == "kinematic" and settings:
-        raise SkyTwinError(
-            f"The kinematic vehicle teleports, so it has no `{next(iter(settings))}`. "
-            "Leave that out, or use --vehicle quadrotor."
-        )
-    if part.kind == "quadrotor":
-        from skytwin_hil.vehicles.quadrotor import checked_settings
-
-        settings = checked_settings(settings, where)
+    if "px4" in part.settings and not isinstance(choice, Mapping):
+        raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
+    settings = part.settings | {name: value for name, value in flags.items() if value is not None}
+    module = module_of(part.kind)
+    _check_flags(part.kind, module.Settings.model_fields, settings, flags)
+    if hasattr(module, "stored"):
+        return Part(part.kind, module.stored(settings, where))
+    validated(module.Settings, settings, where)
     return Part(part.kind, settings)
+
+
+def _check_flags(
+    kind: str, fields: Mapping[str, FieldInfo], settings: dict[str, Any], flags: dict[str, Any]
+) -> None:
+    for name in flags:
+        flag = _FLAGS.get(name, f"--{name}")
+        if flags[name] is not None and name not in fields and name != "pacing":
+            raise SkyTwinError(f"{flag.split()[0]} is not for the {kind} vehicle. Leave it out.")
+        if name in fields and fields[name].is_required() and name not in settings:
+            raise SkyTwinError(f"The {kind} vehicle needs {flag}. It has no default.")
 
 
 def branch_interface(parent: Episode, policy: Part) -> Part:
@@ -68,13 +86,13 @@ def _part(choice: Choice, kinds: Mapping[str, object], what: str) -> tuple[Part,
     kind = table.pop("kind", None)
     if not isinstance(kind, str) or kind not in kinds:
         raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(kinds)}.")
-    settings = {key: _located(value, folder) for key, value in table.items()}
+    settings = {key: _located(key, value, folder) for key, value in table.items()}
     return Part(kind, to_jsonable_python(settings, fallback=lambda array: array.tolist())), where
 
 
-def _located(value: Any, folder: Path) -> Any:
+def _located(key: str, value: Any, folder: Path) -> Any:
     """A file that a file names lies beside it, wherever the command is run."""
-    if isinstance(value, str) and value.lower().endswith(".toml"):
+    if isinstance(value, str) and (key == "parameters" or value.lower().endswith(".toml")):
         return str((folder / Path(value).expanduser()).absolute())
     return value
 

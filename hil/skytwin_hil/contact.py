@@ -20,6 +20,13 @@ class ContactWatch:
 
     def until_contact(self, before: Sample, samples: Sequence[Sample]) -> Sequence[Sample]:
         """The samples up to the first touch, which becomes the last of them."""
+        for row, sample in enumerate(samples):
+            if sample.true is None and (sample.reset or not sample.valid):
+                # The way to an estimate that has jumped was never flown.
+                clear = self.until_contact(before, samples[:row])
+                if clear and clear[-1].ends:
+                    return clear
+                return [*clear, sample, *self.until_contact(sample, samples[row + 1 :])]
         path = [before, *samples]
         path_m = np.array([sample.actual.position_m for sample in path])
         reach_m = np.linalg.norm(path_m - self._free_centre_m, axis=1).max()
@@ -42,4 +49,4 @@ def _touching(after: Sample, contact: Contact) -> Sample:
     )
     place = ", ".join(f"{value:.1f}" for value in contact.point_m)
     event = Event(contact.t_s, "contact", f"Touched the mesh at ({place}).")
-    return replace(after, t_s=contact.t_s, true=true, estimated=estimated, events=(event,))
+    return replace(after, t_s=contact.t_s, true=true, estimated=estimated, events=(event,), age_s=0)

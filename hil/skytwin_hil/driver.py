@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from skytwin_hil.dry_run import watch
 from skytwin_hil.errors import PolicyError, PolicyStallError, UnreachableError
 from skytwin_hil.flight import Flight
 from skytwin_hil.policies.loading import cause_of
-from skytwin_hil.policies.protocol import Policy
+from skytwin_hil.policies.protocol import Answer, Policy
 from skytwin_hil.policy_thread import PolicyThread
 from skytwin_replay.episode import Ending
 from skytwin_scene.errors import SkyTwinError
@@ -21,17 +22,23 @@ _CLOSE_TIMEOUT_S = 5.0
 
 def drive(flight: Flight, policy: Policy) -> None:
     """Closes the flight, but not the policy, which may fly again."""
+    if flight.is_dry_run:
+        with flight:
+            return watch(flight)
     with flight, PolicyThread() as thread:
-        observation, first_step = flight.reset(), flight.step_count
+        first_step = flight.step_count
+        if flight.is_real:  # A model may take minutes to load, or fail to. That is for the ground.
+            _warm_up(flight, policy, flight.preview(), thread)
+        observation = flight.reset()
         try:
-            _warm_up(flight, policy, observation, thread)
+            if not flight.is_real and flight.ending is None:
+                _warm_up(flight, policy, observation, thread)
             while flight.ending is None:
-                with _as_policy_error():
-                    act = partial(policy.act, observation)
-                    answer = thread.call(act, flight.spec.policy_timeout_s, "answer")
+                answer = _ask(flight, policy, observation, thread)
                 observation = flight.step(answer.action, answer.reply)
         except PolicyError as error:
-            if isinstance(error, UnreachableError) and flight.step_count == first_step:
+            unheard = isinstance(error, UnreachableError) and flight.step_count == first_step
+            if unheard and not flight.is_real:
                 flight.discard()  # No policy has had its say, so none is to blame.
                 raise SkyTwinError(str(error)) from None
             stalled = isinstance(error, PolicyStallError)
@@ -46,6 +53,17 @@ def release(policy: Policy) -> None:
             thread.call(policy.close, _CLOSE_TIMEOUT_S, "close")
     except PolicyError as error:
         log.warning("%s", error)
+
+
+def _ask(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> Answer:
+    def keep_up() -> None:
+        flight.keep_up()
+        if flight.ending:
+            raise PolicyError("The flight ended before the policy answered.")
+
+    with _as_policy_error():
+        act = partial(policy.act, observation)
+        return thread.call(act, flight.spec.policy_timeout_s, "answer", keep_up)
 
 
 def _warm_up(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> None:

@@ -1,4 +1,4 @@
-"""The ways in which a policy can end its own episode."""
+"""The ways in which a policy or a link can end an episode."""
 
 from skytwin_scene.errors import SkyTwinError
 
@@ -17,3 +17,7 @@ class PolicyStallError(PolicyError):
 
 class UnreachableError(PolicyError):
     """Its server cannot be reached, or will not let us in. No model has been asked anything."""
+
+
+class LinkLostError(SkyTwinError):
+    """An autopilot that was there has gone."""

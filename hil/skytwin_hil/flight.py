@@ -1,12 +1,13 @@
 """One episode in the making. `fly` and the Gymnasium environments are thin drivers of this."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from skytwin_hil.briefing import Briefing, briefing_for
 from skytwin_hil.cameras import CameraSource, Capture, TwinCameras
@@ -15,17 +16,18 @@ from skytwin_hil.errors import PolicyError
 from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.interfaces.protocol import Situation
 from skytwin_hil.logbook import Logbook, header_of
-from skytwin_hil.motion import Command, Move, Sample, Setpoint, leashed
+from skytwin_hil.motion import ENDINGS, Command, Move, Sample, Setpoint, leashed
+from skytwin_hil.piloting.operator import Operator
+from skytwin_hil.piloting.punctuality import Punctuality
 from skytwin_hil.spec import FlightSpec, pick
-from skytwin_hil.vehicles import VEHICLES
+from skytwin_hil.vehicles import REAL, make_vehicle, settings_of
+from skytwin_hil.vehicles.protocol import Sortie
 from skytwin_replay.episode import Decision, Ending, Event, Layer
 from skytwin_replay.task import Task
 from skytwin_scene.arrays import Image, vec3
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
 from skytwin_scene.scene import Scene
-
-_ENDINGS: dict[str, Ending] = {ending: ending for ending in get_args(Ending)}
 
 
 class Flight:
@@ -38,10 +40,13 @@ class Flight:
         *,
         scene: Scene | None = None,
         task: Task | Briefing | None = None,
+        operator: Operator | None = None,
     ) -> None:
-        """A `scene` or `task` that is already at hand stands in for the spec's."""
+        """A `scene` or `task` that is already at hand stands in for the spec's.
+
+        Without an `operator`, a real aircraft is refused.
+        """
         make_interface = pick(INTERFACES, spec.interface.kind, "interface")
-        make_vehicle = pick(VEHICLES, spec.vehicle.kind, "vehicle")
         self.spec = spec
         self.path = path
         """If that file exists, `reset` moves this on to a free name."""
@@ -64,14 +69,20 @@ class Flight:
         self._cameras: CameraSource = TwinCameras(self.scene)
         self._first: Capture | None = None
         self._logbook = Logbook(spec)
-        self.is_real = spec.vehicle.kind in ("hitl", "mavlink", "mavros", "dji")
+        self.is_real = spec.vehicle.kind in REAL
+        self.is_dry_run = bool(operator and operator.dry_run)
         self.watchers: list[Callable[[Sample | Event], None]] = []
-        mesh = self.scene.mesh
-        self._vehicle = make_vehicle(spec.vehicle.settings, self.scene, spec.seed)
+        self._observed = self._now
+        self._vehicle = make_vehicle(spec.vehicle, self._sortie(), operator)
+        self._punctuality = (
+            Punctuality(settings_of(spec.vehicle).safety.late_s) if self.is_real else None
+        )
         self._closing = ExitStack()
         self._closing.callback(self._logbook.close)
-        self._closing.callback(self._vehicle.close)
-        flies_on = self._vehicle.teleports and self.interface.ignores_contact
+        self._closing.callback(lambda: self._vehicle.close(self._logbook.path))
+        self._closing.callback(self._wind_down)
+        mesh = self.scene.mesh
+        flies_on = self.is_dry_run or (self._vehicle.teleports and self.interface.ignores_contact)
         self._watch = ContactWatch(mesh, spec.body_radius_m) if mesh and not flies_on else None
 
     @property
@@ -82,16 +93,26 @@ class Flight:
     def has_file(self) -> bool:
         return self._logbook.path is not None
 
+    def preview(self) -> Any:
+        """What the policy would see at the start. It tries the renderer before anything arms."""
+        self._cameras.capture(self.interface.mounts, self._now)
+        return self.observe()
+
     def reset(self) -> Any:
-        """Go to the start, and return the first observation. A failure here leaves no file."""
+        """Go to the start, and return the first observation.
+
+        A failure here leaves no file, unless a real aircraft has flown.
+        """
         try:
-            samples = self._vehicle.start(self.target, self._now.t_s)
+            samples = iter(self._vehicle.start(self.target, self._now.t_s))
+            # A branch's way to its start would fall inside the scored part.
+            first = list(samples)[-1] if self._briefing.prefix else next(samples)
             self._first = self._briefing.first_capture(self.interface.mounts)
             if self.path:
-                self.path = self._begin_file(self.path, samples[-1])
-            # A branch's way to its start would fall inside the scored part.
-            self._take(samples[-1:] if self._briefing.prefix else samples)
-            self._logbook.step(self._now.t_s, self.step_count, self.target, self._now.t_s)
+                self.path = self._begin_file(self.path, first)
+            self._take(chain([first], samples))
+            if self.ending is None and not self.is_dry_run:
+                self._logbook.step(self._now.t_s, self.step_count, self.target, self._now.t_s)
             return self.observe()
         except BaseException:
             self.discard()
@@ -101,6 +122,8 @@ class Flight:
         """Fly an action, and return the next observation, or None if that ended the flight."""
         if self.ending is not None:
             raise SkyTwinError(f"This flight has ended ({self.ending}).")
+        if not self._is_in_time():
+            return None if self.ending else self.observe()
         try:
             command = self.interface.interpret(action, self.step_count)
         except PolicyError as error:
@@ -114,8 +137,15 @@ class Flight:
             self._finish("stop", "The policy stopped.")
         return None if self.ending else self.observe()
 
+    def keep_up(self) -> None:
+        """On the wall clock, take in what has happened while the policy was thinking."""
+        if self.ending is None and (samples := self._vehicle.meanwhile()):
+            self._take(self._until_contact(samples))
+
     def observe(self) -> Any:
-        now = self._now
+        self._observed = now = self._now
+        if self._punctuality:
+            self._punctuality.observed()
         images = cache(partial(self._capture, now))
         situation = Situation(
             self.step_count,
@@ -140,7 +170,8 @@ class Flight:
 
     def discard(self) -> None:
         """Remove the file of a flight that could not begin."""
-        self._logbook.discard()
+        if not self.is_real:
+            self._logbook.discard()
 
     def close(self, why: str = "The flight was interrupted.") -> None:
         with self._closing:
@@ -154,13 +185,36 @@ class Flight:
             self.close(f"The flight failed: {error}")
         self.close()
 
+    def _sortie(self) -> Sortie:
+        scene, spec, route = self.scene, self.spec, self.task.route
+        route_m = self.target.position_m[None] if route is None else route.positions_m
+        return Sortie(
+            scene.mesh, scene.georeference, self.target, route_m, spec.body_radius_m, spec.seed
+        )
+
+    def _is_in_time(self) -> bool:
+        """An answer to an observation that is no longer true is not flown."""
+        if self._punctuality:
+            self.keep_up()
+            if late := self._punctuality.if_late(self._now.t_s):
+                self._note(late)
+                return False
+        return self.ending is None
+
+    def _wind_down(self) -> None:
+        for sample in self._vehicle.wind_down(self.ending or "interrupted"):
+            # A full disk must not stand between the operator and a landing.
+            with suppress(SkyTwinError):
+                self._logbook.sample(sample)
+                for event in sample.events:
+                    self._logbook.event(event)
+
     def _begin_file(self, path: Path, start: Sample) -> Path:
         first = self._first
         header = header_of(self.spec, self.scene, self._briefing, self.interface)
         facts = {"renderer": self._cameras.name, "first_image": "given" if first else "rendered"}
-        header = replace(
-            header, nominal_clock=self._vehicle.teleports, settings=header.settings | facts
-        )
+        settings = header.settings | facts | self._vehicle.facts
+        header = replace(header, nominal_clock=self._vehicle.teleports, settings=settings)
         return self._logbook.open(path, header, start, first, self._briefing.prefix)
 
     def _decided(self, command: Command, reply: str | None) -> None:
@@ -189,7 +243,7 @@ class Flight:
     def _until_contact(self, samples: Sequence[Sample]) -> Sequence[Sample]:
         return self._watch.until_contact(self._now, samples) if self._watch else samples
 
-    def _take(self, samples: Sequence[Sample]) -> None:
+    def _take(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
             self._now = sample
             self._logbook.sample(sample)
@@ -201,9 +255,13 @@ class Flight:
 
     def _note(self, event: Event) -> None:
         if self.ending is None:
-            self.ending = _ENDINGS.get(event.kind)
+            self.ending = ENDINGS.get(event.kind)
+            if self.ending:
+                self._vehicle.halt()
             self._logbook.event(event)
             if self.ending:
+                for tally in self._punctuality.tally(event.t_s) if self._punctuality else ():
+                    self._logbook.event(tally)
                 self._logbook.end(self._now.t_s, self.ending)
             self._tell(event)
 
@@ -212,9 +270,12 @@ class Flight:
             watcher(report)
 
     def _capture(self, when: Sample) -> dict[str, Image]:
+        began_s = time.monotonic()
         captures = self._cameras.capture(self.interface.mounts, when)
+        if self._punctuality:
+            self._punctuality.rendered(time.monotonic() - began_s)
         # Frames stay in order of time, even if a policy looks back at an old observation.
-        if when is self._now and self.ending is None:
+        if when is self._observed and self.ending is None:
             for capture in captures:
                 self._logbook.frame(capture)
         if captures and self._first is None and not self._earlier:

@@ -33,6 +33,7 @@ class Logbook:
         self._keeps_frames = spec.frames != "none"
         self._secrets = secrets_of(spec.policy.settings)
         self._recorder: Recorder | None = None
+        self._estimated_s = -1.0
 
     def open(
         self,
@@ -57,9 +58,15 @@ class Logbook:
         return self.path
 
     def sample(self, sample: Sample) -> None:
-        if self._recorder:
-            for track, pose in _poses(sample).items():
+        if not self._recorder:
+            return
+        for track, pose in _poses(sample).items():
+            if track != "estimated":
                 self._recorder.pose(track, sample.t_s, pose)
+            elif (t_s := max(sample.t_s - sample.age_s, 0.0)) > self._estimated_s + 1e-6:
+                # At its own time, so that a slow link is not taken for a bad estimator.
+                self._estimated_s = t_s
+                self._recorder.pose(track, t_s, pose, valid=sample.valid, reset=sample.reset)
 
     def step(self, t_s: float, number: int, commanded: Pose, due_s: float) -> None:
         if self._recorder:

@@ -1,13 +1,16 @@
 """What passes between an interface, the flight and a vehicle. All of it is in the scene frame."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from skytwin_replay.episode import NOMINAL_STEP_S, Event
+from skytwin_replay.episode import NOMINAL_STEP_S, Ending, Event
 from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import Pose, matrix_from_wxyz, wrap
+
+ENDINGS: dict[str, Ending] = {ending: ending for ending in get_args(Ending)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,17 @@ class Sample:
     """The setpoint that its controller was following."""
     events: tuple[Event, ...] = ()
     """An event whose kind is an `Ending` ends the flight."""
+    age_s: float = 0.0
+    """Of the estimate, like the next two."""
+    valid: bool = True
+    reset: bool = False
+
+    @property
+    def ends(self) -> bool:
+        return any(event.kind in ENDINGS for event in self.events)
+
+    def with_events(self, events: Iterable[Event]) -> "Sample":
+        return replace(self, events=tuple(events))
 
     @property
     def observed(self) -> Pose:

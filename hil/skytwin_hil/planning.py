@@ -12,6 +12,7 @@ from skytwin_hil.briefing import TASK_KINDS, Briefing, briefing_for
 from skytwin_hil.choices import branch_interface
 from skytwin_hil.flight import Flight
 from skytwin_hil.interfaces import huge_bench_frame
+from skytwin_hil.piloting.operator import Operator
 from skytwin_hil.policies import default_interface
 from skytwin_hil.spec import FlightSpec, Parent, Part
 from skytwin_replay.aerialdojo import family_of
@@ -29,11 +30,12 @@ class Plan:
     spec: FlightSpec
     scene: Scene
     briefing: Briefing
+    operator: Operator | None = None
 
     def flight(self, out: Path | None) -> Flight:
         stem = re.sub(r"[^\w.-]+", "-", self.name).strip(".-")[:80] or "episode"
         path = out and out / f"{stem}.mcap"
-        return Flight(self.spec, path, scene=self.scene, task=self.briefing)
+        return Flight(self.spec, path, scene=self.scene, task=self.briefing, operator=self.operator)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,12 @@ class Request:
                 yield self._again(address, source)
             except SkyTwinError as error:
                 yield Skipped(source.path, str(error))
+
+    def plan_for(self, operator: Operator) -> Plan:
+        """A real aircraft flies one episode, from its beginning."""
+        if self.spec.parent:
+            raise SkyTwinError("--from is for simulated vehicles: a real take-off is recorded.")
+        return replace(self.plan(), operator=operator)
 
     def plan(self) -> Plan:
         """The one flight that is meant."""

@@ -3,8 +3,9 @@
 import logging
 import queue
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar
 
 from skytwin_hil.errors import PolicyStallError
@@ -14,6 +15,7 @@ log = logging.getLogger("skytwin")
 _T = TypeVar("_T")
 _Call = tuple[Callable[[], Any], Future[Any]]
 _NAME = "skytwin-policy"
+_MEANWHILE_S = 0.1
 
 
 class PolicyThread:
@@ -28,16 +30,22 @@ class PolicyThread:
         self._thread = threading.Thread(target=self._serve, name=_NAME, daemon=True)
         self._thread.start()
 
-    def call(self, function: Callable[[], _T], timeout_s: float, what: str) -> _T:
+    def call(
+        self,
+        function: Callable[[], _T],
+        timeout_s: float,
+        what: str,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> _T:
         """Its result or its exception; or PolicyStallError, and a late result is dropped."""
         future: Future[_T] = Future()
         self._latest = future
         self._calls.put((function, future))
-        try:
-            # Unlike `result`, this tells our timeout from a TimeoutError of the policy's own.
-            future.exception(timeout_s)
-        except TimeoutError:
-            raise PolicyStallError(f"The policy did not {what} within {timeout_s:g} s.") from None
+        end_s = time.monotonic() + timeout_s
+        while not wait([future], min(_MEANWHILE_S, max(end_s - time.monotonic(), 0))).done:
+            if time.monotonic() >= end_s:
+                raise PolicyStallError(f"The policy did not {what} within {timeout_s:g} s.")
+            meanwhile()
         return future.result()
 
     def __enter__(self) -> Self:

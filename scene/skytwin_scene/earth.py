@@ -14,6 +14,11 @@ from skytwin_scene.georeference import Georeference
 if TYPE_CHECKING:
     from pyproj import Geod
 
+SOMEWHERE = Georeference(
+    "+proj=tmerc +lat_0=47.397742 +lon_0=8.545594 +ellps=WGS84 +units=m", (0.0, 0.0, 488.0)
+)
+"""For simulating GPS in a scene with no georeference: PX4's usual home, with +y to the north."""
+
 _PX4_EARTH_RADIUS_M = 6_371_000.0
 _PROBE_M = 100.0
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Exit, Option
 
-from skytwin.commands import inputs
+from skytwin.commands import aircraft, gating, inputs
 from skytwin.commands.view import NoBrowserOption, PortOption
 from skytwin_scene.errors import SkyTwinError
 
@@ -13,7 +13,8 @@ _TASK = (
     "landing, orbit-h, orbit-r, spiral-down, inspection-b, inspection-r, mapping, traversal, "
     "semantic-goal or image-goal; or the PATH of episodes whose tasks to fly. PATH#NAME picks some."
 )
-_POLICY = "`expert`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch file, or a TOML file."
+_POLICY = "`expert`, `ros2`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch or TOML file."
+_VEHICLE = "kinematic, quadrotor, px4, hitl, mavlink, mavros, dji, or a TOML file."
 _INTERFACE = "native, huge-bench, aerialdojo, or a TOML file. By default, the policy's own."
 _TIMEOUT = "Seconds for each of the policy's answers. By default 120."
 _WARM_UP = "Seconds to reset, and for a model's first answer. By default --timeout, else 900."
@@ -29,7 +30,7 @@ def fly(
     scene: inputs.SceneOption = None,
     task: Annotated[str | None, _option("T", _TASK)] = None,
     policy: Annotated[str, _option("P", _POLICY)] = "expert",
-    vehicle: Annotated[str, _option("V", "kinematic, quadrotor, or a TOML file.")] = "kinematic",
+    vehicle: Annotated[str, _option("V", _VEHICLE)] = "kinematic",
     interface: Annotated[str | None, _option("I", _INTERFACE)] = None,
     seed: Annotated[int, _option("N", "It draws the task and the gusts.", min=0)] = 0,
     target: Annotated[str | None, _option("NAME", "The landmark, outline or object.")] = None,
@@ -51,6 +52,17 @@ def fly(
     view: Annotated[bool, Option("--view", help="Follow the flight in the browser.")] = False,
     port: PortOption = None,
     no_browser: NoBrowserOption = False,
+    gate: gating.GateOption = None,
+    baseline: gating.BaselineOption = None,
+    junit: gating.JunitOption = None,
+    px4: aircraft.Px4Option = None,
+    params: aircraft.ParamsOption = None,
+    qgc: aircraft.QgcOption = False,
+    connect: aircraft.ConnectOption = None,
+    placement: aircraft.PlacementOption = None,
+    fence: aircraft.FenceOption = None,
+    arm: aircraft.ArmOption = False,
+    dry_run: aircraft.DryRunOption = False,
 ) -> None:
     """Fly a policy in a twin, record the episode, and say how it went.
 
@@ -66,34 +78,53 @@ def fly(
     from skytwin_hil.policies import policy_part
     from skytwin_hil.series import fly_series
     from skytwin_hil.spec import FlightSpec, deadlines
+    from skytwin_hil.vehicles import operator_for
+    from skytwin_replay.rules import Rules
     from skytwin_replay.scenes import Scenes
     from skytwin_scene.validation import validated
 
-    options = {
-        "scene": "",
-        "task": task or "",
-        "seed": seed,
-        "target": target,
-        "length": length,
-        "policy": policy_part(policy),
-        "vehicle": vehicle_part(vehicle, pacing),
-        **deadlines(timeout, warm_up),
-        "frames": frames,
-        "parent": {"path": parent, "step": step} if parent else None,
-        "stages": stages and stages.absolute(),
-        "tasks": tasks and tasks.absolute(),
-    }
-    inputs.check_lookups(stages, tasks)
-    spec = validated(FlightSpec, options, "The flight")
-    chosen = None if interface is None else interface_part(interface)
-    flights = fly_series(Request(spec, Scenes(scene, scenes), chosen).plans(limit), out)
-    report = FlightReport()
+    gates, report = gating.Gating.of(gate, junit, Rules()), FlightReport()
+    with gates.reporting_errors():
+        flags = {
+            "pacing": pacing,
+            "px4": px4,
+            "parameters": params and str(params),
+            "relay": aircraft.QGROUNDCONTROL if qgc else None,
+            "connect": connect,
+            "placement": placement,
+            "fence": aircraft.fence_table(fence),
+        }
+        options = {
+            "scene": "",
+            "task": task or "",
+            "seed": seed,
+            "target": target,
+            "length": length,
+            "policy": policy_part(policy),
+            "vehicle": vehicle_part(vehicle, **flags),
+            **deadlines(timeout, warm_up),
+            "frames": frames,
+            "parent": {"path": parent, "step": step} if parent else None,
+            "stages": stages and stages.absolute(),
+            "tasks": tasks and tasks.absolute(),
+        }
+        spec = validated(FlightSpec, options, "The flight")
+        operator = operator_for(spec.vehicle.kind, arm, dry_run)
+        paths = gates.baseline_paths(baseline)
+        earlier = inputs.open_runs(paths, scene, scenes, stages, tasks, Rules())
+        chosen = None if interface is None else interface_part(interface)
+        request = Request(spec, Scenes(scene, scenes), chosen)
+        plans = [request.plan_for(operator)] if operator else request.plans(limit)
+
+    def work() -> None:
+        with gates.reporting_errors():
+            report.follow(fly_series(plans, out))
+        report.gate(gates, out.resolve().name, *earlier)
+
     if view:
         from skytwin.viewing import view_while
 
-        view_while(
-            out, lambda: report.follow(flights), scene=scene, port=port, browser=not no_browser
-        )
+        view_while(out, work, scene=scene, port=port, browser=not no_browser)
     else:
-        report.follow(flights)
+        work()
     raise Exit(report.exit_status)

@@ -13,7 +13,7 @@ from skytwin_scene.frames import Pose
 @dataclass(frozen=True, eq=False)
 class Telemetry:
     heard_s: float
-    """When the oldest of the streams that it is made of last arrived, on the aircraft's `now_s`."""
+    """When this position arrived, on the aircraft's `now_s`."""
     pose: Pose
     velocity_m_s: Floats
     airborne: bool
@@ -21,6 +21,10 @@ class Telemetry:
     """Whether the autopilot trusts this position."""
     resets: int = 0
     """It changes when the autopilot says that its estimate has jumped."""
+    true: Pose | None = None
+    """Where the twin is its world: its true pose, in the scene frame."""
+    touching: bool = False
+    """And whether it struck a surface there."""
 
 
 class Aircraft(Protocol):
@@ -55,8 +59,9 @@ class Aircraft(Protocol):
     def run(self, duration_s: float) -> list[Event]:
         """Let time pass, and report what has happened since the last call.
 
-        Events are `mode`, `message`, and, from `engage` until `hold`, the endings: `takeover`,
-        `link_lost`, or `safety_stop` for the autopilot's own failsafe. Their times are `now_s`'s.
+        Events are `mode`, `message`, `armed` and `disarmed`; and, once engaged, the endings:
+        `takeover`, `link_lost`, or `safety_stop` for the autopilot's own failsafe. After an ending
+        it must command nothing, whatever it is asked. A link that closes raises LinkLostError.
         """
 
     def hold(self) -> None:

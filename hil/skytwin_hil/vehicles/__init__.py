@@ -1,23 +1,58 @@
-"""The vehicles. A new one is one file here, and one line in `VEHICLES`."""
+"""The vehicles. A new one is one file here, and one line in `SIMULATED` or `REAL`.
 
-from collections.abc import Callable
+Each module has `Settings` and `make(settings, sortie)`, and loads only when it is used. It may
+have `stored(settings, where)`, which reads in the files that the settings name.
+"""
+
+import importlib
+from types import ModuleType
 from typing import Any
 
-from skytwin_hil.vehicles.kinematic import Kinematic
-from skytwin_hil.vehicles.protocol import Vehicle
-from skytwin_scene.scene import Scene
+from skytwin_hil.piloting.operator import Operator, Terminal
+from skytwin_hil.spec import Part, pick
+from skytwin_hil.vehicles.protocol import Sortie, Vehicle
+from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.validation import validated
 
+SIMULATED = {"kinematic": "kinematic", "quadrotor": "quadrotor", "px4": "px4"}
+"""Their `make` gives a `Vehicle`."""
+REAL = {"hitl": "hitl", "mavlink": "mavlink"}
+"""They count as real on every address. Their `make` gives an `Aircraft`, in the pilot's process."""
+VEHICLES = SIMULATED | REAL
 
-def _quadrotor(settings: dict[str, Any], scene: Scene, seed: int) -> Vehicle:
-    from skytwin_hil.vehicles.quadrotor import Quadrotor, QuadrotorSettings
 
-    checked = validated(QuadrotorSettings, settings, "the vehicle's settings")
-    return Quadrotor(checked, scene.mesh, seed)
+def module_of(kind: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{pick(VEHICLES, kind, 'vehicle')}")
 
 
-VEHICLES: dict[str, Callable[[dict[str, Any], Scene, int], Vehicle]] = {
-    "kinematic": lambda settings, scene, seed: Kinematic(),
-    "quadrotor": _quadrotor,
-}
-"""Each is made from its settings, the scene and the flight's seed."""
+def settings_of(part: Part, where: object = "The vehicle's settings") -> Any:
+    return validated(module_of(part.kind).Settings, part.settings, where)
+
+
+def make_vehicle(part: Part, sortie: Sortie, operator: Operator | None = None) -> Vehicle:
+    if part.kind not in REAL:
+        vehicle: Vehicle = module_of(part.kind).make(settings_of(part), sortie)
+        return vehicle
+    if operator is None:
+        raise not_from_here(part.kind)
+    from skytwin_hil.piloting.remote import Remote
+
+    return Remote(part, sortie, operator)
+
+
+def operator_for(kind: str, arm: bool, dry_run: bool) -> Operator | None:
+    if kind not in REAL and (arm or dry_run):
+        raise SkyTwinError(f"--arm and --dry-run are for real aircraft, and {kind} is simulated.")
+    if kind in REAL and arm == dry_run:
+        raise SkyTwinError(
+            f"The {kind} vehicle counts as a real aircraft. Give either --dry-run, which commands "
+            "nothing, or --arm."
+        )
+    return Terminal(dry_run) if kind in REAL else None
+
+
+def not_from_here(kind: str) -> SkyTwinError:
+    return SkyTwinError(
+        f"The {kind} vehicle counts as a real aircraft. Only `skytwin fly` and `skytwin.fly` "
+        "command one, for one episode, with --arm; or they watch it, with --dry-run."
+    )

@@ -83,6 +83,13 @@ def load_airframe(source: str | dict[str, Any]) -> Airframe:
     return _checked(read_toml(path, "airframe"), path)
 
 
+def with_airframe_read(settings: dict[str, Any], source: str | dict[str, Any]) -> dict[str, Any]:
+    """A vehicle's settings with a user's file read in, so that an episode holds what it flew."""
+    airframe = load_airframe(source)
+    is_file = isinstance(source, str) and source.lower().endswith(".toml")
+    return settings | {"airframe": airframe.model_dump(mode="json")} if is_file else settings
+
+
 def _checked(table: dict[str, Any], where: object) -> Airframe:
     airframe = validated(Airframe, table, where)
     weight_n = airframe.mass_kg * GRAVITY_M_S2

@@ -1,14 +1,38 @@
 """The benchmarks' vehicle: it is wherever it was told to be."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from skytwin_hil.motion import Sample, Setpoint
+from skytwin_hil.vehicles import airframe
+from skytwin_hil.vehicles.protocol import Sortie, Vehicle
+from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
 
 
-class Kinematic:
+class Settings(airframe.Settings):
+    """It has none."""
+
+
+def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
+    if settings:
+        raise SkyTwinError(
+            f"The kinematic vehicle teleports, so it has no `{next(iter(settings))}`. "
+            "Leave that out, or use --vehicle quadrotor."
+        )
+    return settings
+
+
+def make(settings: Settings, sortie: Sortie) -> Vehicle:
+    return Kinematic()
+
+
+class Kinematic(Vehicle):
     teleports = True
     _latest: Sample
+
+    def __init__(self) -> None:
+        self.facts = {}
 
     def start(self, pose: Pose, t_s: float) -> Sequence[Sample]:
         self._latest = Sample(t_s, pose, sent=pose)
@@ -23,6 +47,3 @@ class Kinematic:
 
     def come_to_rest(self) -> Sequence[Sample]:
         return []
-
-    def close(self) -> None:
-        pass

@@ -7,15 +7,14 @@ through the targets, averaged over a trailing window, with feed-forward.
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Annotated, Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from skytwin_hil.motion import Sample, Setpoint
 from skytwin_hil.vehicles.airframe import GRAVITY_M_S2, Limits, Settings
-from skytwin_replay.episode import Ending, Event
+from skytwin_replay.episode import Event
 from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.frames import Pose, wrap
 
@@ -68,6 +67,13 @@ class Pacer:
         self._streams = settings.pacing == "stream"
         self._lead = _Lead(start, settings.smoothing_s)
         self._target = start
+        self.left_s = math.inf
+        """While streaming a step, how much of it remains after the tick under way."""
+
+    @property
+    def lead_m(self) -> Floats:
+        """Where the next step starts from."""
+        return self._lead.bare().pose.position_m
 
     def follow(self, setpoint: Setpoint) -> list[Sample]:
         self._target = setpoint.pose
@@ -77,22 +83,30 @@ class Pacer:
         ticks = max(round(travel_s / TICK_S), 1)
         self._lead.steer(leg / needed_s)
         samples = []
-        for _ in range(ticks):
+        for left in reversed(range(ticks)):
+            self.left_s = left * travel_s / ticks if self._streams else math.inf
             samples.append(self._tick(travel_s / ticks))
-            if _ends(samples[-1]):
+            if samples[-1].ends:
                 return samples
         if travel_s < needed_s:
             return self._given_up(samples)
         return samples if self._streams else self._wait(samples, self._is_near)
 
     def come_to_rest(self) -> list[Sample]:
+        return self._wait(self.pause(), self._is_at_rest)
+
+    def arrive(self) -> list[Sample]:
+        return self._wait(self.pause(), self._is_near)
+
+    def pause(self) -> list[Sample]:
+        """One tick with no further target."""
         self._lead.steer(np.zeros(4))
-        return self._wait([self._tick(TICK_S)], self._is_at_rest)
+        return [self._tick(TICK_S)]
 
     def _wait(self, samples: list[Sample], done: Callable[[Sample], bool]) -> list[Sample]:
         self._lead.steer(np.zeros(4))
         for _ in range(round(self._settings.patience_s / TICK_S)):
-            if done(samples[-1]) or _ends(samples[-1]):
+            if done(samples[-1]) or samples[-1].ends:
                 return samples
             samples.append(self._tick(TICK_S))
         # In gusts it may never be at rest, which is no failure to arrive.
@@ -139,7 +153,7 @@ class Pacer:
             f"{self._turn_deg(last):.0f}° from it."
         )
         event = Event(last.t_s, "target_not_reached", text)
-        return [*samples[:-1], replace(last, events=(*last.events, event))]
+        return [*samples[:-1], last.with_events([*last.events, event])]
 
 
 class _Lead:
@@ -178,7 +192,3 @@ class _Lead:
         return Guidance(
             vec3(point[:3]), yaw_rad, vec3(rate[:3]), vec3(acceleration[:3]), float(rate[3])
         )
-
-
-def _ends(sample: Sample) -> bool:
-    return any(event.kind in get_args(Ending) for event in sample.events)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from skytwin_hil.motion import Sample, Setpoint
-from skytwin_hil.vehicles.airframe import load_airframe
+from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
 from skytwin_hil.vehicles.controller import Controller
 from skytwin_hil.vehicles.pacing import Guidance, Pacer, PacingSettings
 from skytwin_hil.vehicles.physics import Physics
+from skytwin_hil.vehicles.protocol import Sortie, Vehicle
 from skytwin_hil.vehicles.wind import Wind, WindSettings
 from skytwin_replay.episode import Event
 from skytwin_scene.frames import Pose
@@ -19,27 +20,26 @@ from skytwin_scene.validation import validated
 _STEP_S = 0.005
 
 
-class QuadrotorSettings(PacingSettings):
+class Settings(PacingSettings):
     airframe: str | dict[str, Any] = "iris"
     wind: WindSettings = WindSettings()
     ground_z_m: float | None = None
 
 
-def checked_settings(settings: dict[str, Any], where: object) -> dict[str, Any]:
-    """With a user's airframe file read in, so that an episode holds the figures that it flew."""
-    source = validated(QuadrotorSettings, settings, where).airframe
-    airframe = load_airframe(source)
-    is_file = isinstance(source, str) and source.lower().endswith(".toml")
-    return settings | {"airframe": airframe.model_dump(mode="json")} if is_file else settings
+def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
+    return with_airframe_read(settings, validated(Settings, settings, where).airframe)
 
 
-class Quadrotor:
-    teleports = False
+def make(settings: Settings, sortie: Sortie) -> Vehicle:
+    return Quadrotor(settings, sortie.mesh, sortie.seed)
 
-    def __init__(self, settings: QuadrotorSettings, mesh: Mesh | None, seed: int) -> None:
+
+class Quadrotor(Vehicle):
+    def __init__(self, settings: Settings, mesh: Mesh | None, seed: int) -> None:
         self._settings, self._airframe = settings, load_airframe(settings.airframe)
         wind = Wind(settings.wind, seed)
         self._physics = Physics(self._airframe, wind, mesh, settings.ground_z_m)
+        self.facts = {}
 
     def start(self, pose: Pose, t_s: float) -> Sequence[Sample]:
         self._physics.hover(pose)
@@ -53,9 +53,6 @@ class Quadrotor:
 
     def come_to_rest(self) -> Sequence[Sample]:
         return self._pacer.come_to_rest()
-
-    def close(self) -> None:
-        pass
 
     def _fly(self, guidance: Guidance, duration_s: float) -> Sample:
         physics, touched = self._physics, False

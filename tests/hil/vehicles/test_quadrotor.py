@@ -8,12 +8,11 @@ import tomli_w
 from scipy.spatial.transform import Rotation
 
 from skytwin_hil.motion import Setpoint
-from skytwin_hil.vehicles import VEHICLES
 from skytwin_hil.vehicles.airframe import load_airframe
-from skytwin_hil.vehicles.quadrotor import QuadrotorSettings
+from skytwin_hil.vehicles.quadrotor import Quadrotor, Settings
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
-from skytwin_scene.scene import Scene
+from skytwin_scene.validation import validated
 
 CONFIGS = Path(__file__).parents[3] / "configs" / "vehicles"
 AIRFRAMES = ["iris", "matrice-350"]
@@ -25,7 +24,7 @@ def at(x, y, z, yaw=0.0):
 
 
 def started(pose=None, seed=0, t_s=0.0, **settings):
-    vehicle = VEHICLES["quadrotor"](settings, Scene("open air", ""), seed)
+    vehicle = Quadrotor(validated(Settings, settings, "the vehicle"), None, seed)
     return vehicle, vehicle.start(pose or at(0, 0, 50), t_s)[-1]
 
 
@@ -153,7 +152,7 @@ def test_the_matrices_drag_balances_its_published_tilt_at_its_published_top_spee
 def test_the_example_files_fly(name):
     settings = tomllib.loads((CONFIGS / f"{name}.toml").read_text())
     assert settings.pop("kind") == "quadrotor"
-    assert (QuadrotorSettings(**settings) == QuadrotorSettings()) == (name == "quadrotor")
+    assert (Settings(**settings) == Settings()) == (name == "quadrotor")
     vehicle, _ = started(**settings)
     vehicle.follow(Setpoint(at(2, 0, 50), 0.2))
     assert math.dist(vehicle.come_to_rest()[-1].true.position_m, (2, 0, 50)) < 0.3

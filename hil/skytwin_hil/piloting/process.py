@@ -1,0 +1,167 @@
+"""The pilot's own process: the link, the safety checks and the setpoint stream.
+
+Nothing that a policy, a renderer or a disk does can hold it up. It neither prints nor writes,
+and it leaves the aircraft hovering if its parent goes.
+"""
+
+import gc
+import os
+import signal
+import sys
+import time
+from collections import deque
+from contextlib import closing, suppress
+from dataclasses import asdict
+
+from skytwin_hil.motion import Sample, Setpoint
+from skytwin_hil.piloting.aircraft import Aircraft
+from skytwin_hil.piloting.guard import Guard
+from skytwin_hil.piloting.line import Checked, Closed, Done, Failed, Line, Order
+from skytwin_hil.piloting.pilot import Pilot
+from skytwin_hil.piloting.preflight import has_moved, preflight, reasons_not_to_fly, summary
+from skytwin_hil.piloting.settings import AircraftSettings
+from skytwin_hil.spec import Part
+from skytwin_hil.vehicles import module_of, settings_of
+from skytwin_hil.vehicles.pacing import TICK_S
+from skytwin_hil.vehicles.protocol import Sortie
+from skytwin_replay.episode import Event
+from skytwin_scene.errors import SkyTwinError
+
+_LAST_WORDS_S = 10.0
+
+
+class _CalledOffError(Exception):
+    """It breaks off whatever is being flown."""
+
+
+class Service:
+    def __init__(
+        self, line: Line, aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie
+    ) -> None:
+        self._line, self._aircraft, self._settings, self._sortie = line, aircraft, settings, sortie
+        facts = aircraft.connect()
+        early = aircraft.run(TICK_S)
+        self._checked = checked = preflight(aircraft, settings, sortie)
+        on_site, safety = settings.placement == "site", settings.safety
+        guard = None
+        if checked.fence:
+            guard = Guard(safety, checked.fence, sortie.mesh, sortie.body_radius_m, on_site)
+        self._pilot = Pilot(aircraft, checked.tie, settings, safety.limits, self._report, guard)
+        self._orders: deque[Order] = deque()
+        self._unheard: list[Event] | None = early
+        """Until the episode begins, only events are kept."""
+        self._owed: str | None = None
+        self.leaving = False
+        fence = checked.fence and asdict(checked.fence)
+        stored = {"aircraft": facts, "fence": fence, "take_off_m": checked.take_off_m.tolist()}
+        line.send(Checked(stored, summary(checked, settings, sortie), checked.refusals))
+
+    def serve(self) -> None:
+        try:
+            while not self.leaving:
+                with suppress(_CalledOffError):
+                    self._next()
+        finally:
+            self.leaving = True
+            self._pilot.hold()
+
+    def _next(self) -> None:
+        self._listen()
+        if not self._orders:
+            self._pilot.idle()
+            time.sleep(TICK_S * self._pilot.link_is_dead)
+            return
+        order = self._orders.popleft()
+        self._owed = order if isinstance(order, str) else "step"
+        self._carry_out(order)
+        self._answer()
+
+    def _carry_out(self, order: Order) -> None:
+        pilot = self._pilot
+        if isinstance(order, Setpoint):
+            pilot.follow(order)
+        elif order == "arm":
+            self._arm()
+        elif order == "watch":
+            self._begin_episode()
+            pilot.idle()
+        elif order == "rest":
+            pilot.come_to_rest()
+        elif order == "hold":
+            pilot.hold()
+            pilot.idle()
+        elif order == "land":
+            pilot.land()
+
+    def _arm(self) -> None:
+        """The operator may have taken minutes to answer, so it is all checked again."""
+        aircraft, checked = self._aircraft, self._checked
+        reasons = reasons_not_to_fly(aircraft, self._settings) + has_moved(aircraft, checked)
+        if reasons or checked.refusals or not checked.fence:
+            raise SkyTwinError(f"It was not armed. {' '.join(reasons + checked.refusals)}")
+        self._listen()
+        if self.leaving or "hold" in self._orders:
+            raise _CalledOffError
+        self._begin_episode()
+        self._pilot.take_off(checked.way_m, self._sortie.start.yaw_rad)
+
+    def _begin_episode(self) -> None:
+        self._pilot.note(self._unheard or [])
+        self._unheard = None
+
+    def _report(self, sample: Sample) -> None:
+        if self._unheard is None:
+            self._line.send(sample)
+        else:
+            self._unheard += [event for event in sample.events if event.kind in ("mode", "message")]
+        if self._pilot.step_is_nearly_flown:
+            self._answer()
+        self._listen()
+        if self._owed != "hold" and (self.leaving or "hold" in self._orders):
+            raise _CalledOffError
+
+    def _listen(self) -> None:
+        while not self.leaving and (message := self._line.receive()) is not None:
+            if isinstance(message, Closed):
+                self.leaving = True
+            elif message == "hold":
+                self._orders = deque(["hold"])
+            else:
+                self._orders.append(message)
+
+    def _answer(self) -> None:
+        if self._owed:
+            hovering = self._pilot.holding and self._aircraft.telemetry.airborne
+            self._line.send(Done(self._owed, hovering))
+        self._owed = None
+
+
+def main(descriptor: int) -> None:
+    line = Line(descriptor)
+    try:
+        if not isinstance(job := line.receive(None), Closed):
+            _fly(line, *job)
+    except SkyTwinError as error:
+        line.send(Failed(str(error)))
+    except Exception as error:
+        line.send(Failed(f"The pilot's process failed: {type(error).__name__}: {error}."))
+    line.hang_up(_LAST_WORDS_S)
+
+
+def _fly(line: Line, part: Part, sortie: Sortie) -> None:
+    with suppress(PermissionError):
+        os.nice(-10)
+    if sortie.mesh:  # Its search trees are built now, while nothing waits on us.
+        sortie.mesh.clearance_m(sortie.route_m[:1])
+        sortie.mesh.top_z_m(sortie.route_m[:1, :2])
+    settings = settings_of(part)
+    with closing(module_of(part.kind).make(settings, sortie)) as aircraft:
+        service = Service(line, aircraft, settings, sortie)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: setattr(service, "leaving", True))
+        gc.freeze()  # A full collection of all that is imported would take tens of milliseconds.
+        service.serve()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

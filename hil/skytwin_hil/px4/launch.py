@@ -1,0 +1,134 @@
+"""Starting the user's PX4 SITL in a fresh folder, and stopping it whatever happens."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from skytwin_scene.errors import SkyTwinError
+
+AIRFRAME = "10016"
+"""PX4's Iris for an external simulator."""
+
+_BUILDS = (".", "build/px4_sitl_default", "px4", "px4/build/px4_sitl_default")
+_DATA = ("etc", "share/px4/etc", "build/px4_sitl_default/etc")
+_STARTUP = "init.d-posix/rcS"
+_NOT_INHERITED = ("PX4_SIM", "PX4_GZ", "PX4_PARAM_", "PX4_SYS_", "PX4_HOME_", "replay")
+# Its input closes when we die, however we die. PX4 ignores SIGTERM until it has a simulator.
+_WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
+_LAST_LINES = 6
+
+
+def command_for(px4: str) -> list[str]:
+    """From a checkout, build folder, install prefix, binary or launch command.
+
+    `{instance}` and `{folder}` in it are still to be filled in.
+    """
+    path = Path(px4).expanduser()
+    if not os.path.lexists(path) and len(words := _words(px4)) > 1 and shutil.which(words[0]):
+        return words
+    if not os.path.lexists(path) and (found := shutil.which(px4)):
+        path = Path(found)
+    binaries = [path] if path.is_file() else [path / build / "bin/px4" for build in _BUILDS]
+    binary = next((binary.resolve() for binary in binaries if binary.is_file()), None)
+    if binary is None:
+        remedy = "Give PX4's checkout, build folder, install prefix or binary, or a command"
+        if (path / "ROMFS").is_dir():
+            remedy = "Build it first, with `make px4_sitl` in that folder"
+        raise SkyTwinError(f"{px4}: there is no PX4 SITL here. {remedy}.")
+    folders = [binary.parent.parent / data for data in _DATA]
+    etc = next((folder for folder in folders if (folder / _STARTUP).is_file()), None)
+    if etc is None:
+        raise SkyTwinError(f"{binary}: PX4's start-up files, {folders[0] / _STARTUP}, are missing.")
+    return [str(binary), "-d", "-i", "{instance}", "-w", "{folder}", str(etc)]
+
+
+class Launched:
+    def __init__(self, command: list[str], instance: int, parameters: dict[str, float]) -> None:
+        if ":" in tempfile.gettempdir():
+            raise SkyTwinError("PX4 cannot start in a path with a colon. Set TMPDIR to another.")
+        # Parameters persist in PX4's folder, so each flight gets a new one.
+        self._folder = Path(tempfile.mkdtemp(prefix="skytwin-px4-"))
+        self._console = self._folder / "console.txt"
+        words = [
+            word.replace("{instance}", str(instance)).replace("{folder}", str(self._folder))
+            for word in command
+        ]
+        try:
+            with self._console.open("wb") as console:
+                self._process = subprocess.Popen(
+                    words,
+                    stdin=subprocess.DEVNULL,
+                    stdout=console,
+                    stderr=console,
+                    env=_environment(parameters),
+                    start_new_session=True,
+                )
+        except OSError as error:
+            shutil.rmtree(self._folder)
+            raise SkyTwinError(f"{words[0]}: cannot be run: {error.strerror}.") from error
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG, str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def obituary(self) -> str:
+        """How it ended, if it has, and its last words."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5)
+        if (status := self._process.returncode) is None:
+            return ""
+        text = re.sub(r"\x1b\[[\d;]*\w", "", self._console.read_text(errors="replace")[-4000:])
+        lines = [line.strip() for line in text.splitlines() if line.strip()][-_LAST_LINES:]
+        how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
+        return f"PX4 {how}." + (f" It last said: {' | '.join(lines)}" if lines else "")
+
+    def ask_to_stop(self) -> None:
+        self._signal(signal.SIGTERM)
+
+    def close(self, log_path: Path | None) -> None:
+        """Its ULog is moved to `log_path`, unless a file is there."""
+        self._signal(signal.SIGKILL)
+        self._process.wait()
+        self._watchdog.kill()
+        self._watchdog.communicate()
+        logs = sorted(self._folder.glob("log/*/*.ulg"), key=lambda log: log.stat().st_size)
+        if logs and log_path:
+            try:
+                with logs[-1].open("rb") as log, log_path.open("xb") as kept:
+                    shutil.copyfileobj(log, kept)
+            except OSError as error:
+                raise SkyTwinError(
+                    f"{log_path}: cannot keep PX4's log here: {error.strerror}. It is {logs[-1]}."
+                ) from error
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return []
+
+
+def _environment(parameters: dict[str, float]) -> dict[str, str]:
+    """Some parameters count only at boot, and newer PX4s take those from here."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
+    given = {f"PX4_PARAM_{name}": f"{value:.10g}" for name, value in parameters.items()}
+    return kept | given | {"PX4_SYS_AUTOSTART": AIRFRAME}

@@ -1,0 +1,115 @@
+"""A PX4 SITL whose world is the twin, from its launch to its end."""
+
+import logging
+import select
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from skytwin_hil.errors import LinkLostError
+from skytwin_hil.piloting.aircraft import Telemetry
+from skytwin_hil.px4.autopilot import Px4
+from skytwin_hil.px4.client import Client
+from skytwin_hil.px4.instances import Instance
+from skytwin_hil.px4.launch import AIRFRAME, Launched
+from skytwin_hil.px4.link import Link
+from skytwin_hil.px4.lockstep import Lockstep
+from skytwin_hil.px4.ports import Stream
+from skytwin_hil.px4.refusals import its_reasons
+from skytwin_hil.px4.world import World
+from skytwin_replay.episode import Event
+from skytwin_scene.errors import SkyTwinError
+
+log = logging.getLogger("skytwin")
+
+# Simulated seconds.
+_CONNECT_S = 30.0
+_PING_S = 0.2
+_OLDEST_S = 0.15
+
+# On the wall clock.
+_CATCH_UP_S = 1.0
+_STOP_S = 2.0
+
+
+class Sitl(Px4):
+    shares_clock = True
+
+    def __init__(self, link: Link, lockstep: Lockstep, world: World) -> None:
+        super().__init__(Client(link, lockstep), _CONNECT_S)
+        self._world = world
+        self.link_is_sound = True
+        self._pings, self._pinged_s = 0, 0.0
+
+    @property
+    def telemetry(self) -> Telemetry:
+        return self._world.with_truth(super().telemetry)
+
+    def wait_until_ready(self) -> None:
+        client = self.client
+        if not client.until(lambda: self.control.is_ready and self.telemetry.valid, _CONNECT_S):
+            raise SkyTwinError(f"PX4 did not become ready to arm: {its_reasons(client, 0)}.")
+
+    def run(self, duration_s: float) -> list[Event]:
+        self._world.forget_touch()
+        news = super().run(duration_s)
+        if self.link_is_sound:
+            self._let_the_link_catch_up()
+        return news
+
+    def _let_the_link_catch_up(self) -> None:
+        """Lockstep does not cover PX4's MAVLink threads. On a busy machine they fall behind,
+        and a tenth of a second without a core would look like a lost link to both sides."""
+        client = self.client
+
+        def is_level() -> bool:
+            pong, local = client.latest.get("PING"), client.latest["LOCAL_POSITION_NED"]
+            has_read_ours = not (pong and pong.target_system) or pong.seq >= self._pings
+            return bool(has_read_ours and self.now_s - local.time_boot_ms / 1000 < _OLDEST_S)
+
+        if self.now_s - self._pinged_s >= _PING_S:
+            client.pause_until(is_level, _CATCH_UP_S)
+            self._pings, self._pinged_s = self._pings + 1, self.now_s
+            client.link.mav.ping_send(0, self._pings, 0, 0)
+
+
+def accept(instance: Instance, launched: Launched | None, wait_s: float) -> Stream:
+    """Wait for PX4 to call the twin."""
+    if launched is None:
+        log.info("%s", _how_to_start(instance.number))
+    end_s = time.monotonic() + wait_s
+    while time.monotonic() < end_s:
+        if select.select([instance.listener], [], [], 0.05)[0]:
+            return Stream(instance.listener.accept()[0])
+        if instance.offboard.read().startswith((b"\xfd", b"\xfe")):
+            # A PX4 that needs us says nothing until it has had a sensor sample.
+            raise SkyTwinError(
+                f"The PX4 at {instance.url} is running a simulator of its own, such as SIH or "
+                f"Gazebo. Fly it with --vehicle mavlink --connect {instance.url}, or start it "
+                f"with PX4_SYS_AUTOSTART={AIRFRAME} so that the twin is its world."
+            )
+        if launched and not launched.is_running:
+            raise SkyTwinError(f"PX4 did not start. {launched.obituary()}")
+    remedy = "A container needs `--network host`." if launched else "Start it, or pass --px4."
+    raise SkyTwinError(f"No PX4 called the twin within {wait_s:g} s. {remedy}")
+
+
+def shut_down(launched: Launched, lockstep: Lockstep | None, log_path: Path | None) -> None:
+    """It can close its log only while its clock runs."""
+    with ExitStack() as stack:
+        stack.callback(launched.close, log_path)
+        launched.ask_to_stop()
+        end_s = time.monotonic() + _STOP_S
+        with suppress(LinkLostError):
+            while lockstep and launched.is_running and time.monotonic() < end_s:
+                lockstep.step()
+        while launched.is_running and time.monotonic() < end_s:
+            time.sleep(0.02)
+
+
+def _how_to_start(instance: int) -> str:
+    return (
+        "Waiting for PX4. Pass --px4 to have it started for you, or run this in its checkout:\n"
+        f"  PX4_SYS_AUTOSTART={AIRFRAME} build/px4_sitl_default/bin/px4 -i {instance}\n"
+        "PX4 never reconnects, so start it anew for each flight."
+    )
