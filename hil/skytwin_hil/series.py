@@ -7,19 +7,25 @@ from skytwin_hil.driver import drive, release
 from skytwin_hil.flight import Flight
 from skytwin_hil.planning import Plan
 from skytwin_hil.policies import make_policy
-from skytwin_hil.policies.protocol import Policy
+from skytwin_hil.policies.protocol import Policy, Resetting
 from skytwin_replay.readers.source import Skipped
 from skytwin_scene.errors import SkyTwinError
 
 
 def fly_series(plans: Iterable[Plan | Skipped], out: Path) -> Iterator[Flight | Skipped]:
-    """Each flight once it has ended. Ctrl-C ends the one under way, which is then the last."""
+    """Each flight once it has ended. Ctrl-C ends the one under way, which is then the last.
+
+    A policy that asks for a reset flies the same plan again, into another file.
+    """
     policy: Policy | None = None
+    remaining = iter(plans)
     try:
-        for plan in plans:
+        plan = next(remaining, None)
+        while plan is not None:
             flight = _prepared(plan, out)
             if isinstance(flight, Skipped):
                 yield flight
+                plan = next(remaining, None)
                 continue
             try:
                 with flight:
@@ -33,6 +39,8 @@ def fly_series(plans: Iterable[Plan | Skipped], out: Path) -> Iterator[Flight | 
                 release(policy)
                 policy = None
             yield flight
+            if not (isinstance(policy, Resetting) and policy.asks_for_another()):
+                plan = next(remaining, None)
     finally:
         if policy:
             release(policy)

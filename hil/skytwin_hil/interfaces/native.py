@@ -101,7 +101,8 @@ class NativeSettings(BaseModel):
 
     cameras: tuple[CameraSettings, ...] | None = None
     """By default one, which looks ahead in a traversal or a search, and otherwise down."""
-    depth: bool = False
+    depth: bool | Literal["auto"] = False
+    """`auto` gives depth if the scene has a mesh."""
     step_s: Annotated[float, Field(ge=0.001, le=60)] = NOMINAL_STEP_S
     step_budget: PositiveInt | None = None
     """By default a search's own budget, or twice the steps of a reference route."""
@@ -115,6 +116,8 @@ class Native:
         cameras = (_usual_camera(task),) if settings.cameras is None else settings.cameras
         if len({camera.name for camera in cameras}) < len(cameras):
             raise SkyTwinError("Two of the interface's cameras have the same name. Rename one.")
+        if settings.depth == "auto":
+            settings = settings.model_copy(update={"depth": scene.mesh is not None})
         if settings.depth and scene.mesh is None:
             raise SkyTwinError(f"{scene.source}: `depth = true` needs a mesh, and it has none.")
         self._chosen, self._instruction = settings, task.instruction

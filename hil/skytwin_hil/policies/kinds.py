@@ -31,6 +31,7 @@ KINDS = {
     "openpi": Kind("openpi", "url", "huge-bench"),
     "openai": Kind("openai", "model", "aerialdojo"),
     "recorded": Kind("recorded", "episode", None),
+    "ros2": Kind("ros2", None, None),
 }
 
 
@@ -45,6 +46,13 @@ def default_interface(part: Part) -> Part:
         return validated(Part, part.settings["interface"], "The policy's interface")
     kind = _kind(part)
     return Part(kind.interface) if kind.interface else kind.get("interface_for")(settings_of(part))
+
+
+def with_usual_pacing(vehicle: Part, policy: Part) -> Part:
+    """A ROS 2 node that runs freely expects its velocities to be flown without a halt each step."""
+    if policy.kind != "ros2" or vehicle.kind == "kinematic" or settings_of(policy).mode != "free":
+        return vehicle
+    return Part(vehicle.kind, {"pacing": "stream"} | vehicle.settings)
 
 
 def describe(part: Part) -> str:

@@ -20,8 +20,8 @@ _RECORDED_SUFFIXES = (".mcap", ".npz")
 _PATHS = ("file", "episode", "prompt_file")
 _MODULE_AND_NAME = re.compile(r"[\w.]+:(?!\d)[\w.]+")
 _FORMS = (
-    "Give `expert`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch file, a recorded episode, "
-    "or a TOML file of settings."
+    "Give `expert`, `ros2`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch file, a recorded "
+    "episode, or a TOML file of settings."
 )
 
 
@@ -30,8 +30,8 @@ def policy_part(text: str) -> Part:
     path = Path(text)
     if "://" in text:
         table = _server(text)
-    elif text == "expert":
-        table = {"kind": "expert"}
+    elif text in ("expert", "ros2"):
+        table = {"kind": text}
     elif _names_a_file(text) or _MODULE_AND_NAME.fullmatch(text):
         table = {"kind": "python", "object": text}
     elif path.suffix.lower() == ".toml":

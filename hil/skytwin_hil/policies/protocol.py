@@ -1,10 +1,14 @@
 """What a policy is to the flight loop. Users' objects and servers are adapted to this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 from skytwin_hil.interfaces.protocol import Interface
+from skytwin_hil.motion import Sample
 from skytwin_hil.spec import FlightSpec
+from skytwin_replay.episode import Ending, Event
 from skytwin_replay.task import Task
 from skytwin_scene.frames import Pose
 
@@ -29,6 +33,17 @@ class Privileged(Protocol):
     def step_count(self) -> int: ...
     @property
     def target(self) -> Pose: ...
+    @property
+    def path(self) -> Path | None: ...
+    @property
+    def ending(self) -> Ending | None: ...
+    @property
+    def is_real(self) -> bool:
+        """Whether it runs on the wall clock. Then `start` comes before arming, with a preview."""
+
+    @property
+    def watchers(self) -> list[Callable[[Sample | Event], None]]:
+        """Each is told of every sample and event, on the flight's thread, and must be quick."""
 
 
 class Policy(Protocol):
@@ -38,3 +53,11 @@ class Policy(Protocol):
     def act(self, observation: Any) -> Answer: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Resetting(Protocol):
+    """A policy that may ask to fly its task again."""
+
+    def asks_for_another(self) -> bool:
+        """Called once its episode has ended."""

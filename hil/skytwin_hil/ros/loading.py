@@ -15,7 +15,7 @@ _GUIDE = "See docs/ros2.md."
 
 def load_rclpy() -> Any:
     try:
-        for part in ("context", "executors", "node", "qos"):
+        for part in ("callback_groups", "context", "duration", "executors", "node", "qos", "task"):
             importlib.import_module(f"rclpy.{part}")
     except ImportError as error:
         raise SkyTwinError(_why_no_rclpy(error)) from error

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,6 +18,8 @@ log = logging.getLogger("skytwin")
 
 PATIENCE_S = 5.0
 """Discovery takes up to about three seconds."""
+
+Fields = dict[str, Any]
 
 
 @dataclass(eq=False)
@@ -107,10 +110,25 @@ class Node:
     def why_silent(self, topic: Topic, silent_s: float) -> str:
         return why_silent(self.raw, topic.name, topic.type_name, silent_s)
 
-    def serve(self, name: str, type_name: str, answer: Callable[[Any], Mapping[str, Any]]) -> None:
-        """`answer` turns a request into the response's fields."""
+    def wait_for_receipt(self, publisher: Any, timeout_s: float) -> None:
+        """Until its reliable subscribers have all that it has sent."""
+        publisher.wait_for_all_acked(self._rclpy.duration.Duration(seconds=timeout_s))
+
+    def serve(
+        self, name: str, type_name: str, answer: Callable[[Any], Fields | Future[Fields]]
+    ) -> None:
+        """`answer` turns a request into the response's fields, at once or later."""
         kind = ros_type(type_name)
-        self.raw.create_service(kind, name, lambda request, _: kind.Response(**answer(request)))
+
+        async def respond(request: Any, _: Any) -> Any:
+            fields = answer(request)
+            if isinstance(fields, Future):
+                fields = await self._awaitable(fields)
+            return kind.Response(**fields)
+
+        # In the usual group, a response that waits would hold up every other callback.
+        group = self._rclpy.callback_groups.ReentrantCallbackGroup()
+        self.raw.create_service(kind, name, respond, callback_group=group)
 
     def client(self, name: str, type_name: str) -> Any:
         """Making it early lets discovery finish before the first `call`."""
@@ -146,6 +164,16 @@ class Node:
 
     def __exit__(self, *details: object) -> None:
         self.close()
+
+    def _awaitable(self, future: Future[Fields]) -> Any:
+        awaitable = self._rclpy.task.Future(executor=self._executor)
+
+        def pass_on(done: Future[Fields]) -> None:
+            awaitable.set_result(done.result())
+            self._executor.wake()
+
+        future.add_done_callback(pass_on)
+        return awaitable
 
     def _spin(self) -> None:
         while not self._closed.is_set():
