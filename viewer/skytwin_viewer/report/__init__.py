@@ -1,0 +1,39 @@
+"""A report: one page that holds all it needs, and stays small however large the runs are.
+
+Python draws everything, through templates that escape what they are given. The page's script only
+sorts, filters and unpacks.
+"""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from skytwin_replay.run import Run
+from skytwin_viewer.report import headline
+from skytwin_viewer.report.cards import draw_cards
+from skytwin_viewer.report.contents import contents_of
+from skytwin_viewer.report.html import asset, render
+from skytwin_viewer.report.limits import MAILABLE, Limits
+
+
+def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
+    contents = contents_of(runs, limits.rows)
+    cards = draw_cards(contents, limits)
+    script = asset("report.js")
+    return render(
+        "report",
+        contents=contents,
+        cards=cards,
+        panels=headline.panels(contents.groups),
+        causes=headline.causes(contents),
+        breakdowns=headline.breakdowns(contents.groups),
+        notes=Counter(n for g in contents.groups for result in g.results for n in result.notes),
+        skipped=Counter(item.reason for run in runs for item in run.skipped),
+        rules=runs[0].rules,
+        version=version("skytwin"),
+        style=asset("report.css") + asset("card.css"),
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,112 @@
+"""A card for each episode, for as long as the room lasts. Only these episodes are ever read."""
+
+import base64
+import gzip
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from markupsafe import Markup
+
+from skytwin_replay.track import Track
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.progress import progress
+from skytwin_viewer.library import Entry
+from skytwin_viewer.panels.scores import score_table
+from skytwin_viewer.report.contents import Contents
+from skytwin_viewer.report.frames import Strip, has_strip, strip_of
+from skytwin_viewer.report.ground import Atlas
+from skytwin_viewer.report.history import history_of
+from skytwin_viewer.report.html import render
+from skytwin_viewer.report.limits import Limits
+from skytwin_viewer.report.maps import Map, map_of
+from skytwin_viewer.shown import Shown
+
+PLAIN_CARDS = 12
+"""So many stand in the page as they are: they print, and need no script. The rest are packed."""
+_PACKED_TOGETHER = 25
+_MAPS_KEPT = 30
+"""Enough for the example of every cause."""
+
+
+@dataclass
+class Cards:
+    atlas: Atlas
+    plain: list[Markup] = field(default_factory=list)
+    packs: list[str] = field(default_factory=list)
+    """Cards, gzipped together and then in base64."""
+    pack_of: dict[Entry, int | None] = field(default_factory=dict)
+    """It has every episode that has a card. None for a plain one."""
+    maps: dict[Entry, Map] = field(default_factory=dict)
+    flown_by: dict[str, None] = field(default_factory=dict)
+    synthetic: set[str] = field(default_factory=set)
+    """The names of the scenes that are made up."""
+    unreadable: list[str] = field(default_factory=list)
+    framed: int = 0
+    unframed: int = 0
+    """Cards that had frames to show, but no room for them."""
+    frame_bytes: int = 0
+
+
+def draw_cards(contents: Contents, limits: Limits) -> Cards:
+    cards, listed = Cards(Atlas(limits.map_bytes)), contents.listed
+    with progress(f"Drawing {len(listed):,} episodes", len(listed), len(listed) < 10) as advance:
+
+        def drawn(entries: list[Entry], pack: int | None) -> list[Markup]:
+            found = {entry: _card(entry, contents, cards, limits) for entry in entries}
+            cards.pack_of |= {entry: pack for entry, card in found.items() if card}
+            advance(len(entries))
+            return list(filter(None, found.values()))
+
+        cards.plain = drawn(listed[:PLAIN_CARDS], None)
+        for first in range(PLAIN_CARDS, len(listed), _PACKED_TOGETHER):
+            spent = sum(map(len, [*cards.plain, *cards.packs])) - cards.frame_bytes
+            if spent >= limits.card_bytes:
+                break
+            text = "".join(drawn(listed[first : first + _PACKED_TOGETHER], len(cards.packs)))
+            packed = gzip.compress(text.encode(errors="replace"), mtime=0)
+            cards.packs.append(base64.b64encode(packed).decode())
+    return cards
+
+
+def _card(entry: Entry, contents: Contents, cards: Cards, limits: Limits) -> Markup | None:
+    try:
+        shown = Shown.of(entry)
+    except (SkyTwinError, OSError) as error:
+        cards.unreadable.append(str(error))
+        return None
+    partner = contents.partners.get(entry)
+    map = map_of(shown, _track_of(partner), cards.atlas)
+    if map and len(cards.maps) < _MAPS_KEPT:
+        cards.maps[entry] = replace(map, other="", trail="")
+    cards.flown_by[shown.flown_by] = None
+    if (scene := shown.replay.scene) and scene.synthetic:
+        cards.synthetic.add(scene.name)
+    card = render(
+        "card",
+        shown=shown,
+        map=map,
+        history=history_of(shown),
+        strip=_strip(shown, cards, limits),
+        scores=score_table(entry.result),
+        partner=partner,
+        change=contents.changes.get(entry),
+    )
+    return Markup(card)
+
+
+def _track_of(entry: Entry | None) -> Track | None:
+    with suppress(SkyTwinError, OSError):
+        return entry.source.read().flown if entry else None
+    return None
+
+
+def _strip(shown: Shown, cards: Cards, limits: Limits) -> Strip | None:
+    if not has_strip(shown):
+        return None
+    if cards.framed >= limits.framed_episodes or cards.frame_bytes >= limits.frame_bytes:
+        cards.unframed += 1
+        return Strip([], "Its frames were left out, to keep the file small.", exact=True)
+    strip = strip_of(shown)
+    cards.framed += bool(strip.pictures)
+    cards.frame_bytes += strip.size_bytes
+    return strip

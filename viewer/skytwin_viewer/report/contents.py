@@ -1,0 +1,168 @@
+"""What a report is about: its runs, how they compare, and which episodes get its room.
+
+All of it comes from the results alone, so no episode is read here.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os.path import commonpath
+from pathlib import Path
+
+from skytwin_replay.comparison import Comparison, Side, compare
+from skytwin_replay.result import Result
+from skytwin_replay.run import Run
+from skytwin_replay.summary import Summary, cause_of, counted, summarise, worst_first
+from skytwin_viewer.library import Entry
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """What is scored as one: a run, or loose files."""
+
+    name: str
+    entries: list[Entry]
+
+    @cached_property
+    def results(self) -> list[Result]:
+        return [entry.result for entry in self.entries]
+
+    @cached_property
+    def judged(self) -> list[Result]:
+        return list(filter(has_task, self.results))
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Of the episodes that have a task."""
+        return summarise(self.judged)
+
+    @cached_property
+    def faults(self) -> Counter[str]:
+        """By cause. A flight with no task can have one too."""
+        return Counter(map(cause_of, filter(has_fault, counted(self.results))))
+
+    def find(self, side: Side) -> Entry:
+        """The flight that a comparison took as typical."""
+        found = (self._by_place.get((path, side.name, side.cause)) for path in side.paths)
+        return next(filter(None, found))
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[str, str, str], Entry]:
+        return {(e.result.path, e.result.name, cause_of(e.result)): e for e in self.entries}
+
+
+@dataclass(frozen=True, eq=False)
+class Versus:
+    """A later run against the first."""
+
+    before: Group
+    after: Group
+    comparison: Comparison
+
+    @cached_property
+    def changes(self) -> dict[str, list[tuple[Entry, Entry]]]:
+        """The flights before and after, of each task that came out differently. Worst first."""
+        found = self.comparison
+        kinds = {"broke": found.broke, "fixed": found.fixed, "changed": found.cause_changed}
+        return {
+            kind: sorted(
+                ((self.before.find(c.before), self.after.find(c.after)) for c in changes),
+                key=lambda pair: worst_first(pair[1].result),
+            )
+            for kind, changes in kinds.items()
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    groups: list[Group]
+    versus: list[Versus]
+    listed: list[Entry]
+    """Those that deserve the room most come first."""
+    changes: dict[Entry, str]
+    """`broke`, `fixed` or `changed`, against the first run."""
+    partners: dict[Entry, Entry]
+    """The other run's flight of the same task, where the two came out differently."""
+
+    @property
+    def total(self) -> int:
+        return sum(len(group.entries) for group in self.groups)
+
+    @property
+    def table(self) -> list[Entry]:
+        return sorted(self.listed, key=lambda entry: _gravity(entry.result))
+
+
+def contents_of(runs: Sequence[Run], most_rows: int) -> Contents:
+    groups = _groups(runs)
+    versus = [Versus(groups[0], g, compare(groups[0].judged, g.judged)) for g in groups[1:]]
+    changes, partners = {}, {}
+    for each in versus:
+        for kind, pairs in each.changes.items():
+            for before, after in pairs:
+                changes[after], partners[after], partners[before] = kind, before, after
+    broke = [entry for each in versus for pair in each.changes["broke"] for entry in pair[::-1]]
+    ranked = _dealt_by_cause([entry for group in reversed(groups) for entry in group.entries])
+    # What broke leads, after one example of every cause.
+    causes = {cause_of(entry.result) for entry in ranked if has_fault(entry.result)}
+    listed = dict.fromkeys([*ranked[: len(causes)], *broke, *ranked])
+    return Contents(groups, versus, list(listed)[:most_rows], changes, partners)
+
+
+def has_task(result: Result) -> bool:
+    return result.is_search or "avg_tcr" in result.metrics
+
+
+def has_fault(result: Result) -> bool:
+    return result.diagnosis is not None and (result.success is False or cause_of(result) != "none")
+
+
+def _gravity(result: Result) -> tuple[bool, tuple[int, bool, float]]:
+    return not has_fault(result), worst_first(result)
+
+
+def _dealt_by_cause(entries: Sequence[Entry]) -> list[Entry]:
+    """Faults first: the worst of every cause, then the second worst of every cause, and so on."""
+    dealt: Counter[str] = Counter()
+
+    def turn(entry: Entry) -> tuple[bool, int]:
+        if not has_fault(entry.result):
+            return True, 0
+        dealt[cause_of(entry.result)] += 1
+        return False, dealt[cause_of(entry.result)]
+
+    return sorted(sorted(entries, key=lambda entry: _gravity(entry.result)), key=turn)
+
+
+def _groups(runs: Sequence[Run]) -> list[Group]:
+    if len(runs) == 1:
+        return [Group(runs[0].name, _entries(runs[0], 0, ""))]
+    if _are_loose(runs):
+        folder = Path(commonpath([path.absolute() for run in runs for path in run.paths]))
+        entries = [entry for n, run in enumerate(runs) for entry in _entries(run, n, "")]
+        return [Group(folder.resolve().name or "Flights", entries)]
+    names = _distinct_names(runs)
+    return [Group(names[n], _entries(run, n, names[n])) for n, run in enumerate(runs)]
+
+
+def _entries(run: Run, number: int, name: str) -> list[Entry]:
+    return [Entry(f"e{number}-{index}", name, run, index) for index in range(len(run.results))]
+
+
+def _are_loose(runs: Sequence[Run]) -> bool:
+    """Single flights, as a shell's `*` gives them. Flights of one task are compared instead."""
+    if any(len(run.results) != 1 for run in runs):
+        return False
+    results = [run.results[0] for run in runs]
+    return not all(map(has_task, results)) or len({result.key for result in results}) > 1
+
+
+def _distinct_names(runs: Sequence[Run]) -> list[str]:
+    """With as many of their parent folders as it takes to tell them apart."""
+    parts = [run.paths[0].resolve().parts for run in runs]
+    for depth in range(1, max(map(len, parts))):
+        names = [str(Path(*each[-depth:])) for each in parts]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{run.name} ({number})" for number, run in enumerate(runs, 1)]

@@ -1,0 +1,107 @@
+"""What the policy saw around the fault, or along a flight that had none."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skytwin_scene.camera import Intrinsics, Mount
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.pictures import decode_image
+from skytwin_viewer.report.contents import has_fault
+from skytwin_viewer.report.html import webp_url
+from skytwin_viewer.shown import Shown
+from skytwin_viewer.sight import latest_frames, sight
+
+_AROUND_S = 3.0
+_BEFORE_CONTACT_S = 1.5
+"""At the contact itself, a camera sees only a blur."""
+_FRAME_PX = 320
+
+
+@dataclass(frozen=True)
+class Picture:
+    url: str
+    label: str
+    when: str = ""
+    kind: str = ""
+    """`fault` or `contact`, for the frames of those moments."""
+
+
+@dataclass(frozen=True)
+class Strip:
+    pictures: list[Picture]
+    origin: str
+    exact: bool
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(len(picture.url) for picture in self.pictures)
+
+
+def has_strip(shown: Shown) -> bool:
+    """A bare mesh is not what the policy saw, so it is drawn only to explain a fault."""
+    episode, scene = shown.episode, shown.replay.scene
+    if episode.frames or (episode.task.goal and episode.task.goal.picture):
+        return True
+    if not (episode.mounts and episode.flown and scene):
+        return False
+    return bool(scene.splats_path or (scene.mesh_path and has_fault(shown.entry.result)))
+
+
+def strip_of(shown: Shown) -> Strip:
+    """Of several cameras, the first."""
+    episode, moments, pictures = shown.episode, _moments(shown), []
+    thumbnailed = replace(episode, mounts=tuple(map(_smaller, episode.mounts[:1])))
+    sights = [sight(thumbnailed, shown.replay.scene, t_s) for t_s in moments]
+    for seen, (t_s, (label, kind)) in zip(sights, moments.items(), strict=True):
+        if seen.images:
+            names = [mount.name for mount in episode.mounts if mount.name in seen.images]
+            camera = (names or list(seen.images))[0]
+            when = f"{t_s:.1f} s" if episode.step_t_s is None else f"step {shown.step_at(t_s)}"
+            when += f" · {camera}" * (len(seen.images) > 1)
+            url = webp_url(seen.images[camera], _FRAME_PX, quality=65)
+            pictures.append(Picture(url, label, when, kind))
+    goal = episode.task.goal
+    if goal and goal.picture:
+        with suppress(SkyTwinError):
+            url = webp_url(decode_image(goal.picture, "the goal"), _FRAME_PX, quality=65)
+            pictures.append(Picture(url, "the goal picture"))
+    origin = " ".join(dict.fromkeys(seen.origin for seen in sights))
+    return Strip(pictures, origin, all(seen.exact for seen in sights))
+
+
+def _smaller(mount: Mount) -> Mount:
+    """The same view, with no more pixels to draw than the page will keep."""
+    lens = mount.intrinsics
+    scale = min(_FRAME_PX / max(lens.width, lens.height), 1)
+    width, height = (max(round(scale * side), 1) for side in (lens.width, lens.height))
+    fx, fy, cx, cy = (scale * value for value in (lens.fx, lens.fy, lens.cx, lens.cy))
+    return replace(mount, intrinsics=Intrinsics(width, height, fx, fy, cx, cy))
+
+
+def _moments(shown: Shown) -> dict[float, tuple[str, str]]:
+    """Labels and kinds by time. Where two fall on one frame, the later in the list names it."""
+    start_s, end_s = shown.span_s
+    fault_s, contact_s = shown.time_of("fault"), shown.time_of("contact")
+    last = (end_s, "end", "")
+    if contact_s is not None:
+        last = (max(contact_s - _BEFORE_CONTACT_S, start_s), "before contact", "contact")
+    if fault_s is None:
+        wanted = [(t_s, "on the way", "") for t_s in np.linspace(start_s, end_s, 4)[1:3]]
+        wanted += [(start_s, "start", ""), last]
+    else:
+        wanted = [(max(fault_s - _AROUND_S, start_s), "before", "")]
+        if last[0] > fault_s:
+            wanted += [(min(fault_s + _AROUND_S, (fault_s + last[0]) / 2), "after", "")]
+        else:
+            wanted += [(max(fault_s - 2 * _AROUND_S, start_s), "before", "")]
+        wanted += [last, (fault_s, "first fault", "fault")]
+    moments = {_taken_s(shown, t_s): (label, kind) for t_s, label, kind in wanted}
+    return dict(sorted(moments.items()))
+
+
+def _taken_s(shown: Shown, t_s: float) -> float:
+    """A policy may be shown only one frame in many steps, and a caption must give that frame's."""
+    frames = latest_frames(shown.episode, t_s) or shown.episode.frames[:1]
+    return frames[0].t_s if frames else float(shown.step_times_s[shown.step_at(t_s)])

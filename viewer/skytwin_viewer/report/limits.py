@@ -1,0 +1,19 @@
+"""How much a report may hold. Whatever passes a limit is left out, and the page says so."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bytes are counted as they stand in the page."""
+
+    rows: int = 3000
+    card_bytes: int = 4_000_000
+    map_bytes: int = 2_000_000
+    frame_bytes: int = 2_000_000
+    framed_episodes: int = 100
+    """Frames that were not recorded take time to draw, however small they pack."""
+
+
+MAILABLE = Limits()
+"""Under 10 MB in all."""

@@ -1,0 +1,33 @@
+"""Lines as short SVG paths, in whole units of their drawing."""
+
+import numpy as np
+import shapely
+
+from skytwin_scene.arrays import Bools, Floats
+
+_MOST_POINTS = 400
+_FARTHEST = 1e6
+"""Browsers draw nothing reliably beyond this."""
+
+
+def path(points: Floats, drawn: Bools | None = None, tolerance: float = 0.8) -> str:
+    """Through (n, 2) points, with only the corners that show. `drawn` picks among the moves."""
+    known = np.isfinite(points[:, 0]) & np.isfinite(points[:, 1])
+    moves = known[:-1] & known[1:] & (True if drawn is None else drawn)
+    spans = np.flatnonzero(np.diff(moves, prepend=False, append=False)).reshape(-1, 2)
+    points = points.clip(-_FARTHEST, _FARTHEST)
+    pieces = [points[first : last + 1] for first, last in spans]
+    if len(pieces) > _MOST_POINTS:
+        pieces = sorted(pieces, key=len)[-_MOST_POINTS:]
+    lines = [shapely.LineString(piece) for piece in pieces]
+    while True:
+        thin = shapely.simplify(lines, tolerance, preserve_topology=False)
+        if shapely.get_num_coordinates(thin).sum() <= _MOST_POINTS + 2 * len(lines):
+            return "".join(_relative(shapely.get_coordinates(line)) for line in thin)
+        tolerance *= 1.5
+
+
+def _relative(points: Floats) -> str:
+    whole = np.rint(points).astype(int)
+    moves = " ".join(map(str, np.diff(whole, axis=0).ravel())).replace(" -", "-")
+    return f"M{whole[0, 0]} {whole[0, 1]}l{moves}" if moves else ""

@@ -1,0 +1,184 @@
+"""An episode from above, with +x to the right and +y up."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_replay.polyline import arc_lengths_m, interpolate
+from skytwin_replay.task import Stage
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Floats, Vec3
+from skytwin_viewer.report.ground import Atlas
+from skytwin_viewer.report.lines import path
+from skytwin_viewer.shown import Shown
+
+SIZE = np.array([1200, 900])
+_MARGIN = 1.3
+_NARROWEST_M = 16.0
+_TRAIL_POINTS = 60
+_LABEL_ROOM = np.array([230, 48])
+_MOST_PLACES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    centre_m: Floats
+    width_m: float
+
+    @staticmethod
+    def around(points_m: Floats) -> "Window":
+        low_m, high_m = points_m[:, :2].min(axis=0), points_m[:, :2].max(axis=0)
+        width_m = _MARGIN * ((high_m - low_m) / SIZE).max() * SIZE[0]
+        return Window((low_m + high_m) / 2, max(float(width_m), _NARROWEST_M))
+
+    @property
+    def units_per_m(self) -> float:
+        return float(SIZE[0] / self.width_m)
+
+    def place(self, points_m: Floats | Vec3) -> Floats:
+        offsets_m = np.asarray(points_m)[..., :2] - self.centre_m
+        return np.asarray(SIZE / 2 + offsets_m * (1, -1) * self.units_per_m)
+
+
+@dataclass(frozen=True)
+class Pin:
+    kind: str
+    label: str
+    x: float
+    y: float
+    """Both in per cent."""
+
+
+@dataclass(frozen=True)
+class Map:
+    tiles: list[tuple[str, float, float, float]]
+    """Each one's id, left, top and side."""
+    ground: str
+    scale_m: float
+    """The length of the scale bar, and of the grid's squares."""
+    scale: float
+    route: list[tuple[int, str]]
+    """By stage id."""
+    route_arrows: list[tuple[int, int, int]]
+    flown: dict[str, str]
+    """The whole path, and over it the parts that are `straying` and `off`."""
+    flown_arrows: list[tuple[int, int, int]]
+    other: str
+    goal: tuple[int, int, int] | None
+    pins: list[Pin]
+    trail: str
+    """Where it was at evenly spaced times, in per cent, for the pointer to follow."""
+
+
+def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
+    """`other` is another run's flight of the same task."""
+    flown, task = shown.episode.flown, shown.episode.task
+    if flown is None and task.route is None and task.goal is None:
+        return None
+    window = Window.around(shown.points_m)
+    reach_m = SIZE / 2 / window.units_per_m
+    tiles, ground = atlas.cover(
+        shown.replay.scene, window.centre_m - reach_m, window.centre_m + reach_m
+    )
+    corners = [window.place((tile.west_m, tile.north_m, 0)) for tile in tiles]
+    scale_m, goal = _round_length_m(window.width_m / 6), None
+    if task.goal:
+        x, y = window.place(task.goal.position_m)
+        goal = round(x), round(y), round(shown.entry.run.rules.goal_radius_m * window.units_per_m)
+    return Map(
+        tiles=[
+            (tile.id, x, y, tile.side_m * window.units_per_m)
+            for tile, (x, y) in zip(tiles, corners, strict=True)
+        ],
+        ground=ground,
+        scale_m=scale_m,
+        scale=scale_m * window.units_per_m,
+        route=_route(shown, window),
+        route_arrows=_arrows(window.place(task.route.positions_m), 0.25) if task.route else [],
+        flown=_flown(shown, flown, window) if flown else {},
+        flown_arrows=_flown_arrows(flown, window) if flown else [],
+        other=path(window.place(other.positions_m), ~other.resets[1:]) if other else "",
+        goal=goal,
+        pins=_pins(shown, window),
+        trail=_trail(flown, window) if flown else "",
+    )
+
+
+def _round_length_m(most_m: float) -> float:
+    power = 10.0 ** math.floor(math.log10(most_m))
+    return max(step * power for step in (1, 2, 5) if step == 1 or step * power <= most_m)
+
+
+def _route(shown: Shown, window: Window) -> list[tuple[int, str]]:
+    route = shown.episode.task.route
+    if route is None:
+        return []
+    points = window.place(route.positions_m)
+    stages = route.stages or (Stage(3, "route", 0, len(route) - 1),)
+    return [(s.id, path(points[max(s.first - 1, 0) : s.last + 1])) for s in stages]
+
+
+def _flown(shown: Shown, flown: Track, window: Window) -> dict[str, str]:
+    points, travelled = window.place(flown.positions_m), ~flown.resets[1:]
+    lines = {"whole": path(points, travelled)}
+    if "error" in shown.traces:
+        tolerances = shown.traces["error"].values[1:] / shown.entry.run.rules.tolerance_m
+        lines["straying"] = path(points, travelled & (tolerances > 1) & (tolerances <= 2))
+        lines["off"] = path(points, travelled & (tolerances > 2))
+    return lines
+
+
+def _flown_arrows(flown: Track, window: Window) -> list[tuple[int, int, int]]:
+    """On the longest stretch without a jump."""
+    stretches = np.split(window.place(flown.positions_m), np.flatnonzero(flown.resets[1:]) + 1)
+    return _arrows(max(stretches, key=len), 0.7)
+
+
+def _arrows(points: Floats, phase: float) -> list[tuple[int, int, int]]:
+    """Places and angles. Two lines that lie on each other keep theirs apart by `phase`."""
+    along = arc_lengths_m(np.column_stack([points, np.zeros(len(points))]))
+    count = min(int(along[-1] / 350), 7)
+    at = (np.arange(count) + phase) * along[-1] / max(count, 1)
+    before, here, after = (interpolate(at + step, along, points) for step in (-14, 0, 14))
+    return [
+        (round(x), round(y), round(math.degrees(math.atan2(dy, dx))))
+        for (x, y), (dx, dy) in zip(here, after - before, strict=True)
+        # A hover or a sharp turn has no direction to show.
+        if math.hypot(dx, dy) > 22
+    ]
+
+
+def _pins(shown: Shown, window: Window) -> list[Pin]:
+    """Earlier ones matter more, and keep their labels where two would overlap."""
+    flown, goal, scene = shown.episode.flown, shown.episode.task.goal, shown.replay.scene
+    diagnosis, contact = shown.replay.analysis.diagnosis, shown.contact
+    wanted: list[tuple[str, str, Floats | Vec3 | None]] = [
+        ("contact", "contact", contact.point_m if contact else None),
+        ("fault", "first fault", diagnosis.position_m if diagnosis else None),
+        ("goal", "goal", goal.position_m if goal else None),
+        ("start", "start", flown.positions_m[0] if flown else None),
+        ("end", "end", flown.positions_m[-1] if flown else None),
+    ]
+    landmarks = sorted(
+        scene.landmarks if scene else (),
+        key=lambda at: math.dist(at.position_m[:2], window.centre_m),
+    )
+    wanted += [("place", at.name, at.position_m) for at in landmarks[:_MOST_PLACES]]
+    pins: list[Pin] = []
+    taken: list[Floats] = []
+    for kind, label, at_m in wanted:
+        if at_m is None or (np.abs((at := window.place(at_m)) / SIZE - 0.5) > 0.45).any():
+            continue
+        if all((np.abs(at - other) > _LABEL_ROOM).any() for other in taken):
+            taken.append(at)
+            pins.append(Pin(kind, label, *np.round(100 * at / SIZE, 1)))
+        elif kind != "place":
+            pins.append(Pin(kind, "", *np.round(100 * at / SIZE, 1)))
+    return pins[::-1]
+
+
+def _trail(flown: Track, window: Window) -> str:
+    times_s = np.linspace(flown.t_s[0], flown.t_s[-1], _TRAIL_POINTS)
+    places = 100 * window.place(flown.positions_at(times_s)) / SIZE
+    return " ".join(f"{value:.1f}" for value in places.clip(-9, 109).ravel())
