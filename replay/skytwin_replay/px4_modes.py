@@ -25,9 +25,35 @@ _SUB_MODES = {
     (_AUTO, 9): "Precision land",
     (_AUTO, 10): "VTOL takeoff",
 }
+_NAV_STATES = {
+    0: "Manual",
+    1: "Altitude",
+    2: "Position",
+    3: "Mission",
+    4: "Hold",
+    5: "Return",
+    6: "Position slow",
+    8: "Altitude cruise",
+    10: "Acro",
+    12: "Descend",
+    13: "Termination",
+    14: "Offboard",
+    15: "Stabilized",
+    17: "Takeoff",
+    18: "Land",
+    19: "Follow target",
+    20: "Precision land",
+    21: "Orbit",
+    22: "VTOL takeoff",
+} | {22 + number: f"External {number}" for number in range(1, 9)}
 
 
 def mode_name(custom_mode: int) -> str:
     """The mode in a MAVLink heartbeat: its third byte is the main mode, its fourth the sub mode."""
     main, sub = custom_mode >> 16 & 0xFF, custom_mode >> 24 & 0xFF
     return _SUB_MODES.get((main, sub)) or _MAIN_MODES.get(main) or f"Mode {main}.{sub}"
+
+
+def nav_state_name(nav_state: int) -> str:
+    """The mode in `vehicle_status`, which numbers them differently."""
+    return _NAV_STATES.get(nav_state, f"Mode {nav_state}")

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from skytwin_replay.analysis import NOT_CHECKED, Analysis, analyse
 from skytwin_replay.episode import Episode
+from skytwin_replay.log_setup import LogSetup, analyse_log, attached
+from skytwin_replay.logged import Logged
 from skytwin_replay.readers import find_together
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.result import Result
@@ -19,6 +21,8 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import fingerprint
 from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
+
+_AS_THEY_ARE = LogSetup()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,7 @@ class Run:
     scenes: Scenes
     lookup: Lookup
     rules: Rules
+    logs: LogSetup = _AS_THEY_ARE
 
     @property
     def name(self) -> str:
@@ -48,33 +53,44 @@ class Run:
 
     def reloaded(self) -> "Run":
         """With whatever has been written since."""
-        return load_run(self.paths, self.scenes, self.lookup, self.rules, quiet=True)
+        return load_run(self.paths, self.scenes, self.lookup, self.rules, True, self.logs)
 
     def replay(self, index: int) -> Replay:
-        return _replay(self.sources[index], self.scenes, self.rules)
+        return _replay(self.sources[index], self.scenes, self.rules, self.logs)[0]
 
 
 def load_run(
-    paths: Sequence[Path], scenes: Scenes, lookup: Lookup, rules: Rules, quiet: bool = False
+    paths: Sequence[Path],
+    scenes: Scenes,
+    lookup: Lookup,
+    rules: Rules,
+    quiet: bool = False,
+    logs: LogSetup = _AS_THEY_ARE,
 ) -> Run:
     """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
     found = find_together(paths, lookup)
-    unique = {_identity(item): item for item in found if isinstance(item, Source)}
+    unique = {
+        _identity(item): replace(item, files=item.files + logs.reference_files)
+        for item in found
+        if isinstance(item, Source)
+    }
     skipped = [item for item in found if isinstance(item, Skipped)]
     results, sources = [], []
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
-    cache = ResultCache(unique, settings=(lookup, rules, scenes.folder))
+    cache = ResultCache(unique, settings=(lookup, rules, scenes.folder, logs.key))
     with closing(cache), bar as advance:
         for identity, source in unique.items():
             try:
-                results.append(_result(identity, source, scenes, rules, cache))
+                results.append(_result(identity, source, scenes, rules, logs, cache))
                 sources.append(source)
             except SkyTwinError as error:
                 skipped.append(Skipped(source.path, str(error)))
             except OSError as error:
                 skipped.append(Skipped(source.path, f"{source.path}: {error.strerror}."))
             advance(1)
-    return Run(tuple(paths), tuple(results), tuple(sources), tuple(skipped), scenes, lookup, rules)
+    return Run(
+        tuple(paths), tuple(results), tuple(sources), tuple(skipped), scenes, lookup, rules, logs
+    )
 
 
 def _identity(source: Source) -> str:
@@ -82,15 +98,15 @@ def _identity(source: Source) -> str:
 
 
 def _result(
-    identity: str, source: Source, scenes: Scenes, rules: Rules, cache: ResultCache
+    identity: str, source: Source, scenes: Scenes, rules: Rules, logs: LogSetup, cache: ResultCache
 ) -> Result:
     key = fingerprint(source.files, cache.salt)
     cached = cache.get(identity, key)
-    if cached and cached.scene_key == _key(scenes.find(cached.result.scene, cached.scene_source)):
+    if cached and cached.scene_key == _key(scenes.find(cached.scene, cached.scene_source)):
         return replace(cached.result, path=str(source.path))
-    replay = _replay(source, scenes, rules)
+    replay, sought = _replay(source, scenes, rules, logs)
     result = Result.of(replay.episode, source.name, replay.analysis)
-    cache.put(identity, key, Cached(result, replay.episode.scene_source, _key(replay.scene)))
+    cache.put(identity, key, Cached(result, *sought, _key(replay.scene)))
     return result
 
 
@@ -99,17 +115,27 @@ def _key(scene: Scene | None) -> str:
     """Taken once for each opening of a scene, like its mesh."""
     if scene is None:
         return ""
-    return fingerprint(filter(None, [scene.mesh_path]), scene.name, scene.places)
+    files = filter(None, [scene.mesh_path])
+    return fingerprint(files, scene.name, scene.places, scene.georeference)
 
 
-def _replay(source: Source, scenes: Scenes, rules: Rules) -> Replay:
+def _replay(
+    source: Source, scenes: Scenes, rules: Rules, logs: LogSetup
+) -> tuple[Replay, tuple[str | None, str | None]]:
+    """With the name and the source by which its scene was sought."""
     episode = source.read()
-    scene = scenes.find(episode.scene, episode.scene_source)
-    analysis = analyse(episode, scene.mesh if scene else None, rules, scene.places if scene else ())
+    sought = logs.scene_of(episode)
+    scene = scenes.find(*sought)
+    episode = attached(episode, scene, logs, rules)
+    if Logged.of(episode):
+        episode, analysis = analyse_log(episode, scene, logs, rules)
+    else:
+        mesh, places = (scene.mesh, scene.places) if scene else (None, ())
+        analysis = analyse(episode, mesh, rules, places)
     unchecked = _why_unchecked(episode, scene, scenes.folder)
     notes = tuple(unchecked if note == NOT_CHECKED else note for note in analysis.notes)
     notes += _scene_notes(episode, scene)
-    return Replay(episode, scene, replace(analysis, notes=notes))
+    return Replay(episode, scene, replace(analysis, notes=notes)), sought
 
 
 def _why_unchecked(episode: Episode, scene: Scene | None, folder: Path | None) -> str:

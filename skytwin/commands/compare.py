@@ -33,6 +33,9 @@ def compare(
     tasks: inputs.TasksOption = None,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
+    origin: inputs.OriginOption = None,
+    heading: inputs.HeadingOption = None,
+    reference: inputs.ReferenceOption = None,
 ) -> None:
     """Say what each later run fixed and broke, task by task.
 
@@ -48,7 +51,8 @@ def compare(
     chosen = inputs.read_rules(rules, radius)
     gates = gating.Gating.of(gate, junit, chosen, json)
     with gates.reporting_errors():
-        runs = inputs.open_runs([[path] for path in paths], scene, scenes, stages, tasks, chosen)
+        groups, logs = [[path] for path in paths], inputs.LogOptions(origin, heading, reference)
+        runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
     names = [run.name for run in runs]
     if len(set(names)) < len(names):
         names = [str(path) for path in paths]

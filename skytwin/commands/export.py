@@ -24,6 +24,10 @@ def export(
     tasks: inputs.TasksOption = None,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
+    origin: inputs.OriginOption = None,
+    heading: inputs.HeadingOption = None,
+    reference: inputs.ReferenceOption = None,
+    camera_pitch: inputs.CameraPitchOption = None,
     camera: Annotated[Literal["chase", "orbit"] | None, Option(help=_CAMERA)] = None,
     draft: Annotated[bool, Option("--draft", help="A small, quick film.")] = False,
 ) -> None:
@@ -38,7 +42,9 @@ def export(
     module = importlib.import_module(f"skytwin.exports.{kind.module}")
     picks = picking.grouped(paths, apart=kind.module == "film")
     groups = [picking.paths_of(group) for group in picks]
-    runs = inputs.open_runs(groups, scene, scenes, stages, tasks, inputs.read_rules(rules, radius))
+    chosen = inputs.read_rules(rules, radius)
+    logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
+    runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
     picking.refuse_to_overwrite(to, runs, [rules])
     runs = [picking.narrowed(run, group) for run, group in zip(runs, picks, strict=True)]
     if kind.most_episodes:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
 
@@ -21,7 +21,7 @@ SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`
 _MOST_LINES = 10
 
 PathsArgument = Annotated[
-    list[Path], Argument(metavar="PATH...", help="Episodes, or folders that hold them.")
+    list[Path], Argument(metavar="PATH...", help="Episodes or flight logs, or their folders.")
 ]
 SceneOption = Annotated[str | None, Option("--scene", metavar="S", help=SCENE_HELP)]
 ScenesOption = Annotated[
@@ -45,6 +45,25 @@ RadiusOption = Annotated[
 JsonOption = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Also write the results as JSON.")
 ]
+
+_LOGS = "Flight logs"
+_ORIGIN = "Where a log's origin lies in the scene, in place of its GPS. With no Z, on the mesh."
+_HEADING = "Where a log's north points, clockwise from the scene's +y."
+_REFERENCE = "What a log should have flown: an episode, a log, or a task such as `orbit-h#SEED`."
+_CAMERA_PITCH = "Of the camera that the twin renders for a log: -20 by default, -90 for down."
+OriginOption = Annotated[str | None, Option(metavar="X,Y[,Z]", help=_ORIGIN, rich_help_panel=_LOGS)]
+HeadingOption = Annotated[float | None, Option(metavar="DEG", help=_HEADING, rich_help_panel=_LOGS)]
+ReferenceOption = Annotated[str | None, Option(metavar="R", help=_REFERENCE, rich_help_panel=_LOGS)]
+CameraPitchOption = Annotated[
+    float | None, Option(metavar="DEG", help=_CAMERA_PITCH, rich_help_panel=_LOGS)
+]
+
+
+class LogOptions(NamedTuple):
+    origin: str | None = None
+    heading: float | None = None
+    reference: str | None = None
+    camera_pitch: float | None = None
 
 
 def read_rules(file: Path | None, radius_m: float | None) -> "Rules":
@@ -72,15 +91,18 @@ def open_runs(
     tasks: Path | None,
     rules: "Rules",
     each_needed: bool = True,
+    logs: LogOptions | None = None,
 ) -> list["Run"]:
     """One run for each group of paths. Finding nothing readable is an error."""
+    from skytwin.scoring import log_setup
     from skytwin_replay.readers.source import Lookup
     from skytwin_replay.run import load_run
     from skytwin_replay.scenes import Scenes
 
     check_lookups(stages, tasks)
     shared = Scenes(scene, scenes)
-    runs = [load_run(paths, shared, Lookup(stages, tasks), rules) for paths in groups]
+    setup = log_setup(shared, Lookup(stages, tasks), *(logs or ()))
+    runs = [load_run(paths, shared, Lookup(stages, tasks), rules, logs=setup) for paths in groups]
     empty = [run for run in runs if not run.results]
     if empty and (each_needed or len(empty) == len(runs)):
         raise SkyTwinError("\n".join(line for run in empty for line in _skipped_lines(run)))

@@ -19,6 +19,9 @@ def score(
     tasks: inputs.TasksOption = None,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
+    origin: inputs.OriginOption = None,
+    heading: inputs.HeadingOption = None,
+    reference: inputs.ReferenceOption = None,
 ) -> None:
     """Score episodes, and say why each failed.
 
@@ -32,7 +35,8 @@ def score(
     gates = gating.Gating.of(gate, junit, chosen, json)
     with gates.reporting_errors():
         groups = [paths, *gates.baseline_paths(baseline)]
-        run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen)
+        logs = inputs.LogOptions(origin, heading, reference)
+        run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
     summary = summarise(run.results)
     gated = gates.check(run.name, run.results, run.skipped, *earlier)
     if json:

@@ -41,6 +41,10 @@ def view(
     tasks: inputs.TasksOption = None,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
+    origin: inputs.OriginOption = None,
+    heading: inputs.HeadingOption = None,
+    reference: inputs.ReferenceOption = None,
+    camera_pitch: inputs.CameraPitchOption = None,
     policy: PoliciesOption = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where such flights go.")] = Path("branches"),
     port: PortOption = None,
@@ -64,7 +68,10 @@ def view(
     if loose := [path for path in paths if not path.is_dir()]:
         groups.append(loose)
     chosen = inputs.read_rules(rules, radius)
-    runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, each_needed=False)
+    logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
+    runs = inputs.open_runs(
+        groups, scene, scenes, stages, tasks, chosen, each_needed=False, logs=logs
+    )
     for run in runs:
         inputs.report_problems(run)
     skipped, branching = any(run.skipped for run in runs), None

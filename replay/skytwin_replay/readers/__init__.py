@@ -6,6 +6,7 @@ from pathlib import Path
 
 from skytwin_replay.readers.aerialdojo import find_aerialdojo
 from skytwin_replay.readers.lerobot import find_lerobot
+from skytwin_replay.readers.logs import find_logs
 from skytwin_replay.readers.recordings import find_recordings
 from skytwin_replay.readers.rollouts import find_rollouts
 from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
@@ -16,6 +17,7 @@ READERS: dict[str, Reader] = {
     "LeRobot datasets": find_lerobot,
     "AerialDojo summaries, console logs and recordings": find_aerialdojo,
 }
+_LOGS = "PX4 ULogs, MAVLink tlogs, ROS 2 bags and CSV tracks"
 
 
 def find_episodes(path: Path, lookup: Lookup) -> list[Source | Skipped]:
@@ -28,12 +30,14 @@ def find_together(paths: Sequence[Path], lookup: Lookup) -> list[Source | Skippe
     errors: list[OSError] = []
     beneath = {path: files_under(path, errors) for path in paths}
     files = {file.absolute(): file for files in beneath.values() for file in files}
-    found = list(_find(list(files.values()), lookup))
+    episodes = list(_find(list(files.values()), lookup))
+    logs = {path: _logs(path, own, episodes) for path, own in beneath.items()}
+    found = episodes + list({_place(item): item for own in logs.values() for item in own}.values())
     closed = {Path(error.filename): error.strerror for error in errors}
     barren = [
         path
         for path, own in beneath.items()
-        if not found or (len(beneath) > 1 and not any(_find(own, lookup)))
+        if not logs[path] and not (episodes and (len(beneath) == 1 or any(_find(own, lookup))))
     ]
     return [
         *found,
@@ -53,6 +57,18 @@ def _find(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
     return (item for reader in READERS.values() for item in reader(files, lookup))
 
 
+def _logs(
+    path: Path, own: Sequence[Path], episodes: Sequence[Source | Skipped]
+) -> list[Source | Skipped]:
+    """What is a by-product depends only on the episodes beneath the same path."""
+    beside = [item for item in episodes if item.path.is_relative_to(path)]
+    return list(find_logs(own, not path.is_dir(), beside))
+
+
+def _place(item: Source | Skipped) -> tuple[Path, str]:
+    return item.path.absolute(), item.name if isinstance(item, Source) else item.reason
+
+
 def _why_none(path: Path) -> str:
     if not path.exists():
         return "no such file or folder. Check the path."
@@ -60,7 +76,7 @@ def _why_none(path: Path) -> str:
         problem = "no episodes in this folder"
     else:
         problem = "not an episode" if path.stat().st_size else "the file is empty"
-    return f"{problem}. SkyTwin reads {', '.join(READERS)}."
+    return f"{problem}. SkyTwin reads {', '.join(READERS)}, {_LOGS}."
 
 
 def _walk(root: Path, errors: list[OSError]) -> Iterator[Path]:

@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from skytwin_replay.episode import Episode
+from skytwin_replay.readers.logs.kinds import kind_of
 from skytwin_replay.readers.source import Lookup, Source
 from skytwin_replay.recording.follower import Follower
 
 
 def find_recordings(files: Sequence[Path], lookup: Lookup) -> Iterator[Source]:
     for path in files:
-        if path.suffix.lower() == ".mcap":
+        if path.suffix.lower() == ".mcap" and kind_of(path, tracks="none") is None:
             yield Source(path, path.stem, (path,), partial(_read, path, lookup.followers))
 
 

@@ -1,0 +1,132 @@
+"""What the user adds to a flight log: its place, what it should have flown, and a camera."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_replay import log_span
+from skytwin_replay.analysis import NOT_CHECKED, Analysis, Scores, analyse
+from skytwin_replay.diagnosis.logs import log_verdict
+from skytwin_replay.episode import Episode
+from skytwin_replay.logged import Logged
+from skytwin_replay.placing import Placement, beside, placed
+from skytwin_replay.result import content_key
+from skytwin_replay.rules import Rules
+from skytwin_replay.task import Route, Task
+from skytwin_replay.track import Track
+from skytwin_scene.camera import Intrinsics, Mount
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.frames import wrap
+from skytwin_scene.scene import Scene
+
+CAMERA = Mount("assumed_camera", Intrinsics.from_fov(480, 270, 84.0), pitch_deg=-20.0)
+"""A survey drone's gimbal. A log does not say what the aircraft carried."""
+
+_ROUTE_STEP_M, _ROUTE_STEP_RAD = 1.0, math.radians(10)
+_KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it."
+_NOT_ALOFT = "Collisions were not checked: the log has no valid position clear of the ground."
+
+
+@dataclass(frozen=True, eq=False)
+class LogSetup:
+    placement: Placement = field(default_factory=Placement)
+    reference: Episode | None = None
+    """Its task, or else its flight, is what episodes with no task are judged against."""
+    reference_files: tuple[Path, ...] = ()
+    camera_pitch_deg: float | None = None
+
+    @property
+    def key(self) -> object:
+        """What results depend on, beside the reference's files."""
+        reference = self.reference
+        return self.placement, reference and (content_key(reference), reference.task.key)
+
+    def scene_of(self, episode: Episode) -> tuple[str | None, str | None]:
+        """The name and the source to look for. A log is taken to be where its reference is."""
+        named = episode.scene or episode.scene_source
+        own = episode if named or self.reference is None else self.reference
+        return own.scene, own.scene_source
+
+
+def attached(episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules) -> Episode:
+    """In its scene and with its reference. Most episodes come with both, and stay as they are."""
+    logged, reference = Logged.of(episode), setup.reference
+    if logged:
+        theirs = Logged.of(reference) if reference else None
+        by_gps = scene is not None and scene.georeference and not setup.placement.is_given
+        if logged.origin and theirs and theirs.origin and not by_gps:
+            episode = beside(episode, logged.origin, theirs.origin)
+        episode = _with_camera(placed(episode, logged, scene, setup.placement), scene, setup)
+    if reference is None:
+        return episode
+    if _has_task(episode):
+        return replace(episode, notes=(*episode.notes, _KEPT_ITS_TASK))
+    return replace(episode, task=_task_of(reference, scene, setup.placement, rules))
+
+
+def analyse_log(
+    episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules
+) -> tuple[Episode, Analysis]:
+    """With the episode narrowed to the part that is scored."""
+    mesh, places = (scene.mesh, scene.places) if scene else (None, ())
+    aloft = log_span.airborne(episode, mesh, rules) if mesh else None
+    scored = aloft or episode
+    if scored.task.route is not None and not scored.task.is_search:
+        scored = log_span.on_route(scored, scored.task.route, rules)
+    if any(not (Logged.of(e) or Logged("")).has_heading for e in (episode, setup.reference) if e):
+        rules = replace(rules, tolerance_deg=180.0)
+    if scored.flown is None:
+        metrics: Scores = {"collision": None, "min_clearance_m": None}
+        analysis = Analysis(None, metrics, None, None, None, None, (*episode.notes, NOT_CHECKED))
+    else:
+        # With no task, the setpoints may be far waypoints, which `log_verdict` allows for.
+        judged = scored if _has_task(scored) else replace(scored, commanded=None)
+        analysis = analyse(judged, mesh if aloft else None, rules, places)
+    verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules)
+    notes = tuple(_NOT_ALOFT if mesh and n == NOT_CHECKED else n for n in analysis.notes)
+    success = analysis.success if verdict.cause == "none" else False
+    return scored, replace(analysis, success=success, diagnosis=verdict, notes=notes)
+
+
+def _has_task(episode: Episode) -> bool:
+    return episode.task.route is not None or episode.task.is_search
+
+
+def _with_camera(episode: Episode, scene: Scene | None, setup: LogSetup) -> Episode:
+    if scene is None:
+        return episode
+    pitch_deg = setup.camera_pitch_deg
+    if pitch_deg is not None or not episode.mounts:
+        mount = CAMERA if pitch_deg is None else replace(CAMERA, pitch_deg=pitch_deg)
+        episode = replace(episode, mounts=(mount,))
+    return replace(episode, scene=scene.name, scene_source=scene.source)
+
+
+def _task_of(reference: Episode, scene: Scene | None, given: Placement, rules: Rules) -> Task:
+    """It keeps the reference's key, so that `compare` pairs the two."""
+    task = replace(reference.task, key=reference.task.key or content_key(reference))
+    if _has_task(reference):
+        return replace(task, step_budget=None)
+    if logged := Logged.of(reference):
+        # A plan in x, y and z is in the scene already, wherever the log is told to be.
+        reference = placed(
+            reference, logged, scene, Placement() if logged.in_scene_frame else given
+        )
+        if scene and scene.mesh:
+            reference = log_span.airborne(reference, scene.mesh, rules) or reference
+    if reference.flown is None:
+        raise SkyTwinError(f"{reference.path}: it has no task and no path. Give another reference.")
+    return replace(task, route=_route_along(reference.flown))
+
+
+def _route_along(flown: Track) -> Route:
+    """Thinned, or the jitter of every hover would count as a way to be followed."""
+    rows, positions_m, yaw_rad = [0], flown.positions_m.tolist(), flown.yaw_rad.tolist()
+    for row in range(1, len(flown)):
+        moved = math.dist(positions_m[row], positions_m[rows[-1]]) >= _ROUTE_STEP_M
+        turned = abs(wrap(yaw_rad[row] - yaw_rad[rows[-1]])) >= _ROUTE_STEP_RAD
+        if moved or turned or row == len(flown) - 1:
+            rows.append(row)
+    return Route(np.array(flown.positions_m[rows]), np.array(flown.yaw_rad[rows]))

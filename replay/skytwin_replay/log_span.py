@@ -1,0 +1,100 @@
+"""The part of a flight log that is scored. A log, unlike our own flights, does not mark it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skytwin_replay.episode import Episode
+from skytwin_replay.placing import ground_z_m
+from skytwin_replay.polyline import arc_lengths_m, distances_to_m
+from skytwin_replay.rules import Rules
+from skytwin_replay.task import Route
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.mesh import Mesh
+
+_MARGIN_M = 0.25
+_PAD_RADIUS_M = 5.0
+"""A drone may skid or drift this far while it is low."""
+_HARDEST_LANDING_M_S = 3.0
+_LOOK_BACK_S = 0.5
+_AT_REST_M_S = 0.4
+_AT_THE_START_M = 0.3
+_LANDING_MODES = ("Land", "Precision land", "Return", "Forced landing")
+
+
+def airborne(episode: Episode, mesh: Mesh, rules: Rules) -> Episode | None:
+    """Without the take-off and the landing, which are no collisions. None if nothing is left."""
+    flown = episode.flown
+    if flown is None:
+        return None
+    aloft = _aloft(flown, 0, mesh, rules)
+    if not aloft.any():
+        return None
+    first, last = int(aloft.argmax()), len(flown) - 1
+    aloft = _aloft(flown, -1, mesh, rules)
+    aloft[first] = True
+    touchdown = int(np.flatnonzero(aloft)[-1])
+    if _speed_m_s(flown, touchdown) <= _HARDEST_LANDING_M_S and _meant_to_land(episode, flown):
+        last = touchdown
+    return _within(episode, flown, first, last)
+
+
+def on_route(episode: Episode, route: Route, rules: Rules) -> Episode:
+    """Without the way to the route's start and home from its end, if it came to those."""
+    flown = episode.flown
+    if flown is None:
+        return episode
+    to_start_m, to_end_m = (
+        distances_to_m(flown.positions_m, route.positions_m[n]) for n in (0, -1)
+    )
+    first, last = 0, len(flown) - 1
+    if visits := _visits(to_start_m <= rules.tolerance_m):
+        first = _nearest(to_start_m, visits[0])[0]
+    # A loop ends where it begins, and passing by on the way is not arriving.
+    along_m = arc_lengths_m(flown.positions_m)
+    far_enough = (
+        along_m - along_m[first] >= rules.followed_share * route.length_m - rules.tolerance_m
+    )
+    far_enough[:first] = False
+    if visits := _visits(far_enough & (to_end_m <= rules.tolerance_m)):
+        last = _nearest(to_end_m, visits[-1])[-1]
+    return _within(episode, flown, first, last)
+
+
+def _aloft(flown: Track, end: int, mesh: Mesh, rules: Rules) -> Bools:
+    """The rows that are clear of the spot where one end of the flight lies."""
+    spot_m = flown.positions_m[end]
+    low = flown.positions_m[:, 2] <= ground_z_m(mesh, spot_m) + rules.body_radius_m + _MARGIN_M
+    near = np.linalg.norm(flown.positions_m[:, :2] - spot_m[:2], axis=1) <= _PAD_RADIUS_M
+    return np.asarray(~(low & near))
+
+
+def _meant_to_land(episode: Episode, flown: Track) -> bool:
+    modes = [event.text for event in episode.events if event.kind == "mode"]
+    at_rest = _speed_m_s(flown, len(flown) - 1) <= _AT_REST_M_S
+    return at_rest or (bool(modes) and modes[-1] in _LANDING_MODES)
+
+
+def _speed_m_s(flown: Track, row: int) -> float:
+    before_m = flown.pose_at(flown.t_s[row] - _LOOK_BACK_S).position_m
+    return float(np.linalg.norm(flown.positions_m[row] - before_m)) / _LOOK_BACK_S
+
+
+def _visits(inside: Bools) -> list[range]:
+    edges = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
+    return [range(first, end) for first, end in edges.tolist()]
+
+
+def _nearest(distances_m: Floats, visit: range) -> list[int]:
+    """All the rows of a visit that are as good as there, since it may turn on the spot."""
+    least_m = distances_m[visit].min()
+    return [row for row in visit if distances_m[row] <= least_m + _AT_THE_START_M]
+
+
+def _within(episode: Episode, flown: Track, first: int, last: int) -> Episode:
+    """An end that is not trimmed keeps the events that lie beyond the last pose."""
+    start_s, end_s = episode.scored_span_s
+    start_s = float(flown.t_s[first]) if first else start_s
+    end_s = float(flown.t_s[last]) if last < len(flown) - 1 else end_s
+    return replace(episode, scored_span_s=(start_s, end_s))

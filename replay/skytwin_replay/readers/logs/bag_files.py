@@ -1,0 +1,123 @@
+"""The messages in a ROS 2 bag's files, MCAP or SQLite, whether or not its recorder closed them."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mcap.records import Channel, Message, Schema
+from mcap.stream_reader import StreamReader
+
+from skytwin_replay.recording import layout
+from skytwin_replay.recording.chunks import MAGIC, MAX_RECORD_BYTES
+
+SQLITE_MAGIC = b"SQLite format 3\0"
+
+Wanted = Callable[[str, str], bool]
+"""Of a topic and its type."""
+
+
+@dataclass
+class RawTopic:
+    kind: str
+    definition: str = ""
+    """Empty in the SQLite bags of Humble and before."""
+    received_s: list[float] = field(default_factory=list)
+    contents: list[bytes] = field(default_factory=list)
+
+
+def is_foreign_mcap(path: Path, head: bytes) -> bool:
+    """Whether it holds topics, and does not begin as our episodes do."""
+    if not head.startswith(MAGIC) or b"\x07\0\0\0skytwin" in head[:64]:
+        return False
+    topics: set[str] = set()
+    try:
+        for record in _records(path):
+            if isinstance(record, Channel):
+                topics.add(record.topic)
+            elif isinstance(record, Message):
+                break
+    except EOFError:
+        pass
+    return bool(topics) and layout.HEADER not in topics
+
+
+def is_sqlite_bag(path: Path, head: bytes) -> bool:
+    if not head.startswith(SQLITE_MAGIC):
+        return False
+    try:
+        with closing(_connect(path)) as database:
+            return {"topics", "messages"} <= _tables(database)
+    except sqlite3.Error:
+        return path.suffix == ".db3"
+
+
+def gather(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> bool:
+    """Add every topic, with the messages of those that are wanted. False if the file is cut off."""
+    with path.open("rb") as file:
+        is_mcap = file.read(len(MAGIC)) == MAGIC
+    try:
+        (_gather_mcap if is_mcap else _gather_sqlite)(path, wanted, topics)
+    except (EOFError, sqlite3.Error):
+        return False
+    return True
+
+
+def _records(path: Path) -> Iterator[object]:
+    with path.open("rb") as file:
+        try:
+            yield from StreamReader(file, record_size_limit=MAX_RECORD_BYTES).records
+        except Exception as error:  # The decompressors and the parser each raise their own kinds.
+            raise EOFError from error
+
+
+def _gather_mcap(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> None:
+    schemas: dict[int, Schema] = {}
+    chosen: dict[int, RawTopic] = {}
+    for record in _records(path):
+        if isinstance(record, Message):
+            if topic := chosen.get(record.channel_id):
+                topic.received_s.append(record.log_time / 1e9)
+                topic.contents.append(record.data)
+        elif isinstance(record, Schema):
+            schemas[record.id] = record
+        elif isinstance(record, Channel):
+            schema = schemas.get(record.schema_id) or Schema(0, b"", "", record.message_encoding)
+            text = schema.data.decode(errors="replace") if schema.encoding == "ros2msg" else ""
+            topic = topics.setdefault(record.topic, RawTopic(schema.name, text))
+            if record.message_encoding == "cdr" and wanted(record.topic, topic.kind):
+                chosen[record.id] = topic
+
+
+def _gather_sqlite(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> None:
+    with closing(_connect(path)) as database:
+        definitions = {}
+        if "message_definitions" in _tables(database):
+            query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
+            definitions = dict(database.execute(f"{query} WHERE encoding = 'ros2msg'"))
+        chosen = {}
+        for id, name, kind in database.execute("SELECT id, name, type FROM topics"):
+            topic = topics.setdefault(name, RawTopic(kind, definitions.get(kind, "")))
+            if wanted(name, kind):
+                chosen[id] = topic
+        # In the order of the file, so that a cut costs only what lies beyond it.
+        query = "SELECT topic_id, timestamp, data FROM messages NOT INDEXED WHERE topic_id IN ({})"
+        for id, received_ns, content in database.execute(
+            query.format(",".join("?" * len(chosen))), list(chosen)
+        ):
+            chosen[id].received_s.append(received_ns / 1e9)
+            chosen[id].contents.append(content)
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    # A killed recorder leaves its last messages in a journal, which `immutable` would ignore.
+    how = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    database = sqlite3.connect(f"{path.absolute().as_uri()}?{how}", uri=True)
+    # Otherwise SQLite refuses a file that is shorter than its header says.
+    database.execute("PRAGMA writable_schema = ON")
+    return database
+
+
+def _tables(database: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in database.execute("SELECT name FROM sqlite_master")}

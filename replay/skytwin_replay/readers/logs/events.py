@@ -1,0 +1,89 @@
+"""A log's changes of state as events, each at the time when it really happened."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from skytwin_replay.episode import Event
+from skytwin_replay.readers.logs.log import Changes, Log, value_at
+
+_T = TypeVar("_T")
+
+_LATE_S = 1.5
+"""A heartbeat shows a change up to a second after the message that announces it."""
+
+_ARMED = re.compile(r"(?<!dis)armed by|^arming motors", re.IGNORECASE)
+_DISARMED = re.compile(r"disarmed by|^disarming motors", re.IGNORECASE)
+_FAILSAFE = re.compile(r"failsafe (activated|enabled|on)\b|failsafe$", re.IGNORECASE)
+_TROUBLE = re.compile(
+    r"batter|\b(rc|radio|gcs|gps|ekf)\b|fence|offboard|wind|fail(ure|ed)|lost|crash", re.IGNORECASE
+)
+_MODULE = re.compile(r"^\[\w+\] ")
+_STREAM_STOPPED_S = 0.45
+"""Just under the shortest timeout that PX4 has had by default."""
+
+
+def events_of(log: Log) -> list[Event]:
+    said = [event for event in log.events if event.kind == "message"]
+    armed = arming(log)
+    failsafes = [t_s for t_s in _failsafes_t_s(log, said) if value_at(armed, t_s) is not False]
+    announced = failsafes + [t_s for t_s, on in armed[1:] if on]
+    modes = _backdated(log, log.modes, lambda _: announced)
+    events = [
+        *(Event(t_s, "mode", name) for t_s, name in modes),
+        *(Event(t_s, "armed" if on else "disarmed") for t_s, on in armed[1:]),
+        *(_failsafe(log, t_s, said) for t_s in failsafes),
+        *log.events,
+    ]
+    return sorted(events, key=lambda event: event.t_s)
+
+
+def arming(log: Log) -> Changes[bool]:
+    said = [event for event in log.events if event.kind == "message"]
+    times_s = {on: _times_s(said, _ARMED if on else _DISARMED) for on in (True, False)}
+    return _backdated(log, log.armed, times_s.__getitem__)
+
+
+def _backdated(
+    log: Log, changed: Changes[_T], announced_s: Callable[[_T], Sequence[float]]
+) -> Changes[_T]:
+    if not log.by_heartbeat:
+        return changed
+    dated = list(changed[:1])
+    for t_s, value in changed[1:]:
+        since = [other for other in announced_s(value) if other > dated[-1][0]]
+        dated.append((_earliest(t_s, since), value))
+    return dated
+
+
+def _failsafes_t_s(log: Log, said: Sequence[Event]) -> list[float]:
+    """One failsafe shows in up to three ways."""
+    flagged = [_earliest(t_s, _times_s(said, _TROUBLE)) for t_s, on in log.failsafe if on]
+    announced = [*log.failsafes_t_s, *_times_s(said, _FAILSAFE)]
+    flagged = [t_s for t_s in flagged if all(abs(t_s - other) > _LATE_S for other in announced)]
+    merged: list[float] = []
+    for t_s in sorted(flagged + announced):
+        if not merged or t_s > merged[-1] + _LATE_S:
+            merged.append(t_s)
+    return merged
+
+
+def _failsafe(log: Log, t_s: float, said: Sequence[Event]) -> Event:
+    """With its reason and the aircraft's answer, as far as the log gives them."""
+    before, after = value_at(log.modes, t_s - 0.1), value_at(log.modes, t_s + _LATE_S)
+    answer = [f"switched to {after}"] * (after != before)
+    sent_s = log.setpoints_t_s[log.setpoints_t_s <= t_s]
+    if before == "Offboard" and len(sent_s) and t_s - sent_s[-1] > _STREAM_STOPPED_S:
+        reason = f"no setpoint for {t_s - sent_s[-1]:.1f} s"
+        return Event(t_s, "failsafe", "; ".join([reason, *answer]), "link")
+    near = (e.text for e in said if t_s - _LATE_S <= e.t_s <= t_s + 0.1 and _TROUBLE.search(e.text))
+    reasons = [f"“{_MODULE.sub('', text)}”" for text in near]
+    return Event(t_s, "failsafe", "; ".join(reasons[-1:] + answer))
+
+
+def _times_s(said: Sequence[Event], pattern: re.Pattern[str]) -> list[float]:
+    return [event.t_s for event in said if pattern.search(event.text)]
+
+
+def _earliest(t_s: float, announced_s: Sequence[float]) -> float:
+    return min((other for other in announced_s if t_s - _LATE_S <= other <= t_s), default=t_s)

@@ -1,0 +1,99 @@
+"""What every log format is read into: one aircraft's signals, from one boot, on one clock."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from skytwin_replay.episode import Event
+from skytwin_replay.logged import Origin
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Floats
+
+_T = TypeVar("_T")
+
+Changes = Sequence[tuple[float, _T]]
+"""The first value and each different one after it, with their times."""
+
+CUT_OFF = "Incomplete: the log is cut off, and is read as far as it goes."
+DAMAGED = "Incomplete: parts of the log are damaged, and are left out."
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+@dataclass(frozen=True, eq=False)
+class Fixes:
+    """Points that are known both in the log's frame and on the Earth."""
+
+    t_s: Floats
+    positions_m: Floats
+    geodetic: Floats
+    """Rows of latitude, longitude and height. The height is NaN where it is not known."""
+    on_sphere: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Tracks are east, north and up about the log's own origin."""
+
+    source: str
+    label: str = ""
+    """Tells it from the other aircraft in its file."""
+
+    estimated: Track | None = None
+    commanded: Track | None = None
+    """A NaN attitude means that no heading was asked for."""
+    true: Track | None = None
+    true_origin: Origin | None = None
+    """A simulator has an origin of its own. None where it shares the estimate's."""
+    fixes: Fixes | None = None
+    ground_z_m: float | None = None
+    in_scene_frame: bool = False
+    has_heading: bool = True
+    nominal_clock: bool = False
+    span_s: tuple[float, float] = (-np.inf, np.inf)
+    """What is scored, where no arming says so."""
+
+    armed: Changes[bool] = ()
+    airborne: Changes[bool] = ()
+    modes: Changes[str] = ()
+    failsafe: Changes[bool] = ()
+    by_heartbeat: bool = False
+    """Those changes were seen only once a second."""
+    failsafes_t_s: Sequence[float] = ()
+    """When one was announced, other than in words."""
+    setpoints_t_s: Floats = field(default_factory=lambda: np.empty(0))
+    """When a companion computer's setpoints arrived."""
+    events: Sequence[Event] = ()
+
+    damage: str | None = None
+    """A sentence on what is missing from the file."""
+    notes: tuple[str, ...] = ()
+
+
+def changes(t_s: Floats, values: Any, meaning: Callable[[Any], _T]) -> Changes[_T]:
+    values = np.asarray(values)
+    rows = np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))
+    return [(float(t_s[row]), meaning(values[row].item())) for row in rows]
+
+
+def value_at(changed: Changes[_T], t_s: float) -> _T | None:
+    """The first value stands for the time before it, too."""
+    return next((v for t, v in reversed(changed) if t <= t_s), changed[0][1] if changed else None)
+
+
+def message(t_s: float, text: str) -> Event:
+    printable = "".join(c if c.isprintable() else " " for c in _COLOUR_CODE.sub("", text))
+    return Event(float(t_s), "message", " ".join(printable.split()))
+
+
+def clock_at(received_s: Floats, known_received_s: Floats, known_clock_s: Floats) -> Floats:
+    """The aircraft's clock when messages arrived, from others that arrived with a stamp.
+
+    The two clocks need not run at one rate: a simulation hurries and pauses.
+    """
+    known_received_s = np.maximum.accumulate(known_received_s)
+    beyond_s = received_s - np.clip(received_s, known_received_s[0], known_received_s[-1])
+    return np.asarray(np.interp(received_s, known_received_s, known_clock_s) + beyond_s)

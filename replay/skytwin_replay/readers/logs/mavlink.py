@@ -1,0 +1,198 @@
+"""What one aircraft's MAVLink messages say about its flight, under PX4 or ArduPilot."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skytwin_replay import px4_modes
+from skytwin_replay.episode import Event
+from skytwin_replay.readers.logs import tracks
+from skytwin_replay.readers.logs.log import Fixes, Log, changes, message
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.frames import yaw_from_bearing
+from skytwin_scene.ned import swap_attitude, swap_world
+
+Stream = Mapping[str, NDArray[Any]]
+"""The columns of one kind of message, and `t_s`."""
+
+_TARGET = ("coordinate_frame", "type_mask", "x", "y", "z", "yaw")
+FIELDS = {
+    "HEARTBEAT": ("type", "autopilot", "base_mode", "custom_mode", "system_status"),
+    "LOCAL_POSITION_NED": ("time_boot_ms", "x", "y", "z"),
+    "GLOBAL_POSITION_INT": ("time_boot_ms", "lat", "lon", "alt"),
+    "GPS_GLOBAL_ORIGIN": ("latitude", "longitude", "altitude"),
+    "ATTITUDE": ("time_boot_ms", "roll", "pitch", "yaw"),
+    "ATTITUDE_QUATERNION": ("time_boot_ms", "q1", "q2", "q3", "q4"),
+    "ESTIMATOR_STATUS": ("flags",),
+    "EKF_STATUS_REPORT": ("flags",),
+    "ODOMETRY": ("reset_counter",),
+    "EXTENDED_SYS_STATE": ("landed_state",),
+    "POSITION_TARGET_LOCAL_NED": _TARGET,
+    "SET_POSITION_TARGET_LOCAL_NED": ("target_system", *_TARGET),
+    "HIL_STATE_QUATERNION": ("lat", "lon", "alt", "attitude_quaternion"),
+    "STATUSTEXT": ("text", "id", "chunk_seq"),
+    "EVENT": ("id",),
+}
+EVENT_ID = 410
+"""pymavlink does not decode this message."""
+
+ARMED_FLAG = 128
+FAILSAFE_STATES = (5, 6, 8)
+_AUTOPILOTS = {3: "ArduPilot", 12: "PX4"}
+_ARDUPILOT_MODES = {1: "PLANE_MODE", 10: "ROVER_MODE", 11: "ROVER_MODE", 12: "SUB_MODE"}
+_VTOL_TYPES = range(19, 26)
+_PX4_FAILSAFE_EVENT = 31382480
+_KNOWS_POSITION = 8 | 16 | 256 | 512
+"""Relative or absolute, now or once armed: ArduPilot freezes its position on the ground."""
+_LOCAL_NED, _IGNORES_POSITION, _IGNORES_YAW = 1, 7, 1024
+_ON_GROUND = 1
+
+
+def mavlink_log(streams: Mapping[str, Stream]) -> Log:
+    beats = streams.get("HEARTBEAT")
+    autopilot = _AUTOPILOTS.get(int(beats["autopilot"][-1]), "MAVLink") if beats else "MAVLink"
+    log = _with_estimate(Log(f"{autopilot} tlog"), streams, on_sphere=autopilot == "PX4")
+    # On its link to a simulator, PX4 sends one blank heartbeat and no estimate.
+    if beats and log.estimated:
+        t_s = beats["t_s"]
+        log = replace(
+            log,
+            armed=changes(t_s, beats["base_mode"] & ARMED_FLAG, bool),
+            modes=changes(
+                t_s, beats["custom_mode"], _mode_namer(autopilot, int(beats["type"][-1]))
+            ),
+            failsafe=changes(t_s, np.isin(beats["system_status"], FAILSAFE_STATES), bool),
+            by_heartbeat=True,
+        )
+    if (state := streams.get("EXTENDED_SYS_STATE")) and state["landed_state"].any():
+        log = replace(log, airborne=changes(state["t_s"], state["landed_state"] > _ON_GROUND, bool))
+    if truth := streams.get("HIL_STATE_QUATERNION"):
+        positions_m, origin = tracks.about_first_fix(_geodetic(truth, "lat", "lon", "alt"))
+        wxyz = swap_attitude(truth["attitude_quaternion"])
+        true = tracks.track_of(truth["t_s"], positions_m, wxyz)
+        log = replace(log, source=f"{log.source}, simulated", true=true, true_origin=origin)
+    if events := streams.get("EVENT"):
+        log = replace(
+            log, failsafes_t_s=events["t_s"][events["id"] == _PX4_FAILSAFE_EVENT].tolist()
+        )
+    asked = streams.get("SET_POSITION_TARGET_LOCAL_NED")
+    # The autopilot's own target covers every mode, and a client's only its own.
+    targets = filter(None, [streams.get("POSITION_TARGET_LOCAL_NED"), asked])
+    return replace(
+        log,
+        commanded=next(filter(None, map(_setpoints, targets)), None),
+        setpoints_t_s=asked["t_s"] if asked else log.setpoints_t_s,
+        events=[*log.events, *_messages(streams.get("STATUSTEXT"))],
+    )
+
+
+def _with_estimate(log: Log, streams: Mapping[str, Stream], on_sphere: bool) -> Log:
+    local, world = streams.get("LOCAL_POSITION_NED"), streams.get("GLOBAL_POSITION_INT")
+    geodetic = _geodetic(world, "lat", "lon", "alt") if world else np.empty((0, 3))
+    # ArduPilot may send its local position for only part of the time.
+    if local and (on_sphere or 1.5 * len(local["t_s"]) >= tracks.on_earth(geodetic).sum()):
+        t_s, positions_m = local["t_s"], swap_world(np.column_stack([local[a] for a in "xyz"]))
+    elif world:
+        t_s, (positions_m, _), on_sphere = world["t_s"], tracks.about_first_fix(geodetic), False
+    else:
+        return log
+    wxyz = _attitudes(t_s, streams)
+    facing = tracks.wxyz_along(positions_m) if wxyz is None else wxyz
+    track = tracks.track_of(t_s, positions_m, facing, _knows_position(t_s, streams))
+    track, events = tracks.with_resets(track, tracks.jumps(track) | _counted(track, streams))
+    fixes = tracks.fixes_of(world["t_s"], geodetic, track, on_sphere) if world else None
+    fixes = fixes or _origins(streams.get("GPS_GLOBAL_ORIGIN"), on_sphere)
+    return replace(log, estimated=track, has_heading=wxyz is not None, fixes=fixes, events=events)
+
+
+def _attitudes(t_s: Floats, streams: Mapping[str, Stream]) -> Floats | None:
+    if angles := streams.get("ATTITUDE"):
+        wxyz = tracks.wxyz_from_ned_euler(angles["yaw"], angles["pitch"], angles["roll"])
+        return tracks.attitudes_at(t_s, angles["t_s"], wxyz)
+    if turns := streams.get("ATTITUDE_QUATERNION"):
+        wxyz = swap_attitude(np.column_stack([turns[f"q{n}"] for n in range(1, 5)]))
+        return tracks.attitudes_at(t_s, turns["t_s"], wxyz)
+    return None
+
+
+def _knows_position(t_s: Floats, streams: Mapping[str, Stream]) -> Bools | bool:
+    if status := streams.get("ESTIMATOR_STATUS") or streams.get("EKF_STATUS_REPORT"):
+        return np.asarray(status["flags"][tracks.latest(t_s, status["t_s"])] & _KNOWS_POSITION > 0)
+    return True
+
+
+def _counted(track: Track, streams: Mapping[str, Stream]) -> Bools:
+    """The counter comes in another message, which may be a row early or late."""
+    near = np.zeros(len(track), dtype=bool)
+    if odometry := streams.get("ODOMETRY"):
+        sizes_m = np.nan_to_num(tracks.sizes_of_jumps_m(track))
+        for row in tracks.latest(
+            odometry["t_s"][tracks.counted(odometry["reset_counter"])], track.t_s
+        ):
+            first = max(row - 1, 0)
+            around_m = sizes_m[first : row + 2]
+            near[first + np.argmax(around_m >= around_m.max() / 2)] = True
+    return near & tracks.noticeable(track)
+
+
+def _origins(stream: Stream | None, on_sphere: bool) -> Fixes | None:
+    if stream is None:
+        return None
+    geodetic = _geodetic(stream, "latitude", "longitude", "altitude")
+    if not (known := tracks.on_earth(geodetic)).any():
+        return None
+    return Fixes(stream["t_s"][known], np.zeros((known.sum(), 3)), geodetic[known], on_sphere)
+
+
+def _geodetic(stream: Stream, *names: str) -> Floats:
+    return np.asarray(np.column_stack([stream[name] for name in names]) / [1e7, 1e7, 1e3])
+
+
+def _setpoints(stream: Stream) -> Track | None:
+    has_position, has_yaw = asked_for(stream["coordinate_frame"], stream["type_mask"])
+    positions_m = swap_world(np.column_stack([stream[axis] for axis in "xyz"]))
+    return tracks.setpoint_track(
+        stream["t_s"],
+        np.where(has_position[:, None], positions_m, np.nan),
+        np.where(has_yaw, yaw_from_bearing(stream["yaw"]), np.nan),
+    )
+
+
+def asked_for(frame: NDArray[Any], mask: NDArray[Any]) -> tuple[Bools, Bools]:
+    """Whether position targets hold a local position, and whether a heading."""
+    return (frame == _LOCAL_NED) & (mask & _IGNORES_POSITION == 0), mask & _IGNORES_YAW == 0
+
+
+def _messages(stream: Stream | None) -> list[Event]:
+    """A long text comes in chunks that share an id."""
+    texts: list[tuple[float, str]] = []
+    begun: dict[int, int] = {}
+    columns = (stream[name].tolist() for name in ("t_s", *FIELDS["STATUSTEXT"])) if stream else ()
+    for t_s, text, id, chunk in zip(*columns, strict=True):
+        if id and chunk and id in begun:
+            texts[begun[id]] = texts[begun[id]][0], texts[begun[id]][1] + text
+        else:
+            begun[id] = len(texts)
+            texts.append((t_s, text))
+    return [message(t_s, text) for t_s, text in texts]
+
+
+def _mode_namer(autopilot: str, vehicle_type: int) -> Callable[[int], str]:
+    if autopilot == "PX4":
+        return px4_modes.mode_name
+    if autopilot != "ArduPilot":
+        return "Mode {}".format
+    from pymavlink.dialects.v20.ardupilotmega import enums
+
+    enum = _ARDUPILOT_MODES.get(1 if vehicle_type in _VTOL_TYPES else vehicle_type, "COPTER_MODE")
+    names = {n: spoken(entry.name.removeprefix(f"{enum}_")) for n, entry in enums[enum].items()}
+    return lambda number: names.get(number, f"Mode {number}")
+
+
+def spoken(constant: str) -> str:
+    """ArduPilot's ALT_HOLD as "Alt hold"."""
+    return constant.replace("RTL", "return").replace("_", " ").capitalize()

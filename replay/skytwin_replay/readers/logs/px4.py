@@ -1,0 +1,149 @@
+"""PX4's own topics, which a ULog and a bag of px4_msgs both hold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from skytwin_replay.episode import Event
+from skytwin_replay.logged import Origin
+from skytwin_replay.px4_modes import nav_state_name
+from skytwin_replay.readers.logs import tracks
+from skytwin_replay.readers.logs.log import Fixes, Log, changes
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Bools, Floats, vec3
+from skytwin_scene.frames import yaw_from_bearing
+from skytwin_scene.ned import swap_attitude, swap_world
+
+Columns = dict[str, Floats]
+"""A topic's, by field name, with `q[0]` for an array's element, and `t_s`."""
+
+POSITIONS = ("vehicle_local_position", "vehicle_odometry")
+TOPICS = (
+    *POSITIONS,
+    "vehicle_attitude",
+    "vehicle_local_position_groundtruth",
+    "vehicle_attitude_groundtruth",
+    "vehicle_global_position",
+    "trajectory_setpoint",
+    "vehicle_local_position_setpoint",
+    "offboard_control_mode",
+    "vehicle_status",
+    "vehicle_land_detected",
+)
+
+_ARMED = 2
+
+
+def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
+    topics = {name: _in_order(topic) for name, topic in topics.items()}
+    log = Log(source)
+    if position := _first(topics, *POSITIONS):
+        log = _with_estimate(log, position, topics)
+    if truth := topics.get("vehicle_local_position_groundtruth"):
+        true, _ = _track(truth, topics.get("vehicle_attitude_groundtruth"))
+        origins = _origins(truth)
+        origin = Origin(*vec3(np.nan_to_num(origins.geodetic[-1])), True) if origins else None
+        log = replace(log, true=true, true_origin=origin)
+    setpoints = (topics.get(n) for n in ("trajectory_setpoint", "vehicle_local_position_setpoint"))
+    log = replace(log, commanded=next(filter(None, map(_setpoints, filter(None, setpoints))), None))
+    if status := topics.get("vehicle_status"):
+        t_s = status["t_s"]
+        log = replace(
+            log,
+            armed=changes(t_s, status["arming_state"] == _ARMED, bool),
+            modes=changes(t_s, status["nav_state"].astype(int), nav_state_name),
+            failsafe=changes(t_s, status.get("failsafe", ()), bool),
+        )
+    if land := topics.get("vehicle_land_detected"):
+        log = replace(log, airborne=changes(land["t_s"], land["landed"] == 0, bool))
+    if stream := topics.get("offboard_control_mode"):
+        log = replace(log, setpoints_t_s=stream["t_s"])
+    return log
+
+
+def _with_estimate(log: Log, position: Columns, topics: Mapping[str, Columns]) -> Log:
+    track, has_heading = _track(position, _first(topics, "vehicle_attitude", "vehicle_odometry"))
+    track = replace(track, valid=track.valid & _all(position, "xy_valid", "z_valid"))
+    if "xy_reset_counter" in position:
+        resets = tracks.counted(position["xy_reset_counter"] + position["z_reset_counter"])
+    else:
+        resets = tracks.jumps(track)
+    if "reset_counter" in position:
+        resets |= tracks.counted(position["reset_counter"]) & tracks.noticeable(track)
+    track, events = tracks.with_resets(track, resets)
+    return replace(
+        log,
+        estimated=track,
+        has_heading=has_heading,
+        fixes=_origins(position) or _fixes(topics.get("vehicle_global_position"), track),
+        events=events + _heading_resets(position),
+    )
+
+
+def _track(position: Columns, attitude: Columns | None) -> tuple[Track, bool]:
+    """With whether it has a heading."""
+    t_s, positions_m = position["t_s"], _positions_m(position)
+    bearing_rad = position.get("heading", position.get("yaw"))
+    if attitude:
+        wxyz = swap_attitude(np.column_stack([attitude[f"q[{n}]"] for n in range(4)]))
+        wxyz = tracks.attitudes_at(t_s, attitude["t_s"], wxyz)
+    elif bearing_rad is not None:
+        wxyz = tracks.wxyz_from_bearing(bearing_rad)
+    else:
+        return tracks.track_of(t_s, positions_m, tracks.wxyz_along(positions_m)), False
+    return tracks.track_of(t_s, positions_m, wxyz), True
+
+
+def _setpoints(topic: Columns) -> Track | None:
+    return tracks.setpoint_track(topic["t_s"], _positions_m(topic), yaw_from_bearing(topic["yaw"]))
+
+
+def _positions_m(topic: Columns) -> Floats:
+    names = "xyz" if "x" in topic else [f"position[{axis}]" for axis in range(3)]
+    return swap_world(np.column_stack([topic[name] for name in names]))
+
+
+def _origins(position: Columns) -> Fixes | None:
+    if "ref_lat" not in position:
+        return None
+    height_m = np.where(_all(position, "z_global"), position["ref_alt"], np.nan)
+    geodetic = np.column_stack([position["ref_lat"], position["ref_lon"], height_m])
+    known = tracks.on_earth(geodetic) & _all(position, "xy_global")
+    if not known.any():
+        return None
+    return Fixes(position["t_s"][known], np.zeros((known.sum(), 3)), geodetic[known], True)
+
+
+def _fixes(topic: Columns | None, track: Track) -> Fixes | None:
+    if topic is None:
+        return None
+    geodetic = np.column_stack([topic[name] for name in ("lat", "lon", "alt")])
+    return tracks.fixes_of(topic["t_s"], geodetic, track, on_sphere=True)
+
+
+def _heading_resets(position: Columns) -> list[Event]:
+    if "heading_reset_counter" not in position or "delta_heading" not in position:
+        return []
+    rows = tracks.counted(position["heading_reset_counter"])
+    turns = zip(position["t_s"][rows], np.degrees(position["delta_heading"][rows]), strict=True)
+    return [
+        Event(float(t_s), "reset", f"heading reset by {abs(by):.0f}°", "estimator")
+        for t_s, by in turns
+        if abs(by) >= 1
+    ]
+
+
+def _first(topics: Mapping[str, Columns], *names: str) -> Columns | None:
+    return next((topics[name] for name in names if name in topics), None)
+
+
+def _all(topic: Columns, *flags: str) -> Bools:
+    """A flag that this version of PX4 does not have counts as set."""
+    ones = np.ones_like(topic["t_s"])
+    return np.asarray(np.all([topic.get(flag, ones) != 0 for flag in flags], axis=0))
+
+
+def _in_order(topic: Columns) -> Columns:
+    rows = tracks.in_order(topic["t_s"])
+    return {name: column[rows] for name, column in topic.items()}

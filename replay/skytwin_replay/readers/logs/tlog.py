@@ -1,0 +1,142 @@
+"""A ground station's telemetry log: MAVLink frames, each after 8 bytes of wall-clock time."""
+
+import mmap
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skytwin_replay.readers.logs import mavlink
+from skytwin_replay.readers.logs.log import CUT_OFF, Log, clock_at
+from skytwin_scene.errors import SkyTwinError
+
+_STAMP_BYTES = 8
+_V1 = 0xFE
+_RECORD_START = re.compile(rb"\x00[\x00-\x0f].{6}[\xfd\xfe]", re.DOTALL)
+"""A time before the year 2112, and a frame's first byte."""
+_NOT_AN_AUTOPILOT = 8
+_REBOOT_S = 2.0
+"""A clock that steps back by less than this is only out of order."""
+_STAMPED = ("ATTITUDE", "ATTITUDE_QUATERNION", "LOCAL_POSITION_NED", "GLOBAL_POSITION_INT")
+
+
+@dataclass(frozen=True, slots=True)
+class _Heard:
+    wall_s: float
+    sender: tuple[int, int]
+    kind: str
+    fields: tuple[Any, ...]
+    """Those that `mavlink.FIELDS` names."""
+
+
+def is_tlog(head: bytes) -> bool:
+    """It has no magic number, but three frames in a row are no accident."""
+    records = list(_records(head))
+    chained = sum(end == start for (_, end), (start, _) in pairwise(records))
+    return chained >= 2 and records[0][0] == 0
+
+
+def read_tlog(files: Sequence[Path]) -> list[Log]:
+    """One log for each boot of each aircraft."""
+    (path,) = files
+    heard, cut_off = _decode(path)
+    autopilot = mavlink.FIELDS["HEARTBEAT"].index("autopilot")
+    beats = (each for each in heard if each.kind == "HEARTBEAT")
+    aircraft = sorted({b.sender for b in beats if b.fields[autopilot] != _NOT_AN_AUTOPILOT})
+    aircraft = aircraft or sorted({each.sender for each in heard if each.kind in _STAMPED})[:1]
+    if not aircraft:
+        raise SkyTwinError(
+            f"{path}: no aircraft is heard in this tlog, only ground stations or radios. "
+            "Record it while an autopilot is connected."
+        )
+    logs = []
+    for sender in aircraft:
+        boots = list(_boots([each for each in heard if _concerns(each, sender)]))
+        for boot in boots:
+            log = mavlink.mavlink_log(_streams(boot))
+            damage = CUT_OFF if cut_off and boot is boots[-1] else None
+            logs.append(replace(log, label=f"system-{sender[0]}", damage=damage))
+    return logs
+
+
+def _records(content: bytes | mmap.mmap) -> Iterator[tuple[int, int]]:
+    """Where each starts and ends. Noise between them is passed over."""
+    offset = 0
+    while found := _RECORD_START.search(content, offset):
+        start = found.start()
+        marker, length, flags = content[start + _STAMP_BYTES : start + 11].ljust(3, b"\0")
+        framing = 8 if marker == _V1 else 12 + 13 * (flags & 1)  # The last 13 are a signature.
+        offset = start + _STAMP_BYTES + length + framing
+        yield start, offset
+
+
+def _decode(path: Path) -> tuple[list[_Heard], bool]:
+    """With whether the file is cut off. Most frames are of no use here, and stay undecoded."""
+    from pymavlink.dialects.v20 import ardupilotmega as dialect
+
+    wanted = {n: k.msgname for n, k in dialect.mavlink_map.items() if k.msgname in mavlink.FIELDS}
+    parser, heard, end = dialect.MAVLink(None), [], 0
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for start, end in _records(content):
+            frame = content[start + _STAMP_BYTES : end]
+            number = int.from_bytes(frame[5:6] if frame[0] == _V1 else frame[7:10], "little")
+            wall_s = int.from_bytes(content[start : start + _STAMP_BYTES], "big") / 1e6
+            if number == mavlink.EVENT_ID and len(frame) >= 16:
+                event_id = int.from_bytes(frame[10:14], "little")
+                heard.append(_Heard(wall_s, (frame[5], frame[6]), "EVENT", (event_id,)))
+            elif kind := wanted.get(number):
+                try:
+                    decoded = parser.decode(bytearray(frame))
+                except dialect.MAVError:
+                    continue  # A radio garbles a frame now and then.
+                sender = decoded.get_srcSystem(), decoded.get_srcComponent()
+                fields = tuple(getattr(decoded, name) for name in mavlink.FIELDS[kind])
+                heard.append(_Heard(wall_s, sender, kind, fields))
+        return heard, end != len(content)
+
+
+def _concerns(heard: _Heard, aircraft: tuple[int, int]) -> bool:
+    """Radios, gimbals and ground stations send heartbeats too, and must not set its mode."""
+    if heard.kind == "SET_POSITION_TARGET_LOCAL_NED":
+        return heard.fields[0] in (0, aircraft[0])
+    if heard.kind == "HIL_STATE_QUATERNION":
+        return heard.sender[0] == aircraft[0]
+    return heard.sender == aircraft
+
+
+def _boots(heard: list[_Heard]) -> Iterator[list[_Heard]]:
+    first, clock_ms = 0, 0
+    for row, each in enumerate(heard):
+        if each.kind in _STAMPED:
+            if each.fields[0] < clock_ms - 1000 * _REBOOT_S:
+                yield heard[first:row]
+                first = row
+            clock_ms = each.fields[0]
+    yield heard[first:]
+
+
+def _streams(heard: list[_Heard]) -> dict[str, mavlink.Stream]:
+    """On the aircraft's clock, which most messages do not carry."""
+    stamps = np.array([(h.wall_s, h.fields[0] / 1e3) for h in heard if h.kind in _STAMPED])
+    if len(stamps) == 0 or np.ptp(stamps[:, 1]) == 0:
+        stamps = np.array([(heard[0].wall_s, 0.0)])
+    by_kind = defaultdict(list)
+    for each in heard:
+        by_kind[each.kind].append(each)
+    streams: dict[str, mavlink.Stream] = {}
+    for kind, rows in by_kind.items():
+        columns = zip(
+            mavlink.FIELDS[kind], zip(*(r.fields for r in rows), strict=True), strict=True
+        )
+        stream = {name: np.array(column) for name, column in columns}
+        if kind in _STAMPED and len(stamps) > 1:
+            t_s = stream["time_boot_ms"] / 1e3
+        else:
+            t_s = clock_at(np.array([row.wall_s for row in rows]), *stamps.T).clip(min=0)
+        streams[kind] = stream | {"t_s": t_s}
+    return streams

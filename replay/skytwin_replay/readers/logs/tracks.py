@@ -1,0 +1,170 @@
+"""Tracks from the separate streams of a log, with what was not flight marked on them."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from skytwin_replay.episode import Event
+from skytwin_replay.logged import Origin
+from skytwin_replay.polyline import interpolate
+from skytwin_replay.readers.logs.log import Fixes
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Bools, Floats, Ints
+from skytwin_scene.frames import wxyz_from_yaw, yaw_from_bearing
+from skytwin_scene.ned import swap_attitude
+
+_LEAST_JUMP_M = 2.0
+_HARDEST_TURN_M_S2 = 10.0
+_NOTICEABLE_M = 0.2
+_LEAST_GAP_S = 3.0
+
+
+def in_order(t_s: Floats) -> Bools:
+    """The rows whose time moves on. One wild stamp loses its own row, not all that follow."""
+    ahead = np.zeros(len(t_s), dtype=bool)
+    ahead[:-2] = (t_s[:-2] > t_s[1:-1]) & (t_s[:-2] > t_s[2:])
+    sane_s = np.where(ahead | ~np.isfinite(t_s), -np.inf, t_s)
+    return np.asarray(sane_s > np.append(-np.inf, np.maximum.accumulate(sane_s)[:-1]))
+
+
+def track_of(t_s: Floats, positions_m: Floats, wxyz: Floats, valid: Bools | bool = True) -> Track:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        track = Track.of(t_s, positions_m, wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True))
+    return replace(track, valid=track.valid & valid)[in_order(t_s)]
+
+
+def setpoint_track(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> Track | None:
+    """Valid wherever a whole position was asked for, with a heading or without."""
+    track = Track.level(t_s, positions_m, yaw_rad)
+    track = replace(track, valid=Track.level(t_s, positions_m, np.zeros(len(t_s))).valid)
+    return track[in_order(t_s)] if track.valid.any() else None
+
+
+def latest(t_s: Floats, known_t_s: Floats) -> Ints:
+    """For each time, the last row known by then; before any is known, the first."""
+    return np.maximum(np.searchsorted(known_t_s, t_s, side="right") - 1, 0)
+
+
+def attitudes_at(t_s: Floats, known_t_s: Floats, wxyz: Floats) -> Floats:
+    """Interpolated, and not yet of unit length."""
+    usable = in_order(known_t_s) & (np.abs(wxyz).sum(axis=1) > 0.5)
+    if not usable.any():
+        return np.full((len(t_s), 4), np.nan)
+    wxyz = wxyz[usable]
+    flips = np.where(np.sum(wxyz[1:] * wxyz[:-1], axis=1) < 0, -1.0, 1.0)
+    return interpolate(t_s, known_t_s[usable], wxyz * np.cumprod(np.append(1, flips))[:, None])
+
+
+def wxyz_from_euler(yaw_rad: Floats, pitch_rad: Floats, roll_rad: Floats) -> Floats:
+    angles = np.column_stack([yaw_rad, pitch_rad, roll_rad])
+    known = np.isfinite(angles).all(axis=1, keepdims=True)
+    wxyz = Rotation.from_euler("ZYX", np.where(known, angles, 0)).as_quat(scalar_first=True)
+    return np.where(known, wxyz, np.nan)
+
+
+def wxyz_from_ned_euler(yaw_rad: Floats, pitch_rad: Floats, roll_rad: Floats) -> Floats:
+    return swap_attitude(wxyz_from_euler(yaw_rad, pitch_rad, roll_rad))
+
+
+def wxyz_from_bearing(bearing_rad: Floats) -> Floats:
+    return wxyz_from_yaw(yaw_from_bearing(bearing_rad))
+
+
+def wxyz_along(positions_m: Floats) -> Floats:
+    """Facing the way it goes, for a log with no heading. A hover keeps the last direction."""
+    rows, yaws_rad, last = [0], [], None
+    for row, point in enumerate(positions_m[:, 0] + 1j * positions_m[:, 1]):
+        if last is None or np.isnan(last):
+            last = point
+        elif abs(point - last) >= 0.5:
+            rows.append(row)
+            yaws_rad.append(np.angle(point - last))
+            last = point
+    yaw_rad = np.interp(np.arange(len(positions_m)), rows[1:] or [0], np.unwrap(yaws_rad or [0]))
+    return wxyz_from_yaw(yaw_rad)
+
+
+def on_earth(geodetic: Floats) -> Bools:
+    """A receiver with no fix reports zeros."""
+    latitude, longitude = np.abs(geodetic[:, :2]).T
+    return np.asarray((latitude <= 90) & (longitude <= 360) & (latitude + longitude > 0))
+
+
+def fixes_of(t_s: Floats, geodetic: Floats, track: Track, on_sphere: bool = False) -> Fixes | None:
+    """Those that were taken while the track was valid."""
+    during = (t_s >= track.t_s[0]) & (t_s <= track.t_s[-1]) & track.valid[latest(t_s, track.t_s)]
+    if not (known := on_earth(geodetic) & during).any():
+        return None
+    return Fixes(t_s[known], track.positions_at(t_s[known]), geodetic[known], on_sphere)
+
+
+def about_first_fix(geodetic: Floats) -> tuple[Floats, Origin | None]:
+    """East, north and up from the first row that is on the Earth; NaN for those that are not."""
+    known, positions_m = on_earth(geodetic) & np.isfinite(geodetic[:, 2]), geodetic * np.nan
+    if not known.any():
+        return positions_m, None
+    origin = Origin(*geodetic[known.argmax()].tolist())
+    positions_m[known] = origin.frame.position_enu_m(geodetic[known])
+    return positions_m, origin
+
+
+def counted(counter: Floats) -> Bools:
+    """The rows at which a reset counter moved."""
+    return np.asarray(np.diff(counter, prepend=counter[:1]) != 0)
+
+
+def jumps(track: Track) -> Bools:
+    """Moves that no aircraft could have flown, for logs that do not count their resets."""
+    if len(track) < 3:
+        return np.zeros(len(track), dtype=bool)
+    moved_m, took_s = np.linalg.norm(np.diff(track.positions_m, axis=0), axis=1), np.diff(track.t_s)
+    # Messages that arrive in a burst must not look fast.
+    usual_s = np.maximum(took_s, np.median(took_s))
+    speeds_m_s = np.pad(moved_m / usual_s, 1, constant_values=np.inf)
+    around_m_s = np.minimum(speeds_m_s[:-2], speeds_m_s[2:])
+    reach_m = _LEAST_JUMP_M + 3 * around_m_s * usual_s + _HARDEST_TURN_M_S2 * usual_s**2 / 2
+    return np.append(False, moved_m > reach_m)
+
+
+def noticeable(track: Track) -> Bools:
+    """Where the position moved oddly. Odometry has one counter for resets of every kind."""
+    return sizes_of_jumps_m(track) > _NOTICEABLE_M
+
+
+def with_resets(track: Track, resets: Bools) -> tuple[Track, list[Event]]:
+    """A jump into or out of an invalid estimate is no news, and gets no event."""
+    events = [
+        Event(
+            float(track.t_s[row]),
+            "reset",
+            f"position reset by {_jump_m(track, int(row)):.1f} m",
+            "estimator",
+        )
+        for row in np.flatnonzero(resets[1:] & track.valid[1:] & track.valid[:-1]) + 1
+    ]
+    return replace(track, resets=track.resets | resets), events
+
+
+def sizes_of_jumps_m(track: Track) -> Floats:
+    """How far each row is from where the move before it was leading."""
+    moves_m, took_s = np.diff(track.positions_m, axis=0), np.diff(track.t_s)
+    expected_m = np.zeros_like(moves_m)
+    expected_m[1:] = moves_m[:-1] * np.minimum(took_s[1:] / took_s[:-1], 3.0)[:, None]
+    return np.append(0.0, np.linalg.norm(moves_m - expected_m, axis=1))
+
+
+def with_gaps(track: Track) -> tuple[Track, list[Event]]:
+    """Nobody knows the way across a long silence, so it counts as a jump."""
+    took_s = np.diff(track.t_s, prepend=track.t_s[0])
+    gaps = took_s > max(_LEAST_GAP_S, 10 * float(np.median(took_s)))
+    events = [
+        Event(float(track.t_s[row - 1]), "link_gap", f"no position for {took_s[row]:.1f} s", "link")
+        for row in np.flatnonzero(gaps)
+    ]
+    return replace(track, resets=track.resets | gaps), events
+
+
+def _jump_m(track: Track, row: int) -> float:
+    first = row - 2 if row > 1 and track.valid[row - 2] else row - 1
+    return float(sizes_of_jumps_m(track[first : row + 1])[-1])

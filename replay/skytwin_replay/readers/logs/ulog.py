@@ -1,0 +1,76 @@
+"""PX4's ULog files."""
+
+import io
+import struct
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skytwin_replay.readers.logs import px4
+from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log, message
+from skytwin_scene.errors import SkyTwinError
+
+_FILE_HEAD_BYTES = 16
+_RECORD_HEAD = struct.Struct("<HB")
+_CHATTER = ("[logger]", "[tone_alarm]")
+
+
+def read_ulog(files: Sequence[Path]) -> list[Log]:
+    (path,) = files
+    ulog = _parse(path)
+    topics = {data.name: _columns(data.data) for data in ulog.data_list if data.multi_id == 0}
+    try:
+        log = px4.px4_log(_source(ulog), topics)
+    except KeyError as error:
+        raise SkyTwinError(
+            f"{path}: a topic lacks PX4's field {error}. Is the firmware a modified one?"
+        ) from None
+    tagged = (each for group in ulog.logged_messages_tagged.values() for each in group)
+    said = [
+        message(each.timestamp / 1e6, each.message)
+        for each in (*ulog.logged_messages, *tagged)
+        if not each.message.startswith(_CHATTER)
+    ]
+    damage = DAMAGED if ulog.file_corruption else CUT_OFF if _ends_in_a_record(path) else None
+    return [replace(log, events=[*log.events, *said], damage=damage)]
+
+
+def _parse(path: Path) -> Any:
+    from pyulog import ULog
+
+    # pyulog prints its complaints, which would end up among the scores.
+    with path.open("rb") as file, redirect_stdout(io.StringIO()):
+        try:
+            return ULog(file, px4.TOPICS)
+        except Exception as error:  # Each version of pyulog raises kinds of its own.
+            raise SkyTwinError(
+                f"{path}: this ULog cannot be read ({error}). Copy it from the aircraft again."
+            ) from error
+
+
+def _columns(data: dict[str, Any]) -> px4.Columns:
+    with np.errstate(invalid="ignore"):
+        columns = {name: column.astype(np.float64) for name, column in data.items()}
+    return columns | {"t_s": data["timestamp"] / 1e6}
+
+
+def _source(ulog: Any) -> str:
+    version = ulog.get_version_info()
+    firmware = "PX4 {}.{}.{}".format(*version) if version and any(version[:3]) else "PX4"
+    simulated = "SITL" in str(ulog.msg_info_dict.get("ver_hw"))
+    simulated |= ulog.initial_parameters.get("SYS_HITL", 0) > 0
+    return f"{firmware} ULog, simulated" if simulated else f"{firmware} ULog"
+
+
+def _ends_in_a_record(path: Path) -> bool:
+    """pyulog stops at a cut without a word."""
+    offset, size = _FILE_HEAD_BYTES, path.stat().st_size
+    with path.open("rb") as file:
+        while offset + _RECORD_HEAD.size <= size:
+            file.seek(offset)
+            offset += _RECORD_HEAD.size + _RECORD_HEAD.unpack(file.read(_RECORD_HEAD.size))[0]
+    return offset != size
