@@ -22,6 +22,8 @@ For the product to launch, as `bin/px4 -d -i N -w WORKDIR BUILD/etc`:
     (record,) = build.records()                 # One for each launch.
     assert not record.alive
 
+As with PX4, an instance past 9 sends to port 14549 until its client speaks first.
+
 `Options` lists the behaviours. A `Cue` has a mishap happen on the autopilot's own clock.
 """
 

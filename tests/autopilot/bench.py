@@ -15,6 +15,8 @@ class Bench:
         options = Options(**options)
         self.aircraft = (Sensed if simulator else PointMass)(options)
         self.autopilot = Autopilot(options, self.aircraft)
+        for busy in (30, 31, 32, 33, 331):  # At full rate these cost most of a test's time.
+            self.autopilot.telemetry.set_interval(busy, 100_000)
         self.commander = self.autopilot.commander
         self.trouble = Trouble(self.autopilot, note=lambda text: None)
         self.client, self._simulator = client or Client(), simulator
@@ -44,7 +46,8 @@ class Bench:
                 is_gps = message.get_type() == "HIL_GPS"
                 (self.aircraft.locate if is_gps else self.aircraft.sense)(now_s, message)
         for message in self._reader.messages(self.client.take()):
-            self.autopilot.receive(message, now_s)
+            if not self.trouble.lasts("deaf"):
+                self.autopilot.receive(message, now_s)
         self.autopilot.advance(now_s)
         self.trouble.step()
         self.client.hear(b"".join(self.trouble.telemetry(self.autopilot.frames())))

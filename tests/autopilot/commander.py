@@ -42,7 +42,7 @@ class Commander:
         self.home = None
         self.battery_percent = options.battery_percent
         self._stream_began_s = math.inf
-        self._checks, self._checks_s = None, 0.0
+        self._checks, self._checks_s = [wire.NO_LOCAL_POSITION], 0.0
 
     @property
     def mode(self):
@@ -58,6 +58,13 @@ class Commander:
         ending = self.mode in ("land", "return") and not self.armed
         healthy = self._estimate.settled(self.now_s) and not self._faults()
         return healthy and self._can_run(self.mode) and not ending
+
+    @property
+    def announces_ready(self):
+        """SYS_STATUS waits for the list of checks, and dips just after arming in offboard."""
+        waiting = wire.NO_LOCAL_POSITION in self._checks and not self._options.quick
+        dipping = self.mode == "offboard" and 0.1 < self.now_s - self.armed_s < 0.9
+        return self.ready and not waiting and not dipping
 
     def say(self, report):
         self._voice.say(self.now_s, report)

@@ -30,7 +30,7 @@ class Autopilot:
         self.commander = Commander(options, self.parameters, estimate, self._voice)
         parts = options, self.parameters, estimate, self.commander
         self.navigator = Navigator(*parts)
-        self._telemetry = Telemetry(*parts, self._outbox)
+        self.telemetry = Telemetry(*parts, self._outbox)
         self._undecided, self._heard_s = deque(), 0.0
         self._unasked_s = deque([0.5, 5.2])
         self._handlers = {
@@ -78,7 +78,7 @@ class Autopilot:
             self._unasked_s.popleft()
             self.parameters.send("CAL_BARO0_OFF")
         self._voice.step(now_s)
-        self._telemetry.step(now_s)
+        self.telemetry.step(now_s)
         return self._outbox.take()
 
     def _on_heartbeat(self, message):
@@ -131,9 +131,9 @@ class Autopilot:
             case 401:
                 done = True
             case 511:
-                return _ACCEPTED if self._telemetry.set_interval(first, second) else _FAILED
+                return _ACCEPTED if self.telemetry.set_interval(first, second) else _FAILED
             case 512:
-                return _ACCEPTED if self._telemetry.request(first) else _DENIED
+                return _ACCEPTED if self.telemetry.request(first) else _DENIED
             case _:
                 return _UNSUPPORTED
         return _ACCEPTED if done else _REJECTED

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.autopilot.geometry import ZERO, angles, local, place_of, plus
 
-_VALID_AFTER_S, _SETTLED_AFTER_S = 2.1, 4.0
+_VALID_AFTER_S, _SETTLED_AFTER_S = 2.1, 2.9
 _QUICKLY_S = 0.2
 _DEAD_RECKONING_S = 5.0
 

@@ -96,9 +96,7 @@ class Telemetry:
 
     def _sys_status(self):
         commander = self._commander
-        # PX4 was seen to drop the bit for a moment after arming in offboard.
-        dip = commander.mode == "offboard" and 0.1 < commander.now_s - commander.armed_s < 0.9
-        health = 52480063 | _READY * (commander.ready and not dip)
+        health = 52480063 | _READY * commander.announces_ready
         battery = 15300, -100, round(commander.battery_percent)
         self._mav.sys_status_send(50380847, 50446383, health, 120, *battery, *[0] * 6)
 

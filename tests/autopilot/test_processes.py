@@ -189,3 +189,22 @@ def test_a_board_streams_motors_and_fails_when_its_imu_stops():
     assert client.last("HEARTBEAT").base_mode & 32
     assert client.last("HIL_ACTUATOR_CONTROLS").flags == 0
     assert {note.text for note in autopilot.record.notes} == {"SYSTEM_TIME", "imu timeout"}
+
+
+@pytest.mark.slow
+def test_a_board_flies_on_the_wall_clock_with_its_hil_bit_off():
+    simulator, client = Simulator(heading_deg=200), Client()
+    with board(Options(quick=True, hil_bit=False)) as autopilot, opened(autopilot.url) as link:
+        began_s = time.monotonic()
+        while simulator.steps < 12 / STEP_S:
+            time.sleep(max(began_s + simulator.steps * STEP_S - time.monotonic(), 0))
+            if simulator.steps % 12 == 0:
+                client.setpoint((2, 3, -4))
+            if simulator.steps == 500:
+                client.engage()
+            os.write(link, simulator.step() + client.take())
+            client.hear(drain(link))
+            if answer := client.last("HIL_ACTUATOR_CONTROLS"):
+                simulator.motors = tuple(answer.controls[:4])
+    assert simulator.position_ned_m == pytest.approx((2, 3, -4), abs=0.5)
+    assert client.last("HEARTBEAT").base_mode == 145
