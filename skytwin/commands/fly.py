@@ -75,7 +75,7 @@ def fly(
     from skytwin.flight_report import FlightReport
     from skytwin_hil.choices import interface_part, vehicle_part
     from skytwin_hil.planning import Request
-    from skytwin_hil.policies import policy_part
+    from skytwin_hil.policies import policy_part, with_usual_pacing
     from skytwin_hil.series import fly_series
     from skytwin_hil.spec import FlightSpec, deadlines
     from skytwin_hil.vehicles import operator_for
@@ -94,14 +94,15 @@ def fly(
             "placement": placement,
             "fence": aircraft.fence_table(fence),
         }
+        policy_chosen = policy_part(policy)
         options = {
             "scene": "",
             "task": task or "",
             "seed": seed,
             "target": target,
             "length": length,
-            "policy": policy_part(policy),
-            "vehicle": vehicle_part(vehicle, **flags),
+            "policy": policy_chosen,
+            "vehicle": with_usual_pacing(vehicle_part(vehicle, **flags), policy_chosen),
             **deadlines(timeout, warm_up),
             "frames": frames,
             "parent": {"path": parent, "step": step} if parent else None,
