@@ -75,6 +75,7 @@ def test_a_gyro_with_the_wrong_sign_arms_but_cannot_fly():
     assert math.dist(simulator.position_ned_m, HOVER["position"]) > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "mode", "status", "ends_m"),
     [

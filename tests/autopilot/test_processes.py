@@ -89,7 +89,9 @@ def launched(build, number, folder, airframe):
             process.kill()
 
 
-@pytest.mark.parametrize("kind", ["udp", "udpout", "tcp", "serial"])
+@pytest.mark.parametrize(
+    "kind", ["udp", *[pytest.param(k, marks=pytest.mark.slow) for k in ("udpout", "tcp", "serial")]]
+)
 def test_it_answers_records_and_obeys_the_test_on_each_link(kind):
     client = Client()
     with flying(kind, Options(quick=True)) as autopilot, opened(autopilot.url) as link:
@@ -149,6 +151,7 @@ def test_a_build_flies_in_lockstep_and_leaves_a_log(tmp_path, instance):
     assert log.read_bytes().startswith(b"ULog")
 
 
+@pytest.mark.slow
 def test_a_build_simulates_itself_as_airframe_10040(tmp_path, instance):
     number, _, link = instance
     with launched(write_build(tmp_path), number, tmp_path, "10040") as process:
