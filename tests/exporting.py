@@ -31,7 +31,7 @@ def flight_log(start_s=100.0, **fields):
     positions_m = np.column_stack([seconds, 0 * seconds, 5 + 0 * seconds])
     level = Track.level(t_s, positions_m, 0.1 * seconds)
     estimated = Track(t_s, positions_m, level.wxyz, seconds != 4, seconds == 7)
-    commanded = Track.level(t_s[2:9:2] + 0.5, positions_m[2:9:2] + (0, 1, 0), np.zeros(4))
+    commanded = Track.level(t_s[2:9:2] + 0.5, positions_m[2:9:2] + np.eye(3)[1], np.zeros(4))
     events = (
         Event(start_s - 1, "message", FORMULA),
         Event(start_s + 1, "mode", "Takeoff"),
