@@ -14,6 +14,7 @@ from skytwin_replay.logged import Logged
 from skytwin_replay.placing import Placement, beside, placed
 from skytwin_replay.result import content_key
 from skytwin_replay.rules import Rules
+from skytwin_replay.scenes import Scenes
 from skytwin_replay.task import Route, Task
 from skytwin_replay.track import Track
 from skytwin_scene.camera import Intrinsics, Mount
@@ -43,22 +44,17 @@ class LogSetup:
         reference = self.reference
         return self.placement, reference and (content_key(reference), reference.task.key)
 
-    def scene_of(self, episode: Episode) -> tuple[str | None, str | None]:
-        """The name and the source to look for. A log is taken to be where its reference is."""
-        named = episode.scene or episode.scene_source
-        own = episode if named or self.reference is None else self.reference
-        return own.scene, own.scene_source
 
-
-def attached(episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules) -> Episode:
+def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: Rules) -> Episode:
     """In its scene and with its reference. Most episodes come with both, and stay as they are."""
     logged, reference = Logged.of(episode), setup.reference
+    if logged is None and reference is None:
+        return episode
+    # A log that names no scene is taken to be where its reference is.
+    naming = reference if reference and not (episode.scene or episode.scene_source) else episode
+    scene = scenes.find(naming.scene, naming.scene_source)
     if logged:
-        theirs = Logged.of(reference) if reference else None
-        by_gps = scene is not None and scene.georeference and not setup.placement.is_given
-        if logged.origin and theirs and theirs.origin and not by_gps:
-            episode = beside(episode, logged.origin, theirs.origin)
-        episode = _with_camera(placed(episode, logged, scene, setup.placement), scene, setup)
+        episode = _in_scene(episode, logged, scene, setup)
     if reference is None:
         return episode
     if _has_task(episode):
@@ -94,7 +90,12 @@ def _has_task(episode: Episode) -> bool:
     return episode.task.route is not None or episode.task.is_search
 
 
-def _with_camera(episode: Episode, scene: Scene | None, setup: LogSetup) -> Episode:
+def _in_scene(episode: Episode, logged: Logged, scene: Scene | None, setup: LogSetup) -> Episode:
+    theirs = Logged.of(setup.reference) if setup.reference else None
+    by_gps = scene and scene.georeference and not setup.placement.is_given
+    if logged.origin and theirs and theirs.origin and not by_gps:
+        episode = beside(episode, logged.origin, theirs.origin)
+    episode = placed(episode, logged, scene, setup.placement)
     if scene is None:
         return episode
     pitch_deg = setup.camera_pitch_deg

@@ -19,9 +19,7 @@ from skytwin_scene.validation import plain, validated
 @dataclass(frozen=True)
 class Cached:
     result: Result
-    scene: str | None
     scene_source: str | None
-    """What the episode asked for. A log's result names the scene that it was given."""
     scene_key: str
     """Identifies the scene that it was scored in, which only the episode itself could name."""
 

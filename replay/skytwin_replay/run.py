@@ -56,7 +56,7 @@ class Run:
         return load_run(self.paths, self.scenes, self.lookup, self.rules, True, self.logs)
 
     def replay(self, index: int) -> Replay:
-        return _replay(self.sources[index], self.scenes, self.rules, self.logs)[0]
+        return _replay(self.sources[index], self.scenes, self.rules, self.logs)
 
 
 def load_run(
@@ -69,15 +69,11 @@ def load_run(
 ) -> Run:
     """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
     found = find_together(paths, lookup)
-    unique = {
-        _identity(item): replace(item, files=item.files + logs.reference_files)
-        for item in found
-        if isinstance(item, Source)
-    }
+    unique = {_identity(i): _set_up(i, scenes, logs, rules) for i in found if isinstance(i, Source)}
     skipped = [item for item in found if isinstance(item, Skipped)]
     results, sources = [], []
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
-    cache = ResultCache(unique, settings=(lookup, rules, scenes.folder, logs.key))
+    cache = ResultCache(unique, settings=(lookup, rules, scenes.key, logs.key))
     with closing(cache), bar as advance:
         for identity, source in unique.items():
             try:
@@ -93,6 +89,12 @@ def load_run(
     )
 
 
+def _set_up(source: Source, scenes: Scenes, logs: LogSetup, rules: Rules) -> Source:
+    """Whoever reads a run's source gets the episode placed, and with its reference."""
+    files = source.files + logs.reference_files
+    return replace(source, files=files, read=lambda: attached(source.read(), scenes, logs, rules))
+
+
 def _identity(source: Source) -> str:
     return f"{os.path.realpath(source.path)}#{source.name}"
 
@@ -102,11 +104,11 @@ def _result(
 ) -> Result:
     key = fingerprint(source.files, cache.salt)
     cached = cache.get(identity, key)
-    if cached and cached.scene_key == _key(scenes.find(cached.scene, cached.scene_source)):
+    if cached and cached.scene_key == _key(scenes.find(cached.result.scene, cached.scene_source)):
         return replace(cached.result, path=str(source.path))
-    replay, sought = _replay(source, scenes, rules, logs)
+    replay = _replay(source, scenes, rules, logs)
     result = Result.of(replay.episode, source.name, replay.analysis)
-    cache.put(identity, key, Cached(result, *sought, _key(replay.scene)))
+    cache.put(identity, key, Cached(result, replay.episode.scene_source, _key(replay.scene)))
     return result
 
 
@@ -119,14 +121,9 @@ def _key(scene: Scene | None) -> str:
     return fingerprint(files, scene.name, scene.places, scene.georeference)
 
 
-def _replay(
-    source: Source, scenes: Scenes, rules: Rules, logs: LogSetup
-) -> tuple[Replay, tuple[str | None, str | None]]:
-    """With the name and the source by which its scene was sought."""
+def _replay(source: Source, scenes: Scenes, rules: Rules, logs: LogSetup) -> Replay:
     episode = source.read()
-    sought = logs.scene_of(episode)
-    scene = scenes.find(*sought)
-    episode = attached(episode, scene, logs, rules)
+    scene = scenes.find(episode.scene, episode.scene_source)
     if Logged.of(episode):
         episode, analysis = analyse_log(episode, scene, logs, rules)
     else:
@@ -135,7 +132,7 @@ def _replay(
     unchecked = _why_unchecked(episode, scene, scenes.folder)
     notes = tuple(unchecked if note == NOT_CHECKED else note for note in analysis.notes)
     notes += _scene_notes(episode, scene)
-    return Replay(episode, scene, replace(analysis, notes=notes)), sought
+    return Replay(episode, scene, replace(analysis, notes=notes))
 
 
 def _why_unchecked(episode: Episode, scene: Scene | None, folder: Path | None) -> str:

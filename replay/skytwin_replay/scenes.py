@@ -23,6 +23,11 @@ class Scenes:
         self._opened: dict[str | Path, Scene | SkyTwinError] = {}
         self._lock = threading.Lock()
 
+    @property
+    def key(self) -> object:
+        """For a cache. A log that was given a scene names it, like an episode flown there."""
+        return self._only and self._only.source, self.folder
+
     def find(self, name: str | None, recorded_source: str | None) -> Scene | None:
         if self._only is not None:
             return self._only

@@ -1,4 +1,7 @@
-"""Finding episodes. A new format is one file here, and one line in `READERS`."""
+"""Finding episodes. A new format is one file here, and one line in `READERS`.
+
+Flight logs are looked for last, among the files that no reader has taken.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,7 +10,7 @@ from pathlib import Path
 from skytwin_replay.readers.aerialdojo import find_aerialdojo
 from skytwin_replay.readers.lerobot import find_lerobot
 from skytwin_replay.readers.logs import find_logs
-from skytwin_replay.readers.recordings import find_recordings
+from skytwin_replay.readers.recordings import find_recordings, find_renamed
 from skytwin_replay.readers.rollouts import find_rollouts
 from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
 
@@ -31,7 +34,10 @@ def find_together(paths: Sequence[Path], lookup: Lookup) -> list[Source | Skippe
     beneath = {path: files_under(path, errors) for path in paths}
     files = {file.absolute(): file for files in beneath.values() for file in files}
     episodes = list(_find(list(files.values()), lookup))
-    logs = {path: _logs(path, own, episodes) for path, own in beneath.items()}
+    logs = {
+        path: _logs(path, own, episodes) or find_renamed(path, lookup)
+        for path, own in beneath.items()
+    }
     found = episodes + list({_place(item): item for own in logs.values() for item in own}.values())
     closed = {Path(error.filename): error.strerror for error in errors}
     barren = [

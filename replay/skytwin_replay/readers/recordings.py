@@ -5,15 +5,26 @@ from functools import partial
 from pathlib import Path
 
 from skytwin_replay.episode import Episode
-from skytwin_replay.readers.logs.kinds import kind_of
-from skytwin_replay.readers.source import Lookup, Source
+from skytwin_replay.readers.logs.kinds import head_of, kind_of
+from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.recording.chunks import MAGIC
 from skytwin_replay.recording.follower import Follower
 
 
 def find_recordings(files: Sequence[Path], lookup: Lookup) -> Iterator[Source]:
     for path in files:
         if path.suffix.lower() == ".mcap" and kind_of(path, tracks="none") is None:
-            yield Source(path, path.stem, (path,), partial(_read, path, lookup.followers))
+            yield _source(path, lookup)
+
+
+def find_renamed(path: Path, lookup: Lookup) -> list[Source | Skipped]:
+    """Under another suffix, an episode counts only when it is named: it may be a backup."""
+    is_ours = path.suffix.lower() != ".mcap" and head_of(path).startswith(MAGIC)
+    return [_source(path, lookup)] if is_ours else []
+
+
+def _source(path: Path, lookup: Lookup) -> Source:
+    return Source(path, path.stem, (path,), partial(_read, path, lookup.followers))
 
 
 def _read(path: Path, followers: dict[Path, Follower]) -> Episode:

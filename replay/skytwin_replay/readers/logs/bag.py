@@ -26,7 +26,7 @@ _NO_DEFINITIONS = (
 def read_bag(files: Sequence[Path]) -> list[Log]:
     """The files are the parts of one recording."""
     raw: dict[str, RawTopic] = {}
-    whole = all([gather(path, _is_wanted, raw) for path in files])  # noqa: C419 (read them all)
+    whole = sum(gather(path, _is_wanted, raw) for path in files) == len(files)
     topics = _decoded(raw)
     logs = _px4_logs(topics, raw) or ros.mavros_logs(topics) or ros.psdk_logs(topics)
     logs = logs or ros.plain_logs(topics)

@@ -13,6 +13,7 @@ from skytwin_replay.recording import layout
 from skytwin_replay.recording.chunks import MAGIC, MAX_RECORD_BYTES
 
 SQLITE_MAGIC = b"SQLite format 3\0"
+_PAGE_BYTES = 4096
 
 Wanted = Callable[[str, str], bool]
 """Of a topic and its type."""
@@ -103,11 +104,24 @@ def _gather_sqlite(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> N
                 chosen[id] = topic
         # In the order of the file, so that a cut costs only what lies beyond it.
         query = "SELECT topic_id, timestamp, data FROM messages NOT INDEXED WHERE topic_id IN ({})"
-        for id, received_ns, content in database.execute(
-            query.format(",".join("?" * len(chosen))), list(chosen)
-        ):
-            chosen[id].received_s.append(received_ns / 1e9)
-            chosen[id].contents.append(content)
+        rows = []
+        try:
+            for row in database.execute(query.format(",".join("?" * len(chosen))), list(chosen)):
+                rows.append(row)
+        except sqlite3.Error:
+            _drop_last_page(rows)
+            raise
+        finally:
+            for id, received_ns, content in rows:
+                chosen[id].received_s.append(received_ns / 1e9)
+                chosen[id].contents.append(content)
+
+
+def _drop_last_page(rows: list[tuple[int, int, bytes]]) -> None:
+    """SQLite fills the page at a cut with zeros, which would pass for positions."""
+    dropped_bytes = 0
+    while rows and dropped_bytes < _PAGE_BYTES:
+        dropped_bytes += len(rows.pop()[2])
 
 
 def _connect(path: Path) -> sqlite3.Connection:

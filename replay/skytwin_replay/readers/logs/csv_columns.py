@@ -92,6 +92,13 @@ def merit(names: Sequence[str]) -> int:
     return len(columns) if position_roles(columns) else 0
 
 
+def names_units(cells: Sequence[str]) -> bool:
+    """Some loggers put the units in a row of their own."""
+    words = {cell.strip(" ()[]").casefold() for cell in cells}
+    has_unit = any(not words.isdisjoint(units) for units in _UNITS.values())
+    return has_unit and not any(word[-1:].isdigit() for word in words)
+
+
 def _meaning(name: str) -> tuple[str, float | None] | None:
     words = re.findall(r"[^\W_]+|°", unicodedata.normalize("NFKC", name).casefold()[:80])
     words = [word for word in words if word not in _FILLERS]

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -24,6 +25,7 @@ _MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _PLAIN_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys(" '’\u00a0\u202f\u200b\ufeff"))
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+_DATED = re.compile(r"(?!\d{4})(?P<date>.{6,20}?),? +(?P<time>\d+:\d+:[\d.,]+)")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 
 
@@ -120,6 +122,10 @@ def clock_times_s(table: Table, column: int) -> Floats | None:
     cells = table.cells(column)
     if not any(":" in cell for cell in cells):
         return None
+    # Within one day, it does not matter whether the day or the month comes first.
+    dated = [_DATED.fullmatch(cell) for cell in cells]
+    if len({match["date"] for match in dated if match}) == 1:
+        cells = [match["time"] if match else cell for match, cell in zip(dated, cells, strict=True)]
     values = np.full(len(cells), np.nan)
     for row, cell in enumerate(cells):
         try:
@@ -137,7 +143,7 @@ def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
 
 
 def _number(cell: str, mark: str) -> float:
-    plain = cell.translate(_PLAIN_SIGNS).lower()
+    plain = unicodedata.normalize("NFKC", cell).translate(_PLAIN_SIGNS).lower()
     if plain in _MISSING:
         return np.nan
     whole, _, fraction = _WORDS.get(plain, plain).partition(mark)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,11 @@ from skytwin_replay.readers.logs.csv_columns import (
     Column,
     columns_in,
     merit,
+    names_units,
     position_roles,
 )
 from skytwin_replay.readers.logs.csv_table import Table
-from skytwin_replay.readers.logs.log import CUT_OFF, Log, changes
+from skytwin_replay.readers.logs.log import CUT_OFF, Log, changes, plain_text
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
@@ -33,6 +35,8 @@ WANTED = (
 _EPOCH_UNITS_S = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (1e9, 1.0))
 """A time since 1970 shows its unit by its size."""
 _LONGEST_STEP_S = 5.0
+_DAY_S, _SPREADSHEET_DAY = 86_400.0, 36_526
+"""A spreadsheet counts days, and had reached this one by the year 2000."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ def read_csv(files: Sequence[Path]) -> list[Log]:
         notes=tuple(sheet.doubts),
     )
     if mode := sheet.columns.get("mode"):
-        modes = changes(t_s, sheet.table.cells(mode.index), str)
+        modes = changes(t_s, sheet.table.cells(mode.index), plain_text)
         log = replace(log, modes=[(at_s, name) for at_s, name in modes if name and at_s == at_s])
     if "scored" in sheet.columns and len(scored_s := t_s[sheet.numbers("scored") > 0]):
         log = replace(log, span_s=(float(np.nanmin(scored_s)), float(np.nanmax(scored_s))))
@@ -100,7 +104,12 @@ def _open(path: Path) -> _Sheet:
         raise SkyTwinError(f"{path}: not an episode, nor a track. {WANTED}")
     if "xy_valid" in header.names:
         raise SkyTwinError(f"{path}: this is one topic of a PX4 log. Open the ULog itself.")
-    table, columns = csv_table.table_of(path, text, header), columns_in(header.names)
+    table = csv_table.table_of(path, text, header)
+    if table.rows and names_units(table.rows[0]):
+        units = zip_longest(header.names, table.rows[0], fillvalue="")
+        header = replace(header, names=[f"{name} {unit}".strip() for name, unit in units])
+        table = replace(table, header=header, rows=table.rows[1:], lines=table.lines[1:])
+    columns = columns_in(header.names)
     if not table.rows:
         raise SkyTwinError(f"{path}: the track has a header, but no rows. Export it again.")
     numeric = [column.index for role, column in columns.items() if role != "mode"]
@@ -132,7 +141,10 @@ def _time_unit_s(sheet: _Sheet, column: Column) -> float:
         return column.unit or 1.0
     if unit_s := next((unit_s for least, unit_s in _EPOCH_UNITS_S if values[0] >= least), None):
         return unit_s
-    if (step := np.median(np.diff(values))) > _LONGEST_STEP_S:
+    step = np.median(np.diff(values))
+    if 0 < step < _LONGEST_STEP_S / _DAY_S and values[0] > _SPREADSHEET_DAY:
+        return _DAY_S
+    if step > _LONGEST_STEP_S:
         raise SkyTwinError(
             f"{sheet.table.path}: `{column.name}` rises by {step:g} a row, and names no unit. "
             "Call it `time_s`, `time_ms` or `time_us`."

@@ -85,8 +85,12 @@ def value_at(changed: Changes[_T], t_s: float) -> _T | None:
 
 
 def message(t_s: float, text: str) -> Event:
+    return Event(float(t_s), "message", plain_text(text))
+
+
+def plain_text(text: str) -> str:
     printable = "".join(c if c.isprintable() else " " for c in _COLOUR_CODE.sub("", text))
-    return Event(float(t_s), "message", " ".join(printable.split()))
+    return " ".join(printable.split())
 
 
 def clock_at(received_s: Floats, known_received_s: Floats, known_clock_s: Floats) -> Floats:
