@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+import skytwin
 from skytwin.exports import picking, table
 from skytwin_replay.recording.follower import read_recording
 from skytwin_replay.recording.rewriting import write_episode
@@ -80,6 +81,12 @@ def test_many_episodes_for_a_format_of_one_come_with_addresses_that_work(tmp_pat
     assert len(read_recording(tmp_path / "a.mcap").flown) == 4
 
 
+def test_an_episode_file_remembers_the_scene_that_was_given(rollouts, tmp_path):
+    export(f"{rollouts[0]}#episode_0001", *rollouts[1:], "--to", tmp_path / "a.mcap")
+    (result,) = skytwin.score(tmp_path / "a.mcap")
+    assert result.diagnosis.cause == "collision"
+
+
 def test_a_search_with_no_path_has_no_track(tmp_path):
     run = dojo_files.write_run(tmp_path, [dojo_files.evaluate(0, dojo_files.task_row("0"), "F.")])
     with pytest.raises(SkyTwinError, match="holds no path"):
@@ -119,6 +126,7 @@ def test_no_input_is_overwritten(rollouts, log, tmp_path):
     (tmp_path / "mesh.csv").symlink_to(next(tmp_path.rglob("*.obj")))
     (tmp_path / "stages.csv").symlink_to(next(tmp_path.rglob("*.jsonl")))
     (tmp_path / "rules.csv").write_text("tolerance_m = 2")
+    write_episode(tmp_path / "planned.mcap", flight_log())
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     for *arguments, to in [
         (log, log),
@@ -128,6 +136,7 @@ def test_no_input_is_overwritten(rollouts, log, tmp_path):
         (rollout, rollout / "gt_pred_side_by_side.mp4"),
         (rollout, *rollouts[1:], tmp_path / "mesh.csv"),
         (log, tmp_path / "stages.csv"),
+        (log, "--reference", tmp_path / "planned.mcap", tmp_path / "planned.mcap"),
         (log, "--rules", tmp_path / "rules.csv", tmp_path / "rules.csv"),
     ]:
         with pytest.raises(SkyTwinError, match="Give --to another file"):
@@ -149,7 +158,7 @@ def no_file_larger_than(size):
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.mcap", "a.rrd"])
-def test_a_full_disk_leaves_the_earlier_export_as_it_was(log, tmp_path, name, capsys):
+def test_a_full_disk_leaves_the_earlier_export_as_it_was(log, tmp_path, name):
     to = tmp_path / "out" / name
     export(log, "--to", to)
     earlier = to.read_bytes()
