@@ -60,12 +60,13 @@ class Service:
         try:
             while not self.leaving:
                 with suppress(_CalledOffError):
-                    self._next()
+                    self.turn()
         finally:
             self.leaving = True
             self._pilot.hold()
 
-    def _next(self) -> None:
+    def turn(self) -> None:
+        """Carry out the next order, or spend a tick without one."""
         self._listen()
         if not self._orders:
             self._pilot.idle()

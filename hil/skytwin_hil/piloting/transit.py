@@ -37,7 +37,8 @@ def way_to(
     """The corners of the lowest clear way, from just above the ground to the start."""
     lift_m = ground_m + max(LIFT_M, radius_m + 0.1) * _UP
     lowest_m = max(start_m[2], lift_m[2])
-    for z_m in [lowest_m, *np.arange(lowest_m + _RUNG_M, top_z_m, _RUNG_M)]:
+    top_z_m = max(lowest_m, top_z_m - 0.01)
+    for z_m in [*np.arange(lowest_m, top_z_m, _RUNG_M), top_z_m]:
         corners_m = np.array([lift_m, [*lift_m[:2], z_m], [*start_m[:2], z_m], start_m])
         if mesh is None or is_clear(mesh, corners_m, radius_m):
             moves = np.linalg.norm(np.diff(corners_m, axis=0), axis=1) > 0.01
@@ -61,7 +62,7 @@ def launch_site(sortie: Sortie, ground_z_m: float | None = None) -> LaunchSite:
         surface_z_m, is_level = _surface_below(mesh, spot_m)
         on_floor = surface_z_m < floor_z_m
         ground_m = np.array([*spot_m[:2], max(surface_z_m, floor_z_m)])
-        way_m = way_to(start_m, ground_m, mesh, radius_m, 0.0) if is_level or on_floor else None
+        way_m = way_to(start_m, ground_m, mesh, radius_m, -np.inf) if is_level or on_floor else None
         if way_m is not None and ground_m[2] < start_m[2]:
             return LaunchSite(ground_m, way_m, floor_z_m if on_floor else ground_z_m)
     raise SkyTwinError(

@@ -1,0 +1,14 @@
+import pytest
+
+from tests.hil.aircraft import on_earth
+from tests.hil.yard import write_yard
+
+
+@pytest.fixture(scope="session")
+def yard(tmp_path_factory):
+    return on_earth(write_yard(tmp_path_factory.mktemp("yard")))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "out" / "flight.mcap"
