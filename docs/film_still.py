@@ -1,0 +1,18 @@
+"""Make the films page's picture from the demo: `python -m docs.film_still DEMO_FOLDER`."""
+
+import sys
+from pathlib import Path
+
+import PIL.Image
+
+from skytwin.commands.inputs import open_runs
+from skytwin.exports.film import chosen
+from skytwin_replay.rules import Rules
+from skytwin_viewer.film import FULL, Film
+from skytwin_viewer.shown import Shown
+
+runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, Rules())
+film = Film([Shown.of(entry) for entry in chosen(runs)], "chase", FULL)
+paused = [number for number, beat in enumerate(film.script.beats) if beat.pause]
+still = film.frame(paused[-30]).resize((1120, 630), PIL.Image.Resampling.LANCZOS)
+still.save(Path(__file__).with_name("film.jpg"), quality=85)

@@ -1,0 +1,94 @@
+"""The closing card: the verdict over SkyTwin's scores, with the official ones apart."""
+
+import math
+
+import numpy as np
+
+from skytwin_replay.result import Result
+from skytwin_replay.summary import official_misleads
+from skytwin_viewer.film.cards import PAD, summary_of
+from skytwin_viewer.film.lettering import Style, fitted, fitted_line, line_height
+from skytwin_viewer.film.sheet import (
+    FAILED,
+    GLASS,
+    LINE,
+    PASSED,
+    QUIET,
+    TEXT,
+    WARN,
+    Sheet,
+    Sprite,
+    mixed,
+)
+from skytwin_viewer.listing import outcome
+from skytwin_viewer.palette import Rgb
+from skytwin_viewer.panels.scores import Row, score_table
+from skytwin_viewer.shown import Shown
+
+_SMALL = Style(19)
+
+
+def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprite:
+    """An upright card has three scores to a row, and a flat one has them all in one."""
+    result, rows, room = shown.entry.result, _rows(shown), width - 2 * PAD
+    lines, style = fitted(
+        summary_of(shown), Style(27 if upright else 24), room, 250 if upright else 64
+    )
+    remarks_y = 84 + len(lines) * line_height(style) + 30
+    rule_y = remarks_y + (42 if upright and _remarks(result) else -14)
+    columns = (3 if len(rows) > 4 else 2) if upright else max(len(rows), 4)
+    row_height = 118 if any(row.official for row in rows) else 92
+    height = rule_y + math.ceil(len(rows) / columns) * row_height + 18
+
+    sheet = Sheet(width, height, scale)
+    sheet.box(0, 0, width, height, GLASS, 18)
+    colour = {True: PASSED, False: FAILED, None: QUIET}[result.success]
+    sheet.disc(PAD + 22, 48, 22, mixed(colour, 0.22))
+    sheet.sign(PAD + 22, 48, 24, result.success, colour)
+    tags_width = sum(_SMALL.width(text) + 36 for text, _ in _remarks(result))
+    title_room = room - 58 - (0 if upright else tags_width)
+    title, bold = fitted_line(outcome(result).capitalize(), Style(38, 700), title_room)
+    sheet.text(PAD + 58, 48, title, bold, TEXT)
+    sheet.paragraph(PAD, 84, lines, style, TEXT)
+    x, y = (PAD, remarks_y) if upright else (width - PAD - tags_width + 10, 48)
+    for text, tint in _remarks(result):
+        sheet.box(x, y - 17, _SMALL.width(text) + 26, 34, mixed(tint, 0.16), 17)
+        x += 36 + sheet.text(x + 13, y, text, _SMALL, tint)
+    sheet.box(PAD, rule_y, room, 1.5, LINE)
+    for number, row in enumerate(rows):
+        down, across = divmod(number, columns)
+        _draw_score(
+            sheet, row, PAD + across * room / columns, rule_y + down * row_height, room / columns
+        )
+    return sheet.finished()
+
+
+def _draw_score(sheet: Sheet, row: Row, x: float, y: float, width: float) -> None:
+    entries = [(row.label, _SMALL, QUIET, 30), (row.ours, Style(34, 650), TEXT, 68)]
+    if row.official:
+        entries.append((f"official: {row.official}", Style(18), QUIET, 104))
+    for text, style, colour, down in entries:
+        line, style = fitted_line(text, style, width - 10)
+        sheet.text(x, y + down, line, style, colour)
+
+
+def _remarks(result: Result) -> list[tuple[str, Rgb]]:
+    layer = result.diagnosis and result.diagnosis.layer
+    remarks = [(f"layer: {layer}", QUIET)] if layer else []
+    return remarks + [("official scores mislead", WARN)] * official_misleads(result)
+
+
+def _rows(shown: Shown) -> list[Row]:
+    """A flight with no task has no scores, so it gets plain facts."""
+    result, flown = shown.entry.result, shown.episode.flown
+    rows = score_table(result)
+    if result.is_search or shown.episode.task.route is not None or flown is None:
+        return rows
+    away_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1).max()
+    facts = {
+        "Duration": f"{result.duration_s:,.0f} s",
+        "Farthest from start": f"{away_m:,.0f} m",
+        "Range of height": f"{np.ptp(flown.positions_m[:, 2]):,.1f} m",
+    }
+    collision = [row for row in rows if row.label == "Collision"]
+    return [Row(label, "", value, None) for label, value in facts.items()] + collision
