@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from skytwin_replay.run import Run
+from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.report import headline
 from skytwin_viewer.report.cards import draw_cards
 from skytwin_viewer.report.contents import contents_of
@@ -19,6 +20,11 @@ from skytwin_viewer.report.limits import MAILABLE, Limits
 
 
 def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
+    if len(runs) > limits.runs:
+        raise SkyTwinError(
+            f"A report compares at most {limits.runs} runs, and each of these {len(runs):,} "
+            "folders counts as one. To report them as one run, give the folder that holds them."
+        )
     contents = contents_of(runs, limits.rows)
     cards = draw_cards(contents, limits)
     script = asset("report.js")

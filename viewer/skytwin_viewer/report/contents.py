@@ -19,7 +19,7 @@ from skytwin_viewer.library import Entry
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """What is scored as one: a run, or loose files."""
+    """A run, under the name that the report gives it."""
 
     name: str
     entries: list[Entry]
@@ -136,32 +136,18 @@ def _dealt_by_cause(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _groups(runs: Sequence[Run]) -> list[Group]:
-    if len(runs) == 1:
-        return [Group(runs[0].name, _entries(runs[0], 0, ""))]
-    if _are_loose(runs):
-        folder = Path(commonpath([path.absolute() for run in runs for path in run.paths]))
-        entries = [entry for n, run in enumerate(runs) for entry in _entries(run, n, "")]
-        return [Group(folder.resolve().name or "Flights", entries)]
-    names = _distinct_names(runs)
-    return [Group(names[n], _entries(run, n, names[n])) for n, run in enumerate(runs)]
-
-
-def _entries(run: Run, number: int, name: str) -> list[Entry]:
-    return [Entry(f"e{number}-{index}", name, run, index) for index in range(len(run.results))]
-
-
-def _are_loose(runs: Sequence[Run]) -> bool:
-    """Single flights, as a shell's `*` gives them. Flights of one task are compared instead."""
-    if any(len(run.results) != 1 for run in runs):
-        return False
-    results = [run.results[0] for run in runs]
-    return not all(map(has_task, results)) or len({result.key for result in results}) > 1
+    groups = []
+    for number, (run, name) in enumerate(zip(runs, _distinct_names(runs), strict=True)):
+        label = name if len(runs) > 1 else ""
+        entries = [Entry(f"e{number}-{at}", label, run, at) for at in range(len(run.results))]
+        groups.append(Group(name, entries))
+    return groups
 
 
 def _distinct_names(runs: Sequence[Run]) -> list[str]:
     """With as many of their parent folders as it takes to tell them apart."""
-    parts = [run.paths[0].resolve().parts for run in runs]
-    for depth in range(1, max(map(len, parts))):
+    parts = [Path(commonpath([path.resolve() for path in run.paths])).parts for run in runs]
+    for depth in range(1, max(map(len, parts)) + 1):
         names = [str(Path(*each[-depth:])) for each in parts]
         if len(set(names)) == len(names):
             return names

@@ -8,7 +8,6 @@ import numpy as np
 from skytwin_scene.camera import Intrinsics, Mount
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.pictures import decode_image
-from skytwin_viewer.report.contents import has_fault
 from skytwin_viewer.report.html import webp_url
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.sight import latest_frames, sight
@@ -40,13 +39,13 @@ class Strip:
 
 
 def has_strip(shown: Shown) -> bool:
-    """A bare mesh is not what the policy saw, so it is drawn only to explain a fault."""
+    """A bare mesh is not what the policy saw, so it is drawn only to show what was hit."""
     episode, scene = shown.episode, shown.replay.scene
     if episode.frames or (episode.task.goal and episode.task.goal.picture):
         return True
     if not (episode.mounts and episode.flown and scene):
         return False
-    return bool(scene.splats_path or (scene.mesh_path and has_fault(shown.entry.result)))
+    return bool(scene.splats_path or shown.contact)
 
 
 def strip_of(shown: Shown) -> Strip:
@@ -84,6 +83,10 @@ def _moments(shown: Shown) -> dict[float, tuple[str, str]]:
     """Labels and kinds by time. Where two fall on one frame, the later in the list names it."""
     start_s, end_s = shown.span_s
     fault_s, contact_s = shown.time_of("fault"), shown.time_of("contact")
+    diagnosis = shown.replay.analysis.diagnosis
+    if diagnosis and diagnosis.step is not None and not shown.episode.frames:
+        # Drawn at the very step that the verdict names.
+        fault_s = float(shown.step_times_s[min(diagnosis.step, len(shown.step_times_s) - 1)])
     last = (end_s, "end", "")
     if contact_s is not None:
         last = (max(contact_s - _BEFORE_CONTACT_S, start_s), "before contact", "contact")

@@ -16,11 +16,13 @@ from skytwin_scene.sky import Sky
 from skytwin_viewer.report.html import webp_url
 
 TILE_PX = 256
-_LEAST_ACROSS_PX = 520
+_LEAST_ACROSS_PX = 450
 """A sharp map is from this many pixels wide to twice as many."""
 _SHARES = (0.65, 0.85, 1.0)
 """Past each share of the budget, new tiles are made half as sharp; past the last, none are made."""
 _COARSEST = 6
+_LEAST_CHARGE_BYTES = 3000
+"""A plain tile takes little room, but as long to draw as any other."""
 _EYE_HEIGHT_M = 10_000.0
 """High enough that towers do not lean, and low enough for depths in float32."""
 _BACKDROP = (0.082, 0.102, 0.133)
@@ -85,7 +87,7 @@ class Atlas:
         if key not in self.tiles:
             image = painter.paint(side_m * np.array([column + 0.5, row + 0.5]), side_m)
             url = webp_url(image, TILE_PX, quality=70)
-            self._bytes += len(url)
+            self._bytes += max(len(url), _LEAST_CHARGE_BYTES)
             id = f"tile{len(self.tiles)}"
             self.tiles[key] = Tile(id, column * side_m, (row + 1) * side_m, side_m, url)
         return self.tiles[key]

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_replay.episode import Event
 from skytwin_replay.traces import Trace
-from skytwin_viewer.panels.timeline import Bar, Timeline, timeline
+from skytwin_scene.arrays import Floats
+from skytwin_viewer.moments import SIGNS, Moment
+from skytwin_viewer.panels.timeline import Bar, Mark, Timeline, timeline
 from skytwin_viewer.report.lines import path
-from skytwin_viewer.shown import Moment, Shown
+from skytwin_viewer.shown import Shown
 
 _WIDTH, _HEIGHT = 1200, 150
 _MOST_EVENTS = 40
-_MOST_MODES = 100
+_MOST_BARS = 100
 
 
 @dataclass(frozen=True)
@@ -22,51 +23,54 @@ class Chart:
     extreme: str
     low: int
     high: int
-    line: str
-    guide: str
+    lines: dict[str, str]
+    """Those of `unscored`, `guide` and `trace` that it has."""
 
 
 @dataclass(frozen=True)
 class History:
     axis: Timeline
     lanes: dict[str, list[Bar]]
-    moments: list[Moment]
+    marks: list[Mark]
+    rulers: dict[str, int]
+    """Where the `fault` and the `contact` cross every chart."""
     ticks_s: list[float]
     charts: list[Chart]
-    events: list[Event]
+    events: list[Moment]
+    """With the fault among them. Empty where the verdict already says all that they would."""
     more_events: int
 
 
 def history_of(shown: Shown) -> History:
-    axis, events = timeline(shown), shown.episode.events
-    lanes = {"plan": axis.planned, "flown": axis.flown, "mode": _modes(shown)}
+    axis, scored, whole = timeline(shown), shown.traces, shown.whole_traces
+    lanes = {
+        "plan": axis.planned,
+        "flown": axis.unscored + axis.flown,
+        "mode": axis.modes,
+        "estimate": axis.invalid,
+    }
     # An autopilot can talk all through a flight. Its chatter gives way to everything else.
-    kept = sorted(events, key=lambda event: (event.kind == "message", event.kind == "mode"))
-    kept = sorted(kept[:_MOST_EVENTS], key=lambda event: event.t_s)
-    marked = [Moment(e.t_s, "event", e.text or e.kind) for e in kept if e.kind != "mode"]
-    marked += [moment for moment in shown.moments if moment.kind in ("fault", "contact")]
+    told = any(event.kind not in ("stop", "budget", "contact") for event in shown.episode.events)
+    ranked = sorted(shown.moments if told else [], key=lambda at: list(SIGNS).index(at.topic))
     return History(
         axis=axis,
-        lanes={name: bars for name, bars in lanes.items() if bars},
-        moments=[moment for moment in marked if axis.start_s <= moment.t_s <= axis.end_s],
+        lanes={name: _longest(bars) for name, bars in lanes.items() if bars},
+        marks=axis.marks(shown.moments),
+        rulers={
+            kind: round(float(axis.percent(t_s)) * _WIDTH / 100)
+            for kind in ("fault", "contact")
+            if (t_s := shown.time_of(kind)) is not None
+        },
         ticks_s=_ticks_s(axis),
-        charts=[_chart(name, trace, axis) for name, trace in shown.traces.items()],
-        events=kept,
-        more_events=len(events) - len(kept),
+        charts=[_chart(name, scored.get(name), whole.get(name), axis) for name in scored | whole],
+        events=sorted(ranked[:_MOST_EVENTS], key=lambda moment: moment.t_s),
+        more_events=len(ranked[_MOST_EVENTS:]),
     )
 
 
-def _modes(shown: Shown) -> list[Bar]:
-    start_s, end_s = shown.span_s
-    modes = sorted((e for e in shown.episode.events if e.kind == "mode"), key=lambda e: e.t_s)
-    names = list(dict.fromkeys(mode.text for mode in modes))
-    ends_s = [mode.t_s for mode in modes[1:]] + [end_s]
-    bars = [
-        Bar(max(mode.t_s, start_s), min(until_s, end_s), mode.text, "", names.index(mode.text))
-        for mode, until_s in zip(modes, ends_s, strict=False)
-    ]
-    bars = [bar for bar in bars if bar.end_s > bar.start_s]
-    return sorted(bars, key=lambda bar: bar.start_s - bar.end_s)[:_MOST_MODES]
+def _longest(bars: list[Bar]) -> list[Bar]:
+    longest = sorted(bars, key=lambda bar: bar.start_s - bar.end_s)[:_MOST_BARS]
+    return sorted(longest, key=lambda bar: bar.start_s)
 
 
 def _ticks_s(axis: Timeline) -> list[float]:
@@ -77,20 +81,28 @@ def _ticks_s(axis: Timeline) -> list[float]:
     return [round(step * step_s, 3) for step in steps]
 
 
-def _chart(name: str, trace: Trace, axis: Timeline) -> Chart:
+def _chart(name: str, scored: Trace | None, whole: Trace | None, axis: Timeline) -> Chart:
+    """`whole` is the same measure with the take-off and the landing."""
+    trace = scored or whole
+    assert trace is not None
+    known = trace.values[np.isfinite(trace.values)]
+    if not len(known):
+        return Chart(trace.label, "unknown", 0, 0, {})
     guide = np.full(len(trace.values), np.nan if trace.guide is None else trace.guide)
-    known = np.isfinite(trace.values)
-    if not known.any():
-        return Chart(trace.label, "unknown", 0, 0, "", "")
-    both = np.append(trace.values[known], guide[np.isfinite(guide)])
-    low = math.floor(both.min()) if name == "height" else 0
-    high = 100 if trace.unit == "%" else max(math.ceil(both.max() - 1e-6), low + 1)
-    x = axis.percent(trace.t_s) * _WIDTH / 100
-    line, guide_line = (
-        path(np.column_stack([x, _HEIGHT * (0.94 - 0.88 * share)]), tolerance=1.4)
-        for share in (np.array([trace.values, guide]) - low) / (high - low)
-    )
-    least = name in ("clearance", "goal")
-    value = trace.values[known].min() if least else trace.values[known].max()
-    extreme = f"{'min' if least else 'max'} {value:z.1f} {trace.unit}"
-    return Chart(trace.label, extreme, low, high, line, guide_line)
+    drawn = np.concatenate([known, guide, whole.values if whole else []])
+    low = math.floor(np.nanmin(drawn)) if name == "height" else 0
+    high = 100 if trace.unit == "%" else max(math.ceil(np.nanmax(drawn) - 1e-6), low + 1)
+
+    def line(of: Trace, values: Floats) -> str:
+        x, share = axis.percent(of.t_s) * _WIDTH / 100, (values - low) / (high - low)
+        joined = None if of.breaks is None else ~of.breaks[1:]
+        return path(np.column_stack([x, _HEIGHT * (0.94 - 0.88 * share)]), joined, tolerance=1.4)
+
+    lines = {
+        "unscored": line(whole, whole.values) if whole else "",
+        "guide": line(trace, guide),
+        "trace": line(scored, scored.values) if scored else "",
+    }
+    word, value = ("min", known.min()) if name in ("clearance", "goal") else ("max", known.max())
+    extreme = f"{word} {value:z.1f} {trace.unit}"
+    return Chart(trace.label, extreme, low, high, {kind: d for kind, d in lines.items() if d})

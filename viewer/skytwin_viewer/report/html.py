@@ -10,7 +10,7 @@ import PIL.Image
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from skytwin_scene.arrays import Image
-from skytwin_viewer import listing, palette
+from skytwin_viewer import listing, moments, palette
 from skytwin_viewer.report import contents, headline, words
 
 _TEMPLATES = Environment(
@@ -24,6 +24,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {
     "listing": listing,
     "palette": palette,
+    "SIGNS": moments.SIGNS,
     "count": words.count,
     "has_task": contents.has_task,
     "has_fault": contents.has_fault,

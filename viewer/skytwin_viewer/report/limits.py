@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Limits:
     """Bytes are counted as they stand in the page."""
 
+    runs: int = 12
+    """More are refused: nobody could read them side by side."""
     rows: int = 3000
     card_bytes: int = 4_000_000
     map_bytes: int = 2_000_000

@@ -55,6 +55,8 @@ class Map:
     tiles: list[tuple[str, float, float, float]]
     """Each one's id, left, top and side."""
     ground: str
+    gridded: bool
+    """Only splats give a sense of size by themselves."""
     scale_m: float
     """The length of the scale bar, and of the grid's squares."""
     scale: float
@@ -62,7 +64,7 @@ class Map:
     """By stage id."""
     route_arrows: list[tuple[int, int, int]]
     flown: dict[str, str]
-    """The whole path, and over it the parts that are `straying` and `off`."""
+    """From the bottom up: `unscored`, the `whole` scored path, its parts `straying` and `off`."""
     flown_arrows: list[tuple[int, int, int]]
     other: str
     goal: tuple[int, int, int] | None
@@ -73,14 +75,12 @@ class Map:
 
 def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
     """`other` is another run's flight of the same task."""
-    flown, task = shown.episode.flown, shown.episode.task
-    if flown is None and task.route is None and task.goal is None:
+    flown, task, scene = shown.episode.flown, shown.episode.task, shown.replay.scene
+    if shown.path is None and task.route is None and task.goal is None:
         return None
-    window = Window.around(shown.points_m)
+    window = Window.around(shown.points_m if flown else shown.whole_points_m)
     reach_m = SIZE / 2 / window.units_per_m
-    tiles, ground = atlas.cover(
-        shown.replay.scene, window.centre_m - reach_m, window.centre_m + reach_m
-    )
+    tiles, ground = atlas.cover(scene, window.centre_m - reach_m, window.centre_m + reach_m)
     corners = [window.place((tile.west_m, tile.north_m, 0)) for tile in tiles]
     scale_m, goal = _round_length_m(window.width_m / 6), None
     if task.goal:
@@ -92,13 +92,14 @@ def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
             for tile, (x, y) in zip(tiles, corners, strict=True)
         ],
         ground=ground,
+        gridded=not (tiles and scene and scene.splats_path),
         scale_m=scale_m,
         scale=scale_m * window.units_per_m,
         route=_route(shown, window),
         route_arrows=_arrows(window.place(task.route.positions_m), 0.25) if task.route else [],
-        flown=_flown(shown, flown, window) if flown else {},
+        flown=_flown(shown, window),
         flown_arrows=_flown_arrows(flown, window) if flown else [],
-        other=path(window.place(other.positions_m), ~other.resets[1:]) if other else "",
+        other=_line(other, window),
         goal=goal,
         pins=_pins(shown, window),
         trail=_trail(flown, window) if flown else "",
@@ -119,10 +120,17 @@ def _route(shown: Shown, window: Window) -> list[tuple[int, str]]:
     return [(s.id, path(points[max(s.first - 1, 0) : s.last + 1])) for s in stages]
 
 
-def _flown(shown: Shown, flown: Track, window: Window) -> dict[str, str]:
-    points, travelled = window.place(flown.positions_m), ~flown.resets[1:]
-    lines = {"whole": path(points, travelled)}
+def _line(track: Track | None, window: Window) -> str:
+    return path(window.place(track.positions_m), ~track.resets[1:]) if track else ""
+
+
+def _flown(shown: Shown, window: Window) -> dict[str, str]:
+    lines = {"unscored": _line(shown.path, window)} if shown.unscored else {}
+    if (flown := shown.episode.flown) is None:
+        return lines
+    lines["whole"] = _line(flown, window)
     if "error" in shown.traces:
+        points, travelled = window.place(flown.positions_m), ~flown.resets[1:]
         tolerances = shown.traces["error"].values[1:] / shown.entry.run.rules.tolerance_m
         lines["straying"] = path(points, travelled & (tolerances > 1) & (tolerances <= 2))
         lines["off"] = path(points, travelled & (tolerances > 2))

@@ -8,7 +8,7 @@ function followPointer(event) {
   const history = event.target.closest?.(".history");
   for (const old of document.querySelectorAll(".cursor, .pin.now")) old.remove();
   if (!history) return;
-  const [startS, endS, flownS] = history.dataset.span.split(" ").map(Number);
+  const [startS, endS, fromS, untilS] = history.dataset.span.split(" ").map(Number);
   const box = history.querySelector(".ticks").getBoundingClientRect();
   const share = (event.clientX - box.left) / box.width;
   if (share < 0 || share > 1) return;
@@ -19,10 +19,10 @@ function followPointer(event) {
   history.append(cursor);
 
   const map = history.closest(".card").querySelector(".map");
-  if (!map?.dataset.trail || flownS <= startS) return;
+  if (!map?.dataset.trail || !(fromS <= tS && tS < untilS)) return;
   const trail = map.dataset.trail.split(" ").map(Number);
   const last = trail.length / 2 - 1;
-  const at = Math.min((tS - startS) / (flownS - startS), 1) * last;
+  const at = ((tS - fromS) / (untilS - fromS)) * last;
   const row = Math.min(Math.floor(at), last - 1);
   const between = (k) => trail[k] + (at - row) * (trail[k + 2] - trail[k]);
   const pin = make("span", { className: "pin now" });
@@ -151,7 +151,7 @@ function startDialog(rows) {
   }
 
   $("close").onclick = () => dialog.close();
-  dialog.onclick = ({ target }) => target === dialog && dialog.close();
+  dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
   // No element has this name, so the page stays where it is.
   dialog.onclose = () => !dialog.open && byHash.has(location.hash) && location.replace("#closed");
   addEventListener("keydown", ({ key, altKey, metaKey }) => {
