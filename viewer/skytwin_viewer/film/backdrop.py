@@ -12,6 +12,7 @@ from skytwin_scene.camera import Camera
 from skytwin_scene.jit import jit
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.render import Renderer, renderer_for
+from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
 from skytwin_viewer.film.raster import rasterise, resized
 from skytwin_viewer.shown import Area, Shown
