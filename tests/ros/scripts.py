@@ -99,5 +99,20 @@ def beside_an_aircraft():
         node.step(node.velocity, (0, 1, 0), frame="map")
     seen["age_s"] = time.time() - node.now_s
     seen["clock publishers"] = node.node.count_publishers("/clock")
+    seen["times_s"] = [tools.seconds(message.header.stamp) for message in node.heard["odom"]]
     node.call("stop")
     return seen
+
+
+def one_velocity(velocity_m_s, frame):
+    _, node = _probe()
+    node.velocity(velocity_m_s, frame=frame)
+    node.until(lambda: False)
+
+
+def to_a_pose_twice(position_m):
+    tools, node = _probe()
+    for finish in (node.reset, lambda: node.call("stop")):
+        node.pose(position_m)
+        node.until(lambda: math.dist(tools.place(node.latest("odom"))[:3], position_m) < 0.3)
+        finish()

@@ -6,34 +6,22 @@ import sys
 import numpy as np
 import pytest
 
-from skytwin_hil.briefing import Briefing
 from skytwin_hil.interfaces import INTERFACES
-from skytwin_hil.interfaces.native import Velocity, Waypoint
-from skytwin_hil.planning import Plan
+from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
 from skytwin_hil.policies import default_interface, make_policy, policy_part, with_usual_pacing
 from skytwin_hil.policies.kinds import settings_of
 from skytwin_hil.ros.simulator.steering import Steering
-from skytwin_hil.series import fly_series
-from skytwin_hil.spec import FlightSpec, Part
+from skytwin_hil.spec import Part
 from skytwin_replay.recording.follower import read_recording
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
+from tests.autopilot import Options, write_build
 from tests.conftest import ROOT
-from tests.hil.yard import WALL_X_M, wall_task, write_yard
+from tests.hil.yard import WALL_X_M, flown, playing, wall_task, write_yard
 from tests.ros import scripts
+from tests.ros.simulations import fly_an_aircraft, simulate
 
-EYE = {"name": "eye", "width": 32, "height": 24, "pitch_deg": -20, "yaw_deg": 10}
-
-
-def simulate(folder, settings, vehicle="kinematic", camera=None, **spec):
-    """From (10, 0, 5), facing the wall. It returns the files, in order."""
-    scene, policy = write_yard(folder / "yard"), Part("ros2", {"repeat_s": 0.1} | settings)
-    cameras = [EYE | {"offset_body_m": (0.3, 0.1, -0.1)} | (camera or {})]
-    interface = Part("native", {"cameras": cameras, "depth": "auto", "step_budget": 5000})
-    parts = {"interface": interface, "vehicle": with_usual_pacing(Part(vehicle), policy)}
-    spec = FlightSpec(scene.source, "traversal", policy=policy, **parts, **spec)
-    plan = Plan("wall", spec, scene, Briefing.of(wall_task()))
-    return [flight.path for flight in fly_series([plan], folder)]
+slow = pytest.mark.slow
 
 
 def assert_lies_on_the_yard(points_m):
@@ -115,15 +103,111 @@ def test_running_freely_a_velocity_expires_and_a_pose_is_flown_to(ros, tmp_path)
     assert (np.minimum(abs(points_m[:, 0] - WALL_X_M), abs(points_m[:, 2])) < 1e-3).mean() > 0.99
 
 
+@slow
+@pytest.mark.parametrize("mode", ["free", "step"])
+def test_a_real_aircraft_has_no_clock_and_no_reset_and_does_not_fly_the_preview(
+    ros, tmp_path, mode
+):
+    flight = ros.spawn(fly_an_aircraft, tmp_path, {"mode": mode})
+    seen = ros.call(scripts.beside_an_aircraft)
+    (path,), _ = flight.result()
+    episode = read_recording(path)
+    assert seen["state"] == "preview"
+    assert seen["reset"] == (False, "A real aircraft cannot be reset. Call stop.")
+    assert seen["clock publishers"] == 0
+    assert -0.1 < seen["age_s"] < 30
+    assert seen["times_s"] == sorted(seen["times_s"])
+    assert episode.ending == "stop"
+    assert abs(episode.commanded.positions_m[:, [0, 2]] - (10, 5)).max() < 0.01
+    assert episode.flown.positions_m[-1, 1] > 1
+
+
+@slow
+def test_a_node_that_cannot_be_flown_is_found_out_before_arming(ros, tmp_path):
+    flight = ros.spawn(fly_an_aircraft, tmp_path, {})
+    ros.spawn(scripts.one_velocity, (1, 0, 0), "base_link_frd")
+    refusal, asked = flight.result()
+    assert "`base_link_frd`" in refusal
+    assert asked == []
+
+
+@slow
+def test_a_node_flies_px4(ros, tmp_path):
+    vehicle = {"kind": "px4", "px4": str(write_build(tmp_path / "px4", Options(quick=True)).folder)}
+    simulator = ros.spawn(simulate, tmp_path, {"real_time_factor": 100}, vehicle)
+    ros.call(scripts.to_a_pose_twice, (6, 3, 7))
+    episodes = [read_recording(path) for path in simulator.result()]
+    assert [episode.ending for episode in episodes] == ["stop", "stop"]
+    for episode in episodes:
+        np.testing.assert_allclose(episode.flown.positions_m[-1], (6, 3, 7), atol=0.5)
+
+
+@slow
+@pytest.mark.parametrize("mode", ["free", "step"])
+def test_a_node_that_falls_silent_is_a_stall_that_names_the_topic(ros, tmp_path, mode):
+    simulator = ros.spawn(simulate, tmp_path, {"mode": mode}, policy_timeout_s=5)
+    ros.spawn(scripts.one_velocity, (1, 0, 0), "map")
+    (path,) = simulator.result()
+    episode = read_recording(path)
+    assert episode.ending == "policy_stall"
+    assert "/skytwin/cmd_vel" in episode.events[-1].text
+    assert "/skytwin/probe (geometry_msgs/msg/" in episode.events[-1].text
+
+
+def command_line(folder, *more):
+    """The wall's task, from an episode that holds it."""
+    task = folder / "task.mcap"
+    flown(task, write_yard(folder / "yard"), wall_task(), playing([Stop()]))
+    return "fly", "--task", task, "--out", folder / "out", *more
+
+
+@slow
+@pytest.mark.parametrize("mode", ["free", "step"])
+def test_the_example_node_stops_short_of_the_wall(ros, tmp_path, mode):
+    (tmp_path / "step.toml").write_text('kind = "ros2"\nmode = "step"')
+    policy = "ros2" if mode == "free" else tmp_path / "step.toml"
+    flight = ros.skytwin(*command_line(tmp_path, "--policy", policy))
+    node = ros.start(ROOT / "examples/ros2_node.py")
+    assert (flight.wait(), node.wait()) == (0, 0), flight.output + node.output
+    episode = read_recording(tmp_path / "out" / "task.mcap")
+    assert episode.ending == "stop"
+    gap_m = WALL_X_M - episode.flown.positions_m[-1, 0]
+    assert 1 < gap_m < 5
+    assert mode == "free" or gap_m == pytest.approx(4.4)
+
+
+@slow
+def test_with_no_node_it_says_what_it_waits_for_and_gives_up(ros, tmp_path):
+    flight = ros.skytwin(*command_line(tmp_path, "--policy", "ros2", "--warm-up", 10))
+    assert flight.wait() == 2
+    waiting, error = " ".join(flight.output.split()).split("Error:")
+    assert "Waiting for a ROS 2 node." in waiting
+    assert "/skytwin/cmd_vel (geometry_msgs/msg/Twist; our QoS is best effort" in waiting
+    assert "ROS_DOMAIN_ID" in error
+    assert not list(tmp_path.glob("out/*"))
+
+
+@slow
+def test_ctrl_c_ends_a_flight_that_waits_for_its_node(ros, tmp_path):
+    flight = ros.skytwin(*command_line(tmp_path, "--policy", "ros2"))
+    flight.wait_for("Waiting for a ROS 2 node")
+    flight.interrupt()
+    assert flight.wait() == 1
+    assert "Traceback" not in flight.output
+    assert read_recording(tmp_path / "out" / "task.mcap").ending == "interrupted"
+
+
 def test_a_pose_is_approached_no_faster_than_the_limits_and_by_the_short_way_round():
     steering = Steering(step_s=0.5, speed_m_s=2, yaw_rate_deg_s=20)
     steering.obey(Waypoint((3, 0, 4), math.radians(-160)), expires_s=0)
-    target, flown = Pose.level(np.zeros(3), math.radians(140)), []
+    target, passed = Pose.level(np.zeros(3), math.radians(140)), []
     while not steering.is_holding:
         step = steering.step(100.0, target)
         target = Pose.level(step.position_m, step.yaw_rad)
-        flown.append((*target.position_m, math.degrees(target.yaw_rad) % 360))
-    np.testing.assert_allclose(flown, np.linspace((0, 0, 0, 140), (3, 0, 4, 200), 7)[1:], atol=1e-9)
+        passed.append((*target.position_m, math.degrees(target.yaw_rad) % 360))
+    np.testing.assert_allclose(
+        passed, np.linspace((0, 0, 0, 140), (3, 0, 4, 200), 7)[1:], atol=1e-9
+    )
 
 
 def test_a_velocity_that_has_expired_on_arrival_is_never_flown():

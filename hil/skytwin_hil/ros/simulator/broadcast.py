@@ -19,8 +19,8 @@ from skytwin_scene.camera import Mount
 from skytwin_scene.frames import Pose
 from skytwin_scene.validation import plain
 
-_BACKLOG = 20
-"""Samples between two observations that are worth sending late: a second's, not a transit's."""
+_BACKLOG = 40
+"""Samples that are worth sending late: two seconds' worth, not a whole transit."""
 _LATCHED = None
 _TOPICS = {
     "camera_info": (messages.CAMERA_INFO, 10),
@@ -42,23 +42,18 @@ _TOPICS = {
 class Broadcast:
     """It lasts from episode to episode. One thread at a time may use it."""
 
-    _sent: tuple[Sample, Floats]
-
     def __init__(self, node: Node, frame_prefix: str, is_real: bool, every_sample: bool) -> None:
         """Without `every_sample`, motion is published only along with each observation."""
         self._node, self._prefix, self._is_real = node, frame_prefix, is_real
         self._time = WallTime() if is_real else SimulatedTime()
-        self._unsent: deque[tuple[Sample, Floats]] = deque(maxlen=_BACKLOG if every_sample else 1)
+        self._unsent: deque[tuple[Sample, Floats]] = deque(maxlen=_BACKLOG)
+        self._every_sample = every_sample
         self._publishers: dict[str, Any] = {}
         self._stamp_ns = 0
         self._stamps_ns: set[int] = set()
         # These seldom speak, and must have been discovered by the time that they do.
         self._publisher("contact")
         self._publisher("events")
-
-    @property
-    def pose(self) -> Pose:
-        return self._now.observed
 
     @property
     def offset_s(self) -> float:
@@ -84,25 +79,20 @@ class Broadcast:
 
     def observation(self, observation: Observation, again: bool) -> None:
         """Sent `again`, it has the same stamp."""
-        if not again and (observation.t_s != self._now.t_s or not self._unsent):
-            self.add(_sample_of(observation))
         self._send("instruction", messages.text(observation.instruction))
-        self.motion()
+        if again:
+            self._motion()
+        elif not self._catch_up(observation.t_s):
+            self._advance(_sample_of(observation), np.zeros(3))
         for mount in self._mounts:
             self._camera(mount, observation)
 
-    def motion(self) -> None:
-        """What has not been sent yet, or else the latest again."""
-        if not self._unsent:
-            self._motion(*self._sent)
-        while self._unsent:
-            self._sent = sample, turn_rad_s = self._unsent.popleft()
-            self._stamp_ns = max(round((sample.t_s + self.offset_s) * 1e9), self._stamp_ns + 1)
-            self._stamps_ns.add(self._stamp_ns)
-            self._motion(sample, turn_rad_s)
-
     def event(self, event: Event) -> None:
         self._send("events", messages.text(json.dumps(plain(event))))
+
+    def ending(self, event: Event) -> None:
+        self._catch_up(self._now.t_s)
+        self.event(event)
         if event.kind == "contact":
             centre_m = self._now.actual.position_m
             self._send("contact", messages.point(self._stamp_ns, self._frame("map"), centre_m))
@@ -120,7 +110,23 @@ class Broadcast:
         for name in self._publishers.keys() & {"contact", "episode", "events"}:
             self._node.wait_for_receipt(self._publishers[name], timeout_s=1.0)
 
-    def _motion(self, sample: Sample, turn_rad_s: Floats) -> None:
+    def _catch_up(self, t_s: float) -> bool:
+        """Send the motion up to that time, if there is any. An aircraft may be further on."""
+        due = []
+        while self._unsent and self._unsent[0][0].t_s <= t_s:
+            due.append(self._unsent.popleft())
+        for sample, turn_rad_s in due if self._every_sample else due[-1:]:
+            self._advance(sample, turn_rad_s)
+        return bool(due)
+
+    def _advance(self, sample: Sample, turn_rad_s: Floats) -> None:
+        self._sent = sample, turn_rad_s
+        self._stamp_ns = max(round((sample.t_s + self.offset_s) * 1e9), self._stamp_ns + 1)
+        self._stamps_ns.add(self._stamp_ns)
+        self._motion()
+
+    def _motion(self) -> None:
+        sample, turn_rad_s = self._sent
         stamp_ns, odom, body = self._stamp_ns, self._frame("odom"), self._frame("base_link")
         if not self._is_real:
             self._send("/clock", messages.clock(stamp_ns))

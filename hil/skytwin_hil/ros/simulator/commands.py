@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skytwin_hil.errors import PolicyError
-from skytwin_hil.interfaces.native import Velocity, Waypoint
+from skytwin_hil.interfaces.native import Observation, Velocity, Waypoint
 from skytwin_hil.interfaces.numbers import flyable
 from skytwin_hil.motion import Move
 from skytwin_hil.ros.node import Node, Topic
@@ -64,7 +64,7 @@ class Inbox:
     def take(self) -> Heard | None:
         return self._waiting.popleft() if self.peek() else None
 
-    def action(self, heard: Heard, body: Pose) -> Waypoint | Velocity:
+    def action(self, heard: Heard, seen: Observation) -> Waypoint | Velocity:
         """Raises PolicyError for one that cannot be flown."""
         where, message = f"The command on {self._topics[heard.topic].name}", heard.message
         if heard.topic == "cmd_vel":
@@ -76,7 +76,7 @@ class Inbox:
                 f"{where} is in the frame `{frame}`. Give it in one of: {', '.join(known)}."
             )
         if heard.topic == "cmd_pose":
-            return _waypoint(message.pose, body if frame == known[-1] else None, where)
+            return _waypoint(message.pose, seen if frame == known[-1] else None, where)
         return _velocity(message.twist, frame in ("", known[-1]), where)
 
     def why_silent(self, silent_s: float) -> str:
@@ -97,7 +97,7 @@ def _velocity(twist: Any, in_body: bool, where: str) -> Velocity:
     return Velocity(linear_m_s, float(angular_rad_s[2]), "body" if in_body else "scene")
 
 
-def _waypoint(pose: Any, origin: Pose | None, where: str) -> Waypoint:
+def _waypoint(pose: Any, origin: Observation | None, where: str) -> Waypoint:
     position_m, wxyz = _numbers(pose.position, where), _numbers(pose.orientation, where, "wxyz")
     if not (length := np.linalg.norm(wxyz)):
         raise PolicyError(f"{where} has a quaternion of zeros. For a yaw of 0, set its w to 1.")
