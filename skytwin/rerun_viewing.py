@@ -15,7 +15,7 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.library import WATCH_PERIOD_S, Library
 from skytwin_viewer.options import Options
 from skytwin_viewer.rerun_view import RERUN
-from skytwin_viewer.rerun_view.streaming import HOST, Streamer, start_servers
+from skytwin_viewer.rerun_view.streaming import HOST, Streamer
 
 log = logging.getLogger("skytwin")
 
@@ -25,23 +25,20 @@ def serve(runs: Sequence[Run], options: Options, browser: bool) -> None:
     _refuse_what_rerun_lacks(options)
     library = Library(runs)
     web_port, relay_port = _free_port(options.port or 0), _free_port(0)
-    host, url = start_servers(relay_port, web_port)
-    streamer = Streamer(url, library.shelf, MOST_IN_RERUN, options.splat_budget)
-    with closing(streamer), suppress(KeyboardInterrupt):
-        if streamer.left_out:
-            log.warning(
-                "Rerun gets the %d worst of the %d episodes. Give others by their own paths.",
-                MOST_IN_RERUN,
-                len(library.shelf.entries),
-            )
-        address = f"http://{HOST}:{web_port}/?url={quote(url, safe='')}"
-        print(f"Rerun's viewer is at {address} (Ctrl-C stops it)", flush=True)
-        if tunnel := viewing._tunnel_command(HOST, web_port):
-            tunnel = tunnel.replace("-N", f"-N -L {relay_port}:{HOST}:{relay_port}", 1)
-            print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
-        opened = _open_window(url) if browser and viewing._has_own_screen() else None
-        _follow(library, streamer, opened)
-    host.disconnect()
+    with closing(Streamer(relay_port, options.splat_budget)) as streamer:
+        streamer.start(library.shelf, MOST_IN_RERUN, web_port)
+        with suppress(KeyboardInterrupt):
+            _announce(streamer.url, web_port, relay_port)
+            window = _open_window(streamer.url) if browser and viewing._has_own_screen() else None
+            _follow(library, streamer, window)
+
+
+def _announce(url: str, web_port: int, relay_port: int) -> None:
+    address = f"http://{HOST}:{web_port}/?url={quote(url, safe='')}"
+    print(f"Rerun's viewer is at {address} (Ctrl-C stops it)", flush=True)
+    if tunnel := viewing._tunnel_command(HOST, web_port):
+        tunnel = tunnel.replace("-N", f"-N -L {relay_port}:{HOST}:{relay_port}", 1)
+        print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
 
 
 def _refuse_what_rerun_lacks(options: Options) -> None:
@@ -78,6 +75,6 @@ def _follow(library: Library, streamer: Streamer, window: subprocess.Popen[bytes
         with suppress(SkyTwinError, OSError):
             library.refresh()
         looked_s = time.thread_time() - began_s
-        streamer.send(library.shelf)
+        streamer.follow(library.shelf)
         # A large run is looked at less often, to leave the processor to the flights.
         time.sleep(max(WATCH_PERIOD_S, 10 * looked_s))

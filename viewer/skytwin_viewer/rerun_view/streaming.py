@@ -1,4 +1,4 @@
-"""Episodes streamed to a Rerun viewer, and followed while they are still being written."""
+"""Episodes served to Rerun's viewers, and followed while they are still being written."""
 
 import logging
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import rerun as rr
 from skytwin_replay.summary import worst_first
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import fingerprint
+from skytwin_scene.progress import progress
 from skytwin_viewer.library import Entry, Shelf
 from skytwin_viewer.rerun_view.recording import Recording
 from skytwin_viewer.rerun_view.saving import ghosts_of, splats_each
@@ -18,14 +19,6 @@ log = logging.getLogger("skytwin")
 HOST = "127.0.0.1"
 
 
-def start_servers(relay_port: int, web_port: int) -> tuple[rr.RecordingStream, str]:
-    """The relay, which lasts as long as the stream, and its address."""
-    host = rr.RecordingStream("skytwin", send_properties=False)
-    url = host.serve_relay(bind_ip=HOST, grpc_port=relay_port, server_memory_limit="25%")
-    rr.serve_web_viewer(bind_ip=HOST, web_port=web_port, open_browser=False)
-    return host, url
-
-
 @dataclass(frozen=True)
 class _Sent:
     recording: Recording
@@ -34,24 +27,45 @@ class _Sent:
 
 
 class Streamer:
-    """It shows the worst episodes, and then every flight that begins later."""
+    """It serves the live and the worst episodes, and then every flight that begins later."""
 
-    def __init__(self, url: str, shelf: Shelf, most_episodes: int, most_splats: int) -> None:
+    def __init__(self, relay_port: int, most_splats: int) -> None:
+        self.url = f"rerun+http://{HOST}:{relay_port}/relay"
+        self._relay_port, self._most_splats = relay_port, most_splats
+        self._streams: list[rr.RecordingStream] = []
+        self._sent: dict[str, _Sent] = {}
+        self._left_out: set[str] = set()
+
+    def start(self, shelf: Shelf, most_episodes: int, web_port: int) -> None:
+        rr.serve_web_viewer(bind_ip=HOST, web_port=web_port, open_browser=False)
         entries = shelf.entries.values()
         ranked = sorted(entries, key=lambda entry: (not entry.is_live(), worst_first(entry.result)))
-        self.left_out = {entry.id for entry in ranked[most_episodes:]}
-        self._first = [entry.id for entry in ranked[:most_episodes]]
-        self._url, self._most_splats = url, splats_each(most_splats, len(self._first))
-        self._sent: dict[str, _Sent] = {}
+        chosen, self._left_out = ranked[:most_episodes], {e.id for e in ranked[most_episodes:]}
+        if self._left_out:
+            log.warning(
+                "Rerun gets the worst %d of the %d episodes. Give others by their own paths.",
+                len(chosen),
+                len(ranked),
+            )
+        self._most_splats = splats_each(self._most_splats, len(chosen))
+        with progress("Recording for Rerun", len(chosen)) as advance:
+            # Rerun opens on the one that came last.
+            for entry in reversed(chosen):
+                self._send(entry, shelf)
+                advance(1)
 
-    def send(self, shelf: Shelf) -> None:
-        for id in dict.fromkeys([*self._first, *shelf.entries]):
-            if id in shelf.entries and id not in self.left_out:
+    def follow(self, shelf: Shelf) -> None:
+        for entry in shelf.entries.values():
+            if entry.id not in self._left_out:
                 try:
-                    self._send(shelf.entries[id], shelf)
+                    self._send(entry, shelf)
                 except (SkyTwinError, OSError) as error:
-                    log.warning("Skipped: %s", error)
-                    self.left_out.add(id)
+                    log.warning("No longer followed: %s", error)
+                    self._left_out.add(entry.id)
+
+    def close(self) -> None:
+        for stream in reversed(self._streams):
+            stream.disconnect()
 
     def _send(self, entry: Entry, shelf: Shelf) -> None:
         sent, files_key = self._sent.get(entry.id), fingerprint(entry.source.files)
@@ -59,19 +73,23 @@ class Streamer:
             return
         shown = Shown.of(entry)
         if sent and (sent.files_key == files_key or _continues(shown, sent.shown)):
-            recording, ghosts = sent.recording, []
+            recording = sent.recording
+            recording.send(shown)
         else:
             recording = Recording(entry, self._most_splats, listed=len(shelf.entries) > 1)
-            ghosts = ghosts_of(entry, shelf)
-            recording.stream.connect_grpc(self._url)
-        recording.send(shown, ghosts)
+            self._connect(recording.stream)
+            recording.send(shown, ghosts_of(entry, shelf))
         self._sent[entry.id] = _Sent(recording, files_key, shown)
 
-    def close(self) -> None:
-        for sent in self._sent.values():
-            sent.recording.stream.disconnect()
+    def _connect(self, stream: rr.RecordingStream) -> None:
+        """The first hosts the relay: a stream for that alone would show as an empty recording."""
+        if self._streams:
+            stream.connect_grpc(self.url)
+        else:
+            stream.serve_relay(bind_ip=HOST, grpc_port=self._relay_port, server_memory_limit="25%")
+        self._streams.append(stream)
 
 
 def _continues(shown: Shown, earlier: Shown) -> bool:
     """Otherwise the file was replaced by another flight's."""
-    return not earlier.episode.finished and shown.span_s[1] >= earlier.span_s[1]
+    return not earlier.episode.finished and shown.whole_span_s[1] >= earlier.whole_span_s[1]
