@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from skytwin import Stop, Waypoint
+from skytwin_hil.spec import Part
 from skytwin_replay.analysis import analyse
 from skytwin_replay.episode import Event
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
 from skytwin_replay.task import Goal, Route, Stage, Task
 from tests.faults import rows_of
+from tests.hil.yard import flown, playing, route_task, write_yard
 from tests.linked_flights import START_S, STEP_S, cut_before_step_0, from_then, linked_flight
 from tests.routes import random_route
 from tests.samples import as_mesh, box
@@ -115,8 +118,30 @@ def test_a_flight_that_was_stopped_after_drifting_does_not_accuse_its_policy():
 
 
 def test_late_telemetry_is_not_a_wrong_estimate():
-    text = findings(linked_flight(LINE, delay_s=1.5))["estimator_error"].text
-    assert "arrived 1.5 s late" in text
+    stale = [Event(t_s, "link_gap", "Telemetry was 1.5 s late.", "link") for t_s in range(0, 60, 2)]
+    for events in ([], stale):
+        text = findings(linked_flight(LINE, delay_s=1.5, events=events))["estimator_error"].text
+        assert "arrived 1.5 s late" in text
+
+
+def test_a_policy_whose_commands_would_have_passed_is_never_blamed():
+    spiral = random_route("spiral-down", 1)
+    for bearing in np.arange(0, 6.2, 0.8):
+        wind = from_then(123, [18 * np.cos(bearing), 18 * np.sin(bearing), 0])
+        assert blamed(linked_flight(spiral, push_m_s=wind), None) == ("tracking_error", "vehicle")
+
+
+def test_a_quadrotor_that_a_gale_blows_away_takes_the_blame(tmp_path):
+    scene, gale = (
+        write_yard(tmp_path),
+        {"pacing": "stream", "airframe": "matrice-350", "wind": {"speed_m_s": 40.0}},
+    )
+    spec = {"vehicle": Part("quadrotor", gale), "frames": "none"}
+    task = route_task([(x, 0, 30) for x in range(20)])
+    policy = playing([*(Waypoint(place_m, 0.0) for place_m in task.route.positions_m), Stop()])
+    episode = flown(tmp_path / "a.mcap", scene, task, policy, **spec)
+    assert blamed(episode) == ("tracking_error", "vehicle")
+    assert Result.of(episode, "", judged(episode)).vehicle == "quadrotor"
 
 
 def test_a_small_push_in_a_narrow_gap_is_the_vehicles_fault():

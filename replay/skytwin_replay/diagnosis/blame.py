@@ -9,6 +9,7 @@ from skytwin_replay.diagnosis.tracks import LAG_S, Disagreement, position_fault,
 from skytwin_replay.episode import Episode
 from skytwin_replay.polyline import distances_m
 from skytwin_replay.rules import Rules
+from skytwin_replay.stages import stage_progress
 
 
 def culprit(
@@ -25,6 +26,10 @@ def culprit(
 
 
 def route_culprit(evidence: Evidence, found: list[Disagreement], fault: Fault) -> Fault | None:
+    return _on_leaving(evidence, found, fault) or _despite_right_commands(evidence, found)
+
+
+def _on_leaving(evidence: Evidence, found: list[Disagreement], fault: Fault) -> Fault | None:
     """A layer is blamed if it makes up most of the offset when the flight leaves its route."""
     episode, rules, t_s = evidence.episode, evidence.rules, evidence.flown.t_s
     if fault.cause == "wrong_heading":
@@ -39,6 +44,18 @@ def route_culprit(evidence: Evidence, found: list[Disagreement], fault: Fault) -
     at_s = float(t_s[evidence.strayed])
     jumped = jump_fault(episode, at_s - LAG_S, at_s, least_m)
     return jumped or culprit(episode, found, rules, at_s, least_m)
+
+
+def _despite_right_commands(evidence: Evidence, found: list[Disagreement]) -> Fault | None:
+    """A push back along the route first looks like lag, and shows as a gap only later."""
+    episode, rules, commanded = evidence.episode, evidence.rules, evidence.episode.commanded
+    worst = max(found, key=lambda each: float(each.gaps_m.max()), default=None)
+    if commanded is None or worst is None or worst.gaps_m.max() < rules.tolerance_m / 2:
+        return None
+    asked = commanded[commanded.valid]
+    if len(asked) == 0 or not stage_progress(evidence.route, asked, rules).all_passed:
+        return None
+    return position_fault(episode, worst, rules, float(worst.t_s[worst.gaps_m.argmax()]))
 
 
 def lasting_faults(episode: Episode, found: list[Disagreement], rules: Rules) -> list[Fault]:

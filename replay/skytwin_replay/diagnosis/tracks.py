@@ -100,7 +100,8 @@ def _estimate(episode: Episode) -> Disagreement | None:
             gaps_m=_bridged(track.t_s, gaps_m, heard),
             gaps_rad=_bridged(track.t_s, gaps_rad, heard),
         )
-        track, gaps_m = track[heard], gaps_m[heard]
+        if heard.mean() > 0.5:  # A long delay reads as one outage after another.
+            track, gaps_m = track[heard], gaps_m[heard]
     delay_s = _delay_s(track, estimated, gaps_m)
     return replace(found, layer="link", delay_s=delay_s) if delay_s else found
 
@@ -188,11 +189,11 @@ def _fault(episode: Episode, found: Disagreement, text: str, gaps: Floats, rows:
         return Fault(found.cause, with_words(f"{text}, by a safety limit", nearest), t_s, layer)
     elif found.cause == "tracking_error":
         grown = np.diff(gaps, prepend=0)[rows].clip(min=0)
+        if _mostly(grown, during(outages(episode), found.t_s[rows], LAG_S)):
+            return Fault(found.cause, f"{text}, as the link dropped out.", t_s, "link")
         jumps = [Upset(jump.t_s, jump.t_s) for jump in jumps_of(episode)]
         if _mostly(grown, during(jumps, found.t_s[rows], 2 * _CHECK_EVERY_S)):
             return Fault("estimator_error", f"{text}, as its estimate jumped.", t_s, "estimator")
-        if _mostly(grown, during(outages(episode), found.t_s[rows], LAG_S)):
-            text, layer = f"{text}, as the link dropped out", "link"
     return Fault(found.cause, f"{text}.", t_s, layer)
 
 
