@@ -19,6 +19,7 @@ from skytwin_hil.logbook import Logbook, header_of
 from skytwin_hil.motion import ENDINGS, Command, Move, Sample, Setpoint, leashed
 from skytwin_hil.piloting.operator import Operator
 from skytwin_hil.piloting.punctuality import Punctuality
+from skytwin_hil.ros.camera import real_camera
 from skytwin_hil.spec import FlightSpec, pick
 from skytwin_hil.vehicles import REAL, make_vehicle, settings_of
 from skytwin_hil.vehicles.protocol import Sortie
@@ -66,7 +67,9 @@ class Flight:
                 f"{self.interface.step_budget}, so nothing is left to fly. Give an earlier --step."
             )
 
-        self._cameras: CameraSource = TwinCameras(self.scene)
+        twin = TwinCameras(self.scene)
+        self._real_camera = real_camera(spec.vehicle, twin, self.interface.mounts)
+        self._cameras: CameraSource = self._real_camera or twin
         self._first: Capture | None = None
         self._logbook = Logbook(spec)
         self.is_real = spec.vehicle.kind in REAL
@@ -78,6 +81,8 @@ class Flight:
             Punctuality(settings_of(spec.vehicle).safety.late_s) if self.is_real else None
         )
         self._closing = ExitStack()
+        if self._real_camera:
+            self._closing.callback(self._real_camera.close)
         self._closing.callback(self._logbook.close)
         self._closing.callback(lambda: self._vehicle.close(self._logbook.path))
         self._closing.callback(self._wind_down)
@@ -94,9 +99,12 @@ class Flight:
         return self._logbook.path is not None
 
     def preview(self) -> Any:
-        """What the policy would see at the start. It tries the renderer before anything arms."""
+        """What the policy would see at the start. It tries the cameras before anything arms."""
+        if self._real_camera:
+            self._real_camera.take()
+            self._real_camera.beside(self._now)
         self._cameras.capture(self.interface.mounts, self._now)
-        return self.observe()
+        return self._observe()
 
     def reset(self) -> Any:
         """Go to the start, and return the first observation.
@@ -143,6 +151,17 @@ class Flight:
             self._take(self._until_contact(samples))
 
     def observe(self) -> Any:
+        """None if a real camera has no fresh picture, which ends the flight."""
+        if self._real_camera:
+            try:
+                self._real_camera.take()
+            except SkyTwinError as error:
+                self.keep_up()
+                return self._note(Event(self._now.t_s, "link_lost", str(error), "link"))
+            self.keep_up()  # It may have waited, and the pose must be that of the picture.
+        return self._observe()
+
+    def _observe(self) -> Any:
         self._observed = now = self._now
         if self._punctuality:
             self._punctuality.observed()
@@ -157,7 +176,7 @@ class Flight:
             self._first_image,
             tuple(self._earlier),
         )
-        if self.has_file and self.spec.frames == "all":
+        if self._real_camera or (self.has_file and self.spec.frames == "all"):
             images()
         return self.interface.observe(situation)
 
@@ -188,9 +207,8 @@ class Flight:
     def _sortie(self) -> Sortie:
         scene, spec, route = self.scene, self.spec, self.task.route
         route_m = self.target.position_m[None] if route is None else route.positions_m
-        return Sortie(
-            scene.mesh, scene.georeference, self.target, route_m, spec.body_radius_m, spec.seed
-        )
+        known = scene.mesh, scene.georeference, self.target, route_m
+        return Sortie(*known, spec.body_radius_m, spec.seed, self.interface.mounts)
 
     def _is_in_time(self) -> bool:
         """An answer to an observation that is no longer true is not flown."""
@@ -272,11 +290,13 @@ class Flight:
     def _capture(self, when: Sample) -> dict[str, Image]:
         began_s = time.monotonic()
         captures = self._cameras.capture(self.interface.mounts, when)
+        keeps_frames = self.has_file and self.spec.frames != "none"
+        twins = self._real_camera.beside(when) if self._real_camera and keeps_frames else []
         if self._punctuality:
             self._punctuality.rendered(time.monotonic() - began_s)
         # Frames stay in order of time, even if a policy looks back at an old observation.
         if when is self._observed and self.ending is None:
-            for capture in captures:
+            for capture in captures + twins:
                 self._logbook.frame(capture)
         if captures and self._first is None and not self._earlier:
             self._first = replace(captures[0], image=captures[0].image.copy())

@@ -28,7 +28,8 @@ ConnectOption = Annotated[
     str | None,
     _option(
         "--connect",
-        "udp://127.0.0.1:14540, udpout://HOST:PORT, tcp://HOST:PORT or serial:///dev/ttyACM0:BAUD.",
+        "udp://127.0.0.1:14540, udpout://HOST:PORT, tcp://HOST:PORT or serial:///dev/ttyACM0:BAUD. "
+        "For mavros and dji, the ROS 2 namespace: by default /mavros and /wrapper/psdk_ros2.",
         "URL",
     ),
 ]

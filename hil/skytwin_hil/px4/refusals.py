@@ -43,14 +43,20 @@ def our_reasons(client: Client, parameters: dict[str, float], least_battery: flo
         _fix_refusal(client.latest.get("GPS_RAW_INT")),
         loss_action_refusal(parameters),
     ]
-    if heartbeat.type not in _MULTIROTORS:
-        reasons.append("It is not a multirotor, and SkyTwin's setpoints need one that can hover.")
-    if heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED:
-        reasons.append("It is already armed, so someone else may be flying it. Disarm it.")
+    reasons += unfit(heartbeat.type, bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED))
     if client.rivals and client.ids:
         ids = ", ".join(map(str, sorted({client.ids[0], *client.rivals})))
         reasons.append(f"Several autopilots share the link ({ids}). Choose one with `system_id`.")
     return [reason for reason in reasons if reason]
+
+
+def unfit(mav_type: int, armed: bool) -> list[str]:
+    reasons = []
+    if mav_type not in _MULTIROTORS:
+        reasons.append("It is not a multirotor, and SkyTwin's setpoints need one that can hover.")
+    if armed:
+        reasons.append("It is already armed, so someone else may be flying it. Disarm it.")
+    return reasons
 
 
 def battery_refusal(share: float | None, least: float) -> str | None:

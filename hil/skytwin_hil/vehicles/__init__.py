@@ -16,7 +16,7 @@ from skytwin_scene.validation import validated
 
 SIMULATED = {"kinematic": "kinematic", "quadrotor": "quadrotor", "px4": "px4"}
 """Their `make` gives a `Vehicle`."""
-REAL = {"hitl": "hitl", "mavlink": "mavlink"}
+REAL = {"hitl": "hitl", "mavlink": "mavlink", "mavros": "mavros", "dji": "dji"}
 """They count as real on every address. Their `make` gives an `Aircraft`, in the pilot's process."""
 VEHICLES = SIMULATED | REAL
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from skytwin_hil.motion import Sample, Setpoint
 from skytwin_scene.arrays import Floats
+from skytwin_scene.camera import Mount
 from skytwin_scene.frames import Pose
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.mesh import Mesh
@@ -23,6 +24,8 @@ class Sortie:
     """The reference route, or only its start. It is checked, never flown by."""
     body_radius_m: float = 0.5
     seed: int = 0
+    mounts: tuple[Mount, ...] = ()
+    """The interface's cameras, for an aircraft with a gimbal to point."""
 
 
 class Vehicle(Protocol):

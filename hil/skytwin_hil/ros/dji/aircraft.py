@@ -1,0 +1,120 @@
+"""What psdk_ros2 tells of a Matrice, as an `Aircraft`."""
+
+from collections.abc import Sequence
+
+from skytwin_hil.piloting.aircraft import Telemetry
+from skytwin_hil.px4.refusals import battery_refusal
+from skytwin_hil.ros.bus import Bus
+from skytwin_hil.ros.camera import replaced_mount
+from skytwin_hil.ros.dji.authority import Authority
+from skytwin_hil.ros.dji.control import Control
+from skytwin_hil.ros.dji.gimbal import Gimbal
+from skytwin_hil.ros.dji.navigation import Navigation
+from skytwin_hil.ros.dji.settings import Settings
+from skytwin_hil.vehicles.pacing import Guidance
+from skytwin_replay.episode import Event
+from skytwin_scene.camera import Mount
+from skytwin_scene.earth import LocalFrame
+from skytwin_scene.errors import SkyTwinError
+
+_LISTEN_S = 1.2
+"""Long enough to know the topics' rates."""
+_LONGEST_LOSS_S = 5.0
+
+
+class Dji:
+    def __init__(self, bus: Bus, settings: Settings, mounts: Sequence[Mount]) -> None:
+        self._bus, self._settings = bus, settings
+        self._navigation = Navigation(bus, settings)
+        self._authority = Authority(bus, settings.model)
+        self._control = Control(bus, self._navigation, self._authority, settings.safety)
+        self._battery = bus.listen("battery", "sensor_msgs/msg/BatteryState")
+        self._gimbal = None
+        if mounts and (bool(settings.camera) if settings.gimbal is None else settings.gimbal):
+            self._gimbal = Gimbal(bus, replaced_mount(settings.camera, mounts))
+
+    @property
+    def now_s(self) -> float:
+        return self._bus.now_s
+
+    @property
+    def telemetry(self) -> Telemetry:
+        return self._control.telemetry
+
+    def connect(self) -> dict[str, object]:
+        bus, settings, navigation = self._bus, self._settings, self._navigation
+        feeds = [*navigation.feeds, *self._authority.feeds, *self._control.feeds, self._battery]
+        bus.connect(feeds + ([self._gimbal.angles] if self._gimbal else []), settings.connect_s)
+        bus.run(_LISTEN_S)
+        if not bus.until(lambda: navigation.telemetry, settings.connect_s):
+            raise SkyTwinError(bus.why_silent(max(navigation.vital, key=bus.age_s)))
+        # The operator reads this before confirming, and nothing else can tell a bench from a field.
+        how = "ON THE BENCH (simulator on, propellers off)" if settings.bench else "in free flight"
+        return {"autopilot": f"DJI {settings.model}", "version": how}
+
+    def local_frame(self) -> LocalFrame:
+        if self._navigation.frame is None:
+            reasons = " ".join(self._navigation.refusals())
+            raise SkyTwinError(f"The aircraft does not know where on Earth it is. {reasons}")
+        return self._navigation.frame
+
+    def refusals(self) -> list[str]:
+        charge = self._battery.latest.percentage
+        reasons = [
+            _unproven(self._settings),
+            battery_refusal(charge if charge >= 0 else None, self._settings.safety.least_battery),
+            *self._navigation.refusals(),
+            *self._authority.refusals(),
+        ]
+        if self._control.motors_are_on:
+            reasons.append("Its motors are on, so someone else may be flying it. Stop them.")
+        if names := self._bus.unanswered():
+            reasons.append(
+                f"The wrapper does not offer {', '.join(names)}. Turn their modules on under its "
+                "`mandatory_modules`."
+            )
+        return [reason for reason in reasons if reason]
+
+    def engage(self) -> None:
+        if self._gimbal:
+            self._gimbal.point(self.telemetry.pose.yaw_rad)
+        self._control.take_off()
+
+    def send(self, guidance: Guidance) -> None:
+        self._control.send(guidance)
+
+    def run(self, duration_s: float) -> list[Event]:
+        self._bus.run(duration_s)
+        news, self._control.news = self._control.news, []
+        return news
+
+    def hold(self) -> None:
+        self._control.hold()
+
+    def land(self) -> None:
+        self._control.land()
+
+    def close(self) -> None:
+        """Authority goes back, or the pilot's sticks would stay dead."""
+        try:
+            self._control.let_go()
+            self._authority.await_release()
+        finally:
+            self._bus.close()
+
+
+def _unproven(settings: Settings) -> str | None:
+    measured = settings.lost_setpoints
+    if settings.bench:
+        return None
+    if measured is None:
+        return (
+            "Nobody has recorded what it does when its setpoints stop. Measure that on the bench, "
+            "as docs/dji.md describes, and write it under `[lost_setpoints]`."
+        )
+    if measured.reaction == "flies on" or measured.after_s > _LONGEST_LOSS_S:
+        return (
+            f"By `[lost_setpoints]`, it would fly on for more than {_LONGEST_LOSS_S:g} s if this "
+            "computer failed. It may fly only on the bench."
+        )
+    return None
