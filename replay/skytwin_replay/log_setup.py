@@ -8,7 +8,12 @@ import numpy as np
 
 from skytwin_replay import log_span
 from skytwin_replay.analysis import NOT_CHECKED, Analysis, Scores, analyse
-from skytwin_replay.diagnosis.logs import log_verdict
+from skytwin_replay.diagnosis.logs import (
+    has_task,
+    log_verdict,
+    setpoints_bind,
+    without_ground_passes,
+)
 from skytwin_replay.episode import Episode
 from skytwin_replay.logged import Logged
 from skytwin_replay.placing import Placement, beside, placed
@@ -57,7 +62,7 @@ def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: Rules) ->
         episode = _in_scene(episode, logged, scene, setup)
     if reference is None:
         return episode
-    if _has_task(episode):
+    if has_task(episode):
         return replace(episode, notes=(*episode.notes, _KEPT_ITS_TASK))
     return replace(episode, task=_task_of(reference, scene, setup.placement, rules))
 
@@ -77,17 +82,14 @@ def analyse_log(
         metrics: Scores = {"collision": None, "min_clearance_m": None}
         analysis = Analysis(None, metrics, None, None, None, None, (*episode.notes, NOT_CHECKED))
     else:
-        # With no task, the setpoints may be far waypoints, which `log_verdict` allows for.
-        judged = scored if _has_task(scored) else replace(scored, commanded=None)
+        judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
         analysis = analyse(judged, mesh if aloft else None, rules, places)
     verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules)
+    if aloft:
+        verdict = without_ground_passes(verdict, episode.scored_span_s, aloft.scored_span_s)
     notes = tuple(_NOT_ALOFT if mesh and n == NOT_CHECKED else n for n in analysis.notes)
     success = analysis.success if verdict.cause == "none" else False
     return scored, replace(analysis, success=success, diagnosis=verdict, notes=notes)
-
-
-def _has_task(episode: Episode) -> bool:
-    return episode.task.route is not None or episode.task.is_search
 
 
 def _in_scene(episode: Episode, logged: Logged, scene: Scene | None, setup: LogSetup) -> Episode:
@@ -108,7 +110,7 @@ def _in_scene(episode: Episode, logged: Logged, scene: Scene | None, setup: LogS
 def _task_of(reference: Episode, scene: Scene | None, given: Placement, rules: Rules) -> Task:
     """It keeps the reference's key, so that `compare` pairs the two."""
     task = replace(reference.task, key=reference.task.key or content_key(reference))
-    if _has_task(reference):
+    if has_task(reference):
         return replace(task, step_budget=None)
     if logged := Logged.of(reference):
         # A plan in x, y and z is in the scene already, wherever the log is told to be.

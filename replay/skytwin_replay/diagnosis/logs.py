@@ -14,6 +14,8 @@ from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis, Finding
 from skytwin_scene.arrays import vec3
 
+_NOT_CHECKED = "; collisions were not checked"
+_NO_PATH = Fault("unknown", "It has no position while armed.", layer=None)
 _LASTING_S = 2.0
 _CLOSING_M = 0.5
 """A vehicle that gains this much on its setpoint in that time is on its way."""
@@ -27,26 +29,45 @@ def log_verdict(
     """`general` is the diagnosis that any episode gets, if this one has a path to judge."""
     whole = replace(episode, scored_span_s=armed_s)
     faults = [*_no_position(whole), *_failsafes(whole), *_jumps(whole, rules)]
-    has_task = episode.task.route is not None or episode.task.is_search
-    faults += [] if has_task else _not_followed(whole, rules)
+    faults += [] if setpoints_bind(episode) else _not_followed(whole, rules)
     faults.sort(key=lambda fault: fault.t_s or 0.0)
-    if general is None or (faults and _explains(faults[0], general, has_task)):
-        first = (
-            faults[0] if faults else Fault("unknown", "It has no position while armed.", None, None)
-        )
+    if general is None or (faults and _explains(faults[0], general, has_task(episode))):
+        first = faults[0] if faults else _NO_PATH
         known = whole.flown and first.t_s is not None and whole.flown.pose_at(first.t_s)
         position_m = vec3(known.position_m) if known else None
         verdict = Diagnosis(first.cause, first.text, first.layer, None, first.t_s, None, position_m)
         return replace(verdict, findings=_findings(whole, faults[1:], general, first))
-    if general.cause == "none" and not has_task:
+    if general.cause == "none" and not has_task(episode):
         general = replace(general, summary=_uneventful(whole, general))
     return replace(general, findings=_findings(whole, faults, general, None))
 
 
-def _explains(fault: Fault, general: Diagnosis, has_task: bool) -> bool:
+def has_task(episode: Episode) -> bool:
+    return episode.task.route is not None or episode.task.is_search
+
+
+def setpoints_bind(episode: Episode) -> bool:
+    """With no task they may be far waypoints, and after a failsafe nobody follows them."""
+    return has_task(episode) and not scored_events(episode, "failsafe")
+
+
+def without_ground_passes(
+    verdict: Diagnosis, armed_s: tuple[float, float], aloft_s: tuple[float, float]
+) -> Diagnosis:
+    """Leaving the ground and coming back to it are no near misses."""
+    ends_s = set(aloft_s) - set(armed_s)
+    kept = (
+        finding
+        for finding in verdict.findings
+        if finding.kind != "near_miss" or all(abs((finding.t_s or 0) - t_s) > 1 for t_s in ends_s)
+    )
+    return replace(verdict, findings=tuple(kept))
+
+
+def _explains(fault: Fault, general: Diagnosis, judged: bool) -> bool:
     """A collision comes first, and a task that was done stays done."""
     if general.cause == "none":
-        return not has_task
+        return not judged
     in_time = general.t_s is None or (fault.t_s or 0.0) <= general.t_s + _LASTING_S
     return general.cause != "collision" and (in_time or general.cause in ENDED_SHORT)
 
@@ -135,9 +156,9 @@ def _uneventful(episode: Episode, general: Diagnosis) -> str:
     length_m, took_s = _length_m(flown), flown.t_s[-1] - flown.t_s[0]
     deed = f"Flew {length_m:,.0f} m in" if length_m >= 1 else "Stayed in one place for"
     clock = f"{len(flown):,} rows" if episode.nominal_clock else f"{took_s:.0f} s"
-    contact = "no collision" if "no collision" in general.summary else "collisions not checked"
+    contact = " and no collision" if "no collision" in general.summary else _NOT_CHECKED
     cut = " The log is incomplete." * (not episode.finished)
-    return f"{deed} {clock}, with no fault logged and {contact}. It has no reference.{cut}"
+    return f"{deed} {clock}, with no fault logged{contact}.{cut}"
 
 
 def _length_m(flown: Track) -> float:

@@ -111,7 +111,7 @@ def test_psdk_ros2_gives_health_and_jumps(tmp_path, storage):
     assert episode.estimated.positions_m == pytest.approx(jumped_m)
     assert np.abs(episode.estimated.yaw_rad) == pytest.approx(np.pi)
     assert np.flatnonzero(~episode.estimated.valid).tolist() == [0, 1, 2, 3, 4]
-    assert events(episode, "reset") == [(20, "position reset by 7.0 m")]
+    assert events(episode, "reset") == [(20, "position by 7.0 m")]
     assert events(episode, "mode") == [(0.1, "SDK control")]
 
 

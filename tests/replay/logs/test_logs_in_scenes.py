@@ -70,6 +70,7 @@ def test_gps_places_a_flight_and_the_ground_fixes_its_height(log, site):
     assert replay.episode.estimated.positions_m == pytest.approx(enu_m() + shift_m, abs=0.01)
     assert "Moved 47.0 m up" in replay.analysis.notes[0]
     assert replay.analysis.metrics["collision"] is False
+    assert replay.analysis.diagnosis.findings == ()
     assert replay.episode.scored_span_s == pytest.approx((2.8, 21.2))
 
 
@@ -104,7 +105,7 @@ def test_an_estimate_that_jumps_through_a_wall_is_no_collision(tmp_path, yard, k
         Tlog().fly(hover_m).write(tmp_path / "log")
     (result,) = skytwin.score(tmp_path / "log", scene=yard, origin=(17, 0))
     (reset,) = (event for event in episodes_at(tmp_path / "log")[0].events if event.kind == "reset")
-    assert (reset.t_s, reset.text) == (12, "position reset by 7.0 m")
+    assert (reset.t_s, reset.text) == (12, "position by 7.0 m")
     assert (result.metrics["collision"], result.diagnosis.layer) == (False, "estimator")
     assert "jumped 7.0 m at 12.0 s" in result.diagnosis.summary
 

@@ -76,3 +76,10 @@ def test_a_copy_that_broke_off_opens(data, tmp_path, name):
     (episode,) = episodes_at(cut(shutil.copyfile(data / "px4" / name, tmp_path / name)))
     assert 45 < episode.flown.t_s[-1] < 60
     assert not episode.finished
+
+
+def test_against_a_reference_the_failsafe_is_still_the_cause(data):
+    folder = data / "px4"
+    paths = folder / "offboard_loss_default.tlog", folder / "square_offboard.tlog"
+    lost, whole = skytwin.score(*paths, reference=folder / "square.ulg")
+    assert (lost.diagnosis.cause, whole.diagnosis.cause) == ("link_lost", "none")

@@ -128,7 +128,7 @@ def _heading_resets(position: Columns) -> list[Event]:
     rows = tracks.counted(position["heading_reset_counter"])
     turns = zip(position["t_s"][rows], np.degrees(position["delta_heading"][rows]), strict=True)
     return [
-        Event(float(t_s), "reset", f"heading reset by {abs(by):.0f}°", "estimator")
+        Event(float(t_s), "reset", f"heading by {abs(by):.0f}°", "estimator")
         for t_s, by in turns
         if abs(by) >= 1
     ]

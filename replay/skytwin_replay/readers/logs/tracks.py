@@ -138,7 +138,7 @@ def with_resets(track: Track, resets: Bools) -> tuple[Track, list[Event]]:
         Event(
             float(track.t_s[row]),
             "reset",
-            f"position reset by {_jump_m(track, int(row)):.1f} m",
+            f"position by {_jump_m(track, int(row)):.1f} m",
             "estimator",
         )
         for row in np.flatnonzero(resets[1:] & track.valid[1:] & track.valid[:-1]) + 1
