@@ -46,16 +46,19 @@ def print_run(run: Run, summary: Summary, console: Console | None = None) -> Non
     page = Page(console)
     kept = counted(run.results)
     page.heading(f"{run.name}: {count(summary.episodes, 'episode')}, worst first")
-    routes, searches = ([r for r in kept if r.is_search is search] for search in (False, True))
+    tasked = list(filter(_has_task, kept))
+    routes, searches = ([r for r in tasked if r.is_search is search] for search in (False, True))
     wide = page.width >= _WIDE
     _print_episodes(page, routes, ["avg_tcr", "ndtw", "ntp"] if wide else ["avg_tcr", "ntp"])
     if routes and searches:
         page.say("")
     _print_episodes(page, searches, ["dts_m", "spl"] if wide else ["dts_m"])
+    _print_without_task(page, [r for r in kept if not _has_task(r)], after_others=bool(tasked))
     _print_left_out(page, summary)
-    _print_worst(page, kept)
+    _print_worst(page, tasked)
     _print_survived(page, kept)
-    _print_route_means(page, summary)
+    if routes:
+        _print_route_means(page, summary)
     _print_search_means(page, summary, run.rules.goal_radius_m)
     _print_misleading(page, summary)
     _print_failures(page, summary, kept)
@@ -73,6 +76,25 @@ def _print_episodes(page: Page, results: Sequence[Result], scores: list[str]) ->
     )
     page.more(len(results))
     page.say(" ".join(f"{name}: {_MEANINGS[name]}." for name in [*scores, "step"]), "dim")
+
+
+def _has_task(result: Result) -> bool:
+    return result.is_search or result.task is not None or "avg_tcr" in result.metrics
+
+
+def _print_without_task(page: Page, results: Sequence[Result], after_others: bool) -> None:
+    """Such as flight logs. They have no scores, so the verdict takes their place."""
+    if not results:
+        return
+    if after_others:
+        page.say("")
+    rows: list[Row] = [
+        [MARKS[result.success], result.name, result.diagnosis.summary if result.diagnosis else ""]
+        for result in sorted(results, key=worst_first)[:MOST_ROWS]
+    ]
+    page.table(["", "episode", "verdict"], rows, words=(0, 1, 2), folds=2)
+    page.more(len(results))
+    page.say("With no task there are no scores. --reference gives one.", "dim")
 
 
 def _episode_row(result: Result, scores: list[str]) -> Row:
