@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytwin_replay.analysis import Analysis
-from skytwin_replay.diagnosis.system import Disagreement, disagreements
+from skytwin_replay.diagnosis.tracks import Disagreement, disagreements
 from skytwin_replay.episode import Episode
 from skytwin_replay.polyline import arc_lengths_m, distances_m, first_reached
 from skytwin_replay.rules import Rules
@@ -71,8 +71,8 @@ def motion_traces(track: Track) -> dict[str, Trace]:
 def _gaps(episode: Episode, rules: Rules) -> dict[str, Trace]:
     """Between the tracks: the very gaps by which the diagnosis names a layer."""
     found = {}
-    for gap in sorted(disagreements(episode), key=lambda gap: gap.layer != "vehicle"):
-        if gap.layer == "vehicle":
+    for gap in sorted(disagreements(episode), key=lambda gap: gap.cause != "tracking_error"):
+        if gap.cause == "tracking_error":
             name, label, pair = "tracking", "Tracking gap", (episode.commanded, episode.estimated)
         else:
             name, label, pair = "estimate", "Estimate gap", (episode.true, episode.estimated)

@@ -3,7 +3,13 @@
 import numpy as np
 
 from skytwin_replay.episode import Event
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import load_run
+from skytwin_replay.scenes import Scenes
 from skytwin_scene.frames import Pose
+from skytwin_viewer.library import Library
+from skytwin_viewer.state import ViewState
 from tests.samples import landing_task, start_recording
 
 START_S = 10.0
@@ -11,6 +17,16 @@ INVALID_S = (13.0, 14.0)
 RESET_S = 16.0
 LAG_M, BIAS_M, JUMP_M = 0.8, 0.5, 2.0
 """Commanded is this far above estimated, and that so far north of true, and more after a reset."""
+
+
+def folder_library(*folders):
+    return Library([load_run([folder], Scenes(), Lookup(), Rules()) for folder in folders])
+
+
+def opened(folder):
+    state = ViewState(folder_library(folder).shelf)
+    state.open_on_the_answer()
+    return state
 
 
 def settings_of(vehicle="px4", **more):

@@ -17,6 +17,7 @@ from tests.browser import view_pixels, visit
 from tests.commands import serving
 from tests.conftest import ROOT
 from tests.samples import wait_for, write_run
+from tests.viewer import flights
 
 
 @pytest.fixture
@@ -105,6 +106,35 @@ def test_keys_play_and_every_camera_and_layer_draws(browser, viewer):
         page.keyboard.press(key)
     expect(page.locator("#clock")).to_have_text("8.8 s")
     expect(page.locator("#message")).to_be_hidden()
+
+
+def test_an_autopilots_events_seek_and_its_tracks_draw(browser, tmp_path):
+    flights.record(tmp_path / "flight.mcap")
+    with Viewer(flights.folder_library(tmp_path), Options(port=0)) as viewer:
+        page = visit(browser, viewer.url)
+        page.locator("#events button", has_text="Land").click()
+        expect(page.locator("#clock")).to_have_text("19.8 s")
+        expect(page.locator("#events .on")).to_contain_text("Land")
+        page.locator(".moments .estimate").last.click()
+        expect(page.locator("#clock")).to_have_text("16.0 s")
+        # Only the estimate is green.
+        wait_for(lambda: green_share(page) > 0)
+        page.click("#layers [value=estimated]")
+        wait_for(lambda: green_share(page) == 0)
+        expect(page.locator("#message")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_a_presentation_has_no_controls_and_plays_on_by_itself(browser, tmp_path):
+    arguments = *write_run(tmp_path), "--present", "--policy", "expert", "--no-browser"
+    with serving("view", *arguments) as (url, _):
+        page = browser.new_page(viewport={"width": 800, "height": 450})
+        page.goto(f"{url}?fixedDpr=1")
+        expect(page.locator("#title")).to_contain_text("1 of 3")
+        page.keyboard.press("ArrowDown")
+        expect(page.locator("#callout")).to_contain_text("Passed")
+        expect(page.locator("#title")).to_contain_text("2 of 3")
+        assert page.locator("button:visible, select:visible, input:visible").count() == 0
 
 
 def test_a_copied_link_reopens_that_moment_through_a_tunnel(browser, viewer):

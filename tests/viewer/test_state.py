@@ -1,17 +1,13 @@
 import numpy as np
 import pytest
 
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
 from skytwin_scene.sweep import Contact
 from skytwin_viewer.drawing.failures import failures_in
 from skytwin_viewer.framing import FOV_RAD, chase_view, overview_of
-from skytwin_viewer.library import Library
 from skytwin_viewer.shown import aligned_time_s
 from skytwin_viewer.state import ViewState
 from tests.samples import as_mesh, box, landing_task, record_steps, start_recording, wait_for
+from tests.viewer.flights import folder_library
 
 
 @pytest.fixture
@@ -23,10 +19,6 @@ def state(library):
 
 def names(state):
     return [entry.result.name[-1] for entry in state.listed]
-
-
-def folder_library(*folders):
-    return Library([load_run([folder], Scenes(), Lookup(), Rules()) for folder in folders])
 
 
 def test_it_opens_on_the_worst_episode_at_its_first_fault(state):
@@ -93,7 +85,7 @@ def test_failures_are_those_of_the_filtered_list(state):
 
 
 @pytest.mark.parametrize(
-    "action", ["seek", "speed", "step", "select", "only", "sort", "layer", "?"]
+    "action", ["seek", "speed", "step", "select", "only", "sort", "layer", "topic", "?"]
 )
 def test_an_action_that_makes_no_sense_changes_nothing(state, action):
     before = vars(state.playback).copy(), state.shown, state.query, state.layers

@@ -95,7 +95,7 @@ def _fit(points_m: Floats, aspect: float, azimuth_rad: float, elevation_rad: flo
     reach = _FILL * math.tan(FOV_RAD / 2)
     needed_m = np.maximum(np.abs(right_m) / aspect, np.abs(down_m)) / reach - depth_m
     target_m = axes @ middle_m
-    return View(target_m + back * max(float(needed_m.max()), 15.0), target_m)
+    return View(target_m + back * max(float(needed_m.max()), 8.0), target_m)
 
 
 def _spread(points_m: Floats, view: View) -> float:

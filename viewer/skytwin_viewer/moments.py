@@ -38,6 +38,7 @@ _TOPICS: dict[str, Topic] = {
     "policy_late": "safety",
     "policy_stall": "safety",
     "limited": "safety",
+    "refused": "safety",
 }
 _SAME_RESET_S = 0.5
 
@@ -62,7 +63,10 @@ def moments_of(replay: Replay) -> list[Moment]:
     if diagnosis:
         if diagnosis.t_s is not None:
             found.append(Moment(diagnosis.t_s, "fault", "First fault", "fault"))
-        found += [Moment(f.t_s, "event", f.text) for f in diagnosis.findings if f.t_s]
+        # A finding at the time of an event only retells it.
+        told_s = {event.t_s for event in episode.events}
+        findings = [finding for finding in diagnosis.findings if finding.t_s not in told_s]
+        found += [Moment(f.t_s, "event", f.text) for f in findings if f.t_s]
     match episode.settings.get("parent"), episode.step_t_s:
         case {"step": int(step)}, np.ndarray() as times_s if 0 <= step < len(times_s):
             found.append(Moment(float(times_s[step]), "event", "The branch begins"))

@@ -11,7 +11,7 @@ _EXPLAINING = {"vehicle": {"commanded", "estimated"}, "estimator": {"estimated"}
 
 class Presenter:
     def __init__(self, shelf: Shelf) -> None:
-        self.state = ViewState(shelf)
+        self.state = ViewState(shelf, with_ghosts=False)
         self.programme: Programme | None = None
         self.clock_s = 0.0
         self.place = -1
@@ -28,7 +28,7 @@ class Presenter:
     def _begin_next(self, shelf: Shelf, aspect: float) -> None:
         """One that cannot be read is left out: the next turn tries its successor."""
         self.programme, self.clock_s = None, 0.0
-        self.state = state = ViewState(shelf)
+        self.state = state = ViewState(shelf, with_ghosts=False)
         if not (entries := list(shelf.entries.values())):
             return
         self.place = (self.place + 1) % len(entries)

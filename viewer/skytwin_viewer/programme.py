@@ -28,7 +28,7 @@ _CLOSENESS: dict[Beat, float] = {
 _KEY_S = 0.05
 _EASE_S = 0.9
 _TURN_RAD_S = math.radians(1.2)
-_NEAREST_M = 32.0
+_NEAREST_M = 40.0
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,23 @@ class Programme:
 
 
 def failure_s(shown: Shown) -> float | None:
-    """The moment to dwell on: the contact, else where it first went wrong."""
+    """The moment to dwell on: the contact, else where the first fault has become plain to see."""
     contact_s, diagnosis = shown.time_of("contact"), shown.entry.result.diagnosis
-    collided = diagnosis and diagnosis.cause == "collision" and contact_s is not None
-    return contact_s if collided else shown.time_of("fault")
+    if diagnosis and diagnosis.cause == "collision" and contact_s is not None:
+        return contact_s
+    fault_s, error = shown.time_of("fault"), shown.traces.get("error")
+    if fault_s is None or error is None:
+        return fault_s
+    errors_m = np.where(error.t_s >= fault_s, error.values, 0)
+    plain_s = float(error.t_s[np.argmax(errors_m >= 0.9 * errors_m.max())])
+    return plain_s if off_route_m(shown, plain_s) and plain_s > fault_s else fault_s
+
+
+def off_route_m(shown: Shown, t_s: float) -> float:
+    """Nought within the tolerance."""
+    error = shown.traces.get("error")
+    off_m = float(np.interp(t_s, error.t_s, error.values)) if error else 0.0
+    return off_m if off_m > shown.entry.run.rules.tolerance_m else 0.0
 
 
 def programme_of(shown: Shown, aspect: float) -> Programme:
@@ -133,8 +146,10 @@ def _camera_m(
     wide = overview_of(shown.points_m, aspect, mesh, shown.contact)
     x, y, z = wide.eye_m - wide.target_m
     far_m = math.hypot(x, y, z)
-    angles_rad = np.array([math.atan2(y, x), math.asin(z / far_m)])
-    near_m = min(far_m, max(_NEAREST_M, far_m * (0.2 if shown.contact else 0.4)))
+    angles_rad = np.array([math.atan2(y, x), math.atan2(z, math.hypot(x, y))])
+    # Away from a wall, a fault shows only against the route, which must stay in the picture.
+    with_route_m = max(far_m / 2, 4 * off_route_m(shown, failure_s(shown) or 0.0))
+    near_m = min(far_m, max(_NEAREST_M, far_m / 4 if shown.contact else with_route_m))
 
     cued, times_s = zip(*(_at(cues, key_s) for key_s in keys_s), strict=True)
     closeness = _eased(np.array([_CLOSENESS[cue.beat] for cue in cued]), _EASE_S)[:, None]
@@ -149,6 +164,10 @@ def _camera_m(
     turned_rad = np.outer(keys_s - keys_s[key], [_TURN_RAD_S, 0])
     if len(dwelling) and mesh is not None:
         turned_rad += closeness * _turn_to_see(mesh, drone_m[key], angles_rad, near_m)
+    # The verdict's card covers the foot of the picture, so the flight makes room for it.
+    room = _eased(np.array([cue.beat == "verdict" for cue in cued], dtype=float), _EASE_S)[:, None]
+    targets_m = targets_m - room * (0, 0, 0.11 * far_m)
+    distances_m = distances_m * (1 + 0.2 * room)
     return targets_m + distances_m * _directions(angles_rad + turned_rad), targets_m
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from skytwin_replay.diagnosis.unstarted import has_started
 from skytwin_replay.episode import NOMINAL_STEP_S, Decision, Episode
 from skytwin_replay.run import Replay
 from skytwin_replay.traces import Trace, motion_traces, traces
@@ -41,7 +42,7 @@ class Shown:
     @staticmethod
     def of(entry: Entry) -> "Shown":
         replay = entry.replay()
-        return Shown(entry, _unscored(replay) if _is_on_its_way(replay.episode) else replay)
+        return Shown(entry, replay if has_started(replay.episode) else _unscored(replay))
 
     @property
     def episode(self) -> Episode:
@@ -55,6 +56,8 @@ class Shown:
     @property
     def flown_by(self) -> str:
         """What flew, where the episode says."""
+        if self.episode.is_reference:
+            return "a dataset's demonstration, flown by no policy"
         return flown_by(self.episode.settings)
 
     @property
@@ -86,10 +89,7 @@ class Shown:
 
     @cached_property
     def unscored(self) -> list[tracks.Stretch]:
-        flown = self.episode.flown
-        if self.path is None:
-            return []
-        return tracks.unscored(self.path, None if flown is None else self.span_s)
+        return [] if self.path is None else tracks.unscored(self.episode, self.path)
 
     @cached_property
     def fence(self) -> Fence | None:
@@ -186,19 +186,9 @@ class Shown:
         return next((d for d in reversed(self.episode.decisions) if d.step <= step), None)
 
 
-def _is_on_its_way(episode: Episode) -> bool:
-    """Whether it has yet to reach the start of its task."""
-    match episode.settings.get("spec"):
-        case {"vehicle": {"settings": {"dry_run": True}}}:
-            return False
-        case {"vehicle": _}:
-            return episode.step_t_s is None and not episode.has_ended
-    return False
-
-
 def _unscored(replay: Replay) -> Replay:
-    episode = replace(replay.episode, scored_span_s=(math.inf, math.inf))
-    return Replay(episode, replay.scene, replace(replay.analysis, progress=None, sweep=None))
+    """No policy has flown yet, so none of the path is held against the task."""
+    return replace(replay, episode=replace(replay.episode, scored_span_s=(math.inf, math.inf)))
 
 
 def aligned_time_s(t_s: float, shown: Shown, other: Shown) -> float:

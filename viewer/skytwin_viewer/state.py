@@ -31,8 +31,8 @@ MAX_GHOSTS = 4
 
 
 class ViewState:
-    def __init__(self, shelf: Shelf) -> None:
-        self.shelf = shelf
+    def __init__(self, shelf: Shelf, with_ghosts: bool = True) -> None:
+        self.shelf, self._with_ghosts = shelf, with_ghosts
         self.query = Query()
         self.groups = arrange(shelf.entries.values(), self.query)
         self.shown: Shown | None = None
@@ -55,7 +55,10 @@ class ViewState:
         """Those that have something to show."""
         if (shown := self.shown) is None:
             return []
+        scene = shown.replay.scene
         has = {name: name in shown.other_tracks for name in ("estimated", "commanded", "sent")} | {
+            "splats": bool(scene and scene.splats_path),
+            "mesh": bool(scene and scene.mesh_path),
             "route": shown.episode.task.route is not None,
             "plan": any(decision.plan_m for decision in shown.episode.decisions),
             "fence": shown.fence is not None,
@@ -175,18 +178,19 @@ class ViewState:
     def _load(self, entry: Entry) -> bool:
         try:
             shown = self._read(entry)
-            # Two flight logs have no task, which does not make them flights of the same one.
-            task = shown.episode.task
-            has_task = task.route is not None or task.is_search or task.instruction
-            others = self.shelf.others(entry)[-MAX_GHOSTS:] if has_task else []
-            ghosts = tuple(self._read(other) for other in others)
         except (SkyTwinError, OSError) as error:
             self.message = str(error)
             return False
-        self.shown = shown
-        self.ghosts = tuple(ghost for ghost in ghosts if ghost.episode.flown is not None)
+        self.shown, self.ghosts = shown, self._ghosts_of(entry) if self._with_ghosts else ()
         self.playback.set_span(*shown.whole_span_s)
         return True
+
+    def _ghosts_of(self, entry: Entry) -> tuple[Shown, ...]:
+        ghosts = []
+        for other in self.shelf.others(entry)[-MAX_GHOSTS:]:
+            with suppress(SkyTwinError, OSError):
+                ghosts.append(self._read(other))
+        return tuple(ghost for ghost in ghosts if ghost.episode.flown is not None)
 
     def _read(self, entry: Entry) -> Shown:
         for known in (self.shown, *self.ghosts):

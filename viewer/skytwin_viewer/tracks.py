@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_replay.diagnosis.unstarted import is_dry_run
 from skytwin_replay.episode import Episode
 from skytwin_replay.traces import ALIKE_M, valid_part
 from skytwin_replay.track import Track
 from skytwin_scene.frames import Pose
 
 Span = tuple[float, float]
+
+TAKE_OFF = "take-off and transit"
+_LEAST_STRETCH_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,13 +56,15 @@ def invalid_spans_s(episode: Episode) -> list[Span]:
     return [(start, end) for start, end in track.t_s.take(edges, mode="clip").reshape(-1, 2)]
 
 
-def unscored(path: Track, scored_s: Span | None) -> list[Stretch]:
+def unscored(episode: Episode, path: Track) -> list[Stretch]:
+    """The parts of the path before and after the scored one."""
     first_s, last_s = float(path.t_s[0]), float(path.t_s[-1])
-    start_s, end_s = scored_s or (last_s, last_s)
-    descends = path.pose_at(end_s).position_m[2] - path.positions_m[-1, 2] > 1
-    before = Stretch(first_s, start_s, "take-off and transit")
-    after = Stretch(end_s, last_s, "landing" if descends else "after the end")
-    return [part for part in (before, after) if part.end_s - part.start_s > 1e-3]
+    if (flown := episode.flown) is None:
+        return [Stretch(first_s, last_s, "dry run" if is_dry_run(episode) else TAKE_OFF)]
+    climbs, descends = flown.positions_m[[0, -1], 2] - path.positions_m[[0, -1], 2] > 1
+    before = Stretch(first_s, float(flown.t_s[0]), TAKE_OFF if climbs else "before the start")
+    after = Stretch(float(flown.t_s[-1]), last_s, "landing" if descends else "after the end")
+    return [part for part in (before, after) if part.end_s - part.start_s > _LEAST_STRETCH_S]
 
 
 def _drawable(track: Track | None) -> Track | None:

@@ -53,12 +53,13 @@ class Drawing:
     def present(self, state: ViewState, shown: Shown, view: View, finest_from: View) -> None:
         """Only what has happened by the playhead, so that the ending is not given away."""
         nodes, t_s = self._nodes, state.playback.t_s
+        label_size = max(self._client.camera.image_height / 500, 1.0)
         to_come = {moment.kind for moment in shown.moments if moment.t_s > t_s + 1e-6}
         with self._client.atomic():
             self._director.move(view)
             nodes.show("route", draw_route, shown)
             nodes.show_each("trail", draw_path, [(shown, None, rows) for rows in trail(shown, t_s)])
-            nodes.show("marks", draw_marks, shown, True, to_come - {"event"})
+            nodes.show("marks", draw_marks, shown, label_size, to_come - {"event"})
             self._draw_tracks(state, shown)
             draw_drones(nodes, state, shown, view)
         self._draw_scene(state, shown, view, finest_from)
@@ -74,7 +75,7 @@ class Drawing:
         show("route", draw_route, shown, when="route" in layers and outside)
         show("flown", draw_path, shown, None, when="flown" in layers and outside)
         show("unscored", draw_unscored, shown, when="flown" in layers and outside)
-        show("marks", draw_marks, shown, "labels" in layers)
+        show("marks", draw_marks, shown, float("labels" in layers))
         decision = shown.decision_at(state.playback.t_s)
         show("plan", draw_plan, shown, decision, when="plan" in layers and outside)
         ghosts = state.ghosts if "ghosts" in layers else ()

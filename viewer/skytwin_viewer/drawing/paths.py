@@ -15,6 +15,7 @@ from skytwin_viewer import palette
 from skytwin_viewer.drawing.nodes import add_dots, add_lines, segments
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.shown import Shown
+from skytwin_viewer.tracks import TAKE_OFF
 
 _GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
 """A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
@@ -69,13 +70,13 @@ def draw_plan(api: viser.SceneApi, root: str, shown: Shown, decision: Decision |
 
 
 def draw_marks(
-    api: viser.SceneApi, root: str, shown: Shown, labelled: bool, held_back: Collection[str] = ()
+    api: viser.SceneApi, root: str, shown: Shown, label_size: float, held_back: Collection[str] = ()
 ) -> None:
-    """The start, the first fault, the contact and a search's goal."""
+    """The start, the first fault, the contact and a search's goal. A size of 0 hides labels."""
     flown, goal = shown.episode.flown, shown.episode.task.goal
     diagnosis, contact, scene = shown.replay.analysis.diagnosis, shown.contact, shown.replay.scene
     marks: dict[str, tuple[Vec3 | Floats, Rgb]] = {}
-    if shown.path and shown.path.t_s[0] < (flown.t_s[0] if flown else np.inf):
+    if shown.path and any(part.name == TAKE_OFF for part in shown.unscored):
         marks["take-off"] = shown.path.positions_m[0], palette.UNSCORED
     if flown is not None:
         marks["start"] = flown.positions_m[0], palette.ON_ROUTE
@@ -90,11 +91,19 @@ def draw_marks(
         add_lines(api, f"{root}/radius", rings_m, palette.GOAL, 1.5)
     for name, (place_m, colour) in marks.items():
         add_dots(api, f"{root}/{name}", np.array([place_m]), colour, 12)
-    if labelled:
-        _label_marks(api, root, {name: np.array(at_m) for name, (at_m, _) in marks.items()}, shown)
+    if label_size:
+        _label_marks(
+            api,
+            root,
+            {name: np.array(at_m) for name, (at_m, _) in marks.items()},
+            shown,
+            label_size,
+        )
 
 
-def _label_marks(api: viser.SceneApi, root: str, marks: dict[str, Floats], shown: Shown) -> None:
+def _label_marks(
+    api: viser.SceneApi, root: str, marks: dict[str, Floats], shown: Shown, size: float
+) -> None:
     """Later marks matter more, so one that would be covered by a later one goes unlabelled."""
     kept: list[Floats] = []
     lift_m = np.array([0, 0, shown.area.radius_m / 14])
@@ -104,7 +113,11 @@ def _label_marks(api: viser.SceneApi, root: str, marks: dict[str, Floats], shown
             stalk_m = np.array([[at_m, at_m + lift_m]])
             add_lines(api, f"{root}/{name} stalk", stalk_m, palette.ON_ROUTE, 1)
             api.add_label(
-                f"{root}/{name} text", name, position=at_m + lift_m, anchor="bottom-center"
+                f"{root}/{name} text",
+                name,
+                position=at_m + lift_m,
+                anchor="bottom-center",
+                font_screen_scale=size,
             )
 
 

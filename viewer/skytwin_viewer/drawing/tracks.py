@@ -23,7 +23,7 @@ def draw_track(api: viser.SceneApi, root: str, shown: Shown, name: str) -> None:
     """`estimated` is dotted, `commanded` is a line of diamonds, and `sent` is a comb."""
     track, colour, size_m = shown.other_tracks[name], palette.TRACKS[name], shown.area.radius_m
     if name == "estimated":
-        add_dots(api, f"{root}/dots", _spaced_m(track, size_m / 36), colour, 5)
+        add_dots(api, f"{root}/dots", _spaced_m(track, size_m / 26), colour, 5)
         return
     add_lines(api, f"{root}/line", segments(track.positions_m)[~track.resets[1:]], colour, 1.3)
     if name == "commanded":

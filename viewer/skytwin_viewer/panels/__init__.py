@@ -39,9 +39,7 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
     if shown is None:
         return panels
     axis, moments = timeline(shown), state.moments
-    scores = (
-        [] if shown.unscored and shown.episode.flown is None else score_table(shown.entry.result)
-    )
+    scores = score_table(shown.entry.result) if shown.entry.result.started else []
     return panels | {
         "legend": render("legend", state=state, shown=shown),
         "lanes": render("lanes", axis=axis, marks=axis.marks(moments)),
@@ -74,6 +72,7 @@ def sight_panel(shown: Shown, t_s: float, seen_s: float) -> dict[str, str]:
         "sight": render(
             "sight",
             sight=current,
+            has_camera=bool(episode.mounts or episode.frames),
             has_policy=episode.step_t_s is not None,
             pictures=[(label, picture_url(image)) for label, image in pictures],
             goal_url=picture_url(goal.picture) if goal and goal.picture else None,
@@ -93,7 +92,9 @@ def _labelled(shown: Shown, current: Sight, seen_s: float) -> list[tuple[str, Im
         return pictures
     phase = shown.phase_at(seen_s)
     if len(current.images) != 1 or not phase.startswith("step"):
-        return list(current.images.items())
+        # From left to right as they point, and then downwards.
+        aims = {m.name: (abs(m.pitch_deg) > 60, -m.yaw_deg) for m in shown.episode.mounts}
+        return sorted(current.images.items(), key=lambda named: aims.get(named[0], (False, 0)))
     first = first_sight(shown.episode, shown.replay.scene).images.values()
     (latest,) = current.images.values()
     return [*(("first", image) for image in first), (phase, latest)]

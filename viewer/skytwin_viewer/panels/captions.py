@@ -5,7 +5,7 @@ from typing import Any
 from skytwin_viewer.panels.html import picture_url, render
 from skytwin_viewer.panels.scores import score_table
 from skytwin_viewer.presenter import Presenter
-from skytwin_viewer.programme import Programme
+from skytwin_viewer.programme import Beat, Programme, off_route_m
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.sight import MESH_ONLY, sight
 
@@ -19,8 +19,14 @@ def captions(presenter: Presenter, programme: Programme, shown: Shown) -> dict[s
     return {
         "title": render("title", shown=shown, place=presenter.place, of=len(state.shelf.entries)),
         "legend": render("legend", state=state, shown=shown),
-        "stages": render("stages", stages=_stages(shown, t_s, cue.beat == "verdict")),
-        "callout": render("callout", shown=shown, beat=cue.beat, scores=scores[:4]),
+        "stages": render("stages", stages=_stages(shown, t_s, cue.beat)),
+        "callout": render(
+            "callout",
+            shown=shown,
+            beat=cue.beat,
+            off_m=off_route_m(shown, cue.to_s),
+            scores=scores[:4],
+        ),
         "now": {
             "beat": cue.beat,
             "dark": presenter.clock_s > programme.lasts_s - _FADE_S or presenter.clock_s == 0,
@@ -45,12 +51,14 @@ def inset(shown: Shown, seen_s: float) -> dict[str, str]:
     return {"inset": render("inset", pictures=urls)}
 
 
-def _stages(shown: Shown, t_s: float, is_over: bool) -> list[tuple[str, str]]:
+def _stages(shown: Shown, t_s: float, beat: Beat) -> list[tuple[str, str]]:
     """Each stage's name and how it stands. Its result is told only once it has been flown."""
     rows = []
     for stage in shown.stages:
         status: str = stage.status
-        if stage.span_s and not is_over and t_s < stage.span_s[1]:
-            status = "current" if t_s >= stage.span_s[0] else "not_reached"
+        if stage.span_s and t_s < stage.span_s[0]:
+            status = "not_reached"
+        elif stage.span_s and t_s < stage.span_s[1] and beat != "verdict":
+            status = "failed" if (beat, status) == ("failure", "failed") else "current"
         rows.append((stage.name, status))
     return rows
