@@ -1,22 +1,26 @@
 """Named arrays that are written once, in pieces, and from then on mapped from disk."""
 
+import errno
 import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 from numpy.typing import NDArray
 
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.progress import log
 
 Arrays = dict[str, NDArray[Any]]
 
 _MANIFEST = "manifest.json"
+_PARTIAL = "partial"
 _CHECKED_WHOLE_BYTES = 2**24
 _SPOT_BYTES = 2**12
 _SPOT_COUNT = 64
@@ -39,11 +43,18 @@ class ArrayWriter:
         return _mapped(self.folder / name, *self._layouts[name])
 
     def take(self, name: str) -> NDArray[Any]:
-        """Move a scratch array from the disk into memory."""
-        rows = self.read(name).copy()
+        """A scratch array, whose room on the disk is freed with the last reference to it."""
+        rows = self.read(name)
         (self.folder / name).unlink()
         del self._layouts[name]
         return rows
+
+    def require_room(self, size_bytes: int) -> None:
+        """Fail now rather than minutes later, with the disk full."""
+        free_bytes = shutil.disk_usage(self.folder).free
+        if size_bytes > free_bytes:
+            lack = f"it needs {size_bytes / 1e6:,.0f} MB, and {free_bytes / 1e6:,.0f} MB are free"
+            raise OSError(errno.ENOSPC, lack)
 
     def finish(self) -> None:
         manifest = {}
@@ -63,8 +74,7 @@ def cached_arrays(home: Path, key: str, build: Callable[[ArrayWriter], None]) ->
     try:
         if arrays := _open(folder):
             return arrays
-        home.mkdir(parents=True, exist_ok=True)
-        with FileLock(home / "lock"):
+        with _locked(home):
             # Another process may have built it while we waited.
             if arrays := _open(folder):
                 return arrays
@@ -77,11 +87,38 @@ def cached_arrays(home: Path, key: str, build: Callable[[ArrayWriter], None]) ->
         ) from error
 
 
+def lock_of(home: Path) -> BaseFileLock:
+    """Held while `home` is written or deleted, so it lies outside. It ends with its process."""
+    return FileLock(home.with_name(f"{home.name}.lock"))
+
+
+def remove_partial(home: Path) -> None:
+    """Delete what killed builds left in `home`, whose lock is held, and in the homes within it."""
+    shutil.rmtree(home / _PARTIAL, ignore_errors=True)
+    for partial in list(home.glob(f"*/*/{_PARTIAL}")):
+        with suppress(Timeout), lock_of(partial.parent).acquire(blocking=False):
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def _locked(home: Path) -> Iterator[None]:
+    home.parent.mkdir(parents=True, exist_ok=True)
+    lock = lock_of(home)
+    try:
+        held = lock.acquire(timeout=1)
+    except Timeout:
+        log.info("Waiting for another process that is writing %s…", home)
+        held = lock.acquire()
+    with held:
+        yield
+
+
 def _publish(folder: Path, build: Callable[[ArrayWriter], None]) -> None:
+    folder.parent.mkdir(exist_ok=True)
     for stale in folder.parent.iterdir():
         if stale.is_dir():
             shutil.rmtree(stale)
-    writer = ArrayWriter(folder.with_name("partial"))
+    writer = ArrayWriter(folder.with_name(_PARTIAL))
     writer.folder.mkdir()
     try:
         build(writer)

@@ -1,5 +1,6 @@
 """Sorting a splat file of any size into spatial chunks, with one bucket in memory at a time."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 
 import numpy as np
@@ -7,33 +8,35 @@ import numpy as np
 from skytwin_scene.array_cache import ArrayWriter
 from skytwin_scene.arrays import Floats, Ints
 from skytwin_scene.morton import Grid, compact_runs
-from skytwin_scene.ply import SplatPly
 from skytwin_scene.progress import progress
+from skytwin_scene.splat_source import SplatSource
 from skytwin_scene.splats import Splats
 
 CHUNK_SPLATS = 512
 GROUP_CHUNKS = 128
 BUCKET_BYTES = 2**25
 _SAMPLE_SPLATS = 2**17
+_WRITTEN_CHUNKS = 128
+_CACHED_ROWS = 2**14
+"""So few that numpy's many passes over them stay in the processor's cache."""
 
 
-def build_chunks(source: SplatPly, writer: ArrayWriter) -> None:
+def build_chunks(source: SplatSource, name: str, writer: ArrayWriter) -> None:
     """Write the arrays that `SplatStore` is made of."""
     sample_m = _sample_centres_m(source)
     grid = Grid.around(sample_m)
     splat_bytes = 4 * (11 + 3 * source.sh_count)
+    writer.require_room(source.listed_count * (splat_bytes + 8))
     bucket_count = 1 + source.listed_count * splat_bytes // BUCKET_BYTES
     sample_keys = np.sort(grid.keys(sample_m))
     fences = sample_keys[np.arange(1, bucket_count) * len(sample_keys) // bucket_count]
 
     count = 0
-    with progress(f"Indexing {source.header.path.name}", 2 * source.listed_count) as advance:
+    with progress(f"Indexing {name}", 2 * source.listed_count) as advance:
         buckets: set[int] = set()
-        for block in source.blocks():
-            buckets.update(
-                _deal(block, np.searchsorted(fences, grid.keys(block.centres_m)), writer)
-            )
-            advance(len(block))
+        for rows in _row_batches(source):
+            buckets.update(_deal(rows, np.searchsorted(fences, _keys(rows, grid)), writer))
+            advance(len(rows))
         for bucket in sorted(buckets):
             rows = writer.take(f"bucket-{bucket}")
             _append_chunks(rows, grid, count, writer)
@@ -46,7 +49,7 @@ def build_chunks(source: SplatPly, writer: ArrayWriter) -> None:
     writer.append("dropped_count", np.array([source.listed_count - count]))
 
 
-def _sample_centres_m(source: SplatPly) -> Floats:
+def _sample_centres_m(source: SplatSource) -> Floats:
     # An odd stride does not fall in step with data laid out in powers of two.
     stride = source.listed_count // _SAMPLE_SPLATS | 1
     sample_m = np.concatenate([block.centres_m for block in source.blocks(stride)])
@@ -55,33 +58,55 @@ def _sample_centres_m(source: SplatPly) -> Floats:
     return sample_m
 
 
-def _deal(splats: Splats, buckets: Ints, writer: ArrayWriter) -> list[int]:
-    """Append each splat to its bucket's scratch file, and say which buckets got any."""
-    sh = splats.sh.reshape(len(splats), 3 * splats.sh.shape[1])
-    rows = np.column_stack([splats.centres_m, splats.sigmas_m, splats.wxyz, splats.opacities, sh])
+def _row_batches(source: SplatSource) -> Iterator[Floats]:
+    """Splats as rows, a bucket's worth at a time: dealing small blocks would take many writes."""
+    batch: list[Floats] = []
+    for block in source.blocks():
+        for start in range(0, len(block), _CACHED_ROWS):
+            part = block[start : start + _CACHED_ROWS]
+            columns = part.centres_m, part.sigmas_m, part.wxyz, part.opacities
+            batch.append(np.column_stack([*columns, part.sh.reshape(len(part), -1)]))
+            if sum(rows.nbytes for rows in batch) >= BUCKET_BYTES:
+                yield np.concatenate(batch)
+                batch = []
+    if batch:
+        yield np.concatenate(batch)
+
+
+def _keys(rows: Floats, grid: Grid) -> Ints:
+    starts = range(0, len(rows), _CACHED_ROWS)
+    return np.concatenate([grid.keys(rows[start : start + _CACHED_ROWS, :3]) for start in starts])
+
+
+def _deal(rows: Floats, buckets: Ints, writer: ArrayWriter) -> list[int]:
+    """Append each row to its bucket's scratch file, and say which buckets got any."""
     # On 16 bits, numpy's stable sort is a radix sort.
     order = np.argsort(buckets.astype(np.uint16), kind="stable")
     counts = np.bincount(buckets)
     filled = np.flatnonzero(counts)
-    parts = np.split(rows.take(order, axis=0), np.cumsum(counts[filled]))
-    for bucket, part in zip(filled, parts[:-1], strict=True):
-        writer.append(f"bucket-{bucket}", part)
+    for bucket, members in zip(filled, np.split(order, np.cumsum(counts[filled])), strict=False):
+        writer.append(f"bucket-{bucket}", rows.take(members, axis=0))
     return [int(bucket) for bucket in filled]
 
 
-def _append_chunks(rows: Floats, grid: Grid, first_splat: int, writer: ArrayWriter) -> None:
-    keys = grid.keys(rows[:, :3])
+def _append_chunks(bucket: Floats, grid: Grid, first_splat: int, writer: ArrayWriter) -> None:
+    """Only the keys are in memory whole: splats that share a key make a bucket of any size."""
+    keys = _keys(bucket, grid)
     order = np.argsort(keys, kind="stable")
-    keys, rows = keys[order], rows.take(order, axis=0)
-    sh = rows[:, 11:].reshape(len(rows), -1, 3)
-    splats = Splats(rows[:, :3], rows[:, 3:6], rows[:, 6:10], rows[:, 10], sh)
-    for field in fields(splats):
-        writer.append(field.name, getattr(splats, field.name))
-    writer.append("keys", keys)
+    keys = keys[order]
     starts = compact_runs(keys, CHUNK_SPLATS)
+    writer.append("keys", keys)
     writer.append("chunk_starts", first_splat + starts)
-    boxes = _enclose(splats.centres_m, splats.centres_m, splats.sigmas_m, starts)
-    writer.append("chunk_boxes_m", boxes)
+    edges = np.append(starts, len(keys))
+    for first in range(0, len(starts), _WRITTEN_CHUNKS):
+        own = edges[first : first + _WRITTEN_CHUNKS + 1]
+        rows = bucket.take(order[own[0] : own[-1]], axis=0)
+        sh = rows[:, 11:].reshape(len(rows), -1, 3)
+        splats = Splats(rows[:, :3], rows[:, 3:6], rows[:, 6:10], rows[:, 10], sh)
+        for field in fields(splats):
+            writer.append(field.name, getattr(splats, field.name))
+        boxes_m = _enclose(splats.centres_m, splats.centres_m, splats.sigmas_m, own[:-1] - own[0])
+        writer.append("chunk_boxes_m", boxes_m)
 
 
 def _append_groups(writer: ArrayWriter) -> None:

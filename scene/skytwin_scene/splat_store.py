@@ -1,20 +1,17 @@
 """A scene's splats in spatial chunks, mapped from the cache, so that only those used are read."""
 
-import hashlib
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 
-from skytwin_scene.array_cache import cached_arrays
 from skytwin_scene.arrays import Bools, Floats, Ints
-from skytwin_scene.files import cache_dir, fingerprint
+from skytwin_scene.file_cache import derived_arrays
 from skytwin_scene.morton import Grid
-from skytwin_scene.ply import open_ply
 from skytwin_scene.splat_build import build_chunks
+from skytwin_scene.splat_source import open_source, source_files
 from skytwin_scene.splats import Splats
 
 CACHE_VERSION = 1
@@ -69,13 +66,14 @@ class SplatStore:
 
 def open_splats(path: Path) -> SplatStore:
     """The first call for a file sorts it into the cache; later ones only map that."""
-    source = open_ply(path)
-    path = path.resolve()
-    home = cache_dir() / "splats" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
-    key = f"v{CACHE_VERSION}-{fingerprint([path])}"
-    arrays = cached_arrays(home, key, lambda writer: build_chunks(source, writer))
+    folder, arrays = derived_arrays(
+        "splats",
+        CACHE_VERSION,
+        source_files(path),
+        lambda writer: build_chunks(open_source(path), path.name, writer),
+    )
     return SplatStore(
-        folder=home / key,
+        folder=folder,
         splats=Splats(*(arrays[field.name] for field in fields(Splats))),
         keys=arrays["keys"],
         grid=Grid(arrays["grid"][:3], float(arrays["grid"][3])),

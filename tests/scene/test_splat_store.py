@@ -25,9 +25,9 @@ def builds(monkeypatch):
     """A list that grows with each build."""
     calls = []
 
-    def counted(source, writer):
+    def counted(source, name, writer):
         calls.append(source)
-        splat_build.build_chunks(source, writer)
+        splat_build.build_chunks(source, name, writer)
 
     monkeypatch.setattr(splat_store, "build_chunks", counted)
     return calls
