@@ -16,12 +16,13 @@ from skytwin import SkyTwinError, Stop, Velocity
 from skytwin_hil.cameras import TwinCameras
 from skytwin_replay.recording.follower import read_recording
 from tests.autopilot import Options, board, flying
+from tests.commands import heed_ctrl_c
 from tests.hil.aircraft import FENCE, Obliging, corner_task, fly_on, texts
 from tests.hil.yard import Scripted, route_task
 
 SAFE = {"COM_OBL_RC_ACT": 5, "COM_OF_LOSS_T": 3.0}
 SETPOINT = "SET_POSITION_TARGET_LOCAL_NED"
-LOW = corner_task(z_m=1.7, side_m=2)
+LOW = corner_task(z_m=2.0, side_m=3)
 
 
 def quick(**options):
@@ -43,7 +44,7 @@ def test_a_policy_that_blocks_does_no_harm(yard, path):
             return Velocity((0, 10, 0))
         return Velocity((2, 0, 0)) if observation.step < 4 else Stop()
 
-    asked, task = [], route_task([(0.4 * x, 0, 1.7) for x in range(8)])
+    asked, task = [], route_task([(0.4 * x, 0, 2) for x in range(8)])
     with flying("udp", quick()) as autopilot:
         episode, _ = fly_on(vehicle(autopilot), yard, task, path, Scripted(answer), Obliging("arm"))
     setpoints = autopilot.record.received(SETPOINT)
@@ -136,7 +137,7 @@ class Console:
 @contextmanager
 def at_a_terminal(yard, autopilot, folder, flag):
     task = folder / "task.mcap"
-    fly_on("kinematic", yard, route_task([(x, 0, 1.7) for x in range(-60, 0)]), task)
+    fly_on("kinematic", yard, route_task([(x, 0, 2) for x in range(-60, 0)]), task)
     (folder / "busy.toml").write_text('kind = "mavlink"\n[safety]\nstale_s = 1.5\n')
     options = ["--scene", yard.source, "--task", task, "--out", folder / "out", flag]
     options += ["--vehicle", folder / "busy.toml", "--connect", autopilot.url]
@@ -144,7 +145,7 @@ def at_a_terminal(yard, autopilot, folder, flag):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "skytwin", "fly", *options]
     ends = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with subprocess.Popen(command, start_new_session=True, **ends) as process:
+    with subprocess.Popen(command, start_new_session=True, preexec_fn=heed_ctrl_c, **ends) as process:
         try:
             yield Console(process, ours)
         finally:
