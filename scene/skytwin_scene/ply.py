@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from skytwin_scene.arrays import Bools, Floats
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import written_whole
 from skytwin_scene.ply_header import BLOCK_ROWS, Header, Rows, damaged, read_header, vertex_blocks
+from skytwin_scene.ply_writing import splat_header, splat_rows
 from skytwin_scene.splats import Splats, sh_from_rgb
 
 MAX_COORDINATE_M = 1e9
@@ -88,23 +89,10 @@ def holds_mesh(path: Path) -> bool:
 
 
 def write_ply(path: Path, splats: Splats) -> None:
-    rest = [f"f_rest_{index}" for index in range(3 * splats.sh.shape[1] - 3)]
-    names = [*_CENTRE, *_BASE_SH, *rest, "opacity", *_SCALE, *_ROTATION]
-    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(splats)}"]
-    lines += [f"property float {name}" for name in names] + ["end_header\n"]
     with written_whole(path) as partial, partial.open("wb") as file:
-        file.write("\n".join(lines).encode())
+        file.write(splat_header(len(splats), splats.sh.shape[1]))
         for start in range(0, len(splats), BLOCK_ROWS):
-            file.write(_encode(splats[start : start + BLOCK_ROWS]).data)
-
-
-def _encode(splats: Splats) -> Floats:
-    rest = splats.sh[:, 1:].transpose(0, 2, 1).reshape(len(splats), -1)
-    # Other programs take an infinite logit or logarithm for damage.
-    logits = logit(np.clip(splats.opacities, 1e-7, 1 - 1e-7))
-    scales = np.log(np.maximum(splats.sigmas_m, 1e-12))
-    columns = splats.centres_m, splats.sh[:, 0], rest, logits, scales, splats.wxyz
-    return np.ascontiguousarray(np.column_stack(columns), "<f4")
+            file.write(splat_rows(splats[start : start + BLOCK_ROWS]).data)
 
 
 def _require_splats(header: Header) -> None:

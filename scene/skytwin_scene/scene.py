@@ -28,6 +28,8 @@ class Scene:
     objects: tuple[Landmark, ...] = ()
     outlines: tuple[Outline, ...] = ()
     synthetic: bool = False
+    scaled: bool = True
+    """False while its units are a capture's own, and not yet metres."""
 
     @property
     def places(self) -> tuple[Landmark, ...]:

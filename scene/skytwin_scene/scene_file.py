@@ -22,6 +22,7 @@ class SceneFile(BaseModel):
     format: int = 1
     name: str | None = None
     synthetic: bool = False
+    scaled: bool = True
     splats: str | None = None
     mesh: str | None = None
     georeference: Georeference | None = None
@@ -36,12 +37,17 @@ class SceneFile(BaseModel):
             partial.write_text(tomli_w.dumps(content), encoding="utf-8")
 
 
-def read_scene_file(path: Path) -> Scene:
+def scene_file_content(path: Path) -> SceneFile:
+    """As it is written, for changing it and writing it back."""
     content = read_toml(path, "scene file")
     version = content.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise SkyTwinError(f"{path}: format {version} is newer than this SkyTwin. Upgrade SkyTwin.")
-    file = validated(SceneFile, content, path)
+    return validated(SceneFile, content, path)
+
+
+def read_scene_file(path: Path) -> Scene:
+    file = scene_file_content(path)
     if file.georeference:
         file.georeference.check(path)
     return Scene(
@@ -55,6 +61,7 @@ def read_scene_file(path: Path) -> Scene:
         objects=file.objects,
         outlines=file.outlines,
         synthetic=file.synthetic,
+        scaled=file.scaled,
     )
 
 
