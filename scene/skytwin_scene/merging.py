@@ -8,11 +8,12 @@ import numpy as np
 
 from skytwin_scene.array_cache import ArrayWriter, cached_arrays
 from skytwin_scene.arrays import Floats, Ints
+from skytwin_scene.ellipsoids import principal_axes
 from skytwin_scene.jit import jit
 from skytwin_scene.morton import AXIS_BITS
 from skytwin_scene.progress import progress
 from skytwin_scene.splat_store import SplatStore
-from skytwin_scene.splats import SH_C0
+from skytwin_scene.splats import SH_C0, Splats, sh_from_rgb
 
 LEVELS_VERSION = 2
 
@@ -28,6 +29,8 @@ Covariance = tuple[float, float, float, float, float, float]
 """xx, yy, zz, xy, xz, yz"""
 
 _BLOCK = 2**15
+_SOLID_SIGMA_VOXELS = 0.75
+"""Opaque splats of this sigma, a voxel apart, let under 1 % through."""
 _LEAST_COVER = 1e-30
 """So that a voxel of invisible splats still has a mean."""
 
@@ -62,6 +65,14 @@ def splat_blobs(store: SplatStore, rows: Ints) -> Floats:
     return blobs
 
 
+def blob_splats(blobs: Floats, voxels_m: Floats) -> Splats:
+    """Blobs as splats of base colour, grown so that surfaces stay solid."""
+    opacities, growths = np.empty((2, len(blobs)), np.float32)
+    _fill_solid(blobs, voxels_m, opacities, growths)
+    sigmas_m, wxyz = principal_axes(blobs[:, 3:9] * growths[:, None])
+    return Splats(blobs[:, CENTRE].copy(), sigmas_m, wxyz, opacities, sh_from_rgb(blobs[:, RGB]))
+
+
 @jit(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 def covariance_of(blobs: Floats, row: int) -> Covariance:
     xx, yy, zz = np.float64(blobs[row, 3]), np.float64(blobs[row, 4]), np.float64(blobs[row, 5])
@@ -75,6 +86,22 @@ def area_m2(covariance: Covariance) -> float:
     xx, yy, zz, xy, xz, yz = covariance
     minors = xx * yy + xx * zz + yy * zz - xy * xy - xz * xz - yz * yz
     return float(np.sqrt(minors + 1e-4 * (xx + yy + zz) ** 2 + 1e-36))
+
+
+@jit(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+def opacity_and_growth(blobs: Floats, row: int, voxel_m: float) -> tuple[float, float]:
+    """Cover that will not fit in the opacity multiplies the covariance, or there would be holes."""
+    covariance = covariance_of(blobs, row)
+    trace_m2 = covariance[0] + covariance[1] + covariance[2] + 1e-30
+    density = blobs[row, COVER] / area_m2(covariance)
+    solid_m2 = 2 * (_SOLID_SIGMA_VOXELS * voxel_m) ** 2
+    return min(density, 1.0), max(min(density, solid_m2 / trace_m2), 1.0)
+
+
+@jit(_nrt=False)
+def _fill_solid(blobs: Floats, voxels_m: Floats, opacities: Floats, growths: Floats) -> None:
+    for row in range(len(blobs)):
+        opacities[row], growths[row] = opacity_and_growth(blobs, row, voxels_m[row])
 
 
 def _build(store: SplatStore, writer: ArrayWriter) -> None:
@@ -91,7 +118,7 @@ def _build(store: SplatStore, writer: ArrayWriter) -> None:
             starts = _write_voxel_starts(keys, power, writer)
             for first in range(0, len(starts) - 1, _BLOCK):
                 writer.append(f"blobs-{power}", _merge(finer, starts[first : first + _BLOCK + 1]))
-            keys = writer.read(f"keys-{power}")
+            keys = writer.take(f"keys-{power}")
             finer = partial(writer.read(f"blobs-{power}").take, axis=0)
     writer.append("powers", np.array(powers))
 
@@ -107,11 +134,14 @@ def _merge(finer: Callable[[Ints], Floats], starts: Ints) -> Floats:
 
 def _useful_powers(keys: Ints) -> list[int]:
     """The grids that at least halve the count, as powers of two of the finest grid's cell."""
-    counts = np.ones(AXIS_BITS + 1, np.int64)
+    # Neighbours lie in different voxels of a grid if their keys differ by that power of eight.
+    eights = 8 ** np.arange(AXIS_BITS)
+    parted = np.zeros(AXIS_BITS + 2, np.int64)
     for start in range(0, len(keys), _BLOCK):
         block = keys[start : start + _BLOCK + 1]
-        jumps = block[1:] ^ block[:-1]
-        counts[:-1] += [np.count_nonzero(jumps >= 8**power) for power in range(AXIS_BITS)]
+        grids = np.searchsorted(eights, block[1:] ^ block[:-1], side="right")
+        parted += np.bincount(grids, minlength=len(parted))
+    counts = 1 + parted[::-1].cumsum()[::-1][1:]
     powers, finer_count = [], len(keys)
     for power, count in enumerate(counts):
         if 2 * count <= finer_count:

@@ -1,0 +1,78 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.survey import write_survey
+from skytwin_scene.camera import Camera, Intrinsics
+from skytwin_scene.cut import Gaze, cut_through
+from skytwin_scene.ellipsoids import principal_axes
+from skytwin_scene.merging import AXIS_PAIRS, COVER, splat_blobs
+from skytwin_scene.render.cpu import CpuRenderer
+from skytwin_scene.splat_store import open_splats
+from skytwin_scene.splats import Splats
+from tests.splat_samples import covariances_of, random_splats, splats_at, stored
+
+LENS = Intrinsics.from_fov(96, 64, 60)
+
+
+@pytest.fixture(scope="module")
+def survey(tmp_path_factory):
+    """79 m square, about the origin."""
+    path = tmp_path_factory.mktemp("survey") / "survey.ply"
+    write_survey(path, 400_000)
+    return open_splats(path)
+
+
+def looking(eye_m, target_m):
+    return Camera.looking_at(LENS, np.array(eye_m, float), np.array(target_m, float))
+
+
+def splats_of(cut, store):
+    return Splats.concatenate([cut.merged_splats(), store.splats[cut.splat_rows]])
+
+
+@pytest.mark.parametrize("budget", [1, 900, 30_000, None])
+def test_a_cut_holds_every_splat_exactly_once(survey, budget):
+    gaze = Gaze.through(looking((-30, -30, 5), (0, 0, 0)), 1)
+    cut = cut_through(survey, replace(gaze, route_m=np.array([[20, 20, 30]])), budget)
+    own, everything = (splat_blobs(survey, rows) for rows in (cut.splat_rows, np.arange(400_000)))
+    cover = np.append(cut.blobs[:, COVER], own[:, COVER]).sum(dtype=float)
+    assert cover == pytest.approx(everything[:, COVER].sum(dtype=float), rel=1e-6)
+    assert len(cut) <= (budget or len(survey))
+
+
+def test_all_that_a_near_camera_sees_is_exact_and_the_rest_is_merged(survey, tmp_path):
+    camera = looking((10, 10, 9), (12, 12, 0))
+    cut = cut_through(survey, Gaze.through(camera, 1))
+    [exact] = CpuRenderer(survey).render([camera])
+    [drawn] = CpuRenderer(stored(splats_of(cut, survey), tmp_path)).render([camera])
+    assert np.abs(drawn - exact.astype(int)).max() <= 2
+    assert len(cut) < len(survey) / 10
+
+
+def test_a_far_camera_sees_much_the_same_in_far_fewer_splats(survey, tmp_path):
+    camera = looking((0, -25, 50), (0, -5, 0))
+    cut = cut_through(survey, Gaze.through(camera, 1))
+    [exact] = CpuRenderer(survey).render([camera])
+    [drawn] = CpuRenderer(stored(splats_of(cut, survey), tmp_path)).render([camera])
+    assert np.abs(drawn - exact.astype(int)).mean() < 5
+    assert len(cut) < len(survey) / 3
+
+
+def test_a_short_budget_goes_first_to_what_lies_under_the_flight(survey):
+    route_m = np.linspace([-35, -35, 40], [-35, 35, 40], 500)
+    gaze = Gaze(np.array([0, 0, 100.0]), 1e-4, route_m=route_m)
+    x_m = splats_of(cut_through(survey, gaze, 40_000), survey).centres_m[:, 0]
+    assert np.sum(x_m < -25) > 3 * np.sum(x_m > 25) > 0
+
+
+def test_principal_axes_give_the_covariance_back():
+    spheres_and_discs = splats_at(np.zeros((3, 3)), [[1, 1, 1], [0, 2, 2], [0, 0, 0]])
+    splats = Splats.concatenate([random_splats(2000, sigmas_m=(1e-3, 10)), spheres_and_discs])
+    given = covariances_of(splats)
+    sigmas_m, wxyz = principal_axes(given[:, *AXIS_PAIRS.T])
+    errors = np.abs(covariances_of(replace(splats, sigmas_m=sigmas_m, wxyz=wxyz)) - given)
+    assert (errors.max(axis=(1, 2)) <= 1e-5 * np.trace(given, axis1=1, axis2=2)).all()
+    np.testing.assert_array_equal(sigmas_m[:, 0], np.median(sigmas_m, axis=1))
+    np.testing.assert_allclose(np.linalg.norm(wxyz, axis=1), 1, atol=1e-6)
