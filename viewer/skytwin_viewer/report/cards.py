@@ -4,6 +4,7 @@ import base64
 import gzip
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from markupsafe import Markup
 
@@ -88,10 +89,18 @@ def _card(entry: Entry, contents: Contents, cards: Cards, limits: Limits) -> Mar
         history=history_of(shown),
         strip=_strip(shown, cards, limits),
         scores=score_table(entry.result),
+        place=_place(entry),
         partner=partner,
         change=contents.changes.get(entry),
     )
     return Markup(card)
+
+
+def _place(entry: Entry) -> str:
+    """From the run's folder down. The rest of its path means nothing to whoever gets the file."""
+    path = Path(entry.result.path).absolute()
+    roots = (root.absolute().parent for root in entry.run.paths)
+    return next((str(path.relative_to(r)) for r in roots if path.is_relative_to(r)), path.name)
 
 
 def _track_of(entry: Entry | None) -> Track | None:

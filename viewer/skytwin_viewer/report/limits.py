@@ -10,8 +10,8 @@ class Limits:
     runs: int = 12
     """More are refused: nobody could read them side by side."""
     rows: int = 3000
-    card_bytes: int = 4_000_000
-    map_bytes: int = 2_000_000
+    card_bytes: int = 3_500_000
+    map_bytes: int = 3_000_000
     frame_bytes: int = 2_000_000
     framed_episodes: int = 100
     """Frames that were not recorded take time to draw, however small they pack."""
