@@ -13,6 +13,5 @@ from skytwin_viewer.shown import Shown
 
 runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, Rules())
 film = Film([Shown.of(entry) for entry in chosen(runs)], "chase", FULL)
-paused = [number for number, beat in enumerate(film.script.beats) if beat.pause]
-still = film.frame(paused[-30]).resize((1120, 630), PIL.Image.Resampling.LANCZOS)
+still = film.frame(len(film.script.beats) - 1).resize((960, 540), PIL.Image.Resampling.LANCZOS)
 still.save(Path(__file__).with_name("film.jpg"), quality=85)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.splat_store import SplatStore, ranges
@@ -17,6 +17,7 @@ _MOST_SPLATS = 2_000_000
 _MOST_CELLS_ACROSS = 320
 _SOLID_COVER = 0.5
 """A cell is solid if its splats would cover this share of one of its sides."""
+_CUBE_CORNERS = np.indices((2, 2, 2)).reshape(3, 8)
 _CUBE_SIDE = np.array([[0, 0, 0], [0, 1, 0], [0, 1, 1], [0, 0, 0], [0, 1, 1], [0, 0, 1]])
 
 
@@ -33,11 +34,11 @@ def obstacles_of(scene: Scene | None, area: Area) -> Obstacles | None:
     if scene is None or scene.splats is None:
         return None
     log.info("%s has no mesh, so what hides the path is estimated from its splats.", scene.name)
-    return _blocks(scene.splats, area)
+    return _estimated(scene.splats, area)
 
 
-def _blocks(store: SplatStore, area: Area) -> Obstacles | None:
-    """A cube wherever splats are dense, as far from the flight as the camera goes."""
+def _estimated(store: SplatStore, area: Area) -> Obstacles | None:
+    """A surface around the dense splats, as far from the flight as the camera goes."""
     reach_m = 3 * area.radius_m + 30
     low_m, high_m = np.subtract(area.centre_m, reach_m), np.add(area.centre_m, reach_m)
 
@@ -56,21 +57,30 @@ def _blocks(store: SplatStore, area: Area) -> Obstacles | None:
     covers = stride * store.splats.opacities[rows] * 2 * np.pi * middle_m * widest_m / cell_m**2
 
     shape = (int(np.ceil(2 * reach_m / cell_m)),) * 3
-    cells = np.floor((store.splats.centres_m[rows] - low_m) / cell_m).astype(np.int64)
+    centres_m = store.splats.centres_m[rows]
+    cells = np.floor((centres_m - low_m) / cell_m).astype(np.int64)
     inside = ((cells >= 0) & (cells < shape)).all(axis=1)
     filled, which = np.unique(np.ravel_multi_index(cells[inside].T, shape), return_inverse=True)
-    solid = np.zeros(shape, bool)
-    solid.flat[filled] = np.bincount(which, covers[inside]) > _SOLID_COVER
-    if not solid.any():
+    totals = np.bincount(which, covers[inside])
+    if not (dense := totals > _SOLID_COVER).any():
         return None
-    corners_m = low_m + cell_m * _outer_corners(solid)
-    return Obstacles(Mesh(corners_m, np.arange(len(corners_m)).reshape(-1, 3)), 2 * cell_m)
+    sums_m = [np.bincount(which, covers[inside] * along_m) for along_m in centres_m[inside].T]
+    middles_m = np.column_stack(sums_m)[dense] / totals[dense, None]
+    return Obstacles(_skin(filled[dense], middles_m, shape), 1.5 * cell_m)
 
 
-def _outer_corners(solid: Bools) -> Floats:
-    """Three for each triangle between a solid cell and an empty one."""
+def _skin(solid_cells: Ints, middles_m: Floats, shape: tuple[int, ...]) -> Mesh:
+    """The outside of the cells, with each corner drawn in to the splats of the cells around it."""
+    solid = np.zeros(shape, bool)
+    solid.flat[solid_cells] = True
     sides = []
     for axis in range(3):
         cells = np.argwhere(np.diff(solid, axis=axis, prepend=False, append=False))
         sides.append((cells[:, None] + np.roll(_CUBE_SIDE, axis, axis=1)).reshape(-1, 3))
-    return np.concatenate(sides).astype(np.float64)
+
+    lattice = tuple(size + 1 for size in shape)
+    touched = np.array(np.unravel_index(solid_cells, shape))[:, :, None] + _CUBE_CORNERS[:, None]
+    corners, which = np.unique(np.ravel_multi_index(tuple(touched), lattice), return_inverse=True)
+    sums_m = [np.bincount(which.ravel(), along_m.repeat(8)) for along_m in middles_m.T]
+    faces = np.searchsorted(corners, np.ravel_multi_index(np.concatenate(sides).T, lattice))
+    return Mesh(np.column_stack(sums_m) / np.bincount(which.ravel())[:, None], faces.reshape(-1, 3))
