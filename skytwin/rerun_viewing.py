@@ -3,18 +3,17 @@
 import logging
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from urllib.parse import quote
 
 from skytwin import viewing
-from skytwin.exports import MOST_IN_RERUN
 from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.library import WATCH_PERIOD_S, Library
 from skytwin_viewer.options import Options
-from skytwin_viewer.rerun_view import RERUN
 from skytwin_viewer.rerun_view.streaming import HOST, Streamer
 
 log = logging.getLogger("skytwin")
@@ -26,7 +25,7 @@ def serve(runs: Sequence[Run], options: Options, browser: bool) -> None:
     library = Library(runs)
     web_port, relay_port = _free_port(options.port or 0), _free_port(0)
     with closing(Streamer(relay_port, options.splat_budget)) as streamer:
-        streamer.start(library.shelf, MOST_IN_RERUN, web_port)
+        streamer.start(library.shelf, web_port)
         with suppress(KeyboardInterrupt):
             _announce(streamer.url, web_port, relay_port)
             window = _open_window(streamer.url) if browser and viewing._has_own_screen() else None
@@ -62,7 +61,17 @@ def _free_port(wanted: int) -> int:
 
 
 def _open_window(url: str) -> subprocess.Popen[bytes]:
-    command = [*RERUN, "--connect", url, "--bind", HOST, "--hide-welcome-screen"]
+    # As a module, it is found whether or not the environment's scripts are on the PATH.
+    command = [
+        sys.executable,
+        "-m",
+        "rerun_cli",
+        "--connect",
+        url,
+        "--bind",
+        HOST,
+        "--hide-welcome-screen",
+    ]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 

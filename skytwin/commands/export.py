@@ -47,8 +47,8 @@ def export(
     runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
     picking.refuse_to_overwrite(to, runs, [rules])
     runs = [picking.narrowed(run, group) for run, group in zip(runs, picks, strict=True)]
-    if kind.most_episodes:
-        picking.require_at_most(kind.most_episodes, runs, kind.what)
+    if kind.holds_one:
+        picking.require_one(runs, kind.what)
     with written_whole(to) as file:
         module.export(runs, file, Choices(camera or "chase", draft))
     for run in runs:

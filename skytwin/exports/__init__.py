@@ -9,19 +9,16 @@ class Format:
     module: str
     """It has `export(runs, file, choices)`. `file` gets its final name once that returns."""
     what: str
-    most_episodes: int | None = None
-    """The command says how to pick when it is given more."""
+    holds_one: bool = False
+    """Given several episodes, the command then says how to pick one."""
 
-
-MOST_IN_RERUN = 20
-"""Each episode there holds its own copy of the scene."""
 
 FORMATS = {
     ".mp4": Format("film", "a film"),
     ".html": Format("report", "a report"),
-    ".rrd": Format("rerun", "a Rerun file", most_episodes=MOST_IN_RERUN),
-    ".csv": Format("table", "a CSV track", most_episodes=1),
-    ".mcap": Format("episode", "an episode file", most_episodes=1),
+    ".rrd": Format("rerun", "a Rerun file", holds_one=True),
+    ".csv": Format("table", "a CSV track", holds_one=True),
+    ".mcap": Format("episode", "an episode file", holds_one=True),
 }
 
 

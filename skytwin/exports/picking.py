@@ -64,14 +64,13 @@ def narrowed(run: Run, picks: Sequence[Pick]) -> Run:
     )
 
 
-def require_at_most(most: int, runs: Sequence[Run], what: str) -> None:
+def require_one(runs: Sequence[Run], what: str) -> None:
     sources = [source for run in runs for source in run.sources]
-    if len(sources) > most:
+    if len(sources) > 1:
         sharing = Counter(source.path for source in sources)
         addresses = [f"{s.path}#{s.name}" if sharing[s.path] > 1 else str(s.path) for s in sources]
-        holds = "one episode" if most == 1 else f"at most {most} episodes"
         raise SkyTwinError(
-            f"{what[0].upper()}{what[1:]} holds {holds}, and this is {len(sources):,}. "
+            f"{what[0].upper()}{what[1:]} holds one episode, and this is {len(sources):,}. "
             f"Pick by path, or as PATH#NAME:{_listed(addresses)}"
         )
 

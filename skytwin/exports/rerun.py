@@ -10,4 +10,4 @@ from skytwin_viewer.rerun_view.saving import write_rrd
 
 
 def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
-    write_rrd(file, runs, Options().splat_budget)
+    write_rrd(file, runs[0], Options().splat_budget)

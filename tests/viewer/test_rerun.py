@@ -41,10 +41,10 @@ from tests.splat_samples import random_splats, splats_at
 DOWN = Mount("belly cam/1", Intrinsics.from_fov(16, 12, 60), pitch_deg=-90)
 
 
-def contents(path, recording=0):
+def contents(path):
     """By `entity component`: the time and the values of each row, in order. Static is None."""
-    reader, found = RrdReader(path), defaultdict(list)
-    for chunk in reader.stream(store=reader.recordings()[recording]).to_chunks():
+    found = defaultdict(list)
+    for chunk in RrdReader(path).stream().to_chunks():
         batch = chunk.to_record_batch()
         timed = "time" in batch.schema.names
         times_s = batch["time"].to_numpy() / np.timedelta64(1, "s") if timed else [None]
@@ -154,7 +154,7 @@ def test_a_scene_over_the_budget_is_merged_and_stays_flat_and_whole(tmp_path):
     write_ply(tmp_path / "splats.ply", splats_at(grid_m.reshape(-1, 3), sigma_m=0.3))
     write_episode(tmp_path / "log.mcap", flight_log())
     runs = runs_of(tmp_path / "log.mcap", scene=str(tmp_path / "splats.ply"))
-    write_rrd(tmp_path / "a.rrd", runs, most_splats=1000)
+    write_rrd(tmp_path / "a.rrd", runs[0], most_splats=1000)
     held = contents(tmp_path / "a.rrd")
     centres_m, sigmas_m, xyzw = (
         np.array(held[f"/world/splats {part}"][0][1])
@@ -167,16 +167,13 @@ def test_a_scene_over_the_budget_is_merged_and_stays_flat_and_whole(tmp_path):
     assert abs(thinnest_axis[2]) > 0.99
 
 
-def test_a_run_is_one_file_of_recordings_with_or_without_paths(tmp_path):
-    for number, start_s in enumerate([0, 100]):
-        write_episode(tmp_path / f"{number}.mcap", flight_log(start_s))
-    search = dojo_files.evaluate(0, dojo_files.task_row("0"), "FF.")
-    dojo_files.write_run(tmp_path / "searches", [search])
-    export(tmp_path, "--to", tmp_path / "all.rrd")
-    assert len(RrdReader(tmp_path / "all.rrd").blueprints()) == 3
-    held = [contents(tmp_path / "all.rrd", number) for number in range(3)]
-    assert sum("/traces/goal/value scalars" in each for each in held) == 1
-    assert sum("/world/ghosts/0/0 strips" in each for each in held) == 2
+def test_a_search_with_no_path_still_has_its_trace_and_verdict(tmp_path):
+    dojo_files.write_run(tmp_path, [dojo_files.evaluate(0, dojo_files.task_row("0"), "FFFF.")])
+    export(tmp_path, "--to", tmp_path / "a.rrd")
+    held = contents(tmp_path / "a.rrd")
+    assert values(held["/traces/goal/value scalars"])[-2:].tolist() == [7, 6]
+    assert "stopped too far" in values(held["/verdict text"])[0]
+    assert "/world/drone translation" not in held
 
 
 def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):
@@ -187,7 +184,8 @@ def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):
     (entry,) = library.shelf.entries.values()
     recording = Recording(entry, most_splats=1000, listed=False)
     sink = rr.binary_stream(recording.stream)
-    recording.send(Shown.of(entry))
+    (other,) = Library(runs_of(ROOT / "tests/stored/v1/landing.mcap")).shelf.entries.values()
+    recording.send(Shown.of(entry), ghosts=[Shown.of(other)])
     samples.record_steps(recorder, range(12, 45))
     recorder.end(44 / 5, "stop")
     recorder.close()
@@ -197,6 +195,7 @@ def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):
 
     held = contents(tmp_path / "live.rrd")
     assert values(held["/world/drone translation"]) == pytest.approx(samples.landing_rows()[:, :3])
+    assert len(held["/world/ghosts/0/0 strips"]) == 1
     assert len(held["/traces/speed/value scalars"]) == 45
     assert ["No verdict" in page for page in values(held["/verdict text"])] == [True, False]
     states = {t_s: state for t_s, (state,) in held["/timeline/flown state"]}

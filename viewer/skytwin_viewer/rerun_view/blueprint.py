@@ -8,7 +8,7 @@ import rerun.blueprint as rrb
 
 from skytwin_viewer.framing import View, overview_of
 from skytwin_viewer.rerun_view.cameras import GOAL_PICTURE, depth_path, image_path
-from skytwin_viewer.rerun_view.flight import DRONE
+from skytwin_viewer.rerun_view.flight import BODY
 from skytwin_viewer.rerun_view.sheet import TIMELINE
 from skytwin_viewer.rerun_view.timeline import DECISIONS, EVENTS, LANES, TRACES, plotted
 from skytwin_viewer.rerun_view.twin import LANDMARKS, MESH, SPLATS
@@ -17,6 +17,7 @@ from skytwin_viewer.shown import Shown
 
 _Part = rrb.View | rrb.Container
 _DARK = (18, 22, 30)
+_FOLLOW_M = 14.0
 _NEARER = 0.8
 """Rerun's eye sees 55 degrees, and flights are framed for 45."""
 
@@ -71,10 +72,10 @@ def _worlds(shown: Shown, paths: set[str], cameras: Sequence[str]) -> rrb.Tabs:
     beneath = [MESH] * (SPLATS in paths)
     views = [world("Overview", beneath, _eye(framed))]
     if flown is not None:
-        start = flown.pose_at(float(flown.t_s[0]))
-        back_m = np.array([-9 * np.cos(start.yaw_rad), -9 * np.sin(start.yaw_rad), 4])
-        behind = View(start.position_m + back_m, start.position_m)
-        views.append(world("Follow", [*beneath, LANDMARKS], _eye(behind, DRONE)))
+        # Rerun keeps the direction, and the overview's was chosen to face any contact.
+        back_m, start_m = framed.eye_m - framed.target_m, flown.positions_m[0]
+        behind = View(start_m + _FOLLOW_M * back_m / np.linalg.norm(back_m), start_m)
+        views.append(world("Follow", [*beneath, LANDMARKS], _eye(behind, BODY)))
     if {SPLATS, MESH} <= paths:
         views.append(world("Collision mesh", [SPLATS], _eye(framed)))
     return rrb.Tabs(*views, active_tab=0)
@@ -117,7 +118,7 @@ def _traces(shown: Shown) -> rrb.Horizontal | None:
 
 def _pictures(paths: set[str], cameras: Sequence[str]) -> _Part | None:
     images = {name: image_path(name) for name in cameras}
-    depths = {f"{name}: mesh depth": depth_path(name) for name in cameras}
+    depths = {name if len(cameras) > 1 else "depth": depth_path(name) for name in cameras}
     seen, deep = (
         [rrb.Spatial2DView(origin=path, name=name) for name, path in named.items() if path in paths]
         for named in (images | {"goal": GOAL_PICTURE}, depths)

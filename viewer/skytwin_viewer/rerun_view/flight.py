@@ -17,6 +17,7 @@ from skytwin_viewer.rerun_view.twin import xyzw
 from skytwin_viewer.shown import Shown
 
 DRONE, TRACKS, GHOSTS = "/world/drone", "/world/tracks", "/world/ghosts"
+BODY = f"{DRONE}/body"
 
 _FRONT: Rgb = (255, 122, 26)
 _CONTACT: Rgb = (255, 150, 150)
@@ -130,7 +131,7 @@ def send_drone(sheet: Sheet, shown: Shown) -> None:
     if track is None:
         return
     if DRONE not in sheet.paths:
-        sheet.always(f"{DRONE}/body", _quadrotor())
+        sheet.always(BODY, _quadrotor())
     if new := track[sheet.unsent(DRONE, len(track))]:
         poses = rr.Transform3D.columns(translation=new.positions_m, quaternion=xyzw(new.wxyz))
         sheet.over(new.t_s, DRONE, poses)

@@ -11,12 +11,15 @@ from skytwin_scene.files import fingerprint
 from skytwin_scene.progress import progress
 from skytwin_viewer.library import Entry, Shelf
 from skytwin_viewer.rerun_view.recording import Recording
-from skytwin_viewer.rerun_view.saving import ghosts_of, splats_each
 from skytwin_viewer.shown import Shown
 
 log = logging.getLogger("skytwin")
 
 HOST = "127.0.0.1"
+
+_MOST_EPISODES = 20
+_LEAST_SPLATS = 200_000
+_MOST_GHOSTS = 4
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,20 @@ class Streamer:
         self._sent: dict[str, _Sent] = {}
         self._left_out: set[str] = set()
 
-    def start(self, shelf: Shelf, most_episodes: int, web_port: int) -> None:
+    def start(self, shelf: Shelf, web_port: int) -> None:
         rr.serve_web_viewer(bind_ip=HOST, web_port=web_port, open_browser=False)
         entries = shelf.entries.values()
         ranked = sorted(entries, key=lambda entry: (not entry.is_live(), worst_first(entry.result)))
-        chosen, self._left_out = ranked[:most_episodes], {e.id for e in ranked[most_episodes:]}
+        chosen, self._left_out = ranked[:_MOST_EPISODES], {e.id for e in ranked[_MOST_EPISODES:]}
         if self._left_out:
             log.warning(
                 "Rerun gets the worst %d of the %d episodes. Give others by their own paths.",
                 len(chosen),
                 len(ranked),
             )
-        self._most_splats = splats_each(self._most_splats, len(chosen))
+        # Every recording holds its own copy of the scene, so they share the budget.
+        share = max(self._most_splats // len(chosen), _LEAST_SPLATS)
+        self._most_splats = min(self._most_splats, share)
         with progress("Recording for Rerun", len(chosen)) as advance:
             # Rerun opens on the one that came last.
             for entry in reversed(chosen):
@@ -78,7 +83,7 @@ class Streamer:
         else:
             recording = Recording(entry, self._most_splats, listed=len(shelf.entries) > 1)
             self._connect(recording.stream)
-            recording.send(shown, ghosts_of(entry, shelf))
+            recording.send(shown, [Shown.of(other) for other in shelf.others(entry)[:_MOST_GHOSTS]])
         self._sent[entry.id] = _Sent(recording, files_key, shown)
 
     def _connect(self, stream: rr.RecordingStream) -> None:

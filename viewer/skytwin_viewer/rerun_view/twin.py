@@ -23,6 +23,7 @@ SPLATS, MESH, LANDMARKS = "/world/splats", "/world/mesh", "/world/landmarks"
 
 _MOST_FACES = 1_000_000
 _MOST_LANDMARKS = 8
+_CLAY, _SUN = (140, 156, 186), np.array([0.48, 0.36, 0.8])
 _FOCAL_PX = 4000.0
 """So fine that only the budget limits the detail."""
 
@@ -73,13 +74,16 @@ def _gaussians(splats: Splats) -> rr.GaussianSplats3D:
 
 
 def _clay(mesh: Mesh, area: Area) -> rr.Mesh3D:
-    """Each face has corners of its own, so that it is shaded flat."""
+    """Each face has corners of its own, so that it is shaded flat, and lighter if it is higher."""
     gaps_m = np.linalg.norm(mesh.vertices_m[:, :2] - area.centre_m[:2], axis=1)
     faces = np.sort(np.argsort(gaps_m[mesh.faces].min(axis=1))[:_MOST_FACES])
+    corners_m = mesh.vertices_m[mesh.faces[faces]]
+    tops_m = corners_m[:, :, 2].max(axis=1)
+    raised = np.interp(tops_m - np.percentile(tops_m, 2), (0, 4), (0.4, 1))
+    shades = raised * (0.5 + 0.5 * np.abs(mesh.normals(faces) @ _SUN))
     return rr.Mesh3D(
-        vertex_positions=mesh.vertices_m[mesh.faces[faces]].reshape(-1, 3),
-        vertex_normals=mesh.normals(faces).repeat(3, axis=0),
-        albedo_factor=(120, 134, 160),
+        vertex_positions=corners_m.reshape(-1, 3),
+        vertex_colors=np.outer(shades, _CLAY).astype(np.uint8).repeat(3, axis=0),
     )
 
 
