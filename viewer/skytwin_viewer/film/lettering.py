@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-import fontpkg  # type: ignore[import-untyped]
+import fontpkg
 from PIL import ImageFont, features
 
 from skytwin_scene.errors import SkyTwinError
