@@ -104,6 +104,8 @@ class Process:
                 stderr=file,
                 text=True,
                 start_new_session=True,
+                # Tests that a shell runs in the background would pass on their deafness to Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     @property

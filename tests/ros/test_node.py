@@ -127,3 +127,11 @@ def test_an_rclpy_for_another_python_is_named_as_such(monkeypatch, tmp_path):
     (tmp_path / "rclpy" / "_rclpy_pybind11.cpython-310-x86_64-linux-gnu.so").touch()
     monkeypatch.syspath_prepend(tmp_path)
     assert "built for Python 3.10, and SkyTwin runs on 3.1" in refusal(load_rclpy)
+
+
+def test_a_sourced_rclpy_that_lacks_yaml_is_not_told_to_source_again(monkeypatch, tmp_path):
+    (tmp_path / "rclpy").mkdir()
+    (tmp_path / "rclpy" / "__init__.py").write_text("import yaml")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "yaml", None)
+    assert refusal(load_rclpy).endswith("pip install pyyaml")

@@ -44,6 +44,8 @@ def _why_no_rclpy(error: ImportError) -> str:
             f"The rclpy that is sourced was built for Python {theirs[0]}, and SkyTwin runs on "
             f"{ours}. The two must be the same, and 3.11 or later. {_GUIDE}"
         )
+    if error.name == "yaml":  # The distribution's own is not in a virtual environment.
+        return "rclpy needs PyYAML. In SkyTwin's environment, run: pip install pyyaml"
     return (
         f"This needs rclpy, which does not import ({_first_line(error)}). In this shell, run: "
         f"source /opt/ros/{_distribution()}/setup.bash. {_GUIDE}"
