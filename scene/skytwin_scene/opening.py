@@ -5,15 +5,21 @@ from pathlib import Path
 
 from skytwin_scene.demo_scene import DEMO, demo_scene_file
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.formats.sog_files import META
 from skytwin_scene.huge_bench_folder import is_huge_bench_scene, read_huge_bench_scene
 from skytwin_scene.mesh_file import MESH_SUFFIXES
-from skytwin_scene.ply import holds_mesh, open_ply
+from skytwin_scene.ply import holds_mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import read_scene_file
+from skytwin_scene.splat_source import UNREAD_SUFFIXES, open_source
 
-SCENE_SUFFIXES = (".toml", *MESH_SUFFIXES)
+_SPLAT_SUFFIXES = (".splat", ".spz", ".sog")
+SCENE_SUFFIXES = (".toml", *MESH_SUFFIXES, *_SPLAT_SUFFIXES)
 
-_CHOICES = "Give a scene folder, a scene.toml, a 3DGS .ply file, a mesh file, or `demo`."
+_CHOICES = (
+    "Give a scene folder, a scene.toml, a splat file (.ply, .splat, .spz or .sog), a mesh file, "
+    "or `demo`."
+)
 
 
 def open_scene(source: str | Path) -> Scene:
@@ -26,11 +32,20 @@ def open_scene(source: str | Path) -> Scene:
     return _open_folder(path) if path.is_dir() else _open_file(path)
 
 
+def name_of(path: Path) -> str:
+    """What the scene of a lone file is called."""
+    if path.name.lower() == META:
+        return path.resolve().parent.name
+    return path.stem.removesuffix(".compressed")
+
+
 def _open_folder(folder: Path) -> Scene:
     if (folder / "scene.toml").is_file():
         return read_scene_file(folder / "scene.toml")
     if is_huge_bench_scene(folder):
         return read_huge_bench_scene(folder)
+    if (folder / META).is_file() and any(folder.glob("*.webp")):
+        return _open_file(folder / META)
     raise SkyTwinError(
         f"{folder}: it holds no scene.toml, and is not a HUGE-Bench scene folder. {_CHOICES} "
         "For a folder of several scenes, use --scenes."
@@ -41,9 +56,16 @@ def _open_file(path: Path) -> Scene:
     suffix, whole = path.suffix.lower(), path.resolve()
     if suffix == ".toml":
         return read_scene_file(path)
-    if suffix == ".ply" and not holds_mesh(path):
-        open_ply(path)  # It is all that this scene has, so say at once if it cannot be read.
-        return Scene(path.stem, str(whole), splats_path=whole)
+    if _holds_splats(path):
+        open_source(path)  # It is all that this scene has, so say at once if it cannot be read.
+        return Scene(name_of(path), str(whole), splats_path=whole)
     if suffix in MESH_SUFFIXES:
         return Scene(path.stem, str(whole), mesh_path=whole)
     raise SkyTwinError(f"{path}: not a kind of file that SkyTwin reads as a scene. {_CHOICES}")
+
+
+def _holds_splats(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix == ".ply":
+        return not holds_mesh(path)
+    return suffix in _SPLAT_SUFFIXES + UNREAD_SUFFIXES or path.name.lower() == META

@@ -7,16 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from skytwin_scene.arrays import Bools, Floats
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import written_whole
-from skytwin_scene.ply_header import BLOCK_ROWS, Header, Rows, damaged, read_header, vertex_blocks
+from skytwin_scene.formats.decoding import sound_blocks
+from skytwin_scene.ply_header import BLOCK_ROWS, Header, Rows, columns, read_header, vertex_blocks
 from skytwin_scene.ply_writing import splat_header, splat_rows
 from skytwin_scene.splats import Splats, sh_from_rgb
-
-MAX_COORDINATE_M = 1e9
-MAX_SIGMA_M = 1e6
-"""Splats beyond these limits count as broken: their squares would overflow float32."""
 
 _CENTRE = ("x", "y", "z")
 _SCALE = ("scale_0", "scale_1", "scale_2")
@@ -44,32 +40,25 @@ class SplatPly:
 
     def blocks(self, stride: int = 1) -> Iterator[Splats]:
         """Every `stride`-th splat, less the broken ones, some megabytes at a time."""
-        any_sound = False
-        for rows in vertex_blocks(self.header, stride):
-            with np.errstate(all="ignore"):
-                splats = self._decode(rows)
-                sound = _sound(splats)
-            any_sound |= bool(sound.any())
-            yield splats if sound.all() else splats[sound]
-        if stride == 1 and not any_sound:
-            raise damaged(self.header.path, "every splat has values that are not usable numbers")
+        decoded = map(self._decode, vertex_blocks(self.header, stride))
+        return sound_blocks(self.header.path, decoded, stride)
 
     def _decode(self, rows: Rows) -> Splats:
         types = self.header.element("vertex").types
         # 2D Gaussian Splatting has flat splats, and no third scale.
         scales = [name for name in _SCALE if name in types]
         sigmas_m = np.zeros((len(rows), 3), np.float32)
-        sigmas_m[:, : len(scales)] = np.exp(_columns(rows, scales))
-        wxyz = _columns(rows, _ROTATION)
+        sigmas_m[:, : len(scales)] = np.exp(columns(rows, scales))
+        wxyz = columns(rows, _ROTATION)
         wxyz /= np.sqrt(np.einsum("ij,ij->i", wxyz, wxyz))[:, None]
-        colours = _columns(rows, self.colour_names)
+        colours = columns(rows, self.colour_names)
         if self.colour_names == _RGB:
             red = types["red"]
             white = 1 if red.kind == "f" else 65535 if red.name == "uint16" else 255
             colours = sh_from_rgb(colours / white)
         opacities = expit(rows["opacity"].astype(np.float32))
         sh = colours.reshape(len(rows), -1, 3)
-        return Splats(_columns(rows, _CENTRE), sigmas_m, wxyz, opacities, sh)
+        return Splats(columns(rows, _CENTRE), sigmas_m, wxyz, opacities, sh)
 
 
 def open_ply(path: Path) -> SplatPly:
@@ -79,7 +68,7 @@ def open_ply(path: Path) -> SplatPly:
 
 
 def read_ply(path: Path) -> Splats:
-    """All of a file's sound splats, in memory. `open_splats` is for files of any size."""
+    """All of a plain PLY's sound splats, in memory. `open_splats` is for files of any size."""
     return Splats.concatenate(list(open_ply(path).blocks()))
 
 
@@ -97,11 +86,6 @@ def write_ply(path: Path, splats: Splats) -> None:
 
 def _require_splats(header: Header) -> None:
     path, vertex = header.path, header.element("vertex")
-    if "packed_position" in vertex.types:
-        raise SkyTwinError(
-            f"{path}: this is PlayCanvas's compressed PLY, which SkyTwin does not read. "
-            "Convert it with `splat-transform scene.compressed.ply scene.ply`."
-        )
     if vertex.count == 0:
         raise SkyTwinError(f"{path}: the file lists no splats. Export the scene again.")
     if not any(name in vertex.types for name in (*_SCALE, *_ROTATION, *_BASE_SH)):
@@ -110,44 +94,29 @@ def _require_splats(header: Header) -> None:
             f"{path}: this is {kind}, not Gaussian splats; "
             "`mesh` in scene.toml or `--scene` takes a mesh."
         )
-    _require(header, (*_CENTRE, "opacity", *_SCALE[:2], *_ROTATION))
+    require_properties(header, (*_CENTRE, "opacity", *_SCALE[:2], *_ROTATION))
 
 
 def _colour_names(header: Header) -> tuple[str, ...]:
     types = header.element("vertex").types
     if "f_dc_0" not in types and all(name in types for name in _RGB):
         return _RGB
-    # The file has all of red's higher harmonics, then green's, then blue's.
-    per_channel = -(-sum(name.startswith("f_rest_") for name in types) // 3)
+    require_properties(header, _BASE_SH)
+    return *_BASE_SH, *rest_names(header, "vertex")
+
+
+def rest_names(header: Header, element: str) -> list[str]:
+    """The higher harmonics, in our order. A file has all of red's, then green's, then blue's."""
+    per_channel = -(-sum(name.startswith("f_rest_") for name in header.element(element).types) // 3)
     used = max(count for count in (0, 3, 8, 15) if count <= per_channel)
     rest = [f"f_rest_{c * per_channel + index}" for index in range(used) for c in range(3)]
-    _require(header, (*_BASE_SH, *rest))
-    return *_BASE_SH, *rest
+    require_properties(header, rest, element)
+    return rest
 
 
-def _require(header: Header, names: Sequence[str]) -> None:
-    if missing := [name for name in names if name not in header.element("vertex").types]:
+def require_properties(header: Header, names: Sequence[str], element: str = "vertex") -> None:
+    if missing := [name for name in names if name not in header.element(element).types]:
         raise SkyTwinError(
             f"{header.path}: its splats have no `{'`, `'.join(missing)}`. "
             "Export them as a standard 3D Gaussian Splatting PLY."
         )
-
-
-def _columns(rows: Rows, names: Sequence[str]) -> Floats:
-    return np.stack([rows[name] for name in names], axis=1, dtype=np.float32, casting="unsafe")
-
-
-def _sound(splats: Splats) -> Bools:
-    """NaN fails every comparison, and a quaternion of no length has become NaN."""
-    checks = (
-        np.abs(splats.centres_m) <= MAX_COORDINATE_M,
-        splats.sigmas_m <= MAX_SIGMA_M,
-        np.isfinite(splats.wxyz),
-        np.isfinite(splats.opacities),
-        np.isfinite(splats.sh),
-    )
-    sound = np.ones(len(splats), np.bool_)
-    for passed in checks:
-        if not passed.all():
-            sound &= passed.reshape(len(splats), -1).all(axis=1)
-    return sound

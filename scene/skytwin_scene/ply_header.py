@@ -1,9 +1,9 @@
-"""The PLY container: its header, and the rows of its `vertex` element in blocks."""
+"""The PLY container: its header, and the rows of its elements."""
 
 import codecs
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import require_file
 
@@ -96,22 +97,44 @@ def _parse(path: Path, lines: list[bytes]) -> tuple[str, list[Element]]:
 
 def vertex_blocks(header: Header, stride: int = 1) -> Iterator[Rows]:
     """Every `stride`-th vertex. A file too short for its header is refused before any is read."""
-    vertex = header.element("vertex")
-    if vertex.length_types:
-        raise damaged(header.path, "its vertices have a list property")
+    if header.is_text:
+        with header.path.open("rb") as file:
+            yield from _text_blocks(header.path, _seek(header, "vertex", file), file, stride)
+    else:
+        rows = mapped_rows(header, "vertex")[::stride]
+        yield from (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))
+
+
+def mapped_rows(header: Header, name: str) -> Rows:
+    """One element of a binary file. Rows are read only as they are used."""
+    if header.is_text:
+        raise damaged(header.path, f"its `{name}` should be binary")
     with header.path.open("rb") as file:
-        file.seek(header.size_bytes)
-        for element in header.elements:
-            _require_room(header, element, file.tell())
-            if element is vertex:
-                break
-            _skip(header, element, file)
-        if header.is_text:
-            yield from _text_blocks(header.path, vertex, file, stride)
-        else:
-            rows = np.memmap(file, vertex.row_type, "r", file.tell(), vertex.count)[::stride]
-            for start in range(0, len(rows), BLOCK_ROWS):
-                yield np.asarray(rows[start : start + BLOCK_ROWS])
+        element = _seek(header, name, file)
+        return np.asarray(np.memmap(file, element.row_type, "r", file.tell(), element.count))
+
+
+def check_length(header: Header, name: str) -> None:
+    """Refuse a file that is too short for this element and those before it."""
+    with header.path.open("rb") as file:
+        _seek(header, name, file)
+
+
+def columns(rows: Rows, names: Sequence[str]) -> Floats:
+    return np.stack([rows[name] for name in names], axis=1, dtype=np.float32, casting="unsafe")
+
+
+def _seek(header: Header, name: str, file: BinaryIO) -> Element:
+    wanted = header.element(name)
+    if wanted.length_types:
+        raise damaged(header.path, f"its `{name}` has a list property")
+    file.seek(header.size_bytes)
+    for element in header.elements:
+        _require_room(header, element, file.tell())
+        if element is wanted:
+            break
+        _skip(header, element, file)
+    return wanted
 
 
 def _require_room(header: Header, element: Element, offset_bytes: int) -> None:

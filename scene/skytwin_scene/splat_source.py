@@ -4,8 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.formats.compressed_ply import is_compressed, open_compressed_ply
+from skytwin_scene.formats.decoding import CONVERT
+from skytwin_scene.formats.dot_splat import open_dot_splat
+from skytwin_scene.formats.sog import open_sog
+from skytwin_scene.formats.sog_files import is_loose, read_meta
+from skytwin_scene.formats.spz import open_spz
 from skytwin_scene.ply import open_ply
+from skytwin_scene.ply_header import check_length, read_header
 from skytwin_scene.splats import Splats
+
+_OPENERS = {".splat": open_dot_splat, ".spz": open_spz, ".sog": open_sog, ".json": open_sog}
+UNREAD_SUFFIXES = (".ksplat", ".lcc")
 
 
 class SplatSource(Protocol):
@@ -25,10 +36,21 @@ class SplatSource(Protocol):
 
 
 def open_source(path: Path) -> SplatSource:
-    """Called only when the cache must be built."""
-    return open_ply(path)
+    """By its suffix, and else as PLY. What the header claims is checked, but no splat is read."""
+    suffix = path.suffix.lower()
+    if suffix in UNREAD_SUFFIXES:
+        raise SkyTwinError(f"{path}: SkyTwin does not read {suffix} files. {CONVERT}")
+    if suffix in _OPENERS:
+        return _OPENERS[suffix](path)
+    header = read_header(path, "splat file")
+    if is_compressed(header):
+        return open_compressed_ply(header)
+    source = open_ply(path)
+    check_length(header, "vertex")
+    return source
 
 
 def source_files(path: Path) -> list[Path]:
     """The files that hold the splats. When one of them changes, the cache is stale."""
-    return [path]
+    pictures = read_meta(path).pictures if is_loose(path) else ()
+    return [path, *(path.parent / name for name in pictures)]

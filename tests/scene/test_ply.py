@@ -7,38 +7,11 @@ from skytwin_scene import ply_header
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.ply import holds_mesh, open_ply, read_ply, write_ply
 from skytwin_scene.splat_store import open_splats
+from tests.splat_files import columns_of, ply_bytes
 from tests.splat_samples import random_splats
 
-TYPE_NAMES = {"f4": "float", "f8": "double", "u1": "uchar", "u2": "uint16", "i2": "short"}
 ENCODINGS = ["binary_little_endian", "binary_big_endian", "ascii"]
 TRIANGLES = "element face 1\nproperty list uchar int vertex_indices\n"
-
-
-def columns_of(splats):
-    """The properties as the reference implementation of 3D Gaussian Splatting stores them."""
-    rest = [splats.sh[:, k, c] for c in range(3) for k in range(1, splats.sh.shape[1])]
-    return {
-        **dict(zip("xyz", splats.centres_m.T, strict=True)),
-        **{f"f_dc_{c}": splats.sh[:, 0, c] for c in range(3)},
-        **{f"f_rest_{k}": column for k, column in enumerate(rest)},
-        "opacity": np.log(splats.opacities / (1 - splats.opacities)),
-        **{f"scale_{k}": np.log(splats.sigmas_m[:, k]) for k in range(3)},
-        **{f"rot_{k}": 3 * splats.wxyz[:, k] for k in range(4)},
-    }
-
-
-def ply_bytes(columns, encoding=ENCODINGS[0], before="", after="", lead=b"", newline="\n"):
-    count = len(next(iter(columns.values())))
-    properties = "".join(
-        f"property {TYPE_NAMES[column.dtype.str[1:]]} {name}\n" for name, column in columns.items()
-    )
-    header = f"ply\nformat {encoding} 1.0\n{before}element vertex {count}\n{properties}{after}"
-    order = ">" if "big" in encoding else "<"
-    layout = [(name, order + column.dtype.str[1:]) for name, column in columns.items()]
-    rows = np.rec.fromarrays(list(columns.values()), layout)
-    text = "".join(" ".join(map(str, row)) + newline for row in rows.tolist())
-    body = text.encode() if encoding == "ascii" else rows.tobytes()
-    return f"{header}end_header\n".replace("\n", newline).encode() + lead + body
 
 
 @pytest.fixture
@@ -159,7 +132,6 @@ BAD_FILES = {
     "no opacity": (ply_bytes(GOOD).replace(b"opacity", b"alpha"), "no `opacity`"),
     "cloud": (ply_bytes(XYZ | {"red": np.zeros(10, "u1")}), "point cloud.*`mesh`.*`--scene`"),
     "mesh": (ply_bytes(XYZ, after=TRIANGLES), "is a mesh.*`mesh` in scene.toml"),
-    "compressed": (ply_bytes({"packed_position": GOOD["x"]}), "compressed PLY.*splat-transform"),
 }
 
 
@@ -180,9 +152,3 @@ def test_only_a_file_with_faces_holds_a_mesh(saved):
     assert holds_mesh(saved(ply_bytes(XYZ, after=TRIANGLES)))
     assert not holds_mesh(saved(ply_bytes(GOOD, after=TRIANGLES.replace("1", "0"))))
     assert not holds_mesh(saved(ply_bytes(XYZ)))
-
-
-def test_a_real_capture_reads_and_its_compressed_form_is_named(data):
-    assert read_ply(data / "splats/formats/yashica.ply").sh.shape == (8192, 16, 3)
-    with pytest.raises(SkyTwinError, match="compressed PLY"):
-        read_ply(data / "splats/formats/yashica.compressed.ply")

@@ -1,0 +1,1 @@
+"""The compact splat formats. Each is read in blocks, and its claims are checked first."""
