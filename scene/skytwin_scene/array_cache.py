@@ -26,6 +26,10 @@ _SPOT_BYTES = 2**12
 _SPOT_COUNT = 64
 
 
+class CacheError(SkyTwinError):
+    """The fault is the cache's, not the input's."""
+
+
 class ArrayWriter:
     """Plain writes, because a full disk kills a process that writes through a memory map."""
 
@@ -81,7 +85,7 @@ def cached_arrays(home: Path, key: str, build: Callable[[ArrayWriter], None]) ->
             _publish(folder, build)
             return _read(folder)
     except OSError as error:
-        raise SkyTwinError(
+        raise CacheError(
             f"{home}: cannot write the cache: {error.strerror}. "
             "Make room, or set SKYTWIN_CACHE to another folder."
         ) from error

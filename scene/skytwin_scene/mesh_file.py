@@ -1,4 +1,4 @@
-"""Reading meshes, through trimesh."""
+"""Reading meshes, through trimesh. A large file is parsed once, and then mapped from the cache."""
 
 import io
 import json
@@ -8,18 +8,41 @@ from pathlib import Path
 
 import numpy as np
 
+from skytwin_scene.array_cache import ArrayWriter, CacheError
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.file_cache import derived_arrays
 from skytwin_scene.files import require_file
 from skytwin_scene.mesh import Mesh
+from skytwin_scene.progress import log
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".off")
+CACHED_FROM_BYTES = 2**22
+CACHE_VERSION = 1
 
 
 def read_mesh(path: Path) -> Mesh:
     """The file's triangles, in its own coordinates. Materials are not read."""
+    # A .gltf may keep its triangles in other files, whose changes the cache would miss.
+    if require_file(path, "mesh") < CACHED_FROM_BYTES or path.suffix.lower() == ".gltf":
+        return _parse(path)
+
+    def build(writer: ArrayWriter) -> None:
+        log.info("Reading %s…", path.name)
+        mesh = _parse(path)
+        writer.append("vertices_m", mesh.vertices_m)
+        writer.append("faces", mesh.faces)
+
+    try:
+        _, arrays = derived_arrays("meshes", CACHE_VERSION, [path], build)
+    except CacheError as error:
+        log.warning("%s", error)
+        return _parse(path)
+    return Mesh(arrays["vertices_m"], arrays["faces"])
+
+
+def _parse(path: Path) -> Mesh:
     import trimesh
 
-    require_file(path, "mesh")
     suffix = path.suffix.lower()
     if suffix not in MESH_SUFFIXES:
         raise SkyTwinError(f"{path}: not a mesh format. Use one of {', '.join(MESH_SUFFIXES)}.")

@@ -10,10 +10,27 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 log = logging.getLogger("skytwin")
 
+underway: dict[str, float] = {}
+"""By label, the share done of the work in this process, for showing away from the terminal."""
+
 
 @contextmanager
 def progress(label: str, total: float, quiet: bool = False) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar. Away from a terminal, the label is only logged."""
+    with _bar(label, total, quiet) as advance_bar:
+
+        def advance(amount: float) -> None:
+            underway[label] = underway.get(label, 0.0) + amount / (total or 1)
+            advance_bar(amount)
+
+        try:
+            yield advance
+        finally:
+            underway.pop(label, None)
+
+
+@contextmanager
+def _bar(label: str, total: float, quiet: bool) -> Iterator[Callable[[float], None]]:
     if quiet or not console.is_terminal:
         if not quiet:
             log.info("%s…", label)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import viser
 
-from skytwin_scene.arrays import Floats, Ints
+from skytwin_scene.arrays import Floats
 from skytwin_scene.mesh import Mesh
+from skytwin_scene.mesh_detail import nearest_part, within_budget
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
 from skytwin_viewer import palette
@@ -27,8 +28,8 @@ def draw_stand_in(api: viser.SceneApi, root: str, scene: Scene | None, area: Are
     if mesh is None:
         _draw_grid(api, root, area, area.floor_z_m)
         return
-    vertices_m, faces = _nearby(mesh, area, MOST_SHADED_FACES)
-    part = Mesh(vertices_m, faces)
+    part = within_budget(mesh, area.centre_m, MOST_SHADED_FACES)
+    vertices_m, faces = part.vertices_m, part.faces
     # The ground is drawn darker, so that what stands on it stands out.
     corners_z_m = vertices_m[faces, 2]
     low = corners_z_m.max(axis=1) < np.percentile(corners_z_m, 2) + 0.3
@@ -55,9 +56,9 @@ def draw_stand_in(api: viser.SceneApi, root: str, scene: Scene | None, area: Are
 def draw_mesh_overlay(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
     """A wireframe, because viser blends a translucent mesh wrongly with splats."""
     if scene and scene.mesh:
-        vertices_m, faces = _nearby(scene.mesh, area, MOST_OVERLAY_FACES)
-        edges = np.unique(np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1), axis=0)
-        add_lines(api, f"{root}/edges", vertices_m[edges], palette.MESH, 1)
+        part = nearest_part(scene.mesh, area.centre_m, MOST_OVERLAY_FACES)
+        edges = np.unique(np.sort(part.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1), axis=0)
+        add_lines(api, f"{root}/edges", part.vertices_m[edges], palette.MESH, 1)
 
 
 def draw_labels(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
@@ -101,16 +102,6 @@ def _draw_grid(api: viser.SceneApi, root: str, area: Area, z_m: float) -> None:
         shadow_opacity=0,
         position=(0, 0, z_m),
     )
-
-
-def _nearby(mesh: Mesh, area: Area, most: int) -> tuple[Floats, Ints]:
-    """The vertices and faces of the part nearest to the flight."""
-    if len(mesh.faces) <= most:
-        return mesh.vertices_m, mesh.faces
-    gaps_m = np.linalg.norm(mesh.vertices_m[:, :2] - area.centre_m[:2], axis=1)
-    nearest = np.argpartition(gaps_m[mesh.faces].min(axis=1), most)[:most]
-    used, faces = np.unique(mesh.faces[nearest], return_inverse=True)
-    return mesh.vertices_m[used], faces.reshape(-1, 3)
 
 
 def _creases_m(mesh: Mesh) -> Floats:
