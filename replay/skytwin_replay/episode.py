@@ -145,7 +145,10 @@ class Episode:
         if track is None:
             return None
         start_s, end_s = self.scored_span_s
-        keep = track.valid & (track.t_s >= start_s) & (track.t_s <= end_s)
+        within = (track.t_s >= start_s) & (track.t_s <= end_s)
+        if not within.any():  # A flight can end before a real aircraft's next position comes.
+            within = track.t_s == track.t_s[track.t_s < start_s].max(initial=-np.inf)
+        keep = track.valid & within
         if not keep.any():
             return None
         # Nobody knows the way across invalid rows, so it counts as a jump.
