@@ -69,8 +69,8 @@ class RealCamera:
         if not (settings.pad or covers(real, wanted)):
             raise SkyTwinError(
                 f"{stream.name} sees {field_of_view(real)}, and the interface's camera "
-                f"`{self._mount.name}` sees {field_of_view(wanted)}. Use a wider lens or a narrower "
-                "camera in the interface, or set `pad = true` in `[camera]` to fill in with black."
+                f"`{self._mount.name}` sees {field_of_view(wanted)}. Use a wider lens, narrow the "
+                "interface's, or set `pad = true` in `[camera]` to fill in with black."
             )
         self._image = self._mount.deliver(fitted(picture, real, wanted))
 

@@ -17,8 +17,7 @@ from skytwin_scene.camera import Mount
 from skytwin_scene.earth import LocalFrame
 from skytwin_scene.errors import SkyTwinError
 
-_LISTEN_S = 1.2
-"""Long enough to know the topics' rates."""
+_FIRST_FIX_S = 3.0
 _LONGEST_LOSS_S = 5.0
 
 
@@ -45,8 +44,8 @@ class Dji:
         bus, settings, navigation = self._bus, self._settings, self._navigation
         feeds = [*navigation.feeds, *self._authority.feeds, *self._control.feeds, self._battery]
         bus.connect(feeds + ([self._gimbal.angles] if self._gimbal else []), settings.connect_s)
-        bus.run(_LISTEN_S)
-        if not bus.until(lambda: navigation.telemetry, settings.connect_s):
+        bus.until(lambda: navigation.telemetry and navigation.telemetry.valid, _FIRST_FIX_S)
+        if not navigation.telemetry:
             raise SkyTwinError(bus.why_silent(max(navigation.vital, key=bus.age_s)))
         # The operator reads this before confirming, and nothing else can tell a bench from a field.
         how = "ON THE BENCH (simulator on, propellers off)" if settings.bench else "in free flight"

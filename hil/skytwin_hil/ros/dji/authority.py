@@ -45,6 +45,8 @@ class Authority:
         return bool(self._remote.latest.air_connection and self._remote.latest.ground_connection)
 
     def refusals(self) -> list[str]:
+        # One hiccup of this computer says nothing of the topics' rates.
+        self._bus.until(lambda: all(map(self._is_quick, self._arrivals_s)), _CONFIRM_S)
         reasons = [
             f"`{name}` arrives at under {_LEAST_HZ} Hz, so a takeover could go unseen. In the "
             f"wrapper's `data_frequency`, set `{group}` to 50."

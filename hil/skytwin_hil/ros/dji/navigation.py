@@ -27,7 +27,8 @@ _DRAW_S = 0.5
 """The time constant with which the position follows the fixes."""
 _FIX_LATE_S = 0.4
 """How much older than its arrival a fix may be, without that being taken for a jump."""
-_FIX_LASTS_S = 2.0
+_FIX_LASTS_S = 1.2
+_MOST_GAP_S = 0.2
 
 
 class Navigation:
@@ -110,7 +111,7 @@ class Navigation:
         finite = np.isfinite([*pose.position_m, *pose.wxyz, *velocity_m_s]).all()
         # A gap in all the telemetry is the link's fault, and no reason to doubt the fixes.
         gap_s = heard_s - self.telemetry.heard_s if self.telemetry else 0.0
-        self._unfixed_s += gap_s if gap_s < self._safety.stale_s else 0.0
+        self._unfixed_s += min(gap_s, _MOST_GAP_S)
         # In real flight `z_health` stays 0.
         trusted = fused.x_health and fused.y_health and self._unfixed_s < _FIX_LASTS_S
         airborne = self.status.latest.flight_status == _AIRBORNE
