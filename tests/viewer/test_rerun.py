@@ -46,8 +46,9 @@ def contents(path):
     found = defaultdict(list)
     for chunk in RrdReader(path).stream().to_chunks():
         batch = chunk.to_record_batch()
-        timed = "time" in batch.schema.names
-        times_s = batch["time"].to_numpy() / np.timedelta64(1, "s") if timed else [None]
+        times_s = [None] * len(batch)
+        if not chunk.is_static:
+            times_s = batch["time"].to_numpy() / np.timedelta64(1, "s")
         for name in (name for name in batch.schema.names if ":" in name):
             rows = zip(times_s, batch[name].to_pylist(), strict=True)
             found[f"{chunk.entity_path} {name.split(':')[1]}"] += [
@@ -189,6 +190,7 @@ def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):
     samples.record_steps(recorder, range(12, 45))
     recorder.end(44 / 5, "stop")
     recorder.close()
+    recording.stream.flush()
     library.refresh()
     recording.send(Shown.of(library.shelf.entries[entry.id]))
     (tmp_path / "live.rrd").write_bytes(sink.read())
