@@ -30,6 +30,8 @@ class Scene:
     synthetic: bool = False
     scaled: bool = True
     """False while its units are a capture's own, and not yet metres."""
+    mesh_derived: bool = False
+    """Its mesh was made from its splats, and is no measurement of its own."""
 
     @property
     def places(self) -> tuple[Landmark, ...]:

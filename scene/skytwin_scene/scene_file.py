@@ -25,6 +25,7 @@ class SceneFile(BaseModel):
     scaled: bool = True
     splats: str | None = None
     mesh: str | None = None
+    mesh_derived: bool = False
     georeference: Georeference | None = None
     sky: Sky | None = None
     landmarks: tuple[Landmark, ...] = ()
@@ -62,6 +63,7 @@ def read_scene_file(path: Path) -> Scene:
         outlines=file.outlines,
         synthetic=file.synthetic,
         scaled=file.scaled,
+        mesh_derived=file.mesh_derived,
     )
 
 
