@@ -28,14 +28,14 @@ def serve(runs: Sequence[Run], options: Options, browser: bool) -> None:
         streamer.start(library.shelf, web_port)
         with suppress(KeyboardInterrupt):
             _announce(streamer.url, web_port, relay_port)
-            window = _open_window(streamer.url) if browser and viewing._has_own_screen() else None
+            window = _open_window(streamer.url) if browser and viewing.has_own_screen() else None
             _follow(library, streamer, window)
 
 
 def _announce(url: str, web_port: int, relay_port: int) -> None:
     address = f"http://{HOST}:{web_port}/?url={quote(url, safe='')}"
     print(f"Rerun's viewer is at {address} (Ctrl-C stops it)", flush=True)
-    if tunnel := viewing._tunnel_command(HOST, web_port):
+    if tunnel := viewing.tunnel_command(HOST, web_port):
         tunnel = tunnel.replace("-N", f"-N -L {relay_port}:{HOST}:{relay_port}", 1)
         print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
 

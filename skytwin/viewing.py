@@ -80,13 +80,13 @@ def _announce(viewer: Viewer, host: str, browser: bool) -> None:
     print(f"The viewer is at {viewer.url} (Ctrl-C stops it)", flush=True)
     if not is_loopback(host):
         log.warning("Anyone with that address can connect, and the traffic is not encrypted.")
-    elif tunnel := _tunnel_command(host, viewer.port):
+    elif tunnel := tunnel_command(host, viewer.port):
         print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
-    if browser and _has_own_screen():
+    if browser and has_own_screen():
         threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
 
 
-def _tunnel_command(host: str, port: int) -> str | None:
+def tunnel_command(host: str, port: int) -> str | None:
     """Under SSH, the command that brings the viewer to the user's own computer."""
     if not _under_ssh():
         return None
@@ -102,7 +102,7 @@ def _under_ssh() -> bool:
     return any(os.environ.get(name) for name in ("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY"))
 
 
-def _has_own_screen() -> bool:
+def has_own_screen() -> bool:
     """Without one, `webbrowser` may start a text browser in the terminal."""
     named = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
     return not _under_ssh() and (named or not sys.platform.startswith("linux"))
