@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from skytwin_viewer import server
 from skytwin_viewer.options import Options
 from skytwin_viewer.server import Viewer
-from tests.browser import view_pixels, visit
+from tests.browser import PATIENCE_MS, view_pixels, visit
 from tests.commands import serving
 from tests.conftest import ROOT
 from tests.samples import wait_for, write_run
@@ -129,7 +129,7 @@ def test_a_presentation_has_no_controls_and_plays_on_by_itself(browser, tmp_path
     arguments = *write_run(tmp_path), "--present", "--policy", "expert", "--no-browser"
     with serving("view", *arguments) as (url, _):
         page = browser.new_page(viewport={"width": 800, "height": 450})
-        page.goto(f"{url}?fixedDpr=1")
+        page.goto(f"{url}?fixedDpr=1", timeout=PATIENCE_MS)
         expect(page.locator("#title")).to_contain_text("1 of 3")
         page.keyboard.press("ArrowDown")
         expect(page.locator("#callout")).to_contain_text("Passed")

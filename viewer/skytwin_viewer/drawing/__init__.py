@@ -101,9 +101,11 @@ class Drawing:
         show, layers, scene = self._nodes.show, state.layers, shown.replay.scene
         area = shown.area
         splats_show = scene is not None and scene.splats_path is not None and "splats" in layers
-        show("stand-in", draw_stand_in, scene, area, when=not splats_show or self._splats.failed)
+        stand_in = not splats_show or self._splats.needs_stand_in
+        show("stand-in", draw_stand_in, scene, area, when=stand_in)
         show("overlay", draw_mesh_overlay, scene, area, when="mesh" in layers)
         show("labels", draw_labels, scene, area, when="labels" in layers)
-        self._splats.draw(scene if "splats" in layers else None, finest_from)
+        all_round = finest_from is not view
+        self._splats.draw(scene if "splats" in layers else None, shown, finest_from, all_round)
         status = render("status", scene=scene, splats=self._splats, layers=layers)
         self._link.show({"sky": sky_css(scene.sky if scene else None, view), "status": status})

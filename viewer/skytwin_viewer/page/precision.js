@@ -1,8 +1,12 @@
-// viser's splat shader asks for medium precision. Where that means 16 bits, as on Mesa, it
-// overflows and loses every splat beyond about 250 m.
+// Two mends to viser's splat shader. It asks for medium precision: where that means 16 bits, as on
+// Mesa, it overflows and loses every splat beyond about 250 m. And it drops splats under half a
+// pixel, which opens holes in the ground while a camera backs away, before coarser ones arrive.
 if (window.WebGL2RenderingContext) {
   const { shaderSource } = WebGL2RenderingContext.prototype;
   WebGL2RenderingContext.prototype.shaderSource = function (shader, source) {
-    shaderSource.call(this, shader, source.replaceAll("precision mediump", "precision highp"));
+    const mended = source
+      .replaceAll("precision mediump", "precision highp")
+      .replace("weightedDeterminant < 0.25", "weightedDeterminant <= 0.0");
+    shaderSource.call(this, shader, mended);
   };
 }
