@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from skytwin_hil.briefing import Briefing, briefing_for
 from skytwin_hil.cameras import CameraSource, Capture, TwinCameras

@@ -12,7 +12,7 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.run import Replay
 from skytwin_replay.traces import traces
 from skytwin_replay.track import Track
-from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.arrays import Bools, Floats, rounded
 from skytwin_scene.errors import SkyTwinError
 
 Columns = dict[str, list[str]]
@@ -125,7 +125,7 @@ def _as_text(cell: str) -> str:
 
 
 def _numbers(values: Floats) -> list[str]:
-    return [f"{value:z.6f}" if value == value else "" for value in values.tolist()]
+    return [f"{rounded(value, 6):.6f}" if value == value else "" for value in values.tolist()]
 
 
 def _flags(values: Bools) -> list[str]:

@@ -11,6 +11,7 @@ from skytwin_replay.intervals import RATES, Range
 from skytwin_replay.readers.source import Skipped
 from skytwin_replay.result import Result
 from skytwin_replay.summary import counted
+from skytwin_scene.arrays import rounded
 
 _SIGNS = {
     ">=": operator.ge,
@@ -125,7 +126,7 @@ def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result])
         return _unknown(gate, [*results, *baseline])
     if change.mean is None:
         return Check(str(gate), False, "No task with this score is also in the baseline.")
-    text = f"It changed by {change.mean:+z.3f} over {_count(change.n, 'task')}"
+    text = f"It changed by {rounded(change.mean, 3):+.3f} over {_count(change.n, 'task')}"
     left_out = f" Left out: {_count(not_flown, 'task')} of the baseline's." * bool(not_flown)
     if change.interval is None:
         text += f", which gives no interval. Fly at least two.{left_out}"
@@ -133,7 +134,7 @@ def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result])
     low, high = change.interval
     loss, most = (change.mean, high) if gate.name in LOWER_IS_BETTER else (-change.mean, -low)
     passed = most <= gate.limit + _ROUNDING
-    text += f" (95 % interval {low:+z.3f} to {high:+z.3f})."
+    text += f" (95 % interval {rounded(low, 3):+.3f} to {rounded(high, 3):+.3f})."
     if not passed and loss <= gate.limit:
         text += " That cannot rule out a loss beyond the margin: fly more tasks, or widen it."
     return Check(str(gate), passed, text + left_out, change.mean, change.interval)

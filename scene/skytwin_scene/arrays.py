@@ -14,6 +14,11 @@ Image = NDArray[np.uint8]
 Vec3 = tuple[float, float, float]
 
 
+def rounded(value: float, digits: int) -> float:
+    """For printing: never minus zero."""
+    return round(value, digits) + 0.0
+
+
 def vec3(values: Floats) -> Vec3:
     x, y, z = values
     return float(x), float(y), float(z)

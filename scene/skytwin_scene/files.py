@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import tomllib
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+import tomli
 
 from skytwin_scene.errors import SkyTwinError
 
@@ -71,8 +71,8 @@ def read_json_lines(path: Path, what: str) -> Iterator[tuple[str, Any]]:
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, what))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomli.loads(read_text(path, what))
+    except (tomli.TOMLDecodeError, RecursionError) as error:
         raise SkyTwinError(f"{path}: the {what} is not valid TOML: {error}.") from None
 
 

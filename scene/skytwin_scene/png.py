@@ -29,4 +29,4 @@ def png_bytes(image: Image) -> bytes:
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
     checksum = isal_zlib.crc32(content, isal_zlib.crc32(kind))
-    return len(content).to_bytes(4) + kind + content + checksum.to_bytes(4)
+    return len(content).to_bytes(4, "big") + kind + content + checksum.to_bytes(4, "big")

@@ -29,7 +29,7 @@ def write_build(folder, options=None):
         (build.folder / part).mkdir(parents=True, exist_ok=True)
     (build.folder / "etc/init.d-posix/rcS").write_text("# A stand-in for tests. Not PX4.\n")
     (build.folder / "options.json").write_text((options or Options()).to_json())
-    python = sys.executable, "-P", "-m", "tests.autopilot", "build", str(build.folder)
+    python = sys.executable, "-m", "tests.autopilot", "build", str(build.folder)
     command = shlex.join(["env", f"PYTHONPATH={ROOT}", *python])
     build.binary.write_text(f'#!/bin/sh\n# A stand-in for tests. Not PX4.\nexec {command} "$@"\n')
     build.binary.chmod(0o755)

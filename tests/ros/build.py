@@ -40,7 +40,7 @@ def build(folder):
         pip = [python, "-m", "pip", "--disable-pip-version-check"]
         subprocess.run([*pip, "install", "--quiet", "--no-compile", *WHEELS], check=True)
         stamp.write_text(wanted)
-    subprocess.run([python, "-P", HERE / "generate.py"], check=True)
+    subprocess.run([python, "-m", "tests.ros.generate"], check=True, cwd=HERE.parent.parent)
 
 
 if __name__ == "__main__":

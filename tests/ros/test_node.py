@@ -124,9 +124,9 @@ def test_with_no_rclpy_one_line_says_what_to_source(monkeypatch):
 def test_an_rclpy_for_another_python_is_named_as_such(monkeypatch, tmp_path):
     (tmp_path / "rclpy").mkdir()
     (tmp_path / "rclpy" / "__init__.py").write_text("import rclpy._rclpy_pybind11")
-    (tmp_path / "rclpy" / "_rclpy_pybind11.cpython-310-x86_64-linux-gnu.so").touch()
+    (tmp_path / "rclpy" / "_rclpy_pybind11.cpython-38-x86_64-linux-gnu.so").touch()
     monkeypatch.syspath_prepend(tmp_path)
-    assert "built for Python 3.10, and SkyTwin runs on 3.1" in refusal(load_rclpy)
+    assert "built for Python 3.8, and SkyTwin runs on 3.1" in refusal(load_rclpy)
 
 
 def test_a_sourced_rclpy_that_lacks_yaml_is_not_told_to_source_again(monkeypatch, tmp_path):

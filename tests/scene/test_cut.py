@@ -71,7 +71,7 @@ def test_principal_axes_give_the_covariance_back():
     spheres_and_discs = splats_at(np.zeros((3, 3)), [[1, 1, 1], [0, 2, 2], [0, 0, 0]])
     splats = Splats.concatenate([random_splats(2000, sigmas_m=(1e-3, 10)), spheres_and_discs])
     given = covariances_of(splats)
-    sigmas_m, wxyz = principal_axes(given[:, *AXIS_PAIRS.T])
+    sigmas_m, wxyz = principal_axes(given[(..., *AXIS_PAIRS.T)])
     errors = np.abs(covariances_of(replace(splats, sigmas_m=sigmas_m, wxyz=wxyz)) - given)
     assert (errors.max(axis=(1, 2)) <= 1e-5 * np.trace(given, axis1=1, axis2=2)).all()
     np.testing.assert_array_equal(sigmas_m[:, 0], np.median(sigmas_m, axis=1))

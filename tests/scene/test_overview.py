@@ -92,7 +92,7 @@ def test_merging_keeps_the_mean_and_covariance(tmp_path, monkeypatch):
     [blob] = merging.merged_levels(store)[0].blobs
     expected = np.cov(centres_m.T, aweights=opacities, bias=True) + 0.04 * np.eye(3)
     np.testing.assert_allclose(blob[:3] - 1000, np.average(centres_m, 0, opacities), atol=1e-3)
-    np.testing.assert_allclose(blob[3:9], expected[*merging.AXIS_PAIRS.T], atol=1e-3)
+    np.testing.assert_allclose(blob[3:9], expected[tuple(merging.AXIS_PAIRS.T)], atol=1e-3)
 
 
 @pytest.mark.parametrize("direction", [1, -1])

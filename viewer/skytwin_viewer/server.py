@@ -11,11 +11,12 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
-from typing import Any, Self
+from typing import Any
 from unittest import mock
 
 import viser
 import websockets.asyncio.server
+from typing_extensions import Self
 from viser import _messages
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response

@@ -11,7 +11,7 @@ from skytwin_hil.piloting.settings import AircraftSettings
 from skytwin_hil.piloting.transit import launch_site, way_to
 from skytwin_hil.vehicles.pacing import TICK_S
 from skytwin_hil.vehicles.protocol import Sortie
-from skytwin_scene.arrays import Floats
+from skytwin_scene.arrays import Floats, rounded
 from skytwin_scene.earth import SOMEWHERE, Tie
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
@@ -96,12 +96,10 @@ def summary(checked: Preflight, settings: AircraftSettings, sortie: Sortie) -> l
 
 def _extent(checked: Preflight, path_m: Floats) -> str:
     real_m = checked.tie.inverse.vector(path_m - checked.take_off_m)
-    (west, south, low), (east, north, high) = real_m.min(axis=0), real_m.max(axis=0)
+    east, north = (f"{round(min(m)):+d} to {round(max(m)):+d}" for m in real_m.T[:2])
+    low, high = rounded(real_m[:, 2].min(), 1), rounded(real_m[:, 2].max(), 1)
     reach_m = np.linalg.norm(real_m[:, :2], axis=1).max()
-    return (
-        f"{low:z.1f} to {high:z.1f} m up, within {reach_m:.1f} m "
-        f"({west:+z.0f} to {east:+z.0f} m east, {south:+z.0f} to {north:+z.0f} m north)"
-    )
+    return f"{low:.1f} to {high:.1f} m up, within {reach_m:.1f} m ({east} m east, {north} m north)"
 
 
 def _beyond(inner: Cylinder, way_m: Floats, route_m: Floats) -> list[str]:

@@ -103,8 +103,9 @@ class Remote(Vehicle):
         with theirs:
             # In a session of its own, it is spared the Ctrl-C or hang-up that ends this process.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "skytwin_hil.piloting.process", str(theirs.fileno())],
+                [sys.executable, "-m", "skytwin_hil.piloting.process", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
+                cwd=Path(__file__).parents[2],  # Not the user's, whose files could shadow modules.
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

@@ -1,8 +1,9 @@
 """The settings that every real aircraft has."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
+from typing_extensions import Self
 
 from skytwin_hil.vehicles.airframe import Limits, Settings
 from skytwin_hil.vehicles.pacing import PacingSettings

@@ -120,7 +120,7 @@ class Px4:
 def _version(message: Message | None) -> str | None:
     if message is None:
         return None
-    major, minor, patch, stage = message.flight_sw_version.to_bytes(4)
+    major, minor, patch, stage = message.flight_sw_version.to_bytes(4, "big")
     commit = bytes(reversed(message.flight_custom_version)).hex()[:10]
     words = [f"{major}.{minor}.{patch}", _STAGES.get(stage, ""), f"({commit})"]
     return " ".join(filter(None, words))

@@ -42,7 +42,7 @@ def _why_no_rclpy(error: ImportError) -> str:
     if theirs and ours not in theirs:
         return (
             f"The rclpy that is sourced was built for Python {theirs[0]}, and SkyTwin runs on "
-            f"{ours}. The two must be the same, and 3.11 or later. {_GUIDE}"
+            f"{ours}. The two must be the same. {_GUIDE}"
         )
     if error.name == "yaml":  # The distribution's own is not in a virtual environment.
         return "rclpy needs PyYAML. In SkyTwin's environment, run: pip install pyyaml"

@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from skytwin_hil.ros.loading import load_rclpy, ros_type
 from skytwin_hil.ros.silence import why_silent

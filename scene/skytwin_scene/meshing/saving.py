@@ -1,10 +1,10 @@
 """Giving a scene a derived mesh. No file that SkyTwin did not make is ever replaced."""
 
 import re
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 
+import tomli
 import tomli_w
 
 from skytwin_scene.demo_scene import DEMO
@@ -77,8 +77,8 @@ def _name_mesh(path: Path, mesh_name: str) -> None:
     lines = {"mesh": mesh_name, "mesh_derived": True}
     before = read_text(path, "scene file")
     after = tomli_w.dumps(lines) + _MESH_LINES.sub("", before)
-    with suppress(tomllib.TOMLDecodeError):
-        if tomllib.loads(after) == tomllib.loads(before) | lines:
+    with suppress(tomli.TOMLDecodeError):
+        if tomli.loads(after) == tomli.loads(before) | lines:
             with written_whole(path) as partial:
                 partial.write_text(after, encoding="utf-8")
             return

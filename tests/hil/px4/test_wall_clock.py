@@ -145,7 +145,8 @@ def at_a_terminal(yard, autopilot, folder, flag):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "skytwin", "fly", *options]
     ends = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with subprocess.Popen(command, start_new_session=True, preexec_fn=heed_ctrl_c, **ends) as process:
+    alone = {"start_new_session": True, "preexec_fn": heed_ctrl_c}
+    with subprocess.Popen(command, **alone, **ends) as process:
         try:
             yield Console(process, ours)
         finally:

@@ -1,9 +1,9 @@
 import math
-import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli
 import tomli_w
 from scipy.spatial.transform import Rotation
 
@@ -150,7 +150,7 @@ def test_the_matrices_drag_balances_its_published_tilt_at_its_published_top_spee
 
 @pytest.mark.parametrize("name", ["quadrotor", "matrice-in-wind"])
 def test_the_example_files_fly(name):
-    settings = tomllib.loads((CONFIGS / f"{name}.toml").read_text())
+    settings = tomli.loads((CONFIGS / f"{name}.toml").read_text())
     assert settings.pop("kind") == "quadrotor"
     assert (Settings(**settings) == Settings()) == (name == "quadrotor")
     vehicle, _ = started(**settings)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skytwin_replay.traces import Trace
-from skytwin_scene.arrays import Floats
+from skytwin_scene.arrays import Floats, rounded
 from skytwin_viewer.moments import SIGNS, Moment
 from skytwin_viewer.panels.timeline import Bar, Mark, Timeline, timeline
 from skytwin_viewer.report.lines import path
@@ -104,5 +104,5 @@ def _chart(name: str, scored: Trace | None, whole: Trace | None, axis: Timeline)
         "trace": line(scored, scored.values) if scored else "",
     }
     word, value = ("min", known.min()) if name in ("clearance", "goal") else ("max", known.max())
-    extreme = f"{word} {value:z.1f} {trace.unit}"
+    extreme = f"{word} {rounded(value, 1):.1f} {trace.unit}"
     return Chart(trace.label, extreme, low, high, {kind: d for kind, d in lines.items() if d})

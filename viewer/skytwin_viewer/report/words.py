@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from skytwin_replay.intervals import RATES
+from skytwin_scene.arrays import rounded
 
 CAUSES = {
     "collision": "Touched something in the scene.",
@@ -46,9 +47,13 @@ class Measure:
 
     def change_text(self, change: float) -> str:
         if self.key in RATES:
-            text = f"{100 * change:+z.1f} pts"
+            text = f"{rounded(100 * change, 1):+.1f} pts"
         else:
-            text = f"{change:+z.2f} m" if self.key.endswith("_m") else f"{change:+z.3f}"
+            text = (
+                f"{rounded(change, 2):+.2f} m"
+                if self.key.endswith("_m")
+                else f"{rounded(change, 3):+.3f}"
+            )
         return text.replace("-", "−")
 
 

@@ -6,12 +6,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import timezone
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from dateutil.parser import isoparse
 
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
@@ -157,5 +158,5 @@ def _time_s(cell: str) -> float:
     if match := _CLOCK.fullmatch(cell):
         hours, minutes, seconds = match.groups(default="0")
         return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
-    moment = datetime.fromisoformat(cell.replace("/", "-").removesuffix(" UTC"))
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    moment = isoparse(cell.replace("/", "-").removesuffix(" UTC"))
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
