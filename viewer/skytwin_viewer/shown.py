@@ -188,7 +188,7 @@ class Shown:
 
 def _unscored(replay: Replay) -> Replay:
     """No policy has flown yet, so none of the path is held against the task."""
-    return replace(replay, episode=replace(replay.episode, scored_span_s=(math.inf, math.inf)))
+    return replace(replay, episode=replace(replay.episode, scored_span_s=(-math.inf, -math.inf)))
 
 
 def aligned_time_s(t_s: float, shown: Shown, other: Shown) -> float:
