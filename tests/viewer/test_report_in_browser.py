@@ -1,8 +1,10 @@
 """Reports opened from disk. Any request, error or refusal by the page's own policy fails a test."""
 
+import io
 import itertools
 
 import numpy as np
+import PIL.Image
 import pytest
 from playwright.sync_api import expect
 
@@ -214,9 +216,22 @@ def test_every_sample_episode_opens(visit, data, source):
 
 
 @pytest.mark.slow
-def test_the_command_reports_the_demo_over_its_splats_with_recorded_frames(visit, tmp_path):
-    assert skytwin("demo", "--out", tmp_path / "demo", "--no-view").returncode == 0
-    assert skytwin("export", tmp_path / "demo", "--to", tmp_path / "demo.html").returncode == 0
-    for card in open_all(visit(file=tmp_path / "demo.html")):
-        expect(card.locator(".source")).to_have_text("demo (synthetic), from its splats")
-        expect(card.locator(".strip h4")).to_contain_text("Recorded frames")
+def test_the_command_shows_the_recorded_frames_that_its_captions_name(visit, tmp_path):
+    recorder = samples.start_recording(tmp_path / "flight.mcap")
+    for step in range(45):
+        samples.record_steps(recorder, [step], offset_m=(0, max(step - 20, 0), 0))
+        if step % 4 == 0:
+            recorder.frame(step / 5, "eye", np.full((24, 32, 3), 5 * step, np.uint8))
+    recorder.end(44 / 5, "budget")
+    recorder.close()
+    assert skytwin("export", recorder.path, "--to", tmp_path / "a.html").returncode == 0
+    page = visit(file=tmp_path / "a.html")
+    expect(page.locator(".strip h4")).to_contain_text("Recorded frames")
+    steps = {}
+    for figure in page.locator(".strip figure").all():
+        label, _, step = figure.inner_text().strip().partition(" step ")
+        image = PIL.Image.open(io.BytesIO(figure.locator("img").screenshot()))
+        assert image.getpixel((image.width // 2, 60))[0] == pytest.approx(5 * int(step), abs=4)
+        steps[label] = int(step)
+    assert list(steps) == ["before", "▲ first fault", "after", "end"]
+    assert 16 <= steps["▲ first fault"] <= 24
