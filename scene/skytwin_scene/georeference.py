@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats, Vec3
+from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -22,9 +22,12 @@ class Georeference:
 
     def geodetic(self, position_m: Floats) -> Vec3:
         """WGS 84 latitude and longitude in degrees, and height in metres."""
-        easting, northing, height = position_m + np.array(self.origin_m)
+        return vec3(self.geodetic_rows(position_m))
+
+    def geodetic_rows(self, positions_m: Floats) -> Floats:
+        easting, northing, height = (positions_m + np.array(self.origin_m)).T
         longitude, latitude = _to_wgs84(self.crs).transform(easting, northing)
-        return float(latitude), float(longitude), float(height)
+        return np.array([latitude, longitude, height]).T
 
     def position_m(self, geodetic: Floats) -> Floats:
         """The inverse of `geodetic`, for one (latitude, longitude, height) or rows of them."""

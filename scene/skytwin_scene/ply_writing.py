@@ -1,5 +1,6 @@
 """Writing splats and meshes as binary PLY."""
 
+import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from skytwin_scene.arrays import Floats
+from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import written_whole
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.splats import Splats
@@ -31,6 +33,16 @@ def splat_rows(splats: Splats) -> Floats:
     scales = np.log(np.maximum(splats.sigmas_m, 1e-12))
     columns = splats.centres_m, splats.sh[:, 0], rest, logits, scales, splats.wxyz
     return np.ascontiguousarray(np.column_stack(columns), "<f4")
+
+
+def require_room(path: Path, count: int, sh_count: int) -> None:
+    """Before a long job, rather than at its end."""
+    needed, free = count * 4 * (11 + 3 * sh_count), shutil.disk_usage(path.parent).free
+    if needed > free:
+        raise SkyTwinError(
+            f"{path.parent}: {count:,} splats need {needed / 1e9:.1f} GB, and the disk has "
+            f"{free / 1e9:.1f} GB free. Make room, or use another disk."
+        )
 
 
 def write_splat_blocks(
@@ -69,6 +81,6 @@ def write_mesh_ply(path: Path, mesh: Mesh) -> None:
 
 
 def is_our_copy(path: Path) -> bool:
-    """Whether one of the two writers above made a file, so that it is nobody's original."""
+    """Whether one of the writers above made a file, so that it is nobody's original."""
     with path.open("rb") as file:
         return file.read(len(_OUR_COPY)) == _OUR_COPY.encode()

@@ -113,7 +113,8 @@ def _open_picture(path: Path, name: str) -> PIL.Image.Image:
     content = io.BytesIO(_read(path, name))
     try:
         # Our own limit, on all of the pictures together, comes next.
-        with warnings.catch_warnings(action="ignore", category=PIL.Image.DecompressionBombWarning):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)
             return PIL.Image.open(content, formats=("WEBP", "PNG"))
     except PIL.Image.DecompressionBombError:
         raise damaged(path, f"{name} has more pixels than the limit allows") from None
