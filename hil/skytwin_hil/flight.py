@@ -1,6 +1,5 @@
 """One episode in the making. `fly` and the Gymnasium environments are thin drivers of this."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -12,22 +11,21 @@ from typing import Any
 from typing_extensions import Self
 
 from skytwin_hil.briefing import Briefing, briefing_for
-from skytwin_hil.cameras import CameraSource, Capture, TwinCameras
 from skytwin_hil.contact import ContactWatch
 from skytwin_hil.errors import PolicyError
+from skytwin_hil.eyes import Eyes
 from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.interfaces.protocol import Situation
 from skytwin_hil.logbook import Logbook, header_of
 from skytwin_hil.motion import ENDINGS, Command, Move, Sample, Setpoint, leashed
 from skytwin_hil.piloting.operator import Operator
 from skytwin_hil.piloting.punctuality import Punctuality
-from skytwin_hil.ros.camera import real_camera
 from skytwin_hil.spec import FlightSpec, pick
 from skytwin_hil.vehicles import REAL, make_vehicle, settings_of
 from skytwin_hil.vehicles.protocol import Sortie
 from skytwin_replay.episode import Decision, Ending, Event, Layer
 from skytwin_replay.task import Task
-from skytwin_scene.arrays import Image, vec3
+from skytwin_scene.arrays import vec3
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
 from skytwin_scene.scene import Scene
@@ -69,22 +67,19 @@ class Flight:
                 f"{self.interface.step_budget}, so nothing is left to fly. Give an earlier --step."
             )
 
-        twin = TwinCameras(self.scene)
-        self._real_camera = real_camera(spec.vehicle, twin, self.interface.mounts)
-        self._cameras: CameraSource = self._real_camera or twin
-        self._first: Capture | None = None
+        self._eyes = Eyes(self.scene, spec.vehicle, self.interface.mounts, self._briefing.start)
         self._logbook = Logbook(spec)
         self.is_real = spec.vehicle.kind in REAL
         self.is_dry_run = bool(operator and operator.dry_run)
         self.watchers: list[Callable[[Sample | Event], None]] = []
-        self._observed = self._now
         self._vehicle = make_vehicle(spec.vehicle, self._sortie(), operator)
-        self._punctuality = (
-            Punctuality(settings_of(spec.vehicle).safety.late_s) if self.is_real else None
-        )
+        self._punctuality: Punctuality | None = None
+        if self.is_real:
+            self._punctuality = Punctuality(settings_of(spec.vehicle).safety.late_s)
+            self._eyes.on_drawn = self._punctuality.rendered
+        self._last_event = Event(0.0, "interrupted")
         self._closing = ExitStack()
-        if self._real_camera:
-            self._closing.callback(self._real_camera.close)
+        self._closing.callback(self._eyes.close)
         self._closing.callback(self._logbook.close)
         self._closing.callback(lambda: self._vehicle.close(self._logbook.path))
         self._closing.callback(self._wind_down)
@@ -102,10 +97,7 @@ class Flight:
 
     def preview(self) -> Any:
         """What the policy would see at the start. It tries the cameras before anything arms."""
-        if self._real_camera:
-            self._real_camera.take()
-            self._real_camera.beside(self._now)
-        self._cameras.capture(self.interface.mounts, self._now)
+        self._eyes.try_out(self._now)
         return self._observe()
 
     def reset(self) -> Any:
@@ -117,7 +109,7 @@ class Flight:
             samples = iter(self._vehicle.start(self.target, self._now.t_s))
             # A branch's way to its start would fall inside the scored part.
             first = list(samples)[-1] if self._briefing.prefix else next(samples)
-            self._first = self._briefing.first_capture(self.interface.mounts)
+            self._eyes.first = self._briefing.first_capture(self.interface.mounts)
             if self.path:
                 self.path = self._begin_file(self.path, first)
             self._take(chain([first], samples))
@@ -154,31 +146,32 @@ class Flight:
 
     def observe(self) -> Any:
         """None if a real camera has no fresh picture, which ends the flight."""
-        if self._real_camera:
+        if self._eyes.real:
             try:
-                self._real_camera.take()
+                self._eyes.real.take()
             except SkyTwinError as error:
                 self.keep_up()
-                return self._note(Event(self._now.t_s, "link_lost", str(error), "link"))
+                self._note(Event(self._now.t_s, "link_lost", str(error), "link"))
+                return None
             self.keep_up()  # It may have waited, and the pose must be that of the picture.
         return self._observe()
 
     def _observe(self) -> Any:
-        self._observed = now = self._now
+        now, eyes = self._now, self._eyes
         if self._punctuality:
             self._punctuality.observed()
-        images = cache(partial(self._capture, now))
+        images = cache(eyes.look(now, at_start=not self._earlier))
         situation = Situation(
             self.step_count,
             now.t_s,
             now.observed,
             now.velocity_m_s,
             images,
-            cache(partial(self._cameras.depths_m, self.interface.mounts, now)),
-            self._first_image,
+            cache(partial(eyes.depths_m, now)),
+            eyes.first_image,
             tuple(self._earlier),
         )
-        if self._real_camera or (self.has_file and self.spec.frames == "all"):
+        if eyes.real or (self.has_file and self.spec.frames == "all"):
             images()
         return self.interface.observe(situation)
 
@@ -222,7 +215,7 @@ class Flight:
         return self.ending is None
 
     def _wind_down(self) -> None:
-        for sample in self._vehicle.wind_down(self.ending or "interrupted"):
+        for sample in self._vehicle.wind_down(self._last_event):
             # A full disk must not stand between the operator and a landing.
             with suppress(SkyTwinError):
                 self._logbook.sample(sample)
@@ -230,9 +223,12 @@ class Flight:
                     self._logbook.event(event)
 
     def _begin_file(self, path: Path, start: Sample) -> Path:
-        first = self._first
+        first = self._eyes.first
+        if self.spec.frames != "none":
+            self._eyes.keep = self._logbook.frame
         header = header_of(self.spec, self.scene, self._briefing, self.interface)
-        facts = {"renderer": self._cameras.name, "first_image": "given" if first else "rendered"}
+        renderer = self._eyes.source.name
+        facts = {"renderer": renderer, "first_image": "given" if first else "rendered"}
         settings = header.settings | facts | self._vehicle.facts
         header = replace(header, nominal_clock=self._vehicle.teleports, settings=settings)
         return self._logbook.open(path, header, start, first, self._briefing.prefix)
@@ -250,6 +246,7 @@ class Flight:
         asked = move.target(self.target)
         self.target = asked if base is self.target else move.target(base)
         samples = self._vehicle.follow(Setpoint(self.target, move.duration_s))
+        self.target = self._vehicle.allowed(self.target)
         self._take(self._until_contact(samples))
         self._earlier.append(before)
         self._logbook.step(self._now.t_s, self.step_count, asked, samples[-1].t_s)
@@ -274,38 +271,21 @@ class Flight:
                 return
 
     def _note(self, event: Event) -> None:
-        if self.ending is None:
-            self.ending = ENDINGS.get(event.kind)
-            if self.ending:
-                self._vehicle.halt()
+        if self.ending is not None:
+            return
+        if event.kind in ENDINGS:
+            self._end(event)
+        else:
             self._logbook.event(event)
-            if self.ending:
-                for tally in self._punctuality.tally(event.t_s) if self._punctuality else ():
-                    self._logbook.event(tally)
-                self._logbook.end(self._now.t_s, self.ending)
-            self._tell(event)
+        self._tell(event)
+
+    def _end(self, event: Event) -> None:
+        self._vehicle.halt()
+        self.ending, self._last_event, self._eyes.keep = ENDINGS[event.kind], event, None
+        for each in [event, *(self._punctuality.tally(event.t_s) if self._punctuality else ())]:
+            self._logbook.event(each)
+        self._logbook.end(self._now.t_s, self.ending)
 
     def _tell(self, report: Sample | Event) -> None:
         for watcher in self.watchers:
             watcher(report)
-
-    def _capture(self, when: Sample) -> dict[str, Image]:
-        began_s = time.monotonic()
-        captures = self._cameras.capture(self.interface.mounts, when)
-        keeps_frames = self.has_file and self.spec.frames != "none"
-        twins = self._real_camera.beside(when) if self._real_camera and keeps_frames else []
-        if self._punctuality:
-            self._punctuality.rendered(time.monotonic() - began_s)
-        # Frames stay in order of time, even if a policy looks back at an old observation.
-        if when is self._observed and self.ending is None:
-            for capture in captures + twins:
-                self._logbook.frame(capture)
-        if captures and self._first is None and not self._earlier:
-            self._first = replace(captures[0], image=captures[0].image.copy())
-        return {capture.camera: capture.image for capture in captures}
-
-    def _first_image(self) -> Image:
-        if self._first is None:
-            start = Sample(0.0, self._briefing.start)
-            (self._first,) = self._cameras.capture(self.interface.mounts[:1], start)
-        return self._first.image.copy()

@@ -1,5 +1,6 @@
 """What the pilot needs of an aircraft. All of it is in the aircraft's own east, north, up frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -41,8 +42,15 @@ class Aircraft(Protocol):
     def telemetry(self) -> Telemetry:
         """The latest, once `connect` has returned."""
 
+    @property
+    def charge(self) -> float | None:
+        """Of its battery, from 0 to 1."""
+
     def connect(self) -> dict[str, object]:
-        """Wait for telemetry, and return plain facts for the episode, such as a version."""
+        """Wait for telemetry, and return plain facts for the episode, such as a version.
+
+        `on_loss`, if there is one, tells the operator what it does when setpoints stop.
+        """
 
     def local_frame(self) -> LocalFrame:
         """Where its frame lies on the Earth. It raises if there is no fix to tell by."""
@@ -50,8 +58,11 @@ class Aircraft(Protocol):
     def refusals(self) -> list[str]:
         """Each reason not to fly, in a sentence with its remedy."""
 
-    def engage(self) -> None:
-        """Arm and take control, holding its place. One that takes off by itself does so now."""
+    def engage(self, check_wanted: Callable[[], None]) -> None:
+        """Arm and take control, holding its place. One that takes off by itself does so now.
+
+        It calls `check_wanted`, which may raise, just before it starts the motors.
+        """
 
     def send(self, guidance: Guidance) -> None:
         """Follow this. The pilot calls it 20 times a second; with no new call it must expire."""

@@ -16,7 +16,7 @@ from skytwin_scene.sweep import Contact, sweep
 
 Phase = Literal["lift", "transit", "task"]
 
-_REACTION_S, _BRAKING_M_S2 = 0.2, 5.0
+_REACTION_S = 0.2
 _BEHIND_M, _BEHIND_S, _LEAST_PROGRESS_M = 0.8, 3.0, 0.4
 _ASTRAY_M, _ASTRAY_S = 4.0, 1.2
 
@@ -73,6 +73,8 @@ class Guard:
     ) -> None:
         self.safety, self._fence, self._mesh = safety, fence, mesh
         self._radius_m, self._on_site = radius_m, on_site
+        self._kept_m = radius_m
+        """The clearance that targets must keep. It grows to the margin as soon as it can."""
         self._behind: deque[tuple[float, Floats, Floats]] = deque()
 
     def allow(self, from_m: Floats, target_m: Floats) -> Allowed:
@@ -90,12 +92,16 @@ class Guard:
             target_m = np.array([*target_m[:2], z_m])
         if inner.reach_m(target_m[None]) > inner.radius_m:
             return Allowed(from_m, changes, "The policy's next target lay beyond the fence.")
-        if contact := self._touch(from_m, target_m, self._radius_m + safety.margin_m):
+        clear_m = min(self._clearance_m(from_m) - 0.01, self._radius_m + safety.margin_m)
+        self._kept_m = max(self._kept_m, clear_m)
+        if contact := self._touch(from_m, target_m, self._kept_m):
             text = f"The policy's next step led into the mesh at {_place(contact)}."
             return Allowed(np.array(contact.centre_m), changes, text)
         return Allowed(target_m, changes, None)
 
-    def check(self, sample: Sample, jump_m: float, phase: Phase) -> Stop | None:
+    def check(
+        self, sample: Sample, jump_m: float, charge: float | None, phase: Phase
+    ) -> Stop | None:
         """What the vehicle is really doing."""
         safety, position_m = self.safety, sample.observed.position_m
         if sample.age_s > safety.lost_s:
@@ -104,6 +110,8 @@ class Guard:
             return Stop("The autopilot no longer trusts its position.", "estimator")
         if jump_m > safety.jump_m:
             return Stop(f"The position estimate jumped by {jump_m:.1f} m.", "estimator")
+        if charge is not None and charge < min(safety.reserve_battery, safety.least_battery):
+            return Stop(f"Its battery is down to {charge:.0%}. Land it.", "vehicle")
         if sample.age_s > safety.stale_s or sample.sent is None:
             self._behind.clear()
             return None
@@ -112,27 +120,27 @@ class Guard:
         gap_m = sample.sent.position_m - position_m
         if text := self._not_following(sample.t_s, position_m, gap_m, phase):
             return Stop(f"Commands were not followed: {text}.", "vehicle")
-        if phase == "task" or (phase == "transit" and self._on_site):
-            return self._look_ahead(sample, float(np.linalg.norm(gap_m)))
+        return self._look_ahead(sample, float(np.linalg.norm(gap_m)), phase)
+
+    def _look_ahead(self, sample: Sample, gap_m: float, phase: Phase) -> Stop | None:
+        position_m, speed_m_s = sample.observed.position_m, np.linalg.norm(sample.velocity_m_s)
+        stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * self.safety.braking_m_s2)
+        stop_m = position_m + sample.velocity_m_s * stopping_s
+        layer: Layer = "vehicle" if gap_m > self.safety.margin_m else "policy"
+        if breach := self._fence.breach(stop_m[None], has_floor=phase == "task"):
+            return Stop(f"At {speed_m_s:.1f} m/s it was about to go {breach}.", layer)
+        walls_matter = phase == "task" or (phase == "transit" and self._on_site)
+        if walls_matter and (contact := self._touch(position_m, stop_m, self._radius_m)):
+            text = f"At {speed_m_s:.1f} m/s it was about to touch the mesh at {_place(contact)}."
+            return Stop(text, layer)
         return None
 
-    def _look_ahead(self, sample: Sample, gap_m: float) -> Stop | None:
-        position_m, speed_m_s = sample.observed.position_m, np.linalg.norm(sample.velocity_m_s)
-        stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * _BRAKING_M_S2)
-        stop_m = position_m + sample.velocity_m_s * stopping_s
-        if not (contact := self._touch(position_m, stop_m, self._radius_m)):
-            return None
-        text = f"At {speed_m_s:.1f} m/s it was about to touch the mesh at {_place(contact)}."
-        return Stop(text, "vehicle" if gap_m > self.safety.margin_m else "policy")
+    def _clearance_m(self, point_m: Floats) -> float:
+        return float(self._mesh.clearance_m(point_m[None])[0]) if self._mesh else math.inf
 
     def _touch(self, from_m: Floats, to_m: Floats, radius_m: float) -> Contact | None:
-        """What is already nearer than the radius may stay as near, or move away."""
-        if self._mesh is None:
+        if self._mesh is None or self._clearance_m(from_m) > radius_m + math.dist(from_m, to_m):
             return None
-        clear_m = float(self._mesh.clearance_m(from_m[None])[0])
-        if clear_m > radius_m + math.dist(from_m, to_m):
-            return None
-        radius_m = min(radius_m, max(clear_m - 0.01, self._radius_m))
         return sweep(self._mesh, np.array([0.0, 1.0]), np.array([from_m, to_m]), radius_m).contact
 
     def _not_following(

@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Literal
 
 from skytwin_hil.motion import Setpoint
+from skytwin_scene.frames import Pose
 
 Order = Setpoint | Literal["arm", "watch", "rest", "hold", "land"]
 """Each is answered by samples, and then by `Done` or `Failed`."""
@@ -25,6 +26,8 @@ class Done:
     order: str
     hovering: bool = False
     """In the air, in its own hold mode, and still ours to land."""
+    target: Pose | None = None
+    """Where the limits let it go."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ class Lookout:
     def __init__(self, tie: Tie, stale_s: float, first: Telemetry) -> None:
         self._tie, self._stale_s = tie, stale_s
         self._before = self._usable = first
-        self._announced_s = -np.inf
+        self._announced_s = self._suspected_s = -np.inf
+        self._suspect_m = 0.0
         self._told_s: float | None = None
         self._oldest_s = 0.0
         self.jump_m = 0.0
@@ -59,9 +60,14 @@ class Lookout:
         off_m = float(np.linalg.norm(moved_m - mean_m_s * span_s))
         # Arrival times jitter, and in a gap it may have turned.
         doubt_m = float(np.linalg.norm(mean_m_s)) * (span_s + 0.05) + _MOST_M_S2 * span_s**2 / 8
-        announced = now.heard_s - self._announced_s < _ANNOUNCED_WITHIN_S
-        least_m = _LEAST_RESET_M if announced else _UNANNOUNCED_RESET_M
-        return off_m if off_m > least_m + doubt_m else 0.0
+        if off_m > _UNANNOUNCED_RESET_M + doubt_m:
+            return off_m
+        if off_m > _LEAST_RESET_M + doubt_m:
+            self._suspected_s, self._suspect_m = now.heard_s, off_m
+        if now.heard_s - min(self._announced_s, self._suspected_s) > _ANNOUNCED_WITHIN_S:
+            return 0.0
+        self._suspected_s = -np.inf
+        return self._suspect_m
 
     def _link_events(self, now_s: float, age_s: float) -> list[Event]:
         is_stale, told_s = age_s > self._stale_s, self._told_s

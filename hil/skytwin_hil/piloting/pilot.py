@@ -21,7 +21,7 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose, wrap
 
 _TRANSIT = PacingSettings(pacing="stream", longest_step_s=3600, settle_m=0.5, settle_deg=180)
-_AT_START_M = 2.0
+_LIFTED_M, _AT_START_M = 1.0, 2.0
 _LANDING_S = 900.0
 _LOST = ("takeover", "link_lost", "safety_stop")
 
@@ -47,7 +47,7 @@ class Pilot:
         self._stale_s = (guard.safety if guard else Safety()).stale_s
         self._lookout = Lookout(tie, self._stale_s, aircraft.telemetry)
         self._now = self._lookout.sample(aircraft.now_s, aircraft.telemetry, None)
-        self._sent = self._now.observed
+        self._sent = self.target = self._now.observed
         self._phase: Phase = "lift"
         self._news: list[Event] = []
         self._may_hurry = False
@@ -63,13 +63,16 @@ class Pilot:
         """They go out with the next sample."""
         self._news += events
 
-    def take_off(self, way_m: Floats, yaw_rad: float) -> None:
-        self._aircraft.engage()
+    def take_off(
+        self, way_m: Floats, yaw_rad: float, check_wanted: Callable[[], None] = lambda: None
+    ) -> None:
+        self._aircraft.engage(check_wanted)
         self.streaming = True
         here = self._lookout.sample(self._aircraft.now_s, self._aircraft.telemetry, None).observed
         self._pace_from(Pose.level(here.position_m, here.yaw_rad))
-        self._go(Pose.level(way_m[0], here.yaw_rad))
-        if not self._aircraft.telemetry.airborne:
+        lifted = Pose.level(np.append(here.position_m[:2], way_m[0, 2]), here.yaw_rad)
+        self._go(lifted)
+        if not self._aircraft.telemetry.airborne or self._distance_m(lifted) > _LIFTED_M:
             self._stop(Stop("Commands were not followed: it did not take off.", "vehicle"))
         self._phase = "transit"
         start = Pose.level(way_m[-1], yaw_rad)
@@ -79,7 +82,7 @@ class Pilot:
         self._phase = "task"
         self._pace_from(start)
         self.come_to_rest()
-        if (off_m := math.dist(self._now.observed.position_m, start.position_m)) > _AT_START_M:
+        if (off_m := self._distance_m(start)) > _AT_START_M:
             self._stop(Stop(f"It came no nearer the start than {off_m:.1f} m.", "vehicle"))
 
     def follow(self, setpoint: Setpoint) -> None:
@@ -89,7 +92,7 @@ class Pilot:
             setpoint = replace(setpoint, pose=Pose(allowed.position_m, setpoint.pose.wxyz))
             now_s, stop = self._aircraft.now_s, allowed.stop
             self._news += [Event(now_s, "limited", text, "policy") for text in allowed.changes]
-        self._may_hurry = stop is None
+        self._may_hurry, self.target = stop is None, setpoint.pose
         try:
             self._pace(lambda: self._pacer.follow(setpoint))
         finally:
@@ -120,7 +123,11 @@ class Pilot:
                 self.holding &= self._aircraft.telemetry.airborne
         self.idle()
 
+    def _distance_m(self, pose: Pose) -> float:
+        return math.dist(self._now.observed.position_m, pose.position_m)
+
     def _go(self, pose: Pose) -> None:
+        self.target = pose
         self._pace(lambda: self._pacer.follow(Setpoint(pose, TICK_S)))
         self._pace(lambda: self._pacer.arrive())
 
@@ -128,11 +135,15 @@ class Pilot:
         """It always reports at least one sample."""
         if not self.streaming:
             self._tick(None, TICK_S)
+        was_broken_off = False
         while self.streaming:
             try:
+                if was_broken_off:
+                    self._pacer.follow(Setpoint(self.target, TICK_S))
                 last = fly()[-1]
             except _StaleError:
                 self._hover_until_fresh()
+                was_broken_off = True
                 continue
             missed = [event for event in last.events if event.kind == "target_not_reached"]
             self._news += [replace(event, t_s=event.t_s - self.offset_s) for event in missed]
@@ -170,7 +181,7 @@ class Pilot:
             news.append(Event(sample.t_s, "contact", "The airframe struck a surface."))
             self.streaming = False
         elif self.streaming and self._guard:
-            stop = self._guard.check(sample, self._lookout.jump_m, self._phase)
+            stop = self._guard.check(sample, self._lookout.jump_m, aircraft.charge, self._phase)
         if stop:
             # Nobody knows where it is after a jump, so that must not count as a touch.
             sample = replace(sample, valid=sample.valid and not sample.reset)

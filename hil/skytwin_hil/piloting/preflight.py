@@ -19,7 +19,7 @@ from skytwin_scene.frames import Pose
 _STANCE_M = np.array([0, 0, 0.2])
 """From the ground to the middle of an aircraft that stands on it."""
 _LISTEN_S = 1.0
-_MOVED_M = 2.0
+_MOVED_M, _DRIFTED_M = 1.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +67,15 @@ def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[s
     return reasons
 
 
-def has_moved(aircraft: Aircraft, checked: Preflight) -> list[str]:
-    position_m = checked.tie.position_m(aircraft.telemetry.pose.position_m)
-    moved_m = math.dist(position_m, checked.take_off_m)
-    return [f"It has moved {moved_m:.1f} m since it was checked."] * (moved_m > _MOVED_M)
+def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight) -> Tie:
+    """The operator may have taken minutes to answer, in which a barometer drifts."""
+    reasons = checked.refusals + reasons_not_to_fly(aircraft, settings)
+    moved_m = checked.tie.position_m(aircraft.telemetry.pose.position_m) - checked.take_off_m
+    if math.hypot(*moved_m[:2]) > _MOVED_M or abs(moved_m[2]) > _DRIFTED_M:
+        reasons.append(f"It has moved {np.linalg.norm(moved_m):.1f} m since it was checked.")
+    if reasons:
+        raise SkyTwinError(f"It was not armed. {' '.join(reasons)}")
+    return checked.tie.shifted(np.array([0, 0, -moved_m[2]]))
 
 
 def summary(checked: Preflight, settings: AircraftSettings, sortie: Sortie) -> list[str]:

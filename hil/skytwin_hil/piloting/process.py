@@ -18,13 +18,14 @@ from skytwin_hil.piloting.aircraft import Aircraft
 from skytwin_hil.piloting.guard import Guard
 from skytwin_hil.piloting.line import Checked, Closed, Done, Failed, Line, Order
 from skytwin_hil.piloting.pilot import Pilot
-from skytwin_hil.piloting.preflight import has_moved, preflight, reasons_not_to_fly, summary
+from skytwin_hil.piloting.preflight import preflight, rechecked, summary
 from skytwin_hil.piloting.settings import AircraftSettings
 from skytwin_hil.spec import Part
 from skytwin_hil.vehicles import module_of, settings_of
 from skytwin_hil.vehicles.pacing import TICK_S
 from skytwin_hil.vehicles.protocol import Sortie
 from skytwin_replay.episode import Event
+from skytwin_scene.earth import Tie
 from skytwin_scene.errors import SkyTwinError
 
 _LAST_WORDS_S = 10.0
@@ -42,11 +43,7 @@ class Service:
         facts = aircraft.connect()
         early = aircraft.run(TICK_S)
         self._checked = checked = preflight(aircraft, settings, sortie)
-        on_site, safety = settings.placement == "site", settings.safety
-        guard = None
-        if checked.fence:
-            guard = Guard(safety, checked.fence, sortie.mesh, sortie.body_radius_m, on_site)
-        self._pilot = Pilot(aircraft, checked.tie, settings, safety.limits, self._report, guard)
+        self._pilot = self._pilot_for(checked.tie)
         self._orders: deque[Order] = deque()
         self._unheard: list[Event] | None = early
         """Until the episode begins, only events are kept."""
@@ -70,7 +67,8 @@ class Service:
         self._listen()
         if not self._orders:
             self._pilot.idle()
-            time.sleep(TICK_S * self._pilot.link_is_dead)
+            if self._pilot.link_is_dead:
+                time.sleep(TICK_S)
             return
         order = self._orders.popleft()
         self._owed = order if isinstance(order, str) else "step"
@@ -94,17 +92,26 @@ class Service:
         elif order == "land":
             pilot.land()
 
+    def _pilot_for(self, tie: Tie) -> Pilot:
+        settings, sortie, fence = self._settings, self._sortie, self._checked.fence
+        safety, on_site = settings.safety, settings.placement == "site"
+        guard = Guard(safety, fence, sortie.mesh, sortie.body_radius_m, on_site) if fence else None
+        return Pilot(self._aircraft, tie, settings, safety.limits, self._report, guard)
+
     def _arm(self) -> None:
-        """The operator may have taken minutes to answer, so it is all checked again."""
-        aircraft, checked = self._aircraft, self._checked
-        reasons = reasons_not_to_fly(aircraft, self._settings) + has_moved(aircraft, checked)
-        if reasons or checked.refusals or not checked.fence:
-            raise SkyTwinError(f"It was not armed. {' '.join(reasons + checked.refusals)}")
-        self._listen()
-        if self.leaving or "hold" in self._orders:
-            raise _CalledOffError
+        assert self._checked.fence, "only a dry run has none"
+        self._pilot = self._pilot_for(rechecked(self._aircraft, self._settings, self._checked))
+        self._check_wanted()
         self._begin_episode()
-        self._pilot.take_off(checked.way_m, self._sortie.start.yaw_rad)
+        self._pilot.take_off(self._checked.way_m, self._sortie.start.yaw_rad, self._check_wanted)
+
+    def _check_wanted(self) -> None:
+        if self._is_called_off():
+            raise SkyTwinError("It was not armed, since the flight was called off.")
+
+    def _is_called_off(self) -> bool:
+        self._listen()
+        return self.leaving or "hold" in self._orders
 
     def _begin_episode(self) -> None:
         self._pilot.note(self._unheard or [])
@@ -117,8 +124,7 @@ class Service:
             self._unheard += [event for event in sample.events if event.kind in ("mode", "message")]
         if self._pilot.step_is_nearly_flown:
             self._answer()
-        self._listen()
-        if self._owed != "hold" and (self.leaving or "hold" in self._orders):
+        if self._is_called_off() and self._owed != "hold":
             raise _CalledOffError
 
     def _listen(self) -> None:
@@ -133,7 +139,7 @@ class Service:
     def _answer(self) -> None:
         if self._owed:
             hovering = self._pilot.holding and self._aircraft.telemetry.airborne
-            self._line.send(Done(self._owed, hovering))
+            self._line.send(Done(self._owed, hovering, self._pilot.target))
         self._owed = None
 
 

@@ -41,4 +41,4 @@ class Punctuality:
             f"{self._dropped_frames} frames were dropped, since drawing one took longer than a "
             f"step of {NOMINAL_STEP_S:g} s."
         )
-        return [Event(t_s, "frames_dropped", text)] * bool(self._dropped_frames)
+        return [Event(t_s, "frames_dropped", text)] if self._dropped_frames else []

@@ -23,7 +23,7 @@ from skytwin_scene.mesh import Mesh
 
 _SILENCE_S = 60.0
 """The pilot reports 20 times a second, except while it arms or hands over."""
-_LEAVING_S = 15.0
+_LEAVING_S = 30.0
 
 
 class Remote(Vehicle):
@@ -37,14 +37,15 @@ class Remote(Vehicle):
         self._part, self._sortie, self._operator = part, sortie, operator
         self._process: subprocess.Popen[bytes] | None = None
         self._latest: Sample | None = None
-        self._halted = self._gone = self._hovering = False
+        self._target: Pose | None = None
+        self._may_be_armed = self._halted = self._gone = self._hovering = False
         self._answered: set[str] = set()
         self.facts = {"deterministic": False, "dry_run": operator.dry_run}
 
     def start(self, pose: Pose, t_s: float) -> Iterator[Sample]:
         operator, checked = self._operator, self._check()
         self.facts |= checked.facts
-        operator.tell("\n".join([_named(self._part, checked.facts["aircraft"]), *checked.summary]))
+        operator.tell("\n".join([*_named(self._part, checked.facts["aircraft"]), *checked.summary]))
         reasons = "".join(f"\n- {reason}" for reason in checked.refusals)
         if operator.dry_run:
             operator.tell(f"It would not be armed:{reasons}" if reasons else "It could be armed.")
@@ -55,6 +56,7 @@ class Remote(Vehicle):
         if not operator.agrees("Arm it and take off?", "arm"):
             raise SkyTwinError("It was not armed, since you did not confirm.")
         operator.tell("Arming. Ctrl-C makes it hold.")
+        self._may_be_armed = True
         return self._order("arm")
 
     def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
@@ -62,6 +64,9 @@ class Remote(Vehicle):
 
     def come_to_rest(self) -> Sequence[Sample]:
         return list(self._order("rest"))
+
+    def allowed(self, target: Pose) -> Pose:
+        return self._target or target
 
     def meanwhile(self) -> Sequence[Sample]:
         samples: list[Sample] = []
@@ -74,18 +79,24 @@ class Remote(Vehicle):
             self._halted = True
             self._line.send("hold")
 
-    def wind_down(self, ending: str) -> Iterator[Sample]:
-        if self._latest is None or self._operator.dry_run:
+    def wind_down(self, ending: Event) -> Iterator[Sample]:
+        was_refused = self._gone and self._latest is None
+        if not self._may_be_armed or was_refused:
             return
-        yield from self._until("hold")
-        if not self._hovering:
-            self._operator.tell("SkyTwin is no longer commanding the aircraft. Take control of it.")
-        elif self._operator.agrees("It is hovering. Land it where it is?", "land"):
-            yield from self._order("land")
-            self._operator.tell("It is still in the air." if self._hovering else "Handed over.")
-        else:
-            self._operator.tell("It is left hovering. Take control of it.")
-        yield from self.meanwhile()
+        self.halt()
+        operator, farewell = self._operator, "Take control of the aircraft."
+        try:
+            operator.tell(ending.text)
+            yield from self._until("hold")
+            if self._hovering and operator.agrees("It is hovering. Land it where it is?", "land"):
+                operator.tell("Landing. Ctrl-C leaves it to go on landing.")
+                yield from self._order("land")
+                farewell = farewell if self._hovering else "Check that it is down and disarmed."
+            yield from self.meanwhile()
+        except SkyTwinError as error:  # It was called off before the motors started.
+            farewell = str(error)
+        finally:
+            operator.tell(f"SkyTwin has stopped commanding. {farewell}")
 
     def close(self, episode: Path | None = None) -> None:
         process, self._process = self._process, None
@@ -134,7 +145,7 @@ class Remote(Vehicle):
     def _take(self, message: Sample | Done | Failed | Closed | None) -> list[Sample]:
         if isinstance(message, Done):
             self._answered.add(message.order)
-            self._hovering = message.hovering
+            self._hovering, self._target = message.hovering, message.target
             return []
         if not isinstance(message, Sample):
             self._gone, self._hovering = True, False
@@ -155,8 +166,9 @@ def _why_gone(message: Failed | Closed | None) -> str:
     return f"The pilot's process has {'ended' if message else 'hung'}, so setpoints have stopped."
 
 
-def _named(part: Part, facts: dict[str, Any]) -> str:
+def _named(part: Part, facts: dict[str, Any]) -> list[str]:
     words = [facts.get(key) for key in ("autopilot", "version")]
     system = f", system {facts['system_id']}" if "system_id" in facts else ""
     where = part.settings.get("connect", part.kind)
-    return f"Aircraft   {' '.join(filter(None, words))}{system}, through {where}"
+    lines = [f"Aircraft   {' '.join(filter(None, words))}{system}, through {where}"]
+    return [*lines, f"Link lost  {facts['on_loss']}"] if facts.get("on_loss") else lines

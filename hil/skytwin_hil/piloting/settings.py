@@ -40,6 +40,9 @@ class Safety(Settings):
     lost_s: Annotated[float, Field(ge=0.5, le=10)] = 3.0
     jump_m: Annotated[float, Field(ge=0.3, le=10)] = 1.0
     least_battery: Annotated[float, Field(ge=0, le=1)] = 0.3
+    reserve_battery: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """The flight ends below this, or below `least_battery` if that is lower."""
+    braking_m_s2: Annotated[float, Field(ge=0.5, le=10)] = 5.0
 
     @property
     def limits(self) -> Limits:

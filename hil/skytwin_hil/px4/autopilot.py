@@ -1,5 +1,6 @@
 """PX4 as an `Aircraft`, on any link and either clock."""
 
+from collections.abc import Callable
 from functools import partial
 
 from pymavlink.dialects.v20 import common as mavlink
@@ -10,7 +11,7 @@ from skytwin_hil.px4.client import Client, message_id
 from skytwin_hil.px4.control import Control
 from skytwin_hil.px4.link import Message
 from skytwin_hil.px4.messages import NEEDED, RATES_HZ, telemetry_of
-from skytwin_hil.px4.refusals import its_reasons, our_reasons
+from skytwin_hil.px4.refusals import charge_of, its_reasons, on_loss, our_reasons
 from skytwin_hil.vehicles.pacing import Guidance
 from skytwin_replay.episode import Event
 from skytwin_scene.earth import LocalFrame
@@ -36,6 +37,10 @@ class Px4:
     def telemetry(self) -> Telemetry:
         return telemetry_of(self.client, self.shares_clock)
 
+    @property
+    def charge(self) -> float | None:
+        return charge_of(self.client)
+
     def connect(self) -> dict[str, object]:
         self.find()
         client = self.client
@@ -48,11 +53,13 @@ class Px4:
         # Its position comes before it is usable. Home is set once it is.
         ask_for_home = partial(client.ask_for, "HOME_POSITION")
         client.until(lambda: "HOME_POSITION" in client.latest, self._connect_s, ask_for_home)
+        parameters = self.read_loss_parameters()
         return {
             "autopilot": "PX4",
             "version": _version(client.fetch("AUTOPILOT_VERSION")),
             "system_id": client.ids and client.ids[0],
-            "parameters": self.read_loss_parameters(),
+            "parameters": parameters,
+            "on_loss": on_loss(parameters),
         }
 
     def find(self) -> None:
@@ -81,8 +88,8 @@ class Px4:
     def refusals(self) -> list[str]:
         return our_reasons(self.client, self.read_loss_parameters(), self._least_battery)
 
-    def engage(self) -> None:
-        self.control.engage()
+    def engage(self, check_wanted: Callable[[], None]) -> None:
+        self.control.engage(check_wanted)
 
     def send(self, guidance: Guidance) -> None:
         self.control.send(guidance)

@@ -2,6 +2,7 @@
 
 import struct
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -17,6 +18,7 @@ _EVENT_ID = 410
 _TEXT_CHUNK = 50
 _ASK_EVERY_S = 0.25
 _ANSWER_S = 3.0
+_LAG_WINDOW_S = 1.0
 _OTHER_AUTOPILOTS = {mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: "ArduPilot"}
 
 
@@ -38,6 +40,9 @@ class Client:
         """The system ids of other autopilots on the link."""
         self.latest: dict[str, Message] = {}
         self.heard_s: dict[str, float] = {}
+        self.position_s = 0.0
+        """When the latest position would have come, had it been as quick as any of late."""
+        self._lags: deque[tuple[float, float]] = deque()
         self.event_heard_s: dict[int, float] = {}
         self.texts: list[Event] = []
         self.results: dict[int, list[int]] = {}
@@ -74,6 +79,15 @@ class Client:
                 repeat()
             self.run(TICK_S)
         return True
+
+    def run_for(self, duration_s: float, each_tick: Callable[[], None] = lambda: None) -> None:
+        self.until(lambda: False, duration_s, each_tick, TICK_S / 2)
+
+    def round_trip_s(self) -> float:
+        began_s = self.clock.now_s
+        self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, message_id("HEARTBEAT"))
+        self.until(lambda: self.results[mavlink.MAV_CMD_REQUEST_MESSAGE], _ANSWER_S)
+        return self.clock.now_s - began_s
 
     def pause_until(self, done: Callable[[], bool], timeout_s: float) -> None:
         """Listen on the wall clock, while a simulated one stands still."""
@@ -153,12 +167,22 @@ class Client:
         self.latest[kind], self.heard_s[kind] = message, self.clock.now_s
         if kind == "HEARTBEAT":
             self.on_heartbeat(message)
+        elif kind == "LOCAL_POSITION_NED":
+            self._date_position(message.time_boot_ms / 1000)
         elif kind == "COMMAND_ACK":
             self.results.setdefault(message.command, []).append(message.result)
         elif kind == "PARAM_VALUE":
             self._parameters[message.param_id] = message
         elif kind == "STATUSTEXT":
             self._take_text(message)
+
+    def _date_position(self, boot_s: float) -> None:
+        """Radios and TCP deliver a backlog at once, so arrival says little about age."""
+        lags = self._lags
+        lags.append((boot_s, self.clock.now_s - boot_s))
+        while not 0 <= boot_s - lags[0][0] <= _LAG_WINDOW_S:
+            lags.popleft()
+        self.position_s = boot_s + min(lag_s for _, lag_s in lags)
 
     def _take_text(self, chunk: Message) -> None:
         text = (self._unfinished_text if chunk.chunk_seq else "") + chunk.text

@@ -13,7 +13,7 @@ from skytwin_hil.piloting.aircraft import Telemetry
 from skytwin_hil.px4.client import Client
 from skytwin_hil.px4.link import Message
 from skytwin_hil.px4.messages import send_setpoint
-from skytwin_hil.px4.refusals import NO_OFFBOARD_SIGNAL, its_reasons
+from skytwin_hil.px4.refusals import FAILSAFE_ENTERED, NO_OFFBOARD_SIGNAL, its_reasons
 from skytwin_hil.vehicles.pacing import TICK_S, Guidance
 from skytwin_replay.episode import Event, Layer
 from skytwin_replay.px4_modes import mode_name
@@ -46,28 +46,31 @@ class Control:
         self._ours: set[str] = set()
         """The modes that we have asked for. Any other means that control has gone."""
         self._sent_s: float | None = None
-        self._polled_s = 0.0
+        self._engaged_s = self._polled_s = 0.0
 
     @property
     def is_ready(self) -> bool:
         health = self._client.latest["SYS_STATUS"].onboard_control_sensors_health
         return bool(health & mavlink.MAV_SYS_STATUS_PREARM_CHECK)
 
-    def engage(self) -> None:
+    def engage(self, check_wanted: Callable[[], None]) -> None:
         began_s, here = self._client.clock.now_s, self._here()
 
         def stream() -> None:
             send_setpoint(self._client, here)
 
-        self._await(lambda: False, _LEAD_IN_S, stream)
-        refused = "enter Offboard"
-        if self._switch("Offboard", stream):
-            self._await(lambda: self.is_ready, _READY_S, stream)
-            refused = "" if self._arm(stream) else "arm"
-        if refused:
+        self._client.run_for(_LEAD_IN_S, stream)
+        try:
+            if not self._switch("Offboard", stream):
+                raise SkyTwinError(f"PX4 refused to enter Offboard: {self._reasons(began_s)}.")
+            self._await(lambda: self.is_ready or self.mode != "Offboard", _READY_S, stream)
+            if not self._arm(stream, check_wanted):
+                raise SkyTwinError(f"PX4 refused to arm: {self._reasons(began_s)}.")
+        except SkyTwinError:
             self._back_out()
-            raise SkyTwinError(f"PX4 refused to {refused}: {its_reasons(self._client, began_s)}.")
-        self._ours, self._sent_s = {"Offboard"}, self._client.clock.now_s
+            raise
+        self._ours = {"Offboard"}
+        self._engaged_s = self._sent_s = self._client.clock.now_s
 
     def send(self, guidance: Guidance) -> None:
         """PX4 re-enters Offboard by itself when setpoints resume, so after a failsafe none may."""
@@ -79,12 +82,16 @@ class Control:
             send_setpoint(self._client, guidance)
 
     def check_link(self) -> None:
-        silence_s = self._client.clock.now_s - max(self._client.heard_s.values())
-        if self._sent_s is not None and silence_s > self.loss_s:
-            text = f"PX4 was silent for {silence_s:.1f} s, which is when its failsafe starts."
+        """A short failsafe can fall between two heartbeats, so its other signs count too."""
+        client = self._client
+        deaf_s = client.clock.now_s - max(client.heard_s.get("COMMAND_ACK", 0), self._engaged_s)
+        if self._sent_s is not None and deaf_s > self.loss_s:
+            text = f"PX4 did not answer for {deaf_s:.1f} s, which is when its failsafe starts."
             self.lose("link_lost", text, "link")
+        if self._ours and client.event_heard_s.get(FAILSAFE_ENTERED, 0) > self._engaged_s:
+            self._failsafe()
         if self._ours:
-            self._poll()
+            self._poll(urgently=deaf_s > 1.5 * _POLL_S)
 
     def hold(self) -> None:
         """It brakes first, in Offboard, since Hold takes twice the distance to stop."""
@@ -113,14 +120,13 @@ class Control:
 
     def _hand_to(self, mode: str, stream: Callable[[], None]) -> None:
         # The pilot may have taken over since the last heartbeat, and must not be overruled.
-        began_s, old = self._client.clock.now_s, self._client.latest["HEARTBEAT"]
-        heard = self._await(lambda: self._client.latest["HEARTBEAT"] is not old, 1.5, stream)
-        if not (heard and self._ours):
+        began_s = self._client.clock.now_s
+        if not (self._hear_anew(stream) and self._ours):
             raise SkyTwinError(f"{mode} was not commanded, since PX4 is no longer ours to command.")
         self._ours.add(mode)
         if not self._switch(mode, stream):
             self._sent_s = None
-            raise SkyTwinError(f"PX4 did not enter {mode}: {its_reasons(self._client, began_s)}.")
+            raise SkyTwinError(f"PX4 did not enter {mode}: {self._reasons(began_s)}.")
         self._ours &= {mode}
 
     def _switch(self, mode: str, stream: Callable[[], None]) -> bool:
@@ -135,15 +141,28 @@ class Control:
                 break
         return self.mode == mode
 
-    def _arm(self, stream: Callable[[], None]) -> bool:
+    def _arm(self, stream: Callable[[], None], check_wanted: Callable[[], None]) -> bool:
         """It is asked again only if the request was lost, never after a refusal."""
-        arm = mavlink.MAV_CMD_COMPONENT_ARM_DISARM
+        arm, results = mavlink.MAV_CMD_COMPONENT_ARM_DISARM, self._client.results
         for _ in range(round(_CONFIRM_S)):
+            if not self._hear_anew(stream) or self.mode != "Offboard":
+                raise SkyTwinError(f"Arming was given up: PX4 is silent, or in {self.mode}.")
+            check_wanted()
             self._client.command(arm, 1)
-            if self._await(lambda: self._client.results[arm], 1.0, stream):
+            if self._await(lambda: results[arm] or self.armed, 1.0, stream):
                 break
-        refused = any(self._client.results[arm])
-        return not refused and self._await(lambda: self.armed, _CONFIRM_S, stream)
+        if any(results[arm]):
+            return False
+        if not self._await(lambda: self.armed, _CONFIRM_S, stream):
+            raise SkyTwinError("PX4 did not confirm arming. It MAY BE ARMED, so keep clear of it.")
+        return True
+
+    def _hear_anew(self, stream: Callable[[], None]) -> bool:
+        old = self._client.latest["HEARTBEAT"]
+        return self._await(lambda: self._client.latest["HEARTBEAT"] is not old, 1.5, stream)
+
+    def _reasons(self, since_s: float) -> str:
+        return its_reasons(self._client, since_s)
 
     def _back_out(self) -> None:
         """Left in Offboard with no stream, it could not be armed, and SITL would stop answering."""
@@ -159,8 +178,8 @@ class Control:
 
         return self._client.until(done, timeout_s, each_tick, TICK_S / 2)
 
-    def _poll(self) -> None:
-        if self._client.clock.now_s - self._polled_s >= _POLL_S - 1e-3:
+    def _poll(self, urgently: bool = False) -> None:
+        if urgently or self._client.clock.now_s - self._polled_s >= _POLL_S - 1e-3:
             self._polled_s = self._client.clock.now_s
             self._client.ask_for("HEARTBEAT")
 
@@ -190,7 +209,7 @@ class Control:
     def _failsafe(self) -> None:
         now_s = self._client.clock.now_s
         missed_s = self._client.event_heard_s.get(NO_OFFBOARD_SIGNAL, -math.inf)
-        text = f"PX4's failsafe took over, in {self.mode}"
+        text = "PX4's failsafe took over" + ("" if self.mode in self._ours else f", in {self.mode}")
         if not self._telemetry().valid:
             self.lose("safety_stop", f"{text}: it had lost its position.", "estimator")
         elif self._sent_s is not None and now_s - missed_s < 2:

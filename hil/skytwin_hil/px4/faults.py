@@ -37,12 +37,12 @@ class GpsSettings(Settings):
     lost: Outage | None = None
 
     def changes(self) -> list[tuple[float, str]]:
-        drift_m_s = math.hypot(*self.drift_m_s)
-        return [
-            *[(0.0, f"GPS wanders by {self.wander_m:g} m.")] * bool(self.wander_m),
-            *[(0.0, f"GPS drifts at {drift_m_s:.2g} m/s.")] * bool(drift_m_s),
-            *_changes(self.lost, "GPS is lost.", "GPS is back."),
-        ]
+        changes = _changes(self.lost, "GPS is lost.", "GPS is back.")
+        if self.wander_m:
+            changes.append((0.0, f"GPS wanders by {self.wander_m:g} m."))
+        if drift_m_s := math.hypot(*self.drift_m_s):
+            changes.append((0.0, f"GPS drifts at {drift_m_s:.2g} m/s."))
+        return changes
 
 
 class LinkSettings(Settings):
@@ -53,11 +53,12 @@ class LinkSettings(Settings):
     cut: Outage | None = None
 
     def changes(self) -> list[tuple[float, str]]:
-        return [
-            *[(0.0, f"The link is delayed by {self.delay_s:g} s each way.")] * bool(self.delay_s),
-            *[(0.0, f"The link drops {self.loss:.0%} of its packets.")] * bool(self.loss),
-            *_changes(self.cut, "The link is cut.", "The link is back."),
-        ]
+        changes = _changes(self.cut, "The link is cut.", "The link is back.")
+        if self.delay_s:
+            changes.append((0.0, f"The link is delayed by {self.delay_s:g} s each way."))
+        if self.loss:
+            changes.append((0.0, f"The link drops {self.loss:.0%} of its packets."))
+        return changes
 
 
 class GpsFaults:

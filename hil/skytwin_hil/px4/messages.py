@@ -34,7 +34,7 @@ def telemetry_of(client: Client, shares_clock: bool) -> Telemetry:
     wxyz = swap_attitude(np.array([attitude.q1, attitude.q2, attitude.q3, attitude.q4]))
     status, odometry = latest.get("ESTIMATOR_STATUS"), latest.get("ODOMETRY")
     trusted = status is None or status.flags & _HAS_POSITION
-    heard_s = local.time_boot_ms / 1000 if shares_clock else client.heard_s["LOCAL_POSITION_NED"]
+    heard_s = local.time_boot_ms / 1000 if shares_clock else client.position_s
     return Telemetry(
         heard_s=heard_s,
         pose=Pose(moved[0], wxyz),

@@ -5,7 +5,8 @@ from pymavlink.dialects.v20 import common as mavlink
 from skytwin_hil.px4.client import Client
 from skytwin_hil.px4.link import Message
 
-NO_OFFBOARD_SIGNAL = 19865031
+NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 19865031, 31382480
+FAILSAFE_TEXT = "Failsafe activated"
 
 # PX4 lists what every mode lacks, sticks and missions included. Only these bear on Offboard.
 _REASONS = {30612409: "it has no position estimate", 26788467: "it has no GPS position"}
@@ -14,6 +15,7 @@ _LONGEST_LOSS_S = 5.0
 _LEAST_SATELLITES = 6
 _WORST_ACCURACY_M = 3.0
 _RECENT_S = 10.0
+_LONGEST_TRIP_S = 0.5
 _MULTIROTORS = (
     mavlink.MAV_TYPE_QUADROTOR,
     mavlink.MAV_TYPE_HEXAROTOR,
@@ -28,7 +30,7 @@ def its_reasons(client: Client, since_s: float) -> str:
     """What PX4 has said lately, and what its checks list when they are run again."""
     asked_s = client.clock.now_s
     client.command(mavlink.MAV_CMD_RUN_PREARM_CHECKS)
-    client.until(lambda: False, 0.5)
+    client.run_for(0.5)
     heard = [why for id_, why in _REASONS.items() if client.event_heard_s.get(id_, -1) >= asked_s]
     said = [text.text for text in client.texts if text.t_s >= min(since_s, asked_s - _RECENT_S)]
     quoted = [f'it says "{text}"' for text in dict.fromkeys(said)]
@@ -36,14 +38,15 @@ def its_reasons(client: Client, since_s: float) -> str:
 
 
 def our_reasons(client: Client, parameters: dict[str, float], least_battery: float) -> list[str]:
-    heartbeat, status = client.latest["HEARTBEAT"], client.latest["SYS_STATUS"]
-    share = None if status.battery_remaining < 0 else status.battery_remaining / 100
+    heartbeat = client.latest["HEARTBEAT"]
     reasons = [
-        battery_refusal(share, least_battery),
+        battery_refusal(charge_of(client), least_battery),
         _fix_refusal(client.latest.get("GPS_RAW_INT")),
         loss_action_refusal(parameters),
     ]
     reasons += unfit(heartbeat.type, bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED))
+    if (trip_s := _round_trip_s(client)) > _LONGEST_TRIP_S:
+        reasons.append(f"A message takes {trip_s:.1f} s to go and return. Use a faster link.")
     if client.rivals and client.ids:
         ids = ", ".join(map(str, sorted({client.ids[0], *client.rivals})))
         reasons.append(f"Several autopilots share the link ({ids}). Choose one with `system_id`.")
@@ -57,6 +60,19 @@ def unfit(mav_type: int, armed: bool) -> list[str]:
     if armed:
         reasons.append("It is already armed, so someone else may be flying it. Disarm it.")
     return reasons
+
+
+def charge_of(client: Client) -> float | None:
+    percent = client.latest["SYS_STATUS"].battery_remaining
+    return None if percent < 0 else percent / 100
+
+
+def on_loss(parameters: dict[str, float]) -> str | None:
+    if loss_action_refusal(parameters):
+        return None
+    action = _LOSS_ACTIONS[round(parameters["COM_OBL_RC_ACT"])]
+    caveat = ", which climbs and flies home WHATEVER the fence" if action == "Return" else ""
+    return f"it flies on for {parameters['COM_OF_LOSS_T']:g} s, and then enters {action}{caveat}"
 
 
 def battery_refusal(share: float | None, least: float) -> str | None:
@@ -96,6 +112,17 @@ def fix_refusal(fix_type: int, satellites: int, accuracy_m: float) -> str | None
     else:
         return None
     return f"Its GPS fix is bad: {lack}. Wait under open sky."
+
+
+def _round_trip_s(client: Client) -> float:
+    """The best of three. No time stamp shows a delay that is always there."""
+    trips_s = []
+    for _ in range(3):
+        trips_s.append(client.round_trip_s())
+        if trips_s[-1] <= _LONGEST_TRIP_S:
+            break
+        client.run_for(_LONGEST_TRIP_S)
+    return min(trips_s)
 
 
 def _fix_refusal(gps: Message | None) -> str | None:

@@ -69,7 +69,7 @@ class Board(Px4):
         self._stepped_s = self.now_s
 
     def refusals(self) -> list[str]:
-        return super().refusals() + [_NOT_IN_HIL] * (not self._is_in_hil())
+        return super().refusals() if self._is_in_hil() else [_NOT_IN_HIL]
 
     def run(self, duration_s: float) -> list[Event]:
         self.world.forget_touch()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from skytwin_hil.motion import Sample, Setpoint
+from skytwin_replay.episode import Event
 from skytwin_scene.arrays import Floats
 from skytwin_scene.camera import Mount
 from skytwin_scene.frames import Pose
@@ -45,6 +46,10 @@ class Vehicle(Protocol):
     def come_to_rest(self) -> Sequence[Sample]:
         """Catch up with the last setpoint."""
 
+    def allowed(self, target: Pose) -> Pose:
+        """The last step's target, after any limit. The next step builds on it."""
+        return target
+
     def meanwhile(self) -> Sequence[Sample]:
         """On the wall clock, what has happened since it last reported."""
         return ()
@@ -53,7 +58,7 @@ class Vehicle(Protocol):
         """The flight has ended: stop following. This neither waits nor fails."""
         return
 
-    def wind_down(self, ending: str) -> Iterable[Sample]:
+    def wind_down(self, ending: Event) -> Iterable[Sample]:
         """Hold, and perhaps land. This part is not scored."""
         return ()
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from skytwin_hil.errors import LinkLostError
-from skytwin_hil.motion import Sample, Setpoint
+from skytwin_hil.motion import ENDINGS, Sample, Setpoint
 from skytwin_hil.piloting.pilot import Pilot
 from skytwin_hil.px4 import instances, sitl
 from skytwin_hil.px4.faults import FaultyPort, GpsFaults, GpsSettings, LinkSettings
@@ -30,6 +30,7 @@ from skytwin_hil.vehicles.protocol import Sortie, Vehicle
 from skytwin_hil.vehicles.wind import Wind
 from skytwin_replay.episode import Event
 from skytwin_scene.earth import Tie
+from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
 from skytwin_scene.validation import validated
 
@@ -98,13 +99,10 @@ class Px4Sitl(Vehicle):
             now_s = self._aircraft.now_s
             lost = Event(now_s, "link_lost", str(error), "link")
             self._report(Sample(now_s, self._world.pose, events=(lost,)))
-            return self._reported()
         self._first_step_s = self._aircraft.now_s
         self._aircraft.link_is_sound = self._settings.link == LinkSettings()
-        if t_s:  # A branch goes on from its parent's clock.
-            self._samples.clear()
-            pilot.offset_s = t_s - self._aircraft.now_s
-            pilot.idle()
+        if t_s:
+            self._go_on_from(t_s)
         return self._reported()
 
     def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
@@ -117,8 +115,8 @@ class Px4Sitl(Vehicle):
         self._pilot.come_to_rest()
         return self._reported()
 
-    def wind_down(self, ending: str) -> Sequence[Sample]:
-        if self._pilot and ending in ("stop", "budget") and self._pilot.hold():
+    def wind_down(self, ending: Event) -> Sequence[Sample]:
+        if self._pilot and ending.kind in ("stop", "budget") and self._pilot.hold():
             self._pilot.idle()
             if self._settings.land:
                 self._pilot.land()
@@ -129,6 +127,15 @@ class Px4Sitl(Vehicle):
             launched, self._launched = self._launched, None
             if launched:
                 sitl.shut_down(launched, self._lockstep, episode and episode.with_suffix(".ulg"))
+
+    def _go_on_from(self, t_s: float) -> None:
+        """A branch takes up its parent's clock, and drops its own take-off."""
+        events = [event for sample in self._reported() for event in sample.events]
+        if ending := next((event for event in events if event.kind in ENDINGS), None):
+            raise SkyTwinError(f"PX4 did not reach the step to branch from. {ending.text}")
+        assert self._pilot
+        self._pilot.offset_s = t_s - self._aircraft.now_s
+        self._pilot.idle()
 
     def _connect(self) -> sitl.Sitl:
         settings, closing = self._settings, self._closing

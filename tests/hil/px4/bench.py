@@ -55,7 +55,7 @@ class Stepped(Flying):
 
     def __init__(self, options, journal, wire):
         super().__init__(options, journal, takes_orders=False)
-        self._link = wire
+        self._link = self.wire = wire
 
     def advance(self, duration_s, listen):
         for _ in range(max(round(duration_s / _STEP_S), 1)):
@@ -79,7 +79,7 @@ class Bench:
         class InProcess(remote.Remote):
             def _check(self):
                 self._line, theirs = ends()
-                settings = self.settings
+                bench.vehicle, settings = self, self.settings
                 client = Client(Link(bench._wire, "the bench"), bench.autopilot)
                 aircraft = Px4(client, settings.connect_s, settings.safety.least_battery)
                 service = Service(theirs, aircraft, settings, self._sortie)

@@ -6,6 +6,11 @@ import numpy as np
 import pytest
 
 from skytwin import SkyTwinError, Stop, Velocity, Waypoint
+from skytwin_hil.piloting.aircraft import Telemetry
+from skytwin_hil.piloting.lookout import Lookout
+from skytwin_hil.px4.control import Control
+from skytwin_scene.earth import Tie
+from skytwin_scene.frames import Pose
 from tests.autopilot import BAD_FIX, Cue
 from tests.hil.aircraft import (
     FENCE,
@@ -153,6 +158,7 @@ def test_the_real_height_and_extent_are_shown_before_the_confirmation(bench):
     (shown,) = bench.operator.told
     assert "Route      5.0 to 5.0 m up, within 8.1 m (+3 to +7 m east, +0 to +4 m north)" in shown
     assert "Transit    0.0 to 5.0 m up, within 3.0 m" in shown
+    assert "Link lost  it flies on for 1 s, and then enters Hold" in shown
     assert "NOTHING about real obstacles" in shown
 
 
@@ -265,7 +271,7 @@ def test_brief_stale_telemetry_is_a_hold_and_the_flight_goes_on(bench):
         ("failsafe", {}, "safety_stop", "vehicle", 0.3),
         ("freeze", {}, "link_lost", "link", 1.2),
         ("freeze", {"only": ["LOCAL_POSITION_NED"]}, "link_lost", "link", 3.2),
-        ("deafen", {"duration_s": 2.5}, "link_lost", "link", 2.2),
+        ("deafen", {"duration_s": 1.3}, "link_lost", "link", 1.1),
     ],
 )
 def test_once_control_is_lost_nothing_more_is_sent(
@@ -308,3 +314,85 @@ def test_a_small_reset_is_marked_and_flown_through(bench):
     episode, _ = bench.fly(task, bench.at_step(5, following(task), "jump", ned_m=(0.6, 0, 0)))
     assert episode.ending in ("stop", "budget")
     assert episode.estimated.resets.sum() == 1
+
+
+def test_height_that_drifts_before_the_confirmation_is_taken_out(bench):
+    def drift():
+        bench.autopilot.do("jump", ned_m=(0, 0, -1.2))
+
+    bench.fly(operator=Obliging("arm", before_arming=drift), vehicle={"twin_point_m": (0, 0, 0)})
+    assert bench.record.states[-1].position_m[2] == pytest.approx(-3, abs=0.1)
+
+
+def test_it_is_not_armed_once_the_pilot_has_left_offboard(bench, monkeypatch):
+    def taken_over(control):
+        bench.autopilot.do("takeover")
+        return True
+
+    monkeypatch.setattr(Control, "is_ready", property(taken_over))
+    with pytest.raises(SkyTwinError, match="in Position"):
+        bench.fly()
+    assert not bench.record.commands(ARM)
+    assert bench.record.modes[-1] == "position"
+
+
+def test_it_is_not_armed_once_the_flight_is_called_off(bench, monkeypatch):
+    monkeypatch.setattr(Control, "is_ready", property(lambda _: bench.vehicle.halt() or True))
+    with pytest.raises(SkyTwinError, match="called off"):
+        bench.fly()
+    assert not bench.record.commands(ARM)
+    assert bench.record.modes[-1] == "hold"
+
+
+def test_a_draining_battery_ends_the_flight_and_the_operator_hears_why(bench):
+    _, result = bench.fly(LONG, bench.at_step(2, following(LONG), "battery", percent=18))
+    assert (result.diagnosis.cause, result.diagnosis.layer) == ("safety_stop", "vehicle")
+    assert "battery is down" in " ".join(bench.operator.told)
+    assert bench.operator.asked == ["arm", "land"]
+
+
+def test_a_shallow_approach_does_not_wear_the_margin_away(bench):
+    task = route_task([(18.9 + 0.008 * row, -8 + 0.2 * row, 3) for row in range(80)])
+    episode, result = bench.fly(task)
+    assert result.diagnosis.cause == "safety_stop"
+    assert episode.flown.positions_m[:, 0].max() < WALL_X_M - 0.95
+
+
+def test_a_step_that_was_cut_is_not_made_up_by_the_next(bench):
+    episode, _ = bench.fly(
+        LONG, playing([Velocity((100, 0, 0)), *[Velocity((0, 0, 0))] * 3, Stop()])
+    )
+    assert episode.flown.positions_m[-1, 0] == pytest.approx(-10, abs=0.3)
+
+
+def test_a_backlog_of_telemetry_is_no_jump(bench):
+    policy = following(LONG)
+    act, held = policy.act, []
+
+    def stall_the_downlink(observation):
+        wire = bench.autopilot.wire
+        if observation.step == 10 and not held:
+            until_s, write = bench.autopilot.now_s + 0.7, wire.write
+
+            def buffered(frames):
+                held.append(frames)
+                for _ in range(12 * (bench.autopilot.now_s > until_s)):
+                    write(held.pop(0) if held else b"\0")
+
+            wire.write = buffered
+        return act(observation)
+
+    policy.act = stall_the_downlink
+    episode, result = bench.fly(LONG, policy)
+    assert result.success
+    assert texts(episode, "stale_telemetry")
+    assert not texts(episode, "reset")
+
+
+def test_a_reset_counter_that_follows_the_position_still_marks_it():
+    def at(t_s, x_m, resets):
+        return Telemetry(t_s, Pose.level([x_m, 0, 0], 0), np.zeros(3), True, resets=resets)
+
+    lookout = Lookout(Tie(np.eye(3), np.zeros(3)), 0.3, at(0, 0, 0))
+    reports = [at(0.05, 0.9, 0), at(0.1, 0.9, 1), at(0.15, 0.9, 1)]
+    assert [lookout.sample(one.heard_s, one, None).reset for one in reports] == [False, True, False]

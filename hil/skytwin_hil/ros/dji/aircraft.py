@@ -1,6 +1,6 @@
 """What psdk_ros2 tells of a Matrice, as an `Aircraft`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from skytwin_hil.piloting.aircraft import Telemetry
 from skytwin_hil.px4.refusals import battery_refusal
@@ -40,6 +40,11 @@ class Dji:
     def telemetry(self) -> Telemetry:
         return self._control.telemetry
 
+    @property
+    def charge(self) -> float | None:
+        charge = float(self._battery.latest.percentage)
+        return charge if charge >= 0 else None
+
     def connect(self) -> dict[str, object]:
         bus, settings, navigation = self._bus, self._settings, self._navigation
         feeds = [*navigation.feeds, *self._authority.feeds, *self._control.feeds, self._battery]
@@ -58,10 +63,9 @@ class Dji:
         return self._navigation.frame
 
     def refusals(self) -> list[str]:
-        charge = self._battery.latest.percentage
         reasons = [
             _unproven(self._settings),
-            battery_refusal(charge if charge >= 0 else None, self._settings.safety.least_battery),
+            battery_refusal(self.charge, self._settings.safety.least_battery),
             *self._navigation.refusals(),
             *self._authority.refusals(),
         ]
@@ -74,10 +78,10 @@ class Dji:
             )
         return [reason for reason in reasons if reason]
 
-    def engage(self) -> None:
+    def engage(self, check_wanted: Callable[[], None]) -> None:
         if self._gimbal:
             self._gimbal.point(self.telemetry.pose.yaw_rad)
-        self._control.take_off()
+        self._control.take_off(check_wanted)
 
     def send(self, guidance: Guidance) -> None:
         self._control.send(guidance)

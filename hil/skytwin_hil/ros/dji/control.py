@@ -1,6 +1,7 @@
 """Flying a DJI aircraft from take-off to landing, and noticing when it is no longer ours."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -69,7 +70,7 @@ class Control:
         assert self._navigation.telemetry
         return self._navigation.telemetry
 
-    def take_off(self) -> None:
+    def take_off(self, check_wanted: Callable[[], None]) -> None:
         """A takeover on the way up is no error: it is the flight's ending."""
 
         def is_over() -> bool:
@@ -81,6 +82,7 @@ class Control:
         self._navigation.vital += [self._authority.owner, self._authority.sticks]
         self._phase = "take-off"
         self._bus.run(BEAT_S)
+        check_wanted()
         if self._phase == "take-off" and not self._bus.call(_TAKE_OFF).success:
             raise SkyTwinError("The aircraft refused to take off. Its remote may show why.")
         if not self._bus.until(is_over, _TAKE_OFF_S):

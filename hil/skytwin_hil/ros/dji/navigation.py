@@ -14,6 +14,7 @@ from skytwin_hil.piloting.aircraft import Telemetry
 from skytwin_hil.px4.refusals import fix_refusal
 from skytwin_hil.ros.bus import Bus, Feed, geodetic, wxyz, xyz
 from skytwin_hil.ros.dji.settings import Settings
+from skytwin_scene.arrays import Floats
 from skytwin_scene.earth import LocalFrame
 from skytwin_scene.frames import Pose
 
@@ -27,6 +28,9 @@ _DRAW_S = 0.5
 """The time constant with which the position follows the fixes."""
 _FIX_LATE_S = 0.4
 """How much older than its arrival a fix may be, without that being taken for a jump."""
+_DISPUTE_S = 0.35
+"""How long the fixes must disagree to prevail. One stray fix is no jump, and a jump of
+`position_fused` must not be undone before the guard has seen it."""
 _FIX_LASTS_S = 1.2
 _MOST_GAP_S = 0.2
 
@@ -93,14 +97,17 @@ class Navigation:
         velocity_m_s = np.nan_to_num(self.telemetry.velocity_m_s)
         here_m += self._offset_m + velocity_m_s * apart_s
         error_m = self.frame.position_enu_m(np.array(place)) - here_m
-        doubt_m = float(np.linalg.norm(velocity_m_s)) * _FIX_LATE_S
-        if np.linalg.norm(error_m) > self._safety.jump_m + doubt_m:
-            # Eased in, a jump would pass for motion, and the aircraft would fly to undo it.
+        self._draw(error_m, float(np.linalg.norm(velocity_m_s)), self._fix.heard_s)
+
+    def _draw(self, error_m: Floats, speed_m_s: float, heard_s: float) -> None:
+        if np.linalg.norm(error_m) <= self._safety.jump_m + speed_m_s * _FIX_LATE_S:
+            self._offset_m -= error_m * math.expm1((self._drawn_s - heard_s) / _DRAW_S)
+        elif heard_s - self._drawn_s < _DISPUTE_S:
+            return
+        else:  # Eased in, a jump would pass for motion, and the aircraft would fly to undo it.
             self._offset_m += error_m
             self._resets += 1
-        else:
-            self._offset_m -= error_m * math.expm1((self._drawn_s - self._fix.heard_s) / _DRAW_S)
-        self._drawn_s, self._unfixed_s = self._fix.heard_s, 0.0
+        self._drawn_s, self._unfixed_s = heard_s, 0.0
 
     def _on_fused(self, fused: Any) -> None:
         heard_s, oldest_s = self._fused.heard_s, min(feed.heard_s for feed in self.vital)

@@ -1,12 +1,19 @@
 """What mavros tells of a PX4, as an `Aircraft`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from skytwin_hil.piloting.aircraft import Telemetry
-from skytwin_hil.px4.refusals import battery_refusal, fix_refusal, loss_action_refusal, unfit
+from skytwin_hil.px4.refusals import (
+    battery_refusal,
+    fix_refusal,
+    loss_action_refusal,
+    on_loss,
+    unfit,
+)
 from skytwin_hil.ros.aircraft_settings import RosAircraftSettings
 from skytwin_hil.ros.bus import Bus, geodetic, wxyz, xyz
 from skytwin_hil.ros.mavros.control import Control
@@ -59,6 +66,10 @@ class Mavros:
             valid=bool(usable and trusted),
         )
 
+    @property
+    def charge(self) -> float | None:
+        return min(self._charges.values(), default=None)
+
     def connect(self) -> dict[str, object]:
         bus = self._bus
         bus.connect([self._control.state, self._odometry, self._landed], self._settings.connect_s)
@@ -67,7 +78,7 @@ class Mavros:
         end_s = bus.now_s + _PARAMETERS_S
         while len(parameters := self._parameters()) < len(_PARAMETERS) and bus.now_s < end_s:
             bus.run(1.0)
-        return {"autopilot": "PX4", "parameters": parameters}
+        return {"autopilot": "PX4", "parameters": parameters, "on_loss": on_loss(parameters)}
 
     def local_frame(self) -> LocalFrame:
         """mavros hears the origin once at most, so it is worked back from where the aircraft is."""
@@ -79,8 +90,8 @@ class Mavros:
 
     def refusals(self) -> list[str]:
         parameters = self._parameters()
-        charge = min(self._charges.values(), default=None)
-        reasons = [battery_refusal(charge, self._settings.safety.least_battery), self._bad_fix()]
+        least = self._settings.safety.least_battery
+        reasons = [battery_refusal(self.charge, least), self._bad_fix()]
         if len(parameters) < len(_PARAMETERS):
             reasons.append(
                 f"mavros does not have the parameters {', '.join(_PARAMETERS)}. The autopilot must "
@@ -93,8 +104,8 @@ class Mavros:
             reasons.append(f"mavros does not offer {', '.join(names)}. Check its list of plugins.")
         return [reason for reason in reasons if reason]
 
-    def engage(self) -> None:
-        self._control.engage()
+    def engage(self, check_wanted: Callable[[], None]) -> None:
+        self._control.engage(check_wanted)
 
     def send(self, guidance: Guidance) -> None:
         self._control.send(guidance)

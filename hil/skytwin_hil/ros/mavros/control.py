@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from skytwin_hil.piloting.aircraft import Telemetry
+from skytwin_hil.px4.refusals import FAILSAFE_TEXT
 from skytwin_hil.ros.bus import Bus, Feed, stamped_now
 from skytwin_hil.vehicles.pacing import Guidance
 from skytwin_replay.episode import Event, Layer
@@ -61,7 +62,7 @@ class Control:
         bus.will_call(_ARMING, "mavros_msgs/srv/CommandBool")
         bus.on_beat = self._beat
 
-    def engage(self) -> None:
+    def engage(self, check_wanted: Callable[[], None]) -> None:
         began_s = self._sent_s = self._bus.now_s
         self._standing = self._here()
         try:
@@ -70,6 +71,7 @@ class Control:
                 raise SkyTwinError("It was not armed: mavros no longer shows it disarmed.")
             if not self._switch("Offboard"):
                 raise SkyTwinError(f"PX4 refused to enter Offboard: {self._reasons(began_s)}.")
+            check_wanted()
             if not self._arm():
                 raise SkyTwinError(f"PX4 refused to arm: {self._reasons(began_s)}.")
         except SkyTwinError:
@@ -178,17 +180,21 @@ class Control:
         return self._judge(state) if self._ours else None
 
     def _judge(self, state: Any) -> None:
-        text = f"PX4's failsafe took over, in {self.mode}"
-        if state.system_status in _FAILSAFES and not self._telemetry().valid:
-            self._lose("safety_stop", f"{text}: it had lost its position.", "estimator")
-        elif state.system_status in _FAILSAFES:
-            self._lose("safety_stop", f"{text}.", "vehicle")
+        if state.system_status in _FAILSAFES:
+            self._failsafe()
         elif not self.armed and "Land" in self._ours:
             self._ours = set()
         elif not self.armed:
             self._lose("takeover", "PX4 was disarmed.")
         elif self.mode not in self._ours:
             self._lose("takeover", f"PX4 was switched to {self.mode}.")
+
+    def _failsafe(self) -> None:
+        text = "PX4's failsafe took over" + ("" if self.mode in self._ours else f", in {self.mode}")
+        if self._telemetry().valid:
+            self._lose("safety_stop", f"{text}.", "vehicle")
+        else:
+            self._lose("safety_stop", f"{text}: it had lost its position.", "estimator")
 
     def _on_text(self, message: Any) -> None:
         """mavros passes on the pieces of a long text one by one. A full piece is never the last."""
@@ -198,6 +204,8 @@ class Control:
             self._unfinished_text = ""
             self._said.append(event)
             self.news.append(event)
+            if event.text.startswith(FAILSAFE_TEXT):  # A short one can fall between two states.
+                self._failsafe()
 
 
 def _target(guidance: Guidance) -> dict[str, Any]:
