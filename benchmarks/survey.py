@@ -22,6 +22,7 @@ from skytwin_scene.splats import SH_C0
 
 PER_M2 = 64.0
 LOT_SPLATS = 100_000
+HILL_M = 3.0
 
 _PROPERTIES = "x y z f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3"
 _CROPS = np.array([(0.3, 0.5, 0.2), (0.45, 0.58, 0.22), (0.72, 0.64, 0.3), (0.45, 0.35, 0.22)])
@@ -41,7 +42,7 @@ class Surface:
 
 
 def ground_z_m(x_m: Floats, y_m: Floats) -> Floats:
-    return 3 * np.sin(x_m / 90) * np.sin(y_m / 70)
+    return HILL_M * np.sin(x_m / 90) * np.sin(y_m / 70)
 
 
 def half_side_m(count: int, per_m2: float = PER_M2) -> float:
@@ -56,6 +57,14 @@ def write_survey(path: Path, count: int, per_m2: float = PER_M2) -> None:
         file.write("\n".join(lines).encode())
         for first, (column, row) in zip(range(0, count, LOT_SPLATS), _lots(), strict=False):
             file.write(_lot(column, row, math.sqrt(LOT_SPLATS / per_m2))[: count - first].data)
+
+
+def survey_file(folder: Path, count: int) -> Path:
+    """Such as `10m.ply`, written unless it is there."""
+    path = folder / f"{count / 1e6:g}m.ply"
+    if not path.exists():
+        write_survey(path, count)
+    return path
 
 
 def _lots() -> Iterator[tuple[int, int]]:

@@ -33,7 +33,7 @@ class Gaze:
     sides: Floats = field(default_factory=lambda: np.empty((0, 3)))
     """(n, 3) inward unit normals of planes through the eye. With none, all around is in view."""
     aside: float = 0.0
-    """What the width of a blob counts for out of view, from 0 to 1."""
+    """What a blob out of view counts for when the budget is short. At 0 it always stays whole."""
     route_m: Floats = field(default_factory=lambda: np.empty((0, 3)))
     """(n, 3) points along a flight. What lies under them comes first when the budget is short."""
 
@@ -138,10 +138,10 @@ def _lower_claims(
         claim = width_m / (finest_rad * np.sqrt(x * x + y * y + z * z))
         if claim > 1:
             # Its parts lie within the voxel's diagonal, and reach a little farther.
-            reach_m, weight = 3 * width_m, 1.0
+            reach_m, weight = 3 * width_m, 1 / aside if aside else 1.0
             for side in range(len(sides)):
                 if sides[side, 0] * x + sides[side, 1] * y + sides[side, 2] * z < -reach_m:
-                    weight = aside
+                    weight = 1.0 if aside else 0.0
             gap_m2 = np.inf
             for point in range(len(route_m)):
                 x, y = blobs[row, 0] - route_m[point, 0], blobs[row, 1] - route_m[point, 1]

@@ -5,6 +5,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import viser
@@ -17,7 +18,7 @@ from skytwin_scene.overview import FINEST_PX, Overview, overview_for
 from skytwin_scene.progress import underway
 from skytwin_scene.scene import Scene
 from skytwin_viewer.framing import View
-from skytwin_viewer.shown import Shown
+from skytwin_viewer.shown import Area
 from skytwin_viewer.worker import Worker
 
 log = logging.getLogger("skytwin")
@@ -34,11 +35,21 @@ _VIEW_MARGIN = 1.3
 _TURN_RAD = math.radians(12)
 
 
+class Subject(Protocol):
+    """What is being looked at, such as a flight. The splats under its points come first."""
+
+    @property
+    def points_m(self) -> Floats: ...
+
+    @property
+    def area(self) -> Area: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Want:
     """All that decides which splats are sent."""
 
-    shown: Shown
+    shown: Subject
     view: View
     aspect: float
     height_px: int
@@ -124,7 +135,7 @@ class SplatLayer:
         """How far the building of the cache has come."""
         return ", ".join(f"{label}: {share:.0%}" for label, share in underway.copy().items())
 
-    def draw(self, scene: Scene | None, shown: Shown, view: View, all_round: bool) -> None:
+    def draw(self, scene: Scene | None, shown: Subject, view: View, all_round: bool) -> None:
         scene, now_s = scene if scene and scene.splats_path else None, time.monotonic()
         aim_m = np.append(view.eye_m, view.target_m)
         if not np.allclose(aim_m, self._aim_m, atol=0.01):
