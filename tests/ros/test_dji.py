@@ -210,6 +210,13 @@ def test_a_jump_or_a_lost_fix_ends_in_a_hover_and_no_dart(bench, mishap, argumen
     assert bench.record.track[-1].speed_m_s < 0.5
 
 
+def test_one_stray_fix_is_no_jump(bench):
+    policy = bench.at_step(4, following(LONG), "glitch", enu_m=(0, 4, 0), duration_s=0.195)
+    episode, result = bench.fly(LONG, policy)
+    assert result.success
+    assert not texts(episode, "reset")
+
+
 def test_the_gimbal_points_as_the_camera_does_and_follows_the_nose(bench):
     bench.fly(corner_task(), settings={"gimbal": True})
     gimbal = bench.stand_in

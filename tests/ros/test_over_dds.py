@@ -26,7 +26,8 @@ from tests.hil.yard import route_task
 from tests.ros.flights import Trip, Trips
 from tests.ros.stand_ins.bench import vehicle
 from tests.ros.stand_ins.mavros import Mavros
-from tests.ros.stand_ins.serving import serve
+from tests.ros.stand_ins.psdk import Psdk
+from tests.ros.stand_ins.serving import finish, serve
 
 __all__ = ["yard"]
 
@@ -110,6 +111,26 @@ def test_the_expert_completes_an_orbit_and_lands(ros, yard, tmp_path, kind):
     assert record.positions_m[-1, 2] < 0.3
     times_s = [setpoint.t_s for setpoint in record.of("setpoint")]
     assert len(times_s) / np.ptp(times_s) > (35 if kind == "dji" else 15)
+
+
+@pytest.mark.slow
+def test_a_dry_run_from_the_command_line_gives_its_reasons_and_commands_nothing(
+    ros, yard, tmp_path
+):
+    fly_on("kinematic", yard, corner_task(), tmp_path / "task.mcap")
+    wrapper = ros.spawn(serve, Psdk, rates_hz={"control_mode": 1})
+    wrapper.wait_for("serving")
+    options = ["--scene", yard.source, "--task", tmp_path / "task.mcap", "--out", tmp_path / "out"]
+    command = ros.skytwin("fly", *options, "--vehicle", CONFIGS / "dji.toml", "--dry-run")
+    command.wait_for("Ctrl-C ends it")
+    assert wait_until(lambda: list(tmp_path.glob("out/*.mcap")), 60)
+    time.sleep(3)
+    command.interrupt()
+    assert command.wait() == 0, command.output
+    assert "DJI M350 in free flight, through /wrapper/psdk_ros2" in command.output
+    assert "`[lost_setpoints]`" in command.output
+    assert "set `control_information` to 50" in command.output
+    assert not finish(wrapper).arrivals
 
 
 def test_with_no_rclpy_one_line_says_what_to_source(yard, tmp_path, monkeypatch):

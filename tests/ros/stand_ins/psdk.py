@@ -72,6 +72,7 @@ class Psdk(StandIn):
         self._rtk, self._level, self._satellites = rtk, level, satellites
         self._fused_axes = Rotation.from_euler("z", fused_turn_deg, degrees=True).as_matrix()
         self._fused_origin_m, self._fix_error_m = np.array([41.0, -17.0, 3.0]), np.zeros(3)
+        self._glitch_ends_s = 0.0
         self._earlier_m = deque([self.body.position_m], round(_FIX_DELAY_S / STEP_S))
         self.status, self.display = 0, GPS
         self._was_obtained = self._is_confirmed = False
@@ -184,8 +185,8 @@ class Psdk(StandIn):
     def jump(self, enu_m):
         self._fused_origin_m = self._fused_origin_m + enu_m
 
-    def glitch(self, enu_m):
-        self._fix_error_m = np.array(enu_m)
+    def glitch(self, enu_m, duration_s=math.inf):
+        self._fix_error_m, self._glitch_ends_s = np.array(enu_m), self.now_s + duration_s
 
     def _on_setpoint(self, axes):
         self.note("setpoint", axes)
@@ -213,7 +214,8 @@ class Psdk(StandIn):
         squared, sine = 0.00669437999014, math.sin(math.radians(self.place[0]))
         east_m = 6_378_137 / math.sqrt(1 - squared * sine**2)
         north_m = east_m * (1 - squared) / (1 - squared * sine**2)
-        return self.fix(self._earlier_m[0] + self._fix_error_m, north_m, east_m)
+        error_m = self._fix_error_m * (self.now_s <= self._glitch_ends_s)
+        return self.fix(self._earlier_m[0] + error_m, north_m, east_m)
 
     def _control_mode(self):
         owner = 4 if self.has_authority else 0

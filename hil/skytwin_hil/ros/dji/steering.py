@@ -11,6 +11,8 @@ from skytwin_hil.vehicles.pacing import Guidance
 from skytwin_scene.frames import wrap
 
 _POSITION_1_S = 1.0
+_DAMPING = 0.6
+"""The share of the velocity's error that is added. It allows for a lag that we do not know."""
 _YAW_1_S = 2.0
 _LAG_S = 0.3
 """About how long the aircraft takes to reach a velocity, which is asked for that much sooner."""
@@ -41,7 +43,8 @@ def rates(
     wanted_m = guidance.position_m + velocity_m_s * since_s
     error_m = wanted_m - (now.pose.position_m + now.velocity_m_s * age_s)
     lead_m_s = _LAG_S * np.array(guidance.acceleration_m_s2)
-    east, north, up = (velocity_m_s + lead_m_s + _POSITION_1_S * error_m).tolist()
+    correction_m_s = _POSITION_1_S * error_m + _DAMPING * (velocity_m_s - now.velocity_m_s)
+    east, north, up = (velocity_m_s + lead_m_s + correction_m_s).tolist()
     error_rad = guidance.yaw_rad + guidance.yaw_rate_rad_s * since_s - now.pose.yaw_rad
     turn = guidance.yaw_rate_rad_s + _YAW_1_S * wrap(error_rad)
     if not math.isfinite(east + north + up + turn):
