@@ -78,6 +78,9 @@ class FlightReport:
         page.say(result.path)
         for note in result.notes:
             log.warning("Note: %s", note)
+        for finding in result.diagnosis.findings if result.diagnosis else ():
+            if finding.kind == "through_splats":
+                log.warning("%s", finding.text)
 
     def _conclude(self) -> None:
         reasons = Counter(skipped.reason for skipped in self._skipped)

@@ -5,13 +5,15 @@ from skytwin_replay.analysis import analyse
 from skytwin_replay.recording.follower import read_recording
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
+from skytwin_scene.agreement.at_hand import splats_at_hand
 
 
 def result_of(flight: Flight) -> Result:
     assert flight.path is not None, "only a recorded flight can be scored"
     episode = read_recording(flight.path)
     rules = Rules(body_radius_m=flight.spec.body_radius_m)
-    analysis = analyse(episode, flight.scene.mesh, rules, flight.scene.places)
+    scene = flight.scene
+    analysis = analyse(episode, scene.mesh, rules, scene.places, splats_at_hand(scene).store)
     return Result.of(episode, flight.path.stem, analysis)
 
 

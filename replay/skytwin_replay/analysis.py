@@ -8,6 +8,7 @@ import numpy as np
 from skytwin_replay.diagnosis import diagnose, diagnose_unstarted, official_caveats
 from skytwin_replay.diagnosis.contact import reported_contact, was_checked
 from skytwin_replay.diagnosis.jumps import sweep_flight, without_false_contact
+from skytwin_replay.diagnosis.scenery import with_scenery
 from skytwin_replay.diagnosis.unstarted import has_started, is_dry_run
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.polyline import length_m
@@ -22,6 +23,7 @@ from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
+from skytwin_scene.splat_store import SplatStore
 from skytwin_scene.sweep import Sweep
 
 Scores = dict[str, bool | float | None]
@@ -47,9 +49,13 @@ class Analysis:
 
 
 def analyse(
-    episode: Episode, mesh: Mesh | None, rules: Rules, places: Sequence[Landmark] = ()
+    episode: Episode,
+    mesh: Mesh | None,
+    rules: Rules,
+    places: Sequence[Landmark] = (),
+    splats: SplatStore | None = None,
 ) -> Analysis:
-    """`places` only put a name to where a collision happened."""
+    """`places` only name where a collision happened, and `splats` only inform the diagnosis."""
     if not has_started(episode) and (episode.has_ended or episode.flown is not None):
         return _unstarted(episode, rules)
     episode = without_false_contact(episode)
@@ -78,6 +84,8 @@ def analyse(
     diagnosis = None
     if episode.has_ended:
         diagnosis = diagnose(episode, progress, swept, rules, places)
+        if swept is not None and splats is not None:
+            diagnosis = with_scenery(diagnosis, episode, swept, splats, rules)
         caveats = official_caveats(success, diagnosis, metrics, official)
         diagnosis = replace(diagnosis, findings=diagnosis.findings + caveats)
     notes = episode.notes + _invalid_rows(episode) + (NOT_CHECKED,) * (collision is None)

@@ -22,6 +22,7 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.scenes import Scenes
 from skytwin_replay.task import Route, Task
 from skytwin_replay.track import Track
+from skytwin_scene.agreement.at_hand import splats_at_hand
 from skytwin_scene.camera import Intrinsics, Mount
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import wrap
@@ -83,7 +84,8 @@ def analyse_log(
         analysis = Analysis(None, metrics, None, None, None, None, (*episode.notes, NOT_CHECKED))
     else:
         judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
-        analysis = analyse(judged, mesh if aloft else None, rules, places)
+        splats = splats_at_hand(scene).store
+        analysis = analyse(judged, mesh if aloft else None, rules, places, splats)
     verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules)
     if aloft:
         verdict = without_ground_passes(verdict, episode.scored_span_s, aloft.scored_span_s)

@@ -17,6 +17,8 @@ from skytwin_replay.result import Result
 from skytwin_replay.result_cache import Cached, ResultCache
 from skytwin_replay.rules import Rules
 from skytwin_replay.scenes import Scenes
+from skytwin_replay.unscaled import withheld_if_unscaled
+from skytwin_scene.agreement.at_hand import splats_at_hand
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import fingerprint
 from skytwin_scene.progress import progress
@@ -117,8 +119,8 @@ def _key(scene: Scene | None) -> str:
     """Taken once for each opening of a scene, like its mesh."""
     if scene is None:
         return ""
-    files = filter(None, [scene.mesh_path])
-    return fingerprint(files, scene.name, scene.places, scene.georeference)
+    files, splats = filter(None, [scene.mesh_path]), splats_at_hand(scene).key
+    return fingerprint(files, scene.name, scene.places, scene.georeference, scene.scaled, splats)
 
 
 def _replay(source: Source, scenes: Scenes, rules: Rules, logs: LogSetup) -> Replay:
@@ -128,10 +130,11 @@ def _replay(source: Source, scenes: Scenes, rules: Rules, logs: LogSetup) -> Rep
         episode, analysis = analyse_log(episode, scene, logs, rules)
     else:
         mesh, places = (scene.mesh, scene.places) if scene else (None, ())
-        analysis = analyse(episode, mesh, rules, places)
+        analysis = analyse(episode, mesh, rules, places, splats_at_hand(scene).store)
+    analysis = withheld_if_unscaled(analysis, scene)
     unchecked = _why_unchecked(episode, scene, scenes.folder)
     notes = tuple(unchecked if note == NOT_CHECKED else note for note in analysis.notes)
-    notes += _scene_notes(episode, scene)
+    notes += _scene_notes(episode, scene) + splats_at_hand(scene).notes
     return Replay(episode, scene, replace(analysis, notes=notes))
 
 

@@ -26,9 +26,7 @@ def derived_arrays(
     kind: Kind, version: int, files: Sequence[Path], build: Callable[[ArrayWriter], None]
 ) -> tuple[Path, Arrays]:
     """The folder and the arrays that `build` makes of these files. The first names the entry."""
-    states = {str(file.resolve()): _state(file) for file in files}
-    home = cache_dir() / kind / _digest(files[0].resolve())
-    key = f"v{version}-{_digest(json.dumps(states))}"
+    states, home, key = _entry(kind, version, files)
 
     def checked_build(writer: ArrayWriter) -> None:
         (home / _SOURCES).write_text(json.dumps(states))
@@ -43,6 +41,18 @@ def derived_arrays(
     with suppress(OSError):  # A cache that is shared may be read-only.
         os.utime(home)
     return home / key, arrays
+
+
+def is_derived(kind: Kind, version: int, files: Sequence[Path]) -> bool:
+    """Whether `derived_arrays` has built these files' arrays already."""
+    _, home, key = _entry(kind, version, files)
+    return (home / key).is_dir()
+
+
+def _entry(kind: Kind, version: int, files: Sequence[Path]) -> tuple[dict[str, str], Path, str]:
+    states = {str(file.resolve()): _state(file) for file in files}
+    home = cache_dir() / kind / _digest(files[0].resolve())
+    return states, home, f"v{version}-{_digest(json.dumps(states))}"
 
 
 def clear_stale(but: Path | None = None) -> None:

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
-from skytwin.commands import inputs
+from skytwin.commands import inputs, scene_check, scene_edit, scene_import, scene_mesh
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from skytwin_scene.scene import Scene
 
-app = Typer(help="Describe or render a scene.", no_args_is_help=True)
+app = Typer(help="Import, describe or render a scene.", no_args_is_help=True)
+app.command("import")(scene_import.import_scene)
+app.command()(scene_mesh.mesh)
+app.command()(scene_check.check)
+app.command()(scene_edit.edit)
 log = logging.getLogger("skytwin")
 
 _MOST_NAMES = 10
@@ -78,6 +82,7 @@ def _facts(scene: "Scene") -> dict[str, Any]:
         "sh_degree": None if splats is None else splats.sh_degree,
         "splat_bounds_m": None if splats is None else splats.bounds_m.tolist(),
         "triangle_count": len(mesh.faces) if mesh else 0,
+        "mesh_derived": scene.mesh_derived,
         "mesh_bounds_m": mesh.bounds_m.tolist() if mesh else None,
         "crs": georeference.crs if georeference else None,
         "origin_m": list(georeference.origin_m) if georeference else None,

@@ -125,6 +125,10 @@ def _print_survived(page: Page, results: Sequence[Result]) -> None:
     if kinds:
         listed = ", ".join(f"{kind} in {count(n, 'episode')}" for kind, n in kinds.most_common())
         page.say(f"Along the way: {listed}. --json says when.", "yellow")
+    found = (result.diagnosis.findings for result in results if result.diagnosis)
+    if through := sum(any(f.kind == "through_splats" for f in each) for each in found):
+        said = f"{count(through, 'episode')} flew through splats that have no mesh"
+        page.say(f"{said}, so a collision may have been missed. --json says where.", "yellow")
 
 
 def _print_left_out(page: Page, summary: Summary) -> None:

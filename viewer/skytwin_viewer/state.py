@@ -16,6 +16,7 @@ CAMERAS = ("orbit", "chase", "onboard")
 LAYERS = (
     "splats",
     "mesh",
+    "mismatch",
     "route",
     "flown",
     "estimated",
@@ -39,7 +40,7 @@ class ViewState:
         self.ghosts: tuple[Shown, ...] = ()
         self.playback = Playback()
         self.camera = "orbit"
-        self.layers = frozenset(LAYERS) - {"mesh", "sent", "failures"}
+        self.layers = frozenset(LAYERS) - {"mesh", "mismatch", "sent", "failures"}
         self.hidden_topics: frozenset[str] = frozenset()
         """Of the events."""
         self.framings = 0
@@ -59,6 +60,7 @@ class ViewState:
         has = {name: name in shown.other_tracks for name in ("estimated", "commanded", "sent")} | {
             "splats": bool(scene and scene.splats_path),
             "mesh": bool(scene and scene.mesh_path),
+            "mismatch": bool(scene and scene.splats_path and scene.mesh_path),
             "route": shown.episode.task.route is not None,
             "plan": any(decision.plan_m for decision in shown.episode.decisions),
             "fence": shown.fence is not None,

@@ -10,8 +10,6 @@ from skytwin_scene.meshing.tiles import default_cell_m, tiles_of
 from skytwin_scene.progress import progress
 from skytwin_scene.splat_store import SplatStore
 
-MARGIN_CELLS = 0.15
-
 
 def derive_mesh(store: SplatStore, cell_m: float | None = None) -> Mesh:
     """A skin just outside all that stops light. A gap narrower than `cell_m` may be closed."""
@@ -19,7 +17,7 @@ def derive_mesh(store: SplatStore, cell_m: float | None = None) -> Mesh:
     tiles, parts = tiles_of(store, cell_m), []
     with progress("Deriving a mesh from the splats", len(tiles)) as advance:
         for tile in tiles:
-            parts.append(skin_of(matter_in(store, tile), MARGIN_CELLS * cell_m))
+            parts.append(skin_of(matter_in(store, tile), cell_m))
             advance(1)
     if not any(len(part.faces) for part in parts):
         raise SkyTwinError(

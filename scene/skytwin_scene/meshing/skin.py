@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from functools import cache
 
 import numpy as np
+from scipy import ndimage
 
 from skytwin_scene.arrays import Floats, Ints
 from skytwin_scene.ellipsoids import principal_axes
@@ -11,66 +13,89 @@ from skytwin_scene.frames import matrix_from_wxyz
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.meshing.matter import SIDE, Matter
 
-_AROUND_CORNER = np.array(list(itertools.product((-1, 0), repeat=3)))
+MARGIN_CELLS = 0.15
+
+_AROUND = np.array(list(itertools.product((-1, 0), repeat=3)))
+"""From a corner to its eight cells."""
 _QUAD = np.array([(0, 0, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1)])
 """A cell's face across x, anticlockwise as seen from +x."""
+_STRIDES = np.array([SIDE**2, SIDE, 1])
 _FLAT_CELLS = 0.15
 
 
-def skin_of(matter: Matter, margin_m: float) -> Mesh:
-    """It stands `margin_m` off the matter, and simplifying it takes no more than that back."""
-    rows = np.full((SIDE, SIDE, SIDE), -1, np.int32)
-    rows[tuple(matter.cells.T)] = np.arange(len(matter.cells))
+def skin_of(matter: Matter, finest_cell_m: float) -> Mesh:
+    """It stands a margin off the matter, and simplifying it seldom takes all of that back."""
+    places = matter.cells @ _STRIDES
+    rows = np.full(SIDE**3, -1, np.int32)
+    rows[places] = np.arange(len(places))
     # One cell of overlap closes the seam beside a tile that has cells of another size.
-    keys = np.ravel_multi_index(_bare_faces(matter.cells[matter.is_within(1)], rows).T, rows.shape)
-    keys, quads = np.unique(keys.T, return_inverse=True)
-    corners = np.column_stack(np.unravel_index(keys, rows.shape))
+    corners, open_cells = _bare_faces(places[matter.is_within(1)], rows)
+    if len(corners) == 0:
+        return Mesh(np.empty((0, 3)), np.empty((0, 3), np.int64))
+    corners, corner_of = np.unique(corners, return_inverse=True)
+    around = rows[corners[:, None] + _AROUND @ _STRIDES]
+    sides = _sides()[np.packbits(around < 0, axis=1, bitorder="little")[:, 0]]
+    # Where a thin sheet passes through a corner, each of its sides needs a vertex of its own.
+    keys, quads = np.unique(8 * corner_of + sides[corner_of, open_cells], return_inverse=True)
+    corner_of, side = np.divmod(keys, 8)
+    vertices = _shrunk(
+        np.column_stack(np.unravel_index(corners[corner_of], (SIDE,) * 3)),
+        outward=(sides[corner_of] == side[:, None]) @ (_AROUND + 0.5),
+        sums=_summed(matter.moments, around)[corner_of],
+        margin=MARGIN_CELLS * finest_cell_m / matter.tile.cell_m,
+    )
     faces = quads.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    if len(faces) == 0:
-        return Mesh(np.empty((0, 3)), faces)
-    margin = margin_m / matter.tile.cell_m
-    vertices, faces = _simplified(_shrunk(corners, rows, matter.moments, margin), faces, margin)
+    vertices, faces = _simplified(vertices, faces)
     return Mesh(matter.in_scene_m(vertices), faces)
 
 
-def _bare_faces(cells: Ints, rows: Ints) -> Ints:
-    """(n, 4, 3): the corners of the faces between these cells and empty ones."""
-    quads = []
+def _bare_faces(places: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """Four corners for each face towards an empty cell, and which of a corner's cells that is."""
+    corners, open_cells = [], []
     for axis, step in enumerate(np.eye(3, dtype=np.int64)):
         quad = np.roll(_QUAD, axis, axis=1)
-        quads.append(cells[rows[tuple((cells + step).T)] < 0, None] + quad + step)
-        quads.append(cells[rows[tuple((cells - step).T)] < 0, None] + quad[::-1])
-    return np.concatenate(quads)
+        for way, offsets in ((step, quad + step), (-step, quad[::-1])):
+            bare = places[rows[places + way @ _STRIDES] < 0]
+            corners.append((bare[:, None] + offsets @ _STRIDES).ravel())
+            open_cells.append(np.tile((way - offsets + 1) @ np.array([4, 2, 1]), len(bare)))
+    return np.concatenate(corners), np.concatenate(open_cells)
 
 
-def _shrunk(corners: Ints, rows: Ints, moments: Floats, margin: float) -> Floats:
+@cache
+def _sides() -> Ints:
+    """(256, 8): for each way that a corner's cells can be empty, which of those are joined."""
+    empties = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    return np.array([ndimage.label(empty.reshape(2, 2, 2))[0].ravel() for empty in empties])
+
+
+def _summed(moments: Floats, around: Ints) -> Floats:
+    padded = np.vstack([moments, np.zeros(10)])
+    return np.asarray(sum(padded.take(rows, axis=0) for rows in around.T))
+
+
+def _shrunk(corners: Ints, outward: Floats, sums: Floats, margin: float) -> Floats:
     """Move each corner into the box that fits the matter of its eight cells.
 
     The box lies along the matter's own axes, so a slope gets no steps and a thin wall stays thin.
     """
-    sums, outward = np.zeros((len(corners), 10)), np.zeros((len(corners), 3))
-    padded = np.vstack([moments, np.zeros(10)])
-    for step in _AROUND_CORNER:
-        around = rows[tuple((corners + step).T)]
-        sums += padded.take(around, axis=0)
-        outward += (around < 0)[:, None] * (step + 0.5)
     means = sums[:, 1:4] / sums[:, :1]
     products = means[:, [0, 1, 2, 0, 0, 1]] * means[:, [0, 1, 2, 1, 2, 2]]
     sigmas, wxyz = principal_axes(sums[:, 4:] / sums[:, :1] - products)
     turns = matrix_from_wxyz(wxyz)
-    local = np.einsum("nij,ni->nj", turns, corners - means)
-    # A sheet may pass right through a corner, which then belongs on the side that is open.
-    local += (sigmas < _FLAT_CELLS) * np.einsum("nij,ni->nj", turns, outward) / 2
+    outward = outward / (np.linalg.norm(outward, axis=1, keepdims=True) + 1e-9)
+    # A corner may lie within a flat sheet, or just behind it, and belongs on its open side.
+    push = np.where(sigmas < _FLAT_CELLS, 1.0, margin) * np.einsum("nij,ni->nj", turns, outward)
+    local = np.einsum("nij,ni->nj", turns, corners - means) + push
     # What is spread evenly reaches √3 standard deviations from its middle.
     reach = math.sqrt(3) * sigmas + margin
     return np.asarray(means + np.einsum("nij,nj->ni", turns, np.clip(local, -reach, reach)))
 
 
-def _simplified(vertices: Floats, faces: Ints, tolerance: float) -> tuple[Floats, Ints]:
+def _simplified(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
     """To an error, not a count: the library's last round allows 1e-9 · 102 ^ `agg`, squared."""
     import fast_simplification
 
-    scale = math.sqrt(1e-9 * 102**3) / (3 * tolerance)
+    scale = math.sqrt(1e-9 * 102**3) / (2 * MARGIN_CELLS)
     vertices, faces = fast_simplification.simplify(
         vertices * scale, faces, target_count=4, agg=3, preserve_border=True
     )

@@ -6,6 +6,7 @@ import viser
 from skytwin_viewer.drawing.camera import Director
 from skytwin_viewer.drawing.drones import draw_drones
 from skytwin_viewer.drawing.failures import draw_failures, failures_in
+from skytwin_viewer.drawing.mismatch import MismatchLayer
 from skytwin_viewer.drawing.nodes import Nodes
 from skytwin_viewer.drawing.paths import draw_marks, draw_path, draw_plan, draw_route, trail
 from skytwin_viewer.drawing.splats import SplatLayer
@@ -36,6 +37,7 @@ class Drawing:
         self._client, self._link = client, link
         self._nodes = Nodes(client.scene)
         self._director = Director(client)
+        self._mismatch = MismatchLayer(self._nodes)
         self._splats = SplatLayer(client, splat_budget)
 
     def draw(self, state: ViewState, shown: Shown) -> None:
@@ -105,7 +107,9 @@ class Drawing:
         show("stand-in", draw_stand_in, scene, area, when=stand_in)
         show("overlay", draw_mesh_overlay, scene, area, when="mesh" in layers)
         show("labels", draw_labels, scene, area, when="labels" in layers)
+        self._mismatch.draw(scene, area, wanted="mismatch" in layers)
         all_round = finest_from is not view
         self._splats.draw(scene if "splats" in layers else None, shown, finest_from, all_round)
         status = render("status", scene=scene, splats=self._splats, layers=layers)
+        status += render("mismatch", words=self._mismatch.status)
         self._link.show({"sky": sky_css(scene.sky if scene else None, view), "status": status})

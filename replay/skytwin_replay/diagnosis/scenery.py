@@ -1,0 +1,82 @@
+"""Where the twin itself is at fault: its splats and its mesh disagree along the flight."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from skytwin_replay.diagnosis.fault import when
+from skytwin_replay.episode import Episode
+from skytwin_replay.polyline import norms_m
+from skytwin_replay.rules import Rules
+from skytwin_replay.track import Track
+from skytwin_replay.verdict import Diagnosis, Finding
+from skytwin_scene.agreement.cover import cover_at, is_visible
+from skytwin_scene.arrays import Floats
+from skytwin_scene.splat_store import SplatStore
+from skytwin_scene.sweep import Sweep
+
+VISIBLE_WITHIN_M = 1.0
+_BLUR_M = 0.15
+_STEP_M = 0.25
+_MOST_STEPS = 200_000
+_SLACK_M = 0.25
+"""Splats that stand this little beyond the body's reach of the mesh are the mesh's own."""
+_FAINT_COVER = 0.05
+_LEAST_DEPTH = 1.1
+"""Optical depth along the path. It hides two thirds of what lies behind, as no floater does."""
+_MOST_PASSES = 3
+
+
+def with_scenery(
+    diagnosis: Diagnosis, episode: Episode, sweep: Sweep, splats: SplatStore, rules: Rules
+) -> Diagnosis:
+    """A contact with nothing visible is the scene's fault. Flying through splats is a warning."""
+    contact = sweep.contact
+    if contact and not is_visible(splats, np.array([contact.point_m]), VISIBLE_WITHIN_M)[0]:
+        summary = (
+            f"{diagnosis.summary.removesuffix('.')}; "
+            "nothing is visible there, so the mesh and the splats disagree."
+        )
+        diagnosis = replace(diagnosis, summary=summary, layer="scene")
+    passes = _passes(episode, sweep, splats, rules)
+    return replace(diagnosis, findings=diagnosis.findings + passes) if passes else diagnosis
+
+
+def _passes(
+    episode: Episode, sweep: Sweep, splats: SplatStore, rules: Rules
+) -> tuple[Finding, ...]:
+    """Through splats that have no mesh, before any contact."""
+    assert episode.flown is not None
+    t_s, points_m, step_m = _steps(episode.flown, sweep)
+    covers = cover_at(splats, points_m, _BLUR_M)
+    among = covers > _FAINT_COVER
+    if not among.any():
+        return ()
+    among[among] = sweep.mesh.clearance_m(points_m[among]) > rules.body_radius_m + _SLACK_M
+    depths = covers * step_m / (math.sqrt(2 * math.pi) * _BLUR_M)
+    runs = np.flatnonzero(np.diff(among, prepend=False, append=False)).reshape(-1, 2)
+    rows = [a + covers[a:b].argmax() for a, b in runs if depths[a:b].sum() >= _LEAST_DEPTH]
+    findings = []
+    for row in rows[:_MOST_PASSES]:
+        at_s, (x, y, z) = float(t_s[row]), points_m[row]
+        text = (
+            f"Flew through splats that have no mesh at {when(episode, at_s)}, at "
+            f"({x:.1f}, {y:.1f}, {z:.1f}), so a collision there would be missed."
+        )
+        findings.append(Finding("through_splats", text, episode.step_at(at_s), at_s))
+    return tuple(findings)
+
+
+def _steps(flown: Track, sweep: Sweep) -> tuple[Floats, Floats, float]:
+    """Times and points at even steps along the path, and the step. A jump is not flown."""
+    path_m = sweep.path_m
+    legs_m = norms_m(path_m[1:] - path_m[:-1]) * ~flown.resets[1:]
+    if path_m is not flown.positions_m:  # The sweep waits out an estimate that it doubts.
+        legs_m *= (path_m == flown.positions_m).all(axis=1)[:-1]
+    along_m = np.concatenate([[0.0], legs_m.cumsum()])
+    end_m = np.interp(sweep.contact.t_s, flown.t_s, along_m) if sweep.contact else along_m[-1]
+    step_m = max(_STEP_M, float(end_m) / _MOST_STEPS)
+    steps_m = np.arange(step_m / 2, end_m, step_m)
+    t_s, *axes_m = (np.interp(steps_m, along_m, column) for column in (flown.t_s, *path_m.T))
+    return t_s, np.column_stack(axes_m), step_m

@@ -1,0 +1,1 @@
+"""Where a scene's splats and its mesh disagree."""

@@ -1,0 +1,30 @@
+"""`skytwin scene check`."""
+
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from skytwin.commands import inputs
+
+_TOLERANCE = "How far apart splats and mesh may lie. By default 1 m, or less in a small scene."
+
+
+def check(
+    source: Annotated[str, Argument(metavar="S", help=inputs.SCENE_HELP)],
+    json: inputs.JsonOption = None,
+    tolerance: Annotated[float | None, Option(metavar="M", help=_TOLERANCE)] = None,
+) -> None:
+    """Measure where a scene's splats and mesh disagree.
+
+    Example: `skytwin scene check demo`
+    """
+    from skytwin_scene.agreement.check import check_scene
+    from skytwin_scene.agreement.report import as_json, in_words
+    from skytwin_scene.opening import open_scene
+    from skytwin_scene.progress import printable
+
+    scene = open_scene(source)
+    agreement = check_scene(scene, tolerance)
+    echo(printable("\n".join(in_words(agreement, scene))))
+    if json:
+        inputs.write_json(json, {"format": 1} | as_json(agreement, scene))
