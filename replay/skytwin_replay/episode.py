@@ -1,7 +1,7 @@
 """One flight, whatever recorded it. What a source lacks is absent, never invented."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -142,18 +142,15 @@ class Episode:
     def flown(self) -> Track | None:
         """The valid, scored rows of the best track."""
         track = self.best_track
-        if track is None:
+        if track is None or len(track) == 0:
             return None
         start_s, end_s = self.scored_span_s
         within = (track.t_s >= start_s) & (track.t_s <= end_s)
         if not within.any():  # A flight can end before a real aircraft's next position comes.
             within = track.t_s == track.t_s[track.t_s < start_s].max(initial=-np.inf)
-        keep = track.valid & within
-        if not keep.any():
-            return None
-        # Nobody knows the way across invalid rows, so it counts as a jump.
-        after_gap = np.append(False, ~track.valid[:-1])
-        return replace(track, resets=track.resets | after_gap)[keep]
+        track = track.valid_part()
+        keep = (track.t_s >= start_s) & (track.t_s <= end_s)
+        return track[keep] if keep.any() else None
 
     @property
     def has_ended(self) -> bool:

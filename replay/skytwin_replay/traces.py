@@ -30,12 +30,6 @@ class Trace:
     """True where a line must not be drawn from the row before: nothing is known in between."""
 
 
-def valid_part(track: Track) -> Track:
-    """Nobody knows the way across invalid rows, so the row after them counts as a jump."""
-    after_gap = np.append(False, ~track.valid[:-1])
-    return replace(track, resets=track.resets | after_gap)[track.valid]
-
-
 def traces(episode: Episode, analysis: Analysis, rules: Rules) -> dict[str, Trace]:
     """Those that can be known, over the scored part.
 

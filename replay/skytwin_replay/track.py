@@ -1,6 +1,6 @@
 """Poses over time."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +52,11 @@ class Track:
     @cached_property
     def yaw_rad(self) -> Floats:
         return yaw_from_wxyz(self.wxyz)
+
+    def valid_part(self) -> "Track":
+        """Nobody knows the way across invalid rows, so the row after them counts as a jump."""
+        after_gap = np.append(False, ~self.valid[:-1])
+        return replace(self, resets=self.resets | after_gap)[self.valid]
 
     def positions_at(self, t_s: Floats) -> Floats:
         return interpolate(t_s, self.t_s, self.positions_m)

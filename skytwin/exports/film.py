@@ -46,7 +46,7 @@ def _ranked(run: Run) -> list[Entry]:
     entries = [e for e in Shelf((run,)).entries.values() if e.result.duration_s is not None]
     if not entries:
         raise SkyTwinError(
-            f"{run.paths[0]}: no path was recorded, so there is nothing to film. "
+            f"{run.paths[0]}: it has no scored path, which is what a film shows. "
             "A report (--to FILE.html) shows what is known."
         )
     return sorted(entries, key=lambda entry: worst_first(entry.result))

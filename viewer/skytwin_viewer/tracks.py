@@ -6,7 +6,7 @@ import numpy as np
 
 from skytwin_replay.diagnosis.unstarted import is_dry_run
 from skytwin_replay.episode import Episode
-from skytwin_replay.traces import ALIKE_M, valid_part
+from skytwin_replay.traces import ALIKE_M
 from skytwin_replay.track import Track
 from skytwin_scene.frames import Pose
 
@@ -68,7 +68,7 @@ def unscored(episode: Episode, path: Track) -> list[Stretch]:
 
 
 def _drawable(track: Track | None) -> Track | None:
-    return valid_part(track) if track is not None and track.valid.any() else None
+    return track.valid_part() if track is not None and track.valid.any() else None
 
 
 def _differs(track: Track, best: Track | None) -> bool:

@@ -3,11 +3,8 @@
 import numpy as np
 
 from skytwin_replay.diagnosis.fault import Fault, when, with_words
-from skytwin_replay.diagnosis.tracks import Disagreement, disagreements
 from skytwin_replay.episode import Episode, Layer
 from skytwin_replay.verdict import Cause
-
-__all__ = ["Disagreement", "disagreements", "end_s", "ended_by", "invalid_commands"]
 
 _ENDINGS: dict[Cause, tuple[Layer | None, str]] = {
     "policy_error": ("policy", "The policy failed"),

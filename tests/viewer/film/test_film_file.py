@@ -129,7 +129,7 @@ def test_three_paths_and_episodes_with_no_path_are_refused(tmp_path):
         export([run_of(flown(wall_task(), 0))] * 3, tmp_path / "x.mp4", Choices())
     outcome = SearchOutcome(False, False, False, 9.0, 4.0, 4)
     pathless = replace(flight([(0, 0, 0)]), task=Task("semantic-goal"), true=None, reported=outcome)
-    with pytest.raises(SkyTwinError, match="no path was recorded"):
+    with pytest.raises(SkyTwinError, match="no scored path"):
         export([run_of(pathless)], tmp_path / "x.mp4", Choices())
 
 
