@@ -13,10 +13,11 @@ from skytwin_scene.arrays import Vec3, vec3
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.importing.similarity import Similarity
 from skytwin_scene.mesh import Mesh
-from skytwin_scene.ply_writing import is_our_copy, write_mesh_ply, write_splat_blocks
+from skytwin_scene.ply_writing import is_our_copy, require_room, write_mesh_ply, write_splat_blocks
 from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import SceneFile, read_scene_file, scene_file_content
+from skytwin_scene.scene_text import rewrite_scene_file
 from skytwin_scene.splat_source import open_source
 
 _SCALES = (1e-6, 1e6)
@@ -54,8 +55,9 @@ def rescale_scene(scene: Path, first: Vec3, second: Vec3, distance_m: float) -> 
     try:
         _write_scaled(before, scale, new["splats"], new["mesh"])
         names = {part: file.name for part, file in new.items() if file.exists()}
+        content = scene_file_content(path)  # That may have taken minutes.
         changes = names | _scaled_annotations(content, scale) | {"scaled": True}
-        content.model_copy(update=changes).write(path)
+        rewrite_scene_file(path, content.model_copy(update=changes))
     except BaseException:
         for file in new.values():
             file.unlink(missing_ok=True)
@@ -71,6 +73,7 @@ def _write_scaled(scene: Scene, scale: float, splats_path: Path, mesh_path: Path
         write_mesh_ply(mesh_path, Mesh(scale * scene.mesh.vertices_m, scene.mesh.faces))
     if scene.splats_path is not None:
         source, move = open_source(scene.splats_path), Similarity(scale=scale)
+        require_room(splats_path, source.listed_count, source.sh_count)
         with progress("Scaling the splats", source.listed_count) as advance:
             write_splat_blocks(
                 splats_path, map(move.splats, source.blocks()), source.sh_count, advance
