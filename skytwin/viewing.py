@@ -21,7 +21,7 @@ from skytwin_scene.scene import Scene
 from skytwin_viewer.guard import is_loopback
 from skytwin_viewer.library import Library
 from skytwin_viewer.options import Branching, Options
-from skytwin_viewer.server import Viewer
+from skytwin_viewer.server import Server, Viewer
 
 log = logging.getLogger("skytwin")
 
@@ -32,11 +32,11 @@ def serve(
     """Serve until Ctrl-C, doing `work` first. Only interrupting that counts as a failure."""
     with Viewer(Library(runs), options) as viewer:
         if work:
-            _announce(viewer, options.host, browser)
+            announce(viewer, options.host, browser)
             work()
         with suppress(KeyboardInterrupt):
             if not work:
-                _announce(viewer, options.host, browser)
+                announce(viewer, options.host, browser)
             threading.Event().wait()
 
 
@@ -76,8 +76,8 @@ def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ())
     return Branching(tuple(policies), tuple(vehicles), fly)
 
 
-def _announce(viewer: Viewer, host: str, browser: bool) -> None:
-    print(f"The viewer is at {viewer.url} (Ctrl-C stops it)", flush=True)
+def announce(viewer: Server, host: str, browser: bool, what: str = "viewer") -> None:
+    print(f"The {what} is at {viewer.url} (Ctrl-C stops it)", flush=True)
     if not is_loopback(host):
         log.warning("Anyone with that address can connect, and the traffic is not encrypted.")
     elif tunnel := tunnel_command(host, viewer.port):

@@ -7,11 +7,12 @@ import io
 import secrets
 import socket
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
 from unittest import mock
 
 import viser
@@ -34,20 +35,26 @@ _LINKS = "/link/"
 _Handler = Callable[[ServerConnection], Awaitable[None]]
 
 
-class Viewer:
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+class Server(ABC):
     """Serves in background threads until `stop`. Each browser gets a session of its own."""
 
-    def __init__(self, library: Library, options: Options) -> None:
-        self._library, self._options = library, options
+    def __init__(self, options: Options, page: str) -> None:
+        self._options, self._page = options, page
         self._guard = Guard(None if is_loopback(options.host) else secrets.token_urlsafe(24))
-        self._sessions: dict[int, Session] = {}
+        self._sessions: dict[int, Closable] = {}
         self._links: dict[str, Link] = {}
         self._stopped = threading.Event()
         self._viser = self._start_viser(_free_port(options.host, options.port))
         self._viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         self._viser.on_client_connect(self._connect)
         self._viser.on_client_disconnect(self._disconnect)
-        threading.Thread(target=library.watch, args=[self._stopped], daemon=True).start()
+
+    @abstractmethod
+    def _start_session(self, client: viser.ClientHandle, link: Link) -> Closable: ...
 
     @property
     def port(self) -> int:
@@ -101,7 +108,7 @@ class Viewer:
             return None
         if request.path.partition("?")[0] != "/":
             return connection.respond(HTTPStatus.NOT_FOUND, "Not found.\n")
-        response = connection.respond(HTTPStatus.OK, _page(self._options.present))
+        response = connection.respond(HTTPStatus.OK, self._page)
         del response.headers["Content-Type"]
         response.headers["Content-Type"] = "text/html; charset=utf-8"
         response.headers["X-Frame-Options"] = "DENY"
@@ -114,14 +121,24 @@ class Viewer:
         key, link = secrets.token_hex(16), Link(read_only=self._options.present)
         self._links[key] = link
         asyncio.get_running_loop().call_later(600, self._links.pop, key, None)
-        kind = Presentation if self._options.present else Exploration
-        self._sessions[client.client_id] = kind(client, link, self._library, self._options)
+        self._sessions[client.client_id] = self._start_session(client, link)
         script = _messages.RunJavascriptMessage(f"skytwin.connect('{_LINKS}{key}')")
         client._websock_connection.queue_message(script)
 
     async def _disconnect(self, client: viser.ClientHandle) -> None:
         if session := self._sessions.pop(client.client_id, None):
             session.close()
+
+
+class Viewer(Server):
+    def __init__(self, library: Library, options: Options) -> None:
+        self._library = library
+        super().__init__(options, _viewer_page(options.present))
+        threading.Thread(target=library.watch, args=[self._stopped], daemon=True).start()
+
+    def _start_session(self, client: viser.ClientHandle, link: Link) -> Session:
+        kind = Presentation if self._options.present else Exploration
+        return kind(client, link, self._library, self._options)
 
 
 def _free_port(host: str, wanted: int | None) -> int:
@@ -140,17 +157,22 @@ def _free_port(host: str, wanted: int | None) -> int:
     raise SkyTwinError(f"Port {wanted or DEFAULT_PORT} is in use. Choose another with --port.")
 
 
+def _viewer_page(present: bool) -> str:
+    if present:
+        return page_of("page/present.html", "page/present.js", "page/present.css")
+    return page_of("page/body.html", "page/page.js")
+
+
 @cache
-def _page(present: bool) -> str:
+def page_of(*names: str) -> str:
     """viser's one-file page, with its root element placed in the middle of our panels."""
 
-    def read(*names: str) -> str:
-        ours = files("skytwin_viewer") / "page"
-        return "".join((ours / name).read_text(encoding="utf-8") for name in names)
+    def read(suffix: str) -> str:
+        ours = files("skytwin_viewer")
+        every = ("page/page.css", "page/precision.js", *names)
+        return "".join((ours / name).read_text("utf-8") for name in every if name.endswith(suffix))
 
-    style = read("page.css", "present.css") if present else read("page.css")
-    script = read("precision.js", "present.js" if present else "page.js")
-    body = read("present.html" if present else "body.html")
+    style, body, script = read(".css"), read(".html"), read(".js")
     page = (files("viser") / "client" / "build" / "index.html").read_text(encoding="utf-8")
     return page.replace(
         '<div id="root"></div>', f"<style>{style}</style>{body}<script>{script}</script>"

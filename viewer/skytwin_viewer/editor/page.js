@@ -1,0 +1,209 @@
+// The page keeps nothing: it sends actions to the editor, and shows what comes back, as text.
+window.skytwin = (() => {
+  const KINDS = ["landmark", "object", "building", "road", "region"];
+  const KEYS = {
+    ...Object.fromEntries(["select", ...KINDS, "scale"].map((tool, n) => [n + 1, ["tool", tool]])),
+    enter: ["finish"],
+    escape: ["cancel"],
+    backspace: ["delete"],
+    delete: ["delete"],
+    f: ["frame"],
+    o: ["frame", "all"],
+    t: ["frame", "above"],
+    m: ["layer", "mesh"],
+  };
+  const CONTROL_KEYS = { s: ["save"], z: ["undo"], y: ["redo"] };
+  const STILL_PX = 4;
+  const byId = (id) => document.getElementById(id);
+  const pixel = (event) => [event.clientX, event.clientY];
+  let socket, now, pressed, pointer, dragged, fading;
+  let [marks, version, sent, scalingUntil] = [[], 0, 0, 0];
+
+  function send(action, value = "") {
+    if (socket?.readyState !== WebSocket.OPEN) return;
+    socket.send(JSON.stringify([action, String(value)]));
+    sent += 1;
+  }
+
+  function connect(path) {
+    socket = new WebSocket(location.origin.replace(/^http/, "ws") + path);
+    sent = scalingUntil = 0;
+    socket.onmessage = (event) => show(JSON.parse(event.data));
+    socket.onclose = () => tell("The editor has stopped. You can close this page.", true, true);
+  }
+
+  function make(tag, properties, ...children) {
+    const element = Object.assign(document.createElement(tag), properties);
+    element.append(...children);
+    return element;
+  }
+
+  function button(action, value, on, ...children) {
+    const element = make("button", { value, className: on ? "on" : "", ariaPressed: on }, ...children);
+    element.dataset.do = action;
+    return element;
+  }
+
+  function show(news) {
+    const before = now;
+    [marks, now] = [news.marks ?? marks, news.now ?? now];
+    if (news.sky) byId("view").style.background = news.sky;
+    if ("status" in news) byId("status").innerHTML = news.status; // Escaped by its template.
+    if (news.layers) {
+      byId("layers").replaceChildren(...Object.entries(news.layers).map(([name, on]) => button("layer", name, on, name)));
+    }
+    if (!now || !(news.now || news.marks)) return;
+    version += 1;
+    const reselected = now.selected?.id !== before?.selected?.id;
+    if (news.marks || reselected) showList();
+    if (reselected) byId("marks").querySelector(".on")?.scrollIntoView({ block: "nearest" });
+    showScene();
+    showChosen(reselected, before && now.naming !== before.naming);
+    showScale(now.measured !== before?.measured);
+    if (now.done >= scalingUntil) tell(now.message, now.failed);
+  }
+
+  function showList() {
+    const wanted = byId("search").value.toLowerCase();
+    const rows = KINDS.flatMap((kind) => {
+      const own = marks.filter((mark) => mark.kind === kind && mark.name.toLowerCase().includes(wanted));
+      const icon = byId("tools").querySelector(`.${kind} svg`);
+      const row = ({ id, name }) => button("select", id, id === now.selected?.id, icon.cloneNode(true), make("span", {}, name));
+      const heading = make("h3", {}, `${kind}s`, make("span", {}, own.length));
+      return own.length ? [make("div", { className: kind }, heading, ...own.map(row))] : [];
+    });
+    const none = marks.length ? "No mark has that name." : "Nothing is marked yet. Tasks are made from what you mark.";
+    byId("marks").replaceChildren(...(rows.length ? rows : [make("p", { className: "quiet" }, none)]));
+  }
+
+  function showScene() {
+    for (const id of ["scene", "path", "hint"]) byId(id).textContent = now[id];
+    for (const id of ["undo", "redo"]) byId(id).disabled = !now[id];
+    for (const tool of byId("tools").children) tool.classList.toggle("on", (tool.ariaPressed = tool.value === now.tool));
+    byId("view").classList.toggle("drawing", now.tool !== "select");
+    byId("unscaled").hidden = now.scaled;
+    byId("unsaved").textContent = now.unsaved ? `${now.unsaved} unsaved, for` : "Saves to";
+    byId("unsaved").classList.toggle("on", now.unsaved > 0);
+    document.title = `${now.unsaved ? "• " : ""}${now.scene} · SkyTwin`;
+  }
+
+  function showChosen(reselected, isNew) {
+    const mark = now.selected;
+    byId("chosen").hidden = !mark;
+    if (!mark) return;
+    byId("chosen").className = mark.kind;
+    for (const id of ["kind", "size", "caveat", "command"]) byId(id).textContent = mark[id];
+    byId("tasks").replaceChildren(...mark.tasks.map((task) => make("span", { className: "tag" }, task)));
+    for (const field of [byId("name"), byId("description")]) {
+      field.parentElement.hidden = mark[field.id] === null;
+      if (reselected || (field !== document.activeElement && now.done === sent)) field.value = mark[field.id];
+      field.dataset.mark = mark.id;
+    }
+    if (isNew) focusOn(byId("name"));
+  }
+
+  function showScale(remeasured) {
+    byId("scaling").hidden = now.tool !== "scale";
+    byId("measured").textContent = now.measured ? `${now.measured} apart` : "Click two points";
+    [byId("rescale").hidden, byId("fixed").hidden] = [!now.scalable, now.scalable];
+    byId("distance").disabled = byId("set-scale").disabled = !now.measured;
+    if (remeasured && now.measured) focusOn(byId("distance"));
+  }
+
+  function focusOn(field) {
+    field.focus();
+    field.select();
+  }
+
+  function tell(text, failed = false, lasting = false) {
+    clearTimeout(fading);
+    Object.assign(byId("message"), { textContent: text, hidden: !text, className: failed ? "failed" : "" });
+    if (!failed && !lasting) fading = setTimeout(() => (byId("message").hidden = true), 6000);
+  }
+
+  // The draft and the selected mark come first, and small marks before the outlines around them.
+  function marksToDraw() {
+    const towards = now.measured ? null : pointer;
+    const draft = { kind: now.tool, name: now.measured, points: now.draft, on: true, open: true, towards, from: -1 };
+    const rank = (mark) => (mark.on ? -1 : KINDS.indexOf(mark.kind));
+    const pulled = (mark) => (mark.id === dragged?.id ? { towards: pointer, from: dragged.corner } : {});
+    const placed = marks.map((mark) => ({ ...mark, on: mark.id === now.selected?.id, ...pulled(mark) }));
+    return [draft, ...placed.sort((a, b) => rank(a) - rank(b))];
+  }
+
+  function redraw() {
+    requestAnimationFrame(redraw);
+    if (now) overlay.draw(`${version} ${now.draft.length || dragged ? pointer : ""}`, marksToDraw);
+  }
+
+  function down(event) {
+    if (!now || event.button !== 0 || !event.target.matches("#root canvas")) return;
+    document.activeElement.blur(); // What was typed is sent before the click is.
+    pressed = pixel(event);
+    const mark = now.tool === "select" && overlay.markAt(pressed);
+    dragged = mark?.on && mark.corner >= 0 ? mark : null;
+    if (dragged) event.stopPropagation(); // viser would turn the camera.
+  }
+
+  function move(event) {
+    pointer = event.target.matches("#root canvas") ? pixel(event) : null;
+  }
+
+  function up(event) {
+    if (dragged && hasMoved(event)) send("move", `${dragged.id}:${dragged.corner}:${overlay.ray(pixel(event))}`);
+    dragged = null;
+  }
+
+  function hasMoved({ clientX, clientY }) {
+    return !pressed || Math.hypot(clientX - pressed[0], clientY - pressed[1]) > STILL_PX;
+  }
+
+  function clickScene(event) {
+    const mark = overlay.markAt(pixel(event));
+    const closes = mark?.open && mark.corner === 0 && now.draft.length > 2 && now.tool !== "road";
+    if (now.tool === "select") send("select", mark?.id ?? "");
+    else if (event.detail > 1 || closes) send("finish");
+    else send("click", overlay.ray(pressed));
+  }
+
+  function click(event) {
+    if (event.target.matches("#root canvas") && !hasMoved(event)) return clickScene(event);
+    const { dataset, value } = event.target.closest("#app button[data-do]") ?? {};
+    if (!dataset) return;
+    if (event.detail) document.activeElement.blur(); // After a mouse click, Enter should finish.
+    send(dataset.do, value);
+    if (dataset.do === "select" && event.detail === 2) send("frame");
+  }
+
+  function press(event) {
+    const key = event.key.toLowerCase();
+    const control = event.ctrlKey || event.metaKey;
+    const typing = event.target.matches("input");
+    if (event.isComposing || event.altKey) return;
+    if (typing && (key === "escape" || (key === "enter" && !event.target.form))) return event.target.blur();
+    if (typing ? !(control && key === "s") : key === "enter" && event.target.matches("button")) return;
+    const [action, value] = (control ? CONTROL_KEYS : KEYS)[key] ?? [];
+    if (!action) return;
+    event.preventDefault();
+    if (typing) event.target.blur();
+    send(action === "undo" && event.shiftKey ? "redo" : action, value);
+  }
+
+  addEventListener("pointerdown", down, { capture: true });
+  addEventListener("pointermove", move, { capture: true });
+  addEventListener("pointerup", up, { capture: true });
+  addEventListener("click", click, { capture: true });
+  addEventListener("keydown", press, { capture: true });
+  addEventListener("change", ({ target }) => {
+    if (target.dataset.do) send(target.dataset.do, `${target.dataset.mark}:${target.value}`);
+  });
+  byId("search").addEventListener("input", showList);
+  byId("rescale").addEventListener("submit", (event) => {
+    event.preventDefault();
+    send("scale", byId("distance").value);
+    scalingUntil = sent;
+    tell("Rescaling…", false, true);
+  });
+  redraw();
+  return { connect };
+})();

@@ -1,0 +1,117 @@
+"""What the page shows, as plain data. The page puts all of it in as text."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from skytwin_scene.annotating import scene_file_for
+from skytwin_scene.arrays import Vec3
+from skytwin_scene.scene import Scene
+from skytwin_viewer.editor.marks import LEAST_POINTS, Kind, Mark
+from skytwin_viewer.editor.state import EditorState, Tool
+
+TASKS: dict[Kind, tuple[str, ...]] = {
+    "landmark": ("orbit-h", "orbit-r", "landing", "spiral-down"),
+    "object": ("semantic-goal", "image-goal"),
+    "building": ("inspection-b",),
+    "road": ("inspection-r",),
+    "region": ("mapping",),
+}
+_HINTS: dict[Tool, str] = {
+    "select": "Choose what to mark, or click a mark to change it.",
+    "landmark": "Click the middle of its top, then type its name.",
+    "object": "Click the middle of its top, then type its name.",
+    "building": "Click the corners of its roof, in order.",
+    "road": "Click along its middle, from one end to the other.",
+    "region": "Click its corners, in order.",
+    "scale": "Click two points whose real distance you know, as far apart as you can.",
+}
+
+
+def listing(state: EditorState) -> list[dict[str, Any]]:
+    return [
+        {"id": number, "kind": mark.kind, "name": mark.name, "points": mark.points_m}
+        for number, mark in state.sheet.marks.items()
+    ]
+
+
+def now(state: EditorState) -> dict[str, Any]:
+    scene, sheet = state.scene, state.sheet
+    mark = None if sheet.selected is None else sheet.marks[sheet.selected]
+    measured = sheet.tool == "scale" and len(sheet.draft_m) == 2
+    return {
+        "scene": scene.name,
+        "path": str(scene_file_for(scene)),
+        "scaled": scene.scaled,
+        "scalable": scene.georeference is None,
+        "tool": sheet.tool,
+        "hint": _hint(state),
+        "draft": sheet.draft_m,
+        "measured": _length(scene, sheet.draft_m) if measured else "",
+        "selected": mark and {"id": sheet.selected, **_details(scene, mark)},
+        "naming": state.naming,
+        "unsaved": len(state.changes),
+        "undo": bool(state.past),
+        "redo": bool(state.future),
+        "message": state.message,
+        "failed": state.failed,
+    }
+
+
+def fly_command(scene: Scene, mark: Mark) -> str:
+    """A first flight to a mark, for a shell."""
+    path = scene_file_for(scene)
+    where = path.parent if path.name == "scene.toml" else path
+    where = where.relative_to(Path.cwd()) if Path.cwd() in where.parents else where
+    options = {"scene": where, "task": TASKS[mark.kind][0], "target": mark.name, "out": "runs/try"}
+    words = (f"--{name} {shlex.quote(str(value))}" for name, value in options.items())
+    return f"skytwin fly {' '.join(words)} --view"
+
+
+def _hint(state: EditorState) -> str:
+    tool, count = state.sheet.tool, len(state.sheet.draft_m)
+    if tool == "scale" and count == 1:
+        return "Now click the second point."
+    if tool == "scale" and count == 2:
+        return "Click again to start over."
+    if tool != "select" and tool != "scale" and count >= LEAST_POINTS[tool]:
+        return "Enter or a double click finishes it. Backspace takes a point back."
+    if tool == "select" and state.sheet.selected is not None:
+        return "Drag a point to move it."
+    return _HINTS[tool]
+
+
+def _details(scene: Scene, mark: Mark) -> dict[str, Any]:
+    lacks_mesh = mark.kind == "object" and scene.mesh_path is None
+    return {
+        "kind": mark.kind,
+        "name": mark.name,
+        "description": None if mark.key == "outlines" else mark.description,
+        "size": _size(scene, mark),
+        "tasks": TASKS[mark.kind],
+        "caveat": "Searches need a mesh: run skytwin scene mesh." if lacks_mesh else "",
+        "command": fly_command(scene, mark),
+    }
+
+
+def _size(scene: Scene, mark: Mark) -> str:
+    count = len(mark.points_m)
+    if count == 1:
+        x, y, z = (round(part, 2) + 0.0 for part in mark.points_m[0])
+        return f"x {x:.2f} · y {y:.2f} · z {z:.2f} {_unit(scene)}"
+    if mark.kind == "road" or count < 3:
+        return f"{count} points · {_length(scene, mark.points_m)} long"
+    return f"{count} corners · {shapely.Polygon(mark.points_m).area:,.1f} {_unit(scene)}²"
+
+
+def _length(scene: Scene, points_m: tuple[Vec3, ...]) -> str:
+    legs_m = np.diff(np.reshape(points_m, (-1, 3)), axis=0)
+    length_m = np.linalg.norm(legs_m, axis=1).sum()
+    return f"{length_m:,.{3 if length_m < 10 else 1}f} {_unit(scene)}"
+
+
+def _unit(scene: Scene) -> str:
+    return "m" if scene.scaled else "units"

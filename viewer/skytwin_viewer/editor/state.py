@@ -1,0 +1,201 @@
+"""What is being edited. It knows no browser: a page only sends it actions."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from skytwin_scene.annotating import Change, save_annotations, scene_file_for
+from skytwin_scene.arrays import Vec3
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.importing.rescaling import rescale_scene, scale_between
+from skytwin_scene.opening import open_scene
+from skytwin_scene.scene import Scene
+from skytwin_viewer.editor.marks import (
+    LEAST_POINTS,
+    Kind,
+    Mark,
+    changes_between,
+    marks_of,
+    one_line,
+)
+from skytwin_viewer.editor.picking import Ray, pick
+
+Tool = Kind | Literal["select", "scale"]
+
+_TOOLS: dict[str, Tool] = {tool: tool for tool in ("select", "scale", *LEAST_POINTS)}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """All that undo takes back."""
+
+    tool: Tool
+    marks: dict[int, Mark] = field(default_factory=dict)
+    draft_m: tuple[Vec3, ...] = ()
+    """The points of an unfinished outline, or of a measurement."""
+    selected: int | None = None
+
+
+class EditorState:
+    def __init__(self, scene: Scene) -> None:
+        self._numbers = itertools.count()
+        self.message, self.failed = "", False
+        self.naming: int | None = None
+        """The mark that was made last, whose name the page offers to type."""
+        self._open(scene, "select" if scene.scaled else "scale")
+
+    @property
+    def changes(self) -> list[Change]:
+        """Those that are not saved yet."""
+        return changes_between(self._saved, self.sheet.marks)
+
+    def apply(self, action: str, value: str = "") -> None:
+        """A refusal changes nothing, and becomes the message."""
+        number, _, rest = value.partition(":")
+        actions: dict[str, Callable[[], None]] = {
+            "tool": lambda: self._take(_TOOLS[value]),
+            "click": lambda: self._click(Ray.parse(value)),
+            "finish": self._finish,
+            "cancel": self._cancel,
+            "select": lambda: self._select(int(value) if value else None),
+            "name": lambda: self._name(int(number), rest),
+            "describe": lambda: self._describe(int(number), rest),
+            "move": lambda: self._move(int(number), *rest.split(":")),
+            "delete": self._delete,
+            "undo": lambda: self._step(self.past, self.future),
+            "redo": lambda: self._step(self.future, self.past),
+            "save": self._save,
+            "scale": lambda: self._scale(value),
+        }
+        self.message, self.failed = "", False
+        try:
+            actions[action]()
+        except SkyTwinError as error:
+            self.message, self.failed = str(error), True
+        except (LookupError, ValueError):
+            self.message, self.failed = "That is no longer there. Try again.", True
+
+    def _open(self, scene: Scene, tool: Tool) -> None:
+        self.scene = scene
+        self._saved = dict(zip(self._numbers, marks_of(scene), strict=False))
+        self.sheet = Sheet(tool, self._saved)
+        self.past: list[Sheet] = []
+        self.future: list[Sheet] = []
+
+    def _do(self, sheet: Sheet) -> None:
+        if sheet != self.sheet:
+            self.past.append(self.sheet)
+            self.sheet, self.future = sheet, []
+
+    def _step(self, source: list[Sheet], other: list[Sheet]) -> None:
+        if source:
+            other.append(self.sheet)
+            self.sheet = source.pop()
+
+    def _take(self, tool: Tool) -> None:
+        if tool != self.sheet.tool:
+            self._drop_draft()
+            self.sheet = replace(self.sheet, tool=tool, selected=None)
+
+    def _drop_draft(self) -> None:
+        self._do(replace(self.sheet, draft_m=()))
+
+    def _cancel(self) -> None:
+        if self.sheet.draft_m:
+            self._drop_draft()
+        else:
+            self.sheet = replace(self.sheet, tool="select", selected=None)
+
+    def _select(self, number: int | None) -> None:
+        self._take("select")
+        self.sheet = replace(self.sheet, selected=number if number in self.sheet.marks else None)
+
+    def _point_m(self, ray: Ray) -> Vec3:
+        # A derived mesh is coarser than the splats that it came from, which would skew a scale.
+        splats_first = self.sheet.tool == "scale" and self.scene.mesh_derived
+        if (point_m := pick(self.scene, ray, splats_first)) is None:
+            raise SkyTwinError("There is nothing there. Click on a surface.")
+        return point_m
+
+    def _click(self, ray: Ray) -> None:
+        sheet = self.sheet
+        if sheet.tool == "select":
+            self._select(None)
+        elif sheet.tool != "scale" and LEAST_POINTS[sheet.tool] == 1:
+            self._add(sheet.tool, (self._point_m(ray),))
+        else:
+            kept_m = () if sheet.tool == "scale" and len(sheet.draft_m) == 2 else sheet.draft_m
+            self._do(replace(sheet, draft_m=(*kept_m, self._point_m(ray)), selected=None))
+
+    def _finish(self) -> None:
+        sheet = self.sheet
+        if sheet.draft_m and sheet.tool != "select" and sheet.tool != "scale":
+            self._add(sheet.tool, sheet.draft_m)
+
+    def _add(self, kind: Kind, points_m: tuple[Vec3, ...]) -> None:
+        taken = {mark.name for mark in self.sheet.marks.values()}
+        name = next(name for n in itertools.count(1) if (name := f"{kind} {n}") not in taken)
+        mark = Mark(kind, name, points_m)
+        mark.check()
+        self.naming = number = next(self._numbers)
+        self._do(Sheet(self.sheet.tool, self.sheet.marks | {number: mark}, selected=number))
+
+    def _put(self, number: int, mark: Mark) -> None:
+        self._do(replace(self.sheet, marks=self.sheet.marks | {number: mark}))
+
+    def _describe(self, number: int, text: str) -> None:
+        self._put(number, replace(self.sheet.marks[number], description=one_line(text)))
+
+    def _name(self, number: int, text: str) -> None:
+        if not (name := one_line(text)):
+            raise SkyTwinError("Instructions call it by its name, so it needs one.")
+        self._put(number, replace(self.sheet.marks[number], name=name))
+
+    def _move(self, number: int, corner: str = "", ray: str = "") -> None:
+        points_m = list(self.sheet.marks[number].points_m)
+        points_m[int(corner)] = self._point_m(Ray.parse(ray))
+        mark = replace(self.sheet.marks[number], points_m=tuple(points_m))
+        mark.check()
+        self._put(number, mark)
+
+    def _delete(self) -> None:
+        """The last point while drawing, and otherwise the selected mark."""
+        sheet = self.sheet
+        marks = {number: mark for number, mark in sheet.marks.items() if number != sheet.selected}
+        self._do(Sheet(sheet.tool, marks, sheet.draft_m[:-1]))
+
+    def _save(self) -> None:
+        self._finish()
+        scene = save_annotations(self.scene, self.changes)
+        self.message = f"Saved to {scene.source}"
+        if sorted(map(repr, marks_of(scene))) == sorted(map(repr, self.sheet.marks.values())):
+            self.scene, self._saved = scene, self.sheet.marks
+        else:
+            self._open(scene, self.sheet.tool)
+            self.message += ", along with what had changed there."
+
+    def _scale(self, distance: str) -> None:
+        if self.sheet.tool != "scale" or len(self.sheet.draft_m) != 2:
+            raise SkyTwinError("Click two points first.")
+        if self.scene.georeference:
+            raise SkyTwinError("This scene's georeference already puts it in metres.")
+        (first, second), distance_m = self.sheet.draft_m, _metres(distance)
+        scale_between(first, second, distance_m)  # A refusal comes before anything is saved.
+        self._save()
+        path = scene_file_for(self.scene)
+        factor = rescale_scene(path, first, second, distance_m)
+        self._open(open_scene(path), "select")
+        self.message = f"Scaled by {factor:.5g}, and saved to {path}"
+
+
+def _metres(text: str) -> float:
+    """A comma is refused: it makes 1,200 either of two numbers."""
+    try:
+        distance_m = float(text.strip().removesuffix("m"))
+    except ValueError:
+        distance_m = math.nan
+    if math.isnan(distance_m):
+        raise SkyTwinError("Type the distance in metres, as in 12.5.")
+    return distance_m
