@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
+from skytwin.commands.scene_edit import run_editor
+from skytwin.commands.view import NoBrowserOption, PortOption
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -57,6 +59,8 @@ def import_scene(
     distance: _Distance = None,
     metres: _Metres = False,
     no_mesh: _NoMesh = False,
+    port: PortOption = None,
+    no_browser: NoBrowserOption = False,
     triangles: _Triangles = None,
     keep_floaters: _KeepFloaters = False,
 ) -> None:
@@ -75,6 +79,8 @@ def import_scene(
     else:
         file = _splat_file(source)
         _refuse({"triangles": triangles, "keep-floaters": keep_floaters}, "a splat file")
+        if between or metres:
+            _refuse({"scale": scale}, "a file whose scale is given")
         report = import_capture(file, out, _up(up), _metres_per_unit(between, distance, metres))
     for line in _told(report, out):
         echo(printable(line))
@@ -82,8 +88,11 @@ def import_scene(
         log.warning("Up is a guess, as %s. If it is wrong, give --up.", report.ground.doubt)
     if report.mesh is None and not no_mesh:
         _derive_mesh(out)
+    scaled = report.ground is None or report.scale is not None
+    if scale and not scaled:
+        scaled = run_editor(out.absolute(), port, not no_browser, until_scaled=True).scaled
     where = shlex.quote(str(out))
-    if report.ground and report.scale is None:
+    if not scaled:
         echo(printable(f"Next, measure a distance that you know: skytwin scene edit {where}"))
     else:
         echo(printable(f"Next: skytwin fly --scene {where} --task orbit-h --out runs/orbit"))
