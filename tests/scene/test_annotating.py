@@ -1,9 +1,9 @@
 import shutil
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import tomli
 
 from skytwin_scene import annotating
 from skytwin_scene.annotating import Change, open_for_editing, save_annotations
@@ -52,10 +52,10 @@ def test_renaming_and_deleting_keep_every_comment_and_other_key(path):
         Change("objects", crate, replace(crate, name="box")),
     ]
     save_annotations(scene, changes)
-    expected = tomllib.loads(before)
+    expected = tomli.loads(before)
     del expected["landmarks"]
     expected["objects"][0]["name"] = "box"
-    assert tomllib.loads(path.read_text()) == expected
+    assert tomli.loads(path.read_text()) == expected
     assert comments(path.read_text()) == comments(before)
 
 

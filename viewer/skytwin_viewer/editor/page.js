@@ -137,6 +137,12 @@ window.skytwin = (() => {
   }
 
   function down(event) {
+    // A rename can replace a row before the button comes up, and then no click would follow.
+    const row = event.target.closest("#marks button");
+    if (row) {
+      document.activeElement.blur();
+      send("select", row.value);
+    }
     if (!now || event.button !== 0 || !event.target.matches("#root canvas")) return;
     document.activeElement.blur(); // What was typed is sent before the click is.
     pressed = pixel(event);
