@@ -32,13 +32,6 @@ def open_scene(source: str | Path) -> Scene:
     return _open_folder(path) if path.is_dir() else _open_file(path)
 
 
-def name_of(path: Path) -> str:
-    """What the scene of a lone file is called."""
-    if path.name.lower() == META:
-        return path.resolve().parent.name
-    return path.stem.removesuffix(".compressed")
-
-
 def _open_folder(folder: Path) -> Scene:
     if (folder / "scene.toml").is_file():
         return read_scene_file(folder / "scene.toml")
@@ -58,7 +51,8 @@ def _open_file(path: Path) -> Scene:
         return read_scene_file(path)
     if _holds_splats(path):
         open_source(path)  # It is all that this scene has, so say at once if it cannot be read.
-        return Scene(name_of(path), str(whole), splats_path=whole)
+        name = whole.parent.name if path.name.lower() == META else path.stem
+        return Scene(name, str(whole), splats_path=whole)
     if suffix in MESH_SUFFIXES:
         return Scene(path.stem, str(whole), mesh_path=whole)
     raise SkyTwinError(f"{path}: not a kind of file that SkyTwin reads as a scene. {_CHOICES}")

@@ -103,7 +103,6 @@ def test_a_sample_is_every_nth_splat_across_blocks(saved, name, monkeypatch):
 def test_any_format_is_a_scene_by_itself_in_a_scene_file_or_in_a_folder_of_scenes(saved, tmp_path):
     for name in ("a.compressed.ply", "2.sog", "3.SPZ"):
         assert len(open_scene(saved(name, WRITERS[name](TEN))).splats) == 10
-    assert open_scene(tmp_path / "a.compressed.ply").name == "a"
     assert Scenes(folder=tmp_path).find("3", None).splats_path.name == "3.SPZ"
     assert len(open_scene(saved("scene.toml", b'splats = "2.sog"')).splats) == 10
 

@@ -107,7 +107,8 @@ def test_clumps_in_the_air_go_but_wires_and_whatever_is_on_the_mesh_stay(
     adrift = splats_at(np.vstack([clump_m, [[-20, 0, -15], [9e5, 0, 0]]]))
     wire = splats_at(np.linspace([6, -4, 15], [30, 30, 25], 40))
     ripple = splats_at([[70, 0, 0.2]])
-    real = Splats.concatenate([plaza(), wire, ripple])
+    outskirts = splats_at(sheet_m([-200, 0, 0], [60, 0, 0], [0, 60, 0], 6), (4, 4, 0.1))
+    real = Splats.concatenate([plaza(), wire, ripple, outskirts])
     blocks = [real[::2], adrift, real[1::2]], [FLAT, grid_obj([40, -40], 80, 2)]
     scene, report = imported(tmp_path, *blocks, keep_floaters=keep, splat_frame=UTM)
     assert report.splats.floaters == (0 if keep else len(adrift))

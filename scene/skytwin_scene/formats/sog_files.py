@@ -81,7 +81,7 @@ def read_meta(path: Path) -> Meta:
     if not isinstance(content, dict) or "means" not in content:
         raise SkyTwinError(f"{path}: this is not the {META} of a SOG. Give a splat file. {CONVERT}")
     if (version := content.get("version", 1)) not in (2, 3):
-        raise SkyTwinError(f"{path}: this is SOG {version}, and SkyTwin reads 2 and 3. {CONVERT}")
+        raise SkyTwinError(f"{path}: this is SOG {version!r}; SkyTwin reads 2 and 3. {CONVERT}")
     meta = validated(Meta, content, path)
     require_within_limit(path, sum(_size_bytes(path, name) for name in meta.pictures))
     return meta

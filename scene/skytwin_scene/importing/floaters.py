@@ -9,12 +9,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from skytwin_scene.arrays import Bools, Floats, Ints
+from skytwin_scene.splats import Splats
 
 CELL_M = 2.0
 MOST_CELLS = 32
 """A clump that fills more cubes than this is kept."""
+WIDEST_SIGMA_M = 0.8
+"""Wider splats, as on a survey's outskirts, form a surface though their cubes do not touch."""
 _MOST_SHARE = 0.05
-"""Nor is one with this share of all the filled cubes a floater, as in a very small scene."""
+"""A clump with more of all the filled cubes is kept too, as in a very small scene."""
 
 _SIDE = 2**21
 _STRIDES = np.array([_SIDE**2, _SIDE, 1])
@@ -26,11 +29,13 @@ class Floaters:
     keys: Ints
     """Of the cubes that they fill, in rising order."""
 
-    def among(self, centres_m: Floats) -> Bools:
+    def among(self, splats: Splats) -> Bools:
         if len(self.keys) == 0:
-            return np.zeros(len(centres_m), np.bool_)
-        keys = _keys(centres_m)
-        return np.asarray(self.keys.take(np.searchsorted(self.keys, keys), mode="clip") == keys)
+            return np.zeros(len(splats), np.bool_)
+        keys = _keys(splats.centres_m)
+        floating = self.keys.take(np.searchsorted(self.keys, keys), mode="clip") == keys
+        floating[floating] = splats.sigmas_m[floating].max(axis=1) < WIDEST_SIGMA_M
+        return np.asarray(floating)
 
 
 def find_floaters(

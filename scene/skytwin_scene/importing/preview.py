@@ -84,7 +84,7 @@ def _mark(pen: PIL.ImageDraw.ImageDraw, camera: Camera, landmark: Landmark) -> N
     lens = camera.intrinsics
     x_px, y_px = lens.cx + lens.fx * x / z, lens.cy + lens.fy * y / z
     pen.circle((x_px, y_px), 4, _INK, _EDGE)
-    _write(pen, x_px + 8, y_px - 20, landmark.name)
+    _write(pen, x_px + 12, y_px - 24, landmark.name)
 
 
 def _scale_bar(pen: PIL.ImageDraw.ImageDraw, px_per_m: float, unit: str) -> None:
@@ -94,9 +94,11 @@ def _scale_bar(pen: PIL.ImageDraw.ImageDraw, px_per_m: float, unit: str) -> None
         step * decade_m for step in (1, 2, 5) if step == 1 or step * decade_m < longest_m
     )
     pen.rectangle((12, _HEIGHT_PX - 18, 12 + length_m * px_per_m, _HEIGHT_PX - 13), _INK, _EDGE)
-    _write(pen, 12, _HEIGHT_PX - 40, f"{length_m:g} {unit}")
+    _write(pen, 12, _HEIGHT_PX - 44, f"{length_m:g} {unit}")
 
 
 def _write(pen: PIL.ImageDraw.ImageDraw, x_px: float, y_px: float, text: str) -> None:
     font = PIL.ImageFont.load_default(16)
-    pen.text((x_px, y_px), text, _INK, font, stroke_width=1, stroke_fill=_EDGE)
+    left, top, right, bottom = pen.textbbox((x_px, y_px), text, font)
+    pen.rounded_rectangle((left - 4, top - 3, right + 4, bottom + 3), 4, _EDGE)
+    pen.text((x_px, y_px), text, _INK, font)

@@ -56,4 +56,5 @@ def _harmonics(rays: Floats) -> Floats:
     degrees, orders = np.array([(n, m) for n in range(4) for m in range(-n, n + 1)]).T
     x, y, z = rays.T[:, :, None]
     waves = sph_harm_y(degrees, np.abs(orders), np.arccos(z), np.arctan2(y, x))
-    return np.where(orders < 0, waves.imag, waves.real) * np.where(orders, np.sqrt(2), 1)
+    parts = np.where(orders < 0, waves.imag, waves.real)
+    return np.where(orders == 0, parts, np.sqrt(2) * parts)

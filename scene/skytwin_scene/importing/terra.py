@@ -61,7 +61,7 @@ def merge_splats(
     floater_counts = []
 
     def kept(block: Splats) -> Splats:
-        floating = floaters.among(block.centres_m)
+        floating = floaters.among(block)
         floater_counts.append(int(floating.sum()))
         return alignment.splats(_padded(block[~floating] if floating.any() else block, sh_count))
 

@@ -81,7 +81,7 @@ class Alignment:
 
 def read_frame(path: Path) -> Frame:
     try:
-        root = ElementTree.fromstring(read_text(path, "export's metadata").strip())
+        root = ElementTree.fromstring(read_text(path, "metadata").strip())
         system = root.findtext("SRS", "").strip()
         x, y, z = _numbers(root.findtext("SRSOrigin", ""))
         if system.upper().startswith("ENU:"):
