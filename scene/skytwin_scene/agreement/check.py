@@ -87,7 +87,8 @@ class _Pair:
         """By the cells that a derived mesh would wrap, so floaters and haze are left out."""
         tiles = tiles_of(self.store, self.tolerance_m / CELLS_IN_TOLERANCE, self.within_m)
         extent_m = self.mesh.bounds_m[:, :2] + np.array([[-1], [1]]) * self.tolerance_m
-        lone_m, areas_m2, checked_m2, beyond_m2 = [np.empty((0, 3))], [np.empty(0)], 0.0, 0.0
+        lone_m: list[Floats] = [np.empty((0, 3))]
+        areas_m2, checked_m2, beyond_m2 = [np.empty(0)], 0.0, 0.0
         with progress("Comparing splats and mesh", len(tiles), self.within_m is not None) as done:
             for tile in tiles:
                 points_m, cell_m2 = matter_in(self.store, tile).own_centres_m, tile.cell_m**2

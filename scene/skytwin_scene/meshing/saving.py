@@ -69,7 +69,7 @@ def _copy_of(scene: Scene, mesh_name: str) -> SceneFile:
     """The splats stay where they are."""
     kept = {key: getattr(scene, key) for key in SceneFile.model_fields.keys() & vars(scene).keys()}
     parts = {"splats": str(scene.splats_path), "mesh": mesh_name, "mesh_derived": True}
-    return SceneFile(**kept | parts)
+    return SceneFile.model_validate(kept | parts)
 
 
 def _name_mesh(path: Path, mesh_name: str) -> None:

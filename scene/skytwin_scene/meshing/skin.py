@@ -45,8 +45,8 @@ def skin_of(matter: Matter, finest_cell_m: float) -> Mesh:
         margin=MARGIN_CELLS * finest_cell_m / matter.tile.cell_m,
     )
     faces = quads.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    vertices, faces = _simplified(vertices, faces)
-    return Mesh(matter.in_scene_m(vertices), faces)
+    vertices, fewer_faces = _simplified(vertices, faces)
+    return Mesh(matter.in_scene_m(vertices), fewer_faces)
 
 
 def _bare_faces(places: Ints, rows: Ints) -> tuple[Ints, Ints]:
