@@ -5,6 +5,7 @@ from skytwin_replay.analysis import analyse
 from skytwin_replay.recording.follower import read_recording
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
+from skytwin_replay.unscaled import withheld_if_unscaled
 from skytwin_scene.agreement.at_hand import splats_at_hand
 
 
@@ -14,7 +15,7 @@ def result_of(flight: Flight) -> Result:
     rules = Rules(body_radius_m=flight.spec.body_radius_m)
     scene = flight.scene
     analysis = analyse(episode, scene.mesh, rules, scene.places, splats_at_hand(scene).store)
-    return Result.of(episode, flight.path.stem, analysis)
+    return Result.of(episode, flight.path.stem, withheld_if_unscaled(analysis, scene))
 
 
 def was_aborted(flight: Flight) -> bool:

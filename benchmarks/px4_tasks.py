@@ -1,0 +1,43 @@
+"""The table of the expert's flights on a real PX4, from the episodes that its tests leave.
+
+pytest -m slow tests/hil/px4/test_real_px4.py -k expert --basetemp DIR
+python -m benchmarks.px4_tasks DIR
+"""
+
+import argparse
+from pathlib import Path
+from typing import get_args
+
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import load_run
+from skytwin_replay.scenes import Scenes
+from skytwin_replay.task import TaskKind
+from skytwin_replay.traces import traces
+
+PACINGS = ("settle", "stream")
+
+
+def cells(path: Path, scenes: Scenes) -> list[str]:
+    run = load_run([path], scenes, Lookup(), Rules(), quiet=True)
+    replay, (result,) = run.replay(0), run.results
+    error = traces(replay.episode, replay.analysis, run.rules).get("error")
+    tcr = result.metrics.get("avg_tcr")
+    return [
+        ("passed" if result.success else "FAILED") if tcr is None else f"{tcr:.3f}",
+        "–" if tcr is None else f"{error.values.max():.1f} m",
+        f"{result.duration_s:.0f} s",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder, scenes = parser.parse_args().folder, Scenes("demo")
+    for kind in get_args(TaskKind):
+        paths = [next(folder.glob(f"*/{kind}-{pacing}.mcap")) for pacing in PACINGS]
+        print("|", " | ".join([f"`{kind}`", *(c for p in paths for c in cells(p, scenes))]), "|")
+
+
+if __name__ == "__main__":
+    main()
