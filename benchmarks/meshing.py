@@ -52,7 +52,9 @@ def judge(derived, true):
     show("From the true surface to the derived", derived.clearance_m(hits_m[0]))
     show("From the derived surface to the true", true.clearance_m(hits_m[1]))
     show("True clearance left at a derived contact", true.clearance_m(ours_m[~late]) - RADIUS_M)
-    show("Derived clearance left at a late contact", derived.clearance_m(theirs_m[late]) - RADIUS_M)
+    if late.any():
+        missed_m = derived.clearance_m(theirs_m[late]) - RADIUS_M
+        show("Derived clearance left at a late contact", missed_m)
     print(f"{100 * (~late).mean():.1f} % of {FLIGHTS:,} flights touch the derived mesh first")
     print(f"{FLIGHTS - len(hits_m[1])} of their rays pass through it")
 

@@ -26,9 +26,12 @@ def test_a_thin_wall_at_any_angle_is_wrapped_closely_on_both_sides(tmp_path, see
     u, v, normal = Rotation.random(rng=np.random.default_rng(seed)).as_matrix()
     wall = ((1, 2, 3), 12 * u, 9 * v)
     mesh, points_m = derived(tmp_path, splats_on(wall)), points_on(wall, 0.13)
+    from_middle_m = np.abs((points_m - wall[0]) @ np.column_stack([u, v]) - (6, 4.5))
+    is_rim = (from_middle_m > (6 - CELL_M, 4.5 - CELL_M)).any(axis=1)
     for side in (normal, -normal):
         standing_off_m = 2 - mesh.cast(points_m + 2 * side, -side)[0]
-        assert standing_off_m.min() >= 0
+        assert standing_off_m[~is_rim].min() > 0.05
+        assert standing_off_m[is_rim].min() > -0.03  # The skin tapers to an edge there.
         assert standing_off_m.max() < 0.2
     assert mesh_of(wall).clearance_m(mesh.vertices_m).max() < CELL_M
     assert len(mesh.faces) < 4 * 12 * 9 / CELL_M**2 / 3
