@@ -14,7 +14,7 @@ import pytest
 from skytwin import Stop, Velocity
 from skytwin_hil.vehicles import REAL, SIMULATED
 from tests.autopilot import Options, board, flying, write_build
-from tests.hil.aircraft import FENCE, Obliging, fly_on
+from tests.hil.aircraft import FENCE, Obliging, fly_on, texts
 from tests.hil.px4.conftest import yard
 from tests.hil.yard import WALL_X_M, Scripted, route_task
 from tests.ros.flights import PATIENT, Trip, Trips
@@ -108,6 +108,7 @@ def test_every_vehicle_flies_the_same_way_to_the_same_verdict(flights):
         assert (truth or end) == pytest.approx(END, abs=0.3), kind
 
         episode, diagnosis, _ = flights[kind, "blocked"]
-        verdict = "safety_stop" if kind in REAL else "collision", "policy"
-        assert (diagnosis.cause, diagnosis.layer) == verdict, (kind, diagnosis.summary)
+        verdict = "safety_stop" if kind in REAL else "collision"
+        assert diagnosis.cause == verdict, (kind, diagnosis.summary)
+        assert "mesh" in texts(episode, episode.ending)[0], kind
         assert WALL_X_M - 2 < episode.flown.positions_m[:, 0].max() < WALL_X_M, kind

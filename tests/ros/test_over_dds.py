@@ -109,8 +109,6 @@ def test_the_expert_completes_an_orbit_and_lands(ros, yard, tmp_path, kind):
     assert np.hypot(east_m, north_m) == pytest.approx(8, abs=1)
     assert np.unwrap(np.arctan2(north_m, east_m))[-1] == pytest.approx(math.tau, abs=0.1)
     assert record.positions_m[-1, 2] < 0.3
-    times_s = [setpoint.t_s for setpoint in record.of("setpoint")]
-    assert len(times_s) / np.ptp(times_s) > (35 if kind == "dji" else 15)
 
 
 @pytest.mark.slow

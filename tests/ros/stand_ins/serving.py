@@ -1,11 +1,9 @@
 """A stand-in as a node in plain rclpy, in a process of its own: `ros.spawn(serve, Psdk)`."""
 
 import importlib
-import os
 import select
 import sys
 import time
-from contextlib import suppress
 
 from tests.ros.stand_ins.base import STEP_S
 
@@ -23,15 +21,16 @@ def serve(kind, namespace=None, **options):
     publishers = _offer(node, stand_in)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    with suppress(PermissionError):
-        os.nice(-10)  # An aircraft does not slow down when its computer is busy.
     print("serving", flush=True)
     began_s = time.monotonic()
     while not select.select([sys.stdin], [], [], 0)[0]:
+        heard = len(stand_in.record.arrivals)
         executor.spin_once(max(began_s + stand_in.now_s + 2 * STEP_S - time.monotonic(), 0))
+        if len(stand_in.record.arrivals) > heard:
+            continue  # All that has come is taken first, or old setpoints would pile up.
         while began_s + stand_in.now_s + STEP_S <= time.monotonic():
             stand_in.step()
-        for name, fields in stand_in.outbox:
+        for name, fields in _without_backlog(stand_in):
             message = _filled(publishers[name].msg_type(), fields)
             if hasattr(message, "header"):
                 message.header.stamp = node.get_clock().now().to_msg()
@@ -44,6 +43,16 @@ def finish(process):
     """Its record."""
     process.tell("")
     return process.result()
+
+
+def _without_backlog(stand_in):
+    """After a stall, to publish every reading that was missed would only prolong it."""
+    latest = dict(stand_in.outbox)
+    return [
+        (name, fields)
+        for name, fields in stand_in.outbox
+        if fields is latest[name] or not stand_in.PUBLISHES[name][2]
+    ]
 
 
 def _offer(node, stand_in):
