@@ -107,7 +107,7 @@ def _changed(
 def _first_file(scene: Scene, path: Path) -> SceneFile:
     """All that a HUGE-Bench folder or a lone file holds, since the scene file takes its place."""
     splats, mesh = (
-        part and part.relative_to(path.parent).as_posix()
+        part.relative_to(path.parent).as_posix() if part else None
         for part in (scene.splats_path, scene.mesh_path)
     )
     return SceneFile(name=scene.name, splats=splats, mesh=mesh, georeference=scene.georeference)

@@ -100,7 +100,8 @@ def test_tasks_are_generated_from_what_was_clicked(yard):
     assert shapely.Polygon(FIELD_M).buffer(1).contains(sweep)
     search = generate_task("semantic-goal", scene, target="drain", length="base")
     assert search.instruction == "A grate: rusty."
-    assert np.linalg.norm(np.subtract(search.goal.position_m, (-40, 30, 0))) < 2
+    # A goal is an anchor in the air beside the object.
+    assert search.goal.position_m == pytest.approx((-40, 30, 1), abs=2)
 
 
 def test_a_click_lands_on_the_first_surface_of_the_mesh(yard):

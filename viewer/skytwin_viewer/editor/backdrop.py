@@ -83,7 +83,7 @@ def body_of(scene: Scene) -> Area:
     else:
         assert scene.mesh is not None, "a scene with nothing to click on is not opened"
         low_m, high_m = scene.mesh.bounds_m
-    radius_m = 0.45 * math.dist(low_m, high_m) or 1.0
+    radius_m = 0.55 * math.dist(low_m, high_m) or 1.0
     return Area(vec3((low_m + high_m) / 2), radius_m, float(low_m[2]))
 
 

@@ -68,7 +68,8 @@ def changes_between(before: Mapping[int, Mark], after: Mapping[int, Mark]) -> li
     for number, either in {**before, **after}.items():
         old, new = before.get(number), after.get(number)
         if old != new:
-            changes.append(Change(either.key, old and old.annotation, new and new.annotation))
+            sides = (mark.annotation if mark else None for mark in (old, new))
+            changes.append(Change(either.key, *sides))
     return changes
 
 

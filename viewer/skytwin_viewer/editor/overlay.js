@@ -74,7 +74,7 @@ const overlay = (() => {
   function drawLabel(group, mark, line, closed, labels) {
     const around = closed ? line : [line[(line.length - 1) >> 1], line[line.length >> 1]];
     const [x, middle] = [0, 1].map((axis) => around.reduce((sum, each) => sum + each[axis], 0) / around.length);
-    const y = middle + (closed ? 4 : -12);
+    const y = middle + (closed ? 19 : -12); // Clear of a landmark in the middle of a roof.
     const letters = [...mark.name];
     const text = letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL).join("")}…` : mark.name;
     const half = 3.6 * text.length;

@@ -84,6 +84,7 @@ class _Session:
             chosen = (
                 None if value == "all" or sheet.selected is None else sheet.marks[sheet.selected]
             )
-            self._backdrop.frame(chosen and np.array(chosen.points_m), from_above=value == "above")
+            points_m = np.array(chosen.points_m) if chosen else None
+            self._backdrop.frame(points_m, from_above=value == "above")
         else:
             self._state.apply(action, value)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from skytwin_scene.annotating import Change, save_annotations, scene_file_for
 from skytwin_scene.arrays import Vec3
@@ -24,7 +24,7 @@ from skytwin_viewer.editor.picking import Ray, pick
 
 Tool = Kind | Literal["select", "scale"]
 
-_TOOLS: dict[str, Tool] = {tool: tool for tool in ("select", "scale", *LEAST_POINTS)}
+_TOOLS: dict[str, Tool] = {tool: tool for part in get_args(Tool) for tool in get_args(part)}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,87 @@
+"""The scene editor in a real browser."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from skytwin_hil.tasks import generate_task
+from skytwin_scene.annotating import open_for_editing
+from skytwin_scene.camera import Camera, Intrinsics
+from skytwin_scene.opening import open_scene
+from skytwin_viewer.editor.server import Editor
+from skytwin_viewer.options import Options
+from tests.browser import PATIENCE_MS
+from tests.hil.yard import write_yard
+
+NAME = "<img src=x onerror=alert(1)> hut"
+ROAD_M = [(-60, -40, 0), (0, -40, 0), (50, -60, 0)]
+
+
+def pixel_of(page, editor, point_m):
+    """By SkyTwin's own camera, placed where viser says that the browser's is."""
+    (client,) = editor._viser.get_clients().values()
+    box, told = page.locator("#view").bounding_box(), client.camera
+    camera = Camera.looking_at(Intrinsics.from_fov(1, 1, 90), told.position, told.look_at)
+    x, y, z = (point_m - camera.position_m) @ camera.rotation_scene_camera
+    per_px = 2 * z * np.tan(told.fov / 2) / box["height"]
+    return box["x"] + box["width"] / 2 + x / per_px, box["y"] + box["height"] / 2 + y / per_px
+
+
+def wait_until_the_hut_is_drawn_in_place(page, editor):
+    page.wait_for_function(
+        """([x, y]) => {
+          const dot = document.querySelector("#overlay .landmark circle")?.getBoundingClientRect();
+          return dot && Math.hypot(dot.x + dot.width / 2 - x, dot.y + dot.height / 2 - y) < 1;
+        }""",
+        arg=pixel_of(page, editor, (-9, 11, 4)),
+    )
+
+
+@pytest.mark.slow
+def test_clicks_names_and_a_scale_reach_the_scene_file(browser, tmp_path):
+    write_yard(tmp_path)
+    with Editor(open_for_editing(tmp_path), Options(port=0)) as editor:
+        page, errors = browser.new_page(viewport={"width": 1200, "height": 700}), []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", errors.append)
+        page.goto(f"{editor.url}?fixedDpr=1")
+        expect(page.locator("#marks button")).to_have_text(["hut", "barrel"])
+        wait_until_the_hut_is_drawn_in_place(page, editor)
+
+        page.mouse.click(*pixel_of(page, editor, (-9, 11, 4)))
+        expect(page.locator("#name")).to_have_value("hut")
+        page.fill("#name", NAME)
+        page.click("#tools [value=road]")
+        for point_m in [*ROAD_M[:2], (70, 70, 0)]:
+            page.mouse.click(*pixel_of(page, editor, point_m))
+        page.keyboard.press("Control+z")
+        page.mouse.dblclick(*pixel_of(page, editor, (40, 0, 0)))
+        expect(page.locator("#name")).to_be_focused()
+        page.keyboard.type("lane 1")
+        page.keyboard.press("Enter")
+        expect(page.locator("#marks button")).to_have_text([NAME, "barrel", "lane 1"])
+
+        page.click("#marks button:has-text('barrel')")
+        page.keyboard.press("Delete")
+        page.click("#marks button:has-text('lane 1')")
+        expect(page.locator("#overlay .road circle")).to_have_count(3)
+        page.mouse.move(*pixel_of(page, editor, (40, 0, 0)))
+        page.mouse.down()
+        page.mouse.move(*pixel_of(page, editor, ROAD_M[2]), steps=2)
+        page.mouse.up()
+        page.keyboard.press("Control+s")
+        expect(page.locator("#message")).to_contain_text("Saved to")
+        scene = open_scene(tmp_path)
+        assert [each.name for each in scene.places] == [NAME]
+        assert np.array(scene.outlines[0].points_m) == pytest.approx(np.array(ROAD_M), abs=1)
+        assert "lane 1" in generate_task("inspection-r", scene).instruction
+
+        page.click("#tools [value=scale]")
+        for point_m in [(-70, 0, 0), (70, 0, 0)]:
+            page.mouse.click(*pixel_of(page, editor, point_m))
+        page.fill("#distance", "280")
+        page.keyboard.press("Enter")
+        expect(page.locator("#message")).to_contain_text("Scaled by")
+        assert open_scene(tmp_path).mesh.bounds_m[:, 0] == pytest.approx([-180, 180], rel=0.01)
+        assert page.locator("img[src=x]").count() == 0
+        assert errors == []
