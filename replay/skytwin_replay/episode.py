@@ -145,9 +145,9 @@ class Episode:
         if track is None or len(track) == 0:
             return None
         start_s, end_s = self.scored_span_s
-        within = (track.t_s >= start_s) & (track.t_s <= end_s)
-        if not within.any():  # A flight can end before a real aircraft's next position comes.
-            within = track.t_s == track.t_s[track.t_s < start_s].max(initial=-np.inf)
+        if not ((track.t_s >= start_s) & (track.t_s <= end_s)).any():
+            # A flight can end before a real aircraft's next position comes.
+            start_s = track.t_s[track.t_s < start_s].max(initial=-np.inf)
         track = track.valid_part()
         keep = (track.t_s >= start_s) & (track.t_s <= end_s)
         return track[keep] if keep.any() else None
