@@ -13,11 +13,6 @@ def skytwin(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
 
-def heed_ctrl_c():
-    """For `preexec_fn`: a shell's background job ignores SIGINT, and its children inherit that."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 @contextmanager
 def serving(*arguments, env=None):
     """Start a command that serves the viewer, and yield its address and its process."""

@@ -188,7 +188,7 @@ def test_a_task_file_is_flown_in_the_map_that_the_user_supplies(tmp_path):
         ("--scene yard --task orbit", "neither a task nor a path. Choose from: landing"),
         ("--scene yard --task yard", "no episodes in this folder"),
         ("--scene yard --task landing --step 3", "--from and --step go together"),
-        ("--scene yard --task landing --vehicle px4", "no vehicle `px4`"),
+        ("--scene yard --task landing --vehicle blimp", "no vehicle `blimp`"),
         ("--scene yard --task landing --pacing stream", "teleports"),
         ("--scene yard --task landing --interface aerialdojo", "is for searches"),
         ("--scene yard --task landing --interface typo.toml", "typo.toml: `exec_step` is not"),

@@ -78,6 +78,7 @@ def look_and_listen(source):
     return pictures, str(silence.value), aircraft.now_s - began_s
 
 
+@pytest.mark.slow
 def test_cameras_are_heard_and_a_silent_topic_is_named_within_seconds(ros, yard):
     driver, mavros = ros.spawn(film), ros.spawn(serve, Mavros, muted=["local_position/odom"])
     driver.wait_for("filming")
@@ -131,6 +132,7 @@ def test_a_dry_run_from_the_command_line_gives_its_reasons_and_commands_nothing(
     assert not finish(wrapper).arrivals
 
 
+@pytest.mark.slow
 def test_with_no_rclpy_one_line_says_what_to_source(yard, tmp_path, monkeypatch):
     (tmp_path / "rclpy.py").write_text("raise ImportError('not here')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))  # For the pilot's process.

@@ -38,14 +38,15 @@ def skin_of(matter: Matter, finest_cell_m: float) -> Mesh:
     # Where a thin sheet passes through a corner, each of its sides needs a vertex of its own.
     keys, quads = np.unique(8 * corner_of + sides[corner_of, open_cells], return_inverse=True)
     corner_of, side = np.divmod(keys, 8)
+    margin = MARGIN_CELLS * finest_cell_m / matter.tile.cell_m
     vertices = _shrunk(
         np.column_stack(np.unravel_index(corners[corner_of], (SIDE,) * 3)),
         outward=(sides[corner_of] == side[:, None]) @ (_AROUND + 0.5),
         sums=_summed(matter.moments, around)[corner_of],
-        margin=MARGIN_CELLS * finest_cell_m / matter.tile.cell_m,
+        margin=margin,
     )
     faces = quads.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    vertices, fewer_faces = _simplified(vertices, faces)
+    vertices, fewer_faces = _simplified(vertices, faces, margin)
     return Mesh(matter.in_scene_m(vertices), fewer_faces)
 
 
@@ -91,11 +92,11 @@ def _shrunk(corners: Ints, outward: Floats, sums: Floats, margin: float) -> Floa
     return np.asarray(means + np.einsum("nij,nj->ni", turns, np.clip(local, -reach, reach)))
 
 
-def _simplified(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
+def _simplified(vertices: Floats, faces: Ints, margin: float) -> tuple[Floats, Ints]:
     """To an error, not a count: the library's last round allows 1e-9 · 102 ^ `agg`, squared."""
     import fast_simplification
 
-    scale = math.sqrt(1e-9 * 102**3) / (2 * MARGIN_CELLS)
+    scale = math.sqrt(1e-9 * 102**3) / (2 * margin)
     vertices, faces = fast_simplification.simplify(
         vertices * scale, faces, target_count=4, agg=3, preserve_border=True
     )

@@ -18,7 +18,6 @@ from skytwin import SkyTwinError
 from skytwin_hil.px4.instances import INSTANCES, claim
 from skytwin_replay.recording.follower import read_recording
 from tests.autopilot import Cue, Options, sih, sitl, write_build
-from tests.commands import heed_ctrl_c
 from tests.hil.aircraft import SITE, by_the_wall_task, corner_task, fly_on, texts
 from tests.hil.yard import route_task
 
@@ -208,7 +207,7 @@ def test_px4_does_not_outlive_the_command(yard, tmp_path, number):
     build, out = write_build(tmp_path / "px4", Options(quick=True)), tmp_path / "out"
     options = f"--scene {yard.source} --task traversal --vehicle px4 --px4 {build.folder}"
     command = [sys.executable, "-m", "skytwin", "fly", *options.split(), "--out", out]
-    with subprocess.Popen(command, preexec_fn=heed_ctrl_c) as process:
+    with subprocess.Popen(command) as process:
         while not any(file.stat().st_size > 50_000 for file in out.glob("*.mcap")):
             assert process.poll() is None
             time.sleep(0.05)

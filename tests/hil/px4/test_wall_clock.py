@@ -16,7 +16,6 @@ from skytwin import SkyTwinError, Stop, Velocity
 from skytwin_hil.cameras import TwinCameras
 from skytwin_replay.recording.follower import read_recording
 from tests.autopilot import Options, board, flying
-from tests.commands import heed_ctrl_c
 from tests.hil.aircraft import FENCE, Obliging, corner_task, fly_on, texts
 from tests.hil.yard import Scripted, route_task
 
@@ -145,8 +144,7 @@ def at_a_terminal(yard, autopilot, folder, flag):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "skytwin", "fly", *options]
     ends = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    alone = {"start_new_session": True, "preexec_fn": heed_ctrl_c}
-    with subprocess.Popen(command, **alone, **ends) as process:
+    with subprocess.Popen(command, start_new_session=True, **ends) as process:
         try:
             yield Console(process, ours)
         finally:
@@ -179,6 +177,7 @@ def test_ctrl_c_holds_and_then_offers_to_land(yard, tmp_path):
     assert (episode.ending, episode.finished) == ("interrupted", True)
 
 
+@pytest.mark.slow
 def test_an_answer_typed_ahead_is_ignored_and_a_killed_command_leaves_it_holding(yard, tmp_path):
     with (
         flying("udp", quick()) as autopilot,
@@ -194,6 +193,7 @@ def test_an_answer_typed_ahead_is_ignored_and_a_killed_command_leaves_it_holding
     assert read_recording(next(tmp_path.glob("out/*.mcap"))).estimated is not None
 
 
+@pytest.mark.slow
 def test_a_dry_run_follows_a_carried_aircraft_and_commands_nothing(yard, tmp_path):
     with (
         flying("udp", Options(quick=True)) as autopilot,
