@@ -33,7 +33,7 @@ class Georeference:
         """The inverse of `geodetic`, for one (latitude, longitude, height) or rows of them."""
         latitude, longitude, height = np.array(geodetic, dtype=np.float64).T
         easting, northing = _to_wgs84(self.crs).transform(longitude, latitude, direction="INVERSE")
-        return np.stack([easting, northing, height], axis=-1) - np.array(self.origin_m)
+        return np.asarray(np.stack([easting, northing, height], axis=-1) - self.origin_m)
 
     def check(self, where: object) -> None:
         """Refuse a system in which the scene frame would not be in metres."""

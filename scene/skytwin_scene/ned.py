@@ -15,12 +15,12 @@ _ATTITUDE = np.array([[1, 0, 0, 1], [0, 1, 1, 0], [0, 1, -1, 0], [1, 0, 0, -1]])
 
 def swap_world(vector: Floats) -> Floats:
     """NED and ENU."""
-    return vector @ _WORLD
+    return np.asarray(vector @ _WORLD)
 
 
 def swap_body(vector: Floats) -> Floats:
     """FRD and FLU."""
-    return vector * _BODY
+    return np.asarray(vector * _BODY)
 
 
 def swap_attitude(wxyz: Floats) -> Floats:

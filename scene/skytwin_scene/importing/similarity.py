@@ -57,4 +57,4 @@ def _harmonics(rays: Floats) -> Floats:
     x, y, z = rays.T[:, :, None]
     waves = sph_harm_y(degrees, np.abs(orders), np.arccos(z), np.arctan2(y, x))
     parts = np.where(orders < 0, waves.imag, waves.real)
-    return np.where(orders == 0, parts, np.sqrt(2) * parts)
+    return np.asarray(np.where(orders == 0, parts, np.sqrt(2) * parts))
