@@ -73,7 +73,7 @@ def longest_gap_s(folder: Path, in_the_policy=lambda: None, around=nullcontext) 
         }
         yard, path = write_yard(folder / "yard"), folder / "flight.mcap"
         episode, _ = fly_on(vehicle, yard, task, path, policy, Obliging("arm"))
-    assert episode.ending == "budget", episode.events
+    assert episode.ending == "stop", episode.events
     setpoints = autopilot.record.received("SET_POSITION_TARGET_LOCAL_NED")
     return float(np.diff([one.wall_s for one in setpoints]).max())
 

@@ -12,6 +12,19 @@ Message = Any
 
 _OUR_IDS = (245, 190)
 """Not QGroundControl's, so that both can be connected."""
+_MAGIC = 0xFD
+_UNUSED = {
+    mavlink.MAVLINK_MSG_ID_ALTITUDE,
+    mavlink.MAVLINK_MSG_ID_ATTITUDE,
+    mavlink.MAVLINK_MSG_ID_ATTITUDE_TARGET,
+    mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT,
+    mavlink.MAVLINK_MSG_ID_HIGHRES_IMU,
+    mavlink.MAVLINK_MSG_ID_POSITION_TARGET_LOCAL_NED,
+    mavlink.MAVLINK_MSG_ID_SERVO_OUTPUT_RAW,
+    mavlink.MAVLINK_MSG_ID_TIMESYNC,
+    mavlink.MAVLINK_MSG_ID_VFR_HUD,
+}
+"""Two thirds of what PX4 sends unasked."""
 _MOST_READS = 1000
 """In one go, so that a flood cannot hold up the setpoints."""
 
@@ -34,6 +47,8 @@ class Link:
         for _ in range(_MOST_READS):
             if not (data := self.port.read()):
                 break
+            if self._is_unused(data):
+                continue
             for message in self.mav.parse_buffer(data) or ():
                 if message.get_type() == "BAD_DATA":
                     self.noise_bytes += len(message.data)
@@ -43,6 +58,13 @@ class Link:
                 yield message
         while self._relay and (data := self._relay.read()):
             self.port.write(data)
+
+    def _is_unused(self, data: bytes) -> bool:
+        """Decoding is slow, and a datagram that is one whole frame shows its kind without it."""
+        is_one_frame = data[0] == _MAGIC and len(data) > 10 and len(data) == data[1] + 12
+        if self._relay or not is_one_frame or self.mav.buf_len():
+            return False
+        return int.from_bytes(data[7:10], "little") in _UNUSED
 
     def close(self) -> None:
         self.port.close()
