@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from skytwin_scene.arrays import rounded
 from skytwin_scene.progress import printable
 
 Row = Sequence[str | Text]
@@ -99,7 +100,8 @@ def commonest(causes: Mapping[str, int]) -> str:
 def number(score: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return NOT_KNOWN
-    return f"{value:{sign}z.{2 if score.endswith('_m') else 3}f}"
+    digits = 2 if score.endswith("_m") else 3
+    return f"{rounded(value, digits):{sign}.{digits}f}"
 
 
 def count(n: int, noun: str) -> str:

@@ -122,7 +122,7 @@ def test_a_tilted_unscaled_splat_file_becomes_a_film_of_an_orbit_in_three_comman
         assert done.returncode == 0, done.stderr
 
     run("export", "runs/orbit", "--to", "orbit.csv")
-    flown_m = np.genfromtxt(here / "orbit.csv", delimiter=",", skip_header=1)[:, 1:3]
+    flown_m = np.loadtxt(here / "orbit.csv", delimiter=",", skiprows=1, usecols=(1, 2))
     splats = open_scene(here / "plaza").splats.splats
     around_m = flown_m - splats.centres_m[splats.base_rgb[:, 0] > 0.5, :2].mean(axis=0)
     lap_m = around_m[np.abs(np.hypot(*around_m.T) - 20) < 2]
