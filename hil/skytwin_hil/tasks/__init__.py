@@ -11,7 +11,7 @@ from skytwin_replay.task import Task, TaskKind
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.scene import Scene
 
-__all__ = ["Length", "generate_task"]
+__all__ = ["Length", "generate_task", "target_names"]
 
 _GENERATORS: dict[TaskKind, Callable[[Request], Task]] = {
     "landing": landmarks.landing,
@@ -49,3 +49,16 @@ def generate_task(
     stream = zlib.crc32(b"search" if kind in _SEARCHES else kind.encode())
     rng = np.random.default_rng([stream, int(seed) % 2**64])
     return _GENERATORS[kind](Request(kind, scene, rng, target, length))
+
+
+def target_names(kind: TaskKind, scene: Scene) -> list[str]:
+    """The names among which the seed picks, when `generate_task` is given no target."""
+    if kind in outlines.OUTLINE_KINDS:
+        names = [outline.name for outline in outlines.outlines_for(kind, scene)]
+    elif kind == "traversal":
+        names = [obstacle.name for obstacle in traversal.named_obstacles(scene)]
+    elif kind in _SEARCHES:
+        names = [place.name for place in scene.objects or scene.landmarks]
+    else:
+        names = [place.name for place in scene.landmarks or scene.objects]
+    return list(dict.fromkeys(names))

@@ -64,7 +64,10 @@ class Request:
 
     def mesh(self) -> Mesh:
         if self.scene.mesh is None:
-            raise self.refusal("it has no mesh to plan a route in. Add one to its scene.toml")
+            raise self.refusal(
+                "it has no mesh to plan a route in. Add one to its scene.toml, or derive one with "
+                "`skytwin scene mesh`"
+            )
         return self.scene.mesh
 
     def targets(
@@ -73,10 +76,10 @@ class Request:
         """Those with the requested name; with no name, the usual ones, or else the others."""
         known = [*usual, *others]
         if not known:
-            raise self.refusal(f"it names no {noun}. Add one to its scene.toml")
+            raise self.refusal(f"it names no {noun}. Mark one with `skytwin scene edit`")
         if self.target is None:
             return usual or others
-        named = [each for each in known if _plain(each.name) == _plain(self.target)]
+        named = [each for each in known if plain_name(each.name) == plain_name(self.target)]
         if not named:
             names = ", ".join(dict.fromkeys(each.name for each in known))
             raise self.refusal(f"it has no {noun} called `{self.target}`. Choose from: {names}")
@@ -119,5 +122,6 @@ def at_height(point_m: Floats, z_m: float) -> Floats:
     return np.array([point_m[0], point_m[1], z_m])
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
+    """What two spellings of one name have in common."""
     return re.sub(r"[\s_-]+", " ", name.casefold()).strip().removeprefix("the ")

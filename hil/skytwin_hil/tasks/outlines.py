@@ -12,10 +12,13 @@ from skytwin_hil.tasks.route_builder import STEP_M, RouteBuilder, yaws_of
 from skytwin_hil.tasks.terrain import levels_over
 from skytwin_hil.tasks.wording import cell_in_view, noun_for, side_of_view
 from skytwin_replay.polyline import length_m
-from skytwin_replay.task import Task
+from skytwin_replay.task import Task, TaskKind
 from skytwin_scene.annotations import Outline
 from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import wrap
+from skytwin_scene.scene import Scene
+
+OUTLINE_KINDS = {"inspection-b": "building", "inspection-r": "road", "mapping": "region"}
 
 _BUILDING_START_M = 60.0
 _ROAD_START_M = 5.0
@@ -72,7 +75,7 @@ def building_inspection(request: Request) -> Task:
         instruction = f"Inspect the {building.noun} at the {cell} of the picture in one lap."
         return request.route_task(instruction, builder.route())
 
-    return _over_an_outline(request, "building", attempt)
+    return _over_an_outline(request, attempt)
 
 
 def road_inspection(request: Request) -> Task:
@@ -90,7 +93,7 @@ def road_inspection(request: Request) -> Task:
         )
         return request.route_task(instruction, builder.route())
 
-    return _over_an_outline(request, "road", attempt)
+    return _over_an_outline(request, attempt)
 
 
 def mapping(request: Request) -> Task:
@@ -104,12 +107,16 @@ def mapping(request: Request) -> Task:
         instruction = f"Map the {region.noun} that lies towards the {side} of the picture."
         return request.route_task(instruction, builder.route())
 
-    return _over_an_outline(request, "region", attempt)
+    return _over_an_outline(request, attempt)
 
 
-def _over_an_outline(request: Request, kind: str, attempt: Callable[[_Figure], Task]) -> Task:
-    outlines = [outline for outline in request.scene.outlines if outline.kind == kind]
-    targets = request.targets(f"{kind} outline", outlines)
+def outlines_for(kind: TaskKind, scene: Scene) -> list[Outline]:
+    return [outline for outline in scene.outlines if outline.kind == OUTLINE_KINDS[kind]]
+
+
+def _over_an_outline(request: Request, attempt: Callable[[_Figure], Task]) -> Task:
+    outlines = outlines_for(request.kind, request.scene)
+    targets = request.targets(f"{OUTLINE_KINDS[request.kind]} outline", outlines)
     return request.draw(lambda: attempt(_Figure.of(request.pick(targets))))
 
 

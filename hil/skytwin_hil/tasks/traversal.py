@@ -28,7 +28,7 @@ _PROBES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class _Obstacle:
+class Obstacle:
     name: str
     noun: str
     top_m: Floats
@@ -37,7 +37,7 @@ class _Obstacle:
 
 def traversal(request: Request) -> Task:
     mesh = request.mesh()
-    obstacles = _named_obstacles(request.scene)
+    obstacles = named_obstacles(request.scene)
     if obstacles or request.target is not None:
         obstacles = list(request.targets("landmark or building", obstacles))
     else:
@@ -59,23 +59,23 @@ def traversal(request: Request) -> Task:
     return request.draw(attempt)
 
 
-def _named_obstacles(scene: Scene) -> list[_Obstacle]:
+def named_obstacles(scene: Scene) -> list[Obstacle]:
     buildings = []
     for outline in scene.outlines:
         if outline.kind == "building" and outline.points_m:
             points_m = np.array(outline.points_m)
             top_m = at_height(points_m.mean(axis=0), points_m[:, 2].max())
             radius_m = np.linalg.norm((points_m - top_m)[:, :2], axis=1).max()
-            buildings.append(_Obstacle(outline.name, noun_for(outline), top_m, radius_m))
+            buildings.append(Obstacle(outline.name, noun_for(outline), top_m, radius_m))
     outlined = {building.name for building in buildings}
     return buildings + [
-        _Obstacle(landmark.name, landmark.name, np.array(landmark.position_m))
+        Obstacle(landmark.name, landmark.name, np.array(landmark.position_m))
         for landmark in scene.landmarks
         if landmark.name not in outlined
     ]
 
 
-def _found_obstacles(request: Request, mesh: Mesh) -> list[_Obstacle]:
+def _found_obstacles(request: Request, mesh: Mesh) -> list[Obstacle]:
     """With no names to go by, any places where the mesh stands high above its ground."""
     # Drawing triangles by their rise finds the walls, however finely the ground is divided.
     rises_m = np.ptp(mesh.vertices_m[mesh.faces, 2], axis=1) + 1e-9
@@ -83,7 +83,7 @@ def _found_obstacles(request: Request, mesh: Mesh) -> list[_Obstacle]:
     corners_m = mesh.vertices_m[mesh.faces[faces]]
     tops_m = np.column_stack([corners_m[..., :2].mean(axis=1), corners_m[..., 2].max(axis=1)])
     found = [
-        _Obstacle("", "obstacle ahead", top_m)
+        Obstacle("", "obstacle ahead", top_m)
         for top_m in tops_m
         if top_m[2] - ground_z_m(request.scene, top_m) > _HEIGHTS_M[0]
     ]
@@ -95,7 +95,7 @@ def _found_obstacles(request: Request, mesh: Mesh) -> list[_Obstacle]:
     return found
 
 
-def _crossing(request: Request, mesh: Mesh, obstacle: _Obstacle) -> Floats:
+def _crossing(request: Request, mesh: Mesh, obstacle: Obstacle) -> Floats:
     """A start and a goal in the open, between which a straight flight would hit the obstacle."""
     foot_z_m = ground_z_m(request.scene, obstacle.top_m)
     top_z_m = np.fmax(obstacle.top_m[2], mesh.top_z_m(obstacle.top_m[None, :2])[0])
@@ -116,7 +116,7 @@ def _crossing(request: Request, mesh: Mesh, obstacle: _Obstacle) -> Floats:
     return min(crossings, key=lambda ends_m: _crowded_m(mesh, ends_m))
 
 
-def _ends_m(request: Request, obstacle: _Obstacle, foot_z_m: float, highest_m: float) -> Floats:
+def _ends_m(request: Request, obstacle: Obstacle, foot_z_m: float, highest_m: float) -> Floats:
     rng, yaw_rad = request.rng, request.angle_rad()
     through_m = at_height(obstacle.top_m, foot_z_m + rng.uniform(_HEIGHTS_M[0], highest_m))
     offsets_m = rng.uniform(-1, 1, (2, 3)) * _SCATTER_M
@@ -125,7 +125,7 @@ def _ends_m(request: Request, obstacle: _Obstacle, foot_z_m: float, highest_m: f
     return np.asarray(through_m + offsets_m @ axes)
 
 
-def _hits(mesh: Mesh, obstacle: _Obstacle, ends_m: Floats) -> bool:
+def _hits(mesh: Mesh, obstacle: Obstacle, ends_m: Floats) -> bool:
     line_m = resample(ends_m, _BODY_RADIUS_M)
     apart_m = np.linalg.norm((line_m - obstacle.top_m)[:, :2], axis=1)
     near_m = line_m[apart_m < obstacle.radius_m + _RUN_UP_M[0] / 2]

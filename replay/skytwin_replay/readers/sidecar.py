@@ -10,6 +10,8 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json_lines
 from skytwin_scene.validation import validated
 
+SIDECAR_FOLDER = "stage_annotations"
+
 _WHERE_TO_GET_IT = (
     "Pass --stages with the folder trajectory_generation/stage_annotations of "
     "https://github.com/jingyu198/HUGE-Bench."
@@ -59,13 +61,20 @@ class Sidecar:
     """Each split is read once, when it is first asked for."""
 
     def __init__(self, folder: Path) -> None:
-        places = folder, folder / "trajectory_generation" / "stage_annotations"
+        places = folder, folder / SIDECAR_FOLDER, folder / "trajectory_generation" / SIDECAR_FOLDER
         found = next((place for place in places if (place / "episode_mapping").is_dir()), None)
         if found is None:
             raise SkyTwinError(f"{folder}: it has no episode_mapping folder. {_WHERE_TO_GET_IT}")
         self._folder = found
         self._splits: dict[str, dict[tuple[str, int], Annotated] | SkyTwinError] = {}
         self.files = tuple(sorted(found.glob("*/*.jsonl")))
+
+    @staticmethod
+    def beside(dataset: Path) -> "Sidecar | None":
+        """The one in a dataset's folder or in the two above it, as `skytwin generate` leaves it."""
+        root = dataset.resolve()
+        places = (folder / SIDECAR_FOLDER for folder in (root, *root.parents[:2]))
+        return next((Sidecar(p) for p in places if (p / "episode_mapping").is_dir()), None)
 
     def find(self, split: str, task_id: str, index: int) -> Annotated | None:
         """Under the task id `overall`, the index is that of the merged dataset."""

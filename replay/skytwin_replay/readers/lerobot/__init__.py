@@ -14,7 +14,7 @@ from skytwin_scene.errors import SkyTwinError
 def find_lerobot(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
     """A dataset's folder gives all its episodes, and a data file those that it holds."""
     roots = _roots(files)
-    sidecar = Sidecar(lookup.stages) if lookup.stages and roots else None
+    given = Sidecar(lookup.stages) if lookup.stages and roots else None
     for root, chosen in roots.items():
         try:
             dataset = open_dataset(root)
@@ -23,7 +23,8 @@ def find_lerobot(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Ski
             continue
         entries = [entry for entry in dataset.entries if chosen is None or entry.data in chosen]
         present = [entry for entry in entries if entry.data.is_file()]
-        yield from (_source(dataset, entry, sidecar) for entry in present)
+        sidecars = tuple(filter(None, (given, Sidecar.beside(root))))
+        yield from (_source(dataset, entry, sidecars) for entry in present)
         if chosen is None and len(present) < dataset.total:
             yield Skipped(
                 root,
@@ -54,9 +55,9 @@ def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:
     return roots
 
 
-def _source(dataset: Dataset, entry: Entry, sidecar: Sidecar | None) -> Source:
+def _source(dataset: Dataset, entry: Entry, sidecars: Sequence[Sidecar]) -> Source:
     clips = (clip.path for clip in entry.clips.values())
     files = (entry.data, entry.listed_in, dataset.root / INFO, *clips)
-    read = partial(read_episode, dataset, entry, sidecar)
+    read = partial(read_episode, dataset, entry, sidecars)
     name = f"episode_{entry.index:06d}"
-    return Source(entry.data, name, files + (sidecar.files if sidecar else ()), read)
+    return Source(entry.data, name, sum((each.files for each in sidecars), files), read)

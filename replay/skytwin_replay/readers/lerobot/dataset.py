@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from skytwin_replay.huge_bench import ObstacleAngles
 from skytwin_replay.readers.lerobot.parquet import read_records
 from skytwin_replay.readers.lerobot.state import Feature, StateLayout, find_state
+from skytwin_replay.track import FARTHEST_M
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json, read_json_lines
 from skytwin_scene.validation import validated
@@ -21,6 +23,7 @@ _TEMPLATE = re.compile(r"([^{}\0]|\{[a-z_]+(:0?\d{0,2}d)?\}){1,200}")
 """Plain names and padded numbers. Python's format strings can do much more than that."""
 
 _Seconds = Annotated[float, Field(ge=0, le=1e9)]
+_Metres = Annotated[float, Field(ge=-FARTHEST_M, le=FARTHEST_M)]
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,18 @@ class _Info:
     total_episodes: int = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Making:
+    """What `skytwin generate` adds to an episode's record."""
+
+    scene_source: str | None = None
+    state_offset_m: tuple[_Metres, _Metres, _Metres] | None = None
+    """It was added to each position to make a state."""
+    obstacle_angle_mode: ObstacleAngles | None = None
+
+
 @dataclass(frozen=True)
-class _Record:
+class _Record(Making):
     episode_index: Annotated[int, Field(ge=0)]
     tasks: tuple[str, ...] | str = ()
     env_id: str | None = None
@@ -69,6 +82,7 @@ class Entry:
     listed_in: Path
     data: Path
     clips: dict[str, Clip]
+    making: Making
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +155,8 @@ def _entry(record: _Record, listed_in: Path, data: Path, clips: dict[str, Clip])
     tasks = (record.tasks,) if isinstance(record.tasks, str) else record.tasks
     task_id = None if record.task_id is None else str(record.task_id)
     instruction = " / ".join(task.strip() for task in tasks)
-    return Entry(record.episode_index, instruction, record.env_id, task_id, listed_in, data, clips)
+    index, scene = record.episode_index, record.env_id
+    return Entry(index, instruction, scene, task_id, listed_in, data, clips, making=record)
 
 
 def _video_keys(info: _Info) -> list[str]:

@@ -1,6 +1,8 @@
 """One episode of a dataset, as a flight that follows its own route exactly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -42,22 +44,25 @@ class _Reading:
     obstacle_angles: huge_bench.ObstacleAngles | None = None
 
 
-def read_episode(dataset: Dataset, entry: Entry, sidecar: Sidecar | None) -> Episode:
+def read_episode(dataset: Dataset, entry: Entry, sidecars: Sequence[Sidecar]) -> Episode:
     index = entry.index if dataset.shares_files else None
     rows, columns = read_rows(entry.data, (dataset.state.column, "env_id"), index)
     states = _states(dataset, entry, columns.get(dataset.state.column, []))
     entry = replace(entry, scene=entry.scene or _text(columns.get("env_id", [])))
     if dataset.state.is_huge_bench:
-        reading = _as_huge_bench(dataset, entry, states, sidecar)
+        reading = _as_huge_bench(dataset, entry, states, sidecars)
     else:
         angles_rad = np.radians(states[:, 3]) if dataset.state.in_degrees else states[:, 3]
         reading = _Reading(wrap(angles_rad), Identity(None, notes=(_ASSUMED,)))
 
     t_s = np.arange(len(rows)) / dataset.fps
-    track = Track.level(t_s, states[:, :3], reading.yaw_rad)
+    offset_m = entry.making.state_offset_m
+    track = Track.level(t_s, states[:, :3] - (offset_m or 0.0), reading.yaw_rad)
     route = Route(track.positions_m, reading.yaw_rad, reading.identity.stages)
     frames, missing = frames_of(dataset, entry, rows, reading.mounts)
-    settings = {"codebase_version": dataset.version, "episode_index": entry.index}
+    settings: dict[str, Any] = {"codebase_version": dataset.version, "episode_index": entry.index}
+    if offset_m:
+        settings["state_offset_m"] = list(offset_m)
     if reading.obstacle_angles:
         settings["obstacle_angle_mode"] = reading.obstacle_angles
     return Episode(
@@ -70,6 +75,7 @@ def read_episode(dataset: Dataset, entry: Entry, sidecar: Sidecar | None) -> Epi
             split=reading.split,
         ),
         scene=entry.scene,
+        scene_source=entry.making.scene_source,
         true=track,
         commanded=track,
         step_t_s=t_s,
@@ -107,11 +113,12 @@ def _text(values: list[Any]) -> str | None:
 
 
 def _as_huge_bench(
-    dataset: Dataset, entry: Entry, states: Floats, sidecar: Sidecar | None
+    dataset: Dataset, entry: Entry, states: Floats, sidecars: Sequence[Sidecar]
 ) -> _Reading:
-    identity, split = _identity(dataset, entry, len(states), sidecar)
+    identity, split = _identity(dataset, entry, len(states), sidecars)
     is_traversal = identity.kind == "traversal"
-    angles = _obstacle_angles(states) if is_traversal else None
+    stated = entry.making.obstacle_angle_mode
+    angles = (stated or _obstacle_angles(states)) if is_traversal else None
     are_yaw = angles == "yaw_legacy"
     mount = huge_bench.camera_mount(is_traversal, are_yaw)
     return _Reading(
@@ -120,7 +127,7 @@ def _as_huge_bench(
 
 
 def _identity(
-    dataset: Dataset, entry: Entry, length: int, sidecar: Sidecar | None
+    dataset: Dataset, entry: Entry, length: int, sidecars: Sequence[Sidecar]
 ) -> tuple[Identity, str | None]:
     """Only its folders, `task_<id>/<split>`, say which split a dataset is. Else each is tried."""
     root = dataset.root.resolve()
@@ -128,7 +135,7 @@ def _identity(
     task_id = root.parent.name.removeprefix("task_") if is_one_task else "overall"
     known = {"task_id": task_id, "episode_index": str(entry.index), "env_id": entry.scene or ""}
     named = root.name in _SPLITS
-    for split in (root.name,) if named else _SPLITS:
+    for sidecar, split in product(sidecars or [None], (root.name,) if named else _SPLITS):
         identity = identify(known | {"split": split}, length, sidecar)
         if identity.stages:
             return identity, split.removeprefix("test_")
@@ -139,7 +146,7 @@ def _identity(
 
 
 def _obstacle_angles(states: Floats) -> huge_bench.ObstacleAngles:
-    """A dataset does not say which it holds, but in a traversal the nose follows the path."""
+    """HUGE-Bench's do not say which they hold, but in a traversal the nose follows the path."""
     east_m, north_m = np.diff(states[:, :2], axis=0).T
     as_yaw, as_bearing = (
         np.sum(east_m * np.cos(yaw_rad) + north_m * np.sin(yaw_rad))

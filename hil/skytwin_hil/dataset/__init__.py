@@ -1,0 +1,1 @@
+"""Expert demonstrations as LeRobot datasets, laid out as HUGE-Bench's are."""
