@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.stalls"]
+
 ROOT = Path(__file__).parent.parent
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.

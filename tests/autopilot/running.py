@@ -64,7 +64,10 @@ def sih(instance, options=None):
 
 @contextmanager
 def _running(role, where, options):
-    with tempfile.TemporaryDirectory() as folder:
+    # In memory where that can be had, since a busy disk would stop its clock.
+    with tempfile.TemporaryDirectory(
+        dir="/dev/shm" if Path("/dev/shm").is_dir() else None
+    ) as folder:
         record = Record(path := Path(folder, "journal.jsonl"))
         path.touch()
         arguments = role, str(where), (options or Options()).to_json(), path

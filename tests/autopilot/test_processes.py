@@ -18,6 +18,8 @@ from tests.autopilot.links import HOST, Udp, offboard_port
 from tests.autopilot.simulator import STEP_S, Client, Simulator
 from tests.autopilot.wire import Reader
 
+pytestmark = pytest.mark.real_time
+
 PATIENCE_S = 60
 
 

@@ -4,6 +4,8 @@ from typer.testing import CliRunner
 from skytwin.cli import app
 from tests.autopilot import Options, flying, write_build
 
+pytestmark = pytest.mark.real_time
+
 
 @pytest.fixture(autouse=True)
 def no_real_px4(monkeypatch):

@@ -21,6 +21,8 @@ from tests.ros.flights import PATIENT, Trip, Trips
 
 __all__ = ["yard"]
 
+pytestmark = pytest.mark.real_time
+
 STANCE_M = 0.2
 QUICK = Options(quick=True, heading_deg=80, parameters={"COM_OBL_RC_ACT": 5, "COM_OF_LOSS_T": 5.0})
 

@@ -12,6 +12,8 @@ from skytwin_hil.ros.loading import load_rclpy, ros_type
 from skytwin_hil.ros.node import Node, wait_until
 from skytwin_scene.errors import SkyTwinError
 
+pytestmark = pytest.mark.real_time
+
 ODOMETRY = "nav_msgs/msg/Odometry"
 SLOWEST_S = 60
 

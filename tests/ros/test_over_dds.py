@@ -31,6 +31,8 @@ from tests.ros.stand_ins.serving import finish, serve
 
 __all__ = ["yard"]
 
+pytestmark = pytest.mark.real_time
+
 CONFIGS = Path(__file__).parents[2] / "configs" / "vehicles"
 
 

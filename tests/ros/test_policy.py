@@ -21,6 +21,8 @@ from tests.hil.yard import WALL_X_M, flown, playing, wall_task, write_yard
 from tests.ros import scripts
 from tests.ros.simulations import fly_an_aircraft, simulate
 
+pytestmark = pytest.mark.real_time
+
 slow = pytest.mark.slow
 
 

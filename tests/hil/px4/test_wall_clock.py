@@ -19,6 +19,8 @@ from tests.autopilot import Options, board, flying
 from tests.hil.aircraft import FENCE, Obliging, corner_task, fly_on, texts
 from tests.hil.yard import Scripted, route_task
 
+pytestmark = pytest.mark.real_time
+
 SAFE = {"COM_OBL_RC_ACT": 5, "COM_OF_LOSS_T": 3.0}
 SETPOINT = "SET_POSITION_TARGET_LOCAL_NED"
 LOW = corner_task(z_m=2.0, side_m=3)
