@@ -6,7 +6,18 @@ import sys
 
 import typer
 
-from skytwin.commands import compare, demo, doctor, export, fly, generate, scene, score, view
+from skytwin.commands import (
+    compare,
+    demo,
+    doctor,
+    export,
+    fly,
+    generate,
+    scene,
+    score,
+    serve_renders,
+    view,
+)
 from skytwin_scene.errors import SkyTwinError
 
 app = typer.Typer(
@@ -21,6 +32,7 @@ app = typer.Typer(
 for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
     app.command()(command)
 app.command()(generate.generate)
+app.command()(serve_renders.serve_renders)
 app.command()(doctor.doctor)
 app.add_typer(scene.app, name="scene")
 

@@ -1,0 +1,111 @@
+"""Where a client's words may lead: the scene that is read, and the picture that is written."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from string import Formatter
+
+from skytwin_hil.render_server.pictures import Locate
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import written_whole
+
+log = logging.getLogger("skytwin")
+
+_GUIDES_OUT_DIR = "rollout_outputs"
+_PNG_HEAD_BYTES = 33
+"""The signature, and the chunk that gives the picture's size and kind."""
+
+
+def by_template(template: str) -> Locate:
+    try:
+        fields = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
+    except ValueError:
+        fields = {""}
+    if not fields <= {"env_id", "task_id"}:
+        raise SkyTwinError(f"--ply_template {template}: only {{env_id}} and {{task_id}} may vary.")
+    if not (fixed := folder_of(template)).is_dir():
+        raise SkyTwinError(f"{fixed}: no such folder. Check --ply_template.")
+
+    def locate(env_id: str, task_id: str) -> Path:
+        names = {"env_id": env_id, "task_id": task_id}
+        for field in fields:
+            if not re.fullmatch(r"[^./\\][^/\\]*", names[field]):
+                raise SkyTwinError(f"`{field}` must be a plain name, such as a folder's.")
+        path = Path(template.format(**names)).expanduser()
+        if not path.exists():
+            raise SkyTwinError(f"ply not found: {path}")
+        return path
+
+    return locate
+
+
+def by_name(scenes: Scenes) -> Locate:
+    def locate(env_id: str, task_id: str) -> str:
+        scene = scenes.find(env_id, None)
+        if scene is None:
+            raise SkyTwinError(f"{scenes.folder} holds no scene named {env_id}. Check --scenes.")
+        return scene.source
+
+    return locate
+
+
+def folder_of(template: str) -> Path:
+    """The part that is the same for every scene."""
+    return Path(f"{template.partition('{')[0]}_").expanduser().parent
+
+
+def usual_folders(scenes: Path | None) -> list[Path]:
+    """The rollout script's pictures go beneath its `--out_dir`.
+
+    That is `./outputs` by default, and beside the folder of scenes in the benchmark's guide.
+    """
+    beside = [scenes.absolute().parent / _GUIDES_OUT_DIR] if scenes else []
+    return [Path(), *beside]
+
+
+class Outbox:
+    """It writes PNG files, and only beneath its folders, wherever links and `..` lead."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = [Path(os.path.realpath(folder.expanduser())) for folder in folders]
+        self._hinted = False
+        for folder in self.folders:
+            if folder.is_file():
+                raise SkyTwinError(f"{folder}: this is a file. --allow takes a folder.")
+
+    def checked(self, out_path: str) -> Path:
+        path = Path(os.path.realpath(out_path))
+        if not any(path.parent.is_relative_to(folder) for folder in self.folders):
+            raise SkyTwinError(
+                f"{out_path} is not beneath {' or '.join(map(str, self.folders))}. Start the "
+                "server with --allow and the rollout script's --out_dir."
+            )
+        if path.suffix.lower() != ".png":
+            raise SkyTwinError(f"{out_path}: the server writes only .png files.")
+        # The rollout script makes the folder first, so it must have made it somewhere else.
+        if not (Path(out_path).is_absolute() or path.parent.exists() or self._hinted):
+            self._hinted = True
+            log.warning(
+                "%s is taken to be in %s. If the client finds no picture, start both in one "
+                "folder, or give it an absolute --out_dir.",
+                out_path,
+                Path.cwd(),
+            )
+        return path
+
+    def write(self, path: Path, png: bytes) -> None:
+        if path.exists() and not _is_replaceable(path, png):
+            raise SkyTwinError(f"{path}: it exists, and is not a picture like this server's.")
+        with written_whole(path) as partial:
+            partial.write_bytes(png)
+
+
+def _is_replaceable(path: Path, png: bytes) -> bool:
+    """An empty file is, and so is an earlier render."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(_PNG_HEAD_BYTES) in (b"", png[:_PNG_HEAD_BYTES])

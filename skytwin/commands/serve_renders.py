@@ -1,0 +1,90 @@
+"""`skytwin serve-renders`. Flags with an underscore are spelt as in HUGE-Bench's render server."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from skytwin.commands import inputs
+from skytwin_scene.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_hil.render_server.pictures import Locate
+
+_TEMPLATE = "The path of a scene's splats, with `{env_id}` and `{task_id}` filled in by a request."
+_ALLOW = (
+    "Write pictures only beneath this folder: the rollout script's --out_dir. It may be repeated. "
+    "By default the working folder, and `rollout_outputs` beside the folder of scenes."
+)
+
+
+def _flag(name: str, help: str, **more: Any) -> Any:
+    """Ours are spelt with hyphens, so that spelling works too."""
+    return Option(*dict.fromkeys([name, name.replace("_", "-")]), help=help, **more)
+
+
+def _degrees(name: str, help: str) -> Any:
+    return _flag(name, help, metavar="DEG", rich_help_panel="Camera")
+
+
+def serve_renders(
+    ply_template: Annotated[str | None, _flag("--ply_template", _TEMPLATE, metavar="PATH")] = None,
+    scene: inputs.SceneOption = None,
+    scenes: inputs.ScenesOption = None,
+    allow: Annotated[list[Path] | None, Option(metavar="DIR", help=_ALLOW)] = None,
+    host: Annotated[str, Option(help="A loopback address.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 5550,
+    default_task_id: Annotated[
+        str, _flag("--default_task_id", "For a request that has no task_id.", metavar="ID")
+    ] = "obstacle",
+    omega: Annotated[float, _degrees("--omega", "About x, in every task but obstacle.")] = -180.0,
+    phi: Annotated[float, _degrees("--phi", "About y, likewise.")] = 0.0,
+    obstacle_omega: Annotated[float, _degrees("--obstacle_fixed_omega", "About x.")] = -90.0,
+    obstacle_kappa: Annotated[float, _degrees("--obstacle_fixed_kappa", "About z.")] = 0.0,
+    internal_scale: Annotated[
+        float, _flag("--internal_scale", "Of 5280 × 3956 pixels.", rich_help_panel="Camera")
+    ] = 0.065,
+    white_bg: Annotated[
+        bool, _flag("--white_bg", "White behind the splats, not black.", rich_help_panel="Camera")
+    ] = False,
+    # These choose how the benchmark's server computes, not what.
+    convert_shs: Annotated[bool, Option("--convert_SHs_python", hidden=True)] = False,
+    compute_cov3d: Annotated[bool, Option("--compute_cov3D_python", hidden=True)] = False,
+) -> None:
+    """Stand in for HUGE-Bench's render server, with or without a GPU.
+
+    Example: `skytwin serve-renders --scenes data_3d --allow rollout_outputs`
+    """
+    from skytwin_hil.render_server.pictures import Optics, Studio
+    from skytwin_hil.render_server.places import Outbox, folder_of, usual_folders
+    from skytwin_hil.render_server.server import RenderServer
+    from skytwin_scene.progress import printable
+    from skytwin_viewer.guard import is_loopback
+
+    if not is_loopback(host):
+        raise SkyTwinError(
+            f"--host {host}: the protocol has no login, and its client reads the server's files, "
+            "so it is served only on this machine. Give 127.0.0.1."
+        )
+    optics = Optics(internal_scale, omega, phi, obstacle_omega, obstacle_kappa, white_bg)
+    studio = Studio(_locator(ply_template, scene, scenes), optics)
+    outbox = Outbox(allow or usual_folders(folder_of(ply_template) if ply_template else scenes))
+    with RenderServer(host, port, studio, outbox, default_task_id) as server:
+        print(f"Serving renders at {host}:{server.port} (Ctrl-C stops it)")
+        folders = " and ".join(map(str, outbox.folders))
+        print(printable(f"Pictures may be written beneath {folders}"), flush=True)
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()
+
+
+def _locator(template: str | None, scene: str | None, scenes: Path | None) -> "Locate":
+    from skytwin_hil.render_server.places import by_name, by_template
+    from skytwin_replay.scenes import Scenes
+
+    if sum(option is not None for option in (template, scene, scenes)) != 1:
+        raise SkyTwinError(
+            "Give one of --ply_template, --scenes and --scene, such as: --ply_template "
+            "'data_3d/{env_id}/3dgs_ply/point_cloud_utm50.ply'"
+        )
+    return by_name(Scenes(scene, scenes)) if template is None else by_template(template)
