@@ -4,7 +4,7 @@ The merged levels form a tree, with the splats as its leaves. A cut through it h
 once, as itself or within one blob: a blob that looks too wide from the eye gives way to its parts.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -79,6 +79,16 @@ def cut_through(store: SplatStore, gaze: Gaze, budget: int | None = None) -> Cut
     parts = [level.blobs.take(rows, axis=0) for level, rows in zip(levels, whole, strict=True)]
     voxels_m = np.repeat([level.voxel_m for level in levels], [len(rows) for rows in whole])
     return Cut(np.concatenate(parts), voxels_m, splat_rows)
+
+
+def splats_seen(store: SplatStore, camera: Camera, lod_px: float) -> Splats:
+    """The whole scene, with what looks narrower than `lod_px` merged, ready to be drawn."""
+    cut = cut_through(store, Gaze.through(camera, lod_px))
+    merged = cut.merged_splats()
+    own = [array.take(cut.splat_rows, axis=0) for array in vars(store.splats).values()]
+    missing_terms = store.splats.sh.shape[1] - 1 if len(cut.splat_rows) else 0
+    merged = replace(merged, sh=np.pad(merged.sh, [(0, 0), (0, missing_terms), (0, 0)]))
+    return Splats.concatenate([merged, Splats(*own)]) if len(cut.splat_rows) else merged
 
 
 def _descend(levels: list[Level], gaze: Gaze, spare: int) -> tuple[list[Ints], Ints]:

@@ -5,8 +5,12 @@ from typing import Protocol
 
 from skytwin_scene.arrays import Image
 from skytwin_scene.camera import Camera
+from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.render.choice import uses_gsplat
 from skytwin_scene.scene import Scene
+
+LEAST_LOD_PX, MOST_LOD_PX = 0.5, 16
+"""Any finer would be slower than an exact frame, and need far more memory."""
 
 
 class Renderer(Protocol):
@@ -17,15 +21,21 @@ class Renderer(Protocol):
         ...
 
 
-def renderer_for(scene: Scene) -> Renderer | None:
+def renderer_for(scene: Scene, lod_px: float | None = None) -> Renderer | None:
+    """It is exact, unless `lod_px` lets it merge splats into blobs that look up to that wide."""
+    if lod_px is not None and not LEAST_LOD_PX <= lod_px <= MOST_LOD_PX:
+        raise SkyTwinError(
+            f"The level of detail is {lod_px:g} pixels. Give {LEAST_LOD_PX} to {MOST_LOD_PX}, "
+            "or leave it out to draw every splat."
+        )
     if scene.splats is not None and uses_gsplat():
         from skytwin_scene.render.gpu import GsplatRenderer
 
-        return GsplatRenderer(scene.splats, scene.sky)
+        return GsplatRenderer(scene.splats, scene.sky, lod_px=lod_px)
     if scene.splats is not None:
         from skytwin_scene.render.cpu import CpuRenderer
 
-        return CpuRenderer(scene.splats, scene.sky)
+        return CpuRenderer(scene.splats, scene.sky, lod_px=lod_px)
     if scene.mesh is not None:
         from skytwin_scene.render.clay import ClayRenderer
 

@@ -4,6 +4,8 @@ A tile is held as 64 blocks of 4×4 pixels, so a set of blocks is one integer. A
 of fixed length with no branch, which the compiler turns into vector instructions.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -19,6 +21,7 @@ from skytwin_scene.render.project import (
     SHARP_X,
     SHARP_Y,
     SHEAR,
+    Footprints,
     U,
     V,
 )
@@ -33,56 +36,83 @@ _BLOCK_FLOATS = 4 * _LANES
 _CLEAR = 3 * _LANES
 _TILE_FLOATS = _BLOCKS * _BLOCK_FLOATS
 _BATCH = 64
-"""How many footprints are blended between looks for blocks that have become opaque."""
+"""How many footprints are fetched at a time."""
+_VISITS_BETWEEN_CHECKS = 512
+"""A look for blocks that have become opaque costs about as much as 20 visits."""
 
 _MAX_FADE = f32(rules.MAX_FADE)
 _MAX_ALPHA = f32(rules.MAX_ALPHA)
 _MIN_TRANSMITTANCE = f32(rules.MIN_TRANSMITTANCE)
 
 
-def blend(
-    footprints: Floats, boxes_px: Ints, entries: Ints, spans: Ints, corners_px: Ints
-) -> Floats:
-    """A row of blocks for each tile, from its span of sorted entries and its top left corner."""
-    padded = np.zeros(len(spans) * _TILE_FLOATS + 16, f32)
-    start = -padded.ctypes.data % 64 // 4  # So that no vector straddles two cache lines.
-    tiles = padded[start : start - 16].reshape(len(spans), _TILE_FLOATS)
-    tiles.reshape(-1, _BLOCK_FLOATS)[:, _CLEAR:] = 1
+class Canvas(NamedTuple):
+    """An image in the making."""
+
+    tiles: Floats
+    """A row of blocks for each tile."""
+    corners_px: Ints
+    """(tiles, 2): each one's left and top."""
+    open_rows: Ints
+    """(columns of tiles, rows of pixels): a bit for each pixel that still lets light through."""
+
+    @staticmethod
+    def blank(width: int, height: int) -> "Canvas":
+        rows, columns = -(-height // TILE_PX), -(-width // TILE_PX)
+        padded = np.zeros(rows * columns * _TILE_FLOATS + 16, f32)
+        start = -padded.ctypes.data % 64 // 4  # So that no vector straddles two cache lines.
+        tiles = padded[start : start - 16].reshape(-1, _TILE_FLOATS)
+        tiles.reshape(-1, _BLOCK_FLOATS)[:, _CLEAR:] = 1
+        corners_px = TILE_PX * np.indices((rows, columns)).reshape(2, -1)[::-1].T
+        open_rows = np.full((columns, rows * TILE_PX), 2**TILE_PX - 1, np.uint32)
+        return Canvas(tiles, np.ascontiguousarray(corners_px), open_rows)
+
+    @property
+    def tile_grid(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return len(self.tiles) // len(self.open_rows), len(self.open_rows)
+
+
+def blend(footprints: Footprints, entries: Ints, spans: Ints, tiles: Ints, canvas: Canvas) -> None:
+    """Put each of these tiles' spans of sorted entries behind what it already shows."""
     batch = np.empty((_BATCH, FOOTPRINT_COLUMNS), f32)
     scratch = batch, np.empty(_BATCH, np.int64), np.empty(_BATCH * _BLOCKS, np.uint16)
-    _blend_tiles(footprints, boxes_px, entries, spans, corners_px, tiles, *scratch)
-    return tiles
+    _blend_tiles(footprints.shapes, footprints.boxes_px, entries, spans, tiles, canvas, *scratch)
 
 
 @kernel
 def _blend_tiles(
-    footprints: Floats,
+    shapes: Floats,
     boxes_px: Ints,
     entries: Ints,
     spans: Ints,
-    corners_px: Ints,
-    tiles: Floats,
+    tiles: Ints,
+    canvas: Canvas,
     batch: Floats,
     touched: Ints,
     visits: Ints,
 ) -> None:
     """Fetching, listing and blending are separate loops, so none stalls on another's branches."""
-    for tile in range(len(tiles)):
-        pixels, left_px, top_px = tiles[tile], corners_px[tile, 0], corners_px[tile, 1]
-        open_blocks = -1
+    for tile in tiles:
+        pixels = canvas.tiles[tile]
+        left_px, top_px = canvas.corners_px[tile, 0], canvas.corners_px[tile, 1]
+        open_blocks, unchecked = _still_open(pixels, -1), 0
         for first in range(spans[tile, 0], spans[tile, 1], _BATCH):
             count = min(spans[tile, 1] - first, _BATCH)
             for slot in range(count):
                 row = entries[first + slot] & ROW_MASK
                 for column in range(FOOTPRINT_COLUMNS):
-                    batch[slot, column] = footprints[row, column]
+                    batch[slot, column] = shapes[row, column]
                 batch[slot, U] -= f32(left_px)
                 batch[slot, V] -= f32(top_px)
                 touched[slot] = open_blocks & _blocks_under(boxes_px, row, left_px, top_px)
-            _blend_visits(batch, visits[: _list_visits(touched[:count], visits)], pixels)
-            open_blocks = _open_blocks(pixels)
-            if not open_blocks:
-                break
+            visit_count = _list_visits(touched[:count], visits)
+            _blend_visits(batch, visits[:visit_count], pixels)
+            unchecked += visit_count
+            if unchecked >= _VISITS_BETWEEN_CHECKS:
+                open_blocks, unchecked = _still_open(pixels, open_blocks), 0
+                if not open_blocks:
+                    break
+        _note_open_pixels(pixels, canvas.open_rows[left_px // TILE_PX, top_px:])
 
 
 @helper
@@ -139,14 +169,31 @@ def _alpha(fade: f32) -> f32:
 
 
 @helper
-def _open_blocks(pixels: Floats) -> int:
-    blocks = 0
-    for block in range(_BLOCKS):
-        clear = f32(0)
+def _still_open(pixels: Floats, blocks: int) -> int:
+    """Those of these blocks that let any light through."""
+    found = 0
+    while blocks:
+        block, clear = trailing_zeros(blocks), f32(0)
         for lane in range(_LANES):
-            clear += pixels[block * _BLOCK_FLOATS + _CLEAR + lane]
-        blocks |= int(clear > 0) << block
-    return blocks
+            clear += pixels[np.uint64(block * _BLOCK_FLOATS + _CLEAR + lane)]
+        found |= int(clear > 0) << block
+        blocks &= blocks - 1
+    return found
+
+
+@helper
+def _note_open_pixels(pixels: Floats, open_rows: Ints) -> None:
+    for y in range(TILE_PX):
+        bits = 0
+        for x in range(TILE_PX):
+            bits |= int(pixels[_place(x, y) + _CLEAR] > 0) << x
+        open_rows[y] = bits
+
+
+@helper
+def _place(x: int, y: int) -> int:
+    """Where a tile holds a pixel's red."""
+    return (y // 4 * 8 + x // 4) * _BLOCK_FLOATS + y % 4 * 4 + x % 4
 
 
 @kernel
@@ -163,7 +210,7 @@ def paint(view: View, tiles: Floats, corners_px: Ints, sky_rgb: Floats, image: I
                 rise, shade = dot(ray, up), 0
                 if rise > 0:
                     shade = int(min(1, rise / np.sqrt(dot(ray, ray))) * (len(sky_rgb) - 1) + 0.5)
-                at = (y // 4 * 8 + x // 4) * _BLOCK_FLOATS + y % 4 * 4 + x % 4
+                at = _place(x, y)
                 for channel in range(3):
                     value = tiles[tile, at + channel * _LANES]
                     value += tiles[tile, at + _CLEAR] * sky_rgb[shade, channel]

@@ -1,46 +1,145 @@
-"""Which chunks can colour a camera's image. No chunk that does is ever left out."""
+"""Which chunks can colour a camera's image, and where. No chunk that does is ever left out."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from skytwin_scene.arrays import Bools, Floats, Ints
+from skytwin_scene.arrays import Floats, Ints
 from skytwin_scene.camera import Camera
-from skytwin_scene.render.rules import BLUR_PX2, REACH_SIGMAS, slope_limits
-from skytwin_scene.splat_store import SplatStore
+from skytwin_scene.render.kernel import Triple, View, f32, helper, kernel
+from skytwin_scene.render.rules import BLUR_PX2, REACH_SIGMAS
+from skytwin_scene.splat_store import Runs, SplatStore
+from skytwin_scene.splats import Splats
+
+X, Y, DEPTH = range(3)
 
 _ROUNDING = 1e-6
-"""The projection works in float32, so it may err by this share of a coordinate."""
+"""The projection works in float32, so it may err by this share of a distance."""
+_ROUNDING_PX = 0.01
+_LOOSE_CHUNK_SPLATS = 128
+
+_Vector = tuple[float, float, float]
+
+
+class Seen(NamedTuple):
+    chunks: Ints
+    """In rising order."""
+    extents: Floats
+    """(n, 3, 2): the columns, the rows and the depths in metres that each may reach.
+
+    Each range includes its start and not its stop.
+    """
 
 
 def chunks_in_view(store: SplatStore, camera: Camera) -> Ints:
-    normals, offsets_m, reaches = _half_spaces(camera)
-    offsets_m = offsets_m - normals @ camera.position_m
-    offsets_m += _ROUNDING * (np.abs(camera.position_m).sum() + camera.near_m)
-    # A box reaches farthest into a half-space at the corner that the normal points to.
-    weights = np.column_stack([np.minimum(normals, 0), np.maximum(normals, 0), reaches])
-
-    def in_view(boxes_m: Floats) -> Bools:
-        depths_m = np.einsum("pk,nk->pn", weights, boxes_m.astype(np.float64))
-        return np.asarray((depths_m >= -offsets_m[:, None]).all(axis=0))
-
-    return store.chunks_where(in_view)
+    return seen_in(store, View.of(camera)).chunks
 
 
-def _half_spaces(camera: Camera) -> tuple[Floats, Floats, Floats]:
-    """A splat shows only if `normal · (centre − eye) + offset + reach × sigma ≥ 0` for all five.
+def seen_in(store: SplatStore, view: View) -> Seen:
+    groups = seen_among(store.groups, np.arange(len(store.groups.boxes_m)), view).chunks
+    return seen_among(store.chunks, store.groups.members(groups), view)
 
-    On the image, its sigma is at most `sigma × focal / z × √(1 + slope²)` plus the blur's. Set
-    against the distance to an edge, and multiplied by z, that is linear in the centre.
+
+def seen_among(runs: Runs, candidates: Ints, view: View) -> Seen:
+    kept, extents = np.empty_like(candidates), np.empty((len(candidates), 3, 2), f32)
+    count = _keep_seen(view, runs.boxes_m, candidates, kept, extents)
+    return Seen(kept[:count], extents[:count])
+
+
+def chunked(splats: Splats) -> Runs:
+    """Chunks for splats outside a store. They are compact if neighbours lie together."""
+    starts = np.append(np.arange(0, len(splats), _LOOSE_CHUNK_SPLATS), len(splats))
+    boxes_m = np.empty((len(starts) - 1, 7), f32)
+    _enclose(splats.centres_m, splats.sigmas_m, starts, boxes_m)
+    # numba compiles anew for arrays that can be written to, and a store's cannot.
+    for array in (starts, boxes_m, *vars(splats).values()):
+        array.flags.writeable = False
+    return Runs(starts, boxes_m)
+
+
+@kernel
+def _enclose(centres_m: Floats, sigmas_m: Floats, starts: Ints, boxes_m: Floats) -> None:
+    for run in range(len(boxes_m)):
+        widest_m = f32(0)
+        for axis in range(3):
+            low_m, high_m = f32(np.inf), f32(-np.inf)
+            for row in range(starts[run], starts[run + 1]):
+                low_m, high_m = min(low_m, centres_m[row, axis]), max(high_m, centres_m[row, axis])
+                widest_m = max(widest_m, sigmas_m[row, axis])
+            boxes_m[run, axis], boxes_m[run, 3 + axis] = low_m, high_m
+        boxes_m[run, 6] = widest_m
+
+
+@kernel
+def _keep_seen(view: View, boxes_m: Floats, candidates: Ints, kept: Ints, extents: Floats) -> int:
+    count = 0
+    for run in candidates:
+        ray_m, half_m = _box_from(view.eye_m, boxes_m, run)
+        depth_m, deep_m = _along(view.forward, ray_m), _across(view.forward, half_m)
+        depths_m = max(depth_m - deep_m, float(view.near_m)), depth_m + deep_m
+        if depths_m[0] >= depths_m[1]:
+            continue
+        sigma_m = np.float64(boxes_m[run, 6])
+        left, right = _pixels(view, X, view.right, ray_m, half_m, depths_m, sigma_m)
+        if left >= right:
+            continue
+        top, bottom = _pixels(view, Y, view.down, ray_m, half_m, depths_m, sigma_m)
+        extents[count, X, 0], extents[count, X, 1] = left, right
+        extents[count, Y, 0], extents[count, Y, 1] = top, bottom
+        extents[count, DEPTH, 0], extents[count, DEPTH, 1] = depths_m
+        kept[count] = run
+        count += top < bottom
+    return count
+
+
+@helper
+def _box_from(eye_m: Triple, boxes_m: Floats, run: int) -> tuple[_Vector, _Vector]:
+    """The way to its middle, and half of its size with room for rounding."""
+    x, y, z = np.float64(boxes_m[run, 0]), np.float64(boxes_m[run, 1]), np.float64(boxes_m[run, 2])
+    a, b, c = (boxes_m[run, 3] - x) / 2, (boxes_m[run, 4] - y) / 2, (boxes_m[run, 5] - z) / 2
+    x, y, z = x + a - eye_m[0], y + b - eye_m[1], z + c - eye_m[2]
+    room_m = _ROUNDING * (abs(x) + abs(y) + abs(z) + a + b + c)
+    return (x, y, z), (a + room_m, b + room_m, c + room_m)
+
+
+@helper
+def _pixels(
+    view: View,
+    axis: int,
+    outwards: Triple,
+    ray_m: _Vector,
+    half_m: _Vector,
+    depths_m: tuple[float, float],
+    sigma_m: float,
+) -> tuple[float, float]:
+    """The range of pixels, along one axis of the image, that a box's splats may colour.
+
+    Its centres are bounded about a plane through the eye and its middle, which stays tight for
+    ground seen at a grazing angle.
     """
-    lens = camera.intrinsics
-    margin_px = REACH_SIGMAS * BLUR_PX2**0.5
-    normals_camera = [
-        [1, 0, (lens.cx + margin_px) / lens.fx],
-        [-1, 0, (lens.width - lens.cx + margin_px) / lens.fx],
-        [0, 1, (lens.cy + margin_px) / lens.fy],
-        [0, -1, (lens.height - lens.cy + margin_px) / lens.fy],
-        [0, 0, 1],
-    ]
-    steepest = np.abs(slope_limits(lens)).reshape(2, 2).max(axis=1).repeat(2)
-    reaches = np.append(REACH_SIGMAS * np.hypot(1, steepest), 0)
-    offsets_m = np.array([0, 0, 0, 0, -camera.near_m], dtype=np.float64)
-    return np.array(normals_camera) @ camera.rotation_scene_camera.T, offsets_m, reaches
+    per_near, per_far = 1 / depths_m[0], 1 / depths_m[1]
+    least, most = view.slope_limits[2 * axis], view.slope_limits[2 * axis + 1]
+    slope = min(max(_along(outwards, ray_m) * (per_near + per_far) / 2, least), most)
+    x, y, z = view.forward
+    normal = outwards[0] - slope * x, outwards[1] - slope * y, outwards[2] - slope * z
+    off_m, wide_m = _along(normal, ray_m), _across(normal, half_m)
+    low = slope + min((off_m - wide_m) * per_near, (off_m - wide_m) * per_far)
+    high = slope + max((off_m + wide_m) * per_near, (off_m + wide_m) * per_far)
+
+    focal_px, centre_px = view.focal_px[axis], view.centre_px[axis] - 0.5
+    variance_px2 = (sigma_m * focal_px * per_near) ** 2 * (1 + max(least**2, most**2)) + BLUR_PX2
+    reach_px = REACH_SIGMAS * np.sqrt(variance_px2) + _ROUNDING_PX
+    start = np.ceil(focal_px * low + centre_px - reach_px)
+    stop = np.floor(focal_px * high + centre_px + reach_px) + 1
+    return max(start, 0.0), min(stop, float(view.size_px[axis]))
+
+
+@helper
+def _along(direction: Triple | _Vector, ray_m: _Vector) -> float:
+    return float(direction[0] * ray_m[0] + direction[1] * ray_m[1] + direction[2] * ray_m[2])
+
+
+@helper
+def _across(direction: Triple | _Vector, half_m: _Vector) -> float:
+    """How far a box reaches from its middle."""
+    return _along((abs(direction[0]), abs(direction[1]), abs(direction[2])), half_m)

@@ -12,6 +12,7 @@ import torch
 
 from skytwin_scene.arrays import Floats, Image, Ints
 from skytwin_scene.camera import Camera, Intrinsics
+from skytwin_scene.cut import splats_seen
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.render.cull import chunks_in_view
 from skytwin_scene.render.rules import BLUR_PX2
@@ -44,8 +45,10 @@ class GsplatRenderer:
 
     name = "gsplat"
 
-    def __init__(self, store: SplatStore, sky: Sky | None = None) -> None:
-        self._store = store
+    def __init__(
+        self, store: SplatStore, sky: Sky | None = None, lod_px: float | None = None
+    ) -> None:
+        self._store, self._lod_px = store, lod_px
         self._sky_rgb = _floats(sky.shades()) if sky else None
         self._lock = threading.Lock()
         self._chunks: Ints = np.zeros(0, np.int64)
@@ -55,6 +58,9 @@ class GsplatRenderer:
         images = []
         try:
             with self._lock, torch.no_grad():
+                if self._lod_px is not None:
+                    cuts = ((splats_seen(self._store, c, self._lod_px), c) for c in cameras)
+                    return [_draw(_Tensors.of(cut), camera, self._sky_rgb) for cut, camera in cuts]
                 for first in range(0, len(cameras), _CAMERAS_TOGETHER):
                     group = cameras[first : first + _CAMERAS_TOGETHER]
                     seen = [chunks_in_view(self._store, camera) for camera in group]

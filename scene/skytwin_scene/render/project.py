@@ -1,10 +1,13 @@
 """Projecting splats to footprints: coloured ellipses on the image."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skytwin_scene.arrays import Floats, Ints
 from skytwin_scene.render import rules
 from skytwin_scene.render.colour import colour
+from skytwin_scene.render.cull import DEPTH, X, Y
 from skytwin_scene.render.kernel import (
     Triple,
     View,
@@ -17,8 +20,9 @@ from skytwin_scene.render.kernel import (
     times,
     unrotated,
 )
+from skytwin_scene.render.tiles import any_open
 from skytwin_scene.splat_build import CHUNK_SPLATS
-from skytwin_scene.splat_store import SplatStore
+from skytwin_scene.splats import Splats
 
 U, V, SHARP_X, SHEAR, SHARP_Y, FADE, RED, GREEN, BLUE = range(9)
 """A footprint's columns. At (dx, dy) from (U, V), its alpha is exp(−q), where
@@ -39,23 +43,34 @@ _BLUR_PX2 = f32(rules.BLUR_PX2)
 _MAX_FADE = f32(rules.MAX_FADE)
 
 
+class Footprints(NamedTuple):
+    shapes: Floats
+    """(n, 9), with the columns above."""
+    boxes_px: Ints
+    """(n, 4): the first and last column, then the first and last row, that each can colour."""
+    depths_m: Floats
+
+    @staticmethod
+    def room_for(count: int) -> "Footprints":
+        shapes, boxes_px = np.empty((count, FOOTPRINT_COLUMNS), f32), np.empty((count, 4), np.int32)
+        return Footprints(shapes, boxes_px, np.empty(count, f32))
+
+
 def project(
-    store: SplatStore,
+    splats: Splats,
+    chunk_starts: Ints,
     chunks: Ints,
     view: View,
-    footprints: Floats,
-    boxes_px: Ints,
-    depths_m: Floats,
-) -> int:
-    """Fill the first rows of the last three arrays with the splats that show; return how many.
-
-    A box is the first and last column, then the first and last row, that a footprint can colour.
-    """
-    splats = store.splats
+    cell: Floats,
+    open_rows: Ints,
+    footprints: Footprints,
+    first_row: int,
+) -> slice:
+    """Fill rows with the splats that can colour an open pixel of the cell, and say which rows."""
     flat = splats.centres_m.ravel(), splats.sigmas_m.ravel(), splats.wxyz.ravel(), splats.opacities
     sheet = np.empty((_DEPTH + 1) * _PITCH, f32)
-    outputs = footprints, boxes_px, depths_m
-    return _project(view, flat, splats.sh, store.chunks.starts, chunks, sheet, outputs)
+    inputs = view, flat, splats.sh, chunk_starts, chunks, cell, open_rows
+    return slice(first_row, _project(*inputs, sheet, *footprints, first_row))
 
 
 @kernel
@@ -65,28 +80,36 @@ def _project(
     sh: Floats,
     chunk_starts: Ints,
     chunks: Ints,
+    cell: Floats,
+    open_rows: Ints,
     sheet: Floats,
-    outputs: tuple[Floats, Ints, Floats],
+    shapes: Floats,
+    boxes_px: Ints,
+    depths_m: Floats,
+    count: int,
 ) -> int:
     centres_m, sigmas_m, wxyz, opacities = flat
-    footprints, boxes_px, depths_m = outputs
     term_count = 1 if view.spheres else sh.shape[1]
-    count = 0
     for chunk in chunks:
         first = chunk_starts[chunk]
         size = min(chunk_starts[chunk + 1] - first, CHUNK_SPLATS)
         for i in range(size):
             sheet[FADE * _PITCH + i] = -np.log(opacities[first + i])
-        _shapes(view, size, centres_m[3 * first :], sigmas_m[3 * first :], wxyz[4 * first :], sheet)
+        own_m, own_sigmas_m = centres_m[3 * first :], sigmas_m[3 * first :]
+        _shapes(view, cell, size, own_m, own_sigmas_m, wxyz[4 * first :], sheet)
         for i in range(size):
-            if sheet[_DEPTH * _PITCH + i] > 0:
+            if not sheet[_DEPTH * _PITCH + i] > 0:
+                continue
+            left, right = int(sheet[_LEFT * _PITCH + i]), int(sheet[_RIGHT * _PITCH + i])
+            top, bottom = int(sheet[_TOP * _PITCH + i]), int(sheet[_BOTTOM * _PITCH + i])
+            if any_open(open_rows, left, right, top, bottom):
                 row = np.uint64(count)
                 for column in range(FADE + 1):
-                    footprints[row, column] = sheet[column * _PITCH + i]
+                    shapes[row, column] = sheet[column * _PITCH + i]
                 rgb = colour(sh, first + i, term_count, _ray(view, centres_m, first + i))
-                footprints[row, RED], footprints[row, GREEN], footprints[row, BLUE] = rgb
-                for side in range(4):
-                    boxes_px[row, side] = sheet[(_LEFT + side) * _PITCH + i]
+                shapes[row, RED], shapes[row, GREEN], shapes[row, BLUE] = rgb
+                boxes_px[row, 0], boxes_px[row, 1] = left, right
+                boxes_px[row, 2], boxes_px[row, 3] = top, bottom
                 depths_m[row] = sheet[_DEPTH * _PITCH + i]
                 count += 1
     return count
@@ -100,10 +123,18 @@ def _ray(view: View, centres_m: Floats, i: int) -> Triple:
 
 @helper
 def _shapes(
-    view: View, size: int, centres_m: Floats, sigmas_m: Floats, wxyz: Floats, sheet: Floats
+    view: View,
+    cell: Floats,
+    size: int,
+    centres_m: Floats,
+    sigmas_m: Floats,
+    wxyz: Floats,
+    sheet: Floats,
 ) -> None:
     """Fill in the sheet from its fades, with no branch. A splat that does not show gets depth 0."""
     (fx, fy), limits = view.focal_px, view.slope_limits
+    columns, rows = (cell[X, 0], cell[X, 1]), (cell[Y, 0], cell[Y, 1])
+    near_m, far_m = cell[DEPTH, 0], cell[DEPTH, 1]
     for i in range(min(size, CHUNK_SPLATS)):
         ray = _ray(view, centres_m, i)
         z = dot(ray, view.forward)
@@ -124,9 +155,9 @@ def _shapes(
         determinant = dot(normal, normal) + _BLUR_PX2 * (xx + yy - _BLUR_PX2)
 
         reach2 = f32(2) * (_MAX_FADE - sheet[FADE * _PITCH + i])
-        left, right = _pixel_span(u, np.sqrt(reach2 * xx), view.size_px[0])
-        top, bottom = _pixel_span(v, np.sqrt(reach2 * yy), view.size_px[1])
-        shows = (z >= view.near_m) & (left <= right) & (top <= bottom)
+        left, right = _pixel_span(u, np.sqrt(reach2 * xx), columns)
+        top, bottom = _pixel_span(v, np.sqrt(reach2 * yy), rows)
+        shows = (z >= near_m) & (z < far_m) & (left <= right) & (top <= bottom)
         sheet[U * _PITCH + i], sheet[V * _PITCH + i] = u, v
         sheet[SHARP_X * _PITCH + i] = np.sqrt(f32(0.5) * yy / determinant)
         sheet[SHEAR * _PITCH + i] = dot(a, b) / yy
@@ -137,8 +168,9 @@ def _shapes(
 
 
 @helper
-def _pixel_span(centre_px: f32, reach_px: f32, size_px: f32) -> tuple[f32, f32]:
+def _pixel_span(centre_px: f32, reach_px: f32, bounds_px: tuple[f32, f32]) -> tuple[f32, f32]:
     """The first and last pixel within reach. NaN in gives NaN out, which the caller rejects."""
     first = np.ceil(centre_px - reach_px - f32(0.5))
     last = np.floor(centre_px + reach_px - f32(0.5))
-    return f32(0) if first < 0 else first, size_px - f32(1) if last >= size_px else last
+    start, stop = bounds_px
+    return start if first < start else first, stop - f32(1) if last >= stop else last

@@ -46,6 +46,20 @@ def _tiles_under(boxes_px: Ints, row: int) -> tuple[int, int, int, int]:
     return left, right, boxes_px[row, 2] >> _TILE_BITS, boxes_px[row, 3] >> _TILE_BITS
 
 
+@helper
+def any_open(open_rows: Ints, left: int, right: int, top: int, bottom: int) -> bool:
+    """Whether a box has a pixel that still lets light through. See `Canvas.open_rows`."""
+    while left <= right:
+        last = min(right, left | TILE_PX - 1)
+        column = np.uint64(left >> _TILE_BITS)
+        wanted = (2 << (last & TILE_PX - 1)) - (1 << (left & TILE_PX - 1))
+        for y in range(top, bottom + 1):
+            if open_rows[column, np.uint64(y)] & wanted:
+                return True
+        left = last + 1
+    return False
+
+
 def sort_entries(entries: Ints, spans: Ints) -> None:
     """Sort each (start, stop) span by depth. Equal depths keep their order."""
     spare = np.empty(np.diff(spans).max(initial=0), np.int64)
