@@ -34,6 +34,7 @@ def fly(
     seed: int = 0,
     target: str | None = None,
     length: str | None = None,
+    lod_px: float | None = None,
     timeout_s: float | None = None,
     warm_up_s: float | None = None,
     arm: bool = False,
@@ -44,8 +45,8 @@ def fly(
     `policy` is what `--policy` takes, or your own class, object or function. `vehicle` and
     `interface` are a name, a TOML file, or such a file's table. A policy that fails ends its
     episode with that verdict; only a fault in the arguments or the set-up raises SkyTwinError.
-    The last four are `--timeout`, `--warm-up`, `--arm` and `--dry-run`. Arming a real aircraft
-    still asks for a confirmation at the terminal.
+    The last five are `--lod`, `--timeout`, `--warm-up`, `--arm` and `--dry-run`. Arming a real
+    aircraft still asks for a confirmation at the terminal.
     """
     is_named = isinstance(policy, str | Path)
     if is_named:
@@ -53,8 +54,9 @@ def fly(
     else:
         part = Part("object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)})
         interface = interface or suited_interface(policy) or "native"
-    options = {"seed": seed, "target": target, "length": length, **deadlines(timeout_s, warm_up_s)}
-    request = _request(scene, task, part, vehicle, interface, options)
+    options = {"seed": seed, "target": target, "length": length, "lod_px": lod_px}
+    limits = deadlines(timeout_s, warm_up_s)
+    request = _request(scene, task, part, vehicle, interface, options | limits)
     operator = operator_for(request.spec.vehicle.kind, arm, dry_run)
     plan = request.plan_for(operator) if operator else request.plan()
     with ExitStack() as stack:
@@ -74,13 +76,14 @@ def make_env(
     interface: Choice = "native",
     target: str | None = None,
     length: str | None = None,
+    lod_px: float | None = None,
     out: str | Path | None = None,
 ) -> "Env[dict[str, Any], Any]":
     """A Gymnasium environment. With `out`, every episode is recorded in that folder."""
     require("gymnasium", extra="gym")
     from skytwin_hil.environment import Environment
 
-    options = {"target": target, "length": length}
+    options = {"target": target, "length": length, "lod_px": lod_px}
     request = _request(scene, task, Part("gymnasium"), vehicle, interface, options)
     if request.spec.vehicle.kind in REAL:
         raise not_from_here(request.spec.vehicle.kind)

@@ -33,9 +33,9 @@ class CameraSource(Protocol):
 class TwinCameras:
     """The twin, seen from the vehicle's true pose."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, lod_px: float | None = None) -> None:
         self._scene = scene
-        self._renderer = renderer_for(scene)
+        self._renderer = renderer_for(scene, lod_px)
         self.name = self._renderer.name if self._renderer else "none"
 
     def capture(self, mounts: Sequence[Mount], now: Sample) -> list[Capture]:

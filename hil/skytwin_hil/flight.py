@@ -67,7 +67,7 @@ class Flight:
                 f"{self.interface.step_budget}, so nothing is left to fly. Give an earlier --step."
             )
 
-        self._eyes = Eyes(self.scene, spec.vehicle, self.interface.mounts, self._briefing.start)
+        self._eyes = Eyes(self.scene, spec, self.interface.mounts, self._briefing.start)
         self._logbook = Logbook(spec)
         self.is_real = spec.vehicle.kind in REAL
         self.is_dry_run = bool(operator and operator.dry_run)

@@ -58,6 +58,8 @@ class FlightSpec:
     length: str | None = None
     """Of a generated search."""
     frames: Frames = "all"
+    lod_px: _Positive | None = None
+    """Its cameras may merge splats into blobs that look up to this wide. By default none are."""
     parent: Parent | None = None
     stages: Path | None = None
     tasks: Path | None = None

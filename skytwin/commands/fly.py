@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Exit, Option
 
 from skytwin.commands import aircraft, gating, inputs
+from skytwin.commands.scene import LodOption
 from skytwin.commands.view import NoBrowserOption, PortOption
 from skytwin_scene.errors import SkyTwinError
 
@@ -43,6 +44,7 @@ def fly(
     timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
     warm_up: Annotated[float | None, _option("S", _WARM_UP)] = None,
     frames: Annotated[Literal["all", "read", "none"], Option(help=_FRAMES)] = "all",
+    lod: LodOption = None,
     limit: Annotated[int | None, _option("N", "Fly only the first N tasks at PATH.", min=1)] = None,
     parent: Annotated[str | None, _option("EPISODE", "Branch off this episode.", "--from")] = None,
     step: Annotated[int | None, _option("N", "The step of --from to fly on from.", min=0)] = None,
@@ -105,6 +107,7 @@ def fly(
             "vehicle": with_usual_pacing(vehicle_part(vehicle, **flags), policy_chosen),
             **deadlines(timeout, warm_up),
             "frames": frames,
+            "lod_px": lod,
             "parent": {"path": parent, "step": step} if parent else None,
             "stages": stages and stages.absolute(),
             "tasks": tasks and tasks.absolute(),

@@ -21,6 +21,8 @@ log = logging.getLogger("skytwin")
 
 _MOST_NAMES = 10
 _SceneArgument = Annotated[str, Argument(metavar="S", help=inputs.SCENE_HELP)]
+_LOD = "Draw far splats faster, merged into blobs up to this many pixels wide. By default none are."
+LodOption = Annotated[float | None, Option(metavar="PX", help=_LOD)]
 
 
 @app.command()
@@ -44,6 +46,7 @@ def render(
     source: _SceneArgument,
     views: Annotated[Path, Option(metavar="FILE", help="A JSON list of cameras.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write a PNG for each view.")],
+    lod: LodOption = None,
 ) -> None:
     """Draw a scene from given cameras.
 
@@ -59,7 +62,7 @@ def render(
 
     cameras = read_views(views)
     scene = open_scene(source)
-    renderer = renderer_for(scene)
+    renderer = renderer_for(scene, lod)
     if renderer is None:
         raise SkyTwinError(f"{source}: it has neither splats nor a mesh, so nothing can be drawn.")
     if scene.splats is None:
