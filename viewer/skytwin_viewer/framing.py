@@ -11,11 +11,12 @@ from skytwin_scene.camera import Camera, Intrinsics, Mount
 from skytwin_scene.frames import Pose
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact
+from skytwin_viewer.footprint import footprint_of
 
 FOV_RAD = math.radians(45)
 _FILL = 0.68
 """The share of the picture's height or width that a framed flight takes."""
-_CHASE_BEHIND_M, _CHASE_ABOVE_M = 11.0, 4.5
+_CHASE_M, _CHASE_ELEVATION_RAD = 12.0, math.radians(22)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,11 @@ def overview_of(
 ) -> View:
     """The closest three-quarter view that holds the points, hides few, and faces the contact."""
     sample_m = points_m[:: len(points_m) // 200 + 1]
+    held_m = with_ground_m(points_m, mesh)
+    if len(held_m) > len(points_m):
+        elevations_deg = (55,)  # From lower, the air between them would take up the picture.
     views = [
-        _fit(points_m, aspect, math.radians(azimuth), math.radians(elevation))
+        _fit(held_m, aspect, math.radians(azimuth), math.radians(elevation))
         for elevation in elevations_deg
         for azimuth in range(-150, 210, 30)
     ]
@@ -58,13 +62,29 @@ def overview_of(
     return min(views, key=badness)
 
 
+def with_ground_m(points_m: Floats, mesh: Mesh | None) -> Floats:
+    """What a wide view holds: the points and, high above a small scene, the ground beneath."""
+    if mesh is None:
+        return points_m
+    return np.vstack([points_m, footprint_of(mesh).beneath_m(points_m)])
+
+
+def backwards(azimuth_rad: Floats | float, elevation_rad: Floats | float) -> Floats:
+    """Unit vectors from a subject to its camera, as rows."""
+    level = np.cos(elevation_rad)
+    parts = level * np.cos(azimuth_rad), level * np.sin(azimuth_rad), np.sin(elevation_rad)
+    return np.stack(np.broadcast_arrays(*parts), axis=-1)
+
+
 def chase_view(flown: Track, t_s: float, mesh: Mesh | None) -> View:
     """Behind the nose, which is averaged over three seconds so that turns swing gently."""
     target_m = flown.pose_at(t_s).position_m
     yaws_rad = np.array([flown.pose_at(t_s + lag_s).yaw_rad for lag_s in np.linspace(-2, 1, 13)])
-    yaw_rad = math.atan2(np.sin(yaws_rad).sum(), np.cos(yaws_rad).sum())
-    behind_m = -_CHASE_BEHIND_M * np.array([math.cos(yaw_rad), math.sin(yaw_rad), 0])
-    back_m = behind_m + np.array([0, 0, _CHASE_ABOVE_M])
+    behind_rad = np.array([math.atan2(-np.sin(yaws_rad).sum(), -np.cos(yaws_rad).sum())])
+    up_rad = np.array([_CHASE_ELEVATION_RAD])
+    if mesh is not None:
+        up_rad = footprint_of(mesh).steepened_rad(target_m[None], behind_rad, _CHASE_ELEVATION_RAD)
+    (back_m,) = _CHASE_M * backwards(behind_rad, up_rad)
     # Come in closer rather than look through a wall.
     free = 1.0 if mesh is None else 0.9 * float(mesh.cast(target_m, back_m[None])[0][0])
     return View(target_m + back_m * min(max(free, 0.15), 1.0), target_m, math.radians(60))
@@ -84,10 +104,7 @@ def _axes(eye_m: Floats, target_m: Floats) -> Floats:
 
 
 def _fit(points_m: Floats, aspect: float, azimuth_rad: float, elevation_rad: float) -> View:
-    level = math.cos(elevation_rad)
-    back = np.array(
-        [level * math.cos(azimuth_rad), level * math.sin(azimuth_rad), math.sin(elevation_rad)]
-    )
+    back = backwards(azimuth_rad, elevation_rad)
     axes = _axes(back, np.zeros(3))
     seen_m = points_m @ axes
     middle_m = (seen_m.min(axis=0) + seen_m.max(axis=0)) / 2

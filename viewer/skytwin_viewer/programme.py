@@ -9,8 +9,10 @@ from scipy.ndimage import gaussian_filter1d
 
 from skytwin_replay.polyline import interpolate
 from skytwin_scene.arrays import Floats
+from skytwin_scene.frames import wrap
 from skytwin_scene.mesh import Mesh
-from skytwin_viewer.framing import View, overview_of
+from skytwin_viewer.footprint import footprint_of
+from skytwin_viewer.framing import View, backwards, overview_of
 from skytwin_viewer.shown import Shown
 
 Beat = Literal["opening", "flight", "approach", "failure", "verdict"]
@@ -163,30 +165,32 @@ def _camera_m(
     key = dwelling[len(dwelling) // 2] if len(dwelling) else len(keys_s) // 2
     turned_rad = np.outer(keys_s - keys_s[key], [_TURN_RAD_S, 0])
     if len(dwelling) and mesh is not None:
-        turned_rad += closeness * _turn_to_see(mesh, drone_m[key], angles_rad, near_m)
+        close_rad = _over_the_ground_rad(mesh, drone_m[key], angles_rad)
+        close_rad += _turn_to_see(mesh, drone_m[key], close_rad, near_m)
+        # While it is still far off, the wide view's own angles hold the ground.
+        turned_rad += closeness**2 * wrap(close_rad - angles_rad)
     # The verdict's card covers the foot of the picture, so the flight makes room for it.
     room = _eased(np.array([cue.beat == "verdict" for cue in cued], dtype=float), _EASE_S)[:, None]
     targets_m = targets_m - room * (0, 0, 0.11 * far_m)
     distances_m = distances_m * (1 + 0.2 * room)
-    return targets_m + distances_m * _directions(angles_rad + turned_rad), targets_m
+    return targets_m + distances_m * backwards(*(angles_rad + turned_rad).T), targets_m
+
+
+def _over_the_ground_rad(mesh: Mesh, place_m: Floats, angles_rad: Floats) -> Floats:
+    """An azimuth and an elevation like those given, with the scene beyond the place."""
+    ground, (azimuth_rad, elevation_rad) = footprint_of(mesh), angles_rad
+    turned_rad = ground.turned_rad(place_m[None], np.array([azimuth_rad]), elevation_rad)
+    return np.append(turned_rad, ground.steepened_rad(place_m[None], turned_rad, elevation_rad))
 
 
 def _turn_to_see(mesh: Mesh, place_m: Floats, angles_rad: Floats, distance_m: float) -> Floats:
     """The least change of azimuth and elevation that leaves a wide, clear line of sight."""
     turns_rad = np.radians([(a, e) for a in range(-90, 91, 15) for e in (0, 10, 20)])
     margins_rad = np.radians([(0, 0), (-10, 0), (10, 0), (0, -8)])
-    rays_m = distance_m * _directions(
-        (angles_rad + turns_rad[:, None] + margins_rad).reshape(-1, 2)
-    )
+    tried_rad = (angles_rad + turns_rad[:, None] + margins_rad).reshape(-1, 2)
+    rays_m = distance_m * backwards(*tried_rad.T)
     blocked = (mesh.cast(place_m, rays_m)[0] < 1).reshape(len(turns_rad), -1).sum(axis=1)
     return np.asarray(turns_rad[np.argmin(2 * blocked + np.abs(turns_rad).sum(axis=1))])
-
-
-def _directions(angles_rad: Floats) -> Floats:
-    """From rows of azimuth and elevation."""
-    azimuth, elevation = angles_rad.T
-    level = np.cos(elevation)
-    return np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)])
 
 
 def _eased(rows: Floats, over_s: float) -> Floats:

@@ -65,6 +65,16 @@ def test_the_drone_is_always_in_the_picture_and_the_end_shows_the_whole_flight(m
     assert (np.array(pixels) < size).all()
 
 
+@pytest.mark.parametrize("motion", ["chase", "orbit"])
+def test_high_above_a_small_scene_its_middle_stays_in_the_picture(tmp_path, motion):
+    lap = [(20 * np.cos(turn), 20 * np.sin(turn), 200) for turn in np.arange(0, 6.3, 0.1)]
+    film = film_of(flight(lap, route_task(lap)), scene=write_yard(tmp_path), motion=motion)
+    cameras = film.panes[0].cameras
+    middles_px = np.array([pixel_of((0, 0, 0), camera) for camera in cameras])
+    assert (middles_px > 0).all()
+    assert (middles_px < (cameras[0].intrinsics.height, cameras[0].intrinsics.width)).all()
+
+
 @pytest.mark.parametrize(("duration_s", "speed"), [(0, 1), (20, 1), (50, 3), (3000, 200)])
 def test_a_long_flight_is_sped_up_by_the_speed_that_is_shown(duration_s, speed):
     log = flight([(x, 0, 5) for x in range(11 if duration_s else 1)], step_s=duration_s / 10)

@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter1d
 from skytwin_scene.arrays import Floats
 from skytwin_scene.mesh import Mesh
 from skytwin_viewer.film.script import Script, time_in
-from skytwin_viewer.framing import overview_of
+from skytwin_viewer.footprint import footprint_of
+from skytwin_viewer.framing import backwards, overview_of, with_ground_m
 from skytwin_viewer.shown import Shown
 
 Motion = Literal["chase", "orbit"]
@@ -64,7 +65,9 @@ class Wish:
         distance_m = self.chase_m[frames] ** (1 - wide) * (wide_m * self.retreat[frames]) ** wide
         # A wide shot that came nearer would lose the flight's edges.
         distance_m *= np.exp(log_scale * (1 - wide))
-        back = _back(azimuth_rad, np.minimum(self.elevation_rad[frames] + rise_rad, _STEEPEST_RAD))
+        back = backwards(
+            azimuth_rad, np.minimum(self.elevation_rad[frames] + rise_rad, _STEEPEST_RAD)
+        )
         return np.asarray(self.pivot_m[frames] + distance_m[:, None] * back)
 
 
@@ -86,7 +89,7 @@ def wish_for(
     view = overview_of(framed_m, aspect, mesh, contact, elevations_deg=(25, 35, 50))
     x, y, z = view.eye_m - view.target_m
     wide_rad, up_rad = np.full(len(beats), math.atan2(y, x)), math.atan2(z, math.hypot(x, y))
-    fitting_m = _fitting_distances_m(framed_m - view.target_m, up_rad, layout)
+    fitting_m = _fitting_distances_m(with_ground_m(framed_m, mesh) - view.target_m, up_rad, layout)
     wide = np.array([beat.wide for beat in beats])
     retreat = 1 + layout.retreat * wide * [beat.closing for beat in beats]
     if motion == "orbit":
@@ -97,6 +100,7 @@ def wish_for(
 
     chase_m = _chase_distances_m(shown, script, drone_m)
     chase_rad, chase_firmness = _chase_azimuths(shown, script, drone_m, chase_m)
+    chase_rad, chase_up_rad = _over_the_ground_rad(drone_m, chase_rad, mesh, fps)
     # The drone's jolts are smoothed away, but it never gets far from the middle of the picture.
     lag_m = smoothed(drone_m, 0.3 * fps) - drone_m
     lag_m /= np.hypot(1, np.linalg.norm(lag_m, axis=1) / (0.15 * chase_m))[:, None]
@@ -107,7 +111,7 @@ def wish_for(
         pivot_m=(1 - away) * (drone_m + lag_m) + away * view.target_m,
         azimuth_rad=np.where(wide > 0.5, wide_rad, chase_rad),
         firmness=np.where(wide > 0.5, 12.0 if motion == "orbit" else 0.6, chase_firmness),
-        elevation_rad=(1 - wide) * _CHASE_ELEVATION_RAD + wide * up_rad,
+        elevation_rad=(1 - wide) * chase_up_rad + wide * up_rad,
         wide=wide,
         chase_m=chase_m,
         retreat=retreat,
@@ -119,19 +123,13 @@ def smoothed(values: Floats, sigma_frames: float) -> Floats:
     return np.asarray(gaussian_filter1d(values, sigma_frames, axis=0, mode="nearest", truncate=3))
 
 
-def _back(azimuth_rad: Floats, up_rad: Floats | float) -> Floats:
-    """(n, 3) unit vectors."""
-    level = np.cos(up_rad)
-    parts = level * np.cos(azimuth_rad), level * np.sin(azimuth_rad), np.sin(up_rad)
-    return np.column_stack(np.broadcast_arrays(*parts))
-
-
 def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Floats:
-    offsets_m = offsets_m[:: len(offsets_m) // 2000 + 1].T
-    across_m = np.abs(_back(AZIMUTHS_RAD + math.pi / 2, 0.0) @ offsets_m)
-    above_m = np.abs(_back(AZIMUTHS_RAD, up_rad + math.pi / 2) @ offsets_m)
+    # The last four may be the ground's corners.
+    offsets_m = np.vstack([offsets_m[:: len(offsets_m) // 2000 + 1], offsets_m[-4:]]).T
+    across_m = np.abs(backwards(AZIMUTHS_RAD + math.pi / 2, 0.0) @ offsets_m)
+    above_m = np.abs(backwards(AZIMUTHS_RAD, up_rad + math.pi / 2) @ offsets_m)
     depths_m = layout.focal * np.maximum(across_m / layout.reach[0], above_m / layout.reach[1])
-    needed_m = (depths_m + _back(AZIMUTHS_RAD, up_rad) @ offsets_m).max(axis=1, initial=12.0)
+    needed_m = (depths_m + backwards(AZIMUTHS_RAD, up_rad) @ offsets_m).max(axis=1, initial=12.0)
     return np.asarray(gaussian_filter1d(needed_m, 3, mode="wrap"))
 
 
@@ -144,6 +142,18 @@ def _chase_distances_m(shown: Shown, script: Script, drone_m: Floats) -> Floats:
     distance_m = max(shape_m, min(1.6 * pace_m_s, 400.0), 7.0)
     paused = np.array([beat.pause is not None for beat in script.beats], float)
     return np.asarray(distance_m * (1 - 0.15 * smoothed(paused, 0.7 * script.fps)))
+
+
+def _over_the_ground_rad(
+    drone_m: Floats, azimuth_rad: Floats, mesh: Mesh | None, fps: int
+) -> tuple[Floats, Floats]:
+    """A chase's azimuths and elevations. Near the scene's edge, it looks inwards and down."""
+    if mesh is None:
+        return azimuth_rad, np.full(len(drone_m), _CHASE_ELEVATION_RAD)
+    ground = footprint_of(mesh)
+    azimuth_rad = ground.turned_rad(drone_m, azimuth_rad, _CHASE_ELEVATION_RAD)
+    up_rad = ground.steepened_rad(drone_m, azimuth_rad, _CHASE_ELEVATION_RAD)
+    return azimuth_rad, smoothed(up_rad, fps)
 
 
 def _chase_azimuths(
