@@ -34,11 +34,14 @@ def info(source: _SceneArgument, json: inputs.JsonOption = None) -> None:
     from skytwin_scene.opening import open_scene
     from skytwin_scene.progress import printable
 
-    facts = _facts(open_scene(source))
+    scene = open_scene(source)
+    facts = _facts(scene)
     if json:
         inputs.write_json(json, {"format": 1} | facts)
     for key, value in facts.items():
         echo(printable(f"{key:<16}{_shown(value)}"))
+    if not scene.scaled:
+        log.warning("Its lengths are not metres, so it gives no scores. `scene edit` sets a scale.")
 
 
 @app.command()
@@ -80,6 +83,7 @@ def _facts(scene: "Scene") -> dict[str, Any]:
     return {
         "name": scene.name,
         "synthetic": scene.synthetic,
+        "scaled": scene.scaled,
         "splat_count": 0 if splats is None else len(splats),
         "dropped_splats": 0 if splats is None else splats.dropped_count,
         "sh_degree": None if splats is None else splats.sh_degree,

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from skytwin.commands.scene import app
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.importing.rescaling import rescale_scene
 from skytwin_scene.meshing import add_derived_mesh, derive_mesh
 from skytwin_scene.meshing.tiles import tiles_of
 from skytwin_scene.opening import open_scene
@@ -121,6 +122,15 @@ def test_a_scenes_own_mesh_is_replaced_only_when_asked_and_its_file_never(tmp_pa
     forced.mesh_path.write_text("somebody's work")
     with pytest.raises(SkyTwinError, match="did not make"):
         add_derived_mesh(forced, force=True)
+
+
+def test_a_second_scene_keeps_its_splats_when_the_first_is_rescaled(tmp_path):
+    first = write_scene(tmp_path, splats_on(WALL))
+    rescale_scene(tmp_path, (0, 0, 0), (1, 0, 0), 1)  # From here on, the splats are SkyTwin's copy.
+    add_derived_mesh(open_scene(tmp_path), CELL_M, out=tmp_path / "second")
+    rescale_scene(tmp_path, (0, 0, 0), (1, 0, 0), 3)
+    bounds_m = open_scene(tmp_path / "second").splats.bounds_m
+    assert bounds_m == pytest.approx(first.splats.bounds_m, abs=1e-4)
 
 
 def test_a_second_scene_shares_the_splats_and_keeps_the_places(tmp_path):

@@ -1,22 +1,18 @@
 """Giving a scene a derived mesh. No file that SkyTwin did not make is ever replaced."""
 
-import re
-from contextlib import suppress
+import shutil
+import uuid
 from pathlib import Path
-
-import tomli
-import tomli_w
 
 from skytwin_scene.demo_scene import DEMO
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_text, written_whole
+from skytwin_scene.files import written_whole
 from skytwin_scene.meshing.deriving import derive_mesh
 from skytwin_scene.meshing.tiles import default_cell_m
 from skytwin_scene.ply_writing import is_our_copy, write_mesh_ply
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import SceneFile, read_scene_file, scene_file_content
-
-_MESH_LINES = re.compile(r"^[ \t]*(mesh|mesh_derived)[ \t]*=.*\n?", re.MULTILINE)
+from skytwin_scene.scene_text import rewrite_scene_file
 
 
 def add_derived_mesh(
@@ -35,9 +31,10 @@ def add_derived_mesh(
     cell_m = default_cell_m(store, scene.scaled) if cell_m is None else cell_m
     write_mesh_ply(mesh_path, derive_mesh(store, cell_m))
     if out is None:
-        _name_mesh(path, mesh_path.name)
+        changes = {"mesh": mesh_path.name, "mesh_derived": True}
+        rewrite_scene_file(path, scene_file_content(path).model_copy(update=changes))
     else:
-        _copy_of(scene, mesh_path.name).write(path)
+        _copy_of(scene, _shared_splats(scene.splats_path, path.parent), mesh_path.name).write(path)
     return read_scene_file(path)
 
 
@@ -65,21 +62,23 @@ def _new_file(scene: Scene, out: Path, force: bool) -> Path:
     return path
 
 
-def _copy_of(scene: Scene, mesh_name: str) -> SceneFile:
-    """The splats stay where they are."""
+def _shared_splats(splats: Path, folder: Path) -> str:
+    """A user's own file is named where it is.
+
+    SkyTwin's copy goes when its scene is rescaled, so the new scene gets a link or a copy of it.
+    """
+    if not is_our_copy(splats):
+        return str(splats)
+    own = folder / f"splats-{uuid.uuid4().hex[:6]}.ply"
+    with written_whole(own) as partial:
+        try:
+            partial.hardlink_to(splats)
+        except OSError:
+            shutil.copyfile(splats, partial)
+    return own.name
+
+
+def _copy_of(scene: Scene, splats_name: str, mesh_name: str) -> SceneFile:
     kept = {key: getattr(scene, key) for key in SceneFile.model_fields.keys() & vars(scene).keys()}
-    parts = {"splats": str(scene.splats_path), "mesh": mesh_name, "mesh_derived": True}
+    parts = {"splats": splats_name, "mesh": mesh_name, "mesh_derived": True}
     return SceneFile.model_validate(kept | parts)
-
-
-def _name_mesh(path: Path, mesh_name: str) -> None:
-    """Only the mesh's lines change, so that the user's comments stay."""
-    lines = {"mesh": mesh_name, "mesh_derived": True}
-    before = read_text(path, "scene file")
-    after = tomli_w.dumps(lines) + _MESH_LINES.sub("", before)
-    with suppress(tomli.TOMLDecodeError):
-        if tomli.loads(after) == tomli.loads(before) | lines:
-            with written_whole(path) as partial:
-                partial.write_text(after, encoding="utf-8")
-            return
-    scene_file_content(path).model_copy(update=lines).write(path)
