@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from skytwin_scene.sweep import Contact
-from skytwin_viewer.drawing.failures import failures_in
 from skytwin_viewer.framing import FOV_RAD, chase_view, overview_of
 from skytwin_viewer.shown import aligned_time_s
 from skytwin_viewer.state import ViewState
@@ -18,7 +17,7 @@ def state(library):
 
 
 def names(state):
-    return [entry.result.name[-1] for entry in state.listed]
+    return [entry.result.name[-1] for entry in state.listing.entries]
 
 
 def test_it_opens_on_the_worst_episode_at_its_first_fault(state):
@@ -57,7 +56,7 @@ def test_next_event_visits_the_fault_and_the_contact_and_wraps(state):
 
 
 def test_the_list_groups_filters_and_sorts(state):
-    assert list(state.groups) == ["collision", "never moved", "passed"]
+    assert list(state.listing.groups) == ["collision", "never moved", "passed"]
     state.apply("group", "")
     state.apply("sort", "best first")
     assert names(state) == ["0", "2", "1"]
@@ -79,9 +78,9 @@ def test_the_arrows_walk_the_list(state):
 
 
 def test_failures_are_those_of_the_filtered_list(state):
-    assert len(failures_in(state, state.shown)) == 2
+    assert len(state.listing.failures_in("yard")) == 2
     state.apply("only", "cause:collision")
-    assert [entry for entry, _ in failures_in(state, state.shown)] == [state.shown.entry]
+    assert [entry for entry, _ in state.listing.failures_in("yard")] == [state.shown.entry]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +110,7 @@ def test_a_slower_flight_of_another_run_is_a_ghost_in_step_with_each_stage(tmp_p
             recorder.step(t_s, row)
         recorder.close()
     state = ViewState(folder_library(tmp_path / "a", tmp_path / "b").shelf)
-    state.select(next(entry for entry in state.listed if entry.run_name == "a"))
+    state.select(next(entry for entry in state.listing.entries if entry.run_name == "a"))
     (ghost,) = state.ghosts
     for row in (2, 20, 40):
         there = ghost.episode.flown.pose_at(aligned_time_s(row / 5, state.shown, ghost))

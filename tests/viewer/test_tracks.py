@@ -12,7 +12,7 @@ from skytwin_replay.episode import Event, Frame
 from skytwin_scene.camera import Intrinsics, Mount
 from skytwin_viewer import panels, sight
 from skytwin_viewer.drawing import tracks as drawing
-from skytwin_viewer.drawing.paths import draw_path
+from skytwin_viewer.drawing.paths import flown_lines
 from skytwin_viewer.panels.timeline import timeline
 from skytwin_viewer.provenance import flown_by
 from skytwin_viewer.shown import Shown
@@ -31,11 +31,15 @@ def state(tmp_path):
     return opened(tmp_path)
 
 
-def lines_m(draw, *inputs):
+def drawn_m(draw, *inputs):
     """The segments that a drawing function hands to viser."""
     api = mock.Mock()
     draw(api, "", *inputs)
     return np.concatenate([call.args[1] for call in api.add_line_segments.call_args_list])
+
+
+def lines_m(make, *inputs):
+    return np.concatenate([lines.segments_m for lines in make(*inputs)])
 
 
 def test_the_gaps_between_the_tracks_are_traced_and_broken_where_one_is_invalid(state):
@@ -68,15 +72,15 @@ def test_only_tracks_that_say_something_are_offered_and_named_in_the_legend(stat
 
 def test_a_hole_or_a_jump_in_the_estimate_is_marked_and_never_drawn_as_flight(state):
     replay = state.shown.replay
-    dots_m = lines_m(drawing.draw_track, state.shown, "estimated")[:, 0]
+    dots_m = lines_m(drawing.track_lines, state.shown, "estimated")[:, 0]
     # It is invalid between x = 10 and 16, and jumps from y = 0.5 to 2.5.
     assert not ((dots_m[:, 0] > 10.1) & (dots_m[:, 0] < 15.9)).any()
     assert set(dots_m[:, 1].round(2)) == {0.5, 2.5}
-    crosses_m = lines_m(drawing.draw_breaks, state.shown, True).mean(axis=1)
+    crosses_m = drawn_m(drawing.draw_breaks, state.shown, True).mean(axis=1)
     assert set(crosses_m[:, 0].round()) == {10, 16, 25, 26}
 
     alone = Shown(state.shown.entry, replace(replay, episode=replace(replay.episode, true=None)))
-    moves_m = np.diff(lines_m(draw_path, alone, (0, 0, 0)), axis=1)
+    moves_m = np.diff(lines_m(flown_lines, alone), axis=1)
     assert np.linalg.norm(moves_m, axis=2).max() < 1.01
     assert alone.pose_at(13.5) is None
     assert alone.pose_at(15.95).position_m == pytest.approx((25, 0.5, 20))
@@ -95,7 +99,7 @@ def test_take_off_and_landing_can_be_played_but_lie_outside_the_scored_part(stat
         state.apply("seek", str(t_s))
         text = panels.now(state, False)["text"]
         assert (text["step"], text["height"], text["error"]) == (phase, height, "–")
-    grey_m = lines_m(drawing.draw_unscored, state.shown)
+    grey_m = lines_m(drawing.unscored_lines, state.shown)
     assert set(grey_m[..., 0].ravel()) == {0, 30}
 
 
@@ -105,7 +109,7 @@ def test_each_mode_is_a_band_until_the_next(state):
 
 
 def test_the_fence_is_drawn_where_the_settings_put_it(state):
-    points_m = lines_m(drawing.draw_fence, state.shown.fence).reshape(-1, 3)
+    points_m = drawn_m(drawing.draw_fence, state.shown.fence).reshape(-1, 3)
     assert np.hypot(*(points_m[:, :2] - (10, -5)).T) == pytest.approx(40, abs=1e-4)
     assert set(points_m[:, 2]) == {2, 35}
 

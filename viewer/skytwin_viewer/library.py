@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import threading
 import time
 from collections import Counter, defaultdict
@@ -24,7 +25,7 @@ LIVE_FOR_S = 130.0
 """A little over a policy's default timeout, during which nothing is written."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Entry:
     id: str
     """The same whenever these paths are viewed, so that links last."""
@@ -66,13 +67,18 @@ class Shelf:
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        entries = {}
+        entries, here = {}, str(Path.cwd())
         for run, name in zip(self.runs, self._run_names(), strict=True):
             for index, source in enumerate(run.sources):
-                place = f"{source.path.absolute()}#{source.name}"
+                # `Path.absolute` would take most of the time that a large run needs to open.
+                place = f"{os.path.join(here, source.path)}#{source.name}"  # noqa: PTH118
                 id = hashlib.sha256(place.encode(errors="replace")).hexdigest()[:12]
-                entries[id] = Entry(id, name, run, index, self.snapshots.get(source.path))
+                snapshot = self.snapshots.get(source.path) if self.snapshots else None
+                entries[id] = Entry(id, name, run, index, snapshot)
         return entries
+
+    def live(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.is_live()]
 
     def others(self, entry: Entry) -> list[Entry]:
         """Other flights of the same task."""

@@ -1,15 +1,24 @@
 """Filtering, sorting and grouping the episode list."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from skytwin_replay.result import Result
 from skytwin_replay.summary import worst_first
-from skytwin_viewer.library import Entry
+from skytwin_scene.arrays import Bools, Ints, Vec3
+from skytwin_viewer.library import Entry, Shelf
 
 PAGE_ROWS = 100
+MOST_FAILURES = 5000
+_PAGES_AT_ONCE = 10
+_BANDS = ("0.00 to 0.25", "0.25 to 0.50", "0.50 to 0.75", "0.75 to 1.00")
+
+Failures = tuple[tuple[Entry, Vec3], ...]
 
 
 def outcome(result: Result) -> str:
@@ -30,10 +39,7 @@ def headline_score(result: Result) -> float | None:
 
 def _score_band(entry: Entry) -> str:
     score = headline_score(entry.result)
-    if score is None:
-        return "no score"
-    low = min(int(score * 4), 3) / 4
-    return f"{low:.2f} to {low + 0.25:.2f}"
+    return "no score" if score is None else _BANDS[min(int(score * 4), 3)]
 
 
 FACETS: dict[str, Callable[[Entry], str]] = {
@@ -64,26 +70,96 @@ class Query:
     group: str = "cause"
     sort: str = "worst first"
     rows: int = PAGE_ROWS
-    """How many of each group are drawn."""
+    """The most groups that are drawn, and the most rows of each."""
 
 
-def arrange(entries: Iterable[Entry], query: Query) -> dict[str, list[Entry]]:
-    """The matching entries in groups. Groups come in the order of their first entries."""
-    words = query.text.casefold().split()
-    matching = [
-        entry
-        for entry in entries
-        if all(FACETS[facet](entry) == value for facet, value in query.only)
-        and all(word in _searchable(entry) for word in words)
-    ]
-    group_of = FACETS.get(query.group, lambda entry: "")
-    groups = defaultdict(list)
-    for entry in sorted(matching, key=SORTS[query.sort]):
-        groups[group_of(entry)].append(entry)
-    return dict(groups)
+class Listing:
+    """The entries that match a query, in groups. Those come in the order of their first entries."""
+
+    def __init__(self, groups: dict[str, list[Entry]]) -> None:
+        self.groups = groups
+        self._failures: dict[str | None, Failures] = {}
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [entry for group in self.groups.values() for entry in group]
+
+    def page(self, rows: int) -> dict[str, list[Entry]]:
+        """What is drawn. The more groups there are, the fewer rows each gets."""
+        names = list(islice(self.groups, rows))
+        each = min(rows, _PAGES_AT_ONCE * rows // max(len(names), 1))
+        return {name: self.groups[name][:each] for name in names}
+
+    def failures_in(self, scene: str | None) -> Failures:
+        """Where they first went wrong. Of very many, an even sample."""
+        if scene not in self._failures:
+            found = [
+                (entry, result.diagnosis.position_m)
+                for entry in self.entries
+                if (result := entry.result).scene == scene
+                and result.diagnosis
+                and result.diagnosis.position_m
+            ]
+            self._failures[scene] = tuple(found[:: len(found) // MOST_FAILURES + 1])
+        return self._failures[scene]
 
 
-def _searchable(entry: Entry) -> str:
-    result = entry.result
-    facets = (facet(entry) for facet in FACETS.values())
-    return " ".join([result.name, result.instruction, result.split or "", *facets]).casefold()
+class Catalogue:
+    """A shelf as columns, so that a query takes a moment however many episodes there are."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._entries = np.fromiter(shelf.entries.values(), object)
+        self._orders: dict[str, Ints] = {}
+        self._codes: dict[str, Ints] = {}
+        self.choices: dict[str, list[str]] = {}
+        """The values that each facet takes, in order. A code is a place among them."""
+        for name, facet in FACETS.items():
+            values = list(map(facet, shelf.entries.values()))
+            self.choices[name] = sorted(set(values))
+            places = {value: place for place, value in enumerate(self.choices[name])}
+            self._codes[name] = np.array([places[value] for value in values], np.int64)
+
+    def arrange(self, query: Query) -> Listing:
+        order = self._order(query.sort)
+        rows = order[self._matches(query)[order]]
+        if query.group not in FACETS:
+            return Listing({"": self._entries[rows].tolist()} if len(rows) else {})
+        codes = self._codes[query.group][rows]
+        found, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
+        groups = np.split(self._entries[rows[np.argsort(codes, kind="stable")]], sizes.cumsum())
+        names = self.choices[query.group]
+        return Listing({names[found[n]]: groups[n].tolist() for n in np.argsort(firsts)})
+
+    def _order(self, sort: str) -> Ints:
+        if sort not in self._orders:
+            keys = list(map(SORTS[sort], self._entries))
+            self._orders[sort] = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
+        return self._orders[sort]
+
+    def _matches(self, query: Query) -> Bools:
+        matches = np.ones(len(self._entries), bool)
+        for facet, wanted in query.only:
+            matches &= self._facet_is(facet, wanted.__eq__)
+        for word in query.text.casefold().split():
+            matches &= self._mentions(word)
+        return matches
+
+    def _mentions(self, word: str) -> Bools:
+        found = np.array([word in text for text in self._texts], bool)
+        for facet in FACETS:
+            found |= self._facet_is(facet, lambda value: word in value.casefold())
+        return found
+
+    def _facet_is(self, facet: str, wanted: Callable[[str], bool]) -> Bools:
+        return np.array(list(map(wanted, self.choices[facet])), bool)[self._codes[facet]]
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        results = (entry.result for entry in self._entries)
+        return [f"{r.name} {r.instruction} {r.split or ''}".casefold() for r in results]
+
+
+@lru_cache(maxsize=1)
+def catalogue_of(shelf: Shelf) -> Catalogue:
+    """All browsers share it."""
+    return Catalogue(shelf)

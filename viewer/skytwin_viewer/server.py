@@ -169,7 +169,7 @@ def page_of(*names: str) -> str:
 
     def read(suffix: str) -> str:
         ours = files("skytwin_viewer")
-        every = ("page/page.css", "page/precision.js", *names)
+        every = ("page/colours.css", "page/page.css", "page/precision.js", *names)
         return "".join((ours / name).read_text("utf-8") for name in every if name.endswith(suffix))
 
     style, body, script = read(".css"), read(".html"), read(".js")

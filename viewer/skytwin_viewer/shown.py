@@ -1,8 +1,10 @@
 """An episode, with all that the panels and the 3D view derive from it."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from skytwin_viewer.moments import moments_of
 from skytwin_viewer.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
+_OPEN: "WeakValueDictionary[Entry, Shown]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,11 @@ class Shown:
 
     @staticmethod
     def of(entry: Entry) -> "Shown":
-        replay = entry.replay()
-        return Shown(entry, replay if has_started(replay.episode) else _unscored(replay))
+        """Browsers that have the same entry open share all that is derived from it."""
+        if (shown := _OPEN.get(entry)) is None:
+            replay = entry.replay()
+            shown = Shown(entry, replay if has_started(replay.episode) else _unscored(replay))
+        return _OPEN.setdefault(entry, shown)
 
     @property
     def episode(self) -> Episode:
@@ -182,8 +188,9 @@ class Shown:
     def decision_at(self, t_s: float) -> Decision | None:
         if t_s < self.step_times_s[0] - 1e-6:
             return None
-        step = self.step_at(t_s)
-        return next((d for d in reversed(self.episode.decisions) if d.step <= step), None)
+        decisions = self.episode.decisions
+        made = bisect_right(decisions, self.step_at(t_s), key=lambda decision: decision.step)
+        return decisions[made - 1] if made else None
 
 
 def _unscored(replay: Replay) -> Replay:

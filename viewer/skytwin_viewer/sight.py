@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from skytwin_replay.episode import Episode, Frame, RolloutRows
 from skytwin_scene.arrays import Image
@@ -25,6 +26,10 @@ NO_CAMERA = "This episode has no camera."
 
 _TWIN = "_twin"
 _SAME_MOMENT_S = 0.1
+
+_Frames = tuple[list[Frame], dict[str, list[Frame]]]
+_SORTED: WeakKeyDictionary[Episode, _Frames] = WeakKeyDictionary()
+"""Weak, or it would keep a live flight's old snapshots."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +77,11 @@ def _time_s(frame: Frame) -> float:
     return frame.t_s
 
 
-@lru_cache(maxsize=8)
-def _frames(episode: Episode) -> tuple[list[Frame], dict[str, list[Frame]]]:
+def _frames(episode: Episode) -> _Frames:
+    return _SORTED.get(episode) or _SORTED.setdefault(episode, _sorted_frames(episode))
+
+
+def _sorted_frames(episode: Episode) -> _Frames:
     """In order of time: the policy's frames, and by camera the twin's renderings beside them."""
     mounted = {mount.name for mount in episode.mounts}
     own: list[Frame] = []
@@ -87,7 +95,9 @@ def _frames(episode: Episode) -> tuple[list[Frame], dict[str, list[Frame]]]:
 
 def _twin_of(frame: Frame, episode: Episode) -> Frame | None:
     twins = _frames(episode)[1].get(frame.camera, [])
-    nearest = min(twins, key=lambda twin: abs(twin.t_s - frame.t_s), default=None)
+    after = bisect_left(twins, frame.t_s, key=_time_s)
+    either = twins[max(after - 1, 0) : after + 1]
+    nearest = min(either, key=lambda twin: abs(twin.t_s - frame.t_s), default=None)
     return nearest if nearest and abs(nearest.t_s - frame.t_s) <= _SAME_MOMENT_S else None
 
 

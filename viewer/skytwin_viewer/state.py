@@ -4,10 +4,9 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
-from skytwin_replay.summary import worst_first
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.library import Entry, Shelf
-from skytwin_viewer.listing import FACETS, PAGE_ROWS, SORTS, Query, arrange
+from skytwin_viewer.listing import FACETS, PAGE_ROWS, SORTS, Listing, Query, catalogue_of
 from skytwin_viewer.moments import SIGNS, Moment
 from skytwin_viewer.playback import SPEEDS, Playback
 from skytwin_viewer.shown import Shown
@@ -35,7 +34,7 @@ class ViewState:
     def __init__(self, shelf: Shelf, with_ghosts: bool = True) -> None:
         self.shelf, self._with_ghosts = shelf, with_ghosts
         self.query = Query()
-        self.groups = arrange(shelf.entries.values(), self.query)
+        self._listing: Listing | None = None
         self.shown: Shown | None = None
         self.ghosts: tuple[Shown, ...] = ()
         self.playback = Playback()
@@ -48,8 +47,10 @@ class ViewState:
         self.message = ""
 
     @property
-    def listed(self) -> list[Entry]:
-        return [entry for group in self.groups.values() for entry in group]
+    def listing(self) -> Listing:
+        if self._listing is None:
+            self._listing = catalogue_of(self.shelf).arrange(self.query)
+        return self._listing
 
     @property
     def offered_layers(self) -> list[str]:
@@ -76,10 +77,10 @@ class ViewState:
 
     def open_on_the_answer(self) -> None:
         """The newest flight under way, else the worst."""
-        entries = self.shelf.entries.values()
-        live = [entry for entry in entries if entry.is_live()]
-        if entries:
-            self.select(live[-1] if live else min(entries, key=lambda e: worst_first(e.result)))
+        if live := self.shelf.live():
+            self.select(live[-1])
+        elif worst := catalogue_of(self.shelf).arrange(Query(group="")).entries:
+            self.select(worst[0])
 
     def select(self, entry: Entry) -> None:
         if not self._load(entry) or self.shown is None:
@@ -96,7 +97,7 @@ class ViewState:
             self.open_on_the_answer()
             return
         entry = shelf.entries.get(self.shown.entry.id)
-        started = [e for e in shelf.entries.values() if e.id not in before.entries and e.is_live()]
+        started = [live for live in shelf.live() if live.id not in before.entries]
         if started and self.playback.following and not (entry and entry.is_live()):
             self.select(started[-1])
         elif entry is not None:
@@ -114,11 +115,10 @@ class ViewState:
         match action:
             case "select":
                 self.select(self.shelf.entries[value])
-            case "episode" if self.listed:
-                ids = [entry.id for entry in self.listed]
-                current = self.shown.entry.id if self.shown else None
-                place = ids.index(current) + int(value) if current in ids else 0
-                self.select(self.listed[place % len(ids)])
+            case "episode" if listed := self.listing.entries:
+                current = self.shelf.entries.get(self.shown.entry.id) if self.shown else None
+                place = listed.index(current) + int(value) if current and current in listed else 0
+                self.select(listed[place % len(listed)])
             case "search":
                 self._ask(replace(query, text=value))
             case "only" if facet in FACETS:
@@ -175,7 +175,7 @@ class ViewState:
             self.playback.playing = False
 
     def _ask(self, query: Query) -> None:
-        self.query, self.groups = query, arrange(self.shelf.entries.values(), query)
+        self.query, self._listing = query, None
 
     def _load(self, entry: Entry) -> bool:
         try:

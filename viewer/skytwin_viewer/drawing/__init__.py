@@ -1,14 +1,19 @@
 """The 3D view of one browser. viser only draws: each part here redraws when its inputs change."""
 
-import numpy as np
 import viser
 
 from skytwin_viewer.drawing.camera import Director
 from skytwin_viewer.drawing.drones import draw_drones
-from skytwin_viewer.drawing.failures import draw_failures, failures_in
+from skytwin_viewer.drawing.failures import draw_failures
 from skytwin_viewer.drawing.mismatch import MismatchLayer
 from skytwin_viewer.drawing.nodes import Nodes
-from skytwin_viewer.drawing.paths import draw_marks, draw_path, draw_plan, draw_route, trail
+from skytwin_viewer.drawing.paths import (
+    draw_marks,
+    draw_plan,
+    flown_lines,
+    ghost_lines,
+    route_lines,
+)
 from skytwin_viewer.drawing.splats import SplatLayer
 from skytwin_viewer.drawing.surroundings import (
     draw_labels,
@@ -19,13 +24,13 @@ from skytwin_viewer.drawing.surroundings import (
 from skytwin_viewer.drawing.tracks import (
     draw_breaks,
     draw_fence,
-    draw_track,
     draw_track_head,
-    draw_unscored,
+    track_lines,
+    unscored_lines,
 )
 from skytwin_viewer.framing import View
 from skytwin_viewer.link import Link
-from skytwin_viewer.palette import TRACKS, ghost_colour
+from skytwin_viewer.palette import TRACKS
 from skytwin_viewer.panels.html import render
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.state import ViewState
@@ -42,10 +47,10 @@ class Drawing:
 
     def draw(self, state: ViewState, shown: Shown) -> None:
         """The flight goes first, so that it is there before the splats arrive."""
-        failures = failures_in(state, shown) if "failures" in state.layers else ()
-        places_m = np.array([place_m for _, place_m in failures]).reshape(-1, 3)
+        scene = shown.entry.result.scene
+        failures = state.listing.failures_in(scene) if "failures" in state.layers else ()
         with self._client.atomic():
-            view = self._director.direct(state, shown, places_m)
+            view = self._director.direct(state, shown, failures)
             self._draw_flight(state, shown)
             self._draw_tracks(state, shown)
             draw_drones(self._nodes, state, shown, view)
@@ -59,8 +64,8 @@ class Drawing:
         to_come = {moment.kind for moment in shown.moments if moment.t_s > t_s + 1e-6}
         with self._client.atomic():
             self._director.move(view)
-            nodes.show("route", draw_route, shown)
-            nodes.show_each("trail", draw_path, [(shown, None, rows) for rows in trail(shown, t_s)])
+            nodes.show_lines("route", route_lines, shown)
+            nodes.show_lines("flown", flown_lines, shown, t_s)
             nodes.show("marks", draw_marks, shown, label_size, to_come - {"event"})
             self._draw_tracks(state, shown)
             draw_drones(nodes, state, shown, view)
@@ -71,26 +76,23 @@ class Drawing:
         return self._splats.is_loading
 
     def _draw_flight(self, state: ViewState, shown: Shown) -> None:
-        show, layers = self._nodes.show, state.layers
+        show, lines, layers = self._nodes.show, self._nodes.show_lines, state.layers
         # From on board, the path runs through the lens and would fill the picture.
         outside = state.camera != "onboard"
-        show("route", draw_route, shown, when="route" in layers and outside)
-        show("flown", draw_path, shown, None, when="flown" in layers and outside)
-        show("unscored", draw_unscored, shown, when="flown" in layers and outside)
+        lines("route", route_lines, shown, when="route" in layers and outside)
+        lines("flown", flown_lines, shown, when="flown" in layers and outside)
+        lines("unscored", unscored_lines, shown, when="flown" in layers and outside)
         show("marks", draw_marks, shown, float("labels" in layers))
         decision = shown.decision_at(state.playback.t_s)
         show("plan", draw_plan, shown, decision, when="plan" in layers and outside)
-        ghosts = state.ghosts if "ghosts" in layers else ()
-        self._nodes.show_each(
-            "ghost path", draw_path, [(ghost, ghost_colour(n)) for n, ghost in enumerate(ghosts)]
-        )
+        lines("ghost", ghost_lines, state.ghosts, when="ghosts" in layers)
 
     def _draw_tracks(self, state: ViewState, shown: Shown) -> None:
         show = self._nodes.show
         layers = state.layers if state.camera != "onboard" else state.layers & {"fence"}
         for name in TRACKS:
             drawn = name in layers and name in shown.other_tracks
-            show(name, draw_track, shown, name, when=drawn)
+            self._nodes.show_lines(name, track_lines, shown, name, when=drawn)
             track, t_s = getattr(shown.episode, name), state.playback.t_s
             pose = drawn and track.t_s[0] <= t_s <= track.t_s[-1] and pose_if_known(track, t_s)
             if (head := show(f"{name} head", draw_track_head, name, when=bool(pose))) and pose:

@@ -3,8 +3,8 @@
 import numpy as np
 import viser
 
-from skytwin_scene.arrays import Floats
 from skytwin_viewer.framing import View, chase_view, onboard_view, overview_of
+from skytwin_viewer.listing import Failures
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.state import ViewState
 
@@ -16,8 +16,8 @@ class Director:
         self._camera = client.camera
         self._placed_for: object = None
 
-    def direct(self, state: ViewState, shown: Shown, also_m: Floats) -> View:
-        """Move the camera if it is due, and say where it is. `also_m` is framed with the flight."""
+    def direct(self, state: ViewState, shown: Shown, failures: Failures) -> View:
+        """Move the camera if it is due, and say where it is. The failures are framed too."""
         flown, t_s = shown.path, state.playback.t_s
         rides = state.camera != "orbit" and flown is not None
         due = (state.framings, t_s if rides else None)
@@ -25,8 +25,8 @@ class Director:
             self._placed_for = due
             mesh = shown.replay.scene.mesh if shown.replay.scene else None
             aspect = self._camera.aspect
-            if not rides and len(also_m):
-                points_m = np.vstack([shown.whole_points_m, also_m])
+            if not rides and failures:
+                points_m = np.vstack([shown.whole_points_m, *(at_m for _, at_m in failures)])
                 self.move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
             elif flown is None or not rides:
                 self.move(overview_of(shown.whole_points_m, aspect, mesh, shown.contact))

@@ -5,28 +5,11 @@ import queue
 import numpy as np
 import viser
 
-from skytwin_scene.arrays import Vec3
 from skytwin_viewer import palette
-from skytwin_viewer.library import Entry
 from skytwin_viewer.link import Action
-from skytwin_viewer.listing import outcome
-from skytwin_viewer.shown import Shown
-from skytwin_viewer.state import ViewState
+from skytwin_viewer.listing import Failures, outcome
 
 _MOST_LABELS = 30
-
-Failures = tuple[tuple[Entry, Vec3], ...]
-
-
-def failures_in(state: ViewState, shown: Shown) -> Failures:
-    """Those in the scene on show. The list's filters apply."""
-    return tuple(
-        (entry, diagnosis.position_m)
-        for entry in state.listed
-        if entry.result.scene == shown.entry.result.scene
-        and (diagnosis := entry.result.diagnosis)
-        and diagnosis.position_m
-    )
 
 
 def draw_failures(

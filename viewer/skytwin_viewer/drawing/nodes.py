@@ -1,6 +1,7 @@
 """Groups of viser nodes that are rebuilt only when what they show has changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,28 @@ import viser
 from skytwin_scene.arrays import Floats, Image
 from skytwin_viewer.palette import Rgb
 
+_PIECE_SEGMENTS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    segments_m: Floats
+    """(n, 2, 3)"""
+    colours: Rgb | Image
+    width_px: float
+    """They are as wide on the screen at any distance."""
+
+    @staticmethod
+    def dots(points_m: Floats, colour: Rgb, size_px: float) -> "Lines":
+        """Lines of almost no length, whose round caps keep their size on the screen."""
+        return Lines(np.stack([points_m, points_m + 0.002], axis=1), colour, size_px)
+
 
 class Nodes:
     def __init__(self, api: viser.SceneApi) -> None:
         self._api = api
         self._groups: dict[str, tuple[tuple[Any, ...], viser.FrameHandle]] = {}
+        self._lines_of: dict[str, tuple[Any, ...]] = {}
 
     def show(
         self, name: str, draw: Callable[..., None], *inputs: Any, when: bool = True
@@ -37,6 +55,16 @@ class Nodes:
         frames = (self.show(f"{name} {n}", draw, *each) for n, each in enumerate(inputs))
         return [frame for frame in frames if frame is not None]
 
+    def show_lines(
+        self, name: str, make: Callable[..., Iterable[Lines]], *inputs: Any, when: bool = True
+    ) -> None:
+        """For lines that grow with a flight. Only the pieces that have changed are sent again."""
+        wanted = inputs if when else ()
+        if self._lines_of.get(name) != wanted:
+            self._lines_of[name] = wanted
+            made = make(*inputs) if when else ()
+            self.show_each(name, _draw_piece, [piece for each in made for piece in _pieces(each)])
+
 
 def add_lines(
     api: viser.SceneApi, name: str, segments_m: Floats, colours: Rgb | Image, width_px: float
@@ -52,8 +80,23 @@ def add_lines(
 
 
 def add_dots(api: viser.SceneApi, name: str, points_m: Floats, colour: Rgb, size_px: float) -> None:
-    """Lines of almost no length, whose round caps keep their size on the screen."""
-    add_lines(api, name, np.stack([points_m, points_m + 0.002], axis=1), colour, size_px)
+    add_lines(api, name, Lines.dots(points_m, colour, size_px).segments_m, colour, size_px)
+
+
+def _pieces(lines: Lines) -> list[tuple[bytes, bytes, float]]:
+    """As bytes, which compare by their content."""
+    points_m = lines.segments_m.astype(np.float32)
+    colours = np.broadcast_to(np.array(lines.colours, np.uint8), points_m.shape)
+    cuts = [slice(at, at + _PIECE_SEGMENTS) for at in range(0, len(points_m), _PIECE_SEGMENTS)]
+    return [(points_m[cut].tobytes(), colours[cut].tobytes(), lines.width_px) for cut in cuts]
+
+
+def _draw_piece(
+    api: viser.SceneApi, root: str, points: bytes, colours: bytes, width_px: float
+) -> None:
+    segments_m = np.frombuffer(points, np.float32).reshape(-1, 2, 3)
+    rgb = np.frombuffer(colours, np.uint8).reshape(-1, 2, 3)
+    add_lines(api, f"{root}/lines", segments_m, rgb, width_px)
 
 
 def segments(rows: Any) -> Any:

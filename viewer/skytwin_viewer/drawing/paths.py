@@ -1,6 +1,6 @@
 """The route, the flown path, and the places on it that matter."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import viser
@@ -8,21 +8,21 @@ import viser
 from skytwin_replay.episode import Decision
 from skytwin_replay.polyline import resample
 from skytwin_replay.task import Stage
-from skytwin_scene.arrays import Floats, Vec3
+from skytwin_scene.arrays import Floats, Image, Vec3
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import palette
-from skytwin_viewer.drawing.nodes import add_dots, add_lines, segments
+from skytwin_viewer.drawing.nodes import Lines, add_dots, add_lines, segments
+from skytwin_viewer.drawing.tracks import moves_m
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.tracks import TAKE_OFF
 
 _GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
 """A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
-_ALL = slice(None)
 
 
-def draw_route(api: viser.SceneApi, root: str, shown: Shown) -> None:
+def route_lines(shown: Shown) -> Iterator[Lines]:
     """Dashed, and coloured by stage."""
     route = shown.episode.task.route
     if route is None:
@@ -31,31 +31,26 @@ def draw_route(api: viser.SceneApi, root: str, shown: Shown) -> None:
     for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
         points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
         dashes_m = segments(points_m + _ROUTE_DROP_M)[np.arange(len(points_m) - 1) % 2 == 0]
-        add_lines(api, f"{root}/{stage.first}", dashes_m, palette.stage_colour(stage.id), 5.5)
+        yield Lines(dashes_m, palette.stage_colour(stage.id), 5.5)
 
 
-def draw_path(
-    api: viser.SceneApi, root: str, shown: Shown, ghost: Rgb | None, rows: slice = _ALL
-) -> None:
-    """Coloured by its distance from the route, unless it is a ghost's."""
+def flown_lines(shown: Shown, until_s: float = np.inf) -> Iterator[Lines]:
+    """Coloured by its distance from the route."""
     if shown.episode.flown is None:
         return
+    rows = slice(int(np.searchsorted(shown.episode.flown.t_s, until_s, side="right")))
     flown = shown.episode.flown[rows]
-    travelled = ~flown.resets[1:]
-    path_m = segments(flown.positions_m + (_GHOST_DROP_M if ghost else 0))[travelled]
-    if ghost or "error" not in shown.traces:
-        add_lines(api, f"{root}/line", path_m, ghost or palette.ON_ROUTE, 2 if ghost else 3.5)
-        return
-    errors_m = shown.traces["error"].values[rows]
-    colours = palette.error_colours(errors_m, shown.entry.run.rules.tolerance_m)
-    add_lines(api, f"{root}/line", path_m, segments(colours)[travelled], 3.5)
+    colours: Rgb | Image = palette.ON_ROUTE
+    if error := shown.traces.get("error"):
+        shades = palette.error_colours(error.values[rows], shown.entry.run.rules.tolerance_m)
+        colours = segments(shades)[~flown.resets[1:]]
+    yield Lines(moves_m(flown), colours, 3.5)
 
 
-def trail(shown: Shown, t_s: float) -> list[slice]:
-    """The rows flown so far, in pieces, so that only the last is redrawn as it grows."""
-    times_s = np.zeros(0) if shown.episode.flown is None else shown.episode.flown.t_s
-    reached, rows = int(np.searchsorted(times_s, t_s, side="right")), len(times_s) // 20 + 1
-    return [slice(first, min(first + rows + 1, reached)) for first in range(0, reached - 1, rows)]
+def ghost_lines(ghosts: Sequence[Shown]) -> Iterator[Lines]:
+    for number, ghost in enumerate(ghosts):
+        if flown := ghost.episode.flown:
+            yield Lines(moves_m(flown) + _GHOST_DROP_M, palette.ghost_colour(number), 2)
 
 
 def draw_plan(api: viser.SceneApi, root: str, shown: Shown, decision: Decision | None) -> None:

@@ -1,5 +1,7 @@
 """The tracks beside the flown path, each with a pattern of its own, and where they break."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import viser
 
@@ -7,11 +9,11 @@ from skytwin_replay.polyline import resample
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats
 from skytwin_viewer import palette
-from skytwin_viewer.drawing.nodes import add_dots, add_lines, segments
+from skytwin_viewer.drawing.nodes import Lines, add_dots, add_lines, segments
 from skytwin_viewer.fence import Fence
 from skytwin_viewer.shown import Shown
 
-_MOST_SIGNS = 4000
+_MOST_SIGNS = 2000
 _MOST_LABELS = 5
 _DIAMOND = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0], [1, 0, 0]], dtype=float)
 _DIAMONDS = np.concatenate([segments(np.roll(_DIAMOND, turn, axis=1)) for turn in range(3)])
@@ -19,19 +21,24 @@ _DIAGONALS = np.array([[1, 1, 1], [1, -1, 1], [-1, 1, 1], [-1, -1, 1]], dtype=fl
 _CROSS = np.stack([_DIAGONALS, -_DIAGONALS], axis=1)
 
 
-def draw_track(api: viser.SceneApi, root: str, shown: Shown, name: str) -> None:
+def moves_m(track: Track) -> Floats:
+    """The segments that were flown, which leaves out jumps."""
+    return np.asarray(segments(track.positions_m)[~track.resets[1:]])
+
+
+def track_lines(shown: Shown, name: str) -> Iterator[Lines]:
     """`estimated` is dotted, `commanded` is a line of diamonds, and `sent` is a comb."""
     track, colour, size_m = shown.other_tracks[name], palette.TRACKS[name], shown.area.radius_m
     if name == "estimated":
-        add_dots(api, f"{root}/dots", _spaced_m(track, size_m / 26), colour, 5)
+        yield Lines.dots(_spaced_m(track, size_m / 26), colour, 5)
         return
-    add_lines(api, f"{root}/line", segments(track.positions_m)[~track.resets[1:]], colour, 1.3)
+    yield Lines(moves_m(track), colour, 1.3)
     if name == "commanded":
         signs_m = _stamped_m(_DIAMONDS * size_m / 90, _spaced_m(track, size_m / 8))
     else:
         tooth = np.array([[[0, 0, 0], [0, 0, -1.0]]])
         signs_m = _stamped_m(tooth * size_m / 40, _spaced_m(track, size_m / 24))
-    add_lines(api, f"{root}/signs", signs_m, colour, 1.1)
+    yield Lines(signs_m, colour, 1.1)
 
 
 def draw_track_head(api: viser.SceneApi, root: str, name: str) -> None:
@@ -39,14 +46,13 @@ def draw_track_head(api: viser.SceneApi, root: str, name: str) -> None:
     add_dots(api, f"{root}/dot", np.zeros((1, 3)), palette.TRACKS[name], 9)
 
 
-def draw_unscored(api: viser.SceneApi, root: str, shown: Shown) -> None:
+def unscored_lines(shown: Shown) -> Iterator[Lines]:
     """Take-off, transit and landing: thin and grey."""
     if (path := shown.path) is None:
         return
-    for number, part in enumerate(shown.unscored):
+    for part in shown.unscored:
         piece = path[(path.t_s >= part.start_s) & (path.t_s <= part.end_s)]
-        line_m = segments(piece.positions_m)[~piece.resets[1:]]
-        add_lines(api, f"{root}/{number}", line_m, palette.UNSCORED, 1.8)
+        yield Lines(moves_m(piece), palette.UNSCORED, 1.8)
 
 
 def draw_breaks(api: viser.SceneApi, root: str, shown: Shown, labelled: bool) -> None:
@@ -82,7 +88,8 @@ def draw_fence(api: viser.SceneApi, root: str, fence: Fence) -> None:
 def _spaced_m(track: Track, spacing_m: float) -> Floats:
     """Points along each unbroken piece."""
     moved_m = np.linalg.norm(np.diff(track.positions_m, axis=0), axis=1)[~track.resets[1:]]
-    spacing_m = max(spacing_m, moved_m.sum() / _MOST_SIGNS)
+    # It only ever doubles, so that the signs stay where they are while a flight grows.
+    spacing_m *= 2 ** np.ceil(np.log2(max(moved_m.sum() / _MOST_SIGNS / spacing_m, 1)))
     pieces = np.split(track.positions_m, np.flatnonzero(track.resets[1:]) + 1)
     return np.concatenate([resample(piece, spacing_m) for piece in pieces])
 

@@ -6,7 +6,7 @@ All of it comes from templates that escape what they are given, so users' text s
 from typing import Any
 
 from skytwin_scene.arrays import Image
-from skytwin_viewer.listing import FACETS, SORTS
+from skytwin_viewer.listing import SORTS, catalogue_of
 from skytwin_viewer.options import Branching
 from skytwin_viewer.panels.charts import charts, reading
 from skytwin_viewer.panels.events import MOST_ROWS, event_filters, event_rows
@@ -22,8 +22,7 @@ _MOST_REPLY_CHARACTERS = 4000
 
 def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]:
     """Those that do not move with the playhead."""
-    shown, entries = state.shown, state.shelf.entries.values()
-    choices = {name: sorted({facet(entry) for entry in entries}) for name, facet in FACETS.items()}
+    shown, choices = state.shown, catalogue_of(state.shelf).choices
     skipped = [
         item
         for run in state.shelf.runs

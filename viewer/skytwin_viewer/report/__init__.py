@@ -27,7 +27,7 @@ def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
         )
     contents = contents_of(runs, limits.rows)
     cards = draw_cards(contents, limits)
-    script = asset("report.js")
+    script = asset("report/report.js")
     return render(
         "report",
         contents=contents,
@@ -39,7 +39,7 @@ def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
         skipped=Counter(item.reason for run in runs for item in run.skipped),
         rules=runs[0].rules,
         version=version("skytwin"),
-        style=asset("report.css") + asset("card.css"),
+        style="".join(map(asset, ["page/colours.css", "report/report.css", "report/card.css"])),
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

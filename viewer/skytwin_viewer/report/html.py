@@ -39,7 +39,7 @@ def render(name: str, **values: Any) -> str:
 
 def asset(name: str) -> str:
     """Without its indentation, as `render` will leave it."""
-    return re.sub(r"\n +", "\n", files(__package__).joinpath(name).read_text(encoding="utf-8"))
+    return re.sub(r"\n +", "\n", (files("skytwin_viewer") / name).read_text(encoding="utf-8"))
 
 
 def webp_url(image: Image, most_px: int, quality: int) -> str:

@@ -1,0 +1,185 @@
+"""Memory over a long live flight, with two browsers open on the viewer. Linux only.
+
+A simulated quadrotor circles a tiny synthetic yard in step with the clock, and records every track
+and a small frame at each step. The flight, the viewer and Chromium are separate processes, and each
+browser is a window of that Chromium with a profile of its own. One orbits, and the other chases.
+"""
+
+import argparse
+import math
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from skytwin import Stop, Waypoint
+from skytwin_scene.annotations import Landmark
+from skytwin_scene.scene_file import scene_file_content
+from tests.browser import PATIENCE_MS, launched
+from tests.commands import serving
+from tests.filming import write_splat_yard
+from tests.samples import wait_for
+
+MOST_GROWTH_MB_H = 100
+"""For each of the flight, the viewer and Chromium."""
+WARM_UP = 1 / 6
+SAMPLES = 60
+PROCESSES = ("flight", "viewer", "Chromium")
+
+_POLICY = """kind = "python"
+object = "benchmarks.endurance:Patrol"
+arguments = {{ lasts_s = {lasts_s}, speed = {speed} }}
+[interface]
+kind = "native"
+step_budget = {steps}
+cameras = [{{ name = "eye", width = 32, height = 24, pitch_deg = -60 }}]
+"""
+_FEWER_FRAMES = """
+const request = requestAnimationFrame;
+const wanted = new Map();
+let last = 0;
+window.requestAnimationFrame = (draw) => (wanted.set(++last, draw), last);
+window.cancelAnimationFrame = (id) => wanted.delete(id);
+setInterval(() => request((now) => {
+  for (const [id, draw] of [...wanted]) if (wanted.delete(id)) draw(now);
+}), %f);
+"""
+
+
+class Patrol:
+    """Laps of 20 m radius that slowly rise and sink, at `speed` times real time."""
+
+    def __init__(self, lasts_s, speed):
+        self._lasts_s, self._speed = lasts_s, speed
+
+    def reset(self, seen):
+        self._began_s, self._first_m = time.monotonic(), np.array(seen.position_m)
+
+    def act(self, seen):
+        time.sleep(max(self._began_s + seen.t_s / self._speed - time.monotonic(), 0))
+        if seen.t_s >= self._lasts_s:
+            return Stop()
+        turn_rad = seen.step / 30
+        way_m = 20 * math.sin(turn_rad), 20 - 20 * math.cos(turn_rad), 5 * math.sin(turn_rad / 37)
+        return Waypoint(self._first_m + way_m, turn_rad)
+
+
+@contextmanager
+def flying(folder, lasts_s, speed):
+    """Yield the process and its episode's file, once that has begun."""
+    write_splat_yard(folder / "yard")
+    path = folder / "yard/scene.toml"
+    marks = {"landmarks": (Landmark("wall", (20, 0, 12)),)}
+    scene_file_content(path).model_copy(update=marks).write(path)
+    policy = _POLICY.format(lasts_s=lasts_s, speed=speed, steps=round(10 * lasts_s))
+    (folder / "patrol.toml").write_text(policy)
+    flags = {"scene": path, "task": "orbit-h", "vehicle": "quadrotor", "pacing": "stream"}
+    flags |= {"policy": folder / "patrol.toml", "out": folder / "run"}
+    command = [sys.executable, "-m", "skytwin", "fly", *(f"--{k}={v}" for k, v in flags.items())]
+    with subprocess.Popen(command) as process:
+        try:
+            file = folder / "run/orbit-h-0.mcap"
+            wait_for(lambda: file.exists() and file.stat().st_size > 20_000, patience_s=900)
+            yield process, file
+        finally:
+            process.kill()
+
+
+def watching(browser, url, camera, fps):
+    page = browser.new_page(viewport={"width": 640, "height": 400})
+    page.set_default_timeout(5 * PATIENCE_MS)
+    page.add_init_script(_FEWER_FRAMES % (1000 / fps))
+    page.goto(f"{url}?fixedDpr=0.5")
+    page.locator("#live.on").wait_for(state="attached")
+    page.locator(f"#cameras [value={camera}]").dispatch_event("click")
+    return page, page.context.new_cdp_session(page)
+
+
+def memory_mb(processes):
+    """Resident and anonymous, so that libraries and mapped files are not counted."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            total += memory.rss - memory.shared
+    return total / 1e6
+
+
+def sample(flight, viewer, file, pages):
+    for _, tools in pages:
+        tools.send("HeapProfiler.collectGarbage")
+    chromium = [each for each in psutil.Process().children(True) if "chrom" in each.name().lower()]
+    return {
+        "shown_s": min(float(page.inner_text("#clock").split()[0]) for page, _ in pages),
+        "file": file.stat().st_size / 1e6,
+        "flight": memory_mb([flight]),
+        "viewer": memory_mb([viewer]),
+        "Chromium": memory_mb(chromium),
+        "scripts": sum(tools.send("Runtime.getHeapUsage")["usedSize"] for _, tools in pages) / 1e6,
+        "viewer_cpu_s": sum(viewer.cpu_times()[:2]),
+    }
+
+
+def measure(folder, lasts_s, speed, fps):
+    rows = []
+    with (
+        flying(folder, lasts_s, speed) as (flight, file),
+        serving("view", file.parent, "--no-browser", "--splats", 2000) as (url, viewer),
+        launched() as browser,
+    ):
+        pages = [watching(browser, url, camera, fps) for camera in ("orbit", "chase")]
+        processes, began_s = [psutil.Process(each.pid) for each in (flight, viewer)], time.time()
+        while flight.poll() is None:
+            row = {"clock_s": time.time() - began_s} | sample(*processes, file, pages)
+            if not rows:
+                print("".join(f"{name:>13}" for name in row), flush=True)
+            print("".join(f"{value:13.1f}" for value in row.values()), flush=True)
+            rows.append(row)
+            with suppress(subprocess.TimeoutExpired):
+                flight.wait(lasts_s / speed / SAMPLES)
+        if flight.returncode:
+            sys.exit("The flight failed.")
+        for page, _ in pages:
+            page.locator("#verdict .mark:not(.open)").wait_for(state="attached")
+    # At its end, the flight's process reads its episode back to score it.
+    return [row for row in rows if WARM_UP * lasts_s <= row["shown_s"] < 0.98 * lasts_s]
+
+
+def report(rows):
+    """Whether memory stayed within the target."""
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    hours = columns["shown_s"] / 3600
+    names = ("file", *PROCESSES, "scripts")
+    growth = {name: np.polyfit(hours, columns[name], 1)[0] for name in names}
+    print(f"{'':10}{'Warm, MB':>10}{'Last, MB':>10}{'MB an hour':>12}{'× the file':>12}")
+    for name, rate in growth.items():
+        first, last = columns[name][[0, -1]]
+        print(f"{name:10}{first:10.0f}{last:10.0f}{rate:+12.0f}{rate / growth['file']:12.1f}")
+    cpu_s, clock_s = (np.array_split(columns[name], 3) for name in ("viewer_cpu_s", "clock_s"))
+    first, _, last = (np.ptp(a) / np.ptp(b) for a, b in zip(cpu_s, clock_s, strict=True))
+    print(f"The viewer took {first:.0%} of a core in the first third, and {last:.0%} in the last.")
+    print(f"The target is under {MOST_GROWTH_MB_H} MB an hour for each process.")
+    return all(growth[name] < MOST_GROWTH_MB_H for name in PROCESSES)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=60, help="of flight")
+    parser.add_argument("--speed", type=float, default=1, help="times real time")
+    parser.add_argument("--fps", type=float, default=2, help="the most that a browser draws")
+    settings = parser.parse_args()
+    # A shell's background jobs ignore Ctrl-C, and the viewer would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with tempfile.TemporaryDirectory() as folder:
+        rows = measure(Path(folder), 60 * settings.minutes, settings.speed, settings.fps)
+    raise SystemExit(not report(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""What the viewer reads, sends and keeps does not grow with a run's size or a flight's length."""
+
+import gc
+import weakref
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from skytwin_viewer import panels
+from skytwin_viewer.drawing.nodes import Lines, Nodes, segments
+from skytwin_viewer.library import Library
+from skytwin_viewer.listing import FACETS, SORTS, Query, catalogue_of
+from skytwin_viewer.state import ViewState
+from tests.samples import record_steps, start_recording, wait_for
+from tests.viewer.flights import folder_library
+from tests.viewer.long_runs import long_run
+
+
+@pytest.mark.parametrize("sort", SORTS)
+def test_a_query_lists_what_plain_filtering_and_sorting_do(sort):
+    shelf = Library([long_run(600, scenes=3)[0]]).shelf
+    query = Query("GATE 5 orbit", (("scene", "site 1"),), "cause", sort)
+    expected = {}
+    for entry in sorted(shelf.entries.values(), key=SORTS[sort]):
+        result = entry.result
+        has_five = "5" in result.name + result.instruction + FACETS["score"](entry)
+        if has_five and (result.task, result.scene) == ("orbit-h", "site 1"):
+            expected.setdefault(FACETS["cause"](entry), []).append(entry)
+    assert len(expected) > 3
+    assert list(catalogue_of(shelf).arrange(query).groups.items()) == list(expected.items())
+
+
+def test_a_long_list_is_drawn_a_page_at_a_time_and_reads_only_the_open_episode():
+    run, read = long_run(4000, scenes=300)
+    state = ViewState(Library([run]).shelf)
+    state.open_on_the_answer()
+    state.apply("group", "scene")
+    html = panels.slow_panels(state, None)["episodes"]
+    assert (html.count("<h3>"), html.count('class="episode"')) == (100, 1000)
+    assert "Show more of 300 groups" in html
+    state.apply("more", "")
+    assert panels.slow_panels(state, None)["episodes"].count('class="episode"') == 4000
+    assert read == [state.shown.entry.index]
+
+
+def test_only_the_end_of_a_growing_line_is_sent_again():
+    points_m, api = np.random.default_rng(0).random((50_001, 3)), mock.Mock()
+    nodes = Nodes(api)
+
+    def sent_m(rows):
+        api.reset_mock()
+        nodes.show_lines("path", lambda n: [Lines(segments(points_m[:n]), (9, 9, 9), 1)], rows)
+        return np.concatenate([call.args[1] for call in api.add_line_segments.call_args_list])
+
+    assert np.allclose(sent_m(49_991), segments(points_m[:49_991]))
+    again_m = sent_m(50_001)
+    assert 10 <= len(again_m) < 2500
+    assert np.allclose(again_m, segments(points_m)[-len(again_m) :])
+
+
+def test_browsers_share_a_live_flights_snapshot_and_keep_no_old_one(tmp_path):
+    recorder, library = start_recording(tmp_path / "live.mcap"), folder_library(tmp_path)
+    first, second = ViewState(library.shelf), ViewState(library.shelf)
+    episodes = []
+
+    def caught_up(end_s):
+        library.refresh()
+        for state in (first, second):
+            state.update(library.shelf)
+        return first.playback.end_s == end_s
+
+    for end_s in (1, 2, 3):
+        record_steps(recorder, range(5 * end_s - 4, 5 * end_s + 1))
+        wait_for(lambda end_s=end_s: caught_up(end_s))
+        assert first.shown is second.shown
+        panels.slow_panels(first, None)
+        panels.seen_at_s(first.shown, end_s)
+        episodes.append(weakref.ref(first.shown.episode))
+    recorder.close()
+    gc.collect()
+    assert [episode() is None for episode in episodes] == [True, True, False]
