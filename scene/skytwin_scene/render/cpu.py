@@ -1,6 +1,5 @@
 """The splat renderer that needs no GPU: cull chunks, then project, list by tile, sort and blend."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
@@ -9,6 +8,7 @@ import numpy as np
 
 from skytwin_scene.arrays import Floats, Image, Ints
 from skytwin_scene.camera import Camera
+from skytwin_scene.cores import usable_cores
 from skytwin_scene.cut import splats_seen
 from skytwin_scene.render.blend import Canvas, blend, paint
 from skytwin_scene.render.cull import Seen, chunked, seen_among, seen_in
@@ -48,7 +48,7 @@ class CpuRenderer:
     ) -> None:
         self._store, self._lod_px = store, lod_px
         self._sky_rgb = sky.shades() if sky else _BLACK
-        threads = threads or min(_usable_cores(), _MAX_THREADS)
+        threads = threads or min(usable_cores(), _MAX_THREADS)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="render")
         self._job_count = 2 * threads
 
@@ -117,9 +117,3 @@ class CpuRenderer:
 
     def _run(self, job: Callable[[int], _T]) -> list[_T]:
         return list(self._pool.map(job, range(self._job_count)))
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
