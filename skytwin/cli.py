@@ -10,6 +10,7 @@ from skytwin.commands import (
     compare,
     demo,
     doctor,
+    evaluate,
     export,
     fly,
     generate,
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
 app.command()(generate.generate)
 app.command()(serve_renders.serve_renders)
 app.command()(doctor.doctor)

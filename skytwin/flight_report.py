@@ -65,7 +65,7 @@ class FlightReport:
     def _report(self, flight: Flight) -> None:
         result, spec, page = result_of(flight), flight.spec, self._page
         self._results.append(result)
-        self._cut_short |= was_aborted(flight)
+        self._cut_short |= was_aborted(result)
         mark, scores = MARKS[result.success], result.metrics
         known = [name for name in _SCORES if scores.get(name) is not None]
         page.heading(result.instruction or result.name)

@@ -10,7 +10,7 @@ from skytwin_hil.motion import Sample
 from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.camera import Mount
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.render import renderer_for
+from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.scene import Scene
 
 
@@ -33,9 +33,11 @@ class CameraSource(Protocol):
 class TwinCameras:
     """The twin, seen from the vehicle's true pose."""
 
-    def __init__(self, scene: Scene, lod_px: float | None = None) -> None:
+    def __init__(
+        self, scene: Scene, lod_px: float | None = None, shared: Renderer | None = None
+    ) -> None:
         self._scene = scene
-        self._renderer = renderer_for(scene, lod_px)
+        self._renderer = shared or renderer_for(scene, lod_px)
         self.name = self._renderer.name if self._renderer else "none"
 
     def capture(self, mounts: Sequence[Mount], now: Sample) -> list[Capture]:

@@ -29,24 +29,33 @@ _FLAGS = {
 }
 
 
-def interface_part(choice: Choice) -> Part:
-    part, where = _part(choice, INTERFACES, "interface")
+def interface_part(choice: Choice, folder: Path = Path()) -> Part:
+    part, where = _part(choice, INTERFACES, "interface", folder)
     validated(INTERFACES[part.kind].settings, part.settings, where)
     return part
 
 
 def vehicle_part(choice: Choice, **flags: Any) -> Part:
     """Each flag that is not None overrides the setting of its name."""
-    part, where = _part(choice, VEHICLES, "vehicle")
+    part, where = read_vehicle(choice)
     if "px4" in part.settings and not isinstance(choice, Mapping):
         raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
     settings = part.settings | {name: value for name, value in flags.items() if value is not None}
+    _check_flags(part.kind, module_of(part.kind).Settings.model_fields, settings, flags)
+    return checked_vehicle(Part(part.kind, settings), where)
+
+
+def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[Part, str]:
+    """Not yet checked. With it comes what to call it in an error."""
+    return _part(choice, VEHICLES, "vehicle", folder)
+
+
+def checked_vehicle(part: Part, where: str) -> Part:
     module = module_of(part.kind)
-    _check_flags(part.kind, module.Settings.model_fields, settings, flags)
     if hasattr(module, "stored"):
-        return Part(part.kind, module.stored(settings, where))
-    validated(module.Settings, settings, where)
-    return Part(part.kind, settings)
+        return Part(part.kind, module.stored(part.settings, where))
+    validated(module.Settings, part.settings, where)
+    return part
 
 
 def _check_flags(
@@ -69,15 +78,14 @@ def branch_interface(parent: Episode, policy: Part) -> Part:
     return theirs if own == Part(theirs.kind) else own
 
 
-def _part(choice: Choice, kinds: Mapping[str, object], what: str) -> tuple[Part, str]:
-    """The part, and what to call it in an error."""
-    where, folder = f"The {what}", Path()
+def _part(choice: Choice, kinds: Mapping[str, object], what: str, folder: Path) -> tuple[Part, str]:
+    where = f"The {what}"
     if isinstance(choice, Mapping):
         table = dict(choice)
     elif str(choice).lower().endswith(".toml"):
-        path = Path(choice).expanduser()
+        path = folder / Path(choice).expanduser()
         table, where, folder = read_toml(path, f"{what}'s settings"), str(path), path.parent
-    elif choice in kinds:
+    elif str(choice) in kinds:
         table = {"kind": choice}
     else:
         raise SkyTwinError(

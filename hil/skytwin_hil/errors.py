@@ -21,3 +21,7 @@ class UnreachableError(PolicyError):
 
 class LinkLostError(SkyTwinError):
     """An autopilot that was there has gone."""
+
+
+class BusyError(SkyTwinError):
+    """What it needs is in use by other flights, and will come free."""

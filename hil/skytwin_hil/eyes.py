@@ -7,20 +7,18 @@ from dataclasses import replace
 from skytwin_hil.cameras import CameraSource, Capture, TwinCameras
 from skytwin_hil.motion import Sample
 from skytwin_hil.ros.camera import real_camera
-from skytwin_hil.spec import FlightSpec
+from skytwin_hil.spec import Part
 from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.camera import Mount
 from skytwin_scene.frames import Pose
-from skytwin_scene.scene import Scene
 
 
 class Eyes:
     def __init__(
-        self, scene: Scene, spec: FlightSpec, mounts: Sequence[Mount], start: Pose
+        self, twin: TwinCameras, vehicle: Part, mounts: Sequence[Mount], start: Pose
     ) -> None:
-        twin = TwinCameras(scene, spec.lod_px)
         self._mounts, self._start = mounts, start
-        self.real = real_camera(spec.vehicle, twin, mounts)
+        self.real = real_camera(vehicle, twin, mounts)
         self.source: CameraSource = self.real or twin
         self.first: Capture | None = None
         self.keep: Callable[[Capture], None] | None = None

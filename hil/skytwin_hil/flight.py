@@ -11,6 +11,7 @@ from typing import Any
 from typing_extensions import Self
 
 from skytwin_hil.briefing import Briefing, briefing_for
+from skytwin_hil.cameras import TwinCameras
 from skytwin_hil.contact import ContactWatch
 from skytwin_hil.errors import PolicyError
 from skytwin_hil.eyes import Eyes
@@ -28,6 +29,7 @@ from skytwin_replay.task import Task
 from skytwin_scene.arrays import vec3
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
+from skytwin_scene.render import Renderer
 from skytwin_scene.scene import Scene
 
 
@@ -42,8 +44,9 @@ class Flight:
         scene: Scene | None = None,
         task: Task | Briefing | None = None,
         operator: Operator | None = None,
+        renderer: Renderer | None = None,
     ) -> None:
-        """A `scene` or `task` that is already at hand stands in for the spec's.
+        """A `scene`, `task` or `renderer` that is already at hand stands in for the spec's.
 
         Without an `operator`, a real aircraft is refused.
         """
@@ -67,7 +70,8 @@ class Flight:
                 f"{self.interface.step_budget}, so nothing is left to fly. Give an earlier --step."
             )
 
-        self._eyes = Eyes(self.scene, spec, self.interface.mounts, self._briefing.start)
+        twin = TwinCameras(self.scene, spec.lod_px, renderer)
+        self._eyes = Eyes(twin, spec.vehicle, self.interface.mounts, self._briefing.start)
         self._logbook = Logbook(spec)
         self.is_real = spec.vehicle.kind in REAL
         self.is_dry_run = bool(operator and operator.dry_run)

@@ -23,6 +23,10 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.scene import Scene
 
 
+def file_stem(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "episode"
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     name: str
@@ -33,8 +37,7 @@ class Plan:
     operator: Operator | None = None
 
     def flight(self, out: Path | None) -> Flight:
-        stem = re.sub(r"[^\w.-]+", "-", self.name).strip(".-")[:80] or "episode"
-        path = out and out / f"{stem}.mcap"
+        path = out and out / f"{file_stem(self.name)}.mcap"
         return Flight(self.spec, path, scene=self.scene, task=self.briefing, operator=self.operator)
 
 
@@ -61,7 +64,7 @@ class Request:
         yield from skipped if limit is None else ()
         for address, source in islice(sources.items(), limit):
             try:
-                yield self._again(address, source)
+                yield self.again(address, source)
             except SkyTwinError as error:
                 yield Skipped(source.path, str(error))
 
@@ -77,12 +80,19 @@ class Request:
         if self.spec.parent:
             return self._branch(self.spec.parent)
         if not generates:
-            return self._again(*source_at(self.spec.task, self._lookup))
+            return self.again(*source_at(self.spec.task, self._lookup))
         scene = self.scenes.find(None, None)
         if scene is None:
             raise SkyTwinError(f"Say where to fly {self.spec.task}, as in --scene demo.")
         spec = replace(self.spec, scene=scene.source, interface=self._interface())
         return Plan(f"{spec.task}-{spec.seed}", spec, scene, briefing_for(spec, scene))
+
+    def again(self, address: str, source: Source) -> Plan:
+        """The task of an episode that has been found already."""
+        episode = source.read()
+        spec = replace(self.spec, task=address, interface=self._interface())
+        is_number = source.name.isdecimal()
+        return self._plan(f"{episode.task.kind}-" * is_number + source.name, spec, episode)
 
     @property
     def _lookup(self) -> Lookup:
@@ -103,12 +113,6 @@ class Request:
         if self.spec.target is not None or self.spec.length is not None:
             raise SkyTwinError("--target and --length are for a generated task. Leave them out.")
         return False
-
-    def _again(self, address: str, source: Source) -> Plan:
-        episode = source.read()
-        spec = replace(self.spec, task=address, interface=self._interface())
-        is_number = source.name.isdecimal()
-        return self._plan(f"{episode.task.kind}-" * is_number + source.name, spec, episode)
 
     def _branch(self, parent: Parent) -> Plan:
         address, source = source_at(parent.path, self._lookup)

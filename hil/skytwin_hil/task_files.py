@@ -42,7 +42,10 @@ def _sources(file: Path) -> list[Source] | list[Skipped]:
     if isinstance(partition, SkyTwinError):
         return [Skipped(file, str(partition))]
     rows = zip(partition.rows, read_json(file, "task file"), strict=True)
-    return [Source(file, row.id, (file,), partial(_episode, file, row, raw)) for row, raw in rows]
+    return [
+        Source(file, row.id, (file,), partial(_episode, file, row, raw), row.map_name)
+        for row, raw in rows
+    ]
 
 
 def _episode(file: Path, row: TaskRow, raw: dict[str, Any]) -> Episode:

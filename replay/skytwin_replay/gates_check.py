@@ -80,6 +80,8 @@ def why_broken(result: Result) -> str | None:
     diagnosis = result.diagnosis
     if diagnosis is None:
         return "The flight has no end: its file is cut off, or still being written."
+    if result.link_faults and result.started and result.ending != "interrupted":
+        return None
     if result.ending == "link_lost":
         lost = (finding.text for finding in diagnosis.findings if finding.kind == "link_lost")
         return next(lost, diagnosis.summary)

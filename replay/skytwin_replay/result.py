@@ -39,6 +39,8 @@ class Result:
     ending: Ending | None = None
     started: bool = True
     """False where no policy got to fly: a dry run, or a flight that ended before step 0."""
+    link_faults: bool = False
+    """Its link was spoilt on purpose, so losing it is a result and no fault of the set-up."""
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
@@ -64,6 +66,7 @@ class Result:
             vehicle=_vehicle(episode),
             ending=episode.ending,
             started=started,
+            link_faults=_has_link_faults(episode),
         )
 
 
@@ -72,6 +75,13 @@ def _vehicle(episode: Episode) -> str | None:
         case {"spec": {"vehicle": {"kind": str(kind)}}}:
             return kind
     return None
+
+
+def _has_link_faults(episode: Episode) -> bool:
+    match episode.settings:
+        case {"spec": {"vehicle": {"settings": {"link": dict(faults)}}}}:
+            return any(faults.values())
+    return False
 
 
 def content_key(episode: Episode) -> str:

@@ -58,7 +58,7 @@ class Run:
         return load_run(self.paths, self.scenes, self.lookup, self.rules, True, self.logs)
 
     def replay(self, index: int) -> Replay:
-        return _replay(self.sources[index], self.scenes, self.rules, self.logs)
+        return replay_of(self.sources[index].read(), self.scenes, self.rules, self.logs)
 
 
 def load_run(
@@ -69,11 +69,22 @@ def load_run(
     quiet: bool = False,
     logs: LogSetup = _AS_THEY_ARE,
 ) -> Run:
-    """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
+    """Score everything beneath the paths. What cannot be read is skipped, with the reason.
+
+    An index is believed, unless another scene or other rules could give other results.
+    """
     found = find_together(paths, lookup)
-    unique = {_identity(i): _set_up(i, scenes, logs, rules) for i in found if isinstance(i, Source)}
+    as_flown = not scenes.were_given and logs.key == _AS_THEY_ARE.key
+    known: dict[Path, tuple[Result, Source]] = {}
+    unique: dict[str, Source] = {}
+    for source in (item for item in found if isinstance(item, Source)):
+        if as_flown and source.indexed and source.indexed[0] == rules:
+            known[source.path] = source.indexed[1], source
+        else:
+            unique[_identity(source)] = _set_up(source, scenes, logs, rules)
     skipped = [item for item in found if isinstance(item, Skipped)]
-    results, sources = [], []
+    results = [result for result, _ in known.values()]
+    sources = [source for _, source in known.values()]
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
     cache = ResultCache(unique, settings=(lookup, rules, scenes.key, logs.key))
     with closing(cache), bar as advance:
@@ -108,7 +119,7 @@ def _result(
     cached = cache.get(identity, key)
     if cached and cached.scene_key == _key(scenes.find(cached.result.scene, cached.scene_source)):
         return replace(cached.result, path=str(source.path))
-    replay = _replay(source, scenes, rules, logs)
+    replay = replay_of(source.read(), scenes, rules, logs)
     result = Result.of(replay.episode, source.name, replay.analysis)
     cache.put(identity, key, Cached(result, replay.episode.scene_source, _key(replay.scene)))
     return result
@@ -123,8 +134,9 @@ def _key(scene: Scene | None) -> str:
     return fingerprint(files, scene.name, scene.places, scene.georeference, scene.scaled, splats)
 
 
-def _replay(source: Source, scenes: Scenes, rules: Rules, logs: LogSetup) -> Replay:
-    episode = source.read()
+def replay_of(
+    episode: Episode, scenes: Scenes, rules: Rules, logs: LogSetup = _AS_THEY_ARE
+) -> Replay:
     scene = scenes.find(episode.scene, episode.scene_source)
     if Logged.of(episode):
         episode, analysis = analyse_log(episode, scene, logs, rules)

@@ -28,6 +28,10 @@ class Scenes:
         """For a cache. A log that was given a scene names it, like an episode flown there."""
         return self._only and self._only.source, self.folder
 
+    @property
+    def were_given(self) -> bool:
+        return self._only is not None or self.folder is not None
+
     def find(self, name: str | None, recorded_source: str | None) -> Scene | None:
         if self._only is not None:
             return self._only

@@ -17,25 +17,30 @@ from skytwin_hil.policies.aerialdojo_api import importing_aerialdojo
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import require_file
 
-_OUR_PACKAGES = ("skytwin", "skytwin_hil", "skytwin_replay", "skytwin_scene")
+OUR_PACKAGES = ("skytwin", "skytwin_hil", "skytwin_replay", "skytwin_scene")
 
 
 def load_object(target: str) -> Any:
     source, _, name = target.rpartition(":")
     if not source or not name:
         raise SkyTwinError(f"`{target}` should be FILE.py:NAME or MODULE:NAME.")
-    is_file = source.lower().endswith(".py")
-    if is_file:
-        require_file(Path(source), "policy")
-    with explained(f"{source} does not load"):
-        found: Any = importing_aerialdojo(
-            lambda: _import_file(Path(source).resolve()) if is_file else _import_module(source)
-        )
+    found: Any = load_module(source)
     for attribute in name.split("."):
         if not hasattr(found, attribute):
             raise SkyTwinError(f"{source} has no `{name}`. {_offers(found)}")
         found = getattr(found, attribute)
     return found
+
+
+def load_module(source: str) -> ModuleType:
+    """`FILE.py` or `MODULE`."""
+    is_file = source.lower().endswith(".py")
+    if is_file:
+        require_file(Path(source), "policy")
+    with explained(f"{source} does not load"):
+        return importing_aerialdojo(
+            lambda: _import_file(Path(source).resolve()) if is_file else _import_module(source)
+        )
 
 
 @contextmanager
@@ -64,7 +69,7 @@ def _users_lines(error: BaseException) -> Iterator[str]:
     libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     for frame, line in traceback.walk_tb(error.__traceback__):
         file = frame.f_code.co_filename
-        is_ours = frame.f_globals.get("__name__", "").partition(".")[0] in _OUR_PACKAGES
+        is_ours = frame.f_globals.get("__name__", "").partition(".")[0] in OUR_PACKAGES
         if not is_ours and not file.startswith(("<", *libraries)):
             yield f"{file}, line {line}"
 

@@ -25,9 +25,10 @@ _FORMS = (
 )
 
 
-def policy_part(text: str) -> Part:
+def policy_part(text: str, folder: Path = Path()) -> Part:
+    """A path in the text starts at `folder`."""
     text = text.strip()
-    path = Path(text)
+    path = folder / Path(text).expanduser()
     if "://" in text:
         table = _server(text)
     elif text in ("expert", "ros2"):
@@ -35,18 +36,19 @@ def policy_part(text: str) -> Part:
     elif _names_a_file(text) or _MODULE_AND_NAME.fullmatch(text):
         table = {"kind": "python", "object": text}
     elif path.suffix.lower() == ".toml":
-        path = path.expanduser()
         return part_from_table(read_toml(path, "policy's settings"), path.parent, path)
     elif path.suffix.lower() in _TORCH_SUFFIXES:
-        require_file(path.expanduser(), "torch module")
+        require_file(path, "torch module")
         table = {"kind": "torch", "file": text}
-    elif path.suffix.lower() in _RECORDED_SUFFIXES or (text and split_address(text)[0].is_dir()):
+    elif path.suffix.lower() in _RECORDED_SUFFIXES or (
+        text and split_address(str(path))[0].is_dir()
+    ):
         table = {"kind": "recorded", "episode": text}
     elif path.suffix.lower() == ".py":
         raise SkyTwinError(f"{text}: say which class, object or function in it, as {text}:NAME.")
     else:
         raise SkyTwinError(f"`{text}` is not a policy. {_FORMS}")
-    return part_from_table(table, Path(), "--policy")
+    return part_from_table(table, folder, "--policy")
 
 
 def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> Part:

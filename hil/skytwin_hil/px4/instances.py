@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from skytwin_hil.errors import BusyError
 from skytwin_hil.px4.ports import LOOPBACK, Datagrams
 from skytwin_scene.errors import SkyTwinError
 
@@ -41,7 +42,8 @@ def claim(wanted: int | None, will_launch: bool, stack: ExitStack) -> Instance:
             stack.enter_context(trial.pop_all())
             return instance
     which = "All ten PX4 instances are" if wanted is None else f"PX4 instance {wanted} is"
-    raise SkyTwinError(f"{which} busy: {busy}. Stop the other PX4, simulator or mavros.")
+    kind = BusyError if wanted is None else SkyTwinError
+    raise kind(f"{which} busy: {busy}. Stop the other PX4, simulator or mavros.")
 
 
 def _claimed(number: int, will_launch: bool, stack: ExitStack) -> Instance:

@@ -48,6 +48,16 @@ def command_for(px4: str) -> list[str]:
     return [str(binary), "-d", "-i", "{instance}", "-w", "{folder}", str(etc)]
 
 
+def build_files(px4: str) -> list[Path]:
+    """Its binary and its start-up folder. A launch command shows neither."""
+    command = command_for(px4)
+    return [] if command == _words(px4) else [Path(command[0]), Path(command[-1])]
+
+
+def takes_any_instance(px4: str) -> bool:
+    return any("{instance}" in word for word in command_for(px4))
+
+
 class Launched:
     def __init__(self, command: list[str], instance: int, parameters: dict[str, float]) -> None:
         if ":" in tempfile.gettempdir():

@@ -14,7 +14,7 @@ from skytwin_hil.motion import ENDINGS, Sample, Setpoint
 from skytwin_hil.piloting.pilot import Pilot
 from skytwin_hil.px4 import instances, sitl
 from skytwin_hil.px4.faults import FaultyPort, GpsFaults, GpsSettings, LinkSettings
-from skytwin_hil.px4.launch import Launched, command_for
+from skytwin_hil.px4.launch import Launched, command_for, takes_any_instance
 from skytwin_hil.px4.link import Link
 from skytwin_hil.px4.lockstep import Lockstep
 from skytwin_hil.px4.parameters import (
@@ -141,7 +141,7 @@ class Px4Sitl(Vehicle):
         settings, closing = self._settings, self._closing
         px4 = settings.px4 or os.environ.get("SKYTWIN_PX4")
         command = command_for(px4) if px4 else []
-        is_movable = any("{instance}" in word for word in command)
+        is_movable = px4 and takes_any_instance(px4)
         wanted = 0 if settings.instance is None and not is_movable else settings.instance
         instance = instances.claim(wanted, bool(command), closing)
         if command:

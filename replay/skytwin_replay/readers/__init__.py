@@ -1,6 +1,6 @@
 """Finding episodes. A new format is one file here, and one line in `READERS`.
 
-Flight logs are looked for last, among the files that no reader has taken.
+A run's index comes first, and flight logs last, among the files that no reader has taken.
 """
 
 import os
@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skytwin_replay.readers.aerialdojo import find_aerialdojo
+from skytwin_replay.readers.indexed import find_indexed, lists_every_episode, unlisted
 from skytwin_replay.readers.lerobot import find_lerobot
 from skytwin_replay.readers.logs import find_logs
 from skytwin_replay.readers.recordings import find_recordings, find_renamed
 from skytwin_replay.readers.rollouts import find_rollouts
 from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
+from skytwin_replay.run_index import EPISODES, INDEX
 
 READERS: dict[str, Reader] = {
     "SkyTwin .mcap episodes": find_recordings,
@@ -32,23 +34,29 @@ def find_together(paths: Sequence[Path], lookup: Lookup) -> list[Source | Skippe
     """The readers see all the files at once, so an episode's parts may lie under several paths."""
     errors: list[OSError] = []
     beneath = {path: files_under(path, errors) for path in paths}
+    indexed = {path: list(find_indexed(own, lookup)) for path, own in beneath.items()}
+    listed = [item for own in indexed.values() for item in own]
+    beneath = {path: unlisted(own, listed) for path, own in beneath.items()}
     files = {file.absolute(): file for files in beneath.values() for file in files}
     episodes = list(_find(list(files.values()), lookup))
     logs = {
-        path: _logs(path, own, episodes) or find_renamed(path, lookup)
+        path: _logs(path, own, episodes + indexed[path][:1]) or find_renamed(path, lookup)
         for path, own in beneath.items()
     }
-    found = episodes + list({_place(item): item for own in logs.values() for item in own}.values())
+    unique_logs = {_place(item): item for own in logs.values() for item in own}
     closed = {Path(error.filename): error.strerror for error in errors}
-    barren = [
-        path
-        for path, own in beneath.items()
-        if not logs[path] and not (episodes and (len(beneath) == 1 or any(_find(own, lookup))))
-    ]
+
+    def is_barren(path: Path) -> bool:
+        if logs[path] or indexed[path] or path in closed:
+            return False
+        return not (episodes and (len(beneath) == 1 or any(_find(beneath[path], lookup))))
+
     return [
-        *found,
+        *listed,
+        *episodes,
+        *unique_logs.values(),
         *(Skipped(path, f"{path}: cannot list the folder: {why}.") for path, why in closed.items()),
-        *(Skipped(path, f"{path}: {_why_none(path)}") for path in barren if path not in closed),
+        *(Skipped(path, f"{path}: {_why_none(path)}") for path in filter(is_barren, beneath)),
     ]
 
 
@@ -94,5 +102,7 @@ def _walk(root: Path, errors: list[OSError]) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add((stat.st_dev, stat.st_ino))
+        if INDEX in names and EPISODES in folders and lists_every_episode(Path(folder, INDEX)):
+            folders.remove(EPISODES)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -24,15 +24,15 @@ def find_renamed(path: Path, lookup: Lookup) -> list[Source | Skipped]:
 
 
 def _source(path: Path, lookup: Lookup) -> Source:
-    return Source(path, path.stem, (path,), partial(_read, path, lookup.followers))
+    return Source(path, path.stem, (path,), partial(read_following, path, lookup))
 
 
-def _read(path: Path, followers: dict[Path, Follower]) -> Episode:
+def read_following(path: Path, lookup: Lookup) -> Episode:
     # Taken out while in use, so two threads never share one.
-    follower = followers.pop(path, None)
+    follower = lookup.followers.pop(path, None)
     if follower is None or follower.was_replaced():
         follower = Follower(path)
     episode = follower.snapshot()
     if not episode.finished:
-        followers[path] = follower
+        lookup.followers[path] = follower
     return episode

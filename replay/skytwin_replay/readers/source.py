@@ -6,6 +6,8 @@ from pathlib import Path
 
 from skytwin_replay.episode import Episode
 from skytwin_replay.recording.follower import Follower
+from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Source:
     files: tuple[Path, ...]
     """Every file that it is read from. Cached results last until one changes."""
     read: Callable[[], Episode]
+    scene: str | None = None
+    """Its scene's name, where the listing tells."""
+    indexed: tuple[Rules, Result] | None = None
+    """The result that its run's index holds, and the rules that gave it."""
 
 
 @dataclass(frozen=True)

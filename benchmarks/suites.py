@@ -1,0 +1,150 @@
+"""Flying suites: two workers against one, the driver's memory, and opening a large index."""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, redirect_stdout
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+
+from skytwin.cli import app
+from skytwin_hil.suites.evaluation import Evaluation
+from skytwin_hil.suites.pool import Pool
+from skytwin_hil.suites.suite import read_suite, rehearse
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import load_run
+from skytwin_replay.run_index import INDEX, read_header, read_rows, write_index
+from skytwin_replay.scenes import Scenes
+
+LEAST_SPEED_UP = 1.7
+MOST_MEMORY_GROWTH = 1.05
+TURNS = 2
+INDEXED = 200_000
+HUGE_BENCH_STEPS = 195_336 + 144_058
+
+YARD = Path(__file__).parents[1] / "configs" / "scenes" / "yard"
+LOOKING = """
+scene = "demo"
+seeds = 16
+tasks = [{ kind = ["landing", "orbit-h", "orbit-r"] }]
+policies.looking = { use = "policy.py:Looking", interface = "huge-bench" }
+"""
+BRIEF = f"""
+scene = "{YARD}"
+seeds = {{count}}
+frames = "none"
+tasks = {{{{ kind = "landing" }}}}
+policies.brief = "policy.py:brief"
+"""
+POLICIES = '''
+import numpy as np
+from skytwin import Stop
+
+class Looking:
+    """It reads every picture that a HUGE-Bench model is given, and costs nothing itself."""
+
+    def infer(self, observation):
+        turn = float(np.asarray(observation["observation/image"]).mean()) / 40
+        return {"actions": np.tile([0.3 * np.cos(turn), 0.3 * np.sin(turn), 0, 0.01], (20, 1))}
+
+def brief(observation):
+    return Stop()
+'''
+
+
+def write_suite(folder: Path, text: str) -> Path:
+    (folder / "policy.py").write_text(POLICIES)
+    (folder / "suite.toml").write_text(text)
+    return folder / "suite.toml"
+
+
+def rates(path: Path, workers: int) -> tuple[float, float]:
+    """Episodes and steps a second, from the workers' start, each on one thread."""
+    suite = read_suite(path)
+    rehearse(suite)
+    with tempfile.TemporaryDirectory() as out, closing(Evaluation(suite, Path(out))) as evaluation:
+        began_s = time.perf_counter()
+        with closing(Pool(workers, threads=1)) as pool:
+            results = [outcome.row.result for outcome in evaluation.fly(pool)]
+        took_s = time.perf_counter() - began_s
+    assert all(results)
+    return len(results) / took_s, sum(5 * result.duration_s for result in results) / took_s
+
+
+def _driver_peak_mb(*words: str) -> float:
+    with redirect_stdout(StringIO()):
+        app(["eval", *words], standalone_mode=False)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def driver_peak_mb(*words: object) -> float:
+    """Of the whole command, in a new process. Linux only."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_driver_peak_mb, *map(str, words)).result()
+
+
+def measure_speed(folder: Path) -> float:
+    path = write_suite(folder, LOOKING)
+    turns = [(rates(path, 1), rates(path, 2)) for _ in range(TURNS)]
+    (one, _), (two, steps_s) = (max(side) for side in zip(*turns, strict=True))
+    print(f"Episodes a second: {one:.2f} on one worker, {two:.2f} on two")
+    minutes = HUGE_BENCH_STEPS / steps_s / 60
+    print(f"Two fly {steps_s:.0f} steps a second: {minutes:.1f} min for HUGE-Bench's test steps")
+    return two / one
+
+
+def measure_memory(folder: Path) -> float:
+    peaks_mb = []
+    for count in (1000, 10_000):
+        words = write_suite(folder, BRIEF.format(count=count)), "--out", folder / str(count)
+        peaks_mb.append(driver_peak_mb(*words))
+        gated_mb = driver_peak_mb(*words, "--gate", "collision<=0")
+        print(f"{count:,} episodes: the driver peaks at {peaks_mb[-1]:.0f} MB;", end=" ")
+        print(f"run again with a gate, at {gated_mb:.0f} MB")
+    return peaks_mb[1] / peaks_mb[0]
+
+
+def measure_opening(folder: Path) -> None:
+    """The rows of a small run, repeated. No episode is there to be read."""
+    driver_peak_mb(write_suite(folder, LOOKING.replace("16", "2")), "--out", folder / "small")
+    small, large = folder / "small" / INDEX, folder / "large" / INDEX
+    (header, _), rows = read_header(small), list(read_rows(small))
+    repeated = (
+        replace(rows[n % len(rows)], number=n, file=f"episodes/{n}.mcap") for n in range(INDEXED)
+    )
+    write_index(large, replace(header, planned=INDEXED), repeated)
+    began_s = time.perf_counter()
+    run = load_run([large.parent], Scenes(), Lookup(), Rules())
+    took_s, peak_mb = time.perf_counter() - began_s, resource.getrusage(0).ru_maxrss / 1024
+    each_s = min(row.wall_s for row in rows)
+    print(f"{len(run.results):,} results open in {took_s:.1f} s and {peak_mb:.0f} MB,", end=" ")
+    print(f"{took_s / INDEXED / each_s:.5f} of the time to fly them")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["speed", "memory", "opening"])
+    only, missed = parser.parse_args().only, []
+    with tempfile.TemporaryDirectory() as scratch:
+        if only in (None, "speed"):
+            speed_up = measure_speed(Path(scratch))
+            print(f"Two workers over one: {speed_up:.2f} (at least {LEAST_SPEED_UP})")
+            missed += ["speed"] * (speed_up < LEAST_SPEED_UP)
+        if only in (None, "memory"):
+            growth = measure_memory(Path(scratch))
+            print(f"Memory at 10,000 over 1,000: {growth:.3f} (at most {MOST_MEMORY_GROWTH})")
+            missed += ["memory"] * (growth > MOST_MEMORY_GROWTH)
+        if only in (None, "opening"):
+            measure_opening(Path(scratch))
+    if missed:
+        sys.exit(f"Missed: {', '.join(missed)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Whole benchmarks: a suite file, the workers that fly it, and the run that it leaves."""

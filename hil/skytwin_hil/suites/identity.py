@@ -1,0 +1,133 @@
+"""All that decides a run's results, by name, so that a changed part is never mixed into it."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+from typing import Any
+
+from skytwin_hil.addresses import split_address
+from skytwin_hil.policies.loading import OUR_PACKAGES, load_module
+from skytwin_hil.px4.launch import build_files
+from skytwin_hil.spec import Part
+from skytwin_hil.suites.digests import code_digest, digest_of, files_digest, scene_digest
+from skytwin_hil.suites.suite import Suite
+from skytwin_hil.suites.variants import Entrant
+from skytwin_scene.opening import open_scene
+from skytwin_scene.validation import plain
+
+_REMOTE = ("openpi", "openai")
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Files as they were when the run began. A worker that finds others refuses to fly."""
+
+    paths: tuple[Path, ...]
+    digest: str
+
+    @staticmethod
+    def of(*paths: Path) -> "Pin":
+        return Pin(paths, files_digest(paths))
+
+    def holds(self) -> bool:
+        return files_digest(self.paths) == self.digest
+
+
+@dataclass(frozen=True)
+class Identity:
+    digests: dict[str, str]
+    """By words that name the part, such as `the policy mine`."""
+    unlabelled: tuple[str, ...]
+    """The keys of what lies out of sight, and has no label to stand for it."""
+    scenes: dict[str, str]
+    policies: dict[str, Pin]
+    vehicles: dict[str, Pin]
+
+
+def identity_of(suite: Suite) -> Identity:
+    file, variants = suite.file, suite.variants
+    sources = dict.fromkeys(errand.scene for errand in suite.errands)
+    scenes = {source: scene_digest(open_scene(source)) for source in sources}
+    policies = {variant.policy.name: variant.policy for variant in variants}
+    vehicles = {variant.vehicle.name: variant.vehicle for variant in variants}
+    policy_pins = {name: Pin.of(*_policy_files(each)) for name, each in policies.items()}
+    vehicle_pins = {name: Pin.of(*_vehicle_files(each)) for name, each in vehicles.items()}
+    terms = (
+        plain(file.rules),
+        file.frames,
+        file.lod_px,
+        file.policy_timeout_s,
+        file.warm_up_timeout_s,
+    )
+    digests = {
+        "SkyTwin": code_digest(),
+        "the tasks": digest_of([digest_of(repr(errand)) for errand in suite.errands]),
+        "the rules, frames, lod_px or policy's timeouts": digest_of(terms),
+    }
+    digests |= {f"the scene {source}": digest for source, digest in scenes.items()}
+    for name, policy in policies.items():
+        facts = plain(policy), policy_pins[name].digest, _package_versions(policy.part)
+        digests[f"the policy {name}"] = digest_of(facts)
+    for name, pin in vehicle_pins.items():
+        settings = {v.faults: plain(v.vehicle) for v in variants if v.vehicle.name == name}
+        digests[f"the settings, parameters or faults of the vehicle {name}"] = digest_of(settings)
+        if pin.paths:
+            digests[f"the PX4 build or files of the vehicle {name}"] = pin.digest
+    hidden = [(f"policies.{n}", p) for n, p in policies.items() if p.part.kind in _REMOTE]
+    hidden += [(f"vehicles.{n}", v) for n, v in vehicles.items() if _is_in_a_container(v.part)]
+    unlabelled = tuple(key for key, entrant in hidden if entrant.label is None)
+    return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins)
+
+
+def _vehicle_files(vehicle: Entrant) -> list[Path]:
+    px4 = vehicle.part.settings.get("px4")
+    return [*vehicle.depends_on, *(build_files(px4) if px4 else ())]
+
+
+def _is_in_a_container(vehicle: Part) -> bool:
+    return "px4" in vehicle.settings and not build_files(vehicle.settings["px4"])
+
+
+def _policy_files(policy: Entrant) -> list[Path]:
+    settings = policy.part.settings
+    code = _own_modules(settings["object"]) if policy.part.kind == "python" else []
+    episode = [split_address(settings["episode"])[0]] if "episode" in settings else []
+    return sorted({*policy.depends_on, *code, *episode, *_files_named(settings)})
+
+
+def _files_named(value: Any) -> Iterator[Path]:
+    """Such as a checkpoint among the arguments. A folder might be where it writes its logs."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _files_named(item)
+    elif isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (It may be no path.)
+        yield Path(value).absolute()
+
+
+def _own_modules(target: str) -> list[Path]:
+    """The policy's module, and those imported from the folder that holds it or its package."""
+    own = Path(load_module(target.rpartition(":")[0]).__file__ or "").resolve()
+    root = own.parent
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root = root.parent
+    libraries = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib")]
+    imported = (
+        Path(file).resolve()
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and name.partition(".")[0] not in (*OUR_PACKAGES, "skytwin_viewer", "__main__")
+    )
+    near = [file for file in imported if file.is_relative_to(root) and file.is_file()]
+    return [own, *(f for f in near if not any(map(f.is_relative_to, libraries)))]
+
+
+def _package_versions(policy: Part) -> list[str]:
+    """Of a policy that was installed."""
+    source = str(policy.settings.get("object", "")).rpartition(":")[0]
+    if not source or source.lower().endswith(".py"):
+        return []
+    return [version(name) for name in packages_distributions().get(source.partition(".")[0], [])]

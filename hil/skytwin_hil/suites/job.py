@@ -1,0 +1,54 @@
+"""What a worker is sent for one episode. It answers with a row of the run's index."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin_hil.spec import FlightSpec
+from skytwin_hil.suites.identity import Pin
+from skytwin_hil.suites.suite_file import Ulogs
+from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
+from skytwin_replay.run_index import Row, Status
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all the jobs of a run share."""
+
+    out: Path
+    cwd: Path
+    code: str
+    rules: Rules
+    ulogs: Ulogs
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Job:
+    terms: Terms
+    variant: str
+    number: int
+    file: str
+    """From the variant's folder."""
+    spec: FlightSpec
+    scene_digest: str
+    policy_pin: Pin
+    vehicle_pin: Pin
+
+    @property
+    def path(self) -> Path:
+        return self.terms.out / self.variant / self.file
+
+    def flown(self, result: Result, wall_s: float) -> "Outcome":
+        facts = wall_s, self.path.stat().st_size, None, result
+        return Outcome(self.variant, Row(self.number, self.file, self.spec.seed, "flown", *facts))
+
+    def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "Outcome":
+        row = Row(self.number, self.file, self.spec.seed, status, wall_s, reason=reason)
+        return Outcome(self.variant, row)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    variant: str
+    row: Row

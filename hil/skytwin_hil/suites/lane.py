@@ -1,0 +1,151 @@
+"""Inside a worker: flying one job after another, with the scene and the policy kept loaded."""
+
+import logging
+import random
+import sys
+import threading
+import time
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_hil.addresses import sources_at, split_address
+from skytwin_hil.briefing import TASK_KINDS
+from skytwin_hil.driver import drive, release
+from skytwin_hil.errors import BusyError
+from skytwin_hil.flight import Flight
+from skytwin_hil.outcome import result_of
+from skytwin_hil.planning import Plan, Request
+from skytwin_hil.policies import make_policy
+from skytwin_hil.policies.loading import cause_of
+from skytwin_hil.policies.protocol import Policy
+from skytwin_hil.spec import FlightSpec, Part
+from skytwin_hil.suites.batching import Batching
+from skytwin_hil.suites.digests import code_digest, scene_digest
+from skytwin_hil.suites.identity import Pin
+from skytwin_hil.suites.job import Job, Outcome
+from skytwin_replay.readers.source import Lookup, Source
+from skytwin_replay.result import Result
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.opening import open_scene
+from skytwin_scene.render import renderer_for
+
+log = logging.getLogger("skytwin")
+
+_BUSY_PAUSE_S = 1.0
+
+
+class Stage:
+    """The scene and the renderer that a worker's lanes share."""
+
+    def __init__(self, lanes: int) -> None:
+        self._lanes, self._lock = lanes, threading.Lock()
+        self._open = lru_cache(maxsize=1)(self._opened)
+        self._sources = lru_cache(maxsize=2)(_sources_in)
+
+    def flight(self, job: Job) -> Flight:
+        with self._lock:
+            scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
+            plan = self._plan(job.spec, scenes)
+        return Flight(plan.spec, job.path, scene=plan.scene, task=plan.briefing, renderer=renderer)
+
+    def _opened(
+        self, source: str, digest: str, lod_px: float | None
+    ) -> tuple[Scenes, Batching | None]:
+        scene = open_scene(source)
+        if scene_digest(scene) != digest:
+            raise SkyTwinError(f"The scene {source} is not the one that this run began with.")
+        renderer = renderer_for(scene, lod_px)
+        return Scenes(scene), Batching(renderer, self._lanes) if renderer else None
+
+    def _plan(self, spec: FlightSpec, scenes: Scenes) -> Plan:
+        request = Request(spec, scenes, spec.interface)
+        if spec.task not in TASK_KINDS:
+            # One file may hold thousands of tasks, so it is not listed anew for each.
+            sources = self._sources(split_address(spec.task)[0], spec.stages)
+            if spec.task in sources:
+                return request.again(spec.task, sources[spec.task])
+        return request.plan()
+
+
+class Lane:
+    """One flight at a time. Each lane has a policy of its own, since policies keep state."""
+
+    def __init__(self, stage: Stage, leaving: threading.Event) -> None:
+        self._stage, self._leaving = stage, leaving
+        self._policy: Policy | None = None
+        self._made_for: tuple[Part, str] | None = None
+
+    def fly(self, job: Job) -> Outcome:
+        began_s = time.monotonic()
+        try:
+            return job.flown(self._when_free(job), time.monotonic() - began_s)
+        except SkyTwinError as error:
+            return job.broken("refused", str(error), time.monotonic() - began_s)
+        except Exception as error:
+            log.exception("%s failed:", job.file)
+            return job.broken("crashed", cause_of(error), time.monotonic() - began_s)
+
+    def close(self) -> None:
+        policy, self._policy = self._policy, None
+        if policy:
+            release(policy)
+
+    def _when_free(self, job: Job) -> Result:
+        """A machine may have more workers than PX4 has instances."""
+        while True:
+            try:
+                return self._result(job)
+            except BusyError:
+                time.sleep(_BUSY_PAUSE_S)
+
+    def _result(self, job: Job) -> Result:
+        if code_digest() != job.terms.code:
+            raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.terms.code}.")
+        _check(job.vehicle_pin, "vehicle's")
+        ulog = job.path.with_suffix(".ulg")
+        for unfinished in (job.path, ulog):
+            unfinished.unlink(missing_ok=True)
+        policy = self._policy_for(job)
+        with self._stage.flight(job) as flight:
+            flight.watchers.append(self._stop_if_leaving)
+            _seed_the_shared_generators(job.spec.seed)
+            drive(flight, policy)
+        if flight.ending == "policy_stall":
+            self._policy = None  # It is still busy with that answer.
+        result = result_of(flight, job.terms.rules)
+        if job.terms.ulogs == "none" or (job.terms.ulogs == "failed" and result.success):
+            ulog.unlink(missing_ok=True)
+        return result
+
+    def _policy_for(self, job: Job) -> Policy:
+        wanted = job.spec.policy, job.spec.interface.kind
+        if self._policy is None or self._made_for != wanted:
+            self.close()
+            _check(job.policy_pin, "policy's")
+            _seed_the_shared_generators(0)
+            self._policy, self._made_for = make_policy(*wanted), wanted
+        return self._policy
+
+    def _stop_if_leaving(self, report: object) -> None:
+        if self._leaving.is_set():
+            raise KeyboardInterrupt
+
+
+def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:
+    return sources_at(str(path), Lookup(stages))[0]
+
+
+def _check(pin: Pin, whose: str) -> None:
+    if not pin.holds():
+        raise SkyTwinError(f"The {whose} files are not those that this run began with.")
+
+
+def _seed_the_shared_generators(seed: int) -> None:
+    """So that a policy which draws from them does not depend on what flew before."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)

@@ -1,0 +1,72 @@
+"""Running scores, in memory that does not grow with the run."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from skytwin_hil.outcome import was_aborted
+from skytwin_hil.suites.job import Outcome
+from skytwin_replay.run_index import Row
+from skytwin_replay.summary import cause_of
+
+_MOST_KEPT = 10
+
+
+@dataclass
+class Tally:
+    episodes: int = 0
+    passed: int = 0
+    unknown: int = 0
+    """With no fault found, but collisions not checked."""
+    aborted: int = 0
+    broken: int = 0
+    """With no result. They count among the episodes, and never as passed."""
+    causes: Counter[str] = field(default_factory=Counter)
+    _sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _known: Counter[str] = field(default_factory=Counter)
+
+    def add(self, row: Row) -> None:
+        self.episodes += 1
+        if (result := row.result) is None:
+            self.broken += 1
+            self.causes[row.status] += 1
+            return
+        self.passed += result.success is True
+        self.unknown += result.success is None
+        self.aborted += was_aborted(result)
+        if result.success is False:
+            self.causes[cause_of(result)] += 1
+        for name, value in result.metrics.items():
+            if value is not None:
+                self._sums[name] += value
+                self._known[name] += 1
+
+    def mean(self, score: str) -> float | None:
+        """Over the episodes for which it is known."""
+        return self._sums[score] / self._known[score] if self._known[score] else None
+
+
+@dataclass
+class Tallies:
+    planned: int
+    reused: int = 0
+    overall: Tally = field(default_factory=Tally)
+    by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    first_broken: list[Row] = field(default_factory=list)
+
+    @property
+    def flown(self) -> int:
+        return self.overall.episodes - self.reused
+
+    @property
+    def left(self) -> int:
+        return self.planned - self.overall.episodes
+
+    def add(self, outcome: Outcome) -> None:
+        row = outcome.row
+        self.overall.add(row)
+        self.by_variant[outcome.variant].add(row)
+        if row.result:
+            self.by_task[" ".join(filter(None, (row.result.task, row.result.split)))].add(row)
+        elif len(self.first_broken) < _MOST_KEPT:
+            self.first_broken.append(row)

@@ -1,0 +1,70 @@
+"""Runs that `eval` flew. Their index lists the episodes and their results, so none is opened."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from skytwin_replay.readers.recordings import read_following
+from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.run_index import EPISODES, INDEX, Header, Row, read_header, read_rows
+from skytwin_scene.errors import SkyTwinError
+
+
+def find_indexed(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+    for path in (file for file in files if file.name == INDEX):
+        try:
+            yield from _listed(path, lookup)
+        except SkyTwinError as error:
+            if (path.parent / EPISODES).is_dir() or len(files) == 1:
+                yield Skipped(path, str(error))
+
+
+def lists_every_episode(index: Path) -> bool:
+    """Then its folder of episodes, which may be very large, need not be searched."""
+    try:
+        found = read_header(index)
+    except SkyTwinError:
+        return False
+    return found is not None and found[0].planned == found[1]
+
+
+def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[Path]:
+    """Without the indexed episodes, and the logs that PX4 left beside them."""
+    if not listed:
+        return list(files)
+    suffixes = (".mcap", ".ulg")
+    loose = any(file.suffix in suffixes for file in files)
+    taken = {item.path for item in listed} if loose else set()
+    return [
+        file
+        for file in files
+        if file.name != INDEX
+        and not (file.suffix in suffixes and file.with_suffix(".mcap") in taken)
+    ]
+
+
+def _listed(path: Path, lookup: Lookup) -> list[Source | Skipped]:
+    if (found := read_header(path)) is None:
+        return []
+    header, count = found
+    items = [_item(path, header, row, lookup) for row in read_rows(path)]
+    if count < header.planned:
+        why = (
+            f"{path.parent}: this run of {header.planned:,} episodes is not finished. If it was "
+            "stopped, the same `skytwin eval` resumes it."
+        )
+        items.append(Skipped(path.parent, why))
+    return items
+
+
+def _item(index: Path, header: Header, row: Row, lookup: Lookup) -> Source | Skipped:
+    if not row.file.startswith(f"{EPISODES}/") or "/../" in row.file:
+        raise SkyTwinError(f"{index}: it lists a file outside its own folder of episodes.")
+    path = index.parent / row.file
+    if row.result is None:
+        return Skipped(path, row.complaint)
+    indexed = header.rules, replace(row.result, path=str(path))
+    return Source(
+        path, row.result.name, (path,), partial(read_following, path, lookup), None, indexed
+    )

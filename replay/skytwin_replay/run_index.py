@@ -1,0 +1,138 @@
+"""The Parquet index of a run that `eval` flew: a row for each episode, flown or not.
+
+SkyTwin reads a row's `result`. The columns that repeat parts of it are for pandas and DuckDB.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from skytwin_replay.gates import score_names
+from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import parse_json, written_whole
+from skytwin_scene.validation import plain, validated, validated_json
+
+INDEX = "results.parquet"
+EPISODES = "episodes"
+"""The folder beside the index that holds its episodes."""
+FORMAT = 1
+
+Status = Literal["flown", "crashed", "hung", "refused"]
+
+_KEY = b"skytwin"
+_ROWS_IN_A_GROUP = 500
+_OWN = {
+    "number": "int64",
+    "file": "string",
+    "seed": "int64",
+    "status": "string",
+    "wall_s": "double",
+    "size_bytes": "int64",
+    "reason": "string",
+}
+_OF_HEADER = ("policy", "vehicle", "faults")
+_OF_RESULT = ("name", "task", "scene", "split", "key")
+_OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary": "string"}
+
+
+@dataclass(frozen=True)
+class Header:
+    format: int
+    planned: int
+    """With fewer rows than this, the run is unfinished."""
+    rules: Rules
+    policy: str
+    vehicle: str
+    faults: str
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    number: int
+    file: str
+    """From the index's folder."""
+    seed: int
+    status: Status
+    wall_s: float
+    size_bytes: int | None = None
+    reason: str | None = None
+    """Why it has no result."""
+    result: Result | None = None
+
+    @property
+    def complaint(self) -> str:
+        fate = "could not be flown" if self.status == "refused" else self.status
+        return f"{Path(self.file).stem} {fate}. {self.reason}"
+
+
+def write_index(path: Path, header: Header, rows: Iterable[Row]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    texts = dict.fromkeys((*_OF_HEADER, *_OF_RESULT), "string")
+    scores = dict.fromkeys(score_names(header.rules), "double")
+    columns = _OWN | texts | _OF_DIAGNOSIS | scores | {"result": "string"}
+    schema = pa.schema(columns.items(), {_KEY: json.dumps(plain(header))})
+    cells = (_cells(header, row) for row in rows)
+    with (
+        written_whole(path) as partial,
+        pq.ParquetWriter(partial, schema, compression="zstd") as to,
+    ):
+        while group := list(islice(cells, _ROWS_IN_A_GROUP)):
+            to.write_table(pa.Table.from_pylist(group, schema))
+
+
+def read_header(path: Path) -> tuple[Header, int] | None:
+    """With the count of rows. None for a Parquet file that is someone else's."""
+    import pyarrow.parquet as pq
+
+    with _explained(path):
+        metadata = pq.read_metadata(path)
+        if not (text := (metadata.metadata or {}).get(_KEY)):
+            return None
+        content = parse_json(text.decode(), path)
+        if isinstance(content, dict) and content.get("format") != FORMAT:
+            raise SkyTwinError(f"{path}: a newer SkyTwin wrote this index. Upgrade.")
+        return validated(Header, content, path), metadata.num_rows
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    import pyarrow.parquet as pq
+
+    with _explained(path), pq.ParquetFile(path) as file:
+        for batch in file.iter_batches(_ROWS_IN_A_GROUP, columns=[*_OWN, "result"]):
+            for cells in batch.to_pylist():
+                text = cells.pop("result")
+                cells["file"] = str(cells["file"])
+                yield Row(**cells, result=validated_json(Result, text, path) if text else None)
+
+
+def _cells(header: Header, row: Row) -> dict[str, Any]:
+    cells = {name: getattr(row, name) for name in _OWN}
+    cells |= {name: getattr(header, name) for name in _OF_HEADER}
+    if (result := row.result) is None:
+        return cells
+    official = {f"official.{name}": value for name, value in (result.official or {}).items()}
+    scores = {"success": result.success} | result.metrics | official
+    cells |= {name: float(value) for name, value in scores.items() if value is not None}
+    cells |= {name: getattr(result, name) for name in _OF_RESULT}
+    cells |= {name: getattr(result.diagnosis, name, None) for name in _OF_DIAGNOSIS}
+    return cells | {"result": json.dumps(plain(result) | {"path": row.file})}
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise SkyTwinError(
+            f"{path}: the index is damaged ({error}). The same `skytwin eval` writes it anew."
+        ) from None

@@ -1,0 +1,51 @@
+"""`skytwin eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from skytwin.commands import aircraft, gating
+from skytwin_scene.errors import SkyTwinError
+
+_OUT = "The run's folder. Given again, the run is resumed."
+_WORKERS = "Processes on this machine. By default one for each core, or one in all on a GPU."
+_RAY = "Fly on a Ray cluster: HOST:PORT, `auto`, or `local` to start one."
+_GPUS = "GPUs that each Ray task asks for, such as 1 or 0.5."
+_BATCH = "Flights that a worker steps together, rendering them in batches. By default 8 on a GPU."
+
+
+def evaluate(
+    suite: Annotated[Path, Argument(metavar="SUITE.toml", help="See configs/suites/demo.toml.")],
+    out: Annotated[Path, Option(metavar="DIR", help=_OUT)],
+    workers: Annotated[int | None, Option(metavar="N", help=_WORKERS, min=1, max=1024)] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help=_RAY)] = None,
+    gpus: Annotated[float | None, Option(metavar="G", help=_GPUS, min=0, max=1)] = None,
+    batch: Annotated[int | None, Option(metavar="N", help=_BATCH, min=1, max=256)] = None,
+    check: Annotated[bool, Option("--check", help="Check the suite, and fly nothing.")] = False,
+    gate: gating.GateOption = None,
+    baseline: gating.BaselineOption = None,
+    junit: gating.JunitOption = None,
+    px4: aircraft.Px4Option = None,
+) -> None:
+    """Fly, score and diagnose a suite of tasks, policies, vehicles, seeds and faults.
+
+    Example: `skytwin eval configs/suites/demo.toml --out runs/demo`
+    """
+    if workers and ray:
+        raise SkyTwinError("Give --workers or --ray, not both.")
+    if gpus is not None and not ray:
+        raise SkyTwinError("--gpus is for --ray. On this machine, a GPU is used if it can be.")
+    from skytwin.evaluating import Judging, fly_suite, print_plan
+    from skytwin_hil.suites.runners import Machines
+    from skytwin_hil.suites.suite import read_suite, rehearse
+    from skytwin_replay.rules import Rules
+
+    with gating.Gating.of(None, junit, Rules()).reporting_errors():
+        chosen = read_suite(suite, px4)
+        judging = Judging.of(chosen, out, gate or [], baseline, junit)
+        rehearse(chosen)
+        if check:
+            return print_plan(chosen)
+        tallies = fly_suite(chosen, out, Machines(workers, ray, gpus or 0.0, batch))
+        raise Exit(judging.conclude(chosen, out, tallies))

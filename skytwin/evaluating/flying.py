@@ -1,0 +1,100 @@
+"""Flying a suite, with its progress, time left and running scores."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from skytwin.tables.page import count
+from skytwin_hil.suites.evaluation import Evaluation
+from skytwin_hil.suites.runners import Machines, runner_for
+from skytwin_hil.suites.suite import Suite
+from skytwin_hil.suites.tally import Tallies
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.progress import console
+
+log = logging.getLogger("skytwin")
+
+_LOG_EVERY_S = 30.0
+
+
+def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
+    """However it ends, what was flown is indexed. If nothing could be, that is an error."""
+    tallies = Tallies(suite.flights_each * len(suite.variants))
+    with closing(Evaluation(suite, out)) as evaluation:
+        for key in evaluation.identity.unlabelled:
+            log.warning("`%s` has no `label`, so this run cannot be resumed.", key)
+        for outcome in evaluation.reused():
+            tallies.add(outcome)
+        tallies.reused = tallies.overall.episodes
+        try:
+            if tallies.left:
+                _fly_the_rest(evaluation, machines, tallies)
+        except KeyboardInterrupt:
+            log.warning("Interrupted.")
+        except SkyTwinError as error:
+            if tallies.overall.episodes == tallies.overall.broken:
+                raise
+            log.error("Error: %s", error)
+        finally:
+            evaluation.write_indexes()
+    if tallies.overall.broken == tallies.planned:
+        raise SkyTwinError(f"No episode could be flown. {tallies.first_broken[0].reason}")
+    return tallies
+
+
+def _fly_the_rest(evaluation: Evaluation, machines: Machines, tallies: Tallies) -> None:
+    runner = runner_for(machines, evaluation.suite, tallies.left)
+    with closing(runner), _terminated_as_by_ctrl_c(), _shown(tallies) as show:
+        for outcome in evaluation.fly(runner):
+            tallies.add(outcome)
+            show()
+
+
+@contextmanager
+def _terminated_as_by_ctrl_c() -> Iterator[None]:
+    """That is how CI and schedulers end a job that has run out of time."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _shown(tallies: Tallies) -> Iterator[Callable[[], None]]:
+    """A bar in a terminal, and elsewhere a line now and then."""
+    began_s = logged_s = time.monotonic()
+    columns = BarColumn(20), TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(_standing(tallies, 0), total=tallies.planned, completed=tallies.reused)
+
+        def show() -> None:
+            nonlocal logged_s
+            now_s = time.monotonic()
+            bar.update(task, advance=1, description=(text := _standing(tallies, now_s - began_s)))
+            if not console.is_terminal and now_s - logged_s > _LOG_EVERY_S:
+                log.info("%s", text)
+                logged_s = now_s
+
+        yield show
+
+
+def _standing(tallies: Tallies, elapsed_s: float) -> str:
+    overall = tallies.overall
+    words = [f"{overall.episodes:,} of {count(tallies.planned, 'episode')}"]
+    if tallies.flown:
+        words.append(f"{timedelta(seconds=round(elapsed_s * tallies.left / tallies.flown))} left")
+    if overall.episodes:
+        words.append(f"{overall.passed / overall.episodes:.0%} passed")
+    words += [
+        f"{n} {mean:.2f}" for n in ("avg_tcr", "spl") if (mean := overall.mean(n)) is not None
+    ]
+    return ", ".join(words + [f"{overall.broken:,} broken"] * bool(overall.broken))

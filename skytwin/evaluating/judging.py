@@ -1,0 +1,77 @@
+"""What follows a suite's flights: the papers' tables, the gates and the exit status."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin.commands.gating import Gating
+from skytwin.evaluating.tables import print_outcome, print_tallies
+from skytwin.tables import print_paper_tables
+from skytwin_hil.suites.ledger import SETTINGS
+from skytwin_hil.suites.suite import Suite
+from skytwin_hil.suites.suite_file import beside
+from skytwin_hil.suites.tally import Tallies
+from skytwin_replay.gates import parse_gate
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.run import Run, load_run
+from skytwin_replay.run_index import INDEX
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.errors import SkyTwinError
+
+
+@dataclass(frozen=True)
+class Judging:
+    gating: Gating
+    baselines: dict[str, Path]
+    """For each variant, its part of the earlier run."""
+
+    @staticmethod
+    def of(
+        suite: Suite, out: Path, gates: list[str], baseline: Path | None, junit: Path | None
+    ) -> "Judging":
+        """The flags' gates are added to the suite's, and their baseline replaces its."""
+        file, path = suite.file, suite.path
+        own = [parse_gate(text, file.rules, f"{path}, `gates`:") for text in file.gates]
+        gating = Gating((*own, *(parse_gate(text, file.rules, "--gate") for text in gates)), junit)
+        if baseline is None and file.baseline is not None:
+            baseline = beside(path, file.baseline)
+        if not gating.baseline_paths(baseline):
+            return Judging(gating, {})
+        assert baseline
+        if baseline.resolve() == out.resolve():
+            raise SkyTwinError(f"{baseline}: a run cannot be its own baseline. Give another --out.")
+        return Judging(gating, {v.name: _part_of(baseline, v.name) for v in suite.variants})
+
+    def conclude(self, suite: Suite, out: Path, tallies: Tallies) -> int:
+        print_tallies(out, suite, tallies)
+        needs_results = suite.file.paper_tables or self.gating.gates or self.gating.junit
+        variants = [variant.name for variant in suite.variants] if needs_results else []
+        runs = {name: _opened(out / name, suite) for name in variants}
+        if suite.file.paper_tables:
+            models = {run.name: run.results for run in runs.values()}
+            print_paper_tables(models, suite.file.rules, tallies.overall.broken + tallies.left)
+        print_outcome(out, suite, tallies)
+        gated = []
+        for name, run in runs.items():
+            earlier = _opened(self.baselines[name], suite) if self.baselines else None
+            gated.append(self.gating.check(run.name, run.results, run.skipped, earlier))
+        is_whole = not (tallies.left or tallies.overall.broken or tallies.overall.aborted)
+        return self.gating.conclude(*gated) or int(not is_whole)
+
+
+def _opened(path: Path, suite: Suite) -> Run:
+    return load_run([path], Scenes(), Lookup(), suite.file.rules)
+
+
+def _part_of(baseline: Path, variant: str) -> Path:
+    """The variant of the same name, unless the earlier run is all of one piece."""
+    if not baseline.exists():
+        raise SkyTwinError(f"{baseline}: no such run. Check the baseline.")
+    theirs = sorted(index.parent.name for index in baseline.glob(f"*/{INDEX}"))
+    if variant in theirs:
+        return baseline / variant
+    if theirs and ((baseline / SETTINGS).exists() or len(theirs) > 1):
+        raise SkyTwinError(
+            f"{baseline}: it has no variant `{variant or 'like this suite'}`. Give one of its own "
+            f"as the baseline: {', '.join(theirs)}."
+        )
+    return baseline

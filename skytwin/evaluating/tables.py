@@ -1,0 +1,81 @@
+"""What `eval` prints before and after it flies."""
+
+import logging
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from rich.console import Console
+
+from skytwin.tables.page import Page, Row, commonest, count, number
+from skytwin_hil.policies import describe
+from skytwin_hil.suites.suite import Suite
+from skytwin_hil.suites.tally import Tallies, Tally
+
+log = logging.getLogger("skytwin")
+
+_SCORES = ("avg_tcr", "spl", "collision")
+
+
+def print_plan(suite: Suite) -> None:
+    page, scenes = Page(), Counter[str]()
+    for errand in suite.errands:
+        scenes[errand.scene] += len(errand.seeds)
+    total = count(suite.flights_each * len(suite.variants), "episode")
+    page.heading(f"{suite.path} has no mistake that shows before flying. It makes {total}.")
+    for scene, flights in scenes.items():
+        page.say(f"{count(flights, 'flight')} in {scene}" + ", by each of" * (len(scenes) == 1))
+    rows = [
+        [variant.name, describe(variant.policy.part), variant.vehicle.part.kind, variant.faults]
+        for variant in suite.variants
+    ]
+    page.table(["variant", "policy", "vehicle", "faults"], rows, words=range(4), folds=1)
+
+
+def print_tallies(out: Path, suite: Suite, tallies: Tallies) -> None:
+    if not tallies.overall.episodes:
+        return
+    page = Page()
+    page.heading(f"{out.resolve().name}: {count(tallies.overall.episodes, 'episode')}")
+    scores = [name for name in _SCORES if tallies.overall.mean(name) is not None]
+    header = ["", "passed", *scores, "failures"]
+    if len(suite.variants) > 1:
+        flown = (v.name for v in suite.variants if v.name in tallies.by_variant)
+        sections = [_rows({name: tallies.by_variant[name] for name in flown}, scores)]
+    else:
+        by_task = dict(sorted(tallies.by_task.items()))
+        sections = [_rows(by_task, scores), _rows({"all": tallies.overall}, scores)]
+    page.table(header, *sections, words=(0, len(header) - 1), folds=len(header) - 1)
+    if unknown := tallies.overall.unknown:
+        page.say(f"{unknown:,} have no verdict, for want of a mesh or a scale.", "yellow")
+
+
+def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
+    page, broken = Page(Console(soft_wrap=True)), tallies.overall.broken
+    page.say("")
+    page.say(f"{tallies.flown:,} flown, {tallies.reused:,} reused.", "bold")
+    for row in tallies.first_broken:
+        log.warning("%s", row.complaint)
+    if broken:
+        text = f"No result for {count(broken, 'episode')}: not passed, and in no other score."
+        page.say(f"{text} The same command tries again.", "yellow")
+    if tallies.left:
+        page.say(f"{tallies.left:,} are still to fly. The same command resumes.", "yellow")
+    if tallies.overall.episodes > broken:
+        folders = [shlex.quote(str(out / variant.name)) for variant in suite.variants[:2]]
+        page.say(f"See why: skytwin view {shlex.quote(str(out))}", "dim")
+        if len(folders) > 1:
+            page.say(f"Compare: skytwin compare {' '.join(folders)}", "dim")
+
+
+def _rows(tallies: Mapping[str, Tally], scores: list[str]) -> list[Row]:
+    return [
+        [
+            name,
+            f"{tally.passed:,} of {tally.episodes:,}",
+            *(number(score, tally.mean(score)) for score in scores),
+            commonest(dict(tally.causes.most_common())),
+        ]
+        for name, tally in tallies.items()
+    ]
