@@ -1,23 +1,35 @@
 """`skytwin export`."""
 
 import importlib
+import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from skytwin.commands import inputs
-from skytwin.exports import FORMATS, Choices, Format
+from skytwin.exports import FORMATS, Choices, Format, Layout
 from skytwin_scene.errors import SkyTwinError
 
+if TYPE_CHECKING:
+    from skytwin_replay.run import Run
+
+log = logging.getLogger("skytwin")
+
+_MOST_LISTED = 5
 _PATHS = "Episodes, or folders that hold them. `PATH#NAME` picks from several."
-_TO = "A film (.mp4), a report (.html), a Rerun recording (.rrd), a track (.csv) or an .mcap."
+_TO = (
+    "A film (.mp4), a report (.html), a Rerun recording (.rrd), a track (.csv) or an .mcap. "
+    "With --layout, a new folder."
+)
+_LAYOUT = "Write the whole run as that benchmark's own tools read it."
 _CAMERA = "A film's camera; `chase` by default."
 
 
 def export(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)],
     to: Annotated[Path, Option(metavar="FILE", help=_TO)],
+    layout: Annotated[Layout | None, Option(help=_LAYOUT)] = None,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
@@ -31,37 +43,79 @@ def export(
     camera: Annotated[Literal["chase", "orbit"] | None, Option(help=_CAMERA)] = None,
     draft: Annotated[bool, Option("--draft", help="A small, quick film.")] = False,
 ) -> None:
-    """Make a film, a report, a Rerun recording, a CSV track or an episode file.
+    """Make a film, a report, a Rerun recording, a CSV track, an episode or a benchmark's folder.
 
     Example: `skytwin export flights/orbit-h-0.mcap --to orbit.mp4`
+
+    For a benchmark's scorer: `skytwin export run --to rollouts --layout huge-bench`
     """
     from skytwin.exports import picking
-    from skytwin_scene.files import written_whole
+    from skytwin.exports.layout import require_new
 
-    kind = _format_of(to, film_flags={"--camera": camera, "--draft": draft})
-    module = importlib.import_module(f"skytwin.exports.{kind.module}")
+    kind = _format_of(to, layout, film_flags={"--camera": camera, "--draft": draft})
     picks = picking.grouped(paths, apart=kind.module == "film")
+    if layout:
+        picks = [[pick for group in picks for pick in group]]
+        require_new(to, picking.paths_of(picks[0]))
     groups = [picking.paths_of(group) for group in picks]
     chosen = inputs.read_rules(rules, radius)
     logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
     runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
     picking.refuse_to_overwrite(to, runs, [rules])
     runs = [picking.narrowed(run, group) for run, group in zip(runs, picks, strict=True)]
-    if kind.holds_one:
-        picking.require_one(runs, kind.what)
-    with written_whole(to) as file:
-        module.export(runs, file, Choices(camera or "chase", draft))
-    for run in runs:
-        inputs.report_problems(run)
-    print(to)
-    raise Exit(1 if any(run.skipped for run in runs) else 0)
+    if layout:
+        raise Exit(_write_folder(kind, runs[0], to))
+    raise Exit(_write_file(kind, runs, to, Choices(camera or "chase", draft)))
 
 
-def _format_of(to: Path, film_flags: dict[str, object]) -> Format:
-    kind = FORMATS.get(to.suffix.lower())
+def _format_of(to: Path, layout: Layout | None, film_flags: dict[str, object]) -> Format:
+    kind = (
+        Format(layout.replace("-", "_"), "a folder") if layout else FORMATS.get(to.suffix.lower())
+    )
     if kind is None:
-        raise SkyTwinError(f"{to}: the name given to --to must end in {', '.join(FORMATS)}.")
+        raise SkyTwinError(
+            f"{to}: the name given to --to must end in {', '.join(FORMATS)}. For a benchmark's "
+            "folder, add --layout huge-bench or --layout aerialdojo."
+        )
     for flag, given in film_flags.items():
         if given and kind.module != "film":
             raise SkyTwinError(f"{flag} is for a film (.mp4), and {to} is {kind.what}. Remove it.")
     return kind
+
+
+def _write_file(kind: Format, runs: list["Run"], to: Path, choices: Choices) -> int:
+    from skytwin.exports import picking
+    from skytwin.tables.page import Page
+    from skytwin_scene.files import written_whole
+
+    module = importlib.import_module(f"skytwin.exports.{kind.module}")
+    if kind.holds_one:
+        picking.require_one(runs, kind.what)
+    if kind.module == "report":
+        runs = [rival for run in runs for rival in picking.rivals_apart(run)]
+    with written_whole(to) as file:
+        module.export(runs, file, choices)
+    for run in runs:
+        inputs.report_problems(run)
+    Page().verbatim(str(to))
+    return int(any(run.skipped for run in runs))
+
+
+def _write_folder(kind: Format, run: "Run", to: Path) -> int:
+    from skytwin.exports.layout import LEFT_OUT, write_runs
+    from skytwin.exports.picking import variants_apart
+    from skytwin.tables.page import Page, count
+
+    module = importlib.import_module(f"skytwin.exports.{kind.module}")
+    variants = variants_apart(run)
+    written = write_runs(variants, module.Writer, to)
+    for warning in written.warnings:
+        log.warning("%s", warning)
+    if left_out := written.left_out:
+        log.warning("Missing from the averages, as %s lists (%d):", to / LEFT_OUT, len(left_out))
+    for reason in left_out[:_MOST_LISTED]:
+        log.warning("  %s", reason)
+    how = ", a folder for each variant. To score one:" if len(variants) > 1 else ". To score them:"
+    wrote = f"Wrote {count(written.episodes, 'episode')} to {to}{how}"
+    Page().verbatim("\n  ".join([wrote, *written.next_steps]))
+    return int(bool(left_out))

@@ -1,15 +1,26 @@
 """`skytwin score`."""
 
-from typer import Exit
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Exit, Option
 
 from skytwin.commands import gating, inputs
+from skytwin_scene.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_replay.run import Run
 
 FORMAT = 1
+
+_TABLE = "Print only that paper's results table."
+_MARKDOWN = "Print only the papers' tables, as Markdown."
 
 
 def score(
     paths: inputs.PathsArgument,
     json: inputs.JsonOption = None,
+    table: Annotated[Literal["huge-bench", "aerialdojo"] | None, Option(help=_TABLE)] = None,
+    markdown: Annotated[bool, Option("--markdown", help=_MARKDOWN)] = False,
     junit: gating.JunitOption = None,
     gate: gating.GateOption = None,
     baseline: gating.BaselineOption = None,
@@ -26,6 +37,8 @@ def score(
     """Score episodes, and say why each failed.
 
     Example: `skytwin score rollouts --scenes data_3d --stages stage_annotations --json out.json`
+
+    For a paper: `skytwin score run --table huge-bench --markdown`
     """
     from skytwin.tables import print_run
     from skytwin_replay.summary import summarise
@@ -48,6 +61,34 @@ def score(
             "skipped": [plain(skipped) for skipped in run.skipped],
         }
         inputs.write_json(json, content | gated.as_json, [run, *earlier])
-    print_run(run, summary)
+    if table or markdown:
+        with gates.reporting_errors():
+            _print_papers(run, table, markdown)
+    else:
+        print_run(run, summary)
     inputs.report_problems(run)
     raise Exit(gates.conclude(gated) or int(bool(run.skipped)))
+
+
+def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:
+    from skytwin.exports.picking import variants_apart
+    from skytwin.tables import papers
+    from skytwin.tables.page import Page
+    from skytwin.tables.run import print_misleading
+
+    models = {name or run.name: own.results for name, own in variants_apart(run).items()}
+    # What a crashed flight left is listed both as skipped and as unfinished.
+    unfinished = {result.path for result in run.results if result.diagnosis is None}
+    skipped = sum(str(item.path) not in unfinished for item in run.skipped)
+    fitting = papers.paper_tables(models, run.rules, skipped)
+    tables = [table for table in fitting if paper in (None, table.paper)]
+    if not tables:
+        remedy = f"Give --table {fitting[0].paper}." if fitting else "Its episodes have no task."
+        raise SkyTwinError(f"{run.name}: none of its episodes belongs in that table. {remedy}")
+    page = Page()
+    if as_markdown:
+        page.verbatim("\n\n".join(map(papers.markdown, tables)))
+        return
+    papers.print_table(page, tables[0])
+    if paper == "huge-bench":
+        print_misleading(page, [result for result in run.results if not result.is_search])

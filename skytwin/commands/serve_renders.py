@@ -19,35 +19,32 @@ _ALLOW = (
 )
 
 
-def _flag(name: str, help: str, **more: Any) -> Any:
-    """Ours are spelt with hyphens, so that spelling works too."""
-    return Option(*dict.fromkeys([name, name.replace("_", "-")]), help=help, **more)
-
-
-def _degrees(name: str, help: str) -> Any:
-    return _flag(name, help, metavar="DEG", rich_help_panel="Camera")
+def _camera(name: str, help: str, metavar: str | None = "DEG") -> Any:
+    return Option(name, help=help, metavar=metavar, rich_help_panel="Camera")
 
 
 def serve_renders(
-    ply_template: Annotated[str | None, _flag("--ply_template", _TEMPLATE, metavar="PATH")] = None,
+    ply_template: Annotated[
+        str | None, Option("--ply_template", metavar="PATH", help=_TEMPLATE)
+    ] = None,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     allow: Annotated[list[Path] | None, Option(metavar="DIR", help=_ALLOW)] = None,
     host: Annotated[str, Option(help="A loopback address.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 5550,
     default_task_id: Annotated[
-        str, _flag("--default_task_id", "For a request that has no task_id.", metavar="ID")
+        str, Option("--default_task_id", metavar="ID", help="For a request with no task_id.")
     ] = "obstacle",
-    omega: Annotated[float, _degrees("--omega", "About x, in every task but obstacle.")] = -180.0,
-    phi: Annotated[float, _degrees("--phi", "About y, likewise.")] = 0.0,
-    obstacle_omega: Annotated[float, _degrees("--obstacle_fixed_omega", "About x.")] = -90.0,
-    obstacle_kappa: Annotated[float, _degrees("--obstacle_fixed_kappa", "About z.")] = 0.0,
+    omega: Annotated[float, _camera("--omega", "About x, in every task but obstacle.")] = -180.0,
+    phi: Annotated[float, _camera("--phi", "About y, likewise.")] = 0.0,
+    obstacle_omega: Annotated[
+        float, _camera("--obstacle_fixed_omega", "About x, in obstacle.")
+    ] = -90.0,
+    obstacle_kappa: Annotated[float, _camera("--obstacle_fixed_kappa", "About z, likewise.")] = 0.0,
     internal_scale: Annotated[
-        float, _flag("--internal_scale", "Of 5280 × 3956 pixels.", rich_help_panel="Camera")
+        float, _camera("--internal_scale", "Of 5280 × 3956 pixels.", "SHARE")
     ] = 0.065,
-    white_bg: Annotated[
-        bool, _flag("--white_bg", "White behind the splats, not black.", rich_help_panel="Camera")
-    ] = False,
+    white_bg: Annotated[bool, _camera("--white_bg", "White behind the splats.", None)] = False,
     # These choose how the benchmark's server computes, not what.
     convert_shs: Annotated[bool, Option("--convert_SHs_python", hidden=True)] = False,
     compute_cov3d: Annotated[bool, Option("--compute_cov3D_python", hidden=True)] = False,

@@ -21,6 +21,9 @@ FORMATS = {
     ".mcap": Format("episode", "an episode file", holds_one=True),
 }
 
+Layout = Literal["huge-bench", "aerialdojo"]
+"""A folder that a benchmark's own tools read. The module of that name has a `layout.Writer`."""
+
 
 @dataclass(frozen=True)
 class Choices:

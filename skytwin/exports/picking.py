@@ -1,18 +1,23 @@
 """Which episodes an export is of, and which files it must leave alone."""
 
+import logging
 import os
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from skytwin_hil.addresses import split_address
 from skytwin_replay.readers.rollouts import VIDEO
-from skytwin_replay.readers.source import Source
+from skytwin_replay.readers.source import Skipped, Source
 from skytwin_replay.run import Run
+from skytwin_replay.run_index import INDEX
 from skytwin_scene.errors import SkyTwinError
+
+log = logging.getLogger("skytwin")
 
 _MOST_LISTED = 5
 
@@ -56,12 +61,65 @@ def narrowed(run: Run, picks: Sequence[Pick]) -> Run:
         if pick.name is not None and not any(map(pick.takes, run.sources)):
             raise SkyTwinError(_none_named(run, pick))
     rows = [row for row, source in enumerate(run.sources) if any(p.takes(source) for p in picks)]
-    return replace(
-        run,
-        results=tuple(run.results[row] for row in rows),
-        sources=tuple(run.sources[row] for row in rows),
-        skipped=tuple(item for item in run.skipped if any(map(item.path.is_relative_to, whole))),
-    )
+    skipped = tuple(item for item in run.skipped if any(map(item.path.is_relative_to, whole)))
+    return replace(_only(run, rows), skipped=skipped)
+
+
+def rivals_apart(run: Run) -> list[Run]:
+    """Loose files of many episodes each, such as summaries, are rivals if they share a task.
+
+    Otherwise they are the parts of one run.
+    """
+    rows: dict[Path, list[int]] = {}
+    for row, source in enumerate(run.sources):
+        rows.setdefault(source.path, []).append(row)
+    keys = [{run.results[row].key for row in own} for own in rows.values()]
+    if len(rows) < 2 or not rows.keys() <= set(run.paths) or min(map(len, keys)) < 2:
+        return [run]
+    if sum(map(len, keys)) == len(set().union(*keys)):
+        log.info(
+            "The %d files are not known to share a task, so they are pooled as one run. To compare "
+            "them, pass --tasks, or give each a folder.",
+            len(rows),
+        )
+        return [run]
+    first = next(iter(rows))
+    return [
+        replace(
+            _only(run, own),
+            paths=(path,),
+            skipped=tuple(s for s in run.skipped if path == (s.path if s.path in rows else first)),
+        )
+        for path, own in rows.items()
+    ]
+
+
+def variants_apart(run: Run) -> dict[str, Run]:
+    """Each policy, vehicle and fault of an `eval` folder, by its path there. Else one, unnamed."""
+
+    @cache
+    def variant_at(folder: Path) -> Path | None:
+        above = None if folder == folder.parent else folder.parent
+        return folder if (folder / INDEX).is_file() else above and variant_at(above)
+
+    rows: dict[Path | None, list[int]] = {}
+    for row, source in enumerate(run.sources):
+        rows.setdefault(variant_at(source.path.absolute().parent), []).append(row)
+    skipped: dict[Path | None, list[Skipped]] = {}
+    for item in run.skipped:
+        skipped.setdefault(variant_at(item.path.absolute()), []).append(item)
+    folders = sorted(filter(None, rows.keys() | skipped.keys()))
+    if len(folders) < 2 or None in rows:
+        return {"": run}
+    skipped.setdefault(folders[0], []).extend(skipped.get(None, []))
+    real = [folder.resolve() for folder in folders]
+    top = os.path.commonpath([folder.parent for folder in real])
+    return {
+        str(path.relative_to(top)): replace(
+            _only(run, rows.get(folder, [])), skipped=tuple(skipped.get(folder, []))
+        )
+        for folder, path in zip(folders, real, strict=True)
+    }
 
 
 def require_one(runs: Sequence[Run], what: str) -> None:
@@ -88,6 +146,11 @@ def refuse_to_overwrite(to: Path, runs: Sequence[Run], others: Iterable[Path | N
         raise SkyTwinError(
             f"{to}: this is a link to {target}, a file of another kind. Give --to another file."
         )
+
+
+def _only(run: Run, rows: Sequence[int]) -> Run:
+    results = tuple(run.results[row] for row in rows)
+    return replace(run, results=results, sources=tuple(run.sources[row] for row in rows))
 
 
 def _files_of(run: Run) -> Iterator[Path]:

@@ -1,6 +1,9 @@
 """Headings, sentences and tables on standard output, in one style."""
 
+import os
+import sys
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
@@ -20,14 +23,25 @@ GAP = 2
 
 _NARROWEST = 10
 _MOST_CAUSES = 3
-_IN_ASCII = str.maketrans("✓✕×–→…", "+xx->.")
+_IN_ASCII = str.maketrans("✓✕×–→…↑↓·", "+xx->.^v-")
+
+
+class _Output(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has seen enough. The command goes on, and keeps its status."""
+        self.quiet = True
+        closed = sys.stdout.fileno()
+        shared = [fd for fd in (closed, sys.stderr.fileno()) if os.path.sameopenfile(fd, closed)]
+        with Path(os.devnull).open("wb") as nowhere:
+            for fd in shared:
+                os.dup2(nowhere.fileno(), fd)
 
 
 class Page:
     """Strings are never parsed as markup, and lose their control characters."""
 
     def __init__(self, console: Console | None = None) -> None:
-        self._console = console or Console()
+        self._console = console or _Output()
         self._started = False
 
     @property
@@ -42,6 +56,11 @@ class Page:
 
     def say(self, text: str, style: str = "") -> None:
         self._console.print(self._text(text), style=style)
+
+    def verbatim(self, text: str) -> None:
+        """Never wrapped, for what is copied: a path, a command or Markdown."""
+        for line in text.split("\n"):
+            self._console.print(self._text(line), soft_wrap=True)
 
     def table(
         self, header: Row, *sections: Sequence[Row], words: Collection[int] = (0,), folds: int = 0

@@ -1,5 +1,6 @@
 """What `score` prints: the episodes, the means, and last the failures."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -21,7 +22,7 @@ from skytwin_replay.diagnosis.events import SURVIVED
 from skytwin_replay.intervals import Mean
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
-from skytwin_replay.summary import UNKNOWN, Group, Summary, counted, worst_first
+from skytwin_replay.summary import UNKNOWN, Group, Summary, counted, official_misleads, worst_first
 
 INFERRED = (
     "AerialDojo's code computes no averages. The formulas for dts_m and spl are inferred from "
@@ -40,6 +41,8 @@ _MEANINGS = {
     "step": "where it first went wrong",
 }
 _MOST_SENTENCES = 3
+_FIGURES = re.compile(r"^Official (.+?) is \d.*, because")
+"""One episode's own numbers in a finding, between the score's name and the reason."""
 
 
 def print_run(run: Run, summary: Summary, console: Console | None = None) -> None:
@@ -60,7 +63,7 @@ def print_run(run: Run, summary: Summary, console: Console | None = None) -> Non
     if routes:
         _print_route_means(page, summary)
     _print_search_means(page, summary, run.rules.goal_radius_m)
-    _print_misleading(page, summary)
+    print_misleading(page, kept)
     _print_failures(page, summary, kept)
 
 
@@ -150,13 +153,21 @@ def _print_route_means(page: Page, summary: Summary) -> None:
         print_means(page, heading, summary.route, lambda group: group.official)
 
 
-def _print_misleading(page: Page, summary: Summary) -> None:
-    if summary.official_misleads:
-        page.say(
-            f"The official scores mislead for {summary.official_misleads:,} of "
-            f"{count(summary.episodes, 'episode')}; --json says how.",
-            "yellow",
-        )
+def print_misleading(page: Page, results: Sequence[Result]) -> None:
+    """Each way in which they do, once, with how many episodes it touches."""
+    misled = list(filter(official_misleads, results))
+    if not misled:
+        return
+    findings = (finding for r in misled if r.diagnosis for finding in r.diagnosis.findings)
+    ways = Counter(
+        _FIGURES.sub(r"\1:", finding.text)
+        for finding in findings
+        if finding.kind == "official_misleads"
+    )
+    of = f"{len(misled):,} of {count(len(results), 'episode')}"
+    page.say(f"Official scores mislead for {of}. Publish them, but judge by metrics.", "yellow")
+    for way, n in ways.most_common():
+        page.say(f"{n:>6,}  {way}")
 
 
 def _print_search_means(page: Page, summary: Summary, radius_m: float) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,14 +10,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from skytwin_replay.huge_bench import INTRINSICS
-from skytwin_scene.arrays import Floats, Image, Ints
+from skytwin_scene.arrays import Image
 from skytwin_scene.camera import Camera, Intrinsics
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.render.cpu import CpuRenderer
-from skytwin_scene.render.kernel import View
-from skytwin_scene.sky import Sky
+from skytwin_scene.splat_store import SplatStore
+from skytwin_scene.splats import sh_from_rgb
 
 State = tuple[float, float, float, float]
 """A position in the scene frame, and an angle in radians."""
@@ -27,7 +27,6 @@ Locate = Callable[[str, str], str | Path]
 
 USUAL_SCALE = 0.065
 _FULL_SIZE_PX = 5280, 3956
-_WHITE = Sky((1.0, 1.0, 1.0), (1.0, 1.0, 1.0))
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,6 @@ class Studio:
 
     def picture(self, env_id: str, task_id: str, state: State) -> Image:
         source, camera = self._locate(env_id, task_id), self._optics.camera(state, task_id)
-        if self._optics.white_background:
-            camera = replace(camera, look="native")
         with self._lock:
             if self._held is None or self._held[0] != source:
                 self._held = source, self._renderer(source)
@@ -84,19 +81,22 @@ class Studio:
     def _renderer(self, source: str | Path) -> Renderer:
         scene = open_scene(source)
         if self._optics.white_background and scene.splats is not None:
-            return _SpheresOnSky(scene.splats, _WHITE)
-        renderer = renderer_for(
-            replace(scene, sky=_WHITE) if self._optics.white_background else scene
-        )
-        if renderer is None:
-            raise SkyTwinError(f"{source}: it has neither splats nor a mesh to see.")
-        return renderer
+            return _OnWhite(scene.splats)
+        if renderer := renderer_for(scene):
+            return renderer
+        raise SkyTwinError(f"{source}: it has neither splats nor a mesh to see.")
 
 
-class _SpheresOnSky(CpuRenderer):
-    """Only the `native` look has a sky. This gives that look the benchmark's spheres."""
+class _OnWhite:
+    """Renderers draw the benchmark's look on black. The same splats in white show its share."""
 
-    def _list_by_tile(
-        self, chunks: Ints, view: View, tile_grid: tuple[int, int]
-    ) -> tuple[Floats, Ints, Ints, Ints]:
-        return super()._list_by_tile(chunks, view._replace(spheres=True), tile_grid)
+    name = "cpu"
+
+    def __init__(self, store: SplatStore) -> None:
+        white = np.broadcast_to(sh_from_rgb(np.ones((1, 3))), (len(store), 1, 3))
+        self._colour = CpuRenderer(store)
+        self._cover = CpuRenderer(replace(store, splats=replace(store.splats, sh=white)))
+
+    def render(self, cameras: Sequence[Camera]) -> list[Image]:
+        pairs = zip(self._colour.render(cameras), self._cover.render(cameras), strict=True)
+        return [np.minimum(colour, cover) + (255 - cover) for colour, cover in pairs]
