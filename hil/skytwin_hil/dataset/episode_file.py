@@ -77,7 +77,7 @@ def _records(
     for step, (row, following) in enumerate(pairwise(chain(rows, [None]))):
         assert row is not None
         state = row["state"]
-        numbers = {
+        numbers: dict[str, Any] = {
             "state": state,
             "actions": _action(state, following["state"] if following else state),
             "timestamp": step / FPS,
@@ -134,7 +134,8 @@ def _statistics(values: NDArray[Any]) -> dict[str, Any]:
 
 def _schema(features: Features) -> Any:
     """The metadata is what makes `datasets` decode the pictures."""
-    types, described = {}, {}
+    types: dict[str, Any] = {}
+    described: dict[str, Any] = {}
     for key, feature in features.items():
         dtype, (length, *_) = feature["dtype"], feature["shape"]
         value = {"dtype": dtype, "_type": "Value"}

@@ -58,9 +58,10 @@ class Recipe:
                 )
         for scene in scenes:
             self._check_scene(scene)
-        known = {plain_name(n.name): n for s in scenes for n in (*s.places, *s.outlines)}
+        names = [place.name for scene in scenes for place in scene.places]
+        names += [outline.name for scene in scenes for outline in scene.outlines]
         for name in self.unseen:
-            pick(known, plain_name(name), "target")
+            pick(dict.fromkeys(map(plain_name, names)), plain_name(name), "target")
 
     def _check_scene(self, scene: Scene) -> None:
         if not scene.scaled:

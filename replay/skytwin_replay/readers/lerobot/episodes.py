@@ -135,7 +135,7 @@ def _identity(
     task_id = root.parent.name.removeprefix("task_") if is_one_task else "overall"
     known = {"task_id": task_id, "episode_index": str(entry.index), "env_id": entry.scene or ""}
     named = root.name in _SPLITS
-    for sidecar, split in product(sidecars or [None], (root.name,) if named else _SPLITS):
+    for sidecar, split in product(sidecars or (None,), (root.name,) if named else _SPLITS):
         identity = identify(known | {"split": split}, length, sidecar)
         if identity.stages:
             return identity, split.removeprefix("test_")
