@@ -47,6 +47,11 @@ def sheet(count: int, per_m2: float) -> Splats:
     )
 
 
+def psnr_db(image: np.ndarray, other: np.ndarray) -> float:
+    error = np.mean((image - other.astype(float)) ** 2)
+    return 10 * np.log10(255**2 / error) if error else np.inf
+
+
 def best_s(work: Callable[[], object], repeats: int = 1) -> float:
     return min(timeit.repeat(work, number=1, repeat=repeats))
 
@@ -54,10 +59,9 @@ def best_s(work: Callable[[], object], repeats: int = 1) -> float:
 def compare(label: str, store: SplatStore, camera: Camera, repeats: int) -> float:
     """Print one view's figures, and return its speed-up. The first calls compile."""
     renderer = CpuRenderer(store)
-    error = renderer.render([camera])[0] - render_scalar(store.splats, camera).astype(float)
-    psnr_db = 10 * np.log10(255**2 / max(np.mean(error**2), 1e-12))
-    if psnr_db < LEAST_PSNR_DB:
-        sys.exit(f"{label}: the two renderers disagree ({psnr_db:.0f} dB)")
+    agreed_db = psnr_db(renderer.render([camera])[0], render_scalar(store.splats, camera))
+    if agreed_db < LEAST_PSNR_DB:
+        sys.exit(f"{label}: the two renderers disagree ({agreed_db:.0f} dB)")
     # The two take turns and each keeps its best, so other work on the machine favours neither.
     scalar_s = ours_s = np.inf
     for _ in range(5):
@@ -65,7 +69,7 @@ def compare(label: str, store: SplatStore, camera: Camera, repeats: int) -> floa
         ours_s = min(ours_s, best_s(partial(renderer.render, [camera]), repeats))
     print(
         f"{label}: {1e3 * ours_s:.1f} ms against {1e3 * scalar_s:.0f} ms, "
-        f"{scalar_s / ours_s:.1f} times faster; the images agree to {psnr_db:.0f} dB"
+        f"{scalar_s / ours_s:.1f} times faster; the images agree to {agreed_db:.0f} dB"
     )
     return scalar_s / ours_s
 

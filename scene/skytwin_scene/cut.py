@@ -4,7 +4,8 @@ The merged levels form a tree, with the splats as its leaves. A cut through it h
 once, as itself or within one blob: a blob that looks too wide from the eye gives way to its parts.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -73,7 +74,7 @@ class Cut:
 
 def cut_through(store: SplatStore, gaze: Gaze, budget: int | None = None) -> Cut:
     """At most `budget` blobs and splats. The first call for a scene builds its levels."""
-    levels = merged_levels(store)
+    levels = levels_of(store)
     spare = len(store) if budget is None else max(budget, 1) - 1
     whole, splat_rows = _descend(levels, gaze, spare)
     parts = [level.blobs.take(rows, axis=0) for level, rows in zip(levels, whole, strict=True)]
@@ -81,14 +82,10 @@ def cut_through(store: SplatStore, gaze: Gaze, budget: int | None = None) -> Cut
     return Cut(np.concatenate(parts), voxels_m, splat_rows)
 
 
-def splats_seen(store: SplatStore, camera: Camera, lod_px: float) -> Splats:
-    """The whole scene, with what looks narrower than `lod_px` merged, ready to be drawn."""
-    cut = cut_through(store, Gaze.through(camera, lod_px))
-    merged = cut.merged_splats()
-    own = [array.take(cut.splat_rows, axis=0) for array in vars(store.splats).values()]
-    missing_terms = store.splats.sh.shape[1] - 1 if len(cut.splat_rows) else 0
-    merged = replace(merged, sh=np.pad(merged.sh, [(0, 0), (0, missing_terms), (0, 0)]))
-    return Splats.concatenate([merged, Splats(*own)]) if len(cut.splat_rows) else merged
+@lru_cache(maxsize=2)
+def levels_of(store: SplatStore) -> list[Level]:
+    """Kept open, since checking and mapping them again would take longer than a small cut."""
+    return merged_levels(store)
 
 
 def _descend(levels: list[Level], gaze: Gaze, spare: int) -> tuple[list[Ints], Ints]:

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from skytwin_scene import splat_build
 from skytwin_scene.camera import Camera, Intrinsics
-from skytwin_scene.render import renderer_for
+from skytwin_scene.render import cpu, passes, renderer_for
 from skytwin_scene.render.cpu import CpuRenderer
 from skytwin_scene.render.cull import chunks_in_view
 from skytwin_scene.scene import Scene
@@ -104,6 +104,62 @@ def test_threads_and_simultaneous_calls_change_nothing(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda camera: shared.render([camera])[0], cameras))
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.fixture
+def projected(monkeypatch):
+    """How many splats each pass reads."""
+    counts, plan = [], cpu.passes
+
+    def counting(view, seen, sizes, open_rows):
+        for cell, chunks in plan(view, seen, sizes, open_rows):
+            counts.append(sizes[np.isin(seen.chunks, chunks)].sum())
+            yield cell, chunks
+
+    monkeypatch.setattr(cpu, "passes", counting)
+    monkeypatch.setattr(splat_build, "CHUNK_SPLATS", 8)
+    return counts
+
+
+@pytest.mark.parametrize("size_m", [(40, 40, 0), (40, 40, 2), (20, 20, 20)])
+def test_many_passes_draw_the_same_bytes_as_one(tmp_path, monkeypatch, projected, size_m):
+    giants = random_splats(10, (60, 60, 60), (0.01, 5), seed=1)
+    store = stored(Splats.concatenate([random_splats(20_000, size_m), giants]), tmp_path)
+    lens = Intrinsics.from_fov(150, 100, 80)
+    cameras = [looking(eye_m, lens=lens) for eye_m in [(0, 0, 25), (-22, 3, 1), (-40, 30, 9)]]
+    cameras += [random_camera(seed, "huge-bench") for seed in range(3)]
+    whole = CpuRenderer(store, SKY).render(cameras)
+    assert len(projected) == len(cameras)
+    monkeypatch.setattr(passes, "PASS_SPLATS", 300)
+    for image, expected in zip(CpuRenderer(store, SKY).render(cameras), whole, strict=True):
+        np.testing.assert_array_equal(image, expected)
+    assert len(projected) > 10 * len(cameras)
+
+
+@pytest.mark.parametrize("eye_m", [(0, 0, 30), (-25, 5, 4)])
+def test_a_pass_holds_a_bounded_number_of_splats(tmp_path, monkeypatch, projected, eye_m):
+    store = stored(random_splats(20_000, (40, 40, 0), (0.01, 0.05)), tmp_path)
+    monkeypatch.setattr(passes, "PASS_SPLATS", 3000)
+    CpuRenderer(store).render([looking(eye_m, lens=Intrinsics.from_fov(160, 160, 80))])
+    assert max(projected) <= 3000 < 15_000 < sum(projected) < 40_000
+
+
+def test_what_is_behind_a_wall_is_not_read_but_shows_through_a_hole(
+    tmp_path, monkeypatch, projected
+):
+    grid_m = np.mgrid[-3:3:0.1, -2:2:0.1].reshape(2, -1).T
+    wall_m = np.insert(grid_m[np.hypot(*grid_m.T) > 0.5], 0, -27, axis=1)
+    wall_m += np.random.default_rng(0).uniform(-0.01, 0.01, wall_m.shape)
+    behind = random_splats(20_000, (20, 40, 25), (0.1, 0.3))
+    splats = Splats.concatenate([splats_at(wall_m, 0.12, (0, 0, 0), 0.99), behind])
+    store, camera = stored(splats, tmp_path), looking((-30, 0, 0))
+    [whole] = CpuRenderer(store).render([camera])
+    monkeypatch.setattr(passes, "PASS_SPLATS", 1000)
+    projected.clear()
+    [image] = CpuRenderer(store).render([camera])
+    np.testing.assert_array_equal(image, whole)
+    assert image[18:23, 37:42].max() > 30
+    assert sum(projected) - len(wall_m) < len(behind) / 2
 
 
 def test_the_sky_is_behind_the_splats_in_the_native_look_only(tmp_path):

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from skytwin_scene.arrays import Image
 from skytwin_scene.camera import Camera
+from skytwin_scene.cut import levels_of
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.render.choice import uses_gsplat
 from skytwin_scene.scene import Scene
@@ -28,6 +29,8 @@ def renderer_for(scene: Scene, lod_px: float | None = None) -> Renderer | None:
             f"The level of detail is {lod_px:g} pixels. Give {LEAST_LOD_PX} to {MOST_LOD_PX}, "
             "or leave it out to draw every splat."
         )
+    if scene.splats is not None and lod_px is not None:
+        levels_of(scene.splats)  # Building them may take minutes, which no frame should wait for.
     if scene.splats is not None and uses_gsplat():
         from skytwin_scene.render.gpu import GsplatRenderer
 

@@ -9,10 +9,10 @@ import numpy as np
 from skytwin_scene.arrays import Floats, Image, Ints
 from skytwin_scene.camera import Camera
 from skytwin_scene.cores import usable_cores
-from skytwin_scene.cut import splats_seen
 from skytwin_scene.render.blend import Canvas, blend, paint
-from skytwin_scene.render.cull import Seen, chunked, seen_among, seen_in
+from skytwin_scene.render.cull import Seen, seen_among, seen_in
 from skytwin_scene.render.kernel import View
+from skytwin_scene.render.lod import chunked, merged_view
 from skytwin_scene.render.passes import passes
 from skytwin_scene.render.project import Footprints, project
 from skytwin_scene.render.tiles import count_entries, place_entries, sort_entries
@@ -68,11 +68,12 @@ class CpuRenderer:
         return image
 
     def _in_view(self, camera: Camera, view: View) -> tuple[Splats, Runs, Seen]:
-        if self._lod_px is None:
-            return self._store.splats, self._store.chunks, seen_in(self._store, view)
-        splats = splats_seen(self._store, camera, self._lod_px)
-        runs = chunked(splats)
-        return splats, runs, seen_among(runs, np.arange(len(runs.boxes_m)), view)
+        seen = seen_in(self._store, view)
+        merged = merged_view(self._store, camera, seen.chunks, self._lod_px)
+        if merged is None:
+            return self._store.splats, self._store.chunks, seen
+        runs = chunked(merged)
+        return merged, runs, seen_among(runs, np.arange(len(runs.boxes_m)), view)
 
     def _list_by_tile(
         self, frame: _Frame, cell: Floats, chunks: Ints

@@ -9,14 +9,12 @@ from skytwin_scene.camera import Camera
 from skytwin_scene.render.kernel import Triple, View, f32, helper, kernel
 from skytwin_scene.render.rules import BLUR_PX2, REACH_SIGMAS
 from skytwin_scene.splat_store import Runs, SplatStore
-from skytwin_scene.splats import Splats
 
 X, Y, DEPTH = range(3)
 
 _ROUNDING = 1e-6
 """The projection works in float32, so it may err by this share of a distance."""
 _ROUNDING_PX = 0.01
-_LOOSE_CHUNK_SPLATS = 128
 
 _Vector = tuple[float, float, float]
 
@@ -44,30 +42,6 @@ def seen_among(runs: Runs, candidates: Ints, view: View) -> Seen:
     kept, extents = np.empty_like(candidates), np.empty((len(candidates), 3, 2), f32)
     count = _keep_seen(view, runs.boxes_m, candidates, kept, extents)
     return Seen(kept[:count], extents[:count])
-
-
-def chunked(splats: Splats) -> Runs:
-    """Chunks for splats outside a store. They are compact if neighbours lie together."""
-    starts = np.append(np.arange(0, len(splats), _LOOSE_CHUNK_SPLATS), len(splats))
-    boxes_m = np.empty((len(starts) - 1, 7), f32)
-    _enclose(splats.centres_m, splats.sigmas_m, starts, boxes_m)
-    # numba compiles anew for arrays that can be written to, and a store's cannot.
-    for array in (starts, boxes_m, *vars(splats).values()):
-        array.flags.writeable = False
-    return Runs(starts, boxes_m)
-
-
-@kernel
-def _enclose(centres_m: Floats, sigmas_m: Floats, starts: Ints, boxes_m: Floats) -> None:
-    for run in range(len(boxes_m)):
-        widest_m = f32(0)
-        for axis in range(3):
-            low_m, high_m = f32(np.inf), f32(-np.inf)
-            for row in range(starts[run], starts[run + 1]):
-                low_m, high_m = min(low_m, centres_m[row, axis]), max(high_m, centres_m[row, axis])
-                widest_m = max(widest_m, sigmas_m[row, axis])
-            boxes_m[run, axis], boxes_m[run, 3 + axis] = low_m, high_m
-        boxes_m[run, 6] = widest_m
 
 
 @kernel
