@@ -7,7 +7,7 @@ benchmark's own get a `Task.json` beside their summary.
 import json
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ class Writer:
 
     def __init__(self, folder: Path, run: Run) -> None:
         self._folder, self._radius_m = folder, run.rules.goal_radius_m
-        self._flights: Counter[tuple[Path, str, str]] = Counter()
+        self._flights: dict[tuple[Path, str], Counter[str]] = defaultdict(Counter)
         self._positions: dict[Path, dict[str, int]] = {}
         """By partition and id, where each task stands in its task file."""
         self._task_files: set[Path] = set()
@@ -68,8 +68,8 @@ class Writer:
     def _summary_file(self, folder: Path, policy: str, id: str) -> Path:
         """The evaluator flies each task once, so a second flight goes in a second file."""
         name = plain_name(policy).lower()
-        self._flights[folder, name, id] += 1
-        flight = self._flights[folder, name, id]
+        self._flights[folder, name][id] += 1
+        flight = self._flights[folder, name][id]
         return folder / (f"{name}.jsonl" if flight == 1 else f"{name}.{flight}.jsonl")
 
     def _add_task(self, folder: Path, episode: Episode, id: str, position: int) -> None:

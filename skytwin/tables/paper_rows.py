@@ -55,7 +55,7 @@ def route_rows(results: Sequence[Result]) -> Rows:
         columns = (
             np.array([s.get(name) for s in scored], float) for name in ROUTE_COLUMNS.values()
         )
-        means = (_mean(values, np.ones(len(values)), ".3f") for values in columns)
+        means = (_mean(values, np.ones(len(values)), digits=3) for values in columns)
         return [_share(len(scored), len(group)), *means]
 
     yield ("all", "Overall"), cells(results)
@@ -70,17 +70,11 @@ def search_rows(results: Sequence[Result], scored_at_m: float) -> Rows:
 
     def cells(group: Sequence[Result], weights: Floats | None = None) -> list[str]:
         weights = _paper_weights(group) if weights is None else weights
-        texts = []
+        texts = [f"{len(group):,}"]
         for name, radius_m in SEARCH_COLUMNS.values():
             values = np.array([_score(r, name, radius_m, scored_at_m) for r in group], float)
-            if name in OUTCOMES and np.isnan(values).any():
-                least, most = (
-                    weights @ np.nan_to_num(values, nan=n) / weights.sum() for n in (0, 1)
-                )
-                texts.append(f"{100 * least:.0f}–{100 * most:.0f}")
-            else:
-                texts.append(_mean(values * (1 if name == "dts_m" else 100), weights, ".2f"))
-        return [f"{len(group):,}", *texts]
+            texts.append(_search_cell(name, values, weights))
+        return texts
 
     letters = [_setting_letter(result) for result in results]
     for letter, setting in SETTINGS.items():
@@ -145,13 +139,20 @@ def _score(result: Result, name: str, radius_m: float, scored_at_m: float) -> fl
     return None if collision is None else 1
 
 
-def _mean(values: Floats, weights: Floats, digits: str) -> str:
+def _search_cell(name: str, values: Floats, weights: Floats) -> str:
+    """Outcomes go unknown mostly where a flight went well, so they get bounds, not a mean."""
+    if name not in OUTCOMES or not np.isnan(values).any():
+        return _mean(values * (1 if name == "dts_m" else 100), weights, digits=2)
+    least, most = (np.average(np.nan_to_num(values, nan=n), weights=weights) for n in (0, 1))
+    return f"{100 * least:.0f}–{100 * most:.0f}"
+
+
+def _mean(values: Floats, weights: Floats, digits: int) -> str:
     known = np.isfinite(values)
     if not known.any():
         return NOT_KNOWN
-    return "*" * (not known.all()) + format(
-        np.average(values[known], weights=weights[known]), digits
-    )
+    mean = np.average(values[known], weights=weights[known])
+    return "*" * (not known.all()) + f"{mean:.{digits}f}"
 
 
 def _share(part: int, whole: int) -> str:
