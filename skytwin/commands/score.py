@@ -77,10 +77,7 @@ def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:
     from skytwin.tables.run import print_misleading
 
     models = {name or run.name: own.results for name, own in variants_apart(run).items()}
-    # What a crashed flight left is listed both as skipped and as unfinished.
-    unfinished = {result.path for result in run.results if result.diagnosis is None}
-    skipped = sum(str(item.path) not in unfinished for item in run.skipped)
-    fitting = papers.paper_tables(models, run.rules, skipped)
+    fitting = papers.paper_tables(models, run.rules, len(run.skipped))
     tables = [table for table in fitting if paper in (None, table.paper)]
     if not tables:
         remedy = f"Give --table {fitting[0].paper}." if fitting else "Its episodes have no task."

@@ -126,10 +126,7 @@ def _write_run(run: Run, writer: Writer, final: Path) -> Written:
 def _chosen(run: Run, searches: bool) -> tuple[list[tuple[Source, Result]], list[str]]:
     """The flights of this benchmark's kind of task, and a line about any others."""
     flown = not all(result.is_reference for result in run.results)
-    # What a crashed flight left is listed both as skipped and as unfinished.
-    told = {item.path for item in run.skipped}
-    every = zip(run.sources, run.results, strict=True)
-    pairs = [(s, r) for s, r in every if r.diagnosis or s.path not in told]
+    pairs = list(zip(run.sources, run.results, strict=True))
     own = [(s, r) for s, r in pairs if r.is_search == searches]
     chosen = [(s, r) for s, r in own if not (flown and r.is_reference)]
     other = "routes go in --layout huge-bench" if searches else "searches go in --layout aerialdojo"

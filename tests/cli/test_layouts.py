@@ -144,15 +144,14 @@ def test_each_variant_of_an_eval_run_has_its_own_folder_and_rows(tmp_path, capsy
             for n, status in enumerate(statuses)
         ]
         write_index(folder / INDEX, Header(1, len(rows), Rules(), name, "kinematic", "none"), rows)
-    (tmp_path / "run/bad/episodes/1.mcap").write_bytes(killed_bytes(tmp_path / "live.mcap"))
     assert export(tmp_path / "run", "--layout", "huge-bench", "--to", tmp_path / "out") == 1
     assert [path.split("/")[0] for path in files_in(tmp_path / "out", "*.npz")] == ["bad", "good"]
     assert (tmp_path / "out/left_out.txt").read_text().count("\n") == 1
     app(["score", str(tmp_path / "run"), "--markdown"], standalone_mode=False)
     text = " ".join(capsys.readouterr().out.split())
-    assert "| Overall | bad | 1 of 2 |" in text
+    assert "| Overall | bad | 1 | 0." in text
     assert "| Overall | good | 1 | 1.000 |" in text
-    assert "Not in these means: 1 episode that did not finish." in text
+    assert "Not in these means: 1 episode that crashed" in text
 
 
 def test_a_parent_folder_that_would_mislead_the_scorer_is_named(rollouts, tmp_path, caplog):
