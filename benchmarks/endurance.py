@@ -3,6 +3,7 @@
 A simulated quadrotor circles a tiny synthetic yard in step with the clock, and records every track
 and a small frame at each step. The flight, the viewer and Chromium are separate processes, and each
 browser is a window of that Chromium with a profile of its own. One orbits, and the other chases.
+`graphics` and `scripts` are parts of Chromium: its GPU process, and the pages' JavaScript heaps.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import psutil
 from skytwin import Stop, Waypoint
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.scene_file import scene_file_content
-from tests.browser import PATIENCE_MS, launched
+from tests.browser import launched
 from tests.commands import serving
 from tests.filming import write_splat_yard
 from tests.samples import wait_for
@@ -30,11 +31,12 @@ MOST_GROWTH_MB_H = 100
 """For each of the flight, the viewer and Chromium."""
 WARM_UP = 1 / 6
 SAMPLES = 60
+PATIENCE_S = 7200
 PROCESSES = ("flight", "viewer", "Chromium")
 
 _POLICY = """kind = "python"
 object = "benchmarks.endurance:Patrol"
-arguments = {{ lasts_s = {lasts_s}, speed = {speed} }}
+arguments = {{ lasts_s = {lasts_s}, speed = {speed}, watched = '{watched}' }}
 [interface]
 kind = "native"
 step_budget = {steps}
@@ -53,16 +55,18 @@ setInterval(() => request((now) => {
 
 
 class Patrol:
-    """Laps of 20 m radius that slowly rise and sink, at `speed` times real time."""
+    """Laps of 20 m radius that slowly rise and sink. They speed up once `watched` exists."""
 
-    def __init__(self, lasts_s, speed):
-        self._lasts_s, self._speed = lasts_s, speed
+    def __init__(self, lasts_s, speed, watched):
+        self._lasts_s, self._speed, self._watched = lasts_s, speed, Path(watched)
 
     def reset(self, seen):
-        self._began_s, self._first_m = time.monotonic(), np.array(seen.position_m)
+        self._due_s, self._t_s, self._first_m = time.monotonic(), 0.0, np.array(seen.position_m)
 
     def act(self, seen):
-        time.sleep(max(self._began_s + seen.t_s / self._speed - time.monotonic(), 0))
+        self._due_s += (seen.t_s - self._t_s) / (self._speed if self._watched.exists() else 1)
+        self._t_s = seen.t_s
+        time.sleep(max(self._due_s - time.monotonic(), 0))
         if seen.t_s >= self._lasts_s:
             return Stop()
         turn_rad = seen.step / 30
@@ -77,15 +81,16 @@ def flying(folder, lasts_s, speed):
     path = folder / "yard/scene.toml"
     marks = {"landmarks": (Landmark("wall", (20, 0, 12)),)}
     scene_file_content(path).model_copy(update=marks).write(path)
-    policy = _POLICY.format(lasts_s=lasts_s, speed=speed, steps=round(10 * lasts_s))
+    steps = round(10 * lasts_s)
+    policy = _POLICY.format(lasts_s=lasts_s, speed=speed, steps=steps, watched=folder / "watched")
     (folder / "patrol.toml").write_text(policy)
     flags = {"scene": path, "task": "orbit-h", "vehicle": "quadrotor", "pacing": "stream"}
-    flags |= {"policy": folder / "patrol.toml", "out": folder / "run"}
+    flags |= {"policy": folder / "patrol.toml", "out": folder / "run", "timeout": PATIENCE_S}
     command = [sys.executable, "-m", "skytwin", "fly", *(f"--{k}={v}" for k, v in flags.items())]
     with subprocess.Popen(command) as process:
         try:
             file = folder / "run/orbit-h-0.mcap"
-            wait_for(lambda: file.exists() and file.stat().st_size > 20_000, patience_s=900)
+            wait_for(lambda: file.exists() and file.stat().st_size > 20_000, PATIENCE_S)
             yield process, file
         finally:
             process.kill()
@@ -93,7 +98,7 @@ def flying(folder, lasts_s, speed):
 
 def watching(browser, url, camera, fps):
     page = browser.new_page(viewport={"width": 640, "height": 400})
-    page.set_default_timeout(5 * PATIENCE_MS)
+    page.set_default_timeout(1000 * PATIENCE_S)
     page.add_init_script(_FEWER_FRAMES % (1000 / fps))
     page.goto(f"{url}?fixedDpr=0.5")
     page.locator("#live.on").wait_for(state="attached")
@@ -112,8 +117,6 @@ def memory_mb(processes):
 
 
 def sample(flight, viewer, file, pages):
-    for _, tools in pages:
-        tools.send("HeapProfiler.collectGarbage")
     chromium = [each for each in psutil.Process().children(True) if "chrom" in each.name().lower()]
     return {
         "shown_s": min(float(page.inner_text("#clock").split()[0]) for page, _ in pages),
@@ -121,6 +124,7 @@ def sample(flight, viewer, file, pages):
         "flight": memory_mb([flight]),
         "viewer": memory_mb([viewer]),
         "Chromium": memory_mb(chromium),
+        "graphics": memory_mb(each for each in chromium if "=gpu-process" in str(each.cmdline())),
         "scripts": sum(tools.send("Runtime.getHeapUsage")["usedSize"] for _, tools in pages) / 1e6,
         "viewer_cpu_s": sum(viewer.cpu_times()[:2]),
     }
@@ -134,6 +138,7 @@ def measure(folder, lasts_s, speed, fps):
         launched() as browser,
     ):
         pages = [watching(browser, url, camera, fps) for camera in ("orbit", "chase")]
+        (folder / "watched").touch()
         processes, began_s = [psutil.Process(each.pid) for each in (flight, viewer)], time.time()
         while flight.poll() is None:
             row = {"clock_s": time.time() - began_s} | sample(*processes, file, pages)
@@ -155,7 +160,7 @@ def report(rows):
     """Whether memory stayed within the target."""
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     hours = columns["shown_s"] / 3600
-    names = ("file", *PROCESSES, "scripts")
+    names = ("file", *PROCESSES, "graphics", "scripts")
     growth = {name: np.polyfit(hours, columns[name], 1)[0] for name in names}
     print(f"{'':10}{'Warm, MB':>10}{'Last, MB':>10}{'MB an hour':>12}{'× the file':>12}")
     for name, rate in growth.items():

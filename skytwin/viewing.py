@@ -14,7 +14,7 @@ from pathlib import Path
 
 from skytwin_replay.readers.source import Lookup, Source
 from skytwin_replay.rules import Rules
-from skytwin_replay.run import Run, load_run
+from skytwin_replay.run import load_run
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.scene import Scene
@@ -27,10 +27,10 @@ log = logging.getLogger("skytwin")
 
 
 def serve(
-    runs: Sequence[Run], options: Options, browser: bool, work: Callable[[], None] | None = None
+    library: Library, options: Options, browser: bool, work: Callable[[], None] | None = None
 ) -> None:
     """Serve until Ctrl-C, doing `work` first. Only interrupting that counts as a failure."""
-    with Viewer(Library(runs), options) as viewer:
+    with Viewer(library, options) as viewer:
         if work:
             announce(viewer, options.host, browser)
             work()
@@ -50,7 +50,7 @@ def view_while(
 ) -> None:
     """Follow a folder while `work` writes to it."""
     run = load_run([folder], Scenes(scene), Lookup(), Rules())
-    serve([run], Options(port=port), browser, work)
+    serve(Library([run]), Options(port=port), browser, work)
 
 
 def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:

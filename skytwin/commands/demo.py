@@ -55,10 +55,11 @@ def demo(
     log.info("The episodes are in %s", folder)
     if not no_view:
         from skytwin import viewing
+        from skytwin_viewer.library import Library
         from skytwin_viewer.options import Options
 
         branching = viewing.branching(["expert"], folder / "branches")
-        viewing.serve([run], Options(host, port, splats, branching), not no_browser)
+        viewing.serve(Library([run]), Options(host, port, splats, branching), not no_browser)
 
 
 def _score_meanwhile(episodes: Iterable[Path]) -> None:

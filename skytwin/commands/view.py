@@ -1,5 +1,6 @@
 """`skytwin view`."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -62,8 +63,10 @@ def view(
     """
     from skytwin import viewing
     from skytwin_replay.run import load_run
+    from skytwin_viewer.library import Library
     from skytwin_viewer.options import Options
 
+    began_s = time.time()
     groups = [[path] for path in paths if path.is_dir()]
     if loose := [path for path in paths if not path.is_dir()]:
         groups.append(loose)
@@ -87,5 +90,5 @@ def view(
 
         rerun_viewing.serve(runs, options, not no_browser)
     else:
-        viewing.serve(runs, options, not no_browser)
+        viewing.serve(Library(runs, began_s), options, not no_browser)
     raise Exit(1 if skipped else 0)

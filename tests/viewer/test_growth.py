@@ -1,18 +1,24 @@
 """What the viewer reads, sends and keeps does not grow with a run's size or a flight's length."""
 
 import gc
+import time
 import weakref
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pytest
 
+from skytwin_replay.track import Track
 from skytwin_viewer import panels
 from skytwin_viewer.drawing.nodes import Lines, Nodes, segments
+from skytwin_viewer.drawing.tracks import drawn_rows
 from skytwin_viewer.library import Library
 from skytwin_viewer.listing import FACETS, SORTS, Query, catalogue_of
+from skytwin_viewer.playback import Playback
 from skytwin_viewer.state import ViewState
 from tests.samples import record_steps, start_recording, wait_for
+from tests.viewer import flights
 from tests.viewer.flights import folder_library
 from tests.viewer.long_runs import long_run
 
@@ -40,8 +46,27 @@ def test_a_long_list_is_drawn_a_page_at_a_time_and_reads_only_the_open_episode()
     assert (html.count("<h3>"), html.count('class="episode"')) == (100, 1000)
     assert "Show more of 300 groups" in html
     state.apply("more", "")
-    assert panels.slow_panels(state, None)["episodes"].count('class="episode"') == 4000
+    assert panels.slow_panels(state, None)["episodes"].count('class="episode"') == 3000
     assert read == [state.shown.entry.index]
+
+
+def test_a_run_is_read_again_at_first_only_if_it_has_changed_since(tmp_path):
+    flights.record(tmp_path / "first.mcap")
+    runs = folder_library(tmp_path).shelf.runs
+    flights.record(tmp_path / "second.mcap")
+    for read_from_s, count in ((time.time() + 3600, 1), (time.time() - 3600, 2)):
+        library = Library(runs, read_from_s)
+        library.refresh()
+        assert len(library.shelf.entries) == count
+
+
+def test_the_playhead_glides_through_a_live_flight_that_comes_in_slow_bursts():
+    playback, times_s = Playback(following=True), []
+    for tick in range(300):
+        playback.set_span(0, 3 * (tick // 30))
+        playback.advance(0.1)
+        times_s.append(playback.t_s)
+    assert np.diff(times_s[60:]) == pytest.approx(0.1, abs=0.02)
 
 
 def test_only_the_end_of_a_growing_line_is_sent_again():
@@ -57,6 +82,18 @@ def test_only_the_end_of_a_growing_line_is_sent_again():
     again_m = sent_m(50_001)
     assert 10 <= len(again_m) < 2500
     assert np.allclose(again_m, segments(points_m)[-len(again_m) :])
+
+
+def test_a_long_track_is_drawn_with_few_lines_that_keep_its_corners_and_its_jumps():
+    t_s = np.arange(20_000) / 20
+    path_m = np.column_stack([20 * np.cos(t_s / 5), 20 * np.sin(t_s / 5), np.abs(t_s % 60 - 30)])
+    track = replace(Track.level(t_s, path_m, 0 * t_s), resets=np.arange(20_000) == 7003)
+    first, last = drawn_rows(track).T
+    assert len(first) < 3000
+    assert [(a, b) for a, b in zip(last, first[1:], strict=False) if a != b] == [(7002, 7003)]
+    kept = np.union1d(first, last)
+    drawn_m = np.column_stack([np.interp(t_s, t_s[kept], axis) for axis in path_m[kept].T])
+    assert np.linalg.norm(drawn_m - path_m, axis=1).max() < 0.1
 
 
 def test_browsers_share_a_live_flights_snapshot_and_keep_no_old_one(tmp_path):

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,8 @@ log = logging.getLogger("skytwin")
 WATCH_PERIOD_S = 0.5
 LIVE_FOR_S = 130.0
 """A little over a policy's default timeout, during which nothing is written."""
+_COARSE_CLOCK_S = 3.0
+"""Some file systems keep times to the nearest two seconds."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -99,19 +101,29 @@ class Shelf:
 
 
 class Library:
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self.shelf = Shelf(tuple(runs))
+    def __init__(self, runs: Sequence[Run], read_from_s: float = 0.0) -> None:
+        """`read_from_s` is when the reading of the runs began. Older files are not read again."""
+        self.shelf, self._read_from_s = Shelf(tuple(runs)), read_from_s
         self._stamps: dict[Path, str] | None = None
+        self._prepare: Callable[[Shelf], object] = id
+        self._prepared: object = None
 
     def refresh(self) -> None:
         files = (file for run in self.shelf.runs for at in run.paths for file in files_under(at))
         before, stamps = self._stamps, {file: fingerprint([file]) for file in files}
-        if stamps == before:
-            return
         self._stamps = stamps
+        if stamps == before or (before is None and self._were_all_read(stamps)):
+            return
         changed = {file for file, _ in stamps.items() ^ (before or {}).items()}
         if not (before and changed <= stamps.keys() and self._read_on(changed)):
             self._reload(changed)
+
+    def _were_all_read(self, files: Iterable[Path]) -> bool:
+        return all(file.stat().st_ctime < self._read_from_s - _COARSE_CLOCK_S for file in files)
+
+    def _publish(self, shelf: Shelf) -> None:
+        self._prepared = self._prepare(shelf)
+        self.shelf = shelf
 
     def _read_on(self, changed: set[Path]) -> bool:
         """If only live flights have grown, analyse each once, for the list and for all browsers."""
@@ -128,14 +140,14 @@ class Library:
             runs[number] = replace(run, results=tuple(results))
         if snapshots.keys() != changed:
             return False
-        self.shelf = Shelf(tuple(runs), self._still_growing(changed) | snapshots)
+        self._publish(Shelf(tuple(runs), self._still_growing(changed) | snapshots))
         return True
 
     def _reload(self, changed: set[Path]) -> None:
         runs = tuple(run.reloaded() for run in self.shelf.runs)
         stale = changed & self.shelf.snapshots.keys()
         if stale or [run.results for run in runs] != [run.results for run in self.shelf.runs]:
-            self.shelf = Shelf(runs, self._still_growing(changed))
+            self._publish(Shelf(runs, self._still_growing(changed)))
 
     def _still_growing(self, changed: set[Path]) -> dict[Path, Replay]:
         """The snapshots worth keeping."""
@@ -145,13 +157,14 @@ class Library:
             if path not in changed and not replay.episode.finished
         }
 
-    def watch(self, stopped: threading.Event) -> None:
-        pause_s = WATCH_PERIOD_S
+    def watch(self, stopped: threading.Event, prepare: Callable[[Shelf], object] = id) -> None:
+        """`prepare` sees each new shelf before anyone else. What it returns is kept meanwhile."""
+        self._prepare, pause_s = prepare, WATCH_PERIOD_S
         while not stopped.wait(pause_s):
             began_s = time.thread_time()
             try:
                 self.refresh()
             except (SkyTwinError, OSError) as error:
                 log.debug("Looking for new episodes failed: %s", error)
-            # A large run is looked at less often, to leave the processor to the flights.
-            pause_s = max(WATCH_PERIOD_S, 10 * (time.thread_time() - began_s))
+            # A large run or a long flight is looked at less often, to spare the processor.
+            pause_s = max(WATCH_PERIOD_S, 8 * (time.thread_time() - began_s))

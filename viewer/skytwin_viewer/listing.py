@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -159,7 +160,9 @@ class Catalogue:
         return [f"{r.name} {r.instruction} {r.split or ''}".casefold() for r in results]
 
 
-@lru_cache(maxsize=1)
+_CATALOGUES: WeakKeyDictionary[Shelf, Catalogue] = WeakKeyDictionary()
+
+
 def catalogue_of(shelf: Shelf) -> Catalogue:
     """All browsers share it."""
-    return Catalogue(shelf)
+    return _CATALOGUES.get(shelf) or _CATALOGUES.setdefault(shelf, Catalogue(shelf))

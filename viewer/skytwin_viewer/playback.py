@@ -14,8 +14,13 @@ class Playback:
     speed: float = 1.0
     following: bool = False
     """Whether it stays with the end of a live flight."""
+    burst_s: float = 0.5
+    """How long a live flight last took to grow."""
+    waited_s: float = 0.0
 
     def set_span(self, start_s: float, end_s: float) -> None:
+        if end_s > self.end_s:
+            self.burst_s, self.waited_s = min(max(self.waited_s, 0.5), 10.0), 0.0
         self.start_s, self.end_s = start_s, end_s
         self.t_s = min(max(self.t_s, start_s), end_s)
 
@@ -36,7 +41,8 @@ class Playback:
         if self.following:
             # A live file grows in bursts, so close the gap smoothly.
             gap_s = self.end_s - self.t_s
-            self.t_s += min(gap_s, elapsed_s * max(1.0, 2 * gap_s))
+            self.t_s += min(gap_s, elapsed_s * max(1.0, gap_s / self.burst_s))
+            self.waited_s += elapsed_s
         elif self.playing:
             self.t_s = min(self.t_s + elapsed_s * self.speed, self.end_s)
             self.playing = self.t_s < self.end_s

@@ -27,7 +27,7 @@ from skytwin_viewer.guard import Guard, is_loopback
 from skytwin_viewer.library import Library
 from skytwin_viewer.link import Link
 from skytwin_viewer.options import Options
-from skytwin_viewer.session import Exploration, Presentation, Session
+from skytwin_viewer.session import Exploration, Presentation, Session, prepare
 
 DEFAULT_PORT = 8080
 _LINKS = "/link/"
@@ -134,7 +134,7 @@ class Viewer(Server):
     def __init__(self, library: Library, options: Options) -> None:
         self._library = library
         super().__init__(options, _viewer_page(options.present))
-        threading.Thread(target=library.watch, args=[self._stopped], daemon=True).start()
+        threading.Thread(target=library.watch, args=[self._stopped, prepare], daemon=True).start()
 
     def _start_session(self, client: viser.ClientHandle, link: Link) -> Session:
         kind = Presentation if self._options.present else Exploration

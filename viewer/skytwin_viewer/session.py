@@ -13,18 +13,25 @@ import viser
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer import panels
 from skytwin_viewer.drawing import Drawing
-from skytwin_viewer.library import Library
+from skytwin_viewer.library import Library, Shelf
 from skytwin_viewer.link import Link
+from skytwin_viewer.listing import Query, catalogue_of
 from skytwin_viewer.options import Options
 from skytwin_viewer.panels.captions import captions, inset
 from skytwin_viewer.presenter import Presenter
-from skytwin_viewer.shown import Shown
+from skytwin_viewer.shown import Shown, newer_snapshots
 from skytwin_viewer.state import ViewState
 from skytwin_viewer.worker import Worker
 
 log = logging.getLogger("skytwin")
 
 FRAME_S = 1 / 30
+
+
+def prepare(shelf: Shelf) -> object:
+    """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
+    catalogue_of(shelf).arrange(Query())
+    return [(shown, shown.traces, shown.other_tracks) for shown in newer_snapshots(shelf)]
 
 
 class Session(ABC):

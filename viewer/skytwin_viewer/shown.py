@@ -19,7 +19,7 @@ from skytwin_scene.frames import Pose
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import tracks
 from skytwin_viewer.fence import Fence, fence_of
-from skytwin_viewer.library import Entry
+from skytwin_viewer.library import Entry, Shelf
 from skytwin_viewer.moments import Moment as Moment
 from skytwin_viewer.moments import moments_of
 from skytwin_viewer.provenance import flown_by
@@ -191,6 +191,12 @@ class Shown:
         decisions = self.episode.decisions
         made = bisect_right(decisions, self.step_at(t_s), key=lambda decision: decision.step)
         return decisions[made - 1] if made else None
+
+
+def newer_snapshots(shelf: Shelf) -> list[Shown]:
+    """The live flights that someone has open, as they stand on this shelf."""
+    entries = (shelf.entries.get(entry.id) for entry in list(_OPEN))
+    return [Shown.of(entry) for entry in entries if entry and entry.snapshot]
 
 
 def _unscored(replay: Replay) -> Replay:

@@ -129,7 +129,7 @@ class ViewState:
             case "sort" if value in SORTS:
                 self._ask(replace(query, sort=value))
             case "more":
-                self.query = replace(query, rows=query.rows + 5 * PAGE_ROWS)
+                self.query = replace(query, rows=query.rows + 2 * PAGE_ROWS)
 
     def _apply_to_playback(self, action: str, value: str) -> None:
         playback, shown = self.playback, self.shown

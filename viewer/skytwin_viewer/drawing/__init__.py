@@ -9,9 +9,10 @@ from skytwin_viewer.drawing.mismatch import MismatchLayer
 from skytwin_viewer.drawing.nodes import Nodes
 from skytwin_viewer.drawing.paths import (
     draw_marks,
-    draw_plan,
     flown_lines,
     ghost_lines,
+    marks_of,
+    plan_lines,
     route_lines,
 )
 from skytwin_viewer.drawing.splats import SplatLayer
@@ -66,7 +67,7 @@ class Drawing:
             self._director.move(view)
             nodes.show_lines("route", route_lines, shown)
             nodes.show_lines("flown", flown_lines, shown, t_s)
-            nodes.show("marks", draw_marks, shown, label_size, to_come - {"event"})
+            nodes.show("marks", draw_marks, marks_of(shown, to_come), label_size)
             self._draw_tracks(state, shown)
             draw_drones(nodes, state, shown, view)
         self._draw_scene(state, shown, view, finest_from)
@@ -82,9 +83,9 @@ class Drawing:
         lines("route", route_lines, shown, when="route" in layers and outside)
         lines("flown", flown_lines, shown, when="flown" in layers and outside)
         lines("unscored", unscored_lines, shown, when="flown" in layers and outside)
-        show("marks", draw_marks, shown, float("labels" in layers))
+        show("marks", draw_marks, marks_of(shown), float("labels" in layers))
         decision = shown.decision_at(state.playback.t_s)
-        show("plan", draw_plan, shown, decision, when="plan" in layers and outside)
+        lines("plan", plan_lines, shown, decision, when="plan" in layers and outside)
         lines("ghost", ghost_lines, state.ghosts, when="ghosts" in layers)
 
     def _draw_tracks(self, state: ViewState, shown: Shown) -> None:

@@ -1,6 +1,7 @@
 """The route, the flown path, and the places on it that matter."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import viser
@@ -8,12 +9,12 @@ import viser
 from skytwin_replay.episode import Decision
 from skytwin_replay.polyline import resample
 from skytwin_replay.task import Stage
-from skytwin_scene.arrays import Floats, Image, Vec3
+from skytwin_scene.arrays import Floats, Image, Vec3, vec3
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import palette
 from skytwin_viewer.drawing.nodes import Lines, add_dots, add_lines, segments
-from skytwin_viewer.drawing.tracks import moves_m
+from skytwin_viewer.drawing.tracks import drawn_rows, moves_m
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.tracks import TAKE_OFF
@@ -38,13 +39,12 @@ def flown_lines(shown: Shown, until_s: float = np.inf) -> Iterator[Lines]:
     """Coloured by its distance from the route."""
     if shown.episode.flown is None:
         return
-    rows = slice(int(np.searchsorted(shown.episode.flown.t_s, until_s, side="right")))
-    flown = shown.episode.flown[rows]
+    flown = shown.episode.flown
+    rows = drawn_rows(flown[: int(np.searchsorted(flown.t_s, until_s, side="right"))])
     colours: Rgb | Image = palette.ON_ROUTE
     if error := shown.traces.get("error"):
-        shades = palette.error_colours(error.values[rows], shown.entry.run.rules.tolerance_m)
-        colours = segments(shades)[~flown.resets[1:]]
-    yield Lines(moves_m(flown), colours, 3.5)
+        colours = palette.error_colours(error.values[rows], shown.entry.run.rules.tolerance_m)
+    yield Lines(flown.positions_m[rows], colours, 3.5)
 
 
 def ghost_lines(ghosts: Sequence[Shown]) -> Iterator[Lines]:
@@ -53,56 +53,64 @@ def ghost_lines(ghosts: Sequence[Shown]) -> Iterator[Lines]:
             yield Lines(moves_m(flown) + _GHOST_DROP_M, palette.ghost_colour(number), 2)
 
 
-def draw_plan(api: viser.SceneApi, root: str, shown: Shown, decision: Decision | None) -> None:
+def plan_lines(shown: Shown, decision: Decision | None) -> Iterator[Lines]:
     """Where the current chunk of actions leads."""
     flown, times_s = shown.episode.flown, shown.step_times_s
     if decision is None or not decision.plan_m or flown is None:
         return
     from_m = flown.pose_at(float(times_s[min(decision.step, len(times_s) - 1)])).position_m
     plan_m = np.vstack([from_m, decision.plan_m])
-    add_lines(api, f"{root}/line", segments(plan_m), palette.PLAN, 2)
-    add_dots(api, f"{root}/steps", plan_m[1:], palette.PLAN, 7)
+    yield Lines(segments(plan_m), palette.PLAN, 2)
+    yield Lines.dots(plan_m[1:], palette.PLAN, 7)
 
 
-def draw_marks(
-    api: viser.SceneApi, root: str, shown: Shown, label_size: float, held_back: Collection[str] = ()
-) -> None:
-    """The start, the first fault, the contact and a search's goal. A size of 0 hides labels."""
+@dataclass(frozen=True)
+class Marks:
+    """Plain values, so that they are not drawn again each time that a live flight grows."""
+
+    places: dict[str, tuple[Vec3, Rgb]]
+    struck: tuple[Mesh, Contact] | None
+    goal_radius_m: float
+    stalk_m: float
+
+
+def marks_of(shown: Shown, held_back: Collection[str] = ()) -> Marks:
+    """The start, the first fault, the contact and a search's goal."""
     flown, goal = shown.episode.flown, shown.episode.task.goal
     diagnosis, contact, scene = shown.replay.analysis.diagnosis, shown.contact, shown.replay.scene
-    marks: dict[str, tuple[Vec3 | Floats, Rgb]] = {}
+    places, struck = {}, None
     if shown.path and any(part.name == TAKE_OFF for part in shown.unscored):
-        marks["take-off"] = shown.path.positions_m[0], palette.UNSCORED
+        places["take-off"] = vec3(shown.path.positions_m[0]), palette.UNSCORED
     if flown is not None:
-        marks["start"] = flown.positions_m[0], palette.ON_ROUTE
+        places["start"] = vec3(flown.positions_m[0]), palette.ON_ROUTE
     if diagnosis and diagnosis.position_m and "fault" not in held_back:
-        marks["first fault"] = diagnosis.position_m, palette.STRAYING
+        places["first fault"] = diagnosis.position_m, palette.STRAYING
     if contact and scene and scene.mesh and "contact" not in held_back:
-        marks["contact"] = contact.point_m, palette.OFF_ROUTE
-        _draw_struck(api, f"{root}/struck", scene.mesh, contact)
+        places["contact"], struck = (contact.point_m, palette.OFF_ROUTE), (scene.mesh, contact)
     if goal:
-        marks["goal"] = goal.position_m, palette.GOAL
-        rings_m = _rings(shown.entry.run.rules.goal_radius_m) + goal.position_m
+        places["goal"] = goal.position_m, palette.GOAL
+    return Marks(places, struck, shown.entry.run.rules.goal_radius_m, shown.area.radius_m / 14)
+
+
+def draw_marks(api: viser.SceneApi, root: str, marks: Marks, label_size: float) -> None:
+    """A size of 0 hides the labels."""
+    if marks.struck:
+        _draw_struck(api, f"{root}/struck", *marks.struck)
+    if "goal" in marks.places:
+        rings_m = _rings(marks.goal_radius_m) + marks.places["goal"][0]
         add_lines(api, f"{root}/radius", rings_m, palette.GOAL, 1.5)
-    for name, (place_m, colour) in marks.items():
+    for name, (place_m, colour) in marks.places.items():
         add_dots(api, f"{root}/{name}", np.array([place_m]), colour, 12)
     if label_size:
-        _label_marks(
-            api,
-            root,
-            {name: np.array(at_m) for name, (at_m, _) in marks.items()},
-            shown,
-            label_size,
-        )
+        _label_marks(api, root, marks, label_size)
 
 
-def _label_marks(
-    api: viser.SceneApi, root: str, marks: dict[str, Floats], shown: Shown, size: float
-) -> None:
+def _label_marks(api: viser.SceneApi, root: str, marks: Marks, size: float) -> None:
     """Later marks matter more, so one that would be covered by a later one goes unlabelled."""
     kept: list[Floats] = []
-    lift_m = np.array([0, 0, shown.area.radius_m / 14])
-    for name, at_m in reversed(marks.items()):
+    lift_m = np.array([0, 0, marks.stalk_m])
+    for name, (place_m, _) in reversed(marks.places.items()):
+        at_m = np.array(place_m)
         if all(np.linalg.norm(at_m - other_m) > 2 * lift_m[2] for other_m in kept):
             kept.append(at_m)
             stalk_m = np.array([[at_m, at_m + lift_m]])

@@ -7,13 +7,14 @@ import viser
 
 from skytwin_replay.polyline import resample
 from skytwin_replay.track import Track
-from skytwin_scene.arrays import Floats
+from skytwin_scene.arrays import Floats, Ints
 from skytwin_viewer import palette
 from skytwin_viewer.drawing.nodes import Lines, add_dots, add_lines, segments
 from skytwin_viewer.fence import Fence
 from skytwin_viewer.shown import Shown
 
-_MOST_SIGNS = 2000
+_MOST_SIGNS = 1000
+_MOST_EXACT_ROWS, _LONGEST_SKIP, _STRAY_M = 4000, 16, 0.02
 _MOST_LABELS = 5
 _DIAMOND = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0], [1, 0, 0]], dtype=float)
 _DIAMONDS = np.concatenate([segments(np.roll(_DIAMOND, turn, axis=1)) for turn in range(3)])
@@ -21,9 +22,24 @@ _DIAGONALS = np.array([[1, 1, 1], [1, -1, 1], [-1, 1, 1], [-1, -1, 1]], dtype=fl
 _CROSS = np.stack([_DIAGONALS, -_DIAGONALS], axis=1)
 
 
+def drawn_rows(track: Track) -> Ints:
+    """(n, 2): the rows that lines join. None crosses a jump, and a long track's skip some rows.
+
+    Which are skipped depends only on what came before, so a growing track keeps its lines.
+    """
+    kept = np.ones(len(track), bool)
+    if len(track) > _MOST_EXACT_ROWS:
+        # Over n rows that each bend by b, a straight line strays by b n² / 8.
+        bends_m = np.linalg.norm(np.diff(track.positions_m, 2, axis=0), axis=1)
+        shares = np.maximum(np.sqrt(bends_m / (8 * _STRAY_M)), 1 / _LONGEST_SKIP)
+        kept[1:-1] = np.diff(np.floor(shares.cumsum()), prepend=0) > 0
+        kept |= track.resets | np.roll(track.resets, -1)
+    pairs = segments(np.flatnonzero(kept))
+    return np.asarray(pairs[~track.resets[pairs[:, 1]]])
+
+
 def moves_m(track: Track) -> Floats:
-    """The segments that were flown, which leaves out jumps."""
-    return np.asarray(segments(track.positions_m)[~track.resets[1:]])
+    return track.positions_m[drawn_rows(track)]
 
 
 def track_lines(shown: Shown, name: str) -> Iterator[Lines]:

@@ -29,7 +29,11 @@ window.skytwin = (() => {
     socket = new WebSocket(location.origin.replace(/^http/, "ws") + path);
     sent = scalingUntil = 0;
     socket.onmessage = (event) => show(JSON.parse(event.data));
-    socket.onclose = () => tell("The editor has stopped. You can close this page.", true, true);
+    socket.onclose = () => {
+      // An import stops the editor as soon as the scale is set, and that is no failure.
+      const done = !byId("message").hidden && !now.failed && now.message;
+      tell(`${done ? `${done}. ` : ""}The editor has stopped. You can close this page.`, !done, true);
+    };
   }
 
   function make(tag, properties, ...children) {

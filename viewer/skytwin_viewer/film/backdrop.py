@@ -29,12 +29,12 @@ _MOST_OUTLINED_FACES = 60_000
 _NO_MESH = Mesh(np.zeros((3, 3)), np.array([[0, 1, 2]]))
 
 
-def backdrop_of(shown: Shown, splat_detail: float) -> Backdrop:
+def backdrop_of(shown: Shown, splat_detail: float, lod_px: float | None) -> Backdrop:
     """Splats are drawn at `splat_detail` times the picture's size, and enlarged."""
     scene = shown.replay.scene
     if scene is None or scene.splats is None:
         return _Studio(scene.mesh if scene else None, shown.area, floor_z_m(shown))
-    renderer = _renderer(scene)
+    renderer = _renderer(scene, lod_px)
 
     def splats(camera: Camera) -> Image:
         [image] = renderer.render([resized(camera, splat_detail)])
@@ -45,10 +45,10 @@ def backdrop_of(shown: Shown, splat_detail: float) -> Backdrop:
 
 
 @lru_cache(maxsize=2)
-def _renderer(scene: Scene) -> Renderer:
+def _renderer(scene: Scene, lod_px: float | None) -> Renderer:
     """Flights side by side share it. A scene with no sky gets the studio's, in place of black."""
     studio = Sky(vec3(_ZENITH / 255), vec3(_HORIZON / 255))
-    renderer = renderer_for(scene if scene.sky else replace(scene, sky=studio))
+    renderer = renderer_for(scene if scene.sky else replace(scene, sky=studio), lod_px)
     assert renderer is not None
     return renderer
 

@@ -10,3 +10,10 @@ if (window.WebGL2RenderingContext) {
     shaderSource.call(this, shader, mended);
   };
 }
+
+// viser's splats share one flat quad, whose missing z makes three.js report a radius of NaN.
+{
+  const { error } = console;
+  const isFlat = (about) => about?.attributes?.position?.itemSize === 2;
+  console.error = (...parts) => parts.some(isFlat) || error(...parts);
+}
