@@ -1,5 +1,15 @@
 """The one exception that users are meant to see."""
 
+import re
+
+_ENDLESS_WORD = re.compile(r"\S{1000,}")
+
 
 class SkyTwinError(Exception):
     """Input that cannot be used. The message names the file or setting, the cause and a remedy."""
+
+    def __str__(self) -> str:
+        """A message may quote a damaged file, whose one word can fill many screens."""
+        return _ENDLESS_WORD.sub(
+            lambda word: f"{word[0][:200]}…{word[0][-100:]}", super().__str__()
+        )

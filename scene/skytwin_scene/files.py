@@ -5,17 +5,22 @@ import io
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from xml.etree import ElementTree
 
 import platformdirs
 import tomli
 
 from skytwin_scene.errors import SkyTwinError
 
+_T = TypeVar("_T")
+
 MAX_TEXT_BYTES = 256 * 2**20
+MAX_NESTING = 64
+"""Whatever parses must also be copied, checked and written again, all by recursion."""
 
 
 def cache_dir() -> Path:
@@ -52,8 +57,8 @@ def read_text(path: Path, what: str) -> str:
 
 def parse_json(text: str, where: object) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return _parsed(json.loads, text, where)
+    except ValueError as error:
         raise SkyTwinError(f"{where}: not valid JSON ({error}). Is the file cut off?") from None
 
 
@@ -71,9 +76,40 @@ def read_json_lines(path: Path, what: str) -> Iterator[tuple[str, Any]]:
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
     try:
-        return tomli.loads(read_text(path, what))
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        raise SkyTwinError(f"{path}: the {what} is not valid TOML: {error}.") from None
+        return _parsed(tomli.loads, read_text(path, what), path)
+    except ValueError as error:
+        raise SkyTwinError(f"{path}: not valid TOML: {error}. Correct the {what}.") from None
+
+
+def read_xml(path: Path, what: str) -> ElementTree.Element:
+    """Raises ValueError, so that the caller can say what the file should hold."""
+    text = read_text(path, what).strip()
+    if "<!ENTITY" in text:
+        raise ValueError("it declares entities, which SkyTwin does not expand")
+    try:
+        return ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise ValueError(error) from None
+
+
+def _parsed(parse: Callable[[str], _T], text: str, where: object) -> _T:
+    with suppress(RecursionError):
+        content = parse(text)
+        if not _is_too_deep(content):
+            return content
+    raise SkyTwinError(
+        f"{where}: it is nested more than {MAX_NESTING} deep, the limit. Is it the right file?"
+    )
+
+
+def _is_too_deep(content: object) -> bool:
+    level: list[Any] = [[content]]
+    for _ in range(MAX_NESTING + 1):
+        inside = (each.values() if type(each) is dict else each for each in level)
+        level = [each for values in inside for each in values if type(each) in (dict, list)]
+        if not level:
+            return False
+    return True
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 
 from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.formats.decoding import require_in_range
 
 if TYPE_CHECKING:
     from pyproj import Transformer
@@ -50,6 +51,7 @@ class Georeference:
                 f"{where}: `{self.crs}` is not a projected coordinate system in metres. "
                 "Give one such as EPSG:32650."
             )
+        require_in_range(where, self.origin_m)
 
 
 @cache

@@ -3,12 +3,12 @@
 import math
 from pathlib import Path
 from typing import Literal
-from xml.etree import ElementTree
 
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.arrays import Vec3
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_text
+from skytwin_scene.files import read_text, read_xml
+from skytwin_scene.formats.decoding import require_in_range
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.scene import Scene
 
@@ -41,7 +41,7 @@ def read_huge_bench_scene(folder: Path) -> Scene:
         outlines=tuple(
             Outline(path.stem, kind, tuple(point for _, point in _read_points(path)))
             for name, kind in _OUTLINE_FOLDERS.items()
-            for path in sorted((folder / name).glob("[!.]*.txt"))
+            for path in sorted((folder / name).glob("[!.]*.[tT][xX][tT]"))
         ),
     )
 
@@ -52,9 +52,9 @@ def _first_present(folder: Path, *names: str) -> Path | None:
 
 def _read_georeference(path: Path) -> Georeference:
     try:
-        root = ElementTree.fromstring(read_text(path, "scene metadata").strip())
+        root = read_xml(path, "scene metadata")
         easting, northing, height = map(float, root.findtext("SRSOrigin", "").split(","))
-    except (ElementTree.ParseError, ValueError) as error:
+    except ValueError as error:
         raise SkyTwinError(
             f"{path}: expected XML with `SRS` and a three-number `SRSOrigin` ({error}). "
             "Copy it again from HUGE-Bench's scene annotations."
@@ -89,4 +89,5 @@ def _read_points(path: Path) -> list[tuple[str, Vec3]]:
                 f"or tabs between, but found `{line.strip()[:60]}`."
             )
         rows.append((" ".join("".join(fields[3:]).split()), (x, y, z)))
+    require_in_range(path, [point_m for _, point_m in rows])
     return rows

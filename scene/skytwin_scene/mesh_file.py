@@ -12,6 +12,7 @@ from skytwin_scene.array_cache import ArrayWriter, CacheError
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.file_cache import derived_arrays
 from skytwin_scene.files import require_file
+from skytwin_scene.formats.decoding import require_in_range
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.progress import log
 
@@ -64,6 +65,7 @@ def _parse(path: Path) -> Mesh:
         raise _damaged(path, "a face names a vertex that is not there")
     if vertices_m.shape[1] != 3 or not np.isfinite(vertices_m).all():
         raise _damaged(path, "some vertices are not three finite numbers")
+    require_in_range(path, (vertices_m.min(), vertices_m.max()))
     return Mesh(vertices_m, faces)
 
 

@@ -8,9 +8,22 @@ import PIL.Image
 from skytwin_scene.arrays import Image
 from skytwin_scene.errors import SkyTwinError
 
+MAX_PIXELS = 8192**2
+_FORMATS = ("PNG", "JPEG", "WEBP", "BMP")
+"""Pillow knows many more, and draws PostScript by running it."""
+
 
 def decode_image(content: bytes, where: object) -> Image:
     try:
-        return np.array(PIL.Image.open(io.BytesIO(content)).convert("RGB"))
-    except (OSError, ValueError, PIL.Image.DecompressionBombError) as error:
-        raise SkyTwinError(f"{where}: the image is damaged or is not an image.") from error
+        picture = PIL.Image.open(io.BytesIO(content), formats=_FORMATS)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise PIL.Image.DecompressionBombError
+        return np.array(picture.convert("RGB"))
+    except PIL.Image.DecompressionBombError:
+        raise SkyTwinError(
+            f"{where}: the image is past the limit of {MAX_PIXELS:,} pixels. Scale it down."
+        ) from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise SkyTwinError(
+            f"{where}: the image is damaged or is not an image in PNG, JPEG, WebP or BMP."
+        ) from error

@@ -1,5 +1,6 @@
 """`scene.toml`, which names a scene's parts."""
 
+import os
 from pathlib import Path
 
 import tomli_w
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_toml, written_whole
+from skytwin_scene.formats.decoding import require_in_range
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
@@ -51,6 +53,8 @@ def read_scene_file(path: Path) -> Scene:
     file = scene_file_content(path)
     if file.georeference:
         file.georeference.check(path)
+    require_in_range(path, [place.position_m for place in file.landmarks + file.objects])
+    require_in_range(path, [point_m for outline in file.outlines for point_m in outline.points_m])
     return Scene(
         name=file.name or path.resolve().parent.name,
         source=str(path.resolve()),
@@ -70,8 +74,9 @@ def read_scene_file(path: Path) -> Scene:
 def _part(scene_file: Path, key: str, name: str | None) -> Path | None:
     if name is None:
         return None
-    path = scene_file.resolve().parent / Path(name.replace("\\", "/")).expanduser()
-    if not path.is_file():
+    # Unlike Path's methods, these do not raise for an unknown user or a name that is too long.
+    path = scene_file.resolve().parent / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113
         raise SkyTwinError(
             f"{scene_file}: `{key}` names {path}, which is not there. "
             "Correct the path, or remove the line to do without it."

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -124,4 +125,5 @@ def at_height(point_m: Floats, z_m: float) -> Floats:
 
 def plain_name(name: str) -> str:
     """What two spellings of one name have in common."""
-    return re.sub(r"[\s_-]+", " ", name.casefold()).strip().removeprefix("the ")
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_-]+", " ", folded).strip().removeprefix("the ")

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from skytwin_replay.episode import NOMINAL_STEP_S, Episode, Frame, RolloutRows
 from skytwin_replay.readers.sidecar import Sidecar, identify
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.readers.video import Video
+from skytwin_replay.route_limit import within_limit
 from skytwin_replay.task import Route, Task
 from skytwin_replay.track import FARTHEST_M, Track
 from skytwin_scene.arrays import Floats, Image
@@ -71,12 +73,13 @@ def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
     reference, predicted = _poses(rows, are_yaw)
     t_s = np.arange(len(predicted)) * NOMINAL_STEP_S
     track = Track.level(t_s, predicted[:, :3], predicted[:, 3])
+    route = Route(reference[:, :3].copy(), reference[:, 3], identity.stages)
     return Episode(
         path=folder,
         task=Task(
             kind=identity.kind,
             instruction=settings.get("prompt", ""),
-            route=Route(reference[:, :3].copy(), reference[:, 3], identity.stages),
+            route=within_limit(route, folder / ARRAYS),
             step_budget=len(reference) - 1,
             split=settings.get("split", "").removeprefix("test_") or None,
         ),
@@ -100,9 +103,9 @@ def _read_rows(path: Path) -> RolloutRows:
     try:
         with zipfile.ZipFile(path) as archive:
             rows = RolloutRows(*(_read_array(archive, key) for key in ("gt_xyzk", "pred_xyzk")))
-    except (zipfile.BadZipFile, zlib.error, EOFError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, TokenError):
         raise SkyTwinError(f"{path}: cut off, or not an .npz file. Copy it again.") from None
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, RuntimeError, MemoryError) as error:
         raise SkyTwinError(f"{path}: not a HUGE-Bench rollout: {error}.") from None
     if not (np.abs(rows.reference[:, :4], dtype=np.float64) <= FARTHEST_M).all():
         raise SkyTwinError(f"{path}: `gt_xyzk` holds NaN or absurd values, so it is no reference.")
@@ -115,6 +118,9 @@ def _read_array(archive: zipfile.ZipFile, key: str) -> Floats:
     entry = archive.getinfo(f"{key}.npy")
     if entry.file_size > MAX_ROWS * 128:
         raise ValueError(f"`{key}` is past the limit of {MAX_ROWS:,} rows")
+    # Python unpacks the other methods without a bound.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"`{key}` is neither stored nor deflated")
     content = archive.open(entry).read(entry.file_size)
     header = content[: content.find(b"\n", 12) + 1]
     shape, in_columns, dtype = _layout(header)

@@ -114,7 +114,8 @@ def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> 
     unknown = "stages are" if kind else "task and stages are"
     if sidecar is None:
         return Identity(kind, notes=(f"The {unknown} not known. {_WHERE_TO_GET_IT}",))
-    known = sidecar.find(split, task_id, int(index)) if index.isdecimal() else None
+    is_index = index.isdecimal() and len(index) < 20
+    known = sidecar.find(split, task_id, int(index)) if is_index else None
     if known is None:
         problem = "has no such episode"
     elif not known.stages:

@@ -3,10 +3,13 @@
 import io
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import lz4.frame  # type: ignore[import-untyped]
+import zstandard
 from mcap.data_stream import ReadDataStream
 from mcap.opcode import Opcode
 from mcap.records import Chunk, McapRecord
@@ -15,6 +18,7 @@ from mcap.stream_reader import breakup_chunk
 MAGIC = b"\x89MCAP0\r\n"
 MAX_RECORD_BYTES = 256 * 2**20
 _RECORD_HEAD = struct.Struct("<BQ")
+_OPENERS: dict[str, Any] = {"zstd": zstandard.open, "lz4": lz4.frame.open}
 
 
 class ChunkCursor:
@@ -48,6 +52,18 @@ def chunk_at(path: Path, offset: int, reader: object) -> list[McapRecord]:
     return _unpack(record[1])
 
 
+def records_in(chunk: Chunk, validate_crc: bool) -> list[McapRecord]:
+    """The mcap package would unpack whatever size the compressed stream claims for itself."""
+    if chunk.uncompressed_size > MAX_RECORD_BYTES:
+        raise ValueError(f"it unpacks past the limit of {MAX_RECORD_BYTES >> 20} MiB")
+    if opener := _OPENERS.get(chunk.compression):
+        with opener(io.BytesIO(chunk.data), "rb") as stream:
+            chunk = replace(chunk, compression="", data=stream.read(chunk.uncompressed_size + 1))
+        if len(chunk.data) != chunk.uncompressed_size:
+            raise ValueError("it does not unpack to its stated size")
+    return breakup_chunk(chunk, validate_crc)
+
+
 def _whole_record(file: BinaryIO) -> tuple[int, bytes] | None:
     head = file.read(_RECORD_HEAD.size)
     if len(head) < _RECORD_HEAD.size:
@@ -61,9 +77,6 @@ def _whole_record(file: BinaryIO) -> tuple[int, bytes] | None:
 
 def _unpack(content: bytes) -> list[McapRecord]:
     try:
-        chunk = Chunk.read(ReadDataStream(io.BytesIO(content)))
-        if chunk.uncompressed_size > MAX_RECORD_BYTES:
-            raise ValueError(f"it unpacks past the limit of {MAX_RECORD_BYTES >> 20} MiB")
-        return breakup_chunk(chunk, validate_crc=True)
+        return records_in(Chunk.read(ReadDataStream(io.BytesIO(content))), validate_crc=True)
     except Exception as error:  # The decompressors and the parser each raise their own kinds.
         raise ValueError(f"a chunk is unreadable: {error}") from error

@@ -12,6 +12,7 @@ from mcap.records import Channel, Message
 from skytwin_replay.episode import Decision, Episode, Event, Frame, RolloutRows
 from skytwin_replay.recording import layout
 from skytwin_replay.recording.chunks import MAGIC, ChunkCursor, chunk_at
+from skytwin_replay.route_limit import within_limit
 from skytwin_replay.task import Task
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Image
@@ -99,8 +100,6 @@ class Follower:
         return f"cut off or damaged ({self._damage or 'it ends early'}) before the flight begins."
 
     def _read_on(self) -> None:
-        from rosbags.serde import SerdeError
-
         if self._damage:
             return
         try:
@@ -112,7 +111,7 @@ class Follower:
                         self._take(record, offset, index)
                 if self._topics and self._start is None:
                     return  # The header comes first, so this is somebody else's file.
-        except (ValueError, LookupError, SerdeError) as error:
+        except (ValueError, LookupError) as error:
             self._damage = str(error)
 
     def _take(self, message: Message, offset: int, index: int) -> None:
@@ -139,7 +138,10 @@ class Follower:
         elif topic == layout.HEADER:
             header = self._header(self._json(message))
             rollout = header.rollout.rows() if header.rollout else None
-            self._start = header, header.task.task(), rollout
+            task = header.task.task()
+            if task.route is not None:
+                within_limit(task.route, self._path)
+            self._start = header, task, rollout
             self._origin_s = header.time_origin_s
 
     def _json(self, message: Message) -> Any:
@@ -166,9 +168,12 @@ class Follower:
             message = chunk_at(self._path, offset, self._cursor)[index]
             if not isinstance(message, Message):
                 raise ValueError("its records have moved")
+            content = _decode(message, layout.IMAGE).data.tobytes()
         except (OSError, ValueError, IndexError) as error:
-            raise SkyTwinError(f"{self._path}: changed since it was opened: {error}") from error
-        return decode_image(_decode(message, layout.IMAGE).data.tobytes(), self._path)
+            raise SkyTwinError(
+                f"{self._path}: damaged, or changed since it was opened: {error}"
+            ) from error
+        return decode_image(content, self._path)
 
 
 def _opening_bytes(path: Path) -> bytes:
@@ -178,4 +183,9 @@ def _opening_bytes(path: Path) -> bytes:
 
 
 def _decode(message: Message, kind: str) -> Any:
-    return layout.ros_types().deserialize_cdr(message.data, kind)
+    from rosbags.serde import SerdeError
+
+    try:
+        return layout.ros_types().deserialize_cdr(message.data, kind)
+    except SerdeError as error:
+        raise ValueError(error) from error

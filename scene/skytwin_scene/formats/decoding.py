@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.errors import SkyTwinError
@@ -83,6 +84,15 @@ def require_within_limit(path: Path, unpacked_bytes: int) -> None:
         raise SkyTwinError(
             f"{path}: it would unpack to {unpacked_bytes >> 20:,} MiB, and the limit is "
             f"{MAX_UNPACKED_BYTES >> 20:,} MiB. PLY and compressed PLY have none. {CONVERT}"
+        )
+
+
+def require_in_range(where: object, coordinates_m: ArrayLike) -> None:
+    """For meshes and annotations, where one bad point cannot be dropped as a splat can."""
+    if not (np.abs(coordinates_m) <= MAX_COORDINATE_M).all():
+        raise SkyTwinError(
+            f"{where}: a coordinate is not a number within {MAX_COORDINATE_M:,.0f} m, the limit. "
+            "Correct it, or export the file again."
         )
 
 

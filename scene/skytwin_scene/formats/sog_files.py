@@ -148,5 +148,5 @@ def _member(path: Path, name: str) -> Iterator[tuple[zipfile.ZipFile, zipfile.Zi
             if found[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise damaged(path, f"{name} is neither stored nor deflated")
             yield archive, found[0]
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise damaged(path, f"it does not unpack as a zip archive: {error}") from None

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from xml.etree import ElementTree
 
 import numpy as np
 
 from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_text
+from skytwin_scene.files import read_xml
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.importing.similarity import Similarity
 from skytwin_scene.splats import Splats
@@ -81,7 +80,7 @@ class Alignment:
 
 def read_frame(path: Path) -> Frame:
     try:
-        root = ElementTree.fromstring(read_text(path, "metadata").strip())
+        root = read_xml(path, "metadata")
         system = root.findtext("SRS", "").strip()
         x, y, z = _numbers(root.findtext("SRSOrigin", ""))
         if system.upper().startswith("ENU:"):
@@ -89,7 +88,7 @@ def read_frame(path: Path) -> Frame:
             if abs(latitude) > 90 or abs(longitude) > 180:
                 raise ValueError(f"{system} is not a latitude and then a longitude")
             return TangentFrame(latitude, longitude, (x, y, z))
-    except (ElementTree.ParseError, ValueError) as error:
+    except ValueError as error:
         raise SkyTwinError(
             f"{path}: expected XML with `SRS` and a three-number `SRSOrigin` ({error}). "
             "Copy it again from the export."

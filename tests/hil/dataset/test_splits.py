@@ -114,6 +114,11 @@ def test_a_mistake_is_refused_before_anything_is_rendered(yard, changes, recipe,
         plan_dataset([replace(yard, **changes)], recipe)
 
 
+def test_a_name_is_the_same_however_its_accents_are_encoded():
+    scene = Scene("town", "town", landmarks=(Landmark("cafe\u0301", (0, 0, 0)),))
+    assert hold_out(scene, 0, ["Caf\u00e9"]).unseen == {"caf\u00e9"}
+
+
 def test_two_scenes_of_one_name_are_refused(yard):
     with pytest.raises(SkyTwinError, match="2 scenes are called yard"):
         plan_dataset([yard, replace(yard, name="Yard")], Recipe())

@@ -26,6 +26,7 @@ ALIKE = {
     "one day": "t,x,y,z,yaw°\n1/2/26 0:00:00,1.5,-2,3,0\n1/2/26 0:00:00.5,1200.25,-2,3,90\n",
     "spreadsheet days": "t,x,y,z,yaw°\n46095,1.5,-2,3,0\n46095.000005787037,1200.25,-2,3,90\n",
     "a row of units": "t,x,y,z,yaw\nms,m,m,[mm],deg\n0,1.5,-2,3000,0\n500,1200.25,-2,3000,90\n",
+    "units twice": "t_s,x_m,y,z_m,yaw_deg\ns,m,m,[m],-\n0,1.5,-2,3,0\n0.5,1200.25,-2,3,90\n",
     "unix": "timestamp,x,y,z,yaw_deg\n1700000000000,1.5,-2,3,0\n1700000000500,1200.25,-2,3,90\n",
 }
 
@@ -100,3 +101,8 @@ def test_empty_cells_resets_and_modes_are_marks(tmp_path):
     assert episode.estimated.valid.tolist() == [True, False, True]
     assert episode.estimated.resets.tolist() == [False, False, True]
     assert events(episode, "mode") == [(0, "Hold"), (2, "=Land")]
+
+
+def test_a_column_with_two_units_is_refused(tmp_path):
+    with pytest.raises(skytwin.SkyTwinError, match="`x_m` has `cm` below it"):
+        read(tmp_path, "t,x_m,y,z\ns,cm,m,m\n0,0,0,0\n1,1,1,1\n")

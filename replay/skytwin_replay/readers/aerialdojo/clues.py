@@ -9,10 +9,9 @@ from skytwin_replay.readers.aerialdojo.contents import loose_text, read_once
 from skytwin_replay.readers.aerialdojo.dataset import GOAL_FOLDERS, PARTITION
 from skytwin_replay.readers.aerialdojo.outputs import Evaluation
 from skytwin_replay.task import TaskKind
-from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.validation import validated
 
-_LARGEST_CONFIG_BYTES = 2**16
+MAX_CONFIG_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -88,15 +87,14 @@ def _configs_naming(output: Path) -> dict[Path, _Config | None]:
 def _read_config(path: Path) -> tuple[str, _Config | None]:
     """Its text, and its settings if they parse. Some other YAML file has neither."""
     from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
 
     text = ""
     with suppress(OSError):
-        if path.stat().st_size <= _LARGEST_CONFIG_BYTES:
-            text = loose_text(path, _LARGEST_CONFIG_BYTES)
+        if path.stat().st_size <= MAX_CONFIG_BYTES:
+            text = loose_text(path, MAX_CONFIG_BYTES)
     if "task_file" not in text:
         return "", None
     try:
         return text, validated(_Config, YAML(typ="safe").load(text), path)
-    except (ValueError, RecursionError, YAMLError, SkyTwinError):
+    except Exception:  # For a tag that does not suit its value, the parser raises many kinds.
         return text, None

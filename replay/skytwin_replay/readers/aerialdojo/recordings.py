@@ -15,6 +15,7 @@ from skytwin_replay.episode import NOMINAL_STEP_S, Decision, Episode, Frame
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Position, Quaternion, TaskRow
 from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.route_limit import within_limit
 from skytwin_replay.task import Route, Task
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats, Image
@@ -116,7 +117,7 @@ def _episode(recording: _Recording, folder: Path, lookup: Lookup) -> Episode:
     frames, missing = _frames(steps, t_s, folder)
     return Episode(
         path=folder,
-        task=replace(task, route=Route(track.positions_m, track.yaw_rad)),
+        task=replace(task, route=within_limit(Route(track.positions_m, track.yaw_rad), folder)),
         scene=recording.map_name,
         true=track,
         commanded=track,

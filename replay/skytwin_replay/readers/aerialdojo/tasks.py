@@ -16,6 +16,7 @@ from skytwin_replay.readers.aerialdojo.dataset import (
     Quaternion,
     TaskRow,
 )
+from skytwin_replay.route_limit import within_limit
 from skytwin_replay.task import Goal, Route, Task, TaskKind
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Vec3, vec3
@@ -131,4 +132,5 @@ def route_path(task_file: Path, row: TaskRow) -> Path | None:
 def _read_route(path: Path) -> Route:
     poses = validated(_RouteFile, read_json(path, "reference trajectory"), path).trajectory
     wxyz = wxyz_from_ned(np.array([pose.quaternion_xyzw for pose in poses]))
-    return Route(swap_ned(np.array([pose.position_ned_m for pose in poses])), yaw_from_wxyz(wxyz))
+    positions_m = swap_ned(np.array([pose.position_ned_m for pose in poses]))
+    return within_limit(Route(positions_m, yaw_from_wxyz(wxyz)), path)

@@ -13,6 +13,7 @@ from skytwin_replay.readers.lerobot.dataset import Dataset, Entry
 from skytwin_replay.readers.lerobot.frames import frames_of
 from skytwin_replay.readers.lerobot.parquet import read_rows
 from skytwin_replay.readers.sidecar import Identity, Sidecar, identify
+from skytwin_replay.route_limit import within_limit
 from skytwin_replay.task import Route, Task
 from skytwin_replay.track import FARTHEST_M, Track
 from skytwin_scene.arrays import Floats
@@ -58,7 +59,9 @@ def read_episode(dataset: Dataset, entry: Entry, sidecars: Sequence[Sidecar]) ->
     t_s = np.arange(len(rows)) / dataset.fps
     offset_m = entry.making.state_offset_m
     track = Track.level(t_s, states[:, :3] - (offset_m or 0.0), reading.yaw_rad)
-    route = Route(track.positions_m, reading.yaw_rad, reading.identity.stages)
+    route = within_limit(
+        Route(track.positions_m, reading.yaw_rad, reading.identity.stages), entry.data
+    )
     frames, missing = frames_of(dataset, entry, rows, reading.mounts)
     settings: dict[str, Any] = {"codebase_version": dataset.version, "episode_index": entry.index}
     if offset_m:

@@ -17,15 +17,18 @@ from skytwin_scene.files import fingerprint
 from skytwin_scene.pictures import decode_image
 
 _PICTURES_AT_ONCE = 16
-_MAX_FILE_ROWS = 20_000_000
+MAX_FILE_ROWS = 20_000_000
 """LeRobot starts a new file at 100 MB, long before this."""
+MAX_READ_VALUES = 100_000_000
+MAX_READ_BYTES = 2**30
+"""Of the columns that are read whole, which pictures never are."""
 
 
 def read_records(path: Path, without: str) -> list[dict[str, Any]]:
     """Every row, less the columns whose names start with `without`."""
     with _opened(path) as file:
         columns = [name for name in file.schema_arrow.names if not name.startswith(without)]
-        return list(file.read(columns).to_pylist())
+        return list(_read(path, file, columns).to_pylist())
 
 
 def read_rows(
@@ -94,7 +97,22 @@ def _batches(path: Path, column: str, row: int) -> Iterator[_Batch]:
 def _table(path: Path, columns: tuple[str, ...], version: str) -> Any:
     """The last one is kept, since the next episode is usually in the same file."""
     with _opened(path) as file:
-        return file.read([name for name in columns if name in file.schema_arrow.names])
+        return _read(path, file, [name for name in columns if name in file.schema_arrow.names])
+
+
+def _read(path: Path, file: Any, columns: list[str]) -> Any:
+    """A few bytes can stand for a billion equal numbers, so the file's size says nothing."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    parts = [group.column(number) for group in groups for number in range(group.num_columns)]
+    prefixes = tuple(f"{name}." for name in columns)
+    parts = [part for part in parts if f"{part.path_in_schema}.".startswith(prefixes)]
+    too_many = sum(part.num_values for part in parts) > MAX_READ_VALUES
+    if too_many or sum(part.total_uncompressed_size for part in parts) > MAX_READ_BYTES:
+        raise SkyTwinError(
+            f"{path}: apart from pictures, it unpacks past the limit of {MAX_READ_VALUES:,} values "
+            f"or {MAX_READ_BYTES >> 30} GiB. Save the dataset in smaller files."
+        )
+    return file.read(columns)
 
 
 @contextmanager
@@ -105,8 +123,8 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         # Without these settings, a whole column of pictures is read before the first is given.
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            if file.metadata.num_rows > _MAX_FILE_ROWS:
-                raise SkyTwinError(f"{path}: it is past the limit of {_MAX_FILE_ROWS:,} rows.")
+            if file.metadata.num_rows > MAX_FILE_ROWS:
+                raise SkyTwinError(f"{path}: it is past the limit of {MAX_FILE_ROWS:,} rows.")
             yield file
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise SkyTwinError(

@@ -28,7 +28,14 @@ def read_bag(files: Sequence[Path]) -> list[Log]:
     raw: dict[str, RawTopic] = {}
     whole = sum(gather(path, _is_wanted, raw) for path in files) == len(files)
     topics = _decoded(raw)
-    logs = _px4_logs(topics, raw) or ros.mavros_logs(topics) or ros.psdk_logs(topics)
+    try:
+        logs = _px4_logs(topics, raw) or ros.mavros_logs(topics) or ros.psdk_logs(topics)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        # These messages are laid out as the bag itself says.
+        raise SkyTwinError(
+            f"{files[0]}: a message lacks a usual field, or gives it another type ({error}). "
+            "Were its definitions modified?"
+        ) from error
     logs = logs or ros.plain_logs(topics)
     if not logs:
         raise SkyTwinError(f"{files[0]}: {_why_none(raw, topics, whole)}")

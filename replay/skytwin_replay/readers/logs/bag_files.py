@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcap.records import Channel, Message, Schema
+from mcap.records import Channel, Chunk, Message, Schema
 from mcap.stream_reader import StreamReader
 
 from skytwin_replay.recording import layout
-from skytwin_replay.recording.chunks import MAGIC, MAX_RECORD_BYTES
+from skytwin_replay.recording.chunks import MAGIC, MAX_RECORD_BYTES, records_in
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 _PAGE_BYTES = 4096
@@ -50,7 +50,7 @@ def is_sqlite_bag(path: Path, head: bytes) -> bool:
     try:
         with closing(_connect(path)) as database:
             return {"topics", "messages"} <= _tables(database)
-    except sqlite3.Error:
+    except (UnicodeError, sqlite3.Error):
         return path.suffix == ".db3"
 
 
@@ -60,7 +60,7 @@ def gather(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> bool:
         is_mcap = file.read(len(MAGIC)) == MAGIC
     try:
         (_gather_mcap if is_mcap else _gather_sqlite)(path, wanted, topics)
-    except (EOFError, sqlite3.Error):
+    except (EOFError, UnicodeError, sqlite3.Error):
         return False
     return True
 
@@ -68,7 +68,12 @@ def gather(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> bool:
 def _records(path: Path) -> Iterator[object]:
     with path.open("rb") as file:
         try:
-            yield from StreamReader(file, record_size_limit=MAX_RECORD_BYTES).records
+            reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
+            for record in reader.records:
+                if isinstance(record, Chunk):
+                    yield from records_in(record, validate_crc=False)
+                else:
+                    yield record
         except Exception as error:  # The decompressors and the parser each raise their own kinds.
             raise EOFError from error
 
@@ -93,13 +98,16 @@ def _gather_mcap(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> Non
 
 def _gather_sqlite(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> None:
     with closing(_connect(path)) as database:
-        definitions = {}
-        if "message_definitions" in _tables(database):
+        definitions, tables = {}, _tables(database)
+        if not {"topics", "messages"} <= tables:
+            raise EOFError
+        if "message_definitions" in tables:
             query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
             definitions = dict(database.execute(f"{query} WHERE encoding = 'ros2msg'"))
         chosen = {}
         for id, name, kind in database.execute("SELECT id, name, type FROM topics"):
-            topic = topics.setdefault(name, RawTopic(kind, definitions.get(kind, "")))
+            name, kind = str(name), str(kind)
+            topic = topics.setdefault(name, RawTopic(kind, str(definitions.get(kind, ""))))
             if wanted(name, kind):
                 chosen[id] = topic
         # In the order of the file, so that a cut costs only what lies beyond it.
@@ -107,6 +115,9 @@ def _gather_sqlite(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> N
         rows = []
         try:
             for row in database.execute(query.format(",".join("?" * len(chosen))), list(chosen)):
+                # A cell can hold any type, whatever its column says.
+                if row[0] not in chosen or tuple(map(type, row)) != (int, int, bytes):
+                    raise sqlite3.DataError
                 rows.append(row)
         except sqlite3.Error:
             _drop_last_page(rows)
@@ -134,4 +145,6 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _tables(database: sqlite3.Connection) -> set[str]:
-    return {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    """No views: one is a query of the file's own, which need never end."""
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+    return {name for (name,) in database.execute(query)}

@@ -55,7 +55,7 @@ class Decoder:
         self._store = get_typestore(Stores.ROS2_HUMBLE)
 
     def knows(self, topic: RawTopic) -> bool:
-        from rosbags.typesys import TypesysError, get_types_from_msg
+        from rosbags.typesys import get_types_from_msg
 
         known = self._store.fielddefs
         text = topic.definition or LEADING_FIELDS.get(topic.kind, "").replace(", ", "\n")
@@ -64,17 +64,19 @@ class Decoder:
                 found = get_types_from_msg(text, topic.kind)
                 self._store.register({name: found[name] for name in found.keys() - known.keys()})
             self._store.get_msgdef(topic.kind)
-        except (TypesysError, KeyError):
+        except Exception:  # It compiles the definition, and a bad one can fail in any way.
             return False
         return True
 
     def decode(self, kind: str, content: bytes) -> Any | None:
         """None for a damaged message. Unlike `deserialize_cdr`, it lets fields be left over."""
+        from rosbags.serde import SerdeError
+
         if content[:2] not in (b"\0\0", b"\0\1"):
             return None
         known = self._store.get_msgdef(kind)
         read = known.deserialize_cdr_le if content[1] else known.deserialize_cdr_be
         try:
             return read(content[_CDR_HEAD_BYTES:], 0, known.cls, self._store)[0]
-        except (struct.error, ValueError, IndexError):
+        except (SerdeError, struct.error, ValueError, IndexError):
             return None

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from skytwin_scene.errors import SkyTwinError
+
 POSITIONS = (("x", "y"), ("north", "east"), ("latitude", "longitude"))
 HEIGHTS = ("z", "down", "up", "altitude", "height")
 ANGLES = ("yaw", "heading", "pitch", "roll")
@@ -97,6 +99,16 @@ def names_units(cells: Sequence[str]) -> bool:
     words = {cell.strip(" ()[]").casefold() for cell in cells}
     has_unit = any(not words.isdisjoint(units) for units in _UNITS.values())
     return has_unit and not any(word[-1:].isdigit() for word in words)
+
+
+def with_unit(name: str, unit: str, where: object) -> str:
+    """A name and the cell below it. Joined blindly, `x_m` over `m` would be millimetres."""
+    role, own = _meaning(name) or (None, None)
+    if role is None or (role in _UNITS and own is None):
+        return f"{name} {unit}".strip()
+    if _UNITS.get(role, {}).get(unit.strip(" ()[]").casefold(), own) != own:
+        raise SkyTwinError(f"{where}: `{name}` has `{unit}` below it. Give it one unit.")
+    return name
 
 
 def _meaning(name: str) -> tuple[str, float | None] | None:

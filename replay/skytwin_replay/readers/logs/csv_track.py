@@ -19,6 +19,7 @@ from skytwin_replay.readers.logs.csv_columns import (
     merit,
     names_units,
     position_roles,
+    with_unit,
 )
 from skytwin_replay.readers.logs.csv_table import Table
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, changes, plain_text
@@ -107,7 +108,7 @@ def _open(path: Path) -> _Sheet:
     table = csv_table.table_of(path, text, header)
     if table.rows and names_units(table.rows[0]):
         units = zip_longest(header.names, table.rows[0], fillvalue="")
-        header = replace(header, names=[f"{name} {unit}".strip() for name, unit in units])
+        header = replace(header, names=[with_unit(name, unit, path) for name, unit in units])
         table = replace(table, header=header, rows=table.rows[1:], lines=table.lines[1:])
     columns = columns_in(header.names)
     if not table.rows:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from skytwin_replay.readers.logs import px4
 from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log, message
 from skytwin_scene.errors import SkyTwinError
 
+MAX_FIELDS = 2**16 - 1
+"""A record has at most this many bytes."""
 _FILE_HEAD_BYTES = 16
 _RECORD_HEAD = struct.Struct("<HB")
 _CHATTER = ("[logger]", "[tone_alarm]")
@@ -22,8 +25,8 @@ _CHATTER = ("[logger]", "[tone_alarm]")
 def read_ulog(files: Sequence[Path]) -> list[Log]:
     (path,) = files
     ulog = _parse(path)
-    topics = {data.name: _columns(data.data) for data in ulog.data_list if data.multi_id == 0}
     try:
+        topics = {data.name: _columns(data.data) for data in ulog.data_list if data.multi_id == 0}
         log = px4.px4_log(_source(ulog), topics)
     except KeyError as error:
         raise SkyTwinError(
@@ -45,11 +48,24 @@ def _parse(path: Path) -> Any:
     # pyulog prints its complaints, which would end up among the scores.
     with path.open("rb") as file, redirect_stdout(io.StringIO()):
         try:
+            _check_formats(ULog(str(path), parse_header_only=True).message_formats)
             return ULog(file, px4.TOPICS)
         except Exception as error:  # Each version of pyulog raises kinds of its own.
             raise SkyTwinError(
                 f"{path}: this ULog cannot be read ({error}). Copy it from the aircraft again."
             ) from error
+
+
+def _check_formats(formats: dict[str, Any]) -> None:
+    """pyulog names every element of every array, and arrays of arrays can have billions."""
+
+    @cache
+    def field_count(kind: str) -> int:
+        fields = formats[kind].fields if kind in formats else ()
+        return sum(max(length, 1) * field_count(inner) for inner, length, _ in fields) or 1
+
+    if max(map(field_count, formats), default=0) > MAX_FIELDS:
+        raise ValueError(f"a message has more than {MAX_FIELDS:,} fields")
 
 
 def _columns(data: dict[str, Any]) -> px4.Columns:

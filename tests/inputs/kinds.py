@@ -1,0 +1,218 @@
+"""Every kind of input: a sound sample, the file in it to spoil, and how the product reads it."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from skytwin.commands.inputs import read_rules
+from skytwin_hil.addresses import sources_at
+from skytwin_hil.choices import vehicle_part
+from skytwin_hil.policies import policy_part
+from skytwin_hil.px4.parameters import check_parameters, read_parameters
+from skytwin_hil.vehicles.airframe import load_airframe
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import load_run
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.importing.terra_frames import read_frame
+from skytwin_scene.opening import open_scene
+from skytwin_scene.splat_source import open_source
+from skytwin_scene.views_file import read_views
+from tests import bag_files, dojo_files, lerobot_files, log_files, samples, splat_files
+from tests.inputs import damage
+from tests.splat_samples import random_splats
+
+ROOT = Path(__file__).parents[2]
+METADATA = (
+    '<?xml version="1.0" encoding="utf-8"?>\n<ModelMetadata version="1">\n<SRS>EPSG:32650</SRS>\n'
+    "<SRSOrigin>779042.9,3350136.8,102.3</SRSOrigin>\n</ModelMetadata>\n"
+)
+
+
+@dataclass(frozen=True)
+class Kind:
+    write: Callable[[Path], object]
+    pattern: str
+    """Of the file, beneath the sample's folder."""
+    read: Callable[[Path, Path], object]
+    """Given the folder and the file, it returns what was understood, as comparable data."""
+    spoil: Callable = damage.text
+
+
+def _put(folder, contents):
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _copy(name):
+    return lambda folder: shutil.copytree(ROOT / name, folder, dirs_exist_ok=True)
+
+
+def _huge_bench_scene(folder):
+    _put(
+        folder,
+        {
+            "terra_ply/metadata.xml": METADATA,
+            "location_gen/landmark_merged.txt": "# x y z\n1.5\t2\t3\tcafé 水塔\n9\t8\t7\thut\n",
+            "road_coords/lane_1.txt": "# x y z label\n0 0 0 point_000\n30.5 0 0 point_001\n",
+        },
+    )
+
+
+def _splats(name, make):
+    return lambda folder: _put(folder, {name: make(random_splats(40, sh_degree=1))})
+
+
+def _mesh(suffix):
+    return lambda folder: samples.yard().export(folder / f"yard{suffix}")
+
+
+def _rollout(folder):
+    samples.write_rollout(folder, 0, samples.veering_rows())
+    samples.write_sidecar(folder / "stages", 1)
+
+
+def _dojo(folder):
+    row = dojo_files.task_row(0)
+    dojo_files.write_partition(folder / "tasks", [row])
+    dojo_files.write_run(folder / "U_Mill_0_B_Test", [dojo_files.evaluate(0, row, "FF<F.")])
+    config = "output: results.jsonl\ntask_file: SemanticOGS/U_Mill_0_B_Test\nsuccess_distance: 3\n"
+    _put(folder, {"U_Mill_0_B_Test/run.yaml": config})
+
+
+def _dojo_recording(folder):
+    recording = dojo_files.write_recording(folder, dojo_files.task_row(0), "F<F")
+    for index in (*folder.glob("*/collected*"), *recording.parent.glob("collected*")):
+        index.unlink()
+
+
+def _lerobot(version, codec=None):
+    listed = {"state_offset_m": [0.0, 1.0, -80.0], "scene_source": "gone", "task_id": "0"}
+    shown = lerobot_files.Demonstration(lerobot_files.line(6), listed=listed)
+    return lambda folder: lerobot_files.write_dataset(folder, [shown], version, codec)
+
+
+def _track(folder):
+    rows = "".join(f"{n / 2},{n}.5,{n % 3},{10 + n},0.1\n" for n in range(12))
+    _put(folder, {"track.csv": f"t_s,x_m,y_m,z_m,yaw_rad\n{rows}"})
+
+
+def _bag(storage):
+    return lambda folder: bag_files.write_bag(folder / "bag", {"/pose": bag_files.poses()}, storage)
+
+
+def _scene(folder, file):
+    scene = open_scene(file if file.parent == folder else folder)
+    gaps_m = scene.mesh and scene.mesh.clearance_m(np.zeros((1, 3))).tolist()
+    return scene.places, scene.outlines, scene.georeference, gaps_m
+
+
+def _splat_count(folder, file):
+    return sum(len(block) for block in open_source(file).blocks())
+
+
+def _scores(folder, file):
+    """As `skytwin score` does, with a look at the first and last picture."""
+    lookup = Lookup(*(p if p.is_dir() else None for p in (folder / "stages", folder / "tasks")))
+    run = load_run([folder], Scenes(), lookup, Rules())
+    if run.skipped:
+        raise SkyTwinError(run.skipped[0].reason)
+    for frames in (source.read().frames for source in run.sources):
+        for frame in frames[:1] + frames[-1:]:
+            frame.load()
+    return [(each.task, each.scene, each.metrics, each.diagnosis) for each in run.results]
+
+
+def _tasks(folder, file):
+    sources, _ = sources_at(str(file), Lookup())
+    return [source.read().task.goal for source in sources.values()], _scores(folder, file)
+
+
+def _parameters(folder, file):
+    check_parameters(parameters := read_parameters(file), file)
+    return parameters
+
+
+def _settings(pattern, read):
+    return Kind(_copy("configs"), pattern, lambda folder, file: read(file))
+
+
+def _policy(file):
+    return policy_part(str(file))
+
+
+_STORED = _copy("tests/stored/v1")
+_PARAMETERS = "# QGC\n1\t1\tMPC_XY_VEL_MAX\t8.5\t9\nparam set MPC_LAND_SPEED 1\n"
+
+TEXT = {
+    "scene.toml": Kind(_STORED, "scene.toml", _scene),
+    "obj": Kind(_STORED, "yard.obj", _scene),
+    "metadata.xml": Kind(_huge_bench_scene, "*/metadata.xml", _scene),
+    "export's metadata.xml": Kind(_huge_bench_scene, "*/*.xml", lambda _, file: read_frame(file)),
+    "landmarks": Kind(_huge_bench_scene, "location_gen/*", _scene),
+    "outline": Kind(_huge_bench_scene, "road_coords/*", _scene),
+    "views": _settings("views.json", lambda f: [c.intrinsics for c in read_views(f).values()]),
+    "rules": _settings("rules.toml", lambda file: read_rules(file, None)),
+    "quadrotor": _settings("vehicles/quadrotor.toml", vehicle_part),
+    "px4 faults": _settings("vehicles/px4-faults.toml", vehicle_part),
+    "mavlink": _settings("vehicles/mavlink.toml", vehicle_part),
+    "openpi": _settings("policies/openpi.toml", _policy),
+    "airframe": Kind(
+        _copy("hil/skytwin_hil/vehicles/airframes"),
+        "iris.toml",
+        lambda _, file: load_airframe(str(file)).model_dump(),
+    ),
+    "parameters": Kind(lambda folder: _put(folder, {"a.params": _PARAMETERS}), "*", _parameters),
+    "csv": Kind(_track, "track.csv", _scores),
+    "instruction.txt": Kind(_rollout, "**/instruction.txt", _scores),
+    "sidecar mapping": Kind(_rollout, "stages/episode_mapping/*", _scores),
+    "sidecar segments": Kind(_rollout, "stages/stage_segments/*", _scores),
+    "dojo summary": Kind(_dojo, "*/results.jsonl", _scores),
+    "dojo console": Kind(_dojo, "*/console.txt", _scores),
+    "dojo config": Kind(_dojo, "*/run.yaml", _scores),
+    "dojo tasks": Kind(_dojo, "tasks/SemanticOGS/**/Task.json", _tasks),
+    "dojo recording": Kind(_dojo_recording, "**/trajectory_*", _scores),
+    "lerobot info": Kind(_lerobot("v2.1"), "meta/info.json", _scores),
+    "lerobot episodes": Kind(_lerobot("v2.1"), "meta/episodes.jsonl", _scores),
+}
+
+_SPLAT_FILES = {
+    "a.ply": (lambda s: splat_files.ply_bytes(splat_files.columns_of(s)), damage.either),
+    "a.compressed.ply": (splat_files.compressed_ply_bytes, damage.either),
+    "a.splat": (splat_files.dot_splat_bytes, damage.raw),
+    "a3.spz": (splat_files.spz_bytes, damage.raw),
+    "a4.spz": (lambda splats: splat_files.spz_bytes(splats, 4), damage.raw),
+    "a.sog": (lambda splats: splat_files.zip_bytes(splat_files.sog_parts(splats)), damage.zipped),
+}
+
+BINARY = {
+    **{n: Kind(_splats(n, make), n, _splat_count, how) for n, (make, how) in _SPLAT_FILES.items()},
+    **{
+        f"mesh{s}": Kind(_mesh(s), f"*{s}", _scene, damage.either) for s in (".ply", ".glb", ".stl")
+    },
+    "npz": Kind(_rollout, "**/*.npz", _scores, damage.zipped),
+    "route episode": Kind(_STORED, "landing.mcap", lambda _, f: _scores(f, f), damage.episode),
+    "search episode": Kind(_STORED, "search.mcap", lambda _, f: _scores(f, f), damage.episode),
+    "dojo picture": Kind(_dojo_recording, "**/*0_camera_Front*", _scores, damage.raw),
+    "lerobot data": Kind(_lerobot("v2.1"), "data/*/*", _scores, damage.raw),
+    "lerobot v3 list": Kind(_lerobot("v3.0"), "meta/episodes/*/*", _scores, damage.raw),
+    "lerobot video": Kind(_lerobot("v2.1", "libx264"), "**/*.mp4", _scores, damage.raw),
+    "ulog": Kind(lambda f: log_files.write_ulog(f / "a.ulg"), "*", _scores, damage.raw),
+    "tlog": Kind(lambda f: log_files.Tlog().fly().write(f / "a.tlog"), "*", _scores, damage.raw),
+    "mcap bag": Kind(_bag("mcap"), "bag/*.mcap", _scores, damage.raw),
+    "sqlite bag": Kind(_bag("sqlite"), "bag/*.db3", _scores, damage.raw),
+}
+
+KINDS = TEXT | BINARY
+
+
+def sample_of(kind, folder):
+    """Write it, and return its file."""
+    folder.mkdir(parents=True)
+    kind.write(folder)
+    return min(folder.glob(kind.pattern))
