@@ -19,6 +19,7 @@ from skytwin.commands import (
     serve_renders,
     view,
 )
+from skytwin.streams import ignore_closed_pipes
 from skytwin_scene.errors import SkyTwinError
 
 app = typer.Typer(
@@ -41,6 +42,7 @@ app.add_typer(scene.app, name="scene")
 
 def main() -> None:
     """Exit with 0 when the work was done, 1 when only part of it was, and 2 when none could be."""
+    ignore_closed_pipes()
     arguments = [word for word in sys.argv[1:] if word != "--debug"]
     debug = len(arguments) < len(sys.argv[1:])
     log = logging.getLogger("skytwin")

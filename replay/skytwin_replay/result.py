@@ -8,6 +8,7 @@ import numpy as np
 from skytwin_replay.analysis import Analysis, Scores
 from skytwin_replay.diagnosis.unstarted import has_started
 from skytwin_replay.episode import Ending, Episode
+from skytwin_replay.scores.search import approach_of
 from skytwin_replay.task import TaskKind
 from skytwin_replay.verdict import Diagnosis, StageResult
 
@@ -41,6 +42,9 @@ class Result:
     """False where no policy got to fly: a dry run, or a flight that ended before step 0."""
     link_faults: bool = False
     """Its link was spoilt on purpose, so losing it is a result and no fault of the set-up."""
+    step_budget: int | None = None
+    nearest_m: float | None = None
+    """To a search's goal, at any step. An evaluator's output is too coarse to give it."""
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
@@ -66,6 +70,8 @@ class Result:
             vehicle=_vehicle(episode),
             ending=episode.ending,
             started=started,
+            step_budget=episode.task.step_budget,
+            nearest_m=_nearest_m(episode) if started else None,
             link_faults=_has_link_faults(episode),
         )
 
@@ -75,6 +81,11 @@ def _vehicle(episode: Episode) -> str | None:
         case {"spec": {"vehicle": {"kind": str(kind)}}}:
             return kind
     return None
+
+
+def _nearest_m(episode: Episode) -> float | None:
+    approach = approach_of(episode) if episode.reported is None else None
+    return min(approach.final_m, float(approach.distances_m.min())) if approach else None
 
 
 def _has_link_faults(episode: Episode) -> bool:

@@ -1,9 +1,6 @@
 """Headings, sentences and tables on standard output, in one style."""
 
-import os
-import sys
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
@@ -26,22 +23,11 @@ _MOST_CAUSES = 3
 _IN_ASCII = str.maketrans("✓✕×–→…↑↓·", "+xx->.^v-")
 
 
-class _Output(Console):
-    def on_broken_pipe(self) -> None:
-        """A reader such as `head` has seen enough. The command goes on, and keeps its status."""
-        self.quiet = True
-        closed = sys.stdout.fileno()
-        shared = [fd for fd in (closed, sys.stderr.fileno()) if os.path.sameopenfile(fd, closed)]
-        with Path(os.devnull).open("wb") as nowhere:
-            for fd in shared:
-                os.dup2(nowhere.fileno(), fd)
-
-
 class Page:
     """Strings are never parsed as markup, and lose their control characters."""
 
     def __init__(self, console: Console | None = None) -> None:
-        self._console = console or _Output()
+        self._console = console or Console()
         self._started = False
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from skytwin.tables.page import NOT_KNOWN
-from skytwin_replay.aerialdojo import family_of
+from skytwin_replay.aerialdojo import BUDGETS, family_of
 from skytwin_replay.result import Result
 from skytwin_replay.summary import OUTCOMES
 from skytwin_scene.arrays import Floats
@@ -44,6 +44,7 @@ TASK_NAMES: dict[str | None, str] = {
 SETTINGS = {"B": "Base", "S": "Standard", "L": "Long-Horizon", None: "Any length"}
 
 _GOAL_NAMES: dict[str | None, str] = {"semantic-goal": "semantic", "image-goal": "image"}
+_LETTERS: dict[int | None, str] = {steps: name[0].upper() for name, steps in BUDGETS.items()}
 _PARTITION = re.compile(r"aerialdojo/[^/]+/[^/]+_([BSL])_(?:Train|Test)/")
 
 
@@ -105,7 +106,7 @@ def _breakdown(
 
 def _setting_letter(result: Result) -> str | None:
     match = _PARTITION.match(result.key)
-    return match[1] if match else None
+    return match[1] if match else _LETTERS.get(result.step_budget)
 
 
 def _paper_weights(results: Sequence[Result]) -> Floats:
@@ -131,6 +132,8 @@ def _score(result: Result, name: str, radius_m: float, scored_at_m: float) -> fl
         # A yes holds for any larger radius, and a no for any smaller one.
         if known is not None and (radius_m >= scored_at_m if known else radius_m <= scored_at_m):
             return known
+        if result.nearest_m is not None and collision is False:
+            return result.nearest_m <= radius_m
         return 1 if final_m <= radius_m and collision is False else None
     if final_m > radius_m or result.ending not in (None, "stop"):
         return 0
