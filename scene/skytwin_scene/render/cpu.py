@@ -62,10 +62,7 @@ class CpuRenderer:
         frame = _Frame(splats, runs, view, canvas)
         for cell, chunks in passes(view, seen, runs.sizes(seen.chunks), canvas.open_rows):
             self._blend(canvas, *self._list_by_tile(frame, cell, chunks))
-        sky_rgb = self._sky_rgb if camera.look == "native" else _BLACK
-        image = np.empty((lens.height, lens.width, 3), np.uint8)
-        paint(view, canvas.tiles, canvas.corners_px, sky_rgb, image)
-        return image
+        return self._painted(canvas, camera, view)
 
     def _in_view(self, camera: Camera, view: View) -> tuple[Splats, Runs, Seen]:
         seen = seen_in(self._store, view)
@@ -115,6 +112,18 @@ class CpuRenderer:
             blend(footprints, entries, spans, tiles, canvas)
 
         self._run(blend_share)
+
+    def _painted(self, canvas: Canvas, camera: Camera, view: View) -> Image:
+        sky_rgb = self._sky_rgb if camera.look == "native" else _BLACK
+        image = np.empty((camera.intrinsics.height, camera.intrinsics.width, 3), np.uint8)
+        share = -(-len(canvas.tiles) // self._job_count)
+
+        def paint_share(job: int) -> None:
+            own = slice(job * share, (job + 1) * share)
+            paint(view, canvas.tiles[own], canvas.corners_px[own], sky_rgb, image)
+
+        self._run(paint_share)
+        return image
 
     def _run(self, job: Callable[[int], _T]) -> list[_T]:
         return list(self._pool.map(job, range(self._job_count)))

@@ -15,6 +15,7 @@ X, Y, DEPTH = range(3)
 _ROUNDING = 1e-6
 """The projection works in float32, so it may err by this share of a distance."""
 _ROUNDING_PX = 0.01
+_BLUR_REACH_PX = REACH_SIGMAS * BLUR_PX2**0.5
 
 _Vector = tuple[float, float, float]
 
@@ -51,18 +52,20 @@ def _keep_seen(view: View, boxes_m: Floats, candidates: Ints, kept: Ints, extent
         ray_m, half_m = _box_from(view.eye_m, boxes_m, run)
         depth_m, deep_m = _along(view.forward, ray_m), _across(view.forward, half_m)
         depths_m = max(depth_m - deep_m, float(view.near_m)), depth_m + deep_m
-        if depths_m[0] >= depths_m[1]:
-            continue
         sigma_m = np.float64(boxes_m[run, 6])
-        left, right = _pixels(view, X, view.right, ray_m, half_m, depths_m, sigma_m)
-        if left >= right:
+        if (
+            depths_m[0] >= depths_m[1]
+            or _is_beside(view, X, view.right, ray_m, half_m, sigma_m)
+            or _is_beside(view, Y, view.down, ray_m, half_m, sigma_m)
+        ):
             continue
+        left, right = _pixels(view, X, view.right, ray_m, half_m, depths_m, sigma_m)
         top, bottom = _pixels(view, Y, view.down, ray_m, half_m, depths_m, sigma_m)
         extents[count, X, 0], extents[count, X, 1] = left, right
         extents[count, Y, 0], extents[count, Y, 1] = top, bottom
         extents[count, DEPTH, 0], extents[count, DEPTH, 1] = depths_m
         kept[count] = run
-        count += top < bottom
+        count += left < right and top < bottom
     return count
 
 
@@ -74,6 +77,25 @@ def _box_from(eye_m: Triple, boxes_m: Floats, run: int) -> tuple[_Vector, _Vecto
     x, y, z = x + a - eye_m[0], y + b - eye_m[1], z + c - eye_m[2]
     room_m = _ROUNDING * (abs(x) + abs(y) + abs(z) + a + b + c)
     return (x, y, z), (a + room_m, b + room_m, c + room_m)
+
+
+@helper
+def _is_beside(
+    view: View, axis: int, outwards: Triple, ray_m: _Vector, half_m: _Vector, sigma_m: float
+) -> bool:
+    """Whether a box lies beyond one of two edges of the image. Near the eye, this beats `_pixels`.
+
+    On the image, a splat's sigma is at most `sigma × stretch × focal / z` plus the blur's. Set
+    against the distance to an edge, and multiplied by z, that is linear in its centre.
+    """
+    focal_px, centre_px = view.focal_px[axis], view.centre_px[axis]
+    first = _normal(view, outwards, (-_BLUR_REACH_PX - centre_px) / focal_px)
+    last = _normal(view, outwards, (view.size_px[axis] + _BLUR_REACH_PX - centre_px) / focal_px)
+    reach_m = REACH_SIGMAS * _stretch(view, axis) * sigma_m
+    return (
+        _along(first, ray_m) + _across(first, half_m) < -reach_m
+        or _along(last, ray_m) - _across(last, half_m) > reach_m
+    )
 
 
 @helper
@@ -92,20 +114,33 @@ def _pixels(
     ground seen at a grazing angle.
     """
     per_near, per_far = 1 / depths_m[0], 1 / depths_m[1]
-    least, most = view.slope_limits[2 * axis], view.slope_limits[2 * axis + 1]
+    least, most = float(view.slope_limits[2 * axis]), float(view.slope_limits[2 * axis + 1])
     slope = min(max(_along(outwards, ray_m) * (per_near + per_far) / 2, least), most)
-    x, y, z = view.forward
-    normal = outwards[0] - slope * x, outwards[1] - slope * y, outwards[2] - slope * z
+    normal = _normal(view, outwards, slope)
     off_m, wide_m = _along(normal, ray_m), _across(normal, half_m)
     low = slope + min((off_m - wide_m) * per_near, (off_m - wide_m) * per_far)
     high = slope + max((off_m + wide_m) * per_near, (off_m + wide_m) * per_far)
 
     focal_px, centre_px = view.focal_px[axis], view.centre_px[axis] - 0.5
-    variance_px2 = (sigma_m * focal_px * per_near) ** 2 * (1 + max(least**2, most**2)) + BLUR_PX2
+    variance_px2 = (sigma_m * _stretch(view, axis) * focal_px * per_near) ** 2 + BLUR_PX2
     reach_px = REACH_SIGMAS * np.sqrt(variance_px2) + _ROUNDING_PX
     start = np.ceil(focal_px * low + centre_px - reach_px)
     stop = np.floor(focal_px * high + centre_px + reach_px) + 1
     return max(start, 0.0), min(stop, float(view.size_px[axis]))
+
+
+@helper
+def _normal(view: View, outwards: Triple, slope: float) -> _Vector:
+    """Of the plane through the eye that moves outwards by `slope` for each metre of depth."""
+    (a, b, c), (x, y, z) = outwards, view.forward
+    return float(a - slope * x), float(b - slope * y), float(c - slope * z)
+
+
+@helper
+def _stretch(view: View, axis: int) -> float:
+    """The most that perspective widens a splat at the edge of the image."""
+    least, most = view.slope_limits[2 * axis], view.slope_limits[2 * axis + 1]
+    return float(np.sqrt(1.0 + max(least * least, most * most)))
 
 
 @helper
@@ -116,4 +151,5 @@ def _along(direction: Triple | _Vector, ray_m: _Vector) -> float:
 @helper
 def _across(direction: Triple | _Vector, half_m: _Vector) -> float:
     """How far a box reaches from its middle."""
-    return _along((abs(direction[0]), abs(direction[1]), abs(direction[2])), half_m)
+    x, y, z = float(direction[0]), float(direction[1]), float(direction[2])
+    return abs(x) * half_m[0] + abs(y) * half_m[1] + abs(z) * half_m[2]

@@ -85,15 +85,13 @@ class Resident:
     def _make_room(self, missing_count: int) -> None:
         """Grow past the budget only as far as the present views need."""
         page_count = len(self._chunk_in) - 1
-        keeping_all = np.count_nonzero(self._chunk_in != _NO_CHUNK) + missing_count
+        keeping_all = int(np.count_nonzero(self._chunk_in != _NO_CHUNK)) + missing_count
         if keeping_all <= page_count:
             return
-        needed = np.count_nonzero(self._seen_at == self._now) - 1 + missing_count
-        added = (
-            max(needed, min(2 * keeping_all, self.budget_pages, len(self._page_of))) - page_count
-        )
-        if added > 0:
-            grown = (torch.cat([t, t[:1].expand(int(added), *t.shape[1:])]) for t in self._pages)
+        needed = int(np.count_nonzero(self._seen_at[1:] == self._now)) + missing_count
+        roomy = min(2 * keeping_all, self.budget_pages, len(self._page_of))
+        if (added := max(needed, roomy) - page_count) > 0:
+            grown = (torch.cat([t, t[:1].expand(added, *t.shape[1:])]) for t in self._pages)
             self._pages = Tensors(*grown)
             self._chunk_in = np.pad(self._chunk_in, (0, added), constant_values=_NO_CHUNK)
             self._seen_at = np.pad(self._seen_at, (0, added))
@@ -103,16 +101,11 @@ class Resident:
         evicted = self._chunk_in[pages]
         self._page_of[evicted[evicted != _NO_CHUNK]] = _BLANK
         self._chunk_in[pages], self._seen_at[pages] = _NO_CHUNK, 0
-        runs = self._store.chunks
-        sent = Tensors.of(self._store.splats[runs.members(chunks)], self._device)
-        rows = torch.tensor(
-            ranges(pages * self.page_splats, runs.sizes(chunks)), device=self._device
-        )
-        self._pages.opacities[torch.tensor(pages, device=self._device)] = 0
+        runs, device = self._store.chunks, self._device
+        sent = Tensors.of(self._store.splats[runs.members(chunks)], device)
+        rows = torch.tensor(ranges(pages * self.page_splats, runs.sizes(chunks)), device=device)
+        self._pages.opacities[torch.tensor(pages, device=device)] = 0
         for held, new in zip(self._pages, sent, strict=True):
             held.flatten(0, 1).index_copy_(0, rows, new)
-        self._page_of[chunks], self._chunk_in[pages], self._seen_at[pages] = (
-            pages,
-            chunks,
-            self._now,
-        )
+        self._page_of[chunks] = pages
+        self._chunk_in[pages], self._seen_at[pages] = chunks, self._now
