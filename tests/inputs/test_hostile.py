@@ -186,9 +186,10 @@ def test_a_ulogs_message_cannot_be_larger_than_its_records(tmp_path, formats):
 
 def test_a_parquet_file_is_judged_by_what_it_unpacks_to(sample, monkeypatch):
     file, read = sample("lerobot data")
-    monkeypatch.setattr(parquet, "MAX_READ_VALUES", 10_000)
-    pq.write_table(pa.table({"state": [[0.0] * 10_001]}), file)
-    with pytest.raises(SkyTwinError, match="limit of 10,000"):
+    monkeypatch.setattr(parquet, "MAX_READ_BYTES", 10_000)
+    pq.write_table(pa.table({"state": [[0.0] * 4] * 1000}), file)
+    assert file.stat().st_size < 10_000
+    with pytest.raises(SkyTwinError, match="unpacks past the limit"):
         read()
 
 

@@ -13,7 +13,7 @@ HOMES = {
     "skytwin_replay.track": "FARTHEST_M",
     "skytwin_replay.route_limit": "MAX_ROUTE_M",
     "skytwin_replay.readers.rollouts": "MAX_ROWS",
-    "skytwin_replay.readers.lerobot.parquet": "MAX_FILE_ROWS MAX_READ_VALUES MAX_READ_BYTES",
+    "skytwin_replay.readers.lerobot.parquet": "MAX_FILE_ROWS MAX_READ_BYTES",
     "skytwin_replay.readers.aerialdojo.outputs": "MAX_STEPS",
     "skytwin_replay.readers.aerialdojo.clues": "MAX_CONFIG_BYTES",
     "skytwin_replay.readers.logs.ulog": "MAX_FIELDS",

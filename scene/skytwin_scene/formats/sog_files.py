@@ -149,4 +149,4 @@ def _member(path: Path, name: str) -> Iterator[tuple[zipfile.ZipFile, zipfile.Zi
                 raise damaged(path, f"{name} is neither stored nor deflated")
             yield archive, found[0]
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-        raise damaged(path, f"it does not unpack as a zip archive: {error}") from None
+        raise damaged(path, f"it does not unpack as a zip archive: {error!s:.200}") from None

@@ -17,9 +17,9 @@ from skytwin_scene.files import fingerprint
 from skytwin_scene.pictures import decode_image
 
 _PICTURES_AT_ONCE = 16
+_ROWS_AT_ONCE = 4096
 MAX_FILE_ROWS = 20_000_000
 """LeRobot starts a new file at 100 MB, long before this."""
-MAX_READ_VALUES = 100_000_000
 MAX_READ_BYTES = 2**30
 """Of the columns that are read whole, which pictures never are."""
 
@@ -101,18 +101,21 @@ def _table(path: Path, columns: tuple[str, ...], version: str) -> Any:
 
 
 def _read(path: Path, file: Any, columns: list[str]) -> Any:
-    """A few bytes can stand for a billion equal numbers, so the file's size says nothing."""
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    parts = [group.column(number) for group in groups for number in range(group.num_columns)]
-    prefixes = tuple(f"{name}." for name in columns)
-    parts = [part for part in parts if f"{part.path_in_schema}.".startswith(prefixes)]
-    too_many = sum(part.num_values for part in parts) > MAX_READ_VALUES
-    if too_many or sum(part.total_uncompressed_size for part in parts) > MAX_READ_BYTES:
-        raise SkyTwinError(
-            f"{path}: apart from pictures, it unpacks past the limit of {MAX_READ_VALUES:,} values "
-            f"or {MAX_READ_BYTES >> 30} GiB. Save the dataset in smaller files."
-        )
-    return file.read(columns)
+    """A few bytes can stand for a billion equal numbers, so the file's size says nothing.
+
+    Its footer would, but pyarrow aborts the process when asked about a damaged column.
+    """
+    import pyarrow
+
+    batches, size_bytes = [], 0
+    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
+        batches.append(batch)
+        if (size_bytes := size_bytes + batch.nbytes) > MAX_READ_BYTES:
+            raise SkyTwinError(
+                f"{path}: apart from pictures, it unpacks past the limit of "
+                f"{MAX_READ_BYTES >> 30} GiB. Save the dataset in smaller files."
+            )
+    return pyarrow.Table.from_batches(batches) if batches else file.schema_arrow.empty_table()
 
 
 @contextmanager
