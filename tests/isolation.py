@@ -26,7 +26,8 @@ def isolated(function, *arguments):
         file.write_bytes(pickle.dumps((function, arguments, bool(allowed))))
         command = [*_UNSHARE * bool(allowed), sys.executable, "-m", "tests.isolation", file]
         root = Path(__file__).parent.parent
-        subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(root)})
+        paths = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
+        subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": paths})
         return pickle.loads(file.read_bytes())
 
 

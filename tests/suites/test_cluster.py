@@ -15,15 +15,22 @@ pytestmark = pytest.mark.slow
 
 
 @contextmanager
-def two_nodes():
-    """Each has one core. Ray keeps to 127.0.0.1 when it is told that there are no other hosts."""
-    os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    from ray.cluster_utils import Cluster
+def own_home():
+    """Ray keeps its token in the home folder, and its sockets' paths must be short."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ |= {"HOME": folder, "RAY_TMPDIR": folder, "RAY_USAGE_STATS_ENABLED": "0"}
+        yield
 
-    small = {"num_cpus": 1, "object_store_memory": 10**8}
-    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
-        head = small | {"include_dashboard": False, "temp_dir": folder}
-        cluster = Cluster(initialize_head=True, head_node_args=head)
+
+@contextmanager
+def two_nodes():
+    """Each has one core, and keeps to 127.0.0.1."""
+    with own_home():
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        from ray.cluster_utils import Cluster
+
+        small = {"num_cpus": 1, "object_store_memory": 10**8}
+        cluster = Cluster(True, head_node_args=small | {"include_dashboard": False})
         try:
             yield cluster, cluster.add_node(**small)
         finally:
@@ -47,7 +54,8 @@ def fly_on_two_nodes(suite, out, kills):
 
 
 def fly_on_a_new_cluster(suite, out):
-    done = skytwin("eval", suite, "--out", out, "--ray", "local")
+    with own_home():
+        done = skytwin("eval", suite, "--out", out, "--ray", "local")
     return done.stdout + done.stderr, done.returncode
 
 

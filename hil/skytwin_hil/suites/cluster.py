@@ -28,15 +28,17 @@ _pools: dict[str | None, Pool] = {}
 class Cluster:
     def __init__(self, address: str, lanes: int = 1, gpus: float = 0.0) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        if address == "local":  # Despite its name, this keeps Ray to loopback on any system.
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         self._ray, self._lanes = require("ray", extra="cluster"), lanes
         options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address == "local":
-            options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+            options["include_dashboard"] = False
         try:
             self._ray.init(address, **options)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except Exception as error:  # Ray raises that very class, among others.
             cause = str(error).strip().partition("\n")[0]
-            raise SkyTwinError(f"--ray {address}: no cluster answers. {cause}") from None
+            raise SkyTwinError(f"--ray {address}: Ray did not start or answer. {cause}") from None
         if gpus and address == "local" and gpus > self._ray.cluster_resources().get("GPU", 0):
             self.close()
             raise SkyTwinError(f"--gpus {gpus:g}: Ray finds fewer on this machine.")
