@@ -20,6 +20,8 @@ HOMES = {
     "skytwin_replay.recording.chunks": "MAX_RECORD_BYTES",
     "skytwin_hil.px4.parameters": "_MOST",
     "skytwin_hil.policies.openpi_client": "MAX_REPLY_BYTES",
+    "skytwin_hil.suites.suite_file": "MOST_EPISODES",
+    "skytwin_hil.suites.variants": "MOST_VARIANTS",
     "skytwin_hil.logbook": "MAX_TEXT_CHARACTERS",
     "skytwin_hil.render_server.server": "MAX_LINE_BYTES MAX_CLIENTS",
 }

@@ -173,6 +173,12 @@ def test_its_actions_replay_to_the_same_states_and_pictures(made, index):
     replay(made[0], "train", index)
 
 
+def test_states_can_be_plain_scene_positions(made, yard):
+    flight = made[1].splits["train"][0]
+    row = next(observing.Observer(yard, Recipe(scene_frame=True)).rows(flight))
+    assert row["state"][:3] == pytest.approx(flight.route.positions_m[0])
+
+
 def test_one_seed_gives_the_same_bytes_and_another_does_not(yard, tmp_path, short):
     for name, seed in (("a", 3), ("b", 3), ("c", 4)):
         write_dataset(plan_dataset([yard], replace(ONE_LANDING, seed=seed)), tmp_path / name)
