@@ -15,6 +15,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from numpy.typing import NDArray
 
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_ahead
 from skytwin_scene.progress import log
 
 Arrays = dict[str, NDArray[Any]]
@@ -24,6 +25,8 @@ _PARTIAL = "partial"
 _CHECKED_WHOLE_BYTES = 2**24
 _SPOT_BYTES = 2**12
 _SPOT_COUNT = 64
+_READ_AHEAD_BYTES = 2**17
+"""Linux cuts a longer request short."""
 
 
 class CacheError(SkyTwinError):
@@ -52,6 +55,11 @@ class ArrayWriter:
         (self.folder / name).unlink()
         del self._layouts[name]
         return rows
+
+    def expect(self, name: str) -> None:
+        """That array is about to be read, and may have left memory since it was written."""
+        path = self.folder / name
+        read_ahead(path, range(0, path.stat().st_size, _READ_AHEAD_BYTES), _READ_AHEAD_BYTES)
 
     def require_room(self, size_bytes: int) -> None:
         """Fail now rather than minutes later, with the disk full."""

@@ -6,7 +6,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, suppress, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
@@ -136,6 +136,14 @@ def written_whole(path: Path) -> Iterator[Path]:
                 partial.unlink()
     except OSError as error:
         raise SkyTwinError(f"{path}: cannot write here: {error.strerror}.") from error
+
+
+def read_ahead(path: Path, offsets: Iterable[int], size_bytes: int) -> None:
+    """Have the disk fetch these pieces while we compute. Where that cannot be asked, nothing."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError), path.open("rb") as file:
+            for offset in offsets:
+                os.posix_fadvise(file.fileno(), offset, size_bytes, os.POSIX_FADV_WILLNEED)
 
 
 def fingerprint(paths: Iterable[Path], *extra: object) -> str:

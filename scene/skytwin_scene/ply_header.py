@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import require_file
+from skytwin_scene.files import read_ahead, require_file
 
 Rows = NDArray[np.void]
 
 MAX_HEADER_BYTES = 2**20
 BLOCK_ROWS = 2**16
 
+_SPARSE_BYTES = 2**14
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _C_NAMES = ["char", "uchar", "short", "ushort", "int", "uint", "half", "float", "double"]
 _CODES = ["i1", "u1", "i2", "u2", "i4", "u4", "f2", "f4", "f8", "i8", "u8"]
@@ -102,6 +103,10 @@ def vertex_blocks(header: Header, stride: int = 1) -> Iterator[Rows]:
             yield from _text_blocks(header.path, _seek(header, "vertex", file), file, stride)
     else:
         rows = mapped_rows(header, "vertex")[::stride]
+        if (gap_bytes := rows.strides[0]) > _SPARSE_BYTES:
+            # Left to itself, the system would read all that lies between them too.
+            offsets = range(header.size_bytes, header.size_bytes + len(rows) * gap_bytes, gap_bytes)
+            read_ahead(header.path, offsets, rows.itemsize)
         yield from (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))
 
 

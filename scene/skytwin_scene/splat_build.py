@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
+from itertools import zip_longest
 
 import numpy as np
 
@@ -37,8 +38,11 @@ def build_chunks(source: SplatSource, name: str, writer: ArrayWriter) -> None:
         for rows in _row_batches(source):
             buckets.update(_deal(rows, np.searchsorted(fences, _keys(rows, grid)), writer))
             advance(len(rows))
-        for bucket in sorted(buckets):
-            rows = writer.take(f"bucket-{bucket}")
+        names = [f"bucket-{bucket}" for bucket in sorted(buckets)]
+        for bucket, following in zip_longest(names, names[1:]):
+            if following:
+                writer.expect(following)
+            rows = writer.take(bucket)
             _append_chunks(rows, grid, count, writer)
             count += len(rows)
             advance(len(rows))
