@@ -154,6 +154,8 @@ def _settings_from(episode: Episode, interface_kind: str) -> dict[str, Any]:
     if interface_kind == "huge-bench":
         if episode.scene in huge_bench_frame.SCENES:
             settings["state_offset_m"] = [0.0, 0.0, 0.0]
+        elif "state_offset_m" in episode.settings:
+            settings["state_offset_m"] = episode.settings["state_offset_m"]
         if str(episode.settings.get("obstacle_angle_mode")).lower() == "phi":
             settings["obstacle_angle_mode"] = "phi"
     if interface_kind == "aerialdojo" and "task_fields" in episode.settings:
