@@ -82,20 +82,31 @@ def import_scene(
         if between or metres:
             _refuse({"scale": scale}, "a file whose scale is given")
         report = import_capture(file, out, _up(up), _metres_per_unit(between, distance, metres))
-    for line in _told(report, out):
+    for line in _told(report, out, scale):
         echo(printable(line))
     if report.ground and report.ground.doubt:
         log.warning("Up is a guess, as %s. If it is wrong, give --up.", report.ground.doubt)
-    if report.mesh is None and not no_mesh:
-        _derive_mesh(out)
     scaled = report.ground is None or report.scale is not None
     if scale and not scaled:
-        scaled = run_editor(out.absolute(), port, not no_browser, until_scaled=True).scaled
+        scaled = _ask_for_scale(out, port, not no_browser)
+    # After the scale, which decides how fine the mesh must be.
+    if report.mesh is None and not no_mesh:
+        _derive_mesh(out)
     where = shlex.quote(str(out))
     if not scaled:
         echo(printable(f"Next, measure a distance that you know: skytwin scene edit {where}"))
     else:
         echo(printable(f"Next: skytwin fly --scene {where} --task orbit-h --out runs/orbit"))
+
+
+def _ask_for_scale(out: Path, port: int | None, browser: bool) -> bool:
+    """Whether one was given."""
+    echo("In the editor, click two points and type their distance. The import then goes on.")
+    scene = run_editor(out.absolute(), port, browser, until_scaled=True)
+    if scene.scaled and scene.splats is not None:
+        low_m, high_m = scene.splats.bounds_m
+        echo("Scale    set: the splats span {:.1f} × {:.1f} × {:.1f} m".format(*high_m - low_m))
+    return scene.scaled
 
 
 def _derive_mesh(out: Path) -> None:
@@ -174,7 +185,7 @@ def _point(flag: str, text: str) -> "Vec3":
     return x, y, z
 
 
-def _told(report: "Report", out: Path) -> Iterator[str]:
+def _told(report: "Report", out: Path, scale_follows: bool) -> Iterator[str]:
     from skytwin_scene.importing.importer import PREVIEW
 
     if splats := report.splats:
@@ -189,5 +200,6 @@ def _told(report: "Report", out: Path) -> Iterator[str]:
         up = ",".join(f"{round(part, 4) + 0:g}" for part in ground.up)
         yield f"Up       {up} in the file; {ground.share:.0%} of its surface is on the ground"
         scale = f"{report.scale:.6g} m a unit" if report.scale else "none yet, so no scores"
-        yield f"Scale    {scale}"
+        if not scale_follows:
+            yield f"Scale    {scale}"
     yield f"Preview  {out / PREVIEW}"

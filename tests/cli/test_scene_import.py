@@ -70,6 +70,7 @@ def test_scale_opens_the_editor_on_the_new_scene_until_it_is_scaled(here, monkey
     monkeypatch.setattr(scene_import, "run_editor", click_and_type)
     said = run("scene", "import", "plaza.ply", "--out", "plaza", "--scale", "--no-mesh")
     assert "Next: skytwin fly --scene plaza" in said
+    assert "Scale    set" in said
 
 
 def test_an_export_is_imported_and_left_as_it_was(here):

@@ -30,7 +30,7 @@ def in_words(agreement: Agreement, scene: Scene) -> Iterator[str]:
     )
     if agreement.beyond_m2:
         yield (
-            f"Beyond the mesh's edge: {_amount(agreement.beyond_m2)} {unit}² of splats, "
+            f"Beyond the mesh's edge: {_area(agreement.beyond_m2, unit)} of splats, "
             "not counted above. No collision is noticed there."
         )
 
@@ -71,14 +71,14 @@ def _verdict(agreement: Agreement) -> str:
 def _offset(agreement: Agreement, unit: str) -> str:
     if (offset := agreement.offset) is None:
         return "Offset: no splat lies over the mesh. Are the two in one frame, and at one scale?"
-    gap = f"half of the splats lie within {offset.median_gap_m:.2g} {unit} of the mesh"
+    gap = f"half of the splats lie within {_gap(offset.median_gap_m)} {unit} of the mesh"
     size = f"{_amount(math.hypot(*offset.shift_m))} {unit}"
     if not _is_shifted(agreement):
         return f"Offset: {size}, well within the tolerance; {gap}."
     return (
         f"Offset: the splats lie {size} from the mesh. "
         f"Move the mesh by {_point(offset.shift_m, 2)} to match: {gap} now, "
-        f"and within {offset.median_gap_after_m:.2g} {unit} then."
+        f"and within {_gap(offset.median_gap_after_m)} {unit} then."
     )
 
 
@@ -87,10 +87,10 @@ def _mismatch(mismatch: Mismatch, scene: Scene, unit: str, title: str, risk: str
         yield f"{title}: none."
         return
     share = f"{100 * mismatch.share:.1f} %" if mismatch.share >= 0.001 else "under 0.1 %"
-    yield f"{title}: {_amount(mismatch.area_m2)} {unit}² ({share}). A drone could {risk}:"
+    yield f"{title}: {_area(mismatch.area_m2, unit)} ({share}). A drone could {risk}:"
     for patch in mismatch.patches(_MOST_TOLD):
         size = " × ".join(map(_amount, patch.size_m))
-        yield f"  {_amount(patch.area_m2)} {unit}² at {_place(patch, scene)}, in {size} {unit}"
+        yield f"  {_area(patch.area_m2, unit)} at {_place(patch, scene)}, in {size} {unit}"
 
 
 def _place(patch: Patch, scene: Scene) -> str:
@@ -104,6 +104,16 @@ def _place(patch: Patch, scene: Scene) -> str:
 
 def _point(point: tuple[float, ...], digits: int) -> str:
     return f"({', '.join(f'{round(value, digits) + 0.0:.{digits}f}' for value in point)})"
+
+
+def _gap(gap_m: float) -> str:
+    return _amount(max(gap_m, 0.001))
+
+
+def _area(area_m2: float, unit: str) -> str:
+    if unit == "m" and area_m2 >= 1e6:
+        return f"{_amount(area_m2 / 1e6)} km²"
+    return f"{_amount(area_m2)} {unit}²"
 
 
 def _amount(value: float) -> str:
