@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from skytwin import Waypoint
 from skytwin_replay import run as run_module
 from skytwin_replay.episode import Event, Frame
 from skytwin_scene.camera import Intrinsics, Mount
@@ -17,6 +18,8 @@ from skytwin_viewer.panels.timeline import timeline
 from skytwin_viewer.provenance import flown_by
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.state import ViewState
+from tests.filming import shown_of
+from tests.hil.yard import flown, playing, wall_task, write_yard
 from tests.samples import wait_for
 from tests.viewer import flights
 from tests.viewer.flights import folder_library, opened
@@ -67,6 +70,14 @@ def test_only_tracks_that_say_something_are_offered_and_named_in_the_legend(stat
     teleported = replace(episode, estimated=None, sent=None, commanded=episode.flown)
     shown = Shown(state.shown.entry, replace(state.shown.replay, episode=teleported))
     assert not shown.other_tracks
+    assert "tracking" not in shown.traces
+
+
+def test_a_last_move_that_a_contact_cut_short_makes_no_second_track(tmp_path):
+    steps = playing(Waypoint((x, 0, 5), 0) for x in range(11, 31))
+    episode = flown(tmp_path / "hit.mcap", write_yard(tmp_path / "yard"), wall_task(), steps)
+    shown = shown_of(episode)
+    assert (episode.ending, shown.other_tracks) == ("contact", {})
     assert "tracking" not in shown.traces
 
 

@@ -44,7 +44,7 @@ class Footprint:
             return np.zeros((0, 3))
         middle_m = np.clip(points_m[:, :2].mean(axis=0), self.low_m, self.high_m)
         corners_m = middle_m + 0.4 * height_m * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
-        return np.insert(np.clip(corners_m, self.low_m, self.high_m), 2, self.z_m, axis=1)
+        return np.column_stack([np.clip(corners_m, self.low_m, self.high_m), np.full(4, self.z_m)])
 
     def _heights_m(self, points_m: Floats) -> Floats:
         return np.asarray(np.maximum(points_m[:, 2] - self.z_m, 0.01))

@@ -137,7 +137,10 @@ class Shown:
 
     @cached_property
     def traces(self) -> dict[str, Trace]:
-        return traces(self.episode, self.replay.analysis, self.entry.run.rules)
+        found = traces(self.episode, self.replay.analysis, self.entry.run.rules)
+        if not self.other_tracks:
+            found.pop("tracking", None)
+        return found
 
     @cached_property
     def whole_traces(self) -> dict[str, Trace]:

@@ -74,4 +74,6 @@ def _drawable(track: Track | None) -> Track | None:
 def _differs(track: Track, best: Track | None) -> bool:
     if best is None:
         return True
+    # A contact cuts the last move short, which alone makes no second track.
+    track = track[:-1] if len(track) > 1 and track.t_s[-1] >= best.t_s[-1] else track
     return bool(np.abs(best.positions_at(track.t_s) - track.positions_m).max() > ALIKE_M)

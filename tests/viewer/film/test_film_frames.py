@@ -8,7 +8,7 @@ import pytest
 from skytwin_replay.episode import Event, Frame
 from skytwin_scene.camera import Camera, Intrinsics
 from skytwin_scene.errors import SkyTwinError
-from skytwin_viewer import palette
+from skytwin_viewer import drafting, palette
 from skytwin_viewer.film import DRAFT, cards
 from skytwin_viewer.film.lettering import FONT_VARIABLE, Style, fitted, missing_letters, wrapped
 from skytwin_viewer.film.obstacles import obstacles_of
@@ -33,6 +33,17 @@ def pictured(episode, scene, t_s):
 def around(image, point_m, reach=2):
     row, column = pixel_of(point_m, FACING_THE_WALL)
     return image[row - reach : row + reach + 1, column - reach : column + reach + 1]
+
+
+def test_a_draft_of_a_large_scene_merges_splats_and_looks_much_the_same(tmp_path, monkeypatch):
+    scene = write_splat_yard(tmp_path)
+    camera = Camera.looking_at(
+        Intrinsics.from_fov(32, 24, 50), np.array([-90.0, 0, 90]), np.zeros(3)
+    )
+    (exact,) = drafting.draft_renderer(scene).render([camera])
+    monkeypatch.setattr(drafting, "MOST_EXACT_SPLATS", 1000)
+    (merged,) = drafting.draft_renderer(scene).render([camera])
+    assert 0 < np.abs(merged.astype(int) - exact).mean() < 12
 
 
 def test_rasterised_depth_agrees_with_cast_rays_where_faces_pass_behind_the_camera(tmp_path):

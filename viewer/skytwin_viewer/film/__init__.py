@@ -22,10 +22,8 @@ from skytwin_viewer.shown import Shown
 
 log = logging.getLogger("skytwin")
 
-FULL = Quality(1, fps=30, splat_detail=2 / 3, lod_px=None, x264={"preset": "veryfast", "crf": "19"})
-DRAFT = Quality(
-    1 / 2, fps=10, splat_detail=1 / 2, lod_px=2, x264={"preset": "veryfast", "crf": "25"}
-)
+FULL = Quality(1, 30, splat_detail=2 / 3, exact=True, x264={"preset": "veryfast", "crf": "19"})
+DRAFT = Quality(0.5, 10, splat_detail=1 / 2, exact=False, x264={"preset": "veryfast", "crf": "25"})
 
 _THREADS = min(os.cpu_count() or 1, 4)
 _WIDTH, _HEIGHT, _GUTTER = 1920, 1080, 8

@@ -14,6 +14,7 @@ from skytwin_scene.mesh import Mesh
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
+from skytwin_viewer.drafting import draft_renderer
 from skytwin_viewer.film.raster import rasterise, resized
 from skytwin_viewer.shown import Area, Shown
 
@@ -29,12 +30,12 @@ _MOST_OUTLINED_FACES = 60_000
 _NO_MESH = Mesh(np.zeros((3, 3)), np.array([[0, 1, 2]]))
 
 
-def backdrop_of(shown: Shown, splat_detail: float, lod_px: float | None) -> Backdrop:
+def backdrop_of(shown: Shown, splat_detail: float, exact: bool) -> Backdrop:
     """Splats are drawn at `splat_detail` times the picture's size, and enlarged."""
     scene = shown.replay.scene
     if scene is None or scene.splats is None:
         return _Studio(scene.mesh if scene else None, shown.area, floor_z_m(shown))
-    renderer = _renderer(scene, lod_px)
+    renderer = _renderer(scene, exact)
 
     def splats(camera: Camera) -> Image:
         [image] = renderer.render([resized(camera, splat_detail)])
@@ -45,10 +46,11 @@ def backdrop_of(shown: Shown, splat_detail: float, lod_px: float | None) -> Back
 
 
 @lru_cache(maxsize=2)
-def _renderer(scene: Scene, lod_px: float | None) -> Renderer:
+def _renderer(scene: Scene, exact: bool) -> Renderer:
     """Flights side by side share it. A scene with no sky gets the studio's, in place of black."""
     studio = Sky(vec3(_ZENITH / 255), vec3(_HORIZON / 255))
-    renderer = renderer_for(scene if scene.sky else replace(scene, sky=studio), lod_px)
+    scene = scene if scene.sky else replace(scene, sky=studio)
+    renderer = renderer_for(scene) if exact else draft_renderer(scene)
     assert renderer is not None
     return renderer
 

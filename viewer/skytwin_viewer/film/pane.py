@@ -41,8 +41,8 @@ class Quality:
     """Of 1920 × 1080."""
     fps: int
     splat_detail: float
-    lod_px: float | None
-    """How wide a blob of merged splats may look. With None, every splat is drawn."""
+    exact: bool
+    """Whether every splat is drawn, however large the scene."""
     x264: dict[str, str]
 
 
@@ -67,7 +67,7 @@ class Pane:
         layout = BROAD if self._broad else NARROW
         self._wish = wish_for(shown, script, motion, peers, mesh, layout)
         self.cameras = direct(self._wish, script, mesh, layout, size_px)
-        self._picture = Picture(shown, obstacles, scale, quality.splat_detail, quality.lod_px)
+        self._picture = Picture(shown, obstacles, scale, quality.splat_detail, quality.exact)
         self._scene, self._sources = lru_cache(maxsize=2)(self._draw_scene), self._still_since()
         self._bar = stage_bar.StageBar(shown, width, scale)
         self._inset_size = (400, 300) if self._broad else (272, 204)

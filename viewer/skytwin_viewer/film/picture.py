@@ -32,12 +32,12 @@ class Picture:
         obstacles: Obstacles | None,
         scale: float,
         splat_detail: float,
-        lod_px: float | None = None,
+        exact: bool = True,
     ) -> None:
         assert shown.episode.flown is not None
         self._shown, self._flown, self._scale = shown, shown.episode.flown, scale
         self._obstacles, self._slack_m = obstacles, obstacles.slack_m if obstacles else 0.0
-        self._backdrop = backdrop_of(shown, splat_detail, lod_px)
+        self._backdrop = backdrop_of(shown, splat_detail, exact)
         self._floor_z_m = floor_z_m(shown)
         self._task = _task_lines(shown, scale)
         self._path, self._path_s = _path_lines(shown, self._flown, scale)

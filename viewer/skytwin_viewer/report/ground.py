@@ -10,9 +10,9 @@ from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.camera import Camera, Intrinsics
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
-from skytwin_scene.render import renderer_for
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
+from skytwin_viewer.drafting import draft_renderer
 from skytwin_viewer.report.html import webp_url
 
 TILE_PX = 256
@@ -21,7 +21,6 @@ _LEAST_ACROSS_PX = 450
 _SHARES = (0.65, 0.85, 1.0)
 """Past each share of the budget, new tiles are made half as sharp; past the last, none are made."""
 _COARSEST = 6
-_LOD_PX = 1.0
 _LEAST_CHARGE_BYTES = 3000
 """A plain tile takes little room, but as long to draw as any other."""
 _EYE_HEIGHT_M = 10_000.0
@@ -110,7 +109,7 @@ def _painter(scene: Scene) -> _Painter | str:
 
 def _of_splats(scene: Scene) -> _Painter | None:
     store = scene.splats
-    renderer = store and renderer_for(replace(scene, sky=Sky(_BACKDROP, _BACKDROP)), _LOD_PX)
+    renderer = store and draft_renderer(replace(scene, sky=Sky(_BACKDROP, _BACKDROP)))
     if not store or not renderer:
         return None
     heights_m = store.splats.centres_m[:: len(store) // 20_000 + 1, 2]
