@@ -1,14 +1,22 @@
 """What released versions stored must open whole, for ever. The files never change."""
 
+import json
+
 import numpy as np
 import pytest
 
 import skytwin
+from skytwin_hil.suites.ledger import RunFile
+from skytwin_hil.suites.suite_file import read_suite_file
+from skytwin_hil.suites.variants import variants_of
 from skytwin_scene.opening import open_scene
 from skytwin_scene.pictures import decode_image
+from skytwin_scene.validation import plain, validated
 from tests.conftest import ROOT
+from tests.suites.suites import opened, rows_of
 
 V1 = ROOT / "tests" / "stored" / "v1"
+RUN_V1 = ROOT / "tests" / "stored" / "run-v1"
 
 
 def test_a_version_1_scene_opens_whole():
@@ -62,3 +70,32 @@ def test_version_1_episodes_are_scored_in_their_scene():
     assert (landing.diagnosis.cause, landing.diagnosis.contact_step) == ("collision", 20)
     assert "by the block" in landing.diagnosis.summary
     assert (search.success, search.metrics["spl"]) == (True, 1)
+
+
+def test_a_version_1_suite_means_what_it_meant():
+    path = RUN_V1 / "suite.toml"
+    file = read_suite_file(path)
+    stored = validated(RunFile, json.loads((RUN_V1 / "run/run.json").read_text()), "run.json")
+    assert plain(file).keys() >= stored.settings.keys()
+    assert (file.scene, file.first_seed, file.gates) == ("demo", 4, ["success>=1"])
+    assert [(task.kind, task.length) for task in file.tasks] == [
+        (["landing"], None),
+        (["semantic-goal"], "base"),
+    ]
+    calm, windy = variants_of(file, path, None)
+    assert [calm.name, windy.name] == [variant["name"] for variant in stored.variants]
+    assert (windy.policy.label, windy.vehicle.part.settings["wind"]["speed_m_s"]) == ("first", 3)
+
+
+def test_a_version_1_run_opens_whole():
+    run = opened(RUN_V1 / "run")
+    names = ["0-landing-4-calm", "1-semantic-goal-4-calm", "1-semantic-goal-4-windy"]
+    assert [(result.name, result.success) for result in run.results] == [(n, True) for n in names]
+    assert [each.reason for each in run.skipped] == ["0-landing-4-windy hung. Made up."]
+    for result, source in zip(run.results, run.sources, strict=True):
+        episode = source.read()
+        assert (episode.task.instruction, episode.ending) == (result.instruction, "stop")
+    hung, search = rows_of(RUN_V1 / "run/windy")
+    assert (hung["status"], hung["success"], search["faults"]) == ("hung", None, "windy")
+    assert search["spl"] == run.results[2].metrics["spl"] > 0.5
+    assert [stage.status for stage in run.results[0].stages] == ["passed"] * 3

@@ -121,13 +121,16 @@ def header_of(spec: FlightSpec, scene: Scene, briefing: Briefing, interface: Int
         settings["parent"] = plain(spec.parent)
     theirs: tuple[Mount, ...] = briefing.prefix.episode.mounts if briefing.prefix else ()
     names = {mount.name for mount in interface.mounts}
+    notes = briefing.notes + interface.notes
+    if spec.lod_px and scene.splats_path:
+        notes += (f"Its cameras merged far splats into blobs up to {spec.lod_px:g} pixels wide.",)
     return Header(
         task=StoredTask.of(briefing.task),
         scene=scene.name,
         scene_source=scene.source,
         mounts=interface.mounts + tuple(mount for mount in theirs if mount.name not in names),
         settings=settings,
-        notes=briefing.notes + interface.notes,
+        notes=notes,
     )
 
 

@@ -4,12 +4,16 @@ SkyTwin reads a row's `result`. The columns that repeat parts of it are for pand
 """
 
 import json
+import math
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from skytwin_replay.gates import score_names
 from skytwin_replay.result import Result
@@ -22,10 +26,12 @@ INDEX = "results.parquet"
 EPISODES = "episodes"
 """The folder beside the index that holds its episodes."""
 FORMAT = 1
+MOST_EPISODES = 10_000_000
 
 Status = Literal["flown", "crashed", "hung", "refused"]
 
 _KEY = b"skytwin"
+_FILE = re.compile(rf"{EPISODES}/(\d+/)?\w[\w.+-]*\.mcap")
 _ROWS_IN_A_GROUP = 500
 _OWN = {
     "number": "int64",
@@ -44,7 +50,7 @@ _OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary
 @dataclass(frozen=True)
 class Header:
     format: int
-    planned: int
+    planned: Annotated[int, Field(ge=1, le=MOST_EPISODES)]
     """With fewer rows than this, the run is unfinished."""
     rules: Rules
     policy: str
@@ -97,9 +103,12 @@ def read_header(path: Path) -> tuple[Header, int] | None:
         if not (text := (metadata.metadata or {}).get(_KEY)):
             return None
         content = parse_json(text.decode(), path)
-        if isinstance(content, dict) and content.get("format") != FORMAT:
+        if content["format"] > FORMAT:
             raise SkyTwinError(f"{path}: a newer SkyTwin wrote this index. Upgrade.")
-        return validated(Header, content, path), metadata.num_rows
+        header = validated(Header, content, path)
+        if metadata.num_rows > header.planned:
+            raise ValueError("it has more rows than its run has episodes")
+        return header, metadata.num_rows
 
 
 def read_rows(path: Path) -> Iterator[Row]:
@@ -109,8 +118,20 @@ def read_rows(path: Path) -> Iterator[Row]:
         for batch in file.iter_batches(_ROWS_IN_A_GROUP, columns=[*_OWN, "result"]):
             for cells in batch.to_pylist():
                 text = cells.pop("result")
-                cells["file"] = str(cells["file"])
-                yield Row(**cells, result=validated_json(Result, text, path) if text else None)
+                result = validated_json(Result, text, path) if text else None
+                yield _checked(validated(Row, cells | {"result": result}, path))
+
+
+def _checked(row: Row) -> Row:
+    """An index may come from anywhere, and whoever reads it opens the files that it names."""
+    if not _FILE.fullmatch(row.file):
+        raise ValueError(f"row {row.number} names a file that is not one of its episodes")
+    if (row.status == "flown") != (row.result is not None):
+        raise ValueError(f"row {row.number}'s status and result disagree")
+    sets = (row.result.metrics, row.result.official or {}) if row.result else ()
+    if not all(math.isfinite(score or 0) for scores in sets for score in scores.values()):
+        raise ValueError(f"row {row.number} has a score that is not a number")
+    return row
 
 
 def _cells(header: Header, row: Row) -> dict[str, Any]:
@@ -134,5 +155,6 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise SkyTwinError(
-            f"{path}: the index is damaged ({error}). The same `skytwin eval` writes it anew."
+            f"{path}: the index is damaged ({error!s:.200}). "
+            "The same `skytwin eval` writes it anew."
         ) from None

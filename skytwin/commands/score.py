@@ -75,9 +75,10 @@ def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:
     from skytwin.tables import papers
     from skytwin.tables.page import Page
     from skytwin.tables.run import print_misleading
+    from skytwin_replay.readers.indexed import lost_and_unflown
 
     models = {name or run.name: own.results for name, own in variants_apart(run).items()}
-    fitting = papers.paper_tables(models, run.rules, len(run.skipped))
+    fitting = papers.paper_tables(models, run.rules, *lost_and_unflown(run.skipped))
     tables = [table for table in fitting if paper in (None, table.paper)]
     if not tables:
         remedy = f"Give --table {fitting[0].paper}." if fitting else "Its episodes have no task."

@@ -8,8 +8,9 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
+from skytwin.evaluating.tables import trouble_lines
 from skytwin.tables.page import count
 from skytwin_hil.suites.evaluation import Evaluation
 from skytwin_hil.suites.runners import Machines, runner_for
@@ -21,6 +22,8 @@ from skytwin_scene.progress import console
 log = logging.getLogger("skytwin")
 
 _LOG_EVERY_S = 30.0
+_A_LONG_WAIT = 20
+"""With more episodes to go, the first trouble is told at once, and not only at the end."""
 
 
 def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
@@ -42,9 +45,10 @@ def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
                 raise
             log.error("Error: %s", error)
         finally:
+            evaluation.drop_unfinished()
             evaluation.write_indexes()
-    if tallies.overall.broken == tallies.planned:
-        raise SkyTwinError(f"No episode could be flown. {tallies.first_broken[0].reason}")
+    if 0 < tallies.overall.broken == tallies.overall.episodes:
+        raise SkyTwinError("\n".join(["No episode could be flown.", *trouble_lines(tallies)]))
     return tallies
 
 
@@ -52,7 +56,10 @@ def _fly_the_rest(evaluation: Evaluation, machines: Machines, tallies: Tallies) 
     runner = runner_for(machines, evaluation.suite, tallies.left)
     with closing(runner), _terminated_as_by_ctrl_c(), _shown(tallies) as show:
         for outcome in evaluation.fly(runner):
+            was_untroubled = not tallies.troubles
             tallies.add(outcome)
+            if was_untroubled and tallies.troubles and tallies.left > _A_LONG_WAIT:
+                log.warning("%s", trouble_lines(tallies)[0])
             show()
 
 
@@ -70,7 +77,7 @@ def _terminated_as_by_ctrl_c() -> Iterator[None]:
 def _shown(tallies: Tallies) -> Iterator[Callable[[], None]]:
     """A bar in a terminal, and elsewhere a line now and then."""
     began_s = logged_s = time.monotonic()
-    columns = BarColumn(20), TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), BarColumn(12), TextColumn("{task.description}", markup=False)
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
@@ -97,4 +104,5 @@ def _standing(tallies: Tallies, elapsed_s: float) -> str:
     words += [
         f"{n} {mean:.2f}" for n in ("avg_tcr", "spl") if (mean := overall.mean(n)) is not None
     ]
-    return ", ".join(words + [f"{overall.broken:,} broken"] * bool(overall.broken))
+    troubled = {"aborted": overall.aborted, "broken": overall.broken}
+    return ", ".join(words + [f"{n:,} {how}" for how, n in troubled.items() if n])

@@ -11,7 +11,8 @@ from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.suite_file import beside
 from skytwin_hil.suites.tally import Tallies
 from skytwin_replay.gates import parse_gate
-from skytwin_replay.readers.source import Lookup
+from skytwin_replay.readers import find_episodes
+from skytwin_replay.readers.source import Lookup, Skipped
 from skytwin_replay.run import Run, load_run
 from skytwin_replay.run_index import INDEX
 from skytwin_replay.scenes import Scenes
@@ -39,7 +40,10 @@ class Judging:
         assert baseline
         if baseline.resolve() == out.resolve():
             raise SkyTwinError(f"{baseline}: a run cannot be its own baseline. Give another --out.")
-        return Judging(gating, {v.name: _part_of(baseline, v.name) for v in suite.variants})
+        parts = {variant.name: _part_of(baseline, variant.name) for variant in suite.variants}
+        for part in set(parts.values()):
+            _check_has_episodes(part)
+        return Judging(gating, parts)
 
     def conclude(self, suite: Suite, out: Path, tallies: Tallies) -> int:
         print_tallies(out, suite, tallies)
@@ -48,7 +52,7 @@ class Judging:
         runs = {name: _opened(out / name, suite) for name in variants}
         if suite.file.paper_tables:
             models = {run.name: run.results for run in runs.values()}
-            print_paper_tables(models, suite.file.rules, tallies.overall.broken + tallies.left)
+            print_paper_tables(models, suite.file.rules, tallies.overall.broken, tallies.left)
         print_outcome(out, suite, tallies)
         gated = []
         for name, run in runs.items():
@@ -60,6 +64,14 @@ class Judging:
 
 def _opened(path: Path, suite: Suite) -> Run:
     return load_run([path], Scenes(), Lookup(), suite.file.rules)
+
+
+def _check_has_episodes(baseline: Path) -> None:
+    """Now, and not after hours of flying."""
+    found = find_episodes(baseline, Lookup())
+    skipped = [item for item in found if isinstance(item, Skipped)]
+    if len(skipped) == len(found):
+        raise SkyTwinError(f"The baseline cannot be used. {skipped[0].reason}")
 
 
 def _part_of(baseline: Path, variant: str) -> Path:

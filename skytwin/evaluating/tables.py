@@ -10,8 +10,10 @@ from rich.console import Console
 
 from skytwin.tables.page import Page, Row, commonest, count, number
 from skytwin_hil.policies import describe
+from skytwin_hil.suites.ledger import RULES
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.tally import Tallies, Tally
+from skytwin_replay.rules import Rules
 
 log = logging.getLogger("skytwin")
 
@@ -45,7 +47,9 @@ def print_tallies(out: Path, suite: Suite, tallies: Tallies) -> None:
         sections = [_rows({name: tallies.by_variant[name] for name in flown}, scores)]
     else:
         by_task = dict(sorted(tallies.by_task.items()))
-        sections = [_rows(by_task, scores), _rows({"all": tallies.overall}, scores)]
+        sections = [_rows(by_task, scores)]
+        if list(by_task.values()) != [tallies.overall]:
+            sections.append(_rows({"all": tallies.overall}, scores))
     page.table(header, *sections, words=(0, len(header) - 1), folds=len(header) - 1)
     if unknown := tallies.overall.unknown:
         page.say(f"{unknown:,} have no verdict, for want of a mesh or a scale.", "yellow")
@@ -55,18 +59,30 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
     page, broken = Page(Console(soft_wrap=True)), tallies.overall.broken
     page.say("")
     page.say(f"{tallies.flown:,} flown, {tallies.reused:,} reused.", "bold")
-    for row in tallies.first_broken:
-        log.warning("%s", row.complaint)
+    for line in trouble_lines(tallies):
+        log.warning("%s", line)
     if broken:
         text = f"No result for {count(broken, 'episode')}: not passed, and in no other score."
         page.say(f"{text} The same command tries again.", "yellow")
     if tallies.left:
         page.say(f"{tallies.left:,} are still to fly. The same command resumes.", "yellow")
     if tallies.overall.episodes > broken:
-        folders = [shlex.quote(str(out / variant.name)) for variant in suite.variants[:2]]
-        page.say(f"See why: skytwin view {shlex.quote(str(out))}", "dim")
-        if len(folders) > 1:
-            page.say(f"Compare: skytwin compare {' '.join(folders)}", "dim")
+        rules = ["--rules", out / RULES] * (suite.file.rules != Rules())
+        page.say(f"See why: {_command('view', out, *rules)}", "dim")
+        if len(suite.variants) > 1:
+            folders = [out / variant.name for variant in suite.variants[:2]]
+            page.say(f"Compare: {_command('compare', *folders, *rules)}", "dim")
+
+
+def trouble_lines(tallies: Tallies) -> list[str]:
+    return [
+        complaint + f" ({n - 1:,} more like it)" * (n > 1)
+        for complaint, n in tallies.troubles.values()
+    ]
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["skytwin", *map(str, words)])
 
 
 def _rows(tallies: Mapping[str, Tally], scores: list[str]) -> list[Row]:

@@ -39,29 +39,33 @@ class PaperTable:
 
 
 def print_paper_tables(
-    models: Models, rules: Rules = _DEFAULT_RULES, skipped: int = 0, console: Console | None = None
+    models: Models,
+    rules: Rules = _DEFAULT_RULES,
+    skipped: int = 0,
+    unflown: int = 0,
+    console: Console | None = None,
 ) -> None:
     """HUGE-Bench's table if there are routes, and AerialDojo's if there are searches."""
     page = Page(console)
-    for table in paper_tables(models, rules, skipped):
+    for table in paper_tables(models, rules, skipped, unflown):
         page.say("")
         print_table(page, table)
 
 
 def paper_tables(
-    models: Models, rules: Rules = _DEFAULT_RULES, skipped: int = 0
+    models: Models, rules: Rules = _DEFAULT_RULES, skipped: int = 0, unflown: int = 0
 ) -> list[PaperTable]:
-    """`skipped` counts the episodes that have no result at all, so that the notes can say so."""
+    """`skipped` and `unflown` count the episodes that have no result, for the notes."""
     tables = []
     if routes := _flights(models, searches=False):
         rows = {name: route_rows(results) for name, results in routes.items()}
-        notes = [_ROUTE_NOTE, *_missing(routes, skipped)]
+        notes = [_ROUTE_NOTE, *_missing(routes, skipped, unflown)]
         title = "HUGE-Bench, official"
         tables.append(_table("huge-bench", title, list(ROUTE_COLUMNS), rows, notes))
     if searches := _flights(models, searches=True):
         ended = {name: [r for r in results if r.diagnosis] for name, results in searches.items()}
         rows = {name: search_rows(results, rules.goal_radius_m) for name, results in ended.items()}
-        notes = [_SEARCH_NOTE, *_missing(searches, skipped)]
+        notes = [_SEARCH_NOTE, *_missing(searches, skipped, unflown)]
         tables.append(
             _table("aerialdojo", "AerialDojo, metrics", list(SEARCH_COLUMNS), rows, notes)
         )
@@ -109,7 +113,7 @@ def _scored_if_ended(result: Result) -> Result:
     return result if result.diagnosis else replace(result, official=None)
 
 
-def _missing(models: Models, skipped: int) -> Iterator[str]:
+def _missing(models: Models, skipped: int, unflown: int) -> Iterator[str]:
     results = [result for own in models.values() for result in own]
     unfinished = sum(result.diagnosis is None for result in results)
     stepless = sum(not (r.official or r.is_search) for r in results if r.diagnosis)
@@ -117,6 +121,7 @@ def _missing(models: Models, skipped: int) -> Iterator[str]:
         "did not finish": unfinished,
         "flew no step": stepless,
         "crashed or could not be read": skipped,
+        "had yet to fly": unflown,
     }
     if listed := [f"{count(n, 'episode')} that {why}" for why, n in counts.items() if n]:
         yield f"Not in these means: {', '.join(listed)}."

@@ -118,8 +118,10 @@ def _print_worst(page: Page, results: Sequence[Result]) -> None:
     failed = sorted((result for result in results if result.success is False), key=worst_first)
     if failed:
         page.heading("What went wrong" + " in the worst" * (len(failed) > _MOST_SENTENCES))
+    is_ambiguous = len({result.name for result in results}) < len(results)
     for result in failed[:_MOST_SENTENCES]:
-        page.say(f"{result.name}: {result.diagnosis.summary if result.diagnosis else ''}")
+        name = f"{task_label(result.task, result.split)} " * is_ambiguous + result.name
+        page.say(f"{name}: {result.diagnosis.summary if result.diagnosis else ''}")
 
 
 def _print_survived(page: Page, results: Sequence[Result]) -> None:

@@ -9,6 +9,10 @@ import pyarrow.parquet as pq
 from typer.testing import CliRunner
 
 from skytwin.cli import app
+from skytwin_replay.readers.source import Lookup
+from skytwin_replay.rules import Rules
+from skytwin_replay.run import load_run
+from skytwin_replay.scenes import Scenes
 
 POLICIES = '''
 import ctypes, os, pathlib, random, time
@@ -46,6 +50,7 @@ class Unlucky:
         return Velocity((1, 0, 0)) if observation.step < 5 else Stop()
 '''
 EYE = '{ kind = "native", cameras = [{ name = "eye", width = 16, height = 12, pitch_deg = -45 }] }'
+TWO_KINDS = 'kind = ["landing", "orbit-h"]'
 
 
 def write_suite(folder, yard, text, tasks='kind = "landing"', head=""):
@@ -66,6 +71,10 @@ def evaluate(suite, out, *flags):
     words = ["eval", str(suite), "--out", str(out), *map(str, flags)]
     done = CliRunner().invoke(app, words, catch_exceptions=False, env={"COLUMNS": "200"})
     return done.exit_code, done.stdout
+
+
+def opened(path):
+    return load_run([path], Scenes(), Lookup(), Rules())
 
 
 def rows_of(folder):

@@ -19,31 +19,21 @@ from skytwin_replay.run import load_run
 from skytwin_replay.scenes import Scenes
 from tests.autopilot import Options, write_build
 from tests.hil.policies.servers import chunk_message, closed_port, openpi_server
-from tests.suites.suites import evaluate, policy, results_in, rows_of, under_way, write_suite
-
-TWO_KINDS = 'kind = ["landing", "orbit-h"]'
-CROSSED = policy("mine", "Wanderer") + '[policies.expert]\nuse = "expert"\n'
-
-
-def opened(path, scenes=None):
-    return load_run([path], scenes or Scenes(), Lookup(), Rules())
+from tests.suites.suites import (
+    TWO_KINDS,
+    evaluate,
+    opened,
+    policy,
+    results_in,
+    rows_of,
+    under_way,
+    write_suite,
+)
 
 
 def junit(path):
     cases = ElementTree.parse(path).iter("testcase")
     return [tag.tag for case in cases for tag in case if tag.tag in ("failure", "error")]
-
-
-@pytest.fixture(scope="module")
-def flown(yard, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("eval")
-    suite = write_suite(folder, yard, CROSSED, TWO_KINDS, "seeds = 2\npaper_tables = true")
-    return suite, folder / "run", evaluate(suite, folder / "run", "--workers", 1)
-
-
-@pytest.fixture
-def copy(flown, tmp_path):
-    return flown[0], shutil.copytree(flown[1], tmp_path / "a copy")
 
 
 def test_every_variant_flies_every_task(flown):
@@ -177,6 +167,7 @@ def test_a_run_that_is_killed_resumes_to_the_same_results(yard, tmp_path, how):
     for worker in psutil.wait_procs(workers, 30)[1]:
         assert worker.status() == psutil.STATUS_ZOMBIE
     assert any("not finished" in each.reason for each in opened(out).skipped)
+    assert how == signal.SIGKILL or len(list(out.rglob("*.mcap"))) == len(rows_of(out))
     status, output = evaluate(suite, out, "--workers", 2)
     assert (status, " 0 reused" in output, "\n0 flown" in output) == (0, False, False)
     assert results_in(out) == results_in(whole)
@@ -202,7 +193,7 @@ def test_flights_stepped_together_end_as_they_do_alone(yard, tmp_path):
 def test_a_server_that_is_down_stops_the_run_early_and_may_be_corrected_in_place(yard, tmp_path):
     with closed_port() as port:
         text = f'[policies]\na = "ws://127.0.0.1:{port}"'
-        with pytest.raises(SkyTwinError, match="20 episodes in a row failed alike"):
+        with pytest.raises(SkyTwinError, match=r"(?s)could be flown.*\([12]\d more like"):
             evaluate(write_suite(tmp_path, yard, text, head="seeds = 99"), tmp_path / "run")
     assert "1 flown, 0 reused" in evaluate(write_suite(tmp_path, yard, ""), tmp_path / "run")[1]
     assert len(rows_of(tmp_path / "run")) == 1

@@ -136,8 +136,8 @@ class Native:
             situation.pose.position_m.copy(),
             situation.pose.yaw_rad,
             situation.velocity_m_s.copy(),
-            _OnDemand(names, situation.images),
-            _OnDemand(names if self._chosen.depth else [], situation.depths_m),
+            _OnDemand(names, situation.images, "`cameras`"),
+            _OnDemand(names if self._chosen.depth else [], situation.depths_m, "`depth`"),
             None if self._goal_picture is None else self._goal_picture.copy(),
             situation.first_image if names else None,
         )
@@ -160,12 +160,13 @@ class Native:
 
 
 class _OnDemand(Mapping[str, _T]):
-    def __init__(self, names: list[str], make: Callable[[], dict[str, _T]]) -> None:
-        self._names, self._make = names, make
+    def __init__(self, names: list[str], make: Callable[[], dict[str, _T]], setting: str) -> None:
+        self._names, self._make, self._setting = names, make, setting
 
     def __getitem__(self, name: str) -> _T:
         if name not in self._names:
-            raise KeyError(f"{name}; there is only {self._names}")
+            there = f"has only {', '.join(self._names)}" if self._names else "gives none"
+            raise KeyError(f"{name}, but this flight {there}. Set {self._setting} in its interface")
         return self._make()[name]
 
     def __iter__(self) -> Iterator[str]:

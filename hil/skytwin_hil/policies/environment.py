@@ -60,7 +60,7 @@ def without(key: str | None, text: str) -> str:
 
 def secrets_of(settings: Any) -> dict[str, str]:
     """From each value that a policy takes from the environment to its variable's name."""
-    values = {os.environ.get(name, "").strip(): name for name in _variables(settings)}
+    values = {os.environ.get(name, "").strip(): name for name in variables_in(settings)}
     # A short one, such as a device or a number, is no key, and would be found in ordinary text.
     return {value: name for value, name in values.items() if len(value) >= _SHORTEST_SECRET}
 
@@ -87,9 +87,9 @@ def resolved(value: Any, where: object) -> Any:
     return os.environ[name]
 
 
-def _variables(value: Any) -> Iterator[str]:
+def variables_in(value: Any) -> Iterator[str]:
     if isinstance(value, dict) and set(value) == {"env"}:
         yield str(value["env"])
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _variables(item)
+            yield from variables_in(item)

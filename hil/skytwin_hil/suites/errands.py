@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skytwin_hil.addresses import sources_at, split_address
 from skytwin_hil.briefing import TASK_KINDS
-from skytwin_hil.suites.digests import digest_of, file_digest
+from skytwin_hil.suites.digests import files_digest
 from skytwin_hil.suites.suite_file import SuiteFile, TaskEntry, beside
 from skytwin_hil.suites.variants import under_key
 from skytwin_replay.readers.source import Lookup, Source
@@ -93,12 +93,16 @@ def _recorded(
     stages = None if entry.stages is None else beside(path, entry.stages)
     if stages and not stages.exists():
         raise SkyTwinError(f"`stages` names {stages}, which does not exist.")
+    taken = set()  # Patterns may overlap, and a task that flew twice would count twice.
     for match in (match for pattern in entry.path for match in _matches(pattern, path)):
         sources, skipped = sources_at(match, Lookup(stages))
         if skipped:  # A benchmark with a part missing would give a score that is not its score.
             raise SkyTwinError(skipped[0].reason)
-        digest = cache(lambda files: digest_of([file_digest(file) for file in files]))
+        digest = cache(files_digest)
         for address, source in sources.items():
+            if address in taken:
+                continue
+            taken.add(address)
             scene, name = _scene_and_name(source, scenes)
             yield Errand(
                 number, scene, address, name, seeds, None, None, stages, digest(source.files)
@@ -126,4 +130,4 @@ def _scene_and_name(source: Source, scenes: Scenes) -> tuple[str, str]:
             f"{source.path}: its scene, {wanted or 'which it does not name'}, is not at hand. "
             "Give `scene`, or `scenes` with a folder that holds it."
         )
-    return scene.source, source.name
+    return scene.source, f"{wanted or scene.name}-" * source.name.isdecimal() + source.name

@@ -1,5 +1,9 @@
 """Flying what a run still lacks, and keeping its indexes true."""
 
+import logging
+import shutil
+import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
@@ -15,9 +19,15 @@ from skytwin_replay.gates_check import why_broken
 from skytwin_replay.run_index import EPISODES, INDEX, Header, Row, write_index
 from skytwin_scene.errors import SkyTwinError
 
+log = logging.getLogger("skytwin")
+
 _FILES_IN_A_FOLDER = 1000
-_MOST_ALIKE = 20
-"""So many in a row that fail for the very same reason are a fault of the set-up."""
+_MOST_BROKEN = 20
+"""So many in a row, of one variant in one scene, are a fault of the set-up."""
+_LEAST_FREE_BYTES = 200 * 10**6
+"""Enough for the flights that are under way, and then for the indexes."""
+_INDEX_EVERY_S = 60.0
+_SHARE_FOR_INDEXING = 0.02
 
 
 class Runner(Protocol):
@@ -34,6 +44,8 @@ class Evaluation:
         file, code = suite.file, identity.digests["SkyTwin"]
         places = out.resolve(), Path.cwd()
         self._terms = Terms(*places, code, file.rules, file.ulogs, file.episode_timeout_s)
+        self._breaks, self._index_due_s = _Breaks(), 0.0
+        self._under_way: dict[tuple[str, int], Job] = {}
 
     def reused(self) -> Iterator[Outcome]:
         """What an earlier command left. The broken and the missing are forgotten, to fly again."""
@@ -45,26 +57,44 @@ class Evaluation:
                 else:
                     again.append(row.number)
             self._ledger.forget(variant.name, again)
+            self._breaks.excuse(variant.name, again)
 
     def fly(self, runner: Runner) -> Iterator[Outcome]:
+        self._check_room()
         self.write_indexes()  # Should this process be killed, they say that the run is unfinished.
-        reason, alike = None, 0
         for outcome in runner.fly(self._jobs()):
+            job = self._under_way.pop((outcome.variant, outcome.row.number))
             self._ledger.add(outcome)
+            self._breaks.add(job, outcome.row)
             yield outcome
-            alike = alike + 1 if outcome.row.reason == reason else 1
-            reason = outcome.row.reason
-            if reason and alike == _MOST_ALIKE:
-                raise SkyTwinError(f"{alike} episodes in a row failed alike. {reason}")
+            self._check_room()
+            if time.monotonic() > self._index_due_s:  # For whoever opens the run as it flies.
+                self.write_indexes()
+
+    def drop_unfinished(self) -> None:
+        """Once the workers have gone. A flight that we cut short would count as a failed one."""
+        while self._under_way:
+            self._under_way.popitem()[1].clear_files()
 
     def write_indexes(self) -> None:
+        began_s = time.monotonic()
         for variant in self.suite.variants:
             names = variant.policy.name, variant.vehicle.name, variant.faults
             header = Header(1, self._each, self.suite.file.rules, *names)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
+        now_s = time.monotonic()
+        self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)
 
     def close(self) -> None:
         self._ledger.close()
+
+    def _check_room(self) -> None:
+        """On a full disk, every episode would break, and nothing could even record that."""
+        if (free_bytes := shutil.disk_usage(self.out).free) < _LEAST_FREE_BYTES:
+            raise SkyTwinError(
+                f"{self.out}: its disk has only {free_bytes // 10**6} MB left. Make room, and the "
+                "same command resumes."
+            )
 
     def _is_sound(self, variant: Variant, row: Row) -> bool:
         path = self.out / variant.name / row.file
@@ -73,19 +103,25 @@ class Evaluation:
         return why_broken(row.result) is None
 
     def _jobs(self) -> Iterator[Job]:
-        identity = self.identity
         for variant, number, errand, seed in self.suite.flights():
             if not self._ledger.has(variant.name, number):
-                yield Job(
-                    self._terms,
-                    variant.name,
-                    number,
-                    self._file(variant, number, errand, seed),
-                    self.suite.spec(variant, errand, seed),
-                    identity.scenes[errand.scene],
-                    identity.policies[variant.policy.name],
-                    identity.vehicles[variant.vehicle.name],
-                )
+                job = self._job(variant, number, errand, seed)
+                if self._breaks.admits(job):
+                    self._under_way[variant.name, number] = job
+                    yield job
+
+    def _job(self, variant: Variant, number: int, errand: Errand, seed: int) -> Job:
+        return Job(
+            self._terms,
+            variant.name,
+            number,
+            self._file(variant, number, errand, seed),
+            self.suite.spec(variant, errand, seed),
+            errand.digest,
+            self.identity.scenes[errand.scene],
+            self.identity.policies[variant.policy.name],
+            self.identity.vehicles[variant.vehicle.name],
+        )
 
     def _file(self, variant: Variant, number: int, errand: Errand, seed: int) -> str:
         """The number keeps names apart, since benchmarks count anew in each task and split."""
@@ -93,3 +129,28 @@ class Evaluation:
         words = f"{number:0{digits}}", file_stem(errand.name_for(seed)), variant.name
         shelf = f"{number // _FILES_IN_A_FOLDER:03}/" * (self._each > _FILES_IN_A_FOLDER)
         return f"{EPISODES}/{shelf}{'-'.join(filter(None, words))}.mcap"
+
+
+class _Breaks:
+    """Gives up on a variant in a scene where nothing flies, so that the others have their turn."""
+
+    def __init__(self) -> None:
+        self._in_a_row = Counter[tuple[str, str]]()
+        self._excused: set[tuple[str, int]] = set()
+
+    def excuse(self, variant: str, numbers: list[int]) -> None:
+        """Those that broke before come first in a resume, and must not bar the way to the rest."""
+        self._excused.update((variant, number) for number in numbers)
+
+    def admits(self, job: Job) -> bool:
+        is_excused = (job.variant, job.number) in self._excused
+        return is_excused or self._in_a_row[job.variant, job.spec.scene] < _MOST_BROKEN
+
+    def add(self, job: Job, row: Row) -> None:
+        variant, scene = place = job.variant, job.spec.scene
+        if (variant, job.number) in self._excused or not self.admits(job):
+            return
+        self._in_a_row[place] = 0 if row.result else self._in_a_row[place] + 1
+        if not self.admits(job):
+            whose = f" of {variant}" * bool(variant)
+            log.warning("%d in a row broke, so the rest%s in %s wait.", _MOST_BROKEN, whose, scene)

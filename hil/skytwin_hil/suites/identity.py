@@ -1,21 +1,24 @@
 """All that decides a run's results, by name, so that a changed part is never mixed into it."""
 
+import json
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
 
 from skytwin_hil.addresses import split_address
+from skytwin_hil.policies.environment import variables_in
 from skytwin_hil.policies.loading import OUR_PACKAGES, load_module
 from skytwin_hil.px4.launch import build_files
 from skytwin_hil.spec import Part
 from skytwin_hil.suites.digests import code_digest, digest_of, files_digest, scene_digest
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.variants import Entrant
+from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
 from skytwin_scene.validation import plain
 
@@ -27,14 +30,16 @@ class Pin:
     """Files as they were when the run began. A worker that finds others refuses to fly."""
 
     paths: tuple[Path, ...]
-    digest: str
+    digests: tuple[str, ...]
 
     @staticmethod
     def of(*paths: Path) -> "Pin":
-        return Pin(paths, files_digest(paths))
+        return Pin(paths, tuple(files_digest([path]) for path in paths))
 
-    def holds(self) -> bool:
-        return files_digest(self.paths) == self.digest
+    def check(self) -> None:
+        for path, digest in zip(self.paths, self.digests, strict=True):
+            if files_digest([path]) != digest:
+                raise SkyTwinError(f"{path} is not as it was when this run began. Put it back.")
 
 
 @dataclass(frozen=True)
@@ -56,31 +61,43 @@ def identity_of(suite: Suite) -> Identity:
     vehicles = {variant.vehicle.name: variant.vehicle for variant in variants}
     policy_pins = {name: Pin.of(*_policy_files(each)) for name, each in policies.items()}
     vehicle_pins = {name: Pin.of(*_vehicle_files(each)) for name, each in vehicles.items()}
-    terms = (
-        plain(file.rules),
-        file.frames,
-        file.lod_px,
-        file.policy_timeout_s,
-        file.warm_up_timeout_s,
-    )
+    timeouts_s = file.policy_timeout_s, file.warm_up_timeout_s
+    terms = plain(file.rules), file.frames, file.lod_px, timeouts_s
+    local = _without_folder_of(suite.path)
     digests = {
         "SkyTwin": code_digest(),
-        "the tasks": digest_of([digest_of(repr(errand)) for errand in suite.errands]),
+        "the tasks": digest_of([digest_of(local(errand)) for errand in suite.errands]),
         "the rules, frames, lod_px or policy's timeouts": digest_of(terms),
     }
-    digests |= {f"the scene {source}": digest for source, digest in scenes.items()}
+    digests |= {f"the scene {local(source)}": digest for source, digest in scenes.items()}
     for name, policy in policies.items():
-        facts = plain(policy), policy_pins[name].digest, _package_versions(policy.part)
+        facts = local(_as_text(policy)), policy_pins[name].digests, _package_versions(policy.part)
         digests[f"the policy {name}"] = digest_of(facts)
     for name, pin in vehicle_pins.items():
-        settings = {v.faults: plain(v.vehicle) for v in variants if v.vehicle.name == name}
-        digests[f"the settings, parameters or faults of the vehicle {name}"] = digest_of(settings)
+        own = {v.faults: local(_as_text(v.vehicle)) for v in variants if v.vehicle.name == name}
+        digests[f"the settings, parameters or faults of the vehicle {name}"] = digest_of(own)
         if pin.paths:
-            digests[f"the PX4 build or files of the vehicle {name}"] = pin.digest
-    hidden = [(f"policies.{n}", p) for n, p in policies.items() if p.part.kind in _REMOTE]
+            digests[f"the PX4 build or files of the vehicle {name}"] = digest_of(pin.digests)
+    hidden = [(f"policies.{n}", p) for n, p in policies.items() if _is_out_of_sight(p.part)]
     hidden += [(f"vehicles.{n}", v) for n, v in vehicles.items() if _is_in_a_container(v.part)]
     unlabelled = tuple(key for key, entrant in hidden if entrant.label is None)
     return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins)
+
+
+def _without_folder_of(suite: Path) -> Callable[[object], str]:
+    """A suite stays the same when it is moved with its files, or reached by another way."""
+    folder = suite.absolute().parent
+    given, real = f"{folder}{os.sep}", f"{folder.resolve()}{os.sep}"
+    return lambda value: str(value).replace(given, "").replace(real, "")
+
+
+def _as_text(entrant: Entrant) -> str:
+    return json.dumps(plain(entrant), sort_keys=True, ensure_ascii=False)
+
+
+def _is_out_of_sight(policy: Part) -> bool:
+    """What comes from the environment may be a secret, so not even its digest is kept."""
+    return policy.kind in _REMOTE or any(variables_in(policy.settings))
 
 
 def _vehicle_files(vehicle: Entrant) -> list[Path]:
@@ -96,7 +113,8 @@ def _policy_files(policy: Entrant) -> list[Path]:
     settings = policy.part.settings
     code = _own_modules(settings["object"]) if policy.part.kind == "python" else []
     episode = [split_address(settings["episode"])[0]] if "episode" in settings else []
-    return sorted({*policy.depends_on, *code, *episode, *_files_named(settings)})
+    named = _files_named([settings, *map(os.environ.get, variables_in(settings))])
+    return sorted({*policy.depends_on, *code, *episode, *named})
 
 
 def _files_named(value: Any) -> Iterator[Path]:

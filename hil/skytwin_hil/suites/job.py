@@ -31,6 +31,7 @@ class Job:
     file: str
     """From the variant's folder."""
     spec: FlightSpec
+    task_digest: str
     scene_digest: str
     policy_pin: Pin
     vehicle_pin: Pin
@@ -38,6 +39,14 @@ class Job:
     @property
     def path(self) -> Path:
         return self.terms.out / self.variant / self.file
+
+    @property
+    def ulog(self) -> Path:
+        return self.path.with_suffix(".ulg")
+
+    def clear_files(self) -> None:
+        self.path.unlink(missing_ok=True)
+        self.ulog.unlink(missing_ok=True)
 
     def flown(self, result: Result, wall_s: float) -> "Outcome":
         facts = wall_s, self.path.stat().st_size, None, result

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_hil.addresses import sources_at, split_address
+from skytwin_hil.addresses import source_at, sources_at, split_address
 from skytwin_hil.briefing import TASK_KINDS
 from skytwin_hil.driver import drive, release
 from skytwin_hil.errors import BusyError
@@ -22,8 +22,7 @@ from skytwin_hil.policies.loading import cause_of
 from skytwin_hil.policies.protocol import Policy
 from skytwin_hil.spec import FlightSpec, Part
 from skytwin_hil.suites.batching import Batching
-from skytwin_hil.suites.digests import code_digest, scene_digest
-from skytwin_hil.suites.identity import Pin
+from skytwin_hil.suites.digests import code_digest, files_digest, scene_digest
 from skytwin_hil.suites.job import Job, Outcome
 from skytwin_replay.readers.source import Lookup, Source
 from skytwin_replay.result import Result
@@ -48,7 +47,7 @@ class Stage:
     def flight(self, job: Job) -> Flight:
         with self._lock:
             scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
-            plan = self._plan(job.spec, scenes)
+            plan = self._plan(job.spec, job.task_digest, scenes)
         return Flight(plan.spec, job.path, scene=plan.scene, task=plan.briefing, renderer=renderer)
 
     def _opened(
@@ -60,14 +59,17 @@ class Stage:
         renderer = renderer_for(scene, lod_px)
         return Scenes(scene), Batching(renderer, self._lanes) if renderer else None
 
-    def _plan(self, spec: FlightSpec, scenes: Scenes) -> Plan:
+    def _plan(self, spec: FlightSpec, digest: str, scenes: Scenes) -> Plan:
         request = Request(spec, scenes, spec.interface)
-        if spec.task not in TASK_KINDS:
-            # One file may hold thousands of tasks, so it is not listed anew for each.
-            sources = self._sources(split_address(spec.task)[0], spec.stages)
-            if spec.task in sources:
-                return request.again(spec.task, sources[spec.task])
-        return request.plan()
+        if spec.task in TASK_KINDS:
+            return request.plan()
+        # One file may hold thousands of tasks, so it is not listed anew for each.
+        path = split_address(spec.task)[0]
+        listed = self._sources(path, spec.stages).get(spec.task)
+        source = listed or source_at(spec.task, Lookup(spec.stages))[1]
+        if files_digest(source.files) != digest:
+            raise SkyTwinError(f"The tasks of {path} are not those that this run began with.")
+        return request.again(spec.task, source)
 
 
 class Lane:
@@ -104,10 +106,8 @@ class Lane:
     def _result(self, job: Job) -> Result:
         if code_digest() != job.terms.code:
             raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.terms.code}.")
-        _check(job.vehicle_pin, "vehicle's")
-        ulog = job.path.with_suffix(".ulg")
-        for unfinished in (job.path, ulog):
-            unfinished.unlink(missing_ok=True)
+        job.vehicle_pin.check()
+        job.clear_files()
         policy = self._policy_for(job)
         with self._stage.flight(job) as flight:
             flight.watchers.append(self._stop_if_leaving)
@@ -117,14 +117,14 @@ class Lane:
             self._policy = None  # It is still busy with that answer.
         result = result_of(flight, job.terms.rules)
         if job.terms.ulogs == "none" or (job.terms.ulogs == "failed" and result.success):
-            ulog.unlink(missing_ok=True)
+            job.ulog.unlink(missing_ok=True)
         return result
 
     def _policy_for(self, job: Job) -> Policy:
         wanted = job.spec.policy, job.spec.interface.kind
         if self._policy is None or self._made_for != wanted:
             self.close()
-            _check(job.policy_pin, "policy's")
+            job.policy_pin.check()
             _seed_the_shared_generators(0)
             self._policy, self._made_for = make_policy(*wanted), wanted
         return self._policy
@@ -136,11 +136,6 @@ class Lane:
 
 def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:
     return sources_at(str(path), Lookup(stages))[0]
-
-
-def _check(pin: Pin, whose: str) -> None:
-    if not pin.holds():
-        raise SkyTwinError(f"The {whose} files are not those that this run began with.")
 
 
 def _seed_the_shared_generators(seed: int) -> None:

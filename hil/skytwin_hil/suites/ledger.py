@@ -1,15 +1,17 @@
 """A run's folder: what it was begun with, and each episode's row as soon as that is known."""
 
 import json
+import logging
 import platform
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
+
+import tomli_w
 
 from skytwin_hil.suites.identity import Identity
 from skytwin_hil.suites.job import Outcome
@@ -19,7 +21,10 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json, written_whole
 from skytwin_scene.validation import plain, validated
 
+log = logging.getLogger("skytwin")
+
 SETTINGS = "run.json"
+RULES = "rules.toml"
 
 _LEDGER = "ledger.sqlite"
 _LIBRARIES = ("numpy", "numba", "scipy", "trimesh", "embreex", "libigl", "pymavlink")
@@ -48,6 +53,7 @@ class Ledger:
         """It refuses a folder that holds anything but an earlier part of this very run."""
         self._out = out
         _check_is_ours(out, suite)
+        _check_is_no_input(out, identity)
         out.mkdir(parents=True, exist_ok=True)
         with self._explained():
             self._database = sqlite3.connect(out / _LEDGER, timeout=0)
@@ -84,15 +90,18 @@ class Ledger:
         self._database.close()
 
     def _begin(self, suite: Suite, identity: Identity) -> None:
-        path = self._out / SETTINGS
+        path, now = self._out / SETTINGS, _run_file(suite, identity)
         if path.exists():
             earlier = validated(RunFile, read_json(path, "run's settings"), path)
             if self._has_results():
                 _check_unchanged(self._out, earlier, identity)
+                now = replace(now, versions=_both(earlier.versions, now.versions))
             else:  # Nothing could be flown, so the mistake may be corrected in place.
                 self._clear(earlier)
         with written_whole(path) as partial:
-            partial.write_text(json.dumps(plain(_run_file(suite, identity)), indent=1) + "\n")
+            partial.write_text(json.dumps(plain(now), indent=1) + "\n")
+        with written_whole(self._out / RULES) as partial:
+            partial.write_text(tomli_w.dumps(plain(suite.file.rules)))
 
     def _has_results(self) -> bool:
         flown = self._database.execute("SELECT 1 FROM rows WHERE status = 'flown'").fetchone()
@@ -106,7 +115,9 @@ class Ledger:
         names = {variant.get("name") for variant in earlier.variants}
         for folder in (self._out, *(f for f in self._out.iterdir() if f.name in names)):
             (folder / INDEX).unlink(missing_ok=True)
-            shutil.rmtree(folder / EPISODES, ignore_errors=True)
+            for file in list((folder / EPISODES).rglob("[0-9]*-*")):
+                if file.suffix in (".mcap", ".ulg"):
+                    file.unlink()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -128,11 +139,33 @@ def _run_file(suite: Suite, identity: Identity) -> RunFile:
     return RunFile(1, where, settings, variants, suite.flights_each, versions, identity.digests)
 
 
+def _both(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
+    """Every version that has flown a part of the run, in order."""
+    versions = dict(then)
+    for name, latest in now.items():
+        earlier = then.get(name, latest).split(", then ")
+        if earlier[-1] != latest:
+            log.warning("This run has so far flown with %s %s, not %s.", name, earlier[-1], latest)
+            earlier.append(latest)
+        versions[name] = ", then ".join(earlier)
+    return versions
+
+
+def _check_is_no_input(out: Path, identity: Identity) -> None:
+    for pin in (*identity.policies.values(), *identity.vehicles.values()):
+        for path in pin.paths:
+            if out.resolve().is_relative_to(path.resolve()):
+                raise SkyTwinError(
+                    f"{out}: it lies in {path}, which the run depends on and would keep changing. "
+                    "Give --out a folder elsewhere."
+                )
+
+
 def _check_is_ours(out: Path, suite: Suite) -> None:
     if out.exists() and not out.is_dir():
         raise SkyTwinError(f"{out}: this is a file. Give --out a folder.")
     if out.is_dir() and not ((out / SETTINGS).exists() and (out / _LEDGER).exists()):
-        ours = {SETTINGS, INDEX, EPISODES, *(variant.name for variant in suite.variants)}
+        ours = {SETTINGS, RULES, INDEX, EPISODES, *(variant.name for variant in suite.variants)}
         if clash := next((p for p in out.iterdir() if p.name in ours or p.suffix == ".mcap"), None):
             raise SkyTwinError(
                 f"{out}: it holds {clash.name}, and is no run that can be resumed. "
@@ -145,7 +178,8 @@ def _check_unchanged(out: Path, earlier: RunFile, identity: Identity) -> None:
     if changed := [part for part in now | then if then.get(part) != now.get(part)]:
         raise SkyTwinError(
             f"{out}: this run cannot be resumed, as these have changed: {'; '.join(changed)}. "
-            "Give --out a new folder; `skytwin compare` then shows what the change did."
+            "Give --out a new folder; `skytwin compare` then shows what the change did. To start "
+            "again instead, delete this one."
         )
     if identity.unlabelled:
         raise SkyTwinError(

@@ -16,12 +16,14 @@ from pathlib import Path
 from skytwin_hil.suites.job import Job, Outcome
 from skytwin_hil.suites.worker import LEAVING_S
 from skytwin_replay.run_index import Status
+from skytwin_scene.errors import SkyTwinError
 
 LOGS = "logs"
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LOOK_EVERY_S = 0.5
 _TO_SAY_WHERE_S = 0.3
+_LAST_WORDS_BYTES = 300
 
 
 class Pool:
@@ -91,7 +93,10 @@ class _Seat:
         return outcomes
 
     def _send(self, job: Job) -> None:
-        self.process = self.process or _Process(job.terms.out / LOGS, self._lanes, self._threads)
+        try:
+            self.process = self.process or _Process(job.terms.out, self._lanes, self._threads)
+        except OSError as error:
+            raise SkyTwinError(f"A worker cannot be started: {error}.") from None
         self.flying[job.variant, job.number] = job, time.monotonic()
         with suppress(OSError):  # `collect` finds that it has died.
             self.process.connection.send(job)
@@ -120,13 +125,13 @@ class _Seat:
 
 
 class _Process:
-    def __init__(self, logs: Path, lanes: int, threads: int) -> None:
-        logs.mkdir(exist_ok=True)
+    def __init__(self, out: Path, lanes: int, threads: int) -> None:
+        (logs := out / LOGS).mkdir(exist_ok=True)
         output, name = tempfile.mkstemp(".txt", "worker-", logs)
         self.log = Path(name)
         ours, theirs = socket.socketpair()
         arguments = ["-u", "-m", "skytwin_hil.suites.worker", str(theirs.fileno()), str(lanes)]
-        with theirs, os.fdopen(output, "wb") as log:
+        with ours, theirs, os.fdopen(output, "wb") as log:
             # In a session of its own it is spared Ctrl-C, and can be ended with all its children.
             self._process = subprocess.Popen(
                 [sys.executable, *arguments],
@@ -138,7 +143,7 @@ class _Process:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self.connection = Connection(ours.detach())
+            self.connection = Connection(ours.detach())
 
     @property
     def is_alive(self) -> bool:
@@ -147,9 +152,16 @@ class _Process:
     def obituary(self) -> str:
         self.end(LEAVING_S)
         if (status := self._process.returncode) >= 0:
-            return f"exited with status {status}"
+            return f"exited with status {status}{self._last_words()}"
         hint = ", as when memory runs out" * (-status == signal.SIGKILL)
         return f"died of signal {-status} ({signal.strsignal(-status)}){hint}"
+
+    def _last_words(self) -> str:
+        """For a worker that could not start, they are the cause."""
+        with suppress(OSError, IndexError), self.log.open("rb") as log:
+            log.seek(max(self.log.stat().st_size - _LAST_WORDS_BYTES, 0))
+            return f", saying `{log.read().decode(errors='replace').strip().splitlines()[-1]}`"
+        return ""
 
     def ask_where(self) -> None:
         """It writes every thread's traceback to its log, even if one holds the interpreter."""

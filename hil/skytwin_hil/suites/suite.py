@@ -10,8 +10,9 @@ from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.planning import Request
 from skytwin_hil.spec import FlightSpec, deadlines
 from skytwin_hil.suites.errands import Errand, errands_of
-from skytwin_hil.suites.suite_file import MOST_EPISODES, SuiteFile, read_suite_file
+from skytwin_hil.suites.suite_file import SuiteFile, read_suite_file
 from skytwin_hil.suites.variants import Variant, under_key, variants_of
+from skytwin_replay.run_index import MOST_EPISODES
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from skytwin_hil.spec import Frames
 from skytwin_hil.tasks import Length
 from skytwin_replay.rules import Rules
+from skytwin_replay.run_index import MOST_EPISODES
 from skytwin_replay.task import TaskKind
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_toml
@@ -15,7 +16,6 @@ from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
 from skytwin_scene.validation import validated
 
 FORMAT = 1
-MOST_EPISODES = 10_000_000
 
 Ulogs = Literal["all", "failed", "none"]
 

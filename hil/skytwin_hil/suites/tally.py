@@ -1,5 +1,6 @@
 """Running scores, in memory that does not grow with the run."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -8,7 +9,9 @@ from skytwin_hil.suites.job import Outcome
 from skytwin_replay.run_index import Row
 from skytwin_replay.summary import cause_of
 
-_MOST_KEPT = 10
+_MOST_TROUBLES = 5
+_PARTICULARS = re.compile(r"\S*[/\d]\S*")
+"""Paths and numbers, in which two reports of one trouble differ."""
 
 
 @dataclass
@@ -52,7 +55,8 @@ class Tallies:
     overall: Tally = field(default_factory=Tally)
     by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    first_broken: list[Row] = field(default_factory=list)
+    troubles: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The first few reasons why episodes broke or were aborted: one's complaint, and how many."""
 
     @property
     def flown(self) -> int:
@@ -68,5 +72,13 @@ class Tallies:
         self.by_variant[outcome.variant].add(row)
         if row.result:
             self.by_task[" ".join(filter(None, (row.result.task, row.result.split)))].add(row)
-        elif len(self.first_broken) < _MOST_KEPT:
-            self.first_broken.append(row)
+        if row.result is None:
+            self._note(str(row.reason), row.complaint)
+        elif was_aborted(row.result) and (diagnosis := row.result.diagnosis):
+            self._note(diagnosis.summary, f"{row.result.name}: {diagnosis.summary}")
+
+    def _note(self, reason: str, complaint: str) -> None:
+        kind = _PARTICULARS.sub("", reason)
+        if kind in self.troubles or len(self.troubles) < _MOST_TROUBLES:
+            first, count = self.troubles.get(kind, (complaint, 0))
+            self.troubles[kind] = first, count + 1

@@ -1,7 +1,7 @@
 """Runs that `eval` flew. Their index lists the episodes and their results, so none is opened."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,13 +11,26 @@ from skytwin_replay.run_index import EPISODES, INDEX, Header, Row, read_header, 
 from skytwin_scene.errors import SkyTwinError
 
 
+@dataclass(frozen=True)
+class Unfinished(Skipped):
+    """A run that is still flying, or was stopped."""
+
+    episodes: int
+    """How many have neither a row nor a file."""
+
+
 def find_indexed(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
     for path in (file for file in files if file.name == INDEX):
         try:
-            yield from _listed(path, lookup)
+            yield from _listed(path, files, lookup)
         except SkyTwinError as error:
-            if (path.parent / EPISODES).is_dir() or len(files) == 1:
-                yield Skipped(path, str(error))
+            yield Skipped(path, str(error))
+
+
+def lost_and_unflown(skipped: Sequence[Skipped]) -> tuple[int, int]:
+    """How many episodes crashed or could not be read, and how many have yet to fly."""
+    runs = [item for item in skipped if isinstance(item, Unfinished)]
+    return len(skipped) - len(runs), sum(run.episodes for run in runs)
 
 
 def lists_every_episode(index: Path) -> bool:
@@ -44,23 +57,27 @@ def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[
     ]
 
 
-def _listed(path: Path, lookup: Lookup) -> list[Source | Skipped]:
+def _listed(path: Path, files: Sequence[Path], lookup: Lookup) -> list[Source | Skipped]:
     if (found := read_header(path)) is None:
         return []
     header, count = found
     items = [_item(path, header, row, lookup) for row in read_rows(path)]
+    begun = {item.path for item in items}
+    if len(begun) != count:
+        raise SkyTwinError(f"{path}: the index is damaged (it repeats or lacks rows).")
     if count < header.planned:
+        folder = f"{path.parent / EPISODES}/"
+        begun.update(f for f in files if f.suffix == ".mcap" and str(f).startswith(folder))
+        unflown = max(header.planned - len(begun), 0)
         why = (
-            f"{path.parent}: this run of {header.planned:,} episodes is not finished. If it was "
-            "stopped, the same `skytwin eval` resumes it."
+            f"{path.parent}: this run is not finished, with {unflown:,} of {header.planned:,} "
+            "episodes yet to begin. If it was stopped, the same `skytwin eval` resumes it."
         )
-        items.append(Skipped(path.parent, why))
+        items.append(Unfinished(path.parent, why, unflown))
     return items
 
 
 def _item(index: Path, header: Header, row: Row, lookup: Lookup) -> Source | Skipped:
-    if not row.file.startswith(f"{EPISODES}/") or "/../" in row.file:
-        raise SkyTwinError(f"{index}: it lists a file outside its own folder of episodes.")
     path = index.parent / row.file
     if row.result is None:
         return Skipped(path, row.complaint)

@@ -1,0 +1,63 @@
+"""An index that is unfinished, damaged, or from elsewhere."""
+
+import json
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from skytwin.cli import app
+from tests.conftest import ROOT
+from tests.suites.suites import opened
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Only its indexes, as a baseline is kept."""
+    stored, episodes = ROOT / "tests/stored/run-v1/run", shutil.ignore_patterns("episodes")
+    return shutil.copytree(stored, tmp_path / "run", ignore=episodes)
+
+
+def rewrite(index, cells=None, **header):
+    table = pq.read_table(index)
+    first, *rest = table.to_pylist()
+    metadata = {"skytwin": json.dumps(json.loads(table.schema.metadata[b"skytwin"]) | header)}
+    rows = [first | (cells(first) if callable(cells) else cells or {}), *rest]
+    pq.write_table(pa.Table.from_pylist(rows, table.schema.with_metadata(metadata)), index)
+
+
+def with_nan(row):
+    result = json.loads(row["result"])
+    return {"result": json.dumps(result | {"metrics": {"avg_tcr": float("nan")}})}
+
+
+ODD_FILES = ("/etc/a.mcap", "episodes/../a.mcap", "episodes/..", "episodes/a\0.mcap", "", None)
+ODD_CELLS = [
+    *({"file": file} for file in ODD_FILES),
+    {"file": "episodes/1-semantic-goal-4-calm.mcap"},
+    {"status": "fine"},
+    {"status": "crashed"},
+    {"result": None},
+    {"result": "[]"},
+    with_nan,
+]
+ODD_HEADERS = [{"planned": 1}, {"planned": -1}, {"planned": 10**12}, {"format": 2}, {"format": "1"}]
+
+
+@pytest.mark.parametrize(
+    ("cells", "header"), [(c, {}) for c in ODD_CELLS] + [({}, h) for h in ODD_HEADERS]
+)
+def test_an_odd_index_is_named_and_none_of_it_is_believed(run, cells, header):
+    rewrite(index := run / "calm/results.parquet", cells, **header)
+    found = opened(run)
+    assert [result.name for result in found.results] == ["1-semantic-goal-4-windy"]
+    assert found.skipped[0].reason.startswith(f"{index}: ")
+
+
+def test_the_papers_table_counts_every_episode_that_is_yet_to_fly(run):
+    rewrite(run / "calm/results.parquet", planned=9)
+    done = CliRunner().invoke(app, ["score", str(run), "--table", "huge-bench", "--markdown"])
+    said = "1 episode that crashed or could not be read, 7 episodes that had yet to fly"
+    assert (done.exit_code, said in done.stdout) == (1, True)
