@@ -7,6 +7,7 @@ import io
 import secrets
 import socket
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -43,6 +44,8 @@ class Server(ABC):
     """Serves in background threads until `stop`. Each browser gets a session of its own."""
 
     def __init__(self, options: Options, page: str) -> None:
+        # A session finishes its turn after its browser has gone.
+        warnings.filterwarnings("ignore", "Queued a .* on a closed connection")
         self._options, self._page = options, page
         self._guard = Guard(None if is_loopback(options.host) else secrets.token_urlsafe(24))
         self._sessions: dict[int, Closable] = {}
