@@ -14,6 +14,7 @@ from skytwin_hil.spec import FlightSpec, Part
 from skytwin_hil.tasks import Length, generate_task
 from skytwin_replay.task import Route, Stage, Task, TaskKind
 from skytwin_scene.arrays import Floats
+from skytwin_scene.file_cache import demo_entry
 from skytwin_scene.files import fingerprint, written_whole
 from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
@@ -106,7 +107,7 @@ _ACTS = (
 def demo_folder(scene: Scene) -> Path:
     """In the cache, and new whenever the town or the code that flies in it has changed."""
     code = sorted(Path(__file__).parent.rglob("*.py"))
-    return Path(scene.splats_path or "").parent / fingerprint(code) / "demo"
+    return demo_entry(fingerprint(code, scene.splats_path)) / "demo"
 
 
 def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import os
 import shutil
 import zlib
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_ahead
-from skytwin_scene.progress import log
+
+log = logging.getLogger("skytwin")
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from filelock import FileLock
-
-from skytwin_scene.files import cache_dir, written_whole
+from skytwin_scene.array_cache import lock_of
+from skytwin_scene.file_cache import demo_entry
+from skytwin_scene.files import written_whole
 from skytwin_scene.ply import write_ply
 from skytwin_scene.scene_file import SceneFile
 
@@ -13,10 +13,10 @@ DEMO = "demo"
 
 
 def demo_scene_file() -> Path:
-    path = cache_dir() / "demo" / _generator_digest() / "scene.toml"
+    path = demo_entry(_generator_digest()) / "scene.toml"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name("lock")):
+        with lock_of(path.parent):
             if not path.exists():
                 _build(path)
     return path
@@ -25,7 +25,7 @@ def demo_scene_file() -> Path:
 def _generator_digest() -> str:
     """Changes with the generator's source, so that an upgrade never shows a stale town."""
     sources = sorted((Path(__file__).parent / "town").glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def _build(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Arrays derived from a user's file, kept for as long as that file stays as it is."""
+"""The cache's entries, each kept for as long as it is used and its files stay as they are."""
 
 import hashlib
 import json
@@ -19,6 +19,7 @@ Kind = Literal["splats", "meshes"]
 
 MOST_UNUSED_S = 90 * 24 * 3600
 
+_DEMO = "demo"
 _SOURCES = "sources.json"
 
 
@@ -38,8 +39,7 @@ def derived_arrays(
             )
 
     arrays = cached_arrays(home, key, checked_build)
-    with suppress(OSError):  # A cache that is shared may be read-only.
-        os.utime(home)
+    _mark_used(home)
     return home / key, arrays
 
 
@@ -47,6 +47,21 @@ def is_derived(kind: Kind, version: int, files: Sequence[Path]) -> bool:
     """Whether `derived_arrays` has built these files' arrays already."""
     _, home, key = _entry(kind, version, files)
     return (home / key).is_dir()
+
+
+def demo_entry(key: str) -> Path:
+    """Where a town or its flights are kept. An upgrade changes the key, and the old one ages."""
+    home = cache_dir() / _DEMO / key[:16]
+    if home.exists():
+        _mark_used(home)
+    else:
+        clear_stale()
+    return home
+
+
+def _mark_used(home: Path) -> None:
+    with suppress(OSError):  # A cache that is shared may be read-only.
+        os.utime(home)
 
 
 def _entry(kind: Kind, version: int, files: Sequence[Path]) -> tuple[dict[str, str], Path, str]:
@@ -60,7 +75,7 @@ def clear_stale(but: Path | None = None) -> None:
 
     An entry that is being built is left alone. A process that has one mapped keeps its content.
     """
-    for kind in get_args(Kind):
+    for kind in (_DEMO, *get_args(Kind)):  # A town comes before the index of its splats.
         for home in (cache_dir() / kind).glob("*"):
             # SKYTWIN_CACHE may name a folder that holds other things too.
             if home == but or not re.fullmatch(r"[0-9a-f]{16}", home.name):

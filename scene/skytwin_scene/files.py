@@ -1,9 +1,12 @@
 """Reading users' files with clear errors, and writing ours without leaving half of one."""
 
+import glob
 import hashlib
 import io
 import json
+import logging
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +19,8 @@ import tomli
 
 from skytwin_scene.errors import SkyTwinError
 
+log = logging.getLogger("skytwin")
+
 _T = TypeVar("_T")
 
 MAX_TEXT_BYTES = 256 * 2**20
@@ -23,9 +28,14 @@ MAX_NESTING = 64
 """Whatever parses must also be copied, checked and written again, all by recursion."""
 
 
+def expanded(path: str | Path) -> Path:
+    """With `~` as the home folder. Unlike `Path.expanduser`, it leaves `~nobody/x` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def cache_dir() -> Path:
     """Where derived data lives. All of it can be made again."""
-    return Path(os.environ.get("SKYTWIN_CACHE") or platformdirs.user_cache_dir("skytwin"))
+    return expanded(os.environ.get("SKYTWIN_CACHE") or platformdirs.user_cache_dir("skytwin"))
 
 
 def require_file(path: Path, what: str) -> int:
@@ -136,6 +146,34 @@ def written_whole(path: Path) -> Iterator[Path]:
                 partial.unlink()
     except OSError as error:
         raise SkyTwinError(f"{path}: cannot write here: {error.strerror}.") from error
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether a new folder may take this name: nothing has it, or an empty folder not in use."""
+    if not folder.exists():
+        return True
+    return folder.is_dir() and not any(folder.iterdir()) and not folder.samefile(".")
+
+
+@contextmanager
+def folder_written_whole(folder: Path) -> Iterator[Path]:
+    """A hidden folder, which takes the final name only once the block has succeeded.
+
+    Readers pass over it, and only a process that is killed leaves it behind.
+    """
+    target = Path(os.path.realpath(folder))
+    prefix = f".unfinished-{target.name[:50]}-"
+    partial = target.with_name(prefix + uuid.uuid4().hex)
+    try:
+        for other in sorted(target.parent.glob(glob.escape(prefix) + "[0-9a-f]" * 32)):
+            log.warning("%s is another run's unfinished work. If that has ended, delete it.", other)
+        partial.mkdir(parents=True)
+        yield partial
+        partial.rename(target)  # This fails if anything has been put there meanwhile.
+    except OSError as error:
+        raise SkyTwinError(f"{folder}: cannot write here: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def read_ahead(path: Path, offsets: Iterable[int], size_bytes: int) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skytwin_scene.arrays import Floats, Vec3, vec3
+from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.formats.decoding import require_in_range
 
 if TYPE_CHECKING:
     from pyproj import Transformer

@@ -6,11 +6,13 @@ from typing import Literal
 
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.arrays import Vec3
+from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_text, read_xml
-from skytwin_scene.formats.decoding import require_in_range
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.scene import Scene
+
+MESH_FILE = "terra_ply/simplified_mesh.obj"
 
 _OUTLINE_FOLDERS: dict[str, Literal["building", "road", "region"]] = {
     "building_coords": "building",
@@ -35,7 +37,7 @@ def read_huge_bench_scene(folder: Path) -> Scene:
         name=folder.name,
         source=str(folder),
         splats_path=_first_present(folder, "3dgs_ply/point_cloud_utm50.ply"),
-        mesh_path=_first_present(folder, "terra_ply/simplified_mesh.obj"),
+        mesh_path=_first_present(folder, MESH_FILE),
         georeference=_read_georeference(metadata) if metadata else None,
         landmarks=_read_landmarks(landmarks) if landmarks else (),
         outlines=tuple(

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from skytwin_scene.array_cache import ArrayWriter, CacheError
+from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.file_cache import derived_arrays
 from skytwin_scene.files import require_file
-from skytwin_scene.formats.decoding import require_in_range
 from skytwin_scene.mesh import Mesh
-from skytwin_scene.progress import log
+
+log = logging.getLogger("skytwin")
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".off")
 CACHED_FROM_BYTES = 2**22

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from skytwin_scene.demo_scene import DEMO, demo_scene_file
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import expanded
 from skytwin_scene.formats.sog_files import META
 from skytwin_scene.huge_bench_folder import is_huge_bench_scene, read_huge_bench_scene
 from skytwin_scene.mesh_file import MESH_SUFFIXES
@@ -26,7 +27,7 @@ def open_scene(source: str | Path) -> Scene:
     """Open a scene folder, a `scene.toml`, a splat file, a mesh file, or `"demo"`."""
     if source == DEMO:
         return replace(read_scene_file(demo_scene_file()), source=DEMO)
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not path.exists():
         raise SkyTwinError(f"{path}: no such scene. {_CHOICES}")
     return _open_folder(path) if path.is_dir() else _open_file(path)

@@ -7,9 +7,9 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict
 
 from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_toml, written_whole
-from skytwin_scene.formats.decoding import require_in_range
+from skytwin_scene.files import expanded, read_toml, written_whole
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
@@ -74,8 +74,8 @@ def read_scene_file(path: Path) -> Scene:
 def _part(scene_file: Path, key: str, name: str | None) -> Path | None:
     if name is None:
         return None
-    # Unlike Path's methods, these do not raise for an unknown user or a name that is too long.
-    path = scene_file.resolve().parent / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
+    path = scene_file.resolve().parent / expanded(name.replace("\\", "/"))
+    # Unlike Path.is_file, this does not raise for a name that is too long.
     if not os.path.isfile(path):  # noqa: PTH113
         raise SkyTwinError(
             f"{scene_file}: `{key}` names {path}, which is not there. "

@@ -14,7 +14,7 @@ import pytest
 from skytwin_scene import file_cache, splat_build
 from skytwin_scene.array_cache import ArrayWriter, cached_arrays
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.file_cache import clear_stale, derived_arrays
+from skytwin_scene.file_cache import clear_stale, demo_entry, derived_arrays
 from skytwin_scene.ply import write_ply
 from skytwin_scene.progress import underway
 from skytwin_scene.splat_store import open_splats
@@ -119,6 +119,18 @@ def test_a_build_clears_the_caches_of_files_that_went_changed_or_were_forgotten(
     open_splats(written(tmp_path / "new"))
     assert [name for name in names if stores[name].folder.exists()] == ["kept", "used again"]
     assert np.isfinite(stores["deleted"].splats.centres_m).all()
+
+
+def test_a_new_demo_town_clears_those_that_are_long_unused_and_their_index():
+    forgotten, in_use = (demo_entry(letter * 16) for letter in "ab")
+    index = open_splats(written(forgotten / "splats.ply")).folder
+    in_use.mkdir()
+    long_ago_s = time.time() - file_cache.MOST_UNUSED_S - 60
+    for home in (forgotten, in_use):
+        os.utime(home, (long_ago_s, long_ago_s))
+    assert demo_entry(in_use.name) == in_use
+    demo_entry("c" * 16)
+    assert (forgotten.exists(), index.exists(), in_use.exists()) == (False, False, True)
 
 
 def test_what_a_killed_merge_left_is_cleared_too(tmp_path):

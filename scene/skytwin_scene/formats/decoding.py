@@ -6,15 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from skytwin_scene.arrays import Bools, Floats, Ints
+from skytwin_scene.coordinates import MAX_COORDINATE_M
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.splats import Splats
 
-MAX_COORDINATE_M = 1e9
 MAX_SIGMA_M = 1e6
-"""Splats beyond these limits count as broken: their squares would overflow float32."""
+"""A splat beyond this, or beyond MAX_COORDINATE_M, is broken: its squares overflow float32."""
 MAX_UNPACKED_BYTES = 2**31
 """SPZ and SOG store one property after another, so all of a file is unpacked at once."""
 BLOCK_ROWS = 2**16
@@ -84,15 +83,6 @@ def require_within_limit(path: Path, unpacked_bytes: int) -> None:
         raise SkyTwinError(
             f"{path}: it would unpack to {unpacked_bytes >> 20:,} MiB, and the limit is "
             f"{MAX_UNPACKED_BYTES >> 20:,} MiB. PLY and compressed PLY have none. {CONVERT}"
-        )
-
-
-def require_in_range(where: object, coordinates_m: ArrayLike) -> None:
-    """For meshes and annotations, where one bad point cannot be dropped as a splat can."""
-    if not (np.abs(coordinates_m) <= MAX_COORDINATE_M).all():
-        raise SkyTwinError(
-            f"{where}: a coordinate is not a number within {MAX_COORDINATE_M:,.0f} m, the limit. "
-            "Correct it, or export the file again."
         )
 
 
