@@ -1,5 +1,6 @@
 """Reading an episode file, finished or not. Live is a replay that is still being written."""
 
+from array import array
 from collections import defaultdict
 from fnmatch import fnmatchcase
 from functools import partial
@@ -49,8 +50,8 @@ class Follower:
         self._origin_s = 0.0
         self._end: layout.End | None = None
         self._damage: str | None = None
-        # A row is (t, x, y, z, qw, qx, qy, qz, valid, reset).
-        self._rows: dict[str, list[list[float]]] = defaultdict(list)
+        # A row is (t, x, y, z, qw, qx, qy, qz, valid, reset). Lists take five times the room.
+        self._rows: dict[str, array[float]] = defaultdict(partial(array, "d"))
         self._step_t_s: list[float] = []
         self._decisions: list[Decision] = []
         self._events: list[Event] = []
@@ -120,7 +121,7 @@ class Follower:
         if topic in _TRACK_NAMES:
             pose = _decode(message, layout.POSE).pose
             p, q = pose.position, pose.orientation
-            self._rows[_TRACK_NAMES[topic]].append([t_s, p.x, p.y, p.z, q.w, q.x, q.y, q.z, 1, 0])
+            self._rows[_TRACK_NAMES[topic]].extend([t_s, p.x, p.y, p.z, q.w, q.x, q.y, q.z, 1, 0])
         elif topic.startswith(layout.CAMERAS) and topic.endswith("/compressed"):
             camera = topic.removeprefix(layout.CAMERAS).removesuffix("/compressed")
             self._frames.append(Frame(t_s, camera, partial(self._load_frame, offset, index)))
@@ -132,7 +133,8 @@ class Follower:
             self._events.append(validated(Event, self._json(message), self._path))
         elif topic == layout.MARK:
             mark = validated(layout.Mark, self._json(message), self._path)
-            self._rows[mark.track][-1][8:] = mark.valid, mark.reset
+            rows = self._rows[mark.track]
+            rows[-2], rows[-1] = mark.valid, mark.reset
         elif topic == layout.END:
             self._end = validated(layout.End, self._json(message), self._path)
         elif topic == layout.HEADER:
@@ -158,7 +160,7 @@ class Follower:
     def _track(self, name: layout.TrackName) -> Track | None:
         if not self._rows[name]:
             return None
-        rows = np.array(self._rows[name])
+        rows = np.array(self._rows[name]).reshape(-1, 10)
         track = Track.of(rows[:, 0], rows[:, 1:4], rows[:, 4:8])
         valid, resets = track.valid & (rows[:, 8] > 0), rows[:, 9] > 0
         return Track(track.t_s, track.positions_m, track.wxyz, valid, resets)
