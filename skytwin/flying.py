@@ -15,6 +15,7 @@ from skytwin_hil.vehicles import REAL, not_from_here, operator_for
 from skytwin_replay.result import Result
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.extras import require
+from skytwin_scene.files import expanded
 from skytwin_scene.validation import validated
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def fly(
     operator = operator_for(request.spec.vehicle.kind, arm, dry_run)
     plan = request.plan_for(operator) if operator else request.plan()
     with ExitStack() as stack:
-        flight = stack.enter_context(plan.flight(Path(out).expanduser()))
+        flight = stack.enter_context(plan.flight(expanded(out)))
         kind = plan.spec.interface.kind
         adapted = make_policy(part, kind) if is_named else adapt(policy, kind)
         stack.callback(release, adapted)
@@ -87,7 +88,7 @@ def make_env(
     request = _request(scene, task, Part("gymnasium"), vehicle, interface, options)
     if request.spec.vehicle.kind in REAL:
         raise not_from_here(request.spec.vehicle.kind)
-    return Environment(request, None if out is None else Path(out).expanduser())
+    return Environment(request, None if out is None else expanded(out))
 
 
 def _request(

@@ -1,22 +1,30 @@
 """Naming episodes as `PATH`, or as `PATH#NAME` for some of those at a path."""
 
 from collections import Counter
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from skytwin_hil.task_files import find_search_tasks
 from skytwin_replay.readers import find_episodes
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import expanded
 
 
 def split_address(address: str) -> tuple[Path, str | None]:
     """A file's own name may hold a `#`, so a path that exists is never split."""
-    whole = Path(address).expanduser()
+    whole = expanded(address)
     if whole.exists() or "#" not in address:
         return whole, None
     path, _, name = address.rpartition("#")
-    return Path(path).expanduser(), name
+    return expanded(path), name
+
+
+def addresses_of(sources: Sequence[Source]) -> list[str]:
+    """Each has its name only where another of them has the same path."""
+    sharing = Counter(source.path for source in sources)
+    return [f"{s.path}#{s.name}" if sharing[s.path] > 1 else str(s.path) for s in sources]
 
 
 def sources_at(address: str, lookup: Lookup) -> tuple[dict[str, Source], list[Skipped]]:
@@ -29,12 +37,8 @@ def sources_at(address: str, lookup: Lookup) -> tuple[dict[str, Source], list[Sk
     sources = [item for item in found if isinstance(item, Source)]
     if not sources:
         raise SkyTwinError(skipped[0].reason)
-    sharing = Counter(source.path for source in sources)
-    chosen = {
-        f"{source.path.absolute()}" + f"#{source.name}" * (sharing[source.path] > 1): source
-        for source in sources
-        if name is None or source.name == name or fnmatchcase(source.name, name)
-    }
+    addresses = addresses_of([replace(s, path=s.path.absolute()) for s in sources])
+    chosen = {own: s for own, s in zip(addresses, sources, strict=True) if s.is_named(name)}
     if not chosen:
         names = _some([source.name for source in sources])
         raise SkyTwinError(f"{path}: no episode there is named `{name}`. It holds {names}.")

@@ -1,6 +1,6 @@
 """The other half of `skytwin.aerialdojo`: it turns that policy's reports into episode files.
 
-Each line of its input is a call of one of `Run`'s methods, as JSON. Its input ends when the
+Each line of its input is a call of one of `Scribe`'s methods, as JSON. Its input ends when the
 evaluator does, however that happens, and the last file is then finished.
 """
 
@@ -24,6 +24,7 @@ from skytwin_replay.recording.layout import Header, StoredTask
 from skytwin_replay.recording.recorder import Recorder
 from skytwin_scene.arrays import Image
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import expanded
 from skytwin_scene.frames import Pose
 from skytwin_scene.pictures import decode_image
 from skytwin_scene.validation import validated
@@ -41,7 +42,7 @@ _ENDINGS: dict[str, tuple[Ending, str]] = {
 _ACTIONS: dict[str, aerialdojo.Action] = {value: value for value in aerialdojo.ACTIONS.values()}
 
 
-class Run:
+class Scribe:
     """One evaluation. `begin` comes first in each episode, and `conclude` last if at all."""
 
     def __init__(self, folder: Path) -> None:
@@ -147,19 +148,19 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
         raise SkyTwinError(f"{folder}: cannot record here: no permission to write.")
-    run = Run(folder)
+    scribe = Scribe(folder)
     print("ready", flush=True)
     try:
         for line in sys.stdin:
             if line.endswith("\n"):  # An evaluator that is killed may leave half a line.
                 call, arguments = json.loads(line)
-                getattr(run, call)(**arguments)
+                getattr(scribe, call)(**arguments)
     finally:
-        run.close()
+        scribe.close()
 
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]).expanduser())
+        main(expanded(sys.argv[1]))
     except (SkyTwinError, OSError) as error:
         sys.exit(f"SkyTwin's recorder: {error}")

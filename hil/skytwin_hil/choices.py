@@ -15,7 +15,7 @@ from skytwin_hil.spec import Part
 from skytwin_hil.vehicles import VEHICLES, module_of
 from skytwin_replay.episode import Episode
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_toml
+from skytwin_scene.files import expanded, read_toml
 from skytwin_scene.validation import validated
 
 Choice = str | Path | Mapping[str, Any]
@@ -83,7 +83,7 @@ def _part(choice: Choice, kinds: Mapping[str, object], what: str, folder: Path) 
     if isinstance(choice, Mapping):
         table = dict(choice)
     elif str(choice).lower().endswith(".toml"):
-        path = folder / Path(choice).expanduser()
+        path = folder / expanded(choice)
         table, where, folder = read_toml(path, f"{what}'s settings"), str(path), path.parent
     elif str(choice) in kinds:
         table = {"kind": choice}
@@ -101,7 +101,7 @@ def _part(choice: Choice, kinds: Mapping[str, object], what: str, folder: Path) 
 def _located(key: str, value: Any, folder: Path) -> Any:
     """A file that a file names lies beside it, wherever the command is run."""
     if isinstance(value, str) and (key == "parameters" or value.lower().endswith(".toml")):
-        return str((folder / Path(value).expanduser()).absolute())
+        return str((folder / expanded(value)).absolute())
     return value
 
 

@@ -13,6 +13,7 @@ from skytwin_replay.diagnosis.unstarted import has_started, is_dry_run
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.polyline import length_m
 from skytwin_replay.rules import Rules
+from skytwin_replay.scores import Scores, unless_collided
 from skytwin_replay.scores import route as route_scores
 from skytwin_replay.scores.official import official_scores, rollout_rows
 from skytwin_replay.scores.search import evaluator_scores, search_scores
@@ -26,10 +27,7 @@ from skytwin_scene.mesh import Mesh
 from skytwin_scene.splat_store import SplatStore
 from skytwin_scene.sweep import Sweep
 
-Scores = dict[str, bool | float | None]
-
 SEARCH_METRICS = ("oracle_success", "dts_m", "spl")
-NOT_CHECKED = "Collisions were not checked: there is no mesh. Pass --scene or --scenes."
 _ROUNDING_M = 1e-6
 """A flight that was stopped by contact ends at exactly the body's radius."""
 _WELL_CLEAR_M = 1.0
@@ -46,6 +44,8 @@ class Analysis:
     progress: Progress | None
     sweep: Sweep | None
     notes: tuple[str, ...]
+    unchecked: bool = False
+    """It flew, and nothing would have noticed a collision."""
 
 
 def analyse(
@@ -74,23 +74,24 @@ def analyse(
         official = evaluator_scores(episode)
     elif task.route is not None and flown is not None:
         progress = stage_progress(task.route, flown, rules)
-        success = _route_success(progress, collision)
+        success = unless_collided(progress.all_passed, collision)
         metrics = _route_metrics(task.route, flown, progress, rules) | metrics
+        # Unchecked, only failures would have a CSPL, and every mean of it would be 0.
         known = episode.has_ended and collision is not None
         metrics["cspl"] = _cspl(task.route, flown, success if known else None)
         official = _official(episode, mesh, swept)
     metrics["min_clearance_m"] = swept.least_m if swept else None
 
-    diagnosis = None
-    if episode.has_ended:
-        diagnosis = diagnose(episode, progress, swept, rules, places)
-        if swept is not None and splats is not None:
-            diagnosis = with_scenery(diagnosis, episode, swept, splats, rules)
-        caveats = official_caveats(success, diagnosis, metrics, official)
-        diagnosis = replace(diagnosis, findings=diagnosis.findings + caveats)
-    notes = episode.notes + _invalid_rows(episode) + (NOT_CHECKED,) * (collision is None)
-    success = success if episode.has_ended else None
-    return Analysis(success, metrics, official, diagnosis, progress, swept, notes)
+    notes, unchecked = episode.notes + _invalid_rows(episode), collision is None
+    if not episode.has_ended:
+        return Analysis(None, metrics, official, None, progress, swept, notes, unchecked)
+
+    diagnosis = diagnose(episode, progress, swept, rules, places)
+    if swept is not None and splats is not None:
+        diagnosis = with_scenery(diagnosis, episode, swept, splats, rules)
+    caveats = official_caveats(success, diagnosis, metrics, official)
+    diagnosis = replace(diagnosis, findings=diagnosis.findings + caveats)
+    return Analysis(success, metrics, official, diagnosis, progress, swept, notes, unchecked)
 
 
 def route_metric_names(rules: Rules) -> list[str]:
@@ -126,12 +127,6 @@ def _collided(episode: Episode, swept: Sweep | None) -> bool | None:
     if isinstance(episode.reported, SearchOutcome):
         return episode.reported.collision
     return False if was_checked(episode, swept) else None
-
-
-def _route_success(progress: Progress, collision: bool | None) -> bool | None:
-    if collision or not progress.all_passed:
-        return False
-    return None if collision is None else True
 
 
 def _route_metrics(route: Route, flown: Track, progress: Progress, rules: Rules) -> Scores:

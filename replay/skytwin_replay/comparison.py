@@ -10,7 +10,7 @@ import numpy as np
 from skytwin_replay.episode import Layer
 from skytwin_replay.intervals import Mean, difference_of
 from skytwin_replay.result import Result
-from skytwin_replay.scores.search import Scores
+from skytwin_replay.scores import Scores
 from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted
 from skytwin_scene.arrays import Floats
 

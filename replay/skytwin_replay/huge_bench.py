@@ -17,6 +17,7 @@ TASK_KINDS: dict[str, TaskKind] = {
     "farm": "mapping",
     "obstacle": "traversal",
 }
+TASK_IDS = {kind: task_id for task_id, kind in TASK_KINDS.items()}
 
 ObstacleAngles = Literal["yaw_legacy", "phi"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from skytwin_replay import log_span
-from skytwin_replay.analysis import NOT_CHECKED, Analysis, Scores, analyse
+from skytwin_replay.analysis import Analysis, analyse
 from skytwin_replay.diagnosis.logs import (
     has_task,
     log_verdict,
@@ -20,6 +20,7 @@ from skytwin_replay.placing import Placement, beside, placed
 from skytwin_replay.result import content_key
 from skytwin_replay.rules import Rules
 from skytwin_replay.scenes import Scenes
+from skytwin_replay.scores import Scores
 from skytwin_replay.task import Route, Task
 from skytwin_replay.track import Track
 from skytwin_scene.agreement.at_hand import splats_at_hand
@@ -33,7 +34,6 @@ CAMERA = Mount("assumed_camera", Intrinsics.from_fov(480, 270, 84.0), pitch_deg=
 
 _ROUTE_STEP_M, _ROUTE_STEP_RAD = 1.0, math.radians(10)
 _KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it."
-_NOT_ALOFT = "Collisions were not checked: the log has no valid position clear of the ground."
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +77,11 @@ def analyse_log(
     scored = aloft or episode
     if scored.task.route is not None and not scored.task.is_search:
         scored = log_span.on_route(scored, scored.task.route, rules)
-    if any(not (Logged.of(e) or Logged("")).has_heading for e in (episode, setup.reference) if e):
+    if _lacks_heading(episode) or (setup.reference and _lacks_heading(setup.reference)):
         rules = replace(rules, tolerance_deg=180.0)
     if scored.flown is None:
         metrics: Scores = {"collision": None, "min_clearance_m": None}
-        analysis = Analysis(None, metrics, None, None, None, None, (*episode.notes, NOT_CHECKED))
+        analysis = Analysis(None, metrics, None, None, None, None, episode.notes, unchecked=True)
     else:
         judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
         splats = splats_at_hand(scene).store
@@ -89,9 +89,13 @@ def analyse_log(
     verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules)
     if aloft:
         verdict = without_ground_passes(verdict, episode.scored_span_s, aloft.scored_span_s)
-    notes = tuple(_NOT_ALOFT if mesh and n == NOT_CHECKED else n for n in analysis.notes)
     success = analysis.success if verdict.cause == "none" else False
-    return scored, replace(analysis, success=success, diagnosis=verdict, notes=notes)
+    return scored, replace(analysis, success=success, diagnosis=verdict)
+
+
+def _lacks_heading(episode: Episode) -> bool:
+    logged = Logged.of(episode)
+    return logged is not None and not logged.has_heading
 
 
 def _in_scene(episode: Episode, logged: Logged, scene: Scene | None, setup: LogSetup) -> Episode:

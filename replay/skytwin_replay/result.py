@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_replay.analysis import Analysis, Scores
+from skytwin_replay.analysis import Analysis
 from skytwin_replay.diagnosis.unstarted import has_started
 from skytwin_replay.episode import Ending, Episode
+from skytwin_replay.scores import Scores
 from skytwin_replay.scores.search import approach_of
 from skytwin_replay.task import TaskKind
 from skytwin_replay.verdict import Diagnosis, StageResult

@@ -1,13 +1,13 @@
 """A run: the episodes beneath some paths, each with its result."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from skytwin_replay.analysis import NOT_CHECKED, Analysis, analyse
+from skytwin_replay.analysis import Analysis, analyse
 from skytwin_replay.episode import Episode
 from skytwin_replay.log_setup import LogSetup, analyse_log, attached
 from skytwin_replay.logged import Logged
@@ -59,6 +59,12 @@ class Run:
 
     def replay(self, index: int) -> Replay:
         return replay_of(self.sources[index].read(), self.scenes, self.rules, self.logs)
+
+    def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
+        """Some of its episodes, with the problems that concern them."""
+        results = tuple(self.results[row] for row in rows)
+        sources = tuple(self.sources[row] for row in rows)
+        return replace(self, results=results, sources=sources, skipped=tuple(skipped))
 
 
 def load_run(
@@ -116,17 +122,18 @@ def _result(
     identity: str, source: Source, scenes: Scenes, rules: Rules, logs: LogSetup, cache: ResultCache
 ) -> Result:
     key = fingerprint(source.files, cache.salt)
-    cached = cache.get(identity, key)
-    if cached and cached.scene_key == _key(scenes.find(cached.result.scene, cached.scene_source)):
-        return replace(cached.result, path=str(source.path))
+    if cached := cache.get(identity, key):
+        scene = scenes.find(cached.result.scene, cached.scene_source)
+        if cached.scene_key == _scene_key(scene):
+            return replace(cached.result, path=str(source.path))
     replay = replay_of(source.read(), scenes, rules, logs)
     result = Result.of(replay.episode, source.name, replay.analysis)
-    cache.put(identity, key, Cached(result, replay.episode.scene_source, _key(replay.scene)))
+    cache.put(identity, key, Cached(result, replay.episode.scene_source, _scene_key(replay.scene)))
     return result
 
 
 @lru_cache(maxsize=16)
-def _key(scene: Scene | None) -> str:
+def _scene_key(scene: Scene | None) -> str:
     """Taken once for each opening of a scene, like its mesh."""
     if scene is None:
         return ""
@@ -144,23 +151,24 @@ def replay_of(
         mesh, places = (scene.mesh, scene.places) if scene else (None, ())
         analysis = analyse(episode, mesh, rules, places, splats_at_hand(scene).store)
     analysis = withheld_if_unscaled(analysis, scene)
-    unchecked = _why_unchecked(episode, scene, scenes.folder)
-    notes = tuple(unchecked if note == NOT_CHECKED else note for note in analysis.notes)
+    notes = analysis.notes
+    if analysis.unchecked:
+        notes += (f"Collisions were not checked: {_why_unchecked(episode, scene, scenes.folder)}",)
     notes += _scene_notes(episode, scene) + splats_at_hand(scene).notes
     return Replay(episode, scene, replace(analysis, notes=notes))
 
 
 def _why_unchecked(episode: Episode, scene: Scene | None, folder: Path | None) -> str:
     """Someone who gave a scene needs to hear what was wrong with it."""
+    if scene is not None and scene.mesh is not None:
+        return "the log has no valid position clear of the ground."
     if scene is not None:
-        why = f"the scene {scene.name} has no mesh. `skytwin scene info` shows what was found."
-    elif folder is not None and episode.scene is not None:
-        why = f"{folder} holds no scene named {episode.scene}. Check --scenes."
-    elif folder is not None:
-        why = "the episode does not name its scene, so --scenes cannot find it. Pass --scene."
-    else:
-        return NOT_CHECKED
-    return f"Collisions were not checked: {why}"
+        return f"the scene {scene.name} has no mesh. `skytwin scene info` shows what was found."
+    if folder is None:
+        return "there is no mesh. Pass --scene or --scenes."
+    if episode.scene is None:
+        return "the episode does not name its scene, so --scenes cannot find it. Pass --scene."
+    return f"{folder} holds no scene named {episode.scene}. Check --scenes."
 
 
 def _scene_notes(episode: Episode, scene: Scene | None) -> tuple[str, ...]:

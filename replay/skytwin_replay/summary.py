@@ -9,7 +9,7 @@ import numpy as np
 from skytwin_replay.aerialdojo import family_of
 from skytwin_replay.intervals import Mean, mean_of, weighted_mean_of
 from skytwin_replay.result import Result
-from skytwin_replay.scores.search import Scores
+from skytwin_replay.scores import Scores
 from skytwin_scene.arrays import Floats, Ints
 
 UNKNOWN = "unknown"

@@ -20,6 +20,7 @@ TaskKind = Literal[
     "semantic-goal",
     "image-goal",
 ]
+SEARCH_KINDS: tuple[TaskKind, ...] = ("semantic-goal", "image-goal")
 
 _ORBIT = ("turn", "approach", "enter", "orbit", "face start", "return")
 
@@ -112,4 +113,4 @@ class Task:
     @property
     def is_search(self) -> bool:
         sought = self.goal is not None or self.goal_unknown
-        return sought or self.kind in ("semantic-goal", "image-goal")
+        return sought or self.kind in SEARCH_KINDS

@@ -1,6 +1,6 @@
 """Every tolerance is in metres, so nothing is judged in a scene whose units are unknown."""
 
-from skytwin_replay.analysis import NOT_CHECKED, Analysis
+from skytwin_replay.analysis import Analysis
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.scene import Scene
 
@@ -24,5 +24,5 @@ def withheld_if_unscaled(analysis: Analysis, scene: Scene | None) -> Analysis:
         "Measure a known distance in `skytwin scene edit`, or import it again with --between and "
         "--distance. Then fly again."
     )
-    notes = (*(note for note in analysis.notes if note != NOT_CHECKED), why)
+    notes = (*analysis.notes, why)
     return Analysis(success, dict.fromkeys(analysis.metrics), None, diagnosis, None, None, notes)

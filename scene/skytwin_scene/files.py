@@ -38,6 +38,24 @@ def cache_dir() -> Path:
     return expanded(os.environ.get("SKYTWIN_CACHE") or platformdirs.user_cache_dir("skytwin"))
 
 
+def walk(
+    root: Path, on_error: Callable[[OSError], None] | None = None
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk` through links, sorted, and to each folder once.
+
+    Hidden names are left out, such as the `._` twins that macOS leaves.
+    """
+    visited = set()
+    for folder, folders, names in os.walk(root, onerror=on_error, followlinks=True):
+        stat = Path(folder).stat()
+        if (stat.st_dev, stat.st_ino) in visited:
+            folders.clear()
+            continue
+        visited.add((stat.st_dev, stat.st_ino))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield folder, folders, sorted(name for name in names if not name.startswith("."))
+
+
 def require_file(path: Path, what: str) -> int:
     """The size in bytes of a file that must exist and hold something."""
     if not path.is_file():

@@ -50,7 +50,7 @@ def export(
     For a benchmark's scorer: `skytwin export run --to rollouts --layout huge-bench`
     """
     from skytwin.exports import picking
-    from skytwin.exports.layout import require_new
+    from skytwin.exports.overwriting import refuse_to_overwrite, require_new
 
     kind = _format_of(to, layout, film_flags={"--camera": camera, "--draft": draft})
     picks = picking.grouped(paths, apart=kind.module == "film")
@@ -61,7 +61,7 @@ def export(
     chosen = inputs.read_rules(rules, radius)
     logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
     runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
-    picking.refuse_to_overwrite(to, runs, [rules])
+    refuse_to_overwrite(to, runs, [rules])
     runs = [picking.narrowed(run, group) for run, group in zip(runs, picks, strict=True)]
     if layout:
         raise Exit(_write_folder(kind, runs[0], to))
@@ -86,13 +86,14 @@ def _format_of(to: Path, layout: Layout | None, film_flags: dict[str, object]) -
 def _write_file(kind: Format, runs: list["Run"], to: Path, choices: Choices) -> int:
     from skytwin.exports import picking
     from skytwin.tables.page import Page
+    from skytwin_replay.rivals import rivals_apart
     from skytwin_scene.files import written_whole
 
     module = importlib.import_module(f"skytwin.exports.{kind.module}")
     if kind.holds_one:
         picking.require_one(runs, kind.what)
     if kind.module == "report":
-        runs = [rival for run in runs for rival in picking.rivals_apart(run)]
+        runs = [rival for run in runs for rival in rivals_apart(run)]
     with written_whole(to) as file:
         module.export(runs, file, choices)
     for run in runs:
@@ -103,8 +104,8 @@ def _write_file(kind: Format, runs: list["Run"], to: Path, choices: Choices) -> 
 
 def _write_folder(kind: Format, run: "Run", to: Path) -> int:
     from skytwin.exports.layout import LEFT_OUT, write_runs
-    from skytwin.exports.picking import variants_apart
     from skytwin.tables.page import Page, count
+    from skytwin_replay.rivals import variants_apart
 
     module = importlib.import_module(f"skytwin.exports.{kind.module}")
     variants = variants_apart(run)

@@ -94,15 +94,15 @@ def open_runs(
     logs: LogOptions | None = None,
 ) -> list["Run"]:
     """One run for each group of paths. Finding nothing readable is an error."""
-    from skytwin.scoring import log_setup
+    from skytwin.log_options import log_setup
     from skytwin_replay.readers.source import Lookup
     from skytwin_replay.run import load_run
     from skytwin_replay.scenes import Scenes
 
     check_lookups(stages, tasks)
-    shared = Scenes(scene, scenes)
-    setup = log_setup(shared, Lookup(stages, tasks), *(logs or ()))
-    runs = [load_run(paths, shared, Lookup(stages, tasks), rules, logs=setup) for paths in groups]
+    shared, lookup = Scenes(scene, scenes), Lookup(stages, tasks)
+    setup = log_setup(shared, lookup, *(logs or ()))
+    runs = [load_run(paths, shared, lookup, rules, logs=setup) for paths in groups]
     empty = [run for run in runs if not run.results]
     if empty and (each_needed or len(empty) == len(runs)):
         raise SkyTwinError("\n".join(line for run in empty for line in _skipped_lines(run)))

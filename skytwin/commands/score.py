@@ -71,11 +71,11 @@ def score(
 
 
 def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:
-    from skytwin.exports.picking import variants_apart
     from skytwin.tables import papers
     from skytwin.tables.page import Page
     from skytwin.tables.run import print_misleading
     from skytwin_replay.readers.indexed import lost_and_unflown
+    from skytwin_replay.rivals import variants_apart
 
     models = {name or run.name: own.results for name, own in variants_apart(run).items()}
     fitting = papers.paper_tables(models, run.rules, *lost_and_unflown(run.skipped))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from skytwin.exports.layout import UnfitError, append_line, flyer_of, plain_name
+from skytwin.exports.layout import LeftOutError, append_line, flyer_of, path_part
 from skytwin_hil.interfaces.aerialdojo_fields import ned_pose
 from skytwin_replay.aerialdojo import BUDGETS, swap_ned
 from skytwin_replay.episode import Episode, SearchOutcome
@@ -46,7 +46,7 @@ class Writer:
         known = _BENCHMARK_KEY.fullmatch(result.key)
         partition, id = known.groups() if known else (_partition(episode), result.key)
         goal_type = _GOAL_FOLDERS.get(result.task, "unknown_goal")
-        folder = self._folder / goal_type / plain_name(partition)
+        folder = self._folder / goal_type / path_part(partition)
         positions = self._positions.setdefault(folder, {})
         if id not in positions:
             if not known:
@@ -67,7 +67,7 @@ class Writer:
 
     def _summary_file(self, folder: Path, policy: str, id: str) -> Path:
         """The evaluator flies each task once, so a second flight goes in a second file."""
-        name = plain_name(policy).lower()
+        name = path_part(policy).lower()
         self._flights[folder, name][id] += 1
         flight = self._flights[folder, name][id]
         return folder / (f"{name}.jsonl" if flight == 1 else f"{name}.{flight}.jsonl")
@@ -112,13 +112,13 @@ def _require_verdict(result: Result, radius_m: float) -> None:
     """A summary has no way to say that something is not known."""
     if not result.started:
         if result.success is None:
-            raise UnfitError("it is a dry run.")
+            raise LeftOutError("it is a dry run.")
     elif result.metrics.get("dts_m") is None:
-        raise UnfitError("its goal is not known.")
+        raise LeftOutError("its goal is not known.")
     elif result.metrics.get("collision") is None:
-        raise UnfitError("collisions were not checked. Pass --scene or --scenes, with a mesh.")
+        raise LeftOutError("collisions were not checked. Pass --scene or --scenes, with a mesh.")
     elif result.metrics.get("oracle_success") is None:
-        raise UnfitError(f"whether it came within {radius_m:g} m is not known. Check --radius.")
+        raise LeftOutError(f"whether it came within {radius_m:g} m is not known. Check --radius.")
 
 
 def _travel(episode: Episode, result: Result) -> tuple[int, float, float]:
@@ -140,13 +140,13 @@ def _ends(episode: Episode) -> tuple[Pose, Goal]:
         return route.pose(0), goal
     if goal is not None and flown is not None:
         return flown.pose_at(float(flown.t_s[0])), goal
-    raise UnfitError("its start or its goal is not known.")
+    raise LeftOutError("its start or its goal is not known.")
 
 
 def _partition(episode: Episode) -> str:
     letter = _SETTINGS.get(episode.task.step_budget, "x")[0].upper()
     use = "Train" if episode.task.split == "train" else "Test"
-    return f"{plain_name(episode.scene or 'unknown')[:40]}_{letter}_{use}"
+    return f"{path_part(episode.scene or 'unknown')[:40]}_{letter}_{use}"
 
 
 def _task_row(episode: Episode, id: str, start: Pose, goal: Goal) -> dict[str, Any]:

@@ -15,22 +15,21 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin.exports.layout import UnfitError, append_line, flyer_of, one_line, plain_name
+from skytwin.exports.layout import LeftOutError, append_line, flyer_of, one_line, path_part
 from skytwin.tables.page import count
 from skytwin_replay.episode import Episode, RolloutRows
-from skytwin_replay.huge_bench import TASK_KINDS
+from skytwin_replay.huge_bench import TASK_IDS
 from skytwin_replay.readers.rollouts import ARRAYS, SETTINGS
+from skytwin_replay.readers.sidecar import SIDECAR_FOLDER, segment_of
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
 from skytwin_replay.scores.official import rollout_rows
 from skytwin_scene.arrays import Floats
+from skytwin_scene.huge_bench_folder import MESH_FILE
 from skytwin_scene.scene import Scene
 
 MESHES = "data_3d"
-STAGES = "stage_annotations"
 
-_TASK_IDS = {kind: task_id for task_id, kind in TASK_KINDS.items()}
-_MESH = "terra_ply/simplified_mesh.obj"
 _MODEL_FOLDERS = ("openvla", "fastvla", "fastvlm")
 """The scorer steps over these, and would take the episode's folder for the scene."""
 _AS_SEEN = "_as_seen"
@@ -82,10 +81,10 @@ class Writer:
     def add(self, episode: Episode, result: Result) -> None:
         rows = rollout_rows(episode) if result.official else None
         if rows is None:
-            raise UnfitError(_why_no_rows(episode, result))
-        if result.task not in _TASK_IDS:
-            raise UnfitError("its task is not known, and the scorer goes by task. Pass --stages.")
-        task_id, split = _TASK_IDS[result.task], _split_folder(result.split)
+            raise LeftOutError(_why_no_rows(episode, result))
+        if result.task not in TASK_IDS:
+            raise LeftOutError("its task is not known, and the scorer goes by task. Pass --stages.")
+        task_id, split = TASK_IDS[result.task], _split_folder(result.split)
         number = self._numbers[task_id, split].take(result.name)
         place = _Place(task_id, split, self._env_id(episode), number)
         folder = self._folder / place.folder
@@ -99,9 +98,11 @@ class Writer:
         self._with_nan += (result.official or {}).get("ndtw") is None
 
     def finish(self, final: Path) -> tuple[list[str], list[str]]:
-        for part in (MESHES, f"{STAGES}/episode_mapping"):  # Even empty, so the commands work.
+        # Even empty, so that the commands work.
+        for part in (MESHES, f"{SIDECAR_FOLDER}/episode_mapping"):
             (self._folder / part).mkdir(parents=True, exist_ok=True)
-        here, meshes, stages = (shlex.quote(str(final / part)) for part in ("", MESHES, STAGES))
+        folders = final, final / MESHES, final / SIDECAR_FOLDER
+        here, meshes, stages = (shlex.quote(str(folder)) for folder in folders)
         return list(self._warnings(final)), [
             f"cd {here} && python /path/to/HUGE-Bench/metric.py --out_dir . --mesh_root {MESHES}",
             f"skytwin score {here} --scenes {meshes} --stages {stages}",
@@ -130,11 +131,11 @@ class Writer:
         scene = self._scenes.find(episode.scene, episode.scene_source)
         key = episode.scene, scene.source if scene else None
         if key not in self._env_ids:
-            name = plain_name(episode.scene or (scene.name if scene else "unknown_env"))
+            name = path_part(episode.scene or (scene.name if scene else "unknown_env"))
             while name.lower() in (*_MODEL_FOLDERS, *map(str.lower, self._env_ids.values())):
                 name += "_"
             self._env_ids[key] = name
-            if not (scene and _write_mesh(scene, self._folder / MESHES / name / _MESH)):
+            if not (scene and _write_mesh(scene, self._folder / MESHES / name / MESH_FILE)):
                 self._without_mesh.append(name)
         return self._env_ids[key]
 
@@ -146,11 +147,9 @@ class Writer:
         shared = {"episode_index": merged_index, "task_id": place.task_id, "env_id": place.env_id}
         row = shared | {"task_episode_index": place.episode_index, "length": len(route)}
         row["instruction"] = episode.task.instruction
-        append_line(self._folder / STAGES / "episode_mapping" / file, json.dumps(row))
-        keys = "subtask_id", "frame_start", "frame_end", "subtask_text"
-        stages = (zip(keys, (s.id, s.first, s.last, s.text), strict=True) for s in route.stages)
-        lines = "\n".join(json.dumps(shared | dict(stage)) for stage in stages)
-        append_line(self._folder / STAGES / "stage_segments" / file, lines)
+        append_line(self._folder / SIDECAR_FOLDER / "episode_mapping" / file, json.dumps(row))
+        lines = "\n".join(json.dumps(shared | segment_of(stage)) for stage in route.stages)
+        append_line(self._folder / SIDECAR_FOLDER / "stage_segments" / file, lines)
 
 
 def _why_no_rows(episode: Episode, result: Result) -> str:
@@ -163,7 +162,7 @@ def _why_no_rows(episode: Episode, result: Result) -> str:
 
 
 def _split_folder(split: str | None) -> str:
-    name = plain_name(split or "no_split").lower()
+    name = path_part(split or "no_split").lower()
     return f"test_{name}" if "seen" in name else name + _AS_SEEN
 
 

@@ -1,12 +1,8 @@
 """`export --layout`: a whole run as a folder that a benchmark's own tools read."""
 
-import os
 import re
-import shutil
-import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -19,6 +15,7 @@ from skytwin_replay.readers.source import Source
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import folder_written_whole
 from skytwin_scene.progress import printable, progress
 
 LEFT_OUT = "left_out.txt"
@@ -28,7 +25,7 @@ _MOST_NAMED = 3
 _ENDED_BY_THE_RULES = (None, "stop", "budget", "contact")
 
 
-class UnfitError(Exception):
+class LeftOutError(Exception):
     """Why the layout has no place for an episode."""
 
 
@@ -55,35 +52,10 @@ class Written:
     next_steps: list[str] = field(default_factory=list)
 
 
-def require_new(to: Path, inputs: Sequence[Path]) -> None:
-    if to.exists() and (not to.is_dir() or any(to.iterdir()) or to.samefile(".")):
-        raise SkyTwinError(f"{to}: it exists, and is not replaced. Give --to a new folder.")
-    for path in inputs:
-        if to.resolve().is_relative_to(path.resolve()):
-            raise SkyTwinError(
-                f"{to}: inside {path}, each episode would count twice. Give --to a folder outside."
-            )
-
-
-@contextmanager
-def _folder_written_whole(to: Path) -> Iterator[Path]:
-    """A hidden folder, which takes the final name only once the block has succeeded."""
-    target = Path(os.path.realpath(to))
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.mkdir(parents=True)
-        yield partial
-        partial.rename(target)  # This fails if anything has been put there meanwhile.
-    except OSError as error:
-        raise SkyTwinError(f"{to}: cannot write here: {error.strerror}.") from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
 def write_runs(runs: Mapping[str, Run], make: type[Writer], to: Path) -> Written:
     """Each run goes in the subfolder of its name, as a scorer would average them all."""
     written = Written()
-    with _folder_written_whole(to) as folder:
+    with folder_written_whole(to) as folder:
         for name, run in runs.items():
             own = _write_run(run, make(folder / name, run), to / name)
             written.episodes += own.episodes
@@ -110,7 +82,7 @@ def _write_run(run: Run, writer: Writer, final: Path) -> Written:
             try:
                 episode = _read(source, result)
                 writer.add(episode, result)
-            except UnfitError as error:
+            except LeftOutError as error:
                 written.left_out.append(f"{_address(source)}: {error}")
             else:
                 flyers[flyer_of(episode)] += 1
@@ -138,11 +110,11 @@ def _chosen(run: Run, searches: bool) -> tuple[list[tuple[Source, Result]], list
 
 def _read(source: Source, result: Result) -> Episode:
     if result.diagnosis is None:
-        raise UnfitError("it has not ended: it is being flown, or its process was killed.")
+        raise LeftOutError("it has not ended: it is being flown, or its process was killed.")
     try:
         return source.read()
     except (SkyTwinError, OSError) as error:
-        raise UnfitError(str(error).removeprefix(f"{source.path}: ")) from None
+        raise LeftOutError(str(error).removeprefix(f"{source.path}: ")) from None
 
 
 def _mixed(flyers: Counter[str]) -> Iterator[str]:
@@ -175,7 +147,7 @@ def _address(source: Source) -> str:
     return str(source.path) if named else f"{source.path}#{source.name}"
 
 
-def plain_name(text: str) -> str:
+def path_part(text: str) -> str:
     """One harmless part of a path, whatever an episode calls its scene, split or policy."""
     return re.sub(r"[^\w-]+", "_", text, flags=re.ASCII)[:_LONGEST_NAME] or "_"
 

@@ -1,23 +1,14 @@
-"""Which episodes an export is of, and which files it must leave alone."""
+"""Which episodes an export is of."""
 
-import logging
-import os
 import shlex
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from skytwin_hil.addresses import split_address
-from skytwin_replay.readers.rollouts import VIDEO
-from skytwin_replay.readers.source import Skipped, Source
+from skytwin_hil.addresses import addresses_of, split_address
+from skytwin_replay.readers.source import Source
 from skytwin_replay.run import Run
-from skytwin_replay.run_index import INDEX
 from skytwin_scene.errors import SkyTwinError
-
-log = logging.getLogger("skytwin")
 
 _MOST_LISTED = 5
 
@@ -34,8 +25,7 @@ class Pick:
         return any(file.absolute().is_relative_to(here) for file in (source.path, *source.files))
 
     def takes(self, source: Source) -> bool:
-        named = self.name in (None, source.name) or fnmatchcase(source.name, self.name or "")
-        return named and self.covers(source)
+        return source.is_named(self.name) and self.covers(source)
 
 
 def grouped(addresses: Sequence[Path], apart: bool) -> list[list[Pick]]:
@@ -61,107 +51,17 @@ def narrowed(run: Run, picks: Sequence[Pick]) -> Run:
         if pick.name is not None and not any(map(pick.takes, run.sources)):
             raise SkyTwinError(_none_named(run, pick))
     rows = [row for row, source in enumerate(run.sources) if any(p.takes(source) for p in picks)]
-    skipped = tuple(item for item in run.skipped if any(map(item.path.is_relative_to, whole)))
-    return replace(_only(run, rows), skipped=skipped)
-
-
-def rivals_apart(run: Run) -> list[Run]:
-    """Loose files of many episodes each, such as summaries, are rivals if they share a task.
-
-    Otherwise they are the parts of one run.
-    """
-    rows: dict[Path, list[int]] = {}
-    for row, source in enumerate(run.sources):
-        rows.setdefault(source.path, []).append(row)
-    keys = [{run.results[row].key for row in own} for own in rows.values()]
-    if len(rows) < 2 or not rows.keys() <= set(run.paths) or min(map(len, keys)) < 2:
-        return [run]
-    if sum(map(len, keys)) == len(set().union(*keys)):
-        log.info(
-            "The %d files are not known to share a task, so they are pooled as one run. To compare "
-            "them, pass --tasks, or give each a folder.",
-            len(rows),
-        )
-        return [run]
-    first = next(iter(rows))
-    return [
-        replace(
-            _only(run, own),
-            paths=(path,),
-            skipped=tuple(s for s in run.skipped if path == (s.path if s.path in rows else first)),
-        )
-        for path, own in rows.items()
-    ]
-
-
-def variants_apart(run: Run) -> dict[str, Run]:
-    """Each policy, vehicle and fault of an `eval` folder, by its path there. Else one, unnamed."""
-
-    @cache
-    def variant_at(folder: Path) -> Path | None:
-        above = None if folder == folder.parent else folder.parent
-        return folder if (folder / INDEX).is_file() else above and variant_at(above)
-
-    rows: dict[Path | None, list[int]] = {}
-    for row, source in enumerate(run.sources):
-        rows.setdefault(variant_at(source.path.absolute().parent), []).append(row)
-    skipped: dict[Path | None, list[Skipped]] = {}
-    for item in run.skipped:
-        skipped.setdefault(variant_at(item.path.absolute()), []).append(item)
-    folders = sorted(filter(None, rows.keys() | skipped.keys()))
-    if len(folders) < 2 or None in rows:
-        return {"": run}
-    skipped.setdefault(folders[0], []).extend(skipped.get(None, []))
-    real = [folder.resolve() for folder in folders]
-    top = os.path.commonpath([folder.parent for folder in real])
-    return {
-        str(path.relative_to(top)): replace(
-            _only(run, rows.get(folder, [])), skipped=tuple(skipped.get(folder, []))
-        )
-        for folder, path in zip(folders, real, strict=True)
-    }
+    skipped = (item for item in run.skipped if any(map(item.path.is_relative_to, whole)))
+    return run.only(rows, skipped)
 
 
 def require_one(runs: Sequence[Run], what: str) -> None:
     sources = [source for run in runs for source in run.sources]
     if len(sources) > 1:
-        sharing = Counter(source.path for source in sources)
-        addresses = [f"{s.path}#{s.name}" if sharing[s.path] > 1 else str(s.path) for s in sources]
         raise SkyTwinError(
             f"{what[0].upper()}{what[1:]} holds one episode, and this is {len(sources):,}. "
-            f"Pick by path, or as PATH#NAME:{_listed(addresses)}"
+            f"Pick by path, or as PATH#NAME:{_listed(addresses_of(sources))}"
         )
-
-
-def refuse_to_overwrite(to: Path, runs: Sequence[Run], others: Iterable[Path | None]) -> None:
-    """`others` are the files that options name."""
-    if not to.is_file():
-        return
-    inputs = {*filter(None, others), *(file for run in runs for file in _files_of(run))}
-    if any(file.exists() and to.samefile(file) for file in inputs):
-        raise SkyTwinError(f"{to}: this is one of the inputs. Give --to another file.")
-    # Links are followed, and this covers the many files of scenes and datasets.
-    target = Path(os.path.realpath(to))
-    if target.suffix.lower() != to.suffix.lower():
-        raise SkyTwinError(
-            f"{to}: this is a link to {target}, a file of another kind. Give --to another file."
-        )
-
-
-def _only(run: Run, rows: Sequence[int]) -> Run:
-    results = tuple(run.results[row] for row in rows)
-    return replace(run, results=results, sources=tuple(run.sources[row] for row in rows))
-
-
-def _files_of(run: Run) -> Iterator[Path]:
-    yield from run.paths
-    yield from (item.path for item in run.skipped)
-    for source in run.sources:
-        # A rollout's video is not among its files, as no score depends on it.
-        yield from (*source.files, source.path / VIDEO)
-    for name in {result.scene for result in run.results}:
-        if scene := run.scenes.find(name, None):
-            yield from filter(None, (scene.splats_path, scene.mesh_path))
 
 
 def _none_named(run: Run, pick: Pick) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from skytwin_hil.spec import pick
 from skytwin_hil.tasks.drawing import plain_name
 from skytwin_replay.huge_bench import TASK_KINDS
-from skytwin_replay.task import TaskKind
+from skytwin_replay.task import SEARCH_KINDS, TaskKind
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.scene import Scene
 
@@ -42,7 +42,7 @@ class Recipe:
 
     def check(self, scenes: Sequence[Scene]) -> None:
         for task in self.tasks:
-            if task in ("semantic-goal", "image-goal"):
+            if task in SEARCH_KINDS:
                 raise SkyTwinError(
                     f"`{task}` is a search, and HUGE-Bench's datasets have no goal picture or stop "
                     f"action for one. Choose from: {', '.join(TASK_KINDS.values())}."

@@ -11,14 +11,13 @@ from skytwin_hil.dataset.holdout import Holdout, hold_out
 from skytwin_hil.dataset.recipe import Recipe
 from skytwin_hil.tasks import generate_task, target_names
 from skytwin_hil.tasks.drawing import plain_name
-from skytwin_replay.huge_bench import TASK_KINDS
+from skytwin_replay.huge_bench import TASK_IDS
 from skytwin_replay.task import Route, Task, TaskKind
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
 
 SPLITS = ("train", "test_seen", "test_unseen")
-_TASK_IDS = {kind: task_id for task_id, kind in TASK_KINDS.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Demonstration:
 
     @property
     def task_id(self) -> str:
-        return _TASK_IDS[self.kind]
+        return TASK_IDS[self.kind]
 
     @property
     def route(self) -> Route:

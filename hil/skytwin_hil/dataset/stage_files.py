@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skytwin_hil.dataset.splits import Demonstration, Plan
+from skytwin_replay.readers.sidecar import segment_of
 
 
 def write_sidecar(folder: Path, plan: Plan) -> None:
@@ -55,12 +56,7 @@ def _mapping(flights: Sequence[Demonstration]) -> Iterator[dict[str, Any]]:
 def _segments(flights: Sequence[Demonstration]) -> Iterator[dict[str, Any]]:
     for index, flight in enumerate(flights):
         for stage in flight.route.stages:
-            yield _identity(index, flight) | {
-                "subtask_id": stage.id,
-                "frame_start": stage.first,
-                "frame_end": stage.last,
-                "subtask_text": stage.text,
-            }
+            yield _identity(index, flight) | segment_of(stage)
 
 
 def _identity(index: int, flight: Demonstration) -> dict[str, Any]:

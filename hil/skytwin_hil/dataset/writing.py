@@ -1,9 +1,8 @@
 """A plan as LeRobot v2.1 datasets, one a split. They take their names only once all are whole."""
 
+import logging
 import math
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,15 @@ from skytwin_hil.dataset.splits import Demonstration, Plan
 from skytwin_hil.dataset.stage_files import write_json, write_json_lines, write_sidecar
 from skytwin_replay.readers.sidecar import SIDECAR_FOLDER
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.progress import console, log, progress
+from skytwin_scene.files import folder_written_whole
+from skytwin_scene.progress import console, progress
 from skytwin_scene.scene import Scene
 from skytwin_scene.validation import plain
 
+log = logging.getLogger("skytwin")
+
 DATASETS_FOLDER = "task_overall"
 
-_UNFINISHED = ".unfinished-dataset-"
 _CHUNK_EPISODES = 1000
 _DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 
@@ -38,39 +39,31 @@ def require_room(out: Path) -> None:
 
 
 def write_dataset(plan: Plan, out: Path) -> None:
-    with _whole_or_nothing(out) as folder:
-        scenes = dict.fromkeys(each.scene for split in plan.splits.values() for each in split)
-        observers = {scene: Observer(scene, plan.recipe) for scene in scenes}
-        features = features_of(plan.recipe)
+    require_room(out)
+    scenes = dict.fromkeys(each.scene for split in plan.splits.values() for each in split)
+    observers = {scene: Observer(scene, plan.recipe) for scene in scenes}
+    features = features_of(plan.recipe)
+    # The inner one takes its name first, so the datasets are never found without their stages.
+    with (
+        folder_written_whole(out / DATASETS_FOLDER) as datasets,
+        folder_written_whole(out / SIDECAR_FOLDER) as sidecar,
+    ):
         for split, flights in plan.splits.items():
             if flights:
-                _write_split(folder / DATASETS_FOLDER / split, flights, features, observers)
-        write_sidecar(folder / SIDECAR_FOLDER, plan)
-        record = {
-            "skytwin": version("skytwin"),
-            "settings": plain(plan.recipe),
-            "renderers": {scene.name: each.cameras.name for scene, each in observers.items()},
-            "held_out": plan.held_out(),
-            "notes": plan.notes,
-        }
-        write_json(folder / DATASETS_FOLDER / "generation.json", record)
+                _write_split(datasets / split, flights, features, observers)
+        write_json(datasets / "generation.json", _generation(plan, observers))
+        write_sidecar(sidecar, plan)
+        require_room(out)
 
 
-@contextmanager
-def _whole_or_nothing(out: Path) -> Iterator[Path]:
-    """A hidden folder, which readers pass over. Only a killed process leaves it behind."""
-    require_room(out)
-    for path in sorted(out.glob(f"{_UNFINISHED}*")):
-        log.warning("%s is another run's unfinished work. If that has ended, delete it.", path)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=out) as name:
-            yield Path(name)
-            require_room(out)
-            for part in (SIDECAR_FOLDER, DATASETS_FOLDER):
-                Path(name, part).rename(out / part)
-    except OSError as error:
-        raise SkyTwinError(f"{out}: cannot write here: {error.strerror or error}.") from error
+def _generation(plan: Plan, observers: Mapping[Scene, Observer]) -> dict[str, Any]:
+    return {
+        "skytwin": version("skytwin"),
+        "settings": plain(plan.recipe),
+        "renderers": {scene.name: each.cameras.name for scene, each in observers.items()},
+        "held_out": plan.held_out(),
+        "notes": plan.notes,
+    }
 
 
 def _write_split(

@@ -10,7 +10,7 @@ from string import Formatter
 from skytwin_hil.render_server.pictures import Locate
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import written_whole
+from skytwin_scene.files import expanded, written_whole
 
 log = logging.getLogger("skytwin")
 
@@ -34,7 +34,7 @@ def by_template(template: str) -> Locate:
         for field in fields:
             if not re.fullmatch(r"[^./\\][^/\\]*", names[field]):
                 raise SkyTwinError(f"`{field}` must be a plain name, such as a folder's.")
-        path = Path(template.format(**names)).expanduser()
+        path = expanded(template.format(**names))
         if not path.exists():
             raise SkyTwinError(f"ply not found: {path}")
         return path
@@ -54,7 +54,7 @@ def by_name(scenes: Scenes) -> Locate:
 
 def folder_of(template: str) -> Path:
     """The part that is the same for every scene."""
-    return Path(f"{template.partition('{')[0]}_").expanduser().parent
+    return expanded(f"{template.partition('{')[0]}_").parent
 
 
 def usual_folders(scenes: Path | None) -> list[Path]:
@@ -70,7 +70,7 @@ class Outbox:
     """It writes PNG files, and only beneath its folders, wherever links and `..` lead."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
-        self.folders = [Path(os.path.realpath(folder.expanduser())) for folder in folders]
+        self.folders = [Path(os.path.realpath(expanded(folder))) for folder in folders]
         self._hinted = False
         for folder in self.folders:
             if folder.is_file():

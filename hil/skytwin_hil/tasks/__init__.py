@@ -7,7 +7,7 @@ import numpy as np
 
 from skytwin_hil.tasks import landmarks, outlines, search, traversal
 from skytwin_hil.tasks.drawing import Length, Request
-from skytwin_replay.task import Task, TaskKind
+from skytwin_replay.task import SEARCH_KINDS, Task, TaskKind
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.scene import Scene
 
@@ -25,7 +25,6 @@ _GENERATORS: dict[TaskKind, Callable[[Request], Task]] = {
     "semantic-goal": search.semantic_goal,
     "image-goal": search.image_goal,
 }
-_SEARCHES = ("semantic-goal", "image-goal")
 
 
 def generate_task(
@@ -43,10 +42,10 @@ def generate_task(
     """
     if kind not in _GENERATORS:
         raise SkyTwinError(f"There is no task `{kind}`. Choose from: {', '.join(_GENERATORS)}.")
-    if length is not None and kind not in _SEARCHES:
-        raise SkyTwinError(f"`{kind}` takes no length. Only {' and '.join(_SEARCHES)} do.")
+    if length is not None and kind not in SEARCH_KINDS:
+        raise SkyTwinError(f"`{kind}` takes no length. Only {' and '.join(SEARCH_KINDS)} do.")
     # The two searches share their draws, so that one seed asks for one flight in two ways.
-    stream = zlib.crc32(b"search" if kind in _SEARCHES else kind.encode())
+    stream = zlib.crc32(b"search" if kind in SEARCH_KINDS else kind.encode())
     rng = np.random.default_rng([stream, int(seed) % 2**64])
     return _GENERATORS[kind](Request(kind, scene, rng, target, length))
 
@@ -57,7 +56,7 @@ def target_names(kind: TaskKind, scene: Scene) -> list[str]:
         names = [outline.name for outline in outlines.outlines_for(kind, scene)]
     elif kind == "traversal":
         names = [obstacle.name for obstacle in traversal.named_obstacles(scene)]
-    elif kind in _SEARCHES:
+    elif kind in SEARCH_KINDS:
         names = [place.name for place in scene.objects or scene.landmarks]
     else:
         names = [place.name for place in scene.landmarks or scene.objects]

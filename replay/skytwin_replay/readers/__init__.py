@@ -3,7 +3,6 @@
 A run's index comes first, and flight logs last, among the files that no reader has taken.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from skytwin_replay.readers.recordings import find_recordings, find_renamed
 from skytwin_replay.readers.rollouts import find_rollouts
 from skytwin_replay.readers.source import Lookup, Reader, Skipped, Source
 from skytwin_replay.run_index import EPISODES, INDEX
+from skytwin_scene.files import walk
 
 READERS: dict[str, Reader] = {
     "SkyTwin .mcap episodes": find_recordings,
@@ -63,7 +63,7 @@ def find_together(paths: Sequence[Path], lookup: Lookup) -> list[Source | Skippe
 def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
     """`errors` receives one for each folder that cannot be listed."""
     if path.is_dir():
-        return list(_walk(path, [] if errors is None else errors))
+        return list(_files_in(path, [] if errors is None else errors))
     return [path] if path.exists() else []
 
 
@@ -93,16 +93,8 @@ def _why_none(path: Path) -> str:
     return f"{problem}. SkyTwin reads {', '.join(READERS)}, {_LOGS}."
 
 
-def _walk(root: Path, errors: list[OSError]) -> Iterator[Path]:
-    """Sorted, through links, and without hidden files such as the `._` twins that macOS leaves."""
-    visited = set()
-    for folder, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
-        stat = Path(folder).stat()
-        if (stat.st_dev, stat.st_ino) in visited:
-            folders.clear()
-            continue
-        visited.add((stat.st_dev, stat.st_ino))
+def _files_in(root: Path, errors: list[OSError]) -> Iterator[Path]:
+    for folder, folders, names in walk(root, errors.append):
         if INDEX in names and EPISODES in folders and lists_every_episode(Path(folder, INDEX)):
             folders.remove(EPISODES)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from (Path(folder, name) for name in names)

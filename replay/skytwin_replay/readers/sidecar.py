@@ -137,6 +137,16 @@ def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> 
     return Identity(kind, notes=(note,))
 
 
+def segment_of(stage: Stage) -> dict[str, int | str]:
+    """Its part of a line in `stage_segments`, for those who write a sidecar."""
+    return {
+        "subtask_id": stage.id,
+        "frame_start": stage.first,
+        "frame_end": stage.last,
+        "subtask_text": stage.text,
+    }
+
+
 def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> Annotated:
     """Segments that do not cover the episode exactly give no stages."""
     kind = TASK_KINDS[row.task_id]

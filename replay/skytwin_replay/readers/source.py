@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skytwin_replay.episode import Episode
@@ -37,6 +38,10 @@ class Source:
     """Its scene's name, where the listing tells."""
     indexed: tuple[Rules, Result] | None = None
     """The result that its run's index holds, and the rules that gave it."""
+
+    def is_named(self, name: str | None) -> bool:
+        """By the `NAME` of `PATH#NAME`, which may hold wildcards. With none, any episode is."""
+        return name is None or name == self.name or fnmatchcase(self.name, name)
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,11 @@
 """The numbers: `official` as a benchmark computes them, `metrics` as its paper defines them."""
+
+Scores = dict[str, bool | float | None]
+"""By name. None is what cannot be known."""
+
+
+def unless_collided(achieved: bool | None, collision: bool | None) -> bool | None:
+    """A collision undoes any achievement, so one that was not checked leaves it in doubt."""
+    if collision or achieved is False:
+        return False
+    return None if collision is None else achieved

@@ -8,10 +8,9 @@ from skytwin_replay.aerialdojo import MOVE_M
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.polyline import length_m
 from skytwin_replay.rules import Rules
+from skytwin_replay.scores import Scores, unless_collided
 from skytwin_replay.task import Task
 from skytwin_scene.arrays import Floats
-
-Scores = dict[str, bool | float | None]
 
 LOG_ROUNDING_M = 0.005
 """The evaluator's console gives distances to two decimals."""
@@ -52,10 +51,10 @@ def search_scores(
     if approach is None:
         return None, {"oracle_success": None, "dts_m": None, "spl": None, "collision": collision}
     arrived = has_stopped(episode) and approach.final_m <= rules.goal_radius_m
-    success = _unless(collision, arrived)
+    success = unless_collided(arrived, collision)
+    was_near = came_within(episode, approach, rules.goal_radius_m)
     return success, {
-        # As in the evaluator, a collision erases oracle success.
-        "oracle_success": _unless(collision, came_within(episode, approach, rules.goal_radius_m)),
+        "oracle_success": unless_collided(was_near, collision),  # As in the evaluator.
         "dts_m": approach.final_m,
         "spl": _spl(success, episode.task, approach.travelled_m),
         "collision": collision,
@@ -105,12 +104,6 @@ def _flagged_within(episode: Episode, radius_m: float) -> bool | None:
     least_m, most_m = reported.radius_range_m
     holds = radius_m >= least_m if reported.oracle_success else radius_m <= most_m
     return reported.oracle_success if holds else None
-
-
-def _unless(collision: bool | None, achieved: bool | None) -> bool | None:
-    if collision or achieved is False:
-        return False
-    return None if collision is None else achieved
 
 
 def _spl(success: bool | None, task: Task, travelled_m: float) -> float | None:

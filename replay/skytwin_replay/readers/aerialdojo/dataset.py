@@ -25,7 +25,7 @@ from skytwin_replay.task import TaskKind
 from skytwin_replay.track import FARTHEST_M
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_json
+from skytwin_scene.files import read_json, walk
 from skytwin_scene.frames import Pose
 from skytwin_scene.validation import validated
 
@@ -120,14 +120,11 @@ class Partition:
 def find_task_files(root: Path) -> list[Path]:
     if not root.is_dir():
         return [root]
-    found, visited = [], set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(n for n in folders if n not in _WITHOUT_TASKS and not n.startswith("."))
-        found += [Path(folder, TASK_FILE)] * (TASK_FILE in names)
+    found = []
+    for folder, folders, names in walk(root):
+        folders[:] = [name for name in folders if name not in _WITHOUT_TASKS]
+        if TASK_FILE in names:
+            found.append(Path(folder, TASK_FILE))
     if not found:
         raise SkyTwinError(
             f"{root}: it holds no {TASK_FILE}. Give --tasks the folder that has SemanticOGS or "

@@ -50,7 +50,7 @@ class SummaryLine:
 
 
 @dataclass(frozen=True, slots=True)
-class Logged:
+class LoggedAction:
     """One action on the console. Stop repeats the step number before it."""
 
     step: int
@@ -65,7 +65,7 @@ class Attempt:
 
     index: int
     line: SummaryLine | None = None
-    logged: list[Logged] = field(default_factory=list)
+    logged: list[LoggedAction] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -94,7 +94,7 @@ class Attempt:
         return "contact" if last.collided else "stop" if last.action == "stop" else None
 
     @property
-    def moves(self) -> list[Logged] | None:
+    def moves(self) -> list[LoggedAction] | None:
         """The action that led to each step. None unless the log has every one."""
         moves = [entry for entry in self.logged if entry.action != "stop"]
         whole = [entry.step for entry in moves] == list(range(1, self.steps + 1))
@@ -146,25 +146,27 @@ def read_output(path: Path) -> tuple[Evaluation | Skipped, ...]:
     return (*evaluations, *skipped)
 
 
-def _add(parts: list[dict[int, Attempt]], index: int, entry: Logged | SummaryLine) -> None:
+def _add(parts: list[dict[int, Attempt]], index: int, entry: LoggedAction | SummaryLine) -> None:
     """An episode that comes round again begins a new part."""
     attempt = parts[-1].get(index)
     if attempt and attempt.logged and entry in (attempt.line, attempt.logged[-1]):
         return  # Printed twice, by two log handlers.
-    if attempt and (attempt.line or (isinstance(entry, Logged) and _restarts(attempt, entry))):
+    if attempt and (
+        attempt.line or (isinstance(entry, LoggedAction) and _restarts(attempt, entry))
+    ):
         parts.append({})
     attempt = parts[-1].setdefault(index, Attempt(index))
-    if isinstance(entry, Logged):
+    if isinstance(entry, LoggedAction):
         attempt.logged.append(entry)
     else:
         attempt.line = entry
 
 
-def _restarts(attempt: Attempt, entry: Logged) -> bool:
+def _restarts(attempt: Attempt, entry: LoggedAction) -> bool:
     return attempt.ending is not None or entry.step + (entry.action == "stop") <= attempt.steps
 
 
-def _entries(path: Path) -> Iterator[tuple[int, Logged | SummaryLine] | Skipped]:
+def _entries(path: Path) -> Iterator[tuple[int, LoggedAction | SummaryLine] | Skipped]:
     """Each with its episode's index. Whatever else was printed is passed over."""
     text = loose_text(path, MAX_TEXT_BYTES)
     number, counted_to = 1, 0
@@ -179,13 +181,13 @@ def _entries(path: Path) -> Iterator[tuple[int, Logged | SummaryLine] | Skipped]
             yield Skipped(path, f"{path}, line {number}: {error}")
 
 
-def _logged(match: re.Match[str]) -> Logged:
+def _logged(match: re.Match[str]) -> LoggedAction:
     name, step = match["action"], int(match["step"])
     if name not in ACTIONS:
         raise SkyTwinError(f"`{name}` is not one of AerialDojo's actions: {', '.join(ACTIONS)}.")
     if step > MAX_STEPS:
         raise SkyTwinError(f"this episode is past the limit of {MAX_STEPS:,} steps.")
-    return Logged(step, ACTIONS[name], float(match["distance"]), bool(match["hit"]))
+    return LoggedAction(step, ACTIONS[name], float(match["distance"]), bool(match["hit"]))
 
 
 def _summary_line(text: str) -> SummaryLine | None:

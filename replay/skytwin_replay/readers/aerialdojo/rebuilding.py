@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_replay.aerialdojo import MOVE_M, is_move, step
 from skytwin_replay.episode import NOMINAL_STEP_S
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow
-from skytwin_replay.readers.aerialdojo.outputs import Attempt, Logged
+from skytwin_replay.readers.aerialdojo.outputs import Attempt, LoggedAction
 from skytwin_replay.track import Track
 
 TOLERANCE_M = 0.02
@@ -17,7 +17,7 @@ TOLERANCE_M = 0.02
 _OPENING_STEPS = 3
 
 
-def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[Logged]) -> Track:
+def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[LoggedAction]) -> Track:
     """The start, and the pose after each move. A collision cuts its move short."""
     poses, flown_m = [row.start], 0.0
     for move in moves:
@@ -31,7 +31,7 @@ def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[Logged]) -> Track:
     )
 
 
-def first_mismatch(row: TaskRow, track: Track, moves: Sequence[Logged]) -> int | None:
+def first_mismatch(row: TaskRow, track: Track, moves: Sequence[LoggedAction]) -> int | None:
     """The first step at which the track is not at the logged distance from the goal."""
     errors_m = row.distances_m(track.positions_m[1:]) - [move.distance_m for move in moves]
     wrong = np.flatnonzero(np.abs(errors_m) > TOLERANCE_M)

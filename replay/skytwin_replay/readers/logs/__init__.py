@@ -57,31 +57,32 @@ def _bag_folder(path: Path) -> Path:
 def _sources(path: Path, kind: Kind, files: tuple[Path, ...]) -> list[Source] | list[Skipped]:
     name = path.resolve().name if path.is_dir() else path.stem
     try:
-        endings = _endings(kind, files)
+        labels = _labels(kind, files)
     except SkyTwinError as error:
         return [Skipped(path, str(error))]
     except OSError as error:
         return [Skipped(path, f"{path}: {error.strerror}.")]
-    return [Source(path, name + e, files, partial(_read, path, kind, files, e)) for e in endings]
+    read = partial(_read, path, kind, files)
+    return [Source(path, name + label, files, partial(read, label)) for label in labels]
 
 
-def _endings(kind: Kind, files: tuple[Path, ...]) -> list[str]:
-    """Counting a log's flights takes reading it, which a run with cached results is spared."""
+def _labels(kind: Kind, files: tuple[Path, ...]) -> list[str]:
+    """What each flight adds to the log's name. They are cached, as finding them reads it all."""
     name, key = fingerprint([], [path.absolute() for path in files]), fingerprint(files, code_key())
     kept = cache_dir() / "logs" / f"{name}.json"
     with suppress(OSError, ValueError, LookupError, TypeError):
         return list(json.loads(kept.read_bytes())[key])
-    endings = list(_flights(kind, files, fingerprint(files)))
+    labels = list(_flights(kind, files, fingerprint(files)))
     with suppress(SkyTwinError), written_whole(kept) as file:
-        file.write_text(json.dumps({key: endings}))
-    return endings
+        file.write_text(json.dumps({key: labels}))
+    return labels
 
 
-def _read(path: Path, kind: Kind, files: tuple[Path, ...], ending: str) -> Episode:
+def _read(path: Path, kind: Kind, files: tuple[Path, ...], label: str) -> Episode:
     flights = _flights(kind, files, fingerprint(files))
-    if ending not in flights:
+    if label not in flights:
         raise SkyTwinError(f"{path}: the log has changed since it was opened. Open it again.")
-    return episode_of(path, flights[ending])
+    return episode_of(path, flights[label])
 
 
 @lru_cache(maxsize=32)
