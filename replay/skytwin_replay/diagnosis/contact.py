@@ -8,6 +8,7 @@ import numpy as np
 
 from skytwin_replay.diagnosis.events import scored_events
 from skytwin_replay.diagnosis.fault import when
+from skytwin_replay.diagnosis.ground import touchdowns
 from skytwin_replay.diagnosis.system import end_s
 from skytwin_replay.diagnosis.tracks import LAG_S
 from skytwin_replay.episode import NOMINAL_STEP_S, Episode, Event, Layer, SearchOutcome
@@ -88,7 +89,7 @@ def asked_for_contact(episode: Episode, mesh: Mesh, t_s: float, rules: Rules) ->
 
 
 def near_misses(episode: Episode, sweep: Sweep | None, rules: Rules) -> tuple[Finding, ...]:
-    """The closest passes before any contact, in order of time."""
+    """The closest passes before any contact, in order of time. One that lands is a `touchdown`."""
     flown = episode.flown
     if sweep is None or flown is None or sweep.least_m >= rules.near_miss_m:
         return ()
@@ -101,15 +102,21 @@ def near_misses(episode: Episode, sweep: Sweep | None, rules: Rules) -> tuple[Fi
     # One pass lasts until the drone is well clear again.
     close = clearances_m < rules.near_miss_m + _RIPPLE_M
     passes = np.flatnonzero(np.diff(close, prepend=False, append=False)).reshape(-1, 2)
+    landed = [stay.start for stay in touchdowns(episode, sweep.mesh, rules.body_radius_m)]
+    findings = [_touchdown(float(flown.t_s[row])) for row in landed]
+    flown_by = [(a, b) for a, b in passes if not any(a <= row < b for row in landed)]
     rows = sorted(
-        (a + clearances_m[a:b].argmin() for a, b in passes), key=lambda r: clearances_m[r]
+        (a + clearances_m[a:b].argmin() for a, b in flown_by), key=lambda r: clearances_m[r]
     )
-    findings = []
     for row in sorted(r for r in rows[:_MOST_NEAR_MISSES] if clearances_m[r] < rules.near_miss_m):
         t_s = float(flown.t_s[row])
         text = f"Came within {clearances_m[row]:.1f} m of the scene at {when(episode, t_s)}."
         findings.append(Finding("near_miss", text, episode.step_at(t_s), t_s))
-    return tuple(findings)
+    return tuple(sorted(findings, key=lambda finding: finding.t_s or 0.0))
+
+
+def _touchdown(t_s: float) -> Finding:
+    return Finding("touchdown", f"Touched down at {t_s:.1f} s, and took off again.", None, t_s)
 
 
 def _closing_row(flown: Track, sweep: Sweep, contact_s: float) -> int | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytwin_replay.diagnosis.fault import Fault, when
+from skytwin_replay.diagnosis.ground import touchdowns
 from skytwin_replay.episode import Episode, Event
 from skytwin_replay.polyline import norms_m
 from skytwin_replay.track import Track
@@ -44,11 +45,19 @@ def jumps_of(episode: Episode) -> list[Jump]:
 
 
 def sweep_flight(episode: Episode, flown: Track, mesh: Mesh, radius_m: float) -> Sweep:
-    """An estimate may jump into a wall, or fly back through one, while the vehicle does neither."""
+    """An estimate may jump into a wall, or fly back through one, while the vehicle does neither.
+
+    Nor is a touchdown a contact.
+    """
     swept = sweep(mesh, flown.t_s, flown.positions_m, radius_m, flown.resets)
-    if swept.contact is None or episode.true is not None:
+    if swept.contact is None:
         return swept
-    doubted = _doubted(jumps_of(episode), flown, swept.clearances_m <= radius_m)
+    jumps = jumps_of(episode) if episode.true is None else []
+    doubted = np.zeros(len(flown), dtype=bool)
+    if jumps:
+        doubted = _doubted(jumps, flown, swept.clearances_m <= radius_m)
+    for stay in touchdowns(episode, mesh, radius_m):
+        doubted[stay] = True
     if doubted.all() or not doubted.any():
         return swept
     # Each doubted row stands still at a trusted one, so that the rows keep their numbers.
