@@ -8,7 +8,6 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
@@ -17,26 +16,10 @@ from pathlib import Path
 import pytest
 from filelock import FileLock, Timeout
 
+from tests.isolation import ROOT, calling, own_network
 from tests.ros.build import usual_folder
 
-ROOT = Path(__file__).parent.parent.parent
 TIMEOUT_S = 120
-
-# It holds a namespace open until its input closes. Fast DDS also talks through /dev/shm.
-_HOLDER = """
-import fcntl, socket, struct, subprocess, sys
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"], check=True)
-print("ready", flush=True)
-sys.stdin.read()
-"""
-_CALLER = """
-import pickle, sys
-from pathlib import Path
-function, arguments, options = pickle.loads(Path(sys.argv[1]).read_bytes())
-Path(sys.argv[1] + ".result").write_bytes(pickle.dumps(function(*arguments, **options)))
-"""
 
 
 @pytest.fixture
@@ -52,7 +35,7 @@ class Network:
         if not self.python.exists():
             unavailable(f"no ROS environment at {usual_folder()}; run: python tests/ros/build.py")
         self._stack, self._folder = stack, folder
-        self._enter = _namespace(stack)
+        self._enter = own_network(stack, ROOT)
         self.is_isolated = bool(self._enter)
         self._variables = {
             "ROS_DOMAIN_ID": str(_free_domain(stack)),
@@ -77,10 +60,9 @@ class Network:
 
     def spawn(self, function, /, *arguments, **options):
         """Call it in the background. The process's `result()` is what it returns."""
-        request = self._new_file()
-        request.write_bytes(pickle.dumps((function, arguments, options)))
-        process = self.start("-c", _CALLER, request)
-        process.result_file = Path(f"{request}.result")
+        words, result_file = calling(self._new_file(), function, arguments, options)
+        process = self.start(*words)
+        process.result_file = result_file
         return process
 
     def call(self, function, /, *arguments, **options):
@@ -147,20 +129,6 @@ class Process:
         self.popen.wait()
         with suppress(BrokenPipeError):
             self.popen.stdin.close()
-
-
-def _namespace(stack):
-    """The command that enters a new namespace with only `lo`; none if the machine allows none."""
-    command = ["unshare", "--map-root-user", "--net", "--mount", sys.executable, "-Sc", _HOLDER]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    try:
-        holder = stack.enter_context(subprocess.Popen(command, **pipes))
-    except FileNotFoundError:
-        return []
-    if not holder.stdout.readline():
-        return []
-    spaces = ["--user", "--preserve-credentials", "--net", "--mount"]
-    return ["nsenter", f"--target={holder.pid}", *spaces, f"--wd={ROOT}"]
 
 
 def _free_domain(stack):
