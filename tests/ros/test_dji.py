@@ -155,6 +155,84 @@ def test_a_takeover_during_the_take_off_is_the_flights_ending(bench, monkeypatch
     assert not bench.record.of("setpoint")
 
 
+def on_the_way_up(monkeypatch, happen):
+    """It happens once, half a metre up."""
+    behave, to_come = psdk.Psdk.behave, [happen]
+
+    def behave_badly(stand_in):
+        behave(stand_in)
+        if to_come and stand_in.body.position_m[2] > 0.5:
+            to_come.pop()(stand_in)
+
+    monkeypatch.setattr(psdk.Psdk, "behave", behave_badly)
+
+
+def test_the_take_off_is_recorded_from_the_ground(bench):
+    episode, _ = bench.fly()
+    heights_m = episode.estimated.positions_m[:, 2]
+    assert heights_m[0] < 0.4
+    assert np.abs(np.diff(heights_m)).max() < 0.2
+
+
+@pytest.mark.parametrize(
+    ("mishap", "arguments", "layer", "words"),
+    [
+        ("jump", {"enu_m": (0, 7, 0)}, "estimator", "jumped by 7"),
+        ("run_away", {"up_m_s": 4}, "vehicle", "above the fence's ceiling"),
+    ],
+)
+def test_the_take_off_is_guarded(bench, monkeypatch, mishap, arguments, layer, words):
+    on_the_way_up(monkeypatch, lambda stand_in: stand_in.do(mishap, **arguments))
+    episode, result = bench.fly()
+    assert (result.diagnosis.cause, result.diagnosis.layer) == ("safety_stop", layer)
+    assert words in texts(episode, "safety_stop")[0]
+    assert requests(bench) == [OBTAIN, "takeoff", RELEASE]
+    assert bench.record.positions_m[:, 2].max() < 15
+    assert not bench.record.of("setpoint")
+    assert "the remote has control" in " ".join(bench.operator.told)
+
+
+def test_ctrl_c_during_the_take_off_gives_authority_back_at_once(bench, monkeypatch):
+    def interrupt(stand_in):
+        stand_in.note("called off")
+        bench.child.interrupt()
+
+    on_the_way_up(monkeypatch, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        bench.fly()
+    assert bench.since("called off", RELEASE)[0].t_s < 0.2
+    assert not bench.record.of("setpoint")
+
+
+def test_a_landing_that_breaks_off_gives_authority_back(bench, monkeypatch):
+    def hover(stand_in, _):
+        stand_in.takeover()
+        stand_in.has_authority = True
+
+    monkeypatch.setattr(psdk.Psdk, "on_start_confirm_landing", hover)
+    episode, _ = bench.fly(operator=Obliging("arm", "land"))
+    assert "no longer landing" in texts(episode, "safety_stop")[0]
+    assert bench.since("start_confirm_landing", RELEASE)[0].t_s < 5
+    assert "Take control" in bench.operator.told[-1]
+
+
+def test_a_topic_that_falls_silent_before_the_confirmation_is_not_believed(bench):
+    def meanwhile():
+        bench.do("mute", only=["flight_status"])
+        bench.wired.beat(4, 0, lambda: None)
+
+    with pytest.raises(SkyTwinError, match="Nothing arrived on /wrapper/psdk_ros2/flight_status"):
+        bench.fly(operator=Obliging("arm", before_arming=meanwhile))
+    assert not requests(bench)
+
+
+def test_the_operator_is_told_how_to_take_over_and_what_silence_does(bench):
+    with pytest.raises(SkyTwinError, match="did not confirm"):
+        bench.fly(operator=Obliging())
+    assert "Link lost  `hover` after 0.5 s" in bench.operator.told[0]
+    assert "Takeover   use the mode switch" in bench.operator.told[0]
+
+
 @pytest.mark.parametrize(
     ("mishap", "arguments", "cause", "layer", "words", "within_s"),
     [
@@ -201,13 +279,24 @@ def test_stale_telemetry_means_zeros_and_the_flight_goes_on(bench, topic):
 
 @pytest.mark.parametrize(
     ("mishap", "arguments"),
-    [("jump", {"enu_m": (0, 7, 0)}), ("glitch", {"enu_m": (0, 4, 0)}), ("lose_rtk", {})],
+    [
+        ("jump", {"enu_m": (0, 7, 0)}),
+        ("glitch", {"enu_m": (0, 4, 0)}),
+        ("lose_rtk", {}),
+    ],
 )
 def test_a_jump_or_a_lost_fix_ends_in_a_hover_and_no_dart(bench, mishap, arguments):
     _, result = bench.fly(LONG, bench.at_step(4, following(LONG), mishap, **arguments))
     assert (result.diagnosis.cause, result.diagnosis.layer) == ("safety_stop", "estimator")
     assert np.abs(bench.record.positions_m[:, 1]).max() < 0.6
     assert bench.record.track[-1].speed_m_s < 0.5
+
+
+def test_a_fix_whose_quality_is_no_longer_reported_is_no_fix(bench):
+    task = route_task([(x / 2, 0, 3) for x in range(-40, 0)])
+    policy = bench.at_step(0, following(task), "mute", only=["rtk_position_info"])
+    _, result = bench.fly(task, policy)
+    assert (result.diagnosis.cause, result.diagnosis.layer) == ("safety_stop", "estimator")
 
 
 def test_one_stray_fix_is_no_jump(bench):

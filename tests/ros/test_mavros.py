@@ -10,6 +10,7 @@ from tests.hil.aircraft import SITE, Obliging, following, texts
 from tests.hil.px4.conftest import yard
 from tests.hil.yard import playing, route_task
 from tests.ros.stand_ins.bench import Bench
+from tests.ros.stand_ins.mavros import Mavros
 
 __all__ = ["yard"]
 
@@ -88,6 +89,30 @@ def test_a_refusal_to_arm_is_quoted_whole_and_offboard_is_left(bench):
         bench.fly(refuse_arming=said)
     assert values(bench, "arming") == [True]
     assert bench.stand_in.mode == "AUTO.LOITER"
+
+
+def test_arming_that_state_does_not_show_is_not_called_a_refusal(bench, monkeypatch):
+    monkeypatch.setattr(Mavros, "on_cmd_arming", lambda *_: {"success": True})
+    with pytest.raises(SkyTwinError, match="MAY BE ARMED"):
+        bench.fly()
+
+
+def test_nor_is_arming_whose_acknowledgement_was_lost(bench, monkeypatch):
+    arm = Mavros.on_cmd_arming
+    monkeypatch.setattr(Mavros, "on_cmd_arming", lambda *given: arm(*given) | {"success": False})
+    assert bench.fly()[1].success
+
+
+def test_an_aircraft_that_someone_else_flies_in_offboard_is_left_in_it(bench, monkeypatch):
+    def armed_by_another(stand_in, _):
+        stand_in.armed = True
+        monkeypatch.setattr(Mavros, "behave", lambda _: None)
+        stand_in.mode = "OFFBOARD"
+
+    monkeypatch.setattr(Mavros, "on_setpoint_raw_local", armed_by_another)
+    with pytest.raises(SkyTwinError, match="someone else has armed it"):
+        bench.fly()
+    assert not bench.record.of("set_mode", "arming")
 
 
 @pytest.mark.parametrize(

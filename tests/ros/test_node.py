@@ -15,6 +15,7 @@ from skytwin_scene.errors import SkyTwinError
 pytestmark = pytest.mark.real_time
 
 ODOMETRY = "nav_msgs/msg/Odometry"
+SET_MODE = "mavros_msgs/srv/SetMode"
 SLOWEST_S = 60
 
 
@@ -56,12 +57,15 @@ def listen():
             "mute": node.subscribe("mute", ODOMETRY),
             "misnamed": node.subscribe("/odom", ODOMETRY),
         }
-        node.wait_for(odometry, fused, timeout_s=SLOWEST_S)
-        mode = node.call("set_mode", "mavros_msgs/srv/SetMode", SLOWEST_S, custom_mode="OFFBOARD")
+        set_mode, misnamed = (node.client(name, SET_MODE) for name in ("set_mode", "/set_mode"))
+        assert wait_until(lambda: fused.count and set_mode.service_is_ready(), SLOWEST_S)
+        answer = set_mode.call_async(ros_type(SET_MODE).Request(custom_mode="OFFBOARD"))
+        assert wait_until(answer.done, SLOWEST_S)
+        mode = answer.result()
         assert wait_until(lambda: broken.latest and odometry.count > 5, SLOWEST_S)
         assert wait_until(lambda: "peer" in node.raw.get_node_names(), SLOWEST_S)
-        said = {key: refusal(node.wait_for, fused, t, timeout_s=0.1) for key, t in silent.items()}
-        said["service"] = refusal(node.call, "/set_mode", "mavros_msgs/srv/SetMode", 0.1)
+        said = {key: node.why_silent(topic, 0.1) for key, topic in silent.items()}
+        said["service"] = node.why_unanswered(misnamed, 0.1)
         with Node("other") as other:
             mistyped = other.subscribe("/drone1/odom", "std_msgs/msg/String")
             assert wait_until(lambda: "/peer" in other.why_silent(mistyped, 1), SLOWEST_S)
@@ -84,7 +88,7 @@ def test_any_publisher_is_heard_and_silence_is_explained(ros):
 def alone():
     with Node("alone") as node:
         topic = node.subscribe("odom", ODOMETRY)
-        said = refusal(node.wait_for, topic, timeout_s=0.1)
+        said = node.why_silent(topic, 0.1)
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
             signal.raise_signal(signal.SIGINT)
             time.sleep(SLOWEST_S)

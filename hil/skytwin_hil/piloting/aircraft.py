@@ -10,6 +10,8 @@ from skytwin_scene.arrays import Floats
 from skytwin_scene.earth import LocalFrame
 from skytwin_scene.frames import Pose
 
+MAY_BE_ARMED = "It MAY BE ARMED, so keep clear of it."
+
 
 @dataclass(frozen=True, eq=False)
 class Telemetry:
@@ -22,17 +24,38 @@ class Telemetry:
     """Whether the autopilot trusts this position."""
     resets: int = 0
     """It changes when the autopilot says that its estimate has jumped."""
+    taking_off: bool = False
+    """By itself. Until that is over, it follows no guidance."""
     true: Pose | None = None
     """Where the twin is its world: its true pose, in the scene frame."""
     touching: bool = False
     """And whether it struck a surface there."""
 
 
-class Aircraft(Protocol):
-    """A call that waits does so for a bounded time, and raises SkyTwinError with the reason.
+class Control(Protocol):
+    """All that commands an aircraft. After an ending it commands nothing, whatever it is asked."""
 
-    Only `engage`, `send`, `hold` and `land` may command anything.
-    """
+    def engage(self, check_wanted: Callable[[], None]) -> None:
+        """Arm and take control, holding its place. One that takes off by itself begins to.
+
+        It calls `check_wanted`, which may raise, just before it starts the motors.
+        """
+
+    def send(self, guidance: Guidance) -> None:
+        """Follow this. The pilot calls it 20 times a second; with no new call it must expire."""
+
+    def hold(self) -> None:
+        """Leave it hovering with no further setpoints, and confirm that."""
+
+    def land(self) -> None:
+        """Begin to land where it is, also after `hold`. `Telemetry.airborne` tells the end."""
+
+
+class Aircraft(Protocol):
+    """A call that waits does so for a bounded time, and raises SkyTwinError with the reason."""
+
+    @property
+    def control(self) -> Control: ...
 
     @property
     def now_s(self) -> float:
@@ -49,7 +72,7 @@ class Aircraft(Protocol):
     def connect(self) -> dict[str, object]:
         """Wait for telemetry, and return plain facts for the episode, such as a version.
 
-        `on_loss`, if there is one, tells the operator what it does when setpoints stop.
+        The operator is shown `on_loss`, what it does when setpoints stop, and `takeover`.
         """
 
     def local_frame(self) -> LocalFrame:
@@ -58,28 +81,13 @@ class Aircraft(Protocol):
     def refusals(self) -> list[str]:
         """Each reason not to fly, in a sentence with its remedy."""
 
-    def engage(self, check_wanted: Callable[[], None]) -> None:
-        """Arm and take control, holding its place. One that takes off by itself does so now.
-
-        It calls `check_wanted`, which may raise, just before it starts the motors.
-        """
-
-    def send(self, guidance: Guidance) -> None:
-        """Follow this. The pilot calls it 20 times a second; with no new call it must expire."""
-
     def run(self, duration_s: float) -> list[Event]:
         """Let time pass, and report what has happened since the last call.
 
         Events are `mode`, `message`, `armed` and `disarmed`; and, once engaged, the endings:
-        `takeover`, `link_lost`, or `safety_stop` for the autopilot's own failsafe. After an ending
-        it must command nothing, whatever it is asked. A link that closes raises LinkLostError.
+        `takeover`, `link_lost`, or `safety_stop` for the autopilot's own failsafe. A link that
+        closes raises LinkLostError.
         """
-
-    def hold(self) -> None:
-        """Leave it hovering with no further setpoints, and confirm that."""
-
-    def land(self) -> None:
-        """Begin to land where it is, also after `hold`. `telemetry.airborne` tells the end."""
 
     def close(self) -> None:
         """Let go of the link. It commands nothing."""

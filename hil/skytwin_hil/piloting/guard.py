@@ -67,11 +67,18 @@ class Stop(NamedTuple):
     ending: str = "safety_stop"
 
 
+def silence(sample: Sample, safety: Safety) -> Stop | None:
+    """The one check that goes on while nothing is commanded."""
+    if sample.age_s > safety.lost_s:
+        return Stop(f"No position came for {sample.age_s:.1f} s.", "link", "link_lost")
+    return None
+
+
 class Guard:
     def __init__(
         self, safety: Safety, fence: Cylinder, mesh: Mesh | None, radius_m: float, on_site: bool
     ) -> None:
-        self.safety, self._fence, self._mesh = safety, fence, mesh
+        self._safety, self._fence, self._mesh = safety, fence, mesh
         self._radius_m, self._on_site = radius_m, on_site
         self._kept_m = radius_m
         """The clearance that targets must keep. It grows to the margin as soon as it can."""
@@ -79,7 +86,7 @@ class Guard:
 
     def allow(self, from_m: Floats, target_m: Floats) -> Allowed:
         """A step, cut down to the limits."""
-        safety, changes = self.safety, []
+        safety, changes = self._safety, []
         inner = self._fence.shrunk(safety.margin_m)
         length_m = math.dist(from_m, target_m)
         if length_m > safety.step_m:
@@ -103,20 +110,22 @@ class Guard:
         self, sample: Sample, jump_m: float, charge: float | None, phase: Phase
     ) -> Stop | None:
         """What the vehicle is really doing."""
-        safety, position_m = self.safety, sample.observed.position_m
-        if sample.age_s > safety.lost_s:
-            return Stop(f"No position came for {sample.age_s:.1f} s.", "link", "link_lost")
+        safety, position_m = self._safety, sample.observed.position_m
+        if lost := silence(sample, safety):
+            return lost
         if not sample.valid:
             return Stop("The autopilot no longer trusts its position.", "estimator")
         if jump_m > safety.jump_m:
             return Stop(f"The position estimate jumped by {jump_m:.1f} m.", "estimator")
         if charge is not None and charge < min(safety.reserve_battery, safety.least_battery):
             return Stop(f"Its battery is down to {charge:.0%}. Land it.", "vehicle")
-        if sample.age_s > safety.stale_s or sample.sent is None:
+        if sample.age_s > safety.stale_s:
             self._behind.clear()
             return None
         if breach := self._fence.breach(position_m[None], has_floor=phase == "task"):
             return Stop(f"The vehicle strayed {breach}.", "vehicle")
+        if sample.sent is None:  # It is taking off by itself, so whatever it does is its own.
+            return self._look_ahead(sample, math.inf, phase)
         gap_m = sample.sent.position_m - position_m
         if text := self._not_following(sample.t_s, position_m, gap_m, phase):
             return Stop(f"Commands were not followed: {text}.", "vehicle")
@@ -124,9 +133,9 @@ class Guard:
 
     def _look_ahead(self, sample: Sample, gap_m: float, phase: Phase) -> Stop | None:
         position_m, speed_m_s = sample.observed.position_m, np.linalg.norm(sample.velocity_m_s)
-        stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * self.safety.braking_m_s2)
+        stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * self._safety.braking_m_s2)
         stop_m = position_m + sample.velocity_m_s * stopping_s
-        layer: Layer = "vehicle" if gap_m > self.safety.margin_m else "policy"
+        layer: Layer = "vehicle" if gap_m > self._safety.margin_m else "policy"
         if breach := self._fence.breach(stop_m[None], has_floor=phase == "task"):
             return Stop(f"At {speed_m_s:.1f} m/s it was about to go {breach}.", layer)
         walls_matter = phase == "task" or (phase == "transit" and self._on_site)
@@ -147,7 +156,7 @@ class Guard:
         self, t_s: float, position_m: Floats, gap_m: Floats, phase: Phase
     ) -> str | None:
         distance_m, behind = float(np.linalg.norm(gap_m)), self._behind
-        if distance_m > _ASTRAY_M + _ASTRAY_S * self.safety.speed_m_s:
+        if distance_m > _ASTRAY_M + _ASTRAY_S * self._safety.speed_m_s:
             return f"the vehicle is {distance_m:.1f} m from its setpoint"
         if distance_m < _BEHIND_M or phase == "lift":
             behind.clear()

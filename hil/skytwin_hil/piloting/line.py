@@ -26,6 +26,7 @@ class Done:
     order: str
     hovering: bool = False
     """In the air, in its own hold mode, and still ours to land."""
+    airborne: bool = True
     target: Pose | None = None
     """Where the limits let it go."""
 

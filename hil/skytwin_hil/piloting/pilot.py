@@ -9,7 +9,7 @@ import numpy as np
 from skytwin_hil.errors import LinkLostError
 from skytwin_hil.motion import Sample, Setpoint
 from skytwin_hil.piloting.aircraft import Aircraft
-from skytwin_hil.piloting.guard import Guard, Phase, Stop
+from skytwin_hil.piloting.guard import Guard, Phase, Stop, silence
 from skytwin_hil.piloting.lookout import Lookout
 from skytwin_hil.piloting.settings import Safety
 from skytwin_hil.vehicles.airframe import Limits
@@ -41,16 +41,17 @@ class Pilot:
         limits: Limits,
         report: Callable[[Sample], None],
         guard: Guard | None = None,
+        safety: Safety | None = None,
     ) -> None:
         self._aircraft, self._to_local, self._report = aircraft, tie.inverse, report
         self._settings, self._limits, self._guard = settings, limits, guard
-        self._stale_s = (guard.safety if guard else Safety()).stale_s
-        self._lookout = Lookout(tie, self._stale_s, aircraft.telemetry)
+        self._safety = safety or Safety()
+        self._lookout = Lookout(tie, self._safety.stale_s, aircraft.telemetry)
         self._now = self._lookout.sample(aircraft.now_s, aircraft.telemetry, None)
         self._sent = self.target = self._now.observed
         self._phase: Phase = "lift"
         self._news: list[Event] = []
-        self._may_hurry = False
+        self._may_hurry = self._watching = False
         self.offset_s = 0.0
         self.streaming = self.holding = self.link_is_dead = False
 
@@ -63,11 +64,17 @@ class Pilot:
         """They go out with the next sample."""
         self._news += events
 
+    def watch(self) -> None:
+        """Nothing is commanded, but a link that falls silent from now on is reported as lost."""
+        self._watching = True
+
     def take_off(
         self, way_m: Floats, yaw_rad: float, check_wanted: Callable[[], None] = lambda: None
     ) -> None:
-        self._aircraft.engage(check_wanted)
+        self._aircraft.control.engage(check_wanted)
         self.streaming = True
+        while self.streaming and self._aircraft.telemetry.taking_off:
+            self._tick(None, TICK_S)
         here = self._lookout.sample(self._aircraft.now_s, self._aircraft.telemetry, None).observed
         self._pace_from(Pose.level(here.position_m, here.yaw_rad))
         lifted = Pose.level(np.append(here.position_m[:2], way_m[0, 2]), here.yaw_rad)
@@ -112,12 +119,15 @@ class Pilot:
         """Hand it to its own autopilot, unless that has already taken it. True if it hovers."""
         if self.streaming:
             self.streaming = False
-            self.holding = self._try(self._aircraft.hold)
+            self.holding = self._try(self._aircraft.control.hold)
         return self.holding
 
     def land(self) -> None:
         end_s = self._aircraft.now_s + _LANDING_S
-        if self.holding and self._try(self._aircraft.land):
+        if not self.holding:
+            self._refused("A landing was not commanded, since the aircraft is no longer ours.")
+        elif self._try(self._aircraft.control.land):
+            self.watch()
             while self.holding and self._aircraft.now_s < end_s:
                 self.idle()
                 self.holding &= self._aircraft.telemetry.airborne
@@ -151,7 +161,7 @@ class Pilot:
 
     def _hover_until_fresh(self) -> None:
         here = self._sent
-        while self.streaming and self._now.age_s > self._stale_s:
+        while self.streaming and self._now.age_s > self._safety.stale_s:
             self._tick(Guidance(vec3(here.position_m), here.yaw_rad), TICK_S)
         self._pace_from(here)
 
@@ -161,14 +171,14 @@ class Pilot:
 
     def _fly(self, guidance: Guidance, duration_s: float) -> Sample:
         sample = self._tick(guidance, duration_s)
-        if self._guard and self.streaming and sample.age_s > self._stale_s:
+        if self._guard and self.streaming and sample.age_s > self._safety.stale_s:
             raise _StaleError
         return sample
 
     def _tick(self, guidance: Guidance | None, duration_s: float) -> Sample:
         aircraft, sent = self._aircraft, None
         if guidance and self.streaming:
-            aircraft.send(self._in_local_frame(guidance))
+            aircraft.control.send(self._in_local_frame(guidance))
             self._sent = sent = guidance.pose
         news, self._news = self._news + self._run(duration_s), []
         telemetry = aircraft.telemetry
@@ -176,12 +186,14 @@ class Pilot:
         news += sample.events
         stop = None
         if any(event.kind in _LOST for event in news):
-            self.streaming = self.holding = False
+            self.streaming = self.holding = self._watching = False
         elif self.streaming and self._phase != "lift" and telemetry.touching:
             news.append(Event(sample.t_s, "contact", "The airframe struck a surface."))
             self.streaming = False
         elif self.streaming and self._guard:
             stop = self._guard.check(sample, self._lookout.jump_m, aircraft.charge, self._phase)
+        elif self._watching and (stop := silence(sample, self._safety)):
+            self.holding = self._watching = False
         if stop:
             # Nobody knows where it is after a jump, so that must not count as a touch.
             sample = replace(sample, valid=sample.valid and not sample.reset)
@@ -212,9 +224,12 @@ class Pilot:
         try:
             command()
         except SkyTwinError as error:
-            self._news.append(Event(self._aircraft.now_s, "refused", str(error), "vehicle"))
+            self._refused(str(error))
             return False
         return True
+
+    def _refused(self, text: str) -> None:
+        self._news.append(Event(self._aircraft.now_s, "refused", text, "vehicle"))
 
     def _tell(self, sample: Sample, events: list[Event]) -> None:
         events = [replace(event, t_s=event.t_s + self.offset_s) for event in events]

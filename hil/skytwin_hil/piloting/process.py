@@ -56,14 +56,17 @@ class Service:
     def serve(self) -> None:
         try:
             while not self.leaving:
-                with suppress(_CalledOffError):
-                    self.turn()
+                self.turn()
         finally:
             self.leaving = True
             self._pilot.hold()
 
     def turn(self) -> None:
         """Carry out the next order, or spend a tick without one."""
+        with suppress(_CalledOffError):
+            self._turn()
+
+    def _turn(self) -> None:
         self._listen()
         if not self._orders:
             self._pilot.idle()
@@ -83,6 +86,7 @@ class Service:
             self._arm()
         elif order == "watch":
             self._begin_episode()
+            pilot.watch()
             pilot.idle()
         elif order == "rest":
             pilot.come_to_rest()
@@ -96,7 +100,7 @@ class Service:
         settings, sortie, fence = self._settings, self._sortie, self._checked.fence
         safety, on_site = settings.safety, settings.placement == "site"
         guard = Guard(safety, fence, sortie.mesh, sortie.body_radius_m, on_site) if fence else None
-        return Pilot(self._aircraft, tie, settings, safety.limits, self._report, guard)
+        return Pilot(self._aircraft, tie, settings, safety.limits, self._report, guard, safety)
 
     def _arm(self) -> None:
         assert self._checked.fence, "only a dry run has none"
@@ -138,8 +142,8 @@ class Service:
 
     def _answer(self) -> None:
         if self._owed:
-            hovering = self._pilot.holding and self._aircraft.telemetry.airborne
-            self._line.send(Done(self._owed, hovering, self._pilot.target))
+            pilot, airborne = self._pilot, self._aircraft.telemetry.airborne
+            self._line.send(Done(self._owed, pilot.holding and airborne, airborne, pilot.target))
         self._owed = None
 
 

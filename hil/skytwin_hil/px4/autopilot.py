@@ -1,6 +1,5 @@
 """PX4 as an `Aircraft`, on any link and either clock."""
 
-from collections.abc import Callable
 from functools import partial
 
 from pymavlink.dialects.v20 import common as mavlink
@@ -12,7 +11,6 @@ from skytwin_hil.px4.control import Control
 from skytwin_hil.px4.link import Message
 from skytwin_hil.px4.messages import NEEDED, RATES_HZ, telemetry_of
 from skytwin_hil.px4.refusals import charge_of, its_reasons, on_loss, our_reasons
-from skytwin_hil.vehicles.pacing import Guidance
 from skytwin_replay.episode import Event
 from skytwin_scene.earth import LocalFrame
 from skytwin_scene.errors import SkyTwinError
@@ -88,12 +86,6 @@ class Px4:
     def refusals(self) -> list[str]:
         return our_reasons(self.client, self.read_loss_parameters(), self._least_battery)
 
-    def engage(self, check_wanted: Callable[[], None]) -> None:
-        self.control.engage(check_wanted)
-
-    def send(self, guidance: Guidance) -> None:
-        self.control.send(guidance)
-
     def run(self, duration_s: float) -> list[Event]:
         try:
             self.client.run(duration_s)
@@ -104,12 +96,6 @@ class Px4:
         news = self.control.news + self.client.texts[self._told :]
         self.control.news, self._told = [], len(self.client.texts)
         return sorted(news, key=lambda event: event.t_s)
-
-    def hold(self) -> None:
-        self.control.hold()
-
-    def land(self) -> None:
-        self.control.land()
 
     def close(self) -> None:
         self.client.link.close()

@@ -1,7 +1,6 @@
 """A conversation with one PX4: what it last said, its commands and its parameters."""
 
 import struct
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import Protocol
@@ -9,7 +8,6 @@ from typing import Protocol
 from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_hil.px4.link import Link, Message, frame_of
-from skytwin_hil.px4.ports import wait_for
 from skytwin_hil.vehicles.pacing import TICK_S
 from skytwin_replay.episode import Event
 from skytwin_scene.errors import SkyTwinError
@@ -88,12 +86,6 @@ class Client:
         self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, message_id("HEARTBEAT"))
         self.until(lambda: self.results[mavlink.MAV_CMD_REQUEST_MESSAGE], _ANSWER_S)
         return self.clock.now_s - began_s
-
-    def pause_until(self, done: Callable[[], bool], timeout_s: float) -> None:
-        """Listen on the wall clock, while a simulated one stands still."""
-        end_s = time.monotonic() + timeout_s
-        while not done() and wait_for(self.link.port, end_s - time.monotonic()):
-            self.listen()
 
     def command(self, number: int, *parameters: float) -> None:
         assert self.ids

@@ -16,6 +16,8 @@ _Seconds = Annotated[float, Field(ge=0, le=1e6)]
 _Speed = Annotated[float, Field(ge=-20, le=20)]
 _GPS_STREAM, _LINK_STREAM = 0x475053, 0x4C494E4B
 _WANDER_TIME_S = 20.0
+_DELAY_GROWS_S_S = 0.25
+"""A delay that began at once would be a silence of that length, which is another fault."""
 
 FaultClock = Callable[[], float]
 """Seconds since the first step, and negative before it."""
@@ -114,7 +116,7 @@ class FaultyPort:
         settings, t_s = self._settings, self._clock()
         is_cut = settings.cut and settings.cut.covers(t_s)
         if not is_cut and self._random.random() >= settings.loss:
-            packets.append((t_s + settings.delay_s, data))
+            packets.append((t_s + min(settings.delay_s, _DELAY_GROWS_S_S * t_s), data))
 
     def _due(self, packets: deque[tuple[float, bytes]]) -> bytes:
         return packets.popleft()[1] if packets and packets[0][0] <= self._clock() else b""

@@ -95,13 +95,14 @@ class Launched:
         return self._process.poll() is None
 
     def obituary(self) -> str:
-        """How it ended, if it has, and its last words."""
+        """How it ended, if it has, and those of its last words that are not routine."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(0.5)
         if (status := self._process.returncode) is None:
             return ""
         text = re.sub(r"\x1b\[[\d;]*\w", "", self._console.read_text(errors="replace")[-4000:])
-        lines = [line.strip() for line in text.splitlines() if line.strip()][-_LAST_LINES:]
+        said = filter(None, map(str.strip, text.splitlines()[-_LAST_LINES:]))
+        lines = [line for line in said if not line.startswith("INFO ")]
         how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
         return f"PX4 {how}." + (f" It last said: {' | '.join(lines)}" if lines else "")
 

@@ -60,16 +60,18 @@ class Link:
             self.port.write(data)
 
     def _is_unused(self, data: bytes) -> bool:
-        """Decoding is slow, and a datagram that is one whole frame shows its kind without it."""
-        is_one_frame = data[0] == _MAGIC and len(data) > 10 and len(data) == data[1] + 12
-        if self._relay or not is_one_frame or self.mav.buf_len():
-            return False
-        return int.from_bytes(data[7:10], "little") in _UNUSED
+        return not (self._relay or self.mav.buf_len()) and only_id_in(data) in _UNUSED
 
     def close(self) -> None:
         self.port.close()
         if self._relay:
             self._relay.close()
+
+
+def only_id_in(data: bytes) -> int | None:
+    """Decoding is slow, and a datagram that is one whole frame shows its kind without it."""
+    is_one_frame = data[0] == _MAGIC and len(data) > 10 and len(data) == data[1] + 12
+    return int.from_bytes(data[7:10], "little") if is_one_frame else None
 
 
 def frame_of(message: Message) -> bytes:

@@ -7,11 +7,12 @@ from skytwin_hil.px4.link import Message
 
 NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 19865031, 31382480
 FAILSAFE_TEXT = "Failsafe activated"
+LONGEST_LOSS_S = 5.0
+"""For which an aircraft may fly on when its setpoints stop."""
 
 # PX4 lists what every mode lacks, sticks and missions included. Only these bear on Offboard.
 _REASONS = {30612409: "it has no position estimate", 26788467: "it has no GPS position"}
 _LOSS_ACTIONS = {3: "Return", 4: "Land", 5: "Hold"}
-_LONGEST_LOSS_S = 5.0
 _LEAST_SATELLITES = 6
 _WORST_ACCURACY_M = 3.0
 _RECENT_S = 10.0
@@ -94,10 +95,10 @@ def loss_action_refusal(parameters: dict[str, float]) -> str | None:
             f"Its offboard-loss action, COM_OBL_RC_ACT, is {action:g}, so it would not stop safely "
             f"if the link failed. Set it to one of {choices}."
         )
-    if wait_s > _LONGEST_LOSS_S:
+    if wait_s > LONGEST_LOSS_S:
         return (
             f"It would fly on for {wait_s:g} s if the link failed. "
-            f"Set COM_OF_LOSS_T to {_LONGEST_LOSS_S:g} or less."
+            f"Set COM_OF_LOSS_T to {LONGEST_LOSS_S:g} or less."
         )
     return None
 

@@ -11,6 +11,7 @@ from skytwin_hil.piloting.aircraft import Telemetry
 from skytwin_hil.px4.autopilot import Px4
 from skytwin_hil.px4.client import Client
 from skytwin_hil.px4.instances import Instance
+from skytwin_hil.px4.keeping_pace import PacedPort
 from skytwin_hil.px4.launch import AIRFRAME, Launched
 from skytwin_hil.px4.link import Link
 from skytwin_hil.px4.lockstep import Lockstep
@@ -22,24 +23,18 @@ from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
 
-# Simulated seconds.
 _CONNECT_S = 30.0
-_PING_S = 0.2
-_OLDEST_S = 0.15
-
-# On the wall clock.
-_CATCH_UP_S = 1.0
+"""In simulated time."""
 _STOP_S = 2.0
+"""On the wall clock."""
 
 
 class Sitl(Px4):
     shares_clock = True
 
-    def __init__(self, link: Link, lockstep: Lockstep, world: World) -> None:
+    def __init__(self, link: Link, paced: PacedPort, lockstep: Lockstep, world: World) -> None:
         super().__init__(Client(link, lockstep), _CONNECT_S)
-        self._world = world
-        self.link_is_sound = True
-        self._pings, self._pinged_s = 0, 0.0
+        self._paced, self._world = paced, world
 
     @property
     def telemetry(self) -> Telemetry:
@@ -53,24 +48,8 @@ class Sitl(Px4):
     def run(self, duration_s: float) -> list[Event]:
         self._world.forget_touch()
         news = super().run(duration_s)
-        if self.link_is_sound:
-            self._let_the_link_catch_up()
+        self._paced.let_px4_catch_up(self.now_s)
         return news
-
-    def _let_the_link_catch_up(self) -> None:
-        """Lockstep does not cover PX4's MAVLink threads. On a busy machine they fall behind,
-        and a tenth of a second without a core would look like a lost link to both sides."""
-        client = self.client
-
-        def is_level() -> bool:
-            pong, local = client.latest.get("PING"), client.latest["LOCAL_POSITION_NED"]
-            has_read_ours = not (pong and pong.target_system) or pong.seq >= self._pings
-            return bool(has_read_ours and self.now_s - local.time_boot_ms / 1000 < _OLDEST_S)
-
-        if self.now_s - self._pinged_s >= _PING_S:
-            client.pause_until(is_level, _CATCH_UP_S)
-            self._pings, self._pinged_s = self._pings + 1, self.now_s
-            client.link.mav.ping_send(0, self._pings, 0, 0)
 
 
 def accept(instance: Instance, launched: Launched | None, wait_s: float) -> Stream:

@@ -13,11 +13,15 @@ from typing import Any
 import numpy as np
 
 from skytwin_hil.piloting.wall_clock import WallClock
-from skytwin_hil.ros.node import PATIENCE_S, Node, Topic
+from skytwin_hil.ros.node import Node, Topic
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
 
 BEAT_S = 0.02
+ANSWER_S = 5.0
+"""For a service's response."""
+SLOW_TOPICS_S = 3.0
+"""After this long, even a topic that comes once a second is silent."""
 
 
 @dataclass(eq=False)
@@ -92,8 +96,8 @@ class Bus:
 
     def call(self, name: str, **fields: Any) -> Any:
         future = self.ask(name, **fields)
-        if not self.until(future.done, PATIENCE_S):
-            raise SkyTwinError(f"The service `{name}` did not answer within {PATIENCE_S:g} s.")
+        if not self.until(future.done, ANSWER_S):
+            raise SkyTwinError(self._node.why_unanswered(self._clients[name], ANSWER_S))
         return future.result()
 
     def run(self, duration_s: float) -> None:

@@ -1,6 +1,5 @@
 """A ROS 2 node that keeps to itself. It uses only what rclpy has had since Humble."""
 
-import difflib
 import logging
 import threading
 import time
@@ -13,13 +12,10 @@ from typing import Any
 from typing_extensions import Self
 
 from skytwin_hil.ros.loading import load_rclpy, ros_type
-from skytwin_hil.ros.silence import why_silent
+from skytwin_hil.ros.silence import why_silent, why_unanswered
 from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
-
-PATIENCE_S = 5.0
-"""Discovery takes up to about three seconds."""
 
 Fields = dict[str, Any]
 
@@ -49,7 +45,6 @@ class Node:
     ) -> None:
         self._rclpy = rclpy = load_rclpy()
         self._closed = threading.Event()
-        self._clients: dict[str, Any] = {}
         rules = [word for old, new in (remap or {}).items() for word in ("-r", f"{old}:={new}")]
         with ExitStack() as stack:
             try:
@@ -95,19 +90,12 @@ class Node:
             topic.latest, topic.heard_s = message, time.monotonic()
             if callback:
                 callback(message)
-            topic.count += 1  # Last, so that `wait_for` returns only after the callback.
+            topic.count += 1  # Last, so that whoever waits on it comes after the callback.
 
         qos = self._rclpy.qos
         profile = qos.QoSProfile(depth=depth, reliability=qos.ReliabilityPolicy.BEST_EFFORT)
         self.raw.create_subscription(ros_type(type_name), name, receive, profile)
         return topic
-
-    def wait_for(self, *topics: Topic, timeout_s: float = PATIENCE_S) -> None:
-        """Return once each has been heard, or raise with what is known of the first silent one."""
-        if not wait_until(lambda: all(topic.count for topic in topics), timeout_s):
-            for topic in topics:
-                if not topic.count:
-                    raise SkyTwinError(self.why_silent(topic, timeout_s))
 
     def why_silent(self, topic: Topic, silent_s: float) -> str:
         return why_silent(self.raw, topic.name, topic.type_name, silent_s)
@@ -133,26 +121,10 @@ class Node:
         self.raw.create_service(kind, name, respond, callback_group=group)
 
     def client(self, name: str, type_name: str) -> Any:
-        """Making it early lets discovery finish before the first `call`."""
-        if name not in self._clients:
-            self._clients[name] = self.raw.create_client(ros_type(type_name), name)
-        return self._clients[name]
+        return self.raw.create_client(ros_type(type_name), name)
 
-    def call(self, name: str, type_name: str, timeout_s: float = PATIENCE_S, **fields: Any) -> Any:
-        """A service's response. It asks once only. Not for callbacks, whose thread it waits on."""
-        client, full_name = self.client(name, type_name), self.raw.resolve_service_name(name)
-        if not wait_until(client.service_is_ready, timeout_s):
-            others = {name for name, _ in self.raw.get_service_names_and_types()} - {full_name}
-            found = ", ".join(difflib.get_close_matches(full_name, others, 5, cutoff=0)) or "none"
-            raise SkyTwinError(
-                f"No node offered the service {full_name} ({type_name}) within {timeout_s:g} s. "
-                f"The nearest that were found: {found}."
-            )
-        future = client.call_async(ros_type(type_name).Request(**fields))
-        if not wait_until(future.done, timeout_s):
-            client.remove_pending_request(future)
-            raise SkyTwinError(f"The service {full_name} did not answer within {timeout_s:g} s.")
-        return future.result()
+    def why_unanswered(self, client: Any, waited_s: float) -> str:
+        return why_unanswered(self.raw, client, waited_s)
 
     def close(self) -> None:
         if not self._closed.is_set():

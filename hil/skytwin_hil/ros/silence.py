@@ -1,4 +1,4 @@
-"""Saying why a topic is silent, from what discovery has found."""
+"""Saying why a topic or a service is silent, from what discovery has found."""
 
 import difflib
 from typing import Any
@@ -10,6 +10,15 @@ def why_silent(node: Any, name: str, type_name: str, silent_s: float) -> str:
         f"Nothing arrived on {name} ({type_name}; our QoS is best effort, volatile) "
         f"for {silent_s:g} s. {_found(node, name, type_name)}"
     )
+
+
+def why_unanswered(node: Any, client: Any, waited_s: float) -> str:
+    name = node.resolve_service_name(client.srv_name)
+    if client.service_is_ready():
+        return f"The service {name} did not answer within {waited_s:g} s."
+    others = {other for other, _ in node.get_service_names_and_types()} - {name}
+    nearest = ", ".join(difflib.get_close_matches(name, others, 5, cutoff=0)) or "none"
+    return f"No node offers the service {name}. The nearest that were found: {nearest}."
 
 
 def _found(node: Any, name: str, type_name: str) -> str:

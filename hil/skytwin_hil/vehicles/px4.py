@@ -1,5 +1,6 @@
 """The `px4` vehicle: PX4 SITL flies the twin's physics, in lockstep."""
 
+import logging
 import math
 import os
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from skytwin_hil.motion import ENDINGS, Sample, Setpoint
 from skytwin_hil.piloting.pilot import Pilot
 from skytwin_hil.px4 import instances, sitl
 from skytwin_hil.px4.faults import FaultyPort, GpsFaults, GpsSettings, LinkSettings
+from skytwin_hil.px4.keeping_pace import PacedPort
 from skytwin_hil.px4.launch import Launched, command_for, takes_any_instance
 from skytwin_hil.px4.link import Link
 from skytwin_hil.px4.lockstep import Lockstep
@@ -33,6 +35,8 @@ from skytwin_scene.earth import Tie
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
 from skytwin_scene.validation import validated
+
+log = logging.getLogger("skytwin")
 
 _LIMITS = {
     "speed_m_s": "MPC_XY_VEL_MAX",
@@ -100,7 +104,6 @@ class Px4Sitl(Vehicle):
             lost = Event(now_s, "link_lost", str(error), "link")
             self._report(Sample(now_s, self._world.pose, events=(lost,)))
         self._first_step_s = self._aircraft.now_s
-        self._aircraft.link_is_sound = self._settings.link == LinkSettings()
         if t_s:
             self._go_on_from(t_s)
         return self._reported()
@@ -145,15 +148,16 @@ class Px4Sitl(Vehicle):
         wanted = 0 if settings.instance is None and not is_movable else settings.instance
         instance = instances.claim(wanted, bool(command), closing)
         if command:
+            log.info("Starting PX4, which takes off before the task begins.")
             self._launched = Launched(command, instance.number, self._parameters)
         simulator = sitl.accept(instance, self._launched, settings.wait_s)
         closing.callback(simulator.close)
         self._lockstep = Lockstep(simulator, self._world)
-        port = FaultyPort(instance.offboard, settings.link, self._fault_time_s, self._seed)
-        is_sound = settings.link == LinkSettings()
-        link = Link(instance.offboard if is_sound else port, instance.url, settings.relay)
+        paced = PacedPort(instance.offboard)
+        faulty = FaultyPort(paced, settings.link, self._fault_time_s, self._seed)
+        link = Link(faulty if settings.link.changes() else paced, instance.url, settings.relay)
         closing.callback(link.close)
-        return sitl.Sitl(link, self._lockstep, self._world)
+        return sitl.Sitl(link, paced, self._lockstep, self._world)
 
     def _prepare(self, aircraft: sitl.Sitl) -> Pilot:
         assert self._lockstep

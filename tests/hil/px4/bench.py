@@ -4,48 +4,17 @@ All of the pilot runs, but no process, socket or sleep, so a flight takes a mome
 the same way. `test_wall_clock.py` covers the rest.
 """
 
-from collections import deque
-
-from skytwin_hil.piloting import remote
-from skytwin_hil.piloting.line import Failed
-from skytwin_hil.piloting.process import Service
 from skytwin_hil.px4.autopilot import Px4
 from skytwin_hil.px4.client import Client
 from skytwin_hil.px4.link import Link
-from skytwin_scene.errors import SkyTwinError
+from skytwin_hil.vehicles import mavlink
 from tests.autopilot import Options, Record
 from tests.autopilot.journal import Journal
 from tests.autopilot.roles import Flying
 from tests.hil.aircraft import FENCE, Obliging, corner_task, fly_on
+from tests.hil.in_process import PilotBench, ends
 
 _STEP_S = 0.025
-
-
-class End:
-    """One end of a wire, or of a line."""
-
-    def __init__(self, incoming, outgoing):
-        self.incoming, self.outgoing = incoming, outgoing
-
-    def read(self):
-        return self.incoming.popleft() if self.incoming else b""
-
-    def write(self, data):
-        self.outgoing.append(data if isinstance(data, bytes | bytearray) else b"".join(data))
-
-    def receive(self, timeout_s=0):
-        return self.incoming.popleft() if self.incoming else None
-
-    def send(self, message):
-        self.outgoing.append(message)
-
-    def keep_peer(self):
-        pass
-
-
-def ends():
-    there, back = deque(), deque()
-    return End(back, there), End(there, back)
 
 
 class Stepped(Flying):
@@ -70,36 +39,12 @@ class Stepped(Flying):
         self._trouble.do(mishap, arguments)
 
 
-class Bench:
+class Bench(PilotBench):
     def __init__(self, scene, folder, monkeypatch):
+        super().__init__(monkeypatch)
         self._scene, self._folder = scene, folder
         self.path = folder / "out" / "flight.mcap"
-        bench = self
-
-        class InProcess(remote.Remote):
-            def _check(self):
-                self._line, theirs = ends()
-                bench.vehicle, settings = self, self.settings
-                client = Client(Link(bench._wire, "the bench"), bench.autopilot)
-                aircraft = Px4(client, settings.connect_s, settings.safety.least_battery)
-                service = Service(theirs, aircraft, settings, self._sortie)
-                self._process, take = service, self._line.receive
-
-                def receive(timeout_s=0):
-                    while timeout_s and not self._line.incoming:
-                        try:
-                            service.turn()
-                        except SkyTwinError as error:
-                            return Failed(str(error))
-                    return take()
-
-                self._line.receive = receive
-                return take()
-
-            def close(self, episode=None):
-                pass
-
-        monkeypatch.setattr(remote, "Remote", InProcess)
+        monkeypatch.setattr(mavlink, "make", self._aircraft)
 
     def fly(self, task=None, policy=None, *, operator=None, vehicle=(), **options):
         options["parameters"] = {"COM_OBL_RC_ACT": 5} | options.get("parameters", {})
@@ -121,14 +66,9 @@ class Bench:
     def setpoints(self):
         return self.record.received("SET_POSITION_TARGET_LOCAL_NED")
 
-    def at_step(self, step, policy, mishap, **arguments):
-        """That policy, with the mishap happening when it is asked at that step."""
-        act = policy.act
+    def do(self, mishap, **arguments):
+        self.autopilot.do(mishap, **arguments)
 
-        def act_after_mishap(observation):
-            if observation.step == step and not self.record.noted(mishap):
-                self.autopilot.do(mishap, **arguments)
-            return act(observation)
-
-        policy.act = act_after_mishap
-        return policy
+    def _aircraft(self, settings, sortie):
+        client = Client(Link(self._wire, "the bench"), self.autopilot)
+        return Px4(client, settings.connect_s, settings.safety.least_battery)

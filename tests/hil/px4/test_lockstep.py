@@ -148,6 +148,7 @@ def test_a_px4_that_goes_leaves_a_readable_episode_and_no_process(yard, tmp_path
         ({"gps": {"drift_m_s": [0, 1, 0]}}, "estimator_error", "estimator"),
         ({"link": {"cut": {"from_s": 1}}}, "link_lost", "link"),
         pytest.param({"link": {"delay_s": 0.2, "loss": 0.3}}, "none", None, marks=pytest.mark.slow),
+        pytest.param({"link": {"delay_s": 0.7}}, "none", None, marks=pytest.mark.slow),
         pytest.param({"wind": {"speed_m_s": 5}}, "none", None, marks=pytest.mark.slow),
     ],
 )

@@ -1,11 +1,13 @@
 """The rules for real aircraft, on the stand-in autopilot and a simulated clock."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from skytwin import SkyTwinError, Stop, Velocity, Waypoint
+from skytwin_hil import dry_run
 from skytwin_hil.piloting.aircraft import Telemetry
 from skytwin_hil.piloting.lookout import Lookout
 from skytwin_hil.px4.control import Control
@@ -286,18 +288,57 @@ def test_once_control_is_lost_nothing_more_is_sent(
 
 
 def test_a_pilot_who_takes_over_during_the_hold_is_not_overruled_by_a_landing(bench):
-    operator = Obliging("arm", "land")
-    agrees = operator.agrees
-
-    def takes_over_first(question, word):
-        if word == "land":
-            bench.autopilot.do("takeover")
-        return agrees(question, word)
-
-    operator.agrees = takes_over_first
+    operator = before_landing(lambda: bench.do("takeover"))
     bench.fly(operator=operator)
     assert bench.record.modes[-1] == "position"
     assert "no longer ours" in " ".join(operator.told)
+
+
+def before_landing(happen):
+    operator = Obliging("arm", "land")
+    agrees = operator.agrees
+    operator.agrees = lambda question, word: (word == "land" and happen()) or agrees(question, word)
+    return operator
+
+
+def test_a_takeover_that_was_seen_before_the_answer_is_not_called_a_landing(bench):
+    def take_over():
+        bench.do("takeover")
+        for _ in range(10):
+            bench.child.service.turn()
+
+    bench.fly(operator=before_landing(take_over))
+    assert bench.record.modes[-1] == "position"
+    assert bench.operator.told[-3] == "PX4 was switched to Position."
+    assert "no longer ours" in bench.operator.told[-2]
+    assert "Take control" in bench.operator.told[-1]
+
+
+def test_a_landing_is_not_waited_for_on_a_silent_link(bench, monkeypatch):
+    land = Control.land
+    monkeypatch.setattr(Control, "land", lambda control: land(control) or bench.do("freeze"))
+    episode, _ = bench.fly(operator=Obliging("arm", "land"))
+    assert texts(episode, "link_lost")
+    assert bench.autopilot.now_s < bench.record.noted("freeze")[0].t_s + 4
+    assert "Take control" in bench.operator.told[-1]
+
+
+def test_a_dry_run_outlasts_a_gap_and_ends_when_the_link_stays_silent(bench, monkeypatch):
+    def pass_time(_):
+        for _ in range(10):
+            bench.child.service.turn()
+        if len(waits) in (1, 9):
+            bench.do("freeze", duration_s=2 if len(waits) == 1 else 1000)
+        waits.append(bench.autopilot.now_s)
+        assert len(waits) < 30
+
+    waits = []
+    monkeypatch.setattr(dry_run, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pass_time))
+    episode, _ = bench.fly(operator=Obliging(dry_run=True), vehicle={"fence": None})
+    (lost,) = (event for event in episode.events if event.kind == "link_lost")
+    assert lost.t_s == pytest.approx(waits[9] + 3, abs=0.2)
+    assert episode.ending == "link_lost"
+    assert commanded_nothing(bench)
 
 
 def test_a_jump_through_a_wall_is_a_reset_and_no_collision(bench):

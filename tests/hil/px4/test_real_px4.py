@@ -57,6 +57,7 @@ def test_px4_agrees_with_the_twin_takes_parameters_lands_and_keeps_its_log(tmp_p
         ({"gps": {"lost": {"from_s": 2}}}, "safety_stop", "estimator"),
         ({"link": {"cut": {"from_s": 5}}}, "link_lost", "link"),
         ({"link": {"delay_s": 0.2, "loss": 0.2}}, "none", None),
+        ({"link": {"delay_s": 0.7}}, "none", None),
         ({"wind": {"speed_m_s": 8, "gust_m_s": 2}}, "none", None),
     ],
 )

@@ -4,18 +4,12 @@ A flight takes a moment and always goes the same way. `test_over_dds.py` covers 
 """
 
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
-from skytwin_hil.piloting import remote
-from skytwin_hil.piloting.line import Failed
-from skytwin_hil.piloting.process import Service
 from skytwin_hil.ros import bus
 from skytwin_hil.ros.node import Topic
-from skytwin_hil.vehicles import module_of
-from skytwin_scene.errors import SkyTwinError
 from tests.hil.aircraft import FENCE, Obliging, corner_task, fly_on
-from tests.hil.px4.bench import ends
+from tests.hil.in_process import PilotBench
 from tests.ros.stand_ins.base import STEP_S
 from tests.ros.stand_ins.mavros import Mavros
 from tests.ros.stand_ins.psdk import Psdk
@@ -94,35 +88,10 @@ class Wired:
         pass
 
 
-class InProcess(remote.Remote):
-    def _check(self):
-        self._line, theirs = ends()
-        self._process, take = ExitStack(), self._line.receive
-        aircraft = module_of(self._part.kind).make(self.settings, self._sortie)
-        service = Service(
-            theirs, self._process.enter_context(closing(aircraft)), self.settings, self._sortie
-        )
-
-        def receive(timeout_s=0):
-            while timeout_s and not self._line.incoming:
-                try:
-                    service.turn()
-                except SkyTwinError as error:
-                    return Failed(str(error))
-            return take()
-
-        self._line.receive = receive
-        return take()
-
-    def close(self, episode=None):
-        if self._process:
-            self._process.close()
-
-
-class Bench:
+class Bench(PilotBench):
     def __init__(self, kind, scene, folder, monkeypatch):
         self._kind, self._scene, self.path = kind, scene, folder / "flight.mcap"
-        monkeypatch.setattr(remote, "Remote", InProcess)
+        super().__init__(monkeypatch)
         monkeypatch.setattr(bus, "Node", lambda name, namespace: self.wired)
         monkeypatch.setattr(bus, "WallClock", lambda: self.wired)
 
@@ -133,17 +102,8 @@ class Bench:
         flight = task or corner_task(), self.path, policy, self.operator
         return fly_on(vehicle(self._kind, **dict(settings)), self._scene, *flight, frames=frames)
 
-    def at_step(self, step, policy, mishap, **arguments):
-        """That policy, with the mishap happening when it is asked at that step."""
-        act = policy.act
-
-        def act_after_mishap(observation):
-            if observation.step == step and not self.record.of(mishap):
-                self.stand_in.do(mishap, **arguments)
-            return act(observation)
-
-        policy.act = act_after_mishap
-        return policy
+    def do(self, mishap, **arguments):
+        self.stand_in.do(mishap, **arguments)
 
     def since(self, mishap, *names):
         """What arrived after it, with times counted from it."""

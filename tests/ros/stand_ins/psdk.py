@@ -76,7 +76,7 @@ class Psdk(StandIn):
         self._earlier_m = deque([self.body.position_m], round(_FIX_DELAY_S / STEP_S))
         self.status, self.display = 0, GPS
         self._was_obtained = self._is_confirmed = False
-        self._follows = True
+        self._follows, self._runaway_m_s = True, 0.0
         self._wanted, self._anchor_m = np.zeros(4), None
         self.gimbal_pitch_rad, self._gimbal_yaw_rad = 0.0, self.body.yaw_rad
         self._gimbal_from_nose_rad = 0.0
@@ -89,7 +89,9 @@ class Psdk(StandIn):
     def behave(self):
         height_m = self.body.position_m[2]
         self._earlier_m.append(self.body.position_m)
-        if self.display == TAKE_OFF:
+        if self.display == TAKE_OFF and self._runaway_m_s:
+            self._wanted = np.array([0, 0, self._runaway_m_s, 0])
+        elif self.display == TAKE_OFF:
             self.status = 2 if height_m > 0.2 else 1
             self._wanted = np.array([0, 0, 0.8 * (height_m < 1.1), 0])
             self.display = TAKE_OFF if height_m < 1.1 else GPS
@@ -178,6 +180,10 @@ class Psdk(StandIn):
 
     def fall_back(self):
         self.display, self._wanted = ATTITUDE, np.zeros(4)
+
+    def run_away(self, up_m_s):
+        """Its take-off does not end."""
+        self._runaway_m_s = up_m_s
 
     def stop_following(self):
         self._follows = False

@@ -1,24 +1,23 @@
 """What psdk_ros2 tells of a Matrice, as an `Aircraft`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from skytwin_hil.piloting.aircraft import Telemetry
-from skytwin_hil.px4.refusals import battery_refusal
-from skytwin_hil.ros.bus import Bus
+from skytwin_hil.px4.refusals import LONGEST_LOSS_S, battery_refusal
+from skytwin_hil.ros.bus import SLOW_TOPICS_S, Bus, Feed
 from skytwin_hil.ros.camera import replaced_mount
 from skytwin_hil.ros.dji.authority import Authority
 from skytwin_hil.ros.dji.control import Control
 from skytwin_hil.ros.dji.gimbal import Gimbal
 from skytwin_hil.ros.dji.navigation import Navigation
 from skytwin_hil.ros.dji.settings import Settings
-from skytwin_hil.vehicles.pacing import Guidance
 from skytwin_replay.episode import Event
 from skytwin_scene.camera import Mount
 from skytwin_scene.earth import LocalFrame
 from skytwin_scene.errors import SkyTwinError
 
 _FIRST_FIX_S = 3.0
-_LONGEST_LOSS_S = 5.0
+_TAKEOVER = "use the mode switch or pause, since the sticks work only while SkyTwin does"
 
 
 class Dji:
@@ -26,11 +25,13 @@ class Dji:
         self._bus, self._settings = bus, settings
         self._navigation = Navigation(bus, settings)
         self._authority = Authority(bus, settings.model)
-        self._control = Control(bus, self._navigation, self._authority, settings.safety)
         self._battery = bus.listen("battery", "sensor_msgs/msg/BatteryState")
         self._gimbal = None
         if mounts and (bool(settings.camera) if settings.gimbal is None else settings.gimbal):
             self._gimbal = Gimbal(bus, replaced_mount(settings.camera, mounts))
+        self.control = Control(
+            bus, self._navigation, self._authority, self._gimbal, settings.safety
+        )
 
     @property
     def now_s(self) -> float:
@@ -38,7 +39,7 @@ class Dji:
 
     @property
     def telemetry(self) -> Telemetry:
-        return self._control.telemetry
+        return self.control.telemetry
 
     @property
     def charge(self) -> float | None:
@@ -47,14 +48,14 @@ class Dji:
 
     def connect(self) -> dict[str, object]:
         bus, settings, navigation = self._bus, self._settings, self._navigation
-        feeds = [*navigation.feeds, *self._authority.feeds, *self._control.feeds, self._battery]
-        bus.connect(feeds + ([self._gimbal.angles] if self._gimbal else []), settings.connect_s)
+        bus.connect(self._feeds(), settings.connect_s)
         bus.until(lambda: navigation.telemetry and navigation.telemetry.valid, _FIRST_FIX_S)
         if not navigation.telemetry:
             raise SkyTwinError(bus.why_silent(max(navigation.vital, key=bus.age_s)))
         # The operator reads this before confirming, and nothing else can tell a bench from a field.
         how = "ON THE BENCH (simulator on, propellers off)" if settings.bench else "in free flight"
-        return {"autopilot": f"DJI {settings.model}", "version": how}
+        facts = {"autopilot": f"DJI {settings.model}", "version": how}
+        return {**facts, "on_loss": _on_loss(settings), "takeover": _TAKEOVER}
 
     def local_frame(self) -> LocalFrame:
         if self._navigation.frame is None:
@@ -69,8 +70,10 @@ class Dji:
             *self._navigation.refusals(),
             *self._authority.refusals(),
         ]
-        if self._control.motors_are_on:
+        if self.control.motors_are_on:
             reasons.append("Its motors are on, so someone else may be flying it. Stop them.")
+        if self._bus.age_s(oldest := max(self._feeds(), key=self._bus.age_s)) > SLOW_TOPICS_S:
+            reasons.append(self._bus.why_silent(oldest))
         if names := self._bus.unanswered():
             reasons.append(
                 f"The wrapper does not offer {', '.join(names)}. Turn their modules on under its "
@@ -78,32 +81,28 @@ class Dji:
             )
         return [reason for reason in reasons if reason]
 
-    def engage(self, check_wanted: Callable[[], None]) -> None:
-        if self._gimbal:
-            self._gimbal.point(self.telemetry.pose.yaw_rad)
-        self._control.take_off(check_wanted)
-
-    def send(self, guidance: Guidance) -> None:
-        self._control.send(guidance)
-
     def run(self, duration_s: float) -> list[Event]:
         self._bus.run(duration_s)
-        news, self._control.news = self._control.news, []
+        news, self.control.news = self.control.news, []
         return news
-
-    def hold(self) -> None:
-        self._control.hold()
-
-    def land(self) -> None:
-        self._control.land()
 
     def close(self) -> None:
         """Authority goes back, or the pilot's sticks would stay dead."""
         try:
-            self._control.let_go()
+            self.control.let_go()
             self._authority.await_release()
         finally:
             self._bus.close()
+
+    def _feeds(self) -> list[Feed]:
+        feeds = [*self._navigation.feeds, *self._authority.feeds, *self.control.feeds]
+        return [*feeds, self._battery, *([self._gimbal.angles] if self._gimbal else [])]
+
+
+def _on_loss(settings: Settings) -> str | None:
+    if (measured := settings.lost_setpoints) is None:
+        return None
+    return f"`{measured.reaction}` after {measured.after_s:g} s, as you measured it"
 
 
 def _unproven(settings: Settings) -> str | None:
@@ -115,9 +114,9 @@ def _unproven(settings: Settings) -> str | None:
             "Nobody has recorded what it does when its setpoints stop. Measure that on the bench, "
             "as docs/dji.md describes, and write it under `[lost_setpoints]`."
         )
-    if measured.reaction == "flies on" or measured.after_s > _LONGEST_LOSS_S:
+    if measured.reaction == "flies on" or measured.after_s > LONGEST_LOSS_S:
         return (
-            f"By `[lost_setpoints]`, it would fly on for more than {_LONGEST_LOSS_S:g} s if this "
+            f"By `[lost_setpoints]`, it would fly on for more than {LONGEST_LOSS_S:g} s if this "
             "computer failed. It may fly only on the bench."
         )
     return None

@@ -12,7 +12,7 @@ import numpy as np
 
 from skytwin_hil.piloting.aircraft import Telemetry
 from skytwin_hil.px4.refusals import fix_refusal
-from skytwin_hil.ros.bus import Bus, Feed, geodetic, wxyz, xyz
+from skytwin_hil.ros.bus import SLOW_TOPICS_S, Bus, Feed, geodetic, wxyz, xyz
 from skytwin_hil.ros.dji.settings import Settings
 from skytwin_scene.arrays import Floats
 from skytwin_scene.earth import LocalFrame
@@ -73,6 +73,8 @@ class Navigation:
 
     def _bad_fix(self) -> str | None:
         quality = self._quality.latest
+        if self._bus.age_s(self._quality) > SLOW_TOPICS_S:
+            return "The quality of its fix is no longer reported. See the wrapper's log."
         if not self._by_rtk:
             satellites, accuracy_m = quality.num_total_satellites_used, quality.horizontal_accuracy
             return fix_refusal(round(quality.fix_state), satellites, accuracy_m / 1000)

@@ -1,7 +1,6 @@
 """What mavros tells of a PX4, as an `Aircraft`."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,8 @@ from skytwin_hil.px4.refusals import (
     unfit,
 )
 from skytwin_hil.ros.aircraft_settings import RosAircraftSettings
-from skytwin_hil.ros.bus import Bus, geodetic, wxyz, xyz
+from skytwin_hil.ros.bus import SLOW_TOPICS_S, Bus, geodetic, wxyz, xyz
 from skytwin_hil.ros.mavros.control import Control
-from skytwin_hil.vehicles.pacing import Guidance
 from skytwin_replay.episode import Event
 from skytwin_scene.arrays import vec3
 from skytwin_scene.earth import LocalFrame
@@ -30,14 +28,13 @@ _PARAMETERS_S = 20.0
 """mavros begins to fetch them 10 s after it connects, and until then they read as not set."""
 _VALUE_FIELDS = {2: "integer_value", 3: "double_value"}
 _ON_GROUND = 1
-_SLOW_TOPICS_S = 3.0
 
 
 class Mavros:
     def __init__(self, bus: Bus, settings: RosAircraftSettings) -> None:
         self._bus, self._settings = bus, settings
         self._odometry = bus.listen("local_position/odom", "nav_msgs/msg/Odometry")
-        self._control = Control(bus, self._odometry, lambda: self.telemetry, settings.safety.lost_s)
+        self.control = Control(bus, self._odometry, lambda: self.telemetry, settings.safety.lost_s)
         self._landed = bus.listen("extended_state", "mavros_msgs/msg/ExtendedState")
         self._estimator = bus.listen("estimator_status", "mavros_msgs/msg/EstimatorStatus")
         self._place = bus.listen("global_position/global", "sensor_msgs/msg/NavSatFix")
@@ -72,9 +69,9 @@ class Mavros:
 
     def connect(self) -> dict[str, object]:
         bus = self._bus
-        bus.connect([self._control.state, self._odometry, self._landed], self._settings.connect_s)
+        bus.connect([self.control.state, self._odometry, self._landed], self._settings.connect_s)
         slow = (self._battery, self._place, self._fix, self._satellites)
-        bus.until(lambda: all(feed.latest for feed in slow), _SLOW_TOPICS_S)
+        bus.until(lambda: all(feed.latest for feed in slow), SLOW_TOPICS_S)
         end_s = bus.now_s + _PARAMETERS_S
         while len(parameters := self._parameters()) < len(_PARAMETERS) and bus.now_s < end_s:
             bus.run(1.0)
@@ -83,7 +80,7 @@ class Mavros:
     def local_frame(self) -> LocalFrame:
         """mavros hears the origin once at most, so it is worked back from where the aircraft is."""
         place = self._place.latest
-        if not place or place.status.status < 0 or self._bus.age_s(self._place) > _SLOW_TOPICS_S:
+        if not place or place.status.status < 0 or self._bus.age_s(self._place) > SLOW_TOPICS_S:
             raise SkyTwinError("PX4 does not know where on Earth it is. Wait for a GPS fix.")
         here = LocalFrame(vec3(np.array(geodetic(place))), on_sphere=True)
         return LocalFrame(here.geodetic(-self.telemetry.pose.position_m), on_sphere=True)
@@ -99,27 +96,15 @@ class Mavros:
             )
         else:
             reasons.append(loss_action_refusal(parameters))
-            reasons += unfit(round(parameters["MAV_TYPE"]), self._control.armed)
+            reasons += unfit(round(parameters["MAV_TYPE"]), self.control.armed)
         if names := self._bus.unanswered():
             reasons.append(f"mavros does not offer {', '.join(names)}. Check its list of plugins.")
         return [reason for reason in reasons if reason]
 
-    def engage(self, check_wanted: Callable[[], None]) -> None:
-        self._control.engage(check_wanted)
-
-    def send(self, guidance: Guidance) -> None:
-        self._control.send(guidance)
-
     def run(self, duration_s: float) -> list[Event]:
         self._bus.run(duration_s)
-        news, self._control.news = self._control.news, []
+        news, self.control.news = self.control.news, []
         return news
-
-    def hold(self) -> None:
-        self._control.hold()
-
-    def land(self) -> None:
-        self._control.land()
 
     def close(self) -> None:
         self._bus.close()
@@ -133,12 +118,12 @@ class Mavros:
             for name, value in zip(_PARAMETERS, values, strict=False)
             if value.type in _VALUE_FIELDS
         }
-        self._control.loss_s = found.get("COM_OF_LOSS_T", self._control.loss_s)
+        self.control.loss_s = found.get("COM_OF_LOSS_T", self.control.loss_s)
         return found
 
     def _bad_fix(self) -> str | None:
         fix, satellites = self._fix.latest, self._satellites.latest
-        if not (fix and satellites) or self._bus.age_s(self._fix) > _SLOW_TOPICS_S:
+        if not (fix and satellites) or self._bus.age_s(self._fix) > SLOW_TOPICS_S:
             return fix_refusal(0, 0, 0)
         accuracy_m = math.sqrt(max(fix.position_covariance[0], 0))
         return fix_refusal(3 if fix.status.status >= 0 else 0, satellites.data, accuracy_m)

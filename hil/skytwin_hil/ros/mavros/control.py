@@ -1,4 +1,4 @@
-"""Taking control of PX4 through mavros, noticing when it is gone, and giving it back.
+"""Control of PX4 through mavros.
 
 `set_mode` only says that a request left, so `state` confirms each step. That comes once a second,
 and may hide a takeover for as long. So a mode is asked for once, just after a new `state`.
@@ -7,14 +7,12 @@ and may hide a takeover for as long. So a mode is asked for once, just after a n
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from skytwin_hil.piloting.aircraft import Telemetry
+from skytwin_hil.px4.offboard import UNCONFIRMED_ARMING, Offboard
 from skytwin_hil.px4.refusals import FAILSAFE_TEXT
-from skytwin_hil.ros.bus import Bus, Feed, stamped_now
+from skytwin_hil.ros.bus import ANSWER_S, Bus, Feed, stamped_now
 from skytwin_hil.vehicles.pacing import Guidance
-from skytwin_replay.episode import Event, Layer
-from skytwin_scene.arrays import vec3
+from skytwin_replay.episode import Event
 from skytwin_scene.errors import SkyTwinError
 
 _SETPOINTS, _SET_MODE, _ARMING = "setpoint_raw/local", "set_mode", "cmd/arming"
@@ -27,32 +25,20 @@ _MODES = {
     "Land": "AUTO.LAND",
 }
 _NAMES = {theirs: name for name, theirs in _MODES.items()}
-_FAILSAFES = (5, 6, 8)
-"""MAV_STATE: critical, emergency and flight termination."""
 _LOCAL_FRAME, _POSITION_AND_YAW, _EVERYTHING = 1, 2552, 0
 _TEXT_CHUNK = 50
 
-_LEAD_IN_S = 1.2
 _STATE_S = 3.5
 """Two in a row may be lost."""
-_BRAKE_S, _BRAKED_M_S = 2.0, 0.5
 _RECENT_S = 10.0
 
 
-class Control:
+class Control(Offboard):
     def __init__(
         self, bus: Bus, position: Feed, telemetry: Callable[[], Telemetry], lost_s: float
     ) -> None:
-        self._bus, self._position, self._telemetry, self._lost_s = bus, position, telemetry, lost_s
-        self.news: list[Event] = []
-        self.loss_s = 1.0
-        """How long PX4 waits for a setpoint before its failsafe."""
-        self.mode, self.armed = "", False
-        self._ours: set[str] = set()
-        """The modes that we have asked for. Any other means that control has gone."""
-        self._sent_s: float | None = None
-        self._standing: Guidance | None = None
-        """What is sent on every beat, while the pilot waits for us."""
+        super().__init__(lambda: bus.now_s, telemetry)
+        self._bus, self._position, self._lost_s = bus, position, lost_s
         self._said: list[Event] = []
         self._unfinished_text = ""
         self.state = bus.listen("state", "mavros_msgs/msg/State", self._on_state, depth=10)
@@ -62,81 +48,31 @@ class Control:
         bus.will_call(_ARMING, "mavros_msgs/srv/CommandBool")
         bus.on_beat = self._beat
 
-    def engage(self, check_wanted: Callable[[], None]) -> None:
-        began_s = self._sent_s = self._bus.now_s
-        self._standing = self._here()
-        try:
-            self._bus.run(_LEAD_IN_S)
-            if not self._hear_anew() or self.armed:
-                raise SkyTwinError("It was not armed: mavros no longer shows it disarmed.")
-            if not self._switch("Offboard"):
-                raise SkyTwinError(f"PX4 refused to enter Offboard: {self._reasons(began_s)}.")
-            check_wanted()
-            if not self._arm():
-                raise SkyTwinError(f"PX4 refused to arm: {self._reasons(began_s)}.")
-        except SkyTwinError:
-            self._back_out()
-            raise
-        finally:
-            self._standing = None
-        self._ours = {"Offboard"}
-        self._judge(self.state.latest)
+    def _transmit(self, guidance: Guidance) -> None:
+        self._bus.publish(_SETPOINTS, **_target(guidance))
 
-    def send(self, guidance: Guidance) -> None:
-        """PX4 re-enters Offboard by itself when setpoints resume, so after a failsafe none may."""
-        if self._sent_s is None:
-            return
-        gap_s, self._sent_s = self._bus.now_s - self._sent_s, self._bus.now_s
-        if self._ours and gap_s > self.loss_s:
-            self._lose("link_lost", f"No setpoint left for {gap_s:.1f} s.", "link")
-        else:
-            self._bus.publish(_SETPOINTS, **_target(guidance))
-
-    def hold(self) -> None:
-        """It brakes first, in Offboard, since Hold takes twice the distance to stop."""
-
-        def is_slow() -> bool:
-            return float(np.linalg.norm(self._telemetry().velocity_m_s)) < _BRAKED_M_S
-
-        self._standing = self._here() if self._telemetry().valid else None
-        try:
-            self._bus.until(lambda: not (self._standing and self._ours) or is_slow(), _BRAKE_S)
-            self._hand_to("Hold")
-        finally:
-            self._sent_s = self._standing = None
-
-    def land(self) -> None:
-        self._hand_to("Land")
-
-    def _hand_to(self, mode: str) -> None:
-        began_s = self._bus.now_s
-        if not (self._ours and self._hear_anew() and self._ours):
-            raise SkyTwinError(f"{mode} was not commanded, since PX4 is no longer ours to command.")
-        self._ours.add(mode)
-        if not self._switch(mode):
-            raise SkyTwinError(f"PX4 did not enter {mode}: {self._reasons(began_s)}.")
-        self._ours &= {mode}
+    def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
+        return self._bus.until(done, timeout_s)
 
     def _hear_anew(self) -> bool:
         old = self.state.latest
         came = self._bus.until(lambda: self.state.latest is not old, _STATE_S)
         return came and self.state.latest.connected
 
-    def _switch(self, mode: str) -> bool:
-        was_ours = bool(self._ours)
+    def _ask_for(self, mode: str, settled: Callable[[], bool]) -> None:
         self._bus.ask(_SET_MODE, custom_mode=_MODES[mode])
-        self._bus.until(lambda: self.mode == mode or (was_ours and not self._ours), _STATE_S)
-        return self.mode == mode
+        self._await(settled, _STATE_S)
 
-    def _arm(self) -> bool:
-        accepted = self._bus.call(_ARMING, value=True).success
-        return bool(accepted) and self._bus.until(lambda: self.armed, _STATE_S)
-
-    def _back_out(self) -> None:
-        """Left in Offboard with no stream, it could not be armed again."""
-        if self.mode == "Offboard" and self._hear_anew() and self.mode == "Offboard":
-            self._switch("Hold")
-        self._sent_s = None
+    def _arm(self, check_wanted: Callable[[], None]) -> bool:
+        """mavros also reports a lost acknowledgement as a failure, so `state` has the last word."""
+        check_wanted()
+        answer = self._bus.ask(_ARMING, value=True)
+        self._await(lambda: self.armed or answer.done(), ANSWER_S)
+        if self._await(lambda: self.armed, _STATE_S):
+            return True
+        if not answer.done() or answer.result().success or not self._hear_anew():
+            raise SkyTwinError(UNCONFIRMED_ARMING)
+        return self.armed
 
     def _reasons(self, since_s: float) -> str:
         self._bus.run(0.5)  # Its words follow its refusal.
@@ -144,15 +80,10 @@ class Control:
         said = dict.fromkeys(f'it says "{e.text}"' for e in self._said if e.t_s >= since_s)
         return "; ".join(list(said)[-5:]) or "it gives no reason, which QGroundControl may show"
 
-    def _here(self) -> Guidance:
-        pose = self._telemetry().pose
-        return Guidance(vec3(pose.position_m), pose.yaw_rad)
-
     def _beat(self) -> None:
         if self._ours and (feed := self._too_silent()):
-            self._lose("link_lost", self._bus.why_silent(feed), "link")
-        if self._standing:
-            self.send(self._standing)
+            self.lose("link_lost", self._bus.why_silent(feed), "link")
+        self._repeat()
 
     def _too_silent(self) -> Feed | None:
         """If nothing at all has come for `loss_s`, PX4's failsafe may have started unseen."""
@@ -162,39 +93,12 @@ class Control:
             return self._position
         return self.state if state_s > _STATE_S else None
 
-    def _lose(self, ending: str, text: str, layer: Layer | None = None) -> None:
-        if self._ours:
-            self.news.append(Event(self._bus.now_s, ending, text, layer))
-            self._ours, self._sent_s = set(), None
-
     def _on_state(self, state: Any) -> None:
-        if not state.connected:  # Such a message also says "disarmed", which it cannot know.
-            return self._lose("link_lost", "mavros has lost its link to PX4.", "link")
-        now_s = self._bus.now_s
-        mode = _NAMES.get(state.mode) or state.mode.removeprefix("AUTO.").capitalize()
-        if mode != self.mode:
-            self.news.append(Event(now_s, "mode", mode))
-        if state.armed != self.armed:
-            self.news.append(Event(now_s, "armed" if state.armed else "disarmed"))
-        self.mode, self.armed = mode, state.armed
-        return self._judge(state) if self._ours else None
-
-    def _judge(self, state: Any) -> None:
-        if state.system_status in _FAILSAFES:
-            self._failsafe()
-        elif not self.armed and "Land" in self._ours:
-            self._ours = set()
-        elif not self.armed:
-            self._lose("takeover", "PX4 was disarmed.")
-        elif self.mode not in self._ours:
-            self._lose("takeover", f"PX4 was switched to {self.mode}.")
-
-    def _failsafe(self) -> None:
-        text = "PX4's failsafe took over" + ("" if self.mode in self._ours else f", in {self.mode}")
-        if self._telemetry().valid:
-            self._lose("safety_stop", f"{text}.", "vehicle")
-        else:
-            self._lose("safety_stop", f"{text}: it had lost its position.", "estimator")
+        if state.connected:
+            mode = _NAMES.get(state.mode) or state.mode.removeprefix("AUTO.").capitalize()
+            self._see(mode, state.armed, state.system_status)
+        else:  # Such a message also says "disarmed", which it cannot know.
+            self.lose("link_lost", "mavros has lost its link to PX4.", "link")
 
     def _on_text(self, message: Any) -> None:
         """mavros passes on the pieces of a long text one by one. A full piece is never the last."""

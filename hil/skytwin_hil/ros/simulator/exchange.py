@@ -9,7 +9,6 @@ from skytwin_hil.errors import PolicyStallError
 from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
 from skytwin_hil.motion import Sample
 from skytwin_hil.policies.protocol import Privileged
-from skytwin_hil.ros.node import PATIENCE_S
 from skytwin_hil.ros.simulator.link import Link
 from skytwin_hil.ros.simulator.settings import Settings
 from skytwin_hil.ros.simulator.steering import Steering
@@ -17,6 +16,9 @@ from skytwin_replay.episode import Event
 from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
+
+_DISCOVERY_S = 5.0
+"""Nodes take up to about three seconds to find each other."""
 
 _Action = Waypoint | Velocity | Stop
 
@@ -72,10 +74,10 @@ class Exchange:
 
     def _await_first_command(self, observation: Observation, since_s: float) -> None:
         limit_s = _just_within(self._flight.spec.warm_up_timeout_s)
-        if self._await_command(observation, since_s + min(limit_s, PATIENCE_S)):
+        if self._await_command(observation, since_s + min(limit_s, _DISCOVERY_S)):
             return
-        if limit_s > PATIENCE_S:
-            log.warning("Waiting for a ROS 2 node. %s", self._inbox.why_silent(PATIENCE_S))
+        if limit_s > _DISCOVERY_S:
+            log.warning("Waiting for a ROS 2 node. %s", self._inbox.why_silent(_DISCOVERY_S))
             if self._await_command(observation, since_s + limit_s):
                 return
         raise SkyTwinError(f"{self._inbox.why_silent(limit_s)} --warm-up sets how long to wait.")
