@@ -18,6 +18,7 @@ _EXTRAS = {
     "torch": ("torch", "torch policies"),
     "gym": ("gymnasium", "`make_env`"),
     "rerun": ("rerun", "Rerun recordings"),
+    "cluster": ("ray", "`eval --ray`"),
 }
 _VIEWER_PORT = 8080
 

@@ -15,6 +15,7 @@ from skytwin_hil.policies import describe
 from skytwin_replay.readers.source import Skipped
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
+from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
@@ -70,11 +71,15 @@ class FlightReport:
         known = [name for name in _SCORES if scores.get(name) is not None]
         page.heading(result.instruction or result.name)
         page.say(f"{mark} {result.diagnosis.summary if result.diagnosis else ''}", str(mark.style))
+        if result.diagnosis and result.diagnosis.cause != "none":
+            page.say(_blame(result.diagnosis))
         page.say("  ".join(f"{name} {number(name, scores[name])}" for name in known))
         page.say(
             f"{count(flight.step_count, 'step')} by {describe(spec.policy)}, "
             f"on {spec.vehicle.kind}, through {spec.interface.kind}"
         )
+        if (ulog := Path(result.path).with_suffix(".ulg")).exists():
+            page.say(f"PX4's own log: {ulog}")
         page.say(result.path)
         for note in result.notes:
             log.warning("Note: %s", note)
@@ -94,3 +99,8 @@ class FlightReport:
         if len(self._results) > 1:
             passed = sum(result.success is True for result in self._results)
             self._page.heading(f"{passed} of {len(self._results)} flights succeeded.")
+
+
+def _blame(diagnosis: Diagnosis) -> str:
+    layer = f" At fault: the {diagnosis.layer}." if diagnosis.layer else ""
+    return f"Cause: {diagnosis.cause}.{layer}"

@@ -66,6 +66,8 @@ def _print_survival(page: Page, comparison: Comparison) -> None:
         ]:
             vehicle = " and ".join(comparison.vehicles_after)
             page.say(f"On {vehicle}, the {label} keep {', '.join(shares)}.")
+    if alike := comparison.still_failing - len(comparison.cause_changed):
+        page.say(f"Failed on both vehicles, for the same cause: {count(alike, 'task')}.")
 
 
 def _print_losses(page: Page, losses: Sequence[Loss]) -> None:
@@ -138,7 +140,10 @@ def _print_differences(page: Page, heading: str, differences: Mapping[str, Diffe
         return
     page.heading(f"{heading}: paired differences")
     header = ["score", "pairs", "before", "after", "kept", "change", "95% interval", ""]
-    page.table(header, rows, words=(0, 7))
+    if all(item.change.n <= 1 for item in differences.values()):  # One task gives no interval.
+        page.table([header[0], *header[2:6]], [[row[0], *row[2:6]] for row in rows])
+    else:
+        page.table(header, rows, words=(0, 7))
 
 
 def _difference_row(score: str, difference: Difference) -> Row:

@@ -109,6 +109,7 @@ def test_a_collision_is_work_done_and_a_policy_error_is_not(yard, tmp_path):
     failed = run("--task wall.mcap --interface small.toml --policy mine.py:raising")
     assert (crashed.exit_code, failed.exit_code) == (0, 1)
     assert "✕" in crashed.stdout
+    assert "Cause: collision. At fault: the policy." in crashed.stdout
     assert "out of memory" in failed.stdout
 
 

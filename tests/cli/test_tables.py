@@ -92,6 +92,13 @@ def test_a_comparison_of_vehicles_says_what_survives_and_which_layer_lost_the_re
     assert lines[-1] == "On px4, the routes keep 50.0% of success, 75.0% of avg_tcr."
 
 
+def test_one_task_has_no_interval_and_a_failure_on_both_vehicles_is_said_to_be():
+    runs = [[result("a", False, vehicle=kind)] for kind in ("kinematic", "px4")]
+    text = shown(lambda c: print_comparison("x", "y", compare(*runs), c))
+    assert "interval" not in text
+    assert text.splitlines()[-1] == "Failed on both vehicles, for the same cause: 1 task."
+
+
 def test_a_run_names_other_layers_than_the_policy_and_what_it_survived():
     gap = Diagnosis("none", "", findings=(Finding("link_gap", ""),))
     lost = Diagnosis("collision", "", "link")
