@@ -12,6 +12,7 @@ from skytwin_replay.readers.source import Skipped
 from skytwin_replay.result import Result
 from skytwin_replay.summary import counted
 from skytwin_scene.arrays import rounded
+from skytwin_scene.wording import count
 
 _SIGNS = {
     ">=": operator.ge,
@@ -109,7 +110,7 @@ def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) ->
         for value, result in known
         if not _meets(gate, value)
     )
-    episodes = _count(len(known), "episode")
+    episodes = count(len(known), "episode")
     if gate.kind == "every":
         worst = known[0][0]
         text = f"Met by {len(known) - len(short):,} of {episodes}"
@@ -128,8 +129,8 @@ def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result])
         return _unknown(gate, [*results, *baseline])
     if change.mean is None:
         return Check(str(gate), False, "No task with this score is also in the baseline.")
-    text = f"It changed by {rounded(change.mean, 3):+.3f} over {_count(change.n, 'task')}"
-    left_out = f" Left out: {_count(not_flown, 'task')} of the baseline's." * bool(not_flown)
+    text = f"It changed by {rounded(change.mean, 3):+.3f} over {count(change.n, 'task')}"
+    left_out = f" Left out: {count(not_flown, 'task')} of the baseline's." * bool(not_flown)
     if change.interval is None:
         text += f", which gives no interval. Fly at least two.{left_out}"
         return Check(str(gate), False, text, change.mean)
@@ -145,7 +146,7 @@ def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result])
 def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
     """Leaving such episodes out could only flatter the run."""
     unknown = [result for result in results if gate.value_of(result) is None]
-    text = f"Not known for {len(unknown):,} of {_count(len(results), 'episode')}."
+    text = f"Not known for {len(unknown):,} of {count(len(results), 'episode')}."
     unchecked = any(r.started and r.metrics.get("collision") is None for r in unknown)
     if unchecked and gate.name in _NEED_A_MESH:
         text += " Collisions were not checked: pass --scene or --scenes."
@@ -175,7 +176,3 @@ def _entry(result: Result, text: str) -> Entry:
 
 def _verdict(result: Result) -> str:
     return result.diagnosis.summary if result.diagnosis else ""
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -55,13 +55,13 @@ def render(
 
     Example: `skytwin scene render demo --views configs/views.json --out pictures`
     """
-    from skytwin.tables.page import count
     from skytwin_scene.files import written_whole
     from skytwin_scene.opening import open_scene
     from skytwin_scene.png import png_bytes
     from skytwin_scene.progress import printable, progress
     from skytwin_scene.render import renderer_for
     from skytwin_scene.views_file import read_views
+    from skytwin_scene.wording import count
 
     cameras = read_views(views)
     scene = open_scene(source)

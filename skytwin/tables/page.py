@@ -10,6 +10,7 @@ from rich.text import Text
 
 from skytwin_scene.arrays import rounded
 from skytwin_scene.progress import printable
+from skytwin_scene.wording import count as count
 
 Row = Sequence[str | Text]
 
@@ -107,7 +108,3 @@ def number(score: str, value: float | None, sign: str = "") -> str:
         return NOT_KNOWN
     digits = 2 if score.endswith("_m") else 3
     return f"{rounded(value, digits):{sign}.{digits}f}"
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"

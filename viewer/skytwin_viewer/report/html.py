@@ -10,6 +10,7 @@ import PIL.Image
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from skytwin_scene.arrays import Image
+from skytwin_scene.wording import count
 from skytwin_viewer import listing, moments, palette
 from skytwin_viewer.report import contents, headline, words
 
@@ -25,7 +26,7 @@ _TEMPLATES.globals |= {
     "listing": listing,
     "palette": palette,
     "SIGNS": moments.SIGNS,
-    "count": words.count,
+    "count": count,
     "has_task": contents.has_task,
     "has_fault": contents.has_fault,
     "shifts": headline.shifts,

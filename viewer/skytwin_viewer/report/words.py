@@ -118,7 +118,3 @@ def percent(share: float) -> str:
 def cause(name: str) -> str:
     """In a report, "unknown" is kept for what was not measured."""
     return "unexplained" if name == "unknown" else name.replace("_", " ")
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
