@@ -25,6 +25,11 @@ from skytwin_scene.validation import plain, validated, validated_json
 INDEX = "results.parquet"
 EPISODES = "episodes"
 """The folder beside the index that holds its episodes."""
+SETTINGS = "run.json"
+RULES = "rules.toml"
+LEDGER = "ledger.sqlite"
+LOGS = "logs"
+"""These four lie in the run's own folder, above those of its variants."""
 FORMAT = 1
 MOST_EPISODES = 10_000_000
 

@@ -93,8 +93,12 @@ def open_runs(
     each_needed: bool = True,
     logs: LogOptions | None = None,
 ) -> list["Run"]:
-    """One run for each group of paths. Finding nothing readable is an error."""
+    """One run for each group of paths. Finding nothing readable is an error.
+
+    Unless `each_needed`, it is enough that one has episodes, or is a suite with more to fly.
+    """
     from skytwin.log_options import log_setup
+    from skytwin_replay.readers.indexed import Unfinished
     from skytwin_replay.readers.source import Lookup
     from skytwin_replay.run import load_run
     from skytwin_replay.scenes import Scenes
@@ -104,7 +108,8 @@ def open_runs(
     setup = log_setup(shared, lookup, *(logs or ()))
     runs = [load_run(paths, shared, lookup, rules, logs=setup) for paths in groups]
     empty = [run for run in runs if not run.results]
-    if empty and (each_needed or len(empty) == len(runs)):
+    is_awaited = any(isinstance(item, Unfinished) for run in empty for item in run.skipped)
+    if empty and (each_needed or (len(empty) == len(runs) and not is_awaited)):
         raise SkyTwinError("\n".join(line for run in empty for line in _skipped_lines(run)))
     return runs
 

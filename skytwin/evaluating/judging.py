@@ -6,7 +6,6 @@ from pathlib import Path
 from skytwin.commands.gating import Gating
 from skytwin.evaluating.tables import print_outcome, print_tallies
 from skytwin.tables import print_paper_tables
-from skytwin_hil.suites.ledger import SETTINGS
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.suite_file import beside
 from skytwin_hil.suites.tally import Tallies
@@ -14,7 +13,7 @@ from skytwin_replay.gates import parse_gate
 from skytwin_replay.readers import find_episodes
 from skytwin_replay.readers.source import Lookup, Skipped
 from skytwin_replay.run import Run, load_run
-from skytwin_replay.run_index import INDEX
+from skytwin_replay.run_index import INDEX, SETTINGS
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
 

@@ -10,10 +10,10 @@ from rich.console import Console
 
 from skytwin.tables.page import Page, Row, commonest, count, number
 from skytwin_hil.policies import describe
-from skytwin_hil.suites.ledger import RULES
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.tally import Tallies, Tally
 from skytwin_replay.rules import Rules
+from skytwin_replay.run_index import RULES
 
 log = logging.getLogger("skytwin")
 

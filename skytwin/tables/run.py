@@ -21,8 +21,17 @@ from skytwin.tables.page import (
 from skytwin_replay.diagnosis.events import SURVIVED
 from skytwin_replay.intervals import Mean
 from skytwin_replay.result import Result
+from skytwin_replay.rivals import variants_apart
 from skytwin_replay.run import Run
-from skytwin_replay.summary import UNKNOWN, Group, Summary, counted, official_misleads, worst_first
+from skytwin_replay.summary import (
+    UNKNOWN,
+    Group,
+    Summary,
+    counted,
+    official_misleads,
+    summarise,
+    worst_first,
+)
 
 INFERRED = (
     "AerialDojo's code computes no averages. The formulas for dts_m and spl are inferred from "
@@ -65,6 +74,7 @@ def print_run(run: Run, summary: Summary, console: Console | None = None) -> Non
     _print_search_means(page, summary, run.rules.goal_radius_m)
     print_misleading(page, kept)
     _print_failures(page, summary, kept)
+    _print_variants(page, run)
 
 
 def _print_episodes(page: Page, results: Sequence[Result], scores: list[str]) -> None:
@@ -206,6 +216,19 @@ def _print_failures(page: Page, summary: Summary, results: Sequence[Result]) -> 
             page.say("")
             rows = [_failure_row(name, causes) for name, causes in groups.items()]
             page.table([label, "failed", "commonest causes"], rows, words=(0, 2), folds=2)
+
+
+def _print_variants(page: Page, run: Run) -> None:
+    """A mean over a suite's policies, vehicles and faults is the score of none of them."""
+    variants = variants_apart(run) if any(source.indexed for source in run.sources) else {}
+    if len(variants) < 2:
+        return
+    rows = []
+    for name, variant in variants.items():
+        own = summarise(variant.results)
+        rows.append([name, f"{own.passed:,} of {own.episodes:,}", commonest(own.failures.by_cause)])
+    page.heading(f"All of the above pools {len(rows):,} variants. For one alone, give its folder.")
+    page.table(["variant", "passed", "commonest causes"], rows, words=(0, 2), folds=2)
 
 
 def _failure_row(group: str, causes: Mapping[str, int]) -> Row:

@@ -1,7 +1,12 @@
+import logging
 import shutil
+import threading
+from types import SimpleNamespace
 
 import pytest
 
+from skytwin.evaluating import flying
+from skytwin_hil.suites.lane import Lane, Stage
 from tests.hil.yard import write_yard
 from tests.suites.suites import TWO_KINDS, evaluate, policy, write_suite
 
@@ -23,3 +28,19 @@ def flown(yard, tmp_path_factory):
 @pytest.fixture
 def copy(flown, tmp_path):
     return flown[0], shutil.copytree(flown[1], tmp_path / "a copy")
+
+
+@pytest.fixture
+def here(monkeypatch):
+    """Jobs fly in this process. `before(job)` may act first, or give an outcome instead."""
+    hooks = SimpleNamespace(before=lambda job: None)
+
+    def runner_for(*_):
+        lane = Lane(Stage(1), threading.Event())
+        return SimpleNamespace(
+            fly=lambda jobs: (hooks.before(job) or lane.fly(job) for job in jobs), close=lane.close
+        )
+
+    monkeypatch.setattr(flying, "runner_for", runner_for)
+    monkeypatch.setattr(logging.getLogger("skytwin"), "propagate", True)
+    return hooks

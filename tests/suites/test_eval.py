@@ -73,11 +73,11 @@ def test_an_index_alone_serves_as_a_run_and_a_damaged_one_loses_nothing(copy, tm
     assert not opened(index.parent).skipped
 
 
-def test_lost_and_cut_episodes_fly_again_to_the_same_results_on_more_workers(flown, copy):
+def test_lost_and_cut_episodes_fly_again_to_the_same_results_elsewhere(flown, copy, here):
     files = sorted(copy[1].glob("mine/episodes/*"))
     files[3].unlink()
     files[1].write_bytes(files[1].read_bytes()[:500])
-    status, output = evaluate(*copy, "--workers", 2)
+    status, output = evaluate(*copy)
     assert (status, "2 flown, 6 reused" in output) == (0, True)
     assert results_in(copy[1]) == results_in(flown[1])
 

@@ -1,6 +1,7 @@
 """An index that is unfinished, damaged, or from elsewhere."""
 
 import json
+import re
 import shutil
 
 import pyarrow as pa
@@ -9,6 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from skytwin.cli import app
+from skytwin_replay.readers import files_under
+from skytwin_replay.readers.indexed import unlisted
 from tests.conftest import ROOT
 from tests.suites.suites import opened
 
@@ -56,8 +59,22 @@ def test_an_odd_index_is_named_and_none_of_it_is_believed(run, cells, header):
     assert found.skipped[0].reason.startswith(f"{index}: ")
 
 
+def test_a_runs_ledger_and_logs_are_never_taken_for_episodes(run):
+    (run / "logs").mkdir()
+    for name in ("ledger.sqlite", "logs/worker-1.txt"):
+        (run / name).write_text("Anything.")
+    left = {file.name for file in unlisted(files_under(run), [])}
+    assert left == {"results.parquet", "run.json", "rules.toml"}
+
+
 def test_the_papers_table_counts_every_episode_that_is_yet_to_fly(run):
     rewrite(run / "calm/results.parquet", planned=9)
     done = CliRunner().invoke(app, ["score", str(run), "--table", "huge-bench", "--markdown"])
     said = "1 episode that crashed or could not be read, 7 episodes that had yet to fly"
     assert (done.exit_code, said in done.stdout) == (1, True)
+
+
+def test_scoring_a_whole_run_says_that_it_pools_its_variants(run):
+    whole, part = (CliRunner().invoke(app, ["score", str(at)]).stdout for at in (run, run / "calm"))
+    assert re.search(r"(?s)pools 2 variants.*calm +2 of 2.*windy +1 of 1", whole)
+    assert "variants" not in part

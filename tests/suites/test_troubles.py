@@ -1,41 +1,24 @@
 """What goes wrong around a run: the disk, the workers, and files that change or move."""
 
 import json
-import logging
 import shutil
 import sys
-import threading
 from types import SimpleNamespace
 
 import pytest
 
 from skytwin import SkyTwinError
-from skytwin.evaluating import flying
+from skytwin.commands.inputs import open_runs
 from skytwin_hil.suites import evaluation, ledger
 from skytwin_hil.suites.identity import identity_of
-from skytwin_hil.suites.lane import Lane, Stage
 from skytwin_hil.suites.suite import read_suite
+from skytwin_replay.rules import Rules
 from tests import dojo_files
 from tests.filming import write_splat_yard
 from tests.hil.yard import write_yard
-from tests.suites.suites import evaluate, opened, policy, rows_of, write_suite
+from tests.suites.suites import evaluate, policy, rows_of, write_suite
 
 WANDERER = policy("a", "Wanderer")
-
-
-@pytest.fixture
-def here(monkeypatch, caplog):
-    """Jobs fly in this process. `before(job)` may act first, or give an outcome instead."""
-    hooks = SimpleNamespace(before=lambda job: None)
-
-    def runner_for(*_):
-        lane = Lane(Stage(1), threading.Event())
-        outcomes = lambda jobs: (hooks.before(job) or lane.fly(job) for job in jobs)  # noqa: E731
-        return SimpleNamespace(fly=outcomes, close=lane.close)
-
-    monkeypatch.setattr(flying, "runner_for", runner_for)
-    monkeypatch.setattr(logging.getLogger("skytwin"), "propagate", True)
-    return hooks
 
 
 def test_a_variant_that_cannot_fly_bars_neither_the_others_nor_its_own_later_episodes(
@@ -148,11 +131,15 @@ def test_what_would_spoil_a_run_later_is_refused_before_it_flies(yard, tmp_path)
     assert not out.exists()
 
 
+def as_viewed(out):
+    return open_runs([[out]], None, None, None, None, Rules(), each_needed=False)
+
+
 def test_a_run_that_is_flying_opens_from_an_index_that_keeps_up(yard, tmp_path, here, monkeypatch):
     monkeypatch.setattr(evaluation, "_INDEX_EVERY_S", 0)
     monkeypatch.setattr(evaluation, "_SHARE_FOR_INDEXING", float("inf"))
     out, seen = tmp_path / "run", []
-    here.before = lambda job: seen.append((len(rows_of(out)), opened(out)))
+    here.before = lambda job: seen.append((len(rows_of(out)), *as_viewed(out)))
     evaluate(write_suite(tmp_path, yard, WANDERER, head="seeds = 3"), out)
     counts = [(rows, len(run.results), run.skipped[0].episodes) for rows, run in seen]
     assert counts == [(0, 0, 3), (1, 1, 2), (2, 2, 1)]

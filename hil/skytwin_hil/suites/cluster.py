@@ -10,8 +10,8 @@ from itertools import islice
 from typing import Any
 
 from skytwin_hil.suites.job import Job, Outcome
-from skytwin_hil.suites.ledger import SETTINGS
 from skytwin_hil.suites.pool import Pool
+from skytwin_replay.run_index import SETTINGS
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.extras import require
 

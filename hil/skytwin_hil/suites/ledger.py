@@ -16,17 +16,14 @@ import tomli_w
 from skytwin_hil.suites.identity import Identity
 from skytwin_hil.suites.job import Outcome
 from skytwin_hil.suites.suite import Suite
-from skytwin_replay.run_index import EPISODES, INDEX, Row
+from skytwin_replay.run_index import EPISODES, INDEX, LEDGER, RULES, SETTINGS, Row
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json, written_whole
 from skytwin_scene.validation import plain, validated
 
 log = logging.getLogger("skytwin")
 
-SETTINGS = "run.json"
-RULES = "rules.toml"
 
-_LEDGER = "ledger.sqlite"
 _LIBRARIES = ("numpy", "numba", "scipy", "trimesh", "embreex", "libigl", "pymavlink")
 # An exclusive lock keeps a second command out, and lets the write-ahead log work over a network.
 _OPENING = """
@@ -56,7 +53,7 @@ class Ledger:
         _check_is_no_input(out, identity)
         out.mkdir(parents=True, exist_ok=True)
         with self._explained():
-            self._database = sqlite3.connect(out / _LEDGER, timeout=0)
+            self._database = sqlite3.connect(out / LEDGER, timeout=0)
         try:
             with self._explained():
                 self._database.executescript(_OPENING)
@@ -73,7 +70,7 @@ class Ledger:
         query = "SELECT json FROM rows WHERE variant = ? ORDER BY number"
         with self._explained():
             for (text,) in self._database.execute(query, (variant,)):
-                yield validated(Row, json.loads(text), self._out / _LEDGER)
+                yield validated(Row, json.loads(text), self._out / LEDGER)
 
     def add(self, outcome: Outcome) -> None:
         row = outcome.row
@@ -128,7 +125,7 @@ class Ledger:
                 raise SkyTwinError(
                     f"{self._out}: another `skytwin eval` is writing here."
                 ) from None
-            raise SkyTwinError(f"{self._out / _LEDGER}: cannot use it: {error}.") from None
+            raise SkyTwinError(f"{self._out / LEDGER}: cannot use it: {error}.") from None
 
 
 def _run_file(suite: Suite, identity: Identity) -> RunFile:
@@ -164,7 +161,7 @@ def _check_is_no_input(out: Path, identity: Identity) -> None:
 def _check_is_ours(out: Path, suite: Suite) -> None:
     if out.exists() and not out.is_dir():
         raise SkyTwinError(f"{out}: this is a file. Give --out a folder.")
-    if out.is_dir() and not ((out / SETTINGS).exists() and (out / _LEDGER).exists()):
+    if out.is_dir() and not ((out / SETTINGS).exists() and (out / LEDGER).exists()):
         ours = {SETTINGS, RULES, INDEX, EPISODES, *(variant.name for variant in suite.variants)}
         if clash := next((p for p in out.iterdir() if p.name in ours or p.suffix == ".mcap"), None):
             raise SkyTwinError(

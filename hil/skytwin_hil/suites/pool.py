@@ -15,10 +15,8 @@ from pathlib import Path
 
 from skytwin_hil.suites.job import Job, Outcome
 from skytwin_hil.suites.worker import LEAVING_S
-from skytwin_replay.run_index import Status
+from skytwin_replay.run_index import LOGS, Status
 from skytwin_scene.errors import SkyTwinError
-
-LOGS = "logs"
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LOOK_EVERY_S = 0.5

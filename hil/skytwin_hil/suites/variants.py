@@ -16,13 +16,14 @@ from skytwin_hil.policies.parsing import part_from_table
 from skytwin_hil.spec import Part
 from skytwin_hil.suites.suite_file import Faults, Provenance, SuiteFile, beside
 from skytwin_hil.vehicles import REAL, SIMULATED, module_of
+from skytwin_replay.run_index import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.validation import validated
 
 MOST_VARIANTS = 1000
 
 _NAME = re.compile(r"\w[\w.-]{0,39}")
-_OUR_FOLDERS = ("episodes", "logs")
+_TAKEN = (EPISODES, LOGS, INDEX, LEDGER, RULES, SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,11 @@ def _check_names(axes: Mapping[str, Mapping[str, Any]], path: Path) -> None:
         count *= len(entries)
         alike = Counter(name.casefold() for name in entries)
         for name in entries:
-            if not _NAME.fullmatch(name) or name.casefold() in _OUR_FOLDERS:
+            if not _NAME.fullmatch(name) or name.casefold() in _TAKEN:
                 raise SkyTwinError(
                     f"{path}: `{axis}.{name}` becomes a folder, so its name must be up to 40 "
-                    "letters, digits, dots, dashes and underscores, and not `episodes` or `logs`."
+                    "letters, digits, dots, dashes and underscores, and none of: "
+                    f"{', '.join(_TAKEN)}."
                 )
             if alike[name.casefold()] > 1:
                 raise SkyTwinError(f"{path}: `{axis}.{name}` differs from another only in case.")

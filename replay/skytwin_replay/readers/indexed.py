@@ -7,7 +7,17 @@ from pathlib import Path
 
 from skytwin_replay.readers.recordings import read_following
 from skytwin_replay.readers.source import Lookup, Skipped, Source
-from skytwin_replay.run_index import EPISODES, INDEX, Header, Row, read_header, read_rows
+from skytwin_replay.run_index import (
+    EPISODES,
+    INDEX,
+    LEDGER,
+    LOGS,
+    SETTINGS,
+    Header,
+    Row,
+    read_header,
+    read_rows,
+)
 from skytwin_scene.errors import SkyTwinError
 
 
@@ -44,6 +54,7 @@ def lists_every_episode(index: Path) -> bool:
 
 def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[Path]:
     """Without the indexed episodes, and the logs that PX4 left beside them."""
+    files = _without_bookkeeping(files)
     if not listed:
         return list(files)
     suffixes = (".mcap", ".ulg")
@@ -55,6 +66,15 @@ def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[
         if file.name != INDEX
         and not (file.suffix in suffixes and file.with_suffix(".mcap") in taken)
     ]
+
+
+def _without_bookkeeping(files: Sequence[Path]) -> Sequence[Path]:
+    """A ledger is locked while its run flies, and a worker's log may hold anything."""
+    runs = {f.parent for f in files if f.name == LEDGER and f.with_name(SETTINGS).is_file()}
+    if not runs:
+        return files
+    logs = {run / LOGS for run in runs}
+    return [f for f in files if not (f.parent in logs or (f.name == LEDGER and f.parent in runs))]
 
 
 def _listed(path: Path, files: Sequence[Path], lookup: Lookup) -> list[Source | Skipped]:
