@@ -12,6 +12,7 @@ from skytwin_scene.agreement.report import in_words
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
+from skytwin_scene.splats import Splats
 from tests.sheets import GROUND, WALL, hut, mesh_of, splats_on, write_scene
 from tests.splat_samples import covariances_of, random_splats, stored
 
@@ -77,6 +78,39 @@ def test_parts_in_different_frames_are_said_to_be(tmp_path):
     assert agreement.unseen.share == 1
     assert agreement.beyond_m2 == pytest.approx(400, rel=0.15)
     assert "different places" in words
+
+
+def squares(*places):
+    """Level, and 10 m across."""
+    return [((10 * x, 10 * y, 0), (10, 0, 0), (0, 10, 0)) for x, y in places]
+
+
+def test_splats_past_a_ragged_edge_are_beyond_the_mesh_but_a_hole_in_it_is_a_fault(tmp_path):
+    every = list(np.ndindex(3, 3))
+    for folder, missing in ((tmp_path / "corner", (2, 2)), (tmp_path / "middle", (1, 1))):
+        meshed = squares(*(place for place in every if place != missing))
+        agreement, words = checked(folder, squares(*every), meshed)
+        # What lies within the tolerance of the mesh is neither.
+        beyond_m2, unmeshed_m2 = (9 * 9, 0) if missing == (2, 2) else (0, 8 * 8)
+        assert agreement.beyond_m2 == pytest.approx(beyond_m2, abs=15)
+        assert agreement.unmeshed.area_m2 == pytest.approx(unmeshed_m2, rel=0.15)
+        assert ("disagree" in words) == bool(unmeshed_m2)
+
+
+def test_a_mesh_of_half_the_scene_is_said_to_stop_short(tmp_path):
+    agreement, words = checked(tmp_path, squares((0, 0), (1, 0)), squares((0, 0)))
+    assert agreement.beyond_share == pytest.approx(0.45, abs=0.02)
+    assert "stops short of 4" in words
+
+
+@pytest.mark.parametrize(("height_m", "is_fault"), [(1.8, False), (6, True)])
+def test_coarse_splats_count_only_if_farther_off_than_they_are_wide(tmp_path, height_m, is_fault):
+    canopy = splats_on(((-5, -5, height_m), (10, 0, 0), (0, 10, 0)), spacing_m=1)  # 2.4 m wide.
+    scene = write_scene(tmp_path, Splats.concatenate([splats_on(GROUND), canopy]), mesh_of(GROUND))
+    agreement = check_scene(scene, 1.0)
+    areas_m2 = [agreement.coarse_m2, agreement.unmeshed.area_m2]
+    assert areas_m2 == pytest.approx([0, 100] if is_fault else [100, 0], rel=0.3)
+    assert ("Too coarse to judge" in "".join(in_words(agreement, scene))) != is_fault
 
 
 def test_the_inside_of_a_closed_room_is_checked(tmp_path):

@@ -11,6 +11,7 @@ from skytwin_scene.scene import Scene
 
 _MOST_TOLD, _MOST_LISTED = 5, 100
 _TOLERATED_SHARE = 0.02
+_MUCH_BEYOND_SHARE = 0.25
 _BY_A_PLACE_M = 10.0
 
 
@@ -28,10 +29,15 @@ def in_words(agreement: Agreement, scene: Scene) -> Iterator[str]:
     yield from _mismatch(
         agreement.unmeshed, scene, unit, "Splats with no mesh", "fly through what it sees"
     )
+    if agreement.coarse_m2:
+        yield (
+            f"Too coarse to judge: {_area(agreement.coarse_m2, unit)} of splats lie off the mesh "
+            "by less than their own width, and are not counted above."
+        )
     if agreement.beyond_m2:
         yield (
-            f"Beyond the mesh's edge: {_area(agreement.beyond_m2, unit)} of splats, "
-            "not counted above. No collision is noticed there."
+            f"Beyond the mesh's edge: {_percent(agreement.beyond_share)} of the splats, covering "
+            f"{_area(agreement.beyond_m2, unit)}, not counted above. No collision is noticed there."
         )
 
 
@@ -49,6 +55,8 @@ def as_json(agreement: Agreement, scene: Scene) -> dict[str, Any]:
         "mesh_without_splats": plain(agreement.unseen),
         "splats_without_mesh": plain(agreement.unmeshed),
         "splats_beyond_mesh_m2": agreement.beyond_m2,
+        "splats_beyond_mesh_share": agreement.beyond_share,
+        "splats_too_coarse_m2": agreement.coarse_m2,
     }
 
 
@@ -65,6 +73,8 @@ def _verdict(agreement: Agreement) -> str:
         return "the splats are offset from the mesh"
     if worst > _TOLERATED_SHARE:
         return "the splats and the mesh disagree"
+    if agreement.beyond_share > _MUCH_BEYOND_SHARE:
+        return f"the mesh fits, but stops short of {_percent(agreement.beyond_share)} of the splats"
     return "the splats and the mesh agree" + (" but for a few places" if worst else "")
 
 
@@ -86,7 +96,7 @@ def _mismatch(mismatch: Mismatch, scene: Scene, unit: str, title: str, risk: str
     if not mismatch.area_m2:
         yield f"{title}: none."
         return
-    share = f"{100 * mismatch.share:.1f} %" if mismatch.share >= 0.001 else "under 0.1 %"
+    share = _percent(mismatch.share)
     yield f"{title}: {_area(mismatch.area_m2, unit)} ({share}). A drone could {risk}:"
     for patch in mismatch.patches(_MOST_TOLD):
         size = " × ".join(map(_amount, patch.size_m))
@@ -104,6 +114,10 @@ def _place(patch: Patch, scene: Scene) -> str:
 
 def _point(point: tuple[float, ...], digits: int) -> str:
     return f"({', '.join(f'{round(value, digits) + 0.0:.{digits}f}' for value in point)})"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f} %" if share >= 0.001 else "under 0.1 %"
 
 
 def _gap(gap_m: float) -> str:
