@@ -202,4 +202,6 @@ def _told(report: "Report", out: Path, scale_follows: bool) -> Iterator[str]:
         scale = f"{report.scale:.6g} m a unit" if report.scale else "none yet, so no scores"
         if not scale_follows:
             yield f"Scale    {scale}"
+    if report.splats:
+        yield "Sky      none, so black. A [sky] in scene.toml gives one: see docs/importing.md"
     yield f"Preview  {out / PREVIEW}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import cache_dir
+from skytwin_scene.files import cache_dir, is_vacant
 
 
 @contextmanager
@@ -36,5 +36,5 @@ def staged(out: Path, source: Path) -> Iterator[Path]:
 def _check(out: Path, source: Path) -> None:
     if out.resolve().is_relative_to(source.resolve()):
         raise SkyTwinError(f"{out}: an import never changes {source}. Give --out outside it.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(".")):
+    if not is_vacant(out):
         raise SkyTwinError(f"{out}: it exists, and is not replaced. Give --out a new folder.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skytwin_scene.demo_scene import DEMO
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import written_whole
+from skytwin_scene.files import expanded, written_whole
 from skytwin_scene.meshing.deriving import derive_mesh
 from skytwin_scene.meshing.tiles import default_cell_m
 from skytwin_scene.ply_writing import is_our_copy, write_mesh_ply
@@ -54,8 +54,8 @@ def _own_file(scene: Scene, force: bool) -> Path:
 
 
 def _new_file(scene: Scene, out: Path, force: bool) -> Path:
-    path = out.expanduser() / "scene.toml"
-    if out.expanduser().is_file():
+    path = expanded(out) / "scene.toml"
+    if expanded(out).is_file():
         raise SkyTwinError(f"{out}: this is a file. --out takes a folder.")
     if path.exists() and not force:
         raise SkyTwinError(f"{out}: it holds a scene already. Give --force, or another folder.")
