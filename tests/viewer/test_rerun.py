@@ -31,6 +31,7 @@ from skytwin_viewer.library import Library
 from skytwin_viewer.rerun_view.recording import Recording
 from skytwin_viewer.rerun_view.saving import write_rrd
 from skytwin_viewer.rerun_view.sheet import Sheet
+from skytwin_viewer.rerun_view.streaming import Streamer
 from skytwin_viewer.shown import Shown
 from tests import dojo_files, samples
 from tests.commands import serving
@@ -175,6 +176,13 @@ def test_a_search_with_no_path_still_has_its_trace_and_verdict(tmp_path):
     assert values(held["/traces/goal/value scalars"])[-2:].tolist() == [7, 6]
     assert "stopped too far" in values(held["/verdict text"])[0]
     assert "/world/drone translation" not in held
+
+
+def test_a_suite_with_no_episode_yet_is_served_and_awaited(monkeypatch):
+    served = []
+    monkeypatch.setattr(rr, "serve_web_viewer", lambda web_port, **more: served.append(web_port))
+    Streamer(relay_port=0, most_splats=1000).start(Library([]).shelf, web_port=0)
+    assert served == [0]
 
 
 def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):

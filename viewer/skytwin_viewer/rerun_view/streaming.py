@@ -51,7 +51,7 @@ class Streamer:
                 len(ranked),
             )
         # Every recording holds its own copy of the scene, so they share the budget.
-        share = max(self._most_splats // len(chosen), _LEAST_SPLATS)
+        share = max(self._most_splats // max(len(chosen), 1), _LEAST_SPLATS)
         self._most_splats = min(self._most_splats, share)
         with progress("Recording for Rerun", len(chosen)) as advance:
             # Rerun opens on the one that came last.
