@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from skytwin_replay.run import Run
 from skytwin_replay.track import Track
 from skytwin_viewer import panels
 from skytwin_viewer.drawing.nodes import Lines, Nodes, segments
@@ -58,6 +59,39 @@ def test_a_run_is_read_again_at_first_only_if_it_has_changed_since(tmp_path):
         library = Library(runs, read_from_s)
         library.refresh()
         assert len(library.shelf.entries) == count
+
+
+def test_a_change_that_could_not_be_read_is_taken_in_at_the_next_look(tmp_path):
+    library = folder_library(tmp_path)
+    flights.record(tmp_path / "first.mcap")
+    failing = mock.patch.object(Run, "reloaded", side_effect=OSError("offline"))
+    with failing, pytest.raises(OSError, match="offline"):
+        library.refresh()
+    library.refresh()
+    assert len(library.shelf.entries) == 1
+
+
+def test_a_file_that_is_skipped_is_listed_though_no_result_has_changed(tmp_path):
+    flights.record(tmp_path / "first.mcap")
+    library = folder_library(tmp_path)
+    (tmp_path / "broken.mcap").write_bytes(b"This is no recording at all.")
+    library.refresh()
+    assert "broken.mcap" in panels.slow_panels(ViewState(library.shelf), None)["episodes"]
+
+
+def test_watching_goes_on_after_a_shelf_could_not_be_prepared(tmp_path, caplog):
+    library, stopped = folder_library(tmp_path), mock.Mock()
+    names = iter(["first.mcap", "second.mcap"])
+
+    def record_the_next_or_stop(pause_s):
+        if name := next(names, None):
+            flights.record(tmp_path / name)
+        return name is None
+
+    stopped.wait = record_the_next_or_stop
+    library.watch(stopped, mock.Mock(side_effect=ZeroDivisionError))
+    assert len(library.shelf.entries) == 2
+    assert caplog.text.count("could not take in a change") == 1
 
 
 def test_the_playhead_glides_through_a_live_flight_that_comes_in_slow_bursts():

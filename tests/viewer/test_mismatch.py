@@ -2,9 +2,9 @@ from unittest.mock import Mock
 
 import numpy as np
 
+from skytwin_viewer.area import Area
 from skytwin_viewer.drawing.mismatch import MismatchLayer
 from skytwin_viewer.drawing.nodes import Nodes
-from skytwin_viewer.shown import Area
 from tests.samples import wait_for
 from tests.sheets import GROUND, WALL, mesh_of, splats_on, write_scene
 

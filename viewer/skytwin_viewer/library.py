@@ -23,6 +23,8 @@ log = logging.getLogger("skytwin")
 WATCH_PERIOD_S = 0.5
 LIVE_FOR_S = 130.0
 """A little over a policy's default timeout, during which nothing is written."""
+_PAUSE_FOR_WORK = 8
+"""After each look it pauses this many times as long, which leaves the processor to the flights."""
 _COARSE_CLOCK_S = 3.0
 """Some file systems keep times to the nearest two seconds."""
 
@@ -49,10 +51,14 @@ class Entry:
     def replay(self) -> Replay:
         return self.snapshot or self.run.replay(self.index)
 
+    @property
+    def is_finished(self) -> bool:
+        # A landing is recorded after the verdict, so a snapshot knows better than the result.
+        return self.snapshot.episode.finished if self.snapshot else bool(self.result.diagnosis)
+
     def is_live(self) -> bool:
         """Unfinished, and written to lately. A killed flight stops being live."""
-        # A landing is recorded after the verdict.
-        if self.snapshot.episode.finished if self.snapshot else self.result.diagnosis:
+        if self.is_finished:
             return False
         try:
             return time.time() - self.source.path.stat().st_mtime < LIVE_FOR_S
@@ -80,11 +86,19 @@ class Shelf:
         return entries
 
     def live(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if entry.is_live()]
+        return [entry for entry in self._unfinished if entry.is_live()]
 
     def others(self, entry: Entry) -> list[Entry]:
         """Other flights of the same task."""
         return [other for other in self._by_task[entry.result.key] if other.id != entry.id]
+
+    def index(self) -> None:
+        """Go through every entry now, so that `live` and `others` later answer at once."""
+        _ = self._unfinished, self._by_task
+
+    @cached_property
+    def _unfinished(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if not entry.is_finished]
 
     @cached_property
     def _by_task(self) -> dict[str, list[Entry]]:
@@ -100,32 +114,57 @@ class Shelf:
         return [run.name if counts[run.name] == 1 else str(run.paths[0]) for run in self.runs]
 
 
+Prepare = Callable[[Shelf], object]
+"""It sees each new shelf before anyone else. What it returns is kept until the next."""
+
+
 class Library:
     def __init__(self, runs: Sequence[Run], read_from_s: float = 0.0) -> None:
         """`read_from_s` is when the reading of the runs began. Older files are not read again."""
         self.shelf, self._read_from_s = Shelf(tuple(runs)), read_from_s
         self._stamps: dict[Path, str] | None = None
-        self._prepare: Callable[[Shelf], object] = id
         self._prepared: object = None
 
-    def refresh(self) -> None:
+    def refresh(self, prepare: Prepare | None = None) -> None:
+        """Take in what has been written since. If that fails, the next call tries again."""
         files = (file for run in self.shelf.runs for at in run.paths for file in files_under(at))
-        before, stamps = self._stamps, {file: fingerprint([file]) for file in files}
-        self._stamps = stamps
+        stamps = {file: fingerprint([file]) for file in files}
+        shelf = self._newer_shelf(stamps)
+        try:
+            if shelf and prepare:
+                self._prepared = prepare(shelf)
+        finally:
+            # A flight that cannot be prepared for drawing must not hold back the list.
+            self.shelf, self._stamps = shelf or self.shelf, stamps
+
+    def watch(self, stopped: threading.Event, prepare: Prepare) -> None:
+        pause_s, failure = WATCH_PERIOD_S, ""
+        while not stopped.wait(pause_s):
+            began_s = time.thread_time()
+            try:
+                self.refresh(prepare)
+            except (SkyTwinError, OSError) as error:
+                log.debug("Looking for new episodes failed: %s", error)
+            except Exception as error:
+                # If this thread ended, every page would stand still with no sign of why.
+                if repr(error) != failure:
+                    failure = repr(error)
+                    log.error("The viewer could not take in a change: %s", failure)
+            pause_s = max(WATCH_PERIOD_S, _PAUSE_FOR_WORK * (time.thread_time() - began_s))
+
+    def _newer_shelf(self, stamps: dict[Path, str]) -> Shelf | None:
+        before = self._stamps
         if stamps == before or (before is None and self._were_all_read(stamps)):
-            return
+            return None
         changed = {file for file, _ in stamps.items() ^ (before or {}).items()}
-        if not (before and changed <= stamps.keys() and self._read_on(changed)):
-            self._reload(changed)
+        none_removed = changed <= stamps.keys()
+        grown = self._grown(changed) if before and none_removed else None
+        return grown or self._reloaded(changed)
 
     def _were_all_read(self, files: Iterable[Path]) -> bool:
         return all(file.stat().st_ctime < self._read_from_s - _COARSE_CLOCK_S for file in files)
 
-    def _publish(self, shelf: Shelf) -> None:
-        self._prepared = self._prepare(shelf)
-        self.shelf = shelf
-
-    def _read_on(self, changed: set[Path]) -> bool:
+    def _grown(self, changed: set[Path]) -> Shelf | None:
         """If only live flights have grown, analyse each once, for the list and for all browsers."""
         runs, snapshots = list(self.shelf.runs), {}
         for number, run in enumerate(runs):
@@ -135,19 +174,22 @@ class Library:
                     try:
                         replay = snapshots[source.path] = run.replay(index)
                     except (SkyTwinError, OSError):
-                        return False
+                        return None
                     results[index] = Result.of(replay.episode, source.name, replay.analysis)
             runs[number] = replace(run, results=tuple(results))
         if snapshots.keys() != changed:
-            return False
-        self._publish(Shelf(tuple(runs), self._still_growing(changed) | snapshots))
-        return True
+            return None
+        return Shelf(tuple(runs), self._still_growing(changed) | snapshots)
 
-    def _reload(self, changed: set[Path]) -> None:
-        runs = tuple(run.reloaded() for run in self.shelf.runs)
-        stale = changed & self.shelf.snapshots.keys()
-        if stale or [run.results for run in runs] != [run.results for run in self.shelf.runs]:
-            self._publish(Shelf(runs, self._still_growing(changed)))
+    def _reloaded(self, changed: set[Path]) -> Shelf | None:
+        """None if nothing on show is different."""
+        old = self.shelf
+        runs = tuple(run.reloaded() for run in old.runs)
+        is_same = changed.isdisjoint(old.snapshots) and all(
+            (a.results, a.skipped) == (b.results, b.skipped)
+            for a, b in zip(runs, old.runs, strict=True)
+        )
+        return None if is_same else Shelf(runs, self._still_growing(changed))
 
     def _still_growing(self, changed: set[Path]) -> dict[Path, Replay]:
         """The snapshots worth keeping."""
@@ -156,15 +198,3 @@ class Library:
             for path, replay in self.shelf.snapshots.items()
             if path not in changed and not replay.episode.finished
         }
-
-    def watch(self, stopped: threading.Event, prepare: Callable[[Shelf], object] = id) -> None:
-        """`prepare` sees each new shelf before anyone else. What it returns is kept meanwhile."""
-        self._prepare, pause_s = prepare, WATCH_PERIOD_S
-        while not stopped.wait(pause_s):
-            began_s = time.thread_time()
-            try:
-                self.refresh()
-            except (SkyTwinError, OSError) as error:
-                log.debug("Looking for new episodes failed: %s", error)
-            # A large run or a long flight is looked at less often, to spare the processor.
-            pause_s = max(WATCH_PERIOD_S, 8 * (time.thread_time() - began_s))

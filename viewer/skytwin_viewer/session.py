@@ -10,13 +10,14 @@ from functools import partial
 
 import viser
 
+from skytwin_replay.readers.source import Source
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer import panels
 from skytwin_viewer.drawing import Drawing
 from skytwin_viewer.library import Library, Shelf
 from skytwin_viewer.link import Link
 from skytwin_viewer.listing import Query, catalogue_of
-from skytwin_viewer.options import Options
+from skytwin_viewer.options import Branching, Options
 from skytwin_viewer.panels.captions import captions, inset
 from skytwin_viewer.presenter import Presenter
 from skytwin_viewer.shown import Shown, newer_snapshots
@@ -30,6 +31,7 @@ FRAME_S = 1 / 30
 
 def prepare(shelf: Shelf) -> object:
     """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
+    shelf.index()
     catalogue_of(shelf).arrange(Query())
     return [(shown, shown.traces, shown.other_tracks) for shown in newer_snapshots(shelf)]
 
@@ -101,6 +103,7 @@ class Exploration(Session):
     def _begin(self) -> None:
         self._state = ViewState(self._library.shelf)
         self._branches = Worker()
+        self._is_open = False
         self._panels_of: object = None
 
     def _turn(self, elapsed_s: float) -> None:
@@ -108,7 +111,7 @@ class Exploration(Session):
         with suppress(queue.Empty):
             while True:
                 self._apply(*self._link.actions.get_nowait())
-        if self._panels_of is None:
+        if not self._is_open:
             return  # The page has not said where it wants to open.
         if state.shelf is not self._library.shelf:
             state.update(self._library.shelf)
@@ -123,7 +126,7 @@ class Exploration(Session):
             self._state.apply("select", value)
             if self._state.shown is None:
                 self._state.open_on_the_answer()
-            self._panels_of = ()
+            self._is_open, self._panels_of = True, None
         elif action == "branch":
             self._branch(*value.partition(":")[::2])
         else:
@@ -155,12 +158,14 @@ class Exploration(Session):
         policy = policies.get(int(policy_number)) if policy_number.isdecimal() else None
         if branching and shown and policy and vehicle in branching.vehicles:
             step = shown.step_at(self._state.playback.t_s)
-            fly = partial(branching.fly, shown.entry.source, step, policy, vehicle)
-            self._branches.offer(object(), partial(self._reporting, fly))
+            job = partial(self._fly_on, branching, shown.entry.source, step, policy, vehicle)
+            self._branches.offer(object(), job)
 
-    def _reporting(self, job: partial[None]) -> None:
+    def _fly_on(
+        self, branching: Branching, source: Source, step: int, policy: str, vehicle: str
+    ) -> None:
         try:
-            job()
+            branching.fly(source, step, policy, vehicle)
         except SkyTwinError as error:
             self._state.message = str(error)
 

@@ -14,27 +14,18 @@ from skytwin_replay.run import Replay
 from skytwin_replay.traces import Trace, motion_traces, traces
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import StageResult
-from skytwin_scene.arrays import Floats, Vec3, vec3
+from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import Pose
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import tracks
+from skytwin_viewer.area import Area
 from skytwin_viewer.fence import Fence, fence_of
 from skytwin_viewer.library import Entry, Shelf
-from skytwin_viewer.moments import Moment as Moment
-from skytwin_viewer.moments import moments_of
+from skytwin_viewer.moments import Moment, moments_of
 from skytwin_viewer.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
 _OPEN: "WeakValueDictionary[Entry, Shown]" = WeakValueDictionary()
-
-
-@dataclass(frozen=True)
-class Area:
-    """A ball around a flight, rounded so that it seldom changes while the flight is live."""
-
-    centre_m: Vec3
-    radius_m: float
-    floor_z_m: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,16 +115,12 @@ class Shown:
         if flown is not None:
             # A runaway would shrink the task to a dot.
             gaps_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1)
-            parts.append(flown.positions_m[gaps_m < _FRAMED_WITHIN_M if parts else gaps_m >= 0])
+            parts.append(flown.positions_m[gaps_m < (_FRAMED_WITHIN_M if parts else math.inf)])
         return np.concatenate(parts) if parts else np.zeros((1, 3))
 
     @cached_property
     def area(self) -> Area:
-        low_m, high_m = self.whole_points_m.min(axis=0), self.whole_points_m.max(axis=0)
-        notch_m = 2.0 ** np.ceil(np.log2(max(math.dist(low_m, high_m), 8.0))) / 8
-        centre_m = notch_m * np.round((low_m + high_m) / 2 / notch_m)
-        radius_m = notch_m * max(np.ceil(math.dist(low_m, high_m) / 2 / notch_m), 4)
-        return Area(vec3(centre_m), float(radius_m), float(notch_m * (low_m[2] // notch_m - 1)))
+        return Area.around(self.whole_points_m)
 
     @cached_property
     def traces(self) -> dict[str, Trace]:
@@ -198,7 +185,9 @@ class Shown:
 
 def newer_snapshots(shelf: Shelf) -> list[Shown]:
     """The live flights that someone has open, as they stand on this shelf."""
-    entries = (shelf.entries.get(entry.id) for entry in list(_OPEN))
+    # `valuerefs` copies at once. Iterating would fail if a browser opened an episode meanwhile.
+    opened = filter(None, (reference() for reference in _OPEN.valuerefs()))
+    entries = (shelf.entries.get(shown.entry.id) for shown in opened)
     return [Shown.of(entry) for entry in entries if entry and entry.snapshot]
 
 

@@ -8,8 +8,8 @@ from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.scene import Scene
 from skytwin_viewer import palette
+from skytwin_viewer.area import Area
 from skytwin_viewer.drawing.nodes import Nodes, add_dots, add_lines
-from skytwin_viewer.shown import Area
 from skytwin_viewer.worker import Worker
 
 _REACH_M = (30.0, 200.0)

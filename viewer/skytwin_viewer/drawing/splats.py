@@ -17,8 +17,8 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.overview import FINEST_PX, Overview, overview_for
 from skytwin_scene.progress import underway
 from skytwin_scene.scene import Scene
+from skytwin_viewer.area import Area
 from skytwin_viewer.framing import View
-from skytwin_viewer.shown import Area
 from skytwin_viewer.worker import Worker
 
 log = logging.getLogger("skytwin")
@@ -31,6 +31,7 @@ _SETTLE_S = 0.4
 _LEAST_GAP_S = 4.0
 _SLOW_S = 3.0
 _ASIDE = 0.25
+"""What a splat out of view counts for, when the budget is short."""
 _VIEW_MARGIN = 1.3
 _TURN_RAD = math.radians(12)
 
@@ -49,7 +50,7 @@ class Subject(Protocol):
 class Want:
     """All that decides which splats are sent."""
 
-    shown: Subject
+    subject: Subject
     view: View
     aspect: float
     height_px: int
@@ -66,7 +67,7 @@ class Want:
         return np.asarray(ray_m / max(math.hypot(*ray_m), 1e-9))
 
     def gaze(self) -> Gaze:
-        gaze = Gaze(self.view.eye_m, FINEST_PX / self.focal_px, route_m=self.shown.points_m)
+        gaze = Gaze(self.view.eye_m, FINEST_PX / self.focal_px, route_m=self.subject.points_m)
         if self.all_round:
             return gaze
         # A square picture, since the browser's camera may be rolled.
@@ -96,7 +97,7 @@ class Batch:
         if not self.is_short:
             return max(travel, zoom)
         turn = math.dist(want.forward, old.forward) / _TURN_RAD
-        return max(travel, zoom, turn, 2.0 * (want.shown.area != old.shown.area))
+        return max(travel, zoom, turn, 2.0 * (want.subject.area != old.subject.area))
 
 
 class SplatLayer:
@@ -135,7 +136,7 @@ class SplatLayer:
         """How far the building of the cache has come."""
         return ", ".join(f"{label}: {share:.0%}" for label, share in underway.copy().items())
 
-    def draw(self, scene: Scene | None, shown: Subject, view: View, all_round: bool) -> None:
+    def draw(self, scene: Scene | None, subject: Subject, view: View, all_round: bool) -> None:
         scene, now_s = scene if scene and scene.splats_path else None, time.monotonic()
         aim_m = np.append(view.eye_m, view.target_m)
         if not np.allclose(aim_m, self._aim_m, atol=0.01):
@@ -146,7 +147,7 @@ class SplatLayer:
         if self._handle is not None:
             self._handle.visible = self.count is not None
         camera = self._client.camera
-        want = Want(shown, view, camera.aspect, camera.image_height, all_round)
+        want = Want(subject, view, camera.aspect, camera.image_height, all_round)
         if scene is not None and not self.failed and self._is_stale(want, now_s):
             self._worker.offer(object(), partial(self._send, scene, want))
 
@@ -171,6 +172,7 @@ class SplatLayer:
             return
         if scene is self._scene:
             self._show(splats)
+        # Sending takes a while, in which the browser may have moved on to another scene.
         if scene is self._scene:
             self.total, self.count = len(store), len(splats)
             if not coarse:

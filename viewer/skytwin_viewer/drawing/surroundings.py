@@ -11,9 +11,9 @@ from skytwin_scene.mesh_detail import nearest_part, within_budget
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
 from skytwin_viewer import palette
+from skytwin_viewer.area import Area
 from skytwin_viewer.drawing.nodes import add_lines
 from skytwin_viewer.framing import View
-from skytwin_viewer.shown import Area
 
 MOST_SHADED_FACES = 500_000
 MOST_OVERLAY_FACES = 30_000

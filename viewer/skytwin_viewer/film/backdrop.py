@@ -14,9 +14,10 @@ from skytwin_scene.mesh import Mesh
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
+from skytwin_viewer.area import Area
 from skytwin_viewer.drafting import draft_renderer
 from skytwin_viewer.film.raster import rasterise, resized
-from skytwin_viewer.shown import Area, Shown
+from skytwin_viewer.shown import Shown
 
 Backdrop = Callable[[Camera], Image]
 

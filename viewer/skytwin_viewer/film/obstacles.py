@@ -9,7 +9,7 @@ from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.splat_store import SplatStore, ranges
-from skytwin_viewer.shown import Area
+from skytwin_viewer.area import Area
 
 log = logging.getLogger("skytwin")
 

@@ -23,6 +23,7 @@ _MOST_REPLY_CHARACTERS = 4000
 def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]:
     """Those that do not move with the playhead."""
     shown, choices = state.shown, catalogue_of(state.shelf).choices
+    # An empty folder is no fault here: flights may yet be written to it.
     skipped = [
         item
         for run in state.shelf.runs
@@ -99,7 +100,7 @@ def _labelled(shown: Shown, current: Sight, seen_s: float) -> list[tuple[str, Im
     return [*(("first", image) for image in first), (phase, latest)]
 
 
-def now(state: ViewState, branching: bool) -> dict[str, Any]:
+def now(state: ViewState, is_branching: bool) -> dict[str, Any]:
     """What changes from frame to frame, as plain values that the page's script puts in place."""
     playback, shown = state.playback, state.shown
     values: dict[str, Any] = {
@@ -109,7 +110,7 @@ def now(state: ViewState, branching: bool) -> dict[str, Any]:
         "camera": state.camera,
         "layers": sorted(state.layers),
         "message": state.message,
-        "branching": branching,
+        "branching": is_branching,
     }
     if shown is None:
         return values

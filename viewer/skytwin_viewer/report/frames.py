@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_scene.camera import Intrinsics, Mount
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.pictures import decode_image
-from skytwin_viewer.report.html import webp_url
+from skytwin_viewer.markup import data_url
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.sight import latest_frames, sight
 
@@ -59,12 +59,12 @@ def strip_of(shown: Shown) -> Strip:
             camera = (names or list(seen.images))[0]
             when = f"{t_s:.1f} s" if episode.step_t_s is None else f"step {shown.step_at(t_s)}"
             when += f" · {camera}" * (len(seen.images) > 1)
-            url = webp_url(seen.images[camera], _FRAME_PX, quality=65)
+            url = data_url(seen.images[camera], _FRAME_PX, "webp", quality=65)
             pictures.append(Picture(url, label, when, kind))
     goal = episode.task.goal
     if goal and goal.picture:
         with suppress(SkyTwinError):
-            url = webp_url(decode_image(goal.picture, "the goal"), _FRAME_PX, quality=65)
+            url = data_url(decode_image(goal.picture, "the goal"), _FRAME_PX, "webp", quality=65)
             pictures.append(Picture(url, "the goal picture"))
     origin = " ".join(dict.fromkeys(seen.origin for seen in sights))
     return Strip(pictures, origin, all(seen.exact for seen in sights))

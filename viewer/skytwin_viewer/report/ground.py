@@ -13,7 +13,7 @@ from skytwin_scene.mesh import Mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
 from skytwin_viewer.drafting import draft_renderer
-from skytwin_viewer.report.html import webp_url
+from skytwin_viewer.markup import data_url
 
 TILE_PX = 256
 _LEAST_ACROSS_PX = 450
@@ -86,7 +86,7 @@ class Atlas:
         key, side_m = (scene, level, column, row), 2.0**level
         if key not in self.tiles:
             image = painter.paint(side_m * np.array([column + 0.5, row + 0.5]), side_m)
-            url = webp_url(image, TILE_PX, quality=70)
+            url = data_url(image, TILE_PX, "webp", quality=70)
             self._bytes += max(len(url), _LEAST_CHARGE_BYTES)
             id = f"tile{len(self.tiles)}"
             self.tiles[key] = Tile(id, column * side_m, (row + 1) * side_m, side_m, url)

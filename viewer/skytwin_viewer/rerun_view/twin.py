@@ -14,8 +14,8 @@ from skytwin_scene.overview import overview
 from skytwin_scene.scene import Scene
 from skytwin_scene.splat_store import SplatStore
 from skytwin_scene.splats import Splats, sh_from_rgb
+from skytwin_viewer.area import Area
 from skytwin_viewer.rerun_view.sheet import Sheet, pixels
-from skytwin_viewer.shown import Area
 
 log = logging.getLogger("skytwin")
 
