@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -93,13 +94,23 @@ def _write_file(kind: Format, runs: list["Run"], to: Path, choices: Choices) -> 
     if kind.holds_one:
         picking.require_one(runs, kind.what)
     if kind.module == "report":
-        runs = [rival for run in runs for rival in rivals_apart(run)]
+        runs = [rival for run in _as_variants(runs) for rival in rivals_apart(run)]
     with written_whole(to) as file:
         module.export(runs, file, choices)
     for run in runs:
         inputs.report_problems(run)
     Page().verbatim(str(to))
     return int(any(run.skipped for run in runs))
+
+
+def _as_variants(runs: list["Run"]) -> list["Run"]:
+    """A report of one suite compares its variants, whose pooled mean would be nobody's score."""
+    from skytwin_replay.rivals import variants_apart
+
+    variants = variants_apart(runs[0]) if len(runs) == 1 else {}
+    if len(variants) < 2 or not all(own.results for own in variants.values()):
+        return runs
+    return [replace(own, paths=(own.paths[0] / name,)) for name, own in variants.items()]
 
 
 def _write_folder(kind: Format, run: "Run", to: Path) -> int:

@@ -10,6 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from skytwin.cli import app
+from skytwin.exports import report
 from skytwin_replay.readers import files_under
 from skytwin_replay.readers.indexed import unlisted
 from tests.conftest import ROOT
@@ -78,3 +79,10 @@ def test_scoring_a_whole_run_says_that_it_pools_its_variants(run):
     whole, part = (CliRunner().invoke(app, ["score", str(at)]).stdout for at in (run, run / "calm"))
     assert re.search(r"(?s)pools 2 variants.*calm +2 of 2.*windy +1 of 1", whole)
     assert "variants" not in part
+
+
+def test_a_report_of_a_whole_run_compares_its_variants(flown, tmp_path, monkeypatch):
+    shown = []
+    monkeypatch.setattr(report, "export", lambda runs, file, _: (shown.extend(runs), file.touch()))
+    CliRunner().invoke(app, ["export", str(flown[1]), "--to", str(tmp_path / "report.html")])
+    assert [(run.name, len(run.results)) for run in shown] == [("expert", 4), ("mine", 4)]
