@@ -21,7 +21,7 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose, wrap
 
 _TRANSIT = PacingSettings(pacing="stream", longest_step_s=3600, settle_m=0.5, settle_deg=180)
-_LIFTED_M, _AT_START_M = 1.0, 2.0
+_THERE_M, _LIFTED_M, _AT_START_M = 0.05, 1.0, 2.0
 _LANDING_S = 900.0
 _LOST = ("takeover", "link_lost", "safety_stop")
 
@@ -79,8 +79,11 @@ class Pilot:
         self._pace_from(Pose.level(here.position_m, here.yaw_rad))
         lifted = Pose.level(np.append(here.position_m[:2], way_m[0, 2]), here.yaw_rad)
         self._go(lifted)
-        if not self._aircraft.telemetry.airborne or self._distance_m(lifted) > _LIFTED_M:
+        if not self._aircraft.telemetry.airborne:
             self._stop(Stop("Commands were not followed: it did not take off.", "vehicle"))
+        elif (off_m := self._distance_m(lifted)) > _LIFTED_M:
+            text = f"Commands were not followed: it is {off_m:.1f} m from its first hover."
+            self._stop(Stop(text, "vehicle"))
         self._phase = "transit"
         start = Pose.level(way_m[-1], yaw_rad)
         for corner_m in way_m[1:-1]:
@@ -145,7 +148,7 @@ class Pilot:
         """It always reports at least one sample."""
         if not self.streaming:
             self._tick(None, TICK_S)
-        was_broken_off = False
+        was_broken_off, under_way_s = False, self._aircraft.now_s
         while self.streaming:
             try:
                 if was_broken_off:
@@ -153,7 +156,11 @@ class Pilot:
                 last = fly()[-1]
             except _StaleError:
                 self._hover_until_fresh()
-                was_broken_off = True
+                was_broken_off, now_s = True, self._aircraft.now_s
+                if math.dist(self._sent.position_m, self.target.position_m) > _THERE_M:
+                    under_way_s = now_s
+                elif now_s - under_way_s > self._settings.patience_s:
+                    return  # Or frequent gaps would begin the wait at a target anew for ever.
                 continue
             missed = [event for event in last.events if event.kind == "target_not_reached"]
             self._news += [replace(event, t_s=event.t_s - self.offset_s) for event in missed]

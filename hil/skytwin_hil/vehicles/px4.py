@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +38,7 @@ from skytwin_scene.validation import validated
 
 log = logging.getLogger("skytwin")
 
+_IMPACT_S, _REACTION_S = 0.5, 4.0
 _LIMITS = {
     "speed_m_s": "MPC_XY_VEL_MAX",
     "climb_m_s": "MPC_Z_VEL_MAX_UP",
@@ -123,6 +124,8 @@ class Px4Sitl(Vehicle):
             self._pilot.idle()
             if self._settings.land:
                 self._pilot.land()
+        elif self._pilot and not self._pilot.link_is_dead:
+            self._run_out(ending)
         return self._reported()
 
     def close(self, episode: Path | None = None) -> None:
@@ -130,6 +133,13 @@ class Px4Sitl(Vehicle):
             launched, self._launched = self._launched, None
             if launched:
                 sitl.shut_down(launched, self._lockstep, episode and episode.with_suffix(".ulg"))
+
+    def _run_out(self, ending: Event) -> None:
+        """Stopped at once, PX4's log would end just before the impact, or before its failsafe."""
+        assert self._lockstep
+        after_s = {"contact": _IMPACT_S, "link_lost": self._aircraft.control.loss_s + _REACTION_S}
+        with suppress(LinkLostError):
+            self._lockstep.advance(after_s.get(ending.kind, 0.0), lambda: None)
 
     def _go_on_from(self, t_s: float) -> None:
         """A branch takes up its parent's clock, and drops its own take-off."""

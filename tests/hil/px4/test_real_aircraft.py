@@ -266,6 +266,15 @@ def test_brief_stale_telemetry_is_a_hold_and_the_flight_goes_on(bench):
     assert {(message.y, message.vy) for message in held} == {(held[0].y, 0)}
 
 
+def test_frequent_gaps_do_not_make_the_wait_at_a_target_endless(bench):
+    gap = {"duration_s": 0.45, "only": ["LOCAL_POSITION_NED"]}
+    cues = [Cue("freeze", 1.5 * n, "offboard", gap) for n in range(1, 60)]
+    never_near = {"pacing": "settle", "settle_m": 1e-9, "patience_s": 3}
+    episode, _ = bench.fly(LONG, playing([Stop()]), vehicle=never_near, cues=cues)
+    assert episode.ending == "stop"
+    assert bench.autopilot.now_s < 40
+
+
 @pytest.mark.parametrize(
     ("mishap", "arguments", "cause", "layer", "within_s"),
     [

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from pyulog import ULog
 
+import skytwin
 from skytwin_replay.task import TaskKind
-from tests.hil.aircraft import by_the_wall_task, texts
+from skytwin_scene.scene_file import SceneFile
+from tests.hil.aircraft import SITE, by_the_wall_task, texts
 from tests.hil.px4.real import blocking_policy_on_sih, expert_in_town, in_the_yard
 from tests.hil.yard import route_task
 from tests.isolation import isolated
@@ -64,6 +66,17 @@ def test_px4_agrees_with_the_twin_takes_parameters_lands_and_keeps_its_log(tmp_p
 def test_an_injected_fault_is_blamed_on_its_layer(fault, cause, layer, tmp_path):
     _, result = isolated(in_the_yard, LONG, {"pacing": "stream"} | fault, tmp_path)
     assert (result.diagnosis.cause, result.diagnosis.layer) == (cause, layer)
+
+
+@pytest.mark.parametrize(
+    ("task", "fault", "cause"),
+    [(by_the_wall_task(), {}, "collision"), (LONG, {"link": {"cut": {"from_s": 2}}}, "link_lost")],
+)
+def test_px4s_own_log_shows_how_the_flight_ended(task, fault, cause, tmp_path):
+    isolated(in_the_yard, task, {"pacing": "stream"} | fault, tmp_path)
+    SceneFile(name="site", mesh="mesh.ply", georeference=SITE).write(tmp_path / "yard/scene.toml")
+    (result,) = skytwin.score(tmp_path / "flight.ulg", scene=tmp_path / "yard")
+    assert result.diagnosis.cause == cause
 
 
 def test_on_sih_a_policy_that_blocks_does_no_harm(tmp_path):
