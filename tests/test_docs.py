@@ -26,7 +26,7 @@ from tests.manual.reader import Reader, Stock
 
 NOT_RUN = {
     "It needs an aircraft": r"--vehicle (hitl|mavlink|mavros|\S*dji)",
-    "It needs a PX4 build": r"--px4 |--vehicle px4|px4-regression|^export SKYTWIN_PX4|runs/px4",
+    "It needs a PX4 build": r"--px4 |--vehicle \S*px4|^export SKYTWIN_PX4|runs/(px4|windy)",
     "It needs ROS 2": r"^ros2 |--policy ros2|^source /opt/ros|ros2_node\.py|tests/ros",
     "It needs a cluster": r"--ray ",
     "It needs a GPU": r"benchmarks\.gpu_frames",

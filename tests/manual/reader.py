@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import skytwin
 from skytwin.cli import app
+from skytwin_hil.choices import read_vehicle
 from skytwin_scene.demo_scene import demo_scene_file
 from tests.manual import stand_ins
 
@@ -61,6 +62,7 @@ class Reader:
         """Its exit status and its output."""
         words = [self._filled_in(Template(word).safe_substitute(_VARIABLES)) for word in arguments]
         self._supply(words)
+        _check_needs_no_autopilot(words)
         words += _LESS.get(words[0], [])
         if words[0] == "serve-renders":
             return _until_it_serves([*words, "--port", "0"])
@@ -84,6 +86,13 @@ class Reader:
                     self._stock.supply(named)
 
 
+def _check_needs_no_autopilot(words):
+    """A test must never wait for one, let alone reach one that happens to be there."""
+    kinds = {read_vehicle(word)[0].kind for flag, word in pairwise(words) if flag == "--vehicle"}
+    assert kinds <= {"kinematic", "quadrotor"}, "Give it its reason in NOT_RUN."
+    assert not {"--connect", "--px4", "--ray"} & set(words), "Give it its reason in NOT_RUN."
+
+
 def _opens_a_page(words):
     always = words[0] in ("view", "demo") or words[:2] == ["scene", "edit"]
     return (always and "--no-view" not in words) or bool({"--view", "--scale"} & set(words))
@@ -91,9 +100,11 @@ def _opens_a_page(words):
 
 def _until_it_serves(words):
     """Then it is asked something, and Ctrl-C is pressed. A flight is first let end."""
+    awaited, output = [_IS_SERVING], ""
+    if words[0] == "fly":  # Its report is the last thing that it speaks of.
+        words, awaited = [*words, "--junit", "flown.xml"], [_IS_SERVING, "flown.xml"]
     command = [sys.executable, "-u", "-m", "skytwin", *words]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    awaited, output = [_IS_SERVING, *[".mcap"] * (words[0] == "fly")], ""
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, **pipes) as process:
         try:
             while not all(text in output for text in awaited):

@@ -6,7 +6,7 @@ from functools import partial
 import skytwin
 from skytwin_scene.georeference import Georeference
 from skytwin_scene.ply import write_ply
-from skytwin_scene.scene_file import SceneFile
+from skytwin_scene.scene_file import SceneFile, scene_file_content
 from tests import captures, lerobot_files, log_files, splat_files
 from tests.conftest import ROOT
 from tests.manual import pages
@@ -59,10 +59,12 @@ def makers(data):
         ("ci/suite.toml",): lambda to: to.write_text(_SUITE),
         ("suite.toml",): lambda to: to.write_text(pages.blocks("docs/debugging.md", "toml")[0]),
         ("huge-bench.toml",): partial(copy, ROOT / "configs/suites/huge-bench.toml"),
-        (*_RUNS, "ci/last-good"): _run,
+        (*_RUNS, "ci/last-good", "outputs/episodes"): _run,
         ("runs/b", "flights"): partial(_orbit, "demo", ["orbit-h-0"]),
         ("runs/first",): partial(_orbit, YARD, ["clock-tower", "windmill"]),
-        ("runs/orbit-h-0.mcap",): lambda to: _orbit(YARD, [to.stem], to.parent),
+        ("runs/orbit-h-0.mcap",): lambda to: _orbit(
+            _site(to.parent / "site"), [to.stem], to.parent
+        ),
         ("task_overall",): _datasets,
         ("flight.ulg",): log_files.write_ulog,
         ("day.tlog",): lambda to: log_files.Tlog().fly().fly(after_s=100).write(to),
@@ -105,11 +107,12 @@ def _datasets(to):
 
 
 def _site(to):
-    """Where the stand-in log was flown."""
-    to.mkdir()
-    shutil.copyfile(YARD / "yard.obj", to / "yard.obj")
+    """The yard, where the stand-in log was flown."""
+    copy(YARD, to)
     place = Georeference("EPSG:32632", (423_975.0, 5_205_650.0, 400.0))
-    SceneFile(mesh="yard.obj", georeference=place).write(to / "scene.toml")
+    moved = scene_file_content(to / "scene.toml").model_copy(update={"georeference": place})
+    moved.write(to / "scene.toml")
+    return to
 
 
 def _bare_scene(to):
