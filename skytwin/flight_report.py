@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from skytwin.commands.gating import Gating
-from skytwin.tables.page import MARKS, Page, count, number
+from skytwin.tables.page import MARKS, Page, number
 from skytwin_hil.flight import Flight
 from skytwin_hil.outcome import result_of, was_aborted
 from skytwin_hil.policies import describe
@@ -17,6 +17,7 @@ from skytwin_replay.result import Result
 from skytwin_replay.run import Run
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
 

@@ -7,7 +7,7 @@ from skytwin_replay.episode import NOMINAL_STEP_S
 
 
 def watch(flight: Flight) -> None:
-    """Until Ctrl-C, which is its proper end, or until the link closes. A gap is only marked."""
+    """Until Ctrl-C, which is its proper end, or until the link is lost. A gap is only marked."""
     flight.reset()
     try:
         while flight.ending is None:

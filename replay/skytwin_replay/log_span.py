@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from skytwin_replay.diagnosis import ground
 from skytwin_replay.episode import Episode
-from skytwin_replay.placing import ground_z_m
 from skytwin_replay.polyline import arc_lengths_m, distances_to_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.task import Route
@@ -13,12 +13,6 @@ from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools, Floats
 from skytwin_scene.mesh import Mesh
 
-_MARGIN_M = 0.25
-_PAD_RADIUS_M = 5.0
-"""A drone may skid or drift this far while it is low."""
-_HARDEST_LANDING_M_S = 3.0
-_LOOK_BACK_S = 0.5
-_AT_REST_M_S = 0.4
 _AT_THE_START_M = 0.3
 _LANDING_MODES = ("Land", "Precision land", "Return", "Forced landing")
 
@@ -28,14 +22,15 @@ def airborne(episode: Episode, mesh: Mesh, rules: Rules) -> Episode | None:
     flown = episode.flown
     if flown is None:
         return None
-    aloft = _aloft(flown, 0, mesh, rules)
+    aloft = ground.aloft(flown, 0, mesh, rules.body_radius_m)
     if not aloft.any():
         return None
     first, last = int(aloft.argmax()), len(flown) - 1
-    aloft = _aloft(flown, -1, mesh, rules)
+    aloft = ground.aloft(flown, -1, mesh, rules.body_radius_m)
     aloft[first] = True
     touchdown = int(np.flatnonzero(aloft)[-1])
-    if _speed_m_s(flown, touchdown) <= _HARDEST_LANDING_M_S and _meant_to_land(episode, flown):
+    is_gentle = ground.speed_m_s(flown, touchdown) <= ground.HARDEST_LANDING_M_S
+    if is_gentle and _meant_to_land(episode, flown):
         last = touchdown
     return _within(episode, flown, first, last)
 
@@ -62,23 +57,10 @@ def on_route(episode: Episode, route: Route, rules: Rules) -> Episode:
     return _within(episode, flown, first, last)
 
 
-def _aloft(flown: Track, end: int, mesh: Mesh, rules: Rules) -> Bools:
-    """The rows that are clear of the spot where one end of the flight lies."""
-    spot_m = flown.positions_m[end]
-    low = flown.positions_m[:, 2] <= ground_z_m(mesh, spot_m) + rules.body_radius_m + _MARGIN_M
-    near = np.linalg.norm(flown.positions_m[:, :2] - spot_m[:2], axis=1) <= _PAD_RADIUS_M
-    return np.asarray(~(low & near))
-
-
 def _meant_to_land(episode: Episode, flown: Track) -> bool:
     modes = [event.text for event in episode.events if event.kind == "mode"]
-    at_rest = _speed_m_s(flown, len(flown) - 1) <= _AT_REST_M_S
+    at_rest = ground.speed_m_s(flown, len(flown) - 1) <= ground.AT_REST_M_S
     return at_rest or (bool(modes) and modes[-1] in _LANDING_MODES)
-
-
-def _speed_m_s(flown: Track, row: int) -> float:
-    before_m = flown.pose_at(flown.t_s[row] - _LOOK_BACK_S).position_m
-    return float(np.linalg.norm(flown.positions_m[row] - before_m)) / _LOOK_BACK_S
 
 
 def _visits(inside: Bools) -> list[range]:

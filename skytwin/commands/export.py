@@ -115,8 +115,9 @@ def _as_variants(runs: list["Run"]) -> list["Run"]:
 
 def _write_folder(kind: Format, run: "Run", to: Path) -> int:
     from skytwin.exports.layout import LEFT_OUT, write_runs
-    from skytwin.tables.page import Page, count
+    from skytwin.tables.page import Page
     from skytwin_replay.rivals import variants_apart
+    from skytwin_scene.wording import count
 
     module = importlib.import_module(f"skytwin.exports.{kind.module}")
     variants = variants_apart(run)

@@ -11,13 +11,13 @@ from pathlib import Path
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from skytwin.evaluating.tables import trouble_lines
-from skytwin.tables.page import count
 from skytwin_hil.suites.evaluation import Evaluation
 from skytwin_hil.suites.runners import Machines, runner_for
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.tally import Tallies
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.progress import console
+from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from skytwin.tables.page import Page, Row, commonest, count, number
+from skytwin.tables.page import Page, Row, commonest, number
 from skytwin_hil.policies import describe
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.tally import Tallies, Tally
 from skytwin_replay.rules import Rules
 from skytwin_replay.run_index import RULES
+from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
 
@@ -68,7 +69,8 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
         page.say(f"{tallies.left:,} are still to fly. The same command resumes.", "yellow")
     if tallies.overall.episodes > broken:
         rules = ["--rules", out / RULES] * (suite.file.rules != Rules())
-        page.say(f"See why: {_command('view', out, *rules)}", "dim")
+        purpose = "Watch them" if tallies.overall.passed == tallies.overall.episodes else "See why"
+        page.say(f"{purpose}: {_command('view', out, *rules)}", "dim")
         if len(suite.variants) > 1:
             folders = [out / variant.name for variant in suite.variants[:2]]
             page.say(f"Compare: {_command('compare', *folders, *rules)}", "dim")

@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 
 from skytwin.exports.layout import LeftOutError, append_line, flyer_of, one_line, path_part
-from skytwin.tables.page import count
 from skytwin_replay.episode import Episode, RolloutRows
 from skytwin_replay.huge_bench import TASK_IDS
 from skytwin_replay.readers.rollouts import ARRAYS, SETTINGS
@@ -27,6 +26,7 @@ from skytwin_replay.scores.official import rollout_rows
 from skytwin_scene.arrays import Floats
 from skytwin_scene.huge_bench_folder import MESH_FILE
 from skytwin_scene.scene import Scene
+from skytwin_scene.wording import count
 
 MESHES = "data_3d"
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from skytwin.tables.page import count
 from skytwin_hil.policies.kinds import describe
 from skytwin_hil.spec import Part
 from skytwin_replay.episode import Episode
@@ -17,6 +16,7 @@ from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import folder_written_whole
 from skytwin_scene.progress import printable, progress
+from skytwin_scene.wording import count
 
 LEFT_OUT = "left_out.txt"
 

@@ -11,12 +11,12 @@ from skytwin.tables.page import (
     Row,
     cause_label,
     commonest,
-    count,
     number,
     task_label,
 )
 from skytwin.tables.run import INFERRED
 from skytwin_replay.comparison import Change, Comparison, Difference, Loss, Side, Unpaired
+from skytwin_scene.wording import count
 
 _MOST_NAMES = 5
 _HEADLINES = ("success", "avg_tcr", "cspl", "spl")

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from skytwin.tables.page import MARKS, Page, count
+from skytwin.tables.page import MARKS, Page
 from skytwin_replay.gates_check import Checked, Entry
+from skytwin_scene.wording import count
 
 _MOST_ENTRIES = 3
 

@@ -10,7 +10,6 @@ from rich.text import Text
 
 from skytwin_scene.arrays import rounded
 from skytwin_scene.progress import printable
-from skytwin_scene.wording import count as count
 
 Row = Sequence[str | Text]
 

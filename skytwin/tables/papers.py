@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from rich.console import Console
 
-from skytwin.tables.page import Page, column_widths, count
+from skytwin.tables.page import Page, column_widths
 from skytwin.tables.paper_rows import ROUTE_COLUMNS, SEARCH_COLUMNS, Rows, route_rows, search_rows
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
 from skytwin_scene.progress import printable
+from skytwin_scene.wording import count
 
 Models = Mapping[str, Sequence[Result]]
 """Results by the name of what flew them."""

@@ -14,7 +14,6 @@ from skytwin.tables.page import (
     Row,
     cause_label,
     commonest,
-    count,
     number,
     task_label,
 )
@@ -32,6 +31,7 @@ from skytwin_replay.summary import (
     summarise,
     worst_first,
 )
+from skytwin_scene.wording import count
 
 INFERRED = (
     "AerialDojo's code computes no averages. The formulas for dts_m and spl are inferred from "

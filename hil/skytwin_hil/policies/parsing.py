@@ -12,7 +12,7 @@ from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.policies.kinds import KINDS, settings_of
 from skytwin_hil.spec import Part
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_toml, require_file
+from skytwin_scene.files import expanded, read_toml, require_file
 from skytwin_scene.validation import validated
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".ts", ".jit")
@@ -28,7 +28,7 @@ _FORMS = (
 def policy_part(text: str, folder: Path = Path()) -> Part:
     """A path in the text starts at `folder`."""
     text = text.strip()
-    path = folder / Path(text).expanduser()
+    path = folder / expanded(text)
     if "://" in text:
         table = _server(text)
     elif text in ("expert", "ros2"):
@@ -87,7 +87,7 @@ def _server(url: str) -> dict[str, Any]:
 
 
 def _absolute(path: str, folder: Path) -> str:
-    return str((folder / Path(path).expanduser()).absolute())
+    return str((folder / expanded(path)).absolute())
 
 
 def _interface(value: Any, where: object) -> dict[str, Any]:

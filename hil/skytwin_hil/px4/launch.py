@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import expanded
 
 AIRFRAME = "10016"
 """PX4's Iris for an external simulator."""
@@ -29,7 +30,7 @@ def command_for(px4: str) -> list[str]:
 
     `{instance}` and `{folder}` in it are still to be filled in.
     """
-    path = Path(px4).expanduser()
+    path = expanded(px4)
     if not os.path.lexists(path) and len(words := _words(px4)) > 1 and shutil.which(words[0]):
         return words
     if not os.path.lexists(path) and (found := shutil.which(px4)):

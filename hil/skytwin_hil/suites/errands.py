@@ -16,6 +16,7 @@ from skytwin_replay.readers.source import Lookup, Source
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.demo_scene import DEMO
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import expanded
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +115,7 @@ def _matches(pattern: str, path: Path) -> list[str]:
     whole = str(beside(path, pattern))
     if split_address(whole)[0].exists():
         return [whole]
-    found = glob.glob(str(Path(pattern).expanduser()), root_dir=beside(path, ""), recursive=True)  # noqa: PTH207
+    found = glob.glob(str(expanded(pattern)), root_dir=beside(path, ""), recursive=True)  # noqa: PTH207
     if not found:
         raise SkyTwinError(f"Nothing is at {whole}. A `path` starts at the suite's own folder.")
     return [str(beside(path, name)) for name in sorted(found)]

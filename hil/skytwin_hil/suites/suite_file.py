@@ -11,7 +11,7 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.run_index import MOST_EPISODES
 from skytwin_replay.task import TaskKind
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_toml
+from skytwin_scene.files import expanded, read_toml
 from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
 from skytwin_scene.validation import validated
 
@@ -87,4 +87,4 @@ def read_suite_file(path: Path) -> SuiteFile:
 
 def beside(suite: Path, name: str) -> Path:
     """A path in a suite starts at the suite's folder, wherever the command is run."""
-    return suite.absolute().parent / Path(name).expanduser()
+    return suite.absolute().parent / expanded(name)

@@ -18,6 +18,7 @@ from skytwin_hil.suites.suite_file import Faults, Provenance, SuiteFile, beside
 from skytwin_hil.vehicles import REAL, SIMULATED, module_of
 from skytwin_replay.run_index import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import expanded
 from skytwin_scene.validation import validated
 
 MOST_VARIANTS = 1000
@@ -147,7 +148,7 @@ def _with_faults(
 def _px4(given: str | None, path: Path) -> str:
     if not (px4 := given or os.environ.get("SKYTWIN_PX4")):
         raise SkyTwinError(f"{path}: each of its flights starts a PX4. Give --px4, or SKYTWIN_PX4.")
-    found = Path(px4).expanduser()
+    found = expanded(px4)
     return str(found.absolute()) if os.path.lexists(found) else px4
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_toml
+from skytwin_scene.files import expanded, read_toml
 from skytwin_scene.validation import validated
 
 GRAVITY_M_S2 = 9.80665
@@ -79,7 +79,7 @@ def load_airframe(source: str | dict[str, Any]) -> Airframe:
         raise SkyTwinError(
             f"There is no airframe `{source}`. Choose {' or '.join(shipped)}, or give a .toml file."
         )
-    path = shipped.get(source) or Path(source).expanduser()
+    path = shipped.get(source) or expanded(source)
     return _checked(read_toml(path, "airframe"), path)
 
 

@@ -33,6 +33,7 @@ from skytwin_hil.vehicles.wind import Wind
 from skytwin_replay.episode import Event
 from skytwin_scene.earth import Tie
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import expanded
 from skytwin_scene.frames import Pose
 from skytwin_scene.validation import validated
 
@@ -64,7 +65,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     checked = validated(Settings, settings, where)
     parameters = checked.parameters
     if isinstance(parameters, str):
-        where, parameters = parameters, read_parameters(Path(parameters).expanduser())
+        where, parameters = parameters, read_parameters(expanded(parameters))
     parameters = {name.upper(): value for name, value in parameters.items()}
     check_parameters(parameters, where)
     if px4 := checked.px4 or os.environ.get("SKYTWIN_PX4"):
