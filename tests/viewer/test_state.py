@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from skytwin_scene.sweep import Contact
+from skytwin_viewer import panels
 from skytwin_viewer.framing import FOV_RAD, chase_view, overview_of
 from skytwin_viewer.shown import aligned_time_s
 from skytwin_viewer.state import ViewState
@@ -75,6 +76,13 @@ def test_the_arrows_walk_the_list(state):
     assert state.shown.entry.result.name == "episode_0002"
     state.apply("episode", "-2")
     assert state.shown.entry.result.name == "episode_0000"
+
+
+def test_the_filters_count_their_episodes(state):
+    filters = panels.slow_panels(state, None)["filters"]
+    assert ">collision (1)<" in filters
+    assert ">by cause<" in filters
+    assert ">by run<" not in filters
 
 
 def test_failures_are_those_of_the_filtered_list(state):

@@ -1,5 +1,6 @@
 """Filtering, sorting and grouping the episode list."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -114,9 +115,11 @@ class Catalogue:
         self._codes: dict[str, Ints] = {}
         self.choices: dict[str, list[str]] = {}
         """The values that each facet takes, in order. A code is a place among them."""
+        self.counts: dict[str, Counter[str]] = {}
         for name, facet in FACETS.items():
             values = list(map(facet, shelf.entries.values()))
-            self.choices[name] = sorted(set(values))
+            self.counts[name] = Counter(values)
+            self.choices[name] = sorted(self.counts[name])
             places = {value: place for place, value in enumerate(self.choices[name])}
             self._codes[name] = np.array([places[value] for value in values], np.int64)
 

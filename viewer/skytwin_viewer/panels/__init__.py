@@ -22,7 +22,7 @@ _MOST_REPLY_CHARACTERS = 4000
 
 def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]:
     """Those that do not move with the playhead."""
-    shown, choices = state.shown, catalogue_of(state.shelf).choices
+    shown, counts = state.shown, catalogue_of(state.shelf).counts
     # An empty folder is no fault here: flights may yet be written to it.
     skipped = [
         item
@@ -31,7 +31,7 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
         if item.path.is_file() or run.results
     ]
     panels = {
-        "filters": render("filters", query=state.query, choices=choices, sorts=SORTS),
+        "filters": render("filters", query=state.query, counts=counts, sorts=SORTS),
         "episodes": render("episodes", state=state, skipped=skipped),
         "verdict": render("verdict", shown=shown),
         "layers": render("layers", layers=state.offered_layers),
