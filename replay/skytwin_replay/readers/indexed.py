@@ -1,6 +1,8 @@
 """Runs that `eval` flew. Their index lists the episodes and their results, so none is opened."""
 
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -81,7 +83,8 @@ def _listed(path: Path, files: Sequence[Path], lookup: Lookup) -> list[Source | 
     if (found := read_header(path)) is None:
         return []
     header, count = found
-    items = [_item(path, header, row, lookup) for row in read_rows(path)]
+    with _no_collection():
+        items = [_item(path, header, row, lookup) for row in read_rows(path)]
     begun = {item.path for item in items}
     if len(begun) != count:
         raise SkyTwinError(f"{path}: the index is damaged (it repeats or lacks rows).")
@@ -95,6 +98,18 @@ def _listed(path: Path, files: Sequence[Path], lookup: Lookup) -> list[Source | 
         )
         items.append(Unfinished(path.parent, why, unflown))
     return items
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Millions of objects are made and all are kept, so looking for garbage only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _item(index: Path, header: Header, row: Row, lookup: Lookup) -> Source | Skipped:
