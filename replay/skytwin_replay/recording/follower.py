@@ -51,7 +51,7 @@ class Follower:
         self._end: layout.End | None = None
         self._damage: str | None = None
         # A row is (t, x, y, z, qw, qx, qy, qz, valid, reset). Lists take five times the room.
-        self._rows: dict[str, array[float]] = defaultdict(partial(array, "d"))
+        self._rows: dict[str, array[float]] = defaultdict(lambda: array("d"))
         self._step_t_s: list[float] = []
         self._decisions: list[Decision] = []
         self._events: list[Event] = []
