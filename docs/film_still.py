@@ -8,7 +8,8 @@ import PIL.Image
 from skytwin.commands.inputs import open_runs
 from skytwin.exports.film import chosen
 from skytwin_replay.rules import Rules
-from skytwin_viewer.film import FULL, Film
+from skytwin_viewer.film import Film
+from skytwin_viewer.film.quality import FULL
 from skytwin_viewer.shown import Shown
 
 runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, Rules())

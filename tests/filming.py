@@ -16,7 +16,8 @@ from skytwin_replay.track import Track
 from skytwin_scene.opening import open_scene
 from skytwin_scene.ply import write_ply
 from skytwin_scene.scene_file import SceneFile
-from skytwin_viewer.film import DRAFT, Film
+from skytwin_viewer.film import Film
+from skytwin_viewer.film.quality import DRAFT
 from skytwin_viewer.film.raster import projected
 from skytwin_viewer.library import Entry
 from skytwin_viewer.shown import Shown

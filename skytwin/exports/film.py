@@ -8,7 +8,8 @@ from skytwin.exports import Choices
 from skytwin_replay.run import Run
 from skytwin_replay.summary import worst_first
 from skytwin_scene.errors import SkyTwinError
-from skytwin_viewer.film import DRAFT, FULL, Film
+from skytwin_viewer.film import Film
+from skytwin_viewer.film.quality import DRAFT, FULL
 from skytwin_viewer.library import Entry, Shelf
 from skytwin_viewer.shown import Shown
 

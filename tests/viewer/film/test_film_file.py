@@ -97,7 +97,7 @@ def test_a_failure_while_drawing_reaches_the_caller(tmp_path):
         yield
 
     with pytest.raises(SkyTwinError, match="no picture"):
-        write_video(tmp_path / "x.mp4", pictures(), (64, 36), 10, {})
+        write_video(tmp_path / "x.mp4", pictures(), (64, 36), 10, crf=25)
 
 
 def flown(task, off_m):

@@ -9,10 +9,12 @@ from skytwin_replay.episode import Event, Frame
 from skytwin_scene.camera import Camera, Intrinsics
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer import drafting, palette
-from skytwin_viewer.film import DRAFT, cards
+from skytwin_viewer.film import cards
+from skytwin_viewer.film.backdrop import backdrop_of
 from skytwin_viewer.film.lettering import FONT_VARIABLE, Style, fitted, missing_letters, wrapped
 from skytwin_viewer.film.obstacles import obstacles_of
 from skytwin_viewer.film.picture import Picture
+from skytwin_viewer.film.quality import DRAFT
 from skytwin_viewer.film.raster import rasterise
 from skytwin_viewer.film.sheet import mixed
 from tests.filming import count_near, film_of, flight, pixel_of, shown_of, write_splat_yard
@@ -26,7 +28,7 @@ BEHIND_THE_WALL = [(28, y, 6) for y in range(-24, 25)]
 
 def pictured(episode, scene, t_s):
     shown = shown_of(episode, scene)
-    picture = Picture(shown, obstacles_of(scene, shown.area), scale=0.5, splat_detail=1)
+    picture = Picture(shown, obstacles_of(scene, shown.area), replace(DRAFT, splat_detail=1))
     return np.asarray(picture.draw(FACING_THE_WALL, t_s, wide=1, caption_px=np.zeros(2)))
 
 
@@ -35,7 +37,16 @@ def around(image, point_m, reach=2):
     return image[row - reach : row + reach + 1, column - reach : column + reach + 1]
 
 
-def test_a_draft_of_a_large_scene_merges_splats_and_looks_much_the_same(tmp_path, monkeypatch):
+def test_a_draft_merges_splats_and_looks_much_the_same(tmp_path):
+    shown = shown_of(flight(BEHIND_THE_WALL), write_splat_yard(tmp_path))
+    exact, merged = (
+        backdrop_of(shown, replace(DRAFT, most_splats=most))(FACING_THE_WALL).astype(int)
+        for most in (None, 4000)
+    )
+    assert 0 < np.abs(merged - exact).mean() < 12
+
+
+def test_a_map_of_a_large_scene_merges_splats_and_looks_much_the_same(tmp_path, monkeypatch):
     scene = write_splat_yard(tmp_path)
     camera = Camera.looking_at(
         Intrinsics.from_fov(32, 24, 50), np.array([-90.0, 0, 90]), np.zeros(3)

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import PIL.Image
 
+from skytwin_scene.cores import usable_cores
 from skytwin_scene.progress import progress
 from skytwin_viewer.film import cards, pane
 from skytwin_viewer.film.lettering import FONT_VARIABLE, missing_letters
-from skytwin_viewer.film.pane import Pane, Quality
+from skytwin_viewer.film.pane import Pane
+from skytwin_viewer.film.quality import Quality
 from skytwin_viewer.film.script import write_script
 from skytwin_viewer.film.sheet import BACK, paste
 from skytwin_viewer.film.shots import Motion
@@ -22,10 +24,7 @@ from skytwin_viewer.shown import Shown
 
 log = logging.getLogger("skytwin")
 
-FULL = Quality(1, 30, splat_detail=2 / 3, exact=True, x264={"preset": "veryfast", "crf": "19"})
-DRAFT = Quality(0.5, 10, splat_detail=1 / 2, exact=False, x264={"preset": "veryfast", "crf": "25"})
-
-_THREADS = min(os.cpu_count() or 1, 4)
+_THREADS = min(usable_cores(), 4)
 _WIDTH, _HEIGHT, _GUTTER = 1920, 1080, 8
 _HEADING = _HEIGHT - pane.HEIGHT
 
@@ -58,7 +57,7 @@ class Film:
             ThreadPoolExecutor(_THREADS, thread_name_prefix="film") as pool,
         ):
             frames = self._frames(pool, advance)
-            write_video(file, frames, self._blank.size, fps, self._quality.x264)
+            write_video(file, frames, self._blank.size, fps, self._quality.crf)
 
     def _frames(
         self, pool: Executor, advance: Callable[[float], None]

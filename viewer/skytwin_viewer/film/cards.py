@@ -39,8 +39,6 @@ def caption_of(shown: Shown) -> str:
     episode = shown.episode
     if shown.flown_by:
         return shown.flown_by
-    if episode.is_reference:
-        return "the benchmark's reference, flown by no policy"
     if isinstance(episode.reported, RolloutRows):
         return "HUGE-Bench rollout, simulated without physics"
     if isinstance(episode.reported, SearchOutcome):

@@ -12,12 +12,14 @@ from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats
 from skytwin_scene.camera import Camera
 from skytwin_viewer import palette
-from skytwin_viewer.film.backdrop import backdrop_of, floor_z_m
+from skytwin_viewer.film.backdrop import backdrop_of
 from skytwin_viewer.film.drone import RADIUS_M, draw_drone
 from skytwin_viewer.film.obstacles import Obstacles
 from skytwin_viewer.film.pins import Pins, marks_of
+from skytwin_viewer.film.quality import Quality
 from skytwin_viewer.film.raster import Lines, draw_lines, rasterise
 from skytwin_viewer.film.sheet import mixed
+from skytwin_viewer.film.studio import floor_z_m
 from skytwin_viewer.shown import Shown
 
 _MOST_PIECES = 4000
@@ -26,21 +28,14 @@ _RING = np.column_stack([_CIRCLE.real, _CIRCLE.imag, np.zeros(len(_CIRCLE))])
 
 
 class Picture:
-    def __init__(
-        self,
-        shown: Shown,
-        obstacles: Obstacles | None,
-        scale: float,
-        splat_detail: float,
-        exact: bool = True,
-    ) -> None:
+    def __init__(self, shown: Shown, obstacles: Obstacles | None, quality: Quality) -> None:
         assert shown.episode.flown is not None
-        self._shown, self._flown, self._scale = shown, shown.episode.flown, scale
+        self._shown, self._flown, self._scale = shown, shown.episode.flown, quality.scale
         self._obstacles, self._slack_m = obstacles, obstacles.slack_m if obstacles else 0.0
-        self._backdrop = backdrop_of(shown, splat_detail, exact)
+        self._backdrop = backdrop_of(shown, quality)
         self._floor_z_m = floor_z_m(shown)
-        self._task = _task_lines(shown, scale)
-        self._path, self._path_s = _path_lines(shown, self._flown, scale)
+        self._task = _task_lines(shown, quality.scale)
+        self._path, self._path_s = _path_lines(shown, self._flown, quality.scale)
         self._marks = marks_of(shown, self._flown)
 
     def draw(self, camera: Camera, t_s: float, wide: float, caption_px: Floats) -> PIL.Image.Image:

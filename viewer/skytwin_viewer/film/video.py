@@ -19,14 +19,15 @@ def write_video(
     pictures: Iterable[PIL.Image.Image],
     size_px: tuple[int, int],
     fps: int,
-    x264: dict[str, str],
+    crf: int,
 ) -> None:
     """H.264 in yuv420p, with its index first so that it plays while it loads."""
     if "libx264" not in av.codecs_available:
         raise SkyTwinError("This PyAV has no H.264 encoder. Run: pip install --force-reinstall av")
     # As a URL, so that FFmpeg takes no part of the name for a protocol.
     with av.open(f"file:{file}", "w", "mp4", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", fps, options=x264 | {"x264-params": _BT709})
+        options = {"preset": "veryfast", "crf": str(crf), "x264-params": _BT709}
+        stream = container.add_stream("libx264", fps, options=options)
         stream.width, stream.height = size_px
         stream.pix_fmt, stream.thread_type = "yuv420p", "FRAME"
         converter = VideoReformatter()
