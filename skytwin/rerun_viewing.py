@@ -62,16 +62,8 @@ def _free_port(wanted: int) -> int:
 
 def _open_window(url: str) -> subprocess.Popen[bytes]:
     # As a module, it is found whether or not the environment's scripts are on the PATH.
-    command = [
-        sys.executable,
-        "-m",
-        "rerun_cli",
-        "--connect",
-        url,
-        "--bind",
-        HOST,
-        "--hide-welcome-screen",
-    ]
+    flags = ["--connect", url, "--bind", HOST, "--hide-welcome-screen"]
+    command = [sys.executable, "-m", "rerun_cli", *flags]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
@@ -80,10 +72,16 @@ def _follow(library: Library, streamer: Streamer, window: subprocess.Popen[bytes
         if window and window.returncode:
             log.warning("Rerun's window failed. Open the address above in a browser.")
             window = None
-        began_s = time.thread_time()
-        with suppress(SkyTwinError, OSError):
-            library.refresh()
-        looked_s = time.thread_time() - began_s
-        streamer.follow(library.shelf)
+        looked_s = 0.0 if streamer.is_done else _look(library, streamer)
         # A large run is looked at less often, to leave the processor to the flights.
         time.sleep(max(WATCH_PERIOD_S, 10 * looked_s))
+
+
+def _look(library: Library, streamer: Streamer) -> float:
+    """Send what is new, and say how long it took to find."""
+    began_s = time.thread_time()
+    with suppress(SkyTwinError, OSError):
+        library.refresh()
+    looked_s = time.thread_time() - began_s
+    streamer.follow(library.shelf)
+    return looked_s

@@ -1,8 +1,10 @@
+import gc
 import io
 import socket
 import sys
 import urllib.parse
 import urllib.request
+import weakref
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +30,7 @@ from skytwin_scene.camera import Intrinsics, Mount
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.ply import write_ply
 from skytwin_viewer.library import Library
+from skytwin_viewer.rerun_view import streaming
 from skytwin_viewer.rerun_view.recording import Recording
 from skytwin_viewer.rerun_view.saving import write_rrd
 from skytwin_viewer.rerun_view.sheet import Sheet
@@ -183,6 +186,31 @@ def test_a_suite_with_no_episode_yet_is_served_and_awaited(monkeypatch):
     monkeypatch.setattr(rr, "serve_web_viewer", lambda web_port, **more: served.append(web_port))
     Streamer(relay_port=0, most_splats=1000).start(Library([]).shelf, web_port=0)
     assert served == [0]
+
+
+def test_a_suite_that_flies_on_costs_no_more_once_rerun_is_full(tmp_path, monkeypatch, caplog):
+    sinks = []
+    monkeypatch.setattr(streaming, "MOST_LATER", 2)
+    monkeypatch.setattr(rr, "serve_web_viewer", lambda **_: None)
+    for name in ("serve_relay", "connect_grpc"):
+        monkeypatch.setattr(
+            rr.RecordingStream, name, lambda stream, *_, **__: sinks.append(stream.binary_stream())
+        )
+    write_episode(tmp_path / "0.mcap", flight_log())
+    library, streamer = Library(runs_of(tmp_path)), Streamer(relay_port=0, most_splats=1000)
+    streamer.start(library.shelf, web_port=0)
+    first_run = weakref.ref(library.shelf.runs[0])
+    done = []
+    for number in range(1, 5):
+        write_episode(tmp_path / f"{number}.mcap", flight_log())
+        library.refresh()
+        streamer.follow(library.shelf)
+        done.append(streamer.is_done)
+    streamer.close()
+    gc.collect()
+    assert (len(sinks), done) == (3, [False, True, True, True])
+    assert caplog.text.count("has 3 episodes and gets no more") == 1
+    assert first_run() is None
 
 
 def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):

@@ -2,18 +2,18 @@
 
 import logging
 import math
+from dataclasses import replace
 
 import numpy as np
 import rerun as rr
-from scipy.spatial.transform import Rotation
 
 from skytwin_scene.arrays import Floats
+from skytwin_scene.cut import Gaze, cut_through
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
-from skytwin_scene.overview import overview
 from skytwin_scene.scene import Scene
 from skytwin_scene.splat_store import SplatStore
-from skytwin_scene.splats import Splats, sh_from_rgb
+from skytwin_scene.splats import Splats
 from skytwin_viewer.area import Area
 from skytwin_viewer.rerun_view.sheet import Sheet, pixels
 
@@ -24,7 +24,7 @@ SPLATS, MESH, LANDMARKS = "/world/splats", "/world/mesh", "/world/landmarks"
 _MOST_FACES = 1_000_000
 _MOST_LANDMARKS = 8
 _CLAY, _SUN = (140, 156, 186), np.array([0.48, 0.36, 0.8])
-_FOCAL_PX = 4000.0
+_FINEST_RAD = 1e-4
 """So fine that only the budget limits the detail."""
 
 
@@ -49,12 +49,9 @@ def _within_budget(store: SplatStore, area: Area, most: int) -> Splats:
     if len(store) <= most:
         return store.splats
     above_m = np.add(area.centre_m, (0, 0, area.radius_m / 2))
-    cut = overview(store, above_m, _FOCAL_PX, most)
-    variances_m2, axes = np.linalg.eigh(cut.covariances.astype(np.float64))
-    axes[:, :, 2] = np.cross(axes[:, :, 0], axes[:, :, 1])
-    wxyz = Rotation.from_matrix(axes).as_quat(scalar_first=True)
-    sigmas_m = np.sqrt(variances_m2.clip(0))
-    return Splats(cut.centres_m, sigmas_m, wxyz, cut.opacities[:, 0], sh_from_rgb(cut.rgb))
+    cut = cut_through(store, Gaze(above_m, _FINEST_RAD), most)
+    own = store.splats[cut.splat_rows]
+    return Splats.concatenate([cut.merged_splats(), replace(own, sh=own.sh[:, :1])])
 
 
 def _gaussians(splats: Splats) -> rr.GaussianSplats3D:
