@@ -17,6 +17,7 @@ from skytwin_viewer.report.cards import draw_cards
 from skytwin_viewer.report.contents import contents_of
 from skytwin_viewer.report.html import asset, render
 from skytwin_viewer.report.limits import MAILABLE, Limits
+from skytwin_viewer.report.table import table_of
 
 
 def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
@@ -32,6 +33,7 @@ def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
         "report",
         contents=contents,
         cards=cards,
+        table=table_of(contents),
         panels=headline.panels(contents.groups),
         causes=headline.causes(contents),
         breakdowns=headline.breakdowns(contents.groups),

@@ -16,6 +16,9 @@ from skytwin_replay.run import Run
 from skytwin_replay.summary import Summary, cause_of, counted, summarise, worst_first
 from skytwin_viewer.library import Entry
 
+FACETS = ("task", "split", "scene")
+"""What episodes are told apart by."""
+
 
 @dataclass(frozen=True, eq=False)
 class Group:
@@ -89,10 +92,6 @@ class Contents:
     def total(self) -> int:
         return sum(len(group.entries) for group in self.groups)
 
-    @property
-    def table(self) -> list[Entry]:
-        return sorted(self.listed, key=lambda entry: _gravity(entry.result))
-
 
 def contents_of(runs: Sequence[Run], most_rows: int) -> Contents:
     groups = _groups(runs)
@@ -118,7 +117,7 @@ def has_fault(result: Result) -> bool:
     return result.diagnosis is not None and (result.success is False or cause_of(result) != "none")
 
 
-def _gravity(result: Result) -> tuple[bool, tuple[int, bool, float]]:
+def gravity(result: Result) -> tuple[bool, tuple[int, bool, float]]:
     return not has_fault(result), worst_first(result)
 
 
@@ -132,7 +131,7 @@ def _dealt_by_cause(entries: Sequence[Entry]) -> list[Entry]:
         dealt[cause_of(entry.result)] += 1
         return False, dealt[cause_of(entry.result)]
 
-    return sorted(sorted(entries, key=lambda entry: _gravity(entry.result)), key=turn)
+    return sorted(sorted(entries, key=lambda entry: gravity(entry.result)), key=turn)
 
 
 def _groups(runs: Sequence[Run]) -> list[Group]:

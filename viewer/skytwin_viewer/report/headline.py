@@ -9,7 +9,7 @@ from skytwin_replay.intervals import Mean
 from skytwin_replay.result import Result
 from skytwin_replay.summary import UNKNOWN, cause_of, counted
 from skytwin_viewer.library import Entry
-from skytwin_viewer.report.contents import Contents, Group, has_fault
+from skytwin_viewer.report.contents import FACETS, Contents, Group, has_fault
 from skytwin_viewer.report.words import CAUSES, SCORE_SETS, Measure, ScoreSet
 
 _MOST_PARTS = 24
@@ -108,7 +108,7 @@ def breakdowns(groups: Sequence[Group]) -> dict[str, list[Part]]:
     """By task, split and scene, wherever that says more than the table of episodes does."""
     flown = [(group.name, result) for group in groups for result in counted(group.judged)]
     found = {}
-    for facet in ("task", "split", "scene"):
+    for facet in FACETS:
         parts = defaultdict(list)
         for run, result in flown:
             parts[getattr(result, facet) or UNKNOWN, run].append(result)

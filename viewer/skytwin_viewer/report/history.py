@@ -9,7 +9,7 @@ from skytwin_replay.traces import Trace
 from skytwin_scene.arrays import Floats, rounded
 from skytwin_viewer.moments import SIGNS, Moment
 from skytwin_viewer.panels.timeline import Bar, Mark, Timeline, timeline
-from skytwin_viewer.report.lines import path
+from skytwin_viewer.report.lines import path, round_down
 from skytwin_viewer.shown import Shown
 
 _WIDTH, _HEIGHT = 1200, 150
@@ -74,9 +74,7 @@ def _longest(bars: list[Bar]) -> list[Bar]:
 
 
 def _ticks_s(axis: Timeline) -> list[float]:
-    least_s = (axis.end_s - axis.start_s) / 6
-    power = 10.0 ** math.floor(math.log10(least_s))
-    step_s = min(step * power for step in (1, 2, 5, 10) if step * power >= least_s)
+    step_s = round_down((axis.end_s - axis.start_s) / 3)
     steps = range(math.ceil(axis.start_s / step_s), math.floor(axis.end_s / step_s) + 1)
     return [round(step * step_s, 3) for step in steps]
 

@@ -1,4 +1,6 @@
-"""Lines as short SVG paths, in whole units of their drawing."""
+"""Lines as short SVG paths, in whole units of their drawing, and round lengths to measure by."""
+
+import math
 
 import numpy as np
 import shapely
@@ -25,6 +27,12 @@ def path(points: Floats, drawn: Bools | None = None, tolerance: float = 0.8) -> 
         if shapely.get_num_coordinates(thin).sum() <= _MOST_POINTS + 2 * len(lines):
             return "".join(_relative(shapely.get_coordinates(line)) for line in thin)
         tolerance *= 1.5
+
+
+def round_down(length: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(length))
+    return max(step * power for step in (1, 2, 5) if step == 1 or step * power <= length)
 
 
 def _relative(points: Floats) -> str:

@@ -10,7 +10,7 @@ from skytwin_replay.task import Stage
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats, Vec3
 from skytwin_viewer.report.ground import Atlas
-from skytwin_viewer.report.lines import path
+from skytwin_viewer.report.lines import path, round_down
 from skytwin_viewer.shown import Shown
 
 SIZE = np.array([1200, 900])
@@ -82,7 +82,7 @@ def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
     reach_m = SIZE / 2 / window.units_per_m
     tiles, ground = atlas.cover(scene, window.centre_m - reach_m, window.centre_m + reach_m)
     corners = [window.place((tile.west_m, tile.north_m, 0)) for tile in tiles]
-    scale_m, goal = _round_length_m(window.width_m / 6), None
+    scale_m, goal = round_down(window.width_m / 6), None
     if task.goal:
         x, y = window.place(task.goal.position_m)
         goal = round(x), round(y), round(shown.entry.run.rules.goal_radius_m * window.units_per_m)
@@ -104,11 +104,6 @@ def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
         pins=_pins(shown, window),
         trail=_trail(flown, window) if flown else "",
     )
-
-
-def _round_length_m(most_m: float) -> float:
-    power = 10.0 ** math.floor(math.log10(most_m))
-    return max(step * power for step in (1, 2, 5) if step == 1 or step * power <= most_m)
 
 
 def _route(shown: Shown, window: Window) -> list[tuple[int, str]]:

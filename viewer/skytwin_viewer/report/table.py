@@ -1,0 +1,26 @@
+"""The table of episodes: its rows, and the columns that say something about them."""
+
+from dataclasses import dataclass
+
+from skytwin_viewer.library import Entry
+from skytwin_viewer.report.contents import FACETS, Contents, gravity
+
+_METRICS = {"avg_tcr": "Avg. TCR", "ntp": "Progress", "dts_m": "To goal, m", "spl": "SPL"}
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[Entry]
+    facets: list[str]
+    metrics: dict[str, str]
+    """Headings by key."""
+
+
+def table_of(contents: Contents) -> Table:
+    rows = sorted(contents.listed, key=lambda entry: gravity(entry.result))
+    results = [entry.result for entry in rows]
+    values = {facet: {getattr(r, facet) for r in results} - {None, ""} for facet in FACETS}
+    # The task is worth knowing even where all have the same.
+    facets = [facet for facet in FACETS if len(values[facet]) > (facet != "task")]
+    scored = {key for result in results for key in result.metrics}
+    return Table(rows, facets, {key: label for key, label in _METRICS.items() if key in scored})
