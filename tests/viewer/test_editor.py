@@ -191,6 +191,17 @@ def test_saving_shows_what_was_added_on_disk_meanwhile(yard):
     assert "theirs" in names(yard)
 
 
+def test_the_offered_flight_comes_with_what_would_spoil_it(yard, capture):
+    for state, name, caveat in [
+        (yard, "mast", ""),
+        (yard, "Hut", "either"),
+        (capture, "a", "scale"),
+    ]:
+        mark(state, "landmark", name, (0, 0, 0))
+        said = panels.now(state)["selected"]["caveat"]
+        assert caveat in said if caveat else not said
+
+
 def test_a_name_stays_text_in_the_file_and_in_the_offered_command(yard):
     name = "<b>$(date) 'x\": 水塔"
     mark(yard, "landmark", f" {name}\n\x1b\ud800", (0, 0, 0))

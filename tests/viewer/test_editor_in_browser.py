@@ -1,14 +1,20 @@
 """The scene editor in a real browser."""
 
+import shlex
+import time
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from skytwin.cli import app
 from skytwin_hil.tasks import generate_task
+from skytwin_replay.recording.follower import read_recording
 from skytwin_scene.annotating import open_for_editing
 from skytwin_scene.camera import Camera, Intrinsics
 from skytwin_scene.opening import open_scene
 from skytwin_viewer.editor.server import Editor
+from skytwin_viewer.editor.state import EditorState
 from skytwin_viewer.options import Options
 from tests.browser import PATIENCE_MS
 from tests.hil.yard import write_yard
@@ -37,17 +43,49 @@ def wait_until_the_hut_is_drawn_in_place(page, editor):
     )
 
 
+def opened(browser, editor, width=1200):
+    page, errors = browser.new_page(viewport={"width": width, "height": 700}), []
+    page.set_default_timeout(PATIENCE_MS)
+    page.on("pageerror", errors.append)
+    page.goto(f"{editor.url}?fixedDpr=1")
+    expect(page.locator("#marks button")).to_have_text(["hut", "barrel"])
+    wait_until_the_hut_is_drawn_in_place(page, editor)
+    return page, errors
+
+
+@pytest.mark.slow
+def test_a_landmark_that_is_clicked_and_named_in_haste_is_flown_to(browser, tmp_path, monkeypatch):
+    write_yard(tmp_path / "my yard")
+    monkeypatch.chdir(tmp_path)
+    # As over a slow link, every click and key comes before the answer to the last.
+    apply = EditorState.apply
+    monkeypatch.setattr(EditorState, "apply", lambda *action: time.sleep(1) or apply(*action))
+    with Editor(open_for_editing("my yard"), Options(port=0)) as editor:
+        page, errors = opened(browser, editor, width=1024)
+        assert len({tool.bounding_box()["y"] for tool in page.locator("#tools button").all()}) == 1
+        at_px = pixel_of(page, editor, (40, -30, 0))
+        page.click("#tools [value=landmark]")
+        page.mouse.click(*at_px)
+        page.keyboard.type("motor 21")  # Most of these are shortcuts too.
+        page.keyboard.press("Backspace")
+        page.keyboard.press("Control+s")
+        expect(page.locator("#message")).to_contain_text("Saved to")
+        command = page.locator("#command").inner_text()
+    assert [each.name for each in open_scene("my yard").landmarks] == ["hut", "motor 2"]
+    app(shlex.split(command.removesuffix("--view"))[1:], standalone_mode=False)
+    (file,) = tmp_path.glob("runs/try/*.mcap")
+    episode = read_recording(file)
+    (lap,) = (stage for stage in episode.task.route.stages if stage.main)
+    lap_m = episode.flown.positions_m[lap.first : lap.last + 1, :2]
+    assert np.linalg.norm(lap_m - (40, -30), axis=1) == pytest.approx(20, abs=1)
+    assert errors == []
+
+
 @pytest.mark.slow
 def test_clicks_names_and_a_scale_reach_the_scene_file(browser, tmp_path):
     write_yard(tmp_path)
     with Editor(open_for_editing(tmp_path), Options(port=0)) as editor:
-        page, errors = browser.new_page(viewport={"width": 1200, "height": 700}), []
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", errors.append)
-        page.goto(f"{editor.url}?fixedDpr=1")
-        expect(page.locator("#marks button")).to_have_text(["hut", "barrel"])
-        wait_until_the_hut_is_drawn_in_place(page, editor)
-
+        page, errors = opened(browser, editor)
         page.mouse.click(*pixel_of(page, editor, (-9, 11, 4)))
         expect(page.locator("#name")).to_have_value("hut")
         page.fill("#name", NAME)

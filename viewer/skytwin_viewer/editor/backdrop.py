@@ -18,6 +18,8 @@ from skytwin_viewer.panels.html import render
 _SLANT = np.array([0.25, -0.6, 0.76])
 _STEEP = np.array([0.0, -0.01, 1.0])
 """Not quite vertical, which would leave it open where north is."""
+_ROOM = 1.2
+"""Seen at a slant, the nearest corner looks larger than the rest."""
 _SAMPLE = 4096
 
 
@@ -64,18 +66,18 @@ class Backdrop:
             centre_m = (low_m + high_m) / 2
             radius_m = max(math.dist(low_m, high_m), min(radius_m / 3, 40.0))
         camera = self._camera
-        back_m = radius_m / math.tan(FOV_RAD / 2) / min(camera.aspect, 1.0)
+        back_m = _ROOM * radius_m / math.tan(FOV_RAD / 2) / min(camera.aspect, 1.0)
         camera.near, camera.far, camera.fov = area.radius_m / 2000, 100 * area.radius_m, FOV_RAD
         camera.position = centre_m + back_m * (_STEEP if from_above else _SLANT)
         camera.look_at = centre_m
         camera.up_direction = np.array([0.0, 0.0, 1.0])
 
     def _open(self, scene: Scene) -> None:
-        self._scene, self._whole = scene, _Whole(body_of(scene))
+        self._scene, self._whole = scene, _Whole(_body_of(scene))
         self.frame()
 
 
-def body_of(scene: Scene) -> Area:
+def _body_of(scene: Scene) -> Area:
     """Where most of a scene is, without the far backdrop that captures have."""
     if scene.splats is not None:
         sample_m = scene.splats.splats.centres_m[:: len(scene.splats) // _SAMPLE + 1]

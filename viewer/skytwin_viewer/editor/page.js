@@ -16,6 +16,7 @@ window.skytwin = (() => {
   const STILL_PX = 4;
   const byId = (id) => document.getElementById(id);
   const pixel = (event) => [event.clientX, event.clientY];
+  const held = [];
   let socket, now, pressed, pointer, dragged, fading;
   let [marks, version, sent, scalingUntil] = [[], 0, 0, 0];
 
@@ -23,6 +24,15 @@ window.skytwin = (() => {
     if (socket?.readyState !== WebSocket.OPEN) return;
     socket.send(JSON.stringify([action, String(value)]));
     sent += 1;
+  }
+
+  // What a click or a key means depends on the answer to the one before: a letter may belong to
+  // the name of a mark that is still being made. So each waits for that.
+  const isWaiting = () => now?.done < sent;
+
+  function inTurn(...steps) {
+    held.push(...steps);
+    while (held.length && !isWaiting()) held.shift()();
   }
 
   function connect(path) {
@@ -65,6 +75,7 @@ window.skytwin = (() => {
     showChosen(reselected, before && now.naming !== before.naming);
     showScale(now.measured !== before?.measured);
     if (now.done >= scalingUntil) tell(now.message, now.failed);
+    inTurn();
   }
 
   function showList() {
@@ -86,7 +97,7 @@ window.skytwin = (() => {
     for (const tool of byId("tools").children) tool.classList.toggle("on", (tool.ariaPressed = tool.value === now.tool));
     byId("view").classList.toggle("drawing", now.tool !== "select");
     byId("unscaled").hidden = now.scaled;
-    byId("unsaved").textContent = now.unsaved ? `${now.unsaved} unsaved, for` : "Saves to";
+    byId("unsaved").textContent = now.unsaved ? `${now.unsaved} not yet saved to` : "Saves to";
     byId("unsaved").classList.toggle("on", now.unsaved > 0);
     document.title = `${now.unsaved ? "• " : ""}${now.scene} · SkyTwin`;
   }
@@ -96,7 +107,9 @@ window.skytwin = (() => {
     byId("chosen").hidden = !mark;
     if (!mark) return;
     byId("chosen").className = mark.kind;
-    for (const id of ["kind", "size", "caveat", "command"]) byId(id).textContent = mark[id];
+    for (const id of ["kind", "size", "caveat"]) byId(id).textContent = mark[id];
+    // A line would otherwise break after a flag's dashes.
+    byId("command").replaceChildren(...mark.command.split(" ").flatMap((word) => [" ", make("span", {}, word)]).slice(1));
     byId("tasks").replaceChildren(...mark.tasks.map((task) => make("span", { className: "tag" }, task)));
     for (const field of [byId("name"), byId("description")]) {
       field.parentElement.hidden = mark[field.id] === null;
@@ -117,6 +130,11 @@ window.skytwin = (() => {
   function focusOn(field) {
     field.focus();
     field.select();
+  }
+
+  // This sends what was typed.
+  function leaveField() {
+    document.activeElement.blur();
   }
 
   function tell(text, failed = false, lasting = false) {
@@ -144,11 +162,10 @@ window.skytwin = (() => {
     // A rename can replace a row before the button comes up, and then no click would follow.
     const row = event.target.closest("#marks button");
     if (row) {
-      document.activeElement.blur();
-      send("select", row.value);
+      inTurn(leaveField, () => send("select", row.value));
     }
     if (!now || event.button !== 0 || !event.target.matches("#root canvas")) return;
-    document.activeElement.blur(); // What was typed is sent before the click is.
+    inTurn(leaveField);
     pressed = pixel(event);
     const mark = now.tool === "select" && overlay.markAt(pressed);
     dragged = mark?.on && mark.corner >= 0 ? mark : null;
@@ -160,7 +177,8 @@ window.skytwin = (() => {
   }
 
   function up(event) {
-    if (dragged && hasMoved(event)) send("move", `${dragged.id}:${dragged.corner}:${overlay.ray(pixel(event))}`);
+    const to = dragged && hasMoved(event) && `${dragged.id}:${dragged.corner}:${overlay.ray(pixel(event))}`;
+    if (to) inTurn(() => send("move", to));
     dragged = null;
   }
 
@@ -168,35 +186,54 @@ window.skytwin = (() => {
     return !pressed || Math.hypot(clientX - pressed[0], clientY - pressed[1]) > STILL_PX;
   }
 
-  function clickScene(event) {
-    const mark = overlay.markAt(pixel(event));
+  function clickScene(mark, ray, isDouble) {
     const closes = mark?.open && mark.corner === 0 && now.draft.length > 2 && now.tool !== "road";
     if (now.tool === "select") send("select", mark?.id ?? "");
-    else if (event.detail > 1 || closes) send("finish");
-    else send("click", overlay.ray(pressed));
+    else if (isDouble || closes) send("finish");
+    else send("click", ray);
   }
 
   function click(event) {
-    if (event.target.matches("#root canvas") && !hasMoved(event)) return clickScene(event);
+    if (event.target.matches("#root canvas") && !hasMoved(event)) {
+      const [mark, ray] = [overlay.markAt(pixel(event)), overlay.ray(pressed)];
+      return inTurn(() => clickScene(mark, ray, event.detail > 1));
+    }
     const { dataset, value } = event.target.closest("#app button[data-do]") ?? {};
     if (!dataset) return;
-    if (event.detail) document.activeElement.blur(); // After a mouse click, Enter should finish.
-    send(dataset.do, value);
-    if (dataset.do === "select" && event.detail === 2) send("frame");
+    if (event.detail) inTurn(leaveField); // After a mouse click, Enter should finish.
+    inTurn(() => send(dataset.do, value));
+    if (dataset.do === "select" && event.detail === 2) inTurn(() => send("frame"));
   }
 
+  function shortcutOf({ key, ctrlKey, metaKey, shiftKey }) {
+    const shortcut = (ctrlKey || metaKey ? CONTROL_KEYS : KEYS)[key.toLowerCase()];
+    return shortcut?.[0] === "undo" && shiftKey ? ["redo"] : shortcut;
+  }
+
+  const isLetter = ({ key, ctrlKey, metaKey }) => [...key].length === 1 && !ctrlKey && !metaKey;
+
   function press(event) {
-    const key = event.key.toLowerCase();
-    const control = event.ctrlKey || event.metaKey;
-    const typing = event.target.matches("input");
-    if (event.isComposing || event.altKey) return;
-    if (typing && (key === "escape" || (key === "enter" && !event.target.form))) return event.target.blur();
-    if (typing ? !(control && key === "s") : key === "enter" && event.target.matches("button")) return;
-    const [action, value] = (control ? CONTROL_KEYS : KEYS)[key] ?? [];
-    if (!action) return;
+    const { key, target } = event;
+    if (event.isComposing || event.altKey || (key === "Enter" && target.matches("button"))) return;
+    const shortcut = shortcutOf(event);
+    const isOurs = target.matches("input")
+      ? ["finish", "cancel", "save"].includes(shortcut?.[0])
+      : shortcut || (isWaiting() && isLetter(event));
+    if (!isOurs) return;
     event.preventDefault();
-    if (typing) event.target.blur();
-    send(action === "undo" && event.shiftKey ? "redo" : action, value);
+    event.stopPropagation(); // viser would move the camera.
+    inTurn(() => takeKey(event));
+  }
+
+  function takeKey(event) {
+    const [field, shortcut] = [document.activeElement, shortcutOf(event)];
+    if (!field.matches("input")) return shortcut && send(...shortcut);
+    // Unlike setting its value, these count as the user's own changes.
+    if (isLetter(event)) return document.execCommand("insertText", false, event.key);
+    if (shortcut[0] === "delete") return document.execCommand("delete");
+    if (shortcut[0] === "finish" && field.form) return field.form.requestSubmit();
+    leaveField();
+    if (shortcut[0] === "save") send("save");
   }
 
   addEventListener("pointerdown", down, { capture: true });

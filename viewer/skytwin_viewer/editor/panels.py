@@ -44,14 +44,14 @@ def now(state: EditorState) -> dict[str, Any]:
     measured = sheet.tool == "scale" and len(sheet.draft_m) == 2
     return {
         "scene": scene.name,
-        "path": str(scene_file_for(scene)),
+        "path": str(_from_here(scene_file_for(scene))),
         "scaled": scene.scaled,
         "scalable": scene.georeference is None,
         "tool": sheet.tool,
         "hint": _hint(state),
         "draft": sheet.draft_m,
         "measured": _length(scene, sheet.draft_m) if measured else "",
-        "selected": mark and {"id": sheet.selected, **_details(scene, mark)},
+        "selected": mark and {"id": sheet.selected, **_details(state, mark)},
         "naming": state.naming,
         "unsaved": len(state.changes),
         "undo": bool(state.past),
@@ -61,14 +61,17 @@ def now(state: EditorState) -> dict[str, Any]:
     }
 
 
-def fly_command(scene: Scene, mark: Mark) -> str:
+def _fly_command(scene: Scene, mark: Mark) -> str:
     """A first flight to a mark, for a shell."""
     path = scene_file_for(scene)
-    where = path.parent if path.name == "scene.toml" else path
-    where = where.relative_to(Path.cwd()) if Path.cwd() in where.parents else where
+    where = _from_here(path.parent if path.name == "scene.toml" else path)
     options = {"scene": where, "task": TASKS[mark.kind][0], "target": mark.name, "out": "runs/try"}
     words = (f"--{name} {shlex.quote(str(value))}" for name, value in options.items())
     return f"skytwin fly {' '.join(words)} --view"
+
+
+def _from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path
 
 
 def _hint(state: EditorState) -> str:
@@ -76,7 +79,8 @@ def _hint(state: EditorState) -> str:
     if tool == "scale" and count == 1:
         return "Now click the second point."
     if tool == "scale" and count == 2:
-        return "Click again to start over."
+        typed = "" if state.scene.georeference else "Type their real distance to rescale. "
+        return f"{typed}Click again to start over."
     if tool != "select" and tool != "scale" and count >= LEAST_POINTS[tool]:
         return "Enter or a double click finishes it. Backspace takes a point back."
     if tool == "select" and state.sheet.selected is not None:
@@ -84,17 +88,29 @@ def _hint(state: EditorState) -> str:
     return _HINTS[tool]
 
 
-def _details(scene: Scene, mark: Mark) -> dict[str, Any]:
-    lacks_mesh = mark.kind == "object" and scene.mesh_path is None
+def _details(state: EditorState, mark: Mark) -> dict[str, Any]:
+    scene = state.scene
     return {
         "kind": mark.kind,
         "name": mark.name,
         "description": None if mark.key == "outlines" else mark.description,
         "size": _size(scene, mark),
         "tasks": TASKS[mark.kind],
-        "caveat": "Searches need a mesh: run skytwin scene mesh." if lacks_mesh else "",
-        "command": fly_command(scene, mark),
+        "caveat": _caveat(state, mark),
+        "command": _fly_command(scene, mark),
     }
+
+
+def _caveat(state: EditorState, mark: Mark) -> str:
+    """What would spoil the flight that is offered."""
+    if not state.scene.scaled:
+        return "Flights get no scores until the scene has a scale."
+    if mark.kind == "object" and state.scene.mesh_path is None:
+        return "Searches need a mesh: run skytwin scene mesh."
+    names = [each.name.casefold() for each in state.sheet.marks.values() if each.kind == mark.kind]
+    if names.count(mark.name.casefold()) > 1:
+        return f"Another {mark.kind} has this name, so a flight may go to either."
+    return ""
 
 
 def _size(scene: Scene, mark: Mark) -> str:
