@@ -4,6 +4,8 @@ All of the pilot runs, but no process, socket or sleep, so a flight takes a mome
 the same way. `test_wall_clock.py` covers the rest.
 """
 
+import numpy as np
+
 from skytwin_hil.px4.autopilot import Px4
 from skytwin_hil.px4.client import Client
 from skytwin_hil.px4.link import Link
@@ -11,10 +13,19 @@ from skytwin_hil.vehicles import mavlink
 from tests.autopilot import Options, Record
 from tests.autopilot.journal import Journal
 from tests.autopilot.roles import Flying
-from tests.hil.aircraft import FENCE, Obliging, corner_task, fly_on
+from tests.hil.aircraft import FENCE, SITE, Obliging, corner_task, fly_on
 from tests.hil.in_process import PilotBench, ends
+from tests.hil.yard import route_task
 
+ARM, SET_MODE = 400, 176
+LONG = route_task([(x, 0, 3) for x in range(-20, 10)])
+
+_REQUESTS = {401, 511, 512}
 _STEP_S = 0.025
+
+
+def place_of(position_m):
+    return SITE.geodetic(np.array(position_m, dtype=float))
 
 
 class Stepped(Flying):
@@ -65,6 +76,12 @@ class Bench(PilotBench):
     @property
     def setpoints(self):
         return self.record.received("SET_POSITION_TARGET_LOCAL_NED")
+
+    @property
+    def commanded_nothing(self):
+        numbers = {arrival.message.command for arrival in self.record.commands()}
+        changes = self.record.received("PARAM_SET", "SET_GPS_GLOBAL_ORIGIN", "SYSTEM_TIME")
+        return numbers <= _REQUESTS and not self.setpoints and not changes
 
     def do(self, mishap, **arguments):
         self.autopilot.do(mishap, **arguments)

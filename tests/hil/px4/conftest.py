@@ -1,12 +1,18 @@
 import pytest
 
 from tests.hil.aircraft import on_earth
+from tests.hil.px4.bench import Bench
 from tests.hil.yard import write_yard
 
 
 @pytest.fixture(scope="session")
 def yard(tmp_path_factory):
     return on_earth(write_yard(tmp_path_factory.mktemp("yard")))
+
+
+@pytest.fixture
+def bench(yard, tmp_path, monkeypatch):
+    return Bench(yard, tmp_path, monkeypatch)
 
 
 @pytest.fixture
