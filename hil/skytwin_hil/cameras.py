@@ -11,6 +11,7 @@ from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.camera import Mount
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.render import Renderer, renderer_for
+from skytwin_scene.render.choice import announce_renderer
 from skytwin_scene.scene import Scene
 
 
@@ -45,6 +46,8 @@ class TwinCameras:
             return []
         if self._renderer is None:
             raise SkyTwinError(f"{self._scene.source}: it has neither splats nor a mesh to see.")
+        if self.name == "cpu":
+            announce_renderer()
         images = self._renderer.render([mount.camera_at(now.actual) for mount in mounts])
         pairs = zip(mounts, images, strict=True)
         return [Capture(now.t_s, mount.name, mount.deliver(image)) for mount, image in pairs]

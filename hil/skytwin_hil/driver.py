@@ -20,11 +20,12 @@ log = logging.getLogger("skytwin")
 _CLOSE_TIMEOUT_S = 5.0
 
 
-def drive(flight: Flight, policy: Policy) -> None:
-    """Closes the flight, but not the policy, which may fly again."""
+def drive(flight: Flight, policy: Policy) -> PolicyError | None:
+    """Closes the flight, but not the policy, which may fly again. Returns how that failed."""
     if flight.is_dry_run:
         with flight:
-            return watch(flight)
+            watch(flight)
+        return None
     with flight, PolicyThread() as thread:
         first_step = flight.step_count
         if flight.is_real:  # A model may take minutes to load, or fail to. That is for the ground.
@@ -44,6 +45,8 @@ def drive(flight: Flight, policy: Policy) -> None:
             stalled = isinstance(error, PolicyStallError)
             ending: Ending = "policy_stall" if stalled else "policy_error"
             flight.abort(ending, str(error), error.reply)
+            return error
+    return None
 
 
 def release(policy: Policy) -> None:

@@ -15,7 +15,11 @@ class PolicyStallError(PolicyError):
     """It did not answer in time."""
 
 
-class UnreachableError(PolicyError):
+class ServerError(PolicyError):
+    """Its server died, or stayed unavailable, which says nothing of how the model flies."""
+
+
+class UnreachableError(ServerError):
     """Its server cannot be reached, or will not let us in. No model has been asked anything."""
 
 

@@ -60,6 +60,7 @@ def render(
     from skytwin_scene.png import png_bytes
     from skytwin_scene.progress import printable, progress
     from skytwin_scene.render import renderer_for
+    from skytwin_scene.render.choice import announce_renderer
     from skytwin_scene.views_file import read_views
     from skytwin_scene.wording import count
 
@@ -70,6 +71,8 @@ def render(
         raise SkyTwinError(f"{source}: it has neither splats nor a mesh, so nothing can be drawn.")
     if scene.splats is None:
         log.warning("%s has no splats, so its mesh is drawn.", scene.name)
+    else:
+        announce_renderer()
     with progress("Rendering", len(cameras)) as advance:
         for name, camera in cameras.items():
             with written_whole(out / f"{name}.png") as partial:

@@ -289,16 +289,19 @@ def test_running_out_of_memory_names_the_remedy(gpu, small):
         renderer.render([looking((5, 0, 0))])
 
 
-def test_without_gsplat_the_choice_is_explained_and_torch_is_never_imported():
+def test_without_gsplat_the_choice_is_explained_once_and_torch_is_never_imported():
     script = """
 import logging, sys
 sys.modules["gsplat"] = None
 logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
-from skytwin_scene.render.choice import uses_gsplat
-assert not uses_gsplat() and not uses_gsplat() and "torch" not in sys.modules
+from skytwin_scene.render.choice import announce_renderer, uses_gsplat
+assert not uses_gsplat()
+print("Chosen.")
+announce_renderer(), announce_renderer()
+assert "torch" not in sys.modules
 """
     said = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert said == "Rendering on the CPU, because gsplat is not installed.\n"
+    assert said == "Chosen.\nRendering on the CPU, because gsplat is not installed.\n"
 
 
 @pytest.mark.parametrize("look", ["native", "huge-bench"])

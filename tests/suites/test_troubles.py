@@ -15,6 +15,7 @@ from skytwin_hil.suites.suite import read_suite
 from skytwin_replay.rules import Rules
 from tests import dojo_files
 from tests.filming import write_splat_yard
+from tests.hil.policies.servers import chunk_message, openpi_server
 from tests.hil.yard import write_yard
 from tests.suites.suites import evaluate, policy, rows_of, write_suite
 
@@ -41,6 +42,18 @@ def test_a_policys_error_is_told_once_with_its_place(yard, tmp_path, here, caplo
     assert evaluate(suite, tmp_path / "run")[0] == 1
     (told,) = [text for text in caplog.messages if "KeyError" in text]
     assert all(words in told for words in ("has only down", "blind.py, line 2", "1 more like it"))
+
+
+def test_an_episode_whose_server_died_is_no_result_and_flies_again(yard, tmp_path, here):
+    chunk = chunk_message([[0, 0, 0, 0]] * 200)
+    with openpi_server(lambda number: None if number == 1 else chunk) as server:
+        text = f'[policies.a]\nuse = "{server.url}"\nlabel = "first"\n'
+        text += 'interface = { kind = "huge-bench", exec_steps = 25 }'
+        suite, out = write_suite(tmp_path, yard, text, head="seeds = 2"), tmp_path / "run"
+        assert evaluate(suite, out)[0] == 1
+        assert [row["status"] for row in rows_of(out)] == ["crashed", "flown"]
+        status, output = evaluate(suite, out)
+    assert (status, "1 flown, 1 reused" in output) == (0, True)
 
 
 def test_a_disk_that_fills_stops_the_run_and_loses_nothing(yard, tmp_path, here, monkeypatch):

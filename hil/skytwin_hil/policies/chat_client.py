@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from skytwin_hil.errors import PolicyError, PolicyStallError, UnreachableError
+from skytwin_hil.errors import PolicyError, PolicyStallError, ServerError, UnreachableError
 from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
 
 _FIRST_WAIT_S = 0.5
@@ -45,12 +45,12 @@ class ChatClient:
                 raise PolicyStallError(late) from None
             except httpx.RequestError as error:
                 problem = f"cannot be reached ({without(self._key, str(error))})"
-                failure: type[PolicyError] = UnreachableError
+                failure: type[ServerError] = UnreachableError
                 if isinstance(error, httpx.ConnectError) and not self._was_reached:
                     remedy = "Is the server running, and is `base_url` right?"
                     raise UnreachableError(f"{self.host} {problem}. {remedy}") from None
             else:
-                self._was_reached, failure = True, PolicyError
+                self._was_reached, failure = True, ServerError
                 if response.status_code not in _WORTH_RETRYING:
                     return self._text(response)
                 problem = self._refusal(response)

@@ -10,7 +10,7 @@ from typing import Any
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus, InvalidURI
 from websockets.sync.client import ClientConnection, connect
 
-from skytwin_hil.errors import PolicyError, PolicyStallError, UnreachableError
+from skytwin_hil.errors import PolicyError, PolicyStallError, ServerError, UnreachableError
 from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
 from skytwin_hil.policies.openpi_wire import pack, unpack
 
@@ -88,7 +88,7 @@ class Client:
         except ConnectionClosed as error:
             if time.monotonic() >= deadline_s:
                 raise TimeoutError from None
-            raise PolicyError(
+            raise ServerError(
                 f"The policy server at {self.host} closed the connection without answering "
                 f"({without(self._key, str(error))}). See its own log."
             ) from None

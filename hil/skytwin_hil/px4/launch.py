@@ -19,6 +19,7 @@ AIRFRAME = "10016"
 _BUILDS = (".", "build/px4_sitl_default", "px4", "px4/build/px4_sitl_default")
 _DATA = ("etc", "share/px4/etc", "build/px4_sitl_default/etc")
 _STARTUP = "init.d-posix/rcS"
+_FLAGS = ["-d", "-i", "{instance}", "-w", "{folder}"]
 _NOT_INHERITED = ("PX4_SIM", "PX4_GZ", "PX4_PARAM_", "PX4_SYS_", "PX4_HOME_", "replay")
 # Its input closes when we die, however we die. PX4 ignores SIGTERM until it has a simulator.
 _WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
@@ -46,17 +47,17 @@ def command_for(px4: str) -> list[str]:
     etc = next((folder for folder in folders if (folder / _STARTUP).is_file()), None)
     if etc is None:
         raise SkyTwinError(f"{binary}: PX4's start-up files, {folders[0] / _STARTUP}, are missing.")
-    return [str(binary), "-d", "-i", "{instance}", "-w", "{folder}", str(etc)]
+    return [str(binary), *_FLAGS, str(etc)]
 
 
-def build_files(px4: str) -> list[Path]:
-    """Its binary and its start-up folder. A launch command shows neither."""
-    command = command_for(px4)
-    return [] if command == _words(px4) else [Path(command[0]), Path(command[-1])]
+def build_files(command: list[str]) -> list[Path]:
+    """Its binary and its start-up folder. A user's own launch command shows neither."""
+    files = [Path(command[0]), Path(command[-1])]
+    return files if command[1:-1] == _FLAGS and all(map(Path.is_absolute, files)) else []
 
 
-def takes_any_instance(px4: str) -> bool:
-    return any("{instance}" in word for word in command_for(px4))
+def takes_any_instance(command: list[str]) -> bool:
+    return any("{instance}" in word for word in command)
 
 
 class Launched:

@@ -15,6 +15,7 @@ from skytwin_scene.camera import Camera, Intrinsics
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
 from skytwin_scene.render import Renderer, renderer_for
+from skytwin_scene.render.choice import announce_renderer
 from skytwin_scene.render.cpu import CpuRenderer
 from skytwin_scene.splat_store import SplatStore
 from skytwin_scene.splats import sh_from_rgb
@@ -80,8 +81,10 @@ class Studio:
 
     def _renderer(self, source: str | Path) -> Renderer:
         scene = open_scene(source)
-        if self._optics.white_background and scene.splats is not None:
-            return _OnWhite(scene.splats)
+        if scene.splats is not None:
+            if self._optics.white_background:
+                return _OnWhite(scene.splats)
+            announce_renderer()
         if renderer := renderer_for(scene):
             return renderer
         raise SkyTwinError(f"{source}: it has neither splats nor a mesh to see.")

@@ -13,7 +13,7 @@ from typing import Any
 from skytwin_hil.addresses import split_address
 from skytwin_hil.policies.environment import variables_in
 from skytwin_hil.policies.loading import OUR_PACKAGES, load_module
-from skytwin_hil.px4.launch import build_files
+from skytwin_hil.px4.launch import build_files, command_for
 from skytwin_hil.spec import Part
 from skytwin_hil.suites.digests import code_digest, digest_of, files_digest, scene_digest
 from skytwin_hil.suites.suite import Suite
@@ -60,7 +60,12 @@ def identity_of(suite: Suite) -> Identity:
     policies = {variant.policy.name: variant.policy for variant in variants}
     vehicles = {variant.vehicle.name: variant.vehicle for variant in variants}
     policy_pins = {name: Pin.of(*_policy_files(each)) for name, each in policies.items()}
-    vehicle_pins = {name: Pin.of(*_vehicle_files(each)) for name, each in vehicles.items()}
+    builds = {
+        name: build_files(command_for(each.part.settings["px4"]))
+        for name, each in vehicles.items()
+        if each.part.kind == "px4"
+    }
+    vehicle_pins = {n: Pin.of(*v.depends_on, *builds.get(n, ())) for n, v in vehicles.items()}
     timeouts_s = file.policy_timeout_s, file.warm_up_timeout_s
     terms = plain(file.rules), file.frames, file.lod_px, timeouts_s
     local = _without_folder_of(suite.path)
@@ -79,7 +84,7 @@ def identity_of(suite: Suite) -> Identity:
         if pin.paths:
             digests[f"the PX4 build or files of the vehicle {name}"] = digest_of(pin.digests)
     hidden = [(f"policies.{n}", p) for n, p in policies.items() if _is_out_of_sight(p.part)]
-    hidden += [(f"vehicles.{n}", v) for n, v in vehicles.items() if _is_in_a_container(v.part)]
+    hidden += [(f"vehicles.{n}", vehicles[n]) for n, files in builds.items() if not files]
     unlabelled = tuple(key for key, entrant in hidden if entrant.label is None)
     return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins)
 
@@ -98,15 +103,6 @@ def _as_text(entrant: Entrant) -> str:
 def _is_out_of_sight(policy: Part) -> bool:
     """What comes from the environment may be a secret, so not even its digest is kept."""
     return policy.kind in _REMOTE or any(variables_in(policy.settings))
-
-
-def _vehicle_files(vehicle: Entrant) -> list[Path]:
-    px4 = vehicle.part.settings.get("px4")
-    return [*vehicle.depends_on, *(build_files(px4) if px4 else ())]
-
-
-def _is_in_a_container(vehicle: Part) -> bool:
-    return "px4" in vehicle.settings and not build_files(vehicle.settings["px4"])
 
 
 def _policy_files(policy: Entrant) -> list[Path]:

@@ -13,7 +13,7 @@ import numpy as np
 from skytwin_hil.addresses import source_at, sources_at, split_address
 from skytwin_hil.briefing import TASK_KINDS
 from skytwin_hil.driver import drive, release
-from skytwin_hil.errors import BusyError
+from skytwin_hil.errors import BusyError, ServerError
 from skytwin_hil.flight import Flight
 from skytwin_hil.outcome import result_of
 from skytwin_hil.planning import Plan, Request
@@ -84,6 +84,8 @@ class Lane:
         began_s = time.monotonic()
         try:
             return job.flown(self._when_free(job), time.monotonic() - began_s)
+        except ServerError as error:
+            return job.broken("crashed", str(error), time.monotonic() - began_s)
         except SkyTwinError as error:
             return job.broken("refused", str(error), time.monotonic() - began_s)
         except Exception as error:
@@ -106,13 +108,15 @@ class Lane:
     def _result(self, job: Job) -> Result:
         if code_digest() != job.terms.code:
             raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.terms.code}.")
-        job.vehicle_pin.check()
+        job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
         job.clear_files()
         policy = self._policy_for(job)
         with self._stage.flight(job) as flight:
             flight.watchers.append(self._stop_if_leaving)
             _seed_the_shared_generators(job.spec.seed)
-            drive(flight, policy)
+            failure = drive(flight, policy)
+        if isinstance(failure, ServerError):
+            raise failure  # As a result, it would count against the policy, and never fly again.
         if flight.ending == "policy_stall":
             self._policy = None  # It is still busy with that answer.
         result = result_of(flight, job.terms.rules)

@@ -5,14 +5,15 @@ import math
 from dataclasses import dataclass
 
 from skytwin_hil.px4.instances import INSTANCES
-from skytwin_hil.px4.launch import takes_any_instance
+from skytwin_hil.px4.launch import command_for, takes_any_instance
 from skytwin_hil.suites.cluster import Cluster
 from skytwin_hil.suites.evaluation import Runner
 from skytwin_hil.suites.pool import Pool
 from skytwin_hil.suites.suite import Suite
 from skytwin_scene.cores import usable_cores
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.render.choice import uses_gsplat
+from skytwin_scene.render.choice import announce_renderer, uses_gsplat
+from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
 
@@ -42,10 +43,12 @@ def runner_for(machines: Machines, suite: Suite, episodes: int) -> Runner:
         )
     if machines.ray:
         return Cluster(machines.ray, lanes, machines.gpus)
+    if suite.file.frames != "none":
+        announce_renderer()
     cores = usable_cores()
     wanted = machines.workers or (1 if is_batched else cores)
     workers = min(wanted, math.ceil(episodes / lanes), most_px4s or wanted)
-    log.info("Flying %s on %d worker%s.", f"{episodes:,}", workers, "s" * (workers > 1))
+    log.info("Flying %s on %s.", count(episodes, "episode"), count(workers, "worker"))
     return Pool(workers, lanes, max(cores // workers, 1))
 
 
@@ -54,5 +57,6 @@ def _most_px4s(suite: Suite) -> int | None:
     px4s = [v.vehicle.part.settings for v in suite.variants if v.vehicle.part.kind == "px4"]
     if not px4s:
         return None
-    movable = all("instance" not in each and takes_any_instance(each["px4"]) for each in px4s)
-    return len(INSTANCES) if movable else 1
+    is_tied = any("instance" in each for each in px4s)
+    command = command_for(px4s[0]["px4"])  # One --px4 serves them all.
+    return len(INSTANCES) if takes_any_instance(command) and not is_tied else 1

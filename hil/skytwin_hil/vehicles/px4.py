@@ -155,7 +155,7 @@ class Px4Sitl(Vehicle):
         settings, closing = self._settings, self._closing
         px4 = settings.px4 or os.environ.get("SKYTWIN_PX4")
         command = command_for(px4) if px4 else []
-        is_movable = px4 and takes_any_instance(px4)
+        is_movable = takes_any_instance(command)
         wanted = 0 if settings.instance is None and not is_movable else settings.instance
         instance = instances.claim(wanted, bool(command), closing)
         if command:

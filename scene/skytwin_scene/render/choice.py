@@ -16,11 +16,16 @@ _lock = threading.Lock()
 
 
 def uses_gsplat() -> bool:
-    wish = os.environ.get(_VARIABLE, "").strip().lower() or "auto"
-    if wish not in ("auto", "cpu", "gsplat"):
-        raise SkyTwinError(f"{_VARIABLE} is `{wish}`. Set it to auto, cpu or gsplat.")
+    wish = _wish()
     with _lock:
         return wish != "cpu" and _decide(wish)
+
+
+@cache
+def announce_renderer() -> None:
+    """Say once why the GPU is not used. It is for work that does draw, and that may be slow."""
+    if _wish() == "auto" and gsplat_problem() == _NOT_INSTALLED:
+        log.info("Rendering on the CPU, because %s.", _NOT_INSTALLED)
 
 
 @cache
@@ -40,6 +45,13 @@ def gsplat_problem() -> str | None:
     return None
 
 
+def _wish() -> str:
+    wish = os.environ.get(_VARIABLE, "").strip().lower() or "auto"
+    if wish not in ("auto", "cpu", "gsplat"):
+        raise SkyTwinError(f"{_VARIABLE} is `{wish}`. Set it to auto, cpu or gsplat.")
+    return wish
+
+
 @cache
 def _decide(wish: str) -> bool:
     """Cached, so that the choice is logged once."""
@@ -49,7 +61,6 @@ def _decide(wish: str) -> bool:
     elif wish == "gsplat":
         remedy = 'Run: pip install ".[gpu]"' if problem == _NOT_INSTALLED else "Correct that"
         raise SkyTwinError(f"{_VARIABLE} is gsplat, but {problem}. {remedy}, or unset {_VARIABLE}.")
-    else:
-        level = logging.INFO if problem == _NOT_INSTALLED else logging.WARNING
-        log.log(level, "Rendering on the CPU, because %s.", problem)
+    elif problem != _NOT_INSTALLED:
+        log.warning("Rendering on the CPU, because %s.", problem)
     return problem is None
