@@ -1,13 +1,11 @@
 """What `fly` prints, and the status with which it exits."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from rich.console import Console
-
 from skytwin.commands.gating import Gating
+from skytwin.commands.inputs import skipped_lines
 from skytwin.tables.page import MARKS, Page, number
 from skytwin_hil.flight import Flight
 from skytwin_hil.outcome import result_of, was_aborted
@@ -15,6 +13,7 @@ from skytwin_hil.policies import describe
 from skytwin_replay.readers.source import Skipped
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
+from skytwin_replay.summary import verdict_of
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.wording import count
@@ -22,13 +21,11 @@ from skytwin_scene.wording import count
 log = logging.getLogger("skytwin")
 
 _SCORES = ("avg_tcr", "ndtw", "ntp", "dts_m", "spl", "min_clearance_m")
-_MOST_REASONS = 10
 
 
 class FlightReport:
     def __init__(self) -> None:
-        # A wrapped path could not be copied.
-        self._page = Page(Console(soft_wrap=True))
+        self._page = Page(whole_lines=True)
         self._results: list[Result] = []
         self._skipped: list[Skipped] = []
         self._unflown: list[Skipped] = []
@@ -71,7 +68,7 @@ class FlightReport:
         mark, scores = MARKS[result.success], result.metrics
         known = [name for name in _SCORES if scores.get(name) is not None]
         page.heading(result.instruction or result.name)
-        page.say(f"{mark} {result.diagnosis.summary if result.diagnosis else ''}", str(mark.style))
+        page.say(f"{mark} {verdict_of(result)}", str(mark.style), hang=2)
         if result.diagnosis and result.diagnosis.cause != "none":
             page.say(_blame(result.diagnosis))
         page.say("  ".join(f"{name} {number(name, scores[name])}" for name in known))
@@ -80,8 +77,8 @@ class FlightReport:
             f"on {spec.vehicle.kind}, through {spec.interface.kind}"
         )
         if (ulog := Path(result.path).with_suffix(".ulg")).exists():
-            page.say(f"PX4's own log: {ulog}")
-        page.say(result.path)
+            page.verbatim(f"PX4's own log: {ulog}")
+        page.verbatim(result.path)
         for note in result.notes:
             log.warning("Note: %s", note)
         for finding in result.diagnosis.findings if result.diagnosis else ():
@@ -89,10 +86,7 @@ class FlightReport:
                 log.warning("%s", finding.text)
 
     def _conclude(self) -> None:
-        reasons = Counter(skipped.reason for skipped in self._skipped)
-        lines = [why if n == 1 else f"{why} ({n} episodes)" for why, n in reasons.items()]
-        if len(lines) > _MOST_REASONS + 1:
-            lines[_MOST_REASONS:] = [f"… and {len(lines) - _MOST_REASONS} more."]
+        lines = skipped_lines(self._skipped, where="")
         if lines and not self._results:
             raise SkyTwinError("\n".join(lines))
         for line in lines:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from skytwin.log_options import log_setup
+from skytwin.suite_rules import rules_for
 from skytwin_hil.addresses import source_at
 from skytwin_replay.episode import Episode
 from skytwin_replay.readers.source import Lookup
@@ -37,13 +38,10 @@ def score(
     """
     shared = Scenes(scene, _optional_path(scenes))
     lookup = Lookup(_optional_path(stages), _optional_path(tasks))
-    run = load_run(
-        [expanded(path) for path in paths],
-        shared,
-        lookup,
-        validated(Rules, dict(rules or {}), "rules"),
-        logs=log_setup(shared, lookup, origin, heading, reference),
-    )
+    places = [expanded(path) for path in paths]
+    chosen = rules_for(places) if rules is None else validated(Rules, dict(rules), "rules")
+    logs = log_setup(shared, lookup, origin, heading, reference)
+    run = load_run(places, shared, lookup, chosen, logs=logs)
     if not run.results:
         raise SkyTwinError(run.skipped[0].reason if run.skipped else "Give at least one path.")
     for skipped in run.skipped:

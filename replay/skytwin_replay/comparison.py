@@ -11,7 +11,7 @@ from skytwin_replay.episode import Layer
 from skytwin_replay.intervals import Mean, difference_of
 from skytwin_replay.result import Result
 from skytwin_replay.scores import Scores
-from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted
+from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted, layer_of, verdict_of
 from skytwin_scene.arrays import Floats
 
 LOWER_IS_BETTER = frozenset({"collision", "cr", "dts_m"})
@@ -200,8 +200,8 @@ def _side(flights: Flights) -> Side:
         passed=len(flights) - len(failed),
         flights=len(flights),
         cause=cause_of(typical),
-        summary=typical.diagnosis.summary if typical.diagnosis else "",
-        layer=typical.diagnosis.layer if typical.diagnosis else None,
+        summary=verdict_of(typical),
+        layer=layer_of(typical),
     )
 
 

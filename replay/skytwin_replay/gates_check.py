@@ -2,15 +2,15 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from skytwin_replay.comparison import LOWER_IS_BETTER, paired_difference
 from skytwin_replay.gates import Gate
 from skytwin_replay.intervals import RATES, Range
 from skytwin_replay.readers.source import Skipped
 from skytwin_replay.result import Result
-from skytwin_replay.summary import counted
+from skytwin_replay.summary import counted, verdict_of
 from skytwin_scene.arrays import rounded
 from skytwin_scene.wording import count
 
@@ -76,6 +76,18 @@ def check_run(
     return Checked(passed, checks, tuple(broken))
 
 
+def worst_of(gates: Sequence[Gate], variants: Mapping[str, Checked]) -> Checked:
+    """Several variants as one run: each gate's check is that of the variant which did worst."""
+    checks = []
+    for number, gate in enumerate(gates):
+        own = {name: checked.checks[number] for name, checked in variants.items()}
+        worst = min(own, key=lambda name: _standing(gate, own[name]))
+        checks.append(replace(own[worst], text=f"{worst}: {own[worst].text}"))
+    broken = dict.fromkeys(entry for checked in variants.values() for entry in checked.broken)
+    passed = all(checked.passed for checked in variants.values())
+    return Checked(passed, tuple(checks), tuple(broken))
+
+
 def why_broken(result: Result) -> str | None:
     """A policy that crashes, stalls or trips a safety limit is no fault of the set-up."""
     diagnosis = result.diagnosis
@@ -106,7 +118,7 @@ def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) ->
         return _unknown(gate, results)
     known.sort(key=lambda pair: pair[0], reverse=_is_a_ceiling(gate))
     short = tuple(
-        _entry(result, f"{gate.score} is {_figure(value, gate.limit)}. {_verdict(result)}")
+        _entry(result, f"{gate.score} is {_figure(value, gate.limit)}. {verdict_of(result)}")
         for value, result in known
         if not _meets(gate, value)
     )
@@ -152,7 +164,7 @@ def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
         text += " Collisions were not checked: pass --scene or --scenes."
     elif gate.score == "ntp" and any(r.started and not r.stages for r in unknown):
         text += " It needs the route's stages: pass --stages."
-    episodes = (_entry(r, f"{gate.score} is not known. {_verdict(r)}") for r in unknown)
+    episodes = (_entry(r, f"{gate.score} is not known. {verdict_of(r)}") for r in unknown)
     return Check(str(gate), False, text, episodes=tuple(episodes))
 
 
@@ -162,7 +174,14 @@ def _meets(gate: Gate, value: float) -> bool:
 
 
 def _is_a_ceiling(gate: Gate) -> bool:
-    return gate.name in LOWER_IS_BETTER if gate.sign == "==" else gate.sign.startswith("<")
+    return gate.name in LOWER_IS_BETTER if gate.sign in ("", "==") else gate.sign.startswith("<")
+
+
+def _standing(gate: Gate, check: Check) -> tuple[bool, float]:
+    """A sort key that puts the worst first."""
+    if check.value is None:
+        return check.passed, -math.inf
+    return check.passed, -check.value if _is_a_ceiling(gate) else check.value
 
 
 def _figure(value: float, limit: float) -> str:
@@ -172,7 +191,3 @@ def _figure(value: float, limit: float) -> str:
 
 def _entry(result: Result, text: str) -> Entry:
     return Entry(result.name, result.path, text)
-
-
-def _verdict(result: Result) -> str:
-    return result.diagnosis.summary if result.diagnosis else ""

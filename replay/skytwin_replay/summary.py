@@ -126,6 +126,10 @@ def cause_of(result: Result) -> str:
     return result.diagnosis.cause if result.diagnosis else UNKNOWN
 
 
+def verdict_of(result: Result) -> str:
+    return result.diagnosis.summary if result.diagnosis else ""
+
+
 def layer_of(result: Result) -> str | None:
     return result.diagnosis.layer if result.diagnosis else None
 

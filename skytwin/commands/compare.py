@@ -2,12 +2,15 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, echo
+from typer import Argument, Exit
 
 from skytwin.commands import gating, inputs
 from skytwin_scene.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_replay.run import Run
 
 FORMAT = 1
 
@@ -17,9 +20,6 @@ _RunsArgument = Annotated[
     list[Path],
     Argument(metavar="RUN RUN...", help="Files or folders of episodes. The first is the baseline."),
 ]
-_NO_PAIRS = (
-    "no task in common with {}. Compare runs of the same tasks, and pass --tasks for AerialDojo's."
-)
 
 
 def compare(
@@ -39,45 +39,32 @@ def compare(
 ) -> None:
     """Say what each later run fixed and broke, task by task.
 
+    Two runs of a suite are compared variant by variant.
+
     Example: `skytwin compare before after --scenes data_3d --stages stage_annotations`
     """
-    from skytwin.tables import print_comparison
-    from skytwin_replay import comparison
-    from skytwin_replay.summary import summarise
-    from skytwin_scene.validation import plain
+    from skytwin.comparing import matches_of, names_of
+    from skytwin.tables.comparison import print_matches
 
     if len(paths) < 2:
         raise SkyTwinError("Give two or more runs to compare. For one, use `skytwin score`.")
-    chosen = inputs.read_rules(rules, radius)
+    chosen = inputs.read_rules(rules, radius, paths)
     gates = gating.Gating.of(gate, junit, chosen, json)
     with gates.reporting_errors():
         groups, logs = [[path] for path in paths], inputs.LogOptions(origin, heading, reference)
         runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
-    names = [run.name for run in runs]
-    if len(set(names)) < len(names):
-        names = [str(path) for path in paths]
-    later = {n: comparison.compare(runs[0].results, runs[n].results) for n in range(1, len(runs))}
-    problems = [f"{paths[n]}: {_NO_PAIRS.format(paths[0])}" for n in later if not later[n].pairs]
-    if len(problems) == len(later):
-        with gates.reporting_errors():
+        names, matches = names_of(runs), list(matches_of(runs))
+        problems = [match.problem for match in matches if match.problem]
+        if len(problems) == len(matches):
             raise SkyTwinError("\n".join(problems))
-    gated = {n: gates.check(names[n], runs[n].results, runs[n].skipped, runs[0]) for n in later}
+    gated = [
+        gates.check(m.after.name, m.after.run.results, m.after.run.skipped, m.before.run)
+        for m in matches
+    ]
     if json:
-        described = [
-            {
-                "name": name,
-                "path": str(path),
-                "summary": plain(summarise(run.results)),
-                "skipped": [plain(skipped) for skipped in run.skipped],
-            }
-            for name, path, run in zip(names, paths, runs, strict=True)
-        ]
-        compared = [{"before": 0, "after": n} | plain(later[n]) | gated[n].as_json for n in later]
-        content = {"format": FORMAT, "rules": plain(chosen), "runs": described}
-        inputs.write_json(json, content | {"comparisons": compared}, runs)
-    for n, item in later.items():
-        print_comparison(names[0], names[n], item)
-        echo()
+        compared = [m.as_json() | gates.as_json(g) for m, g in zip(matches, gated, strict=True)]
+        inputs.write_json(json, _described(runs, names) | {"comparisons": compared}, runs)
+    print_matches(matches)
     for name, run in zip(names, runs, strict=True):
         if run.skipped or any(result.notes for result in run.results):
             log.warning("In %s:", name)
@@ -85,4 +72,20 @@ def compare(
     for problem in problems:
         log.warning("%s", problem)
     incomplete = bool(problems) or any(run.skipped for run in runs)
-    raise Exit(gates.conclude(*gated.values()) or int(incomplete))
+    raise Exit(gates.conclude(*gated) or int(incomplete))
+
+
+def _described(runs: list["Run"], names: list[str]) -> dict[str, Any]:
+    from skytwin_replay.summary import summarise
+    from skytwin_scene.validation import plain
+
+    described = [
+        {
+            "name": name,
+            "path": str(run.paths[0]),
+            "summary": plain(summarise(run.results)),
+            "skipped": [plain(skipped) for skipped in run.skipped],
+        }
+        for name, run in zip(names, runs, strict=True)
+    ]
+    return {"format": FORMAT, "rules": plain(runs[0].rules), "runs": described}

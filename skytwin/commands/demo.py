@@ -35,7 +35,7 @@ def demo(
     Example: `skytwin demo --out runs/demo`
     """
     from skytwin.commands.inputs import report_problems
-    from skytwin.tables import print_run
+    from skytwin.tables.run import print_run
     from skytwin_hil.demo import demo_folder, fly_demo
     from skytwin_replay.readers.source import Lookup
     from skytwin_replay.rules import Rules

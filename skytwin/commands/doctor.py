@@ -12,16 +12,14 @@ def doctor(px4: aircraft.Px4Option = None, connect: aircraft.ConnectOption = Non
 
     Example: `skytwin doctor --px4 ~/PX4-Autopilot`
     """
-    from rich.console import Console
-
     from skytwin.checkup import findings
     from skytwin.tables.page import MARKS, NOT_KNOWN, Page
 
-    page, is_well = Page(Console(soft_wrap=True)), True
+    page, is_well = Page(whole_lines=True), True
     for subject, finding in findings(px4, connect):
         mark, style = NOT_KNOWN, "dim"
         if finding.is_well is not None:
             mark, style = MARKS[finding.is_well].plain, str(MARKS[finding.is_well].style)
-        page.say(f"{mark} {subject:<9} {finding.text}", style)
+        page.say(f"{mark} {subject:<9} {finding.text}", style, hang=12)
         is_well &= finding.is_well is not False
     raise Exit(0 if is_well else 1)

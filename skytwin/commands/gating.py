@@ -42,13 +42,6 @@ class Gated:
     results: Sequence["Result"]
     checked: "Checked"
 
-    @property
-    def as_json(self) -> dict[str, Any]:
-        """The optional key `gates`."""
-        from skytwin_scene.validation import plain
-
-        return {"gates": plain(self.checked)} if self.checked.checks else {}
-
 
 @dataclass(frozen=True)
 class Gating:
@@ -105,12 +98,39 @@ class Gating:
         earlier, unread = (baseline.results, baseline.skipped) if baseline else ((), ())
         return Gated(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
 
+    def check_each(self, run: "Run", baseline: "Run | None" = None) -> list[Gated]:
+        """Each of a suite's variants apart, as `eval` does. Any other run is one piece."""
+        from skytwin.variants import counterpart
+        from skytwin_replay.rivals import variants_apart
+
+        if not (self.gates or self.junit):
+            return []
+        earlier, gated = variants_apart(baseline) if baseline else {}, []
+        for variant, own in variants_apart(run).items():
+            name = variant or run.name
+            theirs = baseline and earlier[counterpart(name, earlier, baseline.paths[0])]
+            gated.append(self.check(name, own.results, own.skipped, theirs))
+        return gated
+
+    def as_json(self, *runs: Gated) -> dict[str, Any]:
+        """The optional key `gates`, for a run or for its variants."""
+        from skytwin_replay.gates_check import worst_of
+        from skytwin_scene.validation import plain
+
+        if not self.gates:
+            return {}
+        if len(runs) == 1:
+            return {"gates": plain(runs[0].checked)}
+        variants = {run.name: run.checked for run in runs}
+        each = {name: plain(checked) for name, checked in variants.items()}
+        return {"gates": plain(worst_of(self.gates, variants)) | {"by_variant": each}}
+
     def conclude(self, *runs: Gated) -> int:
         """Print the gates, write the JUnit report, and return the gates' exit status."""
         from skytwin.tables.gates import print_gates
 
         for run in runs if self.gates else ():
-            print_gates(run.name, run.checked)
+            print_gates(run.name, run.checked, run.results)
         if self.junit:
             from skytwin_replay.junit import NO_GATES, suite_of, write_junit
 

@@ -6,11 +6,12 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, echo
+from typer import Option
 
 from skytwin.commands import inputs
 
 if TYPE_CHECKING:
+    from skytwin.tables.page import Page
     from skytwin_hil.dataset.splits import Plan
 
 log = logging.getLogger("skytwin")
@@ -45,11 +46,11 @@ def generate(
 
     Example: `skytwin generate --scene demo --task landing,orbit-h --episodes 5 --out dataset`
     """
+    from skytwin.tables.page import Page
     from skytwin_hil.dataset.recipe import Recipe
     from skytwin_hil.dataset.splits import plan_dataset
     from skytwin_hil.dataset.writing import DATASETS_FOLDER, require_room, write_dataset
     from skytwin_scene.opening import open_scene
-    from skytwin_scene.progress import printable
 
     require_room(out)
     recipe = Recipe(
@@ -65,27 +66,27 @@ def generate(
     plan = plan_dataset([open_scene(source) for source in scene], recipe)
     for note in plan.notes:
         log.warning("%s", note)
-    echo(printable("\n".join(_described(plan))))
+    page = Page(whole_lines=True)
+    _print_plan(page, plan)
     if not dry_run:
         write_dataset(plan, out)
-        echo(printable(f"Wrote {out / DATASETS_FOLDER}"))
-        echo(printable(f"See it with: skytwin view {shlex.quote(str(out / DATASETS_FOLDER))}"))
+        page.verbatim(f"Wrote {out / DATASETS_FOLDER}")
+        page.verbatim(f"See it with: skytwin view {shlex.quote(str(out / DATASETS_FOLDER))}")
 
 
 def _words(given: list[str] | None) -> tuple[str, ...]:
     return tuple(",".join(given or ()).lower().replace(",", " ").split())
 
 
-def _described(plan: "Plan") -> list[str]:
-    lines = [f"{'Split':<12}{'Episodes':>9}{'Frames':>11}{'Targets':>9}"]
+def _print_plan(page: "Page", plan: "Plan") -> None:
+    rows = []
     for split, flights in plan.splits.items():
         targets = {(flight.scene, flight.target) for flight in flights if flight.target}
-        lines.append(
-            f"{split:<12}{len(flights):>9,}{plan.frame_count(split):>11,}{len(targets):>9}"
-        )
+        counts = len(flights), plan.frame_count(split), len(targets)
+        rows.append([split, *(f"{n:,}" for n in counts)])
+    page.table(["split", "episodes", "frames", "targets"], rows)
     for name, holdout in plan.holdouts.items():
         if holdout.unseen:
-            lines.append(f"Held out in {name}: {', '.join(sorted(holdout.unseen))}.")
+            page.say(f"Held out in {name}: {', '.join(sorted(holdout.unseen))}.")
         if beside := holdout.barred - holdout.unseen:
-            lines.append(f"At the same places, so not trained on: {', '.join(sorted(beside))}.")
-    return lines
+            page.say(f"At the same places, so not trained on: {', '.join(sorted(beside))}.")

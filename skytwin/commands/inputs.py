@@ -12,13 +12,16 @@ from typer import Argument, Option
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
+    from skytwin_replay.readers.source import Skipped
     from skytwin_replay.rules import Rules
     from skytwin_replay.run import Run
 
 log = logging.getLogger("skytwin")
 
 SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`."
+_RULES = "A TOML file of tolerances, like configs/rules.toml. By default, a suite's own."
 _MOST_LINES = 10
+_IN_THE_JSON = ", which `skytwin score --json` lists"
 
 PathsArgument = Annotated[
     list[Path], Argument(metavar="PATH...", help="Episodes or flight logs, or their folders.")
@@ -36,7 +39,7 @@ TasksOption = Annotated[
 ]
 RulesOption = Annotated[
     Path | None,
-    Option("--rules", metavar="FILE", help="A TOML file of tolerances, like configs/rules.toml."),
+    Option("--rules", metavar="FILE", help=_RULES),
 ]
 RadiusOption = Annotated[
     float | None,
@@ -66,21 +69,17 @@ class LogOptions(NamedTuple):
     camera_pitch: float | None = None
 
 
-def read_rules(file: Path | None, radius_m: float | None) -> "Rules":
+def read_rules(file: Path | None, radius_m: float | None, paths: Sequence[Path] = ()) -> "Rules":
+    """With no file, a suite's run among the paths gives its own."""
+    from skytwin.suite_rules import rules_for
     from skytwin_replay.rules import Rules
     from skytwin_scene.files import read_toml
     from skytwin_scene.validation import validated
 
-    rules = validated(Rules, read_toml(file, "rules file"), file) if file else Rules()
+    rules = validated(Rules, read_toml(file, "rules file"), file) if file else rules_for(paths)
     if radius_m is None:
         return rules
     return validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
-
-
-def check_lookups(stages: Path | None, tasks: Path | None) -> None:
-    for option, path in (("--stages", stages), ("--tasks", tasks)):
-        if path is not None and not path.exists():
-            raise SkyTwinError(f"{path}: no such folder. Check {option}.")
 
 
 def open_runs(
@@ -103,14 +102,16 @@ def open_runs(
     from skytwin_replay.run import load_run
     from skytwin_replay.scenes import Scenes
 
-    check_lookups(stages, tasks)
+    for option, path in (("--stages", stages), ("--tasks", tasks)):
+        if path is not None and not path.exists():
+            raise SkyTwinError(f"{path}: no such folder. Check {option}.")
     shared, lookup = Scenes(scene, scenes), Lookup(stages, tasks)
     setup = log_setup(shared, lookup, *(logs or ()))
     runs = [load_run(paths, shared, lookup, rules, logs=setup) for paths in groups]
     empty = [run for run in runs if not run.results]
     is_awaited = any(isinstance(item, Unfinished) for run in empty for item in run.skipped)
     if empty and (each_needed or (len(empty) == len(runs) and not is_awaited)):
-        raise SkyTwinError("\n".join(line for run in empty for line in _skipped_lines(run)))
+        raise SkyTwinError("\n".join(line for run in empty for line in skipped_lines(run.skipped)))
     return runs
 
 
@@ -124,8 +125,16 @@ def report_problems(run: "Run") -> None:
         f"Note ({names[0] if len(names) == 1 else f'{len(names)} episodes'}): {note}"
         for note, names in sorted(notes.items(), key=lambda item: -len(item[1]))
     ]
-    for line in _capped(lines) + [f"Skipped: {line}" for line in _skipped_lines(run)]:
+    skipped = [f"Skipped: {line}" for line in skipped_lines(run.skipped)]
+    for line in _capped(lines, _IN_THE_JSON) + skipped:
         log.warning("%s", line)
+
+
+def skipped_lines(skipped: Sequence["Skipped"], where: str = _IN_THE_JSON) -> list[str]:
+    """Each distinct reason once."""
+    reasons = Counter(item.reason for item in skipped)
+    lines = [text if n == 1 else f"{text} ({n} episodes)" for text, n in reasons.items()]
+    return _capped(lines, where)
 
 
 def write_json(path: Path, content: object, runs: Sequence["Run"] = ()) -> None:
@@ -149,12 +158,6 @@ def _is_our_json(path: Path) -> bool:
         return file.read(12) == b'{\n "format":'
 
 
-def _skipped_lines(run: "Run") -> list[str]:
-    reasons = Counter(skipped.reason for skipped in run.skipped)
-    return _capped([text if n == 1 else f"{text} ({n} episodes)" for text, n in reasons.items()])
-
-
-def _capped(lines: list[str]) -> list[str]:
+def _capped(lines: list[str], where: str) -> list[str]:
     extra = len(lines) - _MOST_LINES
-    more = [f"… and {extra} more, which `skytwin score --json` lists."]
-    return lines if extra <= 1 else lines[:_MOST_LINES] + more
+    return lines if extra <= 1 else [*lines[:_MOST_LINES], f"… and {extra:,} more{where}."]

@@ -40,18 +40,18 @@ def score(
 
     For a paper: `skytwin score run --table huge-bench --markdown`
     """
-    from skytwin.tables import print_run
+    from skytwin.tables.run import print_run
     from skytwin_replay.summary import summarise
     from skytwin_scene.validation import plain
 
-    chosen = inputs.read_rules(rules, radius)
+    chosen = inputs.read_rules(rules, radius, [*paths, *filter(None, [baseline])])
     gates = gating.Gating.of(gate, junit, chosen, json)
     with gates.reporting_errors():
         groups = [paths, *gates.baseline_paths(baseline)]
         logs = inputs.LogOptions(origin, heading, reference)
         run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
+        gated = gates.check_each(run, *earlier)
     summary = summarise(run.results)
-    gated = gates.check(run.name, run.results, run.skipped, *earlier)
     if json:
         content = {
             "format": FORMAT,
@@ -60,14 +60,14 @@ def score(
             "summary": plain(summary),
             "skipped": [plain(skipped) for skipped in run.skipped],
         }
-        inputs.write_json(json, content | gated.as_json, [run, *earlier])
+        inputs.write_json(json, content | gates.as_json(*gated), [run, *earlier])
     if table or markdown:
         with gates.reporting_errors():
             _print_papers(run, table, markdown)
     else:
         print_run(run, summary)
     inputs.report_problems(run)
-    raise Exit(gates.conclude(gated) or int(bool(run.skipped)))
+    raise Exit(gates.conclude(*gated) or int(bool(run.skipped)))
 
 
 def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:

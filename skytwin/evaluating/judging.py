@@ -5,7 +5,8 @@ from pathlib import Path
 
 from skytwin.commands.gating import Gating
 from skytwin.evaluating.tables import print_outcome, print_tallies
-from skytwin.tables import print_paper_tables
+from skytwin.tables.papers import print_paper_tables
+from skytwin.variants import counterpart
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.suite_file import beside
 from skytwin_hil.suites.tally import Tallies
@@ -74,15 +75,8 @@ def _check_has_episodes(baseline: Path) -> None:
 
 
 def _part_of(baseline: Path, variant: str) -> Path:
-    """The variant of the same name, unless the earlier run is all of one piece."""
     if not baseline.exists():
         raise SkyTwinError(f"{baseline}: no such run. Check the baseline.")
     theirs = sorted(index.parent.name for index in baseline.glob(f"*/{INDEX}"))
-    if variant in theirs:
-        return baseline / variant
-    if theirs and ((baseline / SETTINGS).exists() or len(theirs) > 1):
-        raise SkyTwinError(
-            f"{baseline}: it has no variant `{variant or 'like this suite'}`. Give one of its own "
-            f"as the baseline: {', '.join(theirs)}."
-        )
-    return baseline
+    is_one_piece = not theirs or (len(theirs) == 1 and not (baseline / SETTINGS).exists())
+    return baseline / counterpart(variant, [""] if is_one_piece else theirs, baseline)

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from rich.console import Console
-
 from skytwin.tables.page import Page, Row, commonest, number
 from skytwin_hil.policies import describe
 from skytwin_hil.suites.suite import Suite
@@ -57,7 +55,7 @@ def print_tallies(out: Path, suite: Suite, tallies: Tallies) -> None:
 
 
 def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
-    page, broken = Page(Console(soft_wrap=True)), tallies.overall.broken
+    page, broken = Page(whole_lines=True), tallies.overall.broken
     page.say("")
     page.say(f"{tallies.flown:,} flown, {tallies.reused:,} reused.", "bold")
     for line in trouble_lines(tallies):
@@ -70,10 +68,10 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
     if tallies.overall.episodes > broken:
         rules = ["--rules", out / RULES] * (suite.file.rules != Rules())
         purpose = "Watch them" if tallies.overall.passed == tallies.overall.episodes else "See why"
-        page.say(f"{purpose}: {_command('view', out, *rules)}", "dim")
+        page.verbatim(f"{purpose}: {_command('view', out, *rules)}", "dim")
         if len(suite.variants) > 1:
             folders = [out / variant.name for variant in suite.variants[:2]]
-            page.say(f"Compare: {_command('compare', *folders, *rules)}", "dim")
+            page.verbatim(f"Compare: {_command('compare', *folders)}", "dim")
 
 
 def trouble_lines(tallies: Tallies) -> list[str]:

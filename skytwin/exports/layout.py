@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from skytwin_hil.outcome import was_aborted
 from skytwin_hil.policies.kinds import describe
 from skytwin_hil.spec import Part
 from skytwin_replay.episode import Episode
@@ -22,7 +23,6 @@ LEFT_OUT = "left_out.txt"
 
 _LONGEST_NAME = 60
 _MOST_NAMED = 3
-_ENDED_BY_THE_RULES = (None, "stop", "budget", "contact")
 
 
 class LeftOutError(Exception):
@@ -75,7 +75,7 @@ def _write_run(run: Run, writer: Writer, final: Path) -> Written:
     chosen, passed_over = _chosen(run, writer.takes_searches)
     written = Written(left_out=[item.reason for item in run.skipped], warnings=passed_over)
     flyers: Counter[str] = Counter()
-    endings: Counter[str | None] = Counter()
+    aborted: Counter[str] = Counter()
     label = f"Writing {count(len(chosen), 'episode')}"
     with progress(label, len(chosen), quiet=len(chosen) < 100) as advance:
         for source, result in chosen:
@@ -86,12 +86,13 @@ def _write_run(run: Run, writer: Writer, final: Path) -> Written:
                 written.left_out.append(f"{_address(source)}: {error}")
             else:
                 flyers[flyer_of(episode)] += 1
-                endings[result.ending] += 1
+                if result.ending and was_aborted(result):
+                    aborted[result.ending] += 1
             advance(1)
     written.episodes = flyers.total()
     if written.episodes:
         warnings, written.next_steps = writer.finish(final)
-        written.warnings += [*_mixed(flyers), *_cut_short(endings), *warnings]
+        written.warnings += [*_mixed(flyers), *_cut_short(aborted), *warnings]
     return written
 
 
@@ -126,10 +127,9 @@ def _mixed(flyers: Counter[str]) -> Iterator[str]:
         )
 
 
-def _cut_short(endings: Counter[str | None]) -> Iterator[str]:
-    early = {ending: n for ending, n in endings.items() if ending not in _ENDED_BY_THE_RULES}
-    if early:
-        listed = ", ".join(f"{ending}×{n:,}" for ending, n in early.items())
+def _cut_short(aborted: Counter[str]) -> Iterator[str]:
+    if aborted:
+        listed = ", ".join(f"{ending}×{n:,}" for ending, n in aborted.items())
         yield f"Written as far as they flew, and so in the averages: {listed}."
 
 

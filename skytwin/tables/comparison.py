@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
+from skytwin.comparing import Match
 from skytwin.tables.page import (
     MOST_ROWS,
     NOT_KNOWN,
@@ -20,6 +21,23 @@ from skytwin_scene.wording import count
 
 _MOST_NAMES = 5
 _HEADLINES = ("success", "avg_tcr", "cspl", "spl")
+
+
+def print_matches(matches: Sequence[Match]) -> None:
+    """Several end with a line for each, since the first has scrolled away by then."""
+    page = Page()
+    for match in matches:
+        print_comparison(match.before.name, match.after.name, match.comparison)
+        page.say("")
+    if len(matches) > 1:
+        header = ["run", "fixed", "broke", "still passing", "still failing"]
+        page.table(header, [[match.after.name, *_counts(match.comparison)] for match in matches])
+
+
+def _counts(comparison: Comparison) -> list[str]:
+    changed = len(comparison.fixed), len(comparison.broke)
+    counts = *changed, comparison.still_passing, comparison.still_failing
+    return [f"{n:,}" if comparison.pairs else NOT_KNOWN for n in counts]
 
 
 def print_comparison(
@@ -41,10 +59,8 @@ def print_comparison(
     if comparison.search:
         page.say(INFERRED, "dim")
     _print_losses(page, comparison.losses)
-    page.heading(
-        f"✓ {len(comparison.fixed):,} fixed, ✕ {len(comparison.broke):,} broke, "
-        f"{comparison.still_passing:,} still passing, {comparison.still_failing:,} still failing"
-    )
+    totals = "✓ {} fixed, ✕ {} broke, {} still passing, {} still failing"
+    page.heading(totals.format(*_counts(comparison)))
     _print_survival(page, comparison)
 
 

@@ -2,34 +2,34 @@
 
 from collections.abc import Sequence
 
-from rich.console import Console
-
+from skytwin.tables.names import Names
 from skytwin.tables.page import MARKS, Page
 from skytwin_replay.gates_check import Checked, Entry
+from skytwin_replay.result import Result
 from skytwin_scene.wording import count
 
 _MOST_ENTRIES = 3
 
 
-def print_gates(run: str, checked: Checked, console: Console | None = None) -> None:
-    page = Page(console)
+def print_gates(run: str, checked: Checked, results: Sequence[Result]) -> None:
+    page, names = Page(), Names(results)
     page.say("")
     page.heading(f"Gates on {run}")
     for check in checked.checks:
         mark = MARKS[check.passed]
-        page.say(f"{mark} {check.gate}  {check.text}", str(mark.style))
-        _print_entries(page, check.episodes)
+        page.say(f"{mark} {check.gate}  {check.text}", str(mark.style), hang=2)
+        _print_entries(page, check.episodes, names)
     if checked.broken:
         page.say(f"! Broken infrastructure: {count(len(checked.broken), 'error')}.", "yellow")
-        _print_entries(page, checked.broken)
+        _print_entries(page, checked.broken, names)
     passed = sum(check.passed for check in checked.checks)
     errors = f", with {count(len(checked.broken), 'error')}" * bool(checked.broken)
     total = count(len(checked.checks), "gate")
     page.heading(f"{MARKS[checked.passed]} {passed} of {total} passed{errors}")
 
 
-def _print_entries(page: Page, entries: Sequence[Entry]) -> None:
+def _print_entries(page: Page, entries: Sequence[Entry], names: Names) -> None:
     for entry in entries[:_MOST_ENTRIES]:
-        page.say(f"    {entry.name}: {entry.text}", "dim")
+        page.say(f"    {names.alone(entry.name, entry.path)}: {entry.text}", "dim", hang=6)
     if len(entries) > _MOST_ENTRIES:
         page.say(f"    … and {len(entries) - _MOST_ENTRIES:,} more.", "dim")

@@ -1,6 +1,7 @@
 """Headings, sentences and tables on standard output, in one style."""
 
 from collections.abc import Collection, Mapping, Sequence
+from textwrap import TextWrapper
 
 from rich import box
 from rich.cells import cell_len
@@ -26,8 +27,10 @@ _IN_ASCII = str.maketrans("✓✕×–→…↑↓·", "+xx->.^v-")
 class Page:
     """Strings are never parsed as markup, and lose their control characters."""
 
-    def __init__(self, console: Console | None = None) -> None:
+    def __init__(self, console: Console | None = None, whole_lines: bool = False) -> None:
+        """With `whole_lines`, no path is ever broken, and only a terminal gets wrapped sentences."""
         self._console = console or Console()
+        self._whole_lines = whole_lines
         self._started = False
 
     @property
@@ -40,13 +43,19 @@ class Page:
         self._started = True
         self.say(text, "bold")
 
-    def say(self, text: str, style: str = "") -> None:
-        self._console.print(self._text(text), style=style)
+    def say(self, text: str, style: str = "", hang: int = 0) -> None:
+        """Where it wraps, the later lines are indented by `hang`."""
+        lines = [self._text(text).plain]
+        if self._console.is_terminal or not self._whole_lines:
+            wrapper = TextWrapper(self.width, "", " " * hang, break_on_hyphens=False)
+            wrapper.break_long_words = not self._whole_lines
+            lines = wrapper.wrap(lines[0])
+        self._console.print(Text("\n".join(lines), style), soft_wrap=True)
 
-    def verbatim(self, text: str) -> None:
+    def verbatim(self, text: str, style: str = "") -> None:
         """Never wrapped, for what is copied: a path, a command or Markdown."""
         for line in text.split("\n"):
-            self._console.print(self._text(line), soft_wrap=True)
+            self._console.print(self._text(line), style=style, soft_wrap=True)
 
     def table(
         self, header: Row, *sections: Sequence[Row], words: Collection[int] = (0,), folds: int = 0
@@ -70,7 +79,10 @@ class Page:
             for row in rows:
                 table.add_row(*map(self._text, row))
             table.add_section()
-        self._console.print(table)
+        for segments in self._console.render_lines(table, pad=False):
+            line = Text.assemble(*((part.text, part.style or "") for part in segments))
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
 
     def more(self, total: int) -> None:
         """Ends a table that shows at most `MOST_ROWS` of that many."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 
 from skytwin.tables.means import print_means, print_paper_average
+from skytwin.tables.names import Names
 from skytwin.tables.page import (
     MARKS,
     MOST_ROWS,
@@ -29,6 +30,7 @@ from skytwin_replay.summary import (
     counted,
     official_misleads,
     summarise,
+    verdict_of,
     worst_first,
 )
 from skytwin_scene.wording import count
@@ -80,7 +82,8 @@ def print_run(run: Run, summary: Summary, console: Console | None = None) -> Non
 def _print_episodes(page: Page, results: Sequence[Result], scores: list[str]) -> None:
     if not results:
         return
-    rows = [_episode_row(result, scores) for result in sorted(results, key=worst_first)[:MOST_ROWS]]
+    names, worst = Names(results), sorted(results, key=worst_first)[:MOST_ROWS]
+    rows = [_episode_row(result, names.beside_its_task(result), scores) for result in worst]
     page.table(
         ["", "task", "episode", *scores, "cause", "step"],
         rows,
@@ -101,8 +104,9 @@ def _print_without_task(page: Page, results: Sequence[Result], after_others: boo
         return
     if after_others:
         page.say("")
+    names = Names(results)
     rows: list[Row] = [
-        [MARKS[result.success], result.name, result.diagnosis.summary if result.diagnosis else ""]
+        [MARKS[result.success], names.alone(result.name, result.path), verdict_of(result)]
         for result in sorted(results, key=worst_first)[:MOST_ROWS]
     ]
     page.table(["", "episode", "verdict"], rows, words=(0, 1, 2), folds=2)
@@ -110,13 +114,13 @@ def _print_without_task(page: Page, results: Sequence[Result], after_others: boo
     page.say("With no task there are no scores. --reference gives one.", "dim")
 
 
-def _episode_row(result: Result, scores: list[str]) -> Row:
+def _episode_row(result: Result, name: str, scores: list[str]) -> Row:
     diagnosis = result.diagnosis
     return [
         MARKS[result.success],
         task_label(result.task, result.split),
-        result.name,
-        *(number(name, result.metrics.get(name)) for name in scores),
+        name,
+        *(number(score, result.metrics.get(score)) for score in scores),
         cause_label(diagnosis.cause, diagnosis.layer)
         if diagnosis and diagnosis.cause != "none"
         else "",
@@ -128,10 +132,9 @@ def _print_worst(page: Page, results: Sequence[Result]) -> None:
     failed = sorted((result for result in results if result.success is False), key=worst_first)
     if failed:
         page.heading("What went wrong" + " in the worst" * (len(failed) > _MOST_SENTENCES))
-    is_ambiguous = len({result.name for result in results}) < len(results)
+    names = Names(results)
     for result in failed[:_MOST_SENTENCES]:
-        name = f"{task_label(result.task, result.split)} " * is_ambiguous + result.name
-        page.say(f"{name}: {result.diagnosis.summary if result.diagnosis else ''}")
+        page.say(f"{names.alone(result.name, result.path)}: {verdict_of(result)}", hang=2)
 
 
 def _print_survived(page: Page, results: Sequence[Result]) -> None:
@@ -179,7 +182,7 @@ def print_misleading(page: Page, results: Sequence[Result]) -> None:
     of = f"{len(misled):,} of {count(len(results), 'episode')}"
     page.say(f"Official scores mislead for {of}. Publish them, but judge by metrics.", "yellow")
     for way, n in ways.most_common():
-        page.say(f"{n:>6,}  {way}")
+        page.say(f"{n:>6,}  {way}", hang=8)
 
 
 def _print_search_means(page: Page, summary: Summary, radius_m: float) -> None:

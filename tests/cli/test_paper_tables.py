@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from skytwin.cli import app
-from skytwin.tables import print_paper_tables
-from skytwin.tables.papers import markdown, paper_tables
+from skytwin.tables.papers import markdown, paper_tables, print_paper_tables
 from skytwin_replay.rules import Rules
 from skytwin_scene.errors import SkyTwinError
 from tests import samples

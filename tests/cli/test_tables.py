@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from skytwin.tables import print_comparison, print_run
+from skytwin.tables.comparison import print_comparison
+from skytwin.tables.run import print_run
 from skytwin_replay.comparison import compare
 from skytwin_replay.readers.source import Lookup
 from skytwin_replay.rules import Rules
@@ -37,7 +38,7 @@ def test_long_names_and_many_scores_lose_no_cause_and_no_main_score(width):
         search("y" * 90, False, cause="passed_without_stopping", metrics={"dts_m": 123.45}),
     ]
     text = printed(results, width=width)
-    assert max(map(len, text.splitlines())) <= width
+    assert all(len(line) <= width and line == line.rstrip() for line in text.splitlines())
     left_out = {name for name, value in metrics.items() if f"{value:.3f}" not in text}
     assert left_out == ({"tcr@1", "tcr@2", "tcr@5", "progress@10"} if width == 80 else set())
     assert any("123.45" in x and "passed_without_stopping" in x for x in text.splitlines())
@@ -57,6 +58,13 @@ def test_failures_are_counted_by_split_only_where_there_are_several():
     results = [result("a"), result("b", False, split="unseen")]
     assert printed(results).splitlines()[-1].split() == ["unseen", "1", "drift×1"]
     assert "commonest" not in printed([result("a"), result("b", False)])
+
+
+def test_namesakes_are_told_apart_by_the_folders_that_differ():
+    results = [result("a", False, path=f"runs/{run}/episodes/a.mcap") for run in ("old", "new")]
+    lines = printed([*results, result("a", False, task="landing")]).splitlines()
+    assert [line.split()[3] for line in lines[3:6]] == ["old/a", "new/a", "a"]
+    assert {"orbit-h seen new/a: It was drift.", "landing seen a: It was drift."} < set(lines)
 
 
 def test_users_text_is_neither_markup_nor_terminal_control():

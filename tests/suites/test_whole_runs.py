@@ -1,0 +1,94 @@
+"""Other commands on a suite's run: they keep its variants apart, and score by its rules."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from typer.testing import CliRunner
+
+import skytwin
+from skytwin import SkyTwinError
+from skytwin.cli import app
+from tests.conftest import ROOT
+from tests.suites.suites import evaluate, policy, write_suite
+
+
+def command(*words, tmp_path):
+    """The exit status, the output and the JSON."""
+    file = tmp_path / "out.json"
+    words = [*map(str, words), "--json", str(file)]
+    done = CliRunner().invoke(app, words, catch_exceptions=False, env={"COLUMNS": "200"})
+    return done.exit_code, done.stdout, json.loads(file.read_text())
+
+
+@pytest.fixture
+def run(flown):
+    """`expert` passes its four tasks, and `mine` fails them."""
+    return flown[1]
+
+
+@pytest.fixture
+def swapped(run, tmp_path):
+    """Pooled, it is the same as `run`."""
+    for theirs, ours in (("expert", "mine"), ("mine", "expert")):
+        shutil.copytree(run / theirs, tmp_path / "swapped" / ours)
+    return tmp_path / "swapped"
+
+
+def test_a_bad_variant_cannot_hide_behind_a_good_one(run, tmp_path):
+    flags = "--gate", "success>=0.5", "--gate", "collision<=1", "--junit", tmp_path / "o.xml"
+    status, output, content = command("score", run, *flags, tmp_path=tmp_path)
+    gates = content["gates"]
+    assert (status, gates["passed"], "Gates on mine" in output) == (1, False, True)
+    assert [check["passed"] for check in gates["checks"]] == [False, True]
+    assert gates["checks"][0]["text"] == "mine: The mean of 4 episodes is 0."
+    assert {name: own["passed"] for name, own in gates["by_variant"].items()} == {
+        "expert": True,
+        "mine": False,
+    }
+    suites = ElementTree.parse(tmp_path / "o.xml").iter("testsuite")
+    assert {s.get("name"): s.get("failures") for s in suites} == {"expert": "0", "mine": "1"}
+
+
+def test_compare_pairs_each_variant_with_its_namesake(run, swapped, tmp_path):
+    status, output, content = command("compare", run, swapped, tmp_path=tmp_path)
+    assert (status, len(content["runs"])) == (0, 2)
+    assert [
+        (c["after"], c["variant_before"], c["variant_after"], len(c["fixed"]), len(c["broke"]))
+        for c in content["comparisons"]
+    ] == [(1, "expert", "expert", 0, 4), (1, "mine", "mine", 4, 0)]
+    assert output.splitlines()[-2].split() == ["swapped/expert", "0", "4", "0", "0"]
+
+
+def test_a_variant_is_held_to_its_namesake_or_to_a_baseline_of_one_piece(run, swapped, tmp_path):
+    def changes(scored, baseline):
+        flags = "--gate", "no-worse:success", "--baseline", baseline
+        gates = command("score", scored, *flags, tmp_path=tmp_path)[2]["gates"]
+        return [own["checks"][0]["value"] for own in gates.get("by_variant", {"": gates}).values()]
+
+    assert changes(swapped, run) == [-1, 1]
+    assert changes(swapped / "mine", run) == [1]
+    assert changes(swapped, run / "expert") == [-1, 0]
+
+
+def test_a_variant_with_no_namesake_is_never_passed_over_in_silence(run, swapped, tmp_path):
+    (swapped / "mine").rename(swapped / "other")
+    status, _, content = command("compare", run, swapped, tmp_path=tmp_path)
+    assert (status, [c["pairs"] for c in content["comparisons"]]) == (1, [4, 0])
+    with pytest.raises(SkyTwinError, match=r"no variant `other`.*expert, mine"):
+        command("score", swapped, "--gate", "no-worse:ntp", "--baseline", run, tmp_path=tmp_path)
+
+
+def test_a_suites_rules_hold_for_its_run_until_others_are_given(yard, tmp_path, here):
+    text = policy("a", "Wanderer") + "[rules]\ntcr_thresholds_m = [900]"
+    out = tmp_path / "runs" / "lax"
+    evaluate(write_suite(tmp_path, yard, text), out)
+    for path in (out, out.parent, out / "results.parquet", next(out.glob("episodes/*"))):
+        assert skytwin.score(path)[0].metrics["tcr@900"] == 1
+    for words in (["score", out], ["compare", out, out]):
+        flags = "--gate", "tcr@900>=1", "--radius", 7
+        status, _, content = command(*words, *flags, tmp_path=tmp_path)
+        assert (status, content["rules"]["goal_radius_m"]) == (0, 7)
+    content = command("score", out, "--rules", ROOT / "configs/rules.toml", tmp_path=tmp_path)[2]
+    assert content["episodes"][0]["metrics"]["avg_tcr"] < 1
