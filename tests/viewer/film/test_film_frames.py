@@ -131,6 +131,18 @@ def test_two_flights_stand_side_by_side():
     assert count_near(left, palette.OFF_ROUTE, 20) == 0 < count_near(right, palette.OFF_ROUTE, 20)
 
 
+@pytest.mark.parametrize("at_px", [(60, 35), (420, 60), (240, 350)])
+def test_no_caption_inset_or_card_hides_the_drone(tmp_path, at_px):
+    task, black = wall_task(), Frame(0.0, "eye", lambda: np.zeros((24, 32, 3), np.uint8))
+    crash = flight(task.route.positions_m[:11], task, frames=(black,))
+    film = film_of(crash, crash, scene=write_yard(tmp_path), quality=DRAFT)
+    pane, lens = film.panes[0], Intrinsics(478, 416, 400, 400, *at_px)
+    camera = Camera.looking_at(lens, np.array([0.0, 0, 20]), np.array([19.5, 0, 5]))
+    pane.cameras = [camera] * len(pane.cameras)
+    paused = next(n for n, beat in enumerate(film.script.beats) if beat.pause and beat.card == 1)
+    assert count_near(pane.draw(paused), ORANGE, 60) > 30
+
+
 @pytest.mark.parametrize(
     "text", ["=1+1 <b>&amp;</b> {x} %s -> $y$", "Über Żółć, Ελλάδα и Москва", "a\nb\x00\x1b[2Jc"]
 )

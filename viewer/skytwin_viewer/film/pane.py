@@ -1,28 +1,35 @@
 """One flight's part of a film: its picture, with the words and insets that lie over it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
 import PIL.Image
 
+from skytwin_scene.arrays import Floats
 from skytwin_viewer.film import cards, stage_bar
 from skytwin_viewer.film.cards import MARGIN
 from skytwin_viewer.film.directing import direct
 from skytwin_viewer.film.insets import Insets
 from skytwin_viewer.film.obstacles import obstacles_of
 from skytwin_viewer.film.picture import Picture
+from skytwin_viewer.film.pins import STALK
 from skytwin_viewer.film.quality import Quality
+from skytwin_viewer.film.raster import projected
 from skytwin_viewer.film.score_card import score_card
 from skytwin_viewer.film.script import Beat, Script, time_in
-from skytwin_viewer.film.sheet import BACK, WARN, paste
+from skytwin_viewer.film.sheet import BACK, WARN, Sprite, paste
 from skytwin_viewer.film.shots import BROAD, NARROW, Motion, wish_for
 from skytwin_viewer.shown import Shown
 
 HEIGHT = 984
 """All of the film below its heading."""
 _PICTURE_HEIGHT = HEIGHT - stage_bar.HEIGHT
+_DRONE_ROOM = 50
+"""What comes nearer to the drone's middle than this gives way."""
+
+_Pixel = tuple[float, float]
 
 
 class Pane:
@@ -41,11 +48,11 @@ class Pane:
         self._broad = width > 1.5 * _PICTURE_HEIGHT
         self._scale = scale = quality.scale
         obstacles = obstacles_of(shown.replay.scene, shown.area)
-        size_px = round(scale * width), round(scale * _PICTURE_HEIGHT)
+        self._size_px = round(scale * width), round(scale * _PICTURE_HEIGHT)
         mesh = obstacles.mesh if obstacles else None
         layout = BROAD if self._broad else NARROW
         self._wish = wish_for(shown, script, motion, peers, mesh, layout)
-        self.cameras = direct(self._wish, script, mesh, layout, size_px)
+        self.cameras = direct(self._wish, script, mesh, layout, self._size_px)
         self._picture = Picture(shown, obstacles, quality)
         self._scene, self._sources = lru_cache(maxsize=2)(self._draw_scene), self._still_since()
         self._bar = stage_bar.StageBar(shown, width, scale)
@@ -64,32 +71,50 @@ class Pane:
         scene = self._scene(self._sources[frame])
         picture = PIL.Image.new("RGB", (scene.width, round(scale * HEIGHT)), BACK)
         picture.paste(scene)
-        margin_px, staying = scale * MARGIN, 1 - beat.card * beat.closing
-        paste(picture, self._caption, margin_px, margin_px)
-        y_px = margin_px
-        held = self._script.beats[frame - frame % self._inset_frames] if beat.playing else beat
-        for inset in self._insets.at(time_in(self._shown, held)):
-            paste(picture, inset, scene.width - margin_px - inset.width, y_px, staying)
-            y_px += inset.height + margin_px / 2
-        self._draw_card(picture, beat, scene.size)
+        for sprite, corner_px, opacity in self._corners(frame):
+            gap_px = _gap_px(self._drone_px(frame), corner_px, sprite)
+            thinned = np.interp(gap_px / scale, (0, _DRONE_ROOM), (0.15, 1))
+            paste(picture, sprite, *corner_px, opacity * float(thinned))
+        if card := self._card_of(beat):
+            paste(picture, card, *self._card_corner_px(beat, card), beat.card)
         if self._shown.pose_at(t_s) is None:
             tag = cards.tag("no valid position", WARN, self._width, scale)
             paste(picture, tag, (scene.width - tag.width) / 2, scene.height / 2)
         self._bar.draw(picture, t_s, self._pace(beat), _PICTURE_HEIGHT)
         return picture
 
-    def _draw_card(self, picture: PIL.Image.Image, beat: Beat, size_px: tuple[int, int]) -> None:
-        """A pause's words or the scores. At the foot of the picture, they replace the legend."""
-        (width_px, height_px), margin_px = size_px, self._scale * MARGIN
-        card = self._scores if beat.closing else beat.pause and self._pauses.get(beat.pause)
-        beside, bottom_px = beat.closing and self._broad, height_px - margin_px
-        opacity = 1 - beat.card if card and not beside else 1
-        paste(picture, self._legend, margin_px, bottom_px - self._legend.height, opacity)
-        if card and beside:
-            x_px = width_px - 2 * margin_px - card.width
-            paste(picture, card, x_px, (height_px - card.height) / 2, beat.card)
-        elif card:
-            paste(picture, card, (width_px - card.width) / 2, bottom_px - card.height, beat.card)
+    def _corners(self, frame: int) -> Iterator[tuple[Sprite, _Pixel, float]]:
+        """The caption, the insets and the legend, each with its place and its opacity."""
+        beat, margin_px = self._script.beats[frame], self._scale * MARGIN
+        width_px, height_px = self._size_px
+        yield self._caption, (margin_px, margin_px), 1
+        held = self._script.beats[frame - frame % self._inset_frames] if beat.playing else beat
+        y_px = margin_px
+        for inset in self._insets.at(time_in(self._shown, held)):
+            yield inset, (width_px - margin_px - inset.width, y_px), 1 - beat.card * beat.closing
+            y_px += inset.height + margin_px / 2
+        replaced = self._card_of(beat) and not (beat.closing and self._broad)
+        legend_px = margin_px, height_px - margin_px - self._legend.height
+        yield self._legend, legend_px, 1 - beat.card if replaced else 1
+
+    def _card_of(self, beat: Beat) -> Sprite | None:
+        return self._scores if beat.closing else beat.pause and self._pauses.get(beat.pause)
+
+    def _card_corner_px(self, beat: Beat, card: Sprite) -> _Pixel:
+        """At the foot, unless it would cover the very thing that the film has paused for."""
+        (width_px, height_px), margin_px = self._size_px, self._scale * MARGIN
+        if beat.closing and self._broad:
+            return width_px - 2 * margin_px - card.width, (height_px - card.height) / 2
+        x_px, y_px = (width_px - card.width) / 2, height_px - margin_px - card.height
+        if beat.pause:
+            drone_px = self._drone_px([b.pause for b in self._script.beats].index(beat.pause))
+            if _gap_px(drone_px, (x_px, y_px), card) < self._scale * _DRONE_ROOM:
+                y_px = drone_px[1] - card.height - self._scale * (STALK + MARGIN)
+        return x_px, y_px
+
+    def _drone_px(self, frame: int) -> Floats:
+        x, y, depth_m = projected(self._wish.drone_m[frame], self.cameras[frame])
+        return np.array([x, y]) / max(float(depth_m), 1e-6)
 
     def _pace(self, beat: Beat) -> str:
         if beat.pause or beat.closing:
@@ -111,3 +136,8 @@ class Pane:
         t_s, wide = time_in(self._shown, self._script.beats[frame]), float(self._wish.wide[frame])
         caption_px = np.add(self._caption.size, self._scale * MARGIN)
         return self._picture.draw(self.cameras[frame], t_s, wide, caption_px)
+
+
+def _gap_px(point_px: Floats, corner_px: _Pixel, sprite: Sprite) -> float:
+    """How far a point is from a sprite that lies at the corner. Negative beneath it."""
+    return float(np.maximum(corner_px - point_px, point_px - corner_px - sprite.size).max())

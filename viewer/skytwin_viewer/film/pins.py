@@ -18,7 +18,7 @@ from skytwin_viewer.palette import Rgb
 from skytwin_viewer.shown import Shown
 
 _LABEL = Style(21, 600)
-_STALK = 116
+STALK = 116
 """From the top of a label to the place that it marks."""
 
 
@@ -76,7 +76,7 @@ class Pins:
         return np.array([x, y]) / depth_m if inside else None
 
     def _label_px(self, at_px: Floats) -> Floats:
-        return np.asarray(at_px - np.array([0, self.scale * (_STALK - 19)]))
+        return np.asarray(at_px - np.array([0, self.scale * (STALK - 19)]))
 
     def _seen(self, position_m: Floats, at_px: Floats, within_m: float) -> float:
         """From 0 to 1, by how much around the place is open to its depth."""
@@ -97,13 +97,13 @@ class Pins:
         self, picture: PIL.Image.Image, name: str, colour: Rgb, at_px: Floats, opacity: float
     ) -> None:
         pin = _pin(name, colour, self.scale)
-        paste(picture, pin, at_px[0] - pin.width / 2, at_px[1] - self.scale * _STALK, opacity)
+        paste(picture, pin, at_px[0] - pin.width / 2, at_px[1] - self.scale * STALK, opacity)
 
 
 @lru_cache(maxsize=16)
 def _pin(name: str, colour: Rgb, scale: float) -> Sprite:
-    width, height = _LABEL.width(name) + 28, _STALK + 12
-    sheet, foot = Sheet(width, height, scale), _STALK
+    width, height = _LABEL.width(name) + 28, STALK + 12
+    sheet, foot = Sheet(width, height, scale), STALK
     sheet.box(width / 2 - 2, 36, 4, foot - 36, (0, 0, 0, 90))
     sheet.disc(width / 2, foot, 10, GLASS)
     sheet.box(width / 2 - 1, 36, 2, foot - 36, colour)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from skytwin_replay.result import Result
-from skytwin_replay.summary import official_misleads
+from skytwin_replay.summary import cause_of, official_misleads
 from skytwin_viewer.film.cards import PAD, summary_of
 from skytwin_viewer.film.lettering import Style, fitted, fitted_line, line_height
 from skytwin_viewer.film.sheet import (
@@ -26,15 +26,17 @@ from skytwin_viewer.panels.scores import Row, score_table
 from skytwin_viewer.shown import Shown
 
 _SMALL = Style(19)
+_FLAT_TEXT_HEIGHT = 64
 
 
 def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprite:
     """An upright card has three scores to a row, and a flat one has them all in one."""
     result, rows, room = shown.entry.result, _rows(shown), width - 2 * PAD
     lines, style = fitted(
-        summary_of(shown), Style(27 if upright else 24), room, 250 if upright else 64
+        summary_of(shown), Style(27 if upright else 24), room, 250 if upright else _FLAT_TEXT_HEIGHT
     )
-    remarks_y = 84 + len(lines) * line_height(style) + 30
+    # Flat cards stand side by side, so they keep one height whatever they say.
+    remarks_y = 84 + (len(lines) * line_height(style) if upright else _FLAT_TEXT_HEIGHT) + 30
     rule_y = remarks_y + (42 if upright and _remarks(result) else -14)
     columns = (3 if len(rows) > 4 else 2) if upright else max(len(rows), 4)
     row_height = 118 if any(row.official for row in rows) else 92
@@ -47,7 +49,7 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
     sheet.sign(PAD + 22, 48, 24, result.success, colour)
     tags_width = sum(_SMALL.width(text) + 36 for text, _ in _remarks(result))
     title_room = room - 58 - (0 if upright else tags_width)
-    title, bold = fitted_line(outcome(result).capitalize(), Style(38, 700), title_room)
+    title, bold = fitted_line(_title(result), Style(38, 700), title_room)
     sheet.text(PAD + 58, 48, title, bold, TEXT)
     sheet.paragraph(PAD, 84, lines, style, TEXT)
     x, y = (PAD, remarks_y) if upright else (width - PAD - tags_width + 10, 48)
@@ -70,6 +72,12 @@ def _draw_score(sheet: Sheet, row: Row, x: float, y: float, width: float) -> Non
     for text, style, colour, down in entries:
         line, style = fitted_line(text, style, width - 10)
         sheet.text(x, y + down, line, style, colour)
+
+
+def _title(result: Result) -> str:
+    """Alone and in large letters, the cause `unknown` would read as if the verdict were."""
+    is_unexplained = result.success is False and cause_of(result) == "unknown"
+    return "Failed" if is_unexplained else outcome(result).capitalize()
 
 
 def _remarks(result: Result) -> list[tuple[str, Rgb]]:
