@@ -13,6 +13,11 @@ FARTHEST_M = 1e7
 """A position beyond this is a numerical accident, and is marked invalid."""
 
 
+def usable_rows(positions_m: Floats, wxyz: Floats) -> Bools:
+    within = (np.abs(positions_m) <= FARTHEST_M).all(axis=1)
+    return np.asarray(within & np.isfinite(wxyz).all(axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Track:
     """In the scene frame, as float64, in order of time."""
@@ -33,8 +38,8 @@ class Track:
     def of(t_s: Floats, positions_m: Floats, wxyz: Floats) -> "Track":
         """A track with no resets, valid wherever its numbers are."""
         t_s, positions_m, wxyz = (np.array(a, np.float64) for a in (t_s, positions_m, wxyz))
-        valid = (np.abs(positions_m) <= FARTHEST_M).all(axis=1) & np.isfinite(wxyz).all(axis=1)
-        return Track(t_s, positions_m, wxyz, np.asarray(valid), np.zeros(len(t_s), dtype=bool))
+        valid = usable_rows(positions_m, wxyz)
+        return Track(t_s, positions_m, wxyz, valid, np.zeros(len(t_s), dtype=bool))
 
     @staticmethod
     def level(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> "Track":
@@ -45,8 +50,13 @@ class Track:
         return len(self.t_s)
 
     def __getitem__(self, rows: slice | Bools) -> "Track":
-        if isinstance(rows, np.ndarray) and len(rows) == len(self) and rows.all():
-            return self
+        """One unbroken run of rows shares this track's memory."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and len(rows) == len(self) > 0:
+            first, count = int(rows.argmax()), np.count_nonzero(rows)
+            if count == len(self):
+                return self
+            if rows[first : first + count].all():
+                rows = slice(first, first + count)
         return Track(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @cached_property

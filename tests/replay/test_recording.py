@@ -7,6 +7,8 @@ from rosbags.highlevel import AnyReader
 from skytwin_replay import huge_bench
 from skytwin_replay.episode import Decision, Event
 from skytwin_replay.recording.follower import Follower, read_recording
+from skytwin_replay.recording.growing import GrowingTrack
+from skytwin_replay.recording.messages import pose_message
 from skytwin_replay.task import Goal, Task
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
@@ -109,6 +111,20 @@ def test_a_follower_sees_a_flight_grow_without_it_being_closed(tmp_path):
     assert (len(early.true), follower.snapshot().has_ended) == (5, False)
     recorder.close()
     assert follower.snapshot().finished
+
+
+def test_snapshots_share_their_rows_and_never_change():
+    track, poses = GrowingTrack(), np.random.default_rng(0).random((1000, 8))
+    snapshots = []
+    for t_s, *position_m, w, x, y, z in poses:
+        track.add(t_s, pose_message(0, Pose(np.array(position_m), np.array([w, x, y, z]))).pose)
+        snapshots.append(track.so_far())
+        track.mark_last(valid=False, reset=True)
+    for count in (1, 256, 257, 1000):
+        seen = snapshots[count - 1]
+        assert np.array_equal(np.c_[seen.t_s, seen.positions_m, seen.wxyz], poses[:count])
+        assert seen.resets.tolist() == (~seen.valid).tolist() == [True] * (count - 1) + [False]
+    assert np.shares_memory(snapshots[-2].positions_m, snapshots[-1].positions_m)
 
 
 def test_an_episode_is_never_overwritten(recorded):

@@ -1,9 +1,8 @@
 """Reading an episode file, finished or not. Live is a replay that is still being written."""
 
-from array import array
-from collections import defaultdict
+import sys
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,9 @@ from mcap.records import Channel, Message
 from skytwin_replay.episode import Decision, Episode, Event, Frame, RolloutRows
 from skytwin_replay.recording import layout
 from skytwin_replay.recording.chunks import MAGIC, ChunkCursor, chunk_at
+from skytwin_replay.recording.growing import GrowingTrack
 from skytwin_replay.route_limit import within_limit
 from skytwin_replay.task import Task
-from skytwin_replay.track import Track
 from skytwin_scene.arrays import Image
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import parse_json, require_file
@@ -50,8 +49,7 @@ class Follower:
         self._origin_s = 0.0
         self._end: layout.End | None = None
         self._damage: str | None = None
-        # A row is (t, x, y, z, qw, qx, qy, qz, valid, reset). Lists take five times the room.
-        self._rows: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._tracks = {name: GrowingTrack() for name in layout.TRACK_TOPICS}
         self._step_t_s: list[float] = []
         self._decisions: list[Decision] = []
         self._events: list[Event] = []
@@ -76,10 +74,10 @@ class Follower:
             task=task,
             scene=header.scene,
             scene_source=header.scene_source,
-            true=self._track("true"),
-            estimated=self._track("estimated"),
-            commanded=self._track("commanded"),
-            sent=self._track("sent"),
+            true=self._tracks["true"].so_far(),
+            estimated=self._tracks["estimated"].so_far(),
+            commanded=self._tracks["commanded"].so_far(),
+            sent=self._tracks["sent"].so_far(),
             scored_span_s=header.scored_span_s or steps_span_s,
             step_t_s=np.array(self._step_t_s) if self._step_t_s else None,
             nominal_clock=header.nominal_clock,
@@ -119,12 +117,11 @@ class Follower:
         """Topics that this version does not know are passed over."""
         topic, t_s = self._topics[message.channel_id], self._origin_s + message.log_time / 1e9
         if topic in _TRACK_NAMES:
-            pose = _decode(message, layout.POSE).pose
-            p, q = pose.position, pose.orientation
-            self._rows[_TRACK_NAMES[topic]].extend([t_s, p.x, p.y, p.z, q.w, q.x, q.y, q.z, 1, 0])
+            self._tracks[_TRACK_NAMES[topic]].add(t_s, _decode(message, layout.POSE).pose)
         elif topic.startswith(layout.CAMERAS) and topic.endswith("/compressed"):
             camera = topic.removeprefix(layout.CAMERAS).removesuffix("/compressed")
-            self._frames.append(Frame(t_s, camera, partial(self._load_frame, offset, index)))
+            picture = _StoredPicture(self._path, self._cursor, offset, index)
+            self._frames.append(Frame(t_s, sys.intern(camera), picture))
         elif topic == layout.STEP:
             self._step_t_s.append(t_s)
         elif topic == layout.DECISION:
@@ -133,8 +130,7 @@ class Follower:
             self._events.append(validated(Event, self._json(message), self._path))
         elif topic == layout.MARK:
             mark = validated(layout.Mark, self._json(message), self._path)
-            rows = self._rows[mark.track]
-            rows[-2], rows[-1] = mark.valid, mark.reset
+            self._tracks[mark.track].mark_last(mark.valid, mark.reset)
         elif topic == layout.END:
             self._end = validated(layout.End, self._json(message), self._path)
         elif topic == layout.HEADER:
@@ -157,25 +153,27 @@ class Follower:
             )
         return validated(layout.Header, content, self._path)
 
-    def _track(self, name: layout.TrackName) -> Track | None:
-        if not self._rows[name]:
-            return None
-        rows = np.array(self._rows[name]).reshape(-1, 10)
-        track = Track.of(rows[:, 0], rows[:, 1:4], rows[:, 4:8])
-        valid, resets = track.valid & (rows[:, 8] > 0), rows[:, 9] > 0
-        return Track(track.t_s, track.positions_m, track.wxyz, valid, resets)
 
-    def _load_frame(self, offset: int, index: int) -> Image:
+@dataclass(frozen=True, slots=True)
+class _StoredPicture:
+    """Calling it reads the pixels."""
+
+    path: Path
+    cursor: ChunkCursor
+    offset: int
+    index: int
+
+    def __call__(self) -> Image:
         try:
-            message = chunk_at(self._path, offset, self._cursor)[index]
+            message = chunk_at(self.path, self.offset, self.cursor)[self.index]
             if not isinstance(message, Message):
                 raise ValueError("its records have moved")
             content = _decode(message, layout.IMAGE).data.tobytes()
         except (OSError, ValueError, IndexError) as error:
             raise SkyTwinError(
-                f"{self._path}: damaged, or changed since it was opened: {error}"
+                f"{self.path}: damaged, or changed since it was opened: {error}"
             ) from error
-        return decode_image(content, self._path)
+        return decode_image(content, self.path)
 
 
 def _opening_bytes(path: Path) -> bytes:
