@@ -1,9 +1,9 @@
 """Memory over a long live flight, with two browsers open on the viewer. Linux only.
 
 A simulated quadrotor circles a tiny synthetic yard in step with the clock, and records every track
-and a small frame at each step. The flight, the viewer and Chromium are separate processes, and each
-browser is a window of that Chromium with a profile of its own. One orbits, and the other chases.
-`graphics` and `scripts` are parts of Chromium: its GPU process, and the pages' JavaScript heaps.
+and a small frame at each step. The flight, the viewer and each Chromium are separate processes. One
+browser orbits, and the other chases. `graphics` and `scripts` are parts of the two: their GPU
+processes, and the pages' JavaScript heaps.
 """
 
 import argparse
@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.plain_browser import opened
 from skytwin import Stop, Waypoint
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.scene_file import scene_file_content
-from tests.browser import launched
 from tests.commands import serving
 from tests.filming import write_splat_yard
 from tests.samples import wait_for
@@ -96,14 +96,12 @@ def flying(folder, lasts_s, speed):
             process.kill()
 
 
-def watching(browser, url, camera, fps):
-    page = browser.new_page(viewport={"width": 640, "height": 400})
-    page.set_default_timeout(1000 * PATIENCE_S)
-    page.add_init_script(_FEWER_FRAMES % (1000 / fps))
-    page.goto(f"{url}?fixedDpr=0.5")
-    page.locator("#live.on").wait_for(state="attached")
-    page.locator(f"#cameras [value={camera}]").dispatch_event("click")
-    return page, page.context.new_cdp_session(page)
+@contextmanager
+def watching(url, camera, fps):
+    with opened(f"{url}?fixedDpr=0.5", "640,540", _FEWER_FRAMES % (1000 / fps)) as page:
+        page.wait_for("#live.on")
+        page.evaluate(f"document.querySelector('#cameras [value={camera}]').click()")
+        yield page
 
 
 def memory_mb(processes):
@@ -117,15 +115,15 @@ def memory_mb(processes):
 
 
 def sample(flight, viewer, file, pages):
-    chromium = [each for each in psutil.Process().children(True) if "chrom" in each.name().lower()]
+    chromium = [process for page in pages for process in page.processes()]
     return {
-        "shown_s": min(float(page.inner_text("#clock").split()[0]) for page, _ in pages),
+        "shown_s": min(page.evaluate("parseFloat(clock.textContent)") for page in pages),
         "file": file.stat().st_size / 1e6,
         "flight": memory_mb([flight]),
         "viewer": memory_mb([viewer]),
         "Chromium": memory_mb(chromium),
         "graphics": memory_mb(each for each in chromium if "=gpu-process" in str(each.cmdline())),
-        "scripts": sum(tools.send("Runtime.getHeapUsage")["usedSize"] for _, tools in pages) / 1e6,
+        "scripts": sum(page.send("Runtime.getHeapUsage")["usedSize"] for page in pages) / 1e6,
         "viewer_cpu_s": sum(viewer.cpu_times()[:2]),
     }
 
@@ -135,9 +133,10 @@ def measure(folder, lasts_s, speed, fps):
     with (
         flying(folder, lasts_s, speed) as (flight, file),
         serving("view", file.parent, "--no-browser", "--splats", 2000) as (url, viewer),
-        launched() as browser,
+        watching(url, "orbit", fps) as orbiting,
+        watching(url, "chase", fps) as chasing,
     ):
-        pages = [watching(browser, url, camera, fps) for camera in ("orbit", "chase")]
+        pages = orbiting, chasing
         (folder / "watched").touch()
         processes, began_s = [psutil.Process(each.pid) for each in (flight, viewer)], time.time()
         while flight.poll() is None:
@@ -150,8 +149,8 @@ def measure(folder, lasts_s, speed, fps):
                 flight.wait(lasts_s / speed / SAMPLES)
         if flight.returncode:
             sys.exit("The flight failed.")
-        for page, _ in pages:
-            page.locator("#verdict .mark:not(.open)").wait_for(state="attached")
+        for page in pages:
+            page.wait_for("#verdict .mark:not(.open)")
     # At its end, the flight's process reads its episode back to score it.
     return [row for row in rows if WARM_UP * lasts_s <= row["shown_s"] < 0.98 * lasts_s]
 

@@ -28,12 +28,15 @@ def chromium():
     return next(filter(None, map(shutil.which, [*names, _MAC_CHROME])), None)
 
 
+def drawing_flags():
+    """Mesa draws splats many times faster than Chromium's own software renderer."""
+    return _MESA if ctypes.util.find_library("EGL_mesa") else ["--enable-unsafe-swiftshader"]
+
+
 @contextmanager
 def launched():
-    """Mesa draws splats many times faster than Chromium's own software renderer."""
-    flags = _MESA if ctypes.util.find_library("EGL_mesa") else ["--enable-unsafe-swiftshader"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium(), args=flags)
+        browser = playwright.chromium.launch(executable_path=chromium(), args=drawing_flags())
         yield browser
         browser.close()
 
