@@ -120,6 +120,11 @@ def test_what_broke_gets_room_before_what_always_failed(tmp_path):
     assert {(entry.run_name, entry.index) for entry in listed} >= {("a/run", 4), ("b/run", 4)}
 
 
+def test_a_score_that_no_flight_changed_is_not_called_unclear(tmp_path):
+    page = report([landings(tmp_path / name, ["faithful", "hover"]) for name in "ab"])
+    assert "no change" in page.partition("<td>nDTW")[2].partition("<tr>")[0]
+
+
 def test_runs_with_no_task_in_common_are_not_compared(tmp_path):
     logs = [run_of(write_log(tmp_path / name / "log.mcap").parent) for name in "ab"]
     page = report(logs)

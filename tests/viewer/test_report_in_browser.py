@@ -164,6 +164,19 @@ def test_two_runs_say_what_got_worse(visit, tmp_path):
     expect(page.locator("#opened .sentence .mark")).to_have_text("✓")
 
 
+def test_many_runs_stand_in_one_table_and_no_name_is_cut_off(visit, tmp_path):
+    kinds = {"expert": "faithful", "a-long-policy+calm": "hover", "a-long-policy+windy": "hover"}
+    runs = [landings(tmp_path / "suite" / name, [kind] * 9) for name, kind in kinds.items()]
+    page = visit(*runs, width=1024)
+    expect(page.locator("h1")).to_have_text("suite: 3 runs")
+    successes = page.locator("#scores .metrics th + td b").all_inner_texts()
+    assert successes == ["100%", "0%", "0%"]
+    cut = "(names) => names.filter((name) => name.scrollWidth > name.clientWidth).length"
+    assert page.locator(".share em, .rivals th").evaluate_all(cut) == 0
+    page.get_by_text("see the table").first.click()
+    assert column(page, "Run") == ["a-long-policy+calm/run"] * 9
+
+
 def test_markup_stays_text_in_plain_and_packed_cards(visit, tmp_path):
     folder = tmp_path / "<i>run&"
     write_log(folder / "<u>log.mcap", words=MARKUP)
@@ -233,5 +246,6 @@ def test_the_command_shows_the_recorded_frames_that_its_captions_name(visit, tmp
         image = PIL.Image.open(io.BytesIO(figure.locator("img").screenshot()))
         assert image.getpixel((image.width // 2, 60))[0] == pytest.approx(5 * int(step), abs=4)
         steps[label] = int(step)
-    assert list(steps) == ["before", "▲ first fault", "after", "end"]
-    assert 16 <= steps["▲ first fault"] <= 24
+    # The fault falls between two frames, and its caption must not name another step for it.
+    assert list(steps) == ["before", "▲ last before the fault", "after", "end"]
+    assert 16 <= steps["▲ last before the fault"] <= 24

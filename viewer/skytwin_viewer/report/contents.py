@@ -79,6 +79,7 @@ class Versus:
 
 @dataclass(frozen=True, eq=False)
 class Contents:
+    title: str
     groups: list[Group]
     versus: list[Versus]
     listed: list[Entry]
@@ -106,7 +107,9 @@ def contents_of(runs: Sequence[Run], most_rows: int) -> Contents:
     # What broke leads, after one example of every cause.
     causes = {cause_of(entry.result) for entry in ranked if has_fault(entry.result)}
     listed = dict.fromkeys([*ranked[: len(causes)], *broke, *ranked])
-    return Contents(groups, versus, list(listed)[:most_rows], changes, partners)
+    return Contents(
+        _title(runs, groups), groups, versus, list(listed)[:most_rows], changes, partners
+    )
 
 
 def has_task(result: Result) -> bool:
@@ -134,6 +137,18 @@ def _dealt_by_cause(entries: Sequence[Entry]) -> list[Entry]:
     return sorted(sorted(entries, key=lambda entry: gravity(entry.result)), key=turn)
 
 
+def _title(runs: Sequence[Run], groups: Sequence[Group]) -> str:
+    """Many runs, such as a suite's variants, go by the folder that holds them."""
+    if len(groups) <= 2:
+        return " → ".join(group.name for group in groups)
+    folder = _common_path([path for run in runs for path in run.paths]).name
+    return f"{folder}: {len(runs)} runs".removeprefix(": ")
+
+
+def _common_path(paths: Sequence[Path]) -> Path:
+    return Path(commonpath([path.resolve() for path in paths]))
+
+
 def _groups(runs: Sequence[Run]) -> list[Group]:
     groups = []
     for number, (run, name) in enumerate(zip(runs, _distinct_names(runs), strict=True)):
@@ -145,7 +160,7 @@ def _groups(runs: Sequence[Run]) -> list[Group]:
 
 def _distinct_names(runs: Sequence[Run]) -> list[str]:
     """With as many of their parent folders as it takes to tell them apart."""
-    parts = [Path(commonpath([path.resolve() for path in run.paths])).parts for run in runs]
+    parts = [_common_path(run.paths).parts for run in runs]
     for depth in range(1, max(map(len, parts)) + 1):
         names = [str(Path(*each[-depth:])) for each in parts]
         if len(set(names)) == len(names):

@@ -99,7 +99,8 @@ def _moments(shown: Shown) -> dict[float, tuple[str, str]]:
             wanted += [(min(fault_s + _AROUND_S, (fault_s + last[0]) / 2), "after", "")]
         else:
             wanted += [(max(fault_s - 2 * _AROUND_S, start_s), "before", "")]
-        wanted += [last, (fault_s, "first fault", "fault")]
+        was_seen = shown.step_at(_taken_s(shown, fault_s)) >= shown.step_at(fault_s)
+        wanted += [last, (fault_s, "first fault" if was_seen else "last before the fault", "fault")]
     moments = {_taken_s(shown, t_s): (label, kind) for t_s, label, kind in wanted}
     return dict(sorted(moments.items()))
 

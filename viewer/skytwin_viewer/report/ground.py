@@ -25,7 +25,8 @@ _LEAST_CHARGE_BYTES = 3000
 """A plain tile takes little room, but as long to draw as any other."""
 _EYE_HEIGHT_M = 10_000.0
 """High enough that towers do not lean, and low enough for depths in float32."""
-_BACKDROP = (0.082, 0.102, 0.133)
+_BACKDROP = (17 / 255, 22 / 255, 29 / 255)
+"""A map's own background in card.css, so that no tile's edge shows."""
 _LOW_RGB, _HIGH_RGB = np.array([0.20, 0.25, 0.31]), np.array([0.58, 0.63, 0.70])
 _TO_SUN = np.array([-0.35, 0.35, 0.87])
 

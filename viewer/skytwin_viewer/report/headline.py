@@ -17,7 +17,6 @@ _MOST_PARTS = 24
 
 @dataclass(frozen=True)
 class Figure:
-    run: str
     text: str
     remark: str
     known: bool
@@ -26,7 +25,9 @@ class Figure:
 @dataclass(frozen=True)
 class Panel:
     scores: ScoreSet
-    tiles: list[tuple[Measure, list[Figure]]]
+    measures: list[Measure]
+    figures: dict[str, list[Figure]]
+    """By run, one for each measure."""
 
 
 @dataclass(frozen=True)
@@ -68,28 +69,27 @@ def panels(groups: Sequence[Group]) -> list[Panel]:
             for group in groups
             if (of_kind := getattr(group.summary, scores.kind))
         }
-        tiles = [
-            (measure, [_figure(run, measure, own.get(measure.key)) for run, own in means.items()])
-            for measure in scores.measures
-            if any(measure.key in own for own in means.values())
-        ]
-        found += [Panel(scores, tiles)] if tiles else []
+        measures = [m for m in scores.measures if any(m.key in own for own in means.values())]
+        figures = {
+            run: [_figure(m, own.get(m.key)) for m in measures] for run, own in means.items()
+        }
+        found += [Panel(scores, measures, figures)] if measures else []
     return found
 
 
-def _figure(run: str, measure: Measure, mean: Mean | None) -> Figure:
+def _figure(measure: Measure, mean: Mean | None) -> Figure:
     if mean is None or mean.n == 0:
         checked = "not checked" if measure.key in ("collision", "cr") else ""
-        return Figure(run, "unknown", checked, known=False)
+        return Figure("unknown", checked, known=False)
     if mean.bounds:
         text = "–".join(map(measure.text, mean.bounds)).replace("%–", "–")
-        return Figure(run, text, f"{mean.unknown:,} unknown", known=False)
+        return Figure(text, f"{mean.unknown:,} unknown", known=False)
     remarks = []
     if mean.interval and mean.n > 1:
         remarks.append(" to ".join(map(measure.text, mean.interval)))
     if mean.unknown:
         remarks.append(f"{mean.unknown:,} unknown")
-    return Figure(run, measure.text(mean.mean), ", ".join(remarks), known=True)
+    return Figure(measure.text(mean.mean), ", ".join(remarks), known=True)
 
 
 def causes(contents: Contents) -> list[Cause]:
@@ -140,6 +140,8 @@ def _shift(measure: Measure, difference: Difference) -> Shift:
     change = difference.change
     if change.mean is None:
         return Shift(measure, difference, "unknown")
+    if change.interval == (0, 0):
+        return Shift(measure, difference, "same")
     if change.interval is None or change.interval[0] <= 0 <= change.interval[1]:
         return Shift(measure, difference, "unclear")
     worse = (change.mean > 0) == measure.less_is_better

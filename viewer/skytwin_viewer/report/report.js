@@ -15,7 +15,8 @@ function followPointer(event) {
   const tS = startS + share * (endS - startS);
   const cursor = make("span", { className: "cursor" });
   cursor.dataset.time = `${tS.toFixed(1)} s`;
-  cursor.style.left = `${event.clientX - history.getBoundingClientRect().left}px`;
+  const whole = history.getBoundingClientRect();
+  cursor.style.left = `${(100 * (event.clientX - whole.left)) / whole.width}%`;
   history.append(cursor);
 
   const map = history.closest(".card").querySelector(".map");
@@ -78,11 +79,11 @@ function startTable(table) {
     draw();
   }
 
-  function showOnly(facet, value) {
+  function showOnly(values) {
     $("search").value = "";
     for (const select of selects.values()) {
-      const offered = [...select.options].some((option) => option.value === value);
-      select.value = select.name === facet && offered ? value : "";
+      const value = values[select.name];
+      select.value = [...select.options].some((option) => option.value === value) ? value : "";
     }
     draw();
   }
@@ -108,7 +109,7 @@ function startTable(table) {
     if (!target.closest("a")) target.closest("tr").querySelector("a")?.click();
   };
   for (const link of document.querySelectorAll("[data-only]")) {
-    link.onclick = () => showOnly(link.dataset.only, link.dataset.value);
+    link.onclick = () => showOnly(JSON.parse(link.dataset.only));
   }
   $("filters").hidden = $("shown").hidden = false;
   draw();
