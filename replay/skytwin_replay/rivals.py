@@ -41,24 +41,38 @@ def rivals_apart(run: Run) -> list[Run]:
 
 def variants_apart(run: Run) -> dict[str, Run]:
     """Each policy, vehicle and fault of an `eval` folder, by its path there. Else one, unnamed."""
+    episodes, problems = _variants(run)
+    names = sorted({*episodes, *problems} - {""})
+    if not names:
+        return {"": run}
+    rows: dict[str, list[int]] = defaultdict(list)
+    for row, name in enumerate(episodes):
+        rows[name].append(row)
+    skipped: dict[str, list[Skipped]] = defaultdict(list)
+    for item, name in zip(run.skipped, problems, strict=True):
+        skipped[name or names[0]].append(item)  # The first takes those that are no variant's own.
+    return {name: run.only(rows[name], skipped[name]) for name in names}
+
+
+def variant_names(run: Run) -> list[str]:
+    """Each episode's name in `variants_apart`."""
+    return _variants(run)[0]
+
+
+def _variants(run: Run) -> tuple[list[str], list[str]]:
+    """Those of its episodes, and of its problems. None has a name unless there are several."""
 
     @cache
-    def variant_at(folder: Path) -> Path | None:
-        above = None if folder == folder.parent else folder.parent
-        return folder if (folder / INDEX).is_file() else above and variant_at(above)
+    def variant_at(place: str) -> Path | None:
+        folder = Path(place).absolute()
+        return next((at for at in (folder, *folder.parents) if (at / INDEX).is_file()), None)
 
-    rows: dict[Path | None, list[int]] = defaultdict(list)
-    for row, source in enumerate(run.sources):
-        rows[variant_at(source.path.absolute().parent)].append(row)
-    skipped: dict[Path | None, list[Skipped]] = defaultdict(list)
-    for item in run.skipped:
-        skipped[variant_at(item.path.absolute())].append(item)
-    folders = sorted(filter(None, rows.keys() | skipped.keys()))
-    if len(folders) < 2 or None in rows:
-        return {"": run}
-    skipped[folders[0]] += skipped[None]  # The first takes the problems that are no variant's own.
+    # Making a Path for each folder would take a second in a large run.
+    episodes = [variant_at(os.path.dirname(source.path)) for source in run.sources]  # noqa: PTH120
+    problems = [variant_at(str(item.path)) for item in run.skipped]
+    folders = set(filter(None, {*episodes, *problems}))
+    if len(folders) < 2 or None in episodes:
+        return [""] * len(episodes), [""] * len(problems)
     top = os.path.commonpath([folder.resolve().parent for folder in folders])
-    return {
-        str(folder.resolve().relative_to(top)): run.only(rows[folder], skipped[folder])
-        for folder in folders
-    }
+    names = {None: ""} | {folder: str(folder.resolve().relative_to(top)) for folder in folders}
+    return [names[folder] for folder in episodes], [names[folder] for folder in problems]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,12 @@ def test_the_filters_count_their_episodes(state):
     assert ">collision (1)<" in filters
     assert ">by cause<" in filters
     assert ">by run<" not in filters
+
+
+def test_a_suites_variants_are_told_apart_like_runs():
+    state = ViewState(folder_library(Path(__file__).parents[1] / "stored/run-v1/run").shelf)
+    state.apply("group", "run")
+    assert {name: len(own) for name, own in state.listing.groups.items()} == {"calm": 2, "windy": 1}
 
 
 def test_failures_are_those_of_the_filtered_list(state):

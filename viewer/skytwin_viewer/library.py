@@ -14,6 +14,7 @@ from pathlib import Path
 from skytwin_replay.readers import files_under
 from skytwin_replay.readers.source import Source
 from skytwin_replay.result import Result
+from skytwin_replay.rivals import variant_names
 from skytwin_replay.run import Replay, Run
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import fingerprint
@@ -34,7 +35,7 @@ class Entry:
     id: str
     """The same whenever these paths are viewed, so that links last."""
     run_name: str
-    """Empty when there is only one run."""
+    """With its variant, in a suite that has several. Empty when there is nothing to tell apart."""
     run: Run
     index: int
     snapshot: Replay | None = None
@@ -47,6 +48,12 @@ class Entry:
     @property
     def source(self) -> Source:
         return self.run.sources[self.index]
+
+    @property
+    def short_name(self) -> str:
+        """Without the variant that a suite puts in a file's name, since `run_name` has that."""
+        variant = self.run_name.rpartition("/")[2]
+        return self.result.name.removesuffix(f"-{variant}") if variant else self.result.name
 
     def replay(self) -> Replay:
         return self.snapshot or self.run.replay(self.index)
@@ -77,12 +84,14 @@ class Shelf:
     def entries(self) -> dict[str, Entry]:
         entries, here = {}, str(Path.cwd())
         for run, name in zip(self.runs, self._run_names(), strict=True):
+            variants = variant_names(run)
+            labels = {each: "/".join(filter(None, [name, each])) for each in set(variants)}
             for index, source in enumerate(run.sources):
                 # `Path.absolute` would take most of the time that a large run needs to open.
                 place = f"{os.path.join(here, source.path)}#{source.name}"  # noqa: PTH118
                 id = hashlib.sha256(place.encode(errors="replace")).hexdigest()[:12]
                 snapshot = self.snapshots.get(source.path) if self.snapshots else None
-                entries[id] = Entry(id, name, run, index, snapshot)
+                entries[id] = Entry(id, labels[variants[index]], run, index, snapshot)
         return entries
 
     def live(self) -> list[Entry]:

@@ -113,14 +113,12 @@ class Catalogue:
         self._entries = np.fromiter(shelf.entries.values(), object)
         self._orders: dict[str, Ints] = {}
         self._codes: dict[str, Ints] = {}
-        self.choices: dict[str, list[str]] = {}
-        """The values that each facet takes, in order. A code is a place among them."""
+        """For each facet, every entry's place among that facet's `counts`."""
         self.counts: dict[str, Counter[str]] = {}
         for name, facet in FACETS.items():
             values = list(map(facet, shelf.entries.values()))
             self.counts[name] = Counter(values)
-            self.choices[name] = sorted(self.counts[name])
-            places = {value: place for place, value in enumerate(self.choices[name])}
+            places = {value: place for place, value in enumerate(self.counts[name])}
             self._codes[name] = np.array([places[value] for value in values], np.int64)
 
     def arrange(self, query: Query) -> Listing:
@@ -131,7 +129,7 @@ class Catalogue:
         codes = self._codes[query.group][rows]
         found, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
         groups = np.split(self._entries[rows[np.argsort(codes, kind="stable")]], sizes.cumsum())
-        names = self.choices[query.group]
+        names = list(self.counts[query.group])
         return Listing({names[found[n]]: groups[n].tolist() for n in np.argsort(firsts)})
 
     def _order(self, sort: str) -> Ints:
@@ -155,7 +153,7 @@ class Catalogue:
         return found
 
     def _facet_is(self, facet: str, wanted: Callable[[str], bool]) -> Bools:
-        return np.array(list(map(wanted, self.choices[facet])), bool)[self._codes[facet]]
+        return np.array(list(map(wanted, self.counts[facet])), bool)[self._codes[facet]]
 
     @cached_property
     def _texts(self) -> list[str]:

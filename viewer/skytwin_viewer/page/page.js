@@ -22,6 +22,7 @@ window.skytwin = (() => {
   const byId = (id) => document.getElementById(id);
   const all = (selector) => document.querySelectorAll(selector);
   const linked = new URLSearchParams(location.search);
+  const draft = document.createElement("template");
   let socket = null;
   let now = { episode: linked.get("episode"), t: linked.get("t"), layers: [] };
 
@@ -41,7 +42,10 @@ window.skytwin = (() => {
   }
 
   function show({ now: newer, sky, ...panels }) {
-    for (const [id, html] of Object.entries(panels)) byId(id).innerHTML = html;
+    for (const [id, html] of Object.entries(panels)) {
+      draft.innerHTML = html;
+      patch(byId(id), draft.content);
+    }
     if (sky !== undefined) byId("view").style.background = sky;
     const before = now.episode;
     now = newer ?? now;
@@ -49,6 +53,27 @@ window.skytwin = (() => {
     if (now.episode !== before) {
       document.querySelector(".episode.on")?.scrollIntoView({ block: "nearest" });
     }
+  }
+
+  // In place, so that a live flight's updates cost no click, tooltip or open menu.
+  function patch(parent, wanted) {
+    const nodes = [...wanted.childNodes];
+    while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
+    nodes.forEach((node, place) => {
+      const old = parent.childNodes[place];
+      if (!old) return parent.append(node);
+      if (old.isEqualNode(node) || (old.nodeName === "SELECT" && old === document.activeElement)) return;
+      if (old.nodeName !== node.nodeName || !node.attributes || node.nodeName === "SELECT") {
+        return old.replaceWith(node);
+      }
+      for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+      patch(old, node);
+    });
+  }
+
+  function write(element, text) {
+    if (element.textContent !== String(text ?? "")) element.textContent = text;
   }
 
   function showNow() {
@@ -67,7 +92,7 @@ window.skytwin = (() => {
     byId("live").hidden = !now.live;
     if (document.activeElement !== byId("speed")) byId("speed").value = now.speed;
     if (byId("branch-start")) byId("branch-start").disabled = now.branching;
-    for (const element of all("[data-text]")) element.textContent = now.text?.[element.dataset.text] ?? "";
+    for (const element of all("[data-text]")) write(element, now.text?.[element.dataset.text]);
     for (const axis of all(".axis")) {
       const { start, end } = axis.dataset;
       axis.querySelector(".playhead").style.left = `${(100 * (now.t - start)) / (end - start)}%`;
@@ -88,11 +113,11 @@ window.skytwin = (() => {
   }
 
   function tell(text) {
-    byId("message").textContent = text ?? "";
+    write(byId("message"), text);
     byId("message").hidden = !text;
   }
 
-  // The axis is measured once, as a live flight replaces its element in mid-drag.
+  // The axis is measured once, as a live flight stretches it in mid-drag.
   function scrub(down) {
     const axis = down.target.closest(".axis");
     if (!axis || down.button !== 0) return;

@@ -116,7 +116,11 @@ def now(state: ViewState, is_branching: bool) -> dict[str, Any]:
         return values
     t_s = playback.t_s
     readings = {name: reading(shown, name, t_s) for name in shown.traces | shown.whole_traces}
-    clock = {"time": f"{t_s:.1f} s", "step": shown.phase_at(t_s), "branch": shown.step_at(t_s)}
+    step, phase = shown.step_at(t_s), shown.phase_at(t_s)
+    # A verdict names the step that a move leads to, so a pause in mid-move names both.
+    if phase.startswith("step") and not values["playing"] and shown.episode.step_at(t_s) != step:
+        phase += f" to {step + 1}"
+    clock = {"time": f"{t_s:.1f} s", "step": phase, "branch": step}
     values["fault"] = shown.time_of("fault")
     live = shown.entry.is_live()
     return values | {"episode": shown.entry.id, "t": t_s, "live": live, "text": readings | clock}
