@@ -51,7 +51,8 @@ class Run:
 
     @property
     def name(self) -> str:
-        return " + ".join(path.resolve().name for path in self.paths)
+        names = [path.resolve().name for path in self.paths]
+        return " + ".join(names if len(set(names)) == len(names) else map(str, self.paths))
 
     def reloaded(self) -> "Run":
         """With whatever has been written since."""

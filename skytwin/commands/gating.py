@@ -127,10 +127,12 @@ class Gating:
 
     def conclude(self, *runs: Gated) -> int:
         """Print the gates, write the JUnit report, and return the gates' exit status."""
-        from skytwin.tables.gates import print_gates
+        from skytwin.tables.gates import print_gates, print_standing
 
         for run in runs if self.gates else ():
             print_gates(run.name, run.checked, run.results)
+        if self.gates and len(runs) > 1:
+            print_standing([(run.name, run.checked) for run in runs])
         if self.junit:
             from skytwin_replay.junit import NO_GATES, suite_of, write_junit
 

@@ -87,7 +87,7 @@ def _shown(tallies: Tallies) -> Iterator[Callable[[], None]]:
             nonlocal logged_s
             now_s = time.monotonic()
             bar.update(task, advance=1, description=(text := _standing(tallies, now_s - began_s)))
-            if not console.is_terminal and now_s - logged_s > _LOG_EVERY_S:
+            if not console.is_terminal and tallies.left and now_s - logged_s > _LOG_EVERY_S:
                 log.info("%s", text)
                 logged_s = now_s
 

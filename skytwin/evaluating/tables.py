@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from skytwin.tables.page import Page, Row, commonest, number
+from skytwin.tables.page import NOT_KNOWN, Page, Row, commonest, number
 from skytwin_hil.policies import describe
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.tally import Tallies, Tally
@@ -26,10 +26,10 @@ def print_plan(suite: Suite) -> None:
     total = count(suite.flights_each * len(suite.variants), "episode")
     page.heading(f"{suite.path} has no mistake that shows before flying. It makes {total}.")
     for scene, flights in scenes.items():
-        page.say(f"{count(flights, 'flight')} in {scene}" + ", by each of" * (len(scenes) == 1))
+        page.say(f"Each variant makes {count(flights, 'flight')} in {scene}.")
     rows = [
-        [variant.name, describe(variant.policy.part), variant.vehicle.part.kind, variant.faults]
-        for variant in suite.variants
+        [v.name or NOT_KNOWN, describe(v.policy.part), v.vehicle.part.kind, v.faults]
+        for v in suite.variants
     ]
     page.table(["variant", "policy", "vehicle", "faults"], rows, words=range(4), folds=1)
 

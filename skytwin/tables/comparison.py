@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from rich.console import Console
-
 from skytwin.comparing import Match
 from skytwin.tables.page import (
     MOST_ROWS,
@@ -16,7 +14,15 @@ from skytwin.tables.page import (
     task_label,
 )
 from skytwin.tables.run import INFERRED
-from skytwin_replay.comparison import Change, Comparison, Difference, Loss, Side, Unpaired
+from skytwin_replay.comparison import (
+    LOWER_IS_BETTER,
+    Change,
+    Comparison,
+    Difference,
+    Loss,
+    Side,
+    Unpaired,
+)
 from skytwin_scene.wording import count
 
 _MOST_NAMES = 5
@@ -27,9 +33,9 @@ def print_matches(matches: Sequence[Match]) -> None:
     """Several end with a line for each, since the first has scrolled away by then."""
     page = Page()
     for match in matches:
-        print_comparison(match.before.name, match.after.name, match.comparison)
-        page.say("")
+        print_comparison(page, match.before.name, match.after.name, match.comparison)
     if len(matches) > 1:
+        page.say("")
         header = ["run", "fixed", "broke", "still passing", "still failing"]
         page.table(header, [[match.after.name, *_counts(match.comparison)] for match in matches])
 
@@ -40,10 +46,7 @@ def _counts(comparison: Comparison) -> list[str]:
     return [f"{n:,}" if comparison.pairs else NOT_KNOWN for n in counts]
 
 
-def print_comparison(
-    before: str, after: str, comparison: Comparison, console: Console | None = None
-) -> None:
-    page = Page(console)
+def print_comparison(page: Page, before: str, after: str, comparison: Comparison) -> None:
     page.heading(f"{before} → {after}: {count(comparison.pairs, 'task')} in both")
     _print_vehicles(page, before, after, comparison)
     _print_pairing(page, before, after, comparison)
@@ -57,7 +60,7 @@ def print_comparison(
             _print_differences(page, f"{label}, metrics", differences.metrics)
             _print_differences(page, f"{label}, official", differences.official)
     if comparison.search:
-        page.say(INFERRED, "dim")
+        page.footnote(INFERRED)
     _print_losses(page, comparison.losses)
     totals = "✓ {} fixed, ✕ {} broke, {} still passing, {} still failing"
     page.heading(totals.format(*_counts(comparison)))
@@ -66,7 +69,9 @@ def print_comparison(
 
 def _print_vehicles(page: Page, before: str, after: str, comparison: Comparison) -> None:
     runs = (before, comparison.vehicles_before), (after, comparison.vehicles_after)
-    if flown := [f"{run} flew {' and '.join(kinds)}" for run, kinds in runs if kinds]:
+    if comparison.vehicles_before == comparison.vehicles_after != ():
+        page.say(f"Both flew {' and '.join(comparison.vehicles_after)}.")
+    elif flown := [f"{run} flew {' and '.join(kinds)}" for run, kinds in runs if kinds]:
         page.say(f"Vehicles: {'; '.join(flown)}.")
 
 
@@ -90,17 +95,19 @@ def _print_losses(page: Page, losses: Sequence[Loss]) -> None:
     if not losses:
         return
     page.heading("Losses, by the layer at fault")
+    has_routes = losses[0].avg_tcr is not None
     rows = [
         [
             loss.layer or "none",
             f"{loss.tasks:,}",
             f"{loss.broke:,}",
-            number("avg_tcr", loss.avg_tcr),
+            *[number("avg_tcr", loss.avg_tcr)] * has_routes,
             commonest({"passed" if c == "none" else c: n for c, n in loss.causes.items()}),
         ]
         for loss in losses
     ]
-    page.table(["layer", "worse", "broke", "avg_tcr lost", "causes"], rows, words=(0, 4), folds=4)
+    header = ["layer", "worse", "broke", *["avg_tcr lost"] * has_routes, "causes"]
+    page.table(header, rows, words=(0, len(header) - 1), folds=len(header) - 1)
 
 
 def _print_pairing(page: Page, before: str, after: str, comparison: Comparison) -> None:
@@ -168,7 +175,8 @@ def _difference_row(score: str, difference: Difference) -> Row:
     if change.interval:
         low, high = change.interval
         interval = f"{number(score, low, '+')} to {number(score, high, '+')}"
-        remark = "higher" if low > 0 else "lower" if high < 0 else ""
+        if low > 0 or high < 0:
+            remark = "worse" if (low > 0) == (score in LOWER_IS_BETTER) else "better"
     return [
         score,
         f"{change.n:,}",

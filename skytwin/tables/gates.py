@@ -28,6 +28,18 @@ def print_gates(run: str, checked: Checked, results: Sequence[Result]) -> None:
     page.heading(f"{MARKS[checked.passed]} {passed} of {total} passed{errors}")
 
 
+def print_standing(runs: Sequence[tuple[str, Checked]]) -> None:
+    """The last line, lest the last run's pass be read as that of them all."""
+    failed = [name for name, checked in runs if not checked.passed]
+    if failed:
+        text = f"The gates failed on {len(failed):,} of {len(runs):,}: {', '.join(failed)}."
+    else:
+        text = f"The gates passed on all {len(runs):,}."
+    page = Page()
+    page.say("")
+    page.say(f"{MARKS[not failed]} {text}", "bold", hang=2)
+
+
 def _print_entries(page: Page, entries: Sequence[Entry], names: Names) -> None:
     for entry in entries[:_MOST_ENTRIES]:
         page.say(f"    {names.alone(entry.name, entry.path)}: {entry.text}", "dim", hang=6)

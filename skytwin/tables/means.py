@@ -55,9 +55,9 @@ def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], tota
         page.table(["", "n", *part], *_sections(part, breakdowns, total))
     shown = [total.means[name] for name in scores]
     if any(mean.bounds for mean in shown):
-        page.say("a–b: between these, depending on the episodes whose outcome is not known.", "dim")
+        page.footnote("a–b: between these, depending on the episodes whose outcome is not known.")
     if any(mean.unknown and mean.mean is not None for mean in shown):
-        page.say("*: over only the episodes for which it is known.", "dim")
+        page.footnote("*: over only the episodes for which it is known.")
 
 
 def _parts(

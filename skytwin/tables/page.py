@@ -1,5 +1,6 @@
 """Headings, sentences and tables on standard output, in one style."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from textwrap import TextWrapper
 
@@ -21,6 +22,7 @@ GAP = 2
 
 _NARROWEST = 10
 _MOST_CAUSES = 3
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(m|s|m/s|%)(\W|$))")
 _IN_ASCII = str.maketrans("✓✕×–→…↑↓·", "+xx->.^v-")
 
 
@@ -28,10 +30,11 @@ class Page:
     """Strings are never parsed as markup, and lose their control characters."""
 
     def __init__(self, console: Console | None = None, whole_lines: bool = False) -> None:
-        """With `whole_lines`, no path is ever broken, and only a terminal gets wrapped sentences."""
+        """With `whole_lines`, no path is broken, and only a terminal gets wrapped sentences."""
         self._console = console or Console()
         self._whole_lines = whole_lines
         self._started = False
+        self._footnotes: set[str] = set()
 
     @property
     def width(self) -> int:
@@ -45,12 +48,18 @@ class Page:
 
     def say(self, text: str, style: str = "", hang: int = 0) -> None:
         """Where it wraps, the later lines are indented by `hang`."""
-        lines = [self._text(text).plain]
+        text = self._text(text).plain
         if self._console.is_terminal or not self._whole_lines:
             wrapper = TextWrapper(self.width, "", " " * hang, break_on_hyphens=False)
             wrapper.break_long_words = not self._whole_lines
-            lines = wrapper.wrap(lines[0])
-        self._console.print(Text("\n".join(lines), style), soft_wrap=True)
+            text = wrapper.fill(_BEFORE_A_UNIT.sub("\0", text)).replace("\0", " ")
+        self._console.print(Text(text, style), soft_wrap=True)
+
+    def footnote(self, text: str) -> None:
+        """Only the first time that it applies."""
+        if text not in self._footnotes:
+            self._footnotes.add(text)
+            self.say(text, "dim")
 
     def verbatim(self, text: str, style: str = "") -> None:
         """Never wrapped, for what is copied: a path, a command or Markdown."""

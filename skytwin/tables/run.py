@@ -33,6 +33,7 @@ from skytwin_replay.summary import (
     verdict_of,
     worst_first,
 )
+from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.wording import count
 
 INFERRED = (
@@ -59,7 +60,8 @@ _FIGURES = re.compile(r"^Official (.+?) is \d.*, because")
 def print_run(run: Run, summary: Summary, console: Console | None = None) -> None:
     page = Page(console)
     kept = counted(run.results)
-    page.heading(f"{run.name}: {count(summary.episodes, 'episode')}, worst first")
+    order = ", worst first" * (summary.episodes > 1)
+    page.heading(f"{run.name}: {count(summary.episodes, 'episode')}{order}")
     tasked = list(filter(_has_task, kept))
     routes, searches = ([r for r in tasked if r.is_search is search] for search in (False, True))
     wide = page.width >= _WIDE
@@ -124,8 +126,15 @@ def _episode_row(result: Result, name: str, scores: list[str]) -> Row:
         cause_label(diagnosis.cause, diagnosis.layer)
         if diagnosis and diagnosis.cause != "none"
         else "",
-        str(diagnosis.step) if diagnosis and diagnosis.step is not None else "",
+        _when(diagnosis) if diagnosis else "",
     ]
+
+
+def _when(diagnosis: Diagnosis) -> str:
+    """A flight log has no steps."""
+    if diagnosis.step is not None:
+        return str(diagnosis.step)
+    return "" if diagnosis.t_s is None else f"{diagnosis.t_s:.1f} s"
 
 
 def _print_worst(page: Page, results: Sequence[Result]) -> None:
@@ -194,7 +203,7 @@ def _print_search_means(page: Page, summary: Summary, radius_m: float) -> None:
         if len(average.by_map) > 1:
             heading = f"Searches, metrics: {task}, by map and then by family, as in the paper"
             print_paper_average(page, heading, average)
-    page.say(INFERRED, "dim")
+    page.footnote(INFERRED)
     heading = "Searches, official: as the evaluator reported them, at its own radius"
     print_means(page, heading, summary.search, lambda group: group.official)
 

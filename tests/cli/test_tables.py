@@ -5,6 +5,7 @@ import pytest
 from rich.console import Console
 
 from skytwin.tables.comparison import print_comparison
+from skytwin.tables.page import Page
 from skytwin.tables.run import print_run
 from skytwin_replay.comparison import compare
 from skytwin_replay.readers.source import Lookup
@@ -70,7 +71,10 @@ def test_namesakes_are_told_apart_by_the_folders_that_differ():
 def test_users_text_is_neither_markup_nor_terminal_control():
     name = "[red]a[/b]:smile:\x1b[2J\n"
     comparison = compare([result(name, False)], [result(name)])
-    texts = printed([result(name)]), shown(lambda c: print_comparison(name, "b", comparison, c))
+    texts = (
+        printed([result(name)]),
+        shown(lambda c: print_comparison(Page(c), name, "b", comparison)),
+    )
     for text in texts:
         assert "[red]a[/b]:smile:" in text
         assert "\x1b" not in text
@@ -94,7 +98,9 @@ def test_a_comparison_of_vehicles_says_what_survives_and_which_layer_lost_the_re
         result("a", metrics={"avg_tcr": 1.0}, vehicle="px4"),
         result("b", False, metrics={"avg_tcr": 0.5}, vehicle="px4", diagnosis=blown),
     ]
-    lines = shown(lambda c: print_comparison("x", "y", compare(before, after), c)).splitlines()
+    lines = shown(
+        lambda c: print_comparison(Page(c), "x", "y", compare(before, after))
+    ).splitlines()
     assert "Vehicles: x flew kinematic; y flew px4." in lines
     assert ["vehicle", "1", "1", "0.250", "tracking_error×1"] in map(str.split, lines)
     assert lines[-1] == "On px4, the routes keep 50.0% of success, 75.0% of avg_tcr."
@@ -102,7 +108,7 @@ def test_a_comparison_of_vehicles_says_what_survives_and_which_layer_lost_the_re
 
 def test_one_task_has_no_interval_and_a_failure_on_both_vehicles_is_said_to_be():
     runs = [[result("a", False, vehicle=kind)] for kind in ("kinematic", "px4")]
-    text = shown(lambda c: print_comparison("x", "y", compare(*runs), c))
+    text = shown(lambda c: print_comparison(Page(c), "x", "y", compare(*runs)))
     assert "interval" not in text
     assert text.splitlines()[-1] == "Failed on both vehicles, for the same cause: 1 task."
 
@@ -114,3 +120,18 @@ def test_a_run_names_other_layers_than_the_policy_and_what_it_survived():
     assert "collision (link)" in text
     assert "link_gap in 1 episode" in text
     assert text.splitlines()[-1].split() == ["link", "1", "collision×1"]
+
+
+def test_a_sure_change_is_called_better_or_worse_by_the_scores_own_direction():
+    before, after = (
+        [search(key, metrics={"dts_m": 10 * level, "spl": level}) for key in "abc"]
+        for level in (0.2, 0.9)
+    )
+    text = shown(lambda c: print_comparison(Page(c), "x", "y", compare(before, after)))
+    remarks = {words[0]: words[-1] for words in map(str.split, text.splitlines()) if words}
+    assert (remarks["dts_m"], remarks["spl"]) == ("worse", "better")
+
+
+def test_a_wrapped_sentence_hangs_and_keeps_a_number_with_its_unit():
+    text = shown(lambda c: Page(c).say("It ended 4 m from the goal.", hang=2), width=11)
+    assert text.splitlines() == ["It ended", "  4 m from", "  the goal."]

@@ -40,7 +40,8 @@ def test_a_bad_variant_cannot_hide_behind_a_good_one(run, tmp_path):
     flags = "--gate", "success>=0.5", "--gate", "collision<=1", "--junit", tmp_path / "o.xml"
     status, output, content = command("score", run, *flags, tmp_path=tmp_path)
     gates = content["gates"]
-    assert (status, gates["passed"], "Gates on mine" in output) == (1, False, True)
+    assert (status, gates["passed"]) == (1, False)
+    assert output.endswith("The gates failed on 1 of 2: mine.\n")
     assert [check["passed"] for check in gates["checks"]] == [False, True]
     assert gates["checks"][0]["text"] == "mine: The mean of 4 episodes is 0."
     assert {name: own["passed"] for name, own in gates["by_variant"].items()} == {

@@ -159,7 +159,7 @@ class Px4Sitl(Vehicle):
         wanted = 0 if settings.instance is None and not is_movable else settings.instance
         instance = instances.claim(wanted, bool(command), closing)
         if command:
-            log.info("Starting PX4, which takes off before the task begins.")
+            log.info("Starting PX4, and taking off.")
             self._launched = Launched(command, instance.number, self._parameters)
         simulator = sitl.accept(instance, self._launched, settings.wait_s)
         closing.callback(simulator.close)
