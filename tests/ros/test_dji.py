@@ -39,7 +39,7 @@ def test_a_flight_passes_and_authority_goes_back_while_it_hovers(bench):
     episode, result = bench.fly()
     assert result.success
     assert requests(bench) == [OBTAIN, "takeoff", RELEASE]
-    assert texts(episode, "mode") == ["GPS", "Take-off", "GPS", "SDK control"]
+    assert texts(episode, "mode") == ["Position", "Takeoff", "Position", "SDK control"]
     assert bench.record.positions_m[-1] == pytest.approx((4, 4, 2.8), abs=0.3)
     assert bench.record.of("setpoint")[-1].value == ZEROS
     assert "DJI M350 in free flight, through /wrapper/psdk_ros2" in bench.operator.told[0]

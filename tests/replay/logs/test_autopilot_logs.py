@@ -184,3 +184,11 @@ def test_px4s_modes_have_their_usual_names():
     numbers = (393216, 50593792, 100925440, 84148224, 196608, 33816576, 99 << 16)
     names = ["Offboard", "Hold", "Land", "Return", "Position", "Takeoff", "Mode 99.0"]
     assert list(map(mode_name, numbers)) == names
+
+
+def test_a_headings_alignment_is_no_reset_but_a_jump_is(tmp_path):
+    turns_rad = np.radians(np.select([T_S >= 12, T_S >= 4], [-40, 2]))
+    counter = (T_S >= 4) * 1 + (T_S >= 12)
+    topics = px4_topics(heading_reset_counter=counter, delta_heading=turns_rad)
+    (episode,) = episodes_at(write_ulog(tmp_path / "a.ulg", topics))
+    assert events(episode, "reset") == [(12, "heading by 40°")]

@@ -59,6 +59,7 @@ def test_ulogs_of_several_versions_open(data, name, extent_m, modes):
     (result,), (episode,) = skytwin.score(path), episodes_at(path)
     assert np.ptp(episode.flown.positions_m[:, :2], axis=0) == pytest.approx(extent_m, abs=1)
     assert [text for _, text in events(episode, "mode")] == modes
+    assert not events(episode, "reset")
     assert result.diagnosis.cause == "none"
 
 

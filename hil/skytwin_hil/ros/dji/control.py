@@ -15,26 +15,13 @@ from skytwin_hil.ros.dji.gimbal import Gimbal
 from skytwin_hil.ros.dji.navigation import Navigation
 from skytwin_hil.ros.dji.steering import BRAKE, Rates, rates
 from skytwin_hil.vehicles.pacing import Guidance
+from skytwin_replay.dji_modes import mode_name
 from skytwin_replay.episode import Event, Layer
 from skytwin_scene.errors import SkyTwinError
 
 _SETPOINTS = "flight_control_setpoint_ENUvelocity_yawrate"
 _TAKE_OFF, _LAND, _CONFIRM_LANDING = "takeoff", "land", "start_confirm_landing"
-_MODES = {
-    0: "Manual",
-    1: "Attitude",
-    6: "GPS",
-    9: "Hotpoint",
-    10: "Assisted take-off",
-    11: "Take-off",
-    12: "Land",
-    15: "Return",
-    17: "SDK control",
-    33: "Forced landing",
-    40: "Search",
-    41: "Motors starting",
-}
-_TAKING_OFF = {"Motors starting", "Take-off", "Assisted take-off"}
+_TAKING_OFF = {"Motors starting", "Takeoff", "Assisted takeoff"}
 _LANDING = {"Land", "Forced landing"}
 _DEAF = {"Manual", "Attitude", "Hotpoint", "Return", *_LANDING}
 """In these it ignores velocities, although the wrapper reports no failure."""
@@ -216,7 +203,7 @@ class Control:
             self.news.append(Event(self._bus.now_s, "armed" if self.motors_are_on else "disarmed"))
 
     def _on_mode(self, message: Any) -> None:
-        mode = _MODES.get(message.display_mode, f"Mode {message.display_mode}")
+        mode = mode_name(message.display_mode)
         if mode != self._mode:
             self._mode, self._mode_s = mode, self._bus.now_s
             self.news.append(Event(self._mode_s, "mode", mode))

@@ -33,6 +33,8 @@ TOPICS = (
 )
 
 _ARMED = 2
+_ALIGNMENT_DEG = 10.0
+"""A healthy estimator turns its heading by less as it aligns, on the ground and after take-off."""
 
 
 def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
@@ -130,7 +132,7 @@ def _heading_resets(position: Columns) -> list[Event]:
     return [
         Event(float(t_s), "reset", f"heading by {abs(by):.0f}°", "estimator")
         for t_s, by in turns
-        if abs(by) >= 1
+        if abs(by) > _ALIGNMENT_DEG
     ]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skytwin_replay import dji_modes
 from skytwin_replay.readers.logs import mavlink, tracks
 from skytwin_replay.readers.logs.log import Log, changes, clock_at, message
 from skytwin_replay.track import Track
@@ -36,21 +37,7 @@ _MAVROS_MODES = {
     "AUTO.LOITER": "Hold",
     "AUTO.PRECLAND": "Precision land",
 }
-_DJI_MODES = {
-    0: "Manual",
-    1: "Attitude",
-    6: "Position",
-    9: "Hotpoint",
-    10: "Assisted takeoff",
-    11: "Takeoff",
-    12: "Land",
-    15: "Return",
-    17: "SDK control",
-    33: "Forced landing",
-    40: "Search",
-    41: "Motors starting",
-}
-_DJI_FORCED_LANDING, _DJI_AIRBORNE = 33, 2
+_DJI_AIRBORNE = 2
 _CLOCK_JUMP_S = 1e5
 
 
@@ -187,8 +174,8 @@ def _psdk(topics: Mapping[str, Topic]) -> Log:
         log = replace(log, armed=changes(t_s, states > 0, bool), airborne=airborne)
     if display := topics.get("display_mode"):
         t_s, modes = clock.at(display), display.column("display_mode").astype(int)
-        named = changes(t_s, modes, lambda mode: _DJI_MODES.get(mode, f"Mode {mode}"))
-        log = replace(log, modes=named, failsafe=changes(t_s, modes == _DJI_FORCED_LANDING, bool))
+        forced = changes(t_s, modes == dji_modes.FORCED_LANDING, bool)
+        log = replace(log, modes=changes(t_s, modes, dji_modes.mode_name), failsafe=forced)
     return log
 
 
