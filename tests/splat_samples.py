@@ -4,9 +4,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import factorial, lpmv
 
-from skytwin_scene.ply import write_ply
+from skytwin_scene.ply import open_ply, write_ply
 from skytwin_scene.splat_store import open_splats
 from skytwin_scene.splats import Splats, sh_from_rgb
+
+
+def read_ply(path):
+    return Splats.concatenate(list(open_ply(path).blocks()))
 
 
 def splats_at(centres_m, sigma_m=0.1, rgb=(1, 1, 1), opacity=0.9):

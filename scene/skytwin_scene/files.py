@@ -18,6 +18,7 @@ import platformdirs
 import tomli
 
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.wording import size_in_words
 
 log = logging.getLogger("skytwin")
 
@@ -68,12 +69,18 @@ def require_file(path: Path, what: str) -> int:
     return size
 
 
+def require_at_most(path: Path, most_bytes: int, what: str, remedy: str) -> int:
+    """As `require_file`, for a kind of file that takes memory in proportion to its size."""
+    if (size := require_file(path, what)) > most_bytes:
+        raise SkyTwinError(
+            f"{path}: the {what} is larger than {size_in_words(most_bytes)}, the limit. {remedy}"
+        )
+    return size
+
+
 def read_text(path: Path, what: str) -> str:
     """Unicode text, with or without a byte-order mark, with plain newlines."""
-    if require_file(path, what) > MAX_TEXT_BYTES:
-        raise SkyTwinError(
-            f"{path}: larger than {MAX_TEXT_BYTES >> 20} MiB, the limit for text. Is it the {what}?"
-        )
+    require_at_most(path, MAX_TEXT_BYTES, what, "Is it the right file?")
     try:
         content = path.read_bytes()
         return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content[:4])).read()

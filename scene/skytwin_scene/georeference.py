@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import read_xml
 
 if TYPE_CHECKING:
     from pyproj import Transformer
@@ -52,6 +54,20 @@ class Georeference:
                 "Give one such as EPSG:32650."
             )
         require_in_range(where, self.origin_m)
+
+
+def read_terra_metadata(path: Path) -> tuple[str, Vec3]:
+    """The system and the origin in a DJI Terra `metadata.xml`, which HUGE-Bench's scenes keep."""
+    try:
+        root = read_xml(path, "scene metadata")
+        x, y, z = map(float, root.findtext("SRSOrigin", "").split(","))
+    except ValueError as error:
+        raise SkyTwinError(
+            f"{path}: expected XML with `SRS` and a three-number `SRSOrigin` ({error}). "
+            "Copy it again."
+        ) from None
+    require_in_range(path, (x, y, z))
+    return root.findtext("SRS", "").strip(), (x, y, z)
 
 
 @cache

@@ -8,8 +8,8 @@ from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.arrays import Vec3
 from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_text, read_xml
-from skytwin_scene.georeference import Georeference
+from skytwin_scene.files import read_text
+from skytwin_scene.georeference import Georeference, read_terra_metadata
 from skytwin_scene.scene import Scene
 
 MESH_FILE = "terra_ply/simplified_mesh.obj"
@@ -53,15 +53,7 @@ def _first_present(folder: Path, *names: str) -> Path | None:
 
 
 def _read_georeference(path: Path) -> Georeference:
-    try:
-        root = read_xml(path, "scene metadata")
-        easting, northing, height = map(float, root.findtext("SRSOrigin", "").split(","))
-    except ValueError as error:
-        raise SkyTwinError(
-            f"{path}: expected XML with `SRS` and a three-number `SRSOrigin` ({error}). "
-            "Copy it again from HUGE-Bench's scene annotations."
-        ) from None
-    georeference = Georeference(root.findtext("SRS", "").strip(), (easting, northing, height))
+    georeference = Georeference(*read_terra_metadata(path))
     georeference.check(path)
     return georeference
 

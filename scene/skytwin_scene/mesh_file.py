@@ -9,24 +9,30 @@ from pathlib import Path
 
 import numpy as np
 
+from skytwin_scene import gltf_size
 from skytwin_scene.array_cache import ArrayWriter, CacheError
 from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.file_cache import derived_arrays
-from skytwin_scene.files import require_file
+from skytwin_scene.files import require_at_most
 from skytwin_scene.mesh import Mesh
+from skytwin_scene.wording import size_in_words
 
 log = logging.getLogger("skytwin")
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".off")
+MAX_MESH_BYTES = 8 * 2**30
 CACHED_FROM_BYTES = 2**22
 CACHE_VERSION = 1
+
+_SIMPLIFY = "Simplify it: collisions need little detail."
 
 
 def read_mesh(path: Path) -> Mesh:
     """The file's triangles, in its own coordinates. Materials are not read."""
+    size_bytes = require_at_most(path, MAX_MESH_BYTES, "mesh", _SIMPLIFY)
     # A .gltf may keep its triangles in other files, whose changes the cache would miss.
-    if require_file(path, "mesh") < CACHED_FROM_BYTES or path.suffix.lower() == ".gltf":
+    if size_bytes < CACHED_FROM_BYTES or path.suffix.lower() == ".gltf":
         return _parse(path)
 
     def build(writer: ArrayWriter) -> None:
@@ -50,12 +56,19 @@ def _parse(path: Path) -> Mesh:
     if suffix not in MESH_SUFFIXES:
         raise SkyTwinError(f"{path}: not a mesh format. Use one of {', '.join(MESH_SUFFIXES)}.")
     try:
-        source = _obj_geometry(path) if suffix == ".obj" else path
-        loaded = trimesh.load_mesh(source, suffix[1:], process=False, skip_materials=True)
+        if suffix in (".glb", ".gltf") and gltf_size.unpacked_bytes(path) > MAX_MESH_BYTES:
+            limit = size_in_words(MAX_MESH_BYTES)
+            raise SkyTwinError(f"{path}: the mesh unpacks past {limit}, the limit. {_SIMPLIFY}")
+        beside = trimesh.resolvers.FilePathResolver(str(path))
+        loaded = trimesh.load_mesh(
+            _source(path), suffix[1:], beside, process=False, skip_materials=True
+        )
         vertices_m = np.array(loaded.vertices, dtype=np.float64, order="C")
         faces = np.array(loaded.faces, dtype=np.int64, order="C")
     except SkyTwinError:
         raise
+    except MemoryError:
+        raise SkyTwinError(f"{path}: the mesh does not fit in memory. {_SIMPLIFY}") from None
     except Exception as error:  # trimesh's parsers raise many kinds
         raise _damaged(path, str(error) or type(error).__name__) from error
     if len(faces) == 0:
@@ -71,10 +84,25 @@ def _parse(path: Path) -> Mesh:
     return Mesh(vertices_m, faces)
 
 
+def _source(path: Path) -> Path | io.BytesIO:
+    """Text is made plain first, however it was saved."""
+    match path.suffix.lower():
+        case ".obj":
+            return _obj_geometry(path)
+        case ".gltf":
+            return io.BytesIO(_text(path).encode())
+    return path
+
+
+def _text(path: Path) -> str:
+    """A comment may be in any encoding."""
+    with path.open("rb") as file:
+        return path.read_text(json.detect_encoding(file.read(4)), errors="replace")
+
+
 def _obj_geometry(path: Path) -> io.BytesIO:
     """An OBJ in the plain form that trimesh needs: it drops other lines without a word."""
-    with path.open("rb") as file:
-        text = "\n" + path.read_text(json.detect_encoding(file.read(4)), errors="replace")
+    text = "\n" + _text(path)
     text = re.sub(r"\n +", "\n", re.sub(r"#.*", "", text.replace("\t", " ")))
     # OBJ has no length field, so an unfinished last line is the only sign of a cut.
     last = text[text.rfind("\n") :].split()

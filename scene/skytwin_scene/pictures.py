@@ -1,16 +1,24 @@
 """Images from the bytes of an image file."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
 
 from skytwin_scene.arrays import Image
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import require_at_most
 
 MAX_PIXELS = 8192**2
+MAX_PICTURE_BYTES = 512 * 2**20
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP")
 """Pillow knows many more, and draws PostScript by running it."""
+
+
+def read_picture(path: Path) -> bytes:
+    require_at_most(path, MAX_PICTURE_BYTES, "picture", "Scale it down.")
+    return path.read_bytes()
 
 
 def decode_image(content: bytes, where: object) -> Image:

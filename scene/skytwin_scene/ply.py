@@ -67,11 +67,6 @@ def open_ply(path: Path) -> SplatPly:
     return SplatPly(header, _colour_names(header))
 
 
-def read_ply(path: Path) -> Splats:
-    """All of a plain PLY's sound splats, in memory. `open_splats` is for files of any size."""
-    return Splats.concatenate(list(open_ply(path).blocks()))
-
-
 def holds_mesh(path: Path) -> bool:
     """Whether a PLY file's header lists faces."""
     return read_header(path, "scene file").element("face").count > 0

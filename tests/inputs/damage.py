@@ -5,6 +5,8 @@ import re
 import struct
 import zipfile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
@@ -14,7 +16,8 @@ from skytwin_replay.recording.messages import text_message
 _VALUE = re.compile(rb'"[^"\n]*"(?!:)|(?<![\w."])-?\d[\d.e+-]*|\[[^][\n]*\]|true|false|null')
 _NUMBERS = ["NaN", "nan", "inf", "-Infinity", "1e308", "-1e200", "1e-320", "0", "-1", "0.5", "²"]
 _COUNTS = ["9999999", "4000000000", "9" * 19, "9" * 400, "9" * 5000]
-_TEXTS = ["", " ", "\\u0000", "\\ud800", "../x", ".", "{0}", "x" * 5000]
+_TEXTS = ["", " ", "\\u0000", "\\ud800", "{0}", "x" * 5000]
+_TEXTS += ["../x", ".", "~nouser/x", "~nouser/x.toml"]
 _OTHERS = ["", "[]", "{}", "[[]]", "null", "true", "1979-05-27", "[" * 300 + "]" * 300, "[" * 10**5]
 ODD_VALUES = [*_NUMBERS, *_COUNTS, *(f'"{text}"' for text in _TEXTS + _NUMBERS[:4]), *_OTHERS]
 _ODD_BYTES = [
@@ -63,6 +66,20 @@ def zipped(content, rng):
         for name in source.namelist():
             member = source.read(name)
             archive.writestr(name, either(member, rng) if name == chosen else member)
+    return spoilt.getvalue()
+
+
+def index(content, rng):
+    """A run's header, or one of the cells that SkyTwin reads."""
+    if rng.random() < 0.2:
+        return raw(content, rng)
+    table = pq.read_table(io.BytesIO(content))
+    rows, header = table.to_pylist(), table.schema.metadata[b"skytwin"]
+    row, column = rng.choice(rows), rng.choice(["file", "status", *["result"] * 6, None, None])
+    if column:
+        row[column] = text(row[column].encode(), rng).decode(errors="replace")
+    schema = table.schema.with_metadata({"skytwin": header if column else text(header, rng)})
+    pq.write_table(pa.Table.from_pylist(rows, schema), spoilt := io.BytesIO())
     return spoilt.getvalue()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from skytwin.commands.inputs import read_rules
 from skytwin_hil.addresses import sources_at
-from skytwin_hil.choices import vehicle_part
+from skytwin_hil.choices import interface_part, vehicle_part
 from skytwin_hil.policies import policy_part
 from skytwin_hil.px4.parameters import check_parameters, read_parameters
 from skytwin_hil.vehicles.airframe import load_airframe
@@ -23,7 +23,7 @@ from skytwin_scene.opening import open_scene
 from skytwin_scene.splat_source import open_source
 from skytwin_scene.views_file import read_views
 from tests import bag_files, dojo_files, lerobot_files, log_files, samples, splat_files
-from tests.inputs import damage
+from tests.inputs import damage, runs
 from tests.splat_samples import random_splats
 
 ROOT = Path(__file__).parents[2]
@@ -68,8 +68,12 @@ def _splats(name, make):
     return lambda folder: _put(folder, {name: make(random_splats(40, sh_degree=1))})
 
 
-def _mesh(suffix):
-    return lambda folder: samples.yard().export(folder / f"yard{suffix}")
+def _loose_sog(folder):
+    _put(folder, splat_files.sog_parts(random_splats(40, sh_degree=1)))
+
+
+def _mesh(suffix, **how):
+    return lambda folder: samples.yard().export(folder / f"yard{suffix}", **how)
 
 
 def _rollout(folder):
@@ -89,6 +93,12 @@ def _dojo_recording(folder):
     recording = dojo_files.write_recording(folder, dojo_files.task_row(0), "F<F")
     for index in (*folder.glob("*/collected*"), *recording.parent.glob("collected*")):
         index.unlink()
+
+
+def _dojo_index(folder):
+    recording = dojo_files.write_recording(folder, dojo_files.task_row(0), "F<F")
+    for other in (*folder.glob("*/collected*"), *recording.glob("trajectory_*")):
+        other.unlink()
 
 
 def _lerobot(version, codec=None):
@@ -147,6 +157,9 @@ def _policy(file):
 
 
 _STORED = _copy("tests/stored/v1")
+_VEHICLES = ("quadrotor", "px4-faults", "hitl", "mavlink", "mavros", "dji")
+_POLICIES = ("python", "torch", "openpi", "openai", "ros2")
+_INTERFACE = 'kind = "native"\nstep_s = 0.2\n[[cameras]]\nname = "eye"\nwidth = 16\nheight = 12\n'
 _PARAMETERS = "# QGC\n1\t1\tMPC_XY_VEL_MAX\t8.5\t9\nparam set MPC_LAND_SPEED 1\n"
 
 TEXT = {
@@ -155,13 +168,19 @@ TEXT = {
     "metadata.xml": Kind(_huge_bench_scene, "*/metadata.xml", _scene),
     "export's metadata.xml": Kind(_huge_bench_scene, "*/*.xml", lambda _, file: read_frame(file)),
     "landmarks": Kind(_huge_bench_scene, "location_gen/*", _scene),
+    "ascii mesh.ply": Kind(_mesh(".ply", encoding="ascii"), "*", _scene),
+    "ascii mesh.stl": Kind(_mesh(".stl", file_type="stl_ascii"), "*", _scene),
+    "mesh.off": Kind(_mesh(".off"), "*", _scene),
+    "mesh.gltf": Kind(_mesh(".gltf"), "*.gltf", _scene),
+    "sog's meta.json": Kind(_loose_sog, "meta.json", _splat_count),
     "outline": Kind(_huge_bench_scene, "road_coords/*", _scene),
     "views": _settings("views.json", lambda f: [c.intrinsics for c in read_views(f).values()]),
     "rules": _settings("rules.toml", lambda file: read_rules(file, None)),
-    "quadrotor": _settings("vehicles/quadrotor.toml", vehicle_part),
-    "px4 faults": _settings("vehicles/px4-faults.toml", vehicle_part),
-    "mavlink": _settings("vehicles/mavlink.toml", vehicle_part),
-    "openpi": _settings("policies/openpi.toml", _policy),
+    **{f"vehicle {n}": _settings(f"vehicles/{n}.toml", vehicle_part) for n in _VEHICLES},
+    **{f"policy {n}": _settings(f"policies/{n}.toml", _policy) for n in _POLICIES},
+    "interface": Kind(
+        lambda f: _put(f, {"a.toml": _INTERFACE}), "*", lambda _, f: interface_part(f)
+    ),
     "airframe": Kind(
         _copy("hil/skytwin_hil/vehicles/airframes"),
         "iris.toml",
@@ -177,6 +196,11 @@ TEXT = {
     "dojo config": Kind(_dojo, "*/run.yaml", _scores),
     "dojo tasks": Kind(_dojo, "tasks/SemanticOGS/**/Task.json", _tasks),
     "dojo recording": Kind(_dojo_recording, "**/trajectory_*", _scores),
+    "dojo index": Kind(_dojo_index, "**/collected_episodes.json", _scores),
+    "suite": Kind(runs.write_suite, "suite.toml", runs.checked),
+    "suite's tasks": Kind(runs.write_suite, "tasks/SemanticOGS/**/Task.json", runs.checked),
+    "suite's route": Kind(runs.write_suite, "tasks/TrajectoryDATA/**/0.json", runs.checked),
+    "run.json": Kind(runs.write_finished_run, "run/run.json", runs.resumed),
     "lerobot info": Kind(_lerobot("v2.1"), "meta/info.json", _scores),
     "lerobot episodes": Kind(_lerobot("v2.1"), "meta/episodes.jsonl", _scores),
 }
@@ -198,6 +222,8 @@ BINARY = {
     "npz": Kind(_rollout, "**/*.npz", _scores, damage.zipped),
     "route episode": Kind(_STORED, "landing.mcap", lambda _, f: _scores(f, f), damage.episode),
     "search episode": Kind(_STORED, "search.mcap", lambda _, f: _scores(f, f), damage.episode),
+    "suite's episode": Kind(runs.write_suite, "tasks/*.mcap", runs.checked, damage.episode),
+    "index": Kind(runs.write_two_runs, "after/*.parquet", runs.judged, damage.index),
     "dojo picture": Kind(_dojo_recording, "**/*0_camera_Front*", _scores, damage.raw),
     "lerobot data": Kind(_lerobot("v2.1"), "data/*/*", _scores, damage.raw),
     "lerobot v3 list": Kind(_lerobot("v3.0"), "meta/episodes/*/*", _scores, damage.raw),

@@ -66,10 +66,10 @@ def test_a_spoilt_file_is_read_or_gets_one_short_message(tmp_path, name):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
-def test_many_more_spoilt_files_fit_in_three_gigabytes():
+def test_many_more_spoilt_files_and_the_largest_fit_in_three_gigabytes():
     quick = f"{__file__}::{test_a_spoilt_file_is_read_or_gets_one_short_message.__name__}"
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", quick],
+        [sys.executable, "-m", "pytest", "-q", quick, "tests/inputs/test_too_large.py"],
         cwd=ROOT,
         env=os.environ | {"SKYTWIN_FUZZ_ROUNDS": "100"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2),

@@ -5,9 +5,8 @@ import json
 import pickle
 import sqlite3
 import struct
-import tracemalloc
 import zipfile
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import lz4.frame
 import numpy as np
@@ -26,18 +25,8 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import MAX_NESTING, parse_json, read_toml
 from skytwin_scene.mesh_file import read_mesh
 from tests import samples
-from tests.inputs.kinds import KINDS, METADATA, sample_of
-
-
-@pytest.fixture
-def sample(tmp_path):
-    """For a kind of input: its file, and a function that reads it as the product does."""
-
-    def of(name):
-        file = sample_of(KINDS[name], tmp_path / "sample")
-        return file, lambda: KINDS[name].read(tmp_path / "sample", file)
-
-    return of
+from tests.inputs.kinds import KINDS, METADATA
+from tests.inputs.memory import within_mib
 
 
 @pytest.fixture
@@ -45,16 +34,6 @@ def marker(tmp_path):
     """The file that a payload would make."""
     yield tmp_path / "ran"
     assert not (tmp_path / "ran").exists()
-
-
-@contextmanager
-def within_mib(most):
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] < most * 2**20
-    finally:
-        tracemalloc.stop()
 
 
 class Payload:
@@ -246,6 +225,21 @@ def test_a_scene_file_may_name_a_path_that_cannot_exist(sample, name):
     with pytest.raises(SkyTwinError, match="is not there") as refusal:
         read()
     assert len(str(refusal.value)) < 1500
+
+
+@pytest.mark.parametrize("name", ["~nobody-here/x", "x" * 5000, "\\u0000"], ids=len)
+@pytest.mark.parametrize("old", ['"earlier"', '"tasks/*.mcap"', '"tasks/landing.mcap"'])
+def test_a_suite_may_name_a_path_that_cannot_exist(sample, old, name):
+    file, read = sample("suite")
+    file.write_text(file.read_text("utf-8").replace(old, f'"{name}"'), "utf-8")
+    with pytest.raises(SkyTwinError, match=str(file.parent)):
+        read()
+
+
+def test_a_recordings_index_may_name_a_folder_that_cannot_exist(sample):
+    file, read = sample("dojo index")
+    file.write_text(file.read_text().replace("1_BaseTasks", "x" * 5000))
+    assert len(read()) == 1
 
 
 @pytest.mark.parametrize("name", ["npz", "lerobot data"])

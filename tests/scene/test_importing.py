@@ -9,11 +9,11 @@ from skytwin_scene.importing.ground import find_ground
 from skytwin_scene.importing.importer import import_capture
 from skytwin_scene.importing.staging import staged
 from skytwin_scene.opening import open_scene
-from skytwin_scene.ply import read_ply, write_ply
+from skytwin_scene.ply import write_ply
 from skytwin_scene.splat_source import open_source
 from skytwin_scene.splats import Splats
 from tests.captures import TOWER_TOP_M, TURN, UNITS_PER_M, contents, plaza, sheet_m, write_capture
-from tests.splat_samples import splats_at
+from tests.splat_samples import read_ply, splats_at
 
 PLAZA = plaza()
 

@@ -5,10 +5,10 @@ import pytest
 
 from skytwin_scene import ply_header
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.ply import holds_mesh, open_ply, read_ply, write_ply
+from skytwin_scene.ply import holds_mesh, open_ply, write_ply
 from skytwin_scene.splat_store import open_splats
 from tests.splat_files import columns_of, ply_bytes
-from tests.splat_samples import random_splats
+from tests.splat_samples import random_splats, read_ply
 
 ENCODINGS = ["binary_little_endian", "binary_big_endian", "ascii"]
 TRIANGLES = "element face 1\nproperty list uchar int vertex_indices\n"

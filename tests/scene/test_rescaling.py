@@ -9,9 +9,9 @@ from skytwin_scene.georeference import Georeference
 from skytwin_scene.importing.rescaling import rescale_scene
 from skytwin_scene.importing.similarity import Similarity
 from skytwin_scene.opening import open_scene
-from skytwin_scene.ply import read_ply, write_ply
+from skytwin_scene.ply import write_ply
 from skytwin_scene.scene_file import SceneFile
-from tests.splat_samples import plain_render, random_splats
+from tests.splat_samples import plain_render, random_splats, read_ply
 
 SPLATS = random_splats(50, sh_degree=1)
 

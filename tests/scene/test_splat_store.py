@@ -8,10 +8,10 @@ import pytest
 from skytwin_scene import ply_header, splat_build, splat_store
 from skytwin_scene.array_cache import ArrayWriter
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.ply import read_ply, write_ply
+from skytwin_scene.ply import write_ply
 from skytwin_scene.splat_store import open_splats
 from skytwin_scene.splats import Splats
-from tests.splat_samples import random_splats, splats_at, stored
+from tests.splat_samples import random_splats, read_ply, splats_at, stored
 
 
 @pytest.fixture

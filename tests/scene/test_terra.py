@@ -12,7 +12,6 @@ from skytwin_scene.importing.importer import import_survey
 from skytwin_scene.importing.terra_frames import Alignment, read_frame
 from skytwin_scene.mesh_file import read_mesh
 from skytwin_scene.opening import open_scene
-from skytwin_scene.ply import read_ply
 from skytwin_scene.splats import Splats
 from tests.captures import (
     ENU,
@@ -24,7 +23,7 @@ from tests.captures import (
     write_export,
     write_metadata,
 )
-from tests.splat_samples import covariances_of, random_splats, splats_at
+from tests.splat_samples import covariances_of, random_splats, read_ply, splats_at
 
 ENU_M = np.array([[100.0, 0, 0], [300, 400, -80]])
 UTM_M = np.array([[100.0219, 2.5526, 0.0008], [289.8588, 407.7513, -79.9804]])

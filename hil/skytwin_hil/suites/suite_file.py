@@ -16,6 +16,7 @@ from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
 from skytwin_scene.validation import validated
 
 FORMAT = 1
+_LONGEST_NAME = 255
 
 Ulogs = Literal["all", "failed", "none"]
 
@@ -87,4 +88,6 @@ def read_suite_file(path: Path) -> SuiteFile:
 
 def beside(suite: Path, name: str) -> Path:
     """A path in a suite starts at the suite's folder, wherever the command is run."""
+    if "\0" in name or any(len(part) > _LONGEST_NAME for part in name.split("/")):
+        raise SkyTwinError(f"{suite}: no file can be named {name[:60]!r}. Correct that path.")
     return suite.absolute().parent / expanded(name)

@@ -1,10 +1,9 @@
 """Where a benchmark's own scorer tells a different story."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+from skytwin_replay.scores import Scores
 from skytwin_replay.verdict import Diagnosis, Finding
-
-Scores = Mapping[str, bool | float | None]
 
 _HIGH = 0.9
 _WAYS_THAT_LOOK_RIGHT = ("wrong_direction", "wrong_heading", "skipped_return")

@@ -83,11 +83,14 @@ def _listed(path: Path, files: Sequence[Path], lookup: Lookup) -> list[Source | 
     if (found := read_header(path)) is None:
         return []
     header, count = found
+    by_path: dict[Path, Source | Skipped] = {}
     with _no_collection():
-        items = [_item(path, header, row, lookup) for row in read_rows(path)]
-    begun = {item.path for item in items}
-    if len(begun) != count:
+        for item in (_item(path, header, row, lookup) for row in read_rows(path)):
+            if by_path.setdefault(item.path, item) is not item:
+                break  # Millions of rows that are alike take only a few bytes.
+    if len(by_path) != count:
         raise SkyTwinError(f"{path}: the index is damaged (it repeats or lacks rows).")
+    items, begun = list(by_path.values()), set(by_path)
     if count < header.planned:
         folder = f"{path.parent / EPISODES}/"
         begun.update(f for f in files if f.suffix == ".mcap" and str(f).startswith(folder))

@@ -2,15 +2,18 @@
 
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skytwin_scene.arrays import Image
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.pictures import MAX_PIXELS
 
 if TYPE_CHECKING:
-    from av import VideoFrame
+    from av import VideoFrame, VideoStream
+    from av.container import InputContainer
 
 _DECODE_AHEAD = 50
 """Up to this many frames ahead, decoding on is quicker than seeking."""
@@ -30,16 +33,16 @@ class Video:
         import av
 
         with self._lock:
-            if self._frames is None or not self._last < number <= self._last + _DECODE_AHEAD:
-                self._frames = _decode_from(self._path, number, self._fps)
+            frames, self._frames = self._frames, None  # After an error, it starts anew.
+            if frames is None or not self._last < number <= self._last + _DECODE_AHEAD:
+                frames = _decode_from(self._path, number, self._fps)
             try:
-                found = next(frame for index, frame in self._frames if index >= number)
+                found = next(frame for index, frame in frames if index >= number)
             except (StopIteration, IndexError, OSError, av.FFmpegError) as error:
-                self._frames = None
                 raise SkyTwinError(
                     f"{self._path}: frame {number} cannot be read; the video is cut off or damaged."
                 ) from error
-            self._last = number
+            self._frames, self._last = frames, number
         image: Image = found.to_ndarray(format="rgb24").astype("uint8", copy=False)
         return image
 
@@ -49,8 +52,7 @@ def duration_s(path: Path) -> float:
     import av
 
     try:
-        with path.open("rb") as file, av.open(file, "r", format="mp4") as container:
-            stream = container.streams.video[0]
+        with _opened(path) as (_, stream):
             return float((stream.duration or 0) * (stream.time_base or 0))
     except (IndexError, OSError, ValueError, av.FFmpegError):
         return 0.0
@@ -58,12 +60,27 @@ def duration_s(path: Path) -> float:
 
 def _decode_from(path: Path, number: int, fps: float | None) -> Iterator[tuple[int, "VideoFrame"]]:
     """Numbered frames, from the key frame before `number`."""
-    import av
-
-    with path.open("rb") as file, av.open(file, "r", format="mp4") as container:
-        stream = container.streams.video[0]
+    with _opened(path) as (container, stream):
+        if stream.width * stream.height > MAX_PIXELS:
+            raise SkyTwinError(
+                f"{path}: its frames are past the limit of {MAX_PIXELS:,} pixels. Scale it down."
+            )
         frames_per_tick = Fraction(fps or stream.average_rate or 1) * (stream.time_base or 1)
         start = stream.start_time or 0
         container.seek(start + int(number / frames_per_tick), stream=stream)
         for frame in container.decode(stream):
             yield round(((frame.pts or 0) - start) * frames_per_tick), frame
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+    """FFmpeg decodes a frame as it opens a file, and a stream may change its size midway."""
+    import av
+
+    # It pads each row before it counts.
+    bound = {"max_pixels": str(2 * MAX_PIXELS)}
+    with path.open("rb") as file, av.open(file, "r", format="mp4", options=bound) as container:
+        stream = container.streams.video[0]
+        if stream.codec_context is not None:
+            stream.codec_context.options = bound
+        yield container, stream

@@ -10,13 +10,13 @@ import numpy as np
 from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.coordinates import MAX_COORDINATE_M
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.ply_header import BLOCK_ROWS
 from skytwin_scene.splats import Splats
 
 MAX_SIGMA_M = 1e6
 """A splat beyond this, or beyond MAX_COORDINATE_M, is broken: its squares overflow float32."""
 MAX_UNPACKED_BYTES = 2**31
 """SPZ and SOG store one property after another, so all of a file is unpacked at once."""
-BLOCK_ROWS = 2**16
 CONVERT = "Convert it to PLY, as with `splat-transform IN scene.ply`."
 
 Decoder = Callable[[slice], Splats]

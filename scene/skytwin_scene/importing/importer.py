@@ -7,6 +7,7 @@ import numpy as np
 
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats, Vec3, vec3
+from skytwin_scene.formats.sog_files import is_loose
 from skytwin_scene.importing import terra
 from skytwin_scene.importing.floaters import Floaters
 from skytwin_scene.importing.ground import find_ground
@@ -31,7 +32,7 @@ def import_capture(
 ) -> Report:
     """Any splat file, stood upright. With no `scale`, in metres a unit, the scene is unscaled."""
     source = open_source(file)
-    with staged(out, file.parent if file.suffix.lower() == ".json" else file) as folder:
+    with staged(out, file.parent if is_loose(file) else file) as folder:
         require_room(folder / SPLATS, source.listed_count, source.sh_count)
         ground = find_ground(solid_points(sample_of(source)), np.array(up) if up else None)
         moved = map(ground.levelling(scale or 1.0).splats, source.blocks())

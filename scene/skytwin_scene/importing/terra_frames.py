@@ -1,6 +1,6 @@
 """The frames of a DJI Terra export, each of which a `metadata.xml` describes."""
 
-import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +10,7 @@ import numpy as np
 
 from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_xml
-from skytwin_scene.georeference import Georeference
+from skytwin_scene.georeference import Georeference, read_terra_metadata
 from skytwin_scene.importing.similarity import Similarity
 from skytwin_scene.splats import Splats
 
@@ -79,27 +78,15 @@ class Alignment:
 
 
 def read_frame(path: Path) -> Frame:
-    try:
-        root = read_xml(path, "metadata")
-        system = root.findtext("SRS", "").strip()
-        x, y, z = _numbers(root.findtext("SRSOrigin", ""))
-        if system.upper().startswith("ENU:"):
-            latitude, longitude = _numbers(system[4:])
-            if abs(latitude) > 90 or abs(longitude) > 180:
-                raise ValueError(f"{system} is not a latitude and then a longitude")
-            return TangentFrame(latitude, longitude, (x, y, z))
-    except ValueError as error:
-        raise SkyTwinError(
-            f"{path}: expected XML with `SRS` and a three-number `SRSOrigin` ({error}). "
-            "Copy it again from the export."
-        ) from None
-    georeference = Georeference(system, (x, y, z))
-    georeference.check(path)
-    return georeference
-
-
-def _numbers(text: str) -> list[float]:
-    numbers = [float(part) for part in text.split(",")]
-    if not all(map(math.isfinite, numbers)):
-        raise ValueError(f"{text} is not finite")
-    return numbers
+    system, origin_m = read_terra_metadata(path)
+    if not system.upper().startswith("ENU:"):
+        georeference = Georeference(system, origin_m)
+        georeference.check(path)
+        return georeference
+    with suppress(ValueError):
+        latitude, longitude = map(float, system[4:].split(","))
+        if abs(latitude) <= 90 and abs(longitude) <= 180:
+            return TangentFrame(latitude, longitude, origin_m)
+    raise SkyTwinError(
+        f"{path}: `{system}` is not a latitude and then a longitude. Copy it again from the export."
+    )

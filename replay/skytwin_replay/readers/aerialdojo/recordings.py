@@ -1,5 +1,6 @@
 """`VideoRECORD`: reference routes, replayed with collisions off and filmed by the four cameras."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import parse_json, read_json_lines, read_text
-from skytwin_scene.pictures import decode_image
+from skytwin_scene.pictures import decode_image, read_picture
 from skytwin_scene.validation import validated
 
 EPISODE_FILE = re.compile(r"trajectory_(?P<id>.+)_collected\.jsonl")
@@ -96,7 +97,8 @@ def _folder(index: Path, recording: _Recording) -> Path:
     parts = (*recording.source_task.output_partition_parts, recording.episode_id)
     names = [Path(part).name for part in parts if part != ".."]
     below = (index.parent.joinpath(*names[start:]) for start in range(len(names)))
-    return next((folder for folder in below if folder.is_dir()), index.parent)
+    # Unlike Path.is_dir, this does not raise for a name that is too long.
+    return next(filter(os.path.isdir, below), index.parent)
 
 
 def _read_own(path: Path, lookup: Lookup) -> Episode:
@@ -167,4 +169,4 @@ def _frames(
 
 
 def _load(path: Path) -> Image:
-    return decode_image(tasks.read_picture(path), path)
+    return decode_image(read_picture(path), path)

@@ -21,8 +21,9 @@ from skytwin_replay.task import Goal, Route, Task, TaskKind
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Vec3, vec3
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_json, require_file
+from skytwin_scene.files import read_json
 from skytwin_scene.frames import yaw_from_wxyz
+from skytwin_scene.pictures import read_picture
 from skytwin_scene.validation import validated
 
 _SPLIT_FOLDER = re.compile(r"I?(ID|OOD)_(?:TRAINS|TESTS)")
@@ -67,7 +68,7 @@ def whole_task(
     notes = []
     try:
         if kind == "image-goal":
-            picture = read_picture(picture_path(task_file, row))
+            picture = _goal_picture(task_file, row)
     except (SkyTwinError, OSError) as error:
         notes.append(f"The goal picture is not shown. {error}")
     try:
@@ -114,11 +115,10 @@ def picture_path(task_file: Path, row: TaskRow) -> Path | None:
     return task_file.parent.joinpath(*relative.parts)
 
 
-def read_picture(path: Path | None) -> bytes:
-    if path is None:
+def _goal_picture(task_file: Path, row: TaskRow) -> bytes:
+    if (path := picture_path(task_file, row)) is None:
         raise SkyTwinError("`image` must be a path inside the folder of its task file.")
-    require_file(path, "picture")
-    return path.read_bytes()
+    return read_picture(path)
 
 
 def route_path(task_file: Path, row: TaskRow) -> Path | None:

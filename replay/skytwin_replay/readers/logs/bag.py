@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from skytwin_replay.readers.logs import px4, ros
-from skytwin_replay.readers.logs.bag_files import RawTopic, gather
+from skytwin_replay.readers.logs.bag_files import RawBag, RawTopic, gather
 from skytwin_replay.readers.logs.bag_types import Decoder
 from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log
 from skytwin_replay.readers.logs.ros import Topic
@@ -25,9 +25,9 @@ _NO_DEFINITIONS = (
 
 def read_bag(files: Sequence[Path]) -> list[Log]:
     """The files are the parts of one recording."""
-    raw: dict[str, RawTopic] = {}
-    whole = sum(gather(path, _is_wanted, raw) for path in files) == len(files)
-    topics = _decoded(raw)
+    bag = RawBag(_is_wanted)
+    whole = sum(gather(path, bag) for path in files) == len(files)
+    raw, topics = bag.topics, _decoded(bag.topics)
     try:
         logs = _px4_logs(topics, raw) or ros.mavros_logs(topics) or ros.psdk_logs(topics)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The messages in a ROS 2 bag's files, MCAP or SQLite, whether or not its recorder closed them."""
 
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -10,9 +11,14 @@ from mcap.records import Channel, Chunk, Message, Schema
 from mcap.stream_reader import StreamReader
 
 from skytwin_replay.recording import layout
-from skytwin_replay.recording.chunks import MAGIC, MAX_RECORD_BYTES, records_in
+from skytwin_replay.recording.chunks import MAGIC, MAX_RECORD_BYTES, Unpacker
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.wording import size_in_words
 
 SQLITE_MAGIC = b"SQLite format 3\0"
+MAX_BAG_MESSAGES = 10_000_000
+MAX_BAG_BYTES = 2 * 2**30
+"""Both count only the topics that are read, which pictures and point clouds are not."""
 _PAGE_BYTES = 4096
 
 Wanted = Callable[[str, str], bool]
@@ -28,6 +34,28 @@ class RawTopic:
     contents: list[bytes] = field(default_factory=list)
 
 
+@dataclass
+class RawBag:
+    """Every topic, with the messages of those that are wanted."""
+
+    wanted: Wanted
+    topics: dict[str, RawTopic] = field(default_factory=dict)
+    message_count: int = 0
+    size_bytes: int = 0
+
+    def add(self, topic: RawTopic, received_ns: int, content: bytes, path: Path) -> None:
+        self.message_count += 1
+        self.size_bytes += len(content)
+        if self.message_count > MAX_BAG_MESSAGES or self.size_bytes > MAX_BAG_BYTES:
+            raise SkyTwinError(
+                f"{path}: the bag's poses and states are past the limit of {MAX_BAG_MESSAGES:,} "
+                f"messages or {size_in_words(MAX_BAG_BYTES)}. Split it with `ros2 bag convert`, "
+                "and open one part."
+            )
+        topic.received_s.append(received_ns / 1e9)
+        topic.contents.append(content)
+
+
 def is_foreign_mcap(path: Path, head: bytes) -> bool:
     """Whether it holds topics, and does not begin as our episodes do."""
     if not head.startswith(MAGIC) or b"\x07\0\0\0skytwin" in head[:64]:
@@ -39,7 +67,7 @@ def is_foreign_mcap(path: Path, head: bytes) -> bool:
                 topics.add(record.topic)
             elif isinstance(record, Message):
                 break
-    except EOFError:
+    except (EOFError, SkyTwinError):
         pass
     return bool(topics) and layout.HEADER not in topics
 
@@ -54,49 +82,51 @@ def is_sqlite_bag(path: Path, head: bytes) -> bool:
         return path.suffix == ".db3"
 
 
-def gather(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> bool:
-    """Add every topic, with the messages of those that are wanted. False if the file is cut off."""
+def gather(path: Path, bag: RawBag) -> bool:
+    """Add one of its files. False if the file is cut off."""
     with path.open("rb") as file:
         is_mcap = file.read(len(MAGIC)) == MAGIC
     try:
-        (_gather_mcap if is_mcap else _gather_sqlite)(path, wanted, topics)
+        (_gather_mcap if is_mcap else _gather_sqlite)(path, bag)
     except (EOFError, UnicodeError, sqlite3.Error):
         return False
     return True
 
 
 def _records(path: Path) -> Iterator[object]:
+    unpacker = Unpacker(path)
     with path.open("rb") as file:
         try:
             reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
             for record in reader.records:
                 if isinstance(record, Chunk):
-                    yield from records_in(record, validate_crc=False)
+                    yield from unpacker.records_in(record, validate_crc=False)
                 else:
                     yield record
+        except SkyTwinError:
+            raise
         except Exception as error:  # The decompressors and the parser each raise their own kinds.
             raise EOFError from error
 
 
-def _gather_mcap(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> None:
+def _gather_mcap(path: Path, bag: RawBag) -> None:
     schemas: dict[int, Schema] = {}
     chosen: dict[int, RawTopic] = {}
     for record in _records(path):
         if isinstance(record, Message):
             if topic := chosen.get(record.channel_id):
-                topic.received_s.append(record.log_time / 1e9)
-                topic.contents.append(record.data)
+                bag.add(topic, record.log_time, record.data, path)
         elif isinstance(record, Schema):
             schemas[record.id] = record
         elif isinstance(record, Channel):
             schema = schemas.get(record.schema_id) or Schema(0, b"", "", record.message_encoding)
             text = schema.data.decode(errors="replace") if schema.encoding == "ros2msg" else ""
-            topic = topics.setdefault(record.topic, RawTopic(schema.name, text))
-            if record.message_encoding == "cdr" and wanted(record.topic, topic.kind):
+            topic = bag.topics.setdefault(record.topic, RawTopic(schema.name, text))
+            if record.message_encoding == "cdr" and bag.wanted(record.topic, topic.kind):
                 chosen[record.id] = topic
 
 
-def _gather_sqlite(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> None:
+def _gather_sqlite(path: Path, bag: RawBag) -> None:
     with closing(_connect(path)) as database:
         definitions, tables = {}, _tables(database)
         if not {"topics", "messages"} <= tables:
@@ -107,32 +137,31 @@ def _gather_sqlite(path: Path, wanted: Wanted, topics: dict[str, RawTopic]) -> N
         chosen = {}
         for id, name, kind in database.execute("SELECT id, name, type FROM topics"):
             name, kind = str(name), str(kind)
-            topic = topics.setdefault(name, RawTopic(kind, str(definitions.get(kind, ""))))
-            if wanted(name, kind):
+            topic = bag.topics.setdefault(name, RawTopic(kind, str(definitions.get(kind, ""))))
+            if bag.wanted(name, kind):
                 chosen[id] = topic
         # In the order of the file, so that a cut costs only what lies beyond it.
         query = "SELECT topic_id, timestamp, data FROM messages NOT INDEXED WHERE topic_id IN ({})"
-        rows = []
+        last: deque[RawTopic] = deque(maxlen=_PAGE_BYTES)
         try:
             for row in database.execute(query.format(",".join("?" * len(chosen))), list(chosen)):
                 # A cell can hold any type, whatever its column says.
                 if row[0] not in chosen or tuple(map(type, row)) != (int, int, bytes):
                     raise sqlite3.DataError
-                rows.append(row)
+                bag.add(chosen[row[0]], row[1], row[2], path)
+                last.append(chosen[row[0]])
         except sqlite3.Error:
-            _drop_last_page(rows)
+            _drop_last_page(last)
             raise
-        finally:
-            for id, received_ns, content in rows:
-                chosen[id].received_s.append(received_ns / 1e9)
-                chosen[id].contents.append(content)
 
 
-def _drop_last_page(rows: list[tuple[int, int, bytes]]) -> None:
+def _drop_last_page(last: deque[RawTopic]) -> None:
     """SQLite fills the page at a cut with zeros, which would pass for positions."""
     dropped_bytes = 0
-    while rows and dropped_bytes < _PAGE_BYTES:
-        dropped_bytes += len(rows.pop()[2])
+    while last and dropped_bytes < _PAGE_BYTES:
+        topic = last.pop()
+        topic.received_s.pop()
+        dropped_bytes += len(topic.contents.pop())
 
 
 def _connect(path: Path) -> sqlite3.Connection:

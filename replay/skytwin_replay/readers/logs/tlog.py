@@ -14,6 +14,9 @@ import numpy as np
 from skytwin_replay.readers.logs import mavlink
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, clock_at
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import require_at_most
+
+MAX_TLOG_BYTES = 4 * 2**30
 
 _STAMP_BYTES = 8
 _V1 = 0xFE
@@ -44,6 +47,7 @@ def is_tlog(head: bytes) -> bool:
 def read_tlog(files: Sequence[Path]) -> list[Log]:
     """One log for each boot of each aircraft."""
     (path,) = files
+    require_at_most(path, MAX_TLOG_BYTES, "tlog", "Its first part opens by itself: use `head -c`.")
     heard, cut_off = _decode(path)
     autopilot = mavlink.FIELDS["HEARTBEAT"].index("autopilot")
     beats = (each for each in heard if each.kind == "HEARTBEAT")

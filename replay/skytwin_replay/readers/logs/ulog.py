@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,14 @@ import numpy as np
 from skytwin_replay.readers.logs import px4
 from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log, message
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import require_at_most
 
+MAX_ULOG_BYTES = 16 * 2**30
 MAX_FIELDS = 2**16 - 1
 """A record has at most this many bytes."""
+MAX_LOGGED_FIELDS = 1_000_000
+"""Of all its topics together."""
+
 _FILE_HEAD_BYTES = 16
 _RECORD_HEAD = struct.Struct("<HB")
 _CHATTER = ("[logger]", "[tone_alarm]")
@@ -24,6 +29,7 @@ _CHATTER = ("[logger]", "[tone_alarm]")
 
 def read_ulog(files: Sequence[Path]) -> list[Log]:
     (path,) = files
+    require_at_most(path, MAX_ULOG_BYTES, "ULog", "Its first part opens by itself: use `head -c`.")
     ulog = _parse(path)
     try:
         topics = {data.name: _columns(data.data) for data in ulog.data_list if data.multi_id == 0}
@@ -48,15 +54,30 @@ def _parse(path: Path) -> Any:
     # pyulog prints its complaints, which would end up among the scores.
     with path.open("rb") as file, redirect_stdout(io.StringIO()):
         try:
-            _check_formats(ULog(str(path), parse_header_only=True).message_formats)
-            return ULog(file, px4.TOPICS)
+            formats = ULog(str(path), parse_header_only=True).message_formats
+            return ULog(file, _WantedTopics(_field_counts(formats)))
         except Exception as error:  # Each version of pyulog raises kinds of its own.
             raise SkyTwinError(
                 f"{path}: this ULog cannot be read ({error}). Copy it from the aircraft again."
             ) from error
 
 
-def _check_formats(formats: dict[str, Any]) -> None:
+@dataclass
+class _WantedTopics:
+    """pyulog asks it about each topic that the log adds, having just named all its fields."""
+
+    field_counts: dict[str, int]
+    total: int = 0
+
+    def __contains__(self, name: str) -> bool:
+        self.total += self.field_counts[name]
+        if self.total > MAX_LOGGED_FIELDS:
+            # pyulog would pass over a ValueError.
+            raise SkyTwinError(f"its topics are past the limit of {MAX_LOGGED_FIELDS:,} fields")
+        return name in px4.TOPICS
+
+
+def _field_counts(formats: dict[str, Any]) -> dict[str, int]:
     """pyulog names every element of every array, and arrays of arrays can have billions."""
 
     @cache
@@ -64,8 +85,10 @@ def _check_formats(formats: dict[str, Any]) -> None:
         fields = formats[kind].fields if kind in formats else ()
         return sum(max(length, 1) * field_count(inner) for inner, length, _ in fields) or 1
 
-    if max(map(field_count, formats), default=0) > MAX_FIELDS:
+    counts = {name: field_count(name) for name in formats}
+    if max(counts.values(), default=0) > MAX_FIELDS:
         raise ValueError(f"a message has more than {MAX_FIELDS:,} fields")
+    return counts
 
 
 def _columns(data: dict[str, Any]) -> px4.Columns:
