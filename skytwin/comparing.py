@@ -1,11 +1,11 @@
-"""What `compare` sets side by side: each later run with the first, one variant at a time."""
+"""What `compare` sets side by side: each later run with the first, whole or by variant."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skytwin.variants import counterpart
+from skytwin.variants import counterpart, parts_of
 from skytwin_replay.comparison import Comparison, compare
 from skytwin_replay.rivals import variants_apart
 from skytwin_replay.run import Run
@@ -55,11 +55,18 @@ def names_of(runs: Sequence[Run]) -> list[str]:
     return names if len(set(names)) == len(names) else [str(run.paths[0]) for run in runs]
 
 
-def matches_of(runs: Sequence[Run]) -> Iterator[Match]:
+def pooled_in(runs: Sequence[Run]) -> list[Match]:
+    """What comparing the runs whole leaves unsaid, if any has variants."""
+    has_variants = any(len(variants_apart(run)) > 1 for run in runs)
+    return list(matches_of(runs, by_variant=True)) if has_variants else []
+
+
+def matches_of(runs: Sequence[Run], by_variant: bool) -> Iterator[Match]:
     names, first = names_of(runs), runs[0]
-    earlier = {name: Part(0, names[0], name, own) for name, own in variants_apart(first).items()}
+    parts = parts_of(first, by_variant)
+    earlier = {name: Part(0, names[0], name, own) for name, own in parts.items()}
     for number, run in enumerate(runs[1:], start=1):
-        variants = variants_apart(run)
+        variants = parts_of(run, by_variant)
         for variant, own in variants.items():
             after = Part(number, names[number], variant, own)
             try:

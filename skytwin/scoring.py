@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from skytwin.log_options import log_setup
-from skytwin.suite_rules import rules_for
 from skytwin_hil.addresses import source_at
 from skytwin_replay.episode import Episode
 from skytwin_replay.readers.source import Lookup
@@ -39,7 +38,7 @@ def score(
     shared = Scenes(scene, _optional_path(scenes))
     lookup = Lookup(_optional_path(stages), _optional_path(tasks))
     places = [expanded(path) for path in paths]
-    chosen = rules_for(places) if rules is None else validated(Rules, dict(rules), "rules")
+    chosen = validated(Rules, dict(rules or {}), "rules")
     logs = log_setup(shared, lookup, origin, heading, reference)
     run = load_run(places, shared, lookup, chosen, logs=logs)
     if not run.results:

@@ -8,6 +8,10 @@ from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
 
 
+def parts_of(run: Run, by_variant: bool) -> dict[str, Run]:
+    return variants_apart(run) if by_variant else {"": run}
+
+
 def counterpart(variant: str, earlier: Collection[str], baseline: Path) -> str:
     """The earlier variant of that name. A run of one piece has one, unnamed, which suits any."""
     for name in (variant, ""):
@@ -17,8 +21,3 @@ def counterpart(variant: str, earlier: Collection[str], baseline: Path) -> str:
         f"{baseline}: it has no variant `{variant or 'like this suite'}`. Give one of its own "
         f"as the baseline: {', '.join(earlier)}."
     )
-
-
-def part_for(variant: str, baseline: Run) -> Run:
-    earlier = variants_apart(baseline)
-    return earlier[counterpart(variant, earlier, baseline.paths[0])]

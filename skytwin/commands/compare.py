@@ -27,6 +27,7 @@ def compare(
     json: inputs.JsonOption = None,
     junit: gating.JunitOption = None,
     gate: gating.GateOption = None,
+    by_variant: gating.ByVariantOption = False,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
@@ -39,21 +40,19 @@ def compare(
 ) -> None:
     """Say what each later run fixed and broke, task by task.
 
-    Two runs of a suite are compared variant by variant.
-
     Example: `skytwin compare before after --scenes data_3d --stages stage_annotations`
     """
-    from skytwin.comparing import matches_of, names_of
-    from skytwin.tables.comparison import print_matches
+    from skytwin.comparing import matches_of, names_of, pooled_in
+    from skytwin.tables.comparison import print_matches, print_pooled
 
     if len(paths) < 2:
         raise SkyTwinError("Give two or more runs to compare. For one, use `skytwin score`.")
-    chosen = inputs.read_rules(rules, radius, paths)
+    chosen = inputs.read_rules(rules, radius)
     gates = gating.Gating.of(gate, junit, chosen, json)
     with gates.reporting_errors():
         groups, logs = [[path] for path in paths], inputs.LogOptions(origin, heading, reference)
         runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
-        names, matches = names_of(runs), list(matches_of(runs))
+        names, matches = names_of(runs), list(matches_of(runs, by_variant))
         problems = [match.problem for match in matches if match.problem]
         if len(problems) == len(matches):
             raise SkyTwinError("\n".join(problems))
@@ -65,6 +64,9 @@ def compare(
         compared = [m.as_json() | gates.as_json(g) for m, g in zip(matches, gated, strict=True)]
         inputs.write_json(json, _described(runs, names) | {"comparisons": compared}, runs)
     print_matches(matches)
+    if not by_variant:
+        print_pooled(pooled_in(runs))
+        gates.warn_if_pooled(runs)
     for name, run in zip(names, runs, strict=True):
         if run.skipped or any(result.notes for result in run.results):
             log.warning("In %s:", name)

@@ -59,7 +59,7 @@ def export(
         picks = [[pick for group in picks for pick in group]]
         require_new(to, picking.paths_of(picks[0]))
     groups = [picking.paths_of(group) for group in picks]
-    chosen = inputs.read_rules(rules, radius, [path for group in groups for path in group])
+    chosen = inputs.read_rules(rules, radius)
     logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
     runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
     refuse_to_overwrite(to, runs, [rules])

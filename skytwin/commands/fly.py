@@ -75,7 +75,6 @@ def fly(
     if not task and not parent:
         raise SkyTwinError("Say what to fly: --task, as in --task orbit-h, or --from and --step.")
     from skytwin.flight_report import FlightReport
-    from skytwin.variants import part_for
     from skytwin_hil.choices import interface_part, vehicle_part
     from skytwin_hil.planning import Request
     from skytwin_hil.policies import policy_part, with_usual_pacing
@@ -116,8 +115,7 @@ def fly(
         spec = validated(FlightSpec, options, "The flight")
         operator = operator_for(spec.vehicle.kind, arm, dry_run)
         paths = gates.baseline_paths(baseline)
-        opened = inputs.open_runs(paths, scene, scenes, stages, tasks, Rules())
-        earlier = [part_for(out.resolve().name, run) for run in opened]
+        earlier = inputs.open_runs(paths, scene, scenes, stages, tasks, Rules())
         chosen = None if interface is None else interface_part(interface)
         request = Request(spec, Scenes(scene, scenes), chosen)
         plans = [request.plan_for(operator)] if operator else request.plans(limit)

@@ -26,7 +26,9 @@ _GATE = (
     "episode, or `no-worse:avg_tcr:0.02` against the baseline. It can be repeated."
 )
 _JUNIT = "Write a JUnit report: a test for each gate, or with no gates, for each episode."
+_BY_VARIANT = "Take each variant of a suite's run by itself, as `eval` does. Else they are pooled."
 
+ByVariantOption = Annotated[bool, Option("--by-variant", help=_BY_VARIANT)]
 GateOption = Annotated[list[str] | None, Option("--gate", metavar="GATE", help=_GATE)]
 JunitOption = Annotated[Path | None, Option("--junit", metavar="FILE", help=_JUNIT)]
 BaselineOption = Annotated[
@@ -98,19 +100,27 @@ class Gating:
         earlier, unread = (baseline.results, baseline.skipped) if baseline else ((), ())
         return Gated(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
 
-    def check_each(self, run: "Run", baseline: "Run | None" = None) -> list[Gated]:
-        """Each of a suite's variants apart, as `eval` does. Any other run is one piece."""
-        from skytwin.variants import counterpart
-        from skytwin_replay.rivals import variants_apart
+    def check_parts(self, by_variant: bool, run: "Run", baseline: "Run | None") -> list[Gated]:
+        """The run in one piece, or each of its variants against its namesake in the baseline."""
+        from skytwin.variants import counterpart, parts_of
 
         if not (self.gates or self.junit):
             return []
-        earlier, gated = variants_apart(baseline) if baseline else {}, []
-        for variant, own in variants_apart(run).items():
+        earlier, gated = parts_of(baseline, by_variant) if baseline else {}, []
+        for variant, own in parts_of(run, by_variant).items():
             name = variant or run.name
             theirs = baseline and earlier[counterpart(name, earlier, baseline.paths[0])]
             gated.append(self.check(name, own.results, own.skipped, theirs))
         return gated
+
+    def warn_if_pooled(self, runs: Sequence["Run"]) -> None:
+        from skytwin_replay.rivals import variants_apart
+
+        if self.gates and any(len(variants_apart(run)) > 1 for run in runs):
+            log.warning(
+                "The gates pool the variants, so a good one can hide a bad one. To hold each to "
+                "them, add --by-variant."
+            )
 
     def as_json(self, *runs: Gated) -> dict[str, Any]:
         """The optional key `gates`, for a run or for its variants."""

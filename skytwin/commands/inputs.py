@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("skytwin")
 
 SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`."
-_RULES = "A TOML file of tolerances, like configs/rules.toml. By default, a suite's own."
 _MOST_LINES = 10
 _IN_THE_JSON = ", which `skytwin score --json` lists"
 
@@ -39,7 +38,7 @@ TasksOption = Annotated[
 ]
 RulesOption = Annotated[
     Path | None,
-    Option("--rules", metavar="FILE", help=_RULES),
+    Option("--rules", metavar="FILE", help="A TOML file of tolerances, like configs/rules.toml."),
 ]
 RadiusOption = Annotated[
     float | None,
@@ -69,14 +68,12 @@ class LogOptions(NamedTuple):
     camera_pitch: float | None = None
 
 
-def read_rules(file: Path | None, radius_m: float | None, paths: Sequence[Path] = ()) -> "Rules":
-    """With no file, a suite's run among the paths gives its own."""
-    from skytwin.suite_rules import rules_for
+def read_rules(file: Path | None, radius_m: float | None) -> "Rules":
     from skytwin_replay.rules import Rules
     from skytwin_scene.files import read_toml
     from skytwin_scene.validation import validated
 
-    rules = validated(Rules, read_toml(file, "rules file"), file) if file else rules_for(paths)
+    rules = validated(Rules, read_toml(file, "rules file"), file) if file else Rules()
     if radius_m is None:
         return rules
     return validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
@@ -126,7 +123,7 @@ def report_problems(run: "Run") -> None:
         for note, names in sorted(notes.items(), key=lambda item: -len(item[1]))
     ]
     skipped = [f"Skipped: {line}" for line in skipped_lines(run.skipped)]
-    for line in _capped(lines, _IN_THE_JSON) + skipped:
+    for line in _capped(lines, _IN_THE_JSON) + skipped + _rules_left_aside(run):
         log.warning("%s", line)
 
 
@@ -156,6 +153,20 @@ def write_json(path: Path, content: object, runs: Sequence["Run"] = ()) -> None:
 def _is_our_json(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(12) == b'{\n "format":'
+
+
+def _rules_left_aside(run: "Run") -> list[str]:
+    """Unwarned, a user would find that `eval` and `score` disagree about the same flights."""
+    from skytwin_replay.rules import Rules
+    from skytwin_replay.run_index import RULES
+
+    usual = Rules()
+    own = (s.path for s in run.sources if s.indexed and s.indexed[0] != usual)
+    if run.rules != usual or (episode := next(own, None)) is None:
+        return []
+    files = (folder / RULES for folder in episode.parents)
+    file = next(filter(Path.is_file, files), RULES)
+    return [f"Scored by the usual rules, and not the suite's own. For those: --rules {file}"]
 
 
 def _capped(lines: list[str], where: str) -> list[str]:

@@ -24,6 +24,7 @@ def score(
     junit: gating.JunitOption = None,
     gate: gating.GateOption = None,
     baseline: gating.BaselineOption = None,
+    by_variant: gating.ByVariantOption = False,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
@@ -44,13 +45,13 @@ def score(
     from skytwin_replay.summary import summarise
     from skytwin_scene.validation import plain
 
-    chosen = inputs.read_rules(rules, radius, [*paths, *filter(None, [baseline])])
+    chosen = inputs.read_rules(rules, radius)
     gates = gating.Gating.of(gate, junit, chosen, json)
     with gates.reporting_errors():
         groups = [paths, *gates.baseline_paths(baseline)]
         logs = inputs.LogOptions(origin, heading, reference)
         run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
-        gated = gates.check_each(run, *earlier)
+        gated = gates.check_parts(by_variant, run, earlier[0] if earlier else None)
     summary = summarise(run.results)
     if json:
         content = {
@@ -67,6 +68,8 @@ def score(
     else:
         print_run(run, summary)
     inputs.report_problems(run)
+    if not by_variant:
+        gates.warn_if_pooled([run, *earlier])
     raise Exit(gates.conclude(*gated) or int(bool(run.skipped)))
 
 

@@ -71,7 +71,7 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
         page.verbatim(f"{purpose}: {_command('view', out, *rules)}", "dim")
         if len(suite.variants) > 1:
             folders = [out / variant.name for variant in suite.variants[:2]]
-            page.verbatim(f"Compare: {_command('compare', *folders)}", "dim")
+            page.verbatim(f"Compare: {_command('compare', *folders, *rules)}", "dim")
 
 
 def trouble_lines(tallies: Tallies) -> list[str]:

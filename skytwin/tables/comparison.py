@@ -36,8 +36,23 @@ def print_matches(matches: Sequence[Match]) -> None:
         print_comparison(page, match.before.name, match.after.name, match.comparison)
     if len(matches) > 1:
         page.say("")
-        header = ["run", "fixed", "broke", "still passing", "still failing"]
-        page.table(header, [[match.after.name, *_counts(match.comparison)] for match in matches])
+        _print_counts(page, matches)
+
+
+def print_pooled(variants: Sequence[Match]) -> None:
+    """Pooled, what one variant fixed cancels what another broke."""
+    if not variants:
+        return
+    page = Page()
+    page.say("")
+    page.heading("All of the above pools the variants. For each in full, add --by-variant.")
+    if any(match.comparison.pairs for match in variants):
+        _print_counts(page, variants)
+
+
+def _print_counts(page: Page, matches: Sequence[Match]) -> None:
+    header = ["run", "fixed", "broke", "still passing", "still failing"]
+    page.table(header, [[match.after.name, *_counts(match.comparison)] for match in matches])
 
 
 def _counts(comparison: Comparison) -> list[str]:
