@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import shutil
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -94,7 +95,8 @@ def parse_json(text: str, where: object) -> Any:
     try:
         return _parsed(json.loads, text, where)
     except ValueError as error:
-        raise SkyTwinError(f"{where}: not valid JSON ({error}). Is the file cut off?") from None
+        hint = _stray_character(error) or _json_hint(text)
+        raise SkyTwinError(f"{where}: not valid JSON ({error}). {hint}") from None
 
 
 def read_json(path: Path, what: str) -> Any:
@@ -113,7 +115,24 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
     try:
         return _parsed(tomli.loads, read_text(path, what), path)
     except ValueError as error:
-        raise SkyTwinError(f"{path}: not valid TOML: {error}. Correct the {what}.") from None
+        hint = _stray_character(error) or f"Correct the {what}."
+        raise SkyTwinError(f"{path}: not valid TOML: {error}. {hint}") from None
+
+
+def _stray_character(error: ValueError) -> str | None:
+    """Text pasted from a web page has spaces and quotes that only look like the plain ones."""
+    text, at = getattr(error, "doc", ""), getattr(error, "pos", 0)
+    character = text[at : at + 1]
+    if character.isascii():
+        return None
+    name = unicodedata.name(character, "special character").lower()
+    return f"Replace the {name} there (U+{ord(character):04X})."
+
+
+def _json_hint(text: str) -> str:
+    if text.rstrip().endswith(("}", "]")):
+        return "Correct it there: JSON has no comments, and no comma after a last item."
+    return "Is the file cut off?"
 
 
 def read_xml(path: Path, what: str) -> ElementTree.Element:

@@ -33,4 +33,6 @@ def _description(path: Path) -> Any:
         size_bytes = -1
         if path.suffix.lower() == ".glb":
             (size_bytes,) = _GLB_HEAD.unpack(file.read(_GLB_HEAD.size))
-        return json.loads(file.read(size_bytes))
+        content = file.read(size_bytes)
+    # Some exporters write a node's name in the system's own encoding.
+    return json.loads(content.decode(json.detect_encoding(content), errors="replace"))

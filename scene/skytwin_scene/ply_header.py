@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -47,6 +48,8 @@ class Header:
     is_text: bool
     elements: list[Element]
     size_bytes: int
+    is_utf8: bool
+    """The rows of a mesh can be read in UTF-16 too, but not those of splats."""
 
     def element(self, name: str) -> Element:
         """The element of that name, or an empty one."""
@@ -60,13 +63,16 @@ def read_header(path: Path, what: str) -> Header:
             start = file.read(MAX_HEADER_BYTES)
     except OSError as error:
         raise SkyTwinError(f"{path}: cannot read the {what}: {error.strerror}.") from None
+    unicode = json.detect_encoding(start[:4])
+    if not (is_utf8 := unicode.startswith("utf-8")):
+        start = start.decode(unicode, errors="replace").encode()
     if start.removeprefix(codecs.BOM_UTF8)[:3].lower() != b"ply":
         raise SkyTwinError(f"{path}: not a PLY file. Export or convert the {what} to PLY.")
-    end = re.search(rb"^end_header[ \t]*\r?\n", start, re.MULTILINE)
+    end = re.search(rb"(?<=[\r\n])end_header[ \t]*(\r?\n|\r)", start)
     if end is None:
         raise damaged(path, f"its header does not end within {MAX_HEADER_BYTES >> 20} MiB")
     encoding, elements = _parse(path, start[: end.start()].splitlines()[1:])
-    return Header(path, encoding == "ascii", elements, end.end())
+    return Header(path, encoding == "ascii", elements, end.end(), is_utf8)
 
 
 def _parse(path: Path, lines: list[bytes]) -> tuple[str, list[Element]]:
@@ -130,6 +136,8 @@ def columns(rows: Rows, names: Sequence[str]) -> Floats:
 
 
 def _seek(header: Header, name: str, file: BinaryIO) -> Element:
+    if not header.is_utf8:
+        raise SkyTwinError(f"{header.path}: not UTF-8 text. Save the splat file as UTF-8.")
     wanted = header.element(name)
     if wanted.length_types:
         raise damaged(header.path, f"its `{name}` has a list property")

@@ -15,6 +15,7 @@ ROUNDS = int(os.environ.get("SKYTWIN_FUZZ_ROUNDS", 4))
 SAVED = {
     "by Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "by PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "on an old Mac": lambda text: text.replace("\n", "\r").encode(),
     "with blank rows": lambda text: text.replace("\n", " \n\n").encode(),
     "with no last newline": lambda text: text.rstrip().encode(),
 }
@@ -60,7 +61,7 @@ def test_a_spoilt_file_is_read_or_gets_one_short_message(tmp_path, name):
             complaints.append(str(error))
         except Exception as error:
             pytest.fail(f"seed {seed} raised {error!r:.200}")
-    assert all(str(folder) in text or "airframe" in text for text in complaints)
+    assert all(str(folder) in text for text in complaints)
     assert all(len(text) < 2000 for text in complaints)
 
 

@@ -15,13 +15,18 @@ from mcap.records import Channel, Chunk, Message, Schema
 import skytwin
 from skytwin_replay.readers import video
 from skytwin_replay.readers.logs import bag_files, tlog, ulog
-from skytwin_replay.recording import chunks, layout, messages
+from skytwin_replay.recording import chunks, follower, layout, messages
 from skytwin_replay.recording.writer import MessageWriter
-from skytwin_scene import mesh_file, pictures
+from skytwin_scene import memory, mesh_file, pictures
 from skytwin_scene.errors import SkyTwinError
 from tests import samples
 from tests.inputs.kinds import KINDS
 from tests.inputs.memory import within_mib
+
+
+@pytest.fixture(autouse=True)
+def _on_a_small_laptop(monkeypatch):
+    monkeypatch.setattr(memory, "installed_bytes", lambda: 8 * 2**30)
 
 
 @pytest.mark.parametrize(
@@ -81,26 +86,19 @@ def chunk_of(content):
     return packed(Chunk("zstd", zstandard.compress(content), 0, 0, 0, len(content)))
 
 
-@pytest.mark.parametrize(
-    ("name", "size_bytes", "count", "limit"),
-    [
-        ("route episode", 2**20, 10_000, "1,000 times its size"),
-        ("route episode", 0, 100, "more messages than bytes"),
-        ("mcap bag", 0, 100, "more messages than bytes"),
-    ],
-)
-def test_many_small_chunks_cannot_unpack_to_a_great_deal(sample, name, size_bytes, count, limit):
+@pytest.mark.parametrize("name", ["route episode", "mcap bag"])
+def test_many_small_chunks_cannot_unpack_to_a_great_deal(sample, name):
     file, read = sample(name)
     read()
     schema = Schema(9, b"", "ros2msg", layout.POSE)
     opening = chunk_of(packed(schema, Channel(9, "/pose", "cdr", {}, 9), Message(9, 0, b"", 0, 0)))
-    message = packed(Message(9, 0, bytes(size_bytes), 0, 0))
+    message = packed(Message(9, 0, b"", 0, 0))
     chunk = chunk_of(message * (1 + 2**20 // len(message)))
     whole = file.read_bytes()
     # Its own first records, up to where its summary would start.
     start = whole[: whole.index(b"\x0f\x04" + bytes(7))]
-    file.write_bytes(start + opening + chunk * count)
-    with within_mib(40), pytest.raises(SkyTwinError, match=f"{file.name}.*{limit}"):
+    file.write_bytes(start + opening + chunk * 100)
+    with within_mib(40), pytest.raises(SkyTwinError, match=f"{file.name}.*messages than bytes"):
         read()
 
 
@@ -112,19 +110,68 @@ def test_an_episode_of_too_many_messages_is_refused_before_any_is_read(sample, m
         read()
 
 
-def test_the_dullest_flight_is_far_inside_the_limit_on_swelling(tmp_path):
-    """A hover with four black cameras, packed as tightly as `export` packs it."""
-    pose, black = samples.landing_task().route.pose(0), np.zeros((480, 640, 3), np.uint8)
-    frame, unpacked_bytes = messages.image_message(0, "eye", black), 0
-    with (tmp_path / "a.mcap").open("wb") as file:
+def exported(path, step_count, messages_of):
+    """A landing, packed as tightly as `export` packs it."""
+    header = layout.Header(layout.StoredTask.of(samples.landing_task()))
+    with path.open("wb") as file:
         writer = MessageWriter(file)
-        for step in range(500):
-            writer.write("/pose", step / 5, messages.pose_message(step / 5, pose))
-            for camera in "abcd":
-                writer.write(layout.frames_topic(camera), step / 5, frame)
-                unpacked_bytes += len(frame.data)
+        for topic, message in messages.opening(header):
+            writer.write(topic, 0.0, message)
+        for step in range(step_count):
+            for topic, message in messages_of(step):
+                writer.write(topic, step / 1000, message)
         writer.finish()
-    assert unpacked_bytes / (tmp_path / "a.mcap").stat().st_size < chunks.MAX_SWELLING / 4
+    return path
+
+
+def test_large_black_frames_open_however_tightly_they_pack(tmp_path, monkeypatch):
+    monkeypatch.setattr(follower, "FREE_TEXT_BYTES", 0)
+    frame = messages.image_message(0, "eye", np.zeros((2160, 3840, 3), np.uint8))
+    path = exported(tmp_path / "a.mcap", 6000, lambda _: [(layout.frames_topic("eye"), frame)])
+    assert 6000 * len(frame.data) > 1000 * path.stat().st_size
+    frames = follower.read_recording(path).frames
+    assert (len(frames), frames[-1].load().shape) == (6000, (2160, 3840, 3))
+
+
+def test_a_motionless_hover_at_a_high_rate_opens(tmp_path):
+    pose, topic = samples.landing_task().route.pose(0), layout.TRACK_TOPICS["true"]
+    same = [(topic, messages.pose_message(0, pose))]
+    track = follower.read_recording(exported(tmp_path / "a.mcap", 20_000, lambda _: same)).true
+    assert len(track) == 20_000
+    assert (track.positions_m == pose.position_m).all()
+
+
+def test_replies_cannot_unpack_to_a_great_deal(tmp_path, monkeypatch):
+    monkeypatch.setattr(follower, "FREE_TEXT_BYTES", 2**20)
+    said = messages.text_message({"step": 0, "action": None, "reply": "!" * 2**20})
+    path = exported(tmp_path / "a.mcap", 100, lambda _: [(layout.DECISION, said)])
+    with within_mib(60), pytest.raises(SkyTwinError, match=r"a\.mcap.*1,000 times its size"):
+        follower.read_recording(path)
+
+
+def test_an_episode_is_read_whole_though_it_is_deleted_meanwhile(tmp_path):
+    said = messages.text_message("!" * 2**20)
+    path = exported(tmp_path / "a.mcap", 3, lambda _: [("/other", said)])
+    reading = chunks.ChunkCursor(path).new_chunks()
+    next(reading)
+    path.unlink()
+    assert len(list(reading)) == 2
+
+
+def test_a_larger_computer_reads_a_larger_file(sample, monkeypatch):
+    file, read = sample("obj")
+    monkeypatch.setattr(mesh_file, "MAX_MESH_BYTES", file.stat().st_size - 1)
+    with pytest.raises(SkyTwinError, match="the limit"):
+        read()
+    monkeypatch.setattr(memory, "installed_bytes", lambda: 16 * 2**30)
+    assert read()
+
+
+def test_a_video_in_an_unknown_codec_is_named(sample):
+    file, read = sample("lerobot video")
+    file.write_bytes(file.read_bytes().replace(b"avc1", b"zzzz").replace(b"avcC", b"zzzC"))
+    with pytest.raises(SkyTwinError, match=f"{file.name}: its codec is not known"):
+        read()
 
 
 @pytest.mark.parametrize("limit", ["MAX_BAG_MESSAGES", "MAX_BAG_BYTES"])

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import trimesh
@@ -9,6 +11,25 @@ from tests.samples import write_yard, yard
 
 METADATA = """<?xml version="1.0" encoding="utf-8"?>
 <ModelMetadata><SRS>EPSG:32631</SRS><SRSOrigin>500000,0,12.5</SRSOrigin></ModelMetadata>"""
+ASCII_PLY = (
+    "ply\ncomment café\nformat ascii 1.0\nelement vertex 4\n"
+    "property float x\nproperty float y\nproperty float z\n"
+    "element face 2\nproperty list uchar int vertex_indices\nend_header\n"
+    "0 0 0\n1 0 0\n0 1 0\n0 0 5\n3 0 1 2\n3 0 1 3\n"
+)
+DRACO_GLTF = {
+    "asset": {"version": "2.0"},
+    "scenes": [{"nodes": [0]}],
+    "nodes": [{"mesh": 0}],
+    "meshes": [{"primitives": [{"attributes": {"POSITION": 0}, "indices": 1}]}],
+    # As under Draco, they are in no buffer that a plain reader knows.
+    "accessors": [
+        {"componentType": 5126, "type": "VEC3", "count": 8},
+        {"componentType": 5123, "type": "SCALAR", "count": 36},
+    ],
+    "bufferViews": [{"buffer": 0, "byteLength": 6}],
+    "buffers": [{"byteLength": 6, "uri": "data:application/octet-stream;base64,RFJBQ08C"}],
+}
 
 
 @pytest.mark.parametrize("suffix", ["obj", "ply", "stl", "glb", "off", "OBJ"])
@@ -17,6 +38,26 @@ def test_a_mesh_file_is_a_scene(tmp_path, suffix):
     scene = open_scene(tmp_path / f"my yard.{suffix}")
     assert (scene.name, scene.splats) == ("my yard", None)
     assert scene.mesh.clearance_m(np.array([[15.0, 0, 20]])) == pytest.approx(8)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", " \r\n\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+def test_a_text_ply_keeps_every_triangle_however_it_is_saved(tmp_path, encoding, line_end):
+    (tmp_path / "a.ply").write_bytes(ASCII_PLY.replace("\n", line_end).encode(encoding))
+    mesh = open_scene(tmp_path / "a.ply").mesh
+    triangles = [[[0, 0, 0], [1, 0, 0], top] for top in ([0, 1, 0], [0, 0, 5])]
+    assert mesh.vertices_m[mesh.faces].tolist() == triangles
+
+
+def test_a_binary_stl_may_begin_as_a_text_one_does(tmp_path):
+    (tmp_path / "a.stl").write_bytes(b"solid" + yard().export(file_type="stl")[5:])
+    assert len(open_scene(tmp_path / "a.stl").mesh.faces) == len(yard().faces)
+
+
+def test_a_glb_may_name_its_parts_in_another_encoding(tmp_path):
+    content = trimesh.Scene({"cafe": yard()}).export(file_type="glb")
+    (tmp_path / "a.glb").write_bytes(content.replace(b"cafe", "café".encode("latin-1")))
+    assert len(open_scene(tmp_path / "a.glb").mesh.faces) == len(yard().faces)
 
 
 def test_an_obj_saved_on_windows_keeps_its_first_vertex(tmp_path):
@@ -54,9 +95,16 @@ def test_an_obj_keeps_every_triangle_however_it_is_written(tmp_path, first_face,
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2\n", "OBJ counts from 1"),
         ("a.obj", b"v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "finite"),
         ("a.ply", yard().export(file_type="ply")[:-40], "cut off"),
+        ("a.ply", ASCII_PLY.rsplit("3 ", 1)[0].encode(), "lists 6 rows, but it has 5"),
+        ("a.off", b"OFF\n3 2 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n", "lists 5 rows, but it has 4"),
+        ("a.gltf", json.dumps(DRACO_GLTF).encode(), "compressed as with Draco"),
         ("a.glb", b"not a mesh at all", "damaged"),
         ("a.jpg", b"\xff\xd8\xff", "not a kind of file"),
         ("scene.toml", b"name = ", "not valid TOML"),
+        ("scene.toml", 'name =\xa0"a"'.encode(), "Replace the no-break space"),
+        ("scene.toml", "name = “a”".encode(), "Replace the left double quotation mark"),
+        ("meta.json", b'{"version": 2,}', "no comma after a last item"),
+        ("meta.json", b'{"version": 2, "cou', "Is the file cut off"),
         ("scene.toml", b'meshh = "a.obj"', "`meshh` is not a known key"),
         ("scene.toml", b'mesh = "gone.obj"', "gone.obj, which is not there"),
         ("scene.toml", b"format = 2", "newer than this SkyTwin"),

@@ -61,6 +61,8 @@ def duration_s(path: Path) -> float:
 def _decode_from(path: Path, number: int, fps: float | None) -> Iterator[tuple[int, "VideoFrame"]]:
     """Numbered frames, from the key frame before `number`."""
     with _opened(path) as (container, stream):
+        if stream.codec_context is None:
+            raise SkyTwinError(f"{path}: its codec is not known. Convert the video to H.264.")
         if stream.width * stream.height > MAX_PIXELS:
             raise SkyTwinError(
                 f"{path}: its frames are past the limit of {MAX_PIXELS:,} pixels. Scale it down."

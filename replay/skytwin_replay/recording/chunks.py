@@ -1,6 +1,7 @@
 """The complete chunks of an MCAP file that may still be growing, or may have been cut off."""
 
 import io
+import os
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,16 +17,14 @@ from mcap.records import Chunk, McapRecord
 from mcap.stream_reader import breakup_chunk
 
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.memory import scaled_to_memory
 
 MAGIC = b"\x89MCAP0\r\n"
 MAX_RECORD_BYTES = 256 * 2**20
 MAX_MESSAGES = 100_000_000
 """Of an episode. A flight with four cameras has about a tenth as many in a day."""
-MAX_SWELLING = 1000
-"""An episode unpacks to no more than this many times its size, and one record."""
 
 _RECORD_HEAD = struct.Struct("<BQ")
-_CHUNK_HEAD = struct.Struct("<16xQ")
 _INDEX_ENTRY_BYTES = 16
 _OPENERS: dict[str, Any] = {"zstd": zstandard.open, "lz4": lz4.frame.open}
 
@@ -34,9 +33,11 @@ class ChunkCursor:
     """Each call of `new_chunks` reads on from where the last one stopped."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._unpacker = path, Unpacker(path)
+        self._path, self._unpacker = path, Unpacker()
+        self._most_messages = scaled_to_memory(MAX_MESSAGES)
         self._offset = self._surveyed_to = len(MAGIC)
-        self._listed_bytes = self._listed_messages = 0
+        self._listed_messages = 0
+        self.size_bytes = 0
         self.at_footer = False
 
     def new_chunks(self) -> Iterator[tuple[int, list[McapRecord]]]:
@@ -47,37 +48,30 @@ class ChunkCursor:
             while not self.at_footer and (record := _whole_record(file)):
                 opcode, content = record
                 if opcode == Opcode.CHUNK:
-                    yield self._offset, _unpack(content, self._unpacker)
+                    yield self._offset, _unpack(content, file, self._unpacker)
                     self._check_count(self._unpacker.record_count)
                 self.at_footer = opcode == Opcode.FOOTER
                 self._offset = file.tell()
 
     def _survey(self, file: BinaryIO) -> None:
-        """By the records' heads alone, so that a file past a limit is refused at once."""
-        size_bytes = file.seek(0, io.SEEK_END)
-        while (start := self._surveyed_to + _RECORD_HEAD.size) + _CHUNK_HEAD.size <= size_bytes:
+        """By the records' heads alone, so that a file past the limit is refused at once."""
+        self.size_bytes = size_bytes = file.seek(0, io.SEEK_END)
+        while (start := self._surveyed_to + _RECORD_HEAD.size) <= size_bytes:
             file.seek(self._surveyed_to)
-            head = file.read(_RECORD_HEAD.size + _CHUNK_HEAD.size)
-            opcode, length = _RECORD_HEAD.unpack_from(head)
+            # A file that shrinks meanwhile gives zeros, which end the survey.
+            head = file.read(_RECORD_HEAD.size).ljust(_RECORD_HEAD.size, b"\0")
+            opcode, length = _RECORD_HEAD.unpack(head)
             if opcode == 0 or length > min(size_bytes - start, MAX_RECORD_BYTES):
                 break
-            if opcode == Opcode.CHUNK:
-                (unpacked_bytes,) = _CHUNK_HEAD.unpack_from(head, _RECORD_HEAD.size)
-                self._listed_bytes += min(unpacked_bytes, MAX_RECORD_BYTES)
-            elif opcode == Opcode.MESSAGE_INDEX:
+            if opcode == Opcode.MESSAGE_INDEX:
                 self._listed_messages += length // _INDEX_ENTRY_BYTES
             self._surveyed_to = start + length
         self._check_count(self._listed_messages)
-        if self._listed_bytes > MAX_SWELLING * size_bytes + MAX_RECORD_BYTES:
-            raise SkyTwinError(
-                f"{self._path}: it unpacks to over {MAX_SWELLING:,} times its size, the limit. "
-                "No flight records such a file."
-            )
 
     def _check_count(self, count: int) -> None:
-        if count > MAX_MESSAGES:
+        if count > self._most_messages:
             raise SkyTwinError(
-                f"{self._path}: it is past the limit of {MAX_MESSAGES:,} messages. "
+                f"{self._path}: it is past the limit of {self._most_messages:,} messages. "
                 "Record shorter episodes."
             )
 
@@ -85,19 +79,19 @@ class ChunkCursor:
 class Unpacker:
     """It unpacks one file's chunks. A record takes far more memory than its bytes do."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self) -> None:
         self.record_count = 0
 
-    def records_in(self, chunk: Chunk, validate_crc: bool) -> list[McapRecord]:
+    def records_in(self, chunk: Chunk, file: BinaryIO, validate_crc: bool) -> list[McapRecord]:
         chunk = _decompressed(chunk)
-        offset, size_bytes = 0, self._path.stat().st_size
+        # Not by its name, which may have passed to another file since it was opened.
+        offset, size_bytes = 0, os.fstat(file.fileno()).st_size
         while offset + _RECORD_HEAD.size <= len(chunk.data):
             offset += _RECORD_HEAD.size + _RECORD_HEAD.unpack_from(chunk.data, offset)[1]
             self.record_count += 1
             if self.record_count > size_bytes:
                 raise SkyTwinError(
-                    f"{self._path}: it holds more messages than bytes, which is the limit. "
+                    f"{file.name}: it holds more messages than bytes, which is the limit. "
                     "No flight records such a file."
                 )
         return breakup_chunk(chunk, validate_crc)
@@ -108,10 +102,9 @@ def chunk_at(path: Path, offset: int, reader: object) -> list[McapRecord]:
     """`reader` keeps a file that was replaced from sharing the cache with its predecessor."""
     with path.open("rb") as file:
         file.seek(offset)
-        record = _whole_record(file)
-    if record is None:
-        raise ValueError("the file has shrunk")
-    return _unpack(record[1], Unpacker(path))
+        if (record := _whole_record(file)) is None:
+            raise ValueError("the file has shrunk")
+        return _unpack(record[1], file, Unpacker())
 
 
 def _decompressed(chunk: Chunk) -> Chunk:
@@ -137,10 +130,10 @@ def _whole_record(file: BinaryIO) -> tuple[int, bytes] | None:
     return (opcode, content) if len(content) == length else None
 
 
-def _unpack(content: bytes, unpacker: Unpacker) -> list[McapRecord]:
+def _unpack(content: bytes, file: BinaryIO, unpacker: Unpacker) -> list[McapRecord]:
     try:
         chunk = Chunk.read(ReadDataStream(io.BytesIO(content)))
-        return unpacker.records_in(chunk, validate_crc=True)
+        return unpacker.records_in(chunk, file, validate_crc=True)
     except SkyTwinError:
         raise
     except Exception as error:  # The decompressors and the parser each raise their own kinds.

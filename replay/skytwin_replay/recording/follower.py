@@ -21,6 +21,13 @@ from skytwin_scene.files import parse_json, require_file
 from skytwin_scene.pictures import decode_image
 from skytwin_scene.validation import validated
 
+MAX_SWELLING = 1000
+FREE_TEXT_BYTES = 2**30
+"""Beyond this, an episode's text may be at most MAX_SWELLING times as large as its file.
+
+Pictures do not count: they are not kept in memory, and black ones do pack that tightly.
+"""
+
 _TRACK_NAMES = {topic: name for name, topic in layout.TRACK_TOPICS.items()}
 _UNFINISHED = "The file is cut off or still being written; it is read as far as it goes."
 _DAMAGED = "The file is damaged ({}); it is read up to there."
@@ -54,6 +61,7 @@ class Follower:
         self._decisions: list[Decision] = []
         self._events: list[Event] = []
         self._frames: list[Frame] = []
+        self._text_bytes = 0
 
     def was_replaced(self) -> bool:
         return not _opening_bytes(self._path).startswith(self._opening)
@@ -105,6 +113,7 @@ class Follower:
             for offset, records in self._cursor.new_chunks():
                 for index, record in enumerate(records):
                     if isinstance(record, Channel):
+                        self._count_text(len(record.topic))
                         self._topics[record.id] = record.topic
                     elif isinstance(record, Message):
                         self._take(record, offset, index)
@@ -142,7 +151,16 @@ class Follower:
             self._start = header, task, rollout
             self._origin_s = header.time_origin_s
 
+    def _count_text(self, size_bytes: int) -> None:
+        self._text_bytes += size_bytes
+        if self._text_bytes > FREE_TEXT_BYTES + MAX_SWELLING * self._cursor.size_bytes:
+            raise SkyTwinError(
+                f"{self._path}: its text unpacks to over {MAX_SWELLING:,} times its size, the "
+                "limit. No flight records such a file."
+            )
+
     def _json(self, message: Message) -> Any:
+        self._count_text(len(message.data))
         return parse_json(_decode(message, layout.TEXT).data, self._path)
 
     def _header(self, content: Any) -> layout.Header:

@@ -13,6 +13,7 @@ from mcap.stream_reader import StreamReader
 from skytwin_replay.recording import layout
 from skytwin_replay.recording.chunks import MAGIC, MAX_RECORD_BYTES, Unpacker
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.memory import scaled_to_memory
 from skytwin_scene.wording import size_in_words
 
 SQLITE_MAGIC = b"SQLite format 3\0"
@@ -42,14 +43,16 @@ class RawBag:
     topics: dict[str, RawTopic] = field(default_factory=dict)
     message_count: int = 0
     size_bytes: int = 0
+    most_messages: int = field(default_factory=lambda: scaled_to_memory(MAX_BAG_MESSAGES))
+    most_bytes: int = field(default_factory=lambda: scaled_to_memory(MAX_BAG_BYTES))
 
     def add(self, topic: RawTopic, received_ns: int, content: bytes, path: Path) -> None:
         self.message_count += 1
         self.size_bytes += len(content)
-        if self.message_count > MAX_BAG_MESSAGES or self.size_bytes > MAX_BAG_BYTES:
+        if self.message_count > self.most_messages or self.size_bytes > self.most_bytes:
             raise SkyTwinError(
-                f"{path}: the bag's poses and states are past the limit of {MAX_BAG_MESSAGES:,} "
-                f"messages or {size_in_words(MAX_BAG_BYTES)}. Split it with `ros2 bag convert`, "
+                f"{path}: the bag's poses and states are past the limit of {self.most_messages:,} "
+                f"messages or {size_in_words(self.most_bytes)}. Split it with `ros2 bag convert`, "
                 "and open one part."
             )
         topic.received_s.append(received_ns / 1e9)
@@ -94,13 +97,13 @@ def gather(path: Path, bag: RawBag) -> bool:
 
 
 def _records(path: Path) -> Iterator[object]:
-    unpacker = Unpacker(path)
+    unpacker = Unpacker()
     with path.open("rb") as file:
         try:
             reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
             for record in reader.records:
                 if isinstance(record, Chunk):
-                    yield from unpacker.records_in(record, validate_crc=False)
+                    yield from unpacker.records_in(record, file, validate_crc=False)
                 else:
                     yield record
         except SkyTwinError:

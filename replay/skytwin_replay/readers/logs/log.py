@@ -19,6 +19,7 @@ Changes = Sequence[tuple[float, _T]]
 
 CUT_OFF = "Incomplete: the log is cut off, and is read as far as it goes."
 DAMAGED = "Incomplete: parts of the log are damaged, and are left out."
+TAKE_A_PART = "Its first part opens by itself: use `head -c`."
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 

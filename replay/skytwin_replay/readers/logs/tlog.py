@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from skytwin_replay.readers.logs import mavlink
-from skytwin_replay.readers.logs.log import CUT_OFF, Log, clock_at
+from skytwin_replay.readers.logs.log import CUT_OFF, TAKE_A_PART, Log, clock_at
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import require_at_most
+from skytwin_scene.memory import scaled_to_memory
 
 MAX_TLOG_BYTES = 4 * 2**30
 
@@ -47,7 +48,7 @@ def is_tlog(head: bytes) -> bool:
 def read_tlog(files: Sequence[Path]) -> list[Log]:
     """One log for each boot of each aircraft."""
     (path,) = files
-    require_at_most(path, MAX_TLOG_BYTES, "tlog", "Its first part opens by itself: use `head -c`.")
+    require_at_most(path, scaled_to_memory(MAX_TLOG_BYTES), "tlog", TAKE_A_PART)
     heard, cut_off = _decode(path)
     autopilot = mavlink.FIELDS["HEARTBEAT"].index("autopilot")
     beats = (each for each in heard if each.kind == "HEARTBEAT")

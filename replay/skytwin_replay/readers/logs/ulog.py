@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from skytwin_replay.readers.logs import px4
-from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log, message
+from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, TAKE_A_PART, Log, message
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import require_at_most
+from skytwin_scene.memory import scaled_to_memory
 
 MAX_ULOG_BYTES = 16 * 2**30
 MAX_FIELDS = 2**16 - 1
@@ -29,7 +30,7 @@ _CHATTER = ("[logger]", "[tone_alarm]")
 
 def read_ulog(files: Sequence[Path]) -> list[Log]:
     (path,) = files
-    require_at_most(path, MAX_ULOG_BYTES, "ULog", "Its first part opens by itself: use `head -c`.")
+    require_at_most(path, scaled_to_memory(MAX_ULOG_BYTES), "ULog", TAKE_A_PART)
     ulog = _parse(path)
     try:
         topics = {data.name: _columns(data.data) for data in ulog.data_list if data.multi_id == 0}
