@@ -64,13 +64,13 @@ class SplatStore:
         return candidates[wanted(self.chunks.boxes_m.take(candidates, axis=0))]
 
 
-def open_splats(path: Path) -> SplatStore:
+def open_splats(path: Path, label: str | None = None) -> SplatStore:
     """The first call for a file sorts it into the cache; later ones only map that."""
     folder, arrays = derived_arrays(
         "splats",
         CACHE_VERSION,
         source_files(path),
-        lambda writer: build_chunks(open_source(path), path.name, writer),
+        lambda writer: build_chunks(open_source(path), label or path.name, writer),
     )
     return SplatStore(
         folder=folder,

@@ -41,7 +41,8 @@ def preview_splats(path: Path, sample: Splats, landmark: Landmark, scaled: bool)
     widest_m = max(np.ptp(points_m, axis=0).max() / 30, np.quantile(widths_m, 0.9))
     scratch = path.with_suffix(".ply")
     write_ply(scratch, sample[widths_m <= widest_m])
-    _write_views(path, CpuRenderer(open_splats(scratch), _SKY), points_m, landmark, scaled)
+    renderer = CpuRenderer(open_splats(scratch, "a sample for the preview"), _SKY)
+    _write_views(path, renderer, points_m, landmark, scaled)
     scratch.unlink()
 
 
