@@ -19,10 +19,12 @@ from skytwin.commands import (
     serve_renders,
     view,
 )
+from skytwin.commands.usage import Command, Group
 from skytwin.streams import ignore_closed_pipes
 from skytwin_scene.errors import SkyTwinError
 
 app = typer.Typer(
+    cls=Group,
     help="See why a drone policy failed, in a twin of the place where it flew.",
     epilog="Start with: skytwin demo. Add --debug to any command to see a traceback.",
     no_args_is_help=True,
@@ -32,11 +34,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
-    app.command()(command)
-app.command("eval")(evaluate.evaluate)
-app.command()(generate.generate)
-app.command()(serve_renders.serve_renders)
-app.command()(doctor.doctor)
+    app.command(cls=Command)(command)
+app.command("eval", cls=Command)(evaluate.evaluate)
+for other in (generate.generate, serve_renders.serve_renders, doctor.doctor):
+    app.command(cls=Command)(other)
 app.add_typer(scene.app, name="scene")
 
 

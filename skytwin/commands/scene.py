@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer, echo
 
 from skytwin.commands import inputs, scene_check, scene_edit, scene_import, scene_mesh
+from skytwin.commands.usage import Command, Group
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from skytwin_scene.scene import Scene
 
-app = Typer(help="Import, describe or render a scene.", no_args_is_help=True)
-app.command("import")(scene_import.import_scene)
-app.command()(scene_mesh.mesh)
-app.command()(scene_check.check)
-app.command()(scene_edit.edit)
+app = Typer(cls=Group, help="Import, describe or render a scene.", no_args_is_help=True)
+app.command("import", cls=Command)(scene_import.import_scene)
+app.command(cls=Command)(scene_mesh.mesh)
+app.command(cls=Command)(scene_check.check)
+app.command(cls=Command)(scene_edit.edit)
 log = logging.getLogger("skytwin")
 
 _MOST_NAMES = 10
@@ -25,7 +26,7 @@ _LOD = "Draw far splats faster, merged into blobs up to this many pixels wide. B
 LodOption = Annotated[float | None, Option(metavar="PX", help=_LOD)]
 
 
-@app.command()
+@app.command(cls=Command)
 def info(source: _SceneArgument, json: inputs.JsonOption = None) -> None:
     """Say what a scene holds.
 
@@ -44,7 +45,7 @@ def info(source: _SceneArgument, json: inputs.JsonOption = None) -> None:
         log.warning("Its lengths are not metres, so it gives no scores. `scene edit` sets a scale.")
 
 
-@app.command()
+@app.command(cls=Command)
 def render(
     source: _SceneArgument,
     views: Annotated[Path, Option(metavar="FILE", help="A JSON list of cameras.")],

@@ -30,7 +30,7 @@ def serve_renders(
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     allow: Annotated[list[Path] | None, Option(metavar="DIR", help=_ALLOW)] = None,
-    host: Annotated[str, Option(help="A loopback address.")] = "127.0.0.1",
+    host: Annotated[str, Option(metavar="ADDRESS", help="A loopback address.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 5550,
     default_task_id: Annotated[
         str, Option("--default_task_id", metavar="ID", help="For a request with no task_id.")

@@ -1,13 +1,16 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import skytwin as api
+from skytwin.cli import app
 from skytwin.commands.inputs import write_json
 from tests.commands import skytwin
 from tests.samples import landing_rows, write_rollout, write_run
@@ -125,6 +128,16 @@ def test_python_gives_the_same_results_and_episodes(tmp_path):
 
 def test_every_public_name_loads():
     assert all(getattr(api, name).__name__ == name for name in api.__all__)
+
+
+@pytest.mark.parametrize(
+    "usage", ["score PATH...", "compare RUN RUN...", "eval SUITE.toml", "scene check S", "fly"]
+)
+def test_help_shows_what_to_type_and_no_python_types(usage):
+    command = [word for word in usage.split() if word.islower()]
+    text = CliRunner().invoke(app, [*command, "--help"], prog_name="skytwin").stdout
+    assert f"Usage: skytwin {usage} [OPTIONS]" in text
+    assert not re.search(r"<(bool|str|Path|list)", text)
 
 
 def test_help_loads_nothing_heavy():
