@@ -71,7 +71,8 @@ class FlightReport:
         page.say(f"{mark} {verdict_of(result)}", str(mark.style), hang=2)
         if result.diagnosis and result.diagnosis.cause != "none":
             page.say(_blame(result.diagnosis))
-        page.say("  ".join(f"{name} {number(name, scores[name])}" for name in known))
+        if known:
+            page.say("  ".join(f"{name} {number(name, scores[name])}" for name in known))
         page.say(
             f"{count(flight.step_count, 'step')} by {describe(spec.policy)}, "
             f"on {spec.vehicle.kind}, through {spec.interface.kind}"

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ _NOT_INHERITED = ("PX4_SIM", "PX4_GZ", "PX4_PARAM_", "PX4_SYS_", "PX4_HOME_", "r
 # Its input closes when we die, however we die. PX4 ignores SIGTERM until it has a simulator.
 _WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
 _LAST_LINES = 6
+_NOT_BUILT = re.compile(r"rcS: (?:line )?\d+: ([\w-]+): (?:command )?not found")
 
 
 def command_for(px4: str) -> list[str]:
@@ -106,7 +108,7 @@ class Launched:
         said = filter(None, map(str.strip, text.splitlines()[-_LAST_LINES:]))
         lines = [line for line in said if not line.startswith("INFO ")]
         how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
-        return f"PX4 {how}." + (f" It last said: {' | '.join(lines)}" if lines else "")
+        return " ".join([f"PX4 {how}.", *_last_words(lines)])
 
     def ask_to_stop(self) -> None:
         self._signal(signal.SIGTERM)
@@ -131,6 +133,14 @@ class Launched:
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)
+
+
+def _last_words(lines: list[str]) -> Iterator[str]:
+    said = " | ".join(lines)
+    if said:
+        yield f"It last said: {said.removesuffix('.')}."
+    if "Startup script returned" in said and (missing := _NOT_BUILT.findall(said)):
+        yield f"Its start-up script needs the module `{missing[-1]}`. Build PX4 with that."
 
 
 def _words(command: str) -> list[str]:

@@ -178,6 +178,19 @@ def test_a_launch_command_that_fails_is_quoted(yard, path):
         fly_on(vehicle, yard, LONG, path)
 
 
+def test_a_build_that_lacks_a_module_is_told_which(yard, path):
+    words = (  # A real PX4's, built without that module.
+        "etc/init.d-posix/rcS: 376: replay: not found",
+        "ERROR [px4] Startup script returned with return value: 32512",
+    )
+    script = "; ".join(f'echo "{line}"' for line in words)
+    vehicle = {"kind": "px4", "px4": f"sh -c '{script}; exit 255' {{instance}}"}
+    with pytest.raises(
+        SkyTwinError, match=r"32512\. Its start-up script needs the module `replay`"
+    ):
+        fly_on(vehicle, yard, LONG, path)
+
+
 def test_with_no_px4_it_waits_and_says_how_to_start_one(yard, path, caplog):
     vehicle = {"kind": "px4", "instance": free_instance(), "wait_s": 0.1}
     with caplog.at_level("INFO", "skytwin"), pytest.raises(SkyTwinError, match="No PX4 called"):
