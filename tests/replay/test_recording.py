@@ -127,6 +127,18 @@ def test_snapshots_share_their_rows_and_never_change():
     assert np.shares_memory(snapshots[-2].positions_m, snapshots[-1].positions_m)
 
 
+def test_a_long_track_keeps_every_row_and_mark():
+    track, rows = GrowingTrack(), np.arange(10_000)
+    pose = pose_message(0, Pose(np.zeros(3), np.array([1.0, 0, 0, 0]))).pose
+    for row in rows.tolist():
+        track.add(row, pose)
+        track.mark_last(valid=row % 3 > 0, reset=row % 5 == 0)
+    whole = track.so_far()
+    assert np.array_equal(
+        np.c_[whole.t_s, whole.valid, whole.resets], np.c_[rows, rows % 3 > 0, rows % 5 == 0]
+    )
+
+
 def test_an_episode_is_never_overwritten(recorded):
     with pytest.raises(SkyTwinError, match="cannot record here"):
         start_recording(recorded)
