@@ -92,6 +92,17 @@ def test_two_browsers_keep_their_own_playheads_and_episodes(browser, viewer):
     expect(second.locator("#clock")).to_have_text("8.8 s")
 
 
+def test_a_narrow_window_shows_the_whole_verdict_and_panels_change_in_place(browser, viewer):
+    page = visit(browser, viewer.url, width=860, height=768)
+    sentence = page.locator("#verdict .sentence").element_handle()
+    assert sentence.bounding_box()["height"] > 60
+    assert page.evaluate("verdict.scrollHeight - verdict.clientHeight") == 0
+    said = sentence.inner_text()
+    page.keyboard.press("ArrowDown")
+    wait_for(lambda: sentence.inner_text() != said)
+    assert sentence.is_visible()
+
+
 def test_keys_play_and_every_camera_and_layer_draws(browser, viewer):
     page = visit(browser, viewer.url)
     expect(page.locator("#status")).to_contain_text("mesh only: not what the policy saw")

@@ -40,6 +40,7 @@ class Entry:
     index: int
     snapshot: Replay | None = None
     """Of a file that is being written, as the library last read it."""
+    variant: str = ""
 
     @property
     def result(self) -> Result:
@@ -52,7 +53,7 @@ class Entry:
     @property
     def short_name(self) -> str:
         """Without the variant that a suite puts in a file's name, since `run_name` has that."""
-        variant = self.run_name.rpartition("/")[2]
+        variant = self.variant.rpartition("/")[2]
         return self.result.name.removesuffix(f"-{variant}") if variant else self.result.name
 
     def replay(self) -> Replay:
@@ -91,7 +92,8 @@ class Shelf:
                 place = f"{os.path.join(here, source.path)}#{source.name}"  # noqa: PTH118
                 id = hashlib.sha256(place.encode(errors="replace")).hexdigest()[:12]
                 snapshot = self.snapshots.get(source.path) if self.snapshots else None
-                entries[id] = Entry(id, labels[variants[index]], run, index, snapshot)
+                variant = variants[index]
+                entries[id] = Entry(id, labels[variant], run, index, snapshot, variant)
         return entries
 
     def live(self) -> list[Entry]:

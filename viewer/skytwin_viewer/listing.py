@@ -31,7 +31,12 @@ def outcome(result: Result) -> str:
         return "reference"
     if result.diagnosis.cause == "none":
         return "passed" if result.success else "no fault found"
-    return result.diagnosis.cause.replace("_", " ")
+    return cause_in_words(result.diagnosis.cause)
+
+
+def cause_in_words(cause: str) -> str:
+    """On a page, "unknown" is kept for what was not measured."""
+    return "unexplained" if cause == "unknown" else cause.replace("_", " ")
 
 
 def headline_score(result: Result) -> float | None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from skytwin_replay.result import Result
-from skytwin_replay.summary import cause_of, official_misleads
+from skytwin_replay.summary import official_misleads
 from skytwin_viewer.film.cards import PAD, summary_of
 from skytwin_viewer.film.lettering import Style, fitted, fitted_line, line_height
 from skytwin_viewer.film.sheet import (
@@ -49,7 +49,7 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
     sheet.sign(PAD + 22, 48, 24, result.success, colour)
     tags_width = sum(_SMALL.width(text) + 36 for text, _ in _remarks(result))
     title_room = room - 58 - (0 if upright else tags_width)
-    title, bold = fitted_line(_title(result), Style(38, 700), title_room)
+    title, bold = fitted_line(outcome(result).capitalize(), Style(38, 700), title_room)
     sheet.text(PAD + 58, 48, title, bold, TEXT)
     sheet.paragraph(PAD, 84, lines, style, TEXT)
     x, y = (PAD, remarks_y) if upright else (width - PAD - tags_width + 10, 48)
@@ -72,12 +72,6 @@ def _draw_score(sheet: Sheet, row: Row, x: float, y: float, width: float) -> Non
     for text, style, colour, down in entries:
         line, style = fitted_line(text, style, width - 10)
         sheet.text(x, y + down, line, style, colour)
-
-
-def _title(result: Result) -> str:
-    """Alone and in large letters, the cause `unknown` would read as if the verdict were."""
-    is_unexplained = result.success is False and cause_of(result) == "unknown"
-    return "Failed" if is_unexplained else outcome(result).capitalize()
 
 
 def _remarks(result: Result) -> list[tuple[str, Rgb]]:

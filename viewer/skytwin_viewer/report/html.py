@@ -4,8 +4,9 @@ import re
 from importlib.resources import files
 from typing import Any
 
+from skytwin_viewer.listing import cause_in_words
 from skytwin_viewer.markup import templates_of
-from skytwin_viewer.report import contents, headline, words
+from skytwin_viewer.report import contents, headline
 
 _TEMPLATES = templates_of("report", "panels")
 _TEMPLATES.globals |= {
@@ -13,7 +14,7 @@ _TEMPLATES.globals |= {
     "has_fault": contents.has_fault,
     "shifts": headline.shifts,
 }
-_TEMPLATES.filters["cause"] = words.cause
+_TEMPLATES.filters["cause"] = cause_in_words
 
 
 def render(name: str, **values: Any) -> str:

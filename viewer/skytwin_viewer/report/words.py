@@ -113,8 +113,3 @@ def percent(share: float) -> str:
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
-
-
-def cause(name: str) -> str:
-    """In a report, "unknown" is kept for what was not measured."""
-    return "unexplained" if name == "unknown" else name.replace("_", " ")
