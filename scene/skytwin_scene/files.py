@@ -91,6 +91,11 @@ def read_text(path: Path, what: str) -> str:
         raise SkyTwinError(f"{path}: cannot read the {what}: {error.strerror}.") from None
 
 
+def loosely_decoded(content: bytes) -> str:
+    """As `read_text` decodes, for text whose names and comments may be in any encoding."""
+    return content.decode(json.detect_encoding(content[:4]), errors="replace")
+
+
 def parse_json(text: str, where: object) -> Any:
     try:
         return _parsed(json.loads, text, where)

@@ -5,6 +5,8 @@ import struct
 from pathlib import Path
 from typing import Any
 
+from skytwin_scene.files import loosely_decoded
+
 _GLB_HEAD = struct.Struct("<12xI4x")
 _ELEMENT_BYTES = 12
 """Of a position. An index takes a little less once it is read."""
@@ -33,6 +35,4 @@ def _description(path: Path) -> Any:
         size_bytes = -1
         if path.suffix.lower() == ".glb":
             (size_bytes,) = _GLB_HEAD.unpack(file.read(_GLB_HEAD.size))
-        content = file.read(size_bytes)
-    # Some exporters write a node's name in the system's own encoding.
-    return json.loads(content.decode(json.detect_encoding(content), errors="replace"))
+        return json.loads(loosely_decoded(file.read(size_bytes)))

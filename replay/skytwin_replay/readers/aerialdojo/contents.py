@@ -1,13 +1,12 @@
 """Telling AerialDojo's files by their content, since users choose their names."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from skytwin_scene.files import fingerprint
+from skytwin_scene.files import fingerprint, loosely_decoded
 
 _T = TypeVar("_T")
 
@@ -44,7 +43,7 @@ def loose_text(path: Path, most_bytes: int) -> str:
     """Other programs write to the same console, in any encoding, so no byte is an error."""
     with path.open("rb") as file:
         content = file.read(most_bytes)
-    return content.decode(json.detect_encoding(content), errors="replace")
+    return loosely_decoded(content)
 
 
 def read_once(read: Callable[[Path], _T]) -> Callable[[Path], _T]:

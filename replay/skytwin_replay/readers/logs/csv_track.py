@@ -1,6 +1,5 @@
 """A track in a CSV file. docs/logs.md says which way each kind of column points."""
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +25,7 @@ from skytwin_replay.readers.logs.log import CUT_OFF, Log, changes, plain_text
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_text
+from skytwin_scene.files import loosely_decoded, read_text
 from skytwin_scene.ned import swap_attitude
 
 WANTED = (
@@ -63,7 +62,7 @@ class _Sheet:
 
 def track_columns(head: bytes) -> dict[str, Column]:
     """Those that the start of a file names; none if it is no track."""
-    text = head.decode(json.detect_encoding(head[:4]), errors="replace")
+    text = loosely_decoded(head)
     header = None if "\0" in text else csv_table.find_header(text.replace("\r", "\n"), merit)
     return columns_in(header.names) if header else {}
 
