@@ -155,6 +155,16 @@ def test_three_equal_faults_are_unknown_with_the_offsets():
     diagnosis = flown(replace(PLAN.moved(np.array([8, 0, -8])), radius_m=28))
     assert diagnosis.cause == "unknown"
     assert re.search(r"[\d.]+ m to the side and [\d.]+ m off in height", diagnosis.summary)
+    assert "straight line" not in diagnosis.summary
+
+
+def test_a_flight_that_never_turns_is_said_to_and_a_level_one_says_nothing_of_height():
+    planned = circle()
+    rows = planned[0] + np.outer(np.arange(61), [0.6, 0.8, 0, 0])
+    diagnosis = diagnosis_of(episode_of(Route(planned[:, :3], planned[:, 3]), rows))
+    assert diagnosis.cause == "unknown"
+    assert diagnosis.summary.startswith("Flew 60 m in one straight line, which left the route at")
+    assert "height" not in diagnosis.summary
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Why a flight failed its route: the rules, in the order in which they are asked."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +14,13 @@ from skytwin_replay.diagnosis.heading import faced_away, wrong_heading
 from skytwin_replay.diagnosis.misplaced import misplaced, wrong_direction
 from skytwin_replay.diagnosis.placement import fit_placement
 from skytwin_replay.diagnosis.unfinished import never_moved, shortcut, stopped_short
-from skytwin_replay.polyline import arc_lengths_m, distances_m
+from skytwin_replay.polyline import arc_lengths_m, distances_m, length_m
 
 _Explained = tuple[Fault, Fit] | None
 
 _CLEARLY = 0.8
 """A fit displaces a simpler one only if it leaves less than this share of that one's error."""
+_WORTH_SAYING_M = 0.5
 
 
 def route_fault(evidence: Evidence) -> Fault:
@@ -92,13 +94,29 @@ def _with_ending(evidence: Evidence, fault: Fault, fit: Fit) -> Fault:
 
 def _unknown(evidence: Evidence) -> Fault:
     """No cause is claimed, so give what was measured."""
-    offsets_m = evidence.offsets_m
     row = int(evidence.gaps_m.argmax()) if evidence.strayed is None else evidence.strayed
     t_s = float(evidence.flown.t_s[evidence.left_route(row)])
-    text = (
-        f"Left the route at {evidence.when(t_s)} in a way that no single cause explains: it got "
-        f"up to {np.hypot(offsets_m[:, 0], offsets_m[:, 1]).max():.1f} m to the side and "
-        f"{np.abs(offsets_m[:, 2]).max():.1f} m off in height, and ended "
-        f"{evidence.end_gap_m:.1f} m from the final point."
-    )
+    left = f"the route at {evidence.when(t_s)}"
+    if line_m := _straight_line_m(evidence):
+        what = f"Flew {line_m:.0f} m in one straight line, which left {left}"
+    else:
+        what = f"Left {left} in a way that no single cause explains"
+    end = f"ended {evidence.end_gap_m:.1f} m from the final point"
+    text = f"{what}: it {', and '.join(filter(None, [_furthest_off(evidence), end]))}."
     return Fault("unknown", text, t_s)
+
+
+def _straight_line_m(evidence: Evidence) -> float | None:
+    """The flight's length, if it never turned, as when a policy ignores what it is shown."""
+    flown_m, tolerance_m = evidence.flown.positions_m, evidence.tolerance_m
+    line_m = math.dist(flown_m[0], flown_m[-1])
+    if line_m <= 3 * tolerance_m or length_m(evidence.strides[:, :3]) > line_m + tolerance_m:
+        return None
+    return line_m if distances_m(flown_m, flown_m[[0, -1]]).max() <= tolerance_m / 3 else None
+
+
+def _furthest_off(evidence: Evidence) -> str:
+    east_m, north_m, up_m = evidence.offsets_m.T
+    worst_m = {"to the side": np.hypot(east_m, north_m).max(), "off in height": np.abs(up_m).max()}
+    ways = [f"{off_m:.1f} m {way}" for way, off_m in worst_m.items() if off_m >= _WORTH_SAYING_M]
+    return f"got up to {' and '.join(ways)}" if ways else ""
