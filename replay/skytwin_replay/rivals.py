@@ -9,7 +9,9 @@ from pathlib import Path
 
 from skytwin_replay.readers.source import Skipped
 from skytwin_replay.run import Run
-from skytwin_replay.run_index import INDEX
+from skytwin_replay.run_index import INDEX, SETTINGS
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import parse_json, read_text
 
 log = logging.getLogger("skytwin")
 
@@ -40,11 +42,15 @@ def rivals_apart(run: Run) -> list[Run]:
 
 
 def variants_apart(run: Run) -> dict[str, Run]:
-    """Each policy, vehicle and fault of an `eval` folder, by its path there. Else one, unnamed."""
+    """Each policy, vehicle and fault of an `eval` folder, by its path there. Else one, unnamed.
+
+    They come in the suite's order, so that its first is the one that the others are set against.
+    """
     episodes, problems = _variants(run)
-    names = sorted({*episodes, *problems} - {""})
-    if not names:
+    if not (found := {*episodes, *problems} - {""}):
         return {"": run}
+    listed = _listed_variants(run.paths[0])
+    names = [*(name for name in listed if name in found), *sorted(found.difference(listed))]
     rows: dict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(episodes):
         rows[name].append(row)
@@ -57,6 +63,16 @@ def variants_apart(run: Run) -> dict[str, Run]:
 def variant_names(run: Run) -> list[str]:
     """Each episode's name in `variants_apart`."""
     return _variants(run)[0]
+
+
+def _listed_variants(folder: Path) -> list[str]:
+    """None if the settings are gone or damaged, since the indexes are a run without them."""
+    path = folder / SETTINGS
+    try:
+        variants = parse_json(read_text(path, "settings"), path)["variants"]
+        return list(dict.fromkeys(str(variant["name"]) for variant in variants))
+    except (SkyTwinError, LookupError, TypeError):
+        return []
 
 
 def _variants(run: Run) -> tuple[list[str], list[str]]:

@@ -55,6 +55,19 @@ def test_compare_has_one_entry_for_each_later_run_and_still_shows_each_variant(
     assert output.splitlines()[-2].split() == ["swapped/expert", "0", "4", "0", "0"]
 
 
+def test_a_report_sets_the_variants_against_the_suites_first(run, tmp_path):
+    def order():
+        words = ["export", str(copy), "--to", str(tmp_path / "a.html")]
+        assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+        page = (tmp_path / "a.html").read_text()
+        return sorted(["expert", "mine"], key=lambda name: page.index(f"<tr><th>{name}<"))
+
+    copy = shutil.copytree(run, tmp_path / "copy")
+    assert order() == ["mine", "expert"]
+    (copy / "run.json").write_text("[]")
+    assert order() == ["expert", "mine"]
+
+
 def test_a_pooled_baseline_needs_no_namesake(run, swapped, tmp_path):
     other = (swapped / "mine").rename(tmp_path / "other")
     assert command("compare", run, other, tmp_path=tmp_path)[0] == 0
@@ -104,7 +117,7 @@ def test_a_variant_with_no_namesake_is_never_passed_over_in_silence(run, swapped
     status, _, content = command("compare", run, swapped, APART, tmp_path=tmp_path)
     assert (status, [c["pairs"] for c in content["comparisons"]]) == (1, [4, 0])
     flags = "--gate", "no-worse:ntp", "--baseline", run, APART
-    with pytest.raises(SkyTwinError, match=r"no variant `other`.*expert, mine"):
+    with pytest.raises(SkyTwinError, match=r"no variant `other`.*mine, expert"):
         command("score", swapped, *flags, tmp_path=tmp_path)
 
 
