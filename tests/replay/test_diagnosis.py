@@ -158,13 +158,19 @@ def test_three_equal_faults_are_unknown_with_the_offsets():
     assert "straight line" not in diagnosis.summary
 
 
-def test_a_flight_that_never_turns_is_said_to_and_a_level_one_says_nothing_of_height():
+def test_a_flight_that_never_turns_is_said_to_fly_straight():
     planned = circle()
     rows = planned[0] + np.outer(np.arange(61), [0.6, 0.8, 0, 0])
     diagnosis = diagnosis_of(episode_of(Route(planned[:, :3], planned[:, 3]), rows))
     assert diagnosis.cause == "unknown"
-    assert diagnosis.summary.startswith("Flew 60 m in one straight line, which left the route at")
-    assert "height" not in diagnosis.summary
+    assert diagnosis.summary.startswith("Flew 60 m in one straight line: it left the route at")
+
+
+def test_a_level_flight_that_nothing_explains_says_nothing_of_height():
+    planned = circle()
+    rows = planned[0] + np.array([[x, 9 * np.sin(x / 7), 0, 0] for x in range(90)])
+    diagnosis = diagnosis_of(episode_of(Route(planned[:, :3], planned[:, 3]), rows))
+    assert re.search(r"explains: it got up to [\d.]+ m to the side, and ended", diagnosis.summary)
 
 
 @pytest.mark.parametrize(

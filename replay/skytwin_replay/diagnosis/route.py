@@ -97,12 +97,12 @@ def _unknown(evidence: Evidence) -> Fault:
     row = int(evidence.gaps_m.argmax()) if evidence.strayed is None else evidence.strayed
     t_s = float(evidence.flown.t_s[evidence.left_route(row)])
     left = f"the route at {evidence.when(t_s)}"
-    if line_m := _straight_line_m(evidence):
-        what = f"Flew {line_m:.0f} m in one straight line, which left {left}"
-    else:
-        what = f"Left {left} in a way that no single cause explains"
     end = f"ended {evidence.end_gap_m:.1f} m from the final point"
-    text = f"{what}: it {', and '.join(filter(None, [_furthest_off(evidence), end]))}."
+    if line_m := _straight_line_m(evidence):
+        text = f"Flew {line_m:.0f} m in one straight line: it left {left}, and {end}."
+    else:
+        measured = ", and ".join(filter(None, [_furthest_off(evidence), end]))
+        text = f"Left {left} in a way that no single cause explains: it {measured}."
     return Fault("unknown", text, t_s)
 
 
