@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytwin_replay.aerialdojo import family_of
+from skytwin_replay.episode import Layer
 from skytwin_replay.intervals import Mean, mean_of, weighted_mean_of
 from skytwin_replay.result import Result
 from skytwin_replay.scores import Scores
@@ -130,7 +131,7 @@ def verdict_of(result: Result) -> str:
     return result.diagnosis.summary if result.diagnosis else ""
 
 
-def layer_of(result: Result) -> str | None:
+def layer_of(result: Result) -> Layer | None:
     return result.diagnosis.layer if result.diagnosis else None
 
 

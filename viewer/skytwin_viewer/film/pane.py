@@ -98,7 +98,9 @@ class Pane:
         yield self._legend, legend_px, 1 - beat.card if replaced else 1
 
     def _card_of(self, beat: Beat) -> Sprite | None:
-        return self._scores if beat.closing else beat.pause and self._pauses.get(beat.pause)
+        if beat.closing:
+            return self._scores
+        return self._pauses.get(beat.pause) if beat.pause else None
 
     def _card_corner_px(self, beat: Beat, card: Sprite) -> _Pixel:
         """At the foot, unless it would cover the very thing that the film has paused for."""
@@ -114,7 +116,8 @@ class Pane:
 
     def _drone_px(self, frame: int) -> Floats:
         x, y, depth_m = projected(self._wish.drone_m[frame], self.cameras[frame])
-        return np.array([x, y]) / max(float(depth_m), 1e-6)
+        ahead_m = max(float(depth_m), 1e-6)
+        return np.array([x / ahead_m, y / ahead_m])
 
     def _pace(self, beat: Beat) -> str:
         if beat.pause or beat.closing:
