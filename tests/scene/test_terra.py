@@ -156,7 +156,7 @@ DAMAGE = {
     "metadata.xml: no such file": lambda at: (at / "3dgs_ply/metadata.xml").unlink(),
     "metadata.xml: expected XML": lambda at: cut(at / "terra_ply/metadata.xml"),
     "not a latitude": lambda at: write_metadata(at / "3dgs_ply", "ENU:119.9,30.2", "0,0,0"),
-    "not finite": lambda at: write_metadata(at / "terra_ply", UTM[0], "0,nan,0"),
+    "not a number": lambda at: write_metadata(at / "terra_ply", UTM[0], "0,nan,0"),
     "not a projected": lambda at: write_metadata(at / "terra_ply", "EPSG:4326", "119,30,0"),
     "km from the mesh": lambda at: write_metadata(at / "3dgs_ply", "ENU:31,120", "0,0,0"),
 }

@@ -85,4 +85,4 @@ def test_a_report_of_a_whole_run_compares_its_variants(flown, tmp_path, monkeypa
     shown = []
     monkeypatch.setattr(report, "export", lambda runs, file, _: (shown.extend(runs), file.touch()))
     CliRunner().invoke(app, ["export", str(flown[1]), "--to", str(tmp_path / "report.html")])
-    assert [(run.name, len(run.results)) for run in shown] == [("expert", 4), ("mine", 4)]
+    assert [(run.name, len(run.results)) for run in shown] == [("mine", 4), ("expert", 4)]

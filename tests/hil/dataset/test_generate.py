@@ -219,7 +219,7 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(yard, tmp_path):
     flags = ["--task", "Landing, orbit-h", "--episodes", "6", "--unseen", "The Hut", "--dry-run"]
     arguments = ["generate", "--scene", yard.source, "--out", str(tmp_path / "out"), *flags]
     shown = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
-    counts = [line.split()[:2] for line in shown.splitlines()[1:4]]
+    counts = [line.split()[:2] for line in shown.splitlines()[2:5]]
     assert counts == [["train", "12"], ["test_seen", "4"], ["test_unseen", "4"]]
     assert "Held out in yard: hut." in shown
     assert not (tmp_path / "out").exists()
