@@ -1,5 +1,6 @@
-"""Limits that stand for the size of memory, and so are higher on a larger computer."""
+"""The computer's memory: limits that are higher where there is more, and giving it back."""
 
+import ctypes
 import math
 import os
 
@@ -13,3 +14,9 @@ def scaled_to_memory(limit: int) -> int:
 
 def installed_bytes() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def release_freed_memory() -> None:
+    """glibc keeps freed blocks for reuse, in vain where each array is longer than the last."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -18,6 +18,7 @@ from skytwin_replay.rivals import variant_names
 from skytwin_replay.run import Replay, Run
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import fingerprint
+from skytwin_scene.memory import release_freed_memory
 
 log = logging.getLogger("skytwin")
 
@@ -147,6 +148,8 @@ class Library:
         finally:
             # A flight that cannot be prepared for drawing must not hold back the list.
             self.shelf, self._stamps = shelf or self.shelf, stamps
+        if shelf:
+            release_freed_memory()
 
     def watch(self, stopped: threading.Event, prepare: Prepare) -> None:
         pause_s, failure = WATCH_PERIOD_S, ""

@@ -162,7 +162,7 @@ def _checked(episode: Episode, track: Track, wanted: Track, lag_s: float) -> Tra
 def _gaps(track: Track, wanted: Track, lag_s: float) -> tuple[Floats, Floats]:
     """From each pose to the nearest that was wanted lately, or is wanted next."""
     # A block at a time: an hour's flight at once would take 100 MB.
-    blocks = (track[row : row + 4096] for row in range(0, len(track), 4096))
+    blocks = (track[row : row + 1024] for row in range(0, len(track), 1024))
     gaps_m, gaps_rad = zip(*(_block_gaps(block, wanted, lag_s) for block in blocks), strict=True)
     return np.concatenate(gaps_m), np.concatenate(gaps_rad)
 
