@@ -70,22 +70,25 @@ class Airframe(Settings):
         return np.linalg.solve(self.effects, np.array([total_n, 0, 0, 0]))
 
 
-def load_airframe(source: str | dict[str, Any]) -> Airframe:
+def load_airframe(source: str | dict[str, Any], where: object = "The vehicle") -> Airframe:
     """From the name of one that is shipped, the path of a TOML file, or that file's table."""
     if isinstance(source, dict):
-        return _checked(source, "the vehicle's airframe")
+        return _checked(source, f"{where}, in `airframe`")
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
     if source not in shipped and not source.lower().endswith(".toml"):
         raise SkyTwinError(
-            f"There is no airframe `{source}`. Choose {' or '.join(shipped)}, or give a .toml file."
+            f"{where}: there is no airframe `{source}`. Choose {' or '.join(shipped)}, or give a "
+            ".toml file."
         )
     path = shipped.get(source) or expanded(source)
     return _checked(read_toml(path, "airframe"), path)
 
 
-def with_airframe_read(settings: dict[str, Any], source: str | dict[str, Any]) -> dict[str, Any]:
+def with_airframe_read(
+    settings: dict[str, Any], source: str | dict[str, Any], where: object
+) -> dict[str, Any]:
     """A vehicle's settings with a user's file read in, so that an episode holds what it flew."""
-    airframe = load_airframe(source)
+    airframe = load_airframe(source, where)
     is_file = isinstance(source, str) and source.lower().endswith(".toml")
     return settings | {"airframe": airframe.model_dump(mode="json")} if is_file else settings
 

@@ -37,7 +37,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     checked = validated(Settings, settings, where)
     if checked.placement != "site":
         raise SkyTwinError("The twin is a HITL board's whole world, so give --placement site.")
-    return with_airframe_read(settings, checked.airframe)
+    return with_airframe_read(settings, checked.airframe, where)
 
 
 def make(settings: Settings, sortie: Sortie) -> Aircraft:

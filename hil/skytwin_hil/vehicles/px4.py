@@ -71,7 +71,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     if px4 := checked.px4 or os.environ.get("SKYTWIN_PX4"):
         command_for(px4)
     given = {"parameters": parameters} if parameters else {}
-    return with_airframe_read(settings, checked.airframe) | given
+    return with_airframe_read(settings, checked.airframe, where) | given
 
 
 def make(settings: Settings, sortie: Sortie) -> Vehicle:

@@ -27,7 +27,7 @@ class Settings(PacingSettings):
 
 
 def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
-    return with_airframe_read(settings, validated(Settings, settings, where).airframe)
+    return with_airframe_read(settings, validated(Settings, settings, where).airframe, where)
 
 
 def make(settings: Settings, sortie: Sortie) -> Vehicle:
