@@ -21,6 +21,8 @@ LAG_S = 2.0
 """A vehicle that is where it was asked to be this recently is lagging, not failing."""
 
 _CHECK_EVERY_S = 0.1
+_BLOCK_ROWS = 1024
+"""Poses compared at a time. An hour's flight at once would take 100 MB."""
 _LAGS = 24
 _DELAYS_S = np.arange(1, 61) * 0.05
 _LEFT_BY_DELAY = 0.25
@@ -161,8 +163,7 @@ def _checked(episode: Episode, track: Track, wanted: Track, lag_s: float) -> Tra
 
 def _gaps(track: Track, wanted: Track, lag_s: float) -> tuple[Floats, Floats]:
     """From each pose to the nearest that was wanted lately, or is wanted next."""
-    # A block at a time: an hour's flight at once would take 100 MB.
-    blocks = (track[row : row + 1024] for row in range(0, len(track), 1024))
+    blocks = (track[row : row + _BLOCK_ROWS] for row in range(0, len(track), _BLOCK_ROWS))
     gaps_m, gaps_rad = zip(*(_block_gaps(block, wanted, lag_s) for block in blocks), strict=True)
     return np.concatenate(gaps_m), np.concatenate(gaps_rad)
 
