@@ -53,9 +53,10 @@ def _parse(path: Path) -> Any:
     from pyulog import ULog
 
     # pyulog prints its complaints, which would end up among the scores.
-    with path.open("rb") as file, redirect_stdout(io.StringIO()):
+    # It closes each file that it is given, but not one that it opened and then failed on.
+    with path.open("rb") as header, path.open("rb") as file, redirect_stdout(io.StringIO()):
         try:
-            formats = ULog(str(path), parse_header_only=True).message_formats
+            formats = ULog(header, parse_header_only=True).message_formats
             return ULog(file, _WantedTopics(_field_counts(formats)))
         except Exception as error:  # Each version of pyulog raises kinds of its own.
             raise SkyTwinError(
