@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import warnings
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,15 @@ def cache(tmp_path_factory):
         patch.setenv("SKYTWIN_CACHE", str(folder))
         patch.setenv("SKYTWIN_RENDERER", "cpu")  # The same pixels on a machine with a GPU.
         yield folder
+
+
+@pytest.fixture
+def no_warnings():
+    """Every warning is an error. Earlier tests' garbage goes first, as it may warn when it does."""
+    gc.collect()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        yield
 
 
 @pytest.fixture(scope="session")

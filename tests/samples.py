@@ -31,6 +31,12 @@ def yard():
     )
 
 
+def write_gltf(folder):
+    """Through a scene, since trimesh leaves the file open when a mesh writes this format."""
+    yard().scene().export(str(path := folder / "yard.gltf"))
+    return path
+
+
 def write_yard(folder):
     """As a HUGE-Bench scene folder."""
     (folder / "terra_ply").mkdir(parents=True)

@@ -46,7 +46,7 @@ class State(NamedTuple):
 
 class Journal:
     def __init__(self, path, **launch):
-        self._file = Path(path).open("w")  # noqa: SIM115 (It lasts as long as the process.)
+        self._file = Path(path).open("w")  # noqa: SIM115 (A process keeps it to its end.)
         self._state_s, self._status = -1.0, None
         self._write("launch", launch | {"pid": os.getpid()})
         self.flush()
@@ -73,6 +73,9 @@ class Journal:
 
     def flush(self):
         self._file.flush()
+
+    def close(self):
+        self._file.close()
 
     def _write(self, *fields):
         self._file.write(json.dumps(fields) + "\n")

@@ -22,6 +22,9 @@ class Udp:
     def fileno(self):
         return self._socket.fileno()
 
+    def close(self):
+        self._socket.close()
+
     def read(self):
         data = b""
         with suppress(BlockingIOError):

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -111,8 +111,7 @@ def test_it_answers_records_and_obeys_the_test_on_each_link(kind):
 
 
 def test_a_udp_link_hears_anyone_but_answers_its_first_peer():
-    link = Udp()
-    with opened(link.url) as first, opened(link.url) as second:
+    with closing(Udp()) as link, opened(link.url) as first, opened(link.url) as second:
         for peer, words in (first, b"one"), (second, b"two"):
             os.write(peer, words)
             select.select([link], [], [], PATIENCE_S)

@@ -171,7 +171,7 @@ TEXT = {
     "ascii mesh.ply": Kind(_mesh(".ply", encoding="ascii"), "*", _scene),
     "ascii mesh.stl": Kind(_mesh(".stl", file_type="stl_ascii"), "*", _scene),
     "mesh.off": Kind(_mesh(".off"), "*", _scene),
-    "mesh.gltf": Kind(_mesh(".gltf"), "*.gltf", _scene),
+    "mesh.gltf": Kind(samples.write_gltf, "*.gltf", _scene),
     "sog's meta.json": Kind(_loose_sog, "meta.json", _splat_count),
     "outline": Kind(_huge_bench_scene, "road_coords/*", _scene),
     "views": _settings("views.json", lambda f: [c.intrinsics for c in read_views(f).values()]),

@@ -174,7 +174,7 @@ def test_a_parquet_file_is_judged_by_what_it_unpacks_to(sample, monkeypatch):
 
 def test_a_gltf_reads_nothing_outside_its_folder(tmp_path):
     (tmp_path / "scene").mkdir()
-    samples.yard().export(path := tmp_path / "scene" / "yard.gltf")
+    path = samples.write_gltf(tmp_path / "scene")
     assert len(read_mesh(path).faces) == 24
     content = json.loads(path.read_text())
     for buffer in content["buffers"]:

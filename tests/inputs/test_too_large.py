@@ -50,7 +50,7 @@ def test_a_huge_file_is_refused_unread(sample, name, most_bytes, limit):
 
 @pytest.mark.parametrize("how", ["placed often", "stored nowhere"])
 def test_a_small_gltf_cannot_unpack_to_a_huge_mesh(tmp_path, how):
-    samples.yard().export(path := tmp_path / "yard.gltf")
+    path = samples.write_gltf(tmp_path)
     content = json.loads(path.read_text())
     content["scenes"][0]["nodes"] = list(range(3))
     content["nodes"] = [{"mesh": 0}] * 3

@@ -216,7 +216,7 @@ def test_a_route_of_no_length_asks_only_to_stay(length):
     assert diagnosis_of(episode_of(route, np.arange(80.0).reshape(20, 4))).cause == "unknown"
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("no_warnings")
 @given(
     st.integers(0, 10**6), st.integers(1, 60), st.integers(1, 60), st.sampled_from([0.1, 3, 1e5])
 )

@@ -1,5 +1,6 @@
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -64,8 +65,7 @@ def test_a_bad_argument_is_named_and_leaves_no_file(yard, tmp_path, options, com
     assert list(tmp_path.iterdir()) == []
 
 
-# The checker would rather have actions between -1 and 1 than in metres.
-@pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")
+@pytest.mark.usefixtures("no_warnings")
 @pytest.mark.parametrize(
     ("task", "interface"),
     [
@@ -76,6 +76,8 @@ def test_a_bad_argument_is_named_and_leaves_no_file(yard, tmp_path, options, com
     ids=["native", "huge-bench", "aerialdojo"],
 )
 def test_gymnasiums_checker_passes(yard, task, interface):
+    # The checker would rather have actions between -1 and 1 than in metres.
+    warnings.filterwarnings("ignore", ".*symmetric and normalized")
     with make_env(yard.source, task, interface=interface) as env:
         check_env(env, skip_render_check=True)
 

@@ -4,6 +4,8 @@ All of the pilot runs, but no process, socket or sleep, so a flight takes a mome
 the same way. `test_wall_clock.py` covers the rest.
 """
 
+from contextlib import ExitStack
+
 import numpy as np
 
 from skytwin_hil.px4.autopilot import Px4
@@ -55,12 +57,15 @@ class Bench(PilotBench):
         super().__init__(monkeypatch)
         self._scene, self._folder = scene, folder
         self.path = folder / "out" / "flight.mcap"
+        self.journals = ExitStack()
         monkeypatch.setattr(mavlink, "make", self._aircraft)
 
     def fly(self, task=None, policy=None, *, operator=None, vehicle=(), **options):
         options["parameters"] = {"COM_OBL_RC_ACT": 5} | options.get("parameters", {})
         self._wire, theirs = ends()
+        self.journals.close()
         self._journal = Journal(self._folder / "journal.jsonl")
+        self.journals.callback(self._journal.close)
         self.autopilot = Stepped(Options(quick=True, **options), self._journal, theirs)
         self.operator = operator or Obliging("arm")
         settings = {"kind": "mavlink", "connect": "udp://:1", "placement": "virtual"}

@@ -12,7 +12,9 @@ def yard(tmp_path_factory):
 
 @pytest.fixture
 def bench(yard, tmp_path, monkeypatch):
-    return Bench(yard, tmp_path, monkeypatch)
+    bench = Bench(yard, tmp_path, monkeypatch)
+    with bench.journals:
+        yield bench
 
 
 @pytest.fixture
