@@ -1,15 +1,12 @@
 """A HUGE-Bench scene folder. Users assemble these by hand, so any file may be missing."""
 
-import math
 from pathlib import Path
 from typing import Literal
 
 from skytwin_scene.annotations import Landmark, Outline
-from skytwin_scene.arrays import Vec3
-from skytwin_scene.coordinates import require_in_range
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_text
 from skytwin_scene.georeference import Georeference, read_terra_metadata
+from skytwin_scene.point_rows import read_point_rows
 from skytwin_scene.scene import Scene
 
 MESH_FILE = "terra_ply/simplified_mesh.obj"
@@ -41,7 +38,7 @@ def read_huge_bench_scene(folder: Path) -> Scene:
         georeference=_read_georeference(metadata) if metadata else None,
         landmarks=_read_landmarks(landmarks) if landmarks else (),
         outlines=tuple(
-            Outline(path.stem, kind, tuple(point for _, point in _read_points(path)))
+            Outline(path.stem, kind, tuple(point for _, point in read_point_rows(path)))
             for name, kind in _OUTLINE_FOLDERS.items()
             for path in sorted((folder / name).glob("[!.]*.[tT][xX][tT]"))
         ),
@@ -59,29 +56,8 @@ def _read_georeference(path: Path) -> Georeference:
 
 
 def _read_landmarks(path: Path) -> tuple[Landmark, ...]:
-    rows = _read_points(path)
+    rows = read_point_rows(path)
     for label, position_m in rows:
         if not label:
             raise SkyTwinError(f"{path}: the landmark at {position_m} has no label. Add its name.")
     return tuple(Landmark(*row) for row in rows)
-
-
-def _read_points(path: Path) -> list[tuple[str, Vec3]]:
-    """The label and position of each `x y z label` row."""
-    rows = []
-    for number, line in enumerate(read_text(path, "annotation file").split("\n"), start=1):
-        fields = line.split(maxsplit=3)
-        if not fields or fields[0].startswith("#"):
-            continue
-        try:
-            x, y, z = map(float, fields[:3])
-        except ValueError:
-            x = y = z = math.nan
-        if not math.isfinite(x + y + z):
-            raise SkyTwinError(
-                f"{path}, line {number}: expected `x y z label`, with decimal points and spaces "
-                f"or tabs between, but found `{line.strip()[:60]}`."
-            )
-        rows.append((" ".join("".join(fields[3:]).split()), (x, y, z)))
-    require_in_range(path, [point_m for _, point_m in rows])
-    return rows

@@ -161,7 +161,7 @@ def test_a_huge_bench_folder_gives_whatever_it_holds(tmp_path):
     with pytest.raises(SkyTwinError, match="has no label"):
         open_scene(folder)
 
-    landmarks.write_text("1,5\t2\t3\tmill\n")
+    landmarks.write_text("1\t2\tmill\n")
     with pytest.raises(SkyTwinError, match="line 1: expected `x y z label`"):
         open_scene(folder)
 
