@@ -109,6 +109,20 @@ def test_a_damaged_config_is_noted_until_it_is_removed(root, out):
     assert not noted(load(out, tasks=root).results[0], ".yaml")
 
 
+@pytest.mark.parametrize(
+    ("text", "is_noted"),
+    [
+        ("task_file: ImageOGS/Task.json\noutp", True),
+        ("task_file: ImageOGS/Task.json\noutput: [outputs/res", True),
+        ("TASK_FILE: ImageOGS/Task.json\nOUTPUT: outputs/results.jsonl\n", True),
+        ("task_file: [ImageOGS\noutput: outputs/another.jsonl\n", False),
+    ],
+)
+def test_a_damaged_config_is_noted_unless_it_is_plainly_anothers(root, out, text, is_noted):
+    (out / "mine.yaml").write_text(text)
+    assert bool(noted(load(out, tasks=root).results[0], "mine.yaml is ignored")) == is_noted
+
+
 def test_a_summary_and_its_log_named_from_two_folders_are_one_run(root, tmp_path):
     summary = write_run(tmp_path / "a", consoles(), log=None) / "results.jsonl"
     log = write_run(tmp_path / "b", consoles(), summary=None) / "console.txt"

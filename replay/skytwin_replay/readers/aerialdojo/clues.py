@@ -12,6 +12,7 @@ from skytwin_replay.task import TaskKind
 from skytwin_scene.validation import validated
 
 MAX_CONFIG_BYTES = 2**16
+_OUTPUT_LINE = re.compile(r"^[ \t]*output[ \t]*:.*\.json", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Clues:
     config: Path | None = None
     """Where they come from. Without one, they come from the output's path."""
     unreadable: tuple[Path, ...] = ()
-    """Configs that mention the output, but had to be passed over."""
+    """Configs that may be this output's, but had to be passed over."""
 
     @property
     def source(self) -> str:
@@ -73,14 +74,17 @@ def _clues_in(text: str) -> Clues:
 
 def _configs_naming(output: Path) -> dict[Path, _Config | None]:
     """None for one that is damaged. In the benchmark's checkout, `config` lies beside `outputs`."""
-    folder, configs = output.parent.resolve(), {}
+    folder, configs, unclaimed = output.parent.resolve(), {}, []
     for place in (folder, folder.parent, folder.parent / "config"):
         for path in sorted([*place.glob("*.yaml"), *place.glob("*.yml")]):
             text, config = _read_config(path)
             named = Path(config.output).name == output.name if config else output.name in text
             if named:
                 configs[path] = config
-    return configs
+            elif text and not config and not _OUTPUT_LINE.search(text):
+                unclaimed.append(path)
+    # One that has lost its output's name may be the one that is missing.
+    return configs or dict.fromkeys(unclaimed)
 
 
 @read_once
@@ -92,7 +96,7 @@ def _read_config(path: Path) -> tuple[str, _Config | None]:
     with suppress(OSError):
         if path.stat().st_size <= MAX_CONFIG_BYTES:
             text = loose_text(path, MAX_CONFIG_BYTES)
-    if "task_file" not in text:
+    if "task_file" not in text.lower():
         return "", None
     try:
         return text, validated(_Config, YAML(typ="safe").load(text), path)
