@@ -26,15 +26,29 @@ FACING_THE_WALL = Camera.looking_at(LENS, np.array([0.0, 0, 6]), np.array([20.0,
 BEHIND_THE_WALL = [(28, y, 6) for y in range(-24, 25)]
 
 
-def pictured(episode, scene, t_s):
+def pictured(episode, scene, t_s, covered_px=()):
     shown = shown_of(episode, scene)
     picture = Picture(shown, obstacles_of(scene, shown.area), replace(DRAFT, splat_detail=1))
-    return np.asarray(picture.draw(FACING_THE_WALL, t_s, wide=1, caption_px=np.zeros(2)))
+    return np.asarray(picture.draw(FACING_THE_WALL, t_s, 1, np.array(covered_px)))
 
 
 def around(image, point_m, reach=2):
     row, column = pixel_of(point_m, FACING_THE_WALL)
     return image[row - reach : row + reach + 1, column - reach : column + reach + 1]
+
+
+def test_a_label_is_left_out_rather_than_cut_by_an_inset(tmp_path):
+    episode, scene = flight([(17, y, 6) for y in range(-4, 13)]), write_yard(tmp_path)
+    row, column = pixel_of((17, -4, 6), FACING_THE_WALL)
+    label_row = row - 97 * DRAFT.scale
+    everything, corner = [(0, 0), (320, 180)], [(column + 5, 0), (320, label_row)]
+    labelled, bare, beside, cut = (
+        pictured(episode, scene, 9.0, covered_px)
+        for covered_px in ([], [everything], [[(300, 0), (320, 180)]], [corner])
+    )
+    assert (labelled != bare).any()
+    assert (beside == labelled).all()
+    assert (cut == bare).all()
 
 
 def test_a_draft_merges_splats_and_looks_much_the_same(tmp_path):

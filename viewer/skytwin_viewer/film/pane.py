@@ -30,6 +30,7 @@ _DRONE_ROOM = 50
 """What comes nearer to the drone's middle than this gives way."""
 
 _Pixel = tuple[float, float]
+_Box = tuple[_Pixel, _Pixel]
 
 
 class Pane:
@@ -68,10 +69,12 @@ class Pane:
     def draw(self, frame: int) -> PIL.Image.Image:
         beat, scale = self._script.beats[frame], self._scale
         t_s = time_in(self._shown, beat)
-        scene = self._scene(self._sources[frame])
+        corners = list(self._corners(frame))
+        covered_px = tuple(_box_px(at_px, sprite) for sprite, at_px, opacity in corners if opacity)
+        scene = self._scene(self._sources[frame], covered_px)
         picture = PIL.Image.new("RGB", (scene.width, round(scale * HEIGHT)), BACK)
         picture.paste(scene)
-        for sprite, corner_px, opacity in self._corners(frame):
+        for sprite, corner_px, opacity in corners:
             gap_px = _gap_px(self._drone_px(frame), corner_px, sprite)
             thinned = np.interp(gap_px / scale, (0, _DRONE_ROOM), (0.15, 1))
             paste(picture, sprite, *corner_px, opacity * float(thinned))
@@ -135,10 +138,13 @@ class Pane:
         moved = [False, *(before != after for before, after in pairwise(states))]
         return list(accumulate((frame * has for frame, has in enumerate(moved)), max))
 
-    def _draw_scene(self, frame: int) -> PIL.Image.Image:
+    def _draw_scene(self, frame: int, covered_px: tuple[_Box, ...]) -> PIL.Image.Image:
         t_s, wide = time_in(self._shown, self._script.beats[frame]), float(self._wish.wide[frame])
-        caption_px = np.add(self._caption.size, self._scale * MARGIN)
-        return self._picture.draw(self.cameras[frame], t_s, wide, caption_px)
+        return self._picture.draw(self.cameras[frame], t_s, wide, np.array(covered_px))
+
+
+def _box_px(corner_px: _Pixel, sprite: Sprite) -> _Box:
+    return corner_px, (corner_px[0] + sprite.width, corner_px[1] + sprite.height)
 
 
 def _gap_px(point_px: Floats, corner_px: _Pixel, sprite: Sprite) -> float:

@@ -38,8 +38,7 @@ class Picture:
         self._path, self._path_s = _path_lines(shown, self._flown, quality.scale)
         self._marks = marks_of(shown, self._flown)
 
-    def draw(self, camera: Camera, t_s: float, wide: float, caption_px: Floats) -> PIL.Image.Image:
-        """`caption_px` is the far corner of what will cover the top left."""
+    def draw(self, camera: Camera, t_s: float, wide: float, covered_px: Floats) -> PIL.Image.Image:
         image = self._backdrop(camera)
         nearness = np.zeros(image.shape[:2], np.float32)
         if self._obstacles:
@@ -55,7 +54,7 @@ class Picture:
             draw_lines(image, lines, camera, nearness, self._slack_m, focus_m)
         picture = PIL.Image.fromarray(image)
         marks = [mark for mark in self._marks if mark.from_s <= t_s + 1e-6]
-        pins = Pins(camera, nearness, self._slack_m, caption_px, self._scale)
+        pins = Pins(camera, nearness, self._slack_m, covered_px, self._scale)
         pins.draw(picture, marks, place_m if pose else None)
         if pose:
             draw_drone(picture, pose, size, camera, nearness, self._slack_m)

@@ -50,11 +50,12 @@ class Pins:
     camera: Camera
     nearness: Floats
     slack_m: float
-    caption_px: Floats
+    covered_px: Floats
+    """The corners of what will lie over the picture: (n, 2, 2)."""
     scale: float
 
     def draw(self, picture: PIL.Image.Image, marks: Sequence[Mark], drone_m: Floats | None) -> None:
-        """A label gives way to the drone, the caption, the picture's edge and weightier labels."""
+        """A label gives way to the drone, what will cover it, the top edge and weightier labels."""
         taken_px = []
         if drone_m is not None and (at_px := self._place_px(drone_m)) is not None:
             taken_px.append(at_px)
@@ -89,7 +90,9 @@ class Pins:
     def _room(self, label_px: Floats, taken_px: Sequence[Floats]) -> float:
         """From 0, on top of something, to 1, clear of everything."""
         half_px = self.scale * np.array([65, 20])
-        gaps_px = [label_px[1] - half_px[1], (label_px - half_px - self.caption_px).max()]
+        least_px, most_px = label_px - half_px, label_px + half_px
+        gaps_px = [least_px[1]]
+        gaps_px += [max(*(near - most_px), *(least_px - far)) for near, far in self.covered_px]
         gaps_px += [(np.abs(label_px - other_px) - 2 * half_px).max() for other_px in taken_px]
         return float(np.clip(min(gaps_px) / (5 * self.scale) + 1, 0, 1))
 
