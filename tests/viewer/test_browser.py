@@ -31,6 +31,13 @@ def on_timeline(page, share):
     return box["x"] + share * box["width"], box["y"] + 30
 
 
+def let_it_draw(page):
+    """The second answer comes from a later turn of the viewer's loop than the first."""
+    for key, step in ("Home", "step 0"), ("ArrowRight", "step 1"):
+        page.keyboard.press(key)
+        expect(page.locator("#step")).to_have_text(step)
+
+
 def green_share(page, columns=slice(None)):
     red, green, blue = np.moveaxis(view_pixels(page)[:, columns], -1, 0)
     return np.mean((green > red + 8) & (green > blue + 25))
@@ -117,6 +124,33 @@ def test_keys_play_and_every_camera_and_layer_draws(browser, viewer):
         page.keyboard.press(key)
     expect(page.locator("#clock")).to_have_text("8.8 s")
     expect(page.locator("#message")).to_be_hidden()
+
+
+def test_a_narrower_window_is_framed_anew_unless_the_user_has_moved_the_camera(browser, viewer):
+    page = visit(browser, viewer.url, width=1500)
+    (client,) = viewer._viser.get_clients().values()
+    camera = client.camera
+
+    def distance_m():
+        return np.linalg.norm(camera.position - camera.look_at)
+
+    def resize(width):
+        before = camera.aspect
+        page.set_viewport_size({"width": width, "height": 620})
+        wait_for(lambda: abs(camera.aspect - before) > 0.1)
+        let_it_draw(page)
+
+    let_it_draw(page)
+    wide_m = distance_m()
+    resize(1000)
+    wait_for(lambda: distance_m() > 1.1 * wide_m)
+
+    narrow_m, box = distance_m(), page.locator("#view").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.mouse.wheel(0, 600)
+    wait_for(lambda: distance_m() > 1.02 * narrow_m)
+    resize(1500)
+    assert distance_m() > narrow_m
 
 
 def test_an_autopilots_events_seek_and_its_tracks_draw(browser, tmp_path):
