@@ -15,6 +15,7 @@ _NO_POINT = re.compile(r'[\s,;"]*($|#|x[\s,;"]+y[\s,;"]+z\b)', re.IGNORECASE)
 """An empty row, a comment or a heading."""
 _FAILED_FORMULA = re.compile(r'\s*"?#(N/A|(REF|VALUE|NUM|NULL|DIV/0)!|NAME\?)')
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_SPACED_NUMBER = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -54,6 +55,8 @@ def _is_point(cells: list[str]) -> bool:
 
 
 def _number(cell: str) -> float:
+    if _SPACED_NUMBER.fullmatch(cell):
+        cell = "".join(cell.split())
     try:
         return float(cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell)
     except ValueError:

@@ -45,6 +45,11 @@ def test_a_row_with_no_clear_position_is_named(read, row):
         read(f"1 2 3 hut\n{row}\n")
 
 
+@pytest.mark.parametrize("cell", ["1 234,5", "1\N{NARROW NO-BREAK SPACE}234.5"])
+def test_a_space_between_thousands_starts_no_new_column(read, cell):
+    assert read(f"{cell}\t2\t3\tmill") == [("mill", (1234.5, 2, 3))]
+
+
 def test_a_comma_that_may_mark_thousands_is_not_guessed(read):
     with pytest.raises(SkyTwinError, match="line 2: the comma in `1,250`"):
         read("1\t2\t3\thut\n1,250\t2\t3\tmill\n")
