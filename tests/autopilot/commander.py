@@ -174,10 +174,12 @@ class Commander:
     def _failed_checks(self):
         """For all modes, so a healthy aircraft fails some too."""
         lost = not self._estimate.settled(self.now_s)
+        # PX4 counts position setpoints as no signal while it has no position.
+        followed = self.streaming and self._estimate.valid(self.now_s)
         return [
             *self._faults(),
             *[wire.NO_LOCAL_POSITION, wire.NO_GLOBAL_POSITION] * lost,
             wire.NO_MISSION,
-            *[wire.NO_OFFBOARD_SIGNAL] * (not self.streaming),
+            *[wire.NO_OFFBOARD_SIGNAL] * (not followed),
             *[wire.NO_MANUAL_INPUT] * (not self._options.sticks),
         ]

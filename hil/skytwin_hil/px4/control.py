@@ -10,7 +10,7 @@ from skytwin_hil.px4.client import Client
 from skytwin_hil.px4.link import Message
 from skytwin_hil.px4.messages import send_setpoint
 from skytwin_hil.px4.offboard import UNCONFIRMED_ARMING, Offboard
-from skytwin_hil.px4.refusals import FAILSAFE_ENTERED, NO_OFFBOARD_SIGNAL, its_reasons
+from skytwin_hil.px4.refusals import FAILSAFE_ENTERED, NO_OFFBOARD_SIGNAL, NO_POSITION, its_reasons
 from skytwin_hil.vehicles.pacing import TICK_S, Guidance
 from skytwin_replay.px4_modes import mode_name
 from skytwin_scene.errors import SkyTwinError
@@ -86,8 +86,15 @@ class Control(Offboard):
     def _reasons(self, since_s: float) -> str:
         return its_reasons(self._client, since_s)
 
+    def _lost_position(self) -> bool:
+        """Its failsafe can outrun the estimator's status, and it then reports no signal too."""
+        return super()._lost_position() or self._just_reported(NO_POSITION)
+
     def _missed_setpoints(self) -> bool:
-        return self._now_s() - self._client.event_heard_s.get(NO_OFFBOARD_SIGNAL, -math.inf) < 2
+        return self._just_reported(NO_OFFBOARD_SIGNAL)
+
+    def _just_reported(self, event_id: int) -> bool:
+        return self._now_s() - self._client.event_heard_s.get(event_id, -math.inf) < 2
 
     def _poll(self, urgently: bool = False) -> None:
         if urgently or self._now_s() - self._polled_s >= _POLL_S - 1e-3:

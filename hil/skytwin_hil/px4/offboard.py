@@ -109,6 +109,9 @@ class Offboard(ABC):
     @abstractmethod
     def _reasons(self, since_s: float) -> str: ...
 
+    def _lost_position(self) -> bool:
+        return not self._telemetry().valid
+
     def _missed_setpoints(self) -> bool:
         """Whether PX4 has just said so, where the transport passes that on."""
         return False
@@ -175,7 +178,7 @@ class Offboard(ABC):
         if not self._ours:
             return
         text = "PX4's failsafe took over" + ("" if self.mode in self._ours else f", in {self.mode}")
-        if not self._telemetry().valid:
+        if self._lost_position():
             self.lose("safety_stop", f"{text}: it had lost its position.", "estimator")
         elif self._sent_s is not None and self._missed_setpoints():
             self.lose("link_lost", f"{text}: setpoints were not reaching it.", "link")

@@ -5,13 +5,13 @@ from pymavlink.dialects.v20 import common as mavlink
 from skytwin_hil.px4.client import Client
 from skytwin_hil.px4.link import Message
 
-NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 19865031, 31382480
+NO_POSITION, NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 30612409, 19865031, 31382480
 FAILSAFE_TEXT = "Failsafe activated"
 LONGEST_LOSS_S = 5.0
 """For which an aircraft may fly on when its setpoints stop."""
 
 # PX4 lists what every mode lacks, sticks and missions included. Only these bear on Offboard.
-_REASONS = {30612409: "it has no position estimate", 26788467: "it has no GPS position"}
+_REASONS = {NO_POSITION: "it has no position estimate", 26788467: "it has no GPS position"}
 _LOSS_ACTIONS = {3: "Return", 4: "Land", 5: "Hold"}
 _LEAST_SATELLITES = 6
 _WORST_ACCURACY_M = 3.0

@@ -187,6 +187,14 @@ def test_a_jump_through_a_wall_is_a_reset_and_no_collision(bench):
     assert max(abs(state.position_m[1]) for state in bench.record.states) < 0.5
 
 
+def test_a_lost_position_is_not_blamed_on_the_link_while_the_estimators_status_is_late(bench):
+    task = route_task([(x / 2, 0, 3) for x in range(-40, 20)])
+    policy = bench.at_step(2, following(task), "freeze", only=["ESTIMATOR_STATUS"])
+    _, result = bench.fly(task, bench.at_step(3, policy, "gps", fix=(0, 0, 99.0, 99.0)))
+    assert (result.diagnosis.cause, result.diagnosis.layer) == ("safety_stop", "estimator")
+    assert "failsafe" in result.diagnosis.summary
+
+
 def test_a_small_reset_is_marked_and_flown_through(bench):
     task = route_task([(0, 0, 3)] * 20)
     episode, _ = bench.fly(task, bench.at_step(5, following(task), "jump", ned_m=(0.6, 0, 0)))
