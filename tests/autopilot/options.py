@@ -32,6 +32,8 @@ class Options:
 
     offboard_needs_s: float = 0.0
     """Refuse offboard, on the ground too, until setpoints have streamed for this long."""
+    doubts_until_s: float = 0.0
+    """Till then its estimator reports no position, though home is set. PX4's can do so at boot."""
     refuse_arming: str | None = None
     """Look ready, but refuse to arm in these words."""
     battery_percent: float = 100

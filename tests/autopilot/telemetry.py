@@ -109,7 +109,8 @@ class Telemetry:
         self._mav.extended_sys_state_send(0, aloft if self._commander.airborne else 1)
 
     def _estimator_status(self):
-        valid = self._estimate.valid(self._commander.now_s)
+        now_s = self._commander.now_s
+        valid = self._estimate.valid(now_s) and now_s >= self._estimate.options.doubts_until_s
         at_rest = 0 if self._commander.airborne else mavlink.ESTIMATOR_CONST_POS_MODE
         flags, accuracy_m = (831 | at_rest, 0.17) if valid else (165, 10.0)
         ratios = 0.02, 0.01, 0.01, 0.01, math.nan, math.nan

@@ -48,9 +48,7 @@ class Px4:
                 f"PX4 at {client.link.url} sends no {' or '.join(self._missing())}: "
                 f"{its_reasons(client, 0)}."
             )
-        # Its position comes before it is usable. Home is set once it is.
-        ask_for_home = partial(client.ask_for, "HOME_POSITION")
-        client.until(lambda: "HOME_POSITION" in client.latest, self._connect_s, ask_for_home)
+        self._wait_for_estimate()
         parameters = self.read_loss_parameters()
         return {
             "autopilot": "PX4",
@@ -99,6 +97,19 @@ class Px4:
 
     def close(self) -> None:
         self.client.link.close()
+
+    def _wait_for_estimate(self) -> None:
+        """Its position comes before it is usable, and so can home, which raw GPS may set."""
+        client = self.client
+
+        def is_usable() -> bool:
+            return (
+                "HOME_POSITION" in client.latest and telemetry_of(client, self.shares_clock).valid
+            )
+
+        if "ESTIMATOR_STATUS" not in client.latest:
+            client.fetch("ESTIMATOR_STATUS")
+        client.until(is_usable, self._connect_s, partial(client.ask_for, "HOME_POSITION"))
 
     def _missing(self) -> list[str]:
         return [name for name in NEEDED if name not in self.client.latest]

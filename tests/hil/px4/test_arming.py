@@ -117,3 +117,8 @@ def test_it_is_not_armed_once_the_flight_is_called_off(bench, monkeypatch):
         bench.fly()
     assert not bench.record.commands(ARM)
     assert bench.record.modes[-1] == "hold"
+
+
+def test_an_estimate_that_is_trusted_only_after_home_is_set_is_waited_for(bench):
+    _, result = bench.fly(doubts_until_s=5.0)
+    assert result.success
