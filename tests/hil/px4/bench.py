@@ -4,8 +4,6 @@ All of the pilot runs, but no process, socket or sleep, so a flight takes a mome
 the same way. `test_wall_clock.py` covers the rest.
 """
 
-from contextlib import ExitStack
-
 import numpy as np
 
 from skytwin_hil.px4.autopilot import Px4
@@ -57,21 +55,24 @@ class Bench(PilotBench):
         super().__init__(monkeypatch)
         self._scene, self._folder = scene, folder
         self.path = folder / "out" / "flight.mcap"
-        self.journals = ExitStack()
+        self._journal = None
         monkeypatch.setattr(mavlink, "make", self._aircraft)
 
     def fly(self, task=None, policy=None, *, operator=None, vehicle=(), **options):
         options["parameters"] = {"COM_OBL_RC_ACT": 5} | options.get("parameters", {})
         self._wire, theirs = ends()
-        self.journals.close()
+        self.close()
         self._journal = Journal(self._folder / "journal.jsonl")
-        self.journals.callback(self._journal.close)
         self.autopilot = Stepped(Options(quick=True, **options), self._journal, theirs)
         self.operator = operator or Obliging("arm")
         settings = {"kind": "mavlink", "connect": "udp://:1", "placement": "virtual"}
         settings |= {"fence": FENCE} | dict(vehicle)
         flight = task or corner_task(), self.path, policy, self.operator
         return fly_on(settings, self._scene, *flight, frames="none")
+
+    def close(self):
+        if self._journal:
+            self._journal.close()
 
     @property
     def record(self):

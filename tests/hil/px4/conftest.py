@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from tests.hil.aircraft import on_earth
@@ -12,8 +14,7 @@ def yard(tmp_path_factory):
 
 @pytest.fixture
 def bench(yard, tmp_path, monkeypatch):
-    bench = Bench(yard, tmp_path, monkeypatch)
-    with bench.journals:
+    with closing(Bench(yard, tmp_path, monkeypatch)) as bench:
         yield bench
 
 
