@@ -103,9 +103,7 @@ class Px4:
         client = self.client
 
         def is_usable() -> bool:
-            return (
-                "HOME_POSITION" in client.latest and telemetry_of(client, self.shares_clock).valid
-            )
+            return "HOME_POSITION" in client.latest and self.telemetry.valid
 
         if "ESTIMATOR_STATUS" not in client.latest:
             client.fetch("ESTIMATOR_STATUS")
