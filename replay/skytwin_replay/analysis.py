@@ -11,6 +11,7 @@ from skytwin_replay.diagnosis.jumps import sweep_flight, without_false_contact
 from skytwin_replay.diagnosis.scenery import with_scenery
 from skytwin_replay.diagnosis.unstarted import has_started, is_dry_run
 from skytwin_replay.episode import Episode, SearchOutcome
+from skytwin_replay.places import NO_PLACES, Places
 from skytwin_replay.polyline import length_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.scores import Scores, unless_collided
@@ -21,7 +22,6 @@ from skytwin_replay.stages import SHARES_WITHIN_M, Progress, stage_progress
 from skytwin_replay.task import Route
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis
-from skytwin_scene.annotations import Landmark
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.splat_store import SplatStore
@@ -46,16 +46,18 @@ class Analysis:
     notes: tuple[str, ...]
     unchecked: bool = False
     """It flew, and nothing would have noticed a collision."""
+    target: str | None = None
+    """The scene's name for the place that a route is about."""
 
 
 def analyse(
     episode: Episode,
     mesh: Mesh | None,
     rules: Rules,
-    places: Sequence[Landmark] = (),
+    places: Places = NO_PLACES,
     splats: SplatStore | None = None,
 ) -> Analysis:
-    """`places` only name where a collision happened, and `splats` only inform the diagnosis."""
+    """Score and diagnose an episode. `places` and `splats` only inform the diagnosis."""
     if not has_started(episode) and (episode.has_ended or episode.flown is not None):
         return _unstarted(episode, rules)
     episode = without_false_contact(episode)
@@ -96,6 +98,7 @@ def analyse(
 
 def route_metric_names(rules: Rules) -> list[str]:
     return [
+        "task_done",
         *(f"tcr@{near_m:g}" for near_m in rules.tcr_thresholds_m),
         *("avg_tcr", "ndtw", "ntp"),
         *(f"progress@{near_m:g}" for near_m in SHARES_WITHIN_M),
@@ -131,6 +134,7 @@ def _collided(episode: Episode, swept: Sweep | None) -> bool | None:
 
 def _route_metrics(route: Route, flown: Track, progress: Progress, rules: Rules) -> Scores:
     return {
+        "task_done": progress.all_passed or None,
         **route_scores.coverage(route, flown.positions_m, rules),
         "ndtw": route_scores.ndtw(route, flown.positions_m, rules),
         "ntp": progress.ntp,

@@ -11,7 +11,7 @@ from skytwin_scene.arrays import Floats
 
 Range = tuple[float, float]
 
-RATES = frozenset({"success", "oracle_success", "collision", "sr", "cr"})
+RATES = frozenset({"success", "task_done", "oracle_success", "collision", "sr", "cr"})
 """Scores that are yes or no for an episode."""
 
 _Z = 1.959963984540054

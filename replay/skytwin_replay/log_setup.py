@@ -16,6 +16,7 @@ from skytwin_replay.diagnosis.logs import (
 )
 from skytwin_replay.episode import Episode
 from skytwin_replay.logged import Logged
+from skytwin_replay.places import Places
 from skytwin_replay.placing import Placement, beside, placed
 from skytwin_replay.result import content_key
 from skytwin_replay.rules import Rules
@@ -72,7 +73,7 @@ def analyse_log(
     episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules
 ) -> tuple[Episode, Analysis]:
     """With the episode narrowed to the part that is scored."""
-    mesh, places = (scene.mesh, scene.places) if scene else (None, ())
+    mesh, places = scene.mesh if scene else None, Places.of(scene)
     aloft = log_span.airborne(episode, mesh, rules) if mesh else None
     scored = aloft or episode
     if scored.task.route is not None and not scored.task.is_search:

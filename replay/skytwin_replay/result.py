@@ -46,6 +46,8 @@ class Result:
     step_budget: int | None = None
     nearest_m: float | None = None
     """To a search's goal, at any step. An evaluator's output is too coarse to give it."""
+    target: str | None = None
+    """The name of the place that the task is about, where the scene or the goal gives one."""
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
@@ -73,6 +75,7 @@ class Result:
             started=started,
             step_budget=episode.task.step_budget,
             nearest_m=_nearest_m(episode) if started else None,
+            target=analysis.target or (episode.task.goal and episode.task.goal.name) or None,
             link_faults=_has_link_faults(episode),
         )
 

@@ -11,6 +11,7 @@ from skytwin_replay.analysis import Analysis, analyse
 from skytwin_replay.episode import Episode
 from skytwin_replay.log_setup import LogSetup, analyse_log, attached
 from skytwin_replay.logged import Logged
+from skytwin_replay.places import Places
 from skytwin_replay.readers import find_together
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.result import Result
@@ -139,7 +140,8 @@ def _scene_key(scene: Scene | None) -> str:
     if scene is None:
         return ""
     files, splats = filter(None, [scene.mesh_path]), splats_at_hand(scene).key
-    return fingerprint(files, scene.name, scene.places, scene.georeference, scene.scaled, splats)
+    places = Places.of(scene)
+    return fingerprint(files, scene.name, places, scene.georeference, scene.scaled, splats)
 
 
 def replay_of(
@@ -149,8 +151,8 @@ def replay_of(
     if Logged.of(episode):
         episode, analysis = analyse_log(episode, scene, logs, rules)
     else:
-        mesh, places = (scene.mesh, scene.places) if scene else (None, ())
-        analysis = analyse(episode, mesh, rules, places, splats_at_hand(scene).store)
+        mesh = scene.mesh if scene else None
+        analysis = analyse(episode, mesh, rules, Places.of(scene), splats_at_hand(scene).store)
     analysis = withheld_if_unscaled(analysis, scene)
     notes = analysis.notes
     if analysis.unchecked:

@@ -21,6 +21,13 @@ Cause = Literal[
     "wrong_target",
     "drift",
     "wrong_heading",
+    "off_reference",
+    "flew_away",
+    "main_stage_cut",
+    "overran",
+    "missed_return",
+    "missed_goal",
+    "oscillation",
     "stopped_too_far",
     "passed_without_stopping",
     "policy_error",
@@ -61,9 +68,15 @@ class Diagnosis:
     """One plain sentence, with the evidence."""
     layer: Layer | None = None
     step: int | None = None
-    """Where things first went wrong; `t_s`, `stage` and `position_m` are of that moment."""
+    """Where the cause began; `t_s`, `stage` and `position_m` are of that moment."""
     t_s: float | None = None
     stage: int | None = None
     position_m: Vec3 | None = None
     contact_step: int | None = None
     findings: tuple[Finding, ...] = ()
+    place: str | None = None
+    """The name of the place that the flight went to instead of its target."""
+    place_m: Vec3 | None = None
+    """Where it went instead. A spot with no name has this too."""
+    story: tuple[str, ...] = ()
+    """What the flight did: a line for each stage, or for each part of a task with no stages."""

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from skytwin_replay.analysis import analyse
 from skytwin_replay.diagnosis import official_caveats
 from skytwin_replay.episode import Episode, Event, SearchOutcome
+from skytwin_replay.places import Places
 from skytwin_replay.rules import Rules
 from skytwin_replay.task import Goal, Route, Stage, Task
 from skytwin_replay.track import Track
@@ -199,8 +200,8 @@ def test_a_search_evaluator_is_flagged_only_when_it_disagrees():
 def test_a_collision_is_placed_by_a_landmark_only_if_one_is_near():
     episode = episode_of(LINE, veering(rows_of(LINE), 40, [0, 0.75, 0, 0]))
     near, far = Landmark("old mill", (55, 14, 20)), Landmark("pond", (55, 40, 0))
-    for places, words in (([far, near], "a wall by the old mill"), ([far], "a wall at (52.7")):
-        assert words in analyse(episode, wall(10), Rules(), places).diagnosis.summary
+    for places, words in (((far, near), "a wall by the old mill"), ((far,), "a wall at (52.7")):
+        assert words in analyse(episode, wall(10), Rules(), Places(places)).diagnosis.summary
 
 
 def test_a_simulators_own_check_for_collisions_counts():

@@ -1,6 +1,5 @@
 """Collisions and near misses."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,11 +11,11 @@ from skytwin_replay.diagnosis.ground import touchdowns
 from skytwin_replay.diagnosis.system import end_s
 from skytwin_replay.diagnosis.tracks import LAG_S
 from skytwin_replay.episode import NOMINAL_STEP_S, Episode, Event, Layer, SearchOutcome
+from skytwin_replay.places import Places, nearest_place, the
 from skytwin_replay.polyline import arc_lengths_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Finding
-from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact, Sweep, sweep
 
@@ -39,9 +38,7 @@ class Collision:
     """Where the recorder knew."""
 
 
-def collision_of(
-    episode: Episode, sweep: Sweep | None, places: Sequence[Landmark]
-) -> Collision | None:
+def collision_of(episode: Episode, sweep: Sweep | None, places: Places) -> Collision | None:
     """By the mesh, or else by what the flight itself reported."""
     flown = episode.flown
     event = reported_contact(episode)
@@ -144,16 +141,14 @@ def _speed(episode: Episode, flown: Track, t_s: float) -> str:
     return f", moving at {speed_m_s:.1f} m/s"
 
 
-def _struck(contact: Contact, places: Sequence[Landmark]) -> str:
+def _struck(contact: Contact, places: Places) -> str:
     """The kind of surface, and where: by a named place if one is near, or else in coordinates."""
     normal_z, point_m = contact.normal[2], contact.point_m
     surface = (
         "a wall" if abs(normal_z) < 0.7 else "a top surface" if normal_z > 0 else "an overhang"
     )
-    gaps_m = {place.name: math.dist(place.position_m[:2], point_m[:2]) for place in places}
-    nearest = min(gaps_m, key=gaps_m.__getitem__, default=None)
-    if nearest and gaps_m[nearest] <= _BY_A_PLACE_M:
-        return f"{surface} by the {nearest.removeprefix('the ')}"
+    if nearest := nearest_place(places.points, point_m, _BY_A_PLACE_M):
+        return f"{surface} by {the(nearest.name)}"
     return f"{surface} at {_place(point_m)}"
 
 

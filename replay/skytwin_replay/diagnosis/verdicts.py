@@ -1,6 +1,5 @@
 """One cause for an episode: a collision first, then the system, then the policy's own flying."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from skytwin_replay.diagnosis import blame, system
@@ -18,10 +17,10 @@ from skytwin_replay.diagnosis.route import route_fault
 from skytwin_replay.diagnosis.search import diagnose_search
 from skytwin_replay.diagnosis.tracks import Disagreement, disagreements
 from skytwin_replay.episode import Episode
+from skytwin_replay.places import Places
 from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress
 from skytwin_replay.verdict import Diagnosis
-from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import vec3
 from skytwin_scene.sweep import Sweep
 
@@ -33,7 +32,7 @@ def diagnose(
     progress: Progress | None,
     sweep: Sweep | None,
     rules: Rules,
-    places: Sequence[Landmark],
+    places: Places,
 ) -> Diagnosis:
     """The cause is `none` exactly when the episode did not fail."""
     route, flown = episode.task.route, episode.flown
