@@ -9,6 +9,7 @@ import numpy as np
 from skytwin_replay.aerialdojo import family_of
 from skytwin_replay.episode import Layer
 from skytwin_replay.intervals import Mean, mean_of, weighted_mean_of
+from skytwin_replay.patterns import Pattern
 from skytwin_replay.result import Result
 from skytwin_replay.scores import Scores
 from skytwin_scene.arrays import Floats, Ints
@@ -79,6 +80,8 @@ class Summary:
     paper_average: dict[str, PaperAverage]
     """By task, over the searches on AerialDojo's maps."""
     failures: Failures
+    patterns: tuple[Pattern, ...] = ()
+    """What the failures share, most telling first."""
 
 
 def summarise(results: Sequence[Result]) -> Summary:
