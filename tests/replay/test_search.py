@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from skytwin_replay.diagnosis.search import diagnose_search
+from skytwin_replay.analysis import analyse
 from skytwin_replay.episode import Episode
 from skytwin_replay.rules import Rules
 from skytwin_replay.scores.search import evaluator_scores, search_scores
@@ -68,20 +68,20 @@ def test_each_cause_is_named_wherever_the_flight_lies(cause, seed):
     turn, shift_m = Rotation.from_euler("z", random.uniform(-3, 3)), random.uniform(-500, 500, 3)
     xs_m, ending, step = CASES[cause]
     episode = flight(xs_m, ending, lambda points_m: turn.apply(points_m) + shift_m)
-    diagnosis = diagnose_search(episode, RULES)
+    diagnosis = analyse(episode, None, RULES).diagnosis
     assert (diagnosis.cause, diagnosis.step) == (cause, step)
     if step is not None:
         assert diagnosis.position_m == pytest.approx(episode.true.positions_m[step])
 
 
 def test_the_sentence_gives_the_evidence():
-    assert diagnose_search(flight(range(17)), RULES).summary == (
+    assert analyse(flight(range(17)), None, RULES).diagnosis.summary == (
         "Was inside the 3 m radius, left it at step 14 and stopped 5.8 m from the goal; "
         "its nearest was 0.2 m, at step 10."
     )
 
 
 def test_passing_the_goal_before_the_budget_ends_is_a_secondary_finding():
-    diagnosis = diagnose_search(flight(range(17), "budget"), RULES)
+    diagnosis = analyse(flight(range(17), "budget"), None, RULES).diagnosis
     assert diagnosis.cause == "budget_exhausted"
     assert [(f.kind, f.step) for f in diagnosis.findings] == [("passed_without_stopping", 14)]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from skytwin_replay.diagnosis.search_reading import Search
 from skytwin_replay.episode import Episode
-from skytwin_replay.rules import Rules
 from skytwin_replay.scores.search import Approach, approach_of, came_within, has_stopped
 from skytwin_replay.verdict import Cause, Diagnosis, Finding
 from skytwin_scene.arrays import vec3
@@ -14,8 +14,9 @@ _WORTH_SAYING_M = 0.5
 """A nearest approach is mentioned when it beats the final distance by this much."""
 
 
-def diagnose_search(episode: Episode, rules: Rules) -> Diagnosis:
+def diagnose_search(search: Search) -> Diagnosis:
     """What the search itself got wrong. Collisions and system faults are not looked for."""
+    episode, rules = search.episode, search.rules
     approach, radius_m = approach_of(episode), rules.goal_radius_m
     if approach is None:
         return Diagnosis("unknown", "The goal's position is not known, so nothing was measured.")

@@ -15,6 +15,8 @@ from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault, step_at, when
 from skytwin_replay.diagnosis.route import route_fault
 from skytwin_replay.diagnosis.search import diagnose_search
+from skytwin_replay.diagnosis.search_reading import Search, read_search
+from skytwin_replay.diagnosis.search_story import with_search_story
 from skytwin_replay.diagnosis.tracks import Disagreement, disagreements
 from skytwin_replay.episode import Episode
 from skytwin_replay.places import Places
@@ -41,13 +43,14 @@ def diagnose(
         evidence = Evidence(episode, route, flown, progress, rules)
     gaps = disagreements(episode, of_limits=True)
     ended = system.ended_by(episode) or system.invalid_commands(episode)
+    search = read_search(episode, sweep, rules, places) if episode.task.is_search else None
 
     if collision := collision_of(episode, sweep, places):
         fault = _collision_fault(episode, evidence, collision, gaps, sweep, rules)
         diagnosis = _diagnosis(episode, progress, _beside(fault, ended))
         diagnosis = replace(diagnosis, contact_step=step_at(episode, collision.t_s))
-    elif episode.task.is_search:
-        diagnosis = _search_diagnosis(episode, ended, gaps, rules)
+    elif search is not None:
+        diagnosis = _search_diagnosis(search, ended, gaps, rules)
     elif evidence is not None:
         diagnosis = _diagnosis(episode, progress, _route_fault(evidence, ended, gaps))
     else:
@@ -55,6 +58,8 @@ def diagnose(
         nothing = Fault("none", "Nothing went wrong that shows without a route or a goal.")
         diagnosis = _diagnosis(episode, None, _beside(*faults) if faults else nothing)
 
+    if search is not None:
+        diagnosis = with_search_story(diagnosis, search)
     if diagnosis.cause == "none":
         checked = was_checked(episode, sweep)
         ending = ", with no collision." if checked else "; collisions were not checked."
@@ -134,9 +139,9 @@ def _before_contact(evidence: Evidence) -> tuple[Fault, ...]:
 
 
 def _search_diagnosis(
-    episode: Episode, ended: Fault | None, gaps: list[Disagreement], rules: Rules
+    search: Search, ended: Fault | None, gaps: list[Disagreement], rules: Rules
 ) -> Diagnosis:
-    own = diagnose_search(episode, rules)
+    episode, own = search.episode, diagnose_search(search)
     if own.cause == "none":
         return replace(own, findings=own.findings + (ended.as_findings(episode) if ended else ()))
     end_s = system.end_s(episode) or 0.0
