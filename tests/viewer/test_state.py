@@ -23,7 +23,7 @@ def names(state):
     return [entry.result.name[-1] for entry in state.listing.entries]
 
 
-def test_it_opens_on_the_worst_episode_at_its_first_fault(state):
+def test_it_opens_on_the_worst_episode_where_its_cause_began(state):
     diagnosis = state.shown.entry.result.diagnosis
     assert diagnosis.cause == "collision"
     assert (state.playback.t_s, state.playback.playing) == (diagnosis.t_s, False)

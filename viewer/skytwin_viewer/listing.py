@@ -98,7 +98,7 @@ class Listing:
         return {name: self.groups[name][:each] for name in names}
 
     def failures_in(self, scene: str | None) -> Failures:
-        """Where they first went wrong. Of very many, an even sample."""
+        """Return where the cause of each failure began. Of very many, an even sample."""
         if scene not in self._failures:
             found = [
                 (entry, result.diagnosis.position_m)

@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from skytwin_scene.arrays import Image
 from skytwin_scene.wording import count
-from skytwin_viewer import listing, palette
+from skytwin_viewer import listing, palette, story
 from skytwin_viewer.moments import SIGNS
 
 
@@ -23,7 +23,8 @@ def templates_of(*packages: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals |= {"listing": listing, "palette": palette, "SIGNS": SIGNS, "count": count}
+    templates.globals |= {"listing": listing, "palette": palette, "story": story}
+    templates.globals |= {"SIGNS": SIGNS, "count": count}
     templates.filters |= {"css": palette.css, "n": "{:,}".format}
     return templates
 

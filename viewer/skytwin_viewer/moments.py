@@ -62,7 +62,7 @@ def moments_of(replay: Replay) -> list[Moment]:
     found = [Moment(contact.t_s, "contact", "Contact", "contact")] if contact else []
     if diagnosis:
         if diagnosis.t_s is not None:
-            found.append(Moment(diagnosis.t_s, "fault", "First fault", "fault"))
+            found.append(Moment(diagnosis.t_s, "fault", "The cause began", "fault"))
         # A finding at the time of an event only retells it.
         told_s = {event.t_s for event in episode.events}
         findings = [finding for finding in diagnosis.findings if finding.t_s not in told_s]

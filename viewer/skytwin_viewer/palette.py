@@ -9,6 +9,9 @@ Rgb = tuple[int, int, int]
 ON_ROUTE: Rgb = (255, 255, 255)
 STRAYING: Rgb = (255, 196, 46)
 OFF_ROUTE: Rgb = (255, 59, 72)
+CONTACT: Rgb = (255, 100, 112)
+"""Paler than `OFF_ROUTE`, since a label in full red cannot be read."""
+PLACE: Rgb = (255, 128, 234)
 GOAL: Rgb = (61, 220, 151)
 PLAN: Rgb = (255, 232, 115)
 MESH: Rgb = (0, 229, 255)

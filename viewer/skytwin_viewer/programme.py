@@ -12,8 +12,9 @@ from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import wrap
 from skytwin_scene.mesh import Mesh
 from skytwin_viewer.footprint import footprint_of
-from skytwin_viewer.framing import View, backwards, overview_of
+from skytwin_viewer.framing import FOV_RAD, View, backwards, overview_of
 from skytwin_viewer.shown import Shown
+from skytwin_viewer.story import reading_time_s, told_story
 
 Beat = Literal["opening", "flight", "approach", "failure", "verdict"]
 
@@ -31,6 +32,8 @@ _KEY_S = 0.05
 _EASE_S = 0.9
 _TURN_RAD_S = math.radians(1.2)
 _NEAREST_M = 40.0
+_STORY_SHARE = 0.3
+"""Of the picture's width, which the story covers."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Programme:
 
 
 def failure_s(shown: Shown) -> float | None:
-    """The moment to dwell on: the contact, else where the first fault has become plain to see."""
+    """The moment to dwell on: the contact, else where the cause has become plain to see."""
     contact_s, diagnosis = shown.time_of("contact"), shown.entry.result.diagnosis
     if diagnosis and diagnosis.cause == "collision" and contact_s is not None:
         return contact_s
@@ -105,8 +108,9 @@ def programme_of(shown: Shown, aspect: float) -> Programme:
 
 def _cues(shown: Shown) -> tuple[Cue, ...]:
     (start_s, end_s), wrong_s = shown.span_s, failure_s(shown)
+    verdict_s = _VERDICT_S + reading_time_s(shown.entry.result)
     if shown.episode.flown is None:
-        return Cue("opening", _OPENING_S, end_s, end_s), Cue("verdict", _VERDICT_S, end_s, end_s)
+        return Cue("opening", _OPENING_S, end_s, end_s), Cue("verdict", verdict_s, end_s, end_s)
     if wrong_s is not None:
         wrong_s = min(max(wrong_s, start_s), end_s)
     if wrong_s is not None and shown.contact:
@@ -128,7 +132,7 @@ def _cues(shown: Shown) -> tuple[Cue, ...]:
     return (
         Cue("opening", _OPENING_S, start_s, start_s),
         *(cue for cue in middle if cue.lasts_s > 0),
-        Cue("verdict", _VERDICT_S, end_s, end_s),
+        Cue("verdict", verdict_s, end_s, end_s),
     )
 
 
@@ -169,11 +173,15 @@ def _camera_m(
         close_rad += _turn_to_see(mesh, drone_m[key], close_rad, near_m)
         # While it is still far off, the wide view's own angles hold the ground.
         turned_rad += closeness**2 * wrap(close_rad - angles_rad)
-    # The verdict's card covers the foot of the picture, so the flight makes room for it.
+    # The verdict covers the foot of the picture and the story its right, so the flight makes room.
     room = _eased(np.array([cue.beat == "verdict" for cue in cued], dtype=float), _EASE_S)[:, None]
+    azimuths_rad, elevations_rad = (angles_rad + turned_rad).T
     targets_m = targets_m - room * (0, 0, 0.11 * far_m)
     distances_m = distances_m * (1 + 0.2 * room)
-    return targets_m + distances_m * backwards(*(angles_rad + turned_rad).T), targets_m
+    if told_story(shown.entry.result):
+        half_widths_m = distances_m * aspect * math.tan(FOV_RAD / 2)
+        targets_m += room * _STORY_SHARE * half_widths_m * backwards(azimuths_rad + math.pi / 2, 0)
+    return targets_m + distances_m * backwards(azimuths_rad, elevations_rad), targets_m
 
 
 def _over_the_ground_rad(mesh: Mesh, place_m: Floats, angles_rad: Floats) -> Floats:

@@ -19,6 +19,7 @@ from skytwin_viewer.link import Link
 from skytwin_viewer.listing import Query, catalogue_of
 from skytwin_viewer.options import Branching, Options
 from skytwin_viewer.panels.captions import captions, inset
+from skytwin_viewer.patterns import patterns_of
 from skytwin_viewer.presenter import Presenter
 from skytwin_viewer.shown import Shown, newer_snapshots
 from skytwin_viewer.state import ViewState
@@ -33,6 +34,7 @@ def prepare(shelf: Shelf) -> object:
     """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
     shelf.index()
     catalogue_of(shelf).arrange(Query())
+    patterns_of(shelf)
     return [(shown, shown.traces, shown.other_tracks) for shown in newer_snapshots(shelf)]
 
 
@@ -102,7 +104,7 @@ class Exploration(Session):
 
     def _begin(self) -> None:
         self._state = ViewState(self._library.shelf)
-        self._branches = Worker()
+        self._branches, self._patterns = Worker(), Worker()
         self._is_open = False
         self._panels_of: object = None
 
@@ -145,6 +147,8 @@ class Exploration(Session):
         if inputs != self._panels_of:
             self._panels_of = inputs
             self._link.show(panels.slow_panels(state, branching))
+        shelf = state.shelf
+        self._patterns.offer(shelf, lambda: self._link.show(panels.patterns_panel(shelf)))
         self._link.show({"now": panels.now(state, self._branches.busy)})
 
     def _offer_sight(self, shown: Shown, t_s: float) -> None:

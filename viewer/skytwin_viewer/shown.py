@@ -10,11 +10,13 @@ import numpy as np
 
 from skytwin_replay.diagnosis.unstarted import has_started
 from skytwin_replay.episode import NOMINAL_STEP_S, Decision, Episode
+from skytwin_replay.polyline import distances_to_m
 from skytwin_replay.run import Replay
 from skytwin_replay.traces import Trace, motion_traces, traces
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import StageResult
-from skytwin_scene.arrays import Floats
+from skytwin_scene.annotations import Landmark
+from skytwin_scene.arrays import Floats, Vec3, vec3
 from skytwin_scene.frames import Pose
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import tracks
@@ -97,9 +99,40 @@ class Shown:
         best = self.episode.best_track
         return None if best is None else tracks.pose_if_known(best, t_s)
 
+    @property
+    def place_m(self) -> Vec3 | None:
+        """Where the flight went instead of its target."""
+        diagnosis = self.entry.result.diagnosis
+        return diagnosis.place_m if diagnosis else None
+
+    @cached_property
+    def missed_target_m(self) -> Vec3 | None:
+        """Where a route's target is, if the flight went to another place instead."""
+        scene, task = self.replay.scene, self.episode.task
+        if self.place_m is None or scene is None or task.route is None or task.goal:
+            return None
+        route_m, target = task.route.positions_m, self.entry.result.target
+        # Several places may share a name.
+        found_m = [place.position_m for place in scene.places if place.name == target]
+        found_m += [
+            vec3(np.mean(outline.points_m, axis=0))
+            for outline in scene.outlines
+            if outline.name == target and outline.kind != "road" and not found_m
+        ]
+        return min(
+            found_m, key=lambda at_m: distances_to_m(route_m, np.array(at_m)).min(), default=None
+        )
+
+    @cached_property
+    def unmarked_landmarks(self) -> tuple[Landmark, ...]:
+        """The scene's landmarks, without any at `place_m` or `missed_target_m`."""
+        scene, marked_m = self.replay.scene, (self.place_m, self.missed_target_m)
+        landmarks = scene.landmarks if scene else ()
+        return tuple(landmark for landmark in landmarks if landmark.position_m not in marked_m)
+
     @cached_property
     def points_m(self) -> Floats:
-        """What a view of this episode must hold: its route, its goal and its path."""
+        """What a view must hold: the route, the goal, the path, and where it went instead."""
         return self._points_m(self.episode.flown)
 
     @cached_property
@@ -108,7 +141,9 @@ class Shown:
 
     def _points_m(self, flown: Track | None) -> Floats:
         task = self.episode.task
-        parts = [] if task.route is None else [task.route.positions_m]
+        parts = [np.array([at_m]) for at_m in (self.place_m, self.missed_target_m) if at_m]
+        if task.route is not None:
+            parts.append(task.route.positions_m)
         if task.goal is not None:
             reach_m = self.entry.run.rules.goal_radius_m * np.vstack([np.eye(3), -np.eye(3)])
             parts.append(task.goal.position_m + reach_m)

@@ -62,7 +62,8 @@ def _sight(frames: Sequence[Frame], episode: Episode, scene: Scene | None, t_s: 
         return Sight(images, REAL if twins else origin, exact=True, twins=twins)
     except SkyTwinError as error:
         stand_in = _rendered(episode, scene, t_s)
-        return Sight(stand_in.images, f"{error} {stand_in.origin * bool(stand_in.images)}")
+        origin = f"{error} {stand_in.origin}" if stand_in.images else str(error)
+        return Sight(stand_in.images, origin)
 
 
 def latest_frames(episode: Episode, t_s: float) -> list[Frame]:

@@ -5,16 +5,10 @@ import viser
 from skytwin_viewer.drawing.camera import Director
 from skytwin_viewer.drawing.drones import draw_drones
 from skytwin_viewer.drawing.failures import draw_failures
+from skytwin_viewer.drawing.marks import draw_marks, mark_layer
 from skytwin_viewer.drawing.mismatch import MismatchLayer
 from skytwin_viewer.drawing.nodes import Nodes
-from skytwin_viewer.drawing.paths import (
-    draw_marks,
-    flown_lines,
-    ghost_lines,
-    marks_of,
-    plan_lines,
-    route_lines,
-)
+from skytwin_viewer.drawing.paths import flown_lines, ghost_lines, plan_lines, route_lines
 from skytwin_viewer.drawing.splats import SplatLayer
 from skytwin_viewer.drawing.surroundings import (
     draw_labels,
@@ -62,12 +56,11 @@ class Drawing:
         """Only what has happened by the playhead, so that the ending is not given away."""
         nodes, t_s = self._nodes, state.playback.t_s
         label_size = max(self._client.camera.image_height / 500, 1.0)
-        to_come = {moment.kind for moment in shown.moments if moment.t_s > t_s + 1e-6}
         with self._client.atomic():
             self._director.move(view)
             nodes.show_lines("route", route_lines, shown)
             nodes.show_lines("flown", flown_lines, shown, t_s)
-            nodes.show("marks", draw_marks, marks_of(shown, to_come), label_size)
+            nodes.show("marks", draw_marks, mark_layer(shown, t_s), label_size)
             self._draw_tracks(state, shown)
             draw_drones(nodes, state, shown, view)
         self._draw_scene(state, shown, view, finest_from)
@@ -83,7 +76,7 @@ class Drawing:
         lines("route", route_lines, shown, when="route" in layers and outside)
         lines("flown", flown_lines, shown, when="flown" in layers and outside)
         lines("unscored", unscored_lines, shown, when="flown" in layers and outside)
-        show("marks", draw_marks, marks_of(shown), float("labels" in layers))
+        show("marks", draw_marks, mark_layer(shown), float("labels" in layers))
         decision = shown.decision_at(state.playback.t_s)
         lines("plan", plan_lines, shown, decision, when="plan" in layers and outside)
         lines("ghost", ghost_lines, state.ghosts, when="ghosts" in layers)
@@ -109,7 +102,7 @@ class Drawing:
         stand_in = not splats_show or self._splats.needs_stand_in
         show("stand-in", draw_stand_in, scene, area, when=stand_in)
         show("overlay", draw_mesh_overlay, scene, area, when="mesh" in layers)
-        show("labels", draw_labels, scene, area, when="labels" in layers)
+        show("labels", draw_labels, shown.unmarked_landmarks, area, when="labels" in layers)
         self._mismatch.draw(scene, area, wanted="mismatch" in layers)
         all_round = finest_from is not view
         self._splats.draw(scene if "splats" in layers else None, shown, finest_from, all_round)

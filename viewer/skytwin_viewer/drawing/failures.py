@@ -1,4 +1,4 @@
-"""Where the listed episodes first went wrong, all at once."""
+"""Where the cause of each listed failure began, all at once."""
 
 import queue
 

@@ -1,10 +1,12 @@
 """The scene apart from its splats: mesh, grid, labels and sky."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import viser
 
+from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.mesh_detail import nearest_part, within_budget
@@ -61,9 +63,8 @@ def draw_mesh_overlay(api: viser.SceneApi, root: str, scene: Scene | None, area:
         add_lines(api, f"{root}/edges", part.vertices_m[edges], palette.MESH, 1)
 
 
-def draw_labels(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
-    """The landmarks nearest to the flight."""
-    landmarks = scene.landmarks if scene else ()
+def draw_labels(api: viser.SceneApi, root: str, landmarks: Sequence[Landmark], area: Area) -> None:
+    """Label the landmarks nearest to the flight."""
     gaps_m = [math.dist(mark.position_m[:2], area.centre_m[:2]) for mark in landmarks]
     for number in np.argsort(gaps_m)[:_MOST_LABELS]:
         landmark = landmarks[number]

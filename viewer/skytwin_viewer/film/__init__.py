@@ -20,6 +20,7 @@ from skytwin_viewer.film.script import write_script
 from skytwin_viewer.film.sheet import BACK, paste
 from skytwin_viewer.film.shots import Motion
 from skytwin_viewer.film.video import write_video
+from skytwin_viewer.marks import marks_of
 from skytwin_viewer.shown import Shown
 
 log = logging.getLogger("skytwin")
@@ -36,7 +37,8 @@ class Film:
         self._pitch = (_WIDTH + _GUTTER) / len(flights)
         width = self._pitch - _GUTTER
         names = _names(flights)
-        _warn_of_boxes([*map(cards.title_of, flights), *names])
+        places = [mark.label for shown in flights for mark in marks_of(shown)]
+        _warn_of_boxes([*map(cards.title_of, flights), *names, *places])
         self.panes = [
             Pane(shown, n, names[n], self.script, motion, _peers(shown, flights), width, quality)
             for n, shown in enumerate(flights)
@@ -105,6 +107,6 @@ def _warn_of_boxes(texts: Sequence[str]) -> None:
     if missing := missing_letters(" ".join(texts)):
         log.warning(
             "The film's typeface lacks %s, so boxes stand in. Set %s to a font file that has them.",
-            missing[:12] + "…" * (len(missing) > 12),
+            f"{missing[:12]}…" if len(missing) > 12 else missing,
             FONT_VARIABLE,
         )

@@ -65,8 +65,12 @@ def caption(shown: Shown, name: str, most_width: float, scale: float) -> Sprite:
     scene = shown.replay.scene
     place = "no scene"
     if scene is not None:
-        kinds = ["synthetic"] * scene.synthetic + ["mesh only"] * (scene.splats is None)
-        kinds += ["no mesh: hiding is estimated"] * (scene.mesh is None)
+        remarks = {
+            "synthetic": scene.synthetic,
+            "mesh only": scene.splats is None,
+            "no mesh: hiding is estimated": scene.mesh is None,
+        }
+        kinds = [remark for remark, holds in remarks.items() if holds]
         place = f"scene: {scene.name}" + (f" ({', '.join(kinds)})" if kinds else "")
     room = most_width - 36
     what, style = fitted(caption_of(shown), Style(21, 400 if name else 600), room, 56)
@@ -118,7 +122,7 @@ def tag(text: str, colour: Rgb, most_width: float, scale: float) -> Sprite:
 def pause_card(shown: Shown, pause: Pause, most_width: float, scale: float) -> Sprite:
     t_s = shown.span_s[0] + pause.elapsed_s
     step = shown.episode.step_at(t_s)
-    name, colour = ("Contact", FAILED) if pause.kind == "contact" else ("First fault", WARN)
+    name, colour = ("Contact", FAILED) if pause.kind == "contact" else ("The cause began", WARN)
     title = f"{name} at " + (f"{t_s:.1f} s" if step is None else f"step {step}")
     summary = summary_of(shown) if pause.explained else ""
     lines, style = fitted(summary, _SENTENCE, most_width - 2 * PAD, 110)

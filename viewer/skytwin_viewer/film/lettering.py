@@ -59,7 +59,7 @@ def wrapped(text: str, style: Style, width: float, most_lines: int) -> list[str]
     """If the text needs more lines, the last ends in an ellipsis."""
     text = tidied(text)
     if style.width(text) <= width:
-        return [text] * bool(text)
+        return [text] if text else []
     lines = list(_lines(text, style, width))
     if len(lines) <= most_lines:
         return lines

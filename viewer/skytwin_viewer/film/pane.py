@@ -21,11 +21,15 @@ from skytwin_viewer.film.score_card import score_card
 from skytwin_viewer.film.script import Beat, Script, time_in
 from skytwin_viewer.film.sheet import BACK, WARN, Sprite, paste
 from skytwin_viewer.film.shots import BROAD, NARROW, Motion, wish_for
+from skytwin_viewer.film.story_card import story_card
 from skytwin_viewer.shown import Shown
+from skytwin_viewer.story import told_story
 
 HEIGHT = 984
 """All of the film below its heading."""
 _PICTURE_HEIGHT = HEIGHT - stage_bar.HEIGHT
+_UPRIGHT_SIZE, _FLAT_HEIGHT = (640, _PICTURE_HEIGHT - 2 * MARGIN), 340
+"""The room for a closing card, beside the flight or beneath it."""
 _DRONE_ROOM = 50
 """What comes nearer to the drone's middle than this gives way."""
 
@@ -62,7 +66,10 @@ class Pane:
         self._caption = cards.caption(shown, name, width - inset_size[0] - 3 * MARGIN, scale)
         self._legend = cards.legend(shown, scale)
         card_width = min(width - 2 * MARGIN, 1240)
-        self._scores = score_card(shown, 640 if self._broad else card_width, self._broad, scale)
+        room_width, room_height = _UPRIGHT_SIZE if self._broad else (card_width, _FLAT_HEIGHT)
+        self._scores = score_card(shown, room_width, self._broad, scale)
+        story = told_story(shown.entry.result)
+        self._story = story_card(story, room_width, room_height, scale) if story else None
         pauses = {beat.pause for beat in script.beats if beat.pause and beat.pause.flight == number}
         self._pauses = {p: cards.pause_card(shown, p, card_width, scale) for p in pauses}
 
@@ -79,7 +86,7 @@ class Pane:
             thinned = np.interp(gap_px / scale, (0, _DRONE_ROOM), (0.15, 1))
             paste(picture, sprite, *corner_px, opacity * float(thinned))
         if card := self._card_of(beat):
-            paste(picture, card, *self._card_corner_px(beat, card), beat.card)
+            paste(picture, card, *self._card_corner_px(beat, card), self._card_opacity(beat))
         if self._shown.pose_at(t_s) is None:
             tag = cards.tag("no valid position", WARN, self._width, scale)
             paste(picture, tag, (scene.width - tag.width) / 2, scene.height / 2)
@@ -102,8 +109,12 @@ class Pane:
 
     def _card_of(self, beat: Beat) -> Sprite | None:
         if beat.closing:
-            return self._scores
+            return self._story if self._story and beat.story > 0.5 else self._scores
         return self._pauses.get(beat.pause) if beat.pause else None
+
+    def _card_opacity(self, beat: Beat) -> float:
+        """Return the card's opacity. The story fades out before the scores fade in."""
+        return beat.card * abs(2 * beat.story - 1) if self._story else beat.card
 
     def _card_corner_px(self, beat: Beat, card: Sprite) -> _Pixel:
         """At the foot, unless it would cover the very thing that the film has paused for."""

@@ -15,11 +15,12 @@ from skytwin_viewer import palette
 from skytwin_viewer.film.backdrop import backdrop_of
 from skytwin_viewer.film.drone import RADIUS_M, draw_drone
 from skytwin_viewer.film.obstacles import Obstacles
-from skytwin_viewer.film.pins import Pins, marks_of
+from skytwin_viewer.film.pins import Pins
 from skytwin_viewer.film.quality import Quality
 from skytwin_viewer.film.raster import Lines, draw_lines, rasterise
 from skytwin_viewer.film.sheet import mixed
 from skytwin_viewer.film.studio import floor_z_m
+from skytwin_viewer.marks import marks_of
 from skytwin_viewer.shown import Shown
 
 _MOST_PIECES = 4000
@@ -36,7 +37,8 @@ class Picture:
         self._floor_z_m = floor_z_m(shown)
         self._task = _task_lines(shown, quality.scale)
         self._path, self._path_s = _path_lines(shown, self._flown, quality.scale)
-        self._marks = marks_of(shown, self._flown)
+        # Only the scored part is filmed.
+        self._marks = [mark for mark in marks_of(shown) if mark.kind != "take-off"]
 
     def draw(self, camera: Camera, t_s: float, wide: float, covered_px: Floats) -> PIL.Image.Image:
         image = self._backdrop(camera)

@@ -7,40 +7,23 @@ from functools import lru_cache
 import numpy as np
 import PIL.Image
 
-from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats
 from skytwin_scene.camera import Camera
-from skytwin_viewer import palette
 from skytwin_viewer.film.lettering import Style
 from skytwin_viewer.film.raster import projected
-from skytwin_viewer.film.sheet import FAILED, GLASS, TEXT, WARN, Sheet, Sprite, paste
+from skytwin_viewer.film.sheet import GLASS, TEXT, Sheet, Sprite, paste
+from skytwin_viewer.marks import Mark
 from skytwin_viewer.palette import Rgb
-from skytwin_viewer.shown import Shown
 
 _LABEL = Style(21, 600)
+_LABEL_HEIGHT, _DOT_ROOM = 38, 12
+_DRONE_BOX = np.array([[-65, -20], [65, 20]])
+_HIDDEN_SITE_OPACITY = 0.8
+"""The verdict is about the sites, so a roof in front of one only dims its label."""
 STALK = 116
 """From the top of a label to the place that it marks."""
-
-
-@dataclass(frozen=True)
-class Mark:
-    name: str
-    colour: Rgb
-    position_m: Floats
-    from_s: float = -np.inf
-
-
-def marks_of(shown: Shown, flown: Track) -> list[Mark]:
-    """The weightiest last."""
-    marks = [Mark("start", palette.ON_ROUTE, flown.positions_m[0])]
-    if goal := shown.episode.task.goal:
-        marks.append(Mark("goal", palette.GOAL, np.array(goal.position_m)))
-    for kind, name, colour in ("fault", "first fault", WARN), ("contact", "contact", FAILED):
-        if (t_s := shown.time_of(kind)) is not None:
-            touched = kind == "contact" and shown.contact
-            at_m = np.array(touched.point_m) if touched else flown.pose_at(t_s).position_m
-            marks.append(Mark(name, colour, at_m, min(t_s, shown.span_s[1])))
-    return marks
+_SITE_STALK = 62
+"""From a site down to the foot of its label."""
 
 
 @dataclass(frozen=True)
@@ -55,29 +38,38 @@ class Pins:
     scale: float
 
     def draw(self, picture: PIL.Image.Image, marks: Sequence[Mark], drone_m: Floats | None) -> None:
-        """A label gives way to the drone, what will cover it, the top edge and weightier labels."""
-        taken_px = []
+        """Draw the labels that have room.
+
+        Each gives way to what will cover it, to the picture's edge and to weightier labels. All but
+        a site's give way to the drone too.
+        """
+        drone_px: list[Floats] = []
+        taken_px: list[Floats] = []
         if drone_m is not None and (at_px := self._place_px(drone_m)) is not None:
-            taken_px.append(at_px)
+            drone_px.append(at_px + self.scale * _DRONE_BOX)
             if (lost := 1 - self._seen(drone_m, at_px, within_m=0.0)) > 0.5:
-                self._put(picture, "drone, out of sight", TEXT, at_px, 2 * lost - 1)
-                taken_px.append(self._label_px(at_px))
+                pin = _pin("drone, out of sight", TEXT, False, self.scale)
+                pin.paste(picture, at_px, 2 * lost - 1)
+                drone_px.append(at_px + pin.label_px)
         for mark in reversed(marks):
-            if (at_px := self._place_px(mark.position_m)) is not None:
-                label_px = self._label_px(at_px)
-                seen = self._seen(mark.position_m, at_px, within_m=1.0)
-                opacity = min(seen, self._room(label_px, taken_px))
-                self._put(picture, mark.name, mark.colour, at_px, opacity)
-                taken_px += [label_px] * (opacity > 0)
+            position_m = np.array(mark.position_m)
+            if (at_px := self._place_px(position_m)) is None:
+                continue
+            pin = _pin(mark.label, mark.colour, mark.is_site, self.scale)
+            seen = self._seen(position_m, at_px, within_m=1.0)
+            if mark.is_site:
+                seen, obstacles_px = max(seen, _HIDDEN_SITE_OPACITY), taken_px
+            else:
+                obstacles_px = taken_px + drone_px
+            if (opacity := min(seen, self._room(at_px + pin.label_px, obstacles_px))) > 0:
+                pin.paste(picture, at_px, opacity)
+                taken_px.append(at_px + pin.label_px)
 
     def _place_px(self, position_m: Floats) -> Floats | None:
         x, y, depth_m = projected(position_m, self.camera)
         height, width = self.nearness.shape
         inside = 0 < x < depth_m * width and 0 < y < depth_m * height
         return np.array([x, y]) / depth_m if inside else None
-
-    def _label_px(self, at_px: Floats) -> Floats:
-        return np.asarray(at_px - np.array([0, self.scale * (STALK - 19)]))
 
     def _seen(self, position_m: Floats, at_px: Floats, within_m: float) -> float:
         """From 0 to 1, by how much around the place is open to its depth."""
@@ -89,28 +81,40 @@ class Pins:
 
     def _room(self, label_px: Floats, taken_px: Sequence[Floats]) -> float:
         """From 0, on top of something, to 1, clear of everything."""
-        half_px = self.scale * np.array([65, 20])
-        least_px, most_px = label_px - half_px, label_px + half_px
-        gaps_px = [least_px[1]]
-        gaps_px += [max(*(near - most_px), *(least_px - far)) for near, far in self.covered_px]
-        gaps_px += [(np.abs(label_px - other_px) - 2 * half_px).max() for other_px in taken_px]
+        least_px, most_px = label_px
+        boxes_px = [*self.covered_px, *taken_px]
+        gaps_px = [least_px[1], len(self.nearness) - most_px[1]]
+        gaps_px += [max(*(near - most_px), *(least_px - far)) for near, far in boxes_px]
         return float(np.clip(min(gaps_px) / (5 * self.scale) + 1, 0, 1))
 
-    def _put(
-        self, picture: PIL.Image.Image, name: str, colour: Rgb, at_px: Floats, opacity: float
-    ) -> None:
-        pin = _pin(name, colour, self.scale)
-        paste(picture, pin, at_px[0] - pin.width / 2, at_px[1] - self.scale * STALK, opacity)
+
+@dataclass(frozen=True, eq=False)
+class _Pin:
+    """A dot, a stalk and a label. Its pixels are counted from the dot."""
+
+    sprite: Sprite
+    corner_px: Floats
+    label_px: Floats
+    """The top left and bottom right corners of the label."""
+
+    def paste(self, picture: PIL.Image.Image, at_px: Floats, opacity: float) -> None:
+        x_px, y_px = at_px + self.corner_px
+        paste(picture, self.sprite, x_px, y_px, opacity)
 
 
 @lru_cache(maxsize=16)
-def _pin(name: str, colour: Rgb, scale: float) -> Sprite:
-    width, height = _LABEL.width(name) + 28, STALK + 12
-    sheet, foot = Sheet(width, height, scale), STALK
-    sheet.box(width / 2 - 2, 36, 4, foot - 36, (0, 0, 0, 90))
-    sheet.disc(width / 2, foot, 10, GLASS)
-    sheet.box(width / 2 - 1, 36, 2, foot - 36, colour)
-    sheet.disc(width / 2, foot, 7, colour)
-    sheet.box(0, 0, width, 38, GLASS, 10)
-    sheet.text(width / 2, 19, name, _LABEL, colour, "m")
-    return sheet.finished()
+def _pin(name: str, colour: Rgb, hangs: bool, scale: float) -> _Pin:
+    """Draw a pin whose label stands over its dot, or hangs below it."""
+    width, height = _LABEL.width(name) + 28, (_SITE_STALK if hangs else STALK) + _DOT_ROOM
+    dot_y, label_y = (_DOT_ROOM, height - _LABEL_HEIGHT) if hangs else (STALK, 0)
+    stalk_y, stalk = min(dot_y, label_y), abs(dot_y - label_y)
+    sheet = Sheet(width, height, scale)
+    sheet.box(width / 2 - 2, stalk_y, 4, stalk, (0, 0, 0, 90))
+    sheet.disc(width / 2, dot_y, 10, GLASS)
+    sheet.box(width / 2 - 1, stalk_y, 2, stalk, colour)
+    sheet.disc(width / 2, dot_y, 7, colour)
+    sheet.box(0, label_y, width, _LABEL_HEIGHT, GLASS, 10)
+    sheet.text(width / 2, label_y + _LABEL_HEIGHT / 2, name, _LABEL, colour, "m")
+    corner = np.array([-width / 2, -dot_y])
+    label = corner + np.array([[0, label_y], [width, label_y + _LABEL_HEIGHT]])
+    return _Pin(sheet.finished(), scale * corner, scale * label)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from skytwin_replay.result import Result
-from skytwin_replay.summary import official_misleads
 from skytwin_viewer.film.cards import PAD, summary_of
 from skytwin_viewer.film.lettering import Style, fitted, fitted_line, line_height
 from skytwin_viewer.film.sheet import (
@@ -24,13 +23,15 @@ from skytwin_viewer.listing import outcome
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.panels.scores import Row, score_table
 from skytwin_viewer.shown import Shown
+from skytwin_viewer.story import tags_of
 
 _SMALL = Style(19)
 _FLAT_TEXT_HEIGHT = 64
+_TONES = {"quiet": QUIET, "good": PASSED, "warn": WARN}
 
 
 def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprite:
-    """An upright card has three scores to a row, and a flat one has them all in one."""
+    """Draw the card. An upright one has two rows of scores, and a flat one has one."""
     result, rows, room = shown.entry.result, _rows(shown), width - 2 * PAD
     lines, style = fitted(
         summary_of(shown), Style(27 if upright else 24), room, 250 if upright else _FLAT_TEXT_HEIGHT
@@ -38,7 +39,7 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
     # Flat cards stand side by side, so they keep one height whatever they say.
     remarks_y = 84 + (len(lines) * line_height(style) if upright else _FLAT_TEXT_HEIGHT) + 30
     rule_y = remarks_y + (42 if upright and _remarks(result) else -14)
-    columns = (3 if len(rows) > 4 else 2) if upright else max(len(rows), 4)
+    columns = max(math.ceil(len(rows) / 2), 2) if upright else max(len(rows), 4)
     row_height = 118 if any(row.official for row in rows) else 92
     height = rule_y + math.ceil(len(rows) / columns) * row_height + 18
 
@@ -70,14 +71,12 @@ def _draw_score(sheet: Sheet, row: Row, x: float, y: float, width: float) -> Non
     if row.official:
         entries.append((f"official: {row.official}", Style(18), QUIET, 104))
     for text, style, colour, down in entries:
-        line, style = fitted_line(text, style, width - 10)
+        line, style = fitted_line(text, style, width - 18)
         sheet.text(x, y + down, line, style, colour)
 
 
 def _remarks(result: Result) -> list[tuple[str, Rgb]]:
-    layer = result.diagnosis and result.diagnosis.layer
-    remarks = [(f"layer: {layer}", QUIET)] if layer else []
-    return remarks + [("official scores mislead", WARN)] * official_misleads(result)
+    return [(tag.text, _TONES[tag.tone]) for tag in tags_of(result)]
 
 
 def _rows(shown: Shown) -> list[Row]:

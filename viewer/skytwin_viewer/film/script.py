@@ -1,4 +1,4 @@
-"""What each frame of a film shows: an opening, the flight with its pauses, and the scores."""
+"""What each frame shows: an opening, the flight with its pauses, the story and the scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from skytwin_viewer.shown import Shown
+from skytwin_viewer.story import reading_time_s
 
 LONGEST_PLAY_S = 20.0
 """A longer flight is sped up."""
@@ -37,7 +38,9 @@ class Beat:
     pause: Pause | None = None
     closing: bool = False
     card: float = 0.0
-    """The opacity of the pause's words, or of the score card."""
+    """The opacity of the pause's words, or of the closing cards."""
+    story: float = 0.0
+    """From 1, where the closing card is the story, to 0, where it is the scores."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,12 @@ def write_script(flights: Sequence[Shown], fps: int) -> Script:
         fades = [_eased(min(s, length_s - s) / _FADE_S) for s in seconds(length_s)]
         beats += [Beat(reached_s, pause=pause, card=fade) for fade in fades]
     beats += played(reached_s, duration_s)
-    for s in seconds(_CLOSING_S):
+    reading_s = max(reading_time_s(shown.entry.result) for shown in flights)
+    story_s = _GLIDE_S + reading_s if reading_s else 0.0
+    for s in seconds(story_s + _CLOSING_S):
         wide, card = _eased(s / _GLIDE_S), _eased((s - 0.7 * _GLIDE_S) / (2 * _FADE_S))
-        beats.append(Beat(duration_s, wide=wide, closing=True, card=card))
+        story = 1 - _eased((s - story_s - 1) / (2 * _FADE_S)) if story_s else 0.0
+        beats.append(Beat(duration_s, wide=wide, closing=True, card=card, story=story))
     return Script(beats, fps, speed)
 
 

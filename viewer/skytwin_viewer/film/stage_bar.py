@@ -91,7 +91,7 @@ class StageBar:
 
     def _draw_lanes(self) -> Sprite:
         sheet = Sheet(self._width, HEIGHT, self._scale)
-        upper_name = "plan" if self._axis.planned else "mode" * bool(self._axis.modes)
+        upper_name = "plan" if self._axis.planned else "mode" if self._axis.modes else ""
         for name, y in (upper_name, _UPPER), ("flown", self._lower):
             if name:
                 sheet.text(MARGIN, y + _LANE / 2, name, Style(18), QUIET)
@@ -114,10 +114,13 @@ class StageBar:
             x, width = self._place(bar)
             sheet.box(x, 0, width, _LANE, mixed(colour, 0.3), 6)
             if success is not None and width > 20:
-                label = bar.label * (_NAME.width(bar.label) < width - 40)
-                left = x + (width - _NAME.width(label) - 8 * bool(label)) / 2
+                label = bar.label if _NAME.width(bar.label) < width - 40 else ""
+                left = x + (width - _NAME.width(label) - (8 if label else 0)) / 2
                 sheet.sign(left, _LANE / 2, 15, success, mixed(colour, 0.6, TEXT))
                 sheet.text(left + 15, _LANE / 2, label, _NAME, mixed(colour, 0.6, TEXT))
+            elif bar.status == "other_way" and width > 20:
+                label = shortened(f"≈ {bar.label}", _NAME, width - 8)
+                sheet.text(x + width / 2, _LANE / 2, label, _NAME, TEXT, "m")
         return sheet.finished()
 
     def _place(self, bar: Bar) -> tuple[float, float]:

@@ -6,6 +6,7 @@ All of it comes from templates that escape what they are given, so users' text s
 from typing import Any
 
 from skytwin_scene.arrays import Image
+from skytwin_viewer.library import Shelf
 from skytwin_viewer.listing import SORTS, catalogue_of
 from skytwin_viewer.options import Branching
 from skytwin_viewer.panels.charts import charts, reading
@@ -13,9 +14,11 @@ from skytwin_viewer.panels.events import MOST_ROWS, event_filters, event_rows
 from skytwin_viewer.panels.html import picture_url, render
 from skytwin_viewer.panels.scores import score_table
 from skytwin_viewer.panels.timeline import timeline
+from skytwin_viewer.patterns import patterns_of
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.sight import Sight, first_sight, latest_frames, sight
 from skytwin_viewer.state import ViewState
+from skytwin_viewer.story import story_of
 
 _MOST_REPLY_CHARACTERS = 4000
 
@@ -47,10 +50,16 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
         "events": render("events", rows=event_rows(moments), most=MOST_ROWS),
         "scores": render("scores", table=scores),
         "traces": render("traces", axis=axis, charts=charts(shown, axis)),
+        "story": render("story", lines=story_of(shown.entry.result)),
         "notes": render("notes", shown=shown),
         "details": render("details", shown=shown),
         "branch": render("branch", branching=branching, shown=shown),
     }
+
+
+def patterns_panel(shelf: Shelf) -> dict[str, str]:
+    """Return what the failures share. In a large run this is too slow for a session's loop."""
+    return {"patterns": render("patterns", patterns=patterns_of(shelf))}
 
 
 def seen_at_s(shown: Shown, t_s: float) -> float:

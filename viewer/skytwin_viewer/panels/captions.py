@@ -8,6 +8,7 @@ from skytwin_viewer.presenter import Presenter
 from skytwin_viewer.programme import Beat, Programme, off_route_m
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.sight import MESH_ONLY, sight
+from skytwin_viewer.story import status_of, told_story
 
 _FADE_S = 0.7
 
@@ -25,7 +26,8 @@ def captions(presenter: Presenter, programme: Programme, shown: Shown) -> dict[s
             shown=shown,
             beat=cue.beat,
             off_m=off_route_m(shown, cue.to_s),
-            scores=scores[:4],
+            scores=scores[:5],
+            lines=told_story(result),
         ),
         "now": {
             "beat": cue.beat,
@@ -55,10 +57,10 @@ def _stages(shown: Shown, t_s: float, beat: Beat) -> list[tuple[str, str]]:
     """Each stage's name and how it stands. Its result is told only once it has been flown."""
     rows = []
     for stage in shown.stages:
-        status: str = stage.status
-        if stage.span_s and t_s < stage.span_s[0]:
-            status = "not_reached"
-        elif stage.span_s and t_s < stage.span_s[1] and beat != "verdict":
+        status: str = status_of(shown.entry.result, stage)
+        if stage.span_s is None or t_s < stage.span_s[0]:
+            status = "ahead"
+        elif t_s < stage.span_s[1] and beat != "verdict":
             status = "failed" if (beat, status) == ("failure", "failed") else "current"
         rows.append((stage.name, status))
     return rows

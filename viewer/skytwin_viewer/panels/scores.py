@@ -9,8 +9,10 @@ _ROUTE = (
         "Success",
         "success",
         "sr",
-        "Ours: every stage passed, no collision. Official: ends within 20 m.",
+        "Ours: kept to the reference, or did a traversal by any way, with no collision. "
+        "Official: ends within 20 m.",
     ),
+    ("Task done", "task_done", "", "It did what the instruction asked, whatever its way there."),
     (
         "Progress",
         "ntp",
@@ -34,7 +36,8 @@ _SEARCH = (
     ("SPL", "spl", "spl", "Success, weighted by path length."),
     ("Collision", "collision", "collision", "Any contact."),
 )
-_YES_OR_NO = ("success", "oracle_success", "collision")
+_YES_OR_NO = ("success", "task_done", "oracle_success", "collision")
+_UNKNOWN = {"collision": "not checked", "task_done": "unknown"}
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,14 @@ def score_table(result: Result) -> list[Row]:
     rows = []
     for label, key, official_key, hint in _SEARCH if result.is_search else _ROUTE:
         if key in ours:
-            theirs = _text(key, official.get(official_key)) if official else None
+            theirs = _text(key, official.get(official_key)) if official and official_key else None
             rows.append(Row(label, hint, _text(key, ours[key]), theirs))
     return rows
 
 
 def _text(key: str, value: float | None) -> str:
     if value is None:
-        return "not checked" if key == "collision" else "–"
+        return _UNKNOWN.get(key, "–")
     if key in _YES_OR_NO:
         return "yes" if value else "no"
     return f"{value:.2f}"

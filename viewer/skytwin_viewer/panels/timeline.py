@@ -10,6 +10,7 @@ from skytwin_replay.episode import NOMINAL_STEP_S
 from skytwin_scene.arrays import Floats
 from skytwin_viewer.moments import SIGNS, Moment
 from skytwin_viewer.shown import Shown
+from skytwin_viewer.story import status_of
 from skytwin_viewer.tracks import invalid_spans_s
 
 _MARKS_ACROSS = 90
@@ -112,15 +113,15 @@ def _planned(shown: Shown) -> list[Bar]:
 
 def _flown(shown: Shown) -> list[Bar]:
     ended, stages = shown.episode.has_ended, [stage for stage in shown.stages if stage.span_s]
-    bars = []
+    result, bars = shown.entry.result, []
     for stage in stages:
         assert stage.span_s is not None
         # The last stage of a live flight has not failed; it is only unfinished.
-        status = "open" if not ended and stage is stages[-1] else stage.status
+        status = "open" if not ended and stage is stages[-1] else status_of(result, stage)
         bars.append(Bar(*stage.span_s, stage.name, stage.reason, stage.id, status))
     if bars or shown.episode.flown is None:
         return bars
-    verdict = {True: "passed", False: "failed", None: "open"}[shown.entry.result.success]
+    verdict = {True: "passed", False: "failed", None: "open"}[result.success]
     return [
         Bar(*shown.span_s, "search" if shown.episode.task.is_search else "flight", "", 0, verdict)
     ]

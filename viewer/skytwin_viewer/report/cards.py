@@ -20,12 +20,13 @@ from skytwin_viewer.report.history import history_of
 from skytwin_viewer.report.html import render
 from skytwin_viewer.report.limits import Limits
 from skytwin_viewer.report.maps import Map, map_of
+from skytwin_viewer.report.words import CAUSES
 from skytwin_viewer.shown import Shown
 
 PLAIN_CARDS = 12
 """So many stand in the page as they are: they print, and need no script. The rest are packed."""
 _PACKED_TOGETHER = 25
-_MAPS_KEPT = 30
+_MAPS_KEPT = len(CAUSES)
 """Enough for the example of every cause."""
 
 

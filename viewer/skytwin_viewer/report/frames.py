@@ -58,7 +58,8 @@ def strip_of(shown: Shown) -> Strip:
             names = [mount.name for mount in episode.mounts if mount.name in seen.images]
             camera = (names or list(seen.images))[0]
             when = f"{t_s:.1f} s" if episode.step_t_s is None else f"step {shown.step_at(t_s)}"
-            when += f" · {camera}" * (len(seen.images) > 1)
+            if len(seen.images) > 1:
+                when += f" · {camera}"
             url = data_url(seen.images[camera], _FRAME_PX, "webp", quality=65)
             pictures.append(Picture(url, label, when, kind))
     goal = episode.task.goal
@@ -100,7 +101,7 @@ def _moments(shown: Shown) -> dict[float, tuple[str, str]]:
         else:
             wanted += [(max(fault_s - 2 * _AROUND_S, start_s), "before", "")]
         was_seen = shown.step_at(_taken_s(shown, fault_s)) >= shown.step_at(fault_s)
-        wanted += [last, (fault_s, "first fault" if was_seen else "last before the fault", "fault")]
+        wanted += [last, (fault_s, "cause began" if was_seen else "last before the cause", "fault")]
     moments = {_taken_s(shown, t_s): (label, kind) for t_s, label, kind in wanted}
     return dict(sorted(moments.items()))
 

@@ -1,6 +1,7 @@
 """An episode from above, with +x to the right and +y up."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from skytwin_replay.polyline import arc_lengths_m, interpolate
 from skytwin_replay.task import Stage
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats, Vec3
+from skytwin_viewer.marks import marks_of
 from skytwin_viewer.report.ground import Atlas
 from skytwin_viewer.report.lines import path, round_down
 from skytwin_viewer.shown import Shown
@@ -17,8 +19,8 @@ SIZE = np.array([1200, 900])
 _MARGIN = 1.3
 _NARROWEST_M = 16.0
 _TRAIL_POINTS = 60
-_LABEL_ROOM = np.array([230, 48])
-_MOST_PLACES = 5
+_LETTER_WIDTH, _LABEL_HEIGHT = 14, 44
+_MOST_LANDMARKS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,8 @@ class Pin:
     x: float
     y: float
     """Both in per cent."""
+    side: str
+    """Where its label is: `left` or `right`."""
 
 
 @dataclass(frozen=True)
@@ -153,32 +157,48 @@ def _arrows(points: Floats, phase: float) -> list[tuple[int, int, int]]:
 
 
 def _pins(shown: Shown, window: Window) -> list[Pin]:
-    """Earlier ones matter more, and keep their labels where two would overlap."""
-    flown, goal, scene = shown.episode.flown, shown.episode.task.goal, shown.replay.scene
-    diagnosis, contact = shown.replay.analysis.diagnosis, shown.contact
-    wanted: list[tuple[str, str, Floats | Vec3 | None]] = [
-        ("contact", "contact", contact.point_m if contact else None),
-        ("fault", "first fault", diagnosis.position_m if diagnosis else None),
-        ("goal", "goal", goal.position_m if goal else None),
-        ("start", "start", flown.positions_m[0] if flown else None),
-        ("end", "end", flown.positions_m[-1] if flown else None),
+    """Return the pins, the most important last. Those keep their labels where two would overlap."""
+    wanted: list[tuple[str, str, Floats | Vec3]] = [
+        (mark.kind, mark.label, mark.position_m) for mark in reversed(marks_of(shown))
     ]
+    if flown := shown.episode.flown:
+        wanted.append(("end", "end", flown.positions_m[-1]))
     landmarks = sorted(
-        scene.landmarks if scene else (),
-        key=lambda at: math.dist(at.position_m[:2], window.centre_m),
+        shown.unmarked_landmarks, key=lambda at: math.dist(at.position_m[:2], window.centre_m)
     )
-    wanted += [("place", at.name, at.position_m) for at in landmarks[:_MOST_PLACES]]
+    wanted += [("landmark", at.name, at.position_m) for at in landmarks[:_MOST_LANDMARKS]]
     pins: list[Pin] = []
     taken: list[Floats] = []
     for kind, label, at_m in wanted:
-        if at_m is None or (np.abs((at := window.place(at_m)) / SIZE - 0.5) > 0.45).any():
+        if (np.abs((at := window.place(at_m)) / SIZE - 0.5) > 0.45).any():
             continue
-        if all((np.abs(at - other) > _LABEL_ROOM).any() for other in taken):
-            taken.append(at)
-            pins.append(Pin(kind, label, *np.round(100 * at / SIZE, 1)))
-        elif kind != "place":
-            pins.append(Pin(kind, "", *np.round(100 * at / SIZE, 1)))
+        x, y = np.round(100 * at / SIZE, 1)
+        if side := _free_side(at, label, taken):
+            taken.append(_label_span(at, label, side))
+            pins.append(Pin(kind, label, x, y, side))
+        elif kind != "landmark":
+            pins.append(Pin(kind, "", x, y, "right"))
     return pins[::-1]
+
+
+def _free_side(at: Floats, label: str, taken: Sequence[Floats]) -> str | None:
+    """Return a side of a pin on which its label is on the map and clear of the other labels."""
+    for side in "right", "left":
+        left, right, y = _label_span(at, label, side)
+        is_clear = all(
+            abs(y - other_y) > _LABEL_HEIGHT or right < other_left or left > other_right
+            for other_left, other_right, other_y in taken
+        )
+        if is_clear and left > 0 and right < SIZE[0]:
+            return side
+    return None
+
+
+def _label_span(at: Floats, label: str, side: str) -> Floats:
+    """Return about where a label will lie: its left, its right and its middle's y."""
+    (x, y), width = at, _LETTER_WIDTH * (len(label) + 3)
+    near, far = (x + 5, x + width) if side == "right" else (x - 5, x - width)
+    return np.array([min(near, far), max(near, far), y])
 
 
 def _trail(flown: Track, window: Window) -> str:

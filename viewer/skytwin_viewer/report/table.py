@@ -14,6 +14,7 @@ class Table:
     facets: list[str]
     metrics: dict[str, str]
     """Headings by key."""
+    has_task_done: bool
 
 
 def table_of(contents: Contents) -> Table:
@@ -23,4 +24,5 @@ def table_of(contents: Contents) -> Table:
     # The task is worth knowing even where all have the same.
     facets = [facet for facet in FACETS if len(values[facet]) > (facet != "task")]
     scored = {key for result in results for key in result.metrics}
-    return Table(rows, facets, {key: label for key, label in _METRICS.items() if key in scored})
+    metrics = {key: label for key, label in _METRICS.items() if key in scored}
+    return Table(rows, facets, metrics, has_task_done="task_done" in scored)

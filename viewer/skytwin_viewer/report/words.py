@@ -8,14 +8,21 @@ from skytwin_scene.arrays import rounded
 CAUSES = {
     "collision": "Touched something in the scene.",
     "never_moved": "Stayed at the start.",
-    "budget_exhausted": "Ran out of steps while still on its way.",
+    "budget_exhausted": "Was doing the right thing, slowly or late, when its steps ran out.",
     "early_stop": "Followed the route, but stopped short.",
     "skipped_return": "Did the main stage, but not what follows it.",
     "shortcut": "Left the main stage, and cut across to the end.",
     "wrong_direction": "Flew the loop the other way round.",
     "wrong_altitude": "Right from above, but too high or too low.",
     "wrong_radius": "Circled the right place, too near or too far.",
-    "wrong_target": "Flew the right shape in the wrong place.",
+    "wrong_target": "Made for another place, or did the manoeuvre there.",
+    "flew_away": "Made for nothing, and ended much farther from the target.",
+    "main_stage_cut": "Reached the lap, road or sweep, and left it early.",
+    "overran": "Went on past the end of the main stage: another lap, or an overshoot.",
+    "missed_return": "Did the main stage and set off for home, but did not get there.",
+    "missed_goal": "Made for the right goal, and passed it or ended beside it.",
+    "oscillation": "Used up its steps going to and fro, or stopping and starting.",
+    "off_reference": "Did the task, but did not keep to the reference's path or heading.",
     "drift": "Strayed ever farther from the route.",
     "wrong_heading": "In the right places, facing the wrong way.",
     "stopped_too_far": "Stopped without reaching the goal.",
@@ -79,7 +86,8 @@ _SEARCH = (
     Measure("collision", "Collision", "Touched something", less_is_better=True),
 )
 _ROUTE = (
-    Measure("success", "Success", "Every stage passed, with no collision"),
+    Measure("success", "Success", "No collision, and on the route unless a traversal"),
+    Measure("task_done", "Task done", "Did what was asked, whatever its way there"),
     Measure("ntp", "Progress", "The share of stages passed (NTP)"),
     _TCR,
     _NDTW,
@@ -95,7 +103,13 @@ _OFFICIAL_ROUTE = (
     _CSPL,
 )
 SCORE_SETS = (
-    ScoreSet("route", "metrics", "Routes · SkyTwin", "as the papers define them", _ROUTE),
+    ScoreSet(
+        "route",
+        "metrics",
+        "Routes · SkyTwin",
+        "as the papers define them, with Task done added",
+        _ROUTE,
+    ),
     ScoreSet(
         "route",
         "official",

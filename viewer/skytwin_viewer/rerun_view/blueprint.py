@@ -12,7 +12,7 @@ from skytwin_viewer.rerun_view.flight import BODY
 from skytwin_viewer.rerun_view.sheet import TIMELINE
 from skytwin_viewer.rerun_view.timeline import DECISIONS, EVENTS, LANES, TRACES, plotted
 from skytwin_viewer.rerun_view.twin import LANDMARKS, MESH, SPLATS
-from skytwin_viewer.rerun_view.verdict import SCORES, VERDICT
+from skytwin_viewer.rerun_view.verdict import SCORES, STORY, VERDICT
 from skytwin_viewer.shown import Shown
 
 _Part = rrb.View | rrb.Container
@@ -27,7 +27,7 @@ def blueprint(shown: Shown, paths: set[str], cameras: Sequence[str], listed: boo
     lanes = sum(path.startswith(LANES) for path in paths)
     left = _stack(
         (rrb.TextDocumentView(origin=VERDICT, name="Verdict", titlebar=False), 1.05),
-        (_worlds(shown, paths, cameras), 6.5 - 0.5 * lanes),
+        (_with_story(_worlds(shown, paths, cameras), paths), 6.5 - 0.5 * lanes),
         (_lanes() if lanes else None, 0.3 + 0.5 * lanes),
     )
     right = _stack(
@@ -48,9 +48,18 @@ def _stack(*rows: tuple[_Part | None, float]) -> rrb.Vertical:
     return rrb.Vertical(*(part for part, _ in kept), row_shares=[share for _, share in kept])
 
 
+def _with_story(worlds: rrb.Tabs, paths: set[str]) -> _Part:
+    """Put the story, if there is one, beside the 3D views."""
+    if STORY not in paths:
+        return worlds
+    story = rrb.TextDocumentView(origin=STORY, name="What it did")
+    return rrb.Horizontal(story, worlds, column_shares=[1, 3])
+
+
 def _worlds(shown: Shown, paths: set[str], cameras: Sequence[str]) -> rrb.Tabs:
     scene, flown = shown.replay.scene, shown.path
-    framed = overview_of(shown.points_m, 2.2, scene.mesh if scene else None, shown.contact)
+    aspect = 1.6 if STORY in paths else 2.2
+    framed = overview_of(shown.points_m, aspect, scene.mesh if scene else None, shown.contact)
     framed = View(framed.target_m + _NEARER * (framed.eye_m - framed.target_m), framed.target_m)
     sky = scene.sky if scene and SPLATS in paths else None
     fitted = {mount.name for mount in shown.episode.mounts if flown}
@@ -69,7 +78,7 @@ def _worlds(shown: Shown, paths: set[str], cameras: Sequence[str]) -> rrb.Tabs:
             eye_controls=eye,
         )
 
-    beneath = [MESH] * (SPLATS in paths)
+    beneath = [MESH] if SPLATS in paths else []
     views = [world("Overview", beneath, _eye(framed))]
     if flown is not None:
         # Rerun keeps the direction, and the overview's was chosen to face any contact.

@@ -8,9 +8,10 @@ import rerun as rr
 from skytwin_replay.polyline import resample
 from skytwin_replay.task import Stage
 from skytwin_replay.track import Track
-from skytwin_scene.arrays import Floats, Image, Vec3
+from skytwin_scene.arrays import Floats, Image
 from skytwin_viewer import palette
 from skytwin_viewer.fence import Fence
+from skytwin_viewer.marks import marks_of
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.rerun_view.sheet import Sheet, pixels
 from skytwin_viewer.rerun_view.twin import xyzw
@@ -20,8 +21,6 @@ DRONE, TRACKS, GHOSTS = "/world/drone", "/world/tracks", "/world/ghosts"
 BODY = f"{DRONE}/body"
 
 _FRONT: Rgb = (255, 122, 26)
-_CONTACT: Rgb = (255, 150, 150)
-"""A label takes its mark's colour, and full red cannot be read."""
 _PIECE_ROWS = 1000
 """A track is sent in pieces, so that a live one sends only its last piece again."""
 _DROP_M = np.array([0, 0, -0.06])
@@ -105,22 +104,14 @@ def _send_path(
 
 
 def send_marks(sheet: Sheet, shown: Shown) -> None:
-    """The start, the first fault, the contact and a search's goal."""
-    flown, goal = shown.episode.flown, shown.episode.task.goal
-    diagnosis, contact = shown.replay.analysis.diagnosis, shown.contact
-    marks: dict[str, tuple[Vec3 | Floats, Rgb]] = {}
-    if flown is not None:
-        marks["start"] = flown.positions_m[0], palette.ON_ROUTE
-    if diagnosis and diagnosis.position_m:
-        marks["first fault"] = diagnosis.position_m, palette.STRAYING
-    if contact:
-        marks["contact"] = contact.point_m, _CONTACT
-    if goal:
-        marks["goal"] = goal.position_m, palette.GOAL
-    if marks:
-        places_m, colours = zip(*marks.values(), strict=True)
+    """Send a labelled dot for each of the flight's marks."""
+    if marks := marks_of(shown):
         dots = rr.Points3D(
-            np.array(places_m), radii=pixels(12), colors=colours, labels=[*marks], show_labels=True
+            [mark.position_m for mark in marks],
+            radii=pixels(12),
+            colors=[mark.colour for mark in marks],
+            labels=[mark.label for mark in marks],
+            show_labels=True,
         )
         sheet.always("/world/marks", dots)
 

@@ -13,7 +13,7 @@ from skytwin_viewer.rerun_view import flight, timeline, verdict
 from skytwin_viewer.rerun_view.blueprint import blueprint
 from skytwin_viewer.rerun_view.cameras import GOAL_PICTURE, Cameras
 from skytwin_viewer.rerun_view.sheet import Sheet
-from skytwin_viewer.rerun_view.twin import send_twin
+from skytwin_viewer.rerun_view.twin import send_landmarks, send_twin
 from skytwin_viewer.shown import Shown
 
 
@@ -52,6 +52,7 @@ class Recording:
         self._sheet.always("/world", rr.ViewCoordinates.RIGHT_HAND_Z_UP)
         if scene := shown.replay.scene:
             send_twin(self._sheet, scene, shown.area, self._most_splats)
+        send_landmarks(self._sheet, shown.unmarked_landmarks, shown.area)
         flight.send_task(self._sheet, shown)
         if shown.fence:
             flight.send_fence(self._sheet, shown.fence)
@@ -69,8 +70,10 @@ class Recording:
         self._logged.update(keys)
         pages = {
             verdict.VERDICT: verdict.verdict_page(shown),
+            verdict.STORY: verdict.story_page(shown.entry.result),
             verdict.SCORES: verdict.scores_page(shown, self._cameras.origin),
         }
         for path, page in pages.items():
-            self._sheet.always(path, rr.TextDocument(page, media_type="text/markdown"))
+            if page:
+                self._sheet.always(path, rr.TextDocument(page, media_type="text/markdown"))
         self.stream.send_recording_name(verdict.headline(shown.entry.result))

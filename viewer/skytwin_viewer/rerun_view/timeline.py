@@ -18,11 +18,12 @@ from skytwin_viewer.shown import Shown
 
 LANES, TRACES, EVENTS, DECISIONS = "/timeline", "/traces", "/events", "/decisions"
 
-_SIGNS = {"passed": "✓ ", "failed": "✗ "}
+_SIGNS = {"passed": "✓ ", "failed": "✗ ", "other_way": "≈ "}
 _STATUS_COLOURS: dict[str, Rgb] = {
     "passed": (34, 140, 96),
     "failed": (214, 48, 62),
     "open": (96, 110, 136),
+    "other_way": (96, 110, 136),
     "unscored": (70, 76, 88),
     "invalid": palette.BREAK,
 }
@@ -109,5 +110,6 @@ def send_decisions(sheet: Sheet, shown: Shown) -> None:
 def send_moments(sheet: Sheet, moments: Sequence[Moment]) -> None:
     for moment in moments:
         # Rerun's own column of times starts too narrow to read.
-        text = f"{moment.t_s:.1f} s  {moment.name}{': ' * bool(moment.name)}{moment.text}"
+        words = f"{moment.name}: {moment.text}" if moment.name else moment.text
+        text = f"{moment.t_s:.1f} s  {words}"
         sheet.at(moment.t_s, EVENTS, rr.TextLog(text, level=_LEVELS.get(moment.topic, "INFO")))

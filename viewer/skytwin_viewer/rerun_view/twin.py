@@ -2,11 +2,13 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import rerun as rr
 
+from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats
 from skytwin_scene.cut import Gaze, cut_through
 from skytwin_scene.errors import SkyTwinError
@@ -29,6 +31,7 @@ _FINEST_RAD = 1e-4
 
 
 def send_twin(sheet: Sheet, scene: Scene, area: Area, most_splats: int) -> None:
+    """Send the splats and the mesh, in most detail near the area."""
     try:
         if scene.splats is not None:
             sheet.always(SPLATS, _gaussians(_within_budget(scene.splats, area, most_splats)))
@@ -36,7 +39,11 @@ def send_twin(sheet: Sheet, scene: Scene, area: Area, most_splats: int) -> None:
         log.warning("The splats are left out: %s", error)
     if scene.mesh is not None:
         sheet.always(MESH, _clay(scene.mesh, area))
-    gaps_m = {mark: math.dist(mark.position_m[:2], area.centre_m[:2]) for mark in scene.landmarks}
+
+
+def send_landmarks(sheet: Sheet, landmarks: Sequence[Landmark], area: Area) -> None:
+    """Send a labelled dot for each of the landmarks nearest to the area."""
+    gaps_m = {mark: math.dist(mark.position_m[:2], area.centre_m[:2]) for mark in landmarks}
     near = [mark for mark in gaps_m if gaps_m[mark] < 2 * area.radius_m]
     if near := sorted(near, key=gaps_m.__getitem__)[:_MOST_LANDMARKS]:
         places_m, names = [mark.position_m for mark in near], [mark.name for mark in near]

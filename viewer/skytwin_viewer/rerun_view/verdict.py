@@ -1,4 +1,4 @@
-"""The verdict, the scores and the notes, as Markdown in which users' text stays text."""
+"""The verdict, the story and the scores, as Markdown in which users' text stays text."""
 
 import re
 import string
@@ -7,12 +7,13 @@ from skytwin_replay.result import Result
 from skytwin_viewer.listing import outcome
 from skytwin_viewer.panels.scores import score_table
 from skytwin_viewer.shown import Shown
+from skytwin_viewer.story import STATUS_SIGNS, StoryLine, story_of, tags_of
 
-VERDICT, SCORES = "/verdict", "/scores"
+VERDICT, STORY, SCORES = "/verdict", "/story", "/scores"
 
+_SIGNS = STATUS_SIGNS | {"failed": "✗"}
 _NO_VERDICT = "No verdict: this flight has not ended, or its file was cut off."
 _TRACK_COLOURS = {"estimated": "green", "commanded": "orange", "sent": "pink"}
-_STAGE_SIGNS = {"passed": "✓", "failed": "✗", "not_reached": "–"}
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 
 
@@ -25,10 +26,25 @@ def verdict_page(shown: Shown) -> str:
     result = shown.entry.result
     diagnosis = result.diagnosis
     title = f"“{result.instruction}”" if result.instruction else result.name
-    layer = f" Layer: {diagnosis.layer}." if diagnosis and diagnosis.layer else ""
-    sentence = diagnosis.summary + layer if diagnosis else _NO_VERDICT
+    sentence = diagnosis.summary if diagnosis else _NO_VERDICT
+    remarks = " · ".join([sentence, *(tag.text for tag in tags_of(result))])
     flown_by = f" · {_text(shown.flown_by)}" if shown.flown_by else ""
-    return f"**{_text(title)}**{flown_by}\n\n**{headline(result)}** · {_text(sentence)}"
+    return f"**{_text(title)}**{flown_by}\n\n**{headline(result)}** · {_text(remarks)}"
+
+
+def story_page(result: Result) -> str:
+    """Return a paragraph for each line of the story, or nothing if there is no story."""
+    return "\n\n".join(map(_story_paragraph, story_of(result)))
+
+
+def _story_paragraph(line: StoryLine) -> str:
+    if line.status is None:
+        return f"• {_text(line.text)}"
+    heading = _text(f"{_SIGNS[line.status]} {line.stage}")
+    paragraph = f"**{heading}** · {_text(line.text)}"
+    if line.reason and line.status == "failed":
+        return f"{paragraph} *Reference: {_text(line.reason)}*"
+    return paragraph
 
 
 def scores_page(shown: Shown, pictures_origin: str) -> str:
@@ -38,9 +54,7 @@ def scores_page(shown: Shown, pictures_origin: str) -> str:
     table += [[row.label, row.ours, row.official or ""] for row in rows]
     parts = ["\n".join(f"| {' | '.join(cells[: 2 + has_official])} |" for cells in table)]
     findings = result.diagnosis.findings if result.diagnosis else ()
-    stages = shown.stages if result.diagnosis else ()
     sections = {
-        "Stages": [f"{_STAGE_SIGNS[s.status]} {s.name}: {s.reason}" for s in stages],
         "Also found": [finding.text for finding in findings],
         "Notes": [*result.notes, _legend(shown), pictures_origin, result.path],
     }
@@ -51,8 +65,8 @@ def scores_page(shown: Shown, pictures_origin: str) -> str:
 
 
 def _legend(shown: Shown) -> str:
-    keys = ["thick, as flown"] * bool(shown.path)
-    keys += ["dashed, the route"] * bool(shown.episode.task.route)
+    lines = {"thick, as flown": shown.path, "dashed, the route": shown.episode.task.route}
+    keys = [key for key, line in lines.items() if line]
     keys += [f"{_TRACK_COLOURS[name]}, {name}" for name in shown.other_tracks]
     return f"Lines: {'; '.join(keys)}." if keys else ""
 

@@ -1,0 +1,250 @@
+"""The story, the place that a flight went to, and a run's patterns, in every view."""
+
+import math
+from dataclasses import replace
+from typing import get_args
+from unittest import mock
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from playwright.sync_api import expect
+
+from skytwin_replay.verdict import Cause
+from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.camera import Camera, Intrinsics
+from skytwin_viewer import palette, panels, patterns
+from skytwin_viewer.drawing.marks import draw_marks, mark_layer
+from skytwin_viewer.film import Film
+from skytwin_viewer.film.quality import DRAFT
+from skytwin_viewer.film.story_card import story_card
+from skytwin_viewer.framing import FOV_RAD, overview_of
+from skytwin_viewer.library import Library
+from skytwin_viewer.marks import marks_of
+from skytwin_viewer.options import Options
+from skytwin_viewer.panels.captions import captions
+from skytwin_viewer.panels.scores import score_table
+from skytwin_viewer.panels.timeline import timeline
+from skytwin_viewer.presenter import Presenter
+from skytwin_viewer.report import contents, report
+from skytwin_viewer.report.words import CAUSES
+from skytwin_viewer.rerun_view.saving import write_rrd
+from skytwin_viewer.server import Viewer
+from skytwin_viewer.session import prepare
+from skytwin_viewer.shown import Shown
+from skytwin_viewer.state import ViewState
+from skytwin_viewer.story import StoryLine, story_of, tags_of
+from tests.browser import visit
+from tests.exporting import no_analytics  # noqa: F401
+from tests.filming import count_near, pixel_of
+from tests.viewer import test_rerun
+from tests.viewer.report_runs import cards_in, landings
+from tests.viewer.stories import (
+    FAR_PLACE_M,
+    STORY,
+    astray,
+    patterned,
+    retold,
+    shown_in,
+    with_results,
+)
+from tests.viewer.test_panels import MARKUP, tags_and_attributes
+
+
+@pytest.fixture
+def run(tmp_path):
+    """One landing that veers off its approach and into a block."""
+    return landings(tmp_path, ["veering"])
+
+
+def panels_of(run):
+    state = ViewState(Library([run]).shelf)
+    state.open_on_the_answer()
+    return panels.slow_panels(state, None)
+
+
+def labels_of(shown):
+    return {mark.kind: mark.label for mark in marks_of(shown)}
+
+
+def shares_across(point_m, view, aspect):
+    """Return where a point is in a view: from 0 to 1 to the right, and downwards."""
+    width, focal = round(1000 * aspect), 500 / math.tan(FOV_RAD / 2)
+    lens = Intrinsics(width, 1000, focal, focal, width / 2, 500)
+    row, column = pixel_of(point_m, Camera.looking_at(lens, view.eye_m, view.target_m))
+    return column / width, row / 1000
+
+
+def test_a_line_for_each_stage_is_told_with_that_stage(run):
+    (result,) = retold(run, story=STORY).results
+    lines = story_of(result)
+    assert [(line.stage, line.text) for line in lines] == list(
+        zip(["turn", "approach", "descend"], STORY, strict=True)
+    )
+    assert (lines[1].status, lines[1].reason) == ("failed", result.stages[1].reason)
+
+
+@pytest.mark.parametrize("story", [(), ("Looked around.", "Stopped.")])
+def test_any_other_story_comes_before_the_stages_and_their_reasons(run, story):
+    (result,) = retold(run, story=story).results
+    texts = [line.text for line in story_of(result)]
+    assert texts == [*story, *(stage.reason for stage in result.stages)]
+
+
+def test_a_flight_that_passed_by_another_way_shows_no_failed_stage(run):
+    passed = with_results(retold(run, cause="none", layer=None, story=STORY), success=True)
+    assert "by another way" in [tag.text for tag in tags_of(passed.results[0])]
+    assert [bar.status for bar in timeline(shown_in(passed)).flown[:2]] == ["passed", "other_way"]
+    drawn, (card,) = panels_of(passed), cards_in(report([passed])).values()
+    for html in drawn["story"], drawn["lanes"], card:
+        assert "≈" in html
+        assert "✕" not in html
+
+
+@pytest.mark.parametrize(("done", "text"), [(True, "yes"), (False, "no"), (None, "unknown")])
+def test_task_done_stands_with_the_scores_and_has_no_official_twin(run, done, text):
+    run = with_results(run, metrics=run.results[0].metrics | {"task_done": done})
+    (row,) = [row for row in score_table(run.results[0]) if row.label == "Task done"]
+    assert (row.ours, row.official) == (text, None)
+    assert (">task done<" in panels_of(run)["verdict"]) == (done is True)
+    page = report([run.only([0, 0], [])])
+    assert "<dt>Task done</dt>" in page
+    assert f"<td>{text}<td>collision" in page
+
+
+def test_every_cause_has_a_plain_meaning():
+    assert set(CAUSES) == set(get_args(Cause)) - {"none"}
+
+
+@pytest.mark.parametrize(
+    ("place", "label"),
+    [("shed", "went to: shed"), (None, "went here instead"), ("x\n" * 500, "went to: x x")],
+)
+def test_the_place_is_marked_with_a_short_label(run, place, label):
+    found = labels_of(shown_in(astray(run, place)))["place"]
+    assert found.startswith(label)
+    assert len(found) < 45
+
+
+@pytest.mark.parametrize("as_region", [False, True])
+def test_the_missed_target_is_marked_and_no_landmark_is_labelled_twice(run, as_region):
+    shown = shown_in(with_results(astray(run), target="pad"))
+    shed, mast = Landmark("shed", FAR_PLACE_M), Landmark("mast", (5.0, 5.0, 9.0))
+    pads = Landmark("pad", (900.0, 0.0, 0.0)), Landmark("pad", (30.0, 0.0, 0.0))
+    region = Outline("pad", "region", ((28, -2, 0), (32, -2, 0), (32, 2, 0), (28, 2, 0)))
+    named = {"outlines": (region,)} if as_region else {"objects": pads}
+    scene = replace(shown.replay.scene, landmarks=(shed, mast), **named)
+    shown = Shown(shown.entry, replace(shown.replay, scene=scene))
+    assert (labels_of(shown)["target"], shown.missed_target_m) == ("target: pad", (30, 0, 0))
+    assert shown.unmarked_landmarks == (mast,)
+
+
+def test_the_viewer_frames_and_labels_the_place(run):
+    shown, api = shown_in(astray(run)), mock.Mock()
+    view = overview_of(shown.whole_points_m, 1.5, shown.replay.scene.mesh, shown.contact)
+    assert all(0.1 < share < 0.9 for share in shares_across(FAR_PLACE_M, view, 1.5))
+    draw_marks(api, "/marks", mark_layer(shown), 1.0)
+    assert "went to: shed" in [call.args[1] for call in api.add_label.call_args_list]
+
+
+@pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
+def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect):
+    shelf = Library([astray(run)]).shelf
+    presenter = Presenter(shelf)
+    presenter.advance(0, shelf, aspect)
+    programme, shown = presenter.programme, presenter.state.shown
+    assert STORY[1] not in captions(presenter, programme, shown)["callout"]
+    assert [mark.kind for mark in mark_layer(shown, shown.span_s[0]).marks] == ["start"]
+    presenter.advance(programme.lasts_s - 1, shelf, aspect)
+    callout = captions(presenter, programme, shown)["callout"]
+    assert all(text in callout for text in (*STORY, "Task done"))
+    right, down = shares_across(FAR_PLACE_M, programme.view_at(presenter.clock_s), aspect)
+    assert 0.02 < right < 0.68
+    assert 0.02 < down < 0.8
+
+
+def test_names_and_stories_stay_text_in_the_viewer_and_the_report(run, monkeypatch):
+    for module in patterns, contents:
+        monkeypatch.setattr(module, "summarise", patterned(MARKUP))
+    run = astray(run, MARKUP, (MARKUP,) * 3).only([0, 0], [])
+    pages = panels_of(run)["story"], panels.patterns_panel(Library([run]).shelf)["patterns"]
+    for html in (*pages, report([run])):
+        assert "&lt;u onclick" in html
+        assert not {"u", "onclick"} & tags_and_attributes(html)
+
+
+def test_a_report_leads_with_the_patterns_and_pins_the_place(run, monkeypatch):
+    monkeypatch.setattr(contents, "summarise", patterned("All veer."))
+    page = report([astray(run).only([0, 0], [])])
+    assert page.index("All veer. 2 fail.") < page.index('id="scores"') < page.index('id="causes"')
+    card = cards_in(page)["e0-0"]
+    assert card.index(STORY[0]) < card.index(STORY[2]) < card.index("<b>went to: shed</b>")
+
+
+def test_rerun_gets_the_story_as_text_and_the_place_as_a_mark(run, tmp_path):
+    words = "**go** ![a](b.png) <b>x</b> `y`"
+    write_rrd(tmp_path / "a.rrd", astray(run, story=(words, *STORY[1:])), most_splats=1000)
+    held = test_rerun.contents(tmp_path / "a.rrd")
+    blocks = MarkdownIt().parse(test_rerun.values(held["/story text"])[0])
+    texts = [part.content for b in blocks for part in b.children or () if part.type == "text"]
+    assert all(any(line in text for text in texts) for line in (words, *STORY[1:]))
+    assert "| Task done |" in test_rerun.values(held["/scores text"])[0]
+    ((_, labels),), ((_, at_m),) = held["/world/marks labels"], held["/world/marks positions"]
+    assert at_m[labels.index("went to: shed")] == pytest.approx(FAR_PLACE_M)
+
+
+@pytest.mark.parametrize("flights", [1, 2])
+def test_a_film_marks_the_place_and_tells_the_story_before_the_scores(run, flights):
+    film = Film([shown_in(astray(run))] * flights, "chase", DRAFT)
+    beats = film.script.beats
+    told = max(number for number, beat in enumerate(beats) if beat.story == 1)
+    opening, story, scores = (np.asarray(film.frame(n)) for n in (0, told, len(beats) - 1))
+    assert count_near(opening[48:460], palette.PLACE, 15) == 0
+    assert all(count_near(each[48:460], palette.PLACE, 15) > 40 for each in (story, scores))
+    assert (story != scores).any(axis=-1).mean() > 0.01
+    plain = Film([shown_in(retold(run, story=()))], "chase", DRAFT).script.beats
+    assert not any(beat.story for beat in plain)
+    assert len(plain) < len(beats)
+
+
+@pytest.mark.parametrize("count", [1, 6, 300])
+def test_a_story_of_any_length_fits_its_card(count):
+    story = [StoryLine("word " * 40, "W" * 200, "failed")] * count
+    card = story_card(story, 640, 500, 1.0)
+    assert card.width == 640
+    assert 100 < card.height <= 500
+
+
+def test_each_run_has_its_own_patterns_which_are_found_once_and_off_the_loop(tmp_path, monkeypatch):
+    finder = mock.Mock(side_effect=patterned("Off."))
+    monkeypatch.setattr(patterns, "summarise", finder)
+    kinds = {"a": ["veering", "hover"], "b": ["hover"], "c": ["faithful"]}
+    shelf = Library([landings(tmp_path / name, each) for name, each in kinds.items()]).shelf
+    state = ViewState(shelf)
+    state.open_on_the_answer()
+    panels.slow_panels(state, None)
+    assert finder.call_count == 0
+    prepare(shelf)
+    found = patterns.patterns_of(shelf).values()
+    assert [each[0].text for each in found] == ["Off. 2 fail.", "Off. 1 fail."]
+    assert panels.patterns_panel(shelf)["patterns"].count("<h3>") == 2
+    assert finder.call_count == 3
+
+
+def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(browser, run, monkeypatch):
+    with Viewer(Library([astray(run)], math.inf), Options(port=0)) as viewer:
+        page = visit(browser, viewer.url, 1280, 720)
+        expect(page.locator("#story .told")).to_contain_text(STORY)
+        expect(page.locator("#shared")).to_be_hidden()
+        without = page.locator("#view").bounding_box()
+        page.locator("#story button", has_text=STORY[1]).click()
+        expect(page.locator("#clock")).to_have_text("0.8 s")
+        page.close()
+    monkeypatch.setattr(patterns, "summarise", patterned("All veer. " * 45))
+    with Viewer(Library([astray(run)], math.inf), Options(port=0)) as viewer:
+        page = visit(browser, viewer.url, 1280, 720)
+        expect(page.locator("#patterns")).to_contain_text("All veer.")
+        expect(page.locator(".episode")).to_be_in_viewport()
+        assert page.locator("#view").bounding_box() == without
+        page.click("#shared summary")
+        expect(page.locator("#patterns")).to_be_hidden()

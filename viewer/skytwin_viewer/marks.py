@@ -1,0 +1,99 @@
+"""The points of a flight that every view marks and labels."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from skytwin_scene.arrays import Vec3, vec3
+from skytwin_viewer import palette
+from skytwin_viewer.palette import Rgb
+from skytwin_viewer.shown import Shown
+from skytwin_viewer.tracks import TAKE_OFF
+
+Kind = Literal["take-off", "start", "target", "goal", "fault", "contact", "place"]
+
+_COLOURS: dict[Kind, Rgb] = {
+    "take-off": palette.UNSCORED,
+    "start": palette.ON_ROUTE,
+    "target": palette.GOAL,
+    "goal": palette.GOAL,
+    "fault": palette.STRAYING,
+    "contact": palette.CONTACT,
+    "place": palette.PLACE,
+}
+_MOST_NAME_CHARACTERS = 32
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: Kind
+    label: str
+    position_m: Vec3
+    from_s: float = -math.inf
+    """A film or a presentation shows it from then on, so as not to give the ending away."""
+
+    @property
+    def colour(self) -> Rgb:
+        return _COLOURS[self.kind]
+
+    @property
+    def is_site(self) -> bool:
+        """Whether it marks a place that is flown over. Its label hangs below, clear of the path."""
+        return self.kind in ("place", "target")
+
+
+def marks_of(shown: Shown) -> list[Mark]:
+    """Return the marks of a flight, with the most important last."""
+    marks = [*_task_marks(shown), _fault_mark(shown), _contact_mark(shown), _place_mark(shown)]
+    return list(filter(None, marks))
+
+
+def _task_marks(shown: Shown) -> list[Mark]:
+    flown, goal, target = shown.episode.flown, shown.episode.task.goal, shown.entry.result.target
+    marks = []
+    if shown.path and any(part.name == TAKE_OFF for part in shown.unscored):
+        marks.append(Mark("take-off", "take-off", vec3(shown.path.positions_m[0])))
+    if flown is not None:
+        marks.append(Mark("start", "start", vec3(flown.positions_m[0])))
+    if target and shown.missed_target_m:
+        marks.append(Mark("target", f"target: {_shortened(target)}", shown.missed_target_m))
+    if goal:
+        label = f"goal: {_shortened(target)}" if target and shown.place_m else "goal"
+        marks.append(Mark("goal", label, goal.position_m))
+    return marks
+
+
+def _fault_mark(shown: Shown) -> Mark | None:
+    diagnosis = shown.replay.analysis.diagnosis
+    position_m = (diagnosis and diagnosis.position_m) or _position_at_m(shown, "fault")
+    return Mark("fault", "cause began", position_m, _from_s(shown, "fault")) if position_m else None
+
+
+def _contact_mark(shown: Shown) -> Mark | None:
+    position_m = shown.contact.point_m if shown.contact else _position_at_m(shown, "contact")
+    return Mark("contact", "contact", position_m, _from_s(shown, "contact")) if position_m else None
+
+
+def _place_mark(shown: Shown) -> Mark | None:
+    diagnosis = shown.entry.result.diagnosis
+    if diagnosis is None or diagnosis.place_m is None:
+        return None
+    label = f"went to: {_shortened(diagnosis.place)}" if diagnosis.place else "went here instead"
+    return Mark("place", label, diagnosis.place_m, _from_s(shown, "fault"))
+
+
+def _position_at_m(shown: Shown, moment: str) -> Vec3 | None:
+    t_s = shown.time_of(moment)
+    pose = None if t_s is None else shown.pose_at(t_s)
+    return vec3(pose.position_m) if pose else None
+
+
+def _from_s(shown: Shown, moment: str) -> float:
+    t_s = shown.time_of(moment)
+    return -math.inf if t_s is None else min(t_s, shown.span_s[1])
+
+
+def _shortened(name: str) -> str:
+    """Return a name as one short line, since a label cannot wrap."""
+    line = " ".join(name.split())
+    return line if len(line) <= _MOST_NAME_CHARACTERS else f"{line[: _MOST_NAME_CHARACTERS - 1]}…"
