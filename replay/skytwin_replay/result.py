@@ -10,6 +10,7 @@ from skytwin_replay.diagnosis.unstarted import has_started
 from skytwin_replay.episode import Ending, Episode
 from skytwin_replay.scores import Scores
 from skytwin_replay.scores.search import approach_of
+from skytwin_replay.scores.step_length import step_ratio
 from skytwin_replay.task import TaskKind
 from skytwin_replay.verdict import Diagnosis, StageResult
 
@@ -48,11 +49,16 @@ class Result:
     """To a search's goal, at any step. An evaluator's output is too coarse to give it."""
     target: str | None = None
     """The name of the place that the task is about, where the scene or the goal gives one."""
+    step_ratio: float | None = None
+    """The policy's usual step over the reference's, where a row of the reference is one step."""
+    stage_rows: tuple[int, ...] = ()
+    """How many rows of the reference each stage has."""
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
         started = has_started(episode)
         flown = episode.flown if started else None
+        stages = episode.task.route.stages if episode.task.route and analysis.progress else ()
         return Result(
             path=str(episode.path),
             name=name,
@@ -77,6 +83,8 @@ class Result:
             nearest_m=_nearest_m(episode) if started else None,
             target=analysis.target or (episode.task.goal and episode.task.goal.name) or None,
             link_faults=_has_link_faults(episode),
+            step_ratio=step_ratio(episode) if analysis.progress else None,
+            stage_rows=tuple(stage.last - stage.first + 1 for stage in stages),
         )
 
 

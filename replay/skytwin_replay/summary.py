@@ -9,7 +9,7 @@ import numpy as np
 from skytwin_replay.aerialdojo import family_of
 from skytwin_replay.episode import Layer
 from skytwin_replay.intervals import Mean, mean_of, weighted_mean_of
-from skytwin_replay.patterns import Pattern
+from skytwin_replay.patterns import Pattern, patterns_of
 from skytwin_replay.result import Result
 from skytwin_replay.scores import Scores
 from skytwin_scene.arrays import Floats, Ints
@@ -80,7 +80,7 @@ class Summary:
     paper_average: dict[str, PaperAverage]
     """By task, over the searches on AerialDojo's maps."""
     failures: Failures
-    patterns: tuple[Pattern, ...] = ()
+    patterns: tuple[Pattern, ...]
     """What the failures share, most telling first."""
 
 
@@ -105,6 +105,7 @@ def summarise(results: Sequence[Result]) -> Summary:
             for task, rows in _rows_by(result.task for result in on_maps).items()
         },
         failures=_failures([result for result in kept if result.success is False]),
+        patterns=patterns_of(kept),
     )
 
 
@@ -139,7 +140,7 @@ def layer_of(result: Result) -> Layer | None:
 
 
 def stage_of(result: Result) -> str | None:
-    """The name of the stage in which things first went wrong."""
+    """The name of the stage in which the cause began."""
     at = result.diagnosis.stage if result.diagnosis else None
     return next((stage.name for stage in result.stages if stage.id == at), None)
 

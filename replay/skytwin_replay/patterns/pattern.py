@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["step_length", "other_places", "one_place", "target", "split", "task", "stage"]
+Kind = Literal["step_length", "one_place", "other_places", "split", "task", "target", "stage"]
+"""From the most telling to the least."""
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,5 @@ class Pattern:
     count: int
     of: int
     """It holds for `count` of the `of` tasks that could have shown it."""
+    variant: str | None = None
+    """In a run of several variants, the one that it is about. The text then begins with it."""
