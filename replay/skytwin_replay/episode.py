@@ -10,6 +10,7 @@ import numpy as np
 
 from skytwin_replay.task import Task
 from skytwin_replay.track import Track
+from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats, Image, Vec3
 from skytwin_scene.camera import Mount
 
@@ -126,6 +127,9 @@ class Episode:
 
     is_reference: bool = False
     """A benchmark's recording of its own route, which no policy flew."""
+
+    other_goals: tuple[Landmark, ...] = ()
+    """The anchors of a benchmark's other searches near this one's end, which name objects."""
 
     reported: RolloutRows | SearchOutcome | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)

@@ -96,6 +96,7 @@ class Follower:
             ending=self._end.ending if self._end else None,
             finished=whole and not header.incomplete,
             is_reference=header.is_reference,
+            other_goals=header.other_goals,
             reported=rollout or header.outcome,
             settings=header.settings,
             notes=header.notes + (() if whole else (cut_off,)),

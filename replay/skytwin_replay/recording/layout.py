@@ -9,6 +9,7 @@ import numpy as np
 
 from skytwin_replay.episode import Ending, RolloutRows, SearchOutcome
 from skytwin_replay.task import Goal, Route, Stage, Task, TaskKind
+from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Vec3
 from skytwin_scene.camera import Mount
 
@@ -158,3 +159,4 @@ class Header:
     is_reference: bool = False
     rollout: StoredRollout | None = None
     outcome: SearchOutcome | None = None
+    other_goals: tuple[Landmark, ...] = ()

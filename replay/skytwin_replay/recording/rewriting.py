@@ -86,6 +86,7 @@ def _header(episode: Episode, origin_s: float) -> layout.Header:
         is_reference=episode.is_reference,
         rollout=layout.StoredRollout.of(reported) if isinstance(reported, RolloutRows) else None,
         outcome=reported if isinstance(reported, SearchOutcome) else None,
+        other_goals=episode.other_goals,
     )
 
 

@@ -20,10 +20,12 @@ from pydantic import (
 )
 
 from skytwin_replay.aerialdojo import swap_ned, wxyz_from_ned
+from skytwin_replay.polyline import distances_to_m
 from skytwin_replay.readers.aerialdojo.contents import read_once
 from skytwin_replay.task import TaskKind
 from skytwin_replay.track import FARTHEST_M
-from skytwin_scene.arrays import Floats
+from skytwin_scene.annotations import Landmark
+from skytwin_scene.arrays import Floats, vec3
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json, walk
 from skytwin_scene.frames import Pose
@@ -35,6 +37,7 @@ PARTITION = re.compile(r"(?<![A-Za-z])(?P<map>[UNID]_[A-Za-z0-9]+_\d+)_[BSL]_(?:
 
 ROUTES_FOLDER = "TrajectoryDATA"
 _WITHOUT_TASKS = (ROUTES_FOLDER, "VideoRECORD", "AerialENVS", "Images")
+_NEAR_M = 5.0
 
 
 def _is_rotation(xyzw: tuple[float, ...]) -> tuple[float, ...]:
@@ -115,6 +118,26 @@ class Partition:
     @cached_property
     def by_id(self) -> dict[str, TaskRow]:
         return {row.id: row for row in self.rows}
+
+    def other_goals(self, row: TaskRow, point_m: Floats) -> tuple[Landmark, ...]:
+        """Return the named goals of the map's other tasks that lie near a point."""
+        if (anchors := self._anchors.get(row.map_name)) is None:
+            return ()
+        names, anchors_m = anchors
+        near = np.flatnonzero(distances_to_m(anchors_m, point_m) <= _NEAR_M).tolist()
+        return tuple(Landmark(names[i], vec3(anchors_m[i])) for i in near if names[i] != row.name)
+
+    @cached_property
+    def _anchors(self) -> dict[str, tuple[list[str], Floats]]:
+        """By map, the names and the (n, 3) anchors of the goals. Many tasks share one goal."""
+        goals: dict[str, dict[Position, str]] = {}
+        for row in self.rows:
+            if row.name:
+                goals.setdefault(row.map_name, {}).update(dict.fromkeys(row.goals_ned_m, row.name))
+        return {
+            map_name: (list(names.values()), swap_ned(np.array(list(names))))
+            for map_name, names in goals.items()
+        }
 
 
 def find_task_files(root: Path) -> list[Path]:

@@ -103,6 +103,7 @@ def _episode(context: _Context, attempt: Attempt) -> Episode:
         # The benchmark teleports, so the drone is wherever the policy asked.
         true=track,
         commanded=track,
+        other_goals=partition.other_goals(row, track.positions_m[-1]) if track else (),
         notes=episode.notes + strayed + missing + _budget_note(context.budget, task),
     )
 
@@ -128,7 +129,7 @@ def _as_reported(context: _Context, attempt: Attempt, distances_m: tuple[float, 
         nominal_clock=True,
         decisions=tuple(Decision(a.step - (a.action != "stop"), a.action) for a in attempt.logged),
         mounts=MOUNTS,
-        events=(contact,) * reported.collision,
+        events=(contact,) if reported.collision else (),
         ending=ending,
         finished=ending is not None,
         reported=reported,

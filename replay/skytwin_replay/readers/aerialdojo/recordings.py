@@ -165,7 +165,8 @@ def _frames(
         if name in present
     )
     lost = len(wanted) - len(frames)
-    return frames, (f"{lost} of its {len(wanted)} images are not in its folder.",) * bool(lost)
+    notes = (f"{lost} of its {len(wanted)} images are not in its folder.",) if lost else ()
+    return frames, notes
 
 
 def _load(path: Path) -> Image:
