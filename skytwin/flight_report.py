@@ -6,7 +6,8 @@ from pathlib import Path
 
 from skytwin.commands.gating import Gating
 from skytwin.commands.inputs import skipped_lines
-from skytwin.tables.page import MARKS, Page, number
+from skytwin.tables.episodes import place_of, print_story, score_cell
+from skytwin.tables.page import MARKS, Page
 from skytwin_hil.flight import Flight
 from skytwin_hil.outcome import result_of, was_aborted
 from skytwin_hil.policies import describe
@@ -20,7 +21,7 @@ from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
 
-_SCORES = ("avg_tcr", "ndtw", "ntp", "dts_m", "spl", "min_clearance_m")
+_SCORES = ("task_done", "avg_tcr", "ndtw", "ntp", "dts_m", "spl", "min_clearance_m")
 
 
 class FlightReport:
@@ -69,10 +70,12 @@ class FlightReport:
         known = [name for name in _SCORES if scores.get(name) is not None]
         page.heading(result.instruction or result.name)
         page.say(f"{mark} {verdict_of(result)}", str(mark.style), hang=2)
+        if result.diagnosis:
+            print_story(page, result.diagnosis)
         if result.diagnosis and result.diagnosis.cause != "none":
             page.say(_blame(result.diagnosis))
         if known:
-            page.say("  ".join(f"{name} {number(name, scores[name])}" for name in known))
+            page.say("  ".join(f"{name} {score_cell(result, name)}" for name in known))
         page.say(
             f"{count(flight.step_count, 'step')} by {describe(spec.policy)}, "
             f"on {spec.vehicle.kind}, through {spec.interface.kind}"
@@ -99,4 +102,5 @@ class FlightReport:
 
 def _blame(diagnosis: Diagnosis) -> str:
     layer = f" At fault: the {diagnosis.layer}." if diagnosis.layer else ""
-    return f"Cause: {diagnosis.cause}.{layer}"
+    went = f" Went to {place}." if (place := place_of(diagnosis)) else ""
+    return f"Cause: {diagnosis.cause}.{layer}{went}"

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
+_FULL = "Also list the episodes, every score by task and split, and the failures by stage."
 _TABLE = "Print only that paper's results table."
 _MARKDOWN = "Print only the papers' tables, as Markdown."
 
@@ -19,6 +20,7 @@ _MARKDOWN = "Print only the papers' tables, as Markdown."
 def score(
     paths: inputs.PathsArgument,
     json: inputs.JsonOption = None,
+    full: Annotated[bool, Option("--full", help=_FULL)] = False,
     table: Annotated[Literal["huge-bench", "aerialdojo"] | None, Option(help=_TABLE)] = None,
     markdown: Annotated[bool, Option("--markdown", help=_MARKDOWN)] = False,
     junit: gating.JunitOption = None,
@@ -66,7 +68,7 @@ def score(
         with gates.reporting_errors():
             _print_papers(run, table, markdown)
     else:
-        print_run(run, summary)
+        print_run(run, summary, full=full)
     inputs.report_problems(run)
     if not by_variant:
         gates.warn_if_pooled([run, *earlier])

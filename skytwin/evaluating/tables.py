@@ -16,7 +16,7 @@ from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
 
-_SCORES = ("avg_tcr", "spl", "collision")
+_SCORES = ("task_done", "avg_tcr", "spl", "collision")
 
 
 def print_plan(suite: Suite) -> None:

@@ -26,7 +26,7 @@ from skytwin_replay.comparison import (
 from skytwin_scene.wording import count
 
 _MOST_NAMES = 5
-_HEADLINES = ("success", "avg_tcr", "cspl", "spl")
+_HEADLINES = ("success", "task_done", "avg_tcr", "cspl", "spl")
 
 
 def print_matches(matches: Sequence[Match]) -> None:

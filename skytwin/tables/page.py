@@ -21,6 +21,7 @@ MOST_ROWS = 20
 GAP = 2
 
 _NARROWEST = 10
+_WIDE = 110
 _MOST_CAUSES = 3
 _BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(m|s|m/s|%)(\W|$))")
 _IN_ASCII = str.maketrans("✓✕×–→…↑↓·", "+xx->.^v-")
@@ -40,17 +41,22 @@ class Page:
     def width(self) -> int:
         return self._console.width
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the page has room for more than the main scores."""
+        return self.width >= _WIDE
+
     def heading(self, text: str) -> None:
         if self._started:
             self._console.line()
         self._started = True
         self.say(text, "bold")
 
-    def say(self, text: str, style: str = "", hang: int = 0) -> None:
-        """Where it wraps, the later lines are indented by `hang`."""
-        text = self._text(text).plain
+    def say(self, text: str, style: str = "", hang: int = 0, indent: int = 0) -> None:
+        """Print a sentence, indented by `indent`. Where it wraps, it hangs by `hang` more."""
+        text = " " * indent + self._text(text).plain
         if self._console.is_terminal or not self._whole_lines:
-            wrapper = TextWrapper(self.width, "", " " * hang, break_on_hyphens=False)
+            wrapper = TextWrapper(self.width, "", " " * (indent + hang), break_on_hyphens=False)
             wrapper.break_long_words = not self._whole_lines
             text = wrapper.fill(_BEFORE_A_UNIT.sub("\0", text)).replace("\0", " ")
         self._console.print(Text(text, style), soft_wrap=True)

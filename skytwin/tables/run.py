@@ -1,39 +1,31 @@
-"""What `score` prints: the episodes, the means, and last the failures."""
+"""Prints what `score` says of a run: first what a person reads first, and in full the rest."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from rich.console import Console
 
+from skytwin.tables.episodes import print_alone, print_lists, print_without_task, print_worst
 from skytwin.tables.means import print_means, print_paper_average
-from skytwin.tables.names import Names
-from skytwin.tables.page import (
-    MARKS,
-    MOST_ROWS,
-    Page,
-    Row,
-    cause_label,
-    commonest,
-    number,
-    task_label,
-)
+from skytwin.tables.page import NOT_KNOWN, Page, Row, cause_label, commonest
 from skytwin_replay.diagnosis.events import SURVIVED
 from skytwin_replay.intervals import Mean
+from skytwin_replay.patterns import Pattern
 from skytwin_replay.result import Result
 from skytwin_replay.rivals import variants_apart
 from skytwin_replay.run import Run
 from skytwin_replay.summary import (
     UNKNOWN,
     Group,
+    Means,
     Summary,
+    cause_of,
     counted,
+    layer_of,
     official_misleads,
-    summarise,
-    verdict_of,
-    worst_first,
 )
-from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.wording import count
 
 INFERRED = (
@@ -42,108 +34,95 @@ INFERRED = (
     "collision erases oracle success, as it does here and in its evaluator."
 )
 
-_WIDE = 110
-"""A page this wide has room for more scores."""
-_MEANINGS = {
-    "avg_tcr": "route covered",
-    "ndtw": "likeness to the route",
-    "ntp": "stages passed",
-    "dts_m": "final distance to the goal",
-    "spl": "success, weighted by path length",
-    "step": "where it first went wrong",
-}
-_MOST_SENTENCES = 3
+_HEADLINES = ("success", "task_done", "avg_tcr", "ndtw", "ntp", "collision", "cspl")
+_MOST_PATTERNS = 6
 _FIGURES = re.compile(r"^Official (.+?) is \d.*, because")
 """One episode's own numbers in a finding, between the score's name and the reason."""
 
 
-def print_run(run: Run, summary: Summary, console: Console | None = None) -> None:
-    page = Page(console)
-    kept = counted(run.results)
-    order = ", worst first" * (summary.episodes > 1)
-    page.heading(f"{run.name}: {count(summary.episodes, 'episode')}{order}")
+def print_run(
+    run: Run, summary: Summary, console: Console | None = None, *, full: bool = False
+) -> None:
+    """Print the patterns, the counts, the worst episodes and the means. `full` adds the rest."""
+    page, kept = Page(console), counted(run.results)
     tasked = list(filter(_has_task, kept))
-    routes, searches = ([r for r in tasked if r.is_search is search] for search in (False, True))
-    wide = page.width >= _WIDE
-    _print_episodes(page, routes, ["avg_tcr", "ndtw", "ntp"] if wide else ["avg_tcr", "ntp"])
-    if routes and searches:
-        page.say("")
-    _print_episodes(page, searches, ["dts_m", "spl"] if wide else ["dts_m"])
-    _print_without_task(page, [r for r in kept if not _has_task(r)], after_others=bool(tasked))
+    page.heading(f"{run.name}: {count(summary.episodes, 'episode')}")
     _print_left_out(page, summary)
-    _print_worst(page, tasked)
+    _print_patterns(page, summary.patterns, full)
+    if len(tasked) == len(kept) == 1:
+        print_alone(page, kept[0])
+    else:
+        _print_counts(page, summary, kept)
+        print_worst(page, tasked)
+    print_without_task(page, [result for result in kept if not _has_task(result)])
+    if full:
+        print_lists(page, tasked)
+    if summary.route and any(not result.is_search for result in tasked):
+        _print_route_means(page, summary.route, full)
+    _print_search_means(page, summary, run.rules.goal_radius_m, full)
     _print_survived(page, kept)
-    if routes:
-        _print_route_means(page, summary)
-    _print_search_means(page, summary, run.rules.goal_radius_m)
-    print_misleading(page, kept)
-    _print_failures(page, summary, kept)
+    print_misleading(page, kept, with_reasons=full)
+    if full:
+        _print_breakdowns(page, summary, kept)
     _print_variants(page, run)
-
-
-def _print_episodes(page: Page, results: Sequence[Result], scores: list[str]) -> None:
-    if not results:
-        return
-    names, worst = Names(results), sorted(results, key=worst_first)[:MOST_ROWS]
-    rows = [_episode_row(result, names.beside_its_task(result), scores) for result in worst]
-    page.table(
-        ["", "task", "episode", *scores, "cause", "step"],
-        rows,
-        words=(0, 1, 2, 3 + len(scores)),
-        folds=2,
-    )
-    page.more(len(results))
-    page.say(" ".join(f"{name}: {_MEANINGS[name]}." for name in [*scores, "step"]), "dim")
+    if tasked and not full:
+        page.say("")
+        page.say(
+            "`skytwin score --full` adds the list of episodes, and every score by task.", "dim"
+        )
 
 
 def _has_task(result: Result) -> bool:
     return result.is_search or result.task is not None or "avg_tcr" in result.metrics
 
 
-def _print_without_task(page: Page, results: Sequence[Result], after_others: bool) -> None:
-    """Such as flight logs. They have no scores, so the verdict takes their place."""
-    if not results:
+def _print_left_out(page: Page, summary: Summary) -> None:
+    if summary.unfinished:
+        page.say(f"Left out: {count(summary.unfinished, 'episode')} that did not finish.")
+    if summary.references:
+        page.say(f"Left out: {count(summary.references, 'recording')} of a reference route.")
+
+
+def _print_patterns(page: Page, patterns: Sequence[Pattern], full: bool) -> None:
+    if not patterns:
         return
-    if after_others:
-        page.say("")
-    names = Names(results)
-    rows: list[Row] = [
-        [MARKS[result.success], names.alone(result.name, result.path), verdict_of(result)]
-        for result in sorted(results, key=worst_first)[:MOST_ROWS]
-    ]
-    page.table(["", "episode", "verdict"], rows, words=(0, 1, 2), folds=2)
-    page.more(len(results))
-    page.say("With no task there are no scores. --reference gives one.", "dim")
+    page.heading("What the failures share")
+    shown = patterns if full else patterns[:_MOST_PATTERNS]
+    for pattern in shown:
+        page.say(f"- {pattern.text}", hang=2)
+    if more := len(patterns) - len(shown):
+        page.say(f"… and {more:,} more, which --full lists.", "dim")
 
 
-def _episode_row(result: Result, name: str, scores: list[str]) -> Row:
-    diagnosis = result.diagnosis
-    return [
-        MARKS[result.success],
-        task_label(result.task, result.split),
-        name,
-        *(number(score, result.metrics.get(score)) for score in scores),
-        cause_label(diagnosis.cause, diagnosis.layer)
-        if diagnosis and diagnosis.cause != "none"
-        else "",
-        _when(diagnosis) if diagnosis else "",
-    ]
+def _print_counts(page: Page, summary: Summary, results: Sequence[Result]) -> None:
+    """Print how many passed, failed and did their task, and then the causes."""
+    counts = [f"✓ {summary.passed:,} passed", f"✕ {summary.failed:,} failed"]
+    if summary.unknown:
+        counts.append(f"? {summary.unknown:,} not known")
+    done = _tasks_done(results)
+    page.heading(", ".join(counts) + (f". Task done: {done}" if done else ""))
+    if not summary.failed or summary.episodes == 1:
+        return
+    rows = [[cause, f"{n:,}", f"{n / summary.failed:.0%}"] for cause, n in _causes(results).items()]
+    page.table(["cause", "failed", "share"], rows)
 
 
-def _when(diagnosis: Diagnosis) -> str:
-    """A flight log has no steps."""
-    if diagnosis.step is not None:
-        return str(diagnosis.step)
-    return "" if diagnosis.t_s is None else f"{diagnosis.t_s:.1f} s"
+def _tasks_done(results: Sequence[Result]) -> str:
+    """Return how many of the routes had their task done, or nothing if that is never known."""
+    routes = (result for result in results if not result.is_search and _has_task(result))
+    done = Counter(result.metrics.get("task_done") for result in routes)
+    if done.total() == done[None]:
+        return ""
+    of = count(done.total(), "route") if done.total() < len(results) else f"{done.total():,}"
+    unknown = f" ({done[None]:,} not known)" if done[None] else ""
+    return f"{done[True]:,} of {of}{unknown}"
 
 
-def _print_worst(page: Page, results: Sequence[Result]) -> None:
-    failed = sorted((result for result in results if result.success is False), key=worst_first)
-    if failed:
-        page.heading("What went wrong" + " in the worst" * (len(failed) > _MOST_SENTENCES))
-    names = Names(results)
-    for result in failed[:_MOST_SENTENCES]:
-        page.say(f"{names.alone(result.name, result.path)}: {verdict_of(result)}", hang=2)
+def _causes(results: Sequence[Result]) -> dict[str, int]:
+    """Count the failures by cause, commonest first, naming any layer but the policy."""
+    failed = (result for result in results if result.success is False)
+    causes = Counter(cause_label(cause_of(result), layer_of(result)) for result in failed)
+    return dict(sorted(causes.items(), key=lambda item: (-item[1], item[0])))
 
 
 def _print_survived(page: Page, results: Sequence[Result]) -> None:
@@ -158,27 +137,42 @@ def _print_survived(page: Page, results: Sequence[Result]) -> None:
         page.say(f"{said}, so a collision may have been missed. --json says where.", "yellow")
 
 
-def _print_left_out(page: Page, summary: Summary) -> None:
-    if summary.unfinished:
-        page.say(f"Left out: {count(summary.unfinished, 'episode')} that did not finish.")
-    if summary.references:
-        page.say(f"Left out: {count(summary.references, 'recording')} of a reference route.")
-
-
-def _print_route_means(page: Page, summary: Summary) -> None:
+def _print_route_means(page: Page, means: Means, full: bool) -> None:
     def metrics(group: Group) -> Mapping[str, Mean]:
-        """A narrow page leaves out the variants, so that the rest fit in one table."""
-        variants = () if page.width >= _WIDE else ("tcr@", "progress@10")
-        return {name: mean for name, mean in group.metrics.items() if not name.startswith(variants)}
+        """A narrow page leaves out the variants of TCR and progress, even in full."""
+        if full and page.is_wide:
+            return group.metrics
+        shown = (*_HEADLINES, "progress@5") if full else _HEADLINES
+        return {name: mean for name, mean in group.metrics.items() if name in shown}
 
-    if summary.route:
-        print_means(page, "Routes, metrics: as in the papers", summary.route, metrics)
+    heading = "Routes, metrics: as in the papers"
+    print_means(page, heading, means if full else _overall(means), metrics)
+    if full:
         heading = "Routes, official: as HUGE-Bench's released scorer computes them"
-        print_means(page, heading, summary.route, lambda group: group.official)
+        print_means(page, heading, means, lambda group: group.official)
 
 
-def print_misleading(page: Page, results: Sequence[Result]) -> None:
-    """Each way in which they do, once, with how many episodes it touches."""
+def _print_search_means(page: Page, summary: Summary, radius_m: float, full: bool) -> None:
+    if (means := summary.search) is None:
+        return
+    heading = f"Searches, metrics: at {radius_m:g} m, pooled over episodes"
+    print_means(page, heading, means if full else _overall(means), lambda group: group.metrics)
+    for task, average in summary.paper_average.items():
+        if full and len(average.by_map) > 1:
+            heading = f"Searches, metrics: {task}, by map and then by family, as in the paper"
+            print_paper_average(page, heading, average)
+    page.footnote(INFERRED)
+    if full:
+        heading = "Searches, official: as the evaluator reported them, at its own radius"
+        print_means(page, heading, means, lambda group: group.official)
+
+
+def _overall(means: Means) -> Means:
+    return replace(means, by_task={}, by_split={})
+
+
+def print_misleading(page: Page, results: Sequence[Result], with_reasons: bool = True) -> None:
+    """Say how many episodes the official scores mislead for, and how many for each reason."""
     misled = list(filter(official_misleads, results))
     if not misled:
         return
@@ -190,34 +184,15 @@ def print_misleading(page: Page, results: Sequence[Result]) -> None:
     )
     of = f"{len(misled):,} of {count(len(results), 'episode')}"
     page.say(f"Official scores mislead for {of}. Publish them, but judge by metrics.", "yellow")
-    for way, n in ways.most_common():
+    for way, n in ways.most_common() if with_reasons else ():
         page.say(f"{n:>6,}  {way}", hang=8)
 
 
-def _print_search_means(page: Page, summary: Summary, radius_m: float) -> None:
-    if summary.search is None:
-        return
-    heading = f"Searches, metrics: at {radius_m:g} m, pooled over episodes"
-    print_means(page, heading, summary.search, lambda group: group.metrics)
-    for task, average in summary.paper_average.items():
-        if len(average.by_map) > 1:
-            heading = f"Searches, metrics: {task}, by map and then by family, as in the paper"
-            print_paper_average(page, heading, average)
-    page.footnote(INFERRED)
-    heading = "Searches, official: as the evaluator reported them, at its own radius"
-    print_means(page, heading, summary.search, lambda group: group.official)
-
-
-def _print_failures(page: Page, summary: Summary, results: Sequence[Result]) -> None:
+def _print_breakdowns(page: Page, summary: Summary, results: Sequence[Result]) -> None:
+    """Print the failures by task, stage, split and layer."""
     failures = summary.failures
-    unknown = f", ? {summary.unknown:,} not known" * bool(summary.unknown)
-    page.heading(f"✓ {summary.passed:,} passed, ✕ {summary.failed:,} failed{unknown}")
-    if not summary.failed or summary.episodes == 1:
+    if summary.episodes == 1:
         return
-    shares = [
-        [cause, f"{n:,}", f"{n / summary.failed:.0%}"] for cause, n in failures.by_cause.items()
-    ]
-    page.table(["cause", "failed", "share"], shares)
     groupings = {"task": failures.by_task, "stage": failures.by_stage, "split": failures.by_split}
     if failures.by_layer.keys() - {"policy", UNKNOWN}:
         groupings["layer"] = failures.by_layer
@@ -231,16 +206,17 @@ def _print_failures(page: Page, summary: Summary, results: Sequence[Result]) -> 
 
 
 def _print_variants(page: Page, run: Run) -> None:
-    """A mean over a suite's policies, vehicles and faults is the score of none of them."""
+    """Count each variant alone, since a mean over them all is the score of none of them."""
     variants = variants_apart(run) if any(source.indexed for source in run.sources) else {}
     if len(variants) < 2:
         return
     rows = []
     for name, variant in variants.items():
-        own = summarise(variant.results)
-        rows.append([name, f"{own.passed:,} of {own.episodes:,}", commonest(own.failures.by_cause)])
-    page.heading(f"All of the above pools {len(rows):,} variants. For one alone, give its folder.")
-    page.table(["variant", "passed", "commonest causes"], rows, words=(0, 2), folds=2)
+        own = counted(variant.results)
+        passed = f"{sum(result.success is True for result in own):,} of {len(own):,}"
+        rows.append([name, passed, _tasks_done(own) or NOT_KNOWN, commonest(_causes(own))])
+    page.heading(f"This run pools {len(rows):,} variants. For one alone, give its folder.")
+    page.table(["variant", "passed", "task done", "commonest causes"], rows, words=(0, 3), folds=3)
 
 
 def _failure_row(group: str, causes: Mapping[str, int]) -> Row:

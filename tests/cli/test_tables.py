@@ -1,4 +1,5 @@
 import io
+import re
 from pathlib import Path
 
 import pytest
@@ -26,9 +27,14 @@ def shown(draw, width=80, encoding="utf-8"):
     return file.read()
 
 
-def printed(results, **page):
+def printed(results, full=True, **page):
     run = Run((Path("run"),), tuple(results), (), (), Scenes(), Lookup(), Rules())
-    return shown(lambda console: print_run(run, summarise(results), console), **page)
+    return shown(lambda console: print_run(run, summarise(results), console, full=full), **page)
+
+
+def listed(lines):
+    """The rows of the table of routes."""
+    return lines[lines.index("Routes, worst first") + 3 :]
 
 
 @pytest.mark.parametrize("width", [80, 120])
@@ -46,12 +52,76 @@ def test_long_names_and_many_scores_lose_no_cause_and_no_main_score(width):
     assert "inferred" in text
 
 
+ASTRAY = Diagnosis(
+    "wrong_target",
+    "Circled the silo.",
+    "policy",
+    findings=(
+        Finding("near_miss", "Passed 1 m from a wall."),
+        Finding("through_splats", "Leaves."),
+    ),
+    place="silo",
+    story=("Flew to the silo.", "Flew a lap."),
+)
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_by_default_the_patterns_come_first_and_the_long_tables_are_left_out(width):
+    metrics = {"task_done": False, "avg_tcr": 0.25, "tcr@1": 0.125}
+    fields = {"metrics": metrics, "official": {"sr": 1}, "diagnosis": ASTRAY, "target": "barn"}
+    results = [result(f"bad-{n}", False, **fields) for n in range(12)]
+    results.append(result("good", metrics={"task_done": True, "avg_tcr": 0.25}))
+    text = printed(results, full=False, width=width)
+    in_order = [
+        "What the failures share\n- It goes somewhere other than the place named, in 12 of 12",
+        "✓ 1 passed, ✕ 12 failed. Task done: 1 of 13\n",
+        "The worst 3 of 12 failures\n✕ bad-0: wrong_target\n  Went to  the silo\n",
+        "  Verdict  Circled the silo.\n  Story    Flew to the silo. Flew a lap.\n",
+        "0.077    0.250",
+        "12 episodes flew through splats that have no mesh",
+        "--full",
+    ]
+    places = [text.index(part) for part in in_order]
+    assert places == sorted(places)
+    assert all(len(line) <= width for line in text.splitlines())
+    for hidden in ("bad-3", "official", "worst first"):
+        assert hidden not in text
+        assert hidden in printed(results, width=width)
+
+
+def test_a_single_episode_is_told_whole():
+    lines = printed([result("a", False, diagnosis=ASTRAY, instruction="Circle the barn.")], False)
+    assert lines.splitlines()[1:8] == [
+        "✕ a: wrong_target",
+        "  Told     Circle the barn.",
+        "  Went to  the silo",
+        "  Verdict  Circled the silo.",
+        "  1. Flew to the silo.",
+        "  2. Flew a lap.",
+        "  Also     Passed 1 m from a wall.",
+    ]
+
+
+def test_tasks_done_are_counted_among_routes_and_never_guessed():
+    results = [result(str(done), metrics={"task_done": done}) for done in (True, False, None)]
+    assert "Task done: 1 of 3 routes (1 not known)" in printed([*results, search()], False)
+
+
+def test_a_comparison_shows_the_change_in_tasks_done():
+    before, after = (
+        [result(key, False, metrics={"task_done": done}) for key in "abcdefgh"]
+        for done in (False, True)
+    )
+    text = shown(lambda c: print_comparison(Page(c), "x", "y", compare(before, after)))
+    assert re.search(r"task_done +8 +0.000 +1.000 .* \+1.000 .* better", text)
+
+
 def test_a_big_run_lists_its_worst_and_ends_with_the_failures():
     results = [result(f"good-{n}") for n in range(500)] + [result("bad", False, stage=3)]
     lines = printed(results).splitlines()
-    assert lines[3].split()[:4] == ["✕", "orbit-h", "seen", "bad"]
+    assert listed(lines)[0].split()[:4] == ["✕", "orbit-h", "seen", "bad"]
     assert "… and 481 more, which --json lists." in lines
-    assert "bad: It was drift." in lines
+    assert lines[lines.index("✕ bad: drift") + 1] == "  Verdict  It was drift."
     assert lines[-1].split() == ["orbit", "1", "drift×1"]
 
 
@@ -64,8 +134,8 @@ def test_failures_are_counted_by_split_only_where_there_are_several():
 def test_namesakes_are_told_apart_by_the_folders_that_differ():
     results = [result("a", False, path=f"runs/{run}/episodes/a.mcap") for run in ("old", "new")]
     lines = printed([*results, result("a", False, task="landing")]).splitlines()
-    assert [line.split()[3] for line in lines[3:6]] == ["old/a", "new/a", "a"]
-    assert {"orbit-h seen new/a: It was drift.", "landing seen a: It was drift."} < set(lines)
+    assert [line.split()[3] for line in listed(lines)[:3]] == ["old/a", "new/a", "a"]
+    assert {"✕ orbit-h seen new/a: drift", "✕ landing seen a: drift"} < set(lines)
 
 
 def test_users_text_is_neither_markup_nor_terminal_control():
@@ -84,9 +154,10 @@ def test_a_terminal_without_unicode_still_gets_marks():
     assert "+ 1 passed, x 1 failed" in printed([result("é"), result("b", False)], encoding="ascii")
 
 
-def test_unknown_verdicts_and_misleading_scores_are_said():
+@pytest.mark.parametrize("full", [False, True])
+def test_unknown_verdicts_and_misleading_scores_are_said(full):
     misled = Diagnosis("drift", "", findings=(Finding("official_misleads", ""),))
-    text = printed([result("a", None), result("b", False, diagnosis=misled)])
+    text = printed([result("a", None), result("b", False, diagnosis=misled)], full)
     assert "0.00–0.50" in text
     assert "mislead for 1 of 2 episodes" in text
 
