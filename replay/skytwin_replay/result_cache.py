@@ -22,6 +22,8 @@ class Cached:
     scene_source: str | None
     scene_key: str
     """Identifies the scene that it was scored in, which only the episode itself could name."""
+    in_own_scene: bool
+    """That scene was found, and has the mesh that the episode was flown with."""
 
 
 @cache

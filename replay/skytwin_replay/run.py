@@ -1,10 +1,10 @@
 """A run: the episodes beneath some paths, each with its result."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from skytwin_replay.analysis import Analysis, analyse
@@ -13,7 +13,7 @@ from skytwin_replay.log_setup import LogSetup, analyse_log, attached
 from skytwin_replay.logged import Logged
 from skytwin_replay.places import Places
 from skytwin_replay.readers import find_together
-from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.readers.source import Indexed, Lookup, Skipped, Source
 from skytwin_replay.result import Result
 from skytwin_replay.result_cache import Cached, ResultCache
 from skytwin_replay.rules import Rules
@@ -26,6 +26,10 @@ from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
 
 _AS_THEY_ARE = LogSetup()
+_JUDGED_EARLIER = (
+    "This is an earlier SkyTwin's verdict, kept because the episode's file or its scene is gone or "
+    "changed. It has no story or task_done, and fails a traversal that took another way."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +83,22 @@ def load_run(
 ) -> Run:
     """Score everything beneath the paths. What cannot be read is skipped, with the reason.
 
-    An index is believed, unless another scene or other rules could give other results.
+    An index is believed, unless another scene or other rules could give other results, or an
+    earlier SkyTwin wrote it.
     """
     found = find_together(paths, lookup)
     as_flown = not scenes.were_given and logs.key == _AS_THEY_ARE.key
+
+    def usable(source: Source) -> Indexed | None:
+        indexed = source.indexed
+        return indexed if as_flown and indexed and indexed.rules == rules else None
+
     known: dict[Path, tuple[Result, Source]] = {}
     unique: dict[str, Source] = {}
     for source in (item for item in found if isinstance(item, Source)):
-        if as_flown and source.indexed and source.indexed[0] == rules:
-            known[source.path] = source.indexed[1], source
+        indexed = usable(source)
+        if indexed and indexed.is_current:
+            known[source.path] = indexed.result, source
         else:
             unique[_identity(source)] = _set_up(source, scenes, logs, rules)
     skipped = [item for item in found if isinstance(item, Skipped)]
@@ -97,8 +108,10 @@ def load_run(
     cache = ResultCache(unique, settings=(lookup, rules, scenes.key, logs.key))
     with closing(cache), bar as advance:
         for identity, source in unique.items():
+            judge = partial(_judged, identity, source, scenes, rules, logs, cache)
             try:
-                results.append(_result(identity, source, scenes, rules, logs, cache))
+                earlier = usable(source)
+                results.append(_renewed(source.path, earlier, judge) if earlier else judge().result)
                 sources.append(source)
             except SkyTwinError as error:
                 skipped.append(Skipped(source.path, str(error)))
@@ -120,18 +133,36 @@ def _identity(source: Source) -> str:
     return f"{os.path.realpath(source.path)}#{source.name}"
 
 
-def _result(
+def _renewed(path: Path, earlier: Indexed, judge: Callable[[], Cached]) -> Result:
+    """Judge an episode of an old index afresh, or keep its result if it cannot be had as flown."""
+    with suppress(SkyTwinError, OSError):
+        if path.stat().st_size == earlier.size_bytes and (fresh := judge()).in_own_scene:
+            return fresh.result
+    return replace(earlier.result, notes=(*earlier.result.notes, _JUDGED_EARLIER))
+
+
+def _judged(
     identity: str, source: Source, scenes: Scenes, rules: Rules, logs: LogSetup, cache: ResultCache
-) -> Result:
+) -> Cached:
+    """Return an episode's result from the cache, or else work it out and keep it there."""
     key = fingerprint(source.files, cache.salt)
     if cached := cache.get(identity, key):
         scene = scenes.find(cached.result.scene, cached.scene_source)
         if cached.scene_key == _scene_key(scene):
-            return replace(cached.result, path=str(source.path))
+            return replace(cached, result=replace(cached.result, path=str(source.path)))
     replay = replay_of(source.read(), scenes, rules, logs)
-    result = Result.of(replay.episode, source.name, replay.analysis)
-    cache.put(identity, key, Cached(result, replay.episode.scene_source, _scene_key(replay.scene)))
-    return result
+    episode, scene = replay.episode, replay.scene
+    result = Result.of(episode, source.name, replay.analysis)
+    fresh = Cached(result, episode.scene_source, _scene_key(scene), _is_own(scene, episode))
+    cache.put(identity, key, fresh)
+    return fresh
+
+
+def _is_own(scene: Scene | None, episode: Episode) -> bool:
+    """Return whether a scene has the mesh that an episode was flown with, or like it has none."""
+    if scene is None:
+        return False
+    return episode.settings.get("mesh_digest") == (scene.mesh.digest if scene.mesh else None)
 
 
 @lru_cache(maxsize=16)

@@ -30,7 +30,8 @@ RULES = "rules.toml"
 LEDGER = "ledger.sqlite"
 LOGS = "logs"
 """These four lie in the run's own folder, above those of its variants."""
-FORMAT = 1
+FORMAT = 2
+"""It rises when flights come to be judged otherwise. An earlier index is then not believed."""
 MOST_EPISODES = 10_000_000
 
 Status = Literal["flown", "crashed", "hung", "refused"]

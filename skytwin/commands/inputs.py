@@ -161,7 +161,7 @@ def _rules_left_aside(run: "Run") -> list[str]:
     from skytwin_replay.run_index import RULES
 
     usual = Rules()
-    own = (s.path for s in run.sources if s.indexed and s.indexed[0] != usual)
+    own = (s.path for s in run.sources if s.indexed and s.indexed.rules != usual)
     if run.rules != usual or (episode := next(own, None)) is None:
         return []
     files = (folder / RULES for folder in episode.parents)

@@ -11,7 +11,7 @@ from skytwin_hil.spec import Part
 from skytwin_replay.recording.follower import read_recording
 from skytwin_replay.recording.rewriting import write_episode
 from skytwin_replay.rules import Rules
-from skytwin_replay.run_index import INDEX, Header, Row, write_index
+from skytwin_replay.run_index import FORMAT, INDEX, Header, Row, write_index
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.png import png_bytes
 from tests import dojo_files, samples
@@ -143,7 +143,7 @@ def test_each_variant_of_an_eval_run_has_its_own_folder_and_rows(tmp_path, capsy
             Row(n, f"episodes/{n}.mcap", 0, status, 1.0, reason="boom", result=None if n else flown)
             for n, status in enumerate(statuses)
         ]
-        write_index(folder / INDEX, Header(1, len(rows), Rules(), name, "kinematic", "none"), rows)
+        write_index(folder / INDEX, Header(FORMAT, len(rows), Rules(), name, "kinematic", "none"), rows)
     assert export(tmp_path / "run", "--layout", "huge-bench", "--to", tmp_path / "out") == 1
     assert [path.split("/")[0] for path in files_in(tmp_path / "out", "*.npz")] == ["bad", "good"]
     assert (tmp_path / "out/left_out.txt").read_text().count("\n") == 1

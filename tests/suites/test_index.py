@@ -9,10 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
+import skytwin
 from skytwin.cli import app
 from skytwin.exports import report
 from skytwin_replay.readers import files_under
 from skytwin_replay.readers.indexed import unlisted
+from skytwin_replay.recording.follower import Follower
+from skytwin_replay.scenes import Scenes
+from skytwin_scene.opening import open_scene
 from tests.conftest import ROOT
 from tests.suites.suites import opened
 
@@ -47,7 +51,7 @@ ODD_CELLS = [
     {"result": "[]"},
     with_nan,
 ]
-ODD_HEADERS = [{"planned": 1}, {"planned": -1}, {"planned": 10**12}, {"format": 2}, {"format": "1"}]
+ODD_HEADERS = [{"planned": 1}, {"planned": -1}, {"planned": 10**12}, {"format": 3}, {"format": "1"}]
 
 
 @pytest.mark.parametrize(
@@ -86,3 +90,46 @@ def test_a_report_of_a_whole_run_compares_its_variants(flown, tmp_path, monkeypa
     monkeypatch.setattr(report, "export", lambda runs, file, _: (shown.extend(runs), file.touch()))
     CliRunner().invoke(app, ["export", str(flown[1]), "--to", str(tmp_path / "report.html")])
     assert [(run.name, len(run.results)) for run in shown] == [("mine", 4), ("expert", 4)]
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    """A whole run of format 1, whose index holds a verdict that the landing does not earn."""
+
+    def doctored(row):
+        return {"result": json.dumps(json.loads(row["result"]) | {"success": False})}
+
+    run = shutil.copytree(ROOT / "tests/stored/run-v1/run", tmp_path / "earlier")
+    rewrite(run / "calm/results.parquet", doctored)
+    return run / "calm"
+
+
+def test_an_earlier_index_is_judged_afresh_once_and_a_current_one_is_believed(earlier, monkeypatch):
+    results = tuple(skytwin.score(earlier, scene="demo"))
+    assert [(r.success, r.notes) for r in results] == [(True, ())] * 2
+    assert opened(earlier).results == results
+    monkeypatch.setattr(Follower, "snapshot", lambda _: pytest.fail("An episode was read."))
+    assert opened(earlier).results == results
+    rewrite(earlier / "results.parquet", format=2)
+    assert [result.success for result in opened(earlier).results] == [False, True]
+
+
+@pytest.mark.parametrize("harm", ["deleted", "cut short", "overwritten"])
+def test_an_earlier_result_is_kept_with_a_note_where_its_file_is_not_whole(earlier, harm):
+    file = earlier / "episodes/0-landing-4-calm.mcap"
+    content = file.read_bytes()
+    file.unlink()
+    if harm != "deleted":
+        file.write_bytes(content[:40_000] if harm == "cut short" else bytes(len(content)))
+    found = opened(earlier)
+    assert ([r.success for r in found.results], found.skipped) == ([False, True], ())
+    assert ["earlier SkyTwin" in "".join(r.notes) for r in found.results] == [True, False]
+
+
+@pytest.mark.parametrize("scene", [None, ROOT / "tests/stored/v1"])
+def test_an_earlier_result_is_kept_where_its_scene_is_gone_or_another(earlier, monkeypatch, scene):
+    found = scene and open_scene(scene)
+    monkeypatch.setattr(Scenes, "find", lambda *_: found)
+    for _ in ("judged", "cached"):
+        results = opened(earlier).results
+        assert [(r.success, r.metrics["collision"]) for r in results] == [(False, 0), (True, 0)]

@@ -16,7 +16,7 @@ from skytwin_hil.suites.ledger import Ledger
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.variants import Variant
 from skytwin_replay.gates_check import why_broken
-from skytwin_replay.run_index import EPISODES, INDEX, Header, Row, write_index
+from skytwin_replay.run_index import EPISODES, FORMAT, INDEX, Header, Row, write_index
 from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
@@ -80,7 +80,7 @@ class Evaluation:
         began_s = time.monotonic()
         for variant in self.suite.variants:
             names = variant.policy.name, variant.vehicle.name, variant.faults
-            header = Header(1, self._each, self.suite.file.rules, *names)
+            header = Header(FORMAT, self._each, self.suite.file.rules, *names)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
         now_s = time.monotonic()
         self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from skytwin_replay.readers.recordings import read_following
-from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.readers.source import Indexed, Lookup, Skipped, Source
 from skytwin_replay.run_index import (
     EPISODES,
+    FORMAT,
     INDEX,
     LEDGER,
     LOGS,
@@ -119,7 +120,8 @@ def _item(index: Path, header: Header, row: Row, lookup: Lookup) -> Source | Ski
     path = index.parent / row.file
     if row.result is None:
         return Skipped(path, row.complaint)
-    indexed = header.rules, replace(row.result, path=str(path))
+    result = replace(row.result, path=str(path))
+    indexed = Indexed(result, header.rules, header.format == FORMAT, row.size_bytes)
     return Source(
         path, row.result.name, (path,), partial(read_following, path, lookup), None, indexed
     )

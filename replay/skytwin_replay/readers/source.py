@@ -23,6 +23,19 @@ class Lookup:
     """The files that were unfinished when last read. Reading one again parses only what is new."""
 
 
+@dataclass(frozen=True, slots=True)
+class Indexed:
+    """What a run's index holds of an episode."""
+
+    result: Result
+    rules: Rules
+    """Those that gave the result."""
+    is_current: bool
+    """False if an earlier SkyTwin wrote the index, which judged flights otherwise."""
+    size_bytes: int | None
+    """Of the episode's file, when it was judged."""
+
+
 @dataclass(frozen=True)
 class Source:
     """An episode that has been found but not yet read."""
@@ -36,8 +49,7 @@ class Source:
     read: Callable[[], Episode]
     scene: str | None = None
     """Its scene's name, where the listing tells."""
-    indexed: tuple[Rules, Result] | None = None
-    """The result that its run's index holds, and the rules that gave it."""
+    indexed: Indexed | None = None
 
     def is_named(self, name: str | None) -> bool:
         """By the `NAME` of `PATH#NAME`, which may hold wildcards. With none, any episode is."""
