@@ -26,7 +26,7 @@ from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
 
 _AS_THEY_ARE = LogSetup()
-_JUDGED_EARLIER = (
+JUDGED_EARLIER = (
     "This is an earlier SkyTwin's verdict, kept because the episode's file or its scene is gone or "
     "changed. It has no story or task_done, and fails a traversal that took another way."
 )
@@ -138,7 +138,7 @@ def _renewed(path: Path, earlier: Indexed, judge: Callable[[], Cached]) -> Resul
     with suppress(SkyTwinError, OSError):
         if path.stat().st_size == earlier.size_bytes and (fresh := judge()).in_own_scene:
             return fresh.result
-    return replace(earlier.result, notes=(*earlier.result.notes, _JUDGED_EARLIER))
+    return replace(earlier.result, notes=(*earlier.result.notes, JUDGED_EARLIER))
 
 
 def _judged(

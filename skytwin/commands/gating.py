@@ -96,8 +96,11 @@ class Gating:
         baseline: "Run | None" = None,
     ) -> Gated:
         from skytwin_replay.gates_check import check_run
+        from skytwin_replay.run import JUDGED_EARLIER
 
         earlier, unread = (baseline.results, baseline.skipped) if baseline else ((), ())
+        if outdated := sum(JUDGED_EARLIER in result.notes for result in earlier):
+            log.warning("Note (%d in the baseline of %s): %s", outdated, name, JUDGED_EARLIER)
         return Gated(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
 
     def check_parts(self, by_variant: bool, run: "Run", baseline: "Run | None") -> list[Gated]:

@@ -143,7 +143,9 @@ def test_each_variant_of_an_eval_run_has_its_own_folder_and_rows(tmp_path, capsy
             Row(n, f"episodes/{n}.mcap", 0, status, 1.0, reason="boom", result=None if n else flown)
             for n, status in enumerate(statuses)
         ]
-        write_index(folder / INDEX, Header(FORMAT, len(rows), Rules(), name, "kinematic", "none"), rows)
+        write_index(
+            folder / INDEX, Header(FORMAT, len(rows), Rules(), name, "kinematic", "none"), rows
+        )
     assert export(tmp_path / "run", "--layout", "huge-bench", "--to", tmp_path / "out") == 1
     assert [path.split("/")[0] for path in files_in(tmp_path / "out", "*.npz")] == ["bad", "good"]
     assert (tmp_path / "out/left_out.txt").read_text().count("\n") == 1

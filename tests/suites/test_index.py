@@ -17,6 +17,7 @@ from skytwin_replay.readers.indexed import unlisted
 from skytwin_replay.recording.follower import Follower
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.opening import open_scene
+from tests.commands import skytwin as command
 from tests.conftest import ROOT
 from tests.suites.suites import opened
 
@@ -133,3 +134,9 @@ def test_an_earlier_result_is_kept_where_its_scene_is_gone_or_another(earlier, m
     for _ in ("judged", "cached"):
         results = opened(earlier).results
         assert [(r.success, r.metrics["collision"]) for r in results] == [(False, 0), (True, 0)]
+
+
+def test_a_gate_says_that_its_baseline_holds_earlier_verdicts(run, earlier):
+    done = command("score", earlier, "--baseline", run / "calm", "--gate", "no-worse:task_done:1")
+    assert "Note (2 in the baseline of calm): This is an earlier SkyTwin's verdict" in done.stderr
+    assert (done.returncode, "task_done is not known" in done.stdout) == (1, True)
