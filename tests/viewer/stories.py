@@ -1,8 +1,8 @@
 """Runs with a made-up story, place and patterns, so that views are tested apart from diagnosis."""
 
 from dataclasses import replace
+from unittest import mock
 
-from skytwin_replay import summary
 from skytwin_replay.patterns import Pattern
 from skytwin_viewer.library import Entry
 from skytwin_viewer.shown import Shown
@@ -31,12 +31,14 @@ def shown_in(run, index=0):
     return Shown.of(Entry(str(index), "", run, index))
 
 
-def patterned(text):
-    """Return a stand-in for `summarise` that finds one pattern, with the number of failures."""
+def stub_patterns(monkeypatch, text):
+    """Give every run that has failures one pattern, with their number. Return the stand-in."""
 
-    def summarise(results):
-        found = summary.summarise(results)
-        pattern = Pattern("stage", f"{text} {found.failed} fail.", found.failed, found.episodes)
-        return replace(found, patterns=(pattern,) if found.failed else ())
+    def find(results):
+        failed = sum(result.success is False for result in results)
+        return (Pattern("stage", f"{text} {failed} fail.", failed, len(results)),) if failed else ()
 
-    return summarise
+    finder = mock.Mock(side_effect=find)
+    for module in "skytwin_replay.summary", "skytwin_viewer.patterns":
+        monkeypatch.setattr(f"{module}.patterns_of", finder)
+    return finder

@@ -1,6 +1,7 @@
 """The story, the place that a flight went to, and a run's patterns, in every view."""
 
 import math
+import re
 from dataclasses import replace
 from typing import get_args
 from unittest import mock
@@ -13,7 +14,7 @@ from playwright.sync_api import expect
 from skytwin_replay.verdict import Cause
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.camera import Camera, Intrinsics
-from skytwin_viewer import palette, panels, patterns
+from skytwin_viewer import palette, panels
 from skytwin_viewer.drawing.marks import draw_marks, mark_layer
 from skytwin_viewer.film import Film
 from skytwin_viewer.film.quality import DRAFT
@@ -26,7 +27,7 @@ from skytwin_viewer.panels.captions import captions
 from skytwin_viewer.panels.scores import score_table
 from skytwin_viewer.panels.timeline import timeline
 from skytwin_viewer.presenter import Presenter
-from skytwin_viewer.report import contents, report
+from skytwin_viewer.report import report
 from skytwin_viewer.report.words import CAUSES
 from skytwin_viewer.rerun_view.saving import write_rrd
 from skytwin_viewer.server import Viewer
@@ -37,15 +38,16 @@ from skytwin_viewer.story import StoryLine, story_of, tags_of
 from tests.browser import visit
 from tests.exporting import no_analytics  # noqa: F401
 from tests.filming import count_near, pixel_of
-from tests.viewer import test_rerun
+from tests.samples import record_steps, start_recording, wait_for
+from tests.viewer import flights, test_rerun
 from tests.viewer.report_runs import cards_in, landings
 from tests.viewer.stories import (
     FAR_PLACE_M,
     STORY,
     astray,
-    patterned,
     retold,
     shown_in,
+    stub_patterns,
     with_results,
 )
 from tests.viewer.test_panels import MARKUP, tags_and_attributes
@@ -61,6 +63,10 @@ def panels_of(run):
     state = ViewState(Library([run]).shelf)
     state.open_on_the_answer()
     return panels.slow_panels(state, None)
+
+
+def patterns_in(library):
+    return panels.patterns_panel(library.shelf, library.patterns)["patterns"]
 
 
 def labels_of(shown):
@@ -164,17 +170,16 @@ def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect
 
 
 def test_names_and_stories_stay_text_in_the_viewer_and_the_report(run, monkeypatch):
-    for module in patterns, contents:
-        monkeypatch.setattr(module, "summarise", patterned(MARKUP))
+    stub_patterns(monkeypatch, MARKUP)
     run = astray(run, MARKUP, (MARKUP,) * 3).only([0, 0], [])
-    pages = panels_of(run)["story"], panels.patterns_panel(Library([run]).shelf)["patterns"]
+    pages = panels_of(run)["story"], patterns_in(Library([run]))
     for html in (*pages, report([run])):
         assert "&lt;u onclick" in html
         assert not {"u", "onclick"} & tags_and_attributes(html)
 
 
 def test_a_report_leads_with_the_patterns_and_pins_the_place(run, monkeypatch):
-    monkeypatch.setattr(contents, "summarise", patterned("All veer."))
+    stub_patterns(monkeypatch, "All veer.")
     page = report([astray(run).only([0, 0], [])])
     assert page.index("All veer. 2 fail.") < page.index('id="scores"') < page.index('id="causes"')
     card = cards_in(page)["e0-0"]
@@ -193,9 +198,9 @@ def test_rerun_gets_the_story_as_text_and_the_place_as_a_mark(run, tmp_path):
     assert at_m[labels.index("went to: shed")] == pytest.approx(FAR_PLACE_M)
 
 
-@pytest.mark.parametrize("flights", [1, 2])
-def test_a_film_marks_the_place_and_tells_the_story_before_the_scores(run, flights):
-    film = Film([shown_in(astray(run))] * flights, "chase", DRAFT)
+@pytest.mark.parametrize("panes", [1, 2])
+def test_a_film_marks_the_place_and_tells_the_story_before_the_scores(run, panes):
+    film = Film([shown_in(astray(run))] * panes, "chase", DRAFT)
     beats = film.script.beats
     told = max(number for number, beat in enumerate(beats) if beat.story == 1)
     opening, story, scores = (np.asarray(film.frame(n)) for n in (0, told, len(beats) - 1))
@@ -215,20 +220,34 @@ def test_a_story_of_any_length_fits_its_card(count):
     assert 100 < card.height <= 500
 
 
-def test_each_run_has_its_own_patterns_which_are_found_once_and_off_the_loop(tmp_path, monkeypatch):
-    finder = mock.Mock(side_effect=patterned("Off."))
-    monkeypatch.setattr(patterns, "summarise", finder)
+def test_each_run_has_its_own_patterns_and_the_list_does_not_wait_for_them(tmp_path, monkeypatch):
+    finder = stub_patterns(monkeypatch, "Off.")
     kinds = {"a": ["veering", "hover"], "b": ["hover"], "c": ["faithful"]}
-    shelf = Library([landings(tmp_path / name, each) for name, each in kinds.items()]).shelf
-    state = ViewState(shelf)
-    state.open_on_the_answer()
-    panels.slow_panels(state, None)
+    library = Library([landings(tmp_path / name, each) for name, each in kinds.items()])
+    prepare(library.shelf)
+    panels.slow_panels(ViewState(library.shelf), None)
     assert finder.call_count == 0
-    prepare(shelf)
-    found = patterns.patterns_of(shelf).values()
-    assert [each[0].text for each in found] == ["Off. 2 fail.", "Off. 1 fail."]
-    assert panels.patterns_panel(shelf)["patterns"].count("<h3>") == 2
-    assert finder.call_count == 3
+    found = re.findall(r'<h3>.*?(\w)/run</h3>\s*<p class="pattern">(.*?)</p>', patterns_in(library))
+    assert found == [("a", "Off. 2 fail."), ("b", "Off. 1 fail.")]
+
+
+def test_patterns_are_found_again_only_when_an_episode_has_ended(tmp_path, monkeypatch):
+    finder = stub_patterns(monkeypatch, "Off.")
+    flights.record(tmp_path / "first.mcap")
+    recorder, library = start_recording(tmp_path / "live.mcap"), flights.folder_library(tmp_path)
+
+    def searches_after_a_change():
+        before = library.shelf
+        wait_for(lambda: library.refresh() or library.shelf is not before)
+        patterns_in(library)
+        return finder.call_count
+
+    for steps in range(5), range(5, 10):
+        record_steps(recorder, steps)
+        assert searches_after_a_change() == 1
+    recorder.end(1.8, "stop")
+    recorder.close()
+    assert searches_after_a_change() == 2
 
 
 def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(browser, run, monkeypatch):
@@ -240,7 +259,7 @@ def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(browser, run
         page.locator("#story button", has_text=STORY[1]).click()
         expect(page.locator("#clock")).to_have_text("0.8 s")
         page.close()
-    monkeypatch.setattr(patterns, "summarise", patterned("All veer. " * 45))
+    stub_patterns(monkeypatch, "All veer. " * 45)
     with Viewer(Library([astray(run)], math.inf), Options(port=0)) as viewer:
         page = visit(browser, viewer.url, 1280, 720)
         expect(page.locator("#patterns")).to_contain_text("All veer.")

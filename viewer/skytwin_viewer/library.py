@@ -19,6 +19,7 @@ from skytwin_replay.run import Replay, Run
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import fingerprint
 from skytwin_scene.memory import release_freed_memory
+from skytwin_viewer.patterns import PatternCache
 
 log = logging.getLogger("skytwin")
 
@@ -85,7 +86,7 @@ class Shelf:
     @cached_property
     def entries(self) -> dict[str, Entry]:
         entries, here = {}, str(Path.cwd())
-        for run, name in zip(self.runs, self._run_names(), strict=True):
+        for run, name in zip(self.runs, self.run_names(), strict=True):
             variants = variant_names(run)
             labels = {each: "/".join(filter(None, [name, each])) for each in set(variants)}
             for index, source in enumerate(run.sources):
@@ -119,7 +120,8 @@ class Shelf:
             groups[entry.result.key].append(entry)
         return groups
 
-    def _run_names(self) -> list[str]:
+    def run_names(self) -> list[str]:
+        """Return a name for each run. They are empty when there is nothing to tell apart."""
         if sum(bool(run.results) for run in self.runs) < 2:
             return [""] * len(self.runs)
         counts = Counter(run.name for run in self.runs)
@@ -134,6 +136,7 @@ class Library:
     def __init__(self, runs: Sequence[Run], read_from_s: float = 0.0) -> None:
         """`read_from_s` is when the reading of the runs began. Older files are not read again."""
         self.shelf, self._read_from_s = Shelf(tuple(runs)), read_from_s
+        self.patterns = PatternCache()
         self._stamps: dict[Path, str] | None = None
         self._prepared: object = None
 

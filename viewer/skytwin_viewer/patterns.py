@@ -1,31 +1,27 @@
 """What the failures of each run on show have in common."""
 
 import threading
-from collections import defaultdict
-from weakref import WeakKeyDictionary
+from pathlib import Path
 
-from skytwin_replay.patterns import Pattern
+from skytwin_replay.patterns import Pattern, patterns_of
 from skytwin_replay.result import Result
-from skytwin_replay.summary import summarise
-from skytwin_viewer.library import Shelf
-
-RunPatterns = dict[str, tuple[Pattern, ...]]
-"""By the name of the run, which is empty when there is only one."""
-
-_FOUND: WeakKeyDictionary[Shelf, RunPatterns] = WeakKeyDictionary()
-_FINDING = threading.Lock()
+from skytwin_replay.run import Run
+from skytwin_replay.summary import counted
 
 
-def patterns_of(shelf: Shelf) -> RunPatterns:
-    """Return the patterns of the runs that have some. They are found once, for all browsers.
+class PatternCache:
+    """Finds each run's patterns once for all browsers, and again when another episode has ended."""
 
-    A suite's variants count as runs, since the failures of two policies must not be pooled.
-    """
-    with _FINDING:
-        if shelf not in _FOUND:
-            runs: dict[str, list[Result]] = defaultdict(list)
-            for entry in shelf.entries.values():
-                runs[entry.run_name].append(entry.result)
-            found = {name: summarise(results).patterns for name, results in runs.items()}
-            _FOUND[shelf] = {name: patterns for name, patterns in found.items() if patterns}
-        return _FOUND[shelf]
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._found: dict[tuple[Path, ...], tuple[list[Result], tuple[Pattern, ...]]] = {}
+
+    def of(self, run: Run) -> tuple[Pattern, ...]:
+        """Return the patterns that `score` gives for a run. A large run takes seconds."""
+        results = counted(run.results)
+        with self._lock:
+            known, patterns = self._found.get(run.paths, ([], ()))
+            if results != known:
+                patterns = patterns_of(results)
+            self._found[run.paths] = results, patterns
+        return patterns

@@ -19,7 +19,6 @@ from skytwin_viewer.link import Link
 from skytwin_viewer.listing import Query, catalogue_of
 from skytwin_viewer.options import Branching, Options
 from skytwin_viewer.panels.captions import captions, inset
-from skytwin_viewer.patterns import patterns_of
 from skytwin_viewer.presenter import Presenter
 from skytwin_viewer.shown import Shown, newer_snapshots
 from skytwin_viewer.state import ViewState
@@ -34,7 +33,6 @@ def prepare(shelf: Shelf) -> object:
     """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
     shelf.index()
     catalogue_of(shelf).arrange(Query())
-    patterns_of(shelf)
     return [(shown, shown.traces, shown.other_tracks) for shown in newer_snapshots(shelf)]
 
 
@@ -147,8 +145,8 @@ class Exploration(Session):
         if inputs != self._panels_of:
             self._panels_of = inputs
             self._link.show(panels.slow_panels(state, branching))
-        shelf = state.shelf
-        self._patterns.offer(shelf, lambda: self._link.show(panels.patterns_panel(shelf)))
+        shelf, cache = state.shelf, self._library.patterns
+        self._patterns.offer(shelf, lambda: self._link.show(panels.patterns_panel(shelf, cache)))
         self._link.show({"now": panels.now(state, self._branches.busy)})
 
     def _offer_sight(self, shown: Shown, t_s: float) -> None:

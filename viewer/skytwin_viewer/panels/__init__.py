@@ -14,7 +14,7 @@ from skytwin_viewer.panels.events import MOST_ROWS, event_filters, event_rows
 from skytwin_viewer.panels.html import picture_url, render
 from skytwin_viewer.panels.scores import score_table
 from skytwin_viewer.panels.timeline import timeline
-from skytwin_viewer.patterns import patterns_of
+from skytwin_viewer.patterns import PatternCache
 from skytwin_viewer.shown import Shown
 from skytwin_viewer.sight import Sight, first_sight, latest_frames, sight
 from skytwin_viewer.state import ViewState
@@ -57,9 +57,10 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
     }
 
 
-def patterns_panel(shelf: Shelf) -> dict[str, str]:
+def patterns_panel(shelf: Shelf, cache: PatternCache) -> dict[str, str]:
     """Return what the failures share. In a large run this is too slow for a session's loop."""
-    return {"patterns": render("patterns", patterns=patterns_of(shelf))}
+    runs = zip(shelf.run_names(), map(cache.of, shelf.runs), strict=True)
+    return {"patterns": render("patterns", runs=runs)}
 
 
 def seen_at_s(shown: Shown, t_s: float) -> float:
