@@ -21,7 +21,7 @@ from skytwin_viewer.film.quality import DRAFT
 from skytwin_viewer.film.story_card import story_card
 from skytwin_viewer.framing import FOV_RAD, overview_of
 from skytwin_viewer.library import Library
-from skytwin_viewer.marks import marks_of
+from skytwin_viewer.marks import Mark, marks_of, uncrowded
 from skytwin_viewer.options import Options
 from skytwin_viewer.panels.captions import captions
 from skytwin_viewer.panels.scores import score_table
@@ -143,6 +143,11 @@ def test_the_missed_target_is_marked_and_no_landmark_is_labelled_twice(run, as_r
     shown = Shown(shown.entry, replace(shown.replay, scene=scene))
     assert (labels_of(shown)["target"], shown.missed_target_m) == ("target: pad", (30, 0, 0))
     assert shown.unmarked_landmarks == (mast,)
+
+
+def test_of_marks_at_one_spot_the_place_and_the_most_important_other_keep_their_labels():
+    marks = [Mark(kind, kind, (0, 0, 0)) for kind in ("start", "fault", "contact", "place")]
+    assert {mark.kind for mark in uncrowded(marks, apart_m=5)} == {"contact", "place"}
 
 
 def test_the_viewer_frames_and_labels_the_place(run):

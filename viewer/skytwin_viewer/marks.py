@@ -1,6 +1,7 @@
 """The points of a flight that every view marks and labels."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,6 +47,16 @@ def marks_of(shown: Shown) -> list[Mark]:
     """Return the marks of a flight, with the most important last."""
     marks = [*_task_marks(shown), _fault_mark(shown), _contact_mark(shown), _place_mark(shown)]
     return list(filter(None, marks))
+
+
+def uncrowded(marks: Sequence[Mark], apart_m: float) -> list[Mark]:
+    """Return the marks to label: the sites, and those with no more important mark near them."""
+    kept: list[Mark] = []
+    for mark in reversed(marks):
+        rivals_m = [other.position_m for other in kept if not other.is_site]
+        if mark.is_site or all(math.dist(mark.position_m, at_m) > apart_m for at_m in rivals_m):
+            kept.append(mark)
+    return kept
 
 
 def _task_marks(shown: Shown) -> list[Mark]:

@@ -11,7 +11,7 @@ from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import palette
 from skytwin_viewer.drawing.nodes import add_dots, add_lines, segments
-from skytwin_viewer.marks import Mark, marks_of
+from skytwin_viewer.marks import Mark, marks_of, uncrowded
 from skytwin_viewer.shown import Shown
 
 _ANGLES_RAD = np.linspace(0, 2 * np.pi, 49)
@@ -50,18 +50,9 @@ def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: flo
             ring_m = segments(layer.stalk_m * _RING) + mark.position_m
             add_lines(api, f"{root}/{mark.kind} ring", ring_m, mark.colour, 3.5)
     if label_size:
-        _label_marks(api, root, layer, label_size)
-
-
-def _label_marks(api: viser.SceneApi, root: str, layer: MarkLayer, size: float) -> None:
-    """Label each mark that a more important one would not cover, and every site."""
-    taken: list[Mark] = []
-    for mark in reversed(layer.marks):
-        if mark.is_site:
-            _draw_label(api, root, mark, -layer.stalk_m, size)
-        elif all(math.dist(mark.position_m, at.position_m) > 2 * layer.stalk_m for at in taken):
-            taken.append(mark)
-            _draw_label(api, root, mark, layer.stalk_m, size)
+        for mark in uncrowded(layer.marks, 2 * layer.stalk_m):
+            stalk_m = -layer.stalk_m if mark.is_site else layer.stalk_m
+            _draw_label(api, root, mark, stalk_m, label_size)
 
 
 def _draw_label(api: viser.SceneApi, root: str, mark: Mark, stalk_m: float, size: float) -> None:
