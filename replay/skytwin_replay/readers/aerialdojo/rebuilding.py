@@ -5,30 +5,40 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skytwin_replay.aerialdojo import MOVE_M, is_move, step
+from skytwin_replay.aerialdojo import ACTIONS, MOVE_M, is_move, step
 from skytwin_replay.episode import NOMINAL_STEP_S
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, LoggedAction
 from skytwin_replay.track import Track
+from skytwin_scene.frames import Pose, wxyz_from_yaw
 
 TOLERANCE_M = 0.02
 """The console rounds to 0.005 m. The rest is for the simulator's single precision."""
 
 _OPENING_STEPS = 3
+_EFFECTS = {
+    action: (*after.position_m.tolist(), after.yaw_rad)
+    for action in ACTIONS.values()
+    for after in [step(Pose.level(np.zeros(3), 0.0), action)]
+}
+"""How far each action moves the body forward, left and up, and how far it turns it."""
 
 
 def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[LoggedAction]) -> Track:
-    """The start, and the pose after each move. A collision cuts its move short."""
-    poses, flown_m = [row.start], 0.0
-    for move in moves:
-        share = min(max((attempt.travelled_m - flown_m) / MOVE_M, 0), 1) if move.collided else 1
-        poses.append(step(poses[-1], move.action, share))
-        flown_m += MOVE_M * is_move(move.action)
-    return Track.of(
-        np.arange(len(poses)) * NOMINAL_STEP_S,
-        np.array([pose.position_m for pose in poses]),
-        np.array([pose.wxyz for pose in poses]),
-    )
+    """Return the start, and the pose after each move. A collision cuts its move short."""
+    start = row.start
+    effects = np.array([_EFFECTS["stop"], *(_EFFECTS[move.action] for move in moves)])
+    if moves and moves[-1].collided:
+        earlier_m = MOVE_M * sum(is_move(move.action) for move in moves[:-1])
+        effects[-1, :3] *= min(max((attempt.travelled_m - earlier_m) / MOVE_M, 0), 1)
+    forward_m, left_m, up_m, turns_rad = effects.T
+    yaw_rad = start.yaw_rad + turns_rad.cumsum()
+    cos, sin = np.cos(yaw_rad), np.sin(yaw_rad)
+    legs_m = np.array([forward_m * cos - left_m * sin, forward_m * sin + left_m * cos, up_m]).T
+    wxyz = wxyz_from_yaw(yaw_rad)
+    wxyz[np.cumsum(turns_rad != 0) == 0] = start.wxyz  # The first turn levels the body.
+    t_s = np.arange(len(effects)) * NOMINAL_STEP_S
+    return Track.of(t_s, start.position_m + legs_m.cumsum(axis=0), wxyz)
 
 
 def first_mismatch(row: TaskRow, track: Track, moves: Sequence[LoggedAction]) -> int | None:
