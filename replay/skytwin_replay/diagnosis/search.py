@@ -7,7 +7,7 @@ import numpy as np
 from skytwin_replay.diagnosis.fault import step_at, when
 from skytwin_replay.diagnosis.search_circling import Circling
 from skytwin_replay.diagnosis.search_place import Visit
-from skytwin_replay.diagnosis.search_reading import Search, outcome_of
+from skytwin_replay.diagnosis.search_reading import Search
 from skytwin_replay.diagnosis.search_words import at, circled, metres, metres_at, radius, sentence
 from skytwin_replay.episode import Episode
 from skytwin_replay.places import the
@@ -142,7 +142,7 @@ def _stopped_too_far(search: Search, approach: Approach, surely_outside: bool) -
 
 def _sight_clause(search: Search) -> str:
     """End a failure's sentence with what came of looking, where that helps to explain it."""
-    outcome = outcome_of(search)
+    outcome = search.outcome
     if outcome is None or outcome == "seen":
         return "."
     return f"; the goal was {outcome.replace('_', ' ')}."

@@ -25,6 +25,7 @@ _CELL_M = 0.5
 _AXIS_M = np.arange(-10, 11) * _CELL_M
 _GRID_M = np.stack(np.meshgrid(_AXIS_M, _AXIS_M, [0.0], indexing="ij"), axis=-1).reshape(-1, 3)
 _DOWN = np.array([0.0, 0.0, -1.0])
+_SIDES = np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
 _STANDS_OUT_M = 0.3
 _MOST_POINTS = 24
 _LEAST_SIZE_M = 1.0
@@ -75,23 +76,20 @@ def _surface_m(mesh: Mesh, point_m: Floats) -> Floats:
     # On a slope, the ground itself rises a little.
     foot_m = ground_m + max(_STANDS_OUT_M, (tops_m[nearest, 2] - ground_m) / 4)
     raised = (tops_m[:, 2] >= foot_m).reshape(len(_AXIS_M), -1)
-    own_m = tops_m[_joined_to(raised, *divmod(nearest, len(_AXIS_M))).ravel()]
-    return np.vstack([own_m, _sides_m(mesh, own_m, ground_m)])
+    own = _joined_to(raised, *divmod(nearest, len(_AXIS_M)))
+    own_m = tops_m[own.ravel()]
+    return np.vstack([own_m, _sides_m(mesh, own, own_m, ground_m)])
 
 
-def _sides_m(mesh: Mesh, tops_m: Floats, ground_m: float) -> Floats:
-    """Return where level rays meet the object from four sides, near its foot and its top."""
-    starts_m, rays_m = [], []
-    for axis in (0, 1):
-        for sign in (-1, 1):
-            # In each line of the grid, the outermost cell has open air beside it.
-            outermost_first_m = tops_m[np.argsort(-sign * tops_m[:, axis])]
-            edge_m = outermost_first_m[np.unique(outermost_first_m[:, 1 - axis], True)[1]]
-            edge_m[:, axis] += sign * _CELL_M
-            starts_m.append(edge_m)
-            rays_m.append(np.tile(-sign * 2 * _CELL_M * np.eye(3)[axis], (len(edge_m), 1)))
-    from_m, along_m = np.vstack(starts_m * 2), np.vstack(rays_m * 2)
-    from_m[:, 2] = ground_m + (from_m[:, 2] - ground_m) * np.repeat([0.2, 0.95], len(from_m) // 2)
+def _sides_m(mesh: Mesh, own: Bools, tops_m: Floats, ground_m: float) -> Floats:
+    """Return where level rays from the cells around the object meet it, low down and high up."""
+    bordered = np.zeros((len(own) + 2, len(own) + 2), dtype=bool)
+    bordered[1:-1, 1:-1] = own
+    rows, columns = bordered.nonzero()
+    sides, cells = (~bordered[rows + _SIDES[:, :1], columns + _SIDES[:, 1:2]]).nonzero()
+    outwards_m = _SIDES[sides.repeat(2)] * _CELL_M
+    from_m, along_m = tops_m[cells.repeat(2)] + outwards_m, -2 * outwards_m
+    from_m[:, 2] = ground_m + np.outer(tops_m[cells, 2] - ground_m, (0.2, 0.95)).ravel()
     shares = mesh.cast(from_m, along_m)[0]
     met = shares <= 1
     return np.asarray(from_m[met] + shares[met, None] * along_m[met])

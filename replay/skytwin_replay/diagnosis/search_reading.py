@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from skytwin_replay.diagnosis.contact import reported_contact
 from skytwin_replay.diagnosis.search_circling import Circling, circlings_of
 from skytwin_replay.diagnosis.search_object import object_at, object_point_m
 from skytwin_replay.diagnosis.search_place import Visit, visit_of
-from skytwin_replay.diagnosis.sight import Sight, picture_times_s, sight_of
+from skytwin_replay.diagnosis.sight import Sight, sight_of
 from skytwin_replay.diagnosis.system import end_s
 from skytwin_replay.episode import Episode
 from skytwin_replay.places import Places
@@ -70,7 +71,12 @@ class Search:
             return None  # The start may have been nearer.
         return Distance(float(distances_m[row]), float(t_s[row]))
 
-    @property
+    @cached_property
+    def outcome(self) -> Outcome | None:
+        """Return what came of looking, or None if that is not known."""
+        return _outcome(self)
+
+    @cached_property
     def start(self) -> Distance | None:
         """Return the distance at the start, which a console log alone does not give."""
         approach = self.approach
@@ -95,13 +101,13 @@ def read_search(episode: Episode, sweep: Sweep | None, rules: Rules, places: Pla
         approach,
         ended_s,
         contact_s=contact.t_s if contact else None,
-        sight=_sight(episode, sweep.mesh if sweep else None, places),
+        sight=_sight(episode, poses, sweep.mesh if sweep else None, places),
         visit=visit_of(episode, poses, places) if poses and is_outside else None,
         circlings=circlings_of(poses) if poses else (),
     )
 
 
-def outcome_of(search: Search) -> Outcome | None:
+def _outcome(search: Search) -> Outcome | None:
     """Say what came of looking, from the distances after the goal first came into view."""
     sight, approach, episode = search.sight, search.approach, search.episode
     if isinstance(sight, str) or approach is None or episode.flown is None:
@@ -135,20 +141,39 @@ def _has_approached(
     return headed or (came_near and first_m - nearest_m >= _MOVED_M)
 
 
-def _sight(episode: Episode, mesh: Mesh | None, places: Places) -> Sight | str:
-    goal, flown = episode.task.goal, episode.flown
+def _sight(episode: Episode, poses: Track | None, mesh: Mesh | None, places: Places) -> Sight | str:
+    """Return when the goal's object was in view, or why that is not known."""
+    goal = episode.task.goal
     if goal is None:
         return "its position is not known"
-    if flown is None:
+    if poses is None:
         return "the path is not known"
     if mesh is None:
         return "there is no mesh"
     if not episode.mounts:
         return "the episode has no cameras"
-    if len(t_s := picture_times_s(episode)) == 0:
+    if (observed := _observed_poses(episode, poses)) is None:
         return "the episode does not say when pictures were taken"
     thing = object_at(mesh, object_point_m(goal, places))
-    return sight_of(thing, mesh, _poses_at(flown, t_s), episode.mounts)
+    return sight_of(thing, mesh, observed, episode.mounts)
+
+
+def _observed_poses(episode: Episode, poses: Track) -> Track | None:
+    """Return the poses at which the policy was shown pictures: those at which it was asked to act.
+
+    A flight with no steps has only the times of the frames that it kept.
+    """
+    if episode.step_t_s is None or len(episode.step_t_s) == 0:
+        t_s = np.unique([frame.t_s for frame in episode.frames])
+        t_s = t_s[(t_s >= poses.t_s[0]) & (t_s <= poses.t_s[-1])]
+        return _poses_at(poses, t_s) if len(t_s) else None
+    asked = np.full(len(poses), not episode.decisions)
+    asked[[d.step for d in episode.decisions if 0 <= d.step < len(asked)]] = True
+    if episode.ending in ("budget", "contact") and not episode.decisions:
+        asked[-1] = False  # The flight ended before that picture was taken.
+    if episode.ending in ("policy_error", "policy_stall"):
+        asked[-1] = True  # It was asked, and gave no answer.
+    return poses[asked] if asked.any() else None
 
 
 def _step_poses(episode: Episode) -> Track | None:
@@ -159,5 +184,7 @@ def _step_poses(episode: Episode) -> Track | None:
 
 def _poses_at(flown: Track, t_s: Floats) -> Track:
     """Interpolate the positions. Each attitude is that of the nearest pose."""
+    if np.array_equal(t_s, flown.t_s):
+        return flown
     rows = np.rint(np.interp(t_s, flown.t_s, np.arange(len(flown)))).astype(int)
     return Track.of(t_s, flown.positions_at(t_s), flown.wxyz[rows])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from skytwin_replay.diagnosis.search_circling import Circling
-from skytwin_replay.diagnosis.search_reading import Search, outcome_of
+from skytwin_replay.diagnosis.search_reading import Search
 from skytwin_replay.diagnosis.search_words import (
     at,
     circled,
@@ -109,7 +109,7 @@ def _stopping(search: Search) -> str:
 
 def _sight_finding(search: Search) -> Finding | None:
     """Say what came of looking in a search that failed, at the moment that shows it."""
-    sight, outcome = search.sight, outcome_of(search)
+    sight, outcome = search.sight, search.outcome
     if not isinstance(sight, Sight) or outcome is None:
         return None
     if outcome == "never_seen":

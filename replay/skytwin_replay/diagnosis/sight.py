@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from skytwin_replay.diagnosis.search_object import GoalObject
-from skytwin_replay.episode import Episode
 from skytwin_replay.polyline import packed
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools, Floats
@@ -34,27 +33,10 @@ class Sight:
     clear: Bools
     """(n, cameras): the mesh also left some of that part uncovered, so it was in view."""
 
-    @property
+    @cached_property
     def seen_s(self) -> Floats:
         """Return the times at which any camera had the object in view."""
         return self.t_s[self.clear.any(axis=1)]
-
-
-def picture_times_s(episode: Episode) -> Floats:
-    """Return when the policy was shown pictures: at each step at which it was asked to act.
-
-    A flight with no steps has only the times of the frames that it kept.
-    """
-    step_t_s = episode.step_t_s
-    if step_t_s is None or len(step_t_s) == 0:
-        return np.unique(np.array([frame.t_s for frame in episode.frames], dtype=float))
-    asked = np.full(len(step_t_s), not episode.decisions)
-    asked[[d.step for d in episode.decisions if 0 <= d.step < len(asked)]] = True
-    if episode.ending in ("budget", "contact") and not episode.decisions:
-        asked[-1] = False  # The flight ended before that picture was taken.
-    if episode.ending in ("policy_error", "policy_stall"):
-        asked[-1] = True  # It was asked, and gave no answer.
-    return step_t_s[asked]
 
 
 def sight_of(thing: GoalObject, mesh: Mesh, body: Track, mounts: tuple[Mount, ...]) -> Sight:
@@ -65,7 +47,7 @@ def sight_of(thing: GoalObject, mesh: Mesh, body: Track, mounts: tuple[Mount, ..
     candidates = depths_m <= reach_m[:, None]
     # The nearest point settles most pictures, which saves the rays to all the others.
     clear = np.zeros(depths_m.shape[:2], dtype=bool)
-    large = candidates.any(axis=2)
+    large = np.asarray(candidates.any(axis=2))
     rows, cameras = large.nonzero()
     nearest = depths_m.argmin(axis=2)[large]
     clear[large] = _reaches(mesh, eyes_m[large], thing.points_m[nearest])
@@ -74,7 +56,7 @@ def sight_of(thing: GoalObject, mesh: Mesh, body: Track, mounts: tuple[Mount, ..
     rows, cameras, points = candidates.nonzero()
     reached = _reaches(mesh, eyes_m[rows, cameras], thing.points_m[points])
     clear[rows[reached], cameras[reached]] = True
-    framed = np.isfinite(depths_m).any(axis=2)
+    framed = np.asarray(np.isfinite(depths_m).any(axis=2))
     return Sight(body.t_s, tuple(mount.name for mount in mounts), framed, large, clear)
 
 
@@ -89,17 +71,20 @@ def _reaches(mesh: Mesh, eyes_m: Floats, points_m: Floats) -> Bools:
 
 def _cameras(body: Track, mounts: tuple[Mount, ...]) -> tuple[Floats, Floats]:
     """Return the (n, cameras, 3) positions and (n, cameras, 3, 3) rotations of `camera_at`."""
-    attitudes = matrix_from_wxyz(packed(body.wxyz))
-    eyes_m = np.empty((len(body), len(mounts), 3))
+    rows = matrix_from_wxyz(packed(body.wxyz)).reshape(-1, 3)
+    offsets_m = rows @ np.array([mount.offset_body_m for mount in mounts]).T
+    eyes_m = body.positions_m[:, None] + offsets_m.reshape(len(body), 3, -1).swapaxes(1, 2)
     rotations = np.empty((*eyes_m.shape, 3))
     for number, mount in enumerate(mounts):
-        carriers = attitudes
-        if mount.stabilised:
-            yaw_rad = yaw_from_bearing(body.yaw_rad) if mount.yaw_as_bearing else body.yaw_rad
-            carriers = matrix_from_wxyz(wxyz_from_yaw(yaw_rad))
-        eyes_m[:, number] = body.positions_m + attitudes @ np.array(mount.offset_body_m)
-        rotations[:, number] = (carriers.reshape(-1, 3) @ _aim(mount)).reshape(-1, 3, 3)
-    return eyes_m, rotations
+        carrier = _gimbal(mount, body.yaw_rad).reshape(-1, 3) if mount.stabilised else rows
+        rotations[:, number] = (carrier @ _aim(mount)).reshape(-1, 3, 3)
+    return packed(eyes_m), rotations
+
+
+def _gimbal(mount: Mount, yaw_rad: Floats) -> Floats:
+    """Return the (n, 3, 3) rotations of a level carrier that follows the body's yaw."""
+    heading_rad = yaw_from_bearing(yaw_rad) if mount.yaw_as_bearing else yaw_rad
+    return matrix_from_wxyz(wxyz_from_yaw(heading_rad))
 
 
 @lru_cache(maxsize=64)
