@@ -7,6 +7,7 @@ import numpy as np
 
 from skytwin_replay.diagnosis import diagnose, diagnose_unstarted, official_caveats
 from skytwin_replay.diagnosis.contact import reported_contact, was_checked
+from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.jumps import sweep_flight, without_false_contact
 from skytwin_replay.diagnosis.scenery import with_scenery
 from skytwin_replay.diagnosis.unstarted import has_started, is_dry_run
@@ -18,7 +19,7 @@ from skytwin_replay.scores import Scores, unless_collided
 from skytwin_replay.scores import route as route_scores
 from skytwin_replay.scores.official import official_scores, rollout_rows
 from skytwin_replay.scores.search import evaluator_scores, search_scores
-from skytwin_replay.stages import SHARES_WITHIN_M, Progress, stage_progress
+from skytwin_replay.stages import SHARES_WITHIN_M, Progress
 from skytwin_replay.task import Route
 from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis
@@ -69,15 +70,15 @@ def analyse(
         swept = sweep_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
     collision = _collided(episode, swept)
 
-    progress = official = success = None
+    evidence = official = success = None
     metrics: Scores = {"collision": collision}
     if task.is_search:
         success, metrics = search_scores(episode, collision, rules)
         official = evaluator_scores(episode)
     elif task.route is not None and flown is not None:
-        progress = stage_progress(task.route, flown, rules)
-        success = unless_collided(progress.all_passed, collision)
-        metrics = _route_metrics(task.route, flown, progress, rules) | metrics
+        evidence = Evidence.of(episode, task.route, flown, rules, places)
+        success = unless_collided(evidence.has_passed, collision)
+        metrics = _route_metrics(evidence, collision) | metrics
         # Unchecked, only failures would have a CSPL, and every mean of it would be 0.
         known = episode.has_ended and collision is not None
         metrics["cspl"] = _cspl(task.route, flown, success if known else None)
@@ -85,15 +86,18 @@ def analyse(
     metrics["min_clearance_m"] = swept.least_m if swept else None
 
     notes, unchecked = episode.notes + _invalid_rows(episode), collision is None
+    progress, target = (evidence.progress, evidence.reading.target) if evidence else (None, None)
     if not episode.has_ended:
-        return Analysis(None, metrics, official, None, progress, swept, notes, unchecked)
+        return Analysis(None, metrics, official, None, progress, swept, notes, unchecked, target)
 
-    diagnosis = diagnose(episode, progress, swept, rules, places)
+    diagnosis = diagnose(episode, evidence, swept, rules, places)
     if swept is not None and splats is not None:
         diagnosis = with_scenery(diagnosis, episode, swept, splats, rules)
     caveats = official_caveats(success, diagnosis, metrics, official)
     diagnosis = replace(diagnosis, findings=diagnosis.findings + caveats)
-    return Analysis(success, metrics, official, diagnosis, progress, swept, notes, unchecked)
+    return Analysis(
+        success, metrics, official, diagnosis, progress, swept, notes, unchecked, target
+    )
 
 
 def route_metric_names(rules: Rules) -> list[str]:
@@ -132,9 +136,24 @@ def _collided(episode: Episode, swept: Sweep | None) -> bool | None:
     return False if was_checked(episode, swept) else None
 
 
-def _route_metrics(route: Route, flown: Track, progress: Progress, rules: Rules) -> Scores:
+def _task_done(evidence: Evidence, collision: bool | None) -> bool | None:
+    """A collision undoes any task. Only a traversal asks for none, and so needs that checked."""
+    if not evidence.episode.has_ended:
+        return None
+    if evidence.plan.shape == "traversal":
+        return unless_collided(evidence.is_done, collision)
+    return evidence.is_done and not collision
+
+
+def _route_metrics(evidence: Evidence, collision: bool | None) -> Scores:
+    route, flown, progress, rules = (
+        evidence.route,
+        evidence.flown,
+        evidence.progress,
+        evidence.rules,
+    )
     return {
-        "task_done": progress.all_passed or None,
+        "task_done": _task_done(evidence, collision),
         **route_scores.coverage(route, flown.positions_m, rules),
         "ndtw": route_scores.ndtw(route, flown.positions_m, rules),
         "ntp": progress.ntp,

@@ -143,10 +143,18 @@ def _move(flight: _Flight, stage: Stage, start: int) -> _Outcome:
         right = f"faced within {rules.tolerance_deg:g}° for only {_percent(facing[at_end][-1])}"
         return _Outcome("heading", f"Followed it, but {right} of it.", start + int(over.argmax()))
     if placed[-1] < needed:
-        return _Outcome("position", f"Followed only {_percent(placed[-1])} of it.")
+        share = _share_flown(flight, flight.route.along_m[rows], float(placed[-1]))
+        return _Outcome("position", f"Followed only {_percent(share)} of it.")
     missed_m = to_end_m[placed >= needed].min()
-    reason = f"Followed {_percent(placed[-1])} of it, but missed its end by {missed_m:.1f} m."
-    return _Outcome("position", reason)
+    return _Outcome("position", f"Followed it, but missed its end by {missed_m:.1f} m.")
+
+
+def _share_flown(flight: _Flight, along_m: Floats, met: float) -> float:
+    """Return a stage's share of checkpoints `met`, less those ahead of the flight's end."""
+    length_m = float(along_m[-1] - along_m[0])
+    reached = float(flight.along_m[-1] - along_m[0]) / length_m
+    is_ahead = 0 < met - reached <= (flight.rules.tolerance_m + 1) / length_m + 0.05
+    return max(reached, 0.0) if is_ahead else met
 
 
 def _turn(flight: _Flight, stage: Stage, start: int) -> _Outcome:
@@ -171,10 +179,22 @@ def _turn(flight: _Flight, stage: Stage, start: int) -> _Outcome:
     errors_rad = np.abs(wrap(strides[near, 3] - onward_rad[0]))
     limit_rad = math.radians(flight.rules.tolerance_deg)
     if max(leaving_rad, errors_rad.min()) > limit_rad:
-        off_deg = math.degrees(errors_rad[near >= leaving[0]].min())
-        return _Outcome("heading", f"Ended {off_deg:.0f}° off its heading.", start + int(near[0]))
+        reason = _unfinished_turn(flight, strides, gaps_m, int(leaving[0]), onward_rad[0])
+        return _Outcome("heading", reason, start + int(near[0]))
     done = start + int(near[(errors_rad <= limit_rad).argmax()])
     return _Outcome(None, "Faced the right way, at the right place.", done)
+
+
+def _unfinished_turn(
+    flight: _Flight, strides: Floats, gaps_m: Floats, leaving: int, heading_rad: float
+) -> str:
+    """Say what became of a turn that was not done when the flight left its place."""
+    errors_rad = np.abs(wrap(strides[leaving:, 3] - heading_rad))
+    faces = errors_rad <= math.radians(flight.rules.tolerance_deg)
+    if faces.any():
+        away_m = gaps_m[leaving + int(faces.argmax())]
+        return f"Faced the right way only once it was {away_m:.1f} m from its place."
+    return f"Stayed at least {math.degrees(errors_rad.min()):.0f}° off its heading as it went on."
 
 
 def _finish(flight: _Flight, outcome: _Outcome) -> _Outcome:

@@ -12,15 +12,13 @@ from skytwin_replay.diagnosis.fault import Fault
 from skytwin_replay.diagnosis.fitting import (
     Fit,
     deformed,
-    explains,
     measure,
     refine,
     rows_by_clock,
     rows_by_course,
 )
-from skytwin_replay.diagnosis.misplaced import height
-from skytwin_replay.diagnosis.placement import Placement
-from skytwin_replay.polyline import norms_m
+from skytwin_replay.polyline import from_above, median, norms_m
+from skytwin_replay.task_reading.main_stage import AT_TARGET
 from skytwin_scene.arrays import Floats
 from skytwin_scene.jit import jit
 
@@ -32,8 +30,35 @@ _MOST_BIAS = 0.25
 _MOST_BIAS_RAD = math.radians(6)
 
 
-def fit_ramp(evidence: Evidence) -> Fit:
-    """The route, plus an offset that grows steadily between two times and then stays.
+def drifted(evidence: Evidence) -> Fault | None:
+    """Name drift, if an offset that keeps growing fits the flight better than a steady one."""
+    reading, tolerance_m = evidence.reading, evidence.tolerance_m
+    if evidence.strayed is None or evidence.route.length_m <= tolerance_m:
+        return None
+    if len(evidence.strides) < 4 or evidence.off_route_m.max() < 0.8 * tolerance_m:
+        return None
+    if fault := _biased(evidence):
+        return fault
+    if reading.end_gap_m <= tolerance_m:
+        return None
+    fit = _fit_ramp(evidence)
+    return _built_up(evidence, fit) if _beats_a_steady_offset(evidence, fit.rms_m) else None
+
+
+def _beats_a_steady_offset(evidence: Evidence, rms_m: float) -> bool:
+    """Whether a fit leaves less over than the main stage does at a wrong site or level."""
+    reading, main = evidence.reading, evidence.reading.main
+    if reading.destination and evidence.plan.shape == "landing":
+        return rms_m < 0.7 * reading.locator.landing_misfit_m
+    if main is None or (main.site is AT_TARGET and abs(main.level_m) <= evidence.tolerance_m):
+        return True
+    span = main.span
+    left_m2 = np.abs(main.misses_m[span]) ** 2 + (main.up_m[span] - main.level_m) ** 2
+    return rms_m < 0.85 * math.sqrt(left_m2.mean())
+
+
+def _fit_ramp(evidence: Evidence) -> Fit:
+    """Fit the route, plus an offset that grows steadily between two times and then stays.
 
     The values are that offset, and the two times as shares of the flight.
     """
@@ -63,31 +88,43 @@ def fit_ramp(evidence: Evidence) -> Fit:
     return refine(starts(), trial, slopes, 3, evidence.tolerance_m / 6)
 
 
-def built_up(evidence: Evidence, fit: Fit) -> Fault | None:
-    """Drift, if the offset kept growing. If it settled, a wrong level or an offset with no name."""
+def _built_up(evidence: Evidence, fit: Fit) -> Fault | None:
     offset_m, (start, end) = fit.values[:3], fit.values[3:]
     size_m, clock, t_s = math.hypot(*offset_m), evidence.clock, evidence.flown.t_s
-    if not _ramp_holds(evidence, fit, size_m):
+    settles = np.sum(clock > end) > 0.5 * np.sum((clock > start) & (clock <= end))
+    if settles or not (_ramp_holds(evidence, fit, size_m) and _spoils_the_task(evidence, fit)):
         return None
+    if evidence.plan.shape == "landing" and abs(offset_m[2]) > math.hypot(*offset_m[:2]):
+        return None  # That is a descent of the wrong length.
     # The offset shows once it is larger than what the fit leaves over.
     shows = start + (end - start) * min(max(fit.rms_m, 0.05 * evidence.tolerance_m) / size_m, 0.5)
-    onset_s = float(t_s[0] + shows * (t_s[-1] - t_s[0]))
-    since, across_m = evidence.when(onset_s), math.hypot(*offset_m[:2])
-    if np.sum(clock > end) <= 0.5 * np.sum((clock > start) & (clock <= end)):
-        parts = f"{across_m:.1f} m across and {abs(offset_m[2]):.1f} m in height"
-        return Fault("drift", f"Drifted off from {since}, by {parts} at the end.", onset_s)
-    settles = explains(size_m, fit.rms_m, evidence.tolerance_m)
-    if settles and abs(offset_m[2]) > 2 * across_m:
-        text = f"Flew {height(offset_m[2])} from {since}; seen from above, it was right."
-        return Fault("wrong_altitude", text, onset_s)
-    settled_m = float(np.interp(end, clock, at_rows(evidence.route.along_m, fit.rows)))
-    first_leg_m = evidence.route.along_m[evidence.outline.first] or evidence.route.length_m / 3
-    early = settled_m <= first_leg_m + 2 * evidence.stride_m and not evidence.outline.is_landing
-    if settles and early:
-        text = f"Flew the route {size_m:.1f} m from the right place, from {since}."
-        return Fault("wrong_target", text, onset_s)
-    text = f"Moved {size_m:.1f} m off the route from {since}, and then flew on beside it."
-    return Fault("unknown", text, onset_s)
+    return _drift(evidence, float(t_s[0] + shows * (t_s[-1] - t_s[0])), "")
+
+
+def _drift(evidence: Evidence, onset_s: float, habit: str) -> Fault:
+    worst = evidence.off_route(int(evidence.off_route_m.argmax()))
+    text = f"Drifted off from {evidence.when(onset_s)}{habit}, and was {worst}."
+    return Fault("drift", text, onset_s)
+
+
+def _spoils_the_task(evidence: Evidence, fit: Fit) -> bool:
+    """Whether the offset grew during the main stage, in a flight that went on with its route.
+
+    A veer at the end of that stage or after it, and a flight that gives up, have other names.
+    """
+    plan, along_m = evidence.plan, at_rows(evidence.route.along_m, fit.rows)
+    was_ended = evidence.flown is not evidence.episode.flown or evidence.episode.ending != "budget"
+    if along_m[-1] < 0.75 * evidence.route.length_m and not was_ended:
+        return False
+    latest_m = evidence.route.along_m[plan.last] - (0 if plan.has_goal else 0.12) * plan.length_m
+    if np.interp(fit.values[3], evidence.clock, along_m) <= latest_m:
+        return True
+    # An offset along the route shows only by the clock, so that needs a flight which keeps time.
+    rows = rows_by_clock(evidence)
+    stride = min(int(rows.searchsorted(plan.last)), len(rows) - 1)
+    offset_m = evidence.strides[stride, :3] - at_rows(evidence.route.positions_m, rows)[stride]
+    grown_m = offset_m @ fit.values[:3] / math.hypot(*fit.values[:3])
+    return bool(median(np.abs(fit.rows - rows)) <= 1.5 and grown_m > evidence.tolerance_m / 3)
 
 
 def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
@@ -101,30 +138,30 @@ def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
     worst_m = at_rows(evidence.gaps_m, evidence.strides[after, ROW]).max()
     return bool(
         worst_m >= 0.8 * tolerance_m
-        and max(left_m, fit.rms_m) <= min(0.22 * worst_m, tolerance_m / 4 + 0.08 * worst_m)
+        and max(left_m, fit.rms_m) <= min(0.22 * worst_m, tolerance_m / 4 + 0.07 * worst_m)
         # Flying off in a straight line is not drift: it must go on along its route meanwhile.
         and size_m <= 0.75 * advances_m.sum()
         and advances_m[advances_m > 3 * evidence.stride_m].sum() <= 0.15 * advances_m.sum()
     )
 
 
-def biased(evidence: Evidence, placement: Placement) -> tuple[Fault, Fit] | None:
-    """Every step a little short or long, or a little to one side: the route, scaled or turned
-    about its start. On a loop that mimics a wrong target, so it is looked for by itself.
+def _biased(evidence: Evidence) -> Fault | None:
+    """Name drift where every step is a little short or long, or a little to one side.
+
+    That scales or turns the route about its start, which on a loop mimics a wrong target.
     """
-    positions_m, outline = evidence.route.positions_m, evidence.outline
-    x, y, z = (positions_m - positions_m[0]).T
-    lever_m = outline.centre_m - complex(*positions_m[0, :2])
-    if outline.is_landing:
-        lever_m = complex(x[-1], y[-1])
+    positions_m, tolerance_m = evidence.route.positions_m, evidence.tolerance_m
+    planned_m = from_above(at_rows(positions_m, rows_by_clock(evidence)) - positions_m[0])
+    flown_m = from_above(evidence.strides[:, :3] - positions_m[0])
     seen = (
-        placement.shift_m / lever_m if abs(lever_m) > outline.radius_m else placement.similarity - 1
+        complex(np.vdot(planned_m, flown_m)) / (float(np.vdot(planned_m, planned_m).real) + 1e-9)
+        - 1
     )
-    reach_m = float(np.hypot(x, y).max())
-    if abs(seen) > 1.5 * _MOST_BIAS or abs(seen) * reach_m < evidence.tolerance_m / 3:
+    left_m = np.abs(flown_m - (1 + seen) * planned_m).mean()
+    if abs(seen) > 1.5 * _MOST_BIAS or left_m > abs(seen) * np.abs(planned_m).mean() + tolerance_m:
         return None
 
-    scaled = abs(seen.real) > abs(seen.imag)
+    scaled, (x, y, z) = abs(seen.real) > abs(seen.imag), (positions_m - positions_m[0]).T
     basis = np.zeros((len(x), 3, 2))
     basis[:, 0, 0], basis[:, 1, 0], basis[:, 2, 0] = (x, y, z) if scaled else (-y, x, 0)
     if not scaled:
@@ -136,28 +173,26 @@ def biased(evidence: Evidence, placement: Placement) -> tuple[Fault, Fit] | None
 
     start = np.array([seen.real if scaled else cmath.phase(1 + seen), 0.0])
     fit = refine([start], trial, lambda fit: at_rows(basis, fit.rows) * [1, 0], lengths=0)
-    bias = float(fit.values[0])
-    if abs(bias) > (_MOST_BIAS if scaled else _MOST_BIAS_RAD):
+    bias, offsets_m = fit.values[0], norms_m(at_rows(fit.line[:, :3] - positions_m, fit.rows))
+    if (
+        abs(bias) > (_MOST_BIAS if scaled else _MOST_BIAS_RAD)
+        or offsets_m.max() < 0.8 * tolerance_m
+    ):
         return None
-    offsets_m = norms_m(at_rows(fit.line[:, :3] - positions_m, fit.rows))
-    if not explains(offsets_m.max(), fit.rms_m, evidence.tolerance_m):
+    # It must leave little over, end as it began, and do about as well as a steady offset does.
+    if (
+        fit.rms_m > min(0.2 * offsets_m.max(), tolerance_m / 3)
+        or norms_m(fit.misses_m)[-1] > tolerance_m / 2
+    ):
         return None
-    return _bias_fault(evidence, bias, scaled, offsets_m), fit
-
-
-def _bias_fault(evidence: Evidence, bias: float, scaled: bool, offsets_m: Floats) -> Fault:
-    onset_s = float(evidence.strides_s[np.argmax(offsets_m > evidence.tolerance_m / 10)])
+    keeps_time = left_m <= min(tolerance_m / 4, 0.1 * offsets_m.max())
+    if not (keeps_time or _beats_a_steady_offset(evidence, 0.7 * fit.rms_m - tolerance_m / 30)):
+        return None
+    habit = f"{abs(math.degrees(bias)):.1f}° too far {'left' if bias > 0 else 'right'}"
     if scaled:
         habit = f"{abs(bias) * 100:.0f} % too {'long' if bias > 0 else 'short'}"
-    else:
-        habit = f"{abs(math.degrees(bias)):.1f}° too far {'left' if bias > 0 else 'right'}"
-    marks_m = np.interp([0, 1 / 3, 2 / 3, 1], np.linspace(0, 1, len(offsets_m)), offsets_m)
-    growing = np.diff(marks_m).min() > 0.05 * offsets_m.max()
-    text = (
-        f"Every move from {evidence.when(onset_s)} was {habit}, "
-        f"which put it up to {offsets_m.max():.1f} m from its place on the route."
-    )
-    return Fault("drift" if growing else "unknown", text, onset_s)
+    onset_s = float(evidence.strides_s[np.argmax(offsets_m > tolerance_m / 10)])
+    return _drift(evidence, onset_s, f", as if every move were {habit}")
 
 
 @jit()

@@ -1,20 +1,22 @@
 """A flight beside its route: the measurements that the rules read."""
 
-import math
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from skytwin_replay.alignment import ROW, at_rows, poses, retrace
 from skytwin_replay.diagnosis.fault import when
-from skytwin_replay.diagnosis.outline import Outline, outline_of
 from skytwin_replay.episode import Episode
-from skytwin_replay.polyline import arc_lengths_m, distances_to_m, norms_m
+from skytwin_replay.places import Places
+from skytwin_replay.polyline import arc_lengths_m, distances_m, distances_to_m, norms_m
 from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress, is_turn, stage_progress
 from skytwin_replay.task import Route
+from skytwin_replay.task_reading import Reading, read_flight
+from skytwin_replay.task_reading.attempts import Attempt, match_stages
+from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats
 
@@ -24,11 +26,39 @@ _STRIDES = 80
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    episode: Episode
-    route: Route
+    reading: Reading
     flown: Track
     progress: Progress
     rules: Rules
+
+    @staticmethod
+    def of(
+        episode: Episode, route: Route, flown: Track, rules: Rules, places: Places
+    ) -> "Evidence":
+        reading = read_flight(episode, route, flown, rules.tolerance_m, places)
+        return Evidence(reading, flown, stage_progress(route, flown, rules), rules)
+
+    @property
+    def episode(self) -> Episode:
+        return self.reading.episode
+
+    @property
+    def plan(self) -> Plan:
+        return self.reading.plan
+
+    @property
+    def route(self) -> Route:
+        return self.reading.plan.route
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the flight did its task. Collisions are not looked at."""
+        return self.progress.all_passed or self.reading.is_done
+
+    @property
+    def has_passed(self) -> bool:
+        """Whether it is a success, bar collisions. A traversal need not follow its reference."""
+        return self.is_done if self.plan.shape == "traversal" else self.progress.all_passed
 
     @property
     def tolerance_m(self) -> float:
@@ -42,11 +72,26 @@ class Evidence:
         flown = self.flown[: int(np.searchsorted(self.flown.t_s, t_s - 1e-9)) + 1]
         if len(flown) == len(self.flown):
             return self
-        return replace(self, flown=flown, progress=stage_progress(self.route, flown, self.rules))
+        return Evidence.of(self.episode, self.route, flown, self.rules, self.reading.places)
 
     @cached_property
-    def outline(self) -> Outline:
-        return outline_of(self.route, self.tolerance_m)
+    def attempts(self) -> list[Attempt]:
+        return match_stages(self.reading, self.rules.tolerance_deg)
+
+    def attempt_at(self, t_s: float) -> Attempt:
+        """Return the attempt at a stage that was under way at a time."""
+        ends_s = self.reading.samples.t_s
+        return next((a for a in self.attempts if t_s <= ends_s[a.last] + 1e-9), self.attempts[-1])
+
+    @cached_property
+    def off_route_m(self) -> Floats:
+        """From each flown row to the nearest point of the route, as the trace shows it."""
+        return distances_m(self.flown.positions_m, self.route.positions_m, self.gaps_m.max())
+
+    def off_route(self, row: int) -> str:
+        """Return how far off the route a flown row is, and when, as a phrase."""
+        at = self.when(float(self.flown.t_s[row]))
+        return f"{self.off_route_m[row]:.1f} m off the route at {at}"
 
     @cached_property
     def along_m(self) -> Floats:
@@ -54,17 +99,10 @@ class Evidence:
         return at_rows(self.route.along_m, self.progress.route_rows)
 
     @cached_property
-    def offsets_m(self) -> Floats:
-        """From its place on the route to each flown row."""
-        return self.flown.positions_m - at_rows(self.route.positions_m, self.progress.route_rows)
-
-    @cached_property
     def gaps_m(self) -> Floats:
-        return norms_m(self.offsets_m)
-
-    @cached_property
-    def end_gap_m(self) -> float:
-        return math.dist(self.flown.positions_m[-1], self.route.positions_m[-1])
+        """From each flown row to its own place on the route, in order. No sentence gives these."""
+        places_m = at_rows(self.route.positions_m, self.progress.route_rows)
+        return norms_m(self.flown.positions_m - places_m)
 
     @cached_property
     def stride_m(self) -> float:
@@ -112,6 +150,18 @@ class Evidence:
         calm = np.flatnonzero(gaps_m <= limit_m)
         return min(int(calm[-1]) + 1, row) if len(calm) else 0
 
+    @property
+    def left_route_s(self) -> float:
+        """When the flight left its route; if it never did, when it ended."""
+        row = len(self.flown) - 1 if self.strayed is None else self.left_route(self.strayed)
+        return float(self.flown.t_s[row])
+
+    @property
+    def stopped_s(self) -> float:
+        """When the flight came to rest for good; if it never did, when it ended."""
+        rest = self.reading.rest
+        return self.t_after_sample(rest.first if rest else self.reading.samples.last)
+
     def set_off_s(self, place_m: Floats) -> float:
         """When the flight left a place, the first time that it was there."""
         gaps_m = distances_to_m(self.flown.positions_m, place_m)
@@ -132,6 +182,10 @@ class Evidence:
             if here and result.span_s and result.status == "failed" and is_turn(self.route, stage):
                 return self.t_after(int(np.searchsorted(self.flown.t_s, result.span_s[0])))
         return None
+
+    def t_after_sample(self, sample: int) -> float:
+        samples = self.reading.samples
+        return float(samples.t_s[min(sample + 1, samples.last)])
 
     def t_after(self, row: int) -> float:
         """The time of the next flown row: the first that shows what was done at this one."""

@@ -1,11 +1,11 @@
 """What a rule concludes, and the words that rules share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skytwin_replay.episode import Episode, Event, Layer
 from skytwin_replay.verdict import Cause, Finding
 
-ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return")
+ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return", "oscillation")
 """What any flight looks like when something holds it back or cuts it short."""
 
 
@@ -18,6 +18,10 @@ class Fault:
     layer: Layer | None = "policy"
     also: tuple["Fault", ...] = ()
     """Lesser faults that the same evidence shows."""
+
+    def beside(self, *others: "Fault | None") -> "Fault":
+        """Return this fault, with others as its lesser ones."""
+        return replace(self, also=(*self.also, *filter(None, others)))
 
     def as_findings(self, episode: Episode) -> tuple[Finding, ...]:
         return tuple(

@@ -1,15 +1,14 @@
-"""Flights that leave part of the route out: they stay put, stop short, run out or cut across."""
+"""Flights whose steps were not enough: they stay put, dither, start late or are slow."""
 
 import numpy as np
 
-from skytwin_replay.alignment import ROW, at_rows
+from skytwin_replay.alignment import at_rows
+from skytwin_replay.diagnosis import phrases
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
-from skytwin_replay.polyline import distances_m, distances_to_m, length_m
-from skytwin_scene.arrays import Floats
+from skytwin_replay.polyline import distances_to_m
 
-_RESTING_PACE = 0.3
-"""Advancing at less than this share of its own usual pace is being at rest."""
+_DITHERING_SHARE = 0.25
 
 
 def never_moved(evidence: Evidence) -> Fault | None:
@@ -24,87 +23,82 @@ def never_moved(evidence: Evidence) -> Fault | None:
     return Fault("never_moved", text, evidence.t_after(0))
 
 
-def stopped_short(evidence: Evidence, t_s: Floats, rows: Floats) -> Fault | None:
-    """Why a flight that was at these rows of its route at these times did not get to its end."""
-    route, outline, ending = evidence.route, evidence.outline, evidence.episode.ending
-    rows = np.maximum.accumulate(rows)
-    reached_m = float(at_rows(route.along_m, rows[-1:])[0])
-    left_m = route.length_m - reached_m
-    if left_m <= evidence.tolerance_m / 2:
+def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
+    """Dithers took a quarter of the steps, or the flight ended in a long one.
+
+    With `since`, the longest must have been under way by that sample.
+    """
+    reading, steps = evidence.reading, evidence.reading.samples.steps
+    dithers = [each for each in reading.manoeuvres if each.kind == "dither"]
+    if not dithers or evidence.episode.ending not in ("budget", None):
         return None
-    to_go = f"with {left_m:.1f} m of {route.length_m:.0f} m to go"
-    rest_s = _rest_s(evidence, t_s, rows)
-    if rest_s is None and ending in ("budget", None):
-        text = f"Was still on its way at {evidence.when(t_s[-1])}, when its steps ran out {to_go}."
-        return Fault("budget_exhausted", text, _fell_behind_s(evidence, t_s, rows))
-    if rest_s is None and ending != "stop":
-        text = f"Was still on its way at {evidence.when(t_s[-1])}, when it was ended {to_go}."
-        return Fault("unknown", text, float(t_s[-1]), layer=None)
-
-    rest_s = float(t_s[-1]) if rest_s is None else rest_s
-    begins_m, ends_m = route.along_m[[outline.first, outline.last]]
-    has_way_out = not outline.is_landing and ends_m < route.length_m - 1e-3
-    if has_way_out and reached_m >= ends_m - evidence.tolerance_m:
-        text = f"Finished the {outline.name}, but stopped at {evidence.when(rest_s)} {to_go}."
-        return Fault("skipped_return", text, rest_s)
-    share = (reached_m - begins_m) / max(ends_m - begins_m, 1e-9)
-    where = f" {share * 100:.0f} % of the way through the {outline.name}," * bool(0 < share < 1)
-    return Fault("early_stop", f"Stopped at {evidence.when(rest_s)},{where} {to_go}.", rest_s)
-
-
-def _rest_s(evidence: Evidence, t_s: Floats, rows: Floats) -> float | None:
-    """When it came to rest for good, if it did. The route's rows are the measure of progress."""
-    most = int(np.searchsorted(rows, 0.8 * rows[-1]))
-    if t_s[most] <= t_s[0]:
+    longest = max(dithers, key=lambda each: each.last - each.first)
+    share = sum(steps[each.last] - steps[each.first] for each in dithers) / (steps[-1] - steps[0])
+    lasts = steps[-1] - steps[dithers[-1].last] <= (steps[-1] - steps[dithers[-1].first]) / 3
+    if share < _DITHERING_SHARE / (2 if lasts else 1) or (reading.rest and not lasts):
         return None
-    rows_per_s = rows[most] / (t_s[most] - t_s[0])
-    lead = rows - _RESTING_PACE * rows_per_s * t_s
-    moves = np.flatnonzero(lead >= np.maximum.accumulate(lead))
-    # A rest is longer than it takes to cross the tolerance, and than the pauses it often makes.
-    crossing_s = evidence.tolerance_m * len(evidence.route) / evidence.route.length_m / rows_per_s
-    pauses_s, last_move = np.sort(np.diff(t_s[moves])), moves[-1]
-    habit_s = pauses_s[-3] if len(pauses_s) >= 3 else 0.0
-    if t_s[-1] - t_s[last_move] < 1.2 * max(crossing_s, habit_s):
+    if since is not None and not (longest.first <= since <= longest.last and lasts):
         return None
-    return evidence.t_after(int(np.searchsorted(evidence.flown.t_s, t_s[last_move] - 1e-9)))
+    deed = phrases.manoeuvre(reading, longest)
+    text = f"Used up its steps: it {deed}, and ended {phrases.from_the_end(reading)}."
+    return Fault("oscillation", text, float(reading.samples.t_s[longest.first]))
 
 
-def _fell_behind_s(evidence: Evidence, t_s: Floats, rows: Floats) -> float:
-    """When it fell behind the route's row a step, never to catch up; else when it ended."""
-    step_t_s, along_m = evidence.episode.step_t_s, evidence.route.along_m
+def out_of_steps(evidence: Evidence, where: str) -> Fault:
+    """Name the cause for a flight that ended while doing the right thing, `where` it was."""
+    end_s = float(evidence.flown.t_s[-1])
+    on_its_way = f"Was still on its way at {evidence.when(end_s)}, {where}"
+    if evidence.episode.ending not in ("budget", None):
+        return Fault("unknown", f"{on_its_way}, when it was ended.", end_s, layer=None)
+    if evidence.episode.step_t_s is None:
+        return Fault("budget_exhausted", f"{on_its_way}, when its record ends.", end_s)
+    text = f"{on_its_way}, when its steps ran out: {_why_behind(evidence)}."
+    return Fault("budget_exhausted", text, _fell_behind_s(evidence))
+
+
+def _why_behind(evidence: Evidence) -> str:
+    """Say whether the flight was late to start or slow, by the steps that it took to get so far."""
+    reading, along_m = evidence.reading, evidence.route.along_m
+    row, steps = _row_reached(evidence), max(float(reading.samples.steps[-1]), 1.0)
+    if not reading.steps_match_rows:
+        pace = np.interp(row, np.arange(len(along_m)), along_m) / evidence.route.length_m
+        return f"it was slow, at {pace:.2f} times the pace that its steps called for"
+    if row / steps >= 0.995:
+        return f"it kept the reference's pace, but that takes {len(along_m) - 1} steps"
+    away_m = 2 * evidence.tolerance_m
+    due, row_away = int(along_m.searchsorted(away_m)), int(evidence.along_m.searchsorted(away_m))
+    if row_away < len(evidence.flown) and row > due:
+        set_off = evidence.episode.step_at(float(evidence.flown.t_s[row_away])) or 0
+        later_pace = (row - due) / max(steps - set_off, 1.0)
+        if set_off - due / min(later_pace, 1.0) >= (steps - row) / 2:
+            return (
+                f"it was late to start, and took {set_off} steps for the first {away_m:g} m of the "
+                f"route, where the reference takes {due}"
+            )
+    return f"it was slow, at {row / steps:.2f} times the reference's pace"
+
+
+def _row_reached(evidence: Evidence) -> float:
+    """Return the row of the route at which the reference is as far on as the flight's end."""
+    reading, plan, route = evidence.reading, evidence.plan, evidence.route
+    main, rows = reading.main, slice(0, None if plan.has_goal else plan.first + 1)
+    if evidence.gaps_m[-1] <= evidence.tolerance_m:
+        return float(evidence.progress.route_rows[-1])
+    if main and main.stays and not plan.has_goal:
+        share = abs(main.share) if plan.shape == "loop" else main.shares[main.left]
+        along_m = route.along_m[plan.first] + min(share, 1.0) * plan.length_m
+        return float(route.along_m.searchsorted(along_m - 1e-6))
+    if main and not plan.has_goal:
+        rows = slice(plan.last, None)
+    gaps_m = distances_to_m(route.positions_m[rows], reading.samples.positions_m[-1])
+    return float(rows.start + gaps_m.argmin())
+
+
+def _fell_behind_s(evidence: Evidence) -> float:
+    """Return when it fell behind the route's row a step, never to catch up; else when it ended."""
+    step_t_s, along_m, t_s = evidence.episode.step_t_s, evidence.route.along_m, evidence.flown.t_s
     if step_t_s is None or len(step_t_s) != len(along_m):
         return float(t_s[-1])
-    behind_m = along_m - at_rows(along_m, np.interp(step_t_s, t_s, rows))
+    behind_m = along_m - at_rows(along_m, np.interp(step_t_s, t_s, evidence.progress.route_rows))
     level = np.flatnonzero(behind_m <= evidence.tolerance_m / 2)
     return float(step_t_s[min(level[-1] + 1 if len(level) else 0, len(step_t_s) - 1)])
-
-
-def shortcut(evidence: Evidence, straight_only: bool = False) -> Fault | None:
-    """It leaves the main stage, and reaches the final point by a shorter way."""
-    route, outline, tolerance_m = evidence.route, evidence.outline, evidence.tolerance_m
-    if evidence.end_gap_m > tolerance_m or evidence.strayed is None:
-        return None
-    left = evidence.left_route(evidence.strayed)
-    before = max(left - 1, 0)
-    left_m, (begins_m, ends_m) = (
-        evidence.along_m[before],
-        route.along_m[[outline.first, outline.last]],
-    )
-    if not begins_m - 2 * tolerance_m <= left_m < ends_m - 1.5 * tolerance_m:
-        return None
-    after = evidence.strides[:, ROW] > before
-    way_m = np.vstack([evidence.flown.positions_m[before], evidence.strides[after, :3]])
-    arrived = max(int(np.argmax(distances_to_m(way_m, route.positions_m[-1]) <= tolerance_m)), 1)
-    if distances_to_m(way_m[arrived:], route.positions_m[-1]).max(initial=0) <= 2 * tolerance_m:
-        way_m = np.vstack([way_m[:arrived], route.positions_m[-1]])  # Waiting there is no detour.
-    flown_m, planned_m = length_m(way_m), route.length_m - left_m
-    is_straight = distances_m(way_m, way_m[[0, -1]]).max() <= tolerance_m / 2
-    saved_m = planned_m - flown_m
-    if not is_straight and (straight_only or saved_m < max(2 * tolerance_m, 0.08 * planned_m)):
-        return None
-    t_s = float(evidence.flown.t_s[left])
-    text = (
-        f"Left the {outline.name} at {evidence.when(t_s)}, and reached the final point in "
-        f"{flown_m:.0f} m where the route takes {planned_m:.0f} m."
-    )
-    return Fault("shortcut", text, t_s)

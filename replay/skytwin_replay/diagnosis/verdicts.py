@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from skytwin_replay.diagnosis import blame, system
+import numpy as np
+
+from skytwin_replay.diagnosis import blame, phrases, system
 from skytwin_replay.diagnosis.contact import (
     Collision,
     asked_for_contact,
@@ -13,51 +15,51 @@ from skytwin_replay.diagnosis.contact import (
 from skytwin_replay.diagnosis.events import survived
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import ENDED_SHORT, Fault, step_at, when
-from skytwin_replay.diagnosis.route import route_fault
+from skytwin_replay.diagnosis.route import recovered_slip, route_fault
 from skytwin_replay.diagnosis.search import diagnose_search
 from skytwin_replay.diagnosis.search_reading import Search, read_search
 from skytwin_replay.diagnosis.search_story import with_search_story
+from skytwin_replay.diagnosis.story import tell_story
 from skytwin_replay.diagnosis.tracks import Disagreement, disagreements
 from skytwin_replay.episode import Episode
 from skytwin_replay.places import Places
 from skytwin_replay.rules import Rules
-from skytwin_replay.stages import Progress
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.arrays import vec3
 from skytwin_scene.sweep import Sweep
 
 _ON_TARGET_M = 0.05
+_OF_AN_ENDING = (*ENDED_SHORT, "missed_goal", "missed_return", "unknown")
+"""Causes that say nothing of a flight which something else has ended."""
 
 
 def diagnose(
     episode: Episode,
-    progress: Progress | None,
+    evidence: Evidence | None,
     sweep: Sweep | None,
     rules: Rules,
     places: Places,
 ) -> Diagnosis:
     """The cause is `none` exactly when the episode did not fail."""
-    route, flown = episode.task.route, episode.flown
-    evidence = None
-    if progress and route is not None and flown is not None:
-        evidence = Evidence(episode, route, flown, progress, rules)
     gaps = disagreements(episode, of_limits=True)
     ended = system.ended_by(episode) or system.invalid_commands(episode)
     search = read_search(episode, sweep, rules, places) if episode.task.is_search else None
 
     if collision := collision_of(episode, sweep, places):
         fault = _collision_fault(episode, evidence, collision, gaps, sweep, rules)
-        diagnosis = _diagnosis(episode, progress, _beside(fault, ended))
+        diagnosis = _diagnosis(episode, evidence, fault.beside(ended))
         diagnosis = replace(diagnosis, contact_step=step_at(episode, collision.t_s))
     elif search is not None:
         diagnosis = _search_diagnosis(search, ended, gaps, rules)
     elif evidence is not None:
-        diagnosis = _diagnosis(episode, progress, _route_fault(evidence, ended, gaps))
+        diagnosis = _diagnosis(episode, evidence, _route_fault(evidence, ended, gaps))
     else:
         faults = [*filter(None, [ended]), *blame.lasting_faults(episode, gaps, rules)]
         nothing = Fault("none", "Nothing went wrong that shows without a route or a goal.")
-        diagnosis = _diagnosis(episode, None, _beside(*faults) if faults else nothing)
+        diagnosis = _diagnosis(episode, None, faults[0].beside(*faults[1:]) if faults else nothing)
 
+    if evidence is not None:
+        diagnosis = _with_story(diagnosis, evidence, collision.t_s if collision else None)
     if search is not None:
         diagnosis = with_search_story(diagnosis, search)
     if diagnosis.cause == "none":
@@ -74,23 +76,42 @@ def diagnose(
 
 
 def _route_fault(evidence: Evidence, ended: Fault | None, gaps: list[Disagreement]) -> Fault:
-    if evidence.progress.all_passed:
-        return _beside(_passed(evidence), ended)
+    if evidence.has_passed:
+        return _passed(evidence).beside(ended)
     fault = route_fault(evidence)
     blamed = blame.route_culprit(evidence, gaps, fault)
     if ended:
-        return _beside(ended, *([blamed] if blamed else _deviations(evidence, fault)))
-    return blamed or fault
+        return ended.beside(*([blamed] if blamed else _deviations(evidence, fault)))
+    if blamed or any(each.gaps_m.max() > evidence.tolerance_m for each in gaps):
+        return blamed or fault  # A slip may then be the vehicle's, which has its own finding.
+    return fault.beside(recovered_slip(evidence, fault))
 
 
 def _passed(evidence: Evidence) -> Fault:
-    stages, row = evidence.progress.stages, int(evidence.gaps_m.argmax())
-    worst_m, t_s = evidence.gaps_m[row], float(evidence.flown.t_s[row])
-    deed = "Passed every stage" if len(stages) > 1 else "Followed the whole route"
-    if worst_m <= evidence.tolerance_m:
-        return Fault("none", f"{deed}, never more than {worst_m:.1f} m off.")
-    detour = Fault("unknown", f"Was {worst_m:.1f} m off the route at {evidence.when(t_s)}.", t_s)
-    return Fault("none", f"{deed}, though once {worst_m:.1f} m off.", also=(detour,))
+    row, progress = int(evidence.off_route_m.argmax()), evidence.progress
+    worst_m, t_s = evidence.off_route_m[row], float(evidence.flown.t_s[row])
+    detour = Fault("off_reference", f"Was {evidence.off_route(row)}.", t_s)
+    lesser = (detour,) if worst_m > evidence.tolerance_m else ()
+    if not progress.all_passed:
+        text = f"Ended {phrases.from_the_end(evidence.reading)}, by a way of its own."
+        return Fault("none", text, also=lesser)
+    deed = "Passed every stage" if len(progress.stages) > 1 else "Followed the whole route"
+    off = "though once" if lesser else "never more than"
+    return Fault("none", f"{deed}, {off} {worst_m:.1f} m off.", also=lesser)
+
+
+def _with_story(diagnosis: Diagnosis, evidence: Evidence, contact_s: float | None) -> Diagnosis:
+    """Add the story, and the place that the policy went to instead of its target."""
+    diagnosis = replace(diagnosis, story=tell_story(evidence, contact_s))
+    causes = {diagnosis.cause, *(finding.kind for finding in diagnosis.findings)}
+    destination = evidence.reading.destination if "wrong_target" in causes else None
+    if destination and destination.place:
+        return replace(
+            diagnosis, place=destination.place.name, place_m=destination.place.position_m
+        )
+    if destination and destination.deed != "headed":
+        return replace(diagnosis, place_m=destination.point_m)
+    return diagnosis
 
 
 def _collision_fault(
@@ -109,7 +130,7 @@ def _collision_fault(
     if evidence is not None:
         evidence = evidence.until(collision.t_s)
         off_m = float(evidence.gaps_m[-1])
-        if earlier := _before_contact(evidence):
+        if earlier := _before_contact(evidence, collision.t_s):
             left_s = float(evidence.flown.t_s[evidence.left_route(len(evidence.flown) - 1)])
             fault = replace(fault, t_s=min(left_s, collision.t_s), also=earlier)
             if when(episode, left_s) != when(episode, collision.t_s):
@@ -123,19 +144,16 @@ def _collision_fault(
     return replace(fault, layer=collision.layer or fault.layer)
 
 
-def _before_contact(evidence: Evidence) -> tuple[Fault, ...]:
-    """How a flight that ends in contact had left its route, if it had."""
+def _before_contact(evidence: Evidence, contact_s: float) -> tuple[Fault, ...]:
+    """Return how a flight that ends in contact had left its route, if it had."""
     last = len(evidence.flown) - 1
-    left, off_m = evidence.left_route(last), evidence.gaps_m[last]
-    if left == last and off_m <= evidence.tolerance_m:
+    is_off = evidence.gaps_m[last] > evidence.tolerance_m
+    if not is_off and evidence.left_route(last) == last:
         return ()
-    if off_m > evidence.tolerance_m:
-        faults = _deviations(evidence, route_fault(evidence))
-        if named := tuple(fault for fault in faults if fault.cause != "unknown"):
-            return named
-    t_s = float(evidence.flown.t_s[left])
-    text = f"Was {off_m:.1f} m off the route at contact."
-    return (Fault("unknown", text, t_s),)
+    if is_off and not evidence.is_done and (named := _deviations(evidence, route_fault(evidence))):
+        return tuple(named)
+    off_m = np.interp(contact_s, evidence.flown.t_s, evidence.off_route_m)
+    return (Fault("off_reference", f"Was {off_m:.1f} m off the route at contact.", contact_s),)
 
 
 def _search_diagnosis(
@@ -154,23 +172,16 @@ def _deviations(evidence: Evidence, fault: Fault) -> list[Fault]:
     if evidence.strayed is None and fault.cause != "wrong_heading":
         return []
     faults = (replace(fault, also=()), *fault.also)
-    return [f for f in faults if f.cause not in ENDED_SHORT and f.layer is not None]
+    return [f for f in faults if f.cause not in _OF_AN_ENDING and f.layer is not None]
 
 
-def _beside(fault: Fault, *others: Fault | None) -> Fault:
-    return replace(fault, also=(*fault.also, *filter(None, others)))
-
-
-def _diagnosis(episode: Episode, progress: Progress | None, fault: Fault) -> Diagnosis:
+def _diagnosis(episode: Episode, evidence: Evidence | None, fault: Fault) -> Diagnosis:
     findings, t_s = fault.as_findings(episode)[1:], fault.t_s
     if fault.cause == "none":
         return Diagnosis("none", fault.text, findings=findings)
     if t_s is None:
         return Diagnosis(fault.cause, fault.text, fault.layer, findings=findings)
-    reached = [stage for stage in (progress.stages if progress else ()) if stage.span_s]
-    stage = next(
-        (s for s in reached if s.span_s and t_s <= s.span_s[1]), reached[-1] if reached else None
-    )
+    stage = evidence.attempt_at(t_s).stage if evidence and evidence.route.stages else None
     return Diagnosis(
         cause=fault.cause,
         summary=fault.text,

@@ -1,0 +1,158 @@
+"""The story of a flight along a route: a plain line for each stage."""
+
+import math
+from collections.abc import Sequence
+
+from skytwin_replay.diagnosis import phrases
+from skytwin_replay.diagnosis.evidence import Evidence
+from skytwin_replay.diagnosis.phrases import at, between, height
+from skytwin_replay.task_reading import Reading
+from skytwin_replay.task_reading.attempts import Attempt
+from skytwin_replay.task_reading.main_stage import WHOLE
+
+_NOT_BEGUN = "Did not get this far."
+_WORTH_SAYING = 1 / 3
+"""In tolerances. A smaller error is left out."""
+_LONG_HOVER_STEPS = 15
+
+
+def tell_story(evidence: Evidence, contact_s: float | None) -> tuple[str, ...]:
+    reading, attempts = evidence.reading, evidence.attempts
+    lines = [[_line(evidence, attempt), *_lost_time(reading, attempt)] for attempt in attempts]
+    if not reading.is_done and attempts[-1].made and reading.end_gap_m > reading.tolerance_m:
+        lines[-1].append(f"It ended {phrases.from_the_end(reading)}.")
+    if contact_s is not None:
+        touched = attempts.index(evidence.attempt_at(contact_s))
+        lines[touched].append(f"It touched the scene at {evidence.when(contact_s)}.")
+    unbegun = [_NOT_BEGUN] * (len(reading.plan.stages) - len(attempts))
+    return (*(" ".join(line) for line in lines), *unbegun)
+
+
+def _line(evidence: Evidence, attempt: Attempt) -> str:
+    if attempt.role == "turn":
+        return _turn(evidence, attempt)
+    tell = {"way in": _way_in, "change of level": _level, "main": _main, "way out": _way_out}
+    return tell[attempt.role](evidence.reading, attempt)
+
+
+def _turn(evidence: Evidence, attempt: Attempt) -> str:
+    reading, plan, stage = evidence.reading, evidence.plan, attempt.stage
+    way = f"to face {phrases.target(reading)}"
+    if plan.shape == "traversal":
+        way = "along the reference's first leg"
+    elif stage.first > plan.last:
+        way = "for home"
+    elif stage.last == plan.first and not plan.has_goal:
+        way = f"along the {plan.name}"
+    if not attempt.made:
+        return f"Did not turn {way}."
+    if attempt.last == attempt.first:
+        return "Needed no turn."
+    moved_m = math.dist(*reading.samples.positions_m[[attempt.first, attempt.last]])
+    moving = f", moving {moved_m:.1f} m meanwhile" if moved_m > reading.tolerance_m else ""
+    return f"Turned {way} {between(reading, attempt.first, attempt.last)}{moving}."
+
+
+def _way_in(reading: Reading, attempt: Attempt) -> str:
+    plan, destination = reading.plan, reading.destination
+    if not attempt.made:
+        return _astray(reading, attempt)
+    place = phrases.elsewhere(destination) if destination else phrases.target(reading)
+    if plan.shape == "line":
+        place = place if destination and destination.place else f"the {plan.name}"
+    elif plan.shape == "loop":
+        place = f"the {plan.name} round {place}"
+    instead = " instead" if destination and plan.shape != "line" else ""
+    up_m = reading.samples.z_m[attempt.last] - plan.route.positions_m[attempt.stage.last, 2]
+    off = f", {height(up_m)}" if abs(up_m) > _WORTH_SAYING * reading.tolerance_m else ""
+    return f"Reached {place}{instead} at {at(reading, attempt.last)}{off}."
+
+
+def _astray(reading: Reading, attempt: Attempt) -> str:
+    """Tell of a way in that never got there: its longest moves, and how near it came."""
+    destination, (sample, near) = reading.destination, phrases.nearest_pass(reading)
+    came = f"It was nearest at {at(reading, sample)}, {near}."
+    if destination and destination.place:
+        return f"Made for {phrases.elsewhere(destination)} instead. {came}"
+    moves = [each for each in reading.manoeuvres if each.moves and each.last > attempt.first]
+    longest = sorted(moves, key=lambda each: each.first - each.last)[:2]
+    deeds = ", and ".join(phrases.manoeuvre(reading, each) for each in moves if each in longest)
+    return f"{_capital(deeds or 'did not set off')}. {came}"
+
+
+def _level(reading: Reading, attempt: Attempt) -> str:
+    positions_m, stage = reading.plan.route.positions_m, attempt.stage
+    climbs = positions_m[stage.last, 2] > positions_m[max(stage.first - 1, 0), 2]
+    is_last = stage is reading.plan.stages[-1] and not reading.is_done
+    last = reading.samples.last if is_last else attempt.last
+    z_m = reading.samples.z_m[[attempt.first, last]].tolist()
+    up_m, rise_m = z_m[1] - positions_m[stage.last, 2], z_m[1] - z_m[0]
+    is_level = abs(up_m) <= _WORTH_SAYING * reading.tolerance_m
+    level = "at the planned height" if is_level else height(up_m)
+    if abs(rise_m) < reading.tolerance_m / 3:
+        if attempt.made:
+            return f"Was already {level} at {at(reading, last)}."
+        return f"Did not {'climb' if climbs else 'come down'}."
+    deed = f"{'Climbed' if rise_m > 0 else 'Came down'} {abs(rise_m):.0f} m"
+    return f"{deed} {between(reading, attempt.first, last)}, and was then {level}."
+
+
+def _main(reading: Reading, attempt: Attempt) -> str:
+    plan, main, destination = reading.plan, reading.main, reading.destination
+    if reading.swept_another_way:
+        return (
+            f"Covered the region by other passes, {between(reading, attempt.first, attempt.last)}."
+        )
+    if main is None and destination and destination.deed == "flew":
+        span = between(reading, destination.first, destination.last)
+        deed = "Circled" if plan.shape == "loop" else "Followed"
+        return f"{deed} {phrases.elsewhere(destination)} instead, {span}."
+    if main is None:
+        return _astray(reading, attempt)
+    if abs(main.share) * plan.length_m < reading.tolerance_m:
+        return f"Did not set off along the {plan.name}{_then(reading, attempt, 'but')}."
+    manner = [f"{phrases.sense(main.share * plan.laps)}"] if main.share < 0 else []
+    if abs(main.level_m) > _WORTH_SAYING * reading.tolerance_m:
+        manner.append(height(main.level_m))
+    if abs(reading.scale - 1) * plan.radius_m > 2 * _WORTH_SAYING * reading.tolerance_m:
+        manner.append(f"at {reading.scale:.2f} times its radius")
+    flew = f"Flew {phrases.amount(reading, main)} {between(reading, main.entered, main.left)}"
+    return ", ".join([flew, *manner]) + f"{_then(reading, attempt, 'then')}."
+
+
+def _then(reading: Reading, attempt: Attempt, link: str) -> str:
+    """Tell what came after a main stage that was left unfinished."""
+    main, plan = reading.main, reading.plan
+    if main is None or abs(main.share) >= WHOLE or not attempt.made:
+        return ""
+    if reading.turned_for_home:
+        return f", {link} {'turned for home' if plan.goes_home else 'made for the final point'}"
+    return f", {link} left it"
+
+
+def _way_out(reading: Reading, attempt: Attempt) -> str:
+    if not attempt.made:
+        return f"Ended {phrases.from_the_end(reading)}."
+    end = "Came back to the start" if reading.plan.goes_home else "Reached the final point"
+    return f"{end} at {at(reading, attempt.last)}."
+
+
+def _lost_time(reading: Reading, attempt: Attempt) -> Sequence[str]:
+    """Tell of a stage's longest dither or hover. Waiting when all is done is no loss."""
+    steps = reading.samples.steps
+    is_last = attempt.stage is reading.plan.stages[-1]
+    end = reading.samples.last if is_last and not reading.is_done else attempt.last
+    pauses = [
+        each
+        for each in reading.manoeuvres
+        if each.kind in ("hover", "dither")
+        and attempt.first <= each.first < end
+        and steps[each.last] - steps[each.first] >= _LONG_HOVER_STEPS
+        and not (reading.is_done and each is reading.rest)
+    ]
+    longest = max(pauses, key=lambda each: each.last - each.first, default=None)
+    return [f"It {phrases.manoeuvre(reading, longest)}."] if longest else []
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -1,0 +1,105 @@
+"""Flights that never get to their target: they go to another place, fly away or end on the way."""
+
+from skytwin_replay.diagnosis import phrases
+from skytwin_replay.diagnosis.evidence import Evidence
+from skytwin_replay.diagnosis.fault import Fault
+from skytwin_replay.diagnosis.main_stage import misjudged, wrong_direction
+from skytwin_replay.diagnosis.unfinished import out_of_steps
+from skytwin_replay.polyline import distances_m, distances_to_m, length_m
+from skytwin_replay.task_reading import Reading
+from skytwin_replay.task_reading.destination import Destination
+
+
+def wrong_target(evidence: Evidence) -> Fault | None:
+    reading, destination = evidence.reading, evidence.reading.destination
+    if destination is None:
+        return None
+    t_s = evidence.set_off_s(evidence.flown.positions_m[0])
+    t_s = min(t_s, evidence.failed_turn_s(0) or t_s)
+    fault = Fault("wrong_target", f"{_went(reading, destination)}.", t_s)
+    if reading.main is None:
+        return fault
+    # It is another lap, and not the right one reversed, once their middles are a radius apart.
+    others = [*filter(None, [wrong_direction(evidence)]), *misjudged(evidence)]
+    shift_m = abs(reading.main.site.shift_m)
+    if others and others[0].cause == "wrong_direction" and shift_m < evidence.plan.radius_m / 2:
+        return others[0].beside(fault, *others[1:])
+    return fault.beside(*others)
+
+
+def _went(reading: Reading, destination: Destination) -> str:
+    plan, place = reading.plan, phrases.elsewhere(destination)
+    apart = phrases.from_target(reading, complex(*destination.point_m[:2]))
+    instead = f"{place} instead of {phrases.target(reading)}" if destination.place else place
+    if destination.deed == "headed":
+        sample, near = phrases.nearest_pass(reading)
+        made = f"Made for {instead}" if destination.place else "Flew straight for somewhere else"
+        return f"{made}, and at its nearest, at {phrases.at(reading, sample)}, was {near}"
+    if destination.deed != "flew":
+        deed = "Came down" if destination.deed == "descended" else "Stopped"
+        return f"{deed} {'by' if destination.place else 'at'} {place}, {apart}"
+    if plan.shape == "loop":
+        return f"Circled {place}, {apart}"
+    if reading.main is None:
+        return f"Followed {instead}"
+    there = f", at {place}" if destination.place else ""
+    return (
+        f"Flew the {plan.name} {abs(reading.main.site.shift_m):.1f} m from its right place{there}"
+    )
+
+
+def way_in_unfinished(evidence: Evidence) -> Fault | None:
+    """Name the cause for a flight that stopped, or ran out of steps, on its way in."""
+    reading = evidence.reading
+    if not reading.is_on_its_way_in:
+        return None
+    if reading.has_stopped:
+        return _stopped_on_the_way_in(evidence)
+    return out_of_steps(evidence, _how_far_in(evidence))
+
+
+def flew_away(evidence: Evidence) -> Fault | None:
+    reading, gaps_m = evidence.reading, evidence.reading.locator.gaps_m
+    if not reading.locator.ends_much_further():
+        return None
+    plan = evidence.plan
+    what = phrases.target(reading) if plan.has_goal else f"the planned {plan.name}"
+    # It has been getting further away ever since it was last about as near as it ever came.
+    sample = int((gaps_m <= gaps_m.min() + evidence.tolerance_m / 3).nonzero()[0][-1])
+    t_s = float(reading.samples.t_s[min(sample + 1, reading.samples.last)])
+    text = (
+        f"Flew away from {evidence.when(t_s)}: seen from above, it began {gaps_m[0]:.1f} m from "
+        f"{what} and ended {gaps_m[-1]:.1f} m from it."
+    )
+    return Fault("flew_away", text, t_s)
+
+
+def got_nowhere(evidence: Evidence) -> Fault | None:
+    """Name the cause for a flight that stayed near its way in, milling about or at rest."""
+    reading, plan = evidence.reading, evidence.plan
+    positions_m = reading.samples.positions_m
+    reach_m = float(distances_to_m(positions_m, positions_m[0]).max())
+    mills = length_m(reading.strides[:, :3]) >= max(4 * reach_m, 10 * evidence.tolerance_m)
+    if mills and evidence.episode.ending in ("budget", None):
+        text = (
+            f"Used up its steps going to and fro, never more than {reach_m:.1f} m from its start."
+        )
+        return Fault("oscillation", text, evidence.left_route_s)
+    way_in_m = evidence.route.positions_m[: None if plan.has_goal else plan.first + 1]
+    if (
+        reading.has_stopped
+        and distances_m(positions_m[-1:], way_in_m)[0] <= 8 * evidence.tolerance_m
+    ):
+        return _stopped_on_the_way_in(evidence)
+    return None
+
+
+def _stopped_on_the_way_in(evidence: Evidence) -> Fault:
+    t_s = evidence.stopped_s
+    return Fault("early_stop", f"Stopped at {evidence.when(t_s)}, {_how_far_in(evidence)}.", t_s)
+
+
+def _how_far_in(evidence: Evidence) -> str:
+    if evidence.plan.has_goal:
+        return phrases.from_the_end(evidence.reading)
+    return f"before it began the {evidence.plan.name}"

@@ -1,0 +1,101 @@
+"""What went wrong after a main stage was flown to its end."""
+
+import numpy as np
+
+from skytwin_replay.diagnosis import phrases
+from skytwin_replay.diagnosis.evidence import Evidence
+from skytwin_replay.diagnosis.fault import Fault
+from skytwin_replay.diagnosis.unfinished import oscillation, out_of_steps
+from skytwin_replay.polyline import distances_to_m, from_above
+from skytwin_replay.task_reading.main_stage import MainPass
+from skytwin_replay.verdict import Cause
+from skytwin_scene.arrays import Floats
+
+_OVERRUN_DEG = 25.0
+_TURNING_STEPS = 45
+"""So soon after the main stage, a flight may still be turning for home."""
+
+
+def overran(evidence: Evidence, main: MainPass) -> Fault | None:
+    """It went on round a loop, or beyond the end of a line and did not come back."""
+    reading, plan, samples = evidence.reading, evidence.plan, evidence.reading.samples
+    if plan.shape == "loop":
+        extra_deg = (abs(main.share) - 1) * abs(plan.laps) * 360
+        came_home = reading.end_gap_m <= evidence.tolerance_m
+        if extra_deg < (180 if came_home else _OVERRUN_DEG):
+            return None
+        gone = np.abs(main.shares[main.span] - main.shares[main.entered])
+        t_s = float(samples.t_s[main.entered + int((gone > 1).argmax())])
+        text = f"Flew on past the end of the {plan.name} at {evidence.when(t_s)}, and made "
+        return Fault("overran", f"{text}{phrases.amount(reading, main)}.", t_s)
+    before_m, end_m = from_above(plan.line_m[-5:])[[0, -1]]
+    if plan.goes_home or before_m == end_m:
+        return None
+    beyond_m = (
+        (samples.points_m[main.left :] - end_m) * abs(end_m - before_m) / (end_m - before_m)
+    ).real
+    if beyond_m[-1] < (1.5 if plan.has_way_out else 0.8) * evidence.tolerance_m:
+        return None
+    t_s = float(samples.t_s[main.left + int((beyond_m > 0).argmax())])
+    text = f"Flew on past the end of the {plan.name} at {evidence.when(t_s)}, and ended "
+    return Fault("overran", f"{text}{phrases.from_the_end(reading)}.", t_s)
+
+
+def way_out_fault(evidence: Evidence, main: MainPass) -> Fault | None:
+    """Name the cause for a flight that finished its main stage, and did not end where it should."""
+    reading, plan, tolerance_m = evidence.reading, evidence.plan, evidence.tolerance_m
+    if reading.end_gap_m <= tolerance_m:
+        return None
+    left, after_m = phrases.from_the_end(reading), reading.samples.positions_m[main.left :]
+    gaps_m = distances_to_m(after_m, evidence.route.positions_m[-1])
+    if fault := oscillation(evidence):
+        return fault
+    if gaps_m.min() <= tolerance_m < gaps_m[-1] - tolerance_m:
+        t_s = evidence.t_after_sample(main.left + int(gaps_m.argmin()))
+        text = (
+            f"Got to the end of its route, but flew on from {evidence.when(t_s)}, and ended {left}."
+        )
+        return Fault("overran", text, t_s)
+    if not reading.has_stopped and _is_homeward(evidence, gaps_m):
+        return out_of_steps(evidence, left)
+    finished = f"Finished the {plan.name}"
+    if not plan.has_way_out:
+        return Fault("missed_goal", f"{finished}, but ended {left}.", evidence.left_route_s)
+    if gaps_m[0] - gaps_m.min() > min(1.5 * tolerance_m, gaps_m[0] / 2):
+        on_route = reading.has_stopped and evidence.off_route_m[-1] <= tolerance_m
+        t_s = evidence.stopped_s if on_route else evidence.t_after_sample(main.left)
+        return Fault("missed_return", f"{finished} and set off back, but ended {left}.", t_s)
+    t_s = evidence.t_after_sample(main.left)
+    if distances_to_m(after_m[-1:], after_m[0])[0] <= 4 * tolerance_m:
+        t_s = evidence.stopped_s if reading.rest else t_s
+        text = f"{finished}, but did not set off back: from {evidence.when(t_s)} it stayed, and "
+        return Fault("skipped_return", f"{text}ended {left}.", t_s)
+    text = f"{finished}, but went on elsewhere from {evidence.when(t_s)}, and ended {left}."
+    return Fault("overran", text, t_s)
+
+
+def missed_last_climb(evidence: Evidence) -> Fault:
+    """Name the cause for a sweep by other passes, which asks only for the climb after it."""
+    reading, end_m = evidence.reading, evidence.reading.samples.positions_m[-1]
+    above_m = np.append(end_m[:2], evidence.route.positions_m[-1, 2])
+    off = phrases.height(end_m[2] - above_m[2])
+    if not reading.has_stopped and reading.heads_for(above_m):
+        return out_of_steps(evidence, "in its last climb")
+    t_s = evidence.t_after_sample(evidence.attempts[-1].first)
+    cause: Cause = "missed_return" if evidence.attempts[-1].made else "skipped_return"
+    return Fault(cause, f"Covered the region by other passes, but ended {off}.", t_s)
+
+
+def _is_homeward(evidence: Evidence, gaps_m: Floats) -> bool:
+    """Whether the flight's end lies on the route, or leads to the route's end, `gaps_m` away."""
+    reading, home_m = evidence.reading, evidence.route.positions_m[-1]
+    if evidence.off_route_m[-1] <= evidence.tolerance_m or reading.heads_for(home_m):
+        return True
+    if gaps_m[-1] <= min(gaps_m.min(), 2 * evidence.tolerance_m):
+        return True
+    steps = reading.samples.steps[-len(gaps_m) :]
+    if gaps_m[0] - gaps_m.min() < evidence.tolerance_m and steps[-1] - steps[0] <= _TURNING_STEPS:
+        return True
+    climbs_first = any(attempt.role == "change of level" for attempt in evidence.attempts[-2:])
+    above_m = np.append(reading.samples.positions_m[-1, :2], home_m[2])
+    return climbs_first and evidence.plan.goes_home and reading.heads_for(above_m)

@@ -1,0 +1,133 @@
+"""Matching a flight to its planned stages, whether or not it kept to their corridor."""
+
+import cmath
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from skytwin_replay.stages import is_turn
+from skytwin_replay.task import Stage
+from skytwin_replay.task_reading.reading import Reading
+from skytwin_scene.frames import wrap
+
+Role = Literal["turn", "way in", "change of level", "main", "way out"]
+
+_TURN_REACH = 6.0
+"""In tolerances. A turn that is not made within this of where it is due has been left out."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The part of a flight that was meant as one stage."""
+
+    stage: Stage
+    role: Role
+    first: int
+    last: int
+    """Its samples, both inclusive."""
+    made: bool
+    """Whether it got to the stage's end, so that the next could begin."""
+
+
+def match_stages(reading: Reading, tolerance_deg: float) -> list[Attempt]:
+    """Return an attempt for each stage in turn, as far as the flight got."""
+    attempts: list[Attempt] = []
+    first = 0
+    for stage in reading.plan.stages:
+        role = _role(reading, stage)
+        if role == "turn":
+            last = _turned(reading, stage, first, math.radians(tolerance_deg))
+        elif role == "change of level":
+            last = _levelled(reading, stage, first)
+        elif role == "way in":
+            last = _arrived(reading, stage, first)
+        elif role == "main":
+            last = _left(reading, first)
+        else:
+            last = _came_home(reading, first)
+        if last is None and role not in ("turn", "change of level"):
+            return [*attempts, Attempt(stage, role, first, reading.samples.last, False)]
+        attempts.append(Attempt(stage, role, first, max(last or 0, first), last is not None))
+        first = attempts[-1].last
+    return attempts
+
+
+def _role(reading: Reading, stage: Stage) -> Role:
+    plan, route = reading.plan, reading.plan.route
+    if is_turn(route, stage) and stage.name not in ("approach", "return") and not stage.main:
+        return "turn"
+    if stage.main and not plan.has_goal:
+        return "main"
+    start_m, end_m = route.positions_m[[max(stage.first - 1, 0), stage.last]].tolist()
+    if math.dist(start_m[:2], end_m[:2]) < 0.1 * abs(end_m[2] - start_m[2]) and not stage.main:
+        return "change of level"
+    return "way out" if stage.first > plan.last else "way in"
+
+
+def _turned(reading: Reading, stage: Stage, first: int, within_rad: float) -> int | None:
+    """Return the sample by which it faced the right way for where it was."""
+    plan, samples, main = reading.plan, reading.samples, reading.main
+    heading_rad, here_m = float(plan.route.yaw_rad[stage.last]), samples.points_m[first]
+    planned_m = complex(*plan.route.positions_m[stage.last, :2])
+    if main and plan.shape == "loop" and stage.last == plan.first:
+        spoke_m = here_m - plan.centre_m - main.site.shift_m
+        heading_rad += cmath.phase(spoke_m * (planned_m - plan.centre_m).conjugate())
+    elif stage.first > plan.last:
+        home_m = complex(*plan.route.positions_m[-1, :2])
+        if min(abs(home_m - here_m), abs(home_m - planned_m)) > 2 * plan.tolerance_m:
+            heading_rad += cmath.phase((home_m - here_m) * (home_m - planned_m).conjugate())
+    near = np.abs(samples.points_m[first:] - here_m) <= _TURN_REACH * plan.tolerance_m
+    errors_rad = np.abs(wrap(samples.yaw_rad[first:][: near.argmin() or None] - heading_rad))
+    if errors_rad.min() > within_rad:
+        return None
+    return first + int((errors_rad <= max(errors_rad.min(), within_rad / 4)).argmax())
+
+
+def _levelled(reading: Reading, stage: Stage, first: int) -> int | None:
+    """Return the sample by which it was at the stage's level, or as near to it as it got."""
+    plan, main, z_m = reading.plan, reading.main, reading.samples.z_m
+    level_m, end = float(plan.route.positions_m[stage.last, 2]), None
+    if main and stage.last <= plan.first:
+        level_m, end = level_m + main.level_m, max(main.left, first) + 1
+    gaps_m = np.abs(z_m[first:end] - level_m)
+    if gaps_m.min() > plan.tolerance_m and gaps_m[0] - gaps_m.min() < plan.tolerance_m:
+        return None
+    return first + int((gaps_m <= gaps_m.min() + plan.tolerance_m / 6).argmax())
+
+
+def _arrived(reading: Reading, stage: Stage, first: int) -> int | None:
+    """Return the sample by which it was at the end of a way in, seen from above."""
+    plan, main, elsewhere = reading.plan, reading.main, reading.destination
+    points_m, within_m = reading.samples.points_m, 2 * plan.tolerance_m
+    if main and not plan.has_goal:
+        first = min(max(first, main.arrived), main.entered)
+        gaps_m, within_m = np.abs(main.misses_m[first : main.entered + 1]), math.inf
+    elif elsewhere and elsewhere.deed == "descended" and plan.shape == "landing":
+        gaps_m = np.abs(points_m[first:] - points_m[-1])
+    elif elsewhere and elsewhere.deed == "flew" and not plan.has_goal:
+        return elsewhere.first
+    else:
+        gaps_m = np.abs(points_m[first:] - complex(*plan.route.positions_m[stage.last, :2]))
+    if gaps_m.min() > within_m:
+        return None
+    return first + int((gaps_m <= max(gaps_m.min() + 0.1, plan.tolerance_m / 3)).argmax())
+
+
+def _left(reading: Reading, first: int) -> int | None:
+    main, elsewhere = reading.main, reading.destination
+    if reading.swept_another_way:
+        low = reading.samples.z_m <= reading.plan.line_m[0, 2] + reading.tolerance_m
+        return int(low.nonzero()[0].max(initial=first))
+    if main is None:
+        return elsewhere.last if elsewhere and elsewhere.deed == "flew" else None
+    return main.left if not main.stays or abs(abs(main.share) - 1) <= 0.05 else None
+
+
+def _came_home(reading: Reading, first: int) -> int | None:
+    if reading.end_gap_m > reading.tolerance_m:
+        return None
+    offsets_m = reading.samples.positions_m[first:] - reading.plan.route.positions_m[-1]
+    gaps_m = np.linalg.norm(offsets_m, axis=1)
+    return first + int((gaps_m <= max(gaps_m[-1], reading.tolerance_m / 3)).argmax())

@@ -1,0 +1,225 @@
+"""A flight, read against its task: where it went, what it did there, and if that was the job."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skytwin_replay.episode import Episode
+from skytwin_replay.places import Places
+from skytwin_replay.polyline import distances_m, distances_to_m, length_m, median, norms_m
+from skytwin_replay.task import Route
+from skytwin_replay.task_reading.destination import Destination, Locator
+from skytwin_replay.task_reading.main_stage import WHOLE, MainPass, Site, find_pass
+from skytwin_replay.task_reading.manoeuvre import Manoeuvre
+from skytwin_replay.task_reading.plan import Plan, plan_of
+from skytwin_replay.task_reading.samples import Samples, samples_of
+from skytwin_replay.task_reading.segmenting import split_flight, strides_of
+from skytwin_replay.task_reading.siting import (
+    ELSEWHERE,
+    closed_loop,
+    displaced_pass,
+    untidy_lap,
+    was_reached,
+)
+from skytwin_replay.track import Track
+from skytwin_scene.arrays import Floats
+
+_SWATH = 4 / 3
+"""The camera of a sweep sees this much further to the side than half-way to the next pass."""
+_ON_COURSE = math.cos(math.radians(40))
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Each part is worked out when it is first asked for."""
+
+    episode: Episode
+    plan: Plan
+    samples: Samples
+    places: Places
+
+    @property
+    def tolerance_m(self) -> float:
+        return self.plan.tolerance_m
+
+    @property
+    def steps_match_rows(self) -> bool:
+        """Whether the reference is a flight of this episode's kind of steps, one to a row."""
+        budget, rows = self.episode.task.step_budget, len(self.plan.route)
+        return self.episode.step_t_s is not None and budget in (None, rows - 1)
+
+    @cached_property
+    def strides(self) -> Floats:
+        return strides_of(self.samples, self.tolerance_m, self.plan.route.length_m)
+
+    @cached_property
+    def manoeuvres(self) -> list[Manoeuvre]:
+        along_m, planned_steps = self.plan.route.along_m, None
+        moves_m = along_m[1:] - along_m[:-1]
+        if self.steps_match_rows and (moves_m > 1e-3).any():
+            planned_steps = self.tolerance_m / median(moves_m[moves_m > 1e-3])
+        return split_flight(self.samples, self.strides, self.tolerance_m, planned_steps)
+
+    @cached_property
+    def locator(self) -> Locator:
+        return Locator(self.plan, self.samples, self.manoeuvres, self.places)
+
+    @cached_property
+    def target(self) -> str | None:
+        """The scene's name for the place that the task is about."""
+        place = self.locator.target
+        return place.name if place else None
+
+    @property
+    def main(self) -> MainPass | None:
+        """The main stage as flown, wherever that was. None if it was never taken up."""
+        return self._located[0]
+
+    @property
+    def destination(self) -> Destination | None:
+        """Where it went instead of the target."""
+        return self._located[1]
+
+    @cached_property
+    def end_gap_m(self) -> float:
+        """From the flight's end to the route's."""
+        return math.dist(self.samples.positions_m[-1], self.plan.route.positions_m[-1])
+
+    @property
+    def rest(self) -> Manoeuvre | None:
+        """The hover in which the flight ended, if it did."""
+        last = self.manoeuvres[-1] if self.manoeuvres else None
+        return last if last and last.kind == "hover" else None
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.rest is not None or self.episode.ending == "stop"
+
+    def heads_for(self, point_m: Floats, from_above: bool = False) -> bool:
+        """Whether the flight's last two strides lead to a point."""
+        end_m = self.strides[-1, :3]
+        ways_m = np.stack([end_m - self.strides[-3:][0, :3], point_m - end_m])
+        ways_m[:, 2] *= not from_above
+        course_m, left_m = norms_m(ways_m).tolist()
+        is_under_way = course_m > self.tolerance_m / 2
+        return bool(is_under_way and ways_m[0] @ ways_m[1] > _ON_COURSE * course_m * left_m)
+
+    @cached_property
+    def is_on_its_way_in(self) -> bool:
+        """Whether it ended on its way to the goal, or to the start of the main stage."""
+        plan, end_m = self.plan, self.samples.positions_m[-1:]
+        way_m = plan.route.positions_m[: None if plan.has_goal else plan.first + 1]
+        gaps_m = self.locator.gaps_m
+        if gaps_m[-1] > gaps_m[0] + self.tolerance_m:
+            return False
+        if distances_m(end_m, way_m)[0] <= self.tolerance_m:
+            return True
+        gained_m = math.dist(self.strides[0, :3], way_m[-1]) - math.dist(end_m[0], way_m[-1])
+        if length_m(self.strides[:, :3]) > 2 * gained_m + 10 * self.tolerance_m:
+            return False  # It has been wandering, whichever way it now points.
+        is_beside = plan.shape == "landing" and gaps_m[-1] > 2 * self.tolerance_m
+        if is_beside and not self.heads_for(way_m[-1], from_above=True):
+            return False
+        return self.heads_for(way_m[-1]) or self.heads_for(way_m[-1], from_above=True)
+
+    @cached_property
+    def turned_for_home(self) -> bool:
+        """Whether it went at least a third of the way to the route's end from the main stage."""
+        after_m = self.samples.positions_m[self.main.left if self.main else -1 :]
+        gaps_m = distances_to_m(after_m, self.plan.route.positions_m[-1])
+        share = 2 / 3 if self.plan.goes_home else 0.0
+        return bool(gaps_m.min() <= max(share * gaps_m[0], self.tolerance_m))
+
+    @cached_property
+    def scale(self) -> float:
+        """The median size at which a loop was flown, as a multiple of its planned size."""
+        main = self.main
+        if main is None or self.plan.shape != "loop":
+            return 1.0
+        centre_m = self.plan.centre_m + main.site.shift_m
+        radii_m = np.abs(self.samples.points_m[main.span] - centre_m)
+        planned_m = np.abs(main.feet_m[main.span] - centre_m) / main.site.scale
+        return median(radii_m / np.maximum(planned_m, 1e-9))
+
+    @cached_property
+    def covered(self) -> float:
+        """The share of the main stage that the flight passed near, at about the planned height."""
+        # Stretched so, a miss of two tolerances in height is as bad as the widest to the side.
+        near_m = self.plan.near_m * (_SWATH if self.plan.is_sweep else 1.0)
+        stretch = np.array([1.0, 1.0, near_m / (2 * self.tolerance_m)])
+        gaps_m = distances_m(self.plan.line_m * stretch, self.samples.positions_m * stretch, near_m)
+        return np.count_nonzero(gaps_m <= near_m) / len(gaps_m)
+
+    @cached_property
+    def is_done(self) -> bool:
+        """Whether it did what the task asks, by whatever way. Collisions are not looked at."""
+        plan, tolerance_m = self.plan, self.tolerance_m
+        if self.swept_another_way:
+            return bool(abs(plan.route.positions_m[-1, 2] - self.samples.z_m[-1]) <= tolerance_m)
+        if self.end_gap_m > tolerance_m or plan.has_goal:
+            return self.end_gap_m <= tolerance_m
+        main = self.main
+        if main is None or self.destination or abs(main.level_m) > tolerance_m:
+            return False
+        extra_laps = (abs(main.share) - 1) * abs(plan.laps)
+        is_sized = abs(self.scale - 1) * plan.radius_m <= tolerance_m
+        return abs(main.share) >= WHOLE and extra_laps < 0.5 and is_sized and self.covered >= WHOLE
+
+    @cached_property
+    def swept_another_way(self) -> bool:
+        """Whether other passes covered the region. They end elsewhere, and need only the climb."""
+        plan, main = self.plan, self.main
+        if not plan.is_sweep or self.destination or (main and main.share > 0.5):
+            return False
+        is_level = abs(median(self.strides[:, 2]) - plan.line_m[0, 2]) <= self.tolerance_m
+        return is_level and self.covered >= WHOLE
+
+    @cached_property
+    def _located(self) -> tuple[MainPass | None, Destination | None]:
+        plan, samples, locator = self.plan, self.samples, self.locator
+        if plan.has_goal and self.end_gap_m <= self.tolerance_m:
+            return None, None
+        main = None
+        if plan.shape != "landing" and plan.length_m > self.tolerance_m:
+            main = find_pass(plan, samples)
+            if displaced := displaced_pass(plan, samples, self.manoeuvres, main):
+                return displaced, locator.of_pass(displaced)
+            main = main if main and not plan.has_goal and was_reached(plan, main) else None
+        if main and abs(main.share) >= WHOLE:
+            return main, None
+        if plan.shape == "loop" and (lapped := self._lapped(main)):
+            return lapped
+        if road := locator.of_other_road():
+            return None, road
+        if main or (self.is_on_its_way_in and not self.has_stopped and not plan.has_goal):
+            return main, None
+        found = locator.of_ending(self.has_stopped)
+        if found is None and not self.is_on_its_way_in:
+            found = locator.of_course(self.strides)
+        return None, found
+
+    def _lapped(self, main: MainPass | None) -> tuple[MainPass | None, Destination | None] | None:
+        """An untidy lap outweighs a start on the right one if it is nearly whole, or has a name."""
+        plan, lap = self.plan, untidy_lap(self.plan, self.samples, self.manoeuvres)
+        if plan.kind == "inspection-b" and (main is None or abs(main.share) < 0.1):
+            lap = closed_loop(plan, self.samples) or lap
+        if lap is None:
+            return None
+        turns, found = abs(lap.swept_rad) / math.tau, self.locator.of_lap(lap)
+        if main and not (found.place or (turns >= 0.8 and lap.first <= main.left)):
+            return None
+        if main and turns < 1.5 * abs(main.share * plan.laps):
+            return None
+        site = Site(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m)
+        if abs(site.shift_m) > max(ELSEWHERE * self.tolerance_m, 0.3 * lap.radius_m):
+            return find_pass(plan, self.samples, site), found
+        return find_pass(plan, self.samples, replace(site, shift_m=0j)), None
+
+
+def read_flight(
+    episode: Episode, route: Route, flown: Track, tolerance_m: float, places: Places
+) -> Reading:
+    plan = plan_of(route, episode.task.kind, tolerance_m)
+    return Reading(episode, plan, samples_of(episode, flown, tolerance_m), places)
