@@ -144,7 +144,8 @@ def _move(flight: _Flight, stage: Stage, start: int) -> _Outcome:
         return _Outcome("heading", f"Followed it, but {right} of it.", start + int(over.argmax()))
     if placed[-1] < needed:
         share = _share_flown(flight, flight.route.along_m[rows], float(placed[-1]))
-        return _Outcome("position", f"Followed only {_percent(share)} of it.")
+        within = f"within {rules.tolerance_m:g} m"
+        return _Outcome("position", f"Followed only {_percent(share)} of it {within}.")
     missed_m = to_end_m[placed >= needed].min()
     return _Outcome("position", f"Followed it, but missed its end by {missed_m:.1f} m.")
 
@@ -194,7 +195,7 @@ def _unfinished_turn(
     if faces.any():
         away_m = gaps_m[leaving + int(faces.argmax())]
         return f"Faced the right way only once it was {away_m:.1f} m from its place."
-    return f"Stayed at least {math.degrees(errors_rad.min()):.0f}° off its heading as it went on."
+    return f"Set off {math.degrees(errors_rad[0]):.0f}° off its heading."
 
 
 def _finish(flight: _Flight, outcome: _Outcome) -> _Outcome:

@@ -79,8 +79,10 @@ class Evidence:
         return match_stages(self.reading, self.rules.tolerance_deg)
 
     def attempt_at(self, t_s: float) -> Attempt:
-        """Return the attempt at a stage that was under way at a time."""
-        ends_s = self.reading.samples.t_s
+        """Return the attempt at a stage that was under way at a time, the main one first."""
+        ends_s, main = self.reading.samples.t_s, self.reading.main
+        if main and not self.plan.has_goal and ends_s[main.entered] <= t_s <= ends_s[main.left]:
+            return next((a for a in self.attempts if a.stage.main), self.attempts[-1])
         return next((a for a in self.attempts if t_s <= ends_s[a.last] + 1e-9), self.attempts[-1])
 
     @cached_property

@@ -81,6 +81,8 @@ def manoeuvre(reading: Reading, made: Manoeuvre) -> str:
     span = between(reading, made.first, made.last)
     if made.kind == "dither":
         return f"{'went to and fro' if made.reverses else 'kept stopping and starting'} {span}"
+    if made.kind == "lap" and abs(made.swept_rad) < 1.5 * math.pi:
+        return f"curved to the {'left' if made.swept_rad > 0 else 'right'} {span}"
     if made.kind == "lap":
         return f"circled {sense(made.swept_rad)} {span}"
     if not made.moves:

@@ -1,14 +1,16 @@
 """The story of a flight along a route: a plain line for each stage."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from skytwin_replay.diagnosis import phrases
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.phrases import at, between, height
 from skytwin_replay.task_reading import Reading
 from skytwin_replay.task_reading.attempts import Attempt
-from skytwin_replay.task_reading.main_stage import WHOLE
+from skytwin_replay.task_reading.main_stage import AT_TARGET, WHOLE, MainPass
 
 _NOT_BEGUN = "Did not get this far."
 _WORTH_SAYING = 1 / 3
@@ -19,7 +21,8 @@ _LONG_HOVER_STEPS = 15
 def tell_story(evidence: Evidence, contact_s: float | None) -> tuple[str, ...]:
     reading, attempts = evidence.reading, evidence.attempts
     lines = [[_line(evidence, attempt), *_lost_time(reading, attempt)] for attempt in attempts]
-    if not reading.is_done and attempts[-1].made and reading.end_gap_m > reading.tolerance_m:
+    beside_m = abs(reading.samples.points_m[-1] - complex(*evidence.route.positions_m[-1, :2]))
+    if not reading.is_done and attempts[-1].made and beside_m > reading.tolerance_m / 2:
         lines[-1].append(f"It ended {phrases.from_the_end(reading)}.")
     if contact_s is not None:
         touched = attempts.index(evidence.attempt_at(contact_s))
@@ -37,20 +40,22 @@ def _line(evidence: Evidence, attempt: Attempt) -> str:
 
 def _turn(evidence: Evidence, attempt: Attempt) -> str:
     reading, plan, stage = evidence.reading, evidence.plan, attempt.stage
-    way = f"to face {phrases.target(reading)}"
+    way = phrases.target(reading)
     if plan.shape == "traversal":
-        way = "along the reference's first leg"
+        way = "along the reference"
     elif stage.first > plan.last:
-        way = "for home"
+        way = "home"
     elif stage.last == plan.first and not plan.has_goal:
         way = f"along the {plan.name}"
     if not attempt.made:
-        return f"Did not turn {way}."
+        return f"Did not face {way}."
     if attempt.last == attempt.first:
-        return "Needed no turn."
+        return f"Already faced {way}."
     moved_m = math.dist(*reading.samples.positions_m[[attempt.first, attempt.last]])
-    moving = f", moving {moved_m:.1f} m meanwhile" if moved_m > reading.tolerance_m else ""
-    return f"Turned {way} {between(reading, attempt.first, attempt.last)}{moving}."
+    if moved_m <= reading.tolerance_m:
+        return f"Faced {way} by {at(reading, attempt.last)}."
+    span = between(reading, attempt.first, attempt.last)
+    return f"Turned to face {way}, but moved {moved_m:.1f} m meanwhile, {span}."
 
 
 def _way_in(reading: Reading, attempt: Attempt) -> str:
@@ -74,9 +79,13 @@ def _astray(reading: Reading, attempt: Attempt) -> str:
     came = f"It was nearest at {at(reading, sample)}, {near}."
     if destination and destination.place:
         return f"Made for {phrases.elsewhere(destination)} instead. {came}"
+    if destination and destination.deed == "descended":
+        return f"Came down at {phrases.elsewhere(destination)} instead. {came}"
     moves = [each for each in reading.manoeuvres if each.moves and each.last > attempt.first]
     longest = sorted(moves, key=lambda each: each.first - each.last)[:2]
-    deeds = ", and ".join(phrases.manoeuvre(reading, each) for each in moves if each in longest)
+    deeds = ", and later ".join(
+        phrases.manoeuvre(reading, each) for each in moves if each in longest
+    )
     return f"{_capital(deeds or 'did not set off')}. {came}"
 
 
@@ -111,13 +120,22 @@ def _main(reading: Reading, attempt: Attempt) -> str:
         return _astray(reading, attempt)
     if abs(main.share) * plan.length_m < reading.tolerance_m:
         return f"Did not set off along the {plan.name}{_then(reading, attempt, 'but')}."
-    manner = [f"{phrases.sense(main.share * plan.laps)}"] if main.share < 0 else []
-    if abs(main.level_m) > _WORTH_SAYING * reading.tolerance_m:
-        manner.append(height(main.level_m))
-    if abs(reading.scale - 1) * plan.radius_m > 2 * _WORTH_SAYING * reading.tolerance_m:
-        manner.append(f"at {reading.scale:.2f} times its radius")
     flew = f"Flew {phrases.amount(reading, main)} {between(reading, main.entered, main.left)}"
-    return ", ".join([flew, *manner]) + f"{_then(reading, attempt, 'then')}."
+    return ", ".join([flew, *_manner(reading, main)]) + f"{_then(reading, attempt, 'then')}."
+
+
+def _manner(reading: Reading, main: MainPass) -> Iterator[str]:
+    """Yield each way in which the main stage was flown unlike the planned one."""
+    plan, least_m = reading.plan, _WORTH_SAYING * reading.tolerance_m
+    if main.share < 0:
+        yield phrases.sense(-plan.laps)
+    if abs(main.level_m) > least_m:
+        yield height(main.level_m)
+    aside_m = np.abs(main.misses_m[main.span]).max()
+    if abs(reading.scale - 1) * plan.radius_m > 2 * least_m:
+        yield f"at {reading.scale:.2f} times its radius"
+    elif plan.shape == "line" and main.site is AT_TARGET and aside_m > reading.tolerance_m:
+        yield f"up to {aside_m:.1f} m to the side"
 
 
 def _then(reading: Reading, attempt: Attempt, link: str) -> str:

@@ -7,14 +7,16 @@ from typing import Literal
 
 import numpy as np
 
+from skytwin_replay.polyline import distances_to_m
 from skytwin_replay.stages import is_turn
 from skytwin_replay.task import Stage
 from skytwin_replay.task_reading.reading import Reading
+from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import wrap
 
 Role = Literal["turn", "way in", "change of level", "main", "way out"]
 
-_TURN_REACH = 6.0
+_TURN_REACH = 5.0
 """In tolerances. A turn that is not made within this of where it is due has been left out."""
 
 
@@ -34,9 +36,12 @@ class Attempt:
 def match_stages(reading: Reading, tolerance_deg: float) -> list[Attempt]:
     """Return an attempt for each stage in turn, as far as the flight got."""
     attempts: list[Attempt] = []
-    first = 0
-    for stage in reading.plan.stages:
+    plan, first = reading.plan, 0
+    main = None if plan.has_goal or reading.swept_another_way else reading.main
+    for stage in plan.stages:
         role = _role(reading, stage)
+        if main and (role == "main" or (role == "turn" and stage.last == plan.first)):
+            first = min(first, main.entered)  # It may have set off before it was down.
         if role == "turn":
             last = _turned(reading, stage, first, math.radians(tolerance_deg))
         elif role == "change of level":
@@ -78,11 +83,12 @@ def _turned(reading: Reading, stage: Stage, first: int, within_rad: float) -> in
         home_m = complex(*plan.route.positions_m[-1, :2])
         if min(abs(home_m - here_m), abs(home_m - planned_m)) > 2 * plan.tolerance_m:
             heading_rad += cmath.phase((home_m - here_m) * (home_m - planned_m).conjugate())
-    near = np.abs(samples.points_m[first:] - here_m) <= _TURN_REACH * plan.tolerance_m
+    moved_m = distances_to_m(samples.positions_m[first:], samples.positions_m[first])
+    near = moved_m <= _TURN_REACH * plan.tolerance_m
     errors_rad = np.abs(wrap(samples.yaw_rad[first:][: near.argmin() or None] - heading_rad))
     if errors_rad.min() > within_rad:
         return None
-    return first + int((errors_rad <= max(errors_rad.min(), within_rad / 4)).argmax())
+    return first + int((errors_rad <= max(errors_rad.min(), within_rad / 2)).argmax())
 
 
 def _levelled(reading: Reading, stage: Stage, first: int) -> int | None:
@@ -94,25 +100,37 @@ def _levelled(reading: Reading, stage: Stage, first: int) -> int | None:
     gaps_m = np.abs(z_m[first:end] - level_m)
     if gaps_m.min() > plan.tolerance_m and gaps_m[0] - gaps_m.min() < plan.tolerance_m:
         return None
-    return first + int((gaps_m <= gaps_m.min() + plan.tolerance_m / 6).argmax())
+    return first + _first_near(gaps_m, plan.tolerance_m)
 
 
 def _arrived(reading: Reading, stage: Stage, first: int) -> int | None:
-    """Return the sample by which it was at the end of a way in, seen from above."""
+    """Return the sample by which it was at the end of a way in, wherever it took that to be."""
     plan, main, elsewhere = reading.plan, reading.main, reading.destination
-    points_m, within_m = reading.samples.points_m, 2 * plan.tolerance_m
+    samples, end_m = reading.samples, plan.route.positions_m[stage.last]
     if main and not plan.has_goal:
-        first = min(max(first, main.arrived), main.entered)
-        gaps_m, within_m = np.abs(main.misses_m[first : main.entered + 1]), math.inf
-    elif elsewhere and elsewhere.deed == "descended" and plan.shape == "landing":
-        gaps_m = np.abs(points_m[first:] - points_m[-1])
-    elif elsewhere and elsewhere.deed == "flew" and not plan.has_goal:
+        span = slice(min(max(first, main.arrived), main.entered), main.entered + 1)
+        across_m = samples.points_m[span] - complex(*end_m[:2]) - main.site.shift_m
+        across_m = main.misses_m[span] if plan.shape == "loop" else across_m
+        up_m = samples.z_m[span] - end_m[2] - (main.level_m if stage.last == plan.first else 0.0)
+        return int(span.start) + _first_near(np.hypot(np.abs(across_m), up_m), plan.tolerance_m)
+    if elsewhere and elsewhere.deed == "flew" and not plan.has_goal:
         return elsewhere.first
-    else:
-        gaps_m = np.abs(points_m[first:] - complex(*plan.route.positions_m[stage.last, :2]))
-    if gaps_m.min() > within_m:
+    landed_elsewhere = elsewhere and elsewhere.deed == "descended" and plan.shape == "landing"
+    if elsewhere and not landed_elsewhere:
         return None
-    return first + int((gaps_m <= max(gaps_m.min() + 0.1, plan.tolerance_m / 3)).argmax())
+    over_m = samples.points_m[-1] if landed_elsewhere else complex(*end_m[:2])
+    gaps_m = np.abs(samples.points_m[first:] - over_m)
+    if (
+        stage.last == plan.first
+    ):  # The main stage was not taken up, so flying over it is not enough.
+        gaps_m = np.hypot(gaps_m, samples.z_m[first:] - end_m[2])
+    is_there = gaps_m.min() <= 2 * plan.tolerance_m
+    return first + _first_near(gaps_m, plan.tolerance_m) if is_there else None
+
+
+def _first_near(gaps_m: Floats, tolerance_m: float) -> int:
+    """Return the first of some gaps that is as good as closed, or about as small as they get."""
+    return int((gaps_m <= max(gaps_m.min() + tolerance_m / 10, tolerance_m / 4)).argmax())
 
 
 def _left(reading: Reading, first: int) -> int | None:
@@ -128,6 +146,5 @@ def _left(reading: Reading, first: int) -> int | None:
 def _came_home(reading: Reading, first: int) -> int | None:
     if reading.end_gap_m > reading.tolerance_m:
         return None
-    offsets_m = reading.samples.positions_m[first:] - reading.plan.route.positions_m[-1]
-    gaps_m = np.linalg.norm(offsets_m, axis=1)
-    return first + int((gaps_m <= max(gaps_m[-1], reading.tolerance_m / 3)).argmax())
+    gaps_m = distances_to_m(reading.samples.positions_m[first:], reading.plan.route.positions_m[-1])
+    return first + _first_near(gaps_m, reading.tolerance_m)

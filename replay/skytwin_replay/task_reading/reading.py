@@ -150,7 +150,7 @@ class Reading:
         near_m = self.plan.near_m * (_SWATH if self.plan.is_sweep else 1.0)
         stretch = np.array([1.0, 1.0, near_m / (2 * self.tolerance_m)])
         gaps_m = distances_m(self.plan.line_m * stretch, self.samples.positions_m * stretch, near_m)
-        return np.count_nonzero(gaps_m <= near_m) / len(gaps_m)
+        return int(np.count_nonzero(gaps_m <= near_m)) / len(gaps_m)
 
     @cached_property
     def is_done(self) -> bool:
@@ -164,7 +164,7 @@ class Reading:
         if main is None or self.destination or abs(main.level_m) > tolerance_m:
             return False
         extra_laps = (abs(main.share) - 1) * abs(plan.laps)
-        is_sized = abs(self.scale - 1) * plan.radius_m <= tolerance_m
+        is_sized = bool(abs(self.scale - 1) * plan.radius_m <= tolerance_m)
         return abs(main.share) >= WHOLE and extra_laps < 0.5 and is_sized and self.covered >= WHOLE
 
     @cached_property
@@ -174,7 +174,7 @@ class Reading:
         if not plan.is_sweep or self.destination or (main and main.share > 0.5):
             return False
         is_level = abs(median(self.strides[:, 2]) - plan.line_m[0, 2]) <= self.tolerance_m
-        return is_level and self.covered >= WHOLE
+        return bool(is_level) and self.covered >= WHOLE
 
     @cached_property
     def _located(self) -> tuple[MainPass | None, Destination | None]:
