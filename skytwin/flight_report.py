@@ -70,8 +70,7 @@ class FlightReport:
         known = [name for name in _SCORES if scores.get(name) is not None]
         page.heading(result.instruction or result.name)
         page.say(f"{mark} {verdict_of(result)}", str(mark.style), hang=2)
-        if result.diagnosis:
-            print_story(page, result.diagnosis)
+        print_story(page, result)
         if result.diagnosis and result.diagnosis.cause != "none":
             page.say(_blame(result.diagnosis))
         if known:

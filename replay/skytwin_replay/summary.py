@@ -17,7 +17,7 @@ from skytwin_scene.arrays import Floats, Ints
 UNKNOWN = "unknown"
 """The group of the episodes whose task, split or scene is not known."""
 
-OUTCOMES = ("success", "oracle_success", "spl")
+OUTCOMES = ("success", "task_done", "oracle_success", "spl")
 """Metrics that go unknown mostly when a flight went well, so that the known ones are the worst."""
 
 Columns = dict[str, Floats]

@@ -16,7 +16,7 @@ from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
 
-_SCORES = ("task_done", "avg_tcr", "spl", "collision")
+_SCORES = ("avg_tcr", "spl", "collision")
 
 
 def print_plan(suite: Suite) -> None:
@@ -40,6 +40,8 @@ def print_tallies(out: Path, suite: Suite, tallies: Tallies) -> None:
     page = Page()
     page.heading(f"{out.resolve().name}: {count(tallies.overall.episodes, 'episode')}")
     scores = [name for name in _SCORES if tallies.overall.mean(name) is not None]
+    if tallies.overall.routes:
+        scores.insert(0, "task_done")
     header = ["", "passed", *scores, "failures"]
     if len(suite.variants) > 1:
         flown = (v.name for v in suite.variants if v.name in tallies.by_variant)
@@ -90,8 +92,15 @@ def _rows(tallies: Mapping[str, Tally], scores: list[str]) -> list[Row]:
         [
             name,
             f"{tally.passed:,} of {tally.episodes:,}",
-            *(number(score, tally.mean(score)) for score in scores),
+            *(_cell(tally, score) for score in scores),
             commonest(dict(tally.causes.most_common())),
         ]
         for name, tally in tallies.items()
     ]
+
+
+def _cell(tally: Tally, score: str) -> str:
+    """Return a mean, or for `task_done` a count, in which an unknown one is not done."""
+    if score == "task_done":
+        return f"{tally.done:,} of {tally.routes:,}" if tally.routes else NOT_KNOWN
+    return number(score, tally.mean(score))

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from heapq import nsmallest
+from itertools import groupby
+from operator import itemgetter
 
 from skytwin.tables.names import Names
 from skytwin.tables.page import (
@@ -20,6 +22,7 @@ from skytwin_replay.summary import verdict_of, worst_first
 from skytwin_replay.verdict import Diagnosis
 
 _MEANINGS = {
+    "done": "task done",
     "avg_tcr": "route covered",
     "ndtw": "likeness to the route",
     "ntp": "stages passed",
@@ -33,7 +36,7 @@ _INDENT = 2
 
 
 def print_worst(page: Page, results: Sequence[Result]) -> None:
-    """Tell the worst few failures, each with its story as one paragraph."""
+    """Tell the worst few failures, each with its verdict, place and story."""
     failed = [result for result in results if result.success is False]
     if not failed:
         return
@@ -43,26 +46,26 @@ def print_worst(page: Page, results: Sequence[Result]) -> None:
     for index, result in enumerate(nsmallest(_MOST_TOLD, failed, key=worst_first)):
         if index:
             page.say("")
-        _print_verdict(page, result, names.alone(result.name, result.path))
-        if result.diagnosis and result.diagnosis.story:
-            _print_labelled(page, "Story", " ".join(result.diagnosis.story))
+        _print_episode(page, result, names.alone(result.name, result.path))
 
 
 def print_alone(page: Page, result: Result) -> None:
     """Tell a run's only episode, with its whole story and what else was found."""
-    _print_verdict(page, result, result.name)
-    if (diagnosis := result.diagnosis) is None:
-        return
-    print_story(page, diagnosis)
-    for finding in diagnosis.findings:
+    _print_episode(page, result, result.name)
+    for finding in result.diagnosis.findings if result.diagnosis else ():
         if finding.kind != "official_misleads":
             _print_labelled(page, "Also", finding.text)
 
 
-def print_story(page: Page, diagnosis: Diagnosis) -> None:
-    """Print what a flight did, a numbered line for each stage."""
-    for index, line in enumerate(diagnosis.story, 1):
-        page.say(f"{index}. {line}", hang=3, indent=_INDENT)
+def print_story(page: Page, result: Result) -> None:
+    """Print what a flight did in each stage. Stages in a row with one story share a line."""
+    story = result.diagnosis.story if result.diagnosis else ()
+    names = [stage.name for stage in result.stages]
+    if len(names) != len(story):
+        names = [""] * len(story)
+    for index, (line, alike) in enumerate(groupby(zip(story, names, strict=True), itemgetter(0))):
+        stages = ", ".join(name for _, name in alike if name)
+        _print_labelled(page, "" if index else "Story", f"{stages}: {line}" if stages else line)
 
 
 def place_of(diagnosis: Diagnosis) -> str | None:
@@ -74,7 +77,7 @@ def place_of(diagnosis: Diagnosis) -> str | None:
     return None
 
 
-def _print_verdict(page: Page, result: Result, name: str) -> None:
+def _print_episode(page: Page, result: Result, name: str) -> None:
     mark, diagnosis = MARKS[result.success], result.diagnosis
     title = ": ".join(filter(None, [name, _cause(diagnosis)]))
     page.say(f"{mark} {title}", str(mark.style), hang=_INDENT)
@@ -83,6 +86,7 @@ def _print_verdict(page: Page, result: Result, name: str) -> None:
     if diagnosis and (place := place_of(diagnosis)):
         _print_labelled(page, "Went to", place)
     _print_labelled(page, "Verdict", verdict_of(result))
+    print_story(page, result)
 
 
 def _print_labelled(page: Page, label: str, text: str) -> None:
@@ -103,7 +107,7 @@ def _print_list(page: Page, heading: str, results: Sequence[Result], scores: lis
     page.heading(f"{heading}, worst first")
     names, worst = Names(results), nsmallest(MOST_ROWS, results, key=worst_first)
     rows = [_row(result, names.beside_its_task(result), scores) for result in worst]
-    header = ["", "task", "episode", *scores, "cause", "step"]
+    header = ["", "task", "episode", *(s.removeprefix("task_") for s in scores), "cause", "step"]
     page.table(header, rows, words=(0, 1, 2, 3 + len(scores)), folds=2)
     page.more(len(results))
     page.say(" ".join(f"{name}: {_MEANINGS[name]}." for name in header if name in _MEANINGS), "dim")

@@ -101,6 +101,7 @@ def test_it_prints_the_verdict_and_never_overwrites(tmp_path):
         assert done.exit_code == 0
         assert done.stdout.splitlines()[-1] == f"out/{name}"
         assert all(words in done.stdout for words in ("✓ Passed", "avg_tcr 1.000", "(privileged)"))
+        assert all(words in done.stdout for words in ("task_done yes", "Story    turn: "))
 
 
 def test_a_collision_is_work_done_and_a_policy_error_is_not(yard, tmp_path):

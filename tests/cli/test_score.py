@@ -16,6 +16,7 @@ from tests.commands import skytwin
 from tests.samples import landing_rows, write_rollout, write_run
 
 METRICS = {
+    "task_done",
     "tcr@1",
     "tcr@2",
     "tcr@5",
@@ -28,6 +29,7 @@ METRICS = {
 }
 OFFICIAL = {"tcr@1", "tcr@2", "tcr@5", "avg_tcr", "ndtw", "nsp", "sr", "cr", "spl", "cspl"}
 DIAGNOSIS = {"cause", "layer", "step", "t_s", "stage", "contact_step", "summary"}
+DIAGNOSIS |= {"place", "place_m", "story"}
 
 
 def test_the_json_keeps_its_contract_and_bad_flying_is_no_error(tmp_path):
@@ -43,6 +45,29 @@ def test_the_json_keeps_its_contract_and_bad_flying_is_no_error(tmp_path):
     assert episode["metrics"]["collision"] is True
     assert episode["official"].keys() == OFFICIAL
     assert episode["diagnosis"].keys() >= DIAGNOSIS
+    assert [each["metrics"]["task_done"] for each in content["episodes"]] == [True, False, False]
+    assert content["summary"]["patterns"] == []
+
+
+def test_full_adds_the_official_scores_and_a_gate_can_ask_for_the_task_done(tmp_path):
+    words = ["score", *map(str, write_run(tmp_path)), "--gate"]
+    brief = CliRunner().invoke(app, [*words, "task_done>=0.33"])
+    full = CliRunner().invoke(app, [*words, "task_done>=0.34", "--full"])
+    assert (brief.exit_code, "Routes, official" in brief.stdout) == (0, False)
+    assert (full.exit_code, "Routes, official" in full.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [("scale06", "step_length"), ("swapnames", "other_places"), ("full", None)],
+)
+def test_a_learned_policys_known_defect_is_its_first_pattern(data, tmp_path, policy, expected):
+    run = data / "learned/flights/main" / policy
+    places = "--scene", "demo", "--stages", run / "stage_annotations"
+    done = skytwin("score", run, *places, "--json", tmp_path / "out.json")
+    patterns = json.loads((tmp_path / "out.json").read_text())["summary"]["patterns"]
+    assert [pattern["kind"] for pattern in patterns[:1]] == list(filter(None, [expected]))
+    assert (done.stdout.splitlines()[2] == "What the failures share") == bool(expected)
 
 
 def test_one_bad_episode_is_skipped_and_the_rest_are_scored(tmp_path):

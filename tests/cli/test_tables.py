@@ -1,5 +1,6 @@
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.run import Run
 from skytwin_replay.scenes import Scenes
 from skytwin_replay.summary import summarise
-from skytwin_replay.verdict import Diagnosis, Finding
+from skytwin_replay.verdict import Diagnosis, Finding, StageResult
 from tests.made_results import result, search
 
 SCORES = ["tcr@1", "tcr@2", "tcr@5", "avg_tcr", "ndtw", "ntp", "progress@5", "progress@10", "cspl"]
@@ -76,7 +77,7 @@ def test_by_default_the_patterns_come_first_and_the_long_tables_are_left_out(wid
         "What the failures share\n- It goes somewhere other than the place named, in 12 of 12",
         "✓ 1 passed, ✕ 12 failed. Task done: 1 of 13\n",
         "The worst 3 of 12 failures\n✕ bad-0: wrong_target\n  Went to  the silo\n",
-        "  Verdict  Circled the silo.\n  Story    Flew to the silo. Flew a lap.\n",
+        "  Verdict  Circled the silo.\n  Story    Flew to the silo.\n           Flew a lap.\n",
         "0.077    0.250",
         "12 episodes flew through splats that have no mesh",
         "--full",
@@ -90,21 +91,30 @@ def test_by_default_the_patterns_come_first_and_the_long_tables_are_left_out(wid
 
 
 def test_a_single_episode_is_told_whole():
-    lines = printed([result("a", False, diagnosis=ASTRAY, instruction="Circle the barn.")], False)
-    assert lines.splitlines()[1:8] == [
+    names = ("approach", "orbit", "face start", "return")
+    fields = {
+        "instruction": "Circle the barn.",
+        "stages": tuple(StageResult(0, name, "failed", None, "") for name in names),
+        "diagnosis": replace(ASTRAY, story=(*ASTRAY.story, "Not reached.", "Not reached.")),
+    }
+    lines = printed([result("a", False, **fields)], full=False)
+    assert lines.splitlines()[1:9] == [
         "✕ a: wrong_target",
         "  Told     Circle the barn.",
         "  Went to  the silo",
         "  Verdict  Circled the silo.",
-        "  1. Flew to the silo.",
-        "  2. Flew a lap.",
+        "  Story    approach: Flew to the silo.",
+        "           orbit: Flew a lap.",
+        "           face start, return: Not reached.",
         "  Also     Passed 1 m from a wall.",
     ]
 
 
 def test_tasks_done_are_counted_among_routes_and_never_guessed():
     results = [result(str(done), metrics={"task_done": done}) for done in (True, False, None)]
-    assert "Task done: 1 of 3 routes (1 not known)" in printed([*results, search()], False)
+    text = printed([*results, search()], full=False)
+    assert "Task done: 1 of 3 routes (1 not known)" in text
+    assert "0.33–0.67" in text
 
 
 def test_a_comparison_shows_the_change_in_tasks_done():

@@ -91,6 +91,12 @@ def test_where_nothing_passes_the_tasks_that_were_done_tell_the_groups_apart():
     ]
 
 
+def test_traversals_with_unchecked_collisions_do_not_look_undone():
+    run = [failure(i, task="traversal", metrics={"task_done": False}) for i in range(10)]
+    run += passes(90, success=None, task="traversal", metrics={"task_done": None})
+    assert kinds(run + passes(50, success=None, metrics={"task_done": True})) == []
+
+
 def test_two_separate_reasons_are_both_stated():
     cells = [(split, task) for split in ("seen", "unseen") for task in ("landing", "mapping")]
     run = passes(30, split="seen", task="landing")

@@ -18,6 +18,9 @@ _PARTICULARS = re.compile(r"\S*[/\d]\S*")
 class Tally:
     episodes: int = 0
     passed: int = 0
+    routes: int = 0
+    done: int = 0
+    """How many of the routes are known to have had their task done."""
     unknown: int = 0
     """With no fault found, but collisions not checked."""
     aborted: int = 0
@@ -34,6 +37,8 @@ class Tally:
             self.causes[row.status] += 1
             return
         self.passed += result.success is True
+        self.routes += not result.is_search
+        self.done += bool(result.metrics.get("task_done"))
         self.unknown += result.success is None
         self.aborted += was_aborted(result)
         if result.success is False:

@@ -19,7 +19,7 @@ class Trial(NamedTuple):
     """One of the flights, for what the task is."""
     failed: bool
     undone: bool | None
-    """The opposite of `task_done`."""
+    """Whether `task_done` is false. None where there is no such score, as in a search."""
     stage: str | None
     """The name of the stage in which the cause began."""
     astray: bool
@@ -52,8 +52,8 @@ def _trial(result: Result) -> Trial | None:
         return None
     if not (result.task or result.is_search or "avg_tcr" in result.metrics):
         return None
-    done = result.metrics.get("task_done")
-    undone = None if done is None else not done
+    # Only a traversal that was otherwise done goes unknown, so leaving those out would bias it.
+    undone = result.metrics["task_done"] == 0 if "task_done" in result.metrics else None
     if not failed:
         return Trial(result, False, undone, None, False, None, None, result.step_ratio)
     stage = next((each.name for each in result.stages if each.id == diagnosis.stage), None)
