@@ -1,6 +1,7 @@
 """What released versions stored must open whole, for ever. The files never change."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.suites.suites import opened, rows_of
 
 V1 = ROOT / "tests" / "stored" / "v1"
 RUN_V1 = ROOT / "tests" / "stored" / "run-v1"
+RUN_V2 = ROOT / "tests" / "stored" / "run-v2"
 
 
 def test_a_version_1_scene_opens_whole():
@@ -99,3 +101,32 @@ def test_a_version_1_run_opens_whole():
     assert (hung["status"], hung["success"], search["faults"]) == ("hung", None, "windy")
     assert search["spl"] == run.results[2].metrics["spl"] > 0.5
     assert [stage.status for stage in run.results[0].stages] == ["passed"] * 3
+
+
+def test_a_version_1_index_alone_keeps_its_results(tmp_path):
+    shutil.copy(RUN_V1 / "run/calm/results.parquet", tmp_path)
+    landing, search = opened(tmp_path).results
+    assert (landing.success, landing.diagnosis.story, landing.step_ratio) == (True, (), None)
+    assert search.metrics["spl"] == rows_of(tmp_path)[1]["spl"]
+
+
+def test_a_version_2_run_opens_whole():
+    run = opened(RUN_V2 / "run")
+    (result,), (source,), (row,) = run.results, run.sources, rows_of(RUN_V2 / "run")
+    assert (result.name, result.success, run.skipped) == ("0-landing-7", False, ())
+    assert (row["cause"], row["task_done"]) == ("wrong_target", 0)
+    episode = source.read()
+    assert (episode.task.instruction, episode.ending) == (result.instruction, "budget")
+    assert sum(result.stage_rows) == len(episode.task.route)
+
+
+def test_a_version_2_index_alone_keeps_the_story_and_the_place(tmp_path):
+    shutil.copy(RUN_V2 / "run/results.parquet", tmp_path)
+    (result,) = opened(tmp_path).results
+    diagnosis = result.diagnosis
+    assert (result.target, diagnosis.place) == ("clock tower", "office tower")
+    assert diagnosis.place_m[:2] == pytest.approx((54, 70), abs=2)
+    assert (len(diagnosis.story), result.metrics["task_done"]) == (3, False)
+    assert "office tower" in diagnosis.story[1]
+    # Over half of its way was a descent at 0.2 m a step.
+    assert result.step_ratio == pytest.approx(0.2, abs=0.01)
