@@ -133,7 +133,7 @@ def test_the_place_is_marked_with_a_short_label(run, place, label):
 
 
 @pytest.mark.parametrize("as_region", [False, True])
-def test_the_missed_target_is_marked_and_no_landmark_is_labelled_twice(run, as_region):
+def test_the_target_is_marked_and_no_landmark_is_labelled_twice(run, as_region):
     shown = shown_in(with_results(astray(run), target="pad"))
     shed, mast = Landmark("shed", FAR_PLACE_M), Landmark("mast", (5.0, 5.0, 9.0))
     pads = Landmark("pad", (900.0, 0.0, 0.0)), Landmark("pad", (30.0, 0.0, 0.0))
@@ -141,7 +141,7 @@ def test_the_missed_target_is_marked_and_no_landmark_is_labelled_twice(run, as_r
     named = {"outlines": (region,)} if as_region else {"objects": pads}
     scene = replace(shown.replay.scene, landmarks=(shed, mast), **named)
     shown = Shown(shown.entry, replace(shown.replay, scene=scene))
-    assert (labels_of(shown)["target"], shown.missed_target_m) == ("target: pad", (30, 0, 0))
+    assert (labels_of(shown)["target"], shown.target_m) == ("target: pad", (30, 0, 0))
     assert shown.unmarked_landmarks == (mast,)
 
 

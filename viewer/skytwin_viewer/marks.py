@@ -66,8 +66,8 @@ def _task_marks(shown: Shown) -> list[Mark]:
         marks.append(Mark("take-off", "take-off", vec3(shown.path.positions_m[0])))
     if flown is not None:
         marks.append(Mark("start", "start", vec3(flown.positions_m[0])))
-    if target and shown.missed_target_m:
-        marks.append(Mark("target", f"target: {_shortened(target)}", shown.missed_target_m))
+    if target and shown.target_m:
+        marks.append(Mark("target", f"target: {_shortened(target)}", shown.target_m))
     if goal:
         label = f"goal: {_shortened(target)}" if target and shown.place_m else "goal"
         marks.append(Mark("goal", label, goal.position_m))

@@ -106,10 +106,10 @@ class Shown:
         return diagnosis.place_m if diagnosis else None
 
     @cached_property
-    def missed_target_m(self) -> Vec3 | None:
-        """Where a route's target is, if the flight went to another place instead."""
+    def target_m(self) -> Vec3 | None:
+        """Where a route's target is. A road has no one spot, and a search has its goal."""
         scene, task = self.replay.scene, self.episode.task
-        if self.place_m is None or scene is None or task.route is None or task.goal:
+        if scene is None or task.route is None or task.goal:
             return None
         route_m, target = task.route.positions_m, self.entry.result.target
         # Several places may share a name.
@@ -125,14 +125,14 @@ class Shown:
 
     @cached_property
     def unmarked_landmarks(self) -> tuple[Landmark, ...]:
-        """The scene's landmarks, without any at `place_m` or `missed_target_m`."""
-        scene, marked_m = self.replay.scene, (self.place_m, self.missed_target_m)
+        """The scene's landmarks, without any at `place_m` or `target_m`."""
+        scene, marked_m = self.replay.scene, (self.place_m, self.target_m)
         landmarks = scene.landmarks if scene else ()
         return tuple(landmark for landmark in landmarks if landmark.position_m not in marked_m)
 
     @cached_property
     def points_m(self) -> Floats:
-        """What a view must hold: the route, the goal, the path, and where it went instead."""
+        """What a view must hold: the route, its target or goal, the path, and `place_m`."""
         return self._points_m(self.episode.flown)
 
     @cached_property
@@ -141,7 +141,7 @@ class Shown:
 
     def _points_m(self, flown: Track | None) -> Floats:
         task = self.episode.task
-        parts = [np.array([at_m]) for at_m in (self.place_m, self.missed_target_m) if at_m]
+        parts = [np.array([at_m]) for at_m in (self.place_m, self.target_m) if at_m]
         if task.route is not None:
             parts.append(task.route.positions_m)
         if task.goal is not None:

@@ -1,5 +1,6 @@
 """The words that every view puts beside a verdict: the flight's story, and a few tags."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -57,6 +58,14 @@ def story_of(result: Result) -> list[StoryLine]:
 def told_story(result: Result) -> list[StoryLine]:
     """Return the story's own lines, for a film or a presentation, which has no time for more."""
     return story_of(result)[: len(result.diagnosis.story)] if result.diagnosis else []
+
+
+def key_to(lines: Sequence[StoryLine]) -> str:
+    """Return what the signs mean, where one might be taken for a verdict on its sentence."""
+    statuses = {line.status for line in lines}
+    if "other_way" in statuses:
+        return "≈ off the reference, as allowed"
+    return "× off the reference" if "failed" in statuses else ""
 
 
 def reading_time_s(result: Result) -> float:

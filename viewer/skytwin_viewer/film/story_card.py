@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from skytwin_viewer.film.cards import PAD
 from skytwin_viewer.film.lettering import Style, fitted_line, line_height, wrapped
 from skytwin_viewer.film.sheet import FAILED, GLASS, PASSED, QUIET, TEXT, Sheet, Sprite
-from skytwin_viewer.story import StoryLine
+from skytwin_viewer.story import StoryLine, key_to
 
 _SIZES = (24, 22, 20, 18)
 _TOP, _GAP, _FOOT = 78, 12, 14
@@ -28,8 +28,8 @@ def story_card(
     sheet.box(0, 0, width, height, GLASS, 18)
     left_out = len(story) - len(paragraphs)
     sheet.text(PAD, 44, "What it did", Style(30, 700), TEXT)
-    if left_out:
-        sheet.text(width - PAD, 44, f"and {left_out} more lines", Style(19), QUIET, "r")
+    remark = f"{len(paragraphs)} of {len(story)} lines" if left_out else key_to(story)
+    sheet.text(width - PAD, 44, remark, Style(19), QUIET, "r")
     for line, rows in zip(story, paragraphs, strict=False):
         y = top + line_height(style) / 2
         _draw_sign(sheet, line, PAD + 10, y)

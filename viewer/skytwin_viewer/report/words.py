@@ -87,12 +87,12 @@ _SEARCH = (
 )
 _ROUTE = (
     Measure("success", "Success", "No collision, and on the route unless a traversal"),
-    Measure("task_done", "Task done", "Did what was asked, whatever its way there"),
     Measure("ntp", "Progress", "The share of stages passed (NTP)"),
     _TCR,
     _NDTW,
     Measure("collision", "Collision", "The body touched the mesh", less_is_better=True),
     _CSPL,
+    Measure("task_done", "Task done", "Did what was asked, whatever its way there"),
 )
 _OFFICIAL_ROUTE = (
     Measure("sr", "Success", "Ended within 20 m of the route's end"),
