@@ -10,7 +10,7 @@ from skytwin_replay.alignment import align, at_rows, poses
 from skytwin_replay.polyline import Points, arc_lengths_m, from_above, length_m, median, runs_of
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.task_reading.samples import Samples
-from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.jit import jit
 
 WHOLE = 0.9
@@ -131,7 +131,7 @@ def _around(plan: Plan, samples: Samples, points_m: Points, scale: float) -> _Fo
     else:  # A spiral, whose radius at a place depends on where it was entered.
         across_m = np.abs(radii_m - radii_m.clip(planned_radii_m.min(), planned_radii_m.max()))
     inside = (across_m * scale <= plan.corridor_m) & (radii_m > 0.5 * planned_radii_m.min())
-    if (span := _best_span(plan, shares, inside, samples.jumps, either_way=True)) is None:
+    if (span := _best_span(plan, shares, inside, samples.jumps)) is None:
         return None
     shares -= shares[span[1]]
     gone = shares if shares[span[2]] >= 0 else -shares
@@ -161,32 +161,45 @@ def _along(plan: Plan, samples: Samples, points_m: Points, _scale: float) -> _Fo
     skips = samples.jumps.copy()
     skips[1:] |= np.diff(reached_m) > 2 * np.diff(arc_lengths_m(flown)) + 4 * plan.near_m
     inside = np.abs(points_m - feet_m) <= plan.corridor_m
-    span = _best_span(plan, shares, inside, skips, either_way=False)
+    span = _best_span(plan, shares, inside, skips)
     return None if span is None else (span, shares, feet_m, places_m[:, 2])
 
 
-def _best_span(
-    plan: Plan, shares: Floats, inside: Bools, skips: Bools, either_way: bool
-) -> _Span | None:
+def _best_span(plan: Plan, shares: Floats, inside: Bools, skips: Bools) -> _Span | None:
     """Return the stay in the corridor that gains the most. A near tie goes to the first."""
     slack = plan.tolerance_m / 3 / max(plan.length_m, 1e-9)
-    best, most = None, -math.inf
-    for first, end in runs_of(inside & ~skips).tolist():
-        for sense in (1, -1) if either_way else (1,):
-            gone = sense * shares[first:end]
-            gains = gone - np.minimum.accumulate(gone)
-            top = int(gains.argmax())
-            if gains[top] > most + _LATER_GAIN:
-                furthest = int((gains >= gains[top] - slack).argmax())
-                entered = int((gains[: furthest + 1] <= slack).nonzero()[0][-1])
-                best, most = (first, first + entered, first + furthest, end - 1), gains[top]
+    span = _greatest_gain(shares, runs_of(inside & ~skips), slack, plan.shape == "loop")
+    return span if span[0] >= 0 else None
+
+
+@jit()
+def _greatest_gain(shares: Floats, stays: Ints, slack: float, either_way: bool) -> _Span:
+    """Waiting at either end of a gain, within `slack` of it, is no part of it."""
+    best, most = (-1, -1, -1, -1), -np.inf
+    for k in range(len(stays)):
+        first, end = stays[k, 0], stays[k, 1]
+        for sense in (1.0, -1.0 if either_way else 1.0):
+            gains, least, top = np.empty(end - first), np.inf, 0.0
+            for i in range(end - first):
+                least = min(least, sense * shares[first + i])
+                gains[i] = sense * shares[first + i] - least
+                top = max(top, gains[i])
+            if top > most + (0.0 if best[0] == first else _LATER_GAIN):
+                entered = furthest = 0
+                while gains[furthest] < top - slack:
+                    furthest += 1
+                    entered = furthest if gains[furthest] <= slack else entered
+                best, most = (first, first + entered, first + furthest, end - 1), top
     return best
 
 
+@jit()
 def _turns(spokes_m: Points) -> Floats:
     """Return the turns made about the origin up to each point, counter-clockwise."""
     turns = np.zeros(len(spokes_m))
-    turns[1:] = np.angle(spokes_m[1:] * spokes_m[:-1].conj()).cumsum() / math.tau
+    for i in range(1, len(spokes_m)):
+        between = spokes_m[i] * spokes_m[i - 1].conjugate()
+        turns[i] = turns[i - 1] + math.atan2(between.imag, between.real) / (2 * math.pi)
     return turns
 
 

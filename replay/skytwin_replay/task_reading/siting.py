@@ -35,7 +35,10 @@ def displaced_pass(
 ) -> MainPass | None:
     """Return the main stage as flown at another site, if it has the planned shape there."""
     tolerance_m = plan.tolerance_m
-    if at_target and at_target.misfit_m <= tolerance_m / 3 and abs(at_target.share) >= 0.5:
+    is_close = at_target is not None and at_target.misfit_m <= tolerance_m / 3
+    if at_target and is_close and (at_target.stays or abs(at_target.share) >= 0.5):
+        return None
+    if not any(each.moves for each in manoeuvres):
         return None
     found_the_end = math.dist(samples.positions_m[-1], plan.route.positions_m[-1]) <= tolerance_m
     if found_the_end and plan.shape != "loop" and not plan.goes_home:
