@@ -30,18 +30,17 @@ def route_culprit(evidence: Evidence, found: list[Disagreement], fault: Fault) -
 
 
 def _on_leaving(evidence: Evidence, found: list[Disagreement], fault: Fault) -> Fault | None:
-    """A layer is blamed if it makes up most of the offset when the flight leaves its route."""
+    """A layer is blamed if it makes up most of the offset of the excursion that cost the task."""
     episode, rules, t_s = evidence.episode, evidence.rules, evidence.flown.t_s
     if fault.cause == "wrong_heading":
         faults = (yaw_fault(episode, each, rules, fault.t_s or 0.0) for each in found)
         return next(filter(None, faults), None)
-    if fault.cause in ENDED_SHORT:
+    strayed = evidence.strayed_about(fault.t_s or 0.0)
+    if strayed is None or fault.cause in ENDED_SHORT:
         # On its route, it can only have been held back, or have believed itself further on.
         return culprit(episode, found, rules, float(t_s[-1]), 0.8 * rules.tolerance_m)
-    if evidence.strayed is None:
-        return None
-    least_m = max(float(evidence.gaps_m[evidence.strayed]), rules.tolerance_m) / 2
-    at_s = float(t_s[evidence.strayed])
+    least_m = max(float(evidence.gaps_m[strayed]), rules.tolerance_m) / 2
+    at_s = float(t_s[strayed])
     jumped = jump_fault(episode, at_s - LAG_S, at_s, least_m)
     return jumped or culprit(episode, found, rules, at_s, least_m)
 

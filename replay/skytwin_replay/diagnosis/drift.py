@@ -49,7 +49,7 @@ def _beats_a_steady_offset(evidence: Evidence, rms_m: float) -> bool:
     """Whether a fit leaves less over than the main stage does at a wrong site or level."""
     reading, main = evidence.reading, evidence.reading.main
     if reading.destination and evidence.plan.shape == "landing":
-        return rms_m < 0.7 * reading.locator.landing_misfit_m
+        return rms_m + evidence.tolerance_m / 30 < 0.7 * reading.locator.landing_misfit_m
     if main is None or (main.site is AT_TARGET and abs(main.level_m) <= evidence.tolerance_m):
         return True
     span = main.span
@@ -113,8 +113,7 @@ def _spoils_the_task(evidence: Evidence, fit: Fit) -> bool:
     A veer at the end of that stage or after it, and a flight that gives up, have other names.
     """
     plan, along_m = evidence.plan, at_rows(evidence.route.along_m, fit.rows)
-    was_ended = evidence.flown is not evidence.episode.flown or evidence.episode.ending != "budget"
-    if along_m[-1] < 0.75 * evidence.route.length_m and not was_ended:
+    if along_m[-1] < 0.75 * evidence.route.length_m and evidence.had_all_its_steps:
         return False
     latest_m = evidence.route.along_m[plan.last] - (0 if plan.has_goal else 0.12) * plan.length_m
     if np.interp(fit.values[3], evidence.clock, along_m) <= latest_m:

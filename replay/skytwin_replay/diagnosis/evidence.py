@@ -10,7 +10,7 @@ from skytwin_replay.alignment import ROW, at_rows, poses, retrace
 from skytwin_replay.diagnosis.fault import when
 from skytwin_replay.episode import Episode
 from skytwin_replay.places import Places
-from skytwin_replay.polyline import arc_lengths_m, distances_m, distances_to_m, norms_m
+from skytwin_replay.polyline import arc_lengths_m, distances_m, distances_to_m, norms_m, runs_of
 from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress, is_turn, stage_progress
 from skytwin_replay.task import Route
@@ -18,7 +18,7 @@ from skytwin_replay.task_reading import Reading, read_flight
 from skytwin_replay.task_reading.attempts import Attempt, match_stages
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.track import Track
-from skytwin_scene.arrays import Floats
+from skytwin_scene.arrays import Bools, Floats
 
 _STRIDES = 80
 """About how many points of a flight the fits use."""
@@ -63,6 +63,11 @@ class Evidence:
     @property
     def tolerance_m(self) -> float:
         return self.rules.tolerance_m
+
+    @property
+    def had_all_its_steps(self) -> bool:
+        """Whether nothing but its budget, or the end of its record, ended the flight."""
+        return self.episode.ending in ("budget", None) and not self.reading.is_partial
 
     def when(self, t_s: float) -> str:
         return when(self.episode, t_s)
@@ -131,17 +136,24 @@ class Evidence:
 
     @cached_property
     def strayed(self) -> int | None:
-        """The first flown row that is off the route, or past a part left out, where it matters.
+        """The first flown row that is off the route, or past a part left out, where it matters."""
+        return int(self._is_astray.argmax()) if self._is_astray.any() else None
 
-        Straying in a stage that passed all the same is forgiven.
-        """
+    def strayed_about(self, t_s: float) -> int | None:
+        """Return the first row of the excursion under way at a time, or else of the next one."""
+        runs, row = runs_of(self._is_astray).tolist(), int(self.flown.t_s.searchsorted(t_s))
+        return next((a for a, b in runs if b > row), runs[-1][0]) if runs else None
+
+    @cached_property
+    def _is_astray(self) -> Bools:
+        """Straying in a stage that passed all the same is forgiven."""
         gained_m = self.along_m - 2 * arc_lengths_m(self.flown.positions_m)
         off = self.gaps_m > self.tolerance_m
         off[1:] |= gained_m[1:] - gained_m[:-1] > 3 * self.tolerance_m
         failed = next((s.span_s for s in self.progress.stages if s.status == "failed"), None)
         if failed is not None:
             off[: max(int(np.searchsorted(self.flown.t_s, failed[0])) - 1, 0)] = False
-        return int(off.argmax()) if off.any() else None
+        return off
 
     def left_route(self, row: int) -> int:
         """The flown row at which the offset that it has at `row` began to stand out."""

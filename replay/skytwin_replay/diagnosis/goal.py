@@ -41,8 +41,8 @@ def _wrong_height(evidence: Evidence) -> Fault | None:
     t_s = evidence.left_route_s
     if plan.shape == "landing":
         t_s = evidence.t_after_sample(evidence.attempts[-1].first)
-    text = f"Ended {phrases.height(up_m)}, and {across_m:.1f} m to the side of the goal."
-    return Fault("wrong_altitude", text, t_s)
+    where = f"{phrases.height(up_m)} and {across_m:.1f} m to the side of the goal"
+    return Fault("wrong_altitude", f"{phrases.capital(phrases.ended(reading, where))}.", t_s)
 
 
 def _ended_on_the_way(evidence: Evidence) -> bool:
@@ -60,7 +60,7 @@ def _ended_on_the_way(evidence: Evidence) -> bool:
 def _missed_goal(evidence: Evidence) -> Fault:
     reading, gaps_m = evidence.reading, evidence.reading.locator.gaps_m
     sample, near = phrases.nearest_pass(reading)
-    ended = f"ended {phrases.from_the_end(reading)}"
+    ended = phrases.ended(reading)
     text = f"Set off the right way, but {ended}."
     if gaps_m[-1] > gaps_m[sample] + evidence.tolerance_m:
         text = f"Passed {near} at {phrases.at(reading, sample)}, flew on, and {ended}."

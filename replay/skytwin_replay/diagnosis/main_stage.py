@@ -72,10 +72,8 @@ def _cut(evidence: Evidence, main: MainPass) -> Fault:
     if abs(main.share) * plan.length_m < evidence.tolerance_m:
         after = "as soon as it got there"
     then = ", turned for home" if reading.turned_for_home and plan.goes_home else ""
-    text = (
-        f"Left the {plan.name} at {evidence.when(t_s)}, {after}{then}, and ended "
-        f"{phrases.from_the_end(reading)}."
-    )
+    text = f"Left the {plan.name} at {evidence.when(t_s)}, {after}{then}, and "
+    text += f"{phrases.ended(reading)}."
     return Fault("main_stage_cut", text, t_s)
 
 

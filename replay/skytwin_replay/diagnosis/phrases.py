@@ -64,6 +64,19 @@ def from_the_end(reading: Reading) -> str:
     return f"{reading.end_gap_m:.{digits}f} m from {end}"
 
 
+def ended(reading: Reading, where: str | None = None) -> str:
+    """Return how a flight ended, such as `ended 9.0 m from the goal`.
+
+    A rollout flies on through what it hits. It is read up to the contact, and has not ended there.
+    """
+    where = where or from_the_end(reading)
+    return f"was {where} at {at(reading, -1)}" if reading.is_partial else f"ended {where}"
+
+
+def capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
 def from_target(reading: Reading, point_m: complex) -> str:
     """Return how far a point is from the target's middle, seen from above."""
     return f"{abs(point_m - reading.plan.centre_m):.1f} m from {target(reading)}"

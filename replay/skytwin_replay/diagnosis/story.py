@@ -19,14 +19,15 @@ _LONG_HOVER_STEPS = 15
 
 
 def tell_story(evidence: Evidence, contact_s: float | None) -> tuple[str, ...]:
+    """Return a line for each stage of the plan."""
     reading, attempts = evidence.reading, evidence.attempts
     lines = [[_line(evidence, attempt), *_lost_time(reading, attempt)] for attempt in attempts]
     beside_m = abs(reading.samples.points_m[-1] - complex(*evidence.route.positions_m[-1, :2]))
     if not reading.is_done and attempts[-1].made and beside_m > reading.tolerance_m / 2:
-        lines[-1].append(f"It ended {phrases.from_the_end(reading)}.")
+        lines[-1].append(f"It {phrases.ended(reading)}.")
     if contact_s is not None:
         touched = attempts.index(evidence.attempt_at(contact_s))
-        lines[touched].append(f"It touched the scene at {evidence.when(contact_s)}.")
+        lines[touched].append(f"It hit the scene at {evidence.when(contact_s)}.")
     unbegun = [_NOT_BEGUN] * (len(reading.plan.stages) - len(attempts))
     return (*(" ".join(line) for line in lines), *unbegun)
 
@@ -86,7 +87,7 @@ def _astray(reading: Reading, attempt: Attempt) -> str:
     deeds = ", and later ".join(
         phrases.manoeuvre(reading, each) for each in moves if each in longest
     )
-    return f"{_capital(deeds or 'did not set off')}. {came}"
+    return f"{phrases.capital(deeds or 'did not set off')}. {came}"
 
 
 def _level(reading: Reading, attempt: Attempt) -> str:
@@ -150,7 +151,7 @@ def _then(reading: Reading, attempt: Attempt, link: str) -> str:
 
 def _way_out(reading: Reading, attempt: Attempt) -> str:
     if not attempt.made:
-        return f"Ended {phrases.from_the_end(reading)}."
+        return f"{phrases.capital(phrases.ended(reading))}."
     end = "Came back to the start" if reading.plan.goes_home else "Reached the final point"
     return f"{end} at {at(reading, attempt.last)}."
 
@@ -170,7 +171,3 @@ def _lost_time(reading: Reading, attempt: Attempt) -> Sequence[str]:
     ]
     longest = max(pauses, key=lambda each: each.last - each.first, default=None)
     return [f"It {phrases.manoeuvre(reading, longest)}."] if longest else []
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]

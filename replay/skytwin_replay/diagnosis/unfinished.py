@@ -30,7 +30,7 @@ def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
     """
     reading, steps = evidence.reading, evidence.reading.samples.steps
     dithers = [each for each in reading.manoeuvres if each.kind == "dither"]
-    if not dithers or evidence.episode.ending not in ("budget", None):
+    if not dithers or not evidence.had_all_its_steps:
         return None
     longest = max(dithers, key=lambda each: each.last - each.first)
     share = sum(steps[each.last] - steps[each.first] for each in dithers) / (steps[-1] - steps[0])
@@ -40,7 +40,7 @@ def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
     if since is not None and not (longest.first <= since <= longest.last and lasts):
         return None
     deed = phrases.manoeuvre(reading, longest)
-    text = f"Used up its steps: it {deed}, and ended {phrases.from_the_end(reading)}."
+    text = f"Used up its steps: it {deed}, and {phrases.ended(reading)}."
     return Fault("oscillation", text, float(reading.samples.t_s[longest.first]))
 
 
@@ -48,7 +48,7 @@ def out_of_steps(evidence: Evidence, where: str) -> Fault:
     """Name the cause for a flight that ended while doing the right thing, `where` it was."""
     end_s = float(evidence.flown.t_s[-1])
     on_its_way = f"Was still on its way at {evidence.when(end_s)}, {where}"
-    if evidence.episode.ending not in ("budget", None):
+    if not evidence.had_all_its_steps:
         return Fault("unknown", f"{on_its_way}, when it was ended.", end_s, layer=None)
     if evidence.episode.step_t_s is None:
         return Fault("budget_exhausted", f"{on_its_way}, when its record ends.", end_s)

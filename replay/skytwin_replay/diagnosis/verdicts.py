@@ -46,6 +46,8 @@ def diagnose(
     search = read_search(episode, sweep, rules, places) if episode.task.is_search else None
 
     if collision := collision_of(episode, sweep, places):
+        if evidence is not None and collision.t_s is not None:
+            evidence = evidence.until(collision.t_s)
         fault = _collision_fault(episode, evidence, collision, gaps, sweep, rules)
         diagnosis = _diagnosis(episode, evidence, fault.beside(ended))
         diagnosis = replace(diagnosis, contact_step=step_at(episode, collision.t_s))
@@ -128,7 +130,6 @@ def _collision_fault(
         return fault
     off_m = 0.0
     if evidence is not None:
-        evidence = evidence.until(collision.t_s)
         off_m = float(evidence.gaps_m[-1])
         if earlier := _before_contact(evidence, collision.t_s):
             left_s = float(evidence.flown.t_s[evidence.left_route(len(evidence.flown) - 1)])
@@ -169,9 +170,9 @@ def _search_diagnosis(
 
 def _deviations(evidence: Evidence, fault: Fault) -> list[Fault]:
     """What a flight that was cut short had already done wrong."""
-    if evidence.strayed is None and fault.cause != "wrong_heading":
-        return []
-    faults = (replace(fault, also=()), *fault.also)
+    faults = [replace(fault, also=()), *fault.also]
+    if evidence.strayed is None:
+        faults = [each for each in faults if each.cause == "wrong_heading"]
     return [f for f in faults if f.cause not in _OF_AN_ENDING and f.layer is not None]
 
 

@@ -9,6 +9,9 @@ from skytwin_replay.polyline import distances_m, distances_to_m, length_m
 from skytwin_replay.task_reading import Reading
 from skytwin_replay.task_reading.destination import Destination
 
+_NEAR = 8.0
+"""In tolerances. A flight that stays within this of its way in has not gone anywhere else."""
+
 
 def wrong_target(evidence: Evidence) -> Fault | None:
     reading, destination = evidence.reading, evidence.reading.destination
@@ -69,28 +72,25 @@ def flew_away(evidence: Evidence) -> Fault | None:
     t_s = float(reading.samples.t_s[min(sample + 1, reading.samples.last)])
     text = (
         f"Flew away from {evidence.when(t_s)}: seen from above, it began {gaps_m[0]:.1f} m from "
-        f"{what} and ended {gaps_m[-1]:.1f} m from it."
+        f"{what} and {phrases.ended(reading, f'{gaps_m[-1]:.1f} m from it')}."
     )
     return Fault("flew_away", text, t_s)
 
 
 def got_nowhere(evidence: Evidence) -> Fault | None:
-    """Name the cause for a flight that stayed near its way in, milling about or at rest."""
-    reading, plan = evidence.reading, evidence.plan
-    positions_m = reading.samples.positions_m
+    """Name the cause for a flight that stayed near its way in: it rested, milled about or crept."""
+    reading, plan, tolerance_m = evidence.reading, evidence.plan, evidence.tolerance_m
+    positions_m, had_its_steps = reading.samples.positions_m, evidence.had_all_its_steps
     reach_m = float(distances_to_m(positions_m, positions_m[0]).max())
-    mills = length_m(reading.strides[:, :3]) >= max(4 * reach_m, 10 * evidence.tolerance_m)
-    if mills and evidence.episode.ending in ("budget", None):
-        text = (
-            f"Used up its steps going to and fro, never more than {reach_m:.1f} m from its start."
-        )
+    stayed = f"never more than {reach_m:.1f} m from its start"
+    if had_its_steps and length_m(reading.strides[:, :3]) >= max(4 * reach_m, 10 * tolerance_m):
+        text = f"Used up its steps going to and fro, {stayed}."
         return Fault("oscillation", text, evidence.left_route_s)
     way_in_m = evidence.route.positions_m[: None if plan.has_goal else plan.first + 1]
-    if (
-        reading.has_stopped
-        and distances_m(positions_m[-1:], way_in_m)[0] <= 8 * evidence.tolerance_m
-    ):
+    if reading.has_stopped and distances_m(positions_m[-1:], way_in_m)[0] <= _NEAR * tolerance_m:
         return _stopped_on_the_way_in(evidence)
+    if had_its_steps and reach_m <= min(_NEAR * tolerance_m, evidence.route.length_m / 5):
+        return Fault("early_stop", f"Hardly got going: it was {stayed}.", evidence.t_after(0))
     return None
 
 

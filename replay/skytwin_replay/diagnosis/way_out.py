@@ -1,5 +1,7 @@
 """What went wrong after a main stage was flown to its end."""
 
+import math
+
 import numpy as np
 
 from skytwin_replay.diagnosis import phrases
@@ -31,47 +33,53 @@ def overran(evidence: Evidence, main: MainPass) -> Fault | None:
     before_m, end_m = from_above(plan.line_m[-5:])[[0, -1]]
     if plan.goes_home or before_m == end_m:
         return None
-    beyond_m = (
-        (samples.points_m[main.left :] - end_m) * abs(end_m - before_m) / (end_m - before_m)
-    ).real
+    onward = (end_m - before_m) / abs(end_m - before_m)
+    beyond_m = ((samples.points_m[main.left :] - end_m) / onward).real
     if beyond_m[-1] < (1.5 if plan.has_way_out else 0.8) * evidence.tolerance_m:
         return None
     t_s = float(samples.t_s[main.left + int((beyond_m > 0).argmax())])
-    text = f"Flew on past the end of the {plan.name} at {evidence.when(t_s)}, and ended "
-    return Fault("overran", f"{text}{phrases.from_the_end(reading)}.", t_s)
+    text = f"Flew on past the end of the {plan.name} at {evidence.when(t_s)}, and "
+    return Fault("overran", f"{text}{phrases.ended(reading)}.", t_s)
 
 
 def way_out_fault(evidence: Evidence, main: MainPass) -> Fault | None:
     """Name the cause for a flight that finished its main stage, and did not end where it should."""
-    reading, plan, tolerance_m = evidence.reading, evidence.plan, evidence.tolerance_m
+    reading, tolerance_m = evidence.reading, evidence.tolerance_m
     if reading.end_gap_m <= tolerance_m:
         return None
-    left, after_m = phrases.from_the_end(reading), reading.samples.positions_m[main.left :]
-    gaps_m = distances_to_m(after_m, evidence.route.positions_m[-1])
     if fault := oscillation(evidence):
         return fault
+    after_m = reading.samples.positions_m[main.left :]
+    gaps_m = distances_to_m(after_m, evidence.route.positions_m[-1])
     if gaps_m.min() <= tolerance_m < gaps_m[-1] - tolerance_m:
         t_s = evidence.t_after_sample(main.left + int(gaps_m.argmin()))
-        text = (
-            f"Got to the end of its route, but flew on from {evidence.when(t_s)}, and ended {left}."
-        )
-        return Fault("overran", text, t_s)
+        text = f"Got to the end of its route, but flew on from {evidence.when(t_s)}, and "
+        return Fault("overran", f"{text}{phrases.ended(reading)}.", t_s)
     if not reading.has_stopped and _is_homeward(evidence, gaps_m):
-        return out_of_steps(evidence, left)
-    finished = f"Finished the {plan.name}"
-    if not plan.has_way_out:
-        return Fault("missed_goal", f"{finished}, but ended {left}.", evidence.left_route_s)
-    if gaps_m[0] - gaps_m.min() > min(1.5 * tolerance_m, gaps_m[0] / 2):
-        on_route = reading.has_stopped and evidence.off_route_m[-1] <= tolerance_m
-        t_s = evidence.stopped_s if on_route else evidence.t_after_sample(main.left)
-        return Fault("missed_return", f"{finished} and set off back, but ended {left}.", t_s)
+        return out_of_steps(evidence, phrases.from_the_end(reading))
+    return _not_home(evidence, main, gaps_m)
+
+
+def _not_home(evidence: Evidence, main: MainPass, gaps_m: Floats) -> Fault:
+    """Tell a return that missed from one that was never begun, by the `gaps_m` to its end."""
+    reading, plan, tolerance_m = evidence.reading, evidence.plan, evidence.tolerance_m
+    finished, ended = f"Finished the {plan.name}", phrases.ended(reading)
     t_s = evidence.t_after_sample(main.left)
-    if distances_to_m(after_m[-1:], after_m[0])[0] <= 4 * tolerance_m:
-        t_s = evidence.stopped_s if reading.rest else t_s
-        text = f"{finished}, but did not set off back: from {evidence.when(t_s)} it stayed, and "
-        return Fault("skipped_return", f"{text}ended {left}.", t_s)
-    text = f"{finished}, but went on elsewhere from {evidence.when(t_s)}, and ended {left}."
-    return Fault("overran", text, t_s)
+    if not plan.has_way_out:
+        return Fault("missed_goal", f"{finished}, but {ended}.", evidence.left_route_s)
+    if gaps_m[0] - gaps_m.min() > min(1.5 * tolerance_m, gaps_m[0] / 2):
+        if reading.has_stopped and evidence.off_route_m[-1] <= tolerance_m:
+            t_s = evidence.stopped_s
+        back = "set off for home" if plan.goes_home else "began the way out"
+        return Fault("missed_return", f"{finished} and {back}, but {ended}.", t_s)
+    if reading.locator.ends_much_further() and gaps_m[-1] > gaps_m[0] + 4 * tolerance_m:
+        text = f"{finished}, but flew away from {evidence.when(t_s)}, and {ended}."
+        return Fault("flew_away", text, t_s)
+    if reading.rest and math.dist(*reading.samples.positions_m[[main.left, -1]]) <= 2 * tolerance_m:
+        t_s = evidence.stopped_s
+        text = f"{finished}, but stopped at {evidence.when(t_s)}, {phrases.from_the_end(reading)}."
+        return Fault("skipped_return", text, t_s)
+    return Fault("skipped_return", f"{finished}, but not what follows it, and {ended}.", t_s)
 
 
 def missed_last_climb(evidence: Evidence) -> Fault:
@@ -83,7 +91,9 @@ def missed_last_climb(evidence: Evidence) -> Fault:
         return out_of_steps(evidence, "in its last climb")
     t_s = evidence.t_after_sample(evidence.attempts[-1].first)
     cause: Cause = "missed_return" if evidence.attempts[-1].made else "skipped_return"
-    return Fault(cause, f"Covered the region by other passes, but ended {off}.", t_s)
+    return Fault(
+        cause, f"Covered the region by other passes, but {phrases.ended(reading, off)}.", t_s
+    )
 
 
 def _is_homeward(evidence: Evidence, gaps_m: Floats) -> bool:

@@ -50,6 +50,10 @@ def _slow_spans(
     lately = samples.steps.searchsorted(samples.steps[-1] - usual)
     is_still = math.dist(*samples.positions_m[[lately, -1]]) < 0.4 * tolerance_m
     slow[-1] |= is_still and took[-1] > _FINAL_PAUSE * max(usual, min(took[-4:-1]))
+    for start, end in runs_of(slow).tolist():
+        if math.dist(strides[start, :3], strides[end, :3]) > 2.5 * tolerance_m:
+            # That is slow flight. Only what is slower still is a pause in it.
+            slow[start:end] = took[start:end] > _FINAL_PAUSE * median(took[start:end])
     rows, spans = strides[:, ROW].tolist(), []
     for start, end in runs_of(slow).tolist():
         first = _stay(samples, rows[start], rows[start + 1], tolerance_m)[0]

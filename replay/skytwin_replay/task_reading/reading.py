@@ -18,6 +18,7 @@ from skytwin_replay.task_reading.samples import Samples, samples_of
 from skytwin_replay.task_reading.segmenting import split_flight, strides_of
 from skytwin_replay.task_reading.siting import (
     ELSEWHERE,
+    began_right,
     closed_loop,
     displaced_pass,
     untidy_lap,
@@ -49,6 +50,12 @@ class Reading:
         """Whether the reference is a flight of this episode's kind of steps, one to a row."""
         budget, rows = self.episode.task.step_budget, len(self.plan.route)
         return self.episode.step_t_s is not None and budget in (None, rows - 1)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the episode's flight goes on beyond what is read here."""
+        flown = self.episode.flown
+        return flown is not None and bool(self.samples.t_s[-1] < flown.t_s[-1])
 
     @cached_property
     def strides(self) -> Floats:
@@ -205,7 +212,7 @@ class Reading:
         plan, lap = self.plan, untidy_lap(self.plan, self.samples, self.manoeuvres)
         if plan.kind == "inspection-b" and (main is None or abs(main.share) < 0.1):
             lap = closed_loop(plan, self.samples) or lap
-        if lap is None:
+        if lap is None or (main and began_right(plan, self.samples, main)):
             return None
         turns, found = abs(lap.swept_rad) / math.tau, self.locator.of_lap(lap)
         if main and not (found.place or (turns >= 0.8 and lap.first <= main.left)):

@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from skytwin_replay.polyline import Points
 from skytwin_replay.task_reading.main_stage import AT_TARGET, MainPass, Site, find_pass
 from skytwin_replay.task_reading.manoeuvre import Manoeuvre
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.task_reading.samples import Samples
+from skytwin_scene.arrays import Floats
+from skytwin_scene.jit import jit
 
 ELSEWHERE = 1.4
 """In tolerances. A manoeuvre that is centred further than this from the target is not at it."""
 
 _SCALES = (0.2, 5.0)
 _ROUNDS = 4
-_DAMPING = 0.01
 
 
 def was_reached(plan: Plan, main: MainPass) -> bool:
@@ -35,23 +37,33 @@ def displaced_pass(
 ) -> MainPass | None:
     """Return the main stage as flown at another site, if it has the planned shape there."""
     tolerance_m = plan.tolerance_m
-    is_close = at_target is not None and at_target.misfit_m <= tolerance_m / 3
-    if at_target and is_close and (at_target.stays or abs(at_target.share) >= 0.5):
-        return None
-    if not any(each.moves for each in manoeuvres):
+    if at_target and began_right(plan, samples, at_target):
         return None
     found_the_end = math.dist(samples.positions_m[-1], plan.route.positions_m[-1]) <= tolerance_m
     if found_the_end and plan.shape != "loop" and not plan.goes_home:
         return None
     best = None
-    for site in _guesses(plan, samples, manoeuvres):
+    for site in _guesses(plan, samples, manoeuvres) if any(m.moves for m in manoeuvres) else ():
         first = at_target if site is AT_TARGET else find_pass(plan, samples, site)
         found = first and _refined(plan, samples, first)
         if found and _fits(plan, found) and (best is None or _merit(found) > _merit(best)):
             best = found
-            if best.misfit_m <= tolerance_m / 4:
+            if best.misfit_m <= tolerance_m / 3:
                 break
     return best if best and (at_target is None or _merit(best) > 1.3 * _merit(at_target)) else None
+
+
+def began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
+    """Whether a flight kept close to the main stage for long enough to show that it meant it."""
+    close_m = plan.tolerance_m / 3
+    if main.misfit_m <= close_m and (main.stays or abs(main.share) >= 0.5):
+        return True
+    entry_m = complex(*plan.line_m[0, :2])
+    if plan.shape != "loop" or abs(samples.points_m[main.entered] - entry_m) > plan.tolerance_m:
+        return False
+    gone_m = np.abs(main.shares[main.span] - main.shares[main.entered]) * plan.length_m
+    early_m = np.abs(main.misses_m[main.span][gone_m <= 5 * plan.tolerance_m])
+    return bool(gone_m[-1] >= 5 * plan.tolerance_m and early_m.mean() <= 0.7 * close_m)
 
 
 def untidy_lap(plan: Plan, samples: Samples, manoeuvres: Sequence[Manoeuvre]) -> Manoeuvre | None:
@@ -134,20 +146,33 @@ def _refined(plan: Plan, samples: Samples, main: MainPass) -> MainPass:
 
 
 def _better_site(plan: Plan, main: MainPass) -> Site:
-    """Only a miss across the stage tells where the site is. One along it is a change of pace."""
-    site, feet_m, misses_m = main.site, main.feet_m[main.span], main.misses_m[main.span][1:]
-    legs_m = feet_m[1:] - feet_m[:-1]
-    weights_m = np.abs(legs_m)
-    normals = 1j * legs_m / np.maximum(weights_m, 1e-9)
-    per_m = 1 / plan.radius_m if plan.shape == "loop" else 0.0  # Only a loop has a size.
-    spokes = (feet_m[1:] - plan.centre_m - site.shift_m) * (per_m / site.scale)
-    outward = (spokes * normals.conj()).real
-    slopes = np.stack([normals.real, normals.imag, outward])
-    weighted = slopes * (weights_m / max(weights_m.sum(), 1e-9))
-    normal = weighted @ slopes.T + _DAMPING**2 * np.eye(3) * (1 if plan.shape == "loop" else 100)
-    x_m, y_m, grown_m = np.linalg.solve(normal, weighted @ (misses_m * normals.conj()).real)
+    site, is_loop = main.site, plan.shape == "loop"
+    per_m = 1 / plan.radius_m if is_loop else 0.0  # Only a loop has a size.
+    spokes_m = main.feet_m[main.span] - plan.centre_m - site.shift_m
+    normal, pulls = _normal_equations(spokes_m, main.misses_m[main.span], per_m / site.scale)
+    # A straight line says nothing of a shift along itself, so a line is damped more.
+    x_m, y_m, grown_m = np.linalg.solve(normal + np.eye(3) * (1e-4 if is_loop else 1e-2), pulls)
     scale = min(max(site.scale + grown_m * per_m, _SCALES[0]), _SCALES[1])
-    return Site(site.shift_m + complex(x_m, y_m), scale)
+    return Site(site.shift_m + complex(x_m, y_m), float(scale))
+
+
+@jit()
+def _normal_equations(spokes_m: Points, misses_m: Points, per_m: float) -> tuple[Floats, Floats]:
+    """Set up the least squares for a shift and a growth, with each metre of the stage alike.
+
+    Only a miss across the stage tells where the site is. One along it is a change of pace.
+    """
+    normal, pulls, total_m = np.zeros((3, 3)), np.zeros(3), 1e-9
+    for i in range(1, len(spokes_m)):
+        leg_m = spokes_m[i] - spokes_m[i - 1]
+        across = 1j * leg_m / max(abs(leg_m), 1e-9)
+        slopes = (across.real, across.imag, (spokes_m[i] * across.conjugate()).real * per_m)
+        total_m += abs(leg_m)
+        for j in range(3):
+            pulls[j] += abs(leg_m) * slopes[j] * (misses_m[i] * across.conjugate()).real
+            for k in range(3):
+                normal[j, k] += abs(leg_m) * slopes[j] * slopes[k]
+    return normal / total_m, pulls / total_m
 
 
 def _merit(main: MainPass) -> float:
