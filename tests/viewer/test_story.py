@@ -150,6 +150,14 @@ def test_of_marks_at_one_spot_the_place_and_the_most_important_other_keep_their_
     assert {mark.kind for mark in uncrowded(marks, apart_m=5)} == {"contact", "place"}
 
 
+@pytest.mark.parametrize(("above_m", "hangs"), [(0, True), (4, False), (40, True)])
+def test_a_places_label_hangs_unless_that_would_cover_a_contact_on_its_side(run, above_m, hangs):
+    x, y, z = shown_in(run).contact.point_m
+    *others, place = marks_of(shown_in(retold(run, place_m=(x, y, z + above_m))))
+    assert place.hangs == hangs
+    assert not any(mark.hangs for mark in others)
+
+
 def test_the_viewer_frames_and_labels_the_place(run):
     shown, api = shown_in(astray(run)), mock.Mock()
     view = overview_of(shown.whole_points_m, 1.5, shown.replay.scene.mesh, shown.contact)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from skytwin_scene.arrays import Vec3, vec3
@@ -32,6 +32,8 @@ class Mark:
     position_m: Vec3
     from_s: float = -math.inf
     """A film or a presentation shows it from then on, so as not to give the ending away."""
+    hangs: bool = False
+    """Whether its label hangs below it. The others stand above their marks."""
 
     @property
     def colour(self) -> Rgb:
@@ -39,14 +41,20 @@ class Mark:
 
     @property
     def is_site(self) -> bool:
-        """Whether it marks a place that is flown over. Its label hangs below, clear of the path."""
+        """Whether it marks a place of the scene, rather than a point of the flight."""
         return self.kind in ("place", "target")
 
 
 def marks_of(shown: Shown) -> list[Mark]:
     """Return the marks of a flight, with the most important last."""
-    marks = [*_task_marks(shown), _fault_mark(shown), _contact_mark(shown), _place_mark(shown)]
-    return list(filter(None, marks))
+    found = [*_task_marks(shown), _fault_mark(shown), _contact_mark(shown), _place_mark(shown)]
+    marks = list(filter(None, found))
+    return [replace(mark, hangs=_hangs(mark, marks, stalk_m(shown))) for mark in marks]
+
+
+def stalk_m(shown: Shown) -> float:
+    """Return how far a label is from its mark, in a view of the whole flight."""
+    return shown.area.radius_m / 14
 
 
 def uncrowded(marks: Sequence[Mark], apart_m: float) -> list[Mark]:
@@ -57,6 +65,16 @@ def uncrowded(marks: Sequence[Mark], apart_m: float) -> list[Mark]:
         if mark.is_site or all(math.dist(mark.position_m, at_m) > apart_m for at_m in rivals_m):
             kept.append(mark)
     return kept
+
+
+def _hangs(mark: Mark, marks: Sequence[Mark], stalk_m: float) -> bool:
+    """Return whether to hang a label: a site is flown over, but a contact may be on its side."""
+    is_over_another = any(
+        math.dist(mark.position_m, other.position_m) < 4 * stalk_m
+        and mark.position_m[2] - other.position_m[2] > 0.7 * stalk_m
+        for other in marks
+    )
+    return mark.is_site and not is_over_another
 
 
 def _task_marks(shown: Shown) -> list[Mark]:

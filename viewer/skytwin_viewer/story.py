@@ -64,7 +64,7 @@ def key_to(lines: Sequence[StoryLine]) -> str:
     """Return what the signs mean, where one might be taken for a verdict on its sentence."""
     statuses = {line.status for line in lines}
     if "other_way" in statuses:
-        return "≈ off the reference, as allowed"
+        return "≈ by another way"
     return "× off the reference" if "failed" in statuses else ""
 
 

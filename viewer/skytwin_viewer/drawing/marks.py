@@ -11,7 +11,7 @@ from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Contact
 from skytwin_viewer import palette
 from skytwin_viewer.drawing.nodes import add_dots, add_lines, segments
-from skytwin_viewer.marks import Mark, marks_of, uncrowded
+from skytwin_viewer.marks import Mark, marks_of, stalk_m, uncrowded
 from skytwin_viewer.shown import Shown
 
 _ANGLES_RAD = np.linspace(0, 2 * np.pi, 49)
@@ -34,7 +34,7 @@ def mark_layer(shown: Shown, until_s: float = math.inf) -> MarkLayer:
     contact, mesh = shown.contact, shown.replay.scene.mesh if shown.replay.scene else None
     has_hit = any(mark.kind == "contact" for mark in marks)
     struck = (mesh, contact) if mesh and contact and has_hit else None
-    return MarkLayer(marks, struck, shown.entry.run.rules.goal_radius_m, shown.area.radius_m / 14)
+    return MarkLayer(marks, struck, shown.entry.run.rules.goal_radius_m, stalk_m(shown))
 
 
 def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: float) -> None:
@@ -51,12 +51,11 @@ def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: flo
             add_lines(api, f"{root}/{mark.kind} ring", ring_m, mark.colour, 3.5)
     if label_size:
         for mark in uncrowded(layer.marks, 2 * layer.stalk_m):
-            stalk_m = -layer.stalk_m if mark.is_site else layer.stalk_m
-            _draw_label(api, root, mark, stalk_m, label_size)
+            _draw_label(api, root, mark, layer.stalk_m, label_size)
 
 
-def _draw_label(api: viser.SceneApi, root: str, mark: Mark, stalk_m: float, size: float) -> None:
-    end_m = np.add(mark.position_m, (0, 0, stalk_m))
+def _draw_label(api: viser.SceneApi, root: str, mark: Mark, reach_m: float, size: float) -> None:
+    end_m = np.add(mark.position_m, (0, 0, -reach_m if mark.hangs else reach_m))
     add_lines(
         api, f"{root}/{mark.kind} stalk", np.array([[mark.position_m, end_m]]), mark.colour, 2
     )
@@ -64,7 +63,7 @@ def _draw_label(api: viser.SceneApi, root: str, mark: Mark, stalk_m: float, size
         f"{root}/{mark.kind} text",
         mark.label,
         position=end_m,
-        anchor="bottom-center" if stalk_m > 0 else "top-center",
+        anchor="top-center" if mark.hangs else "bottom-center",
         font_screen_scale=size,
     )
 

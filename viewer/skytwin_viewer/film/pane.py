@@ -28,7 +28,7 @@ from skytwin_viewer.story import told_story
 HEIGHT = 984
 """All of the film below its heading."""
 _PICTURE_HEIGHT = HEIGHT - stage_bar.HEIGHT
-_UPRIGHT_SIZE, _FLAT_HEIGHT = (640, _PICTURE_HEIGHT - 2 * MARGIN), 340
+_UPRIGHT_SIZE, _FLAT_HEIGHT = (640, _PICTURE_HEIGHT - 2 * MARGIN), 320
 """The room for a closing card, beside the flight or beneath it."""
 _DRONE_ROOM = 50
 """What comes nearer to the drone's middle than this gives way."""

@@ -22,8 +22,8 @@ _HIDDEN_SITE_OPACITY = 0.8
 """The verdict is about the sites, so a roof in front of one only dims its label."""
 STALK = 116
 """From the top of a label to the place that it marks."""
-_SITE_STALK = 62
-"""From a site down to the foot of its label."""
+_HANGING_STALK = 62
+"""From a mark down to the foot of a label that hangs."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Pins:
         """
         drone_px: list[Floats] = []
         taken_px: list[Floats] = []
+        placed: list[tuple[_Pin, Floats, float]] = []
         if drone_m is not None and (at_px := self._place_px(drone_m)) is not None:
             drone_px.append(at_px + self.scale * _DRONE_BOX)
             if (lost := 1 - self._seen(drone_m, at_px, within_m=0.0)) > 0.5:
@@ -55,15 +56,17 @@ class Pins:
             position_m = np.array(mark.position_m)
             if (at_px := self._place_px(position_m)) is None:
                 continue
-            pin = _pin(mark.label, mark.colour, mark.is_site, self.scale)
+            pin = _pin(mark.label, mark.colour, mark.hangs, self.scale)
             seen = self._seen(position_m, at_px, within_m=1.0)
             if mark.is_site:
                 seen, obstacles_px = max(seen, _HIDDEN_SITE_OPACITY), taken_px
             else:
                 obstacles_px = taken_px + drone_px
             if (opacity := min(seen, self._room(at_px + pin.label_px, obstacles_px))) > 0:
-                pin.paste(picture, at_px, opacity)
+                placed.append((pin, at_px, opacity))
                 taken_px.append(at_px + pin.label_px)
+        for pin, at_px, opacity in reversed(placed):
+            pin.paste(picture, at_px, opacity)
 
     def _place_px(self, position_m: Floats) -> Floats | None:
         x, y, depth_m = projected(position_m, self.camera)
@@ -105,7 +108,7 @@ class _Pin:
 @lru_cache(maxsize=16)
 def _pin(name: str, colour: Rgb, hangs: bool, scale: float) -> _Pin:
     """Draw a pin whose label stands over its dot, or hangs below it."""
-    width, height = _LABEL.width(name) + 28, (_SITE_STALK if hangs else STALK) + _DOT_ROOM
+    width, height = _LABEL.width(name) + 28, (_HANGING_STALK if hangs else STALK) + _DOT_ROOM
     dot_y, label_y = (_DOT_ROOM, height - _LABEL_HEIGHT) if hangs else (STALK, 0)
     stalk_y, stalk = min(dot_y, label_y), abs(dot_y - label_y)
     sheet = Sheet(width, height, scale)

@@ -36,7 +36,7 @@ class Layout:
 
 
 BROAD = Layout(focal=1.2, reach=(0.66, 0.35), shift=(-0.41, 0.04), retreat=0.0)
-NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.125), retreat=0.55)
+NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.15), retreat=0.75)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from skytwin_viewer.film.sheet import FAILED, GLASS, PASSED, QUIET, TEXT, Sheet,
 from skytwin_viewer.story import StoryLine, key_to
 
 _SIZES = (24, 22, 20, 18)
-_TOP, _GAP, _FOOT = 78, 12, 14
+_TOP, _GAP, _FOOT = 74, 10, 14
 _SIGN_WIDTH, _MOST_STAGE_WIDTH = 32, 130
 _MOST_ROWS = 4
 

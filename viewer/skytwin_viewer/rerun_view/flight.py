@@ -11,7 +11,7 @@ from skytwin_replay.track import Track
 from skytwin_scene.arrays import Floats, Image
 from skytwin_viewer import palette
 from skytwin_viewer.fence import Fence
-from skytwin_viewer.marks import marks_of, uncrowded
+from skytwin_viewer.marks import marks_of, stalk_m, uncrowded
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.rerun_view.sheet import Sheet, pixels
 from skytwin_viewer.rerun_view.twin import xyzw
@@ -106,7 +106,7 @@ def _send_path(
 def send_marks(sheet: Sheet, shown: Shown) -> None:
     """Send a dot for each of the flight's marks, with a label where there is room."""
     if marks := marks_of(shown):
-        labelled = uncrowded(marks, shown.area.radius_m / 7)
+        labelled = uncrowded(marks, 2 * stalk_m(shown))
         dots = rr.Points3D(
             [mark.position_m for mark in marks],
             radii=pixels(12),
