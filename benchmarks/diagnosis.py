@@ -9,7 +9,15 @@ import numpy as np
 from skytwin_replay.readers import find_episodes
 from skytwin_replay.readers.source import Lookup
 from tests import faults
-from tests.cases import all_cases, case_of, diagnosis_of, is_wrong, without_stages
+from tests.cases import (
+    all_cases,
+    case_of,
+    diagnosis_of,
+    is_outcome,
+    is_wrong,
+    right_causes,
+    without_stages,
+)
 
 MOST_WRONG = 0.02
 
@@ -27,8 +35,8 @@ def cases_on(rollouts, stages, seeds):
 
 def print_matrix(results):
     labels = defaultdict(Counter)
-    for case, diagnosis in results:
-        labels[case.fault][diagnosis.cause, is_wrong(case, diagnosis.cause)] += 1
+    for case, kind, found in results:
+        labels[case.fault][found.cause, is_wrong(case, found.cause, kind)] += 1
     print("| Fault | Flights | Labels given (wrong ones in bold) |\n|---|---|---|")
     for fault in faults.FAULTS:
         counts = labels[fault.__name__]
@@ -40,13 +48,17 @@ def print_matrix(results):
 
 
 def print_rates(name, results):
-    right = [(case, found) for case, found in results if found.cause in case.causes]
-    timed = [found.step in case.steps for case, found in right if case.steps]
-    wrong = np.mean([is_wrong(case, found.cause) for case, found in results])
-    unknown = np.mean([found.cause == "unknown" for _, found in results])
+    right = [(c, found) for c, kind, found in results if found.cause in right_causes(c, kind)]
+    timed = [
+        found.step in case.steps for case, found in right if case.steps and found.cause != "none"
+    ]
+    outcomes = [is_outcome(case, found.cause) for case, _, found in results]
+    wrong = np.mean([is_wrong(case, found.cause, kind) for case, kind, found in results])
+    unknown = np.mean([found.cause == "unknown" for _, _, found in results])
     print(
-        f"{name}: {len(results)} flights, {len(right) / len(results):.1%} right, "
-        f"{unknown:.1%} unknown, {wrong:.1%} wrong; step in its window for {np.mean(timed):.1%}"
+        f"{name}: {len(right):,} of {len(results):,} right, {np.mean(outcomes):.1%} by their "
+        f"outcome, {unknown:.1%} unknown, {wrong:.1%} wrong; step in its window for "
+        f"{np.mean(timed):.1%}"
     )
     return wrong
 
@@ -60,7 +72,8 @@ def main():
     seeds = range(*args.seeds)
     cases = cases_on(*args.references, seeds) if args.references else all_cases(seeds)
     shown = without_stages if args.no_stages else lambda episode: episode
-    results = [(case, diagnosis_of(shown(case.episode))) for case in cases]
+    episodes = ((case, shown(case.episode)) for case in cases)
+    results = [(case, episode.task.kind, diagnosis_of(episode)) for case, episode in episodes]
 
     print_matrix(results)
     print()

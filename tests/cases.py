@@ -24,6 +24,9 @@ from tests.faults import (
 )
 from tests.routes import KINDS, random_plan, route_of
 
+MISSES = ("missed_goal", "missed_return", "overran", "main_stage_cut")
+"""What an offset that builds up can come to."""
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
@@ -98,7 +101,39 @@ def diagnosis_of(episode, mesh=None):
     return analyse(episode, mesh, Rules()).diagnosis
 
 
-def is_wrong(case, cause):
-    """`unknown` claims nothing, and `none` is the pass rule's word on a mild untidy fault."""
-    mild = cause == "none" and case.fault in {fault.__name__ for fault in UNTIDY}
-    return cause not in case.causes and cause != "unknown" and not mild
+def right_causes(case, kind):
+    """A traversal that ends at its goal has passed, however it got there, if it is known for one."""
+    arrives = kind == "traversal" and case.fault in ("shortcut", "wrong_yaw")
+    return ("none",) if arrives else case.causes
+
+
+def is_outcome(case, cause):
+    """Whether a label says truly how an untidy fault ended, though it does not name the fault."""
+    episode, route = case.episode, case.episode.task.route
+    flown_m = episode.flown.positions_m
+    ends_well = math.dist(flown_m[-1], route.positions_m[-1]) <= Rules().tolerance_m
+    if case.fault not in {fault.__name__ for fault in UNTIDY}:
+        return False
+    if cause in ("none", "off_reference"):
+        return ends_well
+    is_off = KDTree(route.positions_m).query(flown_m)[0] > Rules().tolerance_m
+    left_m, lately_m = route.positions_m[-1] - flown_m[-1], flown_m[-1] - flown_m[-12:][0]
+    heads_there = left_m @ lately_m > 0.7 * np.linalg.norm(left_m) * np.linalg.norm(lately_m)
+    main = next(stage for stage in route.stages if stage.main)
+    rows = slice(main.first, min(main.last + 1, len(flown_m)))
+    shift_m = (
+        (flown_m[rows] - route.positions_m[rows]).mean(axis=0)
+        if rows.stop > rows.start
+        else 0 * left_m
+    )
+    fits = {
+        "wrong_target": math.hypot(*shift_m[:2]) > PLAINLY_OFF_M and case.fault != "wandering",
+        "budget_exhausted": heads_there or not is_off[-1],
+        "wrong_altitude": abs(left_m[2]) > math.hypot(*left_m[:2]),
+    }.get(cause, cause in MISSES and is_off.any())
+    return bool(fits and not ends_well and ("drift" in case.causes or case.fault == "wandering"))
+
+
+def is_wrong(case, cause, kind):
+    """`unknown` claims nothing. `kind` is the task's, as far as the diagnosis was told."""
+    return cause not in (*right_causes(case, kind), "unknown") and not is_outcome(case, cause)

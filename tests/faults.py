@@ -227,7 +227,7 @@ def dithering(ref, rng):
     after = np.maximum(ref.steps - step, 0)
     swing = rng.uniform(1, 3) * np.sin(after * math.tau / rng.uniform(4, 20))
     steps = np.minimum(ref.steps, step) + swing + (0 if stuck else rng.uniform(0.45, 0.7)) * after
-    causes = ("early_stop",) if stuck else ("budget_exhausted",)
+    causes = "oscillation", "early_stop" if stuck else "budget_exhausted"
     return Flight(at_steps(ref.rows, steps), causes, step + 1 if stuck else None)
 
 
@@ -240,7 +240,8 @@ def wandering(ref, rng):
         np.column_stack([np.cos(yaw), np.sin(yaw), 0 * yaw]) * np.diff(ref.route.along_m).max()
     )
     away = np.column_stack([ref.rows[step, :3] + np.cumsum(moves_m, axis=0), yaw])
-    return Flight(np.vstack([ref.rows[: step + 1], away]), ("unknown",), step + 1)
+    left = "missed_goal" if ref.kind in ("landing", "traversal") else "main_stage_cut"
+    return Flight(np.vstack([ref.rows[: step + 1], away]), (left, "flew_away"), step + 1)
 
 
 def two_faults(ref, rng):

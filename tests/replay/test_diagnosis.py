@@ -21,6 +21,7 @@ from tests.cases import (
     held,
     is_wrong,
     random_case,
+    right_causes,
     without_stages,
 )
 from tests.faults import at_steps, rows_of
@@ -50,19 +51,21 @@ def first_number(text):
 def test_a_clean_fault_is_named_with_or_without_stages(fault, kind):
     case = random_case(fault, kind, 0)
     analysis = analyse(case.episode, None, Rules())
-    assert analysis.diagnosis.cause in case.causes
+    assert analysis.diagnosis.cause in right_causes(case, kind)
     assert (analysis.diagnosis.cause == "none") == (analysis.success is not False)
     assert diagnosis_of(without_stages(case.episode)).cause in case.causes
 
 
 def test_most_steps_lie_where_the_fault_began():
     cases = [case for case in all_cases([1], faults.CLEAN) if case.steps]
-    assert np.mean([diagnosis_of(case.episode).step in case.steps for case in cases]) >= 0.9
+    failed = [case for case in cases if right_causes(case, case.episode.task.kind) != ("none",)]
+    assert np.mean([diagnosis_of(case.episode).step in case.steps for case in failed]) >= 0.9
 
 
 def test_untidy_faults_are_seldom_given_a_wrong_label():
     cases = list(all_cases(range(3), faults.UNTIDY))
-    wrong = [case.fault for case in cases if is_wrong(case, diagnosis_of(case.episode).cause)]
+    found = ((case, diagnosis_of(case.episode).cause) for case in cases)
+    wrong = [case.fault for case, cause in found if is_wrong(case, cause, case.episode.task.kind)]
     assert len(wrong) <= 0.02 * len(cases), wrong
 
 
@@ -151,26 +154,10 @@ def test_the_lesser_of_two_faults_is_a_finding():
     assert "wrong_radius" in [finding.kind for finding in diagnosis.findings]
 
 
-def test_three_equal_faults_are_unknown_with_the_offsets():
-    diagnosis = flown(replace(PLAN.moved(np.array([8, 0, -8])), radius_m=28))
-    assert diagnosis.cause == "unknown"
-    assert re.search(r"[\d.]+ m to the side and [\d.]+ m off in height", diagnosis.summary)
-    assert "straight line" not in diagnosis.summary
-
-
-def test_a_flight_that_never_turns_is_said_to_fly_straight():
-    planned = circle()
-    rows = planned[0] + np.outer(np.arange(61), [0.6, 0.8, 0, 0])
-    diagnosis = diagnosis_of(episode_of(Route(planned[:, :3], planned[:, 3]), rows))
-    assert diagnosis.cause == "unknown"
-    assert diagnosis.summary.startswith("Flew 60 m in one straight line: it left the route at")
-
-
-def test_a_level_flight_that_nothing_explains_says_nothing_of_height():
-    planned = circle()
-    rows = planned[0] + np.array([[x, 9 * np.sin(x / 7), 0, 0] for x in range(90)])
-    diagnosis = diagnosis_of(episode_of(Route(planned[:, :3], planned[:, 3]), rows))
-    assert re.search(r"explains: it got up to [\d.]+ m to the side, and ended", diagnosis.summary)
+def test_three_faults_at_once_are_each_named():
+    diagnosis = flown(replace(PLAN.moved(np.array([8, 0, -8])), radius_m=26))
+    named = {diagnosis.cause, *(finding.kind for finding in diagnosis.findings)}
+    assert named >= {"wrong_target", "wrong_altitude", "wrong_radius"}
 
 
 @pytest.mark.parametrize(
@@ -187,7 +174,8 @@ def test_flying_on_past_the_end_fails_and_is_not_drift(kind):
     route = random_route(kind, 0)
     rows = rows_of(route)
     beyond = rows[-1] + np.arange(1, 40)[:, None] * [0.3, 0.1, 0.1, 0]
-    assert diagnosis_of(episode_of(route, np.vstack([rows, beyond]))).cause == "unknown"
+    cause = diagnosis_of(episode_of(route, np.vstack([rows, beyond]), kind)).cause
+    assert cause == ("missed_goal" if kind in ("landing", "traversal") else "overran")
 
 
 def test_nan_from_a_policy_is_its_error_at_that_step():
@@ -213,7 +201,7 @@ def test_a_flight_of_no_length_never_moved(length):
 def test_a_route_of_no_length_asks_only_to_stay(length):
     route = Route(np.zeros((length, 3)), np.zeros(length))
     assert diagnosis_of(episode_of(route, np.zeros((length, 4)))).cause == "none"
-    assert diagnosis_of(episode_of(route, np.arange(80.0).reshape(20, 4))).cause == "unknown"
+    assert diagnosis_of(episode_of(route, np.arange(80.0).reshape(20, 4))).cause == "flew_away"
 
 
 @pytest.mark.usefixtures("no_warnings")

@@ -107,21 +107,30 @@ def _drift(evidence: Evidence, onset_s: float, habit: str) -> Fault:
     return Fault("drift", text, onset_s)
 
 
+def _flew_it_all(evidence: Evidence, fit: Fit) -> bool:
+    """Whether a fit takes the flight to the route's end. One that was ended early need not."""
+    route = evidence.route
+    left_m = route.length_m - float(at_rows(route.along_m, fit.rows[-1:])[0])
+    # A drift back along the route looks like a shortfall, so a very close fit is allowed more.
+    allowed_m = (0.2 if fit.rms_m <= evidence.tolerance_m / 4 else 0.05) * route.length_m
+    return left_m <= allowed_m + evidence.tolerance_m or not evidence.had_all_its_steps
+
+
 def _spoils_the_task(evidence: Evidence, fit: Fit) -> bool:
     """Whether the offset grew during the main stage, in a flight that went on with its route.
 
     A veer at the end of that stage or after it, and a flight that gives up, have other names.
     """
     plan, along_m = evidence.plan, at_rows(evidence.route.along_m, fit.rows)
-    if along_m[-1] < 0.75 * evidence.route.length_m and evidence.had_all_its_steps:
+    if not _flew_it_all(evidence, fit):
         return False
     latest_m = evidence.route.along_m[plan.last] - (0 if plan.has_goal else 0.12) * plan.length_m
     if np.interp(fit.values[3], evidence.clock, along_m) <= latest_m:
         return True
     # An offset along the route shows only by the clock, so that needs a flight which keeps time.
-    rows = rows_by_clock(evidence)
-    stride = min(int(rows.searchsorted(plan.last)), len(rows) - 1)
-    offset_m = evidence.strides[stride, :3] - at_rows(evidence.route.positions_m, rows)[stride]
+    rows, flown = rows_by_clock(evidence), evidence.flown
+    due_s = np.interp(plan.last, [0, len(evidence.route) - 1], flown.t_s[[0, -1]])
+    offset_m = flown.pose_at(float(due_s)).position_m - evidence.route.positions_m[plan.last]
     grown_m = offset_m @ fit.values[:3] / math.hypot(*fit.values[:3])
     return bool(median(np.abs(fit.rows - rows)) <= 1.5 and grown_m > evidence.tolerance_m / 3)
 
@@ -139,7 +148,7 @@ def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
         worst_m >= 0.8 * tolerance_m
         and max(left_m, fit.rms_m) <= min(0.22 * worst_m, tolerance_m / 4 + 0.07 * worst_m)
         # Flying off in a straight line is not drift: it must go on along its route meanwhile.
-        and size_m <= 0.75 * advances_m.sum()
+        and size_m <= 0.5 * advances_m.sum()
         and advances_m[advances_m > 3 * evidence.stride_m].sum() <= 0.15 * advances_m.sum()
     )
 
@@ -183,6 +192,8 @@ def _biased(evidence: Evidence) -> Fault | None:
         fit.rms_m > min(0.2 * offsets_m.max(), tolerance_m / 3)
         or norms_m(fit.misses_m)[-1] > tolerance_m / 2
     ):
+        return None
+    if not _flew_it_all(evidence, fit):
         return None
     keeps_time = left_m <= min(tolerance_m / 4, 0.1 * offsets_m.max())
     if not (keeps_time or _beats_a_steady_offset(evidence, 0.7 * fit.rms_m - tolerance_m / 30)):

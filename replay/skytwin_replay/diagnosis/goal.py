@@ -1,17 +1,11 @@
 """Why a landing or a traversal that made for its goal did not end there."""
 
-import numpy as np
-
-from skytwin_replay.alignment import ROW
 from skytwin_replay.diagnosis import phrases
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
 from skytwin_replay.diagnosis.unfinished import oscillation
-from skytwin_replay.diagnosis.way_in import flew_away, got_nowhere, way_in_unfinished
-from skytwin_replay.polyline import distances_to_m, from_above
-
-_AIMED = 0.95
-"""The cosine of the angle within which a stride is aimed at the goal."""
+from skytwin_replay.diagnosis.way_in import flew_away, got_nowhere, last_aimed_s, way_in_unfinished
+from skytwin_replay.polyline import distances_to_m
 
 
 def goal_fault(evidence: Evidence) -> Fault | None:
@@ -51,6 +45,14 @@ def _ended_on_the_way(evidence: Evidence) -> bool:
     gaps_m = distances_to_m(reading.samples.positions_m, evidence.route.positions_m[-1])
     if gaps_m.min() <= tolerance_m < gaps_m[-1] - tolerance_m / 3:
         return False
+    above_m = reading.samples.z_m[-1] - evidence.route.positions_m[-1, 2]
+    is_down = evidence.plan.shape == "landing" and above_m <= tolerance_m
+    if (
+        is_down
+        and reading.locator.gaps_m[-1] > above_m
+        and not reading.heads_for(evidence.route.positions_m[-1])
+    ):
+        return False
     is_beside = reading.locator.gaps_m[-1] <= 0.4 * reading.locator.gaps_m[0]
     is_over = reading.locator.gaps_m[-1] <= tolerance_m
     on_route = evidence.off_route_m[-1] <= tolerance_m
@@ -64,17 +66,4 @@ def _missed_goal(evidence: Evidence) -> Fault:
     text = f"Set off the right way, but {ended}."
     if gaps_m[-1] > gaps_m[sample] + evidence.tolerance_m:
         text = f"Passed {near} at {phrases.at(reading, sample)}, flew on, and {ended}."
-    return Fault("missed_goal", text, _last_aimed_s(evidence))
-
-
-def _last_aimed_s(evidence: Evidence) -> float:
-    """Return when the flight was last heading for its goal, or over it, seen from above."""
-    strides = evidence.reading.strides
-    spokes_m = evidence.plan.centre_m - from_above(strides)
-    legs_m = spokes_m[:-1] - spokes_m[1:]
-    lengths_m2 = np.abs(legs_m) * np.abs(spokes_m[:-1])
-    aimed = (legs_m * spokes_m[:-1].conj()).real > _AIMED * lengths_m2
-    (good,) = (aimed | (np.abs(spokes_m[1:]) <= evidence.tolerance_m / 2)).nonzero()
-    if len(good) == 0:
-        return evidence.left_route_s
-    return evidence.t_after_sample(int(strides[good[-1] + 1, ROW]))
+    return Fault("missed_goal", text, last_aimed_s(evidence))

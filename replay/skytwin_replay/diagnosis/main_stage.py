@@ -103,6 +103,8 @@ def wrong_direction(evidence: Evidence) -> Fault | None:
     plan, main = evidence.plan, evidence.reading.main
     if main is None or main.share * abs(plan.laps) > (-1 / 6 if main.stays else -1 / 3):
         return None
+    if main.share > -0.6 and main.misfit_m > evidence.tolerance_m:
+        return None  # It may only be wandering.
     entry_m = evidence.reading.samples.positions_m[main.entered].copy()
     entry_m[2] = plan.line_m[0, 2] + main.level_m
     t_s = evidence.set_off_s(entry_m)

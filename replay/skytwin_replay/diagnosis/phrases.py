@@ -32,7 +32,9 @@ def elsewhere(destination: Destination) -> str:
     """Return a destination's name, or else where it is."""
     if destination.place:
         return the(destination.place.name)
-    return "({:.0f}, {:.0f})".format(*(round(each_m) for each_m in destination.point_m[:2]))
+    return "the spot ({:.0f}, {:.0f})".format(
+        *(round(each_m) for each_m in destination.point_m[:2])
+    )
 
 
 def height(up_m: float) -> str:
@@ -50,6 +52,12 @@ def amount(reading: Reading, main: MainPass) -> str:
     if share < 1 and abs(plan.laps) < 1.5:
         return f"{degrees} of the {plan.name}"
     return f"{degrees} of a {round(abs(plan.laps)) * 360}° {plan.name}"
+
+
+def verb(reading: Reading) -> str:
+    """Return what flying the main stage does to a place."""
+    plan = reading.plan
+    return "Circled" if plan.shape == "loop" else "Swept" if plan.is_sweep else "Followed"
 
 
 def sense(swept: float) -> str:

@@ -44,6 +44,8 @@ def _done_untidily(evidence: Evidence) -> Fault:
         fault := wrong_heading(evidence)
     ):
         return fault
+    if evidence.reading.swept_another_way and (fault := drifted(evidence)):
+        return fault
     return wrong_direction(evidence) or shortcut(evidence, True) or _off_reference(evidence)
 
 

@@ -65,7 +65,8 @@ def _way_in(reading: Reading, attempt: Attempt) -> str:
         return _astray(reading, attempt)
     place = phrases.elsewhere(destination) if destination else phrases.target(reading)
     if plan.shape == "line":
-        place = place if destination and destination.place else f"the {plan.name}"
+        there = f"a {plan.name} in another place" if destination else f"the {plan.name}"
+        place = place if destination and destination.place else there
     elif plan.shape == "loop":
         place = f"the {plan.name} round {place}"
     instead = " instead" if destination and plan.shape != "line" else ""
@@ -115,8 +116,7 @@ def _main(reading: Reading, attempt: Attempt) -> str:
         )
     if main is None and destination and destination.deed == "flew":
         span = between(reading, destination.first, destination.last)
-        deed = "Circled" if plan.shape == "loop" else "Followed"
-        return f"{deed} {phrases.elsewhere(destination)} instead, {span}."
+        return f"{phrases.verb(reading)} {phrases.elsewhere(destination)} instead, {span}."
     if main is None:
         return _astray(reading, attempt)
     if abs(main.share) * plan.length_m < reading.tolerance_m:

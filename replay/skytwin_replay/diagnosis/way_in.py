@@ -1,14 +1,19 @@
 """Flights that never get to their target: they go to another place, fly away or end on the way."""
 
+import numpy as np
+
+from skytwin_replay.alignment import ROW
 from skytwin_replay.diagnosis import phrases
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
 from skytwin_replay.diagnosis.main_stage import misjudged, wrong_direction
 from skytwin_replay.diagnosis.unfinished import out_of_steps
-from skytwin_replay.polyline import distances_m, distances_to_m, length_m
+from skytwin_replay.polyline import distances_m, distances_to_m, from_above, length_m
 from skytwin_replay.task_reading import Reading
 from skytwin_replay.task_reading.destination import Destination
 
+_AIMED = 0.95
+"""The cosine of the angle within which a stride is aimed at the goal."""
 _NEAR = 8.0
 """In tolerances. A flight that stays within this of its way in has not gone anywhere else."""
 
@@ -41,8 +46,8 @@ def _went(reading: Reading, destination: Destination) -> str:
     if destination.deed != "flew":
         deed = "Came down" if destination.deed == "descended" else "Stopped"
         return f"{deed} {'by' if destination.place else 'at'} {place}, {apart}"
-    if plan.shape == "loop":
-        return f"Circled {place}, {apart}"
+    if plan.shape == "loop" or (plan.is_sweep and reading.main is None):
+        return f"{phrases.verb(reading)} {place}, {apart}"
     if reading.main is None:
         return f"Followed {instead}"
     there = f", at {place}" if destination.place else ""
@@ -70,8 +75,9 @@ def flew_away(evidence: Evidence) -> Fault | None:
     # It has been getting further away ever since it was last about as near as it ever came.
     sample = int((gaps_m <= gaps_m.min() + evidence.tolerance_m / 3).nonzero()[0][-1])
     t_s = float(reading.samples.t_s[min(sample + 1, reading.samples.last)])
+    t_s = min(t_s, last_aimed_s(evidence)) if plan.has_goal else t_s
     text = (
-        f"Flew away from {evidence.when(t_s)}: seen from above, it began {gaps_m[0]:.1f} m from "
+        f"Flew off at {evidence.when(t_s)}: seen from above, it began {gaps_m[0]:.1f} m from "
         f"{what} and {phrases.ended(reading, f'{gaps_m[-1]:.1f} m from it')}."
     )
     return Fault("flew_away", text, t_s)
@@ -84,7 +90,7 @@ def got_nowhere(evidence: Evidence) -> Fault | None:
     reach_m = float(distances_to_m(positions_m, positions_m[0]).max())
     stayed = f"never more than {reach_m:.1f} m from its start"
     if had_its_steps and length_m(reading.strides[:, :3]) >= max(4 * reach_m, 10 * tolerance_m):
-        text = f"Used up its steps going to and fro, {stayed}."
+        text = f"Used up its steps milling about, {stayed}."
         return Fault("oscillation", text, evidence.left_route_s)
     way_in_m = evidence.route.positions_m[: None if plan.has_goal else plan.first + 1]
     if reading.has_stopped and distances_m(positions_m[-1:], way_in_m)[0] <= _NEAR * tolerance_m:
@@ -103,3 +109,16 @@ def _how_far_in(evidence: Evidence) -> str:
     if evidence.plan.has_goal:
         return phrases.from_the_end(evidence.reading)
     return f"before it began the {evidence.plan.name}"
+
+
+def last_aimed_s(evidence: Evidence) -> float:
+    """Return when the flight was last heading for its goal, or over it, seen from above."""
+    strides = evidence.reading.strides
+    spokes_m = evidence.plan.centre_m - from_above(strides)
+    legs_m = spokes_m[:-1] - spokes_m[1:]
+    lengths_m2 = np.abs(legs_m) * np.abs(spokes_m[:-1])
+    aimed = (legs_m * spokes_m[:-1].conj()).real > _AIMED * lengths_m2
+    (good,) = (aimed | (np.abs(spokes_m[1:]) <= evidence.tolerance_m / 2)).nonzero()
+    if len(good) == 0:
+        return evidence.left_route_s
+    return evidence.t_after_sample(int(strides[good[-1] + 1, ROW]))

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from skytwin_replay.alignment import ROW
 from skytwin_replay.diagnosis import phrases
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
 from skytwin_replay.diagnosis.unfinished import oscillation, out_of_steps
-from skytwin_replay.polyline import distances_to_m, from_above
+from skytwin_replay.polyline import distances_to_m, from_above, length_m
 from skytwin_replay.task_reading.main_stage import MainPass
 from skytwin_replay.verdict import Cause
 from skytwin_scene.arrays import Floats
@@ -73,7 +74,7 @@ def _not_home(evidence: Evidence, main: MainPass, gaps_m: Floats) -> Fault:
         back = "set off for home" if plan.goes_home else "began the way out"
         return Fault("missed_return", f"{finished} and {back}, but {ended}.", t_s)
     if reading.locator.ends_much_further() and gaps_m[-1] > gaps_m[0] + 4 * tolerance_m:
-        text = f"{finished}, but flew away from {evidence.when(t_s)}, and {ended}."
+        text = f"{finished}, but flew off at {evidence.when(t_s)}, and {ended}."
         return Fault("flew_away", text, t_s)
     if reading.rest and math.dist(*reading.samples.positions_m[[main.left, -1]]) <= 2 * tolerance_m:
         t_s = evidence.stopped_s
@@ -99,6 +100,13 @@ def missed_last_climb(evidence: Evidence) -> Fault:
 def _is_homeward(evidence: Evidence, gaps_m: Floats) -> bool:
     """Whether the flight's end lies on the route, or leads to the route's end, `gaps_m` away."""
     reading, home_m = evidence.reading, evidence.route.positions_m[-1]
+    out_m = reading.strides[reading.strides[:, ROW] >= reading.samples.last + 1 - len(gaps_m), :3]
+    planned_m = evidence.route.length_m - evidence.route.along_m[evidence.plan.last]
+    if (
+        evidence.off_route_m[-1] > evidence.tolerance_m / 2
+        and length_m(out_m) > planned_m - evidence.tolerance_m
+    ):
+        return False  # It has flown as far as the way out is long, so it did not lack steps.
     if evidence.off_route_m[-1] <= evidence.tolerance_m or reading.heads_for(home_m):
         return True
     if gaps_m[-1] <= min(gaps_m.min(), 2 * evidence.tolerance_m):

@@ -19,6 +19,7 @@ from skytwin_scene.annotations import Landmark
 from skytwin_scene.arrays import Floats, Vec3
 
 _OUTLINE_KINDS = {"inspection-b": "building", "inspection-r": "road", "mapping": "region"}
+_PARALLEL_RAD = math.radians(8)
 _FLAT = np.array([1.0, 1.0, 0.0])
 
 
@@ -77,6 +78,28 @@ class Locator:
                 return Destination("flew", first, last, self._point_m(last), place)
         return None
 
+    def of_other_sweep(self) -> Destination | None:
+        """Return the middle of passes that were flown back and forth, away from the region."""
+        plan, points_m = self.plan, self.samples.points_m
+        legs = [each for each in self.manoeuvres if each.kind == "leg" and plan.is_sweep]
+        legs = [
+            m for m in legs if abs(points_m[m.last] - points_m[m.first]) >= 12 * plan.tolerance_m
+        ]
+        ways_m = np.array([points_m[each.last] - points_m[each.first] for each in legs])
+        opposed = np.abs(np.angle(-ways_m * ways_m.conj()[:, None])) < _PARALLEL_RAD
+        passes = [each for each, row in zip(legs, opposed, strict=True) if row.any()]
+        passes = [
+            m
+            for m in passes
+            if abs(self.samples.z_m[m.last] - plan.line_m[0, 2]) <= 5 * plan.tolerance_m
+        ]
+        if len(passes) < 2:
+            return None
+        centre_m = complex(np.mean([points_m[[each.first, each.last]] for each in passes]))
+        if abs(centre_m - plan.centre_m) < max(plan.radius_m / 2, 2 * plan.near_m):
+            return None
+        return self._flown_at(centre_m, passes[0].first, passes[-1].last)
+
     def of_ending(self, at_rest: bool) -> Destination | None:
         """Return where a flight that never took up its main stage came down, or came to rest."""
         plan, samples, tolerance_m = self.plan, self.samples, self.plan.tolerance_m
@@ -127,7 +150,8 @@ class Locator:
 
     def ends_much_further(self) -> bool:
         gaps_m = self.gaps_m
-        return bool(gaps_m[-1] >= 1.2 * gaps_m[0] + 3 * self.plan.tolerance_m)
+        is_clear = self.plan.has_goal or gaps_m[-1] > self.plan.corridor_m
+        return bool(is_clear and gaps_m[-1] >= 1.2 * gaps_m[0] + 3 * self.plan.tolerance_m)
 
     def _flown_at(self, centre_m: complex, first: int, last: int) -> Destination:
         point_m = centre_m.real, centre_m.imag, median(self.samples.z_m[first : last + 1])

@@ -50,6 +50,8 @@ def _slow_spans(
     lately = samples.steps.searchsorted(samples.steps[-1] - usual)
     is_still = math.dist(*samples.positions_m[[lately, -1]]) < 0.4 * tolerance_m
     slow[-1] |= is_still and took[-1] > _FINAL_PAUSE * max(usual, min(took[-4:-1]))
+    if len(took) > 4:  # Nor is one more of the stops that it has lately been making a rest.
+        slow[-1] &= took[-1] > 1.4 * np.sort(took[-7:-1])[-2]
     for start, end in runs_of(slow).tolist():
         if math.dist(strides[start, :3], strides[end, :3]) > 2.5 * tolerance_m:
             # That is slow flight. Only what is slower still is a pause in it.
@@ -75,7 +77,9 @@ def _stay(samples: Samples, start: float, end: float, tolerance_m: float) -> tup
 def _pause(samples: Samples, first: int, last: int, tolerance_m: float) -> Manoeuvre:
     turned_rad = abs(samples.yaw_rad[last] - samples.yaw_rad[first])
     steps = samples.steps[last] - samples.steps[first]
-    if turned_rad >= max(_TURN_RAD, _TURN_RAD_A_STEP * steps):
+    lately_rad = abs(samples.yaw_rad[last] - samples.yaw_rad[max(last - 3, first)])
+    has_begun = last == samples.last and steps < _SWING_STEPS / 2 and lately_rad > 0.6 * _TURN_RAD
+    if has_begun or turned_rad >= max(_TURN_RAD, _TURN_RAD_A_STEP * steps):
         return Manoeuvre("turn", first, last)
     if _swings_regularly(samples.positions_m[first : last + 1], tolerance_m):
         return Manoeuvre("dither", first, last, reverses=True)

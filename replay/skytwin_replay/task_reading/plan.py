@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from skytwin_replay.polyline import from_above, norms_m, resample
+from skytwin_replay.polyline import from_above, interpolate, norms_m
 from skytwin_replay.task import Route, Stage, TaskKind
 from skytwin_scene.arrays import Floats, Ints
 
@@ -66,8 +66,11 @@ class Plan:
     @cached_property
     def line_m(self) -> Floats:
         """The main stage, as evenly spaced points."""
-        spacing_m = max(self.tolerance_m / 2, self.length_m / _MOST_POINTS)
-        return resample(self.route.positions_m[self.first : self.last + 1], spacing_m)
+        rows = slice(self.first, self.last + 1)
+        count = min(math.ceil(2 * self.length_m / self.tolerance_m), _MOST_POINTS) + 2
+        along_m = self.route.along_m[rows]
+        evenly_m = along_m[0] + np.arange(count) * (self.length_m / (count - 1))
+        return interpolate(evenly_m, along_m, self.route.positions_m[rows])
 
     @cached_property
     def near_m(self) -> float:

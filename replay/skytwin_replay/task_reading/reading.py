@@ -1,7 +1,7 @@
 """A flight, read against its task: where it went, what it did there, and if that was the job."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,9 +18,10 @@ from skytwin_replay.task_reading.samples import Samples, samples_of
 from skytwin_replay.task_reading.segmenting import split_flight, strides_of
 from skytwin_replay.task_reading.siting import (
     ELSEWHERE,
-    began_right,
     closed_loop,
     displaced_pass,
+    outweighs,
+    replaces,
     untidy_lap,
     was_reached,
 )
@@ -200,6 +201,8 @@ class Reading:
             return lapped
         if road := locator.of_other_road():
             return None, road
+        if (main is None or main.share < 0.1) and (swept := locator.of_other_sweep()):
+            return None, swept
         if main or (self.is_on_its_way_in and not self.has_stopped and not plan.has_goal):
             return main, None
         found = locator.of_ending(self.has_stopped)
@@ -208,21 +211,22 @@ class Reading:
         return None, found
 
     def _lapped(self, main: MainPass | None) -> tuple[MainPass | None, Destination | None] | None:
-        """An untidy lap outweighs a start on the right one if it is nearly whole, or has a name."""
-        plan, lap = self.plan, untidy_lap(self.plan, self.samples, self.manoeuvres)
-        if plan.kind == "inspection-b" and (main is None or abs(main.share) < 0.1):
-            lap = closed_loop(plan, self.samples) or lap
-        if lap is None or (main and began_right(plan, self.samples, main)):
+        """Return an untidy lap of another size or at another place, if that is what was flown."""
+        plan, samples = self.plan, self.samples
+        lap = untidy_lap(plan, samples, self.manoeuvres)
+        if plan.kind == "inspection-b" and (main is None or abs(main.share) < 0.05):
+            lap = closed_loop(plan, samples) or lap
+        if lap is None or (main and not outweighs(plan, samples, lap, main)):
             return None
-        turns, found = abs(lap.swept_rad) / math.tau, self.locator.of_lap(lap)
-        if main and not (found.place or (turns >= 0.8 and lap.first <= main.left)):
+        site, found = Site(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m), None
+        near_m = max(0.3 * lap.radius_m, 1.3 * (lap.radius_m - plan.radius_m))
+        if abs(site.shift_m) > max(ELSEWHERE * self.tolerance_m, near_m):
+            found = self.locator.of_lap(lap)
+            if main and not found.place and not replaces(plan, samples, lap, main):
+                return None
+        elif abs(lap.radius_m - plan.radius_m) <= self.tolerance_m:
             return None
-        if main and turns < 1.5 * abs(main.share * plan.laps):
-            return None
-        site = Site(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m)
-        if abs(site.shift_m) > max(ELSEWHERE * self.tolerance_m, 0.3 * lap.radius_m):
-            return find_pass(plan, self.samples, site), found
-        return find_pass(plan, self.samples, replace(site, shift_m=0j)), None
+        return find_pass(plan, samples, site), found
 
 
 def read_flight(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from skytwin_replay.polyline import Points
+from skytwin_replay.polyline import Points, distances_to_m
 from skytwin_replay.task_reading.main_stage import AT_TARGET, MainPass, Site, find_pass
 from skytwin_replay.task_reading.manoeuvre import Manoeuvre
 from skytwin_replay.task_reading.plan import Plan
@@ -37,7 +37,7 @@ def displaced_pass(
 ) -> MainPass | None:
     """Return the main stage as flown at another site, if it has the planned shape there."""
     tolerance_m = plan.tolerance_m
-    if at_target and began_right(plan, samples, at_target):
+    if at_target and _began_right(plan, samples, at_target):
         return None
     found_the_end = math.dist(samples.positions_m[-1], plan.route.positions_m[-1]) <= tolerance_m
     if found_the_end and plan.shape != "loop" and not plan.goes_home:
@@ -50,10 +50,27 @@ def displaced_pass(
             best = found
             if best.misfit_m <= tolerance_m / 3:
                 break
-    return best if best and (at_target is None or _merit(best) > 1.3 * _merit(at_target)) else None
+    return (
+        best if best and (at_target is None or _is_better(plan, samples, best, at_target)) else None
+    )
 
 
-def began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
+def _is_better(plan: Plan, samples: Samples, displaced: MainPass, at_target: MainPass) -> bool:
+    """Whether a displaced pass explains the flight clearly better than the one at the target."""
+    before_m = samples.positions_m[: displaced.arrived + 1]
+    came_first = distances_to_m(before_m, plan.line_m[0]).min() <= plan.tolerance_m / 2
+    if plan.has_way_in and came_first and abs(displaced.site.shift_m) > 8 * plan.tolerance_m:
+        return False  # It went to the right place first, and left it.
+    if plan.shape != "loop":
+        # Until its end shows, a straight line that is moved along itself is the same line.
+        aside_m = np.abs(at_target.misses_m[displaced.span]).max()
+        is_along = abs(displaced.site.shift_m) > 2 * aside_m + plan.tolerance_m
+        if aside_m < 1.2 * plan.tolerance_m or (is_along and displaced.share < 0.8):
+            return False
+    return _merit(displaced) > 1.3 * _merit(at_target)
+
+
+def _began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
     """Whether a flight kept close to the main stage for long enough to show that it meant it."""
     close_m = plan.tolerance_m / 3
     if main.misfit_m <= close_m and (main.stays or abs(main.share) >= 0.5):
@@ -70,6 +87,19 @@ def untidy_lap(plan: Plan, samples: Samples, manoeuvres: Sequence[Manoeuvre]) ->
     """Return the longest lap of about the planned size, whatever its shape and its centre."""
     laps = [each for each in manoeuvres if _could_be_meant(plan, samples, each)]
     return max(laps, key=lambda lap: abs(lap.swept_rad), default=None)
+
+
+def outweighs(plan: Plan, samples: Samples, lap: Manoeuvre, main: MainPass) -> bool:
+    """Whether a lap says more about a flight than its start on the right main stage does."""
+    is_longer = abs(lap.swept_rad) >= 1.5 * math.tau * abs(main.share * plan.laps)
+    return is_longer and not _began_right(plan, samples, main)
+
+
+def replaces(plan: Plan, samples: Samples, lap: Manoeuvre, main: MainPass) -> bool:
+    """Whether a whole lap was flown from the first, and only happened to cross the right one."""
+    entry_m, before_m = plan.line_m[0], samples.positions_m[: main.left + 1]
+    missed_entry = distances_to_m(before_m, entry_m).min() > 2 * plan.tolerance_m
+    return bool(missed_entry and abs(lap.swept_rad) >= 0.8 * math.tau and lap.first <= main.left)
 
 
 def _could_be_meant(plan: Plan, samples: Samples, lap: Manoeuvre) -> bool:
