@@ -102,7 +102,7 @@ def diagnosis_of(episode, mesh=None):
 
 
 def right_causes(case, kind):
-    """A traversal that ends at its goal has passed, however it got there, if it is known for one."""
+    """A traversal that ends at its goal has passed, by any way, if it is known for one."""
     arrives = kind == "traversal" and case.fault in ("shortcut", "wrong_yaw")
     return ("none",) if arrives else case.causes
 

@@ -1,4 +1,4 @@
-"""Flights sketched stroke by stroke, as a learned policy flies them, and the places that they pass."""
+"""Flights sketched stroke by stroke, as a policy flies them, in a town of two places."""
 
 import math
 

@@ -90,6 +90,7 @@ def analyse(
     if not episode.has_ended:
         return Analysis(None, metrics, official, None, progress, swept, notes, unchecked, target)
 
+    progress = evidence.final_progress if evidence else None
     diagnosis = diagnose(episode, evidence, swept, rules, places)
     if swept is not None and splats is not None:
         diagnosis = with_scenery(diagnosis, episode, swept, splats, rules)

@@ -144,8 +144,8 @@ def _move(flight: _Flight, stage: Stage, start: int) -> _Outcome:
         return _Outcome("heading", f"Followed it, but {right} of it.", start + int(over.argmax()))
     if placed[-1] < needed:
         share = _share_flown(flight, flight.route.along_m[rows], float(placed[-1]))
-        within = f"within {rules.tolerance_m:g} m"
-        return _Outcome("position", f"Followed only {_percent(share)} of it {within}.")
+        some = f"only {_percent(share)}" if share >= 0.01 else "none"
+        return _Outcome("position", f"Followed {some} of it within {rules.tolerance_m:g} m.")
     missed_m = to_end_m[placed >= needed].min()
     return _Outcome("position", f"Followed it, but missed its end by {missed_m:.1f} m.")
 
@@ -195,7 +195,7 @@ def _unfinished_turn(
     if faces.any():
         away_m = gaps_m[leaving + int(faces.argmax())]
         return f"Faced the right way only once it was {away_m:.1f} m from its place."
-    return f"Set off {math.degrees(errors_rad[0]):.0f}° off its heading."
+    return f"Moved on while {math.degrees(errors_rad[0]):.0f}° off its heading."
 
 
 def _finish(flight: _Flight, outcome: _Outcome) -> _Outcome:
@@ -217,7 +217,7 @@ def _results(flight: _Flight, outcomes: list[_Outcome]) -> tuple[StageResult, ..
             span_s = bounds_s[k], bounds_s[k + 1]
             results.append(StageResult(stage.id, stage.name, status, span_s, outcomes[k].reason))
         else:
-            results.append(StageResult(stage.id, stage.name, "not_reached", None, "Not reached."))
+            results.append(StageResult.not_reached(stage.id, stage.name))
     return tuple(results)
 
 

@@ -49,6 +49,10 @@ class StageResult:
     """When it was flown. None if it was not reached."""
     reason: str
 
+    @staticmethod
+    def not_reached(id: int, name: str) -> "StageResult":
+        return StageResult(id, name, "not_reached", None, "Not reached.")
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -1,4 +1,4 @@
-"""Flights that are read in their task's terms: manoeuvres, causes, places, stories and task_done."""
+"""Flights read in their task's terms: manoeuvres, causes, places, stories and task_done."""
 
 from dataclasses import replace
 
@@ -139,10 +139,18 @@ def test_the_story_tells_each_stage_whether_or_not_it_kept_to_the_corridor():
     turn, approach, _, lap, _, home = sketch.judged().diagnosis.story
     assert turn.startswith("Faced the tower by step")
     assert approach.startswith("Reached the lap round the tower at step")
-    assert " m too high" in approach
+    assert " m above the reference" in approach
     assert lap.startswith("Flew 60° of the lap")
     assert lap.endswith("4.0 m too high, then turned for home.")
     assert home.startswith("Ended 7.1 m from the start.")
+
+
+def test_the_stages_times_are_those_of_the_story():
+    sketch = Sketch(ORBIT).to(50, -20, 40).face([0, 1])
+    begun_s = 0.2 * (len(sketch.rows) - 1)
+    stages = sketch.round(FOUNTAIN_M, 720).judged().progress.stages
+    assert [stage.status for stage in stages] == ["failed"] * 4 + ["not_reached"] * 2
+    assert stages[3].span_s == pytest.approx((begun_s, 0.2 * (len(ORBIT) - 1)), abs=1)
 
 
 def test_the_place_is_named_and_located_and_a_spot_with_no_name_is_only_located():
@@ -289,7 +297,7 @@ class TestATraversal:
 
     def test_a_story_ends_at_the_contact_that_a_rollout_flew_through(self):
         (line,) = self.judged(self.way(0)).diagnosis.story
-        assert line.endswith("It hit the scene at step 42.")
+        assert line.endswith("It collided at step 42.")
         assert "ended" not in line
 
 

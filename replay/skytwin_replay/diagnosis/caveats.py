@@ -29,7 +29,12 @@ def _huge_bench(diagnosis: Diagnosis, metrics: Scores, official: Scores) -> Iter
     followed = metrics.get("progress@5")
     if failed and official.get("sr"):
         yield "Official SR is 1, because it asks only that the flight end within 20 m of the goal."
-    if nsp is not None and followed is not None and abs(nsp - followed) > 0.5:
+    # A traversal that passes by a way of its own has earned its high NSP.
+    if (
+        nsp is not None
+        and followed is not None
+        and max(followed - nsp, nsp - followed if failed else 0) > 0.5
+    ):
         yield (
             f"Official NSP is {nsp:.2f}, though {followed * 100:.0f} % of the route was followed "
             "within 5 m, because it looks only at where the last point lies."

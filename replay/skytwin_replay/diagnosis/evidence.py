@@ -1,7 +1,7 @@
 """A flight beside its route: the measurements that the rules read."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress, is_turn, stage_progress
 from skytwin_replay.task import Route
 from skytwin_replay.task_reading import Reading, read_flight
-from skytwin_replay.task_reading.attempts import Attempt, match_stages
+from skytwin_replay.task_reading.attempts import Attempt, match_stages, retimed_stages
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools, Floats
@@ -82,6 +82,14 @@ class Evidence:
     @cached_property
     def attempts(self) -> list[Attempt]:
         return match_stages(self.reading, self.rules.tolerance_deg)
+
+    @cached_property
+    def final_progress(self) -> Progress:
+        """The progress of a flight that has ended, with each stage's time as its story has it."""
+        if self.progress.all_passed:
+            return self.progress
+        stages = retimed_stages(self.reading, self.attempts, self.progress.stages)
+        return replace(self.progress, stages=stages)
 
     def attempt_at(self, t_s: float) -> Attempt:
         """Return the attempt at a stage that was under way at a time, the main one first."""

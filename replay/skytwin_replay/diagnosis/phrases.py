@@ -37,6 +37,12 @@ def elsewhere(destination: Destination) -> str:
     )
 
 
+def came_down(reading: Reading, destination: Destination) -> str:
+    """Return where a flight descended, as the start of a sentence."""
+    level = "" if reading.plan.shape == "landing" else f" to the {reading.plan.name}'s height"
+    return f"Came down{level} {'by' if destination.place else 'at'} {elsewhere(destination)}"
+
+
 def height(up_m: float) -> str:
     return f"{abs(up_m):.1f} m too {'high' if up_m > 0 else 'low'}"
 

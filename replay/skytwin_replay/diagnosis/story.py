@@ -23,11 +23,11 @@ def tell_story(evidence: Evidence, contact_s: float | None) -> tuple[str, ...]:
     reading, attempts = evidence.reading, evidence.attempts
     lines = [[_line(evidence, attempt), *_lost_time(reading, attempt)] for attempt in attempts]
     beside_m = abs(reading.samples.points_m[-1] - complex(*evidence.route.positions_m[-1, :2]))
-    if not reading.is_done and attempts[-1].made and beside_m > reading.tolerance_m / 2:
+    is_told = attempts[-1].role == "way out" or contact_s is not None
+    if not (reading.is_done or is_told) and beside_m > reading.tolerance_m / 2:
         lines[-1].append(f"It {phrases.ended(reading)}.")
     if contact_s is not None:
-        touched = attempts.index(evidence.attempt_at(contact_s))
-        lines[touched].append(f"It hit the scene at {evidence.when(contact_s)}.")
+        lines[-1].append(f"It collided at {evidence.when(contact_s)}.")
     unbegun = [_NOT_BEGUN] * (len(reading.plan.stages) - len(attempts))
     return (*(" ".join(line) for line in lines), *unbegun)
 
@@ -71,18 +71,19 @@ def _way_in(reading: Reading, attempt: Attempt) -> str:
         place = f"the {plan.name} round {place}"
     instead = " instead" if destination and plan.shape != "line" else ""
     up_m = reading.samples.z_m[attempt.last] - plan.route.positions_m[attempt.stage.last, 2]
-    off = f", {height(up_m)}" if abs(up_m) > _WORTH_SAYING * reading.tolerance_m else ""
+    is_off = abs(up_m) > _WORTH_SAYING * reading.tolerance_m and plan.shape != "traversal"
+    off = f", {_beside_reference(up_m)}" if is_off else ""
     return f"Reached {place}{instead} at {at(reading, attempt.last)}{off}."
 
 
 def _astray(reading: Reading, attempt: Attempt) -> str:
     """Tell of a way in that never got there: its longest moves, and how near it came."""
     destination, (sample, near) = reading.destination, phrases.nearest_pass(reading)
-    came = f"It was nearest at {at(reading, sample)}, {near}."
+    came = f"Seen from above, it was nearest at {at(reading, sample)}, {near}."
     if destination and destination.place:
         return f"Made for {phrases.elsewhere(destination)} instead. {came}"
     if destination and destination.deed == "descended":
-        return f"Came down at {phrases.elsewhere(destination)} instead. {came}"
+        return f"{phrases.came_down(reading, destination)} instead. {came}"
     moves = [each for each in reading.manoeuvres if each.moves and each.last > attempt.first]
     longest = sorted(moves, key=lambda each: each.first - each.last)[:2]
     deeds = ", and later ".join(
@@ -95,17 +96,23 @@ def _level(reading: Reading, attempt: Attempt) -> str:
     positions_m, stage = reading.plan.route.positions_m, attempt.stage
     climbs = positions_m[stage.last, 2] > positions_m[max(stage.first - 1, 0), 2]
     is_last = stage is reading.plan.stages[-1] and not reading.is_done
-    last = reading.samples.last if is_last else attempt.last
+    end = reading.rest.first if reading.rest else reading.samples.last
+    last = max(end, attempt.first) if is_last else attempt.last
     z_m = reading.samples.z_m[[attempt.first, last]].tolist()
     up_m, rise_m = z_m[1] - positions_m[stage.last, 2], z_m[1] - z_m[0]
     is_level = abs(up_m) <= _WORTH_SAYING * reading.tolerance_m
-    level = "at the planned height" if is_level else height(up_m)
+    level = "at the reference's height" if is_level else _beside_reference(up_m)
     if abs(rise_m) < reading.tolerance_m / 3:
         if attempt.made:
             return f"Was already {level} at {at(reading, last)}."
         return f"Did not {'climb' if climbs else 'come down'}."
     deed = f"{'Climbed' if rise_m > 0 else 'Came down'} {abs(rise_m):.0f} m"
     return f"{deed} {between(reading, attempt.first, last)}, and was then {level}."
+
+
+def _beside_reference(up_m: float) -> str:
+    """Return a height as compared with the reference's at the end of the stage."""
+    return f"{abs(up_m):.1f} m {'above' if up_m > 0 else 'below'} the reference"
 
 
 def _main(reading: Reading, attempt: Attempt) -> str:
@@ -120,9 +127,9 @@ def _main(reading: Reading, attempt: Attempt) -> str:
     if main is None:
         return _astray(reading, attempt)
     if abs(main.share) * plan.length_m < reading.tolerance_m:
-        return f"Did not set off along the {plan.name}{_then(reading, attempt, 'but')}."
+        return f"Did not set off along the {plan.name}{_then(reading, main, 'but')}."
     flew = f"Flew {phrases.amount(reading, main)} {between(reading, main.entered, main.left)}"
-    return ", ".join([flew, *_manner(reading, main)]) + f"{_then(reading, attempt, 'then')}."
+    return ", ".join([flew, *_manner(reading, main)]) + f"{_then(reading, main, 'then')}."
 
 
 def _manner(reading: Reading, main: MainPass) -> Iterator[str]:
@@ -139,10 +146,10 @@ def _manner(reading: Reading, main: MainPass) -> Iterator[str]:
         yield f"up to {aside_m:.1f} m to the side"
 
 
-def _then(reading: Reading, attempt: Attempt, link: str) -> str:
+def _then(reading: Reading, main: MainPass, link: str) -> str:
     """Tell what came after a main stage that was left unfinished."""
-    main, plan = reading.main, reading.plan
-    if main is None or abs(main.share) >= WHOLE or not attempt.made:
+    plan = reading.plan
+    if abs(main.share) >= WHOLE or main.stays:
         return ""
     if reading.turned_for_home:
         return f", {link} {'turned for home' if plan.goes_home else 'made for the final point'}"

@@ -52,30 +52,40 @@ def out_of_steps(evidence: Evidence, where: str) -> Fault:
         return Fault("unknown", f"{on_its_way}, when it was ended.", end_s, layer=None)
     if evidence.episode.step_t_s is None:
         return Fault("budget_exhausted", f"{on_its_way}, when its record ends.", end_s)
-    text = f"{on_its_way}, when its steps ran out: {_why_behind(evidence)}."
-    return Fault("budget_exhausted", text, _fell_behind_s(evidence))
+    row, t_s = _row_reached(evidence), _fell_behind_s(evidence)
+    why, late_s = _late(evidence, row) or (_slow(evidence, row), t_s)
+    text = f"{on_its_way}, when its steps ran out: {why}."
+    return Fault("budget_exhausted", text, min(t_s, late_s))
 
 
-def _why_behind(evidence: Evidence) -> str:
-    """Say whether the flight was late to start or slow, by the steps that it took to get so far."""
+def _late(evidence: Evidence, row: float) -> tuple[str, float] | None:
+    """Say that a flight was late to start, and from when, if that is half of what it is behind."""
+    reading, away_m = evidence.reading, 2 * evidence.tolerance_m
+    due, away = (int(m.searchsorted(away_m)) for m in (evidence.route.along_m, evidence.along_m))
+    steps = float(reading.samples.steps[-1])
+    if not reading.steps_match_rows or away == len(evidence.flown) or not due < row < steps - 1:
+        return None
+    set_off = evidence.episode.step_at(float(evidence.flown.t_s[away])) or 0
+    later_pace = min((row - due) / max(steps - set_off, 1.0), 1.0)
+    if set_off - due / later_pace < (steps - row) / 2:
+        return None
+    text = (
+        f"it was late to start, and took {set_off} steps for the first {away_m:g} m of the route, "
+        f"where the reference takes {due}"
+    )
+    return text, float(np.interp(due, reading.samples.steps, reading.samples.t_s))
+
+
+def _slow(evidence: Evidence, row: float) -> str:
+    """Say how slow a flight was, by the steps that it took to get as far as a row of its route."""
     reading, along_m = evidence.reading, evidence.route.along_m
-    row, steps = _row_reached(evidence), max(float(reading.samples.steps[-1]), 1.0)
     if not reading.steps_match_rows:
-        pace = np.interp(row, np.arange(len(along_m)), along_m) / evidence.route.length_m
+        pace = float(np.interp(row, np.arange(len(along_m)), along_m)) / evidence.route.length_m
         return f"it was slow, at {pace:.2f} times the pace that its steps called for"
-    if row / steps >= 0.995:
+    pace = row / max(float(reading.samples.steps[-1]), 1.0)
+    if pace >= 0.995:
         return f"it kept the reference's pace, but that takes {len(along_m) - 1} steps"
-    away_m = 2 * evidence.tolerance_m
-    due, row_away = int(along_m.searchsorted(away_m)), int(evidence.along_m.searchsorted(away_m))
-    if row_away < len(evidence.flown) and row > due:
-        set_off = evidence.episode.step_at(float(evidence.flown.t_s[row_away])) or 0
-        later_pace = (row - due) / max(steps - set_off, 1.0)
-        if set_off - due / min(later_pace, 1.0) >= (steps - row) / 2:
-            return (
-                f"it was late to start, and took {set_off} steps for the first {away_m:g} m of the "
-                f"route, where the reference takes {due}"
-            )
-    return f"it was slow, at {row / steps:.2f} times the reference's pace"
+    return f"it was slow, at {pace:.2f} times the reference's pace"
 
 
 def _row_reached(evidence: Evidence) -> float:

@@ -43,9 +43,10 @@ def _went(reading: Reading, destination: Destination) -> str:
         sample, near = phrases.nearest_pass(reading)
         made = f"Made for {instead}" if destination.place else "Flew straight for somewhere else"
         return f"{made}, and at its nearest, at {phrases.at(reading, sample)}, was {near}"
-    if destination.deed != "flew":
-        deed = "Came down" if destination.deed == "descended" else "Stopped"
-        return f"{deed} {'by' if destination.place else 'at'} {place}, {apart}"
+    if destination.deed == "descended":
+        return f"{phrases.came_down(reading, destination)}, {apart}"
+    if destination.deed == "stopped":
+        return f"Stopped by {place}, {apart}"
     if plan.shape == "loop" or (plan.is_sweep and reading.main is None):
         return f"{phrases.verb(reading)} {place}, {apart}"
     if reading.main is None:

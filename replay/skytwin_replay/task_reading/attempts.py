@@ -2,7 +2,9 @@
 
 import cmath
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -10,7 +12,9 @@ import numpy as np
 from skytwin_replay.polyline import distances_to_m
 from skytwin_replay.stages import is_turn
 from skytwin_replay.task import Stage
+from skytwin_replay.task_reading.main_stage import WHOLE
 from skytwin_replay.task_reading.reading import Reading
+from skytwin_replay.verdict import StageResult
 from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import wrap
 
@@ -134,13 +138,18 @@ def _first_near(gaps_m: Floats, tolerance_m: float) -> int:
 
 
 def _left(reading: Reading, first: int) -> int | None:
+    """Return the sample at which it left the main stage, if it went on to the way out."""
     main, elsewhere = reading.main, reading.destination
     if reading.swept_another_way:
         low = reading.samples.z_m <= reading.plan.line_m[0, 2] + reading.tolerance_m
         return int(low.nonzero()[0].max(initial=first))
     if main is None:
         return elsewhere.last if elsewhere and elsewhere.deed == "flew" else None
-    return main.left if not main.stays or abs(abs(main.share) - 1) <= 0.05 else None
+    if main.stays:
+        return main.left if abs(abs(main.share) - 1) <= 0.05 else None
+    z_m = reading.samples.z_m[main.left :]
+    has_climbed = z_m.max() - z_m[0] > 2 * reading.tolerance_m and not reading.plan.goes_home
+    return main.left if abs(main.share) >= WHOLE or reading.turned_for_home or has_climbed else None
 
 
 def _came_home(reading: Reading, first: int) -> int | None:
@@ -148,3 +157,25 @@ def _came_home(reading: Reading, first: int) -> int | None:
         return None
     gaps_m = distances_to_m(reading.samples.positions_m[first:], reading.plan.route.positions_m[-1])
     return first + _first_near(gaps_m, reading.tolerance_m)
+
+
+def retimed_stages(
+    reading: Reading, attempts: Sequence[Attempt], judged: Sequence[StageResult]
+) -> tuple[StageResult, ...]:
+    """Give the stages from the first failure on the times at which they were attempted.
+
+    Off its route, a flight's nearest place on the route says little of what it was doing.
+    """
+    if any(stage.status == "passed" for stage in judged[len(attempts) :]):
+        return tuple(judged)
+    t_s, stages, kept = reading.samples.t_s, [], True
+    ends_s = [t_s[min(a.last, b.first)] for a, b in pairwise(attempts)] + [t_s[-1]]
+    start_s, unlike = float(t_s[0]), f"Not flown within {reading.tolerance_m:g} m of the reference."
+    for k, (stage, end_s) in enumerate(zip(judged, ends_s, strict=False)):
+        kept = kept and stage.status == "passed" and k < len(attempts) - 1
+        span_s = stage.span_s if kept and stage.span_s else (start_s, max(float(end_s), start_s))
+        if stage.status == "not_reached":
+            stage = replace(stage, status="failed", reason=unlike)
+        stages.append(replace(stage, span_s=span_s))
+        start_s = span_s[1]
+    return (*stages, *(StageResult.not_reached(s.id, s.name) for s in judged[len(attempts) :]))

@@ -80,19 +80,17 @@ class Locator:
 
     def of_other_sweep(self) -> Destination | None:
         """Return the middle of passes that were flown back and forth, away from the region."""
-        plan, points_m = self.plan, self.samples.points_m
-        legs = [each for each in self.manoeuvres if each.kind == "leg" and plan.is_sweep]
+        plan, points_m, tolerance_m = self.plan, self.samples.points_m, self.plan.tolerance_m
+        is_level = np.abs(self.samples.z_m - plan.line_m[0, 2]) <= 5 * tolerance_m
         legs = [
-            m for m in legs if abs(points_m[m.last] - points_m[m.first]) >= 12 * plan.tolerance_m
+            m for m in self.manoeuvres if m.kind == "leg" and plan.is_sweep and is_level[m.last]
         ]
-        ways_m = np.array([points_m[each.last] - points_m[each.first] for each in legs])
-        opposed = np.abs(np.angle(-ways_m * ways_m.conj()[:, None])) < _PARALLEL_RAD
-        passes = [each for each, row in zip(legs, opposed, strict=True) if row.any()]
-        passes = [
-            m
-            for m in passes
-            if abs(self.samples.z_m[m.last] - plan.line_m[0, 2]) <= 5 * plan.tolerance_m
-        ]
+        starts_m, ends_m = points_m[[m.first for m in legs]], points_m[[m.last for m in legs]]
+        ways_m, middles_m = ends_m - starts_m, (starts_m + ends_m) / 2
+        paired = np.abs(np.angle(-ways_m * ways_m.conj()[:, None])) < _PARALLEL_RAD
+        paired &= np.abs(middles_m - middles_m[:, None]) <= 3 * plan.near_m
+        paired &= np.minimum.outer(np.abs(ways_m), np.abs(ways_m)) >= 4 * plan.near_m
+        passes = [leg for leg, partners in zip(legs, paired, strict=True) if partners.any()]
         if len(passes) < 2:
             return None
         centre_m = complex(np.mean([points_m[[each.first, each.last]] for each in passes]))

@@ -109,7 +109,8 @@ def _core(
     remains = joined & (across_m <= plan.tolerance_m / 2 + 3 * median(across_m))
     if gone[-1] >= WHOLE:  # Then a change of height takes nothing from the stage itself.
         beyond = max(gone[-1] - 1, 0.0) + 0.02
-        joined = (near | (across_m <= 2 * plan.tolerance_m)) & (level | (gone > beyond))
+        is_needed = (gone > beyond) & (across_m <= 2 * plan.tolerance_m)
+        joined = is_needed | (joined & (across_m <= plan.tolerance_m / 2 + 3 * median(across_m)))
         remains = (near | (plan.shape != "loop")) & (level | (gone < min(gone[-1], 1.0) - 0.01))
     last = len(shares) - 1 if stays else int(remains.nonzero()[0].max(initial=0))
     return min(int(joined.argmax()), last) if plan.shape == "loop" else 0, last
