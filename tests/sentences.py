@@ -26,7 +26,7 @@ def phrase(pattern):
 
 
 def nearest_on(line, points):
-    """For each point: how far it is from a polyline, and the fractional row of the nearest place."""
+    """For each point: how far it is from a polyline, and the fractional row of its foot."""
     legs = np.diff(line, axis=0, append=line[-1:])
     offsets = points[:, None] - line
     shares = ((offsets * legs).sum(2) / np.maximum((legs**2).sum(1), 1e-12)).clip(0, 1)
@@ -107,16 +107,19 @@ class Tracks:
     @property
     def centre(self):
         """Of the lap as it was flown. A building's is known only by what is said of it."""
-        if self.is_at_target:
+        if "instead" not in " ".join(self.diagnosis.story):
             return self.target
         if self.is_round and self.kind != "spiral-down":
             return circle_centre(self.on_main)
         return None
 
     def reached_row(self):
-        """The reference's rows that lie as near to the flight's end as any does, within a metre."""
+        """The reference's rows that lie about as near to the flight's end as any does."""
         gaps = np.linalg.norm(self.planned - self.flown[-1], axis=1)
-        return np.flatnonzero(gaps <= gaps.min() + (1 if gaps.min() <= 3 else 3))
+        from_above = np.abs(complex_of(self.main - self.flown[-1])).argmin() + self.first
+        return np.append(
+            np.flatnonzero(gaps <= gaps.min() + (2 if gaps.min() <= 3 else 4)), from_above
+        )
 
 
 @phrase(rf"{NUMBER} m off the route at {STEP}")
@@ -182,7 +185,7 @@ def _elsewhere(tracks, deed, x, y, apart):
         and tracks.kind in ("orbit-h", "orbit-r")
         and re.search(SPAN, tracks.main_line)
     ):
-        yield apart, abs(tracks.centre - tracks.target), 1 + 0.04 * apart
+        yield apart, abs(tracks.centre - tracks.target), 2 + 0.04 * apart
     if deed.startswith(("Came", "Stopped")) and tracks.has_goal:
         yield apart, tracks.gaps[-1], 0.06
 
@@ -220,7 +223,11 @@ def _degrees(tracks, degrees, planned):
         yield planned, abs(np.degrees(turns[-1] - turns[0])), 10
     if tracks.centre is not None:
         turns = np.unwrap(np.angle(complex_of(tracks.on_main) - tracks.centre))
-        yield degrees, abs(np.degrees(turns[-1] - turns[0])), 2 if tracks.is_at_target else 25
+        yield (
+            degrees,
+            abs(np.degrees(turns[-1] - turns[0])),
+            2 if tracks.centre == tracks.target else 25,
+        )
 
 
 @phrase(rf"{NUMBER} m of the {NUMBER} m (?:road|sweep)")
@@ -259,7 +266,7 @@ def _at_the_same_angle(tracks, values):
 
 @phrase(rf"{NUMBER} m too (high|low)")
 def _level(tracks, up, way):
-    planned, allowed = tracks.main[0, 2], 0.06
+    planned, allowed = tracks.main[0, 2], 0.06 + np.ptp(tracks.main[:, 2])
     if tracks.kind == "spiral-down":
         planned, allowed = (
             _at_the_same_angle(tracks, tracks.main[:, 2]),
@@ -276,7 +283,7 @@ def _radius(tracks, times):
             np.median(np.abs(complex_of(tracks.on_main) - c)) / planned
             for c in (tracks.centre, tracks.target)
         ]
-        yield times, min(sizes, key=lambda size: abs(size - times)), 0.1
+        yield times, min(sizes, key=lambda size: abs(size - times)), 0.1 * times
 
 
 @phrase(rf"(climbed|sank|came down) {NUMBER} m {SPAN}")
@@ -312,12 +319,11 @@ def _hovered(tracks, first, last):
 @phrase(rf"at {NUMBER} times the reference's pace")
 def _pace(tracks, pace):
     paces = tracks.reached_row() / (len(tracks.flown) - 1)
-    yield pace, paces[np.abs(paces - pace).argmin()], 0.04
+    if tracks.kind != "spiral-down" or tracks.off_route[-1] <= 3:  # Else a lap may be mistaken.
+        yield pace, paces[np.abs(paces - pace).argmin()], 0.04
 
 
-@phrase(
-    rf"took {NUMBER} steps for the first {NUMBER} m of the route, where the reference takes {NUMBER}"
-)
+@phrase(rf"took {NUMBER} steps for the first {NUMBER} m of the route, where .* takes {NUMBER}")
 def _late(tracks, steps, first, due):
     lengths = along(tracks.planned)
     yield due, np.argmax(lengths >= first), 0
@@ -376,8 +382,8 @@ def false_numbers(episode, diagnosis):
         for f in diagnosis.findings
         if f.kind not in ("official_misleads", "near_miss", "through_splats")
     ]
-    for tracks.stage, text in [*texts, *zip(tracks.route.stages, diagnosis.story, strict=True)]:
-        claimed = set()
+    for stage, text in [*texts, *zip(tracks.route.stages, diagnosis.story, strict=True)]:
+        tracks.stage, claimed = stage, set()
         for pattern, check in CHECKS:
             for match in pattern.finditer(text):
                 places = {

@@ -146,7 +146,7 @@ def test_the_story_tells_each_stage_whether_or_not_it_kept_to_the_corridor():
 
 
 def test_the_stages_times_are_those_of_the_story():
-    sketch = Sketch(ORBIT).to(50, -20, 40).face([0, 1])
+    sketch = Sketch(ORBIT).to(51.6, -27.9, 40).face([-3, 7])
     begun_s = 0.2 * (len(sketch.rows) - 1)
     stages = sketch.round(FOUNTAIN_M, 720).judged().progress.stages
     assert [stage.status for stage in stages] == ["failed"] * 4 + ["not_reached"] * 2

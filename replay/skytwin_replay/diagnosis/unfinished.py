@@ -6,7 +6,7 @@ from skytwin_replay.alignment import at_rows
 from skytwin_replay.diagnosis import phrases
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
-from skytwin_replay.polyline import distances_to_m
+from skytwin_replay.polyline import distances_m, distances_to_m, interpolate
 
 _DITHERING_SHARE = 0.25
 
@@ -60,12 +60,18 @@ def out_of_steps(evidence: Evidence, where: str) -> Fault:
 
 def _late(evidence: Evidence, row: float) -> tuple[str, float] | None:
     """Say that a flight was late to start, and from when, if that is half of what it is behind."""
-    reading, away_m = evidence.reading, 2 * evidence.tolerance_m
-    due, away = (int(m.searchsorted(away_m)) for m in (evidence.route.along_m, evidence.along_m))
-    steps = float(reading.samples.steps[-1])
-    if not reading.steps_match_rows or away == len(evidence.flown) or not due < row < steps - 1:
+    reading, route, away_m = evidence.reading, evidence.route, 2 * evidence.tolerance_m
+    due, steps = int(route.along_m.searchsorted(away_m)), float(reading.samples.steps[-1])
+    if not reading.steps_match_rows or not due < row < steps - 1:
         return None
-    set_off = evidence.episode.step_at(float(evidence.flown.t_s[away])) or 0
+    # It has set off once it is nearer to what follows the route's first metres than to those.
+    first_m = interpolate(np.array([away_m]), route.along_m, route.positions_m)
+    onward_m = np.vstack(
+        [first_m, route.positions_m[due : route.along_m.searchsorted(3 * away_m) + 1]]
+    )
+    before_m, flown_m = np.vstack([route.positions_m[:due], first_m]), reading.samples.positions_m
+    away = distances_m(flown_m, onward_m) <= distances_m(flown_m, before_m) + 1e-9
+    set_off = round(reading.samples.steps[away.argmax()])
     later_pace = min((row - due) / max(steps - set_off, 1.0), 1.0)
     if set_off - due / later_pace < (steps - row) / 2:
         return None
@@ -79,6 +85,8 @@ def _late(evidence: Evidence, row: float) -> tuple[str, float] | None:
 def _slow(evidence: Evidence, row: float) -> str:
     """Say how slow a flight was, by the steps that it took to get as far as a row of its route."""
     reading, along_m = evidence.reading, evidence.route.along_m
+    if (reading.scale - 1) * evidence.plan.radius_m > evidence.tolerance_m:
+        return f"it flew a wider {evidence.plan.name} than the reference does"
     if not reading.steps_match_rows:
         pace = float(np.interp(row, np.arange(len(along_m)), along_m)) / evidence.route.length_m
         return f"it was slow, at {pace:.2f} times the pace that its steps called for"

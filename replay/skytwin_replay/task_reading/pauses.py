@@ -1,6 +1,7 @@
 """The parts of a flight in which it gets nowhere: turns on the spot, hovers and dithers."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -134,14 +135,19 @@ def _groups(samples: Samples, firsts: Ints, lasts: Ints) -> list[tuple[int, int]
 
 
 def _without_overlaps(found: list[Manoeuvre]) -> list[Manoeuvre]:
-    """Join what overlaps. A dither takes in the pauses that it is made of."""
+    """Give what two of them share to the longer. A dither takes in its own pauses."""
     kept: list[Manoeuvre] = []
     for each in found:
-        if not kept or each.first >= kept[-1].last:
+        before = kept[-1] if kept else None
+        if before is None or each.first >= before.last:
             kept.append(each)
-            continue
-        before = kept.pop()
-        main = max(before, each, key=lambda m: (m.last - m.first, m.kind == "dither"))
-        last = max(before.last, each.last)
-        kept.append(Manoeuvre(main.kind, before.first, last, reverses=main.reverses))
+        elif each.last - each.first <= before.last - before.first:
+            if before.kind == "dither" or each.last <= before.last:
+                kept[-1] = replace(before, last=max(before.last, each.last))
+            else:
+                kept.append(replace(each, first=before.last))
+        elif each.kind == "dither" or each.first == before.first:
+            kept[-1] = replace(each, first=before.first)
+        else:
+            kept[-1:] = replace(before, last=each.first), each
     return kept

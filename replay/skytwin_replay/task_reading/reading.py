@@ -30,6 +30,7 @@ from skytwin_scene.arrays import Floats
 
 _SWATH = 4 / 3
 """The camera of a sweep sees this much further to the side than half-way to the next pass."""
+_Located = tuple[MainPass | None, Destination | None]
 _ON_COURSE = math.cos(math.radians(40))
 
 
@@ -185,7 +186,7 @@ class Reading:
         return bool(is_level) and self.covered >= WHOLE
 
     @cached_property
-    def _located(self) -> tuple[MainPass | None, Destination | None]:
+    def _located(self) -> _Located:
         plan, samples, locator = self.plan, self.samples, self.locator
         if plan.has_goal and self.end_gap_m <= self.tolerance_m:
             return None, None
@@ -193,7 +194,7 @@ class Reading:
         if plan.shape != "landing" and plan.length_m > self.tolerance_m:
             main = find_pass(plan, samples)
             if displaced := displaced_pass(plan, samples, self.manoeuvres, main):
-                return displaced, locator.of_pass(displaced)
+                return self._centred(displaced, locator.of_pass(displaced))
             main = main if main and not plan.has_goal and was_reached(plan, main) else None
         if main and abs(main.share) >= WHOLE:
             return main, None
@@ -210,7 +211,7 @@ class Reading:
             found = locator.of_course(self.strides)
         return None, found
 
-    def _lapped(self, main: MainPass | None) -> tuple[MainPass | None, Destination | None] | None:
+    def _lapped(self, main: MainPass | None) -> _Located | None:
         """Return an untidy lap of another size or at another place, if that is what was flown."""
         plan, samples = self.plan, self.samples
         lap = untidy_lap(plan, samples, self.manoeuvres)
@@ -226,7 +227,14 @@ class Reading:
                 return None
         elif abs(lap.radius_m - plan.radius_m) <= self.tolerance_m:
             return None
-        return find_pass(plan, samples, site), found
+        return self._centred(find_pass(plan, samples, site), found)
+
+    def _centred(self, main: MainPass | None, found: Destination | None) -> _Located:
+        """A lap that is not about another place is measured about the target, if it can be."""
+        if main is None or found is not None:
+            return main, found
+        centred = find_pass(self.plan, self.samples, Site(scale=main.site.scale))
+        return centred if centred and abs(centred.share) > 0.6 * abs(main.share) else main, None
 
 
 def read_flight(
