@@ -99,7 +99,8 @@ def stop_and_go(rows):
 
 
 def test_an_orbit_splits_into_its_manoeuvres():
-    manoeuvres = reading_of(Sketch(ORBIT, 6).wait(30).episode(len(ORBIT) + 29)).manoeuvres
+    motion = reading_of(Sketch(ORBIT, 6).wait(30).episode(len(ORBIT) + 29)).motion
+    manoeuvres = sorted(motion.pauses + motion.moves, key=lambda each: each.first)
     kinds = [each.kind for each in manoeuvres]
     assert kinds == ["turn", "climb", "turn", "lap", "turn", "climb", "hover"]
     ends = [each.last for each in manoeuvres[:-1]]

@@ -17,7 +17,7 @@ from skytwin_replay.diagnosis.fitting import (
     rows_by_clock,
     rows_by_course,
 )
-from skytwin_replay.polyline import from_above, median, norms_m
+from skytwin_replay.polyline import from_above, length_m, median, norms_m
 from skytwin_replay.task_reading.main_stage import AT_TARGET
 from skytwin_scene.arrays import Floats
 from skytwin_scene.jit import jit
@@ -37,9 +37,15 @@ def drifted(evidence: Evidence) -> Fault | None:
         return None
     if len(evidence.strides) < 4 or evidence.off_route_m.max() < 0.8 * tolerance_m:
         return None
+    route_m = evidence.route.length_m
+    is_far_short = (
+        reading.end_gap_m > route_m / 2 or length_m(evidence.strides[:, :3]) < route_m / 2
+    )
+    if is_far_short and evidence.had_all_its_steps:
+        return None
     if fault := _biased(evidence):
         return fault
-    if reading.end_gap_m <= tolerance_m:
+    if reading.end_gap_m <= tolerance_m or not _beats_a_steady_offset(evidence, tolerance_m / 30):
         return None
     fit = _fit_ramp(evidence)
     return _built_up(evidence, fit) if _beats_a_steady_offset(evidence, fit.rms_m) else None

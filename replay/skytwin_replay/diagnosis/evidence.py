@@ -181,7 +181,7 @@ class Evidence:
     @property
     def stopped_s(self) -> float:
         """When the flight came to rest for good; if it never did, when it ended."""
-        rest = self.reading.rest
+        rest = self.reading.motion.rest
         return self.t_after_sample(rest.first if rest else self.reading.samples.last)
 
     def set_off_s(self, place_m: Floats) -> float:

@@ -50,7 +50,7 @@ def _ended_on_the_way(evidence: Evidence) -> bool:
     if (
         is_down
         and reading.locator.gaps_m[-1] > above_m
-        and not reading.heads_for(evidence.route.positions_m[-1])
+        and not reading.motion.heads_for(evidence.route.positions_m[-1])
     ):
         return False
     is_beside = reading.locator.gaps_m[-1] <= 0.4 * reading.locator.gaps_m[0]

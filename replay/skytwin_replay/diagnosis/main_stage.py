@@ -59,8 +59,7 @@ def _ended_on_it(evidence: Evidence, main: MainPass) -> Fault:
     if reading.has_stopped:
         t_s = evidence.stopped_s
         return Fault("early_stop", f"Stopped at {evidence.when(t_s)}, {after}.", t_s)
-    last = reading.manoeuvres[-1]
-    if main.left < reading.strides[-4:][0, ROW] and last.moves:
+    if main.left < reading.motion.strides[-4:][0, ROW] and not reading.motion.last_pause:
         return _cut(evidence, main)  # It is still moving, but no longer along the stage.
     return out_of_steps(evidence, after)
 

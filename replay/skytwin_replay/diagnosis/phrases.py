@@ -112,7 +112,7 @@ def manoeuvre(reading: Reading, made: Manoeuvre) -> str:
         return f"curved to the {'left' if made.swept_rad > 0 else 'right'} {span}"
     if made.kind == "lap":
         return f"circled {sense(made.swept_rad)} {span}"
-    if not made.moves:
+    if made.kind in ("hover", "turn"):
         return f"{'hovered' if made.kind == 'hover' else 'turned on the spot'} {span}"
     start_m, end_m = reading.samples.positions_m[[made.first, made.last]].tolist()
     if made.kind == "climb":

@@ -84,7 +84,7 @@ def _astray(reading: Reading, attempt: Attempt) -> str:
         return f"Made for {phrases.elsewhere(destination)} instead. {came}"
     if destination and destination.deed == "descended":
         return f"{phrases.came_down(reading, destination)} instead. {came}"
-    moves = [each for each in reading.manoeuvres if each.moves and each.last > attempt.first]
+    moves = [each for each in reading.motion.moves if each.last > attempt.first]
     longest = sorted(moves, key=lambda each: each.first - each.last)[:2]
     deeds = ", and later ".join(
         phrases.manoeuvre(reading, each) for each in moves if each in longest
@@ -96,7 +96,7 @@ def _level(reading: Reading, attempt: Attempt) -> str:
     positions_m, stage = reading.plan.route.positions_m, attempt.stage
     climbs = positions_m[stage.last, 2] > positions_m[max(stage.first - 1, 0), 2]
     is_last = stage is reading.plan.stages[-1] and not reading.is_done
-    end = reading.rest.first if reading.rest else reading.samples.last
+    end = reading.motion.rest.first if reading.motion.rest else reading.samples.last
     last = max(end, attempt.first) if is_last else attempt.last
     z_m = reading.samples.z_m[[attempt.first, last]].tolist()
     up_m, rise_m = z_m[1] - positions_m[stage.last, 2], z_m[1] - z_m[0]
@@ -170,11 +170,11 @@ def _lost_time(reading: Reading, attempt: Attempt) -> Sequence[str]:
     end = reading.samples.last if is_last and not reading.is_done else attempt.last
     pauses = [
         each
-        for each in reading.manoeuvres
+        for each in reading.motion.pauses
         if each.kind in ("hover", "dither")
         and attempt.first <= each.first < end
         and steps[each.last] - steps[each.first] >= _LONG_HOVER_STEPS
-        and not (reading.is_done and each is reading.rest)
+        and not (reading.is_done and each is reading.motion.rest)
     ]
     longest = max(pauses, key=lambda each: each.last - each.first, default=None)
     return [f"It {phrases.manoeuvre(reading, longest)}."] if longest else []

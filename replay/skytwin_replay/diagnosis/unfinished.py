@@ -29,13 +29,13 @@ def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
     With `since`, the longest must have been under way by that sample.
     """
     reading, steps = evidence.reading, evidence.reading.samples.steps
-    dithers = [each for each in reading.manoeuvres if each.kind == "dither"]
+    dithers = [each for each in reading.motion.pauses if each.kind == "dither"]
     if not dithers or not evidence.had_all_its_steps:
         return None
     longest = max(dithers, key=lambda each: each.last - each.first)
     share = sum(steps[each.last] - steps[each.first] for each in dithers) / (steps[-1] - steps[0])
     lasts = steps[-1] - steps[dithers[-1].last] <= (steps[-1] - steps[dithers[-1].first]) / 3
-    if share < _DITHERING_SHARE / (2 if lasts else 1) or (reading.rest and not lasts):
+    if share < _DITHERING_SHARE / (2 if lasts else 1) or (reading.motion.rest and not lasts):
         return None
     if since is not None and not (longest.first <= since <= longest.last and lasts):
         return None

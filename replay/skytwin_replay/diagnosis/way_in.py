@@ -90,7 +90,9 @@ def got_nowhere(evidence: Evidence) -> Fault | None:
     positions_m, had_its_steps = reading.samples.positions_m, evidence.had_all_its_steps
     reach_m = float(distances_to_m(positions_m, positions_m[0]).max())
     stayed = f"never more than {reach_m:.1f} m from its start"
-    if had_its_steps and length_m(reading.strides[:, :3]) >= max(4 * reach_m, 10 * tolerance_m):
+    if had_its_steps and length_m(reading.motion.strides[:, :3]) >= max(
+        4 * reach_m, 10 * tolerance_m
+    ):
         text = f"Used up its steps milling about, {stayed}."
         return Fault("oscillation", text, evidence.left_route_s)
     way_in_m = evidence.route.positions_m[: None if plan.has_goal else plan.first + 1]
@@ -114,7 +116,7 @@ def _how_far_in(evidence: Evidence) -> str:
 
 def last_aimed_s(evidence: Evidence) -> float:
     """Return when the flight was last heading for its goal, or over it, seen from above."""
-    strides = evidence.reading.strides
+    strides = evidence.reading.motion.strides
     spokes_m = evidence.plan.centre_m - from_above(strides)
     legs_m = spokes_m[:-1] - spokes_m[1:]
     lengths_m2 = np.abs(legs_m) * np.abs(spokes_m[:-1])

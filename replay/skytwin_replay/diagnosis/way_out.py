@@ -76,7 +76,10 @@ def _not_home(evidence: Evidence, main: MainPass, gaps_m: Floats) -> Fault:
     if reading.locator.ends_much_further() and gaps_m[-1] > gaps_m[0] + 4 * tolerance_m:
         text = f"{finished}, but flew off at {evidence.when(t_s)}, and {ended}."
         return Fault("flew_away", text, t_s)
-    if reading.rest and math.dist(*reading.samples.positions_m[[main.left, -1]]) <= 2 * tolerance_m:
+    if (
+        reading.motion.rest
+        and math.dist(*reading.samples.positions_m[[main.left, -1]]) <= 2 * tolerance_m
+    ):
         t_s = evidence.stopped_s
         text = f"{finished}, but stopped at {evidence.when(t_s)}, {phrases.from_the_end(reading)}."
         return Fault("skipped_return", text, t_s)
@@ -88,7 +91,7 @@ def missed_last_climb(evidence: Evidence) -> Fault:
     reading, end_m = evidence.reading, evidence.reading.samples.positions_m[-1]
     above_m = np.append(end_m[:2], evidence.route.positions_m[-1, 2])
     off = phrases.height(end_m[2] - above_m[2])
-    if not reading.has_stopped and reading.heads_for(above_m):
+    if not reading.has_stopped and reading.motion.heads_for(above_m):
         return out_of_steps(evidence, "in its last climb")
     t_s = evidence.t_after_sample(evidence.attempts[-1].first)
     cause: Cause = "missed_return" if evidence.attempts[-1].made else "skipped_return"
@@ -100,14 +103,16 @@ def missed_last_climb(evidence: Evidence) -> Fault:
 def _is_homeward(evidence: Evidence, gaps_m: Floats) -> bool:
     """Whether the flight's end lies on the route, or leads to the route's end, `gaps_m` away."""
     reading, home_m = evidence.reading, evidence.route.positions_m[-1]
-    out_m = reading.strides[reading.strides[:, ROW] >= reading.samples.last + 1 - len(gaps_m), :3]
+    out_m = reading.motion.strides[
+        reading.motion.strides[:, ROW] >= reading.samples.last + 1 - len(gaps_m), :3
+    ]
     planned_m = evidence.route.length_m - evidence.route.along_m[evidence.plan.last]
     if (
         evidence.off_route_m[-1] > evidence.tolerance_m / 2
         and length_m(out_m) > planned_m - evidence.tolerance_m
     ):
         return False  # It has flown as far as the way out is long, so it did not lack steps.
-    if evidence.off_route_m[-1] <= evidence.tolerance_m or reading.heads_for(home_m):
+    if evidence.off_route_m[-1] <= evidence.tolerance_m or reading.motion.heads_for(home_m):
         return True
     if gaps_m[-1] <= min(gaps_m.min(), 2 * evidence.tolerance_m):
         return True
@@ -116,4 +121,4 @@ def _is_homeward(evidence: Evidence, gaps_m: Floats) -> bool:
         return True
     climbs_first = any(attempt.role == "change of level" for attempt in evidence.attempts[-2:])
     above_m = np.append(reading.samples.positions_m[-1, :2], home_m[2])
-    return climbs_first and evidence.plan.goes_home and reading.heads_for(above_m)
+    return climbs_first and evidence.plan.goes_home and reading.motion.heads_for(above_m)

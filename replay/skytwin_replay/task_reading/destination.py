@@ -12,6 +12,7 @@ from skytwin_replay.places import Places, nearest_place
 from skytwin_replay.polyline import distances_m, from_above, median
 from skytwin_replay.task_reading.main_stage import MainPass
 from skytwin_replay.task_reading.manoeuvre import Manoeuvre
+from skytwin_replay.task_reading.motion import Motion
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.task_reading.samples import Samples
 from skytwin_replay.task_reading.siting import ELSEWHERE
@@ -40,9 +41,12 @@ class Locator:
     """Relates a flight to the target of its plan, and to the scene's other places."""
 
     plan: Plan
-    samples: Samples
-    manoeuvres: Sequence[Manoeuvre]
+    motion: Motion
     places: Places
+
+    @property
+    def samples(self) -> Samples:
+        return self.motion.samples
 
     @cached_property
     def target(self) -> Landmark | None:
@@ -82,9 +86,7 @@ class Locator:
         """Return the middle of passes that were flown back and forth, away from the region."""
         plan, points_m, tolerance_m = self.plan, self.samples.points_m, self.plan.tolerance_m
         is_level = np.abs(self.samples.z_m - plan.line_m[0, 2]) <= 5 * tolerance_m
-        legs = [
-            m for m in self.manoeuvres if m.kind == "leg" and plan.is_sweep and is_level[m.last]
-        ]
+        legs = [m for m in self.motion.moves if m.kind == "leg" and is_level[m.last]]
         starts_m, ends_m = points_m[[m.first for m in legs]], points_m[[m.last for m in legs]]
         ways_m, middles_m = ends_m - starts_m, (starts_m + ends_m) / 2
         paired = np.abs(np.angle(-ways_m * ways_m.conj()[:, None])) < _PARALLEL_RAD
@@ -119,13 +121,13 @@ class Locator:
             return Destination("descended", there, there, self._point_m(there), place)
         return None
 
-    def of_course(self, strides_m: Floats) -> Destination | None:
+    def of_course(self) -> Destination | None:
         """Return what a flight was making for, if it ended in a long straight line."""
         tolerance_m, points_m = self.plan.tolerance_m, self.samples.points_m
         first = self._straight_since()
         leg_m, flown_m = (
             points_m[-1] - points_m[first],
-            np.abs(np.diff(from_above(strides_m))).sum(),
+            np.abs(np.diff(from_above(self.motion.strides))).sum(),
         )
         if abs(leg_m) < max(7 * tolerance_m, flown_m / 4):
             return None
@@ -223,7 +225,7 @@ class Locator:
             gaps_m = np.abs(z_m - level_m)
             is_level = gaps_m <= min(gaps_m.min() + plan.tolerance_m / 3, 2 * plan.tolerance_m)
             return int(is_level.argmax()) if is_level.any() else None
-        moves = [each for each in self.manoeuvres if each.moves]
+        moves = self.motion.moves
         sinks = bool(moves) and moves[-1].kind == "climb"
         sinks = sinks and z_m[moves[-1].first] - z_m[-1] > 1.5 * plan.tolerance_m
         is_down = z_m[0] - z_m[-1] >= 0.75 * (z_m[0] - level_m)

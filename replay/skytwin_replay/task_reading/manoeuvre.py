@@ -17,7 +17,3 @@ class Manoeuvre:
     """A lap's circle, and how far it went round, counter-clockwise."""
     reverses: bool = False
     """Whether a dither goes to and fro. Otherwise it stops and starts."""
-
-    @property
-    def moves(self) -> bool:
-        return self.kind in ("leg", "climb", "lap")

@@ -32,7 +32,7 @@ class Plan:
     centre_m: complex
     """The target, as x + iy: the middle of a loop or a line, or the point where a route ends."""
     radius_m: float
-    """The main stage's root-mean-square distance from its middle, seen from above."""
+    """A loop's or a line's root-mean-square distance from its middle, seen from above."""
     laps: float
     """How many times a loop goes round its centre, counter-clockwise. 0 for other shapes."""
     tolerance_m: float
@@ -105,11 +105,13 @@ def plan_of(route: Route, kind: TaskKind | None, tolerance_m: float) -> Plan:
         first, last = 0, len(route) - 1
     else:
         first, last = _main_rows(route, tolerance_m)
-    centre_m, radius_m, laps = _loop_of(route.positions_m[first : last + 1])
-    shape: Shape = "loop" if laps else "line"
+    shape: Shape
     if kind in ("landing", "traversal") or _only_descends_after(route, first, last):
         shape = "traversal" if kind == "traversal" else "landing"
-        centre_m, laps = complex(*route.positions_m[-1, :2]), 0.0
+        centre_m, radius_m, laps = complex(*route.positions_m[-1, :2]), 0.0, 0.0
+    else:
+        centre_m, radius_m, laps = _loop_of(route.positions_m[first : last + 1])
+        shape = "loop" if laps else "line"
     names = {"landing": "approach", "traversal": "path", "loop": "lap", "line": "route"}
     name = main.name if main and main.name != "orbit" else names[shape]
     return Plan(route, kind, shape, name, first, last, centre_m, radius_m, laps, tolerance_m)

@@ -8,30 +8,27 @@ import numpy as np
 
 from skytwin_replay.episode import Episode
 from skytwin_replay.places import Places
-from skytwin_replay.polyline import distances_m, distances_to_m, length_m, median, norms_m
+from skytwin_replay.polyline import distances_m, distances_to_m, length_m, median
 from skytwin_replay.task import Route
 from skytwin_replay.task_reading.destination import Destination, Locator
 from skytwin_replay.task_reading.main_stage import WHOLE, MainPass, Site, find_pass
-from skytwin_replay.task_reading.manoeuvre import Manoeuvre
+from skytwin_replay.task_reading.motion import Motion
 from skytwin_replay.task_reading.plan import Plan, plan_of
 from skytwin_replay.task_reading.samples import Samples, samples_of
-from skytwin_replay.task_reading.segmenting import split_flight, strides_of
 from skytwin_replay.task_reading.siting import (
     ELSEWHERE,
+    began_right,
     closed_loop,
     displaced_pass,
-    outweighs,
     replaces,
     untidy_lap,
     was_reached,
 )
 from skytwin_replay.track import Track
-from skytwin_scene.arrays import Floats
 
 _SWATH = 4 / 3
 """The camera of a sweep sees this much further to the side than half-way to the next pass."""
 _Located = tuple[MainPass | None, Destination | None]
-_ON_COURSE = math.cos(math.radians(40))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,20 +57,17 @@ class Reading:
         return flown is not None and bool(self.samples.t_s[-1] < flown.t_s[-1])
 
     @cached_property
-    def strides(self) -> Floats:
-        return strides_of(self.samples, self.tolerance_m, self.plan.route.length_m)
-
-    @cached_property
-    def manoeuvres(self) -> list[Manoeuvre]:
-        along_m, planned_steps = self.plan.route.along_m, None
-        moves_m = along_m[1:] - along_m[:-1]
-        if self.steps_match_rows and (moves_m > 1e-3).any():
-            planned_steps = self.tolerance_m / median(moves_m[moves_m > 1e-3])
-        return split_flight(self.samples, self.strides, self.tolerance_m, planned_steps)
+    def motion(self) -> Motion:
+        route, planned_steps = self.plan.route, None
+        moves_m = route.along_m[1:] - route.along_m[:-1]
+        moves_m = moves_m[moves_m > 1e-3]
+        if self.steps_match_rows and len(moves_m):
+            planned_steps = self.tolerance_m / median(moves_m)
+        return Motion(self.samples, self.tolerance_m, route.length_m, planned_steps)
 
     @cached_property
     def locator(self) -> Locator:
-        return Locator(self.plan, self.samples, self.manoeuvres, self.places)
+        return Locator(self.plan, self.motion, self.places)
 
     @cached_property
     def target(self) -> str | None:
@@ -97,23 +91,8 @@ class Reading:
         return math.dist(self.samples.positions_m[-1], self.plan.route.positions_m[-1])
 
     @property
-    def rest(self) -> Manoeuvre | None:
-        """The hover in which the flight ended, if it did."""
-        last = self.manoeuvres[-1] if self.manoeuvres else None
-        return last if last and last.kind == "hover" else None
-
-    @property
     def has_stopped(self) -> bool:
-        return self.rest is not None or self.episode.ending == "stop"
-
-    def heads_for(self, point_m: Floats, from_above: bool = False) -> bool:
-        """Whether the flight's last two strides lead to a point."""
-        end_m = self.strides[-1, :3]
-        ways_m = np.stack([end_m - self.strides[-3:][0, :3], point_m - end_m])
-        ways_m[:, 2] *= not from_above
-        course_m, left_m = norms_m(ways_m).tolist()
-        is_under_way = course_m > self.tolerance_m / 2
-        return bool(is_under_way and ways_m[0] @ ways_m[1] > _ON_COURSE * course_m * left_m)
+        return self.motion.rest is not None or self.episode.ending == "stop"
 
     @cached_property
     def is_on_its_way_in(self) -> bool:
@@ -125,13 +104,13 @@ class Reading:
             return False
         if distances_m(end_m, way_m)[0] <= self.tolerance_m:
             return True
-        gained_m = math.dist(self.strides[0, :3], way_m[-1]) - math.dist(end_m[0], way_m[-1])
-        if length_m(self.strides[:, :3]) > 2 * gained_m + 10 * self.tolerance_m:
+        gained_m = math.dist(self.motion.strides[0, :3], way_m[-1]) - math.dist(end_m[0], way_m[-1])
+        if length_m(self.motion.strides[:, :3]) > 2 * gained_m + 10 * self.tolerance_m:
             return False  # It has been wandering, whichever way it now points.
         is_beside = plan.shape == "landing" and gaps_m[-1] > 2 * self.tolerance_m
-        if is_beside and not self.heads_for(way_m[-1], from_above=True):
+        if is_beside and not self.motion.heads_for(way_m[-1], from_above=True):
             return False
-        return self.heads_for(way_m[-1]) or self.heads_for(way_m[-1], from_above=True)
+        return self.motion.heads_for(way_m[-1]) or self.motion.heads_for(way_m[-1], from_above=True)
 
     @cached_property
     def turned_for_home(self) -> bool:
@@ -179,10 +158,10 @@ class Reading:
     @cached_property
     def swept_another_way(self) -> bool:
         """Whether other passes covered the region. They end elsewhere, and need only the climb."""
-        plan, main = self.plan, self.main
-        if not plan.is_sweep or self.destination or (main and main.share > 0.5):
+        plan = self.plan
+        if not plan.is_sweep or self.destination or (self.main and self.main.share > 0.5):
             return False
-        is_level = abs(median(self.strides[:, 2]) - plan.line_m[0, 2]) <= self.tolerance_m
+        is_level = abs(median(self.motion.strides[:, 2]) - plan.line_m[0, 2]) <= self.tolerance_m
         return bool(is_level) and self.covered >= WHOLE
 
     @cached_property
@@ -193,7 +172,7 @@ class Reading:
         main = None
         if plan.shape != "landing" and plan.length_m > self.tolerance_m:
             main = find_pass(plan, samples)
-            if displaced := displaced_pass(plan, samples, self.manoeuvres, main):
+            if displaced := displaced_pass(plan, self.motion, main):
                 return self._centred(displaced, locator.of_pass(displaced))
             main = main if main and not plan.has_goal and was_reached(plan, main) else None
         if main and abs(main.share) >= WHOLE:
@@ -202,22 +181,27 @@ class Reading:
             return lapped
         if road := locator.of_other_road():
             return None, road
-        if (main is None or main.share < 0.1) and (swept := locator.of_other_sweep()):
+        is_unswept = plan.is_sweep and (main is None or main.share < 0.1)
+        if is_unswept and (swept := locator.of_other_sweep()):
             return None, swept
         if main or (self.is_on_its_way_in and not self.has_stopped and not plan.has_goal):
             return main, None
         found = locator.of_ending(self.has_stopped)
         if found is None and not self.is_on_its_way_in:
-            found = locator.of_course(self.strides)
+            found = locator.of_course()
         return None, found
 
     def _lapped(self, main: MainPass | None) -> _Located | None:
         """Return an untidy lap of another size or at another place, if that is what was flown."""
         plan, samples = self.plan, self.samples
-        lap = untidy_lap(plan, samples, self.manoeuvres)
+        if main and began_right(plan, samples, main):
+            return None
+        lap = untidy_lap(plan, self.motion)
         if plan.kind == "inspection-b" and (main is None or abs(main.share) < 0.05):
             lap = closed_loop(plan, samples) or lap
-        if lap is None or (main and not outweighs(plan, samples, lap, main)):
+        if lap is None or (
+            main and abs(lap.swept_rad) < 1.5 * math.tau * abs(main.share * plan.laps)
+        ):
             return None
         site, found = Site(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m), None
         near_m = max(0.3 * lap.radius_m, 1.3 * (lap.radius_m - plan.radius_m))

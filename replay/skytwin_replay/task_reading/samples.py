@@ -41,25 +41,30 @@ class Samples:
 
 def samples_of(episode: Episode, flown: Track, tolerance_m: float) -> Samples:
     """Sample a flight at its steps, and also along any step that is several tolerances long."""
-    t_s, step_t_s = flown.t_s, episode.step_t_s
-    if step_t_s is not None and len(step_t_s) > 1:
-        marks_s = step_t_s[(step_t_s > t_s[0]) & (step_t_s < t_s[-1])]
-        marks_s = marks_s[:: len(marks_s) // _MOST_SAMPLES + 1]
-    else:
-        step_t_s, count = None, math.ceil(min((t_s[-1] - t_s[0]) / NOMINAL_STEP_S, _MOST_SAMPLES))
-        marks_s = np.linspace(t_s[0], t_s[-1], count + 1)[1:-1]
-    every_row = np.arange(len(flown), dtype=float)
-    rows = np.concatenate([[0.0], np.interp(marks_s, t_s, every_row), every_row[1:][-1:]])
-    rows = _with_long_moves_split(rows, arc_lengths_m(flown.positions_m), tolerance_m)
-
-    sampled, at_s = at_rows(poses(flown.positions_m, flown.yaw_rad), rows), at_rows(t_s, rows)
-    steps = at_s / NOMINAL_STEP_S
+    step_t_s = episode.step_t_s
+    step_t_s = step_t_s if step_t_s is not None and len(step_t_s) > 1 else None
+    along_m = arc_lengths_m(flown.positions_m)
+    rows = _with_long_moves_split(_rows_at_steps(flown.t_s, step_t_s), along_m, tolerance_m)
+    sampled, t_s = at_rows(poses(flown.positions_m, flown.yaw_rad), rows), at_rows(flown.t_s, rows)
+    steps = t_s / NOMINAL_STEP_S
     if step_t_s is not None:
-        steps = np.interp(at_s, step_t_s, np.arange(len(step_t_s), dtype=float))
+        steps = np.interp(t_s, step_t_s, np.arange(len(step_t_s), dtype=float))
     jumps = np.zeros(len(rows), dtype=bool)
     if flown.resets.any():
         jumps[1:] = np.diff(at_rows(flown.resets.cumsum(dtype=float), rows)) > 0
-    return Samples(at_s, steps, sampled[:, :3].copy(), sampled[:, 3], jumps)
+    return Samples(t_s, steps, sampled[:, :3].copy(), sampled[:, 3], jumps)
+
+
+def _rows_at_steps(t_s: Floats, step_t_s: Floats | None) -> Floats:
+    """Return a track's first and last row, and its fractional rows at the steps in between."""
+    every_row = np.arange(len(t_s), dtype=float)
+    if step_t_s is None:
+        count = math.ceil(min((t_s[-1] - t_s[0]) / NOMINAL_STEP_S, _MOST_SAMPLES))
+        marks_s = np.linspace(t_s[0], t_s[-1], count + 1)[1:-1]
+    else:
+        marks_s = step_t_s[step_t_s.searchsorted(t_s[0], "right") : step_t_s.searchsorted(t_s[-1])]
+        marks_s = marks_s[:: len(marks_s) // _MOST_SAMPLES + 1]
+    return np.concatenate([[0.0], np.interp(marks_s, t_s, every_row), every_row[1:][-1:]])
 
 
 def _with_long_moves_split(rows: Floats, along_m: Floats, tolerance_m: float) -> Floats:

@@ -1,13 +1,14 @@
 """Where a flight flew its main stage: at the target, or moved sideways, or at another size."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from skytwin_replay.polyline import Points, distances_to_m
 from skytwin_replay.task_reading.main_stage import AT_TARGET, MainPass, Site, find_pass
 from skytwin_replay.task_reading.manoeuvre import Manoeuvre
+from skytwin_replay.task_reading.motion import Motion
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.task_reading.samples import Samples
 from skytwin_scene.arrays import Floats
@@ -32,18 +33,16 @@ def was_reached(plan: Plan, main: MainPass) -> bool:
     return bool((is_level & (np.abs(main.misses_m[span]) <= plan.near_m)).any())
 
 
-def displaced_pass(
-    plan: Plan, samples: Samples, manoeuvres: Sequence[Manoeuvre], at_target: MainPass | None
-) -> MainPass | None:
+def displaced_pass(plan: Plan, motion: Motion, at_target: MainPass | None) -> MainPass | None:
     """Return the main stage as flown at another site, if it has the planned shape there."""
-    tolerance_m = plan.tolerance_m
-    if at_target and _began_right(plan, samples, at_target):
+    samples, tolerance_m = motion.samples, plan.tolerance_m
+    if at_target and began_right(plan, samples, at_target):
         return None
     found_the_end = math.dist(samples.positions_m[-1], plan.route.positions_m[-1]) <= tolerance_m
     if found_the_end and plan.shape != "loop" and not plan.goes_home:
         return None
     best = None
-    for site in _guesses(plan, samples, manoeuvres) if any(m.moves for m in manoeuvres) else ():
+    for site in _guesses(plan, motion) if len(motion.strides) > 3 else ():
         first = at_target if site is AT_TARGET else find_pass(plan, samples, site)
         found = first and _refined(plan, samples, first)
         if found and _fits(plan, found) and (best is None or _merit(found) > _merit(best)):
@@ -70,7 +69,7 @@ def _is_better(plan: Plan, samples: Samples, displaced: MainPass, at_target: Mai
     return _merit(displaced) > 1.3 * _merit(at_target)
 
 
-def _began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
+def began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
     """Whether a flight kept close to the main stage for long enough to show that it meant it."""
     close_m = plan.tolerance_m / 3
     if main.misfit_m <= close_m and (main.stays or abs(main.share) >= 0.5):
@@ -83,16 +82,10 @@ def _began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
     return bool(gone_m[-1] >= 5 * plan.tolerance_m and early_m.mean() <= 0.7 * close_m)
 
 
-def untidy_lap(plan: Plan, samples: Samples, manoeuvres: Sequence[Manoeuvre]) -> Manoeuvre | None:
+def untidy_lap(plan: Plan, motion: Motion) -> Manoeuvre | None:
     """Return the longest lap of about the planned size, whatever its shape and its centre."""
-    laps = [each for each in manoeuvres if _could_be_meant(plan, samples, each)]
+    laps = [each for each in motion.moves if _could_be_meant(plan, motion.samples, each)]
     return max(laps, key=lambda lap: abs(lap.swept_rad), default=None)
-
-
-def outweighs(plan: Plan, samples: Samples, lap: Manoeuvre, main: MainPass) -> bool:
-    """Whether a lap says more about a flight than its start on the right main stage does."""
-    is_longer = abs(lap.swept_rad) >= 1.5 * math.tau * abs(main.share * plan.laps)
-    return is_longer and not _began_right(plan, samples, main)
 
 
 def replaces(plan: Plan, samples: Samples, lap: Manoeuvre, main: MainPass) -> bool:
@@ -135,13 +128,14 @@ def closed_loop(plan: Plan, samples: Samples) -> Manoeuvre | None:
     return Manoeuvre("lap", first * every, last * every, centre_m, radius_m, swept_rad)
 
 
-def _guesses(plan: Plan, samples: Samples, manoeuvres: Sequence[Manoeuvre]) -> Iterator[Site]:
+def _guesses(plan: Plan, motion: Motion) -> Iterator[Site]:
     """Yield sites from the flight's laps, and from where it was as the main stage should begin."""
+    samples = motion.samples
     if plan.shape != "loop" and not plan.has_way_in:
         yield Site(samples.points_m[-1] - complex(*plan.route.positions_m[-1, :2]))
         yield Site(samples.points_m[0] - complex(*plan.route.positions_m[0, :2]))
         return
-    laps = [each for each in manoeuvres if each.kind == "lap" and plan.shape == "loop"]
+    laps = [each for each in motion.moves if each.kind == "lap"] if plan.shape == "loop" else []
     if lap := max(laps, key=lambda each: abs(each.swept_rad) * each.radius_m, default=None):
         yield Site(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m)
     entry_m = plan.route.positions_m[plan.first]

@@ -1,18 +1,16 @@
-"""Splitting a flight into manoeuvres. It needs no task, and no route."""
+"""The parts of a flight in which it gets somewhere: legs, climbs and laps."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from skytwin_replay.alignment import ROW, poses, retrace
+from skytwin_replay.alignment import ROW
 from skytwin_replay.task_reading.manoeuvre import Manoeuvre
-from skytwin_replay.task_reading.pauses import find_pauses
 from skytwin_replay.task_reading.samples import Samples
 from skytwin_scene.arrays import Floats
 from skytwin_scene.jit import jit
 
-_MOST_STRIDES = 1_500
 _MOST_POINTS = 100
 _LEG_COST, _LAP_COST = 1.5, 2.5
 """What one more manoeuvre must save, in squared tolerances of misfit."""
@@ -20,26 +18,7 @@ _WIDEST_LAP = 30.0
 """In tolerances. A wider bend is a leg."""
 
 
-def strides_of(samples: Samples, tolerance_m: float, reach_m: float) -> Floats:
-    """Retrace a flight in strides of the tolerance, laid out so that the last one is whole."""
-    backwards = poses(samples.positions_m[::-1])
-    strides = retrace(backwards, tolerance_m, reach_m=reach_m, most=_MOST_STRIDES)[::-1].copy()
-    strides[:, ROW] = samples.last - strides[:, ROW]
-    return strides
-
-
-def split_flight(
-    samples: Samples, strides: Floats, tolerance_m: float, planned_steps: float | None
-) -> list[Manoeuvre]:
-    """Return the manoeuvres in order. They cover the flight, and share their end samples."""
-    found, first = [], 0
-    for pause in find_pauses(samples, strides, tolerance_m, planned_steps):
-        found += [*_moves(samples, strides, first, pause.first, tolerance_m), pause]
-        first = pause.last
-    return found + _moves(samples, strides, first, samples.last, tolerance_m)
-
-
-def _moves(
+def find_moves(
     samples: Samples, strides: Floats, first: int, last: int, tolerance_m: float
 ) -> list[Manoeuvre]:
     """Split the flight between two samples into legs, climbs and laps."""
