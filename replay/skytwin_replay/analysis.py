@@ -49,6 +49,8 @@ class Analysis:
     """It flew, and nothing would have noticed a collision."""
     target: str | None = None
     """The scene's name for the place that a route is about."""
+    why_unchecked: str | None = None
+    """A sentence that says why `metrics["collision"]` is None."""
 
 
 def analyse(

@@ -53,6 +53,8 @@ class Result:
     """The policy's usual step over the reference's, where a row of the reference is one step."""
     stage_rows: tuple[int, ...] = ()
     """How many rows of the reference each stage has."""
+    why_unchecked: str | None = None
+    """A sentence that says why `metrics["collision"]` is None."""
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
@@ -85,6 +87,7 @@ class Result:
             link_faults=_has_link_faults(episode),
             step_ratio=step_ratio(episode) if analysis.progress else None,
             stage_rows=tuple(stage.last - stage.first + 1 for stage in stages),
+            why_unchecked=analysis.why_unchecked,
         )
 
 
