@@ -18,6 +18,7 @@ LOWER_IS_BETTER = frozenset({"collision", "cr", "dts_m"})
 _NOTICED = 0.01
 """A task that did not break is a loss if its Avg. TCR fell by more than this."""
 
+Outcome = Literal["fixed", "broke", "unknown", "passing", "failing"]
 Flights = Sequence[Result]
 """A run's flights of one task: usually one."""
 
@@ -34,6 +35,13 @@ class Side:
     """The commonest among the flights that failed, else `none`."""
     summary: str
     layer: Layer | None = None
+    unchecked: int = 0
+    """Flights with no fault found, but collisions not checked. They are not among `passed`."""
+    why_unchecked: str | None = None
+
+    @property
+    def failed(self) -> int:
+        return self.flights - self.passed - self.unchecked
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ class Comparison:
     repeated: int
     """Pairs that a run flew more than once."""
     unchecked: int
-    """Flights in which no fault was found but collisions were not checked. They count as passed."""
+    """Flights in which no fault was found but collisions were not checked."""
     left_out: int
     """Unfinished episodes, dry runs, and reference recordings found beside flown ones."""
     still_passing: int
@@ -109,6 +117,15 @@ class Comparison:
     """The kinds that flew the pairs, where the episodes say."""
     losses: tuple[Loss, ...] = ()
     """The layer that broke the most comes first."""
+    unknown: tuple[Change, ...] = ()
+    """Tasks whose outcome depends on a collision that was not checked."""
+
+    @property
+    def unchecked_reasons(self) -> list[str]:
+        """Why the tasks that changed, or are not known, were not checked. Each is given once."""
+        changes = (*self.unknown, *self.fixed, *self.broke)
+        sides = (side for change in changes for side in (change.after, change.before))
+        return list(dict.fromkeys(side.why_unchecked for side in sides if side.why_unchecked))
 
 
 def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
@@ -118,19 +135,21 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
     changes = [
         Change(key, a[0].task, a[0].split, _side(a), _side(b)) for key, (a, b) in pairs.items()
     ]
-    level = [change for change in changes if _gain(change) == 0]
-    failing = [change for change in level if change.after.passed < change.after.flights]
+    outcomes: dict[Outcome, list[Change]] = defaultdict(list)
+    for change in changes:
+        outcomes[_outcome(change, *pairs[change.key])].append(change)
+    failing = outcomes["failing"]
     flights = [result for a, b in pairs.values() for result in (*a, *b)]
     return Comparison(
         pairs=len(pairs),
         paired_by="id" if by_id else "key",
         repeated=sum(len(a) + len(b) > 2 for a, b in pairs.values()),
-        unchecked=sum(result.success is None and _passed(result) for result in flights),
+        unchecked=sum(map(_is_unchecked, flights)),
         left_out=len(before) + len(after) - sum(map(len, kept)),
-        still_passing=len(level) - len(failing),
+        still_passing=len(outcomes["passing"]),
         still_failing=len(failing),
-        fixed=tuple(change for change in changes if _gain(change) > 0),
-        broke=tuple(change for change in changes if _gain(change) < 0),
+        fixed=tuple(outcomes["fixed"]),
+        broke=tuple(outcomes["broke"]),
         cause_changed=tuple(c for c in failing if c.before.cause != c.after.cause),
         route=_differences([(a, b) for a, b in pairs.values() if not a[0].is_search]),
         search=_differences([(a, b) for a, b in pairs.values() if a[0].is_search]),
@@ -138,7 +157,12 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
         only_after=_unpaired(second, first),
         vehicles_before=_vehicles(a for a, _ in pairs.values()),
         vehicles_after=_vehicles(b for _, b in pairs.values()),
-        losses=_losses(changes, [_coverage_lost(a, b) for a, b in pairs.values()]),
+        losses=_losses(
+            changes,
+            [_coverage_lost(a, b) for a, b in pairs.values()],
+            {change.key for change in outcomes["broke"]},
+        ),
+        unknown=tuple(outcomes["unknown"]),
     )
 
 
@@ -185,29 +209,46 @@ def _by_task(results: Sequence[Result], by_id: bool) -> dict[str, Flights]:
     return dict(flights)
 
 
-def _passed(result: Result) -> bool:
-    """Leaving out the unchecked flights would leave only failures, and hide every fix."""
-    return cause_of(result) == "none" if result.success is None else result.success
+def _is_unchecked(result: Result) -> bool:
+    """Return whether only a collision could have failed a flight, and none would have been seen."""
+    return result.success is None and cause_of(result) == "none"
 
 
 def _side(flights: Flights) -> Side:
-    failed = [result for result in flights if not _passed(result)]
+    unchecked = list(filter(_is_unchecked, flights))
+    failed = [result for result in flights if not (result.success or _is_unchecked(result))]
     causes = Counter(map(cause_of, failed))
-    typical = max(failed or flights, key=lambda result: causes[cause_of(result)])
+    typical = max(failed or unchecked or flights, key=lambda result: causes[cause_of(result)])
     return Side(
         name=typical.name,
         paths=tuple(result.path for result in flights),
-        passed=len(flights) - len(failed),
+        passed=len(flights) - len(failed) - len(unchecked),
         flights=len(flights),
         cause=cause_of(typical),
         summary=verdict_of(typical),
         layer=layer_of(typical),
+        unchecked=len(unchecked),
+        why_unchecked=next((r.why_unchecked for r in flights if r.why_unchecked), None),
     )
 
 
-def _gain(change: Change) -> int:
-    """Positive where a larger share of the flights passes."""
-    return change.after.passed * change.before.flights - change.before.passed * change.after.flights
+def _outcome(change: Change, before: Flights, after: Flights) -> Outcome:
+    """Return what became of a task, by the share of its flights that have a fault.
+
+    A run that could not have seen a collision neither mends one nor was free of one. Two runs
+    that were both unchecked are still compared on their other faults.
+    """
+    old, new = change.before, change.after
+    gain = old.failed * new.flights - new.failed * old.flights
+    if gain > 0:
+        was_checked = any(result.metrics.get("collision") is not None for result in before)
+        return "unknown" if new.unchecked and was_checked else "fixed"
+    if gain < 0:
+        collided = any(result.metrics.get("collision") for result in after)
+        return "unknown" if old.unchecked and collided else "broke"
+    if new.failed:
+        return "failing"
+    return "unknown" if old.unchecked or new.unchecked else "passing"
 
 
 def _vehicles(tasks: Iterable[Flights]) -> tuple[str, ...]:
@@ -224,17 +265,19 @@ def _coverage_lost(before: Flights, after: Flights) -> float | None:
     return lost
 
 
-def _losses(changes: Sequence[Change], lost: Sequence[float | None]) -> tuple[Loss, ...]:
+def _losses(
+    changes: Sequence[Change], lost: Sequence[float | None], broke: set[str]
+) -> tuple[Loss, ...]:
     routes = sum(share is not None for share in lost)
     groups = defaultdict(list)
     for change, share in zip(changes, lost, strict=True):
-        if _gain(change) < 0 or (share or 0.0) > _NOTICED:
+        if change.key in broke or (share or 0.0) > _NOTICED:
             groups[change.after.layer].append((change, share or 0.0))
     losses = (
         Loss(
             layer,
             tasks=len(group),
-            broke=sum(_gain(change) < 0 for change, _ in group),
+            broke=sum(change.key in broke for change, _ in group),
             causes=dict(Counter(change.after.cause for change, _ in group).most_common()),
             avg_tcr=sum(share for _, share in group) / routes if routes else None,
         )
@@ -262,7 +305,7 @@ def _differences(pairs: Sequence[tuple[Flights, Flights]]) -> Differences | None
             name: _difference(name, before[name], after[name]) for name in before if name in after
         }
 
-    metrics = of(lambda result: {"success": _passed(result), **result.metrics})
+    metrics = of(lambda result: {"success": result.success, **result.metrics})
     return Differences(
         pairs=len(pairs),
         metrics={name: _unless_biased(name, difference) for name, difference in metrics.items()},

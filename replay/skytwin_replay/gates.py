@@ -17,6 +17,9 @@ _OF_SEARCHES = (
     *(f"official.{name}" for name in ("success", "oracle_success", "dts_m", "collision")),
 )
 
+_CLAIM_NO_COLLISION = ("min_clearance_m", "official.cr", "official.cspl")
+"""A mesh gives these a value even where it lies in the wrong place to check the flight."""
+
 _SCORE = r"\s*(?P<score>[\w.@]+)\s*"
 _NUMBER = r"\s*(?P<limit>(\d+\.?\d*|\.\d+)(e-\d+)?)"
 _THRESHOLD = re.compile(rf"(?P<every>every\s*:)?{_SCORE}(?P<sign>[<>]=?|==){_NUMBER}")
@@ -54,6 +57,8 @@ class Gate:
     def value_of(self, result: Result) -> float | None:
         if self.score == "success":
             return result.success
+        if self.score in _CLAIM_NO_COLLISION and result.why_unchecked:
+            return None
         scores = result.metrics if self.score == self.name else result.official or {}
         return scores.get(self.name)
 

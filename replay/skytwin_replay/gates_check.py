@@ -10,7 +10,7 @@ from skytwin_replay.gates import Gate
 from skytwin_replay.intervals import RATES, Range
 from skytwin_replay.readers.source import Skipped
 from skytwin_replay.result import Result
-from skytwin_replay.summary import counted, verdict_of
+from skytwin_replay.summary import OUTCOMES, counted, verdict_of
 from skytwin_scene.arrays import rounded
 from skytwin_scene.wording import count
 
@@ -23,7 +23,10 @@ _SIGNS = {
 }
 _ROUNDING = 1e-9
 """The mean of three flights that each scored 0.7 comes out just under it."""
-_NEED_A_MESH = ("success", "oracle_success", "collision", "min_clearance_m", "cspl", "spl", "cr")
+_NEED_A_MESH = (*OUTCOMES, "collision", "min_clearance_m", "cspl", "cr")
+_NO_MESH = "Pass --scene or --scenes."
+"""The reason for a result of an earlier SkyTwin, which knew no other."""
+_MOST_REASONS = 2
 
 
 @dataclass(frozen=True)
@@ -159,13 +162,22 @@ def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
     """Leaving such episodes out could only flatter the run."""
     unknown = [result for result in results if gate.value_of(result) is None]
     text = f"Not known for {len(unknown):,} of {count(len(results), 'episode')}."
-    unchecked = any(r.started and r.metrics.get("collision") is None for r in unknown)
-    if unchecked and gate.name in _NEED_A_MESH:
-        text += " Collisions were not checked: pass --scene or --scenes."
+    whys = [_why_unchecked(r) if gate.name in _NEED_A_MESH else "" for r in unknown]
+    if reasons := list(dict.fromkeys(filter(None, whys))):
+        text += f" Collisions were not checked. {' '.join(reasons[:_MOST_REASONS])}"
     elif gate.score == "ntp" and any(r.started and not r.stages for r in unknown):
         text += " It needs the route's stages: pass --stages."
-    episodes = (_entry(r, f"{gate.score} is not known. {verdict_of(r)}") for r in unknown)
+    episodes = (
+        _entry(result, f"{gate.score} is not known. {why or verdict_of(result)}")
+        for result, why in zip(unknown, whys, strict=True)
+    )
     return Check(str(gate), False, text, episodes=tuple(episodes))
+
+
+def _why_unchecked(result: Result) -> str:
+    """Return why a flight's collisions were not checked, or nothing if they were."""
+    is_unchecked = result.started and result.metrics.get("collision") is None
+    return result.why_unchecked or _NO_MESH * (is_unchecked and not why_broken(result))
 
 
 def _meets(gate: Gate, value: float) -> bool:

@@ -82,7 +82,9 @@ def _episode_case(run: str, result: Result) -> TestCase:
     if result.success is False or diagnosis.cause != "none":
         outcome = Failure(printable(diagnosis.summary), diagnosis.cause)
     elif result.success is None:
-        outcome = Skipped(printable(diagnosis.summary))
+        outcome = Skipped(
+            printable(" ".join(filter(None, [diagnosis.summary, result.why_unchecked])))
+        )
     lines = [diagnosis.summary, *(finding.text for finding in diagnosis.findings)]
     lines += [f"Layer: {diagnosis.layer}"] * bool(diagnosis.layer) + [result.path]
     group = ".".join(filter(None, (run, result.task, result.split)))

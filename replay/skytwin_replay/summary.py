@@ -156,6 +156,12 @@ def _metric_columns(results: Sequence[Result]) -> Columns:
     return {"success": success} | columns_of([result.metrics for result in results])
 
 
+def _task_numbers(results: Sequence[Result]) -> Ints:
+    """Return a number for each result, which is the same for flights of one task."""
+    first_rows: dict[str, int] = {}
+    return np.array([first_rows.setdefault(r.key, row) for row, r in enumerate(results)])
+
+
 def _rows_by(labels: Iterable[str | None]) -> dict[str, Ints]:
     rows = defaultdict(list)
     for row, label in enumerate(labels):
@@ -166,19 +172,21 @@ def _rows_by(labels: Iterable[str | None]) -> dict[str, Ints]:
 def _means(results: Sequence[Result]) -> Means | None:
     if not results:
         return None
-    metrics = _metric_columns(results)
+    metrics, tasks = _metric_columns(results), _task_numbers(results)
     official = columns_of([result.official or {} for result in results])
 
     def group(rows: Ints) -> Group:
-        success = metrics["success"][rows]
+        success, own = metrics["success"][rows], tasks[rows]
         passed, failed = int(np.sum(success == 1)), int(np.sum(success == 0))
         return Group(
             episodes=len(rows),
             passed=passed,
             failed=failed,
             unknown=len(rows) - passed - failed,
-            metrics={name: _metric_mean(name, [v[rows]], [1]) for name, v in metrics.items()},
-            official={name: mean_of(name, values[rows]) for name, values in official.items()},
+            metrics={
+                name: _metric_mean(name, [v[rows]], [1], [own]) for name, v in metrics.items()
+            },
+            official={name: mean_of(name, values[rows], own) for name, values in official.items()},
         )
 
     def groups(labels: Iterable[str | None]) -> dict[str, Group]:
@@ -192,8 +200,13 @@ def _means(results: Sequence[Result]) -> Means | None:
     )
 
 
-def _metric_mean(name: str, strata: Sequence[Floats], weights: Sequence[float]) -> Mean:
-    mean = mean_of(name, strata[0]) if len(strata) == 1 else weighted_mean_of(name, strata, weights)
+def _metric_mean(
+    name: str, strata: Sequence[Floats], weights: Sequence[float], tasks: Sequence[Ints]
+) -> Mean:
+    if len(strata) == 1:
+        mean = mean_of(name, strata[0], tasks[0])
+    else:
+        mean = weighted_mean_of(name, strata, weights, tasks)
     if name not in OUTCOMES or mean.unknown == 0:
         return mean
     least, most = (
@@ -205,15 +218,16 @@ def _metric_mean(name: str, strata: Sequence[Floats], weights: Sequence[float]) 
 
 def _paper_average(results: Sequence[Result]) -> PaperAverage:
     columns, rows_of_map = _metric_columns(results), _rows_by(r.scene for r in results)
-    families = defaultdict(list)
+    tasks, families = _task_numbers(results), defaultdict(list)
     for name in rows_of_map:
         families[family_of(name) or UNKNOWN].append(name)
 
     def average(*groups: list[str]) -> dict[str, Mean]:
         rows = [rows_of_map[name] for maps in groups for name in maps]
         weights = [1 / len(maps) / len(groups) for maps in groups for _ in maps]
+        own = [tasks[of_map] for of_map in rows]
         return {
-            score: _metric_mean(score, [values[of_map] for of_map in rows], weights)
+            score: _metric_mean(score, [values[of_map] for of_map in rows], weights, own)
             for score, values in columns.items()
         }
 

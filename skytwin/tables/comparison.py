@@ -52,7 +52,11 @@ def print_pooled(variants: Sequence[Match]) -> None:
 
 def _print_counts(page: Page, matches: Sequence[Match]) -> None:
     header = ["run", "fixed", "broke", "still passing", "still failing"]
-    page.table(header, [[match.after.name, *_counts(match.comparison)] for match in matches])
+    rows = [[match.after.name, *_counts(match.comparison)] for match in matches]
+    if any(match.comparison.unknown for match in matches):
+        header.append("not known")
+        rows = [[*r, f"{len(m.comparison.unknown):,}"] for r, m in zip(rows, matches, strict=True)]
+    page.table(header, rows)
 
 
 def _counts(comparison: Comparison) -> list[str]:
@@ -70,6 +74,7 @@ def print_comparison(page: Page, before: str, after: str, comparison: Comparison
     _print_changes(page, "✓ Fixed", comparison.fixed)
     _print_changes(page, "✕ Broke", comparison.broke)
     _print_changes(page, "Still failing, for another cause", comparison.cause_changed)
+    _print_changes(page, "? Not known", comparison.unknown)
     for label, differences in (("Routes", comparison.route), ("Searches", comparison.search)):
         if differences:
             _print_differences(page, f"{label}, metrics", differences.metrics)
@@ -78,7 +83,8 @@ def print_comparison(page: Page, before: str, after: str, comparison: Comparison
         page.footnote(INFERRED)
     _print_losses(page, comparison.losses)
     totals = "✓ {} fixed, ✕ {} broke, {} still passing, {} still failing"
-    page.heading(totals.format(*_counts(comparison)))
+    unknown = f", ? {len(comparison.unknown):,} not known" * bool(comparison.unknown)
+    page.heading(totals.format(*_counts(comparison)) + unknown)
     _print_survival(page, comparison)
 
 
@@ -134,7 +140,9 @@ def _print_pairing(page: Page, before: str, after: str, comparison: Comparison) 
         page.say(f"Flown more than once, and averaged first: {count(comparison.repeated, 'task')}.")
     if comparison.unchecked:
         flights = count(comparison.unchecked, "flight")
-        page.say(f"Counted as passed, although collisions were not checked: {flights}.")
+        page.say(f"No fault found, but collisions were not checked: {flights}.")
+        for reason in comparison.unchecked_reasons[:_MOST_NAMES]:
+            page.say(f"  {reason}", "yellow", hang=2)
     if comparison.left_out:
         episodes = count(comparison.left_out, "episode")
         page.say(f"Left out as unfinished, a dry run, or a recording of the reference: {episodes}.")
@@ -165,8 +173,11 @@ def _print_changes(page: Page, heading: str, changes: Sequence[Change]) -> None:
 
 
 def _outcome(side: Side) -> str:
-    failed = side.flights - side.passed
-    label, n = (cause_label(side.cause, side.layer), failed) if failed else ("passed", side.passed)
+    failed = side.failed
+    if failed:
+        label, n = cause_label(side.cause, side.layer), failed
+    else:
+        label, n = ("unchecked", side.unchecked) if side.unchecked else ("passed", side.passed)
     if side.flights == 1:
         return label
     return f"{n}/{side.flights} " + (f"failed: {label}" if failed else label)

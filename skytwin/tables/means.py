@@ -9,6 +9,7 @@ from rich.text import Text
 from skytwin.tables.page import NOT_KNOWN, Page, Row, column_widths, number
 from skytwin_replay.intervals import Mean
 from skytwin_replay.summary import Group, Means, PaperAverage
+from skytwin_scene.wording import count
 
 _JSON_ONLY = ("min_clearance_m",)
 """Its mean says more about the scenes than about the policy."""
@@ -54,6 +55,10 @@ def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], tota
             page.say("")
         page.table(["", "n", *part], *_sections(part, breakdowns, total))
     shown = [total.means[name] for name in scores]
+    most = max(shown, key=lambda mean: mean.n)
+    if most.tasks < most.n and any(mean.interval for mean in shown):
+        tasks = count(most.tasks, "different task")
+        page.footnote(f"The intervals rest on {tasks}, since repeats are not independent.")
     if any(mean.bounds for mean in shown):
         page.footnote("a–b: between these, depending on the episodes whose outcome is not known.")
     if any(mean.unknown and mean.mean is not None for mean in shown):

@@ -55,6 +55,41 @@ def test_a_fix_shows_without_a_mesh_and_is_marked_unchecked():
     assert (keys(found.fixed), found.unchecked) == (["a"], 1)
 
 
+def crashed(key="a", cause="collision"):
+    return result(key, False, cause, metrics={"collision": True})
+
+
+def unchecked(key="a"):
+    return result(key, None, metrics={"collision": None}, why_unchecked="It is underground.")
+
+
+CLEAN = result(metrics={"collision": False})
+DRIFTED = result("a", False, metrics={"collision": False})
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([crashed()], [unchecked()]),
+        ([crashed(cause="tracking_error")], [unchecked()]),
+        ([crashed(), crashed()], [unchecked(), CLEAN]),
+        ([DRIFTED], [unchecked()]),
+        ([CLEAN], [unchecked()]),
+        ([unchecked()], [unchecked()]),
+        ([unchecked()], [crashed()]),
+    ],
+)
+def test_an_outcome_that_depends_on_an_unchecked_collision_is_not_known(before, after):
+    found = compare(before, after)
+    assert (found.fixed, found.broke, found.still_passing, found.losses) == ((), (), 0, ())
+    assert (keys(found.unknown), found.unchecked_reasons) == (["a"], ["It is underground."])
+    assert found.route.metrics["success"].change.mean is None
+
+
+def test_a_new_fault_broke_the_task_even_if_the_earlier_flight_was_unchecked():
+    assert keys(compare([unchecked()], [DRIFTED]).broke) == ["a"]
+
+
 def test_spl_is_not_compared_on_the_failures_alone():
     before = [search(key, False, metrics={"spl": 0.0}) for key in "ab"]
     after = [before[0], search("b", True, metrics={"spl": None})]

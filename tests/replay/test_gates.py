@@ -178,3 +178,23 @@ def test_junit_is_valid_xml_whatever_the_text(tmp_path_factory, text):
     for gates in ([], ["success>=1"]):
         root = junit(tmp_path_factory.mktemp("x"), gates, [bad], [Skipped(Path(text), text)], text)
         assert "]]>" in root.find(".//failure").text
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        "collision<=0",
+        "every:success>=1",
+        "min_clearance_m>1",
+        "official.cr<=0",
+        "no-worse:collision:1",
+    ],
+)
+def test_a_gate_that_needs_collisions_fails_with_the_reason_they_were_not_checked(gate):
+    why = "The mesh lies 4 km from the flight."
+    metrics = {"collision": None, "min_clearance_m": 4000.0}
+    run = [
+        result(key, None, metrics=metrics, official={"cr": 0}, why_unchecked=why) for key in "ab"
+    ]
+    found = check(gate, run, run)
+    assert (found.passed, found.text.count(why), why in found.episodes[0].text) == (False, 1, True)

@@ -50,6 +50,51 @@ def test_paired_and_weighted_intervals_hold_the_truth_about_95_times_in_100():
         assert 0.93 <= np.mean([covers() for _ in range(1500)]) <= 0.98
 
 
+def test_flying_every_task_again_leaves_each_interval_as_it_was():
+    random = np.random.default_rng(2)
+    once = [
+        search(
+            str(n),
+            n % 3 > 0,
+            scene=f"U_{'AB'[n % 2]}_0",
+            metrics={"dts_m": m},
+            official={"a": m / 9},
+        )
+        for n, m in enumerate(random.uniform(1, 9, 8))
+    ]
+
+    def means(results):
+        summary = summarise(results)
+        groups = summary.search.overall, summary.search.by_scene["U_A_0"]
+        sets = [own for group in groups for own in (group.metrics, group.official)]
+        sets.append(summary.paper_average["semantic-goal"].overall)
+        return [mean for own in sets for mean in own.values()]
+
+    for single, repeated in zip(means(once), means(once * 7), strict=True):
+        assert repeated.interval == pytest.approx(single.interval)
+        assert (repeated.n, repeated.tasks) == (7 * single.n, single.n)
+
+
+@pytest.mark.parametrize("flights", [[10] * 12, [40, 20] + [1] * 10, [1, 2, 3, 4] * 5])
+def test_intervals_hold_the_truth_however_often_each_task_is_flown(flights):
+    random, tasks = np.random.default_rng(3), np.repeat(np.arange(len(flights)), flights)
+
+    def covers():
+        distances_m = random.normal(20, 3, len(flights))[tasks] + random.normal(0, 1, len(tasks))
+        found = mean_of("dts_m", distances_m, tasks), mean_of("success", distances_m > 20, tasks)
+        return [
+            m.interval[0] <= truth <= m.interval[1]
+            for m, truth in zip(found, (20, 0.5), strict=True)
+        ]
+
+    assert np.mean([covers() for _ in range(600)], axis=0).min() >= 0.93
+
+
+def test_two_repeated_tasks_that_changed_alike_prove_nothing():
+    low, high = difference_of("success", np.array([0.1, 0.1])).interval
+    assert low < 0 < high
+
+
 def test_unknown_verdicts_give_bounds_and_no_rate():
     summary = summarise([result(success=s) for s in (False, False, None, None, True)])
     success = summary.route.overall.metrics["success"]

@@ -8,6 +8,7 @@ from skytwin_replay.comparison import Comparison, Difference
 from skytwin_replay.intervals import Mean
 from skytwin_replay.result import Result
 from skytwin_replay.summary import UNKNOWN, cause_of, counted
+from skytwin_scene.wording import count
 from skytwin_viewer.library import Entry
 from skytwin_viewer.report.contents import FACETS, Contents, Group, has_fault
 from skytwin_viewer.report.words import CAUSES, SCORE_SETS, Measure, ScoreSet
@@ -87,6 +88,8 @@ def _figure(measure: Measure, mean: Mean | None) -> Figure:
     remarks = []
     if mean.interval and mean.n > 1:
         remarks.append(" to ".join(map(measure.text, mean.interval)))
+    if mean.tasks < mean.n:
+        remarks.append(count(mean.tasks, "task"))
     if mean.unknown:
         remarks.append(f"{mean.unknown:,} unknown")
     return Figure(measure.text(mean.mean), ", ".join(remarks), known=True)
