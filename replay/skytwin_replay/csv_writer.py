@@ -1,6 +1,7 @@
 """An episode as a table, with a row for each valid pose. docs/export.md lists the columns."""
 
 import csv
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +24,10 @@ _TRACES = {
     "clearance": "clearance_m",
     "speed": "speed_m_s",
 }
+_HEADER = re.compile(
+    "t_s,x_m,y_m,z_m,yaw_rad,pitch_rad,roll_rad,reset,scored(,((estimated|commanded)_[xyz]_m|"
+    f"{'|'.join(_TRACES.values())}|step|stage|mode|events|instruction))*\r?\n".encode()
+)
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 _SAME_TIME_S = 1e-6
 
@@ -46,6 +51,11 @@ def write_csv(path: Path, replay: Replay, rules: Rules) -> None:
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows(zip(*columns.values(), strict=True))
+
+
+def is_our_header(line: bytes) -> bool:
+    """Return whether `write_csv` wrote this first line, and nobody has added a column to it."""
+    return bool(_HEADER.fullmatch(line))
 
 
 def _poses(whole: Track) -> Columns:

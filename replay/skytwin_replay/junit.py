@@ -1,20 +1,22 @@
 """JUnit XML for CI. A failure is the policy's or a gate's, and an error is the set-up's."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from xml.etree import ElementTree
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from skytwin_replay.gates_check import Check, Checked, Entry, why_broken
 from skytwin_replay.result import Result
 from skytwin_replay.summary import counted
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import written_whole
+from skytwin_scene.outputs import Output, OutputKind
 from skytwin_scene.progress import printable
 
 NO_GATES = "No gates were given, so each episode is a test, which fails if the flight did."
+JUNIT = OutputKind(
+    "a JUnit report", "--junit", re.compile(rb'<\?xml[^>]*>\s*<testsuites name="skytwin"').match
+)
 
 _MOST_LISTED = 100
 
@@ -40,29 +42,16 @@ def suite_of_error(message: str) -> TestSuite:
     return suite
 
 
-def write_junit(path: Path, suites: Iterable[TestSuite]) -> None:
-    check_replaceable(path)
+def write_junit(
+    path: Path, suites: Iterable[TestSuite], force: bool = False, inputs: Iterable[Path] = ()
+) -> None:
+    output = Output(path, JUNIT, force)
+    output.check(inputs)
     report = JUnitXml("skytwin")
     report.extend(suites)  # type: ignore[no-untyped-call]
     report.update_statistics()  # type: ignore[no-untyped-call]
-    with written_whole(path) as partial, partial.open("wb") as file:
+    with output.written() as partial, partial.open("wb") as file:
         report.write(file)
-
-
-def check_replaceable(path: Path) -> None:
-    """The suffix cannot tell, as a scene's metadata.xml is an input. No input is JUnit."""
-    if path.is_dir():
-        raise SkyTwinError(f"{path}: this is a folder. Give --junit the name of a file.")
-    if path.is_file() and path.stat().st_size and _root_of(path) not in ("testsuites", "testsuite"):
-        raise SkyTwinError(f"{path}: this file exists, and is not JUnit. Give --junit another.")
-
-
-def _root_of(path: Path) -> str | None:
-    with path.open("rb") as file:
-        try:
-            return str(next(ElementTree.iterparse(file, ["start"]))[1].tag)
-        except (ElementTree.ParseError, ValueError, LookupError):
-            return None
 
 
 def _gate_case(run: str, check: Check) -> TestCase:

@@ -5,11 +5,14 @@ smaller. This subtracts the row above, and leaves the rest to ISA-L's deflate.
 """
 
 import struct
+import zlib
+from contextlib import suppress
 
 import numpy as np
 from isal import isal_zlib
 
 from skytwin_scene.arrays import Image
+from skytwin_scene.outputs import Content
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _EIGHT_BIT_RGB = (8, 2, 0, 0, 0)
@@ -25,6 +28,14 @@ def png_bytes(image: Image) -> bytes:
     header = _chunk(b"IHDR", struct.pack(">II5B", width, height, *_EIGHT_BIT_RGB))
     pixels = _chunk(b"IDAT", isal_zlib.compress(filtered.data, 1))
     return _SIGNATURE + header + pixels + _chunk(b"IEND", b"")
+
+
+def is_our_png(content: Content) -> bool:
+    """Return whether `png_bytes` made a file. Other encoders give the first row another filter."""
+    if content[:8] == _SIGNATURE and content[37:41] == b"IDAT":
+        with suppress(zlib.error):
+            return zlib.decompressobj().decompress(content[41:4096], 1) == bytes([_UP_FILTER])
+    return False
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:

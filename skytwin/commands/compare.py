@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit
 
-from skytwin.commands import gating, inputs
+from skytwin.commands import gating, inputs, outputs
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def compare(
     paths: _RunsArgument,
     json: inputs.JsonOption = None,
     junit: gating.JunitOption = None,
+    force: outputs.ForceOption = False,
     gate: gating.GateOption = None,
     by_variant: gating.ByVariantOption = False,
     scene: inputs.SceneOption = None,
@@ -48,7 +49,7 @@ def compare(
     if len(paths) < 2:
         raise SkyTwinError("Give two or more runs to compare. For one, use `skytwin score`.")
     chosen = inputs.read_rules(rules, radius)
-    gates = gating.Gating.of(gate, junit, chosen, json)
+    gates = gating.Gating.of(gate, junit, chosen, json, force)
     with gates.reporting_errors():
         groups, logs = [[path] for path in paths], inputs.LogOptions(origin, heading, reference)
         runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
@@ -62,7 +63,8 @@ def compare(
     ]
     if json:
         compared = [m.as_json() | gates.as_json(g) for m, g in zip(matches, gated, strict=True)]
-        inputs.write_json(json, _described(runs, names) | {"comparisons": compared}, runs)
+        content = _described(runs, names) | {"comparisons": compared}
+        outputs.write_json(json, content, force, outputs.files_of(runs))
     print_matches(matches)
     if not by_variant:
         print_pooled(pooled_in(runs))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from skytwin.commands import aircraft, gating
+from skytwin.commands import aircraft, gating, outputs
 from skytwin_scene.errors import SkyTwinError
 
 _OUT = "The run's folder. Given again, the run is resumed."
@@ -26,6 +26,7 @@ def evaluate(
     gate: gating.GateOption = None,
     baseline: gating.BaselineOption = None,
     junit: gating.JunitOption = None,
+    force: outputs.ForceOption = False,
     px4: aircraft.Px4Option = None,
 ) -> None:
     """Fly, score and diagnose a suite of tasks, policies, vehicles, seeds and faults.
@@ -41,9 +42,9 @@ def evaluate(
     from skytwin_hil.suites.suite import read_suite, rehearse
     from skytwin_replay.rules import Rules
 
-    with gating.Gating.of(None, junit, Rules()).reporting_errors():
+    with gating.Gating.of(None, junit, Rules(), force=force).reporting_errors():
         chosen = read_suite(suite, px4)
-        judging = Judging.of(chosen, out, gate or [], baseline, junit)
+        judging = Judging.of(chosen, out, gate or [], baseline, junit, force)
         rehearse(chosen)
         if check:
             return print_plan(chosen)

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from skytwin.commands import inputs
+from skytwin.commands import inputs, outputs
 from skytwin.exports import FORMATS, Choices, Format, Layout
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from skytwin_replay.run import Run
+    from skytwin_scene.outputs import Output
 
 log = logging.getLogger("skytwin")
 
@@ -43,6 +44,7 @@ def export(
     camera_pitch: inputs.CameraPitchOption = None,
     camera: Annotated[Literal["chase", "orbit"] | None, Option(help=_CAMERA)] = None,
     draft: Annotated[bool, Option("--draft", help="A small, quick film.")] = False,
+    force: outputs.ForceOption = False,
 ) -> None:
     """Make a film, a report, a Rerun recording, a CSV track, an episode or a benchmark's folder.
 
@@ -51,7 +53,7 @@ def export(
     For a benchmark's scorer: `skytwin export run --to rollouts --layout huge-bench`
     """
     from skytwin.exports import picking
-    from skytwin.exports.overwriting import refuse_to_overwrite, require_new
+    from skytwin.exports.layout import require_new
 
     kind = _format_of(to, layout, film_flags={"--camera": camera, "--draft": draft})
     picks = picking.grouped(paths, apart=kind.module == "film")
@@ -59,14 +61,17 @@ def export(
         picks = [[pick for group in picks for pick in group]]
         require_new(to, picking.paths_of(picks[0]))
     groups = [picking.paths_of(group) for group in picks]
+    named = [rules, Path(reference) if reference else None, *(p for own in groups for p in own)]
+    output = None if layout else _checked_output(kind, to, force, named)
     chosen = inputs.read_rules(rules, radius)
     logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
     runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
-    refuse_to_overwrite(to, runs, [rules])
+    if output:
+        output.check(outputs.files_of(runs))
     runs = [picking.narrowed(run, group) for run, group in zip(runs, picks, strict=True)]
-    if layout:
+    if output is None:
         raise Exit(_write_folder(kind, runs[0], to))
-    raise Exit(_write_file(kind, runs, to, Choices(camera or "chase", draft)))
+    raise Exit(_write_file(kind, runs, output, Choices(camera or "chase", draft)))
 
 
 def _format_of(to: Path, layout: Layout | None, film_flags: dict[str, object]) -> Format:
@@ -84,22 +89,30 @@ def _format_of(to: Path, layout: Layout | None, film_flags: dict[str, object]) -
     return kind
 
 
-def _write_file(kind: Format, runs: list["Run"], to: Path, choices: Choices) -> int:
+def _checked_output(kind: Format, to: Path, force: bool, named: list[Path | None]) -> "Output":
+    from skytwin_scene.outputs import Output, OutputKind
+
+    module = importlib.import_module(f"skytwin.exports.{kind.module}")
+    output = Output(to, OutputKind(kind.what, "--to", module.is_export), force)
+    output.check(named)
+    return output
+
+
+def _write_file(kind: Format, runs: list["Run"], output: "Output", choices: Choices) -> int:
     from skytwin.exports import picking
     from skytwin.tables.page import Page
     from skytwin_replay.rivals import rivals_apart
-    from skytwin_scene.files import written_whole
 
     module = importlib.import_module(f"skytwin.exports.{kind.module}")
     if kind.holds_one:
         picking.require_one(runs, kind.what)
     if kind.module == "report":
         runs = [rival for run in _as_variants(runs) for rival in rivals_apart(run)]
-    with written_whole(to) as file:
+    with output.written() as file:
         module.export(runs, file, choices)
     for run in runs:
         inputs.report_problems(run)
-    Page().verbatim(str(to))
+    Page().verbatim(str(output.path))
     return int(any(run.skipped for run in runs))
 
 

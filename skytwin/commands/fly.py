@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Exit, Option
 
-from skytwin.commands import aircraft, gating, inputs
+from skytwin.commands import aircraft, gating, inputs, outputs
 from skytwin.commands.scene import LodOption
 from skytwin.commands.view import NoBrowserOption, PortOption
 from skytwin_scene.errors import SkyTwinError
@@ -57,6 +57,7 @@ def fly(
     gate: gating.GateOption = None,
     baseline: gating.BaselineOption = None,
     junit: gating.JunitOption = None,
+    force: outputs.ForceOption = False,
     px4: aircraft.Px4Option = None,
     params: aircraft.ParamsOption = None,
     qgc: aircraft.QgcOption = False,
@@ -85,7 +86,7 @@ def fly(
     from skytwin_replay.scenes import Scenes
     from skytwin_scene.validation import validated
 
-    gates, report = gating.Gating.of(gate, junit, Rules()), FlightReport()
+    gates, report = gating.Gating.of(gate, junit, Rules(), force=force), FlightReport()
     with gates.reporting_errors():
         flags = {
             "pacing": pacing,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from skytwin.commands.outputs import check_json
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -49,22 +50,30 @@ class Gated:
 class Gating:
     gates: tuple["Gate", ...]
     junit: Path | None
+    force: bool = False
 
     @staticmethod
     def of(
-        texts: Sequence[str] | None, junit: Path | None, rules: "Rules", json: Path | None = None
+        texts: Sequence[str] | None,
+        junit: Path | None,
+        rules: "Rules",
+        json: Path | None = None,
+        force: bool = False,
     ) -> "Gating":
         """Call it before any work: it refuses a mistyped gate, and a file that must be kept."""
         from skytwin_replay.gates import parse_gate
 
         if junit:
-            from skytwin_replay.junit import check_replaceable
+            from skytwin_replay.junit import JUNIT
+            from skytwin_scene.outputs import Output
 
-            check_replaceable(junit)
+            Output(junit, JUNIT, force).check()
             if json and json.resolve() == junit.resolve():
                 raise SkyTwinError(f"{junit}: --json and --junit name the same file. Give two.")
         with Gating((), junit).reporting_errors():
-            return Gating(tuple(parse_gate(text, rules, "--gate") for text in texts or ()), junit)
+            check_json(json, force)
+            gates = tuple(parse_gate(text, rules, "--gate") for text in texts or ())
+            return Gating(gates, junit, force)
 
     def baseline_paths(self, baseline: Path | None) -> list[list[Path]]:
         """For `open_runs`: the earlier run, if the gates need one."""
@@ -149,7 +158,9 @@ class Gating:
         if self.junit:
             from skytwin_replay.junit import NO_GATES, suite_of, write_junit
 
-            write_junit(self.junit, (suite_of(run.name, run.checked, run.results) for run in runs))
+            suites = (suite_of(run.name, run.checked, run.results) for run in runs)
+            episodes = (Path(result.path) for run in runs for result in run.results)
+            write_junit(self.junit, suites, self.force, episodes)
             if not self.gates:
                 log.info("%s: %s Only --gate sets the exit status.", self.junit, NO_GATES)
         return int(not all(run.checked.passed for run in runs))

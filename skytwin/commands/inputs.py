@@ -134,27 +134,6 @@ def skipped_lines(skipped: Sequence["Skipped"], where: str = _IN_THE_JSON) -> li
     return _capped(lines, where)
 
 
-def write_json(path: Path, content: object, runs: Sequence["Run"] = ()) -> None:
-    """It never replaces an input of the runs, nor a file of another kind, such as a mesh."""
-    import json
-
-    from skytwin_scene.files import written_whole
-
-    if path.is_file() and path.stat().st_size:
-        inputs = {file for run in runs for source in run.sources for file in source.files}
-        if any(file.exists() and path.samefile(file) for file in inputs):
-            raise SkyTwinError(f"{path}: this is one of the inputs. Give --json another file.")
-        if path.suffix.lower() != ".json" and not _is_our_json(path):
-            raise SkyTwinError(f"{path}: this file exists, and is not JSON. Give --json another.")
-    with written_whole(path) as partial:
-        partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def _is_our_json(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(12) == b'{\n "format":'
-
-
 def _rules_left_aside(run: "Run") -> list[str]:
     """Unwarned, a user would find that `eval` and `score` disagree about the same flights."""
     from skytwin_replay.rules import Rules

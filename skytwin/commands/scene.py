@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
-from skytwin.commands import inputs, scene_check, scene_edit, scene_import, scene_mesh
+from skytwin.commands import inputs, outputs, scene_check, scene_edit, scene_import, scene_mesh
 from skytwin.commands.usage import Command, Group
 from skytwin_scene.errors import SkyTwinError
 
@@ -27,7 +27,9 @@ LodOption = Annotated[float | None, Option(metavar="PX", help=_LOD)]
 
 
 @app.command(cls=Command)
-def info(source: _SceneArgument, json: inputs.JsonOption = None) -> None:
+def info(
+    source: _SceneArgument, json: inputs.JsonOption = None, force: outputs.ForceOption = False
+) -> None:
     """Say what a scene holds.
 
     Example: `skytwin scene info demo`
@@ -35,10 +37,11 @@ def info(source: _SceneArgument, json: inputs.JsonOption = None) -> None:
     from skytwin_scene.opening import open_scene
     from skytwin_scene.progress import printable
 
+    outputs.check_json(json, force)
     scene = open_scene(source)
     facts = _facts(scene)
     if json:
-        inputs.write_json(json, {"format": 1} | facts)
+        outputs.write_json(json, {"format": 1} | facts, force, outputs.files_of_scene(scene))
     for key, value in facts.items():
         echo(printable(f"{key:<16}{_shown(value)}"))
     if not scene.scaled:
@@ -51,14 +54,15 @@ def render(
     views: Annotated[Path, Option(metavar="FILE", help="A JSON list of cameras.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write a PNG for each view.")],
     lod: LodOption = None,
+    force: outputs.ForceOption = False,
 ) -> None:
     """Draw a scene from given cameras.
 
     Example: `skytwin scene render demo --views configs/views.json --out pictures`
     """
-    from skytwin_scene.files import written_whole
     from skytwin_scene.opening import open_scene
-    from skytwin_scene.png import png_bytes
+    from skytwin_scene.outputs import Output, OutputKind
+    from skytwin_scene.png import is_our_png, png_bytes
     from skytwin_scene.progress import printable, progress
     from skytwin_scene.render import renderer_for
     from skytwin_scene.render.choice import announce_renderer
@@ -66,6 +70,10 @@ def render(
     from skytwin_scene.wording import count
 
     cameras = read_views(views)
+    kind = OutputKind("a picture", "--out", is_our_png)
+    pictures = {name: Output(out / f"{name}.png", kind, force) for name in cameras}
+    for picture in pictures.values():
+        picture.check([views])
     scene = open_scene(source)
     renderer = renderer_for(scene, lod)
     if renderer is None:
@@ -76,7 +84,7 @@ def render(
         announce_renderer()
     with progress("Rendering", len(cameras)) as advance:
         for name, camera in cameras.items():
-            with written_whole(out / f"{name}.png") as partial:
+            with pictures[name].written() as partial:
                 partial.write_bytes(png_bytes(renderer.render([camera])[0]))
             advance(1)
     echo(printable(f"Wrote {count(len(cameras), 'picture')} to {out}"))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from skytwin.commands import inputs
+from skytwin.commands import inputs, outputs
 
 _TOLERANCE = "How far apart splats and mesh may lie. By default 1 m, or less in a small scene."
 
@@ -13,6 +13,7 @@ def check(
     source: Annotated[str, Argument(metavar="S", help=inputs.SCENE_HELP)],
     json: inputs.JsonOption = None,
     tolerance: Annotated[float | None, Option(metavar="M", help=_TOLERANCE)] = None,
+    force: outputs.ForceOption = False,
 ) -> None:
     """Measure where a scene's splats and mesh disagree.
 
@@ -23,8 +24,10 @@ def check(
     from skytwin_scene.opening import open_scene
     from skytwin_scene.progress import printable
 
+    outputs.check_json(json, force)
     scene = open_scene(source)
     agreement = check_scene(scene, tolerance)
     echo(printable("\n".join(in_words(agreement, scene))))
     if json:
-        inputs.write_json(json, {"format": 1} | as_json(agreement, scene))
+        content = {"format": 1} | as_json(agreement, scene)
+        outputs.write_json(json, content, force, outputs.files_of_scene(scene))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from skytwin.commands import gating, inputs
+from skytwin.commands import gating, inputs, outputs
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def score(
     table: Annotated[Literal["huge-bench", "aerialdojo"] | None, Option(help=_TABLE)] = None,
     markdown: Annotated[bool, Option("--markdown", help=_MARKDOWN)] = False,
     junit: gating.JunitOption = None,
+    force: outputs.ForceOption = False,
     gate: gating.GateOption = None,
     baseline: gating.BaselineOption = None,
     by_variant: gating.ByVariantOption = False,
@@ -48,7 +49,7 @@ def score(
     from skytwin_scene.validation import plain
 
     chosen = inputs.read_rules(rules, radius)
-    gates = gating.Gating.of(gate, junit, chosen, json)
+    gates = gating.Gating.of(gate, junit, chosen, json, force)
     with gates.reporting_errors():
         groups = [paths, *gates.baseline_paths(baseline)]
         logs = inputs.LogOptions(origin, heading, reference)
@@ -63,7 +64,8 @@ def score(
             "summary": plain(summary),
             "skipped": [plain(skipped) for skipped in run.skipped],
         }
-        inputs.write_json(json, content | gates.as_json(*gated), [run, *earlier])
+        content |= gates.as_json(*gated)
+        outputs.write_json(json, content, force, outputs.files_of([run, *earlier]))
     if table or markdown:
         with gates.reporting_errors():
             _print_papers(run, table, markdown)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from skytwin.commands import inputs
+from skytwin.commands import inputs, outputs
 from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def serve_renders(
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     allow: Annotated[list[Path] | None, Option(metavar="DIR", help=_ALLOW)] = None,
+    force: outputs.ForceOption = False,
     host: Annotated[str, Option(metavar="ADDRESS", help="A loopback address.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 5550,
     default_task_id: Annotated[
@@ -66,7 +67,8 @@ def serve_renders(
         )
     optics = Optics(internal_scale, omega, phi, obstacle_omega, obstacle_kappa, white_bg)
     studio = Studio(_locator(ply_template, scene, scenes), optics)
-    outbox = Outbox(allow or usual_folders(folder_of(ply_template) if ply_template else scenes))
+    allowed = allow or usual_folders(folder_of(ply_template) if ply_template else scenes)
+    outbox = Outbox(allowed, force)
     with RenderServer(host, port, studio, outbox, default_task_id) as server:
         print(f"Serving renders at {host}:{server.port} (Ctrl-C stops it)")
         folders = " and ".join(map(str, outbox.folders))

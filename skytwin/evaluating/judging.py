@@ -14,7 +14,7 @@ from skytwin_replay.gates import parse_gate
 from skytwin_replay.readers import find_episodes
 from skytwin_replay.readers.source import Lookup, Skipped
 from skytwin_replay.run import Run, load_run
-from skytwin_replay.run_index import INDEX, SETTINGS
+from skytwin_replay.run_index import INDEX, LEDGER, RULES, SETTINGS
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
 
@@ -27,12 +27,20 @@ class Judging:
 
     @staticmethod
     def of(
-        suite: Suite, out: Path, gates: list[str], baseline: Path | None, junit: Path | None
+        suite: Suite,
+        out: Path,
+        gates: list[str],
+        baseline: Path | None,
+        junit: Path | None,
+        force: bool = False,
     ) -> "Judging":
         """The flags' gates are added to the suite's, and their baseline replaces its."""
+        if junit and junit.resolve().is_relative_to(out.resolve()) and _is_a_runs_name(junit):
+            raise SkyTwinError(f"{junit}: the run needs this name. Give --junit another file.")
         file, path = suite.file, suite.path
         own = [parse_gate(text, file.rules, f"{path}, `gates`:") for text in file.gates]
-        gating = Gating((*own, *(parse_gate(text, file.rules, "--gate") for text in gates)), junit)
+        given = [parse_gate(text, file.rules, "--gate") for text in gates]
+        gating = Gating((*own, *given), junit, force)
         if baseline is None and file.baseline is not None:
             baseline = beside(path, file.baseline)
         if not gating.baseline_paths(baseline):
@@ -60,6 +68,10 @@ class Judging:
             gated.append(self.gating.check(run.name, run.results, run.skipped, earlier))
         is_whole = not (tallies.left or tallies.overall.broken or tallies.overall.aborted)
         return self.gating.conclude(*gated) or int(not is_whole)
+
+
+def _is_a_runs_name(path: Path) -> bool:
+    return path.name in (INDEX, LEDGER, RULES, SETTINGS) or path.suffix in (".mcap", ".ulg")
 
 
 def _opened(path: Path, suite: Suite) -> Run:

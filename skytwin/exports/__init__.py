@@ -7,7 +7,7 @@ from typing import Literal
 @dataclass(frozen=True)
 class Format:
     module: str
-    """It has `export(runs, file, choices)`. `file` gets its final name once that returns."""
+    """It has `export(runs, file, choices)`, and `is_export(content)` to know an earlier one."""
     what: str
     holds_one: bool = False
     """Given several episodes, the command then says how to pick one."""
@@ -18,7 +18,7 @@ FORMATS = {
     ".html": Format("report", "a report"),
     ".rrd": Format("rerun", "a Rerun file", holds_one=True),
     ".csv": Format("table", "a CSV track", holds_one=True),
-    ".mcap": Format("episode", "an episode file", holds_one=True),
+    ".mcap": Format("episode", "an exported episode", holds_one=True),
 }
 
 Layout = Literal["huge-bench", "aerialdojo"]

@@ -5,8 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from skytwin.exports import Choices
-from skytwin_replay.recording.rewriting import write_episode
+from skytwin_replay.recording.rewriting import LIBRARY, write_episode
 from skytwin_replay.run import Run
+from skytwin_scene.outputs import Content
+
+_HEADER_BYTES = 64
 
 
 def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
@@ -14,3 +17,8 @@ def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
     replay = runs[0].replay(0)
     source = replay.scene.source if replay.scene else replay.episode.scene_source
     write_episode(file, replace(replay.episode, scene_source=source))
+
+
+def is_export(content: Content) -> bool:
+    """Return whether the header names the exporter. A recorded flight's never does."""
+    return content[:5] == b"\x89MCAP" and LIBRARY.encode() in content[:_HEADER_BYTES]

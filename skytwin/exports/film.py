@@ -8,8 +8,10 @@ from skytwin.exports import Choices
 from skytwin_replay.run import Run
 from skytwin_replay.summary import worst_first
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.outputs import Content
 from skytwin_viewer.film import Film
 from skytwin_viewer.film.quality import DRAFT, FULL
+from skytwin_viewer.film.video import COMMENT
 from skytwin_viewer.library import Entry, Shelf
 from skytwin_viewer.shown import Shown
 
@@ -59,3 +61,7 @@ def _worst_pair(left: list[Entry], right: list[Entry]) -> list[Entry] | None:
         if (key := entry.result.key) in ours and key in theirs:
             return [ours[key], theirs[key]]
     return None
+
+
+def is_export(content: Content) -> bool:
+    return content[4:8] == b"ftyp" and content.find(COMMENT.encode()) >= 0

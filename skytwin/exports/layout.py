@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -15,7 +15,7 @@ from skytwin_replay.readers.source import Source
 from skytwin_replay.result import Result
 from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import folder_written_whole
+from skytwin_scene.files import folder_written_whole, is_vacant
 from skytwin_scene.progress import printable, progress
 from skytwin_scene.wording import count
 
@@ -50,6 +50,17 @@ class Written:
     """What the benchmark's averages will lack, and why."""
     warnings: list[str] = field(default_factory=list)
     next_steps: list[str] = field(default_factory=list)
+
+
+def require_new(to: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a folder that holds anything, or that lies inside an input."""
+    if not is_vacant(to):
+        raise SkyTwinError(f"{to}: it exists, and is not replaced. Give --to a new folder.")
+    for path in inputs:
+        if to.resolve().is_relative_to(path.resolve()):
+            raise SkyTwinError(
+                f"{to}: inside {path}, each episode would count twice. Give --to a folder outside."
+            )
 
 
 def write_runs(runs: Mapping[str, Run], make: type[Writer], to: Path) -> Written:

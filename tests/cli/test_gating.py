@@ -88,7 +88,7 @@ def test_junit_replaces_no_other_file(episodes, tmp_path):
     (tmp_path / "scenes/yard/metadata.xml").write_text('<?xml version="1.0"?><ModelMetadata/>')
     for path in (tmp_path / "scenes/yard/metadata.xml", next(tmp_path.rglob("*.npz"))):
         before = path.read_bytes()
-        with pytest.raises(SkyTwinError, match="not JUnit"):
+        with pytest.raises(SkyTwinError, match="not a JUnit report"):
             run("score", *episodes, "--junit", path)
         assert path.read_bytes() == before
     with pytest.raises(SkyTwinError, match="the same file"):

@@ -4,14 +4,13 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 import skytwin as api
 from skytwin.cli import app
-from skytwin.commands.inputs import write_json
+from skytwin.commands.outputs import write_json
 from tests.commands import skytwin
 from tests.samples import landing_rows, write_rollout, write_run
 
@@ -112,23 +111,13 @@ def test_json_never_replaces_an_input(tmp_path):
     assert settings.read_text() == before
 
 
-def test_json_replaces_earlier_results_but_no_other_kind_of_file(tmp_path):
-    for number in (1, 2):
-        write_json(tmp_path / "scores", {"format": number})
-    assert json.loads((tmp_path / "scores").read_text()) == {"format": 2}
-    (tmp_path / "yard.obj").write_text("v 0 0 0")
-    for path, message in ((tmp_path / "yard.obj", "not JSON"), (Path(), "is a folder")):
-        with pytest.raises(api.SkyTwinError, match=message):
-            write_json(path, {})
-
-
 def test_json_goes_through_a_link_and_into_a_pipe(tmp_path):
     (tmp_path / "latest.json").symlink_to("real.json")
-    write_json(tmp_path / "latest.json", [])
+    write_json(tmp_path / "latest.json", [], False)
     assert (tmp_path / "real.json").read_text() == "[]\n"
     os.mkfifo(tmp_path / "pipe")
     with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
-        write_json(tmp_path / "pipe", [])
+        write_json(tmp_path / "pipe", [], False)
         assert pipe.read() == "[]\n"
 
 

@@ -158,6 +158,8 @@ def test_nothing_is_written_outside_the_folder_or_over_another_kind_of_file(port
             assert ask(render(f"{out}/{name}.png"))["ok"] is False
         assert ask(render(out / "notes.txt"))["ok"] is False
         assert all(ask(render(out / "again.png"))["ok"] for _ in range(2))
+        PIL.Image.open(out / "again.png").rotate(180).save(out / "retouched.png")
+        assert "--force" in ask(render(out / "retouched.png"))["err"]
     assert not any(outside.iterdir())
     assert not (tmp_path / "a.png").exists()
     assert (out / "photo.png").read_bytes() == photo

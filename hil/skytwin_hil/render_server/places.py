@@ -10,13 +10,14 @@ from string import Formatter
 from skytwin_hil.render_server.pictures import Locate
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import expanded, written_whole
+from skytwin_scene.files import expanded
+from skytwin_scene.outputs import Output, OutputKind
+from skytwin_scene.png import is_our_png
 
 log = logging.getLogger("skytwin")
 
 _GUIDES_OUT_DIR = "rollout_outputs"
-_PNG_HEAD_BYTES = 33
-"""The signature, and the chunk that gives the picture's size and kind."""
+_RENDER = OutputKind("a picture", "`out_path`", is_our_png)
 
 
 def by_template(template: str) -> Locate:
@@ -69,7 +70,8 @@ def usual_folders(scenes: Path | None) -> list[Path]:
 class Outbox:
     """It writes PNG files, and only beneath its folders, wherever links and `..` lead."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
+    def __init__(self, folders: Sequence[Path], force: bool = False) -> None:
+        self._force = force
         self.folders = [Path(os.path.realpath(expanded(folder))) for folder in folders]
         self._hinted = False
         for folder in self.folders:
@@ -97,15 +99,7 @@ class Outbox:
         return path
 
     def write(self, path: Path, png: bytes) -> None:
-        if path.exists() and not _is_replaceable(path, png):
-            raise SkyTwinError(f"{path}: it exists, and is not a picture like this server's.")
-        with written_whole(path) as partial:
+        if path.exists() and not path.is_file():  # A pipe would block the server.
+            raise SkyTwinError(f"{path}: it exists, and is not a file.")
+        with Output(path, _RENDER, self._force).written() as partial:
             partial.write_bytes(png)
-
-
-def _is_replaceable(path: Path, png: bytes) -> bool:
-    """An empty file is, and so is an earlier render."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(_PNG_HEAD_BYTES) in (b"", png[:_PNG_HEAD_BYTES])

@@ -19,6 +19,9 @@ from skytwin_scene.validation import plain
 
 log = logging.getLogger("skytwin")
 
+LIBRARY = "skytwin export"
+"""In the MCAP header, where it tells an export from a recorded flight."""
+
 _Entry = tuple[str, float, Any]
 """A topic, a log time and a message."""
 
@@ -37,7 +40,7 @@ def write_episode(path: Path, episode: Episode) -> None:
     series = [_poses(name, track, origin_s) for name, track in _tracks(episode).items()]
     series += [_frames(episode, origin_s), _texts(episode, origin_s, first_s, last_s)]
     with path.open("wb") as file:
-        writer = MessageWriter(file)
+        writer = MessageWriter(file, LIBRARY)
         # Tools take a file to start at its earliest message, which may be long after time 0.
         for topic, message in messages.opening(header):
             writer.write(topic, first_s - origin_s, message)

@@ -8,9 +8,9 @@ from skytwin_replay.recording import layout, messages
 
 
 class MessageWriter:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, library: str = "skytwin") -> None:
         self._writer = Writer(file)
-        self._writer.start(profile="ros2", library="skytwin")
+        self._writer.start(profile="ros2", library=library)
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
 

@@ -10,6 +10,8 @@ from av.video.reformatter import Colorspace, VideoReformatter
 
 from skytwin_scene.errors import SkyTwinError
 
+COMMENT = "A film exported by SkyTwin"
+
 _BT709 = "colorprim=bt709:transfer=iec61966-2-1:colormatrix=bt709"
 """Without these tags, each player guesses at the colours."""
 
@@ -26,6 +28,7 @@ def write_video(
         raise SkyTwinError("This PyAV has no H.264 encoder. Run: pip install --force-reinstall av")
     # As a URL, so that FFmpeg takes no part of the name for a protocol.
     with av.open(f"file:{file}", "w", "mp4", options={"movflags": "+faststart"}) as container:
+        container.metadata["comment"] = COMMENT
         options = {"preset": "veryfast", "crf": str(crf), "x264-params": _BT709}
         stream = container.add_stream("libx264", fps, options=options)
         stream.width, stream.height = size_px
