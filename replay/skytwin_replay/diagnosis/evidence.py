@@ -10,12 +10,20 @@ from skytwin_replay.alignment import ROW, at_rows, poses, retrace
 from skytwin_replay.diagnosis.fault import when
 from skytwin_replay.episode import Episode
 from skytwin_replay.places import Places
-from skytwin_replay.polyline import arc_lengths_m, distances_m, distances_to_m, norms_m, runs_of
+from skytwin_replay.polyline import (
+    arc_lengths_m,
+    distances_m,
+    distances_to_m,
+    length_m,
+    norms_m,
+    runs_of,
+)
 from skytwin_replay.rules import Rules
 from skytwin_replay.stages import Progress, is_turn, stage_progress
 from skytwin_replay.task import Route
 from skytwin_replay.task_reading import Reading, read_flight
 from skytwin_replay.task_reading.attempts import Attempt, match_stages, retimed_stages
+from skytwin_replay.task_reading.main_stage import WHOLE
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools, Floats
@@ -53,12 +61,20 @@ class Evidence:
     @property
     def is_done(self) -> bool:
         """Whether the flight did its task. Collisions are not looked at."""
-        return self.progress.all_passed or self.reading.is_done
+        return self._followed_the_route or self.reading.is_done
 
     @property
     def has_passed(self) -> bool:
         """Whether it is a success, bar collisions. A traversal need not follow its reference."""
-        return self.is_done if self.plan.shape == "traversal" else self.progress.all_passed
+        return self.is_done if self.plan.shape == "traversal" else self._followed_the_route
+
+    @cached_property
+    def _followed_the_route(self) -> bool:
+        """Whether every stage passed, with no further lap between them."""
+        if not self.progress.all_passed:
+            return False
+        is_longer = length_m(self.flown.positions_m) > self.route.length_m + self.plan.radius_m
+        return not (is_longer and self.reading.lapped_again)
 
     @property
     def tolerance_m(self) -> float:
@@ -93,10 +109,21 @@ class Evidence:
 
     def attempt_at(self, t_s: float) -> Attempt:
         """Return the attempt at a stage that was under way at a time, the main one first."""
-        ends_s, main = self.reading.samples.t_s, self.reading.main
-        if main and not self.plan.has_goal and ends_s[main.entered] <= t_s <= ends_s[main.left]:
+        if self._is_on_main_stage(t_s):
             return next((a for a in self.attempts if a.stage.main), self.attempts[-1])
+        ends_s = self.reading.samples.t_s
         return next((a for a in self.attempts if t_s <= ends_s[a.last] + 1e-9), self.attempts[-1])
+
+    def _is_on_main_stage(self, t_s: float) -> bool:
+        """Whether the flight was on its main stage at a time, or just leaving it unfinished."""
+        samples, main = self.reading.samples, self.reading.main
+        if main is None or self.plan.has_goal or t_s < samples.t_s[main.entered]:
+            return False
+        since_m = samples.positions_m[main.left : samples.t_s.searchsorted(t_s, "right")]
+        if len(since_m) <= 1:
+            return True
+        is_near = distances_to_m(since_m, since_m[0]).max() <= 2 * self.tolerance_m
+        return bool(is_near and abs(main.share) < WHOLE)
 
     @cached_property
     def off_route_m(self) -> Floats:

@@ -49,7 +49,8 @@ def _turn(evidence: Evidence, attempt: Attempt) -> str:
     elif stage.last == plan.first and not plan.has_goal:
         way = f"along the {plan.name}"
     if not attempt.made:
-        return f"Did not face {way}."
+        went_on = attempt.last < reading.samples.last and evidence.attempts[-1] is not attempt
+        return f"Went on without facing {way}." if went_on else f"Did not face {way}."
     if attempt.last == attempt.first:
         return f"Already faced {way}."
     moved_m = math.dist(*reading.samples.positions_m[[attempt.first, attempt.last]])
@@ -84,7 +85,7 @@ def _astray(reading: Reading, attempt: Attempt) -> str:
         return f"Made for {phrases.elsewhere(destination)} instead. {came}"
     if destination and destination.deed == "descended":
         return f"{phrases.came_down(reading, destination)} instead. {came}"
-    moves = [each for each in reading.motion.moves if each.last > attempt.first]
+    moves = [each for each in reading.motion.moves if each.first + each.last > 2 * attempt.first]
     longest = sorted(moves, key=lambda each: each.first - each.last)[:2]
     deeds = ", and later ".join(
         phrases.manoeuvre(reading, each) for each in moves if each in longest

@@ -1,12 +1,17 @@
 """Flights whose steps were not enough: they stay put, dither, start late or are slow."""
 
+import math
+
 import numpy as np
 
 from skytwin_replay.alignment import at_rows
 from skytwin_replay.diagnosis import phrases
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import Fault
-from skytwin_replay.polyline import distances_m, distances_to_m, interpolate
+from skytwin_replay.polyline import distances_m, distances_to_m, interpolate, norms_m
+from skytwin_replay.task_reading.manoeuvre import Manoeuvre
+from skytwin_replay.task_reading.pauses import cruise_m
+from skytwin_scene.arrays import Floats
 
 _DITHERING_SHARE = 0.25
 
@@ -29,7 +34,7 @@ def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
     With `since`, the longest must have been under way by that sample.
     """
     reading, steps = evidence.reading, evidence.reading.samples.steps
-    dithers = [each for each in reading.motion.pauses if each.kind == "dither"]
+    dithers = [each for each in reading.motion.pauses if _is_own_dither(evidence, each)]
     if not dithers or not evidence.had_all_its_steps:
         return None
     longest = max(dithers, key=lambda each: each.last - each.first)
@@ -37,11 +42,34 @@ def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
     lasts = steps[-1] - steps[dithers[-1].last] <= (steps[-1] - steps[dithers[-1].first]) / 3
     if share < _DITHERING_SHARE / (2 if lasts else 1) or (reading.motion.rest and not lasts):
         return None
-    if since is not None and not (longest.first <= since <= longest.last and lasts):
+    if since is not None and not (lasts and _is_under_way(evidence, longest, since)):
         return None
     deed = phrases.manoeuvre(reading, longest)
     text = f"Used up its steps: it {deed}, and {phrases.ended(reading)}."
     return Fault("oscillation", text, float(reading.samples.t_s[longest.first]))
+
+
+def _is_own_dither(evidence: Evidence, pause: Manoeuvre) -> bool:
+    """Whether a pause is a dither, and not a slow copy of the stops that the reference makes."""
+    if pause.kind != "dither" or pause.reverses:
+        return pause.kind == "dither"
+    samples = evidence.reading.samples
+    span_s = samples.t_s[[pause.first, pause.last]]
+    first, last = np.interp(span_s, evidence.flown.t_s, evidence.progress.route_rows).astype(int)
+    planned = _share_at_rest(evidence.route.positions_m[first : last + 1])
+    flown = _share_at_rest(samples.positions_m[pause.first : pause.last + 1])
+    return flown >= planned + 0.2 * (1 - planned)
+
+
+def _share_at_rest(positions_m: Floats) -> float:
+    moves_m = norms_m(np.diff(positions_m, axis=0))
+    return float(np.mean(moves_m < 0.25 * cruise_m(moves_m))) if len(moves_m) else 0.0
+
+
+def _is_under_way(evidence: Evidence, dither: Manoeuvre, sample: int) -> bool:
+    """Whether a dither had begun by a sample, or began at the same spot."""
+    apart_m = math.dist(*evidence.reading.samples.positions_m[[dither.first, sample]])
+    return (dither.first <= sample or apart_m <= 2 * evidence.tolerance_m) and sample <= dither.last
 
 
 def out_of_steps(evidence: Evidence, where: str) -> Fault:
@@ -113,10 +141,10 @@ def _row_reached(evidence: Evidence) -> float:
 
 
 def _fell_behind_s(evidence: Evidence) -> float:
-    """Return when it fell behind the route's row a step, never to catch up; else when it ended."""
+    """Return when it fell behind for good: behind a row a step, or less if its steps allow."""
     step_t_s, along_m, t_s = evidence.episode.step_t_s, evidence.route.along_m, evidence.flown.t_s
-    if step_t_s is None or len(step_t_s) != len(along_m):
-        return float(t_s[-1])
-    behind_m = along_m - at_rows(along_m, np.interp(step_t_s, t_s, evidence.progress.route_rows))
+    assert step_t_s is not None
+    due_m = at_rows(along_m, np.linspace(0, min(len(along_m), len(step_t_s)) - 1, len(step_t_s)))
+    behind_m = due_m - at_rows(along_m, np.interp(step_t_s, t_s, evidence.progress.route_rows))
     level = np.flatnonzero(behind_m <= evidence.tolerance_m / 2)
     return float(step_t_s[min(level[-1] + 1 if len(level) else 0, len(step_t_s) - 1)])

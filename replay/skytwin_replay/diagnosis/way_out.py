@@ -24,8 +24,9 @@ def overran(evidence: Evidence, main: MainPass) -> Fault | None:
     reading, plan, samples = evidence.reading, evidence.plan, evidence.reading.samples
     if plan.shape == "loop":
         extra_deg = (abs(main.share) - 1) * abs(plan.laps) * 360
-        came_home = reading.end_gap_m <= evidence.tolerance_m
-        if extra_deg < (180 if came_home else _OVERRUN_DEG):
+        # A spiral's way home leads out through its own laps, and so some way round it.
+        least_deg = 90 if abs(plan.laps) > 1.5 and reading.turned_for_home else _OVERRUN_DEG
+        if extra_deg < (180 if reading.end_gap_m <= evidence.tolerance_m else least_deg):
             return None
         gone = np.abs(main.shares[main.span] - main.shares[main.entered])
         t_s = float(samples.t_s[main.entered + int((gone > 1).argmax())])

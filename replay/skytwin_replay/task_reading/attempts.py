@@ -65,12 +65,14 @@ def match_stages(reading: Reading, tolerance_deg: float) -> list[Attempt]:
 
 def _role(reading: Reading, stage: Stage) -> Role:
     plan, route = reading.plan, reading.plan.route
-    if is_turn(route, stage) and stage.name not in ("approach", "return") and not stage.main:
+    is_leg = stage.name in ("approach", "return") or stage.main
+    if is_turn(route, stage) and not is_leg:
         return "turn"
     if stage.main and not plan.has_goal:
         return "main"
     start_m, end_m = route.positions_m[[max(stage.first - 1, 0), stage.last]].tolist()
-    if math.dist(start_m[:2], end_m[:2]) < 0.1 * abs(end_m[2] - start_m[2]) and not stage.main:
+    is_steep = math.dist(start_m[:2], end_m[:2]) < 0.1 * abs(end_m[2] - start_m[2])
+    if is_steep and not is_leg:
         return "change of level"
     return "way out" if stage.first > plan.last else "way in"
 

@@ -13,6 +13,7 @@ from skytwin_replay.polyline import distances_m, from_above, median
 from skytwin_replay.task_reading.main_stage import MainPass
 from skytwin_replay.task_reading.manoeuvre import Manoeuvre
 from skytwin_replay.task_reading.motion import Motion
+from skytwin_replay.task_reading.other_outline import flown_outline
 from skytwin_replay.task_reading.plan import Plan
 from skytwin_replay.task_reading.samples import Samples
 from skytwin_replay.task_reading.siting import ELSEWHERE
@@ -64,23 +65,19 @@ class Locator:
     def of_lap(self, lap: Manoeuvre) -> Destination:
         return self._flown_at(lap.centre_m, lap.first, lap.last)
 
-    def of_other_road(self) -> Destination | None:
-        """Return another road of the scene, if most of the flight went along it."""
-        samples, near_m = self.samples, 2 * self.plan.tolerance_m
-        if self.plan.kind != "inspection-r":
+    def of_other_outline(self) -> Destination | None:
+        """Return another road or region of the scene, if that is the one that was flown."""
+        plan, kind = self.plan, _OUTLINE_KINDS.get(self.plan.kind or "")
+        if kind not in ("road", "region"):
             return None
-        flat_m, legs_m = samples.positions_m * _FLAT, np.abs(np.diff(samples.points_m))
-        off_own = distances_m(flat_m, self.plan.line_m * _FLAT, near_m) > near_m
-        outlines = (outline for outline in self.places.outlines if outline.points_m)
-        for outline, place in zip(outlines, self.places.outlined, strict=True):
-            if outline.kind != "road":
-                continue
-            line_m = np.array(outline.points_m) * _FLAT
-            along = off_own & (distances_m(flat_m, line_m, near_m) <= near_m)
-            if legs_m[along[1:]].sum() >= max(legs_m.sum() / 2, 5 * near_m):
-                first, last = along.nonzero()[0][[0, -1]].tolist()
-                return Destination("flew", first, last, self._point_m(last), place)
-        return None
+        flown = flown_outline(plan, self.samples, self.places, kind)
+        if flown is None or self._is_target(flown.place):
+            return None
+        if median(self.gaps_m[flown.samples_on]) <= ELSEWHERE * plan.tolerance_m:
+            return None  # The task's own way lies on that outline too.
+        first, last = flown.samples_on.nonzero()[0][[0, -1]].tolist()
+        x_m, y_m, z_m = self.samples.positions_m[flown.samples_on].mean(axis=0).tolist()
+        return Destination("flew", first, last, (x_m, y_m, z_m), flown.place)
 
     def of_other_sweep(self) -> Destination | None:
         """Return the middle of passes that were flown back and forth, away from the region."""
@@ -112,9 +109,11 @@ class Locator:
         there_m = complex(samples.points_m[there])
         place = self._other(there_m, min(reach_m, abs(there_m - samples.points_m[0])))
         if down is None:
-            return (
-                Destination("stopped", there, there, self._point_m(there), place) if place else None
+            is_on_route = (
+                distances_m(samples.positions_m[-1:], plan.route.positions_m) <= tolerance_m
             )
+            stopped = Destination("stopped", there, there, self._point_m(there), place)
+            return stopped if place and not is_on_route[0] else None
         nearest_m = gaps_m.min() if plan.has_goal else gaps_m[there]
         is_far = nearest_m > max(5 * tolerance_m, 0.4 * gaps_m[0])
         if place or is_far or self.landing_misfit_m <= 0.3 * tolerance_m:

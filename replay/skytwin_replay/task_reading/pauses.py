@@ -104,7 +104,7 @@ def _to_and_fro(samples: Samples, strides: Floats) -> list[Manoeuvre]:
         np.einsum("ij,ij->i", legs_m[1:], legs_m[:-1]) < _REVERSAL * lengths_m[1:] * lengths_m[:-1]
     )
     reversals = strides[2:-1, ROW][back].round().astype(np.int64)
-    groups = _groups(samples, reversals, reversals)
+    groups = _groups(samples, reversals, reversals, least=4)
     return [Manoeuvre("dither", first, last, reverses=True) for first, last in groups]
 
 
@@ -113,25 +113,32 @@ def _stop_and_go(samples: Samples) -> list[Manoeuvre]:
     if samples.last < 12:
         return []
     moves_m = norms_m(samples.positions_m[1:] - samples.positions_m[:-1])
-    cruise_m = np.sort(moves_m)[len(moves_m) * 4 // 5]
-    (going,) = (moves_m > 0.6 * cruise_m).nonzero()
-    stopped = np.cumsum(moves_m < 0.25 * cruise_m)
+    usual_m = cruise_m(moves_m)
+    (going,) = (moves_m > 0.6 * usual_m).nonzero()
+    stopped = np.cumsum(moves_m < 0.25 * usual_m)
     before, after = going[:-1] + 1, going[1:]
     turned_rad = np.abs(samples.yaw_rad[after] - samples.yaw_rad[before])
     stops = (stopped[after] - stopped[before - 1] >= 2) & (turned_rad < _TURN_RAD)
     return [
         Manoeuvre("dither", first, last)
-        for first, last in _groups(samples, before[stops], after[stops])
+        for first, last in _groups(samples, before[stops], after[stops], least=3)
         if stopped[last] - stopped[first] >= 0.2 * (last - first)
     ]
 
 
-def _groups(samples: Samples, firsts: Ints, lasts: Ints) -> list[tuple[int, int]]:
-    """Return the samples that each quick succession of four or more events spans."""
-    if len(firsts) < 4:
+def cruise_m(moves_m: Floats) -> float:
+    """Return the length of a move at full pace, from moves of which many may be stops."""
+    return float(np.sort(moves_m)[len(moves_m) * 4 // 5])
+
+
+def _groups(samples: Samples, firsts: Ints, lasts: Ints, least: int) -> list[tuple[int, int]]:
+    """Return the samples that each quick succession of `least` or more events spans."""
+    if len(firsts) < least:
         return []
-    quick = samples.steps[firsts[1:]] - samples.steps[firsts[:-1]] <= _SWING_STEPS
-    return [(int(firsts[a]), int(lasts[b])) for a, b in runs_of(quick).tolist() if b - a >= 3]
+    quick = samples.steps[firsts[1:]] - samples.steps[lasts[:-1]] <= _SWING_STEPS
+    return [
+        (int(firsts[a]), int(lasts[b])) for a, b in runs_of(quick).tolist() if b - a >= least - 1
+    ]
 
 
 def _without_overlaps(found: list[Manoeuvre]) -> list[Manoeuvre]:

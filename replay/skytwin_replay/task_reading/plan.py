@@ -169,7 +169,7 @@ def _main_rows(route: Route, tolerance_m: float) -> tuple[int, int]:
     first, last = int(moves[0]), int(moves[-1]) + 1
     if len(slopes) >= 2:
         first, last = slopes[0][1], slopes[-1][0]
-    elif slopes and slopes[0][1] == last:
+    elif slopes and first < slopes[0][0] and slopes[0][1] == last:
         last = slopes[0][0]
     elif math.dist(route.positions_m[0], route.positions_m[-1]) <= tolerance_m:
         rows = np.append(moves, last)

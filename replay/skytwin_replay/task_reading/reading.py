@@ -151,9 +151,19 @@ class Reading:
         main = self.main
         if main is None or self.destination or abs(main.level_m) > tolerance_m:
             return False
-        extra_laps = (abs(main.share) - 1) * abs(plan.laps)
         is_sized = bool(abs(self.scale - 1) * plan.radius_m <= tolerance_m)
-        return abs(main.share) >= WHOLE and extra_laps < 0.5 and is_sized and self.covered >= WHOLE
+        is_once = abs(main.share) >= WHOLE and not self.lapped_again
+        return is_once and is_sized and self.covered >= WHOLE
+
+    @cached_property
+    def lapped_again(self) -> bool:
+        """Whether it went on for half a lap or more beyond the end of a loop."""
+        plan = self.plan
+        if plan.shape != "loop":
+            return False
+        least_m = plan.length_m * (1 + 0.4 / abs(plan.laps))
+        main = self.main if length_m(self.samples.positions_m) >= least_m else None
+        return main is not None and (abs(main.share) - 1) * abs(plan.laps) >= 0.5
 
     @cached_property
     def swept_another_way(self) -> bool:
@@ -172,6 +182,10 @@ class Reading:
         main = None
         if plan.shape != "landing" and plan.length_m > self.tolerance_m:
             main = find_pass(plan, samples)
+            is_level = main is not None and abs(main.level_m) <= self.tolerance_m
+            is_right = main and is_level and began_right(plan, samples, main)
+            if not is_right and (outline := locator.of_other_outline()):
+                return None, outline
             if displaced := displaced_pass(plan, self.motion, main):
                 return self._centred(displaced, locator.of_pass(displaced))
             main = main if main and not plan.has_goal and was_reached(plan, main) else None
@@ -179,8 +193,6 @@ class Reading:
             return main, None
         if plan.shape == "loop" and (lapped := self._lapped(main)):
             return lapped
-        if road := locator.of_other_road():
-            return None, road
         is_unswept = plan.is_sweep and (main is None or main.share < 0.1)
         if is_unswept and (swept := locator.of_other_sweep()):
             return None, swept
