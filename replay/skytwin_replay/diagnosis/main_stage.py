@@ -56,6 +56,8 @@ def _ending(evidence: Evidence, main: MainPass) -> Fault | None:
 
 def _ended_on_it(evidence: Evidence, main: MainPass) -> Fault:
     reading, after = evidence.reading, f"after {phrases.amount(evidence.reading, main)}"
+    if abs(main.share) * evidence.plan.length_m < evidence.tolerance_m:
+        after = f"at the start of the {evidence.plan.name}"
     if reading.has_stopped:
         t_s = evidence.stopped_s
         return Fault("early_stop", f"Stopped at {evidence.when(t_s)}, {after}.", t_s)

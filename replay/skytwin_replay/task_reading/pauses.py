@@ -33,20 +33,22 @@ def find_pauses(
     first is not at rest once it slows down, and one that only ever creeps is.
     """
     dithers = _to_and_fro(samples, strides) + _stop_and_go(samples)
-    pauses = _slow_spans(samples, strides, tolerance_m, planned_steps)
-    found = dithers + [_pause(samples, first, last, tolerance_m) for first, last in pauses]
+    spans, pace = [(0, samples.last)], 1.0
+    if len(strides) >= 3:
+        took = np.diff(at_rows(samples.steps, strides[:, ROW]))
+        usual = float(np.sort(took[1:])[(len(took) - 1) // 3])
+        if planned_steps:
+            usual = min(max(usual, planned_steps), _SLOWEST * planned_steps)
+            pace = planned_steps / usual
+        spans = _slow_spans(samples, strides, tolerance_m, took, usual)
+    found = dithers + [_pause(samples, first, last, tolerance_m, pace) for first, last in spans]
     return _without_overlaps(sorted(found, key=lambda each: each.first))
 
 
 def _slow_spans(
-    samples: Samples, strides: Floats, tolerance_m: float, planned_steps: float | None
+    samples: Samples, strides: Floats, tolerance_m: float, took: Floats, usual: float
 ) -> list[tuple[int, int]]:
-    if len(strides) < 3:
-        return [(0, samples.last)]
-    took = np.diff(at_rows(samples.steps, strides[:, ROW]))
-    usual = np.sort(took[1:])[(len(took) - 1) // 3]
-    if planned_steps:
-        usual = min(max(usual, planned_steps), _SLOWEST * planned_steps)
+    """Return where the strides `took` many more steps than the `usual` number."""
     slow = took > _PAUSE * usual
     lately = samples.steps.searchsorted(samples.steps[-1] - usual)
     is_still = math.dist(*samples.positions_m[[lately, -1]]) < 0.4 * tolerance_m
@@ -75,12 +77,13 @@ def _stay(samples: Samples, start: float, end: float, tolerance_m: float) -> tup
     return first + int(there[0]), first + int(there[-1])
 
 
-def _pause(samples: Samples, first: int, last: int, tolerance_m: float) -> Manoeuvre:
+def _pause(samples: Samples, first: int, last: int, tolerance_m: float, pace: float) -> Manoeuvre:
+    """Return what a pause was. A flight that moves at a slow `pace` may also turn slowly."""
     turned_rad = abs(samples.yaw_rad[last] - samples.yaw_rad[first])
     steps = samples.steps[last] - samples.steps[first]
     lately_rad = abs(samples.yaw_rad[last] - samples.yaw_rad[max(last - 3, first)])
     has_begun = last == samples.last and steps < _SWING_STEPS / 2 and lately_rad > 0.6 * _TURN_RAD
-    if has_begun or turned_rad >= max(_TURN_RAD, _TURN_RAD_A_STEP * steps):
+    if has_begun or turned_rad >= max(_TURN_RAD, _TURN_RAD_A_STEP * pace * steps):
         return Manoeuvre("turn", first, last)
     if _swings_regularly(samples.positions_m[first : last + 1], tolerance_m):
         return Manoeuvre("dither", first, last, reverses=True)
