@@ -22,6 +22,7 @@ from skytwin.commands import (
 from skytwin.commands.usage import Command, Group
 from skytwin.streams import ignore_closed_pipes
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.redaction import redact_streams
 
 app = typer.Typer(
     cls=Group,
@@ -44,6 +45,7 @@ app.add_typer(scene.app, name="scene")
 def main() -> None:
     """Exit with 0 when the work was done, 1 when only part of it was, and 2 when none could be."""
     ignore_closed_pipes()
+    redact_streams()
     arguments = [word for word in sys.argv[1:] if word != "--debug"]
     debug = len(arguments) < len(sys.argv[1:])
     log = logging.getLogger("skytwin")

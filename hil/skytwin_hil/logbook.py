@@ -11,7 +11,6 @@ from skytwin_hil.briefing import Briefing
 from skytwin_hil.cameras import Capture
 from skytwin_hil.interfaces.protocol import Interface
 from skytwin_hil.motion import Sample
-from skytwin_hil.policies.environment import secrets_of
 from skytwin_hil.spec import FlightSpec, Part
 from skytwin_replay.episode import Decision, Ending, Event
 from skytwin_replay.recording.layout import Header, StoredTask, TrackName
@@ -31,7 +30,6 @@ class Logbook:
     def __init__(self, spec: FlightSpec) -> None:
         self.path: Path | None = None
         self._keeps_frames = spec.frames != "none"
-        self._secrets = secrets_of(spec.policy.settings)
         self._recorder: Recorder | None = None
         self._estimated_s = -1.0
 
@@ -104,9 +102,7 @@ class Logbook:
             path.unlink(missing_ok=True)
 
     def _storable(self, text: str) -> str:
-        """A policy's text may quote its key, be endless, or hold half of a surrogate pair."""
-        for secret, variable in self._secrets.items():
-            text = text.replace(secret, f"${variable}")
+        """A policy's text may be endless, or hold half of a surrogate pair."""
         return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
 
 

@@ -2,11 +2,16 @@
 
 import re
 
+from skytwin_scene.redaction import redacted
+
 _ENDLESS_WORD = re.compile(r"\S{1000,}")
 
 
 class SkyTwinError(Exception):
     """Input that cannot be used. The message names the file or setting, the cause and a remedy."""
+
+    def __init__(self, *details: object) -> None:
+        super().__init__(*(redacted(d) if isinstance(d, str) else d for d in details))
 
     def __str__(self) -> str:
         """A message may quote a damaged file, whose one word can fill many screens."""

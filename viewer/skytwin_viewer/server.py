@@ -24,6 +24,7 @@ from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.redaction import leave_visible
 from skytwin_viewer.guard import Guard, is_loopback
 from skytwin_viewer.library import Library
 from skytwin_viewer.link import Link
@@ -67,6 +68,8 @@ class Server(ABC):
     def url(self) -> str:
         host = self._options.host
         name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+        if self._guard.token:
+            leave_visible(self._guard.token)
         query = f"?token={self._guard.token}" if self._guard.token else ""
         return f"http://{f'[{name}]' if ':' in name else name}:{self.port}/{query}"
 

@@ -1,4 +1,4 @@
-"""Keeping secrets out of settings, which every episode stores.
+"""The secrets in a policy's settings, and the values that it takes from the environment.
 
 In place of any value, `{ env = "NAME" }` stands for that environment variable.
 """
@@ -11,6 +11,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.redaction import remember, remember_literals
+from skytwin_scene.secret_shapes import Naming, naming_of
 
 KEY_VARIABLE = "SKYTWIN_POLICY_KEY"
 """A server's key, unless the settings name another variable."""
@@ -21,6 +23,10 @@ _SECRET_NAME = re.compile(
     r"|authorization)$|^token$",
     re.IGNORECASE,
 )
+_PLAIN_VALUE = re.compile(
+    r"[A-Z]?[a-z]{1,12}|[-+]?\d*\.\d+(e[-+]?\d+)?|[a-z]+://[\w.-]+(:\d+)?(/v\d+)?/?"
+)
+"""A word, a fraction, or an address that names only a host."""
 _URL_WITH_SECRET = re.compile(r"\s*[a-z][a-z0-9+.-]*://\S*[@?#]", re.IGNORECASE)
 
 
@@ -40,7 +46,7 @@ def refuse_secrets(value: Any, where: object, name: str = "") -> None:
         else:
             return
         raise SkyTwinError(
-            f"{where}: `{name}` {problem}, and every episode would store it. Put it in an "
+            f"{where}: `{name}` {problem}, and settings are shared with others. Put it in an "
             f'environment variable, and write {name} = {{ env = "NAME" }} in a TOML file.'
         )
 
@@ -50,6 +56,8 @@ def server_key(configured: str | None) -> str | None:
     # Checked here, because an HTTP library would quote a bad key in its own error.
     if not (key.isascii() and key.isprintable()):
         raise SkyTwinError("The server's key has a line break or a stray character. Set it again.")
+    if key and not configured:
+        remember(key, f"${KEY_VARIABLE}")
     return key or None
 
 
@@ -58,11 +66,28 @@ def without(key: str | None, text: str) -> str:
     return text.replace(key, "[key]") if key else text
 
 
-def secrets_of(settings: Any) -> dict[str, str]:
-    """From each value that a policy takes from the environment to its variable's name."""
-    values = {os.environ.get(name, "").strip(): name for name in variables_in(settings)}
-    # A short one, such as a device or a number, is no key, and would be found in ordinary text.
-    return {value: name for value, name in values.items() if len(value) >= _SHORTEST_SECRET}
+def remember_secrets(settings: Any) -> None:
+    """Have the secrets in a policy's settings redacted from all that this process writes."""
+    remember_literals(settings)
+    ordinary = ordinary_variables(settings)
+    for variable in set(variables_in(settings)) - set(ordinary):
+        remember(os.environ.get(variable, ""), f"${variable}")
+
+
+def ordinary_variables(settings: Any) -> dict[str, str]:
+    """Return those of the settings' variables that are no secrets, such as a device or a path."""
+    values = {variable: os.environ.get(variable, "") for variable in variables_in(settings)}
+    secret = {v for v, naming in _namings(settings) if not _is_ordinary(values[v], naming)}
+    return {variable: value for variable, value in values.items() if variable not in secret}
+
+
+def _is_ordinary(value: str, naming: Naming) -> bool:
+    if "/" in value and os.path.exists(value):  # noqa: PTH110 (It may be no path.)
+        return True
+    if naming is not Naming.ORDINARY:
+        return False
+    is_plain = len(value) < _SHORTEST_SECRET or _PLAIN_VALUE.fullmatch(value)
+    return bool(is_plain) or os.path.exists(value)  # noqa: PTH110
 
 
 def host_of(url: str, schemes: tuple[str, ...]) -> str:
@@ -88,8 +113,16 @@ def resolved(value: Any, where: object) -> Any:
 
 
 def variables_in(value: Any) -> Iterator[str]:
+    return (variable for variable, _ in _namings(value))
+
+
+def _namings(value: Any, naming: Naming = Naming.ORDINARY) -> Iterator[tuple[str, Naming]]:
+    """Yield each variable, with what its own name and those of the settings above it say."""
     if isinstance(value, dict) and set(value) == {"env"}:
-        yield str(value["env"])
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from variables_in(item)
+        yield str(value["env"]), max(naming, naming_of(str(value["env"])))
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _namings(item, max(naming, naming_of(name)))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _namings(item, naming)

@@ -4,7 +4,7 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
-from skytwin_hil.policies.environment import refuse_secrets, resolved
+from skytwin_hil.policies.environment import refuse_secrets, remember_secrets, resolved
 from skytwin_hil.policies.protocol import Policy
 from skytwin_hil.spec import Part
 from skytwin_scene.errors import SkyTwinError
@@ -67,6 +67,7 @@ def settings_of(part: Part, where: object = "The policy's settings") -> Any:
     """Checked, and with the environment's values filled in. Unlike the part, never to be stored."""
     own = {key: value for key, value in part.settings.items() if key != "interface"}
     refuse_secrets(own, where)
+    remember_secrets(own)
     return validated(_kind(part).get("Settings"), resolved(own, where), where)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 from skytwin_hil.policies.aerialdojo_api import importing_aerialdojo
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import require_file
+from skytwin_scene.redaction import redacted
 
 OUR_PACKAGES = ("skytwin", "skytwin_hil", "skytwin_replay", "skytwin_scene")
 
@@ -49,7 +50,13 @@ def explained(what: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        raise SkyTwinError(f"{what}: {cause_of(error)}") from error
+        raise SkyTwinError(f"{what}: {cause_of(error)}") from _safe_to_print(error)
+
+
+def _safe_to_print(error: BaseException) -> BaseException:
+    """Return the error, or a redacted account of it if its traceback would show a secret."""
+    text = "".join(traceback.format_exception(error))
+    return error if redacted(text) == text else SkyTwinError(text)
 
 
 def cause_of(error: BaseException) -> str:

@@ -20,6 +20,7 @@ from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.variants import Entrant
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
+from skytwin_scene.redaction import without_literal_secrets
 from skytwin_scene.validation import plain
 
 _REMOTE = ("openpi", "openai")
@@ -97,7 +98,7 @@ def _without_folder_of(suite: Path) -> Callable[[object], str]:
 
 
 def _as_text(entrant: Entrant) -> str:
-    return json.dumps(plain(entrant), sort_keys=True, ensure_ascii=False)
+    return json.dumps(without_literal_secrets(plain(entrant)), sort_keys=True, ensure_ascii=False)
 
 
 def _is_out_of_sight(policy: Part) -> bool:

@@ -9,6 +9,7 @@ from skytwin_hil.suites.suite_file import Ulogs
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
 from skytwin_replay.run_index import Row, Status
+from skytwin_scene.redaction import redacted
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Job:
         return Outcome(self.variant, Row(self.number, self.file, self.spec.seed, "flown", *facts))
 
     def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "Outcome":
-        row = Row(self.number, self.file, self.spec.seed, status, wall_s, reason=reason)
+        row = Row(self.number, self.file, self.spec.seed, status, wall_s, reason=redacted(reason))
         return Outcome(self.variant, row)
 
 

@@ -19,6 +19,7 @@ from skytwin_hil.suites.suite import Suite
 from skytwin_replay.run_index import EPISODES, INDEX, LEDGER, RULES, SETTINGS, Row
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json, written_whole
+from skytwin_scene.redaction import redacted_data
 from skytwin_scene.validation import plain, validated
 
 log = logging.getLogger("skytwin")
@@ -131,8 +132,8 @@ class Ledger:
 def _run_file(suite: Suite, identity: Identity) -> RunFile:
     versions = {"skytwin": identity.digests["SkyTwin"], "python": platform.python_version()}
     versions |= {"platform": platform.platform()} | {name: version(name) for name in _LIBRARIES}
-    variants = [plain(variant) for variant in suite.variants]
-    where, settings = str(suite.path.absolute()), plain(suite.file)
+    variants = [redacted_data(plain(variant)) for variant in suite.variants]
+    where, settings = str(suite.path.absolute()), redacted_data(plain(suite.file))
     return RunFile(1, where, settings, variants, suite.flights_each, versions, identity.digests)
 
 

@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,15 +12,16 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from skytwin_hil.policies.environment import remember_secrets
 from skytwin_hil.suites.job import Job, Outcome
 from skytwin_hil.suites.worker import LEAVING_S
+from skytwin_hil.suites.worker_log import WorkerLog
 from skytwin_replay.run_index import LOGS, Status
 from skytwin_scene.errors import SkyTwinError
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LOOK_EVERY_S = 0.5
 _TO_SAY_WHERE_S = 0.3
-_LAST_WORDS_BYTES = 300
 
 
 class Pool:
@@ -91,6 +91,7 @@ class _Seat:
         return outcomes
 
     def _send(self, job: Job) -> None:
+        remember_secrets(job.spec.policy.settings)  # On a Ray node, nothing else has read them.
         try:
             self.process = self.process or _Process(job.terms.out, self._lanes, self._threads)
         except OSError as error:
@@ -108,7 +109,7 @@ class _Seat:
 
     def _lost(self, status: Status, why: str) -> list[Outcome]:
         assert self.process
-        log, lost = self.process.log, list(self.flying.values())
+        log, lost = self.process.log.path, list(self.flying.values())
         self._dismiss()
         if len(lost) != 1:
             self._suspects += (job for job, _ in lost)
@@ -124,12 +125,10 @@ class _Seat:
 
 class _Process:
     def __init__(self, out: Path, lanes: int, threads: int) -> None:
-        (logs := out / LOGS).mkdir(exist_ok=True)
-        output, name = tempfile.mkstemp(".txt", "worker-", logs)
-        self.log = Path(name)
+        self.log = WorkerLog(out / LOGS)
         ours, theirs = socket.socketpair()
         arguments = ["-u", "-m", "skytwin_hil.suites.worker", str(theirs.fileno()), str(lanes)]
-        with ours, theirs, os.fdopen(output, "wb") as log:
+        with ours, theirs, self.log.inlet as log:
             # In a session of its own it is spared Ctrl-C, and can be ended with all its children.
             self._process = subprocess.Popen(
                 [sys.executable, *arguments],
@@ -156,10 +155,7 @@ class _Process:
 
     def _last_words(self) -> str:
         """For a worker that could not start, they are the cause."""
-        with suppress(OSError, IndexError), self.log.open("rb") as log:
-            log.seek(max(self.log.stat().st_size - _LAST_WORDS_BYTES, 0))
-            return f", saying `{log.read().decode(errors='replace').strip().splitlines()[-1]}`"
-        return ""
+        return f", saying `{self.log.last_line}`" if self.log.last_line else ""
 
     def ask_where(self) -> None:
         """It writes every thread's traceback to its log, even if one holds the interpreter."""
@@ -173,9 +169,7 @@ class _Process:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        with suppress(OSError):
-            if not self.log.stat().st_size:
-                self.log.unlink()
+        self.log.finish()
 
 
 def _environment(threads: int) -> dict[str, str]:

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 
 from skytwin_hil.suites.job import Job
 from skytwin_hil.suites.lane import Lane, Stage
+from skytwin_scene.redaction import redact_streams
 
 LEAVING_S = 5.0
 """For flights to close their files and their PX4s."""
@@ -58,6 +59,7 @@ class Worker:
 def main(descriptor: int, lanes: int) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
+    redact_streams()
     logging.basicConfig(format="%(message)s")
     os.set_inheritable(descriptor, False)  # A policy's child would hide this process's death.
     Worker(Connection(descriptor), lanes).serve()

@@ -12,9 +12,12 @@ from skytwin_scene.arrays import Image
 from skytwin_scene.camera import Mount
 from skytwin_scene.frames import Pose
 from skytwin_scene.png import png_bytes
+from skytwin_scene.redaction import redacted_data
 from skytwin_scene.validation import plain
 
 _MAY_NOT_BE_FINITE = ("scored_span_s", "rollout", "outcome")
+_FREE_TEXT = ("settings", "notes", "text", "reply", "extras")
+"""The fields of a header, an event or a decision that may quote a secret."""
 
 
 def nanoseconds(t_s: float) -> int:
@@ -35,8 +38,9 @@ def opening(header: layout.Header) -> Iterator[tuple[str, Any]]:
         yield f"{layout.CAMERAS}{mount.name}/camera_info", camera_info_message(mount)
 
 
-def text_message(value: Any) -> Any:
-    return _make(layout.TEXT, json.dumps(value))
+def text_message(value: dict[str, Any]) -> Any:
+    free = {key: redacted_data(value[key]) for key in _FREE_TEXT if value.get(key)}
+    return _make(layout.TEXT, json.dumps(value | free))
 
 
 def pose_message(t_s: float, pose: Pose) -> Any:

@@ -1,0 +1,134 @@
+"""Telling a secret from an ordinary value, by its name and by how it looks."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+HIDDEN = "[secret]"
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CERTAIN = re.compile(
+    r"(api|access|secret|private|subscription|licen[cs]e|auth|master|signing) ?keys?\b"
+    r"|\b(api|access|auth|bearer|refresh|session|hf|hub|oauth) ?token\b"
+    r"|\b(open ?ai|anthropic|claude|gemini|google|azure|aws|groq|mistral|cohere|together|wandb"
+    r"|dashscope|deepseek|openrouter|replicate|hugging ?face|git ?hub|git ?lab|slack|hf"
+    r"|client|app|service|server|account) ?(keys?|token|pat)$"
+    r"|secrets?\b|pass ?(words?|wd|phrase|code)\b|\b(pwd|pw|pass)$"
+    r"|\b(credentials?|creds|authori[sz]ation|bearer|cookies?|jwt)\b"
+)
+_POSSIBLE = re.compile(r"(keys?|tokens?)\b|\b(auth|authentication|login|pat|sig|signature|sas)\b")
+_ABOUT_A_SECRET = re.compile(
+    r"\b(file|path|dir|folder|env|var|variable|name|url|uri|type|mode|method|header|prefix|sock"
+    r"|field|length|user|username)$"
+)
+_ORDINARY = re.compile(
+    r"\b(eos|bos|pad|unk|sep|cls|mask|stop|start|end|special|max|image|obs|observation|state"
+    r"|action|camera|sort|cache|dict|task|public) (keys?|tokens?)$"
+    r"|^(first|second|forward|backward|render|low|high|single|multi|two) pass$"
+)
+_RUN = re.compile(r"[A-Za-z0-9]{8,}")
+_NUMBERED_WORD = re.compile(r"[A-Za-z]{1,13}\d{0,3}|(?:[A-Z]?[a-z]{3,12}){2,4}")
+_PATH = re.compile(r"(~|\.{0,2})(/[\w.@ -]+)+\.\w{1,11}")
+
+_ISSUED = re.compile(
+    r"(?<![\w-])(?:(?:sk|pk|xai|xox[abprs]|glpat|nvapi)-(?=[\w-]{0,40}[A-Za-z0-9]{12})[\w-]{16,}"
+    r"|(?:hf|gh[pousr]|gsk|r8|sk_live|sk_test)_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
+    r"|AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+)
+"""Keys that their issuers mark with a prefix."""
+_PEM = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^-]|-(?!-))*(?:-----END [A-Z ]*-----)?")
+_LOGINS = (
+    re.compile(r"""://[^\s/:@'"]*:([^\s/'"]+)@"""),
+    re.compile(r"""(?<!\S)(?:-u|--user)[ =]['"]?[^\s/:@'"$]+:(?!\d+\b)([^\s'"$]{6,})"""),
+)
+_IN_AN_ADDRESS = re.compile(r"""\b(?:https?|wss?)://([^\s'"?#]+)""")
+_LONG_PART = re.compile(r"(?<![^/:])[\w-]{20,}(?![^/@])")
+_SCHEME = re.compile(r"\b(?:Bearer|Basic|Api-Key|Token) +([\w.~+/=-]{8,})", re.IGNORECASE)
+_ASSIGNED = re.compile(
+    r"""(?<![\w-])(?=(-{0,2}[A-Za-z][\w-]{1,60})"""
+    r"""(\\?['"]?[ \t]*[:=][ \t]*|['"], *| +)(\\?['"])?([^\s'"\\&,;(){}\[\]<>$]+))"""
+)
+
+
+class Naming(IntEnum):
+    """How surely a name says that its value is a secret."""
+
+    ORDINARY = 0
+    POSSIBLE = 1
+    """Such as `key`, which may as well pick an entry of a table. The value decides."""
+    CERTAIN = 2
+
+
+@lru_cache(maxsize=4096)
+def naming_of(name: str) -> Naming:
+    """Classify a name by its words, so that `apiKey`, `X-API-KEY` and `api_key_2` are alike."""
+    words = " ".join(_WORD.findall(name)).lower()
+    if _ORDINARY.search(words):
+        return Naming.ORDINARY
+    if _CERTAIN.search(words):
+        return Naming.POSSIBLE if _ABOUT_A_SECRET.search(words) else Naming.CERTAIN
+    is_possible = _POSSIBLE.search(words) and not _ABOUT_A_SECRET.search(words)
+    return Naming.POSSIBLE if is_possible else Naming.ORDINARY
+
+
+def looks_random(text: str) -> bool:
+    """Return whether a part of the text is no word, as in a generated key."""
+    return any(not _NUMBERED_WORD.fullmatch(run) for run in _RUN.findall(text))
+
+
+def is_secret(value: str, naming: Naming) -> bool:
+    """Return whether the whole value is a secret. The path of a file that holds one is not."""
+    if not value.strip() or _PATH.fullmatch(value):
+        return False
+    return naming is Naming.CERTAIN or (naming is Naming.POSSIBLE and looks_random(value))
+
+
+def secret_spans(text: str) -> list[tuple[int, int]]:
+    """Return where text holds secrets that show by themselves, in order and without overlaps.
+
+    They lie in addresses, headers, command lines and assignments, or have an issuer's prefix.
+    """
+    spans = [found.span() for shape in (_ISSUED, _PEM) for found in shape.finditer(text)]
+    spans += [found.span(1) for shape in _LOGINS for found in shape.finditer(text)]
+    spans += [found.span(1) for found in _SCHEME.finditer(text) if looks_random(found[1])]
+    spans += [found.span(4) for found in _ASSIGNED.finditer(text) if _assigns_secret(found)]
+    for address in _IN_AN_ADDRESS.finditer(text):
+        parts = _LONG_PART.finditer(address[1])
+        at = address.start(1)
+        spans += [(at + p.start(), at + p.end()) for p in parts if _is_key_in_address(p[0])]
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def without_shapes(text: str) -> str:
+    """Return the text with `HIDDEN` in each of its `secret_spans`."""
+    pieces, done = [], 0
+    for start, end in secret_spans(text):
+        pieces += [text[done:start], HIDDEN]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _assigns_secret(found: re.Match[str]) -> bool:
+    """In prose, as in `the password: ask the pilot`, only a value that is no word is a secret."""
+    name, sign, quote, value = found.groups()
+    is_flag = name.startswith("-")
+    if not (is_flag or sign.strip("\\'\", \t")) or not is_secret(value, naming_of(name)):
+        return False
+    is_in_query = found.string[found.start() - 1 : found.start()] in ("?", "&")
+    if name.lower() == "key" and not is_in_query and len(value) <= 16:
+        return False  # An episode's own key, in a table or in JSON.
+    is_code = is_in_query or is_flag or bool(quote) or (sign == "=" and name.isupper())
+    return looks_random(value) or (is_code and len(value) >= 6 and value[0] not in "-/")
+
+
+def _is_key_in_address(part: str) -> bool:
+    """A path may name a model in words and numbers, or a commit. A key has a long random run."""
+    if re.fullmatch(r"[0-9a-f]{40}", part):
+        return False
+    return any(len(run) >= 16 and looks_random(run) for run in _RUN.findall(part))
