@@ -81,6 +81,6 @@ def write_mesh_ply(path: Path, mesh: Mesh) -> None:
 
 
 def is_our_copy(path: Path) -> bool:
-    """Whether one of the writers above made a file, so that it is nobody's original."""
+    """Whether one of the writers above made a file. A user's backup of one looks the same."""
     with path.open("rb") as file:
         return file.read(len(_OUR_COPY)) == _OUR_COPY.encode()

@@ -38,9 +38,12 @@ def run_editor(
     port: int | None = None,
     browser: bool = True,
     splats: int = SPLATS,
-    until_scaled: bool = False,
+    importing: bool = False,
 ) -> "Scene":
-    """Serve until Ctrl-C, or until the scene has a scale, and return it as it was last saved."""
+    """Serve until Ctrl-C, and return the scene as it was last saved.
+
+    When `importing`, it also ends once the scene has a scale, and the unscaled copies are deleted.
+    """
     from skytwin.viewing import announce
     from skytwin_scene.annotating import open_for_editing, scene_file_for
     from skytwin_scene.progress import printable
@@ -48,13 +51,13 @@ def run_editor(
     from skytwin_viewer.options import Options
 
     scene = open_for_editing(source)
-    with Editor(scene, Options(HOST, port, splats)) as editor:
+    with Editor(scene, Options(HOST, port, splats), importing) as editor:
         path = scene_file_for(scene)
         new = "" if path.exists() else ", a new file. From then on, give that to --scene"
         echo(printable(f"Saving writes {path}{new}."))
         with suppress(KeyboardInterrupt):
             announce(editor, HOST, browser, "editor")
-            _wait(editor, until_scaled)
+            _wait(editor, until_scaled=importing)
         with editor.lock:  # A save that has begun is finished.
             return editor.state.scene
 
@@ -66,8 +69,12 @@ def _wait(editor: "Editor", until_scaled: bool) -> None:
         try:
             sleep(_POLL_S)
         except KeyboardInterrupt:
-            if (changes := editor.state.changes) in ([], warned_of):
+            changes, unfinished_m = unsaved = editor.state.changes, editor.state.unfinished_m
+            if not (changes or unfinished_m) or unsaved == warned_of:
                 raise
-            warned_of = changes
-            log.warning("There are unsaved changes. Save them, or press Ctrl-C again to drop them.")
+            warned_of = unsaved
+            log.warning(
+                "There are unsaved changes%s. Save them, or press Ctrl-C again to drop them.",
+                ", including an unfinished outline" if unfinished_m else "",
+            )
     sleep(_POLL_S)  # For the page to hear of it.

@@ -102,7 +102,7 @@ def import_scene(
 def _ask_for_scale(out: Path, port: int | None, browser: bool) -> bool:
     """Whether one was given."""
     echo("In the editor, click two points and type their distance. The import then goes on.")
-    scene = run_editor(out.absolute(), port, browser, until_scaled=True)
+    scene = run_editor(out.absolute(), port, browser, importing=True)
     if scene.scaled and scene.splats is not None:
         low_m, high_m = scene.splats.bounds_m
         echo("Scale    set: the splats span {:.1f} × {:.1f} × {:.1f} m".format(*high_m - low_m))

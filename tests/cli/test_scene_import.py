@@ -62,8 +62,8 @@ def test_an_unscaled_scene_gives_no_scores_and_says_how_to_scale_it(here):
 
 
 def test_scale_opens_the_editor_on_the_new_scene_until_it_is_scaled(here, monkeypatch):
-    def click_and_type(source, port, browser, until_scaled):
-        assert (open_scene(source).scaled, browser, until_scaled) == (False, True, True)
+    def click_and_type(source, port, browser, importing):
+        assert (open_scene(source).scaled, browser, importing) == (False, True, True)
         rescale_scene(source, (0, 0, 0), (1, 0, 0), 27)
         return open_scene(source)
 

@@ -65,12 +65,12 @@ def test_every_part_of_a_scene_is_scaled(folder):
     assert scene.outlines[0].points_m[1] == (20, 0, 10)
 
 
-def test_scaling_again_replaces_our_copies_and_never_the_originals(folder):
+def test_scaling_again_keeps_every_earlier_file(folder):
     before = contents(folder)
     for _ in range(2):
         rescale_scene(folder, (0, 0, 0), (1, 0, 0), 2)
     after = contents(folder)
-    assert len(after) == len(before) + 2
+    assert len(after) == len(before) + 4
     assert all(after[name] == before[name] for name in ("mine.ply", "mine.obj"))
     assert open_scene(folder).mesh.bounds_m[1].tolist() == [4, 8, 0]
 

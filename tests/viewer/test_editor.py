@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -254,3 +255,50 @@ def test_the_first_ctrl_c_keeps_unsaved_work(yard, monkeypatch, capsys):
     assert len(presses) == 2
     assert [each.name for each in scene.landmarks] == ["hut"]
     assert f"Saving writes {yard.scene.source}." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("tool", "expected"), [("road", 3), ("region", 3), ("scale", 1)])
+def test_ctrl_c_warns_of_an_unfinished_outline_each_time_it_has_grown(
+    yard, monkeypatch, tool, expected
+):
+    editors, presses = [], []
+
+    def press_ctrl_c(seconds):
+        presses.append(seconds)
+        if len(presses) < 3:
+            click(editors[0].state, tool, ROAD_M[len(presses)])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("skytwin.viewing.announce", lambda editor, *_: editors.append(editor))
+    monkeypatch.setattr(scene_edit, "sleep", press_ctrl_c)
+    scene_edit.run_editor(yard.scene.source, port=0)
+    assert len(presses) == expected
+    assert panels.now(editors[0].state)["unsaved"] == (tool != "scale")
+
+
+def rescale(state):
+    click(state, "scale", (-5, -5, 0), (-10, -5, 0))
+    state.apply("scale", "6")
+    assert not state.failed, state.message
+
+
+@pytest.mark.parametrize("opened", ["backup.ply", "the folder", "its splats"])
+def test_rescaling_deletes_only_what_the_same_editor_wrote(capture, tmp_path, opened):
+    rescale(capture)
+    ours = capture.scene.splats_path
+    shutil.copy(ours, tmp_path / "backup.ply")
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.ply")}
+    source = {"the folder": tmp_path, "its splats": ours}.get(opened, tmp_path / opened)
+    state = EditorState(open_for_editing(source))
+    name = state.scene.splats_path.name
+    rescale(state)
+    assert state.message.endswith(f"no longer used: {name}")
+    rescale(state)
+    assert {*tmp_path.glob("*.ply")} == {*before, state.scene.splats_path}
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_an_import_keeps_no_unscaled_copy(capture, tmp_path):
+    state = EditorState(capture.scene, just_imported=True)
+    rescale(state)
+    assert [*tmp_path.glob("*.ply")] == [state.scene.splats_path]

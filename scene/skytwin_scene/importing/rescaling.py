@@ -13,7 +13,7 @@ from skytwin_scene.arrays import Vec3, vec3
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.importing.similarity import Similarity
 from skytwin_scene.mesh import Mesh
-from skytwin_scene.ply_writing import is_our_copy, require_room, write_mesh_ply, write_splat_blocks
+from skytwin_scene.ply_writing import require_room, write_mesh_ply, write_splat_blocks
 from skytwin_scene.progress import progress
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import SceneFile, read_scene_file, scene_file_content
@@ -39,8 +39,8 @@ def scale_between(first: Vec3, second: Vec3, distance_m: float) -> float:
 def rescale_scene(scene: Path, first: Vec3, second: Vec3, distance_m: float) -> float:
     """Scale a scene folder or file about its origin, so that two of its points are so far apart.
 
-    The splats and the mesh get new files, and the scene file changes last and at once. Of the old
-    files, only SkyTwin's own copies are deleted. It returns the factor.
+    The splats and the mesh get new files, and the scene file changes last and at once. The old
+    files stay: nothing in one shows whether it is somebody's only copy. It returns the factor.
     """
     path = (scene / "scene.toml" if scene.is_dir() else scene).resolve()
     content, before = scene_file_content(path), read_scene_file(path)
@@ -62,9 +62,6 @@ def rescale_scene(scene: Path, first: Vec3, second: Vec3, distance_m: float) -> 
         for file in new.values():
             file.unlink(missing_ok=True)
         raise
-    for old in (before.splats_path, before.mesh_path):
-        if old and old.resolve().parent == path.parent and is_our_copy(old):
-            old.unlink()
     return scale
 
 

@@ -65,7 +65,7 @@ def _new_file(scene: Scene, out: Path, force: bool) -> Path:
 def _shared_splats(splats: Path, folder: Path) -> str:
     """A user's own file is named where it is.
 
-    SkyTwin's copy goes when its scene is rescaled, so the new scene gets a link or a copy of it.
+    SkyTwin's copy may go when its scene is rescaled, so the new scene gets a link or a copy of it.
     """
     if not is_our_copy(splats):
         return str(splats)

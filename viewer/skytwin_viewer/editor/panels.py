@@ -53,7 +53,7 @@ def now(state: EditorState) -> dict[str, Any]:
         "measured": _length(scene, sheet.draft_m) if measured else "",
         "selected": mark and {"id": sheet.selected, **_details(state, mark)},
         "naming": state.naming,
-        "unsaved": len(state.changes),
+        "unsaved": len(state.changes) + bool(state.unfinished_m),
         "undo": bool(state.past),
         "redo": bool(state.future),
         "message": state.message,

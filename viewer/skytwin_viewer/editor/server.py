@@ -23,14 +23,14 @@ _TURN_S = 0.1
 
 
 class Editor(Server):
-    def __init__(self, scene: Scene, options: Options) -> None:
+    def __init__(self, scene: Scene, options: Options, just_imported: bool = False) -> None:
         # Both load now, while a terminal can show the progress or the error.
         if (scene.mesh, scene.splats) == (None, None):
             raise SkyTwinError(
                 f"{scene.source}: it has neither splats nor a mesh, so there is nothing to click "
                 "on. Name one of them in its scene.toml."
             )
-        self.state, self.lock = EditorState(scene), threading.Lock()
+        self.state, self.lock = EditorState(scene, just_imported), threading.Lock()
         page = page_of("editor/page.html", "editor/overlay.js", "editor/page.js", "editor/page.css")
         super().__init__(options, page)
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, get_args
 
 from skytwin_scene.annotating import Change, save_annotations, scene_file_for
@@ -39,7 +40,9 @@ class Sheet:
 
 
 class EditorState:
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, just_imported: bool = False) -> None:
+        self._own_files = _files_of(scene) if just_imported else set()
+        """Splats and meshes that this command wrote. No others are ever deleted."""
         self._numbers = itertools.count()
         self.message, self.failed = "", False
         self.naming: int | None = None
@@ -50,6 +53,11 @@ class EditorState:
     def changes(self) -> list[Change]:
         """Those that are not saved yet."""
         return changes_between(self._saved, self.sheet.marks)
+
+    @property
+    def unfinished_m(self) -> tuple[Vec3, ...]:
+        """The points of an outline that is being drawn."""
+        return () if self.sheet.tool == "scale" else self.sheet.draft_m
 
     def apply(self, action: str, value: str = "") -> None:
         """A refusal changes nothing, and becomes the message."""
@@ -186,8 +194,19 @@ class EditorState:
         self._save()
         path = scene_file_for(self.scene)
         factor = rescale_scene(path, first, second, distance_m)
+        earlier = _files_of(self.scene)
         self._open(open_scene(path), "select")
+        kept = " and ".join(sorted(file.name for file in earlier - self._own_files))
+        for file in earlier & self._own_files:
+            file.unlink(missing_ok=True)
+        self._own_files = _files_of(self.scene)
         self.message = f"Scaled by {factor:.5g}, and saved to {path}"
+        if kept:
+            self.message += f". Kept, and no longer used: {kept}"
+
+
+def _files_of(scene: Scene) -> set[Path]:
+    return {path for path in (scene.splats_path, scene.mesh_path) if path}
 
 
 def _metres(text: str) -> float:
