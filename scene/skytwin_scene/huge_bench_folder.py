@@ -6,7 +6,7 @@ from typing import Literal
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.georeference import Georeference, read_terra_metadata
-from skytwin_scene.point_rows import read_point_rows
+from skytwin_scene.point_rows import read_point_rows, read_points
 from skytwin_scene.scene import Scene
 
 MESH_FILE = "terra_ply/simplified_mesh.obj"
@@ -38,7 +38,7 @@ def read_huge_bench_scene(folder: Path) -> Scene:
         georeference=_read_georeference(metadata) if metadata else None,
         landmarks=_read_landmarks(landmarks) if landmarks else (),
         outlines=tuple(
-            Outline(path.stem, kind, tuple(point for _, point in read_point_rows(path)))
+            Outline(path.stem, kind, tuple(read_points(path)))
             for name, kind in _OUTLINE_FOLDERS.items()
             for path in sorted((folder / name).glob("[!.]*.[tT][xX][tT]"))
         ),

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.point_rows import read_point_rows
+from skytwin_scene.point_rows import read_point_rows, read_points
 
 ROWS = [
     ('the "old" mill, east; by the weir', (1.25, -2, 3e-7)),
@@ -53,3 +53,56 @@ def test_a_space_between_thousands_starts_no_new_column(read, cell):
 def test_a_comma_that_may_mark_thousands_is_not_guessed(read):
     with pytest.raises(SkyTwinError, match="line 2: the comma in `1,250`"):
         read("1\t2\t3\thut\n1,250\t2\t3\tmill\n")
+
+
+@pytest.mark.parametrize("delimiter", "\t,;")
+@pytest.mark.parametrize(
+    "columns",
+    ["x y z label note", "x y z note Name", "id x y z label note", "label y x z height_m", ""],
+)
+def test_a_further_column_is_no_part_of_the_label(tmp_path, delimiter, columns):
+    with (path := tmp_path / "points.txt").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(columns.split())
+        for number, (label, (x, y, z)) in enumerate(ROWS):
+            cells = {"x": x, "y": y, "z": z, "label": label, "Name": label, "id": number}
+            cells |= {"note": "" if number else "seen in May,\ntwice", "height_m": 7.5}
+            writer.writerow(cells[name] for name in (columns or "x y z label note").split())
+    assert read_point_rows(path) == ROWS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2 3 old mill\tsurveyed",
+        "1\t2\t3\t\told mill",
+        "#id\tx (m)\ty (m)\tz (m)\tlabel\n7\t1\t2\t3\told mill",
+        "# the points are x y z in metres\n1 2 3 old mill",
+        "# each row has x y z and then its name\n1 2 3 old mill",
+        "# positions, x, y, z, are in metres\n1 2 3 old mill",
+        "# x y z label (surveyed in May)\n1 2 3 old mill",
+    ],
+)
+def test_typed_rows_keep_their_label_alone(read, text):
+    assert read(text) == [("old mill", (1, 2, 3))]
+
+
+def test_a_note_is_not_taken_for_a_missing_label(read):
+    assert read("x\ty\tz\tlabel\tnote\n1\t2\t3\t\tto be named") == [("", (1, 2, 3))]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("# x y z label note\n1 2 3 old mill surveyed", "with tabs"),
+        ("1,2,3,hut\n1,2,3,mill, east", "in quotes"),
+        ("x,y,z,label\n1,2,3,mill, east", "in quotes"),
+        ("\n1\t2\t3\t12.5\tmill", "Add a heading"),
+    ],
+)
+def test_a_label_whose_bounds_are_unclear_is_refused_but_an_outline_needs_none(
+    read, tmp_path, text, complaint
+):
+    with pytest.raises(SkyTwinError, match=f"line 2: .*{complaint}"):
+        read(text)
+    assert read_points(tmp_path / "points.txt")[-1] == (1, 2, 3)
