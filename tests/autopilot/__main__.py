@@ -55,9 +55,10 @@ def launch_like_px4(build, arguments):
         if value := environment.get(f"PX4_PARAM_{name}"):
             options.parameters[name] = float(value)
 
-    log = given.w / time.strftime("log/%Y-%m-%d/%H_%M_%S.ulg", time.gmtime())
-    log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_bytes(_ULOG_HEADER)
+    if options.log_folder:
+        log = given.w / options.log_folder / time.strftime("%Y-%m-%d/%H_%M_%S.ulg", time.gmtime())
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.write_bytes(_ULOG_HEADER)
     launch = {"instance": given.i, "folder": str(given.w.resolve()), "environment": environment}
     journal = Journal(build / "journals" / f"{time.time_ns()}.jsonl", **launch)
     run("sih" if simulates_itself else "sitl", given.i, options, journal, takes_orders=False)

@@ -29,6 +29,8 @@ class Options:
     silent_after: int | None = None
     """Send nothing on any link after this many answers to the simulator."""
     die_after: int | None = None
+    log_folder: str | None = "log"
+    """Beneath its working folder. PX4 1.18 has `fs/log`."""
 
     offboard_needs_s: float = 0.0
     """Refuse offboard, on the ground too, until setpoints have streamed for this long."""

@@ -1,5 +1,6 @@
 """Starting the user's PX4 SITL in a fresh folder, and stopping it whatever happens."""
 
+import logging
 import os
 import re
 import shlex
@@ -13,6 +14,8 @@ from pathlib import Path
 
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import expanded
+
+log = logging.getLogger("skytwin")
 
 AIRFRAME = "10016"
 """PX4's Iris for an external simulator."""
@@ -114,21 +117,33 @@ class Launched:
         self._signal(signal.SIGTERM)
 
     def close(self, log_path: Path | None) -> None:
-        """Its ULog is moved to `log_path`, unless a file is there."""
+        """Stop it, and remove its folder once its ULog has been copied to `log_path`."""
         self._signal(signal.SIGKILL)
         self._process.wait()
         self._watchdog.kill()
         self._watchdog.communicate()
-        logs = sorted(self._folder.glob("log/*/*.ulg"), key=lambda log: log.stat().st_size)
-        if logs and log_path:
-            try:
-                with logs[-1].open("rb") as log, log_path.open("xb") as kept:
-                    shutil.copyfileobj(log, kept)
-            except OSError as error:
-                raise SkyTwinError(
-                    f"{log_path}: cannot keep PX4's log here: {error.strerror}. It is {logs[-1]}."
-                ) from error
+        if log_path:
+            self._keep_logs(log_path)
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _keep_logs(self, log_path: Path) -> None:
+        """Copy the largest log, which is the flight's. No file is replaced."""
+        # PX4 writes under log/ until 1.17, and under fs/log/ from 1.18.
+        logs = sorted(self._folder.rglob("*.ulg"), key=lambda each: -each.stat().st_size)
+        if not logs:
+            log.warning(
+                "PX4 left no ULog in its working folder, so %s has none. Check SDLOG_MODE, and "
+                "that a launch command gives PX4 `-w {folder}`.",
+                log_path.with_suffix(".mcap"),
+            )
+            return
+        try:
+            with logs[0].open("rb") as source, log_path.open("xb") as kept:
+                shutil.copyfileobj(source, kept)
+        except OSError as error:
+            raise SkyTwinError(
+                f"{log_path}: cannot keep PX4's log here: {error.strerror}. It is {logs[0]}."
+            ) from error
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):

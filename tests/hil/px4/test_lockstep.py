@@ -90,6 +90,16 @@ def test_its_log_is_kept_and_its_folder_is_removed(flown):
     assert not os.path.lexists(record.launch["folder"])
 
 
+@pytest.mark.parametrize("log_folder", ["fs/log", None])
+def test_the_log_of_px4_1_18_is_kept_and_a_missing_one_is_reported(
+    yard, tmp_path, caplog, log_folder
+):
+    hop = route_task([(0, 0, 3), (1, 0, 3)])
+    episode, _, _ = launch(yard, tmp_path, hop, log_folder=log_folder)
+    assert episode.path.with_suffix(".ulg").exists() == bool(log_folder)
+    assert ("left no ULog" in caplog.text) != bool(log_folder)
+
+
 def test_parameters_are_read_back_and_recorded(flown):
     parameters = flown[0].settings["aircraft"]["parameters"]
     assert (parameters["MPC_XY_VEL_MAX"], parameters["COM_OBL_RC_ACT"]) == (8.5, 4)
