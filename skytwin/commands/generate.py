@@ -37,7 +37,7 @@ def generate(
     test_episodes: Annotated[int | None, Option(metavar="N", min=0, help=_TEST)] = None,
     unseen: Annotated[list[str] | None, Option(metavar="NAME", help=_UNSEEN)] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="It draws targets and routes.")] = 0,
-    depth: Annotated[bool, Option("--depth", help="Add the mesh's depth, in cm.")] = False,
+    depth: Annotated[bool, Option("--depth", help="Add the mesh's depth, in metres.")] = False,
     views: Annotated[list[str] | None, Option(metavar="V,V", help=_VIEWS)] = None,
     scene_frame: Annotated[bool, Option("--scene-frame", help=_FRAME)] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and write nothing.")] = False,
@@ -72,6 +72,10 @@ def generate(
         write_dataset(plan, out)
         page.verbatim(f"Wrote {out / DATASETS_FOLDER}")
         page.verbatim(f"See it with: skytwin view {shlex.quote(str(out / DATASETS_FOLDER))}")
+        if depth:
+            page.say(
+                'Depth is in metres. To fly with the same, set the interface\'s depth_unit = "m".'
+            )
 
 
 def _words(given: list[str] | None) -> tuple[str, ...]:

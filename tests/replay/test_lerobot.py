@@ -278,3 +278,17 @@ def test_a_dataset_of_links_reads_as_in_hugging_faces_cache(tmp_path):
     shutil.copytree(blobs, snapshot, copy_function=lambda old, new: Path(new).symlink_to(old))
     assert [type(item) for item in find_episodes(snapshot, Lookup())] == [Source, Source]
     assert shown(episodes(snapshot / FIRST_FILE)[0])[1] == (0, 1)
+
+
+def test_the_converters_backup_is_not_counted_twice(tmp_path):
+    write_dataset(tmp_path / "flights_old", two(), "v2.1")
+    write_dataset(tmp_path / "flights", two(), "v3.0")
+    found = find_episodes(tmp_path, Lookup())
+    assert [source.path.relative_to(tmp_path).parts[0] for source in found] == ["flights"] * 2
+    assert len(episodes(tmp_path / "flights_old")) == 2
+
+
+def test_another_dataset_that_is_named_like_a_backup_is_counted(tmp_path):
+    write_dataset(tmp_path / "flights_old", two())
+    write_dataset(tmp_path / "flights", [Demonstration(line(8), "Fly east.")], "v3.0")
+    assert len(episodes(tmp_path)) == 3

@@ -42,7 +42,8 @@ class Place:
 def features_of(recipe: Recipe) -> Features:
     """HUGE-Bench's, then those on request, then LeRobot's own."""
     picture = {"dtype": "image", "shape": [256, 256, 3], "names": ["height", "width", "channel"]}
-    depth = picture | {"shape": [256, 256, 1], "info": {"is_depth_map": True, "unit": "cm"}}
+    # LeRobot knows only metres and millimetres, and 16 bits of millimetres end at 65 m.
+    depth = picture | {"shape": [256, 256, 1], "info": {"is_depth_map": True, "depth_unit": "m"}}
     counters = ("frame_index", "episode_index", "index", "task_index")
     return {
         "image": picture,
@@ -107,12 +108,10 @@ def _action(state: NDArray[Any], following: NDArray[Any]) -> NDArray[np.float32]
 
 def _cell(picture: NDArray[Any], step: int) -> dict[str, Any]:
     if picture.ndim == 3:
-        content = png_bytes(picture)
-    else:
-        file = io.BytesIO()
-        PIL.Image.fromarray(picture).save(file, "PNG", compress_level=3)
-        content = file.getvalue()
-    return {"bytes": content, "path": f"frame_{step:06d}.png"}
+        return {"bytes": png_bytes(picture), "path": f"frame_{step:06d}.png"}
+    file = io.BytesIO()
+    PIL.Image.fromarray(picture).save(file, "TIFF", compression="tiff_adobe_deflate")
+    return {"bytes": file.getvalue(), "path": f"frame_{step:06d}.tiff"}
 
 
 def _sample(picture: NDArray[Any]) -> NDArray[Any]:

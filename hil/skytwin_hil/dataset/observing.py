@@ -26,7 +26,9 @@ class Observer:
 
     def __init__(self, scene: Scene, recipe: Recipe) -> None:
         offset_m = (0.0, 0.0, 0.0) if recipe.scene_frame else state_offset_m(scene)
-        self.settings = HugeBenchSettings(depth=recipe.depth, state_offset_m=offset_m)
+        self.settings = HugeBenchSettings(
+            depth=recipe.depth, depth_unit="m", state_offset_m=offset_m
+        )
         self.cameras = TwinCameras(scene)
         usual = huge_bench.camera_mount(forward=True)
         self._views = [

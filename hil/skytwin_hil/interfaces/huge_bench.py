@@ -33,6 +33,8 @@ class HugeBenchSettings(BaseModel):
     camera: Literal["per-task", "released"] = "per-task"
     """The released run looks down in every task. The dataset looks forward in a traversal."""
     depth: bool = False
+    depth_unit: Literal["cm", "m", "mm"] = "cm"
+    """Centimetres are uint16, as in the benchmark's files. LeRobot's two units are float32."""
     state_offset_m: Vec3 | None = None
     """Added to a position to make a state. By default it is worked out from the scene."""
 
@@ -71,7 +73,8 @@ class HugeBench:
             "prompt": self._prompt,
         }
         if self._chosen.depth:
-            observation["observation/depth"] = _depth_cm(situation.depths_m()[mount.name], mount)
+            depth_cm = _depth_cm(situation.depths_m()[mount.name], mount)
+            observation["observation/depth"] = _in_unit(depth_cm, self._chosen.depth_unit)
         return observation
 
     def interpret(self, action: Any, step: int) -> Command:
@@ -130,6 +133,12 @@ def _chunk(reply: Any) -> Floats:
     if chunk.ndim not in (1, 2) or chunk.shape[-1] != 4 or chunk.size == 0:
         raise PolicyError(f"`actions` should have the shape (n, 4) or (4,), not {chunk.shape}.")
     return chunk.reshape(-1, 4)
+
+
+def _in_unit(depth_cm: Ints, unit: str) -> Ints | Floats:
+    if unit == "cm":
+        return depth_cm
+    return np.asarray(depth_cm * {"m": 0.01, "mm": 10.0}[unit], np.float32)
 
 
 def _depth_cm(depth_m: Floats, mount: Mount) -> Ints:

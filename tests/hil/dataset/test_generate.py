@@ -103,11 +103,13 @@ def test_the_columns_follow_huge_benchs_conventions(made):
     assert landing["index"] + traversal["index"] == list(range(plan.frame_count("train")))
 
 
-def test_depth_is_in_centimetres_and_a_further_view_is_its_own_camera(made):
+def test_depth_is_in_metres_and_a_further_view_is_its_own_camera(made):
     out, plan = made
     landing, traversal = table(out, "train", 0), table(out, "train", 1)
     height_m = plan.splits["train"][0].route.positions_m[-1, 2] - GROUND_Z_M
-    assert np.median(pixels(landing["depth"][-1])) == pytest.approx(100 * height_m, abs=1)
+    assert np.median(pixels(landing["depth"][-1])) == pytest.approx(height_m, abs=0.01)
+    info = json.loads((out / "task_overall/train/meta/info.json").read_text())
+    assert info["features"]["depth"]["info"] == {"is_depth_map": True, "depth_unit": "m"}
     assert np.array_equal(pixels(landing["image_down"][3]), pixels(landing["image"][3]))
     assert not np.array_equal(pixels(traversal["image_down"][0]), pixels(traversal["image"][0]))
 
@@ -155,7 +157,9 @@ def replay(out, split, index):
     """Feed an episode's actions through a flight, which must observe what the dataset holds."""
     rows = table(out, split, index)
     spec = FlightSpec("", f"{out}/task_overall/{split}#episode_{index:06d}")
-    plan = Request(spec, Scenes(), Part("huge-bench", {"depth": "depth" in rows})).plan()
+    plan = Request(
+        spec, Scenes(), Part("huge-bench", {"depth": "depth" in rows, "depth_unit": "m"})
+    ).plan()
     with plan.flight(None) as flight:
         seen = [flight.reset(), *(flight.step(action) for action in rows["actions"][:-1])]
         assert flight.ending == "budget"

@@ -1,5 +1,7 @@
 """LeRobot datasets, v2.0, v2.1 and v3.0. Finding their episodes reads only `meta/`."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -9,6 +11,8 @@ from skytwin_replay.readers.lerobot.episodes import read_episode
 from skytwin_replay.readers.sidecar import Sidecar
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_scene.errors import SkyTwinError
+
+log = logging.getLogger("skytwin")
 
 
 def find_lerobot(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
@@ -21,6 +25,9 @@ def find_lerobot(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Ski
         except SkyTwinError as error:
             yield Skipped(root, str(error))
             continue
+        if (newer := _replacement(dataset, roots)) is not None:
+            log.info("%s is LeRobot's backup of %s, and is not counted.", root, newer.name)
+            continue
         entries = [entry for entry in dataset.entries if chosen is None or entry.data in chosen]
         present = [entry for entry in entries if entry.data.is_file()]
         sidecars = tuple(filter(None, (given, Sidecar.beside(root))))
@@ -31,6 +38,27 @@ def find_lerobot(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Ski
                 f"{root}: {dataset.total - len(present):,} of its {dataset.total:,} episodes are "
                 "not here. Finish the download to include them.",
             )
+
+
+def _replacement(dataset: Dataset, roots: dict[Path, set[Path] | None]) -> Path | None:
+    """Return the dataset that took this one's place, if that is being read too.
+
+    LeRobot's converter and its editing script leave `NAME_old` beside `NAME`. A user's own dataset
+    of that name is told by its episodes: a backup has all of the newer one's.
+    """
+    name = dataset.root.name
+    newer = dataset.root.parent / name.removesuffix("_old")
+    if not name.endswith("_old") or roots.get(newer, set()) is not None:
+        return None
+    try:
+        theirs = _episodes(open_dataset(newer))
+    except SkyTwinError:
+        return None
+    return newer if theirs and theirs <= _episodes(dataset) else None
+
+
+def _episodes(dataset: Dataset) -> Counter[tuple[str, int | None]]:
+    return Counter((entry.instruction, entry.length) for entry in dataset.entries)
 
 
 def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:

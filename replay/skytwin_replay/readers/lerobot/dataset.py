@@ -52,6 +52,7 @@ class _Record(Making):
     tasks: tuple[str, ...] | str = ()
     env_id: str | None = None
     task_id: str | int | None = None
+    length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Entry:
     data: Path
     clips: dict[str, Clip]
     making: Making
+    length: int | None
+    """Its number of rows, as the list of episodes states it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +159,7 @@ def _entry(record: _Record, listed_in: Path, data: Path, clips: dict[str, Clip])
     task_id = None if record.task_id is None else str(record.task_id)
     instruction = " / ".join(task.strip() for task in tasks)
     index, scene = record.episode_index, record.env_id
-    return Entry(index, instruction, scene, task_id, listed_in, data, clips, making=record)
+    return Entry(index, instruction, scene, task_id, listed_in, data, clips, record, record.length)
 
 
 def _video_keys(info: _Info) -> list[str]:
