@@ -7,12 +7,18 @@ from functools import partial
 from typing import Any
 
 from skytwin_hil.dry_run import watch
-from skytwin_hil.errors import PolicyError, PolicyStallError, UnreachableError
+from skytwin_hil.errors import (
+    PolicyError,
+    PolicyStallError,
+    ServerError,
+    SilentServerError,
+    UnreachableError,
+)
 from skytwin_hil.flight import Flight
 from skytwin_hil.policies.loading import cause_of
-from skytwin_hil.policies.protocol import Answer, Policy
+from skytwin_hil.policies.network import is_network_call, is_network_error
+from skytwin_hil.policies.protocol import Answer, Policy, Served
 from skytwin_hil.policy_thread import PolicyThread
-from skytwin_replay.episode import Ending
 from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
@@ -42,9 +48,7 @@ def drive(flight: Flight, policy: Policy) -> PolicyError | None:
             if unheard and not flight.is_real:
                 flight.discard()  # No policy has had its say, so none is to blame.
                 raise SkyTwinError(str(error)) from None
-            stalled = isinstance(error, PolicyStallError)
-            ending: Ending = "policy_stall" if stalled else "policy_error"
-            flight.abort(ending, str(error), error.reply)
+            flight.abort(error.ending, str(error), error.reply)
             return error
     return None
 
@@ -64,20 +68,35 @@ def _ask(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread)
         if flight.ending:
             raise PolicyError("The flight ended before the policy answered.")
 
-    with _as_policy_error():
-        act = partial(policy.act, observation)
-        return thread.call(act, flight.spec.policy_timeout_s, "answer", keep_up)
+    limit_s = flight.spec.policy_timeout_s
+    with _as_policy_error(), _blaming_a_silent_server(policy, thread, limit_s):
+        return thread.call(partial(policy.act, observation), limit_s, "answer", keep_up)
 
 
 def _warm_up(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> None:
     """A refusal, as the expert's of a task with no route, is a fault of the set-up: no episode."""
-    start = partial(policy.start, observation, flight)
+    limit_s = flight.spec.warm_up_timeout_s
     try:
-        with _as_policy_error(passing=SkyTwinError):
-            thread.call(start, flight.spec.warm_up_timeout_s, "warm up")
+        with _as_policy_error(SkyTwinError), _blaming_a_silent_server(policy, thread, limit_s):
+            thread.call(partial(policy.start, observation, flight), limit_s, "warm up")
     except SkyTwinError as error:
         if not isinstance(error, PolicyError):
             flight.discard()
+        raise
+
+
+@contextmanager
+def _blaming_a_silent_server(
+    policy: Policy, thread: PolicyThread, limit_s: float
+) -> Iterator[None]:
+    """Turn a stall into the server's failure, if a server is what the policy waits for."""
+    try:
+        yield
+    except PolicyStallError:
+        if isinstance(policy, Served):
+            raise SilentServerError(policy.host, limit_s) from None
+        if is_network_call(thread.modules_in_call()):
+            raise SilentServerError("an address that the policy calls", limit_s) from None
         raise
 
 
@@ -90,4 +109,6 @@ def _as_policy_error(passing: type[SkyTwinError] = PolicyError) -> Iterator[None
     except SystemExit as error:
         raise PolicyError(f"The policy called sys.exit({error.code!r}).") from error
     except BaseException as error:
+        if is_network_error(error):
+            raise ServerError(f"The policy's call to it raised {cause_of(error)}") from error
         raise PolicyError(f"The policy raised {cause_of(error)}") from error

@@ -1,10 +1,13 @@
 """The ways in which a policy or a link can end an episode."""
 
+from skytwin_replay.episode import Ending
 from skytwin_scene.errors import SkyTwinError
 
 
 class PolicyError(SkyTwinError):
     """It raised, or its answer cannot be flown. `reply` is a model's raw text, if there was any."""
+
+    ending: Ending = "policy_error"
 
     def __init__(self, message: str, reply: str | None = None) -> None:
         super().__init__(message)
@@ -14,13 +17,27 @@ class PolicyError(SkyTwinError):
 class PolicyStallError(PolicyError):
     """It did not answer in time."""
 
+    ending = "policy_stall"
+
 
 class ServerError(PolicyError):
-    """Its server died, or stayed unavailable, which says nothing of how the model flies."""
+    """Its server died, froze or refused, which says nothing of how the model flies."""
+
+    ending = "server_error"
+
+
+class SilentServerError(ServerError):
+    """Its server did not answer in time."""
+
+    def __init__(self, host: str, limit_s: float) -> None:
+        super().__init__(
+            f"No answer came from {host} within {limit_s:g} s. If the model is only slow, allow "
+            "it more time."
+        )
 
 
 class UnreachableError(ServerError):
-    """Its server cannot be reached, or will not let us in. No model has been asked anything."""
+    """Its server cannot be reached, or refuses the request. No model has been asked anything."""
 
 
 class LinkLostError(SkyTwinError):

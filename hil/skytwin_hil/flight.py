@@ -32,6 +32,12 @@ from skytwin_scene.opening import open_scene
 from skytwin_scene.render import Renderer
 from skytwin_scene.scene import Scene
 
+_LAYERS: dict[Ending, Layer] = {
+    "policy_error": "policy",
+    "policy_stall": "policy",
+    "server_error": "server",
+}
+
 
 class Flight:
     """`reset()` once, then `step(action)` until `ending` is set. With a path, it is recorded."""
@@ -183,8 +189,7 @@ class Flight:
         """End the episode here, for a reason that the driver knows."""
         if reply is not None and self.ending is None:
             self._logbook.decision(self._now.t_s, Decision(self.step_count, None, reply))
-        layer: Layer | None = "policy" if ending in ("policy_error", "policy_stall") else None
-        self._note(Event(self._now.t_s, ending, text, layer))
+        self._note(Event(self._now.t_s, ending, text, _LAYERS.get(ending)))
 
     def discard(self) -> None:
         """Remove the file of a flight that could not begin."""

@@ -2,8 +2,10 @@
 
 import logging
 import queue
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
@@ -49,6 +51,12 @@ class PolicyThread:
                 raise PolicyStallError(f"The policy did not {what} within {timeout_s:g} s.")
             meanwhile()
         return future.result()
+
+    def modules_in_call(self) -> list[str]:
+        """Return the name of each module that the call under way is running in."""
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        stack = traceback.walk_stack(frame) if frame else ()
+        return [each.f_globals.get("__name__", "") for each, _ in stack]
 
     def __enter__(self) -> Self:
         return self

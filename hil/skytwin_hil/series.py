@@ -34,8 +34,8 @@ def fly_series(plans: Iterable[Plan | Skipped], out: Path) -> Iterator[Flight | 
             except KeyboardInterrupt:
                 yield from [flight] if flight.has_file else []
                 raise
-            if flight.ending == "policy_stall":
-                # It is still busy with that answer, so the next flight gets a new one.
+            if flight.ending in ("policy_stall", "server_error"):
+                # It may still be busy with that answer, so the next flight gets a new one.
                 release(policy)
                 policy = None
             yield flight

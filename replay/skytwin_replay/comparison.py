@@ -185,8 +185,9 @@ def paired_difference(
 
 
 def _flown(results: Sequence[Result]) -> list[Result]:
-    """A dry run neither passes nor fails."""
-    return [result for result in counted(results) if result.started or result.success is False]
+    """A dry run neither passes nor fails, and nor does a flight whose server failed."""
+    kept = (result for result in counted(results) if cause_of(result) != "server_error")
+    return [result for result in kept if result.started or result.success is False]
 
 
 def _tasks_of(

@@ -17,7 +17,7 @@ from skytwin_scene.camera import Mount
 NOMINAL_STEP_S = 0.2
 """The step length given to a source with no clock."""
 
-Layer = Literal["policy", "vehicle", "estimator", "link", "scene"]
+Layer = Literal["policy", "vehicle", "estimator", "link", "scene", "server"]
 
 Ending = Literal[
     "stop",
@@ -25,6 +25,7 @@ Ending = Literal[
     "contact",
     "policy_error",
     "policy_stall",
+    "server_error",
     "link_lost",
     "takeover",
     "safety_stop",

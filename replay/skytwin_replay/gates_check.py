@@ -96,10 +96,11 @@ def why_broken(result: Result) -> str | None:
     diagnosis = result.diagnosis
     if diagnosis is None:
         return "The flight has no end: its file is cut off, or still being written."
-    if result.link_faults and result.started and result.ending != "interrupted":
+    is_spoilt_link = result.link_faults and result.ending not in ("interrupted", "server_error")
+    if is_spoilt_link and result.started:
         return None
-    if result.ending == "link_lost":
-        lost = (finding.text for finding in diagnosis.findings if finding.kind == "link_lost")
+    if result.ending in ("link_lost", "server_error"):
+        lost = (finding.text for finding in diagnosis.findings if finding.kind == result.ending)
         return next(lost, diagnosis.summary)
     if not result.started:
         return diagnosis.summary if result.success is False else None

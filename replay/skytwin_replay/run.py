@@ -18,6 +18,7 @@ from skytwin_replay.result import Result
 from skytwin_replay.result_cache import Cached, ResultCache
 from skytwin_replay.rules import Rules
 from skytwin_replay.scenes import Scenes
+from skytwin_replay.server_failure import withheld_if_server_failed
 from skytwin_replay.unscaled import withheld_if_unscaled
 from skytwin_scene.agreement.at_hand import splats_at_hand
 from skytwin_scene.errors import SkyTwinError
@@ -184,7 +185,7 @@ def replay_of(
     else:
         mesh = scene.mesh if scene else None
         analysis = analyse(episode, mesh, rules, Places.of(scene), splats_at_hand(scene).store)
-    analysis = withheld_if_unscaled(analysis, scene)
+    analysis = withheld_if_server_failed(withheld_if_unscaled(analysis, scene), episode)
     notes = analysis.notes
     if analysis.unchecked:
         notes += (f"Collisions were not checked: {_why_unchecked(episode, scene, scenes.folder)}",)

@@ -4,7 +4,7 @@ from skytwin_replay.analysis import Analysis
 from skytwin_replay.verdict import Diagnosis
 from skytwin_scene.scene import Scene
 
-_NOT_BY_DISTANCE = ("policy_error", "policy_stall", "link_lost", "takeover")
+_NOT_BY_DISTANCE = ("policy_error", "policy_stall", "server_error", "link_lost", "takeover")
 
 
 def withheld_if_unscaled(analysis: Analysis, scene: Scene | None) -> Analysis:

@@ -32,6 +32,7 @@ Cause = Literal[
     "passed_without_stopping",
     "policy_error",
     "policy_stall",
+    "server_error",
     "tracking_error",
     "estimator_error",
     "link_lost",

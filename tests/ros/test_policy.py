@@ -146,12 +146,12 @@ def test_a_node_flies_px4(ros, tmp_path):
 
 @slow
 @pytest.mark.parametrize("mode", ["free", "step"])
-def test_a_node_that_falls_silent_is_a_stall_that_names_the_topic(ros, tmp_path, mode):
+def test_a_node_that_falls_silent_is_a_servers_failure_that_names_the_topic(ros, tmp_path, mode):
     simulator = ros.spawn(simulate, tmp_path, {"mode": mode}, policy_timeout_s=5)
     ros.spawn(scripts.one_velocity, (1, 0, 0), "map")
     (path,) = simulator.result()
     episode = read_recording(path)
-    assert episode.ending == "policy_stall"
+    assert episode.ending == "server_error"
     assert "/skytwin/cmd_vel" in episode.events[-1].text
     assert "/skytwin/probe (geometry_msgs/msg/" in episode.events[-1].text
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -44,12 +45,16 @@ def test_a_policys_error_is_told_once_with_its_place(yard, tmp_path, here, caplo
     assert all(words in told for words in ("has only down", "blind.py, line 2", "1 more like it"))
 
 
-def test_an_episode_whose_server_died_is_no_result_and_flies_again(yard, tmp_path, here):
+@pytest.mark.parametrize("silent_s", [0, 3], ids=["dies", "freezes"])
+def test_an_episode_whose_server_failed_is_no_result_and_flies_again(
+    yard, tmp_path, here, silent_s
+):
     chunk = chunk_message([[0, 0, 0, 0]] * 200)
-    with openpi_server(lambda number: None if number == 1 else chunk) as server:
+    with openpi_server(lambda number: time.sleep(silent_s) if number == 1 else chunk) as server:
         text = f'[policies.a]\nuse = "{server.url}"\nlabel = "first"\n'
         text += 'interface = { kind = "huge-bench", exec_steps = 25 }'
-        suite, out = write_suite(tmp_path, yard, text, head="seeds = 2"), tmp_path / "run"
+        head = "seeds = 2\npolicy_timeout_s = 1"
+        suite, out = write_suite(tmp_path, yard, text, head=head), tmp_path / "run"
         assert evaluate(suite, out)[0] == 1
         assert [row["status"] for row in rows_of(out)] == ["crashed", "flown"]
         status, output = evaluate(suite, out)

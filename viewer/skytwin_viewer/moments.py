@@ -37,6 +37,7 @@ _TOPICS: dict[str, Topic] = {
     "stale_telemetry": "safety",
     "policy_late": "safety",
     "policy_stall": "safety",
+    "server_error": "safety",
     "limited": "safety",
     "refused": "safety",
 }

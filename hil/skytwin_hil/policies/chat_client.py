@@ -3,17 +3,28 @@
 import threading
 import time
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 
-from skytwin_hil.errors import PolicyError, PolicyStallError, ServerError, UnreachableError
+from skytwin_hil.errors import ServerError, SilentServerError, UnreachableError
+from skytwin_hil.policies.chat_reply import Reply, error_in, reply_in
 from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
 
 _FIRST_WAIT_S = 0.5
-_WORTH_RETRYING = (408, 409, 429, 500, 502, 503, 504, 529)
+_MOST_DOUBLINGS = 4
+_TOO_MANY_REQUESTS = 429
+_WORTH_RETRYING = (408, 409, _TOO_MANY_REQUESTS, *range(500, 600))
 _WRONG_KEY = (401, 403)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class _PassingError(Exception):
+    """A failure that another attempt may not meet."""
+
+    def __init__(self, error: ServerError, wait_s: float = 0.0, is_busy: bool = False) -> None:
+        self.error, self.wait_s, self.is_busy = error, wait_s, is_busy
 
 
 class ChatClient:
@@ -30,61 +41,87 @@ class ChatClient:
             trust_env=url.host not in _LOOPBACK,
         )
 
-    def complete(self, request: dict[str, Any], timeout_s: float) -> str:
-        """The model's text. The time allowed covers every attempt."""
-        deadline_s, attempts = time.monotonic() + timeout_s, 0
+    def complete(self, request: dict[str, Any], timeout_s: float) -> Reply:
+        """Return the model's reply, or raise ServerError. The time allowed covers every attempt.
+
+        A busy server is asked until then. Other failures each use up one of the retries.
+        """
+        deadline_s, failures, attempt = time.monotonic() + timeout_s, 0, 0
         while True:
-            attempts += 1
-            wait_s = _FIRST_WAIT_S * 2 ** (attempts - 1)
+            attempt += 1
             try:
-                left_s = max(deadline_s - time.monotonic(), 0.001)
-                response = self._http.post(self._url, json=request, timeout=left_s)
+                return self._ask(request, max(deadline_s - time.monotonic(), 0.001))
             except httpx.TimeoutException:
                 # Never asked again: the first request may yet be answered, and billed.
-                late = f"The model at {self.host} did not answer within {timeout_s:g} s."
-                raise PolicyStallError(late) from None
-            except httpx.RequestError as error:
-                problem = f"cannot be reached ({without(self._key, str(error))})"
-                failure: type[ServerError] = UnreachableError
-                if isinstance(error, httpx.ConnectError) and not self._was_reached:
-                    remedy = "Is the server running, and is `base_url` right?"
-                    raise UnreachableError(f"{self.host} {problem}. {remedy}") from None
-            else:
-                self._was_reached, failure = True, ServerError
-                if response.status_code not in _WORTH_RETRYING:
-                    return self._text(response)
-                problem = self._refusal(response)
-                with suppress(ValueError):
-                    wait_s = max(wait_s, float(response.headers.get("retry-after", "")))
-            gives_up = attempts > self._retries or time.monotonic() + wait_s >= deadline_s
-            if gives_up or self._closed.wait(wait_s):
-                raise failure(f"{self.host} {problem}. Gave up after attempt {attempts}.")
+                raise SilentServerError(self.host, timeout_s) from None
+            except _PassingError as passing:
+                failures += not passing.is_busy
+                wait_s = max(_FIRST_WAIT_S * 2 ** min(attempt - 1, _MOST_DOUBLINGS), passing.wait_s)
+                may_retry = self._retries > 0 and failures <= self._retries
+                is_late = time.monotonic() + wait_s >= deadline_s
+                if not may_retry or is_late or self._closed.wait(wait_s):
+                    error = passing.error
+                    raise type(error)(f"{error} Gave up after attempt {attempt}.") from None
 
     def close(self) -> None:
         self._closed.set()
         self._http.close()
 
-    def _text(self, response: httpx.Response) -> str:
-        if not response.is_success:
-            no_model_ran = response.status_code in (*_WRONG_KEY, 404)
-            failure = UnreachableError if no_model_ran else PolicyError
-            raise failure(f"{self.host} {self._refusal(response)}.")
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            content = response.json()["choices"][0]["message"]["content"]
-            if isinstance(content, list):
-                content = "".join(part.get("text", "") for part in content)
-            if isinstance(content, str) and content.strip():
-                return without(self._key, content)
-        raise PolicyError(
-            f"The answer from {self.host} holds no text. Check `base_url`, which usually ends in "
-            "/v1, and any limit on tokens.",
-            without(self._key, response.text)[:10_000],
-        )
+    def _ask(self, request: dict[str, Any], timeout_s: float) -> Reply:
+        try:
+            response = self._http.post(self._url, json=request, timeout=timeout_s)
+        except httpx.TimeoutException:
+            raise
+        except httpx.RequestError as error:
+            problem = f"{self.host} cannot be reached ({without(self._key, str(error))})."
+            if isinstance(error, httpx.ConnectError) and not self._was_reached:
+                remedy = "Is the server running, and is `base_url` right?"
+                raise UnreachableError(f"{problem} {remedy}") from None
+            raise _PassingError(UnreachableError(problem)) from None
+        self._was_reached, body = True, None
+        with suppress(ValueError):
+            body = response.json()
+        if (error_body := error_in(body)) or not response.is_success:
+            raise self._failure(response, error_body)
+        if (reply := reply_in(body)) is None:
+            raise ServerError(
+                f"The answer from {self.host} holds no reply of a model: "
+                f"{self._quoted(response.text)}. Check `base_url`, which usually ends in /v1.",
+                without(self._key, response.text)[:10_000],
+            )
+        texts = (without(self._key, t) for t in (reply.content, reply.reasoning, reply.refusal))
+        content, reasoning, refusal = texts
+        return Reply(content, reasoning, refusal, reply.is_cut_off)
 
-    def _refusal(self, response: httpx.Response) -> str:
-        status = response.status_code
+    def _failure(self, response: httpx.Response, error: Any) -> Exception:
+        """Return what to raise. A gateway that has sent 200 gives the true status in its error."""
+        details = error if isinstance(error, dict) else {"message": error}
+        code, status = details.get("code"), response.status_code
+        answered = f"{self.host} answered HTTP {status}"
+        if response.is_success:
+            answered += " with an error"
+            status = code if isinstance(code, int) else 500
         if status in _WRONG_KEY:
             # The body is left out, since providers quote part of a wrong key in it.
-            return f"answered HTTP {status}. Check the key in `api_key` or {KEY_VARIABLE}"
-        body = " ".join(without(self._key, response.text).split())[:300]
-        return f"answered HTTP {status} ({body or 'no reason given'})"
+            return UnreachableError(f"{answered}. Check the key in `api_key` or {KEY_VARIABLE}.")
+        problem = f"{answered} ({self._quoted(str(details.get('message') or response.text))})."
+        if status not in _WORTH_RETRYING or code == "insufficient_quota":
+            return UnreachableError(problem)
+        wait_s = _retry_after_s(response.headers)
+        is_busy = status == _TOO_MANY_REQUESTS or wait_s > 0
+        return _PassingError(ServerError(problem), wait_s, is_busy)
+
+    def _quoted(self, text: str) -> str:
+        return " ".join(without(self._key, text).split())[:300] or "no reason given"
+
+
+def _retry_after_s(headers: httpx.Headers) -> float:
+    """Return the wait that a server names, in milliseconds, in seconds or as a date; else 0."""
+    with suppress(ValueError):
+        return float(headers.get("retry-after-ms", "")) / 1000
+    after = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return float(after)
+    with suppress(ValueError):
+        return parsedate_to_datetime(after).timestamp() - time.time()
+    return 0.0

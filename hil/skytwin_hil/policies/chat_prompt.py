@@ -34,6 +34,7 @@ _WORDS: dict[str, Action] = {
 }
 _MODELS_WORD = {action: name.lower() for name, action in ACTIONS.items()}
 _FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
+_OPENING_OBJECT = re.compile(rf"(?:```\w*\s*)?({_FLAT_OBJECT.pattern})")
 
 Content = list[dict[str, Any]]
 
@@ -84,6 +85,15 @@ def parse_action(reply: str, strict: bool = False) -> Action | None:
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             return _WORDS.get(str(json.loads(candidate)["action"]).strip().lower())
     return None if strict else _WORDS.get(reply.strip(" \t\r\n.`'\"").lower())
+
+
+def opening_of(answer: str) -> str:
+    """Return the JSON object that an answer begins with, or else nothing.
+
+    In an answer that was cut off, a later one may be a move that the model was only weighing.
+    """
+    opening = _OPENING_OBJECT.match(answer)
+    return opening[1] if opening else ""
 
 
 def _grey(depth: Any) -> Image:

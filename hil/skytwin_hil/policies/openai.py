@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from skytwin_hil.errors import PolicyError
 from skytwin_hil.policies import chat_prompt
 from skytwin_hil.policies.chat_client import ChatClient
+from skytwin_hil.policies.chat_reply import Reply
 from skytwin_hil.policies.environment import server_key
 from skytwin_hil.policies.protocol import Answer, Privileged
 from skytwin_scene.errors import SkyTwinError
@@ -48,6 +49,7 @@ class ChatModel:
         file = settings.prompt_file
         self._prompt = read_text(file, "prompt") if file else settings.prompt
         self._client = ChatClient(settings.base_url, server_key(settings.api_key), settings.retries)
+        self.host = self._client.host
 
     def start(self, observation: Any, flight: Privileged) -> None:
         self._timeout_s = flight.spec.policy_timeout_s
@@ -71,10 +73,24 @@ class ChatModel:
         ]
         request = {**settings.request, "model": settings.model, "messages": messages}
         reply = self._client.complete(request, self._timeout_s)
-        action = chat_prompt.parse_action(reply, settings.strict)
+        answer = chat_prompt.opening_of(reply.answer) if reply.is_cut_off else reply.answer
+        action = None if reply.refusal else chat_prompt.parse_action(answer, settings.strict)
         if action is None:
-            raise PolicyError(f"The model's reply names no known move: {reply[:80]!r}", reply)
-        return Answer(action, reply)
+            raise PolicyError(_why_no_move(reply), reply.text or None)
+        return Answer(action, reply.text)
 
     def close(self) -> None:
         self._client.close()
+
+
+def _why_no_move(reply: Reply) -> str:
+    if reply.refusal:
+        return f"The model refused: {reply.refusal[:200]!r}"
+    if reply.is_cut_off:
+        return (
+            "The model reached its limit on tokens before it gave a move. Raise `max_tokens` or "
+            "`max_completion_tokens` under [request]."
+        )
+    if not reply.answer:
+        return "The model reasoned, and gave no answer."
+    return f"The model's reply names no known move: {reply.answer[:80]!r}"

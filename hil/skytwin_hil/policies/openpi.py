@@ -35,6 +35,7 @@ class OpenPi:
         self._settings = settings
         self._client = Client(settings.url, server_key(settings.api_key))
         self._early = EarlyAnswer()
+        self.host = self._client.host
 
     def start(self, observation: Any, flight: Privileged) -> None:
         # The protocol has no reset. A new connection is the only sign of a new episode.

@@ -10,7 +10,7 @@ from typing import Any
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus, InvalidURI
 from websockets.sync.client import ClientConnection, connect
 
-from skytwin_hil.errors import PolicyError, PolicyStallError, ServerError, UnreachableError
+from skytwin_hil.errors import PolicyError, ServerError, SilentServerError, UnreachableError
 from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
 from skytwin_hil.policies.openpi_wire import pack, unpack
 
@@ -38,8 +38,7 @@ class Client:
             if connection is self._connection:
                 self.close()
             if isinstance(error, TimeoutError):
-                late = f"The policy server at {self.host} did not answer within {timeout_s:g} s."
-                raise PolicyStallError(late) from None
+                raise SilentServerError(self.host, timeout_s) from None
             raise
 
     def close(self) -> None:
@@ -84,7 +83,7 @@ class Client:
             with _cut_after(connection, deadline_s - time.monotonic()):
                 if request is not None:
                     connection.send(request)
-                return self._parse(connection.recv())
+                return self._parse(connection.recv(), was_asked=request is not None)
         except ConnectionClosed as error:
             if time.monotonic() >= deadline_s:
                 raise TimeoutError from None
@@ -93,15 +92,20 @@ class Client:
                 f"({without(self._key, str(error))}). See its own log."
             ) from None
 
-    def _parse(self, message: str | bytes) -> dict[str, Any]:
+    def _parse(self, message: str | bytes, was_asked: bool) -> dict[str, Any]:
         if isinstance(message, str):
             traceback = without(self._key, message)
             cause = traceback.strip().rpartition("\n")[2][:300]
+            if not was_asked:
+                raise UnreachableError(f"{self.host} turned the connection away: {cause}")
             raise PolicyError(f"The policy raised on the server at {self.host}: {cause}", traceback)
         with suppress(ValueError):
             if isinstance(content := unpack(message), dict):
+                if content.get("error") and "actions" not in content:
+                    why = without(self._key, str(content["error"]))[:300]
+                    raise ServerError(f"{self.host} answered with an error: {why}")
                 return content
-        raise PolicyError(f"{self.host} sent something other than an openpi message.")
+        raise ServerError(f"{self.host} sent something other than an openpi message.")
 
 
 @contextmanager

@@ -56,6 +56,14 @@ class Policy(Protocol):
 
 
 @runtime_checkable
+class Served(Protocol):
+    """A policy behind a server. From outside, a slow model and a frozen server look the same."""
+
+    @property
+    def host(self) -> str: ...
+
+
+@runtime_checkable
 class Resetting(Protocol):
     """A policy that may ask to fly its task again."""
 

@@ -116,6 +116,7 @@ class Lane:
             _seed_the_shared_generators(job.spec.seed)
             failure = drive(flight, policy)
         if isinstance(failure, ServerError):
+            self.close()  # It may hold a connection that is dead, or still be waiting on one.
             raise failure  # As a result, it would count against the policy, and never fly again.
         if flight.ending == "policy_stall":
             self._policy = None  # It is still busy with that answer.

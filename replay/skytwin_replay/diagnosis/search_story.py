@@ -25,6 +25,7 @@ _ENDINGS: dict[Ending | None, str] = {
     "contact": "collided",
     "policy_error": "the policy failed",
     "policy_stall": "the policy stalled",
+    "server_error": "the policy's server failed",
     "link_lost": "the link was lost",
     "takeover": "the flight was taken over",
     "safety_stop": "a safety limit ended the flight",

@@ -9,6 +9,7 @@ from skytwin_replay.verdict import Cause
 _ENDINGS: dict[Cause, tuple[Layer | None, str]] = {
     "policy_error": ("policy", "The policy failed"),
     "policy_stall": ("policy", "The policy stalled"),
+    "server_error": ("server", "The policy's server failed"),
     "link_lost": ("link", "The link was lost"),
     "takeover": (None, "The flight was taken over"),
     "safety_stop": ("policy", "A safety limit ended the flight"),

@@ -9,7 +9,7 @@ from skytwin_scene.arrays import Vec3
 
 _T = TypeVar("_T", bound=Hashable)
 _ASTRAY = ("wrong_target", "flew_away")
-_NOT_THE_POLICYS_ENDINGS = ("link_lost", "takeover", "interrupted")
+_NOT_THE_POLICYS_ENDINGS = ("server_error", "link_lost", "takeover", "interrupted")
 
 
 class Trial(NamedTuple):

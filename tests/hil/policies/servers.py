@@ -67,7 +67,12 @@ def closed_port():
 
 
 def said(text):
-    return 200, {"choices": [{"message": {"role": "assistant", "content": text}}]}
+    return replied(content=text)
+
+
+def replied(finish_reason="stop", **message):
+    choice = {"message": {"role": "assistant", **message}, "finish_reason": finish_reason}
+    return 200, {"choices": [choice]}
 
 
 @contextmanager

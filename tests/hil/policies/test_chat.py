@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from skytwin_hil.errors import PolicyError, PolicyStallError
+from skytwin_hil.errors import PolicyError, ServerError
 from skytwin_hil.policies import chat_client, make_policy
 from skytwin_hil.policies.chat_client import ChatClient
 from skytwin_hil.policies.chat_prompt import parse_action
@@ -14,7 +14,7 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.pictures import decode_image
 from skytwin_scene.png import png_bytes
 from tests.hil.policies.flying import AERIALDOJO, fly_part, stored_bytes
-from tests.hil.policies.servers import chat_server, closed_port, said
+from tests.hil.policies.servers import chat_server, closed_port, replied, said
 from tests.hil.yard import search_task
 
 
@@ -112,7 +112,7 @@ def test_a_busy_endpoint_is_asked_again_after_the_wait_that_it_names():
     answers = [(429, {}, ("Retry-After", "0.2")), (503, {}), said("stop")]
     with chat_server(answers.__getitem__) as server:
         began_s = time.monotonic()
-        assert ChatClient(server.url, None, retries=2).complete({}, 5) == "stop"
+        assert ChatClient(server.url, None, retries=2).complete({}, 5).answer == "stop"
     assert time.monotonic() - began_s >= 0.2
 
 
@@ -123,14 +123,26 @@ def test_a_busy_endpoint_is_asked_again_after_the_wait_that_it_names():
         ((429, {}, ("Retry-After", "3600")), 1, "HTTP 429"),
         ((400, {"error": "no such model for sk-sesame"}), 1, "HTTP 400.*no such model"),
         ((401, {"error": "Wrong key sk-s***sesame"}), 1, "HTTP 401. Check the key"),
-        (said(None), 1, "holds no text"),
-        ((200, "sk-sesame"), 1, "holds no text"),
+        ((400, [{"error": {"code": 400, "message": "API key not valid."}}]), 1, "key not valid"),
+        ((400, {"error": {"message": "'temperature' does not support 0"}}), 1, "temperature"),
+        ((402, {"error": {"message": "Out of credits"}}), 1, "HTTP 402.*Out of credits"),
+        ((429, {"error": {"code": "insufficient_quota", "message": "Pay"}}), 1, "HTTP 429.*Pay"),
+        ((503, {}, ("Retry-After", "Fri, 31 Dec 2100 23:59:59 GMT")), 1, "HTTP 503"),
+        ((503, {}, ("Retry-After-Ms", "60000")), 1, "HTTP 503"),
+        ((524, "<html>"), 3, "HTTP 524"),
+        ((200, {"error": {"code": 502, "message": "Model down"}}), 3, "an error.*Model down"),
+        ((200, {"error": {"code": 402, "message": "No credit"}}), 1, "an error.*No credit"),
+        (replied("error", content="stop"), 3, "ended in an error"),
+        (replied("content_filter", content="stop"), 1, "no reply of a model.*content_filter"),
+        (said(None), 1, "no reply of a model"),
+        ((200, {"choices": []}), 1, "no reply of a model"),
+        ((200, "sk-sesame"), 1, "no reply of a model"),
     ],
 )
-def test_retries_are_bounded_and_no_error_repeats_the_key(answer, requests, complaint):
+def test_an_answer_with_no_reply_is_the_servers_failure(answer, requests, complaint):
     with (
         chat_server(lambda number: answer) as server,
-        pytest.raises(PolicyError, match=complaint) as caught,
+        pytest.raises(ServerError, match=complaint) as caught,
     ):
         ChatClient(server.url, "sk-sesame", retries=2).complete({}, 5)
     assert len(server.requests) == requests
@@ -140,7 +152,7 @@ def test_retries_are_bounded_and_no_error_repeats_the_key(answer, requests, comp
 def test_a_request_that_times_out_is_not_paid_for_twice():
     with (
         chat_server(lambda number: time.sleep(0.6) or said("stop")) as server,
-        pytest.raises(PolicyStallError),
+        pytest.raises(ServerError, match="No answer"),
     ):
         ChatClient(server.url, None, retries=3).complete({}, 0.3)
     assert len(server.requests) == 1
@@ -186,4 +198,43 @@ def test_a_wrong_key_is_a_fault_of_the_set_up_only_before_the_first_move(tmp_pat
             fly_part(tmp_path / "a.mcap", yard, search_task(), model(server), blind)
         assert not (tmp_path / "a.mcap").exists()
         episode = fly_part(tmp_path / "a.mcap", yard, search_task(), model(server), blind)
-    assert episode.ending == "policy_error"
+    assert episode.ending == "server_error"
+
+
+def test_a_quota_is_waited_for_until_the_deadline_whatever_the_retries():
+    with chat_server(lambda number: said("stop") if number == 5 else (429, {})) as server:
+        client = ChatClient(server.url, None, retries=1)
+        assert client.complete({}, 30).answer == "stop"
+        with pytest.raises(ServerError, match=r"HTTP 429|No answer"):
+            client.complete({}, 0.3)
+
+
+WEIGHED = 'Perhaps {"action": "stop"}, but'
+THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": WEIGHED}]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "action", "kept"),
+    [
+        (said(f"<think>{WEIGHED}</think>\nmoveup"), "ascend", WEIGHED),
+        (said(f"{WEIGHED}</think>turnleft"), "rotl", WEIGHED),
+        (said(f"<thought>{WEIGHED}</thought>I cannot tell."), None, WEIGHED),
+        (said(f"<think>{WEIGHED}"), None, WEIGHED),
+        (said([THINKING, {"type": "text", "text": "moveleft"}]), "left", WEIGHED),
+        (replied(content="movedown", reasoning_content=WEIGHED), "descend", WEIGHED),
+        (replied(content=None, reasoning=WEIGHED), None, WEIGHED),
+        (replied("length", content=WEIGHED), None, WEIGHED),
+        (replied("length", content='{"action": "moveup"} and not ' + WEIGHED), "ascend", WEIGHED),
+        (replied("length", content=""), None, "limit on tokens"),
+        (replied(content=None, refusal="I will not fly."), None, "I will not fly."),
+    ],
+)
+def test_only_the_answer_is_flown_and_all_that_was_said_is_kept(
+    tmp_path, yard, answer, action, kept
+):
+    one_move = Part("aerialdojo", {"cameras": [], "max_actions": 1})
+    with chat_server(lambda number: answer) as server:
+        episode = fly_part(tmp_path / "a.mcap", yard, search_task(), model(server), one_move)
+    assert episode.ending == ("budget" if action else "policy_error")
+    assert [d.action for d in episode.decisions if d.action] == [action] * bool(action)
+    assert kept in (episode.decisions[0].reply if episode.decisions else episode.events[-1].text)

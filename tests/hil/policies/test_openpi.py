@@ -5,7 +5,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from skytwin_hil.errors import PolicyError, PolicyStallError
+from skytwin_hil.errors import PolicyError, ServerError
 from skytwin_hil.policies import make_policy, openpi_client, policy_part
 from skytwin_hil.policies.openpi_client import Client
 from skytwin_hil.policies.openpi_wire import pack, unpack
@@ -72,7 +72,7 @@ def test_keys_can_be_renamed_for_the_model(tmp_path, yard):
     assert {"state", "observation/state"} & set(server.requests[0]) == {"state"}
 
 
-def test_a_slow_first_answer_is_a_warm_up_and_a_slow_later_one_a_stall(tmp_path, yard):
+def test_a_slow_first_answer_is_a_warm_up_and_a_slow_later_one_a_frozen_server(tmp_path, yard):
     def answer(number):
         time.sleep(0.6 * (number != 1))
         return TWO_NORTH
@@ -80,7 +80,7 @@ def test_a_slow_first_answer_is_a_warm_up_and_a_slow_later_one_a_stall(tmp_path,
     with openpi_server(answer) as server:
         part = policy_part(server.url)
         episode = fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH, policy_timeout_s=0.3)
-    assert episode.ending == "policy_stall"
+    assert episode.ending == "server_error"
     assert episode.flown.positions_m[-1].tolist() == [0, 4, 20]
 
 
@@ -93,7 +93,7 @@ def test_a_late_reply_is_never_taken_for_the_next_answer():
 
     with openpi_server(answer) as server:
         client = Client(server.url, None)
-        with pytest.raises(PolicyStallError, match=r"did not answer within 0\.3 s"):
+        with pytest.raises(ServerError, match=r"No answer came from .* within 0\.3 s"):
             client.infer({}, 0.3)
         gave_up.set()
         assert client.infer({}, 5)["actions"][0, 0] == 1
@@ -127,18 +127,19 @@ def test_a_servers_traceback_ends_the_episode_and_is_kept_without_the_key(
 
 
 @pytest.mark.parametrize(
-    ("message", "complaint"),
+    ("message", "ending", "says"),
     [
-        (None, "closed the connection without answering"),
-        (b"\x01", "other than an openpi message"),
-        (msgpack.packb({"action": 1}), "has no `actions`, only action"),
+        (None, "server_error", "closed the connection without answering"),
+        (b"\x01", "server_error", "other than an openpi message"),
+        (msgpack.packb({"error": "no GPU is free"}), "server_error", "no GPU is free"),
+        (msgpack.packb({"action": 1}), "policy_error", "has no `actions`, only action"),
     ],
 )
-def test_a_reply_without_actions_says_what_came_instead(tmp_path, yard, message, complaint):
+def test_a_reply_without_actions_says_what_came_instead(tmp_path, yard, message, ending, says):
     with openpi_server(lambda number: message) as server:
         episode = fly_part(tmp_path / "a.mcap", yard, NORTH, policy_part(server.url), HUGE_BENCH)
-    assert episode.ending == "policy_error"
-    assert complaint in episode.events[-1].text
+    assert episode.ending == ending
+    assert says in episode.events[-1].text
 
 
 def test_a_refused_connection_leaves_no_episode_and_repeats_no_secret(tmp_path, yard, monkeypatch):

@@ -29,6 +29,7 @@ CAUSES = {
     "passed_without_stopping": "Reached the goal, and flew on.",
     "policy_error": "The policy failed, or gave an unusable action.",
     "policy_stall": "The policy stopped answering.",
+    "server_error": "The policy's server died, froze or refused. That says nothing of the policy.",
     "tracking_error": "The vehicle did not follow its commands.",
     "estimator_error": "The vehicle was not where it thought it was.",
     "link_lost": "The link to the vehicle was lost.",

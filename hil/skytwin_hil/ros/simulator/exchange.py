@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Literal
 
-from skytwin_hil.errors import PolicyStallError
+from skytwin_hil.errors import ServerError
 from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
 from skytwin_hil.motion import Sample
 from skytwin_hil.policies.protocol import Privileged
@@ -94,7 +94,7 @@ class Exchange:
             self._inbox.clear()  # What has queued up was meant for somewhere else.
         limit_s = _just_within(self._flight.spec.policy_timeout_s)
         if not self._await_command(observation, time.monotonic() + limit_s):
-            raise PolicyStallError(self._inbox.why_silent(limit_s))
+            raise ServerError(self._inbox.why_silent(limit_s))
         heard = self._inbox.take()
         self._inbox.spend(self._broadcast.take_stamps_ns())
         return self._inbox.action(heard, observation) if heard else Stop()
@@ -113,7 +113,7 @@ class Exchange:
             steering.obey(self._inbox.action(heard, observation), expires_s)
         limit_s = self._flight.spec.policy_timeout_s
         if steering.is_holding and time.monotonic() - self._commanded_s > limit_s:
-            raise PolicyStallError(self._inbox.why_silent(limit_s))
+            raise ServerError(self._inbox.why_silent(limit_s))
         return steering.step(observation.t_s, self._flight.target)
 
     def _await_command(self, observation: Observation, deadline_s: float) -> bool:
