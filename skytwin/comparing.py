@@ -1,12 +1,12 @@
-"""What `compare` sets side by side: each later run with the first, whole or by variant."""
+"""What `compare` sets side by side: each later run with the first, by variant or pooled."""
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from skytwin.variants import counterpart, parts_of
 from skytwin_replay.comparison import Comparison, compare
+from skytwin_replay.counterparts import counterpart, judged_alike, parts_of
 from skytwin_replay.rivals import variants_apart
 from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
@@ -42,12 +42,15 @@ class Match:
     comparison: Comparison
     problem: str | None
     """Why nothing pairs."""
+    remark: str | None = None
+    """Which rules judged both, if they were flown under different ones."""
 
     def as_json(self) -> dict[str, Any]:
         parts = {"before": self.before, "after": self.after}
         numbers = {side: part.number for side, part in parts.items()}
         variants = {f"variant_{side}": part.variant for side, part in parts.items() if part.variant}
-        return numbers | variants | dict(plain(self.comparison))
+        rules = {"rules": plain(self.after.run.rules), "remark": self.remark}
+        return numbers | variants | rules | dict(plain(self.comparison))
 
 
 def names_of(runs: Sequence[Run]) -> list[str]:
@@ -58,26 +61,45 @@ def names_of(runs: Sequence[Run]) -> list[str]:
 def pooled_in(runs: Sequence[Run]) -> list[Match]:
     """What comparing the runs whole leaves unsaid, if any has variants."""
     has_variants = any(len(variants_apart(run)) > 1 for run in runs)
-    return list(matches_of(runs, by_variant=True)) if has_variants else []
+    return list(matches_of(runs, pool=False)) if has_variants else []
 
 
-def matches_of(runs: Sequence[Run], by_variant: bool) -> Iterator[Match]:
+def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[Match]:
+    """Yield a match for each variant of each later run, or for each whole run if pooled."""
     names, first = names_of(runs), runs[0]
-    parts = parts_of(first, by_variant)
-    earlier = {name: Part(0, names[0], name, own) for name, own in parts.items()}
+    earlier = {"": first} if pool else variants_apart(first)
+    theirs = parts_of(earlier)
     for number, run in enumerate(runs[1:], start=1):
-        variants = parts_of(run, by_variant)
+        variants = {"": run} if pool else variants_apart(run)
+        ours, matched = parts_of(variants, run.name), set()
         for variant, own in variants.items():
             after = Part(number, names[number], variant, own)
             try:
-                before = earlier[counterpart(variant or run.name, earlier, first.paths[0])]
-                problem = _NO_PAIRS.format(run.paths[0] / variant, first.paths[0] / before.variant)
+                name = counterpart(variant or run.name, ours, theirs, first.paths[0])
             except SkyTwinError as error:
-                before, problem = Part(0, names[0], "", first.only([], [])), str(error)
-            comparison = compare(before.run.results, own.results)
-            yield Match(before, after, comparison, None if comparison.pairs else problem)
-        dropped = [name for name in earlier if name and name not in variants]
+                yield _match(Part(0, names[0], "", first.only([], [])), after, str(error))
+                continue
+            matched.add(name)
+            problem = _NO_PAIRS.format(run.paths[0] / variant, first.paths[0] / name)
+            yield _match(Part(0, names[0], name, earlier[name]), after, problem)
+        dropped = [name for name in earlier if name and name not in matched]
         if dropped and "" not in variants:
             log.warning(
                 "%s lacks these variants of %s: %s.", names[number], names[0], ", ".join(dropped)
             )
+
+
+def _match(before: Part, after: Part, problem: str) -> Match:
+    """Compare two parts under the same rules. `problem` is what to say if no task pairs."""
+    alike = judged_alike(before.run, after.run)
+    comparison = compare(alike.before.results, alike.after.results)
+    sides = (before.run, alike.before), (after.run, alike.after)
+    if unread := [item for was, now in sides for item in now.skipped[len(was.skipped) :]]:
+        problem = f"{alike.remark} {unread[0].reason}"
+    return Match(
+        replace(before, run=alike.before),
+        replace(after, run=alike.after),
+        comparison,
+        problem if unread or not comparison.pairs else None,
+        alike.remark,
+    )

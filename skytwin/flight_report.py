@@ -9,10 +9,11 @@ from skytwin.commands.inputs import skipped_lines
 from skytwin.tables.episodes import place_of, print_story, score_cell
 from skytwin.tables.page import MARKS, Page
 from skytwin_hil.flight import Flight
-from skytwin_hil.outcome import result_of, was_aborted
+from skytwin_hil.outcome import result_of, rules_of, was_aborted
 from skytwin_hil.policies import describe
 from skytwin_replay.readers.source import Skipped
 from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
 from skytwin_replay.run import Run
 from skytwin_replay.summary import verdict_of
 from skytwin_replay.verdict import Diagnosis
@@ -31,6 +32,7 @@ class FlightReport:
         self._skipped: list[Skipped] = []
         self._unflown: list[Skipped] = []
         self._cut_short = self._gate_failed = False
+        self._rules = Rules()
 
     @property
     def exit_status(self) -> int:
@@ -55,6 +57,7 @@ class FlightReport:
 
     def gate(self, gating: Gating, name: str, baseline: Run | None = None) -> None:
         if gating.gates or gating.junit:
+            baseline = baseline and baseline.judged_by(self._rules)
             gated = gating.check(name, self._results, self._skipped + self._unflown, baseline)
             self._gate_failed = bool(gating.conclude(gated))
 
@@ -65,6 +68,7 @@ class FlightReport:
     def _report(self, flight: Flight) -> None:
         result, spec, page = result_of(flight), flight.spec, self._page
         self._results.append(result)
+        self._rules = rules_of(flight)
         self._cut_short |= was_aborted(result)
         mark, scores = MARKS[result.success], result.metrics
         known = [name for name in _SCORES if scores.get(name) is not None]

@@ -10,7 +10,7 @@ from skytwin_hil.addresses import source_at
 from skytwin_replay.episode import Episode
 from skytwin_replay.readers.source import Lookup
 from skytwin_replay.result import Result
-from skytwin_replay.rules import Rules
+from skytwin_replay.rules import OwnRules, Rules
 from skytwin_replay.run import load_run
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
@@ -33,12 +33,13 @@ def score(
 ) -> list[Result]:
     """Score and diagnose every episode beneath the paths, as `skytwin score` does.
 
+    Without `rules`, a suite's episodes are judged by the suite's own.
     An episode that cannot be read is skipped with a logged warning. If none can, that is an error.
     """
     shared = Scenes(scene, _optional_path(scenes))
     lookup = Lookup(_optional_path(stages), _optional_path(tasks))
     places = [expanded(path) for path in paths]
-    chosen = validated(Rules, dict(rules or {}), "rules")
+    chosen = OwnRules() if rules is None else validated(Rules, dict(rules), "rules")
     logs = log_setup(shared, lookup, origin, heading, reference)
     run = load_run(places, shared, lookup, chosen, logs=logs)
     if not run.results:

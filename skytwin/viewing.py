@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skytwin_replay.readers.source import Lookup, Source
-from skytwin_replay.rules import Rules
+from skytwin_replay.rules import OwnRules
 from skytwin_replay.run import load_run
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
@@ -49,7 +49,7 @@ def view_while(
     browser: bool,
 ) -> None:
     """Follow a folder while `work` writes to it."""
-    run = load_run([folder], Scenes(scene), Lookup(), Rules())
+    run = load_run([folder], Scenes(scene), Lookup(), OwnRules())
     serve(Library([run]), Options(port=port), browser, work)
 
 

@@ -8,10 +8,14 @@ from skytwin_replay.run import replay_of
 from skytwin_replay.scenes import Scenes
 
 
-def result_of(flight: Flight, rules: Rules | None = None) -> Result:
+def rules_of(flight: Flight) -> Rules:
+    """Return the rules that a flight is judged by."""
+    return flight.spec.rules or Rules(body_radius_m=flight.spec.body_radius_m)
+
+
+def result_of(flight: Flight) -> Result:
     assert flight.path is not None, "only a recorded flight can be scored"
-    rules = rules or Rules(body_radius_m=flight.spec.body_radius_m)
-    replay = replay_of(read_recording(flight.path), Scenes(flight.scene), rules)
+    replay = replay_of(read_recording(flight.path), Scenes(flight.scene), rules_of(flight))
     return Result.of(replay.episode, flight.path.stem, replay.analysis)
 
 

@@ -17,6 +17,7 @@ from skytwin_hil.policies import default_interface
 from skytwin_hil.spec import FlightSpec, Parent, Part
 from skytwin_replay.aerialdojo import family_of
 from skytwin_replay.episode import Episode
+from skytwin_replay.flown_with import own_rules
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
@@ -123,6 +124,8 @@ class Request:
             interface=self.interface or branch_interface(episode, self.spec.policy),
             parent=Parent(address, parent.step),
         )
+        if rules := own_rules(episode):
+            spec = replace(spec, rules=rules, body_radius_m=rules.body_radius_m)
         return self._plan(f"{source.name}-from-{parent.step}", spec, episode)
 
     def _plan(self, name: str, spec: FlightSpec, episode: Episode) -> Plan:

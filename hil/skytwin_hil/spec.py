@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, with_config
 
+from skytwin_replay.rules import Rules
 from skytwin_scene.errors import SkyTwinError
 
 _T = TypeVar("_T")
@@ -64,6 +65,11 @@ class FlightSpec:
     stages: Path | None = None
     tasks: Path | None = None
     """`--stages` and `--tasks`, for reading the episodes that `task` and `parent` name."""
+    rules: Rules | None = None
+    """Those of its suite, or of the suite that flew its parent."""
+    policy_name: str | None = None
+    variant: str | None = None
+    """A suite's names for its policy and its variant."""
 
 
 def deadlines(timeout_s: float | None, warm_up_s: float | None) -> dict[str, float]:

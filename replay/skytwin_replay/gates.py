@@ -7,7 +7,7 @@ from typing import Literal
 
 from skytwin_replay.analysis import SEARCH_METRICS, route_metric_names
 from skytwin_replay.result import Result
-from skytwin_replay.rules import Rules
+from skytwin_replay.rules import USUAL, RuleChoice, Rules
 from skytwin_replay.scores.official import TCR_THRESHOLDS_M
 from skytwin_scene.errors import SkyTwinError
 
@@ -24,6 +24,7 @@ _SCORE = r"\s*(?P<score>[\w.@]+)\s*"
 _NUMBER = r"\s*(?P<limit>(\d+\.?\d*|\.\d+)(e-\d+)?)"
 _THRESHOLD = re.compile(rf"(?P<every>every\s*:)?{_SCORE}(?P<sign>[<>]=?|==){_NUMBER}")
 _NO_WORSE = re.compile(rf"no-worse\s*:{_SCORE}(:{_NUMBER})?")
+_ANY_TCR = re.compile(r"tcr@\d+(\.\d+)?")
 _FORMS = (
     "Write it like 'avg_tcr>=0.9', 'every:collision<=0' or 'no-worse:avg_tcr:0.02'. "
     "In a shell, keep the quotes."
@@ -63,8 +64,11 @@ class Gate:
         return scores.get(self.name)
 
 
-def parse_gate(text: str, rules: Rules, where: object) -> Gate:
-    """`where` names the flag or key that held the text. The rules say which TCRs there are."""
+def parse_gate(text: str, rules: RuleChoice, where: object) -> Gate:
+    """`where` names the flag or key that held the text. The rules say which TCRs there are.
+
+    While the rules are still a run's own, and not yet known, any TCR is let through.
+    """
     where = f"{where} '{text}'"
     if found := _THRESHOLD.fullmatch(text.strip()):
         score, limit = _known(found["score"], rules, where), float(found["limit"])
@@ -90,9 +94,10 @@ def score_names(rules: Rules) -> list[str]:
     ]
 
 
-def _known(typed: str, rules: Rules, where: object) -> str:
-    score, names = typed.lower().removeprefix("metrics."), score_names(rules)
-    if score in names:
+def _known(typed: str, rules: RuleChoice, where: object) -> str:
+    score, is_known = typed.lower().removeprefix("metrics."), isinstance(rules, Rules)
+    names = score_names(rules if isinstance(rules, Rules) else USUAL)
+    if score in names or (not is_known and _ANY_TCR.fullmatch(score)):
         return score
     near = [name for name in names if name == f"official.{score}"]
     near = near or difflib.get_close_matches(score, names, n=1)

@@ -8,6 +8,7 @@ import numpy as np
 from skytwin_replay.analysis import Analysis
 from skytwin_replay.diagnosis.unstarted import has_started
 from skytwin_replay.episode import Ending, Episode
+from skytwin_replay.flown_with import policy_of, variant_of
 from skytwin_replay.scores import Scores
 from skytwin_replay.scores.search import approach_of
 from skytwin_replay.scores.step_length import step_ratio
@@ -55,6 +56,10 @@ class Result:
     """How many rows of the reference each stage has."""
     why_unchecked: str | None = None
     """A sentence that says why `metrics["collision"]` is None."""
+    policy: str | None = None
+    """A suite's name for it, or else what `--policy` was given. None unless SkyTwin flew it."""
+    variant: str | None = None
+    """Its name in a suite that has several."""
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
@@ -88,6 +93,8 @@ class Result:
             step_ratio=step_ratio(episode) if analysis.progress else None,
             stage_rows=tuple(stage.last - stage.first + 1 for stage in stages),
             why_unchecked=analysis.why_unchecked,
+            policy=policy_of(episode),
+            variant=variant_of(episode),
         )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import skytwin_replay
 import skytwin_scene
 from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import cache_dir, fingerprint
 from skytwin_scene.validation import plain, validated
@@ -21,9 +22,12 @@ class Cached:
     result: Result
     scene_source: str | None
     scene_key: str
-    """Identifies the scene that it was scored in, which only the episode itself could name."""
-    in_own_scene: bool
-    """That scene was found, and has the mesh that the episode was flown with."""
+    """Identifies the scene that it was scored in, which only the episode itself could name.
+
+    It is empty if no scene was found.
+    """
+    own_rules: Rules | None
+    """Those of the episode's suite."""
 
 
 @cache

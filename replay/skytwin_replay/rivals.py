@@ -15,6 +15,9 @@ from skytwin_scene.files import parse_json, read_text
 
 log = logging.getLogger("skytwin")
 
+_OTHERS = "other episodes"
+"""What stands for the variant of those that lie among a suite's, and belong to none."""
+
 
 def rivals_apart(run: Run) -> list[Run]:
     """Loose files of many episodes each, such as summaries, are rivals if they share a task.
@@ -60,6 +63,20 @@ def variants_apart(run: Run) -> dict[str, Run]:
     return {name: run.only(rows[name], skipped[name]) for name in names}
 
 
+def variants_as_runs(run: Run) -> list[Run]:
+    """Return each variant that has results as a run, named like the variant's folder."""
+    variants = variants_apart(run)
+    flown = {name: own for name, own in variants.items() if own.results}
+    if len(variants) < 2 or not flown:
+        return [run]
+    first, *rest = (
+        replace(own, paths=(run.paths[0] / name,), variant_of=run.paths)
+        for name, own in flown.items()
+    )
+    unflown = (item for own in variants.values() if not own.results for item in own.skipped)
+    return [replace(first, skipped=(*first.skipped, *unflown)), *rest]
+
+
 def variant_names(run: Run) -> list[str]:
     """Each episode's name in `variants_apart`."""
     return _variants(run)[0]
@@ -84,11 +101,15 @@ def _variants(run: Run) -> tuple[list[str], list[str]]:
         return next((at for at in (folder, *folder.parents) if (at / INDEX).is_file()), None)
 
     # Making a Path for each folder would take a second in a large run.
-    episodes = [variant_at(os.path.dirname(source.path)) for source in run.sources]  # noqa: PTH120
+    episodes = [variant_at(os.path.dirname(r.path)) if r.policy else None for r in run.results]  # noqa: PTH120
     problems = [variant_at(str(item.path)) for item in run.skipped]
     folders = set(filter(None, {*episodes, *problems}))
-    if len(folders) < 2 or None in episodes:
+    names: dict[Path | None, str] = {}
+    if folders:
+        top = os.path.commonpath([folder.resolve().parent for folder in folders])
+        names = {folder: str(folder.resolve().relative_to(top)) for folder in folders}
+    # An episode that has left its run's folder still knows its variant.
+    own = [names.get(at) or r.variant for at, r in zip(episodes, run.results, strict=True)]
+    if len({*names.values(), *own} - {None}) < 2:
         return [""] * len(episodes), [""] * len(problems)
-    top = os.path.commonpath([folder.resolve().parent for folder in folders])
-    names = {None: ""} | {folder: str(folder.resolve().relative_to(top)) for folder in folders}
-    return [names[folder] for folder in episodes], [names[folder] for folder in problems]
+    return [name or _OTHERS for name in own], [names.get(folder, "") for folder in problems]

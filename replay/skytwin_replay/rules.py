@@ -1,6 +1,6 @@
 """The numbers that the papers leave open. They can be set, and every result file records them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, with_config
@@ -22,3 +22,31 @@ class Rules:
     near_miss_m: _Positive = 1.5
     """A clearance under this is listed as a near miss."""
     goal_radius_m: _Positive = 3.0
+
+
+@dataclass(frozen=True)
+class OwnRules:
+    """Asks for the rules of each episode's own suite, and for the usual ones where it has none."""
+
+    goal_radius_m: float | None = None
+    """If given, it replaces theirs."""
+
+
+RuleChoice = Rules | OwnRules
+USUAL = Rules()
+
+
+def rules_for(choice: RuleChoice, own: Rules | None) -> Rules:
+    """Return the rules that judge an episode, given those of its suite."""
+    if isinstance(choice, Rules):
+        return choice
+    rules = own or USUAL
+    if choice.goal_radius_m is None:
+        return rules
+    return replace(rules, goal_radius_m=choice.goal_radius_m)
+
+
+def differences(rules: Rules, others: Rules) -> str:
+    """Return where `rules` differ from `others`, as in `tolerance_m 1.0, not 3.0`."""
+    values = ((f.name, getattr(rules, f.name), getattr(others, f.name)) for f in fields(Rules))
+    return "; ".join(f"{name} {a}, not {b}" for name, a, b in values if a != b)

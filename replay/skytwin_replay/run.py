@@ -1,14 +1,17 @@
 """A run: the episodes beneath some paths, each with its result."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 from skytwin_replay.analysis import Analysis, analyse
 from skytwin_replay.episode import Episode
+from skytwin_replay.flown_with import own_rules
+from skytwin_replay.indexed_scenes import IndexedScene, without_collision_check
 from skytwin_replay.log_setup import LogSetup, analyse_log, attached
 from skytwin_replay.logged import Logged
 from skytwin_replay.places import Places
@@ -16,7 +19,8 @@ from skytwin_replay.readers import find_together
 from skytwin_replay.readers.source import Indexed, Lookup, Skipped, Source
 from skytwin_replay.result import Result
 from skytwin_replay.result_cache import Cached, ResultCache
-from skytwin_replay.rules import Rules
+from skytwin_replay.rules import RuleChoice, Rules, rules_for
+from skytwin_replay.run_index import FORMAT
 from skytwin_replay.scenes import Scenes
 from skytwin_replay.server_failure import withheld_if_server_failed
 from skytwin_replay.unscaled import withheld_if_unscaled
@@ -28,7 +32,7 @@ from skytwin_scene.scene import Scene
 
 _AS_THEY_ARE = LogSetup()
 JUDGED_EARLIER = (
-    "This is an earlier SkyTwin's verdict, kept because the episode's file or its scene is gone or "
+    "This is an earlier SkyTwin's verdict, kept because its scene is gone, or its file is gone or "
     "changed. It has no story or task_done, and fails a traversal that took another way."
 )
 
@@ -52,20 +56,39 @@ class Run:
     skipped: tuple[Skipped, ...]
     scenes: Scenes
     lookup: Lookup
-    rules: Rules
+    rule_choice: RuleChoice
     logs: LogSetup = _AS_THEY_ARE
+    variant_of: tuple[Path, ...] | None = None
+    """The paths of the whole run, if this is one of its variants standing as a run of its own."""
 
     @property
     def name(self) -> str:
         names = [path.resolve().name for path in self.paths]
         return " + ".join(names if len(set(names)) == len(names) else map(str, self.paths))
 
+    @cached_property
+    def rules(self) -> Rules:
+        """The rules that judged its episodes, or most of them if it holds several suites."""
+        counts = Counter(source.own_rules for source in self.sources)
+        return rules_for(self.rule_choice, counts.most_common(1)[0][0] if counts else None)
+
+    def rules_of(self, index: int) -> Rules:
+        """Return the rules that judged one episode."""
+        return rules_for(self.rule_choice, self.sources[index].own_rules)
+
+    def judged_by(self, rules: Rules) -> "Run":
+        """Return the same episodes under these rules, judging them again only if need be."""
+        owns = {source.own_rules for source in self.sources}
+        if all(rules_for(self.rule_choice, own) == rules for own in owns):
+            return self
+        return _scored(replace(self, rule_choice=rules), quiet=False)
+
     def reloaded(self) -> "Run":
         """With whatever has been written since."""
-        return load_run(self.paths, self.scenes, self.lookup, self.rules, True, self.logs)
+        return load_run(self.paths, self.scenes, self.lookup, self.rule_choice, True, self.logs)
 
     def replay(self, index: int) -> Replay:
-        return replay_of(self.sources[index].read(), self.scenes, self.rules, self.logs)
+        return replay_of(self.sources[index].read(), self.scenes, self.rules_of(index), self.logs)
 
     def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
         """Some of its episodes, with the problems that concern them."""
@@ -78,49 +101,63 @@ def load_run(
     paths: Sequence[Path],
     scenes: Scenes,
     lookup: Lookup,
-    rules: Rules,
+    rules: RuleChoice,
     quiet: bool = False,
     logs: LogSetup = _AS_THEY_ARE,
 ) -> Run:
-    """Score everything beneath the paths. What cannot be read is skipped, with the reason.
+    """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
+    found, of_logs = find_together(paths, lookup), rules_for(rules, None)
+    sources = tuple(
+        item if item.indexed and not logs.reference else _set_up(item, scenes, logs, of_logs)
+        for item in found
+        if isinstance(item, Source)
+    )
+    skipped = tuple(item for item in found if isinstance(item, Skipped))
+    return _scored(Run(tuple(paths), (), sources, skipped, scenes, lookup, rules, logs), quiet)
 
-    An index is believed, unless another scene or other rules could give other results, or an
-    earlier SkyTwin wrote it.
+
+def _scored(run: Run, quiet: bool) -> Run:
+    """Return a run with a result for each of its sources that can be read.
+
+    An index is believed, unless another scene or other rules were asked for, its mesh has changed,
+    or an earlier SkyTwin wrote it.
     """
-    found = find_together(paths, lookup)
-    as_flown = not scenes.were_given and logs.key == _AS_THEY_ARE.key
+    has_changed = cache(partial(IndexedScene.has_changed, scenes=run.scenes))
+    as_flown = not run.scenes.were_given and run.logs.key == _AS_THEY_ARE.key
 
     def usable(source: Source) -> Indexed | None:
-        indexed = source.indexed
-        return indexed if as_flown and indexed and indexed.rules == rules else None
+        own = source.own_rules
+        return source.indexed if as_flown and rules_for(run.rule_choice, own) == own else None
 
     known: dict[Path, tuple[Result, Source]] = {}
     unique: dict[str, Source] = {}
-    for source in (item for item in found if isinstance(item, Source)):
-        indexed = usable(source)
-        if indexed and indexed.is_current:
-            known[source.path] = indexed.result, source
+    for source in run.sources:
+        stored = usable(source)
+        if stored and stored.header.format == FORMAT and not any(map(has_changed, stored.scenes)):
+            known[source.path] = stored.result, source
         else:
-            unique[_identity(source)] = _set_up(source, scenes, logs, rules)
-    skipped = [item for item in found if isinstance(item, Skipped)]
-    results = [result for result, _ in known.values()]
-    sources = [source for _, source in known.values()]
+            unique[_identity(source)] = source
+    scored, skipped = list(known.values()), list(run.skipped)
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
-    cache = ResultCache(unique, settings=(lookup, rules, scenes.key, logs.key))
-    with closing(cache), bar as advance:
+    settings = run.lookup, run.rule_choice, run.scenes.key, run.logs.key
+    with closing(ResultCache(unique, settings)) as results, bar as advance:
         for identity, source in unique.items():
-            judge = partial(_judged, identity, source, scenes, rules, logs, cache)
+            judge = partial(_judged, identity, source, run, results)
             try:
-                earlier = usable(source)
-                results.append(_renewed(source.path, earlier, judge) if earlier else judge().result)
-                sources.append(source)
+                if stored := usable(source):
+                    scored.append((_renewed(source.path, stored, judge), source))
+                else:
+                    scored.append(_afresh(source, judge))
             except SkyTwinError as error:
                 skipped.append(Skipped(source.path, str(error)))
             except OSError as error:
                 skipped.append(Skipped(source.path, f"{source.path}: {error.strerror}."))
             advance(1)
-    return Run(
-        tuple(paths), tuple(results), tuple(sources), tuple(skipped), scenes, lookup, rules, logs
+    return replace(
+        run,
+        results=tuple(result for result, _ in scored),
+        sources=tuple(source for _, source in scored),
+        skipped=tuple(skipped),
     )
 
 
@@ -134,36 +171,41 @@ def _identity(source: Source) -> str:
     return f"{os.path.realpath(source.path)}#{source.name}"
 
 
-def _renewed(path: Path, earlier: Indexed, judge: Callable[[], Cached]) -> Result:
-    """Judge an episode of an old index afresh, or keep its result if it cannot be had as flown."""
+def _renewed(path: Path, stored: Indexed, judge: Callable[[], Cached]) -> Result:
+    """Judge an episode of an outdated index afresh. Failing that, keep what still holds of it."""
     with suppress(SkyTwinError, OSError):
-        if path.stat().st_size == earlier.size_bytes and (fresh := judge()).in_own_scene:
+        if path.stat().st_size == stored.size_bytes and (fresh := judge()).scene_key:
             return fresh.result
-    return replace(earlier.result, notes=(*earlier.result.notes, JUDGED_EARLIER))
+    if stored.header.format == FORMAT:
+        return without_collision_check(stored.result)
+    return replace(stored.result, notes=(*stored.result.notes, JUDGED_EARLIER))
 
 
-def _judged(
-    identity: str, source: Source, scenes: Scenes, rules: Rules, logs: LogSetup, cache: ResultCache
-) -> Cached:
+def _afresh(source: Source, judge: Callable[[], Cached]) -> tuple[Result, Source]:
+    """Judge an episode for which no index can answer, and note the rules of its suite."""
+    if source.indexed and not source.path.exists():
+        raise SkyTwinError(
+            f"{source.path.parent}: an episode's file is gone, and the index has its result only "
+            "for the rules and the scene that it was flown with."
+        )
+    fresh = judge()
+    return fresh.result, replace(source, own_rules=fresh.own_rules)
+
+
+def _judged(identity: str, source: Source, run: Run, results: ResultCache) -> Cached:
     """Return an episode's result from the cache, or else work it out and keep it there."""
-    key = fingerprint(source.files, cache.salt)
-    if cached := cache.get(identity, key):
-        scene = scenes.find(cached.result.scene, cached.scene_source)
+    key = fingerprint(source.files, results.salt)
+    if cached := results.get(identity, key):
+        scene = run.scenes.find(cached.result.scene, cached.scene_source)
         if cached.scene_key == _scene_key(scene):
             return replace(cached, result=replace(cached.result, path=str(source.path)))
-    replay = replay_of(source.read(), scenes, rules, logs)
-    episode, scene = replay.episode, replay.scene
-    result = Result.of(episode, source.name, replay.analysis)
-    fresh = Cached(result, episode.scene_source, _scene_key(scene), _is_own(scene, episode))
-    cache.put(identity, key, fresh)
+    episode = source.read()
+    own = own_rules(episode)
+    replay = replay_of(episode, run.scenes, rules_for(run.rule_choice, own), run.logs)
+    result = Result.of(replay.episode, source.name, replay.analysis)
+    fresh = Cached(result, replay.episode.scene_source, _scene_key(replay.scene), own)
+    results.put(identity, key, fresh)
     return fresh
-
-
-def _is_own(scene: Scene | None, episode: Episode) -> bool:
-    """Return whether a scene has the mesh that an episode was flown with, or like it has none."""
-    if scene is None:
-        return False
-    return episode.settings.get("mesh_digest") == (scene.mesh.digest if scene.mesh else None)
 
 
 @lru_cache(maxsize=16)

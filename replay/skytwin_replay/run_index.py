@@ -9,13 +9,14 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from skytwin_replay.gates import score_names
+from skytwin_replay.indexed_scenes import IndexedScene
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
 from skytwin_scene.errors import SkyTwinError
@@ -48,7 +49,7 @@ _OWN = {
     "size_bytes": "int64",
     "reason": "string",
 }
-_OF_HEADER = ("policy", "vehicle", "faults")
+_OF_HEADER = ("policy", "vehicle", "faults", "variant")
 _OF_RESULT = ("name", "task", "scene", "split", "key")
 _OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary": "string"}
 
@@ -62,6 +63,22 @@ class Header:
     policy: str
     vehicle: str
     faults: str
+    variant: str | None = None
+    """It is empty in a suite of one variant. Format 1 does not have it."""
+    scenes: tuple[IndexedScene, ...] = ()
+
+    @property
+    def parts(self) -> tuple[str, str, str]:
+        """The names that make its variant, even where the variant's own name leaves some out."""
+        return self.policy, self.vehicle, self.faults
+
+    def variant_of(self, episode_name: str) -> str | None:
+        """Return the name of the variant. In format 1, it ends the name of each episode."""
+        if self.variant is not None:
+            return self.variant or None
+        choices = product(*((part, "") for part in self.parts))
+        names = ("+".join(filter(None, choice)) for choice in choices)
+        return next((name for name in names if name and episode_name.endswith(f"-{name}")), None)
 
 
 @dataclass(frozen=True, slots=True)

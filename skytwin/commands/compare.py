@@ -28,7 +28,7 @@ def compare(
     junit: gating.JunitOption = None,
     force: outputs.ForceOption = False,
     gate: gating.GateOption = None,
-    by_variant: gating.ByVariantOption = False,
+    pool: gating.PoolOption = False,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
@@ -53,10 +53,11 @@ def compare(
     with gates.reporting_errors():
         groups, logs = [[path] for path in paths], inputs.LogOptions(origin, heading, reference)
         runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
-        names, matches = names_of(runs), list(matches_of(runs, by_variant))
+        names, matches = names_of(runs), list(matches_of(runs, pool))
         problems = [match.problem for match in matches if match.problem]
-        if len(problems) == len(matches):
-            raise SkyTwinError("\n".join(problems))
+        gates.check_names([match.after.run for match in matches])
+        if not any(match.comparison.pairs for match in matches):
+            raise SkyTwinError("\n".join(dict.fromkeys(problems)))
     gated = [
         gates.check(m.after.name, m.after.run.results, m.after.run.skipped, m.before.run)
         for m in matches
@@ -66,9 +67,8 @@ def compare(
         content = _described(runs, names) | {"comparisons": compared}
         outputs.write_json(json, content, force, outputs.files_of(runs))
     print_matches(matches)
-    if not by_variant:
+    if pool:
         print_pooled(pooled_in(runs))
-        gates.warn_if_pooled(runs)
     for name, run in zip(names, runs, strict=True):
         if run.skipped or any(result.notes for result in run.results):
             log.warning("In %s:", name)
@@ -80,14 +80,15 @@ def compare(
 
 
 def _described(runs: list["Run"], names: list[str]) -> dict[str, Any]:
-    from skytwin_replay.summary import summarise
+    from skytwin.commands.score import summaries_of
     from skytwin_scene.validation import plain
 
     described = [
         {
             "name": name,
             "path": str(run.paths[0]),
-            "summary": plain(summarise(run.results)),
+            "rules": plain(run.rules),
+            **summaries_of(run),
             "skipped": [plain(skipped) for skipped in run.skipped],
         }
         for name, run in zip(names, runs, strict=True)

@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -101,29 +100,19 @@ def _checked_output(kind: Format, to: Path, force: bool, named: list[Path | None
 def _write_file(kind: Format, runs: list["Run"], output: "Output", choices: Choices) -> int:
     from skytwin.exports import picking
     from skytwin.tables.page import Page
-    from skytwin_replay.rivals import rivals_apart
+    from skytwin_replay.rivals import rivals_apart, variants_as_runs
 
     module = importlib.import_module(f"skytwin.exports.{kind.module}")
     if kind.holds_one:
         picking.require_one(runs, kind.what)
     if kind.module == "report":
-        runs = [rival for run in _as_variants(runs) for rival in rivals_apart(run)]
+        runs = [each for run in runs for own in variants_as_runs(run) for each in rivals_apart(own)]
     with output.written() as file:
         module.export(runs, file, choices)
     for run in runs:
         inputs.report_problems(run)
     Page().verbatim(str(output.path))
     return int(any(run.skipped for run in runs))
-
-
-def _as_variants(runs: list["Run"]) -> list["Run"]:
-    """A report of one suite compares its variants, whose pooled mean would be nobody's score."""
-    from skytwin_replay.rivals import variants_apart
-
-    variants = variants_apart(runs[0]) if len(runs) == 1 else {}
-    if len(variants) < 2 or not all(own.results for own in variants.values()):
-        return runs
-    return [replace(own, paths=(own.paths[0] / name,)) for name, own in variants.items()]
 
 
 def _write_folder(kind: Format, run: "Run", to: Path) -> int:

@@ -82,11 +82,12 @@ def fly(
     from skytwin_hil.series import fly_series
     from skytwin_hil.spec import FlightSpec, deadlines
     from skytwin_hil.vehicles import operator_for
-    from skytwin_replay.rules import Rules
+    from skytwin_replay.rules import OwnRules, Rules
     from skytwin_replay.scenes import Scenes
     from skytwin_scene.validation import validated
 
-    gates, report = gating.Gating.of(gate, junit, Rules(), force=force), FlightReport()
+    rules = OwnRules() if parent else Rules()
+    gates, report = gating.Gating.of(gate, junit, rules, force=force), FlightReport()
     with gates.reporting_errors():
         flags = {
             "pacing": pacing,
@@ -116,7 +117,8 @@ def fly(
         spec = validated(FlightSpec, options, "The flight")
         operator = operator_for(spec.vehicle.kind, arm, dry_run)
         paths = gates.baseline_paths(baseline)
-        earlier = inputs.open_runs(paths, scene, scenes, stages, tasks, Rules())
+        earlier = inputs.open_runs(paths, scene, scenes, stages, tasks, OwnRules())
+        gating.require_one_variant(earlier)
         chosen = None if interface is None else interface_part(interface)
         request = Request(spec, Scenes(scene, scenes), chosen)
         plans = [request.plan_for(operator)] if operator else request.plans(limit)

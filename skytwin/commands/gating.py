@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from skytwin_replay.gates_check import Checked
     from skytwin_replay.readers.source import Skipped
     from skytwin_replay.result import Result
-    from skytwin_replay.rules import Rules
+    from skytwin_replay.rules import RuleChoice
     from skytwin_replay.run import Run
 
 log = logging.getLogger("skytwin")
@@ -27,9 +27,9 @@ _GATE = (
     "episode, or `no-worse:avg_tcr:0.02` against the baseline. It can be repeated."
 )
 _JUNIT = "Write a JUnit report: a test for each gate, or with no gates, for each episode."
-_BY_VARIANT = "Take each variant of a suite's run by itself, as `eval` does. Else they are pooled."
+_POOL = "Take a suite's variants as one run. By default each is judged by itself, as in `eval`."
 
-ByVariantOption = Annotated[bool, Option("--by-variant", help=_BY_VARIANT)]
+PoolOption = Annotated[bool, Option("--pool/--by-variant", help=_POOL)]
 GateOption = Annotated[list[str] | None, Option("--gate", metavar="GATE", help=_GATE)]
 JunitOption = Annotated[Path | None, Option("--junit", metavar="FILE", help=_JUNIT)]
 BaselineOption = Annotated[
@@ -56,7 +56,7 @@ class Gating:
     def of(
         texts: Sequence[str] | None,
         junit: Path | None,
-        rules: "Rules",
+        rules: "RuleChoice",
         json: Path | None = None,
         force: bool = False,
     ) -> "Gating":
@@ -112,27 +112,30 @@ class Gating:
             log.warning("Note (%d in the baseline of %s): %s", outdated, name, JUDGED_EARLIER)
         return Gated(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
 
-    def check_parts(self, by_variant: bool, run: "Run", baseline: "Run | None") -> list[Gated]:
-        """The run in one piece, or each of its variants against its namesake in the baseline."""
-        from skytwin.variants import counterpart, parts_of
+    def check_names(self, runs: Sequence["Run"]) -> None:
+        """Refuse a gate on a TCR that the runs' rules do not have, now that those are known."""
+        from skytwin_replay.gates import parse_gate
+
+        for rules in {run.rules for run in runs if run.sources}:
+            for gate in self.gates:
+                parse_gate(str(gate), rules, "--gate")
+
+    def check_variants(self, run: "Run", baseline: "Run | None", pool: bool) -> list[Gated]:
+        """Check each variant, or the whole run if pooled, against its like in the baseline."""
+        from skytwin_replay.counterparts import counterpart, parts_of
+        from skytwin_replay.rivals import variants_apart
 
         if not (self.gates or self.junit):
             return []
-        earlier, gated = parts_of(baseline, by_variant) if baseline else {}, []
-        for variant, own in parts_of(run, by_variant).items():
-            name = variant or run.name
-            theirs = baseline and earlier[counterpart(name, earlier, baseline.paths[0])]
-            gated.append(self.check(name, own.results, own.skipped, theirs))
+        variants = {"": run} if pool else variants_apart(run)
+        self.check_names(list(variants.values()))
+        earlier = {} if baseline is None else {"": baseline} if pool else variants_apart(baseline)
+        ours, theirs, gated = parts_of(variants, run.name), parts_of(earlier), []
+        for name, own in zip(ours, variants.values(), strict=True):
+            like = baseline and earlier[counterpart(name, ours, theirs, baseline.paths[0])]
+            like = like.judged_by(own.rules) if like and own.sources else like
+            gated.append(self.check(name, own.results, own.skipped, like))
         return gated
-
-    def warn_if_pooled(self, runs: Sequence["Run"]) -> None:
-        from skytwin_replay.rivals import variants_apart
-
-        if self.gates and any(len(variants_apart(run)) > 1 for run in runs):
-            log.warning(
-                "The gates pool the variants, so a good one can hide a bad one. To hold each to "
-                "them, add --by-variant."
-            )
 
     def as_json(self, *runs: Gated) -> dict[str, Any]:
         """The optional key `gates`, for a run or for its variants."""
@@ -164,3 +167,15 @@ class Gating:
             if not self.gates:
                 log.info("%s: %s Only --gate sets the exit status.", self.junit, NO_GATES)
         return int(not all(run.checked.passed for run in runs))
+
+
+def require_one_variant(baselines: Sequence["Run"]) -> None:
+    """Refuse a baseline of several variants for flights that are of no variant."""
+    from skytwin_replay.rivals import variants_apart
+
+    for baseline in baselines:
+        if len(variants := variants_apart(baseline)) > 1:
+            raise SkyTwinError(
+                f"{baseline.paths[0]}: it has several variants. Give the folder of one as the "
+                f"baseline: {', '.join(variants)}."
+            )

@@ -13,12 +13,13 @@ from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from skytwin_replay.readers.source import Skipped
-    from skytwin_replay.rules import Rules
+    from skytwin_replay.rules import RuleChoice
     from skytwin_replay.run import Run
 
 log = logging.getLogger("skytwin")
 
 SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`."
+_RULES = "A TOML file of tolerances, like configs/rules.toml. By default, a suite's own."
 _MOST_LINES = 10
 _IN_THE_JSON = ", which `skytwin score --json` lists"
 
@@ -38,7 +39,7 @@ TasksOption = Annotated[
 ]
 RulesOption = Annotated[
     Path | None,
-    Option("--rules", metavar="FILE", help="A TOML file of tolerances, like configs/rules.toml."),
+    Option("--rules", metavar="FILE", help=_RULES),
 ]
 RadiusOption = Annotated[
     float | None,
@@ -68,15 +69,15 @@ class LogOptions(NamedTuple):
     camera_pitch: float | None = None
 
 
-def read_rules(file: Path | None, radius_m: float | None) -> "Rules":
-    from skytwin_replay.rules import Rules
+def read_rules(file: Path | None, radius_m: float | None) -> "RuleChoice":
+    from skytwin_replay.rules import OwnRules, Rules
     from skytwin_scene.files import read_toml
     from skytwin_scene.validation import validated
 
     rules = validated(Rules, read_toml(file, "rules file"), file) if file else Rules()
-    if radius_m is None:
-        return rules
-    return validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
+    if radius_m is not None:
+        rules = validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
+    return rules if file else OwnRules(radius_m)
 
 
 def open_runs(
@@ -85,7 +86,7 @@ def open_runs(
     scenes: Path | None,
     stages: Path | None,
     tasks: Path | None,
-    rules: "Rules",
+    rules: "RuleChoice",
     each_needed: bool = True,
     logs: LogOptions | None = None,
 ) -> list["Run"]:
@@ -123,7 +124,7 @@ def report_problems(run: "Run") -> None:
         for note, names in sorted(notes.items(), key=lambda item: -len(item[1]))
     ]
     skipped = [f"Skipped: {line}" for line in skipped_lines(run.skipped)]
-    for line in _capped(lines, _IN_THE_JSON) + skipped + _rules_left_aside(run):
+    for line in _capped(lines, _IN_THE_JSON) + skipped:
         log.warning("%s", line)
 
 
@@ -132,20 +133,6 @@ def skipped_lines(skipped: Sequence["Skipped"], where: str = _IN_THE_JSON) -> li
     reasons = Counter(item.reason for item in skipped)
     lines = [text if n == 1 else f"{text} ({n} episodes)" for text, n in reasons.items()]
     return _capped(lines, where)
-
-
-def _rules_left_aside(run: "Run") -> list[str]:
-    """Unwarned, a user would find that `eval` and `score` disagree about the same flights."""
-    from skytwin_replay.rules import Rules
-    from skytwin_replay.run_index import RULES
-
-    usual = Rules()
-    own = (s.path for s in run.sources if s.indexed and s.indexed.rules != usual)
-    if run.rules != usual or (episode := next(own, None)) is None:
-        return []
-    files = (folder / RULES for folder in episode.parents)
-    file = next(filter(Path.is_file, files), RULES)
-    return [f"Scored by the usual rules, and not the suite's own. For those: --rules {file}"]
 
 
 def _capped(lines: list[str], where: str) -> list[str]:

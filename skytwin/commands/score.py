@@ -1,6 +1,6 @@
 """`skytwin score`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option
 
@@ -9,6 +9,7 @@ from skytwin_scene.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from skytwin_replay.run import Run
+    from skytwin_replay.summary import Summary
 
 FORMAT = 1
 
@@ -27,7 +28,7 @@ def score(
     force: outputs.ForceOption = False,
     gate: gating.GateOption = None,
     baseline: gating.BaselineOption = None,
-    by_variant: gating.ByVariantOption = False,
+    pool: gating.PoolOption = False,
     scene: inputs.SceneOption = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
@@ -54,14 +55,14 @@ def score(
         groups = [paths, *gates.baseline_paths(baseline)]
         logs = inputs.LogOptions(origin, heading, reference)
         run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
-        gated = gates.check_parts(by_variant, run, earlier[0] if earlier else None)
+        gated = gates.check_variants(run, earlier[0] if earlier else None, pool)
     summary = summarise(run.results)
     if json:
         content = {
             "format": FORMAT,
             "rules": plain(run.rules),
-            "episodes": [plain(result) for result in run.results],
-            "summary": plain(summary),
+            "episodes": [_episode_json(run, index) for index in range(len(run.results))],
+            **summaries_of(run, summary),
             "skipped": [plain(skipped) for skipped in run.skipped],
         }
         content |= gates.as_json(*gated)
@@ -70,11 +71,30 @@ def score(
         with gates.reporting_errors():
             _print_papers(run, table, markdown)
     else:
-        print_run(run, summary, full=full)
+        print_run(run, summary, full=full, pool=pool)
     inputs.report_problems(run)
-    if not by_variant:
-        gates.warn_if_pooled([run, *earlier])
     raise Exit(gates.conclude(*gated) or int(bool(run.skipped)))
+
+
+def summaries_of(run: "Run", summary: "Summary | None" = None) -> dict[str, Any]:
+    """Return the JSON's `summary`, with each variant's own in `by_variant` if there are several."""
+    from skytwin_replay.rivals import variants_apart
+    from skytwin_replay.summary import summarise
+    from skytwin_scene.validation import plain
+
+    variants = variants_apart(run)
+    each = {name: plain(summarise(own.results)) for name, own in variants.items() if name}
+    whole = {"summary": plain(summary or summarise(run.results))}
+    return whole | {"by_variant": each} if each else whole
+
+
+def _episode_json(run: "Run", index: int) -> dict[str, Any]:
+    """Return an entry of `episodes`, which has `rules` only if those are not the run's."""
+    from skytwin_scene.validation import plain
+
+    entry: dict[str, Any] = plain(run.results[index])
+    rules = run.rules_of(index)
+    return entry if rules == run.rules else entry | {"rules": plain(rules)}
 
 
 def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:

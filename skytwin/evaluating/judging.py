@@ -6,15 +6,15 @@ from pathlib import Path
 from skytwin.commands.gating import Gating
 from skytwin.evaluating.tables import print_outcome, print_tallies
 from skytwin.tables.papers import print_paper_tables
-from skytwin.variants import counterpart
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.suite_file import beside
 from skytwin_hil.suites.tally import Tallies
+from skytwin_replay.counterparts import Parts, counterpart
 from skytwin_replay.gates import parse_gate
 from skytwin_replay.readers import find_episodes
 from skytwin_replay.readers.source import Lookup, Skipped
 from skytwin_replay.run import Run, load_run
-from skytwin_replay.run_index import INDEX, LEDGER, RULES, SETTINGS
+from skytwin_replay.run_index import INDEX, LEDGER, RULES, SETTINGS, read_header
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
 
@@ -48,7 +48,9 @@ class Judging:
         assert baseline
         if baseline.resolve() == out.resolve():
             raise SkyTwinError(f"{baseline}: a run cannot be its own baseline. Give another --out.")
-        parts = {variant.name: _part_of(baseline, variant.name) for variant in suite.variants}
+        ours = {v.name: (v.policy.name, v.vehicle.name, v.faults) for v in suite.variants}
+        theirs = _variants_of(baseline)
+        parts = {name: baseline / counterpart(name, ours, theirs, baseline) for name in ours}
         for part in set(parts.values()):
             _check_has_episodes(part)
         return Judging(gating, parts)
@@ -86,9 +88,12 @@ def _check_has_episodes(baseline: Path) -> None:
         raise SkyTwinError(f"The baseline cannot be used. {skipped[0].reason}")
 
 
-def _part_of(baseline: Path, variant: str) -> Path:
+def _variants_of(baseline: Path) -> dict[str, Parts]:
+    """Return the parts of each variant by its folder, from the headers of the indexes alone."""
     if not baseline.exists():
         raise SkyTwinError(f"{baseline}: no such run. Check the baseline.")
-    theirs = sorted(index.parent.name for index in baseline.glob(f"*/{INDEX}"))
-    is_one_piece = not theirs or (len(theirs) == 1 and not (baseline / SETTINGS).exists())
-    return baseline / counterpart(variant, [""] if is_one_piece else theirs, baseline)
+    indexes = sorted(baseline.glob(f"*/{INDEX}"))
+    if not indexes or (len(indexes) == 1 and not (baseline / SETTINGS).exists()):
+        return {"": None}
+    headers = {index.parent.name: read_header(index) for index in indexes}
+    return {name: found[0].parts if found else None for name, found in headers.items()}

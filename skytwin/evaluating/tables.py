@@ -10,8 +10,6 @@ from skytwin.tables.page import NOT_KNOWN, Page, Row, commonest, number
 from skytwin_hil.policies import describe
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.tally import Tallies, Tally
-from skytwin_replay.rules import Rules
-from skytwin_replay.run_index import RULES
 from skytwin_scene.wording import count
 
 log = logging.getLogger("skytwin")
@@ -53,7 +51,7 @@ def print_tallies(out: Path, suite: Suite, tallies: Tallies) -> None:
             sections.append(_rows({"all": tallies.overall}, scores))
     page.table(header, *sections, words=(0, len(header) - 1), folds=len(header) - 1)
     if unknown := tallies.overall.unknown:
-        page.say(f"{unknown:,} have no verdict, for want of a mesh or a scale.", "yellow")
+        page.say(f"{unknown:,} have no verdict. `skytwin score` says why.", "yellow")
 
 
 def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
@@ -68,12 +66,11 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
     if tallies.left:
         page.say(f"{tallies.left:,} are still to fly. The same command resumes.", "yellow")
     if tallies.overall.episodes > broken:
-        rules = ["--rules", out / RULES] * (suite.file.rules != Rules())
         purpose = "Watch them" if tallies.overall.passed == tallies.overall.episodes else "See why"
-        page.verbatim(f"{purpose}: {_command('view', out, *rules)}", "dim")
+        page.verbatim(f"{purpose}: {_command('view', out)}", "dim")
         if len(suite.variants) > 1:
             folders = [out / variant.name for variant in suite.variants[:2]]
-            page.verbatim(f"Compare: {_command('compare', *folders, *rules)}", "dim")
+            page.verbatim(f"Compare: {_command('compare', *folders)}", "dim")
 
 
 def trouble_lines(tallies: Tallies) -> list[str]:

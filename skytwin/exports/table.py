@@ -10,7 +10,7 @@ from skytwin_scene.outputs import Content
 
 
 def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
-    write_csv(file, runs[0].replay(0), runs[0].rules)
+    write_csv(file, runs[0].replay(0), runs[0].rules_of(0))
 
 
 def is_export(content: Content) -> bool:

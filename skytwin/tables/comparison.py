@@ -34,6 +34,8 @@ def print_matches(matches: Sequence[Match]) -> None:
     page = Page()
     for match in matches:
         print_comparison(page, match.before.name, match.after.name, match.comparison)
+        if match.remark:
+            page.say(match.remark, "yellow")
     if len(matches) > 1:
         page.say("")
         _print_counts(page, matches)
@@ -45,7 +47,7 @@ def print_pooled(variants: Sequence[Match]) -> None:
         return
     page = Page()
     page.say("")
-    page.heading("All of the above pools the variants. For each in full, add --by-variant.")
+    page.heading("All of the above pools the variants. For each in full, leave --pool out.")
     if any(match.comparison.pairs for match in variants):
         _print_counts(page, variants)
 

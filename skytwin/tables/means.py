@@ -1,7 +1,7 @@
 """A run's means: a row for each task and split, and a column for each score."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -33,6 +33,19 @@ def print_means(
     _print(page, heading, breakdowns, _Line("all", means.overall.episodes, scores(means.overall)))
 
 
+def print_variant_means(
+    page: Page, heading: str, variants: Mapping[str, Group], shown: Collection[str]
+) -> None:
+    """Print a row for each variant, and none for them all, whose mean would be nobody's score."""
+    scores = [s for s in shown if any(s in g.metrics and g.metrics[s].n for g in variants.values())]
+    if not scores:
+        return
+    page.heading(heading)
+    lines = [_Line(name, group.episodes, group.metrics) for name, group in variants.items()]
+    page.table(["variant", "n", *scores], [_row(scores, line) for line in lines])
+    _print_unknowns(page, [line.means[s] for line in lines for s in scores if s in line.means])
+
+
 def print_paper_average(page: Page, heading: str, average: PaperAverage) -> None:
     def line(label: str, means: Mapping[str, Mean]) -> _Line:
         return _Line(label, means["success"].n + means["success"].unknown, means)
@@ -59,6 +72,10 @@ def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], tota
     if most.tasks < most.n and any(mean.interval for mean in shown):
         tasks = count(most.tasks, "different task")
         page.footnote(f"The intervals rest on {tasks}, since repeats are not independent.")
+    _print_unknowns(page, shown)
+
+
+def _print_unknowns(page: Page, shown: Sequence[Mean]) -> None:
     if any(mean.bounds for mean in shown):
         page.footnote("a–b: between these, depending on the episodes whose outcome is not known.")
     if any(mean.unknown and mean.mean is not None for mean in shown):
@@ -101,12 +118,16 @@ def _sections(
 
 
 def _row(scores: list[str], line: _Line) -> list[str]:
-    return [line.label, f"{line.episodes:,}", *(_cell(name, line.means[name]) for name in scores)]
+    return [
+        line.label,
+        f"{line.episodes:,}",
+        *(_cell(name, line.means.get(name)) for name in scores),
+    ]
 
 
-def _cell(score: str, mean: Mean) -> str:
-    if mean.bounds:
+def _cell(score: str, mean: Mean | None) -> str:
+    if mean and mean.bounds:
         return "{:.2f}–{:.2f}".format(*mean.bounds)
-    if mean.mean is None:
+    if mean is None or mean.mean is None:
         return NOT_KNOWN
     return "*" * bool(mean.unknown) + number(score, mean.mean)

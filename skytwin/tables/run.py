@@ -8,7 +8,7 @@ from dataclasses import replace
 from rich.console import Console
 
 from skytwin.tables.episodes import print_alone, print_lists, print_without_task, print_worst
-from skytwin.tables.means import print_means, print_paper_average
+from skytwin.tables.means import print_means, print_paper_average, print_variant_means
 from skytwin.tables.page import NOT_KNOWN, Page, Row, cause_label, commonest
 from skytwin_replay.diagnosis.events import SURVIVED
 from skytwin_replay.intervals import Mean
@@ -25,6 +25,7 @@ from skytwin_replay.summary import (
     counted,
     layer_of,
     official_misleads,
+    summarise,
 )
 from skytwin_scene.wording import count
 
@@ -35,13 +36,19 @@ INFERRED = (
 )
 
 _HEADLINES = ("success", "task_done", "avg_tcr", "ndtw", "ntp", "collision", "cspl")
+_SEARCH_HEADLINES = ("success", "oracle_success", "dts_m", "spl", "collision")
 _MOST_PATTERNS = 6
 _FIGURES = re.compile(r"^Official (.+?) is \d.*, because")
 """One episode's own numbers in a finding, between the score's name and the reason."""
 
 
 def print_run(
-    run: Run, summary: Summary, console: Console | None = None, *, full: bool = False
+    run: Run,
+    summary: Summary,
+    console: Console | None = None,
+    *,
+    full: bool = False,
+    pool: bool = False,
 ) -> None:
     """Print the patterns, the counts, the worst episodes and the means. `full` adds the rest."""
     page, kept = Page(console), counted(run.results)
@@ -57,14 +64,16 @@ def print_run(
     print_without_task(page, [result for result in kept if not _has_task(result)])
     if full:
         print_lists(page, tasked)
-    if summary.route and any(not result.is_search for result in tasked):
-        _print_route_means(page, summary.route, full)
-    _print_search_means(page, summary, run.rules.goal_radius_m, full)
+    variants = variants_apart(run)
+    if pool or len(variants) < 2:
+        _print_all_means(page, run, summary, full)
+    else:
+        _print_means_by_variant(page, variants, full)
     _print_survived(page, kept)
     print_misleading(page, kept, with_reasons=full)
     if full:
         _print_breakdowns(page, summary, kept)
-    _print_variants(page, run)
+    _print_variants(page, variants)
     if tasked and not full:
         page.say("")
         page.say(
@@ -137,6 +146,27 @@ def _print_survived(page: Page, results: Sequence[Result]) -> None:
         page.say(f"{said}, so a collision may have been missed. --json says where.", "yellow")
 
 
+def _print_all_means(page: Page, run: Run, summary: Summary, full: bool) -> None:
+    if summary.route and any(_has_task(r) and not r.is_search for r in run.results):
+        _print_route_means(page, summary.route, full)
+    _print_search_means(page, summary, run.rules.goal_radius_m, full)
+
+
+def _print_means_by_variant(page: Page, variants: Mapping[str, Run], full: bool) -> None:
+    """Print a row for each variant, or in full all the tables of each."""
+    summaries = {name: summarise(own.results) for name, own in variants.items()}
+    if full:
+        for name, summary in summaries.items():
+            page.heading(f"The variant {name}: {count(summary.episodes, 'episode')}")
+            _print_all_means(page, variants[name], summary, full)
+        return
+    routes = {name: own.route.overall for name, own in summaries.items() if own.route}
+    print_variant_means(page, "Routes, metrics: as in the papers", routes, _HEADLINES)
+    if searches := {name: own.search.overall for name, own in summaries.items() if own.search}:
+        print_variant_means(page, "Searches, metrics", searches, _SEARCH_HEADLINES)
+        page.footnote(INFERRED)
+
+
 def _print_route_means(page: Page, means: Means, full: bool) -> None:
     def metrics(group: Group) -> Mapping[str, Mean]:
         """A narrow page leaves out the variants of TCR and progress, even in full."""
@@ -205,9 +235,8 @@ def _print_breakdowns(page: Page, summary: Summary, results: Sequence[Result]) -
             page.table([label, "failed", "commonest causes"], rows, words=(0, 2), folds=2)
 
 
-def _print_variants(page: Page, run: Run) -> None:
+def _print_variants(page: Page, variants: Mapping[str, Run]) -> None:
     """Count each variant alone, since a mean over them all is the score of none of them."""
-    variants = variants_apart(run) if any(source.indexed for source in run.sources) else {}
     if len(variants) < 2:
         return
     rows = []
@@ -215,7 +244,7 @@ def _print_variants(page: Page, run: Run) -> None:
         own = counted(variant.results)
         passed = f"{sum(result.success is True for result in own):,} of {len(own):,}"
         rows.append([name, passed, _tasks_done(own) or NOT_KNOWN, commonest(_causes(own))])
-    page.heading(f"This run pools {len(rows):,} variants. For one alone, give its folder.")
+    page.heading(f"This run has {len(rows):,} variants. For one alone, give its folder.")
     page.table(["variant", "passed", "task done", "commonest causes"], rows, words=(0, 3), folds=3)
 
 

@@ -1,5 +1,6 @@
 """What the tests of suites share: small suites in the yard, and policies that misbehave."""
 
+import json
 import subprocess
 import sys
 import time
@@ -71,6 +72,14 @@ def evaluate(suite, out, *flags):
     words = ["eval", str(suite), "--out", str(out), *map(str, flags)]
     done = CliRunner().invoke(app, words, catch_exceptions=False, env={"COLUMNS": "200"})
     return done.exit_code, done.stdout
+
+
+def command(*words, tmp_path):
+    """The exit status, the output and the JSON."""
+    file = tmp_path / "out.json"
+    words = [*map(str, words), "--json", str(file)]
+    done = CliRunner().invoke(app, words, catch_exceptions=False, env={"COLUMNS": "200"})
+    return done.exit_code, done.stdout, json.loads(file.read_text())
 
 
 def opened(path):

@@ -19,7 +19,7 @@ from skytwin_replay.scenes import Scenes
 from skytwin_scene.opening import open_scene
 from tests.commands import skytwin as command
 from tests.conftest import ROOT
-from tests.suites.suites import opened
+from tests.suites.suites import opened, rows_of
 
 
 @pytest.fixture
@@ -80,9 +80,9 @@ def test_the_papers_table_counts_every_episode_that_is_yet_to_fly(run):
     assert (done.exit_code, said in done.stdout) == (1, True)
 
 
-def test_scoring_a_whole_run_says_that_it_pools_its_variants(run):
+def test_scoring_a_whole_run_counts_each_of_its_variants(run):
     whole, part = (CliRunner().invoke(app, ["score", str(at)]).stdout for at in (run, run / "calm"))
-    assert re.search(r"(?s)pools 2 variants.*calm +2 of 2.*windy +1 of 1", whole)
+    assert re.search(r"(?s)has 2 variants.*calm +2 of 2.*windy +1 of 1", whole)
     assert "variants" not in part
 
 
@@ -127,13 +127,26 @@ def test_an_earlier_result_is_kept_with_a_note_where_its_file_is_not_whole(earli
     assert ["earlier SkyTwin" in "".join(r.notes) for r in found.results] == [True, False]
 
 
-@pytest.mark.parametrize("scene", [None, ROOT / "tests/stored/v1"])
-def test_an_earlier_result_is_kept_where_its_scene_is_gone_or_another(earlier, monkeypatch, scene):
-    found = scene and open_scene(scene)
-    monkeypatch.setattr(Scenes, "find", lambda *_: found)
+def test_an_earlier_result_is_kept_where_its_scene_is_gone(earlier, monkeypatch):
+    monkeypatch.setattr(Scenes, "find", lambda *_: None)
     for _ in ("judged", "cached"):
         results = opened(earlier).results
         assert [(r.success, r.metrics["collision"]) for r in results] == [(False, 0), (True, 0)]
+
+
+def test_an_earlier_result_is_not_kept_where_its_scene_has_another_mesh(earlier, monkeypatch):
+    other = ROOT / "tests/stored/v1"
+    expected = [r.metrics for r in skytwin.score(earlier, scene=other)]
+    found = open_scene(other)
+    monkeypatch.setattr(Scenes, "find", lambda *_: found)
+    assert [result.metrics for result in opened(earlier).results] == expected
+
+
+def test_an_earlier_run_names_its_policy_and_variants(run):
+    stored = ROOT / "tests/stored/run-v1/run"
+    for results in (skytwin.score(run), skytwin.score(*sorted(stored.rglob("*.mcap")))):
+        assert [result.variant for result in results] == ["calm", "calm", "windy"]
+        assert {result.policy for result in results} == {rows_of(run / "calm")[0]["policy"]}
 
 
 def test_a_gate_says_that_its_baseline_holds_earlier_verdicts(run, earlier):

@@ -170,7 +170,7 @@ def test_the_suites_own_rules_and_level_of_detail_stay_with_its_run(tmp_path, he
     text = WANDERER + "[rules]\ngoal_radius_m = 50"
     suite = write_suite(tmp_path, scene, text, 'path = "SemanticOGS"', "lod_px = 2")
     rules = tmp_path / "run" / "rules.toml"
-    assert f"view {rules.parent} --rules {rules}" in evaluate(suite, rules.parent)[1]
+    assert f"view {rules.parent}\n" in evaluate(suite, rules.parent)[1]
     assert "goal_radius_m = 50" in rules.read_text()
     notes = json.loads(rows_of(rules.parent)[0]["result"])["notes"]
     assert any("up to 2 pixels wide" in note for note in notes)

@@ -15,6 +15,7 @@ from skytwin_replay.readers import files_under
 from skytwin_replay.readers.source import Source
 from skytwin_replay.result import Result
 from skytwin_replay.rivals import variant_names
+from skytwin_replay.rules import Rules
 from skytwin_replay.run import Replay, Run
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import fingerprint
@@ -51,6 +52,10 @@ class Entry:
     @property
     def source(self) -> Source:
         return self.run.sources[self.index]
+
+    @property
+    def rules(self) -> Rules:
+        return self.run.rules_of(self.index)
 
     @property
     def short_name(self) -> str:

@@ -96,7 +96,7 @@ def off_route_m(shown: Shown, t_s: float) -> float:
     """Nought within the tolerance."""
     error = shown.traces.get("error")
     off_m = float(np.interp(t_s, error.t_s, error.values)) if error else 0.0
-    return off_m if off_m > shown.entry.run.rules.tolerance_m else 0.0
+    return off_m if off_m > shown.entry.rules.tolerance_m else 0.0
 
 
 def programme_of(shown: Shown, aspect: float) -> Programme:

@@ -145,7 +145,7 @@ class Shown:
         if task.route is not None:
             parts.append(task.route.positions_m)
         if task.goal is not None:
-            reach_m = self.entry.run.rules.goal_radius_m * np.vstack([np.eye(3), -np.eye(3)])
+            reach_m = self.entry.rules.goal_radius_m * np.vstack([np.eye(3), -np.eye(3)])
             parts.append(task.goal.position_m + reach_m)
         if flown is not None:
             # A runaway would shrink the task to a dot.
@@ -159,7 +159,7 @@ class Shown:
 
     @cached_property
     def traces(self) -> dict[str, Trace]:
-        found = traces(self.episode, self.replay.analysis, self.entry.run.rules)
+        found = traces(self.episode, self.replay.analysis, self.entry.rules)
         if not self.other_tracks:
             found.pop("tracking", None)
         return found

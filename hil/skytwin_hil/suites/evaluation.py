@@ -16,8 +16,10 @@ from skytwin_hil.suites.ledger import Ledger
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.variants import Variant
 from skytwin_replay.gates_check import why_broken
+from skytwin_replay.indexed_scenes import IndexedScene
 from skytwin_replay.run_index import EPISODES, FORMAT, INDEX, Header, Row, write_index
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.opening import open_scene
 
 log = logging.getLogger("skytwin")
 
@@ -43,7 +45,8 @@ class Evaluation:
         self._ledger, self._each = Ledger(out, suite, identity), suite.flights_each
         file, code = suite.file, identity.digests["SkyTwin"]
         places = out.resolve(), Path.cwd()
-        self._terms = Terms(*places, code, file.rules, file.ulogs, file.episode_timeout_s)
+        self._terms = Terms(*places, code, file.ulogs, file.episode_timeout_s)
+        self._scenes = tuple(IndexedScene.of(open_scene(source)) for source in identity.scenes)
         self._breaks, self._index_due_s = _Breaks(), 0.0
         self._under_way: dict[tuple[str, int], Job] = {}
 
@@ -79,8 +82,8 @@ class Evaluation:
     def write_indexes(self) -> None:
         began_s = time.monotonic()
         for variant in self.suite.variants:
-            names = variant.policy.name, variant.vehicle.name, variant.faults
-            header = Header(FORMAT, self._each, self.suite.file.rules, *names)
+            names = variant.policy.name, variant.vehicle.name, variant.faults, variant.name
+            header = Header(FORMAT, self._each, self.suite.file.rules, *names, self._scenes)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
         now_s = time.monotonic()
         self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)

@@ -7,7 +7,6 @@ from skytwin_hil.spec import FlightSpec
 from skytwin_hil.suites.identity import Pin
 from skytwin_hil.suites.suite_file import Ulogs
 from skytwin_replay.result import Result
-from skytwin_replay.rules import Rules
 from skytwin_replay.run_index import Row, Status
 from skytwin_scene.redaction import redacted
 
@@ -19,7 +18,6 @@ class Terms:
     out: Path
     cwd: Path
     code: str
-    rules: Rules
     ulogs: Ulogs
     timeout_s: float
 

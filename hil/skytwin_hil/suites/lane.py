@@ -120,7 +120,7 @@ class Lane:
             raise failure  # As a result, it would count against the policy, and never fly again.
         if flight.ending == "policy_stall":
             self._policy = None  # It is still busy with that answer.
-        result = result_of(flight, job.terms.rules)
+        result = result_of(flight)
         if job.terms.ulogs == "none" or (job.terms.ulogs == "failed" and result.success):
             job.ulog.unlink(missing_ok=True)
         return result

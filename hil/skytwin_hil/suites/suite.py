@@ -47,6 +47,9 @@ class Suite:
             frames=file.frames,
             lod_px=file.lod_px,
             stages=errand.stages,
+            rules=file.rules,
+            policy_name=variant.policy.name,
+            variant=variant.name or None,
             **deadlines(file.policy_timeout_s, file.warm_up_timeout_s),  # type: ignore[arg-type]
         )
 

@@ -63,13 +63,16 @@ def _how_counted(results: Sequence[Result], trials: Sequence[Trial]) -> str:
 
 def _by_variant(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
     """Return the results of each variant, by its folder's name. A lone variant has no name."""
-    by_folder = defaultdict(list)
+    by_folder, loose = defaultdict(list), defaultdict(list)
     for result in results:
-        is_recording = result.path.endswith(".mcap")
-        by_folder[result.path.rpartition(_EPISODES)[0] if is_recording else ""].append(result)
-    if len(by_folder) < 2:
+        if result.path.endswith(".mcap") and (folder := result.path.rpartition(_EPISODES)[0]):
+            by_folder[folder].append(result)
+        else:
+            loose[result.variant or "other episodes"].append(result)
+    if len(by_folder) + len(loose) < 2:
         return {"": results}
-    paths = {folder: os.path.realpath(folder) for folder in by_folder if folder}
-    top = os.path.commonpath([os.path.dirname(path) for path in paths.values()])  # noqa: PTH120
-    names = {folder: os.path.relpath(path, top) for folder, path in paths.items()}
-    return {names.get(folder, "other episodes"): own for folder, own in by_folder.items()}
+    paths = {folder: os.path.realpath(folder) for folder in by_folder}
+    tops = [os.path.dirname(path) for path in paths.values()]  # noqa: PTH120
+    top = os.path.commonpath(tops) if tops else ""
+    named = {os.path.relpath(paths[folder], top): own for folder, own in by_folder.items()}
+    return {name: [*named.get(name, ()), *loose.get(name, ())] for name in named | loose}

@@ -11,7 +11,6 @@ from skytwin_replay.readers.recordings import read_following
 from skytwin_replay.readers.source import Indexed, Lookup, Skipped, Source
 from skytwin_replay.run_index import (
     EPISODES,
-    FORMAT,
     INDEX,
     LEDGER,
     LOGS,
@@ -120,8 +119,11 @@ def _item(index: Path, header: Header, row: Row, lookup: Lookup) -> Source | Ski
     path = index.parent / row.file
     if row.result is None:
         return Skipped(path, row.complaint)
-    result = replace(row.result, path=str(path))
-    indexed = Indexed(result, header.rules, header.format == FORMAT, row.size_bytes)
-    return Source(
-        path, row.result.name, (path,), partial(read_following, path, lookup), None, indexed
+    name, scene = row.result.name, row.result.scene
+    result = replace(
+        row.result, path=str(path), policy=header.policy, variant=header.variant_of(name)
     )
+    scenes = tuple(each for each in header.scenes if each.name == scene)
+    indexed = Indexed(result, header, scenes, row.size_bytes)
+    read = partial(read_following, path, lookup)
+    return Source(path, name, (path,), read, None, indexed, header.rules)

@@ -1,14 +1,19 @@
 """SkyTwin's own episode files."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 from skytwin_replay.episode import Episode
+from skytwin_replay.flown_with import in_suite
 from skytwin_replay.readers.logs.kinds import head_of, kind_of
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.recording.chunks import MAGIC
 from skytwin_replay.recording.follower import Follower
+from skytwin_replay.run_index import EPISODES, INDEX, Header, read_header
+from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.files import fingerprint
 
 
 def find_recordings(files: Sequence[Path], lookup: Lookup) -> Iterator[Source]:
@@ -35,4 +40,26 @@ def read_following(path: Path, lookup: Lookup) -> Episode:
     episode = follower.snapshot()
     if not episode.finished:
         lookup.followers[path] = follower
-    return episode
+    if (header := _header_above(path)) is None:
+        return episode
+    return in_suite(episode, header.rules, header.policy, header.variant_of(path.stem))
+
+
+def _header_above(episode: Path) -> Header | None:
+    """Return the header of the index whose folder of episodes holds a file.
+
+    It has the variant's present name, and the rules of an episode that does not record them.
+    """
+    for folder in episode.resolve().parents[:2]:
+        if folder.name == EPISODES and (index := folder.with_name(INDEX)).is_file():
+            return _header_in(index, fingerprint([index]))
+    return None
+
+
+@lru_cache(maxsize=64)
+def _header_in(index: Path, state: str) -> Header | None:
+    """A damaged index is reported where its run is opened."""
+    with suppress(SkyTwinError):
+        if found := read_header(index):
+            return found[0]
+    return None

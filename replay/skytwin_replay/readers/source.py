@@ -6,9 +6,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skytwin_replay.episode import Episode
+from skytwin_replay.indexed_scenes import IndexedScene
 from skytwin_replay.recording.follower import Follower
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
+from skytwin_replay.run_index import Header
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,9 @@ class Indexed:
     """What a run's index holds of an episode."""
 
     result: Result
-    rules: Rules
-    """Those that gave the result."""
-    is_current: bool
-    """False if an earlier SkyTwin wrote the index, which judged flights otherwise."""
+    header: Header
+    scenes: tuple[IndexedScene, ...]
+    """Those of the run that have the name of the episode's: usually one."""
     size_bytes: int | None
     """Of the episode's file, when it was judged."""
 
@@ -50,6 +51,8 @@ class Source:
     scene: str | None = None
     """Its scene's name, where the listing tells."""
     indexed: Indexed | None = None
+    own_rules: Rules | None = None
+    """Those of its suite, once an index or the episode itself has been read."""
 
     def is_named(self, name: str | None) -> bool:
         """By the `NAME` of `PATH#NAME`, which may hold wildcards. With none, any episode is."""

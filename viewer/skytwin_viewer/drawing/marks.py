@@ -34,7 +34,7 @@ def mark_layer(shown: Shown, until_s: float = math.inf) -> MarkLayer:
     contact, mesh = shown.contact, shown.replay.scene.mesh if shown.replay.scene else None
     has_hit = any(mark.kind == "contact" for mark in marks)
     struck = (mesh, contact) if mesh and contact and has_hit else None
-    return MarkLayer(marks, struck, shown.entry.run.rules.goal_radius_m, stalk_m(shown))
+    return MarkLayer(marks, struck, shown.entry.rules.goal_radius_m, stalk_m(shown))
 
 
 def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: float) -> None:

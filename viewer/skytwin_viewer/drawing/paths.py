@@ -38,7 +38,7 @@ def flown_lines(shown: Shown, until_s: float = np.inf) -> Iterator[Lines]:
     rows = drawn_rows(flown[: int(np.searchsorted(flown.t_s, until_s, side="right"))])
     colours: Rgb | Image = palette.ON_ROUTE
     if error := shown.traces.get("error"):
-        colours = palette.error_colours(error.values[rows], shown.entry.run.rules.tolerance_m)
+        colours = palette.error_colours(error.values[rows], shown.entry.rules.tolerance_m)
     yield Lines(flown.positions_m[rows], colours, 3.5)
 
 

@@ -89,7 +89,7 @@ def caption(shown: Shown, name: str, most_width: float, scale: float) -> Sprite:
 
 
 def legend(shown: Shown, scale: float) -> Sprite:
-    task, tolerance_m = shown.episode.task, shown.entry.run.rules.tolerance_m
+    task, tolerance_m = shown.episode.task, shown.entry.rules.tolerance_m
     entries = []
     if task.route is not None:
         dashes = [palette.stage_colour(3) if k % 15 < 10 else GLASS for k in range(40)]

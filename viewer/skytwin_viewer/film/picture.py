@@ -100,7 +100,7 @@ def _task_lines(shown: Shown, scale: float) -> list[Lines]:
             colours.append(np.tile(lightened, (len(dashes[-1]), 1)))
         lines.append(Lines(np.concatenate(dashes), np.concatenate(colours), 7 * scale))
     if goal is not None:
-        rings_m = [shown.entry.run.rules.goal_radius_m * np.roll(_RING, k, 1) for k in range(3)]
+        rings_m = [shown.entry.rules.goal_radius_m * np.roll(_RING, k, 1) for k in range(3)]
         ends_m = np.concatenate([_pairs(ring_m) for ring_m in rings_m]) + goal.position_m
         lines.append(Lines(ends_m, np.array(palette.GOAL), 2.5 * scale))
     return lines
@@ -121,5 +121,5 @@ def _path_lines(shown: Shown, flown: Track, scale: float) -> tuple[Lines, Floats
     rgb = np.tile(palette.ON_ROUTE, (len(times_s), 1))
     if error := shown.traces.get("error"):
         errors_m = np.interp(times_s[:, 1], error.t_s, error.values)
-        rgb = palette.error_colours(errors_m, shown.entry.run.rules.tolerance_m)
+        rgb = palette.error_colours(errors_m, shown.entry.rules.tolerance_m)
     return Lines(np.concatenate(ends_m), rgb.astype(float), 7 * scale), times_s

@@ -14,17 +14,22 @@ from skytwin_replay.run import Run
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.report import headline
 from skytwin_viewer.report.cards import draw_cards
-from skytwin_viewer.report.contents import contents_of
+from skytwin_viewer.report.contents import by_whole_run, contents_of, names_by_rules
 from skytwin_viewer.report.html import asset, render
 from skytwin_viewer.report.limits import MAILABLE, Limits
 from skytwin_viewer.report.table import table_of
 
 
 def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
-    if len(runs) > limits.runs:
+    if (given := len(by_whole_run(runs))) > limits.runs:
         raise SkyTwinError(
-            f"A report compares at most {limits.runs} runs, and each of these {len(runs):,} "
+            f"A report compares at most {limits.runs} runs, and each of these {given:,} "
             "folders counts as one. To report them as one run, give the folder that holds them."
+        )
+    if len(runs) > limits.variants:
+        raise SkyTwinError(
+            f"A report compares at most {limits.variants} variants, and these are {len(runs):,}. "
+            "Give the folders of those that you want."
         )
     contents = contents_of(runs, limits.rows)
     cards = draw_cards(contents, limits)
@@ -39,7 +44,7 @@ def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
         breakdowns=headline.breakdowns(contents.groups),
         notes=Counter(n for g in contents.groups for result in g.results for n in result.notes),
         skipped=Counter(item.reason for run in runs for item in run.skipped),
-        rules=runs[0].rules,
+        rules=names_by_rules(contents.groups),
         version=version("skytwin"),
         style="".join(map(asset, ["page/colours.css", "report/report.css", "report/card.css"])),
         script=script,

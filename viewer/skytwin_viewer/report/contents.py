@@ -3,17 +3,20 @@
 All of it comes from the results alone, so no episode is read here.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os.path import commonpath
 from pathlib import Path
 
 from skytwin_replay.comparison import Comparison, Side, compare
+from skytwin_replay.counterparts import counterpart, judged_alike, parts_of
 from skytwin_replay.result import Result
+from skytwin_replay.rules import Rules
 from skytwin_replay.run import Run
 from skytwin_replay.summary import Summary, cause_of, counted, summarise, worst_first
+from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.library import Entry
 
 FACETS = ("task", "split", "scene")
@@ -25,7 +28,15 @@ class Group:
     """A run, under the name that the report gives it."""
 
     name: str
+    run: Run
     entries: list[Entry]
+
+    def judged_as(self, run: Run) -> "Group":
+        """Return the group for the same episodes under other rules. Those get no rows or cards."""
+        if run is self.run:
+            return self
+        entries = [Entry(f"again-{at}", self.name, run, at) for at in range(len(run.results))]
+        return Group(self.name, run, entries)
 
     @cached_property
     def results(self) -> list[Result]:
@@ -57,11 +68,18 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Versus:
-    """A later run against the first."""
+    """A later run against the first, or a variant against its like in the first."""
 
     before: Group
     after: Group
     comparison: Comparison
+    remark: str | None = None
+
+    @staticmethod
+    def of(before: Group, after: Group) -> "Versus":
+        alike = judged_alike(before.run, after.run)
+        before, after = before.judged_as(alike.before), after.judged_as(alike.after)
+        return Versus(before, after, compare(before.judged, after.judged), alike.remark)
 
     @cached_property
     def changes(self) -> dict[str, list[tuple[Entry, Entry]]]:
@@ -96,7 +114,7 @@ class Contents:
 
 def contents_of(runs: Sequence[Run], most_rows: int) -> Contents:
     groups = _groups(runs)
-    versus = [Versus(groups[0], g, compare(groups[0].judged, g.judged)) for g in groups[1:]]
+    versus = list(_versus(groups))
     changes, partners = {}, {}
     for each in versus:
         for kind, pairs in each.changes.items():
@@ -104,12 +122,53 @@ def contents_of(runs: Sequence[Run], most_rows: int) -> Contents:
                 changes[after], partners[after], partners[before] = kind, before, after
     broke = [entry for each in versus for pair in each.changes["broke"] for entry in pair[::-1]]
     ranked = _dealt_by_cause([entry for group in reversed(groups) for entry in group.entries])
+    shown = set(ranked) if broke else ()
+    broke = [entry for entry in broke if entry in shown]
     # What broke leads, after one example of every cause.
     causes = {cause_of(entry.result) for entry in ranked if has_fault(entry.result)}
     listed = dict.fromkeys([*ranked[: len(causes)], *broke, *ranked])
     return Contents(
         _title(runs, groups), groups, versus, list(listed)[:most_rows], changes, partners
     )
+
+
+def by_whole_run(runs: Sequence[Run]) -> list[list[int]]:
+    """Return the places of the runs, with the variants of one suite's run together."""
+    places = defaultdict(list)
+    for place, run in enumerate(runs):
+        places[run.variant_of or place].append(place)
+    return list(places.values())
+
+
+def names_by_rules(groups: Sequence[Group]) -> dict[Rules, list[str]]:
+    """Return the names of the runs that each set of rules judged."""
+    names = defaultdict(list)
+    for group in groups:
+        names[group.run.rules].append(group.name)
+    return names
+
+
+def _versus(groups: Sequence[Group]) -> Iterator[Versus]:
+    """Yield each later variant against its counterpart. A lone suite's face its first variant."""
+    wholes = by_whole_run([group.run for group in groups])
+    first, *later = ([groups[place] for place in places] for places in wholes)
+    if not later:
+        yield from (Versus.of(first[0], group) for group in first[1:])
+        return
+    earlier = {group.run.name if group.run.variant_of else "": group for group in first}
+    theirs = parts_of({name: group.run for name, group in earlier.items()})
+    baseline = (first[0].run.variant_of or first[0].run.paths)[0]
+    for variants in later:
+        ours = parts_of({group.run.name: group.run for group in variants})
+        for group in variants:
+            try:
+                name = counterpart(group.run.name, ours, theirs, baseline)
+            except SkyTwinError:
+                whole = Group(baseline.resolve().name, first[0].run, [])
+                why = f"Not compared, as {whole.name} has no variant like it."
+                yield Versus(whole, group, compare([], []), why)
+            else:
+                yield Versus.of(earlier[name], group)
 
 
 def has_task(result: Result) -> bool:
@@ -141,6 +200,9 @@ def _title(runs: Sequence[Run], groups: Sequence[Group]) -> str:
     """Many runs, such as a suite's variants, go by the folder that holds them."""
     if len(groups) <= 2:
         return " → ".join(group.name for group in groups)
+    if len(wholes := by_whole_run(runs)) == 2:
+        firsts = (runs[places[0]] for places in wholes)
+        return " → ".join((run.variant_of or run.paths)[0].resolve().name for run in firsts)
     folder = _common_path([path for run in runs for path in run.paths]).name
     return f"{folder}: {len(runs)} runs".removeprefix(": ")
 
@@ -154,7 +216,7 @@ def _groups(runs: Sequence[Run]) -> list[Group]:
     for number, (run, name) in enumerate(zip(runs, _distinct_names(runs), strict=True)):
         label = name if len(runs) > 1 else ""
         entries = [Entry(f"e{number}-{at}", label, run, at) for at in range(len(run.results))]
-        groups.append(Group(name, entries))
+        groups.append(Group(name, run, entries))
     return groups
 
 

@@ -8,6 +8,7 @@ class Limits:
     """Bytes are counted as they stand in the page."""
 
     runs: int = 12
+    variants: int = 48
     """More are refused: nobody could read them side by side."""
     rows: int = 3000
     card_bytes: int = 3_500_000

@@ -89,7 +89,7 @@ def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
     scale_m, goal = round_down(window.width_m / 6), None
     if task.goal:
         x, y = window.place(task.goal.position_m)
-        goal = round(x), round(y), round(shown.entry.run.rules.goal_radius_m * window.units_per_m)
+        goal = round(x), round(y), round(shown.entry.rules.goal_radius_m * window.units_per_m)
     return Map(
         tiles=[
             (tile.id, x, y, tile.side_m * window.units_per_m)
@@ -130,7 +130,7 @@ def _flown(shown: Shown, window: Window) -> dict[str, str]:
     lines["whole"] = _line(flown, window)
     if "error" in shown.traces:
         points, travelled = window.place(flown.positions_m), ~flown.resets[1:]
-        tolerances = shown.traces["error"].values[1:] / shown.entry.run.rules.tolerance_m
+        tolerances = shown.traces["error"].values[1:] / shown.entry.rules.tolerance_m
         lines["straying"] = path(points, travelled & (tolerances > 1) & (tolerances <= 2))
         lines["off"] = path(points, travelled & (tolerances > 2))
     return lines

@@ -30,7 +30,7 @@ _DROP_M = np.array([0, 0, -0.06])
 def send_task(sheet: Sheet, shown: Shown) -> None:
     route, goal = shown.episode.task.route, shown.episode.task.goal
     if goal is not None:
-        radii_m = [shown.entry.run.rules.goal_radius_m]
+        radii_m = [shown.entry.rules.goal_radius_m]
         ball = rr.Ellipsoids3D(
             radii=radii_m,
             centers=[goal.position_m],
@@ -80,7 +80,7 @@ def _judged_colours(track: Track, shown: Shown) -> Image:
     colours = np.full((len(track), 3), palette.ON_ROUTE, np.uint8)
     if error := shown.traces.get("error"):
         errors_m = np.interp(track.t_s, error.t_s, error.values)
-        colours = palette.error_colours(errors_m, shown.entry.run.rules.tolerance_m)
+        colours = palette.error_colours(errors_m, shown.entry.rules.tolerance_m)
     start_s, end_s = shown.episode.scored_span_s
     colours[(track.t_s <= start_s) | (track.t_s > end_s)] = palette.UNSCORED
     return colours
