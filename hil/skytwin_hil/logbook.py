@@ -113,6 +113,11 @@ def header_of(spec: FlightSpec, scene: Scene, briefing: Briefing, interface: Int
         "skytwin": version("skytwin"),
         "mesh_digest": scene.mesh.digest if scene.mesh else None,
     }
+    if scene.mesh:
+        low_m, high_m = scene.mesh.bounds_m
+        settings["mesh_size_m"] = (high_m - low_m).tolist()
+    if not scene.scaled:
+        settings["scene_scaled"] = False
     if spec.parent:
         settings["parent"] = plain(spec.parent)
     theirs: tuple[Mount, ...] = briefing.prefix.episode.mounts if briefing.prefix else ()

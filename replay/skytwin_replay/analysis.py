@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skytwin_replay.collisions import reasons
+from skytwin_replay.collisions.check import MeshCheck, check_flight
 from skytwin_replay.diagnosis import diagnose, diagnose_unstarted, official_caveats
-from skytwin_replay.diagnosis.contact import reported_contact, was_checked
+from skytwin_replay.diagnosis.contact import reported_clear, reported_contact
 from skytwin_replay.diagnosis.evidence import Evidence
-from skytwin_replay.diagnosis.jumps import sweep_flight, without_false_contact
-from skytwin_replay.diagnosis.scenery import with_scenery
+from skytwin_replay.diagnosis.fault import when
+from skytwin_replay.diagnosis.jumps import without_false_contact
+from skytwin_replay.diagnosis.scenery import passes_through_splats, with_scenery
 from skytwin_replay.diagnosis.unstarted import has_started, is_dry_run
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.places import NO_PLACES, Places
@@ -22,7 +25,7 @@ from skytwin_replay.scores.search import evaluator_scores, search_scores
 from skytwin_replay.stages import SHARES_WITHIN_M, Progress
 from skytwin_replay.task import Route
 from skytwin_replay.track import Track
-from skytwin_replay.verdict import Diagnosis
+from skytwin_replay.verdict import Diagnosis, Finding
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.splat_store import SplatStore
@@ -45,8 +48,6 @@ class Analysis:
     progress: Progress | None
     sweep: Sweep | None
     notes: tuple[str, ...]
-    unchecked: bool = False
-    """It flew, and nothing would have noticed a collision."""
     target: str | None = None
     """The scene's name for the place that a route is about."""
     why_unchecked: str | None = None
@@ -59,18 +60,23 @@ def analyse(
     rules: Rules,
     places: Places = NO_PLACES,
     splats: SplatStore | None = None,
+    why_no_sweep: str | None = None,
 ) -> Analysis:
-    """Score and diagnose an episode. `places` and `splats` only inform the diagnosis."""
+    """Score and diagnose an episode. With `why_no_sweep`, only `official` consults the mesh."""
     if not has_started(episode) and (episode.has_ended or episode.flown is not None):
         return _unstarted(episode, rules)
     episode = without_false_contact(episode)
     task, flown = episode.task, episode.flown
     if flown is None and not isinstance(episode.reported, SearchOutcome):
         raise SkyTwinError(f"{episode.path}: it holds no valid pose, so there is nothing to score.")
-    swept = None
-    if mesh is not None and flown is not None:
-        swept = sweep_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
-    collision = _collided(episode, swept)
+    check = MeshCheck(None, why_no_sweep or reasons.NO_MESH)
+    if mesh is not None and flown is not None and why_no_sweep is None:
+        check = check_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
+    swept = check.sweep
+    passes = passes_through_splats(episode, swept, splats, rules) if swept and splats else ()
+    if passes and not check.why_unchecked and not (swept and swept.contact):
+        check = MeshCheck(swept, reasons.THROUGH_SPLATS)
+    collision = _collided(episode, check)
 
     evidence = official = success = None
     metrics: Scores = {"collision": collision}
@@ -85,22 +91,23 @@ def analyse(
         known = episode.has_ended and collision is not None
         metrics["cspl"] = _cspl(task.route, flown, success if known else None)
         official = _official(episode, mesh, swept)
-    metrics["min_clearance_m"] = swept.least_m if swept else None
+    metrics["min_clearance_m"] = swept.least_m if swept and not check.why_unchecked else None
 
-    notes, unchecked = episode.notes + _invalid_rows(episode), collision is None
+    notes, why = episode.notes + _invalid_rows(episode), None
+    if collision is None:
+        why = reasons.NO_VERDICT if _lacks_verdict(episode) else check.why_unchecked
     progress, target = (evidence.progress, evidence.reading.target) if evidence else (None, None)
     if not episode.has_ended:
-        return Analysis(None, metrics, official, None, progress, swept, notes, unchecked, target)
+        return Analysis(None, metrics, official, None, progress, swept, notes, target, why)
 
     progress = evidence.final_progress if evidence else None
-    diagnosis = diagnose(episode, evidence, swept, rules, places)
+    diagnosis = diagnose(episode, evidence, swept, rules, places, collision is not None)
     if swept is not None and splats is not None:
-        diagnosis = with_scenery(diagnosis, episode, swept, splats, rules)
-    caveats = official_caveats(success, diagnosis, metrics, official)
-    diagnosis = replace(diagnosis, findings=diagnosis.findings + caveats)
-    return Analysis(
-        success, metrics, official, diagnosis, progress, swept, notes, unchecked, target
-    )
+        diagnosis = with_scenery(diagnosis, swept, splats)
+    findings = passes + (_unchecked_from(episode, check) if why else ())
+    findings += official_caveats(success, diagnosis, metrics, official)
+    diagnosis = replace(diagnosis, findings=diagnosis.findings + findings)
+    return Analysis(success, metrics, official, diagnosis, progress, swept, notes, target, why)
 
 
 def route_metric_names(rules: Rules) -> list[str]:
@@ -121,22 +128,36 @@ def _unstarted(episode: Episode, rules: Rules) -> Analysis:
     elif episode.task.route is not None:
         names = route_metric_names(rules)
     metrics: Scores = dict.fromkeys([*names, "collision", "min_clearance_m"])
+    unjudged = Analysis(None, metrics, None, None, None, None, episode.notes)
     if not episode.has_ended:
-        return Analysis(None, metrics, None, None, None, None, episode.notes)
-    diagnosis = diagnose_unstarted(episode)
+        return replace(unjudged, why_unchecked=reasons.NOT_STARTED)
+    diagnosis, why = diagnose_unstarted(episode), None
     if diagnosis.cause == "collision":
         metrics["collision"] = True
+    else:
+        why = reasons.NOT_STARTED
     success = None if is_dry_run(episode) else False
-    return Analysis(success, metrics, None, diagnosis, None, None, episode.notes)
+    return replace(unjudged, success=success, diagnosis=diagnosis, why_unchecked=why)
 
 
-def _collided(episode: Episode, swept: Sweep | None) -> bool | None:
-    """By the mesh, or by what the flight itself reported."""
-    if (swept and swept.contact) or reported_contact(episode):
+def _collided(episode: Episode, check: MeshCheck) -> bool | None:
+    """Return whether it collided, by the mesh or by what the flight itself reported."""
+    reported = isinstance(episode.reported, SearchOutcome) and episode.reported.collision
+    if (check.sweep and check.sweep.contact) or reported or reported_contact(episode):
         return True
-    if isinstance(episode.reported, SearchOutcome):
-        return episode.reported.collision
-    return False if was_checked(episode, swept) else None
+    return False if check.why_unchecked is None or reported_clear(episode) else None
+
+
+def _lacks_verdict(episode: Episode) -> bool:
+    return isinstance(episode.reported, SearchOutcome) and not episode.has_ended
+
+
+def _unchecked_from(episode: Episode, check: MeshCheck) -> tuple[Finding, ...]:
+    """Return a finding that says when, if collisions went unchecked in only a part."""
+    if check.t_s is None:
+        return ()
+    text = f"A collision cannot be ruled out at {when(episode, check.t_s)}."
+    return (Finding("unchecked", text, episode.step_at(check.t_s), check.t_s),)
 
 
 def _task_done(evidence: Evidence, collision: bool | None) -> bool | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from skytwin_replay import log_span
 from skytwin_replay.analysis import Analysis, analyse
+from skytwin_replay.collisions import reasons
 from skytwin_replay.diagnosis.logs import (
     has_task,
     log_verdict,
@@ -70,23 +71,26 @@ def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: Rules) ->
 
 
 def analyse_log(
-    episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules
+    episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules, why_no_sweep: str | None
 ) -> tuple[Episode, Analysis]:
     """With the episode narrowed to the part that is scored."""
     mesh, places = scene.mesh if scene else None, Places.of(scene)
     aloft = log_span.airborne(episode, mesh, rules) if mesh else None
     scored = aloft or episode
+    if mesh and not why_no_sweep:
+        why_no_sweep = log_span.why_not_aloft(episode, aloft, mesh)
     if scored.task.route is not None and not scored.task.is_search:
         scored = log_span.on_route(scored, scored.task.route, rules)
     if _lacks_heading(episode) or (setup.reference and _lacks_heading(setup.reference)):
         rules = replace(rules, tolerance_deg=180.0)
     if scored.flown is None:
         metrics: Scores = {"collision": None, "min_clearance_m": None}
-        analysis = Analysis(None, metrics, None, None, None, None, episode.notes, unchecked=True)
+        analysis = Analysis(None, metrics, None, None, None, None, episode.notes)
+        analysis = replace(analysis, why_unchecked=reasons.NO_POSITION)
     else:
         judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
         splats = splats_at_hand(scene).store
-        analysis = analyse(judged, mesh if aloft else None, rules, places, splats)
+        analysis = analyse(judged, mesh, rules, places, splats, why_no_sweep)
     verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules)
     if aloft:
         verdict = without_ground_passes(verdict, episode.scored_span_s, aloft.scored_span_s)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skytwin_replay.collisions import reasons
 from skytwin_replay.diagnosis import ground
 from skytwin_replay.episode import Episode
 from skytwin_replay.polyline import arc_lengths_m, distances_to_m
@@ -11,9 +12,13 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.task import Route
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools, Floats
+from skytwin_scene.coverage.buried import UP
+from skytwin_scene.coverage.paths import where_buried
 from skytwin_scene.mesh import Mesh
 
 _AT_THE_START_M = 0.3
+_DEEPEST_M = 5.0
+"""A barometer's drift can put a take-off or a landing this far under the ground."""
 _LANDING_MODES = ("Land", "Precision land", "Return", "Forced landing")
 
 
@@ -30,9 +35,23 @@ def airborne(episode: Episode, mesh: Mesh, rules: Rules) -> Episode | None:
     aloft[first] = True
     touchdown = int(np.flatnonzero(aloft)[-1])
     is_gentle = ground.speed_m_s(flown, touchdown) <= ground.HARDEST_LANDING_M_S
-    if is_gentle and _meant_to_land(episode, flown):
+    is_clear = ground.comes_down_clear(flown, touchdown, mesh, rules.body_radius_m)
+    if is_gentle and is_clear and _meant_to_land(episode, flown):
         last = touchdown
     return _within(episode, flown, first, last)
+
+
+def why_not_aloft(episode: Episode, aloft: Episode | None, mesh: Mesh) -> str | None:
+    """Return a reason if what `airborne` left out is all of a log, or is deep under the ground."""
+    if episode.flown is None:
+        return reasons.NO_POSITION
+    start_s, end_s = aloft.scored_span_s if aloft else (np.inf, -np.inf)
+    for row, left_out in ((0, start_s > episode.flown.t_s[0]), (-1, end_s < episode.flown.t_s[-1])):
+        end_m = episode.flown.positions_m[row]
+        is_deep = left_out and mesh.cast(end_m[None], UP)[0][0] > _DEEPEST_M
+        if is_deep and (where := where_buried(mesh, end_m)):
+            return reasons.UNCOVERED[where]
+    return None if aloft else reasons.NO_POSITION
 
 
 def on_route(episode: Episode, route: Route, rules: Rules) -> Episode:

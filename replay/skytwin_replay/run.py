@@ -9,6 +9,7 @@ from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 from skytwin_replay.analysis import Analysis, analyse
+from skytwin_replay.collisions import reasons, scene_fit
 from skytwin_replay.episode import Episode
 from skytwin_replay.flown_with import own_rules
 from skytwin_replay.indexed_scenes import IndexedScene, without_collision_check
@@ -222,38 +223,23 @@ def replay_of(
     episode: Episode, scenes: Scenes, rules: Rules, logs: LogSetup = _AS_THEY_ARE
 ) -> Replay:
     scene = scenes.find(episode.scene, episode.scene_source)
-    if Logged.of(episode):
-        episode, analysis = analyse_log(episode, scene, logs, rules)
+    mesh, why_no_sweep = scene.mesh if scene else None, None
+    if scene is None or mesh is None:
+        why_no_sweep = scene_fit.why_no_mesh(episode, scene, scenes.folder)
+    elif scene_fit.is_away_from_places(scene):
+        why_no_sweep = reasons.AWAY_FROM_PLACES
+    if scene is not None and scene_fit.was_rescaled(episode, scene):
+        # Its places have moved too.
+        analysis = analyse(episode, None, rules, why_no_sweep=reasons.RESCALED)
+    elif Logged.of(episode):
+        episode, analysis = analyse_log(episode, scene, logs, rules, why_no_sweep)
     else:
-        mesh = scene.mesh if scene else None
-        analysis = analyse(episode, mesh, rules, Places.of(scene), splats_at_hand(scene).store)
-    analysis = withheld_if_server_failed(withheld_if_unscaled(analysis, scene), episode)
+        splats = splats_at_hand(scene).store
+        analysis = analyse(episode, mesh, rules, Places.of(scene), splats, why_no_sweep)
+    analysis = withheld_if_unscaled(analysis, episode, scene)
+    analysis = withheld_if_server_failed(analysis, episode)
     notes = analysis.notes
-    if analysis.unchecked:
-        notes += (f"Collisions were not checked: {_why_unchecked(episode, scene, scenes.folder)}",)
-    notes += _scene_notes(episode, scene) + splats_at_hand(scene).notes
+    if analysis.why_unchecked:
+        notes += (reasons.as_note(analysis.why_unchecked),)
+    notes += scene_fit.scene_notes(episode, scene) + splats_at_hand(scene).notes
     return Replay(episode, scene, replace(analysis, notes=notes))
-
-
-def _why_unchecked(episode: Episode, scene: Scene | None, folder: Path | None) -> str:
-    """Someone who gave a scene needs to hear what was wrong with it."""
-    if scene is not None and scene.mesh is not None:
-        return "the log has no valid position clear of the ground."
-    if scene is not None:
-        return f"the scene {scene.name} has no mesh. `skytwin scene info` shows what was found."
-    if folder is None:
-        return "there is no mesh. Pass --scene or --scenes."
-    if episode.scene is None:
-        return "the episode does not name its scene, so --scenes cannot find it. Pass --scene."
-    return f"{folder} holds no scene named {episode.scene}. Check --scenes."
-
-
-def _scene_notes(episode: Episode, scene: Scene | None) -> tuple[str, ...]:
-    if scene is None or scene.mesh is None:
-        return ()
-    flown_with = episode.settings.get("mesh_digest")
-    if flown_with is not None and flown_with != scene.mesh.digest:
-        return (f"The mesh of {scene.name} is not the one that this episode was flown with.",)
-    if flown_with is None and episode.scene and episode.scene.casefold() != scene.name.casefold():
-        return (f"Flown in {episode.scene}, but checked against the mesh of {scene.name}.",)
-    return ()

@@ -11,6 +11,8 @@ from skytwin_scene.frames import Pose, wxyz_from_yaw, yaw_from_wxyz
 
 FARTHEST_M = 1e7
 """A position beyond this is a numerical accident, and is marked invalid."""
+_LEAST_SILENCE_S = 3.0
+_SILENT_ROWS = 5
 
 
 def usable_rows(positions_m: Floats, wxyz: Floats) -> Bools:
@@ -67,6 +69,23 @@ class Track:
         """Nobody knows the way across invalid rows, so the row after them counts as a jump."""
         after_gap = np.append(False, ~self.valid[:-1])
         return replace(self, resets=self.resets | after_gap)[self.valid]
+
+    def expected_move_m(self, row: int) -> Floats:
+        """Return the move into a row, had the last one that was flown gone on at its velocity."""
+        last = row - 1
+        while last > 0 and self.resets[last]:
+            last -= 1
+        if last < 1 or (took_s := self.t_s[last] - self.t_s[last - 1]) <= 0:
+            return np.zeros(3)
+        # After messages that came in a burst, the velocity is not known well.
+        times = min((self.t_s[row] - self.t_s[row - 1]) / took_s, 3.0)
+        return np.asarray((self.positions_m[last] - self.positions_m[last - 1]) * times)
+
+    def silences(self) -> Bools:
+        """Return which rows follow a time with no rows that is too long to guess the way across."""
+        took_s = np.diff(self.t_s, prepend=self.t_s[:1])
+        usual_s = float(np.median(took_s[1:])) if len(self) > 1 else 0.0
+        return np.asarray(took_s > max(_LEAST_SILENCE_S, _SILENT_ROWS * usual_s))
 
     def positions_at(self, t_s: Floats) -> Floats:
         return interpolate(t_s, self.t_s, self.positions_m)

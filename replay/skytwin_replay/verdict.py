@@ -60,7 +60,7 @@ class Finding:
     """Something worth knowing beside the cause."""
 
     kind: str
-    """A `Cause`, `near_miss`, `through_splats`, or `official_misleads`."""
+    """A `Cause`, `near_miss`, `through_splats`, `unchecked`, or `official_misleads`."""
     text: str
     step: int | None = None
     t_s: float | None = None

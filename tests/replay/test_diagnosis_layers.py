@@ -168,7 +168,8 @@ def test_a_hover_that_jumps_across_a_wall_is_a_reset():
     spot = Route(np.tile([50.0, 0, 20], (60, 1)), np.zeros(60))
     episode = real(linked_flight(spot, error_m=from_then(20, [0, 7, 0]), reset_s=20))
     analysis = judged(episode, walled(3))
-    assert (analysis.metrics["collision"], analysis.diagnosis.cause) == (False, "none")
+    assert (analysis.metrics["collision"], analysis.diagnosis.cause) == (None, "none")
+    assert "after a jump" in analysis.why_unchecked  # It flies back through the wall.
     assert "reset" in findings(episode, walled(3))
     assert not findings(episode, walled(3)).keys() & {"tracking_error", "near_miss"}
     unmarked = real(linked_flight(spot, error_m=from_then(20, [0, 7, 0])))

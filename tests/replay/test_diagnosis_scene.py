@@ -54,12 +54,13 @@ def test_a_thin_wall_between_two_samples_is_hit_and_the_policy_blamed(tmp_path):
     assert not warnings(result)
 
 
-def test_the_same_wall_with_no_mesh_gives_a_warning_and_no_failure(tmp_path):
+def test_the_same_wall_with_no_mesh_leaves_collisions_unchecked(tmp_path):
     result = scored(tmp_path, [GROUND, WALL], [GROUND])
     (warning,) = warnings(result)
     assert warning.t_s == pytest.approx(0.5, abs=0.1)
     assert "splats that have no mesh" in warning.text
-    assert result.success
+    assert result.metrics["collision"] is result.success is None
+    assert result.why_unchecked == "The flight passes through splats that have no mesh."
 
 
 def test_with_no_mesh_at_all_collisions_are_not_checked(tmp_path):

@@ -156,7 +156,9 @@ def _place(point_m: Sequence[float]) -> str:
     return "({:.1f}, {:.1f}, {:.1f})".format(*point_m)
 
 
-def was_checked(episode: Episode, sweep: Sweep | None) -> bool:
-    """Whether anything would have noticed a collision."""
-    watched = any(event.kind == "no_contact" for event in episode.events)
-    return watched or sweep is not None or isinstance(episode.reported, SearchOutcome)
+def reported_clear(episode: Episode) -> bool:
+    """Return whether a simulator with a check of its own watched the whole flight."""
+    if isinstance(episode.reported, SearchOutcome):
+        return episode.has_ended
+    cleared_s = [event.t_s for event in episode.events if event.kind == "no_contact"]
+    return bool(cleared_s and episode.flown and max(cleared_s) >= episode.flown.t_s[-1] - 1e-6)

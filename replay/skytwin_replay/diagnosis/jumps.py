@@ -5,13 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytwin_replay.diagnosis.fault import Fault, when
-from skytwin_replay.diagnosis.ground import touchdowns
 from skytwin_replay.episode import Episode, Event
-from skytwin_replay.polyline import norms_m
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools
-from skytwin_scene.mesh import Mesh
-from skytwin_scene.sweep import Sweep, sweep
 
 _LEAST_M = 0.5
 """An autopilot also resets its heading, and its position by centimetres. Those excuse nothing."""
@@ -31,39 +27,32 @@ class Jump:
 
 
 def jumps_of(episode: Episode) -> list[Jump]:
+    """Return the resets of the estimate that moved it far enough to matter."""
+    return [reset for reset in _resets(episode) if reset.size_m >= _LEAST_M]
+
+
+def small_resets_s(episode: Episode) -> list[float]:
+    """Return the times of the resets in which the flight's best track moved as if flown."""
+    track = episode.best_track
+    if track is None or episode.true is not None:
+        return []
+    after_valid_s = set(track.t_s[1:][track.valid[:-1]].tolist())
+    return [r.t_s for r in _resets(episode) if r.size_m < _LEAST_M and r.t_s in after_valid_s]
+
+
+def _resets(episode: Episode) -> list[Jump]:
+    """Return every reset, with how far it moved the estimate beyond the aircraft's own move."""
     track = episode.estimated
     if track is None or not track.resets.any():
         return []
     track = track[track.valid]
-    rows = np.flatnonzero(track.resets[1:]) + 1
-    sizes_m = norms_m(track.positions_m[rows] - track.positions_m[rows - 1])
-    return [
-        Jump(t_s, size_m)
-        for t_s, size_m in zip(track.t_s[rows].tolist(), sizes_m.tolist(), strict=True)
-        if size_m >= _LEAST_M
-    ]
-
-
-def sweep_flight(episode: Episode, flown: Track, mesh: Mesh, radius_m: float) -> Sweep:
-    """An estimate may jump into a wall, or fly back through one, while the vehicle does neither.
-
-    Nor is a touchdown a contact.
-    """
-    swept = sweep(mesh, flown.t_s, flown.positions_m, radius_m, flown.resets)
-    if swept.contact is None:
-        return swept
-    jumps = jumps_of(episode) if episode.true is None else []
-    doubted = np.zeros(len(flown), dtype=bool)
-    if jumps:
-        doubted = _doubted(jumps, flown, swept.clearances_m <= radius_m)
-    for stay in touchdowns(episode, mesh, radius_m):
-        doubted[stay] = True
-    if doubted.all() or not doubted.any():
-        return swept
-    # Each doubted row stands still at a trusted one, so that the rows keep their numbers.
-    trusted = np.where(doubted, doubted.argmin(), np.arange(len(flown)))
-    path_m = flown.positions_m[np.maximum.accumulate(trusted)]
-    return sweep(mesh, flown.t_s, path_m, radius_m, flown.resets | np.append(False, doubted[:-1]))
+    resets = []
+    for row in (np.flatnonzero((track.resets & ~track.silences())[1:]) + 1).tolist():
+        move_m = track.positions_m[row] - track.positions_m[row - 1]
+        is_still = np.linalg.norm(move_m) < _LEAST_M  # As when it has just hit something.
+        size_m = np.linalg.norm(move_m if is_still else move_m - track.expected_move_m(row))
+        resets.append(Jump(float(track.t_s[row]), float(size_m)))
+    return resets
 
 
 def without_false_contact(episode: Episode) -> Episode:
@@ -89,11 +78,11 @@ def jump_fault(episode: Episode, start_s: float, end_s: float, least_m: float) -
     return None
 
 
-def _doubted(jumps: list[Jump], flown: Track, touching: Bools) -> Bools:
-    """From each jump until the vehicle has had time to recover, and the estimate is in the open."""
+def doubted_rows(jumps: list[Jump], flown: Track, touching: Bools) -> Bools:
+    """Return the rows from each jump until the vehicle has recovered, and the estimate is clear."""
     doubted = np.zeros(len(flown), dtype=bool)
     for jump in jumps:
         first, last = flown.t_s.searchsorted([jump.t_s, jump.recovered_s])
-        if jump.t_s >= flown.t_s[0]:
+        if jump.t_s > flown.t_s[0]:
             doubted[first : last + np.append(touching[last:], False).argmin()] = True
     return doubted

@@ -28,10 +28,8 @@ _LEAST_DEPTH = 1.1
 _MOST_PASSES = 3
 
 
-def with_scenery(
-    diagnosis: Diagnosis, episode: Episode, sweep: Sweep, splats: SplatStore, rules: Rules
-) -> Diagnosis:
-    """A contact with nothing visible is the scene's fault. Flying through splats is a warning."""
+def with_scenery(diagnosis: Diagnosis, sweep: Sweep, splats: SplatStore) -> Diagnosis:
+    """Blame the scene for a contact with nothing visible."""
     contact = sweep.contact
     if contact and not is_visible(splats, np.array([contact.point_m]), VISIBLE_WITHIN_M)[0]:
         summary = (
@@ -39,14 +37,13 @@ def with_scenery(
             "nothing is visible there, so the mesh and the splats disagree."
         )
         diagnosis = replace(diagnosis, summary=summary, layer="scene")
-    passes = _passes(episode, sweep, splats, rules)
-    return replace(diagnosis, findings=diagnosis.findings + passes) if passes else diagnosis
+    return diagnosis
 
 
-def _passes(
+def passes_through_splats(
     episode: Episode, sweep: Sweep, splats: SplatStore, rules: Rules
 ) -> tuple[Finding, ...]:
-    """Through splats that have no mesh, before any contact."""
+    """Return where the flight went through splats that have no mesh, before any contact."""
     assert episode.flown is not None
     t_s, points_m, step_m = _steps(episode.flown, sweep)
     covers = cover_at(splats, points_m, _BLUR_M)

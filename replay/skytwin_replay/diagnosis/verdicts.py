@@ -10,7 +10,6 @@ from skytwin_replay.diagnosis.contact import (
     asked_for_contact,
     collision_of,
     near_misses,
-    was_checked,
 )
 from skytwin_replay.diagnosis.events import survived
 from skytwin_replay.diagnosis.evidence import Evidence
@@ -39,8 +38,9 @@ def diagnose(
     sweep: Sweep | None,
     rules: Rules,
     places: Places,
+    checked: bool,
 ) -> Diagnosis:
-    """The cause is `none` exactly when the episode did not fail."""
+    """The cause is `none` exactly when the episode did not fail. `checked` is of collisions."""
     gaps = disagreements(episode, of_limits=True)
     ended = system.ended_by(episode) or system.invalid_commands(episode)
     search = read_search(episode, sweep, rules, places) if episode.task.is_search else None
@@ -65,7 +65,6 @@ def diagnose(
     if search is not None:
         diagnosis = with_search_story(diagnosis, search)
     if diagnosis.cause == "none":
-        checked = was_checked(episode, sweep)
         ending = ", with no collision." if checked else "; collisions were not checked."
         diagnosis = replace(diagnosis, summary=diagnosis.summary.removesuffix(".") + ending)
     named = {diagnosis.cause, *(finding.kind for finding in diagnosis.findings)}

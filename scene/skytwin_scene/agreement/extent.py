@@ -34,7 +34,7 @@ class Extent:
         return held
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=16)
 def extent_of(mesh: Mesh) -> Extent:
     low_m, high_m = mesh.bounds_m[:, :2]
     cell_m = float(np.max(high_m - low_m)) / _CELLS_ACROSS or 1.0

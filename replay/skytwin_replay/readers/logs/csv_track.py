@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_replay.episode import NOMINAL_STEP_S
+from skytwin_replay.episode import NOMINAL_STEP_S, Event
 from skytwin_replay.readers.logs import csv_table, tracks
+from skytwin_replay.readers.logs.bad_fixes import bad_fixes
 from skytwin_replay.readers.logs.csv_columns import (
     HEIGHTS,
     QUATERNION,
@@ -27,6 +28,7 @@ from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import loosely_decoded, read_text
 from skytwin_scene.ned import swap_attitude
+from skytwin_scene.wording import count
 
 WANTED = (
     "Its header must name `x`, `y` and `z`, or `north`, `east` and `down`, "
@@ -78,9 +80,11 @@ def read_csv(files: Sequence[Path]) -> list[Log]:
         track = replace(track, valid=track.valid & (sheet.numbers("valid") != 0))
     if "reset" in sheet.columns:
         track = replace(track, resets=sheet.numbers("reset") > 0)
+    timed, events = _with_jumps(track[tracks.in_order(t_s)], sheet)
     log = Log(
         "CSV track",
-        estimated=(timed := track[tracks.in_order(t_s)]),
+        estimated=timed,
+        events=events,
         fixes=None if geodetic is None else tracks.fixes_of(t_s, geodetic, timed),
         ground_z_m=0.0 if sheet.first_of(HEIGHTS) == "height" else None,
         in_scene_frame=in_scene_frame,
@@ -95,6 +99,21 @@ def read_csv(files: Sequence[Path]) -> list[Log]:
     if "scored" in sheet.columns and len(scored_s := t_s[sheet.numbers("scored") > 0]):
         log = replace(log, span_s=(float(np.nanmin(scored_s)), float(np.nanmax(scored_s))))
     return [log]
+
+
+def _with_jumps(track: Track, sheet: _Sheet) -> tuple[Track, list[Event]]:
+    """Mark bad fixes as invalid, and other jumps as resets unless a column marks those itself."""
+    if "time" not in sheet.columns:
+        return track, []
+    if (bad := bad_fixes(track)).any():
+        track = replace(track, valid=track.valid & ~bad)
+        sheet.doubts.append(
+            f"Left out {count(int(bad.sum()), 'position')} as bad GPS fixes: no aircraft could "
+            "have flown there and back."
+        )
+    if "reset" in sheet.columns:
+        return track, []
+    return tracks.with_resets(track, tracks.jumps(track))
 
 
 def _open(path: Path) -> _Sheet:

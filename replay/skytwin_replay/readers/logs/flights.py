@@ -67,9 +67,10 @@ def episode_of(path: Path, flight: Flight) -> Episode:
     origin = origin_of(log.fixes, *flight.armed_s) if estimated else log.true_origin
     true = _beside(_during(log.true, *flight.kept_s), log.true_origin, estimated, origin)
     events = _kept(events_of(log), flight)
-    if estimated and not log.in_scene_frame:
+    if estimated:
         estimated, gaps = tracks.with_gaps(estimated)
         events = sorted(events + gaps, key=lambda event: event.t_s)
+    true = tracks.with_gaps(true)[0] if true else None
     best = true or estimated
     assert best is not None  # A flight has a track, or `flights_in` leaves it out.
     missing = _what_is_missing(flight)

@@ -67,10 +67,9 @@ def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
 def _with_estimate(log: Log, position: Columns, topics: Mapping[str, Columns]) -> Log:
     track, has_heading = _track(position, _first(topics, "vehicle_attitude", "vehicle_odometry"))
     track = replace(track, valid=track.valid & _all(position, "xy_valid", "z_valid"))
+    resets = tracks.jumps(track)
     if "xy_reset_counter" in position:
-        resets = tracks.counted(position["xy_reset_counter"] + position["z_reset_counter"])
-    else:
-        resets = tracks.jumps(track)
+        resets |= tracks.counted(position["xy_reset_counter"] + position["z_reset_counter"])
     if "reset_counter" in position:
         resets |= tracks.counted(position["reset_counter"]) & tracks.noticeable(track)
     track, events = tracks.with_resets(track, resets)

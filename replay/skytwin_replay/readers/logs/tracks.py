@@ -17,7 +17,8 @@ from skytwin_scene.ned import swap_attitude
 _LEAST_JUMP_M = 2.0
 _HARDEST_TURN_M_S2 = 10.0
 _NOTICEABLE_M = 0.2
-_LEAST_GAP_S = 3.0
+_LONGEST_HOLD_S = 2.0
+"""A logger may repeat a position for this long, until its receiver has the next."""
 
 
 def in_order(t_s: Floats) -> Bools:
@@ -115,16 +116,50 @@ def counted(counter: Floats) -> Bools:
 
 
 def jumps(track: Track) -> Bools:
-    """Moves that no aircraft could have flown, for logs that do not count their resets."""
-    if len(track) < 3:
-        return np.zeros(len(track), dtype=bool)
-    moved_m, took_s = np.linalg.norm(np.diff(track.positions_m, axis=0), axis=1), np.diff(track.t_s)
+    """Return the rows that follow a move which no aircraft could have flown."""
+    jumped = np.zeros(len(track), dtype=bool)
+    rows, usual_s = _fresh_rows(track)
+    if len(rows) < 3:
+        return jumped
+    moves_m = np.diff(track.positions_m[rows], axis=0)
     # Messages that arrive in a burst must not look fast.
-    usual_s = np.maximum(took_s, np.median(took_s))
-    speeds_m_s = np.pad(moved_m / usual_s, 1, constant_values=np.inf)
+    took_s = np.maximum(np.diff(track.t_s[rows]), usual_s)
+    moved_m = np.linalg.norm(moves_m, axis=1)
+    speeds_m_s = np.pad(moved_m / took_s, 1, constant_values=np.inf)
     around_m_s = np.minimum(speeds_m_s[:-2], speeds_m_s[2:])
-    reach_m = _LEAST_JUMP_M + 3 * around_m_s * usual_s + _HARDEST_TURN_M_S2 * usual_s**2 / 2
-    return np.append(False, moved_m > reach_m)
+    reach_m = _LEAST_JUMP_M + 3 * around_m_s * took_s + _HARDEST_TURN_M_S2 * took_s**2 / 2
+    spikes = _spikes(moves_m, took_s)
+    jumped[rows[1:]] = (moved_m > reach_m) | spikes[:-1] | spikes[1:]
+    return jumped
+
+
+def _fresh_rows(track: Track) -> tuple[Ints, float]:
+    """Return the valid rows, bar those that repeat a slower receiver, and their usual interval."""
+    rows = np.flatnonzero(track.valid)
+    if len(rows) < 3:
+        return rows, 0.0
+    t_s = track.t_s[rows]
+    usual_s = float(np.median(np.diff(t_s)))
+    changed = np.append(True, np.diff(track.positions_m[rows], axis=0).any(axis=1))
+    hold_s = float(np.median(np.diff(t_s[changed]))) if changed.sum() > 4 else 0.0
+    if not 1.5 * usual_s < hold_s <= _LONGEST_HOLD_S:
+        return rows, usual_s
+    held_s = t_s - np.maximum.accumulate(np.where(changed, t_s, -np.inf))
+    return rows[changed | (held_s > 1.5 * hold_s)], hold_s
+
+
+def _spikes(moves_m: Floats, took_s: Floats) -> Bools:
+    """Return which rows lie far off a path that is smooth without them. A bounce is not smooth."""
+    spikes = np.zeros(len(moves_m) + 1, dtype=bool)
+    into_s, out_s = took_s[1:-2], took_s[2:-1]
+    velocities_m_s = moves_m / took_s[:, None]
+    past_m_s = (moves_m[1:-2] + moves_m[2:-1]) / (into_s + out_s)[:, None]
+    off_m = np.linalg.norm(moves_m[1:-2] - past_m_s * into_s[:, None], axis=1)
+    bend_m = into_s * np.linalg.norm(past_m_s - velocities_m_s[:-3], axis=1)
+    bend_m += out_s * np.linalg.norm(past_m_s - velocities_m_s[3:], axis=1)
+    reach_m = _LEAST_JUMP_M + _HARDEST_TURN_M_S2 * into_s * out_s / 4
+    spikes[2:-2] = (off_m > reach_m) & (bend_m < off_m / 2)
+    return spikes
 
 
 def noticeable(track: Track) -> Bools:
@@ -156,8 +191,7 @@ def sizes_of_jumps_m(track: Track) -> Floats:
 
 def with_gaps(track: Track) -> tuple[Track, list[Event]]:
     """Nobody knows the way across a long silence, so it counts as a jump."""
-    took_s = np.diff(track.t_s, prepend=track.t_s[0])
-    gaps = took_s > max(_LEAST_GAP_S, 10 * float(np.median(took_s)))
+    took_s, gaps = np.diff(track.t_s, prepend=track.t_s[0]), track.silences()
     events = [
         Event(float(track.t_s[row - 1]), "link_gap", f"no position for {took_s[row]:.1f} s", "link")
         for row in np.flatnonzero(gaps)

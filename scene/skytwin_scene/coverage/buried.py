@@ -1,0 +1,70 @@
+"""Points under the ground or inside a solid, where a distance to the mesh means nothing.
+
+Surveyed meshes are not watertight, so a fan of rays decides, and not a count of crossings.
+"""
+
+import numpy as np
+
+from skytwin_scene.arrays import Floats
+from skytwin_scene.coverage.layout import layout_of
+from skytwin_scene.mesh import Mesh
+
+UP = np.array([0.0, 0.0, 1.0])
+
+_RAYS = 64
+_RISES = (np.arange(_RAYS) + 0.5) / _RAYS
+_TURNS_RAD = np.arange(_RAYS) * np.pi * (3 - np.sqrt(5))
+_SKYWARDS = np.column_stack(
+    [*(np.sqrt(1 - _RISES**2) * [np.cos(_TURNS_RAD), np.sin(_TURNS_RAD)]), _RISES]
+)
+"""Unit vectors that are spread evenly over the upper half of a sphere."""
+
+_ENCLOSED_SHARE = 0.95
+_FROM_BEHIND_SHARE = 0.25
+"""A room's triangles face its inside. With mixed winding, about half of a solid's do too."""
+_OUTDOORS_SHARE = 0.05
+_WIDEST_ROOM_M = 100.0
+
+
+def is_under_ground(mesh: Mesh, point_m: Floats) -> bool:
+    """Return whether a point has ground over it and nothing beneath it."""
+    _, (over, under) = mesh.cast(point_m, np.array([UP, -UP]))
+    if under >= 0 or not layout_of(mesh).has_ground:
+        return False
+    if point_m[2] < mesh.bounds_m[0, 2]:
+        return True
+    if over < 0 or _hit_share(mesh, point_m, -_SKYWARDS) > 0.5:
+        return False  # It is over a hole in a floor, or in the water beneath a bridge.
+    is_top_surface = mesh.normals(np.array([over]))[0, 2] > 0
+    return bool(is_top_surface or _hit_share(mesh, point_m, _SKYWARDS) > 0.9)
+
+
+def is_inside_solid(mesh: Mesh, point_m: Floats) -> bool:
+    """Return whether a point is shut in by the backs of triangles, and is not in a room."""
+    lengths_m, faces = mesh.cast(point_m, _SKYWARDS)
+    hit = faces >= 0
+    if hit.mean() < _ENCLOSED_SHARE:
+        return False
+    facing = np.einsum("ij,ij->i", mesh.normals(faces[hit]), _SKYWARDS[hit])
+    if np.mean(facing * _winding(mesh, point_m) > 0) < _FROM_BEHIND_SHARE:
+        return False
+    return not _is_whole_room(mesh, point_m + lengths_m[hit, None] * _SKYWARDS[hit])
+
+
+def _hit_share(mesh: Mesh, point_m: Floats, directions: Floats) -> float:
+    return float(np.mean(mesh.cast(point_m, directions)[1] >= 0))
+
+
+def _winding(mesh: Mesh, point_m: Floats) -> int:
+    """Return -1 if the open ground below a point faces down, as in a mirrored mesh; else 1."""
+    layout = layout_of(mesh)
+    faces_up = layout.tops_face_up[layout.tops_z_m < point_m[2]]
+    is_outdoors = len(faces_up) > _OUTDOORS_SHARE * len(layout.tops_z_m)
+    return -1 if is_outdoors and faces_up.sum() < 0 else 1
+
+
+def _is_whole_room(mesh: Mesh, walls_m: Floats) -> bool:
+    """Return whether the mesh is only these walls, and of a room's shape, however it is wound."""
+    size_m = np.ptp(mesh.bounds_m, axis=0)
+    is_whole = (np.ptp(walls_m[:, :2], axis=0) > size_m[:2] / 2).any()
+    return bool(is_whole and size_m[2] <= size_m[:2].max() <= _WIDEST_ROOM_M)
