@@ -239,7 +239,7 @@ def replay_of(
     analysis = withheld_if_unscaled(analysis, episode, scene)
     analysis = withheld_if_server_failed(analysis, episode)
     notes = analysis.notes
-    if analysis.why_unchecked:
-        notes += (reasons.as_note(analysis.why_unchecked),)
+    if (why := analysis.why_unchecked) and why not in reasons.TOLD_BY_THE_VERDICT:
+        notes += (reasons.as_note(why),)
     notes += scene_fit.scene_notes(episode, scene) + splats_at_hand(scene).notes
     return Replay(episode, scene, replace(analysis, notes=notes))

@@ -69,6 +69,7 @@ def print_run(
         _print_all_means(page, run, summary, full)
     else:
         _print_means_by_variant(page, variants, full)
+    _print_unchecked(page, kept)
     _print_survived(page, kept)
     print_misleading(page, kept, with_reasons=full)
     if full:
@@ -90,6 +91,15 @@ def _print_left_out(page: Page, summary: Summary) -> None:
         page.say(f"Left out: {count(summary.unfinished, 'episode')} that did not finish.")
     if summary.references:
         page.say(f"Left out: {count(summary.references, 'recording')} of a reference route.")
+
+
+def _print_unchecked(page: Page, results: Sequence[Result]) -> None:
+    """Print each reason that collisions were not checked, commonest first."""
+    reasons = Counter(r.why_unchecked for r in results if r.why_unchecked and r.started)
+    if reasons:
+        page.heading(f"Collisions were not checked in {count(reasons.total(), 'episode')}")
+    for reason, n in reasons.most_common():
+        page.say(f"- {reason}" + f" ({n:,})" * (len(reasons) > 1), hang=2)
 
 
 def _print_patterns(page: Page, patterns: Sequence[Pattern], full: bool) -> None:

@@ -109,7 +109,6 @@ def test_a_flight_that_the_mesh_does_not_cover_is_not_judged(mesh, corners_m, re
         (mesh_of(GROUND, inverted(HALL)), IN_HALL),
         (mesh_of(box((5, -10, 0), (5.1, 10, 12))), [(0, -30, 5), (0, 30, 5)]),
     ],
-    ids=["open", "high", "bridge", "deck", "sheet", "lake", "lake-bridge", "box", "room", "flat", "hangar", "wall"],
 )
 def test_a_flight_in_open_air_is_judged_wherever_that_is(mesh, corners_m):
     analysis = judged(mesh, along(corners_m))

@@ -18,6 +18,9 @@ THROUGH_SPLATS = "The flight passes through splats that have no mesh."
 AFTER_JUMP = "The estimate touches the mesh after a jump, and the aircraft may not have."
 GAP = "The position is missing for long enough to have reached the mesh."
 
+TOLD_BY_THE_VERDICT = (NOT_STARTED, UNSCALED)
+"""These need no note of their own."""
+
 UNCOVERED: dict[Where, str] = {
     "elsewhere": f"The mesh lies nowhere near the flight. {_SAME_FRAME}",
     "beyond_edge": "Part of the flight lies beyond the edge of the mesh.",

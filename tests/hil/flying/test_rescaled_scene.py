@@ -6,19 +6,20 @@ import pytest
 import trimesh
 
 import skytwin
+from skytwin_hil.policies.expert import Expert
 from skytwin_replay.collisions import reasons
 from skytwin_replay.rules import Rules
 from skytwin_replay.run import replay_of
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.importing.rescaling import rescale_scene
 from skytwin_scene.opening import open_scene
-from tests.hil.yard import flown, playing, route_task, write_yard
+from tests.hil.yard import flown, route_task, write_yard
 
 
 def fly_towards_the_wall(scene, path):
     """From x = 8 to 14, which is 6 m short of the wall."""
     task = route_task([(x, 0, 3) for x in range(8, 15)])
-    return flown(path, scene, task, playing([[1, 0, 0, 0]] * 6))
+    return flown(path, scene, task, Expert())
 
 
 @pytest.mark.parametrize("scale", [0.5, 1.01, 3])

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from skytwin_replay.collisions import reasons
 from skytwin_replay.result import Result
 from skytwin_viewer.film.cards import PAD, summary_of
 from skytwin_viewer.film.lettering import Style, fitted, fitted_line, line_height
@@ -34,7 +35,7 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
     """Draw the card. An upright one has two rows of scores, and a flat one has one."""
     result, rows, room = shown.entry.result, _rows(shown), width - 2 * PAD
     lines, style = fitted(
-        summary_of(shown), Style(27 if upright else 24), room, 250 if upright else _FLAT_TEXT_HEIGHT
+        _verdict(shown), Style(27 if upright else 24), room, 250 if upright else _FLAT_TEXT_HEIGHT
     )
     # Flat cards stand side by side, so they keep one height whatever they say.
     remarks_y = 84 + (len(lines) * line_height(style) if upright else _FLAT_TEXT_HEIGHT) + 30
@@ -64,6 +65,16 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
             sheet, row, PAD + across * room / columns, rule_y + down * row_height, room / columns
         )
     return sheet.finished()
+
+
+def _verdict(shown: Shown) -> str:
+    """Return the verdict, with the reason if collisions were not checked. A film has no notes."""
+    summary, why = summary_of(shown), shown.entry.result.why_unchecked
+    if why is None or why in reasons.TOLD_BY_THE_VERDICT:
+        return summary
+    cause = why.split(". ")[0].removesuffix(".")  # The remedy is not for an audience.
+    summary = summary.replace("; collisions were not checked", "")
+    return f"{summary} {reasons.as_note(cause)}."
 
 
 def _draw_score(sheet: Sheet, row: Row, x: float, y: float, width: float) -> None:
