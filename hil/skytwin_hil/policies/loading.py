@@ -20,6 +20,9 @@ from skytwin_scene.redaction import redacted
 
 OUR_PACKAGES = ("skytwin", "skytwin_hil", "skytwin_replay", "skytwin_scene")
 
+_folders: set[Path] = set()
+"""Those from which policies' files have been imported."""
+
 
 def load_object(target: str) -> Any:
     source, _, name = target.rpartition(":")
@@ -42,6 +45,13 @@ def load_module(source: str) -> ModuleType:
         return importing_aerialdojo(
             lambda: _import_file(Path(source).resolve()) if is_file else _import_module(source)
         )
+
+
+def source_file(target: str) -> Path | None:
+    """Return the file that holds `FILE.py:NAME` or `MODULE:NAME`. Only a module is imported."""
+    source = target.rpartition(":")[0]
+    file = source if source.lower().endswith(".py") else load_module(source).__file__
+    return Path(file).resolve() if file else None
 
 
 @contextmanager
@@ -91,6 +101,7 @@ def _import_file(path: Path) -> ModuleType:
     root = path.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root = root.parent
+    _leave_other_folders({root, path.parent})
     _search(root)
     _search(path.parent)
     name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
@@ -111,6 +122,23 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _leave_other_folders(folders: set[Path]) -> None:
+    """Two policies may each lie beside a module of one name. This one must import its own."""
+    others = _folders - folders
+    _folders.update(folders)
+    if not others:
+        return
+    for name, module in list(sys.modules.items()):
+        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        is_theirs = isinstance(file, str) and any(
+            file.startswith((f"{other / top}.py", f"{other / top}{os.sep}")) for other in others
+        )
+        twins = (path for f in folders for path in (f / f"{top}.py", f / top / "__init__.py"))
+        if is_theirs and top not in OUR_PACKAGES and any(map(Path.is_file, twins)):
+            del sys.modules[name]
+    sys.path[:] = [entry for entry in sys.path if Path(entry) not in folders]
 
 
 def _origin(name: str) -> Path | None:

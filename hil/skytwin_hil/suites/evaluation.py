@@ -41,12 +41,15 @@ class Runner(Protocol):
 class Evaluation:
     def __init__(self, suite: Suite, out: Path) -> None:
         self.suite, self.out = suite, out
-        self.identity = identity = identity_of(suite)
+        self.identity = identity = identity_of(suite, out)
         self._ledger, self._each = Ledger(out, suite, identity), suite.flights_each
         file, code = suite.file, identity.digests["SkyTwin"]
         places = out.resolve(), Path.cwd()
         self._terms = Terms(*places, code, file.ulogs, file.episode_timeout_s)
         self._scenes = tuple(IndexedScene.of(open_scene(source)) for source in identity.scenes)
+        self._policies = {variant.name: variant.policy.name for variant in suite.variants}
+        is_written = self._ledger.files.is_written
+        self._pins = {name: pin.without(is_written) for name, pin in identity.policies.items()}
         self._breaks, self._index_due_s = _Breaks(), 0.0
         self._under_way: dict[tuple[str, int], Job] = {}
 
@@ -66,8 +69,8 @@ class Evaluation:
         self._check_room()
         self.write_indexes()  # Should this process be killed, they say that the run is unfinished.
         for outcome in runner.fly(self._jobs()):
+            self._ledger.add(outcome, self._policies[outcome.variant])
             job = self._under_way.pop((outcome.variant, outcome.row.number))
-            self._ledger.add(outcome)
             self._breaks.add(job, outcome.row)
             yield outcome
             self._check_room()
@@ -122,7 +125,7 @@ class Evaluation:
             self.suite.spec(variant, errand, seed),
             errand.digest,
             self.identity.scenes[errand.scene],
-            self.identity.policies[variant.policy.name],
+            self._pins[variant.policy.name],
             self.identity.vehicles[variant.vehicle.name],
         )
 

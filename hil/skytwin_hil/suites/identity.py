@@ -2,20 +2,18 @@
 
 import json
 import os
-import sys
-import sysconfig
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from typing import Any
 
-from skytwin_hil.addresses import split_address
-from skytwin_hil.policies.environment import variables_in
-from skytwin_hil.policies.loading import OUR_PACKAGES, load_module
+from skytwin_hil.policies.environment import ordinary_variables, variables_in
 from skytwin_hil.px4.launch import build_files, command_for
 from skytwin_hil.spec import Part
 from skytwin_hil.suites.digests import code_digest, digest_of, files_digest, scene_digest
+from skytwin_hil.suites.file_kinds import content_digest, is_weights
+from skytwin_hil.suites.policy_files import PolicyFiles, files_of
 from skytwin_hil.suites.suite import Suite
 from skytwin_hil.suites.variants import Entrant
 from skytwin_scene.errors import SkyTwinError
@@ -24,6 +22,10 @@ from skytwin_scene.redaction import without_literal_secrets
 from skytwin_scene.validation import plain
 
 _REMOTE = ("openpi", "openai")
+_POLICY = "the policy "
+_VEHICLE = "the settings, parameters or faults of the vehicle "
+_BUILD = "the PX4 build or files of the vehicle "
+_FILE_OF_POLICY = re.compile(rf"{_POLICY}(\S+): (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Pin:
     def of(*paths: Path) -> "Pin":
         return Pin(paths, tuple(files_digest([path]) for path in paths))
 
+    def without(self, is_left_out: Callable[[Path], bool]) -> "Pin":
+        kept = [n for n, path in enumerate(self.paths) if path.is_dir() or not is_left_out(path)]
+        return Pin(tuple(self.paths[n] for n in kept), tuple(self.digests[n] for n in kept))
+
     def check(self) -> None:
         for path, digest in zip(self.paths, self.digests, strict=True):
             if files_digest([path]) != digest:
@@ -46,21 +52,45 @@ class Pin:
 @dataclass(frozen=True)
 class Identity:
     digests: dict[str, str]
-    """By words that name the part, such as `the policy mine`."""
+    """By words that name the part, such as `the policy mine`, or `the policy mine: net.py`."""
     unlabelled: tuple[str, ...]
     """The keys of what lies out of sight, and has no label to stand for it."""
     scenes: dict[str, str]
     policies: dict[str, Pin]
     vehicles: dict[str, Pin]
+    files: dict[str, PolicyFiles]
+    """Of each policy."""
+    folder: Path
+    """The suite's, at which the paths among the digests' names start."""
 
 
-def identity_of(suite: Suite) -> Identity:
+def parts_of(policy: str, vehicle: str, faults: str | None) -> tuple[str, str, str]:
+    """Return the names of the digests of a variant's settings."""
+    return _POLICY + policy, _VEHICLE + vehicle + f" with {faults}" * bool(faults), _BUILD + vehicle
+
+
+def is_shared(part: str) -> bool:
+    """Return whether a digest concerns every variant."""
+    return not part.startswith((_POLICY, _VEHICLE, _BUILD))
+
+
+def policy_of(part: str) -> tuple[str, str] | None:
+    """Return the policy and the path, if a digest is that of a policy's file."""
+    found = _FILE_OF_POLICY.fullmatch(part)
+    return (found[1], found[2]) if found else None
+
+
+def identity_of(suite: Suite, out: Path | None = None) -> Identity:
     file, variants = suite.file, suite.variants
     sources = dict.fromkeys(errand.scene for errand in suite.errands)
     scenes = {source: scene_digest(open_scene(source)) for source in sources}
     policies = {variant.policy.name: variant.policy for variant in variants}
     vehicles = {variant.vehicle.name: variant.vehicle for variant in variants}
-    policy_pins = {name: Pin.of(*_policy_files(each)) for name, each in policies.items()}
+    files = {name: files_of(each, suite.path, out) for name, each in policies.items()}
+    policy_pins = {
+        name: Pin.of(*each.whole, *each.own, *filter(is_weights, each.named))
+        for name, each in files.items()
+    }
     builds = {
         name: build_files(command_for(each.part.settings["px4"]))
         for name, each in vehicles.items()
@@ -69,7 +99,7 @@ def identity_of(suite: Suite) -> Identity:
     vehicle_pins = {n: Pin.of(*v.depends_on, *builds.get(n, ())) for n, v in vehicles.items()}
     timeouts_s = file.policy_timeout_s, file.warm_up_timeout_s
     terms = plain(file.rules), file.frames, file.lod_px, timeouts_s
-    local = _without_folder_of(suite.path)
+    local, folder = _without_folder_of(suite.path), suite.path.absolute().parent.resolve()
     digests = {
         "SkyTwin": code_digest(),
         "the tasks": digest_of([digest_of(local(errand)) for errand in suite.errands]),
@@ -77,17 +107,21 @@ def identity_of(suite: Suite) -> Identity:
     }
     digests |= {f"the scene {local(source)}": digest for source, digest in scenes.items()}
     for name, policy in policies.items():
-        facts = local(_as_text(policy)), policy_pins[name].digests, _package_versions(policy.part)
-        digests[f"the policy {name}"] = digest_of(facts)
-    for name, pin in vehicle_pins.items():
-        own = {v.faults: local(_as_text(v.vehicle)) for v in variants if v.vehicle.name == name}
-        digests[f"the settings, parameters or faults of the vehicle {name}"] = digest_of(own)
-        if pin.paths:
-            digests[f"the PX4 build or files of the vehicle {name}"] = digest_of(pin.digests)
+        facts = local(_as_text(policy)), _values_of(policy.part), _package_versions(policy.part)
+        digests[_POLICY + name] = digest_of(facts)
+        own = {path: content_digest(path) for path in (*files[name].own, *files[name].named)}
+        own |= {path: files_digest([path]) for path in files[name].whole}
+        digests |= {f"{_POLICY}{name}: {local(path)}": digest for path, digest in own.items()}
+    for variant in variants:
+        name = variant.vehicle.name
+        _, settings, build = parts_of(variant.policy.name, name, suite.faults_of(variant))
+        digests[settings] = digest_of(local(_as_text(variant.vehicle)))
+        if vehicle_pins[name].paths:
+            digests[build] = digest_of(vehicle_pins[name].digests)
     hidden = [(f"policies.{n}", p) for n, p in policies.items() if _is_out_of_sight(p.part)]
     hidden += [(f"vehicles.{n}", vehicles[n]) for n, files in builds.items() if not files]
     unlabelled = tuple(key for key, entrant in hidden if entrant.label is None)
-    return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins)
+    return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins, files, folder)
 
 
 def _without_folder_of(suite: Path) -> Callable[[object], str]:
@@ -102,42 +136,14 @@ def _as_text(entrant: Entrant) -> str:
 
 
 def _is_out_of_sight(policy: Part) -> bool:
-    """What comes from the environment may be a secret, so not even its digest is kept."""
+    """A value from the environment may be a secret, and of that not even a digest is kept."""
     return policy.kind in _REMOTE or any(variables_in(policy.settings))
 
 
-def _policy_files(policy: Entrant) -> list[Path]:
-    settings = policy.part.settings
-    code = _own_modules(settings["object"]) if policy.part.kind == "python" else []
-    episode = [split_address(settings["episode"])[0]] if "episode" in settings else []
-    named = _files_named([settings, *map(os.environ.get, variables_in(settings))])
-    return sorted({*policy.depends_on, *code, *episode, *named})
-
-
-def _files_named(value: Any) -> Iterator[Path]:
-    """Such as a checkpoint among the arguments. A folder might be where it writes its logs."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _files_named(item)
-    elif isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (It may be no path.)
-        yield Path(value).absolute()
-
-
-def _own_modules(target: str) -> list[Path]:
-    """The policy's module, and those imported from the folder that holds it or its package."""
-    own = Path(load_module(target.rpartition(":")[0]).__file__ or "").resolve()
-    root = own.parent
-    while (root / "__init__.py").is_file() and root != root.parent:
-        root = root.parent
-    libraries = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib")]
-    imported = (
-        Path(file).resolve()
-        for name, module in list(sys.modules.items())
-        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
-        and name.partition(".")[0] not in (*OUR_PACKAGES, "skytwin_viewer", "__main__")
-    )
-    near = [file for file in imported if file.is_relative_to(root) and file.is_file()]
-    return [own, *(f for f in near if not any(map(f.is_relative_to, libraries)))]
+def _values_of(policy: Part) -> dict[str, str]:
+    """Return what it takes from the environment, but for secrets and paths."""
+    values = ordinary_variables(policy.settings).items()
+    return {name: v for name, v in values if "/" not in v and not os.path.exists(v)}  # noqa: PTH110
 
 
 def _package_versions(policy: Part) -> list[str]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from skytwin_hil.spec import FlightSpec
+from skytwin_hil.spec import FlightSpec, Part
 from skytwin_hil.suites.identity import Pin
 from skytwin_hil.suites.suite_file import Ulogs
 from skytwin_replay.result import Result
@@ -40,6 +41,11 @@ class Job:
         return self.terms.out / self.variant / self.file
 
     @property
+    def users_policy(self) -> Part | None:
+        """Its policy, if that runs the user's own code."""
+        return self.spec.policy if self.spec.policy.kind in ("python", "torch") else None
+
+    @property
     def ulog(self) -> Path:
         return self.path.with_suffix(".ulg")
 
@@ -56,7 +62,22 @@ class Job:
         return Outcome(self.variant, row)
 
 
+class FileUse(NamedTuple):
+    """A module that a policy imported, a file that it read or wrote, or a folder that it listed."""
+
+    path: Path
+    digest: str | None
+    """None if it wrote the file."""
+    from_cwd: str | None = None
+    """The path as the policy gave it, if that starts at the working folder."""
+    is_new: bool = False
+    """It was made after the policy began to load: by its C code, or by a program that it runs."""
+    module: str | None = None
+
+
 @dataclass(frozen=True)
 class Outcome:
     variant: str
     row: Row
+    files: tuple[FileUse, ...] = ()
+    """Those that its worker has not told of before."""

@@ -13,9 +13,12 @@ from typing import Any, Literal
 
 import tomli_w
 
+from skytwin_hil.suites.file_ledger import TABLE, FileLedger
 from skytwin_hil.suites.identity import Identity
 from skytwin_hil.suites.job import Outcome
+from skytwin_hil.suites.resuming import EarlierVariant, check_resumable
 from skytwin_hil.suites.suite import Suite
+from skytwin_hil.suites.variant_folders import check_vacant, clear_variant, move_variant, moved_row
 from skytwin_replay.run_index import EPISODES, INDEX, LEDGER, RULES, SETTINGS, Row
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import read_json, written_whole
@@ -27,10 +30,11 @@ log = logging.getLogger("skytwin")
 
 _LIBRARIES = ("numpy", "numba", "scipy", "trimesh", "embreex", "libigl", "pymavlink")
 # An exclusive lock keeps a second command out, and lets the write-ahead log work over a network.
-_OPENING = """
+_OPENING = f"""
 PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS rows (variant, number, status, json, PRIMARY KEY (variant, number));
+{TABLE}
 COMMIT;
 """
 
@@ -58,6 +62,7 @@ class Ledger:
         try:
             with self._explained():
                 self._database.executescript(_OPENING)
+                self.files = FileLedger(self._database, identity.folder)
                 self._begin(suite, identity)
         except BaseException:
             self.close()
@@ -73,11 +78,11 @@ class Ledger:
             for (text,) in self._database.execute(query, (variant,)):
                 yield validated(Row, json.loads(text), self._out / LEDGER)
 
-    def add(self, outcome: Outcome) -> None:
-        row = outcome.row
-        values = outcome.variant, row.number, row.status, json.dumps(plain(row))
+    def add(self, outcome: Outcome, policy: str) -> None:
+        """It refuses an episode whose policy read other files than in its earlier ones."""
         with self._explained(), self._database:
-            self._database.execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", values)
+            self.files.add(policy, outcome.files)
+            self._put(outcome.variant, outcome.row)
 
     def forget(self, variant: str, numbers: list[int]) -> None:
         query = "DELETE FROM rows WHERE variant = ? AND number = ?"
@@ -87,35 +92,74 @@ class Ledger:
     def close(self) -> None:
         self._database.close()
 
+    def _put(self, variant: str, row: Row) -> None:
+        values = variant, row.number, row.status, json.dumps(plain(row))
+        self._database.execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", values)
+
     def _begin(self, suite: Suite, identity: Identity) -> None:
         path, now = self._out / SETTINGS, _run_file(suite, identity)
         if path.exists():
             earlier = validated(RunFile, read_json(path, "run's settings"), path)
-            if self._has_results():
-                _check_unchanged(self._out, earlier, identity)
-                now = replace(now, versions=_both(earlier.versions, now.versions))
-            else:  # Nothing could be flown, so the mistake may be corrected in place.
-                self._clear(earlier)
+            with self._database:
+                if self._take_over(earlier, suite, identity):
+                    now = replace(now, versions=_both(earlier.versions, now.versions))
         with written_whole(path) as partial:
             partial.write_text(json.dumps(plain(now), indent=1) + "\n")
         with written_whole(self._out / RULES) as partial:
             partial.write_text(tomli_w.dumps(plain(suite.file.rules)))
 
-    def _has_results(self) -> bool:
-        flown = self._database.execute("SELECT 1 FROM rows WHERE status = 'flown'").fetchone()
-        if not flown and not self._database.execute("SELECT 1 FROM rows").fetchone():
-            return any(self._out.rglob("*.mcap"))
+    def _take_over(self, earlier: RunFile, suite: Suite, identity: Identity) -> bool:
+        """Fit the earlier run to the suite's variants, and return whether it has results.
+
+        A variant of which nothing could be flown may be corrected or dropped.
+        """
+        try:
+            variants = [EarlierVariant.of(each, earlier.settings) for each in earlier.variants]
+        except (LookupError, TypeError, AttributeError):
+            raise SkyTwinError(f"{self._out / SETTINGS}: its `variants` are damaged.") from None
+        flown = self._flown(variants, suite)
+        if flown:
+            check_resumable(self._out, suite, identity, earlier.digests, flown, self.files)
+        renamed = {v.name: now.name for v in flown if (now := v.in_suite(suite))}
+        known = {variant.name for variant in variants} | set(renamed.values())
+        for variant in suite.variants:
+            if variant.name not in known:
+                check_vacant(self._out / variant.name)
+        self.files.keep_only({variant.policy for variant in flown})
+        folders = {"", *(folder.name for folder in self._out.iterdir())}
+        staying = {variant.name for variant in suite.variants if flown} - set(renamed.values())
+        for name in {variant.name for variant in variants} - renamed.keys() - staying:
+            self._database.execute("DELETE FROM rows WHERE variant = ?", [name])
+            if name in folders:
+                clear_variant(self._out / name)
+        for old, new in renamed.items():
+            if old != new:
+                self._rename(old, new, has_folder=old in folders)
         return bool(flown)
 
-    def _clear(self, earlier: RunFile) -> None:
-        with self._database:
-            self._database.execute("DELETE FROM rows")
-        names = {variant.get("name") for variant in earlier.variants}
-        for folder in (self._out, *(f for f in self._out.iterdir() if f.name in names)):
-            (folder / INDEX).unlink(missing_ok=True)
-            for file in list((folder / EPISODES).rglob("[0-9]*-*")):
-                if file.suffix in (".mcap", ".ulg"):
-                    file.unlink()
+    def _flown(self, variants: list[EarlierVariant], suite: Suite) -> list[EarlierVariant]:
+        """Return those with results. After a cut-short renaming, they lie under the new name."""
+        statuses = self._database.execute("SELECT DISTINCT variant, status FROM rows").fetchall()
+        if not statuses:
+            return variants if any(self._out.rglob("*.mcap")) else []
+        names = {name for name, status in statuses if status == "flown"}
+        renamed = names - {variant.name for variant in variants}
+        return [
+            variant
+            for variant in variants
+            if variant.name in names
+            or (renamed and (now := variant.in_suite(suite)) and now.name in renamed)
+        ]
+
+    def _rename(self, old: str, new: str, has_folder: bool) -> None:
+        if has_folder:
+            move_variant(self._out, old, new)
+        for row in self.rows(old):
+            self._put(new, moved_row(row, old, new))
+        self._database.execute("DELETE FROM rows WHERE variant = ?", [old])
+        log.info(
+            "The episodes flown so far%s are now in %s.", f" in {old}" * bool(old), self._out / new
+        )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -169,18 +213,3 @@ def _check_is_ours(out: Path, suite: Suite) -> None:
                 f"{out}: it holds {clash.name}, and is no run that can be resumed. "
                 "Give --out a new folder."
             )
-
-
-def _check_unchanged(out: Path, earlier: RunFile, identity: Identity) -> None:
-    then, now = earlier.digests, identity.digests
-    if changed := [part for part in now | then if then.get(part) != now.get(part)]:
-        raise SkyTwinError(
-            f"{out}: this run cannot be resumed, as these have changed: {'; '.join(changed)}. "
-            "Give --out a new folder; `skytwin compare` then shows what the change did. To start "
-            "again instead, delete this one."
-        )
-    if identity.unlabelled:
-        raise SkyTwinError(
-            f"{out}: this run cannot be resumed, as nothing shows that `{identity.unlabelled[0]}` "
-            'is still the same. Give it a `label`, such as "checkpoint-30000", and a new --out.'
-        )

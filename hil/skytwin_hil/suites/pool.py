@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from skytwin_hil.policies.environment import remember_secrets
+from skytwin_hil.spec import Part
 from skytwin_hil.suites.job import Job, Outcome
 from skytwin_hil.suites.worker import LEAVING_S
 from skytwin_hil.suites.worker_log import WorkerLog
@@ -60,6 +61,8 @@ class _Seat:
         self.flying: dict[tuple[str, int], tuple[Job, float]] = {}
         self._suspects: deque[Job] = deque()
         """They shared a worker that died. Each flies again alone, to find whose fault it was."""
+        self._waiting: Job | None = None
+        """Its policy is another than the worker's, so it gets a new worker."""
         self._takes_more = True
         self._is_spent = False
 
@@ -70,7 +73,15 @@ class _Seat:
             self._takes_more = not self._suspects
             if self._suspects:
                 self._send(self._suspects.popleft())
-        while self._takes_more and len(self.flying) < self._lanes and (job := next(jobs, None)):
+        while self._takes_more and len(self.flying) < self._lanes:
+            job, self._waiting = self._waiting or next(jobs, None), None
+            if job is None:
+                return
+            if self.process and not self.process.admits(job):
+                if self.flying:
+                    self._waiting = job
+                    return
+                self._dismiss(LEAVING_S)
             self._send(job)
 
     def collect(self) -> list[Outcome]:
@@ -96,6 +107,7 @@ class _Seat:
             self.process = self.process or _Process(job.terms.out, self._lanes, self._threads)
         except OSError as error:
             raise SkyTwinError(f"A worker cannot be started: {error}.") from None
+        self.process.policy = job.users_policy or self.process.policy
         self.flying[job.variant, job.number] = job, time.monotonic()
         with suppress(OSError):  # `collect` finds that it has died.
             self.process.connection.send(job)
@@ -117,15 +129,16 @@ class _Seat:
         ((job, began_s),) = lost
         return [job.broken(status, why + f" See {log}." * log.exists(), time.monotonic() - began_s)]
 
-    def _dismiss(self) -> None:
+    def _dismiss(self, patience_s: float = 0) -> None:
         assert self.process
-        self.process.end(0)
+        self.process.end(patience_s)
         self.process, self.flying, self._is_spent = None, {}, False
 
 
 class _Process:
     def __init__(self, out: Path, lanes: int, threads: int) -> None:
         self.log = WorkerLog(out / LOGS)
+        self.policy: Part | None = None
         ours, theirs = socket.socketpair()
         arguments = ["-u", "-m", "skytwin_hil.suites.worker", str(theirs.fileno()), str(lanes)]
         with ours, theirs, self.log.inlet as log:
@@ -145,6 +158,10 @@ class _Process:
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    def admits(self, job: Job) -> bool:
+        """One worker runs one user's policy, or two would share modules and what those loaded."""
+        return not (self.policy and job.users_policy) or self.policy == job.users_policy
 
     def obituary(self) -> str:
         self.end(LEAVING_S)

@@ -10,7 +10,7 @@ from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.planning import Request
 from skytwin_hil.spec import FlightSpec, deadlines
 from skytwin_hil.suites.errands import Errand, errands_of
-from skytwin_hil.suites.suite_file import SuiteFile, read_suite_file
+from skytwin_hil.suites.suite_file import Faults, SuiteFile, read_suite_file
 from skytwin_hil.suites.variants import Variant, under_key, variants_of
 from skytwin_replay.run_index import MOST_EPISODES
 from skytwin_replay.scenes import Scenes
@@ -30,6 +30,11 @@ class Suite:
     @property
     def flights_each(self) -> int:
         return sum(len(errand.seeds) for errand in self.errands)
+
+    def faults_of(self, variant: Variant) -> str | None:
+        """Return the name of a variant's faults, or None if it injects none."""
+        is_calm = self.file.faults.get(variant.faults, Faults()) == Faults()
+        return None if is_calm else variant.faults
 
     def spec(self, variant: Variant, errand: Errand, seed: int) -> FlightSpec:
         assert variant.policy.interface, "a policy always has one"

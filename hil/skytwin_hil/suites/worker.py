@@ -9,8 +9,10 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 
+from skytwin_hil.suites.file_watch import FileWatch
 from skytwin_hil.suites.job import Job
 from skytwin_hil.suites.lane import Lane, Stage
 from skytwin_scene.redaction import redact_streams
@@ -25,6 +27,7 @@ class Worker:
         self._stage = Stage(lanes)
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._sending, self._leaving = threading.Lock(), threading.Event()
+        self._watch: FileWatch | None = None
 
     def serve(self) -> None:
         """One lane is the main thread, which is where some libraries insist on being loaded."""
@@ -51,9 +54,12 @@ class Worker:
         with closing(lane), suppress(KeyboardInterrupt, ConnectionError):
             while job := self._jobs.get():
                 os.chdir(job.terms.cwd if job.terms.cwd.is_dir() else job.terms.out)
+                with self._sending:
+                    self._watch = self._watch or (FileWatch() if job.users_policy else None)
                 outcome = lane.fly(job)
                 with self._sending:
-                    self._connection.send(outcome)
+                    files = self._watch.take() if self._watch else ()
+                    self._connection.send(replace(outcome, files=files))
 
 
 def main(descriptor: int, lanes: int) -> None:
