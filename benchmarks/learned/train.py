@@ -32,7 +32,7 @@ from benchmarks.learned.policy import (
     words_in,
 )
 from benchmarks.learned.rollouts import fly, states_of, write_rollouts
-from skytwin_hil.tasks import generate_task, target_names
+from skytwin_hil.tasks import generate_task, mixed_seed, target_names
 from skytwin_replay.task import Task, TaskKind
 from skytwin_scene.arrays import Floats
 from skytwin_scene.opening import open_scene
@@ -63,7 +63,8 @@ def draw_task(kind: TaskKind, scene: Scene, seed: int, held_out: bool) -> Task:
     names = [name for name in target_names(kind, scene) if (name in HELD_OUT) == held_out]
     # A traversal needs something tall, which some of the places are not.
     names = [name for name in names if kind != "traversal" or name != "football pitch"]
-    return generate_task(kind, scene, seed, target=str(np.random.default_rng(seed).choice(names)))
+    target = str(np.random.default_rng(seed).choice(names))
+    return generate_task(kind, scene, mixed_seed(seed, target), target=target)
 
 
 def learn_language(tasks: list[Task]) -> Language:

@@ -17,6 +17,7 @@ from skytwin_replay.task import Task, TaskKind
 from skytwin_scene.camera import Mount
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.frames import Pose
+from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
 
 TASK_KINDS: dict[str, TaskKind] = {kind: kind for kind in get_args(TaskKind)}
@@ -64,16 +65,18 @@ def briefing_for(spec: FlightSpec, scene: Scene, episode: Episode | None = None)
             return replace(_again(parent, scene), original=parent, prefix=prefix)
         return _with_prefix(briefing_for(replace(spec, parent=None), scene), prefix)
     if episode is None and spec.task in TASK_KINDS:
-        return Briefing.of(_generated(spec, scene))
+        return Briefing.of(generated_task(spec, scene))
     return _again(episode or source_at(spec.task, lookup)[1].read(), scene)
 
 
-def _generated(spec: FlightSpec, scene: Scene) -> Task:
+def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers = renderer_for) -> Task:
     from skytwin_hil.tasks import Length, generate_task
 
     kind, lengths = TASK_KINDS[spec.task], {length: length for length in get_args(Length)}
     length = None if spec.length is None else pick(lengths, spec.length, "length")
-    return generate_task(kind, scene, spec.seed, target=spec.target, length=length)
+    return generate_task(
+        kind, scene, spec.seed, target=spec.target, length=length, renderers=renderers
+    )
 
 
 def _again(episode: Episode, scene: Scene) -> Briefing:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from skytwin_hil.errors import RenderError
 from skytwin_hil.motion import Sample
 from skytwin_scene.arrays import Floats, Image
 from skytwin_scene.camera import Mount
@@ -48,7 +49,10 @@ class TwinCameras:
             raise SkyTwinError(f"{self._scene.source}: it has neither splats nor a mesh to see.")
         if self.name == "cpu":
             announce_renderer()
-        images = self._renderer.render([mount.camera_at(now.actual) for mount in mounts])
+        try:
+            images = self._renderer.render([mount.camera_at(now.actual) for mount in mounts])
+        except Exception as error:  # A GPU's driver can fail in any way.
+            raise RenderError(f"The cameras could not be rendered: {error}") from error
         pairs = zip(mounts, images, strict=True)
         return [Capture(now.t_s, mount.name, mount.deliver(image)) for mount, image in pairs]
 

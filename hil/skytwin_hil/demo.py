@@ -11,7 +11,7 @@ from skytwin_hil.driver import drive
 from skytwin_hil.flight import Flight
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.spec import FlightSpec, Part
-from skytwin_hil.tasks import Length, generate_task
+from skytwin_hil.tasks import Length, generate_task, mixed_seed
 from skytwin_replay.task import Route, Stage, Task, TaskKind
 from skytwin_scene.arrays import Floats
 from skytwin_scene.file_cache import demo_entry
@@ -82,10 +82,14 @@ class _Act:
     name: str
     kind: TaskKind
     target: str
-    seed: int
+    draw: int
     spoil: Callable[[Route, Scene], Route] | None = None
     interface: Part = _HUGE_BENCH
     vehicle: Part = _KINEMATIC
+
+    @property
+    def seed(self) -> int:
+        return mixed_seed(self.draw, self.target)
 
 
 _ACTS = (

@@ -10,6 +10,7 @@ from skytwin_hil.dry_run import watch
 from skytwin_hil.errors import (
     PolicyError,
     PolicyStallError,
+    RenderError,
     ServerError,
     SilentServerError,
     UnreachableError,
@@ -19,6 +20,7 @@ from skytwin_hil.policies.loading import cause_of
 from skytwin_hil.policies.network import is_network_call, is_network_error
 from skytwin_hil.policies.protocol import Answer, Policy, Served
 from skytwin_hil.policy_thread import PolicyThread
+from skytwin_hil.seeding import seeded
 from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
@@ -32,7 +34,7 @@ def drive(flight: Flight, policy: Policy) -> PolicyError | None:
         with flight:
             watch(flight)
         return None
-    with flight, PolicyThread() as thread:
+    with flight, seeded(flight.spec.seed), PolicyThread() as thread:
         first_step = flight.step_count
         if flight.is_real:  # A model may take minutes to load, or fail to. That is for the ground.
             _warm_up(flight, policy, flight.preview(), thread)
@@ -104,7 +106,7 @@ def _blaming_a_silent_server(
 def _as_policy_error(passing: type[SkyTwinError] = PolicyError) -> Iterator[None]:
     try:
         yield
-    except (passing, KeyboardInterrupt):
+    except (passing, RenderError, KeyboardInterrupt):
         raise
     except SystemExit as error:
         raise PolicyError(f"The policy called sys.exit({error.code!r}).") from error

@@ -40,6 +40,10 @@ class UnreachableError(ServerError):
     """Its server cannot be reached, or refuses the request. No model has been asked anything."""
 
 
+class RenderError(SkyTwinError):
+    """The twin's cameras failed. That is no fault of a policy that was reading them."""
+
+
 class LinkLostError(SkyTwinError):
     """An autopilot that was there has gone."""
 

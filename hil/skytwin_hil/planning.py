@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skytwin_hil.addresses import source_at, sources_at, split_address
-from skytwin_hil.briefing import TASK_KINDS, Briefing, briefing_for
+from skytwin_hil.briefing import TASK_KINDS, Briefing, briefing_for, generated_task
 from skytwin_hil.choices import branch_interface
 from skytwin_hil.flight import Flight
 from skytwin_hil.interfaces import huge_bench_frame
@@ -21,6 +21,7 @@ from skytwin_replay.flown_with import own_rules
 from skytwin_replay.readers.source import Lookup, Skipped, Source
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
 
 
@@ -50,6 +51,8 @@ class Request:
     """Its `scene` and `interface` are not read. A branch's `task` may be empty."""
     scenes: Scenes
     interface: Part | None = None
+    renderers: Renderers = renderer_for
+    """For the picture of a generated goal."""
 
     def plans(self, limit: int | None = None) -> Iterator[Plan | Skipped]:
         """Episodes are read one at a time, as their turn comes."""
@@ -86,7 +89,8 @@ class Request:
         if scene is None:
             raise SkyTwinError(f"Say where to fly {self.spec.task}, as in --scene demo.")
         spec = replace(self.spec, scene=scene.source, interface=self._interface())
-        return Plan(f"{spec.task}-{spec.seed}", spec, scene, briefing_for(spec, scene))
+        briefing = Briefing.of(generated_task(spec, scene, self.renderers))
+        return Plan(f"{spec.task}-{spec.seed}", spec, scene, briefing)
 
     def again(self, address: str, source: Source) -> Plan:
         """The task of an episode that has been found already."""

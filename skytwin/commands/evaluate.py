@@ -12,7 +12,7 @@ _OUT = "The run's folder. Given again, the run is resumed."
 _WORKERS = "Processes on this machine. By default one for each core, or one in all on a GPU."
 _RAY = "Fly on a Ray cluster: HOST:PORT, `auto`, or `local` to start one."
 _GPUS = "GPUs that each Ray task asks for, such as 1 or 0.5."
-_BATCH = "Flights that a worker steps together, rendering them in batches. By default 8 on a GPU."
+_BATCH = "Flights for each worker, whose cameras are rendered in batches. By default 8 on a GPU."
 
 
 def evaluate(

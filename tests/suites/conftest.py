@@ -36,7 +36,7 @@ def here(monkeypatch):
     hooks = SimpleNamespace(before=lambda job: None)
 
     def runner_for(*_):
-        lane = Lane(Stage(1), threading.Event())
+        lane = Lane(Stage(), threading.Event())
         return SimpleNamespace(
             fly=lambda jobs: (hooks.before(job) or lane.fly(job) for job in jobs), close=lane.close
         )

@@ -34,6 +34,22 @@ class Wanderer:
         return Velocity((5 * drawn[0], 5 * drawn[1], seen)) if observation.step < 5 else Stop()
 
 
+class Counter:
+    """It keeps its own count of the steps, and imports torch only when it is first asked."""
+
+    def reset(self):
+        self.steps = 0
+
+    def act(self, observation):
+        import torch
+
+        self.steps += 1
+        return Velocity(torch.randn(3).numpy()) if self.steps < 6 else Stop()
+
+
+one_for_all = Counter()
+
+
 class Unlucky:
     """It misbehaves in each task whose instruction has those words, while a file exists."""
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ import pytest
 import skytwin
 from skytwin import SkyTwinError
 from skytwin_hil.suites import identity
+from skytwin_hil.suites.pool import Pool
 from skytwin_replay.readers import indexed
 from skytwin_replay.readers.source import Lookup
 from skytwin_replay.rules import Rules
@@ -183,10 +185,29 @@ def test_two_commands_never_share_a_run(yard, tmp_path):
 
 @pytest.mark.slow
 def test_flights_stepped_together_end_as_they_do_alone(yard, tmp_path):
-    suite = write_suite(tmp_path, yard, policy("p", "Wanderer", "draws = false"), head="seeds = 7")
-    evaluate(suite, tmp_path / "alone", "--workers", 1)
+    policies = policy("p", "Wanderer") + policy("q", "one_for_all")
+    suite = write_suite(tmp_path, yard, policies, 'kind = ["landing", "image-goal"]', "seeds = 3")
+    assert evaluate(suite, tmp_path / "alone", "--workers", 1)[0] == 0
     evaluate(suite, tmp_path / "together", "--workers", 1, "--batch", 3)
     assert results_in(tmp_path / "together") == results_in(tmp_path / "alone")
+
+
+@pytest.mark.slow
+def test_a_batch_whose_renderer_dies_blames_no_policy_and_gets_another(yard, tmp_path, here):
+    jobs = []
+    here.before = jobs.append
+    evaluate(write_suite(tmp_path, yard, policy("p", "Wanderer")), tmp_path / "run")
+    (job,) = jobs
+    with closing(Pool(workers=1, lanes=2)) as pool:
+        (first,) = pool.fly([job])
+
+        def then_kill_the_renderer():
+            yield job
+            pool._batches[0].renderer.end(0)
+
+        (cut,), (again,) = pool.fly(then_kill_the_renderer()), pool.fly([job])
+    assert (cut.row.status, "renders for this batch has died" in cut.row.reason) == ("crashed", 1)
+    assert again.row.result == first.row.result
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from typing import Any
 
 from skytwin_hil.dataset.holdout import Holdout, hold_out
 from skytwin_hil.dataset.recipe import Recipe
-from skytwin_hil.tasks import generate_task, target_names
+from skytwin_hil.tasks import generate_task, mixed_seed, target_names
 from skytwin_hil.tasks.drawing import plain_name
 from skytwin_replay.huge_bench import TASK_IDS
 from skytwin_replay.task import Route, Task, TaskKind
@@ -116,7 +116,7 @@ def _add_flights(
     waiting, flights = deque(targets), list[Demonstration]()
     while waiting and len(flights) < count:
         target = waiting.popleft()
-        seed = _drawn(plan.recipe.seed, split, kind, scene.name, len(flights))
+        seed = mixed_seed(_drawn(plan.recipe.seed, split, kind, scene.name, len(flights)), target)
         try:
             task = generate_task(kind, scene, seed, target=target)
         except SkyTwinError as error:

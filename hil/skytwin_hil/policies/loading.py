@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from skytwin_hil.policies.aerialdojo_api import importing_aerialdojo
+from skytwin_hil.seeding import LOADING_SEED, seeded
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import require_file
 from skytwin_scene.redaction import redacted
@@ -41,7 +42,7 @@ def load_module(source: str) -> ModuleType:
     is_file = source.lower().endswith(".py")
     if is_file:
         require_file(Path(source), "policy")
-    with explained(f"{source} does not load"):
+    with seeded(LOADING_SEED), explained(f"{source} does not load"):
         return importing_aerialdojo(
             lambda: _import_file(Path(source).resolve()) if is_file else _import_module(source)
         )

@@ -8,6 +8,7 @@ from typing import Any
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.policies.loading import explained
 from skytwin_hil.policies.protocol import Answer, Policy, Privileged
+from skytwin_hil.seeding import LOADING_SEED, seeded
 from skytwin_scene.errors import SkyTwinError
 
 METHODS = {"huge-bench": "infer", "native": "act", "aerialdojo": "forward"}
@@ -58,7 +59,7 @@ def instantiate(user_object: Any, arguments: Mapping[str, Any]) -> Any:
     """Call a class, or a function that takes no observation, to get the policy itself."""
     is_function = inspect.isroutine(user_object)
     if inspect.isclass(user_object) or (is_function and not _needs_more(user_object, arguments)):
-        with explained(f"{_name(user_object)} cannot be made"):
+        with seeded(LOADING_SEED), explained(f"{_name(user_object)} cannot be made"):
             return user_object(**arguments)
     if arguments and not is_function:
         raise SkyTwinError(

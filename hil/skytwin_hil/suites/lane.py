@@ -1,19 +1,15 @@
 """Inside a worker: flying one job after another, with the scene and the policy kept loaded."""
 
 import logging
-import random
-import sys
 import threading
 import time
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
 from skytwin_hil.addresses import source_at, sources_at, split_address
 from skytwin_hil.briefing import TASK_KINDS
 from skytwin_hil.driver import drive, release
-from skytwin_hil.errors import BusyError, ServerError
+from skytwin_hil.errors import BusyError, RenderError, ServerError
 from skytwin_hil.flight import Flight
 from skytwin_hil.outcome import result_of
 from skytwin_hil.planning import Plan, Request
@@ -21,7 +17,6 @@ from skytwin_hil.policies import make_policy
 from skytwin_hil.policies.loading import cause_of
 from skytwin_hil.policies.protocol import Policy
 from skytwin_hil.spec import FlightSpec, Part
-from skytwin_hil.suites.batching import Batching
 from skytwin_hil.suites.digests import code_digest, files_digest, scene_digest
 from skytwin_hil.suites.job import Job, Outcome
 from skytwin_replay.readers.source import Lookup, Source
@@ -29,7 +24,7 @@ from skytwin_replay.result import Result
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
-from skytwin_scene.render import renderer_for
+from skytwin_scene.render import Renderer, Renderers, renderer_for
 
 log = logging.getLogger("skytwin")
 
@@ -37,30 +32,28 @@ _BUSY_PAUSE_S = 1.0
 
 
 class Stage:
-    """The scene and the renderer that a worker's lanes share."""
+    """The scene and the renderer that a worker keeps from one flight to the next."""
 
-    def __init__(self, lanes: int) -> None:
-        self._lanes, self._lock = lanes, threading.Lock()
+    def __init__(self, renderers: Renderers = renderer_for) -> None:
+        self._renderers = renderers
         self._open = lru_cache(maxsize=1)(self._opened)
         self._sources = lru_cache(maxsize=2)(_sources_in)
 
     def flight(self, job: Job) -> Flight:
-        with self._lock:
-            scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
-            plan = self._plan(job.spec, job.task_digest, scenes)
+        scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
+        plan = self._plan(job.spec, job.task_digest, scenes)
         return Flight(plan.spec, job.path, scene=plan.scene, task=plan.briefing, renderer=renderer)
 
     def _opened(
         self, source: str, digest: str, lod_px: float | None
-    ) -> tuple[Scenes, Batching | None]:
+    ) -> tuple[Scenes, Renderer | None]:
         scene = open_scene(source)
         if scene_digest(scene) != digest:
             raise SkyTwinError(f"The scene {source} is not the one that this run began with.")
-        renderer = renderer_for(scene, lod_px)
-        return Scenes(scene), Batching(renderer, self._lanes) if renderer else None
+        return Scenes(scene), self._renderers(scene, lod_px)
 
     def _plan(self, spec: FlightSpec, digest: str, scenes: Scenes) -> Plan:
-        request = Request(spec, scenes, spec.interface)
+        request = Request(spec, scenes, spec.interface, self._renderers)
         if spec.task in TASK_KINDS:
             return request.plan()
         # One file may hold thousands of tasks, so it is not listed anew for each.
@@ -73,7 +66,7 @@ class Stage:
 
 
 class Lane:
-    """One flight at a time. Each lane has a policy of its own, since policies keep state."""
+    """One flight at a time, with a policy that stays loaded."""
 
     def __init__(self, stage: Stage, leaving: threading.Event) -> None:
         self._stage, self._leaving = stage, leaving
@@ -84,7 +77,7 @@ class Lane:
         began_s = time.monotonic()
         try:
             return job.flown(self._when_free(job), time.monotonic() - began_s)
-        except ServerError as error:
+        except (ServerError, RenderError) as error:
             return job.broken("crashed", str(error), time.monotonic() - began_s)
         except SkyTwinError as error:
             return job.broken("refused", str(error), time.monotonic() - began_s)
@@ -113,7 +106,6 @@ class Lane:
         policy = self._policy_for(job)
         with self._stage.flight(job) as flight:
             flight.watchers.append(self._stop_if_leaving)
-            _seed_the_shared_generators(job.spec.seed)
             failure = drive(flight, policy)
         if isinstance(failure, ServerError):
             self.close()  # It may hold a connection that is dead, or still be waiting on one.
@@ -130,7 +122,6 @@ class Lane:
         if self._policy is None or self._made_for != wanted:
             self.close()
             job.policy_pin.check()
-            _seed_the_shared_generators(0)
             self._policy, self._made_for = make_policy(*wanted), wanted
         return self._policy
 
@@ -141,11 +132,3 @@ class Lane:
 
 def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:
     return sources_at(str(path), Lookup(stages))[0]
-
-
-def _seed_the_shared_generators(seed: int) -> None:
-    """So that a policy which draws from them does not depend on what flew before."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)

@@ -33,7 +33,7 @@ class Machines:
 def runner_for(machines: Machines, suite: Suite, episodes: int) -> Runner:
     most_px4s = _most_px4s(suite)
     has_gpu = bool(machines.gpus) if machines.ray else uses_gsplat()
-    # A PX4's physics is Python, which flights in one process could only take turns at.
+    # A PX4 keeps a core busy, so the cores, and not the GPU, set how many fly at once.
     is_batched = has_gpu and most_px4s is None
     lanes = machines.lanes or (_LANES_ON_A_GPU if is_batched else 1)
     if most_px4s == 1 and (machines.ray or lanes > 1):

@@ -6,12 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from skytwin_hil.tasks import landmarks, outlines, search, traversal
-from skytwin_hil.tasks.drawing import Length, Request
+from skytwin_hil.tasks.drawing import Length, Request, plain_name
 from skytwin_replay.task import SEARCH_KINDS, Task, TaskKind
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
 
-__all__ = ["Length", "generate_task", "target_names"]
+__all__ = ["Length", "generate_task", "mixed_seed", "target_names"]
 
 _GENERATORS: dict[TaskKind, Callable[[Request], Task]] = {
     "landing": landmarks.landing,
@@ -34,6 +35,7 @@ def generate_task(
     *,
     target: str | None = None,
     length: Length | None = None,
+    renderers: Renderers = renderer_for,
 ) -> Task:
     """The same arguments give the same task. The seed draws whatever is not given.
 
@@ -46,8 +48,17 @@ def generate_task(
         raise SkyTwinError(f"`{kind}` takes no length. Only {' and '.join(SEARCH_KINDS)} do.")
     # The two searches share their draws, so that one seed asks for one flight in two ways.
     stream = zlib.crc32(b"search" if kind in SEARCH_KINDS else kind.encode())
-    rng = np.random.default_rng([stream, int(seed) % 2**64])
-    return _GENERATORS[kind](Request(kind, scene, rng, target, length))
+    rng = np.random.default_rng([stream, mixed_seed(seed, target) % 2**64])
+    return _GENERATORS[kind](Request(kind, scene, rng, target, length, renderers))
+
+
+def mixed_seed(seed: int, target: str | None) -> int:
+    """Return the seed with a target's name mixed in, so that each target has draws of its own.
+
+    Mixing it in again gives the seed back. That is for callers who choose each task's draws.
+    """
+    name = b"" if target is None else plain_name(target).encode(errors="surrogatepass")
+    return int(seed) ^ zlib.crc32(name)
 
 
 def target_names(kind: TaskKind, scene: Scene) -> list[str]:

@@ -14,6 +14,7 @@ from skytwin_replay.task import Route, Task, TaskKind
 from skytwin_scene.arrays import Floats
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.mesh import Mesh
+from skytwin_scene.render import Renderers
 from skytwin_scene.scene import Scene
 from skytwin_scene.sweep import sweep
 
@@ -51,6 +52,7 @@ class Request:
     rng: np.random.Generator
     target: str | None
     length: Length | None
+    renderers: Renderers
 
     def pick(self, items: Sequence[_Item]) -> _Item:
         return items[int(self.rng.integers(len(items)))]

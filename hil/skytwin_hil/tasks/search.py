@@ -14,7 +14,6 @@ from skytwin_scene.arrays import Floats, vec3
 from skytwin_scene.camera import Camera
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.png import png_bytes
-from skytwin_scene.render import renderer_for
 
 _START_ABOVE_ANCHOR_M = (-2.0, 6.0)
 _START_CLEARANCE_M = 2.0
@@ -56,7 +55,7 @@ def semantic_goal(request: Request) -> Task:
 
 def image_goal(request: Request) -> Task:
     search = _draw(request)
-    renderer = renderer_for(request.scene)
+    renderer = request.renderers(request.scene, None)
     assert renderer is not None, "a scene with a mesh can always be rendered"
     picture = png_bytes(renderer.render([search.view])[0])
     return search.task(request, "Find the place in the picture, and stop there.", picture)

@@ -1,6 +1,6 @@
 """Pictures of a scene, from its splats or, failing that, its mesh."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from skytwin_scene.arrays import Image
@@ -20,6 +20,10 @@ class Renderer(Protocol):
     def render(self, cameras: Sequence[Camera]) -> list[Image]:
         """One image for each camera. Several threads may call this at once."""
         ...
+
+
+Renderers = Callable[[Scene, float | None], Renderer | None]
+"""What gives a scene's renderer at a level of detail, as `renderer_for` does."""
 
 
 def renderer_for(scene: Scene, lod_px: float | None = None) -> Renderer | None:
