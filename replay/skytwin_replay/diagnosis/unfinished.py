@@ -54,11 +54,13 @@ def _is_own_dither(evidence: Evidence, pause: Manoeuvre) -> bool:
     if pause.kind != "dither" or pause.reverses:
         return pause.kind == "dither"
     samples = evidence.reading.samples
+    flown_m = samples.positions_m[pause.first : pause.last + 1]
+    if distances_to_m(flown_m, flown_m[0]).max() <= 3 * evidence.tolerance_m:
+        return True
     span_s = samples.t_s[[pause.first, pause.last]]
     first, last = np.interp(span_s, evidence.flown.t_s, evidence.progress.route_rows).astype(int)
     planned = _share_at_rest(evidence.route.positions_m[first : last + 1])
-    flown = _share_at_rest(samples.positions_m[pause.first : pause.last + 1])
-    return flown >= planned + 0.2 * (1 - planned)
+    return _share_at_rest(flown_m) >= planned + 0.2 * (1 - planned)
 
 
 def _share_at_rest(positions_m: Floats) -> float:
