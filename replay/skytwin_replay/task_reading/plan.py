@@ -111,6 +111,7 @@ def plan_of(route: Route, kind: TaskKind | None, tolerance_m: float) -> Plan:
         centre_m, radius_m, laps = complex(*route.positions_m[-1, :2]), 0.0, 0.0
     else:
         centre_m, radius_m, laps = _loop_of(route.positions_m[first : last + 1])
+        laps = 0.0 if kind == "mapping" else laps  # Two passes go round their middle, too.
         shape = "loop" if laps else "line"
     names = {"landing": "approach", "traversal": "path", "loop": "lap", "line": "route"}
     name = main.name if main and main.name != "orbit" else names[shape]
