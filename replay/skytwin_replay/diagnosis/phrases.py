@@ -6,6 +6,7 @@ from skytwin_replay.diagnosis.fault import when
 from skytwin_replay.places import the
 from skytwin_replay.task_reading import Reading
 from skytwin_replay.task_reading.destination import Destination
+from skytwin_replay.task_reading.line_tracking import turns_of
 from skytwin_replay.task_reading.main_stage import MainPass
 from skytwin_replay.task_reading.manoeuvre import Manoeuvre
 
@@ -54,7 +55,8 @@ def amount(reading: Reading, main: MainPass) -> str:
         return f"the whole {plan.name}"
     if plan.shape != "loop":
         return f"{share * plan.length_m:.0f} m of the {plan.length_m:.0f} m {plan.name}"
-    degrees = f"{share * abs(plan.laps) * 360:.0f}°"
+    centre_m = plan.centre_m + (main.site.shift_m if reading.destination else 0)
+    degrees = f"{abs(turns_of(reading.samples.points_m[main.span] - centre_m)[-1]) * 360:.0f}°"
     if share < 1 and abs(plan.laps) < 1.5:
         return f"{degrees} of the {plan.name}"
     return f"{degrees} of a {round(abs(plan.laps)) * 360}° {plan.name}"

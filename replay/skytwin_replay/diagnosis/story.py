@@ -140,11 +140,14 @@ def _manner(reading: Reading, main: MainPass) -> Iterator[str]:
         yield phrases.sense(-plan.laps)
     if abs(main.level_m) > least_m:
         yield height(main.level_m)
-    aside_m = np.abs(main.misses_m[main.span]).max()
     if abs(reading.scale - 1) * plan.radius_m > 2 * least_m:
         yield f"at {reading.scale:.2f} times its radius"
-    elif plan.shape == "line" and main.site is AT_TARGET and aside_m > reading.tolerance_m:
-        yield f"up to {aside_m:.1f} m to the side"
+    elif plan.shape == "line" and main.site is AT_TARGET and _strays(reading, main):
+        yield f"up to {reading.locator.gaps_m[main.span].max():.1f} m to the side"
+
+
+def _strays(reading: Reading, main: MainPass) -> bool:
+    return bool(np.abs(main.misses_m[main.span]).max() > reading.tolerance_m)
 
 
 def _then(reading: Reading, main: MainPass, link: str) -> str:

@@ -117,6 +117,8 @@ def _slow(evidence: Evidence, row: float) -> str:
     reading, along_m = evidence.reading, evidence.route.along_m
     if (reading.scale - 1) * evidence.plan.radius_m > evidence.tolerance_m:
         return f"it flew a wider {evidence.plan.name} than the reference does"
+    if reading.swept_another_way:
+        return "it flew other passes than the reference does"
     if not reading.steps_match_rows:
         pace = float(np.interp(row, np.arange(len(along_m)), along_m)) / evidence.route.length_m
         return f"it was slow, at {pace:.2f} times the pace that its steps called for"
@@ -133,9 +135,7 @@ def _row_reached(evidence: Evidence) -> float:
     if evidence.gaps_m[-1] <= evidence.tolerance_m:
         return float(evidence.progress.route_rows[-1])
     if main and main.stays and not plan.has_goal:
-        share = abs(main.share) if plan.shape == "loop" else main.shares[main.left]
-        along_m = route.along_m[plan.first] + min(share, 1.0) * plan.length_m
-        return float(route.along_m.searchsorted(along_m - 1e-6))
+        return plan.row_at(abs(main.share) if plan.shape == "loop" else main.shares[main.left])
     if main and not plan.has_goal:
         rows = slice(plan.last, None)
     gaps_m = distances_to_m(route.positions_m[rows], reading.samples.positions_m[-1])

@@ -145,7 +145,7 @@ class Locator:
         """Each sample's distance, seen from above, to the goal or to the main stage."""
         if self.plan.has_goal:
             return np.abs(self.samples.points_m - self.plan.centre_m)
-        return distances_m(self.samples.positions_m * _FLAT, self.plan.line_m * _FLAT)
+        return distances_m(self.samples.positions_m * _FLAT, self.plan.positions_m * _FLAT)
 
     def ends_much_further(self) -> bool:
         gaps_m = self.gaps_m

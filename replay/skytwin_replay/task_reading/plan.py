@@ -9,6 +9,7 @@ import numpy as np
 
 from skytwin_replay.polyline import from_above, interpolate, norms_m
 from skytwin_replay.task import Route, Stage, TaskKind
+from skytwin_replay.task_reading.line_tracking import turns_of
 from skytwin_scene.arrays import Floats, Ints
 
 Shape = Literal["landing", "traversal", "loop", "line"]
@@ -62,6 +63,20 @@ class Plan:
     @property
     def goes_home(self) -> bool:
         return math.dist(*self.route.positions_m[[0, -1]]) <= self.tolerance_m
+
+    @property
+    def positions_m(self) -> Floats:
+        """The route's own rows of the main stage."""
+        return self.route.positions_m[self.first : self.last + 1]
+
+    def row_at(self, share: float) -> float:
+        """Return the row at which a share of the main stage is done: for a loop, of its angle."""
+        along_m = self.route.along_m[self.first : self.last + 1]
+        shares = (along_m - along_m[0]) / self.length_m
+        if self.shape == "loop":
+            turns = turns_of(from_above(self.positions_m) - self.centre_m)
+            shares = np.maximum.accumulate(turns / self.laps)
+        return float(min(self.first + shares.searchsorted(share - 1e-9), self.last))
 
     @cached_property
     def line_m(self) -> Floats:
@@ -142,7 +157,10 @@ def _loop_of(positions_m: Floats) -> tuple[complex, float, float]:
         parts_m = legs_m * np.exp(-1j * np.angle(middles_m - centre_m))
         is_loop = abs(parts_m.imag.sum()) > 0.8 * np.abs(parts_m.imag).sum()
         is_round = bool(is_loop and np.abs(parts_m.real).sum() < 0.12 * length_m)
-    if is_round:  # A spiral's centroid is off its axis, which is where its normals meet.
+    is_open = abs(points_m[-1] - points_m[0]) > 0.01 * length_m
+    if (
+        is_round and is_open
+    ):  # A spiral's centroid is off its axis, which is where its normals meet.
         along = legs_m / np.maximum(lengths_m, 1e-12)
         centre_m += complex(2 * ((middles_m - centre_m) * along.conj()).real @ legs_m / length_m)
     radius_m = math.sqrt(np.abs(middles_m - centre_m) ** 2 @ lengths_m / length_m)

@@ -8,7 +8,7 @@ from skytwin_scene.arrays import rounded
 CAUSES = {
     "collision": "Touched something in the scene.",
     "never_moved": "Stayed at the start.",
-    "budget_exhausted": "Was doing the right thing, slowly or late, when its steps ran out.",
+    "budget_exhausted": "Was still on its way, or still searching, when its steps ran out.",
     "early_stop": "Followed the route, but stopped short.",
     "skipped_return": "Did the main stage, but not what follows it.",
     "shortcut": "Left the main stage, and cut across to the end.",
