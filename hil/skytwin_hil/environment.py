@@ -1,6 +1,5 @@
 """A flight as a Gymnasium environment."""
 
-import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Env, Space, spaces
+from pydantic import BaseModel, ConfigDict
 
 from skytwin_hil.flight import Flight
 from skytwin_hil.interfaces.huge_bench import HORIZON
@@ -16,11 +16,22 @@ from skytwin_hil.interfaces.native import Observation, Stop, Velocity
 from skytwin_hil.outcome import result_of
 from skytwin_hil.planning import Plan, Request
 from skytwin_hil.spec import Part
+from skytwin_hil.text_space import AnyText
 from skytwin_replay.aerialdojo import ACTIONS
 from skytwin_replay.track import FARTHEST_M
 from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.validation import validated
 
 _Seen = dict[str, Any]
+
+
+class _Options(BaseModel):
+    """What `reset` may set for one episode, in place of what `make_env` was given."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    target: str | None = None
+    length: str | None = None
 
 
 class Environment(Env[_Seen, Any]):
@@ -40,10 +51,12 @@ class Environment(Env[_Seen, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[_Seen, dict[str, Any]]:
-        """A seed gives the task that it gives to `fly`."""
+        """A seed gives the task that it gives to `fly`. The options are `target` and `length`."""
+        chosen = validated(_Options, options or {}, "reset's options")
         super().reset(seed=seed)
+        seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        plan = self._plan(seed, **chosen.model_dump(exclude_unset=True))
         self.close()
-        plan = self._plan(int(self.np_random.integers(2**31)) if seed is None else seed)
         self._scratch = None if self._out else TemporaryDirectory(prefix="skytwin-")
         self._flight = plan.flight(Path(self._scratch.name) if self._scratch else self._out)
         observation = self._flight.reset()
@@ -76,8 +89,9 @@ class Environment(Env[_Seen, Any]):
         if self._scratch:
             self._scratch.cleanup()
 
-    def _plan(self, seed: int) -> Plan:
+    def _plan(self, seed: int, **options: Any) -> Plan:
         spec = replace(self._request.spec, seed=seed, frames="all" if self._out else "none")
+        spec = replace(spec, **options)
         plan = replace(self._request, spec=spec).plan()
         kind, settings = plan.spec.interface.kind, plan.spec.interface.settings
         interface = Part(kind, settings | _FORMS[kind].settings)
@@ -169,14 +183,7 @@ def _space_of(value: Any) -> Space[Any]:
     if isinstance(value, tuple):
         return spaces.Tuple(_space_of(part) for part in value)
     if isinstance(value, str):
-        return _AnyText(4096, min_length=0, charset=string.printable)
+        return AnyText()
     if value.dtype.kind == "u":
         return spaces.Box(0, np.iinfo(value.dtype).max, value.shape, value.dtype)
     return spaces.Box(-FARTHEST_M, FARTHEST_M, value.shape, value.dtype)
-
-
-class _AnyText(spaces.Text):
-    """An instruction may be in any language, although samples are drawn from ASCII."""
-
-    def contains(self, x: Any) -> bool:
-        return isinstance(x, str)

@@ -245,7 +245,7 @@ class Flight:
     def _decided(self, command: Command, reply: str | None) -> None:
         plan = accumulate(command.plan, lambda pose, move: move.target(pose), initial=self.target)
         plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
-        decision = Decision(self.step_count, command.record, reply, plan_m)
+        decision = Decision(self.step_count, command.record, reply, plan_m, command.extras)
         self._logbook.decision(self._now.t_s, decision)
 
     def _fly(self, move: Move) -> None:

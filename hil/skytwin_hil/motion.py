@@ -42,6 +42,8 @@ class Command:
     """The action as plain JSON data, from which the interface can make it again."""
     plan: tuple[Move, ...] = ()
     """The whole chunk, where an action looks further ahead than is flown."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """What came beside the action, as JSON data. It is recorded, and not flown."""
 
 
 @dataclass(frozen=True, eq=False)

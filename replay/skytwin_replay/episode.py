@@ -58,6 +58,8 @@ class Decision:
     """A model's raw reply."""
     plan_m: tuple[Vec3, ...] = ()
     """Where a chunk of actions would lead."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """The keys that the policy returned beside its actions, as JSON data."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import PIL.Image
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from skytwin_hil.errors import PolicyError
+from skytwin_hil.interfaces.extras import extras_of
 from skytwin_hil.interfaces.huge_bench_frame import range_warnings, state_offset_m
 from skytwin_hil.interfaces.numbers import flyable
 from skytwin_hil.interfaces.protocol import Situation
@@ -81,7 +82,8 @@ class HugeBench:
         chunk = _chunk(action)
         count = min(self._chosen.exec_steps, len(chunk), self.step_budget - step)
         flown = self._proposals.take(chunk, count) if self._chosen.smooth_overlap else chunk[:count]
-        return Command(self._moves(flown), {"actions": chunk.tolist()}, self._moves(chunk))
+        record = {"actions": chunk.tolist()}
+        return Command(self._moves(flown), record, self._moves(chunk), extras_of(action))
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> dict[str, Floats]:
         horizon = max(HORIZON, self._chosen.exec_steps)

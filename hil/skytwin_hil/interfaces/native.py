@@ -153,7 +153,9 @@ class Native:
                 return Command((Move(to_m, yaw, "absolute", step_s),), record)
             case Velocity() as velocity:
                 return _velocity_command(velocity, step_s)
-        raise PolicyError(f"Expected a Waypoint, Velocity or Stop, not {type(action).__name__}.")
+        keys = f" with the keys {list(action)!r:.200}" if isinstance(action, Mapping) else ""
+        found = f"{type(action).__name__}{keys}"
+        raise PolicyError(f"Expected a Waypoint, Velocity or Stop, not {found}.")
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> Waypoint | Stop:
         return Waypoint(vec3(ahead[0].position_m), ahead[0].yaw_rad) if ahead else Stop()

@@ -56,4 +56,4 @@ class OpenPi:
         if "actions" not in reply:
             keys = ", ".join(map(str, reply)) or "nothing"
             raise PolicyError(f"The reply from {self._client.host} has no `actions`, only {keys}.")
-        return Answer({"actions": reply["actions"]})
+        return Answer(reply)

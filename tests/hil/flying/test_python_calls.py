@@ -1,11 +1,15 @@
 import sys
 import time
 import warnings
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from skytwin.flying import fly, make_env
 from skytwin_hil.choices import vehicle_part
@@ -17,10 +21,19 @@ from skytwin_hil.vehicles import airframe
 from skytwin_replay.recording.follower import read_recording
 from skytwin_replay.scenes import Scenes
 from skytwin_scene.errors import SkyTwinError
+from skytwin_viewer.answers import words_of
 from tests.hil.yard import TINY, arc_task, flown, playing, search_task
 
 SMALL = {"kind": "native", **TINY.settings}
 GUSTY = {"kind": "quadrotor", "pacing": "stream", "wind": {"speed_m_s": 3, "gust_m_s": 1}}
+BLIND = {"kind": "native", "cameras": []}
+
+
+def write_town(folder):
+    marks = [("shed", [0, 0, 3]), ("Brücke 橋", [90, 0, 3])]
+    tables = [f'[[landmarks]]\nname = "{name}"\nposition_m = {at}\n' for name, at in marks]
+    (folder / "scene.toml").write_text('format = 1\nname = "town"\n' + "".join(tables), "utf-8")
+    return folder
 
 
 def test_the_same_seed_gives_the_same_episode(yard, tmp_path):
@@ -110,6 +123,50 @@ def test_an_environment_records_the_task_that_fly_gives_that_seed(yard, tmp_path
     ours, theirs = (read_recording(tmp_path / f"landing-3{n}.mcap") for n in ("", "-2"))
     assert (ours.ending, len(ours.frames)) == ("stop", 3)
     assert np.array_equal(ours.task.route.positions_m, theirs.task.route.positions_m)
+
+
+def test_resets_options_set_one_episodes_task_or_are_refused_by_name(tmp_path):
+    with make_env(write_town(tmp_path), "landing", interface=BLIND, target="shed") as env:
+        assert "Brücke 橋" in env.reset(options={"target": "Brücke 橋"})[0]["instruction"]
+        assert "shed" in env.reset()[0]["instruction"]
+        for options, says in [({"start": 1}, "`start`"), ({"length": "long"}, "no length")]:
+            with pytest.raises(SkyTwinError, match=says):
+                env.reset(options=options)
+        assert env.step(np.zeros(5))[2:4] == (False, False)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_instructions_survive_a_vector_environments_shared_memory(tmp_path):
+    scene, names = write_town(tmp_path), ("shed", "Brücke 橋")
+    makers = [partial(make_env, scene, "landing", interface=BLIND, target=name) for name in names]
+    with closing(AsyncVectorEnv(makers)) as apart, closing(SyncVectorEnv(makers)) as together:
+        first = apart.reset(seed=1)[0]["instruction"]
+        assert apart.step(np.zeros((2, 5)))[0]["instruction"] == first
+        swapped = apart.reset(seed=1, options={"target": "shed"})[0]["instruction"]
+        assert first == together.reset(seed=1)[0]["instruction"]
+    assert [names[1] in text for text in first + swapped] == [False, True, False, False]
+
+
+def test_keys_beside_the_actions_are_kept_and_shown(yard, path, tmp_path):
+    loop = []
+    loop.append(loop)
+    beside = {
+        "reasoning": "Left of the shed.",
+        "value": np.float32(0.5),
+        "scores": {1: np.array([1.0, np.nan])},
+        "attention": np.zeros((100, 100), np.float32),
+        "loop": loop,
+    }
+    flown(path, yard, arc_task(4), playing([Stop()]))
+    reply = {"actions": np.zeros((20, 4)), **beside}
+    result = fly(yard.source, path, lambda seen: reply, out=tmp_path / "a", interface="huge-bench")
+    (decision,) = read_recording(Path(result.path)).decisions
+    assert list(decision.extras) == list(beside)
+    assert (decision.extras["value"], decision.extras["scores"]) == (0.5, {"1": [1.0, "NaN"]})
+    assert "float32 array of the shape (100, 100)" in decision.extras["attention"]
+    shown = words_of(replace(decision, reply="<think>" + "Hmm. " * 9000 + "</think>moveup"))
+    assert "</think>moveup\nreasoning: Left of the shed.\nvalue: 0.5" in shown
+    assert len(shown) <= 4000
 
 
 def test_without_gymnasium_the_error_says_how_to_install_it(yard, monkeypatch):

@@ -62,6 +62,7 @@ def test_a_server_flies_and_is_asked_once_for_each_chunk(tmp_path, yard):
     assert [request["observation/state"][1] for request in server.requests] == [0, 2, 4]
     first = server.requests[0]
     assert (first["prompt"], first["observation/image"].shape) == (NORTH.instruction, (256, 256, 3))
+    assert episode.decisions[0].extras == {"server_timing": {"infer_ms": 1.0}}
     assert "Authorization" not in server.headers[0]
 
 

@@ -6,6 +6,7 @@ All of it comes from templates that escape what they are given, so users' text s
 from typing import Any
 
 from skytwin_scene.arrays import Image
+from skytwin_viewer.answers import words_of
 from skytwin_viewer.library import Shelf
 from skytwin_viewer.listing import SORTS, catalogue_of
 from skytwin_viewer.options import Branching
@@ -19,8 +20,6 @@ from skytwin_viewer.shown import Shown
 from skytwin_viewer.sight import Sight, first_sight, latest_frames, sight
 from skytwin_viewer.state import ViewState
 from skytwin_viewer.story import story_of
-
-_MOST_REPLY_CHARACTERS = 4000
 
 
 def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]:
@@ -87,7 +86,7 @@ def sight_panel(shown: Shown, t_s: float, seen_s: float) -> dict[str, str]:
             pictures=[(label, picture_url(image)) for label, image in pictures],
             goal_url=picture_url(goal.picture) if goal and goal.picture else None,
             decision=decision,
-            reply=decision and decision.reply and decision.reply[:_MOST_REPLY_CHARACTERS],
+            reply=decision and words_of(decision),
         )
     }
 

@@ -9,6 +9,7 @@ import rerun as rr
 from skytwin_replay.traces import Trace
 from skytwin_scene.arrays import Bools, Floats
 from skytwin_viewer import palette
+from skytwin_viewer.answers import shortened, words_of
 from skytwin_viewer.moments import Moment, Topic
 from skytwin_viewer.palette import Rgb
 from skytwin_viewer.panels.timeline import Bar, timeline
@@ -34,7 +35,6 @@ _LEVELS: dict[Topic, str] = {
     "estimate": "WARN",
 }
 _TRACE_COLOUR: Rgb = (96, 190, 255)
-_MOST_REPLY_CHARACTERS = 4000
 
 
 def send_lanes(sheet: Sheet, shown: Shown) -> None:
@@ -102,8 +102,8 @@ def send_decisions(sheet: Sheet, shown: Shown) -> None:
     decisions = shown.episode.decisions
     for decision in decisions[sheet.unsent(DECISIONS, len(decisions))]:
         action = json.dumps(decision.action, ensure_ascii=False)
-        text = f"Step {decision.step}: {action}\n\n{decision.reply or ''}"
-        page = rr.TextDocument(text[:_MOST_REPLY_CHARACTERS], media_type="text/plain")
+        text = f"Step {decision.step}: {shortened(action)}\n\n{words_of(decision)}"
+        page = rr.TextDocument(text, media_type="text/plain")
         sheet.at(step_time_s(shown, decision.step), DECISIONS, page)
 
 
