@@ -11,46 +11,13 @@ from skytwin_replay.episode import Layer
 from skytwin_replay.intervals import Mean, difference_of
 from skytwin_replay.result import Result
 from skytwin_replay.scores import Scores
-from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted, layer_of, verdict_of
+from skytwin_replay.summary import OUTCOMES, cause_of, columns_of, counted
+from skytwin_replay.task_change import Change, Flights, Outcome, is_unchecked, outcome_of, side_of
 from skytwin_scene.arrays import Floats
 
 LOWER_IS_BETTER = frozenset({"collision", "cr", "dts_m"})
 _NOTICED = 0.01
 """A task that did not break is a loss if its Avg. TCR fell by more than this."""
-
-Outcome = Literal["fixed", "broke", "unknown", "passing", "failing"]
-Flights = Sequence[Result]
-"""A run's flights of one task: usually one."""
-
-
-@dataclass(frozen=True)
-class Side:
-    """How one run did on a task."""
-
-    name: str
-    paths: tuple[str, ...]
-    passed: int
-    flights: int
-    cause: str
-    """The commonest among the flights that failed, else `none`."""
-    summary: str
-    layer: Layer | None = None
-    unchecked: int = 0
-    """Flights with no fault found, but collisions not checked. They are not among `passed`."""
-    why_unchecked: str | None = None
-
-    @property
-    def failed(self) -> int:
-        return self.flights - self.passed - self.unchecked
-
-
-@dataclass(frozen=True)
-class Change:
-    key: str
-    task: str | None
-    split: str | None
-    before: Side
-    after: Side
 
 
 @dataclass(frozen=True)
@@ -133,18 +100,18 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
     first, second, by_id = _tasks_of(*kept)
     pairs = {key: (first[key], second[key]) for key in first if key in second}
     changes = [
-        Change(key, a[0].task, a[0].split, _side(a), _side(b)) for key, (a, b) in pairs.items()
+        Change(key, a[0].task, a[0].split, side_of(a), side_of(b)) for key, (a, b) in pairs.items()
     ]
     outcomes: dict[Outcome, list[Change]] = defaultdict(list)
     for change in changes:
-        outcomes[_outcome(change, *pairs[change.key])].append(change)
+        outcomes[outcome_of(change, *pairs[change.key])].append(change)
     failing = outcomes["failing"]
     flights = [result for a, b in pairs.values() for result in (*a, *b)]
     return Comparison(
         pairs=len(pairs),
         paired_by="id" if by_id else "key",
         repeated=sum(len(a) + len(b) > 2 for a, b in pairs.values()),
-        unchecked=sum(map(_is_unchecked, flights)),
+        unchecked=sum(map(is_unchecked, flights)),
         left_out=len(before) + len(after) - sum(map(len, kept)),
         still_passing=len(outcomes["passing"]),
         still_failing=len(failing),
@@ -208,48 +175,6 @@ def _by_task(results: Sequence[Result], by_id: bool) -> dict[str, Flights]:
     for result in results:
         flights[result.key.rpartition("/")[2] if by_id else result.key].append(result)
     return dict(flights)
-
-
-def _is_unchecked(result: Result) -> bool:
-    """Return whether only a collision could have failed a flight, and none would have been seen."""
-    return result.success is None and cause_of(result) == "none"
-
-
-def _side(flights: Flights) -> Side:
-    unchecked = list(filter(_is_unchecked, flights))
-    failed = [result for result in flights if not (result.success or _is_unchecked(result))]
-    causes = Counter(map(cause_of, failed))
-    typical = max(failed or unchecked or flights, key=lambda result: causes[cause_of(result)])
-    return Side(
-        name=typical.name,
-        paths=tuple(result.path for result in flights),
-        passed=len(flights) - len(failed) - len(unchecked),
-        flights=len(flights),
-        cause=cause_of(typical),
-        summary=verdict_of(typical),
-        layer=layer_of(typical),
-        unchecked=len(unchecked),
-        why_unchecked=next((r.why_unchecked for r in flights if r.why_unchecked), None),
-    )
-
-
-def _outcome(change: Change, before: Flights, after: Flights) -> Outcome:
-    """Return what became of a task, by the share of its flights that have a fault.
-
-    A run that could not have seen a collision neither mends one nor was free of one. Two runs
-    that were both unchecked are still compared on their other faults.
-    """
-    old, new = change.before, change.after
-    gain = old.failed * new.flights - new.failed * old.flights
-    if gain > 0:
-        was_checked = any(result.metrics.get("collision") is not None for result in before)
-        return "unknown" if new.unchecked and was_checked else "fixed"
-    if gain < 0:
-        collided = any(result.metrics.get("collision") for result in after)
-        return "unknown" if old.unchecked and collided else "broke"
-    if new.failed:
-        return "failing"
-    return "unknown" if old.unchecked or new.unchecked else "passing"
 
 
 def _vehicles(tasks: Iterable[Flights]) -> tuple[str, ...]:

@@ -84,7 +84,8 @@ class Summary:
     """What the failures share, most telling first."""
 
 
-def summarise(results: Sequence[Result]) -> Summary:
+def summarise(results: Sequence[Result], patterns: Iterable[Pattern] | None = None) -> Summary:
+    """Return the summary of some results. Give `patterns` if they have been found already."""
     kept = counted(results)
     searches = [result for result in kept if result.is_search]
     verdicts = Counter(result.success for result in kept)
@@ -105,8 +106,13 @@ def summarise(results: Sequence[Result]) -> Summary:
             for task, rows in _rows_by(result.task for result in on_maps).items()
         },
         failures=_failures([result for result in kept if result.success is False]),
-        patterns=patterns_of(kept),
+        patterns=patterns_of(kept) if patterns is None else tuple(patterns),
     )
+
+
+def summarise_variant(name: str, results: Sequence[Result], whole: Summary) -> Summary:
+    """Return one variant's summary, with the patterns that its whole run has for it."""
+    return summarise(results, (pattern for pattern in whole.patterns if pattern.variant == name))
 
 
 def counted(results: Sequence[Result]) -> list[Result]:

@@ -81,6 +81,7 @@ def compare(
 
 def _described(runs: list["Run"], names: list[str]) -> dict[str, Any]:
     from skytwin.commands.score import summaries_of
+    from skytwin_replay.summary import summarise
     from skytwin_scene.validation import plain
 
     described = [
@@ -88,7 +89,7 @@ def _described(runs: list["Run"], names: list[str]) -> dict[str, Any]:
             "name": name,
             "path": str(run.paths[0]),
             "rules": plain(run.rules),
-            **summaries_of(run),
+            **summaries_of(run, summarise(run.results)),
             "skipped": [plain(skipped) for skipped in run.skipped],
         }
         for name, run in zip(names, runs, strict=True)

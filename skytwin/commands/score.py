@@ -76,16 +76,15 @@ def score(
     raise Exit(gates.conclude(*gated) or int(bool(run.skipped)))
 
 
-def summaries_of(run: "Run", summary: "Summary | None" = None) -> dict[str, Any]:
+def summaries_of(run: "Run", summary: "Summary") -> dict[str, Any]:
     """Return the JSON's `summary`, with each variant's own in `by_variant` if there are several."""
     from skytwin_replay.rivals import variants_apart
-    from skytwin_replay.summary import summarise
+    from skytwin_replay.summary import summarise_variant
     from skytwin_scene.validation import plain
 
-    variants = variants_apart(run)
-    each = {name: plain(summarise(own.results)) for name, own in variants.items() if name}
-    whole = {"summary": plain(summary or summarise(run.results))}
-    return whole | {"by_variant": each} if each else whole
+    named = ((name, own) for name, own in variants_apart(run).items() if name)
+    each = {name: plain(summarise_variant(name, own.results, summary)) for name, own in named}
+    return {"summary": plain(summary)} | ({"by_variant": each} if each else {})
 
 
 def _episode_json(run: "Run", index: int) -> dict[str, Any]:

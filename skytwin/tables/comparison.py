@@ -16,13 +16,12 @@ from skytwin.tables.page import (
 from skytwin.tables.run import INFERRED
 from skytwin_replay.comparison import (
     LOWER_IS_BETTER,
-    Change,
     Comparison,
     Difference,
     Loss,
-    Side,
     Unpaired,
 )
+from skytwin_replay.task_change import Change, Side
 from skytwin_scene.wording import count
 
 _MOST_NAMES = 5

@@ -25,7 +25,7 @@ from skytwin_replay.summary import (
     counted,
     layer_of,
     official_misleads,
-    summarise,
+    summarise_variant,
 )
 from skytwin_scene.wording import count
 
@@ -68,7 +68,7 @@ def print_run(
     if pool or len(variants) < 2:
         _print_all_means(page, run, summary, full)
     else:
-        _print_means_by_variant(page, variants, full)
+        _print_means_by_variant(page, variants, summary, full)
     _print_unchecked(page, kept)
     _print_survived(page, kept)
     print_misleading(page, kept, with_reasons=full)
@@ -162,9 +162,13 @@ def _print_all_means(page: Page, run: Run, summary: Summary, full: bool) -> None
     _print_search_means(page, summary, run.rules.goal_radius_m, full)
 
 
-def _print_means_by_variant(page: Page, variants: Mapping[str, Run], full: bool) -> None:
+def _print_means_by_variant(
+    page: Page, variants: Mapping[str, Run], whole: Summary, full: bool
+) -> None:
     """Print a row for each variant, or in full all the tables of each."""
-    summaries = {name: summarise(own.results) for name, own in variants.items()}
+    summaries = {
+        name: summarise_variant(name, own.results, whole) for name, own in variants.items()
+    }
     if full:
         for name, summary in summaries.items():
             page.heading(f"The variant {name}: {count(summary.episodes, 'episode')}")

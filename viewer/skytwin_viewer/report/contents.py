@@ -10,12 +10,13 @@ from functools import cached_property
 from os.path import commonpath
 from pathlib import Path
 
-from skytwin_replay.comparison import Comparison, Side, compare
+from skytwin_replay.comparison import Comparison, compare
 from skytwin_replay.counterparts import counterpart, judged_alike, parts_of
 from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
 from skytwin_replay.run import Run
 from skytwin_replay.summary import Summary, cause_of, counted, summarise, worst_first
+from skytwin_replay.task_change import Side
 from skytwin_scene.errors import SkyTwinError
 from skytwin_viewer.library import Entry
 
@@ -108,6 +109,11 @@ class Contents:
     """The other run's flight of the same task, where the two came out differently."""
 
     @property
+    def baselines(self) -> set[str]:
+        """The names of the runs that others are compared with."""
+        return {each.before.name for each in self.versus if each.before.entries}
+
+    @property
     def total(self) -> int:
         return sum(len(group.entries) for group in self.groups)
 
@@ -149,7 +155,7 @@ def names_by_rules(groups: Sequence[Group]) -> dict[Rules, list[str]]:
 
 
 def _versus(groups: Sequence[Group]) -> Iterator[Versus]:
-    """Yield each later variant against its counterpart. A lone suite's face its first variant."""
+    """Yield each later variant against its counterpart. In a lone suite, that is its first."""
     wholes = by_whole_run([group.run for group in groups])
     first, *later = ([groups[place] for place in places] for places in wholes)
     if not later:
