@@ -14,6 +14,7 @@ from skytwin_scene.validation import plain
 
 log = logging.getLogger("skytwin")
 
+_NO_SERVER = "{}: no task can be compared with {}, because the policy's server failed. Fly again."
 _NO_PAIRS = (
     "{}: no task in common with {}. Compare runs of the same tasks, and pass --tasks for "
     "AerialDojo's."
@@ -80,7 +81,9 @@ def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[Match]:
                 yield _match(Part(0, names[0], "", first.only([], [])), after, str(error))
                 continue
             matched.add(name)
-            problem = _NO_PAIRS.format(run.paths[0] / variant, first.paths[0] / name)
+            endings = {result.ending for result in (*own.results, *earlier[name].results)}
+            why = _NO_SERVER if "server_error" in endings else _NO_PAIRS
+            problem = why.format(run.paths[0] / variant, first.paths[0] / name)
             yield _match(Part(0, names[0], name, earlier[name]), after, problem)
         dropped = [name for name in earlier if name and name not in matched]
         if dropped and "" not in variants:

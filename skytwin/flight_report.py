@@ -100,7 +100,9 @@ class FlightReport:
             log.warning("Skipped: %s", line)
         if len(self._results) > 1:
             passed = sum(result.success is True for result in self._results)
-            self._page.heading(f"{passed} of {len(self._results)} flights succeeded.")
+            cut = sum(result.ending == "server_error" for result in self._results)
+            unserved = f" The policy's server failed in {cut}." * bool(cut)
+            self._page.heading(f"{passed} of {len(self._results)} flights succeeded.{unserved}")
 
 
 def _blame(diagnosis: Diagnosis) -> str:

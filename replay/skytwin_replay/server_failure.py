@@ -7,6 +7,7 @@ from skytwin_replay.diagnosis.system import ended_by
 from skytwin_replay.episode import Episode
 
 _OF_THE_PART_FLOWN = ("collision", "min_clearance_m")
+_NO_SCORES = "There are no scores, because the policy's server failed. Fly it again."
 
 
 def withheld_if_server_failed(analysis: Analysis, episode: Episode) -> Analysis:
@@ -26,4 +27,5 @@ def withheld_if_server_failed(analysis: Analysis, episode: Episode) -> Analysis:
         metrics={n: v if n in _OF_THE_PART_FLOWN else None for n, v in analysis.metrics.items()},
         official=None,
         diagnosis=replace(diagnosis, findings=findings),
+        notes=(*analysis.notes, _NO_SCORES),
     )

@@ -123,6 +123,8 @@ def _chosen(run: Run, searches: bool) -> tuple[list[tuple[Source, Result]], list
 def _read(source: Source, result: Result) -> Episode:
     if result.diagnosis is None:
         raise LeftOutError("it has not ended: it is being flown, or its process was killed.")
+    if result.ending == "server_error":
+        raise LeftOutError("its policy's server failed, so it says nothing of the policy.")
     try:
         return source.read()
     except (SkyTwinError, OSError) as error:

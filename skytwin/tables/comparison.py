@@ -146,7 +146,8 @@ def _print_pairing(page: Page, before: str, after: str, comparison: Comparison) 
             page.say(f"  {reason}", "yellow", hang=2)
     if comparison.left_out:
         episodes = count(comparison.left_out, "episode")
-        page.say(f"Left out as unfinished, a dry run, or a recording of the reference: {episodes}.")
+        kinds = "unfinished, cut short by its server, a dry run, or a recording of the reference"
+        page.say(f"Left out as {kinds}: {episodes}.")
 
 
 def _print_unpaired(page: Page, run: str, episodes: Sequence[Unpaired]) -> None:

@@ -117,10 +117,12 @@ def _scored_if_ended(result: Result) -> Result:
 def _missing(models: Models, skipped: int, unflown: int) -> Iterator[str]:
     results = [result for own in models.values() for result in own]
     unfinished = sum(result.diagnosis is None for result in results)
-    stepless = sum(not (r.official or r.is_search) for r in results if r.diagnosis)
+    routes = [r for r in results if r.diagnosis and not (r.official or r.is_search)]
+    unserved = sum(result.ending == "server_error" for result in routes)
     counts = {
         "did not finish": unfinished,
-        "flew no step": stepless,
+        "flew no step": len(routes) - unserved,
+        "lost the policy's server": unserved,
         "crashed or could not be read": skipped,
         "had yet to fly": unflown,
     }

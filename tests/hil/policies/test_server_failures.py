@@ -6,7 +6,9 @@ import urllib.request
 
 import httpx
 import pytest
+from typer.testing import CliRunner
 
+from skytwin.cli import app
 from skytwin.flying import fly
 from skytwin_hil.interfaces.native import Stop, Waypoint
 from skytwin_replay.comparison import compare
@@ -52,6 +54,24 @@ def test_such_a_flight_is_broken_and_counts_neither_for_nor_against_the_policy(f
     assert (summary.passed, summary.failed, summary.unknown) == (1, 0, 1)
     assert summary.route.overall.metrics["avg_tcr"].mean == whole.metrics["avg_tcr"]
     assert (compare([whole], [cut]).broke, compare([cut], [whole]).fixed) == ((), ())
+
+
+def test_no_command_takes_such_a_flight_for_a_result(fly_north, tmp_path):
+    north = chunk_message([(0, 1, 0, 0)] * 2)
+    with openpi_server(lambda number: None if number == 4 else north) as server:
+        whole, cut = fly_north(server.url).path, fly_north(server.url).path
+
+    def run(*words):
+        return CliRunner().invoke(app, list(map(str, words)), env={"COLUMNS": "200"})
+
+    assert run("score", cut, "--gate", "every:collision<=0").exit_code == 1
+    assert "1 episode that lost the policy's server" in (
+        run("score", whole, cut, "--table", "huge-bench").stdout
+    )
+    assert "server failed" in str(run("compare", whole, cut).exception)
+    out = tmp_path / "rollouts"
+    assert run("export", whole, cut, "--to", out, "--layout", "huge-bench").exit_code == 1
+    assert "server failed" in (out / "left_out.txt").read_text()
 
 
 def test_a_task_that_was_done_so_far_is_no_pass(fly_north):
