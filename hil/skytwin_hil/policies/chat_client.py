@@ -10,7 +10,8 @@ import httpx
 
 from skytwin_hil.errors import ServerError, SilentServerError, UnreachableError
 from skytwin_hil.policies.chat_reply import Reply, error_in, reply_in
-from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
+from skytwin_hil.policies.environment import KEY_VARIABLE, host_of
+from skytwin_scene.redaction import redacted
 
 _FIRST_WAIT_S = 0.5
 _MOST_DOUBLINGS = 4
@@ -33,7 +34,7 @@ class ChatClient:
         url = httpx.URL(base_url)
         path = url.path.rstrip("/").removesuffix("/chat/completions")
         self._url = url.copy_with(path=f"{path}/chat/completions")
-        self._key, self._retries = key, retries
+        self._retries = retries
         self._was_reached = False
         self._closed = threading.Event()
         self._http = httpx.Client(
@@ -73,7 +74,7 @@ class ChatClient:
         except httpx.TimeoutException:
             raise
         except httpx.RequestError as error:
-            problem = f"{self.host} cannot be reached ({without(self._key, str(error))})."
+            problem = f"{self.host} cannot be reached ({error})."
             if isinstance(error, httpx.ConnectError) and not self._was_reached:
                 remedy = "Is the server running, and is `base_url` right?"
                 raise UnreachableError(f"{problem} {remedy}") from None
@@ -87,11 +88,9 @@ class ChatClient:
             raise ServerError(
                 f"The answer from {self.host} holds no reply of a model: "
                 f"{self._quoted(response.text)}. Check `base_url`, which usually ends in /v1.",
-                without(self._key, response.text)[:10_000],
+                redacted(response.text)[:10_000],
             )
-        texts = (without(self._key, t) for t in (reply.content, reply.reasoning, reply.refusal))
-        content, reasoning, refusal = texts
-        return Reply(content, reasoning, refusal, reply.is_cut_off)
+        return reply
 
     def _failure(self, response: httpx.Response, error: Any) -> Exception:
         """Return what to raise. A gateway that has sent 200 gives the true status in its error."""
@@ -112,7 +111,7 @@ class ChatClient:
         return _PassingError(ServerError(problem), wait_s, is_busy)
 
     def _quoted(self, text: str) -> str:
-        return " ".join(without(self._key, text).split())[:300] or "no reason given"
+        return " ".join(redacted(text).split())[:300] or "no reason given"
 
 
 def _retry_after_s(headers: httpx.Headers) -> float:

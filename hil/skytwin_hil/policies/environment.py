@@ -61,11 +61,6 @@ def server_key(configured: str | None) -> str | None:
     return key or None
 
 
-def without(key: str | None, text: str) -> str:
-    """Servers sometimes quote what they were sent."""
-    return text.replace(key, "[key]") if key else text
-
-
 def remember_secrets(settings: Any) -> None:
     """Have the secrets in a policy's settings redacted from all that this process writes."""
     remember_literals(settings)

@@ -11,8 +11,9 @@ from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidSta
 from websockets.sync.client import ClientConnection, connect
 
 from skytwin_hil.errors import PolicyError, ServerError, SilentServerError, UnreachableError
-from skytwin_hil.policies.environment import KEY_VARIABLE, host_of, without
+from skytwin_hil.policies.environment import KEY_VARIABLE, host_of
 from skytwin_hil.policies.openpi_wire import pack, unpack
+from skytwin_scene.redaction import redacted
 
 MAX_REPLY_BYTES = 64 * 2**20
 _GOODBYE_S = 0.2
@@ -89,12 +90,12 @@ class Client:
                 raise TimeoutError from None
             raise ServerError(
                 f"The policy server at {self.host} closed the connection without answering "
-                f"({without(self._key, str(error))}). See its own log."
+                f"({error}). See its own log."
             ) from None
 
     def _parse(self, message: str | bytes, was_asked: bool) -> dict[str, Any]:
         if isinstance(message, str):
-            traceback = without(self._key, message)
+            traceback = redacted(message)
             cause = traceback.strip().rpartition("\n")[2][:300]
             if not was_asked:
                 raise UnreachableError(f"{self.host} turned the connection away: {cause}")
@@ -102,7 +103,7 @@ class Client:
         with suppress(ValueError):
             if isinstance(content := unpack(message), dict):
                 if content.get("error") and "actions" not in content:
-                    why = without(self._key, str(content["error"]))[:300]
+                    why = redacted(str(content["error"]))[:300]
                     raise ServerError(f"{self.host} answered with an error: {why}")
                 return content
         raise ServerError(f"{self.host} sent something other than an openpi message.")
