@@ -35,6 +35,7 @@ class RecordingPolicy(NavigationPolicy):  # type: ignore[misc]
         """
         self._writer = _Writer(python, out)
         atexit.register(self._writer.close)
+        self._writer.send("remember", settings=policy_config)
         self._policy = PolicyFactory.create(policy, **(policy_config or {}))
         self._run = {"policy": policy, "cameras": [str(camera) for camera in cameras]}
         sys.stdout = _Overheard(sys.stdout, self._hear)

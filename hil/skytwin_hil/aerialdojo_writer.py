@@ -27,6 +27,7 @@ from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import expanded
 from skytwin_scene.frames import Pose
 from skytwin_scene.pictures import decode_image
+from skytwin_scene.redaction import remember_literals
 from skytwin_scene.validation import validated
 
 _LAST_STEP = (
@@ -49,6 +50,10 @@ class Scribe:
         self._folder = folder
         self._recorder: Recorder | None = None
         self._numbers = count(len(list(folder.glob("*.mcap"))))
+
+    def remember(self, settings: Any) -> None:
+        """Keep the keys among the policy's settings out of the episodes."""
+        remember_literals(settings)
 
     def begin(self, task: dict[str, Any], policy: str, cameras: list[str]) -> None:
         self.close()

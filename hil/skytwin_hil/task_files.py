@@ -9,7 +9,7 @@ import numpy as np
 
 from skytwin_replay.episode import Episode
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow, find_task_files, read_partition
-from skytwin_replay.readers.aerialdojo.tasks import whole_task
+from skytwin_replay.readers.aerialdojo.tasks import picture_path, route_path, whole_task
 from skytwin_replay.readers.source import Skipped, Source
 from skytwin_replay.track import Track
 from skytwin_scene.errors import SkyTwinError
@@ -43,9 +43,14 @@ def _sources(file: Path) -> list[Source] | list[Skipped]:
         return [Skipped(file, str(partition))]
     rows = zip(partition.rows, read_json(file, "task file"), strict=True)
     return [
-        Source(file, row.id, (file,), partial(_episode, file, row, raw), row.map_name)
+        Source(file, row.id, _files_of(file, row), partial(_episode, file, row, raw), row.map_name)
         for row, raw in rows
     ]
+
+
+def _files_of(file: Path, row: TaskRow) -> tuple[Path, ...]:
+    picture = picture_path(file, row) if row.kind == "image-goal" else None
+    return file, *filter(None, (picture, route_path(file.absolute(), row)))
 
 
 def _episode(file: Path, row: TaskRow, raw: dict[str, Any]) -> Episode:

@@ -21,6 +21,7 @@ from skytwin_replay.result import Result
 from skytwin_replay.rules import Rules
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.files import parse_json, written_whole
+from skytwin_scene.redaction import redacted
 from skytwin_scene.validation import plain, validated, validated_json
 
 INDEX = "results.parquet"
@@ -97,7 +98,7 @@ class Row:
     @property
     def complaint(self) -> str:
         fate = "could not be flown" if self.status == "refused" else self.status
-        return f"{Path(self.file).stem} {fate}. {self.reason}"
+        return f"{Path(self.file).stem} {fate}. {redacted(str(self.reason))}"
 
 
 def write_index(path: Path, header: Header, rows: Iterable[Row]) -> None:

@@ -1,6 +1,7 @@
 """Telling a secret from an ordinary value, by its name and by how it looks."""
 
 import re
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
 
@@ -19,7 +20,7 @@ _CERTAIN = re.compile(
 _POSSIBLE = re.compile(r"(keys?|tokens?)\b|\b(auth|authentication|login|pat|sig|signature|sas)\b")
 _ABOUT_A_SECRET = re.compile(
     r"\b(file|path|dir|folder|env|var|variable|name|url|uri|type|mode|method|header|prefix|sock"
-    r"|field|length|user|username)$"
+    r"|field|length|count|size|id|hash|frames?|user|username)$"
 )
 _ORDINARY = re.compile(
     r"\b(eos|bos|pad|unk|sep|cls|mask|stop|start|end|special|max|image|obs|observation|state"
@@ -28,6 +29,7 @@ _ORDINARY = re.compile(
 )
 _RUN = re.compile(r"[A-Za-z0-9]{8,}")
 _NUMBERED_WORD = re.compile(r"[A-Za-z]{1,13}\d{0,3}|(?:[A-Z]?[a-z]{3,12}){2,4}")
+_NUMBER = re.compile(r"[-+.\deE]+")
 _PATH = re.compile(r"(~|\.{0,2})(/[\w.@ -]+)+\.\w{1,11}")
 
 _ISSUED = re.compile(
@@ -45,9 +47,10 @@ _IN_AN_ADDRESS = re.compile(r"""\b(?:https?|wss?)://([^\s'"?#]+)""")
 _LONG_PART = re.compile(r"(?<![^/:])[\w-]{20,}(?![^/@])")
 _SCHEME = re.compile(r"\b(?:Bearer|Basic|Api-Key|Token) +([\w.~+/=-]{8,})", re.IGNORECASE)
 _ASSIGNED = re.compile(
-    r"""(?<![\w-])(?=(-{0,2}[A-Za-z][\w-]{1,60})"""
-    r"""(\\?['"]?[ \t]*[:=][ \t]*|['"], *| +)(\\?['"])?([^\s'"\\&,;(){}\[\]<>$]+))"""
+    r"""(?<![\w-])(?=(-{0,2}[A-Za-z][\w-]{1,60})(\\?['"]?[ \t]*[:=][ \t]*|['"], *| +)(\\?['"])?)"""
 )
+"""A name, the sign after it, and the quote that opens its value."""
+_VALUE = re.compile(r"""[^\s'"\\&,;(){}\[\]<>$]+""")
 
 
 class Naming(IntEnum):
@@ -80,7 +83,8 @@ def is_secret(value: str, naming: Naming) -> bool:
     """Return whether the whole value is a secret. The path of a file that holds one is not."""
     if not value.strip() or _PATH.fullmatch(value):
         return False
-    return naming is Naming.CERTAIN or (naming is Naming.POSSIBLE and looks_random(value))
+    is_key = naming is Naming.POSSIBLE and looks_random(value) and not _NUMBER.fullmatch(value)
+    return is_key or naming is Naming.CERTAIN
 
 
 def secret_spans(text: str) -> list[tuple[int, int]]:
@@ -91,7 +95,7 @@ def secret_spans(text: str) -> list[tuple[int, int]]:
     spans = [found.span() for shape in (_ISSUED, _PEM) for found in shape.finditer(text)]
     spans += [found.span(1) for shape in _LOGINS for found in shape.finditer(text)]
     spans += [found.span(1) for found in _SCHEME.finditer(text) if looks_random(found[1])]
-    spans += [found.span(4) for found in _ASSIGNED.finditer(text) if _assigns_secret(found)]
+    spans += _assigned_secrets(text)
     for address in _IN_AN_ADDRESS.finditer(text):
         parts = _LONG_PART.finditer(address[1])
         at = address.start(1)
@@ -114,12 +118,23 @@ def without_shapes(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _assigns_secret(found: re.Match[str]) -> bool:
+def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
+    read_to = 0
+    for found in _ASSIGNED.finditer(text):
+        name, sign, _ = found.groups()
+        is_assignment = name.startswith("-") or sign.strip("\\'\", \t")
+        if found.start() < read_to or not (is_assignment and naming_of(name)):
+            continue
+        if value := _VALUE.match(text, max(found.end(2), found.end(3))):
+            read_to = value.end()
+            if is_secret(value[0], naming_of(name)) and _is_no_prose(found, value[0]):
+                yield value.span()
+
+
+def _is_no_prose(found: re.Match[str], value: str) -> bool:
     """In prose, as in `the password: ask the pilot`, only a value that is no word is a secret."""
-    name, sign, quote, value = found.groups()
+    name, sign, quote = found.groups()
     is_flag = name.startswith("-")
-    if not (is_flag or sign.strip("\\'\", \t")) or not is_secret(value, naming_of(name)):
-        return False
     is_in_query = found.string[found.start() - 1 : found.start()] in ("?", "&")
     if name.lower() == "key" and not is_in_query and len(value) <= 16:
         return False  # An episode's own key, in a table or in JSON.

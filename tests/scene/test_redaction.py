@@ -81,6 +81,7 @@ def test_ordinary_settings_are_kept():
         "credentials": "/home/me/account.json",
         "api_key": {"env": "MY_KEY"},
         "use_auth_token": True,
+        "usage": "total_tokens=123456789 key_frame=20240101T1200",
         "author": "A. N. Other",
         "second_pass": "refine",
         "words": ["secret", "garden"],

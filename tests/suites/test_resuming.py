@@ -11,6 +11,7 @@ from skytwin_hil.policies.loading import load_object
 from skytwin_hil.suites import ledger
 from skytwin_hil.suites.identity import identity_of
 from skytwin_hil.suites.suite import read_suite
+from tests import dojo_files
 from tests.suites.suites import evaluate, opened, policy, results_in, rows_of, write_suite
 
 BUSY = """
@@ -155,6 +156,14 @@ def test_a_plain_value_from_the_environment_is_part_of_the_policy(
     monkeypatch.setenv("DRAWS", "often")
     with pytest.raises(SkyTwinError, match=r"changed: the policy a\. "):
         evaluate(suite, tmp_path / "run")
+
+
+def test_a_goal_picture_is_part_of_its_task(yard, tmp_path):
+    dojo_files.write_partition(tmp_path, [dojo_files.task_row(0)])
+    suite = write_suite(tmp_path, yard, "", 'path = "ImageOGS"')
+    before = identity_of(read_suite(suite)).digests["the tasks"]
+    next(tmp_path.rglob("cart.png")).write_bytes(b"Another picture.")
+    assert identity_of(read_suite(suite)).digests["the tasks"] != before
 
 
 def test_two_policies_each_import_their_own_neighbour_of_one_name(tmp_path):

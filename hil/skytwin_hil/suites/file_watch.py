@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-import skytwin_hil.policies
-import skytwin_replay
-import skytwin_scene
+from skytwin_hil import policies
+from skytwin_hil.policies.loading import OUR_PACKAGES
 from skytwin_hil.suites.file_kinds import (
     NATIVE_WEIGHTS,
     content_digest,
@@ -34,8 +34,12 @@ _EVENTS = frozenset(
         "os.remove",
     )
 )
-_OURS = tuple(f"{each.__path__[0]}/" for each in (skytwin_hil, skytwin_replay, skytwin_scene))
-_ADAPTERS = f"{skytwin_hil.policies.__path__[0]}/"
+_OURS = tuple(
+    f"{folder}/"
+    for spec in filter(None, map(find_spec, OUR_PACKAGES))
+    for folder in spec.submodule_search_locations or ()
+)
+_ADAPTERS = f"{policies.__path__[0]}/"
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _LONGEST_PATH = 1000
 
@@ -60,6 +64,10 @@ class FileWatch:
             if fingerprint([path]) != self._states[path]:
                 self._wrote(path)
         uses, self._uses = self._uses, []
+        # Temporary files would swell the ledger.
+        passing = {u.path for u in uses if u.path not in self._states and not u.path.exists()}
+        self._written -= passing
+        uses = [use for use in uses if use.path not in passing]
         names = _module_names() if any(use.path.suffix == ".py" for use in uses) else {}
         return tuple(use._replace(module=names.get(use.path)) for use in uses)
 

@@ -31,8 +31,8 @@ class PolicyFactory:
 
 
 class Scripted(NavigationPolicy):
-    def __init__(self, scripts):
-        self._scripts = iter(scripts)
+    def __init__(self, scripts, api_key=""):
+        self._scripts, self._key = iter(scripts), api_key
 
     def reset(self, observation):
         self._words = iter(next(self._scripts))
@@ -41,7 +41,7 @@ class Scripted(NavigationPolicy):
         assert "distance_to_goal" in observation
         word = next(self._words)
         if word == "raise":
-            raise ValueError("out of ideas")
+            raise ValueError(f"out of ideas {self._key}".strip())
         if word == "die":
             os._exit(9)
         self.last_raw_response, self.last_valid = f"I say {word}", word in VALUES

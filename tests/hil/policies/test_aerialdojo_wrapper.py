@@ -119,3 +119,9 @@ def test_a_wrong_python_is_reported_before_anything_flies(tmp_path):
     result, episodes = evaluate(tmp_path, [["stop"]], python=str(tmp_path / "python"))
     assert "must be a Python that has SkyTwin installed" in result.stderr
     assert (result.stdout, episodes) == ("", [])
+
+
+def test_a_key_among_the_policys_settings_is_not_recorded(tmp_path):
+    settings = {"scripts": [["raise"]], "api_key": "madeUp0001key"}
+    _, (episode,) = evaluate(tmp_path, [["raise"]], policy_config=settings)
+    assert episode.events[-1].text.endswith("out of ideas [secret]")
