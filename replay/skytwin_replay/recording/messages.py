@@ -38,9 +38,10 @@ def opening(header: layout.Header) -> Iterator[tuple[str, Any]]:
         yield f"{layout.CAMERAS}{mount.name}/camera_info", camera_info_message(mount)
 
 
-def text_message(value: dict[str, Any]) -> Any:
-    free = {key: redacted_data(value[key]) for key in _FREE_TEXT if value.get(key)}
-    return _make(layout.TEXT, json.dumps(value | free))
+def text_message(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = value | {key: redacted_data(value[key]) for key in _FREE_TEXT if value.get(key)}
+    return _make(layout.TEXT, json.dumps(value))
 
 
 def pose_message(t_s: float, pose: Pose) -> Any:
