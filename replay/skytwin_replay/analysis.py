@@ -65,7 +65,7 @@ def analyse(
     """Score and diagnose an episode. With `why_no_sweep`, only `official` consults the mesh."""
     if not has_started(episode) and (episode.has_ended or episode.flown is not None):
         return _unstarted(episode, rules)
-    episode = without_false_contact(episode)
+    recorded, episode = episode, without_false_contact(episode)
     task, flown = episode.task, episode.flown
     if flown is None and not isinstance(episode.reported, SearchOutcome):
         raise SkyTwinError(f"{episode.path}: it holds no valid pose, so there is nothing to score.")
@@ -74,8 +74,11 @@ def analyse(
         check = check_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
     swept = check.sweep
     passes = passes_through_splats(episode, swept, splats, rules) if swept and splats else ()
-    if passes and not check.why_unchecked and not (swept and swept.contact):
-        check = MeshCheck(swept, reasons.THROUGH_SPLATS)
+    if swept and not swept.contact and not check.why_unchecked:
+        if episode is not recorded:
+            check = MeshCheck(swept, reasons.AFTER_JUMP)
+        elif passes:
+            check = MeshCheck(swept, reasons.THROUGH_SPLATS)
     collision = _collided(episode, check)
 
     evidence = official = success = None

@@ -216,7 +216,9 @@ def _scene_key(scene: Scene | None) -> str:
         return ""
     files, splats = filter(None, [scene.mesh_path]), splats_at_hand(scene).key
     places = Places.of(scene)
-    return fingerprint(files, scene.name, places, scene.georeference, scene.scaled, splats)
+    return fingerprint(
+        files, scene.name, places, scene.georeference, scene.scaled, scene.mesh_derived, splats
+    )
 
 
 def replay_of(

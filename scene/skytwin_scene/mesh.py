@@ -21,6 +21,8 @@ class Mesh:
     """(v, 3) float64"""
     faces: Ints
     """(f, 3) int64"""
+    derived: bool = False
+    """It is a skin around splats, on both sides of every wall."""
 
     @cached_property
     def bounds_m(self) -> Floats:

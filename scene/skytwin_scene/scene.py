@@ -1,6 +1,6 @@
 """A twin: splats, an aligned mesh, a georeference and named places. Any part may be missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -51,6 +51,7 @@ class Scene:
     def _mesh(self) -> Mesh | SkyTwinError | None:
         """A failure is kept too, or a run would parse a damaged mesh once an episode."""
         try:
-            return read_mesh(self.mesh_path) if self.mesh_path else None
+            mesh = read_mesh(self.mesh_path) if self.mesh_path else None
         except SkyTwinError as error:
             return error
+        return mesh and replace(mesh, derived=self.mesh_derived)

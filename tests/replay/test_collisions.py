@@ -1,5 +1,6 @@
 """When "no collision" can be believed. Each answer follows from how its scene is built."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,14 @@ def mesh_of(*parts, flipped=False, scale=1.0, shift_m=0.0):
 
 def inverted(part):
     return trimesh.Trimesh(part.vertices, part.faces[:, ::-1])
+
+
+def walls_and_roof(half_m):
+    """Each is a thin solid, as in a mesh that is derived from splats."""
+    low_m, high_m = np.array([-half_m, -half_m, 0.0]), np.array([half_m, half_m, 4.0])
+    steps_m = np.diag(high_m - low_m - 0.2)
+    far = [box(low_m + step_m, high_m) for step_m in steps_m]
+    return far + [box(low_m, high_m - step_m) for step_m in steps_m[:2]]
 
 
 GROUND, HALL = sheet((-100, 100), (-100, 100)), box((20, -15, 0), (60, 15, 14))
@@ -80,6 +89,8 @@ def judged(mesh, positions_m, events=()):
         (mesh_of(box((-99, -99, -1), (99, 99, 0))), [(0, 0, -4), (9, 0, -4)], UNDER),
         (mesh_of(box((-99, -99, -30), (99, 99, 0))), [(0, 0, -4), (9, 0, -4)], INSIDE),
         (TOWN, IN_HALL, INSIDE),
+        (mesh_of(GROUND, HALL, box((19, -16, 7), (61, 16, 16))), IN_HALL, INSIDE),
+        (replace(mesh_of(GROUND, *walls_and_roof(6)), derived=True), IN_ROOM, INSIDE),
         (TOWN, IN_HALL[:1] * 2, INSIDE),
         (mesh_of(GROUND, HALL, flipped=True), IN_HALL, INSIDE),
         (mesh_of(box((-4, -4, 0), (4, 4, 30))), [(0, 0, 5), (0, 0, 20)], INSIDE),
@@ -107,6 +118,8 @@ def test_a_flight_that_the_mesh_does_not_cover_is_not_judged(mesh, corners_m, re
         (mesh_of(inverted(ROOM)), IN_ROOM),
         (mesh_of(inverted(ROOM), inverted(box((7, -20, 0), (40, 20, 3)))), IN_ROOM),
         (mesh_of(GROUND, inverted(HALL)), IN_HALL),
+        (mesh_of(GROUND, *walls_and_roof(6)), IN_ROOM),
+        (replace(mesh_of(sheet((-6, 6), (-6, 6)), *walls_and_roof(6)), derived=True), IN_ROOM),
         (mesh_of(box((5, -10, 0), (5.1, 10, 12))), [(0, -30, 5), (0, 30, 5)]),
     ],
 )

@@ -10,16 +10,17 @@ from skytwin_replay.collisions.gaps import first_unsafe_gap_s, unsafe_end_s
 from skytwin_replay.diagnosis.ground import touchdowns
 from skytwin_replay.diagnosis.jumps import doubted_rows, jumps_of, small_resets_s
 from skytwin_replay.episode import Episode
-from skytwin_replay.polyline import arc_lengths_m, resample
+from skytwin_replay.polyline import length_m, resample
 from skytwin_replay.track import Track
 from skytwin_scene.arrays import Bools, Floats
 from skytwin_scene.coverage.layout import layout_of
-from skytwin_scene.coverage.paths import Where, first_uncovered, where_buried
+from skytwin_scene.coverage.paths import Where, first_uncovered, is_over_open_ground, where_buried
 from skytwin_scene.mesh import Mesh
 from skytwin_scene.sweep import Sweep, sweep
 
 _SPACING_M = 4.0
 """The mesh is looked for beneath a path at least this often."""
+_LEAST_LENGTH_M = 0.01
 _LEAST_SAMPLES, _MOST_SAMPLES = 8, 20_000
 
 
@@ -102,6 +103,8 @@ def _uncovered(flown: Track, swept: Sweep, has_breaks: bool) -> MeshCheck | None
     firsts = [0, *(np.flatnonzero(flown.resets[1:]) + 1).tolist()] if has_breaks else [0]
     for first, end in pairwise([*firsts, len(flown)]):
         path_m = swept.path_m[first:end]
+        if is_over_open_ground(swept.mesh, path_m):
+            continue
         samples_m = _samples_m(path_m)
         if uncovered := first_uncovered(swept.mesh, samples_m, swept.least_m):
             where: Where = uncovered.where
@@ -115,16 +118,11 @@ def _uncovered(flown: Track, swept: Sweep, has_breaks: bool) -> MeshCheck | None
 
 
 def _samples_m(path_m: Floats) -> Floats:
-    """Return points along a path, from its start to its end: its own rows, if they are close."""
-    along_m = arc_lengths_m(path_m)
-    length_m = float(along_m[-1])
-    if length_m == 0:
+    """Return evenly spaced points along a path, from its start to its end."""
+    whole_m = length_m(path_m)
+    if whole_m < _LEAST_LENGTH_M:
         return path_m[:1]
-    spacing_m = max(min(_SPACING_M, length_m / _LEAST_SAMPLES), length_m / _MOST_SAMPLES)
-    if (along_m[1:] - along_m[:-1]).max() > spacing_m:
-        return resample(path_m, spacing_m)
-    rows = along_m.searchsorted(np.arange(0, length_m + spacing_m, spacing_m))
-    return path_m.take(rows, axis=0, mode="clip")
+    return resample(path_m, max(min(_SPACING_M, whole_m / _LEAST_SAMPLES), whole_m / _MOST_SAMPLES))
 
 
 def _unsafe_break_s(episode: Episode, flown: Track, mesh: Mesh, radius_m: float) -> float | None:

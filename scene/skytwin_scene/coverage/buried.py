@@ -18,10 +18,12 @@ _SKYWARDS = np.column_stack(
     [*(np.sqrt(1 - _RISES**2) * [np.cos(_TURNS_RAD), np.sin(_TURNS_RAD)]), _RISES]
 )
 """Unit vectors that are spread evenly over the upper half of a sphere."""
+_AROUND = np.column_stack([np.cos(_TURNS_RAD), np.sin(_TURNS_RAD), np.zeros(_RAYS)])
 
 _ENCLOSED_SHARE = 0.95
-_FROM_BEHIND_SHARE = 0.25
+_FROM_BEHIND_SHARE = 0.3
 """A room's triangles face its inside. With mixed winding, about half of a solid's do too."""
+_MOSTLY_OUTDOORS_SHARE = 0.3
 _OUTDOORS_SHARE = 0.05
 _WIDEST_ROOM_M = 100.0
 
@@ -40,27 +42,29 @@ def is_under_ground(mesh: Mesh, point_m: Floats) -> bool:
 
 
 def is_inside_solid(mesh: Mesh, point_m: Floats) -> bool:
-    """Return whether a point is shut in by the backs of triangles, and is not in a room."""
+    """Return whether a point is shut in by the mesh, and is not in a room."""
     lengths_m, faces = mesh.cast(point_m, _SKYWARDS)
     hit = faces >= 0
     if hit.mean() < _ENCLOSED_SHARE:
         return False
-    facing = np.einsum("ij,ij->i", mesh.normals(faces[hit]), _SKYWARDS[hit])
-    if np.mean(facing * _winding(mesh, point_m) > 0) < _FROM_BEHIND_SHARE:
+    if _is_whole_room(mesh, point_m + lengths_m[hit, None] * _SKYWARDS[hit]):
         return False
-    return not _is_whole_room(mesh, point_m + lengths_m[hit, None] * _SKYWARDS[hit])
+    layout = layout_of(mesh)
+    open_ground = layout.tops_face_up[layout.tops_z_m < point_m[2]]
+    outdoors_share = len(open_ground) / max(len(layout.tops_z_m), 1)
+    if mesh.derived:  # It has a skin on both sides of a wall, so its winding tells nothing.
+        return bool(hit.all() and outdoors_share > _MOSTLY_OUTDOORS_SHARE)
+    is_mirrored = outdoors_share > _OUTDOORS_SHARE and open_ground.sum() < 0
+    for directions in (_SKYWARDS, _AROUND):
+        faces = mesh.cast(point_m, directions)[1]
+        facing = np.einsum("ij,ij->i", mesh.normals(faces), directions) * (faces >= 0)
+        if np.mean(facing < 0 if is_mirrored else facing > 0) >= _FROM_BEHIND_SHARE:
+            return True
+    return False
 
 
 def _hit_share(mesh: Mesh, point_m: Floats, directions: Floats) -> float:
     return float(np.mean(mesh.cast(point_m, directions)[1] >= 0))
-
-
-def _winding(mesh: Mesh, point_m: Floats) -> int:
-    """Return -1 if the open ground below a point faces down, as in a mirrored mesh; else 1."""
-    layout = layout_of(mesh)
-    faces_up = layout.tops_face_up[layout.tops_z_m < point_m[2]]
-    is_outdoors = len(faces_up) > _OUTDOORS_SHARE * len(layout.tops_z_m)
-    return -1 if is_outdoors and faces_up.sum() < 0 else 1
 
 
 def _is_whole_room(mesh: Mesh, walls_m: Floats) -> bool:

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats
+from skytwin_scene.arrays import Bools, Floats
 from skytwin_scene.mesh import Mesh
 
-_RAYS_ACROSS = 32
+_RAYS_ACROSS = 128
 _GROUND_SHARE = 0.3
 """The share of a mesh's bounding rectangle that open ground must fill."""
 _FLAT = 0.25
@@ -31,14 +31,16 @@ class Layout:
     """The heights of an even sample of the surfaces that are open to the sky."""
     tops_face_up: Floats
     """1 for each of those whose triangle faces up, and -1 for one that faces down."""
+    filled: Bools
+    """A grid over the mesh's bounding rectangle, by x and y: whether it lies beneath each cell."""
 
 
 @lru_cache(maxsize=16)
 def layout_of(mesh: Mesh) -> Layout:
     """Return a mesh's layout, which is worked out once."""
     (_, _, low_m), size_m = mesh.bounds_m[0], np.ptp(mesh.bounds_m, axis=0)
-    tops_z_m, tops_normals = _seen_along(mesh, axis=2, sign=-1)
-    _, bottoms_normals = _seen_along(mesh, axis=2, sign=1)
+    tops_z_m, tops_normals, filled = _seen_along(mesh, axis=2, sign=-1)
+    _, bottoms_normals, _ = _seen_along(mesh, axis=2, sign=1)
     is_flat = size_m[2] < _FLAT * size_m[:2].min()
     open_ground = np.sum(is_flat | (tops_z_m < low_m + size_m[2] / 2)) / _RAYS_ACROSS**2
     # The underside of a solid faces down. A floor, as in a scanned room, faces up.
@@ -50,18 +52,23 @@ def layout_of(mesh: Mesh) -> Layout:
         rounding_m=_rounding_m(mesh),
         tops_z_m=tops_z_m,
         tops_face_up=np.sign(tops_normals),
+        filled=filled.reshape(_RAYS_ACROSS, _RAYS_ACROSS),
     )
 
 
-def _seen_along(mesh: Mesh, axis: int, sign: int) -> tuple[Floats, Floats]:
-    """Return where along an axis each ray of a grid hits, and that part of the face's normal."""
+def _seen_along(mesh: Mesh, axis: int, sign: int) -> tuple[Floats, Floats, Bools]:
+    """Cast a grid of rays along an axis.
+
+    Return that coordinate of each hit, that part of its face's normal, and which rays hit.
+    """
     low_m, high_m = mesh.bounds_m
     shares = (np.indices((_RAYS_ACROSS,) * 2).reshape(2, -1).T + 0.5) / _RAYS_ACROSS
     origins_m = low_m + np.insert(shares, axis, 0.0, axis=1) * (high_m - low_m)
     origins_m[:, axis] = low_m[axis] - 1 if sign > 0 else high_m[axis] + 1
     lengths_m, faces = mesh.cast(origins_m, sign * np.eye(3)[axis])
     hit = faces >= 0
-    return origins_m[hit, axis] + sign * lengths_m[hit], mesh.normals(faces[hit])[:, axis]
+    hits_m = origins_m[hit, axis] + sign * lengths_m[hit]
+    return hits_m, mesh.normals(faces[hit])[:, axis], hit
 
 
 def _is_on_its_side(mesh: Mesh) -> bool:
@@ -72,7 +79,7 @@ def _is_on_its_side(mesh: Mesh) -> bool:
         return False
     if min(-low_m[2], high_m[2]) < height_m / 10:
         return False
-    seen_y_m, _ = _seen_along(mesh, axis=1, sign=-1)
+    seen_y_m, _, _ = _seen_along(mesh, axis=1, sign=-1)
     return bool(np.sum(seen_y_m < low_m[1] + depth_m / 2) >= _GROUND_SHARE * _RAYS_ACROSS**2)
 
 

@@ -27,6 +27,27 @@ class Uncovered:
     index: int
 
 
+def is_over_open_ground(mesh: Mesh, path_m: Floats) -> bool:
+    """Return whether an unbroken path that touches nothing is plainly covered, as most are.
+
+    That holds if the mesh fills the rectangle beneath it, and it begins and ends under the sky.
+    """
+    filled, (low_m, high_m) = layout_of(mesh).filled, mesh.bounds_m.tolist()
+    cells = []
+    for axis in (0, 1):
+        least_m, most_m = float(path_m[:, axis].min()), float(path_m[:, axis].max())
+        if not low_m[axis] < least_m <= most_m < high_m[axis]:
+            return False
+        per_m = len(filled) / (high_m[axis] - low_m[axis])
+        first, last = int((least_m - low_m[axis]) * per_m), int((most_m - low_m[axis]) * per_m)
+        cells.append(slice(max(first - 1, 0), last + 2))
+    ends_m = path_m[:: max(len(path_m) - 1, 1)]
+    lowest_m = min(ends_m[:, 2].tolist())
+    if lowest_m > high_m[2] + _HIGHEST_M or not filled[cells[0], cells[1]].all():
+        return False
+    return lowest_m > high_m[2] or (lowest_m > low_m[2] and mesh.cast(ends_m, UP)[1].max() < 0)
+
+
 def first_uncovered(mesh: Mesh, points_m: Floats, least_m: float) -> Uncovered | None:
     """Return the first of (n, 3) points on an unbroken path that the mesh does not cover.
 
@@ -40,8 +61,8 @@ def first_uncovered(mesh: Mesh, points_m: Floats, least_m: float) -> Uncovered |
     if is_open.all():
         return None
     # A path that is ever in the open came in by an opening, so it is not in a solid.
-    if (points_m[:, 2] < tops_z_m).all() and is_inside_solid(mesh, points_m[0]):
-        return Uncovered("inside_solid", 0)
+    if (points_m[:, 2] < tops_z_m).all() and (where := where_buried(mesh, points_m[0])):
+        return Uncovered(where, 0)
     if not layout.has_ground:
         is_near = least_m <= max(_NEAR_OBSTACLES_M, np.ptp(mesh.bounds_m, axis=0).max())
         return None if is_near else Uncovered("elsewhere", 0)
