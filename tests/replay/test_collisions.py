@@ -15,6 +15,8 @@ from skytwin_replay.rules import Rules
 from skytwin_replay.task import Task
 from skytwin_replay.track import Track
 from skytwin_scene.mesh import Mesh
+from tests.commands import skytwin as command
+from tests.exporting import export
 from tests.hil.yard import WALL_X_M, write_yard
 
 ELSEWHERE, BEYOND, UNDER, INSIDE = reasons.UNCOVERED.values()
@@ -89,6 +91,7 @@ def judged(mesh, positions_m, events=()):
         (mesh_of(box((-99, -99, -1), (99, 99, 0))), [(0, 0, -4), (9, 0, -4)], UNDER),
         (mesh_of(box((-99, -99, -30), (99, 99, 0))), [(0, 0, -4), (9, 0, -4)], INSIDE),
         (TOWN, IN_HALL, INSIDE),
+        (mesh_of(sheet((10, 70), (-30, 30)), HALL), IN_HALL, INSIDE),
         (mesh_of(GROUND, HALL, box((19, -16, 7), (61, 16, 16))), IN_HALL, INSIDE),
         (replace(mesh_of(GROUND, *walls_and_roof(6)), derived=True), IN_ROOM, INSIDE),
         (TOWN, IN_HALL[:1] * 2, INSIDE),
@@ -254,3 +257,11 @@ def test_a_mesh_that_is_far_from_the_scenes_places_is_not_used(tmp_path):
     result = scored(tmp_path, scene.source, *beside_wall(5))
     assert result.why_unchecked == reasons.AWAY_FROM_PLACES
     assert reasons.as_note(reasons.AWAY_FROM_PLACES) in result.notes
+
+
+def test_the_summary_and_the_report_give_the_reason(tmp_path, yard):
+    t_s, positions_m = beside_wall(5)
+    assert scored(tmp_path, yard, t_s, positions_m * [1, 5, 1]).why_unchecked == BEYOND
+    assert BEYOND in command("score", tmp_path / "log.csv", "--scene", yard).stdout
+    export(tmp_path / "log.csv", "--scene", yard, "--to", tmp_path / "report.html")
+    assert reasons.as_note(BEYOND) in (tmp_path / "report.html").read_text()

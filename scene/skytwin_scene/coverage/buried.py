@@ -47,14 +47,15 @@ def is_inside_solid(mesh: Mesh, point_m: Floats) -> bool:
     hit = faces >= 0
     if hit.mean() < _ENCLOSED_SHARE:
         return False
-    if _is_whole_room(mesh, point_m + lengths_m[hit, None] * _SKYWARDS[hit]):
-        return False
     layout = layout_of(mesh)
     open_ground = layout.tops_face_up[layout.tops_z_m < point_m[2]]
     outdoors_share = len(open_ground) / max(len(layout.tops_z_m), 1)
+    is_outdoors = outdoors_share > _OUTDOORS_SHARE
+    if _is_whole_room(mesh, point_m + lengths_m[hit, None] * _SKYWARDS[hit], is_outdoors):
+        return False
     if mesh.derived:  # It has a skin on both sides of a wall, so its winding tells nothing.
-        return bool(hit.all() and outdoors_share > _MOSTLY_OUTDOORS_SHARE)
-    is_mirrored = outdoors_share > _OUTDOORS_SHARE and open_ground.sum() < 0
+        return outdoors_share > _MOSTLY_OUTDOORS_SHARE
+    is_mirrored = is_outdoors and open_ground.sum() < 0
     for directions in (_SKYWARDS, _AROUND):
         faces = mesh.cast(point_m, directions)[1]
         facing = np.einsum("ij,ij->i", mesh.normals(faces), directions) * (faces >= 0)
@@ -67,8 +68,10 @@ def _hit_share(mesh: Mesh, point_m: Floats, directions: Floats) -> float:
     return float(np.mean(mesh.cast(point_m, directions)[1] >= 0))
 
 
-def _is_whole_room(mesh: Mesh, walls_m: Floats) -> bool:
+def _is_whole_room(mesh: Mesh, walls_m: Floats, is_outdoors: bool) -> bool:
     """Return whether the mesh is only these walls, and of a room's shape, however it is wound."""
     size_m = np.ptp(mesh.bounds_m, axis=0)
-    is_whole = (np.ptp(walls_m[:, :2], axis=0) > size_m[:2] / 2).any()
+    spans = np.ptp(walls_m[:, :2], axis=0) / size_m[:2]
+    # Few rays reach the ends of a corridor. A floor may be drawn a little wider than its room.
+    is_whole = spans.min() > 0.75 if is_outdoors else spans.max() > 0.5
     return bool(is_whole and size_m[2] <= size_m[:2].max() <= _WIDEST_ROOM_M)

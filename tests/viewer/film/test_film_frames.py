@@ -16,6 +16,7 @@ from skytwin_viewer.film.obstacles import obstacles_of
 from skytwin_viewer.film.picture import Picture
 from skytwin_viewer.film.quality import DRAFT
 from skytwin_viewer.film.raster import rasterise
+from skytwin_viewer.film.score_card import closing_words
 from skytwin_viewer.film.sheet import mixed
 from tests.filming import count_near, film_of, flight, pixel_of, shown_of, write_splat_yard
 from tests.hil.yard import search_task, wall_task, write_yard
@@ -190,3 +191,8 @@ def test_the_caption_says_what_flew():
     assert caption.startswith("scripted expert")
     assert "simulated" in caption
     assert cards.caption_of(shown_of(flight([(0, 0, 5)]))).startswith("flight log")
+
+
+def test_the_closing_card_says_why_collisions_were_not_checked(tmp_path):
+    shown = shown_of(flight([(0, 50, -9), (9, 50, -9)]), write_splat_yard(tmp_path))
+    assert closing_words(shown).endswith("not checked: the flight is under the mesh's ground.")

@@ -35,7 +35,10 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
     """Draw the card. An upright one has two rows of scores, and a flat one has one."""
     result, rows, room = shown.entry.result, _rows(shown), width - 2 * PAD
     lines, style = fitted(
-        _verdict(shown), Style(27 if upright else 24), room, 250 if upright else _FLAT_TEXT_HEIGHT
+        closing_words(shown),
+        Style(27 if upright else 24),
+        room,
+        250 if upright else _FLAT_TEXT_HEIGHT,
     )
     # Flat cards stand side by side, so they keep one height whatever they say.
     remarks_y = 84 + (len(lines) * line_height(style) if upright else _FLAT_TEXT_HEIGHT) + 30
@@ -67,7 +70,7 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
     return sheet.finished()
 
 
-def _verdict(shown: Shown) -> str:
+def closing_words(shown: Shown) -> str:
     """Return the verdict, with the reason if collisions were not checked. A film has no notes."""
     summary, why = summary_of(shown), shown.entry.result.why_unchecked
     if why is None or why in reasons.TOLD_BY_THE_VERDICT:
