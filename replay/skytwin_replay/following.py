@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats
+from skytwin_replay.segment_tree import SegmentTree, pays_off, rows_near, tree_of
+from skytwin_scene.arrays import Floats, Ints
 from skytwin_scene.jit import jit
 
 
@@ -19,7 +20,6 @@ def checkpoints(route: Floats, along_m: Floats, spacing_m: float) -> tuple[Float
     return points, length_m / count
 
 
-@jit(fastmath={"contract", "nnan", "ninf", "nsz"})
 def followed(
     points: Floats, apart_m: float, strides: Floats, within_m: float, within_rad: float
 ) -> Floats:
@@ -28,6 +28,15 @@ def followed(
     That is a longest increasing subsequence of the checkpoints near each stride in turn, which
     patience sorting finds: `ends[k]` is the earliest checkpoint at which a chain of k + 1 can end.
     """
+    if pays_off(strides, points):
+        return _followed_by_tree(points, tree_of(points), strides, within_m, within_rad)
+    return _followed_by_skipping(points, apart_m, strides, within_m, within_rad)
+
+
+@jit(fastmath={"contract", "nnan", "ninf", "nsz"})
+def _followed_by_skipping(
+    points: Floats, apart_m: float, strides: Floats, within_m: float, within_rad: float
+) -> Floats:
     ends, longest = np.empty(len(points), dtype=np.int64), 0
     shares, clear_m, per_m = np.empty(len(strides)), 0.0, 1 / max(apart_m, 1e-9)
     for i in range(len(strides)):
@@ -44,15 +53,42 @@ def followed(
             if beyond_m > 0:
                 j += 1 + int(min(0.75 * beyond_m * per_m, len(points)))
                 continue
-            turn_rad = yaw - points[j, 3]
-            if abs(turn_rad - 2 * math.pi * np.rint(turn_rad / (2 * math.pi))) <= within_rad:
-                place = longest if place < 0 else place
-                while place > 0 and ends[place - 1] >= j:
-                    place -= 1
-                while place < longest and ends[place] < j:
-                    place += 1
+            if _is_within(yaw - points[j, 3], within_rad):
+                place = _place_of(j, ends, place + 1, longest)
                 ends[place], longest = j, max(longest, place + 1)
             j += 1
         clear_m = clear_m if clear_m > 0 else nearest_m
         shares[i] = longest / len(points)
     return shares
+
+
+@jit()
+def _followed_by_tree(
+    points: Floats, tree: SegmentTree, strides: Floats, within_m: float, within_rad: float
+) -> Floats:
+    ends, near = np.empty(len(points), dtype=np.int64), np.empty(len(points), dtype=np.int64)
+    shares, longest = np.empty(len(strides)), 0
+    for i in range(len(strides)):
+        position, place = (strides[i, 0], strides[i, 1], strides[i, 2]), -1
+        for j in near[: rows_near(position, tree, within_m, near)]:
+            if _is_within(strides[i, 3] - points[j, 3], within_rad):
+                place = _place_of(j, ends, place + 1, longest)
+                ends[place], longest = j, max(longest, place + 1)
+        shares[i] = longest / len(points)
+    return shares
+
+
+@jit(inline="always")
+def _is_within(turn_rad: float, within_rad: float) -> bool:
+    return bool(abs(turn_rad - 2 * math.pi * np.rint(turn_rad / (2 * math.pi))) <= within_rad)
+
+
+@jit(inline="always")
+def _place_of(checkpoint: int, ends: Ints, low: int, high: int) -> int:
+    """Return the first place from `low` to `high` whose chain ends at the checkpoint or later."""
+    if low < high and ends[low] >= checkpoint:  # Usual for a neighbour of the last checkpoint.
+        return low
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ends[middle] < checkpoint else (low, middle)
+    return low

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from skytwin_replay import segment_tree
 from skytwin_scene.arrays import Bools, Floats, Ints
 from skytwin_scene.jit import jit
 
@@ -47,6 +48,13 @@ def resample(points_m: Floats, spacing_m: float) -> Floats:
 
 def distances_m(points_m: Floats, line_m: Floats, within_m: float = _FAR) -> Floats:
     """From each point to the nearest place on the line. Those over `within_m` may be overstated."""
+    if segment_tree.pays_off(points_m, line_m):
+        tree = segment_tree.tree_of(line_m)
+        squared = segment_tree.nearest_squared(packed(points_m), tree, float(within_m))
+        left = np.isnan(squared)
+        rest = _columns(points_m[left])
+        squared[left] = _nearest_squared(rest, _columns(line_m), float(within_m))
+        return np.minimum(np.sqrt(squared), _FAR)
     return np.sqrt(_nearest_squared(_columns(points_m), _columns(line_m), float(within_m)))
 
 
@@ -61,6 +69,9 @@ def norms_m(vectors_m: Floats) -> Floats:
 
 def first_reached(points_m: Floats, line_m: Floats, radius_m: float) -> Floats:
     """For each point, the row at which the line has first come within the radius; else infinity."""
+    if segment_tree.pays_off(points_m, line_m):
+        tree = segment_tree.tree_of(line_m)
+        return segment_tree.first_within(packed(points_m), tree, float(radius_m**2))
     return _first_within(_columns(points_m), _columns(line_m), radius_m**2)
 
 

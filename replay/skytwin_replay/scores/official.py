@@ -1,6 +1,7 @@
 """HUGE-Bench's released scorer with its default options, to the digit, faults and all."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from skytwin_replay.episode import Episode, RolloutRows
 from skytwin_replay.polyline import length_m
 from skytwin_replay.scores.dtw import soft_dtw
 from skytwin_replay.scores.route import share
+from skytwin_replay.segment_tree import pays_off
 from skytwin_scene.arrays import Floats
 from skytwin_scene.frames import wrap, yaw_from_bearing
 from skytwin_scene.jit import jit
@@ -62,11 +64,30 @@ def _sanitised(rows: Floats) -> Floats:
 
 
 def _coverage(reference: Floats, predicted: Floats) -> dict[str, float]:
-    squared = _nearest_point_squared(np.ascontiguousarray(reference.T), predicted)
+    if (
+        pays_off(reference, predicted)
+        and np.isfinite(reference).all()
+        and np.isfinite(predicted).all()
+    ):
+        squared = _squared_by_tree(reference, predicted)
+    else:
+        squared = _nearest_point_squared(np.ascontiguousarray(reference.T), predicted)
     if np.isnan(predicted[:, :3]).any():
         squared[:] = np.nan  # As there, where one NaN spoils every minimum.
     shares = {f"tcr@{limit:g}": share(squared <= limit**2) for limit in TCR_THRESHOLDS_M}
     return shares | {"avg_tcr": sum(shares.values()) / len(shares)}
+
+
+def _squared_by_tree(reference: Floats, predicted: Floats) -> Floats:
+    """Return squared distances on the same side of each threshold as the scorer's own."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(np.unique(predicted[:, :3], axis=0))
+    gaps_m, _ = tree.query(reference[:, :3], distance_upper_bound=max(TCR_THRESHOLDS_M) + 1)
+    squared = np.square(gaps_m)
+    close = np.isclose(gaps_m[:, None], TCR_THRESHOLDS_M, rtol=1e-5).any(axis=1)
+    squared[close] = _nearest_point_squared(np.ascontiguousarray(reference[close].T), predicted)
+    return np.asarray(squared)
 
 
 @jit()
@@ -85,8 +106,17 @@ def _nearest_point_squared(columns: Floats, points: Floats) -> Floats:
 def _ndtw(reference: Floats, predicted: Floats) -> float:
     if not (np.isfinite(reference).all() and np.isfinite(predicted).all()):
         return math.nan
-    distance = soft_dtw(predicted, reference, ANGLE_WEIGHT, SOFTNESS)
+    distance = _soft_distance(predicted.tobytes(), reference.tobytes())
     return math.exp(-max(distance, 0.0) / (NDTW_SCALE_M * len(reference)))
+
+
+@lru_cache(maxsize=2)
+def _soft_distance(predicted: bytes, reference: bytes) -> float:
+    """Remembered, as it can take the square of a flight's length, and a view asks for it again."""
+    first, second = (
+        np.frombuffer(rows, np.float32).reshape(-1, 4) for rows in (predicted, reference)
+    )
+    return soft_dtw(first, second, ANGLE_WEIGHT, SOFTNESS)
 
 
 def _end_point_progress(reference_m: Floats, end_m: Floats) -> float:

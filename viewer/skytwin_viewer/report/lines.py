@@ -8,6 +8,7 @@ import shapely
 from skytwin_scene.arrays import Bools, Floats
 
 _MOST_POINTS = 400
+_PART_POINTS = 1000
 _FARTHEST = 1e6
 """Browsers draw nothing reliably beyond this."""
 
@@ -21,7 +22,7 @@ def path(points: Floats, drawn: Bools | None = None, tolerance: float = 0.8) -> 
     pieces = [points[first : last + 1] for first, last in spans]
     if len(pieces) > _MOST_POINTS:
         pieces = sorted(pieces, key=len)[-_MOST_POINTS:]
-    lines = [shapely.LineString(piece) for piece in pieces]
+    lines = [_line_through(piece, tolerance) for piece in pieces]
     while True:
         thin = shapely.simplify(lines, tolerance, preserve_topology=False)
         if shapely.get_num_coordinates(thin).sum() <= _MOST_POINTS + 2 * len(lines):
@@ -33,6 +34,17 @@ def round_down(length: float) -> float:
     """To 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(length))
     return max(step * power for step in (1, 2, 5) if step == 1 or step * power <= length)
+
+
+def _line_through(points: Floats, tolerance: float) -> shapely.LineString:
+    """A long line is thinned in parts first, as thinning takes the square of its number of laps."""
+    if len(points) > _PART_POINTS:
+        starts = range(0, len(points) - 1, _PART_POINTS)
+        parts = [shapely.LineString(points[first : first + _PART_POINTS + 1]) for first in starts]
+        points = shapely.get_coordinates(
+            shapely.simplify(parts, tolerance, preserve_topology=False)
+        )
+    return shapely.LineString(points)
 
 
 def _relative(points: Floats) -> str:
