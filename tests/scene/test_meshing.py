@@ -124,6 +124,12 @@ def test_a_scenes_own_mesh_is_replaced_only_when_asked_and_its_file_never(tmp_pa
         add_derived_mesh(forced, force=True)
 
 
+def test_a_second_scene_never_takes_the_place_of_the_first(tmp_path):
+    scene = write_scene(tmp_path, splats_on(WALL))
+    with pytest.raises(SkyTwinError, match="the scene itself"):
+        add_derived_mesh(scene, CELL_M, out=tmp_path, force=True)
+
+
 def test_a_second_scene_keeps_its_splats_when_the_first_is_rescaled(tmp_path):
     first = write_scene(tmp_path, splats_on(WALL))
     rescale_scene(tmp_path, (0, 0, 0), (1, 0, 0), 1)  # From here on, the splats are SkyTwin's copy.

@@ -57,6 +57,8 @@ def _new_file(scene: Scene, out: Path, force: bool) -> Path:
     path = expanded(out) / "scene.toml"
     if expanded(out).is_file():
         raise SkyTwinError(f"{out}: this is a file. --out takes a folder.")
+    if path.exists() and Path(scene.source).exists() and path.samefile(scene.source):
+        raise SkyTwinError(f"{out}: this is the scene itself. Leave out --out to change it.")
     if path.exists() and not force:
         raise SkyTwinError(f"{out}: it holds a scene already. Give --force, or another folder.")
     return path
