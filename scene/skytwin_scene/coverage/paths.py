@@ -45,7 +45,9 @@ def is_over_open_ground(mesh: Mesh, path_m: Floats) -> bool:
     lowest_m = min(ends_m[:, 2].tolist())
     if lowest_m > high_m[2] + _HIGHEST_M or not filled[cells[0], cells[1]].all():
         return False
-    return lowest_m > high_m[2] or (lowest_m > low_m[2] and mesh.cast(ends_m, UP)[1].max() < 0)
+    if lowest_m > high_m[2]:
+        return True
+    return bool(lowest_m > low_m[2] and mesh.cast(ends_m, UP)[1].max() < 0)
 
 
 def first_uncovered(mesh: Mesh, points_m: Floats, least_m: float) -> Uncovered | None:

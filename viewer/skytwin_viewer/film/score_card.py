@@ -81,7 +81,8 @@ def closing_words(shown: Shown) -> str:
 
 
 def _draw_score(sheet: Sheet, row: Row, x: float, y: float, width: float) -> None:
-    entries = [(row.label, _SMALL, QUIET, 30), (row.ours, Style(34, 650), TEXT, 68)]
+    ours = row.ours.replace("not checked", "unknown")  # That fits a column.
+    entries = [(row.label, _SMALL, QUIET, 30), (ours, Style(34, 650), TEXT, 68)]
     if row.official:
         entries.append((f"official: {row.official}", Style(18), QUIET, 104))
     for text, style, colour, down in entries:
