@@ -55,7 +55,10 @@ class RecordingPolicy(NavigationPolicy):  # type: ignore[misc]
         try:
             action = self._policy.forward(observation)
         except Exception as error:
-            self._writer.send("fail", text=f"The policy raised {type(error).__name__}: {error}")
+            text = f"The policy raised {type(error).__name__}: {error}"
+            kinds = (*type(error).__mro__, *type(error.__cause__).__mro__)
+            classes = [(kind.__module__, kind.__name__) for kind in kinds]
+            self._writer.send("fail", text=text, classes=classes)
             raise
         self._writer.send(
             "decide",

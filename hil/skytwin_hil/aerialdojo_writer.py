@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -16,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from skytwin_hil.errors import LAYERS
+from skytwin_hil.policies.network import has_network_class
 from skytwin_replay import aerialdojo
 from skytwin_replay.episode import NOMINAL_STEP_S, Decision, Ending, Event
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, TaskRow
@@ -96,8 +99,9 @@ class Scribe:
         if self._action is None:
             self.fail(f"The policy returned {action[:80]!r}, which is not an action.")
 
-    def fail(self, text: str) -> None:
-        self._end("policy_error", text)
+    def fail(self, text: str, classes: Sequence[Sequence[str]] = ()) -> None:
+        """`classes` are those of the error and of its cause, each as a module and a name."""
+        self._end("server_error" if has_network_class(classes) else "policy_error", text)
 
     def conclude(self, reason: str, travelled_m: float) -> None:
         if self._recorder is None:
@@ -136,7 +140,7 @@ class Scribe:
 
     def _end(self, ending: Ending, text: str) -> None:
         recorder, self._recorder = self._open, None
-        recorder.event(Event(self._t_s, ending, text, "policy" if "policy" in ending else None))
+        recorder.event(Event(self._t_s, ending, text, LAYERS.get(ending)))
         recorder.end(self._t_s, ending)
         recorder.close()
 

@@ -1,7 +1,14 @@
 """The ways in which a policy or a link can end an episode."""
 
-from skytwin_replay.episode import Ending
+from skytwin_replay.episode import Ending, Layer
 from skytwin_scene.errors import SkyTwinError
+
+LAYERS: dict[Ending, Layer] = {
+    "policy_error": "policy",
+    "policy_stall": "policy",
+    "server_error": "server",
+}
+"""Who is at fault for the endings of these errors."""
 
 
 class PolicyError(SkyTwinError):

@@ -13,7 +13,7 @@ from typing_extensions import Self
 from skytwin_hil.briefing import Briefing, briefing_for
 from skytwin_hil.cameras import TwinCameras
 from skytwin_hil.contact import ContactWatch
-from skytwin_hil.errors import PolicyError
+from skytwin_hil.errors import LAYERS, PolicyError
 from skytwin_hil.eyes import Eyes
 from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.interfaces.protocol import Situation
@@ -24,19 +24,13 @@ from skytwin_hil.piloting.punctuality import Punctuality
 from skytwin_hil.spec import FlightSpec, pick
 from skytwin_hil.vehicles import REAL, make_vehicle, settings_of
 from skytwin_hil.vehicles.protocol import Sortie
-from skytwin_replay.episode import Decision, Ending, Event, Layer
+from skytwin_replay.episode import Decision, Ending, Event
 from skytwin_replay.task import Task
 from skytwin_scene.arrays import vec3
 from skytwin_scene.errors import SkyTwinError
 from skytwin_scene.opening import open_scene
 from skytwin_scene.render import Renderer
 from skytwin_scene.scene import Scene
-
-_LAYERS: dict[Ending, Layer] = {
-    "policy_error": "policy",
-    "policy_stall": "policy",
-    "server_error": "server",
-}
 
 
 class Flight:
@@ -189,7 +183,7 @@ class Flight:
         """End the episode here, for a reason that the driver knows."""
         if reply is not None and self.ending is None:
             self._logbook.decision(self._now.t_s, Decision(self.step_count, None, reply))
-        self._note(Event(self._now.t_s, ending, text, _LAYERS.get(ending)))
+        self._note(Event(self._now.t_s, ending, text, LAYERS.get(ending)))
 
     def discard(self) -> None:
         """Remove the file of a flight that could not begin."""

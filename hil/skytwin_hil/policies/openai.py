@@ -40,6 +40,10 @@ def make(settings: Settings, interface_kind: str) -> "ChatModel":
             "interface does not fly. It needs --interface aerialdojo, and --task semantic-goal "
             "or image-goal."
         )
+    if ours := next((key for key in ("model", "messages") if key in settings.request), None):
+        raise SkyTwinError(
+            f"`{ours}` cannot be set under [request]. Set `model`, or `prompt`, above that table."
+        )
     return ChatModel(settings)
 
 

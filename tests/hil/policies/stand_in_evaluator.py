@@ -42,6 +42,8 @@ class Scripted(NavigationPolicy):
         word = next(self._words)
         if word == "raise":
             raise ValueError(f"out of ideas {self._key}".strip())
+        if word == "refused":
+            raise RuntimeError("no model") from ConnectionRefusedError()
         if word == "die":
             os._exit(9)
         self.last_raw_response, self.last_valid = f"I say {word}", word in VALUES

@@ -115,6 +115,11 @@ def test_a_killed_evaluator_leaves_a_finished_file_beside_the_earlier_ones(tmp_p
     assert len(killed.flown) == 2
 
 
+def test_a_server_that_the_policy_cannot_reach_is_not_its_error(tmp_path):
+    _, (episode,) = evaluate(tmp_path, [["forward", "refused"]])
+    assert episode.ending == "server_error"
+
+
 def test_a_wrong_python_is_reported_before_anything_flies(tmp_path):
     result, episodes = evaluate(tmp_path, [["stop"]], python=str(tmp_path / "python"))
     assert "must be a Python that has SkyTwin installed" in result.stderr

@@ -174,6 +174,12 @@ def test_the_base_url_has_no_default():
         make_policy(Part("openai", {"model": "eyes-1"}), "aerialdojo")
 
 
+def test_a_field_that_every_request_would_overwrite_is_refused():
+    settings = {"base_url": "http://127.0.0.1:1", "model": "a", "request": {"model": "b"}}
+    with pytest.raises(SkyTwinError, match="`model` cannot be set under"):
+        make_policy(Part("openai", settings), "aerialdojo")
+
+
 def test_a_key_with_a_line_break_in_it_is_refused_unseen(monkeypatch):
     monkeypatch.setenv("SKYTWIN_POLICY_KEY", "open\nsesame")
     with closed_port() as port, pytest.raises(SkyTwinError, match="line break") as caught:

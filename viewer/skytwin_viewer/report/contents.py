@@ -185,6 +185,11 @@ def has_fault(result: Result) -> bool:
     return result.diagnosis is not None and (result.success is False or cause_of(result) != "none")
 
 
+def outcome_of(result: Result) -> bool | None:
+    """Return what to mark a flight as. Any fault fails it, unless that is its server's."""
+    return False if has_fault(result) and cause_of(result) != "server_error" else result.success
+
+
 def gravity(result: Result) -> tuple[bool, tuple[int, bool, float]]:
     return not has_fault(result), worst_first(result)
 

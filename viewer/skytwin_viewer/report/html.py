@@ -11,7 +11,7 @@ from skytwin_viewer.report import contents, headline
 _TEMPLATES = templates_of("report", "panels")
 _TEMPLATES.globals |= {
     "has_task": contents.has_task,
-    "has_fault": contents.has_fault,
+    "outcome_of": contents.outcome_of,
     "shifts": headline.shifts,
 }
 _TEMPLATES.filters["cause"] = cause_in_words
