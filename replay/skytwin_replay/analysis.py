@@ -12,7 +12,7 @@ from skytwin_replay.diagnosis.contact import reported_clear, reported_contact
 from skytwin_replay.diagnosis.evidence import Evidence
 from skytwin_replay.diagnosis.fault import when
 from skytwin_replay.diagnosis.jumps import without_false_contact
-from skytwin_replay.diagnosis.scenery import passes_through_splats, with_scenery
+from skytwin_replay.diagnosis.scenery import Passes, passes_through_splats, with_scenery
 from skytwin_replay.diagnosis.unstarted import has_started, is_dry_run
 from skytwin_replay.episode import Episode, SearchOutcome
 from skytwin_replay.places import NO_PLACES, Places
@@ -73,11 +73,11 @@ def analyse(
     if mesh is not None and flown is not None and why_no_sweep is None:
         check = check_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
     swept = check.sweep
-    passes = passes_through_splats(episode, swept, splats, rules) if swept and splats else ()
+    passes = passes_through_splats(episode, swept, splats, rules) if swept and splats else Passes()
     if swept and not swept.contact and not check.why_unchecked:
         if episode is not recorded:
             check = MeshCheck(swept, reasons.AFTER_JUMP)
-        elif passes:
+        elif passes.lacks_obstacle:
             check = MeshCheck(swept, reasons.THROUGH_SPLATS)
     collision = _collided(episode, check)
 
@@ -107,7 +107,7 @@ def analyse(
     diagnosis = diagnose(episode, evidence, swept, rules, places, collision is not None)
     if swept is not None and splats is not None:
         diagnosis = with_scenery(diagnosis, swept, splats)
-    findings = passes + (_unchecked_from(episode, check) if why else ())
+    findings = passes.findings + (_unchecked_from(episode, check) if why else ())
     findings += official_caveats(success, diagnosis, metrics, official)
     diagnosis = replace(diagnosis, findings=diagnosis.findings + findings)
     return Analysis(success, metrics, official, diagnosis, progress, swept, notes, target, why)

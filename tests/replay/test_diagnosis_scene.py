@@ -63,6 +63,17 @@ def test_the_same_wall_with_no_mesh_leaves_collisions_unchecked(tmp_path):
     assert result.why_unchecked == "The flight passes through splats that have no mesh."
 
 
+def test_splats_that_stand_a_little_out_of_their_mesh_leave_a_flight_judged(tmp_path):
+    bush = splats_at(
+        [(5, y, z) for y in (-0.2, 0, 0.2) for z in (1.3, 1.5, 1.7)], 0.2, opacity=0.99
+    )
+    write_scene(tmp_path, Splats.concatenate([splats_on(GROUND), bush]), mesh_of(GROUND))
+    record(tmp_path, path_m=[(4, 0, 1.5), (6, 0, 1.5)])
+    (result,) = load(tmp_path).results
+    assert warnings(result)
+    assert result.metrics["collision"] is False
+
+
 def test_with_no_mesh_at_all_collisions_are_not_checked(tmp_path):
     result = scored(tmp_path, [GROUND, WALL], None)
     assert result.metrics["collision"] is result.success is None

@@ -1,7 +1,7 @@
 """Where the twin itself is at fault: its splats and its mesh disagree along the flight."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from skytwin_replay.track import Track
 from skytwin_replay.verdict import Diagnosis, Finding
 from skytwin_scene.agreement.cover import cover_at, is_visible
 from skytwin_scene.arrays import Floats
+from skytwin_scene.mesh import Mesh
 from skytwin_scene.splat_store import SplatStore
 from skytwin_scene.sweep import Sweep
 
@@ -26,6 +27,8 @@ _FAINT_COVER = 0.05
 _LEAST_DEPTH = 1.1
 """Optical depth along the path. It hides two thirds of what lies behind, as no floater does."""
 _MOST_PASSES = 3
+_FRINGE_M = 3.0
+"""Leaves and blur stand less than this out of the mesh of the thing that they belong to."""
 
 
 def with_scenery(diagnosis: Diagnosis, sweep: Sweep, splats: SplatStore) -> Diagnosis:
@@ -40,16 +43,23 @@ def with_scenery(diagnosis: Diagnosis, sweep: Sweep, splats: SplatStore) -> Diag
     return diagnosis
 
 
+@dataclass(frozen=True)
+class Passes:
+    findings: tuple[Finding, ...] = ()
+    lacks_obstacle: bool = False
+    """Some of those splats are a thing of their own, and no fringe of one that has a mesh."""
+
+
 def passes_through_splats(
     episode: Episode, sweep: Sweep, splats: SplatStore, rules: Rules
-) -> tuple[Finding, ...]:
+) -> Passes:
     """Return where the flight went through splats that have no mesh, before any contact."""
     assert episode.flown is not None
     t_s, points_m, step_m = _steps(episode.flown, sweep)
     covers = cover_at(splats, points_m, _BLUR_M)
     among = covers > _FAINT_COVER
     if not among.any():
-        return ()
+        return Passes()
     among[among] = sweep.mesh.clearance_m(points_m[among]) > rules.body_radius_m + _SLACK_M
     depths = covers * step_m / (math.sqrt(2 * math.pi) * _BLUR_M)
     runs = np.flatnonzero(np.diff(among, prepend=False, append=False)).reshape(-1, 2)
@@ -62,7 +72,16 @@ def passes_through_splats(
             f"({x:.1f}, {y:.1f}, {z:.1f}), so a collision there would be missed."
         )
         findings.append(Finding("through_splats", text, episode.step_at(at_s), at_s))
-    return tuple(findings)
+    return Passes(tuple(findings), bool(rows) and _stand_apart(points_m[rows], sweep.mesh, splats))
+
+
+def _stand_apart(points_m: Floats, mesh: Mesh, splats: SplatStore) -> bool:
+    """Return whether the splats at any of the points go on to beyond the mesh's fringe."""
+    clearances_m, _, nearest_m = mesh.closest(points_m)
+    times = np.maximum(_FRINGE_M / clearances_m, 1.0)[:, None]
+    outer_m = nearest_m + (points_m - nearest_m) * times
+    is_apart = mesh.clearance_m(outer_m) >= _FRINGE_M - _SLACK_M
+    return bool((is_apart & (cover_at(splats, outer_m, _BLUR_M) > _FAINT_COVER)).any())
 
 
 def _steps(flown: Track, sweep: Sweep) -> tuple[Floats, Floats, float]:

@@ -17,7 +17,7 @@ _HIGHEST_M = 5_000.0
 _NEAR_OBSTACLES_M = 100.0
 _EDGE_M = 2.0
 """A survey's edge is ragged, so a path may be this far beyond it at any height."""
-_MOST_EDGE_SHARE = 0.25
+_MOST_EDGE_SHARE = 0.5
 _MOST_FANS = 16
 
 
