@@ -245,8 +245,8 @@ def test_a_report_compares_summaries_of_the_same_tasks(tmp_path, monkeypatch, ca
     export(*files, "--tasks", tmp_path / "tasks", "--to", tmp_path / "x.html")
     assert (tmp_path / "x.html").read_text() == "a.jsonl | b.jsonl"
     caplog.set_level("INFO", "skytwin")
-    export(*files, "--to", tmp_path / "x.html")
-    assert (tmp_path / "x.html").read_text() == "a.jsonl + b.jsonl"
+    export(*files, "--to", tmp_path / "y.html")
+    assert (tmp_path / "y.html").read_text() == "a.jsonl + b.jsonl"
     assert "pooled as one run" in caplog.text
 
 
