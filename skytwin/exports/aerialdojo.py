@@ -116,7 +116,7 @@ def _require_verdict(result: Result, radius_m: float) -> None:
     elif result.metrics.get("dts_m") is None:
         raise LeftOutError("its goal is not known.")
     elif result.metrics.get("collision") is None:
-        raise LeftOutError("collisions were not checked. Pass --scene or --scenes, with a mesh.")
+        raise LeftOutError(f"collisions were not checked. {result.why_unchecked}")
     elif result.metrics.get("oracle_success") is None:
         raise LeftOutError(f"whether it came within {radius_m:g} m is not known. Check --radius.")
 
