@@ -11,6 +11,7 @@ from skytwin_replay.diagnosis.phrases import at, between, height
 from skytwin_replay.task_reading import Reading
 from skytwin_replay.task_reading.attempts import Attempt
 from skytwin_replay.task_reading.main_stage import AT_TARGET, WHOLE, MainPass
+from skytwin_replay.task_reading.manoeuvre import Manoeuvre
 
 _NOT_BEGUN = "Did not get this far."
 _WORTH_SAYING = 1 / 3
@@ -86,11 +87,17 @@ def _astray(reading: Reading, attempt: Attempt) -> str:
     if destination and destination.deed == "descended":
         return f"{phrases.came_down(reading, destination)} instead. {came}"
     moves = [each for each in reading.motion.moves if each.first + each.last > 2 * attempt.first]
+    moves = [each for each in moves if _goes_somewhere(reading, each)] or moves
     longest = sorted(moves, key=lambda each: each.first - each.last)[:2]
     deeds = ", and later ".join(
         phrases.manoeuvre(reading, each) for each in moves if each in longest
     )
     return f"{phrases.capital(deeds or 'did not set off')}. {came}"
+
+
+def _goes_somewhere(reading: Reading, move: Manoeuvre) -> bool:
+    apart_m = math.dist(*reading.samples.positions_m[[move.first, move.last]])
+    return move.kind == "lap" or apart_m > reading.tolerance_m
 
 
 def _level(reading: Reading, attempt: Attempt) -> str:
