@@ -22,20 +22,20 @@ import viser
 from playwright.sync_api import Browser, Page
 
 from benchmarks.survey import HILL_M, half_side_m, survey_file
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.recording.layout import Header, StoredTask
-from skytwin_replay.recording.recorder import Recorder
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
-from skytwin_replay.task import Route, Stage, Task
-from skytwin_scene.arrays import Bools, Floats, Image
-from skytwin_scene.camera import Camera, Intrinsics
-from skytwin_viewer.framing import FOV_RAD
-from skytwin_viewer.library import Library
-from skytwin_viewer.options import Options
-from skytwin_viewer.server import Viewer
-from tests.browser import launched, visit
+from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_core.utils.arrays import Bools, Floats, Image
+from skytwin_replay.episode.mcap.recorder import Recorder
+from skytwin_replay.episode.mcap.schema import Header, StoredTask
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.task import Route, Stage, Task
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_viewer.app.options import Options
+from skytwin_viewer.app.server import Viewer
+from skytwin_viewer.model.camera import FOV_RAD
+from skytwin_viewer.model.catalog import Library
+from tests.support.browser import launched, visit
 
 DISTANCES_M = (20, 65, 200, 650, 2000)
 ELEVATION_RAD, BEARING_RAD = math.radians(30), math.radians(-120)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_replay.readers import find_episodes
-from skytwin_replay.readers.source import Lookup
-from tests import faults
-from tests.cases import (
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.discover import find_episodes
+from tests.support.flights import faults
+from tests.support.flights.cases import (
     all_cases,
     case_of,
     diagnosis_of,

@@ -23,9 +23,9 @@ from benchmarks.plain_browser import opened
 from skytwin import Stop, Waypoint
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.scene_file import scene_file_content
-from tests.commands import serving
-from tests.filming import write_splat_yard
-from tests.samples import wait_for
+from tests.support.commands import serving
+from tests.support.filming import write_splat_yard
+from tests.support.samples import wait_for
 
 MOST_GROWTH_MB_H = 100
 """For each of the flight, the viewer and Chromium."""

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin.cli import app
+from skytwin.cli.main import app
 
 STEPS = 5_000, 50_000
 TARGET = 20

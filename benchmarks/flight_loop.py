@@ -10,14 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from skytwin_hil.driver import drive
-from skytwin_hil.flight import Flight
+from skytwin_hil.flight.flight import Flight
+from skytwin_hil.flight.runner import drive
 from skytwin_hil.policies.expert import Expert
-from skytwin_hil.spec import FlightSpec
 from skytwin_hil.tasks import generate_task
-from skytwin_replay.recording.follower import read_recording
-from skytwin_replay.task import Task, TaskKind
-from skytwin_scene.opening import open_scene
+from skytwin_replay.episode.config import FlightSpec
+from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.task import Task, TaskKind
+from skytwin_scene.load import open_scene
 from skytwin_scene.render import renderer_for
 from skytwin_scene.scene import Scene
 

@@ -14,9 +14,9 @@ import numpy as np
 from benchmarks.render import LENS, psnr_db
 from benchmarks.survey import half_side_m, survey_file
 from benchmarks.survey_frames import race
-from skytwin_scene.camera import Camera
-from skytwin_scene.render.choice import gsplat_problem
-from skytwin_scene.splat_store import SplatStore, open_splats
+from skytwin_core.geometry.camera import Camera
+from skytwin_scene.render.backend import gsplat_problem
+from skytwin_scene.splats.store import SplatStore, open_splats
 
 TARGET_SPEEDUPS = {"one camera": 3.5, "batches": 8}
 LEAST_PSNR_DB = 45
@@ -28,8 +28,8 @@ def whole_scene(store: SplatStore) -> Callable[[Camera], np.ndarray]:
     import gsplat
     import torch
 
-    from skytwin_scene.render.gpu import DEVICE
-    from skytwin_scene.render.resident import floats_on
+    from skytwin_scene.render.gpu.cache import floats_on
+    from skytwin_scene.render.gpu.renderer import DEVICE
 
     splats = store.splats
     arrays = splats.centres_m, splats.wxyz, splats.sigmas_m, splats.opacities, splats.base_rgb
@@ -61,7 +61,7 @@ def flights(steps: int, radius_m: float) -> list[list[Camera]]:
 
 
 def speedups(store: SplatStore, steps: Sequence[Sequence[Camera]]) -> dict[str, float]:
-    from skytwin_scene.render.gpu import GsplatRenderer
+    from skytwin_scene.render.gpu.renderer import GsplatRenderer
 
     baseline, renderer = whole_scene(store), GsplatRenderer(store)
     cameras = [camera for step in steps for camera in step]

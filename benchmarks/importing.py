@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.scale import MOST_ANONYMOUS_BYTES, MOST_TIME_RATIO, Cost
 from benchmarks.survey import survey_file
-from skytwin_scene.importing.importer import import_survey
+from skytwin_scene.importers.importer import import_survey
 
 _METADATA = (
     "<ModelMetadata><SRS>ENU:30.25,119.9</SRS><SRSOrigin>0,0,100</SRSOrigin></ModelMetadata>"

@@ -15,18 +15,18 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_hil.flight import Flight
+from skytwin_hil.flight.flight import Flight
 from skytwin_hil.interfaces.native import Waypoint
-from skytwin_hil.px4 import instances, sitl
-from skytwin_hil.px4.client import message_id
-from skytwin_hil.px4.launch import Launched, command_for
-from skytwin_hil.px4.link import codec
-from skytwin_hil.px4.messages import RATES_HZ
-from skytwin_hil.px4.parameters import OUR_DEFAULTS
-from skytwin_hil.spec import FlightSpec, Part
 from skytwin_hil.tasks import generate_task
-from skytwin_scene.opening import open_scene
-from tests.isolation import isolated
+from skytwin_hil.vehicles.mavlink.client import message_id
+from skytwin_hil.vehicles.mavlink.connection import codec
+from skytwin_hil.vehicles.mavlink.messages import RATES_HZ
+from skytwin_hil.vehicles.px4.parameters import OUR_DEFAULTS
+from skytwin_hil.vehicles.px4.sitl import aircraft, instances
+from skytwin_hil.vehicles.px4.sitl.launch import Launched, command_for
+from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_scene.load import open_scene
+from tests.support.isolation import isolated
 
 LEAST_RATIO = 0.8
 TIMED_S, SET_UP_S = 40, 12
@@ -57,7 +57,7 @@ def bare_speed() -> float:
         parameters = OUR_DEFAULTS | {"COM_DISARM_PRFLT": -1}
         px4 = Launched(command_for(os.environ["SKYTWIN_PX4"]), instance.number, parameters)
         stack.callback(px4.close, None)
-        simulator = sitl.accept(instance, px4, 30)
+        simulator = aircraft.accept(instance, px4, 30)
         return exchange(simulator, instance.offboard, instance.number + 1)
 
 

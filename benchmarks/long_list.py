@@ -5,11 +5,11 @@ An action's time runs until its panels are HTML. The baseline is sorting the res
 
 import time
 
-from skytwin_replay.summary import worst_first
-from skytwin_viewer import panels
-from skytwin_viewer.library import Library
+from skytwin_replay.runs.summary import worst_first
+from skytwin_viewer.app import panels
+from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.model.catalog import Library
 from skytwin_viewer.report import report
-from skytwin_viewer.state import ViewState
 from tests.viewer.long_runs import long_run
 
 EPISODES = 200_000

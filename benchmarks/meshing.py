@@ -9,10 +9,10 @@ import time
 
 import numpy as np
 
+from skytwin_scene.load import open_scene
+from skytwin_scene.mesh.swept_sphere import sweep
 from skytwin_scene.meshing import derive_mesh
-from skytwin_scene.opening import open_scene
-from skytwin_scene.sweep import sweep
-from skytwin_scene.town.layout import TOWN_REACH_M
+from skytwin_scene.procedural.layout import TOWN_REACH_M
 
 FLIGHTS = 2000
 RADIUS_M = 0.5

@@ -15,8 +15,8 @@ from urllib.request import urlopen
 import psutil
 from websockets.sync.client import connect
 
-from tests.browser import chromium, drawing_flags
-from tests.samples import wait_for
+from tests.support.browser import chromium, drawing_flags
+from tests.support.samples import wait_for
 
 _FLAGS = ["--headless", "--no-sandbox", "--no-first-run", "--disable-background-networking"]
 _PATIENCE_S = 600

@@ -1,6 +1,6 @@
 """The table of the expert's flights on a real PX4, from the episodes that its tests leave.
 
-pytest -m slow tests/hil/px4/test_real_px4.py -k expert --basetemp DIR
+pytest -m slow tests/hil/vehicles/px4/test_real_px4.py -k expert --basetemp DIR
 python -m benchmarks.px4_tasks DIR
 """
 
@@ -8,12 +8,12 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
-from skytwin_replay.task import TaskKind
-from skytwin_replay.traces import traces
+from skytwin_replay.analysis.time_series import traces
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
 
 PACINGS = ("settle", "stream")
 

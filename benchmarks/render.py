@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.scalar_renderer import render_scalar
-from skytwin_scene.camera import Camera, Intrinsics
-from skytwin_scene.overview import overview
-from skytwin_scene.ply import write_ply
-from skytwin_scene.render.cpu import CpuRenderer
-from skytwin_scene.splat_store import SplatStore, open_splats
-from skytwin_scene.splats import Splats, sh_from_rgb
+from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_scene.render.cpu.renderer import CpuRenderer
+from skytwin_scene.splats.data import Splats, sh_from_rgb
+from skytwin_scene.splats.formats.ply import write_ply
+from skytwin_scene.splats.lod.web import overview
+from skytwin_scene.splats.store import SplatStore, open_splats
 
 TARGET_SPEEDUP = 30
 LEAST_PSNR_DB = 50

@@ -3,9 +3,9 @@
 import numba
 import numpy as np
 
-from skytwin_scene.arrays import Floats, Image
-from skytwin_scene.camera import Camera
-from skytwin_scene.splats import SH_C0, Splats
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Floats, Image
+from skytwin_scene.splats.data import SH_C0, Splats
 
 
 def render_scalar(splats: Splats, camera: Camera) -> Image:

@@ -20,9 +20,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.survey import survey_file
-from skytwin_scene.merging import merged_levels
-from skytwin_scene.overview import overview
-from skytwin_scene.splat_store import open_splats
+from skytwin_scene.splats.lod.build import merged_levels
+from skytwin_scene.splats.lod.web import overview
+from skytwin_scene.splats.store import open_splats
 
 MOST_ANONYMOUS_BYTES = 4 * 10**9
 MOST_TIME_RATIO = 12

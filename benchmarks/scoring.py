@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from skytwin_replay.huge_bench import TASK_KINDS
-from skytwin_replay.readers.rollouts import ARRAYS, SETTINGS
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
-from skytwin_scene.frames import yaw_from_bearing
-from tests import faults
-from tests.cases import held, random_case
-from tests.plain_dtw import plain_dtw, plain_soft_dtw
+from skytwin_core.geometry.transforms import yaw_from_bearing
+from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.huge_bench.rollouts import ARRAYS, SETTINGS
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+from tests.support.flights import faults
+from tests.support.flights.cases import held, random_case
+from tests.support.plain_dtw import plain_dtw, plain_soft_dtw
 
 TARGET = 10
 ROUNDS = 3

@@ -16,14 +16,14 @@ import numpy as np
 from mcap.writer import Writer
 
 from skytwin import Stop, Velocity
-from skytwin_scene.camera import Intrinsics, Mount
-from skytwin_scene.frames import Pose
-from skytwin_scene.opening import open_scene
+from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.geometry.transforms import Pose
+from skytwin_scene.load import open_scene
 from skytwin_scene.render import renderer_for
-from tests.autopilot import Options, flying
-from tests.hil.aircraft import FENCE, Obliging, fly_on
-from tests.hil.yard import Scripted, route_task, write_yard
-from tests.isolation import isolated
+from tests.fakes.px4 import Options, flying
+from tests.hil.vehicles.aircraft import FENCE, Obliging, fly_on
+from tests.support.isolation import isolated
+from tests.support.scenes.yard import Scripted, route_task, write_yard
 
 LONGEST_GAP_S = 0.2
 TROUBLE_S = 5

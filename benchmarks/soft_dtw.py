@@ -5,8 +5,8 @@ import time
 
 import numpy as np
 
-from skytwin_replay.scores.dtw import soft_dtw
-from tests.plain_dtw import plain_soft_dtw
+from skytwin_replay.analysis.metrics.dtw import soft_dtw
+from tests.support.plain_dtw import plain_soft_dtw
 
 TARGET = 150
 LENGTHS = (100, 280, 300, 390, 480, 530, 1350)

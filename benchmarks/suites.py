@@ -12,15 +12,15 @@ from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 
-from skytwin.cli import app
-from skytwin_hil.suites.evaluation import Evaluation
-from skytwin_hil.suites.pool import Pool
-from skytwin_hil.suites.suite import read_suite, rehearse
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.run_index import INDEX, read_header, read_rows, write_index
-from skytwin_replay.scenes import Scenes
+from skytwin.cli.main import app
+from skytwin_eval.suites.evaluation import Evaluation
+from skytwin_eval.suites.suite import read_suite, rehearse
+from skytwin_eval.suites.workers.pool import Pool
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.index.file import INDEX, read_header, read_rows, write_index
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
 
 LEAST_SPEED_UP = 1.7
 MOST_MEMORY_GROWTH = 1.05

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats
-from skytwin_scene.files import written_whole
-from skytwin_scene.splats import SH_C0
+from skytwin_core.files.access import written_whole
+from skytwin_core.utils.arrays import Floats
+from skytwin_scene.splats.data import SH_C0
 
 PER_M2 = 64.0
 LOT_SPLATS = 100_000

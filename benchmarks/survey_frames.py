@@ -20,10 +20,11 @@ import numpy as np
 from benchmarks.render import DOWN, FORWARD, LEAST_PSNR_DB, LENS, psnr_db
 from benchmarks.scalar_renderer import render_scalar
 from benchmarks.survey import half_side_m, survey_file
-from skytwin_scene.camera import Camera
-from skytwin_scene.render import cpu, passes
+from skytwin_core.geometry.camera import Camera
+from skytwin_scene.render.cpu import passes
+from skytwin_scene.render.cpu import renderer as cpu
 from skytwin_scene.render.cull import chunks_in_view
-from skytwin_scene.splat_store import SplatStore, open_splats
+from skytwin_scene.splats.store import SplatStore, open_splats
 
 MOST_GROWTH = 1.2
 TARGET_SPEEDUP = 3

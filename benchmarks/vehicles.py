@@ -13,11 +13,11 @@ from typing import get_args
 import numpy as np
 from scipy.spatial import KDTree
 
+from skytwin_core.geometry.polyline import interpolate
 from skytwin_hil.tasks import generate_task
-from skytwin_replay.polyline import interpolate
-from skytwin_replay.task import TaskKind
-from skytwin_scene.opening import open_scene
-from tests.hil.vehicles.expert_flight import GUSTY, SET_UPS, fly_expert
+from skytwin_replay.episode.task import TaskKind
+from skytwin_scene.load import open_scene
+from tests.hil.vehicles.sim.expert_flight import GUSTY, SET_UPS, fly_expert
 
 HEADINGS = (
     *("Airframe", "Pacing", "Air", "Success", "Lowest Avg. TCR", "Furthest off route"),

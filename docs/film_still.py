@@ -5,12 +5,12 @@ from pathlib import Path
 
 import PIL.Image
 
-from skytwin.commands.inputs import open_runs
-from skytwin.exports.film import chosen
-from skytwin_replay.rules import Rules
-from skytwin_viewer.film import Film
-from skytwin_viewer.film.quality import FULL
-from skytwin_viewer.shown import Shown
+from skytwin.cli.options.inputs import open_runs
+from skytwin.export.video import chosen
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.video import Film
+from skytwin_viewer.video.quality import FULL
 
 runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, Rules())
 film = Film([Shown.of(entry) for entry in chosen(runs)], "chase", FULL)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.browser import launched, visit
-from tests.commands import serving
+from tests.support.browser import launched, visit
+from tests.support.commands import serving
 
 with serving("demo", "--no-browser") as (url, _), launched() as browser:
     page = visit(browser, url, width=1600, height=940)

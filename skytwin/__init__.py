@@ -7,25 +7,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from skytwin.flying import fly, make_env
-    from skytwin.scoring import read_episode, score
+    from skytwin.api.flying import fly, make_env
+    from skytwin.api.scoring import read_episode, score
+    from skytwin_core.utils.errors import SkyTwinError
     from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
-    from skytwin_replay.episode import Episode
-    from skytwin_replay.result import Result
-    from skytwin_scene.errors import SkyTwinError
+    from skytwin_replay.analysis.result import Result
+    from skytwin_replay.episode.episode import Episode
 
 _HOMES = {
-    "fly": "skytwin.flying",
-    "make_env": "skytwin.flying",
-    "read_episode": "skytwin.scoring",
-    "score": "skytwin.scoring",
+    "fly": "skytwin.api.flying",
+    "make_env": "skytwin.api.flying",
+    "read_episode": "skytwin.api.scoring",
+    "score": "skytwin.api.scoring",
     "Observation": "skytwin_hil.interfaces.native",
     "Stop": "skytwin_hil.interfaces.native",
     "Velocity": "skytwin_hil.interfaces.native",
     "Waypoint": "skytwin_hil.interfaces.native",
-    "Episode": "skytwin_replay.episode",
-    "Result": "skytwin_replay.result",
-    "SkyTwinError": "skytwin_scene.errors",
+    "Episode": "skytwin_replay.episode.episode",
+    "Result": "skytwin_replay.analysis.result",
+    "SkyTwinError": "skytwin_core.utils.errors",
 }
 
 __all__ = [

@@ -1,3 +1,3 @@
-from skytwin.cli import main
+from skytwin.cli.main import main
 
 main()

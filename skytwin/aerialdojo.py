@@ -83,7 +83,7 @@ class _Writer:
         try:
             # In a session of its own, it outlives Ctrl-C and finishes its file.
             self._process = subprocess.Popen(
-                [python, "-m", "skytwin_hil.aerialdojo_writer", out],
+                [python, "-m", "skytwin_eval.benchmarks.aerialdojo.recorder", out],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

@@ -9,20 +9,20 @@ from urllib.parse import unquote
 import pytest
 import tomli
 
-from skytwin_hil.choices import interface_part, vehicle_part
+from skytwin_eval.suites.suite_file import read_suite_file
+from skytwin_eval.suites.variants import variants_of
+from skytwin_hil.flight.options import interface_part, vehicle_part
 from skytwin_hil.policies import policy_part
-from skytwin_hil.policies.kinds import KINDS
-from skytwin_hil.suites.suite_file import read_suite_file
-from skytwin_hil.suites.variants import variants_of
+from skytwin_hil.policies.registry import KINDS
 from skytwin_hil.vehicles import VEHICLES
-from skytwin_scene.demo_scene import demo_scene_file
+from skytwin_scene.procedural import build_town
+from skytwin_scene.procedural.load import demo_scene_file
 from skytwin_scene.scene_file import scene_file_content
-from skytwin_scene.town import build_town
 from tests.conftest import ROOT
-from tests.filming import TINY
-from tests.hil.policies.servers import chunk_message, openpi_server
+from tests.fakes.policy_servers import chunk_message, openpi_server
 from tests.manual import pages, stand_ins
 from tests.manual.reader import Reader, Stock
+from tests.support.filming import TINY
 
 NOT_RUN = {
     "It needs an aircraft": r"--vehicle (hitl|mavlink|mavros|\S*dji)",
@@ -126,10 +126,10 @@ def stock(data, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SKYTWIN_CACHE", str(tmp_path_factory.mktemp("cache")))
         thinned = replace(town, splats=town.splats[::50])
-        patch.setattr("skytwin_scene.town.build_town", lambda: thinned)
+        patch.setattr("skytwin_scene.procedural.build_town", lambda: thinned)
         demo_scene_file()
         for quality in ("DRAFT", "FULL"):
-            patch.setattr(f"skytwin.exports.film.{quality}", replace(TINY, fps=2))
+            patch.setattr(f"skytwin.export.video.{quality}", replace(TINY, fps=2))
         patch.delenv("SKYTWIN_PX4", raising=False)
         patch.setenv("CI", "true")  # Rerun then sends no analytics.
         yield Stock(data, tmp_path_factory.mktemp("stock"))

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 import skytwin
-from skytwin_hil.suites.ledger import RunFile
-from skytwin_hil.suites.suite_file import read_suite_file
-from skytwin_hil.suites.variants import variants_of
-from skytwin_scene.opening import open_scene
-from skytwin_scene.pictures import decode_image
-from skytwin_scene.validation import plain, validated
+from skytwin_core.files.images import decode_image
+from skytwin_core.utils.validation import plain, validated
+from skytwin_eval.suites.resume.ledger import RunFile
+from skytwin_eval.suites.suite_file import read_suite_file
+from skytwin_eval.suites.variants import variants_of
+from skytwin_scene.load import open_scene
 from tests.conftest import ROOT
-from tests.suites.suites import opened, rows_of
+from tests.eval.suites.suites import opened, rows_of
 
 V1 = ROOT / "tests" / "stored" / "v1"
 RUN_V1 = ROOT / "tests" / "stored" / "run-v1"

@@ -17,9 +17,9 @@ from matplotlib.figure import Figure, SubFigure
 from scipy.spatial import KDTree
 
 import skytwin
-from skytwin_replay.readers.sidecar import SIDECAR_FOLDER
-from skytwin_replay.task import Route
-from skytwin_scene.opening import open_scene
+from skytwin_replay.episode.task import Route
+from skytwin_replay.readers.huge_bench.stage_annotations import SIDECAR_FOLDER
+from skytwin_scene.load import open_scene
 from skytwin_scene.scene import Scene
 
 ROWS, COLUMNS = 3, 2

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skytwin_scene.arrays import Floats
+from skytwin_core.utils.arrays import Floats
 
 CHUNK = 10
 ACTION_UNITS = torch.tensor([1.0, 1.0, 1.0, 0.09])

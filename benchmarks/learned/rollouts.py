@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_hil.flight import Flight
-from skytwin_hil.spec import FlightSpec, Part
-from skytwin_replay.huge_bench import TASK_IDS
-from skytwin_replay.readers.rollouts import ARRAYS, SETTINGS
-from skytwin_replay.readers.sidecar import SIDECAR_FOLDER, segment_of
-from skytwin_replay.task import Route, Task
-from skytwin_scene.arrays import Floats, Image
-from skytwin_scene.camera import Camera
-from skytwin_scene.frames import yaw_from_bearing
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.geometry.transforms import yaw_from_bearing
+from skytwin_core.utils.arrays import Floats, Image
+from skytwin_hil.flight.flight import Flight
+from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.conventions.huge_bench import TASK_IDS
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.readers.huge_bench.rollouts import ARRAYS, SETTINGS
+from skytwin_replay.readers.huge_bench.stage_annotations import SIDECAR_FOLDER, segment_of
 from skytwin_scene.scene import Scene
 
 SPLIT = "no_split_as_seen"

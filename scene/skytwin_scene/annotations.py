@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from skytwin_scene.arrays import Vec3
+from skytwin_core.utils.arrays import Vec3
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from skytwin_core.geometry.georeference import Georeference
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.annotations import Landmark, Outline
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.georeference import Georeference
-from skytwin_scene.mesh import Mesh
-from skytwin_scene.mesh_file import read_mesh
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.load import read_mesh
 from skytwin_scene.sky import Sky
-from skytwin_scene.splat_store import SplatStore, open_splats
+from skytwin_scene.splats.store import SplatStore, open_splats
 
 
 @dataclass(frozen=True, eq=False)

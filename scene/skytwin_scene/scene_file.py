@@ -6,14 +6,14 @@ from pathlib import Path
 import tomli_w
 from pydantic import BaseModel, ConfigDict
 
+from skytwin_core.files.access import expanded, read_toml, written_whole
+from skytwin_core.geometry.bounds import require_in_range
+from skytwin_core.geometry.georeference import Georeference
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
 from skytwin_scene.annotations import Landmark, Outline
-from skytwin_scene.coordinates import require_in_range
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import expanded, read_toml, written_whole
-from skytwin_scene.georeference import Georeference
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
-from skytwin_scene.validation import validated
 
 FORMAT = 1
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats, Vec3
+from skytwin_core.utils.arrays import Floats, Vec3
 
 _SHADES = 2048
 

@@ -7,11 +7,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from skytwin_scene.arrays import Vec3
-from skytwin_scene.camera import Camera, Intrinsics, Look
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_json
-from skytwin_scene.validation import validated
+from skytwin_core.files.access import read_json
+from skytwin_core.geometry.camera import Camera, Intrinsics, Look
+from skytwin_core.utils.arrays import Vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
 
 MAX_SIDE = 8192
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.commands import skytwin
-from tests.dojo_files import evaluate, task_row, write_partition, write_run
+from tests.support.commands import skytwin
+from tests.support.files.aerialdojo import evaluate, task_row, write_partition, write_run
 
 ROWS = [task_row(n, goal=(10 + n, 0, -5)) for n in range(3)]
 

@@ -1,8 +1,8 @@
 import pytest
 from typer.testing import CliRunner
 
-from skytwin.cli import app
-from tests.autopilot import Options, flying, write_build
+from skytwin.cli.main import app
+from tests.fakes.px4 import Options, flying, write_build
 
 pytestmark = pytest.mark.real_time
 

@@ -7,13 +7,20 @@ import numpy as np
 import pytest
 
 import skytwin
-from skytwin.exports import picking, table
-from skytwin_replay.recording.follower import read_recording
-from skytwin_replay.recording.rewriting import write_episode
-from skytwin_replay.task import Task
-from skytwin_scene.errors import SkyTwinError
-from tests import dojo_files, samples
-from tests.exporting import FORMULA, export, flight_log, no_analytics  # noqa: F401
+from skytwin.export import csv as table
+from skytwin.export import select
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.mcap.export import write_episode
+from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.task import Task
+from tests.support import samples
+from tests.support.exporting import (
+    FORMULA,
+    export,
+    flight_log,
+    no_analytics,  # noqa: F401
+)
+from tests.support.files import aerialdojo
 
 
 @pytest.fixture
@@ -69,10 +76,10 @@ def test_a_spreadsheet_runs_none_of_the_text(tmp_path):
 
 
 def test_many_episodes_for_a_format_of_one_come_with_addresses_that_work(tmp_path):
-    rows = [dojo_files.task_row(str(id), goal=(10 + id, 0, -5)) for id in range(2)]
-    dojo_files.write_partition(tmp_path / "tasks", rows)
-    consoles = [dojo_files.evaluate(n, row, "F" * (n + 2) + ".") for n, row in enumerate(rows)]
-    run = dojo_files.write_run(tmp_path / "run", consoles, summary=None)
+    rows = [aerialdojo.task_row(str(id), goal=(10 + id, 0, -5)) for id in range(2)]
+    aerialdojo.write_partition(tmp_path / "tasks", rows)
+    consoles = [aerialdojo.evaluate(n, row, "F" * (n + 2) + ".") for n, row in enumerate(rows)]
+    run = aerialdojo.write_run(tmp_path / "run", consoles, summary=None)
     rest = "--tasks", tmp_path / "tasks", "--to", tmp_path / "a.mcap"
     with pytest.raises(SkyTwinError, match="holds one episode, and this is 2") as refusal:
         export(run, *rest)
@@ -88,7 +95,7 @@ def test_an_episode_file_remembers_the_scene_that_was_given(rollouts, tmp_path):
 
 
 def test_a_search_with_no_path_has_no_track(tmp_path):
-    run = dojo_files.write_run(tmp_path, [dojo_files.evaluate(0, dojo_files.task_row("0"), "F.")])
+    run = aerialdojo.write_run(tmp_path, [aerialdojo.evaluate(0, aerialdojo.task_row("0"), "F.")])
     with pytest.raises(SkyTwinError, match="holds no path"):
         export(run / "results.jsonl", run / "console.txt", "--to", tmp_path / "a.csv")
 
@@ -107,9 +114,9 @@ def test_a_damaged_neighbour_matters_only_where_it_was_asked_for(log, tmp_path):
 def test_loose_files_form_one_run_except_in_a_film(tmp_path):
     (tmp_path / "c#1.mcap").touch()
     paths = [tmp_path / "a.mcap", tmp_path, tmp_path / "b.ulg#2", tmp_path / "c#1.mcap"]
-    names = [[pick.name for pick in picks] for picks in picking.grouped(paths, apart=False)]
+    names = [[pick.name for pick in picks] for picks in select.grouped(paths, apart=False)]
     assert names == [[None, "2", None], [None]]
-    assert len(picking.grouped(paths, apart=True)) == 4
+    assert len(select.grouped(paths, apart=True)) == 4
 
 
 @pytest.mark.parametrize("flags", [["--draft"], ["--camera", "chase"]])

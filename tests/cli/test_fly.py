@@ -8,15 +8,15 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from skytwin.commands.fly import fly
-from skytwin_hil.driver import drive
+from skytwin.cli.commands.fly import fly
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.flight.runner import drive
 from skytwin_hil.policies.expert import Expert
-from skytwin_hil.spec import Part
-from skytwin_replay.recording.follower import read_recording
-from skytwin_scene.errors import SkyTwinError
-from tests.dojo_files import task_row, write_partition
-from tests.hil.yard import arc_task, flight_of, flown, wall_task, write_yard
-from tests.lerobot_files import FIRST_IMAGE, Demonstration, line, whose, write_dataset
+from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.mcap.reader import read_recording
+from tests.support.files.aerialdojo import task_row, write_partition
+from tests.support.files.lerobot import FIRST_IMAGE, Demonstration, line, whose, write_dataset
+from tests.support.scenes.yard import arc_task, flight_of, flown, wall_task, write_yard
 
 POLICIES = """
 import concurrent.futures, json, numpy, pathlib, threading, time

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from skytwin.cli import app
-from skytwin_replay.gates import score_names
-from skytwin_replay.rules import Rules
-from skytwin_scene.errors import SkyTwinError
-from tests.dojo_files import evaluate, task_row, write_partition
-from tests.dojo_files import write_run as write_searches
-from tests.samples import landing_rows, write_rollout, write_run
+from skytwin.cli.main import app
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.runs.gates.definition import score_names
+from tests.support.files.aerialdojo import evaluate, task_row, write_partition
+from tests.support.files.aerialdojo import write_run as write_searches
+from tests.support.samples import landing_rows, write_rollout, write_run
 
 
 def run(*arguments):

@@ -10,12 +10,12 @@ import pytest
 import rerun as rr
 
 import skytwin
-from skytwin.cli import app
-from skytwin.commands import inputs
-from skytwin.exports import film, table
-from skytwin_scene.errors import SkyTwinError
-from skytwin_viewer.film.video import write_video
-from tests.exporting import no_analytics  # noqa: F401
+from skytwin.cli.main import app
+from skytwin.cli.options import inputs
+from skytwin.export import csv, video
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_viewer.video.encoder import write_video
+from tests.support.exporting import no_analytics  # noqa: F401
 
 STORED = Path(__file__).parents[1] / "stored"
 VIEWS = Path(__file__).parents[2] / "configs/views.json"
@@ -50,7 +50,7 @@ def folder(tmp_path, monkeypatch):
     def one_frame(runs, file, choices):
         write_video(file, [PIL.Image.new("RGB", (16, 16))], (16, 16), 1, 30)
 
-    monkeypatch.setattr(film, "export", one_frame)
+    monkeypatch.setattr(video, "export", one_frame)
 
 
 def write_users_own(path):
@@ -145,7 +145,7 @@ def test_a_file_that_appears_during_the_work_is_kept(monkeypatch):
         partial.write_text("ours")
         Path("a.csv").write_text("theirs")
 
-    monkeypatch.setattr(table, "write_csv", write_csv)
+    monkeypatch.setattr(csv, "write_csv", write_csv)
     with pytest.raises(SkyTwinError, match="add --force"):
         run("export v1/landing.mcap --to a.csv")
     assert Path("a.csv").read_text() == "theirs"

@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from skytwin.cli import app
-from skytwin.tables.papers import markdown, paper_tables, print_paper_tables
-from skytwin_replay.rules import Rules
-from skytwin_scene.errors import SkyTwinError
-from tests import samples
+from skytwin.cli.main import app
+from skytwin.cli.output.paper_tables import markdown, paper_tables, print_paper_tables
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.scoring_config import Rules
 from tests.cli.test_tables import shown
-from tests.made_results import result, search
+from tests.support import samples
+from tests.support.made_results import result, search
 
 OFFICIAL = ("avg_tcr", "ndtw", "nsp", "cr", "cspl")
 

@@ -4,12 +4,12 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.ply import write_ply
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_scene.views_file import read_views
-from tests.commands import skytwin
 from tests.conftest import ROOT
-from tests.splat_samples import splats_at
+from tests.support.commands import skytwin
+from tests.support.scenes.splat_samples import splats_at
 
 VIEW = {
     "name": "ahead",

@@ -5,14 +5,21 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from skytwin.cli import app
-from skytwin.commands import scene_import
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.importing.rescaling import rescale_scene
-from skytwin_scene.opening import open_scene
-from tests.captures import contents, grid_obj, in_file, plaza, write_capture, write_export
-from tests.commands import skytwin
-from tests.splat_files import ply_bytes
+from skytwin.cli.commands.scene import import_
+from skytwin.cli.main import app
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.importers.rescale import rescale_scene
+from skytwin_scene.load import open_scene
+from tests.support.commands import skytwin
+from tests.support.files.splats import ply_bytes
+from tests.support.scenes.captures import (
+    contents,
+    grid_obj,
+    in_file,
+    plaza,
+    write_capture,
+    write_export,
+)
 
 CORNERS = [",".join(map(str, point)) for point in in_file([[-40, -40, 0], [40, -40, 0]])]
 MEASURE = ["--between", *CORNERS, "--distance", "80"]
@@ -67,7 +74,7 @@ def test_scale_opens_the_editor_on_the_new_scene_until_it_is_scaled(here, monkey
         rescale_scene(source, (0, 0, 0), (1, 0, 0), 27)
         return open_scene(source)
 
-    monkeypatch.setattr(scene_import, "run_editor", click_and_type)
+    monkeypatch.setattr(import_, "run_editor", click_and_type)
     said = run("scene", "import", "plaza.ply", "--out", "plaza", "--scale", "--no-mesh")
     assert "Next: skytwin fly --scene plaza" in said
     assert "Scale    set" in said

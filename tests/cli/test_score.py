@@ -9,10 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 import skytwin as api
-from skytwin.cli import app
-from skytwin.commands.outputs import write_json
-from tests.commands import skytwin
-from tests.samples import landing_rows, write_rollout, write_run
+from skytwin.cli.main import app
+from skytwin.cli.options.outputs import write_json
+from tests.support.commands import skytwin
+from tests.support.samples import landing_rows, write_rollout, write_run
 
 METRICS = {
     "task_done",
@@ -155,6 +155,6 @@ def test_help_shows_what_to_type_and_no_python_types(usage):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, skytwin.cli; print(*sys.modules)"
+    code = "import sys, skytwin.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "numba", "viser", "scipy", "pydantic"} & set(loaded)

@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from skytwin.tables.comparison import print_comparison
-from skytwin.tables.page import Page
-from skytwin.tables.run import print_run
-from skytwin_replay.comparison import compare
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import Run
-from skytwin_replay.scenes import Scenes
-from skytwin_replay.summary import summarise
-from skytwin_replay.verdict import Diagnosis, Finding, StageResult
-from tests.made_results import result, search
+from skytwin.cli.output.comparison import print_comparison
+from skytwin.cli.output.console import Page
+from skytwin.cli.output.run import print_run
+from skytwin_replay.analysis.verdict import Diagnosis, Finding, StageResult
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.comparison.compare import compare
+from skytwin_replay.runs.run import Run
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.runs.summary import summarise
+from tests.support.made_results import result, search
 
 SCORES = ["tcr@1", "tcr@2", "tcr@5", "avg_tcr", "ndtw", "ntp", "progress@5", "progress@10", "cspl"]
 

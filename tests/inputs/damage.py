@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
-from skytwin_replay.recording import layout
-from skytwin_replay.recording.messages import text_message
+from skytwin_replay.episode.mcap import schema as layout
+from skytwin_replay.episode.mcap.messages import text_message
 
 _VALUE = re.compile(rb'"[^"\n]*"(?!:)|(?<![\w."])-?\d[\d.e+-]*|\[[^][\n]*\]|true|false|null')
 _NUMBERS = ["NaN", "nan", "inf", "-Infinity", "1e308", "-1e200", "1e-320", "0", "-1", "0.5", "²"]

@@ -7,24 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin.commands.inputs import read_rules
-from skytwin_hil.addresses import sources_at
-from skytwin_hil.choices import interface_part, vehicle_part
+from skytwin.cli.options.inputs import read_rules
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.flight.options import interface_part, vehicle_part
 from skytwin_hil.policies import policy_part
-from skytwin_hil.px4.parameters import check_parameters, read_parameters
 from skytwin_hil.vehicles.airframe import load_airframe
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.importing.terra_frames import read_frame
-from skytwin_scene.opening import open_scene
-from skytwin_scene.splat_source import open_source
+from skytwin_hil.vehicles.px4.parameters import check_parameters, read_parameters
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.addresses import sources_at
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.importers.terra.frames import read_frame
+from skytwin_scene.load import open_scene
+from skytwin_scene.splats.source import open_source
 from skytwin_scene.views_file import read_views
-from tests import bag_files, dojo_files, lerobot_files, log_files, samples, splat_files
 from tests.inputs import damage, runs
-from tests.splat_samples import random_splats
+from tests.support import samples
+from tests.support.files import aerialdojo, bags, lerobot, logs
+from tests.support.files import splats as splat_files
+from tests.support.scenes.splat_samples import random_splats
 
 ROOT = Path(__file__).parents[2]
 METADATA = (
@@ -82,29 +84,29 @@ def _rollout(folder):
 
 
 def _dojo(folder):
-    row = dojo_files.task_row(0)
-    dojo_files.write_partition(folder / "tasks", [row])
-    dojo_files.write_run(folder / "U_Mill_0_B_Test", [dojo_files.evaluate(0, row, "FF<F.")])
+    row = aerialdojo.task_row(0)
+    aerialdojo.write_partition(folder / "tasks", [row])
+    aerialdojo.write_run(folder / "U_Mill_0_B_Test", [aerialdojo.evaluate(0, row, "FF<F.")])
     config = "output: results.jsonl\ntask_file: SemanticOGS/U_Mill_0_B_Test\nsuccess_distance: 3\n"
     _put(folder, {"U_Mill_0_B_Test/run.yaml": config})
 
 
 def _dojo_recording(folder):
-    recording = dojo_files.write_recording(folder, dojo_files.task_row(0), "F<F")
+    recording = aerialdojo.write_recording(folder, aerialdojo.task_row(0), "F<F")
     for index in (*folder.glob("*/collected*"), *recording.parent.glob("collected*")):
         index.unlink()
 
 
 def _dojo_index(folder):
-    recording = dojo_files.write_recording(folder, dojo_files.task_row(0), "F<F")
+    recording = aerialdojo.write_recording(folder, aerialdojo.task_row(0), "F<F")
     for other in (*folder.glob("*/collected*"), *recording.glob("trajectory_*")):
         other.unlink()
 
 
 def _lerobot(version, codec=None):
     listed = {"state_offset_m": [0.0, 1.0, -80.0], "scene_source": "gone", "task_id": "0"}
-    shown = lerobot_files.Demonstration(lerobot_files.line(6), listed=listed)
-    return lambda folder: lerobot_files.write_dataset(folder, [shown], version, codec)
+    shown = lerobot.Demonstration(lerobot.line(6), listed=listed)
+    return lambda folder: lerobot.write_dataset(folder, [shown], version, codec)
 
 
 def _track(folder):
@@ -113,7 +115,7 @@ def _track(folder):
 
 
 def _bag(storage):
-    return lambda folder: bag_files.write_bag(folder / "bag", {"/pose": bag_files.poses()}, storage)
+    return lambda folder: bags.write_bag(folder / "bag", {"/pose": bags.poses()}, storage)
 
 
 def _scene(folder, file):
@@ -228,8 +230,8 @@ BINARY = {
     "lerobot data": Kind(_lerobot("v2.1"), "data/*/*", _scores, damage.raw),
     "lerobot v3 list": Kind(_lerobot("v3.0"), "meta/episodes/*/*", _scores, damage.raw),
     "lerobot video": Kind(_lerobot("v2.1", "libx264"), "**/*.mp4", _scores, damage.raw),
-    "ulog": Kind(lambda f: log_files.write_ulog(f / "a.ulg"), "*", _scores, damage.raw),
-    "tlog": Kind(lambda f: log_files.Tlog().fly().write(f / "a.tlog"), "*", _scores, damage.raw),
+    "ulog": Kind(lambda f: logs.write_ulog(f / "a.ulg"), "*", _scores, damage.raw),
+    "tlog": Kind(lambda f: logs.Tlog().fly().write(f / "a.tlog"), "*", _scores, damage.raw),
     "mcap bag": Kind(_bag("mcap"), "bag/*.mcap", _scores, damage.raw),
     "sqlite bag": Kind(_bag("sqlite"), "bag/*.db3", _scores, damage.raw),
 }

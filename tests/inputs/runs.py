@@ -7,10 +7,10 @@ from unittest import mock
 
 from typer.testing import CliRunner
 
-from skytwin.cli import app
-from skytwin_scene.files import cache_dir
-from tests import dojo_files
-from tests.hil.yard import write_yard
+from skytwin.cli.main import app
+from skytwin_core.files.access import cache_dir
+from tests.support.files import aerialdojo
+from tests.support.scenes.yard import write_yard
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -67,8 +67,8 @@ def command(*words):
 
 def write_suite(folder):
     write_yard(folder / "yard")
-    row = dojo_files.task_row(0)
-    task_file = dojo_files.write_partition(folder / "tasks", [row])
+    row = aerialdojo.task_row(0)
+    task_file = aerialdojo.write_partition(folder / "tasks", [row])
     shutil.copy(STORED / "v1/landing.mcap", folder / "tasks")
     shutil.copytree(STORED / "run-v1/run/calm", folder / "earlier")
     poses = [{"position_ned_m": [x, 0, -5], "quaternion_xyzw": [0, 0, 0, 1]} for x in (0, 5, 9)]
@@ -107,6 +107,6 @@ def judged(folder, file):
     """By `view`, as far as its list of episodes, by `score` and by `compare`."""
     before, after, out = folder / "before", folder / "after", folder / "out"
     gated = "--gate", "success>=1", "--json", out / "a.json", "--junit", out / "a.xml"
-    with mock.patch("skytwin.viewing.serve", lambda library, *_: library.shelf.index()):
+    with mock.patch("skytwin.cli.view_server.serve", lambda library, *_: library.shelf.index()):
         command("view", before, after, "--no-browser")
     return command("score", after, *gated), command("compare", before, after, *gated)

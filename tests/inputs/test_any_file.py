@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from skytwin_scene.errors import SkyTwinError
+from skytwin_core.utils.errors import SkyTwinError
 from tests.inputs.kinds import KINDS, ROOT, TEXT, sample_of
 
 ROUNDS = int(os.environ.get("SKYTWIN_FUZZ_ROUNDS", 4))

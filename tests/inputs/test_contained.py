@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from skytwin.cli import app
-from tests.samples import landing_task, record_steps, start_recording, write_yard
+from skytwin.cli.main import app
+from tests.support.samples import landing_task, record_steps, start_recording, write_yard
 
 ESCAPE = "../../../../../../escaped"
 

@@ -18,15 +18,15 @@ import zstandard
 from mcap.data_stream import RecordBuilder
 from mcap.records import Chunk
 
+from skytwin_core.files import images
+from skytwin_core.files.access import MAX_NESTING, parse_json, read_toml
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.mcap import chunks
 from skytwin_replay.readers.lerobot import parquet
-from skytwin_replay.recording import chunks
-from skytwin_scene import pictures
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import MAX_NESTING, parse_json, read_toml
-from skytwin_scene.mesh_file import read_mesh
-from tests import samples
+from skytwin_scene.mesh.load import read_mesh
 from tests.inputs.kinds import KINDS, METADATA
 from tests.inputs.memory import within_mib
+from tests.support import samples
 
 
 @pytest.fixture
@@ -80,14 +80,14 @@ def test_only_the_usual_kinds_of_picture_are_decoded(kind):
     file = io.BytesIO()
     PIL.Image.new("RGB", (2, 2)).save(file, kind)
     with pytest.raises(SkyTwinError, match="PNG, JPEG"):
-        pictures.decode_image(file.getvalue(), "goal.png")
+        images.decode_image(file.getvalue(), "goal.png")
 
 
 def test_a_picture_past_the_limit_is_not_decoded():
     file = io.BytesIO()
     PIL.Image.new("1", (8193, 8192)).save(file, "PNG")
     with within_mib(20), pytest.raises(SkyTwinError, match="limit"):
-        pictures.decode_image(file.getvalue(), "goal.png")
+        images.decode_image(file.getvalue(), "goal.png")
 
 
 @pytest.mark.parametrize(

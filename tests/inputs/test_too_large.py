@@ -13,15 +13,19 @@ from mcap.data_stream import RecordBuilder
 from mcap.records import Channel, Chunk, Message, Schema
 
 import skytwin
+from skytwin_core.files import images
+from skytwin_core.utils import memory
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.mcap import chunks, messages, reader
+from skytwin_replay.episode.mcap import schema as layout
+from skytwin_replay.episode.mcap.writer import MessageWriter
 from skytwin_replay.readers import video
-from skytwin_replay.readers.logs import bag_files, tlog, ulog
-from skytwin_replay.recording import chunks, follower, layout, messages
-from skytwin_replay.recording.writer import MessageWriter
-from skytwin_scene import memory, mesh_file, pictures
-from skytwin_scene.errors import SkyTwinError
-from tests import samples
+from skytwin_replay.readers.logs import tlog, ulog
+from skytwin_replay.readers.logs.bag import files
+from skytwin_scene.mesh import load
 from tests.inputs.kinds import KINDS
 from tests.inputs.memory import within_mib
+from tests.support import samples
 
 
 @pytest.fixture(autouse=True)
@@ -32,11 +36,11 @@ def _on_a_small_laptop(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "most_bytes", "limit"),
     [
-        ("obj", mesh_file.MAX_MESH_BYTES, "8 GiB"),
-        ("mesh.glb", mesh_file.MAX_MESH_BYTES, "8 GiB"),
+        ("obj", load.MAX_MESH_BYTES, "8 GiB"),
+        ("mesh.glb", load.MAX_MESH_BYTES, "8 GiB"),
         ("ulog", ulog.MAX_ULOG_BYTES, "16 GiB"),
         ("tlog", tlog.MAX_TLOG_BYTES, "4 GiB"),
-        ("dojo picture", pictures.MAX_PICTURE_BYTES, "512 MiB"),
+        ("dojo picture", images.MAX_PICTURE_BYTES, "512 MiB"),
     ],
 )
 def test_a_huge_file_is_refused_unread(sample, name, most_bytes, limit):
@@ -55,7 +59,7 @@ def test_a_small_gltf_cannot_unpack_to_a_huge_mesh(tmp_path, how):
     content["scenes"][0]["nodes"] = list(range(3))
     content["nodes"] = [{"mesh": 0}] * 3
     path.write_text(json.dumps(content))
-    assert len(mesh_file.read_mesh(path).faces) == 3 * 24
+    assert len(load.read_mesh(path).faces) == 3 * 24
     if how == "placed often":
         content["meshes"][0]["primitives"] *= 2000
         content["nodes"] *= 1000
@@ -63,7 +67,7 @@ def test_a_small_gltf_cannot_unpack_to_a_huge_mesh(tmp_path, how):
         content["accessors"].append({"componentType": 5126, "type": "VEC3", "count": 10**9})
     path.write_text(json.dumps(content))
     with within_mib(20), pytest.raises(SkyTwinError, match=r"yard\.gltf.*8 GiB, the limit"):
-        mesh_file.read_mesh(path)
+        load.read_mesh(path)
 
 
 def test_a_video_of_huge_frames_is_not_decoded(sample, monkeypatch):
@@ -125,28 +129,28 @@ def exported(path, step_count, messages_of):
 
 
 def test_large_black_frames_open_however_tightly_they_pack(tmp_path, monkeypatch):
-    monkeypatch.setattr(follower, "FREE_TEXT_BYTES", 0)
+    monkeypatch.setattr(reader, "FREE_TEXT_BYTES", 0)
     frame = messages.image_message(0, "eye", np.zeros((2160, 3840, 3), np.uint8))
     path = exported(tmp_path / "a.mcap", 6000, lambda _: [(layout.frames_topic("eye"), frame)])
     assert 6000 * len(frame.data) > 1000 * path.stat().st_size
-    frames = follower.read_recording(path).frames
+    frames = reader.read_recording(path).frames
     assert (len(frames), frames[-1].load().shape) == (6000, (2160, 3840, 3))
 
 
 def test_a_motionless_hover_at_a_high_rate_opens(tmp_path):
     pose, topic = samples.landing_task().route.pose(0), layout.TRACK_TOPICS["true"]
     same = [(topic, messages.pose_message(0, pose))]
-    track = follower.read_recording(exported(tmp_path / "a.mcap", 20_000, lambda _: same)).true
+    track = reader.read_recording(exported(tmp_path / "a.mcap", 20_000, lambda _: same)).true
     assert len(track) == 20_000
     assert (track.positions_m == pose.position_m).all()
 
 
 def test_replies_cannot_unpack_to_a_great_deal(tmp_path, monkeypatch):
-    monkeypatch.setattr(follower, "FREE_TEXT_BYTES", 2**20)
+    monkeypatch.setattr(reader, "FREE_TEXT_BYTES", 2**20)
     said = messages.text_message({"step": 0, "action": None, "reply": "!" * 2**20})
     path = exported(tmp_path / "a.mcap", 100, lambda _: [(layout.DECISION, said)])
     with within_mib(60), pytest.raises(SkyTwinError, match=r"a\.mcap.*1,000 times its size"):
-        follower.read_recording(path)
+        reader.read_recording(path)
 
 
 def test_an_episode_is_read_whole_though_it_is_deleted_meanwhile(tmp_path):
@@ -160,7 +164,7 @@ def test_an_episode_is_read_whole_though_it_is_deleted_meanwhile(tmp_path):
 
 def test_a_larger_computer_reads_a_larger_file(sample, monkeypatch):
     file, read = sample("obj")
-    monkeypatch.setattr(mesh_file, "MAX_MESH_BYTES", file.stat().st_size - 1)
+    monkeypatch.setattr(load, "MAX_MESH_BYTES", file.stat().st_size - 1)
     with pytest.raises(SkyTwinError, match="the limit"):
         read()
     monkeypatch.setattr(memory, "installed_bytes", lambda: 16 * 2**30)
@@ -178,7 +182,7 @@ def test_a_video_in_an_unknown_codec_is_named(sample):
 @pytest.mark.parametrize("name", ["mcap bag", "sqlite bag"])
 def test_a_bag_is_refused_as_soon_as_it_passes_a_limit(sample, monkeypatch, name, limit):
     file, read = sample(name)
-    monkeypatch.setattr(bag_files, limit, 200)
+    monkeypatch.setattr(files, limit, 200)
     with pytest.raises(SkyTwinError, match=f"{file.name}.*past the limit"):
         read()
 

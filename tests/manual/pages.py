@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 from typer.main import get_command
 
-from skytwin.cli import app
+from skytwin.cli.main import app
 from tests.conftest import ROOT
 
 MARKDOWN = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]

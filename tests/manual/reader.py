@@ -13,9 +13,9 @@ from urllib.request import ProxyHandler, build_opener
 from typer.testing import CliRunner
 
 import skytwin
-from skytwin.cli import app
-from skytwin_hil.choices import read_vehicle
-from skytwin_scene.demo_scene import demo_scene_file
+from skytwin.cli.main import app
+from skytwin_hil.flight.options import read_vehicle
+from skytwin_scene.procedural.load import demo_scene_file
 from tests.manual import stand_ins
 
 _VARIABLES = {"HF_LEROBOT_HOME": ".", "HUGE_DATA_3D_ROOT": "data_3d", "STAGES": "stage_annotations"}

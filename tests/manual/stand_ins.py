@@ -4,13 +4,14 @@ import shutil
 from functools import partial
 
 import skytwin
-from skytwin_scene.georeference import Georeference
-from skytwin_scene.ply import write_ply
+from skytwin_core.geometry.georeference import Georeference
 from skytwin_scene.scene_file import SceneFile, scene_file_content
-from tests import captures, lerobot_files, log_files, splat_files
+from skytwin_scene.splats.formats.ply import write_ply
 from tests.conftest import ROOT
+from tests.eval.suites.suites import evaluate
 from tests.manual import pages
-from tests.suites.suites import evaluate
+from tests.support.files import lerobot, logs, splats
+from tests.support.scenes import captures
 
 YARD = ROOT / "configs" / "scenes" / "yard"
 POLICIES = '''
@@ -66,11 +67,11 @@ def makers(data):
             _site(to.parent / "site"), [to.stem], to.parent
         ),
         ("task_overall",): _datasets,
-        ("flight.ulg",): log_files.write_ulog,
-        ("day.tlog",): lambda to: log_files.Tlog().fly().fly(after_s=100).write(to),
+        ("flight.ulg",): logs.write_ulog,
+        ("day.tlog",): lambda to: logs.Tlog().fly().fly(after_s=100).write(to),
         ("site", "my_site"): _site,
         ("garden", "scenes/yard"): _bare_scene,
-        ("garden.spz",): lambda to: to.write_bytes(splat_files.spz_bytes(captures.plaza())),
+        ("garden.spz",): lambda to: to.write_bytes(splats.spz_bytes(captures.plaza())),
         ("capture.ply",): lambda to: write_ply(to, captures.plaza()),
         ("survey",): lambda to: captures.write_export(to, [captures.plaza()]),
     }
@@ -101,9 +102,9 @@ def _orbit(scene, names, to):
 
 
 def _datasets(to):
-    flights = [lerobot_files.Demonstration(lerobot_files.line(4), index=n) for n in (11, 12)]
+    flights = [lerobot.Demonstration(lerobot.line(4), index=n) for n in (11, 12)]
     for split in ("test_seen", "test_unseen"):
-        lerobot_files.write_dataset(to / split, flights)
+        lerobot.write_dataset(to / split, flights)
 
 
 def _site(to):

@@ -1,12 +1,12 @@
 import pytest
 
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
-from skytwin_viewer.library import Library
-from tests.browser import chromium, launched
-from tests.samples import write_run
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_viewer.model.catalog import Library
+from tests.support.browser import chromium, launched
+from tests.support.samples import write_run
 
 
 @pytest.fixture

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from skytwin_replay.episode import Event
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
-from skytwin_scene.frames import Pose
-from skytwin_viewer.library import Library
-from skytwin_viewer.state import ViewState
-from tests.samples import landing_task, start_recording
+from skytwin_core.geometry.transforms import Pose
+from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.model.catalog import Library
+from tests.support.samples import landing_task, start_recording
 
 START_S = 10.0
 INVALID_S = (13.0, 14.0)

@@ -4,10 +4,10 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-from skytwin_replay.readers.source import Source
-from skytwin_replay.verdict import Diagnosis
-from tests.filming import flight, run_of
-from tests.hil.yard import wall_task
+from skytwin_replay.analysis.verdict import Diagnosis
+from skytwin_replay.readers.base import Source
+from tests.support.filming import flight, run_of
+from tests.support.scenes.yard import wall_task
 
 CAUSES = ("none", "none", "collision", "drift", "early_stop", "wrong_altitude", "unknown")
 TASKS = ("landing", "orbit-h", "mapping", "traversal")

@@ -6,14 +6,14 @@ import re
 
 import numpy as np
 
-from skytwin_replay.episode import Event
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import load_run
-from skytwin_replay.scenes import Scenes
-from skytwin_replay.task import Task
-from skytwin_scene.frames import Pose
-from tests import samples
+from skytwin_core.geometry.transforms import Pose
+from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.task import Task
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+from tests.support import samples
 
 FLIGHTS = {
     "faithful": samples.landing_rows(),

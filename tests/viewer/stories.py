@@ -3,9 +3,9 @@
 from dataclasses import replace
 from unittest import mock
 
-from skytwin_replay.patterns import Pattern
-from skytwin_viewer.library import Entry
-from skytwin_viewer.shown import Shown
+from skytwin_replay.runs.patterns import Pattern
+from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.episode.view import Shown
 
 STORY = ("Turned to the east.", "Flew 14 m north of its line.", "Came down by the shed.")
 """A line for each stage of the sample landing."""
@@ -39,6 +39,6 @@ def stub_patterns(monkeypatch, text):
         return (Pattern("stage", f"{text} {failed} fail.", failed, len(results)),) if failed else ()
 
     finder = mock.Mock(side_effect=find)
-    for module in "skytwin_replay.summary", "skytwin_viewer.patterns":
+    for module in "skytwin_replay.runs.summary", "skytwin_viewer.model.patterns":
         monkeypatch.setattr(f"{module}.patterns_of", finder)
     return finder

@@ -11,36 +11,39 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from skytwin_replay.verdict import Cause
+from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_replay.analysis.verdict import Cause
 from skytwin_scene.annotations import Landmark, Outline
-from skytwin_scene.camera import Camera, Intrinsics
-from skytwin_viewer import palette, panels
-from skytwin_viewer.drawing.marks import draw_marks, mark_layer
-from skytwin_viewer.film import Film
-from skytwin_viewer.film.quality import DRAFT
-from skytwin_viewer.film.story_card import story_card
-from skytwin_viewer.framing import FOV_RAD, overview_of
-from skytwin_viewer.library import Library
-from skytwin_viewer.marks import Mark, marks_of, uncrowded
-from skytwin_viewer.options import Options
-from skytwin_viewer.panels.captions import captions
-from skytwin_viewer.panels.scores import score_table
-from skytwin_viewer.panels.timeline import timeline
-from skytwin_viewer.presenter import Presenter
+from skytwin_viewer.app import panels
+from skytwin_viewer.app.options import Options
+from skytwin_viewer.app.panels.captions import captions
+from skytwin_viewer.app.presentation import Presenter
+from skytwin_viewer.app.scene3d.marks import draw_marks, mark_layer
+from skytwin_viewer.app.server import Viewer
+from skytwin_viewer.app.session import prepare
+from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.model import palette
+from skytwin_viewer.model.camera import FOV_RAD, overview_of
+from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.episode.marks import Mark, marks_of, uncrowded
+from skytwin_viewer.model.episode.scores import score_table
+from skytwin_viewer.model.episode.story import StoryLine, story_of, tags_of
+from skytwin_viewer.model.episode.timeline import timeline
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.labels import CAUSES
 from skytwin_viewer.report import report
-from skytwin_viewer.report.words import CAUSES
-from skytwin_viewer.rerun_view.saving import write_rrd
-from skytwin_viewer.server import Viewer
-from skytwin_viewer.session import prepare
-from skytwin_viewer.shown import Shown
-from skytwin_viewer.state import ViewState
-from skytwin_viewer.story import StoryLine, story_of, tags_of
-from tests.browser import visit
-from tests.exporting import no_analytics  # noqa: F401
-from tests.filming import count_near, pixel_of
-from tests.samples import record_steps, start_recording, wait_for
-from tests.viewer import flights, test_rerun
+from skytwin_viewer.rerun.saving import write_rrd
+from skytwin_viewer.video import Film
+from skytwin_viewer.video.overlays.story_card import story_card
+from skytwin_viewer.video.quality import DRAFT
+from tests.support.browser import visit
+from tests.support.exporting import no_analytics  # noqa: F401
+from tests.support.filming import count_near, pixel_of
+from tests.support.samples import record_steps, start_recording, wait_for
+from tests.viewer import flights
+from tests.viewer.app.test_panels import MARKUP, tags_and_attributes
 from tests.viewer.report_runs import cards_in, landings
+from tests.viewer.rerun import test_rerun
 from tests.viewer.stories import (
     FAR_PLACE_M,
     STORY,
@@ -50,7 +53,6 @@ from tests.viewer.stories import (
     stub_patterns,
     with_results,
 )
-from tests.viewer.test_panels import MARKUP, tags_and_attributes
 
 
 @pytest.fixture

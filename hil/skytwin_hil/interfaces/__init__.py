@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from skytwin_core.utils.validation import validated
 from skytwin_hil.interfaces.aerialdojo import AerialDojo, AerialDojoSettings
+from skytwin_hil.interfaces.base import Interface
 from skytwin_hil.interfaces.huge_bench import HugeBench, HugeBenchSettings
 from skytwin_hil.interfaces.native import Native, NativeSettings
-from skytwin_hil.interfaces.protocol import Interface
-from skytwin_hil.spec import Part
-from skytwin_replay.episode import Episode
-from skytwin_replay.task import Task
+from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
-from skytwin_scene.validation import validated
 
 _ROLLOUT_SETTINGS = ("exec_steps", "smooth_overlap")
 

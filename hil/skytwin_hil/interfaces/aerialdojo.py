@@ -8,18 +8,18 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from skytwin_hil.errors import PolicyError
+from skytwin_core.files.png import png_bytes
+from skytwin_core.geometry.camera import Intrinsics
+from skytwin_core.geometry.transforms import Pose, wrap
+from skytwin_core.utils.arrays import Floats, Image
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.aerialdojo_fields import history_item, ned_pose, sensors, task_row
-from skytwin_hil.interfaces.protocol import Situation
-from skytwin_hil.motion import Command, Move
-from skytwin_replay import aerialdojo
-from skytwin_replay.aerialdojo import Action
-from skytwin_replay.task import Task
-from skytwin_scene.arrays import Floats, Image
-from skytwin_scene.camera import Intrinsics
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.frames import Pose, wrap
-from skytwin_scene.png import png_bytes
+from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.vehicles.errors import PolicyError
+from skytwin_hil.vehicles.types import Command, Move
+from skytwin_replay.episode.conventions import aerialdojo
+from skytwin_replay.episode.conventions.aerialdojo import Action
+from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
 
 MAX_RANGE_M = 65.535

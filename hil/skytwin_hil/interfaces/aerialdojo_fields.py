@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from skytwin_hil.interfaces.protocol import Situation
-from skytwin_replay.aerialdojo import BUDGETS, ned_from_wxyz, swap_ned
-from skytwin_replay.task import Task
-from skytwin_scene.arrays import Floats
-from skytwin_scene.files import cache_dir, written_whole
-from skytwin_scene.frames import Pose
-from skytwin_scene.georeference import Georeference
+from skytwin_core.files.access import cache_dir, written_whole
+from skytwin_core.geometry.georeference import Georeference
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats
+from skytwin_hil.interfaces.base import Situation
+from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, ned_from_wxyz, swap_ned
+from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
 
 _GRAVITY_NED_M_S2 = (0.0, 0.0, 9.80665)

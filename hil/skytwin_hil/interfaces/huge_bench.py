@@ -7,18 +7,18 @@ import numpy as np
 import PIL.Image
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from skytwin_hil.errors import PolicyError
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.geometry.transforms import Pose, wrap
+from skytwin_core.utils.arrays import Floats, Ints, Vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.interfaces.base import Situation
 from skytwin_hil.interfaces.extras import extras_of
 from skytwin_hil.interfaces.huge_bench_frame import range_warnings, state_offset_m
-from skytwin_hil.interfaces.numbers import flyable
-from skytwin_hil.interfaces.protocol import Situation
-from skytwin_hil.motion import Command, Move
-from skytwin_replay import huge_bench
-from skytwin_replay.task import Task
-from skytwin_scene.arrays import Floats, Ints, Vec3
-from skytwin_scene.camera import Mount
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.frames import Pose, wrap
+from skytwin_hil.interfaces.validate import flyable
+from skytwin_hil.vehicles.errors import PolicyError
+from skytwin_hil.vehicles.types import Command, Move
+from skytwin_replay.episode.conventions import huge_bench
+from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
 
 HORIZON = 20

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats, Vec3, vec3
+from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_scene.scene import Scene
 
 SCENES = frozenset(

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from skytwin_hil.errors import PolicyError
-from skytwin_hil.interfaces.numbers import flyable
-from skytwin_hil.interfaces.protocol import Situation
-from skytwin_hil.motion import Command, Move
-from skytwin_replay.episode import NOMINAL_STEP_S
-from skytwin_replay.task import Task
-from skytwin_scene.arrays import Floats, Image, Vec3, vec3
-from skytwin_scene.camera import Intrinsics, Mount
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.frames import Pose
-from skytwin_scene.pictures import decode_image
+from skytwin_core.files.images import decode_image
+from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats, Image, Vec3, vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.interfaces.validate import flyable
+from skytwin_hil.vehicles.errors import PolicyError
+from skytwin_hil.vehicles.types import Command, Move
+from skytwin_replay.episode.episode import NOMINAL_STEP_S
+from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
 
 _T = TypeVar("_T")

@@ -1,8 +1,13 @@
 """The policies. A new kind is one file here, and one line in `kinds.KINDS`."""
 
-from skytwin_hil.policies.kinds import default_interface, describe, make_policy, with_usual_pacing
-from skytwin_hil.policies.objects import adapt
-from skytwin_hil.policies.parsing import policy_part
+from skytwin_hil.policies.chat.parsing import policy_part
+from skytwin_hil.policies.python.adapter import adapt
+from skytwin_hil.policies.registry import (
+    default_interface,
+    describe,
+    make_policy,
+    with_usual_pacing,
+)
 
 __all__ = [
     "adapt",

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from skytwin_hil.policies.protocol import Answer, Privileged
-from skytwin_replay.task import Route
-from skytwin_scene.errors import SkyTwinError
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.policies.base import Answer, Privileged
+from skytwin_replay.episode.task import Route
 
 _LOOK_AHEAD = 64
 

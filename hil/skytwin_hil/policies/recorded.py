@@ -4,17 +4,17 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from skytwin_hil.addresses import source_at
-from skytwin_hil.errors import PolicyError
+from skytwin_core.geometry.transforms import wrap
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces import flown_through
+from skytwin_hil.policies.base import Answer, Policy, Privileged
 from skytwin_hil.policies.expert import Expert
-from skytwin_hil.policies.protocol import Answer, Policy, Privileged
-from skytwin_hil.spec import Part
-from skytwin_replay.episode import Episode
-from skytwin_replay.readers.source import Lookup
-from skytwin_replay.task import Route
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.frames import wrap
+from skytwin_hil.vehicles.errors import PolicyError
+from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.task import Route
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.addresses import source_at
 
 
 class Settings(BaseModel):

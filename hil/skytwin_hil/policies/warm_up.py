@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skytwin_hil.policies.protocol import Answer
+from skytwin_hil.policies.base import Answer
 
 
 class EarlyAnswer:

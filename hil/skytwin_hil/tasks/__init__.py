@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.tasks import landmarks, outlines, search, traversal
-from skytwin_hil.tasks.drawing import Length, Request, plain_name
-from skytwin_replay.task import SEARCH_KINDS, Task, TaskKind
-from skytwin_scene.errors import SkyTwinError
+from skytwin_hil.tasks.sampling import Length, Request, plain_name
+from skytwin_replay.episode.task import SEARCH_KINDS, Task, TaskKind
 from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_hil.tasks.drawing import NoWayError, heading
+from skytwin_core.geometry.transforms import wrap
+from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_hil.tasks.sampling import NoWayError, heading
 from skytwin_hil.tasks.terrain import UP
-from skytwin_replay.task import Route
-from skytwin_scene.arrays import Floats, Ints
-from skytwin_scene.frames import wrap
-from skytwin_scene.mesh import Mesh
+from skytwin_replay.episode.task import Route
+from skytwin_scene.mesh.collision import Mesh
 
 CLEARANCE_M = 1.5
 POSE_CLEARANCE_M = math.hypot(CLEARANCE_M, 0.5)

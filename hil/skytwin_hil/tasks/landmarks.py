@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from skytwin_hil.tasks.drawing import Request, at_height
+from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks.route_builder import STEP_M, RouteBuilder, yaws_of
+from skytwin_hil.tasks.sampling import Request, at_height
 from skytwin_hil.tasks.terrain import Levels, levels_over
-from skytwin_replay.task import Route, Task, TaskKind
-from skytwin_scene.arrays import Floats
+from skytwin_replay.episode.task import Route, Task, TaskKind
 
 _FARTHEST_START_M = 60.0
 _START_ABOVE_LEVELS_M = (20.0, 40.0)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from skytwin_core.geometry.polyline import length_m
+from skytwin_core.geometry.transforms import wrap
+from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks import shapes
-from skytwin_hil.tasks.drawing import Request, UnfitError, at_height
+from skytwin_hil.tasks.instructions import cell_in_view, noun_for, side_of_view
 from skytwin_hil.tasks.route_builder import STEP_M, RouteBuilder, yaws_of
+from skytwin_hil.tasks.sampling import Request, UnfitError, at_height
 from skytwin_hil.tasks.terrain import levels_over
-from skytwin_hil.tasks.wording import cell_in_view, noun_for, side_of_view
-from skytwin_replay.polyline import length_m
-from skytwin_replay.task import Task, TaskKind
+from skytwin_replay.episode.task import Task, TaskKind
 from skytwin_scene.annotations import Outline
-from skytwin_scene.arrays import Floats
-from skytwin_scene.frames import wrap
 from skytwin_scene.scene import Scene
 
 OUTLINE_KINDS = {"inspection-b": "building", "inspection-r": "road", "mapping": "region"}

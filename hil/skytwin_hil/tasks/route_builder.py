@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from skytwin_replay.polyline import resample
-from skytwin_replay.task import Route, Stage, TaskKind
-from skytwin_scene.arrays import Floats
-from skytwin_scene.frames import Pose, wrap
+from skytwin_core.geometry.polyline import resample
+from skytwin_core.geometry.transforms import Pose, wrap
+from skytwin_core.utils.arrays import Floats
+from skytwin_replay.episode.task import Route, Stage, TaskKind
 
 STEP_M = 1.0
 TURN_STEP_RAD = math.radians(5)

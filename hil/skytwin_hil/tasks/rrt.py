@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from skytwin_hil.tasks.drawing import CLEARANCE_M, NoWayError
+from skytwin_core.geometry.polyline import resample
+from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks.route_builder import STEP_M
-from skytwin_replay.polyline import resample
-from skytwin_scene.arrays import Floats
-from skytwin_scene.mesh import Mesh
+from skytwin_hil.tasks.sampling import CLEARANCE_M, NoWayError
+from skytwin_scene.mesh.collision import Mesh
 
 _CHECK_EVERY_M = 0.2
 PLANNED_CLEARANCE_M = CLEARANCE_M + _CHECK_EVERY_M

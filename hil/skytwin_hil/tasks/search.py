@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_core.files.png import png_bytes
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_hil.tasks import hybrid_astar, viewpoints
-from skytwin_hil.tasks.drawing import Length, Request, UnfitError, heading
+from skytwin_hil.tasks.sampling import Length, Request, UnfitError, heading
 from skytwin_hil.tasks.terrain import UP, in_open_air, underground
-from skytwin_replay.task import Goal, Route, Task
+from skytwin_replay.episode.task import Goal, Route, Task
 from skytwin_scene.annotations import Landmark
-from skytwin_scene.arrays import Floats, vec3
-from skytwin_scene.camera import Camera
-from skytwin_scene.mesh import Mesh
-from skytwin_scene.png import png_bytes
+from skytwin_scene.mesh.collision import Mesh
 
 _START_ABOVE_ANCHOR_M = (-2.0, 6.0)
 _START_CLEARANCE_M = 2.0

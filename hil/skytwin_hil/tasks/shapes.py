@@ -8,9 +8,9 @@ import numpy as np
 import shapely
 from scipy.ndimage import uniform_filter1d
 
+from skytwin_core.geometry.polyline import arc_lengths_m, interpolate
+from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks.route_builder import STEP_M, yaws_of
-from skytwin_replay.polyline import arc_lengths_m, interpolate
-from skytwin_scene.arrays import Floats
 
 RING_OFFSET_M = 8.0
 PASS_SPACING_M = 32.0

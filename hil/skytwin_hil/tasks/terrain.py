@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from numpy.lib.stride_tricks import sliding_window_view
 
-from skytwin_scene.arrays import Bools, Floats
-from skytwin_scene.mesh import Mesh
+from skytwin_core.utils.arrays import Bools, Floats
+from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 
 UP = np.array([0.0, 0.0, 1.0])

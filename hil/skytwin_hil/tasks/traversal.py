@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_core.geometry.polyline import resample
+from skytwin_core.geometry.transforms import wrap
+from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks import rrt
-from skytwin_hil.tasks.drawing import CLEARANCE_M, Request, UnfitError, at_height, heading
+from skytwin_hil.tasks.instructions import noun_for
 from skytwin_hil.tasks.route_builder import TURN_STEP_RAD, RouteBuilder, yaws_of
+from skytwin_hil.tasks.sampling import CLEARANCE_M, Request, UnfitError, at_height, heading
 from skytwin_hil.tasks.terrain import UP, ground_z_m, in_open_air, under_open_sky, underground
-from skytwin_hil.tasks.wording import noun_for
-from skytwin_replay.polyline import resample
-from skytwin_replay.task import Route, Task
-from skytwin_scene.arrays import Floats
-from skytwin_scene.frames import wrap
-from skytwin_scene.mesh import Mesh
+from skytwin_replay.episode.task import Route, Task
+from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 
 _RUN_UP_M = (25.0, 45.0)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_hil.tasks.drawing import UnfitError, at_height, heading
+from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_core.geometry.polyline import resample
+from skytwin_core.utils.arrays import Floats
+from skytwin_hil.tasks.sampling import UnfitError, at_height, heading
 from skytwin_hil.tasks.terrain import UP, ground_z_m, under_open_sky
-from skytwin_replay.polyline import resample
 from skytwin_scene.annotations import Landmark
-from skytwin_scene.arrays import Floats
-from skytwin_scene.camera import Camera, Intrinsics
-from skytwin_scene.mesh import Mesh
+from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 
 _ANCHOR_GAP_M = 1.0

@@ -8,15 +8,20 @@ import importlib
 from types import ModuleType
 from typing import Any
 
-from skytwin_hil.piloting.operator import Operator, Terminal
-from skytwin_hil.spec import Part, pick
-from skytwin_hil.vehicles.protocol import Sortie, Vehicle
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.validation import validated
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_hil.vehicles.base import Sortie, Vehicle
+from skytwin_hil.vehicles.offboard.operator import Operator, Terminal
+from skytwin_replay.episode.config import Part, pick
 
-SIMULATED = {"kinematic": "kinematic", "quadrotor": "quadrotor", "px4": "px4"}
+SIMULATED = {"kinematic": "sim.kinematic", "quadrotor": "sim.quadrotor", "px4": "px4.sitl.vehicle"}
 """Their `make` gives a `Vehicle`."""
-REAL = {"hitl": "hitl", "mavlink": "mavlink", "mavros": "mavros", "dji": "dji"}
+REAL = {
+    "hitl": "px4.hitl",
+    "mavlink": "px4.external",
+    "mavros": "mavros.vehicle",
+    "dji": "dji.vehicle",
+}
 """They count as real on every address. Their `make` gives an `Aircraft`, in the pilot's process."""
 VEHICLES = SIMULATED | REAL
 
@@ -35,7 +40,7 @@ def make_vehicle(part: Part, sortie: Sortie, operator: Operator | None = None) -
         return vehicle
     if operator is None:
         raise not_from_here(part.kind)
-    from skytwin_hil.piloting.remote import Remote
+    from skytwin_hil.vehicles.offboard.process.proxy import Remote
 
     return Remote(part, sortie, operator)
 

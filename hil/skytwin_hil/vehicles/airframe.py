@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from skytwin_scene.arrays import Floats
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import expanded, read_toml
-from skytwin_scene.validation import validated
+from skytwin_core.files.access import expanded, read_toml
+from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
 
 GRAVITY_M_S2 = 9.80665
 

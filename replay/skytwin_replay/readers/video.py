@@ -7,9 +7,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skytwin_scene.arrays import Image
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.pictures import MAX_PIXELS
+from skytwin_core.files.images import MAX_PIXELS
+from skytwin_core.utils.arrays import Image
+from skytwin_core.utils.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream

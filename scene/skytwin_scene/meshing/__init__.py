@@ -1,6 +1,6 @@
 """A collision mesh from splats alone. docs/meshes.md describes the method and its accuracy."""
 
-from skytwin_scene.meshing.deriving import derive_mesh
-from skytwin_scene.meshing.saving import add_derived_mesh
+from skytwin_scene.meshing.pipeline import derive_mesh
+from skytwin_scene.meshing.save import add_derived_mesh
 
 __all__ = ["add_derived_mesh", "derive_mesh"]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_scene.arrays import Bools, Floats
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.splat_store import SplatStore
-from skytwin_scene.splats import Splats
+from skytwin_core.utils.arrays import Bools, Floats
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.store import SplatStore
 
 TILE_CELLS = 96
 HALO_CELLS = 6

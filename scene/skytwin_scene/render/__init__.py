@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from skytwin_scene.arrays import Image
-from skytwin_scene.camera import Camera
-from skytwin_scene.cut import levels_of
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.render.choice import uses_gsplat
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Image
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.render.backend import uses_gsplat
 from skytwin_scene.scene import Scene
+from skytwin_scene.splats.lod.select import levels_of
 
 LEAST_LOD_PX, MOST_LOD_PX = 0.5, 16
 """Any finer would be slower than an exact frame, and need far more memory."""
@@ -36,15 +36,15 @@ def renderer_for(scene: Scene, lod_px: float | None = None) -> Renderer | None:
     if scene.splats is not None and lod_px is not None:
         levels_of(scene.splats)  # Building them may take minutes, which no frame should wait for.
     if scene.splats is not None and uses_gsplat():
-        from skytwin_scene.render.gpu import GsplatRenderer
+        from skytwin_scene.render.gpu.renderer import GsplatRenderer
 
         return GsplatRenderer(scene.splats, scene.sky, lod_px=lod_px)
     if scene.splats is not None:
-        from skytwin_scene.render.cpu import CpuRenderer
+        from skytwin_scene.render.cpu.renderer import CpuRenderer
 
         return CpuRenderer(scene.splats, scene.sky, lod_px=lod_px)
     if scene.mesh is not None:
-        from skytwin_scene.render.clay import ClayRenderer
+        from skytwin_scene.render.mesh import ClayRenderer
 
         return ClayRenderer(scene.mesh, scene.sky)
     return None

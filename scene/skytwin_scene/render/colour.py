@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats
-from skytwin_scene.render.kernel import Triple, dot, f32, helper
-from skytwin_scene.splats import SH_C0
+from skytwin_core.utils.arrays import Floats
+from skytwin_scene.render.cpu.kernel import Triple, dot, f32, helper
+from skytwin_scene.splats.data import SH_C0
 
 
 @helper

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats, Ints
-from skytwin_scene.camera import Camera
-from skytwin_scene.render.kernel import Triple, View, f32, helper, kernel
-from skytwin_scene.render.rules import BLUR_PX2, REACH_SIGMAS
-from skytwin_scene.splat_store import Runs, SplatStore
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_scene.render.constants import BLUR_PX2, REACH_SIGMAS
+from skytwin_scene.render.cpu.kernel import Triple, View, f32, helper, kernel
+from skytwin_scene.splats.store import Runs, SplatStore
 
 X, Y, DEPTH = range(3)
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats, Ints
-from skytwin_scene.camera import Camera
-from skytwin_scene.cut import Gaze, cut_through
-from skytwin_scene.render.kernel import f32, kernel
-from skytwin_scene.splat_store import Runs, SplatStore
-from skytwin_scene.splats import Splats
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_scene.render.cpu.kernel import f32, kernel
+from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.lod.select import Gaze, cut_through
+from skytwin_scene.splats.store import Runs, SplatStore
 
 CROWD = 16
 """Merging pays only when the view holds this many splats for each square `lod_px` wide."""

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skytwin_scene.arrays import Floats, Ints
-from skytwin_scene.render import rules
+from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_scene.render import constants
 from skytwin_scene.render.colour import colour
-from skytwin_scene.render.cull import DEPTH, X, Y
-from skytwin_scene.render.kernel import (
+from skytwin_scene.render.cpu.kernel import (
     Triple,
     View,
     cross,
@@ -20,9 +19,10 @@ from skytwin_scene.render.kernel import (
     times,
     unrotated,
 )
-from skytwin_scene.render.tiles import any_open
-from skytwin_scene.splat_build import CHUNK_SPLATS
-from skytwin_scene.splats import Splats
+from skytwin_scene.render.cpu.tiles import any_open
+from skytwin_scene.render.cull import DEPTH, X, Y
+from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.store_build import CHUNK_SPLATS
 
 U, V, SHARP_X, SHEAR, SHARP_Y, FADE, RED, GREEN, BLUE = range(9)
 """A footprint's columns. At (dx, dy) from (U, V), its alpha is exp(−q), where
@@ -39,8 +39,8 @@ _PITCH = CHUNK_SPLATS + 16
 
 The compiler vectorises a loop only when it knows the strides, so the sheet and inputs are flat.
 """
-_BLUR_PX2 = f32(rules.BLUR_PX2)
-_MAX_FADE = f32(rules.MAX_FADE)
+_BLUR_PX2 = f32(constants.BLUR_PX2)
+_MAX_FADE = f32(constants.MAX_FADE)
 
 
 class Footprints(NamedTuple):

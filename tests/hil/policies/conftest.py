@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.hil.yard import write_yard
+from tests.support.scenes.yard import write_yard
 
 
 @pytest.fixture(scope="session")

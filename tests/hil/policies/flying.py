@@ -2,11 +2,11 @@
 
 from mcap.reader import make_reader
 
-from skytwin_hil.driver import drive
+from skytwin_hil.flight.runner import drive
 from skytwin_hil.policies import make_policy
-from skytwin_hil.spec import Part
-from skytwin_replay.recording.follower import read_recording
-from tests.hil.yard import flight_of
+from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.mcap.reader import read_recording
+from tests.support.scenes.yard import flight_of
 
 HUGE_BENCH = Part("huge-bench")
 AERIALDOJO = Part("aerialdojo", {"cameras": ["0"]})

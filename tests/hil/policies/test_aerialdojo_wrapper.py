@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from skytwin_core.files.png import png_bytes
 from skytwin_hil.policies import default_interface, policy_part
-from skytwin_replay.recording.follower import read_recording
-from skytwin_scene.png import png_bytes
+from skytwin_replay.episode.mcap.reader import read_recording
 from tests.conftest import ROOT
 
 PICTURE = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)

@@ -5,17 +5,18 @@ import time
 import numpy as np
 import pytest
 
-from skytwin_hil.errors import PolicyError, ServerError
-from skytwin_hil.policies import chat_client, make_policy
-from skytwin_hil.policies.chat_client import ChatClient
-from skytwin_hil.policies.chat_prompt import parse_action
-from skytwin_hil.spec import Part
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.pictures import decode_image
-from skytwin_scene.png import png_bytes
+from skytwin_core.files.images import decode_image
+from skytwin_core.files.png import png_bytes
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.policies import make_policy
+from skytwin_hil.policies.chat import client as chat_client
+from skytwin_hil.policies.chat.client import ChatClient
+from skytwin_hil.policies.chat.prompt import parse_action
+from skytwin_hil.vehicles.errors import PolicyError, ServerError
+from skytwin_replay.episode.config import Part
+from tests.fakes.policy_servers import chat_server, closed_port, replied, said
 from tests.hil.policies.flying import AERIALDOJO, fly_part, stored_bytes
-from tests.hil.policies.servers import chat_server, closed_port, replied, said
-from tests.hil.yard import search_task
+from tests.support.scenes.yard import search_task
 
 
 @pytest.fixture(autouse=True)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import skytwin
+from skytwin_core.files.access import read_toml
 from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.policies import default_interface, policy_part
-from skytwin_hil.policies.loading import load_object
-from skytwin_scene.files import read_toml
+from skytwin_hil.policies.python.loading import load_object
 from tests.conftest import ROOT
 from tests.hil.policies.flying import fly_part
-from tests.hil.yard import route_task, search_task
+from tests.support.scenes.yard import route_task, search_task
 
 SEEKER = ROOT / "examples/seek_colour.toml"
 CONFIGS = sorted(ROOT.glob("configs/policies/*.toml"))

@@ -3,9 +3,9 @@ from dataclasses import asdict
 
 import pytest
 
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import default_interface, describe, make_policy, policy_part
-from skytwin_hil.spec import FlightSpec, Part
-from skytwin_scene.errors import SkyTwinError
+from skytwin_replay.episode.config import FlightSpec, Part
 
 
 def toml_part(folder, text):

@@ -5,15 +5,16 @@ import msgpack
 import numpy as np
 import pytest
 
-from skytwin_hil.errors import PolicyError, ServerError
-from skytwin_hil.policies import make_policy, openpi_client, policy_part
-from skytwin_hil.policies.openpi_client import Client
-from skytwin_hil.policies.openpi_wire import pack, unpack
-from skytwin_hil.spec import Part
-from skytwin_scene.errors import SkyTwinError
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.policies import make_policy, policy_part
+from skytwin_hil.policies.openpi import client as openpi_client
+from skytwin_hil.policies.openpi.client import Client
+from skytwin_hil.policies.openpi.wire import pack, unpack
+from skytwin_hil.vehicles.errors import PolicyError, ServerError
+from skytwin_replay.episode.config import Part
+from tests.fakes.policy_servers import chunk_message, closed_port, hanging_up, openpi_server
 from tests.hil.policies.flying import HUGE_BENCH, fly_part, stored_bytes
-from tests.hil.policies.servers import chunk_message, closed_port, hanging_up, openpi_server
-from tests.hil.yard import route_task
+from tests.support.scenes.yard import route_task
 
 ARRAY = bytes.fromhex(
     "81 a1 61 84 c4 0b 5f 5f 6e 64 61 72 72 61 79 5f 5f c3 c4 04 64 61 74 61 c4 02 01 02"

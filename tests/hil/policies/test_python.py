@@ -4,11 +4,11 @@ from textwrap import dedent
 import numpy as np
 import pytest
 
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import adapt, default_interface, make_policy, policy_part
-from skytwin_hil.spec import Part
-from skytwin_scene.errors import SkyTwinError
+from skytwin_replay.episode.config import Part
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
-from tests.hil.yard import route_task, search_task
+from tests.support.scenes.yard import route_task, search_task
 
 NAVIGATOR = """
     from AerialDojo.policies import NavigationPolicy, PolicyAction, PolicyFactory

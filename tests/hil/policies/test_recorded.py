@@ -3,11 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import default_interface, make_policy, policy_part
-from skytwin_hil.spec import Part
-from skytwin_scene.errors import SkyTwinError
+from skytwin_replay.episode.config import Part
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
-from tests.hil.yard import TINY, arc_task, flown, playing, route_task, search_task
+from tests.support.scenes.yard import TINY, arc_task, flown, playing, route_task, search_task
 
 CHUNKS = np.random.default_rng(0).normal(size=(9, 6, 4)) / 3
 

@@ -8,14 +8,14 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
-from skytwin.cli import app
-from skytwin.flying import fly
+from skytwin.api.flying import fly
+from skytwin.cli.main import app
 from skytwin_hil.interfaces.native import Stop, Waypoint
-from skytwin_replay.comparison import compare
-from skytwin_replay.gates_check import why_broken
-from skytwin_replay.summary import summarise
-from tests.hil.policies.servers import chat_server, chunk_message, closed_port, openpi_server
-from tests.hil.yard import flown, playing, route_task
+from skytwin_replay.runs.comparison.compare import compare
+from skytwin_replay.runs.gates.check import why_broken
+from skytwin_replay.runs.summary import summarise
+from tests.fakes.policy_servers import chat_server, chunk_message, closed_port, openpi_server
+from tests.support.scenes.yard import flown, playing, route_task
 
 BLIND = {"kind": "native", "cameras": []}
 NORTH = route_task([(0, y, 20) for y in range(7)])

@@ -4,12 +4,12 @@ import sys
 import numpy as np
 import pytest
 
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import adapt, make_policy, policy_part
-from skytwin_hil.policies.loading import load_object
-from skytwin_hil.spec import Part
-from skytwin_scene.errors import SkyTwinError
+from skytwin_hil.policies.python.loading import load_object
+from skytwin_replay.episode.config import Part
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
-from tests.hil.yard import TINY, flown, route_task, search_task
+from tests.support.scenes.yard import TINY, flown, route_task, search_task
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import viser
 
-from skytwin_scene.arrays import Floats, vec3
+from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_scene.scene import Scene
-from skytwin_viewer.area import Area
-from skytwin_viewer.drawing.nodes import Nodes
-from skytwin_viewer.drawing.splats import SplatLayer
-from skytwin_viewer.drawing.surroundings import draw_mesh_overlay, draw_stand_in, sky_css
-from skytwin_viewer.framing import FOV_RAD, View
-from skytwin_viewer.panels.html import render
+from skytwin_viewer.app.panels.html import render
+from skytwin_viewer.app.scene3d.nodes import Nodes
+from skytwin_viewer.app.scene3d.splats import SplatLayer
+from skytwin_viewer.app.scene3d.surroundings import draw_mesh_overlay, draw_stand_in, sky_css
+from skytwin_viewer.model.bounds import Area
+from skytwin_viewer.model.camera import FOV_RAD, View
 
 _SLANT = np.array([0.25, -0.6, 0.76])
 _STEEP = np.array([0.0, -0.01, 1.0])

@@ -7,10 +7,10 @@ from typing import Literal
 
 import shapely
 
-from skytwin_scene.annotating import Change
+from skytwin_core.utils.arrays import Vec3
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.annotations import Landmark, Outline
-from skytwin_scene.arrays import Vec3
-from skytwin_scene.errors import SkyTwinError
+from skytwin_scene.annotations_edit import Change
 from skytwin_scene.scene import Scene
 
 Kind = Literal["landmark", "object", "building", "road", "region"]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from skytwin_scene.annotating import scene_file_for
-from skytwin_scene.arrays import Vec3
+from skytwin_core.utils.arrays import Vec3
+from skytwin_scene.annotations_edit import scene_file_for
 from skytwin_scene.scene import Scene
 from skytwin_viewer.editor.marks import LEAST_POINTS, Kind, Mark
 from skytwin_viewer.editor.state import EditorState, Tool

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from skytwin_scene.arrays import Bools, Floats, Vec3, vec3
-from skytwin_scene.frames import matrix_from_wxyz
-from skytwin_scene.render.rules import MAX_ALPHA, MIN_ALPHA, REACH_SIGMAS
+from skytwin_core.geometry.transforms import matrix_from_wxyz
+from skytwin_core.utils.arrays import Bools, Floats, Vec3, vec3
+from skytwin_scene.render.constants import MAX_ALPHA, MIN_ALPHA, REACH_SIGMAS
 from skytwin_scene.scene import Scene
-from skytwin_scene.splat_store import SplatStore
+from skytwin_scene.splats.store import SplatStore
 
 _BLUR_RAD = 0.0005
 """About half a pixel. A browser draws no splat smaller, so none is too small to be clicked."""

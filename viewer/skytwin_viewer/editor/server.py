@@ -8,14 +8,14 @@ from contextlib import suppress
 import numpy as np
 import viser
 
-from skytwin_scene.errors import SkyTwinError
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.scene import Scene
+from skytwin_viewer.app.options import Options
+from skytwin_viewer.app.server import Server, page_of
+from skytwin_viewer.app.websocket import Link
 from skytwin_viewer.editor import panels
 from skytwin_viewer.editor.backdrop import Backdrop
 from skytwin_viewer.editor.state import EditorState
-from skytwin_viewer.link import Link
-from skytwin_viewer.options import Options
-from skytwin_viewer.server import Server, page_of
 
 log = logging.getLogger("skytwin")
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from skytwin_scene.annotating import Change, save_annotations, scene_file_for
-from skytwin_scene.arrays import Vec3
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.importing.rescaling import rescale_scene, scale_between
-from skytwin_scene.opening import open_scene
+from skytwin_core.utils.arrays import Vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.annotations_edit import Change, save_annotations, scene_file_for
+from skytwin_scene.importers.rescale import rescale_scene, scale_between
+from skytwin_scene.load import open_scene
 from skytwin_scene.scene import Scene
 from skytwin_viewer.editor.marks import (
     LEAST_POINTS,

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from skytwin_replay.run import Run
-from skytwin_scene.errors import SkyTwinError
-from skytwin_viewer.report import headline
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.runs.run import Run
+from skytwin_viewer.report import summary
 from skytwin_viewer.report.cards import draw_cards
 from skytwin_viewer.report.contents import by_whole_run, contents_of, names_by_rules
 from skytwin_viewer.report.html import asset, render
@@ -39,9 +39,9 @@ def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
         contents=contents,
         cards=cards,
         table=table_of(contents),
-        panels=headline.panels(contents.groups),
-        causes=headline.causes(contents),
-        breakdowns=headline.breakdowns(contents.groups),
+        panels=summary.panels(contents.groups),
+        causes=summary.causes(contents),
+        breakdowns=summary.breakdowns(contents.groups),
         notes=Counter(n for g in contents.groups for result in g.results for n in result.notes),
         skipped=Counter(item.reason for run in runs for item in run.skipped),
         rules=names_by_rules(contents.groups),

@@ -8,20 +8,20 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from skytwin_replay.track import Track
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.progress import progress
-from skytwin_viewer.library import Entry
-from skytwin_viewer.panels.scores import score_table
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.progress import progress
+from skytwin_replay.episode.trajectory import Track
+from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.episode.scores import score_table
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.labels import CAUSES
 from skytwin_viewer.report.contents import Contents
 from skytwin_viewer.report.frames import Strip, has_strip, strip_of
-from skytwin_viewer.report.ground import Atlas
-from skytwin_viewer.report.history import history_of
 from skytwin_viewer.report.html import render
 from skytwin_viewer.report.limits import Limits
+from skytwin_viewer.report.map_tiles import Atlas
 from skytwin_viewer.report.maps import Map, map_of
-from skytwin_viewer.report.words import CAUSES
-from skytwin_viewer.shown import Shown
+from skytwin_viewer.report.timeline import history_of
 
 PLAIN_CARDS = 12
 """So many stand in the page as they are: they print, and need no script. The rest are packed."""

@@ -10,15 +10,15 @@ from functools import cached_property
 from os.path import commonpath
 from pathlib import Path
 
-from skytwin_replay.comparison import Comparison, compare
-from skytwin_replay.counterparts import counterpart, judged_alike, parts_of
-from skytwin_replay.result import Result
-from skytwin_replay.rules import Rules
-from skytwin_replay.run import Run
-from skytwin_replay.summary import Summary, cause_of, counted, summarise, worst_first
-from skytwin_replay.task_change import Side
-from skytwin_scene.errors import SkyTwinError
-from skytwin_viewer.library import Entry
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.runs.comparison.compare import Comparison, compare
+from skytwin_replay.runs.comparison.counterparts import counterpart, judged_alike, parts_of
+from skytwin_replay.runs.comparison.task_change import Side
+from skytwin_replay.runs.run import Run
+from skytwin_replay.runs.summary import Summary, cause_of, counted, summarise, worst_first
+from skytwin_viewer.model.catalog import Entry
 
 FACETS = ("task", "split", "scene")
 """What episodes are told apart by."""

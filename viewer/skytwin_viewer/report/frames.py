@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytwin_scene.camera import Intrinsics, Mount
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.pictures import decode_image
-from skytwin_viewer.markup import data_url
-from skytwin_viewer.shown import Shown
-from skytwin_viewer.sight import latest_frames, sight
+from skytwin_core.files.images import decode_image
+from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_viewer.model.episode.observations import latest_frames, sight
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.html import data_url
 
 _AROUND_S = 3.0
 _BEFORE_CONTACT_S = 1.5

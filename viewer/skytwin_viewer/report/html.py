@@ -4,15 +4,15 @@ import re
 from importlib.resources import files
 from typing import Any
 
-from skytwin_viewer.listing import cause_in_words
-from skytwin_viewer.markup import templates_of
-from skytwin_viewer.report import contents, headline
+from skytwin_viewer.model.html import templates_of
+from skytwin_viewer.model.query import cause_in_words
+from skytwin_viewer.report import contents, summary
 
-_TEMPLATES = templates_of("report", "panels")
+_TEMPLATES = templates_of("report", "app.panels")
 _TEMPLATES.globals |= {
     "has_task": contents.has_task,
     "outcome_of": contents.outcome_of,
-    "shifts": headline.shifts,
+    "shifts": summary.shifts,
 }
 _TEMPLATES.filters["cause"] = cause_in_words
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import shapely
 
-from skytwin_scene.arrays import Bools, Floats
+from skytwin_core.utils.arrays import Bools, Floats
 
 _MOST_POINTS = 400
 _PART_POINTS = 1000

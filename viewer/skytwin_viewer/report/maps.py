@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_replay.polyline import arc_lengths_m, interpolate
-from skytwin_replay.task import Stage
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Floats, Vec3
-from skytwin_viewer.marks import marks_of
-from skytwin_viewer.report.ground import Atlas
+from skytwin_core.geometry.polyline import arc_lengths_m, interpolate
+from skytwin_core.utils.arrays import Floats, Vec3
+from skytwin_replay.episode.task import Stage
+from skytwin_replay.episode.trajectory import Track
+from skytwin_viewer.model.episode.marks import marks_of
+from skytwin_viewer.model.episode.view import Shown
 from skytwin_viewer.report.lines import path, round_down
-from skytwin_viewer.shown import Shown
+from skytwin_viewer.report.map_tiles import Atlas
 
 SIZE = np.array([1200, 900])
 _MARGIN = 1.3

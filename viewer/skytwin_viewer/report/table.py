@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from skytwin_viewer.library import Entry
+from skytwin_viewer.model.catalog import Entry
 from skytwin_viewer.report.contents import FACETS, Contents, gravity
 
 _METRICS = {"avg_tcr": "Avg. TCR", "ntp": "Progress", "dts_m": "To goal, m", "spl": "SPL"}

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from skytwin_replay.readers.aerialdojo.contents import kind_of
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, find_task_files
+from skytwin_replay.readers.aerialdojo.detect import kind_of
 from skytwin_replay.readers.aerialdojo.evaluations import evaluation_sources
 from skytwin_replay.readers.aerialdojo.pairing import find_evaluations
 from skytwin_replay.readers.aerialdojo.recordings import EPISODE_FILE, recording_sources
-from skytwin_replay.readers.source import Lookup, Skipped, Source
+from skytwin_replay.readers.base import Lookup, Skipped, Source
 
 
 def find_aerialdojo(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:

@@ -19,17 +19,17 @@ from pydantic import (
     with_config,
 )
 
-from skytwin_replay.aerialdojo import swap_ned, wxyz_from_ned
-from skytwin_replay.polyline import distances_to_m
-from skytwin_replay.readers.aerialdojo.contents import read_once
-from skytwin_replay.task import TaskKind
-from skytwin_replay.track import FARTHEST_M
+from skytwin_core.files.access import read_json, walk
+from skytwin_core.geometry.polyline import distances_to_m
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats, vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_replay.episode.conventions.aerialdojo import swap_ned, wxyz_from_ned
+from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.trajectory import FARTHEST_M
+from skytwin_replay.readers.aerialdojo.detect import read_once
 from skytwin_scene.annotations import Landmark
-from skytwin_scene.arrays import Floats, vec3
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_json, walk
-from skytwin_scene.frames import Pose
-from skytwin_scene.validation import validated
 
 TASK_FILE = "Task.json"
 GOAL_FOLDERS: dict[str, TaskKind] = {"SemanticOGS": "semantic-goal", "ImageOGS": "image-goal"}

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_replay.aerialdojo import MOUNTS
-from skytwin_replay.episode import NOMINAL_STEP_S, Decision, Episode, Event, SearchOutcome
+from skytwin_replay.analysis.metrics.search import LOG_ROUNDING_M
+from skytwin_replay.episode.conventions.aerialdojo import MOUNTS
+from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode, Event, SearchOutcome
+from skytwin_replay.episode.task import Task
+from skytwin_replay.episode.trajectory import Track
 from skytwin_replay.readers.aerialdojo import tasks
-from skytwin_replay.readers.aerialdojo.clues import Clues, clues_about
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow
+from skytwin_replay.readers.aerialdojo.dead_reckoning import could_be_of, first_mismatch, rebuild
 from skytwin_replay.readers.aerialdojo.matching import Match, match_tasks, row_of
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation
-from skytwin_replay.readers.aerialdojo.rebuilding import could_be_of, first_mismatch, rebuild
-from skytwin_replay.readers.source import Skipped, Source
-from skytwin_replay.scores.search import LOG_ROUNDING_M
-from skytwin_replay.task import Task
-from skytwin_replay.track import Track
+from skytwin_replay.readers.aerialdojo.run_config import Clues, clues_about
+from skytwin_replay.readers.base import Skipped, Source
 
 _PAPER_RADIUS_M = 3.0
 

@@ -4,18 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skytwin_replay.readers.aerialdojo.clues import Clues
-from skytwin_replay.readers.aerialdojo.dataset import (
-    TASK_FILE,
-    Partition,
-    TaskRow,
-    read_partition,
-)
+from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Partition, TaskRow, read_partition
+from skytwin_replay.readers.aerialdojo.dead_reckoning import could_be_of, follows_log
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation
-from skytwin_replay.readers.aerialdojo.rebuilding import could_be_of, follows_log
+from skytwin_replay.readers.aerialdojo.run_config import Clues
 from skytwin_replay.readers.aerialdojo.tasks import partition_name
-from skytwin_replay.readers.source import Skipped
-from skytwin_replay.task import TaskKind
+from skytwin_replay.readers.base import Skipped
 
 _EPISODES_CHECKED = 200
 _PATHS_CHECKED = 5

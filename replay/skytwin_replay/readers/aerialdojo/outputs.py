@@ -10,14 +10,14 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
-from skytwin_replay.aerialdojo import ACTIONS, MOVE_M, Action, is_move
-from skytwin_replay.episode import Ending
-from skytwin_replay.readers.aerialdojo.contents import ACTION_LINE, kind_of, loose_text, read_once
-from skytwin_replay.readers.source import Skipped
-from skytwin_replay.track import FARTHEST_M
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import MAX_TEXT_BYTES
-from skytwin_scene.validation import validated
+from skytwin_core.files.access import MAX_TEXT_BYTES
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_replay.episode.conventions.aerialdojo import ACTIONS, MOVE_M, Action, is_move
+from skytwin_replay.episode.episode import Ending
+from skytwin_replay.episode.trajectory import FARTHEST_M
+from skytwin_replay.readers.aerialdojo.detect import ACTION_LINE, kind_of, loose_text, read_once
+from skytwin_replay.readers.base import Skipped
 
 MAX_STEPS = 30_000
 """A hundred times the benchmark's largest budget."""

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation, read_output
-from skytwin_replay.readers.source import Skipped
+from skytwin_replay.readers.base import Skipped
 
 
 def find_evaluations(outputs: Sequence[Path]) -> Iterator[Evaluation | Skipped]:

@@ -11,19 +11,19 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
-from skytwin_replay.aerialdojo import MOUNTS, swap_ned, wxyz_from_ned
-from skytwin_replay.episode import NOMINAL_STEP_S, Decision, Episode, Frame
+from skytwin_core.files.access import parse_json, read_json_lines, read_text
+from skytwin_core.files.images import decode_image, read_picture
+from skytwin_core.utils.arrays import Floats, Image
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_replay.episode.conventions.aerialdojo import MOUNTS, swap_ned, wxyz_from_ned
+from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode, Frame
+from skytwin_replay.episode.route_limit import within_limit
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.trajectory import Track
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Position, Quaternion, TaskRow
-from skytwin_replay.readers.source import Lookup, Skipped, Source
-from skytwin_replay.route_limit import within_limit
-from skytwin_replay.task import Route, Task
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Floats, Image
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import parse_json, read_json_lines, read_text
-from skytwin_scene.pictures import decode_image, read_picture
-from skytwin_scene.validation import validated
+from skytwin_replay.readers.base import Lookup, Skipped, Source
 
 EPISODE_FILE = re.compile(r"trajectory_(?P<id>.+)_collected\.jsonl")
 """The recorder writes one in each episode's folder, and repeats them all in two indexes."""

@@ -8,7 +8,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from skytwin_replay.aerialdojo import BUDGETS, swap_ned, wxyz_from_ned
+from skytwin_core.files.access import read_json
+from skytwin_core.files.images import read_picture
+from skytwin_core.geometry.transforms import yaw_from_wxyz
+from skytwin_core.utils.arrays import Vec3, vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, swap_ned, wxyz_from_ned
+from skytwin_replay.episode.route_limit import within_limit
+from skytwin_replay.episode.task import Goal, Route, Task, TaskKind
+from skytwin_replay.episode.trajectory import Track
 from skytwin_replay.readers.aerialdojo.dataset import (
     GOAL_FOLDERS,
     ROUTES_FOLDER,
@@ -16,15 +25,6 @@ from skytwin_replay.readers.aerialdojo.dataset import (
     Quaternion,
     TaskRow,
 )
-from skytwin_replay.route_limit import within_limit
-from skytwin_replay.task import Goal, Route, Task, TaskKind
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Vec3, vec3
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_json
-from skytwin_scene.frames import yaw_from_wxyz
-from skytwin_scene.pictures import read_picture
-from skytwin_scene.validation import validated
 
 _SPLIT_FOLDER = re.compile(r"I?(ID|OOD)_(?:TRAINS|TESTS)")
 

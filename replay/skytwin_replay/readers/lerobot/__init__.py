@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar
 from skytwin_replay.readers.lerobot.dataset import INFO, Dataset, Entry, open_dataset
 from skytwin_replay.readers.lerobot.episodes import read_episode
-from skytwin_replay.readers.sidecar import Sidecar
-from skytwin_replay.readers.source import Lookup, Skipped, Source
-from skytwin_scene.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
 

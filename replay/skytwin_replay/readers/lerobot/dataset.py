@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from skytwin_replay.huge_bench import ObstacleAngles
+from skytwin_core.files.access import read_json, read_json_lines
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_replay.episode.conventions.huge_bench import ObstacleAngles
+from skytwin_replay.episode.trajectory import FARTHEST_M
 from skytwin_replay.readers.lerobot.parquet import read_records
 from skytwin_replay.readers.lerobot.state import Feature, StateLayout, find_state
-from skytwin_replay.track import FARTHEST_M
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import read_json, read_json_lines
-from skytwin_scene.validation import validated
 
 INFO = Path("meta", "info.json")
 

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from skytwin_replay import huge_bench
-from skytwin_replay.episode import Episode
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.geometry.transforms import wrap, yaw_from_bearing
+from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.conventions import huge_bench
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.route_limit import within_limit
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.trajectory import FARTHEST_M, Track
+from skytwin_replay.readers.huge_bench.stage_annotations import Identity, Sidecar, identify
 from skytwin_replay.readers.lerobot.dataset import Dataset, Entry
 from skytwin_replay.readers.lerobot.frames import frames_of
 from skytwin_replay.readers.lerobot.parquet import read_rows
-from skytwin_replay.readers.sidecar import Identity, Sidecar, identify
-from skytwin_replay.route_limit import within_limit
-from skytwin_replay.task import Route, Task
-from skytwin_replay.track import FARTHEST_M, Track
-from skytwin_scene.arrays import Floats
-from skytwin_scene.camera import Mount
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.frames import wrap, yaw_from_bearing
 
 DEMONSTRATION = (
     "This is a demonstration from a dataset, not a policy's flight. It is scored against itself, "

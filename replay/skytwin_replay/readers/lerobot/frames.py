@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from skytwin_replay.episode import Frame
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.utils.arrays import Image, Ints
+from skytwin_replay.episode.episode import Frame
 from skytwin_replay.readers.lerobot.dataset import Clip, Dataset, Entry
 from skytwin_replay.readers.lerobot.parquet import PictureColumn
 from skytwin_replay.readers.video import Video, duration_s
-from skytwin_scene.arrays import Image, Ints
-from skytwin_scene.camera import Mount
 
 _Load = Callable[[], Image]
 

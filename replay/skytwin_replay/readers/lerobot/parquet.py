@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from skytwin_replay.readers.rollouts import MAX_ROWS
-from skytwin_scene.arrays import Image, Ints
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import fingerprint
-from skytwin_scene.pictures import decode_image
+from skytwin_core.files.access import fingerprint
+from skytwin_core.files.images import decode_image
+from skytwin_core.utils.arrays import Image, Ints
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.readers.huge_bench.rollouts import MAX_ROWS
 
 _PICTURES_AT_ONCE = 16
 _ROWS_AT_ONCE = 4096

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from skytwin_scene.errors import SkyTwinError
+from skytwin_core.utils.errors import SkyTwinError
 
 _AXES = (
     *(re.compile(rf"(pos(ition)?[._])?{axis}(_m)?") for axis in "xyz"),

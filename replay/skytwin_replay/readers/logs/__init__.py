@@ -8,17 +8,17 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
-from skytwin_replay.episode import Episode
-from skytwin_replay.readers.logs.bag import read_bag
-from skytwin_replay.readers.logs.csv_track import read_csv
-from skytwin_replay.readers.logs.flights import Flight, episode_of, flights_in
-from skytwin_replay.readers.logs.kinds import Kind, kind_of, why_unread
+from skytwin_core.files.access import cache_dir, fingerprint, written_whole
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.readers.base import Skipped, Source
+from skytwin_replay.readers.logs.bag.reader import read_bag
+from skytwin_replay.readers.logs.csv.reader import read_csv
+from skytwin_replay.readers.logs.detect import Kind, kind_of, why_unread
+from skytwin_replay.readers.logs.segment import Flight, episode_of, flights_in
 from skytwin_replay.readers.logs.tlog import read_tlog
 from skytwin_replay.readers.logs.ulog import read_ulog
-from skytwin_replay.readers.source import Skipped, Source
-from skytwin_replay.result_cache import code_key
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import cache_dir, fingerprint, written_whole
+from skytwin_replay.runs.cache import code_key
 
 _READERS = {"ulog": read_ulog, "tlog": read_tlog, "bag": read_bag, "csv": read_csv}
 _BAG_PART = re.compile(r"(?P<name>.+)_(?P<number>\d+)")

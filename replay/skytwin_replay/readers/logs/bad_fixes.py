@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from skytwin_core.utils.arrays import Bools
+from skytwin_replay.episode.trajectory import Track
 from skytwin_replay.readers.logs import tracks
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Bools
 
 _LONGEST_S = 2.0
 """A position that stays away for longer has jumped, unless it is a single row."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from skytwin_replay.episode import Event
+from skytwin_replay.episode.episode import Event
 from skytwin_replay.readers.logs.log import Changes, Log, value_at
 
 _T = TypeVar("_T")

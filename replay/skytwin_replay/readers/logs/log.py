@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from skytwin_replay.episode import Event
-from skytwin_replay.logged import Origin
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Floats
+from skytwin_core.utils.arrays import Floats
+from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.log_info import Origin
+from skytwin_replay.episode.trajectory import Track
 
 _T = TypeVar("_T")
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skytwin_replay import px4_modes
-from skytwin_replay.episode import Event
+from skytwin_core.geometry.ned import swap_attitude, swap_world
+from skytwin_core.geometry.transforms import yaw_from_bearing
+from skytwin_core.utils.arrays import Bools, Floats
+from skytwin_replay.episode import px4_modes
+from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.trajectory import Track
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.log import Fixes, Log, changes, message
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Bools, Floats
-from skytwin_scene.frames import yaw_from_bearing
-from skytwin_scene.ned import swap_attitude, swap_world
 
 Stream = Mapping[str, NDArray[Any]]
 """The columns of one kind of message, and `t_s`."""

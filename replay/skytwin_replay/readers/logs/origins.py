@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from skytwin_replay.logged import Origin
+from skytwin_core.geometry.local_frame import LocalFrame
+from skytwin_replay.episode.log_info import Origin
 from skytwin_replay.readers.logs.log import Fixes
-from skytwin_scene.earth import LocalFrame
 
 _LEAST_SPREAD_M = 5.0
 """Fixes that lie closer together than this say too little about north."""

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from skytwin_replay.episode import Event
-from skytwin_replay.logged import Origin
-from skytwin_replay.px4_modes import nav_state_name
+from skytwin_core.geometry.ned import swap_attitude, swap_world
+from skytwin_core.geometry.transforms import yaw_from_bearing
+from skytwin_core.utils.arrays import Bools, Floats, vec3
+from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.log_info import Origin
+from skytwin_replay.episode.px4_modes import nav_state_name
+from skytwin_replay.episode.trajectory import Track
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.log import Fixes, Log, changes
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Bools, Floats, vec3
-from skytwin_scene.frames import yaw_from_bearing
-from skytwin_scene.ned import swap_attitude, swap_world
 
 Columns = dict[str, Floats]
 """A topic's, by field name, with `q[0]` for an array's element, and `t_s`."""

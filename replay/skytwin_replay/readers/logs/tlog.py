@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from skytwin_core.files.access import require_at_most
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.memory import scaled_to_memory
 from skytwin_replay.readers.logs import mavlink
 from skytwin_replay.readers.logs.log import CUT_OFF, TAKE_A_PART, Log, clock_at
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import require_at_most
-from skytwin_scene.memory import scaled_to_memory
 
 MAX_TLOG_BYTES = 4 * 2**30
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from skytwin_replay.episode import Event
-from skytwin_replay.logged import Origin
-from skytwin_replay.polyline import interpolate
+from skytwin_core.geometry.ned import swap_attitude
+from skytwin_core.geometry.polyline import interpolate
+from skytwin_core.geometry.transforms import wxyz_from_yaw, yaw_from_bearing
+from skytwin_core.utils.arrays import Bools, Floats, Ints
+from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.log_info import Origin
+from skytwin_replay.episode.trajectory import Track
 from skytwin_replay.readers.logs.log import Fixes
-from skytwin_replay.track import Track
-from skytwin_scene.arrays import Bools, Floats, Ints
-from skytwin_scene.frames import wxyz_from_yaw, yaw_from_bearing
-from skytwin_scene.ned import swap_attitude
 
 _LEAST_JUMP_M = 2.0
 _HARDEST_TURN_M_S2 = 10.0

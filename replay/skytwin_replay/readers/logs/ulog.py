@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from skytwin_core.files.access import require_at_most
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.memory import scaled_to_memory
 from skytwin_replay.readers.logs import px4
 from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, TAKE_A_PART, Log, message
-from skytwin_scene.errors import SkyTwinError
-from skytwin_scene.files import require_at_most
-from skytwin_scene.memory import scaled_to_memory
 
 MAX_ULOG_BYTES = 16 * 2**30
 MAX_FIELDS = 2**16 - 1

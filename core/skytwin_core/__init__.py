@@ -1,0 +1,1 @@
+"""What every package needs: geometry, files and small utilities."""

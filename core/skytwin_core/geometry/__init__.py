@@ -1,0 +1,1 @@
+"""Frames, transforms, cameras and polylines."""

@@ -1,0 +1,114 @@
+"""An autopilot's own east, north, up frame, and how it lies in a scene."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skytwin_core.geometry.georeference import Georeference
+from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, wxyz_from_yaw
+from skytwin_core.utils.arrays import Floats, Vec3
+
+if TYPE_CHECKING:
+    from pyproj import Geod
+
+SOMEWHERE = Georeference(
+    "+proj=tmerc +lat_0=47.397742 +lon_0=8.545594 +ellps=WGS84 +units=m", (0.0, 0.0, 488.0)
+)
+"""For simulating GPS in a scene with no georeference: PX4's usual home, with +y to the north."""
+
+_PX4_EARTH_RADIUS_M = 6_371_000.0
+_PROBE_M = 100.0
+
+
+@dataclass(frozen=True)
+class LocalFrame:
+    """Distances and bearings from its origin are true (azimuthal equidistant)."""
+
+    origin: Vec3
+    """Latitude and longitude in degrees, and height in metres."""
+    on_sphere: bool = False
+    """PX4 takes the Earth for a sphere, so its metres are out by some tenths of a percent."""
+
+    def geodetic(self, position_enu_m: Floats) -> Vec3:
+        east_m, north_m, up_m = position_enu_m.tolist()
+        bearing_deg = math.degrees(math.atan2(east_m, north_m))
+        longitude, latitude, _ = _earth(self.on_sphere).fwd(
+            self.origin[1], self.origin[0], bearing_deg, math.hypot(east_m, north_m)
+        )
+        return latitude, longitude, self.origin[2] + up_m
+
+    def position_enu_m(self, geodetic: Floats) -> Floats:
+        """For one (latitude, longitude, height), or rows of them."""
+        latitude, longitude, height_m = np.array(geodetic, dtype=np.float64).T
+        ones = np.ones_like(latitude)
+        bearing_deg, _, far_m = _earth(self.on_sphere).inv(
+            ones * self.origin[1], ones * self.origin[0], longitude, latitude
+        )
+        bearing_rad = np.radians(bearing_deg)
+        east_m, north_m = far_m * np.sin(bearing_rad), far_m * np.cos(bearing_rad)
+        return np.stack([east_m, north_m, height_m - self.origin[2]], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """Where a local east, north, up frame lies in a scene. Up is up in both."""
+
+    axes: Floats
+    """(3, 3): a local metre along each axis, as a column in the scene frame."""
+    origin_m: Floats
+
+    @staticmethod
+    def on_earth(frame: LocalFrame, georeference: Georeference) -> "Tie":
+        """It allows for grid north, and for the scales of both maps."""
+        probes_m = _PROBE_M * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+        seen_m = georeference.position_m(np.array([frame.geodetic(p) for p in probes_m]))
+        return Tie((seen_m[1:4] - seen_m[4:]).T / (2 * _PROBE_M), seen_m[0])
+
+    @staticmethod
+    def joining(local: Pose, scene: Pose) -> "Tie":
+        """The one that puts a local position and heading at the scene's."""
+        axes = matrix_from_wxyz(wxyz_from_yaw(scene.yaw_rad - local.yaw_rad))
+        return Tie(axes, scene.position_m - axes @ local.position_m)
+
+    @cached_property
+    def turn_rad(self) -> float:
+        """A yaw in the scene, less the same heading's local yaw."""
+        return math.atan2(self.axes[1, 0] - self.axes[0, 1], self.axes[0, 0] + self.axes[1, 1])
+
+    @cached_property
+    def inverse(self) -> "Tie":
+        """From the scene to the local frame."""
+        axes = np.linalg.inv(self.axes)
+        return Tie(axes, -axes @ self.origin_m)
+
+    def shifted(self, offset_m: Floats) -> "Tie":
+        return Tie(self.axes, self.origin_m + offset_m)
+
+    def position_m(self, local_m: Floats) -> Floats:
+        """Like `vector` and `wxyz`, it takes one or rows of them."""
+        return self.vector(local_m) + self.origin_m
+
+    def vector(self, local: Floats) -> Floats:
+        return local @ self.axes.T
+
+    def wxyz(self, local_wxyz: Floats) -> Floats:
+        return local_wxyz @ self._turning
+
+    def pose(self, local: Pose) -> Pose:
+        return Pose(self.position_m(local.position_m), self.wxyz(local.wxyz))
+
+    @cached_property
+    def _turning(self) -> Floats:
+        """Multiplying by the turn's quaternion, as a matrix."""
+        c, s = math.cos(self.turn_rad / 2), math.sin(self.turn_rad / 2)
+        return np.array([[c, 0, 0, s], [0, c, s, 0], [0, -s, c, 0], [-s, 0, 0, c]])
+
+
+@cache
+def _earth(on_sphere: bool) -> "Geod":
+    from pyproj import Geod
+
+    return Geod(a=_PX4_EARTH_RADIUS_M, f=0) if on_sphere else Geod(ellps="WGS84")

@@ -1,0 +1,1 @@
+"""Errors, validation, redaction and other helpers that know nothing of drones."""

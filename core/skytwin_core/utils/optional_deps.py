@@ -1,0 +1,16 @@
+"""Optional packages."""
+
+import importlib
+from types import ModuleType
+
+from skytwin_core.utils.errors import SkyTwinError
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise SkyTwinError(
+            f"This needs {module}, which does not import ({error}). "
+            f'In SkyTwin\'s folder, run: pip install ".[{extra}]"'
+        ) from error

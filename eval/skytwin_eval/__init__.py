@@ -1,0 +1,1 @@
+"""Many flights: suites, datasets and the benchmarks' own formats."""

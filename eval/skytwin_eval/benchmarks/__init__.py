@@ -1,0 +1,1 @@
+"""Writing what HUGE-Bench's and AerialDojo's own tools read."""

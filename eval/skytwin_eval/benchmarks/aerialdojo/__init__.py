@@ -1,0 +1,1 @@
+"""Exporting to AerialDojo's layout, and recording inside its evaluator."""

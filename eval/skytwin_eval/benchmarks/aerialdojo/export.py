@@ -1,0 +1,164 @@
+"""AerialDojo's summaries: a file for each partition, as its evaluator would have left them.
+
+A summary names neither its map nor its goal type, so the folders do. Tasks that are not the
+benchmark's own get a `Task.json` beside their summary.
+"""
+
+import json
+import re
+import shlex
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skytwin_core.geometry.transforms import Pose
+from skytwin_eval.benchmarks.export import LeftOutError, append_line, flyer_of, path_part
+from skytwin_hil.interfaces.aerialdojo_fields import ned_pose
+from skytwin_replay.analysis.metrics.search import approach_of, has_stopped
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, swap_ned
+from skytwin_replay.episode.episode import Episode, SearchOutcome
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.task import Goal
+from skytwin_replay.readers.aerialdojo.dataset import GOAL_FOLDERS, TASK_FILE
+from skytwin_replay.runs.run import Run
+
+_GOAL_FOLDERS: dict[str | None, str] = {kind: folder for folder, kind in GOAL_FOLDERS.items()}
+_SETTINGS: dict[int | None, str] = {budget: setting for setting, budget in BUDGETS.items()}
+_BENCHMARK_KEY = re.compile(r"aerialdojo/[^/]+/(?P<partition>[^/]+)/(?P<id>.*)", re.DOTALL)
+
+
+class Writer:
+    takes_searches = True
+
+    def __init__(self, folder: Path, run: Run) -> None:
+        self._folder, self._radius_m = folder, run.rules.goal_radius_m
+        self._flights: dict[tuple[Path, str], Counter[str]] = defaultdict(Counter)
+        self._positions: dict[Path, dict[str, int]] = {}
+        """By partition and id, where each task stands in its task file."""
+        self._task_files: set[Path] = set()
+        self._needs_dataset = False
+
+    def add(self, episode: Episode, result: Result) -> None:
+        outcome = _outcome(episode, result, self._radius_m)
+        known = _BENCHMARK_KEY.fullmatch(result.key)
+        partition, id = known.groups() if known else (_partition(episode), result.key)
+        goal_type = _GOAL_FOLDERS.get(result.task, "unknown_goal")
+        folder = self._folder / goal_type / path_part(partition)
+        positions = self._positions.setdefault(folder, {})
+        if id not in positions:
+            if not known:
+                self._add_task(folder, episode, id, len(positions))
+            # The benchmark's ids count from 0 in each of its files.
+            positions[id] = int(id) if known and re.fullmatch(r"\d{1,9}", id) else len(positions)
+        self._needs_dataset |= bool(known)
+        policy = flyer_of(episode)
+        line = {"episode_index": positions[id], "task_id": id, "policy": policy} | outcome
+        append_line(self._summary_file(folder, policy, id), json.dumps(line))
+
+    def finish(self, final: Path) -> tuple[list[str], list[str]]:
+        for path in self._task_files:
+            append_line(path, "]")
+        tasks = " --tasks /path/to/AerialDojo-200K" * self._needs_dataset
+        radius = f" --radius {self._radius_m:g}" * (self._radius_m != Rules().goal_radius_m)
+        return [], [f"skytwin score {shlex.quote(str(final))}{tasks}{radius} --table aerialdojo"]
+
+    def _summary_file(self, folder: Path, policy: str, id: str) -> Path:
+        """The evaluator flies each task once, so a second flight goes in a second file."""
+        name = path_part(policy).lower()
+        self._flights[folder, name][id] += 1
+        flight = self._flights[folder, name][id]
+        return folder / (f"{name}.jsonl" if flight == 1 else f"{name}.{flight}.jsonl")
+
+    def _add_task(self, folder: Path, episode: Episode, id: str, position: int) -> None:
+        start, goal = _ends(episode)
+        row = _task_row(episode, id, start, goal)
+        if goal.picture:
+            row["image"] = f"Images/{position}.png"
+            (folder / "Images").mkdir(parents=True, exist_ok=True)
+            (folder / row["image"]).write_bytes(goal.picture)
+        path = folder / TASK_FILE
+        append_line(path, ("," if path in self._task_files else "[") + json.dumps(row))
+        self._task_files.add(path)
+
+
+def _outcome(episode: Episode, result: Result, radius_m: float) -> dict[str, Any]:
+    """The summary's keys from `steps` on, in the evaluator's order."""
+    _require_verdict(result, radius_m)
+    steps, final_m, travelled_m = _travel(episode, result)
+    collision = bool(result.metrics.get("collision"))
+    stopped = result.started and has_stopped(episode) and not collision
+    # The evaluator knows no other ending. As `max_steps`, a crashed policy counts as a failure.
+    reason = "collision" if collision else "stop" if stopped else "max_steps"
+    return {
+        "steps": steps,
+        "success": bool(result.success),
+        "collision": collision,
+        "within_success_radius": final_m <= radius_m,
+        "oracle_success": bool(result.metrics.get("oracle_success")),
+        "terminated": reason != "max_steps",
+        "truncated": reason == "max_steps",
+        "termination_reason": reason,
+        "stopped_by_policy": stopped,
+        "distance_to_goal_m": final_m,
+        "move_distance_m": travelled_m,
+        "total_reward": float(bool(result.success)),
+    }
+
+
+def _require_verdict(result: Result, radius_m: float) -> None:
+    """A summary has no way to say that something is not known."""
+    if not result.started:
+        if result.success is None:
+            raise LeftOutError("it is a dry run.")
+    elif result.metrics.get("dts_m") is None:
+        raise LeftOutError("its goal is not known.")
+    elif result.metrics.get("collision") is None:
+        raise LeftOutError(f"collisions were not checked. {result.why_unchecked}")
+    elif result.metrics.get("oracle_success") is None:
+        raise LeftOutError(f"whether it came within {radius_m:g} m is not known. Check --radius.")
+
+
+def _travel(episode: Episode, result: Result) -> tuple[int, float, float]:
+    """Steps, the final distance to the goal, and the distance flown."""
+    approach = approach_of(episode) if result.started else None
+    if approach is None:
+        start, goal = _ends(episode)
+        return 0, float(np.linalg.norm(start.position_m - goal.position_m)), 0.0
+    if isinstance(episode.reported, SearchOutcome):
+        steps = episode.reported.steps
+    else:
+        steps = 0 if episode.step_t_s is None else max(len(episode.step_t_s) - 1, 0)
+    return steps, approach.final_m, approach.travelled_m
+
+
+def _ends(episode: Episode) -> tuple[Pose, Goal]:
+    route, flown, goal = episode.task.route, episode.flown, episode.task.goal
+    if goal is not None and route is not None:
+        return route.pose(0), goal
+    if goal is not None and flown is not None:
+        return flown.pose_at(float(flown.t_s[0])), goal
+    raise LeftOutError("its start or its goal is not known.")
+
+
+def _partition(episode: Episode) -> str:
+    letter = _SETTINGS.get(episode.task.step_budget, "x")[0].upper()
+    use = "Train" if episode.task.split == "train" else "Test"
+    return f"{path_part(episode.scene or 'unknown')[:40]}_{letter}_{use}"
+
+
+def _task_row(episode: Episode, id: str, start: Pose, goal: Goal) -> dict[str, Any]:
+    numbers = ned_pose(start)
+    return {
+        "episode_id": id,
+        "map_name": episode.scene or "unknown",
+        "goal_true_name": goal.name,
+        "start_pose": {"start_position": numbers[:3], "start_quaternion_xyzw": numbers[3:]},
+        "goal_pose": {"goal_position": swap_ned(np.array(goal.position_m)).tolist()},
+        "description": episode.task.instruction,
+        "task": _SETTINGS.get(episode.task.step_budget),
+        "used-in-train": int(episode.task.split == "train"),
+        "info": {"geodesic_distance": goal.shortest_path_m},
+    }

@@ -1,0 +1,1 @@
+"""Exporting to HUGE-Bench's layout, and serving its renders."""

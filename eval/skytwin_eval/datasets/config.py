@@ -1,0 +1,77 @@
+"""What a user asks of a dataset."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.tasks.sampling import plain_name
+from skytwin_replay.episode.config import pick
+from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
+from skytwin_replay.episode.task import SEARCH_KINDS, TaskKind
+from skytwin_scene.scene import Scene
+
+VIEWS_DEG = {
+    "front": (0.0, 0.0),
+    "left": (90.0, 0.0),
+    "right": (-90.0, 0.0),
+    "back": (180.0, 0.0),
+    "down": (0.0, -90.0),
+}
+"""The yaw and pitch of each further camera."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tasks: tuple[str, ...] = ()
+    """With none, every task that the scenes allow."""
+    episodes: int = 10
+    test_episodes: int = 2
+    """Both are for each task in each scene; this one for each of the two test splits."""
+    seed: int = 0
+    unseen: tuple[str, ...] = ()
+    """The targets to hold out. With none, the seed draws them."""
+    depth: bool = False
+    views: tuple[str, ...] = ()
+    scene_frame: bool = False
+    """States are plain positions, and are not moved to where HUGE-Bench's scenes lie."""
+
+    @property
+    def kinds(self) -> list[TaskKind]:
+        return [kind for kind in TASK_KINDS.values() if kind in self.tasks or not self.tasks]
+
+    def check(self, scenes: Sequence[Scene]) -> None:
+        for task in self.tasks:
+            if task in SEARCH_KINDS:
+                raise SkyTwinError(
+                    f"`{task}` is a search, and HUGE-Bench's datasets have no goal picture or stop "
+                    f"action for one. Choose from: {', '.join(TASK_KINDS.values())}."
+                )
+            pick(dict.fromkeys(TASK_KINDS.values()), task, "task")
+        for view in self.views:
+            pick(VIEWS_DEG, view, "view")
+        for name, count in Counter(scene.name.casefold() for scene in scenes).items():
+            if count > 1:
+                raise SkyTwinError(
+                    f"{count} scenes are called {name}, and a dataset tells them apart by name. "
+                    "Change `name` in a scene.toml."
+                )
+        for scene in scenes:
+            self._check_scene(scene)
+        names = [place.name for scene in scenes for place in scene.places]
+        names += [outline.name for scene in scenes for outline in scene.outlines]
+        for name in self.unseen:
+            pick(dict.fromkeys(map(plain_name, names)), plain_name(name), "target")
+
+    def _check_scene(self, scene: Scene) -> None:
+        if not scene.scaled:
+            raise SkyTwinError(
+                f"{scene.source}: it is unscaled, and a dataset is in metres. "
+                "Measure a known distance in `skytwin scene edit`."
+            )
+        if scene.mesh is None and scene.splats is None:
+            raise SkyTwinError(f"{scene.source}: it has neither splats nor a mesh to picture.")
+        if scene.mesh is None and self.depth:
+            raise SkyTwinError(
+                f"{scene.source}: --depth needs a mesh. Derive one with `skytwin scene mesh`."
+            )

@@ -1,0 +1,90 @@
+"""Choosing the targets that training never visits, under any name and in any task."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from skytwin_hil.tasks import target_names
+from skytwin_hil.tasks.sampling import plain_name
+from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
+from skytwin_scene.scene import Scene
+
+UNSEEN_SHARE = 0.2
+APART_M = 20.0
+"""HUGE-Bench's radius of success: within it, flying to one target counts as reaching another."""
+_MARGIN_M = 5.0
+_SHARED_AREA = 0.25
+"""More than two roads share where they cross."""
+
+_Neighbours = dict[str, set[str]]
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Targets, by their plain names."""
+
+    unseen: frozenset[str]
+    barred: frozenset[str]
+    """From training: the unseen targets, and whatever is at the same place as one."""
+
+
+def hold_out(scene: Scene, seed: int, chosen: Collection[str] = ()) -> Holdout:
+    """The `chosen` names, or else a share of each task's targets, drawn by the seed.
+
+    Every task counts, so datasets of different tasks with one seed can be trained on together.
+    """
+    neighbours = _neighbours(scene)
+    if chosen:
+        return _holdout(neighbours.keys() & set(map(plain_name, chosen)), neighbours)
+    pools = [set(map(plain_name, target_names(kind, scene))) for kind in TASK_KINDS.values()]
+    order = sorted(neighbours)
+    np.random.default_rng([zlib.crc32(scene.name.encode()), seed]).shuffle(order)
+    unseen: set[str] = set()
+    # A task with few targets has the least choice, so it chooses first.
+    for pool in sorted(pools, key=len):
+        wanted = max(1, round(UNSEEN_SHARE * len(pool)))
+        for name in (name for name in order if name in pool):
+            if len(unseen & pool) >= wanted:
+                break
+            if _leaves_enough(_holdout(unseen | {name}, neighbours), pools):
+                unseen.add(name)
+    return _holdout(unseen, neighbours)
+
+
+def _holdout(unseen: set[str], neighbours: _Neighbours) -> Holdout:
+    return Holdout(frozenset(unseen), frozenset().union(*(neighbours[name] for name in unseen)))
+
+
+def _leaves_enough(holdout: Holdout, pools: Sequence[set[str]]) -> bool:
+    """Whether every task keeps half of its targets for training."""
+    return all(2 * len(pool & holdout.barred) <= len(pool) for pool in pools)
+
+
+def _neighbours(scene: Scene) -> _Neighbours:
+    """For each name, those at the same place, itself included."""
+    names, shapes = _footprints(scene)
+    areas, middles = shapely.buffer(shapes, _MARGIN_M), shapely.centroid(shapes)
+    neighbours: _Neighbours = defaultdict(set)
+    for one, other in shapely.STRtree(shapes).query(shapes, "dwithin", APART_M).T:
+        smaller_m2 = min(areas[one].area, areas[other].area)
+        overlap = areas[one].intersection(areas[other]).area >= _SHARED_AREA * smaller_m2
+        if overlap or middles[one].distance(middles[other]) <= APART_M:
+            neighbours[names[one]].add(names[other])
+    return dict(neighbours)
+
+
+def _footprints(scene: Scene) -> tuple[list[str], NDArray[np.object_]]:
+    """The name of every annotation, and its shape from above."""
+    found = [(place.name, shapely.Point(place.position_m[:2])) for place in scene.places]
+    for outline in scene.outlines:
+        points_m = [point_m[:2] for point_m in outline.points_m]
+        if outline.kind != "road" and len(points_m) > 2:
+            found.append((outline.name, shapely.make_valid(shapely.Polygon(points_m))))
+        elif points_m:
+            found.append((outline.name, shapely.LineString([*points_m, points_m[-1]])))
+    return [plain_name(name) for name, _ in found], np.array([s for _, s in found], object)

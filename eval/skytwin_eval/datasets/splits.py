@@ -1,0 +1,135 @@
+"""Which flights each split holds. Nothing is rendered here, so a mistake shows at once."""
+
+import hashlib
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.progress import progress
+from skytwin_eval.datasets.config import Recipe
+from skytwin_eval.datasets.holdout import Holdout, hold_out
+from skytwin_hil.tasks import generate_task, mixed_seed, target_names
+from skytwin_hil.tasks.sampling import plain_name
+from skytwin_replay.episode.conventions.huge_bench import TASK_IDS
+from skytwin_replay.episode.task import Route, Task, TaskKind
+from skytwin_scene.scene import Scene
+
+SPLITS = ("train", "test_seen", "test_unseen")
+
+
+@dataclass(frozen=True, eq=False)
+class Demonstration:
+    scene: Scene
+    kind: TaskKind
+    target: str | None
+    """None for a traversal in a scene that names nothing."""
+    seed: int
+    task: Task
+
+    @property
+    def task_id(self) -> str:
+        return TASK_IDS[self.kind]
+
+    @property
+    def route(self) -> Route:
+        assert self.task.route is not None, "each of HUGE-Bench's tasks has a route"
+        return self.task.route
+
+
+@dataclass(eq=False)
+class Plan:
+    recipe: Recipe
+    splits: dict[str, list[Demonstration]] = field(default_factory=lambda: {s: [] for s in SPLITS})
+    holdouts: dict[str, Holdout] = field(default_factory=dict)
+    """By the scene's name."""
+    notes: list[str] = field(default_factory=list)
+    """What the scenes could not give."""
+
+    def frame_count(self, split: str) -> int:
+        return sum(len(each.route) for each in self.splits[split])
+
+    def held_out(self) -> dict[str, Any]:
+        return {
+            name: {"unseen": sorted(h.unseen), "at_the_same_place": sorted(h.barred - h.unseen)}
+            for name, h in self.holdouts.items()
+        }
+
+
+def plan_dataset(scenes: Sequence[Scene], recipe: Recipe) -> Plan:
+    recipe.check(scenes)
+    plan = Plan(recipe)
+    for scene in scenes:
+        plan.holdouts[scene.name] = hold_out(scene, recipe.seed, recipe.unseen)
+    with progress("Planning routes", len(recipe.kinds) * len(scenes)) as advance:
+        for kind, scene in product(recipe.kinds, scenes):
+            _add_task(plan, kind, scene)
+            advance(1)
+    trained = {each.kind for each in plan.splits["train"]}
+    if not trained or not trained >= set(recipe.tasks):
+        raise SkyTwinError("\n".join(dict.fromkeys(plan.notes)))
+    plan.notes = list(dict.fromkeys(plan.notes))
+    return plan
+
+
+def _add_task(plan: Plan, kind: TaskKind, scene: Scene) -> None:
+    recipe, holdout = plan.recipe, plan.holdouts[scene.name]
+    names = target_names(kind, scene)
+    names.sort(key=lambda name: _drawn(recipe.seed, kind, name))
+    trainable = [name for name in names if plain_name(name) not in holdout.barred]
+    unseen = [name for name in names if plain_name(name) in holdout.unseen]
+    if names and not trainable:
+        plan.notes.append(
+            f"No `{kind}` in {scene.name}: each of its targets is held out, or is at the same "
+            "place as one that is. Give fewer with --unseen."
+        )
+        return
+    # With no target named, a traversal finds its own, and any other task says what it lacks.
+    train = _add_flights(plan, "train", kind, scene, trainable or [None])
+    if not train or not recipe.test_episodes:
+        return
+    _add_flights(plan, "test_seen", kind, scene, list(dict.fromkeys(d.target for d in train)))
+    if not _add_flights(plan, "test_unseen", kind, scene, unseen):
+        plan.notes.append(
+            f"test_unseen has no `{kind}` in {scene.name}: {_why_none(recipe, names, unseen)}"
+        )
+
+
+def _why_none(recipe: Recipe, names: Sequence[str], unseen: Sequence[str]) -> str:
+    if unseen:
+        return "no route fits its held-out targets. Try another --seed, or name some with --unseen."
+    if recipe.unseen:
+        return "--unseen names none of its targets."
+    return (
+        f"it has too few separate targets ({len(names)} named) to hold one out and train on the "
+        "rest. Add more with `skytwin scene edit`."
+    )
+
+
+def _add_flights(
+    plan: Plan, split: str, kind: TaskKind, scene: Scene, targets: Sequence[str | None]
+) -> list[Demonstration]:
+    """The targets take turns. One that no route fits drops out, with a note."""
+    count = plan.recipe.episodes if split == "train" else plan.recipe.test_episodes
+    waiting, flights = deque(targets), list[Demonstration]()
+    while waiting and len(flights) < count:
+        target = waiting.popleft()
+        seed = mixed_seed(_drawn(plan.recipe.seed, split, kind, scene.name, len(flights)), target)
+        try:
+            task = generate_task(kind, scene, seed, target=target)
+        except SkyTwinError as error:
+            plan.notes.append(
+                f"The {target} is left out of {split}. {error}" if target else f"{error}"
+            )
+        else:
+            flights.append(Demonstration(scene, kind, target, seed, task))
+            waiting.append(target)
+    plan.splits[split] += flights
+    return flights
+
+
+def _drawn(*key: object) -> int:
+    """A number that depends on its key alone, so that asking for more changes no earlier flight."""
+    return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:6], "big")

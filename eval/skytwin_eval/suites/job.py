@@ -1,0 +1,83 @@
+"""What a worker is sent for one episode. It answers with a row of the run's index."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from skytwin_core.utils.redaction import redacted
+from skytwin_eval.suites.resume.fingerprint import Pin
+from skytwin_eval.suites.suite_file import Ulogs
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.readers.index.file import Row, Status
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all the jobs of a run share."""
+
+    out: Path
+    cwd: Path
+    code: str
+    ulogs: Ulogs
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Job:
+    terms: Terms
+    variant: str
+    number: int
+    file: str
+    """From the variant's folder."""
+    spec: FlightSpec
+    task_digest: str
+    scene_digest: str
+    policy_pin: Pin
+    vehicle_pin: Pin
+
+    @property
+    def path(self) -> Path:
+        return self.terms.out / self.variant / self.file
+
+    @property
+    def users_policy(self) -> Part | None:
+        """Its policy, if that runs the user's own code."""
+        return self.spec.policy if self.spec.policy.kind in ("python", "torch") else None
+
+    @property
+    def ulog(self) -> Path:
+        return self.path.with_suffix(".ulg")
+
+    def clear_files(self) -> None:
+        self.path.unlink(missing_ok=True)
+        self.ulog.unlink(missing_ok=True)
+
+    def flown(self, result: Result, wall_s: float) -> "Outcome":
+        facts = wall_s, self.path.stat().st_size, None, result
+        return Outcome(self.variant, Row(self.number, self.file, self.spec.seed, "flown", *facts))
+
+    def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "Outcome":
+        row = Row(self.number, self.file, self.spec.seed, status, wall_s, reason=redacted(reason))
+        return Outcome(self.variant, row)
+
+
+class FileUse(NamedTuple):
+    """A module that a policy imported, a file that it read or wrote, or a folder that it listed."""
+
+    path: Path
+    digest: str | None
+    """None if it wrote the file."""
+    from_cwd: str | None = None
+    """The path as the policy gave it, if that starts at the working folder."""
+    is_new: bool = False
+    """It was made after the policy began to load: by its C code, or by a program that it runs."""
+    module: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    variant: str
+    row: Row
+    files: tuple[FileUse, ...] = ()
+    """Those that its worker has not told of before."""

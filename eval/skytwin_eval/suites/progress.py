@@ -1,0 +1,89 @@
+"""Running scores, in memory that does not grow with the run."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from skytwin_eval.suites.job import Outcome
+from skytwin_hil.flight.outcome import was_aborted
+from skytwin_replay.readers.index.file import Row
+from skytwin_replay.runs.summary import cause_of
+
+_MOST_TROUBLES = 5
+_PARTICULARS = re.compile(r"\S*[/\d]\S*")
+"""Paths and numbers, in which two reports of one trouble differ."""
+
+
+@dataclass
+class Tally:
+    episodes: int = 0
+    passed: int = 0
+    routes: int = 0
+    done: int = 0
+    """How many of the routes are known to have had their task done."""
+    unknown: int = 0
+    """With no fault found, but collisions not checked."""
+    aborted: int = 0
+    broken: int = 0
+    """With no result. They count among the episodes, and never as passed."""
+    causes: Counter[str] = field(default_factory=Counter)
+    _sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _known: Counter[str] = field(default_factory=Counter)
+
+    def add(self, row: Row) -> None:
+        self.episodes += 1
+        if (result := row.result) is None:
+            self.broken += 1
+            self.causes[row.status] += 1
+            return
+        self.passed += result.success is True
+        self.routes += not result.is_search
+        self.done += bool(result.metrics.get("task_done"))
+        self.unknown += result.success is None
+        self.aborted += was_aborted(result)
+        if result.success is False:
+            self.causes[cause_of(result)] += 1
+        for name, value in result.metrics.items():
+            if value is not None:
+                self._sums[name] += value
+                self._known[name] += 1
+
+    def mean(self, score: str) -> float | None:
+        """Over the episodes for which it is known."""
+        return self._sums[score] / self._known[score] if self._known[score] else None
+
+
+@dataclass
+class Tallies:
+    planned: int
+    reused: int = 0
+    overall: Tally = field(default_factory=Tally)
+    by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    troubles: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The first few reasons why episodes broke or were aborted: one's complaint, and how many."""
+
+    @property
+    def flown(self) -> int:
+        return self.overall.episodes - self.reused
+
+    @property
+    def left(self) -> int:
+        return self.planned - self.overall.episodes
+
+    def add(self, outcome: Outcome) -> None:
+        row = outcome.row
+        self.overall.add(row)
+        self.by_variant[outcome.variant].add(row)
+        if row.result:
+            self.by_task[" ".join(filter(None, (row.result.task, row.result.split)))].add(row)
+        if row.result is None:
+            self._note(str(row.reason), row.complaint)
+        elif was_aborted(row.result) and (diagnosis := row.result.diagnosis):
+            self._note(diagnosis.summary, f"{row.result.name}: {diagnosis.summary}")
+
+    def _note(self, reason: str, complaint: str) -> None:
+        kind = _PARTICULARS.sub("", reason)
+        if kind in self.troubles or len(self.troubles) < _MOST_TROUBLES:
+            first, count = self.troubles.get(kind, (complaint, 0))
+            self.troubles[kind] = first, count + 1

@@ -1,0 +1,1 @@
+"""What a run has flown and with what, so that it can go on after a stop."""

@@ -1,0 +1,154 @@
+"""All that decides a run's results, by name, so that a changed part is never mixed into it."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.redaction import without_literal_secrets
+from skytwin_core.utils.validation import plain
+from skytwin_eval.suites.resume.digests import code_digest, digest_of, files_digest, scene_digest
+from skytwin_eval.suites.resume.file_kinds import content_digest, is_weights
+from skytwin_eval.suites.resume.policy_files import PolicyFiles, files_of
+from skytwin_eval.suites.suite import Suite
+from skytwin_eval.suites.variants import Entrant
+from skytwin_hil.policies.secrets import ordinary_variables, variables_in
+from skytwin_hil.vehicles.px4.sitl.launch import build_files, command_for
+from skytwin_replay.episode.config import Part
+from skytwin_scene.load import open_scene
+
+_REMOTE = ("openpi", "openai")
+_POLICY = "the policy "
+_VEHICLE = "the settings, parameters or faults of the vehicle "
+_BUILD = "the PX4 build or files of the vehicle "
+_FILE_OF_POLICY = re.compile(rf"{_POLICY}(\S+): (.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Files as they were when the run began. A worker that finds others refuses to fly."""
+
+    paths: tuple[Path, ...]
+    digests: tuple[str, ...]
+
+    @staticmethod
+    def of(*paths: Path) -> "Pin":
+        return Pin(paths, tuple(files_digest([path]) for path in paths))
+
+    def without(self, is_left_out: Callable[[Path], bool]) -> "Pin":
+        kept = [n for n, path in enumerate(self.paths) if path.is_dir() or not is_left_out(path)]
+        return Pin(tuple(self.paths[n] for n in kept), tuple(self.digests[n] for n in kept))
+
+    def check(self) -> None:
+        for path, digest in zip(self.paths, self.digests, strict=True):
+            if files_digest([path]) != digest:
+                raise SkyTwinError(f"{path} is not as it was when this run began. Put it back.")
+
+
+@dataclass(frozen=True)
+class Identity:
+    digests: dict[str, str]
+    """By words that name the part, such as `the policy mine`, or `the policy mine: net.py`."""
+    unlabelled: tuple[str, ...]
+    """The keys of what lies out of sight, and has no label to stand for it."""
+    scenes: dict[str, str]
+    policies: dict[str, Pin]
+    vehicles: dict[str, Pin]
+    files: dict[str, PolicyFiles]
+    """Of each policy."""
+    folder: Path
+    """The suite's, at which the paths among the digests' names start."""
+
+
+def parts_of(policy: str, vehicle: str, faults: str | None) -> tuple[str, str, str]:
+    """Return the names of the digests of a variant's settings."""
+    return _POLICY + policy, _VEHICLE + vehicle + f" with {faults}" * bool(faults), _BUILD + vehicle
+
+
+def is_shared(part: str) -> bool:
+    """Return whether a digest concerns every variant."""
+    return not part.startswith((_POLICY, _VEHICLE, _BUILD))
+
+
+def policy_of(part: str) -> tuple[str, str] | None:
+    """Return the policy and the path, if a digest is that of a policy's file."""
+    found = _FILE_OF_POLICY.fullmatch(part)
+    return (found[1], found[2]) if found else None
+
+
+def identity_of(suite: Suite, out: Path | None = None) -> Identity:
+    file, variants = suite.file, suite.variants
+    sources = dict.fromkeys(errand.scene for errand in suite.errands)
+    scenes = {source: scene_digest(open_scene(source)) for source in sources}
+    policies = {variant.policy.name: variant.policy for variant in variants}
+    vehicles = {variant.vehicle.name: variant.vehicle for variant in variants}
+    files = {name: files_of(each, suite.path, out) for name, each in policies.items()}
+    policy_pins = {
+        name: Pin.of(*each.whole, *each.own, *filter(is_weights, each.named))
+        for name, each in files.items()
+    }
+    builds = {
+        name: build_files(command_for(each.part.settings["px4"]))
+        for name, each in vehicles.items()
+        if each.part.kind == "px4"
+    }
+    vehicle_pins = {n: Pin.of(*v.depends_on, *builds.get(n, ())) for n, v in vehicles.items()}
+    timeouts_s = file.policy_timeout_s, file.warm_up_timeout_s
+    terms = plain(file.rules), file.frames, file.lod_px, timeouts_s
+    local, folder = _without_folder_of(suite.path), suite.path.absolute().parent.resolve()
+    digests = {
+        "SkyTwin": code_digest(),
+        "the tasks": digest_of([digest_of(local(errand)) for errand in suite.errands]),
+        "the rules, frames, lod_px or policy's timeouts": digest_of(terms),
+    }
+    digests |= {f"the scene {local(source)}": digest for source, digest in scenes.items()}
+    for name, policy in policies.items():
+        facts = local(_as_text(policy)), _values_of(policy.part), _package_versions(policy.part)
+        digests[_POLICY + name] = digest_of(facts)
+        own = {path: content_digest(path) for path in (*files[name].own, *files[name].named)}
+        own |= {path: files_digest([path]) for path in files[name].whole}
+        digests |= {f"{_POLICY}{name}: {local(path)}": digest for path, digest in own.items()}
+    for variant in variants:
+        name = variant.vehicle.name
+        _, settings, build = parts_of(variant.policy.name, name, suite.faults_of(variant))
+        digests[settings] = digest_of(local(_as_text(variant.vehicle)))
+        if vehicle_pins[name].paths:
+            digests[build] = digest_of(vehicle_pins[name].digests)
+    hidden = [(f"policies.{n}", p) for n, p in policies.items() if _is_out_of_sight(p.part)]
+    hidden += [(f"vehicles.{n}", vehicles[n]) for n, files in builds.items() if not files]
+    unlabelled = tuple(key for key, entrant in hidden if entrant.label is None)
+    return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins, files, folder)
+
+
+def _without_folder_of(suite: Path) -> Callable[[object], str]:
+    """A suite stays the same when it is moved with its files, or reached by another way."""
+    folder = suite.absolute().parent
+    given, real = f"{folder}{os.sep}", f"{folder.resolve()}{os.sep}"
+    return lambda value: str(value).replace(given, "").replace(real, "")
+
+
+def _as_text(entrant: Entrant) -> str:
+    return json.dumps(without_literal_secrets(plain(entrant)), sort_keys=True, ensure_ascii=False)
+
+
+def _is_out_of_sight(policy: Part) -> bool:
+    """A value from the environment may be a secret, and of that not even a digest is kept."""
+    return policy.kind in _REMOTE or any(variables_in(policy.settings))
+
+
+def _values_of(policy: Part) -> dict[str, str]:
+    """Return what it takes from the environment, but for secrets and paths."""
+    values = ordinary_variables(policy.settings).items()
+    return {name: v for name, v in values if "/" not in v and not os.path.exists(v)}  # noqa: PTH110
+
+
+def _package_versions(policy: Part) -> list[str]:
+    """Of a policy that was installed."""
+    source = str(policy.settings.get("object", "")).rpartition(":")[0]
+    if not source or source.lower().endswith(".py"):
+        return []
+    return [version(name) for name in packages_distributions().get(source.partition(".")[0], [])]

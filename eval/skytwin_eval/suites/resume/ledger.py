@@ -1,0 +1,220 @@
+"""A run's folder: what it was begun with, and each episode's row as soon as that is known."""
+
+import json
+import logging
+import platform
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import tomli_w
+
+from skytwin_core.files.access import read_json, written_whole
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.redaction import redacted_data
+from skytwin_core.utils.validation import plain, validated
+from skytwin_eval.suites.job import Outcome
+from skytwin_eval.suites.resume.check import EarlierVariant, check_resumable
+from skytwin_eval.suites.resume.file_ledger import TABLE, FileLedger
+from skytwin_eval.suites.resume.fingerprint import Identity
+from skytwin_eval.suites.resume.variant_folders import (
+    check_vacant,
+    clear_variant,
+    move_variant,
+    moved_row,
+)
+from skytwin_eval.suites.suite import Suite
+from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, RULES, SETTINGS, Row
+
+log = logging.getLogger("skytwin")
+
+
+_LIBRARIES = ("numpy", "numba", "scipy", "trimesh", "embreex", "libigl", "pymavlink")
+# An exclusive lock keeps a second command out, and lets the write-ahead log work over a network.
+_OPENING = f"""
+PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS rows (variant, number, status, json, PRIMARY KEY (variant, number));
+{TABLE}
+COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class RunFile:
+    format: Literal[1]
+    suite: str
+    settings: dict[str, Any]
+    variants: list[dict[str, Any]]
+    episodes_each: int
+    versions: dict[str, str]
+    digests: dict[str, str]
+
+
+class Ledger:
+    def __init__(self, out: Path, suite: Suite, identity: Identity) -> None:
+        """It refuses a folder that holds anything but an earlier part of this very run."""
+        self._out = out
+        _check_is_ours(out, suite)
+        _check_is_no_input(out, identity)
+        out.mkdir(parents=True, exist_ok=True)
+        with self._explained():
+            self._database = sqlite3.connect(out / LEDGER, timeout=0)
+        try:
+            with self._explained():
+                self._database.executescript(_OPENING)
+                self.files = FileLedger(self._database, identity.folder)
+                self._begin(suite, identity)
+        except BaseException:
+            self.close()
+            raise
+
+    def has(self, variant: str, number: int) -> bool:
+        query = "SELECT 1 FROM rows WHERE variant = ? AND number = ?"
+        return self._database.execute(query, (variant, number)).fetchone() is not None
+
+    def rows(self, variant: str) -> Iterator[Row]:
+        query = "SELECT json FROM rows WHERE variant = ? ORDER BY number"
+        with self._explained():
+            for (text,) in self._database.execute(query, (variant,)):
+                yield validated(Row, json.loads(text), self._out / LEDGER)
+
+    def add(self, outcome: Outcome, policy: str) -> None:
+        """It refuses an episode whose policy read other files than in its earlier ones."""
+        with self._explained(), self._database:
+            self.files.add(policy, outcome.files)
+            self._put(outcome.variant, outcome.row)
+
+    def forget(self, variant: str, numbers: list[int]) -> None:
+        query = "DELETE FROM rows WHERE variant = ? AND number = ?"
+        with self._explained(), self._database:
+            self._database.executemany(query, ((variant, number) for number in numbers))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _put(self, variant: str, row: Row) -> None:
+        values = variant, row.number, row.status, json.dumps(plain(row))
+        self._database.execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", values)
+
+    def _begin(self, suite: Suite, identity: Identity) -> None:
+        path, now = self._out / SETTINGS, _run_file(suite, identity)
+        if path.exists():
+            earlier = validated(RunFile, read_json(path, "run's settings"), path)
+            with self._database:
+                if self._take_over(earlier, suite, identity):
+                    now = replace(now, versions=_both(earlier.versions, now.versions))
+        with written_whole(path) as partial:
+            partial.write_text(json.dumps(plain(now), indent=1) + "\n")
+        with written_whole(self._out / RULES) as partial:
+            partial.write_text(tomli_w.dumps(plain(suite.file.rules)))
+
+    def _take_over(self, earlier: RunFile, suite: Suite, identity: Identity) -> bool:
+        """Fit the earlier run to the suite's variants, and return whether it has results.
+
+        A variant of which nothing could be flown may be corrected or dropped.
+        """
+        try:
+            variants = [EarlierVariant.of(each, earlier.settings) for each in earlier.variants]
+        except (LookupError, TypeError, AttributeError):
+            raise SkyTwinError(f"{self._out / SETTINGS}: its `variants` are damaged.") from None
+        flown = self._flown(variants, suite)
+        if flown:
+            check_resumable(self._out, suite, identity, earlier.digests, flown, self.files)
+        renamed = {v.name: now.name for v in flown if (now := v.in_suite(suite))}
+        known = {variant.name for variant in variants} | set(renamed.values())
+        for variant in suite.variants:
+            if variant.name not in known:
+                check_vacant(self._out / variant.name)
+        self.files.keep_only({variant.policy for variant in flown})
+        folders = {"", *(folder.name for folder in self._out.iterdir())}
+        staying = {variant.name for variant in suite.variants if flown} - set(renamed.values())
+        for name in {variant.name for variant in variants} - renamed.keys() - staying:
+            self._database.execute("DELETE FROM rows WHERE variant = ?", [name])
+            if name in folders:
+                clear_variant(self._out / name)
+        for old, new in renamed.items():
+            if old != new:
+                self._rename(old, new, has_folder=old in folders)
+        return bool(flown)
+
+    def _flown(self, variants: list[EarlierVariant], suite: Suite) -> list[EarlierVariant]:
+        """Return those with results. After a cut-short renaming, they lie under the new name."""
+        statuses = self._database.execute("SELECT DISTINCT variant, status FROM rows").fetchall()
+        if not statuses:
+            return variants if any(self._out.rglob("*.mcap")) else []
+        names = {name for name, status in statuses if status == "flown"}
+        renamed = names - {variant.name for variant in variants}
+        return [
+            variant
+            for variant in variants
+            if variant.name in names
+            or (renamed and (now := variant.in_suite(suite)) and now.name in renamed)
+        ]
+
+    def _rename(self, old: str, new: str, has_folder: bool) -> None:
+        if has_folder:
+            move_variant(self._out, old, new)
+        for row in self.rows(old):
+            self._put(new, moved_row(row, old, new))
+        self._database.execute("DELETE FROM rows WHERE variant = ?", [old])
+        log.info(
+            "The episodes flown so far%s are now in %s.", f" in {old}" * bool(old), self._out / new
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if "locked" in str(error):
+                raise SkyTwinError(
+                    f"{self._out}: another `skytwin eval` is writing here."
+                ) from None
+            raise SkyTwinError(f"{self._out / LEDGER}: cannot use it: {error}.") from None
+
+
+def _run_file(suite: Suite, identity: Identity) -> RunFile:
+    versions = {"skytwin": identity.digests["SkyTwin"], "python": platform.python_version()}
+    versions |= {"platform": platform.platform()} | {name: version(name) for name in _LIBRARIES}
+    variants = [redacted_data(plain(variant)) for variant in suite.variants]
+    where, settings = str(suite.path.absolute()), redacted_data(plain(suite.file))
+    return RunFile(1, where, settings, variants, suite.flights_each, versions, identity.digests)
+
+
+def _both(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
+    """Every version that has flown a part of the run, in order."""
+    versions = dict(then)
+    for name, latest in now.items():
+        earlier = then.get(name, latest).split(", then ")
+        if earlier[-1] != latest:
+            log.warning("This run has so far flown with %s %s, not %s.", name, earlier[-1], latest)
+            earlier.append(latest)
+        versions[name] = ", then ".join(earlier)
+    return versions
+
+
+def _check_is_no_input(out: Path, identity: Identity) -> None:
+    for pin in (*identity.policies.values(), *identity.vehicles.values()):
+        for path in pin.paths:
+            if out.resolve().is_relative_to(path.resolve()):
+                raise SkyTwinError(
+                    f"{out}: it lies in {path}, which the run depends on and would keep changing. "
+                    "Give --out a folder elsewhere."
+                )
+
+
+def _check_is_ours(out: Path, suite: Suite) -> None:
+    if out.exists() and not out.is_dir():
+        raise SkyTwinError(f"{out}: this is a file. Give --out a folder.")
+    if out.is_dir() and not ((out / SETTINGS).exists() and (out / LEDGER).exists()):
+        ours = {SETTINGS, RULES, INDEX, EPISODES, *(variant.name for variant in suite.variants)}
+        if clash := next((p for p in out.iterdir() if p.name in ours or p.suffix == ".mcap"), None):
+            raise SkyTwinError(
+                f"{out}: it holds {clash.name}, and is no run that can be resumed. "
+                "Give --out a new folder."
+            )

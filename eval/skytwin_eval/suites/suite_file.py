@@ -1,0 +1,93 @@
+"""The suite file as it is written. docs/suites.md describes each key."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from skytwin_core.files.access import expanded, read_toml
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_hil.tasks import Length
+from skytwin_replay.episode.config import Frames
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.readers.index.file import MOST_EPISODES
+from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
+
+FORMAT = 1
+_LONGEST_NAME = 255
+
+Ulogs = Literal["all", "failed", "none"]
+
+_Count = Annotated[int, Field(ge=1, le=MOST_EPISODES, strict=True)]
+_Seed = Annotated[int, Field(ge=0, le=2**31, strict=True)]
+_Seconds = Annotated[float, Field(gt=0, le=1e6)]
+_OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class TaskEntry(_Table):
+    kind: Annotated[list[TaskKind], _OneOrMore] = []
+    target: str | None = None
+    length: Length | None = None
+    path: Annotated[list[str], _OneOrMore] = []
+    stages: str | None = None
+    limit: _Count | None = None
+    scene: str | None = None
+    seeds: _Count | None = None
+
+
+class Faults(_Table):
+    """The vehicle checks what these hold."""
+
+    wind: dict[str, Any] | None = None
+    gps: dict[str, Any] | None = None
+    link: dict[str, Any] | None = None
+
+
+class Provenance(_Table):
+    """What a suite may add to the table of a policy or a vehicle."""
+
+    use: str | None = None
+    label: Annotated[str, Field(min_length=1)] | None = None
+    depends_on: Annotated[list[str], _OneOrMore] = []
+
+
+class SuiteFile(_Table):
+    format: Literal[1] = 1
+    scene: str | None = None
+    scenes: str | None = None
+    seeds: _Count = 1
+    first_seed: _Seed = 0
+    tasks: Annotated[list[TaskEntry], _OneOrMore, Field(min_length=1)]
+    policies: Annotated[dict[str, Any], Field(min_length=1)] = {"expert": "expert"}
+    vehicles: Annotated[dict[str, Any], Field(min_length=1)] = {"kinematic": "kinematic"}
+    faults: dict[str, Faults] = {}
+    rules: Rules = Rules()
+    gates: Annotated[list[str], _OneOrMore] = []
+    baseline: str | None = None
+    paper_tables: bool = False
+    frames: Frames = "read"
+    lod_px: Annotated[float, Field(ge=LEAST_LOD_PX, le=MOST_LOD_PX)] | None = None
+    ulogs: Ulogs = "failed"
+    policy_timeout_s: _Seconds | None = None
+    warm_up_timeout_s: _Seconds | None = None
+    episode_timeout_s: _Seconds = 3600.0
+
+
+def read_suite_file(path: Path) -> SuiteFile:
+    table = read_toml(path, "suite file")
+    if isinstance(version := table.get("format"), int) and version > FORMAT:
+        raise SkyTwinError(f"{path}: its `format` is {version}, from a newer SkyTwin. Upgrade.")
+    return validated(SuiteFile, table, path)
+
+
+def beside(suite: Path, name: str) -> Path:
+    """A path in a suite starts at the suite's folder, wherever the command is run."""
+    if "\0" in name or any(len(part) > _LONGEST_NAME for part in name.split("/")):
+        raise SkyTwinError(f"{suite}: no file can be named {name[:60]!r}. Correct that path.")
+    return suite.absolute().parent / expanded(name)

@@ -1,0 +1,134 @@
+"""A suite's tasks, generated or a benchmark's own, as small records that any worker can follow."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from skytwin_core.files.access import expanded
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_eval.suites.resume.digests import files_digest
+from skytwin_eval.suites.suite_file import SuiteFile, TaskEntry, beside
+from skytwin_eval.suites.variants import under_key
+from skytwin_hil.flight.episode_setup import TASK_KINDS
+from skytwin_replay.readers.base import Lookup, Source
+from skytwin_replay.runs.addresses import sources_at, split_address
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.procedural.load import DEMO
+
+
+@dataclass(frozen=True, slots=True)
+class Errand:
+    """A task, flown once for each seed. A generated task is drawn anew from each."""
+
+    entry: int
+    """Its place among the suite's `tasks`."""
+    scene: str
+    task: str
+    """A kind, or an episode's address."""
+    name: str
+    seeds: range
+    target: str | None = None
+    length: str | None = None
+    stages: Path | None = None
+    digest: str = ""
+    """Of the files that it is read from."""
+
+    def name_for(self, seed: int) -> str:
+        is_told_by_seed = self.task in TASK_KINDS or len(self.seeds) > 1
+        return f"{self.name}-{seed}" if is_told_by_seed else self.name
+
+
+def errands_of(file: SuiteFile, path: Path) -> tuple[Errand, ...]:
+    """Grouped by scene, so that a worker opens each scene once."""
+
+    @cache
+    def scenes_for(scene: str | None) -> Scenes:
+        if scene is not None:
+            return Scenes(scene if scene == DEMO else beside(path, scene))
+        return Scenes(folder=None if file.scenes is None else beside(path, file.scenes))
+
+    if file.scene is not None and file.scenes is not None:
+        raise SkyTwinError(f"{path}: give `scene` or `scenes`, not both.")
+    with under_key(path, "scene" if file.scenes is None else "scenes"):
+        scenes_for(file.scene)
+    errands: list[Errand] = []
+    for number, entry in enumerate(file.tasks):
+        seeds = range(file.first_seed, file.first_seed + (entry.seeds or file.seeds))
+        with under_key(path, f"tasks.{number}"):
+            _check_keys(entry)
+            scenes = scenes_for(entry.scene or file.scene)
+            if entry.kind:
+                errands += _generated(number, entry, scenes, seeds)
+            else:
+                errands += islice(_recorded(number, entry, scenes, seeds, path), entry.limit)
+    order = {scene: n for n, scene in enumerate(dict.fromkeys(each.scene for each in errands))}
+    return tuple(sorted(errands, key=lambda errand: order[errand.scene]))
+
+
+def _check_keys(entry: TaskEntry) -> None:
+    if bool(entry.kind) == bool(entry.path):
+        raise SkyTwinError(
+            "Give either `path`, for a benchmark's own tasks, or `kind`, from: "
+            f"{', '.join(TASK_KINDS)}."
+        )
+    mine, others = ("kind", ("stages", "limit")) if entry.kind else ("path", ("target", "length"))
+    if stray := next((key for key in others if getattr(entry, key) is not None), None):
+        raise SkyTwinError(f"`{stray}` does not go with `{mine}`. Leave it out.")
+
+
+def _generated(number: int, entry: TaskEntry, scenes: Scenes, seeds: range) -> list[Errand]:
+    if (scene := scenes.find(None, None)) is None:
+        raise SkyTwinError('Say where to fly it, as in scene = "demo".')
+    return [
+        Errand(number, scene.source, kind, kind, seeds, entry.target, entry.length)
+        for kind in entry.kind
+    ]
+
+
+def _recorded(
+    number: int, entry: TaskEntry, scenes: Scenes, seeds: range, path: Path
+) -> Iterator[Errand]:
+    stages = None if entry.stages is None else beside(path, entry.stages)
+    if stages and not stages.exists():
+        raise SkyTwinError(f"`stages` names {stages}, which does not exist.")
+    taken = set()  # Patterns may overlap, and a task that flew twice would count twice.
+    for match in (match for pattern in entry.path for match in _matches(pattern, path)):
+        sources, skipped = sources_at(match, Lookup(stages))
+        if skipped:  # A benchmark with a part missing would give a score that is not its score.
+            raise SkyTwinError(skipped[0].reason)
+        digest = cache(files_digest)
+        for address, source in sources.items():
+            if address in taken:
+                continue
+            taken.add(address)
+            scene, name = _scene_and_name(source, scenes)
+            yield Errand(
+                number, scene, address, name, seeds, None, None, stages, digest(source.files)
+            )
+
+
+def _matches(pattern: str, path: Path) -> list[str]:
+    """Wildcards count only in the pattern itself, and only if nothing has that very name."""
+    whole = str(beside(path, pattern))
+    if split_address(whole)[0].exists():
+        return [whole]
+    found = glob.glob(str(expanded(pattern)), root_dir=beside(path, ""), recursive=True)  # noqa: PTH207
+    if not found:
+        raise SkyTwinError(f"Nothing is at {whole}. A `path` starts at the suite's own folder.")
+    return [str(beside(path, name)) for name in sorted(found)]
+
+
+def _scene_and_name(source: Source, scenes: Scenes) -> tuple[str, str]:
+    wanted, recorded_source = source.scene, None
+    if wanted is None:
+        episode = source.read()
+        wanted, recorded_source = episode.scene, episode.scene_source
+    if (scene := scenes.find(wanted, recorded_source)) is None:
+        raise SkyTwinError(
+            f"{source.path}: its scene, {wanted or 'which it does not name'}, is not at hand. "
+            "Give `scene`, or `scenes` with a folder that holds it."
+        )
+    return scene.source, f"{wanted or scene.name}-" * source.name.isdecimal() + source.name

@@ -1,0 +1,176 @@
+"""A suite's policies, vehicles and faults, crossed. Each variant flies every task."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from skytwin_core.files.access import expanded
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_eval.suites.suite_file import Faults, Provenance, SuiteFile, beside
+from skytwin_hil.flight.options import checked_vehicle, interface_part, read_vehicle
+from skytwin_hil.policies import default_interface, policy_part
+from skytwin_hil.policies.chat.parsing import part_from_table
+from skytwin_hil.vehicles import REAL, SIMULATED, module_of
+from skytwin_replay.episode.config import Part
+from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
+
+MOST_VARIANTS = 1000
+
+_NAME = re.compile(r"\w[\w.-]{0,39}")
+_TAKEN = (EPISODES, LOGS, INDEX, LEDGER, RULES, SETTINGS)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A policy or a vehicle, as the suite names it."""
+
+    name: str
+    part: Part
+    label: str | None = None
+    depends_on: tuple[Path, ...] = ()
+    interface: Part | None = None
+    """Of a policy."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    """Also its folder. It is empty in a suite of one variant."""
+    policy: Entrant
+    vehicle: Entrant
+    """With the faults among its settings."""
+    faults: str
+
+
+def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, ...]:
+    faults = file.faults or {"none": Faults()}
+    axes: dict[str, Mapping[str, Any]]
+    axes = {"policies": file.policies, "vehicles": file.vehicles, "faults": faults}
+    _check_names(axes, path)
+    policies = {name: _policy(name, entry, path) for name, entry in file.policies.items()}
+    vehicles = {name: _vehicle(name, entry, path) for name, entry in file.vehicles.items()}
+    if px4 and all(vehicle.part.kind != "px4" for vehicle in vehicles.values()):
+        raise SkyTwinError(f"{path}: no vehicle in it is a px4, so leave --px4 out.")
+    variants = []
+    for names in product(*axes.values()):
+        policy, vehicle, fault = names
+        telling = [name for name, axis in zip(names, axes.values(), strict=True) if len(axis) > 1]
+        faulty = _with_faults(vehicles[vehicle], fault, faults[fault], path, px4)
+        variants.append(Variant("+".join(telling), policies[policy], faulty, fault))
+    return tuple(variants)
+
+
+@contextmanager
+def under_key(path: Path, key: str) -> Iterator[None]:
+    """An error from deeper down gains the file and the key that led to it."""
+    try:
+        yield
+    except SkyTwinError as error:
+        raise SkyTwinError(f"{path}, `{key}`: {error}") from None
+
+
+def _check_names(axes: Mapping[str, Mapping[str, Any]], path: Path) -> None:
+    count = 1
+    for axis, entries in axes.items():
+        count *= len(entries)
+        alike = Counter(name.casefold() for name in entries)
+        for name in entries:
+            if not _NAME.fullmatch(name) or name.casefold() in _TAKEN:
+                raise SkyTwinError(
+                    f"{path}: `{axis}.{name}` becomes a folder, so its name must be up to 40 "
+                    "letters, digits, dots, dashes and underscores, and none of: "
+                    f"{', '.join(_TAKEN)}."
+                )
+            if alike[name.casefold()] > 1:
+                raise SkyTwinError(f"{path}: `{axis}.{name}` differs from another only in case.")
+    if count > MOST_VARIANTS:
+        raise SkyTwinError(f"{path}: {count:,} variants; the limit is {MOST_VARIANTS:,}. Split it.")
+
+
+def _policy(name: str, entry: Any, path: Path) -> Entrant:
+    with under_key(path, f"policies.{name}"):
+        own, table = _split(entry, "policy")
+        chosen, folder = table.pop("interface", None), beside(path, "")
+        if own.use is None:
+            part = part_from_table(table, folder, "its table")
+        else:
+            _refuse_more(table)
+            part = policy_part(own.use, folder)
+        if part.kind == "ros2":
+            raise SkyTwinError("A ROS 2 node cannot serve several workers. Use `skytwin fly`.")
+        interface = default_interface(part) if chosen is None else interface_part(chosen, folder)
+        return Entrant(name, part, own.label, _existing(own.depends_on, path), interface)
+
+
+def _vehicle(name: str, entry: Any, path: Path) -> Entrant:
+    with under_key(path, f"vehicles.{name}"):
+        own, table = _split(entry, "vehicle")
+        if own.use is not None:
+            _refuse_more(table)
+        part, where = read_vehicle(table if own.use is None else own.use, beside(path, ""))
+        if part.kind in REAL:
+            raise SkyTwinError(
+                f"{part.kind} counts as a real aircraft, which a suite never commands. "
+                f"Choose from: {', '.join(SIMULATED)}."
+            )
+        if "px4" in part.settings:
+            raise SkyTwinError("A file cannot name a program to run. Use --px4.")
+        return Entrant(
+            name, checked_vehicle(part, where), own.label, _existing(own.depends_on, path)
+        )
+
+
+def _with_faults(
+    vehicle: Entrant, name: str, faults: Faults, path: Path, px4: str | None
+) -> Entrant:
+    kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True)
+    for fault in injected:
+        able = [other for other in SIMULATED if fault in module_of(other).Settings.model_fields]
+        if kind not in able:
+            raise SkyTwinError(
+                f"{path}: `faults.{name}.{fault}` cannot be injected into `vehicles."
+                f"{vehicle.name}`, a {kind}. Vehicles that take it: {', '.join(able)}."
+            )
+    with under_key(path, f"faults.{name}"):
+        part = checked_vehicle(Part(kind, vehicle.part.settings | injected), "its table")
+    if kind == "px4":
+        part = checked_vehicle(Part(kind, part.settings | {"px4": _px4(px4, path)}), "--px4")
+    return replace(vehicle, part=part)
+
+
+def _px4(given: str | None, path: Path) -> str:
+    if not (px4 := given or os.environ.get("SKYTWIN_PX4")):
+        raise SkyTwinError(f"{path}: each of its flights starts a PX4. Give --px4, or SKYTWIN_PX4.")
+    found = expanded(px4)
+    return str(found.absolute()) if os.path.lexists(found) else px4
+
+
+def _split(entry: Any, what: str) -> tuple[Provenance, dict[str, Any]]:
+    """The suite's own keys, and the rest."""
+    if not isinstance(entry, str | dict):
+        raise SkyTwinError(f"Give what --{what} takes, in quotes, or a table of settings.")
+    table = {"use": entry} if isinstance(entry, str) else dict(entry)
+    own = {key: table.pop(key) for key in Provenance.model_fields if key in table}
+    return validated(Provenance, own, "its table"), table
+
+
+def _refuse_more(table: Mapping[str, Any]) -> None:
+    if table:
+        raise SkyTwinError(
+            f"`{next(iter(table))}` cannot stand beside `use`. Only label, depends_on and a "
+            "policy's interface can. For other settings, give `kind` in place of `use`."
+        )
+
+
+def _existing(names: list[str], path: Path) -> tuple[Path, ...]:
+    paths = tuple(beside(path, name) for name in names)
+    if missing := next((path for path in paths if not path.exists()), None):
+        raise SkyTwinError(f"`depends_on` names {missing}, which does not exist.")
+    return paths

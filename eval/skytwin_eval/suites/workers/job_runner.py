@@ -1,0 +1,134 @@
+"""Inside a worker: flying one job after another, with the scene and the policy kept loaded."""
+
+import logging
+import threading
+import time
+from functools import lru_cache
+from pathlib import Path
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_eval.suites.job import Job, Outcome
+from skytwin_eval.suites.resume.digests import code_digest, files_digest, scene_digest
+from skytwin_hil.flight.episode_setup import TASK_KINDS
+from skytwin_hil.flight.flight import Flight
+from skytwin_hil.flight.outcome import result_of
+from skytwin_hil.flight.resolve import Plan, Request
+from skytwin_hil.flight.runner import drive, release
+from skytwin_hil.policies import make_policy
+from skytwin_hil.policies.base import Policy
+from skytwin_hil.policies.python.loading import cause_of
+from skytwin_hil.vehicles.errors import BusyError, RenderError, ServerError
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.readers.base import Lookup, Source
+from skytwin_replay.runs.addresses import source_at, sources_at, split_address
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.load import open_scene
+from skytwin_scene.render import Renderer, Renderers, renderer_for
+
+log = logging.getLogger("skytwin")
+
+_BUSY_PAUSE_S = 1.0
+
+
+class Stage:
+    """The scene and the renderer that a worker keeps from one flight to the next."""
+
+    def __init__(self, renderers: Renderers = renderer_for) -> None:
+        self._renderers = renderers
+        self._open = lru_cache(maxsize=1)(self._opened)
+        self._sources = lru_cache(maxsize=2)(_sources_in)
+
+    def flight(self, job: Job) -> Flight:
+        scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
+        plan = self._plan(job.spec, job.task_digest, scenes)
+        return Flight(plan.spec, job.path, scene=plan.scene, task=plan.briefing, renderer=renderer)
+
+    def _opened(
+        self, source: str, digest: str, lod_px: float | None
+    ) -> tuple[Scenes, Renderer | None]:
+        scene = open_scene(source)
+        if scene_digest(scene) != digest:
+            raise SkyTwinError(f"The scene {source} is not the one that this run began with.")
+        return Scenes(scene), self._renderers(scene, lod_px)
+
+    def _plan(self, spec: FlightSpec, digest: str, scenes: Scenes) -> Plan:
+        request = Request(spec, scenes, spec.interface, self._renderers)
+        if spec.task in TASK_KINDS:
+            return request.plan()
+        # One file may hold thousands of tasks, so it is not listed anew for each.
+        path = split_address(spec.task)[0]
+        listed = self._sources(path, spec.stages).get(spec.task)
+        source = listed or source_at(spec.task, Lookup(spec.stages))[1]
+        if files_digest(source.files) != digest:
+            raise SkyTwinError(f"The tasks of {path} are not those that this run began with.")
+        return request.again(spec.task, source)
+
+
+class Lane:
+    """One flight at a time, with a policy that stays loaded."""
+
+    def __init__(self, stage: Stage, leaving: threading.Event) -> None:
+        self._stage, self._leaving = stage, leaving
+        self._policy: Policy | None = None
+        self._made_for: tuple[Part, str] | None = None
+
+    def fly(self, job: Job) -> Outcome:
+        began_s = time.monotonic()
+        try:
+            return job.flown(self._when_free(job), time.monotonic() - began_s)
+        except (ServerError, RenderError) as error:
+            return job.broken("crashed", str(error), time.monotonic() - began_s)
+        except SkyTwinError as error:
+            return job.broken("refused", str(error), time.monotonic() - began_s)
+        except Exception as error:
+            log.exception("%s failed:", job.file)
+            return job.broken("crashed", cause_of(error), time.monotonic() - began_s)
+
+    def close(self) -> None:
+        policy, self._policy = self._policy, None
+        if policy:
+            release(policy)
+
+    def _when_free(self, job: Job) -> Result:
+        """A machine may have more workers than PX4 has instances."""
+        while True:
+            try:
+                return self._result(job)
+            except BusyError:
+                time.sleep(_BUSY_PAUSE_S)
+
+    def _result(self, job: Job) -> Result:
+        if code_digest() != job.terms.code:
+            raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.terms.code}.")
+        job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
+        job.clear_files()
+        policy = self._policy_for(job)
+        with self._stage.flight(job) as flight:
+            flight.watchers.append(self._stop_if_leaving)
+            failure = drive(flight, policy)
+        if isinstance(failure, ServerError):
+            self.close()  # It may hold a connection that is dead, or still be waiting on one.
+            raise failure  # As a result, it would count against the policy, and never fly again.
+        if flight.ending == "policy_stall":
+            self._policy = None  # It is still busy with that answer.
+        result = result_of(flight)
+        if job.terms.ulogs == "none" or (job.terms.ulogs == "failed" and result.success):
+            job.ulog.unlink(missing_ok=True)
+        return result
+
+    def _policy_for(self, job: Job) -> Policy:
+        wanted = job.spec.policy, job.spec.interface.kind
+        if self._policy is None or self._made_for != wanted:
+            self.close()
+            job.policy_pin.check()
+            self._policy, self._made_for = make_policy(*wanted), wanted
+        return self._policy
+
+    def _stop_if_leaving(self, report: object) -> None:
+        if self._leaving.is_set():
+            raise KeyboardInterrupt
+
+
+def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:
+    return sources_at(str(path), Lookup(stages))[0]

@@ -1,0 +1,82 @@
+"""A process of a pool: started apart from the terminal, with a log, and ended from outside."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from skytwin_eval.suites.workers.worker import LEAVING_S
+from skytwin_eval.suites.workers.worker_log import WorkerLog
+from skytwin_replay.readers.index.file import LOGS
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_TO_SAY_WHERE_S = 0.3
+
+
+class Process:
+    def __init__(
+        self, module: str, out: Path, threads: int, *words: int, fds: tuple[int, ...] = ()
+    ) -> None:
+        """The module's arguments are its end of `connection`, the words, and the descriptors."""
+        self.log = WorkerLog(out / LOGS)
+        ours, theirs = socket.socketpair()
+        numbers = map(str, (theirs.fileno(), *words, *fds))
+        arguments = ["-u", "-m", f"skytwin_eval.suites.workers.{module}", *numbers]
+        with ours, theirs, self.log.inlet as log:
+            # In a session of its own it is spared Ctrl-C, and can be ended with all its children.
+            self._process = subprocess.Popen(
+                [sys.executable, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=Path(__file__).parents[3],  # Not the user's, whose files could shadow modules.
+                env=_environment(threads),
+                pass_fds=[theirs.fileno(), *fds],
+                start_new_session=True,
+            )
+            self.connection = Connection(ours.detach())
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def obituary(self) -> str:
+        self.end(LEAVING_S)
+        if (status := self._process.returncode) >= 0:
+            return f"exited with status {status}{self._last_words()}"
+        hint = ", as when memory runs out" * (-status == signal.SIGKILL)
+        return f"died of signal {-status} ({signal.strsignal(-status)}){hint}"
+
+    def _last_words(self) -> str:
+        """For a worker that could not start, they are the cause."""
+        return f", saying `{self.log.last_line}`" if self.log.last_line else ""
+
+    def ask_where(self) -> None:
+        """It writes every thread's traceback to its log, even if one holds the interpreter."""
+        self._process.send_signal(signal.SIGUSR1)
+        time.sleep(_TO_SAY_WHERE_S)
+
+    def end(self, patience_s: float) -> None:
+        self.connection.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience_s)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self.log.finish()
+
+
+def _environment(threads: int) -> dict[str, str]:
+    """With our paths made absolute, since a worker starts in another folder."""
+    environment = dict.fromkeys(_THREAD_LIMITS, str(threads)) | dict(os.environ)
+    environment["SKYTWIN_THREADS"] = str(threads)
+    for name in ("SKYTWIN_CACHE", "PYTHONPATH"):
+        if value := environment.get(name):
+            paths = value.split(os.pathsep) if name == "PYTHONPATH" else [value]
+            environment[name] = os.pathsep.join(str(Path(path).absolute()) for path in paths)
+    return environment

@@ -1,0 +1,66 @@
+"""A worker's process: it takes jobs from a socket, and leaves when that closes."""
+
+import faulthandler
+import logging
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+from skytwin_core.utils.redaction import redact_streams
+from skytwin_eval.suites.job import Job
+from skytwin_eval.suites.resume.file_watch import FileWatch
+from skytwin_eval.suites.workers.job_runner import Lane, Stage
+from skytwin_eval.suites.workers.shared_renderer import RenderClient
+
+LEAVING_S = 5.0
+"""For a flight to close its file and its PX4."""
+
+
+class Worker:
+    def __init__(self, connection: Connection, stage: Stage) -> None:
+        self._connection, self._stage = connection, stage
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._leaving = threading.Event()
+
+    def serve(self) -> None:
+        """It flies on the main thread, which is where some libraries insist on being loaded."""
+        threading.Thread(target=self._listen, daemon=True).start()
+        lane = Lane(self._stage, self._leaving)
+        watch: FileWatch | None = None
+        with closing(lane), suppress(KeyboardInterrupt, ConnectionError):
+            while job := self._jobs.get():
+                os.chdir(job.terms.cwd if job.terms.cwd.is_dir() else job.terms.out)
+                watch = watch or (FileWatch() if job.users_policy else None)
+                outcome = lane.fly(job)
+                self._connection.send(replace(outcome, files=watch.take() if watch else ()))
+
+    def _listen(self) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                self._jobs.put(self._connection.recv())
+        self._leaving.set()
+        self._jobs.put(None)
+        time.sleep(LEAVING_S)
+        os._exit(1)
+
+
+def main(to_pool: int, to_renderer: int | None = None) -> None:
+    """The arguments are the descriptors of sockets."""
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    redact_streams()
+    logging.basicConfig(format="%(message)s")
+    os.set_inheritable(to_pool, False)  # A policy's child would hide this process's death.
+    stage = Stage(RenderClient(Connection(to_renderer)).renderer_for) if to_renderer else Stage()
+    Worker(Connection(to_pool), stage).serve()
+    os._exit(0)  # An ordinary exit would wait for the threads of a policy that hangs.
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""One flight: resolving its settings, the step loop and the recording."""

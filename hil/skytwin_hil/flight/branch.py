@@ -1,0 +1,79 @@
+"""The part of an earlier episode that a branch begins with, so that it is scored whole."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.episode import Ending, Episode
+from skytwin_replay.episode.mcap.recorder import Recorder
+from skytwin_replay.episode.mcap.schema import TrackName
+from skytwin_replay.episode.trajectory import Track
+
+_INSTANT_S = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Prefix:
+    episode: Episode
+    track: Track
+    """The one that is scored."""
+    step_t_s: Floats
+    poses: tuple[Pose, ...]
+    """Level. Both run from step 0 to the step at which the branch takes over."""
+
+    @staticmethod
+    def of(episode: Episode, step: int) -> "Prefix":
+        track = episode.best_track
+        if track is None or episode.step_t_s is None or len(episode.step_t_s) == 0:
+            raise SkyTwinError(f"{episode.path}: it has no steps, so none can be flown on from.")
+        last = len(episode.step_t_s) - 1
+        if not 0 <= step <= last:
+            raise SkyTwinError(f"{episode.path}: its steps are 0 to {last}, and --step is {step}.")
+        step_t_s = episode.step_t_s[: step + 1]
+        flown = (track.t_s >= step_t_s[0]) & (track.t_s <= step_t_s[-1] + _INSTANT_S)
+        if not track.valid[flown].all():
+            problem = "has an invalid pose"
+        elif any(e.kind == "contact" and e.t_s < step_t_s[-1] + _INSTANT_S for e in episode.events):
+            problem = "has already touched the mesh"
+        else:
+            poses = map(track[track.valid].pose_at, step_t_s)
+            level = tuple(Pose.level(pose.position_m, pose.yaw_rad) for pose in poses)
+            return Prefix(episode, track, step_t_s, level)
+        raise SkyTwinError(f"{episode.path}: by step {step} it {problem}. Give an earlier --step.")
+
+    @property
+    def step(self) -> int:
+        return len(self.step_t_s) - 1
+
+    @property
+    def end_s(self) -> float:
+        return float(self.step_t_s[-1])
+
+    def write(
+        self, recorder: Recorder, tracks: Collection[TrackName], cameras: Collection[str]
+    ) -> None:
+        """Everything before the branch's first step, of the tracks that the branch goes on with."""
+        episode, before_s = self.episode, self.end_s - _INSTANT_S
+        for name in tracks:
+            # A source that keeps only one track made no difference between them.
+            track: Track = getattr(episode, name) or self.track
+            for row in np.flatnonzero(track.t_s < before_s):
+                pose = Pose(track.positions_m[row], track.wxyz[row])
+                valid, reset = bool(track.valid[row]), bool(track.resets[row])
+                recorder.pose(name, float(track.t_s[row]), pose, valid=valid, reset=reset)
+        for number, t_s in enumerate(self.step_t_s[:-1].tolist()):
+            recorder.step(t_s, number)
+        for decision in episode.decisions:
+            if decision.step < self.step:
+                recorder.decision(float(self.step_t_s[decision.step]), decision)
+        for event in episode.events:
+            if event.t_s < before_s and event.kind not in get_args(Ending):
+                recorder.event(event)
+        for frame in episode.frames:
+            if frame.t_s < before_s and frame.camera in cameras:
+                recorder.frame(frame.t_s, frame.camera, frame.load())

@@ -1,0 +1,62 @@
+"""The pictures of one flight: where they come from, and which of them are kept."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats, Image
+from skytwin_hil.flight.cameras.mounts import CameraSource, Capture, TwinCameras
+from skytwin_hil.flight.cameras.ros2 import real_camera
+from skytwin_hil.vehicles.types import Sample
+from skytwin_replay.episode.config import Part
+
+
+class Eyes:
+    def __init__(
+        self, twin: TwinCameras, vehicle: Part, mounts: Sequence[Mount], start: Pose
+    ) -> None:
+        self._mounts, self._start = mounts, start
+        self.real = real_camera(vehicle, twin, mounts)
+        self.source: CameraSource = self.real or twin
+        self.first: Capture | None = None
+        self.keep: Callable[[Capture], None] | None = None
+        self.on_drawn: Callable[[float], None] = lambda took_s: None
+        self._latest: Sample | None = None
+
+    def try_out(self, now: Sample) -> None:
+        if self.real:
+            self.real.take()
+            self.real.beside(now)
+        self.source.capture(self._mounts, now)
+
+    def look(self, now: Sample, at_start: bool) -> Callable[[], dict[str, Image]]:
+        """Nothing is drawn until the result is called."""
+        self._latest = now
+        return lambda: self._images(now, at_start)
+
+    def depths_m(self, now: Sample) -> dict[str, Floats]:
+        return self.source.depths_m(self._mounts, now)
+
+    def first_image(self) -> Image:
+        if self.first is None:
+            (self.first,) = self.source.capture(self._mounts[:1], Sample(0.0, self._start))
+        return self.first.image.copy()
+
+    def close(self) -> None:
+        if self.real:
+            self.real.close()
+
+    def _images(self, when: Sample, at_start: bool) -> dict[str, Image]:
+        began_s, keep = time.monotonic(), self.keep
+        captures = self.source.capture(self._mounts, when)
+        twins = self.real.beside(when) if self.real and keep else []
+        self.on_drawn(time.monotonic() - began_s)
+        # Frames stay in order of time, even if a policy looks back at an old observation.
+        if keep and when is self._latest:
+            for capture in captures + twins:
+                keep(capture)
+        if captures and at_start and self.first is None:
+            self.first = replace(captures[0], image=captures[0].image.copy())
+        return {capture.camera: capture.image for capture in captures}

@@ -1,0 +1,112 @@
+"""What a flight is given before it starts: a task, a start, and what an earlier episode adds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.flight.branch import Prefix
+from skytwin_hil.flight.cameras.mounts import Capture
+from skytwin_replay.analysis.result import content_key
+from skytwin_replay.episode.config import FlightSpec, pick
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.task import Task, TaskKind
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.addresses import source_at
+from skytwin_scene.render import Renderers, renderer_for
+from skytwin_scene.scene import Scene
+
+TASK_KINDS: dict[str, TaskKind] = {kind: kind for kind in get_args(TaskKind)}
+
+
+@dataclass(frozen=True, eq=False)
+class Briefing:
+    task: Task
+    start: Pose
+    """At step 0, even in a branch."""
+    original: Episode | None = None
+    """The episode whose first image the policy is shown."""
+    prefix: Prefix | None = None
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(task: Task) -> "Briefing":
+        if task.route is None:
+            raise SkyTwinError("This task has no route, so nothing says where it starts.")
+        return Briefing(task, task.route.pose(0))
+
+    def first_capture(self, mounts: Sequence[Mount]) -> Capture | None:
+        """The original's frame of step 0, if it came through a camera like the first of these."""
+        if self.original is None or not mounts:
+            return None
+        ours, step_t_s = mounts[0], self.original.step_t_s
+        alike = {
+            theirs.name
+            for theirs in self.original.mounts
+            if theirs == ours or theirs.look == ours.look == "huge-bench"
+        }
+        frame = next((frame for frame in self.original.frames if frame.camera in alike), None)
+        if frame is None or (step_t_s is not None and frame.t_s > step_t_s[0] + 1e-6):
+            return None
+        return Capture(frame.t_s, ours.name, ours.deliver(frame.load()))
+
+
+def briefing_for(spec: FlightSpec, scene: Scene, episode: Episode | None = None) -> Briefing:
+    """An `episode` that is already at hand stands in for the spec's parent, or else its task."""
+    lookup = Lookup(spec.stages, spec.tasks)
+    if spec.parent is not None:
+        parent = episode or source_at(spec.parent.path, lookup)[1].read()
+        prefix = Prefix.of(parent, spec.parent.step)
+        if spec.task == spec.parent.path:
+            return replace(_again(parent, scene), original=parent, prefix=prefix)
+        return _with_prefix(briefing_for(replace(spec, parent=None), scene), prefix)
+    if episode is None and spec.task in TASK_KINDS:
+        return Briefing.of(generated_task(spec, scene))
+    return _again(episode or source_at(spec.task, lookup)[1].read(), scene)
+
+
+def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers = renderer_for) -> Task:
+    from skytwin_hil.tasks import Length, generate_task
+
+    kind, lengths = TASK_KINDS[spec.task], {length: length for length in get_args(Length)}
+    length = None if spec.length is None else pick(lengths, spec.length, "length")
+    return generate_task(
+        kind, scene, spec.seed, target=spec.target, length=length, renderers=renderers
+    )
+
+
+def _again(episode: Episode, scene: Scene) -> Briefing:
+    # With the same key, `compare` pairs the two flights whatever the scene is called here.
+    key = episode.task.key or content_key(episode)
+    task, flown = replace(episode.task, key=key), episode.flown
+    if task.route is None and task.goal is None:
+        raise SkyTwinError(
+            f"{episode.path}: it has neither a route nor a goal, so there is no task to fly. "
+            "For AerialDojo's outputs, pass --tasks."
+        )
+    if task.route is not None:
+        start = task.route.pose(0)
+    elif flown is not None:
+        start = Pose.level(flown.positions_m[0], float(flown.yaw_rad[0]))
+    else:
+        raise SkyTwinError(f"{episode.path}: nothing in it says where its task starts.")
+    # A dataset's image is part of its task. A rollout's is only a lossy copy of a render.
+    has_own_image = episode.is_reference or episode.settings.get("first_image") == "given"
+    elsewhere = episode.scene and episode.scene.casefold() != scene.name.casefold()
+    notes = (f"The task was set in {episode.scene}, and is flown in {scene.name}.",)
+    return Briefing(task, start, episode if has_own_image else None, notes=notes * bool(elsewhere))
+
+
+def _with_prefix(briefing: Briefing, prefix: Prefix) -> Briefing:
+    """Another task can take over a flight only if it began in the same place."""
+    gap_m = float(np.linalg.norm(prefix.poses[0].position_m - briefing.start.position_m))
+    if gap_m > 1.0:
+        raise SkyTwinError(
+            f"{prefix.episode.path}: it starts {gap_m:.0f} m from where --task does, so a branch "
+            "of it cannot be scored against that task. Leave --task out."
+        )
+    return replace(briefing, original=prefix.episode, prefix=prefix)

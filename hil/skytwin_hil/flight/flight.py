@@ -1,0 +1,294 @@
+"""One episode in the making. `fly` and the Gymnasium environments are thin drivers of this."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache, partial
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import Self
+
+from skytwin_core.utils.arrays import vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.flight.cameras.mounts import TwinCameras
+from skytwin_hil.flight.cameras.rig import Eyes
+from skytwin_hil.flight.collision import ContactWatch
+from skytwin_hil.flight.episode_setup import Briefing, briefing_for
+from skytwin_hil.flight.recorder import Logbook, header_of
+from skytwin_hil.interfaces import INTERFACES
+from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.vehicles import REAL, make_vehicle, settings_of
+from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.errors import LAYERS, PolicyError
+from skytwin_hil.vehicles.offboard.latency_monitor import Punctuality
+from skytwin_hil.vehicles.offboard.operator import Operator
+from skytwin_hil.vehicles.types import ENDINGS, Command, Move, Sample, Setpoint, leashed
+from skytwin_replay.episode.config import FlightSpec, pick
+from skytwin_replay.episode.episode import Decision, Ending, Event
+from skytwin_replay.episode.task import Task
+from skytwin_scene.load import open_scene
+from skytwin_scene.render import Renderer
+from skytwin_scene.scene import Scene
+
+
+class Flight:
+    """`reset()` once, then `step(action)` until `ending` is set. With a path, it is recorded."""
+
+    def __init__(
+        self,
+        spec: FlightSpec,
+        path: Path | None = None,
+        *,
+        scene: Scene | None = None,
+        task: Task | Briefing | None = None,
+        operator: Operator | None = None,
+        renderer: Renderer | None = None,
+    ) -> None:
+        """A `scene`, `task` or `renderer` that is already at hand stands in for the spec's.
+
+        Without an `operator`, a real aircraft is refused.
+        """
+        make_interface = pick(INTERFACES, spec.interface.kind, "interface")
+        self.spec = spec
+        self.path = path
+        """If that file exists, `reset` moves this on to a free name."""
+        self.scene = scene or open_scene(spec.scene)
+        briefing = Briefing.of(task) if isinstance(task, Task) else task
+        self._briefing = briefing or briefing_for(spec, self.scene)
+        self.task = self._briefing.task
+        self.interface = make_interface(spec.interface.settings, self.task, self.scene)
+
+        prefix = self._briefing.prefix
+        *self._earlier, self.target = prefix.poses if prefix else (self._briefing.start,)
+        self._now = Sample(prefix.end_s if prefix else 0.0, self.target)
+        self.ending: Ending | None = None
+        if self.step_count >= self.interface.step_budget:
+            raise SkyTwinError(
+                f"The {spec.interface.kind} interface ends this task at step "
+                f"{self.interface.step_budget}, so nothing is left to fly. Give an earlier --step."
+            )
+
+        twin = TwinCameras(self.scene, spec.lod_px, renderer)
+        self._eyes = Eyes(twin, spec.vehicle, self.interface.mounts, self._briefing.start)
+        self._logbook = Logbook(spec)
+        self.is_real = spec.vehicle.kind in REAL
+        self.is_dry_run = bool(operator and operator.dry_run)
+        self.watchers: list[Callable[[Sample | Event], None]] = []
+        self._vehicle = make_vehicle(spec.vehicle, self._sortie(), operator)
+        self._punctuality: Punctuality | None = None
+        if self.is_real:
+            self._punctuality = Punctuality(settings_of(spec.vehicle).safety.late_s)
+            self._eyes.on_drawn = self._punctuality.rendered
+        self._last_event = Event(0.0, "interrupted")
+        self._closing = ExitStack()
+        self._closing.callback(self._eyes.close)
+        self._closing.callback(self._logbook.close)
+        self._closing.callback(lambda: self._vehicle.close(self._logbook.path))
+        self._closing.callback(self._wind_down)
+        mesh = self.scene.mesh
+        flies_on = self.is_dry_run or (self._vehicle.teleports and self.interface.ignores_contact)
+        self._watch = ContactWatch(mesh, spec.body_radius_m) if mesh and not flies_on else None
+
+    @property
+    def step_count(self) -> int:
+        return len(self._earlier)
+
+    @property
+    def has_file(self) -> bool:
+        return self._logbook.path is not None
+
+    def preview(self) -> Any:
+        """What the policy would see at the start. It tries the cameras before anything arms."""
+        self._eyes.try_out(self._now)
+        return self._observe()
+
+    def reset(self) -> Any:
+        """Go to the start, and return the first observation.
+
+        A failure here leaves no file, unless a real aircraft has flown.
+        """
+        try:
+            samples = iter(self._vehicle.start(self.target, self._now.t_s))
+            # A branch's way to its start would fall inside the scored part.
+            first = list(samples)[-1] if self._briefing.prefix else next(samples)
+            self._eyes.first = self._briefing.first_capture(self.interface.mounts)
+            if self.path:
+                self.path = self._begin_file(self.path, first)
+            self._take(chain([first], samples))
+            if self.ending is None and not self.is_dry_run:
+                self._logbook.step(self._now.t_s, self.step_count, self.target, self._now.t_s)
+            return self.observe()
+        except BaseException:
+            self.discard()
+            raise
+
+    def step(self, action: Any, reply: str | None = None) -> Any:
+        """Fly an action, and return the next observation, or None if that ended the flight."""
+        if self.ending is not None:
+            raise SkyTwinError(f"This flight has ended ({self.ending}).")
+        if not self._is_in_time():
+            return None if self.ending else self.observe()
+        try:
+            command = self.interface.interpret(action, self.step_count)
+        except PolicyError as error:
+            self.abort("policy_error", str(error), repr(action) if reply is None else reply)
+            return None
+        self._decided(command, reply)
+        for move in command.moves:
+            if self.ending is None:
+                self._fly(move)
+        if not command.moves:
+            self._finish("stop", "The policy stopped.")
+        return None if self.ending else self.observe()
+
+    def keep_up(self) -> None:
+        """On the wall clock, take in what has happened while the policy was thinking."""
+        if self.ending is None and (samples := self._vehicle.meanwhile()):
+            self._take(self._until_contact(samples))
+
+    def observe(self) -> Any:
+        """None if a real camera has no fresh picture, which ends the flight."""
+        if self._eyes.real:
+            try:
+                self._eyes.real.take()
+            except SkyTwinError as error:
+                self.keep_up()
+                self._note(Event(self._now.t_s, "link_lost", str(error), "link"))
+                return None
+            self.keep_up()  # It may have waited, and the pose must be that of the picture.
+        return self._observe()
+
+    def _observe(self) -> Any:
+        now, eyes = self._now, self._eyes
+        if self._punctuality:
+            self._punctuality.observed()
+        images = cache(eyes.look(now, at_start=not self._earlier))
+        situation = Situation(
+            self.step_count,
+            now.t_s,
+            now.observed,
+            now.velocity_m_s,
+            images,
+            cache(partial(eyes.depths_m, now)),
+            eyes.first_image,
+            tuple(self._earlier),
+        )
+        if eyes.real or (self.has_file and self.spec.frames == "all"):
+            images()
+        return self.interface.observe(situation)
+
+    def abort(self, ending: Ending, text: str, reply: str | None = None) -> None:
+        """End the episode here, for a reason that the driver knows."""
+        if reply is not None and self.ending is None:
+            self._logbook.decision(self._now.t_s, Decision(self.step_count, None, reply))
+        self._note(Event(self._now.t_s, ending, text, LAYERS.get(ending)))
+
+    def discard(self) -> None:
+        """Remove the file of a flight that could not begin."""
+        if not self.is_real:
+            self._logbook.discard()
+
+    def close(self, why: str = "The flight was interrupted.") -> None:
+        with self._closing:
+            self.abort("interrupted", why)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            self.close(f"The flight failed: {error}")
+        self.close()
+
+    def _sortie(self) -> Sortie:
+        scene, spec, route = self.scene, self.spec, self.task.route
+        route_m = self.target.position_m[None] if route is None else route.positions_m
+        known = scene.mesh, scene.georeference, self.target, route_m
+        return Sortie(*known, spec.body_radius_m, spec.seed, self.interface.mounts)
+
+    def _is_in_time(self) -> bool:
+        """An answer to an observation that is no longer true is not flown."""
+        if self._punctuality:
+            self.keep_up()
+            if late := self._punctuality.if_late(self._now.t_s):
+                self._note(late)
+                return False
+        return self.ending is None
+
+    def _wind_down(self) -> None:
+        for sample in self._vehicle.wind_down(self._last_event):
+            # A full disk must not stand between the operator and a landing.
+            with suppress(SkyTwinError):
+                self._logbook.sample(sample)
+                for event in sample.events:
+                    self._logbook.event(event)
+
+    def _begin_file(self, path: Path, start: Sample) -> Path:
+        first = self._eyes.first
+        if self.spec.frames != "none":
+            self._eyes.keep = self._logbook.frame
+        header = header_of(self.spec, self.scene, self._briefing, self.interface)
+        renderer = self._eyes.source.name
+        facts = {"renderer": renderer, "first_image": "given" if first else "rendered"}
+        settings = header.settings | facts | self._vehicle.facts
+        header = replace(header, nominal_clock=self._vehicle.teleports, settings=settings)
+        return self._logbook.open(path, header, start, first, self._briefing.prefix)
+
+    def _decided(self, command: Command, reply: str | None) -> None:
+        plan = accumulate(command.plan, lambda pose, move: move.target(pose), initial=self.target)
+        plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
+        decision = Decision(self.step_count, command.record, reply, plan_m, command.extras)
+        self._logbook.decision(self._now.t_s, decision)
+
+    def _fly(self, move: Move) -> None:
+        # Building on the last target, not on the vehicle, keeps lag from shortening the route.
+        before = self._now.observed
+        base = leashed(self.target, before.position_m, self.spec.leash_m)
+        asked = move.target(self.target)
+        self.target = asked if base is self.target else move.target(base)
+        samples = self._vehicle.follow(Setpoint(self.target, move.duration_s))
+        self.target = self._vehicle.allowed(self.target)
+        self._take(self._until_contact(samples))
+        self._earlier.append(before)
+        self._logbook.step(self._now.t_s, self.step_count, asked, samples[-1].t_s)
+        if self.ending is None and self.step_count >= self.interface.step_budget:
+            self._finish("budget", f"All {self.step_count} steps were used.")
+
+    def _finish(self, ending: Ending, text: str) -> None:
+        self._take(self._until_contact(self._vehicle.come_to_rest()))
+        self._note(Event(self._now.t_s, ending, text))
+
+    def _until_contact(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        return self._watch.until_contact(self._now, samples) if self._watch else samples
+
+    def _take(self, samples: Iterable[Sample]) -> None:
+        for sample in samples:
+            self._now = sample
+            self._logbook.sample(sample)
+            self._tell(sample)
+            for event in sample.events:
+                self._note(event)
+            if self.ending:
+                return
+
+    def _note(self, event: Event) -> None:
+        if self.ending is not None:
+            return
+        if event.kind in ENDINGS:
+            self._end(event)
+        else:
+            self._logbook.event(event)
+        self._tell(event)
+
+    def _end(self, event: Event) -> None:
+        self._vehicle.halt()
+        self.ending, self._last_event, self._eyes.keep = ENDINGS[event.kind], event, None
+        for each in [event, *(self._punctuality.tally(event.t_s) if self._punctuality else ())]:
+            self._logbook.event(each)
+        self._logbook.end(self._now.t_s, self.ending)
+
+    def _tell(self, report: Sample | Event) -> None:
+        for watcher in self.watchers:
+            watcher(report)

@@ -1,0 +1,189 @@
+"""A flight as a Gymnasium environment."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, Space, spaces
+from pydantic import BaseModel, ConfigDict
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_hil.flight.flight import Flight
+from skytwin_hil.flight.outcome import result_of
+from skytwin_hil.flight.resolve import Plan, Request
+from skytwin_hil.flight.text_space import AnyText
+from skytwin_hil.interfaces.huge_bench import HORIZON
+from skytwin_hil.interfaces.native import Observation, Stop, Velocity
+from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.conventions.aerialdojo import ACTIONS
+from skytwin_replay.episode.trajectory import FARTHEST_M
+
+_Seen = dict[str, Any]
+
+
+class _Options(BaseModel):
+    """What `reset` may set for one episode, in place of what `make_env` was given."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    target: str | None = None
+    length: str | None = None
+
+
+class Environment(Env[_Seen, Any]):
+    """Each `reset` is a new flight. Its last step is rewarded 1 if the episode is a success."""
+
+    def __init__(self, request: Request, out: Path | None) -> None:
+        self._request, self._out = request, out
+        # Scoring reads an episode's file, so one that nobody wants is kept until it is scored.
+        self._scratch: TemporaryDirectory[str] | None = None
+        self._flight: Flight | None = None
+        plan = self._plan(0)
+        self._form = _FORMS[plan.spec.interface.kind]
+        with plan.flight(None) as flight:
+            self.observation_space = _space_of(self._form.observation(flight.reset()))
+        self.action_space = self._form.action_space()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[_Seen, dict[str, Any]]:
+        """A seed gives the task that it gives to `fly`. The options are `target` and `length`."""
+        chosen = validated(_Options, options or {}, "reset's options")
+        super().reset(seed=seed)
+        seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        plan = self._plan(seed, **chosen.model_dump(exclude_unset=True))
+        self.close()
+        self._scratch = None if self._out else TemporaryDirectory(prefix="skytwin-")
+        self._flight = plan.flight(Path(self._scratch.name) if self._scratch else self._out)
+        observation = self._flight.reset()
+        task = {"task": observation["task"]} if plan.spec.interface.kind == "aerialdojo" else {}
+        return self._form.observation(observation), {"seed": plan.spec.seed, **task}
+
+    def step(self, action: Any) -> tuple[_Seen, float, bool, bool, dict[str, Any]]:
+        flight = self._flight
+        if flight is None:
+            raise SkyTwinError("No episode is under way. Call reset() first.")
+        observation = flight.step(self._form.action(action))
+        if flight.ending is None:
+            return self._form.observation(observation), 0.0, False, False, {}
+        last = self._form.observation(flight.observe())
+        flight.close()
+        self._flight, result = None, result_of(flight)
+        info = {
+            "ending": flight.ending,
+            "success": result.success,
+            "metrics": result.metrics,
+            "verdict": result.diagnosis and result.diagnosis.summary,
+        }
+        truncated = flight.ending == "budget"
+        return last, float(bool(result.success)), not truncated, truncated, info
+
+    def close(self) -> None:
+        flight, self._flight = self._flight, None
+        if flight:
+            flight.close()
+        if self._scratch:
+            self._scratch.cleanup()
+
+    def _plan(self, seed: int, **options: Any) -> Plan:
+        spec = replace(self._request.spec, seed=seed, frames="all" if self._out else "none")
+        spec = replace(spec, **options)
+        plan = replace(self._request, spec=spec).plan()
+        kind, settings = plan.spec.interface.kind, plan.spec.interface.settings
+        interface = Part(kind, settings | _FORMS[kind].settings)
+        return replace(plan, spec=replace(plan.spec, interface=interface))
+
+
+@dataclass(frozen=True)
+class _Form:
+    """How an interface's observations and actions fit Gymnasium's spaces."""
+
+    observation: Callable[[Any], _Seen]
+    action: Callable[[Any], Any]
+    action_space: Callable[[], Space[Any]]
+    settings: dict[str, Any]
+
+
+def _native_observation(seen: Observation) -> _Seen:
+    return _without_gaps(
+        instruction=seen.instruction,
+        step=np.array([seen.step]),
+        t_s=np.array([seen.t_s]),
+        position_m=seen.position_m,
+        yaw_rad=np.array([seen.yaw_rad]),
+        velocity_m_s=seen.velocity_m_s,
+        images=dict(seen.images),
+        depths_m={name: np.minimum(depth, FARTHEST_M) for name, depth in seen.depths_m.items()},
+        goal_picture=seen.goal_picture,
+    )
+
+
+def _native_action(action: Any) -> Any:
+    """A velocity, a yaw rate and perhaps a wish to stop. The interface's own actions pass too."""
+    if np.shape(action) not in ((4,), (5,)):
+        return action
+    return Stop() if len(action) == 5 and action[4] > 0.5 else Velocity(action[:3], action[3])
+
+
+def _aerialdojo_observation(seen: _Seen) -> _Seen:
+    return _without_gaps(
+        rgb=tuple(seen["rgb"]),
+        depth=tuple(depth for depth in seen["depth"] if depth is not None),
+        pose=np.array(seen["pose"]),
+        step=np.array([seen["step"]]),
+        move_distance=np.array([seen["move_distance"]]),
+    )
+
+
+def _aerialdojo_action(action: Any) -> Any:
+    values = list(ACTIONS.values())
+    return values[int(action)] if action in spaces.Discrete(len(values)) else action
+
+
+def _native_actions() -> spaces.Box:
+    return spaces.Box(
+        np.array([-10, -10, -10, -np.pi, 0], np.float32),
+        np.array([10, 10, 10, np.pi, 1], np.float32),
+    )
+
+
+def _chunks() -> spaces.Box:
+    high = np.tile(np.array([2, 2, 2, np.pi], np.float32), (HORIZON, 1))
+    return spaces.Box(-high, high)
+
+
+_FORMS = {
+    "native": _Form(_native_observation, _native_action, _native_actions, {}),
+    "huge-bench": _Form(dict, lambda chunk: chunk, _chunks, {}),
+    "aerialdojo": _Form(
+        _aerialdojo_observation,
+        _aerialdojo_action,
+        lambda: spaces.Discrete(len(ACTIONS)),
+        {"rgb_mode": "raw"},
+    ),
+}
+
+
+def _without_gaps(**parts: Any) -> _Seen:
+    """No space holds None, or nothing at all."""
+    return {
+        name: part
+        for name, part in parts.items()
+        if isinstance(part, str) or (part is not None and len(part))
+    }
+
+
+def _space_of(value: Any) -> Space[Any]:
+    if isinstance(value, Mapping):
+        return spaces.Dict([(name, _space_of(part)) for name, part in value.items()])
+    if isinstance(value, tuple):
+        return spaces.Tuple(_space_of(part) for part in value)
+    if isinstance(value, str):
+        return AnyText()
+    if value.dtype.kind == "u":
+        return spaces.Box(0, np.iinfo(value.dtype).max, value.shape, value.dtype)
+    return spaces.Box(-FARTHEST_M, FARTHEST_M, value.shape, value.dtype)

@@ -1,0 +1,111 @@
+"""From what a user gives for an interface or a vehicle, to plain data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from skytwin_core.files.access import expanded, read_toml
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_hil.interfaces import INTERFACES, flown_through
+from skytwin_hil.policies import default_interface
+from skytwin_hil.policies.python.adapter import suited_interface
+from skytwin_hil.policies.python.loading import load_object
+from skytwin_hil.vehicles import VEHICLES, module_of
+from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.episode import Episode
+
+Choice = str | Path | Mapping[str, Any]
+"""A name, a TOML file that has a `kind` and that kind's settings, or such a file's table."""
+
+_FLAGS = {
+    "connect": "--connect URL",
+    "placement": "--placement site|virtual",
+    "parameters": "--params",
+    "relay": "--qgc",
+}
+
+
+def interface_part(choice: Choice, folder: Path = Path()) -> Part:
+    part, where = _part(choice, INTERFACES, "interface", folder)
+    validated(INTERFACES[part.kind].settings, part.settings, where)
+    return part
+
+
+def vehicle_part(choice: Choice, **flags: Any) -> Part:
+    """Each flag that is not None overrides the setting of its name."""
+    part, where = read_vehicle(choice)
+    if "px4" in part.settings and not isinstance(choice, Mapping):
+        raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
+    settings = part.settings | {name: value for name, value in flags.items() if value is not None}
+    _check_flags(part.kind, module_of(part.kind).Settings.model_fields, settings, flags)
+    return checked_vehicle(Part(part.kind, settings), where)
+
+
+def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[Part, str]:
+    """Not yet checked. With it comes what to call it in an error."""
+    return _part(choice, VEHICLES, "vehicle", folder)
+
+
+def checked_vehicle(part: Part, where: str) -> Part:
+    module = module_of(part.kind)
+    if hasattr(module, "stored"):
+        return Part(part.kind, module.stored(part.settings, where))
+    validated(module.Settings, part.settings, where)
+    return part
+
+
+def _check_flags(
+    kind: str, fields: Mapping[str, FieldInfo], settings: dict[str, Any], flags: dict[str, Any]
+) -> None:
+    for name in flags:
+        flag = _FLAGS.get(name, f"--{name}")
+        if flags[name] is not None and name not in fields and name != "pacing":
+            raise SkyTwinError(f"{flag.split()[0]} is not for the {kind} vehicle. Leave it out.")
+        if name in fields and fields[name].is_required() and name not in settings:
+            raise SkyTwinError(f"The {kind} vehicle needs {flag}. It has no default.")
+
+
+def branch_interface(parent: Episode, policy: Part) -> Part:
+    """The parent's, unless the policy was written for another."""
+    theirs = flown_through(parent)
+    if "interface" not in policy.settings and _takes_any_interface(policy):
+        return theirs
+    own = default_interface(policy)
+    return theirs if own == Part(theirs.kind) else own
+
+
+def _part(choice: Choice, kinds: Mapping[str, object], what: str, folder: Path) -> tuple[Part, str]:
+    where = f"The {what}"
+    if isinstance(choice, Mapping):
+        table = dict(choice)
+    elif str(choice).lower().endswith(".toml"):
+        path = folder / expanded(choice)
+        table, where, folder = read_toml(path, f"{what}'s settings"), str(path), path.parent
+    elif str(choice) in kinds:
+        table = {"kind": choice}
+    else:
+        raise SkyTwinError(
+            f"There is no {what} `{choice}`. Choose from: {', '.join(kinds)}; or give a TOML file."
+        )
+    kind = table.pop("kind", None)
+    if not isinstance(kind, str) or kind not in kinds:
+        raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(kinds)}.")
+    settings = {key: _located(key, value, folder) for key, value in table.items()}
+    return Part(kind, to_jsonable_python(settings, fallback=lambda array: array.tolist())), where
+
+
+def _located(key: str, value: Any, folder: Path) -> Any:
+    """A file that a file names lies beside it, wherever the command is run."""
+    if isinstance(value, str) and (key == "parameters" or value.lower().endswith(".toml")):
+        return str((folder / expanded(value)).absolute())
+    return value
+
+
+def _takes_any_interface(policy: Part) -> bool:
+    if policy.kind == "python":
+        return suited_interface(load_object(policy.settings["object"])) is None
+    return policy.kind in ("expert", "torch")

@@ -1,0 +1,157 @@
+"""What a flight writes into its episode file."""
+
+import itertools
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import plain
+from skytwin_hil.flight.branch import Prefix
+from skytwin_hil.flight.cameras.mounts import Capture
+from skytwin_hil.flight.episode_setup import Briefing
+from skytwin_hil.interfaces.base import Interface
+from skytwin_hil.vehicles.types import Sample
+from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.episode import Decision, Ending, Event
+from skytwin_replay.episode.mcap.recorder import Recorder
+from skytwin_replay.episode.mcap.schema import Header, StoredTask, TrackName
+from skytwin_scene.scene import Scene
+
+MAX_TEXT_CHARACTERS = 100_000
+
+
+class Logbook:
+    """Until it is opened, and once it is closed, it drops what it is told."""
+
+    def __init__(self, spec: FlightSpec) -> None:
+        self.path: Path | None = None
+        self._keeps_frames = spec.frames != "none"
+        self._recorder: Recorder | None = None
+        self._estimated_s = -1.0
+
+    def open(
+        self,
+        path: Path,
+        header: Header,
+        start: Sample,
+        first: Capture | None,
+        prefix: Prefix | None,
+    ) -> Path:
+        """Write what comes before the flight, and say where.
+
+        A `first` image from elsewhere becomes the earliest frame of its camera.
+        """
+        self._recorder = _new_recorder(path, header)
+        self.path = self._recorder.path
+        theirs = prefix.episode.mounts if prefix and prefix.step and self._keeps_frames else ()
+        cameras = [mount.name for mount in header.mounts if mount in theirs]
+        if first and first.camera not in cameras:
+            self.frame(first if prefix else replace(first, t_s=start.t_s))
+        if prefix:
+            prefix.write(self._recorder, ["commanded", *_poses(start)], cameras)
+        return self.path
+
+    def sample(self, sample: Sample) -> None:
+        if not self._recorder:
+            return
+        for track, pose in _poses(sample).items():
+            if track != "estimated":
+                self._recorder.pose(track, sample.t_s, pose)
+            elif (t_s := max(sample.t_s - sample.age_s, 0.0)) > self._estimated_s + 1e-6:
+                # At its own time, so that a slow link is not taken for a bad estimator.
+                self._estimated_s = t_s
+                self._recorder.pose(track, t_s, pose, valid=sample.valid, reset=sample.reset)
+
+    def step(self, t_s: float, number: int, commanded: Pose, due_s: float) -> None:
+        if self._recorder:
+            self._recorder.step(t_s, number)
+            self._recorder.pose("commanded", due_s, commanded)
+
+    def decision(self, t_s: float, decision: Decision) -> None:
+        if self._recorder:
+            reply = decision.reply and self._storable(decision.reply)
+            self._recorder.decision(t_s, replace(decision, reply=reply))
+
+    def frame(self, capture: Capture) -> None:
+        # A policy that reads its images late does so on its own thread, perhaps during `close`.
+        if (recorder := self._recorder) and self._keeps_frames:
+            recorder.frame(capture.t_s, capture.camera, capture.image)
+
+    def event(self, event: Event) -> None:
+        if self._recorder:
+            self._recorder.event(replace(event, text=self._storable(event.text)))
+
+    def end(self, t_s: float, ending: Ending) -> None:
+        if self._recorder:
+            self._recorder.end(t_s, ending)
+
+    def close(self) -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            recorder.close()
+
+    def discard(self) -> None:
+        path, self.path = self.path, None
+        with suppress(SkyTwinError):
+            self.close()
+        if path:
+            path.unlink(missing_ok=True)
+
+    def _storable(self, text: str) -> str:
+        """A policy's text may be endless, or hold half of a surrogate pair."""
+        return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
+
+
+def header_of(spec: FlightSpec, scene: Scene, briefing: Briefing, interface: Interface) -> Header:
+    spec = replace(spec, interface=Part(spec.interface.kind, interface.settings))
+    settings = {
+        "spec": plain(spec),
+        "skytwin": version("skytwin"),
+        "mesh_digest": scene.mesh.digest if scene.mesh else None,
+    }
+    if scene.mesh:
+        low_m, high_m = scene.mesh.bounds_m
+        settings["mesh_size_m"] = (high_m - low_m).tolist()
+    if not scene.scaled:
+        settings["scene_scaled"] = False
+    if spec.parent:
+        settings["parent"] = plain(spec.parent)
+    theirs: tuple[Mount, ...] = briefing.prefix.episode.mounts if briefing.prefix else ()
+    names = {mount.name for mount in interface.mounts}
+    notes = briefing.notes + interface.notes
+    if spec.lod_px and scene.splats_path:
+        notes += (f"Its cameras merged far splats into blobs up to {spec.lod_px:g} pixels wide.",)
+    return Header(
+        task=StoredTask.of(briefing.task),
+        scene=scene.name,
+        scene_source=scene.source,
+        mounts=interface.mounts + tuple(mount for mount in theirs if mount.name not in names),
+        settings=settings,
+        notes=notes,
+    )
+
+
+def _new_recorder(path: Path, header: Header) -> Recorder:
+    """Where that file exists, the first free name of `NAME-2`, `NAME-3` and so on is taken."""
+    free, numbers = path, itertools.count(2)
+    while True:
+        # Trying, not looking first, keeps two flights that start at once from taking one name.
+        try:
+            return Recorder(free, header)
+        except SkyTwinError:
+            if not free.exists():
+                raise
+        free = path.with_stem(f"{path.stem}-{next(numbers)}")
+
+
+def _poses(sample: Sample) -> dict[TrackName, Pose]:
+    poses: dict[TrackName, Pose | None] = {
+        "true": sample.true,
+        "estimated": sample.estimated,
+        "sent": sample.sent,
+    }
+    return {track: pose for track, pose in poses.items() if pose}

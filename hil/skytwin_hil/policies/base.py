@@ -1,0 +1,71 @@
+"""What a policy is to the flight loop. Users' objects and servers are adapted to this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from skytwin_core.geometry.transforms import Pose
+from skytwin_hil.interfaces.base import Interface
+from skytwin_hil.vehicles.types import Sample
+from skytwin_replay.episode.config import FlightSpec
+from skytwin_replay.episode.episode import Ending, Event
+from skytwin_replay.episode.task import Task
+
+
+@dataclass(frozen=True)
+class Answer:
+    action: Any
+    reply: str | None = None
+    """A model's raw text."""
+
+
+class Privileged(Protocol):
+    """The flight, as a scripted policy may see it. A user's policy is never given this."""
+
+    @property
+    def spec(self) -> FlightSpec: ...
+    @property
+    def task(self) -> Task: ...
+    @property
+    def interface(self) -> Interface: ...
+    @property
+    def step_count(self) -> int: ...
+    @property
+    def target(self) -> Pose: ...
+    @property
+    def path(self) -> Path | None: ...
+    @property
+    def ending(self) -> Ending | None: ...
+    @property
+    def is_real(self) -> bool:
+        """Whether it runs on the wall clock. Then `start` comes before arming, with a preview."""
+
+    @property
+    def watchers(self) -> list[Callable[[Sample | Event], None]]:
+        """Each is told of every sample and event, on the flight's thread, and must be quick."""
+
+
+class Policy(Protocol):
+    def start(self, observation: Any, flight: Privileged) -> None:
+        """Begin an episode, and warm up. Only the longer, warm-up deadline runs."""
+
+    def act(self, observation: Any) -> Answer: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A policy behind a server. From outside, a slow model and a frozen server look the same."""
+
+    @property
+    def host(self) -> str: ...
+
+
+@runtime_checkable
+class Resetting(Protocol):
+    """A policy that may ask to fly its task again."""
+
+    def asks_for_another(self) -> bool:
+        """Called once its episode has ended."""

@@ -1,0 +1,1 @@
+"""A chat model with an OpenAI-compatible API, flown as a policy."""

@@ -1,0 +1,26 @@
+"""A policy named as `FILE.py:NAME` or `MODULE:NAME`."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from skytwin_hil.policies.base import Policy
+from skytwin_hil.policies.python.adapter import adapt, suited_interface
+from skytwin_hil.policies.python.loading import load_object
+from skytwin_replay.episode.config import Part
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    object: str
+    arguments: dict[str, Any] = {}
+    """Keywords for the class or function."""
+
+
+def make(settings: Settings, interface_kind: str) -> Policy:
+    return adapt(load_object(settings.object), interface_kind, settings.arguments)
+
+
+def interface_for(settings: Settings) -> Part:
+    return Part(suited_interface(load_object(settings.object)) or "native")

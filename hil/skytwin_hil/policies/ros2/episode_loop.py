@@ -1,0 +1,178 @@
+"""One episode's dealings with the node: what it is shown when, and which command is flown."""
+
+import logging
+import threading
+import time
+from typing import Literal
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
+from skytwin_hil.policies.base import Privileged
+from skytwin_hil.policies.ros2.free_run import Steering
+from skytwin_hil.policies.ros2.link import Link
+from skytwin_hil.policies.ros2.settings import Settings
+from skytwin_hil.vehicles.errors import ServerError
+from skytwin_hil.vehicles.types import Sample
+from skytwin_replay.episode.episode import Event
+
+log = logging.getLogger("skytwin")
+
+_DISCOVERY_S = 5.0
+"""Nodes take up to about three seconds to find each other."""
+
+_Action = Waypoint | Velocity | Stop
+
+
+class Exchange:
+    def __init__(self, link: Link, settings: Settings, flight: Privileged, number: int) -> None:
+        self._link, self._settings, self._flight, self._number = link, settings, flight, number
+        self._broadcast, self._inbox, self._services = link.broadcast, link.inbox, link.services
+        self._steering = Steering(
+            flight.interface.settings["step_s"], settings.speed_m_s, settings.yaw_rate_deg_s
+        )
+        self._first_step = flight.step_count
+        # The flight reports on its own thread, perhaps while ours repeats an observation.
+        self._publishing = threading.RLock()
+        self._shown: Observation | None = None
+        self._in_preview = flight.is_real
+        self._ended_s: float | None = None
+
+    def begin(self, observation: Observation, called_s: float) -> None:
+        """Wait for the node's first command, so that its start-up costs no steps."""
+        self._forget_commands()
+        self._services.stop_asked = False
+        self._broadcast.begin(observation, self._flight.interface.mounts)
+        self._announce("preview" if self._in_preview else "running")
+        self._flight.watchers.append(self._watch)
+        self._await_first_command(observation, called_s)
+        if self._in_preview:
+            self._check_preview(observation)
+        self._due_s = self._commanded_s = time.monotonic()
+
+    def action(self, observation: Observation) -> _Action:
+        if self._in_preview:
+            # Whatever came before the aircraft had reached the start is never flown.
+            self._in_preview, self._commanded_s = False, time.monotonic()
+            self._forget_commands()
+            self._announce("running")
+        stepping = self._settings.mode == "step"
+        action = self._one_command(observation) if stepping else self._run_freely(observation)
+        return Stop() if self._is_over() else action
+
+    def awaits_reset(self) -> bool:
+        """A node that has just seen its episode end gets a moment in which to call reset."""
+        if self._flight.is_real or self._ended_s is None:
+            return False
+        deadline_s = self._ended_s + self._settings.linger_s
+        return self._link.wait(lambda: self._services.reset_asked, deadline_s)
+
+    def end(self) -> None:
+        """Nothing more is published, and a call that still waits returns."""
+        with self._publishing:
+            self._ended_s = self._ended_s or time.monotonic()
+        self._link.wake()
+
+    def _await_first_command(self, observation: Observation, since_s: float) -> None:
+        limit_s = _just_within(self._flight.spec.warm_up_timeout_s)
+        if self._await_command(observation, since_s + min(limit_s, _DISCOVERY_S)):
+            return
+        if limit_s > _DISCOVERY_S:
+            log.warning("Waiting for a ROS 2 node. %s", self._inbox.why_silent(_DISCOVERY_S))
+            if self._await_command(observation, since_s + limit_s):
+                return
+        raise SkyTwinError(f"{self._inbox.why_silent(limit_s)} --warm-up sets how long to wait.")
+
+    def _check_preview(self, observation: Observation) -> None:
+        """A node whose answer could not be flown is found out on the ground."""
+        heard = self._inbox.take()
+        if heard is None or self._is_over():
+            raise SkyTwinError("The ROS 2 node called stop before the aircraft was armed.")
+        self._inbox.action(heard, observation)
+
+    def _one_command(self, observation: Observation) -> _Action:
+        if self._flight.is_real:
+            self._inbox.clear()  # What has queued up was meant for somewhere else.
+        limit_s = _just_within(self._flight.spec.policy_timeout_s)
+        if not self._await_command(observation, time.monotonic() + limit_s):
+            raise ServerError(self._inbox.why_silent(limit_s))
+        heard = self._inbox.take()
+        self._inbox.spend(self._broadcast.take_stamps_ns())
+        return self._inbox.action(heard, observation) if heard else Stop()
+
+    def _run_freely(self, observation: Observation) -> _Action:
+        settings, steering, is_real = self._settings, self._steering, self._flight.is_real
+        self._show(observation)
+        if not is_real:
+            due_s = self._due_s + steering.step_s / settings.real_time_factor
+            self._due_s = max(due_s, time.monotonic())
+            self._link.wait(self._is_over, self._due_s)
+        while heard := self._inbox.take():
+            self._commanded_s = heard.heard_s
+            age_s = time.monotonic() - heard.heard_s if is_real else 0.0
+            expires_s = observation.t_s + settings.velocity_lasts_s - age_s
+            steering.obey(self._inbox.action(heard, observation), expires_s)
+        limit_s = self._flight.spec.policy_timeout_s
+        if steering.is_holding and time.monotonic() - self._commanded_s > limit_s:
+            raise ServerError(self._inbox.why_silent(limit_s))
+        return steering.step(observation.t_s, self._flight.target)
+
+    def _await_command(self, observation: Observation, deadline_s: float) -> bool:
+        """False on silence. The observation is repeated, for a node that joins late or loses it."""
+        self._show(observation)
+        while True:
+            repeat_at_s = time.monotonic() + self._settings.repeat_s
+            if self._link.wait(self._has_news, min(repeat_at_s, deadline_s)):
+                return True
+            if repeat_at_s >= deadline_s:
+                return False
+            self._show(observation, again=True)
+
+    def _has_news(self) -> bool:
+        if not self._has_moved and self._ended_s is None:  # Standing at the start is being reset.
+            self._services.answer_resets(True, str(self._flight.path))
+        return self._is_over() or self._inbox.peek() is not None
+
+    def _is_over(self) -> bool:
+        asked = self._services.stop_asked or (self._services.reset_asked and self._has_moved)
+        return asked or self._ended_s is not None
+
+    @property
+    def _has_moved(self) -> bool:
+        return self._flight.step_count > self._first_step
+
+    def _forget_commands(self) -> None:
+        self._inbox.spend(self._broadcast.take_stamps_ns())
+        self._inbox.clear()
+
+    def _show(self, observation: Observation, again: bool = False) -> None:
+        with self._publishing:
+            if self._ended_s is None and (again or observation is not self._shown):
+                self._shown = observation
+                self._broadcast.observation(observation, again)
+
+    def _watch(self, report: Sample | Event) -> None:
+        with self._publishing:
+            if isinstance(report, Sample):
+                self._broadcast.add(report)
+            elif report.kind != self._flight.ending:
+                self._broadcast.event(report)
+            else:
+                self._announce("ended")
+                self._broadcast.ending(report)
+                self.end()
+
+    def _announce(self, state: Literal["preview", "running", "ended"]) -> None:
+        facts = {
+            "number": self._number,
+            "state": state,
+            "ending": self._flight.ending,
+            "file": None if state == "preview" else str(self._flight.path),
+            "clock_offset_s": self._broadcast.offset_s,
+        }
+        with self._publishing:
+            self._broadcast.episode(facts)
+
+
+def _just_within(limit_s: float) -> float:
+    """We can say why a wait was in vain, and the flight's own deadline cannot, so we go first."""
+    return limit_s - min(2.0, limit_s / 5)

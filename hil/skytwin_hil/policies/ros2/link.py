@@ -1,0 +1,33 @@
+"""The topics and services, which last from episode to episode."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from skytwin_hil.policies.ros2.publishers import Broadcast
+from skytwin_hil.policies.ros2.services import Services
+from skytwin_hil.policies.ros2.settings import Settings
+from skytwin_hil.policies.ros2.subscribers import Inbox
+from skytwin_hil.ros2.node import Node
+
+
+class Link:
+    def __init__(self, node: Node, settings: Settings, is_real: bool) -> None:
+        self._news = threading.Event()
+        self.wake = self._news.set
+        self.broadcast = Broadcast(node, settings.frame_prefix, is_real, settings.mode == "free")
+        self.inbox = Inbox(node, settings.frame_prefix, self.wake)
+        self.services = Services(node, is_real, self.wake)
+
+    def wait(self, condition: Callable[[], bool], deadline_s: float) -> bool:
+        """Whether it came true by then. It is tried after each command, request or `wake`."""
+        while not condition():
+            if (left_s := deadline_s - time.monotonic()) <= 0:
+                return False
+            self._news.wait(left_s)
+            self._news.clear()
+        return True
+
+    def close(self) -> None:
+        self.services.close()
+        self.broadcast.deliver()

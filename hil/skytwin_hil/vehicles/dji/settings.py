@@ -1,0 +1,28 @@
+"""The settings of the `dji` vehicle."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from skytwin_hil.vehicles import airframe
+from skytwin_hil.vehicles.ros2.settings import Namespace, RosAircraftSettings
+
+Model = Literal["M300", "M350", "M400"]
+
+
+class LostSetpoints(airframe.Settings):
+    """What the aircraft did on the bench when its setpoints stopped. DJI does not say."""
+
+    reaction: Literal["hover", "land", "return", "flies on"]
+    after_s: Annotated[float, Field(ge=0, le=3600)]
+
+
+class Settings(RosAircraftSettings):
+    connect: Namespace = "/wrapper/psdk_ros2"
+    model: Model
+    position: Literal["rtk", "gps"] = "rtk"
+    bench: bool = False
+    """DJI's simulator flies it, with the propellers off. No topic tells that from real flight."""
+    lost_setpoints: LostSetpoints | None = None
+    gimbal: bool | None = None
+    """Whether to point it as the interface's camera points. By default, if `camera` is set."""

@@ -1,0 +1,1 @@
+"""MAVLink connections and messages, whichever autopilot is at the other end."""

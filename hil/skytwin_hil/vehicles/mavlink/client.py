@@ -1,0 +1,205 @@
+"""A conversation with one PX4: what it last said, its commands and its parameters."""
+
+import struct
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from pymavlink.dialects.v20 import common as mavlink
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavlink.connection import Link, Message, frame_of
+from skytwin_hil.vehicles.setpoint_generator import TICK_S
+from skytwin_replay.episode.episode import Event
+
+_EVENT_ID = 410
+_TEXT_CHUNK = 50
+_ASK_EVERY_S = 0.25
+_ANSWER_S = 3.0
+_LAG_WINDOW_S = 1.0
+_OTHER_AUTOPILOTS = {mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: "ArduPilot"}
+
+
+class Clock(Protocol):
+    @property
+    def now_s(self) -> float: ...
+
+    def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
+        """Let time pass, and call `listen` at least at the end of it."""
+
+
+class Client:
+    """Radios, gimbals and ground stations send heartbeats too. It hears only the autopilot."""
+
+    def __init__(self, link: Link, clock: Clock, system_id: int | None = None) -> None:
+        self.link, self.clock = link, clock
+        self.ids: tuple[int, int] | None = None
+        self.rivals: set[int] = set()
+        """The system ids of other autopilots on the link."""
+        self.latest: dict[str, Message] = {}
+        self.heard_s: dict[str, float] = {}
+        self.position_s = 0.0
+        """When the latest position would have come, had it been as quick as any of late."""
+        self._lags: deque[tuple[float, float]] = deque()
+        self.event_heard_s: dict[int, float] = {}
+        self.texts: list[Event] = []
+        self.results: dict[int, list[int]] = {}
+        """The acks of each command since it was last sent."""
+        self.on_heartbeat: Callable[[Message], None] = lambda heartbeat: None
+        self._wanted_id = system_id
+        self._parameters: dict[str, Message] = {}
+        self._unfinished_text = ""
+        self._beat_s = -1.0
+
+    def run(self, duration_s: float) -> None:
+        if self.clock.now_s - self._beat_s >= 1:
+            # PX4 sends its texts only to a ground station.
+            self._beat_s = self.clock.now_s
+            self.link.mav.heartbeat_send(
+                mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, mavlink.MAV_STATE_ACTIVE
+            )
+        self.clock.advance(duration_s, self.listen)
+
+    def until(
+        self,
+        done: Callable[[], object],
+        timeout_s: float,
+        repeat: Callable[[], None] = lambda: None,
+        every_s: float = _ASK_EVERY_S,
+    ) -> bool:
+        """Run until it is done, or say that it was not. Any one message can be lost."""
+        end_s, due_s = self.clock.now_s + timeout_s, 0.0
+        while not done():
+            if self.clock.now_s >= end_s:
+                return False
+            if self.clock.now_s >= due_s:
+                due_s = self.clock.now_s + every_s - 1e-3
+                repeat()
+            self.run(TICK_S)
+        return True
+
+    def run_for(self, duration_s: float, each_tick: Callable[[], None] = lambda: None) -> None:
+        self.until(lambda: False, duration_s, each_tick, TICK_S / 2)
+
+    def round_trip_s(self) -> float:
+        began_s = self.clock.now_s
+        self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, message_id("HEARTBEAT"))
+        self.until(lambda: self.results[mavlink.MAV_CMD_REQUEST_MESSAGE], _ANSWER_S)
+        return self.clock.now_s - began_s
+
+    def command(self, number: int, *parameters: float) -> None:
+        assert self.ids
+        self.results[number] = []
+        padded = (*parameters, *[0] * 7)[:7]
+        self.link.mav.command_long_send(*self.ids, number, 0, *padded)
+
+    def ask_for(self, name: str) -> None:
+        self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, message_id(name))
+
+    def fetch(self, name: str, timeout_s: float = _ANSWER_S) -> Message | None:
+        """A message of that kind, sent after this call."""
+        old = self.latest.get(name)
+        came = self.until(
+            lambda: self.latest.get(name) is not old, timeout_s, lambda: self.ask_for(name)
+        )
+        return self.latest[name] if came else None
+
+    def parameters(self, *names: str) -> dict[str, float]:
+        """Those that it has."""
+
+        def missing() -> list[str]:
+            return [name for name in names if name not in self._parameters]
+
+        def ask() -> None:
+            for name in missing():
+                self.link.mav.param_request_read_send(*self.ids or (), name.encode(), -1)
+
+        for name in names:
+            self._parameters.pop(name, None)
+        self.until(lambda: not missing(), _ANSWER_S, ask)
+        return {name: _value(self._parameters[name]) for name in names if name in self._parameters}
+
+    def send_parameter(self, name: str, value: float) -> None:
+        """It must have been read, which tells its type."""
+        kind = self._parameters[name].param_type
+        if kind != mavlink.MAV_PARAM_TYPE_REAL32:
+            (value,) = struct.unpack("<f", struct.pack("<i", round(value)))
+        self.link.mav.param_set_send(*self.ids or (), name.encode(), value, kind)
+
+    def listen(self) -> None:
+        for message in self.link.messages():
+            kind = message.get_type()
+            if kind == "HEARTBEAT":
+                self._consider(message)
+            if kind in ("EVENT", f"UNKNOWN_{_EVENT_ID}"):
+                self._take_event(frame_of(message))
+            elif (message.get_srcSystem(), message.get_srcComponent()) == self.ids:
+                self._take(kind, message)
+
+    def _consider(self, heartbeat: Message) -> None:
+        system_id = heartbeat.get_srcSystem()
+        is_station = heartbeat.type == mavlink.MAV_TYPE_GCS
+        if is_station or heartbeat.autopilot == mavlink.MAV_AUTOPILOT_INVALID:
+            return
+        if self._wanted_id not in (None, system_id):
+            return
+        if self.ids:
+            self.rivals |= {system_id} - {self.ids[0]}
+        elif heartbeat.autopilot == mavlink.MAV_AUTOPILOT_PX4:
+            self.ids = system_id, heartbeat.get_srcComponent()
+            self.link.port.keep_peer()
+            self._beat_s = -1.0
+        elif heartbeat.get_srcComponent() == mavlink.MAV_COMP_ID_AUTOPILOT1:
+            raise SkyTwinError(
+                f"The autopilot at {self.link.url} is {_autopilot_name(heartbeat.autopilot)}. "
+                "SkyTwin commands only PX4 over MAVLink, as modes and axes differ in others."
+            )
+
+    def _take(self, kind: str, message: Message) -> None:
+        self.latest[kind], self.heard_s[kind] = message, self.clock.now_s
+        if kind == "HEARTBEAT":
+            self.on_heartbeat(message)
+        elif kind == "LOCAL_POSITION_NED":
+            self._date_position(message.time_boot_ms / 1000)
+        elif kind == "COMMAND_ACK":
+            self.results.setdefault(message.command, []).append(message.result)
+        elif kind == "PARAM_VALUE":
+            self._parameters[message.param_id] = message
+        elif kind == "STATUSTEXT":
+            self._take_text(message)
+
+    def _date_position(self, boot_s: float) -> None:
+        """Radios and TCP deliver a backlog at once, so arrival says little about age."""
+        lags = self._lags
+        lags.append((boot_s, self.clock.now_s - boot_s))
+        while not 0 <= boot_s - lags[0][0] <= _LAG_WINDOW_S:
+            lags.popleft()
+        self.position_s = boot_s + min(lag_s for _, lag_s in lags)
+
+    def _take_text(self, chunk: Message) -> None:
+        text = (self._unfinished_text if chunk.chunk_seq else "") + chunk.text
+        goes_on = chunk.id and len(chunk.text) >= _TEXT_CHUNK and not text.endswith("\t")
+        self._unfinished_text = text if goes_on else ""
+        if text.strip() and not goes_on:
+            self.texts.append(Event(self.clock.now_s, "message", text.strip()))
+
+    def _take_event(self, frame: bytes) -> None:
+        """pymavlink cannot decode these, but the id comes first in the payload."""
+        if self.ids and tuple(frame[5:7]) == self.ids:
+            self.event_heard_s[int.from_bytes(frame[10:14], "little")] = self.clock.now_s
+
+
+def message_id(name: str) -> int:
+    return int(getattr(mavlink, f"MAVLINK_MSG_ID_{name}"))
+
+
+def _value(parameter: Message) -> float:
+    """PX4 sends an integer as its four bytes in the float's place."""
+    if parameter.param_type == mavlink.MAV_PARAM_TYPE_REAL32:
+        return float(f"{parameter.param_value:.7g}")
+    return int(struct.unpack("<i", struct.pack("<f", parameter.param_value))[0])
+
+
+def _autopilot_name(number: int) -> str:
+    entry = mavlink.enums["MAV_AUTOPILOT"].get(number)
+    return _OTHER_AUTOPILOTS.get(number) or (entry.name if entry else f"of type {number}")

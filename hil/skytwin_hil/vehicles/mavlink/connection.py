@@ -1,0 +1,80 @@
+"""MAVLink 2 over a port, with a relay for a ground station."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pymavlink.dialects.v20 import common as mavlink
+
+from skytwin_hil.vehicles.mavlink.transport import Port, open_port
+
+Message = Any
+"""One of pymavlink's generated classes."""
+
+_OUR_IDS = (245, 190)
+"""Not QGroundControl's, so that both can be connected."""
+_MAGIC = 0xFD
+_UNUSED = {
+    mavlink.MAVLINK_MSG_ID_ALTITUDE,
+    mavlink.MAVLINK_MSG_ID_ATTITUDE,
+    mavlink.MAVLINK_MSG_ID_ATTITUDE_TARGET,
+    mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT,
+    mavlink.MAVLINK_MSG_ID_HIGHRES_IMU,
+    mavlink.MAVLINK_MSG_ID_POSITION_TARGET_LOCAL_NED,
+    mavlink.MAVLINK_MSG_ID_SERVO_OUTPUT_RAW,
+    mavlink.MAVLINK_MSG_ID_TIMESYNC,
+    mavlink.MAVLINK_MSG_ID_VFR_HUD,
+}
+"""Two thirds of what PX4 sends unasked."""
+_MOST_READS = 1000
+"""In one go, so that a flood cannot hold up the setpoints."""
+
+
+def codec(port: Port, ids: tuple[int, int] = _OUR_IDS) -> Any:
+    """pymavlink's encoder and parser, which passes over noise."""
+    mav = mavlink.MAVLink(port, *ids)
+    mav.robust_parsing = True
+    return mav
+
+
+class Link:
+    def __init__(self, port: Port, url: str, relay: str | None = None) -> None:
+        self.port, self.url = port, url
+        self.mav = codec(port)
+        self.noise_bytes = 0
+        self._relay = open_port(f"udpout://{relay}") if relay else None
+
+    def messages(self) -> Iterator[Message]:
+        for _ in range(_MOST_READS):
+            if not (data := self.port.read()):
+                break
+            if self._is_unused(data):
+                continue
+            for message in self.mav.parse_buffer(data) or ():
+                if message.get_type() == "BAD_DATA":
+                    self.noise_bytes += len(message.data)
+                    continue
+                if self._relay:
+                    self._relay.write(frame_of(message))
+                yield message
+        while self._relay and (data := self._relay.read()):
+            self.port.write(data)
+
+    def _is_unused(self, data: bytes) -> bool:
+        return not (self._relay or self.mav.buf_len()) and only_id_in(data) in _UNUSED
+
+    def close(self) -> None:
+        self.port.close()
+        if self._relay:
+            self._relay.close()
+
+
+def only_id_in(data: bytes) -> int | None:
+    """Decoding is slow, and a datagram that is one whole frame shows its kind without it."""
+    is_one_frame = data[0] == _MAGIC and len(data) > 10 and len(data) == data[1] + 12
+    return int.from_bytes(data[7:10], "little") if is_one_frame else None
+
+
+def frame_of(message: Message) -> bytes:
+    """As it came, even if pymavlink does not know its kind."""
+    unknown = isinstance(message, mavlink.MAVLink_unknown)
+    return bytes(message.data if unknown else message.get_msgbuf())

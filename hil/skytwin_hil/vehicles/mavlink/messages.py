@@ -1,0 +1,59 @@
+"""Telemetry and setpoints, between PX4's axes and ours."""
+
+import numpy as np
+from pymavlink.dialects.v20 import common as mavlink
+
+from skytwin_core.geometry.ned import swap_attitude, swap_world
+from skytwin_core.geometry.transforms import Pose, yaw_from_bearing
+from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.offboard.aircraft import Telemetry
+from skytwin_hil.vehicles.setpoint_generator import Guidance
+
+RATES_HZ = {
+    "LOCAL_POSITION_NED": 30,
+    "ATTITUDE_QUATERNION": 30,
+    "ODOMETRY": 10,
+    "EXTENDED_SYS_STATE": 5,
+    "ESTIMATOR_STATUS": 5,
+    "SYS_STATUS": 5,
+    "GPS_RAW_INT": 2,
+}
+"""A radio link carries much less than this unless it is asked."""
+NEEDED = ("LOCAL_POSITION_NED", "ATTITUDE_QUATERNION", "EXTENDED_SYS_STATE", "SYS_STATUS")
+
+_POSITION_AND_YAW = 0x9F8
+_EVERYTHING = 0
+_HAS_POSITION = mavlink.ESTIMATOR_POS_HORIZ_REL | mavlink.ESTIMATOR_POS_HORIZ_ABS
+
+
+def telemetry_of(client: Client, shares_clock: bool) -> Telemetry:
+    """Where PX4's clock is ours, a position's age includes its time on the way."""
+    latest = client.latest
+    local, attitude = latest["LOCAL_POSITION_NED"], latest["ATTITUDE_QUATERNION"]
+    moved = swap_world(np.array([[local.x, local.y, local.z], [local.vx, local.vy, local.vz]]))
+    wxyz = swap_attitude(np.array([attitude.q1, attitude.q2, attitude.q3, attitude.q4]))
+    status, odometry = latest.get("ESTIMATOR_STATUS"), latest.get("ODOMETRY")
+    trusted = status is None or status.flags & _HAS_POSITION
+    heard_s = local.time_boot_ms / 1000 if shares_clock else client.position_s
+    return Telemetry(
+        heard_s=heard_s,
+        pose=Pose(moved[0], wxyz),
+        velocity_m_s=moved[1],
+        airborne=latest["EXTENDED_SYS_STATE"].landed_state != mavlink.MAV_LANDED_STATE_ON_GROUND,
+        valid=bool(trusted and np.isfinite(moved.sum() + wxyz.sum())),
+        resets=odometry.reset_counter if odometry else 0,
+    )
+
+
+def send_setpoint(client: Client, guidance: Guidance) -> None:
+    vectors = np.array([guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2])
+    has_rates = vectors[1:].any() or guidance.yaw_rate_rad_s
+    client.link.mav.set_position_target_local_ned_send(
+        round(client.clock.now_s * 1000),
+        *client.ids or (),
+        mavlink.MAV_FRAME_LOCAL_NED,
+        _EVERYTHING if has_rates else _POSITION_AND_YAW,
+        *swap_world(vectors).ravel().tolist(),
+        yaw_from_bearing(guidance.yaw_rad),
+        -guidance.yaw_rate_rad_s,
+    )

@@ -1,0 +1,135 @@
+"""What mavros tells of a PX4, as an `Aircraft`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skytwin_core.geometry.local_frame import LocalFrame
+from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz
+from skytwin_core.utils.arrays import vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavros.control import Control
+from skytwin_hil.vehicles.offboard.aircraft import Telemetry
+from skytwin_hil.vehicles.px4.arming_checks import (
+    battery_refusal,
+    fix_refusal,
+    loss_action_refusal,
+    on_loss,
+    unfit,
+)
+from skytwin_hil.vehicles.ros2.settings import RosAircraftSettings
+from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, Bus, geodetic, wxyz, xyz
+from skytwin_replay.episode.episode import Event
+
+_GET_PARAMETERS = "param/get_parameters"
+_PARAMETERS = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T", "MAV_TYPE")
+_PARAMETERS_S = 20.0
+"""mavros begins to fetch them 10 s after it connects, and until then they read as not set."""
+_VALUE_FIELDS = {2: "integer_value", 3: "double_value"}
+_ON_GROUND = 1
+
+
+class Mavros:
+    def __init__(self, bus: Bus, settings: RosAircraftSettings) -> None:
+        self._bus, self._settings = bus, settings
+        self._odometry = bus.listen("local_position/odom", "nav_msgs/msg/Odometry")
+        self.control = Control(bus, self._odometry, lambda: self.telemetry, settings.safety.lost_s)
+        self._landed = bus.listen("extended_state", "mavros_msgs/msg/ExtendedState")
+        self._estimator = bus.listen("estimator_status", "mavros_msgs/msg/EstimatorStatus")
+        self._place = bus.listen("global_position/global", "sensor_msgs/msg/NavSatFix")
+        self._fix = bus.listen("global_position/raw/fix", "sensor_msgs/msg/NavSatFix")
+        self._satellites = bus.listen("global_position/raw/satellites", "std_msgs/msg/UInt32")
+        self._battery = bus.listen("battery", "sensor_msgs/msg/BatteryState", self._on_battery, 5)
+        self._charges: dict[str, float] = {}
+        bus.will_call(_GET_PARAMETERS, "rcl_interfaces/srv/GetParameters")
+
+    @property
+    def now_s(self) -> float:
+        return self._bus.now_s
+
+    @property
+    def telemetry(self) -> Telemetry:
+        odometry, status = self._odometry.latest, self._estimator.latest
+        pose = Pose(xyz(odometry.pose.pose.position), wxyz(odometry.pose.pose.orientation))
+        body_m_s = xyz(odometry.twist.twist.linear)
+        usable = np.isfinite([*pose.position_m, *pose.wxyz, *body_m_s]).all() and pose.wxyz.any()
+        trusted = not status or status.pos_horiz_rel_status_flag or status.pos_horiz_abs_status_flag
+        return Telemetry(
+            heard_s=self._odometry.heard_s,
+            pose=pose,
+            velocity_m_s=matrix_from_wxyz(pose.wxyz) @ body_m_s if usable else np.zeros(3),
+            airborne=self._landed.latest.landed_state != _ON_GROUND,
+            valid=bool(usable and trusted),
+        )
+
+    @property
+    def charge(self) -> float | None:
+        return min(self._charges.values(), default=None)
+
+    def connect(self) -> dict[str, object]:
+        bus = self._bus
+        bus.connect([self.control.state, self._odometry, self._landed], self._settings.connect_s)
+        slow = (self._battery, self._place, self._fix, self._satellites)
+        bus.until(lambda: all(feed.latest for feed in slow), SLOW_TOPICS_S)
+        end_s = bus.now_s + _PARAMETERS_S
+        while len(parameters := self._parameters()) < len(_PARAMETERS) and bus.now_s < end_s:
+            bus.run(1.0)
+        return {"autopilot": "PX4", "parameters": parameters, "on_loss": on_loss(parameters)}
+
+    def local_frame(self) -> LocalFrame:
+        """mavros hears the origin once at most, so it is worked back from where the aircraft is."""
+        place = self._place.latest
+        if not place or place.status.status < 0 or self._bus.age_s(self._place) > SLOW_TOPICS_S:
+            raise SkyTwinError("PX4 does not know where on Earth it is. Wait for a GPS fix.")
+        here = LocalFrame(vec3(np.array(geodetic(place))), on_sphere=True)
+        return LocalFrame(here.geodetic(-self.telemetry.pose.position_m), on_sphere=True)
+
+    def refusals(self) -> list[str]:
+        parameters = self._parameters()
+        least = self._settings.safety.least_battery
+        reasons = [battery_refusal(self.charge, least), self._bad_fix()]
+        if len(parameters) < len(_PARAMETERS):
+            reasons.append(
+                f"mavros does not have the parameters {', '.join(_PARAMETERS)}. The autopilot must "
+                "be PX4, and mavros must have fetched them, which takes a while over a radio."
+            )
+        else:
+            reasons.append(loss_action_refusal(parameters))
+            reasons += unfit(round(parameters["MAV_TYPE"]), self.control.armed)
+        if names := self._bus.unanswered():
+            reasons.append(f"mavros does not offer {', '.join(names)}. Check its list of plugins.")
+        return [reason for reason in reasons if reason]
+
+    def run(self, duration_s: float) -> list[Event]:
+        self._bus.run(duration_s)
+        news, self.control.news = self.control.news, []
+        return news
+
+    def close(self) -> None:
+        self._bus.close()
+
+    def _parameters(self) -> dict[str, float]:
+        if _GET_PARAMETERS in self._bus.unanswered():
+            return {}
+        values = self._bus.call(_GET_PARAMETERS, names=list(_PARAMETERS)).values
+        found = {
+            name: float(getattr(value, _VALUE_FIELDS[value.type]))
+            for name, value in zip(_PARAMETERS, values, strict=False)
+            if value.type in _VALUE_FIELDS
+        }
+        self.control.loss_s = found.get("COM_OF_LOSS_T", self.control.loss_s)
+        return found
+
+    def _bad_fix(self) -> str | None:
+        fix, satellites = self._fix.latest, self._satellites.latest
+        if not (fix and satellites) or self._bus.age_s(self._fix) > SLOW_TOPICS_S:
+            return fix_refusal(0, 0, 0)
+        accuracy_m = math.sqrt(max(fix.position_covariance[0], 0))
+        return fix_refusal(3 if fix.status.status >= 0 else 0, satellites.data, accuracy_m)
+
+    def _on_battery(self, battery: Any) -> None:
+        """Every battery shares the topic. An unknown charge is negative, or NaN."""
+        self._charges.pop(battery.location, None)
+        if battery.percentage >= 0:
+            self._charges[battery.location] = battery.percentage

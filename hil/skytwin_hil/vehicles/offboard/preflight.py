@@ -1,0 +1,150 @@
+"""Placing a real aircraft in the twin, and checking a flight before anyone agrees to it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_core.geometry.local_frame import SOMEWHERE, Tie
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats, rounded
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft
+from skytwin_hil.vehicles.offboard.safety import Cylinder
+from skytwin_hil.vehicles.offboard.settings import AircraftSettings
+from skytwin_hil.vehicles.offboard.transit import launch_site, way_to
+from skytwin_hil.vehicles.setpoint_generator import TICK_S
+
+_STANCE_M = np.array([0, 0, 0.2])
+"""From the ground to the middle of an aircraft that stands on it."""
+_LISTEN_S = 1.0
+_MOVED_M, _DRIFTED_M = 1.0, 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Preflight:
+    tie: Tie
+    take_off_m: Floats
+    way_m: Floats
+    fence: Cylinder | None
+    refusals: list[str]
+
+
+def preflight(aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie) -> Preflight:
+    on_site = settings.placement == "site"
+    tie = (_on_site if on_site else _virtual)(aircraft, settings, sortie)
+    take_off_m = tie.position_m(aircraft.telemetry.pose.position_m)
+    fence = Cylinder.of(settings.fence, take_off_m) if settings.fence else None
+    margin_m, start_m = settings.safety.margin_m, sortie.start.position_m
+    refusals = reasons_not_to_fly(aircraft, settings)
+    # Under `virtual` the twin's walls are not in the way.
+    mesh, radius_m = sortie.mesh if on_site else None, sortie.body_radius_m + margin_m
+    top_z_m = fence.shrunk(margin_m).ceiling_z_m if fence else start_m[2] + 100
+    way_m = way_to(start_m, take_off_m, mesh, radius_m, top_z_m)
+    if way_m is None:
+        way_m = np.array([take_off_m, start_m])
+        refusals.append("The mesh leaves no clear way to the start under the ceiling. Move it.")
+    if fence:
+        refusals += _beyond(fence.shrunk(margin_m), way_m, sortie.route_m)
+    return Preflight(tie, take_off_m, way_m, fence, refusals)
+
+
+def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[str]:
+    reasons, oldest_s = aircraft.refusals(), 0.0
+    for _ in range(round(_LISTEN_S / TICK_S)):
+        aircraft.run(TICK_S)
+        oldest_s = max(oldest_s, aircraft.now_s - aircraft.telemetry.heard_s)
+    if oldest_s > settings.safety.stale_s:
+        reasons.append(
+            f"Its position comes with gaps of {oldest_s:.1f} s, and `stale_s` is "
+            f"{settings.safety.stale_s:g}. Use a faster link."
+        )
+    if aircraft.telemetry.airborne:
+        reasons.append("It is in the air, and the fence is measured from the ground. Land it.")
+    if not aircraft.telemetry.valid:
+        reasons.append("Its autopilot does not trust its position. Wait for the estimate.")
+    return reasons
+
+
+def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight) -> Tie:
+    """The operator may have taken minutes to answer, in which a barometer drifts."""
+    reasons = checked.refusals + reasons_not_to_fly(aircraft, settings)
+    moved_m = checked.tie.position_m(aircraft.telemetry.pose.position_m) - checked.take_off_m
+    if math.hypot(*moved_m[:2]) > _MOVED_M or abs(moved_m[2]) > _DRIFTED_M:
+        reasons.append(f"It has moved {np.linalg.norm(moved_m):.1f} m since it was checked.")
+    if reasons:
+        raise SkyTwinError(f"It was not armed. {' '.join(reasons)}")
+    return checked.tie.shifted(np.array([0, 0, -moved_m[2]]))
+
+
+def summary(checked: Preflight, settings: AircraftSettings, sortie: Sortie) -> list[str]:
+    """The flight in the real world's terms, from the take-off point."""
+    safety, fence = settings.safety, settings.fence
+    placement = {
+        "site": "site: the aircraft is at the scanned place, as it was when it was scanned",
+        "virtual": "virtual: the mesh says NOTHING about real obstacles",
+    }[settings.placement]
+    lines = [
+        f"Placement  {placement}",
+        f"Transit    {_extent(checked, np.vstack([checked.take_off_m, checked.way_m]))}",
+        f"Route      {_extent(checked, sortie.route_m)}",
+        "           The policy may leave the route, but not the fence.",
+        f"Limits     {safety.speed_m_s:g} m/s level, {safety.climb_m_s:g} up, "
+        f"{safety.descent_m_s:g} down",
+    ]
+    if fence:
+        heights = f"{fence.floor_m:g} to {fence.ceiling_m:g} m up"
+        lines.append(f"Fence      {heights}, within {fence.radius_m:g} m of the take-off point")
+    return lines
+
+
+def _extent(checked: Preflight, path_m: Floats) -> str:
+    real_m = checked.tie.inverse.vector(path_m - checked.take_off_m)
+    east, north = (f"{round(min(m)):+d} to {round(max(m)):+d}" for m in real_m.T[:2])
+    low, high = rounded(real_m[:, 2].min(), 1), rounded(real_m[:, 2].max(), 1)
+    reach_m = np.linalg.norm(real_m[:, :2], axis=1).max()
+    return f"{low:.1f} to {high:.1f} m up, within {reach_m:.1f} m ({east} m east, {north} m north)"
+
+
+def _beyond(inner: Cylinder, way_m: Floats, route_m: Floats) -> list[str]:
+    breaches = {"transit": inner.breach(way_m, has_floor=False), "route": inner.breach(route_m)}
+    return [
+        f"The {what} goes {breach}, counting the margin. Widen the fence, or move the flight."
+        for what, breach in breaches.items()
+        if breach
+    ]
+
+
+def _virtual(aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie) -> Tie:
+    pose, chosen_m, yaw_deg = aircraft.telemetry.pose, settings.twin_point_m, settings.twin_yaw_deg
+    point_m = np.array(chosen_m) if chosen_m else launch_site(sortie).ground_m + _STANCE_M
+    yaw_rad = pose.yaw_rad if yaw_deg is None else math.radians(yaw_deg)
+    return Tie.joining(pose, Pose.level(point_m, yaw_rad))
+
+
+def _on_site(aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie) -> Tie:
+    if aircraft.telemetry.true:  # The twin is its world, so there is no doubt where it is.
+        return Tie.on_earth(aircraft.local_frame(), sortie.georeference or SOMEWHERE)
+    if sortie.georeference is None or sortie.mesh is None:
+        raise SkyTwinError("--placement site needs a scene with a georeference and a mesh.")
+    tie = Tie.on_earth(aircraft.local_frame(), sortie.georeference)
+    tie = tie.shifted(np.array([0, 0, settings.site_height_m]))
+    feet_m = tie.position_m(aircraft.telemetry.pose.position_m) - _STANCE_M
+    if aircraft.telemetry.airborne:
+        raise SkyTwinError("--placement site needs the aircraft on the ground. Land it.")
+    down_m, up_m = sortie.mesh.cast(np.array([feet_m] * 2), np.array([[0, 0, -1.0], [0, 0, 1]]))[0]
+    if not np.isfinite(min(down_m, up_m)):
+        far_m = float(sortie.mesh.clearance_m(feet_m[None])[0])
+        raise SkyTwinError(
+            f"The aircraft is not at the scanned place: its GPS puts it {far_m:,.0f} m from the "
+            "mesh. To fly the twin somewhere else, use --placement virtual."
+        )
+    rise_m = float(up_m if up_m < down_m else -down_m)
+    if abs(rise_m) > settings.site_tolerance_m:
+        raise SkyTwinError(
+            f"The aircraft's GPS puts it {abs(rise_m):.1f} m {'below' if rise_m > 0 else 'above'} "
+            f"the mesh, and the tolerance is {settings.site_tolerance_m:g} m. Check the place. "
+            "If the scene's heights have another datum, set `site_height_m` to the difference."
+        )
+    return tie.shifted(np.array([0, 0, rise_m]))

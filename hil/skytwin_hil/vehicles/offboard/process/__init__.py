@@ -1,0 +1,1 @@
+"""Running the supervisor in a process of its own, for real aircraft."""

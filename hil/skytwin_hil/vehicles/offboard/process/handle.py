@@ -1,0 +1,47 @@
+"""Starting the pilot's process, and seeing it out."""
+
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.offboard.process.channel import Line
+from skytwin_replay.episode.config import Part
+from skytwin_scene.mesh.collision import Mesh
+
+_LEAVING_S = 30.0
+
+
+class Child(Line):
+    """The line to a new pilot's process, whose first word is `Checked` or `Failed`."""
+
+    def __init__(self, part: Part, sortie: Sortie) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # In a session of its own, it is spared the Ctrl-C or hang-up that ends this process.
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "skytwin_hil.vehicles.offboard.process.main",
+                    str(theirs.fileno()),
+                ],
+                stdin=subprocess.DEVNULL,
+                cwd=Path(__file__).parents[4],  # Not the user's, whose files could shadow modules.
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        super().__init__(ours.detach())
+        bare = sortie.mesh and Mesh(sortie.mesh.vertices_m, sortie.mesh.faces)
+        self.send((part, replace(sortie, mesh=bare)))
+
+    def close(self, has_connected: bool) -> None:
+        """One that is still connecting commands nothing, and is not waited for."""
+        self.hang_up(_LEAVING_S)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_LEAVING_S if has_connected else 0)
+        self._process.kill()
+        self._process.wait()

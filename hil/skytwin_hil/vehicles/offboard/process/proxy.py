@@ -1,0 +1,152 @@
+"""A real aircraft as a vehicle: the flight's end of the line to the pilot's process."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.base import Sortie, Vehicle
+from skytwin_hil.vehicles.offboard.operator import Operator
+from skytwin_hil.vehicles.offboard.process.channel import Checked, Closed, Done, Failed, Order
+from skytwin_hil.vehicles.offboard.process.handle import Child
+from skytwin_hil.vehicles.types import ENDINGS, Sample, Setpoint
+from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.episode import Event
+
+_SILENCE_S = 60.0
+"""The pilot reports 20 times a second, except while it arms or hands over."""
+
+_State = Literal["unarmed", "flying", "halted", "gone"]
+"""It is flying from the order to arm. `gone` is of the pilot's process, not the aircraft."""
+
+
+class Remote(Vehicle):
+    def __init__(self, part: Part, sortie: Sortie, operator: Operator) -> None:
+        if part.settings.get("fence") is None and not operator.dry_run:
+            raise SkyTwinError(
+                "A real aircraft needs a geofence. Give --fence RADIUS,FLOOR,CEILING, in metres "
+                "from the take-off point."
+            )
+        self._part, self._sortie, self._operator = part, sortie, operator
+        self._child: Child | None = None
+        self._state: _State = "unarmed"
+        self._latest: Sample | None = None
+        self._answers: dict[str, Done] = {}
+        self.facts = {"deterministic": False, "dry_run": operator.dry_run}
+
+    def start(self, pose: Pose, t_s: float) -> Iterator[Sample]:
+        operator, checked = self._operator, self._check()
+        self.facts |= checked.facts
+        operator.tell("\n".join([*_named(self._part, checked.facts["aircraft"]), *checked.summary]))
+        reasons = "".join(f"\n- {reason}" for reason in checked.refusals)
+        if operator.dry_run:
+            operator.tell(f"It would not be armed:{reasons}" if reasons else "It could be armed.")
+            operator.tell("Dry run: nothing is commanded. Ctrl-C ends it.")
+            return self._order("watch")
+        if reasons:
+            raise SkyTwinError(f"It was not armed:{reasons}")
+        if not operator.agrees("Arm it and take off?", "arm"):
+            raise SkyTwinError("It was not armed, since you did not confirm.")
+        operator.tell("Arming. Ctrl-C makes it hold.")
+        self._state = "flying"
+        return self._order("arm")
+
+    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+        return list(self._order(setpoint))
+
+    def come_to_rest(self) -> Sequence[Sample]:
+        return list(self._order("rest"))
+
+    def allowed(self, target: Pose) -> Pose:
+        done = self._answers.get("step")
+        return (done and done.target) or target
+
+    def meanwhile(self) -> Sequence[Sample]:
+        samples: list[Sample] = []
+        while self._state != "gone" and (message := self._line.receive()) is not None:
+            samples += self._take(message)
+        return samples
+
+    def halt(self) -> None:
+        if self._state == "flying":
+            self._state = "halted"
+            self._line.send("hold")
+
+    def wind_down(self, ending: Event) -> Iterator[Sample]:
+        was_refused = self._state == "gone" and self._latest is None
+        if self._operator.dry_run or self._state == "unarmed" or was_refused:
+            return
+        self.halt()
+        operator, farewell = self._operator, "Take control of the aircraft."
+        try:
+            operator.tell(ending.text)
+            yield from self._until("hold")
+            held = self._answers.get("hold")
+            is_hovering = held and held.hovering and self._state != "gone"
+            if is_hovering and operator.agrees("It is hovering. Land it where it is?", "land"):
+                operator.tell("Landing. Ctrl-C leaves it to go on landing.")
+                yield from self._order("land")
+                if (landed := self._answers.get("land")) and not landed.airborne:
+                    farewell = "Check that it is down and disarmed."
+            yield from self.meanwhile()
+        except SkyTwinError as error:  # It was called off before the motors started.
+            farewell = str(error)
+        finally:
+            operator.tell(f"SkyTwin has stopped commanding. {farewell}")
+
+    def close(self, episode: Path | None = None) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.close(has_connected="aircraft" in self.facts)
+
+    def _check(self) -> Checked:
+        self._line = self._child = Child(self._part, self._sortie)
+        message = self._line.receive(None)
+        if not isinstance(message, Checked):
+            raise SkyTwinError(_why_gone(message))
+        return message
+
+    def _order(self, order: Order) -> Iterator[Sample]:
+        name = order if isinstance(order, str) else "step"
+        self._answers.pop(name, None)
+        self._line.send(order)
+        return self._until(name)
+
+    def _until(self, answer: str) -> Iterator[Sample]:
+        while self._state != "gone" and answer not in self._answers:
+            samples = self._take(self._line.receive(_SILENCE_S))
+            yield from samples
+            if answer in ("step", "rest", "arm") and any(sample.ends for sample in samples):
+                return
+
+    def _take(self, message: Sample | Done | Failed | Closed | None) -> list[Sample]:
+        if isinstance(message, Done):
+            self._answers[message.order] = message
+            return []
+        if not isinstance(message, Sample):
+            self._state = "gone"
+            if self._latest is None:
+                raise SkyTwinError(_why_gone(message))
+            lost = Event(self._latest.t_s, "link_lost", _why_gone(message), "link")
+            message = self._latest.with_events([lost])
+        for event in message.events:
+            if event.kind == "refused" or (self._state == "halted" and event.kind in ENDINGS):
+                self._operator.tell(event.text)
+        self._latest = message
+        return [message]
+
+
+def _why_gone(message: Failed | Closed | None) -> str:
+    if isinstance(message, Failed):
+        return message.text
+    return f"The pilot's process has {'ended' if message else 'hung'}, so setpoints have stopped."
+
+
+def _named(part: Part, facts: dict[str, Any]) -> list[str]:
+    words = [facts.get(key) for key in ("autopilot", "version")]
+    system = f", system {facts['system_id']}" if "system_id" in facts else ""
+    where = part.settings.get("connect", part.kind)
+    lines = [f"Aircraft   {' '.join(filter(None, words))}{system}, through {where}"]
+    labels = {"on_loss": "Link lost", "takeover": "Takeover"}
+    return lines + [f"{label:<10} {facts[key]}" for key, label in labels.items() if facts.get(key)]

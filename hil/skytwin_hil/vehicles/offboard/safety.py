@@ -1,0 +1,176 @@
+"""The safety checks of a flight on the wall clock. All of it is in the scene frame."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from skytwin_core.utils.arrays import Floats
+from skytwin_hil.vehicles.offboard.settings import Fence, Safety
+from skytwin_hil.vehicles.types import Sample
+from skytwin_replay.episode.episode import Layer
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.swept_sphere import Contact, sweep
+
+Phase = Literal["lift", "transit", "task"]
+
+_REACTION_S = 0.2
+_BEHIND_M, _BEHIND_S, _LEAST_PROGRESS_M = 0.8, 3.0, 0.4
+_ASTRAY_M, _ASTRAY_S = 4.0, 1.2
+
+
+@dataclass(frozen=True)
+class Cylinder:
+    """A fence, placed in the scene."""
+
+    centre_m: tuple[float, float]
+    radius_m: float
+    floor_z_m: float
+    ceiling_z_m: float
+
+    @staticmethod
+    def of(fence: Fence, take_off_m: Floats) -> "Cylinder":
+        x, y, z = take_off_m.tolist()
+        return Cylinder((x, y), fence.radius_m, z + fence.floor_m, z + fence.ceiling_m)
+
+    def shrunk(self, by_m: float) -> "Cylinder":
+        by_m = min(by_m, self.radius_m / 2, (self.ceiling_z_m - self.floor_z_m) / 4)
+        return Cylinder(
+            self.centre_m, self.radius_m - by_m, self.floor_z_m + by_m, self.ceiling_z_m - by_m
+        )
+
+    def breach(self, path_m: Floats, has_floor: bool = True) -> str | None:
+        """Where (n, 3) points leave it, if they do."""
+        beyond_m = {
+            "beyond the fence": self.reach_m(path_m) - self.radius_m,
+            "above the fence's ceiling": path_m[:, 2].max() - self.ceiling_z_m,
+            "below the fence's floor": self.floor_z_m - path_m[:, 2].min() if has_floor else 0,
+        }
+        return next((f"{m:.1f} m {where}" for where, m in beyond_m.items() if m > 0), None)
+
+    def reach_m(self, path_m: Floats) -> float:
+        return float(np.linalg.norm(path_m[:, :2] - self.centre_m, axis=1).max())
+
+
+class Allowed(NamedTuple):
+    position_m: Floats
+    changes: list[str]
+    stop: str | None
+    """Why the flight must end once it is there."""
+
+
+class Stop(NamedTuple):
+    text: str
+    layer: Layer
+    ending: str = "safety_stop"
+
+
+def silence(sample: Sample, safety: Safety) -> Stop | None:
+    """The one check that goes on while nothing is commanded."""
+    if sample.age_s > safety.lost_s:
+        return Stop(f"No position came for {sample.age_s:.1f} s.", "link", "link_lost")
+    return None
+
+
+class Guard:
+    def __init__(
+        self, safety: Safety, fence: Cylinder, mesh: Mesh | None, radius_m: float, on_site: bool
+    ) -> None:
+        self._safety, self._fence, self._mesh = safety, fence, mesh
+        self._radius_m, self._on_site = radius_m, on_site
+        self._kept_m = radius_m
+        """The clearance that targets must keep. It grows to the margin as soon as it can."""
+        self._behind: deque[tuple[float, Floats, Floats]] = deque()
+
+    def allow(self, from_m: Floats, target_m: Floats) -> Allowed:
+        """A step, cut down to the limits."""
+        safety, changes = self._safety, []
+        inner = self._fence.shrunk(safety.margin_m)
+        length_m = math.dist(from_m, target_m)
+        if length_m > safety.step_m:
+            changes.append(f"A step of {length_m:.1f} m was cut to {safety.step_m:g} m.")
+            target_m = from_m + (target_m - from_m) * safety.step_m / length_m
+        z_m = min(max(target_m[2], inner.floor_z_m), inner.ceiling_z_m)
+        if z_m != target_m[2]:
+            where = "up to the floor" if z_m > target_m[2] else "down to the ceiling"
+            changes.append(f"A target was moved {abs(z_m - target_m[2]):.1f} m {where}.")
+            target_m = np.array([*target_m[:2], z_m])
+        if inner.reach_m(target_m[None]) > inner.radius_m:
+            return Allowed(from_m, changes, "The policy's next target lay beyond the fence.")
+        clear_m = min(self._clearance_m(from_m) - 0.01, self._radius_m + safety.margin_m)
+        self._kept_m = max(self._kept_m, clear_m)
+        if contact := self._touch(from_m, target_m, self._kept_m):
+            text = f"The policy's next step led into the mesh at {_place(contact)}."
+            return Allowed(np.array(contact.centre_m), changes, text)
+        return Allowed(target_m, changes, None)
+
+    def check(
+        self, sample: Sample, jump_m: float, charge: float | None, phase: Phase
+    ) -> Stop | None:
+        """What the vehicle is really doing."""
+        safety, position_m = self._safety, sample.observed.position_m
+        if lost := silence(sample, safety):
+            return lost
+        if not sample.valid:
+            return Stop("The autopilot no longer trusts its position.", "estimator")
+        if jump_m > safety.jump_m:
+            return Stop(f"The position estimate jumped by {jump_m:.1f} m.", "estimator")
+        if charge is not None and charge < min(safety.reserve_battery, safety.least_battery):
+            return Stop(f"Its battery is down to {charge:.0%}. Land it.", "vehicle")
+        if sample.age_s > safety.stale_s:
+            self._behind.clear()
+            return None
+        if breach := self._fence.breach(position_m[None], has_floor=phase == "task"):
+            return Stop(f"The vehicle strayed {breach}.", "vehicle")
+        if sample.sent is None:  # It is taking off by itself, so whatever it does is its own.
+            return self._look_ahead(sample, math.inf, phase)
+        gap_m = sample.sent.position_m - position_m
+        if text := self._not_following(sample.t_s, position_m, gap_m, phase):
+            return Stop(f"Commands were not followed: {text}.", "vehicle")
+        return self._look_ahead(sample, float(np.linalg.norm(gap_m)), phase)
+
+    def _look_ahead(self, sample: Sample, gap_m: float, phase: Phase) -> Stop | None:
+        position_m, speed_m_s = sample.observed.position_m, np.linalg.norm(sample.velocity_m_s)
+        stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * self._safety.braking_m_s2)
+        stop_m = position_m + sample.velocity_m_s * stopping_s
+        layer: Layer = "vehicle" if gap_m > self._safety.margin_m else "policy"
+        if breach := self._fence.breach(stop_m[None], has_floor=phase == "task"):
+            return Stop(f"At {speed_m_s:.1f} m/s it was about to go {breach}.", layer)
+        walls_matter = phase == "task" or (phase == "transit" and self._on_site)
+        if walls_matter and (contact := self._touch(position_m, stop_m, self._radius_m)):
+            text = f"At {speed_m_s:.1f} m/s it was about to touch the mesh at {_place(contact)}."
+            return Stop(text, layer)
+        return None
+
+    def _clearance_m(self, point_m: Floats) -> float:
+        return float(self._mesh.clearance_m(point_m[None])[0]) if self._mesh else math.inf
+
+    def _touch(self, from_m: Floats, to_m: Floats, radius_m: float) -> Contact | None:
+        if self._mesh is None or self._clearance_m(from_m) > radius_m + math.dist(from_m, to_m):
+            return None
+        return sweep(self._mesh, np.array([0.0, 1.0]), np.array([from_m, to_m]), radius_m).contact
+
+    def _not_following(
+        self, t_s: float, position_m: Floats, gap_m: Floats, phase: Phase
+    ) -> str | None:
+        distance_m, behind = float(np.linalg.norm(gap_m)), self._behind
+        if distance_m > _ASTRAY_M + _ASTRAY_S * self._safety.speed_m_s:
+            return f"the vehicle is {distance_m:.1f} m from its setpoint"
+        if distance_m < _BEHIND_M or phase == "lift":
+            behind.clear()
+            return None
+        behind.append((t_s, position_m, gap_m / distance_m))
+        if t_s - behind[0][0] < _BEHIND_S:
+            return None
+        moves_m = np.diff([position for _, position, _ in behind], axis=0)
+        progress_m = float(np.sum(moves_m * [towards for _, _, towards in behind][1:]))
+        behind.popleft()
+        if progress_m >= _LEAST_PROGRESS_M:
+            return None
+        return f"in {_BEHIND_S:g} s the vehicle came no nearer a setpoint {distance_m:.1f} m away"
+
+
+def _place(contact: Contact) -> str:
+    return "({:.1f}, {:.1f}, {:.1f})".format(*contact.point_m)

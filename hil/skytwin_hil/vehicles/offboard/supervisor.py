@@ -1,0 +1,256 @@
+"""Flying an `Aircraft`, tick by tick: take-off, steps, hold and landing."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.transforms import Pose, wrap
+from skytwin_core.utils.arrays import Floats, vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.airframe import Limits
+from skytwin_hil.vehicles.errors import LinkLostError
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft
+from skytwin_hil.vehicles.offboard.safety import Guard, Phase, Stop, silence
+from skytwin_hil.vehicles.offboard.settings import Safety
+from skytwin_hil.vehicles.offboard.telemetry_monitor import Lookout
+from skytwin_hil.vehicles.setpoint_generator import TICK_S, Guidance, Pacer, PacingSettings
+from skytwin_hil.vehicles.types import Sample, Setpoint
+from skytwin_replay.episode.episode import Event
+
+_TRANSIT = PacingSettings(pacing="stream", longest_step_s=3600, settle_m=0.5, settle_deg=180)
+_THERE_M, _LIFTED_M, _AT_START_M = 0.05, 1.0, 2.0
+_LANDING_S = 900.0
+_LOST = ("takeover", "link_lost", "safety_stop")
+
+
+class _StaleError(Exception):
+    """It breaks off a leg, which is flown on from there once telemetry is back."""
+
+
+class Pilot:
+    """Every tick is reported as a sample. With a guard, it is the safety layer too."""
+
+    def __init__(
+        self,
+        aircraft: Aircraft,
+        tie: Tie,
+        settings: PacingSettings,
+        limits: Limits,
+        report: Callable[[Sample], None],
+        guard: Guard | None = None,
+        safety: Safety | None = None,
+    ) -> None:
+        self._aircraft, self._to_local, self._report = aircraft, tie.inverse, report
+        self._settings, self._limits, self._guard = settings, limits, guard
+        self._safety = safety or Safety()
+        self._lookout = Lookout(tie, self._safety.stale_s, aircraft.telemetry)
+        self._now = self._lookout.sample(aircraft.now_s, aircraft.telemetry, None)
+        self._sent = self.target = self._now.observed
+        self._phase: Phase = "lift"
+        self._news: list[Event] = []
+        self._may_hurry = self._watching = False
+        self.offset_s = 0.0
+        self.streaming = self.holding = self.link_is_dead = False
+
+    @property
+    def step_is_nearly_flown(self) -> bool:
+        """When streaming, the next step should be asked for now, so that it comes in time."""
+        return self._may_hurry and self._pacer.left_s < 2.5 * TICK_S
+
+    def note(self, events: list[Event]) -> None:
+        """They go out with the next sample."""
+        self._news += events
+
+    def watch(self) -> None:
+        """Nothing is commanded, but a link that falls silent from now on is reported as lost."""
+        self._watching = True
+
+    def take_off(
+        self, way_m: Floats, yaw_rad: float, check_wanted: Callable[[], None] = lambda: None
+    ) -> None:
+        self._aircraft.control.engage(check_wanted)
+        self.streaming = True
+        while self.streaming and self._aircraft.telemetry.taking_off:
+            self._tick(None, TICK_S)
+        here = self._lookout.sample(self._aircraft.now_s, self._aircraft.telemetry, None).observed
+        self._pace_from(Pose.level(here.position_m, here.yaw_rad))
+        lifted = Pose.level(np.append(here.position_m[:2], way_m[0, 2]), here.yaw_rad)
+        self._go(lifted)
+        if not self._aircraft.telemetry.airborne:
+            self._stop(Stop("Commands were not followed: it did not take off.", "vehicle"))
+        elif (off_m := self._distance_m(lifted)) > _LIFTED_M:
+            text = f"Commands were not followed: it is {off_m:.1f} m from its first hover."
+            self._stop(Stop(text, "vehicle"))
+        self._phase = "transit"
+        start = Pose.level(way_m[-1], yaw_rad)
+        for corner_m in way_m[1:-1]:
+            self._go(Pose.level(corner_m, yaw_rad))
+        self._go(start)
+        self._phase = "task"
+        self._pace_from(start)
+        self.come_to_rest()
+        if (off_m := self._distance_m(start)) > _AT_START_M:
+            self._stop(Stop(f"It came no nearer the start than {off_m:.1f} m.", "vehicle"))
+
+    def follow(self, setpoint: Setpoint) -> None:
+        stop = None
+        if self._guard and self.streaming:
+            allowed = self._guard.allow(self._pacer.lead_m, setpoint.pose.position_m)
+            setpoint = replace(setpoint, pose=Pose(allowed.position_m, setpoint.pose.wxyz))
+            now_s, stop = self._aircraft.now_s, allowed.stop
+            self._news += [Event(now_s, "limited", text, "policy") for text in allowed.changes]
+        self._may_hurry, self.target = stop is None, setpoint.pose
+        try:
+            self._pace(lambda: self._pacer.follow(setpoint))
+        finally:
+            self._may_hurry = False
+        if stop:
+            self.come_to_rest()
+            self._stop(Stop(stop, "policy"))
+
+    def come_to_rest(self) -> None:
+        self._pace(lambda: self._pacer.come_to_rest())
+
+    def idle(self) -> None:
+        """One tick with no order: it slows to a hover at the last target, or only watches."""
+        self._pace(lambda: self._pacer.pause())
+
+    def hold(self) -> bool:
+        """Hand it to its own autopilot, unless that has already taken it. True if it hovers."""
+        if self.streaming:
+            self.streaming = False
+            self.holding = self._try(self._aircraft.control.hold)
+        return self.holding
+
+    def land(self) -> None:
+        end_s = self._aircraft.now_s + _LANDING_S
+        if not self.holding:
+            self._refused("A landing was not commanded, since the aircraft is no longer ours.")
+        elif self._try(self._aircraft.control.land):
+            self.watch()
+            while self.holding and self._aircraft.now_s < end_s:
+                self.idle()
+                self.holding &= self._aircraft.telemetry.airborne
+        self.idle()
+
+    def _distance_m(self, pose: Pose) -> float:
+        return math.dist(self._now.observed.position_m, pose.position_m)
+
+    def _go(self, pose: Pose) -> None:
+        self.target = pose
+        self._pace(lambda: self._pacer.follow(Setpoint(pose, TICK_S)))
+        self._pace(lambda: self._pacer.arrive())
+
+    def _pace(self, fly: Callable[[], list[Sample]]) -> None:
+        """It always reports at least one sample."""
+        if not self.streaming:
+            self._tick(None, TICK_S)
+        was_broken_off, under_way_s = False, self._aircraft.now_s
+        while self.streaming:
+            try:
+                if was_broken_off:
+                    self._pacer.follow(Setpoint(self.target, TICK_S))
+                last = fly()[-1]
+            except _StaleError:
+                self._hover_until_fresh()
+                was_broken_off, now_s = True, self._aircraft.now_s
+                if math.dist(self._sent.position_m, self.target.position_m) > _THERE_M:
+                    under_way_s = now_s
+                elif now_s - under_way_s > self._settings.patience_s:
+                    return  # Or frequent gaps would begin the wait at a target anew for ever.
+                continue
+            missed = [event for event in last.events if event.kind == "target_not_reached"]
+            self._news += [replace(event, t_s=event.t_s - self.offset_s) for event in missed]
+            return
+
+    def _hover_until_fresh(self) -> None:
+        here = self._sent
+        while self.streaming and self._now.age_s > self._safety.stale_s:
+            self._tick(Guidance(vec3(here.position_m), here.yaw_rad), TICK_S)
+        self._pace_from(here)
+
+    def _pace_from(self, pose: Pose) -> None:
+        settings = self._settings if self._phase == "task" else _TRANSIT
+        self._pacer = Pacer(settings, self._limits, pose, self._fly)
+
+    def _fly(self, guidance: Guidance, duration_s: float) -> Sample:
+        sample = self._tick(guidance, duration_s)
+        if self._guard and self.streaming and sample.age_s > self._safety.stale_s:
+            raise _StaleError
+        return sample
+
+    def _tick(self, guidance: Guidance | None, duration_s: float) -> Sample:
+        aircraft, sent = self._aircraft, None
+        if guidance and self.streaming:
+            aircraft.control.send(self._in_local_frame(guidance))
+            self._sent = sent = guidance.pose
+        news, self._news = self._news + self._run(duration_s), []
+        telemetry = aircraft.telemetry
+        sample = self._lookout.sample(aircraft.now_s, telemetry, sent)
+        news += sample.events
+        stop = None
+        if any(event.kind in _LOST for event in news):
+            self.streaming = self.holding = self._watching = False
+        elif self.streaming and self._phase != "lift" and telemetry.touching:
+            news.append(Event(sample.t_s, "contact", "The airframe struck a surface."))
+            self.streaming = False
+        elif self.streaming and self._guard:
+            stop = self._guard.check(sample, self._lookout.jump_m, aircraft.charge, self._phase)
+        elif self._watching and (stop := silence(sample, self._safety)):
+            self.holding = self._watching = False
+        if stop:
+            # Nobody knows where it is after a jump, so that must not count as a touch.
+            sample = replace(sample, valid=sample.valid and not sample.reset)
+            news.append(Event(sample.t_s, stop.ending, stop.text, stop.layer))
+            self.streaming = stop.ending != "link_lost"
+        self._tell(sample, news)
+        if stop:
+            self.hold()
+        return self._now
+
+    def _run(self, duration_s: float) -> list[Event]:
+        if self.link_is_dead:
+            return []
+        try:
+            return self._aircraft.run(duration_s)
+        except LinkLostError as error:
+            self.link_is_dead = True
+            return [Event(self._aircraft.now_s, "link_lost", str(error), "link")]
+
+    def _stop(self, stop: Stop) -> None:
+        if self.streaming:
+            now_s = self._aircraft.now_s
+            sample = self._lookout.sample(now_s, self._aircraft.telemetry, self._sent)
+            self._tell(sample, [*sample.events, Event(now_s, stop.ending, stop.text, stop.layer)])
+            self.hold()
+
+    def _try(self, command: Callable[[], None]) -> bool:
+        try:
+            command()
+        except SkyTwinError as error:
+            self._refused(str(error))
+            return False
+        return True
+
+    def _refused(self, text: str) -> None:
+        self._news.append(Event(self._aircraft.now_s, "refused", text, "vehicle"))
+
+    def _tell(self, sample: Sample, events: list[Event]) -> None:
+        events = [replace(event, t_s=event.t_s + self.offset_s) for event in events]
+        self._now = replace(sample, t_s=sample.t_s + self.offset_s, events=tuple(events))
+        self._report(self._now)
+
+    def _in_local_frame(self, guidance: Guidance) -> Guidance:
+        tie = self._to_local
+        vectors = [guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2]
+        position_m, velocity_m_s, acceleration_m_s2 = tie.vector(np.array(vectors))
+        return Guidance(
+            vec3(position_m + tie.origin_m),
+            wrap(guidance.yaw_rad + tie.turn_rad),
+            vec3(velocity_m_s),
+            vec3(acceleration_m_s2),
+            guidance.yaw_rate_rad_s,
+        )

@@ -1,0 +1,132 @@
+"""Why PX4 will not do something, and why we will not ask it to, in words."""
+
+from pymavlink.dialects.v20 import common as mavlink
+
+from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.connection import Message
+
+NO_POSITION, NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 30612409, 19865031, 31382480
+FAILSAFE_TEXT = "Failsafe activated"
+LONGEST_LOSS_S = 5.0
+"""For which an aircraft may fly on when its setpoints stop."""
+
+# PX4 lists what every mode lacks, sticks and missions included. Only these bear on Offboard.
+_REASONS = {NO_POSITION: "it has no position estimate", 26788467: "it has no GPS position"}
+_LOSS_ACTIONS = {3: "Return", 4: "Land", 5: "Hold"}
+_LEAST_SATELLITES = 6
+_WORST_ACCURACY_M = 3.0
+_RECENT_S = 10.0
+_LONGEST_TRIP_S = 0.5
+_MULTIROTORS = (
+    mavlink.MAV_TYPE_QUADROTOR,
+    mavlink.MAV_TYPE_HEXAROTOR,
+    mavlink.MAV_TYPE_OCTOROTOR,
+    mavlink.MAV_TYPE_TRICOPTER,
+    mavlink.MAV_TYPE_DECAROTOR,
+    mavlink.MAV_TYPE_DODECAROTOR,
+)
+
+
+def its_reasons(client: Client, since_s: float) -> str:
+    """What PX4 has said lately, and what its checks list when they are run again."""
+    asked_s = client.clock.now_s
+    client.command(mavlink.MAV_CMD_RUN_PREARM_CHECKS)
+    client.run_for(0.5)
+    heard = [why for id_, why in _REASONS.items() if client.event_heard_s.get(id_, -1) >= asked_s]
+    said = [text.text for text in client.texts if text.t_s >= min(since_s, asked_s - _RECENT_S)]
+    quoted = [f'it says "{text}"' for text in dict.fromkeys(said)]
+    return "; ".join(heard + quoted[-5:]) or "it gives no reason, which QGroundControl may show"
+
+
+def our_reasons(client: Client, parameters: dict[str, float], least_battery: float) -> list[str]:
+    heartbeat = client.latest["HEARTBEAT"]
+    reasons = [
+        battery_refusal(charge_of(client), least_battery),
+        _fix_refusal(client.latest.get("GPS_RAW_INT")),
+        loss_action_refusal(parameters),
+    ]
+    reasons += unfit(heartbeat.type, bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED))
+    if (trip_s := _round_trip_s(client)) > _LONGEST_TRIP_S:
+        reasons.append(f"A message takes {trip_s:.1f} s to go and return. Use a faster link.")
+    if client.rivals and client.ids:
+        ids = ", ".join(map(str, sorted({client.ids[0], *client.rivals})))
+        reasons.append(f"Several autopilots share the link ({ids}). Choose one with `system_id`.")
+    return [reason for reason in reasons if reason]
+
+
+def unfit(mav_type: int, armed: bool) -> list[str]:
+    reasons = []
+    if mav_type not in _MULTIROTORS:
+        reasons.append("It is not a multirotor, and SkyTwin's setpoints need one that can hover.")
+    if armed:
+        reasons.append("It is already armed, so someone else may be flying it. Disarm it.")
+    return reasons
+
+
+def charge_of(client: Client) -> float | None:
+    percent = client.latest["SYS_STATUS"].battery_remaining
+    return None if percent < 0 else percent / 100
+
+
+def on_loss(parameters: dict[str, float]) -> str | None:
+    if loss_action_refusal(parameters):
+        return None
+    action = _LOSS_ACTIONS[round(parameters["COM_OBL_RC_ACT"])]
+    caveat = ", which climbs and flies home WHATEVER the fence" if action == "Return" else ""
+    return f"it flies on for {parameters['COM_OF_LOSS_T']:g} s, and then enters {action}{caveat}"
+
+
+def battery_refusal(share: float | None, least: float) -> str | None:
+    if share is None and least > 0:
+        return "Its battery's charge is unknown. Set up its monitor, or set `least_battery = 0`."
+    if share is not None and share < least:
+        return f"Its battery is at {share:.0%}, and a flight needs {least:.0%}. Charge it."
+    return None
+
+
+def loss_action_refusal(parameters: dict[str, float]) -> str | None:
+    """With PX4's default, a vehicle whose setpoints stop coasts on and sinks to the ground."""
+    action, wait_s = parameters.get("COM_OBL_RC_ACT"), parameters.get("COM_OF_LOSS_T")
+    if action is None or wait_s is None:
+        return "COM_OBL_RC_ACT and COM_OF_LOSS_T could not be read. Check the link."
+    if action not in _LOSS_ACTIONS:
+        choices = ", ".join(f"{number} ({name})" for number, name in _LOSS_ACTIONS.items())
+        return (
+            f"Its offboard-loss action, COM_OBL_RC_ACT, is {action:g}, so it would not stop safely "
+            f"if the link failed. Set it to one of {choices}."
+        )
+    if wait_s > LONGEST_LOSS_S:
+        return (
+            f"It would fly on for {wait_s:g} s if the link failed. "
+            f"Set COM_OF_LOSS_T to {LONGEST_LOSS_S:g} or less."
+        )
+    return None
+
+
+def fix_refusal(fix_type: int, satellites: int, accuracy_m: float) -> str | None:
+    if fix_type < mavlink.GPS_FIX_TYPE_3D_FIX:
+        lack = "there is no 3D fix"
+    elif satellites < _LEAST_SATELLITES:
+        lack = f"{satellites} satellites, of the {_LEAST_SATELLITES} needed"
+    elif accuracy_m > _WORST_ACCURACY_M:
+        lack = f"it is good to {accuracy_m:.1f} m, and {_WORST_ACCURACY_M:g} m is needed"
+    else:
+        return None
+    return f"Its GPS fix is bad: {lack}. Wait under open sky."
+
+
+def _round_trip_s(client: Client) -> float:
+    """The best of three. No time stamp shows a delay that is always there."""
+    trips_s = []
+    for _ in range(3):
+        trips_s.append(client.round_trip_s())
+        if trips_s[-1] <= _LONGEST_TRIP_S:
+            break
+        client.run_for(_LONGEST_TRIP_S)
+    return min(trips_s)
+
+
+def _fix_refusal(gps: Message | None) -> str | None:
+    if gps is None:
+        return fix_refusal(0, 0, 0)
+    return fix_refusal(gps.fix_type, gps.satellites_visible, gps.h_acc / 1000)

@@ -1,0 +1,36 @@
+"""The `mavlink` vehicle: a PX4 that flies elsewhere, in another simulator or in the real world."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.connection import Link
+from skytwin_hil.vehicles.mavlink.transport import open_port
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft
+from skytwin_hil.vehicles.offboard.rate import WallClock
+from skytwin_hil.vehicles.offboard.settings import AircraftSettings
+from skytwin_hil.vehicles.px4.autopilot import Px4
+
+_LISTEN_EVERY_S = 0.01
+
+
+class Settings(AircraftSettings):
+    connect: str
+    system_id: Annotated[int, Field(ge=1, le=254)] | None = None
+    relay: str | None = None
+
+    def link(self) -> Link:
+        return Link(open_port(self.connect), self.connect, self.relay)
+
+
+def make(settings: Settings, sortie: Sortie) -> Aircraft:
+    client = Client(settings.link(), _Listening(), settings.system_id)
+    return Px4(client, settings.connect_s, settings.safety.least_battery)
+
+
+class _Listening(WallClock):
+    def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
+        self.beat(duration_s, _LISTEN_EVERY_S, listen)

@@ -1,0 +1,107 @@
+"""The `hitl` vehicle: a real PX4 board flies the twin's physics, on the wall clock."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pymavlink.dialects.v20 import common as mavlink
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
+from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.connection import codec
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Telemetry
+from skytwin_hil.vehicles.offboard.rate import WallClock
+from skytwin_hil.vehicles.px4 import external as over_mavlink
+from skytwin_hil.vehicles.px4.autopilot import Px4
+from skytwin_hil.vehicles.px4.sim_sensors import MOTORS_OFF, SIMULATOR_IDS, STEP_S, World
+from skytwin_hil.vehicles.sim.wind import Wind, WindSettings
+from skytwin_replay.episode.episode import Event
+
+_CONTROLS = "HIL_ACTUATOR_CONTROLS"
+_CONTROLS_LAST_S = 0.5
+_MOST_STEPS_BEHIND = 50
+_NOT_IN_HIL = (
+    "The board is not in HIL mode, so arming would spin real motors. Choose PX4's HIL airframe "
+    "(SYS_AUTOSTART 1001), reboot it, and take the propellers off."
+)
+
+
+class Settings(over_mavlink.Settings):
+    airframe: str | dict[str, Any] = "iris"
+    ground_z_m: float | None = None
+
+
+def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
+    checked = validated(Settings, settings, where)
+    if checked.placement != "site":
+        raise SkyTwinError("The twin is a HITL board's whole world, so give --placement site.")
+    return with_airframe_read(settings, checked.airframe, where)
+
+
+def make(settings: Settings, sortie: Sortie) -> Aircraft:
+    calm = Wind(WindSettings(), sortie.seed)
+    return Board(
+        settings, World(sortie, load_airframe(settings.airframe), calm, settings.ground_z_m)
+    )
+
+
+class Board(Px4):
+    """There is no lockstep: the board stamps each sample as it arrives."""
+
+    def __init__(self, settings: Settings, world: World) -> None:
+        link = settings.link()
+        client = Client(link, _Sensing(self._sense), settings.system_id)
+        super().__init__(client, settings.connect_s, settings.safety.least_battery)
+        self.world = world
+        self._mav = codec(link.port, SIMULATOR_IDS)
+        self._stepped_s: float | None = None
+
+    @property
+    def telemetry(self) -> Telemetry:
+        return self.world.with_truth(super().telemetry)
+
+    def find(self) -> None:
+        super().find()
+        if not self._is_in_hil():
+            raise SkyTwinError(_NOT_IN_HIL)
+        self._stepped_s = self.now_s
+
+    def refusals(self) -> list[str]:
+        return super().refusals() if self._is_in_hil() else [_NOT_IN_HIL]
+
+    def run(self, duration_s: float) -> list[Event]:
+        self.world.forget_touch()
+        return super().run(duration_s)
+
+    def _is_in_hil(self) -> bool:
+        return bool(self.client.latest["HEARTBEAT"].base_mode & mavlink.MAV_MODE_FLAG_HIL_ENABLED)
+
+    def _sense(self) -> None:
+        if self._stepped_s is None:
+            return
+        world, client, before = self.world, self.client, self.world.steps
+        world.motors = MOTORS_OFF
+        if _CONTROLS in client.latest and self.now_s - client.heard_s[_CONTROLS] < _CONTROLS_LAST_S:
+            world.take_controls(client.latest[_CONTROLS].controls)
+        self._stepped_s = max(self._stepped_s, self.now_s - _MOST_STEPS_BEHIND * STEP_S)
+        while self._stepped_s + STEP_S / 2 <= self.now_s:
+            self._stepped_s += STEP_S
+            world.step()
+        if world.steps > before:
+            # On a board, the true state would be written over the estimator's.
+            world.send_sensors(self._mav, before, with_truth=False)
+
+
+class _Sensing(WallClock):
+    def __init__(self, sense: Callable[[], None]) -> None:
+        super().__init__()
+        self._sense = sense
+
+    def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
+        def exchange() -> None:
+            listen()
+            self._sense()
+
+        self.beat(duration_s, STEP_S, exchange)

@@ -1,0 +1,186 @@
+"""Taking control of PX4, noticing when it is gone, and giving it back, over any transport.
+
+A request can be acknowledged and then refused, so only PX4's own report confirms a step.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from pymavlink.dialects.v20 import common as mavlink
+
+from skytwin_core.utils.arrays import vec3
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.offboard.aircraft import MAY_BE_ARMED, Telemetry
+from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_replay.episode.episode import Event, Layer
+
+UNCONFIRMED_ARMING = f"PX4 did not confirm arming. {MAY_BE_ARMED}"
+
+_FAILSAFES = (
+    mavlink.MAV_STATE_CRITICAL,
+    mavlink.MAV_STATE_EMERGENCY,
+    mavlink.MAV_STATE_FLIGHT_TERMINATION,
+)
+_LEAD_IN_S = 1.2
+"""PX4's guide asks for a second of setpoints before Offboard."""
+_BRAKE_S, _BRAKED_M_S = 2.0, 0.5
+
+
+class Offboard(ABC):
+    """A `Control`. Its transport calls `_see` with each report, and `_repeat` while it waits."""
+
+    def __init__(self, now_s: Callable[[], float], telemetry: Callable[[], Telemetry]) -> None:
+        self._now_s, self._telemetry = now_s, telemetry
+        self.news: list[Event] = []
+        self.loss_s = 1.0
+        """How long PX4 waits for a setpoint before its failsafe."""
+        self.mode, self.armed, self._in_failsafe = "", False, False
+        self._ours: set[str] = set()
+        """The modes that we have asked for. Any other means that control has gone."""
+        self._sent_s: float | None = None
+        """None while no setpoint may leave."""
+        self._standing: Guidance | None = None
+        """What is sent while the pilot waits for us."""
+        self._engaged_s = 0.0
+
+    def engage(self, check_wanted: Callable[[], None]) -> None:
+        self._sent_s, self._standing = self._now_s(), self._here()
+        try:
+            self._enter_and_arm(check_wanted)
+        except SkyTwinError:
+            self._sent_s = None
+            raise
+        finally:
+            self._standing = None
+        self._ours, self._engaged_s = {"Offboard"}, self._now_s()
+        self._judge()
+
+    def send(self, guidance: Guidance) -> None:
+        """PX4 re-enters Offboard by itself when setpoints resume, so after a failsafe none may."""
+        if self._sent_s is None:
+            return
+        gap_s, self._sent_s = self._now_s() - self._sent_s, self._now_s()
+        if self._ours and gap_s > self.loss_s:
+            self.lose("link_lost", f"No setpoint left for {gap_s:.1f} s.", "link")
+        else:
+            self._transmit(guidance)
+
+    def hold(self) -> None:
+        """It brakes first, in Offboard, since Hold takes twice the distance to stop."""
+
+        def is_slow() -> bool:
+            return float(np.linalg.norm(self._telemetry().velocity_m_s)) < _BRAKED_M_S
+
+        self._standing = self._here() if self._telemetry().valid else None
+        try:
+            self._await(lambda: not (self._standing and self._ours) or is_slow(), _BRAKE_S)
+            self._hand_to("Hold")
+        finally:
+            self._sent_s = self._standing = None
+
+    def land(self) -> None:
+        self._hand_to("Land")
+
+    def lose(self, ending: str, text: str, layer: Layer | None = None) -> None:
+        if self._ours:
+            self.news.append(Event(self._now_s(), ending, text, layer))
+            self._ours, self._sent_s = set(), None
+
+    @abstractmethod
+    def _transmit(self, guidance: Guidance) -> None: ...
+
+    @abstractmethod
+    def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
+        """Let time pass until it is done, or say that it was not."""
+
+    @abstractmethod
+    def _hear_anew(self) -> bool:
+        """Wait for PX4's next report of its mode."""
+
+    @abstractmethod
+    def _ask_for(self, mode: str, settled: Callable[[], bool]) -> None:
+        """Request a mode, and wait a little for the matter to be settled."""
+
+    @abstractmethod
+    def _arm(self, check_wanted: Callable[[], None]) -> bool:
+        """False if PX4 refuses. It raises if there is no telling."""
+
+    @abstractmethod
+    def _reasons(self, since_s: float) -> str: ...
+
+    def _lost_position(self) -> bool:
+        return not self._telemetry().valid
+
+    def _missed_setpoints(self) -> bool:
+        """Whether PX4 has just said so, where the transport passes that on."""
+        return False
+
+    def _enter_and_arm(self, check_wanted: Callable[[], None]) -> None:
+        began_s = self._now_s()
+        is_still_free = not self._await(lambda: self.armed, _LEAD_IN_S) and self._hear_anew()
+        if not is_still_free or self.armed:
+            raise SkyTwinError("It was not armed: PX4 is silent, or someone else has armed it.")
+        try:
+            if not self._switch("Offboard"):
+                raise SkyTwinError(f"PX4 refused to enter Offboard: {self._reasons(began_s)}.")
+            if not self._arm(check_wanted):
+                raise SkyTwinError(f"PX4 refused to arm: {self._reasons(began_s)}.")
+        except SkyTwinError:
+            # Left in Offboard with no stream, it could not be armed, and SITL would stop answering.
+            if self.mode == "Offboard" and self._hear_anew() and self.mode == "Offboard":
+                self._switch("Hold")
+            raise
+
+    def _hand_to(self, mode: str) -> None:
+        # The pilot may have taken over since the last report, and must not be overruled.
+        began_s = self._now_s()
+        if not (self._ours and self._hear_anew() and self._ours):
+            raise SkyTwinError(f"{mode} was not commanded, since PX4 is no longer ours to command.")
+        self._ours.add(mode)
+        if not self._switch(mode):
+            self._sent_s = None
+            raise SkyTwinError(f"PX4 did not enter {mode}: {self._reasons(began_s)}.")
+        self._ours &= {mode}
+
+    def _switch(self, mode: str) -> bool:
+        was_ours = bool(self._ours)
+        self._ask_for(mode, lambda: self.mode == mode or (was_ours and not self._ours))
+        return self.mode == mode
+
+    def _repeat(self) -> None:
+        if self._standing:
+            self.send(self._standing)
+
+    def _here(self) -> Guidance:
+        pose = self._telemetry().pose
+        return Guidance(vec3(pose.position_m), pose.yaw_rad)
+
+    def _see(self, mode: str, armed: bool, system_status: int) -> None:
+        if mode != self.mode:
+            self.news.append(Event(self._now_s(), "mode", mode))
+        if armed != self.armed:
+            self.news.append(Event(self._now_s(), "armed" if armed else "disarmed"))
+        self.mode, self.armed, self._in_failsafe = mode, armed, system_status in _FAILSAFES
+        self._judge()
+
+    def _judge(self) -> None:
+        if self._in_failsafe:
+            self._failsafe()
+        elif not self.armed and "Land" in self._ours:
+            self._ours = set()
+        elif not self.armed:
+            self.lose("takeover", "PX4 was disarmed.")
+        elif self.mode not in self._ours:
+            self.lose("takeover", f"PX4 was switched to {self.mode}.")
+
+    def _failsafe(self) -> None:
+        if not self._ours:
+            return
+        text = "PX4's failsafe took over" + ("" if self.mode in self._ours else f", in {self.mode}")
+        if self._lost_position():
+            self.lose("safety_stop", f"{text}: it had lost its position.", "estimator")
+        elif self._sent_s is not None and self._missed_setpoints():
+            self.lose("link_lost", f"{text}: setpoints were not reaching it.", "link")
+        else:
+            self.lose("safety_stop", f"{text}.", "vehicle")

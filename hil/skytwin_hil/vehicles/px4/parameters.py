@@ -1,0 +1,68 @@
+"""The parameters that a user gives a simulated PX4."""
+
+import math
+import re
+from pathlib import Path
+
+from skytwin_core.files.access import read_text
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavlink.client import Client
+
+OUR_DEFAULTS = {"COM_OBL_RC_ACT": 5.0, "SDLOG_PROFILE": 1.0}
+"""Hold when setpoints stop, and leave the estimator's replay data out of the log."""
+
+_MOST = 2000
+_TRIES = 3
+_NAME = r"[A-Za-z][A-Za-z0-9_]{0,15}"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
+_LINE = re.compile(
+    r"(?:\d+[\s,;]+\d+[\s,;]+|param\s+set(?:-default)?\s+)?"
+    rf'"?({_NAME})"?[\s,;=:]+"?({_NUMBER})"?(?:[\s;]+\d+)?[\s,;]*',
+    re.IGNORECASE,
+)
+_THE_TWINS_OWN = re.compile(r"SYS_AUTOSTART|SYS_HITL|MAV_SYS_ID|IMU_INTEG_RATE|CAL_\w+_ID")
+
+
+def read_parameters(path: Path) -> dict[str, float]:
+    """QGroundControl's export, `param set` lines, or a name and a value on each line."""
+    parameters = {}
+    for number, line in enumerate(read_text(path, "parameter file").split("\n"), start=1):
+        if not (line := line.partition("#")[0].strip()).strip(",;"):
+            continue
+        if not (found := _LINE.fullmatch(line)):
+            raise SkyTwinError(
+                f"{path}, line {number}: expected a parameter and its value, as in "
+                "`MPC_XY_VEL_MAX 8.5`."
+            )
+        parameters[found[1].upper()] = float(found[2])
+    return parameters
+
+
+def check_parameters(parameters: dict[str, float], where: object) -> None:
+    if len(parameters) > _MOST:
+        raise SkyTwinError(f"{where}: more than {_MOST:,} parameters. Keep those that you change.")
+    for name, value in parameters.items():
+        if not re.fullmatch(_NAME, name) or not abs(value) < 2**31:
+            raise SkyTwinError(f"{where}: PX4 can have no parameter `{name}` = {value:g}.")
+        if _THE_TWINS_OWN.fullmatch(name):
+            raise SkyTwinError(
+                f"{where}: {name} belongs to a particular aircraft, and would cut PX4 off from "
+                "the twin. Keep only the parameters that you want to change."
+            )
+
+
+def apply_parameters(client: Client, wanted: dict[str, float]) -> dict[str, float]:
+    """Set them, and return what PX4 then holds."""
+    held = client.parameters(*wanted)
+    if unknown := [name for name in wanted if name not in held and name not in OUR_DEFAULTS]:
+        raise SkyTwinError(f"This PX4 has no parameter {', '.join(unknown[:10])}. Check the name.")
+    for _ in range(_TRIES + 1):
+        wrong = [name for name in held if not math.isclose(held[name], wanted[name], rel_tol=1e-6)]
+        if not wrong:
+            return held
+        for name in wrong:
+            client.send_parameter(name, wanted[name])
+        client.run(0.1)
+        held |= client.parameters(*wrong)
+    name = wrong[0]
+    raise SkyTwinError(f"PX4 keeps {name} at {held[name]:g}, and will not take {wanted[name]:g}.")

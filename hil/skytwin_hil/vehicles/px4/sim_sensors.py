@@ -1,0 +1,146 @@
+"""The twin as PX4's world: physics, and the sensors that PX4 reads it through."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pygeomag import GeoMag
+
+from skytwin_core.geometry.local_frame import SOMEWHERE, LocalFrame, Tie
+from skytwin_core.geometry.ned import swap_attitude, swap_body, swap_world
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats, Vec3, vec3
+from skytwin_hil.vehicles.airframe import Airframe
+from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.offboard.aircraft import Telemetry
+from skytwin_hil.vehicles.offboard.transit import launch_site
+from skytwin_hil.vehicles.px4.faults import GpsFaults
+from skytwin_hil.vehicles.sim.physics import Physics
+from skytwin_hil.vehicles.sim.vectors import Vec4, to_body
+from skytwin_hil.vehicles.sim.wind import Wind
+
+STEP_US = 4000
+STEP_S = STEP_US / 1e6
+SIMULATOR_IDS = (1, 51)
+MOTORS_OFF = (0.0, 0.0, 0.0, 0.0)
+
+_FIELD_YEAR = 2025.0
+_SLOW_EVERY, _GPS_EVERY = 5, 25
+_IMU_FIELDS, _ALL_FIELDS = 0x003F, 0x1BFF
+# Accelerometer, gyro, magnetometer, barometer. PX4 drops the last two if they have no noise.
+_NOISE = np.array([*[0.05] * 3, *[0.003] * 3, *[0.002] * 3, 0.02])
+# PX4 packs these into 16 bits without clamping, so a crash would wrap round.
+_MOST_M_S2, _MOST_RAD_S = 150.0, 34.0
+_NOISE_STREAM = 0x53454E53
+
+
+class World:
+    def __init__(
+        self,
+        sortie: Sortie,
+        airframe: Airframe,
+        wind: Wind,
+        ground_z_m: float | None,
+        gps_faults: GpsFaults | None = None,
+    ) -> None:
+        self.georeference = sortie.georeference or SOMEWHERE
+        site = launch_site(sortie, ground_z_m)
+        self.way_m = site.way_m
+        self._physics = Physics(airframe, wind, sortie.mesh, site.level_ground_z_m)
+        self._physics.rest(Pose.level(site.way_m[0], sortie.start.yaw_rad))
+        self.motors: Vec4 = MOTORS_OFF
+        self.steps = 0
+        self._gps_faults, self._touched = gps_faults, False
+        self._noise = _noise(sortie.seed)
+        launch = LocalFrame(self.georeference.geodetic(site.way_m[0]))
+        self._to_enu = Tie.on_earth(launch, self.georeference).inverse
+        self._field_gauss = vec3(self._to_enu.inverse.vector(_field_enu_gauss(launch.origin)))
+
+    @property
+    def pose(self) -> Pose:
+        state = self._physics.state
+        return Pose(np.array(state.position_m), np.array(state.wxyz))
+
+    def with_truth(self, telemetry: Telemetry) -> Telemetry:
+        return replace(telemetry, true=self.pose, touching=self._touched)
+
+    def forget_touch(self) -> None:
+        self._touched = False
+
+    def step(self) -> None:
+        self._physics.step(self.motors, STEP_S)
+        self._touched |= self._physics.touching
+        self.steps += 1
+
+    def take_controls(self, controls: list[float]) -> None:
+        a, b, c, d = (min(value, 1.0) if value > 0 else 0.0 for value in controls[:4])
+        self.motors = a, b, c, d
+
+    def send_sensors(self, mav: Any, since_step: int, with_truth: bool) -> None:
+        """The IMU goes last: in lockstep, it is what moves PX4's clock."""
+        if self.steps // _GPS_EVERY > since_step // _GPS_EVERY:
+            self._send_fix(mav, with_truth)
+        state, noise = self._physics.state, next(self._noise)
+        ax, ay, az = _clamped(state.specific_force_body_m_s2, _MOST_M_S2)
+        p, q, r = _clamped(state.rates_body_rad_s, _MOST_RAD_S)
+        mx = my = mz = pressure_hpa = height_m = 0.0
+        has_all = self.steps // _SLOW_EVERY > since_step // _SLOW_EVERY
+        if has_all:
+            mx, my, mz = to_body(state.wxyz, self._field_gauss)
+            height_m = state.position_m[2] + self.georeference.origin_m[2]
+            pressure_hpa = 1013.25 * max(1 - 2.25577e-5 * height_m, 0.0) ** 5.25588
+        exact_frd = (ax, -ay, -az, p, -q, -r, mx, -my, -mz, pressure_hpa)
+        sensed = map(sum, zip(exact_frd, noise, strict=True))
+        fields = _ALL_FIELDS if has_all else _IMU_FIELDS
+        mav.hil_sensor_send(self.steps * STEP_US, *sensed, 0.0, height_m, 20.0, fields)
+
+    def _send_fix(self, mav: Any, with_truth: bool) -> None:
+        state = self._physics.state
+        position_m, velocity_m_s = np.array(state.position_m), np.array(state.velocity_m_s)
+        if with_truth:
+            wxyz = swap_attitude(self._to_enu.wxyz(np.array(state.wxyz))).tolist()
+            rates = swap_body(np.array(state.rates_body_rad_s)).tolist()
+            place, speeds = self._on_earth(position_m, velocity_m_s)
+            mav.hil_state_quaternion_send(
+                self.steps * STEP_US, wxyz, *rates, *place, *speeds, 0, 0, 0, 0, 0
+            )
+        errors = self._gps_faults.errors() if self._gps_faults else (0.0, 0.0)
+        if errors is None:
+            mav.hil_gps_send(0, 0, 0, 0, 0, 65535, 65535, 0, 0, 0, 0, 65535, 0)
+            return
+        place, (north, east, down) = self._on_earth(
+            position_m + errors[0], velocity_m_s + errors[1]
+        )
+        speed, course = math.hypot(north, east), math.degrees(math.atan2(east, north)) % 360
+        # PX4 reads these as accuracies in cm, not as dilutions.
+        level_cm, vertical_cm, satellites = 30, 40, 14
+        motion = (round(speed), north, east, down, int(course * 100))
+        mav.hil_gps_send(0, 3, *place, level_cm, vertical_cm, *motion, satellites)
+
+    def _on_earth(self, position_m: Floats, velocity_m_s: Floats) -> tuple[list[int], list[int]]:
+        """Degrees times 1e7 and millimetres; north, east and down in cm/s."""
+        latitude, longitude, height_m = self.georeference.geodetic(position_m)
+        ned_m_s = _clamped(vec3(swap_world(self._to_enu.vector(velocity_m_s))), 300.0)
+        place = [round(latitude * 1e7), round(longitude * 1e7), round(height_m * 1e3)]
+        return place, [round(speed_m_s * 100) for speed_m_s in ned_m_s]
+
+
+def _field_enu_gauss(geodetic: Vec3) -> Floats:
+    """From the World Magnetic Model. With the wrong declination, PX4 flies askew with no error."""
+    model = GeoMag(coefficients_file="wmm/WMM_2025.COF")
+    field = model.calculate(geodetic[0], geodetic[1], geodetic[2] / 1000, _FIELD_YEAR)
+    return swap_world(np.array([field.x, field.y, field.z]) / 1e5)
+
+
+def _noise(seed: int) -> Iterator[list[float]]:
+    random = np.random.default_rng([seed, _NOISE_STREAM])
+    while True:
+        yield from (random.standard_normal((250, len(_NOISE))) * _NOISE).tolist()
+
+
+def _clamped(vector: Vec3, limit: float) -> Vec3:
+    if max(map(abs, vector)) <= limit:
+        return vector
+    return vec3(np.clip(vector, -limit, limit))

@@ -1,0 +1,1 @@
+"""PX4 SITL, started by SkyTwin and stepped in lockstep with its physics."""

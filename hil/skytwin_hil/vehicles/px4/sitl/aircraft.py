@@ -1,0 +1,94 @@
+"""A PX4 SITL whose world is the twin, from its launch to its end."""
+
+import logging
+import select
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.errors import LinkLostError
+from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.connection import Link
+from skytwin_hil.vehicles.mavlink.transport import Stream
+from skytwin_hil.vehicles.offboard.aircraft import Telemetry
+from skytwin_hil.vehicles.px4.arming_checks import its_reasons
+from skytwin_hil.vehicles.px4.autopilot import Px4
+from skytwin_hil.vehicles.px4.lockstep import Lockstep
+from skytwin_hil.vehicles.px4.real_time import PacedPort
+from skytwin_hil.vehicles.px4.sim_sensors import World
+from skytwin_hil.vehicles.px4.sitl.instances import Instance
+from skytwin_hil.vehicles.px4.sitl.launch import AIRFRAME, Launched
+from skytwin_replay.episode.episode import Event
+
+log = logging.getLogger("skytwin")
+
+_CONNECT_S = 30.0
+"""In simulated time."""
+_STOP_S = 2.0
+"""On the wall clock."""
+
+
+class Sitl(Px4):
+    shares_clock = True
+
+    def __init__(self, link: Link, paced: PacedPort, lockstep: Lockstep, world: World) -> None:
+        super().__init__(Client(link, lockstep), _CONNECT_S)
+        self._paced, self._world = paced, world
+
+    @property
+    def telemetry(self) -> Telemetry:
+        return self._world.with_truth(super().telemetry)
+
+    def wait_until_ready(self) -> None:
+        client = self.client
+        if not client.until(lambda: self.control.is_ready and self.telemetry.valid, _CONNECT_S):
+            raise SkyTwinError(f"PX4 did not become ready to arm: {its_reasons(client, 0)}.")
+
+    def run(self, duration_s: float) -> list[Event]:
+        self._world.forget_touch()
+        news = super().run(duration_s)
+        self._paced.let_px4_catch_up(self.now_s)
+        return news
+
+
+def accept(instance: Instance, launched: Launched | None, wait_s: float) -> Stream:
+    """Wait for PX4 to call the twin."""
+    if launched is None:
+        log.info("%s", _how_to_start(instance.number))
+    end_s = time.monotonic() + wait_s
+    while time.monotonic() < end_s:
+        if select.select([instance.listener], [], [], 0.05)[0]:
+            return Stream(instance.listener.accept()[0])
+        if instance.offboard.read().startswith((b"\xfd", b"\xfe")):
+            # A PX4 that needs us says nothing until it has had a sensor sample.
+            raise SkyTwinError(
+                f"The PX4 at {instance.url} is running a simulator of its own, such as SIH or "
+                f"Gazebo. Fly it with --vehicle mavlink --connect {instance.url}, or start it "
+                f"with PX4_SYS_AUTOSTART={AIRFRAME} so that the twin is its world."
+            )
+        if launched and not launched.is_running:
+            raise SkyTwinError(f"PX4 did not start. {launched.obituary()}")
+    remedy = "A container needs `--network host`." if launched else "Start it, or pass --px4."
+    raise SkyTwinError(f"No PX4 called the twin within {wait_s:g} s. {remedy}")
+
+
+def shut_down(launched: Launched, lockstep: Lockstep | None, log_path: Path | None) -> None:
+    """It can close its log only while its clock runs."""
+    with ExitStack() as stack:
+        stack.callback(launched.close, log_path)
+        launched.ask_to_stop()
+        end_s = time.monotonic() + _STOP_S
+        with suppress(LinkLostError):
+            while lockstep and launched.is_running and time.monotonic() < end_s:
+                lockstep.step()
+        while launched.is_running and time.monotonic() < end_s:
+            time.sleep(0.02)
+
+
+def _how_to_start(instance: int) -> str:
+    return (
+        "Waiting for PX4. Pass --px4 to have it started for you, or run this in its checkout:\n"
+        f"  PX4_SYS_AUTOSTART={AIRFRAME} build/px4_sitl_default/bin/px4 -i {instance}\n"
+        "PX4 never reconnects, so start it anew for each flight."
+    )

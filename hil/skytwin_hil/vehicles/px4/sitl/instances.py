@@ -1,0 +1,73 @@
+"""Several PX4s can run on one machine, each on the ports of its instance number."""
+
+import fcntl
+import socket
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.errors import BusyError
+from skytwin_hil.vehicles.mavlink.transport import LOOPBACK, Datagrams
+
+INSTANCES = (*range(1, 10), 0)
+"""Above 9 they would share a port. 0 comes last, being the one that people start by hand."""
+
+_SIMULATOR, _OFFBOARD, _PX4_OFFBOARD = 4560, 14540, 14580
+
+
+@dataclass(frozen=True)
+class Instance:
+    number: int
+    listener: socket.socket
+    """PX4 calls the simulator here."""
+    offboard: Datagrams
+
+    @property
+    def url(self) -> str:
+        return f"udp://{LOOPBACK}:{_OFFBOARD + self.number}"
+
+
+def claim(wanted: int | None, will_launch: bool, stack: ExitStack) -> Instance:
+    """That instance, or any that is free. It stays ours until the stack is closed."""
+    busy = ""
+    for number in INSTANCES if wanted is None else (wanted,):
+        with ExitStack() as trial:
+            try:
+                instance = _claimed(number, will_launch, trial)
+            except SkyTwinError as error:
+                busy = str(error)
+                continue
+            stack.enter_context(trial.pop_all())
+            return instance
+    which = "All ten PX4 instances are" if wanted is None else f"PX4 instance {wanted} is"
+    kind = BusyError if wanted is None else SkyTwinError
+    raise kind(f"{which} busy: {busy}. Stop the other PX4, simulator or mavros.")
+
+
+def _claimed(number: int, will_launch: bool, stack: ExitStack) -> Instance:
+    what = f"TCP port {_SIMULATOR + number}"
+    try:
+        listener = stack.enter_context(socket.create_server((LOOPBACK, _SIMULATOR + number)))
+        what = f"UDP port {_OFFBOARD + number}"
+        offboard = Datagrams((LOOPBACK, _OFFBOARD + number), listens=True)
+        stack.callback(offboard.close)
+        if will_launch:
+            what = f"UDP port {_PX4_OFFBOARD + number}"
+            Datagrams((LOOPBACK, _PX4_OFFBOARD + number), listens=True).close()
+            what = "its lock file"
+            _lock(number, stack)
+    except OSError as error:
+        raise SkyTwinError(f"{what} is in use") from error
+    return Instance(number, listener, offboard)
+
+
+def _lock(number: int, stack: ExitStack) -> None:
+    """A PX4 that still waits for its simulator, or is in another network, holds no port here."""
+    ours = Path(tempfile.gettempdir(), f"skytwin-px4-{number}.lock")
+    fcntl.flock(stack.enter_context(ours.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    theirs = Path(f"/tmp/px4_lock-{number}")
+    if theirs.exists():
+        with theirs.open() as file:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

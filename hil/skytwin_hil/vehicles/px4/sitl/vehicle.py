@@ -1,0 +1,210 @@
+"""The `px4` vehicle: PX4 SITL flies the twin's physics, in lockstep."""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from skytwin_core.files.access import expanded
+from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
+from skytwin_hil.vehicles.airframe import Limits, load_airframe, with_airframe_read
+from skytwin_hil.vehicles.base import Sortie, Vehicle
+from skytwin_hil.vehicles.errors import LinkLostError
+from skytwin_hil.vehicles.mavlink.connection import Link
+from skytwin_hil.vehicles.offboard.supervisor import Pilot
+from skytwin_hil.vehicles.px4.faults import FaultyPort, GpsFaults, GpsSettings, LinkSettings
+from skytwin_hil.vehicles.px4.lockstep import Lockstep
+from skytwin_hil.vehicles.px4.parameters import (
+    OUR_DEFAULTS,
+    apply_parameters,
+    check_parameters,
+    read_parameters,
+)
+from skytwin_hil.vehicles.px4.real_time import PacedPort
+from skytwin_hil.vehicles.px4.sim_sensors import STEP_S, World
+from skytwin_hil.vehicles.px4.sitl import aircraft as sitl
+from skytwin_hil.vehicles.px4.sitl import instances
+from skytwin_hil.vehicles.px4.sitl.launch import Launched, command_for, takes_any_instance
+from skytwin_hil.vehicles.sim import quadrotor
+from skytwin_hil.vehicles.sim.wind import Wind
+from skytwin_hil.vehicles.types import ENDINGS, Sample, Setpoint
+from skytwin_replay.episode.episode import Event
+
+log = logging.getLogger("skytwin")
+
+_IMPACT_S, _REACTION_S = 0.5, 4.0
+_LIMITS = {
+    "speed_m_s": "MPC_XY_VEL_MAX",
+    "climb_m_s": "MPC_Z_VEL_MAX_UP",
+    "descent_m_s": "MPC_Z_VEL_MAX_DN",
+    "tilt_deg": "MPC_TILTMAX_AIR",
+}
+
+
+class Settings(quadrotor.Settings):
+    px4: str | None = None
+    """What --px4 takes. A file may not set it, since it names a program to run."""
+    parameters: str | dict[str, float] = Field(default_factory=dict)
+    instance: Annotated[int, Field(ge=0, le=9)] | None = None
+    wait_s: Annotated[float, Field(gt=0, le=3600)] = 120.0
+    relay: str | None = None
+    land: bool = False
+    gps: GpsSettings = GpsSettings()
+    link: LinkSettings = LinkSettings()
+
+
+def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
+    """With the files that it names read in, so that an episode holds what it flew with."""
+    checked = validated(Settings, settings, where)
+    parameters = checked.parameters
+    if isinstance(parameters, str):
+        where, parameters = parameters, read_parameters(expanded(parameters))
+    parameters = {name.upper(): value for name, value in parameters.items()}
+    check_parameters(parameters, where)
+    if px4 := checked.px4 or os.environ.get("SKYTWIN_PX4"):
+        command_for(px4)
+    given = {"parameters": parameters} if parameters else {}
+    return with_airframe_read(settings, checked.airframe, where) | given
+
+
+def make(settings: Settings, sortie: Sortie) -> Vehicle:
+    return Px4Sitl(settings, sortie)
+
+
+class Px4Sitl(Vehicle):
+    def __init__(self, settings: Settings, sortie: Sortie) -> None:
+        self._settings, self._seed = settings, sortie.seed
+        self._airframe = load_airframe(settings.airframe)
+        assert isinstance(settings.parameters, dict), "see `stored`"
+        self._parameters = OUR_DEFAULTS | settings.parameters
+        wind = Wind(settings.wind, sortie.seed)
+        gps = GpsFaults(settings.gps, self._fault_time_s, sortie.seed)
+        self._world = World(sortie, self._airframe, wind, settings.ground_z_m, gps)
+        self._faults = sorted(settings.gps.changes() + settings.link.changes())
+        self._first_step_s = math.inf
+        self._samples: list[Sample] = []
+        self._closing = ExitStack()
+        self._launched: Launched | None = None
+        self._lockstep: Lockstep | None = None
+        self._pilot: Pilot | None = None
+        self.facts = {"deterministic": False}
+
+    def start(self, pose: Pose, t_s: float) -> Sequence[Sample]:
+        self._aircraft = self._connect()
+        try:
+            self._pilot = pilot = self._prepare(self._aircraft)
+            pilot.take_off(self._world.way_m, pose.yaw_rad)
+        except LinkLostError as error:
+            now_s = self._aircraft.now_s
+            lost = Event(now_s, "link_lost", str(error), "link")
+            self._report(Sample(now_s, self._world.pose, events=(lost,)))
+        self._first_step_s = self._aircraft.now_s
+        if t_s:
+            self._go_on_from(t_s)
+        return self._reported()
+
+    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+        assert self._pilot
+        self._pilot.follow(setpoint)
+        return self._reported()
+
+    def come_to_rest(self) -> Sequence[Sample]:
+        assert self._pilot
+        self._pilot.come_to_rest()
+        return self._reported()
+
+    def wind_down(self, ending: Event) -> Sequence[Sample]:
+        if self._pilot and ending.kind in ("stop", "budget") and self._pilot.hold():
+            self._pilot.idle()
+            if self._settings.land:
+                self._pilot.land()
+        elif self._pilot and not self._pilot.link_is_dead:
+            self._run_out(ending)
+        return self._reported()
+
+    def close(self, episode: Path | None = None) -> None:
+        with self._closing:
+            launched, self._launched = self._launched, None
+            if launched:
+                sitl.shut_down(launched, self._lockstep, episode and episode.with_suffix(".ulg"))
+
+    def _run_out(self, ending: Event) -> None:
+        """Stopped at once, PX4's log would end just before the impact, or before its failsafe."""
+        assert self._lockstep
+        after_s = {"contact": _IMPACT_S, "link_lost": self._aircraft.control.loss_s + _REACTION_S}
+        with suppress(LinkLostError):
+            self._lockstep.advance(after_s.get(ending.kind, 0.0), lambda: None)
+
+    def _go_on_from(self, t_s: float) -> None:
+        """A branch takes up its parent's clock, and drops its own take-off."""
+        events = [event for sample in self._reported() for event in sample.events]
+        if ending := next((event for event in events if event.kind in ENDINGS), None):
+            raise SkyTwinError(f"PX4 did not reach the step to branch from. {ending.text}")
+        assert self._pilot
+        self._pilot.offset_s = t_s - self._aircraft.now_s
+        self._pilot.idle()
+
+    def _connect(self) -> sitl.Sitl:
+        settings, closing = self._settings, self._closing
+        px4 = settings.px4 or os.environ.get("SKYTWIN_PX4")
+        command = command_for(px4) if px4 else []
+        is_movable = takes_any_instance(command)
+        wanted = 0 if settings.instance is None and not is_movable else settings.instance
+        instance = instances.claim(wanted, bool(command), closing)
+        if command:
+            log.info("Starting PX4, and taking off.")
+            self._launched = Launched(command, instance.number, self._parameters)
+        simulator = sitl.accept(instance, self._launched, settings.wait_s)
+        closing.callback(simulator.close)
+        self._lockstep = Lockstep(simulator, self._world)
+        paced = PacedPort(instance.offboard)
+        faulty = FaultyPort(paced, settings.link, self._fault_time_s, self._seed)
+        link = Link(faulty if settings.link.changes() else paced, instance.url, settings.relay)
+        closing.callback(link.close)
+        return sitl.Sitl(link, paced, self._lockstep, self._world)
+
+    def _prepare(self, aircraft: sitl.Sitl) -> Pilot:
+        assert self._lockstep
+        self._lockstep.boot()
+        aircraft.find()
+        parameters = apply_parameters(aircraft.client, self._parameters)
+        facts = aircraft.connect()
+        aircraft.wait_until_ready()
+        theirs = aircraft.client.parameters(*_LIMITS.values())
+        self.facts["aircraft"] = facts | {"parameters": theirs | parameters}
+        tie = Tie.on_earth(aircraft.local_frame(), self._world.georeference)
+        limits = _within(self._airframe.limits, theirs)
+        return Pilot(aircraft, tie, self._settings, limits, self._report)
+
+    def _fault_time_s(self) -> float:
+        return self._world.steps * STEP_S - self._first_step_s
+
+    def _report(self, sample: Sample) -> None:
+        events = []
+        while self._faults and self._faults[0][0] <= self._fault_time_s():
+            events.append(Event(sample.t_s, "fault_injected", self._faults.pop(0)[1]))
+        for event in sample.events:
+            died = event.kind == "link_lost" and self._launched and self._launched.obituary()
+            events.append(Event(event.t_s, event.kind, died, event.layer) if died else event)
+        self._samples.append(sample.with_events(events) if events else sample)
+
+    def _reported(self) -> list[Sample]:
+        samples, self._samples = self._samples, []
+        return samples
+
+
+def _within(limits: Limits, parameters: dict[str, float]) -> Limits:
+    lowest = {
+        field: min(getattr(limits, field), parameters[name])
+        for field, name in _LIMITS.items()
+        if parameters.get(name, 0) > 0
+    }
+    return limits.model_copy(update=lowest)

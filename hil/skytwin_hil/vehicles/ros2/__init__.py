@@ -1,0 +1,1 @@
+"""What the vehicles that are reached through ROS 2 share."""

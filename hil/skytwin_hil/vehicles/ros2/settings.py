@@ -1,0 +1,44 @@
+"""The settings that aircraft reached through ROS 2 have in common."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from skytwin_hil.vehicles.airframe import Settings
+from skytwin_hil.vehicles.offboard.settings import AircraftSettings
+
+_NAME = r"/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*"
+
+
+def _namespace(text: str) -> str:
+    if text != "/" and not re.fullmatch(f"{_NAME}/?", text):
+        raise ValueError("it is a ROS 2 namespace here, such as /mavros or /wrapper/psdk_ros2")
+    return f"/{text.strip('/')}"
+
+
+def _topic(text: str) -> str:
+    if not re.fullmatch(_NAME, text):
+        raise ValueError("it is a ROS 2 topic, such as /camera/image_raw")
+    return text
+
+
+Namespace = Annotated[str, AfterValidator(_namespace)]
+
+
+class CameraSettings(Settings):
+    topic: Annotated[str, AfterValidator(_topic)]
+    """A relative one lies in the aircraft's namespace."""
+    fov_deg: Annotated[float, Field(ge=1, le=170)] | None = None
+    """Across the picture's width. By default, it is read from `camera_info` beside the topic."""
+    replaces: str | None = None
+    """Which of the interface's cameras it is. By default, the first."""
+    pad: bool = False
+    """Where it sees less than the interface's camera, fill in with black."""
+    stale_s: Annotated[float, Field(ge=0.05, le=2)] = 0.3
+
+
+class RosAircraftSettings(AircraftSettings):
+    connect: Namespace
+    connect_s: Annotated[float, Field(ge=0.1, le=120)] = 8.0
+    camera: CameraSettings | None = None

@@ -1,0 +1,1 @@
+"""The built-in vehicles: `kinematic`, and a quadrotor with physics."""

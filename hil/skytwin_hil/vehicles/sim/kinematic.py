@@ -1,0 +1,49 @@
+"""The benchmarks' vehicle: it is wherever it was told to be."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles import airframe
+from skytwin_hil.vehicles.base import Sortie, Vehicle
+from skytwin_hil.vehicles.types import Sample, Setpoint
+
+
+class Settings(airframe.Settings):
+    """It has none."""
+
+
+def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
+    if settings:
+        raise SkyTwinError(
+            f"The kinematic vehicle teleports, so it has no `{next(iter(settings))}`. "
+            "Leave that out, or use --vehicle quadrotor."
+        )
+    return settings
+
+
+def make(settings: Settings, sortie: Sortie) -> Vehicle:
+    return Kinematic()
+
+
+class Kinematic(Vehicle):
+    teleports = True
+    _latest: Sample
+
+    def __init__(self) -> None:
+        self.facts = {}
+
+    def start(self, pose: Pose, t_s: float) -> Sequence[Sample]:
+        self._latest = Sample(t_s, pose, sent=pose)
+        return [self._latest]
+
+    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+        pose, before = setpoint.pose, self._latest
+        velocity_m_s = (pose.position_m - before.actual.position_m) / setpoint.duration_s
+        t_s = round(before.t_s + setpoint.duration_s, 9)
+        self._latest = Sample(t_s, pose, velocity_m_s=velocity_m_s, sent=pose)
+        return [self._latest]
+
+    def come_to_rest(self) -> Sequence[Sample]:
+        return []

@@ -1,0 +1,1 @@
+"""Judging one episode: its stages, metrics, collisions and diagnosis."""

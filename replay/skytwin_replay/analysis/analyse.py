@@ -1,0 +1,228 @@
+"""One episode's scores, stages and diagnosis. Every view and report shows this same analysis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skytwin_core.geometry.polyline import length_m
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.analysis.collisions import reasons
+from skytwin_replay.analysis.collisions.check import MeshCheck, check_flight
+from skytwin_replay.analysis.collisions.estimator_resets import without_false_contact
+from skytwin_replay.analysis.diagnosis.collision import reported_clear, reported_contact
+from skytwin_replay.analysis.diagnosis.diagnose import diagnose
+from skytwin_replay.analysis.diagnosis.fault import when
+from skytwin_replay.analysis.diagnosis.not_started import (
+    diagnose_unstarted,
+    has_started,
+    is_dry_run,
+)
+from skytwin_replay.analysis.diagnosis.official_mismatch import official_caveats
+from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.scene_mismatch import (
+    Passes,
+    passes_through_splats,
+    with_scenery,
+)
+from skytwin_replay.analysis.metrics import Scores, unless_collided
+from skytwin_replay.analysis.metrics import route as route_scores
+from skytwin_replay.analysis.metrics.huge_bench_official import official_scores, rollout_rows
+from skytwin_replay.analysis.metrics.search import evaluator_scores, search_scores
+from skytwin_replay.analysis.places import NO_PLACES, Places
+from skytwin_replay.analysis.stages import SHARES_WITHIN_M, Progress
+from skytwin_replay.analysis.verdict import Diagnosis, Finding
+from skytwin_replay.episode.episode import Episode, SearchOutcome
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.task import Route
+from skytwin_replay.episode.trajectory import Track
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.swept_sphere import Sweep
+from skytwin_scene.splats.store import SplatStore
+
+SEARCH_METRICS = ("oracle_success", "dts_m", "spl")
+_ROUNDING_M = 1e-6
+"""A flight that was stopped by contact ends at exactly the body's radius."""
+_WELL_CLEAR_M = 1.0
+"""No rounding of the official scorer's can make a path this far from the mesh cross it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    success: bool | None
+    """None until the episode ends, or when only an unchecked collision could have failed it."""
+    metrics: Scores
+    official: Scores | None
+    diagnosis: Diagnosis | None
+    progress: Progress | None
+    sweep: Sweep | None
+    notes: tuple[str, ...]
+    target: str | None = None
+    """The scene's name for the place that a route is about."""
+    why_unchecked: str | None = None
+    """A sentence that says why `metrics["collision"]` is None."""
+
+
+def analyse(
+    episode: Episode,
+    mesh: Mesh | None,
+    rules: Rules,
+    places: Places = NO_PLACES,
+    splats: SplatStore | None = None,
+    why_no_sweep: str | None = None,
+) -> Analysis:
+    """Score and diagnose an episode. With `why_no_sweep`, only `official` consults the mesh."""
+    if not has_started(episode) and (episode.has_ended or episode.flown is not None):
+        return _unstarted(episode, rules)
+    recorded, episode = episode, without_false_contact(episode)
+    task, flown = episode.task, episode.flown
+    if flown is None and not isinstance(episode.reported, SearchOutcome):
+        raise SkyTwinError(f"{episode.path}: it holds no valid pose, so there is nothing to score.")
+    check = MeshCheck(None, why_no_sweep or reasons.NO_MESH)
+    if mesh is not None and flown is not None and why_no_sweep is None:
+        check = check_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
+    swept = check.sweep
+    passes = passes_through_splats(episode, swept, splats, rules) if swept and splats else Passes()
+    if swept and not swept.contact and not check.why_unchecked:
+        if episode is not recorded:
+            check = MeshCheck(swept, reasons.AFTER_JUMP)
+        elif passes.lacks_obstacle:
+            check = MeshCheck(swept, reasons.THROUGH_SPLATS)
+    collision = _collided(episode, check)
+
+    evidence = official = success = None
+    metrics: Scores = {"collision": collision}
+    if task.is_search:
+        success, metrics = search_scores(episode, collision, rules)
+        official = evaluator_scores(episode)
+    elif task.route is not None and flown is not None:
+        evidence = Evidence.of(episode, task.route, flown, rules, places)
+        success = unless_collided(evidence.has_passed, collision)
+        metrics = _route_metrics(evidence, collision) | metrics
+        # Unchecked, only failures would have a CSPL, and every mean of it would be 0.
+        known = episode.has_ended and collision is not None
+        metrics["cspl"] = _cspl(task.route, flown, success if known else None)
+        official = _official(episode, mesh, swept)
+    metrics["min_clearance_m"] = swept.least_m if swept and not check.why_unchecked else None
+
+    notes, why = episode.notes + _invalid_rows(episode), None
+    if collision is None:
+        why = reasons.NO_VERDICT if _lacks_verdict(episode) else check.why_unchecked
+    progress, target = (evidence.progress, evidence.reading.target) if evidence else (None, None)
+    if not episode.has_ended:
+        return Analysis(None, metrics, official, None, progress, swept, notes, target, why)
+
+    progress = evidence.final_progress if evidence else None
+    diagnosis = diagnose(episode, evidence, swept, rules, places, collision is not None)
+    if swept is not None and splats is not None:
+        diagnosis = with_scenery(diagnosis, swept, splats)
+    findings = passes.findings + (_unchecked_from(episode, check) if why else ())
+    findings += official_caveats(success, diagnosis, metrics, official)
+    diagnosis = replace(diagnosis, findings=diagnosis.findings + findings)
+    return Analysis(success, metrics, official, diagnosis, progress, swept, notes, target, why)
+
+
+def route_metric_names(rules: Rules) -> list[str]:
+    return [
+        "task_done",
+        *(f"tcr@{near_m:g}" for near_m in rules.tcr_thresholds_m),
+        *("avg_tcr", "ndtw", "ntp"),
+        *(f"progress@{near_m:g}" for near_m in SHARES_WITHIN_M),
+        "cspl",
+    ]
+
+
+def _unstarted(episode: Episode, rules: Rules) -> Analysis:
+    """Take-off and the transit are not the task, so they earn no score, good or bad."""
+    names: Sequence[str] = ()
+    if episode.task.is_search:
+        names = SEARCH_METRICS
+    elif episode.task.route is not None:
+        names = route_metric_names(rules)
+    metrics: Scores = dict.fromkeys([*names, "collision", "min_clearance_m"])
+    unjudged = Analysis(None, metrics, None, None, None, None, episode.notes)
+    if not episode.has_ended:
+        return replace(unjudged, why_unchecked=reasons.NOT_STARTED)
+    diagnosis, why = diagnose_unstarted(episode), None
+    if diagnosis.cause == "collision":
+        metrics["collision"] = True
+    else:
+        why = reasons.NOT_STARTED
+    success = None if is_dry_run(episode) else False
+    return replace(unjudged, success=success, diagnosis=diagnosis, why_unchecked=why)
+
+
+def _collided(episode: Episode, check: MeshCheck) -> bool | None:
+    """Return whether it collided, by the mesh or by what the flight itself reported."""
+    reported = isinstance(episode.reported, SearchOutcome) and episode.reported.collision
+    if (check.sweep and check.sweep.contact) or reported or reported_contact(episode):
+        return True
+    return False if check.why_unchecked is None or reported_clear(episode) else None
+
+
+def _lacks_verdict(episode: Episode) -> bool:
+    return isinstance(episode.reported, SearchOutcome) and not episode.has_ended
+
+
+def _unchecked_from(episode: Episode, check: MeshCheck) -> tuple[Finding, ...]:
+    """Return a finding that says when, if collisions went unchecked in only a part."""
+    if check.t_s is None:
+        return ()
+    text = f"A collision cannot be ruled out at {when(episode, check.t_s)}."
+    return (Finding("unchecked", text, episode.step_at(check.t_s), check.t_s),)
+
+
+def _task_done(evidence: Evidence, collision: bool | None) -> bool | None:
+    """A collision undoes any task. Only a traversal asks for none, and so needs that checked."""
+    if not evidence.episode.has_ended:
+        return None
+    if evidence.plan.shape == "traversal":
+        return unless_collided(evidence.is_done, collision)
+    return evidence.is_done and not collision
+
+
+def _route_metrics(evidence: Evidence, collision: bool | None) -> Scores:
+    route, flown, progress, rules = (
+        evidence.route,
+        evidence.flown,
+        evidence.progress,
+        evidence.rules,
+    )
+    return {
+        "task_done": _task_done(evidence, collision),
+        **route_scores.coverage(route, flown.positions_m, rules),
+        "ndtw": route_scores.ndtw(route, flown.positions_m, rules),
+        "ntp": progress.ntp,
+        **{f"progress@{within_m:g}": share for within_m, share in progress.shares.items()},
+    }
+
+
+def _official(episode: Episode, mesh: Mesh | None, swept: Sweep | None) -> Scores | None:
+    if (rows := rollout_rows(episode)) is None:
+        return None
+    # A rollout's own rows are the path that was swept, unless some were invalid.
+    all_swept = swept and rows is episode.reported and len(rows.predicted) == len(swept.path_m)
+    clear = bool(swept and all_swept and swept.least_m > _WELL_CLEAR_M)
+    return {**official_scores(rows, mesh, known_clear=clear)}
+
+
+def _cspl(route: Route, flown: Track, success: bool | None) -> float | None:
+    if success is None:
+        return None
+    return success * route_scores.efficiency(route.length_m, length_m(flown.positions_m))
+
+
+def _invalid_rows(episode: Episode) -> tuple[str, ...]:
+    track = episode.best_track
+    if track is None or track.valid.all():
+        return ()
+    start_s, end_s = episode.scored_span_s
+    track = track[(track.t_s >= start_s) & (track.t_s <= end_s)]
+    if track.valid.all():
+        return ()
+    first_s = float(track.t_s[np.argmin(track.valid)])
+    step = episode.step_at(first_s)
+    return (
+        f"{np.sum(~track.valid)} of {len(track)} poses are invalid, the first at "
+        f"{f'{first_s:.1f} s' if step is None else f'step {step}'}. `metrics` leaves them out.",
+    )

@@ -1,0 +1,81 @@
+"""Whether the vehicle, its estimator or the link, and not the policy, accounts for a failure."""
+
+import numpy as np
+
+from skytwin_core.geometry.polyline import distances_m
+from skytwin_replay.analysis.collisions.estimator_resets import jump_fault
+from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault
+from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.tracking_errors import (
+    LAG_S,
+    Disagreement,
+    position_fault,
+    yaw_fault,
+)
+from skytwin_replay.analysis.stages import stage_progress
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.scoring_config import Rules
+
+
+def culprit(
+    episode: Episode, found: list[Disagreement], rules: Rules, at_s: float, least_m: float
+) -> Fault | None:
+    """The larger disagreement at a moment, if it is at least `least_m`."""
+    found = [
+        each for each in found if each.cause != "safety_stop" or _on_route(episode, rules, at_s)
+    ]
+    worst = max(found, key=lambda each: each.worst_m(at_s, at_s), default=None)
+    if worst is None or worst.worst_m(at_s, at_s) < least_m:
+        return None
+    return position_fault(episode, worst, rules, at_s)
+
+
+def route_culprit(evidence: Evidence, found: list[Disagreement], fault: Fault) -> Fault | None:
+    return _on_leaving(evidence, found, fault) or _despite_right_commands(evidence, found)
+
+
+def _on_leaving(evidence: Evidence, found: list[Disagreement], fault: Fault) -> Fault | None:
+    """A layer is blamed if it makes up most of the offset of the excursion that cost the task."""
+    episode, rules, t_s = evidence.episode, evidence.rules, evidence.flown.t_s
+    if fault.cause == "wrong_heading":
+        faults = (yaw_fault(episode, each, rules, fault.t_s or 0.0) for each in found)
+        return next(filter(None, faults), None)
+    strayed = evidence.strayed_about(fault.t_s or 0.0)
+    if strayed is None or fault.cause in ENDED_SHORT:
+        # On its route, it can only have been held back, or have believed itself further on.
+        return culprit(episode, found, rules, float(t_s[-1]), 0.8 * rules.tolerance_m)
+    least_m = max(float(evidence.gaps_m[strayed]), rules.tolerance_m) / 2
+    at_s = float(t_s[strayed])
+    jumped = jump_fault(episode, at_s - LAG_S, at_s, least_m)
+    return jumped or culprit(episode, found, rules, at_s, least_m)
+
+
+def _despite_right_commands(evidence: Evidence, found: list[Disagreement]) -> Fault | None:
+    """A push back along the route first looks like lag, and shows as a gap only later."""
+    episode, rules, commanded = evidence.episode, evidence.rules, evidence.episode.commanded
+    worst = max(found, key=lambda each: float(each.gaps_m.max()), default=None)
+    if commanded is None or worst is None or worst.gaps_m.max() < rules.tolerance_m / 2:
+        return None
+    asked = commanded[commanded.valid]
+    if len(asked) == 0 or not stage_progress(evidence.route, asked, rules).all_passed:
+        return None
+    return position_fault(episode, worst, rules, float(worst.t_s[worst.gaps_m.argmax()]))
+
+
+def lasting_faults(episode: Episode, found: list[Disagreement], rules: Rules) -> list[Fault]:
+    """Every disagreement, bar a limit's, that is beyond the tolerance for more than a moment."""
+    faults = []
+    for each in (each for each in found if each.cause != "safety_stop"):
+        off = each.gaps_m > rules.tolerance_m
+        if np.diff(each.t_s, prepend=each.t_s[0])[off].sum() >= LAG_S / 2:
+            faults.append(position_fault(episode, each, rules, float(each.t_s[off.argmax()])))
+    return faults
+
+
+def _on_route(episode: Episode, rules: Rules, at_s: float) -> bool:
+    """Whether what the policy asked for was right. If not, a limit only softened its mistake."""
+    route, commanded = episode.task.route, episode.commanded
+    if route is None or commanded is None or episode.task.is_search:
+        return False
+    asked_m = commanded[commanded.valid].positions_at(np.array([at_s]))
+    return bool(distances_m(asked_m, route.positions_m)[0] <= rules.tolerance_m)

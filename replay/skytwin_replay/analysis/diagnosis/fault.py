@@ -1,0 +1,46 @@
+"""What a rule concludes, and the words that rules share."""
+
+from dataclasses import dataclass, replace
+
+from skytwin_replay.analysis.verdict import Cause, Finding
+from skytwin_replay.episode.episode import Episode, Event, Layer
+
+ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return", "oscillation")
+"""What any flight looks like when something holds it back or cuts it short."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    cause: Cause
+    text: str
+    t_s: float | None = None
+    """When it began."""
+    layer: Layer | None = "policy"
+    also: tuple["Fault", ...] = ()
+    """Lesser faults that the same evidence shows."""
+
+    def beside(self, *others: "Fault | None") -> "Fault":
+        """Return this fault, with others as its lesser ones."""
+        return replace(self, also=(*self.also, *filter(None, others)))
+
+    def as_findings(self, episode: Episode) -> tuple[Finding, ...]:
+        return tuple(
+            Finding(fault.cause, fault.text, step_at(episode, fault.t_s), fault.t_s)
+            for fault in (self, *self.also)
+        )
+
+
+def step_at(episode: Episode, t_s: float | None) -> int | None:
+    return None if t_s is None else episode.step_at(t_s)
+
+
+def when(episode: Episode, t_s: float) -> str:
+    """Such as "step 49", or "9.8 s" for a flight with no steps."""
+    step = episode.step_at(t_s)
+    return f"{t_s:.1f} s" if step is None else f"step {step}"
+
+
+def with_words(text: str, event: Event | None) -> str:
+    """A sentence that ends in an event's own words."""
+    words = " ".join(event.text.split()).rstrip(".") if event else ""
+    return f"{text}: {words}." if words else f"{text}."

@@ -1,0 +1,171 @@
+"""The verdict on a flight log, which often has no task: what the aircraft says went wrong."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from skytwin_core.utils.arrays import vec3
+from skytwin_replay.analysis.collisions.estimator_resets import jumps_of
+from skytwin_replay.analysis.diagnosis.events import SURVIVED, scored_events, survived
+from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault
+from skytwin_replay.analysis.verdict import Diagnosis, Finding
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.trajectory import Track
+
+_NOT_CHECKED = "; collisions were not checked"
+_NO_PATH = Fault("unknown", "It has no position while armed.", layer=None)
+_LASTING_S = 2.0
+_CLOSING_M = 0.5
+"""A vehicle that gains this much on its setpoint in that time is on its way."""
+_STRIDE_M = 0.5
+"""Distance is counted in strides of at least this, so that a hover's noise adds none."""
+
+
+def log_verdict(
+    episode: Episode, armed_s: tuple[float, float], general: Diagnosis | None, rules: Rules
+) -> Diagnosis:
+    """`general` is the diagnosis that any episode gets, if this one has a path to judge."""
+    whole = replace(episode, scored_span_s=armed_s)
+    faults = [*_no_position(whole), *_failsafes(whole), *_jumps(whole, rules)]
+    faults += [] if setpoints_bind(episode) else _not_followed(whole, rules)
+    faults.sort(key=lambda fault: fault.t_s or 0.0)
+    if general is None or (faults and _explains(faults[0], general, has_task(episode))):
+        first = faults[0] if faults else _NO_PATH
+        known = whole.flown and first.t_s is not None and whole.flown.pose_at(first.t_s)
+        position_m = vec3(known.position_m) if known else None
+        verdict = Diagnosis(first.cause, first.text, first.layer, None, first.t_s, None, position_m)
+        return replace(verdict, findings=_findings(whole, faults[1:], general, first))
+    if general.cause == "none" and not has_task(episode):
+        general = replace(general, summary=_uneventful(whole, general))
+    return replace(general, findings=_findings(whole, faults, general, None))
+
+
+def has_task(episode: Episode) -> bool:
+    return episode.task.route is not None or episode.task.is_search
+
+
+def setpoints_bind(episode: Episode) -> bool:
+    """With no task they may be far waypoints, and after a failsafe nobody follows them."""
+    return has_task(episode) and not scored_events(episode, "failsafe")
+
+
+def without_ground_passes(
+    verdict: Diagnosis, armed_s: tuple[float, float], aloft_s: tuple[float, float]
+) -> Diagnosis:
+    """Leaving the ground and coming back to it are no near misses."""
+    ends_s = set(aloft_s) - set(armed_s)
+    kept = (
+        finding
+        for finding in verdict.findings
+        if finding.kind != "near_miss" or all(abs((finding.t_s or 0) - t_s) > 1 for t_s in ends_s)
+    )
+    return replace(verdict, findings=tuple(kept))
+
+
+def _explains(fault: Fault, general: Diagnosis, judged: bool) -> bool:
+    """A collision comes first, and a task that was done stays done."""
+    if general.cause == "none":
+        return not judged
+    in_time = general.t_s is None or (fault.t_s or 0.0) <= general.t_s + _LASTING_S
+    return general.cause != "collision" and (in_time or general.cause in ENDED_SHORT)
+
+
+def _no_position(episode: Episode) -> list[Fault]:
+    """Before it leaves the ground, an estimator may still be settling."""
+    track = episode.best_track
+    if track is None:
+        return []
+    start_s, end_s = episode.scored_span_s
+    track = track[(track.t_s >= start_s) & (track.t_s <= end_s)]
+    took_s = np.diff(track.t_s, append=track.t_s[-1:])
+    lost_s = float(took_s[~track.valid].sum())
+    if track.valid.all() or (track.valid.any() and lost_s < _LASTING_S):
+        return []
+    t_s = float(track.t_s[track.valid.argmin()])
+    if track.valid.any():
+        text = f"The position estimate was invalid for {lost_s:.0f} s, from {t_s:.1f} s."
+    else:
+        text = f"The position estimate was invalid for all {lost_s:.0f} s, so no path is shown."
+    return [Fault("estimator_error", text, t_s, "estimator")]
+
+
+def _failsafes(episode: Episode) -> list[Fault]:
+    return [
+        Fault(
+            "link_lost" if event.layer == "link" else "safety_stop",
+            f"Failsafe at {event.t_s:.1f} s{': ' * bool(event.text)}{event.text}.",
+            event.t_s,
+            event.layer,
+        )
+        for event in scored_events(episode, "failsafe")
+    ]
+
+
+def _jumps(episode: Episode, rules: Rules) -> list[Fault]:
+    """Those beyond the tolerance. An estimator makes small ones on every flight."""
+    # The way across a silence counts as a jump too, but has no such event.
+    resets_s = {event.t_s for event in scored_events(episode, "reset")}
+    return [
+        Fault(
+            "estimator_error",
+            f"The position estimate jumped {jump.size_m:.1f} m at {jump.t_s:.1f} s.",
+            jump.t_s,
+            "estimator",
+        )
+        for jump in jumps_of(episode)
+        if jump.size_m > rules.tolerance_m and any(abs(jump.t_s - t) < 1e-6 for t in resets_s)
+    ]
+
+
+def _not_followed(episode: Episode, rules: Rules) -> list[Fault]:
+    """Far from its setpoint, and not catching up. A log's setpoint may be a distant waypoint."""
+    asked, track = episode.commanded, replace(episode, true=None).flown
+    if asked is None or track is None:
+        return []
+    asked = asked[(asked.t_s >= track.t_s[0] + _LASTING_S) & (asked.t_s <= track.t_s[-1])]
+    gaps_m, earlier_m = (
+        np.linalg.norm(asked.positions_m - track.positions_at(asked.t_s - ago_s), axis=1)
+        for ago_s in (0.0, _LASTING_S)
+    )
+    stuck = asked.valid & (gaps_m > rules.tolerance_m) & (gaps_m > earlier_m - _CLOSING_M)
+    for first, end in np.flatnonzero(np.diff(stuck, prepend=False, append=False)).reshape(-1, 2):
+        if asked.t_s[end - 1] - asked.t_s[first] >= _LASTING_S:
+            t_s, worst_m = float(asked.t_s[first]), gaps_m[first:end].max()
+            text = f"The vehicle stayed up to {worst_m:.1f} m from its setpoint, from {t_s:.1f} s."
+            return [Fault("tracking_error", text, t_s, "vehicle")]
+    return []
+
+
+def _findings(
+    episode: Episode, faults: list[Fault], general: Diagnosis | None, chosen: Fault | None
+) -> tuple[Finding, ...]:
+    """Each thing once, and not the one that the summary already tells."""
+    found = [Finding(fault.cause, fault.text, None, fault.t_s) for fault in faults]
+    if general and chosen and general.cause not in ("none", chosen.cause):
+        found.append(Finding(general.cause, general.summary, None, general.t_s))
+    told = {fault.t_s for fault in [*faults, *filter(None, [chosen])]}
+    rest = general.findings if general else survived(episode)
+    return (*found, *(f for f in rest if f.kind not in SURVIVED or f.t_s not in told))
+
+
+def _uneventful(episode: Episode, general: Diagnosis) -> str:
+    flown = episode.flown
+    assert flown is not None  # There is no general diagnosis without a path.
+    length_m, took_s = _length_m(flown), flown.t_s[-1] - flown.t_s[0]
+    deed = f"Flew {length_m:,.0f} m in" if length_m >= 1 else "Stayed in one place for"
+    clock = f"{len(flown):,} rows" if episode.nominal_clock else f"{took_s:.0f} s"
+    contact = " and no collision" if "no collision" in general.summary else _NOT_CHECKED
+    cut = " The log is incomplete." * (not episode.finished)
+    return f"{deed} {clock}, with no fault logged{contact}.{cut}"
+
+
+def _length_m(flown: Track) -> float:
+    length_m, points_m = 0.0, flown.positions_m.tolist()
+    last_m = points_m[0]
+    for point_m, jumped in zip(points_m, flown.resets.tolist(), strict=True):
+        stride_m = math.dist(point_m, last_m)
+        if jumped or stride_m >= _STRIDE_M:
+            length_m, last_m = length_m + stride_m * (not jumped), point_m
+    return length_m

@@ -1,0 +1,1 @@
+"""Why a flight along a route failed, and its story."""

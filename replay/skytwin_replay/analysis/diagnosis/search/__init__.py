@@ -1,0 +1,1 @@
+"""Why a search for an object failed, and its story."""

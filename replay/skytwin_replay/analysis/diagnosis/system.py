@@ -1,0 +1,50 @@
+"""Faults of the system around the policy that ended a flight, or spoilt its commands."""
+
+import numpy as np
+
+from skytwin_replay.analysis.diagnosis.fault import Fault, when, with_words
+from skytwin_replay.analysis.verdict import Cause
+from skytwin_replay.episode.episode import Episode, Layer
+
+_ENDINGS: dict[Cause, tuple[Layer | None, str]] = {
+    "policy_error": ("policy", "The policy failed"),
+    "policy_stall": ("policy", "The policy stalled"),
+    "server_error": ("server", "The policy's server failed"),
+    "link_lost": ("link", "The link was lost"),
+    "takeover": (None, "The flight was taken over"),
+    "safety_stop": ("policy", "A safety limit ended the flight"),
+}
+
+
+def ended_by(episode: Episode) -> Fault | None:
+    """An ending that the policy did not choose."""
+    cause = next((cause for cause in _ENDINGS if cause == episode.ending), None)
+    if cause is None:
+        return None
+    layer, text = _ENDINGS[cause]
+    event = next((event for event in episode.events if event.kind == cause), None)
+    t_s = event.t_s if event else end_s(episode)
+    if event and event.layer and cause != "takeover":
+        layer = event.layer
+    text += "" if t_s is None else f" at {when(episode, t_s)}"
+    return Fault(cause, with_words(text, event), t_s, layer)
+
+
+def invalid_commands(episode: Episode) -> Fault | None:
+    """A policy asked for NaN. A flight log has no steps, and its gaps are not a policy's."""
+    commanded = episode.commanded
+    if commanded is None or episode.step_t_s is None or commanded.valid.all():
+        return None
+    t_s = float(commanded.t_s[np.argmin(commanded.valid)])
+    text = (
+        f"The policy gave a pose that is NaN or absurd at {when(episode, t_s)}; "
+        f"{np.sum(~commanded.valid)} of its {len(commanded)} poses are."
+    )
+    return Fault("policy_error", text, t_s)
+
+
+def end_s(episode: Episode) -> float | None:
+    if episode.flown is not None:
+        return float(episode.flown.t_s[-1])
+    has_steps = episode.step_t_s is not None and len(episode.step_t_s) > 0
+    return float(episode.step_t_s[-1]) if episode.step_t_s is not None and has_steps else None

@@ -1,0 +1,1 @@
+"""Splitting a flight into manoeuvres. This needs no task."""

@@ -1,0 +1,87 @@
+"""What the analysis concludes, as plain data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from skytwin_core.utils.arrays import Vec3
+from skytwin_replay.episode.episode import Layer
+
+Cause = Literal[
+    "none",
+    "unknown",
+    "collision",
+    "never_moved",
+    "budget_exhausted",
+    "early_stop",
+    "skipped_return",
+    "shortcut",
+    "wrong_direction",
+    "wrong_altitude",
+    "wrong_radius",
+    "wrong_target",
+    "drift",
+    "wrong_heading",
+    "off_reference",
+    "flew_away",
+    "main_stage_cut",
+    "overran",
+    "missed_return",
+    "missed_goal",
+    "oscillation",
+    "stopped_too_far",
+    "passed_without_stopping",
+    "policy_error",
+    "policy_stall",
+    "server_error",
+    "tracking_error",
+    "estimator_error",
+    "link_lost",
+    "takeover",
+    "safety_stop",
+]
+
+
+@dataclass(frozen=True)
+class StageResult:
+    id: int
+    name: str
+    status: Literal["passed", "failed", "not_reached"]
+    span_s: tuple[float, float] | None
+    """When it was flown. None if it was not reached."""
+    reason: str
+
+    @staticmethod
+    def not_reached(id: int, name: str) -> "StageResult":
+        return StageResult(id, name, "not_reached", None, "Not reached.")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something worth knowing beside the cause."""
+
+    kind: str
+    """A `Cause`, `near_miss`, `through_splats`, `unchecked`, or `official_misleads`."""
+    text: str
+    step: int | None = None
+    t_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: Cause
+    summary: str
+    """One plain sentence, with the evidence."""
+    layer: Layer | None = None
+    step: int | None = None
+    """Where the cause began; `t_s`, `stage` and `position_m` are of that moment."""
+    t_s: float | None = None
+    stage: int | None = None
+    position_m: Vec3 | None = None
+    contact_step: int | None = None
+    findings: tuple[Finding, ...] = ()
+    place: str | None = None
+    """The name of the place that the flight went to instead of its target."""
+    place_m: Vec3 | None = None
+    """Where it went instead. A spot with no name has this too."""
+    story: tuple[str, ...] = ()
+    """What the flight did: a line for each stage, or for each part of a task with no stages."""

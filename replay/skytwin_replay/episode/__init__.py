@@ -1,0 +1,1 @@
+"""The data of one flight: its task, trajectories, events and settings."""

@@ -1,0 +1,87 @@
+"""A flight as plain data: what an episode stores, and what a worker receives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import ConfigDict, Field, with_config
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.scoring_config import Rules
+
+_T = TypeVar("_T")
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+Frames = Literal["all", "read", "none"]
+"""Which pictures an episode keeps: one for each observation, those the policy read, or none."""
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Part:
+    """A row of a table of interfaces, policies or vehicles, with that row's own settings."""
+
+    kind: str
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Parent:
+    """The episode that a branch leaves, and the step at which it does."""
+
+    path: str
+    """`PATH`, or `PATH#NAME` where the path holds several episodes."""
+    step: Annotated[int, Field(ge=0)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class FlightSpec:
+    scene: str
+    """What `open_scene` takes."""
+    task: str
+    """A kind of task to generate, or the `PATH[#NAME]` of an episode whose task is flown again."""
+    seed: Annotated[int, Field(ge=0)] = 0
+    target: str | None = None
+    """The landmark, outline or object of a generated task. By default the seed picks one."""
+    interface: Part = Part("native")
+    policy: Part = Part("expert", {"privileged": True})
+    vehicle: Part = Part("kinematic")
+    body_radius_m: _Positive = 0.5
+    leash_m: _Positive = 10.0
+    """How far the previous target may be from the vehicle and still be built on."""
+    policy_timeout_s: _Seconds = 120.0
+    warm_up_timeout_s: _Seconds = 900.0
+    """Enough to load and compile a large model."""
+    length: str | None = None
+    """Of a generated search."""
+    frames: Frames = "all"
+    lod_px: _Positive | None = None
+    """Its cameras may merge splats into blobs that look up to this wide. By default none are."""
+    parent: Parent | None = None
+    stages: Path | None = None
+    tasks: Path | None = None
+    """`--stages` and `--tasks`, for reading the episodes that `task` and `parent` name."""
+    rules: Rules | None = None
+    """Those of its suite, or of the suite that flew its parent."""
+    policy_name: str | None = None
+    variant: str | None = None
+    """A suite's names for its policy and its variant."""
+
+
+def deadlines(timeout_s: float | None, warm_up_s: float | None) -> dict[str, float]:
+    """The fields that a user's limits set. A timeout given alone bounds the warm-up too."""
+    given = {
+        "policy_timeout_s": timeout_s,
+        "warm_up_timeout_s": timeout_s if warm_up_s is None else warm_up_s,
+    }
+    return {name: limit_s for name, limit_s in given.items() if limit_s is not None}
+
+
+def pick(table: Mapping[str, _T], kind: str, what: str) -> _T:
+    if kind not in table:
+        raise SkyTwinError(f"There is no {what} `{kind}`. Choose from: {', '.join(table)}.")
+    return table[kind]

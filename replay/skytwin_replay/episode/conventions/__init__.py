@@ -1,0 +1,1 @@
+"""The frames, names and units of the two benchmarks."""

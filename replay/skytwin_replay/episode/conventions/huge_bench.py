@@ -1,0 +1,50 @@
+"""HUGE-Bench's own conventions: its task ids, its angles and its camera."""
+
+from typing import Literal
+
+from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.geometry.transforms import wrap, yaw_from_bearing
+from skytwin_core.utils.arrays import Floats
+from skytwin_replay.episode.task import TaskKind
+
+TASK_KINDS: dict[str, TaskKind] = {
+    "0": "landing",
+    "hl": "orbit-h",
+    "orbit": "orbit-r",
+    "orbit_multi": "spiral-down",
+    "building": "inspection-b",
+    "road": "inspection-r",
+    "farm": "mapping",
+    "obstacle": "traversal",
+}
+TASK_IDS = {kind: task_id for task_id, kind in TASK_KINDS.items()}
+
+ObstacleAngles = Literal["yaw_legacy", "phi"]
+
+_SCALE = 0.065
+INTRINSICS = Intrinsics(
+    343, 257, 3480.185791 * _SCALE, 3600.918701 * _SCALE, 2690.748469 * _SCALE, 1960.206342 * _SCALE
+)
+"""The office survey camera, scaled down. The render server uses it for every scene."""
+
+
+def angles_are_yaw(kind: TaskKind | None, obstacle_angles: ObstacleAngles) -> bool:
+    """A state's angle is a bearing, although the dataset calls it yaw, except in this one case."""
+    return kind == "traversal" and obstacle_angles == "yaw_legacy"
+
+
+def swap_angles(angles_rad: Floats, are_yaw: bool) -> Floats:
+    """A state's angles as yaw, or yaw as a state's angles: the conversion is its own inverse."""
+    return wrap(angles_rad) if are_yaw else yaw_from_bearing(angles_rad)
+
+
+def camera_mount(forward: bool, are_yaw: bool = False) -> Mount:
+    """The benchmark's camera. Looking down, it takes any state's angle for a bearing."""
+    return Mount(
+        name="front" if forward else "down",
+        intrinsics=INTRINSICS,
+        pitch_deg=0.0 if forward else -90.0,
+        look="huge-bench",
+        delivered_size=(256, 256),
+        yaw_as_bearing=are_yaw and not forward,
+    )

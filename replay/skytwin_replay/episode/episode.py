@@ -1,0 +1,171 @@
+"""One flight, whatever recorded it. What a source lacks is absent, never invented."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.utils.arrays import Floats, Image, Vec3
+from skytwin_replay.episode.task import Task
+from skytwin_replay.episode.trajectory import Track
+from skytwin_scene.annotations import Landmark
+
+NOMINAL_STEP_S = 0.2
+"""The step length given to a source with no clock."""
+
+Layer = Literal["policy", "vehicle", "estimator", "link", "scene", "server"]
+
+Ending = Literal[
+    "stop",
+    "budget",
+    "contact",
+    "policy_error",
+    "policy_stall",
+    "server_error",
+    "link_lost",
+    "takeover",
+    "safety_stop",
+    "interrupted",
+]
+
+
+@dataclass(frozen=True)
+class Event:
+    t_s: float
+    kind: str
+    """An `Ending`, or something that the flight survived.
+
+    A `mode` has the flight mode's name as its text, and lasts until the next. A `message` is the
+    autopilot's own words. A `reset` is a jump of its estimate.
+    """
+    text: str = ""
+    layer: Layer | None = None
+    """The layer that provoked it, where the recorder knew."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the policy answered at a step. It leads to the next step."""
+
+    step: int
+    action: Any
+    """Plain JSON data, in the interface's own terms."""
+    reply: str | None = None
+    """A model's raw reply."""
+    plan_m: tuple[Vec3, ...] = ()
+    """Where a chunk of actions would lead."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """The keys that the policy returned beside its actions, as JSON data."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An image that the policy received. Its pixels load on demand."""
+
+    t_s: float
+    camera: str
+    load: Callable[[], Image]
+
+
+@dataclass(frozen=True, eq=False)
+class RolloutRows:
+    """HUGE-Bench's (n, 4) arrays as saved, which its scorer needs down to their faults."""
+
+    reference: Floats
+    predicted: Floats
+
+
+@dataclass(frozen=True)
+class SearchOutcome:
+    """What a search benchmark's evaluator reported, under its own radius."""
+
+    success: bool | None
+    oracle_success: bool | None
+    """Both are None where the log ends before the evaluator's verdict."""
+    collision: bool
+    distance_to_goal_m: float
+    travelled_m: float
+    steps: int
+    distances_m: tuple[float, ...] = ()
+    """To the goal at every step, from the console log. NaN where it is not known."""
+    radius_range_m: tuple[float, float] = (0.0, np.inf)
+    """The evaluator does not record its radius, but its verdicts confine it to this range."""
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    path: Path
+    task: Task
+    scene: str | None = None
+    """The scene's name."""
+    scene_source: str | None = None
+    """Where the scene was when the flight was recorded."""
+
+    true: Track | None = None
+    estimated: Track | None = None
+    commanded: Track | None = None
+    """What the policy asked for, before any leash or safety limit, stamped when it was due."""
+    sent: Track | None = None
+    """What the vehicle was given."""
+    scored_span_s: tuple[float, float] = (-np.inf, np.inf)
+    """It leaves out take-off, the transit to the start and the landing."""
+
+    step_t_s: Floats | None = None
+    """Step `k` is the state after `k` actions. A flight log has no steps."""
+    nominal_clock: bool = False
+    decisions: tuple[Decision, ...] = ()
+
+    mounts: tuple[Mount, ...] = ()
+    frames: tuple[Frame, ...] = ()
+
+    events: tuple[Event, ...] = ()
+    ending: Ending | None = None
+    """None where the source does not say."""
+    finished: bool = True
+    """False for a file that is still being written, or whose writer was killed."""
+
+    is_reference: bool = False
+    """A benchmark's recording of its own route, which no policy flew."""
+
+    other_goals: tuple[Landmark, ...] = ()
+    """The anchors of a benchmark's other searches near this one's end, which name objects."""
+
+    reported: RolloutRows | SearchOutcome | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Plain data that reproduces the run."""
+    notes: tuple[str, ...] = ()
+    """What a reader wants the user to know."""
+
+    @property
+    def best_track(self) -> Track | None:
+        """The true track, else the estimated one."""
+        return self.estimated if self.true is None else self.true
+
+    @cached_property
+    def flown(self) -> Track | None:
+        """The valid, scored rows of the best track."""
+        track = self.best_track
+        if track is None or len(track) == 0:
+            return None
+        start_s, end_s = self.scored_span_s
+        if not ((track.t_s >= start_s) & (track.t_s <= end_s)).any():
+            # A flight can end before a real aircraft's next position comes.
+            start_s = track.t_s[track.t_s < start_s].max(initial=-np.inf)
+        track = track.valid_part()
+        keep = (track.t_s >= start_s) & (track.t_s <= end_s)
+        return track[keep] if keep.any() else None
+
+    @property
+    def has_ended(self) -> bool:
+        """Only an episode that has ended gets a verdict."""
+        return self.finished or self.ending is not None
+
+    def step_at(self, t_s: float) -> int | None:
+        """The step that ends the move under way at that time."""
+        if self.step_t_s is None or len(self.step_t_s) == 0:
+            return None
+        return min(int(np.searchsorted(self.step_t_s, t_s - 1e-6)), len(self.step_t_s) - 1)

@@ -1,0 +1,102 @@
+"""Poses over time."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from skytwin_core.geometry.polyline import interpolate
+from skytwin_core.geometry.transforms import Pose, wxyz_from_yaw, yaw_from_wxyz
+from skytwin_core.utils.arrays import Bools, Floats
+
+FARTHEST_M = 1e7
+"""A position beyond this is a numerical accident, and is marked invalid."""
+_LEAST_SILENCE_S = 3.0
+_SILENT_ROWS = 5
+
+
+def usable_rows(positions_m: Floats, wxyz: Floats) -> Bools:
+    within = (np.abs(positions_m) <= FARTHEST_M).all(axis=1)
+    return np.asarray(within & np.isfinite(wxyz).all(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """In the scene frame, as float64, in order of time."""
+
+    t_s: Floats
+    positions_m: Floats
+    wxyz: Floats
+    valid: Bools
+    """False where the source had no usable pose. Such rows are never scored or drawn."""
+    resets: Bools
+    """True where the estimator jumped to this row, so that the move into it was not flown."""
+
+    def __post_init__(self) -> None:
+        for array in (self.t_s, self.positions_m, self.wxyz, self.valid, self.resets):
+            array.setflags(write=False)
+
+    @staticmethod
+    def of(t_s: Floats, positions_m: Floats, wxyz: Floats) -> "Track":
+        """A track with no resets, valid wherever its numbers are."""
+        t_s, positions_m, wxyz = (np.array(a, np.float64) for a in (t_s, positions_m, wxyz))
+        valid = usable_rows(positions_m, wxyz)
+        return Track(t_s, positions_m, wxyz, valid, np.zeros(len(t_s), dtype=bool))
+
+    @staticmethod
+    def level(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> "Track":
+        with np.errstate(invalid="ignore"):
+            return Track.of(t_s, positions_m, wxyz_from_yaw(yaw_rad))
+
+    def __len__(self) -> int:
+        return len(self.t_s)
+
+    def __getitem__(self, rows: slice | Bools) -> "Track":
+        """One unbroken run of rows shares this track's memory."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and len(rows) == len(self) > 0:
+            first, count = int(rows.argmax()), np.count_nonzero(rows)
+            if count == len(self):
+                return self
+            if rows[first : first + count].all():
+                rows = slice(first, first + count)
+        return Track(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @cached_property
+    def yaw_rad(self) -> Floats:
+        return yaw_from_wxyz(self.wxyz)
+
+    def valid_part(self) -> "Track":
+        """Nobody knows the way across invalid rows, so the row after them counts as a jump."""
+        after_gap = np.append(False, ~self.valid[:-1])
+        return replace(self, resets=self.resets | after_gap)[self.valid]
+
+    def expected_move_m(self, row: int) -> Floats:
+        """Return the move into a row, had the last one that was flown gone on at its velocity."""
+        last = row - 1
+        while last > 0 and self.resets[last]:
+            last -= 1
+        if last < 1 or (took_s := self.t_s[last] - self.t_s[last - 1]) <= 0:
+            return np.zeros(3)
+        # After messages that came in a burst, the velocity is not known well.
+        times = min((self.t_s[row] - self.t_s[row - 1]) / took_s, 3.0)
+        return np.asarray((self.positions_m[last] - self.positions_m[last - 1]) * times)
+
+    def silences(self) -> Bools:
+        """Return which rows follow a time with no rows that is too long to guess the way across."""
+        took_s = np.diff(self.t_s, prepend=self.t_s[:1])
+        usual_s = float(np.median(took_s[1:])) if len(self) > 1 else 0.0
+        return np.asarray(took_s > max(_LEAST_SILENCE_S, _SILENT_ROWS * usual_s))
+
+    def positions_at(self, t_s: Floats) -> Floats:
+        return interpolate(t_s, self.t_s, self.positions_m)
+
+    def pose_at(self, t_s: float) -> Pose:
+        """Interpolated, and held beyond the ends."""
+        after = min(int(np.searchsorted(self.t_s, t_s)), len(self) - 1)
+        before = max(after - 1, 0)
+        span_s = self.t_s[after] - self.t_s[before]
+        share = min(max((t_s - self.t_s[before]) / span_s, 0.0), 1.0) if span_s > 0 else 1.0
+        first, second = self.wxyz[before], self.wxyz[after]
+        wxyz = (1 - share) * first + share * np.copysign(1, first @ second) * second
+        position_m = (1 - share) * self.positions_m[before] + share * self.positions_m[after]
+        return Pose(position_m, wxyz / np.linalg.norm(wxyz))

@@ -1,0 +1,56 @@
+"""Telling AerialDojo's files by their content, since users choose their names."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from skytwin_core.files.access import fingerprint, loosely_decoded
+
+_T = TypeVar("_T")
+
+ACTION_LINE = re.compile(
+    r"(?P<hit>COLLISION\s+)?episode=(?P<episode>\d{1,9})\s+step=(?P<step>\d{1,9})\s+"
+    r"action=(?P<action>\w+)\s+distance_to_goal_m=(?P<distance>\d{1,9}\.\d\d)"
+)
+
+_HEAD_BYTES = 4 * 2**20
+"""A console log may open with pages of the simulator's own output."""
+
+_NEVER_TEXT_OUTPUT = re.compile(
+    r"\.(png|jpe?g|mp4|np[yz]|mcap|ply|obj|splat|spz|bin|parquet|pak|so|pt|zip|gz|md|py|html)",
+    re.IGNORECASE,
+)
+
+
+def kind_of(path: Path) -> Literal["output", "recording"] | None:
+    """`output` is the evaluator's summary or its console log."""
+    if _NEVER_TEXT_OUTPUT.fullmatch(path.suffix) or not path.is_file():
+        return None
+    try:
+        head = loose_text(path, _HEAD_BYTES)
+    except OSError:
+        return None
+    if '"recording_id"' in head and '"action_alignment"' in head:
+        return "recording"
+    if '"episode_index"' in head and '"termination_reason"' in head:
+        return "output"
+    return "output" if "distance_to_goal_m=" in head and ACTION_LINE.search(head) else None
+
+
+def loose_text(path: Path, most_bytes: int) -> str:
+    """Other programs write to the same console, in any encoding, so no byte is an error."""
+    with path.open("rb") as file:
+        content = file.read(most_bytes)
+    return loosely_decoded(content)
+
+
+def read_once(read: Callable[[Path], _T]) -> Callable[[Path], _T]:
+    """Keep what was read from a file until the file changes."""
+
+    @lru_cache(maxsize=4096)
+    def cached(path: Path, state: str) -> _T:
+        return read(path)
+
+    return lambda path: cached(path, fingerprint([path]))

@@ -1,0 +1,68 @@
+"""What a reader is: a function that picks its episodes out of a list of files."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.index.file import Header
+from skytwin_replay.readers.index.scenes import IndexedScene
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Where the benchmarks keep what their outputs leave out."""
+
+    stages: Path | None = None
+    """HUGE-Bench's stage sidecar."""
+    tasks: Path | None = None
+    """The root of the AerialDojo dataset."""
+    followers: dict[Path, Follower] = field(default_factory=dict, repr=False, compare=False)
+    """The files that were unfinished when last read. Reading one again parses only what is new."""
+
+
+@dataclass(frozen=True, slots=True)
+class Indexed:
+    """What a run's index holds of an episode."""
+
+    result: Result
+    header: Header
+    scenes: tuple[IndexedScene, ...]
+    """Those of the run that have the name of the episode's: usually one."""
+    size_bytes: int | None
+    """Of the episode's file, when it was judged."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An episode that has been found but not yet read."""
+
+    path: Path
+    """Its file or folder."""
+    name: str
+    """Short, and unique among the episodes at that path."""
+    files: tuple[Path, ...]
+    """Every file that it is read from. Cached results last until one changes."""
+    read: Callable[[], Episode]
+    scene: str | None = None
+    """Its scene's name, where the listing tells."""
+    indexed: Indexed | None = None
+    own_rules: Rules | None = None
+    """Those of its suite, once an index or the episode itself has been read."""
+
+    def is_named(self, name: str | None) -> bool:
+        """By the `NAME` of `PATH#NAME`, which may hold wildcards. With none, any episode is."""
+        return name is None or name == self.name or fnmatchcase(self.name, name)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: Path
+    reason: str
+
+
+Reader = Callable[[Sequence[Path], Lookup], Iterable[Source | Skipped]]

@@ -1,0 +1,1 @@
+"""Reading HUGE-Bench's rollouts and stage annotations."""

@@ -1,0 +1,1 @@
+"""The index of a suite's run: one row of results for each episode."""

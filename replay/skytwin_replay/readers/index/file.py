@@ -1,0 +1,184 @@
+"""The Parquet index of a run that `eval` flew: a row for each episode, flown or not.
+
+SkyTwin reads a row's `result`. The columns that repeat parts of it are for pandas and DuckDB.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from skytwin_core.files.access import parse_json, written_whole
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.redaction import redacted
+from skytwin_core.utils.validation import plain, validated, validated_json
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.index.scenes import IndexedScene
+from skytwin_replay.runs.gates.definition import score_names
+
+INDEX = "results.parquet"
+EPISODES = "episodes"
+"""The folder beside the index that holds its episodes."""
+SETTINGS = "run.json"
+RULES = "rules.toml"
+LEDGER = "ledger.sqlite"
+LOGS = "logs"
+"""These four lie in the run's own folder, above those of its variants."""
+FORMAT = 2
+"""It rises when flights come to be judged otherwise. An earlier index is then not believed."""
+MOST_EPISODES = 10_000_000
+
+Status = Literal["flown", "crashed", "hung", "refused"]
+
+_KEY = b"skytwin"
+_FILE = re.compile(rf"{EPISODES}/(\d+/)?\w[\w.+-]*\.mcap")
+_ROWS_IN_A_GROUP = 500
+_OWN = {
+    "number": "int64",
+    "file": "string",
+    "seed": "int64",
+    "status": "string",
+    "wall_s": "double",
+    "size_bytes": "int64",
+    "reason": "string",
+}
+_OF_HEADER = ("policy", "vehicle", "faults", "variant")
+_OF_RESULT = ("name", "task", "scene", "split", "key")
+_OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary": "string"}
+
+
+@dataclass(frozen=True)
+class Header:
+    format: int
+    planned: Annotated[int, Field(ge=1, le=MOST_EPISODES)]
+    """With fewer rows than this, the run is unfinished."""
+    rules: Rules
+    policy: str
+    vehicle: str
+    faults: str
+    variant: str | None = None
+    """It is empty in a suite of one variant. Format 1 does not have it."""
+    scenes: tuple[IndexedScene, ...] = ()
+
+    @property
+    def parts(self) -> tuple[str, str, str]:
+        """The names that make its variant, even where the variant's own name leaves some out."""
+        return self.policy, self.vehicle, self.faults
+
+    def variant_of(self, episode_name: str) -> str | None:
+        """Return the name of the variant. In format 1, it ends the name of each episode."""
+        if self.variant is not None:
+            return self.variant or None
+        choices = product(*((part, "") for part in self.parts))
+        names = ("+".join(filter(None, choice)) for choice in choices)
+        return next((name for name in names if name and episode_name.endswith(f"-{name}")), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    number: int
+    file: str
+    """From the index's folder."""
+    seed: int
+    status: Status
+    wall_s: float
+    size_bytes: int | None = None
+    reason: str | None = None
+    """Why it has no result."""
+    result: Result | None = None
+
+    @property
+    def complaint(self) -> str:
+        fate = "could not be flown" if self.status == "refused" else self.status
+        return f"{Path(self.file).stem} {fate}. {redacted(str(self.reason))}"
+
+
+def write_index(path: Path, header: Header, rows: Iterable[Row]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    texts = dict.fromkeys((*_OF_HEADER, *_OF_RESULT), "string")
+    scores = dict.fromkeys(score_names(header.rules), "double")
+    columns = _OWN | texts | _OF_DIAGNOSIS | scores | {"result": "string"}
+    schema = pa.schema(columns.items(), {_KEY: json.dumps(plain(header))})
+    cells = (_cells(header, row) for row in rows)
+    with (
+        written_whole(path) as partial,
+        pq.ParquetWriter(partial, schema, compression="zstd") as to,
+    ):
+        while group := list(islice(cells, _ROWS_IN_A_GROUP)):
+            to.write_table(pa.Table.from_pylist(group, schema))
+
+
+def read_header(path: Path) -> tuple[Header, int] | None:
+    """With the count of rows. None for a Parquet file that is someone else's."""
+    import pyarrow.parquet as pq
+
+    with _explained(path):
+        metadata = pq.read_metadata(path)
+        if not (text := (metadata.metadata or {}).get(_KEY)):
+            return None
+        content = parse_json(text.decode(), path)
+        if content["format"] > FORMAT:
+            raise SkyTwinError(f"{path}: a newer SkyTwin wrote this index. Upgrade.")
+        header = validated(Header, content, path)
+        if metadata.num_rows > header.planned:
+            raise ValueError("it has more rows than its run has episodes")
+        return header, metadata.num_rows
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    import pyarrow.parquet as pq
+
+    with _explained(path), pq.ParquetFile(path) as file:
+        for batch in file.iter_batches(_ROWS_IN_A_GROUP, columns=[*_OWN, "result"]):
+            for cells in batch.to_pylist():
+                text = cells.pop("result")
+                result = validated_json(Result, text, path) if text else None
+                yield _checked(validated(Row, cells | {"result": result}, path))
+
+
+def _checked(row: Row) -> Row:
+    """An index may come from anywhere, and whoever reads it opens the files that it names."""
+    if not _FILE.fullmatch(row.file):
+        raise ValueError(f"row {row.number} names a file that is not one of its episodes")
+    if (row.status == "flown") != (row.result is not None):
+        raise ValueError(f"row {row.number}'s status and result disagree")
+    sets = (row.result.metrics, row.result.official or {}) if row.result else ()
+    if not all(math.isfinite(score or 0) for scores in sets for score in scores.values()):
+        raise ValueError(f"row {row.number} has a score that is not a number")
+    return row
+
+
+def _cells(header: Header, row: Row) -> dict[str, Any]:
+    cells = {name: getattr(row, name) for name in _OWN}
+    cells |= {name: getattr(header, name) for name in _OF_HEADER}
+    if (result := row.result) is None:
+        return cells
+    official = {f"official.{name}": value for name, value in (result.official or {}).items()}
+    scores = {"success": result.success} | result.metrics | official
+    cells |= {name: float(value) for name, value in scores.items() if value is not None}
+    cells |= {name: getattr(result, name) for name in _OF_RESULT}
+    cells |= {name: getattr(result.diagnosis, name, None) for name in _OF_DIAGNOSIS}
+    return cells | {"result": json.dumps(plain(result) | {"path": row.file})}
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise SkyTwinError(
+            f"{path}: the index is damaged ({error!s:.200}). "
+            "The same `skytwin eval` writes it anew."
+        ) from None

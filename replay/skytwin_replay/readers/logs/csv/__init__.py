@@ -1,0 +1,1 @@
+"""Reading a trajectory from a CSV file."""

@@ -1,0 +1,179 @@
+"""A log as episodes: one for each time that the aircraft was armed."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_replay.episode.episode import Episode, Event
+from skytwin_replay.episode.log_info import Logged, Origin
+from skytwin_replay.episode.task import Task
+from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.readers.logs import tracks
+from skytwin_replay.readers.logs.events import arming, events_of
+from skytwin_replay.readers.logs.log import CUT_OFF, Log, value_at
+from skytwin_replay.readers.logs.origins import origin_of
+
+_BEFORE_S, _AFTER_S = 30.0, 5.0
+"""What is kept around an arming cycle: enough for the refusals before it."""
+_EPOCH_S = 1e8
+"""A clock past this counts from 1970, not from boot."""
+
+_NEVER_ARMED = "The aircraft is never armed in this log."
+_STILL_ARMED = "Incomplete: the log ends while the aircraft is armed."
+_NO_HEADING = "The log has no heading, so the drone is drawn facing the way it goes."
+
+
+@dataclass(frozen=True, eq=False)
+class Flight:
+    log: Log
+    armed_s: tuple[float, float]
+    kept_s: tuple[float, float] = (-math.inf, math.inf)
+
+
+def flights_in(logs: Sequence[Log]) -> dict[str, Flight]:
+    """By what each adds to the file's name, which is nothing if there is only one."""
+    logs = [log for log in logs if log.estimated or log.true]
+    armed = [log for log in logs if not log.armed or any(on for _, on in log.armed)]
+    by_label: dict[str, list[Flight]] = {}
+    for log in armed or logs:
+        by_label.setdefault(log.label, []).extend(_cycles(log) or [Flight(log, log.span_s)])
+    return {
+        f"-{label}" * (len(by_label) > 1) + f"-flight-{number}" * (len(own) > 1): flight
+        for label, own in by_label.items()
+        for number, flight in enumerate(own, start=1)
+    }
+
+
+def _cycles(log: Log) -> list[Flight]:
+    armed = arming(log)
+    bounds_s = [-math.inf, *(t_s for t_s, _ in armed[1:]), math.inf]
+    flights = []
+    for n in (n for n, (_, on) in enumerate(armed) if on):
+        start_s, end_s = bounds_s[n : n + 2]
+        last_disarmed_s = bounds_s[max(n - 1, 0)]
+        next_armed_s = bounds_s[min(n + 2, len(armed))]
+        kept_s = max(start_s - _BEFORE_S, last_disarmed_s), min(end_s + _AFTER_S, next_armed_s)
+        flights.append(Flight(log, (start_s, end_s), kept_s))
+    return [f for f in flights if _during(log.estimated or log.true, *f.armed_s)]
+
+
+def episode_of(path: Path, flight: Flight) -> Episode:
+    log = flight.log
+    estimated = _during(log.estimated, *flight.kept_s)
+    origin = origin_of(log.fixes, *flight.armed_s) if estimated else log.true_origin
+    true = _beside(_during(log.true, *flight.kept_s), log.true_origin, estimated, origin)
+    events = _kept(events_of(log), flight)
+    if estimated:
+        estimated, gaps = tracks.with_gaps(estimated)
+        events = sorted(events + gaps, key=lambda event: event.t_s)
+    true = tracks.with_gaps(true)[0] if true else None
+    best = true or estimated
+    assert best is not None  # A flight has a track, or `flights_in` leaves it out.
+    missing = _what_is_missing(flight)
+    episode = Episode(
+        path=path,
+        task=Task(key=hashlib.sha256(best.positions_m.tobytes()).hexdigest()[:16]),
+        true=true,
+        estimated=estimated,
+        commanded=_with_headings(_during(log.commanded, *flight.kept_s), estimated or best),
+        scored_span_s=flight.armed_s,
+        nominal_clock=log.nominal_clock,
+        events=tuple(events),
+        ending="interrupted" if missing else None,
+        finished=not missing,
+        notes=(*filter(None, [missing]), *log.notes, *_notes(log)),
+    )
+    start_s = _clock_start_s(log)
+    ground_z_m = _ground_z_m(flight, episode.flown)
+    logged = Logged(log.source, origin, ground_z_m, log.has_heading, log.in_scene_frame, start_s)
+    return logged.onto(_earlier(episode, start_s) if start_s else episode)
+
+
+def _during(track: Track | None, start_s: float, end_s: float) -> Track | None:
+    return track[(track.t_s >= start_s) & (track.t_s <= end_s)] or None if track else None
+
+
+def _kept(events: list[Event], flight: Flight) -> list[Event]:
+    """It begins with the mode that was in force."""
+    start_s, end_s = flight.kept_s
+    modes = [event for event in events if event.kind == "mode" and event.t_s <= start_s]
+    kept = [event for event in events if start_s < event.t_s < end_s]
+    return [replace(event, t_s=start_s) for event in modes[-1:]] + kept
+
+
+def _beside(
+    true: Track | None, true_origin: Origin | None, estimated: Track | None, origin: Origin | None
+) -> Track | None:
+    """The truth in the estimate's frame: through the Earth, or else by where both begin."""
+    if true is None or estimated is None or true_origin is None or not true.valid.any():
+        return true
+    if origin and origin.height_m is not None:
+        offset_m = origin.frame.position_enu_m(np.array(true_origin.frame.origin))
+    else:
+        row = int(estimated.valid.argmax())
+        offset_m = estimated.positions_m[row] - true[true.valid].positions_at(estimated.t_s[row])
+    return replace(true, positions_m=true.positions_m + np.nan_to_num(offset_m))
+
+
+def _with_headings(commanded: Track | None, flown: Track) -> Track | None:
+    """A setpoint with no heading asks to keep the one that the aircraft has."""
+    if commanded is None or not commanded.valid.any():
+        return None
+    held = Track.level(flown.t_s, flown.positions_m, np.nan_to_num(flown.yaw_rad)).wxyz
+    held = held[tracks.latest(commanded.t_s, flown.t_s)]
+    return replace(commanded, wxyz=np.where(np.isfinite(commanded.wxyz), commanded.wxyz, held))
+
+
+def _ground_z_m(flight: Flight, flown: Track | None) -> float | None:
+    """A log may begin in the air, and so may a valid estimate."""
+    log, armed_s = flight.log, flight.armed_s[0]
+    if flown is None or log.ground_z_m is not None:
+        return log.ground_z_m
+    if log.airborne:
+        on_ground = not value_at(log.airborne, float(flown.t_s[0]))
+    else:
+        on_ground = flown.t_s[0] - armed_s < 1.0
+    return float(flown.positions_m[0, 2]) if on_ground else None
+
+
+def _what_is_missing(flight: Flight) -> str | None:
+    """A cut spoils only the flight that it falls in or after; damage may be anywhere."""
+    log = flight.log
+    is_last = not any(on and t_s > flight.armed_s[1] for t_s, on in log.armed)
+    if log.damage and (is_last or log.damage != CUT_OFF):
+        return log.damage
+    return _STILL_ARMED if is_last and log.armed and log.armed[-1][1] else None
+
+
+def _notes(log: Log) -> tuple[str, ...]:
+    never_armed = bool(log.armed) and not any(on for _, on in log.armed)
+    return (_NEVER_ARMED,) * never_armed + (_NO_HEADING,) * (not log.has_heading)
+
+
+def _clock_start_s(log: Log) -> float:
+    """The first of all its times, so that none is negative."""
+    firsts_s = [float(t.t_s[0]) for t in (log.estimated, log.true, log.commanded) if t]
+    firsts_s += [t_s for t_s, _ in log.modes[:1]] + [event.t_s for event in log.events]
+    if firsts_s[0] < _EPOCH_S:
+        return min(*firsts_s, 0.0)
+    return min(t_s for t_s in firsts_s if t_s >= _EPOCH_S)
+
+
+def _earlier(episode: Episode, by_s: float) -> Episode:
+    def moved(track: Track | None) -> Track | None:
+        track = _during(track, by_s, math.inf)
+        return replace(track, t_s=track.t_s - by_s) if track else None
+
+    start_s, end_s = episode.scored_span_s
+    return replace(
+        episode,
+        true=moved(episode.true),
+        estimated=moved(episode.estimated),
+        commanded=moved(episode.commanded),
+        scored_span_s=(start_s - by_s, end_s - by_s),
+        events=tuple(replace(e, t_s=max(e.t_s - by_s, 0.0)) for e in episode.events),
+    )

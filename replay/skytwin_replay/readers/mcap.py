@@ -1,0 +1,65 @@
+"""SkyTwin's own episode files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+
+from skytwin_core.files.access import fingerprint
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.flown_with import in_suite
+from skytwin_replay.episode.mcap.chunks import MAGIC
+from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.readers.index.file import EPISODES, INDEX, Header, read_header
+from skytwin_replay.readers.logs.detect import head_of, kind_of
+
+
+def find_recordings(files: Sequence[Path], lookup: Lookup) -> Iterator[Source]:
+    for path in files:
+        if path.suffix.lower() == ".mcap" and kind_of(path, tracks="none") is None:
+            yield _source(path, lookup)
+
+
+def find_renamed(path: Path, lookup: Lookup) -> list[Source | Skipped]:
+    """Under another suffix, an episode counts only when it is named: it may be a backup."""
+    is_ours = path.suffix.lower() != ".mcap" and head_of(path).startswith(MAGIC)
+    return [_source(path, lookup)] if is_ours else []
+
+
+def _source(path: Path, lookup: Lookup) -> Source:
+    return Source(path, path.stem, (path,), partial(read_following, path, lookup))
+
+
+def read_following(path: Path, lookup: Lookup) -> Episode:
+    # Taken out while in use, so two threads never share one.
+    follower = lookup.followers.pop(path, None)
+    if follower is None or follower.was_replaced():
+        follower = Follower(path)
+    episode = follower.snapshot()
+    if not episode.finished:
+        lookup.followers[path] = follower
+    if (header := _header_above(path)) is None:
+        return episode
+    return in_suite(episode, header.rules, header.policy, header.variant_of(path.stem))
+
+
+def _header_above(episode: Path) -> Header | None:
+    """Return the header of the index whose folder of episodes holds a file.
+
+    It has the variant's present name, and the rules of an episode that does not record them.
+    """
+    for folder in episode.resolve().parents[:2]:
+        if folder.name == EPISODES and (index := folder.with_name(INDEX)).is_file():
+            return _header_in(index, fingerprint([index]))
+    return None
+
+
+@lru_cache(maxsize=64)
+def _header_in(index: Path, state: str) -> Header | None:
+    """A damaged index is reported where its run is opened."""
+    with suppress(SkyTwinError):
+        if found := read_header(index):
+            return found[0]
+    return None

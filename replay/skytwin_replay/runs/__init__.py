@@ -1,0 +1,1 @@
+"""Many episodes together: finding, caching, summarising, comparing and gating them."""

@@ -1,0 +1,58 @@
+"""Naming episodes as `PATH`, or as `PATH#NAME` for some of those at a path."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from skytwin_core.files.access import expanded
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.readers.aerialdojo.task_files import find_search_tasks
+from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.runs.discover import find_episodes
+
+
+def split_address(address: str) -> tuple[Path, str | None]:
+    """A file's own name may hold a `#`, so a path that exists is never split."""
+    whole = expanded(address)
+    if whole.exists() or "#" not in address:
+        return whole, None
+    path, _, name = address.rpartition("#")
+    return expanded(path), name
+
+
+def addresses_of(sources: Sequence[Source]) -> list[str]:
+    """Each has its name only where another of them has the same path."""
+    sharing = Counter(source.path for source in sources)
+    return [f"{s.path}#{s.name}" if sharing[s.path] > 1 else str(s.path) for s in sources]
+
+
+def sources_at(address: str, lookup: Lookup) -> tuple[dict[str, Source], list[Skipped]]:
+    """At least one episode, each by an address of its own. `NAME` may hold wildcards."""
+    path, name = split_address(address)
+    found = find_episodes(path, lookup)
+    if not any(isinstance(item, Source) for item in found):
+        found = find_search_tasks(path) or found
+    skipped = [item for item in found if isinstance(item, Skipped)]
+    sources = [item for item in found if isinstance(item, Source)]
+    if not sources:
+        raise SkyTwinError(skipped[0].reason)
+    addresses = addresses_of([replace(s, path=s.path.absolute()) for s in sources])
+    chosen = {own: s for own, s in zip(addresses, sources, strict=True) if s.is_named(name)}
+    if not chosen:
+        names = _some([source.name for source in sources])
+        raise SkyTwinError(f"{path}: no episode there is named `{name}`. It holds {names}.")
+    return chosen, skipped if name is None else []
+
+
+def source_at(address: str, lookup: Lookup) -> tuple[str, Source]:
+    sources, _ = sources_at(address, lookup)
+    if len(sources) > 1:
+        raise SkyTwinError(
+            f"{address}: this is {len(sources):,} episodes. Name one: {_some(list(sources))}."
+        )
+    return next(iter(sources.items()))
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)

@@ -1,0 +1,75 @@
+"""Results kept between commands, so that a run reopens at once."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import skytwin_core
+import skytwin_replay
+import skytwin_scene
+from skytwin_core.files.access import cache_dir, fingerprint
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import plain, validated
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.scoring_config import Rules
+
+
+@dataclass(frozen=True)
+class Cached:
+    result: Result
+    scene_source: str | None
+    scene_key: str
+    """Identifies the scene that it was scored in, which only the episode itself could name.
+
+    It is empty if no scene was found.
+    """
+    own_rules: Rules | None
+    """Those of the episode's suite."""
+
+
+@cache
+def code_key() -> str:
+    """Changes with the code, so that an upgrade never shows an old verdict."""
+    folders = (
+        Path(package.__path__[0]) for package in (skytwin_replay, skytwin_scene, skytwin_core)
+    )
+    return fingerprint(path for folder in folders for path in sorted(folder.rglob("*.py")))
+
+
+class ResultCache:
+    """One row an episode. A cache that is damaged, busy or read-only only costs time."""
+
+    def __init__(self, episodes: Iterable[str], settings: object) -> None:
+        self.salt = fingerprint([], settings, code_key())
+        """What every key of this run depends on."""
+        self._old: dict[tuple[str, str], str] = {}
+        self._new: list[tuple[str, str, Cached]] = []
+        self._database: sqlite3.Connection | None = None
+        with suppress(OSError, sqlite3.Error):
+            cache_dir().mkdir(parents=True, exist_ok=True)
+            database = sqlite3.connect(cache_dir() / "results.sqlite")
+            database.execute("CREATE TABLE IF NOT EXISTS results (episode PRIMARY KEY, key, json)")
+            query = "SELECT * FROM results WHERE episode IN (SELECT value FROM json_each(?))"
+            rows = database.execute(query, [json.dumps(list(episodes))])
+            self._old = {(episode, key): text for episode, key, text in rows}
+            self._database = database
+
+    def get(self, episode: str, key: str) -> Cached | None:
+        if text := self._old.get((episode, key)):
+            with suppress(ValueError, SkyTwinError):
+                return validated(Cached, json.loads(text), "the cache")
+        return None
+
+    def put(self, episode: str, key: str, cached: Cached) -> None:
+        self._new.append((episode, key, cached))
+
+    def close(self) -> None:
+        if self._database:
+            rows = [(episode, key, json.dumps(plain(new))) for episode, key, new in self._new]
+            with suppress(sqlite3.Error, ValueError), self._database:
+                self._database.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
+            self._database.close()

@@ -1,0 +1,1 @@
+"""Comparing two runs, or the variants of one."""

@@ -1,0 +1,115 @@
+"""Taking apart a run that holds several policies' flights, whose scores must not be pooled."""
+
+import logging
+import os
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from skytwin_core.files.access import parse_json, read_text
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.readers.base import Skipped
+from skytwin_replay.readers.index.file import INDEX, SETTINGS
+from skytwin_replay.runs.run import Run
+
+log = logging.getLogger("skytwin")
+
+_OTHERS = "other episodes"
+"""What stands for the variant of those that lie among a suite's, and belong to none."""
+
+
+def rivals_apart(run: Run) -> list[Run]:
+    """Loose files of many episodes each, such as summaries, are rivals if they share a task.
+
+    Otherwise they are the parts of one run.
+    """
+    rows: dict[Path, list[int]] = defaultdict(list)
+    for row, source in enumerate(run.sources):
+        rows[source.path].append(row)
+    keys = [{run.results[row].key for row in own} for own in rows.values()]
+    if len(rows) < 2 or not rows.keys() <= set(run.paths) or min(map(len, keys)) < 2:
+        return [run]
+    if sum(map(len, keys)) == len(set().union(*keys)):
+        log.info(
+            "The %d files are not known to share a task, so they are pooled as one run. To compare "
+            "them, pass --tasks, or give each a folder.",
+            len(rows),
+        )
+        return [run]
+    first = next(iter(rows))  # It takes the problems that are no file's own.
+    skipped: dict[Path, list[Skipped]] = defaultdict(list)
+    for item in run.skipped:
+        skipped[item.path if item.path in rows else first].append(item)
+    return [replace(run.only(own, skipped[path]), paths=(path,)) for path, own in rows.items()]
+
+
+def variants_apart(run: Run) -> dict[str, Run]:
+    """Each policy, vehicle and fault of an `eval` folder, by its path there. Else one, unnamed.
+
+    They come in the suite's order, so that its first is the one that the others are set against.
+    """
+    episodes, problems = _variants(run)
+    if not (found := {*episodes, *problems} - {""}):
+        return {"": run}
+    listed = _listed_variants(run.paths[0])
+    names = [*(name for name in listed if name in found), *sorted(found.difference(listed))]
+    rows: dict[str, list[int]] = defaultdict(list)
+    for row, name in enumerate(episodes):
+        rows[name].append(row)
+    skipped: dict[str, list[Skipped]] = defaultdict(list)
+    for item, name in zip(run.skipped, problems, strict=True):
+        skipped[name or names[0]].append(item)  # The first takes those that are no variant's own.
+    return {name: run.only(rows[name], skipped[name]) for name in names}
+
+
+def variants_as_runs(run: Run) -> list[Run]:
+    """Return each variant that has results as a run, named like the variant's folder."""
+    variants = variants_apart(run)
+    flown = {name: own for name, own in variants.items() if own.results}
+    if len(variants) < 2 or not flown:
+        return [run]
+    first, *rest = (
+        replace(own, paths=(run.paths[0] / name,), variant_of=run.paths)
+        for name, own in flown.items()
+    )
+    unflown = (item for own in variants.values() if not own.results for item in own.skipped)
+    return [replace(first, skipped=(*first.skipped, *unflown)), *rest]
+
+
+def variant_names(run: Run) -> list[str]:
+    """Each episode's name in `variants_apart`."""
+    return _variants(run)[0]
+
+
+def _listed_variants(folder: Path) -> list[str]:
+    """None if the settings are gone or damaged, since the indexes are a run without them."""
+    path = folder / SETTINGS
+    try:
+        variants = parse_json(read_text(path, "settings"), path)["variants"]
+        return list(dict.fromkeys(str(variant["name"]) for variant in variants))
+    except (SkyTwinError, LookupError, TypeError):
+        return []
+
+
+def _variants(run: Run) -> tuple[list[str], list[str]]:
+    """Those of its episodes, and of its problems. None has a name unless there are several."""
+
+    @cache
+    def variant_at(place: str) -> Path | None:
+        folder = Path(place).absolute()
+        return next((at for at in (folder, *folder.parents) if (at / INDEX).is_file()), None)
+
+    # Making a Path for each folder would take a second in a large run.
+    episodes = [variant_at(os.path.dirname(r.path)) if r.policy else None for r in run.results]  # noqa: PTH120
+    problems = [variant_at(str(item.path)) for item in run.skipped]
+    folders = set(filter(None, {*episodes, *problems}))
+    names: dict[Path | None, str] = {}
+    if folders:
+        top = os.path.commonpath([folder.resolve().parent for folder in folders])
+        names = {folder: str(folder.resolve().relative_to(top)) for folder in folders}
+    # An episode that has left its run's folder still knows its variant.
+    own = [names.get(at) or r.variant for at, r in zip(episodes, run.results, strict=True)]
+    if len({*names.values(), *own} - {None}) < 2:
+        return [""] * len(episodes), [""] * len(problems)
+    return [name or _OTHERS for name in own], [names.get(folder, "") for folder in problems]

@@ -1,0 +1,100 @@
+"""Finding episodes. A new format is one file here, and one line in `READERS`.
+
+A run's index comes first, and flight logs last, among the files that no reader has taken.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from skytwin_core.files.access import walk
+from skytwin_replay.readers.aerialdojo import find_aerialdojo
+from skytwin_replay.readers.base import Lookup, Reader, Skipped, Source
+from skytwin_replay.readers.huge_bench.rollouts import find_rollouts
+from skytwin_replay.readers.index.file import EPISODES, INDEX
+from skytwin_replay.readers.lerobot import find_lerobot
+from skytwin_replay.readers.logs import find_logs
+from skytwin_replay.readers.mcap import find_recordings, find_renamed
+from skytwin_replay.runs.index_reader import find_indexed, lists_every_episode, unlisted
+
+READERS: dict[str, Reader] = {
+    "SkyTwin .mcap episodes": find_recordings,
+    "HUGE-Bench rollout folders": find_rollouts,
+    "LeRobot datasets": find_lerobot,
+    "AerialDojo summaries, console logs and recordings": find_aerialdojo,
+}
+_LOGS = "PX4 ULogs, MAVLink tlogs, ROS 2 bags and CSV tracks"
+
+
+def find_episodes(path: Path, lookup: Lookup) -> list[Source | Skipped]:
+    """Every episode at or beneath a path. Finding none is itself reported, as skipped."""
+    return find_together([path], lookup)
+
+
+def find_together(paths: Sequence[Path], lookup: Lookup) -> list[Source | Skipped]:
+    """The readers see all the files at once, so an episode's parts may lie under several paths."""
+    errors: list[OSError] = []
+    beneath = {path: files_under(path, errors) for path in paths}
+    indexed = {path: list(find_indexed(own, lookup)) for path, own in beneath.items()}
+    listed = [item for own in indexed.values() for item in own]
+    beneath = {path: unlisted(own, listed) for path, own in beneath.items()}
+    files = {file.absolute(): file for files in beneath.values() for file in files}
+    episodes = list(_find(list(files.values()), lookup))
+    logs = {
+        path: _logs(path, own, episodes + indexed[path][:1]) or find_renamed(path, lookup)
+        for path, own in beneath.items()
+    }
+    unique_logs = {_place(item): item for own in logs.values() for item in own}
+    closed = {Path(error.filename): error.strerror for error in errors}
+
+    def is_barren(path: Path) -> bool:
+        if logs[path] or indexed[path] or path in closed:
+            return False
+        return not (episodes and (len(beneath) == 1 or any(_find(beneath[path], lookup))))
+
+    return [
+        *listed,
+        *episodes,
+        *unique_logs.values(),
+        *(Skipped(path, f"{path}: cannot list the folder: {why}.") for path, why in closed.items()),
+        *(Skipped(path, f"{path}: {_why_none(path)}") for path in filter(is_barren, beneath)),
+    ]
+
+
+def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
+    """`errors` receives one for each folder that cannot be listed."""
+    if path.is_dir():
+        return list(_files_in(path, [] if errors is None else errors))
+    return [path] if path.exists() else []
+
+
+def _find(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+    return (item for reader in READERS.values() for item in reader(files, lookup))
+
+
+def _logs(
+    path: Path, own: Sequence[Path], episodes: Sequence[Source | Skipped]
+) -> list[Source | Skipped]:
+    """What is a by-product depends only on the episodes beneath the same path."""
+    beside = [item for item in episodes if item.path.is_relative_to(path)]
+    return list(find_logs(own, not path.is_dir(), beside))
+
+
+def _place(item: Source | Skipped) -> tuple[Path, str]:
+    return item.path.absolute(), item.name if isinstance(item, Source) else item.reason
+
+
+def _why_none(path: Path) -> str:
+    if not path.exists():
+        return "no such file or folder. Check the path."
+    if path.is_dir():
+        problem = "no episodes in this folder"
+    else:
+        problem = "not an episode" if path.stat().st_size else "the file is empty"
+    return f"{problem}. SkyTwin reads {', '.join(READERS)}, {_LOGS}."
+
+
+def _files_in(root: Path, errors: list[OSError]) -> Iterator[Path]:
+    for folder, folders, names in walk(root, errors.append):
+        if INDEX in names and EPISODES in folders and lists_every_episode(Path(folder, INDEX)):
+            folders.remove(EPISODES)
+        yield from (Path(folder, name) for name in names)

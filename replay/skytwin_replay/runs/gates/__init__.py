@@ -1,0 +1,1 @@
+"""Gates: conditions that a run must meet, and their JUnit report."""

@@ -1,0 +1,206 @@
+"""Holding a run to its gates, and telling a broken set-up from bad flying."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from skytwin_core.utils.arrays import rounded
+from skytwin_core.utils.text import count
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.readers.base import Skipped
+from skytwin_replay.runs.comparison.compare import LOWER_IS_BETTER, paired_difference
+from skytwin_replay.runs.gates.definition import Gate
+from skytwin_replay.runs.statistics import RATES, Range
+from skytwin_replay.runs.summary import OUTCOMES, counted, verdict_of
+
+_SIGNS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+    "==": operator.eq,
+}
+_ROUNDING = 1e-9
+"""The mean of three flights that each scored 0.7 comes out just under it."""
+_NEED_A_MESH = (*OUTCOMES, "collision", "min_clearance_m", "cspl", "cr")
+_NO_MESH = "Pass --scene or --scenes."
+"""The reason for a result of an earlier SkyTwin, which knew no other."""
+_MOST_REASONS = 2
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An episode or an input, and what there is to say of it."""
+
+    name: str
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Check:
+    gate: str
+    passed: bool
+    text: str
+    """What was measured, or why nothing could be."""
+    value: float | None = None
+    """The mean, the worst episode's value, or the mean change. None if any part is not known."""
+    interval: Range | None = None
+    """Of the change, for `no-worse`."""
+    episodes: tuple[Entry, ...] = ()
+    """Those that made it fail, worst first."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One run against its gates."""
+
+    passed: bool
+    """Every gate passed, and nothing is broken. With no gates, it is true."""
+    checks: tuple[Check, ...]
+    broken: tuple[Entry, ...]
+    """What says nothing of the policy: skipped inputs, lost links and unfinished flights."""
+
+
+def check_run(
+    gates: Sequence[Gate],
+    results: Sequence[Result],
+    skipped: Sequence[Skipped] = (),
+    baseline: Sequence[Result] = (),
+) -> Checked:
+    """`baseline` is the earlier run that `no-worse` gates compare with."""
+    kept, earlier = counted(results), counted(baseline)
+    checks = tuple(_check(gate, kept, earlier) for gate in gates)
+    broken = [Entry(item.path.name, str(item.path), item.reason) for item in skipped]
+    broken += [_entry(result, why) for result in results if (why := why_broken(result))]
+    broken += [_entry(r, f"In the baseline: {why}") for r in baseline if (why := why_broken(r))]
+    passed = not gates or (not broken and all(check.passed for check in checks))
+    return Checked(passed, checks, tuple(broken))
+
+
+def worst_of(gates: Sequence[Gate], variants: Mapping[str, Checked]) -> Checked:
+    """Several variants as one run: each gate's check is that of the variant which did worst."""
+    checks = []
+    for number, gate in enumerate(gates):
+        own = {name: checked.checks[number] for name, checked in variants.items()}
+        worst = min(own, key=lambda name: _standing(gate, own[name]))
+        checks.append(replace(own[worst], text=f"{worst}: {own[worst].text}"))
+    broken = dict.fromkeys(entry for checked in variants.values() for entry in checked.broken)
+    passed = all(checked.passed for checked in variants.values())
+    return Checked(passed, tuple(checks), tuple(broken))
+
+
+def why_broken(result: Result) -> str | None:
+    """A policy that crashes, stalls or trips a safety limit is no fault of the set-up."""
+    diagnosis = result.diagnosis
+    if diagnosis is None:
+        return "The flight has no end: its file is cut off, or still being written."
+    is_spoilt_link = result.link_faults and result.ending not in ("interrupted", "server_error")
+    if is_spoilt_link and result.started:
+        return None
+    if result.ending in ("link_lost", "server_error"):
+        lost = (finding.text for finding in diagnosis.findings if finding.kind == result.ending)
+        return next(lost, diagnosis.summary)
+    if not result.started:
+        return diagnosis.summary if result.success is False else None
+    if result.ending == "interrupted":
+        return "The flight was interrupted."
+    return (
+        diagnosis.summary if (diagnosis.cause, diagnosis.layer) == ("safety_stop", "link") else None
+    )
+
+
+def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
+    results = [result for result in results if gate.applies_to(result)]
+    if not results:
+        return Check(str(gate), False, "There is no finished episode that has this score.")
+    if gate.kind == "no-worse":
+        return _no_worse(gate, results, [result for result in baseline if gate.applies_to(result)])
+    known = [(float(v), result) for result in results if (v := gate.value_of(result)) is not None]
+    if len(known) < len(results):
+        return _unknown(gate, results)
+    known.sort(key=lambda pair: pair[0], reverse=_is_a_ceiling(gate))
+    short = tuple(
+        _entry(result, f"{gate.score} is {_figure(value, gate.limit)}. {verdict_of(result)}")
+        for value, result in known
+        if not _meets(gate, value)
+    )
+    episodes = count(len(known), "episode")
+    if gate.kind == "every":
+        worst = known[0][0]
+        text = f"Met by {len(known) - len(short):,} of {episodes}"
+        text += "." if gate.name in RATES else f"; the worst has {_figure(worst, gate.limit)}."
+        return Check(str(gate), not short, text, worst, episodes=short)
+    mean = math.fsum(value for value, _ in known) / len(known)
+    passed = _meets(gate, mean)
+    text = f"The mean of {episodes} is {_figure(mean, gate.limit)}."
+    return Check(str(gate), passed, text, mean, episodes=() if passed else short)
+
+
+def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
+    """It passes only if even the bad end of the paired interval is within the margin."""
+    change, not_flown = paired_difference(baseline, results, gate.name, gate.value_of)
+    if change.unknown:
+        return _unknown(gate, [*results, *baseline])
+    if change.mean is None:
+        return Check(str(gate), False, "No task with this score is also in the baseline.")
+    text = f"It changed by {rounded(change.mean, 3):+.3f} over {count(change.n, 'task')}"
+    left_out = f" Left out: {count(not_flown, 'task')} of the baseline's." * bool(not_flown)
+    if change.interval is None:
+        text += f", which gives no interval. Fly at least two.{left_out}"
+        return Check(str(gate), False, text, change.mean)
+    low, high = change.interval
+    loss, most = (change.mean, high) if gate.name in LOWER_IS_BETTER else (-change.mean, -low)
+    passed = most <= gate.limit + _ROUNDING
+    text += f" (95 % interval {rounded(low, 3):+.3f} to {rounded(high, 3):+.3f})."
+    if not passed and loss <= gate.limit:
+        text += " That cannot rule out a loss beyond the margin: fly more tasks, or widen it."
+    return Check(str(gate), passed, text + left_out, change.mean, change.interval)
+
+
+def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
+    """Leaving such episodes out could only flatter the run."""
+    unknown = [result for result in results if gate.value_of(result) is None]
+    text = f"Not known for {len(unknown):,} of {count(len(results), 'episode')}."
+    whys = [_why_unchecked(r) if gate.name in _NEED_A_MESH else "" for r in unknown]
+    if reasons := list(dict.fromkeys(filter(None, whys))):
+        text += f" Collisions were not checked. {' '.join(reasons[:_MOST_REASONS])}"
+    elif gate.score == "ntp" and any(r.started and not r.stages for r in unknown):
+        text += " It needs the route's stages: pass --stages."
+    episodes = (
+        _entry(result, f"{gate.score} is not known. {why or verdict_of(result)}")
+        for result, why in zip(unknown, whys, strict=True)
+    )
+    return Check(str(gate), False, text, episodes=tuple(episodes))
+
+
+def _why_unchecked(result: Result) -> str:
+    """Return why a flight's collisions were not checked, or nothing if they were."""
+    is_unchecked = result.started and result.metrics.get("collision") is None
+    return result.why_unchecked or _NO_MESH * (is_unchecked and not why_broken(result))
+
+
+def _meets(gate: Gate, value: float) -> bool:
+    level = abs(value - gate.limit) <= _ROUNDING
+    return bool(_SIGNS[gate.sign](gate.limit if level else value, gate.limit))
+
+
+def _is_a_ceiling(gate: Gate) -> bool:
+    return gate.name in LOWER_IS_BETTER if gate.sign in ("", "==") else gate.sign.startswith("<")
+
+
+def _standing(gate: Gate, check: Check) -> tuple[bool, float]:
+    """A sort key that puts the worst first."""
+    if check.value is None:
+        return check.passed, -math.inf
+    return check.passed, -check.value if _is_a_ceiling(gate) else check.value
+
+
+def _figure(value: float, limit: float) -> str:
+    """With more digits near the limit, so that a near miss does not read as a pass."""
+    return f"{value:.9g}" if _ROUNDING < abs(value - limit) < 1e-3 else f"{round(value, 3):g}"
+
+
+def _entry(result: Result, text: str) -> Entry:
+    return Entry(result.name, result.path, text)

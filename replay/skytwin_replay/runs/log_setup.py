@@ -1,0 +1,146 @@
+"""What the user adds to a flight log: its place, what it should have flown, and a camera."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.geometry.transforms import wrap
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.analysis.analyse import Analysis, analyse
+from skytwin_replay.analysis.collisions import reasons
+from skytwin_replay.analysis.diagnosis.logs import (
+    has_task,
+    log_verdict,
+    setpoints_bind,
+    without_ground_passes,
+)
+from skytwin_replay.analysis.logs import scored_span
+from skytwin_replay.analysis.logs.registration import Placement, beside, placed
+from skytwin_replay.analysis.metrics import Scores
+from skytwin_replay.analysis.places import Places
+from skytwin_replay.analysis.result import content_key
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.log_info import Logged
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.consistency.optional_splats import splats_at_hand
+from skytwin_scene.scene import Scene
+
+CAMERA = Mount("assumed_camera", Intrinsics.from_fov(480, 270, 84.0), pitch_deg=-20.0)
+"""A survey drone's gimbal. A log does not say what the aircraft carried."""
+
+_ROUTE_STEP_M, _ROUTE_STEP_RAD = 1.0, math.radians(10)
+_KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it."
+
+
+@dataclass(frozen=True, eq=False)
+class LogSetup:
+    placement: Placement = field(default_factory=Placement)
+    reference: Episode | None = None
+    """Its task, or else its flight, is what episodes with no task are judged against."""
+    reference_files: tuple[Path, ...] = ()
+    camera_pitch_deg: float | None = None
+
+    @property
+    def key(self) -> object:
+        """What results depend on, beside the reference's files."""
+        reference = self.reference
+        return self.placement, reference and (content_key(reference), reference.task.key)
+
+
+def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: Rules) -> Episode:
+    """In its scene and with its reference. Most episodes come with both, and stay as they are."""
+    logged, reference = Logged.of(episode), setup.reference
+    if logged is None and reference is None:
+        return episode
+    # A log that names no scene is taken to be where its reference is.
+    naming = reference if reference and not (episode.scene or episode.scene_source) else episode
+    scene = scenes.find(naming.scene, naming.scene_source)
+    if logged:
+        episode = _in_scene(episode, logged, scene, setup)
+    if reference is None:
+        return episode
+    if has_task(episode):
+        return replace(episode, notes=(*episode.notes, _KEPT_ITS_TASK))
+    return replace(episode, task=_task_of(reference, scene, setup.placement, rules))
+
+
+def analyse_log(
+    episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules, why_no_sweep: str | None
+) -> tuple[Episode, Analysis]:
+    """With the episode narrowed to the part that is scored."""
+    mesh, places = scene.mesh if scene else None, Places.of(scene)
+    aloft = scored_span.airborne(episode, mesh, rules) if mesh else None
+    scored = aloft or episode
+    if mesh and not why_no_sweep:
+        why_no_sweep = scored_span.why_not_aloft(episode, aloft, mesh)
+    if scored.task.route is not None and not scored.task.is_search:
+        scored = scored_span.on_route(scored, scored.task.route, rules)
+    if _lacks_heading(episode) or (setup.reference and _lacks_heading(setup.reference)):
+        rules = replace(rules, tolerance_deg=180.0)
+    if scored.flown is None:
+        metrics: Scores = {"collision": None, "min_clearance_m": None}
+        analysis = Analysis(None, metrics, None, None, None, None, episode.notes)
+        analysis = replace(analysis, why_unchecked=reasons.NO_POSITION)
+    else:
+        judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
+        splats = splats_at_hand(scene).store
+        analysis = analyse(judged, mesh, rules, places, splats, why_no_sweep)
+    verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules)
+    if aloft:
+        verdict = without_ground_passes(verdict, episode.scored_span_s, aloft.scored_span_s)
+    success = analysis.success if verdict.cause == "none" else False
+    return scored, replace(analysis, success=success, diagnosis=verdict)
+
+
+def _lacks_heading(episode: Episode) -> bool:
+    logged = Logged.of(episode)
+    return logged is not None and not logged.has_heading
+
+
+def _in_scene(episode: Episode, logged: Logged, scene: Scene | None, setup: LogSetup) -> Episode:
+    theirs = Logged.of(setup.reference) if setup.reference else None
+    by_gps = scene and scene.georeference and not setup.placement.is_given
+    if logged.origin and theirs and theirs.origin and not by_gps:
+        episode = beside(episode, logged.origin, theirs.origin)
+    episode = placed(episode, logged, scene, setup.placement)
+    if scene is None:
+        return episode
+    pitch_deg = setup.camera_pitch_deg
+    if pitch_deg is not None or not episode.mounts:
+        mount = CAMERA if pitch_deg is None else replace(CAMERA, pitch_deg=pitch_deg)
+        episode = replace(episode, mounts=(mount,))
+    return replace(episode, scene=scene.name, scene_source=scene.source)
+
+
+def _task_of(reference: Episode, scene: Scene | None, given: Placement, rules: Rules) -> Task:
+    """It keeps the reference's key, so that `compare` pairs the two."""
+    task = replace(reference.task, key=reference.task.key or content_key(reference))
+    if has_task(reference):
+        return replace(task, step_budget=None)
+    if logged := Logged.of(reference):
+        # A plan in x, y and z is in the scene already, wherever the log is told to be.
+        reference = placed(
+            reference, logged, scene, Placement() if logged.in_scene_frame else given
+        )
+        if scene and scene.mesh:
+            reference = scored_span.airborne(reference, scene.mesh, rules) or reference
+    if reference.flown is None:
+        raise SkyTwinError(f"{reference.path}: it has no task and no path. Give another reference.")
+    return replace(task, route=_route_along(reference.flown))
+
+
+def _route_along(flown: Track) -> Route:
+    """Thinned, or the jitter of every hover would count as a way to be followed."""
+    rows, positions_m, yaw_rad = [0], flown.positions_m.tolist(), flown.yaw_rad.tolist()
+    for row in range(1, len(flown)):
+        moved = math.dist(positions_m[row], positions_m[rows[-1]]) >= _ROUTE_STEP_M
+        turned = abs(wrap(yaw_rad[row] - yaw_rad[rows[-1]])) >= _ROUTE_STEP_RAD
+        if moved or turned or row == len(flown) - 1:
+            rows.append(row)
+    return Route(np.array(flown.positions_m[rows]), np.array(flown.yaw_rad[rows]))

@@ -1,0 +1,247 @@
+"""A run: the episodes beneath some paths, each with its result."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial
+from pathlib import Path
+
+from skytwin_core.files.access import fingerprint
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.progress import progress
+from skytwin_replay.analysis.analyse import Analysis, analyse
+from skytwin_replay.analysis.collisions import reasons, scene_fit
+from skytwin_replay.analysis.places import Places
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.server_failure import withheld_if_server_failed
+from skytwin_replay.analysis.unscaled import withheld_if_unscaled
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.flown_with import own_rules
+from skytwin_replay.episode.log_info import Logged
+from skytwin_replay.episode.scoring_config import RuleChoice, Rules, rules_for
+from skytwin_replay.readers.base import Indexed, Lookup, Skipped, Source
+from skytwin_replay.readers.index.file import FORMAT
+from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_check
+from skytwin_replay.runs.cache import Cached, ResultCache
+from skytwin_replay.runs.discover import find_together
+from skytwin_replay.runs.log_setup import LogSetup, analyse_log, attached
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.consistency.optional_splats import splats_at_hand
+from skytwin_scene.scene import Scene
+
+_AS_THEY_ARE = LogSetup()
+JUDGED_EARLIER = (
+    "This is an earlier SkyTwin's verdict, kept because its scene is gone, or its file is gone or "
+    "changed. It has no story or task_done, and fails a traversal that took another way."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """An episode in full, in its scene."""
+
+    episode: Episode
+    scene: Scene | None
+    analysis: Analysis
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """It holds only summaries; `replay` reads an episode when it is wanted."""
+
+    paths: tuple[Path, ...]
+    results: tuple[Result, ...]
+    sources: tuple[Source, ...]
+    skipped: tuple[Skipped, ...]
+    scenes: Scenes
+    lookup: Lookup
+    rule_choice: RuleChoice
+    logs: LogSetup = _AS_THEY_ARE
+    variant_of: tuple[Path, ...] | None = None
+    """The paths of the whole run, if this is one of its variants standing as a run of its own."""
+
+    @property
+    def name(self) -> str:
+        names = [path.resolve().name for path in self.paths]
+        return " + ".join(names if len(set(names)) == len(names) else map(str, self.paths))
+
+    @cached_property
+    def rules(self) -> Rules:
+        """The rules that judged its episodes, or most of them if it holds several suites."""
+        counts = Counter(source.own_rules for source in self.sources)
+        return rules_for(self.rule_choice, counts.most_common(1)[0][0] if counts else None)
+
+    def rules_of(self, index: int) -> Rules:
+        """Return the rules that judged one episode."""
+        return rules_for(self.rule_choice, self.sources[index].own_rules)
+
+    def judged_by(self, rules: Rules) -> "Run":
+        """Return the same episodes under these rules, judging them again only if need be."""
+        owns = {source.own_rules for source in self.sources}
+        if all(rules_for(self.rule_choice, own) == rules for own in owns):
+            return self
+        return _scored(replace(self, rule_choice=rules), quiet=False)
+
+    def reloaded(self) -> "Run":
+        """With whatever has been written since."""
+        return load_run(self.paths, self.scenes, self.lookup, self.rule_choice, True, self.logs)
+
+    def replay(self, index: int) -> Replay:
+        return replay_of(self.sources[index].read(), self.scenes, self.rules_of(index), self.logs)
+
+    def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
+        """Some of its episodes, with the problems that concern them."""
+        results = tuple(self.results[row] for row in rows)
+        sources = tuple(self.sources[row] for row in rows)
+        return replace(self, results=results, sources=sources, skipped=tuple(skipped))
+
+
+def load_run(
+    paths: Sequence[Path],
+    scenes: Scenes,
+    lookup: Lookup,
+    rules: RuleChoice,
+    quiet: bool = False,
+    logs: LogSetup = _AS_THEY_ARE,
+) -> Run:
+    """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
+    found, of_logs = find_together(paths, lookup), rules_for(rules, None)
+    sources = tuple(
+        item if item.indexed and not logs.reference else _set_up(item, scenes, logs, of_logs)
+        for item in found
+        if isinstance(item, Source)
+    )
+    skipped = tuple(item for item in found if isinstance(item, Skipped))
+    return _scored(Run(tuple(paths), (), sources, skipped, scenes, lookup, rules, logs), quiet)
+
+
+def _scored(run: Run, quiet: bool) -> Run:
+    """Return a run with a result for each of its sources that can be read.
+
+    An index is believed, unless another scene or other rules were asked for, its mesh has changed,
+    or an earlier SkyTwin wrote it.
+    """
+    has_changed = cache(partial(IndexedScene.has_changed, scenes=run.scenes))
+    as_flown = not run.scenes.were_given and run.logs.key == _AS_THEY_ARE.key
+
+    def usable(source: Source) -> Indexed | None:
+        own = source.own_rules
+        return source.indexed if as_flown and rules_for(run.rule_choice, own) == own else None
+
+    known: dict[Path, tuple[Result, Source]] = {}
+    unique: dict[str, Source] = {}
+    for source in run.sources:
+        stored = usable(source)
+        if stored and stored.header.format == FORMAT and not any(map(has_changed, stored.scenes)):
+            known[source.path] = stored.result, source
+        else:
+            unique[_identity(source)] = source
+    scored, skipped = list(known.values()), list(run.skipped)
+    bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
+    settings = run.lookup, run.rule_choice, run.scenes.key, run.logs.key
+    with closing(ResultCache(unique, settings)) as results, bar as advance:
+        for identity, source in unique.items():
+            judge = partial(_judged, identity, source, run, results)
+            try:
+                if stored := usable(source):
+                    scored.append((_renewed(source.path, stored, judge), source))
+                else:
+                    scored.append(_afresh(source, judge))
+            except SkyTwinError as error:
+                skipped.append(Skipped(source.path, str(error)))
+            except OSError as error:
+                skipped.append(Skipped(source.path, f"{source.path}: {error.strerror}."))
+            advance(1)
+    return replace(
+        run,
+        results=tuple(result for result, _ in scored),
+        sources=tuple(source for _, source in scored),
+        skipped=tuple(skipped),
+    )
+
+
+def _set_up(source: Source, scenes: Scenes, logs: LogSetup, rules: Rules) -> Source:
+    """Whoever reads a run's source gets the episode placed, and with its reference."""
+    files = source.files + logs.reference_files
+    return replace(source, files=files, read=lambda: attached(source.read(), scenes, logs, rules))
+
+
+def _identity(source: Source) -> str:
+    return f"{os.path.realpath(source.path)}#{source.name}"
+
+
+def _renewed(path: Path, stored: Indexed, judge: Callable[[], Cached]) -> Result:
+    """Judge an episode of an outdated index afresh. Failing that, keep what still holds of it."""
+    with suppress(SkyTwinError, OSError):
+        if path.stat().st_size == stored.size_bytes and (fresh := judge()).scene_key:
+            return fresh.result
+    if stored.header.format == FORMAT:
+        return without_collision_check(stored.result)
+    return replace(stored.result, notes=(*stored.result.notes, JUDGED_EARLIER))
+
+
+def _afresh(source: Source, judge: Callable[[], Cached]) -> tuple[Result, Source]:
+    """Judge an episode for which no index can answer, and note the rules of its suite."""
+    if source.indexed and not source.path.exists():
+        raise SkyTwinError(
+            f"{source.path.parent}: an episode's file is gone, and the index has its result only "
+            "for the rules and the scene that it was flown with."
+        )
+    fresh = judge()
+    return fresh.result, replace(source, own_rules=fresh.own_rules)
+
+
+def _judged(identity: str, source: Source, run: Run, results: ResultCache) -> Cached:
+    """Return an episode's result from the cache, or else work it out and keep it there."""
+    key = fingerprint(source.files, results.salt)
+    if cached := results.get(identity, key):
+        scene = run.scenes.find(cached.result.scene, cached.scene_source)
+        if cached.scene_key == _scene_key(scene):
+            return replace(cached, result=replace(cached.result, path=str(source.path)))
+    episode = source.read()
+    own = own_rules(episode)
+    replay = replay_of(episode, run.scenes, rules_for(run.rule_choice, own), run.logs)
+    result = Result.of(replay.episode, source.name, replay.analysis)
+    fresh = Cached(result, replay.episode.scene_source, _scene_key(replay.scene), own)
+    results.put(identity, key, fresh)
+    return fresh
+
+
+@lru_cache(maxsize=16)
+def _scene_key(scene: Scene | None) -> str:
+    """Taken once for each opening of a scene, like its mesh."""
+    if scene is None:
+        return ""
+    files, splats = filter(None, [scene.mesh_path]), splats_at_hand(scene).key
+    places = Places.of(scene)
+    return fingerprint(
+        files, scene.name, places, scene.georeference, scene.scaled, scene.mesh_derived, splats
+    )
+
+
+def replay_of(
+    episode: Episode, scenes: Scenes, rules: Rules, logs: LogSetup = _AS_THEY_ARE
+) -> Replay:
+    scene = scenes.find(episode.scene, episode.scene_source)
+    mesh, why_no_sweep = scene.mesh if scene else None, None
+    if scene is None or mesh is None:
+        why_no_sweep = scene_fit.why_no_mesh(episode, scene, scenes.folder)
+    elif scene_fit.is_away_from_places(scene):
+        why_no_sweep = reasons.AWAY_FROM_PLACES
+    if scene is not None and scene_fit.was_rescaled(episode, scene):
+        # Its places have moved too.
+        analysis = analyse(episode, None, rules, why_no_sweep=reasons.RESCALED)
+    elif Logged.of(episode):
+        episode, analysis = analyse_log(episode, scene, logs, rules, why_no_sweep)
+    else:
+        splats = splats_at_hand(scene).store
+        analysis = analyse(episode, mesh, rules, Places.of(scene), splats, why_no_sweep)
+    analysis = withheld_if_unscaled(analysis, episode, scene)
+    analysis = withheld_if_server_failed(analysis, episode)
+    notes = analysis.notes
+    if (why := analysis.why_unchecked) and why not in reasons.TOLD_BY_THE_VERDICT:
+        notes += (reasons.as_note(why),)
+    notes += scene_fit.scene_notes(episode, scene) + splats_at_hand(scene).notes
+    return Replay(episode, scene, replace(analysis, notes=notes))

@@ -1,5 +1,0 @@
-"""What a flight did, in the terms of its task. docs/diagnosis.md gives the rules."""
-
-from skytwin_replay.task_reading.reading import Reading, read_flight
-
-__all__ = ["Reading", "read_flight"]

@@ -1,0 +1,113 @@
+"""Saving changes to a scene's landmarks, objects and outlines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.load import open_scene
+from skytwin_scene.procedural.load import DEMO, demo_scene_file
+from skytwin_scene.scene import Scene
+from skytwin_scene.scene_file import SceneFile, read_scene_file, scene_file_content
+from skytwin_scene.scene_file_edit import LISTS, rewrite_scene_file
+from skytwin_scene.splats.formats.sog_files import META
+
+
+@dataclass(frozen=True)
+class Change:
+    """With no `before`, an addition; with no `after`, a deletion."""
+
+    key: str
+    """The scene file's list that it is in."""
+    before: Landmark | Outline | None
+    after: Landmark | Outline | None
+
+
+def open_for_editing(source: str | Path) -> Scene:
+    """A lone file is opened through the scene file beside it, once it has one."""
+    if source == DEMO:
+        raise SkyTwinError(
+            "demo: the built-in scene cannot be changed. Copy its folder, "
+            f"{demo_scene_file().parent}, and edit the copy."
+        )
+    scene = open_scene(source)
+    path = scene_file_for(scene)
+    if Path(scene.source) == path or not path.exists():
+        return scene
+    if not _names(path, Path(scene.source)):
+        raise SkyTwinError(
+            f"{path}: annotations of {source} would be saved here, but it is another file. "
+            "Move or rename one of the two."
+        )
+    return read_scene_file(path)
+
+
+def scene_file_for(scene: Scene) -> Path:
+    """Where a scene's annotations are saved: its own scene file, or a new one by its files."""
+    source = Path(scene.source)
+    if source.is_dir():
+        return source / "scene.toml"
+    if source.suffix.lower() == ".toml":
+        return source
+    folder_file = source.with_name("scene.toml")
+    if source.name.lower() == META or _names(folder_file, source):
+        return folder_file
+    return source.with_name(f"{scene.name}.toml")
+
+
+def save_annotations(scene: Scene, changes: Sequence[Change]) -> Scene:
+    """Make the changes in what is on disk now, and return the scene as it then is.
+
+    No other file is touched. An entry that was changed both here and on disk is kept both ways.
+    """
+    path = scene_file_for(scene)
+    now = open_for_editing(scene.source)
+    if _frame_of(now) != _frame_of(scene):
+        raise SkyTwinError(
+            f"{path}: the scene has been rescaled or given other files since it was opened, so "
+            "these points may no longer fit. Nothing was saved. Start the editor again."
+        )
+    lists = {key: _changed(getattr(now, key), key, changes) for key in LISTS}
+    if path.exists():
+        rewrite_scene_file(path, scene_file_content(path).model_copy(update=lists))
+    else:
+        _first_file(now, path).model_copy(update=lists).write(path)
+    return read_scene_file(path)
+
+
+def _names(scene_file: Path, part: Path) -> bool:
+    try:
+        scene = read_scene_file(scene_file)
+    except SkyTwinError:
+        return False
+    return any(path and path.resolve() == part for path in (scene.splats_path, scene.mesh_path))
+
+
+def _frame_of(scene: Scene) -> Path | None:
+    """Rescaling gives a scene new files. Deriving a mesh from its splats moves nothing."""
+    path = scene.splats_path or scene.mesh_path
+    return path and path.resolve()
+
+
+def _changed(
+    on_disk: Sequence[Landmark | Outline], key: str, changes: Sequence[Change]
+) -> tuple[Landmark | Outline, ...]:
+    entries = list(on_disk)
+    for change in (each for each in changes if each.key == key):
+        new = [change.after] if change.after else []
+        if change.before in entries:
+            place = entries.index(change.before)
+            entries[place : place + 1] = new
+        elif change.after not in on_disk:
+            entries += new
+    return tuple(entries)
+
+
+def _first_file(scene: Scene, path: Path) -> SceneFile:
+    """All that a HUGE-Bench folder or a lone file holds, since the scene file takes its place."""
+    splats, mesh = (
+        part.relative_to(path.parent).as_posix() if part else None
+        for part in (scene.splats_path, scene.mesh_path)
+    )
+    return SceneFile(name=scene.name, splats=splats, mesh=mesh, georeference=scene.georeference)

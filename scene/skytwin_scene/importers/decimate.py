@@ -1,0 +1,65 @@
+"""One light collision mesh from a survey's blocks, with one block in memory at a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_scene.mesh.collision import Mesh
+
+FEWEST_TRIANGLES = 2000
+"""A block is never reduced below this."""
+MOST_ERROR_M = 0.5
+"""If simplifying moves a block's surface by more, twice as many triangles are kept."""
+_PROBES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Simplified:
+    mesh: Mesh
+    original_count: int
+    """Of triangles."""
+    error_m: float
+    """The farthest that a sampled vertex of the original lies from `mesh`."""
+
+
+def simplified(blocks: Iterable[Mesh], share: float) -> Simplified:
+    parts = [_simplified(block, share) for block in blocks]
+    firsts = np.cumsum([0, *(len(part.mesh.vertices_m) for part in parts[:-1])])
+    vertices_m = np.vstack([part.mesh.vertices_m for part in parts])
+    faces = np.vstack([part.mesh.faces + first for part, first in zip(parts, firsts, strict=True)])
+    return Simplified(
+        _welded(Mesh(vertices_m, faces)),
+        sum(part.original_count for part in parts),
+        max(part.error_m for part in parts),
+    )
+
+
+def _simplified(block: Mesh, share: float) -> Simplified:
+    import fast_simplification
+
+    whole = _welded(block)
+    probes_m = whole.vertices_m[:: 1 + len(whole.vertices_m) // _PROBES]
+    count = max(round(share * len(whole.faces)), FEWEST_TRIANGLES)
+    while count < len(whole.faces):
+        # A border that stays put leaves no crack between this block and the next.
+        vertices_m, faces, *_ = fast_simplification.simplify(
+            whole.vertices_m, whole.faces, target_count=count, preserve_border=True
+        )
+        light = Mesh(vertices_m, faces.astype(np.int64))
+        if (error_m := float(light.clearance_m(probes_m).max())) <= MOST_ERROR_M:
+            return Simplified(light, len(block.faces), error_m)
+        count *= 2
+    return Simplified(whole, len(block.faces), 0.0)
+
+
+def _welded(mesh: Mesh) -> Mesh:
+    """Textures split vertices along their seams, and every seam would count as a border."""
+    import trimesh
+
+    welded = trimesh.Trimesh(mesh.vertices_m, mesh.faces, process=False)
+    welded.merge_vertices(digits_vertex=4)
+    distinct = (welded.faces != np.roll(welded.faces, 1, axis=1)).all(axis=1)
+    welded.update_faces(distinct & welded.unique_faces())
+    welded.remove_unreferenced_vertices()
+    return Mesh(np.array(welded.vertices, np.float64), np.array(welded.faces, np.int64))

@@ -1,0 +1,1 @@
+"""Importing a DJI Terra export."""

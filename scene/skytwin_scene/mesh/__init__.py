@@ -1,0 +1,1 @@
+"""The collision mesh: loading it, simplifying it and sweeping a sphere along a path."""

@@ -1,0 +1,100 @@
+"""The collision mesh: rays, depth and distances."""
+
+import atexit
+import hashlib
+import weakref
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Two-sided triangles in the scene frame. The search trees are built on first use."""
+
+    vertices_m: Floats
+    """(v, 3) float64"""
+    faces: Ints
+    """(f, 3) int64"""
+    derived: bool = False
+    """It is a skin around splats, on both sides of every wall."""
+
+    @cached_property
+    def bounds_m(self) -> Floats:
+        """(2, 3): the lowest and the highest corner."""
+        return np.stack([self.vertices_m.min(axis=0), self.vertices_m.max(axis=0)])
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the geometry, to the millimetre, whatever file it came from."""
+        millimetres = np.rint(self.vertices_m * 1000).astype(np.int64)
+        return hashlib.sha256(millimetres.tobytes() + self.faces.tobytes()).hexdigest()[:16]
+
+    def normals(self, faces: Ints | slice) -> Floats:
+        a, b, c = np.moveaxis(self.vertices_m[self.faces[faces]], -2, 0)
+        normals = np.cross(b - a, c - a)
+        return np.asarray(normals / (np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-30))
+
+    def closest(self, points_m: Floats) -> tuple[Floats, Ints, Floats]:
+        """For (n, 3) points: the distance to the mesh, the nearest face and the point on it."""
+        points = np.ascontiguousarray(points_m, dtype=np.float64)
+        squared, faces, nearest_m = self._tree.squared_distance(self.vertices_m, self.faces, points)
+        return np.sqrt(squared), faces, nearest_m
+
+    def clearance_m(self, points_m: Floats) -> Floats:
+        """Unsigned, so the middle of a building is as clear as open air."""
+        return self.closest(points_m)[0]
+
+    def cast(self, origins_m: Floats, directions: Floats) -> tuple[Floats, Ints]:
+        """For (n, 3) rays: how many of its own lengths each travels, and the face that it hits.
+
+        A miss gives infinity and -1.
+        """
+        origins, along = (
+            np.ascontiguousarray(array, dtype=np.float32)
+            for array in np.broadcast_arrays(origins_m, directions)
+        )
+        hits = self._embree.run(origins, along, output=1)
+        faces = hits["primID"].astype(np.int64)
+        return np.where(faces >= 0, hits["tfar"], np.inf), faces
+
+    def depth_m(self, camera: Camera) -> Floats:
+        """(height, width) depth along the optical axis; infinity where the mesh is not seen."""
+        rays = camera.pixel_rays()
+        return self.cast(camera.position_m, rays.reshape(-1, 3))[0].reshape(rays.shape[:2])
+
+    def top_z_m(self, xy_m: Floats) -> Floats:
+        """The height of the highest surface over (n, 2) points; NaN beyond the mesh."""
+        above_m = self.bounds_m[1, 2] + 1
+        origins_m = np.column_stack([xy_m, np.full(len(xy_m), above_m)])
+        drop_m = self.cast(origins_m, np.array([0.0, 0.0, -1.0]))[0]
+        return np.where(np.isfinite(drop_m), above_m - drop_m, np.nan)
+
+    @cached_property
+    def _tree(self) -> Any:
+        import igl
+
+        tree = igl.AABB()
+        tree.init(self.vertices_m, self.faces)
+        # libigl prints a page of warnings if a tree is still alive when Python exits.
+        atexit.register(_drop_tree, weakref.ref(self))
+        return tree
+
+    @cached_property
+    def _embree(self) -> Any:
+        from embreex import mesh_construction, rtcore_scene
+
+        scene = rtcore_scene.EmbreeScene(robust=True)
+        vertices, faces = self.vertices_m.astype(np.float32), self.faces.astype(np.int32)
+        mesh_construction.TriangleMesh(scene, vertices, faces)
+        return scene
+
+
+def _drop_tree(reference: "weakref.ref[Mesh]") -> None:
+    if mesh := reference():
+        vars(mesh).pop("_tree", None)

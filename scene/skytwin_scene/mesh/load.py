@@ -1,0 +1,93 @@
+"""Reading meshes, through trimesh. A large file is parsed once, and then mapped from the cache."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from skytwin_core.files.access import require_at_most
+from skytwin_core.files.array_cache import ArrayWriter, CacheError
+from skytwin_core.files.file_cache import derived_arrays
+from skytwin_core.geometry.bounds import require_in_range
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.memory import scaled_to_memory
+from skytwin_core.utils.text import size_in_words
+from skytwin_scene.mesh import gltf_size
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.normalise_text import plain_source
+
+log = logging.getLogger("skytwin")
+
+MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".off")
+MAX_MESH_BYTES = 8 * 2**30
+CACHED_FROM_BYTES = 2**22
+CACHE_VERSION = 1
+
+_SIMPLIFY = "Simplify it: collisions need little detail."
+
+
+def read_mesh(path: Path) -> Mesh:
+    """The file's triangles, in its own coordinates. Materials are not read."""
+    size_bytes = require_at_most(path, scaled_to_memory(MAX_MESH_BYTES), "mesh", _SIMPLIFY)
+    # A .gltf may keep its triangles in other files, whose changes the cache would miss.
+    if size_bytes < CACHED_FROM_BYTES or path.suffix.lower() == ".gltf":
+        return _parse(path)
+
+    def build(writer: ArrayWriter) -> None:
+        log.info("Reading %s…", path.name)
+        mesh = _parse(path)
+        writer.append("vertices_m", mesh.vertices_m)
+        writer.append("faces", mesh.faces)
+
+    try:
+        _, arrays = derived_arrays("meshes", CACHE_VERSION, [path], build)
+    except CacheError as error:
+        log.warning("%s", error)
+        return _parse(path)
+    return Mesh(arrays["vertices_m"], arrays["faces"])
+
+
+def _parse(path: Path) -> Mesh:
+    import trimesh
+
+    suffix = path.suffix.lower()
+    if suffix not in MESH_SUFFIXES:
+        raise SkyTwinError(f"{path}: not a mesh format. Use one of {', '.join(MESH_SUFFIXES)}.")
+    is_gltf, most_bytes = suffix in (".glb", ".gltf"), scaled_to_memory(MAX_MESH_BYTES)
+    try:
+        if is_gltf and gltf_size.unpacked_bytes(path) > most_bytes:
+            limit = size_in_words(most_bytes)
+            raise SkyTwinError(f"{path}: the mesh unpacks past {limit}, the limit. {_SIMPLIFY}")
+        beside = trimesh.resolvers.FilePathResolver(str(path))
+        loaded = trimesh.load_mesh(
+            plain_source(path), suffix[1:], beside, process=False, skip_materials=True
+        )
+        vertices_m = np.array(loaded.vertices, dtype=np.float64, order="C")
+        faces = np.array(loaded.faces, dtype=np.int64, order="C")
+    except SkyTwinError:
+        raise
+    except MemoryError:
+        raise SkyTwinError(f"{path}: the mesh does not fit in memory. {_SIMPLIFY}") from None
+    except Exception as error:  # trimesh's parsers raise many kinds
+        raise _damaged(path, str(error) or type(error).__name__) from error
+    if len(faces) == 0:
+        raise SkyTwinError(
+            f"{path}: it holds no triangles, so it is not a mesh, or it is cut off. "
+            "If it holds splats, give it as `splats` in scene.toml."
+        )
+    if faces.min() < 0 or faces.max() >= len(vertices_m):
+        raise _damaged(path, "a face names a vertex that is not there")
+    if vertices_m.shape[1] != 3 or not np.isfinite(vertices_m).all():
+        raise _damaged(path, "some vertices are not three finite numbers")
+    require_in_range(path, (vertices_m.min(), vertices_m.max()))
+    # trimesh gives zeros for what it cannot decompress, and nothing would ever hit those.
+    if is_gltf and (faces[:, 0] == faces[:, 1]).all():
+        raise SkyTwinError(
+            f"{path}: its triangles are empty, or compressed as with Draco. "
+            "Export the mesh without compression."
+        )
+    return Mesh(vertices_m, faces)
+
+
+def _damaged(path: Path, cause: str) -> SkyTwinError:
+    return SkyTwinError(f"{path}: the mesh is cut off or damaged ({cause}). Export it again.")

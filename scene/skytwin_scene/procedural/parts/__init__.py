@@ -1,0 +1,1 @@
+"""The things of which the demo town is built."""

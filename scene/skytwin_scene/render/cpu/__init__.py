@@ -1,0 +1,1 @@
+"""The splat renderer that runs on the CPU."""

@@ -1,0 +1,79 @@
+"""What the rendering kernels share: compiler settings, the camera, and vectors as tuples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.jit import jit
+from skytwin_scene.render.constants import slope_limits
+
+f32 = np.float32
+Triple = tuple[f32, f32, f32]
+
+# Of fast math, all but the assumption that there is no NaN or infinity. Kernels allocate nothing,
+# so they need no reference counts (`_nrt`), which would keep loops from being vectorised.
+_SETTINGS = {
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+kernel = jit(**_SETTINGS)
+helper = jit(**_SETTINGS, forceinline=True, no_cpython_wrapper=True, cache=False)
+"""For functions that only kernels call. Without a wrapper for Python, they compile faster."""
+
+
+class View(NamedTuple):
+    """A camera, in the form that kernels take."""
+
+    eye_m: Triple
+    right: Triple
+    down: Triple
+    forward: Triple
+    focal_px: tuple[f32, f32]
+    centre_px: tuple[f32, f32]
+    size_px: tuple[f32, f32]
+    slope_limits: tuple[f32, f32, f32, f32]
+    near_m: f32
+    spheres: bool
+
+    @staticmethod
+    def of(camera: Camera) -> "View":
+        lens = camera.intrinsics
+        vectors = (
+            camera.position_m,
+            *camera.rotation_scene_camera.T,
+            (lens.fx, lens.fy),
+            (lens.cx, lens.cy),
+            (lens.width, lens.height),
+            slope_limits(lens),
+        )
+        tuples = [tuple(np.array(vector, f32)) for vector in vectors]
+        return View._make([*tuples, f32(camera.near_m), camera.look == "huge-bench"])
+
+
+@helper
+def dot(a: Triple, b: Triple) -> f32:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@helper
+def cross(a: Triple, b: Triple) -> Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@helper
+def less(a: Triple, amount: f32, b: Triple) -> Triple:
+    """a − amount × b"""
+    return a[0] - amount * b[0], a[1] - amount * b[1], a[2] - amount * b[2]
+
+
+@helper
+def times(a: Triple, b: Triple, factor: f32) -> Triple:
+    return a[0] * b[0] * factor, a[1] * b[1] * factor, a[2] * b[2] * factor
+
+
+@helper
+def unrotated(vector: Triple, w: f32, xyz: Triple) -> Triple:
+    """The vector turned by the inverse of a unit quaternion."""
+    return less(vector, f32(-2), cross(xyz, less(cross(xyz, vector), w, vector)))

@@ -1,0 +1,69 @@
+"""Drawing in passes, near ones first, so that memory is bounded and hidden chunks go unread.
+
+The view is halved, by depth where that parts its chunks and else across the image, until a cell
+holds few enough splats. A pass draws exactly the splats whose depth lies in its cell, on the cell's
+pixels, so each pixel blends the same splats in the same order as it would in one pass.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from skytwin_core.utils.arrays import Bools, Floats, Ints
+from skytwin_scene.render.cpu.kernel import View, f32, kernel
+from skytwin_scene.render.cpu.tiles import TILE_PX, any_open
+from skytwin_scene.render.cull import DEPTH, Seen, X, Y
+
+PASS_SPLATS = 2**18
+
+_MOST_TWICE = 0.3
+"""Chunks that lie across a cut are projected on both sides. This share of them may be."""
+_SAMPLE = 512
+
+
+def passes(view: View, seen: Seen, sizes: Ints, open_rows: Ints) -> Iterator[tuple[Floats, Ints]]:
+    """Each cell, in the form of an extent, with its chunks in rising order.
+
+    Draw each before taking the next: what it closes in `open_rows` hides the chunks behind.
+    """
+    (width, height), near_m = view.size_px, view.near_m
+    everywhere = np.array([[0, width], [0, height], [near_m, np.inf]], f32)
+    pending: list[tuple[Floats, Ints]] = [(everywhere, np.arange(len(sizes)))]
+    while pending:
+        cell, members = pending.pop()
+        shows = np.empty(len(members), np.bool_)
+        _mark_unhidden(seen.extents, members, cell, open_rows, shows)
+        members = members[shows]
+        sample = seen.extents[members[:: len(members) // _SAMPLE + 1]]
+        if sizes[members].sum() > PASS_SPLATS and (cut := _best_cut(sample, cell)):
+            first, second = cell.copy(), cell.copy()
+            axis, at = cut
+            first[axis, 1] = second[axis, 0] = at
+            pending += [(second, members), (first, members)]
+        elif len(members):
+            yield cell, seen.chunks[members]
+
+
+def _best_cut(extents: Floats, cell: Floats) -> tuple[int, float] | None:
+    """An axis and a place on it that leave fewer chunks on each side, if there are any."""
+    extents = extents.clip(cell[:, :1], cell[:, 1:])
+    places = np.sort(extents.sum(axis=2), axis=0)[len(extents) // 2] / 2
+    places[:DEPTH] = TILE_PX * np.rint(places[:DEPTH] / TILE_PX)
+    before, after = (extents[..., 0] < places).mean(axis=0), (extents[..., 1] > places).mean(axis=0)
+    usable = (before + after <= 1 + _MOST_TWICE) & (np.maximum(before, after) < 1)
+    if not usable.any():
+        return None
+    axis = DEPTH if usable[DEPTH] else np.where(usable, np.maximum(before, after), 1).argmin()
+    return int(axis), float(places[axis])
+
+
+@kernel
+def _mark_unhidden(
+    extents: Floats, members: Ints, cell: Floats, open_rows: Ints, shows: Bools
+) -> None:
+    for index in range(len(members)):
+        own = extents[members[index]]
+        left, right = int(max(own[X, 0], cell[X, 0])), int(min(own[X, 1], cell[X, 1])) - 1
+        top, bottom = int(max(own[Y, 0], cell[Y, 0])), int(min(own[Y, 1], cell[Y, 1])) - 1
+        is_within = own[DEPTH, 0] < cell[DEPTH, 1] and own[DEPTH, 1] > cell[DEPTH, 0]
+        shows[index] = is_within and any_open(open_rows, left, right, top, bottom)

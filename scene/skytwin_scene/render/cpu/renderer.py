@@ -1,0 +1,129 @@
+"""The splat renderer that needs no GPU: cull chunks, then project, list by tile, sort and blend."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Floats, Image, Ints
+from skytwin_core.utils.cores import usable_cores
+from skytwin_scene.render.cpu.blend import Canvas, blend, paint
+from skytwin_scene.render.cpu.kernel import View
+from skytwin_scene.render.cpu.passes import passes
+from skytwin_scene.render.cpu.tiles import count_entries, place_entries, sort_entries
+from skytwin_scene.render.cull import Seen, seen_among, seen_in
+from skytwin_scene.render.lod import chunked, merged_view
+from skytwin_scene.render.project import Footprints, project
+from skytwin_scene.sky import Sky
+from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.store import Runs, SplatStore
+
+_T = TypeVar("_T")
+
+_BLACK = np.zeros((1, 3), np.float32)
+_MAX_THREADS = 16
+"""With more, a frame's jobs would be too short to pay for handing them out."""
+
+
+class _Frame(NamedTuple):
+    splats: Splats
+    runs: Runs
+    view: View
+    canvas: Canvas
+
+
+class CpuRenderer:
+    """The image does not depend on the number of threads."""
+
+    name = "cpu"
+
+    def __init__(
+        self,
+        store: SplatStore,
+        sky: Sky | None = None,
+        threads: int | None = None,
+        lod_px: float | None = None,
+    ) -> None:
+        self._store, self._lod_px = store, lod_px
+        self._sky_rgb = sky.shades() if sky else _BLACK
+        threads = threads or min(usable_cores(), _MAX_THREADS)
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="render")
+        self._job_count = 2 * threads
+
+    def render(self, cameras: Sequence[Camera]) -> list[Image]:
+        return [self._image(camera) for camera in cameras]
+
+    def _image(self, camera: Camera) -> Image:
+        lens, view = camera.intrinsics, View.of(camera)
+        splats, runs, seen = self._in_view(camera, view)
+        canvas = Canvas.blank(lens.width, lens.height)
+        frame = _Frame(splats, runs, view, canvas)
+        for cell, chunks in passes(view, seen, runs.sizes(seen.chunks), canvas.open_rows):
+            self._blend(canvas, *self._list_by_tile(frame, cell, chunks))
+        return self._painted(canvas, camera, view)
+
+    def _in_view(self, camera: Camera, view: View) -> tuple[Splats, Runs, Seen]:
+        seen = seen_in(self._store, view)
+        merged = merged_view(self._store, camera, seen.chunks, self._lod_px)
+        if merged is None:
+            return self._store.splats, self._store.chunks, seen
+        runs = chunked(merged)
+        return merged, runs, seen_among(runs, np.arange(len(runs.boxes_m)), view)
+
+    def _list_by_tile(
+        self, frame: _Frame, cell: Floats, chunks: Ints
+    ) -> tuple[Footprints, Ints, Ints]:
+        """Footprints, their entries in the store's order, and each tile's span of those."""
+        splats, runs, view, canvas = frame
+        shares = np.array_split(chunks, self._job_count)
+        firsts = np.cumsum([0, *(runs.sizes(share).sum() for share in shares)])
+        footprints = Footprints.room_for(firsts[-1])
+        counts = np.zeros((self._job_count, *canvas.tile_grid), np.int64)
+
+        def project_share(job: int) -> slice:
+            inputs = splats, runs.starts, shares[job], view, cell, canvas.open_rows
+            rows = project(*inputs, footprints, firsts[job])
+            count_entries(footprints.boxes_px[rows], counts[job])
+            return rows
+
+        shown = self._run(project_share)
+        totals = counts.sum(axis=0)
+        stops = totals.cumsum().reshape(totals.shape)
+        cursors = stops - totals + counts.cumsum(axis=0) - counts
+        entries = np.empty(totals.sum(), np.int64)
+
+        def place_share(job: int) -> None:
+            rows = shown[job]
+            depth_bits = footprints.depths_m[rows].view(np.int32)
+            place_entries(footprints.boxes_px[rows], depth_bits, rows.start, cursors[job], entries)
+
+        self._run(place_share)
+        return footprints, entries, np.stack([stops - totals, stops], -1).reshape(-1, 2)
+
+    def _blend(self, canvas: Canvas, footprints: Footprints, entries: Ints, spans: Ints) -> None:
+        sizes = spans[:, 1] - spans[:, 0]
+        fullest_first = np.argsort(-sizes)[: np.count_nonzero(sizes)]
+
+        def blend_share(job: int) -> None:
+            tiles = fullest_first[job :: self._job_count].copy()
+            sort_entries(entries, spans.take(tiles, axis=0))
+            blend(footprints, entries, spans, tiles, canvas)
+
+        self._run(blend_share)
+
+    def _painted(self, canvas: Canvas, camera: Camera, view: View) -> Image:
+        sky_rgb = self._sky_rgb if camera.look == "native" else _BLACK
+        image = np.empty((camera.intrinsics.height, camera.intrinsics.width, 3), np.uint8)
+        share = -(-len(canvas.tiles) // self._job_count)
+
+        def paint_share(job: int) -> None:
+            own = slice(job * share, (job + 1) * share)
+            paint(view, canvas.tiles[own], canvas.corners_px[own], sky_rgb, image)
+
+        self._run(paint_share)
+        return image
+
+    def _run(self, job: Callable[[int], _T]) -> list[_T]:
+        return list(self._pool.map(job, range(self._job_count)))

@@ -1,0 +1,189 @@
+"""The splat renderer for a CUDA GPU, through gsplat. It draws what the CPU renderer does."""
+
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import gsplat
+import numpy as np
+import torch
+
+from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_core.utils.arrays import Image, Ints
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.render.constants import BLUR_PX2
+from skytwin_scene.render.cull import chunks_in_view
+from skytwin_scene.render.gpu.cache import Resident, Tensors, floats_on
+from skytwin_scene.render.lod import merged_view
+from skytwin_scene.sky import Sky
+from skytwin_scene.splats.data import SH_C0, Splats, sh_from_rgb
+from skytwin_scene.splats.store import SplatStore
+
+DEVICE = "cuda"
+
+_BUDGET_VARIABLE = "SKYTWIN_GPU_GB"
+_USUAL_SHARE = 1 / 8
+"""Of the device's memory. A batch needs about three times as much again, and a policy its own."""
+_MOST_BATCH_SPLATS = 2**26
+"""gsplat counts the 48 coefficients of each in 32 bits."""
+_MOST_BATCH_PIXELS = 2**24
+_FREE_PADDING_SPLATS = 2**20
+
+
+class _Shot(NamedTuple):
+    place: int
+    """In the caller's list."""
+    camera: Camera
+    chunks: Ints
+
+
+class GsplatRenderer:
+    """Chunks stay on the device between frames, and cameras are drawn together."""
+
+    name = "gsplat"
+
+    def __init__(
+        self, store: SplatStore, sky: Sky | None = None, lod_px: float | None = None
+    ) -> None:
+        self._store, self._lod_px = store, lod_px
+        self._sky_rgb = floats_on(DEVICE, sky.shades()) if sky else None
+        self._lock = threading.Lock()
+        self.resident = Resident(store, DEVICE, _budget_bytes())
+
+    def render(self, cameras: Sequence[Camera]) -> list[Image]:
+        shots = [_Shot(n, c, chunks_in_view(self._store, c)) for n, c in enumerate(cameras)]
+        try:
+            with self._lock, torch.no_grad():
+                images = dict(self._drawn(shots))
+        except torch.cuda.OutOfMemoryError as error:
+            raise SkyTwinError(
+                "The splats in view do not fit in the GPU's free memory. Free some, lower "
+                f"{_BUDGET_VARIABLE}, pass --lod, or set SKYTWIN_RENDERER=cpu."
+            ) from error
+        return [images[shot.place] for shot in shots]
+
+    def _drawn(self, shots: list[_Shot]) -> Iterator[tuple[int, Image]]:
+        exact = []
+        for shot in shots:
+            merged = merged_view(self._store, shot.camera, shot.chunks, self._lod_px)
+            if merged is None:
+                exact.append(shot)
+            else:
+                alone = Tensors(*(tensor[None] for tensor in Tensors.of(merged, DEVICE)))
+                yield shot.place, _draw(alone, [shot.camera], self._sky_rgb)[0]
+        for batch in self._batches(exact):
+            places, cameras, views = zip(*batch, strict=True)
+            term_count = self._store.splats.sh.shape[1] if cameras[0].look == "native" else 1
+            images = _draw(self.resident.gather(views, term_count), cameras, self._sky_rgb)
+            yield from zip(places, images, strict=True)
+
+    def _batches(self, shots: list[_Shot]) -> list[list[_Shot]]:
+        """Each starts with its fullest view, to whose length the others are padded."""
+        batches: list[list[_Shot]] = []
+        for shot in sorted(shots, key=lambda shot: (_kind(shot.camera), -len(shot.chunks))):
+            if batches and self._can_join(shot, batches[-1]):
+                batches[-1].append(shot)
+            else:
+                batches.append([shot])
+        return batches
+
+    def _can_join(self, shot: _Shot, batch: list[_Shot]) -> bool:
+        lens, count, pages = shot.camera.intrinsics, len(batch) + 1, len(batch[0].chunks)
+        page_splats = self.resident.page_splats
+        return (
+            _kind(shot.camera) == _kind(batch[0].camera)
+            and count * pages <= min(self.resident.budget_pages, _MOST_BATCH_SPLATS // page_splats)
+            and count * lens.width * lens.height <= _MOST_BATCH_PIXELS
+            and (pages - 2 * len(shot.chunks)) * page_splats <= _FREE_PADDING_SPLATS
+        )
+
+
+def try_out() -> None:
+    """Raise unless a batch of two splats comes out right. gsplat compiles on the first call."""
+    if DEVICE == "cuda" and not torch.cuda.is_available():
+        raise RuntimeError("torch finds no CUDA device")
+    rgb = np.array([[1.0, 0.5, 0.0], [0.0, 0.25, 1.0]])
+    shapes = np.tile([0, 0, 5], (2, 1)), np.ones((2, 3)), np.tile([1, 0, 0, 0], (2, 1))
+    splats = Tensors.of(Splats(*shapes, np.full(2, 0.8), sh_from_rgb(rgb)), DEVICE)
+    camera = Camera(Intrinsics(33, 33, 20, 20, 16.5, 16.5), np.eye(3), np.zeros(3))
+    images = np.array(_draw(Tensors(*(tensor[:, None] for tensor in splats)), [camera] * 2, None))
+    if np.abs(images[:, 16, 16] - 255 * 0.8 * rgb).max() > 2 or images[:, 0, 0].any():
+        raise RuntimeError("its test image is wrong")
+
+
+def _budget_bytes() -> int:
+    text = os.environ.get(_BUDGET_VARIABLE, "").strip()
+    if not text:
+        return int(_USUAL_SHARE * torch.cuda.get_device_properties(DEVICE).total_memory)
+    try:
+        gigabytes = float(text)
+    except ValueError:
+        gigabytes = math.nan
+    if not 0 < gigabytes < 1e6:
+        raise SkyTwinError(f"{_BUDGET_VARIABLE} is `{text}`. Set it to gigabytes, such as 2.5.")
+    return int(1e9 * gigabytes)
+
+
+def _kind(camera: Camera) -> tuple[int, int, float, str]:
+    """What the cameras of one rasterisation must share."""
+    return camera.intrinsics.width, camera.intrinsics.height, camera.near_m, camera.look
+
+
+def _draw(splats: Tensors, cameras: Sequence[Camera], sky_rgb: torch.Tensor | None) -> list[Image]:
+    """Each camera has a row of splats of its own, so that none projects another's view.
+
+    The centres are changed.
+    """
+    floats = partial(floats_on, DEVICE)
+    lenses = [camera.intrinsics for camera in cameras]
+    pinholes = floats(np.array([[[k.fx, 0, k.cx], [0, k.fy, k.cy], [0, 0, 1]] for k in lenses]))
+    turns = np.tile(np.eye(4), (len(cameras), 1, 1))
+    turns[:, :3, :3] = [camera.rotation_scene_camera.T for camera in cameras]
+    turns_camera_scene = floats(turns)
+    # Moving the splats to the eye first keeps float32 exact far from the origin, as on the CPU.
+    splats.centres_m.sub_(floats(np.array([[camera.position_m] for camera in cameras])))
+    rgb, alpha = _rasterise(splats, turns_camera_scene, pinholes, cameras[0])
+    if sky_rgb is not None and cameras[0].look == "native":
+        rises = _rises(turns_camera_scene[:, :3, 2], pinholes, lenses[0])
+        rgb = rgb + (1 - alpha) * sky_rgb[(rises.clamp(0, 1) * (len(sky_rgb) - 1) + 0.5).long()]
+    return list((rgb.clamp(0, 1) * 255 + 0.5).to(torch.uint8).cpu().numpy())
+
+
+def _rasterise(
+    splats: Tensors, turns_camera_scene: torch.Tensor, pinholes: torch.Tensor, like: Camera
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """(cameras, height, width, 3) colour over black, and (cameras, height, width, 1) alpha."""
+    sigmas_m, sh = splats.sigmas_m, splats.sh
+    degree = math.isqrt(sh.shape[2]) - 1
+    if like.look == "huge-bench":
+        sigmas_m, degree = sigmas_m[..., :1].expand_as(sigmas_m), 0
+    rgb, alpha, _ = gsplat.rasterization(
+        means=splats.centres_m,
+        quats=splats.wxyz,
+        scales=sigmas_m,
+        opacities=splats.opacities,
+        # Given harmonics, even of degree 0, gsplat inverts each view and works out every ray.
+        colors=sh if degree else (SH_C0 * sh[:, :, 0]).add_(0.5).clamp_(min=0),
+        sh_degree=degree or None,
+        viewmats=turns_camera_scene[:, None],
+        Ks=pinholes[:, None],
+        width=like.intrinsics.width,
+        height=like.intrinsics.height,
+        near_plane=like.near_m,
+        eps2d=BLUR_PX2,
+        packed=False,
+    )
+    return rgb[:, 0], alpha[:, 0]
+
+
+def _rises(ups_camera: torch.Tensor, pinholes: torch.Tensor, like: Intrinsics) -> torch.Tensor:
+    """(cameras, height, width): the sine of each pixel's elevation."""
+    fx, _, cx, _, fy, cy = pinholes.flatten(1).T[:6, :, None, None]
+    x = (torch.arange(like.width, device=DEVICE) + 0.5 - cx) / fx
+    y = (torch.arange(like.height, device=DEVICE)[:, None] + 0.5 - cy) / fy
+    right, down, forward = ups_camera.T[:, :, None, None]
+    rises: torch.Tensor = (x * right + y * down + forward) / torch.sqrt(x * x + y * y + 1)
+    return rises

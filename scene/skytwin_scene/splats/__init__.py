@@ -1,0 +1,1 @@
+"""Gaussian splats: their file formats, the store on disk and levels of detail."""

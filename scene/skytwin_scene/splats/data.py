@@ -1,0 +1,48 @@
+"""Gaussian splats as plain arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from skytwin_core.utils.arrays import Bools, Floats, Ints
+
+SH_C0 = 0.28209479177387814
+"""The constant spherical harmonic."""
+
+
+@dataclass(frozen=True, eq=False)
+class Splats:
+    """float32 values with their activations applied: no logarithms or logits."""
+
+    centres_m: Floats
+    """(n, 3)"""
+    sigmas_m: Floats
+    """(n, 3) standard deviations along each splat's own axes."""
+    wxyz: Floats
+    """(n, 4) unit quaternions, from those axes to the scene's."""
+    opacities: Floats
+    """(n,) from 0 to 1."""
+    sh: Floats
+    """(n, 1 | 4 | 9 | 16, 3) spherical harmonics; the last axis is RGB."""
+
+    def __len__(self) -> int:
+        return len(self.centres_m)
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> "Splats":
+        return Splats(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @staticmethod
+    def concatenate(parts: Sequence["Splats"]) -> "Splats":
+        names = [field.name for field in fields(Splats)]
+        return Splats(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    @property
+    def base_rgb(self) -> Floats:
+        """(n, 3) colours from 0 to 1, without the part that depends on the view."""
+        return np.asarray(np.clip(0.5 + SH_C0 * self.sh[:, 0], 0, 1))
+
+
+def sh_from_rgb(rgb: Floats) -> Floats:
+    """(n, 1, 3) harmonics of degree 0 for colours from 0 to 1."""
+    return ((rgb - 0.5) / SH_C0).astype(np.float32)[:, None, :]

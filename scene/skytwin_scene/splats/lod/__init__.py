@@ -1,0 +1,1 @@
+"""Levels of detail: distant splats are merged into fewer, larger ones."""

@@ -1,0 +1,160 @@
+"""Choosing levels of detail.
+
+The merged levels form a tree, with the splats as its leaves. A cut through it holds each splat
+once, as itself or within one blob: a blob that looks too wide from the eye gives way to its parts.
+"""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Floats, Ints, Vec3, vec3
+from skytwin_core.utils.jit import jit
+from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.lod.build import Level, blob_splats, merged_levels
+from skytwin_scene.splats.store import SplatStore, ranges
+
+ROUTE_REACH_M = 30.0
+"""How far to the side of a route, seen from above, its claim to detail has halved."""
+
+_ROUTE_WEIGHT = 2.0
+_MOST_ROUTE_POINTS = 32
+_MOST_CLAIM = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Gaze:
+    """Where detail is wanted."""
+
+    eye_m: Floats
+    finest_rad: float
+    """A blob that looks narrower than this stays whole."""
+    sides: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """(n, 3) inward unit normals of planes through the eye. With none, all around is in view."""
+    aside: float = 0.0
+    """What a blob out of view counts for when the budget is short. At 0 it always stays whole."""
+    route_m: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """(n, 3) points along a flight. What lies under them comes first when the budget is short."""
+
+    @staticmethod
+    def through(camera: Camera, finest_px: float) -> "Gaze":
+        """All that the camera cannot see stays as coarse as it can."""
+        lens = camera.intrinsics
+        normals = np.array(
+            [
+                [lens.fx, 0, lens.cx],
+                [-lens.fx, 0, lens.width - lens.cx],
+                [0, lens.fy, lens.cy],
+                [0, -lens.fy, lens.height - lens.cy],
+            ]
+        )
+        sides = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+        finest_rad = finest_px / max(lens.fx, lens.fy)
+        return Gaze(camera.position_m, finest_rad, sides @ camera.rotation_scene_camera.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    blobs: Floats
+    """(n, 13), with the columns that `merging` names."""
+    voxels_m: Floats
+    """(n,) the side of each blob's voxel."""
+    splat_rows: Ints
+    """The store's own splats that are in the cut, in rising order."""
+
+    def __len__(self) -> int:
+        return len(self.blobs) + len(self.splat_rows)
+
+    def merged_splats(self) -> Splats:
+        """The blobs, for any renderer to draw along with `store.splats[splat_rows]`."""
+        return blob_splats(self.blobs, self.voxels_m)
+
+
+def cut_through(store: SplatStore, gaze: Gaze, budget: int | None = None) -> Cut:
+    """At most `budget` blobs and splats. The first call for a scene builds its levels."""
+    levels = levels_of(store)
+    spare = len(store) if budget is None else max(budget, 1) - 1
+    whole, splat_rows = _descend(levels, gaze, spare)
+    parts = [level.blobs.take(rows, axis=0) for level, rows in zip(levels, whole, strict=True)]
+    voxels_m = np.repeat([level.voxel_m for level in levels], [len(rows) for rows in whole])
+    return Cut(np.concatenate(parts), voxels_m, splat_rows)
+
+
+@lru_cache(maxsize=2)
+def levels_of(store: SplatStore) -> list[Level]:
+    """Kept open, since checking and mapping them again would take longer than a small cut."""
+    return merged_levels(store)
+
+
+def _descend(levels: list[Level], gaze: Gaze, spare: int) -> tuple[list[Ints], Ints]:
+    """The blobs of each level that stay whole, and the splats. The limit rises to fit `spare`."""
+    stride = max(-(-len(gaze.route_m) // _MOST_ROUTE_POINTS), 1)
+    sides, route_m = (np.array(rows, np.float64) for rows in (gaze.sides, gaze.route_m[::stride]))
+    settings = vec3(gaze.eye_m), float(gaze.finest_rad), sides, float(gaze.aside), route_m
+    rows: Ints = np.arange(len(levels[0].blobs))
+    parent_claims: Floats = np.full(len(rows), np.inf)
+    limit, visited = 1.0, []
+    open_claims, open_gains = np.empty(0), np.empty(0, np.int64)
+    for level in levels:
+        # No part claims more than its whole, so one limit makes a consistent cut.
+        claims = np.minimum(parent_claims, _MOST_CLAIM)
+        _lower_claims(level.blobs, rows, level.voxel_m, *settings, claims)
+        visited.append((rows, parent_claims, claims))
+        wide = claims > limit
+        rows, claims = rows[wide], claims[wide]
+        firsts = level.child_starts[rows]
+        sizes = level.child_starts[rows + 1] - firsts
+        open_claims, open_gains = np.append(open_claims, claims), np.append(open_gains, sizes - 1)
+        limit = _affordable(open_claims, open_gains, limit, spare)
+        wide = claims > limit
+        rows, parent_claims = ranges(firsts[wide], sizes[wide]), claims[wide].repeat(sizes[wide])
+    whole = [rows[(above > limit) & (own <= limit)] for rows, above, own in visited]
+    return whole, rows
+
+
+def _affordable(claims: Floats, gains: Ints, limit: float, spare: int) -> float:
+    """The least limit, to 1 %, at which opening every blob above it adds at most `spare`."""
+    if gains[claims > limit].sum() <= spare:
+        return limit
+    steps = np.ceil(100 * np.log(claims / limit)).clip(0).astype(np.int64)
+    added = np.bincount(steps, gains)[::-1].cumsum()[::-1]
+    return float(claims[steps < np.count_nonzero(added > spare)].max())
+
+
+@jit(_nrt=False)
+def _lower_claims(
+    blobs: Floats,
+    rows: Ints,
+    voxel_m: float,
+    eye_m: Vec3,
+    finest_rad: float,
+    sides: Floats,
+    aside: float,
+    route_m: Floats,
+    claims: Floats,
+) -> None:
+    """Lower each claim to the blob's own: how many times too wide it looks, weighted by place."""
+    for index in range(len(rows)):
+        row = rows[index]
+        # An evenly covered square has a variance of a twelfth of its area along each side.
+        spread_m2 = 6.0 * (blobs[row, 3] + blobs[row, 4] + blobs[row, 5])
+        width_m = np.sqrt(max(spread_m2, voxel_m**2))
+        x, y, z = blobs[row, 0] - eye_m[0], blobs[row, 1] - eye_m[1], blobs[row, 2] - eye_m[2]
+        claim = width_m / (finest_rad * np.sqrt(x * x + y * y + z * z))
+        if claim > 1:
+            # Its parts lie within the voxel's diagonal, and reach a little farther.
+            reach_m, weight = 3 * width_m, 1 / aside if aside else 1.0
+            for side in range(len(sides)):
+                if sides[side, 0] * x + sides[side, 1] * y + sides[side, 2] * z < -reach_m:
+                    weight = 1.0 if aside else 0.0
+            gap_m2 = np.inf
+            for point in range(len(route_m)):
+                x, y = blobs[row, 0] - route_m[point, 0], blobs[row, 1] - route_m[point, 1]
+                gap_m2 = min(gap_m2, x * x + y * y)
+            if len(route_m):
+                gap_m = max(np.sqrt(gap_m2) - width_m, 0.0)
+                weight *= 1 + _ROUTE_WEIGHT / (1 + (gap_m / ROUTE_REACH_M) ** 2)
+            claim = claim * weight if weight else 0.0
+        claims[index] = min(claims[index], claim)

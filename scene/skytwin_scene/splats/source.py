@@ -1,0 +1,56 @@
+"""What the chunk cache needs of a splat file, whatever its format."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.formats.compressed_ply import is_compressed, open_compressed_ply
+from skytwin_scene.splats.formats.decoding import CONVERT
+from skytwin_scene.splats.formats.dot_splat import open_dot_splat
+from skytwin_scene.splats.formats.ply import open_ply
+from skytwin_scene.splats.formats.ply_header import check_length, read_header
+from skytwin_scene.splats.formats.sog import open_sog
+from skytwin_scene.splats.formats.sog_files import is_loose, read_meta
+from skytwin_scene.splats.formats.spz import open_spz
+
+_OPENERS = {".splat": open_dot_splat, ".spz": open_spz, ".sog": open_sog, ".json": open_sog}
+UNREAD_SUFFIXES = (".ksplat", ".lcc")
+
+
+class SplatSource(Protocol):
+    @property
+    def listed_count(self) -> int:
+        """Broken splats included. Those that `blocks` leaves out are counted as dropped."""
+
+    @property
+    def sh_count(self) -> int:
+        """Harmonics for each colour: 1, 4, 9 or 16."""
+
+    def blocks(self, stride: int = 1) -> Iterator[Splats]:
+        """Every `stride`-th splat, less the broken ones, some megabytes at a time.
+
+        It is called once for a sample and once for all. With no sound splat at all, it raises.
+        """
+
+
+def open_source(path: Path) -> SplatSource:
+    """By its suffix, and else as PLY. What the header claims is checked, but no splat is read."""
+    suffix = path.suffix.lower()
+    if suffix in UNREAD_SUFFIXES:
+        raise SkyTwinError(f"{path}: SkyTwin does not read {suffix} files. {CONVERT}")
+    if suffix in _OPENERS:
+        return _OPENERS[suffix](path)
+    header = read_header(path, "splat file")
+    if is_compressed(header):
+        return open_compressed_ply(header)
+    source = open_ply(path)
+    check_length(header, "vertex")
+    return source
+
+
+def source_files(path: Path) -> list[Path]:
+    """The files that hold the splats. When one of them changes, the cache is stale."""
+    pictures = read_meta(path).pictures if is_loose(path) else ()
+    return [path, *(path.parent / name for name in pictures)]

@@ -1,0 +1,105 @@
+"""Flying from Python: `fly` and `make_env`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from skytwin_core.files.access import expanded
+from skytwin_core.utils.optional_deps import require
+from skytwin_core.utils.validation import validated
+from skytwin_hil.flight.options import Choice, interface_part, vehicle_part
+from skytwin_hil.flight.outcome import result_of
+from skytwin_hil.flight.resolve import Request
+from skytwin_hil.flight.runner import drive, release
+from skytwin_hil.policies import adapt, make_policy, policy_part, with_usual_pacing
+from skytwin_hil.policies.python.adapter import suited_interface
+from skytwin_hil.vehicles import REAL, not_from_here, operator_for
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.config import FlightSpec, Part, deadlines
+from skytwin_replay.runs.scene_resolver import Scenes
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+__all__ = ["fly", "make_env"]
+
+
+def fly(
+    scene: str | Path,
+    task: str | Path,
+    policy: Any = "expert",
+    *,
+    out: str | Path,
+    vehicle: Choice = "kinematic",
+    interface: Choice | None = None,
+    seed: int = 0,
+    target: str | None = None,
+    length: str | None = None,
+    lod_px: float | None = None,
+    timeout_s: float | None = None,
+    warm_up_s: float | None = None,
+    arm: bool = False,
+    dry_run: bool = False,
+) -> Result:
+    """Fly one episode, record it in the folder `out`, and return its scores and diagnosis.
+
+    `policy` is what `--policy` takes, or your own class, object or function. `vehicle` and
+    `interface` are a name, a TOML file, or such a file's table. A policy that fails ends its
+    episode with that verdict; only a fault in the arguments or the set-up raises SkyTwinError.
+    The last five are `--lod`, `--timeout`, `--warm-up`, `--arm` and `--dry-run`. Arming a real
+    aircraft still asks for a confirmation at the terminal.
+    """
+    is_named = isinstance(policy, str | Path)
+    if is_named:
+        part = policy_part(str(policy))
+    else:
+        part = Part("object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)})
+        interface = interface or suited_interface(policy) or "native"
+    options = {"seed": seed, "target": target, "length": length, "lod_px": lod_px}
+    limits = deadlines(timeout_s, warm_up_s)
+    request = _request(scene, task, part, vehicle, interface, options | limits)
+    operator = operator_for(request.spec.vehicle.kind, arm, dry_run)
+    plan = request.plan_for(operator) if operator else request.plan()
+    with ExitStack() as stack:
+        flight = stack.enter_context(plan.flight(expanded(out)))
+        kind = plan.spec.interface.kind
+        adapted = make_policy(part, kind) if is_named else adapt(policy, kind)
+        stack.callback(release, adapted)
+        drive(flight, adapted)
+    return result_of(flight)
+
+
+def make_env(
+    scene: str | Path,
+    task: str | Path,
+    *,
+    vehicle: Choice = "kinematic",
+    interface: Choice = "native",
+    target: str | None = None,
+    length: str | None = None,
+    lod_px: float | None = None,
+    out: str | Path | None = None,
+) -> "Env[dict[str, Any], Any]":
+    """A Gymnasium environment. With `out`, every episode is recorded in that folder."""
+    require("gymnasium", extra="gym")
+    from skytwin_hil.flight.gym_env import Environment
+
+    options = {"target": target, "length": length, "lod_px": lod_px}
+    request = _request(scene, task, Part("gymnasium"), vehicle, interface, options)
+    if request.spec.vehicle.kind in REAL:
+        raise not_from_here(request.spec.vehicle.kind)
+    return Environment(request, None if out is None else expanded(out))
+
+
+def _request(
+    scene: str | Path,
+    task: str | Path,
+    policy: Part,
+    vehicle: Choice,
+    interface: Choice | None,
+    options: dict[str, Any],
+) -> Request:
+    paced = with_usual_pacing(vehicle_part(vehicle), policy)
+    parts = {"scene": "", "task": str(task), "policy": policy, "vehicle": paced}
+    spec = validated(FlightSpec, parts | options, "The flight")
+    return Request(spec, Scenes(scene), None if interface is None else interface_part(interface))

@@ -1,0 +1,64 @@
+"""From a user's options for flight logs to a `LogSetup`."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.analysis.logs.registration import Placement
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.trajectory import FARTHEST_M
+from skytwin_replay.readers.base import Lookup
+from skytwin_replay.runs.addresses import source_at
+from skytwin_replay.runs.log_setup import LogSetup
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.scene import Scene
+
+
+def log_setup(
+    scenes: Scenes,
+    lookup: Lookup,
+    origin: Sequence[float] | str | None = None,
+    heading: float | None = None,
+    reference: str | Path | None = None,
+    camera_pitch: float | None = None,
+) -> LogSetup:
+    """Check the options for flight logs, and read the reference."""
+    origin_m = None if origin is None else _origin_m(origin)
+    if heading is not None and not math.isfinite(heading):
+        raise SkyTwinError("--heading takes degrees, clockwise from the scene's +y.")
+    if camera_pitch is not None and not -90 <= camera_pitch <= 90:
+        raise SkyTwinError("--camera-pitch takes degrees from -90, straight down, to 90.")
+    episode, files = _reference(str(reference), scenes, lookup) if reference else (None, ())
+    return LogSetup(Placement(origin_m, heading), episode, files, camera_pitch)
+
+
+def _origin_m(given: Sequence[float] | str) -> tuple[float, ...]:
+    with suppress(ValueError, TypeError):
+        origin_m = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+        if len(origin_m) in (2, 3) and all(abs(value) <= FARTHEST_M for value in origin_m):
+            return origin_m
+    raise SkyTwinError("--origin takes X,Y or X,Y,Z in the scene's metres, such as 12.5,-40.")
+
+
+def _reference(address: str, scenes: Scenes, lookup: Lookup) -> tuple[Episode, tuple[Path, ...]]:
+    """`KIND` or `KIND#SEED` is the task that `fly` would generate, unless a file has that name."""
+    name, _, seed = address.partition("#")
+    kind = next((kind for kind in get_args(TaskKind) if kind == name), None)
+    if kind is None or Path(name).exists():
+        _, source = source_at(address, lookup)
+        return source.read(), source.files
+    return _generated(kind, seed or "0", scenes.find(None, None)), ()
+
+
+def _generated(kind: TaskKind, seed: str, scene: Scene | None) -> Episode:
+    from skytwin_hil.tasks import generate_task
+
+    if scene is None:
+        raise SkyTwinError(f"--reference {kind}: a task is generated in a scene. Pass --scene.")
+    if not seed.isdecimal():
+        raise SkyTwinError(f"--reference {kind}#{seed}: the seed must be a whole number.")
+    return Episode(Path(kind), generate_task(kind, scene, int(seed)), scene.name, scene.source)

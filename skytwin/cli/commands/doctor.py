@@ -1,0 +1,25 @@
+"""`skytwin doctor`."""
+
+from typer import Exit
+
+from skytwin.cli.options import aircraft
+
+
+def doctor(px4: aircraft.Px4Option = None, connect: aircraft.ConnectOption = None) -> None:
+    """Check the renderer, the extras, the ports, a link and PX4, and say how to mend each.
+
+    It commands no real aircraft. Given a PX4 SITL, it hovers that for a few seconds.
+
+    Example: `skytwin doctor --px4 ~/PX4-Autopilot`
+    """
+    from skytwin.cli.doctor_checks import findings
+    from skytwin.cli.output.console import MARKS, NOT_KNOWN, Page
+
+    page, is_well = Page(whole_lines=True), True
+    for subject, finding in findings(px4, connect):
+        mark, style = NOT_KNOWN, "dim"
+        if finding.is_well is not None:
+            mark, style = MARKS[finding.is_well].plain, str(MARKS[finding.is_well].style)
+        page.say(f"{mark} {subject:<9} {finding.text}", style, hang=12)
+        is_well &= finding.is_well is not False
+    raise Exit(0 if is_well else 1)

@@ -1,0 +1,52 @@
+"""`skytwin eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from skytwin.cli.options import aircraft, gates, outputs
+from skytwin_core.utils.errors import SkyTwinError
+
+_OUT = "The run's folder. Given again, the run is resumed."
+_WORKERS = "Processes on this machine. By default one for each core, or one in all on a GPU."
+_RAY = "Fly on a Ray cluster: HOST:PORT, `auto`, or `local` to start one."
+_GPUS = "GPUs that each Ray task asks for, such as 1 or 0.5."
+_BATCH = "Flights for each worker, whose cameras are rendered in batches. By default 8 on a GPU."
+
+
+def evaluate(
+    suite: Annotated[Path, Argument(metavar="SUITE.toml", help="See configs/suites/demo.toml.")],
+    out: Annotated[Path, Option(metavar="DIR", help=_OUT)],
+    workers: Annotated[int | None, Option(metavar="N", help=_WORKERS, min=1, max=1024)] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help=_RAY)] = None,
+    gpus: Annotated[float | None, Option(metavar="G", help=_GPUS, min=0, max=1)] = None,
+    batch: Annotated[int | None, Option(metavar="N", help=_BATCH, min=1, max=256)] = None,
+    check: Annotated[bool, Option("--check", help="Check the suite, and fly nothing.")] = False,
+    gate: gates.GateOption = None,
+    baseline: gates.BaselineOption = None,
+    junit: gates.JunitOption = None,
+    force: outputs.ForceOption = False,
+    px4: aircraft.Px4Option = None,
+) -> None:
+    """Fly, score and diagnose a suite of tasks, policies, vehicles, seeds and faults.
+
+    Example: `skytwin eval configs/suites/demo.toml --out runs/demo`
+    """
+    if workers and ray:
+        raise SkyTwinError("Give --workers or --ray, not both.")
+    if gpus is not None and not ray:
+        raise SkyTwinError("--gpus is for --ray. On this machine, a GPU is used if it can be.")
+    from skytwin.cli.eval import Judging, fly_suite, print_plan
+    from skytwin_eval.suites.suite import read_suite, rehearse
+    from skytwin_eval.suites.workers.executors import Machines
+    from skytwin_replay.episode.scoring_config import Rules
+
+    with gates.Gating.of(None, junit, Rules(), force=force).reporting_errors():
+        chosen = read_suite(suite, px4)
+        judging = Judging.of(chosen, out, gate or [], baseline, junit, force)
+        rehearse(chosen)
+        if check:
+            return print_plan(chosen)
+        tallies = fly_suite(chosen, out, Machines(workers, ray, gpus or 0.0, batch))
+        raise Exit(judging.conclude(chosen, out, tallies))

@@ -1,0 +1,136 @@
+"""`skytwin export`."""
+
+import importlib
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from skytwin.cli.options import inputs, outputs
+from skytwin.export import FORMATS, Choices, Format, Layout
+from skytwin_core.utils.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_core.files.outputs import Output
+    from skytwin_replay.runs.run import Run
+
+log = logging.getLogger("skytwin")
+
+_MOST_LISTED = 5
+_PATHS = "Episodes, or folders that hold them. `PATH#NAME` picks from several."
+_TO = (
+    "A film (.mp4), a report (.html), a Rerun recording (.rrd), a track (.csv) or an .mcap. "
+    "With --layout, a new folder."
+)
+_LAYOUT = "Write the whole run as that benchmark's own tools read it."
+_CAMERA = "A film's camera; `chase` by default."
+
+
+def export(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)],
+    to: Annotated[Path, Option(metavar="FILE", help=_TO)],
+    layout: Annotated[Layout | None, Option(help=_LAYOUT)] = None,
+    scene: inputs.SceneOption = None,
+    scenes: inputs.ScenesOption = None,
+    stages: inputs.StagesOption = None,
+    tasks: inputs.TasksOption = None,
+    rules: inputs.RulesOption = None,
+    radius: inputs.RadiusOption = None,
+    origin: inputs.OriginOption = None,
+    heading: inputs.HeadingOption = None,
+    reference: inputs.ReferenceOption = None,
+    camera_pitch: inputs.CameraPitchOption = None,
+    camera: Annotated[Literal["chase", "orbit"] | None, Option(help=_CAMERA)] = None,
+    draft: Annotated[bool, Option("--draft", help="A small, quick film.")] = False,
+    force: outputs.ForceOption = False,
+) -> None:
+    """Make a film, a report, a Rerun recording, a CSV track, an episode or a benchmark's folder.
+
+    Example: `skytwin export flights/orbit-h-0.mcap --to orbit.mp4`
+
+    For a benchmark's scorer: `skytwin export run --to rollouts --layout huge-bench`
+    """
+    from skytwin.export import select
+    from skytwin_eval.benchmarks.export import require_new
+
+    kind = _format_of(to, layout, film_flags={"--camera": camera, "--draft": draft})
+    picks = select.grouped(paths, apart=kind.module == "film")
+    if layout:
+        picks = [[pick for group in picks for pick in group]]
+        require_new(to, select.paths_of(picks[0]))
+    groups = [select.paths_of(group) for group in picks]
+    named = [rules, Path(reference) if reference else None, *(p for own in groups for p in own)]
+    output = None if layout else _checked_output(kind, to, force, named)
+    chosen = inputs.read_rules(rules, radius)
+    logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
+    runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
+    if output:
+        output.check(outputs.files_of(runs))
+    runs = [select.narrowed(run, group) for run, group in zip(runs, picks, strict=True)]
+    if output is None:
+        raise Exit(_write_folder(kind, runs[0], to))
+    raise Exit(_write_file(kind, runs, output, Choices(camera or "chase", draft)))
+
+
+def _format_of(to: Path, layout: Layout | None, film_flags: dict[str, object]) -> Format:
+    kind = (
+        Format(layout.replace("-", "_"), "a folder") if layout else FORMATS.get(to.suffix.lower())
+    )
+    if kind is None:
+        raise SkyTwinError(
+            f"{to}: the name given to --to must end in {', '.join(FORMATS)}. For a benchmark's "
+            "folder, add --layout huge-bench or --layout aerialdojo."
+        )
+    for flag, given in film_flags.items():
+        if given and kind.module != "film":
+            raise SkyTwinError(f"{flag} is for a film (.mp4), and {to} is {kind.what}. Remove it.")
+    return kind
+
+
+def _checked_output(kind: Format, to: Path, force: bool, named: list[Path | None]) -> "Output":
+    from skytwin_core.files.outputs import Output, OutputKind
+
+    module = importlib.import_module(f"skytwin.export.{kind.module}")
+    output = Output(to, OutputKind(kind.what, "--to", module.is_export), force)
+    output.check(named)
+    return output
+
+
+def _write_file(kind: Format, runs: list["Run"], output: "Output", choices: Choices) -> int:
+    from skytwin.cli.output.console import Page
+    from skytwin.export import select
+    from skytwin_replay.runs.comparison.variants import rivals_apart, variants_as_runs
+
+    module = importlib.import_module(f"skytwin.export.{kind.module}")
+    if kind.holds_one:
+        select.require_one(runs, kind.what)
+    if kind.module == "report":
+        runs = [each for run in runs for own in variants_as_runs(run) for each in rivals_apart(own)]
+    with output.written() as file:
+        module.export(runs, file, choices)
+    for run in runs:
+        inputs.report_problems(run)
+    Page().verbatim(str(output.path))
+    return int(any(run.skipped for run in runs))
+
+
+def _write_folder(kind: Format, run: "Run", to: Path) -> int:
+    from skytwin.cli.output.console import Page
+    from skytwin_core.utils.text import count
+    from skytwin_eval.benchmarks.export import LEFT_OUT, write_runs
+    from skytwin_replay.runs.comparison.variants import variants_apart
+
+    module = importlib.import_module(f"skytwin_eval.benchmarks.{kind.module}.export")
+    variants = variants_apart(run)
+    written = write_runs(variants, module.Writer, to)
+    for warning in written.warnings:
+        log.warning("%s", warning)
+    if left_out := written.left_out:
+        log.warning("Missing from the averages, as %s lists (%d):", to / LEFT_OUT, len(left_out))
+    for reason in left_out[:_MOST_LISTED]:
+        log.warning("  %s", reason)
+    how = ", a folder for each variant. To score one:" if len(variants) > 1 else ". To score them:"
+    wrote = f"Wrote {count(written.episodes, 'episode')} to {to}{how}"
+    Page().verbatim("\n  ".join([wrote, *written.next_steps]))
+    return int(bool(left_out))

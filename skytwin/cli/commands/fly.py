@@ -1,0 +1,138 @@
+"""`skytwin fly`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Exit, Option
+
+from skytwin.cli.commands.scene.group import LodOption
+from skytwin.cli.commands.view import NoBrowserOption, PortOption
+from skytwin.cli.options import aircraft, inputs, outputs
+from skytwin.cli.options import gates as gating
+from skytwin_core.utils.errors import SkyTwinError
+
+_TASK = (
+    "landing, orbit-h, orbit-r, spiral-down, inspection-b, inspection-r, mapping, traversal, "
+    "semantic-goal or image-goal; or the PATH of episodes whose tasks to fly. PATH#NAME picks some."
+)
+_POLICY = "`expert`, `ros2`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch or TOML file."
+_VEHICLE = "kinematic, quadrotor, px4, hitl, mavlink, mavros, dji, or a TOML file."
+_INTERFACE = "native, huge-bench, aerialdojo, or a TOML file. By default, the policy's own."
+_TIMEOUT = "Seconds for each of the policy's answers. By default 120."
+_WARM_UP = "Seconds to reset, and for a model's first answer. By default --timeout, else 900."
+_FRAMES = "The pictures to keep: those of every observation, those that the policy read, or none."
+
+
+def _option(metavar: str, help: str, *names: str, **limits: Any) -> Any:
+    return Option(*names, metavar=metavar, help=help, **limits)
+
+
+def fly(
+    out: Annotated[Path, _option("DIR", "Where to record. Nothing there is overwritten.")],
+    scene: inputs.SceneOption = None,
+    task: Annotated[str | None, _option("T", _TASK)] = None,
+    policy: Annotated[str, _option("P", _POLICY)] = "expert",
+    vehicle: Annotated[str, _option("V", _VEHICLE)] = "kinematic",
+    interface: Annotated[str | None, _option("I", _INTERFACE)] = None,
+    seed: Annotated[int, _option("N", "It draws the task and the gusts.", min=0)] = 0,
+    target: Annotated[str | None, _option("NAME", "The landmark, outline or object.")] = None,
+    length: Annotated[
+        Literal["base", "standard", "long"] | None, Option(help="Of a search.")
+    ] = None,
+    pacing: Annotated[
+        Literal["settle", "stream"] | None, Option(help="Wait at each target, or fly through.")
+    ] = None,
+    timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
+    warm_up: Annotated[float | None, _option("S", _WARM_UP)] = None,
+    frames: Annotated[Literal["all", "read", "none"], Option(help=_FRAMES)] = "all",
+    lod: LodOption = None,
+    limit: Annotated[int | None, _option("N", "Fly only the first N tasks at PATH.", min=1)] = None,
+    parent: Annotated[str | None, _option("EPISODE", "Branch off this episode.", "--from")] = None,
+    step: Annotated[int | None, _option("N", "The step of --from to fly on from.", min=0)] = None,
+    scenes: inputs.ScenesOption = None,
+    stages: inputs.StagesOption = None,
+    tasks: inputs.TasksOption = None,
+    view: Annotated[bool, Option("--view", help="Follow the flight in the browser.")] = False,
+    port: PortOption = None,
+    no_browser: NoBrowserOption = False,
+    gate: gating.GateOption = None,
+    baseline: gating.BaselineOption = None,
+    junit: gating.JunitOption = None,
+    force: outputs.ForceOption = False,
+    px4: aircraft.Px4Option = None,
+    params: aircraft.ParamsOption = None,
+    qgc: aircraft.QgcOption = False,
+    connect: aircraft.ConnectOption = None,
+    placement: aircraft.PlacementOption = None,
+    fence: aircraft.FenceOption = None,
+    arm: aircraft.ArmOption = False,
+    dry_run: aircraft.DryRunOption = False,
+) -> None:
+    """Fly a policy in a twin, record the episode, and say how it went.
+
+    Example: `skytwin fly --scene demo --task orbit-h --vehicle quadrotor --out flights`
+    """
+    if (parent is None) != (step is None):
+        raise SkyTwinError("--from and --step go together: the episode, and where to leave it.")
+    if not task and not parent:
+        raise SkyTwinError("Say what to fly: --task, as in --task orbit-h, or --from and --step.")
+    from skytwin.cli.flight_report import FlightReport
+    from skytwin_core.utils.validation import validated
+    from skytwin_hil.flight.options import interface_part, vehicle_part
+    from skytwin_hil.flight.resolve import Request
+    from skytwin_hil.flight.series import fly_series
+    from skytwin_hil.policies import policy_part, with_usual_pacing
+    from skytwin_hil.vehicles import operator_for
+    from skytwin_replay.episode.config import FlightSpec, deadlines
+    from skytwin_replay.episode.scoring_config import OwnRules, Rules
+    from skytwin_replay.runs.scene_resolver import Scenes
+
+    rules = OwnRules() if parent else Rules()
+    gates, report = gating.Gating.of(gate, junit, rules, force=force), FlightReport()
+    with gates.reporting_errors():
+        flags = {
+            "pacing": pacing,
+            "px4": px4,
+            "parameters": params and str(params),
+            "relay": aircraft.QGROUNDCONTROL if qgc else None,
+            "connect": connect,
+            "placement": placement,
+            "fence": aircraft.fence_table(fence),
+        }
+        policy_chosen = policy_part(policy)
+        options = {
+            "scene": "",
+            "task": task or "",
+            "seed": seed,
+            "target": target,
+            "length": length,
+            "policy": policy_chosen,
+            "vehicle": with_usual_pacing(vehicle_part(vehicle, **flags), policy_chosen),
+            **deadlines(timeout, warm_up),
+            "frames": frames,
+            "lod_px": lod,
+            "parent": {"path": parent, "step": step} if parent else None,
+            "stages": stages and stages.absolute(),
+            "tasks": tasks and tasks.absolute(),
+        }
+        spec = validated(FlightSpec, options, "The flight")
+        operator = operator_for(spec.vehicle.kind, arm, dry_run)
+        paths = gates.baseline_paths(baseline)
+        earlier = inputs.open_runs(paths, scene, scenes, stages, tasks, OwnRules())
+        gating.require_one_variant(earlier)
+        chosen = None if interface is None else interface_part(interface)
+        request = Request(spec, Scenes(scene, scenes), chosen)
+        plans = [request.plan_for(operator)] if operator else request.plans(limit)
+
+    def work() -> None:
+        with gates.reporting_errors():
+            report.follow(fly_series(plans, out))
+        report.gate(gates, out.resolve().name, *earlier)
+
+    if view:
+        from skytwin.cli.view_server import view_while
+
+        view_while(out, work, scene=scene, port=port, browser=not no_browser)
+    else:
+        work()
+    raise Exit(report.exit_status)

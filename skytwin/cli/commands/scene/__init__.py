@@ -1,0 +1,1 @@
+"""The `skytwin scene` commands."""

@@ -1,0 +1,126 @@
+"""`skytwin scene`."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer, echo
+
+from skytwin.cli.commands.scene import check, edit, import_
+from skytwin.cli.commands.scene import mesh as scene_mesh
+from skytwin.cli.commands.usage import Command, Group
+from skytwin.cli.options import inputs, outputs
+from skytwin_core.utils.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_scene.scene import Scene
+
+app = Typer(cls=Group, help="Import, describe or render a scene.", no_args_is_help=True)
+app.command("import", cls=Command)(import_.import_scene)
+app.command(cls=Command)(scene_mesh.mesh)
+app.command(cls=Command)(check.check)
+app.command(cls=Command)(edit.edit)
+log = logging.getLogger("skytwin")
+
+_MOST_NAMES = 10
+_SceneArgument = Annotated[str, Argument(metavar="S", help=inputs.SCENE_HELP)]
+_LOD = "Draw far splats faster, merged into blobs up to this many pixels wide. By default none are."
+LodOption = Annotated[float | None, Option(metavar="PX", help=_LOD)]
+
+
+@app.command(cls=Command)
+def info(
+    source: _SceneArgument, json: inputs.JsonOption = None, force: outputs.ForceOption = False
+) -> None:
+    """Say what a scene holds.
+
+    Example: `skytwin scene info demo`
+    """
+    from skytwin_core.utils.progress import printable
+    from skytwin_scene.load import open_scene
+
+    outputs.check_json(json, force)
+    scene = open_scene(source)
+    facts = _facts(scene)
+    if json:
+        outputs.write_json(json, {"format": 1} | facts, force, outputs.files_of_scene(scene))
+    for key, value in facts.items():
+        echo(printable(f"{key:<16}{_shown(value)}"))
+    if not scene.scaled:
+        log.warning("Its lengths are not metres, so it gives no scores. `scene edit` sets a scale.")
+
+
+@app.command(cls=Command)
+def render(
+    source: _SceneArgument,
+    views: Annotated[Path, Option(metavar="FILE", help="A JSON list of cameras.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write a PNG for each view.")],
+    lod: LodOption = None,
+    force: outputs.ForceOption = False,
+) -> None:
+    """Draw a scene from given cameras.
+
+    Example: `skytwin scene render demo --views configs/views.json --out pictures`
+    """
+    from skytwin_core.files.outputs import Output, OutputKind
+    from skytwin_core.files.png import is_our_png, png_bytes
+    from skytwin_core.utils.progress import printable, progress
+    from skytwin_core.utils.text import count
+    from skytwin_scene.load import open_scene
+    from skytwin_scene.render import renderer_for
+    from skytwin_scene.render.backend import announce_renderer
+    from skytwin_scene.views_file import read_views
+
+    cameras = read_views(views)
+    kind = OutputKind("a picture", "--out", is_our_png)
+    pictures = {name: Output(out / f"{name}.png", kind, force) for name in cameras}
+    for picture in pictures.values():
+        picture.check([views])
+    scene = open_scene(source)
+    renderer = renderer_for(scene, lod)
+    if renderer is None:
+        raise SkyTwinError(f"{source}: it has neither splats nor a mesh, so nothing can be drawn.")
+    if scene.splats is None:
+        log.warning("%s has no splats, so its mesh is drawn.", scene.name)
+    else:
+        announce_renderer()
+    with progress("Rendering", len(cameras)) as advance:
+        for name, camera in cameras.items():
+            with pictures[name].written() as partial:
+                partial.write_bytes(png_bytes(renderer.render([camera])[0]))
+            advance(1)
+    echo(printable(f"Wrote {count(len(cameras), 'picture')} to {out}"))
+
+
+def _facts(scene: "Scene") -> dict[str, Any]:
+    splats, mesh, georeference = scene.splats, scene.mesh, scene.georeference
+    return {
+        "name": scene.name,
+        "synthetic": scene.synthetic,
+        "scaled": scene.scaled,
+        "splat_count": 0 if splats is None else len(splats),
+        "dropped_splats": 0 if splats is None else splats.dropped_count,
+        "sh_degree": None if splats is None else splats.sh_degree,
+        "splat_bounds_m": None if splats is None else splats.bounds_m.tolist(),
+        "triangle_count": len(mesh.faces) if mesh else 0,
+        "mesh_derived": scene.mesh_derived,
+        "mesh_bounds_m": mesh.bounds_m.tolist() if mesh else None,
+        "crs": georeference.crs if georeference else None,
+        "origin_m": list(georeference.origin_m) if georeference else None,
+        "landmarks": [landmark.name for landmark in scene.landmarks],
+        "objects": [item.name for item in scene.objects],
+        "outlines": [outline.name for outline in scene.outlines],
+    }
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list) and len(value) > _MOST_NAMES:
+        return f"{_shown(value[:_MOST_NAMES])} and {len(value) - _MOST_NAMES:,} more"
+    if isinstance(value, list) and value:
+        between = " to " if isinstance(value[0], list) else ", "
+        return between.join(_shown(item) for item in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
+    return str(value or "none")

@@ -1,0 +1,119 @@
+"""`skytwin score`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Exit, Option
+
+from skytwin.cli.options import gates as gating
+from skytwin.cli.options import inputs, outputs
+from skytwin_core.utils.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_replay.runs.run import Run
+    from skytwin_replay.runs.summary import Summary
+
+FORMAT = 1
+
+_FULL = "Also list the episodes, every score by task and split, and the failures by stage."
+_TABLE = "Print only that paper's results table."
+_MARKDOWN = "Print only the papers' tables, as Markdown."
+
+
+def score(
+    paths: inputs.PathsArgument,
+    json: inputs.JsonOption = None,
+    full: Annotated[bool, Option("--full", help=_FULL)] = False,
+    table: Annotated[Literal["huge-bench", "aerialdojo"] | None, Option(help=_TABLE)] = None,
+    markdown: Annotated[bool, Option("--markdown", help=_MARKDOWN)] = False,
+    junit: gating.JunitOption = None,
+    force: outputs.ForceOption = False,
+    gate: gating.GateOption = None,
+    baseline: gating.BaselineOption = None,
+    pool: gating.PoolOption = False,
+    scene: inputs.SceneOption = None,
+    scenes: inputs.ScenesOption = None,
+    stages: inputs.StagesOption = None,
+    tasks: inputs.TasksOption = None,
+    rules: inputs.RulesOption = None,
+    radius: inputs.RadiusOption = None,
+    origin: inputs.OriginOption = None,
+    heading: inputs.HeadingOption = None,
+    reference: inputs.ReferenceOption = None,
+) -> None:
+    """Score episodes, and say why each failed.
+
+    Example: `skytwin score rollouts --scenes data_3d --stages stage_annotations --json out.json`
+
+    For a paper: `skytwin score run --table huge-bench --markdown`
+    """
+    from skytwin.cli.output.run import print_run
+    from skytwin_core.utils.validation import plain
+    from skytwin_replay.runs.summary import summarise
+
+    chosen = inputs.read_rules(rules, radius)
+    gates = gating.Gating.of(gate, junit, chosen, json, force)
+    with gates.reporting_errors():
+        groups = [paths, *gates.baseline_paths(baseline)]
+        logs = inputs.LogOptions(origin, heading, reference)
+        run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
+        gated = gates.check_variants(run, earlier[0] if earlier else None, pool)
+    summary = summarise(run.results)
+    if json:
+        content = {
+            "format": FORMAT,
+            "rules": plain(run.rules),
+            "episodes": [_episode_json(run, index) for index in range(len(run.results))],
+            **summaries_of(run, summary),
+            "skipped": [plain(skipped) for skipped in run.skipped],
+        }
+        content |= gates.as_json(*gated)
+        outputs.write_json(json, content, force, outputs.files_of([run, *earlier]))
+    if table or markdown:
+        with gates.reporting_errors():
+            _print_papers(run, table, markdown)
+    else:
+        print_run(run, summary, full=full, pool=pool)
+    inputs.report_problems(run)
+    raise Exit(gates.conclude(*gated) or int(bool(run.skipped)))
+
+
+def summaries_of(run: "Run", summary: "Summary") -> dict[str, Any]:
+    """Return the JSON's `summary`, with each variant's own in `by_variant` if there are several."""
+    from skytwin_core.utils.validation import plain
+    from skytwin_replay.runs.comparison.variants import variants_apart
+    from skytwin_replay.runs.summary import summarise_variant
+
+    named = ((name, own) for name, own in variants_apart(run).items() if name)
+    each = {name: plain(summarise_variant(name, own.results, summary)) for name, own in named}
+    return {"summary": plain(summary)} | ({"by_variant": each} if each else {})
+
+
+def _episode_json(run: "Run", index: int) -> dict[str, Any]:
+    """Return an entry of `episodes`, which has `rules` only if those are not the run's."""
+    from skytwin_core.utils.validation import plain
+
+    entry: dict[str, Any] = plain(run.results[index])
+    rules = run.rules_of(index)
+    return entry if rules == run.rules else entry | {"rules": plain(rules)}
+
+
+def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:
+    from skytwin.cli.output import paper_tables
+    from skytwin.cli.output.console import Page
+    from skytwin.cli.output.run import print_misleading
+    from skytwin_replay.runs.comparison.variants import variants_apart
+    from skytwin_replay.runs.index_reader import lost_and_unflown
+
+    models = {name or run.name: own.results for name, own in variants_apart(run).items()}
+    fitting = paper_tables.paper_tables(models, run.rules, *lost_and_unflown(run.skipped))
+    tables = [table for table in fitting if paper in (None, table.paper)]
+    if not tables:
+        remedy = f"Give --table {fitting[0].paper}." if fitting else "Its episodes have no task."
+        raise SkyTwinError(f"{run.name}: none of its episodes belongs in that table. {remedy}")
+    page = Page()
+    if as_markdown:
+        page.verbatim("\n\n".join(map(paper_tables.markdown, tables)))
+        return
+    paper_tables.print_table(page, tables[0])
+    if paper == "huge-bench":
+        print_misleading(page, [result for result in run.results if not result.is_search])

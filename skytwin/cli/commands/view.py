@@ -1,0 +1,94 @@
+"""`skytwin view`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from skytwin.cli.options import inputs
+
+PortOption = Annotated[
+    int | None,
+    Option("--port", metavar="N", min=0, max=65535, help="By default 8080, or the next free one."),
+]
+NoBrowserOption = Annotated[bool, Option("--no-browser", help="Only print the address.")]
+HostOption = Annotated[
+    str,
+    Option("--host", metavar="ADDRESS", help="Any but loopback makes the viewer ask for a token."),
+]
+SplatsOption = Annotated[
+    int,
+    Option("--splats", metavar="N", min=1000, max=10_000_000, help="The most that a browser gets."),
+]
+PoliciesOption = Annotated[
+    list[str] | None,
+    Option("--policy", metavar="P", help="Offer to fly on from any step with this. Repeatable."),
+]
+PresentOption = Annotated[
+    bool,
+    Option("--present", help="Play the episodes in a loop, with captions and no controls."),
+]
+
+HOST = "127.0.0.1"
+SPLATS = 1_500_000
+
+
+def view(
+    paths: inputs.PathsArgument,
+    scene: inputs.SceneOption = None,
+    scenes: inputs.ScenesOption = None,
+    stages: inputs.StagesOption = None,
+    tasks: inputs.TasksOption = None,
+    rules: inputs.RulesOption = None,
+    radius: inputs.RadiusOption = None,
+    origin: inputs.OriginOption = None,
+    heading: inputs.HeadingOption = None,
+    reference: inputs.ReferenceOption = None,
+    camera_pitch: inputs.CameraPitchOption = None,
+    policy: PoliciesOption = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where such flights go.")] = Path("branches"),
+    port: PortOption = None,
+    host: HostOption = HOST,
+    splats: SplatsOption = SPLATS,
+    no_browser: NoBrowserOption = False,
+    present: PresentOption = False,
+    rerun: Annotated[bool, Option("--rerun", help="Use Rerun's viewer instead.")] = False,
+) -> None:
+    """Replay episodes in their twin, in the browser.
+
+    Each folder is a run. Other runs' flights of the same task appear as ghosts.
+
+    Example: `skytwin view rollouts --scenes data_3d --stages stage_annotations`
+    """
+    from skytwin.cli import view_server
+    from skytwin_replay.runs.run import load_run
+    from skytwin_viewer.app.options import Options
+    from skytwin_viewer.model.catalog import Library
+
+    began_s = time.time()
+    groups = [[path] for path in paths if path.is_dir()]
+    if loose := [path for path in paths if not path.is_dir()]:
+        groups.append(loose)
+    chosen = inputs.read_rules(rules, radius)
+    logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
+    runs = inputs.open_runs(
+        groups, scene, scenes, stages, tasks, chosen, each_needed=False, logs=logs
+    )
+    for run in runs:
+        inputs.report_problems(run)
+    skipped, branching = any(run.skipped for run in runs), None
+    if policy and not present:
+        given = {"scene": scene, "scenes": scenes, "stages": stages, "tasks": tasks}
+        passed_on = [f"--{name}={value}" for name, value in given.items() if value]
+        branching = view_server.branching(policy, out, passed_on)
+        if not any(out.resolve().is_relative_to(path.resolve()) for path in paths):
+            runs.append(load_run([out], runs[0].scenes, runs[0].lookup, chosen))
+    options = Options(host, port, splats, branching, present)
+    if rerun:
+        from skytwin.cli import view_rerun
+
+        view_rerun.serve(runs, options, not no_browser)
+    else:
+        view_server.serve(Library(runs, began_s), options, not no_browser)
+    raise Exit(1 if skipped else 0)

@@ -1,0 +1,144 @@
+"""The demo's flights: the scripted expert on every task, and on routes that were spoilt for it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import skytwin_hil
+from skytwin_core.files.access import fingerprint, written_whole
+from skytwin_core.files.file_cache import demo_entry
+from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.progress import progress
+from skytwin_hil.flight.flight import Flight
+from skytwin_hil.flight.runner import drive
+from skytwin_hil.policies.expert import Expert
+from skytwin_hil.tasks import Length, generate_task, mixed_seed
+from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.task import Route, Stage, Task, TaskKind
+from skytwin_scene.scene import Scene
+
+_KINEMATIC = Part("kinematic")
+_QUADROTOR = Part("quadrotor", {"pacing": "stream"})
+_HUGE_BENCH = Part("huge-bench")
+_AHEAD = Part("native", {"cameras": [{"name": "front", "width": 288, "height": 216}]})
+_TO_THE_RIGHT = Part(
+    "native",
+    {"cameras": [{"name": "right", "width": 288, "height": 216, "yaw_deg": -90, "pitch_deg": -35}]},
+)
+
+
+def _main_stage(route: Route) -> Stage:
+    return next(stage for stage in route.stages if stage.main)
+
+
+def _ramp(route: Route, first: float, last: float) -> Floats:
+    """A column that rises smoothly from 0 to 1 between two rows."""
+    share = np.clip((np.arange(len(route)) - first) / (last - first), 0, 1)
+    return np.asarray(share * share * (3 - 2 * share))[:, None]
+
+
+def _moved(route: Route, offsets_m: Floats) -> Route:
+    return Route(route.positions_m + offsets_m, route.yaw_rad)
+
+
+def _sink_into_the_landmark(route: Route, scene: Scene) -> Route:
+    lap = _main_stage(route)
+    centre_m = route.positions_m[lap.first : lap.last + 1].mean(axis=0)
+    tops_m = np.array([landmark.position_m for landmark in scene.landmarks])
+    top_m = tops_m[np.argmin(np.linalg.norm(tops_m[:, :2] - centre_m[:2], axis=1))]
+    rows = lap.last - lap.first
+    pull = _ramp(route, lap.first + 0.3 * rows, lap.first + rows)
+    return _moved(route, pull * (top_m - (0, 0, 13) - route.positions_m))
+
+
+def _circle_backwards(route: Route, scene: Scene) -> Route:
+    lap = _main_stage(route)
+    rows = np.arange(len(route))
+    in_lap = (rows >= lap.first) & (rows <= lap.last)
+    rows[in_lap] = rows[in_lap][::-1] - 1
+    return Route(route.positions_m[rows], route.yaw_rad[rows] + np.pi * in_lap)
+
+
+def _orbit_too_high(route: Route, scene: Scene) -> Route:
+    heights_m = route.positions_m[:, 2:]
+    descended = (heights_m[0] - heights_m) / (heights_m[0] - heights_m.min())
+    return _moved(route, descended * (0, 0, 12))
+
+
+def _drift_sideways(route: Route, scene: Scene) -> Route:
+    steps = np.maximum(np.arange(len(route)) - _main_stage(route).first - 40, 0)
+    return _moved(route, steps[:, None] * np.array([0.05, 0.06, 0]))
+
+
+def _stop_midway(route: Route, scene: Scene) -> Route:
+    rows = int(0.6 * len(route))
+    return Route(route.positions_m[:rows], route.yaw_rad[:rows])
+
+
+@dataclass(frozen=True)
+class _Act:
+    name: str
+    kind: TaskKind
+    target: str
+    draw: int
+    spoil: Callable[[Route, Scene], Route] | None = None
+    interface: Part = _HUGE_BENCH
+    vehicle: Part = _KINEMATIC
+
+    @property
+    def seed(self) -> int:
+        return mixed_seed(self.draw, self.target)
+
+
+_ACTS = (
+    _Act("clock-tower", "orbit-r", "clock tower", 6, _sink_into_the_landmark, _TO_THE_RIGHT),
+    _Act("clock-tower-again", "orbit-r", "clock tower", 6),
+    _Act("water-tower", "orbit-h", "water tower", 0, _circle_backwards),
+    _Act("windmill", "orbit-h", "windmill", 1, _orbit_too_high),
+    _Act("church-spire", "spiral-down", "church spire", 0),
+    _Act("fountain", "landing", "fountain", 0),
+    _Act("town-hall", "inspection-b", "town hall", 0, vehicle=_QUADROTOR),
+    _Act("high-street", "inspection-r", "high street", 0, _drift_sideways),
+    _Act("lavender-field", "mapping", "lavender field", 0, _stop_midway),
+    _Act("footbridge", "traversal", "footbridge", 0, None, _AHEAD, _QUADROTOR),
+    _Act("yellow-bus", "semantic-goal", "yellow bus", 0, None, _AHEAD),
+    _Act("red-tractor", "image-goal", "red tractor", 0, _stop_midway, _AHEAD),
+)
+
+
+def demo_folder(scene: Scene) -> Path:
+    """In the cache, and new whenever the town or the code that flies in it has changed."""
+    code = [Path(__file__), *sorted(Path(skytwin_hil.__path__[0]).rglob("*.py"))]
+    return demo_entry(fingerprint(code, scene.splats_path)) / "demo"
+
+
+def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:
+    """Record the episodes that the folder does not yet hold, and yield each as it is finished."""
+
+    @cache
+    def task_for(kind: TaskKind, target: str, seed: int) -> Task:
+        length: Length | None = "standard" if kind.endswith("-goal") else None
+        return generate_task(kind, scene, seed, target=target, length=length)
+
+    missing = [act for act in _ACTS if not (folder / f"{act.name}.mcap").exists()]
+    with progress(f"Flying {len(missing)} episodes", len(missing), quiet=not missing) as advance:
+        for act in missing:
+            with written_whole(folder / f"{act.name}.mcap") as partial:
+                _fly(act, scene, task_for(act.kind, act.target, act.seed), partial)
+            advance(1)
+            yield folder / f"{act.name}.mcap"
+
+
+def _fly(act: _Act, scene: Scene, task: Task, path: Path) -> None:
+    assert task.route is not None
+    spec = FlightSpec(
+        scene.source, act.kind, act.seed, act.target, act.interface, vehicle=act.vehicle
+    )
+    route = task.route
+    if act.spoil:
+        route = act.spoil(route, scene)
+        spec = replace(spec, policy=Part("scripted fault", {"privileged": True}))
+    drive(Flight(spec, path, scene=scene, task=task), Expert(route))

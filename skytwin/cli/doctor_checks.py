@@ -1,0 +1,134 @@
+"""What `doctor` checks. Each check tries the thing itself, and a failure carries its remedy."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+
+from skytwin_core.files.access import cache_dir
+from skytwin_core.utils.errors import SkyTwinError
+
+_EXTRAS = {
+    "torch": ("torch", "torch policies"),
+    "gym": ("gymnasium", "`make_env`"),
+    "rerun": ("rerun", "Rerun recordings"),
+    "cluster": ("ray", "`eval --ray`"),
+}
+_VIEWER_PORT = 8080
+
+
+class Finding(NamedTuple):
+    is_well: bool | None
+    """None for what is optional and absent."""
+    text: str
+
+
+def findings(px4: str | None, connect: str | None) -> Iterator[tuple[str, Finding]]:
+    checks: dict[str, Callable[[], Finding]] = {
+        "cache": _cache,
+        "renderer": _renderer,
+        "gpu": _gpu,
+        **{extra: partial(_extra, extra) for extra in _EXTRAS},
+        "ROS 2": _ros,
+        "ports": _ports,
+        "link": partial(_link, connect),
+        "PX4 SITL": partial(_sitl, px4 or os.environ.get("SKYTWIN_PX4")),
+    }
+    for subject, check in checks.items():
+        try:
+            yield subject, check()
+        except (SkyTwinError, OSError) as error:
+            yield subject, Finding(False, str(error))
+
+
+def _cache() -> Finding:
+    try:
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache_dir()).close()
+    except OSError as error:
+        return Finding(False, f"{cache_dir()}: {error.strerror}. Set SKYTWIN_CACHE to another.")
+    return Finding(True, f"{cache_dir()} can be written. SKYTWIN_CACHE moves it.")
+
+
+def _renderer() -> Finding:
+    from skytwin_core.geometry.camera import Camera, Intrinsics
+    from skytwin_scene.load import open_scene
+    from skytwin_scene.render import renderer_for
+    from skytwin_scene.splats.data import Splats, sh_from_rgb
+    from skytwin_scene.splats.formats.ply import write_ply
+
+    rgb, opacity = np.array([[1.0, 0.5, 0.0]]), np.array([0.8])
+    splat = Splats(np.array([[0, 0, 5]]), np.ones((1, 3)), np.eye(1, 4), opacity, sh_from_rgb(rgb))
+    if not (path := cache_dir() / "test-splat.ply").exists():
+        write_ply(path, splat)
+    renderer = renderer_for(open_scene(path))
+    assert renderer is not None
+    camera = Camera(Intrinsics(33, 33, 20, 20, 16.5, 16.5), np.eye(3), np.zeros(3))
+    if np.abs(renderer.render([camera])[0][16, 16] - 255 * opacity * rgb).max() > 2:
+        return Finding(False, f"{renderer.name} drew a test splat wrongly. Reinstall numba.")
+    return Finding(True, f"A test splat came out right, on the {renderer.name} renderer.")
+
+
+def _gpu() -> Finding:
+    from skytwin_scene.render.backend import gsplat_problem
+
+    if find_spec("gsplat") is None:
+        return Finding(None, 'Not installed. With an NVIDIA card, run: pip install ".[gpu]"')
+    if problem := gsplat_problem():
+        return Finding(False, f"{problem}. Correct that, or set SKYTWIN_RENDERER=cpu.")
+    return Finding(True, "gsplat renders.")
+
+
+def _extra(extra: str) -> Finding:
+    module, use = _EXTRAS[extra]
+    if find_spec(module) is None:
+        return Finding(None, f'Not installed. For {use}, run: pip install ".[{extra}]"')
+    return Finding(True, f"Installed, for {use}.")
+
+
+def _ros() -> Finding:
+    from skytwin_hil.ros2.loading import load_rclpy
+
+    try:
+        load_rclpy()
+    except SkyTwinError as error:
+        return Finding(False if find_spec("rclpy") else None, str(error))
+    return Finding(True, "rclpy loads.")
+
+
+def _ports() -> Finding:
+    from skytwin_hil.vehicles.px4.sitl.instances import claim
+
+    with ExitStack() as stack:
+        instance = claim(None, True, stack).number
+    try:
+        socket.create_server(("127.0.0.1", _VIEWER_PORT)).close()
+        viewer = f"The viewer's {_VIEWER_PORT} is free"
+    except OSError:
+        viewer = f"{_VIEWER_PORT} is taken, so the viewer will use the next free port"
+    return Finding(True, f"{viewer}. PX4's instance {instance} is free.")
+
+
+def _link(url: str | None) -> Finding:
+    if url is None:
+        return Finding(None, "Not tried. Give --connect URL to check an autopilot.")
+    from skytwin_hil.vehicles.px4.sitl.self_test import listen_to
+
+    heard, refusals = listen_to(url)
+    return Finding(not refusals, " ".join([heard, *(refusals or ["It could be armed."])]))
+
+
+def _sitl(px4: str | None) -> Finding:
+    if not px4:
+        return Finding(
+            None, "Not tried. Build PX4 as its guide says, and give --px4 or SKYTWIN_PX4."
+        )
+    from skytwin_hil.vehicles.px4.sitl.self_test import hover
+
+    return Finding(True, hover(px4))

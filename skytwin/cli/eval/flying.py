@@ -1,0 +1,108 @@
+"""Flying a suite, with its progress, time left and running scores."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from skytwin.cli.output.suite import trouble_lines
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.progress import console
+from skytwin_core.utils.text import count
+from skytwin_eval.suites.evaluation import Evaluation
+from skytwin_eval.suites.progress import Tallies
+from skytwin_eval.suites.suite import Suite
+from skytwin_eval.suites.workers.executors import Machines, runner_for
+
+log = logging.getLogger("skytwin")
+
+_LOG_EVERY_S = 30.0
+_A_LONG_WAIT = 20
+"""With more episodes to go, the first trouble is told at once, and not only at the end."""
+
+
+def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
+    """However it ends, what was flown is indexed. If nothing could be, that is an error."""
+    tallies = Tallies(suite.flights_each * len(suite.variants))
+    with closing(Evaluation(suite, out)) as evaluation:
+        for key in evaluation.identity.unlabelled:
+            log.warning("`%s` has no `label`, so this run cannot be resumed.", key)
+        for outcome in evaluation.reused():
+            tallies.add(outcome)
+        tallies.reused = tallies.overall.episodes
+        try:
+            if tallies.left:
+                _fly_the_rest(evaluation, machines, tallies)
+        except KeyboardInterrupt:
+            log.warning("Interrupted.")
+        except SkyTwinError as error:
+            if tallies.overall.episodes == tallies.overall.broken:
+                raise
+            log.error("Error: %s", error)
+        finally:
+            evaluation.drop_unfinished()
+            evaluation.write_indexes()
+    if 0 < tallies.overall.broken == tallies.overall.episodes:
+        raise SkyTwinError("\n".join(["No episode could be flown.", *trouble_lines(tallies)]))
+    return tallies
+
+
+def _fly_the_rest(evaluation: Evaluation, machines: Machines, tallies: Tallies) -> None:
+    runner = runner_for(machines, evaluation.suite, tallies.left)
+    with closing(runner), _terminated_as_by_ctrl_c(), _shown(tallies) as show:
+        for outcome in evaluation.fly(runner):
+            was_untroubled = not tallies.troubles
+            tallies.add(outcome)
+            if was_untroubled and tallies.troubles and tallies.left > _A_LONG_WAIT:
+                log.warning("%s", trouble_lines(tallies)[0])
+            show()
+
+
+@contextmanager
+def _terminated_as_by_ctrl_c() -> Iterator[None]:
+    """That is how CI and schedulers end a job that has run out of time."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _shown(tallies: Tallies) -> Iterator[Callable[[], None]]:
+    """A bar in a terminal, and elsewhere a line now and then."""
+    began_s = logged_s = time.monotonic()
+    columns = SpinnerColumn(), BarColumn(12), TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(_standing(tallies, 0), total=tallies.planned, completed=tallies.reused)
+
+        def show() -> None:
+            nonlocal logged_s
+            now_s = time.monotonic()
+            bar.update(task, advance=1, description=(text := _standing(tallies, now_s - began_s)))
+            if not console.is_terminal and tallies.left and now_s - logged_s > _LOG_EVERY_S:
+                log.info("%s", text)
+                logged_s = now_s
+
+        yield show
+
+
+def _standing(tallies: Tallies, elapsed_s: float) -> str:
+    overall = tallies.overall
+    words = [f"{overall.episodes:,} of {count(tallies.planned, 'episode')}"]
+    if tallies.flown:
+        words.append(f"{timedelta(seconds=round(elapsed_s * tallies.left / tallies.flown))} left")
+    if overall.episodes:
+        words.append(f"{overall.passed / overall.episodes:.0%} passed")
+    words += [
+        f"{n} {mean:.2f}" for n in ("avg_tcr", "spl") if (mean := overall.mean(n)) is not None
+    ]
+    troubled = {"aborted": overall.aborted, "broken": overall.broken}
+    return ", ".join(words + [f"{n:,} {how}" for how, n in troubled.items() if n])

@@ -1,0 +1,99 @@
+"""What follows a suite's flights: the papers' tables, the gates and the exit status."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from skytwin.cli.options.gates import Gating
+from skytwin.cli.output.paper_tables import print_paper_tables
+from skytwin.cli.output.suite import print_outcome, print_tallies
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_eval.suites.progress import Tallies
+from skytwin_eval.suites.suite import Suite
+from skytwin_eval.suites.suite_file import beside
+from skytwin_replay.readers.base import Lookup, Skipped
+from skytwin_replay.readers.index.file import INDEX, LEDGER, RULES, SETTINGS, read_header
+from skytwin_replay.runs.comparison.counterparts import Parts, counterpart
+from skytwin_replay.runs.discover import find_episodes
+from skytwin_replay.runs.gates.definition import parse_gate
+from skytwin_replay.runs.run import Run, load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+
+
+@dataclass(frozen=True)
+class Judging:
+    gating: Gating
+    baselines: dict[str, Path]
+    """For each variant, its part of the earlier run."""
+
+    @staticmethod
+    def of(
+        suite: Suite,
+        out: Path,
+        gates: list[str],
+        baseline: Path | None,
+        junit: Path | None,
+        force: bool = False,
+    ) -> "Judging":
+        """The flags' gates are added to the suite's, and their baseline replaces its."""
+        if junit and junit.resolve().is_relative_to(out.resolve()) and _is_a_runs_name(junit):
+            raise SkyTwinError(f"{junit}: the run needs this name. Give --junit another file.")
+        file, path = suite.file, suite.path
+        own = [parse_gate(text, file.rules, f"{path}, `gates`:") for text in file.gates]
+        given = [parse_gate(text, file.rules, "--gate") for text in gates]
+        gating = Gating((*own, *given), junit, force)
+        if baseline is None and file.baseline is not None:
+            baseline = beside(path, file.baseline)
+        if not gating.baseline_paths(baseline):
+            return Judging(gating, {})
+        assert baseline
+        if baseline.resolve() == out.resolve():
+            raise SkyTwinError(f"{baseline}: a run cannot be its own baseline. Give another --out.")
+        ours = {v.name: (v.policy.name, v.vehicle.name, v.faults) for v in suite.variants}
+        theirs = _variants_of(baseline)
+        parts = {name: baseline / counterpart(name, ours, theirs, baseline) for name in ours}
+        for part in set(parts.values()):
+            _check_has_episodes(part)
+        return Judging(gating, parts)
+
+    def conclude(self, suite: Suite, out: Path, tallies: Tallies) -> int:
+        print_tallies(out, suite, tallies)
+        needs_results = suite.file.paper_tables or self.gating.gates or self.gating.junit
+        variants = [variant.name for variant in suite.variants] if needs_results else []
+        runs = {name: _opened(out / name, suite) for name in variants}
+        if suite.file.paper_tables:
+            models = {run.name: run.results for run in runs.values()}
+            print_paper_tables(models, suite.file.rules, tallies.overall.broken, tallies.left)
+        print_outcome(out, suite, tallies)
+        gated = []
+        for name, run in runs.items():
+            earlier = _opened(self.baselines[name], suite) if self.baselines else None
+            gated.append(self.gating.check(run.name, run.results, run.skipped, earlier))
+        is_whole = not (tallies.left or tallies.overall.broken or tallies.overall.aborted)
+        return self.gating.conclude(*gated) or int(not is_whole)
+
+
+def _is_a_runs_name(path: Path) -> bool:
+    return path.name in (INDEX, LEDGER, RULES, SETTINGS) or path.suffix in (".mcap", ".ulg")
+
+
+def _opened(path: Path, suite: Suite) -> Run:
+    return load_run([path], Scenes(), Lookup(), suite.file.rules)
+
+
+def _check_has_episodes(baseline: Path) -> None:
+    """Now, and not after hours of flying."""
+    found = find_episodes(baseline, Lookup())
+    skipped = [item for item in found if isinstance(item, Skipped)]
+    if len(skipped) == len(found):
+        raise SkyTwinError(f"The baseline cannot be used. {skipped[0].reason}")
+
+
+def _variants_of(baseline: Path) -> dict[str, Parts]:
+    """Return the parts of each variant by its folder, from the headers of the indexes alone."""
+    if not baseline.exists():
+        raise SkyTwinError(f"{baseline}: no such run. Check the baseline.")
+    indexes = sorted(baseline.glob(f"*/{INDEX}"))
+    if not indexes or (len(indexes) == 1 and not (baseline / SETTINGS).exists()):
+        return {"": None}
+    headers = {index.parent.name: read_header(index) for index in indexes}
+    return {name: found[0].parts if found else None for name, found in headers.items()}

@@ -1,0 +1,90 @@
+"""The `skytwin` command. Each subcommand imports its heavy parts only when it runs."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from skytwin.cli.commands import (
+    compare,
+    demo,
+    doctor,
+    eval,
+    export,
+    fly,
+    generate,
+    score,
+    serve_renders,
+    view,
+)
+from skytwin.cli.commands.scene import group
+from skytwin.cli.commands.usage import Command, Group
+from skytwin.cli.streams import ignore_closed_pipes
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.redaction import redact_streams
+
+app = typer.Typer(
+    cls=Group,
+    help="See why a drone policy failed, in a twin of the place where it flew.",
+    epilog="Start with: skytwin demo. Add --debug to any command to see a traceback.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
+    app.command(cls=Command)(command)
+app.command("eval", cls=Command)(eval.evaluate)
+for other in (generate.generate, serve_renders.serve_renders, doctor.doctor):
+    app.command(cls=Command)(other)
+app.add_typer(group.app, name="scene")
+
+
+def main() -> None:
+    """Exit with 0 when the work was done, 1 when only part of it was, and 2 when none could be."""
+    ignore_closed_pipes()
+    redact_streams()
+    arguments = [word for word in sys.argv[1:] if word != "--debug"]
+    debug = len(arguments) < len(sys.argv[1:])
+    log = logging.getLogger("skytwin")
+    log.addHandler(_Terminal())
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
+    log.propagate = False
+    try:
+        app(arguments, prog_name="skytwin")
+    except SystemExit as leaving:
+        _leave_any_hung_policy(leaving.code)
+        raise
+    except Exception as error:
+        if debug:
+            raise
+        log.error("Error: %s", _explain(error))
+        sys.exit(2)
+
+
+def _leave_any_hung_policy(status: object) -> None:
+    """An ordinary exit would wait for any thread or pool that such a policy has started."""
+    from skytwin_hil.policies.watchdog import a_policy_hangs
+
+    if a_policy_hangs():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status if isinstance(status, int) else 1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, SkyTwinError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return f"{type(error).__name__}: {error}. This was not expected; --debug shows where."
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from skytwin_core.utils.progress import console, printable
+
+        style = {logging.ERROR: "red", logging.WARNING: "yellow"}.get(record.levelno)
+        console.print(printable(self.format(record)), style=style)

@@ -1,0 +1,181 @@
+"""`--gate`, `--baseline` and `--junit`, for every command that ends with results."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from skytwin.cli.options.outputs import check_json
+from skytwin_core.utils.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_replay.analysis.result import Result
+    from skytwin_replay.episode.scoring_config import RuleChoice
+    from skytwin_replay.readers.base import Skipped
+    from skytwin_replay.runs.gates.check import Checked
+    from skytwin_replay.runs.gates.definition import Gate
+    from skytwin_replay.runs.run import Run
+
+log = logging.getLogger("skytwin")
+
+_GATE = (
+    "Exit with 1 unless this holds: `'avg_tcr>=0.9'` for the mean, `'every:collision<=0'` for each "
+    "episode, or `no-worse:avg_tcr:0.02` against the baseline. It can be repeated."
+)
+_JUNIT = "Write a JUnit report: a test for each gate, or with no gates, for each episode."
+_POOL = "Take a suite's variants as one run. By default each is judged by itself, as in `eval`."
+
+PoolOption = Annotated[bool, Option("--pool/--by-variant", help=_POOL)]
+GateOption = Annotated[list[str] | None, Option("--gate", metavar="GATE", help=_GATE)]
+JunitOption = Annotated[Path | None, Option("--junit", metavar="FILE", help=_JUNIT)]
+BaselineOption = Annotated[
+    Path | None, Option("--baseline", metavar="RUN", help="The earlier run, for `no-worse` gates.")
+]
+
+
+@dataclass(frozen=True)
+class Gated:
+    """A run, and how it did."""
+
+    name: str
+    results: Sequence["Result"]
+    checked: "Checked"
+
+
+@dataclass(frozen=True)
+class Gating:
+    gates: tuple["Gate", ...]
+    junit: Path | None
+    force: bool = False
+
+    @staticmethod
+    def of(
+        texts: Sequence[str] | None,
+        junit: Path | None,
+        rules: "RuleChoice",
+        json: Path | None = None,
+        force: bool = False,
+    ) -> "Gating":
+        """Call it before any work: it refuses a mistyped gate, and a file that must be kept."""
+        from skytwin_replay.runs.gates.definition import parse_gate
+
+        if junit:
+            from skytwin_core.files.outputs import Output
+            from skytwin_replay.runs.gates.junit import JUNIT
+
+            Output(junit, JUNIT, force).check()
+            if json and json.resolve() == junit.resolve():
+                raise SkyTwinError(f"{junit}: --json and --junit name the same file. Give two.")
+        with Gating((), junit).reporting_errors():
+            check_json(json, force)
+            gates = tuple(parse_gate(text, rules, "--gate") for text in texts or ())
+            return Gating(gates, junit, force)
+
+    def baseline_paths(self, baseline: Path | None) -> list[list[Path]]:
+        """For `open_runs`: the earlier run, if the gates need one."""
+        needy = next((gate for gate in self.gates if gate.kind == "no-worse"), None)
+        if needy and baseline is None:
+            raise SkyTwinError(f"--gate '{needy}' needs the earlier run. Give --baseline RUN.")
+        if baseline and not needy:
+            raise SkyTwinError("--baseline needs a gate, such as --gate no-worse:avg_tcr:0.02.")
+        return [[baseline]] if baseline else []
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        """An error that ends the command also takes the place of an earlier JUnit report."""
+        try:
+            yield
+        except (SkyTwinError, OSError) as error:
+            if self.junit:
+                from skytwin_replay.runs.gates.junit import suite_of_error, write_junit
+
+                with suppress(SkyTwinError):
+                    write_junit(self.junit, [suite_of_error(str(error))])
+            raise
+
+    def check(
+        self,
+        name: str,
+        results: Sequence["Result"],
+        skipped: Sequence["Skipped"] = (),
+        baseline: "Run | None" = None,
+    ) -> Gated:
+        from skytwin_replay.runs.gates.check import check_run
+        from skytwin_replay.runs.run import JUDGED_EARLIER
+
+        earlier, unread = (baseline.results, baseline.skipped) if baseline else ((), ())
+        if outdated := sum(JUDGED_EARLIER in result.notes for result in earlier):
+            log.warning("Note (%d in the baseline of %s): %s", outdated, name, JUDGED_EARLIER)
+        return Gated(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
+
+    def check_names(self, runs: Sequence["Run"]) -> None:
+        """Refuse a gate on a TCR that the runs' rules do not have, now that those are known."""
+        from skytwin_replay.runs.gates.definition import parse_gate
+
+        for rules in {run.rules for run in runs if run.sources}:
+            for gate in self.gates:
+                parse_gate(str(gate), rules, "--gate")
+
+    def check_variants(self, run: "Run", baseline: "Run | None", pool: bool) -> list[Gated]:
+        """Check each variant, or the whole run if pooled, against its like in the baseline."""
+        from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of
+        from skytwin_replay.runs.comparison.variants import variants_apart
+
+        if not (self.gates or self.junit):
+            return []
+        variants = {"": run} if pool else variants_apart(run)
+        self.check_names(list(variants.values()))
+        earlier = {} if baseline is None else {"": baseline} if pool else variants_apart(baseline)
+        ours, theirs, gated = parts_of(variants, run.name), parts_of(earlier), []
+        for name, own in zip(ours, variants.values(), strict=True):
+            like = baseline and earlier[counterpart(name, ours, theirs, baseline.paths[0])]
+            like = like.judged_by(own.rules) if like and own.sources else like
+            gated.append(self.check(name, own.results, own.skipped, like))
+        return gated
+
+    def as_json(self, *runs: Gated) -> dict[str, Any]:
+        """The optional key `gates`, for a run or for its variants."""
+        from skytwin_core.utils.validation import plain
+        from skytwin_replay.runs.gates.check import worst_of
+
+        if not self.gates:
+            return {}
+        if len(runs) == 1:
+            return {"gates": plain(runs[0].checked)}
+        variants = {run.name: run.checked for run in runs}
+        each = {name: plain(checked) for name, checked in variants.items()}
+        return {"gates": plain(worst_of(self.gates, variants)) | {"by_variant": each}}
+
+    def conclude(self, *runs: Gated) -> int:
+        """Print the gates, write the JUnit report, and return the gates' exit status."""
+        from skytwin.cli.output.gates import print_gates, print_standing
+
+        for run in runs if self.gates else ():
+            print_gates(run.name, run.checked, run.results)
+        if self.gates and len(runs) > 1:
+            print_standing([(run.name, run.checked) for run in runs])
+        if self.junit:
+            from skytwin_replay.runs.gates.junit import NO_GATES, suite_of, write_junit
+
+            suites = (suite_of(run.name, run.checked, run.results) for run in runs)
+            episodes = (Path(result.path) for run in runs for result in run.results)
+            write_junit(self.junit, suites, self.force, episodes)
+            if not self.gates:
+                log.info("%s: %s Only --gate sets the exit status.", self.junit, NO_GATES)
+        return int(not all(run.checked.passed for run in runs))
+
+
+def require_one_variant(baselines: Sequence["Run"]) -> None:
+    """Refuse a baseline of several variants for flights that are of no variant."""
+    from skytwin_replay.runs.comparison.variants import variants_apart
+
+    for baseline in baselines:
+        if len(variants := variants_apart(baseline)) > 1:
+            raise SkyTwinError(
+                f"{baseline.paths[0]}: it has several variants. Give the folder of one as the "
+                f"baseline: {', '.join(variants)}."
+            )

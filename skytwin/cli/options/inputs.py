@@ -1,0 +1,140 @@
+"""The options that name episodes and their surroundings, shared by several commands."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from typer import Argument, Option
+
+from skytwin_core.utils.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from skytwin_replay.episode.scoring_config import RuleChoice
+    from skytwin_replay.readers.base import Skipped
+    from skytwin_replay.runs.run import Run
+
+log = logging.getLogger("skytwin")
+
+SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`."
+_RULES = "A TOML file of tolerances, like configs/rules.toml. By default, a suite's own."
+_MOST_LINES = 10
+_IN_THE_JSON = ", which `skytwin score --json` lists"
+
+PathsArgument = Annotated[
+    list[Path], Argument(metavar="PATH...", help="Episodes or flight logs, or their folders.")
+]
+SceneOption = Annotated[str | None, Option("--scene", metavar="S", help=SCENE_HELP)]
+ScenesOption = Annotated[
+    Path | None,
+    Option("--scenes", metavar="DIR", help="A folder of scenes, named as the episodes name them."),
+]
+StagesOption = Annotated[
+    Path | None, Option("--stages", metavar="DIR", help="HUGE-Bench's stage_annotations folder.")
+]
+TasksOption = Annotated[
+    Path | None, Option("--tasks", metavar="DIR", help="AerialDojo's dataset: its root, or a part.")
+]
+RulesOption = Annotated[
+    Path | None,
+    Option("--rules", metavar="FILE", help=_RULES),
+]
+RadiusOption = Annotated[
+    float | None,
+    Option("--radius", metavar="M", help="A search succeeds this near its goal; 3 m by default."),
+]
+JsonOption = Annotated[
+    Path | None, Option("--json", metavar="FILE", help="Also write the results as JSON.")
+]
+
+_LOGS = "Flight logs"
+_ORIGIN = "Where a log's origin lies in the scene, in place of its GPS. With no Z, on the mesh."
+_HEADING = "Where a log's north points, clockwise from the scene's +y."
+_REFERENCE = "What a log should have flown: an episode, a log, or a task such as `orbit-h#SEED`."
+_CAMERA_PITCH = "Of the camera that the twin renders for a log: -20 by default, -90 for down."
+OriginOption = Annotated[str | None, Option(metavar="X,Y[,Z]", help=_ORIGIN, rich_help_panel=_LOGS)]
+HeadingOption = Annotated[float | None, Option(metavar="DEG", help=_HEADING, rich_help_panel=_LOGS)]
+ReferenceOption = Annotated[str | None, Option(metavar="R", help=_REFERENCE, rich_help_panel=_LOGS)]
+CameraPitchOption = Annotated[
+    float | None, Option(metavar="DEG", help=_CAMERA_PITCH, rich_help_panel=_LOGS)
+]
+
+
+class LogOptions(NamedTuple):
+    origin: str | None = None
+    heading: float | None = None
+    reference: str | None = None
+    camera_pitch: float | None = None
+
+
+def read_rules(file: Path | None, radius_m: float | None) -> "RuleChoice":
+    from skytwin_core.files.access import read_toml
+    from skytwin_core.utils.validation import validated
+    from skytwin_replay.episode.scoring_config import OwnRules, Rules
+
+    rules = validated(Rules, read_toml(file, "rules file"), file) if file else Rules()
+    if radius_m is not None:
+        rules = validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
+    return rules if file else OwnRules(radius_m)
+
+
+def open_runs(
+    groups: Sequence[Sequence[Path]],
+    scene: str | None,
+    scenes: Path | None,
+    stages: Path | None,
+    tasks: Path | None,
+    rules: "RuleChoice",
+    each_needed: bool = True,
+    logs: LogOptions | None = None,
+) -> list["Run"]:
+    """One run for each group of paths. Finding nothing readable is an error.
+
+    Unless `each_needed`, it is enough that one has episodes, or is a suite with more to fly.
+    """
+    from skytwin.api.log_options import log_setup
+    from skytwin_replay.readers.base import Lookup
+    from skytwin_replay.runs.index_reader import Unfinished
+    from skytwin_replay.runs.run import load_run
+    from skytwin_replay.runs.scene_resolver import Scenes
+
+    for option, path in (("--stages", stages), ("--tasks", tasks)):
+        if path is not None and not path.exists():
+            raise SkyTwinError(f"{path}: no such folder. Check {option}.")
+    shared, lookup = Scenes(scene, scenes), Lookup(stages, tasks)
+    setup = log_setup(shared, lookup, *(logs or ()))
+    runs = [load_run(paths, shared, lookup, rules, logs=setup) for paths in groups]
+    empty = [run for run in runs if not run.results]
+    is_awaited = any(isinstance(item, Unfinished) for run in empty for item in run.skipped)
+    if empty and (each_needed or (len(empty) == len(runs) and not is_awaited)):
+        raise SkyTwinError("\n".join(line for run in empty for line in skipped_lines(run.skipped)))
+    return runs
+
+
+def report_problems(run: "Run") -> None:
+    """Each distinct note once, and then what was skipped."""
+    notes: defaultdict[str, list[str]] = defaultdict(list)
+    for result in run.results:
+        for note in result.notes:
+            notes[note].append(result.name)
+    lines = [
+        f"Note ({names[0] if len(names) == 1 else f'{len(names)} episodes'}): {note}"
+        for note, names in sorted(notes.items(), key=lambda item: -len(item[1]))
+    ]
+    skipped = [f"Skipped: {line}" for line in skipped_lines(run.skipped)]
+    for line in _capped(lines, _IN_THE_JSON) + skipped:
+        log.warning("%s", line)
+
+
+def skipped_lines(skipped: Sequence["Skipped"], where: str = _IN_THE_JSON) -> list[str]:
+    """Each distinct reason once."""
+    reasons = Counter(item.reason for item in skipped)
+    lines = [text if n == 1 else f"{text} ({n} episodes)" for text, n in reasons.items()]
+    return _capped(lines, where)
+
+
+def _capped(lines: list[str], where: str) -> list[str]:
+    extra = len(lines) - _MOST_LINES
+    return lines if extra <= 1 else [*lines[:_MOST_LINES], f"… and {extra:,} more{where}."]

@@ -1,0 +1,160 @@
+"""Prints a run's episodes: the worst few in sentences, and the list of them as a table."""
+
+from collections.abc import Sequence
+from heapq import nsmallest
+from itertools import groupby
+from operator import itemgetter
+
+from skytwin.cli.output.console import (
+    MARKS,
+    MOST_ROWS,
+    NOT_KNOWN,
+    Page,
+    Row,
+    cause_label,
+    number,
+    task_label,
+)
+from skytwin.cli.output.names import Names
+from skytwin_replay.analysis.places import the
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.verdict import Diagnosis
+from skytwin_replay.runs.summary import verdict_of, worst_first
+
+_MEANINGS = {
+    "done": "task done",
+    "avg_tcr": "route covered",
+    "ndtw": "likeness to the route",
+    "ntp": "stages passed",
+    "dts_m": "final distance to the goal",
+    "spl": "success, weighted by path length",
+    "step": "where the cause began",
+}
+_YES_OR_NO = {True: "yes", False: "no", None: NOT_KNOWN}
+_MOST_TOLD = 3
+_INDENT = 2
+
+
+def print_worst(page: Page, results: Sequence[Result]) -> None:
+    """Tell the worst few failures, each with its verdict, place and story."""
+    failed = [result for result in results if result.success is False]
+    if not failed:
+        return
+    some = f"The worst {_MOST_TOLD} of {len(failed):,} failures"
+    page.heading(some if len(failed) > _MOST_TOLD else "What went wrong")
+    names = Names(results)
+    for index, result in enumerate(nsmallest(_MOST_TOLD, failed, key=worst_first)):
+        if index:
+            page.say("")
+        _print_episode(page, result, names.alone(result.name, result.path))
+
+
+def print_alone(page: Page, result: Result) -> None:
+    """Tell a run's only episode, with its whole story and what else was found."""
+    _print_episode(page, result, result.name)
+    for finding in result.diagnosis.findings if result.diagnosis else ():
+        if finding.kind != "official_misleads":
+            _print_labelled(page, "Also", finding.text)
+
+
+def print_story(page: Page, result: Result) -> None:
+    """Print what a flight did in each stage. Stages in a row with one story share a line."""
+    story = result.diagnosis.story if result.diagnosis else ()
+    names = [stage.name for stage in result.stages]
+    if len(names) != len(story):
+        names = [""] * len(story)
+    for index, (line, alike) in enumerate(groupby(zip(story, names, strict=True), itemgetter(0))):
+        stages = ", ".join(name for _, name in alike if name)
+        _print_labelled(page, "" if index else "Story", f"{stages}: {line}" if stages else line)
+
+
+def place_of(diagnosis: Diagnosis) -> str | None:
+    """Return the place that a flight went to instead of its target, in words."""
+    if diagnosis.place:
+        return the(diagnosis.place)
+    if diagnosis.place_m:
+        return f"a spot at ({round(diagnosis.place_m[0])}, {round(diagnosis.place_m[1])})"
+    return None
+
+
+def _print_episode(page: Page, result: Result, name: str) -> None:
+    mark, diagnosis = MARKS[result.success], result.diagnosis
+    title = ": ".join(filter(None, [name, _cause(diagnosis)]))
+    page.say(f"{mark} {title}", str(mark.style), hang=_INDENT)
+    if result.instruction:
+        _print_labelled(page, "Told", result.instruction)
+    if diagnosis and (place := place_of(diagnosis)):
+        _print_labelled(page, "Went to", place)
+    _print_labelled(page, "Verdict", verdict_of(result))
+    print_story(page, result)
+
+
+def _print_labelled(page: Page, label: str, text: str) -> None:
+    page.say(f"{label:<9}{text}", hang=9, indent=_INDENT)
+
+
+def print_lists(page: Page, results: Sequence[Result]) -> None:
+    """List the worst routes and the worst searches, with their main scores."""
+    routes, searches = ([r for r in results if r.is_search is search] for search in (False, True))
+    route_scores = ["avg_tcr", "ndtw", "ntp"] if page.is_wide else ["avg_tcr"]
+    _print_list(page, "Routes", routes, ["task_done", *route_scores])
+    _print_list(page, "Searches", searches, ["dts_m", "spl"] if page.is_wide else ["dts_m"])
+
+
+def _print_list(page: Page, heading: str, results: Sequence[Result], scores: list[str]) -> None:
+    if not results:
+        return
+    page.heading(f"{heading}, worst first")
+    names, worst = Names(results), nsmallest(MOST_ROWS, results, key=worst_first)
+    rows = [_row(result, names.beside_its_task(result), scores) for result in worst]
+    header = ["", "task", "episode", *(s.removeprefix("task_") for s in scores), "cause", "step"]
+    page.table(header, rows, words=(0, 1, 2, 3 + len(scores)), folds=2)
+    page.more(len(results))
+    page.say(" ".join(f"{name}: {_MEANINGS[name]}." for name in header if name in _MEANINGS), "dim")
+
+
+def print_without_task(page: Page, results: Sequence[Result]) -> None:
+    """List the episodes that have no task, such as flight logs, with verdicts for scores."""
+    if not results:
+        return
+    page.say("")
+    names = Names(results)
+    rows: list[Row] = [
+        [MARKS[result.success], names.alone(result.name, result.path), verdict_of(result)]
+        for result in nsmallest(MOST_ROWS, results, key=worst_first)
+    ]
+    page.table(["", "episode", "verdict"], rows, words=(0, 1, 2), folds=2)
+    page.more(len(results))
+    page.say("With no task there are no scores. --reference gives one.", "dim")
+
+
+def score_cell(result: Result, score: str) -> str:
+    """Return one episode's score as it is printed."""
+    value = result.metrics.get(score)
+    if score == "task_done":
+        return _YES_OR_NO[None if value is None else bool(value)]
+    return number(score, value)
+
+
+def _row(result: Result, name: str, scores: list[str]) -> Row:
+    return [
+        MARKS[result.success],
+        task_label(result.task, result.split),
+        name,
+        *(score_cell(result, score) for score in scores),
+        _cause(result.diagnosis),
+        _when(result.diagnosis) if result.diagnosis else "",
+    ]
+
+
+def _cause(diagnosis: Diagnosis | None) -> str:
+    if diagnosis is None or diagnosis.cause == "none":
+        return ""
+    return cause_label(diagnosis.cause, diagnosis.layer)
+
+
+def _when(diagnosis: Diagnosis) -> str:
+    """Return the step at which the cause began, or the time for a log, which has no steps."""
+    if diagnosis.step is not None:
+        return str(diagnosis.step)
+    return "" if diagnosis.t_s is None else f"{diagnosis.t_s:.1f} s"

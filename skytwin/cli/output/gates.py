@@ -1,0 +1,47 @@
+"""What a command prints of its gates."""
+
+from collections.abc import Sequence
+
+from skytwin.cli.output.console import MARKS, Page
+from skytwin.cli.output.names import Names
+from skytwin_core.utils.text import count
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.runs.gates.check import Checked, Entry
+
+_MOST_ENTRIES = 3
+
+
+def print_gates(run: str, checked: Checked, results: Sequence[Result]) -> None:
+    page, names = Page(), Names(results)
+    page.say("")
+    page.heading(f"Gates on {run}")
+    for check in checked.checks:
+        mark = MARKS[check.passed]
+        page.say(f"{mark} {check.gate}  {check.text}", str(mark.style), hang=2)
+        _print_entries(page, check.episodes, names)
+    if checked.broken:
+        page.say(f"! Broken infrastructure: {count(len(checked.broken), 'error')}.", "yellow")
+        _print_entries(page, checked.broken, names)
+    passed = sum(check.passed for check in checked.checks)
+    errors = f", with {count(len(checked.broken), 'error')}" * bool(checked.broken)
+    total = count(len(checked.checks), "gate")
+    page.heading(f"{MARKS[checked.passed]} {passed} of {total} passed{errors}")
+
+
+def print_standing(runs: Sequence[tuple[str, Checked]]) -> None:
+    """The last line, lest the last run's pass be read as that of them all."""
+    failed = [name for name, checked in runs if not checked.passed]
+    if failed:
+        text = f"The gates failed on {len(failed):,} of {len(runs):,}: {', '.join(failed)}."
+    else:
+        text = f"The gates passed on all {len(runs):,}."
+    page = Page()
+    page.say("")
+    page.say(f"{MARKS[not failed]} {text}", "bold", hang=2)
+
+
+def _print_entries(page: Page, entries: Sequence[Entry], names: Names) -> None:
+    for entry in entries[:_MOST_ENTRIES]:
+        page.say(f"    {names.alone(entry.name, entry.path)}: {entry.text}", "dim", hang=6)
+    if len(entries) > _MOST_ENTRIES:
+        page.say(f"    … and {len(entries) - _MOST_ENTRIES:,} more.", "dim")

@@ -1,0 +1,133 @@
+"""A run's means: a row for each task and split, and a column for each score."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from skytwin.cli.output.console import NOT_KNOWN, Page, Row, column_widths, number
+from skytwin_core.utils.text import count
+from skytwin_replay.runs.statistics import Mean
+from skytwin_replay.runs.summary import Group, Means, PaperAverage
+
+_JSON_ONLY = ("min_clearance_m",)
+"""Its mean says more about the scenes than about the policy."""
+
+
+@dataclass(frozen=True)
+class _Line:
+    label: str
+    episodes: int
+    means: Mapping[str, Mean]
+
+
+def print_means(
+    page: Page, heading: str, means: Means, scores: Callable[[Group], Mapping[str, Mean]]
+) -> None:
+    breakdowns = [
+        [_Line(label, group.episodes, scores(group)) for label, group in groups.items()]
+        for groups in (means.by_task, means.by_split)
+        if len(groups) > 1
+    ]
+    _print(page, heading, breakdowns, _Line("all", means.overall.episodes, scores(means.overall)))
+
+
+def print_variant_means(
+    page: Page, heading: str, variants: Mapping[str, Group], shown: Collection[str]
+) -> None:
+    """Print a row for each variant, and none for them all, whose mean would be nobody's score."""
+    scores = [s for s in shown if any(s in g.metrics and g.metrics[s].n for g in variants.values())]
+    if not scores:
+        return
+    page.heading(heading)
+    lines = [_Line(name, group.episodes, group.metrics) for name, group in variants.items()]
+    page.table(["variant", "n", *scores], [_row(scores, line) for line in lines])
+    _print_unknowns(page, [line.means[s] for line in lines for s in scores if s in line.means])
+
+
+def print_paper_average(page: Page, heading: str, average: PaperAverage) -> None:
+    def line(label: str, means: Mapping[str, Mean]) -> _Line:
+        return _Line(label, means["success"].n + means["success"].unknown, means)
+
+    breakdowns = [
+        [line(label, means) for label, means in groups.items()]
+        for groups in (average.by_map, average.by_family)
+    ]
+    _print(page, heading, breakdowns, line("overall", average.overall))
+
+
+def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], total: _Line) -> None:
+    scores = [name for name, mean in total.means.items() if mean.n or mean.bounds]
+    scores = [name for name in scores if name not in _JSON_ONLY]
+    if not scores:
+        return
+    page.heading(heading)
+    for index, part in enumerate(_parts(page.width, scores, breakdowns, total)):
+        if index:
+            page.say("")
+        page.table(["", "n", *part], *_sections(part, breakdowns, total))
+    shown = [total.means[name] for name in scores]
+    most = max(shown, key=lambda mean: mean.n)
+    if most.tasks < most.n and any(mean.interval for mean in shown):
+        tasks = count(most.tasks, "different task")
+        page.footnote(f"The intervals rest on {tasks}, since repeats are not independent.")
+    _print_unknowns(page, shown)
+
+
+def _print_unknowns(page: Page, shown: Sequence[Mean]) -> None:
+    if any(mean.bounds for mean in shown):
+        page.footnote("a–b: between these, depending on the episodes whose outcome is not known.")
+    if any(mean.unknown and mean.mean is not None for mean in shown):
+        page.footnote("*: over only the episodes for which it is known.")
+
+
+def _parts(
+    width: int, scores: list[str], breakdowns: Sequence[Sequence[_Line]], total: _Line
+) -> list[list[str]]:
+    """The scores, dealt into as few tables as fit the page."""
+
+    def fits(part: list[str]) -> bool:
+        rows = [row for rows in _sections(part, breakdowns, total) for row in rows]
+        widths = column_widths([["", "n", *part], *rows])
+        return sum(widths) + len(widths) - 1 <= width
+
+    for tables in range(1, len(scores) + 1):
+        size = math.ceil(len(scores) / tables)
+        parts = [scores[start : start + size] for start in range(0, len(scores), size)]
+        if all(map(fits, parts)):
+            return parts
+    return [[score] for score in scores]
+
+
+def _sections(
+    scores: list[str], breakdowns: Sequence[Sequence[_Line]], total: _Line
+) -> list[list[Row]]:
+    footer: list[Row] = [[Text(cell, "bold") for cell in _row(scores, total)]]
+    means = {name: total.means[name] for name in scores}
+    if total.episodes > 1 and any(mean.interval for mean in means.values()):
+        for end, label in enumerate(("95% from", "95% to")):
+            ends = (
+                number(name, m.interval[end] if m.interval else None) for name, m in means.items()
+            )
+            footer.append([label, "", *ends])
+    if any(mean.unknown for mean in means.values()):
+        footer.append(["known", "", *(f"{mean.n:,}" for mean in means.values())])
+    body: list[list[Row]] = [[_row(scores, line) for line in lines] for lines in breakdowns]
+    return [*body, footer]
+
+
+def _row(scores: list[str], line: _Line) -> list[str]:
+    return [
+        line.label,
+        f"{line.episodes:,}",
+        *(_cell(name, line.means.get(name)) for name in scores),
+    ]
+
+
+def _cell(score: str, mean: Mean | None) -> str:
+    if mean and mean.bounds:
+        return "{:.2f}–{:.2f}".format(*mean.bounds)
+    if mean is None or mean.mean is None:
+        return NOT_KNOWN
+    return "*" * bool(mean.unknown) + number(score, mean.mean)

@@ -1,0 +1,108 @@
+"""Serving the viewer until the user has finished with it."""
+
+import getpass
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+import webbrowser
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.scoring_config import OwnRules
+from skytwin_replay.readers.base import Lookup, Source
+from skytwin_replay.runs.run import load_run
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.scene import Scene
+from skytwin_viewer.app.auth import is_loopback
+from skytwin_viewer.app.options import Branching, Options
+from skytwin_viewer.app.server import Server, Viewer
+from skytwin_viewer.model.catalog import Library
+
+log = logging.getLogger("skytwin")
+
+
+def serve(
+    library: Library, options: Options, browser: bool, work: Callable[[], None] | None = None
+) -> None:
+    """Serve until Ctrl-C, doing `work` first. Only interrupting that counts as a failure."""
+    with Viewer(library, options) as viewer:
+        if work:
+            announce(viewer, options.host, browser)
+            work()
+        with suppress(KeyboardInterrupt):
+            if not work:
+                announce(viewer, options.host, browser)
+            threading.Event().wait()
+
+
+def view_while(
+    folder: Path,
+    work: Callable[[], None],
+    *,
+    scene: Scene | str | None,
+    port: int | None,
+    browser: bool,
+) -> None:
+    """Follow a folder while `work` writes to it."""
+    run = load_run([folder], Scenes(scene), Lookup(), OwnRules())
+    serve(Library([run]), Options(port=port), browser, work)
+
+
+def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:
+    """The viewer's way to start `fly --from`, which gets the `passed_on` arguments too."""
+    from skytwin_hil.vehicles import SIMULATED
+
+    def fly(source: Source, step: int, policy: str, vehicle: str) -> None:
+        options = {
+            "from": f"{source.path.absolute()}#{source.name}",
+            "step": step,
+            "policy": policy,
+            "vehicle": vehicle,
+            "out": out,
+        }
+        arguments = [f"--{name}={value}" for name, value in options.items()]
+        command = [sys.executable, "-m", "skytwin", "fly", *arguments, *passed_on]
+        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        if done.returncode not in (0, 1):
+            raise SkyTwinError(done.stderr.strip()[-600:] or "The flight was killed.")
+
+    # Nobody would see the px4 vehicle ask for a PX4 to be started.
+    vehicles = [kind for kind in SIMULATED if kind != "px4" or os.environ.get("SKYTWIN_PX4")]
+    return Branching(tuple(policies), tuple(vehicles), fly)
+
+
+def announce(viewer: Server, host: str, browser: bool, what: str = "viewer") -> None:
+    print(f"The {what} is at {viewer.url} (Ctrl-C stops it)", flush=True)
+    if not is_loopback(host):
+        log.warning("Anyone with that address can connect, and the traffic is not encrypted.")
+    elif tunnel := tunnel_command(host, viewer.port):
+        print(f"To reach it, run this on your own computer:\n  {tunnel}", flush=True)
+    if browser and has_own_screen():
+        threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+
+
+def tunnel_command(host: str, port: int) -> str | None:
+    """Under SSH, the command that brings the viewer to the user's own computer."""
+    if not _under_ssh():
+        return None
+    address = os.environ.get("SSH_CONNECTION", "").split()[2:]
+    server, ssh_port = address if len(address) == 2 else (socket.gethostname(), "22")
+    flags = f"-N -L {port}:{f'[{host}]' if ':' in host else host}:{port}"
+    return (
+        f"ssh {flags}{'' if ssh_port == '22' else f' -p {ssh_port}'} {getpass.getuser()}@{server}"
+    )
+
+
+def _under_ssh() -> bool:
+    return any(os.environ.get(name) for name in ("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY"))
+
+
+def has_own_screen() -> bool:
+    """Without one, `webbrowser` may start a text browser in the terminal."""
+    named = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    return not _under_ssh() and (named or not sys.platform.startswith("linux"))

@@ -1,0 +1,155 @@
+"""An index that is unfinished, damaged, or from elsewhere."""
+
+import json
+import re
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+import skytwin
+from skytwin.cli.main import app
+from skytwin.export import report
+from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.runs.discover import files_under
+from skytwin_replay.runs.index_reader import unlisted
+from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_scene.load import open_scene
+from tests.conftest import ROOT
+from tests.eval.suites.suites import opened, rows_of
+from tests.support.commands import skytwin as command
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Only its indexes, as a baseline is kept."""
+    stored, episodes = ROOT / "tests/stored/run-v1/run", shutil.ignore_patterns("episodes")
+    return shutil.copytree(stored, tmp_path / "run", ignore=episodes)
+
+
+def rewrite(index, cells=None, **header):
+    table = pq.read_table(index)
+    first, *rest = table.to_pylist()
+    metadata = {"skytwin": json.dumps(json.loads(table.schema.metadata[b"skytwin"]) | header)}
+    rows = [first | (cells(first) if callable(cells) else cells or {}), *rest]
+    pq.write_table(pa.Table.from_pylist(rows, table.schema.with_metadata(metadata)), index)
+
+
+def with_nan(row):
+    result = json.loads(row["result"])
+    return {"result": json.dumps(result | {"metrics": {"avg_tcr": float("nan")}})}
+
+
+ODD_FILES = ("/etc/a.mcap", "episodes/../a.mcap", "episodes/..", "episodes/a\0.mcap", "", None)
+ODD_CELLS = [
+    *({"file": file} for file in ODD_FILES),
+    {"file": "episodes/1-semantic-goal-4-calm.mcap"},
+    {"status": "fine"},
+    {"status": "crashed"},
+    {"result": None},
+    {"result": "[]"},
+    with_nan,
+]
+ODD_HEADERS = [{"planned": 1}, {"planned": -1}, {"planned": 10**12}, {"format": 3}, {"format": "1"}]
+
+
+@pytest.mark.parametrize(
+    ("cells", "header"), [(c, {}) for c in ODD_CELLS] + [({}, h) for h in ODD_HEADERS]
+)
+def test_an_odd_index_is_named_and_none_of_it_is_believed(run, cells, header):
+    rewrite(index := run / "calm/results.parquet", cells, **header)
+    found = opened(run)
+    assert [result.name for result in found.results] == ["1-semantic-goal-4-windy"]
+    assert found.skipped[0].reason.startswith(f"{index}: ")
+
+
+def test_a_runs_ledger_and_logs_are_never_taken_for_episodes(run):
+    (run / "logs").mkdir()
+    for name in ("ledger.sqlite", "logs/worker-1.txt"):
+        (run / name).write_text("Anything.")
+    left = {file.name for file in unlisted(files_under(run), [])}
+    assert left == {"results.parquet", "run.json", "rules.toml"}
+
+
+def test_the_papers_table_counts_every_episode_that_is_yet_to_fly(run):
+    rewrite(run / "calm/results.parquet", planned=9)
+    done = CliRunner().invoke(app, ["score", str(run), "--table", "huge-bench", "--markdown"])
+    said = "1 episode that crashed or could not be read, 7 episodes that had yet to fly"
+    assert (done.exit_code, said in done.stdout) == (1, True)
+
+
+def test_scoring_a_whole_run_counts_each_of_its_variants(run):
+    whole, part = (CliRunner().invoke(app, ["score", str(at)]).stdout for at in (run, run / "calm"))
+    assert re.search(r"(?s)has 2 variants.*calm +2 of 2.*windy +1 of 1", whole)
+    assert "variants" not in part
+
+
+def test_a_report_of_a_whole_run_compares_its_variants(flown, tmp_path, monkeypatch):
+    shown = []
+    monkeypatch.setattr(report, "export", lambda runs, file, _: (shown.extend(runs), file.touch()))
+    CliRunner().invoke(app, ["export", str(flown[1]), "--to", str(tmp_path / "report.html")])
+    assert [(run.name, len(run.results)) for run in shown] == [("mine", 4), ("expert", 4)]
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    """A whole run of format 1, whose index holds a verdict that the landing does not earn."""
+
+    def doctored(row):
+        return {"result": json.dumps(json.loads(row["result"]) | {"success": False})}
+
+    run = shutil.copytree(ROOT / "tests/stored/run-v1/run", tmp_path / "earlier")
+    rewrite(run / "calm/results.parquet", doctored)
+    return run / "calm"
+
+
+def test_an_earlier_index_is_judged_afresh_once_and_a_current_one_is_believed(earlier, monkeypatch):
+    results = tuple(skytwin.score(earlier, scene="demo"))
+    assert [(r.success, r.notes) for r in results] == [(True, ())] * 2
+    assert opened(earlier).results == results
+    monkeypatch.setattr(Follower, "snapshot", lambda _: pytest.fail("An episode was read."))
+    assert opened(earlier).results == results
+    rewrite(earlier / "results.parquet", format=2)
+    assert [result.success for result in opened(earlier).results] == [False, True]
+
+
+@pytest.mark.parametrize("harm", ["deleted", "cut short", "overwritten"])
+def test_an_earlier_result_is_kept_with_a_note_where_its_file_is_not_whole(earlier, harm):
+    file = earlier / "episodes/0-landing-4-calm.mcap"
+    content = file.read_bytes()
+    file.unlink()
+    if harm != "deleted":
+        file.write_bytes(content[:40_000] if harm == "cut short" else bytes(len(content)))
+    found = opened(earlier)
+    assert ([r.success for r in found.results], found.skipped) == ([False, True], ())
+    assert ["earlier SkyTwin" in "".join(r.notes) for r in found.results] == [True, False]
+
+
+def test_an_earlier_result_is_kept_where_its_scene_is_gone(earlier, monkeypatch):
+    monkeypatch.setattr(Scenes, "find", lambda *_: None)
+    for _ in ("judged", "cached"):
+        results = opened(earlier).results
+        assert [(r.success, r.metrics["collision"]) for r in results] == [(False, 0), (True, 0)]
+
+
+def test_an_earlier_result_is_not_kept_where_its_scene_has_another_mesh(earlier, monkeypatch):
+    other = ROOT / "tests/stored/v1"
+    expected = [r.metrics for r in skytwin.score(earlier, scene=other)]
+    found = open_scene(other)
+    monkeypatch.setattr(Scenes, "find", lambda *_: found)
+    assert [result.metrics for result in opened(earlier).results] == expected
+
+
+def test_an_earlier_run_names_its_policy_and_variants(run):
+    stored = ROOT / "tests/stored/run-v1/run"
+    for results in (skytwin.score(run), skytwin.score(*sorted(stored.rglob("*.mcap")))):
+        assert [result.variant for result in results] == ["calm", "calm", "windy"]
+        assert {result.policy for result in results} == {rows_of(run / "calm")[0]["policy"]}
+
+
+def test_a_gate_says_that_its_baseline_holds_earlier_verdicts(run, earlier):
+    done = command("score", earlier, "--baseline", run / "calm", "--gate", "no-worse:task_done:1")
+    assert "Note (2 in the baseline of calm): This is an earlier SkyTwin's verdict" in done.stderr
+    assert (done.returncode, "task_done is not known" in done.stdout) == (1, True)

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.support.scenes.yard import write_yard
+
+
+@pytest.fixture(scope="session")
+def yard(tmp_path_factory):
+    return write_yard(tmp_path_factory.mktemp("yard"))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "flight.mcap"

@@ -1,0 +1,57 @@
+"""Flights with the real PX4 SITL that SKYTWIN_PX4 names. Each is for `isolated` to call."""
+
+import os
+import subprocess
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+from skytwin import Stop, Velocity
+from skytwin_hil.policies.expert import Expert
+from skytwin_hil.tasks import generate_task
+from skytwin_hil.vehicles.px4.sitl.instances import claim
+from skytwin_hil.vehicles.px4.sitl.launch import command_for
+from skytwin_scene.load import open_scene
+from tests.hil.vehicles.aircraft import FENCE, Obliging, fly_on, on_earth
+from tests.support.scenes.yard import Scripted, route_task, write_yard
+
+
+def expert_in_town(kind, pacing, folder):
+    town = open_scene("demo")
+    vehicle = {"kind": "px4", "pacing": pacing}
+    path = folder / f"{kind}-{pacing}.mcap"
+    return fly_on(vehicle, town, generate_task(kind, town), path, Expert(), frames="none")[1]
+
+
+def in_the_yard(task, settings, folder):
+    yard, vehicle = on_earth(write_yard(folder / "yard")), {"kind": "px4"} | settings
+    episode, result = fly_on(vehicle, yard, task, folder / "flight.mcap", frames="none")
+    return replace(episode, frames=()), result
+
+
+def blocking_policy_on_sih(folder):
+    def answer(observation):
+        asked.append(observation.step)
+        if len(asked) == 11:
+            time.sleep(3)
+        return Velocity((2, 0, 0)) if observation.step < 20 else Stop()
+
+    asked, task = [], route_task([(0.4 * x - 10, 0, 3) for x in range(21)])
+    with ExitStack() as stack:
+        url = _start_sih(folder, stack)
+        vehicle = {"kind": "mavlink", "connect": url, "placement": "virtual", "fence": FENCE}
+        flight = task, folder / "flight.mcap", Scripted(answer), Obliging("arm", "land")
+        return fly_on(vehicle, write_yard(folder / "yard"), *flight, frames="none")
+
+
+def _start_sih(folder, stack):
+    with ExitStack() as trial:
+        instance = claim(None, True, trial)
+    words = command_for(os.environ["SKYTWIN_PX4"])
+    command = [word.format(instance=instance.number, folder=folder) for word in words]
+    settings = {"PX4_SYS_AUTOSTART": "10040", "PX4_PARAM_COM_OBL_RC_ACT": "5"}
+    console = stack.enter_context((folder / "console.txt").open("w"))
+    px4 = subprocess.Popen(command, env=os.environ | settings, stdout=console, stderr=console)
+    stack.callback(px4.wait)
+    stack.callback(px4.kill)
+    return instance.url

@@ -1,0 +1,168 @@
+"""ROS 2 bags of a synthetic flight."""
+
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+from mcap.writer import Writer
+
+import skytwin
+from tests.support.files.bags import fixes, poses, px4, stamped, write_bag, xyz
+from tests.support.files.logs import (
+    FACING_EAST_NED,
+    HOME,
+    T_S,
+    cut,
+    enu_m,
+    episodes_at,
+    events,
+    is_armed,
+    ned_m,
+)
+
+
+def assert_is_the_flight(track):
+    assert track.t_s == pytest.approx(T_S)
+    assert track.positions_m == pytest.approx(enu_m(), abs=1e-5)
+    assert track.yaw_rad == pytest.approx(0, abs=1e-6)
+
+
+def origin_of(episode):
+    origin = episode.settings["log"]["origin"]
+    return origin["latitude_deg"], origin["longitude_deg"], origin["height_m"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "storage"),
+    [
+        ("/fmu/out/{}", "mcap"),
+        ("/fmu/out/{}_v1", "sqlite"),
+        ("/drone1/fmu/out/{}_v4", "mcap"),
+        ("/fmu/out/{}", "humble"),
+    ],
+)
+def test_px4_msgs_read_alike_under_any_namespace_and_version(tmp_path, pattern, storage):
+    write_bag(tmp_path / "bag", px4(pattern=pattern), storage)
+    (episode,) = episodes_at(tmp_path / "bag")
+    assert_is_the_flight(episode.estimated)
+    assert events(episode, "mode") == [(0.1, "Offboard"), (17, "Land")]
+    assert episode.scored_span_s == pytest.approx((2, 24))
+    assert ("no message definitions" in "".join(episode.notes)) == (storage == "humble")
+
+
+def test_each_namespace_is_an_aircraft(tmp_path):
+    odometry = {"vehicle_odometry": {"position": ned_m(), "q": np.tile(FACING_EAST_NED, (260, 1))}}
+    write_bag(tmp_path / "bag", px4(pattern="/a/fmu/out/{}") | px4(odometry, "/b/fmu/out/{}"))
+    assert [result.name for result in skytwin.score(tmp_path)] == ["bag-a", "bag-b"]
+    for episode in episodes_at(tmp_path):
+        assert_is_the_flight(episode.estimated)
+
+
+def test_with_no_position_the_error_lists_the_topics(tmp_path):
+    file = write_bag(tmp_path / "bag", {"/gps": fixes(), "/other/gps": fixes()})
+    with pytest.raises(skytwin.SkyTwinError, match=r"no position .* has /gps, /other/gps\. Record"):
+        skytwin.score(file)
+
+
+@pytest.mark.parametrize("storage", ["mcap", "humble"])
+def test_mavros_gives_modes_setpoints_and_failsafes(tmp_path, storage):
+    def state(row):
+        mode, status = ("OFFBOARD", 4) if T_S[row] < 12 else ("AUTO.RTL", 5)
+        return {"armed": is_armed()[row], "mode": mode, "system_status": status}
+
+    def target(row):
+        return {"coordinate_frame": 1, "type_mask": 2552, "position": xyz(enu_m()[row])}
+
+    topics = {
+        "local_position/pose": poses(),
+        "global_position/global": fixes(),
+        "state": stamped("mavros_msgs/msg/State", state),
+        "setpoint_raw/local": stamped("mavros_msgs/msg/PositionTarget", target),
+        "statustext/recv": stamped(
+            "mavros_msgs/msg/StatusText", lambda _: {"text": "Low battery"}, [11.5]
+        ),
+    }
+    file = write_bag(tmp_path / "bag", {f"/uav/mavros/{k}": v for k, v in topics.items()}, storage)
+    (episode,) = episodes_at(file)
+    assert_is_the_flight(episode.estimated)
+    assert_is_the_flight(episode.commanded)
+    assert origin_of(episode) == pytest.approx(HOME, abs=1e-6)
+    assert events(episode, "failsafe") == [(11.5, "“Low battery”; switched to Return")]
+
+
+@pytest.mark.parametrize("storage", ["mcap", "humble"])
+def test_psdk_ros2_gives_health_and_jumps(tmp_path, storage):
+    jumped_m = enu_m() + np.outer(T_S >= 20, [7, 0, 0])
+
+    def fused(row):
+        return {"position": xyz(jumped_m[row]), "x_health": int(row >= 5), "y_health": 1}
+
+    topics = {
+        "position_fused": stamped("psdk_interfaces/msg/PositionFused", fused),
+        "attitude": stamped(
+            "geometry_msgs/msg/QuaternionStamped", lambda _: {"quaternion": {"z": 1.0}}
+        ),
+        "flight_status": stamped(
+            "psdk_interfaces/msg/FlightStatus", lambda n: {"flight_status": 2 * int(is_armed()[n])}
+        ),
+        "display_mode": stamped("psdk_interfaces/msg/DisplayMode", lambda _: {"display_mode": 17}),
+    }
+    named = {f"/wrapper/psdk_ros2/{name}": rows for name, rows in topics.items()}
+    (episode,) = episodes_at(write_bag(tmp_path / "bag", named, storage))
+    assert episode.estimated.positions_m == pytest.approx(jumped_m)
+    assert np.abs(episode.estimated.yaw_rad) == pytest.approx(np.pi)
+    assert np.flatnonzero(~episode.estimated.valid).tolist() == [0, 1, 2, 3, 4]
+    assert events(episode, "reset") == [(20, "position by 7.0 m")]
+    assert events(episode, "mode") == [(0.1, "SDK control")]
+
+
+def test_plain_poses_are_told_apart_by_their_names(tmp_path):
+    topics = {
+        "/odom": poses(ned_m(), odometry=True, wxyz=FACING_EAST_NED, frame="odom_ned"),
+        "/ground_truth": poses(enu_m() + 0.25),
+        "/target_pose": poses(enu_m() + 0.5),
+    }
+    (episode,) = episodes_at(write_bag(tmp_path / "bag", topics))
+    assert_is_the_flight(episode.estimated)
+    assert episode.true.positions_m == pytest.approx(enu_m() + 0.25)
+    assert episode.commanded.positions_m == pytest.approx(enu_m() + 0.5)
+
+
+def test_gps_finds_the_north_of_an_odometry_frame(tmp_path):
+    # It flies north along its own x, so its y points west.
+    topics = {"/odom": poses(ned_m() * [1, 1, -1], odometry=True), "/fix": fixes()}
+    (episode,) = episodes_at(write_bag(tmp_path / "bag", topics))
+    assert episode.settings["log"]["origin"]["north_deg"] == pytest.approx(-90)
+    assert origin_of(episode) == pytest.approx(HOME, abs=1e-6)
+
+
+def test_the_parts_of_a_split_bag_are_one_flight(tmp_path):
+    (tmp_path / "bag").mkdir()
+    for part, rows in enumerate(np.array_split(np.array(poses(), dtype=object), 11)):
+        file = write_bag(tmp_path / f"part{part}", {"/pose": rows.tolist()})
+        file.rename(tmp_path / "bag" / f"bag_{part}.mcap")
+    (episode,) = episodes_at(tmp_path / "bag")
+    assert_is_the_flight(episode.estimated)
+
+
+def in_small_chunks(file):
+    with file.open("rb") as source:
+        rows = list(make_reader(source).iter_messages())
+    with file.open("wb") as target:
+        writer = Writer(target, chunk_size=1000)
+        writer.start("ros2")
+        schema = writer.register_schema(rows[0][0].name, "ros2msg", rows[0][0].data)
+        channel = writer.register_channel(rows[0][1].topic, "cdr", schema)
+        for _, _, message in rows:
+            writer.add_message(channel, message.log_time, message.data, message.log_time)
+        writer.finish()
+    return file
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite"])
+def test_a_cut_off_bag_opens_as_far_as_it_goes(tmp_path, storage):
+    file = write_bag(tmp_path / "bag", {"/odom": poses(odometry=True)}, storage)
+    (episode,) = episodes_at(cut(in_small_chunks(file) if storage == "mcap" else file, 0.6))
+    rows = len(episode.estimated)
+    assert 60 < rows < 240
+    assert episode.estimated.positions_m == pytest.approx(enu_m()[:rows])
+    assert (episode.finished, "cut off" in episode.notes[0]) == (False, True)

@@ -1,3 +1,0 @@
-from tests.ros.network import ros
-
-__all__ = ["ros"]

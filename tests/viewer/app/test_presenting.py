@@ -1,0 +1,102 @@
+"""`view --present`, without a browser."""
+
+import asyncio
+import json
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from skytwin_viewer.app.panels.captions import captions
+from skytwin_viewer.app.presentation import Presenter
+from skytwin_viewer.app.websocket import Link
+from skytwin_viewer.model.camera import FOV_RAD
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.storyboard import programme_of
+from tests.support.samples import landing_task, record_steps, start_recording
+from tests.viewer.flights import folder_library
+
+FRAME_S = 1 / 30
+
+
+def play(library, lasting_s):
+    """The captions twice a second."""
+    presenter = Presenter(library.shelf)
+    for _ in range(2 * lasting_s):
+        presenter.advance(0.5, library.shelf, 16 / 9)
+        if presenter.programme:
+            shown = presenter.state.shown
+            yield shown.entry.result.name, captions(presenter, presenter.programme, shown)
+
+
+def in_turn(values):
+    return [value for value, _ in groupby(values)]
+
+
+def test_it_plays_every_episode_in_order_and_starts_over(library):
+    assert in_turn(name[-1] for name, _ in play(library, 100))[:4] == ["0", "1", "2", "0"]
+
+
+def test_an_episode_that_has_gone_is_left_out(library, tmp_path):
+    (tmp_path / "run/task_0/test_seen/yard/episode_0001/traj_gt_pred_xyzk.npz").unlink()
+    assert in_turn(name[-1] for name, _ in play(library, 70))[:3] == ["0", "2", "0"]
+
+
+def test_the_captions_tell_the_stage_and_keep_the_verdict_for_the_end(library):
+    told = [each for name, each in play(library, 60) if name.endswith("1")]
+    beats = in_turn(each["now"]["beat"] for each in told)
+    assert beats == ["opening", "flight", "approach", "failure", "verdict"]
+    for each in told:
+        beat = each["now"]["beat"]
+        assert "Land: on the pad." in each["title"]
+        assert ("✕" in each["stages"]) == (beat in ("failure", "verdict"))
+        assert ("▶" in each["stages"]) == (beat not in ("failure", "verdict"))
+        assert ("Collision" in each["callout"]) == (beat == "verdict")
+
+
+def test_captions_keep_text_as_text(tmp_path):
+    recorder = start_recording(tmp_path / "a.mcap", landing_task("<u>"))
+    record_steps(recorder, range(9))
+    recorder.close()
+    told = json.dumps(list(play(folder_library(tmp_path), 20)))
+    assert "<u>" not in told
+    assert "&lt;u&gt;" in told
+
+
+@pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
+def test_the_camera_never_jerks_or_loses_the_drone(library, aspect):
+    for entry in library.shelf.entries.values():
+        shown = Shown.of(entry)
+        programme = programme_of(shown, aspect)
+        clocks_s = np.arange(0, programme.lasts_s, FRAME_S)
+        views = [programme.view_at(clock_s) for clock_s in clocks_s]
+        eyes_m = np.array([view.eye_m for view in views])
+        ahead_m = np.array([view.target_m for view in views]) - eyes_m
+        rays_m = [shown.pose_at(programme.at(s)[1]).position_m for s in clocks_s] - eyes_m
+        distances_m = np.linalg.norm(ahead_m, axis=1)
+        cosines = (ahead_m * rays_m).sum(axis=1) / distances_m / np.linalg.norm(rays_m, axis=1)
+        assert cosines.min() > np.cos(FOV_RAD / 2 * aspect)
+        accelerations_m_s2 = np.linalg.norm(np.diff(eyes_m, 2, axis=0), axis=1) / FRAME_S**2
+        assert (accelerations_m_s2 < distances_m[1:-1]).all()
+
+
+def test_it_dwells_on_the_contact_from_a_side_that_shows_it(library):
+    shown = Shown.of(list(library.shelf.entries.values())[1])
+    programme = programme_of(shown, 16 / 9)
+    clocks_s = np.arange(0, programme.lasts_s, 0.1)
+    held_s = [s for s in clocks_s if programme.at(s)[0].beat == "failure"]
+    assert len(held_s) > 30
+    assert {programme.at(s)[1] for s in held_s} == {shown.contact.t_s}
+    view = programme.view_at(np.median(held_s))
+    assert view.target_m == pytest.approx(shown.contact.centre_m, abs=0.5)
+    assert view.eye_m[1] < 8, "it is behind the wall that was hit"
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_presentations_link_takes_no_action(read_only):
+    async def page():
+        yield json.dumps(["branch", "0:kinematic"])
+
+    link = Link(read_only)
+    asyncio.run(link.serve(page()))
+    assert link.actions.empty() == read_only

@@ -1,0 +1,1 @@
+"""The viewer in the browser: its server, sessions, panels and 3D view."""

@@ -1,0 +1,66 @@
+"""The captions of a presentation, as HTML for the element with each key's id."""
+
+from typing import Any
+
+from skytwin_viewer.app.panels.html import picture_url, render
+from skytwin_viewer.app.presentation import Presenter
+from skytwin_viewer.model.episode.observations import MESH_ONLY, sight
+from skytwin_viewer.model.episode.scores import score_table
+from skytwin_viewer.model.episode.story import status_of, told_story
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.storyboard import Beat, Programme, off_route_m
+
+_FADE_S = 0.7
+
+
+def captions(presenter: Presenter, programme: Programme, shown: Shown) -> dict[str, Any]:
+    state, result = presenter.state, shown.entry.result
+    cue, t_s = programme.at(presenter.clock_s)
+    scores = [row for row in score_table(result) if row.ours != "–" and row.label != "Success"]
+    return {
+        "title": render("title", shown=shown, place=presenter.place, of=len(state.shelf.entries)),
+        "legend": render("legend", state=state, shown=shown),
+        "stages": render("stages", stages=_stages(shown, t_s, cue.beat)),
+        "callout": render(
+            "callout",
+            shown=shown,
+            beat=cue.beat,
+            off_m=off_route_m(shown, cue.to_s),
+            scores=scores[:5],
+            lines=told_story(result),
+        ),
+        "now": {
+            "beat": cue.beat,
+            "dark": presenter.clock_s > programme.lasts_s - _FADE_S or presenter.clock_s == 0,
+            "clock": f"{t_s - shown.span_s[0]:.0f} s",
+            "speed": f"{cue.speed:.0f}× speed" if cue.speed > 1.01 else "",
+            "share": round(presenter.clock_s / programme.lasts_s, 3),
+        },
+    }
+
+
+def inset(shown: Shown, seen_s: float) -> dict[str, str]:
+    """The first camera, and beside a real one the twin."""
+    seen = sight(shown.episode, shown.replay.scene, seen_s)
+    camera = next(iter(seen.images), None)
+    pictures = []
+    if camera in seen.twins:
+        pictures = [("The real camera", seen.images[camera]), ("The twin", seen.twins[camera])]
+    elif camera is not None and MESH_ONLY not in seen.origin:
+        label = "What the policy saw" if seen.exact else "Its camera, rendered in the twin"
+        pictures = [(label, seen.images[camera])]
+    urls = [(label, picture_url(image)) for label, image in pictures]
+    return {"inset": render("inset", pictures=urls)}
+
+
+def _stages(shown: Shown, t_s: float, beat: Beat) -> list[tuple[str, str]]:
+    """Each stage's name and how it stands. Its result is told only once it has been flown."""
+    rows = []
+    for stage in shown.stages:
+        status: str = status_of(shown.entry.result, stage)
+        if stage.span_s is None or t_s < stage.span_s[0]:
+            status = "ahead"
+        elif t_s < stage.span_s[1] and beat != "verdict":
+            status = "failed" if (beat, status) == ("failure", "failed") else "current"
+        rows.append((stage.name, status))
+    return rows

@@ -1,0 +1,57 @@
+"""Moving the browser's camera. In `orbit` it is the user's, once the flight has been framed."""
+
+import math
+
+import numpy as np
+import viser
+
+from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.model.camera import View, chase_view, onboard_view, overview_of
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.query import Failures
+
+_NEAR_M, _FAR_M = 0.3, 30_000.0
+
+
+class Director:
+    def __init__(self, client: viser.ClientHandle) -> None:
+        self._camera = client.camera
+        self._placed_for: object = None
+        self._placed: View | None = None
+        self._aspect = 0.0
+
+    def direct(self, state: ViewState, shown: Shown, failures: Failures) -> View:
+        """Move the camera if it is due, and say where it is. The failures are framed too."""
+        flown, t_s = shown.path, state.playback.t_s
+        rides = state.camera != "orbit" and flown is not None
+        due = (state.framings, t_s if rides else None)
+        if due != self._placed_for or self._only_the_window_changed():
+            self._placed_for = due
+            mesh = shown.replay.scene.mesh if shown.replay.scene else None
+            aspect = self._aspect = self._camera.aspect
+            if not rides and failures:
+                points_m = np.vstack([shown.whole_points_m, *(at_m for _, at_m in failures)])
+                self.move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
+            elif flown is None or not rides:
+                self.move(overview_of(shown.whole_points_m, aspect, mesh, shown.contact))
+            elif state.camera == "chase":
+                self.move(chase_view(flown, t_s, mesh))
+            else:
+                self.move(onboard_view(flown.pose_at(t_s), shown.episode.mounts))
+        camera = self._camera
+        return View(camera.position, camera.look_at, camera.fov, camera.up_direction)
+
+    def move(self, view: View) -> None:
+        camera, self._placed = self._camera, view
+        camera.near, camera.far, camera.fov = _NEAR_M, _FAR_M, view.fov_rad
+        camera.position = view.eye_m
+        camera.look_at = view.target_m
+        camera.up_direction = view.up
+
+    def _only_the_window_changed(self) -> bool:
+        """A camera that the user has moved stays where they put it."""
+        camera, placed = self._camera, self._placed
+        if placed is None or camera.aspect == self._aspect:
+            return False
+        slack_m = 1e-3 * math.dist(placed.eye_m, placed.target_m)
+        return math.dist(camera.position, placed.eye_m) <= slack_m

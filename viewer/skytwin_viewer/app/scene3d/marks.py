@@ -1,0 +1,87 @@
+"""The marks of a flight in the 3D view, with the goal's ball and the triangles that it struck."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import viser
+
+from skytwin_core.utils.arrays import Floats
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.swept_sphere import Contact
+from skytwin_viewer.app.scene3d.nodes import add_dots, add_lines, segments
+from skytwin_viewer.model import palette
+from skytwin_viewer.model.episode.marks import Mark, marks_of, stalk_m, uncrowded
+from skytwin_viewer.model.episode.view import Shown
+
+_ANGLES_RAD = np.linspace(0, 2 * np.pi, 49)
+_RING = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD), 0 * _ANGLES_RAD])
+
+
+@dataclass(frozen=True)
+class MarkLayer:
+    """Plain values, so that they are not drawn again each time that a live flight grows."""
+
+    marks: tuple[Mark, ...]
+    struck: tuple[Mesh, Contact] | None
+    goal_radius_m: float
+    stalk_m: float
+
+
+def mark_layer(shown: Shown, until_s: float = math.inf) -> MarkLayer:
+    """Return what to draw of the marks that are known by a time."""
+    marks = tuple(mark for mark in marks_of(shown) if mark.from_s <= until_s + 1e-6)
+    contact, mesh = shown.contact, shown.replay.scene.mesh if shown.replay.scene else None
+    has_hit = any(mark.kind == "contact" for mark in marks)
+    struck = (mesh, contact) if mesh and contact and has_hit else None
+    return MarkLayer(marks, struck, shown.entry.rules.goal_radius_m, stalk_m(shown))
+
+
+def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: float) -> None:
+    """Draw a dot and a label for each mark. A size of 0 hides the labels."""
+    if layer.struck:
+        _draw_struck(api, f"{root}/struck", *layer.struck)
+    for mark in layer.marks:
+        add_dots(api, f"{root}/{mark.kind}", np.array([mark.position_m]), mark.colour, 12)
+        if mark.kind == "goal":
+            rings_m = _rings(layer.goal_radius_m) + mark.position_m
+            add_lines(api, f"{root}/radius", rings_m, mark.colour, 1.5)
+        elif mark.is_site:
+            ring_m = segments(layer.stalk_m * _RING) + mark.position_m
+            add_lines(api, f"{root}/{mark.kind} ring", ring_m, mark.colour, 3.5)
+    if label_size:
+        for mark in uncrowded(layer.marks, 2 * layer.stalk_m):
+            _draw_label(api, root, mark, layer.stalk_m, label_size)
+
+
+def _draw_label(api: viser.SceneApi, root: str, mark: Mark, reach_m: float, size: float) -> None:
+    end_m = np.add(mark.position_m, (0, 0, -reach_m if mark.hangs else reach_m))
+    add_lines(
+        api, f"{root}/{mark.kind} stalk", np.array([[mark.position_m, end_m]]), mark.colour, 2
+    )
+    api.add_label(
+        f"{root}/{mark.kind} text",
+        mark.label,
+        position=end_m,
+        anchor="top-center" if mark.hangs else "bottom-center",
+        font_screen_scale=size,
+    )
+
+
+def _draw_struck(api: viser.SceneApi, name: str, mesh: Mesh, contact: Contact) -> None:
+    # Lifted off the surface, or the splats that lie on it would cover them.
+    normal = np.array(contact.normal)
+    corners_m = mesh.vertices_m[mesh.faces[list(contact.faces)]] + 0.15 * normal
+    edges_m = np.stack([corners_m, np.roll(corners_m, 1, axis=1)], axis=2).reshape(-1, 2, 3)
+    add_lines(api, f"{name}/edges", edges_m, palette.OFF_ROUTE, 2)
+    faces = np.arange(3 * len(corners_m)).reshape(-1, 3)
+    api.add_mesh_simple(
+        f"{name}/faces", corners_m.reshape(-1, 3), faces, color=(214, 40, 57), side="double"
+    )
+
+
+def _rings(radius_m: float) -> Floats:
+    """Return segments that outline a sphere about the origin."""
+    parallels = [_RING * np.cos(lat) + (0, 0, np.sin(lat)) for lat in (-0.7, 0, 0.7)]
+    rings = [*parallels, np.roll(_RING, 1, axis=1), np.roll(_RING, 2, axis=1)]
+    return np.concatenate([segments(radius_m * each) for each in rings])

@@ -1,0 +1,59 @@
+"""The route, the flown path, the ghosts and the plan, as lines."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from skytwin_core.geometry.polyline import resample
+from skytwin_core.utils.arrays import Image
+from skytwin_replay.episode.episode import Decision
+from skytwin_replay.episode.task import Stage
+from skytwin_viewer.app.scene3d.nodes import Lines, segments
+from skytwin_viewer.app.scene3d.tracks import drawn_rows, moves_m
+from skytwin_viewer.model import palette
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.palette import Rgb
+
+_GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
+"""A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
+
+
+def route_lines(shown: Shown) -> Iterator[Lines]:
+    """Dashed, and coloured by stage."""
+    route = shown.episode.task.route
+    if route is None:
+        return
+    dash_m = max(shown.area.radius_m / 32, route.length_m / 20_000)
+    for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
+        points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
+        dashes_m = segments(points_m + _ROUTE_DROP_M)[np.arange(len(points_m) - 1) % 2 == 0]
+        yield Lines(dashes_m, palette.stage_colour(stage.id), 5.5)
+
+
+def flown_lines(shown: Shown, until_s: float = np.inf) -> Iterator[Lines]:
+    """Coloured by its distance from the route."""
+    if shown.episode.flown is None:
+        return
+    flown = shown.episode.flown
+    rows = drawn_rows(flown[: int(np.searchsorted(flown.t_s, until_s, side="right"))])
+    colours: Rgb | Image = palette.ON_ROUTE
+    if error := shown.traces.get("error"):
+        colours = palette.error_colours(error.values[rows], shown.entry.rules.tolerance_m)
+    yield Lines(flown.positions_m[rows], colours, 3.5)
+
+
+def ghost_lines(ghosts: Sequence[Shown]) -> Iterator[Lines]:
+    for number, ghost in enumerate(ghosts):
+        if flown := ghost.episode.flown:
+            yield Lines(moves_m(flown) + _GHOST_DROP_M, palette.ghost_colour(number), 2)
+
+
+def plan_lines(shown: Shown, decision: Decision | None) -> Iterator[Lines]:
+    """Where the current chunk of actions leads."""
+    flown, times_s = shown.episode.flown, shown.step_times_s
+    if decision is None or not decision.plan_m or flown is None:
+        return
+    from_m = flown.pose_at(float(times_s[min(decision.step, len(times_s) - 1)])).position_m
+    plan_m = np.vstack([from_m, decision.plan_m])
+    yield Lines(segments(plan_m), palette.PLAN, 2)
+    yield Lines.dots(plan_m[1:], palette.PLAN, 7)

@@ -1,0 +1,176 @@
+"""One browser. One loop moves its state on, and redraws what changed."""
+
+import logging
+import queue
+import threading
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from functools import partial
+
+import viser
+
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.readers.base import Source
+from skytwin_viewer.app import panels
+from skytwin_viewer.app.options import Branching, Options
+from skytwin_viewer.app.panels.captions import captions, inset
+from skytwin_viewer.app.presentation import Presenter
+from skytwin_viewer.app.scene3d import Drawing
+from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.app.websocket import Link
+from skytwin_viewer.app.worker import Worker
+from skytwin_viewer.model.catalog import Library, Shelf
+from skytwin_viewer.model.episode.view import Shown, newer_snapshots
+from skytwin_viewer.model.query import Query, catalogue_of
+
+log = logging.getLogger("skytwin")
+
+FRAME_S = 1 / 30
+
+
+def prepare(shelf: Shelf) -> object:
+    """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
+    shelf.index()
+    catalogue_of(shelf).arrange(Query())
+    return [(shown, shown.traces, shown.other_tracks) for shown in newer_snapshots(shelf)]
+
+
+class Session(ABC):
+    def __init__(
+        self, client: viser.ClientHandle, link: Link, library: Library, options: Options
+    ) -> None:
+        self._client, self._link, self._library, self._options = client, link, library, options
+        self._closed = threading.Event()
+        self._sights = Worker()
+        self._failure = ""
+        threading.Thread(target=self._run, name="viewer session", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _run(self) -> None:
+        self._begin()
+        self._drawing = Drawing(self._client, self._link, self._options.splat_budget)
+        last_s = time.monotonic()
+        while not self._closed.wait(max(0.002, last_s + FRAME_S - time.monotonic())):
+            elapsed_s, last_s = time.monotonic() - last_s, time.monotonic()
+            try:
+                self._turn(min(elapsed_s, 0.25))
+            except Exception as error:
+                self._report(error)
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Set up, on the loop's own thread."""
+
+    @abstractmethod
+    def _turn(self, elapsed_s: float) -> None: ...
+
+    def _report(self, error: Exception) -> None:
+        """One episode that cannot be drawn must not end the session."""
+        message = str(error) if isinstance(error, SkyTwinError) else f"Cannot draw this: {error!r}"
+        if message != self._failure and not self._closed.is_set():
+            log.error("%s", message, exc_info=log.level == logging.DEBUG)
+        self._failure = message
+
+
+class Presentation(Session):
+    """It never looks at a browser's actions."""
+
+    def _begin(self) -> None:
+        self._presenter = Presenter(self._library.shelf)
+
+    def _turn(self, elapsed_s: float) -> None:
+        presenter = self._presenter
+        elapsed_s = 0.0 if self._drawing.is_loading else elapsed_s
+        presenter.advance(elapsed_s, self._library.shelf, self._client.camera.aspect)
+        state, programme = presenter.state, presenter.programme
+        if programme is None or (shown := state.shown) is None:
+            self._closed.wait(0.5)
+            return
+        # New splats make a browser stutter, so they are chosen once for each episode.
+        view, finest_from = programme.view_at(presenter.clock_s), programme.closest_view
+        self._link.show(captions(presenter, programme, shown))
+        self._drawing.present(state, shown, view, finest_from)
+        seen_s = panels.seen_at_s(shown, state.playback.t_s)
+        self._sights.offer((shown, seen_s), lambda: self._link.show(inset(shown, seen_s)))
+
+
+class Exploration(Session):
+    """A browser's actions are queued, and applied at the start of each turn."""
+
+    def _begin(self) -> None:
+        self._state = ViewState(self._library.shelf)
+        self._branches, self._patterns = Worker(), Worker()
+        self._is_open = False
+        self._panels_of: object = None
+
+    def _turn(self, elapsed_s: float) -> None:
+        state = self._state
+        with suppress(queue.Empty):
+            while True:
+                self._apply(*self._link.actions.get_nowait())
+        if not self._is_open:
+            return  # The page has not said where it wants to open.
+        if state.shelf is not self._library.shelf:
+            state.update(self._library.shelf)
+        state.playback.advance(elapsed_s)
+        self._show_panels()
+        if state.shown:
+            self._offer_sight(state.shown, state.playback.t_s)
+            self._drawing.draw(state, state.shown)
+
+    def _apply(self, action: str, value: str) -> None:
+        if action == "open":
+            self._state.apply("select", value)
+            if self._state.shown is None:
+                self._state.open_on_the_answer()
+            self._is_open, self._panels_of = True, None
+        elif action == "branch":
+            self._branch(*value.partition(":")[::2])
+        else:
+            self._state.apply(action, value)
+
+    def _show_panels(self) -> None:
+        state, branching = self._state, self._options.branching
+        inputs = (
+            state.shelf,
+            state.query,
+            state.shown,
+            state.ghosts,
+            state.layers,
+            state.hidden_topics,
+        )
+        if inputs != self._panels_of:
+            self._panels_of = inputs
+            self._link.show(panels.slow_panels(state, branching))
+        shelf, cache = state.shelf, self._library.patterns
+        self._patterns.offer(shelf, lambda: self._link.show(panels.patterns_panel(shelf, cache)))
+        self._link.show({"now": panels.now(state, self._branches.busy)})
+
+    def _offer_sight(self, shown: Shown, t_s: float) -> None:
+        seen_s = panels.seen_at_s(shown, t_s)
+        key = (shown.entry.id, seen_s, shown.decision_at(t_s))
+        self._sights.offer(key, lambda: self._link.show(panels.sight_panel(shown, t_s, seen_s)))
+
+    def _branch(self, policy_number: str, vehicle: str) -> None:
+        branching, shown = self._options.branching, self._state.shown
+        policies = dict(enumerate(branching.policies)) if branching else {}
+        policy = policies.get(int(policy_number)) if policy_number.isdecimal() else None
+        if branching and shown and policy and vehicle in branching.vehicles:
+            step = shown.step_at(self._state.playback.t_s)
+            job = partial(self._fly_on, branching, shown.entry.source, step, policy, vehicle)
+            self._branches.offer(object(), job)
+
+    def _fly_on(
+        self, branching: Branching, source: Source, step: int, policy: str, vehicle: str
+    ) -> None:
+        try:
+            branching.fly(source, step, policy, vehicle)
+        except SkyTwinError as error:
+            self._state.message = str(error)
+
+    def _report(self, error: Exception) -> None:
+        super()._report(error)
+        self._state.message = self._failure

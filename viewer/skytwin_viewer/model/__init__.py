@@ -1,0 +1,1 @@
+"""What every view shows, as plain data. The app, videos, reports and Rerun share it."""

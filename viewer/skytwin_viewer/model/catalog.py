@@ -1,0 +1,222 @@
+"""The episodes on show. All browsers share this, and it follows what is still being written."""
+
+import hashlib
+import logging
+import os
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from skytwin_core.files.access import fingerprint
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.memory import release_freed_memory
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.readers.base import Source
+from skytwin_replay.runs.comparison.variants import variant_names
+from skytwin_replay.runs.discover import files_under
+from skytwin_replay.runs.run import Replay, Run
+from skytwin_viewer.model.patterns import PatternCache
+
+log = logging.getLogger("skytwin")
+
+WATCH_PERIOD_S = 0.5
+LIVE_FOR_S = 130.0
+"""A little over a policy's default timeout, during which nothing is written."""
+_PAUSE_FOR_WORK = 8
+"""After each look it pauses this many times as long, which leaves the processor to the flights."""
+_COARSE_CLOCK_S = 3.0
+"""Some file systems keep times to the nearest two seconds."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Entry:
+    id: str
+    """The same whenever these paths are viewed, so that links last."""
+    run_name: str
+    """With its variant, in a suite that has several. Empty when there is nothing to tell apart."""
+    run: Run
+    index: int
+    snapshot: Replay | None = None
+    """Of a file that is being written, as the library last read it."""
+    variant: str = ""
+
+    @property
+    def result(self) -> Result:
+        return self.run.results[self.index]
+
+    @property
+    def source(self) -> Source:
+        return self.run.sources[self.index]
+
+    @property
+    def rules(self) -> Rules:
+        return self.run.rules_of(self.index)
+
+    @property
+    def short_name(self) -> str:
+        """Without the variant that a suite puts in a file's name, since `run_name` has that."""
+        variant = self.variant.rpartition("/")[2]
+        return self.result.name.removesuffix(f"-{variant}") if variant else self.result.name
+
+    def replay(self) -> Replay:
+        return self.snapshot or self.run.replay(self.index)
+
+    @property
+    def is_finished(self) -> bool:
+        # A landing is recorded after the verdict, so a snapshot knows better than the result.
+        return self.snapshot.episode.finished if self.snapshot else bool(self.result.diagnosis)
+
+    def is_live(self) -> bool:
+        """Unfinished, and written to lately. A killed flight stops being live."""
+        if self.is_finished:
+            return False
+        try:
+            return time.time() - self.source.path.stat().st_mtime < LIVE_FOR_S
+        except OSError:
+            return False
+
+
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """The library at one moment."""
+
+    runs: tuple[Run, ...]
+    snapshots: Mapping[Path, Replay] = field(default_factory=dict)
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        entries, here = {}, str(Path.cwd())
+        for run, name in zip(self.runs, self.run_names(), strict=True):
+            variants = variant_names(run)
+            labels = {each: "/".join(filter(None, [name, each])) for each in set(variants)}
+            for index, source in enumerate(run.sources):
+                # `Path.absolute` would take most of the time that a large run needs to open.
+                place = f"{os.path.join(here, source.path)}#{source.name}"  # noqa: PTH118
+                id = hashlib.sha256(place.encode(errors="replace")).hexdigest()[:12]
+                snapshot = self.snapshots.get(source.path) if self.snapshots else None
+                variant = variants[index]
+                entries[id] = Entry(id, labels[variant], run, index, snapshot, variant)
+        return entries
+
+    def live(self) -> list[Entry]:
+        return [entry for entry in self._unfinished if entry.is_live()]
+
+    def others(self, entry: Entry) -> list[Entry]:
+        """Other flights of the same task."""
+        return [other for other in self._by_task[entry.result.key] if other.id != entry.id]
+
+    def index(self) -> None:
+        """Go through every entry now, so that `live` and `others` later answer at once."""
+        _ = self._unfinished, self._by_task
+
+    @cached_property
+    def _unfinished(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if not entry.is_finished]
+
+    @cached_property
+    def _by_task(self) -> dict[str, list[Entry]]:
+        groups = defaultdict(list)
+        for entry in self.entries.values():
+            groups[entry.result.key].append(entry)
+        return groups
+
+    def run_names(self) -> list[str]:
+        """Return a name for each run. They are empty when there is nothing to tell apart."""
+        if sum(bool(run.results) for run in self.runs) < 2:
+            return [""] * len(self.runs)
+        counts = Counter(run.name for run in self.runs)
+        return [run.name if counts[run.name] == 1 else str(run.paths[0]) for run in self.runs]
+
+
+Prepare = Callable[[Shelf], object]
+"""It sees each new shelf before anyone else. What it returns is kept until the next."""
+
+
+class Library:
+    def __init__(self, runs: Sequence[Run], read_from_s: float = 0.0) -> None:
+        """`read_from_s` is when the reading of the runs began. Older files are not read again."""
+        self.shelf, self._read_from_s = Shelf(tuple(runs)), read_from_s
+        self.patterns = PatternCache()
+        self._stamps: dict[Path, str] | None = None
+        self._prepared: object = None
+
+    def refresh(self, prepare: Prepare | None = None) -> None:
+        """Take in what has been written since. If that fails, the next call tries again."""
+        files = (file for run in self.shelf.runs for at in run.paths for file in files_under(at))
+        stamps = {file: fingerprint([file]) for file in files}
+        shelf = self._newer_shelf(stamps)
+        try:
+            if shelf and prepare:
+                self._prepared = prepare(shelf)
+        finally:
+            # A flight that cannot be prepared for drawing must not hold back the list.
+            self.shelf, self._stamps = shelf or self.shelf, stamps
+        if shelf:
+            release_freed_memory()
+
+    def watch(self, stopped: threading.Event, prepare: Prepare) -> None:
+        pause_s, failure = WATCH_PERIOD_S, ""
+        while not stopped.wait(pause_s):
+            began_s = time.thread_time()
+            try:
+                self.refresh(prepare)
+            except (SkyTwinError, OSError) as error:
+                log.debug("Looking for new episodes failed: %s", error)
+            except Exception as error:
+                # If this thread ended, every page would stand still with no sign of why.
+                if repr(error) != failure:
+                    failure = repr(error)
+                    log.error("The viewer could not take in a change: %s", failure)
+            pause_s = max(WATCH_PERIOD_S, _PAUSE_FOR_WORK * (time.thread_time() - began_s))
+
+    def _newer_shelf(self, stamps: dict[Path, str]) -> Shelf | None:
+        before = self._stamps
+        if stamps == before or (before is None and self._were_all_read(stamps)):
+            return None
+        changed = {file for file, _ in stamps.items() ^ (before or {}).items()}
+        none_removed = changed <= stamps.keys()
+        grown = self._grown(changed) if before and none_removed else None
+        return grown or self._reloaded(changed)
+
+    def _were_all_read(self, files: Iterable[Path]) -> bool:
+        return all(file.stat().st_ctime < self._read_from_s - _COARSE_CLOCK_S for file in files)
+
+    def _grown(self, changed: set[Path]) -> Shelf | None:
+        """If only live flights have grown, analyse each once, for the list and for all browsers."""
+        runs, snapshots = list(self.shelf.runs), {}
+        for number, run in enumerate(runs):
+            results = list(run.results)
+            for index, source in enumerate(run.sources):
+                if source.path in changed and source.path in run.lookup.followers:
+                    try:
+                        replay = snapshots[source.path] = run.replay(index)
+                    except (SkyTwinError, OSError):
+                        return None
+                    results[index] = Result.of(replay.episode, source.name, replay.analysis)
+            runs[number] = replace(run, results=tuple(results))
+        if snapshots.keys() != changed:
+            return None
+        return Shelf(tuple(runs), self._still_growing(changed) | snapshots)
+
+    def _reloaded(self, changed: set[Path]) -> Shelf | None:
+        """None if nothing on show is different."""
+        old = self.shelf
+        runs = tuple(run.reloaded() for run in old.runs)
+        is_same = changed.isdisjoint(old.snapshots) and all(
+            (a.results, a.skipped) == (b.results, b.skipped)
+            for a, b in zip(runs, old.runs, strict=True)
+        )
+        return None if is_same else Shelf(runs, self._still_growing(changed))
+
+    def _still_growing(self, changed: set[Path]) -> dict[Path, Replay]:
+        """The snapshots worth keeping."""
+        return {
+            path: replay
+            for path, replay in self.shelf.snapshots.items()
+            if path not in changed and not replay.episode.finished
+        }

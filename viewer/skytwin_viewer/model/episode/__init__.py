@@ -1,0 +1,1 @@
+"""One episode, prepared for display."""

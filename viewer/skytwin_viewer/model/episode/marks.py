@@ -1,0 +1,128 @@
+"""The points of a flight that every view marks and labels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from skytwin_core.utils.arrays import Vec3, vec3
+from skytwin_viewer.model import palette
+from skytwin_viewer.model.episode.trajectories import TAKE_OFF
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.palette import Rgb
+
+Kind = Literal["take-off", "start", "target", "goal", "fault", "contact", "place"]
+
+_COLOURS: dict[Kind, Rgb] = {
+    "take-off": palette.UNSCORED,
+    "start": palette.ON_ROUTE,
+    "target": palette.GOAL,
+    "goal": palette.GOAL,
+    "fault": palette.STRAYING,
+    "contact": palette.CONTACT,
+    "place": palette.PLACE,
+}
+_MOST_NAME_CHARACTERS = 32
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: Kind
+    label: str
+    position_m: Vec3
+    from_s: float = -math.inf
+    """A film or a presentation shows it from then on, so as not to give the ending away."""
+    hangs: bool = False
+    """Whether its label hangs below it. The others stand above their marks."""
+
+    @property
+    def colour(self) -> Rgb:
+        return _COLOURS[self.kind]
+
+    @property
+    def is_site(self) -> bool:
+        """Whether it marks a place of the scene, rather than a point of the flight."""
+        return self.kind in ("place", "target")
+
+
+def marks_of(shown: Shown) -> list[Mark]:
+    """Return the marks of a flight, with the most important last."""
+    found = [*_task_marks(shown), _fault_mark(shown), _contact_mark(shown), _place_mark(shown)]
+    marks = list(filter(None, found))
+    return [replace(mark, hangs=_hangs(mark, marks, stalk_m(shown))) for mark in marks]
+
+
+def stalk_m(shown: Shown) -> float:
+    """Return how far a label is from its mark, in a view of the whole flight."""
+    return shown.area.radius_m / 14
+
+
+def uncrowded(marks: Sequence[Mark], apart_m: float) -> list[Mark]:
+    """Return the marks to label: the sites, and those with no more important mark near them."""
+    kept: list[Mark] = []
+    for mark in reversed(marks):
+        rivals_m = [other.position_m for other in kept if not other.is_site]
+        if mark.is_site or all(math.dist(mark.position_m, at_m) > apart_m for at_m in rivals_m):
+            kept.append(mark)
+    return kept
+
+
+def _hangs(mark: Mark, marks: Sequence[Mark], stalk_m: float) -> bool:
+    """Return whether to hang a label: a site is flown over, but a contact may be on its side."""
+    is_over_another = any(
+        math.dist(mark.position_m, other.position_m) < 4 * stalk_m
+        and mark.position_m[2] - other.position_m[2] > 0.7 * stalk_m
+        for other in marks
+    )
+    return mark.is_site and not is_over_another
+
+
+def _task_marks(shown: Shown) -> list[Mark]:
+    flown, goal, target = shown.episode.flown, shown.episode.task.goal, shown.entry.result.target
+    marks = []
+    if shown.path and any(part.name == TAKE_OFF for part in shown.unscored):
+        marks.append(Mark("take-off", "take-off", vec3(shown.path.positions_m[0])))
+    if flown is not None:
+        marks.append(Mark("start", "start", vec3(flown.positions_m[0])))
+    if target and shown.target_m:
+        marks.append(Mark("target", f"target: {_shortened(target)}", shown.target_m))
+    if goal:
+        label = f"goal: {_shortened(target)}" if target and shown.place_m else "goal"
+        marks.append(Mark("goal", label, goal.position_m))
+    return marks
+
+
+def _fault_mark(shown: Shown) -> Mark | None:
+    diagnosis = shown.replay.analysis.diagnosis
+    position_m = (diagnosis and diagnosis.position_m) or _position_at_m(shown, "fault")
+    return Mark("fault", "cause began", position_m, _from_s(shown, "fault")) if position_m else None
+
+
+def _contact_mark(shown: Shown) -> Mark | None:
+    position_m = shown.contact.point_m if shown.contact else _position_at_m(shown, "contact")
+    return Mark("contact", "contact", position_m, _from_s(shown, "contact")) if position_m else None
+
+
+def _place_mark(shown: Shown) -> Mark | None:
+    diagnosis = shown.entry.result.diagnosis
+    if diagnosis is None or diagnosis.place_m is None:
+        return None
+    label = f"went to: {_shortened(diagnosis.place)}" if diagnosis.place else "went here instead"
+    return Mark("place", label, diagnosis.place_m, _from_s(shown, "fault"))
+
+
+def _position_at_m(shown: Shown, moment: str) -> Vec3 | None:
+    t_s = shown.time_of(moment)
+    pose = None if t_s is None else shown.pose_at(t_s)
+    return vec3(pose.position_m) if pose else None
+
+
+def _from_s(shown: Shown, moment: str) -> float:
+    t_s = shown.time_of(moment)
+    return -math.inf if t_s is None else min(t_s, shown.span_s[1])
+
+
+def _shortened(name: str) -> str:
+    """Return a name as one short line, since a label cannot wrap."""
+    line = " ".join(name.split())
+    return line if len(line) <= _MOST_NAME_CHARACTERS else f"{line[: _MOST_NAME_CHARACTERS - 1]}…"

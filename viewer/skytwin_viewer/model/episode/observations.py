@@ -1,0 +1,125 @@
+"""What the policy saw at a moment, or the nearest thing to it, labelled for what it is."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from weakref import WeakKeyDictionary
+
+from skytwin_core.utils.arrays import Image
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.episode import Episode, Frame, RolloutRows
+from skytwin_scene.render import Renderer, renderer_for
+from skytwin_scene.scene import Scene
+from skytwin_viewer.model.episode.trajectories import pose_if_known
+
+RECORDED = "Recorded frames."
+FROM_VIDEO = "From the rollout's video."
+RENDERED = "Rendered again, with the run's camera."
+MESH_ONLY = "The mesh from the run's camera: not what the policy saw."
+UNSEEN = "The twin, rendered at this pose. No policy saw it."
+REAL = "A real camera's frames, and the twin at the same moment."
+NO_POSE = "There is no valid pose to render from."
+NOTHING = "No frames were recorded, and there is no scene to draw them from."
+NO_CAMERA = "This episode has no camera."
+
+_TWIN = "_twin"
+_SAME_MOMENT_S = 0.1
+
+_Frames = tuple[list[Frame], dict[str, list[Frame]]]
+_SORTED: WeakKeyDictionary[Episode, _Frames] = WeakKeyDictionary()
+"""Weak, or it would keep a live flight's old snapshots."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    images: dict[str, Image]
+    """By camera."""
+    origin: str
+    exact: bool = False
+    twins: dict[str, Image] = field(default_factory=dict)
+    """The twin's rendering of what a real camera saw, by that camera."""
+
+
+def sight(episode: Episode, scene: Scene | None, t_s: float) -> Sight:
+    return _sight(latest_frames(episode, t_s), episode, scene, t_s)
+
+
+def first_sight(episode: Episode, scene: Scene | None) -> Sight:
+    """The first image, which a dataset may have given in place of a render."""
+    start_s = -math.inf if episode.flown is None else float(episode.flown.t_s[0])
+    return _sight(_frames(episode)[0][:1], episode, scene, start_s)
+
+
+def _sight(frames: Sequence[Frame], episode: Episode, scene: Scene | None, t_s: float) -> Sight:
+    if not frames:
+        return _rendered(episode, scene, t_s)
+    try:
+        twins = {f.camera: twin.load() for f in frames if (twin := _twin_of(f, episode))}
+        origin = FROM_VIDEO if isinstance(episode.reported, RolloutRows) else RECORDED
+        images = {frame.camera: frame.load() for frame in frames}
+        return Sight(images, REAL if twins else origin, exact=True, twins=twins)
+    except SkyTwinError as error:
+        stand_in = _rendered(episode, scene, t_s)
+        origin = f"{error} {stand_in.origin}" if stand_in.images else str(error)
+        return Sight(stand_in.images, origin)
+
+
+def latest_frames(episode: Episode, t_s: float) -> list[Frame]:
+    """The newest frames, without those of a camera that a branch has left behind."""
+    frames = _frames(episode)[0]
+    end = bisect_right(frames, t_s + 1e-6, key=_time_s)
+    start = bisect_left(frames, frames[end - 1].t_s, key=_time_s) if end else 0
+    return list({frame.camera: frame for frame in frames[start:end]}.values())
+
+
+def _time_s(frame: Frame) -> float:
+    return frame.t_s
+
+
+def _frames(episode: Episode) -> _Frames:
+    return _SORTED.get(episode) or _SORTED.setdefault(episode, _sorted_frames(episode))
+
+
+def _sorted_frames(episode: Episode) -> _Frames:
+    """In order of time: the policy's frames, and by camera the twin's renderings beside them."""
+    mounted = {mount.name for mount in episode.mounts}
+    own: list[Frame] = []
+    twins: dict[str, list[Frame]] = {}
+    for frame in sorted(episode.frames, key=_time_s):
+        camera = frame.camera.removesuffix(_TWIN)
+        is_twin = camera in mounted and frame.camera not in mounted
+        (twins.setdefault(camera, []) if is_twin else own).append(frame)
+    return own, twins
+
+
+def _twin_of(frame: Frame, episode: Episode) -> Frame | None:
+    twins = _frames(episode)[1].get(frame.camera, [])
+    after = bisect_left(twins, frame.t_s, key=_time_s)
+    either = twins[max(after - 1, 0) : after + 1]
+    nearest = min(either, key=lambda twin: abs(twin.t_s - frame.t_s), default=None)
+    return nearest if nearest and abs(nearest.t_s - frame.t_s) <= _SAME_MOMENT_S else None
+
+
+def _rendered(episode: Episode, scene: Scene | None, t_s: float) -> Sight:
+    track, steps_s = episode.best_track, episode.step_t_s
+    if not episode.mounts or track is None:
+        return Sight({}, NO_CAMERA)
+    try:
+        renderer = _renderer(scene) if scene else None
+    except SkyTwinError as error:
+        return Sight({}, str(error))
+    if scene is None or renderer is None:
+        return Sight({}, NOTHING)
+    if (pose := pose_if_known(track, t_s)) is None:
+        return Sight({}, NO_POSE)
+    images = renderer.render([mount.camera_at(pose) for mount in episode.mounts])
+    delivered = {m.name: m.deliver(image) for m, image in zip(episode.mounts, images, strict=True)}
+    seen = steps_s is not None and len(steps_s) > 0 and t_s >= steps_s[0] - 1e-6
+    return Sight(delivered, MESH_ONLY if scene.splats is None else RENDERED if seen else UNSEEN)
+
+
+@lru_cache(maxsize=4)
+def _renderer(scene: Scene) -> Renderer | None:
+    return renderer_for(scene)

@@ -1,0 +1,79 @@
+"""An episode's tracks as they are shown: whole, and with their holes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytwin_core.geometry.transforms import Pose
+from skytwin_replay.analysis.diagnosis.not_started import is_dry_run
+from skytwin_replay.analysis.time_series import ALIKE_M
+from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.trajectory import Track
+
+Span = tuple[float, float]
+
+TAKE_OFF = "take-off and transit"
+_LEAST_STRETCH_S = 0.5
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A part of a flight that is not scored."""
+
+    start_s: float
+    end_s: float
+    name: str
+
+
+def whole_path(episode: Episode) -> Track | None:
+    """The valid rows of the best track, with the take-off and the landing."""
+    return _drawable(episode.best_track)
+
+
+def other_tracks(episode: Episode) -> dict[str, Track]:
+    """Those of `estimated`, `commanded` and `sent` that do not merely repeat the best track."""
+    best = whole_path(episode)
+    given = {"estimated": episode.estimated, "commanded": episode.commanded, "sent": episode.sent}
+    drawable = {name: _drawable(track) for name, track in given.items()}
+    return {name: track for name, track in drawable.items() if track and _differs(track, best)}
+
+
+def pose_if_known(track: Track, t_s: float) -> Pose | None:
+    """Of a track that still has its invalid rows. It never glides across a jump or a hole."""
+    row = max(int(np.searchsorted(track.t_s, t_s + 1e-9, side="right")) - 1, 0)
+    if not track.valid[row]:
+        return None
+    flies_on = row + 1 < len(track) and track.valid[row + 1] and not track.resets[row + 1]
+    return track[row : row + 1 + bool(flies_on)].pose_at(t_s)
+
+
+def invalid_spans_s(episode: Episode) -> list[Span]:
+    """When the estimate was invalid; where there is no estimate, the true pose."""
+    track = episode.true if episode.estimated is None else episode.estimated
+    if track is None:
+        return []
+    edges = np.flatnonzero(np.diff(~track.valid, prepend=False, append=False))
+    return [(start, end) for start, end in track.t_s.take(edges, mode="clip").reshape(-1, 2)]
+
+
+def unscored(episode: Episode, path: Track) -> list[Stretch]:
+    """The parts of the path before and after the scored one."""
+    first_s, last_s = float(path.t_s[0]), float(path.t_s[-1])
+    if (flown := episode.flown) is None:
+        return [Stretch(first_s, last_s, "dry run" if is_dry_run(episode) else TAKE_OFF)]
+    climbs, descends = flown.positions_m[[0, -1], 2] - path.positions_m[[0, -1], 2] > 1
+    before = Stretch(first_s, float(flown.t_s[0]), TAKE_OFF if climbs else "before the start")
+    after = Stretch(float(flown.t_s[-1]), last_s, "landing" if descends else "after the end")
+    return [part for part in (before, after) if part.end_s - part.start_s > _LEAST_STRETCH_S]
+
+
+def _drawable(track: Track | None) -> Track | None:
+    return track.valid_part() if track is not None and track.valid.any() else None
+
+
+def _differs(track: Track, best: Track | None) -> bool:
+    if best is None:
+        return True
+    # A contact cuts the last move short, which alone makes no second track.
+    track = track[:-1] if len(track) > 1 and track.t_s[-1] >= best.t_s[-1] else track
+    return bool(np.abs(best.positions_at(track.t_s) - track.positions_m).max() > ALIKE_M)

@@ -1,0 +1,250 @@
+"""An episode, with all that the panels and the 3D view derive from it."""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from skytwin_core.geometry.polyline import distances_to_m
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats, Vec3, vec3
+from skytwin_replay.analysis.diagnosis.not_started import has_started
+from skytwin_replay.analysis.time_series import Trace, motion_traces, traces
+from skytwin_replay.analysis.verdict import StageResult
+from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode
+from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.runs.run import Replay
+from skytwin_scene.annotations import Landmark
+from skytwin_scene.mesh.swept_sphere import Contact
+from skytwin_viewer.model.bounds import Area
+from skytwin_viewer.model.catalog import Entry, Shelf
+from skytwin_viewer.model.episode import trajectories
+from skytwin_viewer.model.episode.events import Moment, moments_of
+from skytwin_viewer.model.episode.geofence import Fence, fence_of
+from skytwin_viewer.model.provenance import flown_by
+
+_FRAMED_WITHIN_M = 1500.0
+_OPEN: "WeakValueDictionary[Entry, Shown]" = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    entry: Entry
+    replay: Replay
+
+    @staticmethod
+    def of(entry: Entry) -> "Shown":
+        """Browsers that have the same entry open share all that is derived from it."""
+        if (shown := _OPEN.get(entry)) is None:
+            replay = entry.replay()
+            shown = Shown(entry, replay if has_started(replay.episode) else _unscored(replay))
+        return _OPEN.setdefault(entry, shown)
+
+    @property
+    def episode(self) -> Episode:
+        return self.replay.episode
+
+    @property
+    def contact(self) -> Contact | None:
+        sweep = self.replay.analysis.sweep
+        return sweep.contact if sweep else None
+
+    @property
+    def flown_by(self) -> str:
+        """What flew, where the episode says."""
+        if self.episode.is_reference:
+            return "a dataset's demonstration, flown by no policy"
+        return flown_by(self.episode.settings)
+
+    @property
+    def stages(self) -> tuple[StageResult, ...]:
+        progress = self.replay.analysis.progress
+        return progress.stages if progress else ()
+
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """Of the scored part."""
+        times_s = self.step_times_s if self.episode.flown is None else self.episode.flown.t_s
+        return float(times_s[0]), float(times_s[-1])
+
+    @cached_property
+    def whole_span_s(self) -> tuple[float, float]:
+        """Of all that was recorded."""
+        best, times_s = self.episode.best_track, [event.t_s for event in self.episode.events]
+        times_s += self.span_s if best is None else best.t_s[[0, -1]].tolist()
+        return min(times_s), max(times_s)
+
+    @cached_property
+    def path(self) -> Track | None:
+        """`flown`, with the take-off and the landing."""
+        return trajectories.whole_path(self.episode)
+
+    @cached_property
+    def other_tracks(self) -> dict[str, Track]:
+        return trajectories.other_tracks(self.episode)
+
+    @cached_property
+    def unscored(self) -> list[trajectories.Stretch]:
+        return [] if self.path is None else trajectories.unscored(self.episode, self.path)
+
+    @cached_property
+    def fence(self) -> Fence | None:
+        return fence_of(self.episode.settings)
+
+    def pose_at(self, t_s: float) -> Pose | None:
+        """None while nobody knows where the vehicle is."""
+        best = self.episode.best_track
+        return None if best is None else trajectories.pose_if_known(best, t_s)
+
+    @property
+    def place_m(self) -> Vec3 | None:
+        """Where the flight went instead of its target."""
+        diagnosis = self.entry.result.diagnosis
+        return diagnosis.place_m if diagnosis else None
+
+    @cached_property
+    def target_m(self) -> Vec3 | None:
+        """Where a route's target is. A road has no one spot, and a search has its goal."""
+        scene, task = self.replay.scene, self.episode.task
+        if scene is None or task.route is None or task.goal:
+            return None
+        route_m, target = task.route.positions_m, self.entry.result.target
+        # Several places may share a name.
+        found_m = [place.position_m for place in scene.places if place.name == target]
+        found_m += [
+            vec3(np.mean(outline.points_m, axis=0))
+            for outline in scene.outlines
+            if outline.name == target and outline.kind != "road" and not found_m
+        ]
+        return min(
+            found_m, key=lambda at_m: distances_to_m(route_m, np.array(at_m)).min(), default=None
+        )
+
+    @cached_property
+    def unmarked_landmarks(self) -> tuple[Landmark, ...]:
+        """The scene's landmarks, without any at `place_m` or `target_m`."""
+        scene, marked_m = self.replay.scene, (self.place_m, self.target_m)
+        landmarks = scene.landmarks if scene else ()
+        return tuple(landmark for landmark in landmarks if landmark.position_m not in marked_m)
+
+    @cached_property
+    def points_m(self) -> Floats:
+        """What a view must hold: the route, its target or goal, the path, and `place_m`."""
+        return self._points_m(self.episode.flown)
+
+    @cached_property
+    def whole_points_m(self) -> Floats:
+        return self._points_m(self.path)
+
+    def _points_m(self, flown: Track | None) -> Floats:
+        task = self.episode.task
+        parts = [np.array([at_m]) for at_m in (self.place_m, self.target_m) if at_m]
+        if task.route is not None:
+            parts.append(task.route.positions_m)
+        if task.goal is not None:
+            reach_m = self.entry.rules.goal_radius_m * np.vstack([np.eye(3), -np.eye(3)])
+            parts.append(task.goal.position_m + reach_m)
+        if flown is not None:
+            # A runaway would shrink the task to a dot.
+            gaps_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1)
+            parts.append(flown.positions_m[gaps_m < (_FRAMED_WITHIN_M if parts else math.inf)])
+        return np.concatenate(parts) if parts else np.zeros((1, 3))
+
+    @cached_property
+    def area(self) -> Area:
+        return Area.around(self.whole_points_m)
+
+    @cached_property
+    def traces(self) -> dict[str, Trace]:
+        found = traces(self.episode, self.replay.analysis, self.entry.rules)
+        if not self.other_tracks:
+            found.pop("tracking", None)
+        return found
+
+    @cached_property
+    def whole_traces(self) -> dict[str, Trace]:
+        """Height and speed, where there is more of them than the scored part."""
+        return motion_traces(self.path) if self.path and self.unscored else {}
+
+    @cached_property
+    def moments(self) -> list[Moment]:
+        """What is worth jumping to, in order."""
+        return moments_of(self.replay)
+
+    def time_of(self, kind: str) -> float | None:
+        return next((moment.t_s for moment in self.moments if moment.kind == kind), None)
+
+    @cached_property
+    def step_times_s(self) -> Floats:
+        """Where stepping stops: the policy's steps, or the poses of a source that has none."""
+        steps, track = self.episode.step_t_s, self.episode.flown or self.episode.best_track
+        if steps is not None and len(steps):
+            return steps
+        return np.zeros(1) if track is None else track.t_s
+
+    def step_at(self, t_s: float) -> int:
+        """The last step that has been reached."""
+        return max(int(np.searchsorted(self.step_times_s, t_s + 1e-6)) - 1, 0)
+
+    def stepped_s(self, t_s: float, steps: int) -> float:
+        """That many steps on. Outside the scored part, where there are none, a step is nominal."""
+        times_s = self.step_times_s
+        step = self.step_at(t_s) + steps
+        inside = times_s[0] - 1e-6 <= t_s <= times_s[-1] + 1e-6
+        if inside and 0 <= step < len(times_s):
+            return float(times_s[step])
+        if inside:
+            beyond = min(step, 0) or step - len(times_s) + 1
+            return float(times_s[0 if step < 0 else -1]) + beyond * NOMINAL_STEP_S
+        return t_s + steps * NOMINAL_STEP_S
+
+    def phase_at(self, t_s: float) -> str:
+        """The step, or the part of the flight that has none."""
+        start_s, end_s = self.span_s
+        if self.unscored and (self.episode.flown is None or t_s < start_s - 1e-6):
+            return self.unscored[0].name if t_s >= self.unscored[0].start_s else ""
+        if self.unscored and t_s > end_s + 1e-6 and self.unscored[-1].start_s >= end_s:
+            return self.unscored[-1].name
+        return "" if self.episode.step_t_s is None else f"step {self.step_at(t_s)}"
+
+    def decision_at(self, t_s: float) -> Decision | None:
+        if t_s < self.step_times_s[0] - 1e-6:
+            return None
+        decisions = self.episode.decisions
+        made = bisect_right(decisions, self.step_at(t_s), key=lambda decision: decision.step)
+        return decisions[made - 1] if made else None
+
+
+def newer_snapshots(shelf: Shelf) -> list[Shown]:
+    """The live flights that someone has open, as they stand on this shelf."""
+    # `valuerefs` copies at once. Iterating would fail if a browser opened an episode meanwhile.
+    opened = filter(None, (reference() for reference in _OPEN.valuerefs()))
+    entries = (shelf.entries.get(shown.entry.id) for shown in opened)
+    return [Shown.of(entry) for entry in entries if entry and entry.snapshot]
+
+
+def _unscored(replay: Replay) -> Replay:
+    """No policy has flown yet, so none of the path is held against the task."""
+    return replace(replay, episode=replace(replay.episode, scored_span_s=(-math.inf, -math.inf)))
+
+
+def aligned_time_s(t_s: float, shown: Shown, other: Shown) -> float:
+    """When the other was as far through the same stage. After a failure, the clocks run alike."""
+    if shown.episode.flown is None and shown.unscored:
+        return other.span_s[0]
+    knots = {shown.span_s[0]: other.span_s[0]}
+    theirs = {stage.id: stage for stage in other.stages}
+    for ours in shown.stages:
+        match = theirs.get(ours.id)
+        if match is None or ours.span_s is None or match.span_s is None:
+            break
+        knots.setdefault(ours.span_s[0], match.span_s[0])
+        # A stage that was broken off ends early, and stretching the other to it would mislead.
+        if not ours.status == match.status == "passed":
+            break
+        knots.setdefault(ours.span_s[1], match.span_s[1])
+    ours_s, theirs_s = zip(*sorted(knots.items()), strict=True)
+    return float(np.interp(t_s, ours_s, theirs_s)) + max(t_s - ours_s[-1], 0.0)

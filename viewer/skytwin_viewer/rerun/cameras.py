@@ -1,0 +1,125 @@
+"""The drone's cameras: where they were, what the policy saw, and the mesh's depth from there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import rerun as rr
+
+from skytwin_core.files.png import png_bytes
+from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import Floats
+from skytwin_replay.episode.trajectory import Track
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_viewer.model.episode.observations import Sight, sight
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.rerun.incremental import Sheet, child
+
+CAMERAS = "/world/cameras"
+GOAL_PICTURE = "/goal"
+
+_MOST_RECORDED, _MOST_RENDERED = 1000, 60
+_AIM_PERIOD_S = 0.05
+_DEPTH_WIDTH_PX = 128
+
+
+def image_path(camera: str) -> str:
+    return f"{child(CAMERAS, camera)}/image"
+
+
+def depth_path(camera: str) -> str:
+    return f"{child(CAMERAS, camera)}/depth"
+
+
+class Cameras:
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self.names: list[str] = []
+        """Those that have a picture."""
+        self.origin = ""
+        """Where the pictures come from, in a sentence."""
+
+    def send(self, shown: Shown) -> None:
+        episode, scene = shown.episode, shown.replay.scene
+        if track := shown.path:
+            for mount in episode.mounts:
+                self._send_aim(mount, track)
+        for t_s in self._picture_times_s(shown):
+            seen, pose = sight(episode, scene, t_s), shown.pose_at(t_s)
+            self._send_sight(t_s, seen, episode.mounts)
+            for mount in episode.mounts:
+                if pose and scene and scene.mesh and mount.name in seen.images:
+                    self._send_depth(t_s, mount, pose, scene.mesh)
+
+    def _picture_times_s(self, shown: Shown) -> list[float]:
+        """Those that are new, thinned evenly if they are many."""
+        frames = shown.episode.frames
+        if frames:
+            times_s = np.unique([f.t_s for f in frames[self._sheet.unsent("frames", len(frames))]])
+        elif self.names or shown.entry.is_live():
+            return []  # Rendering would take the processor from the flight.
+        else:
+            times_s = shown.step_times_s
+        count = min(len(times_s), _MOST_RECORDED if frames else _MOST_RENDERED)
+        return list(times_s[np.linspace(0, len(times_s) - 1, count).round().astype(int)].tolist())
+
+    def _send_aim(self, mount: Mount, track: Track) -> None:
+        """A gimbal does not turn with the body, so each camera has poses of its own."""
+        path = child(CAMERAS, mount.name)
+        new = track[self._sheet.unsent(path, len(track))]
+        if not new:
+            return
+        ticks = new.t_s // _AIM_PERIOD_S
+        new = new[np.append(ticks[1:] != ticks[:-1], True)]
+        aims = [
+            mount.camera_at(Pose(*pose)) for pose in zip(new.positions_m, new.wxyz, strict=True)
+        ]
+        columns = rr.Transform3D.columns(
+            translation=np.array([aim.position_m for aim in aims]),
+            mat3x3=np.array([aim.rotation_scene_camera for aim in aims]),
+        )
+        self._sheet.over(new.t_s, path, columns)
+
+    def _send_sight(self, t_s: float, seen: Sight, mounts: Sequence[Mount]) -> None:
+        self.origin = seen.origin if seen.images or not self.names else self.origin
+        twins = {f"{name}: twin": image for name, image in seen.twins.items()}
+        lenses = {mount.name: mount.intrinsics for mount in mounts}
+        for name, image in (seen.images | twins).items():
+            if name not in self.names:
+                self.names.append(name)
+            picture = rr.EncodedImage(contents=png_bytes(image), media_type="image/png")
+            self._sheet.at(t_s, image_path(name), picture)
+            if name in lenses:
+                # A policy may get its frames squashed, and a dataset's may be of any size.
+                lens = _resized(lenses[name], image.shape[1], image.shape[0])
+                self._sheet.at(t_s, image_path(name), _pinhole(lens))
+
+    def _send_depth(self, t_s: float, mount: Mount, pose: Pose, mesh: Mesh) -> None:
+        width = min(mount.intrinsics.width, _DEPTH_WIDTH_PX)
+        height = max(round(width * mount.intrinsics.height / mount.intrinsics.width), 1)
+        lens, path = _resized(mount.intrinsics, width, height), depth_path(mount.name)
+        if path not in self._sheet.paths:
+            self._sheet.always(path, _pinhole(lens))
+        depth_m = mesh.depth_m(replace(mount.camera_at(pose), intrinsics=lens))
+        self._sheet.at(t_s, path, rr.DepthImage(_known(depth_m), meter=1.0, colormap="turbo"))
+
+
+def _known(depth_m: Floats) -> Floats:
+    """Rerun takes 0 for no reading."""
+    return np.where(np.isfinite(depth_m), depth_m, 0).astype(np.float32)
+
+
+def _resized(lens: Intrinsics, width: int, height: int) -> Intrinsics:
+    x, y = width / lens.width, height / lens.height
+    return Intrinsics(width, height, x * lens.fx, y * lens.fy, x * lens.cx, y * lens.cy)
+
+
+def _pinhole(lens: Intrinsics) -> rr.Pinhole:
+    return rr.Pinhole(
+        image_from_camera=np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]]),
+        resolution=[lens.width, lens.height],
+        camera_xyz=rr.ViewCoordinates.RDF,
+        image_plane_distance=1.2,
+        color=(225, 240, 255),
+    )

@@ -1,5 +1,0 @@
-"""Episodes in Rerun, with the analysis that the viser app shows. It needs the `rerun` extra."""
-
-from skytwin_scene.extras import require
-
-require("rerun", extra="rerun")

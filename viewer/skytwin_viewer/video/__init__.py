@@ -1,0 +1,113 @@
+"""A film of one flight, or of two side by side, drawn with no browser, display or GPU."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import PIL.Image
+
+from skytwin_core.utils.cores import usable_cores
+from skytwin_core.utils.progress import progress
+from skytwin_viewer.model.episode.marks import marks_of
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.video import pane
+from skytwin_viewer.video.encoder import write_video
+from skytwin_viewer.video.overlays import cards
+from skytwin_viewer.video.overlays.canvas import BACK, paste
+from skytwin_viewer.video.overlays.text import FONT_VARIABLE, missing_letters
+from skytwin_viewer.video.pane import Pane
+from skytwin_viewer.video.quality import Quality
+from skytwin_viewer.video.shots import Motion
+from skytwin_viewer.video.storyboard import write_script
+
+log = logging.getLogger("skytwin")
+
+_THREADS = min(usable_cores(), 4)
+_WIDTH, _HEIGHT, _GUTTER = 1920, 1080, 8
+_HEADING = _HEIGHT - pane.HEIGHT
+
+
+class Film:
+    def __init__(self, flights: Sequence[Shown], motion: Motion, quality: Quality) -> None:
+        """Each flight must have a path."""
+        self.script, self._quality = write_script(flights, quality.fps), quality
+        self._pitch = (_WIDTH + _GUTTER) / len(flights)
+        width = self._pitch - _GUTTER
+        names = _names(flights)
+        places = [mark.label for shown in flights for mark in marks_of(shown)]
+        _warn_of_boxes([*map(cards.title_of, flights), *names, *places])
+        self.panes = [
+            Pane(shown, n, names[n], self.script, motion, _peers(shown, flights), width, quality)
+            for n, shown in enumerate(flights)
+        ]
+        self._blank = self._headed(list(dict.fromkeys(map(cards.title_of, flights))))
+
+    def frame(self, number: int) -> PIL.Image.Image:
+        picture, scale = self._blank.copy(), self._quality.scale
+        for column, each in enumerate(self.panes):
+            corner_px = round(scale * column * self._pitch), round(scale * _HEADING)
+            picture.paste(each.draw(number), corner_px)
+        return picture
+
+    def write(self, file: Path) -> None:
+        count, fps = len(self.script.beats), self.script.fps
+        with (
+            progress(f"Filming {count / fps:.0f} s in {count} frames", count) as advance,
+            ThreadPoolExecutor(_THREADS, thread_name_prefix="film") as pool,
+        ):
+            frames = self._frames(pool, advance)
+            write_video(file, frames, self._blank.size, fps, self._quality.crf)
+
+    def _frames(
+        self, pool: Executor, advance: Callable[[float], None]
+    ) -> Iterator[PIL.Image.Image]:
+        """In order. Only a few are drawn ahead, as a whole film would not fit in memory."""
+        jobs = (pool.submit(self.frame, number) for number in range(len(self.script.beats)))
+        ahead = deque(islice(jobs, _THREADS))
+        while ahead:
+            picture = ahead.popleft().result()
+            ahead.extend(islice(jobs, 1))
+            yield picture
+            advance(1)
+
+    def _headed(self, titles: list[str]) -> PIL.Image.Image:
+        scale, width = self._quality.scale, _WIDTH / len(titles)
+        picture = PIL.Image.new("RGB", (round(scale * _WIDTH), round(scale * _HEIGHT)), BACK)
+        for column, title in enumerate(titles):
+            heading = cards.heading(title, width, _HEADING, scale, logo=title == titles[-1])
+            paste(picture, heading, scale * column * width, 0)
+        return picture
+
+
+def _names(flights: Sequence[Shown]) -> list[str]:
+    """What tells two flights apart."""
+    if len(flights) == 1:
+        return [""]
+    paths = [shown.entry.run.paths[0].resolve() for shown in flights]
+    names = [path.name if path.is_dir() else path.stem for path in paths]
+    if names[0] == names[1] and paths[0] != paths[1]:
+        shared = len(Path(os.path.commonpath(paths)).parts)
+        names = [path.parts[min(shared, len(path.parts) - 1)] for path in paths]
+    return [
+        f"{name} · {shown.entry.result.name}" if path.is_dir() or paths[0] == paths[1] else name
+        for name, path, shown in zip(names, paths, flights, strict=True)
+    ]
+
+
+def _peers(shown: Shown, flights: Sequence[Shown]) -> Sequence[Shown]:
+    """Flights of one task share their wide shots, so that they can be compared."""
+    task, keys = shown.episode.task, {other.entry.result.key for other in flights}
+    return flights if len(keys) == 1 and (task.route or task.goal) else [shown]
+
+
+def _warn_of_boxes(texts: Sequence[str]) -> None:
+    if missing := missing_letters(" ".join(texts)):
+        log.warning(
+            "The film's typeface lacks %s, so boxes stand in. Set %s to a font file that has them.",
+            f"{missing[:12]}…" if len(missing) > 12 else missing,
+            FONT_VARIABLE,
+        )

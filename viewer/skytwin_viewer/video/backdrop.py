@@ -1,0 +1,63 @@
+"""The scene behind the flight: its splats, or else the studio."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import PIL.Image
+
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Image
+from skytwin_scene.render import Renderer, renderer_for
+from skytwin_scene.render.cpu.renderer import CpuRenderer
+from skytwin_scene.render.lod import chunked
+from skytwin_scene.render.triangles import resized
+from skytwin_scene.scene import Scene
+from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.lod.select import Gaze, cut_through
+from skytwin_scene.splats.store import Runs, SplatStore
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.video.mesh_backdrop import SKY, Studio
+from skytwin_viewer.video.quality import Quality
+
+Backdrop = Callable[[Camera], Image]
+
+_FINEST_RAD = 1e-4
+"""So fine that only the budget limits the detail."""
+
+
+def backdrop_of(shown: Shown, quality: Quality) -> Backdrop:
+    scene = shown.replay.scene
+    if scene is None or scene.splats is None:
+        return Studio(shown)
+    if quality.most_splats is None or len(scene.splats) <= quality.most_splats:
+        renderer = _exact_renderer(scene)
+    else:
+        renderer = CpuRenderer(_merged(scene.splats, shown, quality.most_splats), scene.sky or SKY)
+
+    def splats(camera: Camera) -> Image:
+        [image] = renderer.render([resized(camera, quality.splat_detail)])
+        size = camera.intrinsics.width, camera.intrinsics.height
+        return np.array(PIL.Image.fromarray(image).resize(size, PIL.Image.Resampling.BICUBIC))
+
+    return splats
+
+
+@lru_cache(maxsize=2)
+def _exact_renderer(scene: Scene) -> Renderer:
+    """Flights side by side share it. A scene with no sky gets the studio's, in place of black."""
+    renderer = renderer_for(scene if scene.sky else replace(scene, sky=SKY))
+    assert renderer is not None
+    return renderer
+
+
+def _merged(store: SplatStore, shown: Shown, most: int) -> SplatStore:
+    """Finest by the flight. It serves the whole film: choosing anew costs more than drawing."""
+    above_m = np.add(shown.area.centre_m, (0, 0, shown.area.radius_m / 2))
+    cut = cut_through(store, Gaze(above_m, _FINEST_RAD, route_m=shown.points_m), most)
+    own = store.splats[cut.splat_rows]
+    splats = Splats.concatenate([cut.merged_splats(), replace(own, sh=own.sh[:, :1])])
+    chunks = chunked(splats)
+    one_each = Runs(np.arange(len(chunks.starts)), chunks.boxes_m)
+    return replace(store, splats=splats, chunks=chunks, groups=one_each)

@@ -1,0 +1,89 @@
+"""Where the camera is in each frame.
+
+The whole flight is known, so the camera's way is planned like a route: of all the bearings, heights
+and distances around the one wished for, take the sequence that sees the drone and moves least.
+"""
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter
+
+from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_core.geometry.polyline import interpolate
+from skytwin_core.geometry.transforms import wrap
+from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_viewer.video.shots import AZIMUTHS_RAD, Layout, Wish, smoothed
+from skytwin_viewer.video.storyboard import Script
+
+_CLEAR_M = 1.5
+_KEY_S = 1 / 3
+_SMOOTH_S = 0.55
+_CHOICES = np.meshgrid(
+    AZIMUTHS_RAD, np.radians([-14, 0, 15, 32]), np.log([0.3, 0.6, 1]), indexing="ij"
+)
+_AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE = (choice.ravel() for choice in _CHOICES)
+
+
+def direct(
+    wish: Wish, script: Script, mesh: Mesh | None, layout: Layout, size_px: tuple[int, int]
+) -> list[Camera]:
+    """One camera for each beat."""
+    width, height = size_px
+    eyes_m = _planned_eyes_m(wish, script, mesh)
+    if mesh is not None:
+        eyes_m[:, 2] += _lifts_m(eyes_m, wish.drone_m, mesh, script.fps)
+    cameras, focal_px = [], layout.focal * height
+    for beat, eye_m, pivot_m in zip(script.beats, eyes_m, wish.pivot_m, strict=True):
+        x_px, y_px = (height * shift * beat.wide * beat.closing for shift in layout.shift)
+        lens = Intrinsics(width, height, focal_px, focal_px, width / 2 + x_px, height / 2 + y_px)
+        cameras.append(Camera.looking_at(lens, eye_m, pivot_m))
+    return cameras
+
+
+def _planned_eyes_m(wish: Wish, script: Script, mesh: Mesh | None) -> Floats:
+    """The camera rests during the opening and the scores, so those frames are drawn only once."""
+    moving = np.flatnonzero([beat.wide < 1 for beat in script.beats])
+    keys = np.arange(moving[0], moving[-1], round(_KEY_S * script.fps))
+    chosen = _cheapest_way(np.array([_costs(wish, int(key), mesh) for key in keys]))
+    choices = [np.unwrap(_AZIMUTH_RAD[chosen]), _RISE_RAD[chosen], _LOG_SCALE[chosen]]
+    frames = np.arange(len(script.beats), dtype=float)
+    path = interpolate(frames, keys.astype(float), np.column_stack(choices))
+    return wish.eyes_m(slice(None), *smoothed(path, _SMOOTH_S * script.fps).T)
+
+
+def _costs(wish: Wish, frame: int, mesh: Mesh | None) -> Floats:
+    """Of each choice, at one frame."""
+    costs = wish.firmness[frame] * (1 - np.cos(_AZIMUTH_RAD - wish.azimuth_rad[frame]))
+    costs = costs + 4 * _RISE_RAD**2 + 0.3 * (_RISE_RAD < 0) + 1.5 * _LOG_SCALE**2
+    if mesh is None:
+        return np.asarray(costs)
+    eyes_m, drone_m = wish.eyes_m(frame, _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE), wish.drone_m[frame]
+    hidden = mesh.cast(drone_m, eyes_m - drone_m)[0] < 1.1
+    low = mesh.top_z_m(eyes_m[:, :2]) > eyes_m[:, 2] - _CLEAR_M - 0.1 * wish.chase_m[frame]
+    bad = (4.0 * hidden + 1.0 * low + 8.0 * (hidden & low)).reshape(_CHOICES[0].shape)
+    # Smoothing will cut corners, so a near miss costs something too.
+    near = uniform_filter(bad, (7, 1, 1), mode="wrap")
+    return np.asarray(costs + (bad + near).ravel())
+
+
+def _cheapest_way(costs: Floats) -> Ints:
+    """A choice for each key, by Viterbi's algorithm."""
+    turn, rise, zoom = (value[:, None] - value for value in (_AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE))
+    moves = (9 * wrap(turn) ** 2 + 12 * rise**2 + 4 * zoom**2).astype(np.float32)
+    totals, came_from = costs[0], []
+    for cost in costs[1:]:
+        ways = moves + totals.astype(np.float32)
+        came_from.append(ways.argmin(axis=1))
+        totals = ways[np.arange(len(ways)), came_from[-1]] + cost
+    way = [totals.argmin()]
+    for sources in reversed(came_from):
+        way.append(sources[way[-1]])
+    return np.array(way[::-1])
+
+
+def _lifts_m(eyes_m: Floats, drone_m: Floats, mesh: Mesh, fps: int) -> Floats:
+    """A camera that is under a roof and cannot see the drone may be indoors, so it rises clear."""
+    hidden = mesh.cast(drone_m, eyes_m - drone_m)[0] < 1
+    short_m = np.nan_to_num(mesh.top_z_m(eyes_m[:, :2]) + _CLEAR_M - eyes_m[:, 2])
+    needed_m = np.where(hidden, np.maximum(short_m, 0), 0)
+    return smoothed(maximum_filter1d(needed_m, 2 * fps + 1), fps / 3)

@@ -1,0 +1,1 @@
+"""The text, cards and bars that are drawn over a video's frames."""

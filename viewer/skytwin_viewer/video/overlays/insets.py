@@ -1,0 +1,83 @@
+"""The small pictures in a film's corner: what the policy saw, and a search's goal."""
+
+import threading
+from dataclasses import replace
+from functools import lru_cache
+
+import PIL.Image
+
+from skytwin_core.files.images import decode_image
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_viewer.model.episode import observations
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.palette import Rgb
+from skytwin_viewer.video.overlays import cards
+from skytwin_viewer.video.overlays.canvas import BACK, GLASS, TEXT, WARN, Sheet, Sprite
+
+_LABELS = {
+    observations.RECORDED: ("what it saw", TEXT),
+    observations.FROM_VIDEO: ("what it saw", TEXT),
+    observations.REAL: ("the real camera", TEXT),
+    observations.UNSEEN: ("the twin at this pose", WARN),
+    observations.MESH_ONLY: ("mesh, not its view", WARN),
+}
+
+
+class Insets:
+    def __init__(self, shown: Shown, most: tuple[int, int], scale: float) -> None:
+        episode = shown.episode
+        # Only the first camera is shown, so no other is rendered.
+        self._episode = episode if episode.frames else replace(episode, mounts=episode.mounts[:1])
+        self._scene, self._most, self._scale = shown.replay.scene, most, scale
+        self._goal = _goal_picture(shown, scale)
+        self._seen, self._lock = lru_cache(maxsize=2)(self._draw_seen), threading.Lock()
+
+    def at(self, t_s: float) -> list[Sprite]:
+        """From the top down."""
+        frames = observations.latest_frames(self._episode, t_s)
+        with self._lock:  # Frames that are drawn at once would each make the same picture.
+            seen = self._seen(frames[0].t_s if frames else t_s)
+        return list(filter(None, [seen, self._goal]))
+
+    def _draw_seen(self, t_s: float) -> Sprite | None:
+        """From the first camera, labelled for what it is."""
+        seen = observations.sight(self._episode, self._scene, t_s)
+        if not seen.images:
+            return None
+        labels = (label for origin, label in _LABELS.items() if seen.origin.endswith(origin))
+        label, colour = next(labels, ("rendered again", WARN))
+        image = PIL.Image.fromarray(next(iter(seen.images.values())))
+        return _framed(image, label, colour, self._most, self._scale)
+
+
+def _goal_picture(shown: Shown, scale: float) -> Sprite | None:
+    goal = shown.episode.task.goal
+    if goal is None or goal.picture is None:
+        return None
+    try:
+        image = PIL.Image.fromarray(decode_image(goal.picture, "the goal's picture"))
+    except SkyTwinError:
+        return None
+    return _framed(image, "goal", TEXT, (240, 180), scale)
+
+
+def _framed(
+    image: PIL.Image.Image, label: str, colour: Rgb, most: tuple[int, int], scale: float
+) -> Sprite:
+    zoom = min(most[0] / image.width, most[1] / image.height)
+    frame, mask = _frame(max(zoom * image.width, 24), max(zoom * image.height, 24), scale)
+    framed = frame.copy()
+    framed.paste(image.resize(mask.size, PIL.Image.Resampling.LANCZOS), mask=mask)
+    tag = cards.tag(label, colour, framed.width / scale - 20, scale)
+    corner_px = round(10 * scale), max(framed.height - tag.height - round(10 * scale), 0)
+    framed.alpha_composite(tag, corner_px)
+    return framed
+
+
+@lru_cache(maxsize=8)
+def _frame(width: float, height: float, scale: float) -> tuple[Sprite, Sprite]:
+    """A rounded border, and the opening in it."""
+    border, opening = Sheet(width, height, scale), Sheet(width, height, scale)
+    border.box(0, 0, width, height, GLASS, 14)
+    opening.box(4, 4, width - 8, height - 8, BACK, 10)
+    return border.finished(), opening.finished()

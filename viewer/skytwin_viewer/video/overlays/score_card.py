@@ -1,0 +1,110 @@
+"""The closing card: the verdict over SkyTwin's scores, with the official ones apart."""
+
+import math
+
+import numpy as np
+
+from skytwin_replay.analysis.collisions import reasons
+from skytwin_replay.analysis.result import Result
+from skytwin_viewer.model.episode.scores import Row, score_table
+from skytwin_viewer.model.episode.story import tags_of
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.palette import Rgb
+from skytwin_viewer.model.query import outcome
+from skytwin_viewer.video.overlays.canvas import (
+    FAILED,
+    GLASS,
+    LINE,
+    PASSED,
+    QUIET,
+    TEXT,
+    WARN,
+    Sheet,
+    Sprite,
+    mixed,
+)
+from skytwin_viewer.video.overlays.cards import PAD, summary_of
+from skytwin_viewer.video.overlays.text import Style, fitted, fitted_line, line_height
+
+_SMALL = Style(19)
+_FLAT_TEXT_HEIGHT = 64
+_TONES = {"quiet": QUIET, "good": PASSED, "warn": WARN}
+
+
+def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprite:
+    """Draw the card. An upright one has two rows of scores, and a flat one has one."""
+    result, rows, room = shown.entry.result, _rows(shown), width - 2 * PAD
+    lines, style = fitted(
+        closing_words(shown),
+        Style(27 if upright else 24),
+        room,
+        250 if upright else _FLAT_TEXT_HEIGHT,
+    )
+    # Flat cards stand side by side, so they keep one height whatever they say.
+    remarks_y = 84 + (len(lines) * line_height(style) if upright else _FLAT_TEXT_HEIGHT) + 30
+    rule_y = remarks_y + (42 if upright and _remarks(result) else -14)
+    columns = max(math.ceil(len(rows) / 2), 2) if upright else max(len(rows), 4)
+    row_height = 118 if any(row.official for row in rows) else 92
+    height = rule_y + math.ceil(len(rows) / columns) * row_height + 18
+
+    sheet = Sheet(width, height, scale)
+    sheet.box(0, 0, width, height, GLASS, 18)
+    colour = {True: PASSED, False: FAILED, None: QUIET}[result.success]
+    sheet.disc(PAD + 22, 48, 22, mixed(colour, 0.22))
+    sheet.sign(PAD + 22, 48, 24, result.success, colour)
+    tags_width = sum(_SMALL.width(text) + 36 for text, _ in _remarks(result))
+    title_room = room - 58 - (0 if upright else tags_width)
+    title, bold = fitted_line(outcome(result).capitalize(), Style(38, 700), title_room)
+    sheet.text(PAD + 58, 48, title, bold, TEXT)
+    sheet.paragraph(PAD, 84, lines, style, TEXT)
+    x, y = (PAD, remarks_y) if upright else (width - PAD - tags_width + 10, 48)
+    for text, tint in _remarks(result):
+        sheet.box(x, y - 17, _SMALL.width(text) + 26, 34, mixed(tint, 0.16), 17)
+        x += 36 + sheet.text(x + 13, y, text, _SMALL, tint)
+    sheet.box(PAD, rule_y, room, 1.5, LINE)
+    for number, row in enumerate(rows):
+        down, across = divmod(number, columns)
+        _draw_score(
+            sheet, row, PAD + across * room / columns, rule_y + down * row_height, room / columns
+        )
+    return sheet.finished()
+
+
+def closing_words(shown: Shown) -> str:
+    """Return the verdict, with the reason if collisions were not checked. A film has no notes."""
+    summary, why = summary_of(shown), shown.entry.result.why_unchecked
+    if why is None or why in reasons.TOLD_BY_THE_VERDICT:
+        return summary
+    cause = why.split(". ")[0].removesuffix(".")  # The remedy is not for an audience.
+    summary = summary.replace("; collisions were not checked", "")
+    return f"{summary} {reasons.as_note(cause)}."
+
+
+def _draw_score(sheet: Sheet, row: Row, x: float, y: float, width: float) -> None:
+    ours = row.ours.replace("not checked", "unknown")  # That fits a column.
+    entries = [(row.label, _SMALL, QUIET, 30), (ours, Style(34, 650), TEXT, 68)]
+    if row.official:
+        entries.append((f"official: {row.official}", Style(18), QUIET, 104))
+    for text, style, colour, down in entries:
+        line, style = fitted_line(text, style, width - 18)
+        sheet.text(x, y + down, line, style, colour)
+
+
+def _remarks(result: Result) -> list[tuple[str, Rgb]]:
+    return [(tag.text, _TONES[tag.tone]) for tag in tags_of(result)]
+
+
+def _rows(shown: Shown) -> list[Row]:
+    """A flight with no task has no scores, so it gets plain facts."""
+    result, flown = shown.entry.result, shown.episode.flown
+    rows = score_table(result)
+    if result.is_search or shown.episode.task.route is not None or flown is None:
+        return rows
+    away_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1).max()
+    facts = {
+        "Duration": f"{result.duration_s:,.0f} s",
+        "Farthest from start": f"{away_m:,.0f} m",
+        "Range of height": f"{np.ptp(flown.positions_m[:, 2]):,.1f} m",
+    }
+    collision = [row for row in rows if row.label == "Collision"]
+    return [Row(label, "", value, None) for label, value in facts.items()] + collision

@@ -1,0 +1,125 @@
+"""One flight in its scene: the route, the path so far, the drone and the places that matter."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import PIL.Image
+
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.geometry.polyline import arc_lengths_m, interpolate, resample
+from skytwin_core.utils.arrays import Floats
+from skytwin_replay.episode.task import Stage
+from skytwin_replay.episode.trajectory import Track
+from skytwin_scene.render.triangles import Lines, draw_lines, rasterise
+from skytwin_viewer.model import palette
+from skytwin_viewer.model.episode.marks import marks_of
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.video.backdrop import backdrop_of
+from skytwin_viewer.video.drone import RADIUS_M, draw_drone
+from skytwin_viewer.video.mesh_backdrop import floor_z_m
+from skytwin_viewer.video.occluders import Obstacles
+from skytwin_viewer.video.overlays.canvas import mixed
+from skytwin_viewer.video.overlays.labels import Pins
+from skytwin_viewer.video.quality import Quality
+
+_MOST_PIECES = 4000
+_CIRCLE = np.exp(2j * np.pi * np.linspace(0, 1, 65))
+_RING = np.column_stack([_CIRCLE.real, _CIRCLE.imag, np.zeros(len(_CIRCLE))])
+
+
+class Picture:
+    def __init__(self, shown: Shown, obstacles: Obstacles | None, quality: Quality) -> None:
+        assert shown.episode.flown is not None
+        self._shown, self._flown, self._scale = shown, shown.episode.flown, quality.scale
+        self._obstacles, self._slack_m = obstacles, obstacles.slack_m if obstacles else 0.0
+        self._backdrop = backdrop_of(shown, quality)
+        self._floor_z_m = floor_z_m(shown)
+        self._task = _task_lines(shown, quality.scale)
+        self._path, self._path_s = _path_lines(shown, self._flown, quality.scale)
+        # Only the scored part is filmed.
+        self._marks = [mark for mark in marks_of(shown) if mark.kind != "take-off"]
+
+    def draw(self, camera: Camera, t_s: float, wide: float, covered_px: Floats) -> PIL.Image.Image:
+        image = self._backdrop(camera)
+        nearness = np.zeros(image.shape[:2], np.float32)
+        if self._obstacles:
+            nearness, _ = rasterise(self._obstacles.mesh, camera)
+        pose = self._shown.pose_at(t_s)
+        place_m = (pose or self._flown.pose_at(t_s)).position_m
+        focus_m = float(np.linalg.norm(place_m - camera.position_m))
+        # The drone keeps its size in the picture, or it would be a speck.
+        drone_px = self._scale * (70 - 28 * wide)
+        size = max(drone_px * focus_m / camera.intrinsics.fx / RADIUS_M, 1.0)
+        plumb = self._plumb(place_m, size) if pose else []
+        for lines in (*plumb, *self._task, self._path_until(t_s)):
+            draw_lines(image, lines, camera, nearness, self._slack_m, focus_m)
+        picture = PIL.Image.fromarray(image)
+        marks = [mark for mark in self._marks if mark.from_s <= t_s + 1e-6]
+        pins = Pins(camera, nearness, self._slack_m, covered_px, self._scale)
+        pins.draw(picture, marks, place_m if pose else None)
+        if pose:
+            draw_drone(picture, pose, size, camera, nearness, self._slack_m)
+        return picture
+
+    def _path_until(self, t_s: float) -> Lines:
+        begun = int(np.searchsorted(self._path_s[:, 0], t_s))
+        ends_m = self._path.ends_m[:begun].copy()
+        if begun and t_s < self._path_s[begun - 1, 1]:
+            ends_m[-1, 1] = self._flown.pose_at(t_s).position_m
+        return replace(self._path, ends_m=ends_m, rgb=self._path.rgb[:begun])
+
+    def _plumb(self, position_m: Floats, size: float) -> list[Lines]:
+        """A thread down to what is beneath the drone, which shows its height."""
+        if self._obstacles is None:
+            drop_m = position_m[2] - self._floor_z_m
+        else:
+            drop_m = self._obstacles.mesh.cast(position_m[None], np.array([0, 0, -1.0]))[0][0]
+        if not 0 < drop_m < np.inf:
+            return []
+        foot_m = position_m - (0, 0, drop_m)
+        thread_m = _pairs(np.linspace(position_m, foot_m, 40))
+        ends_m = np.concatenate([thread_m, _pairs(foot_m + 0.3 * size * _RING)])
+        return [Lines(ends_m, np.array(palette.ON_ROUTE), 1.5 * self._scale, opacity=0.55)]
+
+
+def _pairs(points: Floats) -> Floats:
+    return np.stack([points[:-1], points[1:]], axis=1)
+
+
+def _task_lines(shown: Shown, scale: float) -> list[Lines]:
+    """The route, dashed and coloured by stage, and the ball in which a search must stop."""
+    route, goal, lines = shown.episode.task.route, shown.episode.task.goal, []
+    if route is not None:
+        dash_m = max(min(shown.area.radius_m / 40, 3.0), route.length_m / _MOST_PIECES)
+        dashes, colours = [], []
+        for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
+            points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
+            dashes.append(_pairs(points_m)[::2])
+            lightened = mixed(palette.stage_colour(stage.id), 0.85, palette.ON_ROUTE)
+            colours.append(np.tile(lightened, (len(dashes[-1]), 1)))
+        lines.append(Lines(np.concatenate(dashes), np.concatenate(colours), 7 * scale))
+    if goal is not None:
+        rings_m = [shown.entry.rules.goal_radius_m * np.roll(_RING, k, 1) for k in range(3)]
+        ends_m = np.concatenate([_pairs(ring_m) for ring_m in rings_m]) + goal.position_m
+        lines.append(Lines(ends_m, np.array(palette.GOAL), 2.5 * scale))
+    return lines
+
+
+def _path_lines(shown: Shown, flown: Track, scale: float) -> tuple[Lines, Floats]:
+    """Short pieces, coloured by their distance from the route, and when each starts and ends."""
+    breaks = np.flatnonzero(flown.resets[1:]) + 1
+    parts = [flown[first:stop] for first, stop in pairwise([0, *breaks, len(flown)])]
+    alongs_m = [arc_lengths_m(part.positions_m) for part in parts]
+    piece_m = max(shown.area.radius_m / 150, sum(each[-1] for each in alongs_m) / _MOST_PIECES)
+    spans_s, ends_m = [], []
+    for part, along_m in zip(parts, alongs_m, strict=True):
+        at_m = np.linspace(0, along_m[-1], int(np.ceil(along_m[-1] / piece_m)) + 1)
+        spans_s.append(_pairs(np.interp(at_m, along_m, part.t_s)))
+        ends_m.append(_pairs(interpolate(at_m, along_m, part.positions_m)))
+    times_s = np.concatenate(spans_s)
+    rgb = np.tile(palette.ON_ROUTE, (len(times_s), 1))
+    if error := shown.traces.get("error"):
+        errors_m = np.interp(times_s[:, 1], error.t_s, error.values)
+        rgb = palette.error_colours(errors_m, shown.entry.rules.tolerance_m)
+    return Lines(np.concatenate(ends_m), rgb.astype(float), 7 * scale), times_s

@@ -1,0 +1,173 @@
+"""Where the camera would be if nothing were in the way: a wide shot, blended with a chase."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from skytwin_core.utils.arrays import Floats
+from skytwin_scene.mesh.collision import Mesh
+from skytwin_viewer.model.camera import backwards, overview_of, with_ground_m
+from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.footprint import footprint_of
+from skytwin_viewer.video.storyboard import Script, time_in
+
+Motion = Literal["chase", "orbit"]
+
+AZIMUTHS_RAD = np.radians(np.arange(0, 360, 5))
+_CHASE_ELEVATION_RAD = math.radians(24)
+_STEEPEST_RAD = math.radians(80)
+_ORBIT_RAD_S = math.radians(5)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The room that a picture has for the flight. Lengths are shares of its height."""
+
+    focal: float
+    reach: tuple[float, float]
+    """How far a wide shot may spread from its middle, sideways and upwards."""
+    shift: tuple[float, float]
+    retreat: float
+    """At the end, the flight shifts and shrinks to make room for the score card."""
+
+
+BROAD = Layout(focal=1.2, reach=(0.66, 0.35), shift=(-0.41, 0.04), retreat=0.0)
+NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.15), retreat=0.75)
+
+
+@dataclass(frozen=True, eq=False)
+class Wish:
+    """A row for each frame, except in `fitting_m`."""
+
+    drone_m: Floats
+    pivot_m: Floats
+    azimuth_rad: Floats
+    """From the pivot to the camera."""
+    firmness: Floats
+    """How much the azimuth matters."""
+    elevation_rad: Floats
+    wide: Floats
+    chase_m: Floats
+    retreat: Floats
+    fitting_m: Floats
+    """From each of `AZIMUTHS_RAD`, the distance at which a wide shot holds everything."""
+
+    def eyes_m(
+        self, frames: int | slice, azimuth_rad: Floats, rise_rad: Floats, log_scale: Floats
+    ) -> Floats:
+        """For a camera that is higher by `rise_rad`, and nearer by `log_scale`, than wished."""
+        wide = self.wide[frames]
+        wide_m = np.interp(azimuth_rad, AZIMUTHS_RAD, self.fitting_m, period=math.tau)
+        distance_m = self.chase_m[frames] ** (1 - wide) * (wide_m * self.retreat[frames]) ** wide
+        # A wide shot that came nearer would lose the flight's edges.
+        distance_m *= np.exp(log_scale * (1 - wide))
+        back = backwards(
+            azimuth_rad, np.minimum(self.elevation_rad[frames] + rise_rad, _STEEPEST_RAD)
+        )
+        return np.asarray(self.pivot_m[frames] + distance_m[:, None] * back)
+
+
+def wish_for(
+    shown: Shown,
+    script: Script,
+    motion: Motion,
+    peers: Sequence[Shown],
+    mesh: Mesh | None,
+    layout: Layout,
+) -> Wish:
+    """The wide shots hold all the `peers`, of which `shown` is one."""
+    assert shown.episode.flown is not None
+    beats, fps = script.beats, script.fps
+    drone_m = shown.episode.flown.positions_at(np.array([time_in(shown, beat) for beat in beats]))
+    aspect = layout.reach[0] / layout.reach[1]
+    framed_m = np.concatenate([peer.points_m for peer in peers])
+    contact = next(filter(None, (peer.contact for peer in peers)), None)
+    view = overview_of(framed_m, aspect, mesh, contact, elevations_deg=(25, 35, 50))
+    x, y, z = view.eye_m - view.target_m
+    wide_rad, up_rad = np.full(len(beats), math.atan2(y, x)), math.atan2(z, math.hypot(x, y))
+    fitting_m = _fitting_distances_m(with_ground_m(framed_m, mesh) - view.target_m, up_rad, layout)
+    wide = np.array([beat.wide for beat in beats])
+    retreat = 1 + layout.retreat * wide * [beat.closing for beat in beats]
+    if motion == "orbit":
+        # It turns while the film moves, and arrives at the best side for the scores.
+        turned_rad = np.cumsum(wide < 1) * _ORBIT_RAD_S / fps
+        wide_rad += turned_rad - turned_rad[-1]
+        wide = np.ones(len(beats))
+
+    chase_m = _chase_distances_m(shown, script, drone_m)
+    chase_rad, chase_firmness = _chase_azimuths(shown, script, drone_m, chase_m)
+    chase_rad, chase_up_rad = _over_the_ground_rad(drone_m, chase_rad, mesh, fps)
+    # The drone's jolts are smoothed away, but it never gets far from the middle of the picture.
+    lag_m = smoothed(drone_m, 0.3 * fps) - drone_m
+    lag_m /= np.hypot(1, np.linalg.norm(lag_m, axis=1) / (0.15 * chase_m))[:, None]
+    # The pivot leaves the drone only as fast as the picture widens.
+    away = (wide * np.minimum(chase_m / fitting_m.mean(), 1) ** (1 - wide))[:, None]
+    return Wish(
+        drone_m,
+        pivot_m=(1 - away) * (drone_m + lag_m) + away * view.target_m,
+        azimuth_rad=np.where(wide > 0.5, wide_rad, chase_rad),
+        firmness=np.where(wide > 0.5, 12.0 if motion == "orbit" else 0.6, chase_firmness),
+        elevation_rad=(1 - wide) * chase_up_rad + wide * up_rad,
+        wide=wide,
+        chase_m=chase_m,
+        retreat=retreat,
+        fitting_m=fitting_m,
+    )
+
+
+def smoothed(values: Floats, sigma_frames: float) -> Floats:
+    return np.asarray(gaussian_filter1d(values, sigma_frames, axis=0, mode="nearest", truncate=3))
+
+
+def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Floats:
+    # The last four may be the ground's corners.
+    offsets_m = np.vstack([offsets_m[:: len(offsets_m) // 2000 + 1], offsets_m[-4:]]).T
+    across_m = np.abs(backwards(AZIMUTHS_RAD + math.pi / 2, 0.0) @ offsets_m)
+    above_m = np.abs(backwards(AZIMUTHS_RAD, up_rad + math.pi / 2) @ offsets_m)
+    depths_m = layout.focal * np.maximum(across_m / layout.reach[0], above_m / layout.reach[1])
+    needed_m = (depths_m + backwards(AZIMUTHS_RAD, up_rad) @ offsets_m).max(axis=1, initial=12.0)
+    return np.asarray(gaussian_filter1d(needed_m, 3, mode="wrap"))
+
+
+def _chase_distances_m(shown: Shown, script: Script, drone_m: Floats) -> Floats:
+    """Far enough to show the flight's shape and to keep its pace calm. Closer in a pause."""
+    pace_m_s = script.fps * np.percentile(np.linalg.norm(np.diff(drone_m, axis=0), axis=1), 85)
+    # With no scene, the path is all that there is to see.
+    radius_m = shown.area.radius_m
+    shape_m = 1.6 * radius_m if shown.replay.scene is None else min(0.75 * radius_m, 50.0)
+    distance_m = max(shape_m, min(1.6 * pace_m_s, 400.0), 7.0)
+    paused = np.array([beat.pause is not None for beat in script.beats], float)
+    return np.asarray(distance_m * (1 - 0.15 * smoothed(paused, 0.7 * script.fps)))
+
+
+def _over_the_ground_rad(
+    drone_m: Floats, azimuth_rad: Floats, mesh: Mesh | None, fps: int
+) -> tuple[Floats, Floats]:
+    """A chase's azimuths and elevations. Near the scene's edge, it looks inwards and down."""
+    if mesh is None:
+        return azimuth_rad, np.full(len(drone_m), _CHASE_ELEVATION_RAD)
+    ground = footprint_of(mesh)
+    azimuth_rad = ground.turned_rad(drone_m, azimuth_rad, _CHASE_ELEVATION_RAD)
+    up_rad = ground.steepened_rad(drone_m, azimuth_rad, _CHASE_ELEVATION_RAD)
+    return azimuth_rad, smoothed(up_rad, fps)
+
+
+def _chase_azimuths(
+    shown: Shown, script: Script, drone_m: Floats, distance_m: Floats
+) -> tuple[Floats, Floats]:
+    """Behind the drone and outside its curve, so that what it circles stays in the picture."""
+    velocity_m_s = script.fps * np.gradient(smoothed(drone_m, 0.8 * script.fps), axis=0)[:, :2]
+    speed_m_s = np.linalg.norm(velocity_m_s, axis=1, keepdims=True)
+    behind = -velocity_m_s / (speed_m_s + 0.05 * distance_m[:, None])
+    bulge_m = (drone_m - smoothed(drone_m, 2.0 * script.fps))[:, :2]
+    outside = bulge_m / (np.linalg.norm(bulge_m, axis=1) + 0.1 * distance_m)[:, None]
+    # From straight behind, a straight path would be seen end on.
+    back = behind + 0.45 * behind[:, ::-1] * (-1, 1) + 0.9 * outside
+    if shown.contact is not None:
+        gaps_m = np.linalg.norm(drone_m - shown.contact.centre_m, axis=1)
+        back += np.exp(-((3 * gaps_m / distance_m) ** 2))[:, None] * shown.contact.normal[:2]
+    return np.arctan2(back[:, 1], back[:, 0]), np.minimum(np.linalg.norm(back, axis=1), 1)
