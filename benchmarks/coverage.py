@@ -26,15 +26,15 @@ from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_core.utils.arrays import Bools, Floats, Image
 from skytwin_replay.episode.mcap.recorder import Recorder
 from skytwin_replay.episode.mcap.schema import Header, StoredTask
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage, Task
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.server import Viewer
 from skytwin_viewer.model.camera import FOV_RAD
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 from tests.support.browser import launched, visit
 
 DISTANCES_M = (20, 65, 200, 650, 2000)
@@ -67,7 +67,7 @@ class Shot:
         return float(np.mean(self.open_shares >= OPEN_FROM))
 
 
-def flight_library(scene: Path, folder: Path) -> Library:
+def flight_library(scene: Path, folder: Path) -> Catalog:
     """One level flight of 100 m, over the origin."""
     positions_m = np.linspace([-50, 0, 40], [50, 0, 40], 101)
     route = Route(positions_m, np.zeros(101), (Stage.of("traversal", 1, 0, 100),))
@@ -78,12 +78,14 @@ def flight_library(scene: Path, folder: Path) -> Library:
         recorder.step(step / 5, step)
     recorder.end(20, "stop")
     recorder.close()
-    return Library([load_run([folder / "crossing.mcap"], Scenes(scene), Lookup(), Rules())])
+    return Catalog(
+        [load_run([folder / "crossing.mcap"], Scenes(scene), BenchmarkPaths(), ScoringConfig())]
+    )
 
 
 @contextmanager
 def viewing(
-    browser: Browser, library: Library, budget: int, size: tuple[int, int] = (1600, 900)
+    browser: Browser, library: Catalog, budget: int, size: tuple[int, int] = (1600, 900)
 ) -> Iterator[tuple[Page, viser.CameraHandle]]:
     with Viewer(library, Options(port=0, splat_budget=budget)) as viewer:
         page = visit(browser, viewer.url, *size)

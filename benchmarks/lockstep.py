@@ -24,7 +24,7 @@ from skytwin_hil.vehicles.mavlink.messages import RATES_HZ
 from skytwin_hil.vehicles.px4.parameters import OUR_DEFAULTS
 from skytwin_hil.vehicles.px4.sitl import aircraft, instances
 from skytwin_hil.vehicles.px4.sitl.launch import Launched, command_for
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_scene.load import open_scene
 from tests.support.isolation import isolated
 
@@ -37,7 +37,7 @@ PLACE = (473977420, 85455940, 488000)
 
 def flight_speed() -> float:
     scene = open_scene("demo")
-    task, vehicle = generate_task("orbit-h", scene), Part("px4", {"pacing": "stream"})
+    task, vehicle = generate_task("orbit-h", scene), ComponentConfig("px4", {"pacing": "stream"})
     spec = FlightSpec(scene.source, "orbit-h", vehicle=vehicle, frames="none")
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -8,7 +8,7 @@ import time
 from skytwin_replay.runs.summary import worst_first
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.report import report
 from tests.viewer.long_runs import long_run
 
@@ -36,7 +36,7 @@ def timed(work, *arguments):
 
 
 def opened(run):
-    state = ViewState(Library([run]).shelf)
+    state = ViewState(Catalog([run]).shelf)
     state.open_on_the_answer()
     panels.slow_panels(state, None)
     return state

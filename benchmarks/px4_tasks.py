@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import get_args
 
 from skytwin_replay.analysis.time_series import traces
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import TaskKind
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 
@@ -19,7 +19,7 @@ PACINGS = ("settle", "stream")
 
 
 def cells(path: Path, scenes: Scenes) -> list[str]:
-    run = load_run([path], scenes, Lookup(), Rules(), quiet=True)
+    run = load_run([path], scenes, BenchmarkPaths(), ScoringConfig(), quiet=True)
     replay, (result,) = run.replay(0), run.results
     error = traces(replay.episode, replay.analysis, run.rules).get("error")
     tcr = result.metrics.get("avg_tcr")

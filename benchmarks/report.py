@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.scoring import write_run
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.report import report
@@ -45,7 +45,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         write_run(root)
-        run = load_run([root / "rollouts"], Scenes("demo"), Lookup(root / "stages"), Rules())
+        run = load_run(
+            [root / "rollouts"], Scenes("demo"), BenchmarkPaths(root / "stages"), ScoringConfig()
+        )
         report([replace(run, results=run.results[:1])])  # Compiling happens once.
         start = time.process_time()
         for index in range(len(run.results)):

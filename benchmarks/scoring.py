@@ -16,8 +16,8 @@ import trimesh
 
 from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.readers.huge_bench.rollouts import ARRAYS, SETTINGS
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
@@ -92,7 +92,9 @@ def write_town(path):
 
 def load_s(root, rollouts):
     start = time.process_time()
-    run = load_run([rollouts], Scenes(root / "town.obj"), Lookup(root / "stages"), Rules())
+    run = load_run(
+        [rollouts], Scenes(root / "town.obj"), BenchmarkPaths(root / "stages"), ScoringConfig()
+    )
     assert not run.skipped
     assert all(result.stages and result.diagnosis for result in run.results)
     return time.process_time() - start

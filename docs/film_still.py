@@ -7,12 +7,12 @@ import PIL.Image
 
 from skytwin.cli.options.inputs import open_runs
 from skytwin.export.video import chosen
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import Film
 from skytwin_viewer.video.quality import FULL
 
-runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, Rules())
-film = Film([Shown.of(entry) for entry in chosen(runs)], "chase", FULL)
+runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, ScoringConfig())
+film = Film([EpisodeView.of(entry) for entry in chosen(runs)], "chase", FULL)
 still = film.frame(len(film.script.beats) - 1).resize((960, 540), PIL.Image.Resampling.LANCZOS)
 still.save(Path(__file__).with_name("film.jpg"), quality=85)

@@ -11,7 +11,7 @@ from skytwin_core.geometry.camera import Camera
 from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_hil.flight.flight import Flight
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.conventions.huge_bench import TASK_IDS
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.readers.huge_bench.rollouts import ARRAYS, SETTINGS
@@ -20,7 +20,9 @@ from skytwin_scene.scene import Scene
 
 SPLIT = "no_split_as_seen"
 # With these settings a state is the position in the scene and a bearing, in every task.
-_INTERFACE = Part("huge-bench", {"obstacle_angle_mode": "phi", "state_offset_m": (0, 0, 0)})
+_INTERFACE = ComponentConfig(
+    "huge-bench", {"obstacle_angle_mode": "phi", "state_offset_m": (0, 0, 0)}
+)
 
 
 class BlankRenderer:

@@ -15,7 +15,7 @@ from skytwin_hil.policies import adapt, make_policy, policy_part, with_usual_pac
 from skytwin_hil.policies.python.adapter import suited_interface
 from skytwin_hil.vehicles import REAL, not_from_here, operator_for
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.config import FlightSpec, Part, deadlines
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec, deadlines
 from skytwin_replay.runs.scene_resolver import Scenes
 
 if TYPE_CHECKING:
@@ -53,7 +53,9 @@ def fly(
     if is_named:
         part = policy_part(str(policy))
     else:
-        part = Part("object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)})
+        part = ComponentConfig(
+            "object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)}
+        )
         interface = interface or suited_interface(policy) or "native"
     options = {"seed": seed, "target": target, "length": length, "lod_px": lod_px}
     limits = deadlines(timeout_s, warm_up_s)
@@ -85,7 +87,7 @@ def make_env(
     from skytwin_hil.flight.gym_env import Environment
 
     options = {"target": target, "length": length, "lod_px": lod_px}
-    request = _request(scene, task, Part("gymnasium"), vehicle, interface, options)
+    request = _request(scene, task, ComponentConfig("gymnasium"), vehicle, interface, options)
     if request.spec.vehicle.kind in REAL:
         raise not_from_here(request.spec.vehicle.kind)
     return Environment(request, None if out is None else expanded(out))
@@ -94,7 +96,7 @@ def make_env(
 def _request(
     scene: str | Path,
     task: str | Path,
-    policy: Part,
+    policy: ComponentConfig,
     vehicle: Choice,
     interface: Choice | None,
     options: dict[str, Any],

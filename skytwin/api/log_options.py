@@ -11,7 +11,7 @@ from skytwin_replay.analysis.logs.registration import Placement
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import TaskKind
 from skytwin_replay.episode.trajectory import FARTHEST_M
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.addresses import source_at
 from skytwin_replay.runs.log_setup import LogSetup
 from skytwin_replay.runs.scene_resolver import Scenes
@@ -20,7 +20,7 @@ from skytwin_scene.scene import Scene
 
 def log_setup(
     scenes: Scenes,
-    lookup: Lookup,
+    lookup: BenchmarkPaths,
     origin: Sequence[float] | str | None = None,
     heading: float | None = None,
     reference: str | Path | None = None,
@@ -44,7 +44,9 @@ def _origin_m(given: Sequence[float] | str) -> tuple[float, ...]:
     raise SkyTwinError("--origin takes X,Y or X,Y,Z in the scene's metres, such as 12.5,-40.")
 
 
-def _reference(address: str, scenes: Scenes, lookup: Lookup) -> tuple[Episode, tuple[Path, ...]]:
+def _reference(
+    address: str, scenes: Scenes, lookup: BenchmarkPaths
+) -> tuple[Episode, tuple[Path, ...]]:
     """`KIND` or `KIND#SEED` is the task that `fly` would generate, unless a file has that name."""
     name, _, seed = address.partition("#")
     kind = next((kind for kind in get_args(TaskKind) if kind == name), None)

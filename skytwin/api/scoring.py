@@ -11,8 +11,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import OwnRules, Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.addresses import source_at
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
@@ -37,9 +37,9 @@ def score(
     An episode that cannot be read is skipped with a logged warning. If none can, that is an error.
     """
     shared = Scenes(scene, _optional_path(scenes))
-    lookup = Lookup(_optional_path(stages), _optional_path(tasks))
+    lookup = BenchmarkPaths(_optional_path(stages), _optional_path(tasks))
     places = [expanded(path) for path in paths]
-    chosen = OwnRules() if rules is None else validated(Rules, dict(rules), "rules")
+    chosen = OwnRules() if rules is None else validated(ScoringConfig, dict(rules), "rules")
     logs = log_setup(shared, lookup, origin, heading, reference)
     run = load_run(places, shared, lookup, chosen, logs=logs)
     if not run.results:
@@ -53,7 +53,7 @@ def read_episode(
     path: str | Path, *, stages: str | Path | None = None, tasks: str | Path | None = None
 ) -> Episode:
     """One episode, in any format that SkyTwin reads. `PATH#NAME` picks one of several."""
-    _, source = source_at(str(path), Lookup(_optional_path(stages), _optional_path(tasks)))
+    _, source = source_at(str(path), BenchmarkPaths(_optional_path(stages), _optional_path(tasks)))
     return source.read()
 
 

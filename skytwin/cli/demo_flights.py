@@ -16,15 +16,15 @@ from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.runner import drive
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import Length, generate_task, mixed_seed
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.task import Route, Stage, Task, TaskKind
 from skytwin_scene.scene import Scene
 
-_KINEMATIC = Part("kinematic")
-_QUADROTOR = Part("quadrotor", {"pacing": "stream"})
-_HUGE_BENCH = Part("huge-bench")
-_AHEAD = Part("native", {"cameras": [{"name": "front", "width": 288, "height": 216}]})
-_TO_THE_RIGHT = Part(
+_KINEMATIC = ComponentConfig("kinematic")
+_QUADROTOR = ComponentConfig("quadrotor", {"pacing": "stream"})
+_HUGE_BENCH = ComponentConfig("huge-bench")
+_AHEAD = ComponentConfig("native", {"cameras": [{"name": "front", "width": 288, "height": 216}]})
+_TO_THE_RIGHT = ComponentConfig(
     "native",
     {"cameras": [{"name": "right", "width": 288, "height": 216, "yaw_deg": -90, "pitch_deg": -35}]},
 )
@@ -85,8 +85,8 @@ class _Act:
     target: str
     draw: int
     spoil: Callable[[Route, Scene], Route] | None = None
-    interface: Part = _HUGE_BENCH
-    vehicle: Part = _KINEMATIC
+    interface: ComponentConfig = _HUGE_BENCH
+    vehicle: ComponentConfig = _KINEMATIC
 
     @property
     def seed(self) -> int:
@@ -140,5 +140,5 @@ def _fly(act: _Act, scene: Scene, task: Task, path: Path) -> None:
     route = task.route
     if act.spoil:
         route = act.spoil(route, scene)
-        spec = replace(spec, policy=Part("scripted fault", {"privileged": True}))
+        spec = replace(spec, policy=ComponentConfig("scripted fault", {"privileged": True}))
     drive(Flight(spec, path, scene=scene, task=task), Expert(route))

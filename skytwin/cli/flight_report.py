@@ -15,7 +15,7 @@ from skytwin_hil.flight.outcome import result_of, rules_of, was_aborted
 from skytwin_hil.policies import describe
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.verdict import Diagnosis
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import Skipped
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.summary import verdict_of
@@ -32,7 +32,7 @@ class FlightReport:
         self._skipped: list[Skipped] = []
         self._unflown: list[Skipped] = []
         self._cut_short = self._gate_failed = False
-        self._rules = Rules()
+        self._rules = ScoringConfig()
 
     @property
     def exit_status(self) -> int:

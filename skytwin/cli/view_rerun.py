@@ -13,7 +13,7 @@ from skytwin.cli import view_server
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.runs.run import Run
 from skytwin_viewer.app.options import Options
-from skytwin_viewer.model.catalog import WATCH_PERIOD_S, Library
+from skytwin_viewer.model.catalog import WATCH_PERIOD_S, Catalog
 from skytwin_viewer.rerun.streaming import HOST, Streamer
 
 log = logging.getLogger("skytwin")
@@ -22,7 +22,7 @@ log = logging.getLogger("skytwin")
 def serve(runs: Sequence[Run], options: Options, browser: bool) -> None:
     """Until Ctrl-C, or until the window is closed."""
     _refuse_what_rerun_lacks(options)
-    library = Library(runs)
+    library = Catalog(runs)
     web_port, relay_port = _free_port(options.port or 0), _free_port(0)
     with closing(Streamer(relay_port, options.splat_budget)) as streamer:
         streamer.start(library.shelf, web_port)
@@ -69,7 +69,7 @@ def _open_window(url: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def _follow(library: Library, streamer: Streamer, window: subprocess.Popen[bytes] | None) -> None:
+def _follow(library: Catalog, streamer: Streamer, window: subprocess.Popen[bytes] | None) -> None:
     while window is None or window.poll() != 0:
         if window and window.returncode:
             log.warning("Rerun's window failed. Open the address above in a browser.")
@@ -79,7 +79,7 @@ def _follow(library: Library, streamer: Streamer, window: subprocess.Popen[bytes
         time.sleep(max(WATCH_PERIOD_S, 10 * looked_s))
 
 
-def _look(library: Library, streamer: Streamer) -> float:
+def _look(library: Catalog, streamer: Streamer) -> float:
     """Send what is new, and say how long it took to find."""
     began_s = time.thread_time()
     with suppress(SkyTwinError, OSError):

@@ -14,20 +14,20 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.scoring_config import OwnRules
-from skytwin_replay.readers.base import Lookup, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Source
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.auth import is_loopback
 from skytwin_viewer.app.options import Branching, Options
 from skytwin_viewer.app.server import Server, Viewer
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 
 log = logging.getLogger("skytwin")
 
 
 def serve(
-    library: Library, options: Options, browser: bool, work: Callable[[], None] | None = None
+    library: Catalog, options: Options, browser: bool, work: Callable[[], None] | None = None
 ) -> None:
     """Serve until Ctrl-C, doing `work` first. Only interrupting that counts as a failure."""
     with Viewer(library, options) as viewer:
@@ -49,8 +49,8 @@ def view_while(
     browser: bool,
 ) -> None:
     """Follow a folder while `work` writes to it."""
-    run = load_run([folder], Scenes(scene), Lookup(), OwnRules())
-    serve(Library([run]), Options(port=port), browser, work)
+    run = load_run([folder], Scenes(scene), BenchmarkPaths(), OwnRules())
+    serve(Catalog([run]), Options(port=port), browser, work)
 
 
 def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:

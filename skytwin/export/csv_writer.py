@@ -12,9 +12,9 @@ from skytwin_core.utils.arrays import Bools, Floats, rounded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.time_series import traces
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.episode.trajectory import Track
-from skytwin_replay.runs.run import Replay
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.runs.run import AnalysedEpisode
 
 Columns = dict[str, list[str]]
 
@@ -32,7 +32,7 @@ _FORMULA_SIGNS = ("=", "+", "-", "@")
 _SAME_TIME_S = 1e-6
 
 
-def write_csv(path: Path, replay: Replay, rules: Rules) -> None:
+def write_csv(path: Path, replay: AnalysedEpisode, rules: ScoringConfig) -> None:
     episode, track = replay.episode, replay.episode.best_track
     if track is None or not track.valid.any():
         raise SkyTwinError(
@@ -58,7 +58,7 @@ def is_our_header(line: bytes) -> bool:
     return bool(_HEADER.fullmatch(line))
 
 
-def _poses(whole: Track) -> Columns:
+def _poses(whole: Trajectory) -> Columns:
     jumps = whole.resets | np.append(False, ~whole.valid[:-1])
     track = whole[whole.valid]
     w, x, y, z = track.wxyz.T
@@ -82,7 +82,7 @@ def _other_tracks(episode: Episode, t_s: Floats) -> Columns:
     return columns
 
 
-def _known_positions_m(track: Track, t_s: Floats) -> Floats:
+def _known_positions_m(track: Trajectory, t_s: Floats) -> Floats:
     """Interpolated, but NaN beyond the track's ends, beside an invalid row and across a reset."""
     before = np.searchsorted(track.t_s, t_s + _SAME_TIME_S) - 1
     after = np.searchsorted(track.t_s, t_s - _SAME_TIME_S)
@@ -93,7 +93,7 @@ def _known_positions_m(track: Track, t_s: Floats) -> Floats:
     return np.where(known[:, None], track[track.valid].positions_at(t_s), np.nan)
 
 
-def _words(replay: Replay, t_s: Floats, scored: Bools) -> Columns:
+def _words(replay: AnalysedEpisode, t_s: Floats, scored: Bools) -> Columns:
     """A column that would be empty is left out."""
     episode, progress = replay.episode, replay.analysis.progress
     steps_s = () if episode.step_t_s is None else episode.step_t_s

@@ -9,8 +9,8 @@ from skytwin_core.files.outputs import Content
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.summary import worst_first
-from skytwin_viewer.model.catalog import Entry, Shelf
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import Film
 from skytwin_viewer.video.encoder import COMMENT
 from skytwin_viewer.video.quality import DRAFT, FULL
@@ -19,7 +19,7 @@ log = logging.getLogger("skytwin")
 
 
 def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
-    flights = [Shown.of(entry) for entry in chosen(runs)]
+    flights = [EpisodeView.of(entry) for entry in chosen(runs)]
     Film(flights, choices.camera, DRAFT if choices.draft else FULL).write(file)
 
 
@@ -46,7 +46,9 @@ def chosen(runs: Sequence[Run]) -> list[Entry]:
 
 def _ranked(run: Run) -> list[Entry]:
     """The episodes that have a path, worst first."""
-    entries = [e for e in Shelf((run,)).entries.values() if e.result.duration_s is not None]
+    entries = [
+        e for e in CatalogSnapshot((run,)).entries.values() if e.result.duration_s is not None
+    ]
     if not entries:
         raise SkyTwinError(
             f"{run.paths[0]}: it has no scored path, which is what a film shows. "

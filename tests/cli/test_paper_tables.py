@@ -8,7 +8,7 @@ import pytest
 from skytwin.cli.main import app
 from skytwin.cli.output.paper_tables import markdown, paper_tables, print_paper_tables
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from tests.cli.test_tables import shown
 from tests.support import samples
 from tests.support.made_results import result, search
@@ -66,7 +66,7 @@ def test_the_other_radius_is_worked_out_and_bounded_where_it_cannot_be():
     flights = [(2, 2), (4, 4), (9, 4), (9, 9)]
     at_3, at_5 = ([stopped(*flight, radius_m=r) for flight in flights] for r in (3, 5))
     assert rows_of(at_3)["Base"] == "4 25.00 25.00 12.50 6.00 0.00 50.00 50–100"
-    assert rows_of(at_5, rules=Rules(goal_radius_m=5))["Base"] == (
+    assert rows_of(at_5, rules=ScoringConfig(goal_radius_m=5))["Base"] == (
         "4 25.00 25–75 12.50 6.00 0.00 50.00 75.00"
     )
 

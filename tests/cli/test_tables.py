@@ -10,8 +10,8 @@ from skytwin.cli.output.comparison import print_comparison
 from skytwin.cli.output.console import Page
 from skytwin.cli.output.run import print_run
 from skytwin_replay.analysis.verdict import Diagnosis, Finding, StageResult
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.comparison.compare import compare
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.scene_resolver import Scenes
@@ -29,7 +29,7 @@ def shown(draw, width=80, encoding="utf-8"):
 
 
 def printed(results, full=True, **page):
-    run = Run((Path("run"),), tuple(results), (), (), Scenes(), Lookup(), Rules())
+    run = Run((Path("run"),), tuple(results), (), (), Scenes(), BenchmarkPaths(), ScoringConfig())
     return shown(lambda console: print_run(run, summarise(results), console, full=full), **page)
 
 

@@ -4,7 +4,7 @@ from pyproj import Proj
 from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.georeference import Georeference
-from skytwin_core.geometry.local_frame import LocalFrame, Tie
+from skytwin_core.geometry.local_frame import LocalFrame, SceneFromLocal
 from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.geometry.transforms import Pose
 
@@ -22,7 +22,7 @@ def test_a_tie_agrees_with_the_map_a_kilometre_out(on_sphere):
     frame = LocalFrame(SITE.geodetic(np.array([30.0, -12.0, 2.0])), on_sphere)
     far_m = np.array([700.0, -700.0, 50.0])
     local_m = frame.position_enu_m(SITE.geodetic(far_m))
-    tie = Tie.on_earth(frame, SITE)
+    tie = SceneFromLocal.on_earth(frame, SITE)
     assert tie.position_m(local_m) == pytest.approx(far_m, abs=0.02)
     assert tie.inverse.position_m(far_m) == pytest.approx(local_m, abs=0.02)
 
@@ -31,12 +31,12 @@ def test_a_tie_turns_by_the_grids_convergence():
     origin = SITE.geodetic(np.zeros(3))
     convergence_deg = Proj(SITE.crs).get_factors(origin[1], origin[0]).meridian_convergence
     assert abs(convergence_deg) > 1
-    turn_rad = Tie.on_earth(LocalFrame(origin), SITE).turn_rad
+    turn_rad = SceneFromLocal.on_earth(LocalFrame(origin), SITE).turn_rad
     assert np.degrees(turn_rad) == pytest.approx(convergence_deg, abs=1e-4)
 
 
 def test_joining_carries_a_tilted_pose_along():
-    tie = Tie.joining(Pose.level([1, 0, 0], 0.0), Pose.level([10, 20, 3], np.pi / 2))
+    tie = SceneFromLocal.joining(Pose.level([1, 0, 0], 0.0), Pose.level([10, 20, 3], np.pi / 2))
     tilted = Rotation.from_euler("ZYX", [0.3, 0.2, 0.1])
     pose = tie.pose(Pose(np.array([3.0, 0, 1]), tilted.as_quat(scalar_first=True)))
     assert pose.position_m == pytest.approx([10, 22, 4])

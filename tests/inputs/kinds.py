@@ -13,8 +13,8 @@ from skytwin_hil.flight.options import interface_part, vehicle_part
 from skytwin_hil.policies import policy_part
 from skytwin_hil.vehicles.airframe import load_airframe
 from skytwin_hil.vehicles.px4.parameters import check_parameters, read_parameters
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.addresses import sources_at
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
@@ -130,8 +130,10 @@ def _splat_count(folder, file):
 
 def _scores(folder, file):
     """As `skytwin score` does, with a look at the first and last picture."""
-    lookup = Lookup(*(p if p.is_dir() else None for p in (folder / "stages", folder / "tasks")))
-    run = load_run([folder], Scenes(), lookup, Rules())
+    lookup = BenchmarkPaths(
+        *(p if p.is_dir() else None for p in (folder / "stages", folder / "tasks"))
+    )
+    run = load_run([folder], Scenes(), lookup, ScoringConfig())
     if run.skipped:
         raise SkyTwinError(run.skipped[0].reason)
     for frames in (source.read().frames for source in run.sources):
@@ -141,7 +143,7 @@ def _scores(folder, file):
 
 
 def _tasks(folder, file):
-    sources, _ = sources_at(str(file), Lookup())
+    sources, _ = sources_at(str(file), BenchmarkPaths())
     return [source.read().task.goal for source in sources.values()], _scores(folder, file)
 
 

@@ -8,7 +8,7 @@ import pytest
 from skytwin.cli.main import app
 from skytwin_replay.episode.episode import Episode, Event
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 FORMULA = '=HYPERLINK("http://127.0.0.1/","<b>x</b>")'
 
@@ -29,9 +29,9 @@ def flight_log(start_s=100.0, **fields):
     seconds = np.arange(11.0)
     t_s = start_s + seconds
     positions_m = np.column_stack([seconds, 0 * seconds, 5 + 0 * seconds])
-    level = Track.level(t_s, positions_m, 0.1 * seconds)
-    estimated = Track(t_s, positions_m, level.wxyz, seconds != 4, seconds == 7)
-    commanded = Track.level(t_s[2:9:2] + 0.5, positions_m[2:9:2] + np.eye(3)[1], np.zeros(4))
+    level = Trajectory.level(t_s, positions_m, 0.1 * seconds)
+    estimated = Trajectory(t_s, positions_m, level.wxyz, seconds != 4, seconds == 7)
+    commanded = Trajectory.level(t_s[2:9:2] + 0.5, positions_m[2:9:2] + np.eye(3)[1], np.zeros(4))
     events = (
         Event(start_s - 1, "message", FORMULA),
         Event(start_s + 1, "mode", "Takeoff"),

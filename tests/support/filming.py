@@ -7,10 +7,10 @@ import numpy as np
 
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
-from skytwin_replay.readers.base import Lookup, Source
+from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.readers.base import BenchmarkPaths, Source
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.load import open_scene
@@ -18,7 +18,7 @@ from skytwin_scene.render.triangles import projected
 from skytwin_scene.scene_file import SceneFile
 from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_viewer.model.catalog import Entry
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import Film
 from skytwin_viewer.video.quality import DRAFT
 from tests.support.scenes.splat_samples import splats_at
@@ -44,19 +44,21 @@ def write_splat_yard(folder, mesh=True):
 def flight(positions_m, task=None, step_s=0.2, **fields):
     """With no task it is a flight log, which has no steps either."""
     t_s = step_s * np.arange(len(positions_m))
-    track = Track.level(t_s, np.array(positions_m, float), 0 * t_s)
+    track = Trajectory.level(t_s, np.array(positions_m, float), 0 * t_s)
     return Episode(Path("flight"), task or Task(), true=track, step_t_s=task and t_s, **fields)
 
 
 def run_of(*episodes, scene=None, name="run"):
     sources = [Source(Path(name), str(n), (), lambda e=e: e) for n, e in enumerate(episodes)]
-    run = Run((Path(name),), (), tuple(sources), (), Scenes(scene), Lookup(), Rules())
+    run = Run(
+        (Path(name),), (), tuple(sources), (), Scenes(scene), BenchmarkPaths(), ScoringConfig()
+    )
     results = [Result.of(e, str(n), run.replay(n).analysis) for n, e in enumerate(episodes)]
     return replace(run, results=tuple(results))
 
 
 def shown_of(episode, scene=None, name="run"):
-    return Shown.of(Entry(name, "", run_of(episode, scene=scene, name=name), 0))
+    return EpisodeView.of(Entry(name, "", run_of(episode, scene=scene, name=name), 0))
 
 
 def film_of(*episodes, scene=None, motion="chase", quality=TINY):

@@ -1,10 +1,10 @@
 import pytest
 
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 from tests.support.browser import chromium, launched
 from tests.support.samples import write_run
 
@@ -13,7 +13,9 @@ from tests.support.samples import write_run
 def library(tmp_path):
     """A faithful landing, a collision and a hover, in a scene with only a mesh."""
     run, _, scenes, _, stages = write_run(tmp_path)
-    return Library([load_run([run], Scenes(folder=scenes), Lookup(stages), Rules())])
+    return Catalog(
+        [load_run([run], Scenes(folder=scenes), BenchmarkPaths(stages), ScoringConfig())]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,12 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 from tests.support.samples import landing_task, start_recording
 
 START_S = 10.0
@@ -20,7 +20,9 @@ LAG_M, BIAS_M, JUMP_M = 0.8, 0.5, 2.0
 
 
 def folder_library(*folders):
-    return Library([load_run([folder], Scenes(), Lookup(), Rules()) for folder in folders])
+    return Catalog(
+        [load_run([folder], Scenes(), BenchmarkPaths(), ScoringConfig()) for folder in folders]
+    )
 
 
 def opened(folder):

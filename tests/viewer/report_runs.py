@@ -8,9 +8,9 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from tests.support import samples
@@ -23,7 +23,7 @@ FLIGHTS = {
 
 
 def run_of(path, scene=None, stages=None, tasks=None):
-    return load_run([path], Scenes(scene), Lookup(stages, tasks), Rules())
+    return load_run([path], Scenes(scene), BenchmarkPaths(stages, tasks), ScoringConfig())
 
 
 def landings(folder, kinds, mesh=True):

@@ -5,7 +5,7 @@ from unittest import mock
 
 from skytwin_replay.runs.patterns import Pattern
 from skytwin_viewer.model.catalog import Entry
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 
 STORY = ("Turned to the east.", "Flew 14 m north of its line.", "Came down by the shed.")
 """A line for each stage of the sample landing."""
@@ -28,7 +28,7 @@ def astray(run, place="shed", story=STORY):
 
 
 def shown_in(run, index=0):
-    return Shown.of(Entry(str(index), "", run, index))
+    return EpisodeView.of(Entry(str(index), "", run, index))
 
 
 def stub_patterns(monkeypatch, text):

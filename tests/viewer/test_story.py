@@ -24,12 +24,12 @@ from skytwin_viewer.app.session import prepare
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.camera import FOV_RAD, overview_of
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.model.episode.marks import Mark, marks_of, uncrowded
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.story import StoryLine, story_of, tags_of
 from skytwin_viewer.model.episode.timeline import timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.labels import CAUSES
 from skytwin_viewer.report import report
 from skytwin_viewer.rerun.saving import write_rrd
@@ -62,7 +62,7 @@ def run(tmp_path):
 
 
 def panels_of(run):
-    state = ViewState(Library([run]).shelf)
+    state = ViewState(Catalog([run]).shelf)
     state.open_on_the_answer()
     return panels.slow_panels(state, None)
 
@@ -142,7 +142,7 @@ def test_the_target_is_marked_and_no_landmark_is_labelled_twice(run, as_region):
     region = Outline("pad", "region", ((28, -2, 0), (32, -2, 0), (32, 2, 0), (28, 2, 0)))
     named = {"outlines": (region,)} if as_region else {"objects": pads}
     scene = replace(shown.replay.scene, landmarks=(shed, mast), **named)
-    shown = Shown(shown.entry, replace(shown.replay, scene=scene))
+    shown = EpisodeView(shown.entry, replace(shown.replay, scene=scene))
     assert (labels_of(shown)["target"], shown.target_m) == ("target: pad", (30, 0, 0))
     assert shown.unmarked_landmarks == (mast,)
 
@@ -170,7 +170,7 @@ def test_the_viewer_frames_and_labels_the_place(run):
 
 @pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
 def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect):
-    shelf = Library([astray(run)]).shelf
+    shelf = Catalog([astray(run)]).shelf
     presenter = Presenter(shelf)
     presenter.advance(0, shelf, aspect)
     programme, shown = presenter.programme, presenter.state.shown
@@ -187,7 +187,7 @@ def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect
 def test_names_and_stories_stay_text_in_the_viewer_and_the_report(run, monkeypatch):
     stub_patterns(monkeypatch, MARKUP)
     run = astray(run, MARKUP, (MARKUP,) * 3).only([0, 0], [])
-    pages = panels_of(run)["story"], patterns_in(Library([run]))
+    pages = panels_of(run)["story"], patterns_in(Catalog([run]))
     for html in (*pages, report([run])):
         assert "&lt;u onclick" in html
         assert not {"u", "onclick"} & tags_and_attributes(html)
@@ -238,7 +238,7 @@ def test_a_story_of_any_length_fits_its_card(count):
 def test_each_run_has_its_own_patterns_and_the_list_does_not_wait_for_them(tmp_path, monkeypatch):
     finder = stub_patterns(monkeypatch, "Off.")
     kinds = {"a": ["veering", "hover"], "b": ["hover"], "c": ["faithful"]}
-    library = Library([landings(tmp_path / name, each) for name, each in kinds.items()])
+    library = Catalog([landings(tmp_path / name, each) for name, each in kinds.items()])
     prepare(library.shelf)
     panels.slow_panels(ViewState(library.shelf), None)
     assert finder.call_count == 0
@@ -266,7 +266,7 @@ def test_patterns_are_found_again_only_when_an_episode_has_ended(tmp_path, monke
 
 
 def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(browser, run, monkeypatch):
-    with Viewer(Library([astray(run)], math.inf), Options(port=0)) as viewer:
+    with Viewer(Catalog([astray(run)], math.inf), Options(port=0)) as viewer:
         page = visit(browser, viewer.url, 1280, 720)
         expect(page.locator("#story .told")).to_contain_text(STORY)
         expect(page.locator("#shared")).to_be_hidden()
@@ -275,7 +275,7 @@ def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(browser, run
         expect(page.locator("#clock")).to_have_text("0.8 s")
         page.close()
     stub_patterns(monkeypatch, "All veer. " * 45)
-    with Viewer(Library([astray(run)], math.inf), Options(port=0)) as viewer:
+    with Viewer(Catalog([astray(run)], math.inf), Options(port=0)) as viewer:
         page = visit(browser, viewer.url, 1280, 720)
         expect(page.locator("#patterns")).to_contain_text("All veer.")
         expect(page.locator(".episode")).to_be_in_viewport()

@@ -53,7 +53,7 @@ class LocalFrame:
 
 
 @dataclass(frozen=True, eq=False)
-class Tie:
+class SceneFromLocal:
     """Where a local east, north, up frame lies in a scene. Up is up in both."""
 
     axes: Floats
@@ -61,17 +61,17 @@ class Tie:
     origin_m: Floats
 
     @staticmethod
-    def on_earth(frame: LocalFrame, georeference: Georeference) -> "Tie":
+    def on_earth(frame: LocalFrame, georeference: Georeference) -> "SceneFromLocal":
         """It allows for grid north, and for the scales of both maps."""
         probes_m = _PROBE_M * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
         seen_m = georeference.position_m(np.array([frame.geodetic(p) for p in probes_m]))
-        return Tie((seen_m[1:4] - seen_m[4:]).T / (2 * _PROBE_M), seen_m[0])
+        return SceneFromLocal((seen_m[1:4] - seen_m[4:]).T / (2 * _PROBE_M), seen_m[0])
 
     @staticmethod
-    def joining(local: Pose, scene: Pose) -> "Tie":
+    def joining(local: Pose, scene: Pose) -> "SceneFromLocal":
         """The one that puts a local position and heading at the scene's."""
         axes = matrix_from_wxyz(wxyz_from_yaw(scene.yaw_rad - local.yaw_rad))
-        return Tie(axes, scene.position_m - axes @ local.position_m)
+        return SceneFromLocal(axes, scene.position_m - axes @ local.position_m)
 
     @cached_property
     def turn_rad(self) -> float:
@@ -79,13 +79,13 @@ class Tie:
         return math.atan2(self.axes[1, 0] - self.axes[0, 1], self.axes[0, 0] + self.axes[1, 1])
 
     @cached_property
-    def inverse(self) -> "Tie":
+    def inverse(self) -> "SceneFromLocal":
         """From the scene to the local frame."""
         axes = np.linalg.inv(self.axes)
-        return Tie(axes, -axes @ self.origin_m)
+        return SceneFromLocal(axes, -axes @ self.origin_m)
 
-    def shifted(self, offset_m: Floats) -> "Tie":
-        return Tie(self.axes, self.origin_m + offset_m)
+    def shifted(self, offset_m: Floats) -> "SceneFromLocal":
+        return SceneFromLocal(self.axes, self.origin_m + offset_m)
 
     def position_m(self, local_m: Floats) -> Floats:
         """Like `vector` and `wxyz`, it takes one or rows of them."""

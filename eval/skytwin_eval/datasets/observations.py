@@ -10,10 +10,10 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_eval.datasets.config import VIEWS_DEG, Recipe
 from skytwin_eval.datasets.splits import Demonstration
 from skytwin_hil.flight.cameras.mounts import TwinCameras
-from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.interfaces.huge_bench import HugeBench, HugeBenchSettings
 from skytwin_hil.interfaces.huge_bench_frame import state_offset_m
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.conventions import huge_bench
 from skytwin_scene.scene import Scene
 
@@ -43,9 +43,9 @@ class Observer:
             yield self._row(interface, step, demonstration.route.pose(step))
 
     def _row(self, interface: HugeBench, step: int, pose: Pose) -> Row:
-        now = Sample(0.0, pose)
+        now = VehicleState(0.0, pose)
         own, *others = self.cameras.capture([*interface.mounts, *self._views], now)
-        situation = Situation(
+        situation = SensorReadings(
             step,
             now.t_s,
             pose,

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Protocol
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_eval.suites.job import Job, Outcome, Terms
+from skytwin_eval.suites.job import Job, JobSettings, Outcome
 from skytwin_eval.suites.resume.fingerprint import identity_of
 from skytwin_eval.suites.resume.ledger import Ledger
 from skytwin_eval.suites.suite import Suite
-from skytwin_eval.suites.task_list import Errand
+from skytwin_eval.suites.task_list import SuiteTask
 from skytwin_eval.suites.variants import Variant
 from skytwin_hil.flight.resolve import file_stem
 from skytwin_replay.readers.index.file import EPISODES, FORMAT, INDEX, Header, Row, write_index
@@ -45,7 +45,7 @@ class Evaluation:
         self._ledger, self._each = Ledger(out, suite, identity), suite.flights_each
         file, code = suite.file, identity.digests["SkyTwin"]
         places = out.resolve(), Path.cwd()
-        self._terms = Terms(*places, code, file.ulogs, file.episode_timeout_s)
+        self._terms = JobSettings(*places, code, file.ulogs, file.episode_timeout_s)
         self._scenes = tuple(IndexedScene.of(open_scene(source)) for source in identity.scenes)
         self._policies = {variant.name: variant.policy.name for variant in suite.variants}
         is_written = self._ledger.files.is_written
@@ -116,7 +116,7 @@ class Evaluation:
                     self._under_way[variant.name, number] = job
                     yield job
 
-    def _job(self, variant: Variant, number: int, errand: Errand, seed: int) -> Job:
+    def _job(self, variant: Variant, number: int, errand: SuiteTask, seed: int) -> Job:
         return Job(
             self._terms,
             variant.name,
@@ -129,7 +129,7 @@ class Evaluation:
             self.identity.vehicles[variant.vehicle.name],
         )
 
-    def _file(self, variant: Variant, number: int, errand: Errand, seed: int) -> str:
+    def _file(self, variant: Variant, number: int, errand: SuiteTask, seed: int) -> str:
         """The number keeps names apart, since benchmarks count anew in each task and split."""
         digits = len(str(self._each - 1))
         words = f"{number:0{digits}}", file_stem(errand.name_for(seed)), variant.name

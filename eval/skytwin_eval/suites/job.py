@@ -8,12 +8,12 @@ from skytwin_core.utils.redaction import redacted
 from skytwin_eval.suites.resume.fingerprint import Pin
 from skytwin_eval.suites.suite_file import Ulogs
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.readers.index.file import Row, Status
 
 
 @dataclass(frozen=True)
-class Terms:
+class JobSettings:
     """What all the jobs of a run share."""
 
     out: Path
@@ -25,7 +25,7 @@ class Terms:
 
 @dataclass(frozen=True)
 class Job:
-    terms: Terms
+    terms: JobSettings
     variant: str
     number: int
     file: str
@@ -41,7 +41,7 @@ class Job:
         return self.terms.out / self.variant / self.file
 
     @property
-    def users_policy(self) -> Part | None:
+    def users_policy(self) -> ComponentConfig | None:
         """Its policy, if that runs the user's own code."""
         return self.spec.policy if self.spec.policy.kind in ("python", "torch") else None
 

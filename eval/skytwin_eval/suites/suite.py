@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.suite_file import Faults, SuiteFile, read_suite_file
-from skytwin_eval.suites.task_list import Errand, errands_of
+from skytwin_eval.suites.task_list import SuiteTask, errands_of
 from skytwin_eval.suites.variants import Variant, under_key, variants_of
 from skytwin_hil.flight.episode_setup import TASK_KINDS
 from skytwin_hil.flight.resolve import Request
@@ -25,7 +25,7 @@ class Suite:
     path: Path
     file: SuiteFile
     variants: tuple[Variant, ...]
-    errands: tuple[Errand, ...]
+    errands: tuple[SuiteTask, ...]
 
     @property
     def flights_each(self) -> int:
@@ -36,7 +36,7 @@ class Suite:
         is_calm = self.file.faults.get(variant.faults, Faults()) == Faults()
         return None if is_calm else variant.faults
 
-    def spec(self, variant: Variant, errand: Errand, seed: int) -> FlightSpec:
+    def spec(self, variant: Variant, errand: SuiteTask, seed: int) -> FlightSpec:
         assert variant.policy.interface, "a policy always has one"
         file = self.file
         return FlightSpec(
@@ -58,7 +58,7 @@ class Suite:
             **deadlines(file.policy_timeout_s, file.warm_up_timeout_s),  # type: ignore[arg-type]
         )
 
-    def flights(self) -> Iterator[tuple[Variant, int, Errand, int]]:
+    def flights(self) -> Iterator[tuple[Variant, int, SuiteTask, int]]:
         """With each one's number and seed. By scene and then by policy: both are slow to load."""
         first = 0
         for _, group in groupby(self.errands, key=lambda errand: errand.scene):
@@ -87,11 +87,11 @@ def rehearse(suite: Suite) -> None:
                 _plan_any(suite, scenes, list(islice(pairs, _TRIES)))
 
 
-def _sort(errand: Errand) -> tuple[int, str | None]:
+def _sort(errand: SuiteTask) -> tuple[int, str | None]:
     return errand.entry, TASK_KINDS.get(errand.task)
 
 
-def _plan_any(suite: Suite, scenes: Scenes, tries: list[tuple[Errand, int]]) -> None:
+def _plan_any(suite: Suite, scenes: Scenes, tries: list[tuple[SuiteTask, int]]) -> None:
     for attempt, (errand, seed) in enumerate(tries, start=1):
         specs = [suite.spec(variant, errand, seed) for variant in suite.variants]
         try:

@@ -10,7 +10,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.tasks import Length
 from skytwin_replay.episode.config import Frames
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import TaskKind
 from skytwin_replay.readers.index.file import MOST_EPISODES
 from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
@@ -67,7 +67,7 @@ class SuiteFile(_Table):
     policies: Annotated[dict[str, Any], Field(min_length=1)] = {"expert": "expert"}
     vehicles: Annotated[dict[str, Any], Field(min_length=1)] = {"kinematic": "kinematic"}
     faults: dict[str, Faults] = {}
-    rules: Rules = Rules()
+    rules: ScoringConfig = ScoringConfig()
     gates: Annotated[list[str], _OneOrMore] = []
     baseline: str | None = None
     paper_tables: bool = False

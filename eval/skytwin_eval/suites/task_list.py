@@ -13,14 +13,14 @@ from skytwin_eval.suites.resume.digests import files_digest
 from skytwin_eval.suites.suite_file import SuiteFile, TaskEntry, beside
 from skytwin_eval.suites.variants import under_key
 from skytwin_hil.flight.episode_setup import TASK_KINDS
-from skytwin_replay.readers.base import Lookup, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Source
 from skytwin_replay.runs.addresses import sources_at, split_address
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.procedural.load import DEMO
 
 
 @dataclass(frozen=True, slots=True)
-class Errand:
+class SuiteTask:
     """A task, flown once for each seed. A generated task is drawn anew from each."""
 
     entry: int
@@ -41,7 +41,7 @@ class Errand:
         return f"{self.name}-{seed}" if is_told_by_seed else self.name
 
 
-def errands_of(file: SuiteFile, path: Path) -> tuple[Errand, ...]:
+def errands_of(file: SuiteFile, path: Path) -> tuple[SuiteTask, ...]:
     """Grouped by scene, so that a worker opens each scene once."""
 
     @cache
@@ -54,7 +54,7 @@ def errands_of(file: SuiteFile, path: Path) -> tuple[Errand, ...]:
         raise SkyTwinError(f"{path}: give `scene` or `scenes`, not both.")
     with under_key(path, "scene" if file.scenes is None else "scenes"):
         scenes_for(file.scene)
-    errands: list[Errand] = []
+    errands: list[SuiteTask] = []
     for number, entry in enumerate(file.tasks):
         seeds = range(file.first_seed, file.first_seed + (entry.seeds or file.seeds))
         with under_key(path, f"tasks.{number}"):
@@ -79,24 +79,24 @@ def _check_keys(entry: TaskEntry) -> None:
         raise SkyTwinError(f"`{stray}` does not go with `{mine}`. Leave it out.")
 
 
-def _generated(number: int, entry: TaskEntry, scenes: Scenes, seeds: range) -> list[Errand]:
+def _generated(number: int, entry: TaskEntry, scenes: Scenes, seeds: range) -> list[SuiteTask]:
     if (scene := scenes.find(None, None)) is None:
         raise SkyTwinError('Say where to fly it, as in scene = "demo".')
     return [
-        Errand(number, scene.source, kind, kind, seeds, entry.target, entry.length)
+        SuiteTask(number, scene.source, kind, kind, seeds, entry.target, entry.length)
         for kind in entry.kind
     ]
 
 
 def _recorded(
     number: int, entry: TaskEntry, scenes: Scenes, seeds: range, path: Path
-) -> Iterator[Errand]:
+) -> Iterator[SuiteTask]:
     stages = None if entry.stages is None else beside(path, entry.stages)
     if stages and not stages.exists():
         raise SkyTwinError(f"`stages` names {stages}, which does not exist.")
     taken = set()  # Patterns may overlap, and a task that flew twice would count twice.
     for match in (match for pattern in entry.path for match in _matches(pattern, path)):
-        sources, skipped = sources_at(match, Lookup(stages))
+        sources, skipped = sources_at(match, BenchmarkPaths(stages))
         if skipped:  # A benchmark with a part missing would give a score that is not its score.
             raise SkyTwinError(skipped[0].reason)
         digest = cache(files_digest)
@@ -105,7 +105,7 @@ def _recorded(
                 continue
             taken.add(address)
             scene, name = _scene_and_name(source, scenes)
-            yield Errand(
+            yield SuiteTask(
                 number, scene, address, name, seeds, None, None, stages, digest(source.files)
             )
 

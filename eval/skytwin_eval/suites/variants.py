@@ -18,7 +18,7 @@ from skytwin_hil.flight.options import checked_vehicle, interface_part, read_veh
 from skytwin_hil.policies import default_interface, policy_part
 from skytwin_hil.policies.chat.parsing import part_from_table
 from skytwin_hil.vehicles import REAL, SIMULATED, module_of
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
 
 MOST_VARIANTS = 1000
@@ -28,14 +28,14 @@ _TAKEN = (EPISODES, LOGS, INDEX, LEDGER, RULES, SETTINGS)
 
 
 @dataclass(frozen=True)
-class Entrant:
+class NamedComponent:
     """A policy or a vehicle, as the suite names it."""
 
     name: str
-    part: Part
+    part: ComponentConfig
     label: str | None = None
     depends_on: tuple[Path, ...] = ()
-    interface: Part | None = None
+    interface: ComponentConfig | None = None
     """Of a policy."""
 
 
@@ -43,8 +43,8 @@ class Entrant:
 class Variant:
     name: str
     """Also its folder. It is empty in a suite of one variant."""
-    policy: Entrant
-    vehicle: Entrant
+    policy: NamedComponent
+    vehicle: NamedComponent
     """With the faults among its settings."""
     faults: str
 
@@ -94,7 +94,7 @@ def _check_names(axes: Mapping[str, Mapping[str, Any]], path: Path) -> None:
         raise SkyTwinError(f"{path}: {count:,} variants; the limit is {MOST_VARIANTS:,}. Split it.")
 
 
-def _policy(name: str, entry: Any, path: Path) -> Entrant:
+def _policy(name: str, entry: Any, path: Path) -> NamedComponent:
     with under_key(path, f"policies.{name}"):
         own, table = _split(entry, "policy")
         chosen, folder = table.pop("interface", None), beside(path, "")
@@ -106,10 +106,10 @@ def _policy(name: str, entry: Any, path: Path) -> Entrant:
         if part.kind == "ros2":
             raise SkyTwinError("A ROS 2 node cannot serve several workers. Use `skytwin fly`.")
         interface = default_interface(part) if chosen is None else interface_part(chosen, folder)
-        return Entrant(name, part, own.label, _existing(own.depends_on, path), interface)
+        return NamedComponent(name, part, own.label, _existing(own.depends_on, path), interface)
 
 
-def _vehicle(name: str, entry: Any, path: Path) -> Entrant:
+def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
     with under_key(path, f"vehicles.{name}"):
         own, table = _split(entry, "vehicle")
         if own.use is not None:
@@ -122,14 +122,14 @@ def _vehicle(name: str, entry: Any, path: Path) -> Entrant:
             )
         if "px4" in part.settings:
             raise SkyTwinError("A file cannot name a program to run. Use --px4.")
-        return Entrant(
+        return NamedComponent(
             name, checked_vehicle(part, where), own.label, _existing(own.depends_on, path)
         )
 
 
 def _with_faults(
-    vehicle: Entrant, name: str, faults: Faults, path: Path, px4: str | None
-) -> Entrant:
+    vehicle: NamedComponent, name: str, faults: Faults, path: Path, px4: str | None
+) -> NamedComponent:
     kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True)
     for fault in injected:
         able = [other for other in SIMULATED if fault in module_of(other).Settings.model_fields]
@@ -139,9 +139,11 @@ def _with_faults(
                 f"{vehicle.name}`, a {kind}. Vehicles that take it: {', '.join(able)}."
             )
     with under_key(path, f"faults.{name}"):
-        part = checked_vehicle(Part(kind, vehicle.part.settings | injected), "its table")
+        part = checked_vehicle(ComponentConfig(kind, vehicle.part.settings | injected), "its table")
     if kind == "px4":
-        part = checked_vehicle(Part(kind, part.settings | {"px4": _px4(px4, path)}), "--px4")
+        part = checked_vehicle(
+            ComponentConfig(kind, part.settings | {"px4": _px4(px4, path)}), "--px4"
+        )
     return replace(vehicle, part=part)
 
 

@@ -12,7 +12,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Ending, Episode
 from skytwin_replay.episode.mcap.recorder import Recorder
 from skytwin_replay.episode.mcap.schema import TrackName
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 _INSTANT_S = 1e-6
 
@@ -20,7 +20,7 @@ _INSTANT_S = 1e-6
 @dataclass(frozen=True, eq=False)
 class Prefix:
     episode: Episode
-    track: Track
+    track: Trajectory
     """The one that is scored."""
     step_t_s: Floats
     poses: tuple[Pose, ...]
@@ -61,7 +61,7 @@ class Prefix:
         episode, before_s = self.episode, self.end_s - _INSTANT_S
         for name in tracks:
             # A source that keeps only one track made no difference between them.
-            track: Track = getattr(episode, name) or self.track
+            track: Trajectory = getattr(episode, name) or self.track
             for row in np.flatnonzero(track.t_s < before_s):
                 pose = Pose(track.positions_m[row], track.wxyz[row])
                 valid, reset = bool(track.valid[row]), bool(track.resets[row])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact, sweep
@@ -18,7 +18,9 @@ class ContactWatch:
         # A ball in which the body is known to be free. Most steps stay in it, and cost no sweep.
         self._free_centre_m, self._free_m = np.zeros(3), 0.0
 
-    def until_contact(self, before: Sample, samples: Sequence[Sample]) -> Sequence[Sample]:
+    def until_contact(
+        self, before: VehicleState, samples: Sequence[VehicleState]
+    ) -> Sequence[VehicleState]:
         """The samples up to the first touch, which becomes the last of them."""
         for row, sample in enumerate(samples):
             if sample.true is None and (sample.reset or not sample.valid):
@@ -41,7 +43,7 @@ class ContactWatch:
         return [*clear, _touching(samples[len(clear)], swept.contact)]
 
 
-def _touching(after: Sample, contact: Contact) -> Sample:
+def _touching(after: VehicleState, contact: Contact) -> VehicleState:
     """The sample that followed the contact, moved back to it."""
     back_m = np.array(contact.centre_m) - after.actual.position_m
     true, estimated = (

@@ -15,7 +15,7 @@ from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Task, TaskKind
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.addresses import source_at
 from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
@@ -24,7 +24,7 @@ TASK_KINDS: dict[str, TaskKind] = {kind: kind for kind in get_args(TaskKind)}
 
 
 @dataclass(frozen=True, eq=False)
-class Briefing:
+class EpisodeSetup:
     task: Task
     start: Pose
     """At step 0, even in a branch."""
@@ -34,10 +34,10 @@ class Briefing:
     notes: tuple[str, ...] = ()
 
     @staticmethod
-    def of(task: Task) -> "Briefing":
+    def of(task: Task) -> "EpisodeSetup":
         if task.route is None:
             raise SkyTwinError("This task has no route, so nothing says where it starts.")
-        return Briefing(task, task.route.pose(0))
+        return EpisodeSetup(task, task.route.pose(0))
 
     def first_capture(self, mounts: Sequence[Mount]) -> Capture | None:
         """The original's frame of step 0, if it came through a camera like the first of these."""
@@ -55,9 +55,9 @@ class Briefing:
         return Capture(frame.t_s, ours.name, ours.deliver(frame.load()))
 
 
-def briefing_for(spec: FlightSpec, scene: Scene, episode: Episode | None = None) -> Briefing:
+def briefing_for(spec: FlightSpec, scene: Scene, episode: Episode | None = None) -> EpisodeSetup:
     """An `episode` that is already at hand stands in for the spec's parent, or else its task."""
-    lookup = Lookup(spec.stages, spec.tasks)
+    lookup = BenchmarkPaths(spec.stages, spec.tasks)
     if spec.parent is not None:
         parent = episode or source_at(spec.parent.path, lookup)[1].read()
         prefix = Prefix.of(parent, spec.parent.step)
@@ -65,7 +65,7 @@ def briefing_for(spec: FlightSpec, scene: Scene, episode: Episode | None = None)
             return replace(_again(parent, scene), original=parent, prefix=prefix)
         return _with_prefix(briefing_for(replace(spec, parent=None), scene), prefix)
     if episode is None and spec.task in TASK_KINDS:
-        return Briefing.of(generated_task(spec, scene))
+        return EpisodeSetup.of(generated_task(spec, scene))
     return _again(episode or source_at(spec.task, lookup)[1].read(), scene)
 
 
@@ -79,7 +79,7 @@ def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers = render
     )
 
 
-def _again(episode: Episode, scene: Scene) -> Briefing:
+def _again(episode: Episode, scene: Scene) -> EpisodeSetup:
     # With the same key, `compare` pairs the two flights whatever the scene is called here.
     key = episode.task.key or content_key(episode)
     task, flown = replace(episode.task, key=key), episode.flown
@@ -98,10 +98,12 @@ def _again(episode: Episode, scene: Scene) -> Briefing:
     has_own_image = episode.is_reference or episode.settings.get("first_image") == "given"
     elsewhere = episode.scene and episode.scene.casefold() != scene.name.casefold()
     notes = (f"The task was set in {episode.scene}, and is flown in {scene.name}.",)
-    return Briefing(task, start, episode if has_own_image else None, notes=notes * bool(elsewhere))
+    return EpisodeSetup(
+        task, start, episode if has_own_image else None, notes=notes * bool(elsewhere)
+    )
 
 
-def _with_prefix(briefing: Briefing, prefix: Prefix) -> Briefing:
+def _with_prefix(briefing: EpisodeSetup, prefix: Prefix) -> EpisodeSetup:
     """Another task can take over a flight only if it began in the same place."""
     gap_m = float(np.linalg.norm(prefix.poses[0].position_m - briefing.start.position_m))
     if gap_m > 1.0:

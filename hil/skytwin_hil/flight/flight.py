@@ -13,18 +13,18 @@ from typing_extensions import Self
 from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.cameras.mounts import TwinCameras
-from skytwin_hil.flight.cameras.rig import Eyes
+from skytwin_hil.flight.cameras.rig import CameraRig
 from skytwin_hil.flight.collision import ContactWatch
-from skytwin_hil.flight.episode_setup import Briefing, briefing_for
-from skytwin_hil.flight.recorder import Logbook, header_of
+from skytwin_hil.flight.episode_setup import EpisodeSetup, briefing_for
+from skytwin_hil.flight.recorder import FlightRecorder, header_of
 from skytwin_hil.interfaces import INTERFACES
-from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.vehicles import REAL, make_vehicle, settings_of
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.errors import LAYERS, PolicyError
-from skytwin_hil.vehicles.offboard.latency_monitor import Punctuality
+from skytwin_hil.vehicles.offboard.latency_monitor import LatencyMonitor
 from skytwin_hil.vehicles.offboard.operator import Operator
-from skytwin_hil.vehicles.types import ENDINGS, Command, Move, Sample, Setpoint, leashed
+from skytwin_hil.vehicles.types import ENDINGS, Command, Move, Setpoint, VehicleState, leashed
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Decision, Ending, Event
 from skytwin_replay.episode.task import Task
@@ -42,7 +42,7 @@ class Flight:
         path: Path | None = None,
         *,
         scene: Scene | None = None,
-        task: Task | Briefing | None = None,
+        task: Task | EpisodeSetup | None = None,
         operator: Operator | None = None,
         renderer: Renderer | None = None,
     ) -> None:
@@ -55,14 +55,14 @@ class Flight:
         self.path = path
         """If that file exists, `reset` moves this on to a free name."""
         self.scene = scene or open_scene(spec.scene)
-        briefing = Briefing.of(task) if isinstance(task, Task) else task
+        briefing = EpisodeSetup.of(task) if isinstance(task, Task) else task
         self._briefing = briefing or briefing_for(spec, self.scene)
         self.task = self._briefing.task
         self.interface = make_interface(spec.interface.settings, self.task, self.scene)
 
         prefix = self._briefing.prefix
         *self._earlier, self.target = prefix.poses if prefix else (self._briefing.start,)
-        self._now = Sample(prefix.end_s if prefix else 0.0, self.target)
+        self._now = VehicleState(prefix.end_s if prefix else 0.0, self.target)
         self.ending: Ending | None = None
         if self.step_count >= self.interface.step_budget:
             raise SkyTwinError(
@@ -71,15 +71,15 @@ class Flight:
             )
 
         twin = TwinCameras(self.scene, spec.lod_px, renderer)
-        self._eyes = Eyes(twin, spec.vehicle, self.interface.mounts, self._briefing.start)
-        self._logbook = Logbook(spec)
+        self._eyes = CameraRig(twin, spec.vehicle, self.interface.mounts, self._briefing.start)
+        self._logbook = FlightRecorder(spec)
         self.is_real = spec.vehicle.kind in REAL
         self.is_dry_run = bool(operator and operator.dry_run)
-        self.watchers: list[Callable[[Sample | Event], None]] = []
+        self.watchers: list[Callable[[VehicleState | Event], None]] = []
         self._vehicle = make_vehicle(spec.vehicle, self._sortie(), operator)
-        self._punctuality: Punctuality | None = None
+        self._punctuality: LatencyMonitor | None = None
         if self.is_real:
-            self._punctuality = Punctuality(settings_of(spec.vehicle).safety.late_s)
+            self._punctuality = LatencyMonitor(settings_of(spec.vehicle).safety.late_s)
             self._eyes.on_drawn = self._punctuality.rendered
         self._last_event = Event(0.0, "interrupted")
         self._closing = ExitStack()
@@ -165,7 +165,7 @@ class Flight:
         if self._punctuality:
             self._punctuality.observed()
         images = cache(eyes.look(now, at_start=not self._earlier))
-        situation = Situation(
+        situation = SensorReadings(
             self.step_count,
             now.t_s,
             now.observed,
@@ -202,11 +202,11 @@ class Flight:
             self.close(f"The flight failed: {error}")
         self.close()
 
-    def _sortie(self) -> Sortie:
+    def _sortie(self) -> VehicleContext:
         scene, spec, route = self.scene, self.spec, self.task.route
         route_m = self.target.position_m[None] if route is None else route.positions_m
         known = scene.mesh, scene.georeference, self.target, route_m
-        return Sortie(*known, spec.body_radius_m, spec.seed, self.interface.mounts)
+        return VehicleContext(*known, spec.body_radius_m, spec.seed, self.interface.mounts)
 
     def _is_in_time(self) -> bool:
         """An answer to an observation that is no longer true is not flown."""
@@ -225,7 +225,7 @@ class Flight:
                 for event in sample.events:
                     self._logbook.event(event)
 
-    def _begin_file(self, path: Path, start: Sample) -> Path:
+    def _begin_file(self, path: Path, start: VehicleState) -> Path:
         first = self._eyes.first
         if self.spec.frames != "none":
             self._eyes.keep = self._logbook.frame
@@ -260,10 +260,10 @@ class Flight:
         self._take(self._until_contact(self._vehicle.come_to_rest()))
         self._note(Event(self._now.t_s, ending, text))
 
-    def _until_contact(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+    def _until_contact(self, samples: Sequence[VehicleState]) -> Sequence[VehicleState]:
         return self._watch.until_contact(self._now, samples) if self._watch else samples
 
-    def _take(self, samples: Iterable[Sample]) -> None:
+    def _take(self, samples: Iterable[VehicleState]) -> None:
         for sample in samples:
             self._now = sample
             self._logbook.sample(sample)
@@ -289,6 +289,6 @@ class Flight:
             self._logbook.event(each)
         self._logbook.end(self._now.t_s, self.ending)
 
-    def _tell(self, report: Sample | Event) -> None:
+    def _tell(self, report: VehicleState | Event) -> None:
         for watcher in self.watchers:
             watcher(report)

@@ -18,7 +18,7 @@ from skytwin_hil.flight.resolve import Plan, Request
 from skytwin_hil.flight.text_space import AnyText
 from skytwin_hil.interfaces.huge_bench import HORIZON
 from skytwin_hil.interfaces.native import Observation, Stop, Velocity
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.conventions.aerialdojo import ACTIONS
 from skytwin_replay.episode.trajectory import FARTHEST_M
 
@@ -94,7 +94,7 @@ class Environment(Env[_Seen, Any]):
         spec = replace(spec, **options)
         plan = replace(self._request, spec=spec).plan()
         kind, settings = plan.spec.interface.kind, plan.spec.interface.settings
-        interface = Part(kind, settings | _FORMS[kind].settings)
+        interface = ComponentConfig(kind, settings | _FORMS[kind].settings)
         return replace(plan, spec=replace(plan.spec, interface=interface))
 
 

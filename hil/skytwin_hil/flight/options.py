@@ -15,7 +15,7 @@ from skytwin_hil.policies import default_interface
 from skytwin_hil.policies.python.adapter import suited_interface
 from skytwin_hil.policies.python.loading import load_object
 from skytwin_hil.vehicles import VEHICLES, module_of
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Episode
 
 Choice = str | Path | Mapping[str, Any]
@@ -29,31 +29,31 @@ _FLAGS = {
 }
 
 
-def interface_part(choice: Choice, folder: Path = Path()) -> Part:
+def interface_part(choice: Choice, folder: Path = Path()) -> ComponentConfig:
     part, where = _part(choice, INTERFACES, "interface", folder)
     validated(INTERFACES[part.kind].settings, part.settings, where)
     return part
 
 
-def vehicle_part(choice: Choice, **flags: Any) -> Part:
+def vehicle_part(choice: Choice, **flags: Any) -> ComponentConfig:
     """Each flag that is not None overrides the setting of its name."""
     part, where = read_vehicle(choice)
     if "px4" in part.settings and not isinstance(choice, Mapping):
         raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
     settings = part.settings | {name: value for name, value in flags.items() if value is not None}
     _check_flags(part.kind, module_of(part.kind).Settings.model_fields, settings, flags)
-    return checked_vehicle(Part(part.kind, settings), where)
+    return checked_vehicle(ComponentConfig(part.kind, settings), where)
 
 
-def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[Part, str]:
+def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[ComponentConfig, str]:
     """Not yet checked. With it comes what to call it in an error."""
     return _part(choice, VEHICLES, "vehicle", folder)
 
 
-def checked_vehicle(part: Part, where: str) -> Part:
+def checked_vehicle(part: ComponentConfig, where: str) -> ComponentConfig:
     module = module_of(part.kind)
     if hasattr(module, "stored"):
-        return Part(part.kind, module.stored(part.settings, where))
+        return ComponentConfig(part.kind, module.stored(part.settings, where))
     validated(module.Settings, part.settings, where)
     return part
 
@@ -69,16 +69,18 @@ def _check_flags(
             raise SkyTwinError(f"The {kind} vehicle needs {flag}. It has no default.")
 
 
-def branch_interface(parent: Episode, policy: Part) -> Part:
+def branch_interface(parent: Episode, policy: ComponentConfig) -> ComponentConfig:
     """The parent's, unless the policy was written for another."""
     theirs = flown_through(parent)
     if "interface" not in policy.settings and _takes_any_interface(policy):
         return theirs
     own = default_interface(policy)
-    return theirs if own == Part(theirs.kind) else own
+    return theirs if own == ComponentConfig(theirs.kind) else own
 
 
-def _part(choice: Choice, kinds: Mapping[str, object], what: str, folder: Path) -> tuple[Part, str]:
+def _part(
+    choice: Choice, kinds: Mapping[str, object], what: str, folder: Path
+) -> tuple[ComponentConfig, str]:
     where = f"The {what}"
     if isinstance(choice, Mapping):
         table = dict(choice)
@@ -95,7 +97,9 @@ def _part(choice: Choice, kinds: Mapping[str, object], what: str, folder: Path) 
     if not isinstance(kind, str) or kind not in kinds:
         raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(kinds)}.")
     settings = {key: _located(key, value, folder) for key, value in table.items()}
-    return Part(kind, to_jsonable_python(settings, fallback=lambda array: array.tolist())), where
+    return ComponentConfig(
+        kind, to_jsonable_python(settings, fallback=lambda array: array.tolist())
+    ), where
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:
@@ -105,7 +109,7 @@ def _located(key: str, value: Any, folder: Path) -> Any:
     return value
 
 
-def _takes_any_interface(policy: Part) -> bool:
+def _takes_any_interface(policy: ComponentConfig) -> bool:
     if policy.kind == "python":
         return suited_interface(load_object(policy.settings["object"])) is None
     return policy.kind in ("expert", "torch")

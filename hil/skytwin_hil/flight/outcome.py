@@ -3,14 +3,14 @@
 from skytwin_hil.flight.flight import Flight
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.runs.run import replay_of
 from skytwin_replay.runs.scene_resolver import Scenes
 
 
-def rules_of(flight: Flight) -> Rules:
+def rules_of(flight: Flight) -> ScoringConfig:
     """Return the rules that a flight is judged by."""
-    return flight.spec.rules or Rules(body_radius_m=flight.spec.body_radius_m)
+    return flight.spec.rules or ScoringConfig(body_radius_m=flight.spec.body_radius_m)
 
 
 def result_of(flight: Flight) -> Result:

@@ -12,10 +12,10 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_hil.flight.branch import Prefix
 from skytwin_hil.flight.cameras.mounts import Capture
-from skytwin_hil.flight.episode_setup import Briefing
+from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.interfaces.base import Interface
-from skytwin_hil.vehicles.types import Sample
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_hil.vehicles.types import VehicleState
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event
 from skytwin_replay.episode.mcap.recorder import Recorder
 from skytwin_replay.episode.mcap.schema import Header, StoredTask, TrackName
@@ -24,7 +24,7 @@ from skytwin_scene.scene import Scene
 MAX_TEXT_CHARACTERS = 100_000
 
 
-class Logbook:
+class FlightRecorder:
     """Until it is opened, and once it is closed, it drops what it is told."""
 
     def __init__(self, spec: FlightSpec) -> None:
@@ -37,7 +37,7 @@ class Logbook:
         self,
         path: Path,
         header: Header,
-        start: Sample,
+        start: VehicleState,
         first: Capture | None,
         prefix: Prefix | None,
     ) -> Path:
@@ -55,7 +55,7 @@ class Logbook:
             prefix.write(self._recorder, ["commanded", *_poses(start)], cameras)
         return self.path
 
-    def sample(self, sample: Sample) -> None:
+    def sample(self, sample: VehicleState) -> None:
         if not self._recorder:
             return
         for track, pose in _poses(sample).items():
@@ -106,8 +106,10 @@ class Logbook:
         return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
 
 
-def header_of(spec: FlightSpec, scene: Scene, briefing: Briefing, interface: Interface) -> Header:
-    spec = replace(spec, interface=Part(spec.interface.kind, interface.settings))
+def header_of(
+    spec: FlightSpec, scene: Scene, briefing: EpisodeSetup, interface: Interface
+) -> Header:
+    spec = replace(spec, interface=ComponentConfig(spec.interface.kind, interface.settings))
     settings = {
         "spec": plain(spec),
         "skytwin": version("skytwin"),
@@ -148,7 +150,7 @@ def _new_recorder(path: Path, header: Header) -> Recorder:
         free = path.with_stem(f"{path.stem}-{next(numbers)}")
 
 
-def _poses(sample: Sample) -> dict[TrackName, Pose]:
+def _poses(sample: VehicleState) -> dict[TrackName, Pose]:
     poses: dict[TrackName, Pose | None] = {
         "true": sample.true,
         "estimated": sample.estimated,

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.episode_setup import TASK_KINDS, Briefing, briefing_for, generated_task
+from skytwin_hil.flight.episode_setup import TASK_KINDS, EpisodeSetup, briefing_for, generated_task
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.options import branch_interface
 from skytwin_hil.interfaces import huge_bench_frame
 from skytwin_hil.policies import default_interface
 from skytwin_hil.vehicles.offboard.operator import Operator
-from skytwin_replay.episode.config import FlightSpec, Parent, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Parent
 from skytwin_replay.episode.conventions.aerialdojo import family_of
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.flown_with import own_rules
-from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
 from skytwin_replay.runs.addresses import source_at, sources_at, split_address
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.render import Renderers, renderer_for
@@ -35,7 +35,7 @@ class Plan:
     """For its file."""
     spec: FlightSpec
     scene: Scene
-    briefing: Briefing
+    briefing: EpisodeSetup
     operator: Operator | None = None
 
     def flight(self, out: Path | None) -> Flight:
@@ -50,7 +50,7 @@ class Request:
     spec: FlightSpec
     """Its `scene` and `interface` are not read. A branch's `task` may be empty."""
     scenes: Scenes
-    interface: Part | None = None
+    interface: ComponentConfig | None = None
     renderers: Renderers = renderer_for
     """For the picture of a generated goal."""
 
@@ -89,7 +89,7 @@ class Request:
         if scene is None:
             raise SkyTwinError(f"Say where to fly {self.spec.task}, as in --scene demo.")
         spec = replace(self.spec, scene=scene.source, interface=self._interface())
-        briefing = Briefing.of(generated_task(spec, scene, self.renderers))
+        briefing = EpisodeSetup.of(generated_task(spec, scene, self.renderers))
         return Plan(f"{spec.task}-{spec.seed}", spec, scene, briefing)
 
     def again(self, address: str, source: Source) -> Plan:
@@ -100,10 +100,10 @@ class Request:
         return self._plan(f"{episode.task.kind}-" * is_number + source.name, spec, episode)
 
     @property
-    def _lookup(self) -> Lookup:
-        return Lookup(self.spec.stages, self.spec.tasks)
+    def _lookup(self) -> BenchmarkPaths:
+        return BenchmarkPaths(self.spec.stages, self.spec.tasks)
 
-    def _interface(self) -> Part:
+    def _interface(self) -> ComponentConfig:
         return self.interface or default_interface(self.spec.policy)
 
     def _generates(self) -> bool:
@@ -145,7 +145,9 @@ class Request:
                 "Pass that scene, or --scenes."
             )
         settings = _settings_from(episode, spec.interface.kind) | spec.interface.settings
-        spec = replace(spec, scene=scene.source, interface=Part(spec.interface.kind, settings))
+        spec = replace(
+            spec, scene=scene.source, interface=ComponentConfig(spec.interface.kind, settings)
+        )
         return Plan(name, spec, scene, briefing_for(spec, scene, episode))
 
 

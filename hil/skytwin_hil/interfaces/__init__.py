@@ -9,7 +9,7 @@ from skytwin_hil.interfaces.aerialdojo import AerialDojo, AerialDojoSettings
 from skytwin_hil.interfaces.base import Interface
 from skytwin_hil.interfaces.huge_bench import HugeBench, HugeBenchSettings
 from skytwin_hil.interfaces.native import Native, NativeSettings
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
@@ -35,14 +35,14 @@ INTERFACES = {
 }
 
 
-def flown_through(episode: Episode) -> Part:
+def flown_through(episode: Episode) -> ComponentConfig:
     """The interface that an episode records, or else that of its benchmark."""
     spec = episode.settings.get("spec")
     if isinstance(spec, dict) and "interface" in spec:
-        return validated(Part, spec["interface"], episode.path)
+        return validated(ComponentConfig, spec["interface"], episode.path)
     if episode.task.is_search:
-        return Part("aerialdojo")
+        return ComponentConfig("aerialdojo")
     settings = {k: str(v).lower() for k, v in episode.settings.items() if k in _ROLLOUT_SETTINGS}
     if episode.task.kind == "traversal" and any(mount.pitch_deg for mount in episode.mounts):
         settings["camera"] = "released"
-    return Part("huge-bench", settings)
+    return ComponentConfig("huge-bench", settings)

@@ -14,7 +14,7 @@ from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.aerialdojo_fields import history_item, ned_pose, sensors, task_row
-from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
 from skytwin_replay.episode.conventions import aerialdojo
@@ -68,13 +68,13 @@ class AerialDojo:
         self._row: dict[str, Any] = {}
         self._history: list[dict[str, Any]] = []
         self._actions: dict[int, Action] = {}
-        self._before: Situation | None = None
+        self._before: SensorReadings | None = None
         self.step_budget = settings.max_actions or task.step_budget or 300
         lacks_depth = settings.depth_mode != "off" and scene.mesh is None
         self.notes = ("The scene has no mesh, so every `depth` entry is None.",) * lacks_depth
         self.settings = settings.model_dump(mode="json")
 
-    def observe(self, situation: Situation) -> dict[str, Any]:
+    def observe(self, situation: SensorReadings) -> dict[str, Any]:
         poses = [*situation.earlier, situation.pose]
         self._extend_history(poses)
         if not self._row:

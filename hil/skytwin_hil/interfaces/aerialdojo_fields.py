@@ -12,7 +12,7 @@ from skytwin_core.files.access import cache_dir, written_whole
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
-from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, ned_from_wxyz, swap_ned
 from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
@@ -49,7 +49,7 @@ def task_row(task: Task, scene: Scene, start: Pose, fields: dict[str, str]) -> d
 
 
 def sensors(
-    now: Situation, before: Situation | None, georeference: Georeference | None
+    now: SensorReadings, before: SensorReadings | None, georeference: Georeference | None
 ) -> dict[str, Any]:
     """`state` and `imu`. Rates are means since the observation before."""
     numbers = ned_pose(now.pose)

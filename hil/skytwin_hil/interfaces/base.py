@@ -11,7 +11,7 @@ from skytwin_hil.vehicles.types import Command
 
 
 @dataclass(frozen=True, eq=False)
-class Situation:
+class SensorReadings:
     """The vehicle as it knows itself, and its cameras."""
 
     step: int
@@ -40,7 +40,7 @@ class Interface(Protocol):
     settings: dict[str, Any]
     """Every setting as plain data, with those that it chose for itself. The episode keeps them."""
 
-    def observe(self, situation: Situation) -> Any: ...
+    def observe(self, situation: SensorReadings) -> Any: ...
 
     def interpret(self, action: Any, step: int) -> Command:
         """Takes a `Command.record` too. Raises PolicyError for an action that cannot be flown."""

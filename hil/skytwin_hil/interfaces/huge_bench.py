@@ -11,7 +11,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, Ints, Vec3
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.interfaces.extras import extras_of
 from skytwin_hil.interfaces.huge_bench_frame import range_warnings, state_offset_m
 from skytwin_hil.interfaces.validate import flyable
@@ -62,7 +62,7 @@ class HugeBench:
         self.notes = range_warnings(task.route.positions_m[0] + self._offset_m)
         self.settings = settings.model_dump(mode="json") | {"state_offset_m": list(offset_m)}
 
-    def observe(self, situation: Situation) -> dict[str, Any]:
+    def observe(self, situation: SensorReadings) -> dict[str, Any]:
         (mount,) = self.mounts
         image = situation.images()[mount.name]
         angle_rad = huge_bench.swap_angles(np.array([situation.pose.yaw_rad]), self._are_yaw)

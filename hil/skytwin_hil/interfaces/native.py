@@ -14,7 +14,7 @@ from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Image, Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.interfaces.base import Situation
+from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.interfaces.validate import flyable
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
@@ -127,7 +127,7 @@ class Native:
         self.step_budget = settings.step_budget or _usual_budget(task)
         self.settings = settings.model_dump(mode="json")
 
-    def observe(self, situation: Situation) -> Observation:
+    def observe(self, situation: SensorReadings) -> Observation:
         names = [mount.name for mount in self.mounts]
         return Observation(
             self._instruction,

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.interfaces.base import Interface
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.episode import Ending, Event
 from skytwin_replay.episode.task import Task
@@ -42,7 +42,7 @@ class Privileged(Protocol):
         """Whether it runs on the wall clock. Then `start` comes before arming, with a preview."""
 
     @property
-    def watchers(self) -> list[Callable[[Sample | Event], None]]:
+    def watchers(self) -> list[Callable[[VehicleState | Event], None]]:
         """Each is told of every sample and event, on the flight's thread, and must be quick."""
 
 

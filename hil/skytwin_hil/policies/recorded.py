@@ -10,10 +10,10 @@ from skytwin_hil.interfaces import flown_through
 from skytwin_hil.policies.base import Answer, Policy, Privileged
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.vehicles.errors import PolicyError
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Route
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.addresses import source_at
 
 
@@ -37,7 +37,7 @@ def make(settings: Settings, interface_kind: str) -> Policy:
     return RecordedActions(episode)
 
 
-def interface_for(settings: Settings) -> Part:
+def interface_for(settings: Settings) -> ComponentConfig:
     return flown_through(_read(settings.episode))
 
 
@@ -84,4 +84,4 @@ class RecordedSteps(Expert):
 
 
 def _read(address: str) -> Episode:
-    return source_at(address, Lookup())[1].read()
+    return source_at(address, BenchmarkPaths())[1].read()

@@ -8,7 +8,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.policies.base import Policy
 from skytwin_hil.policies.secrets import refuse_secrets, remember_secrets, resolved
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 
 
 @dataclass(frozen=True)
@@ -35,27 +35,31 @@ KINDS = {
 }
 
 
-def make_policy(part: Part, interface_kind: str) -> Policy:
+def make_policy(part: ComponentConfig, interface_kind: str) -> Policy:
     policy: Policy = _kind(part).get("make")(settings_of(part), interface_kind)
     return policy
 
 
-def default_interface(part: Part) -> Part:
+def default_interface(part: ComponentConfig) -> ComponentConfig:
     """The interface that the policy's settings name, else the one that suits the policy."""
     if "interface" in part.settings:
-        return validated(Part, part.settings["interface"], "The policy's interface")
+        return validated(ComponentConfig, part.settings["interface"], "The policy's interface")
     kind = _kind(part)
-    return Part(kind.interface) if kind.interface else kind.get("interface_for")(settings_of(part))
+    return (
+        ComponentConfig(kind.interface)
+        if kind.interface
+        else kind.get("interface_for")(settings_of(part))
+    )
 
 
-def with_usual_pacing(vehicle: Part, policy: Part) -> Part:
+def with_usual_pacing(vehicle: ComponentConfig, policy: ComponentConfig) -> ComponentConfig:
     """A ROS 2 node that runs freely expects its velocities to be flown without a halt each step."""
     if policy.kind != "ros2" or vehicle.kind == "kinematic" or settings_of(policy).mode != "free":
         return vehicle
-    return Part(vehicle.kind, {"pacing": "stream"} | vehicle.settings)
+    return ComponentConfig(vehicle.kind, {"pacing": "stream"} | vehicle.settings)
 
 
-def describe(part: Part) -> str:
+def describe(part: ComponentConfig) -> str:
     """Who flew, in a few words."""
     if part.kind == "expert":
         return "expert (privileged)"
@@ -63,7 +67,7 @@ def describe(part: Part) -> str:
     return f"{part.kind} {subject}" if isinstance(subject, str) else part.kind
 
 
-def settings_of(part: Part, where: object = "The policy's settings") -> Any:
+def settings_of(part: ComponentConfig, where: object = "The policy's settings") -> Any:
     """Checked, and with the environment's values filled in. Unlike the part, never to be stored."""
     own = {key: value for key, value in part.settings.items() if key != "interface"}
     refuse_secrets(own, where)
@@ -71,7 +75,7 @@ def settings_of(part: Part, where: object = "The policy's settings") -> Any:
     return validated(_kind(part).get("Settings"), resolved(own, where), where)
 
 
-def _kind(part: Part) -> Kind:
+def _kind(part: ComponentConfig) -> Kind:
     if part.kind not in KINDS:
         raise SkyTwinError(f"There is no policy `{part.kind}`. Choose from: {', '.join(KINDS)}.")
     return KINDS[part.kind]

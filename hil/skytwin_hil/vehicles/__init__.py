@@ -10,9 +10,9 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
-from skytwin_hil.vehicles.base import Sortie, Vehicle
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.offboard.operator import Operator, Terminal
-from skytwin_replay.episode.config import Part, pick
+from skytwin_replay.episode.config import ComponentConfig, pick
 
 SIMULATED = {"kinematic": "sim.kinematic", "quadrotor": "sim.quadrotor", "px4": "px4.sitl.vehicle"}
 """Their `make` gives a `Vehicle`."""
@@ -30,19 +30,21 @@ def module_of(kind: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{pick(VEHICLES, kind, 'vehicle')}")
 
 
-def settings_of(part: Part, where: object = "The vehicle's settings") -> Any:
+def settings_of(part: ComponentConfig, where: object = "The vehicle's settings") -> Any:
     return validated(module_of(part.kind).Settings, part.settings, where)
 
 
-def make_vehicle(part: Part, sortie: Sortie, operator: Operator | None = None) -> Vehicle:
+def make_vehicle(
+    part: ComponentConfig, sortie: VehicleContext, operator: Operator | None = None
+) -> Vehicle:
     if part.kind not in REAL:
         vehicle: Vehicle = module_of(part.kind).make(settings_of(part), sortie)
         return vehicle
     if operator is None:
         raise not_from_here(part.kind)
-    from skytwin_hil.vehicles.offboard.process.proxy import Remote
+    from skytwin_hil.vehicles.offboard.process.proxy import AircraftProxy
 
-    return Remote(part, sortie, operator)
+    return AircraftProxy(part, sortie, operator)
 
 
 def operator_for(kind: str, arm: bool, dry_run: bool) -> Operator | None:

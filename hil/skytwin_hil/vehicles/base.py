@@ -9,13 +9,13 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
-from skytwin_hil.vehicles.types import Sample, Setpoint
+from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
 
 
 @dataclass(frozen=True, eq=False)
-class Sortie:
+class VehicleContext:
     """What a vehicle may know before it starts."""
 
     mesh: Mesh | None
@@ -37,20 +37,20 @@ class Vehicle(Protocol):
     facts: dict[str, Any]
     """For the episode's settings. They are known by the first sample."""
 
-    def start(self, pose: Pose, t_s: float) -> Iterable[Sample]:
+    def start(self, pose: Pose, t_s: float) -> Iterable[VehicleState]:
         """Come to rest at the pose, with the clock starting at `t_s`. This part is not scored."""
 
-    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+    def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
         """Fly one step, and report at least its end."""
 
-    def come_to_rest(self) -> Sequence[Sample]:
+    def come_to_rest(self) -> Sequence[VehicleState]:
         """Catch up with the last setpoint."""
 
     def allowed(self, target: Pose) -> Pose:
         """The last step's target, after any limit. The next step builds on it."""
         return target
 
-    def meanwhile(self) -> Sequence[Sample]:
+    def meanwhile(self) -> Sequence[VehicleState]:
         """On the wall clock, what has happened since it last reported."""
         return ()
 
@@ -58,7 +58,7 @@ class Vehicle(Protocol):
         """The flight has ended: stop following. This neither waits nor fails."""
         return
 
-    def wind_down(self, ending: Event) -> Iterable[Sample]:
+    def wind_down(self, ending: Event) -> Iterable[VehicleState]:
         """Hold, and perhaps land. This part is not scored."""
         return ()
 

@@ -15,7 +15,7 @@ from pydantic import Field
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_hil.vehicles.airframe import GRAVITY_M_S2, Limits, Settings
-from skytwin_hil.vehicles.types import Sample, Setpoint
+from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 
 TICK_S = 0.05
@@ -41,7 +41,7 @@ class PacingSettings(Settings):
     smoothing_s: Annotated[float, Field(ge=0.2, le=10)] = 1.0
 
 
-class Guidance(NamedTuple):
+class TrajectorySetpoint(NamedTuple):
     """One setpoint for a controller. The rates are feed-forward, and zero under `settle`."""
 
     position_m: Vec3
@@ -55,11 +55,11 @@ class Guidance(NamedTuple):
         return Pose.level(np.array(self.position_m), self.yaw_rad)
 
 
-Fly = Callable[[Guidance, float], Sample]
+Fly = Callable[[TrajectorySetpoint, float], VehicleState]
 """Follow the guidance for so many seconds, about `TICK_S`, and report."""
 
 
-class Pacer:
+class SetpointGenerator:
     """It stops at once when a sample carries an ending."""
 
     def __init__(self, settings: PacingSettings, limits: Limits, start: Pose, fly: Fly) -> None:
@@ -75,7 +75,7 @@ class Pacer:
         """Where the next step starts from."""
         return self._lead.bare().pose.position_m
 
-    def follow(self, setpoint: Setpoint) -> list[Sample]:
+    def follow(self, setpoint: Setpoint) -> list[VehicleState]:
         self._target = setpoint.pose
         leg = self._lead.leg_to(setpoint.pose)
         needed_s = max(setpoint.duration_s, self._least_time_s(leg))
@@ -92,18 +92,20 @@ class Pacer:
             return self._given_up(samples)
         return samples if self._streams else self._wait(samples, self._is_near)
 
-    def come_to_rest(self) -> list[Sample]:
+    def come_to_rest(self) -> list[VehicleState]:
         return self._wait(self.pause(), self._is_at_rest)
 
-    def arrive(self) -> list[Sample]:
+    def arrive(self) -> list[VehicleState]:
         return self._wait(self.pause(), self._is_near)
 
-    def pause(self) -> list[Sample]:
+    def pause(self) -> list[VehicleState]:
         """One tick with no further target."""
         self._lead.steer(np.zeros(4))
         return [self._tick(TICK_S)]
 
-    def _wait(self, samples: list[Sample], done: Callable[[Sample], bool]) -> list[Sample]:
+    def _wait(
+        self, samples: list[VehicleState], done: Callable[[VehicleState], bool]
+    ) -> list[VehicleState]:
         self._lead.steer(np.zeros(4))
         for _ in range(round(self._settings.patience_s / TICK_S)):
             if done(samples[-1]) or samples[-1].ends:
@@ -112,7 +114,7 @@ class Pacer:
         # In gusts it may never be at rest, which is no failure to arrive.
         return samples if any(map(self._is_near, samples)) else self._given_up(samples)
 
-    def _tick(self, duration_s: float) -> Sample:
+    def _tick(self, duration_s: float) -> VehicleState:
         self._lead.move(duration_s)
         return self._fly(self._lead.smoothed() if self._streams else self._lead.bare(), duration_s)
 
@@ -130,23 +132,23 @@ class Pacer:
             math.degrees(abs(turn_rad)) / (_MARGIN * limits.yaw_rate_deg_s),
         )
 
-    def _distance_m(self, sample: Sample) -> float:
+    def _distance_m(self, sample: VehicleState) -> float:
         return math.dist(sample.observed.position_m, self._target.position_m)
 
-    def _turn_deg(self, sample: Sample) -> float:
+    def _turn_deg(self, sample: VehicleState) -> float:
         return math.degrees(abs(wrap(sample.observed.yaw_rad - self._target.yaw_rad)))
 
-    def _is_near(self, sample: Sample) -> bool:
+    def _is_near(self, sample: VehicleState) -> bool:
         return (
             self._distance_m(sample) <= self._settings.settle_m
             and self._turn_deg(sample) <= self._settings.settle_deg
         )
 
-    def _is_at_rest(self, sample: Sample) -> bool:
+    def _is_at_rest(self, sample: VehicleState) -> bool:
         still = math.hypot(*sample.velocity_m_s) <= _AT_REST_M_S
         return still and self._distance_m(sample) <= _AT_REST_M and self._is_near(sample)
 
-    def _given_up(self, samples: list[Sample]) -> list[Sample]:
+    def _given_up(self, samples: list[VehicleState]) -> list[VehicleState]:
         last = samples[-1]
         text = (
             f"Went on without reaching the target, {self._distance_m(last):.1f} m and "
@@ -179,16 +181,16 @@ class _Lead:
         while self._kinks and self._kinks[0][0] < self._t_s - 1e-9:
             self._kinks.popleft()
 
-    def bare(self) -> Guidance:
-        return Guidance(vec3(self._point[:3]), wrap(float(self._point[3])))
+    def bare(self) -> TrajectorySetpoint:
+        return TrajectorySetpoint(vec3(self._point[:3]), wrap(float(self._point[3])))
 
-    def smoothed(self) -> Guidance:
+    def smoothed(self) -> TrajectorySetpoint:
         """On a straight leg the average trails by half a window. Each kink adds a parabola."""
         left_s = np.array([leaves_s - self._t_s for leaves_s, _ in self._kinks])
         ramps = np.array([change for _, change in self._kinks]).reshape(-1, 4) / self._window_s
         point = self._point - self._rate * self._window_s / 2 + left_s**2 / 2 @ ramps
         rate = self._rate - left_s @ ramps
         yaw_rad, acceleration = wrap(float(point[3])), ramps.sum(axis=0)
-        return Guidance(
+        return TrajectorySetpoint(
             vec3(point[:3]), yaw_rad, vec3(rate[:3]), vec3(acceleration[:3]), float(rate[3])
         )

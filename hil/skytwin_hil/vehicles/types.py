@@ -54,7 +54,7 @@ class Setpoint:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class VehicleState:
     """A vehicle's report at one instant."""
 
     t_s: float
@@ -76,7 +76,7 @@ class Sample:
     def ends(self) -> bool:
         return any(event.kind in ENDINGS for event in self.events)
 
-    def with_events(self, events: Iterable[Event]) -> "Sample":
+    def with_events(self, events: Iterable[Event]) -> "VehicleState":
         return replace(self, events=tuple(events))
 
     @property

@@ -19,7 +19,7 @@ from skytwin_replay.analysis.diagnosis.not_started import (
     is_dry_run,
 )
 from skytwin_replay.analysis.diagnosis.official_mismatch import official_caveats
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.scene_mismatch import (
     Passes,
     passes_through_splats,
@@ -33,9 +33,9 @@ from skytwin_replay.analysis.places import NO_PLACES, Places
 from skytwin_replay.analysis.stages import SHARES_WITHIN_M, Progress
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode, SearchOutcome
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Sweep
 from skytwin_scene.splats.store import SplatStore
@@ -66,7 +66,7 @@ class Analysis:
 def analyse(
     episode: Episode,
     mesh: Mesh | None,
-    rules: Rules,
+    rules: ScoringConfig,
     places: Places = NO_PLACES,
     splats: SplatStore | None = None,
     why_no_sweep: str | None = None,
@@ -96,7 +96,7 @@ def analyse(
         success, metrics = search_scores(episode, collision, rules)
         official = evaluator_scores(episode)
     elif task.route is not None and flown is not None:
-        evidence = Evidence.of(episode, task.route, flown, rules, places)
+        evidence = RouteErrors.of(episode, task.route, flown, rules, places)
         success = unless_collided(evidence.has_passed, collision)
         metrics = _route_metrics(evidence, collision) | metrics
         # Unchecked, only failures would have a CSPL, and every mean of it would be 0.
@@ -122,7 +122,7 @@ def analyse(
     return Analysis(success, metrics, official, diagnosis, progress, swept, notes, target, why)
 
 
-def route_metric_names(rules: Rules) -> list[str]:
+def route_metric_names(rules: ScoringConfig) -> list[str]:
     return [
         "task_done",
         *(f"tcr@{near_m:g}" for near_m in rules.tcr_thresholds_m),
@@ -132,7 +132,7 @@ def route_metric_names(rules: Rules) -> list[str]:
     ]
 
 
-def _unstarted(episode: Episode, rules: Rules) -> Analysis:
+def _unstarted(episode: Episode, rules: ScoringConfig) -> Analysis:
     """Take-off and the transit are not the task, so they earn no score, good or bad."""
     names: Sequence[str] = ()
     if episode.task.is_search:
@@ -172,7 +172,7 @@ def _unchecked_from(episode: Episode, check: MeshCheck) -> tuple[Finding, ...]:
     return (Finding("unchecked", text, episode.step_at(check.t_s), check.t_s),)
 
 
-def _task_done(evidence: Evidence, collision: bool | None) -> bool | None:
+def _task_done(evidence: RouteErrors, collision: bool | None) -> bool | None:
     """A collision undoes any task. Only a traversal asks for none, and so needs that checked."""
     if not evidence.episode.has_ended:
         return None
@@ -181,7 +181,7 @@ def _task_done(evidence: Evidence, collision: bool | None) -> bool | None:
     return evidence.is_done and not collision
 
 
-def _route_metrics(evidence: Evidence, collision: bool | None) -> Scores:
+def _route_metrics(evidence: RouteErrors, collision: bool | None) -> Scores:
     route, flown, progress, rules = (
         evidence.route,
         evidence.flown,
@@ -206,7 +206,7 @@ def _official(episode: Episode, mesh: Mesh | None, swept: Sweep | None) -> Score
     return {**official_scores(rows, mesh, known_clear=clear)}
 
 
-def _cspl(route: Route, flown: Track, success: bool | None) -> float | None:
+def _cspl(route: Route, flown: Trajectory, success: bool | None) -> float | None:
     if success is None:
         return None
     return success * route_scores.efficiency(route.length_m, length_m(flown.positions_m))

@@ -13,9 +13,9 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.alignment import ROW, align, at_rows, poses, retrace
 from skytwin_replay.analysis.following import checkpoints, followed
 from skytwin_replay.analysis.verdict import StageResult
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 SHARES_WITHIN_M = (5.0, 10.0)
 ON_THE_SPOT_M = 0.05
@@ -50,7 +50,7 @@ class _Flight:
     """The flight, retraced finely."""
     along_m: Floats
     """How far along the route each stride is aligned."""
-    rules: Rules
+    rules: ScoringConfig
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class _Outcome:
     """The earliest stride at which the stage was over, if its positions were right."""
 
 
-def stage_progress(route: Route, flown: Track, rules: Rules) -> Progress:
+def stage_progress(route: Route, flown: Trajectory, rules: ScoringConfig) -> Progress:
     route_poses = poses(route.positions_m, route.yaw_rad)
     flown_poses = poses(flown.positions_m, flown.yaw_rad)
     # A turn through the tolerance is as long as a third of it.

@@ -10,9 +10,9 @@ from skytwin_replay.analysis.analyse import Analysis
 from skytwin_replay.analysis.diagnosis.tracking_errors import Disagreement, disagreements
 from skytwin_replay.analysis.metrics.search import approach_of
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 ALIKE_M = 0.01
 """Tracks this close are one track, as when a vehicle teleports to what was asked."""
@@ -30,7 +30,7 @@ class Trace:
     """True where a line must not be drawn from the row before: nothing is known in between."""
 
 
-def traces(episode: Episode, analysis: Analysis, rules: Rules) -> dict[str, Trace]:
+def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[str, Trace]:
     """Those that can be known, over the scored part.
 
     They are `goal`, `error`, `tracking`, `estimate`, `clearance`, `height`, `speed` and `coverage`.
@@ -53,7 +53,7 @@ def traces(episode: Episode, analysis: Analysis, rules: Rules) -> dict[str, Trac
     return found | _gaps(episode, rules) | _along_track(episode.flown, route, analysis, rules)
 
 
-def motion_traces(track: Track) -> dict[str, Trace]:
+def motion_traces(track: Trajectory) -> dict[str, Trace]:
     """`height` and `speed`, which need no task."""
     t_s, breaks = track.t_s, track.resets
     return {
@@ -62,7 +62,7 @@ def motion_traces(track: Track) -> dict[str, Trace]:
     }
 
 
-def _gaps(episode: Episode, rules: Rules) -> dict[str, Trace]:
+def _gaps(episode: Episode, rules: ScoringConfig) -> dict[str, Trace]:
     """Between the tracks: the very gaps by which the diagnosis names a layer."""
     found = {}
     for gap in sorted(disagreements(episode), key=lambda gap: gap.cause != "tracking_error"):
@@ -77,7 +77,7 @@ def _gaps(episode: Episode, rules: Rules) -> dict[str, Trace]:
     return found
 
 
-def _where_known(gap: Disagreement, tracks: list[Track]) -> tuple[Bools, Bools]:
+def _where_known(gap: Disagreement, tracks: list[Trajectory]) -> tuple[Bools, Bools]:
     """The gap's rows at which all the tracks are valid, and which of those follow a hole."""
     known, invalid_so_far = np.ones(len(gap.t_s), dtype=bool), np.zeros(len(gap.t_s))
     for track in tracks:
@@ -88,7 +88,7 @@ def _where_known(gap: Disagreement, tracks: list[Track]) -> tuple[Bools, Bools]:
 
 
 def _along_track(
-    flown: Track, route: Route | None, analysis: Analysis, rules: Rules
+    flown: Trajectory, route: Route | None, analysis: Analysis, rules: ScoringConfig
 ) -> dict[str, Trace]:
     t_s, found = flown.t_s, {}
     if analysis.sweep is not None:
@@ -104,14 +104,14 @@ def _along_track(
     return found
 
 
-def _speeds_m_s(flown: Track) -> Floats:
+def _speeds_m_s(flown: Trajectory) -> Floats:
     """Over the move into each row."""
     moved_m = np.diff(arc_lengths_m(flown.positions_m), prepend=0)
     took_s = np.diff(flown.t_s, prepend=flown.t_s[0])
     return np.divide(moved_m, took_s, out=np.zeros(len(flown)), where=(took_s > 0) & ~flown.resets)
 
 
-def _coverage(route: Route, flown: Track, rules: Rules) -> Floats:
+def _coverage(route: Route, flown: Trajectory, rules: ScoringConfig) -> Floats:
     """Avg. TCR of the flight so far."""
     reached = [
         first_reached(route.positions_m, flown.positions_m, within_m)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import ConfigDict, Field, with_config
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 
 _T = TypeVar("_T")
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -20,7 +20,7 @@ Frames = Literal["all", "read", "none"]
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
-class Part:
+class ComponentConfig:
     """A row of a table of interfaces, policies or vehicles, with that row's own settings."""
 
     kind: str
@@ -47,9 +47,9 @@ class FlightSpec:
     seed: Annotated[int, Field(ge=0)] = 0
     target: str | None = None
     """The landmark, outline or object of a generated task. By default the seed picks one."""
-    interface: Part = Part("native")
-    policy: Part = Part("expert", {"privileged": True})
-    vehicle: Part = Part("kinematic")
+    interface: ComponentConfig = ComponentConfig("native")
+    policy: ComponentConfig = ComponentConfig("expert", {"privileged": True})
+    vehicle: ComponentConfig = ComponentConfig("kinematic")
     body_radius_m: _Positive = 0.5
     leash_m: _Positive = 10.0
     """How far the previous target may be from the vehicle and still be built on."""
@@ -65,7 +65,7 @@ class FlightSpec:
     stages: Path | None = None
     tasks: Path | None = None
     """`--stages` and `--tasks`, for reading the episodes that `task` and `parent` name."""
-    rules: Rules | None = None
+    rules: ScoringConfig | None = None
     """Those of its suite, or of the suite that flew its parent."""
     policy_name: str | None = None
     variant: str | None = None

@@ -11,7 +11,7 @@ import numpy as np
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats, Image, Vec3
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.annotations import Landmark
 
 NOMINAL_STEP_S = 0.2
@@ -105,11 +105,11 @@ class Episode:
     scene_source: str | None = None
     """Where the scene was when the flight was recorded."""
 
-    true: Track | None = None
-    estimated: Track | None = None
-    commanded: Track | None = None
+    true: Trajectory | None = None
+    estimated: Trajectory | None = None
+    commanded: Trajectory | None = None
     """What the policy asked for, before any leash or safety limit, stamped when it was due."""
-    sent: Track | None = None
+    sent: Trajectory | None = None
     """What the vehicle was given."""
     scored_span_s: tuple[float, float] = (-np.inf, np.inf)
     """It leaves out take-off, the transit to the start and the landing."""
@@ -141,12 +141,12 @@ class Episode:
     """What a reader wants the user to know."""
 
     @property
-    def best_track(self) -> Track | None:
+    def best_track(self) -> Trajectory | None:
         """The true track, else the estimated one."""
         return self.estimated if self.true is None else self.true
 
     @cached_property
-    def flown(self) -> Track | None:
+    def flown(self) -> Trajectory | None:
         """The valid, scored rows of the best track."""
         track = self.best_track
         if track is None or len(track) == 0:

@@ -6,19 +6,19 @@ from typing import Any
 
 from skytwin_core.utils.validation import plain, validated
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 
 _NAMING_A_POLICY = ("object", "file", "model", "url", "episode", "name")
 """The settings that say which policy of its kind flew. The first that a policy has counts."""
 
 
-def own_rules(episode: Episode) -> Rules | None:
+def own_rules(episode: Episode) -> ScoringConfig | None:
     """Return the rules of the suite that flew an episode or its parent, or None if none did."""
     spec, where = _spec(episode), f"{episode.path}, its rules"
     if spec.get("rules") is not None:
-        return validated(Rules, spec["rules"], where)
-    if spec.get("body_radius_m", Rules.body_radius_m) != Rules.body_radius_m:
-        return validated(Rules, {"body_radius_m": spec["body_radius_m"]}, where)
+        return validated(ScoringConfig, spec["rules"], where)
+    if spec.get("body_radius_m", ScoringConfig.body_radius_m) != ScoringConfig.body_radius_m:
+        return validated(ScoringConfig, {"body_radius_m": spec["body_radius_m"]}, where)
     return None
 
 
@@ -39,7 +39,7 @@ def variant_of(episode: Episode) -> str | None:
     return variant if isinstance(variant, str) and variant else None
 
 
-def in_suite(episode: Episode, rules: Rules, policy: str, variant: str | None) -> Episode:
+def in_suite(episode: Episode, rules: ScoringConfig, policy: str, variant: str | None) -> Episode:
     """Return the episode with these in its settings, as a suite's flight records them."""
     if not (spec := _spec(episode)):
         return episode

@@ -10,7 +10,7 @@ _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
-class Rules:
+class ScoringConfig:
     tcr_thresholds_m: Annotated[tuple[_Positive, ...], Field(min_length=1)] = (1.0, 2.0, 5.0)
     body_radius_m: _Positive = 0.5
     ndtw_scale_m: _Positive = 3.0
@@ -32,13 +32,13 @@ class OwnRules:
     """If given, it replaces theirs."""
 
 
-RuleChoice = Rules | OwnRules
-USUAL = Rules()
+RuleChoice = ScoringConfig | OwnRules
+USUAL = ScoringConfig()
 
 
-def rules_for(choice: RuleChoice, own: Rules | None) -> Rules:
+def rules_for(choice: RuleChoice, own: ScoringConfig | None) -> ScoringConfig:
     """Return the rules that judge an episode, given those of its suite."""
-    if isinstance(choice, Rules):
+    if isinstance(choice, ScoringConfig):
         return choice
     rules = own or USUAL
     if choice.goal_radius_m is None:
@@ -46,7 +46,9 @@ def rules_for(choice: RuleChoice, own: Rules | None) -> Rules:
     return replace(rules, goal_radius_m=choice.goal_radius_m)
 
 
-def differences(rules: Rules, others: Rules) -> str:
+def differences(rules: ScoringConfig, others: ScoringConfig) -> str:
     """Return where `rules` differ from `others`, as in `tolerance_m 1.0, not 3.0`."""
-    values = ((f.name, getattr(rules, f.name), getattr(others, f.name)) for f in fields(Rules))
+    values = (
+        (f.name, getattr(rules, f.name), getattr(others, f.name)) for f in fields(ScoringConfig)
+    )
     return "; ".join(f"{name} {a}, not {b}" for name, a, b in values if a != b)

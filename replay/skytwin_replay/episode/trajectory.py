@@ -21,7 +21,7 @@ def usable_rows(positions_m: Floats, wxyz: Floats) -> Bools:
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
+class Trajectory:
     """In the scene frame, as float64, in order of time."""
 
     t_s: Floats
@@ -37,21 +37,21 @@ class Track:
             array.setflags(write=False)
 
     @staticmethod
-    def of(t_s: Floats, positions_m: Floats, wxyz: Floats) -> "Track":
+    def of(t_s: Floats, positions_m: Floats, wxyz: Floats) -> "Trajectory":
         """A track with no resets, valid wherever its numbers are."""
         t_s, positions_m, wxyz = (np.array(a, np.float64) for a in (t_s, positions_m, wxyz))
         valid = usable_rows(positions_m, wxyz)
-        return Track(t_s, positions_m, wxyz, valid, np.zeros(len(t_s), dtype=bool))
+        return Trajectory(t_s, positions_m, wxyz, valid, np.zeros(len(t_s), dtype=bool))
 
     @staticmethod
-    def level(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> "Track":
+    def level(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> "Trajectory":
         with np.errstate(invalid="ignore"):
-            return Track.of(t_s, positions_m, wxyz_from_yaw(yaw_rad))
+            return Trajectory.of(t_s, positions_m, wxyz_from_yaw(yaw_rad))
 
     def __len__(self) -> int:
         return len(self.t_s)
 
-    def __getitem__(self, rows: slice | Bools) -> "Track":
+    def __getitem__(self, rows: slice | Bools) -> "Trajectory":
         """One unbroken run of rows shares this track's memory."""
         if isinstance(rows, np.ndarray) and rows.dtype == bool and len(rows) == len(self) > 0:
             first, count = int(rows.argmax()), np.count_nonzero(rows)
@@ -59,13 +59,13 @@ class Track:
                 return self
             if rows[first : first + count].all():
                 rows = slice(first, first + count)
-        return Track(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return Trajectory(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @cached_property
     def yaw_rad(self) -> Floats:
         return yaw_from_wxyz(self.wxyz)
 
-    def valid_part(self) -> "Track":
+    def valid_part(self) -> "Trajectory":
         """Nobody knows the way across invalid rows, so the row after them counts as a jump."""
         after_gap = np.append(False, ~self.valid[:-1])
         return replace(self, resets=self.resets | after_gap)[self.valid]

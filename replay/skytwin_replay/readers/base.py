@@ -8,13 +8,13 @@ from pathlib import Path
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.mcap.reader import Follower
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.index.file import Header
 from skytwin_replay.readers.index.scenes import IndexedScene
 
 
 @dataclass(frozen=True)
-class Lookup:
+class BenchmarkPaths:
     """Where the benchmarks keep what their outputs leave out."""
 
     stages: Path | None = None
@@ -51,7 +51,7 @@ class Source:
     scene: str | None = None
     """Its scene's name, where the listing tells."""
     indexed: Indexed | None = None
-    own_rules: Rules | None = None
+    own_rules: ScoringConfig | None = None
     """Those of its suite, once an index or the episode itself has been read."""
 
     def is_named(self, name: str | None) -> bool:
@@ -65,4 +65,4 @@ class Skipped:
     reason: str
 
 
-Reader = Callable[[Sequence[Path], Lookup], Iterable[Source | Skipped]]
+Reader = Callable[[Sequence[Path], BenchmarkPaths], Iterable[Source | Skipped]]

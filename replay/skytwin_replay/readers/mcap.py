@@ -11,28 +11,28 @@ from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.flown_with import in_suite
 from skytwin_replay.episode.mcap.chunks import MAGIC
 from skytwin_replay.episode.mcap.reader import Follower
-from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
 from skytwin_replay.readers.index.file import EPISODES, INDEX, Header, read_header
 from skytwin_replay.readers.logs.detect import head_of, kind_of
 
 
-def find_recordings(files: Sequence[Path], lookup: Lookup) -> Iterator[Source]:
+def find_recordings(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source]:
     for path in files:
         if path.suffix.lower() == ".mcap" and kind_of(path, tracks="none") is None:
             yield _source(path, lookup)
 
 
-def find_renamed(path: Path, lookup: Lookup) -> list[Source | Skipped]:
+def find_renamed(path: Path, lookup: BenchmarkPaths) -> list[Source | Skipped]:
     """Under another suffix, an episode counts only when it is named: it may be a backup."""
     is_ours = path.suffix.lower() != ".mcap" and head_of(path).startswith(MAGIC)
     return [_source(path, lookup)] if is_ours else []
 
 
-def _source(path: Path, lookup: Lookup) -> Source:
+def _source(path: Path, lookup: BenchmarkPaths) -> Source:
     return Source(path, path.stem, (path,), partial(read_following, path, lookup))
 
 
-def read_following(path: Path, lookup: Lookup) -> Episode:
+def read_following(path: Path, lookup: BenchmarkPaths) -> Episode:
     # Taken out while in use, so two threads never share one.
     follower = lookup.followers.pop(path, None)
     if follower is None or follower.was_replaced():

@@ -8,7 +8,7 @@ from pathlib import Path
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.aerialdojo.task_files import find_search_tasks
-from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
 from skytwin_replay.runs.discover import find_episodes
 
 
@@ -27,7 +27,7 @@ def addresses_of(sources: Sequence[Source]) -> list[str]:
     return [f"{s.path}#{s.name}" if sharing[s.path] > 1 else str(s.path) for s in sources]
 
 
-def sources_at(address: str, lookup: Lookup) -> tuple[dict[str, Source], list[Skipped]]:
+def sources_at(address: str, lookup: BenchmarkPaths) -> tuple[dict[str, Source], list[Skipped]]:
     """At least one episode, each by an address of its own. `NAME` may hold wildcards."""
     path, name = split_address(address)
     found = find_episodes(path, lookup)
@@ -45,7 +45,7 @@ def sources_at(address: str, lookup: Lookup) -> tuple[dict[str, Source], list[Sk
     return chosen, skipped if name is None else []
 
 
-def source_at(address: str, lookup: Lookup) -> tuple[str, Source]:
+def source_at(address: str, lookup: BenchmarkPaths) -> tuple[str, Source]:
     sources, _ = sources_at(address, lookup)
     if len(sources) > 1:
         raise SkyTwinError(

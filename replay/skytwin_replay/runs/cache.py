@@ -15,7 +15,7 @@ from skytwin_core.files.access import cache_dir, fingerprint
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain, validated
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Cached:
 
     It is empty if no scene was found.
     """
-    own_rules: Rules | None
+    own_rules: ScoringConfig | None
     """Those of the episode's suite."""
 
 

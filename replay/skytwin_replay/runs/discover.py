@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skytwin_core.files.access import walk
 from skytwin_replay.readers.aerialdojo import find_aerialdojo
-from skytwin_replay.readers.base import Lookup, Reader, Skipped, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Reader, Skipped, Source
 from skytwin_replay.readers.huge_bench.rollouts import find_rollouts
 from skytwin_replay.readers.index.file import EPISODES, INDEX
 from skytwin_replay.readers.lerobot import find_lerobot
@@ -25,12 +25,12 @@ READERS: dict[str, Reader] = {
 _LOGS = "PX4 ULogs, MAVLink tlogs, ROS 2 bags and CSV tracks"
 
 
-def find_episodes(path: Path, lookup: Lookup) -> list[Source | Skipped]:
+def find_episodes(path: Path, lookup: BenchmarkPaths) -> list[Source | Skipped]:
     """Every episode at or beneath a path. Finding none is itself reported, as skipped."""
     return find_together([path], lookup)
 
 
-def find_together(paths: Sequence[Path], lookup: Lookup) -> list[Source | Skipped]:
+def find_together(paths: Sequence[Path], lookup: BenchmarkPaths) -> list[Source | Skipped]:
     """The readers see all the files at once, so an episode's parts may lie under several paths."""
     errors: list[OSError] = []
     beneath = {path: files_under(path, errors) for path in paths}
@@ -67,7 +67,7 @@ def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
     return [path] if path.exists() else []
 
 
-def _find(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+def _find(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
     return (item for reader in READERS.values() for item in reader(files, lookup))
 
 

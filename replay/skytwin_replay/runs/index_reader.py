@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.base import Indexed, Lookup, Skipped, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Indexed, Skipped, Source
 from skytwin_replay.readers.index.file import (
     EPISODES,
     INDEX,
@@ -31,7 +31,7 @@ class Unfinished(Skipped):
     """How many have neither a row nor a file."""
 
 
-def find_indexed(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+def find_indexed(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
     for path in (file for file in files if file.name == INDEX):
         try:
             yield from _listed(path, files, lookup)
@@ -79,7 +79,7 @@ def _without_bookkeeping(files: Sequence[Path]) -> Sequence[Path]:
     return [f for f in files if not (f.parent in logs or (f.name == LEDGER and f.parent in runs))]
 
 
-def _listed(path: Path, files: Sequence[Path], lookup: Lookup) -> list[Source | Skipped]:
+def _listed(path: Path, files: Sequence[Path], lookup: BenchmarkPaths) -> list[Source | Skipped]:
     if (found := read_header(path)) is None:
         return []
     header, count = found
@@ -115,7 +115,7 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _item(index: Path, header: Header, row: Row, lookup: Lookup) -> Source | Skipped:
+def _item(index: Path, header: Header, row: Row, lookup: BenchmarkPaths) -> Source | Skipped:
     path = index.parent / row.file
     if row.result is None:
         return Skipped(path, row.complaint)

@@ -24,9 +24,9 @@ from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.log_info import Logged
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.consistency.optional_splats import splats_at_hand
 from skytwin_scene.scene import Scene
@@ -53,7 +53,7 @@ class LogSetup:
         return self.placement, reference and (content_key(reference), reference.task.key)
 
 
-def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: Rules) -> Episode:
+def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: ScoringConfig) -> Episode:
     """In its scene and with its reference. Most episodes come with both, and stay as they are."""
     logged, reference = Logged.of(episode), setup.reference
     if logged is None and reference is None:
@@ -71,7 +71,11 @@ def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: Rules) ->
 
 
 def analyse_log(
-    episode: Episode, scene: Scene | None, setup: LogSetup, rules: Rules, why_no_sweep: str | None
+    episode: Episode,
+    scene: Scene | None,
+    setup: LogSetup,
+    rules: ScoringConfig,
+    why_no_sweep: str | None,
 ) -> tuple[Episode, Analysis]:
     """With the episode narrowed to the part that is scored."""
     mesh, places = scene.mesh if scene else None, Places.of(scene)
@@ -118,7 +122,9 @@ def _in_scene(episode: Episode, logged: Logged, scene: Scene | None, setup: LogS
     return replace(episode, scene=scene.name, scene_source=scene.source)
 
 
-def _task_of(reference: Episode, scene: Scene | None, given: Placement, rules: Rules) -> Task:
+def _task_of(
+    reference: Episode, scene: Scene | None, given: Placement, rules: ScoringConfig
+) -> Task:
     """It keeps the reference's key, so that `compare` pairs the two."""
     task = replace(reference.task, key=reference.task.key or content_key(reference))
     if has_task(reference):
@@ -135,7 +141,7 @@ def _task_of(reference: Episode, scene: Scene | None, given: Placement, rules: R
     return replace(task, route=_route_along(reference.flown))
 
 
-def _route_along(flown: Track) -> Route:
+def _route_along(flown: Trajectory) -> Route:
     """Thinned, or the jitter of every hover would count as a way to be followed."""
     rows, positions_m, yaw_rad = [0], flown.positions_m.tolist(), flown.yaw_rad.tolist()
     for row in range(1, len(flown)):

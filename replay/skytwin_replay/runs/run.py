@@ -20,8 +20,8 @@ from skytwin_replay.analysis.unscaled import withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.flown_with import own_rules
 from skytwin_replay.episode.log_info import Logged
-from skytwin_replay.episode.scoring_config import RuleChoice, Rules, rules_for
-from skytwin_replay.readers.base import Indexed, Lookup, Skipped, Source
+from skytwin_replay.episode.scoring_config import RuleChoice, ScoringConfig, rules_for
+from skytwin_replay.readers.base import BenchmarkPaths, Indexed, Skipped, Source
 from skytwin_replay.readers.index.file import FORMAT
 from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_check
 from skytwin_replay.runs.cache import Cached, ResultCache
@@ -39,7 +39,7 @@ JUDGED_EARLIER = (
 
 
 @dataclass(frozen=True, eq=False)
-class Replay:
+class AnalysedEpisode:
     """An episode in full, in its scene."""
 
     episode: Episode
@@ -56,7 +56,7 @@ class Run:
     sources: tuple[Source, ...]
     skipped: tuple[Skipped, ...]
     scenes: Scenes
-    lookup: Lookup
+    lookup: BenchmarkPaths
     rule_choice: RuleChoice
     logs: LogSetup = _AS_THEY_ARE
     variant_of: tuple[Path, ...] | None = None
@@ -68,16 +68,16 @@ class Run:
         return " + ".join(names if len(set(names)) == len(names) else map(str, self.paths))
 
     @cached_property
-    def rules(self) -> Rules:
+    def rules(self) -> ScoringConfig:
         """The rules that judged its episodes, or most of them if it holds several suites."""
         counts = Counter(source.own_rules for source in self.sources)
         return rules_for(self.rule_choice, counts.most_common(1)[0][0] if counts else None)
 
-    def rules_of(self, index: int) -> Rules:
+    def rules_of(self, index: int) -> ScoringConfig:
         """Return the rules that judged one episode."""
         return rules_for(self.rule_choice, self.sources[index].own_rules)
 
-    def judged_by(self, rules: Rules) -> "Run":
+    def judged_by(self, rules: ScoringConfig) -> "Run":
         """Return the same episodes under these rules, judging them again only if need be."""
         owns = {source.own_rules for source in self.sources}
         if all(rules_for(self.rule_choice, own) == rules for own in owns):
@@ -88,7 +88,7 @@ class Run:
         """With whatever has been written since."""
         return load_run(self.paths, self.scenes, self.lookup, self.rule_choice, True, self.logs)
 
-    def replay(self, index: int) -> Replay:
+    def replay(self, index: int) -> AnalysedEpisode:
         return replay_of(self.sources[index].read(), self.scenes, self.rules_of(index), self.logs)
 
     def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
@@ -101,7 +101,7 @@ class Run:
 def load_run(
     paths: Sequence[Path],
     scenes: Scenes,
-    lookup: Lookup,
+    lookup: BenchmarkPaths,
     rules: RuleChoice,
     quiet: bool = False,
     logs: LogSetup = _AS_THEY_ARE,
@@ -162,7 +162,7 @@ def _scored(run: Run, quiet: bool) -> Run:
     )
 
 
-def _set_up(source: Source, scenes: Scenes, logs: LogSetup, rules: Rules) -> Source:
+def _set_up(source: Source, scenes: Scenes, logs: LogSetup, rules: ScoringConfig) -> Source:
     """Whoever reads a run's source gets the episode placed, and with its reference."""
     files = source.files + logs.reference_files
     return replace(source, files=files, read=lambda: attached(source.read(), scenes, logs, rules))
@@ -222,8 +222,8 @@ def _scene_key(scene: Scene | None) -> str:
 
 
 def replay_of(
-    episode: Episode, scenes: Scenes, rules: Rules, logs: LogSetup = _AS_THEY_ARE
-) -> Replay:
+    episode: Episode, scenes: Scenes, rules: ScoringConfig, logs: LogSetup = _AS_THEY_ARE
+) -> AnalysedEpisode:
     scene = scenes.find(episode.scene, episode.scene_source)
     mesh, why_no_sweep = scene.mesh if scene else None, None
     if scene is None or mesh is None:
@@ -244,4 +244,4 @@ def replay_of(
     if (why := analysis.why_unchecked) and why not in reasons.TOLD_BY_THE_VERDICT:
         notes += (reasons.as_note(why),)
     notes += scene_fit.scene_notes(episode, scene) + splats_at_hand(scene).notes
-    return Replay(episode, scene, replace(analysis, notes=notes))
+    return AnalysedEpisode(episode, scene, replace(analysis, notes=notes))

@@ -31,7 +31,7 @@ _BELL_AREA = math.sqrt(2 * math.pi) * math.erf(REACH_SIGMAS / math.sqrt(2))
 
 
 @dataclass(frozen=True, eq=False)
-class Matter:
+class OccupancyGrid:
     """Lengths are in cells, from the lowest corner of the tile's halo."""
 
     tile: Tile
@@ -67,7 +67,7 @@ class _Sums(NamedTuple):
     """The one splat that reached it, or `_SHARED`."""
 
 
-def matter_in(store: SplatStore, tile: Tile) -> Matter:
+def matter_in(store: SplatStore, tile: Tile) -> OccupancyGrid:
     most, count = SIDE**3 + 1, 0
     grid = np.zeros((SIDE, SIDE, SIDE), np.int32)
     sums = _Sums(grid, np.ones(1, np.int64), np.zeros((most, 10)), np.zeros(most, np.int64))
@@ -85,7 +85,7 @@ def matter_in(store: SplatStore, tile: Tile) -> Matter:
     places = places[sums.moments[grid.take(places), 0] >= LEAST_COVER]
     cells, rows = np.column_stack(np.unravel_index(places, grid.shape)), grid.take(places)
     kept = _without_floaters(cells, sums.owners[rows] == _SHARED)
-    return Matter(tile, cells[kept], sums.moments[rows[kept]])
+    return OccupancyGrid(tile, cells[kept], sums.moments[rows[kept]])
 
 
 def _without_floaters(cells: Ints, is_shared: Bools) -> Bools:

@@ -10,7 +10,7 @@ from scipy import ndimage
 from skytwin_core.geometry.transforms import matrix_from_wxyz
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_scene.meshing.occupancy import SIDE, Matter
+from skytwin_scene.meshing.occupancy import SIDE, OccupancyGrid
 from skytwin_scene.splats.lod.eigen import principal_axes
 
 MARGIN_CELLS = 0.15
@@ -23,7 +23,7 @@ _STRIDES = np.array([SIDE**2, SIDE, 1])
 _FLAT_CELLS = 0.15
 
 
-def skin_of(matter: Matter, finest_cell_m: float) -> Mesh:
+def skin_of(matter: OccupancyGrid, finest_cell_m: float) -> Mesh:
     """It stands a margin off the matter, and simplifying it seldom takes all of that back."""
     places = matter.cells @ _STRIDES
     rows = np.full(SIDE**3, -1, np.int32)

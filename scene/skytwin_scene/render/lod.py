@@ -8,7 +8,7 @@ from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.render.cpu.kernel import f32, kernel
 from skytwin_scene.splats.data import Splats
-from skytwin_scene.splats.lod.select import Gaze, cut_through
+from skytwin_scene.splats.lod.select import LodViewpoint, cut_through
 from skytwin_scene.splats.store import Runs, SplatStore
 
 CROWD = 16
@@ -24,7 +24,7 @@ def merged_view(
     pixel_count = camera.intrinsics.width * camera.intrinsics.height
     if lod_px is None or store.chunks.sizes(in_view).sum() * lod_px**2 < CROWD * pixel_count:
         return None
-    cut = cut_through(store, Gaze.through(camera, lod_px))
+    cut = cut_through(store, LodViewpoint.through(camera, lod_px))
     blobs = cut.merged_splats()
     if len(cut.splat_rows) == 0:
         return blobs

@@ -37,8 +37,8 @@ def demo(
     from skytwin.cli.demo_flights import demo_folder, fly_demo
     from skytwin.cli.options.inputs import report_problems
     from skytwin.cli.output.run import print_run
-    from skytwin_replay.episode.scoring_config import Rules
-    from skytwin_replay.readers.base import Lookup
+    from skytwin_replay.episode.scoring_config import ScoringConfig
+    from skytwin_replay.readers.base import BenchmarkPaths
     from skytwin_replay.runs.run import load_run
     from skytwin_replay.runs.scene_resolver import Scenes
     from skytwin_replay.runs.summary import summarise
@@ -48,7 +48,7 @@ def demo(
     scene = open_scene("demo")
     folder = out or demo_folder(scene)
     _score_meanwhile(fly_demo(scene, folder))
-    run = load_run([folder], Scenes(scene), Lookup(), Rules())
+    run = load_run([folder], Scenes(scene), BenchmarkPaths(), ScoringConfig())
     report_problems(run)
     if no_view:
         print_run(run, summarise(run.results))
@@ -56,10 +56,10 @@ def demo(
     if not no_view:
         from skytwin.cli import view_server
         from skytwin_viewer.app.options import Options
-        from skytwin_viewer.model.catalog import Library
+        from skytwin_viewer.model.catalog import Catalog
 
         branching = view_server.branching(["expert"], folder / "branches")
-        view_server.serve(Library([run]), Options(host, port, splats, branching), not no_browser)
+        view_server.serve(Catalog([run]), Options(host, port, splats, branching), not no_browser)
 
 
 def _score_meanwhile(episodes: Iterable[Path]) -> None:

@@ -40,9 +40,9 @@ def evaluate(
     from skytwin.cli.eval import Judging, fly_suite, print_plan
     from skytwin_eval.suites.suite import read_suite, rehearse
     from skytwin_eval.suites.workers.executors import Machines
-    from skytwin_replay.episode.scoring_config import Rules
+    from skytwin_replay.episode.scoring_config import ScoringConfig
 
-    with gates.Gating.of(None, junit, Rules(), force=force).reporting_errors():
+    with gates.Gating.of(None, junit, ScoringConfig(), force=force).reporting_errors():
         chosen = read_suite(suite, px4)
         judging = Judging.of(chosen, out, gate or [], baseline, junit, force)
         rehearse(chosen)

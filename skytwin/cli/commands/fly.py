@@ -84,10 +84,10 @@ def fly(
     from skytwin_hil.policies import policy_part, with_usual_pacing
     from skytwin_hil.vehicles import operator_for
     from skytwin_replay.episode.config import FlightSpec, deadlines
-    from skytwin_replay.episode.scoring_config import OwnRules, Rules
+    from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
     from skytwin_replay.runs.scene_resolver import Scenes
 
-    rules = OwnRules() if parent else Rules()
+    rules = OwnRules() if parent else ScoringConfig()
     gates, report = gating.Gating.of(gate, junit, rules, force=force), FlightReport()
     with gates.reporting_errors():
         flags = {

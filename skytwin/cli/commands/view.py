@@ -64,7 +64,7 @@ def view(
     from skytwin.cli import view_server
     from skytwin_replay.runs.run import load_run
     from skytwin_viewer.app.options import Options
-    from skytwin_viewer.model.catalog import Library
+    from skytwin_viewer.model.catalog import Catalog
 
     began_s = time.time()
     groups = [[path] for path in paths if path.is_dir()]
@@ -90,5 +90,5 @@ def view(
 
         view_rerun.serve(runs, options, not no_browser)
     else:
-        view_server.serve(Library(runs, began_s), options, not no_browser)
+        view_server.serve(Catalog(runs, began_s), options, not no_browser)
     raise Exit(1 if skipped else 0)

@@ -72,11 +72,13 @@ class LogOptions(NamedTuple):
 def read_rules(file: Path | None, radius_m: float | None) -> "RuleChoice":
     from skytwin_core.files.access import read_toml
     from skytwin_core.utils.validation import validated
-    from skytwin_replay.episode.scoring_config import OwnRules, Rules
+    from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
 
-    rules = validated(Rules, read_toml(file, "rules file"), file) if file else Rules()
+    rules = (
+        validated(ScoringConfig, read_toml(file, "rules file"), file) if file else ScoringConfig()
+    )
     if radius_m is not None:
-        rules = validated(Rules, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
+        rules = validated(ScoringConfig, asdict(rules) | {"goal_radius_m": radius_m}, "--radius")
     return rules if file else OwnRules(radius_m)
 
 
@@ -95,7 +97,7 @@ def open_runs(
     Unless `each_needed`, it is enough that one has episodes, or is a suite with more to fly.
     """
     from skytwin.api.log_options import log_setup
-    from skytwin_replay.readers.base import Lookup
+    from skytwin_replay.readers.base import BenchmarkPaths
     from skytwin_replay.runs.index_reader import Unfinished
     from skytwin_replay.runs.run import load_run
     from skytwin_replay.runs.scene_resolver import Scenes
@@ -103,7 +105,7 @@ def open_runs(
     for option, path in (("--stages", stages), ("--tasks", tasks)):
         if path is not None and not path.exists():
             raise SkyTwinError(f"{path}: no such folder. Check {option}.")
-    shared, lookup = Scenes(scene, scenes), Lookup(stages, tasks)
+    shared, lookup = Scenes(scene, scenes), BenchmarkPaths(stages, tasks)
     setup = log_setup(shared, lookup, *(logs or ()))
     runs = [load_run(paths, shared, lookup, rules, logs=setup) for paths in groups]
     empty = [run for run in runs if not run.results]

@@ -17,12 +17,12 @@ from skytwin.cli.output.paper_rows import (
 from skytwin_core.utils.progress import printable
 from skytwin_core.utils.text import count
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 
 Models = Mapping[str, Sequence[Result]]
 """Results by the name of what flew them."""
 
-_DEFAULT_RULES = Rules()
+_DEFAULT_RULES = ScoringConfig()
 _ROUTE_NOTE = (
     "Means over episodes, as the released scorer computes them. The paper's NTP column is this NSP."
 )
@@ -47,7 +47,7 @@ class PaperTable:
 
 def print_paper_tables(
     models: Models,
-    rules: Rules = _DEFAULT_RULES,
+    rules: ScoringConfig = _DEFAULT_RULES,
     skipped: int = 0,
     unflown: int = 0,
     console: Console | None = None,
@@ -60,7 +60,7 @@ def print_paper_tables(
 
 
 def paper_tables(
-    models: Models, rules: Rules = _DEFAULT_RULES, skipped: int = 0, unflown: int = 0
+    models: Models, rules: ScoringConfig = _DEFAULT_RULES, skipped: int = 0, unflown: int = 0
 ) -> list[PaperTable]:
     """`skipped` and `unflown` count the episodes that have no result, for the notes."""
     tables = []

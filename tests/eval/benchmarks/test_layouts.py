@@ -10,10 +10,10 @@ from skytwin.export import report
 from skytwin_core.files.png import png_bytes
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.benchmarks.huge_bench import export as huge_bench
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.index.file import FORMAT, INDEX, Header, Row, write_index
 from tests.support import samples
 from tests.support.exporting import (
@@ -23,7 +23,7 @@ from tests.support.exporting import (
 from tests.support.files import aerialdojo
 from tests.support.scenes import yard
 
-BLIND = Part("aerialdojo", {"cameras": []})
+BLIND = ComponentConfig("aerialdojo", {"cameras": []})
 TO_THE_BARREL = ["forward"] * 6 + ["left"] * 3 + ["stop"]
 SUMMARY_KEYS = (
     "episode_index task_id policy steps success collision within_success_radius oracle_success "
@@ -93,7 +93,9 @@ def test_a_flight_is_saved_as_bearings_with_a_mesh_for_the_scorer(scene, tmp_pat
     task = replace(task, split="unseen", step_budget=20)
     east = {"actions": np.tile([1.0, 0, 0, 0], (20, 1))}
     policy = yard.Scripted(lambda observation: east)
-    yard.flown(tmp_path / "a.mcap", scene, task, policy, Part("huge-bench"), frames="none")
+    yard.flown(
+        tmp_path / "a.mcap", scene, task, policy, ComponentConfig("huge-bench"), frames="none"
+    )
     export(tmp_path / "a.mcap", "--layout", "huge-bench", "--to", tmp_path / "out")
     folder = tmp_path / "out/task_obstacle/test_unseen/yard/episode_0000"
     with np.load(folder / "traj_gt_pred_xyzk.npz") as arrays:
@@ -149,7 +151,9 @@ def test_each_variant_of_an_eval_run_has_its_own_folder_and_rows(tmp_path, capsy
             for n, status in enumerate(statuses)
         ]
         write_index(
-            folder / INDEX, Header(FORMAT, len(rows), Rules(), name, "kinematic", "none"), rows
+            folder / INDEX,
+            Header(FORMAT, len(rows), ScoringConfig(), name, "kinematic", "none"),
+            rows,
         )
     assert export(tmp_path / "run", "--layout", "huge-bench", "--to", tmp_path / "out") == 1
     assert [path.split("/")[0] for path in files_in(tmp_path / "out", "*.npz")] == ["bad", "good"]

@@ -16,7 +16,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.benchmarks.huge_bench.render_server import server as protocol
 from skytwin_eval.benchmarks.huge_bench.render_server.paths import Outbox, by_name, by_template
 from skytwin_eval.benchmarks.huge_bench.render_server.render import Optics, Studio
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.load import open_scene
 from skytwin_scene.splats.formats.ply import write_ply
@@ -92,7 +92,7 @@ def test_a_policy_sees_the_same_as_through_the_interface(
     template, tmp_path, kind, task_id, start_m
 ):
     task = yard.route_task([start_m, np.add(start_m, 1)], 1.0, kind)
-    interface = Part("huge-bench", {"obstacle_angle_mode": "phi"})
+    interface = ComponentConfig("huge-bench", {"obstacle_angle_mode": "phi"})
     scene = open_scene(tmp_path / "data_3d" / "1_office")
     seen = yard.flight_of(scene, task, interface).preview()
     studio = Studio(by_name(Scenes(None, tmp_path / "data_3d")), Optics())

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from skytwin.cli.eval import flying
-from skytwin_eval.suites.workers.job_runner import Lane, Stage
+from skytwin_eval.suites.workers.job_runner import JobRunner, SharedScene
 from tests.eval.suites.suites import TWO_KINDS, evaluate, policy, write_suite
 from tests.support.scenes.yard import write_yard
 
@@ -36,7 +36,7 @@ def here(monkeypatch):
     hooks = SimpleNamespace(before=lambda job: None)
 
     def runner_for(*_):
-        lane = Lane(Stage(), threading.Event())
+        lane = JobRunner(SharedScene(), threading.Event())
         return SimpleNamespace(
             fly=lambda jobs: (hooks.before(job) or lane.fly(job) for job in jobs), close=lane.close
         )

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from typer.testing import CliRunner
 
 from skytwin.cli.main import app
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 
@@ -99,7 +99,7 @@ def command(*words, tmp_path):
 
 
 def opened(path):
-    return load_run([path], Scenes(), Lookup(), Rules())
+    return load_run([path], Scenes(), BenchmarkPaths(), ScoringConfig())
 
 
 def rows_of(folder):

@@ -14,7 +14,7 @@ from skytwin_eval.suites import evaluation
 from skytwin_eval.suites.resume import ledger
 from skytwin_eval.suites.resume.fingerprint import identity_of
 from skytwin_eval.suites.suite import read_suite
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from tests.eval.suites.suites import evaluate, policy, rows_of, write_suite
 from tests.fakes.policy_servers import chunk_message, openpi_server
 from tests.support.files import aerialdojo
@@ -151,7 +151,7 @@ def test_what_would_spoil_a_run_later_is_refused_before_it_flies(yard, tmp_path)
 
 
 def as_viewed(out):
-    return open_runs([[out]], None, None, None, None, Rules(), each_needed=False)
+    return open_runs([[out]], None, None, None, None, ScoringConfig(), each_needed=False)
 
 
 def test_a_run_that_is_flying_opens_from_an_index_that_keeps_up(yard, tmp_path, here, monkeypatch):

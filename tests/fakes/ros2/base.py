@@ -7,7 +7,7 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.vehicles.airframe import load_airframe
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_hil.vehicles.sim.controller import Controller
 from skytwin_hil.vehicles.sim.physics import Physics
 from skytwin_hil.vehicles.sim.wind import Wind, WindSettings
@@ -82,7 +82,7 @@ class Body:
     def _guidance(self, position_m, yaw_rad, velocity=(0, 0, 0), acceleration=(0, 0, 0), turn=0):
         vectors = np.array([position_m + self._standing_m, velocity, acceleration]).tolist()
         at_m, velocity, acceleration = map(tuple, vectors)
-        return Guidance(at_m, float(yaw_rad), velocity, acceleration, float(turn))
+        return TrajectorySetpoint(at_m, float(yaw_rad), velocity, acceleration, float(turn))
 
 
 class StandIn:

@@ -10,16 +10,16 @@ from skytwin_core.files.png import png_bytes
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies.expert import Expert
 from skytwin_replay.analysis.analyse import analyse
-from skytwin_replay.episode.config import Part
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.config import ComponentConfig
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from tests.support.scenes.yard import Scripted, arc_task, flight_of, flown, playing, search_task
 
 PolicyAction = enum.Enum("PolicyAction", {"MoveForward": "forward", "Stop": "stop"}, type=str)
-BLIND = Part("aerialdojo", {"cameras": []})
+BLIND = ComponentConfig("aerialdojo", {"cameras": []})
 
 
 def dojo(**settings):
-    return Part("aerialdojo", settings)
+    return ComponentConfig("aerialdojo", settings)
 
 
 def yaw_deg(pose):
@@ -100,7 +100,7 @@ def test_the_goal_picture_is_a_file_and_the_description_is_withheld(yard):
 @pytest.mark.parametrize(("budget", "ending"), [(10, "stop"), (9, "budget")])
 def test_stop_is_not_a_step_but_needs_one_to_be_left(yard, path, budget, ending):
     episode = flown(path, yard, search_task(budget=budget), Expert(), BLIND)
-    analysis = analyse(episode, yard.mesh, Rules())
+    analysis = analyse(episode, yard.mesh, ScoringConfig())
     assert (episode.ending, len(episode.step_t_s) - 1) == (ending, 9)
     assert (analysis.success, analysis.metrics["oracle_success"]) == (ending == "stop", True)
 

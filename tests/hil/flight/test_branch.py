@@ -12,16 +12,16 @@ from skytwin_hil.flight.resolve import Request
 from skytwin_hil.flight.runner import drive
 from skytwin_hil.interfaces.native import Stop
 from skytwin_hil.policies.expert import Expert
-from skytwin_replay.episode.config import FlightSpec, Parent, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Parent
 from skytwin_replay.episode.episode import Frame
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from tests.support.scenes.yard import Scripted, arc_task, flown, playing, search_task, wall_task
 
-HUGE = Part("huge-bench", {"exec_steps": 5})
+HUGE = ComponentConfig("huge-bench", {"exec_steps": 5})
 
 
 def branch(parent, step, policy, interface=None, task="", **spec):
@@ -38,8 +38,8 @@ def hovering():
 @pytest.mark.parametrize("vehicle", ["kinematic", "quadrotor"])
 def test_a_branch_is_scored_whole_and_stands_alone(yard, path, vehicle):
     parent = flown(path, yard, arc_task(26), Expert(arc_task(14).route))
-    (before,) = load_run([path], Scenes(), Lookup(), Rules()).results
-    flight, child = branch(path, 8, Expert(), vehicle=Part(vehicle))
+    (before,) = load_run([path], Scenes(), BenchmarkPaths(), ScoringConfig()).results
+    flight, child = branch(path, 8, Expert(), vehicle=ComponentConfig(vehicle))
     path.unlink()
 
     after = result_of(flight)
@@ -88,7 +88,7 @@ def test_a_datasets_own_image_is_the_first_image_even_in_a_branch(yard, path):
 def test_a_search_goes_on_with_its_history(yard, path):
     flown(path, yard, search_task(), Expert())
     policy = playing(["stop"])
-    branch(path, 7, policy, Part("aerialdojo", {"cameras": []}))
+    branch(path, 7, policy, ComponentConfig("aerialdojo", {"cameras": []}))
     (seen,) = policy.seen
     assert (seen["step"], seen["move_distance"]) == (7, pytest.approx(7))
     assert [item["action"] for item in seen["trajectory"]] == ["reset", *["forward"] * 6, "left"]
@@ -97,7 +97,7 @@ def test_a_search_goes_on_with_its_history(yard, path):
 
 def test_a_moving_parent_is_left_from_rest(yard, path):
     parent = flown(
-        path, yard, arc_task(), Expert(), vehicle=Part("quadrotor", {"pacing": "stream"})
+        path, yard, arc_task(), Expert(), vehicle=ComponentConfig("quadrotor", {"pacing": "stream"})
     )
     policy = playing([Stop()])
     branch(path, 12, policy)
@@ -108,17 +108,19 @@ def test_a_moving_parent_is_left_from_rest(yard, path):
 
 def test_a_policy_that_was_written_for_another_interface_gets_its_own(yard, path):
     parent = flown(path, yard, arc_task(3), Expert())
-    server = Part("openpi", {"url": "ws://127.0.0.1:8000"})
-    assert branch_interface(parent, Part("expert")).settings["cameras"][0]["name"] == "eye"
-    assert branch_interface(parent, server) == Part("huge-bench")
+    server = ComponentConfig("openpi", {"url": "ws://127.0.0.1:8000"})
+    assert (
+        branch_interface(parent, ComponentConfig("expert")).settings["cameras"][0]["name"] == "eye"
+    )
+    assert branch_interface(parent, server) == ComponentConfig("huge-bench")
 
 
 @pytest.mark.parametrize(
     ("task", "interface", "step", "complaint"),
     [
-        (arc_task(4), Part("native"), 4, "its steps are 0 to 3"),
+        (arc_task(4), ComponentConfig("native"), 4, "its steps are 0 to 3"),
         (arc_task(4), HUGE, 3, "nothing is left to fly"),
-        (wall_task(), Part("native", {"cameras": []}), 10, "already touched the mesh"),
+        (wall_task(), ComponentConfig("native", {"cameras": []}), 10, "already touched the mesh"),
     ],
 )
 def test_a_step_that_cannot_be_flown_on_from_is_refused(

@@ -7,7 +7,7 @@ from skytwin_hil.flight.outcome import result_of
 from skytwin_hil.flight.runner import drive
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import generate_task
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.task import TaskKind
 from skytwin_scene.load import open_scene
 from tests.support.scenes.yard import flight_of
@@ -32,8 +32,11 @@ def check_success(town, kind, seed, path, interfaces):
 
 def interfaces_with(**huge_bench):
     """The expert ignores its pictures, so as few are rendered as each interface allows."""
-    dojo, huge = Part("aerialdojo", {"cameras": []}), Part("huge-bench", huge_bench)
-    return lambda task: [Part("native"), dojo if task.is_search else huge]
+    dojo, huge = (
+        ComponentConfig("aerialdojo", {"cameras": []}),
+        ComponentConfig("huge-bench", huge_bench),
+    )
+    return lambda task: [ComponentConfig("native"), dojo if task.is_search else huge]
 
 
 @pytest.mark.parametrize("kind", KINDS)

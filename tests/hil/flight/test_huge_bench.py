@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies.expert import Expert
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.huge_bench.rollouts import read_rollout
 from skytwin_scene.load import open_scene
 from skytwin_scene.scene import Scene
@@ -27,7 +27,7 @@ AS_GIVEN = {"state_offset_m": [0, 0, 0]}
 
 
 def huge(**settings):
-    return Part("huge-bench", settings)
+    return ComponentConfig("huge-bench", settings)
 
 
 def wrapped(angle):

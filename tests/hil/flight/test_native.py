@@ -6,7 +6,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.cameras.mounts import TwinCameras
 from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
 from skytwin_hil.policies.expert import Expert
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from tests.support.scenes.yard import (
     TINY,
     Scripted,
@@ -57,7 +57,7 @@ def test_cameras_have_the_size_aim_and_depth_that_were_asked_for(yard):
         {"name": "belly", "width": 5, "height": 5, "pitch_deg": -90},
     ]
     seen = flight_of(
-        yard, FACING_NORTH, Part("native", {"cameras": cameras, "depth": True})
+        yard, FACING_NORTH, ComponentConfig("native", {"cameras": cameras, "depth": True})
     ).reset()
     shapes = {name: image.shape for name, image in seen.images.items()}
     assert shapes == {"right": (7, 9, 3), "belly": (5, 5, 3)}
@@ -120,8 +120,12 @@ def test_a_policy_that_never_stops_gets_twice_the_routes_steps(yard, path):
             arc_task(),
             playing([Waypoint((1, 2, 9), 1), Velocity((1, 2, 3), 1, "body"), Stop()]),
         ),
-        (Part("huge-bench"), arc_task(), playing(np.random.default_rng(0).random((3, 20, 4)))),
-        (Part("aerialdojo", {"cameras": []}), search_task(), Expert()),
+        (
+            ComponentConfig("huge-bench"),
+            arc_task(),
+            playing(np.random.default_rng(0).random((3, 20, 4))),
+        ),
+        (ComponentConfig("aerialdojo", {"cameras": []}), search_task(), Expert()),
     ],
     ids=["native", "huge-bench", "aerialdojo"],
 )
@@ -144,4 +148,4 @@ def test_an_episodes_recorded_actions_fly_it_again(yard, path, interface, task, 
 )
 def test_a_mistake_in_the_settings_is_named(yard, settings, complaint):
     with pytest.raises(SkyTwinError, match=complaint):
-        flight_of(yard, FACING_NORTH, Part("native", settings))
+        flight_of(yard, FACING_NORTH, ComponentConfig("native", settings))

@@ -12,12 +12,12 @@ from skytwin_hil.interfaces.native import Velocity, Waypoint
 from skytwin_hil.policies.base import Answer
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.vehicles.errors import PolicyError
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_scene.scene import Scene
 from tests.support.scenes.yard import TINY, Scripted, arc_task, flight_of, flown, playing
 
-HUGE = Part("huge-bench", {"exec_steps": 1})
+HUGE = ComponentConfig("huge-bench", {"exec_steps": 1})
 
 
 def failing_at_step_2(fail, good=Velocity((1, 0, 0))):  # noqa: B008

@@ -4,12 +4,12 @@ from mcap.reader import make_reader
 
 from skytwin_hil.flight.runner import drive
 from skytwin_hil.policies import make_policy
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
 from tests.support.scenes.yard import flight_of
 
-HUGE_BENCH = Part("huge-bench")
-AERIALDOJO = Part("aerialdojo", {"cameras": ["0"]})
+HUGE_BENCH = ComponentConfig("huge-bench")
+AERIALDOJO = ComponentConfig("aerialdojo", {"cameras": ["0"]})
 
 
 def fly_part(path, scene, task, part, interface, **spec):

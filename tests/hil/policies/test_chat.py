@@ -13,7 +13,7 @@ from skytwin_hil.policies.chat import client as chat_client
 from skytwin_hil.policies.chat.client import ChatClient
 from skytwin_hil.policies.chat.prompt import parse_action
 from skytwin_hil.vehicles.errors import PolicyError, ServerError
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from tests.fakes.policy_servers import chat_server, closed_port, replied, said
 from tests.hil.policies.flying import AERIALDOJO, fly_part, stored_bytes
 from tests.support.scenes.yard import search_task
@@ -25,7 +25,7 @@ def short_waits(monkeypatch):
 
 
 def model(server, **settings):
-    return Part("openai", {"base_url": server.url, "model": "eyes-1", **settings})
+    return ComponentConfig("openai", {"base_url": server.url, "model": "eyes-1", **settings})
 
 
 def pictures(request):
@@ -91,7 +91,7 @@ def test_a_model_flies_with_one_request_a_move_and_its_replies_are_kept(
 
 def test_the_user_can_replace_the_prompt_and_leave_out_depth(tmp_path, yard):
     (tmp_path / "prompt.txt").write_text("Vole {vite} à la cible.", encoding="utf-8-sig")
-    raw = Part("aerialdojo", AERIALDOJO.settings | {"rgb_mode": "raw"})
+    raw = ComponentConfig("aerialdojo", AERIALDOJO.settings | {"rgb_mode": "raw"})
     with chat_server(lambda number: said([{"type": "text", "text": "stop"}])) as server:
         part = model(server, prompt_file=str(tmp_path / "prompt.txt"), depth=False)
         episode = fly_part(tmp_path / "a.mcap", yard, search_task(), part, raw)
@@ -172,34 +172,35 @@ def test_a_query_from_the_environment_stays_at_the_end_of_the_address():
 
 def test_the_base_url_has_no_default():
     with pytest.raises(SkyTwinError, match="`base_url` is missing"):
-        make_policy(Part("openai", {"model": "eyes-1"}), "aerialdojo")
+        make_policy(ComponentConfig("openai", {"model": "eyes-1"}), "aerialdojo")
 
 
 def test_a_field_that_every_request_would_overwrite_is_refused():
     settings = {"base_url": "http://127.0.0.1:1", "model": "a", "request": {"model": "b"}}
     with pytest.raises(SkyTwinError, match="`model` cannot be set under"):
-        make_policy(Part("openai", settings), "aerialdojo")
+        make_policy(ComponentConfig("openai", settings), "aerialdojo")
 
 
 def test_a_key_with_a_line_break_in_it_is_refused_unseen(monkeypatch):
     monkeypatch.setenv("SKYTWIN_POLICY_KEY", "open\nsesame")
     with closed_port() as port, pytest.raises(SkyTwinError, match="line break") as caught:
         make_policy(
-            Part("openai", {"base_url": f"http://127.0.0.1:{port}", "model": "m"}), "aerialdojo"
+            ComponentConfig("openai", {"base_url": f"http://127.0.0.1:{port}", "model": "m"}),
+            "aerialdojo",
         )
     assert "sesame" not in str(caught.value)
 
 
 def test_an_endpoint_that_was_never_there_fails_at_once_and_leaves_no_episode(tmp_path, yard):
     with closed_port() as port:
-        part = Part("openai", {"base_url": f"http://127.0.0.1:{port}", "model": "m"})
+        part = ComponentConfig("openai", {"base_url": f"http://127.0.0.1:{port}", "model": "m"})
         with pytest.raises(SkyTwinError, match="Is the server running"):
             fly_part(tmp_path / "a.mcap", yard, search_task(), part, AERIALDOJO)
     assert not (tmp_path / "a.mcap").exists()
 
 
 def test_a_wrong_key_is_a_fault_of_the_set_up_only_before_the_first_move(tmp_path, yard):
-    blind = Part("aerialdojo", {"cameras": []})
+    blind = ComponentConfig("aerialdojo", {"cameras": []})
     with chat_server([(401, {}), said("moveup"), (401, {})].__getitem__) as server:
         with pytest.raises(SkyTwinError, match="Check the key"):
             fly_part(tmp_path / "a.mcap", yard, search_task(), model(server), blind)
@@ -239,7 +240,7 @@ THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": WEIGHED}]}
 def test_only_the_answer_is_flown_and_all_that_was_said_is_kept(
     tmp_path, yard, answer, action, kept
 ):
-    one_move = Part("aerialdojo", {"cameras": [], "max_actions": 1})
+    one_move = ComponentConfig("aerialdojo", {"cameras": [], "max_actions": 1})
     with chat_server(lambda number: answer) as server:
         episode = fly_part(tmp_path / "a.mcap", yard, search_task(), model(server), one_move)
     assert episode.ending == ("budget" if action else "policy_error")

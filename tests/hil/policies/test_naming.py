@@ -5,7 +5,7 @@ import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import default_interface, describe, make_policy, policy_part
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 
 
 def toml_part(folder, text):
@@ -17,19 +17,19 @@ def test_each_form_names_its_kind_with_an_absolute_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "net.pt").write_bytes(b"weights")
     assert [policy_part(text) for text in ("a b/p.py:P", "pkg.mod:P", "net.pt", "a.mcap")] == [
-        Part("python", {"object": f"{tmp_path}/a b/p.py:P"}),
-        Part("python", {"object": "pkg.mod:P"}),
-        Part("torch", {"file": f"{tmp_path}/net.pt"}),
-        Part("recorded", {"episode": f"{tmp_path}/a.mcap"}),
+        ComponentConfig("python", {"object": f"{tmp_path}/a b/p.py:P"}),
+        ComponentConfig("python", {"object": "pkg.mod:P"}),
+        ComponentConfig("torch", {"file": f"{tmp_path}/net.pt"}),
+        ComponentConfig("recorded", {"episode": f"{tmp_path}/a.mcap"}),
     ]
     server = policy_part("ws://127.0.0.1:8000")
-    assert (server.kind, default_interface(server)) == ("openpi", Part("huge-bench"))
+    assert (server.kind, default_interface(server)) == ("openpi", ComponentConfig("huge-bench"))
 
 
 def test_the_expert_is_labelled_as_privileged():
     assert policy_part("expert").settings == {"privileged": True}
     assert FlightSpec("demo", "landing").policy == policy_part("expert")
-    assert "privileged" in describe(Part("expert"))
+    assert "privileged" in describe(ComponentConfig("expert"))
 
 
 @pytest.mark.parametrize(
@@ -56,8 +56,8 @@ def test_a_toml_file_is_plain_data_with_paths_from_its_own_folder(tmp_path):
         '[interface]\nkind = "huge-bench"\nexec_steps = 5\n',
     )
     assert part.settings["object"] == f"{tmp_path}/mine.py:Mine"
-    assert default_interface(part) == Part("huge-bench", {"exec_steps": 5})
-    assert Part(**json.loads(json.dumps(asdict(part)))) == part
+    assert default_interface(part) == ComponentConfig("huge-bench", {"exec_steps": 5})
+    assert ComponentConfig(**json.loads(json.dumps(asdict(part)))) == part
 
 
 @pytest.mark.parametrize(

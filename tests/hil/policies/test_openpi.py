@@ -11,7 +11,7 @@ from skytwin_hil.policies.openpi import client as openpi_client
 from skytwin_hil.policies.openpi.client import Client
 from skytwin_hil.policies.openpi.wire import pack, unpack
 from skytwin_hil.vehicles.errors import PolicyError, ServerError
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from tests.fakes.policy_servers import chunk_message, closed_port, hanging_up, openpi_server
 from tests.hil.policies.flying import HUGE_BENCH, fly_part, stored_bytes
 from tests.support.scenes.yard import route_task
@@ -69,7 +69,9 @@ def test_a_server_flies_and_is_asked_once_for_each_chunk(tmp_path, yard):
 
 def test_keys_can_be_renamed_for_the_model(tmp_path, yard):
     with openpi_server(lambda number: TWO_NORTH) as server:
-        part = Part("openpi", {"url": server.url, "rename": {"observation/state": "state"}})
+        part = ComponentConfig(
+            "openpi", {"url": server.url, "rename": {"observation/state": "state"}}
+        )
         fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH)
     assert {"state", "observation/state"} & set(server.requests[0]) == {"state"}
 
@@ -150,7 +152,7 @@ def test_a_refused_connection_leaves_no_episode_and_repeats_no_secret(tmp_path, 
 
     with openpi_server(None, process_request=refuse) as server:
         monkeypatch.setenv("ADDRESS", f"{server.url}/?token=sesame")
-        part = Part("openpi", {"url": {"env": "ADDRESS"}})
+        part = ComponentConfig("openpi", {"url": {"env": "ADDRESS"}})
         with pytest.raises(SkyTwinError, match=r"HTTP 401\. Check the key") as caught:
             fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH)
     assert "sesame" not in str(caught.value)

@@ -6,7 +6,7 @@ import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import adapt, default_interface, make_policy, policy_part
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
 from tests.support.scenes.yard import route_task, search_task
 
@@ -61,7 +61,7 @@ def test_a_class_with_infer_flies_huge_bench_and_is_asked_nothing_extra(tmp_path
 
 def test_a_navigation_policy_flies_as_it_is_without_aerialdojo(tmp_path, yard):
     file = write(tmp_path / "mine.py", NAVIGATOR)
-    part = Part("python", {"object": f"{file}:Mine", "arguments": {"moves": 2}})
+    part = ComponentConfig("python", {"object": f"{file}:Mine", "arguments": {"moves": 2}})
     assert default_interface(part).kind == "aerialdojo"
     episode = fly_part(tmp_path / "a.mcap", yard, search_task(), part, AERIALDOJO)
     assert episode.ending == "stop"

@@ -5,7 +5,7 @@ import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import default_interface, make_policy, policy_part
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
 from tests.support.scenes.yard import TINY, arc_task, flown, playing, route_task, search_task
 
@@ -15,8 +15,8 @@ CHUNKS = np.random.default_rng(0).normal(size=(9, 6, 4)) / 3
 @pytest.mark.parametrize(
     ("interface", "task", "first_policy"),
     [
-        (TINY, arc_task(6), lambda: make_policy(Part("expert"), "native")),
-        (Part("huge-bench", {"exec_steps": 3}), arc_task(9), lambda: playing(CHUNKS)),
+        (TINY, arc_task(6), lambda: make_policy(ComponentConfig("expert"), "native")),
+        (ComponentConfig("huge-bench", {"exec_steps": 3}), arc_task(9), lambda: playing(CHUNKS)),
         (AERIALDOJO, search_task(), lambda: playing(["rotl", "forward", "stop"])),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import adapt, make_policy, policy_part
 from skytwin_hil.policies.python.loading import load_object
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
 from tests.support.scenes.yard import TINY, flown, route_task, search_task
 
@@ -66,7 +66,7 @@ def test_each_kind_of_file_flies(torch, net, tmp_path, yard, kind):
     else:
         torch.save(net, path)
         settings = {"allow_pickle": True}
-    part = Part("torch", policy_part(str(path)).settings | settings)
+    part = ComponentConfig("torch", policy_part(str(path)).settings | settings)
     episode = fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH)
     np.testing.assert_allclose(episode.flown.positions_m, NORTH.route.positions_m)
 
@@ -113,7 +113,7 @@ def test_a_bad_output_ends_the_episode_with_its_reason(torch, tmp_path, yard, ou
 def test_a_file_that_cannot_fly_by_itself_says_what_it_needs(torch, net, tmp_path):
     def refused(complaint, **settings):
         with pytest.raises(SkyTwinError, match=complaint):
-            make_policy(Part("torch", {"file": str(path), **settings}), "huge-bench")
+            make_policy(ComponentConfig("torch", {"file": str(path), **settings}), "huge-bench")
 
     path = tmp_path / "net.pt"
     torch.save(net, path)
@@ -129,4 +129,4 @@ def test_a_file_that_cannot_fly_by_itself_says_what_it_needs(torch, net, tmp_pat
 def test_without_torch_the_error_is_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(SkyTwinError, match=r'pip install "\.\[torch\]"'):
-        make_policy(Part("torch", {"file": "net.pt"}), "native")
+        make_policy(ComponentConfig("torch", {"file": "net.pt"}), "native")

@@ -1,12 +1,12 @@
 """SkyTwin's side of each test of `--policy ros2`. It starts at (10, 0, 5), facing the wall."""
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.episode_setup import Briefing
+from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.flight.options import vehicle_part
 from skytwin_hil.flight.resolve import Plan
 from skytwin_hil.flight.series import fly_series
 from skytwin_hil.policies import with_usual_pacing
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from tests.hil.vehicles.aircraft import FENCE, Obliging
 from tests.support.scenes.yard import route_task, write_yard
 
@@ -16,12 +16,17 @@ TASK = route_task([(10, y, 5) for y in range(5)], kind="traversal")
 
 def simulate(folder, settings, vehicle="kinematic", camera=None, operator=None, **spec):
     """It returns the files, in order."""
-    scene, policy = write_yard(folder / "yard"), Part("ros2", {"repeat_s": 0.1} | settings)
+    scene, policy = (
+        write_yard(folder / "yard"),
+        ComponentConfig("ros2", {"repeat_s": 0.1} | settings),
+    )
     cameras = [EYE | {"offset_body_m": (0.3, 0.1, -0.1)} | (camera or {})]
-    interface = Part("native", {"cameras": cameras, "depth": "auto", "step_budget": 5000})
+    interface = ComponentConfig(
+        "native", {"cameras": cameras, "depth": "auto", "step_budget": 5000}
+    )
     parts = {"interface": interface, "vehicle": with_usual_pacing(vehicle_part(vehicle), policy)}
     spec = FlightSpec(scene.source, TASK.kind, policy=policy, **parts, **spec)
-    plan = Plan("wall", spec, scene, Briefing.of(TASK), operator)
+    plan = Plan("wall", spec, scene, EpisodeSetup.of(TASK), operator)
     return [flight.path for flight in fly_series([plan], folder)]
 
 

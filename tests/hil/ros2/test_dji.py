@@ -12,7 +12,7 @@ from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_hil.vehicles.dji.position_controller import BRAKE, rates
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.settings import Safety
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from tests.fakes.ros2 import psdk
 from tests.fakes.ros2.bench import Bench
 from tests.hil.vehicles.aircraft import SITE, Obliging, corner_task, following, texts
@@ -323,7 +323,11 @@ AT_REST = Telemetry(10.0, Pose.level(np.zeros(3), 0.0), np.zeros(3), airborne=Tr
 _vectors = st.tuples(*[st.floats(width=32)] * 3)
 
 
-@given(st.builds(Guidance, _vectors, st.floats(width=32), _vectors, _vectors, st.floats(width=32)))
+@given(
+    st.builds(
+        TrajectorySetpoint, _vectors, st.floats(width=32), _vectors, _vectors, st.floats(width=32)
+    )
+)
 def test_whatever_the_guidance_the_rates_are_finite_and_within_the_limits(guidance):
     with np.errstate(invalid="ignore"):
         east, north, up, turn = rates(guidance, 10.0, AT_REST, 10.02, Safety())
@@ -333,6 +337,6 @@ def test_whatever_the_guidance_the_rates_are_finite_and_within_the_limits(guidan
 
 
 def test_guidance_expires():
-    guidance = Guidance((5.0, 0.0, 0.0), 0.0)
+    guidance = TrajectorySetpoint((5.0, 0.0, 0.0), 0.0)
     assert rates(guidance, 9.9, AT_REST, 10.0, Safety()).east_m_s == 3
     assert rates(guidance, 9.7, AT_REST, 10.0, Safety()) == BRAKE

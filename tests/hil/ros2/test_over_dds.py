@@ -18,7 +18,7 @@ from skytwin_hil.flight.options import vehicle_part
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.ros2.node import wait_until
 from skytwin_hil.vehicles import module_of, settings_of
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_scene.load import open_scene
 from tests.fakes.ros2.bench import vehicle
 from tests.fakes.ros2.mavros import Mavros
@@ -68,7 +68,9 @@ def look_and_listen(source):
         part = vehicle_part(vehicle("mavros", connect_s=60, camera={"topic": topic}))
         camera = real_camera(part, twin, mounts)
         camera.take()
-        pictures.append(camera.capture(mounts, Sample(0, Pose.level(np.zeros(3), 0)))[0].image)
+        pictures.append(
+            camera.capture(mounts, VehicleState(0, Pose.level(np.zeros(3), 0)))[0].image
+        )
         camera.close()
     settings = settings_of(vehicle_part(vehicle("mavros", connect_s=2)))
     aircraft = module_of("mavros").make(settings, None)

@@ -13,7 +13,7 @@ from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
 from skytwin_hil.policies import default_interface, make_policy, policy_part, with_usual_pacing
 from skytwin_hil.policies.registry import settings_of
 from skytwin_hil.policies.ros2.free_run import Steering
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
 from tests.conftest import ROOT
 from tests.fakes.px4 import Options, write_build
@@ -224,12 +224,12 @@ def test_the_example_of_settings_states_the_defaults():
 
 
 def test_only_free_running_changes_the_usual_pacing():
-    free, step = Part("ros2"), Part("ros2", {"mode": "step"})
-    settling = Part("quadrotor", {"pacing": "settle"})
-    assert with_usual_pacing(Part("px4"), free).settings == {"pacing": "stream"}
+    free, step = ComponentConfig("ros2"), ComponentConfig("ros2", {"mode": "step"})
+    settling = ComponentConfig("quadrotor", {"pacing": "settle"})
+    assert with_usual_pacing(ComponentConfig("px4"), free).settings == {"pacing": "stream"}
     assert with_usual_pacing(settling, free) == settling
-    assert with_usual_pacing(Part("px4"), step) == Part("px4")
-    assert with_usual_pacing(Part("kinematic"), free) == Part("kinematic")
+    assert with_usual_pacing(ComponentConfig("px4"), step) == ComponentConfig("px4")
+    assert with_usual_pacing(ComponentConfig("kinematic"), free) == ComponentConfig("kinematic")
 
 
 def test_depth_is_offered_where_the_scene_has_a_mesh(tmp_path):

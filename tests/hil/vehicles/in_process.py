@@ -74,7 +74,7 @@ class PilotBench:
     """What the benches share. Each has a `record`, and can `do` a mishap."""
 
     def __init__(self, monkeypatch):
-        real = proxy.Remote
+        real = proxy.AircraftProxy
 
         def vehicle(*arguments):
             self.vehicle = real(*arguments)

@@ -11,9 +11,9 @@ import skytwin
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.collisions import reasons
 from skytwin_replay.episode.episode import Episode, Event
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from tests.support.commands import skytwin as command
 from tests.support.exporting import export
@@ -65,8 +65,10 @@ def along(corners_m, rows=100):
 
 
 def judged(mesh, positions_m, events=()):
-    track = Track.level(np.arange(len(positions_m)) / 5, positions_m, np.zeros(len(positions_m)))
-    return analyse(Episode(Path(), Task(), true=track, events=events), mesh, Rules())
+    track = Trajectory.level(
+        np.arange(len(positions_m)) / 5, positions_m, np.zeros(len(positions_m))
+    )
+    return analyse(Episode(Path(), Task(), true=track, events=events), mesh, ScoringConfig())
 
 
 @pytest.mark.parametrize(
@@ -148,10 +150,12 @@ def test_a_simulators_word_covers_only_the_flight_before_it(until_s, collision):
 
 def test_a_float32_mesh_far_from_its_origin_is_too_coarse_for_a_small_body():
     shift_m = np.array([6e5, 5e6, 0])
-    track = Track.level(np.arange(100.0), along(PAST_HALL) + shift_m, np.zeros(100))
+    track = Trajectory.level(np.arange(100.0), along(PAST_HALL) + shift_m, np.zeros(100))
     episode, mesh = Episode(Path(), Task(), true=track), mesh_of(GROUND, shift_m=shift_m)
-    assert analyse(episode, mesh, Rules(body_radius_m=0.1)).why_unchecked == reasons.TOO_COARSE
-    assert analyse(episode, mesh, Rules()).metrics["collision"] is False
+    assert (
+        analyse(episode, mesh, ScoringConfig(body_radius_m=0.1)).why_unchecked == reasons.TOO_COARSE
+    )
+    assert analyse(episode, mesh, ScoringConfig()).metrics["collision"] is False
 
 
 # Logs, in a yard whose wall runs from y = -10 to 10.

@@ -11,9 +11,9 @@ from skytwin_replay.analysis.metrics import route as route_scores
 from skytwin_replay.analysis.metrics.dtw import dtw, soft_dtw
 from skytwin_replay.analysis.metrics.huge_bench_official import official_scores
 from skytwin_replay.episode.episode import RolloutRows
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from tests.support.plain_dtw import plain_dtw, plain_soft_dtw
@@ -80,8 +80,11 @@ def test_the_official_collision_is_a_crossing():
 )
 def test_the_official_scores_are_the_released_scorers(data, folder, answers):
     root = data / "huge-bench"
-    scenes, lookup = Scenes(folder=root / "data_3d"), Lookup(stages=root / "stage_annotations")
-    run = load_run([root / folder], scenes, lookup, Rules())
+    scenes, lookup = (
+        Scenes(folder=root / "data_3d"),
+        BenchmarkPaths(stages=root / "stage_annotations"),
+    )
+    run = load_run([root / folder], scenes, lookup, ScoringConfig())
     ours = {f"{result.path}/traj_gt_pred_xyzk.npz": result for result in run.results}
     expected = json.loads((root / f"{answers}.json").read_text())["episodes"]
     assert len(ours) == len(expected)
@@ -94,7 +97,7 @@ def test_the_official_scores_are_the_released_scorers(data, folder, answers):
 
 def test_tcr_measures_to_the_polyline_not_to_its_points():
     reference = route(np.linspace((0, 0, 0), (20, 0, 0), 21))
-    scores = route_scores.coverage(reference, line((0, 1.5, 0), (10, 1.5, 0)), Rules())
+    scores = route_scores.coverage(reference, line((0, 1.5, 0), (10, 1.5, 0)), ScoringConfig())
     # Past x = 10, the flight's end is within 2 m up to x = 11.3, and within 5 m up to 14.8.
     assert scores == pytest.approx(
         {"tcr@1": 0, "tcr@2": 12 / 21, "tcr@5": 15 / 21, "avg_tcr": 9 / 21}
@@ -105,12 +108,12 @@ def test_tcr_measures_to_the_polyline_not_to_its_points():
 def test_ndtw_of_a_parallel_line_follows_the_formula_at_any_sampling(samples):
     reference = route(np.linspace((0, 0, 0), (40, 0, 0), 41))
     flown = np.linspace((0, 0, 1.5), (40, 0, 1.5), samples)
-    assert route_scores.ndtw(reference, flown, Rules()) == pytest.approx(math.exp(-1.5 / 3))
+    assert route_scores.ndtw(reference, flown, ScoringConfig()) == pytest.approx(math.exp(-1.5 / 3))
 
 
 def test_ndtw_of_a_runaway_is_unknown_rather_than_endless():
     runaway = line(*[(0, 0, 0), (9e6, 0, 0)] * 20)
-    assert route_scores.ndtw(route(line((0, 0, 0), (9, 0, 0))), runaway, Rules()) is None
+    assert route_scores.ndtw(route(line((0, 0, 0), (9, 0, 0))), runaway, ScoringConfig()) is None
 
 
 @given(st.integers(0, 10_000), sizes)

@@ -12,11 +12,11 @@ from scipy.spatial.transform import Rotation
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.metrics.search import evaluator_scores, search_scores
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Goal, Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
-RULES = Rules()
+RULES = ScoringConfig()
 CASES = {
     "none": (range(9), "stop", None),
     "stopped_too_far": (range(6), "stop", 5),
@@ -29,7 +29,7 @@ CASES = {
 def flight(xs_m, ending="stop", place=lambda points_m: points_m):
     """Along x, one step a pose, with the goal at 10.25 m."""
     t_s = np.arange(len(xs_m), dtype=float)
-    track = Track.level(t_s, place(np.outer(xs_m, [1.0, 0, 0])), np.zeros(len(t_s)))
+    track = Trajectory.level(t_s, place(np.outer(xs_m, [1.0, 0, 0])), np.zeros(len(t_s)))
     goal = Goal(tuple(place(np.array([10.25, 0, 0]))), shortest_path_m=9)
     return Episode(
         Path(), Task("semantic-goal", goal=goal), true=track, step_t_s=t_s, ending=ending

@@ -6,9 +6,9 @@ import pytest
 
 from skytwin_replay.analysis.following import checkpoints, followed
 from skytwin_replay.analysis.stages import stage_progress
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from tests.support.flights.cases import held, with_noise
 from tests.support.flights.faults import at_steps, rows_of
 from tests.support.flights.routes import KINDS, random_plan, random_route, route_of
@@ -17,8 +17,8 @@ ORBIT = random_route("orbit-h", 3)
 
 
 def progress_of(route, rows, rules=None):
-    track = Track.level(np.arange(len(rows)) * 0.2, rows[:, :3], rows[:, 3])
-    return stage_progress(route, track, rules or Rules())
+    track = Trajectory.level(np.arange(len(rows)) * 0.2, rows[:, :3], rows[:, 3])
+    return stage_progress(route, track, rules or ScoringConfig())
 
 
 def statuses(progress):
@@ -73,7 +73,7 @@ def test_one_lap_of_two_is_half_an_orbit():
 def test_the_tolerance_is_three_metres(offset_m, passes):
     rows = rows_of(ORBIT) + np.array([0, 0, offset_m, 0])
     assert progress_of(ORBIT, rows).all_passed is passes
-    assert progress_of(ORBIT, rows, Rules(tolerance_m=4)).all_passed
+    assert progress_of(ORBIT, rows, ScoringConfig(tolerance_m=4)).all_passed
 
 
 @pytest.mark.parametrize(("turn_deg", "passes"), [(17, True), (23, False)])
@@ -142,10 +142,10 @@ def test_a_runaway_keeps_the_stages_that_it_passed():
 
 def test_a_jump_of_the_estimator_is_not_flown():
     route = straight(200)
-    track = Track.level(np.array([0.0, 1.0]), route.positions_m[[0, -1]], np.zeros(2))
-    assert stage_progress(route, track, Rules()).all_passed
+    track = Trajectory.level(np.array([0.0, 1.0]), route.positions_m[[0, -1]], np.zeros(2))
+    assert stage_progress(route, track, ScoringConfig()).all_passed
     jumped = replace(track, resets=np.array([False, True]))
-    assert not stage_progress(route, jumped, Rules()).all_passed
+    assert not stage_progress(route, jumped, ScoringConfig()).all_passed
 
 
 @pytest.mark.parametrize("seed", range(5))

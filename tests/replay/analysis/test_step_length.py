@@ -6,7 +6,7 @@ import pytest
 from skytwin_replay.analysis.metrics.step_length import step_ratio
 from skytwin_replay.episode.episode import RolloutRows
 from skytwin_replay.episode.task import STAGE_NAMES
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from tests.support.flights.cases import episode_of
 from tests.support.flights.faults import rows_of
 from tests.support.flights.routes import random_route
@@ -15,7 +15,7 @@ ROLLOUT = {"reported": RolloutRows(np.zeros((1, 4)), np.zeros((1, 4)))}
 
 
 def ratio_of(route, rows, **fields):
-    asked = Track.level(np.arange(len(rows)), rows[:, :3], rows[:, 3])
+    asked = Trajectory.level(np.arange(len(rows)), rows[:, :3], rows[:, 3])
     return step_ratio(episode_of(route, rows, commanded=asked, **fields))
 
 

@@ -8,7 +8,7 @@ import pytest
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.task_reading import read_flight
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage
 from skytwin_scene.annotations import Outline
 from tests.support.flights import faults
@@ -125,7 +125,9 @@ def test_the_cause_is_what_cost_the_task(name, sigma_m):
     sketch, cause = SKETCHES[name]
     episode = sketch().episode()
     rows = with_noise(rows_of(episode.flown), np.random.default_rng(0), sigma_m)
-    analysis = analyse(episode_of(episode.task.route, rows, episode.task.kind), None, Rules(), TOWN)
+    analysis = analyse(
+        episode_of(episode.task.route, rows, episode.task.kind), None, ScoringConfig(), TOWN
+    )
     diagnosis = analysis.diagnosis
     assert diagnosis.cause == cause, diagnosis.summary
     assert (analysis.success, analysis.metrics["task_done"]) == (False, cause == "off_reference")
@@ -193,7 +195,9 @@ def test_a_lap_of_a_building_of_another_shape_is_named():
     for corner_m in [*corners_m, corners_m[0]]:
         sketch.to(*corner_m, step_m=2)
     places = Places(outlines=(Outline("13", "building", tuple(corners_m)),))
-    diagnosis = analyse(sketch.episode(kind="inspection-b"), None, Rules(), places).diagnosis
+    diagnosis = analyse(
+        sketch.episode(kind="inspection-b"), None, ScoringConfig(), places
+    ).diagnosis
     assert (diagnosis.cause, diagnosis.place) == ("wrong_target", "building 13")
 
 
@@ -201,7 +205,7 @@ def test_a_lap_of_a_building_of_another_shape_is_named():
 @pytest.mark.parametrize("route", [LANDING, ORBIT, ROAD], ids=["landing", "orbit", "road"])
 def test_a_slow_flight_is_told_its_pace(route, pace):
     rows = at_steps(rows_of(route), np.arange(len(route)) * pace)
-    diagnosis = analyse(episode_of(route, rows), None, Rules()).diagnosis
+    diagnosis = analyse(episode_of(route, rows), None, ScoringConfig()).diagnosis
     if np.ptp(rows[:, :3], axis=0).max() > 3:
         assert diagnosis.cause == "budget_exhausted"
         assert f"slow, at {pace:.2f} times the reference's pace" in diagnosis.summary
@@ -217,7 +221,9 @@ def test_a_late_flight_is_told_so():
 
 @pytest.mark.parametrize("route", [LANDING, ORBIT, ROAD], ids=["landing", "orbit", "road"])
 def test_stopping_and_starting_is_oscillation(route):
-    diagnosis = analyse(episode_of(route, stop_and_go(rows_of(route))), None, Rules()).diagnosis
+    diagnosis = analyse(
+        episode_of(route, stop_and_go(rows_of(route))), None, ScoringConfig()
+    ).diagnosis
     assert diagnosis.cause == "oscillation"
     assert "kept stopping and starting" in diagnosis.summary
 
@@ -239,12 +245,12 @@ def test_task_done_needs_only_the_reference(fault, kind):
     episode = random_case(fault, kind, 3).episode
     done = fault in DONE or (fault is faults.shortcut and kind in ("landing", "traversal"))
     unchecked = None if done and kind == "traversal" else done
-    assert analyse(episode, None, Rules()).metrics["task_done"] is unchecked
+    assert analyse(episode, None, ScoringConfig()).metrics["task_done"] is unchecked
     stageless = replace(
         without_stages(episode),
         task=replace(episode.task, route=without_stages(episode).task.route),
     )
-    assert analyse(stageless, None, Rules()).metrics["task_done"] is unchecked
+    assert analyse(stageless, None, ScoringConfig()).metrics["task_done"] is unchecked
 
 
 def test_a_region_may_be_swept_across_instead_of_along():
@@ -256,7 +262,7 @@ def test_a_region_may_be_swept_across_instead_of_along():
     across = [(32 * k, y) for k in range(5) for y in ((0, 96), (96, 0))[k % 2]]
     for passes, done in ((across, True), (across[:6], False)):
         episode = episode_of(sweep(along), rows_of(sweep(passes)), "mapping", "stop")
-        analysis = analyse(episode, None, Rules())
+        analysis = analyse(episode, None, ScoringConfig())
         assert analysis.metrics["task_done"] is done
         assert (analysis.diagnosis.cause == "off_reference") is done
 
@@ -271,7 +277,9 @@ def test_passes_over_another_region_are_named():
     for corner_m in corners_m:
         sketch.to(*corner_m, step_m=2)
     field = Outline("far field", "region", tuple(corners_m[k] for k in (0, 1, 5, 4)))
-    analysis = analyse(sketch.episode(kind="mapping"), None, Rules(), Places(outlines=(field,)))
+    analysis = analyse(
+        sketch.episode(kind="mapping"), None, ScoringConfig(), Places(outlines=(field,))
+    )
     assert (analysis.diagnosis.cause, analysis.diagnosis.place) == ("wrong_target", "far field")
 
 
@@ -285,7 +293,7 @@ class TestATraversal:
     def judged(self, rows, mesh=BLOCK):
         left = self.way(14)
         route = Route(left[:, :3], left[:, 3], (Stage.of("traversal", 1, 0, len(left) - 1),))
-        return analyse(episode_of(route, rows, "traversal", "stop"), mesh, Rules())
+        return analyse(episode_of(route, rows, "traversal", "stop"), mesh, ScoringConfig())
 
     def test_passes_on_the_other_side(self):
         analysis = self.judged(self.way(-14))
@@ -314,4 +322,4 @@ class TestATraversal:
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_flight_that_has_not_ended_has_no_task_done(kind):
     episode = replace(random_case(faults.faithful, kind, 0).episode, ending=None, finished=False)
-    assert analyse(episode, None, Rules()).metrics["task_done"] is None
+    assert analyse(episode, None, ScoringConfig()).metrics["task_done"] is None

@@ -11,8 +11,8 @@ from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Frame
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from tests.conftest import ROOT
@@ -30,14 +30,14 @@ def flat(value, key=""):
 
 def assert_results_survive(paths, folder, scenes=None, every=1, **lookup):
     """Returns the episodes as they were read back."""
-    run = load_run(paths, Scenes(folder=scenes), Lookup(**lookup), Rules())
+    run = load_run(paths, Scenes(folder=scenes), BenchmarkPaths(**lookup), ScoringConfig())
     assert run.results
     copies = []
     for number, (source, before) in enumerate(zip(run.sources, run.results, strict=True)):
         if number % every == 0:
             file = folder / f"copy-{number}.mcap"
             write_episode(file, source.read())
-            (after,) = load_run([file], run.scenes, Lookup(), Rules()).results
+            (after,) = load_run([file], run.scenes, BenchmarkPaths(), ScoringConfig()).results
             after = replace(after, path=before.path, name=before.name)
             assert flat(plain(after)) == pytest.approx(flat(plain(before)), abs=1e-6)
             copies.append(read_recording(file))

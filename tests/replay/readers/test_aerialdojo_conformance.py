@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from skytwin_core.geometry.transforms import wrap
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_replay.runs.summary import summarise
@@ -42,7 +42,12 @@ def expected(sample):
 
 
 def load(sample, path, radius_m=3):
-    return load_run([sample / path], Scenes(), Lookup(tasks=sample), Rules(goal_radius_m=radius_m))
+    return load_run(
+        [sample / path],
+        Scenes(),
+        BenchmarkPaths(tasks=sample),
+        ScoringConfig(goal_radius_m=radius_m),
+    )
 
 
 def assert_close(means, expected):

@@ -6,8 +6,8 @@ import pytest
 from skytwin_core.files.access import read_toml
 from skytwin_core.utils.validation import validated
 from skytwin_replay.analysis.time_series import traces
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs import run as run_module
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
@@ -28,7 +28,12 @@ def load(tmp_path):
 
     def load(rules=None, meshes=True):
         scenes = Scenes(folder=tmp_path / "scenes" if meshes else None)
-        return load_run([tmp_path / "run"], scenes, Lookup(tmp_path / "stages"), rules or Rules())
+        return load_run(
+            [tmp_path / "run"],
+            scenes,
+            BenchmarkPaths(tmp_path / "stages"),
+            rules or ScoringConfig(),
+        )
 
     return load
 
@@ -58,7 +63,7 @@ def test_a_second_load_analyses_nothing(load, monkeypatch):
 
 def test_a_changed_rule_mesh_or_episode_is_scored_anew(load, tmp_path):
     assert load().results[0].success
-    assert not load(Rules(body_radius_m=9)).results[0].success
+    assert not load(ScoringConfig(body_radius_m=9)).results[0].success
 
     assert not load().results[2].success
     arrays = tmp_path / "run/task_0/test_seen/yard/episode_0002/traj_gt_pred_xyzk.npz"
@@ -93,7 +98,9 @@ def test_a_flight_has_no_verdict_until_it_ends(tmp_path):
     record_steps(recorder, range(9))
     recorder.close()
     (tmp_path / "cut.mcap").write_bytes((tmp_path / "whole.mcap").read_bytes()[:-60])
-    (result,) = load_run([tmp_path / "cut.mcap"], Scenes(), Lookup(), Rules()).results
+    (result,) = load_run(
+        [tmp_path / "cut.mcap"], Scenes(), BenchmarkPaths(), ScoringConfig()
+    ).results
     assert (result.success, result.diagnosis, result.duration_s) == (None, None, 1.6)
 
 
@@ -111,15 +118,15 @@ def test_traces_follow_the_geometry_and_coverage_ends_at_avg_tcr(load):
 def test_the_example_rules_are_the_defaults():
     path = ROOT / "configs" / "rules.toml"
     content = read_toml(path, "rules")
-    assert validated(Rules, content, path) == Rules()
-    assert content.keys() == vars(Rules()).keys()
+    assert validated(ScoringConfig, content, path) == ScoringConfig()
+    assert content.keys() == vars(ScoringConfig()).keys()
 
 
 def test_a_scenes_folder_may_hold_a_meshs_companions(load, tmp_path):
     (tmp_path / "scenes/yard/terra_ply/simplified_mesh.obj").rename(tmp_path / "yard.obj")
     for name in ("yard.mtl", "yard.png", "yard.zip"):
         (tmp_path / name).write_text("not a scene")
-    run = load_run([tmp_path / "run"], Scenes(folder=tmp_path), Lookup(), Rules())
+    run = load_run([tmp_path / "run"], Scenes(folder=tmp_path), BenchmarkPaths(), ScoringConfig())
     assert [result.metrics["collision"] for result in run.results] == [False, True, False]
 
 
@@ -145,5 +152,5 @@ def test_a_folder_that_cannot_be_listed_is_reported(load, monkeypatch):
 
 def test_paths_may_overlap_and_each_barren_one_is_named(load, tmp_path):
     paths = [tmp_path / name for name in ("run", "run/task_0", "scenes", "gone")]
-    run = load_run(paths, Scenes(), Lookup(), Rules())
+    run = load_run(paths, Scenes(), BenchmarkPaths(), ScoringConfig())
     assert (len(run.results), [skipped.path for skipped in run.skipped]) == (3, paths[2:])

@@ -6,8 +6,8 @@ from scipy import stats
 
 from skytwin_core.utils.validation import plain, validated
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_replay.runs.statistics import difference_of, mean_of, weighted_mean_of
@@ -153,8 +153,10 @@ def test_a_summary_survives_strict_json(results):
 def test_official_means_equal_those_of_the_released_scorer(data):
     folder = data / "huge-bench"
     expected = json.loads((folder / "expected.json").read_text())
-    scenes, lookup = Scenes(folder=folder / "data_3d"), Lookup(folder / "stage_annotations")
-    means = summarise(load_run([folder / "rollouts"], scenes, lookup, Rules()).results).route
+    scenes, lookup = Scenes(folder=folder / "data_3d"), BenchmarkPaths(folder / "stage_annotations")
+    means = summarise(
+        load_run([folder / "rollouts"], scenes, lookup, ScoringConfig()).results
+    ).route
     pairs = [
         (means.overall, expected["overall"]),
         *((means.by_split[name], row) for name, row in expected["by_split"].items()),

@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from tests.support.flights.faults import (
     FAULTS,
     PLAINLY_OFF_M,
@@ -46,7 +46,7 @@ def with_noise(rows, rng, sigma_m):
 
 def episode_of(route, rows, kind=None, ending="budget", step_s=NOMINAL_STEP_S, **fields):
     t_s = np.arange(len(rows)) * step_s
-    track = Track.level(t_s, rows[:, :3], rows[:, 3])
+    track = Trajectory.level(t_s, rows[:, :3], rows[:, 3])
     fields = {"true": track, "commanded": track, "step_t_s": t_s, "ending": ending} | fields
     return Episode(Path("synthetic"), Task(kind, route=route), **fields)
 
@@ -98,7 +98,7 @@ def without_stages(episode):
 
 
 def diagnosis_of(episode, mesh=None):
-    return analyse(episode, mesh, Rules()).diagnosis
+    return analyse(episode, mesh, ScoringConfig()).diagnosis
 
 
 def right_causes(case, kind):
@@ -111,12 +111,12 @@ def is_outcome(case, cause):
     """Whether a label says truly how an untidy fault ended, though it does not name the fault."""
     episode, route = case.episode, case.episode.task.route
     flown_m = episode.flown.positions_m
-    ends_well = math.dist(flown_m[-1], route.positions_m[-1]) <= Rules().tolerance_m
+    ends_well = math.dist(flown_m[-1], route.positions_m[-1]) <= ScoringConfig().tolerance_m
     if case.fault not in {fault.__name__ for fault in UNTIDY}:
         return False
     if cause in ("none", "off_reference"):
         return ends_well
-    is_off = KDTree(route.positions_m).query(flown_m)[0] > Rules().tolerance_m
+    is_off = KDTree(route.positions_m).query(flown_m)[0] > ScoringConfig().tolerance_m
     left_m, lately_m = route.positions_m[-1] - flown_m[-1], flown_m[-1] - flown_m[-12:][0]
     heads_there = left_m @ lately_m > 0.7 * np.linalg.norm(left_m) * np.linalg.norm(lately_m)
     main = next(stage for stage in route.stages if stage.main)

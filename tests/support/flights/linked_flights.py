@@ -7,7 +7,7 @@ import numpy as np
 
 from skytwin_replay.episode.episode import Episode, Event
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from tests.support.flights.faults import rows_of
 
 TICK_S = 0.05
@@ -103,4 +103,4 @@ def cut_before_step_0(episode, t_s, ending, text="", layer=None):
 
 
 def _track(t_s, rows):
-    return Track.level(t_s, rows[:, :3], rows[:, 3])
+    return Trajectory.level(t_s, rows[:, :3], rows[:, 3])

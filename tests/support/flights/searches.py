@@ -10,9 +10,9 @@ from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.episode.conventions.aerialdojo import MOUNTS
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Goal, Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh.collision import Mesh
 
@@ -46,7 +46,9 @@ def track_of(letters, start_m=(0, 0, 3), yaw_deg=0):
         move_m = np.array([forward * cos - left * sin, forward * sin + left * cos, up])
         positions_m.append(positions_m[-1] + move_m)
         yaws_rad.append(yaws_rad[-1] + math.radians({"<": 15, ">": -15}.get(letter, 0)))
-    return Track.level(np.arange(len(yaws_rad)) * 0.2, np.array(positions_m), np.array(yaws_rad))
+    return Trajectory.level(
+        np.arange(len(yaws_rad)) * 0.2, np.array(positions_m), np.array(yaws_rad)
+    )
 
 
 def search(letters, ending="stop", mounts=FRONT, **start):
@@ -56,7 +58,7 @@ def search(letters, ending="stop", mounts=FRONT, **start):
 
 
 def diagnosed(episode, mesh=YARD, places=PLACES):
-    return analyse(episode, mesh, Rules(), places).diagnosis
+    return analyse(episode, mesh, ScoringConfig(), places).diagnosis
 
 
 def found(diagnosis):

@@ -6,7 +6,7 @@ import numpy as np
 
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.places import Places
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_scene.annotations import Landmark
 from tests.support.flights.cases import episode_of, held
 from tests.support.flights.faults import rows_of
@@ -66,4 +66,4 @@ class Sketch(Pen):
         return episode_of(self.reference, rows, kind or KINDS[self.reference])
 
     def judged(self, steps=None, places=TOWN):
-        return analyse(self.episode(steps), None, Rules(), places)
+        return analyse(self.episode(steps), None, ScoringConfig(), places)

@@ -7,7 +7,7 @@ from skytwin_core.utils.arrays import vec3
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.runner import drive
 from skytwin_hil.policies.base import Answer
-from skytwin_replay.episode.config import FlightSpec, Part
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.task import Goal, Route, Stage, Task
 from skytwin_scene.annotations import Landmark
@@ -16,7 +16,9 @@ from skytwin_scene.scene_file import SceneFile
 
 WALL_X_M = 20.0
 """The near face of a wall 12 m high, which runs from y = -10 to 10."""
-TINY = Part("native", {"cameras": [{"name": "eye", "width": 32, "height": 24, "pitch_deg": -45}]})
+TINY = ComponentConfig(
+    "native", {"cameras": [{"name": "eye", "width": 32, "height": 24, "pitch_deg": -45}]}
+)
 
 
 def write_yard(folder, shift_m=(0.0, 0.0, 0.0), name="yard"):

@@ -9,14 +9,14 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.run import Run
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.playback import Playback
 from skytwin_viewer.app.scene3d.nodes import Lines, Nodes, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.model.query import FACETS, SORTS, Query, catalogue_of
 from tests.support.samples import record_steps, start_recording, wait_for
 from tests.viewer import flights
@@ -26,7 +26,7 @@ from tests.viewer.long_runs import long_run
 
 @pytest.mark.parametrize("sort", SORTS)
 def test_a_query_lists_what_plain_filtering_and_sorting_do(sort):
-    shelf = Library([long_run(600, scenes=3)[0]]).shelf
+    shelf = Catalog([long_run(600, scenes=3)[0]]).shelf
     query = Query("GATE 5 orbit", (("scene", "site 1"),), "cause", sort)
     expected = {}
     for entry in sorted(shelf.entries.values(), key=SORTS[sort]):
@@ -40,7 +40,7 @@ def test_a_query_lists_what_plain_filtering_and_sorting_do(sort):
 
 def test_a_long_list_is_drawn_a_page_at_a_time_and_reads_only_the_open_episode():
     run, read = long_run(4000, scenes=300)
-    state = ViewState(Library([run]).shelf)
+    state = ViewState(Catalog([run]).shelf)
     state.open_on_the_answer()
     state.apply("group", "scene")
     html = panels.slow_panels(state, None)["episodes"]
@@ -56,7 +56,7 @@ def test_a_run_is_read_again_at_first_only_if_it_has_changed_since(tmp_path):
     runs = folder_library(tmp_path).shelf.runs
     flights.record(tmp_path / "second.mcap")
     for read_from_s, count in ((time.time() + 3600, 1), (time.time() - 3600, 2)):
-        library = Library(runs, read_from_s)
+        library = Catalog(runs, read_from_s)
         library.refresh()
         assert len(library.shelf.entries) == count
 
@@ -121,7 +121,7 @@ def test_only_the_end_of_a_growing_line_is_sent_again():
 def test_a_long_track_is_drawn_with_few_lines_that_keep_its_corners_and_its_jumps():
     t_s = np.arange(20_000) / 20
     path_m = np.column_stack([20 * np.cos(t_s / 5), 20 * np.sin(t_s / 5), np.abs(t_s % 60 - 30)])
-    track = replace(Track.level(t_s, path_m, 0 * t_s), resets=np.arange(20_000) == 7003)
+    track = replace(Trajectory.level(t_s, path_m, 0 * t_s), resets=np.arange(20_000) == 7003)
     first, last = drawn_rows(track).T
     assert len(first) < 3000
     assert [(a, b) for a, b in zip(last, first[1:], strict=False) if a != b] == [(7002, 7003)]

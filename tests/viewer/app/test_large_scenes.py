@@ -17,7 +17,7 @@ from skytwin_viewer.app.scene3d import splats as drawn_splats
 from skytwin_viewer.app.scene3d.splats import SplatLayer
 from skytwin_viewer.model.camera import View
 from skytwin_viewer.model.episode import observations
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from tests.support.samples import wait_for
 from tests.support.scenes.splat_samples import splats_at
 
@@ -28,7 +28,9 @@ class Screen:
     """Stands in for a browser, and keeps each batch's centres and colours."""
 
     def __init__(self, path, budget):
-        self.shown = Shown.of(next(iter(flight_library(path, path.parent).shelf.entries.values())))
+        self.shown = EpisodeView.of(
+            next(iter(flight_library(path, path.parent).shelf.entries.values()))
+        )
         self.camera, self.scene = SimpleNamespace(aspect=1.5, image_height=2000), self
         self.layer, self.batches = SplatLayer(self, budget), []
 

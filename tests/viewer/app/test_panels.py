@@ -6,9 +6,9 @@ import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Decision, Event, Frame
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.scene import Scene
@@ -16,10 +16,10 @@ from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.options import Branching
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.model.episode import observations
 from skytwin_viewer.model.episode.timeline import timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from tests.support.samples import landing_task, record_steps, start_recording
 from tests.support.scenes.splat_samples import splats_at
 
@@ -63,14 +63,16 @@ def test_all_episode_text_stays_text(tmp_path):
         recorder.end(1.6, "policy_error")
         recorder.close()
     (tmp_path / f"{MARKUP}.mcap").touch()
-    for _, drawn in every_panel(Library([load_run([tmp_path], Scenes(), Lookup(), Rules())])):
+    for _, drawn in every_panel(
+        Catalog([load_run([tmp_path], Scenes(), BenchmarkPaths(), ScoringConfig())])
+    ):
         assert not {"u", "onclick"} & tags_and_attributes("".join(drawn.values()))
         for name in ("episodes", "verdict", "lanes", "legend", "notes", "sight", "details"):
             assert "&lt;u onclick" in drawn[name]
 
 
 def test_the_timeline_sets_planned_stages_over_flown_ones(library):
-    axis = timeline(Shown.of(list(library.shelf.entries.values())[1]))
+    axis = timeline(EpisodeView.of(list(library.shelf.entries.values())[1]))
     assert [bar.end_s for bar in axis.planned] == pytest.approx([0.8, 6.8, 8.8])
     assert [bar.status for bar in axis.flown[:2]] == ["passed", "failed"]
     assert {"fault", "contact"} <= {moment.kind for moment in axis.moments}
@@ -102,8 +104,8 @@ def test_what_it_saw_says_where_it_came_from(library, tmp_path):
 
 def test_every_sample_rollout_shows_its_real_stages(data):
     root = data / "huge-bench"
-    scenes, lookup = Scenes(folder=root / "data_3d"), Lookup(root / "stage_annotations")
-    library = Library([load_run([root / "rollouts"], scenes, lookup, Rules())])
+    scenes, lookup = Scenes(folder=root / "data_3d"), BenchmarkPaths(root / "stage_annotations")
+    library = Catalog([load_run([root / "rollouts"], scenes, lookup, ScoringConfig())])
     shown = list(every_panel(library))
     assert len(shown) == shown[0][1]["episodes"].count('class="episode"') == 48
     assert all(drawn["lanes"].count("bar planned") >= 1 for _, drawn in shown)
@@ -114,8 +116,11 @@ def test_every_sample_rollout_shows_its_real_stages(data):
 def test_searches_show_their_distance_trace_with_or_without_a_path(data, with_tasks):
     root = data / "aerialdojo"
     run = load_run(
-        [root / "outputs"], Scenes(), Lookup(tasks=root if with_tasks else None), Rules()
+        [root / "outputs"],
+        Scenes(),
+        BenchmarkPaths(tasks=root if with_tasks else None),
+        ScoringConfig(),
     )
-    drawn = [drawn for _, drawn in every_panel(Library([run]))]
+    drawn = [drawn for _, drawn in every_panel(Catalog([run]))]
     assert len(drawn) == 7
     assert all("To goal" in each["traces"] for each in drawn)

@@ -11,7 +11,7 @@ from skytwin_viewer.app.panels.captions import captions
 from skytwin_viewer.app.presentation import Presenter
 from skytwin_viewer.app.websocket import Link
 from skytwin_viewer.model.camera import FOV_RAD
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.storyboard import programme_of
 from tests.support.samples import landing_task, record_steps, start_recording
 from tests.viewer.flights import folder_library
@@ -66,7 +66,7 @@ def test_captions_keep_text_as_text(tmp_path):
 @pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
 def test_the_camera_never_jerks_or_loses_the_drone(library, aspect):
     for entry in library.shelf.entries.values():
-        shown = Shown.of(entry)
+        shown = EpisodeView.of(entry)
         programme = programme_of(shown, aspect)
         clocks_s = np.arange(0, programme.lasts_s, FRAME_S)
         views = [programme.view_at(clock_s) for clock_s in clocks_s]
@@ -81,7 +81,7 @@ def test_the_camera_never_jerks_or_loses_the_drone(library, aspect):
 
 
 def test_it_dwells_on_the_contact_from_a_side_that_shows_it(library):
-    shown = Shown.of(list(library.shelf.entries.values())[1])
+    shown = EpisodeView.of(list(library.shelf.entries.values())[1])
     programme = programme_of(shown, 16 / 9)
     clocks_s = np.arange(0, programme.lasts_s, 0.1)
     held_s = [s for s in clocks_s if programme.at(s)[0].beat == "failure"]

@@ -8,7 +8,7 @@ from websockets.http11 import Request
 from websockets.sync.client import connect
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_viewer.app.auth import Guard, is_loopback
+from skytwin_viewer.app.auth import RequestGuard, is_loopback
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.server import Viewer
 from tests.support.commands import serving
@@ -50,7 +50,7 @@ def test_only_the_viewers_own_page_may_open_a_socket(viewer, origin, path):
 
 def test_beyond_loopback_a_token_is_needed_and_a_cookie_carries_it():
     assert not any(map(is_loopback, ["0.0.0.0", "::", "lab.example", ""]))
-    guard, host = Guard("secret"), {"Host": "lab.example:8080"}
+    guard, host = RequestGuard("secret"), {"Host": "lab.example:8080"}
     socket_headers = host | {"Upgrade": "websocket", "Origin": "http://lab.example:8080"}
     assert guard.refusal(Request("/", Headers(host)))
     assert guard.refusal(Request("/?token=wrong", Headers(host)))

@@ -17,7 +17,7 @@ from skytwin_viewer.app.scene3d.paths import flown_lines
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.episode import observations
 from skytwin_viewer.model.episode.timeline import timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.provenance import flown_by
 from tests.support.filming import shown_of
 from tests.support.samples import wait_for
@@ -69,7 +69,7 @@ def test_only_tracks_that_say_something_are_offered_and_named_in_the_legend(stat
 
     episode = state.shown.episode
     teleported = replace(episode, estimated=None, sent=None, commanded=episode.flown)
-    shown = Shown(state.shown.entry, replace(state.shown.replay, episode=teleported))
+    shown = EpisodeView(state.shown.entry, replace(state.shown.replay, episode=teleported))
     assert not shown.other_tracks
     assert "tracking" not in shown.traces
 
@@ -91,7 +91,9 @@ def test_a_hole_or_a_jump_in_the_estimate_is_marked_and_never_drawn_as_flight(st
     crosses_m = drawn_m(drawing.draw_breaks, state.shown, True).mean(axis=1)
     assert set(crosses_m[:, 0].round()) == {10, 16, 25, 26}
 
-    alone = Shown(state.shown.entry, replace(replay, episode=replace(replay.episode, true=None)))
+    alone = EpisodeView(
+        state.shown.entry, replace(replay, episode=replace(replay.episode, true=None))
+    )
     moves_m = np.diff(lines_m(flown_lines, alone), axis=1)
     assert np.linalg.norm(moves_m, axis=2).max() < 1.01
     assert alone.pose_at(13.5) is None
@@ -194,7 +196,7 @@ def test_a_real_camera_is_shown_beside_the_twin(state):
         3,
         4,
     )
-    shown = Shown(state.shown.entry, replace(state.shown.replay, episode=episode))
+    shown = EpisodeView(state.shown.entry, replace(state.shown.replay, episode=episode))
     html = panels.sight_panel(shown, 11.5, 11)["sight"]
     assert re.findall("<figcaption>(.*?)<", html) == ["real camera", "twin"]
 

@@ -26,11 +26,11 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Event, Frame
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
 from skytwin_scene.splats.formats.ply import write_ply
-from skytwin_viewer.model.catalog import Library
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.catalog import Catalog
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun import streaming
 from skytwin_viewer.rerun.incremental import Sheet
 from skytwin_viewer.rerun.recording import Recording
@@ -75,7 +75,7 @@ def changes(rows):
 
 
 def runs_of(*paths, scene=None):
-    return open_runs([paths], scene, None, None, None, Rules())
+    return open_runs([paths], scene, None, None, None, ScoringConfig())
 
 
 @pytest.fixture
@@ -189,7 +189,7 @@ def test_a_search_with_no_path_still_has_its_trace_and_verdict(tmp_path):
 def test_a_suite_with_no_episode_yet_is_served_and_awaited(monkeypatch):
     served = []
     monkeypatch.setattr(rr, "serve_web_viewer", lambda web_port, **more: served.append(web_port))
-    Streamer(relay_port=0, most_splats=1000).start(Library([]).shelf, web_port=0)
+    Streamer(relay_port=0, most_splats=1000).start(Catalog([]).shelf, web_port=0)
     assert served == [0]
 
 
@@ -202,7 +202,7 @@ def test_a_suite_that_flies_on_costs_no_more_once_rerun_is_full(tmp_path, monkey
             rr.RecordingStream, name, lambda stream, *_, **__: sinks.append(stream.binary_stream())
         )
     write_episode(tmp_path / "0.mcap", flight_log())
-    library, streamer = Library(runs_of(tmp_path)), Streamer(relay_port=0, most_splats=1000)
+    library, streamer = Catalog(runs_of(tmp_path)), Streamer(relay_port=0, most_splats=1000)
     streamer.start(library.shelf, web_port=0)
     first_run = weakref.ref(library.shelf.runs[0])
     done = []
@@ -222,18 +222,18 @@ def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):
     recorder = samples.start_recording(tmp_path / "live.mcap")
     samples.record_steps(recorder, range(12))
     samples.wait_for(lambda: (tmp_path / "live.mcap").stat().st_size > 500)
-    library = Library(runs_of(tmp_path))
+    library = Catalog(runs_of(tmp_path))
     (entry,) = library.shelf.entries.values()
     recording = Recording(entry, most_splats=1000, listed=False)
     sink = rr.binary_stream(recording.stream)
-    (other,) = Library(runs_of(ROOT / "tests/stored/v1/landing.mcap")).shelf.entries.values()
-    recording.send(Shown.of(entry), ghosts=[Shown.of(other)])
+    (other,) = Catalog(runs_of(ROOT / "tests/stored/v1/landing.mcap")).shelf.entries.values()
+    recording.send(EpisodeView.of(entry), ghosts=[EpisodeView.of(other)])
     samples.record_steps(recorder, range(12, 45))
     recorder.end(44 / 5, "stop")
     recorder.close()
     recording.stream.flush()
     library.refresh()
-    recording.send(Shown.of(library.shelf.entries[entry.id]))
+    recording.send(EpisodeView.of(library.shelf.entries[entry.id]))
     (tmp_path / "live.rrd").write_bytes(sink.read())
 
     held = contents(tmp_path / "live.rrd")

@@ -20,7 +20,7 @@ def is_loopback(host: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Guard:
+class RequestGuard:
     token: str | None = None
     """With a token, any host name is let in. Without one, only loopback's names are."""
 

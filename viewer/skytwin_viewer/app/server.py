@@ -25,11 +25,11 @@ from websockets.http11 import Request, Response
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import leave_visible
-from skytwin_viewer.app.auth import Guard, is_loopback
+from skytwin_viewer.app.auth import RequestGuard, is_loopback
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.session import Exploration, Presentation, Session, prepare
 from skytwin_viewer.app.websocket import Link
-from skytwin_viewer.model.catalog import Library
+from skytwin_viewer.model.catalog import Catalog
 
 DEFAULT_PORT = 8080
 _LINKS = "/link/"
@@ -48,7 +48,7 @@ class Server(ABC):
         # A session finishes its turn after its browser has gone.
         warnings.filterwarnings("ignore", "Queued a .* on a closed connection")
         self._options, self._page = options, page
-        self._guard = Guard(None if is_loopback(options.host) else secrets.token_urlsafe(24))
+        self._guard = RequestGuard(None if is_loopback(options.host) else secrets.token_urlsafe(24))
         self._sessions: dict[int, Closable] = {}
         self._links: dict[str, Link] = {}
         self._stopped = threading.Event()
@@ -137,7 +137,7 @@ class Server(ABC):
 
 
 class Viewer(Server):
-    def __init__(self, library: Library, options: Options) -> None:
+    def __init__(self, library: Catalog, options: Options) -> None:
         self._library = library
         super().__init__(options, _viewer_page(options.present))
         threading.Thread(target=library.watch, args=[self._stopped, prepare], daemon=True).start()

@@ -20,8 +20,8 @@ from skytwin_viewer.app.scene3d import Drawing
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.app.websocket import Link
 from skytwin_viewer.app.worker import Worker
-from skytwin_viewer.model.catalog import Library, Shelf
-from skytwin_viewer.model.episode.view import Shown, newer_snapshots
+from skytwin_viewer.model.catalog import Catalog, CatalogSnapshot
+from skytwin_viewer.model.episode.view import EpisodeView, newer_snapshots
 from skytwin_viewer.model.query import Query, catalogue_of
 
 log = logging.getLogger("skytwin")
@@ -29,7 +29,7 @@ log = logging.getLogger("skytwin")
 FRAME_S = 1 / 30
 
 
-def prepare(shelf: Shelf) -> object:
+def prepare(shelf: CatalogSnapshot) -> object:
     """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
     shelf.index()
     catalogue_of(shelf).arrange(Query())
@@ -38,7 +38,7 @@ def prepare(shelf: Shelf) -> object:
 
 class Session(ABC):
     def __init__(
-        self, client: viser.ClientHandle, link: Link, library: Library, options: Options
+        self, client: viser.ClientHandle, link: Link, library: Catalog, options: Options
     ) -> None:
         self._client, self._link, self._library, self._options = client, link, library, options
         self._closed = threading.Event()
@@ -149,7 +149,7 @@ class Exploration(Session):
         self._patterns.offer(shelf, lambda: self._link.show(panels.patterns_panel(shelf, cache)))
         self._link.show({"now": panels.now(state, self._branches.busy)})
 
-    def _offer_sight(self, shown: Shown, t_s: float) -> None:
+    def _offer_sight(self, shown: EpisodeView, t_s: float) -> None:
         seen_s = panels.seen_at_s(shown, t_s)
         key = (shown.entry.id, seen_s, shown.decision_at(t_s))
         self._sights.offer(key, lambda: self._link.show(panels.sight_panel(shown, t_s, seen_s)))

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_viewer.app.playback import SPEEDS, Playback
-from skytwin_viewer.model.catalog import Entry, Shelf
-from skytwin_viewer.model.episode.events import SIGNS, Moment
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.query import FACETS, PAGE_ROWS, SORTS, Listing, Query, catalogue_of
 
 CAMERAS = ("orbit", "chase", "onboard")
@@ -31,12 +31,12 @@ MAX_GHOSTS = 4
 
 
 class ViewState:
-    def __init__(self, shelf: Shelf, with_ghosts: bool = True) -> None:
+    def __init__(self, shelf: CatalogSnapshot, with_ghosts: bool = True) -> None:
         self.shelf, self._with_ghosts = shelf, with_ghosts
         self.query = Query()
         self._listing: Listing | None = None
-        self.shown: Shown | None = None
-        self.ghosts: tuple[Shown, ...] = ()
+        self.shown: EpisodeView | None = None
+        self.ghosts: tuple[EpisodeView, ...] = ()
         self.playback = Playback()
         self.camera = "orbit"
         self.layers = frozenset(LAYERS) - {"mesh", "mismatch", "sent", "failures"}
@@ -70,7 +70,7 @@ class ViewState:
         return [layer for layer in LAYERS if has.get(layer, True)]
 
     @property
-    def moments(self) -> list[Moment]:
+    def moments(self) -> list[TimelineEvent]:
         """Those whose topics are not hidden."""
         moments = self.shown.moments if self.shown else []
         return [moment for moment in moments if moment.topic not in self.hidden_topics]
@@ -89,7 +89,7 @@ class ViewState:
         self.playback.playing, self.playback.following = False, entry.is_live()
         self.framings += 1
 
-    def update(self, shelf: Shelf) -> None:
+    def update(self, shelf: CatalogSnapshot) -> None:
         """Take in what has been written since."""
         before, self.shelf = self.shelf, shelf
         self._ask(self.query)
@@ -187,17 +187,17 @@ class ViewState:
         self.playback.set_span(*shown.whole_span_s)
         return True
 
-    def _ghosts_of(self, entry: Entry) -> tuple[Shown, ...]:
+    def _ghosts_of(self, entry: Entry) -> tuple[EpisodeView, ...]:
         ghosts = []
         for other in self.shelf.others(entry)[-MAX_GHOSTS:]:
             with suppress(SkyTwinError, OSError):
                 ghosts.append(self._read(other))
         return tuple(ghost for ghost in ghosts if ghost.episode.flown is not None)
 
-    def _read(self, entry: Entry) -> Shown:
+    def _read(self, entry: Entry) -> EpisodeView:
         for known in (self.shown, *self.ghosts):
             if known is None or known.entry.id != entry.id:
                 continue
             if known.entry.result == entry.result and known.entry.snapshot is entry.snapshot:
                 return known
-        return Shown.of(entry)
+        return EpisodeView.of(entry)

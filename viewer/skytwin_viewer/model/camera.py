@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_core.geometry.camera import Camera, Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact
 from skytwin_viewer.model.footprint import footprint_of
@@ -76,7 +76,7 @@ def backwards(azimuth_rad: Floats | float, elevation_rad: Floats | float) -> Flo
     return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
 
-def chase_view(flown: Track, t_s: float, mesh: Mesh | None) -> View:
+def chase_view(flown: Trajectory, t_s: float, mesh: Mesh | None) -> View:
     """Behind the nose, which is averaged over three seconds so that turns swing gently."""
     target_m = flown.pose_at(t_s).position_m
     yaws_rad = np.array([flown.pose_at(t_s + lag_s).yaw_rad for lag_s in np.linspace(-2, 1, 13)])

@@ -15,11 +15,11 @@ from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.memory import release_freed_memory
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import Source
 from skytwin_replay.runs.comparison.variants import variant_names
 from skytwin_replay.runs.discover import files_under
-from skytwin_replay.runs.run import Replay, Run
+from skytwin_replay.runs.run import AnalysedEpisode, Run
 from skytwin_viewer.model.patterns import PatternCache
 
 log = logging.getLogger("skytwin")
@@ -41,7 +41,7 @@ class Entry:
     """With its variant, in a suite that has several. Empty when there is nothing to tell apart."""
     run: Run
     index: int
-    snapshot: Replay | None = None
+    snapshot: AnalysedEpisode | None = None
     """Of a file that is being written, as the library last read it."""
     variant: str = ""
 
@@ -54,7 +54,7 @@ class Entry:
         return self.run.sources[self.index]
 
     @property
-    def rules(self) -> Rules:
+    def rules(self) -> ScoringConfig:
         return self.run.rules_of(self.index)
 
     @property
@@ -63,7 +63,7 @@ class Entry:
         variant = self.variant.rpartition("/")[2]
         return self.result.name.removesuffix(f"-{variant}") if variant else self.result.name
 
-    def replay(self) -> Replay:
+    def replay(self) -> AnalysedEpisode:
         return self.snapshot or self.run.replay(self.index)
 
     @property
@@ -82,11 +82,11 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf:
+class CatalogSnapshot:
     """The library at one moment."""
 
     runs: tuple[Run, ...]
-    snapshots: Mapping[Path, Replay] = field(default_factory=dict)
+    snapshots: Mapping[Path, AnalysedEpisode] = field(default_factory=dict)
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
@@ -133,14 +133,14 @@ class Shelf:
         return [run.name if counts[run.name] == 1 else str(run.paths[0]) for run in self.runs]
 
 
-Prepare = Callable[[Shelf], object]
+Prepare = Callable[[CatalogSnapshot], object]
 """It sees each new shelf before anyone else. What it returns is kept until the next."""
 
 
-class Library:
+class Catalog:
     def __init__(self, runs: Sequence[Run], read_from_s: float = 0.0) -> None:
         """`read_from_s` is when the reading of the runs began. Older files are not read again."""
-        self.shelf, self._read_from_s = Shelf(tuple(runs)), read_from_s
+        self.shelf, self._read_from_s = CatalogSnapshot(tuple(runs)), read_from_s
         self.patterns = PatternCache()
         self._stamps: dict[Path, str] | None = None
         self._prepared: object = None
@@ -174,7 +174,7 @@ class Library:
                     log.error("The viewer could not take in a change: %s", failure)
             pause_s = max(WATCH_PERIOD_S, _PAUSE_FOR_WORK * (time.thread_time() - began_s))
 
-    def _newer_shelf(self, stamps: dict[Path, str]) -> Shelf | None:
+    def _newer_shelf(self, stamps: dict[Path, str]) -> CatalogSnapshot | None:
         before = self._stamps
         if stamps == before or (before is None and self._were_all_read(stamps)):
             return None
@@ -186,7 +186,7 @@ class Library:
     def _were_all_read(self, files: Iterable[Path]) -> bool:
         return all(file.stat().st_ctime < self._read_from_s - _COARSE_CLOCK_S for file in files)
 
-    def _grown(self, changed: set[Path]) -> Shelf | None:
+    def _grown(self, changed: set[Path]) -> CatalogSnapshot | None:
         """If only live flights have grown, analyse each once, for the list and for all browsers."""
         runs, snapshots = list(self.shelf.runs), {}
         for number, run in enumerate(runs):
@@ -201,9 +201,9 @@ class Library:
             runs[number] = replace(run, results=tuple(results))
         if snapshots.keys() != changed:
             return None
-        return Shelf(tuple(runs), self._still_growing(changed) | snapshots)
+        return CatalogSnapshot(tuple(runs), self._still_growing(changed) | snapshots)
 
-    def _reloaded(self, changed: set[Path]) -> Shelf | None:
+    def _reloaded(self, changed: set[Path]) -> CatalogSnapshot | None:
         """None if nothing on show is different."""
         old = self.shelf
         runs = tuple(run.reloaded() for run in old.runs)
@@ -211,9 +211,9 @@ class Library:
             (a.results, a.skipped) == (b.results, b.skipped)
             for a, b in zip(runs, old.runs, strict=True)
         )
-        return None if is_same else Shelf(runs, self._still_growing(changed))
+        return None if is_same else CatalogSnapshot(runs, self._still_growing(changed))
 
-    def _still_growing(self, changed: set[Path]) -> dict[Path, Replay]:
+    def _still_growing(self, changed: set[Path]) -> dict[Path, AnalysedEpisode]:
         """The snapshots worth keeping."""
         return {
             path: replay

@@ -13,7 +13,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Bools, Ints, Vec3
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.summary import worst_first
-from skytwin_viewer.model.catalog import Entry, Shelf
+from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 
 PAGE_ROWS = 100
 MOST_FAILURES = 5000
@@ -114,7 +114,7 @@ class Listing:
 class Catalogue:
     """A shelf as columns, so that a query takes a moment however many episodes there are."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: CatalogSnapshot) -> None:
         self._entries = np.fromiter(shelf.entries.values(), object)
         self._orders: dict[str, Ints] = {}
         self._codes: dict[str, Ints] = {}
@@ -166,9 +166,9 @@ class Catalogue:
         return [f"{r.name} {r.instruction} {r.split or ''}".casefold() for r in results]
 
 
-_CATALOGUES: WeakKeyDictionary[Shelf, Catalogue] = WeakKeyDictionary()
+_CATALOGUES: WeakKeyDictionary[CatalogSnapshot, Catalogue] = WeakKeyDictionary()
 
 
-def catalogue_of(shelf: Shelf) -> Catalogue:
+def catalogue_of(shelf: CatalogSnapshot) -> Catalogue:
     """All browsers share it."""
     return _CATALOGUES.get(shelf) or _CATALOGUES.setdefault(shelf, Catalogue(shelf))

@@ -13,7 +13,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_viewer.model.camera import FOV_RAD, View, backwards, overview_of
 from skytwin_viewer.model.episode.story import reading_time_s, told_story
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.footprint import footprint_of
 
 Beat = Literal["opening", "flight", "approach", "failure", "verdict"]
@@ -50,7 +50,7 @@ class Cue:
 
 
 @dataclass(frozen=True, eq=False)
-class Programme:
+class Storyboard:
     """Its `clock_s` is the audience's time, from 0."""
 
     cues: tuple[Cue, ...]
@@ -79,7 +79,7 @@ class Programme:
         return self.view_at(self.keys_s[distances_m.argmin()])
 
 
-def failure_s(shown: Shown) -> float | None:
+def failure_s(shown: EpisodeView) -> float | None:
     """The moment to dwell on: the contact, else where the cause has become plain to see."""
     contact_s, diagnosis = shown.time_of("contact"), shown.entry.result.diagnosis
     if diagnosis and diagnosis.cause == "collision" and contact_s is not None:
@@ -92,21 +92,21 @@ def failure_s(shown: Shown) -> float | None:
     return plain_s if off_route_m(shown, plain_s) and plain_s > fault_s else fault_s
 
 
-def off_route_m(shown: Shown, t_s: float) -> float:
+def off_route_m(shown: EpisodeView, t_s: float) -> float:
     """Nought within the tolerance."""
     error = shown.traces.get("error")
     off_m = float(np.interp(t_s, error.t_s, error.values)) if error else 0.0
     return off_m if off_m > shown.entry.rules.tolerance_m else 0.0
 
 
-def programme_of(shown: Shown, aspect: float) -> Programme:
+def programme_of(shown: EpisodeView, aspect: float) -> Storyboard:
     cues = _cues(shown)
     lasts_s = sum(cue.lasts_s for cue in cues)
     keys_s = np.linspace(0, lasts_s, round(lasts_s / _KEY_S) + 1)
-    return Programme(cues, keys_s, *_camera_m(shown, cues, keys_s, aspect))
+    return Storyboard(cues, keys_s, *_camera_m(shown, cues, keys_s, aspect))
 
 
-def _cues(shown: Shown) -> tuple[Cue, ...]:
+def _cues(shown: EpisodeView) -> tuple[Cue, ...]:
     (start_s, end_s), wrong_s = shown.span_s, failure_s(shown)
     verdict_s = _VERDICT_S + reading_time_s(shown.entry.result)
     if shown.episode.flown is None:
@@ -145,7 +145,7 @@ def _at(cues: tuple[Cue, ...], clock_s: float) -> tuple[Cue, float]:
 
 
 def _camera_m(
-    shown: Shown, cues: tuple[Cue, ...], keys_s: Floats, aspect: float
+    shown: EpisodeView, cues: tuple[Cue, ...], keys_s: Floats, aspect: float
 ) -> tuple[Floats, Floats]:
     """Eyes and targets. It turns slowly about the flight, and closes in on the failure."""
     mesh, flown = shown.replay.scene.mesh if shown.replay.scene else None, shown.episode.flown

@@ -10,10 +10,10 @@ from markupsafe import Markup
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model.catalog import Entry
 from skytwin_viewer.model.episode.scores import score_table
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.labels import CAUSES
 from skytwin_viewer.report.contents import Contents
 from skytwin_viewer.report.frames import Strip, has_strip, strip_of
@@ -72,7 +72,7 @@ def draw_cards(contents: Contents, limits: Limits) -> Cards:
 
 def _card(entry: Entry, contents: Contents, cards: Cards, limits: Limits) -> Markup | None:
     try:
-        shown = Shown.of(entry)
+        shown = EpisodeView.of(entry)
     except (SkyTwinError, OSError) as error:
         cards.unreadable.append(str(error))
         return None
@@ -104,13 +104,13 @@ def _place(entry: Entry) -> str:
     return next((str(path.relative_to(r)) for r in roots if path.is_relative_to(r)), path.name)
 
 
-def _track_of(entry: Entry | None) -> Track | None:
+def _track_of(entry: Entry | None) -> Trajectory | None:
     with suppress(SkyTwinError, OSError):
         return entry.source.read().flown if entry else None
     return None
 
 
-def _strip(shown: Shown, cards: Cards, limits: Limits) -> Strip | None:
+def _strip(shown: EpisodeView, cards: Cards, limits: Limits) -> Strip | None:
     if not has_strip(shown):
         return None
     if cards.framed >= limits.framed_episodes or cards.frame_bytes >= limits.frame_bytes:

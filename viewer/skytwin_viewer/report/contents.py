@@ -12,7 +12,7 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.runs.comparison.compare import Comparison, compare
 from skytwin_replay.runs.comparison.counterparts import counterpart, judged_alike, parts_of
 from skytwin_replay.runs.comparison.task_change import Side
@@ -146,7 +146,7 @@ def by_whole_run(runs: Sequence[Run]) -> list[list[int]]:
     return list(places.values())
 
 
-def names_by_rules(groups: Sequence[Group]) -> dict[Rules, list[str]]:
+def names_by_rules(groups: Sequence[Group]) -> dict[ScoringConfig, list[str]]:
     """Return the names of the runs that each set of rules judged."""
     names = defaultdict(list)
     for group in groups:

@@ -9,7 +9,7 @@ from skytwin_core.files.images import decode_image
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_viewer.model.episode.observations import latest_frames, sight
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.html import data_url
 
 _AROUND_S = 3.0
@@ -38,7 +38,7 @@ class Strip:
         return sum(len(picture.url) for picture in self.pictures)
 
 
-def has_strip(shown: Shown) -> bool:
+def has_strip(shown: EpisodeView) -> bool:
     """A bare mesh is not what the policy saw, so it is drawn only to show what was hit."""
     episode, scene = shown.episode, shown.replay.scene
     if episode.frames or (episode.task.goal and episode.task.goal.picture):
@@ -48,7 +48,7 @@ def has_strip(shown: Shown) -> bool:
     return bool(scene.splats_path or shown.contact)
 
 
-def strip_of(shown: Shown) -> Strip:
+def strip_of(shown: EpisodeView) -> Strip:
     """Of several cameras, the first."""
     episode, moments, pictures = shown.episode, _moments(shown), []
     thumbnailed = replace(episode, mounts=tuple(map(_smaller, episode.mounts[:1])))
@@ -80,7 +80,7 @@ def _smaller(mount: Mount) -> Mount:
     return replace(mount, intrinsics=Intrinsics(width, height, fx, fy, cx, cy))
 
 
-def _moments(shown: Shown) -> dict[float, tuple[str, str]]:
+def _moments(shown: EpisodeView) -> dict[float, tuple[str, str]]:
     """Labels and kinds by time. Where two fall on one frame, the later in the list names it."""
     start_s, end_s = shown.span_s
     fault_s, contact_s = shown.time_of("fault"), shown.time_of("contact")
@@ -106,7 +106,7 @@ def _moments(shown: Shown) -> dict[float, tuple[str, str]]:
     return dict(sorted(moments.items()))
 
 
-def _taken_s(shown: Shown, t_s: float) -> float:
+def _taken_s(shown: EpisodeView, t_s: float) -> float:
     """A policy may be shown only one frame in many steps, and a caption must give that frame's."""
     frames = latest_frames(shown.episode, t_s) or shown.episode.frames[:1]
     return frames[0].t_s if frames else float(shown.step_times_s[shown.step_at(t_s)])

@@ -9,9 +9,9 @@ import numpy as np
 from skytwin_core.geometry.polyline import arc_lengths_m, interpolate
 from skytwin_core.utils.arrays import Floats, Vec3
 from skytwin_replay.episode.task import Stage
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model.episode.marks import marks_of
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.report.lines import path, round_down
 from skytwin_viewer.report.map_tiles import Atlas
 
@@ -77,7 +77,7 @@ class Map:
     """Where it was at evenly spaced times, in per cent, for the pointer to follow."""
 
 
-def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
+def map_of(shown: EpisodeView, other: Trajectory | None, atlas: Atlas) -> Map | None:
     """`other` is another run's flight of the same task."""
     flown, task, scene = shown.episode.flown, shown.episode.task, shown.replay.scene
     if shown.path is None and task.route is None and task.goal is None:
@@ -110,7 +110,7 @@ def map_of(shown: Shown, other: Track | None, atlas: Atlas) -> Map | None:
     )
 
 
-def _route(shown: Shown, window: Window) -> list[tuple[int, str]]:
+def _route(shown: EpisodeView, window: Window) -> list[tuple[int, str]]:
     route = shown.episode.task.route
     if route is None:
         return []
@@ -119,11 +119,11 @@ def _route(shown: Shown, window: Window) -> list[tuple[int, str]]:
     return [(s.id, path(points[max(s.first - 1, 0) : s.last + 1])) for s in stages]
 
 
-def _line(track: Track | None, window: Window) -> str:
+def _line(track: Trajectory | None, window: Window) -> str:
     return path(window.place(track.positions_m), ~track.resets[1:]) if track else ""
 
 
-def _flown(shown: Shown, window: Window) -> dict[str, str]:
+def _flown(shown: EpisodeView, window: Window) -> dict[str, str]:
     lines = {"unscored": _line(shown.path, window)} if shown.unscored else {}
     if (flown := shown.episode.flown) is None:
         return lines
@@ -136,7 +136,7 @@ def _flown(shown: Shown, window: Window) -> dict[str, str]:
     return lines
 
 
-def _flown_arrows(flown: Track, window: Window) -> list[tuple[int, int, int]]:
+def _flown_arrows(flown: Trajectory, window: Window) -> list[tuple[int, int, int]]:
     """On the longest stretch without a jump."""
     stretches = np.split(window.place(flown.positions_m), np.flatnonzero(flown.resets[1:]) + 1)
     return _arrows(max(stretches, key=len), 0.7)
@@ -156,7 +156,7 @@ def _arrows(points: Floats, phase: float) -> list[tuple[int, int, int]]:
     ]
 
 
-def _pins(shown: Shown, window: Window) -> list[Pin]:
+def _pins(shown: EpisodeView, window: Window) -> list[Pin]:
     """Return the pins, the most important last. Those keep their labels where two would overlap."""
     wanted: list[tuple[str, str, Floats | Vec3]] = [
         (mark.kind, mark.label, mark.position_m) for mark in reversed(marks_of(shown))
@@ -201,7 +201,7 @@ def _label_span(at: Floats, label: str, side: str) -> Floats:
     return np.array([min(near, far), max(near, far), y])
 
 
-def _trail(flown: Track, window: Window) -> str:
+def _trail(flown: Trajectory, window: Window) -> str:
     times_s = np.linspace(flown.t_s[0], flown.t_s[-1], _TRAIL_POINTS)
     places = 100 * window.place(flown.positions_at(times_s)) / SIZE
     return " ".join(f"{value:.1f}" for value in places.clip(-9, 109).ravel())

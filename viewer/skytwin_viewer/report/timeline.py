@@ -7,9 +7,9 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats, rounded
 from skytwin_replay.analysis.time_series import Trace
-from skytwin_viewer.model.episode.events import SIGNS, Moment
+from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
 from skytwin_viewer.model.episode.timeline import Bar, Mark, Timeline, timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.report.lines import path, round_down
 
 _WIDTH, _HEIGHT = 1200, 150
@@ -36,12 +36,12 @@ class History:
     """Where the `fault` and the `contact` cross every chart."""
     ticks_s: list[float]
     charts: list[Chart]
-    events: list[Moment]
+    events: list[TimelineEvent]
     """With the fault among them. Empty where the verdict already says all that they would."""
     more_events: int
 
 
-def history_of(shown: Shown) -> History:
+def history_of(shown: EpisodeView) -> History:
     axis, scored, whole = timeline(shown), shown.traces, shown.whole_traces
     lanes = {
         "plan": axis.planned,

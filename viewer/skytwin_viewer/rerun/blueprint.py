@@ -7,7 +7,7 @@ import rerun as rr
 import rerun.blueprint as rrb
 
 from skytwin_viewer.model.camera import View, overview_of
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun.cameras import GOAL_PICTURE, depth_path, image_path
 from skytwin_viewer.rerun.flight import BODY
 from skytwin_viewer.rerun.incremental import TIMELINE
@@ -22,7 +22,9 @@ _NEARER = 0.8
 """Rerun's eye sees 55 degrees, and flights are framed for 45."""
 
 
-def blueprint(shown: Shown, paths: set[str], cameras: Sequence[str], listed: bool) -> rrb.Blueprint:
+def blueprint(
+    shown: EpisodeView, paths: set[str], cameras: Sequence[str], listed: bool
+) -> rrb.Blueprint:
     """There is a view only for what the `paths` hold."""
     lanes = sum(path.startswith(LANES) for path in paths)
     left = _stack(
@@ -56,7 +58,7 @@ def _with_story(worlds: rrb.Tabs, paths: set[str]) -> _Part:
     return rrb.Horizontal(story, worlds, column_shares=[1, 3])
 
 
-def _worlds(shown: Shown, paths: set[str], cameras: Sequence[str]) -> rrb.Tabs:
+def _worlds(shown: EpisodeView, paths: set[str], cameras: Sequence[str]) -> rrb.Tabs:
     scene, flown = shown.replay.scene, shown.path
     aspect = 1.6 if STORY in paths else 2.2
     framed = overview_of(shown.points_m, aspect, scene.mesh if scene else None, shown.contact)
@@ -112,7 +114,7 @@ def _lanes() -> rrb.StateTimelineView:
     )
 
 
-def _traces(shown: Shown) -> rrb.Horizontal | None:
+def _traces(shown: EpisodeView) -> rrb.Horizontal | None:
     views = [
         rrb.TimeSeriesView(
             origin=f"{TRACES}/{name}",

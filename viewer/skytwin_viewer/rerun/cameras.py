@@ -10,10 +10,10 @@ from skytwin_core.files.png import png_bytes
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_viewer.model.episode.observations import Sight, sight
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.observations import CameraImages, sight
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun.incremental import Sheet, child
 
 CAMERAS = "/world/cameras"
@@ -40,7 +40,7 @@ class Cameras:
         self.origin = ""
         """Where the pictures come from, in a sentence."""
 
-    def send(self, shown: Shown) -> None:
+    def send(self, shown: EpisodeView) -> None:
         episode, scene = shown.episode, shown.replay.scene
         if track := shown.path:
             for mount in episode.mounts:
@@ -52,7 +52,7 @@ class Cameras:
                 if pose and scene and scene.mesh and mount.name in seen.images:
                     self._send_depth(t_s, mount, pose, scene.mesh)
 
-    def _picture_times_s(self, shown: Shown) -> list[float]:
+    def _picture_times_s(self, shown: EpisodeView) -> list[float]:
         """Those that are new, thinned evenly if they are many."""
         frames = shown.episode.frames
         if frames:
@@ -64,7 +64,7 @@ class Cameras:
         count = min(len(times_s), _MOST_RECORDED if frames else _MOST_RENDERED)
         return list(times_s[np.linspace(0, len(times_s) - 1, count).round().astype(int)].tolist())
 
-    def _send_aim(self, mount: Mount, track: Track) -> None:
+    def _send_aim(self, mount: Mount, track: Trajectory) -> None:
         """A gimbal does not turn with the body, so each camera has poses of its own."""
         path = child(CAMERAS, mount.name)
         new = track[self._sheet.unsent(path, len(track))]
@@ -81,7 +81,7 @@ class Cameras:
         )
         self._sheet.over(new.t_s, path, columns)
 
-    def _send_sight(self, t_s: float, seen: Sight, mounts: Sequence[Mount]) -> None:
+    def _send_sight(self, t_s: float, seen: CameraImages, mounts: Sequence[Mount]) -> None:
         self.origin = seen.origin if seen.images or not self.names else self.origin
         twins = {f"{name}: twin": image for name, image in seen.twins.items()}
         lenses = {mount.name: mount.intrinsics for mount in mounts}

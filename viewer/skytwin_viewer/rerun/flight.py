@@ -8,11 +8,11 @@ import rerun as rr
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_replay.episode.task import Stage
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.geofence import Fence
 from skytwin_viewer.model.episode.marks import marks_of, stalk_m, uncrowded
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.rerun.incremental import Sheet, pixels
 from skytwin_viewer.rerun.scene import xyzw
@@ -27,7 +27,7 @@ _DROP_M = np.array([0, 0, -0.06])
 """A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
 
 
-def send_task(sheet: Sheet, shown: Shown) -> None:
+def send_task(sheet: Sheet, shown: EpisodeView) -> None:
     route, goal = shown.episode.task.route, shown.episode.task.goal
     if goal is not None:
         radii_m = [shown.entry.rules.goal_radius_m]
@@ -51,7 +51,7 @@ def send_task(sheet: Sheet, shown: Shown) -> None:
             sheet.always(f"/world/route/{stage.first}", dashes)
 
 
-def send_tracks(sheet: Sheet, shown: Shown) -> None:
+def send_tracks(sheet: Sheet, shown: EpisodeView) -> None:
     if path := shown.path:
         _send_path(sheet, f"{TRACKS}/flown", path, _judged_colours(path, shown), 3.5, 0)
     for name, track in shown.other_tracks.items():
@@ -68,14 +68,14 @@ def send_fence(sheet: Sheet, fence: Fence) -> None:
     sheet.always("/world/fence", rr.LineStrips3D(strips_m, radii=pixels(1), colors=palette.FENCE))
 
 
-def send_ghosts(sheet: Sheet, ghosts: Sequence[Shown]) -> None:
+def send_ghosts(sheet: Sheet, ghosts: Sequence[EpisodeView]) -> None:
     """Other flights of the same task."""
     for number, ghost in enumerate(ghosts):
         if flown := ghost.episode.flown:
             _send_path(sheet, f"{GHOSTS}/{number}", flown, palette.ghost_colour(number), 2, _DROP_M)
 
 
-def _judged_colours(track: Track, shown: Shown) -> Image:
+def _judged_colours(track: Trajectory, shown: EpisodeView) -> Image:
     """By the distance from the route. What is not scored is grey."""
     colours = np.full((len(track), 3), palette.ON_ROUTE, np.uint8)
     if error := shown.traces.get("error"):
@@ -87,7 +87,12 @@ def _judged_colours(track: Track, shown: Shown) -> Image:
 
 
 def _send_path(
-    sheet: Sheet, path: str, track: Track, rgb: Image | Rgb, width_px: float, drop_m: Floats | int
+    sheet: Sheet,
+    path: str,
+    track: Trajectory,
+    rgb: Image | Rgb,
+    width_px: float,
+    drop_m: Floats | int,
 ) -> None:
     """A line for each move. Those into a reset were not flown."""
     flown = np.append(False, ~track.resets[1:])
@@ -103,7 +108,7 @@ def _send_path(
             sheet.always(f"{path}/{first // _PIECE_ROWS}", lines)
 
 
-def send_marks(sheet: Sheet, shown: Shown) -> None:
+def send_marks(sheet: Sheet, shown: EpisodeView) -> None:
     """Send a dot for each of the flight's marks, with a label where there is room."""
     if marks := marks_of(shown):
         labelled = uncrowded(marks, 2 * stalk_m(shown))
@@ -117,7 +122,7 @@ def send_marks(sheet: Sheet, shown: Shown) -> None:
         sheet.always("/world/marks", dots)
 
 
-def send_drone(sheet: Sheet, shown: Shown) -> None:
+def send_drone(sheet: Sheet, shown: EpisodeView) -> None:
     """Its poses, and where each chunk of actions leads."""
     episode, track = shown.episode, shown.path
     if track is None:
@@ -134,7 +139,7 @@ def send_drone(sheet: Sheet, shown: Shown) -> None:
             sheet.at(step_time_s(shown, decision.step), "/world/plan", dots)
 
 
-def step_time_s(shown: Shown, step: int) -> float:
+def step_time_s(shown: EpisodeView, step: int) -> float:
     return float(shown.step_times_s[np.clip(step, 0, len(shown.step_times_s) - 1)])
 
 

@@ -9,7 +9,7 @@ import rerun as rr
 from skytwin_core.files.images import decode_image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_viewer.model.catalog import Entry
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun import flight, timeline, verdict
 from skytwin_viewer.rerun.blueprint import blueprint
 from skytwin_viewer.rerun.cameras import GOAL_PICTURE, Cameras
@@ -29,7 +29,7 @@ class Recording:
         self._logged: set[tuple[float, str, str]] = set()
         self._laid_out: set[str] | None = None
 
-    def send(self, shown: Shown, ghosts: Sequence[Shown] = ()) -> None:
+    def send(self, shown: EpisodeView, ghosts: Sequence[EpisodeView] = ()) -> None:
         sheet = self._sheet
         if self._laid_out is None:
             self._send_setting(shown)
@@ -48,7 +48,7 @@ class Recording:
             self._laid_out = viewed
             self.stream.send_blueprint(blueprint(shown, viewed, self._cameras.names, self._listed))
 
-    def _send_setting(self, shown: Shown) -> None:
+    def _send_setting(self, shown: EpisodeView) -> None:
         self._sheet.always("/world", rr.ViewCoordinates.RIGHT_HAND_Z_UP)
         if scene := shown.replay.scene:
             send_twin(self._sheet, scene, shown.area, self._most_splats)
@@ -62,7 +62,7 @@ class Recording:
                 picture = decode_image(goal.picture, shown.episode.path)
                 self._sheet.always(GOAL_PICTURE, rr.Image(picture))
 
-    def _send_words(self, shown: Shown) -> None:
+    def _send_words(self, shown: EpisodeView) -> None:
         # A hole in a live track is still growing, and so is the sentence about it.
         keys = [(m.t_s, m.topic, "" if m.topic == "estimate" else m.text) for m in shown.moments]
         new = [m for m, key in zip(shown.moments, keys, strict=True) if key not in self._logged]

@@ -11,8 +11,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.summary import worst_first
-from skytwin_viewer.model.catalog import Entry, Shelf
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun.recording import Recording
 
 log = logging.getLogger("skytwin")
@@ -35,7 +35,7 @@ class _Sent:
     finished: bool
     end_s: float
 
-    def is_continued_by(self, shown: Shown, files_key: str) -> bool:
+    def is_continued_by(self, shown: EpisodeView, files_key: str) -> bool:
         """Otherwise the file was replaced by another flight's."""
         has_grown = not self.finished and shown.whole_span_s[1] >= self.end_s
         return has_grown or files_key == self.files_key
@@ -57,7 +57,7 @@ class Streamer:
         """There is no room for another episode, and those that it has are over."""
         return self._room == 0 and all(sent.finished for sent in self._sent.values())
 
-    def start(self, shelf: Shelf, web_port: int) -> None:
+    def start(self, shelf: CatalogSnapshot, web_port: int) -> None:
         rr.serve_web_viewer(bind_ip=HOST, web_port=web_port, open_browser=False)
         ranked = _ranked(shelf.entries.values())
         chosen, self._left_out = ranked[:MOST_AT_FIRST], {e.id for e in ranked[MOST_AT_FIRST:]}
@@ -74,7 +74,7 @@ class Streamer:
                 self._send(entry, shelf)
                 advance(1)
 
-    def follow(self, shelf: Shelf) -> None:
+    def follow(self, shelf: CatalogSnapshot) -> None:
         had_room = self._room > 0
         for entry in _ranked(e for e in shelf.entries.values() if e.id not in self._left_out):
             try:
@@ -98,17 +98,19 @@ class Streamer:
     def _room(self) -> int:
         return self._first_count + MOST_LATER - len(self._streams)
 
-    def _send(self, entry: Entry, shelf: Shelf) -> None:
+    def _send(self, entry: Entry, shelf: CatalogSnapshot) -> None:
         sent, files_key = self._sent.get(entry.id), fingerprint(entry.source.files)
         if sent and (sent.files_key, sent.result) == (files_key, entry.result):
             return
-        shown = Shown.of(entry)
+        shown = EpisodeView.of(entry)
         if sent and sent.is_continued_by(shown, files_key):
             recording = sent.recording
             recording.send(shown)
         elif self._room > 0:
             recording = self._new_recording(entry, listed=len(shelf.entries) > 1)
-            recording.send(shown, [Shown.of(other) for other in shelf.others(entry)[:_MOST_GHOSTS]])
+            recording.send(
+                shown, [EpisodeView.of(other) for other in shelf.others(entry)[:_MOST_GHOSTS]]
+            )
         else:
             self._drop(entry)
             return

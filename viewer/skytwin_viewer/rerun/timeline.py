@@ -10,9 +10,9 @@ from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.time_series import Trace
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.answers import shortened, words_of
-from skytwin_viewer.model.episode.events import Moment, Topic
+from skytwin_viewer.model.episode.events import TimelineEvent, Topic
 from skytwin_viewer.model.episode.timeline import Bar, timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.rerun.flight import step_time_s
 from skytwin_viewer.rerun.incremental import Sheet
@@ -37,7 +37,7 @@ _LEVELS: dict[Topic, str] = {
 _TRACE_COLOUR: Rgb = (96, 190, 255)
 
 
-def send_lanes(sheet: Sheet, shown: Shown) -> None:
+def send_lanes(sheet: Sheet, shown: EpisodeView) -> None:
     axis = timeline(shown)
     lanes = {
         "planned": axis.planned,
@@ -60,12 +60,12 @@ def _send_bars(sheet: Sheet, path: str, bars: Sequence[Bar], now_s: float) -> No
     sheet.states(path, changes)
 
 
-def plotted(shown: Shown) -> dict[str, Trace]:
+def plotted(shown: EpisodeView) -> dict[str, Trace]:
     """Height and speed cover the take-off and the landing too."""
     return shown.traces | shown.whole_traces
 
 
-def send_traces(sheet: Sheet, shown: Shown) -> None:
+def send_traces(sheet: Sheet, shown: EpisodeView) -> None:
     for name, trace in plotted(shown).items():
         style = rr.SeriesLines(colors=_TRACE_COLOUR, widths=2.0, names=trace.label)
         _send_line(sheet, f"{TRACES}/{name}/value", style, trace.t_s, trace.values, trace.breaks)
@@ -98,7 +98,7 @@ def _send_line(
     sheet.over(times_s, path, rr.Scalars.columns(scalars=scalars))
 
 
-def send_decisions(sheet: Sheet, shown: Shown) -> None:
+def send_decisions(sheet: Sheet, shown: EpisodeView) -> None:
     decisions = shown.episode.decisions
     for decision in decisions[sheet.unsent(DECISIONS, len(decisions))]:
         action = json.dumps(decision.action, ensure_ascii=False)
@@ -107,7 +107,7 @@ def send_decisions(sheet: Sheet, shown: Shown) -> None:
         sheet.at(step_time_s(shown, decision.step), DECISIONS, page)
 
 
-def send_moments(sheet: Sheet, moments: Sequence[Moment]) -> None:
+def send_moments(sheet: Sheet, moments: Sequence[TimelineEvent]) -> None:
     for moment in moments:
         # Rerun's own column of times starts too narrow to read.
         words = f"{moment.name}: {moment.text}" if moment.name else moment.text

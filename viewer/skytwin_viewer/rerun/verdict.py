@@ -6,7 +6,7 @@ import string
 from skytwin_replay.analysis.result import Result
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.story import STATUS_SIGNS, StoryLine, story_of, tags_of
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.query import outcome
 
 VERDICT, STORY, SCORES = "/verdict", "/story", "/scores"
@@ -22,7 +22,7 @@ def headline(result: Result) -> str:
     return sign + outcome(result)
 
 
-def verdict_page(shown: Shown) -> str:
+def verdict_page(shown: EpisodeView) -> str:
     result = shown.entry.result
     diagnosis = result.diagnosis
     title = f"“{result.instruction}”" if result.instruction else result.name
@@ -47,7 +47,7 @@ def _story_paragraph(line: StoryLine) -> str:
     return paragraph
 
 
-def scores_page(shown: Shown, pictures_origin: str) -> str:
+def scores_page(shown: EpisodeView, pictures_origin: str) -> str:
     result, rows = shown.entry.result, score_table(shown.entry.result)
     has_official = any(row.official for row in rows)
     table = [["Score", "SkyTwin", "official"], ["---"] * 3]
@@ -64,7 +64,7 @@ def scores_page(shown: Shown, pictures_origin: str) -> str:
     return "\n\n".join(parts)
 
 
-def _legend(shown: Shown) -> str:
+def _legend(shown: EpisodeView) -> str:
     lines = {"thick, as flown": shown.path, "dashed, the route": shown.episode.task.route}
     keys = [key for key, line in lines.items() if line]
     keys += [f"{_TRACK_COLOURS[name]}, {name}" for name in shown.other_tracks]

@@ -13,7 +13,7 @@ import PIL.Image
 from skytwin_core.utils.cores import usable_cores
 from skytwin_core.utils.progress import progress
 from skytwin_viewer.model.episode.marks import marks_of
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import pane
 from skytwin_viewer.video.encoder import write_video
 from skytwin_viewer.video.overlays import cards
@@ -32,7 +32,7 @@ _HEADING = _HEIGHT - pane.HEIGHT
 
 
 class Film:
-    def __init__(self, flights: Sequence[Shown], motion: Motion, quality: Quality) -> None:
+    def __init__(self, flights: Sequence[EpisodeView], motion: Motion, quality: Quality) -> None:
         """Each flight must have a path."""
         self.script, self._quality = write_script(flights, quality.fps), quality
         self._pitch = (_WIDTH + _GUTTER) / len(flights)
@@ -83,7 +83,7 @@ class Film:
         return picture
 
 
-def _names(flights: Sequence[Shown]) -> list[str]:
+def _names(flights: Sequence[EpisodeView]) -> list[str]:
     """What tells two flights apart."""
     if len(flights) == 1:
         return [""]
@@ -98,7 +98,7 @@ def _names(flights: Sequence[Shown]) -> list[str]:
     ]
 
 
-def _peers(shown: Shown, flights: Sequence[Shown]) -> Sequence[Shown]:
+def _peers(shown: EpisodeView, flights: Sequence[EpisodeView]) -> Sequence[EpisodeView]:
     """Flights of one task share their wide shots, so that they can be compared."""
     task, keys = shown.episode.task, {other.entry.result.key for other in flights}
     return flights if len(keys) == 1 and (task.route or task.goal) else [shown]

@@ -12,8 +12,8 @@ from skytwin_core.geometry.polyline import interpolate
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_viewer.video.shots import AZIMUTHS_RAD, Layout, Wish, smoothed
-from skytwin_viewer.video.storyboard import Script
+from skytwin_viewer.video.shots import AZIMUTHS_RAD, DesiredCameraPath, Layout, smoothed
+from skytwin_viewer.video.storyboard import VideoStoryboard
 
 _CLEAR_M = 1.5
 _KEY_S = 1 / 3
@@ -25,7 +25,11 @@ _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE = (choice.ravel() for choice in _CHOICES)
 
 
 def direct(
-    wish: Wish, script: Script, mesh: Mesh | None, layout: Layout, size_px: tuple[int, int]
+    wish: DesiredCameraPath,
+    script: VideoStoryboard,
+    mesh: Mesh | None,
+    layout: Layout,
+    size_px: tuple[int, int],
 ) -> list[Camera]:
     """One camera for each beat."""
     width, height = size_px
@@ -40,7 +44,7 @@ def direct(
     return cameras
 
 
-def _planned_eyes_m(wish: Wish, script: Script, mesh: Mesh | None) -> Floats:
+def _planned_eyes_m(wish: DesiredCameraPath, script: VideoStoryboard, mesh: Mesh | None) -> Floats:
     """The camera rests during the opening and the scores, so those frames are drawn only once."""
     moving = np.flatnonzero([beat.wide < 1 for beat in script.beats])
     keys = np.arange(moving[0], moving[-1], round(_KEY_S * script.fps))
@@ -51,7 +55,7 @@ def _planned_eyes_m(wish: Wish, script: Script, mesh: Mesh | None) -> Floats:
     return wish.eyes_m(slice(None), *smoothed(path, _SMOOTH_S * script.fps).T)
 
 
-def _costs(wish: Wish, frame: int, mesh: Mesh | None) -> Floats:
+def _costs(wish: DesiredCameraPath, frame: int, mesh: Mesh | None) -> Floats:
     """Of each choice, at one frame."""
     costs = wish.firmness[frame] * (1 - np.cos(_AZIMUTH_RAD - wish.azimuth_rad[frame]))
     costs = costs + 4 * _RISE_RAD**2 + 0.3 * (_RISE_RAD < 0) + 1.5 * _LOG_SCALE**2

@@ -8,7 +8,7 @@ from skytwin_core.utils.jit import jit
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.render.triangles import rasterise, resized
 from skytwin_scene.sky import Sky
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 
 _ZENITH = np.array([18.0, 23.0, 33.0])
 _HORIZON = np.array([42.0, 51.0, 68.0])
@@ -22,7 +22,7 @@ _NO_MESH = Mesh(np.zeros((3, 3)), np.array([[0, 1, 2]]))
 SKY = Sky(vec3(_ZENITH / 255), vec3(_HORIZON / 255))
 
 
-def floor_z_m(shown: Shown) -> float:
+def floor_z_m(shown: EpisodeView) -> float:
     """The height of the grid."""
     if shown.replay.scene and shown.replay.scene.mesh:
         return float(shown.replay.scene.mesh.bounds_m[0, 2])
@@ -36,7 +36,7 @@ def floor_z_m(shown: Shown) -> float:
 class Studio:
     """Slate blocks on a dark floor, with four samples to a pixel."""
 
-    def __init__(self, shown: Shown) -> None:
+    def __init__(self, shown: EpisodeView) -> None:
         scene, area = shown.replay.scene, shown.area
         self._mesh = (scene and scene.mesh) or _NO_MESH
         self._normals = self._mesh.normals(slice(None))

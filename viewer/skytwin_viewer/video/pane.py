@@ -10,7 +10,7 @@ import PIL.Image
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.render.triangles import projected
 from skytwin_viewer.model.episode.story import told_story
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video.camera_path import direct
 from skytwin_viewer.video.occluders import obstacles_of
 from skytwin_viewer.video.overlays import cards, stage_bar
@@ -23,7 +23,7 @@ from skytwin_viewer.video.overlays.story_card import story_card
 from skytwin_viewer.video.picture import Picture
 from skytwin_viewer.video.quality import Quality
 from skytwin_viewer.video.shots import BROAD, NARROW, Motion, wish_for
-from skytwin_viewer.video.storyboard import Beat, Script, time_in
+from skytwin_viewer.video.storyboard import Beat, VideoStoryboard, time_in
 
 HEIGHT = 984
 """All of the film below its heading."""
@@ -40,12 +40,12 @@ _Box = tuple[_Pixel, _Pixel]
 class Pane:
     def __init__(
         self,
-        shown: Shown,
+        shown: EpisodeView,
         number: int,
         name: str,
-        script: Script,
+        script: VideoStoryboard,
         motion: Motion,
-        peers: Sequence[Shown],
+        peers: Sequence[EpisodeView],
         width: float,
         quality: Quality,
     ) -> None:

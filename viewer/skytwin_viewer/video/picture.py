@@ -10,11 +10,11 @@ from skytwin_core.geometry.camera import Camera
 from skytwin_core.geometry.polyline import arc_lengths_m, interpolate, resample
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.episode.task import Stage
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.render.triangles import Lines, draw_lines, rasterise
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.marks import marks_of
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video.backdrop import backdrop_of
 from skytwin_viewer.video.drone import RADIUS_M, draw_drone
 from skytwin_viewer.video.mesh_backdrop import floor_z_m
@@ -29,7 +29,7 @@ _RING = np.column_stack([_CIRCLE.real, _CIRCLE.imag, np.zeros(len(_CIRCLE))])
 
 
 class Picture:
-    def __init__(self, shown: Shown, obstacles: Obstacles | None, quality: Quality) -> None:
+    def __init__(self, shown: EpisodeView, obstacles: Obstacles | None, quality: Quality) -> None:
         assert shown.episode.flown is not None
         self._shown, self._flown, self._scale = shown, shown.episode.flown, quality.scale
         self._obstacles, self._slack_m = obstacles, obstacles.slack_m if obstacles else 0.0
@@ -87,7 +87,7 @@ def _pairs(points: Floats) -> Floats:
     return np.stack([points[:-1], points[1:]], axis=1)
 
 
-def _task_lines(shown: Shown, scale: float) -> list[Lines]:
+def _task_lines(shown: EpisodeView, scale: float) -> list[Lines]:
     """The route, dashed and coloured by stage, and the ball in which a search must stop."""
     route, goal, lines = shown.episode.task.route, shown.episode.task.goal, []
     if route is not None:
@@ -106,7 +106,7 @@ def _task_lines(shown: Shown, scale: float) -> list[Lines]:
     return lines
 
 
-def _path_lines(shown: Shown, flown: Track, scale: float) -> tuple[Lines, Floats]:
+def _path_lines(shown: EpisodeView, flown: Trajectory, scale: float) -> tuple[Lines, Floats]:
     """Short pieces, coloured by their distance from the route, and when each starts and ends."""
     breaks = np.flatnonzero(flown.resets[1:]) + 1
     parts = [flown[first:stop] for first, stop in pairwise([0, *breaks, len(flown)])]

@@ -11,9 +11,9 @@ from scipy.ndimage import gaussian_filter1d
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_viewer.model.camera import backwards, overview_of, with_ground_m
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.footprint import footprint_of
-from skytwin_viewer.video.storyboard import Script, time_in
+from skytwin_viewer.video.storyboard import VideoStoryboard, time_in
 
 Motion = Literal["chase", "orbit"]
 
@@ -40,7 +40,7 @@ NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.15), retreat=0.75)
 
 
 @dataclass(frozen=True, eq=False)
-class Wish:
+class DesiredCameraPath:
     """A row for each frame, except in `fitting_m`."""
 
     drone_m: Floats
@@ -72,13 +72,13 @@ class Wish:
 
 
 def wish_for(
-    shown: Shown,
-    script: Script,
+    shown: EpisodeView,
+    script: VideoStoryboard,
     motion: Motion,
-    peers: Sequence[Shown],
+    peers: Sequence[EpisodeView],
     mesh: Mesh | None,
     layout: Layout,
-) -> Wish:
+) -> DesiredCameraPath:
     """The wide shots hold all the `peers`, of which `shown` is one."""
     assert shown.episode.flown is not None
     beats, fps = script.beats, script.fps
@@ -106,7 +106,7 @@ def wish_for(
     lag_m /= np.hypot(1, np.linalg.norm(lag_m, axis=1) / (0.15 * chase_m))[:, None]
     # The pivot leaves the drone only as fast as the picture widens.
     away = (wide * np.minimum(chase_m / fitting_m.mean(), 1) ** (1 - wide))[:, None]
-    return Wish(
+    return DesiredCameraPath(
         drone_m,
         pivot_m=(1 - away) * (drone_m + lag_m) + away * view.target_m,
         azimuth_rad=np.where(wide > 0.5, wide_rad, chase_rad),
@@ -133,7 +133,7 @@ def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Fl
     return np.asarray(gaussian_filter1d(needed_m, 3, mode="wrap"))
 
 
-def _chase_distances_m(shown: Shown, script: Script, drone_m: Floats) -> Floats:
+def _chase_distances_m(shown: EpisodeView, script: VideoStoryboard, drone_m: Floats) -> Floats:
     """Far enough to show the flight's shape and to keep its pace calm. Closer in a pause."""
     pace_m_s = script.fps * np.percentile(np.linalg.norm(np.diff(drone_m, axis=0), axis=1), 85)
     # With no scene, the path is all that there is to see.
@@ -157,7 +157,7 @@ def _over_the_ground_rad(
 
 
 def _chase_azimuths(
-    shown: Shown, script: Script, drone_m: Floats, distance_m: Floats
+    shown: EpisodeView, script: VideoStoryboard, drone_m: Floats, distance_m: Floats
 ) -> tuple[Floats, Floats]:
     """Behind the drone and outside its curve, so that what it circles stays in the picture."""
     velocity_m_s = script.fps * np.gradient(smoothed(drone_m, 0.8 * script.fps), axis=0)[:, :2]

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from skytwin_viewer.model.episode.story import reading_time_s
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 
 LONGEST_PLAY_S = 20.0
 """A longer flight is sped up."""
@@ -44,13 +44,13 @@ class Beat:
 
 
 @dataclass(frozen=True)
-class Script:
+class VideoStoryboard:
     beats: list[Beat]
     fps: int
     speed: int
 
 
-def write_script(flights: Sequence[Shown], fps: int) -> Script:
+def write_script(flights: Sequence[EpisodeView], fps: int) -> VideoStoryboard:
     duration_s = max(shown.span_s[1] - shown.span_s[0] for shown in flights)
     speed = _speed_for(duration_s)
 
@@ -76,10 +76,10 @@ def write_script(flights: Sequence[Shown], fps: int) -> Script:
         wide, card = _eased(s / _GLIDE_S), _eased((s - 0.7 * _GLIDE_S) / (2 * _FADE_S))
         story = 1 - _eased((s - story_s - 1) / (2 * _FADE_S)) if story_s else 0.0
         beats.append(Beat(duration_s, wide=wide, closing=True, card=card, story=story))
-    return Script(beats, fps, speed)
+    return VideoStoryboard(beats, fps, speed)
 
 
-def time_in(shown: Shown, beat: Beat) -> float:
+def time_in(shown: EpisodeView, beat: Beat) -> float:
     """On the flight's own clock. The shorter of two waits at its end."""
     start_s, end_s = shown.span_s
     return min(start_s + beat.elapsed_s, end_s)
@@ -91,7 +91,7 @@ def _speed_for(duration_s: float) -> int:
     return int(next(speed for speed in speeds if duration_s <= speed * LONGEST_PLAY_S))
 
 
-def _pauses(flights: Sequence[Shown]) -> list[Pause]:
+def _pauses(flights: Sequence[EpisodeView]) -> list[Pause]:
     pauses = []
     for number, shown in enumerate(flights):
         fault_s, contact_s = shown.time_of("fault"), shown.time_of("contact")

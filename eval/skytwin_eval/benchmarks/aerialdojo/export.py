@@ -20,7 +20,7 @@ from skytwin_replay.analysis.metrics.search import approach_of, has_stopped
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, swap_ned
 from skytwin_replay.episode.episode import Episode, SearchOutcome
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Goal
 from skytwin_replay.readers.aerialdojo.dataset import GOAL_FOLDERS, TASK_FILE
 from skytwin_replay.runs.run import Run
@@ -62,7 +62,7 @@ class Writer:
         for path in self._task_files:
             append_line(path, "]")
         tasks = " --tasks /path/to/AerialDojo-200K" * self._needs_dataset
-        radius = f" --radius {self._radius_m:g}" * (self._radius_m != Rules().goal_radius_m)
+        radius = f" --radius {self._radius_m:g}" * (self._radius_m != ScoringConfig().goal_radius_m)
         return [], [f"skytwin score {shlex.quote(str(final))}{tasks}{radius} --table aerialdojo"]
 
     def _summary_file(self, folder: Path, policy: str, id: str) -> Path:

@@ -1,6 +1,7 @@
 """The other half of `skytwin.aerialdojo`: it turns that policy's reports into episode files.
 
-Each line of its input is a call of one of `Scribe`'s methods, as JSON. Its input ends when the
+Each line of its input is a call of one of `EvaluatorRecorder`'s methods, as JSON.
+Its input ends when the
 evaluator does, however that happens, and the last file is then finished.
 """
 
@@ -46,7 +47,7 @@ _ENDINGS: dict[str, tuple[Ending, str]] = {
 _ACTIONS: dict[str, aerialdojo.Action] = {value: value for value in aerialdojo.ACTIONS.values()}
 
 
-class Scribe:
+class EvaluatorRecorder:
     """One evaluation. `begin` comes first in each episode, and `conclude` last if at all."""
 
     def __init__(self, folder: Path) -> None:
@@ -157,7 +158,7 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
         raise SkyTwinError(f"{folder}: cannot record here: no permission to write.")
-    scribe = Scribe(folder)
+    scribe = EvaluatorRecorder(folder)
     print("ready", flush=True)
     try:
         for line in sys.stdin:

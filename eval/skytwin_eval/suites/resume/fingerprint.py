@@ -15,10 +15,10 @@ from skytwin_eval.suites.resume.digests import code_digest, digest_of, files_dig
 from skytwin_eval.suites.resume.file_kinds import content_digest, is_weights
 from skytwin_eval.suites.resume.policy_files import PolicyFiles, files_of
 from skytwin_eval.suites.suite import Suite
-from skytwin_eval.suites.variants import Entrant
+from skytwin_eval.suites.variants import NamedComponent
 from skytwin_hil.policies.secrets import ordinary_variables, variables_in
 from skytwin_hil.vehicles.px4.sitl.launch import build_files, command_for
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_scene.load import open_scene
 
 _REMOTE = ("openpi", "openai")
@@ -131,22 +131,22 @@ def _without_folder_of(suite: Path) -> Callable[[object], str]:
     return lambda value: str(value).replace(given, "").replace(real, "")
 
 
-def _as_text(entrant: Entrant) -> str:
+def _as_text(entrant: NamedComponent) -> str:
     return json.dumps(without_literal_secrets(plain(entrant)), sort_keys=True, ensure_ascii=False)
 
 
-def _is_out_of_sight(policy: Part) -> bool:
+def _is_out_of_sight(policy: ComponentConfig) -> bool:
     """A value from the environment may be a secret, and of that not even a digest is kept."""
     return policy.kind in _REMOTE or any(variables_in(policy.settings))
 
 
-def _values_of(policy: Part) -> dict[str, str]:
+def _values_of(policy: ComponentConfig) -> dict[str, str]:
     """Return what it takes from the environment, but for secrets and paths."""
     values = ordinary_variables(policy.settings).items()
     return {name: v for name, v in values if "/" not in v and not os.path.exists(v)}  # noqa: PTH110
 
 
-def _package_versions(policy: Part) -> list[str]:
+def _package_versions(policy: ComponentConfig) -> list[str]:
     """Of a policy that was installed."""
     source = str(policy.settings.get("object", "")).rpartition(":")[0]
     if not source or source.lower().endswith(".py"):

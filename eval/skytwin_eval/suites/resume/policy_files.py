@@ -13,7 +13,7 @@ from typing import Any
 from skytwin_core.files.access import expanded, walk
 from skytwin_core.utils.secret_detection import Naming, naming_of
 from skytwin_eval.suites.resume.file_kinds import may_decide_flights
-from skytwin_eval.suites.variants import Entrant
+from skytwin_eval.suites.variants import NamedComponent
 from skytwin_hil.policies.python.loading import source_file
 from skytwin_hil.policies.secrets import resolved
 from skytwin_replay.runs.addresses import split_address
@@ -36,7 +36,7 @@ class PolicyFiles:
     """From each file that its arguments name to what they call it: itself, or its folder."""
 
 
-def files_of(policy: Entrant, suite: Path, out: Path | None) -> PolicyFiles:
+def files_of(policy: NamedComponent, suite: Path, out: Path | None) -> PolicyFiles:
     settings = resolved(policy.part.settings, suite)
     episode = [split_address(settings["episode"])[0]] if "episode" in settings else []
     own = [Path(settings[key]) for key in ("file", "prompt_file") if key in settings]

@@ -19,8 +19,8 @@ from skytwin_hil.policies.base import Policy
 from skytwin_hil.policies.python.loading import cause_of
 from skytwin_hil.vehicles.errors import BusyError, RenderError, ServerError
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.config import FlightSpec, Part
-from skytwin_replay.readers.base import Lookup, Source
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
+from skytwin_replay.readers.base import BenchmarkPaths, Source
 from skytwin_replay.runs.addresses import source_at, sources_at, split_address
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.load import open_scene
@@ -31,7 +31,7 @@ log = logging.getLogger("skytwin")
 _BUSY_PAUSE_S = 1.0
 
 
-class Stage:
+class SharedScene:
     """The scene and the renderer that a worker keeps from one flight to the next."""
 
     def __init__(self, renderers: Renderers = renderer_for) -> None:
@@ -59,19 +59,19 @@ class Stage:
         # One file may hold thousands of tasks, so it is not listed anew for each.
         path = split_address(spec.task)[0]
         listed = self._sources(path, spec.stages).get(spec.task)
-        source = listed or source_at(spec.task, Lookup(spec.stages))[1]
+        source = listed or source_at(spec.task, BenchmarkPaths(spec.stages))[1]
         if files_digest(source.files) != digest:
             raise SkyTwinError(f"The tasks of {path} are not those that this run began with.")
         return request.again(spec.task, source)
 
 
-class Lane:
+class JobRunner:
     """One flight at a time, with a policy that stays loaded."""
 
-    def __init__(self, stage: Stage, leaving: threading.Event) -> None:
+    def __init__(self, stage: SharedScene, leaving: threading.Event) -> None:
         self._stage, self._leaving = stage, leaving
         self._policy: Policy | None = None
-        self._made_for: tuple[Part, str] | None = None
+        self._made_for: tuple[ComponentConfig, str] | None = None
 
     def fly(self, job: Job) -> Outcome:
         began_s = time.monotonic()
@@ -131,4 +131,4 @@ class Lane:
 
 
 def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:
-    return sources_at(str(path), Lookup(stages))[0]
+    return sources_at(str(path), BenchmarkPaths(stages))[0]

@@ -12,7 +12,7 @@ from skytwin_eval.suites.job import Job, Outcome
 from skytwin_eval.suites.workers.process import Process
 from skytwin_eval.suites.workers.worker import LEAVING_S
 from skytwin_hil.policies.secrets import remember_secrets
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.index.file import Status
 
 _LOOK_EVERY_S = 0.5
@@ -22,7 +22,7 @@ class Pool:
     def __init__(self, workers: int, lanes: int = 1, threads: int = 1) -> None:
         """It flies `workers` batches of `lanes` episodes at once, each batch on `threads` cores."""
         self._batches = [_Batch(lanes, threads) for _ in range(workers)]
-        self._seats = [_Seat(batch) for _ in range(lanes) for batch in self._batches]
+        self._seats = [_WorkerSlot(batch) for _ in range(lanes) for batch in self._batches]
 
     def fly(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
         """In the order in which they end. Jobs are drawn only as workers come free."""
@@ -90,14 +90,14 @@ class _Batch:
             renderer.end(0)
 
 
-class _Seat:
+class _WorkerSlot:
     """A place for one worker, which is started when it is first needed, and after each death."""
 
     def __init__(self, batch: _Batch) -> None:
         self._batch = batch
         self.process: Process | None = None
         self.job: Job | None = None
-        self._policy: Part | None = None
+        self._policy: ComponentConfig | None = None
         self._began_s = 0.0
         self._is_spent = False
 

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from skytwin_core.utils.redaction import redact_streams
 from skytwin_eval.suites.job import Job
 from skytwin_eval.suites.resume.file_watch import FileWatch
-from skytwin_eval.suites.workers.job_runner import Lane, Stage
+from skytwin_eval.suites.workers.job_runner import JobRunner, SharedScene
 from skytwin_eval.suites.workers.shared_renderer import RenderClient
 
 LEAVING_S = 5.0
@@ -23,7 +23,7 @@ LEAVING_S = 5.0
 
 
 class Worker:
-    def __init__(self, connection: Connection, stage: Stage) -> None:
+    def __init__(self, connection: Connection, stage: SharedScene) -> None:
         self._connection, self._stage = connection, stage
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._leaving = threading.Event()
@@ -31,7 +31,7 @@ class Worker:
     def serve(self) -> None:
         """It flies on the main thread, which is where some libraries insist on being loaded."""
         threading.Thread(target=self._listen, daemon=True).start()
-        lane = Lane(self._stage, self._leaving)
+        lane = JobRunner(self._stage, self._leaving)
         watch: FileWatch | None = None
         with closing(lane), suppress(KeyboardInterrupt, ConnectionError):
             while job := self._jobs.get():
@@ -57,7 +57,11 @@ def main(to_pool: int, to_renderer: int | None = None) -> None:
     redact_streams()
     logging.basicConfig(format="%(message)s")
     os.set_inheritable(to_pool, False)  # A policy's child would hide this process's death.
-    stage = Stage(RenderClient(Connection(to_renderer)).renderer_for) if to_renderer else Stage()
+    stage = (
+        SharedScene(RenderClient(Connection(to_renderer)).renderer_for)
+        if to_renderer
+        else SharedScene()
+    )
     Worker(Connection(to_pool), stage).serve()
     os._exit(0)  # An ordinary exit would wait for the threads of a policy that hangs.
 

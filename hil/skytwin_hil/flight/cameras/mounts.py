@@ -10,7 +10,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.errors import RenderError
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.render.backend import announce_renderer
 from skytwin_scene.scene import Scene
@@ -26,10 +26,10 @@ class Capture:
 class CameraSource(Protocol):
     name: str
 
-    def capture(self, mounts: Sequence[Mount], now: Sample) -> list[Capture]:
+    def capture(self, mounts: Sequence[Mount], now: VehicleState) -> list[Capture]:
         """The newest image of each mount, as a policy receives it."""
 
-    def depths_m(self, mounts: Sequence[Mount], now: Sample) -> dict[str, Floats]: ...
+    def depths_m(self, mounts: Sequence[Mount], now: VehicleState) -> dict[str, Floats]: ...
 
 
 class TwinCameras:
@@ -42,7 +42,7 @@ class TwinCameras:
         self._renderer = shared or renderer_for(scene, lod_px)
         self.name = self._renderer.name if self._renderer else "none"
 
-    def capture(self, mounts: Sequence[Mount], now: Sample) -> list[Capture]:
+    def capture(self, mounts: Sequence[Mount], now: VehicleState) -> list[Capture]:
         if not mounts:
             return []
         if self._renderer is None:
@@ -56,7 +56,7 @@ class TwinCameras:
         pairs = zip(mounts, images, strict=True)
         return [Capture(now.t_s, mount.name, mount.deliver(image)) for mount, image in pairs]
 
-    def depths_m(self, mounts: Sequence[Mount], now: Sample) -> dict[str, Floats]:
+    def depths_m(self, mounts: Sequence[Mount], now: VehicleState) -> dict[str, Floats]:
         mesh = self._scene.mesh
         if mesh is None:
             raise SkyTwinError(f"{self._scene.source}: depth needs a mesh, and it has none.")

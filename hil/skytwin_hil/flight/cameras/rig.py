@@ -9,13 +9,13 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_hil.flight.cameras.mounts import CameraSource, Capture, TwinCameras
 from skytwin_hil.flight.cameras.ros2 import real_camera
-from skytwin_hil.vehicles.types import Sample
-from skytwin_replay.episode.config import Part
+from skytwin_hil.vehicles.types import VehicleState
+from skytwin_replay.episode.config import ComponentConfig
 
 
-class Eyes:
+class CameraRig:
     def __init__(
-        self, twin: TwinCameras, vehicle: Part, mounts: Sequence[Mount], start: Pose
+        self, twin: TwinCameras, vehicle: ComponentConfig, mounts: Sequence[Mount], start: Pose
     ) -> None:
         self._mounts, self._start = mounts, start
         self.real = real_camera(vehicle, twin, mounts)
@@ -23,32 +23,32 @@ class Eyes:
         self.first: Capture | None = None
         self.keep: Callable[[Capture], None] | None = None
         self.on_drawn: Callable[[float], None] = lambda took_s: None
-        self._latest: Sample | None = None
+        self._latest: VehicleState | None = None
 
-    def try_out(self, now: Sample) -> None:
+    def try_out(self, now: VehicleState) -> None:
         if self.real:
             self.real.take()
             self.real.beside(now)
         self.source.capture(self._mounts, now)
 
-    def look(self, now: Sample, at_start: bool) -> Callable[[], dict[str, Image]]:
+    def look(self, now: VehicleState, at_start: bool) -> Callable[[], dict[str, Image]]:
         """Nothing is drawn until the result is called."""
         self._latest = now
         return lambda: self._images(now, at_start)
 
-    def depths_m(self, now: Sample) -> dict[str, Floats]:
+    def depths_m(self, now: VehicleState) -> dict[str, Floats]:
         return self.source.depths_m(self._mounts, now)
 
     def first_image(self) -> Image:
         if self.first is None:
-            (self.first,) = self.source.capture(self._mounts[:1], Sample(0.0, self._start))
+            (self.first,) = self.source.capture(self._mounts[:1], VehicleState(0.0, self._start))
         return self.first.image.copy()
 
     def close(self) -> None:
         if self.real:
             self.real.close()
 
-    def _images(self, when: Sample, at_start: bool) -> dict[str, Image]:
+    def _images(self, when: VehicleState, at_start: bool) -> dict[str, Image]:
         began_s, keep = time.monotonic(), self.keep
         captures = self.source.capture(self._mounts, when)
         twins = self.real.beside(when) if self.real and keep else []

@@ -14,13 +14,15 @@ from skytwin_hil.ros2.images import covers, decoded, field_of_view, fitted, lens
 from skytwin_hil.ros2.node import Node, Topic, wait_until
 from skytwin_hil.vehicles import settings_of
 from skytwin_hil.vehicles.ros2.settings import CameraSettings, RosAircraftSettings
-from skytwin_hil.vehicles.types import Sample
-from skytwin_replay.episode.config import Part
+from skytwin_hil.vehicles.types import VehicleState
+from skytwin_replay.episode.config import ComponentConfig
 
 _COMPRESSED = "/compressed"
 
 
-def real_camera(vehicle: Part, twin: TwinCameras, mounts: Sequence[Mount]) -> "RealCamera | None":
+def real_camera(
+    vehicle: ComponentConfig, twin: TwinCameras, mounts: Sequence[Mount]
+) -> "RealCamera | None":
     """If the vehicle's settings name one."""
     settings = settings_of(vehicle) if "camera" in vehicle.settings else None
     if isinstance(settings, RosAircraftSettings) and settings.camera:
@@ -74,19 +76,19 @@ class RealCamera:
             )
         self._image = self._mount.deliver(fitted(picture, real, wanted))
 
-    def capture(self, mounts: Sequence[Mount], now: Sample) -> list[Capture]:
+    def capture(self, mounts: Sequence[Mount], now: VehicleState) -> list[Capture]:
         assert self._image is not None
         ours = self._mount.name
         others = self._twin.capture([mount for mount in mounts if mount.name != ours], now)
         by_name = {c.camera: c for c in [Capture(now.t_s, ours, self._image), *others]}
         return [by_name[mount.name] for mount in mounts]
 
-    def beside(self, now: Sample) -> list[Capture]:
+    def beside(self, now: VehicleState) -> list[Capture]:
         """The twin's rendering of the same view. It is for the episode, never for the policy."""
         captures = self._twin.capture([self._mount], now) if self.name != "none" else []
         return [replace(capture, camera=f"{capture.camera}_twin") for capture in captures]
 
-    def depths_m(self, mounts: Sequence[Mount], now: Sample) -> dict[str, Floats]:
+    def depths_m(self, mounts: Sequence[Mount], now: VehicleState) -> dict[str, Floats]:
         return self._twin.depths_m(mounts, now)
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.interfaces import INTERFACES
 from skytwin_hil.policies.registry import KINDS, settings_of
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.runs.addresses import split_address
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".ts", ".jit")
@@ -25,7 +25,7 @@ _FORMS = (
 )
 
 
-def policy_part(text: str, folder: Path = Path()) -> Part:
+def policy_part(text: str, folder: Path = Path()) -> ComponentConfig:
     """A path in the text starts at `folder`."""
     text = text.strip()
     path = folder / expanded(text)
@@ -51,7 +51,7 @@ def policy_part(text: str, folder: Path = Path()) -> Part:
     return part_from_table(table, folder, "--policy")
 
 
-def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> Part:
+def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> ComponentConfig:
     """Paths in the table start at `folder`, and come out absolute so that a worker finds them."""
     settings: dict[str, Any] = to_jsonable_python(dict(table))
     kind = settings.pop("kind", None)
@@ -67,7 +67,7 @@ def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> Pa
         settings["interface"] = _interface(settings["interface"], where)
     if kind == "expert":
         settings["privileged"] = True
-    part = Part(kind, settings)
+    part = ComponentConfig(kind, settings)
     settings_of(part, where)
     return part
 

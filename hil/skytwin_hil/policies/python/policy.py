@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from skytwin_hil.policies.base import Policy
 from skytwin_hil.policies.python.adapter import adapt, suited_interface
 from skytwin_hil.policies.python.loading import load_object
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 
 
 class Settings(BaseModel):
@@ -22,5 +22,5 @@ def make(settings: Settings, interface_kind: str) -> Policy:
     return adapt(load_object(settings.object), interface_kind, settings.arguments)
 
 
-def interface_for(settings: Settings) -> Part:
-    return Part(suited_interface(load_object(settings.object)) or "native")
+def interface_for(settings: Settings) -> ComponentConfig:
+    return ComponentConfig(suited_interface(load_object(settings.object)) or "native")

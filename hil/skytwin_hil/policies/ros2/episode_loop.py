@@ -12,7 +12,7 @@ from skytwin_hil.policies.ros2.free_run import Steering
 from skytwin_hil.policies.ros2.link import Link
 from skytwin_hil.policies.ros2.settings import Settings
 from skytwin_hil.vehicles.errors import ServerError
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Event
 
 log = logging.getLogger("skytwin")
@@ -150,9 +150,9 @@ class Exchange:
                 self._shown = observation
                 self._broadcast.observation(observation, again)
 
-    def _watch(self, report: Sample | Event) -> None:
+    def _watch(self, report: VehicleState | Event) -> None:
         with self._publishing:
-            if isinstance(report, Sample):
+            if isinstance(report, VehicleState):
                 self._broadcast.add(report)
             elif report.kind != self._flight.ending:
                 self._broadcast.event(report)

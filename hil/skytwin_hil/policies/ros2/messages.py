@@ -9,7 +9,7 @@ from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, wxyz_from_matrix
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_hil.ros2.loading import ros_type
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLOCK = "rosgraph_msgs/msg/Clock"
@@ -36,7 +36,7 @@ def point(stamp_ns: int, frame: str, position_m: Floats) -> Any:
     return message
 
 
-def odometry(stamp_ns: int, frame: str, body: str, now: Sample, turn_rad_s: Floats) -> Any:
+def odometry(stamp_ns: int, frame: str, body: str, now: VehicleState, turn_rad_s: Floats) -> Any:
     """The twist is in the body's frame, as the type demands."""
     message, pose = _stamped(ODOMETRY, stamp_ns, frame), now.observed
     message.child_frame_id = body

@@ -9,11 +9,11 @@ from skytwin_hil.policies.ros2.episode_loop import Exchange
 from skytwin_hil.policies.ros2.link import Link
 from skytwin_hil.policies.ros2.settings import Settings
 from skytwin_hil.ros2.node import Node
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 
 
-def interface_for(settings: Settings) -> Part:
-    return Part("native", {"depth": "auto"})
+def interface_for(settings: Settings) -> ComponentConfig:
+    return ComponentConfig("native", {"depth": "auto"})
 
 
 def make(settings: Settings, interface_kind: str) -> "Ros2":

@@ -16,7 +16,7 @@ from skytwin_hil.interfaces.native import Observation
 from skytwin_hil.policies.ros2 import messages
 from skytwin_hil.policies.ros2.clock import SimulatedTime, WallTime
 from skytwin_hil.ros2.node import Node
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Event
 
 _BACKLOG = 40
@@ -46,7 +46,7 @@ class Broadcast:
         """Without `every_sample`, motion is published only along with each observation."""
         self._node, self._prefix, self._is_real = node, frame_prefix, is_real
         self._time = WallTime() if is_real else SimulatedTime()
-        self._unsent: deque[tuple[Sample, Floats]] = deque(maxlen=_BACKLOG)
+        self._unsent: deque[tuple[VehicleState, Floats]] = deque(maxlen=_BACKLOG)
         self._every_sample = every_sample
         self._publishers: dict[str, Any] = {}
         self._stamp_ns = 0
@@ -72,7 +72,7 @@ class Broadcast:
         if observation.goal_picture is not None:
             self._send("goal_picture", messages.image(0, "", observation.goal_picture))
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: VehicleState) -> None:
         self._unsent.append((sample, _turn_rad_s(self._now, sample)))
         self._now = sample
         self._time.reached(sample.t_s)
@@ -119,7 +119,7 @@ class Broadcast:
             self._advance(sample, turn_rad_s)
         return bool(due)
 
-    def _advance(self, sample: Sample, turn_rad_s: Floats) -> None:
+    def _advance(self, sample: VehicleState, turn_rad_s: Floats) -> None:
         self._sent = sample, turn_rad_s
         self._stamp_ns = max(round((sample.t_s + self.offset_s) * 1e9), self._stamp_ns + 1)
         self._stamps_ns.add(self._stamp_ns)
@@ -170,12 +170,12 @@ class Broadcast:
         return self._publishers[name]
 
 
-def _sample_of(observation: Observation) -> Sample:
+def _sample_of(observation: Observation) -> VehicleState:
     pose = Pose.level(observation.position_m, observation.yaw_rad)
-    return Sample(observation.t_s, None, pose, observation.velocity_m_s)
+    return VehicleState(observation.t_s, None, pose, observation.velocity_m_s)
 
 
-def _turn_rad_s(before: Sample, after: Sample) -> Floats:
+def _turn_rad_s(before: VehicleState, after: VehicleState) -> Floats:
     """The body's mean rate of turn between the two, about its own axes."""
     if after.t_s <= before.t_s:
         return np.zeros(3)

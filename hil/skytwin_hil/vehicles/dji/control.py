@@ -15,7 +15,7 @@ from skytwin_hil.vehicles.dji.position_controller import BRAKE, Rates, rates
 from skytwin_hil.vehicles.offboard.aircraft import MAY_BE_ARMED, Telemetry
 from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.ros2.subscriptions import BEAT_S, Bus, stamped_now
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.dji_modes import mode_name
 from skytwin_replay.episode.episode import Event, Layer
 
@@ -48,7 +48,7 @@ class Control:
         self._gimbal, self._safety = gimbal, safety
         self.news: list[Event] = []
         self._phase: _Phase = "idle"
-        self._guidance: Guidance | None = None
+        self._guidance: TrajectorySetpoint | None = None
         self._guided_s = self._mode_s = self._asked_s = self._sinking_s = 0.0
         self._mode, self.motors_are_on = "", False
         self._display = bus.listen("display_mode", "psdk_interfaces/msg/DisplayMode", self._on_mode)
@@ -77,7 +77,7 @@ class Control:
         if self._phase == "take-off":
             self._start_motors()
 
-    def send(self, guidance: Guidance) -> None:
+    def send(self, guidance: TrajectorySetpoint) -> None:
         self._guidance, self._guided_s = guidance, self._bus.now_s
 
     def hold(self) -> None:

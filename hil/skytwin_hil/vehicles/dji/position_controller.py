@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_core.geometry.transforms import wrap
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.settings import Safety
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 
 _POSITION_1_S = 1.0
 _DAMPING = 0.6
@@ -33,7 +33,7 @@ BRAKE = Rates()
 
 
 def rates(
-    guidance: Guidance, given_s: float, now: Telemetry, now_s: float, safety: Safety
+    guidance: TrajectorySetpoint, given_s: float, now: Telemetry, now_s: float, safety: Safety
 ) -> Rates:
     """Finite and within the limits, since the wrapper checks nothing."""
     since_s, age_s = now_s - given_s, now_s - now.heard_s

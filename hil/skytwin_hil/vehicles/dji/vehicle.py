@@ -4,7 +4,7 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.dji.aircraft import Dji
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
@@ -21,5 +21,5 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return settings | {"connect": validated(Settings, settings, where).connect}
 
 
-def make(settings: Settings, sortie: Sortie) -> Aircraft:
+def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
     return Dji(open_bus(settings.connect), settings, sortie.mounts)

@@ -7,7 +7,7 @@ from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.geometry.transforms import Pose, yaw_from_bearing
 from skytwin_hil.vehicles.mavlink.client import Client
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 
 RATES_HZ = {
     "LOCAL_POSITION_NED": 30,
@@ -45,7 +45,7 @@ def telemetry_of(client: Client, shares_clock: bool) -> Telemetry:
     )
 
 
-def send_setpoint(client: Client, guidance: Guidance) -> None:
+def send_setpoint(client: Client, guidance: TrajectorySetpoint) -> None:
     vectors = np.array([guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2])
     has_rates = vectors[1:].any() or guidance.yaw_rate_rad_s
     client.link.mav.set_position_target_local_ned_send(

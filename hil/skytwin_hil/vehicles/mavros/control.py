@@ -12,7 +12,7 @@ from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.px4.arming_checks import FAILSAFE_TEXT
 from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, Offboard
 from skytwin_hil.vehicles.ros2.subscriptions import ANSWER_S, Bus, Feed, stamped_now
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.episode import Event
 
 _SETPOINTS, _SET_MODE, _ARMING = "setpoint_raw/local", "set_mode", "cmd/arming"
@@ -48,7 +48,7 @@ class Control(Offboard):
         bus.will_call(_ARMING, "mavros_msgs/srv/CommandBool")
         bus.on_beat = self._beat
 
-    def _transmit(self, guidance: Guidance) -> None:
+    def _transmit(self, guidance: TrajectorySetpoint) -> None:
         self._bus.publish(_SETPOINTS, **_target(guidance))
 
     def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
@@ -112,7 +112,7 @@ class Control(Offboard):
                 self._failsafe()
 
 
-def _target(guidance: Guidance) -> dict[str, Any]:
+def _target(guidance: TrajectorySetpoint) -> dict[str, Any]:
     vectors = {
         "position": guidance.position_m,
         "velocity": guidance.velocity_m_s,

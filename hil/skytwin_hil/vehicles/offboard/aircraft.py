@@ -7,7 +7,7 @@ from typing import Protocol
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.episode import Event
 
 MAY_BE_ARMED = "It MAY BE ARMED, so keep clear of it."
@@ -41,7 +41,7 @@ class Control(Protocol):
         It calls `check_wanted`, which may raise, just before it starts the motors.
         """
 
-    def send(self, guidance: Guidance) -> None:
+    def send(self, guidance: TrajectorySetpoint) -> None:
         """Follow this. The pilot calls it 20 times a second; with no new call it must expire."""
 
     def hold(self) -> None:

@@ -7,7 +7,7 @@ from skytwin_replay.episode.episode import NOMINAL_STEP_S, Event
 _MOST_IN_A_ROW = 3
 
 
-class Punctuality:
+class LatencyMonitor:
     def __init__(self, late_s: float) -> None:
         self._late_s = late_s
         self._observed_s = 0.0

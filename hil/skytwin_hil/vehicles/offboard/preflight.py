@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_core.geometry.local_frame import SOMEWHERE, Tie
+from skytwin_core.geometry.local_frame import SOMEWHERE, SceneFromLocal
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, rounded
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
 from skytwin_hil.vehicles.offboard.safety import Cylinder
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
@@ -24,14 +24,14 @@ _MOVED_M, _DRIFTED_M = 1.0, 3.0
 
 @dataclass(frozen=True, eq=False)
 class Preflight:
-    tie: Tie
+    tie: SceneFromLocal
     take_off_m: Floats
     way_m: Floats
     fence: Cylinder | None
     refusals: list[str]
 
 
-def preflight(aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie) -> Preflight:
+def preflight(aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext) -> Preflight:
     on_site = settings.placement == "site"
     tie = (_on_site if on_site else _virtual)(aircraft, settings, sortie)
     take_off_m = tie.position_m(aircraft.telemetry.pose.position_m)
@@ -67,7 +67,7 @@ def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[s
     return reasons
 
 
-def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight) -> Tie:
+def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight) -> SceneFromLocal:
     """The operator may have taken minutes to answer, in which a barometer drifts."""
     reasons = checked.refusals + reasons_not_to_fly(aircraft, settings)
     moved_m = checked.tie.position_m(aircraft.telemetry.pose.position_m) - checked.take_off_m
@@ -78,7 +78,7 @@ def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight
     return checked.tie.shifted(np.array([0, 0, -moved_m[2]]))
 
 
-def summary(checked: Preflight, settings: AircraftSettings, sortie: Sortie) -> list[str]:
+def summary(checked: Preflight, settings: AircraftSettings, sortie: VehicleContext) -> list[str]:
     """The flight in the real world's terms, from the take-off point."""
     safety, fence = settings.safety, settings.fence
     placement = {
@@ -116,19 +116,23 @@ def _beyond(inner: Cylinder, way_m: Floats, route_m: Floats) -> list[str]:
     ]
 
 
-def _virtual(aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie) -> Tie:
+def _virtual(
+    aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext
+) -> SceneFromLocal:
     pose, chosen_m, yaw_deg = aircraft.telemetry.pose, settings.twin_point_m, settings.twin_yaw_deg
     point_m = np.array(chosen_m) if chosen_m else launch_site(sortie).ground_m + _STANCE_M
     yaw_rad = pose.yaw_rad if yaw_deg is None else math.radians(yaw_deg)
-    return Tie.joining(pose, Pose.level(point_m, yaw_rad))
+    return SceneFromLocal.joining(pose, Pose.level(point_m, yaw_rad))
 
 
-def _on_site(aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie) -> Tie:
+def _on_site(
+    aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext
+) -> SceneFromLocal:
     if aircraft.telemetry.true:  # The twin is its world, so there is no doubt where it is.
-        return Tie.on_earth(aircraft.local_frame(), sortie.georeference or SOMEWHERE)
+        return SceneFromLocal.on_earth(aircraft.local_frame(), sortie.georeference or SOMEWHERE)
     if sortie.georeference is None or sortie.mesh is None:
         raise SkyTwinError("--placement site needs a scene with a georeference and a mesh.")
-    tie = Tie.on_earth(aircraft.local_frame(), sortie.georeference)
+    tie = SceneFromLocal.on_earth(aircraft.local_frame(), sortie.georeference)
     tie = tie.shifted(np.array([0, 0, settings.site_height_m]))
     feet_m = tie.position_m(aircraft.telemetry.pose.position_m) - _STANCE_M
     if aircraft.telemetry.airborne:

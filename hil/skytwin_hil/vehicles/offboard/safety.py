@@ -9,7 +9,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_hil.vehicles.offboard.settings import Fence, Safety
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Layer
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact, sweep
@@ -67,14 +67,14 @@ class Stop(NamedTuple):
     ending: str = "safety_stop"
 
 
-def silence(sample: Sample, safety: Safety) -> Stop | None:
+def silence(sample: VehicleState, safety: Safety) -> Stop | None:
     """The one check that goes on while nothing is commanded."""
     if sample.age_s > safety.lost_s:
         return Stop(f"No position came for {sample.age_s:.1f} s.", "link", "link_lost")
     return None
 
 
-class Guard:
+class SafetyMonitor:
     def __init__(
         self, safety: Safety, fence: Cylinder, mesh: Mesh | None, radius_m: float, on_site: bool
     ) -> None:
@@ -107,7 +107,7 @@ class Guard:
         return Allowed(target_m, changes, None)
 
     def check(
-        self, sample: Sample, jump_m: float, charge: float | None, phase: Phase
+        self, sample: VehicleState, jump_m: float, charge: float | None, phase: Phase
     ) -> Stop | None:
         """What the vehicle is really doing."""
         safety, position_m = self._safety, sample.observed.position_m
@@ -131,7 +131,7 @@ class Guard:
             return Stop(f"Commands were not followed: {text}.", "vehicle")
         return self._look_ahead(sample, float(np.linalg.norm(gap_m)), phase)
 
-    def _look_ahead(self, sample: Sample, gap_m: float, phase: Phase) -> Stop | None:
+    def _look_ahead(self, sample: VehicleState, gap_m: float, phase: Phase) -> Stop | None:
         position_m, speed_m_s = sample.observed.position_m, np.linalg.norm(sample.velocity_m_s)
         stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * self._safety.braking_m_s2)
         stop_m = position_m + sample.velocity_m_s * stopping_s

@@ -6,18 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.airframe import Limits
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
-from skytwin_hil.vehicles.offboard.safety import Guard, Phase, Stop, silence
+from skytwin_hil.vehicles.offboard.safety import Phase, SafetyMonitor, Stop, silence
 from skytwin_hil.vehicles.offboard.settings import Safety
-from skytwin_hil.vehicles.offboard.telemetry_monitor import Lookout
-from skytwin_hil.vehicles.setpoint_generator import TICK_S, Guidance, Pacer, PacingSettings
-from skytwin_hil.vehicles.types import Sample, Setpoint
+from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
+from skytwin_hil.vehicles.setpoint_generator import (
+    TICK_S,
+    PacingSettings,
+    SetpointGenerator,
+    TrajectorySetpoint,
+)
+from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 
 _TRANSIT = PacingSettings(pacing="stream", longest_step_s=3600, settle_m=0.5, settle_deg=180)
@@ -30,23 +35,23 @@ class _StaleError(Exception):
     """It breaks off a leg, which is flown on from there once telemetry is back."""
 
 
-class Pilot:
+class OffboardSupervisor:
     """Every tick is reported as a sample. With a guard, it is the safety layer too."""
 
     def __init__(
         self,
         aircraft: Aircraft,
-        tie: Tie,
+        tie: SceneFromLocal,
         settings: PacingSettings,
         limits: Limits,
-        report: Callable[[Sample], None],
-        guard: Guard | None = None,
+        report: Callable[[VehicleState], None],
+        guard: SafetyMonitor | None = None,
         safety: Safety | None = None,
     ) -> None:
         self._aircraft, self._to_local, self._report = aircraft, tie.inverse, report
         self._settings, self._limits, self._guard = settings, limits, guard
         self._safety = safety or Safety()
-        self._lookout = Lookout(tie, self._safety.stale_s, aircraft.telemetry)
+        self._lookout = TelemetryMonitor(tie, self._safety.stale_s, aircraft.telemetry)
         self._now = self._lookout.sample(aircraft.now_s, aircraft.telemetry, None)
         self._sent = self.target = self._now.observed
         self._phase: Phase = "lift"
@@ -144,7 +149,7 @@ class Pilot:
         self._pace(lambda: self._pacer.follow(Setpoint(pose, TICK_S)))
         self._pace(lambda: self._pacer.arrive())
 
-    def _pace(self, fly: Callable[[], list[Sample]]) -> None:
+    def _pace(self, fly: Callable[[], list[VehicleState]]) -> None:
         """It always reports at least one sample."""
         if not self.streaming:
             self._tick(None, TICK_S)
@@ -169,20 +174,20 @@ class Pilot:
     def _hover_until_fresh(self) -> None:
         here = self._sent
         while self.streaming and self._now.age_s > self._safety.stale_s:
-            self._tick(Guidance(vec3(here.position_m), here.yaw_rad), TICK_S)
+            self._tick(TrajectorySetpoint(vec3(here.position_m), here.yaw_rad), TICK_S)
         self._pace_from(here)
 
     def _pace_from(self, pose: Pose) -> None:
         settings = self._settings if self._phase == "task" else _TRANSIT
-        self._pacer = Pacer(settings, self._limits, pose, self._fly)
+        self._pacer = SetpointGenerator(settings, self._limits, pose, self._fly)
 
-    def _fly(self, guidance: Guidance, duration_s: float) -> Sample:
+    def _fly(self, guidance: TrajectorySetpoint, duration_s: float) -> VehicleState:
         sample = self._tick(guidance, duration_s)
         if self._guard and self.streaming and sample.age_s > self._safety.stale_s:
             raise _StaleError
         return sample
 
-    def _tick(self, guidance: Guidance | None, duration_s: float) -> Sample:
+    def _tick(self, guidance: TrajectorySetpoint | None, duration_s: float) -> VehicleState:
         aircraft, sent = self._aircraft, None
         if guidance and self.streaming:
             aircraft.control.send(self._in_local_frame(guidance))
@@ -238,16 +243,16 @@ class Pilot:
     def _refused(self, text: str) -> None:
         self._news.append(Event(self._aircraft.now_s, "refused", text, "vehicle"))
 
-    def _tell(self, sample: Sample, events: list[Event]) -> None:
+    def _tell(self, sample: VehicleState, events: list[Event]) -> None:
         events = [replace(event, t_s=event.t_s + self.offset_s) for event in events]
         self._now = replace(sample, t_s=sample.t_s + self.offset_s, events=tuple(events))
         self._report(self._now)
 
-    def _in_local_frame(self, guidance: Guidance) -> Guidance:
+    def _in_local_frame(self, guidance: TrajectorySetpoint) -> TrajectorySetpoint:
         tie = self._to_local
         vectors = [guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2]
         position_m, velocity_m_s, acceleration_m_s2 = tie.vector(np.array(vectors))
-        return Guidance(
+        return TrajectorySetpoint(
             vec3(position_m + tie.origin_m),
             wrap(guidance.yaw_rad + tie.turn_rad),
             vec3(velocity_m_s),

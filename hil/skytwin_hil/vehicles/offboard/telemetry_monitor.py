@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.types import Sample
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Event
 
 _LEAST_RESET_M = 0.25
@@ -15,8 +15,8 @@ _MOST_M_S2 = 20.0
 _REMIND_S = 2.0
 
 
-class Lookout:
-    def __init__(self, tie: Tie, stale_s: float, first: Telemetry) -> None:
+class TelemetryMonitor:
+    def __init__(self, tie: SceneFromLocal, stale_s: float, first: Telemetry) -> None:
         self._tie, self._stale_s = tie, stale_s
         self._before = self._usable = first
         self._announced_s = self._suspected_s = -np.inf
@@ -26,7 +26,7 @@ class Lookout:
         self.jump_m = 0.0
         """How far the latest sample is from where its motion should have led."""
 
-    def sample(self, now_s: float, telemetry: Telemetry, sent: Pose | None) -> Sample:
+    def sample(self, now_s: float, telemetry: Telemetry, sent: Pose | None) -> VehicleState:
         age_s = max(now_s - telemetry.heard_s, 0.0)
         self.jump_m = self._jump_m(telemetry)
         events = self._link_events(now_s, age_s)
@@ -36,7 +36,7 @@ class Lookout:
         self._before = telemetry
         if np.isfinite(telemetry.pose.position_m.sum() + telemetry.pose.wxyz.sum()):
             self._usable = telemetry
-        return Sample(
+        return VehicleState(
             now_s,
             telemetry.true,
             self._tie.pose(self._usable.pose),

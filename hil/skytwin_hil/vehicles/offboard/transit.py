@@ -8,7 +8,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import sweep
 
@@ -50,7 +50,7 @@ def is_clear(mesh: Mesh, path_m: Floats, radius_m: float) -> bool:
     return sweep(mesh, np.arange(float(len(path_m))), path_m, radius_m).contact is None
 
 
-def launch_site(sortie: Sortie, ground_z_m: float | None = None) -> LaunchSite:
+def launch_site(sortie: VehicleContext, ground_z_m: float | None = None) -> LaunchSite:
     """The nearest level spot from which a simulated aircraft can reach the start."""
     mesh, start_m = sortie.mesh, sortie.start.position_m
     radius_m = sortie.body_radius_m + _MARGIN_M

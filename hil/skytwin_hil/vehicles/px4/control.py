@@ -17,7 +17,7 @@ from skytwin_hil.vehicles.px4.arming_checks import (
     its_reasons,
 )
 from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, Offboard
-from skytwin_hil.vehicles.setpoint_generator import TICK_S, Guidance
+from skytwin_hil.vehicles.setpoint_generator import TICK_S, TrajectorySetpoint
 from skytwin_replay.episode.px4_modes import mode_name
 
 _MODES = {"Offboard": (6, 0), "Hold": (4, 3), "Land": (4, 6)}
@@ -50,7 +50,7 @@ class Control(Offboard):
         if self._ours:
             self._poll(urgently=deaf_s > 1.5 * _POLL_S)
 
-    def _transmit(self, guidance: Guidance) -> None:
+    def _transmit(self, guidance: TrajectorySetpoint) -> None:
         send_setpoint(self._client, guidance)
 
     def _await(self, done: Callable[[], object], timeout_s: float) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.mavlink.client import Client
 from skytwin_hil.vehicles.mavlink.connection import Link
 from skytwin_hil.vehicles.mavlink.transport import open_port
@@ -26,7 +26,7 @@ class Settings(AircraftSettings):
         return Link(open_port(self.connect), self.connect, self.relay)
 
 
-def make(settings: Settings, sortie: Sortie) -> Aircraft:
+def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
     client = Client(settings.link(), _Listening(), settings.system_id)
     return Px4(client, settings.connect_s, settings.safety.least_battery)
 

@@ -8,7 +8,7 @@ from pymavlink.dialects.v20 import common as mavlink
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.mavlink.client import Client
 from skytwin_hil.vehicles.mavlink.connection import codec
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Telemetry
@@ -40,7 +40,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return with_airframe_read(settings, checked.airframe, where)
 
 
-def make(settings: Settings, sortie: Sortie) -> Aircraft:
+def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
     calm = Wind(WindSettings(), sortie.seed)
     return Board(
         settings, World(sortie, load_airframe(settings.airframe), calm, settings.ground_z_m)

@@ -12,7 +12,7 @@ from pymavlink.dialects.v20 import common as mavlink
 from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.offboard.aircraft import MAY_BE_ARMED, Telemetry
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.episode import Event, Layer
 
 UNCONFIRMED_ARMING = f"PX4 did not confirm arming. {MAY_BE_ARMED}"
@@ -40,7 +40,7 @@ class Offboard(ABC):
         """The modes that we have asked for. Any other means that control has gone."""
         self._sent_s: float | None = None
         """None while no setpoint may leave."""
-        self._standing: Guidance | None = None
+        self._standing: TrajectorySetpoint | None = None
         """What is sent while the pilot waits for us."""
         self._engaged_s = 0.0
 
@@ -56,7 +56,7 @@ class Offboard(ABC):
         self._ours, self._engaged_s = {"Offboard"}, self._now_s()
         self._judge()
 
-    def send(self, guidance: Guidance) -> None:
+    def send(self, guidance: TrajectorySetpoint) -> None:
         """PX4 re-enters Offboard by itself when setpoints resume, so after a failsafe none may."""
         if self._sent_s is None:
             return
@@ -88,7 +88,7 @@ class Offboard(ABC):
             self._ours, self._sent_s = set(), None
 
     @abstractmethod
-    def _transmit(self, guidance: Guidance) -> None: ...
+    def _transmit(self, guidance: TrajectorySetpoint) -> None: ...
 
     @abstractmethod
     def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
@@ -152,9 +152,9 @@ class Offboard(ABC):
         if self._standing:
             self.send(self._standing)
 
-    def _here(self) -> Guidance:
+    def _here(self) -> TrajectorySetpoint:
         pose = self._telemetry().pose
-        return Guidance(vec3(pose.position_m), pose.yaw_rad)
+        return TrajectorySetpoint(vec3(pose.position_m), pose.yaw_rad)
 
     def _see(self, mode: str, armed: bool, system_status: int) -> None:
         if mode != self.mode:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from pygeomag import GeoMag
 
-from skytwin_core.geometry.local_frame import SOMEWHERE, LocalFrame, Tie
+from skytwin_core.geometry.local_frame import SOMEWHERE, LocalFrame, SceneFromLocal
 from skytwin_core.geometry.ned import swap_attitude, swap_body, swap_world
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_hil.vehicles.airframe import Airframe
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.transit import launch_site
 from skytwin_hil.vehicles.px4.faults import GpsFaults
@@ -39,7 +39,7 @@ _NOISE_STREAM = 0x53454E53
 class World:
     def __init__(
         self,
-        sortie: Sortie,
+        sortie: VehicleContext,
         airframe: Airframe,
         wind: Wind,
         ground_z_m: float | None,
@@ -55,7 +55,7 @@ class World:
         self._gps_faults, self._touched = gps_faults, False
         self._noise = _noise(sortie.seed)
         launch = LocalFrame(self.georeference.geodetic(site.way_m[0]))
-        self._to_enu = Tie.on_earth(launch, self.georeference).inverse
+        self._to_enu = SceneFromLocal.on_earth(launch, self.georeference).inverse
         self._field_gauss = vec3(self._to_enu.inverse.vector(_field_enu_gauss(launch.origin)))
 
     @property

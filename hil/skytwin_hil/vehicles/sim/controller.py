@@ -11,7 +11,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Vec3
 from skytwin_core.utils.jit import jit
 from skytwin_hil.vehicles.airframe import GRAVITY_M_S2, Airframe
-from skytwin_hil.vehicles.setpoint_generator import Guidance
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_hil.vehicles.sim.dynamics import State
 from skytwin_hil.vehicles.sim.vectors import (
     UP,
@@ -64,7 +64,7 @@ class Controller:
         lift_m_s2 = to_scene(state.wxyz, (0.0, 0.0, sum(state.thrusts_n) / airframe.mass_kg))
         self._trim_m_s2 = plus(lift_m_s2, -GRAVITY_M_S2, UP)
 
-    def commands(self, state: State, guidance: Guidance, dt_s: float) -> Vec4:
+    def commands(self, state: State, guidance: TrajectorySetpoint, dt_s: float) -> Vec4:
         commands, self._trim_m_s2 = _control(self._tuning, state, guidance, self._trim_m_s2, dt_s)
         return commands
 
@@ -97,7 +97,7 @@ def _tuning(airframe: Airframe) -> _Tuning:
 
 @jit()
 def _control(
-    tuning: _Tuning, state: State, guidance: Guidance, trim_m_s2: Vec3, dt: float
+    tuning: _Tuning, state: State, guidance: TrajectorySetpoint, trim_m_s2: Vec3, dt: float
 ) -> tuple[Vec4, Vec3]:
     error_m_s = minus(_velocity(tuning, state, guidance), state.velocity_m_s)
     wanted_m_s2 = plus(guidance.acceleration_m_s2, tuning.velocity_1_s, error_m_s)
@@ -117,7 +117,7 @@ def _control(
 
 
 @jit()
-def _velocity(tuning: _Tuning, state: State, guidance: Guidance) -> Vec3:
+def _velocity(tuning: _Tuning, state: State, guidance: TrajectorySetpoint) -> Vec3:
     error_m = minus(guidance.position_m, state.position_m)
     x, y, z = plus(guidance.velocity_m_s, tuning.position_1_s, error_m)
     x, y, _ = no_longer_than((x, y, 0.0), tuning.speed_m_s)
@@ -134,7 +134,7 @@ def _possible(tuning: _Tuning, lift_m_s2: Vec3) -> Vec3:
 
 
 @jit()
-def _rates(tuning: _Tuning, state: State, guidance: Guidance, lift_m_s2: Vec3) -> Vec3:
+def _rates(tuning: _Tuning, state: State, guidance: TrajectorySetpoint, lift_m_s2: Vec3) -> Vec3:
     """Lean the shortest way towards the lift, and turn about the vertical."""
     lean_rad = cross(UP, to_body(state.wxyz, times(1 / norm(lift_m_s2), lift_m_s2)))
     nose = to_scene(state.wxyz, (1.0, 0.0, 0.0))

@@ -6,8 +6,8 @@ from typing import Any
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles import airframe
-from skytwin_hil.vehicles.base import Sortie, Vehicle
-from skytwin_hil.vehicles.types import Sample, Setpoint
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext
+from skytwin_hil.vehicles.types import Setpoint, VehicleState
 
 
 class Settings(airframe.Settings):
@@ -23,27 +23,27 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return settings
 
 
-def make(settings: Settings, sortie: Sortie) -> Vehicle:
+def make(settings: Settings, sortie: VehicleContext) -> Vehicle:
     return Kinematic()
 
 
 class Kinematic(Vehicle):
     teleports = True
-    _latest: Sample
+    _latest: VehicleState
 
     def __init__(self) -> None:
         self.facts = {}
 
-    def start(self, pose: Pose, t_s: float) -> Sequence[Sample]:
-        self._latest = Sample(t_s, pose, sent=pose)
+    def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
+        self._latest = VehicleState(t_s, pose, sent=pose)
         return [self._latest]
 
-    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+    def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
         pose, before = setpoint.pose, self._latest
         velocity_m_s = (pose.position_m - before.actual.position_m) / setpoint.duration_s
         t_s = round(before.t_s + setpoint.duration_s, 9)
-        self._latest = Sample(t_s, pose, velocity_m_s=velocity_m_s, sent=pose)
+        self._latest = VehicleState(t_s, pose, velocity_m_s=velocity_m_s, sent=pose)
         return [self._latest]
 
-    def come_to_rest(self) -> Sequence[Sample]:
+    def come_to_rest(self) -> Sequence[VehicleState]:
         return []

@@ -8,12 +8,16 @@ import numpy as np
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
-from skytwin_hil.vehicles.base import Sortie, Vehicle
-from skytwin_hil.vehicles.setpoint_generator import Guidance, Pacer, PacingSettings
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext
+from skytwin_hil.vehicles.setpoint_generator import (
+    PacingSettings,
+    SetpointGenerator,
+    TrajectorySetpoint,
+)
 from skytwin_hil.vehicles.sim.controller import Controller
 from skytwin_hil.vehicles.sim.physics import Physics
 from skytwin_hil.vehicles.sim.wind import Wind, WindSettings
-from skytwin_hil.vehicles.types import Sample, Setpoint
+from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
 
@@ -30,7 +34,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return with_airframe_read(settings, validated(Settings, settings, where).airframe, where)
 
 
-def make(settings: Settings, sortie: Sortie) -> Vehicle:
+def make(settings: Settings, sortie: VehicleContext) -> Vehicle:
     return Quadrotor(settings, sortie.mesh, sortie.seed)
 
 
@@ -41,20 +45,20 @@ class Quadrotor(Vehicle):
         self._physics = Physics(self._airframe, wind, mesh, settings.ground_z_m)
         self.facts = {}
 
-    def start(self, pose: Pose, t_s: float) -> Sequence[Sample]:
+    def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         self._physics.hover(pose)
         self._controller = Controller(self._airframe, self._physics.state)
-        self._pacer = Pacer(self._settings, self._airframe.limits, pose, self._fly)
+        self._pacer = SetpointGenerator(self._settings, self._airframe.limits, pose, self._fly)
         self._start_s = t_s
         return [self._sample(pose, touched=False)]
 
-    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+    def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
         return self._pacer.follow(setpoint)
 
-    def come_to_rest(self) -> Sequence[Sample]:
+    def come_to_rest(self) -> Sequence[VehicleState]:
         return self._pacer.come_to_rest()
 
-    def _fly(self, guidance: Guidance, duration_s: float) -> Sample:
+    def _fly(self, guidance: TrajectorySetpoint, duration_s: float) -> VehicleState:
         physics, touched = self._physics, False
         steps = max(round(duration_s / _STEP_S), 1)
         dt_s = duration_s / steps
@@ -63,10 +67,10 @@ class Quadrotor(Vehicle):
             touched |= physics.touching
         return self._sample(guidance.pose, touched)
 
-    def _sample(self, sent: Pose, touched: bool) -> Sample:
+    def _sample(self, sent: Pose, touched: bool) -> VehicleState:
         state, t_s = self._physics.state, round(self._start_s + self._physics.elapsed_s, 6)
         true = Pose(np.array(state.position_m), np.array(state.wxyz))
         # The flight's own sweep gets there first, unless its sphere is smaller than the airframe's
         # or the surface is the level ground.
         events = (Event(t_s, "contact", "The airframe struck a surface."),) if touched else ()
-        return Sample(t_s, true, None, np.array(state.velocity_m_s), sent, events)
+        return VehicleState(t_s, true, None, np.array(state.velocity_m_s), sent, events)

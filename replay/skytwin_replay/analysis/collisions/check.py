@@ -16,7 +16,7 @@ from skytwin_replay.analysis.collisions.estimator_resets import (
 from skytwin_replay.analysis.collisions.gaps import first_unsafe_gap_s, unsafe_end_s
 from skytwin_replay.analysis.collisions.ground import touchdowns
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.coverage.layout import layout_of
 from skytwin_scene.mesh.coverage.paths import (
@@ -43,7 +43,7 @@ class MeshCheck:
     """Where the reason holds for only a part of the flight, when that began."""
 
 
-def check_flight(episode: Episode, flown: Track, mesh: Mesh, radius_m: float) -> MeshCheck:
+def check_flight(episode: Episode, flown: Trajectory, mesh: Mesh, radius_m: float) -> MeshCheck:
     """Sweep the body along a flight, and test whether the result can be believed."""
     if why := _why_unusable(mesh, radius_m):
         return MeshCheck(None, why)
@@ -79,7 +79,7 @@ def _why_unusable(mesh: Mesh, radius_m: float) -> str | None:
 
 
 def _without_excused_rows(
-    episode: Episode, flown: Track, swept: Sweep, radius_m: float
+    episode: Episode, flown: Trajectory, swept: Sweep, radius_m: float
 ) -> tuple[Sweep, float | None]:
     """Sweep again without touchdowns, and without the time after each jump of the estimate.
 
@@ -100,14 +100,14 @@ def _without_excused_rows(
     return _sweep_without(doubted, flown, mesh, radius_m), swept.contact.t_s
 
 
-def _sweep_without(left_out: Bools, flown: Track, mesh: Mesh, radius_m: float) -> Sweep:
+def _sweep_without(left_out: Bools, flown: Trajectory, mesh: Mesh, radius_m: float) -> Sweep:
     """Sweep with each row that is left out standing at a kept one, so that rows keep numbers."""
     kept = np.where(left_out, left_out.argmin(), np.arange(len(flown)))
     path_m = flown.positions_m[np.maximum.accumulate(kept)]
     return sweep(mesh, flown.t_s, path_m, radius_m, flown.resets | np.append(False, left_out[:-1]))
 
 
-def _uncovered(flown: Track, swept: Sweep, has_breaks: bool) -> MeshCheck | None:
+def _uncovered(flown: Trajectory, swept: Sweep, has_breaks: bool) -> MeshCheck | None:
     """Return the reason, if the mesh does not cover one of the flight's unbroken parts."""
     firsts = [0, *(np.flatnonzero(flown.resets[1:]) + 1).tolist()] if has_breaks else [0]
     for first, end in pairwise([*firsts, len(flown)]):
@@ -134,7 +134,9 @@ def _samples_m(path_m: Floats) -> Floats:
     return resample(path_m, max(min(_SPACING_M, whole_m / _LEAST_SAMPLES), whole_m / _MOST_SAMPLES))
 
 
-def _unsafe_break_s(episode: Episode, flown: Track, mesh: Mesh, radius_m: float) -> float | None:
+def _unsafe_break_s(
+    episode: Episode, flown: Trajectory, mesh: Mesh, radius_m: float
+) -> float | None:
     jumps = np.isin(flown.t_s, [jump.t_s for jump in jumps_of(episode) if episode.true is None])
     breaks = np.append(False, flown.resets[1:])
     return first_unsafe_gap_s(flown, breaks & ~jumps, breaks & jumps, mesh, radius_m)

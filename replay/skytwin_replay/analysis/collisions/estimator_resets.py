@@ -7,7 +7,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Bools
 from skytwin_replay.analysis.diagnosis.fault import Fault, when
 from skytwin_replay.episode.episode import Episode, Event
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 _LEAST_M = 0.5
 """An autopilot also resets its heading, and its position by centimetres. Those excuse nothing."""
@@ -78,7 +78,7 @@ def jump_fault(episode: Episode, start_s: float, end_s: float, least_m: float) -
     return None
 
 
-def doubted_rows(jumps: list[Jump], flown: Track, touching: Bools) -> Bools:
+def doubted_rows(jumps: list[Jump], flown: Trajectory, touching: Bools) -> Bools:
     """Return the rows from each jump until the vehicle has recovered, and the estimate is clear."""
     doubted = np.zeros(len(flown), dtype=bool)
     for jump in jumps:

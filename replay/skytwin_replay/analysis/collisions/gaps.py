@@ -5,7 +5,7 @@ import numpy as np
 from skytwin_core.geometry.polyline import norms_m
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import sweep
 
@@ -17,7 +17,7 @@ _LATE_S = 1.0
 
 
 def first_unsafe_gap_s(
-    flown: Track, gaps: Bools, jumps: Bools, mesh: Mesh, radius_m: float
+    flown: Trajectory, gaps: Bools, jumps: Bools, mesh: Mesh, radius_m: float
 ) -> float | None:
     """Return when the first move began that is not known, and that may have touched the mesh.
 
@@ -36,7 +36,7 @@ def first_unsafe_gap_s(
     return None
 
 
-def unsafe_end_s(episode: Episode, flown: Track, mesh: Mesh, radius_m: float) -> float | None:
+def unsafe_end_s(episode: Episode, flown: Trajectory, mesh: Mesh, radius_m: float) -> float | None:
     """Return when the estimate was lost at either end, if for long enough to reach the mesh."""
     track = episode.estimated
     if episode.true is not None or track is None:
@@ -52,7 +52,7 @@ def unsafe_end_s(episode: Episode, flown: Track, mesh: Mesh, radius_m: float) ->
     return None
 
 
-def _top_speed_m_s(flown: Track) -> float:
+def _top_speed_m_s(flown: Trajectory) -> float:
     """Return a little more than the fastest that the flight is known to have gone."""
     took_s = np.diff(flown.t_s)
     known = ~flown.resets[1:] & (took_s > 0)

@@ -5,7 +5,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Bools
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.log_info import Logged
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.coverage.buried import UP
 from skytwin_scene.mesh.swept_sphere import sweep
@@ -45,7 +45,7 @@ def touchdowns(episode: Episode, mesh: Mesh, radius_m: float) -> list[range]:
     return stays
 
 
-def aloft(flown: Track, row: int, mesh: Mesh, radius_m: float) -> Bools:
+def aloft(flown: Trajectory, row: int, mesh: Mesh, radius_m: float) -> Bools:
     """The rows that are clear of the ground at that row's spot."""
     spot_m = flown.positions_m[row]
     low = flown.positions_m[:, 2] <= _ground_z_m(flown, row, mesh) + radius_m + _MARGIN_M
@@ -53,12 +53,12 @@ def aloft(flown: Track, row: int, mesh: Mesh, radius_m: float) -> Bools:
     return np.asarray(~(low & near))
 
 
-def speed_m_s(flown: Track, row: int) -> float:
+def speed_m_s(flown: Trajectory, row: int) -> float:
     before_m = flown.pose_at(flown.t_s[row] - _LOOK_BACK_S).position_m
     return float(np.linalg.norm(flown.positions_m[row] - before_m)) / _LOOK_BACK_S
 
 
-def comes_down_clear(flown: Track, came: int, mesh: Mesh, radius_m: float) -> bool:
+def comes_down_clear(flown: Trajectory, came: int, mesh: Mesh, radius_m: float) -> bool:
     """Return whether the rows from `came` on reach the ground from above, and touch no wall."""
     ground_z_m = _ground_z_m(flown, len(flown) - 1, mesh)
     if not flown.positions_m[came, 2] > ground_z_m:
@@ -70,7 +70,7 @@ def comes_down_clear(flown: Track, came: int, mesh: Mesh, radius_m: float) -> bo
     return contact is None or abs(contact.normal[2]) >= _WALL_NORMAL_Z
 
 
-def _ground_z_m(flown: Track, row: int, mesh: Mesh) -> float:
+def _ground_z_m(flown: Trajectory, row: int, mesh: Mesh) -> float:
     """Return the height of the surface that a row stands on or flies over; NaN beyond the mesh.
 
     An estimate may sink through that surface, so it is looked for from the top of the climb or
@@ -84,7 +84,7 @@ def _ground_z_m(flown: Track, row: int, mesh: Mesh) -> float:
     return float(top_m[2] - drop_m if np.isfinite(drop_m) else mesh.top_z_m(spot_m[None, :2])[0])
 
 
-def _is_landing(flown: Track, stay: range, surface_z_m: float) -> bool:
+def _is_landing(flown: Trajectory, stay: range, surface_z_m: float) -> bool:
     came = stay.start - 1
     from_above = flown.positions_m[came, 2] > surface_z_m
     is_gentle = speed_m_s(flown, came) <= HARDEST_LANDING_M_S

@@ -5,7 +5,7 @@ import numpy as np
 from skytwin_core.geometry.polyline import distances_m
 from skytwin_replay.analysis.collisions.estimator_resets import jump_fault
 from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.tracking_errors import (
     LAG_S,
     Disagreement,
@@ -14,11 +14,11 @@ from skytwin_replay.analysis.diagnosis.tracking_errors import (
 )
 from skytwin_replay.analysis.stages import stage_progress
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 
 
 def culprit(
-    episode: Episode, found: list[Disagreement], rules: Rules, at_s: float, least_m: float
+    episode: Episode, found: list[Disagreement], rules: ScoringConfig, at_s: float, least_m: float
 ) -> Fault | None:
     """The larger disagreement at a moment, if it is at least `least_m`."""
     found = [
@@ -30,11 +30,11 @@ def culprit(
     return position_fault(episode, worst, rules, at_s)
 
 
-def route_culprit(evidence: Evidence, found: list[Disagreement], fault: Fault) -> Fault | None:
+def route_culprit(evidence: RouteErrors, found: list[Disagreement], fault: Fault) -> Fault | None:
     return _on_leaving(evidence, found, fault) or _despite_right_commands(evidence, found)
 
 
-def _on_leaving(evidence: Evidence, found: list[Disagreement], fault: Fault) -> Fault | None:
+def _on_leaving(evidence: RouteErrors, found: list[Disagreement], fault: Fault) -> Fault | None:
     """A layer is blamed if it makes up most of the offset of the excursion that cost the task."""
     episode, rules, t_s = evidence.episode, evidence.rules, evidence.flown.t_s
     if fault.cause == "wrong_heading":
@@ -50,7 +50,7 @@ def _on_leaving(evidence: Evidence, found: list[Disagreement], fault: Fault) -> 
     return jumped or culprit(episode, found, rules, at_s, least_m)
 
 
-def _despite_right_commands(evidence: Evidence, found: list[Disagreement]) -> Fault | None:
+def _despite_right_commands(evidence: RouteErrors, found: list[Disagreement]) -> Fault | None:
     """A push back along the route first looks like lag, and shows as a gap only later."""
     episode, rules, commanded = evidence.episode, evidence.rules, evidence.episode.commanded
     worst = max(found, key=lambda each: float(each.gaps_m.max()), default=None)
@@ -62,7 +62,9 @@ def _despite_right_commands(evidence: Evidence, found: list[Disagreement]) -> Fa
     return position_fault(episode, worst, rules, float(worst.t_s[worst.gaps_m.argmax()]))
 
 
-def lasting_faults(episode: Episode, found: list[Disagreement], rules: Rules) -> list[Fault]:
+def lasting_faults(
+    episode: Episode, found: list[Disagreement], rules: ScoringConfig
+) -> list[Fault]:
     """Every disagreement, bar a limit's, that is beyond the tolerance for more than a moment."""
     faults = []
     for each in (each for each in found if each.cause != "safety_stop"):
@@ -72,7 +74,7 @@ def lasting_faults(episode: Episode, found: list[Disagreement], rules: Rules) ->
     return faults
 
 
-def _on_route(episode: Episode, rules: Rules, at_s: float) -> bool:
+def _on_route(episode: Episode, rules: ScoringConfig, at_s: float) -> bool:
     """Whether what the policy asked for was right. If not, a limit only softened its mistake."""
     route, commanded = episode.task.route, episode.commanded
     if route is None or commanded is None or episode.task.is_search:

@@ -14,8 +14,8 @@ from skytwin_replay.analysis.diagnosis.tracking_errors import LAG_S
 from skytwin_replay.analysis.places import Places, nearest_place, the
 from skytwin_replay.analysis.verdict import Finding
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode, Event, Layer, SearchOutcome
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact, Sweep, sweep
 
@@ -73,7 +73,7 @@ def reported_contact(episode: Episode) -> Event | None:
     return contacts[0] if contacts else None
 
 
-def asked_for_contact(episode: Episode, mesh: Mesh, t_s: float, rules: Rules) -> bool:
+def asked_for_contact(episode: Episode, mesh: Mesh, t_s: float, rules: ScoringConfig) -> bool:
     """Whether the policy's own targets, flown exactly, would also have touched at about a time."""
     if episode.commanded is None:
         return True
@@ -85,7 +85,7 @@ def asked_for_contact(episode: Episode, mesh: Mesh, t_s: float, rules: Rules) ->
     return sweep(mesh, asked.t_s, asked.positions_m, rules.body_radius_m).contact is not None
 
 
-def near_misses(episode: Episode, sweep: Sweep | None, rules: Rules) -> tuple[Finding, ...]:
+def near_misses(episode: Episode, sweep: Sweep | None, rules: ScoringConfig) -> tuple[Finding, ...]:
     """The closest passes before any contact, in order of time. One that lands is a `touchdown`."""
     flown = episode.flown
     if sweep is None or flown is None or sweep.least_m >= rules.near_miss_m:
@@ -116,7 +116,7 @@ def _touchdown(t_s: float) -> Finding:
     return Finding("touchdown", f"Touched down at {t_s:.1f} s, and took off again.", None, t_s)
 
 
-def _closing_row(flown: Track, sweep: Sweep, contact_s: float) -> int | None:
+def _closing_row(flown: Trajectory, sweep: Sweep, contact_s: float) -> int | None:
     """The last row before the clearance began its final fall."""
     rows = min(int(np.searchsorted(flown.t_s, contact_s)), len(flown) - 1)
     if rows == 0:
@@ -128,7 +128,7 @@ def _closing_row(flown: Track, sweep: Sweep, contact_s: float) -> int | None:
     return rows - 1 - int(gained_m[: dips[0] if len(dips) else None].argmax())
 
 
-def _speed(episode: Episode, flown: Track, t_s: float) -> str:
+def _speed(episode: Episode, flown: Trajectory, t_s: float) -> str:
     """Over the move that ended in contact. A source with no clock has only metres a step."""
     row = min(int(np.searchsorted(flown.t_s, t_s - 1e-9)), len(flown) - 1)
     start_s = max(min(flown.t_s[max(row - 1, 0)], flown.t_s[row] - _SPEED_OVER_S), flown.t_s[0])

@@ -16,7 +16,7 @@ from skytwin_replay.analysis.diagnosis.events import survived
 from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault, step_at, when
 from skytwin_replay.analysis.diagnosis.route import phrases
 from skytwin_replay.analysis.diagnosis.route.causes import recovered_slip, route_fault
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.story import tell_story
 from skytwin_replay.analysis.diagnosis.search.causes import diagnose_search
 from skytwin_replay.analysis.diagnosis.search.reading import Search, read_search
@@ -25,7 +25,7 @@ from skytwin_replay.analysis.diagnosis.tracking_errors import Disagreement, disa
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_scene.mesh.swept_sphere import Sweep
 
 _ON_TARGET_M = 0.05
@@ -35,9 +35,9 @@ _OF_AN_ENDING = (*ENDED_SHORT, "missed_goal", "missed_return", "unknown")
 
 def diagnose(
     episode: Episode,
-    evidence: Evidence | None,
+    evidence: RouteErrors | None,
     sweep: Sweep | None,
-    rules: Rules,
+    rules: ScoringConfig,
     places: Places,
     checked: bool,
 ) -> Diagnosis:
@@ -77,7 +77,7 @@ def diagnose(
     return replace(diagnosis, findings=findings)
 
 
-def _route_fault(evidence: Evidence, ended: Fault | None, gaps: list[Disagreement]) -> Fault:
+def _route_fault(evidence: RouteErrors, ended: Fault | None, gaps: list[Disagreement]) -> Fault:
     if evidence.has_passed:
         return _passed(evidence).beside(ended)
     fault = route_fault(evidence)
@@ -89,7 +89,7 @@ def _route_fault(evidence: Evidence, ended: Fault | None, gaps: list[Disagreemen
     return fault.beside(recovered_slip(evidence, fault))
 
 
-def _passed(evidence: Evidence) -> Fault:
+def _passed(evidence: RouteErrors) -> Fault:
     row, progress = int(evidence.off_route_m.argmax()), evidence.progress
     worst_m, t_s = evidence.off_route_m[row], float(evidence.flown.t_s[row])
     detour = Fault("off_reference", f"Was {evidence.off_route(row)}.", t_s)
@@ -102,7 +102,7 @@ def _passed(evidence: Evidence) -> Fault:
     return Fault("none", f"{deed}, {off} {worst_m:.1f} m off.", also=lesser)
 
 
-def _with_story(diagnosis: Diagnosis, evidence: Evidence, contact_s: float | None) -> Diagnosis:
+def _with_story(diagnosis: Diagnosis, evidence: RouteErrors, contact_s: float | None) -> Diagnosis:
     """Add the story, and the place that the policy went to instead of its target."""
     diagnosis = replace(diagnosis, story=tell_story(evidence, contact_s))
     causes = {diagnosis.cause, *(finding.kind for finding in diagnosis.findings)}
@@ -118,11 +118,11 @@ def _with_story(diagnosis: Diagnosis, evidence: Evidence, contact_s: float | Non
 
 def _collision_fault(
     episode: Episode,
-    evidence: Evidence | None,
+    evidence: RouteErrors | None,
     collision: Collision,
     gaps: list[Disagreement],
     sweep: Sweep | None,
-    rules: Rules,
+    rules: ScoringConfig,
 ) -> Fault:
     """It begins where the flight left its route; with none, where clearance began to fall."""
     fault = Fault("collision", collision.text, collision.closing_s or collision.t_s)
@@ -145,7 +145,7 @@ def _collision_fault(
     return replace(fault, layer=collision.layer or fault.layer)
 
 
-def _before_contact(evidence: Evidence, contact_s: float) -> tuple[Fault, ...]:
+def _before_contact(evidence: RouteErrors, contact_s: float) -> tuple[Fault, ...]:
     """Return how a flight that ends in contact had left its route, if it had."""
     last = len(evidence.flown) - 1
     is_off = evidence.gaps_m[last] > evidence.tolerance_m
@@ -158,7 +158,7 @@ def _before_contact(evidence: Evidence, contact_s: float) -> tuple[Fault, ...]:
 
 
 def _search_diagnosis(
-    search: Search, ended: Fault | None, gaps: list[Disagreement], rules: Rules
+    search: Search, ended: Fault | None, gaps: list[Disagreement], rules: ScoringConfig
 ) -> Diagnosis:
     episode, own = search.episode, diagnose_search(search)
     if own.cause == "none":
@@ -168,7 +168,7 @@ def _search_diagnosis(
     return _diagnosis(episode, None, fault) if fault else own
 
 
-def _deviations(evidence: Evidence, fault: Fault) -> list[Fault]:
+def _deviations(evidence: RouteErrors, fault: Fault) -> list[Fault]:
     """What a flight that was cut short had already done wrong."""
     faults = [replace(fault, also=()), *fault.also]
     if evidence.strayed is None:
@@ -176,7 +176,7 @@ def _deviations(evidence: Evidence, fault: Fault) -> list[Fault]:
     return [f for f in faults if f.cause not in _OF_AN_ENDING and f.layer is not None]
 
 
-def _diagnosis(episode: Episode, evidence: Evidence | None, fault: Fault) -> Diagnosis:
+def _diagnosis(episode: Episode, evidence: RouteErrors | None, fault: Fault) -> Diagnosis:
     findings, t_s = fault.as_findings(episode)[1:], fault.t_s
     if fault.cause == "none":
         return Diagnosis("none", fault.text, findings=findings)

@@ -29,7 +29,7 @@ _USUAL_OUTAGE_S = 1.0
 
 
 @dataclass(frozen=True)
-class Upset:
+class FaultInterval:
     """A stretch of time in which the link or the estimate was at fault."""
 
     start_s: float
@@ -52,7 +52,7 @@ def survived(episode: Episode) -> tuple[Finding, ...]:
     return tuple(_finding(episode, events) for events in by_kind.values())
 
 
-def outages(episode: Episode) -> list[Upset]:
+def outages(episode: Episode) -> list[FaultInterval]:
     """An event may come as an outage begins, or when it is over. So it reaches both ways."""
     found = []
     for event in episode.events:
@@ -61,11 +61,11 @@ def outages(episode: Episode) -> list[Upset]:
             length_s = (
                 float(said[1]) / (1000 if said[2] == "ms" else 1) if said else _USUAL_OUTAGE_S
             )
-            found.append(Upset(event.t_s - length_s, event.t_s + length_s))
+            found.append(FaultInterval(event.t_s - length_s, event.t_s + length_s))
     return found
 
 
-def during(upsets: list[Upset], t_s: Floats, after_s: float = 0.0) -> Bools:
+def during(upsets: list[FaultInterval], t_s: Floats, after_s: float = 0.0) -> Bools:
     """Which of some rising times fall in an upset, or just after one."""
     inside = np.zeros(len(t_s), dtype=bool)
     for upset in upsets:

@@ -11,8 +11,8 @@ from skytwin_replay.analysis.diagnosis.events import SURVIVED, scored_events, su
 from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.trajectory import Trajectory
 
 _NOT_CHECKED = "; collisions were not checked"
 _NO_PATH = Fault("unknown", "It has no position while armed.", layer=None)
@@ -24,7 +24,7 @@ _STRIDE_M = 0.5
 
 
 def log_verdict(
-    episode: Episode, armed_s: tuple[float, float], general: Diagnosis | None, rules: Rules
+    episode: Episode, armed_s: tuple[float, float], general: Diagnosis | None, rules: ScoringConfig
 ) -> Diagnosis:
     """`general` is the diagnosis that any episode gets, if this one has a path to judge."""
     whole = replace(episode, scored_span_s=armed_s)
@@ -103,7 +103,7 @@ def _failsafes(episode: Episode) -> list[Fault]:
     ]
 
 
-def _jumps(episode: Episode, rules: Rules) -> list[Fault]:
+def _jumps(episode: Episode, rules: ScoringConfig) -> list[Fault]:
     """Those beyond the tolerance. An estimator makes small ones on every flight."""
     # The way across a silence counts as a jump too, but has no such event.
     resets_s = {event.t_s for event in scored_events(episode, "reset")}
@@ -119,7 +119,7 @@ def _jumps(episode: Episode, rules: Rules) -> list[Fault]:
     ]
 
 
-def _not_followed(episode: Episode, rules: Rules) -> list[Fault]:
+def _not_followed(episode: Episode, rules: ScoringConfig) -> list[Fault]:
     """Far from its setpoint, and not catching up. A log's setpoint may be a distant waypoint."""
     asked, track = episode.commanded, replace(episode, true=None).flown
     if asked is None or track is None:
@@ -161,7 +161,7 @@ def _uneventful(episode: Episode, general: Diagnosis) -> str:
     return f"{deed} {clock}, with no fault logged{contact}.{cut}"
 
 
-def _length_m(flown: Track) -> float:
+def _length_m(flown: Trajectory) -> float:
     length_m, points_m = 0.0, flown.positions_m.tolist()
     last_m = points_m[0]
     for point_m, jumped in zip(points_m, flown.resets.tolist(), strict=True):

@@ -10,8 +10,8 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.diagnosis.fault import when
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.consistency.opacity import cover_at, is_visible
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Sweep
@@ -51,7 +51,7 @@ class Passes:
 
 
 def passes_through_splats(
-    episode: Episode, sweep: Sweep, splats: SplatStore, rules: Rules
+    episode: Episode, sweep: Sweep, splats: SplatStore, rules: ScoringConfig
 ) -> Passes:
     """Return where the flight went through splats that have no mesh, before any contact."""
     assert episode.flown is not None
@@ -84,7 +84,7 @@ def _stand_apart(points_m: Floats, mesh: Mesh, splats: SplatStore) -> bool:
     return bool((is_apart & (cover_at(splats, outer_m, _BLUR_M) > _FAINT_COVER)).any())
 
 
-def _steps(flown: Track, sweep: Sweep) -> tuple[Floats, Floats, float]:
+def _steps(flown: Trajectory, sweep: Sweep) -> tuple[Floats, Floats, float]:
     """Times and points at even steps along the path, and the step. A jump is not flown."""
     path_m = sweep.path_m
     legs_m = norms_m(path_m[1:] - path_m[:-1]) * ~flown.resets[1:]

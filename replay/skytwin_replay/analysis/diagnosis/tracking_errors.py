@@ -10,12 +10,12 @@ from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.alignment import poses
 from skytwin_replay.analysis.collisions.estimator_resets import jumps_of
-from skytwin_replay.analysis.diagnosis.events import Upset, during, outages, scored_events
+from skytwin_replay.analysis.diagnosis.events import FaultInterval, during, outages, scored_events
 from skytwin_replay.analysis.diagnosis.fault import Fault, when, with_words
 from skytwin_replay.analysis.verdict import Cause
 from skytwin_replay.episode.episode import Episode, Layer
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.trajectory import Trajectory
 
 LAG_S = 2.0
 """A vehicle that is where it was asked to be this recently is lagging, not failing."""
@@ -57,7 +57,9 @@ def disagreements(episode: Episode, of_limits: bool = False) -> list[Disagreemen
     return [each for each in found if of_limits or each.cause != "safety_stop"]
 
 
-def position_fault(episode: Episode, found: Disagreement, rules: Rules, at_s: float) -> Fault:
+def position_fault(
+    episode: Episode, found: Disagreement, rules: ScoringConfig, at_s: float
+) -> Fault:
     """The disagreement that stood at a time, from when it began."""
     rows = _rise(found.t_s, found.gaps_m, rules.tolerance_m / 4, at_s)
     worst = f"up to {found.worst_m(found.t_s[rows.start], math.inf):.1f} m"
@@ -69,7 +71,9 @@ def position_fault(episode: Episode, found: Disagreement, rules: Rules, at_s: fl
     return _fault(episode, found, text[found.cause], found.gaps_m, rows)
 
 
-def yaw_fault(episode: Episode, found: Disagreement, rules: Rules, after_s: float) -> Fault | None:
+def yaw_fault(
+    episode: Episode, found: Disagreement, rules: ScoringConfig, after_s: float
+) -> Fault | None:
     """A disagreement in yaw that lasts for longer than a lag, after a time."""
     limit_rad = math.radians(rules.tolerance_deg)
     off = (found.gaps_rad > 0.75 * limit_rad) & (found.t_s >= after_s)
@@ -112,7 +116,7 @@ def _bridged(t_s: Floats, gaps: Floats, known: Bools) -> Floats:
     return np.asarray(np.interp(t_s, t_s[known], gaps[known])) if known.any() else gaps
 
 
-def _delay_s(true: Track, estimated: Track, gaps_m: Floats) -> float:
+def _delay_s(true: Trajectory, estimated: Trajectory, gaps_m: Floats) -> float:
     """How late the estimate is, if that is all that is wrong with it."""
     if gaps_m.max(initial=0) < 0.5:
         return 0.0
@@ -152,7 +156,7 @@ def _tracking(episode: Episode) -> list[Disagreement]:
     ]
 
 
-def _checked(episode: Episode, track: Track, wanted: Track, lag_s: float) -> Track:
+def _checked(episode: Episode, track: Trajectory, wanted: Trajectory, lag_s: float) -> Trajectory:
     """The rows to hold against another track: scored, within its span, and not too close."""
     assert episode.flown is not None
     start_s, stop_s = episode.flown.t_s[[0, -1]]
@@ -161,14 +165,14 @@ def _checked(episode: Episode, track: Track, wanted: Track, lag_s: float) -> Tra
     return track[np.diff(track.t_s // _CHECK_EVERY_S, append=np.inf) > 0]
 
 
-def _gaps(track: Track, wanted: Track, lag_s: float) -> tuple[Floats, Floats]:
+def _gaps(track: Trajectory, wanted: Trajectory, lag_s: float) -> tuple[Floats, Floats]:
     """From each pose to the nearest that was wanted lately, or is wanted next."""
     blocks = (track[row : row + _BLOCK_ROWS] for row in range(0, len(track), _BLOCK_ROWS))
     gaps_m, gaps_rad = zip(*(_block_gaps(block, wanted, lag_s) for block in blocks), strict=True)
     return np.concatenate(gaps_m), np.concatenate(gaps_rad)
 
 
-def _block_gaps(track: Track, wanted: Track, lag_s: float) -> tuple[Floats, Floats]:
+def _block_gaps(track: Trajectory, wanted: Trajectory, lag_s: float) -> tuple[Floats, Floats]:
     at_s = track.t_s[:, None]
     if lag_s > 0:
         due = np.searchsorted(wanted.t_s, track.t_s)
@@ -199,7 +203,7 @@ def _fault(episode: Episode, found: Disagreement, text: str, gaps: Floats, rows:
         grown = np.diff(gaps, prepend=0)[rows].clip(min=0)
         if _mostly(grown, during(outages(episode), found.t_s[rows], LAG_S)):
             return Fault(found.cause, f"{text}, as the link dropped out.", t_s, "link")
-        jumps = [Upset(jump.t_s, jump.t_s) for jump in jumps_of(episode)]
+        jumps = [FaultInterval(jump.t_s, jump.t_s) for jump in jumps_of(episode)]
         if _mostly(grown, during(jumps, found.t_s[rows], 2 * _CHECK_EVERY_S)):
             return Fault("estimator_error", f"{text}, as its estimate jumped.", t_s, "estimator")
     return Fault(found.cause, f"{text}.", t_s, layer)

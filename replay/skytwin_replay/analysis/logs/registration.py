@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import matrix_from_wxyz, wxyz_from_yaw
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.log_info import Logged, Origin
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 
@@ -71,8 +71,8 @@ def beside(episode: Episode, own: Origin, other: Origin) -> Episode:
     return moved(episode, _turned(own.north_deg - other.north_deg).shifted(back.vector(offset_m)))
 
 
-def moved(episode: Episode, tie: Tie) -> Episode:
-    def carry(track: Track | None) -> Track | None:
+def moved(episode: Episode, tie: SceneFromLocal) -> Episode:
+    def carry(track: Trajectory | None) -> Trajectory | None:
         if track is None:
             return None
         with np.errstate(invalid="ignore"):
@@ -97,16 +97,16 @@ def ground_z_m(mesh: Mesh, point_m: Floats) -> float:
     return float(above_m[2] - drop_m) if is_covered else top_z_m
 
 
-def _turned(heading_deg: float) -> Tie:
-    return Tie(matrix_from_wxyz(wxyz_from_yaw(-math.radians(heading_deg))), np.zeros(3))
+def _turned(heading_deg: float) -> SceneFromLocal:
+    return SceneFromLocal(matrix_from_wxyz(wxyz_from_yaw(-math.radians(heading_deg))), np.zeros(3))
 
 
-def _by_gps(origin: Origin, scene: Scene) -> Tie:
+def _by_gps(origin: Origin, scene: Scene) -> SceneFromLocal:
     assert scene.georeference is not None
     with np.errstate(invalid="ignore"):  # Half the Earth is beyond the reach of a projection.
-        tie = Tie.on_earth(origin.frame, scene.georeference)
+        tie = SceneFromLocal.on_earth(origin.frame, scene.georeference)
     origin_m = tie.origin_m * [1, 1, origin.height_m is not None]
-    return Tie(tie.axes @ _turned(origin.north_deg).axes, origin_m)
+    return SceneFromLocal(tie.axes @ _turned(origin.north_deg).axes, origin_m)
 
 
 def _require_near(episode: Episode, scene: Scene) -> None:
@@ -123,7 +123,7 @@ def _require_near(episode: Episode, scene: Scene) -> None:
         )
 
 
-def _drop_m(episode: Episode, logged: Logged, tie: Tie, mesh: Mesh) -> float:
+def _drop_m(episode: Episode, logged: Logged, tie: SceneFromLocal, mesh: Mesh) -> float:
     """GPS heights are metres out, and seldom share a survey's datum. The ground is surer."""
     if logged.ground_z_m is None or episode.flown is None:
         return 0.0

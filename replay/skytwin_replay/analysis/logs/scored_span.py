@@ -8,9 +8,9 @@ from skytwin_core.geometry.polyline import arc_lengths_m, distances_to_m
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.collisions import ground, reasons
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.coverage.buried import UP
 from skytwin_scene.mesh.coverage.paths import where_buried
@@ -21,7 +21,7 @@ _DEEPEST_M = 5.0
 _LANDING_MODES = ("Land", "Precision land", "Return", "Forced landing")
 
 
-def airborne(episode: Episode, mesh: Mesh, rules: Rules) -> Episode | None:
+def airborne(episode: Episode, mesh: Mesh, rules: ScoringConfig) -> Episode | None:
     """Without the take-off and the landing, which are no collisions. None if nothing is left."""
     flown = episode.flown
     if flown is None:
@@ -53,7 +53,7 @@ def why_not_aloft(episode: Episode, aloft: Episode | None, mesh: Mesh) -> str | 
     return None if aloft else reasons.NO_POSITION
 
 
-def on_route(episode: Episode, route: Route, rules: Rules) -> Episode:
+def on_route(episode: Episode, route: Route, rules: ScoringConfig) -> Episode:
     """Without the way to the route's start and home from its end, if it came to those."""
     flown = episode.flown
     if flown is None:
@@ -75,7 +75,7 @@ def on_route(episode: Episode, route: Route, rules: Rules) -> Episode:
     return _within(episode, flown, first, last)
 
 
-def _meant_to_land(episode: Episode, flown: Track) -> bool:
+def _meant_to_land(episode: Episode, flown: Trajectory) -> bool:
     modes = [event.text for event in episode.events if event.kind == "mode"]
     at_rest = ground.speed_m_s(flown, len(flown) - 1) <= ground.AT_REST_M_S
     return at_rest or (bool(modes) and modes[-1] in _LANDING_MODES)
@@ -92,7 +92,7 @@ def _nearest(distances_m: Floats, visit: range) -> list[int]:
     return [row for row in visit if distances_m[row] <= least_m + _AT_THE_START_M]
 
 
-def _within(episode: Episode, flown: Track, first: int, last: int) -> Episode:
+def _within(episode: Episode, flown: Trajectory, first: int, last: int) -> Episode:
     """An end that is not trimmed keeps the events that lie beyond the last pose."""
     start_s, end_s = episode.scored_span_s
     start_s = float(flown.t_s[first]) if first else start_s

@@ -7,21 +7,21 @@ import numpy as np
 from skytwin_core.geometry.polyline import distances_m, distances_to_m, length_m, resample
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.metrics.dtw import dtw
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
 
 MAX_DTW_CELLS = 2e9
 """About two seconds' work: a 2 km route against a runaway flight of 1,000 km."""
 
 
-def coverage(route: Route, flown_m: Floats, rules: Rules) -> dict[str, float]:
+def coverage(route: Route, flown_m: Floats, rules: ScoringConfig) -> dict[str, float]:
     """TCR: the share of the route's rows that the flown polyline comes near."""
     gaps_m = distances_m(route.positions_m, flown_m, within_m=max(rules.tcr_thresholds_m))
     shares = {f"tcr@{near:g}": share(gaps_m <= near) for near in rules.tcr_thresholds_m}
     return shares | {"avg_tcr": sum(shares.values()) / len(shares)}
 
 
-def ndtw(route: Route, flown_m: Floats, rules: Rules) -> float | None:
+def ndtw(route: Route, flown_m: Floats, rules: ScoringConfig) -> float | None:
     """None for a flight too long to resample."""
     spacing_m = rules.ndtw_spacing_m
     flight_m = length_m(flown_m)

@@ -9,7 +9,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.metrics import Scores, unless_collided
 from skytwin_replay.episode.conventions.aerialdojo import MOVE_M
 from skytwin_replay.episode.episode import Episode, SearchOutcome
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
 
 LOG_ROUNDING_M = 0.005
@@ -44,7 +44,7 @@ def approach_of(episode: Episode) -> Approach | None:
 
 
 def search_scores(
-    episode: Episode, collision: bool | None, rules: Rules
+    episode: Episode, collision: bool | None, rules: ScoringConfig
 ) -> tuple[bool | None, Scores]:
     """Success at `rules.goal_radius_m`, and the metrics. None is what cannot be known."""
     approach = approach_of(episode)

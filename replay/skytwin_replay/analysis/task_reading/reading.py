@@ -24,7 +24,7 @@ from skytwin_replay.analysis.task_reading.siting import (
 )
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Route
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 _SWATH = 4 / 3
 """The camera of a sweep sees this much further to the side than half-way to the next pass."""
@@ -234,7 +234,7 @@ class Reading:
 
 
 def read_flight(
-    episode: Episode, route: Route, flown: Track, tolerance_m: float, places: Places
+    episode: Episode, route: Route, flown: Trajectory, tolerance_m: float, places: Places
 ) -> Reading:
     plan = plan_of(route, episode.task.kind, tolerance_m)
     return Reading(episode, plan, samples_of(episode, flown, tolerance_m), places)

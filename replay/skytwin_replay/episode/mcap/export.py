@@ -15,7 +15,7 @@ from skytwin_replay.episode.episode import Episode, RolloutRows, SearchOutcome
 from skytwin_replay.episode.mcap import messages, schema
 from skytwin_replay.episode.mcap.reader import is_cut_off_note
 from skytwin_replay.episode.mcap.writer import MessageWriter
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 log = logging.getLogger("skytwin")
 
@@ -57,7 +57,7 @@ def _finished(episode: Episode) -> Episode:
     return replace(episode, finished=True, ending=episode.ending or "interrupted", notes=notes)
 
 
-def _tracks(episode: Episode) -> dict[schema.TrackName, Track]:
+def _tracks(episode: Episode) -> dict[schema.TrackName, Trajectory]:
     return {name: track for name in schema.TRACK_TOPICS if (track := getattr(episode, name))}
 
 
@@ -93,7 +93,7 @@ def _header(episode: Episode, origin_s: float) -> schema.Header:
     )
 
 
-def _poses(name: schema.TrackName, track: Track, origin_s: float) -> Iterator[_Entry]:
+def _poses(name: schema.TrackName, track: Trajectory, origin_s: float) -> Iterator[_Entry]:
     for row, t_s in enumerate((track.t_s - origin_s).tolist()):
         pose = Pose(track.positions_m[row], track.wxyz[row])
         yield schema.TRACK_TOPICS[name], t_s, messages.pose_message(t_s, pose)

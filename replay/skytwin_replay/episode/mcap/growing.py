@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skytwin_replay.episode.trajectory import Track, usable_rows
+from skytwin_replay.episode.trajectory import Trajectory, usable_rows
 
 _ROW_NUMBERS = 10
 """A row is (t, x, y, z, qw, qx, qy, qz, valid, reset)."""
@@ -36,7 +36,7 @@ class GrowingTrack:
         else:
             self._columns[-1][: self._count][-1] = valid, reset
 
-    def so_far(self) -> Track | None:
+    def so_far(self) -> Trajectory | None:
         if self._waiting:
             self._take_waiting()
         if self._count == 0:
@@ -44,7 +44,7 @@ class GrowingTrack:
         t_s, positions_m, wxyz, marks = (column[: self._count] for column in self._columns)
         # The marks are copied, since the last row's may come after this snapshot.
         valid, resets = marks.T.copy()
-        return Track(t_s, positions_m, wxyz, valid & usable_rows(positions_m, wxyz), resets)
+        return Trajectory(t_s, positions_m, wxyz, valid & usable_rows(positions_m, wxyz), resets)
 
     def _take_waiting(self) -> None:
         rows = np.frombuffer(self._waiting).reshape(-1, _ROW_NUMBERS)

@@ -8,10 +8,10 @@ from skytwin_replay.readers.aerialdojo.detect import kind_of
 from skytwin_replay.readers.aerialdojo.evaluations import evaluation_sources
 from skytwin_replay.readers.aerialdojo.pairing import find_evaluations
 from skytwin_replay.readers.aerialdojo.recordings import EPISODE_FILE, recording_sources
-from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
 
 
-def find_aerialdojo(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+def find_aerialdojo(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
     """Without `--tasks`, the task files among `files` serve."""
     kinds = {p: "recording" if EPISODE_FILE.fullmatch(p.name) else kind_of(p) for p in files}
     if outputs := [path for path in files if kinds[path] == "output"]:

@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_core.geometry.transforms import Pose, wxyz_from_yaw
 from skytwin_replay.episode.conventions.aerialdojo import ACTIONS, MOVE_M, is_move, step
 from skytwin_replay.episode.episode import NOMINAL_STEP_S
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, LoggedAction
 
@@ -24,7 +24,7 @@ _EFFECTS = {
 """How far each action moves the body forward, left and up, and how far it turns it."""
 
 
-def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[LoggedAction]) -> Track:
+def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[LoggedAction]) -> Trajectory:
     """Return the start, and the pose after each move. A collision cuts its move short."""
     start = row.start
     effects = np.array([_EFFECTS["stop"], *(_EFFECTS[move.action] for move in moves)])
@@ -38,10 +38,10 @@ def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[LoggedAction]) -> Tr
     wxyz = wxyz_from_yaw(yaw_rad)
     wxyz[np.cumsum(turns_rad != 0) == 0] = start.wxyz  # The first turn levels the body.
     t_s = np.arange(len(effects)) * NOMINAL_STEP_S
-    return Track.of(t_s, start.position_m + legs_m.cumsum(axis=0), wxyz)
+    return Trajectory.of(t_s, start.position_m + legs_m.cumsum(axis=0), wxyz)
 
 
-def first_mismatch(row: TaskRow, track: Track, moves: Sequence[LoggedAction]) -> int | None:
+def first_mismatch(row: TaskRow, track: Trajectory, moves: Sequence[LoggedAction]) -> int | None:
     """The first step at which the track is not at the logged distance from the goal."""
     errors_m = row.distances_m(track.positions_m[1:]) - [move.distance_m for move in moves]
     wrong = np.flatnonzero(np.abs(errors_m) > TOLERANCE_M)

@@ -11,13 +11,13 @@ from skytwin_replay.analysis.metrics.search import LOG_ROUNDING_M
 from skytwin_replay.episode.conventions.aerialdojo import MOUNTS
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode, Event, SearchOutcome
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow
 from skytwin_replay.readers.aerialdojo.dead_reckoning import could_be_of, first_mismatch, rebuild
 from skytwin_replay.readers.aerialdojo.matching import Match, match_tasks, row_of
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation
-from skytwin_replay.readers.aerialdojo.run_config import Clues, clues_about
+from skytwin_replay.readers.aerialdojo.run_config import RunConfig, clues_about
 from skytwin_replay.readers.base import Skipped, Source
 
 _PAPER_RADIUS_M = 3.0
@@ -35,7 +35,7 @@ class _Context:
     """What the episodes of one evaluation share."""
 
     evaluation: Evaluation
-    clues: Clues
+    clues: RunConfig
     match: Match
 
     @cached_property
@@ -142,7 +142,7 @@ def _without_task(context: _Context, attempt: Attempt) -> Episode:
     """Clues stand in only where no task file contradicts them."""
     episode = _as_reported(context, attempt, _distances_m(attempt, None, None))
     evaluation, notes = context.evaluation, episode.notes
-    clues = context.clues if context.match.unchecked else Clues()
+    clues = context.clues if context.match.unchecked else RunConfig()
     if context.match.partition:
         notes += (f"{context.match.partition.path} has no task with its id and distances.",)
     if clues.kind or clues.map_name:
@@ -158,7 +158,7 @@ def _without_task(context: _Context, attempt: Attempt) -> Episode:
     return replace(episode, task=task, scene=clues.map_name, notes=notes)
 
 
-def _path(row: TaskRow, attempt: Attempt) -> tuple[Track | None, tuple[str, ...]]:
+def _path(row: TaskRow, attempt: Attempt) -> tuple[Trajectory | None, tuple[str, ...]]:
     moves = attempt.moves
     if moves is None:
         return None, ()
@@ -172,7 +172,9 @@ def _path(row: TaskRow, attempt: Attempt) -> tuple[Track | None, tuple[str, ...]
     )
 
 
-def _distances_m(attempt: Attempt, row: TaskRow | None, track: Track | None) -> tuple[float, ...]:
+def _distances_m(
+    attempt: Attempt, row: TaskRow | None, track: Trajectory | None
+) -> tuple[float, ...]:
     """The console's, with the digits that it rounded away where the path gives them."""
     moves = attempt.moves
     if moves is None:

@@ -8,7 +8,7 @@ from skytwin_replay.episode.task import TaskKind
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Partition, TaskRow, read_partition
 from skytwin_replay.readers.aerialdojo.dead_reckoning import could_be_of, follows_log
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation
-from skytwin_replay.readers.aerialdojo.run_config import Clues
+from skytwin_replay.readers.aerialdojo.run_config import RunConfig
 from skytwin_replay.readers.aerialdojo.tasks import partition_name
 from skytwin_replay.readers.base import Skipped
 
@@ -34,7 +34,7 @@ class Match:
     """There was no task file to try."""
 
 
-def match_tasks(evaluation: Evaluation, task_files: Sequence[Path], clues: Clues) -> Match:
+def match_tasks(evaluation: Evaluation, task_files: Sequence[Path], clues: RunConfig) -> Match:
     """The distances decide. Clues choose only among the files that fit."""
     if not task_files:
         note = f"{_NO_TASK}. Pass --tasks with the AerialDojo dataset."
@@ -66,7 +66,7 @@ def row_of(partition: Partition, attempt: Attempt) -> TaskRow | None:
 
 
 def _notes(
-    clues: Clues, kind: TaskKind | None, map_by_clue: bool, kind_by_clue: bool
+    clues: RunConfig, kind: TaskKind | None, map_by_clue: bool, kind_by_clue: bool
 ) -> tuple[str, ...]:
     taken = " and ".join(["the map"] * map_by_clue + ["the goal type"] * kind_by_clue)
     notes = [f"The evaluator does not record {taken}; {clues.source} was trusted."] * bool(taken)

@@ -20,10 +20,10 @@ from skytwin_replay.episode.conventions.aerialdojo import MOUNTS, swap_ned, wxyz
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode, Frame
 from skytwin_replay.episode.route_limit import within_limit
 from skytwin_replay.episode.task import Route, Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Position, Quaternion, TaskRow
-from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
 
 EPISODE_FILE = re.compile(r"trajectory_(?P<id>.+)_collected\.jsonl")
 """The recorder writes one in each episode's folder, and repeats them all in two indexes."""
@@ -58,7 +58,7 @@ class _Recording:
     source_task: _Provenance = _Provenance()
 
 
-def recording_sources(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+def recording_sources(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
     """An index can run to gigabytes, so it is read only if no episode's own file lies below it."""
     own = {path: match for path in files if (match := EPISODE_FILE.fullmatch(path.name))}
     for path, match in own.items():
@@ -101,7 +101,7 @@ def _folder(index: Path, recording: _Recording) -> Path:
     return next(filter(os.path.isdir, below), index.parent)
 
 
-def _read_own(path: Path, lookup: Lookup) -> Episode:
+def _read_own(path: Path, lookup: BenchmarkPaths) -> Episode:
     recordings = _read_recordings(path)
     if len(recordings) != 1:
         raise SkyTwinError(
@@ -110,11 +110,13 @@ def _read_own(path: Path, lookup: Lookup) -> Episode:
     return _episode(recordings[0], path.parent, lookup)
 
 
-def _episode(recording: _Recording, folder: Path, lookup: Lookup) -> Episode:
+def _episode(recording: _Recording, folder: Path, lookup: BenchmarkPaths) -> Episode:
     steps = recording.steps
     t_s = np.arange(len(steps)) * NOMINAL_STEP_S
     positions_m = swap_ned(np.array([step.position for step in steps]))
-    track = Track.of(t_s, positions_m, wxyz_from_ned(np.array([step.quaternion for step in steps])))
+    track = Trajectory.of(
+        t_s, positions_m, wxyz_from_ned(np.array([step.quaternion for step in steps]))
+    )
     task, notes = _task(recording, track, lookup.tasks or _dataset_root(folder))
     frames, missing = _frames(steps, t_s, folder)
     return Episode(
@@ -138,7 +140,7 @@ def _dataset_root(folder: Path) -> Path:
     return next((p.parent for p in folder.absolute().parents if p.name == "VideoRECORD"), folder)
 
 
-def _task(recording: _Recording, track: Track, root: Path) -> tuple[Task, tuple[str, ...]]:
+def _task(recording: _Recording, track: Trajectory, root: Path) -> tuple[Task, tuple[str, ...]]:
     source = recording.source_task
     row = source.task_payload
     if row is None:

@@ -16,7 +16,7 @@ _OUTPUT_LINE = re.compile(r"^[ \t]*output[ \t]*:.*\.json", re.MULTILINE | re.IGN
 
 
 @dataclass(frozen=True)
-class Clues:
+class RunConfig:
     kind: TaskKind | None = None
     partition: str | None = None
     map_name: str | None = None
@@ -46,7 +46,7 @@ class _Config:
     success_distance: float | None = None
 
 
-def clues_about(evaluation: Evaluation) -> Clues:
+def clues_about(evaluation: Evaluation) -> RunConfig:
     naming = _configs_naming(evaluation.path)
     configs = {path: config for path, config in naming.items() if config}
     unreadable = tuple(path for path in naming if path not in configs)
@@ -55,7 +55,7 @@ def clues_about(evaluation: Evaluation) -> Clues:
     return clues if evaluation.part is None else replace(clues, partition=None, map_name=None)
 
 
-def _clues_of_file(evaluation: Evaluation, configs: dict[Path, _Config]) -> Clues:
+def _clues_of_file(evaluation: Evaluation, configs: dict[Path, _Config]) -> RunConfig:
     """From the config that names this output, if all that do agree; else from the path."""
     if len({(config.task_file, config.success_distance) for config in configs.values()}) == 1:
         path, config = next(iter(configs.items()))
@@ -65,11 +65,11 @@ def _clues_of_file(evaluation: Evaluation, configs: dict[Path, _Config]) -> Clue
     return _clues_in(" ".join([str(files[0].absolute().parent), *(file.name for file in files)]))
 
 
-def _clues_in(text: str) -> Clues:
+def _clues_in(text: str) -> RunConfig:
     kinds = {folder.lower(): kind for folder, kind in GOAL_FOLDERS.items()}
     kind = next((kinds[word] for word in reversed(re.findall("|".join(kinds), text.lower()))), None)
     named = list(PARTITION.finditer(text))
-    return Clues(kind, named[-1][0], named[-1]["map"]) if named else Clues(kind)
+    return RunConfig(kind, named[-1][0], named[-1]["map"]) if named else RunConfig(kind)
 
 
 def _configs_naming(output: Path) -> dict[Path, _Config | None]:

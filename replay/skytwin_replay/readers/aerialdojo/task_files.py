@@ -10,7 +10,7 @@ import numpy as np
 from skytwin_core.files.access import read_json
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow, find_task_files, read_partition
 from skytwin_replay.readers.aerialdojo.tasks import picture_path, route_path, whole_task
 from skytwin_replay.readers.base import Skipped, Source
@@ -57,6 +57,6 @@ def _episode(file: Path, row: TaskRow, raw: dict[str, Any]) -> Episode:
     task, notes = whole_task(file.absolute(), row, row.kind, None)
     if task.kind == "image-goal" and task.goal and task.goal.picture is None:
         raise SkyTwinError(f"{file}: task {row.id} cannot be flown. {' '.join(notes)}")
-    start = Track.of(np.zeros(1), row.start.position_m[None], row.start.wxyz[None])
+    start = Trajectory.of(np.zeros(1), row.start.position_m[None], row.start.wxyz[None])
     words = {key: str(raw[key]) for key in _WORDS if raw.get(key) is not None}
     return Episode(file, task, row.map_name, true=start, settings={"task_fields": words})

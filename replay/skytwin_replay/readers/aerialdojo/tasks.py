@@ -17,7 +17,7 @@ from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, swap_ned, wxyz_from_ned
 from skytwin_replay.episode.route_limit import within_limit
 from skytwin_replay.episode.task import Goal, Route, Task, TaskKind
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo.dataset import (
     GOAL_FOLDERS,
     ROUTES_FOLDER,
@@ -61,7 +61,7 @@ def split_of(map_name: str, task_file: Path | None = None) -> str | None:
 
 
 def whole_task(
-    task_file: Path, row: TaskRow, kind: TaskKind | None, flown: Track | None
+    task_file: Path, row: TaskRow, kind: TaskKind | None, flown: Trajectory | None
 ) -> tuple[Task, tuple[str, ...]]:
     """The task, and a note for its picture or route if that cannot be read."""
     picture = route = None
@@ -89,7 +89,7 @@ def whole_task(
     return task, tuple(notes)
 
 
-def _nearest_goal_m(row: TaskRow, flown: Track | None) -> Vec3:
+def _nearest_goal_m(row: TaskRow, flown: Trajectory | None) -> Vec3:
     goals_m = swap_ned(np.array(row.goals_ned_m))
     end_m = flown.positions_m[-1] if flown else row.start.position_m
     return vec3(goals_m[np.linalg.norm(goals_m - end_m, axis=1).argmin()])

@@ -21,8 +21,8 @@ from skytwin_replay.episode.conventions import huge_bench
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode, Frame, RolloutRows
 from skytwin_replay.episode.route_limit import within_limit
 from skytwin_replay.episode.task import Route, Task
-from skytwin_replay.episode.trajectory import FARTHEST_M, Track
-from skytwin_replay.readers.base import Lookup, Skipped, Source
+from skytwin_replay.episode.trajectory import FARTHEST_M, Trajectory
+from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar, identify
 from skytwin_replay.readers.video import Video
 
@@ -42,7 +42,7 @@ _SHOWN_THE_GROUND = (
 )
 
 
-def find_rollouts(files: Sequence[Path], lookup: Lookup) -> Iterator[Source | Skipped]:
+def find_rollouts(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
     folders = dict.fromkeys(
         path.parent
         for path in files
@@ -72,7 +72,7 @@ def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
 
     reference, predicted = _poses(rows, are_yaw)
     t_s = np.arange(len(predicted)) * NOMINAL_STEP_S
-    track = Track.level(t_s, predicted[:, :3], predicted[:, 3])
+    track = Trajectory.level(t_s, predicted[:, :3], predicted[:, 3])
     route = Route(reference[:, :3].copy(), reference[:, 3], identity.stages)
     return Episode(
         path=folder,

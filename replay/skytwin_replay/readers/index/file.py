@@ -20,7 +20,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redacted
 from skytwin_core.utils.validation import plain, validated, validated_json
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.index.scenes import IndexedScene
 from skytwin_replay.runs.gates.definition import score_names
 
@@ -60,7 +60,7 @@ class Header:
     format: int
     planned: Annotated[int, Field(ge=1, le=MOST_EPISODES)]
     """With fewer rows than this, the run is unfinished."""
-    rules: Rules
+    rules: ScoringConfig
     policy: str
     vehicle: str
     faults: str

@@ -37,7 +37,7 @@ class _Info:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Making:
+class GenerationInfo:
     """What `skytwin generate` adds to an episode's record."""
 
     scene_source: str | None = None
@@ -47,7 +47,7 @@ class Making:
 
 
 @dataclass(frozen=True)
-class _Record(Making):
+class _Record(GenerationInfo):
     episode_index: Annotated[int, Field(ge=0)]
     tasks: tuple[str, ...] | str = ()
     env_id: str | None = None
@@ -83,7 +83,7 @@ class Entry:
     listed_in: Path
     data: Path
     clips: dict[str, Clip]
-    making: Making
+    making: GenerationInfo
     length: int | None
     """Its number of rows, as the list of episodes states it."""
 

@@ -15,7 +15,7 @@ from skytwin_replay.episode.conventions import huge_bench
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.route_limit import within_limit
 from skytwin_replay.episode.task import Route, Task
-from skytwin_replay.episode.trajectory import FARTHEST_M, Track
+from skytwin_replay.episode.trajectory import FARTHEST_M, Trajectory
 from skytwin_replay.readers.huge_bench.stage_annotations import Identity, Sidecar, identify
 from skytwin_replay.readers.lerobot.dataset import Dataset, Entry
 from skytwin_replay.readers.lerobot.frames import frames_of
@@ -58,7 +58,7 @@ def read_episode(dataset: Dataset, entry: Entry, sidecars: Sequence[Sidecar]) ->
 
     t_s = np.arange(len(rows)) / dataset.fps
     offset_m = entry.making.state_offset_m
-    track = Track.level(t_s, states[:, :3] - (offset_m or 0.0), reading.yaw_rad)
+    track = Trajectory.level(t_s, states[:, :3] - (offset_m or 0.0), reading.yaw_rad)
     route = within_limit(
         Route(track.positions_m, reading.yaw_rad, reading.identity.stages), entry.data
     )

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from skytwin_core.utils.arrays import Bools
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 
 _LONGEST_S = 2.0
@@ -13,7 +13,7 @@ _LONGEST_S = 2.0
 _MOST_PASSES = 3
 
 
-def bad_fixes(track: Track) -> Bools:
+def bad_fixes(track: Trajectory) -> Bools:
     """Return the rows that a jump leads to and a jump leads back from, or that end the track."""
     bad = np.zeros(len(track), dtype=bool)
     for _ in range(_MOST_PASSES):  # One bad fix can hide its neighbour.
@@ -24,7 +24,7 @@ def bad_fixes(track: Track) -> Bools:
     return bad
 
 
-def _excursions(track: Track) -> Bools:
+def _excursions(track: Trajectory) -> Bools:
     found, positions_m = np.zeros(len(track), dtype=bool), track.positions_m
     jumps = np.flatnonzero(tracks.jumps(track)).tolist()
     for first, end in pairwise([0, *jumps, len(track)] if jumps else []):

@@ -10,7 +10,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.log_info import Origin
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 _T = TypeVar("_T")
 
@@ -43,10 +43,10 @@ class Log:
     label: str = ""
     """Tells it from the other aircraft in its file."""
 
-    estimated: Track | None = None
-    commanded: Track | None = None
+    estimated: Trajectory | None = None
+    commanded: Trajectory | None = None
     """A NaN attitude means that no heading was asked for."""
-    true: Track | None = None
+    true: Trajectory | None = None
     true_origin: Origin | None = None
     """A simulator has an origin of its own. None where it shares the estimate's."""
     fixes: Fixes | None = None

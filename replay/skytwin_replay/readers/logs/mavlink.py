@@ -12,7 +12,7 @@ from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.episode import px4_modes
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.log import Fixes, Log, changes, message
 
@@ -125,7 +125,7 @@ def _knows_position(t_s: Floats, streams: Mapping[str, Stream]) -> Bools | bool:
     return True
 
 
-def _counted(track: Track, streams: Mapping[str, Stream]) -> Bools:
+def _counted(track: Trajectory, streams: Mapping[str, Stream]) -> Bools:
     """The counter comes in another message, which may be a row early or late."""
     near = np.zeros(len(track), dtype=bool)
     if odometry := streams.get("ODOMETRY"):
@@ -152,7 +152,7 @@ def _geodetic(stream: Stream, *names: str) -> Floats:
     return np.asarray(np.column_stack([stream[name] for name in names]) / [1e7, 1e7, 1e3])
 
 
-def _setpoints(stream: Stream) -> Track | None:
+def _setpoints(stream: Stream) -> Trajectory | None:
     has_position, has_yaw = asked_for(stream["coordinate_frame"], stream["type_mask"])
     positions_m = swap_world(np.column_stack([stream[axis] for axis in "xyz"]))
     return tracks.setpoint_track(

@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Bools, Floats, vec3
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.log_info import Origin
 from skytwin_replay.episode.px4_modes import nav_state_name
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.log import Fixes, Log, changes
 
@@ -82,7 +82,7 @@ def _with_estimate(log: Log, position: Columns, topics: Mapping[str, Columns]) -
     )
 
 
-def _track(position: Columns, attitude: Columns | None) -> tuple[Track, bool]:
+def _track(position: Columns, attitude: Columns | None) -> tuple[Trajectory, bool]:
     """With whether it has a heading."""
     t_s, positions_m = position["t_s"], _positions_m(position)
     bearing_rad = position.get("heading", position.get("yaw"))
@@ -96,7 +96,7 @@ def _track(position: Columns, attitude: Columns | None) -> tuple[Track, bool]:
     return tracks.track_of(t_s, positions_m, wxyz), True
 
 
-def _setpoints(topic: Columns) -> Track | None:
+def _setpoints(topic: Columns) -> Trajectory | None:
     return tracks.setpoint_track(topic["t_s"], _positions_m(topic), yaw_from_bearing(topic["yaw"]))
 
 
@@ -116,7 +116,7 @@ def _origins(position: Columns) -> Fixes | None:
     return Fixes(position["t_s"][known], np.zeros((known.sum(), 3)), geodetic[known], True)
 
 
-def _fixes(topic: Columns | None, track: Track) -> Fixes | None:
+def _fixes(topic: Columns | None, track: Trajectory) -> Fixes | None:
     if topic is None:
         return None
     geodetic = np.column_stack([topic[name] for name in ("lat", "lon", "alt")])

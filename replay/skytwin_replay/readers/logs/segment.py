@@ -11,7 +11,7 @@ import numpy as np
 from skytwin_replay.episode.episode import Episode, Event
 from skytwin_replay.episode.log_info import Logged, Origin
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.events import arming, events_of
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, value_at
@@ -93,7 +93,7 @@ def episode_of(path: Path, flight: Flight) -> Episode:
     return logged.onto(_earlier(episode, start_s) if start_s else episode)
 
 
-def _during(track: Track | None, start_s: float, end_s: float) -> Track | None:
+def _during(track: Trajectory | None, start_s: float, end_s: float) -> Trajectory | None:
     return track[(track.t_s >= start_s) & (track.t_s <= end_s)] or None if track else None
 
 
@@ -106,8 +106,11 @@ def _kept(events: list[Event], flight: Flight) -> list[Event]:
 
 
 def _beside(
-    true: Track | None, true_origin: Origin | None, estimated: Track | None, origin: Origin | None
-) -> Track | None:
+    true: Trajectory | None,
+    true_origin: Origin | None,
+    estimated: Trajectory | None,
+    origin: Origin | None,
+) -> Trajectory | None:
     """The truth in the estimate's frame: through the Earth, or else by where both begin."""
     if true is None or estimated is None or true_origin is None or not true.valid.any():
         return true
@@ -119,16 +122,16 @@ def _beside(
     return replace(true, positions_m=true.positions_m + np.nan_to_num(offset_m))
 
 
-def _with_headings(commanded: Track | None, flown: Track) -> Track | None:
+def _with_headings(commanded: Trajectory | None, flown: Trajectory) -> Trajectory | None:
     """A setpoint with no heading asks to keep the one that the aircraft has."""
     if commanded is None or not commanded.valid.any():
         return None
-    held = Track.level(flown.t_s, flown.positions_m, np.nan_to_num(flown.yaw_rad)).wxyz
+    held = Trajectory.level(flown.t_s, flown.positions_m, np.nan_to_num(flown.yaw_rad)).wxyz
     held = held[tracks.latest(commanded.t_s, flown.t_s)]
     return replace(commanded, wxyz=np.where(np.isfinite(commanded.wxyz), commanded.wxyz, held))
 
 
-def _ground_z_m(flight: Flight, flown: Track | None) -> float | None:
+def _ground_z_m(flight: Flight, flown: Trajectory | None) -> float | None:
     """A log may begin in the air, and so may a valid estimate."""
     log, armed_s = flight.log, flight.armed_s[0]
     if flown is None or log.ground_z_m is not None:
@@ -164,7 +167,7 @@ def _clock_start_s(log: Log) -> float:
 
 
 def _earlier(episode: Episode, by_s: float) -> Episode:
-    def moved(track: Track | None) -> Track | None:
+    def moved(track: Trajectory | None) -> Trajectory | None:
         track = _during(track, by_s, math.inf)
         return replace(track, t_s=track.t_s - by_s) if track else None
 

@@ -11,7 +11,7 @@ from skytwin_core.geometry.transforms import wxyz_from_yaw, yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats, Ints
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.log_info import Origin
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs.log import Fixes
 
 _LEAST_JUMP_M = 2.0
@@ -29,16 +29,18 @@ def in_order(t_s: Floats) -> Bools:
     return np.asarray(sane_s > np.append(-np.inf, np.maximum.accumulate(sane_s)[:-1]))
 
 
-def track_of(t_s: Floats, positions_m: Floats, wxyz: Floats, valid: Bools | bool = True) -> Track:
+def track_of(
+    t_s: Floats, positions_m: Floats, wxyz: Floats, valid: Bools | bool = True
+) -> Trajectory:
     with np.errstate(invalid="ignore", divide="ignore"):
-        track = Track.of(t_s, positions_m, wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True))
+        track = Trajectory.of(t_s, positions_m, wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True))
     return replace(track, valid=track.valid & valid)[in_order(t_s)]
 
 
-def setpoint_track(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> Track | None:
+def setpoint_track(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> Trajectory | None:
     """Valid wherever a whole position was asked for, with a heading or without."""
-    track = Track.level(t_s, positions_m, yaw_rad)
-    track = replace(track, valid=Track.level(t_s, positions_m, np.zeros(len(t_s))).valid)
+    track = Trajectory.level(t_s, positions_m, yaw_rad)
+    track = replace(track, valid=Trajectory.level(t_s, positions_m, np.zeros(len(t_s))).valid)
     return track[in_order(t_s)] if track.valid.any() else None
 
 
@@ -92,7 +94,9 @@ def on_earth(geodetic: Floats) -> Bools:
     return np.asarray((latitude <= 90) & (longitude <= 360) & (latitude + longitude > 0))
 
 
-def fixes_of(t_s: Floats, geodetic: Floats, track: Track, on_sphere: bool = False) -> Fixes | None:
+def fixes_of(
+    t_s: Floats, geodetic: Floats, track: Trajectory, on_sphere: bool = False
+) -> Fixes | None:
     """Those that were taken while the track was valid."""
     during = (t_s >= track.t_s[0]) & (t_s <= track.t_s[-1]) & track.valid[latest(t_s, track.t_s)]
     if not (known := on_earth(geodetic) & during).any():
@@ -115,7 +119,7 @@ def counted(counter: Floats) -> Bools:
     return np.asarray(np.diff(counter, prepend=counter[:1]) != 0)
 
 
-def jumps(track: Track) -> Bools:
+def jumps(track: Trajectory) -> Bools:
     """Return the rows that follow a move which no aircraft could have flown."""
     jumped = np.zeros(len(track), dtype=bool)
     rows, usual_s = _fresh_rows(track)
@@ -133,7 +137,7 @@ def jumps(track: Track) -> Bools:
     return jumped
 
 
-def _fresh_rows(track: Track) -> tuple[Ints, float]:
+def _fresh_rows(track: Trajectory) -> tuple[Ints, float]:
     """Return the valid rows, bar those that repeat a slower receiver, and their usual interval."""
     rows = np.flatnonzero(track.valid)
     if len(rows) < 3:
@@ -162,12 +166,12 @@ def _spikes(moves_m: Floats, took_s: Floats) -> Bools:
     return spikes
 
 
-def noticeable(track: Track) -> Bools:
+def noticeable(track: Trajectory) -> Bools:
     """Where the position moved oddly. Odometry has one counter for resets of every kind."""
     return sizes_of_jumps_m(track) > _NOTICEABLE_M
 
 
-def with_resets(track: Track, resets: Bools) -> tuple[Track, list[Event]]:
+def with_resets(track: Trajectory, resets: Bools) -> tuple[Trajectory, list[Event]]:
     """A jump into or out of an invalid estimate is no news, and gets no event."""
     events = [
         Event(
@@ -181,7 +185,7 @@ def with_resets(track: Track, resets: Bools) -> tuple[Track, list[Event]]:
     return replace(track, resets=track.resets | resets), events
 
 
-def sizes_of_jumps_m(track: Track) -> Floats:
+def sizes_of_jumps_m(track: Trajectory) -> Floats:
     """How far each row is from where the move before it was leading."""
     moves_m, took_s = np.diff(track.positions_m, axis=0), np.diff(track.t_s)
     expected_m = np.zeros_like(moves_m)
@@ -189,7 +193,7 @@ def sizes_of_jumps_m(track: Track) -> Floats:
     return np.append(0.0, np.linalg.norm(moves_m - expected_m, axis=1))
 
 
-def with_gaps(track: Track) -> tuple[Track, list[Event]]:
+def with_gaps(track: Trajectory) -> tuple[Trajectory, list[Event]]:
     """Nobody knows the way across a long silence, so it counts as a jump."""
     took_s, gaps = np.diff(track.t_s, prepend=track.t_s[0]), track.silences()
     events = [
@@ -199,6 +203,6 @@ def with_gaps(track: Track) -> tuple[Track, list[Event]]:
     return replace(track, resets=track.resets | gaps), events
 
 
-def _jump_m(track: Track, row: int) -> float:
+def _jump_m(track: Trajectory, row: int) -> float:
     first = row - 2 if row > 1 and track.valid[row - 2] else row - 1
     return float(sizes_of_jumps_m(track[first : row + 1])[-1])

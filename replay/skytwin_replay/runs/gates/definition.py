@@ -9,7 +9,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.analyse import SEARCH_METRICS, route_metric_names
 from skytwin_replay.analysis.metrics.huge_bench_official import TCR_THRESHOLDS_M
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.scoring_config import USUAL, RuleChoice, Rules
+from skytwin_replay.episode.scoring_config import USUAL, RuleChoice, ScoringConfig
 
 _OF_ANY = ("success", "collision", "min_clearance_m")
 _OF_SEARCHES = (
@@ -82,7 +82,7 @@ def parse_gate(text: str, rules: RuleChoice, where: object) -> Gate:
     return gate
 
 
-def score_names(rules: Rules) -> list[str]:
+def score_names(rules: ScoringConfig) -> list[str]:
     """Every score that a gate can name."""
     official = [f"tcr@{near_m:g}" for near_m in TCR_THRESHOLDS_M]
     official += ["avg_tcr", "ndtw", "nsp", "sr", "cr", "spl", "cspl"]
@@ -95,8 +95,8 @@ def score_names(rules: Rules) -> list[str]:
 
 
 def _known(typed: str, rules: RuleChoice, where: object) -> str:
-    score, is_known = typed.lower().removeprefix("metrics."), isinstance(rules, Rules)
-    names = score_names(rules if isinstance(rules, Rules) else USUAL)
+    score, is_known = typed.lower().removeprefix("metrics."), isinstance(rules, ScoringConfig)
+    names = score_names(rules if isinstance(rules, ScoringConfig) else USUAL)
     if score in names or (not is_known and _ANY_TCR.fullmatch(score)):
         return score
     near = [name for name in names if name == f"official.{score}"]

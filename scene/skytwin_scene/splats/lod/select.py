@@ -25,7 +25,7 @@ _MOST_CLAIM = 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class Gaze:
+class LodViewpoint:
     """Where detail is wanted."""
 
     eye_m: Floats
@@ -39,7 +39,7 @@ class Gaze:
     """(n, 3) points along a flight. What lies under them comes first when the budget is short."""
 
     @staticmethod
-    def through(camera: Camera, finest_px: float) -> "Gaze":
+    def through(camera: Camera, finest_px: float) -> "LodViewpoint":
         """All that the camera cannot see stays as coarse as it can."""
         lens = camera.intrinsics
         normals = np.array(
@@ -52,11 +52,11 @@ class Gaze:
         )
         sides = normals / np.linalg.norm(normals, axis=1, keepdims=True)
         finest_rad = finest_px / max(lens.fx, lens.fy)
-        return Gaze(camera.position_m, finest_rad, sides @ camera.rotation_scene_camera.T)
+        return LodViewpoint(camera.position_m, finest_rad, sides @ camera.rotation_scene_camera.T)
 
 
 @dataclass(frozen=True, eq=False)
-class Cut:
+class LodSelection:
     blobs: Floats
     """(n, 13), with the columns that `merging` names."""
     voxels_m: Floats
@@ -72,14 +72,14 @@ class Cut:
         return blob_splats(self.blobs, self.voxels_m)
 
 
-def cut_through(store: SplatStore, gaze: Gaze, budget: int | None = None) -> Cut:
+def cut_through(store: SplatStore, gaze: LodViewpoint, budget: int | None = None) -> LodSelection:
     """At most `budget` blobs and splats. The first call for a scene builds its levels."""
     levels = levels_of(store)
     spare = len(store) if budget is None else max(budget, 1) - 1
     whole, splat_rows = _descend(levels, gaze, spare)
     parts = [level.blobs.take(rows, axis=0) for level, rows in zip(levels, whole, strict=True)]
     voxels_m = np.repeat([level.voxel_m for level in levels], [len(rows) for rows in whole])
-    return Cut(np.concatenate(parts), voxels_m, splat_rows)
+    return LodSelection(np.concatenate(parts), voxels_m, splat_rows)
 
 
 @lru_cache(maxsize=2)
@@ -88,7 +88,7 @@ def levels_of(store: SplatStore) -> list[Level]:
     return merged_levels(store)
 
 
-def _descend(levels: list[Level], gaze: Gaze, spare: int) -> tuple[list[Ints], Ints]:
+def _descend(levels: list[Level], gaze: LodViewpoint, spare: int) -> tuple[list[Ints], Ints]:
     """The blobs of each level that stay whole, and the splats. The limit rises to fit `spare`."""
     stride = max(-(-len(gaze.route_m) // _MOST_ROUTE_POINTS), 1)
     sides, route_m = (np.array(rows, np.float64) for rows in (gaze.sides, gaze.route_m[::stride]))

@@ -15,7 +15,7 @@ from skytwin_scene.splats.lod.build import (
     opacity_and_growth,
     splat_blobs,
 )
-from skytwin_scene.splats.lod.select import Gaze, cut_through
+from skytwin_scene.splats.lod.select import LodViewpoint, cut_through
 from skytwin_scene.splats.store import SplatStore
 
 FINEST_PX = 2.5
@@ -53,10 +53,10 @@ class Overview:
 
 def overview(store: SplatStore, eye_m: Floats, focal_px: float, budget: int) -> Overview:
     """At most `budget` splats, all around the eye. The first call for a scene builds its levels."""
-    return overview_for(store, Gaze(eye_m, FINEST_PX / focal_px), focal_px, budget)
+    return overview_for(store, LodViewpoint(eye_m, FINEST_PX / focal_px), focal_px, budget)
 
 
-def overview_for(store: SplatStore, gaze: Gaze, focal_px: float, budget: int) -> Overview:
+def overview_for(store: SplatStore, gaze: LodViewpoint, focal_px: float, budget: int) -> Overview:
     cut, eye = cut_through(store, gaze, budget), vec3(gaze.eye_m)
     blobs = np.concatenate([cut.blobs, splat_blobs(store, cut.splat_rows)])
     voxels_m = np.append(cut.voxels_m, np.zeros(len(cut.splat_rows)))

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from skytwin import Stop, Velocity, Waypoint
-from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.flight import dry_run
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.offboard.telemetry_monitor import Lookout
+from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
 from skytwin_hil.vehicles.px4.control import Control
 from tests.fakes.px4 import Cue
 from tests.hil.vehicles.aircraft import FENCE, Obliging, by_the_wall_task, following, texts
@@ -245,6 +245,6 @@ def test_a_reset_counter_that_follows_the_position_still_marks_it():
     def at(t_s, x_m, resets):
         return Telemetry(t_s, Pose.level([x_m, 0, 0], 0), np.zeros(3), True, resets=resets)
 
-    lookout = Lookout(Tie(np.eye(3), np.zeros(3)), 0.3, at(0, 0, 0))
+    lookout = TelemetryMonitor(SceneFromLocal(np.eye(3), np.zeros(3)), 0.3, at(0, 0, 0))
     reports = [at(0.05, 0.9, 0), at(0.1, 0.9, 1), at(0.15, 0.9, 1)]
     assert [lookout.sample(one.heard_s, one, None).reset for one in reports] == [False, True, False]

@@ -5,8 +5,8 @@ import pytest
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.vehicles.airframe import load_airframe
-from skytwin_hil.vehicles.setpoint_generator import Pacer, PacingSettings
-from skytwin_hil.vehicles.types import Sample, Setpoint
+from skytwin_hil.vehicles.setpoint_generator import PacingSettings, SetpointGenerator
+from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 
 LIMITS = load_airframe("iris").limits
@@ -16,14 +16,16 @@ START = Pose.level(np.zeros(3), 0.0)
 class Aircraft:
     def __init__(self, stuck=False, ends_at_s=np.inf, **settings):
         self.stuck, self.ends_at_s, self.t_s, self.given = stuck, ends_at_s, 0.0, []
-        self.pacer = Pacer(PacingSettings(**settings), LIMITS, START, self.fly)
+        self.pacer = SetpointGenerator(PacingSettings(**settings), LIMITS, START, self.fly)
 
     def fly(self, guidance, duration_s):
         self.t_s += duration_s
         self.given.append((self.t_s, guidance))
         events = (Event(self.t_s, "link_lost"),) * (self.t_s >= self.ends_at_s)
         pose = START if self.stuck else guidance.pose
-        return Sample(self.t_s, pose, velocity_m_s=np.array(guidance.velocity_m_s), events=events)
+        return VehicleState(
+            self.t_s, pose, velocity_m_s=np.array(guidance.velocity_m_s), events=events
+        )
 
     def go(self, x, y, z, yaw=0.0, duration_s=0.2):
         return self.pacer.follow(Setpoint(Pose.level(np.array([x, y, z]), yaw), duration_s))
@@ -91,9 +93,9 @@ def test_being_blown_about_after_arriving_is_not_reported_as_a_miss():
     offsets = iter(np.linspace(0.2, 0.5, 201))
 
     def drifting(guidance, duration_s):
-        return Sample(0.0, Pose.level(np.array([next(offsets), 0, 0]), 0.0))
+        return VehicleState(0.0, Pose.level(np.array([next(offsets), 0, 0]), 0.0))
 
-    samples = Pacer(PacingSettings(), LIMITS, START, drifting).come_to_rest()
+    samples = SetpointGenerator(PacingSettings(), LIMITS, START, drifting).come_to_rest()
     assert samples[-1].actual.position_m[0] == 0.5
     assert not samples[-1].events
 

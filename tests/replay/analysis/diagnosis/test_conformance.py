@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 
@@ -23,8 +23,8 @@ CAUSES = {
 @pytest.fixture(scope="module", params=["stage_annotations", None])
 def judged(request, data):
     root = data / "huge-bench"
-    lookup = Lookup(request.param and root / request.param)
-    run = load_run([root / "rollouts"], Scenes(folder=root / "data_3d"), lookup, Rules())
+    lookup = BenchmarkPaths(request.param and root / request.param)
+    run = load_run([root / "rollouts"], Scenes(folder=root / "data_3d"), lookup, ScoringConfig())
     results = {Path(result.path): result for result in run.results}
     truths = json.loads((root / "injected.json").read_text())["episodes"]
     return [(truth, results[root / "rollouts" / truth["path"]]) for truth in truths]

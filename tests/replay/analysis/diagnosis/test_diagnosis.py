@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.analyse import analyse
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
 from tests.support.flights import faults
 from tests.support.flights.cases import (
@@ -50,7 +50,7 @@ def first_number(text):
 @pytest.mark.parametrize(("fault", "kind"), CLEAN, ids=name_of)
 def test_a_clean_fault_is_named_with_or_without_stages(fault, kind):
     case = random_case(fault, kind, 0)
-    analysis = analyse(case.episode, None, Rules())
+    analysis = analyse(case.episode, None, ScoringConfig())
     assert analysis.diagnosis.cause in right_causes(case, kind)
     assert (analysis.diagnosis.cause == "none") == (analysis.success is not False)
     assert diagnosis_of(without_stages(case.episode)).cause in case.causes
@@ -82,7 +82,7 @@ def test_moving_and_turning_an_episode_changes_nothing(case, angle, shift_m):
     rows = moved(rows_of(episode.task.route))
     route = Route(rows[:, :3], rows[:, 3], episode.task.route.stages)
     other = episode_of(route, moved(rows_of(episode.flown)), ending=episode.ending)
-    before, after = analyse(episode, None, Rules()), analyse(other, None, Rules())
+    before, after = analyse(episode, None, ScoringConfig()), analyse(other, None, ScoringConfig())
     assert (after.diagnosis.cause, after.progress.ntp) == (
         before.diagnosis.cause,
         before.progress.ntp,
@@ -103,7 +103,7 @@ def test_resampling_a_flight_changes_nothing(case, rows_a_sample):
         0.2 * rows_a_sample,
         step_t_s=episode.step_t_s,
     )
-    before, after = analyse(episode, None, Rules()), analyse(other, None, Rules())
+    before, after = analyse(episode, None, ScoringConfig()), analyse(other, None, ScoringConfig())
     assert (after.diagnosis.cause, after.success) == (before.diagnosis.cause, before.success)
 
 
@@ -181,14 +181,14 @@ def test_flying_on_past_the_end_fails_and_is_not_drift(kind):
 def test_nan_from_a_policy_is_its_error_at_that_step():
     rows = rows_of(ORBIT)
     rows[50:] = np.nan
-    analysis = analyse(episode_of(ORBIT, rows), None, Rules())
+    analysis = analyse(episode_of(ORBIT, rows), None, ScoringConfig())
     assert (analysis.success, analysis.diagnosis.cause) == (False, "policy_error")
     assert analysis.diagnosis.step == 50
 
 
 def test_a_flight_of_nothing_but_nan_is_refused():
     with pytest.raises(SkyTwinError, match="no valid pose"):
-        analyse(episode_of(ORBIT, rows_of(ORBIT) * np.nan), None, Rules())
+        analyse(episode_of(ORBIT, rows_of(ORBIT) * np.nan), None, ScoringConfig())
 
 
 @pytest.mark.parametrize("length", [1, 2, 300])
@@ -213,7 +213,7 @@ def test_any_scribble_gets_a_verdict_with_finite_numbers(seed, planned, steps, s
     rows = np.cumsum(rng.normal(0, 2, (planned, 4)) * rng.integers(0, 2, 4), axis=0)
     route = Route(rows[:, :3], rows[:, 3]) if seed % 2 else random_route(KINDS[seed // 2 % 8], seed)
     scribble = rows_of(route)[0] + np.cumsum(rng.normal(0, step_m, (steps, 4)), axis=0)
-    analysis = analyse(episode_of(route, scribble), None, Rules())
+    analysis = analyse(episode_of(route, scribble), None, ScoringConfig())
     assert not re.search(r"\b(nan|inf)\b", analysis.diagnosis.summary)
     assert (analysis.diagnosis.cause == "none") == (analysis.success is not False)
 

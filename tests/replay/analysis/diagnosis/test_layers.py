@@ -8,9 +8,9 @@ import pytest
 from skytwin import Stop, Waypoint
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Goal, Route, Stage, Task
 from tests.support.flights.faults import rows_of
 from tests.support.flights.linked_flights import (
@@ -40,7 +40,7 @@ def walled(y_m):
 
 
 def judged(episode, mesh=OPEN):
-    return analyse(episode, mesh, Rules())
+    return analyse(episode, mesh, ScoringConfig())
 
 
 def blamed(episode, mesh=OPEN):
@@ -142,7 +142,7 @@ def test_a_quadrotor_that_a_gale_blows_away_takes_the_blame(tmp_path):
         write_yard(tmp_path),
         {"pacing": "stream", "airframe": "matrice-350", "wind": {"speed_m_s": 40.0}},
     )
-    spec = {"vehicle": Part("quadrotor", gale), "frames": "none"}
+    spec = {"vehicle": ComponentConfig("quadrotor", gale), "frames": "none"}
     task = route_task([(x, 0, 30) for x in range(20)])
     policy = playing([*(Waypoint(place_m, 0.0) for place_m in task.route.positions_m), Stop()])
     episode = flown(tmp_path / "a.mcap", scene, task, policy, **spec)

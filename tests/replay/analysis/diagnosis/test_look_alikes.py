@@ -5,7 +5,7 @@ import pytest
 
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.places import Places
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
 from skytwin_scene.annotations import Landmark, Outline
 from tests.support.flights.cases import episode_of
@@ -32,7 +32,7 @@ def test_a_lap_that_is_left_for_home_fails_in_the_lap(degrees):
 def test_a_slow_copy_of_a_route_that_stops_to_turn_is_no_oscillation(seed):
     route = random_route("inspection-b", seed)
     rows = at_steps(rows_of(route), np.arange(len(route)) * 0.5)
-    diagnosis = analyse(episode_of(route, rows, "inspection-b"), None, Rules()).diagnosis
+    diagnosis = analyse(episode_of(route, rows, "inspection-b"), None, ScoringConfig()).diagnosis
     assert diagnosis.cause == "budget_exhausted"
 
 
@@ -69,12 +69,12 @@ def test_of_nested_regions_the_one_that_was_swept_is_named(passes_m, place):
         sketch.to(400 + x_m, y_m, 50, step_m=2)
     episode = episode_of(route, np.array(sketch.rows), "mapping", "stop")
     places = Places(outlines=(square("park", 120), square("pond", 30)))
-    assert analyse(episode, None, Rules(), places).diagnosis.place == place
+    assert analyse(episode, None, ScoringConfig(), places).diagnosis.place == place
 
 
 @pytest.mark.parametrize(("pace", "cause"), [(1, "none"), (0.5, "budget_exhausted")])
 def test_a_route_that_only_climbs_is_its_own_main_stage(pace, cause):
     route = Route(np.arange(10.0, 51.0)[:, None] * [0, 0, 1], np.zeros(41))
     rows = at_steps(rows_of(route), np.arange(41) * pace)
-    diagnosis = analyse(episode_of(route, rows), None, Rules()).diagnosis
+    diagnosis = analyse(episode_of(route, rows), None, ScoringConfig()).diagnosis
     assert (diagnosis.cause, len(diagnosis.story)) == (cause, 1)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from skytwin_core.geometry.transforms import Pose
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs import run as run_module
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
@@ -33,7 +33,9 @@ def record(folder, path_m=THROUGH, reset=False):
 
 
 def load(folder):
-    return load_run([folder / "flight.mcap"], Scenes(folder), Lookup(), Rules(body_radius_m=0.3))
+    return load_run(
+        [folder / "flight.mcap"], Scenes(folder), BenchmarkPaths(), ScoringConfig(body_radius_m=0.3)
+    )
 
 
 def scored(folder, seen, meshed, **flight):

@@ -9,9 +9,9 @@ from skytwin_replay.analysis.diagnosis.search.circling import circlings_of
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.episode.trajectory import Track
-from skytwin_replay.readers.base import Lookup
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.readers.base import BenchmarkPaths
 from skytwin_replay.runs.run import load_run
 from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.annotations import Landmark
@@ -74,7 +74,7 @@ def test_aerialdojos_other_tasks_name_objects(tmp_path):
     for letter, place in (("R", "blue barrel"), ("L", None)):
         console = aerialdojo.evaluate(0, rows[0], letter * 11 + ".")
         folder = aerialdojo.write_run(tmp_path / letter, [console])
-        run = load_run([folder], Scenes(), Lookup(tasks=tasks), Rules())
+        run = load_run([folder], Scenes(), BenchmarkPaths(tasks=tasks), ScoringConfig())
         assert run.results[0].diagnosis.place == place
         write_episode(folder / "kept.mcap", run.replay(0).episode)
         assert diagnosed(read_recording(folder / "kept.mcap"), None).place == place
@@ -138,7 +138,9 @@ def test_laps_are_counted_at_any_size_and_pace_after_a_climb_and_in_a_drift(seed
     circle_m[:, 0] += drift_m
     climb_m = circle_m[0] - np.outer(np.arange(8, 0, -1), (0, 0, 1))
     path_m = np.vstack([climb_m, circle_m + random.normal(0, 0.03, circle_m.shape)])
-    (circling,) = circlings_of(Track.level(np.arange(len(path_m)), path_m, np.zeros(len(path_m))))
+    (circling,) = circlings_of(
+        Trajectory.level(np.arange(len(path_m)), path_m, np.zeros(len(path_m)))
+    )
     assert (circling.motion, circling.times) == ("circles", laps)
 
 

@@ -13,7 +13,7 @@ from skytwin_replay.analysis.places import NO_PLACES
 from skytwin_replay.episode.conventions.aerialdojo import MOUNTS
 from skytwin_replay.episode.episode import Decision
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from tests.support.flights.searches import (
     ANCHOR_M,
     CART,
@@ -48,7 +48,7 @@ def test_sight_agrees_with_the_pixels_that_the_object_covers_in_a_depth_picture(
     angles_rad = random.uniform(-1, 1, (count, 3)) * (np.pi, 0.3, 0.3)
     wxyz = Rotation.from_euler("ZYX", angles_rad).as_quat(scalar_first=True)
     positions_m = random.uniform((6, -12, 1), (32, 12, 7), (count, 3))
-    body = Track.of(np.arange(count), positions_m, wxyz)[mesh.clearance_m(positions_m) > 1]
+    body = Trajectory.of(np.arange(count), positions_m, wxyz)[mesh.clearance_m(positions_m) > 1]
     cameras = [mount.camera_at(body.pose_at(t_s)) for t_s in body.t_s]
     pixels = np.array([(mesh.depth_m(c) < without.depth_m(c) - 1e-3).sum() for c in cameras])
 

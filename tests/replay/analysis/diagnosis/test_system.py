@@ -13,9 +13,9 @@ from skytwin_replay.analysis.diagnosis.official_mismatch import official_caveats
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.episode import Episode, Event, SearchOutcome
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Goal, Route, Stage, Task
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh.collision import Mesh
 from tests.support.flights.cases import diagnosis_of, episode_of, held
@@ -36,7 +36,7 @@ def wall(y_m):
 
 
 def track(rows, step_s=0.2):
-    return Track.level(np.arange(len(rows)) * step_s, rows[:, :3], rows[:, 3])
+    return Trajectory.level(np.arange(len(rows)) * step_s, rows[:, :3], rows[:, 3])
 
 
 def veering(rows, step, by):
@@ -92,7 +92,7 @@ def test_a_search_with_no_track_can_still_have_collided():
 def test_a_near_miss_is_listed_on_a_flight_that_passed():
     rows = rows_of(LINE)
     rows[:, 1] = 2 * np.exp(-(((np.arange(101) - 60) / 5) ** 2))
-    analysis = analyse(episode_of(LINE, rows), wall(3), Rules())
+    analysis = analyse(episode_of(LINE, rows), wall(3), ScoringConfig())
     (miss,) = analysis.diagnosis.findings
     assert (analysis.success, analysis.diagnosis.cause) == (True, "none")
     assert (miss.kind, miss.step) == ("near_miss", 60)
@@ -201,9 +201,11 @@ def test_a_collision_is_placed_by_a_landmark_only_if_one_is_near():
     episode = episode_of(LINE, veering(rows_of(LINE), 40, [0, 0.75, 0, 0]))
     near, far = Landmark("old mill", (55, 14, 20)), Landmark("pond", (55, 40, 0))
     for places, words in (((far, near), "a wall by the old mill"), ((far,), "a wall at (52.7")):
-        assert words in analyse(episode, wall(10), Rules(), Places(places)).diagnosis.summary
+        assert (
+            words in analyse(episode, wall(10), ScoringConfig(), Places(places)).diagnosis.summary
+        )
 
 
 def test_a_simulators_own_check_for_collisions_counts():
     episode = episode_of(LINE, rows_of(LINE), events=(Event(20, "no_contact"),))
-    assert analyse(episode, None, Rules()).success is True
+    assert analyse(episode, None, ScoringConfig()).success is True

@@ -15,7 +15,7 @@ from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.episode.mcap import schema
 from skytwin_replay.episode.mcap.recorder import Recorder
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_scene.scene_file import SceneFile
 from skytwin_viewer.model.episode.observations import sight
 from tests.support.files.logs import (
@@ -58,7 +58,9 @@ def georeferenced(folder, georeference):
 
 def replay_of(path, scene, **options):
     logs = inputs.LogOptions(**options)
-    return inputs.open_runs([[path]], scene, None, None, None, Rules(), logs=logs)[0].replay(0)
+    return inputs.open_runs([[path]], scene, None, None, None, ScoringConfig(), logs=logs)[
+        0
+    ].replay(0)
 
 
 def write_episode(path, task, scene=None):

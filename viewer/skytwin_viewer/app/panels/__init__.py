@@ -10,14 +10,19 @@ from skytwin_viewer.app.options import Branching
 from skytwin_viewer.app.panels.events import MOST_ROWS, event_filters, event_rows
 from skytwin_viewer.app.panels.html import picture_url, render
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.catalog import Shelf
+from skytwin_viewer.model.catalog import CatalogSnapshot
 from skytwin_viewer.model.episode.answers import words_of
 from skytwin_viewer.model.episode.charts import charts, reading
-from skytwin_viewer.model.episode.observations import Sight, first_sight, latest_frames, sight
+from skytwin_viewer.model.episode.observations import (
+    CameraImages,
+    first_sight,
+    latest_frames,
+    sight,
+)
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.story import story_of
 from skytwin_viewer.model.episode.timeline import timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.patterns import PatternCache
 from skytwin_viewer.model.query import SORTS, catalogue_of
 
@@ -56,13 +61,13 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
     }
 
 
-def patterns_panel(shelf: Shelf, cache: PatternCache) -> dict[str, str]:
+def patterns_panel(shelf: CatalogSnapshot, cache: PatternCache) -> dict[str, str]:
     """Return what the failures share. In a large run this is too slow for a session's loop."""
     runs = zip(shelf.run_names(), map(cache.of, shelf.runs), strict=True)
     return {"patterns": render("patterns", runs=runs)}
 
 
-def seen_at_s(shown: Shown, t_s: float) -> float:
+def seen_at_s(shown: EpisodeView, t_s: float) -> float:
     """When the picture on show at a time was taken, or the time at which to render one."""
     if frames := latest_frames(shown.episode, t_s):
         return frames[-1].t_s
@@ -71,7 +76,7 @@ def seen_at_s(shown: Shown, t_s: float) -> float:
     return round(t_s, 1)
 
 
-def sight_panel(shown: Shown, t_s: float, seen_s: float) -> dict[str, str]:
+def sight_panel(shown: EpisodeView, t_s: float, seen_s: float) -> dict[str, str]:
     """`seen_s` is when the newest frame was taken."""
     episode, scene, goal = shown.episode, shown.replay.scene, shown.episode.task.goal
     current = sight(episode, scene, seen_s)
@@ -91,7 +96,7 @@ def sight_panel(shown: Shown, t_s: float, seen_s: float) -> dict[str, str]:
     }
 
 
-def _labelled(shown: Shown, current: Sight, seen_s: float) -> list[tuple[str, Image]]:
+def _labelled(shown: EpisodeView, current: CameraImages, seen_s: float) -> list[tuple[str, Image]]:
     if current.twins:
         pictures = []
         for camera, image in current.images.items():

@@ -7,13 +7,13 @@ from skytwin_viewer.app.presentation import Presenter
 from skytwin_viewer.model.episode.observations import MESH_ONLY, sight
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.story import status_of, told_story
-from skytwin_viewer.model.episode.view import Shown
-from skytwin_viewer.model.storyboard import Beat, Programme, off_route_m
+from skytwin_viewer.model.episode.view import EpisodeView
+from skytwin_viewer.model.storyboard import Beat, Storyboard, off_route_m
 
 _FADE_S = 0.7
 
 
-def captions(presenter: Presenter, programme: Programme, shown: Shown) -> dict[str, Any]:
+def captions(presenter: Presenter, programme: Storyboard, shown: EpisodeView) -> dict[str, Any]:
     state, result = presenter.state, shown.entry.result
     cue, t_s = programme.at(presenter.clock_s)
     scores = [row for row in score_table(result) if row.ours != "–" and row.label != "Success"]
@@ -39,7 +39,7 @@ def captions(presenter: Presenter, programme: Programme, shown: Shown) -> dict[s
     }
 
 
-def inset(shown: Shown, seen_s: float) -> dict[str, str]:
+def inset(shown: EpisodeView, seen_s: float) -> dict[str, str]:
     """The first camera, and beside a real one the twin."""
     seen = sight(shown.episode, shown.replay.scene, seen_s)
     camera = next(iter(seen.images), None)
@@ -53,7 +53,7 @@ def inset(shown: Shown, seen_s: float) -> dict[str, str]:
     return {"inset": render("inset", pictures=urls)}
 
 
-def _stages(shown: Shown, t_s: float, beat: Beat) -> list[tuple[str, str]]:
+def _stages(shown: EpisodeView, t_s: float, beat: Beat) -> list[tuple[str, str]]:
     """Each stage's name and how it stands. Its result is told only once it has been flown."""
     rows = []
     for stage in shown.stages:

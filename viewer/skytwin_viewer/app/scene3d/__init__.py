@@ -28,7 +28,7 @@ from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.app.websocket import Link
 from skytwin_viewer.model.camera import View
 from skytwin_viewer.model.episode.trajectories import pose_if_known
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import TRACKS
 
 
@@ -40,7 +40,7 @@ class Drawing:
         self._mismatch = MismatchLayer(self._nodes)
         self._splats = SplatLayer(client, splat_budget)
 
-    def draw(self, state: ViewState, shown: Shown) -> None:
+    def draw(self, state: ViewState, shown: EpisodeView) -> None:
         """The flight goes first, so that it is there before the splats arrive."""
         scene = shown.entry.result.scene
         failures = state.listing.failures_in(scene) if "failures" in state.layers else ()
@@ -52,7 +52,7 @@ class Drawing:
             self._nodes.show("failures", draw_failures, failures, self._link.actions)
         self._draw_scene(state, shown, view, view)
 
-    def present(self, state: ViewState, shown: Shown, view: View, finest_from: View) -> None:
+    def present(self, state: ViewState, shown: EpisodeView, view: View, finest_from: View) -> None:
         """Only what has happened by the playhead, so that the ending is not given away."""
         nodes, t_s = self._nodes, state.playback.t_s
         label_size = max(self._client.camera.image_height / 500, 1.0)
@@ -69,7 +69,7 @@ class Drawing:
     def is_loading(self) -> bool:
         return self._splats.is_loading
 
-    def _draw_flight(self, state: ViewState, shown: Shown) -> None:
+    def _draw_flight(self, state: ViewState, shown: EpisodeView) -> None:
         show, lines, layers = self._nodes.show, self._nodes.show_lines, state.layers
         # From on board, the path runs through the lens and would fill the picture.
         outside = state.camera != "onboard"
@@ -81,7 +81,7 @@ class Drawing:
         lines("plan", plan_lines, shown, decision, when="plan" in layers and outside)
         lines("ghost", ghost_lines, state.ghosts, when="ghosts" in layers)
 
-    def _draw_tracks(self, state: ViewState, shown: Shown) -> None:
+    def _draw_tracks(self, state: ViewState, shown: EpisodeView) -> None:
         show = self._nodes.show
         layers = state.layers if state.camera != "onboard" else state.layers & {"fence"}
         for name in TRACKS:
@@ -95,7 +95,9 @@ class Drawing:
         show("breaks", draw_breaks, shown, "labels" in layers, when=estimate in layers)
         show("fence", draw_fence, shown.fence, when="fence" in layers and bool(shown.fence))
 
-    def _draw_scene(self, state: ViewState, shown: Shown, view: View, finest_from: View) -> None:
+    def _draw_scene(
+        self, state: ViewState, shown: EpisodeView, view: View, finest_from: View
+    ) -> None:
         show, layers, scene = self._nodes.show, state.layers, shown.replay.scene
         area = shown.area
         splats_show = scene is not None and scene.splats_path is not None and "splats" in layers

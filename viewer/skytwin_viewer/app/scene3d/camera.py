@@ -7,7 +7,7 @@ import viser
 
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.camera import View, chase_view, onboard_view, overview_of
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.query import Failures
 
 _NEAR_M, _FAR_M = 0.3, 30_000.0
@@ -20,7 +20,7 @@ class Director:
         self._placed: View | None = None
         self._aspect = 0.0
 
-    def direct(self, state: ViewState, shown: Shown, failures: Failures) -> View:
+    def direct(self, state: ViewState, shown: EpisodeView, failures: Failures) -> View:
         """Move the camera if it is due, and say where it is. The failures are framed too."""
         flown, t_s = shown.path, state.playback.t_s
         rides = state.camera != "orbit" and flown is not None

@@ -9,7 +9,7 @@ from skytwin_viewer.app.scene3d.nodes import Nodes, add_lines, segments
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.camera import View
-from skytwin_viewer.model.episode.view import Shown, aligned_time_s
+from skytwin_viewer.model.episode.view import EpisodeView, aligned_time_s
 from skytwin_viewer.model.palette import Rgb
 
 _HUBS = 0.25 * np.array([[1, 1, 0.1], [1, -1, 0.1], [-1, 1, 0.1], [-1, -1, 0.1]])
@@ -17,7 +17,7 @@ _TRUE_SIZE_WITHIN_M = 16.0
 """From farther than this, the drone is enlarged so that it stays visible."""
 
 
-def draw_drones(nodes: Nodes, state: ViewState, shown: Shown, view: View) -> None:
+def draw_drones(nodes: Nodes, state: ViewState, shown: EpisodeView, view: View) -> None:
     t_s, outside = state.playback.t_s, state.camera != "onboard"
     own = [pose] if outside and (pose := shown.pose_at(t_s)) else []
     drones = [(pose, palette.ON_ROUTE) for pose in own]

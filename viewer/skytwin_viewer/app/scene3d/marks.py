@@ -12,7 +12,7 @@ from skytwin_scene.mesh.swept_sphere import Contact
 from skytwin_viewer.app.scene3d.nodes import add_dots, add_lines, segments
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.marks import Mark, marks_of, stalk_m, uncrowded
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 
 _ANGLES_RAD = np.linspace(0, 2 * np.pi, 49)
 _RING = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD), 0 * _ANGLES_RAD])
@@ -28,7 +28,7 @@ class MarkLayer:
     stalk_m: float
 
 
-def mark_layer(shown: Shown, until_s: float = math.inf) -> MarkLayer:
+def mark_layer(shown: EpisodeView, until_s: float = math.inf) -> MarkLayer:
     """Return what to draw of the marks that are known by a time."""
     marks = tuple(mark for mark in marks_of(shown) if mark.from_s <= until_s + 1e-6)
     contact, mesh = shown.contact, shown.replay.scene.mesh if shown.replay.scene else None

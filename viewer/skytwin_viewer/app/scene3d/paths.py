@@ -11,14 +11,14 @@ from skytwin_replay.episode.task import Stage
 from skytwin_viewer.app.scene3d.nodes import Lines, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows, moves_m
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 
 _GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
 """A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
 
 
-def route_lines(shown: Shown) -> Iterator[Lines]:
+def route_lines(shown: EpisodeView) -> Iterator[Lines]:
     """Dashed, and coloured by stage."""
     route = shown.episode.task.route
     if route is None:
@@ -30,7 +30,7 @@ def route_lines(shown: Shown) -> Iterator[Lines]:
         yield Lines(dashes_m, palette.stage_colour(stage.id), 5.5)
 
 
-def flown_lines(shown: Shown, until_s: float = np.inf) -> Iterator[Lines]:
+def flown_lines(shown: EpisodeView, until_s: float = np.inf) -> Iterator[Lines]:
     """Coloured by its distance from the route."""
     if shown.episode.flown is None:
         return
@@ -42,13 +42,13 @@ def flown_lines(shown: Shown, until_s: float = np.inf) -> Iterator[Lines]:
     yield Lines(flown.positions_m[rows], colours, 3.5)
 
 
-def ghost_lines(ghosts: Sequence[Shown]) -> Iterator[Lines]:
+def ghost_lines(ghosts: Sequence[EpisodeView]) -> Iterator[Lines]:
     for number, ghost in enumerate(ghosts):
         if flown := ghost.episode.flown:
             yield Lines(moves_m(flown) + _GHOST_DROP_M, palette.ghost_colour(number), 2)
 
 
-def plan_lines(shown: Shown, decision: Decision | None) -> Iterator[Lines]:
+def plan_lines(shown: EpisodeView, decision: Decision | None) -> Iterator[Lines]:
     """Where the current chunk of actions leads."""
     flown, times_s = shown.episode.flown, shown.step_times_s
     if decision is None or not decision.plan_m or flown is None:

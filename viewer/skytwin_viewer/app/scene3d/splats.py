@@ -15,7 +15,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import underway
 from skytwin_scene.scene import Scene
-from skytwin_scene.splats.lod.select import Gaze
+from skytwin_scene.splats.lod.select import LodViewpoint
 from skytwin_scene.splats.lod.web import FINEST_PX, Overview, overview_for
 from skytwin_viewer.app.worker import Worker
 from skytwin_viewer.model.bounds import Area
@@ -47,7 +47,7 @@ class Subject(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Want:
+class SplatRequest:
     """All that decides which splats are sent."""
 
     subject: Subject
@@ -66,8 +66,10 @@ class Want:
         ray_m = self.view.target_m - self.view.eye_m
         return np.asarray(ray_m / max(math.hypot(*ray_m), 1e-9))
 
-    def gaze(self) -> Gaze:
-        gaze = Gaze(self.view.eye_m, FINEST_PX / self.focal_px, route_m=self.subject.points_m)
+    def gaze(self) -> LodViewpoint:
+        gaze = LodViewpoint(
+            self.view.eye_m, FINEST_PX / self.focal_px, route_m=self.subject.points_m
+        )
         if self.all_round:
             return gaze
         # A square picture, since the browser's camera may be rolled.
@@ -75,21 +77,21 @@ class Want:
         side_px = round(2 * half_px)
         lens = Intrinsics(side_px, side_px, self.focal_px, self.focal_px, half_px, half_px)
         camera = Camera.looking_at(lens, self.view.eye_m, self.view.target_m)
-        return replace(gaze, sides=Gaze.through(camera, FINEST_PX).sides, aside=_ASIDE)
+        return replace(gaze, sides=LodViewpoint.through(camera, FINEST_PX).sides, aside=_ASIDE)
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     """What the browser has."""
 
-    want: Want
+    want: SplatRequest
     near_m: float
     """A tenth of its splats are nearer to the eye than this."""
     is_short: bool
     """The budget set its detail, so it matters where the camera points and the flight goes."""
     sent_s: float
 
-    def misfit(self, want: Want) -> float:
+    def misfit(self, want: SplatRequest) -> float:
         """Above 1, other splats would look better."""
         old = self.want
         travel = math.dist(want.view.eye_m, old.view.eye_m) / max(0.4 * self.near_m, 1e-6)
@@ -147,11 +149,11 @@ class SplatLayer:
         if self._handle is not None:
             self._handle.visible = self.count is not None
         camera = self._client.camera
-        want = Want(subject, view, camera.aspect, camera.image_height, all_round)
+        want = SplatRequest(subject, view, camera.aspect, camera.image_height, all_round)
         if scene is not None and not self.failed and self._is_stale(want, now_s):
             self._worker.offer(object(), partial(self._send, scene, want))
 
-    def _is_stale(self, want: Want, now_s: float) -> bool:
+    def _is_stale(self, want: SplatRequest, now_s: float) -> bool:
         """Each new batch makes the browser stutter, so wait for a rest unless it is far out."""
         if (batch := self._batch) is None:
             return True
@@ -159,7 +161,7 @@ class SplatLayer:
             return batch.misfit(want) > 1
         return now_s - batch.sent_s > _LEAST_GAP_S and batch.misfit(want) > 4
 
-    def _send(self, scene: Scene, want: Want) -> None:
+    def _send(self, scene: Scene, want: SplatRequest) -> None:
         try:
             store = scene.splats
             assert store is not None

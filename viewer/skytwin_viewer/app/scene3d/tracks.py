@@ -7,11 +7,11 @@ import viser
 
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Floats, Ints
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.app.scene3d.nodes import Lines, add_dots, add_lines, segments
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.geofence import Fence
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 
 _MOST_SIGNS = 1000
 _MOST_EXACT_ROWS, _LONGEST_SKIP, _STRAY_M = 4000, 16, 0.02
@@ -22,7 +22,7 @@ _DIAGONALS = np.array([[1, 1, 1], [1, -1, 1], [-1, 1, 1], [-1, -1, 1]], dtype=fl
 _CROSS = np.stack([_DIAGONALS, -_DIAGONALS], axis=1)
 
 
-def drawn_rows(track: Track) -> Ints:
+def drawn_rows(track: Trajectory) -> Ints:
     """(n, 2): the rows that lines join. None crosses a jump, and a long track's skip some rows.
 
     Which are skipped depends only on what came before, so a growing track keeps its lines.
@@ -38,11 +38,11 @@ def drawn_rows(track: Track) -> Ints:
     return np.asarray(pairs[~track.resets[pairs[:, 1]]])
 
 
-def moves_m(track: Track) -> Floats:
+def moves_m(track: Trajectory) -> Floats:
     return track.positions_m[drawn_rows(track)]
 
 
-def track_lines(shown: Shown, name: str) -> Iterator[Lines]:
+def track_lines(shown: EpisodeView, name: str) -> Iterator[Lines]:
     """`estimated` is dotted, `commanded` is a line of diamonds, and `sent` is a comb."""
     track, colour, size_m = shown.other_tracks[name], palette.TRACKS[name], shown.area.radius_m
     if name == "estimated":
@@ -62,7 +62,7 @@ def draw_track_head(api: viser.SceneApi, root: str, name: str) -> None:
     add_dots(api, f"{root}/dot", np.zeros((1, 3)), palette.TRACKS[name], 9)
 
 
-def unscored_lines(shown: Shown) -> Iterator[Lines]:
+def unscored_lines(shown: EpisodeView) -> Iterator[Lines]:
     """Take-off, transit and landing: thin and grey."""
     if (path := shown.path) is None:
         return
@@ -71,7 +71,7 @@ def unscored_lines(shown: Shown) -> Iterator[Lines]:
         yield Lines(moves_m(piece), palette.UNSCORED, 1.8)
 
 
-def draw_breaks(api: viser.SceneApi, root: str, shown: Shown, labelled: bool) -> None:
+def draw_breaks(api: viser.SceneApi, root: str, shown: EpisodeView, labelled: bool) -> None:
     """A cross at either end of each jump or hole in the estimate, with no line between them."""
     track, given = shown.other_tracks.get("estimated", shown.path), shown.episode.estimated
     if track is None:
@@ -101,7 +101,7 @@ def draw_fence(api: viser.SceneApi, root: str, fence: Fence) -> None:
     add_lines(api, f"{root}/posts", np.stack([floor_m, ceiling_m], axis=1)[::6], palette.FENCE, 0.8)
 
 
-def _spaced_m(track: Track, spacing_m: float) -> Floats:
+def _spaced_m(track: Trajectory, spacing_m: float) -> Floats:
     """Points along each unbroken piece."""
     moved_m = np.linalg.norm(np.diff(track.positions_m, axis=0), axis=1)[~track.resets[1:]]
     # It only ever doubles, so that the signs stay where they are while a flight grows.

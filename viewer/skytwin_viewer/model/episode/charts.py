@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.time_series import Trace
 from skytwin_viewer.model.episode.timeline import Timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 
 _BUCKETS = 250
 _NEAR_S = 0.15
@@ -27,12 +27,12 @@ class Chart:
     """The same measure over the whole flight, drawn beneath."""
 
 
-def charts(shown: Shown, axis: Timeline) -> list[Chart]:
+def charts(shown: EpisodeView, axis: Timeline) -> list[Chart]:
     scored, whole = shown.traces, shown.whole_traces
     return [_chart(name, scored.get(name), whole.get(name), axis) for name in scored | whole]
 
 
-def reading(shown: Shown, name: str, t_s: float) -> str:
+def reading(shown: EpisodeView, name: str, t_s: float) -> str:
     """A trace's value at the playhead, if it has one there."""
     trace = shown.whole_traces.get(name) or shown.traces[name]
     after = min(int(np.searchsorted(trace.t_s, t_s - 1e-6)), len(trace.t_s) - 1)

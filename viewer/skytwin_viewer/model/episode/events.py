@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from skytwin_replay.episode.episode import Episode, Event, Layer
-from skytwin_replay.runs.run import Replay
+from skytwin_replay.runs.run import AnalysedEpisode
 from skytwin_viewer.model.episode.trajectories import invalid_spans_s
 
 Topic = Literal["fault", "contact", "safety", "estimate", "other", "mode", "message"]
@@ -45,7 +45,7 @@ _SAME_RESET_S = 0.5
 
 
 @dataclass(frozen=True)
-class Moment:
+class TimelineEvent:
     t_s: float
     kind: str
     """`fault`, `contact` or `event`."""
@@ -56,42 +56,46 @@ class Moment:
     layer: Layer | None = None
 
 
-def moments_of(replay: Replay) -> list[Moment]:
+def moments_of(replay: AnalysedEpisode) -> list[TimelineEvent]:
     """In order of time."""
     episode, diagnosis, sweep = replay.episode, replay.analysis.diagnosis, replay.analysis.sweep
     contact = sweep.contact if sweep else None
-    found = [Moment(contact.t_s, "contact", "Contact", "contact")] if contact else []
+    found = [TimelineEvent(contact.t_s, "contact", "Contact", "contact")] if contact else []
     if diagnosis:
         if diagnosis.t_s is not None:
-            found.append(Moment(diagnosis.t_s, "fault", "The cause began", "fault"))
+            found.append(TimelineEvent(diagnosis.t_s, "fault", "The cause began", "fault"))
         # A finding at the time of an event only retells it.
         told_s = {event.t_s for event in episode.events}
         findings = [finding for finding in diagnosis.findings if finding.t_s not in told_s]
-        found += [Moment(f.t_s, "event", f.text) for f in findings if f.t_s]
+        found += [TimelineEvent(f.t_s, "event", f.text) for f in findings if f.t_s]
     match episode.settings.get("parent"), episode.step_t_s:
         case {"step": int(step)}, np.ndarray() as times_s if 0 <= step < len(times_s):
-            found.append(Moment(float(times_s[step]), "event", "The branch begins"))
+            found.append(TimelineEvent(float(times_s[step]), "event", "The branch begins"))
     found += [_of_event(e) for e in episode.events if e.kind != "contact" or contact is None]
     return sorted(found + _of_the_estimate(episode), key=lambda moment: moment.t_s)
 
 
-def _of_event(event: Event) -> Moment:
+def _of_event(event: Event) -> TimelineEvent:
     name, topic = event.kind.replace("_", " "), _TOPICS.get(event.kind, "other")
     kind = "contact" if topic == "contact" else "event"
     needs_name = event.text and event.kind not in ("message", "stop", "budget")
     text = event.text or name.capitalize()
-    return Moment(event.t_s, kind, text, topic, name if needs_name else "", event.layer)
+    return TimelineEvent(event.t_s, kind, text, topic, name if needs_name else "", event.layer)
 
 
-def _of_the_estimate(episode: Episode) -> list[Moment]:
+def _of_the_estimate(episode: Episode) -> list[TimelineEvent]:
     """Holes and jumps that only the track records."""
     found = [
-        Moment(start_s, "event", f"No valid position for {end_s - start_s:.1f} s", "estimate")
+        TimelineEvent(
+            start_s, "event", f"No valid position for {end_s - start_s:.1f} s", "estimate"
+        )
         for start_s, end_s in invalid_spans_s(episode)
     ]
     if (track := episode.estimated) is not None:
         told_s = np.array([event.t_s for event in episode.events if event.kind == "reset"])
         for t_s in track.t_s[track.resets & track.valid]:
             if not (np.abs(told_s - t_s) < _SAME_RESET_S).any():
-                found.append(Moment(t_s, "event", "The estimate jumped", "estimate", "reset"))
+                found.append(
+                    TimelineEvent(t_s, "event", "The estimate jumped", "estimate", "reset")
+                )
     return found

@@ -8,7 +8,7 @@ from typing import Literal
 from skytwin_core.utils.arrays import Vec3, vec3
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.trajectories import TAKE_OFF
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 
 Kind = Literal["take-off", "start", "target", "goal", "fault", "contact", "place"]
@@ -45,14 +45,14 @@ class Mark:
         return self.kind in ("place", "target")
 
 
-def marks_of(shown: Shown) -> list[Mark]:
+def marks_of(shown: EpisodeView) -> list[Mark]:
     """Return the marks of a flight, with the most important last."""
     found = [*_task_marks(shown), _fault_mark(shown), _contact_mark(shown), _place_mark(shown)]
     marks = list(filter(None, found))
     return [replace(mark, hangs=_hangs(mark, marks, stalk_m(shown))) for mark in marks]
 
 
-def stalk_m(shown: Shown) -> float:
+def stalk_m(shown: EpisodeView) -> float:
     """Return how far a label is from its mark, in a view of the whole flight."""
     return shown.area.radius_m / 14
 
@@ -77,7 +77,7 @@ def _hangs(mark: Mark, marks: Sequence[Mark], stalk_m: float) -> bool:
     return mark.is_site and not is_over_another
 
 
-def _task_marks(shown: Shown) -> list[Mark]:
+def _task_marks(shown: EpisodeView) -> list[Mark]:
     flown, goal, target = shown.episode.flown, shown.episode.task.goal, shown.entry.result.target
     marks = []
     if shown.path and any(part.name == TAKE_OFF for part in shown.unscored):
@@ -92,18 +92,18 @@ def _task_marks(shown: Shown) -> list[Mark]:
     return marks
 
 
-def _fault_mark(shown: Shown) -> Mark | None:
+def _fault_mark(shown: EpisodeView) -> Mark | None:
     diagnosis = shown.replay.analysis.diagnosis
     position_m = (diagnosis and diagnosis.position_m) or _position_at_m(shown, "fault")
     return Mark("fault", "cause began", position_m, _from_s(shown, "fault")) if position_m else None
 
 
-def _contact_mark(shown: Shown) -> Mark | None:
+def _contact_mark(shown: EpisodeView) -> Mark | None:
     position_m = shown.contact.point_m if shown.contact else _position_at_m(shown, "contact")
     return Mark("contact", "contact", position_m, _from_s(shown, "contact")) if position_m else None
 
 
-def _place_mark(shown: Shown) -> Mark | None:
+def _place_mark(shown: EpisodeView) -> Mark | None:
     diagnosis = shown.entry.result.diagnosis
     if diagnosis is None or diagnosis.place_m is None:
         return None
@@ -111,13 +111,13 @@ def _place_mark(shown: Shown) -> Mark | None:
     return Mark("place", label, diagnosis.place_m, _from_s(shown, "fault"))
 
 
-def _position_at_m(shown: Shown, moment: str) -> Vec3 | None:
+def _position_at_m(shown: EpisodeView, moment: str) -> Vec3 | None:
     t_s = shown.time_of(moment)
     pose = None if t_s is None else shown.pose_at(t_s)
     return vec3(pose.position_m) if pose else None
 
 
-def _from_s(shown: Shown, moment: str) -> float:
+def _from_s(shown: EpisodeView, moment: str) -> float:
     t_s = shown.time_of(moment)
     return -math.inf if t_s is None else min(t_s, shown.span_s[1])
 

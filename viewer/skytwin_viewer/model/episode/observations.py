@@ -33,7 +33,7 @@ _SORTED: WeakKeyDictionary[Episode, _Frames] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class Sight:
+class CameraImages:
     images: dict[str, Image]
     """By camera."""
     origin: str
@@ -42,28 +42,30 @@ class Sight:
     """The twin's rendering of what a real camera saw, by that camera."""
 
 
-def sight(episode: Episode, scene: Scene | None, t_s: float) -> Sight:
+def sight(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages:
     return _sight(latest_frames(episode, t_s), episode, scene, t_s)
 
 
-def first_sight(episode: Episode, scene: Scene | None) -> Sight:
+def first_sight(episode: Episode, scene: Scene | None) -> CameraImages:
     """The first image, which a dataset may have given in place of a render."""
     start_s = -math.inf if episode.flown is None else float(episode.flown.t_s[0])
     return _sight(_frames(episode)[0][:1], episode, scene, start_s)
 
 
-def _sight(frames: Sequence[Frame], episode: Episode, scene: Scene | None, t_s: float) -> Sight:
+def _sight(
+    frames: Sequence[Frame], episode: Episode, scene: Scene | None, t_s: float
+) -> CameraImages:
     if not frames:
         return _rendered(episode, scene, t_s)
     try:
         twins = {f.camera: twin.load() for f in frames if (twin := _twin_of(f, episode))}
         origin = FROM_VIDEO if isinstance(episode.reported, RolloutRows) else RECORDED
         images = {frame.camera: frame.load() for frame in frames}
-        return Sight(images, REAL if twins else origin, exact=True, twins=twins)
+        return CameraImages(images, REAL if twins else origin, exact=True, twins=twins)
     except SkyTwinError as error:
         stand_in = _rendered(episode, scene, t_s)
         origin = f"{error} {stand_in.origin}" if stand_in.images else str(error)
-        return Sight(stand_in.images, origin)
+        return CameraImages(stand_in.images, origin)
 
 
 def latest_frames(episode: Episode, t_s: float) -> list[Frame]:
@@ -102,22 +104,24 @@ def _twin_of(frame: Frame, episode: Episode) -> Frame | None:
     return nearest if nearest and abs(nearest.t_s - frame.t_s) <= _SAME_MOMENT_S else None
 
 
-def _rendered(episode: Episode, scene: Scene | None, t_s: float) -> Sight:
+def _rendered(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages:
     track, steps_s = episode.best_track, episode.step_t_s
     if not episode.mounts or track is None:
-        return Sight({}, NO_CAMERA)
+        return CameraImages({}, NO_CAMERA)
     try:
         renderer = _renderer(scene) if scene else None
     except SkyTwinError as error:
-        return Sight({}, str(error))
+        return CameraImages({}, str(error))
     if scene is None or renderer is None:
-        return Sight({}, NOTHING)
+        return CameraImages({}, NOTHING)
     if (pose := pose_if_known(track, t_s)) is None:
-        return Sight({}, NO_POSE)
+        return CameraImages({}, NO_POSE)
     images = renderer.render([mount.camera_at(pose) for mount in episode.mounts])
     delivered = {m.name: m.deliver(image) for m, image in zip(episode.mounts, images, strict=True)}
     seen = steps_s is not None and len(steps_s) > 0 and t_s >= steps_s[0] - 1e-6
-    return Sight(delivered, MESH_ONLY if scene.splats is None else RENDERED if seen else UNSEEN)
+    return CameraImages(
+        delivered, MESH_ONLY if scene.splats is None else RENDERED if seen else UNSEEN
+    )
 
 
 @lru_cache(maxsize=4)

@@ -8,10 +8,10 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.episode.episode import NOMINAL_STEP_S
-from skytwin_viewer.model.episode.events import SIGNS, Moment
+from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
 from skytwin_viewer.model.episode.story import status_of
 from skytwin_viewer.model.episode.trajectories import invalid_spans_s
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 
 _MARKS_ACROSS = 90
 _LINES_IN_A_HINT = 6
@@ -32,7 +32,7 @@ class Bar:
 class Mark:
     """It stands for all the moments that would cover one another."""
 
-    moment: Moment
+    moment: TimelineEvent
     hint: str
 
 
@@ -42,7 +42,7 @@ class Timeline:
     end_s: float
     planned: list[Bar]
     flown: list[Bar]
-    moments: list[Moment]
+    moments: list[TimelineEvent]
     modes: list[Bar]
     unscored: list[Bar]
     invalid: list[Bar]
@@ -51,7 +51,7 @@ class Timeline:
         share = (np.asarray(t_s) - self.start_s) / (self.end_s - self.start_s)
         return np.asarray(np.round(100 * np.clip(share, 0, 1), 3))
 
-    def marks(self, moments: Sequence[Moment]) -> list[Mark]:
+    def marks(self, moments: Sequence[TimelineEvent]) -> list[Mark]:
         """The least important first, so that the rest are drawn over them."""
         width_s, ranks = (self.end_s - self.start_s) / _MARKS_ACROSS, list(SIGNS)
         unbanded = [moment for moment in moments if moment.name != "mode"]
@@ -66,7 +66,7 @@ class Timeline:
         return sorted(marks, key=lambda mark: -ranks.index(mark.moment.topic))
 
 
-def timeline(shown: Shown) -> Timeline:
+def timeline(shown: EpisodeView) -> Timeline:
     start_s, last_s = shown.whole_span_s
     planned = _planned(shown)
     end_s = max(last_s, start_s + 0.2, *(bar.end_s for bar in planned))
@@ -82,7 +82,7 @@ def timeline(shown: Shown) -> Timeline:
     return Timeline(start_s, end_s, planned, _flown(shown), shown.moments, modes, unscored, invalid)
 
 
-def _modes(shown: Shown, last_s: float) -> list[Bar]:
+def _modes(shown: EpisodeView, last_s: float) -> list[Bar]:
     """Each lasts until the next. A mode keeps its colour throughout the flight."""
     told = [moment for moment in shown.moments if moment.name == "mode"]
     changes = [next(same) for _, same in groupby(told, lambda moment: moment.text)]
@@ -94,7 +94,7 @@ def _modes(shown: Shown, last_s: float) -> list[Bar]:
     ]
 
 
-def _planned(shown: Shown) -> list[Bar]:
+def _planned(shown: EpisodeView) -> list[Bar]:
     """Each row of the route is given the time of one of this flight's steps."""
     route, times_s = shown.episode.task.route, shown.step_times_s
     if route is None or shown.episode.task.is_search or shown.episode.flown is None:
@@ -111,7 +111,7 @@ def _planned(shown: Shown) -> list[Bar]:
     return bars or [Bar(at(0), at(len(route) - 1), "route", "Its stages are not known.", 3)]
 
 
-def _flown(shown: Shown) -> list[Bar]:
+def _flown(shown: EpisodeView) -> list[Bar]:
     ended, stages = shown.episode.has_ended, [stage for stage in shown.stages if stage.span_s]
     result, bars = shown.entry.result, []
     for stage in stages:

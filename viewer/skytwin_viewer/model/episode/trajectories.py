@@ -8,7 +8,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.analysis.diagnosis.not_started import is_dry_run
 from skytwin_replay.analysis.time_series import ALIKE_M
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 Span = tuple[float, float]
 
@@ -25,12 +25,12 @@ class Stretch:
     name: str
 
 
-def whole_path(episode: Episode) -> Track | None:
+def whole_path(episode: Episode) -> Trajectory | None:
     """The valid rows of the best track, with the take-off and the landing."""
     return _drawable(episode.best_track)
 
 
-def other_tracks(episode: Episode) -> dict[str, Track]:
+def other_tracks(episode: Episode) -> dict[str, Trajectory]:
     """Those of `estimated`, `commanded` and `sent` that do not merely repeat the best track."""
     best = whole_path(episode)
     given = {"estimated": episode.estimated, "commanded": episode.commanded, "sent": episode.sent}
@@ -38,7 +38,7 @@ def other_tracks(episode: Episode) -> dict[str, Track]:
     return {name: track for name, track in drawable.items() if track and _differs(track, best)}
 
 
-def pose_if_known(track: Track, t_s: float) -> Pose | None:
+def pose_if_known(track: Trajectory, t_s: float) -> Pose | None:
     """Of a track that still has its invalid rows. It never glides across a jump or a hole."""
     row = max(int(np.searchsorted(track.t_s, t_s + 1e-9, side="right")) - 1, 0)
     if not track.valid[row]:
@@ -56,7 +56,7 @@ def invalid_spans_s(episode: Episode) -> list[Span]:
     return [(start, end) for start, end in track.t_s.take(edges, mode="clip").reshape(-1, 2)]
 
 
-def unscored(episode: Episode, path: Track) -> list[Stretch]:
+def unscored(episode: Episode, path: Trajectory) -> list[Stretch]:
     """The parts of the path before and after the scored one."""
     first_s, last_s = float(path.t_s[0]), float(path.t_s[-1])
     if (flown := episode.flown) is None:
@@ -67,11 +67,11 @@ def unscored(episode: Episode, path: Track) -> list[Stretch]:
     return [part for part in (before, after) if part.end_s - part.start_s > _LEAST_STRETCH_S]
 
 
-def _drawable(track: Track | None) -> Track | None:
+def _drawable(track: Trajectory | None) -> Trajectory | None:
     return track.valid_part() if track is not None and track.valid.any() else None
 
 
-def _differs(track: Track, best: Track | None) -> bool:
+def _differs(track: Trajectory, best: Trajectory | None) -> bool:
     if best is None:
         return True
     # A contact cuts the last move short, which alone makes no second track.

@@ -15,32 +15,32 @@ from skytwin_replay.analysis.diagnosis.not_started import has_started
 from skytwin_replay.analysis.time_series import Trace, motion_traces, traces
 from skytwin_replay.analysis.verdict import StageResult
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode
-from skytwin_replay.episode.trajectory import Track
-from skytwin_replay.runs.run import Replay
+from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.runs.run import AnalysedEpisode
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh.swept_sphere import Contact
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.catalog import Entry, Shelf
+from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode import trajectories
-from skytwin_viewer.model.episode.events import Moment, moments_of
+from skytwin_viewer.model.episode.events import TimelineEvent, moments_of
 from skytwin_viewer.model.episode.geofence import Fence, fence_of
 from skytwin_viewer.model.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
-_OPEN: "WeakValueDictionary[Entry, Shown]" = WeakValueDictionary()
+_OPEN: "WeakValueDictionary[Entry, EpisodeView]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
+class EpisodeView:
     entry: Entry
-    replay: Replay
+    replay: AnalysedEpisode
 
     @staticmethod
-    def of(entry: Entry) -> "Shown":
+    def of(entry: Entry) -> "EpisodeView":
         """Browsers that have the same entry open share all that is derived from it."""
         if (shown := _OPEN.get(entry)) is None:
             replay = entry.replay()
-            shown = Shown(entry, replay if has_started(replay.episode) else _unscored(replay))
+            shown = EpisodeView(entry, replay if has_started(replay.episode) else _unscored(replay))
         return _OPEN.setdefault(entry, shown)
 
     @property
@@ -78,12 +78,12 @@ class Shown:
         return min(times_s), max(times_s)
 
     @cached_property
-    def path(self) -> Track | None:
+    def path(self) -> Trajectory | None:
         """`flown`, with the take-off and the landing."""
         return trajectories.whole_path(self.episode)
 
     @cached_property
-    def other_tracks(self) -> dict[str, Track]:
+    def other_tracks(self) -> dict[str, Trajectory]:
         return trajectories.other_tracks(self.episode)
 
     @cached_property
@@ -139,7 +139,7 @@ class Shown:
     def whole_points_m(self) -> Floats:
         return self._points_m(self.path)
 
-    def _points_m(self, flown: Track | None) -> Floats:
+    def _points_m(self, flown: Trajectory | None) -> Floats:
         task = self.episode.task
         parts = [np.array([at_m]) for at_m in (self.place_m, self.target_m) if at_m]
         if task.route is not None:
@@ -170,7 +170,7 @@ class Shown:
         return motion_traces(self.path) if self.path and self.unscored else {}
 
     @cached_property
-    def moments(self) -> list[Moment]:
+    def moments(self) -> list[TimelineEvent]:
         """What is worth jumping to, in order."""
         return moments_of(self.replay)
 
@@ -218,20 +218,20 @@ class Shown:
         return decisions[made - 1] if made else None
 
 
-def newer_snapshots(shelf: Shelf) -> list[Shown]:
+def newer_snapshots(shelf: CatalogSnapshot) -> list[EpisodeView]:
     """The live flights that someone has open, as they stand on this shelf."""
     # `valuerefs` copies at once. Iterating would fail if a browser opened an episode meanwhile.
     opened = filter(None, (reference() for reference in _OPEN.valuerefs()))
     entries = (shelf.entries.get(shown.entry.id) for shown in opened)
-    return [Shown.of(entry) for entry in entries if entry and entry.snapshot]
+    return [EpisodeView.of(entry) for entry in entries if entry and entry.snapshot]
 
 
-def _unscored(replay: Replay) -> Replay:
+def _unscored(replay: AnalysedEpisode) -> AnalysedEpisode:
     """No policy has flown yet, so none of the path is held against the task."""
     return replace(replay, episode=replace(replay.episode, scored_span_s=(-math.inf, -math.inf)))
 
 
-def aligned_time_s(t_s: float, shown: Shown, other: Shown) -> float:
+def aligned_time_s(t_s: float, shown: EpisodeView, other: EpisodeView) -> float:
     """When the other was as far through the same stage. After a failure, the clocks run alike."""
     if shown.episode.flown is None and shown.unscored:
         return other.span_s[0]

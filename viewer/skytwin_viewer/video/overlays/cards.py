@@ -7,7 +7,7 @@ import numpy as np
 from skytwin_replay.episode.episode import RolloutRows, SearchOutcome
 from skytwin_replay.runs.summary import worst_first
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays.canvas import (
     ACCENT,
@@ -29,12 +29,12 @@ _SMALL, _LABEL, _SENTENCE = Style(19), Style(21, 600), Style(27, 500)
 _NO_VERDICT = "No verdict: this flight has not ended, or its file was cut off."
 
 
-def title_of(shown: Shown) -> str:
+def title_of(shown: EpisodeView) -> str:
     instruction = tidied(shown.entry.result.instruction)
     return f"“{instruction}”" if instruction else shown.entry.result.name
 
 
-def caption_of(shown: Shown) -> str:
+def caption_of(shown: EpisodeView) -> str:
     """What flew. Where the episode does not say, what kind of record it is."""
     episode = shown.episode
     if shown.flown_by:
@@ -60,7 +60,7 @@ def heading(title: str, width: float, height: float, scale: float, logo: bool) -
     return sheet.finished()
 
 
-def caption(shown: Shown, name: str, most_width: float, scale: float) -> Sprite:
+def caption(shown: EpisodeView, name: str, most_width: float, scale: float) -> Sprite:
     """What flew and where, under the flight's name if there are two."""
     scene = shown.replay.scene
     place = "no scene"
@@ -88,7 +88,7 @@ def caption(shown: Shown, name: str, most_width: float, scale: float) -> Sprite:
     return sheet.finished()
 
 
-def legend(shown: Shown, scale: float) -> Sprite:
+def legend(shown: EpisodeView, scale: float) -> Sprite:
     task, tolerance_m = shown.episode.task, shown.entry.rules.tolerance_m
     entries = []
     if task.route is not None:
@@ -119,7 +119,7 @@ def tag(text: str, colour: Rgb, most_width: float, scale: float) -> Sprite:
     return sheet.finished()
 
 
-def pause_card(shown: Shown, pause: Pause, most_width: float, scale: float) -> Sprite:
+def pause_card(shown: EpisodeView, pause: Pause, most_width: float, scale: float) -> Sprite:
     t_s = shown.span_s[0] + pause.elapsed_s
     step = shown.episode.step_at(t_s)
     name, colour = ("Contact", FAILED) if pause.kind == "contact" else ("The cause began", WARN)
@@ -136,6 +136,6 @@ def pause_card(shown: Shown, pause: Pause, most_width: float, scale: float) -> S
     return sheet.finished()
 
 
-def summary_of(shown: Shown) -> str:
+def summary_of(shown: EpisodeView) -> str:
     diagnosis = shown.entry.result.diagnosis
     return diagnosis.summary if diagnosis else _NO_VERDICT

@@ -9,7 +9,7 @@ import PIL.Image
 from skytwin_core.files.images import decode_image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_viewer.model.episode import observations
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays import cards
 from skytwin_viewer.video.overlays.canvas import BACK, GLASS, TEXT, WARN, Sheet, Sprite
@@ -24,7 +24,7 @@ _LABELS = {
 
 
 class Insets:
-    def __init__(self, shown: Shown, most: tuple[int, int], scale: float) -> None:
+    def __init__(self, shown: EpisodeView, most: tuple[int, int], scale: float) -> None:
         episode = shown.episode
         # Only the first camera is shown, so no other is rendered.
         self._episode = episode if episode.frames else replace(episode, mounts=episode.mounts[:1])
@@ -50,7 +50,7 @@ class Insets:
         return _framed(image, label, colour, self._most, self._scale)
 
 
-def _goal_picture(shown: Shown, scale: float) -> Sprite | None:
+def _goal_picture(shown: EpisodeView, scale: float) -> Sprite | None:
     goal = shown.episode.task.goal
     if goal is None or goal.picture is None:
         return None

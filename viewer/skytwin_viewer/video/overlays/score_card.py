@@ -8,7 +8,7 @@ from skytwin_replay.analysis.collisions import reasons
 from skytwin_replay.analysis.result import Result
 from skytwin_viewer.model.episode.scores import Row, score_table
 from skytwin_viewer.model.episode.story import tags_of
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.model.query import outcome
 from skytwin_viewer.video.overlays.canvas import (
@@ -31,7 +31,7 @@ _FLAT_TEXT_HEIGHT = 64
 _TONES = {"quiet": QUIET, "good": PASSED, "warn": WARN}
 
 
-def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprite:
+def score_card(shown: EpisodeView, width: float, upright: bool, scale: float) -> Sprite:
     """Draw the card. An upright one has two rows of scores, and a flat one has one."""
     result, rows, room = shown.entry.result, _rows(shown), width - 2 * PAD
     lines, style = fitted(
@@ -70,7 +70,7 @@ def score_card(shown: Shown, width: float, upright: bool, scale: float) -> Sprit
     return sheet.finished()
 
 
-def closing_words(shown: Shown) -> str:
+def closing_words(shown: EpisodeView) -> str:
     """Return the verdict, with the reason if collisions were not checked. A film has no notes."""
     summary, why = summary_of(shown), shown.entry.result.why_unchecked
     if why is None or why in reasons.TOLD_BY_THE_VERDICT:
@@ -94,7 +94,7 @@ def _remarks(result: Result) -> list[tuple[str, Rgb]]:
     return [(tag.text, _TONES[tag.tone]) for tag in tags_of(result)]
 
 
-def _rows(shown: Shown) -> list[Row]:
+def _rows(shown: EpisodeView) -> list[Row]:
     """A flight with no task has no scores, so it gets plain facts."""
     result, flown = shown.entry.result, shown.episode.flown
     rows = score_table(result)

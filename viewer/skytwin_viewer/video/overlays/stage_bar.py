@@ -8,7 +8,7 @@ import PIL.Image
 
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.timeline import Bar, Timeline, timeline
-from skytwin_viewer.model.episode.view import Shown
+from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays.canvas import (
     ACCENT,
@@ -35,7 +35,7 @@ _NAME, _CLOCK, _STATUS = Style(18, 600), Style(26, 650), Style(21, 500)
 class StageBar:
     """The lower lane fills as the flight goes, and a stage shows its verdict once it is over."""
 
-    def __init__(self, shown: Shown, width: float, scale: float) -> None:
+    def __init__(self, shown: EpisodeView, width: float, scale: float) -> None:
         self._shown, self._width, self._scale = shown, width, scale
         self._axis = _filmed(timeline(shown), *shown.span_s)
         self._upper = self._axis.planned or self._axis.modes

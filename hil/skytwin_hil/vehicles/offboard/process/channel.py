@@ -40,7 +40,7 @@ class Closed:
     """The other end has hung up, or died."""
 
 
-class Line:
+class Channel:
     """Threads do the waiting, so a stalled peer blocks nobody, and Ctrl-C cuts no message."""
 
     def __init__(self, descriptor: int) -> None:

@@ -7,18 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from skytwin_hil.vehicles.base import Sortie
-from skytwin_hil.vehicles.offboard.process.channel import Line
-from skytwin_replay.episode.config import Part
+from skytwin_hil.vehicles.base import VehicleContext
+from skytwin_hil.vehicles.offboard.process.channel import Channel
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_scene.mesh.collision import Mesh
 
 _LEAVING_S = 30.0
 
 
-class Child(Line):
+class SupervisorProcess(Channel):
     """The line to a new pilot's process, whose first word is `Checked` or `Failed`."""
 
-    def __init__(self, part: Part, sortie: Sortie) -> None:
+    def __init__(self, part: ComponentConfig, sortie: VehicleContext) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, it is spared the Ctrl-C or hang-up that ends this process.

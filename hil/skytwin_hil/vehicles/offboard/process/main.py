@@ -13,19 +13,26 @@ from collections import deque
 from contextlib import closing, suppress
 from dataclasses import asdict
 
-from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles import module_of, settings_of
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
 from skytwin_hil.vehicles.offboard.preflight import preflight, rechecked, summary
-from skytwin_hil.vehicles.offboard.process.channel import Checked, Closed, Done, Failed, Line, Order
-from skytwin_hil.vehicles.offboard.safety import Guard
+from skytwin_hil.vehicles.offboard.process.channel import (
+    Channel,
+    Checked,
+    Closed,
+    Done,
+    Failed,
+    Order,
+)
+from skytwin_hil.vehicles.offboard.safety import SafetyMonitor
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
-from skytwin_hil.vehicles.offboard.supervisor import Pilot
+from skytwin_hil.vehicles.offboard.supervisor import OffboardSupervisor
 from skytwin_hil.vehicles.setpoint_generator import TICK_S
-from skytwin_hil.vehicles.types import Sample, Setpoint
-from skytwin_replay.episode.config import Part
+from skytwin_hil.vehicles.types import Setpoint, VehicleState
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Event
 
 _LAST_WORDS_S = 10.0
@@ -37,7 +44,7 @@ class _CalledOffError(Exception):
 
 class Service:
     def __init__(
-        self, line: Line, aircraft: Aircraft, settings: AircraftSettings, sortie: Sortie
+        self, line: Channel, aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext
     ) -> None:
         self._line, self._aircraft, self._settings, self._sortie = line, aircraft, settings, sortie
         facts = aircraft.connect()
@@ -96,11 +103,17 @@ class Service:
         elif order == "land":
             pilot.land()
 
-    def _pilot_for(self, tie: Tie) -> Pilot:
+    def _pilot_for(self, tie: SceneFromLocal) -> OffboardSupervisor:
         settings, sortie, fence = self._settings, self._sortie, self._checked.fence
         safety, on_site = settings.safety, settings.placement == "site"
-        guard = Guard(safety, fence, sortie.mesh, sortie.body_radius_m, on_site) if fence else None
-        return Pilot(self._aircraft, tie, settings, safety.limits, self._report, guard, safety)
+        guard = (
+            SafetyMonitor(safety, fence, sortie.mesh, sortie.body_radius_m, on_site)
+            if fence
+            else None
+        )
+        return OffboardSupervisor(
+            self._aircraft, tie, settings, safety.limits, self._report, guard, safety
+        )
 
     def _arm(self) -> None:
         assert self._checked.fence, "only a dry run has none"
@@ -121,7 +134,7 @@ class Service:
         self._pilot.note(self._unheard or [])
         self._unheard = None
 
-    def _report(self, sample: Sample) -> None:
+    def _report(self, sample: VehicleState) -> None:
         if self._unheard is None:
             self._line.send(sample)
         else:
@@ -148,7 +161,7 @@ class Service:
 
 
 def main(descriptor: int) -> None:
-    line = Line(descriptor)
+    line = Channel(descriptor)
     try:
         if not isinstance(job := line.receive(None), Closed):
             _fly(line, *job)
@@ -159,7 +172,7 @@ def main(descriptor: int) -> None:
     line.hang_up(_LAST_WORDS_S)
 
 
-def _fly(line: Line, part: Part, sortie: Sortie) -> None:
+def _fly(line: Channel, part: ComponentConfig, sortie: VehicleContext) -> None:
     with suppress(PermissionError):
         os.nice(-10)
     if sortie.mesh:  # Its search trees are built now, while nothing waits on us.

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.base import Sortie, Vehicle
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.offboard.operator import Operator
 from skytwin_hil.vehicles.offboard.process.channel import Checked, Closed, Done, Failed, Order
-from skytwin_hil.vehicles.offboard.process.handle import Child
-from skytwin_hil.vehicles.types import ENDINGS, Sample, Setpoint
-from skytwin_replay.episode.config import Part
+from skytwin_hil.vehicles.offboard.process.handle import SupervisorProcess
+from skytwin_hil.vehicles.types import ENDINGS, Setpoint, VehicleState
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Event
 
 _SILENCE_S = 60.0
@@ -21,21 +21,21 @@ _State = Literal["unarmed", "flying", "halted", "gone"]
 """It is flying from the order to arm. `gone` is of the pilot's process, not the aircraft."""
 
 
-class Remote(Vehicle):
-    def __init__(self, part: Part, sortie: Sortie, operator: Operator) -> None:
+class AircraftProxy(Vehicle):
+    def __init__(self, part: ComponentConfig, sortie: VehicleContext, operator: Operator) -> None:
         if part.settings.get("fence") is None and not operator.dry_run:
             raise SkyTwinError(
                 "A real aircraft needs a geofence. Give --fence RADIUS,FLOOR,CEILING, in metres "
                 "from the take-off point."
             )
         self._part, self._sortie, self._operator = part, sortie, operator
-        self._child: Child | None = None
+        self._child: SupervisorProcess | None = None
         self._state: _State = "unarmed"
-        self._latest: Sample | None = None
+        self._latest: VehicleState | None = None
         self._answers: dict[str, Done] = {}
         self.facts = {"deterministic": False, "dry_run": operator.dry_run}
 
-    def start(self, pose: Pose, t_s: float) -> Iterator[Sample]:
+    def start(self, pose: Pose, t_s: float) -> Iterator[VehicleState]:
         operator, checked = self._operator, self._check()
         self.facts |= checked.facts
         operator.tell("\n".join([*_named(self._part, checked.facts["aircraft"]), *checked.summary]))
@@ -52,18 +52,18 @@ class Remote(Vehicle):
         self._state = "flying"
         return self._order("arm")
 
-    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+    def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
         return list(self._order(setpoint))
 
-    def come_to_rest(self) -> Sequence[Sample]:
+    def come_to_rest(self) -> Sequence[VehicleState]:
         return list(self._order("rest"))
 
     def allowed(self, target: Pose) -> Pose:
         done = self._answers.get("step")
         return (done and done.target) or target
 
-    def meanwhile(self) -> Sequence[Sample]:
-        samples: list[Sample] = []
+    def meanwhile(self) -> Sequence[VehicleState]:
+        samples: list[VehicleState] = []
         while self._state != "gone" and (message := self._line.receive()) is not None:
             samples += self._take(message)
         return samples
@@ -73,7 +73,7 @@ class Remote(Vehicle):
             self._state = "halted"
             self._line.send("hold")
 
-    def wind_down(self, ending: Event) -> Iterator[Sample]:
+    def wind_down(self, ending: Event) -> Iterator[VehicleState]:
         was_refused = self._state == "gone" and self._latest is None
         if self._operator.dry_run or self._state == "unarmed" or was_refused:
             return
@@ -101,30 +101,30 @@ class Remote(Vehicle):
             child.close(has_connected="aircraft" in self.facts)
 
     def _check(self) -> Checked:
-        self._line = self._child = Child(self._part, self._sortie)
+        self._line = self._child = SupervisorProcess(self._part, self._sortie)
         message = self._line.receive(None)
         if not isinstance(message, Checked):
             raise SkyTwinError(_why_gone(message))
         return message
 
-    def _order(self, order: Order) -> Iterator[Sample]:
+    def _order(self, order: Order) -> Iterator[VehicleState]:
         name = order if isinstance(order, str) else "step"
         self._answers.pop(name, None)
         self._line.send(order)
         return self._until(name)
 
-    def _until(self, answer: str) -> Iterator[Sample]:
+    def _until(self, answer: str) -> Iterator[VehicleState]:
         while self._state != "gone" and answer not in self._answers:
             samples = self._take(self._line.receive(_SILENCE_S))
             yield from samples
             if answer in ("step", "rest", "arm") and any(sample.ends for sample in samples):
                 return
 
-    def _take(self, message: Sample | Done | Failed | Closed | None) -> list[Sample]:
+    def _take(self, message: VehicleState | Done | Failed | Closed | None) -> list[VehicleState]:
         if isinstance(message, Done):
             self._answers[message.order] = message
             return []
-        if not isinstance(message, Sample):
+        if not isinstance(message, VehicleState):
             self._state = "gone"
             if self._latest is None:
                 raise SkyTwinError(_why_gone(message))
@@ -143,7 +143,7 @@ def _why_gone(message: Failed | Closed | None) -> str:
     return f"The pilot's process has {'ended' if message else 'hung'}, so setpoints have stopped."
 
 
-def _named(part: Part, facts: dict[str, Any]) -> list[str]:
+def _named(part: ComponentConfig, facts: dict[str, Any]) -> list[str]:
     words = [facts.get(key) for key in ("autopilot", "version")]
     system = f", system {facts['system_id']}" if "system_id" in facts else ""
     where = part.settings.get("connect", part.kind)

@@ -9,15 +9,15 @@ import numpy as np
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles import make_vehicle
-from skytwin_hil.vehicles.base import Sortie
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.offboard.preflight import reasons_not_to_fly
 from skytwin_hil.vehicles.px4 import external
 from skytwin_hil.vehicles.types import ENDINGS, Setpoint
-from skytwin_replay.episode.config import Part
+from skytwin_replay.episode.config import ComponentConfig
 
 _HEIGHT_M, _HOVER_S, _STEADY_M = 3.0, 5.0, 0.5
 _START = Pose.level(np.array([0, 0, _HEIGHT_M]), 0.0)
-_OPEN_GROUND = Sortie(None, None, _START, _START.position_m[None])
+_OPEN_GROUND = VehicleContext(None, None, _START, _START.position_m[None])
 
 
 def listen_to(url: str) -> tuple[str, list[str]]:
@@ -30,7 +30,7 @@ def listen_to(url: str) -> tuple[str, list[str]]:
 
 
 def hover(px4: str) -> str:
-    part = Part("px4", {"px4": px4, "ground_z_m": 0.0, "wait_s": 30})
+    part = ComponentConfig("px4", {"px4": px4, "ground_z_m": 0.0, "wait_s": 30})
     with closing(make_vehicle(part, _OPEN_GROUND)) as vehicle:
         samples = list(vehicle.start(_START, 0.0))
         began_s = time.perf_counter()

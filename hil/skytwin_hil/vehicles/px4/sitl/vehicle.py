@@ -11,15 +11,15 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from skytwin_core.files.access import expanded
-from skytwin_core.geometry.local_frame import Tie
+from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import Limits, load_airframe, with_airframe_read
-from skytwin_hil.vehicles.base import Sortie, Vehicle
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.mavlink.connection import Link
-from skytwin_hil.vehicles.offboard.supervisor import Pilot
+from skytwin_hil.vehicles.offboard.supervisor import OffboardSupervisor
 from skytwin_hil.vehicles.px4.faults import FaultyPort, GpsFaults, GpsSettings, LinkSettings
 from skytwin_hil.vehicles.px4.lockstep import Lockstep
 from skytwin_hil.vehicles.px4.parameters import (
@@ -35,7 +35,7 @@ from skytwin_hil.vehicles.px4.sitl import instances
 from skytwin_hil.vehicles.px4.sitl.launch import Launched, command_for, takes_any_instance
 from skytwin_hil.vehicles.sim import quadrotor
 from skytwin_hil.vehicles.sim.wind import Wind
-from skytwin_hil.vehicles.types import ENDINGS, Sample, Setpoint
+from skytwin_hil.vehicles.types import ENDINGS, Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 
 log = logging.getLogger("skytwin")
@@ -75,12 +75,12 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return with_airframe_read(settings, checked.airframe, where) | given
 
 
-def make(settings: Settings, sortie: Sortie) -> Vehicle:
+def make(settings: Settings, sortie: VehicleContext) -> Vehicle:
     return Px4Sitl(settings, sortie)
 
 
 class Px4Sitl(Vehicle):
-    def __init__(self, settings: Settings, sortie: Sortie) -> None:
+    def __init__(self, settings: Settings, sortie: VehicleContext) -> None:
         self._settings, self._seed = settings, sortie.seed
         self._airframe = load_airframe(settings.airframe)
         assert isinstance(settings.parameters, dict), "see `stored`"
@@ -90,14 +90,14 @@ class Px4Sitl(Vehicle):
         self._world = World(sortie, self._airframe, wind, settings.ground_z_m, gps)
         self._faults = sorted(settings.gps.changes() + settings.link.changes())
         self._first_step_s = math.inf
-        self._samples: list[Sample] = []
+        self._samples: list[VehicleState] = []
         self._closing = ExitStack()
         self._launched: Launched | None = None
         self._lockstep: Lockstep | None = None
-        self._pilot: Pilot | None = None
+        self._pilot: OffboardSupervisor | None = None
         self.facts = {"deterministic": False}
 
-    def start(self, pose: Pose, t_s: float) -> Sequence[Sample]:
+    def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         self._aircraft = self._connect()
         try:
             self._pilot = pilot = self._prepare(self._aircraft)
@@ -105,23 +105,23 @@ class Px4Sitl(Vehicle):
         except LinkLostError as error:
             now_s = self._aircraft.now_s
             lost = Event(now_s, "link_lost", str(error), "link")
-            self._report(Sample(now_s, self._world.pose, events=(lost,)))
+            self._report(VehicleState(now_s, self._world.pose, events=(lost,)))
         self._first_step_s = self._aircraft.now_s
         if t_s:
             self._go_on_from(t_s)
         return self._reported()
 
-    def follow(self, setpoint: Setpoint) -> Sequence[Sample]:
+    def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
         assert self._pilot
         self._pilot.follow(setpoint)
         return self._reported()
 
-    def come_to_rest(self) -> Sequence[Sample]:
+    def come_to_rest(self) -> Sequence[VehicleState]:
         assert self._pilot
         self._pilot.come_to_rest()
         return self._reported()
 
-    def wind_down(self, ending: Event) -> Sequence[Sample]:
+    def wind_down(self, ending: Event) -> Sequence[VehicleState]:
         if self._pilot and ending.kind in ("stop", "budget") and self._pilot.hold():
             self._pilot.idle()
             if self._settings.land:
@@ -171,7 +171,7 @@ class Px4Sitl(Vehicle):
         closing.callback(link.close)
         return sitl.Sitl(link, paced, self._lockstep, self._world)
 
-    def _prepare(self, aircraft: sitl.Sitl) -> Pilot:
+    def _prepare(self, aircraft: sitl.Sitl) -> OffboardSupervisor:
         assert self._lockstep
         self._lockstep.boot()
         aircraft.find()
@@ -180,14 +180,14 @@ class Px4Sitl(Vehicle):
         aircraft.wait_until_ready()
         theirs = aircraft.client.parameters(*_LIMITS.values())
         self.facts["aircraft"] = facts | {"parameters": theirs | parameters}
-        tie = Tie.on_earth(aircraft.local_frame(), self._world.georeference)
+        tie = SceneFromLocal.on_earth(aircraft.local_frame(), self._world.georeference)
         limits = _within(self._airframe.limits, theirs)
-        return Pilot(aircraft, tie, self._settings, limits, self._report)
+        return OffboardSupervisor(aircraft, tie, self._settings, limits, self._report)
 
     def _fault_time_s(self) -> float:
         return self._world.steps * STEP_S - self._first_step_s
 
-    def _report(self, sample: Sample) -> None:
+    def _report(self, sample: VehicleState) -> None:
         events = []
         while self._faults and self._faults[0][0] <= self._fault_time_s():
             events.append(Event(sample.t_s, "fault_injected", self._faults.pop(0)[1]))
@@ -196,7 +196,7 @@ class Px4Sitl(Vehicle):
             events.append(Event(event.t_s, event.kind, died, event.layer) if died else event)
         self._samples.append(sample.with_events(events) if events else sample)
 
-    def _reported(self) -> list[Sample]:
+    def _reported(self) -> list[VehicleState]:
         samples, self._samples = self._samples, []
         return samples
 

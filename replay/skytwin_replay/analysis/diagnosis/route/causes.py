@@ -6,7 +6,7 @@ from skytwin_core.geometry.polyline import runs_of
 from skytwin_replay.analysis.diagnosis.fault import Fault
 from skytwin_replay.analysis.diagnosis.route import phrases
 from skytwin_replay.analysis.diagnosis.route.drift import drifted
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.goal import goal_fault
 from skytwin_replay.analysis.diagnosis.route.heading import wrong_heading
 from skytwin_replay.analysis.diagnosis.route.incomplete import never_moved, oscillation
@@ -24,7 +24,7 @@ from skytwin_replay.analysis.diagnosis.route.way_in import (
 from skytwin_replay.analysis.diagnosis.route.way_out import missed_last_climb
 
 
-def route_fault(evidence: Evidence) -> Fault:
+def route_fault(evidence: RouteErrors) -> Fault:
     """Name the cause for a flight that did not pass every stage."""
     if fault := never_moved(evidence):
         return fault
@@ -37,7 +37,7 @@ def route_fault(evidence: Evidence) -> Fault:
     return fault.beside(heading)
 
 
-def _at_target(evidence: Evidence) -> Fault | None:
+def _at_target(evidence: RouteErrors) -> Fault | None:
     if evidence.plan.has_goal:
         return goal_fault(evidence)
     if evidence.reading.swept_another_way:
@@ -48,7 +48,7 @@ def _at_target(evidence: Evidence) -> Fault | None:
     return lost or way_in_unfinished(evidence) or got_nowhere(evidence)
 
 
-def _done_untidily(evidence: Evidence) -> Fault:
+def _done_untidily(evidence: RouteErrors) -> Fault:
     if (evidence.progress.positions_passed or evidence.strayed is None) and (
         fault := wrong_heading(evidence)
     ):
@@ -58,7 +58,7 @@ def _done_untidily(evidence: Evidence) -> Fault:
     return wrong_direction(evidence) or shortcut(evidence, True) or _off_reference(evidence)
 
 
-def _off_reference(evidence: Evidence) -> Fault:
+def _off_reference(evidence: RouteErrors) -> Fault:
     row = int(evidence.off_route_m.argmax())
     failed = next((stage for stage in evidence.progress.stages if stage.status == "failed"), None)
     if evidence.off_route_m[row] > evidence.tolerance_m or failed is None or not failed.span_s:
@@ -70,7 +70,7 @@ def _off_reference(evidence: Evidence) -> Fault:
     return Fault("off_reference", text, t_s)
 
 
-def recovered_slip(evidence: Evidence, fault: Fault) -> Fault | None:
+def recovered_slip(evidence: RouteErrors, fault: Fault) -> Fault | None:
     """Return the widest excursion from the route that was over before the cause began."""
     off_m, t_s = evidence.off_route_m, evidence.flown.t_s
     before = int(t_s.searchsorted(fault.t_s or 0.0))
@@ -82,7 +82,7 @@ def recovered_slip(evidence: Evidence, fault: Fault) -> Fault | None:
     return Fault("off_reference", text, float(t_s[row]))
 
 
-def _unknown(evidence: Evidence) -> Fault:
+def _unknown(evidence: RouteErrors) -> Fault:
     """No cause is claimed, so give what was measured."""
     row = int(np.argmax(evidence.off_route_m))
     t_s = float(evidence.flown.t_s[evidence.left_route(evidence.strayed or row)])

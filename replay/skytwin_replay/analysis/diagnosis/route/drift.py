@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.jit import jit
 from skytwin_replay.analysis.alignment import ROW, at_rows, poses
 from skytwin_replay.analysis.diagnosis.fault import Fault
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.fitting import (
     Fit,
     deformed,
@@ -30,7 +30,7 @@ _MOST_BIAS = 0.25
 _MOST_BIAS_RAD = math.radians(6)
 
 
-def drifted(evidence: Evidence) -> Fault | None:
+def drifted(evidence: RouteErrors) -> Fault | None:
     """Name drift, if an offset that keeps growing fits the flight better than a steady one."""
     reading, tolerance_m = evidence.reading, evidence.tolerance_m
     if evidence.strayed is None or evidence.route.length_m <= tolerance_m:
@@ -51,7 +51,7 @@ def drifted(evidence: Evidence) -> Fault | None:
     return _built_up(evidence, fit) if _beats_a_steady_offset(evidence, fit.rms_m) else None
 
 
-def _beats_a_steady_offset(evidence: Evidence, rms_m: float) -> bool:
+def _beats_a_steady_offset(evidence: RouteErrors, rms_m: float) -> bool:
     """Whether a fit leaves less over than the main stage does at a wrong site or level."""
     reading, main = evidence.reading, evidence.reading.main
     if reading.destination and evidence.plan.shape == "landing":
@@ -63,7 +63,7 @@ def _beats_a_steady_offset(evidence: Evidence, rms_m: float) -> bool:
     return rms_m < 0.85 * math.sqrt(left_m2.mean())
 
 
-def _fit_ramp(evidence: Evidence) -> Fit:
+def _fit_ramp(evidence: RouteErrors) -> Fit:
     """Fit the route, plus an offset that grows steadily between two times and then stays.
 
     The values are that offset, and the two times as shares of the flight.
@@ -94,7 +94,7 @@ def _fit_ramp(evidence: Evidence) -> Fit:
     return refine(starts(), trial, slopes, 3, evidence.tolerance_m / 6)
 
 
-def _built_up(evidence: Evidence, fit: Fit) -> Fault | None:
+def _built_up(evidence: RouteErrors, fit: Fit) -> Fault | None:
     offset_m, (start, end) = fit.values[:3], fit.values[3:]
     size_m, clock, t_s = math.hypot(*offset_m), evidence.clock, evidence.flown.t_s
     settles = np.sum(clock > end) > 0.5 * np.sum((clock > start) & (clock <= end))
@@ -107,13 +107,13 @@ def _built_up(evidence: Evidence, fit: Fit) -> Fault | None:
     return _drift(evidence, float(t_s[0] + shows * (t_s[-1] - t_s[0])), "")
 
 
-def _drift(evidence: Evidence, onset_s: float, habit: str) -> Fault:
+def _drift(evidence: RouteErrors, onset_s: float, habit: str) -> Fault:
     worst = evidence.off_route(int(evidence.off_route_m.argmax()))
     text = f"Drifted off from {evidence.when(onset_s)}{habit}, and was {worst}."
     return Fault("drift", text, onset_s)
 
 
-def _flew_it_all(evidence: Evidence, fit: Fit) -> bool:
+def _flew_it_all(evidence: RouteErrors, fit: Fit) -> bool:
     """Whether a fit takes the flight to the route's end. One that was ended early need not."""
     route = evidence.route
     left_m = route.length_m - float(at_rows(route.along_m, fit.rows[-1:])[0])
@@ -122,7 +122,7 @@ def _flew_it_all(evidence: Evidence, fit: Fit) -> bool:
     return left_m <= allowed_m + evidence.tolerance_m or not evidence.had_all_its_steps
 
 
-def _spoils_the_task(evidence: Evidence, fit: Fit) -> bool:
+def _spoils_the_task(evidence: RouteErrors, fit: Fit) -> bool:
     """Whether the offset grew during the main stage, in a flight that went on with its route.
 
     A veer at the end of that stage or after it, and a flight that gives up, have other names.
@@ -141,7 +141,7 @@ def _spoils_the_task(evidence: Evidence, fit: Fit) -> bool:
     return bool(median(np.abs(fit.rows - rows)) <= 1.5 and grown_m > evidence.tolerance_m / 3)
 
 
-def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
+def _ramp_holds(evidence: RouteErrors, fit: Fit, size_m: float) -> bool:
     tolerance_m = evidence.tolerance_m
     if size_m < 0.8 * tolerance_m:
         return False
@@ -159,7 +159,7 @@ def _ramp_holds(evidence: Evidence, fit: Fit, size_m: float) -> bool:
     )
 
 
-def _biased(evidence: Evidence) -> Fault | None:
+def _biased(evidence: RouteErrors) -> Fault | None:
     """Name drift where every step is a little short or long, or a little to one side.
 
     That scales or turns the route about its start, which on a loop mimics a wrong target.

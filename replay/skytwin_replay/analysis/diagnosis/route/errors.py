@@ -24,27 +24,27 @@ from skytwin_replay.analysis.task_reading.attempts import Attempt, match_stages,
 from skytwin_replay.analysis.task_reading.main_stage import WHOLE
 from skytwin_replay.analysis.task_reading.plan import Plan
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 _STRIDES = 80
 """About how many points of a flight the fits use."""
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class RouteErrors:
     reading: Reading
-    flown: Track
+    flown: Trajectory
     progress: Progress
-    rules: Rules
+    rules: ScoringConfig
 
     @staticmethod
     def of(
-        episode: Episode, route: Route, flown: Track, rules: Rules, places: Places
-    ) -> "Evidence":
+        episode: Episode, route: Route, flown: Trajectory, rules: ScoringConfig, places: Places
+    ) -> "RouteErrors":
         reading = read_flight(episode, route, flown, rules.tolerance_m, places)
-        return Evidence(reading, flown, stage_progress(route, flown, rules), rules)
+        return RouteErrors(reading, flown, stage_progress(route, flown, rules), rules)
 
     @property
     def episode(self) -> Episode:
@@ -88,12 +88,12 @@ class Evidence:
     def when(self, t_s: float) -> str:
         return when(self.episode, t_s)
 
-    def until(self, t_s: float) -> "Evidence":
+    def until(self, t_s: float) -> "RouteErrors":
         """The flight as far as the move that was under way at a time."""
         flown = self.flown[: int(np.searchsorted(self.flown.t_s, t_s - 1e-9)) + 1]
         if len(flown) == len(self.flown):
             return self
-        return Evidence.of(self.episode, self.route, flown, self.rules, self.reading.places)
+        return RouteErrors.of(self.episode, self.route, flown, self.rules, self.reading.places)
 
     @cached_property
     def attempts(self) -> list[Attempt]:

@@ -15,7 +15,7 @@ from skytwin_core.geometry.polyline import norms_m
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.jit import jit
 from skytwin_replay.analysis.alignment import ROW, match, poses, retrace, warp
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 
 _MOST_ROUNDS = 8
 _DAMPING = 0.005
@@ -42,7 +42,11 @@ def deformed(positions_m: Floats, basis: Floats, values: Floats) -> Floats:
 
 
 def measure(
-    evidence: Evidence, values: Floats, line: Floats, strides: Floats, weights: Floats | None = None
+    evidence: RouteErrors,
+    values: Floats,
+    line: Floats,
+    strides: Floats,
+    weights: Floats | None = None,
 ) -> Fit:
     """Match strides to a line whose rows may have `weights`."""
     rows = match(strides, line, evidence.stride_m, max(evidence.tolerance_m, evidence.stride_m))
@@ -102,12 +106,12 @@ def solve(
     return np.asarray(step)
 
 
-def rows_by_clock(evidence: Evidence) -> Floats:
+def rows_by_clock(evidence: RouteErrors) -> Floats:
     """Each stride's row of the route, if the flight kept to the route's timing."""
     return evidence.clock * (len(evidence.route) - 1)
 
 
-def rows_by_course(evidence: Evidence, line: Floats) -> Floats:
+def rows_by_course(evidence: RouteErrors, line: Floats) -> Floats:
     """Each stride's row of a line, by the direction of travel, which no offset changes."""
     nodes = retrace(line, evidence.stride_m)
     pairs = warp(_courses(evidence.strides), _courses(nodes), 0.0, 0.5, 2.0)

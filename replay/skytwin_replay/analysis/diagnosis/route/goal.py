@@ -3,7 +3,7 @@
 from skytwin_core.geometry.polyline import distances_to_m
 from skytwin_replay.analysis.diagnosis.fault import Fault
 from skytwin_replay.analysis.diagnosis.route import phrases
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.incomplete import oscillation
 from skytwin_replay.analysis.diagnosis.route.way_in import (
     flew_away,
@@ -13,7 +13,7 @@ from skytwin_replay.analysis.diagnosis.route.way_in import (
 )
 
 
-def goal_fault(evidence: Evidence) -> Fault | None:
+def goal_fault(evidence: RouteErrors) -> Fault | None:
     reading, tolerance_m = evidence.reading, evidence.tolerance_m
     gaps_m = reading.locator.gaps_m
     away = flew_away(evidence) if gaps_m.min() > 2 * tolerance_m else None
@@ -26,7 +26,7 @@ def goal_fault(evidence: Evidence) -> Fault | None:
     return got_nowhere(evidence)
 
 
-def _wrong_height(evidence: Evidence) -> Fault | None:
+def _wrong_height(evidence: RouteErrors) -> Fault | None:
     """A landing that is still too high is its own descent cut short, so that is not counted."""
     reading, route, plan = evidence.reading, evidence.route, evidence.plan
     up_m = float(reading.samples.z_m[-1] - route.positions_m[-1, 2])
@@ -44,7 +44,7 @@ def _wrong_height(evidence: Evidence) -> Fault | None:
     return Fault("wrong_altitude", f"{phrases.capital(phrases.ended(reading, where))}.", t_s)
 
 
-def _ended_on_the_way(evidence: Evidence) -> bool:
+def _ended_on_the_way(evidence: RouteErrors) -> bool:
     """Whether the goal was still ahead of it, neither passed nor settled beside."""
     reading, tolerance_m = evidence.reading, evidence.tolerance_m
     gaps_m = distances_to_m(reading.samples.positions_m, evidence.route.positions_m[-1])
@@ -64,7 +64,7 @@ def _ended_on_the_way(evidence: Evidence) -> bool:
     return bool(on_route or is_over or not (reading.has_stopped and is_beside))
 
 
-def _missed_goal(evidence: Evidence) -> Fault:
+def _missed_goal(evidence: RouteErrors) -> Fault:
     reading, gaps_m = evidence.reading, evidence.reading.locator.gaps_m
     sample, near = phrases.nearest_pass(reading)
     ended = phrases.ended(reading)

@@ -8,14 +8,14 @@ from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.alignment import at_rows, poses
 from skytwin_replay.analysis.diagnosis.fault import Fault
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.stages import is_turn
 
 _MUCH = 0.15
 """Facing wrongly for less of the way than this is only leaving the reference."""
 
 
-def wrong_heading(evidence: Evidence) -> Fault | None:
+def wrong_heading(evidence: RouteErrors) -> Fault | None:
     """Name the cause for a flight that kept to its route, but faced wrongly for much of it."""
     errors_rad, moves_m = _errors_rad(evidence), _moves_m(evidence)
     off_m = moves_m[errors_rad > math.radians(evidence.rules.tolerance_deg)].sum()
@@ -30,7 +30,7 @@ def wrong_heading(evidence: Evidence) -> Fault | None:
     return _faced_away(evidence, errors_rad, _onset_s(evidence, errors_rad, begun_s))
 
 
-def _onset_s(evidence: Evidence, errors_rad: Floats, after_s: float) -> float:
+def _onset_s(evidence: RouteErrors, errors_rad: Floats, after_s: float) -> float:
     """From where the yaw has clearly gone wrong, go back to where it was last right."""
     limit_rad = math.radians(evidence.rules.tolerance_deg)
     off_m = np.cumsum(_moves_m(evidence) * (errors_rad > limit_rad))
@@ -40,7 +40,7 @@ def _onset_s(evidence: Evidence, errors_rad: Floats, after_s: float) -> float:
     return evidence.t_after(int(right[-1]) if len(right) else 0)
 
 
-def _faced_away(evidence: Evidence, errors_rad: Floats, t_s: float) -> Fault:
+def _faced_away(evidence: RouteErrors, errors_rad: Floats, t_s: float) -> Fault:
     moves_m = _moves_m(evidence)
     off = (errors_rad > math.radians(evidence.rules.tolerance_deg)) & (moves_m > 0)
     text = (
@@ -51,10 +51,10 @@ def _faced_away(evidence: Evidence, errors_rad: Floats, t_s: float) -> Fault:
     return Fault("wrong_heading", text, t_s)
 
 
-def _errors_rad(evidence: Evidence) -> Floats:
+def _errors_rad(evidence: RouteErrors) -> Floats:
     planned_rad = poses(evidence.route.positions_m, evidence.route.yaw_rad)[:, 3]
     return np.abs(wrap(evidence.flown.yaw_rad - at_rows(planned_rad, evidence.progress.route_rows)))
 
 
-def _moves_m(evidence: Evidence) -> Floats:
+def _moves_m(evidence: RouteErrors) -> Floats:
     return np.diff(evidence.along_m, prepend=evidence.along_m[0])

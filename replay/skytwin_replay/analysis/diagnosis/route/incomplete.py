@@ -9,14 +9,14 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.alignment import at_rows
 from skytwin_replay.analysis.diagnosis.fault import Fault
 from skytwin_replay.analysis.diagnosis.route import phrases
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
 from skytwin_replay.analysis.task_reading.motion.pauses import cruise_m
 
 _DITHERING_SHARE = 0.25
 
 
-def never_moved(evidence: Evidence) -> Fault | None:
+def never_moved(evidence: RouteErrors) -> Fault | None:
     flown, route, tolerance_m = evidence.flown, evidence.route, evidence.tolerance_m
     reach_m = distances_to_m(flown.positions_m, flown.positions_m[0]).max()
     if reach_m > tolerance_m:
@@ -28,7 +28,7 @@ def never_moved(evidence: Evidence) -> Fault | None:
     return Fault("never_moved", text, evidence.t_after(0))
 
 
-def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
+def oscillation(evidence: RouteErrors, since: int | None = None) -> Fault | None:
     """Dithers took a quarter of the steps, or the flight ended in a long one.
 
     With `since`, the longest must have been under way by that sample.
@@ -49,7 +49,7 @@ def oscillation(evidence: Evidence, since: int | None = None) -> Fault | None:
     return Fault("oscillation", text, float(reading.samples.t_s[longest.first]))
 
 
-def _is_own_dither(evidence: Evidence, pause: Manoeuvre) -> bool:
+def _is_own_dither(evidence: RouteErrors, pause: Manoeuvre) -> bool:
     """Whether a pause is a dither, and not a slow copy of the stops that the reference makes."""
     if pause.kind != "dither" or pause.reverses:
         return pause.kind == "dither"
@@ -68,13 +68,13 @@ def _share_at_rest(positions_m: Floats) -> float:
     return float(np.mean(moves_m < 0.25 * cruise_m(moves_m))) if len(moves_m) else 0.0
 
 
-def _is_under_way(evidence: Evidence, dither: Manoeuvre, sample: int) -> bool:
+def _is_under_way(evidence: RouteErrors, dither: Manoeuvre, sample: int) -> bool:
     """Whether a dither had begun by a sample, or began at the same spot."""
     apart_m = math.dist(*evidence.reading.samples.positions_m[[dither.first, sample]])
     return (dither.first <= sample or apart_m <= 2 * evidence.tolerance_m) and sample <= dither.last
 
 
-def out_of_steps(evidence: Evidence, where: str) -> Fault:
+def out_of_steps(evidence: RouteErrors, where: str) -> Fault:
     """Name the cause for a flight that ended while doing the right thing, `where` it was."""
     end_s = float(evidence.flown.t_s[-1])
     on_its_way = f"Was still on its way at {evidence.when(end_s)}, {where}"
@@ -88,7 +88,7 @@ def out_of_steps(evidence: Evidence, where: str) -> Fault:
     return Fault("budget_exhausted", text, min(t_s, late_s))
 
 
-def _late(evidence: Evidence, row: float) -> tuple[str, float] | None:
+def _late(evidence: RouteErrors, row: float) -> tuple[str, float] | None:
     """Say that a flight was late to start, and from when, if that is half of what it is behind."""
     reading, route, away_m = evidence.reading, evidence.route, 2 * evidence.tolerance_m
     due, steps = int(route.along_m.searchsorted(away_m)), float(reading.samples.steps[-1])
@@ -112,7 +112,7 @@ def _late(evidence: Evidence, row: float) -> tuple[str, float] | None:
     return text, float(np.interp(due, reading.samples.steps, reading.samples.t_s))
 
 
-def _slow(evidence: Evidence, row: float) -> str:
+def _slow(evidence: RouteErrors, row: float) -> str:
     """Say how slow a flight was, by the steps that it took to get as far as a row of its route."""
     reading, along_m = evidence.reading, evidence.route.along_m
     if (reading.scale - 1) * evidence.plan.radius_m > evidence.tolerance_m:
@@ -128,7 +128,7 @@ def _slow(evidence: Evidence, row: float) -> str:
     return f"it was slow, at {pace:.2f} times the reference's pace"
 
 
-def _row_reached(evidence: Evidence) -> float:
+def _row_reached(evidence: RouteErrors) -> float:
     """Return the row of the route at which the reference is as far on as the flight's end."""
     reading, plan, route = evidence.reading, evidence.plan, evidence.route
     main, rows = reading.main, slice(0, None if plan.has_goal else plan.first + 1)
@@ -142,7 +142,7 @@ def _row_reached(evidence: Evidence) -> float:
     return float(rows.start + gaps_m.argmin())
 
 
-def _fell_behind_s(evidence: Evidence) -> float:
+def _fell_behind_s(evidence: RouteErrors) -> float:
     """Return when it fell behind for good: behind a row a step, or less if its steps allow."""
     step_t_s, along_m, t_s = evidence.episode.step_t_s, evidence.route.along_m, evidence.flown.t_s
     assert step_t_s is not None

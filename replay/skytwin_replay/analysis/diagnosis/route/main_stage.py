@@ -6,7 +6,7 @@ from skytwin_core.geometry.polyline import distances_m, distances_to_m, length_m
 from skytwin_replay.analysis.alignment import ROW
 from skytwin_replay.analysis.diagnosis.fault import Fault
 from skytwin_replay.analysis.diagnosis.route import phrases
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.incomplete import oscillation, out_of_steps
 from skytwin_replay.analysis.diagnosis.route.way_out import overran, way_out_fault
 from skytwin_replay.analysis.task_reading.main_stage import WHOLE, MainPass
@@ -15,7 +15,7 @@ _PLAINLY = 1.25
 """In tolerances. A wrong height or size as large as this outweighs a flight's ending."""
 
 
-def main_stage_fault(evidence: Evidence) -> Fault | None:
+def main_stage_fault(evidence: RouteErrors) -> Fault | None:
     """Name the cause for a flight that took up its main stage at the right place."""
     main = evidence.reading.main
     assert main is not None
@@ -30,7 +30,7 @@ def main_stage_fault(evidence: Evidence) -> Fault | None:
     return ending.beside(*offsets)
 
 
-def _outweighs(evidence: Evidence, main: MainPass, ending: Fault) -> bool:
+def _outweighs(evidence: RouteErrors, main: MainPass, ending: Fault) -> bool:
     """Whether a wrong height or size cost the task more plainly than the way that it ended."""
     size = max(abs(main.level_m), _grown_m(evidence)) / evidence.tolerance_m
     if ending.cause in ("main_stage_cut", "shortcut"):
@@ -39,7 +39,7 @@ def _outweighs(evidence: Evidence, main: MainPass, ending: Fault) -> bool:
     return size > (_PLAINLY if is_tidy else 2.5)
 
 
-def _ending(evidence: Evidence, main: MainPass) -> Fault | None:
+def _ending(evidence: RouteErrors, main: MainPass) -> Fault | None:
     """Return what was wrong with how the stage ended, and with what came after it."""
     plan = evidence.plan
     got = abs(main.share) if plan.shape == "loop" else main.shares[main.left]
@@ -54,7 +54,7 @@ def _ending(evidence: Evidence, main: MainPass) -> Fault | None:
     return overran(evidence, main) or way_out_fault(evidence, main)
 
 
-def _ended_on_it(evidence: Evidence, main: MainPass) -> Fault:
+def _ended_on_it(evidence: RouteErrors, main: MainPass) -> Fault:
     reading, after = evidence.reading, f"after {phrases.amount(evidence.reading, main)}"
     if abs(main.share) * evidence.plan.length_m < evidence.tolerance_m:
         after = f"at the start of the {evidence.plan.name}"
@@ -66,7 +66,7 @@ def _ended_on_it(evidence: Evidence, main: MainPass) -> Fault:
     return out_of_steps(evidence, after)
 
 
-def _cut(evidence: Evidence, main: MainPass) -> Fault:
+def _cut(evidence: RouteErrors, main: MainPass) -> Fault:
     reading, plan = evidence.reading, evidence.plan
     t_s = float(reading.samples.t_s[main.left])
     after = f"after {phrases.amount(reading, main).replace(f'the {plan.name}', 'it')}"
@@ -78,7 +78,7 @@ def _cut(evidence: Evidence, main: MainPass) -> Fault:
     return Fault("main_stage_cut", text, t_s)
 
 
-def _left_part_out(evidence: Evidence, main: MainPass) -> Fault | None:
+def _left_part_out(evidence: RouteErrors, main: MainPass) -> Fault | None:
     """Name the cause for a flight that ended well, but was off the stage for too much of it."""
     reading, plan = evidence.reading, evidence.plan
     if cut := shortcut(evidence):
@@ -100,7 +100,7 @@ def _left_part_out(evidence: Evidence, main: MainPass) -> Fault | None:
     return Fault("main_stage_cut", text, t_s)
 
 
-def wrong_direction(evidence: Evidence) -> Fault | None:
+def wrong_direction(evidence: RouteErrors) -> Fault | None:
     plan, main = evidence.plan, evidence.reading.main
     if main is None or main.share * abs(plan.laps) > (-1 / 6 if main.stays else -1 / 3):
         return None
@@ -114,7 +114,7 @@ def wrong_direction(evidence: Evidence) -> Fault | None:
     return Fault("wrong_direction", f"Flew the {plan.name} {flown}; it should go {planned}.", t_s)
 
 
-def misjudged(evidence: Evidence) -> list[Fault]:
+def misjudged(evidence: RouteErrors) -> list[Fault]:
     """Return a wrong height and a wrong radius, the larger first, if enough was flown to tell."""
     reading, plan, main = evidence.reading, evidence.plan, evidence.reading.main
     if main is None or abs(main.share) * plan.length_m < min(0.1 * plan.length_m, 30):
@@ -129,11 +129,11 @@ def misjudged(evidence: Evidence) -> list[Fault]:
     return found[::-1] if _grown_m(evidence) > abs(main.level_m) else found
 
 
-def _grown_m(evidence: Evidence) -> float:
+def _grown_m(evidence: RouteErrors) -> float:
     return abs(evidence.reading.scale - 1) * evidence.plan.radius_m
 
 
-def _wrong_level_s(evidence: Evidence, main: MainPass) -> float:
+def _wrong_level_s(evidence: RouteErrors, main: MainPass) -> float:
     """Return the start of the leg that led to the wrong level, unless it got to the right one."""
     positions_m, first = evidence.route.positions_m, evidence.plan.first
     changing = np.abs(positions_m[: first + 1, 2] - positions_m[0, 2]) > 1e-3
@@ -145,7 +145,7 @@ def _wrong_level_s(evidence: Evidence, main: MainPass) -> float:
     return evidence.set_off_s(positions_m[max(int(changing.argmax()) - 1, 0)])
 
 
-def shortcut(evidence: Evidence, straight_only: bool = False) -> Fault | None:
+def shortcut(evidence: RouteErrors, straight_only: bool = False) -> Fault | None:
     """It leaves the main stage, and reaches the final point by a shorter way."""
     route, plan, tolerance_m = evidence.route, evidence.plan, evidence.tolerance_m
     if evidence.reading.end_gap_m > tolerance_m or evidence.strayed is None:

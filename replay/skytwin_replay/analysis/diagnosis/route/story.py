@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from skytwin_replay.analysis.diagnosis.route import phrases
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.phrases import at, between, height
 from skytwin_replay.analysis.task_reading import Reading
 from skytwin_replay.analysis.task_reading.attempts import Attempt
@@ -19,7 +19,7 @@ _WORTH_SAYING = 1 / 3
 _LONG_HOVER_STEPS = 15
 
 
-def tell_story(evidence: Evidence, contact_s: float | None) -> tuple[str, ...]:
+def tell_story(evidence: RouteErrors, contact_s: float | None) -> tuple[str, ...]:
     """Return a line for each stage of the plan."""
     reading, attempts = evidence.reading, evidence.attempts
     lines = [[_line(evidence, attempt), *_lost_time(reading, attempt)] for attempt in attempts]
@@ -33,14 +33,14 @@ def tell_story(evidence: Evidence, contact_s: float | None) -> tuple[str, ...]:
     return (*(" ".join(line) for line in lines), *unbegun)
 
 
-def _line(evidence: Evidence, attempt: Attempt) -> str:
+def _line(evidence: RouteErrors, attempt: Attempt) -> str:
     if attempt.role == "turn":
         return _turn(evidence, attempt)
     tell = {"way in": _way_in, "change of level": _level, "main": _main, "way out": _way_out}
     return tell[attempt.role](evidence.reading, attempt)
 
 
-def _turn(evidence: Evidence, attempt: Attempt) -> str:
+def _turn(evidence: RouteErrors, attempt: Attempt) -> str:
     reading, plan, stage = evidence.reading, evidence.plan, attempt.stage
     way = phrases.target(reading)
     if plan.shape == "traversal":

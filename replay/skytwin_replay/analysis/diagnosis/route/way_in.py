@@ -6,7 +6,7 @@ from skytwin_core.geometry.polyline import distances_m, distances_to_m, from_abo
 from skytwin_replay.analysis.alignment import ROW
 from skytwin_replay.analysis.diagnosis.fault import Fault
 from skytwin_replay.analysis.diagnosis.route import phrases
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.incomplete import out_of_steps
 from skytwin_replay.analysis.diagnosis.route.main_stage import misjudged, wrong_direction
 from skytwin_replay.analysis.task_reading import Reading
@@ -18,7 +18,7 @@ _NEAR = 8.0
 """In tolerances. A flight that stays within this of its way in has not gone anywhere else."""
 
 
-def wrong_target(evidence: Evidence) -> Fault | None:
+def wrong_target(evidence: RouteErrors) -> Fault | None:
     reading, destination = evidence.reading, evidence.reading.destination
     if destination is None:
         return None
@@ -57,7 +57,7 @@ def _went(reading: Reading, destination: Destination) -> str:
     )
 
 
-def way_in_unfinished(evidence: Evidence) -> Fault | None:
+def way_in_unfinished(evidence: RouteErrors) -> Fault | None:
     """Name the cause for a flight that stopped, or ran out of steps, on its way in."""
     reading = evidence.reading
     if not reading.is_on_its_way_in:
@@ -67,7 +67,7 @@ def way_in_unfinished(evidence: Evidence) -> Fault | None:
     return out_of_steps(evidence, _how_far_in(evidence))
 
 
-def flew_away(evidence: Evidence) -> Fault | None:
+def flew_away(evidence: RouteErrors) -> Fault | None:
     reading, gaps_m = evidence.reading, evidence.reading.locator.gaps_m
     if not reading.locator.ends_much_further():
         return None
@@ -84,7 +84,7 @@ def flew_away(evidence: Evidence) -> Fault | None:
     return Fault("flew_away", text, t_s)
 
 
-def got_nowhere(evidence: Evidence) -> Fault | None:
+def got_nowhere(evidence: RouteErrors) -> Fault | None:
     """Name the cause for a flight that stayed near its way in: it rested, milled about or crept."""
     reading, plan, tolerance_m = evidence.reading, evidence.plan, evidence.tolerance_m
     positions_m, had_its_steps = reading.samples.positions_m, evidence.had_all_its_steps
@@ -103,18 +103,18 @@ def got_nowhere(evidence: Evidence) -> Fault | None:
     return None
 
 
-def _stopped_on_the_way_in(evidence: Evidence) -> Fault:
+def _stopped_on_the_way_in(evidence: RouteErrors) -> Fault:
     t_s = evidence.stopped_s
     return Fault("early_stop", f"Stopped at {evidence.when(t_s)}, {_how_far_in(evidence)}.", t_s)
 
 
-def _how_far_in(evidence: Evidence) -> str:
+def _how_far_in(evidence: RouteErrors) -> str:
     if evidence.plan.has_goal:
         return phrases.from_the_end(evidence.reading)
     return f"before it began the {evidence.plan.name}"
 
 
-def last_aimed_s(evidence: Evidence) -> float:
+def last_aimed_s(evidence: RouteErrors) -> float:
     """Return when the flight was last heading for its goal, or over it, seen from above."""
     strides = evidence.reading.motion.strides
     spokes_m = evidence.plan.centre_m - from_above(strides)

@@ -9,7 +9,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.alignment import ROW
 from skytwin_replay.analysis.diagnosis.fault import Fault
 from skytwin_replay.analysis.diagnosis.route import phrases
-from skytwin_replay.analysis.diagnosis.route.errors import Evidence
+from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.incomplete import oscillation, out_of_steps
 from skytwin_replay.analysis.task_reading.main_stage import MainPass
 from skytwin_replay.analysis.verdict import Cause
@@ -19,7 +19,7 @@ _TURNING_STEPS = 45
 """So soon after the main stage, a flight may still be turning for home."""
 
 
-def overran(evidence: Evidence, main: MainPass) -> Fault | None:
+def overran(evidence: RouteErrors, main: MainPass) -> Fault | None:
     """It went on round a loop, or beyond the end of a line and did not come back."""
     reading, plan, samples = evidence.reading, evidence.plan, evidence.reading.samples
     if plan.shape == "loop":
@@ -44,7 +44,7 @@ def overran(evidence: Evidence, main: MainPass) -> Fault | None:
     return Fault("overran", f"{text}{phrases.ended(reading)}.", t_s)
 
 
-def way_out_fault(evidence: Evidence, main: MainPass) -> Fault | None:
+def way_out_fault(evidence: RouteErrors, main: MainPass) -> Fault | None:
     """Name the cause for a flight that finished its main stage, and did not end where it should."""
     reading, tolerance_m = evidence.reading, evidence.tolerance_m
     if reading.end_gap_m <= tolerance_m:
@@ -62,7 +62,7 @@ def way_out_fault(evidence: Evidence, main: MainPass) -> Fault | None:
     return _not_home(evidence, main, gaps_m)
 
 
-def _not_home(evidence: Evidence, main: MainPass, gaps_m: Floats) -> Fault:
+def _not_home(evidence: RouteErrors, main: MainPass, gaps_m: Floats) -> Fault:
     """Tell a return that missed from one that was never begun, by the `gaps_m` to its end."""
     reading, plan, tolerance_m = evidence.reading, evidence.plan, evidence.tolerance_m
     finished, ended = f"Finished the {plan.name}", phrases.ended(reading)
@@ -87,7 +87,7 @@ def _not_home(evidence: Evidence, main: MainPass, gaps_m: Floats) -> Fault:
     return Fault("skipped_return", f"{finished}, but not what follows it, and {ended}.", t_s)
 
 
-def missed_last_climb(evidence: Evidence) -> Fault:
+def missed_last_climb(evidence: RouteErrors) -> Fault:
     """Name the cause for a sweep by other passes, which asks only for the climb after it."""
     reading, end_m = evidence.reading, evidence.reading.samples.positions_m[-1]
     above_m = np.append(end_m[:2], evidence.route.positions_m[-1, 2])
@@ -101,7 +101,7 @@ def missed_last_climb(evidence: Evidence) -> Fault:
     )
 
 
-def _is_homeward(evidence: Evidence, gaps_m: Floats) -> bool:
+def _is_homeward(evidence: RouteErrors, gaps_m: Floats) -> bool:
     """Whether the flight's end lies on the route, or leads to the route's end, `gaps_m` away."""
     reading, home_m = evidence.reading, evidence.route.positions_m[-1]
     out_m = reading.motion.strides[

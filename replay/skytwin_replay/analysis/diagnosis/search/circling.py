@@ -12,7 +12,7 @@ from skytwin_core.geometry.polyline import packed
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_core.utils.jit import jit
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 Motion = Literal["circles", "spins", "to_and_fro", "left_and_right"]
 
@@ -39,7 +39,7 @@ class Circling:
     end_s: float
 
 
-def circlings_of(poses: Track) -> tuple[Circling, ...]:
+def circlings_of(poses: Trajectory) -> tuple[Circling, ...]:
     """Return the stretches in order of time. Of two that overlap, the longer counts."""
     found = [*_laps(poses), *_turns_on_the_spot(poses)]
     kept: list[Circling] = []
@@ -50,7 +50,7 @@ def circlings_of(poses: Track) -> tuple[Circling, ...]:
     return tuple(sorted(kept, key=lambda each: each.start_s))
 
 
-def _laps(poses: Track) -> Iterator[Circling]:
+def _laps(poses: Trajectory) -> Iterator[Circling]:
     """Yield each run of like laps, where a lap ends back at the point at which it began."""
     positions_m = packed(poses.positions_m)
     for first, last, times, width_m in _lap_runs(positions_m).tolist():
@@ -60,7 +60,7 @@ def _laps(poses: Track) -> Iterator[Circling]:
         yield Circling("circles" if is_round else "to_and_fro", int(times), start_s, end_s)
 
 
-def _turns_on_the_spot(poses: Track) -> Iterator[Circling]:
+def _turns_on_the_spot(poses: Trajectory) -> Iterator[Circling]:
     turns_rad = wrap(np.diff(poses.yaw_rad))
     yaw_rad = np.concatenate([[0.0], turns_rad.cumsum()])
     for first, end in _stays(packed(poses.positions_m)).tolist():

@@ -3,7 +3,7 @@
 from skytwin_replay.analysis.diagnosis.fault import when
 from skytwin_replay.analysis.diagnosis.search.circling import Circling, Motion
 from skytwin_replay.analysis.diagnosis.search.reading import Distance, Search
-from skytwin_replay.analysis.diagnosis.search.visibility import Sight
+from skytwin_replay.analysis.diagnosis.search.visibility import GoalVisibility
 
 _MOTIONS: dict[Motion, str] = {
     "circles": "went round in circles",
@@ -39,7 +39,7 @@ def circled(search: Search, circling: Circling) -> str:
     return f"{_MOTIONS[circling.motion]} {circling.times} times from {start} to {end}"
 
 
-def why_unseen(sight: Sight) -> str:
+def why_unseen(sight: GoalVisibility) -> str:
     """Say why a goal was in none of the pictures."""
     if not sight.framed.any():
         return "no camera pointed at it"

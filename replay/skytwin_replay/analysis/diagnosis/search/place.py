@@ -11,7 +11,7 @@ from skytwin_replay.analysis.diagnosis.search.stopped_at import object_point_m
 from skytwin_replay.analysis.metrics.search import has_stopped
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.annotations import Landmark
 
 AT_ANCHOR_M = 3.0
@@ -33,7 +33,7 @@ class Visit:
     """When its last approach to the place began."""
 
 
-def visit_of(episode: Episode, poses: Track, places: Places) -> Visit | None:
+def visit_of(episode: Episode, poses: Trajectory, places: Places) -> Visit | None:
     """Return the other object that it flew to, and at which it stopped or used up its steps."""
     stopped = has_stopped(episode)
     if episode.flown is None or not (stopped or episode.ending == "budget"):

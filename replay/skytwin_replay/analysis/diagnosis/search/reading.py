@@ -12,14 +12,14 @@ from skytwin_replay.analysis.diagnosis.collision import reported_contact
 from skytwin_replay.analysis.diagnosis.search.circling import Circling, circlings_of
 from skytwin_replay.analysis.diagnosis.search.place import Visit, visit_of
 from skytwin_replay.analysis.diagnosis.search.stopped_at import object_at, object_point_m
-from skytwin_replay.analysis.diagnosis.search.visibility import Sight, sight_of
+from skytwin_replay.analysis.diagnosis.search.visibility import GoalVisibility, sight_of
 from skytwin_replay.analysis.diagnosis.system import end_s
 from skytwin_replay.analysis.metrics.search import Approach, approach_of, has_stopped
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.episode.conventions.aerialdojo import MOVE_M
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import Rules
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Sweep
 
@@ -45,13 +45,13 @@ class Distance:
 @dataclass(frozen=True, eq=False)
 class Search:
     episode: Episode
-    rules: Rules
+    rules: ScoringConfig
     approach: Approach | None
     """Its last distance is the final one, also where the drone coasted after its last step."""
     end_s: float | None
     contact_s: float | None
     """When it first touched anything, by the mesh or else by the flight's own report."""
-    sight: Sight | str
+    sight: GoalVisibility | str
     """Or why it is not known."""
     visit: Visit | None
     circlings: tuple[Circling, ...]
@@ -87,7 +87,9 @@ class Search:
         return Distance(float(approach.distances_m[0]), float(approach.t_s[0]))
 
 
-def read_search(episode: Episode, sweep: Sweep | None, rules: Rules, places: Places) -> Search:
+def read_search(
+    episode: Episode, sweep: Sweep | None, rules: ScoringConfig, places: Places
+) -> Search:
     """Measure a search. The sweep brings the mesh, and the time of any contact with it."""
     approach, ended_s, poses = approach_of(episode), end_s(episode), _step_poses(episode)
     if approach and ended_s is not None and len(approach.t_s) and ended_s > approach.t_s[-1] + 1e-6:
@@ -133,7 +135,7 @@ def _outcome(search: Search) -> Outcome | None:
 
 
 def _has_approached(
-    rules: Rules, first_m: float, nearest_m: float, final_m: float, moved_m: float
+    rules: ScoringConfig, first_m: float, nearest_m: float, final_m: float, moved_m: float
 ) -> bool:
     """Return whether it came near, halved its distance, or ended on its way to the goal."""
     came_near = nearest_m <= max(2 * rules.goal_radius_m, first_m / 2)
@@ -141,7 +143,9 @@ def _has_approached(
     return headed or (came_near and first_m - nearest_m >= _MOVED_M)
 
 
-def _sight(episode: Episode, poses: Track | None, mesh: Mesh | None, places: Places) -> Sight | str:
+def _sight(
+    episode: Episode, poses: Trajectory | None, mesh: Mesh | None, places: Places
+) -> GoalVisibility | str:
     """Return when the goal's object was in view, or why that is not known."""
     goal = episode.task.goal
     if goal is None:
@@ -158,7 +162,7 @@ def _sight(episode: Episode, poses: Track | None, mesh: Mesh | None, places: Pla
     return sight_of(thing, mesh, observed, episode.mounts)
 
 
-def _observed_poses(episode: Episode, poses: Track) -> Track | None:
+def _observed_poses(episode: Episode, poses: Trajectory) -> Trajectory | None:
     """Return the poses at which the policy was shown pictures: those at which it was asked to act.
 
     A flight with no steps has only the times of the frames that it kept.
@@ -176,15 +180,15 @@ def _observed_poses(episode: Episode, poses: Track) -> Track | None:
     return poses[asked] if asked.any() else None
 
 
-def _step_poses(episode: Episode) -> Track | None:
+def _step_poses(episode: Episode) -> Trajectory | None:
     """Return the pose at each step, or every pose of a flight that has no steps."""
     flown, t_s = episode.flown, episode.step_t_s
     return flown if flown is None or t_s is None or len(t_s) == 0 else _poses_at(flown, t_s)
 
 
-def _poses_at(flown: Track, t_s: Floats) -> Track:
+def _poses_at(flown: Trajectory, t_s: Floats) -> Trajectory:
     """Interpolate the positions. Each attitude is that of the nearest pose."""
     if np.array_equal(t_s, flown.t_s):
         return flown
     rows = np.rint(np.interp(t_s, flown.t_s, np.arange(len(flown)))).astype(int)
-    return Track.of(t_s, flown.positions_at(t_s), flown.wxyz[rows])
+    return Trajectory.of(t_s, flown.positions_at(t_s), flown.wxyz[rows])

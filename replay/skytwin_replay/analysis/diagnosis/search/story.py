@@ -13,7 +13,7 @@ from skytwin_replay.analysis.diagnosis.search.phrases import (
     why_unseen,
 )
 from skytwin_replay.analysis.diagnosis.search.reading import Search
-from skytwin_replay.analysis.diagnosis.search.visibility import Sight
+from skytwin_replay.analysis.diagnosis.search.visibility import GoalVisibility
 from skytwin_replay.analysis.metrics.search import has_stopped
 from skytwin_replay.analysis.places import the
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
@@ -111,7 +111,7 @@ def _stopping(search: Search) -> str:
 def _sight_finding(search: Search) -> Finding | None:
     """Say what came of looking in a search that failed, at the moment that shows it."""
     sight, outcome = search.sight, search.outcome
-    if not isinstance(sight, Sight) or outcome is None:
+    if not isinstance(sight, GoalVisibility) or outcome is None:
         return None
     if outcome == "never_seen":
         end_s = float(sight.t_s[-1])

@@ -12,7 +12,7 @@ from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, wxyz_from_y
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_core.utils.jit import jit
 from skytwin_replay.analysis.diagnosis.search.stopped_at import GoalObject
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 
 LEAST_PX = 5.0
@@ -22,7 +22,7 @@ _SKIN_M = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Sight:
+class GoalVisibility:
     t_s: Floats
     """(n,): when the policy was shown pictures."""
     cameras: tuple[str, ...]
@@ -39,7 +39,9 @@ class Sight:
         return self.t_s[self.clear.any(axis=1)]
 
 
-def sight_of(thing: GoalObject, mesh: Mesh, body: Track, mounts: tuple[Mount, ...]) -> Sight:
+def sight_of(
+    thing: GoalObject, mesh: Mesh, body: Trajectory, mounts: tuple[Mount, ...]
+) -> GoalVisibility:
     """Test an object against each of a drone's cameras, at each of its poses."""
     eyes_m, rotations = _cameras(body, mounts)
     depths_m = _depths_m(eyes_m, rotations, _edges(mounts), thing.points_m)
@@ -57,7 +59,7 @@ def sight_of(thing: GoalObject, mesh: Mesh, body: Track, mounts: tuple[Mount, ..
     reached = _reaches(mesh, eyes_m[rows, cameras], thing.points_m[points])
     clear[rows[reached], cameras[reached]] = True
     framed = np.asarray(np.isfinite(depths_m).any(axis=2))
-    return Sight(body.t_s, tuple(mount.name for mount in mounts), framed, large, clear)
+    return GoalVisibility(body.t_s, tuple(mount.name for mount in mounts), framed, large, clear)
 
 
 def _reaches(mesh: Mesh, eyes_m: Floats, points_m: Floats) -> Bools:
@@ -69,7 +71,7 @@ def _reaches(mesh: Mesh, eyes_m: Floats, points_m: Floats) -> Bools:
     return np.asarray(mesh.cast(eyes_m, rays_m)[0] * lengths_m >= lengths_m - _SKIN_M)
 
 
-def _cameras(body: Track, mounts: tuple[Mount, ...]) -> tuple[Floats, Floats]:
+def _cameras(body: Trajectory, mounts: tuple[Mount, ...]) -> tuple[Floats, Floats]:
     """Return the (n, cameras, 3) positions and (n, cameras, 3, 3) rotations of `camera_at`."""
     rows = matrix_from_wxyz(packed(body.wxyz)).reshape(-1, 3)
     offsets_m = rows @ np.array([mount.offset_body_m for mount in mounts]).T

@@ -10,7 +10,7 @@ from skytwin_core.geometry.polyline import Points, arc_lengths_m, from_above
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.alignment import at_rows, poses
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 
 _MOST_SAMPLES = 3_000
 
@@ -39,7 +39,7 @@ class Samples:
         return self.positions_m[:, 2]
 
 
-def samples_of(episode: Episode, flown: Track, tolerance_m: float) -> Samples:
+def samples_of(episode: Episode, flown: Trajectory, tolerance_m: float) -> Samples:
     """Sample a flight at its steps, and also along any step that is several tolerances long."""
     step_t_s = episode.step_t_s
     step_t_s = step_t_s if step_t_s is not None and len(step_t_s) > 1 else None

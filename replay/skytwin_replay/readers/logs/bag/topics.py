@@ -11,7 +11,7 @@ import numpy as np
 from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.episode import dji_modes
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import mavlink, tracks
 from skytwin_replay.readers.logs.log import Log, changes, clock_at, message
 
@@ -143,7 +143,7 @@ def _mavros_mode(mode: str) -> str:
     return _MAVROS_MODES.get(mode) or mavlink.spoken(mode.removeprefix("AUTO."))
 
 
-def _targets(topic: Topic, clock: Clock) -> Track | None:
+def _targets(topic: Topic, clock: Clock) -> Trajectory | None:
     """mavros takes east, north and up, even where the frame is called NED."""
     if topic.kind in _POSES:
         return _poses(topic, clock)
@@ -179,7 +179,7 @@ def _psdk(topics: Mapping[str, Topic]) -> Log:
     return log
 
 
-def _with_estimate(log: Log, track: Track, clock: Clock, topics: Iterable[Topic]) -> Log:
+def _with_estimate(log: Log, track: Trajectory, clock: Clock, topics: Iterable[Topic]) -> Log:
     """The first of the topics that has GPS fixes ties it to the Earth."""
     track, events = tracks.with_resets(track, tracks.jumps(track))
     fixes = (
@@ -195,7 +195,7 @@ def _geodetic(topic: Topic) -> Floats:
     return np.where(has_fix[:, None], topic.column("latitude", "longitude", "altitude"), np.nan)
 
 
-def _poses(topic: Topic, clock: Clock) -> Track:
+def _poses(topic: Topic, clock: Clock) -> Trajectory:
     pose = _POSES[topic.kind]
     positions_m = topic.vectors(f"{pose}.position")
     wxyz = topic.vectors(f"{pose}.orientation", "wxyz")

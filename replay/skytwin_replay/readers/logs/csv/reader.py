@@ -14,7 +14,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.text import count
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Event
-from skytwin_replay.episode.trajectory import Track
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.bad_fixes import bad_fixes
 from skytwin_replay.readers.logs.csv import table as csv_table
@@ -76,7 +76,9 @@ def read_csv(files: Sequence[Path]) -> list[Log]:
     t_s, (positions_m, geodetic) = _times_s(sheet), _positions_m(sheet)
     in_scene_frame = position_roles(sheet.columns) == ("x", "y")
     wxyz = _attitudes(sheet, by_compass=not in_scene_frame and "up" not in sheet.columns)
-    track = Track.of(t_s, positions_m, tracks.wxyz_along(positions_m) if wxyz is None else wxyz)
+    track = Trajectory.of(
+        t_s, positions_m, tracks.wxyz_along(positions_m) if wxyz is None else wxyz
+    )
     if "valid" in sheet.columns:
         track = replace(track, valid=track.valid & (sheet.numbers("valid") != 0))
     if "reset" in sheet.columns:
@@ -102,7 +104,7 @@ def read_csv(files: Sequence[Path]) -> list[Log]:
     return [log]
 
 
-def _with_jumps(track: Track, sheet: _Sheet) -> tuple[Track, list[Event]]:
+def _with_jumps(track: Trajectory, sheet: _Sheet) -> tuple[Trajectory, list[Event]]:
     """Mark bad fixes as invalid, and other jumps as resets unless a column marks those itself."""
     if "time" not in sheet.columns:
         return track, []
