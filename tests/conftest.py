@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.stalls"]
+pytest_plugins = ["tests.support.plugins", "tests.support.stalls"]
 
 ROOT = Path(__file__).parent.parent
 

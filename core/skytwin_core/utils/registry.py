@@ -1,0 +1,191 @@
+"""Looking up kinds by name: SkyTwin's own first, then those of installed plugins.
+
+A plugin is an installed package with entry points in the groups `skytwin.*`. Nothing is imported
+until it is asked for.
+"""
+
+import logging
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from skytwin_core.utils.errors import SkyTwinError
+
+log = logging.getLogger("skytwin")
+
+_T = TypeVar("_T")
+_PREFIX = "skytwin."
+_loaded: dict["PluginEntry", Any] = {}
+"""The object of each entry point that has been tried, or its PluginError."""
+_reported: set[tuple[str, str]] = set()
+
+
+@dataclass(frozen=True, order=True)
+class PluginEntry:
+    """One entry point of an installed package."""
+
+    package: str
+    version: str
+    group: str
+    """Without its prefix, as in `metrics`."""
+    name: str
+    target: str
+    """The object to load, as `module:name`."""
+
+
+class PluginError(SkyTwinError):
+    """A plugin cannot be loaded, or failed while it worked. The message names the plugin."""
+
+
+@cache
+def installed_entries() -> tuple[PluginEntry, ...]:
+    """Return the entry points of all installed plugins, sorted, without importing any."""
+    from importlib.metadata import entry_points
+
+    found = entry_points()
+    return tuple(
+        sorted(
+            PluginEntry(dist.name, dist.version, group.removeprefix(_PREFIX), e.name, e.value)
+            for group in found.groups
+            if group.startswith(_PREFIX)
+            for e in found.select(group=group)
+            if (dist := e.dist)
+        )
+    )
+
+
+def plugin_versions(*groups: str) -> dict[str, str]:
+    """Return the version of each package that adds to one of the groups, or to any by default."""
+    return {e.package: e.version for e in installed_entries() if not groups or e.group in groups}
+
+
+class Registry(Generic[_T]):
+    """The kinds of one group, such as the vehicles.
+
+    A built-in is given as `"module:name"`, to be loaded on first use, or as the object itself.
+    Every kind must be an instance of `kind_type`.
+    """
+
+    def __init__(
+        self, group: str, noun: str, kind_type: type[_T], built_in: Mapping[str, str | _T]
+    ) -> None:
+        self.group, self.noun = group, noun
+        self._kind_type = kind_type
+        self._built_in = built_in
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._built_in or name in self._plugins
+
+    def __getitem__(self, name: str) -> _T:
+        """Return the kind of that name. An unknown name or a broken plugin is a SkyTwinError."""
+        plugins = self._plugins
+        if name in self._built_in:
+            kind = self._built_in[name]
+            return pkgutil.resolve_name(kind) if isinstance(kind, str) else kind
+        if name not in plugins:
+            names = ", ".join(self.names())
+            raise SkyTwinError(f"There is no {self.noun} `{name}`. Choose from: {names}.")
+        return self.load(plugins[name])
+
+    def names(self) -> list[str]:
+        """Return every name, the built-ins first, without loading anything."""
+        return [*self._built_in, *self._plugins]
+
+    def available(self) -> dict[str, _T]:
+        """Load every kind, and return those that work. A broken plugin gets one warning."""
+        kinds = {}
+        for name in self.names():
+            with self.tolerating(name):
+                kinds[name] = self[name]
+        return kinds
+
+    def plugin_of(self, name: str) -> PluginEntry | None:
+        """Return the entry point that provides the name, or None for a built-in."""
+        return None if name in self._built_in else self._plugins.get(name)
+
+    def load(self, entry: PluginEntry) -> _T:
+        """Return the object of an entry point, or raise a PluginError that says what is wrong."""
+        if entry not in _loaded:
+            try:
+                _loaded[entry] = self._import(entry)
+            except PluginError as error:
+                _loaded[entry] = error
+        kind: _T | PluginError = _loaded[entry]
+        if isinstance(kind, PluginError):
+            raise kind.with_traceback(None)
+        return kind
+
+    @contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        """Turn a crash or an exit of a plugin's code into a PluginError that names the plugin.
+
+        A SkyTwinError passes as it is, and so does every error of a built-in.
+        """
+        try:
+            yield
+        except SkyTwinError:
+            raise
+        except (Exception, SystemExit) as error:
+            if (entry := self.plugin_of(name)) is None:
+                raise
+            problem = f"failed in its {self.noun} `{name}`: {_describe(error)}"
+            raise _error(entry, problem) from error
+
+    @contextmanager
+    def tolerating(self, name: str) -> Iterator[None]:
+        """Like `blaming`, but leave the block and go on. Each kind gets only one warning."""
+        try:
+            with self.blaming(name):
+                yield
+        except PluginError as error:
+            self.warn(name, error)
+
+    def warn(self, name: str, error: PluginError) -> None:
+        """Log a plugin's error, unless this kind or this very error has been reported already."""
+        keys = {(self.group, name), ("", str(error))}
+        if _reported.isdisjoint(keys):
+            log.warning("%s", error, exc_info=error if log.isEnabledFor(logging.DEBUG) else None)
+        _reported.update(keys)
+
+    @property
+    def _plugins(self) -> dict[str, PluginEntry]:
+        """The group's entry points by name. One that takes a built-in's name gets a warning."""
+        entries = [entry for entry in installed_entries() if entry.group == self.group]
+        for entry in entries:
+            if entry.name in self._built_in:
+                with self.tolerating(entry.name):
+                    self.load(entry)
+        return {entry.name: entry for entry in entries if entry.name not in self._built_in}
+
+    def _import(self, entry: PluginEntry) -> _T:
+        offer = f"adds the {self.noun} `{entry.name}`"
+        if entry.name in self._built_in:
+            raise _error(entry, f"{offer}, which is ignored: that name is SkyTwin's own")
+        for other in installed_entries():
+            if (other.group, other.name) == (entry.group, entry.name) and other != entry:
+                raise _error(entry, f"{offer}, and so does {other.package}, so neither is used")
+        try:
+            with redirect_stdout(sys.stderr):  # Standard output may be carrying JSON.
+                kind = pkgutil.resolve_name(entry.target)
+        except (Exception, SystemExit) as error:
+            raise _error(entry, f"cannot be loaded: {_describe(error)}") from error
+        if not isinstance(kind, self._kind_type):
+            wanted = f"skytwin.plugins.{self._kind_type.__name__}"
+            raise _error(entry, f"{offer} of type {type(kind).__name__}, which must be {wanted}")
+        return kind
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"it called exit({error.code!r})"
+    return f"{type(error).__name__}: {error}".rstrip(".: ")
+
+
+def _error(entry: PluginEntry, problem: str) -> PluginError:
+    return PluginError(
+        f"The plugin {entry.package} {entry.version} {problem}. Mend it or uninstall it."
+    )
