@@ -1,4 +1,4 @@
-"""The expert on the quadrotor in the demo town: the table of docs/vehicles.md.
+"""The expert on the quadrotor in the demo town: the table of docs/measurements.md.
 
 Run as `python -m benchmarks.vehicles [SEEDS]`. It fails if any flight does.
 """

@@ -15,4 +15,4 @@ from skytwin_viewer.video.quality import FULL
 runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, ScoringConfig())
 film = Film([EpisodeView.of(entry) for entry in chosen(runs)], "chase", FULL)
 still = film.frame(len(film.script.beats) - 1).resize((960, 540), PIL.Image.Resampling.LANCZOS)
-still.save(Path(__file__).with_name("film.jpg"), quality=85)
+still.save(Path(__file__).parent / "images/film.jpg", quality=85)

@@ -12,4 +12,4 @@ with serving("demo", "--no-browser") as (url, _), launched() as browser:
     page = visit(browser, url, width=1600, height=940)
     expect(page.locator("#status")).to_contain_text("splats shown")
     time.sleep(30)  # In software, sorting and fading in the splats takes this long.
-    page.screenshot(path=Path(__file__).with_name("viewer.jpg"), quality=88)
+    page.screenshot(path=Path(__file__).parent / "images/viewer.jpg", quality=88)

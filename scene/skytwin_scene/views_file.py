@@ -34,7 +34,7 @@ class _View(BaseModel):
 def read_views(path: Path) -> dict[str, Camera]:
     content = read_json(path, "views file")
     if not isinstance(content, list) or not content:
-        raise SkyTwinError(f"{path}: expected a JSON list of views; see docs/scenes.md.")
+        raise SkyTwinError(f"{path}: expected a JSON list of views; see docs/reference/scenes.md.")
     cameras, taken = {}, set()
     for number, item in enumerate(content, start=1):
         where = f"{path}, view {number}"

@@ -1,4 +1,4 @@
-"""An episode as a table, with a row for each valid pose. docs/export.md lists the columns."""
+"""An episode as a table, with a row for each valid pose. See docs/reference/export.md."""
 
 import csv
 import re

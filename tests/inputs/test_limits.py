@@ -36,7 +36,7 @@ UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "km": 1000}
 
 
 def test_the_table_of_limits_agrees_with_the_constants():
-    page = (ROOT / "docs" / "limits.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/limits.md").read_text("utf-8")
     stated = {
         name: int(number.replace(",", "")) * UNITS.get(unit, 1)
         for number, unit, name in re.findall(r"\| ([\d,]+) (\w+) \| `(\w+)` \|", page)

@@ -12,7 +12,10 @@ from typer.main import get_command
 from skytwin.cli.main import app
 from tests.conftest import ROOT
 
-MARKDOWN = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+MARKDOWN = [
+    "README.md",
+    *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/**/*.md"))),
+]
 _COMMENTED = [
     str(path.relative_to(ROOT))
     for pattern in ("configs/**/*.toml", "examples/*.*")

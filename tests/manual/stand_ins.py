@@ -58,7 +58,9 @@ def makers(data):
     made = {names: partial(copy, source) for names, source in copies.items()} | {
         ("my.py", "other.py", "my_policy.py", "agent.py"): lambda to: to.write_text(POLICIES),
         ("ci/suite.toml",): lambda to: to.write_text(_SUITE),
-        ("suite.toml",): lambda to: to.write_text(pages.blocks("docs/debugging.md", "toml")[0]),
+        ("suite.toml",): lambda to: to.write_text(
+            pages.blocks("docs/guides/debugging.md", "toml")[0]
+        ),
         ("huge-bench.toml",): partial(copy, ROOT / "configs/suites/huge-bench.toml"),
         (*_RUNS, "ci/last-good", "outputs/episodes"): _run,
         ("runs/b", "flights"): partial(_orbit, "demo", ["orbit-h-0"]),

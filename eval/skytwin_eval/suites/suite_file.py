@@ -1,4 +1,4 @@
-"""The suite file as it is written. docs/suites.md describes each key."""
+"""The suite file as it is written. docs/reference/suites.md describes each key."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

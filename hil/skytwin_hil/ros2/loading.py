@@ -10,7 +10,7 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 
-_GUIDE = "See docs/ros2.md."
+_GUIDE = "See docs/guides/ros2.md."
 
 
 def load_rclpy() -> Any:

@@ -1,4 +1,4 @@
-"""How far along its route a flight got, stage by stage. docs/diagnosis.md gives the rules."""
+"""How far along its route a flight got, stage by stage. See docs/reference/diagnosis.md."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A collision mesh from splats alone. docs/meshes.md describes the method and its accuracy."""
+"""A collision mesh from splats alone. See docs/reference/meshes.md."""
 
 from skytwin_scene.meshing.pipeline import derive_mesh
 from skytwin_scene.meshing.save import add_derived_mesh

@@ -31,7 +31,7 @@ class Psdk(StandIn):
             ("rtk_position", "sensor_msgs/msg/NavSatFix", 5),
             ("rtk_position_info", "std_msgs/msg/UInt8", 5),
             ("battery", "sensor_msgs/msg/BatteryState", 1),
-            # The rest come at 1 Hz until the wrapper is set up as docs/dji.md says.
+            # The rest come at 1 Hz until the wrapper is set up as docs/guides/dji.md says.
             ("flight_status", "psdk_interfaces/msg/FlightStatus", 50),
             ("display_mode", "psdk_interfaces/msg/DisplayMode", 50),
             ("height_above_ground", "std_msgs/msg/Float32", 50),

@@ -112,7 +112,7 @@ def _unproven(settings: Settings) -> str | None:
     if measured is None:
         return (
             "Nobody has recorded what it does when its setpoints stop. Measure that on the bench, "
-            "as docs/dji.md describes, and write it under `[lost_setpoints]`."
+            "as docs/guides/dji.md describes, and write it under `[lost_setpoints]`."
         )
     if measured.reaction == "flies on" or measured.after_s > LONGEST_LOSS_S:
         return (

@@ -16,7 +16,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
         raise SkyTwinError(
             f"{where}: a DJI aircraft's `model` must be stated, since models signal a takeover "
             'differently. Give --vehicle a TOML file with `kind = "dji"` and `model = "M350"`, '
-            '"M300" or "M400". See docs/dji.md.'
+            '"M300" or "M400". See docs/guides/dji.md.'
         )
     return settings | {"connect": validated(Settings, settings, where).connect}
 

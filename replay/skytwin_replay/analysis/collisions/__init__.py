@@ -1,1 +1,1 @@
-"""Whether a flight collided: yes, no, or not known and why. docs/collisions.md has the rules."""
+"""Whether a flight collided: yes, no, or not known and why. See docs/reference/collisions.md."""

@@ -1,1 +1,1 @@
-"""Why an episode failed. docs/diagnosis.md says how each cause is decided."""
+"""Why an episode failed. docs/reference/diagnosis.md says how each cause is decided."""

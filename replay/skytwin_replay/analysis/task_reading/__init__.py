@@ -1,4 +1,4 @@
-"""What a flight did, in the terms of its task. docs/diagnosis.md gives the rules."""
+"""What a flight did, in the terms of its task. docs/reference/diagnosis.md gives the rules."""
 
 from skytwin_replay.analysis.task_reading.reading import Reading, read_flight
 

@@ -1,1 +1,1 @@
-"""The episode file: MCAP with ROS 2 messages. docs/episodes.md gives the format."""
+"""The episode file: MCAP with ROS 2 messages. docs/reference/episodes.md gives the format."""

@@ -1,4 +1,4 @@
-"""Gates: what a run must achieve, as one line of text each. docs/gates.md gives the rules."""
+"""Gates: what a run must achieve, as one line of text each. See docs/reference/gates.md."""
 
 import difflib
 import re

@@ -203,5 +203,5 @@ def _told(report: "Report", out: Path, scale_follows: bool) -> Iterator[str]:
         if not scale_follows:
             yield f"Scale    {scale}"
     if report.splats:
-        yield "Sky      none, so black. A [sky] in scene.toml gives one: see docs/importing.md"
+        yield "Sky      none, so black. Add a [sky] to scene.toml: see docs/reference/importing.md"
     yield f"Preview  {out / PREVIEW}"

@@ -1,4 +1,4 @@
-"""A track in a CSV file. docs/logs.md says which way each kind of column points."""
+"""A track in a CSV file. docs/reference/logs.md says which way each kind of column points."""
 
 import math
 from collections.abc import Sequence
