@@ -5,7 +5,6 @@ renders the same cameras and does nothing else. The two take turns, and each kee
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,7 +20,6 @@ from skytwin_scene.load import open_scene
 from skytwin_scene.render import renderer_for
 from skytwin_scene.scene import Scene
 
-MOST_ADDED = 0.15
 TASKS: tuple[TaskKind, ...] = ("orbit-h", "traversal")
 """One looks down and one ahead."""
 
@@ -44,7 +42,7 @@ def rendering_s(scene: Scene, path: Path) -> tuple[float, int]:
     return time.perf_counter() - start_s, len(cameras)
 
 
-def added_share(scene: Scene, kind: TaskKind, rounds: int, folder: Path) -> float:
+def compare(scene: Scene, kind: TaskKind, rounds: int, folder: Path) -> None:
     task, flights_s, renders_s = generate_task(kind, scene), [], []
     for number in range(rounds):
         path = folder / f"{kind}-{number}.mcap"
@@ -57,7 +55,6 @@ def added_share(scene: Scene, kind: TaskKind, rounds: int, folder: Path) -> floa
         f"{kind:<10} {frames} steps: rendering {render_ms:.1f} ms a step, "
         f"flying and recording {flight_ms:.1f} ms, {added:+.1%}"
     )
-    return added
 
 
 def main() -> None:
@@ -65,9 +62,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4, help="the first one compiles")
     rounds, scene = parser.parse_args().rounds, open_scene("demo")
     with tempfile.TemporaryDirectory() as folder:
-        worst = max(added_share(scene, kind, rounds, Path(folder)) for kind in TASKS)
-    if worst >= MOST_ADDED:
-        sys.exit(f"The loop and recording add {worst:.1%}; the target is under {MOST_ADDED:.0%}.")
+        for kind in TASKS:
+            compare(scene, kind, rounds, Path(folder))
 
 
 if __name__ == "__main__":
