@@ -14,9 +14,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.scale import MOST_ANONYMOUS_BYTES, MOST_TIME_RATIO, Cost
+from benchmarks.scale import MOST_ANONYMOUS_BYTES, Cost
 from benchmarks.survey import survey_file
 from skytwin_scene.importers.importer import import_survey
+
+MOST_TIME_RATIO = 12
 
 _METADATA = (
     "<ModelMetadata><SRS>ENU:30.25,119.9</SRS><SRSOrigin>0,0,100</SRSOrigin></ModelMetadata>"

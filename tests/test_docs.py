@@ -27,7 +27,7 @@ from tests.support.filming import TINY
 NOT_RUN = {
     "It needs an aircraft": r"--vehicle (hitl|mavlink|mavros|\S*dji)",
     "It needs a PX4 build": r"--px4 |--vehicle \S*px4|^export SKYTWIN_PX4|runs/(px4|windy)",
-    "It needs ROS 2": r"^ros2 |--policy ros2|^source /opt/ros|ros2_node\.py|tests/ros",
+    "It needs ROS 2": r"^ros2 |--policy ros2|^source /opt/ros|ros2_node\.py|tests/hil/ros2",
     "It needs a cluster": r"--ray ",
     "It needs a GPU": r"benchmarks\.gpu_frames",
     "It needs a screen": r"^rerun ",
