@@ -9,8 +9,7 @@ from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.load import open_scene
 from skytwin_scene.procedural.load import DEMO, demo_scene_file
 from skytwin_scene.scene import Scene
-from skytwin_scene.scene_file import SceneFile, read_scene_file, scene_file_content
-from skytwin_scene.scene_file_edit import LISTS, rewrite_scene_file
+from skytwin_scene.scene_file import SceneFile, read_scene_file, update_scene_file
 from skytwin_scene.splats.formats.sog_files import META
 
 
@@ -68,9 +67,10 @@ def save_annotations(scene: Scene, changes: Sequence[Change]) -> Scene:
             f"{path}: the scene has been rescaled or given other files since it was opened, so "
             "these points may no longer fit. Nothing was saved. Start the editor again."
         )
-    lists = {key: _changed(getattr(now, key), key, changes) for key in LISTS}
+    keys = "landmarks", "objects", "outlines"
+    lists = {key: _changed(getattr(now, key), key, changes) for key in keys}
     if path.exists():
-        rewrite_scene_file(path, scene_file_content(path).model_copy(update=lists))
+        update_scene_file(path, lists)
     else:
         _first_file(now, path).model_copy(update=lists).write(path)
     return read_scene_file(path)

@@ -1,12 +1,13 @@
 """`scene.toml`, which names a scene's parts."""
 
 import os
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
-import tomli_w
 from pydantic import BaseModel, ConfigDict
 
-from skytwin_core.files.access import expanded, read_toml, written_whole
+from skytwin_core.files.access import expanded, read_text, read_toml, written_whole
 from skytwin_core.geometry.bounds import require_in_range
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.utils.errors import SkyTwinError
@@ -35,13 +36,29 @@ class SceneFile(BaseModel):
     outlines: tuple[Outline, ...] = ()
 
     def write(self, path: Path) -> None:
-        content = {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
+        """Write a new file, replacing any that is there."""
         with written_whole(path) as partial:
-            partial.write_text(tomli_w.dumps(content), encoding="utf-8")
+            partial.write_text(_edited(f"format = {FORMAT}", SceneFile(), self), encoding="utf-8")
+
+
+def update_scene_file(path: Path, changes: Mapping[str, object]) -> None:
+    """Give keys of an existing file new values. The other lines and the comments are kept."""
+    before = scene_file_content(path)
+    text = _edited(read_text(path, "scene file"), before, before.model_copy(update=changes))
+    with written_whole(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+        shutil.copymode(path, partial)
+
+
+def _edited(text: str, before: SceneFile, after: SceneFile) -> str:
+    from skytwin_scene.scene_file_edit import edited_text  # Reading does not need tomlkit.
+
+    old, new = (each.model_dump(mode="json", exclude_defaults=True) for each in (before, after))
+    return edited_text(text, old, new)
 
 
 def scene_file_content(path: Path) -> SceneFile:
-    """As it is written, for changing it and writing it back."""
+    """Return what a scene file says, without opening the files that it names."""
     content = read_toml(path, "scene file")
     version = content.get("format")
     if isinstance(version, int) and version > FORMAT:

@@ -77,6 +77,17 @@ def test_other_ways_of_writing_toml_are_saved_too(path, text):
     assert "# mine" in path.read_text()
 
 
+def test_interleaved_tables_and_an_inline_list_keep_their_order_and_comments(path):
+    entries = [("landmarks", "a"), ("objects", "b"), ("'landmarks'", "c")]
+    tables = [f'# On {n}.\n[[{key}]]\nname = "{n}"\nposition_m = [0, 0, 1]\n' for key, n in entries]
+    path.write_text('mesh = "yard.obj"\noutlines = [] # None yet.\n' + "".join(tables))
+    before, scene = path.read_text(), open_scene(path)
+    saved = save_annotations(scene, [Change("landmarks", scene.landmarks[0], None), ADD_LANE])
+    assert (saved.landmarks, saved.outlines) == (scene.landmarks[1:], (LANE,))
+    assert path.read_text().endswith("# On a.\n" + tables[1] + tables[2])
+    assert comments(path.read_text()) == comments(before)
+
+
 @pytest.mark.parametrize("name", ['"]]\n[[objects]]\n# \\', "水塔 🗼", "\x1b[2J\x7f"])
 def test_any_name_reads_back(path, name):
     odd = replace(MAST, name=name)

@@ -15,8 +15,12 @@ from skytwin_scene.annotations import Landmark
 from skytwin_scene.importers.similarity import Similarity
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
-from skytwin_scene.scene_file import SceneFile, read_scene_file, scene_file_content
-from skytwin_scene.scene_file_edit import rewrite_scene_file
+from skytwin_scene.scene_file import (
+    SceneFile,
+    read_scene_file,
+    scene_file_content,
+    update_scene_file,
+)
 from skytwin_scene.splats.formats.ply_write import require_room, write_mesh_ply, write_splat_blocks
 from skytwin_scene.splats.source import open_source
 
@@ -56,8 +60,7 @@ def rescale_scene(scene: Path, first: Vec3, second: Vec3, distance_m: float) -> 
         _write_scaled(before, scale, new["splats"], new["mesh"])
         names = {part: file.name for part, file in new.items() if file.exists()}
         content = scene_file_content(path)  # That may have taken minutes.
-        changes = names | _scaled_annotations(content, scale) | {"scaled": True}
-        rewrite_scene_file(path, content.model_copy(update=changes))
+        update_scene_file(path, names | _scaled_annotations(content, scale) | {"scaled": True})
     except BaseException:
         for file in new.values():
             file.unlink(missing_ok=True)

@@ -10,8 +10,7 @@ from skytwin_scene.meshing.pipeline import derive_mesh
 from skytwin_scene.meshing.tiles import default_cell_m
 from skytwin_scene.procedural.load import DEMO
 from skytwin_scene.scene import Scene
-from skytwin_scene.scene_file import SceneFile, read_scene_file, scene_file_content
-from skytwin_scene.scene_file_edit import rewrite_scene_file
+from skytwin_scene.scene_file import SceneFile, read_scene_file, update_scene_file
 from skytwin_scene.splats.formats.ply_write import is_our_copy, write_mesh_ply
 
 
@@ -31,8 +30,7 @@ def add_derived_mesh(
     cell_m = default_cell_m(store, scene.scaled) if cell_m is None else cell_m
     write_mesh_ply(mesh_path, derive_mesh(store, cell_m))
     if out is None:
-        changes = {"mesh": mesh_path.name, "mesh_derived": True}
-        rewrite_scene_file(path, scene_file_content(path).model_copy(update=changes))
+        update_scene_file(path, {"mesh": mesh_path.name, "mesh_derived": True})
     else:
         _copy_of(scene, _shared_splats(scene.splats_path, path.parent), mesh_path.name).write(path)
     return read_scene_file(path)

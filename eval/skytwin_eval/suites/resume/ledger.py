@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-import tomli_w
+import tomlkit
 
 from skytwin_core.files.access import read_json, written_whole
 from skytwin_core.utils.errors import SkyTwinError
@@ -111,7 +111,7 @@ class Ledger:
         with written_whole(path) as partial:
             partial.write_text(json.dumps(plain(now), indent=1) + "\n")
         with written_whole(self._out / RULES) as partial:
-            partial.write_text(tomli_w.dumps(plain(suite.file.rules)))
+            partial.write_text(tomlkit.dumps(plain(suite.file.rules)))
 
     def _take_over(self, earlier: RunFile, suite: Suite, identity: Identity) -> bool:
         """Fit the earlier run to the suite's variants, and return whether it has results.

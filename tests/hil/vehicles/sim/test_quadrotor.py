@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tomli
-import tomli_w
+import tomlkit
 from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.transforms import Pose
@@ -116,7 +116,7 @@ def test_flying_into_the_ground_ends_the_step_with_a_contact():
 def test_a_users_airframe_flies_with_no_gains_of_its_own(tmp_path, lag_s):
     own = IRIS | {"mass_kg": 0.4, "inertia_kg_m2": [0.002, 0.003, 0.004], "max_thrust_n": 3}
     own |= {"motor_lag_s": lag_s, "drag_n_s_m": 0.05}
-    (tmp_path / "own.toml").write_text(tomli_w.dumps(own))
+    (tmp_path / "own.toml").write_text(tomlkit.dumps(own))
     for airframe in (str(tmp_path / "own.toml"), own):
         vehicle, _ = started(airframe=airframe)
         end = vehicle.follow(Setpoint(at(3, 2, 51, yaw=1.0), 0.2))[-1]
