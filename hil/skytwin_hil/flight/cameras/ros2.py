@@ -13,7 +13,7 @@ from skytwin_hil.flight.cameras.mounts import Capture, TwinCameras
 from skytwin_hil.ros2.images import covers, decoded, field_of_view, fitted, lens_of
 from skytwin_hil.ros2.node import Node, Topic, wait_until
 from skytwin_hil.vehicles import settings_of
-from skytwin_hil.vehicles.ros2.settings import CameraSettings, RosAircraftSettings
+from skytwin_hil.vehicles.ros2.settings import CameraSettings, RosAircraftSettings, replaced_mount
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.config import ComponentConfig
 
@@ -28,15 +28,6 @@ def real_camera(
     if isinstance(settings, RosAircraftSettings) and settings.camera:
         return RealCamera(settings, settings.camera, twin, mounts)
     return None
-
-
-def replaced_mount(camera: CameraSettings | None, mounts: Sequence[Mount]) -> Mount:
-    name = camera.replaces if camera else None
-    for mount in mounts:
-        if name in (None, mount.name):
-            return mount
-    names = ", ".join(mount.name for mount in mounts) or "none"
-    raise SkyTwinError(f"`[camera]` replaces no camera of the interface, which has: {names}.")
 
 
 class RealCamera:

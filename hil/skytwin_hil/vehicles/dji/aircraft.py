@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.cameras.ros2 import replaced_mount
 from skytwin_hil.vehicles.dji.authority import Authority
 from skytwin_hil.vehicles.dji.control import Control
 from skytwin_hil.vehicles.dji.gimbal import Gimbal
 from skytwin_hil.vehicles.dji.navigation import Navigation
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.px4.arming_checks import LONGEST_LOSS_S, battery_refusal
+from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S, battery_refusal
+from skytwin_hil.vehicles.ros2.settings import replaced_mount
 from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, Bus, Feed
 from skytwin_replay.episode.episode import Event
 

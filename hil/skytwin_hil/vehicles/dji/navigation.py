@@ -15,7 +15,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.px4.arming_checks import fix_refusal
+from skytwin_hil.vehicles.offboard.preflight import fix_refusal
 from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, Bus, Feed, geodetic, wxyz, xyz
 
 _FIX_TOPICS = {"rtk": "rtk_position", "gps": "gps_position_fused"}

@@ -1,14 +1,13 @@
-"""A conversation with one PX4: what it last said, its commands and its parameters."""
+"""A MAVLink client of one autopilot: its latest messages, its commands and its parameters."""
 
-import struct
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
 from pymavlink.dialects.v20 import common as mavlink
 
-from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.mavlink.connection import Link, Message, frame_of
+from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection, Message, frame_of
 from skytwin_hil.vehicles.setpoint_generator import TICK_S
 from skytwin_replay.episode.episode import Event
 
@@ -17,7 +16,6 @@ _TEXT_CHUNK = 50
 _ASK_EVERY_S = 0.25
 _ANSWER_S = 3.0
 _LAG_WINDOW_S = 1.0
-_OTHER_AUTOPILOTS = {mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: "ArduPilot"}
 
 
 class Clock(Protocol):
@@ -28,10 +26,13 @@ class Clock(Protocol):
         """Let time pass, and call `listen` at least at the end of it."""
 
 
-class Client:
-    """Radios, gimbals and ground stations send heartbeats too. It hears only the autopilot."""
+class MavlinkClient(ABC):
+    """Talks to one autopilot. A subclass supplies what differs from one autopilot to another.
 
-    def __init__(self, link: Link, clock: Clock, system_id: int | None = None) -> None:
+    It ignores radios, gimbals and ground stations, which send heartbeats too.
+    """
+
+    def __init__(self, link: MavlinkConnection, clock: Clock, system_id: int | None = None) -> None:
         self.link, self.clock = link, clock
         self.ids: tuple[int, int] | None = None
         self.rivals: set[int] = set()
@@ -53,7 +54,7 @@ class Client:
 
     def run(self, duration_s: float) -> None:
         if self.clock.now_s - self._beat_s >= 1:
-            # PX4 sends its texts only to a ground station.
+            # An autopilot may send its status texts only to a ground station.
             self._beat_s = self.clock.now_s
             self.link.mav.heartbeat_send(
                 mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, mavlink.MAV_STATE_ACTIVE
@@ -117,13 +118,13 @@ class Client:
         for name in names:
             self._parameters.pop(name, None)
         self.until(lambda: not missing(), _ANSWER_S, ask)
-        return {name: _value(self._parameters[name]) for name in names if name in self._parameters}
+        return {name: self._value_of(name) for name in names if name in self._parameters}
 
     def send_parameter(self, name: str, value: float) -> None:
         """It must have been read, which tells its type."""
         kind = self._parameters[name].param_type
         if kind != mavlink.MAV_PARAM_TYPE_REAL32:
-            (value,) = struct.unpack("<f", struct.pack("<i", round(value)))
+            value = self._encode_integer(round(value))
         self.link.mav.param_set_send(*self.ids or (), name.encode(), value, kind)
 
     def listen(self) -> None:
@@ -136,6 +137,28 @@ class Client:
             elif (message.get_srcSystem(), message.get_srcComponent()) == self.ids:
                 self._take(kind, message)
 
+    @abstractmethod
+    def _accepts(self, heartbeat: Message) -> bool:
+        """Return whether the sender is this client's kind of autopilot. It may raise instead."""
+
+    @abstractmethod
+    def _encode_integer(self, value: int) -> float:
+        """Return the float in which the autopilot expects an integer parameter."""
+
+    @abstractmethod
+    def _decode_integer(self, value: float) -> int:
+        """Return the integer parameter that the autopilot sent as this float."""
+
+    def _is_whole_text(self, text: str) -> bool:
+        """Return whether a status text is complete, although its last chunk was full."""
+        return False
+
+    def _value_of(self, name: str) -> float:
+        parameter = self._parameters[name]
+        if parameter.param_type == mavlink.MAV_PARAM_TYPE_REAL32:
+            return float(f"{parameter.param_value:.7g}")
+        return self._decode_integer(parameter.param_value)
+
     def _consider(self, heartbeat: Message) -> None:
         system_id = heartbeat.get_srcSystem()
         is_station = heartbeat.type == mavlink.MAV_TYPE_GCS
@@ -145,15 +168,10 @@ class Client:
             return
         if self.ids:
             self.rivals |= {system_id} - {self.ids[0]}
-        elif heartbeat.autopilot == mavlink.MAV_AUTOPILOT_PX4:
+        elif self._accepts(heartbeat):
             self.ids = system_id, heartbeat.get_srcComponent()
             self.link.port.keep_peer()
             self._beat_s = -1.0
-        elif heartbeat.get_srcComponent() == mavlink.MAV_COMP_ID_AUTOPILOT1:
-            raise SkyTwinError(
-                f"The autopilot at {self.link.url} is {_autopilot_name(heartbeat.autopilot)}. "
-                "SkyTwin commands only PX4 over MAVLink, as modes and axes differ in others."
-            )
 
     def _take(self, kind: str, message: Message) -> None:
         self.latest[kind], self.heard_s[kind] = message, self.clock.now_s
@@ -178,7 +196,7 @@ class Client:
 
     def _take_text(self, chunk: Message) -> None:
         text = (self._unfinished_text if chunk.chunk_seq else "") + chunk.text
-        goes_on = chunk.id and len(chunk.text) >= _TEXT_CHUNK and not text.endswith("\t")
+        goes_on = chunk.id and len(chunk.text) >= _TEXT_CHUNK and not self._is_whole_text(text)
         self._unfinished_text = text if goes_on else ""
         if text.strip() and not goes_on:
             self.texts.append(Event(self.clock.now_s, "message", text.strip()))
@@ -191,15 +209,3 @@ class Client:
 
 def message_id(name: str) -> int:
     return int(getattr(mavlink, f"MAVLINK_MSG_ID_{name}"))
-
-
-def _value(parameter: Message) -> float:
-    """PX4 sends an integer as its four bytes in the float's place."""
-    if parameter.param_type == mavlink.MAV_PARAM_TYPE_REAL32:
-        return float(f"{parameter.param_value:.7g}")
-    return int(struct.unpack("<i", struct.pack("<f", parameter.param_value))[0])
-
-
-def _autopilot_name(number: int) -> str:
-    entry = mavlink.enums["MAV_AUTOPILOT"].get(number)
-    return _OTHER_AUTOPILOTS.get(number) or (entry.name if entry else f"of type {number}")

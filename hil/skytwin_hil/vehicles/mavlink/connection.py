@@ -24,7 +24,7 @@ _UNUSED = {
     mavlink.MAVLINK_MSG_ID_TIMESYNC,
     mavlink.MAVLINK_MSG_ID_VFR_HUD,
 }
-"""Two thirds of what PX4 sends unasked."""
+"""Messages that nothing here reads. They can be two thirds of what an autopilot sends."""
 _MOST_READS = 1000
 """In one go, so that a flood cannot hold up the setpoints."""
 
@@ -36,7 +36,7 @@ def codec(port: Port, ids: tuple[int, int] = _OUR_IDS) -> Any:
     return mav
 
 
-class Link:
+class MavlinkConnection:
     def __init__(self, port: Port, url: str, relay: str | None = None) -> None:
         self.port, self.url = port, url
         self.mav = codec(port)

@@ -1,11 +1,11 @@
-"""Telemetry and setpoints, between PX4's axes and ours."""
+"""Converting telemetry and setpoints between MAVLink's north, east, down axes and ours."""
 
 import numpy as np
 from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.geometry.transforms import Pose, yaw_from_bearing
-from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 
@@ -26,8 +26,11 @@ _EVERYTHING = 0
 _HAS_POSITION = mavlink.ESTIMATOR_POS_HORIZ_REL | mavlink.ESTIMATOR_POS_HORIZ_ABS
 
 
-def telemetry_of(client: Client, shares_clock: bool) -> Telemetry:
-    """Where PX4's clock is ours, a position's age includes its time on the way."""
+def telemetry_of(client: MavlinkClient, shares_clock: bool) -> Telemetry:
+    """Return the latest telemetry.
+
+    If the autopilot shares our clock, a position's age includes the time that it took to arrive.
+    """
     latest = client.latest
     local, attitude = latest["LOCAL_POSITION_NED"], latest["ATTITUDE_QUATERNION"]
     moved = swap_world(np.array([[local.x, local.y, local.z], [local.vx, local.vy, local.vz]]))
@@ -45,7 +48,7 @@ def telemetry_of(client: Client, shares_clock: bool) -> Telemetry:
     )
 
 
-def send_setpoint(client: Client, guidance: TrajectorySetpoint) -> None:
+def send_setpoint(client: MavlinkClient, guidance: TrajectorySetpoint) -> None:
     vectors = np.array([guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2])
     has_rates = vectors[1:].any() or guidance.yaw_rate_rad_s
     client.link.mav.set_position_target_local_ned_send(

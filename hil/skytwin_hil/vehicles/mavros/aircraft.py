@@ -11,13 +11,8 @@ from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.mavros.control import Control
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.px4.arming_checks import (
-    battery_refusal,
-    fix_refusal,
-    loss_action_refusal,
-    on_loss,
-    unfit,
-)
+from skytwin_hil.vehicles.offboard.preflight import battery_refusal, fix_refusal
+from skytwin_hil.vehicles.px4.arming_checks import loss_action_refusal, on_loss, unfit
 from skytwin_hil.vehicles.ros2.settings import RosAircraftSettings
 from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, Bus, geodetic, wxyz, xyz
 from skytwin_replay.episode.episode import Event

@@ -16,6 +16,12 @@ from skytwin_hil.vehicles.offboard.settings import AircraftSettings
 from skytwin_hil.vehicles.offboard.transit import launch_site, way_to
 from skytwin_hil.vehicles.setpoint_generator import TICK_S
 
+LONGEST_LOSS_S = 5.0
+"""The longest time for which an aircraft may fly on after its setpoints stop."""
+
+_FIX_3D = 3
+_LEAST_SATELLITES = 6
+_WORST_ACCURACY_M = 3.0
 _STANCE_M = np.array([0, 0, 0.2])
 """From the ground to the middle of an aircraft that stands on it."""
 _LISTEN_S = 1.0
@@ -65,6 +71,26 @@ def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[s
     if not aircraft.telemetry.valid:
         reasons.append("Its autopilot does not trust its position. Wait for the estimate.")
     return reasons
+
+
+def battery_refusal(share: float | None, least: float) -> str | None:
+    if share is None and least > 0:
+        return "Its battery's charge is unknown. Set up its monitor, or set `least_battery = 0`."
+    if share is not None and share < least:
+        return f"Its battery is at {share:.0%}, and a flight needs {least:.0%}. Charge it."
+    return None
+
+
+def fix_refusal(fix_type: int, satellites: int, accuracy_m: float) -> str | None:
+    if fix_type < _FIX_3D:
+        lack = "there is no 3D fix"
+    elif satellites < _LEAST_SATELLITES:
+        lack = f"{satellites} satellites, of the {_LEAST_SATELLITES} needed"
+    elif accuracy_m > _WORST_ACCURACY_M:
+        lack = f"it is good to {accuracy_m:.1f} m, and {_WORST_ACCURACY_M:g} m is needed"
+    else:
+        return None
+    return f"Its GPS fix is bad: {lack}. Wait under open sky."
 
 
 def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight) -> SceneFromLocal:

@@ -2,19 +2,16 @@
 
 from pymavlink.dialects.v20 import common as mavlink
 
-from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 from skytwin_hil.vehicles.mavlink.connection import Message
+from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S, battery_refusal, fix_refusal
 
 NO_POSITION, NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 30612409, 19865031, 31382480
 FAILSAFE_TEXT = "Failsafe activated"
-LONGEST_LOSS_S = 5.0
-"""For which an aircraft may fly on when its setpoints stop."""
 
 # PX4 lists what every mode lacks, sticks and missions included. Only these bear on Offboard.
 _REASONS = {NO_POSITION: "it has no position estimate", 26788467: "it has no GPS position"}
 _LOSS_ACTIONS = {3: "Return", 4: "Land", 5: "Hold"}
-_LEAST_SATELLITES = 6
-_WORST_ACCURACY_M = 3.0
 _RECENT_S = 10.0
 _LONGEST_TRIP_S = 0.5
 _MULTIROTORS = (
@@ -27,7 +24,7 @@ _MULTIROTORS = (
 )
 
 
-def its_reasons(client: Client, since_s: float) -> str:
+def its_reasons(client: MavlinkClient, since_s: float) -> str:
     """What PX4 has said lately, and what its checks list when they are run again."""
     asked_s = client.clock.now_s
     client.command(mavlink.MAV_CMD_RUN_PREARM_CHECKS)
@@ -38,7 +35,9 @@ def its_reasons(client: Client, since_s: float) -> str:
     return "; ".join(heard + quoted[-5:]) or "it gives no reason, which QGroundControl may show"
 
 
-def our_reasons(client: Client, parameters: dict[str, float], least_battery: float) -> list[str]:
+def our_reasons(
+    client: MavlinkClient, parameters: dict[str, float], least_battery: float
+) -> list[str]:
     heartbeat = client.latest["HEARTBEAT"]
     reasons = [
         battery_refusal(charge_of(client), least_battery),
@@ -63,7 +62,7 @@ def unfit(mav_type: int, armed: bool) -> list[str]:
     return reasons
 
 
-def charge_of(client: Client) -> float | None:
+def charge_of(client: MavlinkClient) -> float | None:
     percent = client.latest["SYS_STATUS"].battery_remaining
     return None if percent < 0 else percent / 100
 
@@ -74,14 +73,6 @@ def on_loss(parameters: dict[str, float]) -> str | None:
     action = _LOSS_ACTIONS[round(parameters["COM_OBL_RC_ACT"])]
     caveat = ", which climbs and flies home WHATEVER the fence" if action == "Return" else ""
     return f"it flies on for {parameters['COM_OF_LOSS_T']:g} s, and then enters {action}{caveat}"
-
-
-def battery_refusal(share: float | None, least: float) -> str | None:
-    if share is None and least > 0:
-        return "Its battery's charge is unknown. Set up its monitor, or set `least_battery = 0`."
-    if share is not None and share < least:
-        return f"Its battery is at {share:.0%}, and a flight needs {least:.0%}. Charge it."
-    return None
 
 
 def loss_action_refusal(parameters: dict[str, float]) -> str | None:
@@ -103,19 +94,7 @@ def loss_action_refusal(parameters: dict[str, float]) -> str | None:
     return None
 
 
-def fix_refusal(fix_type: int, satellites: int, accuracy_m: float) -> str | None:
-    if fix_type < mavlink.GPS_FIX_TYPE_3D_FIX:
-        lack = "there is no 3D fix"
-    elif satellites < _LEAST_SATELLITES:
-        lack = f"{satellites} satellites, of the {_LEAST_SATELLITES} needed"
-    elif accuracy_m > _WORST_ACCURACY_M:
-        lack = f"it is good to {accuracy_m:.1f} m, and {_WORST_ACCURACY_M:g} m is needed"
-    else:
-        return None
-    return f"Its GPS fix is bad: {lack}. Wait under open sky."
-
-
-def _round_trip_s(client: Client) -> float:
+def _round_trip_s(client: MavlinkClient) -> float:
     """The best of three. No time stamp shows a delay that is always there."""
     trips_s = []
     for _ in range(3):

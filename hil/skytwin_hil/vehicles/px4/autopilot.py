@@ -7,7 +7,7 @@ from pymavlink.dialects.v20 import common as mavlink
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.errors import LinkLostError
-from skytwin_hil.vehicles.mavlink.client import Client, message_id
+from skytwin_hil.vehicles.mavlink.client import MavlinkClient, message_id
 from skytwin_hil.vehicles.mavlink.connection import Message
 from skytwin_hil.vehicles.mavlink.messages import NEEDED, RATES_HZ, telemetry_of
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
@@ -22,7 +22,7 @@ _LOSS_PARAMETERS = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T")
 class Px4:
     shares_clock = False
 
-    def __init__(self, client: Client, connect_s: float, least_battery: float = 0.0) -> None:
+    def __init__(self, client: MavlinkClient, connect_s: float, least_battery: float = 0.0) -> None:
         self.client, self._connect_s, self._least_battery = client, connect_s, least_battery
         self.control = Control(client, lambda: self.telemetry)
         self._told = 0

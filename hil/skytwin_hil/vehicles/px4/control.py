@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 from skytwin_hil.vehicles.mavlink.connection import Message
 from skytwin_hil.vehicles.mavlink.messages import send_setpoint
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
@@ -28,7 +28,7 @@ _POLL_S = 0.2
 
 
 class Control(Offboard):
-    def __init__(self, client: Client, telemetry: Callable[[], Telemetry]) -> None:
+    def __init__(self, client: MavlinkClient, telemetry: Callable[[], Telemetry]) -> None:
         super().__init__(lambda: client.clock.now_s, telemetry)
         self._client, self._polled_s = client, 0.0
         client.on_heartbeat = self._on_heartbeat

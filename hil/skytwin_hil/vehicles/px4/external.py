@@ -6,13 +6,13 @@ from typing import Annotated
 from pydantic import Field
 
 from skytwin_hil.vehicles.base import VehicleContext
-from skytwin_hil.vehicles.mavlink.client import Client
-from skytwin_hil.vehicles.mavlink.connection import Link
+from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.mavlink.transport import open_port
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
 from skytwin_hil.vehicles.offboard.rate import WallClock
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
 from skytwin_hil.vehicles.px4.autopilot import Px4
+from skytwin_hil.vehicles.px4.client import Px4Client
 
 _LISTEN_EVERY_S = 0.01
 
@@ -22,12 +22,12 @@ class Settings(AircraftSettings):
     system_id: Annotated[int, Field(ge=1, le=254)] | None = None
     relay: str | None = None
 
-    def link(self) -> Link:
-        return Link(open_port(self.connect), self.connect, self.relay)
+    def link(self) -> MavlinkConnection:
+        return MavlinkConnection(open_port(self.connect), self.connect, self.relay)
 
 
 def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
-    client = Client(settings.link(), _Listening(), settings.system_id)
+    client = Px4Client(settings.link(), _Listening(), settings.system_id)
     return Px4(client, settings.connect_s, settings.safety.least_battery)
 
 

@@ -9,12 +9,12 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
 from skytwin_hil.vehicles.base import VehicleContext
-from skytwin_hil.vehicles.mavlink.client import Client
 from skytwin_hil.vehicles.mavlink.connection import codec
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Telemetry
 from skytwin_hil.vehicles.offboard.rate import WallClock
 from skytwin_hil.vehicles.px4 import external as over_mavlink
 from skytwin_hil.vehicles.px4.autopilot import Px4
+from skytwin_hil.vehicles.px4.client import Px4Client
 from skytwin_hil.vehicles.px4.sim_sensors import MOTORS_OFF, SIMULATOR_IDS, STEP_S, World
 from skytwin_hil.vehicles.sim.wind import Wind, WindSettings
 from skytwin_replay.episode.episode import Event
@@ -52,7 +52,7 @@ class Board(Px4):
 
     def __init__(self, settings: Settings, world: World) -> None:
         link = settings.link()
-        client = Client(link, _Sensing(self._sense), settings.system_id)
+        client = Px4Client(link, _Sensing(self._sense), settings.system_id)
         super().__init__(client, settings.connect_s, settings.safety.least_battery)
         self.world = world
         self._mav = codec(link.port, SIMULATOR_IDS)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skytwin_core.files.access import read_text
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.mavlink.client import Client
+from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 
 OUR_DEFAULTS = {"COM_OBL_RC_ACT": 5.0, "SDLOG_PROFILE": 1.0}
 """Hold when setpoints stop, and leave the estimator's replay data out of the log."""
@@ -51,7 +51,7 @@ def check_parameters(parameters: dict[str, float], where: object) -> None:
             )
 
 
-def apply_parameters(client: Client, wanted: dict[str, float]) -> dict[str, float]:
+def apply_parameters(client: MavlinkClient, wanted: dict[str, float]) -> dict[str, float]:
     """Set them, and return what PX4 then holds."""
     held = client.parameters(*wanted)
     if unknown := [name for name in wanted if name not in held and name not in OUR_DEFAULTS]:

@@ -1,10 +1,13 @@
 """The settings that aircraft reached through ROS 2 have in common."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from skytwin_core.geometry.camera import Mount
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.airframe import Settings
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
 
@@ -42,3 +45,12 @@ class RosAircraftSettings(AircraftSettings):
     connect: Namespace
     connect_s: Annotated[float, Field(ge=0.1, le=120)] = 8.0
     camera: CameraSettings | None = None
+
+
+def replaced_mount(camera: CameraSettings | None, mounts: Sequence[Mount]) -> Mount:
+    name = camera.replaces if camera else None
+    for mount in mounts:
+        if name in (None, mount.name):
+            return mount
+    names = ", ".join(mount.name for mount in mounts) or "none"
+    raise SkyTwinError(f"`[camera]` replaces no camera of the interface, which has: {names}.")

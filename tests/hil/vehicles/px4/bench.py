@@ -6,10 +6,10 @@ the same way. `test_wall_clock.py` covers the rest.
 
 import numpy as np
 
-from skytwin_hil.vehicles.mavlink.client import Client
-from skytwin_hil.vehicles.mavlink.connection import Link
+from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.px4 import external
 from skytwin_hil.vehicles.px4.autopilot import Px4
+from skytwin_hil.vehicles.px4.client import Px4Client
 from tests.fakes.px4 import Options, Record
 from tests.fakes.px4.journal import Journal
 from tests.fakes.px4.roles import Flying
@@ -93,5 +93,5 @@ class Bench(PilotBench):
         self.autopilot.do(mishap, **arguments)
 
     def _aircraft(self, settings, sortie):
-        client = Client(Link(self._wire, "the bench"), self.autopilot)
+        client = Px4Client(MavlinkConnection(self._wire, "the bench"), self.autopilot)
         return Px4(client, settings.connect_s, settings.safety.least_battery)

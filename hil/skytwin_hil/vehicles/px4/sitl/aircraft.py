@@ -8,14 +8,13 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.errors import LinkLostError
-from skytwin_hil.vehicles.mavlink.client import Client
-from skytwin_hil.vehicles.mavlink.connection import Link
+from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.mavlink.transport import Stream
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.px4.arming_checks import its_reasons
 from skytwin_hil.vehicles.px4.autopilot import Px4
-from skytwin_hil.vehicles.px4.lockstep import Lockstep
-from skytwin_hil.vehicles.px4.real_time import PacedPort
+from skytwin_hil.vehicles.px4.client import Px4Client
+from skytwin_hil.vehicles.px4.lockstep import Lockstep, PacedPort
 from skytwin_hil.vehicles.px4.sim_sensors import World
 from skytwin_hil.vehicles.px4.sitl.instances import Instance
 from skytwin_hil.vehicles.px4.sitl.launch import AIRFRAME, Launched
@@ -32,8 +31,10 @@ _STOP_S = 2.0
 class Sitl(Px4):
     shares_clock = True
 
-    def __init__(self, link: Link, paced: PacedPort, lockstep: Lockstep, world: World) -> None:
-        super().__init__(Client(link, lockstep), _CONNECT_S)
+    def __init__(
+        self, link: MavlinkConnection, paced: PacedPort, lockstep: Lockstep, world: World
+    ) -> None:
+        super().__init__(Px4Client(link, lockstep), _CONNECT_S)
         self._paced, self._world = paced, world
 
     @property

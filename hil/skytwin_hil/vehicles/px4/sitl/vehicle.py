@@ -18,17 +18,16 @@ from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import Limits, load_airframe, with_airframe_read
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.errors import LinkLostError
-from skytwin_hil.vehicles.mavlink.connection import Link
+from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.offboard.supervisor import OffboardSupervisor
 from skytwin_hil.vehicles.px4.faults import FaultyPort, GpsFaults, GpsSettings, LinkSettings
-from skytwin_hil.vehicles.px4.lockstep import Lockstep
+from skytwin_hil.vehicles.px4.lockstep import Lockstep, PacedPort
 from skytwin_hil.vehicles.px4.parameters import (
     OUR_DEFAULTS,
     apply_parameters,
     check_parameters,
     read_parameters,
 )
-from skytwin_hil.vehicles.px4.real_time import PacedPort
 from skytwin_hil.vehicles.px4.sim_sensors import STEP_S, World
 from skytwin_hil.vehicles.px4.sitl import aircraft as sitl
 from skytwin_hil.vehicles.px4.sitl import instances
@@ -167,7 +166,9 @@ class Px4Sitl(Vehicle):
         self._lockstep = Lockstep(simulator, self._world)
         paced = PacedPort(instance.offboard)
         faulty = FaultyPort(paced, settings.link, self._fault_time_s, self._seed)
-        link = Link(faulty if settings.link.changes() else paced, instance.url, settings.relay)
+        link = MavlinkConnection(
+            faulty if settings.link.changes() else paced, instance.url, settings.relay
+        )
         closing.callback(link.close)
         return sitl.Sitl(link, paced, self._lockstep, self._world)
 
