@@ -21,9 +21,9 @@ from skytwin_replay.analysis.diagnosis.not_started import (
 from skytwin_replay.analysis.diagnosis.official_mismatch import official_caveats
 from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.scene_mismatch import (
-    Passes,
+    SplatPasses,
     passes_through_splats,
-    with_scenery,
+    with_scene_blamed,
 )
 from skytwin_replay.analysis.metrics import Scores, unless_collided
 from skytwin_replay.analysis.metrics import route as route_scores
@@ -82,7 +82,9 @@ def analyse(
     if mesh is not None and flown is not None and why_no_sweep is None:
         check = check_flight(episode, flown, mesh, rules.body_radius_m + _ROUNDING_M)
     swept = check.sweep
-    passes = passes_through_splats(episode, swept, splats, rules) if swept and splats else Passes()
+    passes = (
+        passes_through_splats(episode, swept, splats, rules) if swept and splats else SplatPasses()
+    )
     if swept and not swept.contact and not check.why_unchecked:
         if episode is not recorded:
             check = MeshCheck(swept, reasons.AFTER_JUMP)
@@ -115,7 +117,7 @@ def analyse(
     progress = evidence.final_progress if evidence else None
     diagnosis = diagnose(episode, evidence, swept, rules, places, collision is not None)
     if swept is not None and splats is not None:
-        diagnosis = with_scenery(diagnosis, swept, splats)
+        diagnosis = with_scene_blamed(diagnosis, swept, splats)
     findings = passes.findings + (_unchecked_from(episode, check) if why else ())
     findings += official_caveats(success, diagnosis, metrics, official)
     diagnosis = replace(diagnosis, findings=diagnosis.findings + findings)

@@ -17,10 +17,13 @@ from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
 
 
-def culprit(
+def system_fault_at(
     episode: Episode, found: list[Disagreement], rules: ScoringConfig, at_s: float, least_m: float
 ) -> Fault | None:
-    """The larger disagreement at a moment, if it is at least `least_m`."""
+    """Return the largest disagreement between trajectories at a time, as a fault.
+
+    Return None if it is smaller than `least_m`.
+    """
     found = [
         each for each in found if each.cause != "safety_stop" or _on_route(episode, rules, at_s)
     ]
@@ -30,34 +33,40 @@ def culprit(
     return position_fault(episode, worst, rules, at_s)
 
 
-def route_culprit(evidence: RouteErrors, found: list[Disagreement], fault: Fault) -> Fault | None:
-    return _on_leaving(evidence, found, fault) or _despite_right_commands(evidence, found)
+def system_fault_on_route(
+    errors: RouteErrors, found: list[Disagreement], fault: Fault
+) -> Fault | None:
+    """Return the fault of the vehicle, estimator or link that explains a route's `fault`."""
+    return _on_leaving(errors, found, fault) or _despite_right_commands(errors, found)
 
 
-def _on_leaving(evidence: RouteErrors, found: list[Disagreement], fault: Fault) -> Fault | None:
-    """A layer is blamed if it makes up most of the offset of the excursion that cost the task."""
-    episode, rules, t_s = evidence.episode, evidence.rules, evidence.flown.t_s
+def _on_leaving(errors: RouteErrors, found: list[Disagreement], fault: Fault) -> Fault | None:
+    """Return the layer's fault that makes up most of the offset which cost the task."""
+    episode, rules, t_s = errors.episode, errors.rules, errors.flown.t_s
     if fault.cause == "wrong_heading":
         faults = (yaw_fault(episode, each, rules, fault.t_s or 0.0) for each in found)
         return next(filter(None, faults), None)
-    strayed = evidence.strayed_about(fault.t_s or 0.0)
+    strayed = errors.strayed_about(fault.t_s or 0.0)
     if strayed is None or fault.cause in ENDED_SHORT:
         # On its route, it can only have been held back, or have believed itself further on.
-        return culprit(episode, found, rules, float(t_s[-1]), 0.8 * rules.tolerance_m)
-    least_m = max(float(evidence.gaps_m[strayed]), rules.tolerance_m) / 2
+        return system_fault_at(episode, found, rules, float(t_s[-1]), 0.8 * rules.tolerance_m)
+    least_m = max(float(errors.gaps_m[strayed]), rules.tolerance_m) / 2
     at_s = float(t_s[strayed])
     jumped = jump_fault(episode, at_s - LAG_S, at_s, least_m)
-    return jumped or culprit(episode, found, rules, at_s, least_m)
+    return jumped or system_fault_at(episode, found, rules, at_s, least_m)
 
 
-def _despite_right_commands(evidence: RouteErrors, found: list[Disagreement]) -> Fault | None:
-    """A push back along the route first looks like lag, and shows as a gap only later."""
-    episode, rules, commanded = evidence.episode, evidence.rules, evidence.episode.commanded
+def _despite_right_commands(errors: RouteErrors, found: list[Disagreement]) -> Fault | None:
+    """Return the fault of a vehicle that failed although its commands pass every stage.
+
+    A push back along the route first looks like lag, and shows as a gap only later.
+    """
+    episode, rules, commanded = errors.episode, errors.rules, errors.episode.commanded
     worst = max(found, key=lambda each: float(each.gaps_m.max()), default=None)
     if commanded is None or worst is None or worst.gaps_m.max() < rules.tolerance_m / 2:
         return None
     asked = commanded[commanded.valid]
-    if len(asked) == 0 or not stage_progress(evidence.route, asked, rules).all_passed:
+    if len(asked) == 0 or not stage_progress(errors.route, asked, rules).all_passed:
         return None
     return position_fault(episode, worst, rules, float(worst.t_s[worst.gaps_m.argmax()]))
 
@@ -65,7 +74,10 @@ def _despite_right_commands(evidence: RouteErrors, found: list[Disagreement]) ->
 def lasting_faults(
     episode: Episode, found: list[Disagreement], rules: ScoringConfig
 ) -> list[Fault]:
-    """Every disagreement, bar a limit's, that is beyond the tolerance for more than a moment."""
+    """Return a fault for each disagreement that stays beyond the tolerance for a while.
+
+    What a safety limit withheld is left out.
+    """
     faults = []
     for each in (each for each in found if each.cause != "safety_stop"):
         off = each.gaps_m > rules.tolerance_m
@@ -75,7 +87,10 @@ def lasting_faults(
 
 
 def _on_route(episode: Episode, rules: ScoringConfig, at_s: float) -> bool:
-    """Whether what the policy asked for was right. If not, a limit only softened its mistake."""
+    """Return whether the policy asked for a point on its route at a time.
+
+    If it did not, a safety limit only softened the policy's own mistake.
+    """
     route, commanded = episode.task.route, episode.commanded
     if route is None or commanded is None or episode.task.is_search:
         return False

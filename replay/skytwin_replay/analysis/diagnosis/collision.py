@@ -30,6 +30,8 @@ _BY_A_PLACE_M = 10.0
 
 @dataclass(frozen=True)
 class Collision:
+    """A flight's first contact, as a sentence and a time."""
+
     text: str
     t_s: float | None
     closing_s: float | None = None
@@ -39,7 +41,7 @@ class Collision:
 
 
 def collision_of(episode: Episode, sweep: Sweep | None, places: Places) -> Collision | None:
-    """By the mesh, or else by what the flight itself reported."""
+    """Return the first collision that the mesh shows, or else that the flight reported."""
     flown = episode.flown
     event = reported_contact(episode)
     layer = event.layer if event else None
@@ -66,7 +68,10 @@ def collision_of(episode: Episode, sweep: Sweep | None, places: Places) -> Colli
 
 
 def reported_contact(episode: Episode) -> Event | None:
-    """Touching the ground before step 0, or after the end, is no collision."""
+    """Return the first contact event within the scored part of a flight.
+
+    Touching the ground before step 0, or after the end, is no collision.
+    """
     contacts = scored_events(episode, "contact")
     if not contacts and episode.ending == "contact":
         contacts = [event for event in episode.events if event.kind == "contact"]
@@ -74,7 +79,7 @@ def reported_contact(episode: Episode) -> Event | None:
 
 
 def asked_for_contact(episode: Episode, mesh: Mesh, t_s: float, rules: ScoringConfig) -> bool:
-    """Whether the policy's own targets, flown exactly, would also have touched at about a time."""
+    """Return whether the policy's own targets would also have touched the mesh near a time."""
     if episode.commanded is None:
         return True
     asked = episode.commanded[episode.commanded.valid]
@@ -86,7 +91,10 @@ def asked_for_contact(episode: Episode, mesh: Mesh, t_s: float, rules: ScoringCo
 
 
 def near_misses(episode: Episode, sweep: Sweep | None, rules: ScoringConfig) -> tuple[Finding, ...]:
-    """The closest passes before any contact, in order of time. One that lands is a `touchdown`."""
+    """Return the closest passes before any contact, in order of time.
+
+    A pass that lands is reported as a `touchdown`.
+    """
     flown = episode.flown
     if sweep is None or flown is None or sweep.least_m >= rules.near_miss_m:
         return ()
@@ -117,7 +125,7 @@ def _touchdown(t_s: float) -> Finding:
 
 
 def _closing_row(flown: Trajectory, sweep: Sweep, contact_s: float) -> int | None:
-    """The last row before the clearance began its final fall."""
+    """Return the last row before the clearance began its final fall."""
     rows = min(int(np.searchsorted(flown.t_s, contact_s)), len(flown) - 1)
     if rows == 0:
         return None
@@ -129,7 +137,10 @@ def _closing_row(flown: Trajectory, sweep: Sweep, contact_s: float) -> int | Non
 
 
 def _speed(episode: Episode, flown: Trajectory, t_s: float) -> str:
-    """Over the move that ended in contact. A source with no clock has only metres a step."""
+    """Return a clause that gives the speed of the move that ended in contact.
+
+    A source with no clock has only metres a step.
+    """
     row = min(int(np.searchsorted(flown.t_s, t_s - 1e-9)), len(flown) - 1)
     start_s = max(min(flown.t_s[max(row - 1, 0)], flown.t_s[row] - _SPEED_OVER_S), flown.t_s[0])
     if flown.t_s[row] <= start_s:
@@ -142,7 +153,7 @@ def _speed(episode: Episode, flown: Trajectory, t_s: float) -> str:
 
 
 def _struck(contact: Contact, places: Places) -> str:
-    """The kind of surface, and where: by a named place if one is near, or else in coordinates."""
+    """Return the kind of surface that was hit, and a named place near it or its coordinates."""
     normal_z, point_m = contact.normal[2], contact.point_m
     surface = (
         "a wall" if abs(normal_z) < 0.7 else "a top surface" if normal_z > 0 else "an overhang"

@@ -35,34 +35,38 @@ _OF_AN_ENDING = (*ENDED_SHORT, "missed_goal", "missed_return", "unknown")
 
 def diagnose(
     episode: Episode,
-    evidence: RouteErrors | None,
+    errors: RouteErrors | None,
     sweep: Sweep | None,
     rules: ScoringConfig,
     places: Places,
     checked: bool,
 ) -> Diagnosis:
-    """The cause is `none` exactly when the episode did not fail. `checked` is of collisions."""
+    """Return an episode's cause, story and findings.
+
+    The cause is `none` exactly when the episode did not fail. `checked` says whether collisions
+    were checked.
+    """
     gaps = disagreements(episode, of_limits=True)
     ended = system.ended_by(episode) or system.invalid_commands(episode)
     search = read_search(episode, sweep, rules, places) if episode.task.is_search else None
 
     if collision := collision_of(episode, sweep, places):
-        if evidence is not None and collision.t_s is not None:
-            evidence = evidence.until(collision.t_s)
-        fault = _collision_fault(episode, evidence, collision, gaps, sweep, rules)
-        diagnosis = _diagnosis(episode, evidence, fault.beside(ended))
+        if errors is not None and collision.t_s is not None:
+            errors = errors.until(collision.t_s)
+        fault = _collision_fault(episode, errors, collision, gaps, sweep, rules)
+        diagnosis = _diagnosis(episode, errors, fault.beside(ended))
         diagnosis = replace(diagnosis, contact_step=step_at(episode, collision.t_s))
     elif search is not None:
         diagnosis = _search_diagnosis(search, ended, gaps, rules)
-    elif evidence is not None:
-        diagnosis = _diagnosis(episode, evidence, _route_fault(evidence, ended, gaps))
+    elif errors is not None:
+        diagnosis = _diagnosis(episode, errors, _route_fault(errors, ended, gaps))
     else:
         faults = [*filter(None, [ended]), *attribution.lasting_faults(episode, gaps, rules)]
         nothing = Fault("none", "Nothing went wrong that shows without a route or a goal.")
         diagnosis = _diagnosis(episode, None, faults[0].beside(*faults[1:]) if faults else nothing)
 
-    if evidence is not None:
-        diagnosis = _with_story(diagnosis, evidence, collision.t_s if collision else None)
+    if errors is not None:
+        diagnosis = _with_story(diagnosis, errors, collision.t_s if collision else None)
     if search is not None:
         diagnosis = with_search_story(diagnosis, search)
     if diagnosis.cause == "none":
@@ -77,62 +81,68 @@ def diagnose(
     return replace(diagnosis, findings=findings)
 
 
-def _route_fault(evidence: RouteErrors, ended: Fault | None, gaps: list[Disagreement]) -> Fault:
-    if evidence.has_passed:
-        return _passed(evidence).beside(ended)
-    fault = route_fault(evidence)
-    blamed = attribution.route_culprit(evidence, gaps, fault)
+def _route_fault(errors: RouteErrors, ended: Fault | None, gaps: list[Disagreement]) -> Fault:
+    """Return why a flight along a route failed, whether by its policy or by the system."""
+    if errors.has_passed:
+        return _passed(errors).beside(ended)
+    fault = route_fault(errors)
+    blamed = attribution.system_fault_on_route(errors, gaps, fault)
     if ended:
-        return ended.beside(*([blamed] if blamed else _deviations(evidence, fault)))
-    if blamed or any(each.gaps_m.max() > evidence.tolerance_m for each in gaps):
+        return ended.beside(*([blamed] if blamed else _deviations(errors, fault)))
+    if blamed or any(each.gaps_m.max() > errors.tolerance_m for each in gaps):
         return blamed or fault  # A slip may then be the vehicle's, which has its own finding.
-    return fault.beside(recovered_slip(evidence, fault))
+    return fault.beside(recovered_slip(errors, fault))
 
 
-def _passed(evidence: RouteErrors) -> Fault:
-    row, progress = int(evidence.off_route_m.argmax()), evidence.progress
-    worst_m, t_s = evidence.off_route_m[row], float(evidence.flown.t_s[row])
-    detour = Fault("off_reference", f"Was {evidence.off_route(row)}.", t_s)
-    lesser = (detour,) if worst_m > evidence.tolerance_m else ()
+def _passed(errors: RouteErrors) -> Fault:
+    """Return the sentence for a flight that passed, with any detour as a finding."""
+    row, progress = int(errors.off_route_m.argmax()), errors.progress
+    worst_m, t_s = errors.off_route_m[row], float(errors.flown.t_s[row])
+    detour = Fault("off_reference", f"Was {errors.off_route(row)}.", t_s)
+    lesser = (detour,) if worst_m > errors.tolerance_m else ()
     if not progress.all_passed:
-        text = f"Ended {phrases.from_the_end(evidence.reading)}, by a way of its own."
+        text = f"Ended {phrases.from_the_end(errors.reading)}, by a way of its own."
         return Fault("none", text, also=lesser)
-    deed = "Passed every stage" if len(progress.stages) > 1 else "Followed the whole route"
+    action = "Passed every stage" if len(progress.stages) > 1 else "Followed the whole route"
     off = "though once" if lesser else "never more than"
-    return Fault("none", f"{deed}, {off} {worst_m:.1f} m off.", also=lesser)
+    return Fault("none", f"{action}, {off} {worst_m:.1f} m off.", also=lesser)
 
 
-def _with_story(diagnosis: Diagnosis, evidence: RouteErrors, contact_s: float | None) -> Diagnosis:
+def _with_story(diagnosis: Diagnosis, errors: RouteErrors, contact_s: float | None) -> Diagnosis:
     """Add the story, and the place that the policy went to instead of its target."""
-    diagnosis = replace(diagnosis, story=tell_story(evidence, contact_s))
+    diagnosis = replace(diagnosis, story=tell_story(errors, contact_s))
     causes = {diagnosis.cause, *(finding.kind for finding in diagnosis.findings)}
-    destination = evidence.reading.destination if "wrong_target" in causes else None
+    destination = errors.reading.destination if "wrong_target" in causes else None
     if destination and destination.place:
         return replace(
             diagnosis, place=destination.place.name, place_m=destination.place.position_m
         )
-    if destination and destination.deed != "headed":
+    if destination and destination.action != "headed":
         return replace(diagnosis, place_m=destination.point_m)
     return diagnosis
 
 
 def _collision_fault(
     episode: Episode,
-    evidence: RouteErrors | None,
+    errors: RouteErrors | None,
     collision: Collision,
     gaps: list[Disagreement],
     sweep: Sweep | None,
     rules: ScoringConfig,
 ) -> Fault:
-    """It begins where the flight left its route; with none, where clearance began to fall."""
+    """Return a collision as a fault, with the layer that is to blame.
+
+    It begins where the flight left its route. With no route, it begins where the clearance began to
+    fall.
+    """
     fault = Fault("collision", collision.text, collision.closing_s or collision.t_s)
     if collision.t_s is None:
         return fault
     off_m = 0.0
-    if evidence is not None:
-        off_m = float(evidence.gaps_m[-1])
-        if earlier := _before_contact(evidence, collision.t_s):
-            left_s = float(evidence.flown.t_s[evidence.left_route(len(evidence.flown) - 1)])
+    if errors is not None:
+        off_m = float(errors.gaps_m[-1])
+        if earlier := _before_contact(errors, collision.t_s):
+            left_s = float(errors.flown.t_s[errors.left_route(len(errors.flown) - 1)])
             fault = replace(fault, t_s=min(left_s, collision.t_s), also=earlier)
             if when(episode, left_s) != when(episode, collision.t_s):
                 then = f"then {collision.text[0].lower()}{collision.text[1:]}"
@@ -140,20 +150,20 @@ def _collision_fault(
     least_m = max(off_m / 2, rules.tolerance_m / 3)
     if gaps and sweep and not asked_for_contact(episode, sweep.mesh, collision.t_s, rules):
         least_m = max(off_m / 2, _ON_TARGET_M)  # In a narrow gap, a small error is enough.
-    if blamed := attribution.culprit(episode, gaps, rules, collision.t_s, least_m):
+    if blamed := attribution.system_fault_at(episode, gaps, rules, collision.t_s, least_m):
         fault = replace(fault, layer=blamed.layer, also=(blamed,))
     return replace(fault, layer=collision.layer or fault.layer)
 
 
-def _before_contact(evidence: RouteErrors, contact_s: float) -> tuple[Fault, ...]:
+def _before_contact(errors: RouteErrors, contact_s: float) -> tuple[Fault, ...]:
     """Return how a flight that ends in contact had left its route, if it had."""
-    last = len(evidence.flown) - 1
-    is_off = evidence.gaps_m[last] > evidence.tolerance_m
-    if not is_off and evidence.left_route(last) == last:
+    last = len(errors.flown) - 1
+    is_off = errors.gaps_m[last] > errors.tolerance_m
+    if not is_off and errors.left_route(last) == last:
         return ()
-    if is_off and not evidence.is_done and (named := _deviations(evidence, route_fault(evidence))):
+    if is_off and not errors.is_done and (named := _deviations(errors, route_fault(errors))):
         return tuple(named)
-    off_m = np.interp(contact_s, evidence.flown.t_s, evidence.off_route_m)
+    off_m = np.interp(contact_s, errors.flown.t_s, errors.off_route_m)
     return (Fault("off_reference", f"Was {off_m:.1f} m off the route at contact.", contact_s),)
 
 
@@ -164,25 +174,25 @@ def _search_diagnosis(
     if own.cause == "none":
         return replace(own, findings=own.findings + (ended.as_findings(episode) if ended else ()))
     end_s = system.end_s(episode) or 0.0
-    fault = ended or attribution.culprit(episode, gaps, rules, end_s, rules.goal_radius_m)
+    fault = ended or attribution.system_fault_at(episode, gaps, rules, end_s, rules.goal_radius_m)
     return _diagnosis(episode, None, fault) if fault else own
 
 
-def _deviations(evidence: RouteErrors, fault: Fault) -> list[Fault]:
-    """What a flight that was cut short had already done wrong."""
+def _deviations(errors: RouteErrors, fault: Fault) -> list[Fault]:
+    """Return what a flight had already done wrong when it was cut short."""
     faults = [replace(fault, also=()), *fault.also]
-    if evidence.strayed is None:
+    if errors.strayed is None:
         faults = [each for each in faults if each.cause == "wrong_heading"]
     return [f for f in faults if f.cause not in _OF_AN_ENDING and f.layer is not None]
 
 
-def _diagnosis(episode: Episode, evidence: RouteErrors | None, fault: Fault) -> Diagnosis:
+def _diagnosis(episode: Episode, errors: RouteErrors | None, fault: Fault) -> Diagnosis:
     findings, t_s = fault.as_findings(episode)[1:], fault.t_s
     if fault.cause == "none":
         return Diagnosis("none", fault.text, findings=findings)
     if t_s is None:
         return Diagnosis(fault.cause, fault.text, fault.layer, findings=findings)
-    stage = evidence.attempt_at(t_s).stage if evidence and evidence.route.stages else None
+    stage = errors.attempt_at(t_s).stage if errors and errors.route.stages else None
     return Diagnosis(
         cause=fault.cause,
         summary=fault.text,

@@ -37,13 +37,16 @@ class FaultInterval:
 
 
 def scored_events(episode: Episode, *kinds: str) -> list[Event]:
-    """Take-off and landing have their own resets and contacts, which say nothing of the task."""
+    """Return the events of some kinds that lie within the scored part of a flight.
+
+    Take-off and landing have their own resets and contacts, which say nothing of the task.
+    """
     start_s, end_s = episode.scored_span_s
     return [e for e in episode.events if e.kind in kinds and start_s <= e.t_s <= end_s + 1e-6]
 
 
 def survived(episode: Episode) -> tuple[Finding, ...]:
-    """One finding for each kind, at its first time."""
+    """Return a finding for each kind of trouble that the flight survived, at its first time."""
     if not episode.events:
         return ()
     by_kind = defaultdict(list)
@@ -53,7 +56,11 @@ def survived(episode: Episode) -> tuple[Finding, ...]:
 
 
 def outages(episode: Episode) -> list[FaultInterval]:
-    """An event may come as an outage begins, or when it is over. So it reaches both ways."""
+    """Return the intervals in which the link was down or the telemetry was stale.
+
+    An event may be logged as an outage begins or when it ends, so its length is counted to both
+    sides.
+    """
     found = []
     for event in episode.events:
         if event.kind in _OUTAGES:
@@ -65,13 +72,13 @@ def outages(episode: Episode) -> list[FaultInterval]:
     return found
 
 
-def during(upsets: list[FaultInterval], t_s: Floats, after_s: float = 0.0) -> Bools:
-    """Which of some rising times fall in an upset, or just after one."""
+def during(intervals: list[FaultInterval], t_s: Floats, after_s: float = 0.0) -> Bools:
+    """Return which of some increasing times fall in an interval, or up to `after_s` after one."""
     inside = np.zeros(len(t_s), dtype=bool)
-    for upset in upsets:
+    for interval in intervals:
         first, last = (
-            t_s.searchsorted(upset.start_s),
-            t_s.searchsorted(upset.end_s + after_s, "right"),
+            t_s.searchsorted(interval.start_s),
+            t_s.searchsorted(interval.end_s + after_s, "right"),
         )
         inside[first:last] = True
     return inside
@@ -79,6 +86,6 @@ def during(upsets: list[FaultInterval], t_s: Floats, after_s: float = 0.0) -> Bo
 
 def _finding(episode: Episode, events: list[Event]) -> Finding:
     first = events[0]
-    often = f" {len(events):,} times, first" * (len(events) > 1)
+    often = f" {len(events):,} times, first" if len(events) > 1 else ""
     text = with_words(f"{_SURVIVED[first.kind]}{often} at {when(episode, first.t_s)}", first)
     return Finding(first.kind, text, episode.step_at(first.t_s), first.t_s)

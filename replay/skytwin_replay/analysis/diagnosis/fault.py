@@ -11,19 +11,22 @@ ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return"
 
 @dataclass(frozen=True)
 class Fault:
+    """One thing that went wrong: its cause, a sentence about it, its time and its layer."""
+
     cause: Cause
     text: str
     t_s: float | None = None
     """When it began."""
     layer: Layer | None = "policy"
     also: tuple["Fault", ...] = ()
-    """Lesser faults that the same evidence shows."""
+    """Lesser faults that the same flight shows."""
 
     def beside(self, *others: "Fault | None") -> "Fault":
         """Return this fault, with others as its lesser ones."""
         return replace(self, also=(*self.also, *filter(None, others)))
 
     def as_findings(self, episode: Episode) -> tuple[Finding, ...]:
+        """Return this fault and its lesser ones as findings."""
         return tuple(
             Finding(fault.cause, fault.text, step_at(episode, fault.t_s), fault.t_s)
             for fault in (self, *self.also)
@@ -35,12 +38,12 @@ def step_at(episode: Episode, t_s: float | None) -> int | None:
 
 
 def when(episode: Episode, t_s: float) -> str:
-    """Such as "step 49", or "9.8 s" for a flight with no steps."""
+    """Return a time as a sentence says it: "step 49", or "9.8 s" for a flight with no steps."""
     step = episode.step_at(t_s)
     return f"{t_s:.1f} s" if step is None else f"step {step}"
 
 
 def with_words(text: str, event: Event | None) -> str:
-    """A sentence that ends in an event's own words."""
+    """Return a sentence that ends in an event's own words, if it has any."""
     words = " ".join(event.text.split()).rstrip(".") if event else ""
     return f"{text}: {words}." if words else f"{text}."

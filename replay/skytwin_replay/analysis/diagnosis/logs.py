@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_core.utils.arrays import vec3
 from skytwin_replay.analysis.collisions.estimator_resets import jumps_of
 from skytwin_replay.analysis.diagnosis.events import SURVIVED, scored_events, survived
-from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault
+from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault, with_words
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -26,7 +26,10 @@ _STRIDE_M = 0.5
 def log_verdict(
     episode: Episode, armed_s: tuple[float, float], general: Diagnosis | None, rules: ScoringConfig
 ) -> Diagnosis:
-    """`general` is the diagnosis that any episode gets, if this one has a path to judge."""
+    """Return the diagnosis of a flight log, using the faults that the aircraft itself logged.
+
+    `general` is the diagnosis that any episode gets, if this one has a path to judge.
+    """
     whole = replace(episode, scored_span_s=armed_s)
     faults = [*_no_position(whole), *_failsafes(whole), *_jumps(whole, rules)]
     faults += [] if setpoints_bind(episode) else _not_followed(whole, rules)
@@ -47,14 +50,17 @@ def has_task(episode: Episode) -> bool:
 
 
 def setpoints_bind(episode: Episode) -> bool:
-    """With no task they may be far waypoints, and after a failsafe nobody follows them."""
+    """Return whether a log's setpoints are ones that the vehicle should have kept close to.
+
+    With no task they may be distant waypoints, and after a failsafe nobody follows them.
+    """
     return has_task(episode) and not scored_events(episode, "failsafe")
 
 
 def without_ground_passes(
     verdict: Diagnosis, armed_s: tuple[float, float], aloft_s: tuple[float, float]
 ) -> Diagnosis:
-    """Leaving the ground and coming back to it are no near misses."""
+    """Return a diagnosis without the near misses that are only its take-off and its landing."""
     ends_s = set(aloft_s) - set(armed_s)
     kept = (
         finding
@@ -65,7 +71,10 @@ def without_ground_passes(
 
 
 def _explains(fault: Fault, general: Diagnosis, judged: bool) -> bool:
-    """A collision comes first, and a task that was done stays done."""
+    """Return whether a logged fault should replace the general diagnosis.
+
+    A collision comes first, and a task that was done stays done.
+    """
     if general.cause == "none":
         return not judged
     in_time = general.t_s is None or (fault.t_s or 0.0) <= general.t_s + _LASTING_S
@@ -73,7 +82,10 @@ def _explains(fault: Fault, general: Diagnosis, judged: bool) -> bool:
 
 
 def _no_position(episode: Episode) -> list[Fault]:
-    """Before it leaves the ground, an estimator may still be settling."""
+    """Return a fault if the position estimate was invalid for a while.
+
+    A short spell is ignored, because an estimator may still be settling before take-off.
+    """
     track = episode.best_track
     if track is None:
         return []
@@ -95,7 +107,7 @@ def _failsafes(episode: Episode) -> list[Fault]:
     return [
         Fault(
             "link_lost" if event.layer == "link" else "safety_stop",
-            f"Failsafe at {event.t_s:.1f} s{': ' * bool(event.text)}{event.text}.",
+            with_words(f"Failsafe at {event.t_s:.1f} s", event),
             event.t_s,
             event.layer,
         )
@@ -104,7 +116,10 @@ def _failsafes(episode: Episode) -> list[Fault]:
 
 
 def _jumps(episode: Episode, rules: ScoringConfig) -> list[Fault]:
-    """Those beyond the tolerance. An estimator makes small ones on every flight."""
+    """Return a fault for each jump of the estimate that is larger than the tolerance.
+
+    An estimator makes small jumps on every flight.
+    """
     # The way across a silence counts as a jump too, but has no such event.
     resets_s = {event.t_s for event in scored_events(episode, "reset")}
     return [
@@ -120,7 +135,10 @@ def _jumps(episode: Episode, rules: ScoringConfig) -> list[Fault]:
 
 
 def _not_followed(episode: Episode, rules: ScoringConfig) -> list[Fault]:
-    """Far from its setpoint, and not catching up. A log's setpoint may be a distant waypoint."""
+    """Return a fault if the vehicle stayed far from its setpoint, and was not catching up.
+
+    Distance alone is not enough, because a log's setpoint may be a distant waypoint.
+    """
     asked, track = episode.commanded, replace(episode, true=None).flown
     if asked is None or track is None:
         return []
@@ -141,7 +159,7 @@ def _not_followed(episode: Episode, rules: ScoringConfig) -> list[Fault]:
 def _findings(
     episode: Episode, faults: list[Fault], general: Diagnosis | None, chosen: Fault | None
 ) -> tuple[Finding, ...]:
-    """Each thing once, and not the one that the summary already tells."""
+    """Return each other fault once, leaving out the one that the summary already tells."""
     found = [Finding(fault.cause, fault.text, None, fault.t_s) for fault in faults]
     if general and chosen and general.cause not in ("none", chosen.cause):
         found.append(Finding(general.cause, general.summary, None, general.t_s))
@@ -151,14 +169,15 @@ def _findings(
 
 
 def _uneventful(episode: Episode, general: Diagnosis) -> str:
+    """Return the summary of a log with no task and no fault."""
     flown = episode.flown
     assert flown is not None  # There is no general diagnosis without a path.
     length_m, took_s = _length_m(flown), flown.t_s[-1] - flown.t_s[0]
-    deed = f"Flew {length_m:,.0f} m in" if length_m >= 1 else "Stayed in one place for"
+    action = f"Flew {length_m:,.0f} m in" if length_m >= 1 else "Stayed in one place for"
     clock = f"{len(flown):,} rows" if episode.nominal_clock else f"{took_s:.0f} s"
     contact = " and no collision" if "no collision" in general.summary else _NOT_CHECKED
-    cut = " The log is incomplete." * (not episode.finished)
-    return f"{deed} {clock}, with no fault logged{contact}.{cut}"
+    cut = "" if episode.finished else " The log is incomplete."
+    return f"{action} {clock}, with no fault logged{contact}.{cut}"
 
 
 def _length_m(flown: Trajectory) -> float:

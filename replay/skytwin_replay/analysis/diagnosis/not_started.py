@@ -13,7 +13,7 @@ _BEFORE = "Ended before the task began."
 
 
 def has_started(episode: Episode) -> bool:
-    """A flight log has no steps either, but was never meant to."""
+    """Return whether a flight reached step 0. A flight log has no steps, and always counts."""
     if "spec" not in episode.settings:
         return True
     return episode.step_t_s is not None and len(episode.step_t_s) > 0 and not is_dry_run(episode)
@@ -28,7 +28,10 @@ def is_dry_run(episode: Episode) -> bool:
 
 
 def diagnose_unstarted(episode: Episode) -> Diagnosis:
-    """The mesh has no say, as a flight begins on it."""
+    """Return the diagnosis of a dry run, or of a flight that ended before step 0.
+
+    The mesh is not consulted, because a flight begins on the ground.
+    """
     fault, findings = _ending(episode), survived(episode)
     if is_dry_run(episode):
         text = "A dry run: nothing was commanded, so there is nothing to judge."

@@ -12,6 +12,7 @@ _WAYS_THAT_LOOK_RIGHT = ("wrong_direction", "wrong_heading", "skipped_return")
 def official_caveats(
     success: bool | None, diagnosis: Diagnosis, metrics: Scores, official: Scores | None
 ) -> tuple[Finding, ...]:
+    """Return a finding for each official score that would mislead its reader about this episode."""
     if official is None:
         return ()
     if "nsp" in official:

@@ -31,7 +31,7 @@ _FRINGE_M = 3.0
 """Leaves and blur stand less than this out of the mesh of the thing that they belong to."""
 
 
-def with_scenery(diagnosis: Diagnosis, sweep: Sweep, splats: SplatStore) -> Diagnosis:
+def with_scene_blamed(diagnosis: Diagnosis, sweep: Sweep, splats: SplatStore) -> Diagnosis:
     """Blame the scene for a contact with nothing visible."""
     contact = sweep.contact
     if contact and not is_visible(splats, np.array([contact.point_m]), VISIBLE_WITHIN_M)[0]:
@@ -44,7 +44,9 @@ def with_scenery(diagnosis: Diagnosis, sweep: Sweep, splats: SplatStore) -> Diag
 
 
 @dataclass(frozen=True)
-class Passes:
+class SplatPasses:
+    """The places at which a flight went through splats that have no mesh."""
+
     findings: tuple[Finding, ...] = ()
     lacks_obstacle: bool = False
     """Some of those splats are a thing of their own, and no fringe of one that has a mesh."""
@@ -52,14 +54,14 @@ class Passes:
 
 def passes_through_splats(
     episode: Episode, sweep: Sweep, splats: SplatStore, rules: ScoringConfig
-) -> Passes:
+) -> SplatPasses:
     """Return where the flight went through splats that have no mesh, before any contact."""
     assert episode.flown is not None
     t_s, points_m, step_m = _steps(episode.flown, sweep)
     covers = cover_at(splats, points_m, _BLUR_M)
     among = covers > _FAINT_COVER
     if not among.any():
-        return Passes()
+        return SplatPasses()
     among[among] = sweep.mesh.clearance_m(points_m[among]) > rules.body_radius_m + _SLACK_M
     depths = covers * step_m / (math.sqrt(2 * math.pi) * _BLUR_M)
     runs = np.flatnonzero(np.diff(among, prepend=False, append=False)).reshape(-1, 2)
@@ -72,7 +74,9 @@ def passes_through_splats(
             f"({x:.1f}, {y:.1f}, {z:.1f}), so a collision there would be missed."
         )
         findings.append(Finding("through_splats", text, episode.step_at(at_s), at_s))
-    return Passes(tuple(findings), bool(rows) and _stand_apart(points_m[rows], sweep.mesh, splats))
+    return SplatPasses(
+        tuple(findings), bool(rows) and _stand_apart(points_m[rows], sweep.mesh, splats)
+    )
 
 
 def _stand_apart(points_m: Floats, mesh: Mesh, splats: SplatStore) -> bool:
@@ -85,7 +89,10 @@ def _stand_apart(points_m: Floats, mesh: Mesh, splats: SplatStore) -> bool:
 
 
 def _steps(flown: Trajectory, sweep: Sweep) -> tuple[Floats, Floats, float]:
-    """Times and points at even steps along the path, and the step. A jump is not flown."""
+    """Return times and points at even distances along the path, and that distance.
+
+    A jump of the estimate was not flown, so it has no points.
+    """
     path_m = sweep.path_m
     legs_m = norms_m(path_m[1:] - path_m[:-1]) * ~flown.resets[1:]
     if path_m is not flown.positions_m:  # The sweep waits out an estimate that it doubts.

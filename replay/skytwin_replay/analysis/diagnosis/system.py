@@ -17,7 +17,7 @@ _ENDINGS: dict[Cause, tuple[Layer | None, str]] = {
 
 
 def ended_by(episode: Episode) -> Fault | None:
-    """An ending that the policy did not choose."""
+    """Return the fault that ended a flight, if the policy did not choose to end it."""
     cause = next((cause for cause in _ENDINGS if cause == episode.ending), None)
     if cause is None:
         return None
@@ -31,7 +31,10 @@ def ended_by(episode: Episode) -> Fault | None:
 
 
 def invalid_commands(episode: Episode) -> Fault | None:
-    """A policy asked for NaN. A flight log has no steps, and its gaps are not a policy's."""
+    """Return a fault if the policy asked for a pose that is NaN or absurd.
+
+    A flight log has no steps, and the gaps in its setpoints are not a policy's.
+    """
     commanded = episode.commanded
     if commanded is None or episode.step_t_s is None or commanded.valid.all():
         return None
@@ -44,6 +47,7 @@ def invalid_commands(episode: Episode) -> Fault | None:
 
 
 def end_s(episode: Episode) -> float | None:
+    """Return the time at which an episode ends, if it has any pose or step."""
     if episode.flown is not None:
         return float(episode.flown.t_s[-1])
     has_steps = episode.step_t_s is not None and len(episode.step_t_s) > 0

@@ -31,7 +31,7 @@ _LEFT_BY_DELAY = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Disagreement:
-    """Between two tracks that should agree."""
+    """The gaps over time between two trajectories that should agree."""
 
     cause: Cause
     layer: Layer
@@ -42,14 +42,15 @@ class Disagreement:
     """Where the estimate is the truth, but this late."""
 
     def worst_m(self, start_s: float, end_s: float) -> float:
+        """Return the largest gap between two times."""
         first, last = np.searchsorted(self.t_s, [start_s, end_s])
         return float(self.gaps_m[min(first, len(self.t_s) - 1) : last + 1].max())
 
 
 def disagreements(episode: Episode, of_limits: bool = False) -> list[Disagreement]:
-    """True against estimated, and estimated against commanded, wherever both are known.
+    """Compare true with estimated, and estimated with commanded, wherever both are known.
 
-    What a safety limit withheld is no part of either. With `of_limits`, it is a third.
+    What a safety limit withheld is part of neither. With `of_limits`, it is a third disagreement.
     """
     if episode.flown is None:
         return []
@@ -60,7 +61,7 @@ def disagreements(episode: Episode, of_limits: bool = False) -> list[Disagreemen
 def position_fault(
     episode: Episode, found: Disagreement, rules: ScoringConfig, at_s: float
 ) -> Fault:
-    """The disagreement that stood at a time, from when it began."""
+    """Return the disagreement in position at a time as a fault, dated from when it began."""
     rows = _rise(found.t_s, found.gaps_m, rules.tolerance_m / 4, at_s)
     worst = f"up to {found.worst_m(found.t_s[rows.start], math.inf):.1f} m"
     text = {
@@ -74,7 +75,7 @@ def position_fault(
 def yaw_fault(
     episode: Episode, found: Disagreement, rules: ScoringConfig, after_s: float
 ) -> Fault | None:
-    """A disagreement in yaw that lasts for longer than a lag, after a time."""
+    """Return a disagreement in yaw after a time as a fault, if it lasts longer than a lag."""
     limit_rad = math.radians(rules.tolerance_deg)
     off = (found.gaps_rad > 0.75 * limit_rad) & (found.t_s >= after_s)
     if np.diff(found.t_s, prepend=found.t_s[0])[off].sum() <= LAG_S:
@@ -89,6 +90,7 @@ def yaw_fault(
 
 
 def _estimate(episode: Episode) -> Disagreement | None:
+    """Return the disagreement between the true and the estimated trajectory."""
     true, estimated = episode.true, episode.estimated
     if true is None or estimated is None or true is estimated or not estimated.valid.any():
         return None
@@ -98,9 +100,9 @@ def _estimate(episode: Episode) -> Disagreement | None:
         return None
     gaps_m, gaps_rad = _gaps(track, estimated, 0.0)
     found = Disagreement("estimator_error", "estimator", track.t_s, gaps_m, gaps_rad)
-    if upsets := outages(episode):
+    if intervals := outages(episode):
         # While nothing is heard, the estimate is old, not wrong. It keeps the error that it had.
-        heard = ~during(upsets, track.t_s, _CHECK_EVERY_S)
+        heard = ~during(intervals, track.t_s, _CHECK_EVERY_S)
         found = replace(
             found,
             gaps_m=_bridged(track.t_s, gaps_m, heard),
@@ -113,11 +115,12 @@ def _estimate(episode: Episode) -> Disagreement | None:
 
 
 def _bridged(t_s: Floats, gaps: Floats, known: Bools) -> Floats:
+    """Return the gaps, interpolated across the rows that are not `known`."""
     return np.asarray(np.interp(t_s, t_s[known], gaps[known])) if known.any() else gaps
 
 
 def _delay_s(true: Trajectory, estimated: Trajectory, gaps_m: Floats) -> float:
-    """How late the estimate is, if that is all that is wrong with it."""
+    """Return how late the estimate is, if that is all that is wrong with it. Otherwise return 0."""
     if gaps_m.max(initial=0) < 0.5:
         return 0.0
     some = slice(None, None, max(len(true) // 200, 1))
@@ -129,6 +132,7 @@ def _delay_s(true: Trajectory, estimated: Trajectory, gaps_m: Floats) -> float:
 
 
 def _tracking(episode: Episode) -> list[Disagreement]:
+    """Return how far the vehicle was from its commands, and how much of that a limit caused."""
     believed = episode.true if episode.estimated is None else episode.estimated
     commanded, sent = episode.commanded, episode.sent
     if believed is None or commanded is None or believed is commanded or not commanded.valid.any():
@@ -157,7 +161,7 @@ def _tracking(episode: Episode) -> list[Disagreement]:
 
 
 def _checked(episode: Episode, track: Trajectory, wanted: Trajectory, lag_s: float) -> Trajectory:
-    """The rows to hold against another track: scored, within its span, and not too close."""
+    """Return the rows to compare with `wanted`: scored, within its span, and 0.1 s apart."""
     assert episode.flown is not None
     start_s, stop_s = episode.flown.t_s[[0, -1]]
     start_s, stop_s = max(start_s, wanted.t_s[0]), min(stop_s, wanted.t_s[-1] + 2 * lag_s)
@@ -166,7 +170,7 @@ def _checked(episode: Episode, track: Trajectory, wanted: Trajectory, lag_s: flo
 
 
 def _gaps(track: Trajectory, wanted: Trajectory, lag_s: float) -> tuple[Floats, Floats]:
-    """From each pose to the nearest that was wanted lately, or is wanted next."""
+    """Return each pose's distance and angle to the nearest recent or next wanted pose."""
     blocks = (track[row : row + _BLOCK_ROWS] for row in range(0, len(track), _BLOCK_ROWS))
     gaps_m, gaps_rad = zip(*(_block_gaps(block, wanted, lag_s) for block in blocks), strict=True)
     return np.concatenate(gaps_m), np.concatenate(gaps_rad)
@@ -184,7 +188,7 @@ def _block_gaps(track: Trajectory, wanted: Trajectory, lag_s: float) -> tuple[Fl
 
 
 def _rise(t_s: Floats, gaps: Floats, calm: float, at_s: float) -> slice:
-    """The rows since the gap was last calm, up to a time."""
+    """Return the rows from when the gap was last below `calm` up to a time."""
     row = min(int(np.searchsorted(t_s, at_s)), len(t_s) - 1)
     before = np.flatnonzero(gaps[: row + 1] <= calm)
     return slice(int(min(before[-1] + 1, row)) if len(before) else 0, row + 1)
@@ -210,5 +214,5 @@ def _fault(episode: Episode, found: Disagreement, text: str, gaps: Floats, rows:
 
 
 def _mostly(grown: Floats, inside: Bools) -> bool:
-    """An upset takes the blame only for an error that built up during it."""
+    """Return whether most of an error's growth happened in the rows marked `inside`."""
     return bool(grown[inside].sum() > grown.sum() / 2)

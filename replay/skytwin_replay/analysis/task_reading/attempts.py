@@ -14,7 +14,7 @@ from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.stages import is_turn
 from skytwin_replay.analysis.task_reading.main_stage import WHOLE
-from skytwin_replay.analysis.task_reading.reading import Reading
+from skytwin_replay.analysis.task_reading.reading import FlightReading
 from skytwin_replay.analysis.verdict import StageResult
 from skytwin_replay.episode.task import Stage
 
@@ -25,7 +25,7 @@ _TURN_REACH = 5.0
 
 
 @dataclass(frozen=True)
-class Attempt:
+class StageAttempt:
     """The part of a flight that was meant as one stage."""
 
     stage: Stage
@@ -37,9 +37,9 @@ class Attempt:
     """Whether it got to the stage's end, so that the next could begin."""
 
 
-def match_stages(reading: Reading, tolerance_deg: float) -> list[Attempt]:
+def match_stages(reading: FlightReading, tolerance_deg: float) -> list[StageAttempt]:
     """Return an attempt for each stage in turn, as far as the flight got."""
-    attempts: list[Attempt] = []
+    attempts: list[StageAttempt] = []
     plan, first = reading.plan, 0
     main = None if plan.has_goal or reading.swept_another_way else reading.main
     for stage in plan.stages:
@@ -57,13 +57,13 @@ def match_stages(reading: Reading, tolerance_deg: float) -> list[Attempt]:
         else:
             last = _came_home(reading, first)
         if last is None and role not in ("turn", "change of level"):
-            return [*attempts, Attempt(stage, role, first, reading.samples.last, False)]
-        attempts.append(Attempt(stage, role, first, max(last or 0, first), last is not None))
+            return [*attempts, StageAttempt(stage, role, first, reading.samples.last, False)]
+        attempts.append(StageAttempt(stage, role, first, max(last or 0, first), last is not None))
         first = attempts[-1].last
     return attempts
 
 
-def _role(reading: Reading, stage: Stage) -> Role:
+def _role(reading: FlightReading, stage: Stage) -> Role:
     plan, route = reading.plan, reading.plan.route
     is_leg = stage.name in ("approach", "return") or stage.main
     if is_turn(route, stage) and not is_leg:
@@ -77,7 +77,7 @@ def _role(reading: Reading, stage: Stage) -> Role:
     return "way out" if stage.first > plan.last else "way in"
 
 
-def _turned(reading: Reading, stage: Stage, first: int, within_rad: float) -> int | None:
+def _turned(reading: FlightReading, stage: Stage, first: int, within_rad: float) -> int | None:
     """Return the sample by which it faced the right way for where it was."""
     plan, samples, main = reading.plan, reading.samples, reading.main
     heading_rad, here_m = float(plan.route.yaw_rad[stage.last]), samples.points_m[first]
@@ -97,7 +97,7 @@ def _turned(reading: Reading, stage: Stage, first: int, within_rad: float) -> in
     return first + int((errors_rad <= max(errors_rad.min(), within_rad / 2)).argmax())
 
 
-def _levelled(reading: Reading, stage: Stage, first: int) -> int | None:
+def _levelled(reading: FlightReading, stage: Stage, first: int) -> int | None:
     """Return the sample by which it was at the stage's level, or as near to it as it got."""
     plan, main, z_m = reading.plan, reading.main, reading.samples.z_m
     level_m, end = float(plan.route.positions_m[stage.last, 2]), None
@@ -109,7 +109,7 @@ def _levelled(reading: Reading, stage: Stage, first: int) -> int | None:
     return first + _first_near(gaps_m, plan.tolerance_m)
 
 
-def _arrived(reading: Reading, stage: Stage, first: int) -> int | None:
+def _arrived(reading: FlightReading, stage: Stage, first: int) -> int | None:
     """Return the sample by which it was at the end of a way in, wherever it took that to be."""
     plan, main, elsewhere = reading.plan, reading.main, reading.destination
     samples, end_m = reading.samples, plan.route.positions_m[stage.last]
@@ -119,9 +119,9 @@ def _arrived(reading: Reading, stage: Stage, first: int) -> int | None:
         across_m = main.misses_m[span] if plan.shape == "loop" else across_m
         up_m = samples.z_m[span] - end_m[2] - (main.level_m if stage.last == plan.first else 0.0)
         return int(span.start) + _first_near(np.hypot(np.abs(across_m), up_m), plan.tolerance_m)
-    if elsewhere and elsewhere.deed == "flew" and not plan.has_goal:
+    if elsewhere and elsewhere.action == "flew" and not plan.has_goal:
         return elsewhere.first
-    landed_elsewhere = elsewhere and elsewhere.deed == "descended" and plan.shape == "landing"
+    landed_elsewhere = elsewhere and elsewhere.action == "descended" and plan.shape == "landing"
     if elsewhere and not landed_elsewhere:
         return None
     over_m = samples.points_m[-1] if landed_elsewhere else complex(*end_m[:2])
@@ -139,14 +139,14 @@ def _first_near(gaps_m: Floats, tolerance_m: float) -> int:
     return int((gaps_m <= max(gaps_m.min() + tolerance_m / 10, tolerance_m / 4)).argmax())
 
 
-def _left(reading: Reading, first: int) -> int | None:
+def _left(reading: FlightReading, first: int) -> int | None:
     """Return the sample at which it left the main stage, if it went on to the way out."""
     main, elsewhere = reading.main, reading.destination
     if reading.swept_another_way:
         low = reading.samples.z_m <= reading.plan.line_m[0, 2] + reading.tolerance_m
         return int(low.nonzero()[0].max(initial=first))
     if main is None:
-        return elsewhere.last if elsewhere and elsewhere.deed == "flew" else None
+        return elsewhere.last if elsewhere and elsewhere.action == "flew" else None
     if main.stays:
         return main.left if abs(abs(main.share) - 1) <= 0.05 else None
     z_m = reading.samples.z_m[main.left :]
@@ -154,7 +154,7 @@ def _left(reading: Reading, first: int) -> int | None:
     return main.left if abs(main.share) >= WHOLE or reading.turned_for_home or has_climbed else None
 
 
-def _came_home(reading: Reading, first: int) -> int | None:
+def _came_home(reading: FlightReading, first: int) -> int | None:
     if reading.end_gap_m > reading.tolerance_m:
         return None
     gaps_m = distances_to_m(reading.samples.positions_m[first:], reading.plan.route.positions_m[-1])
@@ -162,7 +162,7 @@ def _came_home(reading: Reading, first: int) -> int | None:
 
 
 def retimed_stages(
-    reading: Reading, attempts: Sequence[Attempt], judged: Sequence[StageResult]
+    reading: FlightReading, attempts: Sequence[StageAttempt], judged: Sequence[StageResult]
 ) -> tuple[StageResult, ...]:
     """Give the stages from the first failure on the times at which they were attempted.
 

@@ -14,9 +14,9 @@ from skytwin_replay.analysis.places import Places, nearest_place
 from skytwin_replay.analysis.task_reading.main_stage import MainPass
 from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
 from skytwin_replay.analysis.task_reading.motion.motion import Motion
-from skytwin_replay.analysis.task_reading.motion.samples import Samples
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
 from skytwin_replay.analysis.task_reading.other_outline import flown_outline
-from skytwin_replay.analysis.task_reading.plan import Plan
+from skytwin_replay.analysis.task_reading.plan import TaskPlan
 from skytwin_replay.analysis.task_reading.siting import ELSEWHERE
 from skytwin_scene.annotations import Landmark
 
@@ -27,7 +27,9 @@ _FLAT = np.array([1.0, 1.0, 0.0])
 
 @dataclass(frozen=True)
 class Destination:
-    deed: Literal["flew", "descended", "stopped", "headed"]
+    """A place that a flight went to instead of its target, and what it did there."""
+
+    action: Literal["flew", "descended", "stopped", "headed"]
     """It flew the main stage there, came down there, came to rest there, or was on its way."""
     first: int
     last: int
@@ -38,15 +40,15 @@ class Destination:
 
 
 @dataclass(frozen=True, eq=False)
-class Locator:
+class DestinationFinder:
     """Relates a flight to the target of its plan, and to the scene's other places."""
 
-    plan: Plan
+    plan: TaskPlan
     motion: Motion
     places: Places
 
     @property
-    def samples(self) -> Samples:
+    def samples(self) -> FlightSamples:
         return self.motion.samples
 
     @cached_property
@@ -63,6 +65,7 @@ class Locator:
         return self._flown_at(self.plan.centre_m + main.site.shift_m, main.entered, main.left)
 
     def of_lap(self, lap: Manoeuvre) -> Destination:
+        """Return the place that a lap went round."""
         return self._flown_at(lap.centre_m, lap.first, lap.last)
 
     def of_other_outline(self) -> Destination | None:
@@ -148,6 +151,7 @@ class Locator:
         return distances_m(self.samples.positions_m * _FLAT, self.plan.positions_m * _FLAT)
 
     def ends_much_further(self) -> bool:
+        """Return whether the flight ended much further from its target than it began."""
         gaps_m = self.gaps_m
         is_clear = self.plan.has_goal or gaps_m[-1] > self.plan.corridor_m
         return bool(is_clear and gaps_m[-1] >= 1.2 * gaps_m[0] + 3 * self.plan.tolerance_m)

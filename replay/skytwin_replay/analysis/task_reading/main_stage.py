@@ -14,8 +14,8 @@ from skytwin_replay.analysis.task_reading.line_tracking import (
     track_along,
     turns_of,
 )
-from skytwin_replay.analysis.task_reading.motion.samples import Samples
-from skytwin_replay.analysis.task_reading.plan import Plan
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
+from skytwin_replay.analysis.task_reading.plan import TaskPlan
 
 WHOLE = 0.9
 """A main stage counts as flown once this share of it has been."""
@@ -24,21 +24,21 @@ _EVENLY = np.linspace(0.025, 0.975, 20)
 
 
 @dataclass(frozen=True)
-class Site:
+class StagePlacement:
     """The main stage, moved sideways and scaled about its centre."""
 
     shift_m: complex = 0j
     scale: float = 1.0
 
 
-AT_TARGET = Site()
+AT_TARGET = StagePlacement()
 
 
 @dataclass(frozen=True, eq=False)
 class MainPass:
     """The longest stretch of a flight that goes along the main stage, seen from above."""
 
-    site: Site
+    site: StagePlacement
     arrived: int
     """The first sample in the stage's corridor."""
     entered: int
@@ -75,7 +75,9 @@ class MainPass:
         return float(across_m[len(across_m) * 4 // 5])
 
 
-def find_pass(plan: Plan, samples: Samples, site: Site = AT_TARGET) -> MainPass | None:
+def find_pass(
+    plan: TaskPlan, samples: FlightSamples, site: StagePlacement = AT_TARGET
+) -> MainPass | None:
     """Return None if the flight never comes into the main stage's corridor at that site."""
     points_m = plan.centre_m + (samples.points_m - plan.centre_m - site.shift_m) / site.scale
     follow = _around if plan.shape == "loop" else _along
@@ -96,7 +98,7 @@ def find_pass(plan: Plan, samples: Samples, site: Site = AT_TARGET) -> MainPass 
 
 
 def _core(
-    plan: Plan, shares: Floats, across_m: Floats, strayed_m: Floats, stays: bool
+    plan: TaskPlan, shares: Floats, across_m: Floats, strayed_m: Floats, stays: bool
 ) -> tuple[int, int]:
     """Return where a pass joins the stage and where it leaves, well inside the corridor's edges.
 
@@ -122,7 +124,7 @@ _Followed = tuple[_Span, Floats, Points, Floats] | None
 """A span, and for each sample its share of the stage, its place on it and the height there."""
 
 
-def _around(plan: Plan, samples: Samples, points_m: Points, scale: float) -> _Followed:
+def _around(plan: TaskPlan, samples: FlightSamples, points_m: Points, scale: float) -> _Followed:
     """Follow a loop by the angle about its centre, from wherever it is entered, either way."""
     line_m, spokes_m = from_above(plan.line_m) - plan.centre_m, points_m - plan.centre_m
     shares, planned = (turns_of(each_m) / plan.laps for each_m in (spokes_m, line_m))
@@ -143,7 +145,7 @@ def _around(plan: Plan, samples: Samples, points_m: Points, scale: float) -> _Fo
     return span, shares, feet_m + plan.centre_m, np.interp(gone, planned, plan.line_m[:, 2])
 
 
-def _along(plan: Plan, samples: Samples, points_m: Points, _scale: float) -> _Followed:
+def _along(plan: TaskPlan, samples: FlightSamples, points_m: Points, _scale: float) -> _Followed:
     """Follow a line from wherever it is joined, onwards or back."""
     # Seen from above, a line that mostly goes up or down has no order.
     upward = float(length_m(plan.line_m[:, :2]) < 0.8 * plan.length_m)
@@ -156,7 +158,7 @@ def _along(plan: Plan, samples: Samples, points_m: Points, _scale: float) -> _Fo
     return None if span is None else (span, shares, feet_m, places_m[:, 2])
 
 
-def _best_span(plan: Plan, shares: Floats, inside: Bools, skips: Bools) -> _Span | None:
+def _best_span(plan: TaskPlan, shares: Floats, inside: Bools, skips: Bools) -> _Span | None:
     """Return the stay in the corridor that gains the most. A near tie goes to the first."""
     slack = plan.tolerance_m / 3 / max(plan.length_m, 1e-9)
     span = greatest_gain(shares, runs_of(inside & ~skips), slack, plan.shape == "loop")

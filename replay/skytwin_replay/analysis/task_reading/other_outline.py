@@ -8,8 +8,8 @@ import numpy as np
 from skytwin_core.geometry.polyline import distances_m, from_above, length_m
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.places import Places
-from skytwin_replay.analysis.task_reading.motion.samples import Samples
-from skytwin_replay.analysis.task_reading.plan import Plan
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
+from skytwin_replay.analysis.task_reading.plan import TaskPlan
 from skytwin_scene.annotations import Landmark, Outline
 
 _FLAT = np.array([1.0, 1.0, 0.0])
@@ -21,13 +21,17 @@ _LEAST_SWEEP = 0.4
 
 @dataclass(frozen=True, eq=False)
 class FlownOutline:
+    """A road or a region, and the part of a flight that lies on it."""
+
     place: Landmark
     samples_on: Bools
     share: float
     """The length that was flown on it, as a share of the outline's own."""
 
 
-def flown_outline(plan: Plan, samples: Samples, places: Places, kind: str) -> FlownOutline | None:
+def flown_outline(
+    plan: TaskPlan, samples: FlightSamples, places: Places, kind: str
+) -> FlownOutline | None:
     """Return the outline of a kind that holds most of the flight's lowest part, if one does.
 
     The way there does not count, as it is flown higher. Of nested regions, the tightest is taken.

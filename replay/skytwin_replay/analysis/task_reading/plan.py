@@ -21,7 +21,9 @@ _MOST_POINTS = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class TaskPlan:
+    """What a task asks: the shape, place and size of its main stage within its route."""
+
     route: Route
     kind: TaskKind | None
     shape: Shape
@@ -111,7 +113,7 @@ class Plan:
         return (*way_in, main, way_out) if self.has_way_out else (*way_in, main)
 
 
-def plan_of(route: Route, kind: TaskKind | None, tolerance_m: float) -> Plan:
+def plan_of(route: Route, kind: TaskKind | None, tolerance_m: float) -> TaskPlan:
     """Find the main stage by the route's stages, or else by its shape."""
     main = next((stage for stage in route.stages if stage.main), None)
     if main is not None:
@@ -130,7 +132,7 @@ def plan_of(route: Route, kind: TaskKind | None, tolerance_m: float) -> Plan:
         shape = "loop" if laps else "line"
     names = {"landing": "approach", "traversal": "path", "loop": "lap", "line": "route"}
     name = main.name if main and main.name != "orbit" else names[shape]
-    return Plan(route, kind, shape, name, first, last, centre_m, radius_m, laps, tolerance_m)
+    return TaskPlan(route, kind, shape, name, first, last, centre_m, radius_m, laps, tolerance_m)
 
 
 def _only_descends_after(route: Route, first: int, last: int) -> bool:

@@ -8,11 +8,16 @@ import numpy as np
 
 from skytwin_core.geometry.polyline import distances_m, distances_to_m, length_m, median
 from skytwin_replay.analysis.places import Places
-from skytwin_replay.analysis.task_reading.destination import Destination, Locator
-from skytwin_replay.analysis.task_reading.main_stage import WHOLE, MainPass, Site, find_pass
+from skytwin_replay.analysis.task_reading.destination import Destination, DestinationFinder
+from skytwin_replay.analysis.task_reading.main_stage import (
+    WHOLE,
+    MainPass,
+    StagePlacement,
+    find_pass,
+)
 from skytwin_replay.analysis.task_reading.motion.motion import Motion
-from skytwin_replay.analysis.task_reading.motion.samples import Samples, samples_of
-from skytwin_replay.analysis.task_reading.plan import Plan, plan_of
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples, samples_of
+from skytwin_replay.analysis.task_reading.plan import TaskPlan, plan_of
 from skytwin_replay.analysis.task_reading.siting import (
     ELSEWHERE,
     began_right,
@@ -32,12 +37,12 @@ _Located = tuple[MainPass | None, Destination | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """Each part is worked out when it is first asked for."""
+class FlightReading:
+    """A flight in the terms of its task. Each part is worked out when it is first read."""
 
     episode: Episode
-    plan: Plan
-    samples: Samples
+    plan: TaskPlan
+    samples: FlightSamples
     places: Places
 
     @property
@@ -66,8 +71,8 @@ class Reading:
         return Motion(self.samples, self.tolerance_m, route.length_m, planned_steps)
 
     @cached_property
-    def locator(self) -> Locator:
-        return Locator(self.plan, self.motion, self.places)
+    def locator(self) -> DestinationFinder:
+        return DestinationFinder(self.plan, self.motion, self.places)
 
     @cached_property
     def target(self) -> str | None:
@@ -215,7 +220,10 @@ class Reading:
             main and abs(lap.swept_rad) < 1.5 * math.tau * abs(main.share * plan.laps)
         ):
             return None
-        site, found = Site(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m), None
+        site, found = (
+            StagePlacement(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m),
+            None,
+        )
         near_m = max(0.3 * lap.radius_m, 1.3 * (lap.radius_m - plan.radius_m))
         if abs(site.shift_m) > max(ELSEWHERE * self.tolerance_m, near_m):
             found = self.locator.of_lap(lap)
@@ -226,15 +234,16 @@ class Reading:
         return self._centred(find_pass(plan, samples, site), found)
 
     def _centred(self, main: MainPass | None, found: Destination | None) -> _Located:
-        """A lap that is not about another place is measured about the target, if it can be."""
+        """Return a lap as measured about the target, unless it went round another place."""
         if main is None or found is not None:
             return main, found
-        centred = find_pass(self.plan, self.samples, Site(scale=main.site.scale))
+        centred = find_pass(self.plan, self.samples, StagePlacement(scale=main.site.scale))
         return centred if centred and abs(centred.share) > 0.6 * abs(main.share) else main, None
 
 
 def read_flight(
     episode: Episode, route: Route, flown: Trajectory, tolerance_m: float, places: Places
-) -> Reading:
+) -> FlightReading:
+    """Return a flight in the terms of the task that its route describes."""
     plan = plan_of(route, episode.task.kind, tolerance_m)
-    return Reading(episode, plan, samples_of(episode, flown, tolerance_m), places)
+    return FlightReading(episode, plan, samples_of(episode, flown, tolerance_m), places)

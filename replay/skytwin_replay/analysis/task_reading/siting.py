@@ -8,11 +8,16 @@ import numpy as np
 from skytwin_core.geometry.polyline import Points, distances_to_m
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.jit import jit
-from skytwin_replay.analysis.task_reading.main_stage import AT_TARGET, MainPass, Site, find_pass
+from skytwin_replay.analysis.task_reading.main_stage import (
+    AT_TARGET,
+    MainPass,
+    StagePlacement,
+    find_pass,
+)
 from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
 from skytwin_replay.analysis.task_reading.motion.motion import Motion
-from skytwin_replay.analysis.task_reading.motion.samples import Samples
-from skytwin_replay.analysis.task_reading.plan import Plan
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
+from skytwin_replay.analysis.task_reading.plan import TaskPlan
 
 ELSEWHERE = 1.4
 """In tolerances. A manoeuvre that is centred further than this from the target is not at it."""
@@ -21,7 +26,7 @@ _SCALES = (0.2, 5.0)
 _ROUNDS = 4
 
 
-def was_reached(plan: Plan, main: MainPass) -> bool:
+def was_reached(plan: TaskPlan, main: MainPass) -> bool:
     """Whether the flight took up the main stage, and did not merely cross its corridor."""
     share, tolerance_m = abs(main.share), plan.tolerance_m
     if share >= (0.6 if plan.shape == "loop" else 0.3) or (
@@ -33,7 +38,7 @@ def was_reached(plan: Plan, main: MainPass) -> bool:
     return bool((is_level & (np.abs(main.misses_m[span]) <= plan.near_m)).any())
 
 
-def displaced_pass(plan: Plan, motion: Motion, at_target: MainPass | None) -> MainPass | None:
+def displaced_pass(plan: TaskPlan, motion: Motion, at_target: MainPass | None) -> MainPass | None:
     """Return the main stage as flown at another site, if it has the planned shape there."""
     samples, tolerance_m = motion.samples, plan.tolerance_m
     if at_target and began_right(plan, samples, at_target):
@@ -54,7 +59,9 @@ def displaced_pass(plan: Plan, motion: Motion, at_target: MainPass | None) -> Ma
     )
 
 
-def _is_better(plan: Plan, samples: Samples, displaced: MainPass, at_target: MainPass) -> bool:
+def _is_better(
+    plan: TaskPlan, samples: FlightSamples, displaced: MainPass, at_target: MainPass
+) -> bool:
     """Whether a displaced pass explains the flight clearly better than the one at the target."""
     before_m = samples.positions_m[: displaced.arrived + 1]
     came_first = distances_to_m(before_m, plan.line_m[0]).min() <= plan.tolerance_m / 2
@@ -69,7 +76,7 @@ def _is_better(plan: Plan, samples: Samples, displaced: MainPass, at_target: Mai
     return _merit(displaced) > 1.3 * _merit(at_target)
 
 
-def began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
+def began_right(plan: TaskPlan, samples: FlightSamples, main: MainPass) -> bool:
     """Whether a flight kept close to the main stage for long enough to show that it meant it."""
     close_m = plan.tolerance_m / 3
     if main.misfit_m <= close_m and (main.stays or abs(main.share) >= 0.5):
@@ -82,20 +89,20 @@ def began_right(plan: Plan, samples: Samples, main: MainPass) -> bool:
     return bool(gone_m[-1] >= 5 * plan.tolerance_m and early_m.mean() <= 0.7 * close_m)
 
 
-def untidy_lap(plan: Plan, motion: Motion) -> Manoeuvre | None:
+def untidy_lap(plan: TaskPlan, motion: Motion) -> Manoeuvre | None:
     """Return the longest lap of about the planned size, whatever its shape and its centre."""
     laps = [each for each in motion.moves if _could_be_meant(plan, motion.samples, each)]
     return max(laps, key=lambda lap: abs(lap.swept_rad), default=None)
 
 
-def replaces(plan: Plan, samples: Samples, lap: Manoeuvre, main: MainPass) -> bool:
+def replaces(plan: TaskPlan, samples: FlightSamples, lap: Manoeuvre, main: MainPass) -> bool:
     """Whether a whole lap was flown from the first, and only happened to cross the right one."""
     entry_m, before_m = plan.line_m[0], samples.positions_m[: main.left + 1]
     missed_entry = distances_to_m(before_m, entry_m).min() > 2 * plan.tolerance_m
     return bool(missed_entry and abs(lap.swept_rad) >= 0.8 * math.tau and lap.first <= main.left)
 
 
-def _could_be_meant(plan: Plan, samples: Samples, lap: Manoeuvre) -> bool:
+def _could_be_meant(plan: TaskPlan, samples: FlightSamples, lap: Manoeuvre) -> bool:
     """Whether a manoeuvre is nearly a whole lap, or a third of one at about the planned height."""
     turns, z_m = abs(lap.swept_rad) / math.tau, samples.z_m[lap.first : lap.last + 1]
     if turns < 1 / 3 or not 0.4 <= lap.radius_m / plan.radius_m <= 2.5:
@@ -103,7 +110,7 @@ def _could_be_meant(plan: Plan, samples: Samples, lap: Manoeuvre) -> bool:
     return turns >= 0.8 or np.abs(z_m - plan.line_m[0, 2]).min() <= 3 * plan.tolerance_m
 
 
-def closed_loop(plan: Plan, samples: Samples) -> Manoeuvre | None:
+def closed_loop(plan: TaskPlan, samples: FlightSamples) -> Manoeuvre | None:
     """Return the roundest stretch that ends where it began, such as a lap of another building."""
     every = len(samples.t_s) // 120 + 1
     points_m, z_m = samples.points_m[::every] - samples.points_m[0], samples.z_m[::every]
@@ -128,31 +135,31 @@ def closed_loop(plan: Plan, samples: Samples) -> Manoeuvre | None:
     return Manoeuvre("lap", first * every, last * every, centre_m, radius_m, swept_rad)
 
 
-def _guesses(plan: Plan, motion: Motion) -> Iterator[Site]:
+def _guesses(plan: TaskPlan, motion: Motion) -> Iterator[StagePlacement]:
     """Yield sites from the flight's laps, and from where it was as the main stage should begin."""
     samples = motion.samples
     if plan.shape != "loop" and not plan.has_way_in:
-        yield Site(samples.points_m[-1] - complex(*plan.route.positions_m[-1, :2]))
-        yield Site(samples.points_m[0] - complex(*plan.route.positions_m[0, :2]))
+        yield StagePlacement(samples.points_m[-1] - complex(*plan.route.positions_m[-1, :2]))
+        yield StagePlacement(samples.points_m[0] - complex(*plan.route.positions_m[0, :2]))
         return
     laps = [each for each in motion.moves if each.kind == "lap"] if plan.shape == "loop" else []
     if lap := max(laps, key=lambda each: abs(each.swept_rad) * each.radius_m, default=None):
-        yield Site(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m)
+        yield StagePlacement(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m)
     entry_m = plan.route.positions_m[plan.first]
     (levelled,) = (np.abs(samples.z_m - entry_m[2]) <= plan.tolerance_m / 3).nonzero()
     on_time = min(int(samples.steps.searchsorted(plan.first)), samples.last)
     spoke_m, tried_m = complex(*entry_m[:2]) - plan.centre_m, math.inf
     for point_m in samples.points_m[[on_time, *levelled[:1]]].tolist():
         if abs(point_m - tried_m) > plan.tolerance_m:
-            yield Site(point_m - plan.centre_m - spoke_m)
+            yield StagePlacement(point_m - plan.centre_m - spoke_m)
             if plan.shape == "loop":
                 scale = abs(point_m - plan.centre_m) / max(abs(spoke_m), 1e-9)
-                yield Site(scale=min(max(scale, _SCALES[0]), _SCALES[1]))
+                yield StagePlacement(scale=min(max(scale, _SCALES[0]), _SCALES[1]))
         tried_m = point_m
     yield AT_TARGET
 
 
-def _refined(plan: Plan, samples: Samples, main: MainPass) -> MainPass:
+def _refined(plan: TaskPlan, samples: FlightSamples, main: MainPass) -> MainPass:
     """Move the site by least squares, for as long as the flight then fits it clearly better."""
     for _ in range(_ROUNDS):
         if abs(main.share) * plan.length_m < _enough_m(plan) / 2:
@@ -169,7 +176,7 @@ def _refined(plan: Plan, samples: Samples, main: MainPass) -> MainPass:
     return main
 
 
-def _better_site(plan: Plan, main: MainPass) -> Site:
+def _better_site(plan: TaskPlan, main: MainPass) -> StagePlacement:
     site, is_loop = main.site, plan.shape == "loop"
     per_m = 1 / plan.radius_m if is_loop else 0.0  # Only a loop has a size.
     spokes_m = main.feet_m[main.span] - plan.centre_m - site.shift_m
@@ -177,7 +184,7 @@ def _better_site(plan: Plan, main: MainPass) -> Site:
     # A straight line says nothing of a shift along itself, so a line is damped more.
     x_m, y_m, grown_m = np.linalg.solve(normal + np.eye(3) * (1e-4 if is_loop else 1e-2), pulls)
     scale = min(max(site.scale + grown_m * per_m, _SCALES[0]), _SCALES[1])
-    return Site(site.shift_m + complex(x_m, y_m), float(scale))
+    return StagePlacement(site.shift_m + complex(x_m, y_m), float(scale))
 
 
 @jit()
@@ -203,11 +210,11 @@ def _merit(main: MainPass) -> float:
     return min(abs(main.share), 1.0) / (0.5 + main.misfit_m)
 
 
-def _enough_m(plan: Plan) -> float:
+def _enough_m(plan: TaskPlan) -> float:
     return min(0.3 * plan.length_m, 20 * plan.tolerance_m)
 
 
-def _fits(plan: Plan, main: MainPass) -> bool:
+def _fits(plan: TaskPlan, main: MainPass) -> bool:
     """Whether the site is plainly off, and enough of the stage was flown there, closely."""
     tolerance_m, share = plan.tolerance_m, abs(main.share)
     grown_m = abs(main.site.scale - 1) * plan.radius_m

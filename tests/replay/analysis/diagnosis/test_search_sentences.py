@@ -12,7 +12,7 @@ import pytest
 
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
-from skytwin_replay.analysis.diagnosis.search.stopped_at import object_at
+from skytwin_replay.analysis.diagnosis.search.goal_object import object_at
 from skytwin_replay.episode.conventions.aerialdojo import MOUNTS
 from skytwin_replay.episode.episode import Decision
 from tests.support.flights.searches import (

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.camera import Intrinsics, Mount
-from skytwin_replay.analysis.diagnosis.search.stopped_at import object_at
+from skytwin_replay.analysis.diagnosis.search.goal_object import object_at
 from skytwin_replay.analysis.diagnosis.search.visibility import sight_of
 from skytwin_replay.analysis.places import NO_PLACES
 from skytwin_replay.episode.conventions.aerialdojo import MOUNTS

@@ -24,70 +24,70 @@ from skytwin_replay.analysis.diagnosis.route.way_in import (
 from skytwin_replay.analysis.diagnosis.route.way_out import missed_last_climb
 
 
-def route_fault(evidence: RouteErrors) -> Fault:
+def route_fault(errors: RouteErrors) -> Fault:
     """Name the cause for a flight that did not pass every stage."""
-    if fault := never_moved(evidence):
+    if fault := never_moved(errors):
         return fault
-    if evidence.reading.is_done:
-        return _done_untidily(evidence)
-    fault = (
-        drifted(evidence) or wrong_target(evidence) or _at_target(evidence) or _unknown(evidence)
-    )
-    heading = wrong_heading(evidence) if evidence.strayed is None else None
+    if errors.reading.is_done:
+        return _done_untidily(errors)
+    fault = drifted(errors) or wrong_target(errors) or _at_target(errors) or _unknown(errors)
+    heading = wrong_heading(errors) if errors.strayed is None else None
     return fault.beside(heading)
 
 
-def _at_target(evidence: RouteErrors) -> Fault | None:
-    if evidence.plan.has_goal:
-        return goal_fault(evidence)
-    if evidence.reading.swept_another_way:
-        return missed_last_climb(evidence)
-    if evidence.reading.main:
-        return main_stage_fault(evidence)
-    lost = flew_away(evidence) or oscillation(evidence)
-    return lost or way_in_unfinished(evidence) or got_nowhere(evidence)
+def _at_target(errors: RouteErrors) -> Fault | None:
+    """Name the cause for a flight that made for no other place."""
+    if errors.plan.has_goal:
+        return goal_fault(errors)
+    if errors.reading.swept_another_way:
+        return missed_last_climb(errors)
+    if errors.reading.main:
+        return main_stage_fault(errors)
+    lost = flew_away(errors) or oscillation(errors)
+    return lost or way_in_unfinished(errors) or got_nowhere(errors)
 
 
-def _done_untidily(evidence: RouteErrors) -> Fault:
-    if (evidence.progress.positions_passed or evidence.strayed is None) and (
-        fault := wrong_heading(evidence)
+def _done_untidily(errors: RouteErrors) -> Fault:
+    """Name the cause for a flight that did its task, but did not follow the reference."""
+    if (errors.progress.positions_passed or errors.strayed is None) and (
+        fault := wrong_heading(errors)
     ):
         return fault
-    if evidence.reading.swept_another_way and (fault := drifted(evidence)):
+    if errors.reading.swept_another_way and (fault := drifted(errors)):
         return fault
-    return wrong_direction(evidence) or shortcut(evidence, True) or _off_reference(evidence)
+    return wrong_direction(errors) or shortcut(errors, True) or _off_reference(errors)
 
 
-def _off_reference(evidence: RouteErrors) -> Fault:
-    row = int(evidence.off_route_m.argmax())
-    failed = next((stage for stage in evidence.progress.stages if stage.status == "failed"), None)
-    if evidence.off_route_m[row] > evidence.tolerance_m or failed is None or not failed.span_s:
-        t_s = evidence.flown.t_s[evidence.left_route(evidence.strayed or row)]
-        text = f"Did the task, but strayed from the reference: it was {evidence.off_route(row)}."
+def _off_reference(errors: RouteErrors) -> Fault:
+    row = int(errors.off_route_m.argmax())
+    failed = next((stage for stage in errors.progress.stages if stage.status == "failed"), None)
+    if errors.off_route_m[row] > errors.tolerance_m or failed is None or not failed.span_s:
+        t_s = errors.flown.t_s[errors.left_route(errors.strayed or row)]
+        text = f"Did the task, but strayed from the reference: it was {errors.off_route(row)}."
         return Fault("off_reference", text, float(t_s))
-    t_s = evidence.t_after(int(evidence.flown.t_s.searchsorted(failed.span_s[0])))
+    t_s = errors.t_after(int(errors.flown.t_s.searchsorted(failed.span_s[0])))
     text = f"Did the task, but did not keep to the reference in the stage “{failed.name}”."
     return Fault("off_reference", text, t_s)
 
 
-def recovered_slip(evidence: RouteErrors, fault: Fault) -> Fault | None:
+def recovered_slip(errors: RouteErrors, fault: Fault) -> Fault | None:
     """Return the widest excursion from the route that was over before the cause began."""
-    off_m, t_s = evidence.off_route_m, evidence.flown.t_s
+    off_m, t_s = errors.off_route_m, errors.flown.t_s
     before = int(t_s.searchsorted(fault.t_s or 0.0))
-    over = [(a, b) for a, b in runs_of(off_m > evidence.tolerance_m).tolist() if b <= before]
+    over = [(a, b) for a, b in runs_of(off_m > errors.tolerance_m).tolist() if b <= before]
     if not over:
         return None
     row = max((a + int(off_m[a:b].argmax()) for a, b in over), key=lambda row: off_m[row])
-    text = f"Was {evidence.off_route(row)}, and came back to it."
+    text = f"Was {errors.off_route(row)}, and came back to it."
     return Fault("off_reference", text, float(t_s[row]))
 
 
-def _unknown(evidence: RouteErrors) -> Fault:
-    """No cause is claimed, so give what was measured."""
-    row = int(np.argmax(evidence.off_route_m))
-    t_s = float(evidence.flown.t_s[evidence.left_route(evidence.strayed or row)])
+def _unknown(errors: RouteErrors) -> Fault:
+    """Return `unknown`, with the offsets that were measured."""
+    row = int(np.argmax(errors.off_route_m))
+    t_s = float(errors.flown.t_s[errors.left_route(errors.strayed or row)])
     text = (
-        f"No one cause explains it: it was {evidence.off_route(row)}, and ended "
-        f"{phrases.from_the_end(evidence.reading)}."
+        f"No one cause explains it: it was {errors.off_route(row)}, and ended "
+        f"{phrases.from_the_end(errors.reading)}."
     )
     return Fault("unknown", text, t_s)

@@ -30,50 +30,48 @@ _MOST_BIAS = 0.25
 _MOST_BIAS_RAD = math.radians(6)
 
 
-def drifted(evidence: RouteErrors) -> Fault | None:
+def drifted(errors: RouteErrors) -> Fault | None:
     """Name drift, if an offset that keeps growing fits the flight better than a steady one."""
-    reading, tolerance_m = evidence.reading, evidence.tolerance_m
-    if evidence.strayed is None or evidence.route.length_m <= tolerance_m:
+    reading, tolerance_m = errors.reading, errors.tolerance_m
+    if errors.strayed is None or errors.route.length_m <= tolerance_m:
         return None
-    if len(evidence.strides) < 4 or evidence.off_route_m.max() < 0.8 * tolerance_m:
+    if len(errors.strides) < 4 or errors.off_route_m.max() < 0.8 * tolerance_m:
         return None
-    route_m = evidence.route.length_m
-    is_far_short = (
-        reading.end_gap_m > route_m / 2 or length_m(evidence.strides[:, :3]) < route_m / 2
-    )
-    if is_far_short and evidence.had_all_its_steps:
+    route_m = errors.route.length_m
+    is_far_short = reading.end_gap_m > route_m / 2 or length_m(errors.strides[:, :3]) < route_m / 2
+    if is_far_short and errors.had_all_its_steps:
         return None
-    if fault := _biased(evidence):
+    if fault := _biased(errors):
         return fault
-    if reading.end_gap_m <= tolerance_m or not _beats_a_steady_offset(evidence, tolerance_m / 30):
+    if reading.end_gap_m <= tolerance_m or not _beats_a_steady_offset(errors, tolerance_m / 30):
         return None
-    fit = _fit_ramp(evidence)
-    return _built_up(evidence, fit) if _beats_a_steady_offset(evidence, fit.rms_m) else None
+    fit = _fit_ramp(errors)
+    return _built_up(errors, fit) if _beats_a_steady_offset(errors, fit.rms_m) else None
 
 
-def _beats_a_steady_offset(evidence: RouteErrors, rms_m: float) -> bool:
+def _beats_a_steady_offset(errors: RouteErrors, rms_m: float) -> bool:
     """Whether a fit leaves less over than the main stage does at a wrong site or level."""
-    reading, main = evidence.reading, evidence.reading.main
-    if reading.destination and evidence.plan.shape == "landing":
-        return rms_m + evidence.tolerance_m / 30 < 0.7 * reading.locator.landing_misfit_m
-    if main is None or (main.site is AT_TARGET and abs(main.level_m) <= evidence.tolerance_m):
+    reading, main = errors.reading, errors.reading.main
+    if reading.destination and errors.plan.shape == "landing":
+        return rms_m + errors.tolerance_m / 30 < 0.7 * reading.locator.landing_misfit_m
+    if main is None or (main.site is AT_TARGET and abs(main.level_m) <= errors.tolerance_m):
         return True
     span = main.span
     left_m2 = np.abs(main.misses_m[span]) ** 2 + (main.up_m[span] - main.level_m) ** 2
     return rms_m < 0.85 * math.sqrt(left_m2.mean())
 
 
-def _fit_ramp(evidence: RouteErrors) -> Fit:
+def _fit_ramp(errors: RouteErrors) -> Fit:
     """Fit the route, plus an offset that grows steadily between two times and then stays.
 
     The values are that offset, and the two times as shares of the flight.
     """
-    line, strides, clock = poses(evidence.route.positions_m), evidence.strides, evidence.clock
+    line, strides, clock = poses(errors.route.positions_m), errors.strides, errors.clock
 
     def trial(values: Floats) -> Fit:
         start = min(max(values[3], 0.0), 1 - _SHORTEST_SPAN)
         values[3:] = start, min(max(values[4], start + _SHORTEST_SPAN), 1.0)
-        return measure(evidence, values, line, _without_ramp(strides, clock, values))
+        return measure(errors, values, line, _without_ramp(strides, clock, values))
 
     def slopes(fit: Fit) -> Floats:
         return _ramp_slopes(clock, fit.values)
@@ -87,86 +85,86 @@ def _fit_ramp(evidence: RouteErrors) -> Fit:
         return np.concatenate([moments_m[best] / norms[best], _SPANS[best]])
 
     def starts() -> Iterator[Floats]:
-        yield guess(rows_by_clock(evidence))
-        yield guess(at_rows(evidence.progress.route_rows, strides[:, ROW]))
-        yield guess(rows_by_course(evidence, line))
+        yield guess(rows_by_clock(errors))
+        yield guess(at_rows(errors.progress.route_rows, strides[:, ROW]))
+        yield guess(rows_by_course(errors, line))
 
-    return refine(starts(), trial, slopes, 3, evidence.tolerance_m / 6)
+    return refine(starts(), trial, slopes, 3, errors.tolerance_m / 6)
 
 
-def _built_up(evidence: RouteErrors, fit: Fit) -> Fault | None:
+def _built_up(errors: RouteErrors, fit: Fit) -> Fault | None:
     offset_m, (start, end) = fit.values[:3], fit.values[3:]
-    size_m, clock, t_s = math.hypot(*offset_m), evidence.clock, evidence.flown.t_s
+    size_m, clock, t_s = math.hypot(*offset_m), errors.clock, errors.flown.t_s
     settles = np.sum(clock > end) > 0.5 * np.sum((clock > start) & (clock <= end))
-    if settles or not (_ramp_holds(evidence, fit, size_m) and _spoils_the_task(evidence, fit)):
+    if settles or not (_ramp_holds(errors, fit, size_m) and _spoils_the_task(errors, fit)):
         return None
-    if evidence.plan.shape == "landing" and abs(offset_m[2]) > math.hypot(*offset_m[:2]):
+    if errors.plan.shape == "landing" and abs(offset_m[2]) > math.hypot(*offset_m[:2]):
         return None  # That is a descent of the wrong length.
     # The offset shows once it is larger than what the fit leaves over.
-    shows = start + (end - start) * min(max(fit.rms_m, 0.05 * evidence.tolerance_m) / size_m, 0.5)
-    return _drift(evidence, float(t_s[0] + shows * (t_s[-1] - t_s[0])), "")
+    shows = start + (end - start) * min(max(fit.rms_m, 0.05 * errors.tolerance_m) / size_m, 0.5)
+    return _drift(errors, float(t_s[0] + shows * (t_s[-1] - t_s[0])), "")
 
 
-def _drift(evidence: RouteErrors, onset_s: float, habit: str) -> Fault:
-    worst = evidence.off_route(int(evidence.off_route_m.argmax()))
-    text = f"Drifted off from {evidence.when(onset_s)}{habit}, and was {worst}."
+def _drift(errors: RouteErrors, onset_s: float, habit: str) -> Fault:
+    worst = errors.off_route(int(errors.off_route_m.argmax()))
+    text = f"Drifted off from {errors.when(onset_s)}{habit}, and was {worst}."
     return Fault("drift", text, onset_s)
 
 
-def _flew_it_all(evidence: RouteErrors, fit: Fit) -> bool:
+def _flew_it_all(errors: RouteErrors, fit: Fit) -> bool:
     """Whether a fit takes the flight to the route's end. One that was ended early need not."""
-    route = evidence.route
+    route = errors.route
     left_m = route.length_m - float(at_rows(route.along_m, fit.rows[-1:])[0])
     # A drift back along the route looks like a shortfall, so a very close fit is allowed more.
-    allowed_m = (0.2 if fit.rms_m <= evidence.tolerance_m / 4 else 0.05) * route.length_m
-    return left_m <= allowed_m + evidence.tolerance_m or not evidence.had_all_its_steps
+    allowed_m = (0.2 if fit.rms_m <= errors.tolerance_m / 4 else 0.05) * route.length_m
+    return left_m <= allowed_m + errors.tolerance_m or not errors.had_all_its_steps
 
 
-def _spoils_the_task(evidence: RouteErrors, fit: Fit) -> bool:
+def _spoils_the_task(errors: RouteErrors, fit: Fit) -> bool:
     """Whether the offset grew during the main stage, in a flight that went on with its route.
 
     A veer at the end of that stage or after it, and a flight that gives up, have other names.
     """
-    plan, along_m = evidence.plan, at_rows(evidence.route.along_m, fit.rows)
-    if not _flew_it_all(evidence, fit):
+    plan, along_m = errors.plan, at_rows(errors.route.along_m, fit.rows)
+    if not _flew_it_all(errors, fit):
         return False
-    latest_m = evidence.route.along_m[plan.last] - (0 if plan.has_goal else 0.12) * plan.length_m
-    if np.interp(fit.values[3], evidence.clock, along_m) <= latest_m:
+    latest_m = errors.route.along_m[plan.last] - (0 if plan.has_goal else 0.12) * plan.length_m
+    if np.interp(fit.values[3], errors.clock, along_m) <= latest_m:
         return True
     # An offset along the route shows only by the clock, so that needs a flight which keeps time.
-    rows, flown = rows_by_clock(evidence), evidence.flown
-    due_s = np.interp(plan.last, [0, len(evidence.route) - 1], flown.t_s[[0, -1]])
-    offset_m = flown.pose_at(float(due_s)).position_m - evidence.route.positions_m[plan.last]
+    rows, flown = rows_by_clock(errors), errors.flown
+    due_s = np.interp(plan.last, [0, len(errors.route) - 1], flown.t_s[[0, -1]])
+    offset_m = flown.pose_at(float(due_s)).position_m - errors.route.positions_m[plan.last]
     grown_m = offset_m @ fit.values[:3] / math.hypot(*fit.values[:3])
-    return bool(median(np.abs(fit.rows - rows)) <= 1.5 and grown_m > evidence.tolerance_m / 3)
+    return bool(median(np.abs(fit.rows - rows)) <= 1.5 and grown_m > errors.tolerance_m / 3)
 
 
-def _ramp_holds(evidence: RouteErrors, fit: Fit, size_m: float) -> bool:
-    tolerance_m = evidence.tolerance_m
+def _ramp_holds(errors: RouteErrors, fit: Fit, size_m: float) -> bool:
+    tolerance_m = errors.tolerance_m
     if size_m < 0.8 * tolerance_m:
         return False
-    after = slice(evidence.clock.searchsorted(fit.values[3]), None)
-    along_m = at_rows(evidence.route.along_m, fit.rows[after])
+    after = slice(errors.clock.searchsorted(fit.values[3]), None)
+    along_m = at_rows(errors.route.along_m, fit.rows[after])
     advances_m = along_m[1:] - along_m[:-1]
     left_m = math.sqrt((fit.misses_m[after] ** 2).sum() / len(along_m))
-    worst_m = at_rows(evidence.gaps_m, evidence.strides[after, ROW]).max()
+    worst_m = at_rows(errors.gaps_m, errors.strides[after, ROW]).max()
     return bool(
         worst_m >= 0.8 * tolerance_m
         and max(left_m, fit.rms_m) <= min(0.22 * worst_m, tolerance_m / 4 + 0.07 * worst_m)
         # Flying off in a straight line is not drift: it must go on along its route meanwhile.
         and size_m <= 0.5 * advances_m.sum()
-        and advances_m[advances_m > 3 * evidence.stride_m].sum() <= 0.15 * advances_m.sum()
+        and advances_m[advances_m > 3 * errors.stride_m].sum() <= 0.15 * advances_m.sum()
     )
 
 
-def _biased(evidence: RouteErrors) -> Fault | None:
+def _biased(errors: RouteErrors) -> Fault | None:
     """Name drift where every step is a little short or long, or a little to one side.
 
     That scales or turns the route about its start, which on a loop mimics a wrong target.
     """
-    positions_m, tolerance_m = evidence.route.positions_m, evidence.tolerance_m
-    planned_m = from_above(at_rows(positions_m, rows_by_clock(evidence)) - positions_m[0])
-    flown_m = from_above(evidence.strides[:, :3] - positions_m[0])
+    positions_m, tolerance_m = errors.route.positions_m, errors.tolerance_m
+    planned_m = from_above(at_rows(positions_m, rows_by_clock(errors)) - positions_m[0])
+    flown_m = from_above(errors.strides[:, :3] - positions_m[0])
     seen = (
         complex(np.vdot(planned_m, flown_m)) / (float(np.vdot(planned_m, planned_m).real) + 1e-9)
         - 1
@@ -183,7 +181,7 @@ def _biased(evidence: RouteErrors) -> Fault | None:
 
     def trial(values: Floats) -> Fit:
         values[1] = math.cos(values[0]) - 1
-        return measure(evidence, values, deformed(positions_m, basis, values), evidence.strides)
+        return measure(errors, values, deformed(positions_m, basis, values), errors.strides)
 
     start = np.array([seen.real if scaled else cmath.phase(1 + seen), 0.0])
     fit = refine([start], trial, lambda fit: at_rows(basis, fit.rows) * [1, 0], lengths=0)
@@ -199,16 +197,16 @@ def _biased(evidence: RouteErrors) -> Fault | None:
         or norms_m(fit.misses_m)[-1] > tolerance_m / 2
     ):
         return None
-    if not _flew_it_all(evidence, fit):
+    if not _flew_it_all(errors, fit):
         return None
     keeps_time = left_m <= min(tolerance_m / 4, 0.1 * offsets_m.max())
-    if not (keeps_time or _beats_a_steady_offset(evidence, 0.7 * fit.rms_m - tolerance_m / 30)):
+    if not (keeps_time or _beats_a_steady_offset(errors, 0.7 * fit.rms_m - tolerance_m / 30)):
         return None
     habit = f"{abs(math.degrees(bias)):.1f}° too far {'left' if bias > 0 else 'right'}"
     if scaled:
         habit = f"{abs(bias) * 100:.0f} % too {'long' if bias > 0 else 'short'}"
-    onset_s = float(evidence.strides_s[np.argmax(offsets_m > tolerance_m / 10)])
-    return _drift(evidence, onset_s, f", as if every move were {habit}")
+    onset_s = float(errors.strides_s[np.argmax(offsets_m > tolerance_m / 10)])
+    return _drift(errors, onset_s, f", as if every move were {habit}")
 
 
 @jit()

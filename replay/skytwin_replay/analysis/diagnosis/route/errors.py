@@ -19,10 +19,10 @@ from skytwin_replay.analysis.alignment import ROW, at_rows, poses, retrace
 from skytwin_replay.analysis.diagnosis.fault import when
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.stages import Progress, is_turn, stage_progress
-from skytwin_replay.analysis.task_reading import Reading, read_flight
-from skytwin_replay.analysis.task_reading.attempts import Attempt, match_stages, retimed_stages
+from skytwin_replay.analysis.task_reading import FlightReading, read_flight
+from skytwin_replay.analysis.task_reading.attempts import StageAttempt, match_stages, retimed_stages
 from skytwin_replay.analysis.task_reading.main_stage import WHOLE
-from skytwin_replay.analysis.task_reading.plan import Plan
+from skytwin_replay.analysis.task_reading.plan import TaskPlan
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
@@ -34,7 +34,9 @@ _STRIDES = 80
 
 @dataclass(frozen=True, eq=False)
 class RouteErrors:
-    reading: Reading
+    """How a flight differs from its route. Each measurement is made when it is first read."""
+
+    reading: FlightReading
     flown: Trajectory
     progress: Progress
     rules: ScoringConfig
@@ -51,7 +53,7 @@ class RouteErrors:
         return self.reading.episode
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> TaskPlan:
         return self.reading.plan
 
     @property
@@ -89,14 +91,14 @@ class RouteErrors:
         return when(self.episode, t_s)
 
     def until(self, t_s: float) -> "RouteErrors":
-        """The flight as far as the move that was under way at a time."""
+        """Return the errors of the flight up to the move that was under way at a time."""
         flown = self.flown[: int(np.searchsorted(self.flown.t_s, t_s - 1e-9)) + 1]
         if len(flown) == len(self.flown):
             return self
         return RouteErrors.of(self.episode, self.route, flown, self.rules, self.reading.places)
 
     @cached_property
-    def attempts(self) -> list[Attempt]:
+    def attempts(self) -> list[StageAttempt]:
         return match_stages(self.reading, self.rules.tolerance_deg)
 
     @cached_property
@@ -107,7 +109,7 @@ class RouteErrors:
         stages = retimed_stages(self.reading, self.attempts, self.progress.stages)
         return replace(self.progress, stages=stages)
 
-    def attempt_at(self, t_s: float) -> Attempt:
+    def attempt_at(self, t_s: float) -> StageAttempt:
         """Return the attempt at a stage that was under way at a time, the main one first."""
         if self._is_on_main_stage(t_s):
             return next((a for a in self.attempts if a.stage.main), self.attempts[-1])
@@ -191,7 +193,7 @@ class RouteErrors:
         return off
 
     def left_route(self, row: int) -> int:
-        """The flown row at which the offset that it has at `row` began to stand out."""
+        """Return the flown row at which the offset that it has at `row` began to stand out."""
         gaps_m = self.gaps_m[: row + 1]
         on_route_m = gaps_m[gaps_m <= self.tolerance_m].tolist()
         usual_m = statistics.median(on_route_m or [0.0])
@@ -212,7 +214,7 @@ class RouteErrors:
         return self.t_after_sample(rest.first if rest else self.reading.samples.last)
 
     def set_off_s(self, place_m: Floats) -> float:
-        """When the flight left a place, the first time that it was there."""
+        """Return when the flight left a place, the first time that it was there."""
         gaps_m = distances_to_m(self.flown.positions_m, place_m)
         near = gaps_m <= max(self.tolerance_m, gaps_m[: len(gaps_m) // 2 + 1].min())
         arrived = int(near.argmax())
@@ -225,7 +227,7 @@ class RouteErrors:
         return self.t_after(int(last))
 
     def failed_turn_s(self, row: int) -> float | None:
-        """When the turn on the spot at a row of the route began, if that turn failed."""
+        """Return when the turn on the spot at a row of the route began, if that turn failed."""
         for stage, result in zip(self.route.stages, self.progress.stages, strict=True):
             here = abs(self.route.along_m[stage.last] - self.route.along_m[row]) < 1e-3
             if here and result.span_s and result.status == "failed" and is_turn(self.route, stage):
@@ -237,5 +239,5 @@ class RouteErrors:
         return float(samples.t_s[min(sample + 1, samples.last)])
 
     def t_after(self, row: int) -> float:
-        """The time of the next flown row: the first that shows what was done at this one."""
+        """Return the time of the next flown row, which first shows what was done at this one."""
         return float(self.flown.t_s[min(row + 1, len(self.flown) - 1)])

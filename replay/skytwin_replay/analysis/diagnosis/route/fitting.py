@@ -24,6 +24,8 @@ _DAMPING = 0.005
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """A deformed route, matched to a flight."""
+
     values: Floats
     """The model's parameters."""
     line: Floats
@@ -37,19 +39,19 @@ class Fit:
 
 
 def deformed(positions_m: Floats, basis: Floats, values: Floats) -> Floats:
-    """As poses, a route whose rows move by a (row, axis, parameter) basis."""
+    """Return the poses of a route whose rows are moved by a (row, axis, parameter) basis."""
     return poses(positions_m + (basis.reshape(-1, len(values)) @ values).reshape(-1, 3))
 
 
 def measure(
-    evidence: RouteErrors,
+    errors: RouteErrors,
     values: Floats,
     line: Floats,
     strides: Floats,
     weights: Floats | None = None,
 ) -> Fit:
     """Match strides to a line whose rows may have `weights`."""
-    rows = match(strides, line, evidence.stride_m, max(evidence.tolerance_m, evidence.stride_m))
+    rows = match(strides, line, errors.stride_m, max(errors.tolerance_m, errors.stride_m))
     weights = np.ones(len(line)) if weights is None else weights
     return Fit(values, line, rows, *_misses(strides, line, rows, weights))
 
@@ -64,7 +66,7 @@ def refine(
     """Improve the best of some first guesses, or the first whose error is within `near_m`.
 
     `slopes` is (stride, axis, parameter). The first `lengths` parameters are in metres, and are
-    drawn gently to zero, so that no offset is claimed which the flight gives no evidence of.
+    drawn gently to zero, so that no offset is claimed which the flight gives no errors of.
     """
 
     def cost_m(fit: Fit) -> float:
@@ -90,7 +92,7 @@ def refine(
 
 
 def explains(offset_m: float, left_m: float, tolerance_m: float) -> bool:
-    """Whether an offset accounts for a flight, when its fit leaves `left_m` over.
+    """Return whether an offset accounts for a flight, when its fit leaves `left_m` over.
 
     A small offset must stand well clear of the noise, and a large one must still have the shape.
     """
@@ -100,26 +102,26 @@ def explains(offset_m: float, left_m: float, tolerance_m: float) -> bool:
 def solve(
     slopes: Floats, misses_m: Floats, weights: Floats, drawn_m: Floats | None = None
 ) -> Floats:
-    """Weighted, damped least squares."""
+    """Return the solution of a weighted, damped least-squares problem."""
     drawn_m = np.zeros(slopes.shape[2]) if drawn_m is None else drawn_m
     _, _, step, _ = dgesv(*_normal_equations(slopes, misses_m, weights, drawn_m))
     return np.asarray(step)
 
 
-def rows_by_clock(evidence: RouteErrors) -> Floats:
-    """Each stride's row of the route, if the flight kept to the route's timing."""
-    return evidence.clock * (len(evidence.route) - 1)
+def rows_by_clock(errors: RouteErrors) -> Floats:
+    """Return each stride's row of the route, supposing that the flight kept the route's timing."""
+    return errors.clock * (len(errors.route) - 1)
 
 
-def rows_by_course(evidence: RouteErrors, line: Floats) -> Floats:
-    """Each stride's row of a line, by the direction of travel, which no offset changes."""
-    nodes = retrace(line, evidence.stride_m)
-    pairs = warp(_courses(evidence.strides), _courses(nodes), 0.0, 0.5, 2.0)
+def rows_by_course(errors: RouteErrors, line: Floats) -> Floats:
+    """Return each stride's row of a line by its direction of travel, which no offset changes."""
+    nodes = retrace(line, errors.stride_m)
+    pairs = warp(_courses(errors.strides), _courses(nodes), 0.0, 0.5, 2.0)
     return np.asarray(nodes[pairs, ROW])
 
 
 def _courses(strides: Floats) -> Floats:
-    """As poses, the direction in which each stride leads on. The last keeps the one before it."""
+    """Return the direction in which each stride leads, as poses."""
     legs_m = strides[1:, :3] - strides[:-1, :3]
     courses = np.zeros((len(strides), 4))
     courses[:-1, :3] = legs_m / (norms_m(legs_m)[:, None] + 1e-9)
@@ -131,7 +133,7 @@ def _courses(strides: Floats) -> Floats:
 def _misses(
     strides: Floats, line: Floats, rows: Floats, row_weights: Floats
 ) -> tuple[Floats, Floats, float]:
-    """The `misses_m`, `weights` and `rms_m` of a fit."""
+    """Return the `misses_m`, `weights` and `rms_m` of a fit."""
     misses_m, weights = np.empty((len(rows), 3)), np.empty(len(rows))
     total_m2 = total_weight = 0.0
     for i in range(len(rows)):

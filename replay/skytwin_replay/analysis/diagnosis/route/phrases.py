@@ -4,7 +4,7 @@ import math
 
 from skytwin_replay.analysis.diagnosis.fault import when
 from skytwin_replay.analysis.places import the
-from skytwin_replay.analysis.task_reading import Reading
+from skytwin_replay.analysis.task_reading import FlightReading
 from skytwin_replay.analysis.task_reading.destination import Destination
 from skytwin_replay.analysis.task_reading.line_tracking import turns_of
 from skytwin_replay.analysis.task_reading.main_stage import MainPass
@@ -13,16 +13,16 @@ from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
 _NEARLY_WHOLE = 0.03
 
 
-def at(reading: Reading, sample: int) -> str:
+def at(reading: FlightReading, sample: int) -> str:
     """Return a sample's moment, such as `step 49`."""
     return when(reading.episode, float(reading.samples.t_s[sample]))
 
 
-def between(reading: Reading, first: int, last: int) -> str:
+def between(reading: FlightReading, first: int, last: int) -> str:
     return f"from {at(reading, first)} to {at(reading, last)}"
 
 
-def target(reading: Reading) -> str:
+def target(reading: FlightReading) -> str:
     """Return what to call the place that the task is about."""
     if reading.target:
         return the(reading.target)
@@ -38,7 +38,7 @@ def elsewhere(destination: Destination) -> str:
     )
 
 
-def came_down(reading: Reading, destination: Destination) -> str:
+def came_down(reading: FlightReading, destination: Destination) -> str:
     """Return where a flight descended, as the start of a sentence."""
     level = "" if reading.plan.shape == "landing" else f" to the {reading.plan.name}'s height"
     return f"Came down{level} {'by' if destination.place else 'at'} {elsewhere(destination)}"
@@ -48,7 +48,7 @@ def height(up_m: float) -> str:
     return f"{abs(up_m):.1f} m too {'high' if up_m > 0 else 'low'}"
 
 
-def amount(reading: Reading, main: MainPass) -> str:
+def amount(reading: FlightReading, main: MainPass) -> str:
     """Return how much of the main stage was flown, such as `60° of the lap`."""
     plan, share = reading.plan, abs(main.share)
     if abs(share - 1) <= _NEARLY_WHOLE:
@@ -62,7 +62,7 @@ def amount(reading: Reading, main: MainPass) -> str:
     return f"{degrees} of a {round(abs(plan.laps)) * 360}° {plan.name}"
 
 
-def verb(reading: Reading) -> str:
+def verb(reading: FlightReading) -> str:
     """Return what flying the main stage does to a place."""
     plan = reading.plan
     return "Circled" if plan.shape == "loop" else "Swept" if plan.is_sweep else "Followed"
@@ -72,7 +72,7 @@ def sense(swept: float) -> str:
     return "counter-clockwise" if swept > 0 else "clockwise"
 
 
-def from_the_end(reading: Reading) -> str:
+def from_the_end(reading: FlightReading) -> str:
     """Return how far the flight ended from where its route does."""
     plan = reading.plan
     end = "the goal" if plan.has_goal else "the start" if plan.goes_home else "the final point"
@@ -80,7 +80,7 @@ def from_the_end(reading: Reading) -> str:
     return f"{reading.end_gap_m:.{digits}f} m from {end}"
 
 
-def ended(reading: Reading, where: str | None = None) -> str:
+def ended(reading: FlightReading, where: str | None = None) -> str:
     """Return how a flight ended, such as `ended 9.0 m from the goal`.
 
     A rollout flies on through what it hits. It is read up to the contact, and has not ended there.
@@ -93,19 +93,19 @@ def capital(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def from_target(reading: Reading, point_m: complex) -> str:
+def from_target(reading: FlightReading, point_m: complex) -> str:
     """Return how far a point is from the target's middle, seen from above."""
     return f"{abs(point_m - reading.plan.centre_m):.1f} m from {target(reading)}"
 
 
-def nearest_pass(reading: Reading) -> tuple[int, str]:
+def nearest_pass(reading: FlightReading) -> tuple[int, str]:
     """Return the sample nearest to the goal or the main stage, seen from above, and how near."""
     gaps_m, plan = reading.locator.gaps_m, reading.plan
     what = target(reading) if plan.has_goal else f"the planned {plan.name}"
     return int(gaps_m.argmin()), f"{gaps_m.min():.1f} m from {what}"
 
 
-def manoeuvre(reading: Reading, made: Manoeuvre) -> str:
+def manoeuvre(reading: FlightReading, made: Manoeuvre) -> str:
     """Return a manoeuvre as a clause in the past tense, such as `hovered from step 3 to step 9`."""
     span = between(reading, made.first, made.last)
     if made.kind == "dither":

@@ -8,8 +8,8 @@ import numpy as np
 from skytwin_replay.analysis.diagnosis.route import phrases
 from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.phrases import at, between, height
-from skytwin_replay.analysis.task_reading import Reading
-from skytwin_replay.analysis.task_reading.attempts import Attempt
+from skytwin_replay.analysis.task_reading import FlightReading
+from skytwin_replay.analysis.task_reading.attempts import StageAttempt
 from skytwin_replay.analysis.task_reading.main_stage import AT_TARGET, WHOLE, MainPass
 from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
 
@@ -19,29 +19,29 @@ _WORTH_SAYING = 1 / 3
 _LONG_HOVER_STEPS = 15
 
 
-def tell_story(evidence: RouteErrors, contact_s: float | None) -> tuple[str, ...]:
+def tell_story(errors: RouteErrors, contact_s: float | None) -> tuple[str, ...]:
     """Return a line for each stage of the plan."""
-    reading, attempts = evidence.reading, evidence.attempts
-    lines = [[_line(evidence, attempt), *_lost_time(reading, attempt)] for attempt in attempts]
-    beside_m = abs(reading.samples.points_m[-1] - complex(*evidence.route.positions_m[-1, :2]))
+    reading, attempts = errors.reading, errors.attempts
+    lines = [[_line(errors, attempt), *_lost_time(reading, attempt)] for attempt in attempts]
+    beside_m = abs(reading.samples.points_m[-1] - complex(*errors.route.positions_m[-1, :2]))
     is_told = attempts[-1].role == "way out" or contact_s is not None
     if not (reading.is_done or is_told) and beside_m > reading.tolerance_m / 2:
         lines[-1].append(f"It {phrases.ended(reading)}.")
     if contact_s is not None:
-        lines[-1].append(f"It collided at {evidence.when(contact_s)}.")
+        lines[-1].append(f"It collided at {errors.when(contact_s)}.")
     unbegun = [_NOT_BEGUN] * (len(reading.plan.stages) - len(attempts))
     return (*(" ".join(line) for line in lines), *unbegun)
 
 
-def _line(evidence: RouteErrors, attempt: Attempt) -> str:
+def _line(errors: RouteErrors, attempt: StageAttempt) -> str:
     if attempt.role == "turn":
-        return _turn(evidence, attempt)
+        return _turn(errors, attempt)
     tell = {"way in": _way_in, "change of level": _level, "main": _main, "way out": _way_out}
-    return tell[attempt.role](evidence.reading, attempt)
+    return tell[attempt.role](errors.reading, attempt)
 
 
-def _turn(evidence: RouteErrors, attempt: Attempt) -> str:
-    reading, plan, stage = evidence.reading, evidence.plan, attempt.stage
+def _turn(errors: RouteErrors, attempt: StageAttempt) -> str:
+    reading, plan, stage = errors.reading, errors.plan, attempt.stage
     way = phrases.target(reading)
     if plan.shape == "traversal":
         way = "along the reference"
@@ -50,7 +50,7 @@ def _turn(evidence: RouteErrors, attempt: Attempt) -> str:
     elif stage.last == plan.first and not plan.has_goal:
         way = f"along the {plan.name}"
     if not attempt.made:
-        went_on = attempt.last < reading.samples.last and evidence.attempts[-1] is not attempt
+        went_on = attempt.last < reading.samples.last and errors.attempts[-1] is not attempt
         return f"Went on without facing {way}." if went_on else f"Did not face {way}."
     if attempt.last == attempt.first:
         return f"Already faced {way}."
@@ -61,7 +61,7 @@ def _turn(evidence: RouteErrors, attempt: Attempt) -> str:
     return f"Turned to face {way}, but moved {moved_m:.1f} m meanwhile, {span}."
 
 
-def _way_in(reading: Reading, attempt: Attempt) -> str:
+def _way_in(reading: FlightReading, attempt: StageAttempt) -> str:
     plan, destination = reading.plan, reading.destination
     if not attempt.made:
         return _astray(reading, attempt)
@@ -78,29 +78,29 @@ def _way_in(reading: Reading, attempt: Attempt) -> str:
     return f"Reached {place}{instead} at {at(reading, attempt.last)}{off}."
 
 
-def _astray(reading: Reading, attempt: Attempt) -> str:
+def _astray(reading: FlightReading, attempt: StageAttempt) -> str:
     """Tell of a way in that never got there: its longest moves, and how near it came."""
     destination, (sample, near) = reading.destination, phrases.nearest_pass(reading)
     came = f"Seen from above, it was nearest at {at(reading, sample)}, {near}."
     if destination and destination.place:
         return f"Made for {phrases.elsewhere(destination)} instead. {came}"
-    if destination and destination.deed == "descended":
+    if destination and destination.action == "descended":
         return f"{phrases.came_down(reading, destination)} instead. {came}"
     moves = [each for each in reading.motion.moves if each.first + each.last > 2 * attempt.first]
     moves = [each for each in moves if _goes_somewhere(reading, each)] or moves
     longest = sorted(moves, key=lambda each: each.first - each.last)[:2]
-    deeds = ", and later ".join(
+    actions = ", and later ".join(
         phrases.manoeuvre(reading, each) for each in moves if each in longest
     )
-    return f"{phrases.capital(deeds or 'did not set off')}. {came}"
+    return f"{phrases.capital(actions or 'did not set off')}. {came}"
 
 
-def _goes_somewhere(reading: Reading, move: Manoeuvre) -> bool:
+def _goes_somewhere(reading: FlightReading, move: Manoeuvre) -> bool:
     apart_m = math.dist(*reading.samples.positions_m[[move.first, move.last]])
     return move.kind == "lap" or apart_m > reading.tolerance_m
 
 
-def _level(reading: Reading, attempt: Attempt) -> str:
+def _level(reading: FlightReading, attempt: StageAttempt) -> str:
     positions_m, stage = reading.plan.route.positions_m, attempt.stage
     climbs = positions_m[stage.last, 2] > positions_m[max(stage.first - 1, 0), 2]
     is_last = stage is reading.plan.stages[-1] and not reading.is_done
@@ -114,8 +114,8 @@ def _level(reading: Reading, attempt: Attempt) -> str:
         if attempt.made:
             return f"Was already {level} at {at(reading, last)}."
         return f"Did not {'climb' if climbs else 'come down'}."
-    deed = f"{'Climbed' if rise_m > 0 else 'Came down'} {abs(rise_m):.0f} m"
-    return f"{deed} {between(reading, attempt.first, last)}, and was then {level}."
+    action = f"{'Climbed' if rise_m > 0 else 'Came down'} {abs(rise_m):.0f} m"
+    return f"{action} {between(reading, attempt.first, last)}, and was then {level}."
 
 
 def _beside_reference(up_m: float) -> str:
@@ -123,13 +123,13 @@ def _beside_reference(up_m: float) -> str:
     return f"{abs(up_m):.1f} m {'above' if up_m > 0 else 'below'} the reference"
 
 
-def _main(reading: Reading, attempt: Attempt) -> str:
+def _main(reading: FlightReading, attempt: StageAttempt) -> str:
     plan, main, destination = reading.plan, reading.main, reading.destination
     if reading.swept_another_way:
         return (
             f"Covered the region by other passes, {between(reading, attempt.first, attempt.last)}."
         )
-    if main is None and destination and destination.deed == "flew":
+    if main is None and destination and destination.action == "flew":
         span = between(reading, destination.first, destination.last)
         return f"{phrases.verb(reading)} {phrases.elsewhere(destination)} instead, {span}."
     if main is None:
@@ -140,7 +140,7 @@ def _main(reading: Reading, attempt: Attempt) -> str:
     return ", ".join([flew, *_manner(reading, main)]) + f"{_then(reading, main, 'then')}."
 
 
-def _manner(reading: Reading, main: MainPass) -> Iterator[str]:
+def _manner(reading: FlightReading, main: MainPass) -> Iterator[str]:
     """Yield each way in which the main stage was flown unlike the planned one."""
     plan, least_m = reading.plan, _WORTH_SAYING * reading.tolerance_m
     if main.share < 0:
@@ -153,11 +153,11 @@ def _manner(reading: Reading, main: MainPass) -> Iterator[str]:
         yield f"up to {reading.locator.gaps_m[main.span].max():.1f} m to the side"
 
 
-def _strays(reading: Reading, main: MainPass) -> bool:
+def _strays(reading: FlightReading, main: MainPass) -> bool:
     return bool(np.abs(main.misses_m[main.span]).max() > reading.tolerance_m)
 
 
-def _then(reading: Reading, main: MainPass, link: str) -> str:
+def _then(reading: FlightReading, main: MainPass, link: str) -> str:
     """Tell what came after a main stage that was left unfinished."""
     plan = reading.plan
     if abs(main.share) >= WHOLE or main.stays:
@@ -167,14 +167,14 @@ def _then(reading: Reading, main: MainPass, link: str) -> str:
     return f", {link} left it"
 
 
-def _way_out(reading: Reading, attempt: Attempt) -> str:
+def _way_out(reading: FlightReading, attempt: StageAttempt) -> str:
     if not attempt.made:
         return f"{phrases.capital(phrases.ended(reading))}."
     end = "Came back to the start" if reading.plan.goes_home else "Reached the final point"
     return f"{end} at {at(reading, attempt.last)}."
 
 
-def _lost_time(reading: Reading, attempt: Attempt) -> Sequence[str]:
+def _lost_time(reading: FlightReading, attempt: StageAttempt) -> Sequence[str]:
     """Tell of a stage's longest dither or hover. Waiting when all is done is no loss."""
     steps = reading.samples.steps
     is_last = attempt.stage is reading.plan.stages[-1]

@@ -32,6 +32,8 @@ _STILL_RAD = math.radians(1)
 
 @dataclass(frozen=True)
 class Circling:
+    """A stretch in which a search repeated one movement."""
+
     motion: Motion
     times: int
     """Whole laps, whole turns, or trips there and back."""

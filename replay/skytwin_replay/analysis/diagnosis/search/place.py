@@ -7,7 +7,7 @@ import numpy as np
 
 from skytwin_core.geometry.polyline import distances_to_m
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.analysis.diagnosis.search.stopped_at import object_point_m
+from skytwin_replay.analysis.diagnosis.search.goal_object import object_point_m
 from skytwin_replay.analysis.metrics.search import has_stopped
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.episode.episode import Episode
@@ -26,6 +26,8 @@ _LINGER_STEPS = 10
 
 @dataclass(frozen=True)
 class Visit:
+    """Another object than the goal, at which a search ended."""
+
     place: Landmark
     gap_m: float
     """From where the flight ended to the place's point."""

@@ -10,8 +10,8 @@ import numpy as np
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.diagnosis.collision import reported_contact
 from skytwin_replay.analysis.diagnosis.search.circling import Circling, circlings_of
+from skytwin_replay.analysis.diagnosis.search.goal_object import object_at, object_point_m
 from skytwin_replay.analysis.diagnosis.search.place import Visit, visit_of
-from skytwin_replay.analysis.diagnosis.search.stopped_at import object_at, object_point_m
 from skytwin_replay.analysis.diagnosis.search.visibility import GoalVisibility, sight_of
 from skytwin_replay.analysis.diagnosis.system import end_s
 from skytwin_replay.analysis.metrics.search import Approach, approach_of, has_stopped
@@ -44,6 +44,8 @@ class Distance:
 
 @dataclass(frozen=True, eq=False)
 class Search:
+    """What a search did: its poses, its distances to the goal, and what it could see."""
+
     episode: Episode
     rules: ScoringConfig
     approach: Approach | None

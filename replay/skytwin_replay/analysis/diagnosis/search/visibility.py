@@ -11,7 +11,7 @@ from skytwin_core.geometry.polyline import packed
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, wxyz_from_yaw, yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_core.utils.jit import jit
-from skytwin_replay.analysis.diagnosis.search.stopped_at import GoalObject
+from skytwin_replay.analysis.diagnosis.search.goal_object import GoalObject
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 
@@ -23,6 +23,8 @@ _SKIN_M = 0.05
 
 @dataclass(frozen=True, eq=False)
 class GoalVisibility:
+    """Whether the goal was in view, for each picture that the policy was shown."""
+
     t_s: Floats
     """(n,): when the policy was shown pictures."""
     cameras: tuple[str, ...]
@@ -43,8 +45,8 @@ def sight_of(
     thing: GoalObject, mesh: Mesh, body: Trajectory, mounts: tuple[Mount, ...]
 ) -> GoalVisibility:
     """Test an object against each of a drone's cameras, at each of its poses."""
-    eyes_m, rotations = _cameras(body, mounts)
-    depths_m = _depths_m(eyes_m, rotations, _edges(mounts), thing.points_m)
+    cameras_m, rotations = _cameras(body, mounts)
+    depths_m = _depths_m(cameras_m, rotations, _edges(mounts), thing.points_m)
     reach_m = np.array([_focal_px(mount) * thing.size_m / LEAST_PX for mount in mounts])
     candidates = depths_m <= reach_m[:, None]
     # The nearest point settles most pictures, which saves the rays to all the others.
@@ -52,35 +54,35 @@ def sight_of(
     large = np.asarray(candidates.any(axis=2))
     rows, cameras = large.nonzero()
     nearest = depths_m.argmin(axis=2)[large]
-    clear[large] = _reaches(mesh, eyes_m[large], thing.points_m[nearest])
+    clear[large] = _reaches(mesh, cameras_m[large], thing.points_m[nearest])
     candidates[rows, cameras, nearest] = False
     candidates[clear] = False
     rows, cameras, points = candidates.nonzero()
-    reached = _reaches(mesh, eyes_m[rows, cameras], thing.points_m[points])
+    reached = _reaches(mesh, cameras_m[rows, cameras], thing.points_m[points])
     clear[rows[reached], cameras[reached]] = True
     framed = np.asarray(np.isfinite(depths_m).any(axis=2))
     return GoalVisibility(body.t_s, tuple(mount.name for mount in mounts), framed, large, clear)
 
 
-def _reaches(mesh: Mesh, eyes_m: Floats, points_m: Floats) -> Bools:
+def _reaches(mesh: Mesh, cameras_m: Floats, points_m: Floats) -> Bools:
     """Return whether the mesh leaves each line from an eye to a point free."""
-    if len(eyes_m) == 0:
+    if len(cameras_m) == 0:
         return np.zeros(0, dtype=bool)
-    rays_m = points_m - eyes_m
+    rays_m = points_m - cameras_m
     lengths_m = np.sqrt(np.einsum("ij,ij->i", rays_m, rays_m))
-    return np.asarray(mesh.cast(eyes_m, rays_m)[0] * lengths_m >= lengths_m - _SKIN_M)
+    return np.asarray(mesh.cast(cameras_m, rays_m)[0] * lengths_m >= lengths_m - _SKIN_M)
 
 
 def _cameras(body: Trajectory, mounts: tuple[Mount, ...]) -> tuple[Floats, Floats]:
     """Return the (n, cameras, 3) positions and (n, cameras, 3, 3) rotations of `camera_at`."""
     rows = matrix_from_wxyz(packed(body.wxyz)).reshape(-1, 3)
     offsets_m = rows @ np.array([mount.offset_body_m for mount in mounts]).T
-    eyes_m = body.positions_m[:, None] + offsets_m.reshape(len(body), 3, -1).swapaxes(1, 2)
-    rotations = np.empty((*eyes_m.shape, 3))
+    cameras_m = body.positions_m[:, None] + offsets_m.reshape(len(body), 3, -1).swapaxes(1, 2)
+    rotations = np.empty((*cameras_m.shape, 3))
     for number, mount in enumerate(mounts):
         carrier = _gimbal(mount, body.yaw_rad).reshape(-1, 3) if mount.stabilised else rows
         rotations[:, number] = (carrier @ _aim(mount)).reshape(-1, 3, 3)
-    return packed(eyes_m), rotations
+    return packed(cameras_m), rotations
 
 
 def _gimbal(mount: Mount, yaw_rad: Floats) -> Floats:
@@ -115,12 +117,12 @@ def _focal_px(mount: Mount) -> float:
 
 
 @jit()
-def _depths_m(eyes_m: Floats, rotations: Floats, edges: Floats, points_m: Floats) -> Floats:
+def _depths_m(cameras_m: Floats, rotations: Floats, edges: Floats, points_m: Floats) -> Floats:
     """Return each point's depth in each picture, or infinity if it is outside the picture."""
-    depths_m = np.full((len(eyes_m), len(edges), len(points_m)), np.inf)
-    for row in range(len(eyes_m)):
+    depths_m = np.full((len(cameras_m), len(edges), len(points_m)), np.inf)
+    for row in range(len(cameras_m)):
         for camera in range(len(edges)):
-            eye_m, axes = eyes_m[row, camera], rotations[row, camera]
+            eye_m, axes = cameras_m[row, camera], rotations[row, camera]
             left, right, top, bottom = edges[camera]
             for point in range(len(points_m)):
                 x = y = z = 0.0

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Manoeuvre:
+    """One part of a flight, given by its kind and its first and last sample."""
+
     kind: Literal["turn", "hover", "dither", "leg", "climb", "lap"]
     """A climb goes up or down, more steeply than 45°. A lap is at least a quarter of a circle."""
     first: int

@@ -9,7 +9,7 @@ from skytwin_replay.analysis.alignment import ROW, poses, retrace
 from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
 from skytwin_replay.analysis.task_reading.motion.moves import find_moves
 from skytwin_replay.analysis.task_reading.motion.pauses import find_pauses
-from skytwin_replay.analysis.task_reading.motion.samples import Samples
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
 
 _MOST_STRIDES = 1_500
 _ON_COURSE = math.cos(math.radians(40))
@@ -17,7 +17,9 @@ _ON_COURSE = math.cos(math.radians(40))
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    samples: Samples
+    """A flight split into pauses and moves. Each is found when it is first read."""
+
+    samples: FlightSamples
     tolerance_m: float
     reach_m: float
     """How far from its start a flight is expected to go. Beyond that, less detail is kept."""

@@ -9,7 +9,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.jit import jit
 from skytwin_replay.analysis.alignment import ROW
 from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
-from skytwin_replay.analysis.task_reading.motion.samples import Samples
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
 
 _MOST_POINTS = 100
 _LEG_COST, _LAP_COST = 1.5, 2.5
@@ -19,7 +19,7 @@ _WIDEST_LAP = 30.0
 
 
 def find_moves(
-    samples: Samples, strides: Floats, first: int, last: int, tolerance_m: float
+    samples: FlightSamples, strides: Floats, first: int, last: int, tolerance_m: float
 ) -> list[Manoeuvre]:
     """Split the flight between two samples into legs, climbs and laps."""
     if last <= first:
@@ -41,12 +41,14 @@ def find_moves(
     return _with_laps_joined(moves)
 
 
-def _straight(samples: Samples, first: int, last: int) -> Manoeuvre:
+def _straight(samples: FlightSamples, first: int, last: int) -> Manoeuvre:
     east_m, north_m, up_m = (samples.positions_m[last] - samples.positions_m[first]).tolist()
     return Manoeuvre("climb" if abs(up_m) > math.hypot(east_m, north_m) else "leg", first, last)
 
 
-def _lap(samples: Samples, first: int, last: int, centre_m: complex, radius_m: float) -> Manoeuvre:
+def _lap(
+    samples: FlightSamples, first: int, last: int, centre_m: complex, radius_m: float
+) -> Manoeuvre:
     spokes_m = samples.points_m[first : last + 1] - centre_m
     swept_rad = float(np.angle(spokes_m[1:] * spokes_m[:-1].conj()).sum())
     return Manoeuvre("lap", first, last, centre_m, radius_m, swept_rad)

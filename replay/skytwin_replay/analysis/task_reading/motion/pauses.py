@@ -9,7 +9,7 @@ from skytwin_core.geometry.polyline import distances_to_m, median, norms_m, runs
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_replay.analysis.alignment import ROW, at_rows
 from skytwin_replay.analysis.task_reading.motion.manoeuvre import Manoeuvre
-from skytwin_replay.analysis.task_reading.motion.samples import Samples
+from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
 
 _PAUSE = 3.3
 """A stride that takes this many times the usual is a pause."""
@@ -24,7 +24,7 @@ _SWING_STEPS = 40
 
 
 def find_pauses(
-    samples: Samples, strides: Floats, tolerance_m: float, planned_steps: float | None
+    samples: FlightSamples, strides: Floats, tolerance_m: float, planned_steps: float | None
 ) -> list[Manoeuvre]:
     """Return the pauses and the dithers, in order.
 
@@ -46,7 +46,7 @@ def find_pauses(
 
 
 def _slow_spans(
-    samples: Samples, strides: Floats, tolerance_m: float, took: Floats, usual: float
+    samples: FlightSamples, strides: Floats, tolerance_m: float, took: Floats, usual: float
 ) -> list[tuple[int, int]]:
     """Return where the strides `took` many more steps than the `usual` number."""
     slow = took > _PAUSE * usual
@@ -67,7 +67,7 @@ def _slow_spans(
     return spans
 
 
-def _stay(samples: Samples, start: float, end: float, tolerance_m: float) -> tuple[int, int]:
+def _stay(samples: FlightSamples, start: float, end: float, tolerance_m: float) -> tuple[int, int]:
     """Return the first and the last sample at the spot where a slow stride spent its time."""
     first = int(start)
     positions_m = samples.positions_m[first : math.ceil(end) + 1]
@@ -77,7 +77,9 @@ def _stay(samples: Samples, start: float, end: float, tolerance_m: float) -> tup
     return first + int(there[0]), first + int(there[-1])
 
 
-def _pause(samples: Samples, first: int, last: int, tolerance_m: float, pace: float) -> Manoeuvre:
+def _pause(
+    samples: FlightSamples, first: int, last: int, tolerance_m: float, pace: float
+) -> Manoeuvre:
     """Return what a pause was. A flight that moves at a slow `pace` may also turn slowly."""
     turned_rad = abs(samples.yaw_rad[last] - samples.yaw_rad[first])
     steps = samples.steps[last] - samples.steps[first]
@@ -100,7 +102,8 @@ def _swings_regularly(positions_m: Floats, tolerance_m: float) -> bool:
     return any(np.vdot(offsets_m[lag:], offsets_m[:-lag]) < -0.6 * spread_m2 for lag in lags)
 
 
-def _to_and_fro(samples: Samples, strides: Floats) -> list[Manoeuvre]:
+def _to_and_fro(samples: FlightSamples, strides: Floats) -> list[Manoeuvre]:
+    """Return the dithers that are repeated reversals of direction."""
     legs_m = strides[2:, :3] - strides[1:-1, :3]  # The first stride is only a remainder.
     lengths_m = norms_m(legs_m)
     back = (
@@ -111,8 +114,11 @@ def _to_and_fro(samples: Samples, strides: Floats) -> list[Manoeuvre]:
     return [Manoeuvre("dither", first, last, reverses=True) for first, last in groups]
 
 
-def _stop_and_go(samples: Samples) -> list[Manoeuvre]:
-    """Stops of two steps or more, over and over. A stop in order to turn does not count."""
+def _stop_and_go(samples: FlightSamples) -> list[Manoeuvre]:
+    """Return the dithers that are repeated stops of two steps or more.
+
+    A stop in order to turn does not count.
+    """
     if samples.last < 12:
         return []
     moves_m = norms_m(samples.positions_m[1:] - samples.positions_m[:-1])
@@ -134,7 +140,7 @@ def cruise_m(moves_m: Floats) -> float:
     return float(np.sort(moves_m)[len(moves_m) * 4 // 5])
 
 
-def _groups(samples: Samples, firsts: Ints, lasts: Ints, least: int) -> list[tuple[int, int]]:
+def _groups(samples: FlightSamples, firsts: Ints, lasts: Ints, least: int) -> list[tuple[int, int]]:
     """Return the samples that each quick succession of `least` or more events spans."""
     if len(firsts) < least:
         return []
@@ -145,7 +151,7 @@ def _groups(samples: Samples, firsts: Ints, lasts: Ints, least: int) -> list[tup
 
 
 def _without_overlaps(found: list[Manoeuvre]) -> list[Manoeuvre]:
-    """Give what two of them share to the longer. A dither takes in its own pauses."""
+    """Return the pauses with each overlap given to the longer. A dither takes in its own pauses."""
     kept: list[Manoeuvre] = []
     for each in found:
         before = kept[-1] if kept else None

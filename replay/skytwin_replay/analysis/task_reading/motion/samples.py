@@ -16,7 +16,9 @@ _MOST_SAMPLES = 3_000
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class FlightSamples:
+    """A flight's pose at each step."""
+
     t_s: Floats
     steps: Floats
     """The step of each sample. A flight with no steps is given one for every 0.2 s."""
@@ -39,7 +41,7 @@ class Samples:
         return self.positions_m[:, 2]
 
 
-def samples_of(episode: Episode, flown: Trajectory, tolerance_m: float) -> Samples:
+def samples_of(episode: Episode, flown: Trajectory, tolerance_m: float) -> FlightSamples:
     """Sample a flight at its steps, and also along any step that is several tolerances long."""
     step_t_s = episode.step_t_s
     step_t_s = step_t_s if step_t_s is not None and len(step_t_s) > 1 else None
@@ -52,7 +54,7 @@ def samples_of(episode: Episode, flown: Trajectory, tolerance_m: float) -> Sampl
     jumps = np.zeros(len(rows), dtype=bool)
     if flown.resets.any():
         jumps[1:] = np.diff(at_rows(flown.resets.cumsum(dtype=float), rows)) > 0
-    return Samples(t_s, steps, sampled[:, :3].copy(), sampled[:, 3], jumps)
+    return FlightSamples(t_s, steps, sampled[:, :3].copy(), sampled[:, 3], jumps)
 
 
 def _rows_at_steps(t_s: Floats, step_t_s: Floats | None) -> Floats:

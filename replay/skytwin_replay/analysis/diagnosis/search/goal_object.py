@@ -33,6 +33,8 @@ _LEAST_SIZE_M = 1.0
 
 @dataclass(frozen=True, eq=False)
 class GoalObject:
+    """The object that a search is for."""
+
     points_m: Floats
     """(n, 3), spread over its top and sides."""
     size_m: float
