@@ -26,11 +26,11 @@ from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_core.utils.arrays import Bools, Floats, Image
 from skytwin_replay.episode.mcap.recorder import Recorder
 from skytwin_replay.episode.mcap.schema import Header, StoredTask
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage, Task
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.server import Viewer
 from skytwin_viewer.model.camera import FOV_RAD
@@ -79,7 +79,11 @@ def flight_library(scene: Path, folder: Path) -> Catalog:
     recorder.end(20, "stop")
     recorder.close()
     return Catalog(
-        [load_run([folder / "crossing.mcap"], Scenes(scene), BenchmarkPaths(), ScoringConfig())]
+        [
+            load_run(
+                [folder / "crossing.mcap"], LoadOptions(SceneResolver(scene), rules=ScoringConfig())
+            )
+        ]
     )
 
 

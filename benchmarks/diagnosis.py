@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.discover import find_episodes
 from tests.support.flights import faults
 from tests.support.flights.cases import (
@@ -24,7 +24,7 @@ MOST_WRONG = 0.02
 
 def cases_on(rollouts, stages, seeds):
     """The same faults on the references of real rollouts."""
-    tasks = [source.read().task for source in find_episodes(rollouts, BenchmarkPaths(stages))]
+    tasks = [source.read().task for source in find_episodes(rollouts, LoadOptions(stages=stages))]
     for seed in seeds:
         rng = np.random.default_rng(seed)
         for task in tasks:

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import get_args
 
 from skytwin_replay.analysis.time_series import traces
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import TaskKind
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 
 PACINGS = ("settle", "stream")
 
 
-def cells(path: Path, scenes: Scenes) -> list[str]:
-    run = load_run([path], scenes, BenchmarkPaths(), ScoringConfig(), quiet=True)
+def cells(path: Path, scenes: SceneResolver) -> list[str]:
+    run = load_run([path], LoadOptions(scenes, rules=ScoringConfig()), quiet=True)
     replay, (result,) = run.replay(0), run.results
     error = traces(replay.episode, replay.analysis, run.rules).get("error")
     tcr = result.metrics.get("avg_tcr")
@@ -33,7 +33,7 @@ def cells(path: Path, scenes: Scenes) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder, scenes = parser.parse_args().folder, Scenes("demo")
+    folder, scenes = parser.parse_args().folder, SceneResolver("demo")
     for kind in get_args(TaskKind):
         paths = [next(folder.glob(f"*/{kind}-{pacing}.mcap")) for pacing in PACINGS]
         print("|", " | ".join([f"`{kind}`", *(c for p in paths for c in cells(p, scenes))]), "|")

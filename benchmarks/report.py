@@ -13,10 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.scoring import write_run
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.report import report
 
 TARGET_MB = 10
@@ -46,7 +46,8 @@ def main():
         root = Path(folder)
         write_run(root)
         run = load_run(
-            [root / "rollouts"], Scenes("demo"), BenchmarkPaths(root / "stages"), ScoringConfig()
+            [root / "rollouts"],
+            LoadOptions(SceneResolver("demo"), stages=root / "stages", rules=ScoringConfig()),
         )
         report([replace(run, results=run.results[:1])])  # Compiling happens once.
         start = time.process_time()

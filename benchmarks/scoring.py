@@ -16,11 +16,11 @@ import trimesh
 
 from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.huge_bench.rollouts import ARRAYS, SETTINGS
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from tests.support.flights import faults
 from tests.support.flights.cases import held, random_case
 from tests.support.plain_dtw import plain_dtw, plain_soft_dtw
@@ -93,7 +93,10 @@ def write_town(path):
 def load_s(root, rollouts):
     start = time.process_time()
     run = load_run(
-        [rollouts], Scenes(root / "town.obj"), BenchmarkPaths(root / "stages"), ScoringConfig()
+        [rollouts],
+        LoadOptions(
+            SceneResolver(root / "town.obj"), stages=root / "stages", rules=ScoringConfig()
+        ),
     )
     assert not run.skipped
     assert all(result.stages and result.diagnosis for result in run.results)

@@ -17,10 +17,9 @@ from skytwin_eval.suites.evaluation import Evaluation
 from skytwin_eval.suites.suite import read_suite, rehearse
 from skytwin_eval.suites.workers.pool import Pool
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.index.file import INDEX, read_header, read_rows, write_index
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 
 LEAST_SPEED_UP = 1.7
 MOST_MEMORY_GROWTH = 1.05
@@ -120,7 +119,7 @@ def measure_opening(folder: Path) -> None:
     )
     write_index(large, replace(header, planned=INDEXED), repeated)
     began_s = time.perf_counter()
-    run = load_run([large.parent], Scenes(), BenchmarkPaths(), ScoringConfig())
+    run = load_run([large.parent], LoadOptions(rules=ScoringConfig()))
     took_s, peak_mb = time.perf_counter() - began_s, resource.getrusage(0).ru_maxrss / 1024
     each_s = min(row.wall_s for row in rows)
     print(f"{len(run.results):,} results open in {took_s:.1f} s and {peak_mb:.0f} MB,", end=" ")

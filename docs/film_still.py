@@ -12,7 +12,7 @@ from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import Film
 from skytwin_viewer.video.quality import FULL
 
-runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], None, None, None, None, ScoringConfig())
+runs = open_runs([[Path(sys.argv[1], "clock-tower.mcap")]], ScoringConfig())
 film = Film([EpisodeView.of(entry) for entry in chosen(runs)], "chase", FULL)
 still = film.frame(len(film.script.beats) - 1).resize((960, 540), PIL.Image.Resampling.LANCZOS)
 still.save(Path(__file__).parent / "images/film.jpg", quality=85)

@@ -16,7 +16,7 @@ from skytwin_hil.policies.python.adapter import suited_interface
 from skytwin_hil.vehicles import REAL, not_from_here, operator_for
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec, deadlines
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.episode.scene_resolver import SceneResolver
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -104,4 +104,6 @@ def _request(
     paced = with_usual_pacing(vehicle_part(vehicle), policy)
     parts = {"scene": "", "task": str(task), "policy": policy, "vehicle": paced}
     spec = validated(FlightSpec, parts | options, "The flight")
-    return Request(spec, Scenes(scene), None if interface is None else interface_part(interface))
+    return Request(
+        spec, SceneResolver(scene), None if interface is None else interface_part(interface)
+    )

@@ -5,17 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from skytwin.api.log_options import log_setup
+from skytwin.api.loading import load_options
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.runs.addresses import source_at
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 
 log = logging.getLogger("skytwin")
 
@@ -36,12 +34,17 @@ def score(
     Without `rules`, a suite's episodes are judged by the suite's own.
     An episode that cannot be read is skipped with a logged warning. If none can, that is an error.
     """
-    shared = Scenes(scene, _optional_path(scenes))
-    lookup = BenchmarkPaths(_optional_path(stages), _optional_path(tasks))
-    places = [expanded(path) for path in paths]
-    chosen = OwnRules() if rules is None else validated(ScoringConfig, dict(rules), "rules")
-    logs = log_setup(shared, lookup, origin, heading, reference)
-    run = load_run(places, shared, lookup, chosen, logs=logs)
+    options = load_options(
+        scene=scene,
+        scenes=scenes,
+        stages=stages,
+        tasks=tasks,
+        rules=None if rules is None else validated(ScoringConfig, dict(rules), "rules"),
+        origin=origin,
+        heading=heading,
+        reference=reference,
+    )
+    run = load_run([expanded(path) for path in paths], options)
     if not run.results:
         raise SkyTwinError(run.skipped[0].reason if run.skipped else "Give at least one path.")
     for skipped in run.skipped:
@@ -53,9 +56,5 @@ def read_episode(
     path: str | Path, *, stages: str | Path | None = None, tasks: str | Path | None = None
 ) -> Episode:
     """One episode, in any format that SkyTwin reads. `PATH#NAME` picks one of several."""
-    _, source = source_at(str(path), BenchmarkPaths(_optional_path(stages), _optional_path(tasks)))
+    _, source = source_at(str(path), load_options(stages=stages, tasks=tasks))
     return source.read()
-
-
-def _optional_path(path: str | Path | None) -> Path | None:
-    return None if path is None else expanded(path)

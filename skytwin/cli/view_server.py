@@ -13,10 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.episode.scoring_config import OwnRules
-from skytwin_replay.readers.base import BenchmarkPaths, Source
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.auth import is_loopback
 from skytwin_viewer.app.options import Branching, Options
@@ -49,7 +48,7 @@ def view_while(
     browser: bool,
 ) -> None:
     """Follow a folder while `work` writes to it."""
-    run = load_run([folder], Scenes(scene), BenchmarkPaths(), OwnRules())
+    run = load_run([folder], LoadOptions(SceneResolver(scene)))
     serve(Catalog([run]), Options(port=port), browser, work)
 
 

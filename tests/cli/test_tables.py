@@ -11,10 +11,9 @@ from skytwin.cli.output.console import Page
 from skytwin.cli.output.run import print_run
 from skytwin_replay.analysis.verdict import Diagnosis, Finding, StageResult
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.comparison.compare import compare
 from skytwin_replay.runs.run import Run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_replay.runs.summary import summarise
 from tests.support.made_results import result, search
 
@@ -29,7 +28,7 @@ def shown(draw, width=80, encoding="utf-8"):
 
 
 def printed(results, full=True, **page):
-    run = Run((Path("run"),), tuple(results), (), (), Scenes(), BenchmarkPaths(), ScoringConfig())
+    run = Run((Path("run"),), tuple(results), (), (), LoadOptions(rules=ScoringConfig()))
     return shown(lambda console: print_run(run, summarise(results), console, full=full), **page)
 
 

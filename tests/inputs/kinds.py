@@ -13,11 +13,9 @@ from skytwin_hil.flight.options import interface_part, vehicle_part
 from skytwin_hil.policies import policy_part
 from skytwin_hil.vehicles.airframe import load_airframe
 from skytwin_hil.vehicles.px4.parameters import check_parameters, read_parameters
-from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.addresses import sources_at
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.importers.terra.frames import read_frame
 from skytwin_scene.load import open_scene
 from skytwin_scene.splats.source import open_source
@@ -130,10 +128,8 @@ def _splat_count(folder, file):
 
 def _scores(folder, file):
     """As `skytwin score` does, with a look at the first and last picture."""
-    lookup = BenchmarkPaths(
-        *(p if p.is_dir() else None for p in (folder / "stages", folder / "tasks"))
-    )
-    run = load_run([folder], Scenes(), lookup, ScoringConfig())
+    folders = {name: folder / name for name in ("stages", "tasks") if (folder / name).is_dir()}
+    run = load_run([folder], LoadOptions(**folders))
     if run.skipped:
         raise SkyTwinError(run.skipped[0].reason)
     for frames in (source.read().frames for source in run.sources):
@@ -143,7 +139,7 @@ def _scores(folder, file):
 
 
 def _tasks(folder, file):
-    sources, _ = sources_at(str(file), BenchmarkPaths())
+    sources, _ = sources_at(str(file), LoadOptions())
     return [source.read().task.goal for source in sources.values()], _scores(folder, file)
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
 from skytwin_replay.episode.trajectory import Trajectory
-from skytwin_replay.readers.base import BenchmarkPaths, Source
+from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.run import Run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.load import open_scene
 from skytwin_scene.render.triangles import projected
 from skytwin_scene.scene_file import SceneFile
@@ -51,7 +51,11 @@ def flight(positions_m, task=None, step_s=0.2, **fields):
 def run_of(*episodes, scene=None, name="run"):
     sources = [Source(Path(name), str(n), (), lambda e=e: e) for n, e in enumerate(episodes)]
     run = Run(
-        (Path(name),), (), tuple(sources), (), Scenes(scene), BenchmarkPaths(), ScoringConfig()
+        (Path(name),),
+        (),
+        tuple(sources),
+        (),
+        LoadOptions(SceneResolver(scene), rules=ScoringConfig()),
     )
     results = [Result.of(e, str(n), run.replay(n).analysis) for n, e in enumerate(episodes)]
     return replace(run, results=tuple(results))

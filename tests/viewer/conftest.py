@@ -1,9 +1,9 @@
 import pytest
 
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.model.catalog import Catalog
 from tests.support.browser import chromium, launched
 from tests.support.samples import write_run
@@ -14,7 +14,12 @@ def library(tmp_path):
     """A faithful landing, a collision and a hover, in a scene with only a mesh."""
     run, _, scenes, _, stages = write_run(tmp_path)
     return Catalog(
-        [load_run([run], Scenes(folder=scenes), BenchmarkPaths(stages), ScoringConfig())]
+        [
+            load_run(
+                [run],
+                LoadOptions(SceneResolver(folder=scenes), stages=stages, rules=ScoringConfig()),
+            )
+        ]
     )
 
 

@@ -5,9 +5,8 @@ import numpy as np
 from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.catalog import Catalog
 from tests.support.samples import landing_task, start_recording
@@ -20,9 +19,7 @@ LAG_M, BIAS_M, JUMP_M = 0.8, 0.5, 2.0
 
 
 def folder_library(*folders):
-    return Catalog(
-        [load_run([folder], Scenes(), BenchmarkPaths(), ScoringConfig()) for folder in folders]
-    )
+    return Catalog([load_run([folder], LoadOptions(rules=ScoringConfig())) for folder in folders])
 
 
 def opened(folder):

@@ -8,11 +8,11 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from tests.support import samples
 
 FLIGHTS = {
@@ -23,7 +23,9 @@ FLIGHTS = {
 
 
 def run_of(path, scene=None, stages=None, tasks=None):
-    return load_run([path], Scenes(scene), BenchmarkPaths(stages, tasks), ScoringConfig())
+    return load_run(
+        [path], LoadOptions(SceneResolver(scene), stages=stages, tasks=tasks, rules=ScoringConfig())
+    )
 
 
 def landings(folder, kinds, mesh=True):

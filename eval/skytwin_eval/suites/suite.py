@@ -13,8 +13,8 @@ from skytwin_hil.flight.episode_setup import TASK_KINDS
 from skytwin_hil.flight.resolve import Request
 from skytwin_hil.interfaces import INTERFACES
 from skytwin_replay.episode.config import FlightSpec, deadlines
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.readers.index.file import MOST_EPISODES
-from skytwin_replay.runs.scene_resolver import Scenes
 
 _TRIES = 3
 """One unlucky seed, or one damaged episode, is no mistake in the suite."""
@@ -80,7 +80,7 @@ def read_suite(path: Path, px4: str | None = None) -> Suite:
 def rehearse(suite: Suite) -> None:
     """Plan one flight of each sort, without flying it. It also builds each scene's caches."""
     for scene, here in groupby(suite.errands, key=lambda errand: errand.scene):
-        scenes = Scenes(scene)
+        scenes = SceneResolver(scene)
         for (entry, _), errands in groupby(here, key=_sort):
             pairs = ((errand, seed) for errand in errands for seed in errand.seeds)
             with under_key(suite.path, f"tasks.{entry}"):
@@ -91,7 +91,7 @@ def _sort(errand: SuiteTask) -> tuple[int, str | None]:
     return errand.entry, TASK_KINDS.get(errand.task)
 
 
-def _plan_any(suite: Suite, scenes: Scenes, tries: list[tuple[SuiteTask, int]]) -> None:
+def _plan_any(suite: Suite, scenes: SceneResolver, tries: list[tuple[SuiteTask, int]]) -> None:
     for attempt, (errand, seed) in enumerate(tries, start=1):
         specs = [suite.spec(variant, errand, seed) for variant in suite.variants]
         try:

@@ -13,9 +13,9 @@ from skytwin_eval.suites.resume.digests import files_digest
 from skytwin_eval.suites.suite_file import SuiteFile, TaskEntry, beside
 from skytwin_eval.suites.variants import under_key
 from skytwin_hil.flight.episode_setup import TASK_KINDS
-from skytwin_replay.readers.base import BenchmarkPaths, Source
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.addresses import sources_at, split_address
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.procedural.load import DEMO
 
 
@@ -45,10 +45,10 @@ def errands_of(file: SuiteFile, path: Path) -> tuple[SuiteTask, ...]:
     """Grouped by scene, so that a worker opens each scene once."""
 
     @cache
-    def scenes_for(scene: str | None) -> Scenes:
+    def scenes_for(scene: str | None) -> SceneResolver:
         if scene is not None:
-            return Scenes(scene if scene == DEMO else beside(path, scene))
-        return Scenes(folder=None if file.scenes is None else beside(path, file.scenes))
+            return SceneResolver(scene if scene == DEMO else beside(path, scene))
+        return SceneResolver(folder=None if file.scenes is None else beside(path, file.scenes))
 
     if file.scene is not None and file.scenes is not None:
         raise SkyTwinError(f"{path}: give `scene` or `scenes`, not both.")
@@ -79,7 +79,9 @@ def _check_keys(entry: TaskEntry) -> None:
         raise SkyTwinError(f"`{stray}` does not go with `{mine}`. Leave it out.")
 
 
-def _generated(number: int, entry: TaskEntry, scenes: Scenes, seeds: range) -> list[SuiteTask]:
+def _generated(
+    number: int, entry: TaskEntry, scenes: SceneResolver, seeds: range
+) -> list[SuiteTask]:
     if (scene := scenes.find(None, None)) is None:
         raise SkyTwinError('Say where to fly it, as in scene = "demo".')
     return [
@@ -89,14 +91,14 @@ def _generated(number: int, entry: TaskEntry, scenes: Scenes, seeds: range) -> l
 
 
 def _recorded(
-    number: int, entry: TaskEntry, scenes: Scenes, seeds: range, path: Path
+    number: int, entry: TaskEntry, scenes: SceneResolver, seeds: range, path: Path
 ) -> Iterator[SuiteTask]:
     stages = None if entry.stages is None else beside(path, entry.stages)
     if stages and not stages.exists():
         raise SkyTwinError(f"`stages` names {stages}, which does not exist.")
     taken = set()  # Patterns may overlap, and a task that flew twice would count twice.
     for match in (match for pattern in entry.path for match in _matches(pattern, path)):
-        sources, skipped = sources_at(match, BenchmarkPaths(stages))
+        sources, skipped = sources_at(match, LoadOptions(stages=stages))
         if skipped:  # A benchmark with a part missing would give a score that is not its score.
             raise SkyTwinError(skipped[0].reason)
         digest = cache(files_digest)
@@ -121,7 +123,7 @@ def _matches(pattern: str, path: Path) -> list[str]:
     return [str(beside(path, name)) for name in sorted(found)]
 
 
-def _scene_and_name(source: Source, scenes: Scenes) -> tuple[str, str]:
+def _scene_and_name(source: Source, scenes: SceneResolver) -> tuple[str, str]:
     wanted, recorded_source = source.scene, None
     if wanted is None:
         episode = source.read()

@@ -15,7 +15,7 @@ from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Task, TaskKind
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.addresses import source_at
 from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
@@ -57,16 +57,16 @@ class EpisodeSetup:
 
 def briefing_for(spec: FlightSpec, scene: Scene, episode: Episode | None = None) -> EpisodeSetup:
     """An `episode` that is already at hand stands in for the spec's parent, or else its task."""
-    lookup = BenchmarkPaths(spec.stages, spec.tasks)
+    options = LoadOptions(stages=spec.stages, tasks=spec.tasks)
     if spec.parent is not None:
-        parent = episode or source_at(spec.parent.path, lookup)[1].read()
+        parent = episode or source_at(spec.parent.path, options)[1].read()
         prefix = Prefix.of(parent, spec.parent.step)
         if spec.task == spec.parent.path:
             return replace(_again(parent, scene), original=parent, prefix=prefix)
         return _with_prefix(briefing_for(replace(spec, parent=None), scene), prefix)
     if episode is None and spec.task in TASK_KINDS:
         return EpisodeSetup.of(generated_task(spec, scene))
-    return _again(episode or source_at(spec.task, lookup)[1].read(), scene)
+    return _again(episode or source_at(spec.task, options)[1].read(), scene)
 
 
 def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers = renderer_for) -> Task:

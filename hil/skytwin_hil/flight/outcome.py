@@ -3,9 +3,10 @@
 from skytwin_hil.flight.flight import Flight
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import replay_of
-from skytwin_replay.runs.scene_resolver import Scenes
 
 
 def rules_of(flight: Flight) -> ScoringConfig:
@@ -15,7 +16,9 @@ def rules_of(flight: Flight) -> ScoringConfig:
 
 def result_of(flight: Flight) -> Result:
     assert flight.path is not None, "only a recorded flight can be scored"
-    replay = replay_of(read_recording(flight.path), Scenes(flight.scene), rules_of(flight))
+    replay = replay_of(
+        read_recording(flight.path), LoadOptions(SceneResolver(flight.scene)), rules_of(flight)
+    )
     return Result.of(replay.episode, flight.path.stem, replay.analysis)
 
 

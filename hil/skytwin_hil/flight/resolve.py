@@ -18,9 +18,9 @@ from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Parent
 from skytwin_replay.episode.conventions.aerialdojo import family_of
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.flown_with import own_rules
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.runs.addresses import source_at, sources_at, split_address
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
 
@@ -49,7 +49,7 @@ class Request:
 
     spec: FlightSpec
     """Its `scene` and `interface` are not read. A branch's `task` may be empty."""
-    scenes: Scenes
+    scenes: SceneResolver
     interface: ComponentConfig | None = None
     renderers: Renderers = renderer_for
     """For the picture of a generated goal."""
@@ -64,7 +64,7 @@ class Request:
                 )
             yield self.plan()
             return
-        sources, skipped = sources_at(self.spec.task, self._lookup)
+        sources, skipped = sources_at(self.spec.task, self._load_options)
         yield from skipped if limit is None else ()
         for address, source in islice(sources.items(), limit):
             try:
@@ -84,7 +84,7 @@ class Request:
         if self.spec.parent:
             return self._branch(self.spec.parent)
         if not generates:
-            return self.again(*source_at(self.spec.task, self._lookup))
+            return self.again(*source_at(self.spec.task, self._load_options))
         scene = self.scenes.find(None, None)
         if scene is None:
             raise SkyTwinError(f"Say where to fly {self.spec.task}, as in --scene demo.")
@@ -100,8 +100,8 @@ class Request:
         return self._plan(f"{episode.task.kind}-" * is_number + source.name, spec, episode)
 
     @property
-    def _lookup(self) -> BenchmarkPaths:
-        return BenchmarkPaths(self.spec.stages, self.spec.tasks)
+    def _load_options(self) -> LoadOptions:
+        return LoadOptions(stages=self.spec.stages, tasks=self.spec.tasks)
 
     def _interface(self) -> ComponentConfig:
         return self.interface or default_interface(self.spec.policy)
@@ -120,7 +120,7 @@ class Request:
         return False
 
     def _branch(self, parent: Parent) -> Plan:
-        address, source = source_at(parent.path, self._lookup)
+        address, source = source_at(parent.path, self._load_options)
         episode = source.read()
         spec = replace(
             self.spec,

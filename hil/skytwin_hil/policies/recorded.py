@@ -13,7 +13,7 @@ from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Route
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.addresses import source_at
 
 
@@ -84,4 +84,4 @@ class RecordedSteps(Expert):
 
 
 def _read(address: str) -> Episode:
-    return source_at(address, BenchmarkPaths())[1].read()
+    return source_at(address, LoadOptions())[1].read()

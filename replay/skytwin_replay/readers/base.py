@@ -5,24 +5,46 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.logs.registration import Placement
+from skytwin_replay.analysis.result import Result, content_key
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.mcap.reader import Follower
-from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice, ScoringConfig
 from skytwin_replay.readers.index.file import Header
 from skytwin_replay.readers.index.scenes import IndexedScene
 
 
-@dataclass(frozen=True)
-class BenchmarkPaths:
-    """Where the benchmarks keep what their outputs leave out."""
+@dataclass(frozen=True, eq=False)
+class LoadOptions:
+    """How to read episodes and score them. Every reader receives it."""
 
+    scenes: SceneResolver = field(default_factory=SceneResolver)
     stages: Path | None = None
-    """HUGE-Bench's stage sidecar."""
+    """HUGE-Bench's folder of stage annotations."""
     tasks: Path | None = None
     """The root of the AerialDojo dataset."""
-    followers: dict[Path, Follower] = field(default_factory=dict, repr=False, compare=False)
+    rules: RuleChoice = field(default_factory=OwnRules)
+    placement: Placement = field(default_factory=Placement)
+    """Where flight logs lie in the scene."""
+    reference: Episode | None = None
+    """An episode with no task is scored against this one's task, or else against its path."""
+    reference_files: tuple[Path, ...] = ()
+    camera_pitch_deg: float | None = None
+    """The pitch of the camera that is rendered for a flight log."""
+    followers: dict[Path, Follower] = field(default_factory=dict, repr=False)
     """The files that were unfinished when last read. Reading one again parses only what is new."""
+
+    @property
+    def cache_key(self) -> object:
+        """The options that results depend on. The reference's files are checked separately."""
+        reference = self.reference and (content_key(self.reference), self.reference.task.key)
+        return self.scenes.key, self.stages, self.tasks, self.rules, self.placement, reference
+
+    @property
+    def keeps_scene_and_task(self) -> bool:
+        """Whether each episode is scored where it was flown, against its own task."""
+        return not (self.scenes.were_given or self.placement.is_given or self.reference)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,4 +87,4 @@ class Skipped:
     reason: str
 
 
-Reader = Callable[[Sequence[Path], BenchmarkPaths], Iterable[Source | Skipped]]
+Reader = Callable[[Sequence[Path], LoadOptions], Iterable[Source | Skipped]]

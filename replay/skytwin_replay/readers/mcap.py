@@ -11,35 +11,35 @@ from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.flown_with import in_suite
 from skytwin_replay.episode.mcap.chunks import MAGIC
 from skytwin_replay.episode.mcap.reader import Follower
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import EPISODES, INDEX, Header, read_header
 from skytwin_replay.readers.logs.detect import head_of, kind_of
 
 
-def find_recordings(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source]:
+def find_recordings(files: Sequence[Path], options: LoadOptions) -> Iterator[Source]:
     for path in files:
         if path.suffix.lower() == ".mcap" and kind_of(path, tracks="none") is None:
-            yield _source(path, lookup)
+            yield _source(path, options)
 
 
-def find_renamed(path: Path, lookup: BenchmarkPaths) -> list[Source | Skipped]:
+def find_renamed(path: Path, options: LoadOptions) -> list[Source | Skipped]:
     """Under another suffix, an episode counts only when it is named: it may be a backup."""
     is_ours = path.suffix.lower() != ".mcap" and head_of(path).startswith(MAGIC)
-    return [_source(path, lookup)] if is_ours else []
+    return [_source(path, options)] if is_ours else []
 
 
-def _source(path: Path, lookup: BenchmarkPaths) -> Source:
-    return Source(path, path.stem, (path,), partial(read_following, path, lookup))
+def _source(path: Path, options: LoadOptions) -> Source:
+    return Source(path, path.stem, (path,), partial(read_following, path, options))
 
 
-def read_following(path: Path, lookup: BenchmarkPaths) -> Episode:
+def read_following(path: Path, options: LoadOptions) -> Episode:
     # Taken out while in use, so two threads never share one.
-    follower = lookup.followers.pop(path, None)
+    follower = options.followers.pop(path, None)
     if follower is None or follower.was_replaced():
         follower = Follower(path)
     episode = follower.snapshot()
     if not episode.finished:
-        lookup.followers[path] = follower
+        options.followers[path] = follower
     if (header := _header_above(path)) is None:
         return episode
     return in_suite(episode, header.rules, header.policy, header.variant_of(path.stem))

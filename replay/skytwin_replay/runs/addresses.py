@@ -8,7 +8,7 @@ from pathlib import Path
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.aerialdojo.task_files import find_search_tasks
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.runs.discover import find_episodes
 
 
@@ -27,10 +27,10 @@ def addresses_of(sources: Sequence[Source]) -> list[str]:
     return [f"{s.path}#{s.name}" if sharing[s.path] > 1 else str(s.path) for s in sources]
 
 
-def sources_at(address: str, lookup: BenchmarkPaths) -> tuple[dict[str, Source], list[Skipped]]:
+def sources_at(address: str, options: LoadOptions) -> tuple[dict[str, Source], list[Skipped]]:
     """At least one episode, each by an address of its own. `NAME` may hold wildcards."""
     path, name = split_address(address)
-    found = find_episodes(path, lookup)
+    found = find_episodes(path, options)
     if not any(isinstance(item, Source) for item in found):
         found = find_search_tasks(path) or found
     skipped = [item for item in found if isinstance(item, Skipped)]
@@ -45,8 +45,8 @@ def sources_at(address: str, lookup: BenchmarkPaths) -> tuple[dict[str, Source],
     return chosen, skipped if name is None else []
 
 
-def source_at(address: str, lookup: BenchmarkPaths) -> tuple[str, Source]:
-    sources, _ = sources_at(address, lookup)
+def source_at(address: str, options: LoadOptions) -> tuple[str, Source]:
+    sources, _ = sources_at(address, options)
     if len(sources) > 1:
         raise SkyTwinError(
             f"{address}: this is {len(sources):,} episodes. Name one: {_some(list(sources))}."

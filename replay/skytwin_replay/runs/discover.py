@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skytwin_core.files.access import walk
 from skytwin_replay.readers.aerialdojo import find_aerialdojo
-from skytwin_replay.readers.base import BenchmarkPaths, Reader, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.huge_bench.rollouts import find_rollouts
 from skytwin_replay.readers.index.file import EPISODES, INDEX
 from skytwin_replay.readers.lerobot import find_lerobot
@@ -25,22 +25,22 @@ READERS: dict[str, Reader] = {
 _LOGS = "PX4 ULogs, MAVLink tlogs, ROS 2 bags and CSV tracks"
 
 
-def find_episodes(path: Path, lookup: BenchmarkPaths) -> list[Source | Skipped]:
+def find_episodes(path: Path, options: LoadOptions) -> list[Source | Skipped]:
     """Every episode at or beneath a path. Finding none is itself reported, as skipped."""
-    return find_together([path], lookup)
+    return find_together([path], options)
 
 
-def find_together(paths: Sequence[Path], lookup: BenchmarkPaths) -> list[Source | Skipped]:
+def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | Skipped]:
     """The readers see all the files at once, so an episode's parts may lie under several paths."""
     errors: list[OSError] = []
     beneath = {path: files_under(path, errors) for path in paths}
-    indexed = {path: list(find_indexed(own, lookup)) for path, own in beneath.items()}
+    indexed = {path: list(find_indexed(own, options)) for path, own in beneath.items()}
     listed = [item for own in indexed.values() for item in own]
     beneath = {path: unlisted(own, listed) for path, own in beneath.items()}
     files = {file.absolute(): file for files in beneath.values() for file in files}
-    episodes = list(_find(list(files.values()), lookup))
+    episodes = list(_find(list(files.values()), options))
     logs = {
-        path: _logs(path, own, episodes + indexed[path][:1]) or find_renamed(path, lookup)
+        path: _logs(path, own, episodes + indexed[path][:1]) or find_renamed(path, options)
         for path, own in beneath.items()
     }
     unique_logs = {_place(item): item for own in logs.values() for item in own}
@@ -49,7 +49,7 @@ def find_together(paths: Sequence[Path], lookup: BenchmarkPaths) -> list[Source 
     def is_barren(path: Path) -> bool:
         if logs[path] or indexed[path] or path in closed:
             return False
-        return not (episodes and (len(beneath) == 1 or any(_find(beneath[path], lookup))))
+        return not (episodes and (len(beneath) == 1 or any(_find(beneath[path], options))))
 
     return [
         *listed,
@@ -67,8 +67,8 @@ def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
     return [path] if path.exists() else []
 
 
-def _find(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
-    return (item for reader in READERS.values() for item in reader(files, lookup))
+def _find(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
+    return (item for reader in READERS.values() for item in reader(files, options))
 
 
 def _logs(

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.base import BenchmarkPaths, Indexed, Skipped, Source
+from skytwin_replay.readers.base import Indexed, LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import (
     EPISODES,
     INDEX,
@@ -31,10 +31,10 @@ class Unfinished(Skipped):
     """How many have neither a row nor a file."""
 
 
-def find_indexed(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
+def find_indexed(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
     for path in (file for file in files if file.name == INDEX):
         try:
-            yield from _listed(path, files, lookup)
+            yield from _listed(path, files, options)
         except SkyTwinError as error:
             yield Skipped(path, str(error))
 
@@ -79,13 +79,13 @@ def _without_bookkeeping(files: Sequence[Path]) -> Sequence[Path]:
     return [f for f in files if not (f.parent in logs or (f.name == LEDGER and f.parent in runs))]
 
 
-def _listed(path: Path, files: Sequence[Path], lookup: BenchmarkPaths) -> list[Source | Skipped]:
+def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Source | Skipped]:
     if (found := read_header(path)) is None:
         return []
     header, count = found
     by_path: dict[Path, Source | Skipped] = {}
     with _no_collection():
-        for item in (_item(path, header, row, lookup) for row in read_rows(path)):
+        for item in (_item(path, header, row, options) for row in read_rows(path)):
             if by_path.setdefault(item.path, item) is not item:
                 break  # Millions of rows that are alike take only a few bytes.
     if len(by_path) != count:
@@ -115,7 +115,7 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _item(index: Path, header: Header, row: Row, lookup: BenchmarkPaths) -> Source | Skipped:
+def _item(index: Path, header: Header, row: Row, options: LoadOptions) -> Source | Skipped:
     path = index.parent / row.file
     if row.result is None:
         return Skipped(path, row.complaint)
@@ -125,5 +125,5 @@ def _item(index: Path, header: Header, row: Row, lookup: BenchmarkPaths) -> Sour
     )
     scenes = tuple(each for each in header.scenes if each.name == scene)
     indexed = Indexed(result, header, scenes, row.size_bytes)
-    read = partial(read_following, path, lookup)
+    read = partial(read_following, path, options)
     return Source(path, name, (path,), read, None, indexed, header.rules)

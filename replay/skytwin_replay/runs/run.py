@@ -20,18 +20,16 @@ from skytwin_replay.analysis.unscaled import withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.flown_with import own_rules
 from skytwin_replay.episode.log_info import Logged
-from skytwin_replay.episode.scoring_config import RuleChoice, ScoringConfig, rules_for
-from skytwin_replay.readers.base import BenchmarkPaths, Indexed, Skipped, Source
+from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
+from skytwin_replay.readers.base import Indexed, LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import FORMAT
 from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_check
 from skytwin_replay.runs.cache import Cached, ResultCache
 from skytwin_replay.runs.discover import find_together
-from skytwin_replay.runs.log_setup import LogSetup, analyse_log, attached
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.runs.flight_logs import analyse_log, attached
 from skytwin_scene.consistency.optional_splats import splats_at_hand
 from skytwin_scene.scene import Scene
 
-_AS_THEY_ARE = LogSetup()
 JUDGED_EARLIER = (
     "This is an earlier SkyTwin's verdict, kept because its scene is gone, or its file is gone or "
     "changed. It has no story or task_done, and fails a traversal that took another way."
@@ -55,10 +53,7 @@ class Run:
     results: tuple[Result, ...]
     sources: tuple[Source, ...]
     skipped: tuple[Skipped, ...]
-    scenes: Scenes
-    lookup: BenchmarkPaths
-    rule_choice: RuleChoice
-    logs: LogSetup = _AS_THEY_ARE
+    options: LoadOptions
     variant_of: tuple[Path, ...] | None = None
     """The paths of the whole run, if this is one of its variants standing as a run of its own."""
 
@@ -71,25 +66,25 @@ class Run:
     def rules(self) -> ScoringConfig:
         """The rules that judged its episodes, or most of them if it holds several suites."""
         counts = Counter(source.own_rules for source in self.sources)
-        return rules_for(self.rule_choice, counts.most_common(1)[0][0] if counts else None)
+        return rules_for(self.options.rules, counts.most_common(1)[0][0] if counts else None)
 
     def rules_of(self, index: int) -> ScoringConfig:
         """Return the rules that judged one episode."""
-        return rules_for(self.rule_choice, self.sources[index].own_rules)
+        return rules_for(self.options.rules, self.sources[index].own_rules)
 
     def judged_by(self, rules: ScoringConfig) -> "Run":
         """Return the same episodes under these rules, judging them again only if need be."""
         owns = {source.own_rules for source in self.sources}
-        if all(rules_for(self.rule_choice, own) == rules for own in owns):
+        if all(rules_for(self.options.rules, own) == rules for own in owns):
             return self
-        return _scored(replace(self, rule_choice=rules), quiet=False)
+        return _scored(replace(self, options=replace(self.options, rules=rules)), quiet=False)
 
     def reloaded(self) -> "Run":
         """With whatever has been written since."""
-        return load_run(self.paths, self.scenes, self.lookup, self.rule_choice, True, self.logs)
+        return load_run(self.paths, self.options, quiet=True)
 
     def replay(self, index: int) -> AnalysedEpisode:
-        return replay_of(self.sources[index].read(), self.scenes, self.rules_of(index), self.logs)
+        return replay_of(self.sources[index].read(), self.options, self.rules_of(index))
 
     def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
         """Some of its episodes, with the problems that concern them."""
@@ -98,23 +93,16 @@ class Run:
         return replace(self, results=results, sources=sources, skipped=tuple(skipped))
 
 
-def load_run(
-    paths: Sequence[Path],
-    scenes: Scenes,
-    lookup: BenchmarkPaths,
-    rules: RuleChoice,
-    quiet: bool = False,
-    logs: LogSetup = _AS_THEY_ARE,
-) -> Run:
+def load_run(paths: Sequence[Path], options: LoadOptions, quiet: bool = False) -> Run:
     """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
-    found, of_logs = find_together(paths, lookup), rules_for(rules, None)
+    found = find_together(paths, options)
     sources = tuple(
-        item if item.indexed and not logs.reference else _set_up(item, scenes, logs, of_logs)
+        item if item.indexed and not options.reference else _set_up(item, options)
         for item in found
         if isinstance(item, Source)
     )
     skipped = tuple(item for item in found if isinstance(item, Skipped))
-    return _scored(Run(tuple(paths), (), sources, skipped, scenes, lookup, rules, logs), quiet)
+    return _scored(Run(tuple(paths), (), sources, skipped, options), quiet)
 
 
 def _scored(run: Run, quiet: bool) -> Run:
@@ -123,12 +111,12 @@ def _scored(run: Run, quiet: bool) -> Run:
     An index is believed, unless another scene or other rules were asked for, its mesh has changed,
     or an earlier SkyTwin wrote it.
     """
-    has_changed = cache(partial(IndexedScene.has_changed, scenes=run.scenes))
-    as_flown = not run.scenes.were_given and run.logs.key == _AS_THEY_ARE.key
+    has_changed = cache(partial(IndexedScene.has_changed, scenes=run.options.scenes))
+    as_flown = run.options.keeps_scene_and_task
 
     def usable(source: Source) -> Indexed | None:
         own = source.own_rules
-        return source.indexed if as_flown and rules_for(run.rule_choice, own) == own else None
+        return source.indexed if as_flown and rules_for(run.options.rules, own) == own else None
 
     known: dict[Path, tuple[Result, Source]] = {}
     unique: dict[str, Source] = {}
@@ -140,8 +128,7 @@ def _scored(run: Run, quiet: bool) -> Run:
             unique[_identity(source)] = source
     scored, skipped = list(known.values()), list(run.skipped)
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
-    settings = run.lookup, run.rule_choice, run.scenes.key, run.logs.key
-    with closing(ResultCache(unique, settings)) as results, bar as advance:
+    with closing(ResultCache(unique, run.options.cache_key)) as results, bar as advance:
         for identity, source in unique.items():
             judge = partial(_judged, identity, source, run, results)
             try:
@@ -162,10 +149,10 @@ def _scored(run: Run, quiet: bool) -> Run:
     )
 
 
-def _set_up(source: Source, scenes: Scenes, logs: LogSetup, rules: ScoringConfig) -> Source:
+def _set_up(source: Source, options: LoadOptions) -> Source:
     """Whoever reads a run's source gets the episode placed, and with its reference."""
-    files = source.files + logs.reference_files
-    return replace(source, files=files, read=lambda: attached(source.read(), scenes, logs, rules))
+    files = source.files + options.reference_files
+    return replace(source, files=files, read=lambda: attached(source.read(), options))
 
 
 def _identity(source: Source) -> str:
@@ -197,12 +184,12 @@ def _judged(identity: str, source: Source, run: Run, results: ResultCache) -> Ca
     """Return an episode's result from the cache, or else work it out and keep it there."""
     key = fingerprint(source.files, results.salt)
     if cached := results.get(identity, key):
-        scene = run.scenes.find(cached.result.scene, cached.scene_source)
+        scene = run.options.scenes.find(cached.result.scene, cached.scene_source)
         if cached.scene_key == _scene_key(scene):
             return replace(cached, result=replace(cached.result, path=str(source.path)))
     episode = source.read()
     own = own_rules(episode)
-    replay = replay_of(episode, run.scenes, rules_for(run.rule_choice, own), run.logs)
+    replay = replay_of(episode, run.options, rules_for(run.options.rules, own))
     result = Result.of(replay.episode, source.name, replay.analysis)
     fresh = Cached(result, replay.episode.scene_source, _scene_key(replay.scene), own)
     results.put(identity, key, fresh)
@@ -221,20 +208,18 @@ def _scene_key(scene: Scene | None) -> str:
     )
 
 
-def replay_of(
-    episode: Episode, scenes: Scenes, rules: ScoringConfig, logs: LogSetup = _AS_THEY_ARE
-) -> AnalysedEpisode:
-    scene = scenes.find(episode.scene, episode.scene_source)
+def replay_of(episode: Episode, options: LoadOptions, rules: ScoringConfig) -> AnalysedEpisode:
+    scene = options.scenes.find(episode.scene, episode.scene_source)
     mesh, why_no_sweep = scene.mesh if scene else None, None
     if scene is None or mesh is None:
-        why_no_sweep = scene_fit.why_no_mesh(episode, scene, scenes.folder)
+        why_no_sweep = scene_fit.why_no_mesh(episode, scene, options.scenes.folder)
     elif scene_fit.is_away_from_places(scene):
         why_no_sweep = reasons.AWAY_FROM_PLACES
     if scene is not None and scene_fit.was_rescaled(episode, scene):
         # Its places have moved too.
         analysis = analyse(episode, None, rules, why_no_sweep=reasons.RESCALED)
     elif Logged.of(episode):
-        episode, analysis = analyse_log(episode, scene, logs, rules, why_no_sweep)
+        episode, analysis = analyse_log(episode, scene, options, rules, why_no_sweep)
     else:
         splats = splats_at_hand(scene).store
         analysis = analyse(episode, mesh, rules, Places.of(scene), splats, why_no_sweep)

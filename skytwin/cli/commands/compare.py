@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit
+from typing_extensions import Unpack
 
 from skytwin.cli.options import gates as gating
 from skytwin.cli.options import inputs, outputs
@@ -23,6 +24,7 @@ _RunsArgument = Annotated[
 ]
 
 
+@inputs.with_load_flags("camera_pitch")
 def compare(
     paths: _RunsArgument,
     json: inputs.JsonOption = None,
@@ -30,15 +32,10 @@ def compare(
     force: outputs.ForceOption = False,
     gate: gating.GateOption = None,
     pool: gating.PoolOption = False,
-    scene: inputs.SceneOption = None,
-    scenes: inputs.ScenesOption = None,
-    stages: inputs.StagesOption = None,
-    tasks: inputs.TasksOption = None,
+    *,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
-    origin: inputs.OriginOption = None,
-    heading: inputs.HeadingOption = None,
-    reference: inputs.ReferenceOption = None,
+    **flags: Unpack[inputs.LoadFlags],
 ) -> None:
     """Say what each later run fixed and broke, task by task.
 
@@ -52,8 +49,8 @@ def compare(
     chosen = inputs.read_rules(rules, radius)
     gates = gating.Gating.of(gate, junit, chosen, json, force)
     with gates.reporting_errors():
-        groups, logs = [[path] for path in paths], inputs.LogOptions(origin, heading, reference)
-        runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
+        groups = [[path] for path in paths]
+        runs = inputs.open_runs(groups, chosen, **flags)
         names, matches = names_of(runs), list(matches_of(runs, pool))
         problems = [match.problem for match in matches if match.problem]
         gates.check_names([match.after.run for match in matches])

@@ -37,10 +37,10 @@ def demo(
     from skytwin.cli.demo_flights import demo_folder, fly_demo
     from skytwin.cli.options.inputs import report_problems
     from skytwin.cli.output.run import print_run
+    from skytwin_replay.episode.scene_resolver import SceneResolver
     from skytwin_replay.episode.scoring_config import ScoringConfig
-    from skytwin_replay.readers.base import BenchmarkPaths
+    from skytwin_replay.readers.base import LoadOptions
     from skytwin_replay.runs.run import load_run
-    from skytwin_replay.runs.scene_resolver import Scenes
     from skytwin_replay.runs.summary import summarise
     from skytwin_scene.load import open_scene
 
@@ -48,7 +48,7 @@ def demo(
     scene = open_scene("demo")
     folder = out or demo_folder(scene)
     _score_meanwhile(fly_demo(scene, folder))
-    run = load_run([folder], Scenes(scene), BenchmarkPaths(), ScoringConfig())
+    run = load_run([folder], LoadOptions(SceneResolver(scene), rules=ScoringConfig()))
     report_problems(run)
     if no_view:
         print_run(run, summarise(run.results))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
+from typing_extensions import Unpack
 
 from skytwin.cli.options import inputs, outputs
 from skytwin.export import FORMATS, Choices, Format, Layout
@@ -27,23 +28,18 @@ _LAYOUT = "Write the whole run as that benchmark's own tools read it."
 _CAMERA = "A film's camera; `chase` by default."
 
 
+@inputs.with_load_flags()
 def export(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)],
     to: Annotated[Path, Option(metavar="FILE", help=_TO)],
     layout: Annotated[Layout | None, Option(help=_LAYOUT)] = None,
-    scene: inputs.SceneOption = None,
-    scenes: inputs.ScenesOption = None,
-    stages: inputs.StagesOption = None,
-    tasks: inputs.TasksOption = None,
+    *,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
-    origin: inputs.OriginOption = None,
-    heading: inputs.HeadingOption = None,
-    reference: inputs.ReferenceOption = None,
-    camera_pitch: inputs.CameraPitchOption = None,
     camera: Annotated[Literal["chase", "orbit"] | None, Option(help=_CAMERA)] = None,
     draft: Annotated[bool, Option("--draft", help="A small, quick film.")] = False,
     force: outputs.ForceOption = False,
+    **flags: Unpack[inputs.LoadFlags],
 ) -> None:
     """Make a film, a report, a Rerun recording, a CSV track, an episode or a benchmark's folder.
 
@@ -60,11 +56,11 @@ def export(
         picks = [[pick for group in picks for pick in group]]
         require_new(to, select.paths_of(picks[0]))
     groups = [select.paths_of(group) for group in picks]
+    reference = flags.get("reference")
     named = [rules, Path(reference) if reference else None, *(p for own in groups for p in own)]
     output = None if layout else _checked_output(kind, to, force, named)
     chosen = inputs.read_rules(rules, radius)
-    logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
-    runs = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
+    runs = inputs.open_runs(groups, chosen, **flags)
     if output:
         output.check(outputs.files_of(runs))
     runs = [select.narrowed(run, group) for run, group in zip(runs, picks, strict=True)]

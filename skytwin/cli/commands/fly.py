@@ -84,8 +84,8 @@ def fly(
     from skytwin_hil.policies import policy_part, with_usual_pacing
     from skytwin_hil.vehicles import operator_for
     from skytwin_replay.episode.config import FlightSpec, deadlines
+    from skytwin_replay.episode.scene_resolver import SceneResolver
     from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
-    from skytwin_replay.runs.scene_resolver import Scenes
 
     rules = OwnRules() if parent else ScoringConfig()
     gates, report = gating.Gating.of(gate, junit, rules, force=force), FlightReport()
@@ -118,10 +118,12 @@ def fly(
         spec = validated(FlightSpec, options, "The flight")
         operator = operator_for(spec.vehicle.kind, arm, dry_run)
         paths = gates.baseline_paths(baseline)
-        earlier = inputs.open_runs(paths, scene, scenes, stages, tasks, OwnRules())
+        earlier = inputs.open_runs(
+            paths, OwnRules(), scene=scene, scenes=scenes, stages=stages, tasks=tasks
+        )
         gating.require_one_variant(earlier)
         chosen = None if interface is None else interface_part(interface)
-        request = Request(spec, Scenes(scene, scenes), chosen)
+        request = Request(spec, SceneResolver(scene, scenes), chosen)
         plans = [request.plan_for(operator)] if operator else request.plans(limit)
 
     def work() -> None:

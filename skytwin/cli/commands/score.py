@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option
+from typing_extensions import Unpack
 
 from skytwin.cli.options import gates as gating
 from skytwin.cli.options import inputs, outputs
@@ -19,6 +20,7 @@ _TABLE = "Print only that paper's results table."
 _MARKDOWN = "Print only the papers' tables, as Markdown."
 
 
+@inputs.with_load_flags("camera_pitch")
 def score(
     paths: inputs.PathsArgument,
     json: inputs.JsonOption = None,
@@ -30,15 +32,10 @@ def score(
     gate: gating.GateOption = None,
     baseline: gating.BaselineOption = None,
     pool: gating.PoolOption = False,
-    scene: inputs.SceneOption = None,
-    scenes: inputs.ScenesOption = None,
-    stages: inputs.StagesOption = None,
-    tasks: inputs.TasksOption = None,
+    *,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
-    origin: inputs.OriginOption = None,
-    heading: inputs.HeadingOption = None,
-    reference: inputs.ReferenceOption = None,
+    **flags: Unpack[inputs.LoadFlags],
 ) -> None:
     """Score episodes, and say why each failed.
 
@@ -54,8 +51,7 @@ def score(
     gates = gating.Gating.of(gate, junit, chosen, json, force)
     with gates.reporting_errors():
         groups = [paths, *gates.baseline_paths(baseline)]
-        logs = inputs.LogOptions(origin, heading, reference)
-        run, *earlier = inputs.open_runs(groups, scene, scenes, stages, tasks, chosen, logs=logs)
+        run, *earlier = inputs.open_runs(groups, chosen, **flags)
         gated = gates.check_variants(run, earlier[0] if earlier else None, pool)
     summary = summarise(run.results)
     if json:

@@ -83,11 +83,11 @@ def serve_renders(
 
 def _locator(template: str | None, scene: str | None, scenes: Path | None) -> "Locate":
     from skytwin_eval.benchmarks.huge_bench.render_server.paths import by_name, by_template
-    from skytwin_replay.runs.scene_resolver import Scenes
+    from skytwin_replay.episode.scene_resolver import SceneResolver
 
     if sum(option is not None for option in (template, scene, scenes)) != 1:
         raise SkyTwinError(
             "Give one of --ply_template, --scenes and --scene, such as: --ply_template "
             "'data_3d/{env_id}/3dgs_ply/point_cloud_utm50.ply'"
         )
-    return by_name(Scenes(scene, scenes)) if template is None else by_template(template)
+    return by_name(SceneResolver(scene, scenes)) if template is None else by_template(template)

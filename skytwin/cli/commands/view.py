@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
+from typing_extensions import Unpack
 
 from skytwin.cli.options import inputs
 
@@ -34,18 +35,12 @@ HOST = "127.0.0.1"
 SPLATS = 1_500_000
 
 
+@inputs.with_load_flags()
 def view(
     paths: inputs.PathsArgument,
-    scene: inputs.SceneOption = None,
-    scenes: inputs.ScenesOption = None,
-    stages: inputs.StagesOption = None,
-    tasks: inputs.TasksOption = None,
+    *,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
-    origin: inputs.OriginOption = None,
-    heading: inputs.HeadingOption = None,
-    reference: inputs.ReferenceOption = None,
-    camera_pitch: inputs.CameraPitchOption = None,
     policy: PoliciesOption = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where such flights go.")] = Path("branches"),
     port: PortOption = None,
@@ -54,6 +49,7 @@ def view(
     no_browser: NoBrowserOption = False,
     present: PresentOption = False,
     rerun: Annotated[bool, Option("--rerun", help="Use Rerun's viewer instead.")] = False,
+    **flags: Unpack[inputs.LoadFlags],
 ) -> None:
     """Replay episodes in their twin, in the browser.
 
@@ -62,6 +58,7 @@ def view(
     Example: `skytwin view rollouts --scenes data_3d --stages stage_annotations`
     """
     from skytwin.cli import view_server
+    from skytwin_replay.readers.base import LoadOptions
     from skytwin_replay.runs.run import load_run
     from skytwin_viewer.app.options import Options
     from skytwin_viewer.model.catalog import Catalog
@@ -71,19 +68,18 @@ def view(
     if loose := [path for path in paths if not path.is_dir()]:
         groups.append(loose)
     chosen = inputs.read_rules(rules, radius)
-    logs = inputs.LogOptions(origin, heading, reference, camera_pitch)
-    runs = inputs.open_runs(
-        groups, scene, scenes, stages, tasks, chosen, each_needed=False, logs=logs
-    )
+    runs = inputs.open_runs(groups, chosen, each_needed=False, **flags)
     for run in runs:
         inputs.report_problems(run)
     skipped, branching = any(run.skipped for run in runs), None
     if policy and not present:
-        given = {"scene": scene, "scenes": scenes, "stages": stages, "tasks": tasks}
+        given = {name: flags.get(name) for name in ("scene", "scenes", "stages", "tasks")}
         passed_on = [f"--{name}={value}" for name, value in given.items() if value]
         branching = view_server.branching(policy, out, passed_on)
         if not any(out.resolve().is_relative_to(path.resolve()) for path in paths):
-            runs.append(load_run([out], runs[0].scenes, runs[0].lookup, chosen))
+            first = runs[0].options
+            options_of_flights = LoadOptions(first.scenes, first.stages, first.tasks, chosen)
+            runs.append(load_run([out], options_of_flights))
     options = Options(host, port, splats, branching, present)
     if rerun:
         from skytwin.cli import view_rerun

@@ -10,13 +10,12 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.progress import Tallies
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.suite_file import beside
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped
+from skytwin_replay.readers.base import LoadOptions, Skipped
 from skytwin_replay.readers.index.file import INDEX, LEDGER, RULES, SETTINGS, read_header
 from skytwin_replay.runs.comparison.counterparts import Parts, counterpart
 from skytwin_replay.runs.discover import find_episodes
 from skytwin_replay.runs.gates.definition import parse_gate
 from skytwin_replay.runs.run import Run, load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 
 
 @dataclass(frozen=True)
@@ -77,12 +76,12 @@ def _is_a_runs_name(path: Path) -> bool:
 
 
 def _opened(path: Path, suite: Suite) -> Run:
-    return load_run([path], Scenes(), BenchmarkPaths(), suite.file.rules)
+    return load_run([path], LoadOptions(rules=suite.file.rules))
 
 
 def _check_has_episodes(baseline: Path) -> None:
     """Now, and not after hours of flying."""
-    found = find_episodes(baseline, BenchmarkPaths())
+    found = find_episodes(baseline, LoadOptions())
     skipped = [item for item in found if isinstance(item, Skipped)]
     if len(skipped) == len(found):
         raise SkyTwinError(f"The baseline cannot be used. {skipped[0].reason}")

@@ -2,12 +2,14 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, TypedDict, TypeVar
 
 from typer import Argument, Option
+from typing_extensions import Unpack
 
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from skytwin_replay.runs.run import Run
 
 log = logging.getLogger("skytwin")
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
 
 SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`."
 _RULES = "A TOML file of tolerances, like configs/rules.toml. By default, a suite's own."
@@ -62,11 +66,36 @@ CameraPitchOption = Annotated[
 ]
 
 
-class LogOptions(NamedTuple):
-    origin: str | None = None
-    heading: float | None = None
-    reference: str | None = None
-    camera_pitch: float | None = None
+class LoadFlags(TypedDict, total=False):
+    """The flags that say how to load a run. They are the arguments of `load_options`."""
+
+    scene: SceneOption
+    scenes: ScenesOption
+    stages: StagesOption
+    tasks: TasksOption
+    origin: OriginOption
+    heading: HeadingOption
+    reference: ReferenceOption
+    camera_pitch: CameraPitchOption
+
+
+def with_load_flags(*left_out: str) -> Callable[[_Command], _Command]:
+    """Show a command's `**flags` to typer as the `LoadFlags`, apart from those left out.
+
+    In the help, they stand where the command's signature has its `*`.
+    """
+    flags = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in LoadFlags.__annotations__.items()
+        if name not in left_out
+    ]
+
+    def decorate(command: _Command) -> _Command:
+        own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        vars(command)["__signature__"] = Signature(sorted(flags + own, key=lambda p: p.kind))
+        return command
+
+    return decorate
 
 
 def read_rules(file: Path | None, radius_m: float | None) -> "RuleChoice":
@@ -84,30 +113,23 @@ def read_rules(file: Path | None, radius_m: float | None) -> "RuleChoice":
 
 def open_runs(
     groups: Sequence[Sequence[Path]],
-    scene: str | None,
-    scenes: Path | None,
-    stages: Path | None,
-    tasks: Path | None,
     rules: "RuleChoice",
     each_needed: bool = True,
-    logs: LogOptions | None = None,
+    **flags: Unpack[LoadFlags],
 ) -> list["Run"]:
     """One run for each group of paths. Finding nothing readable is an error.
 
     Unless `each_needed`, it is enough that one has episodes, or is a suite with more to fly.
     """
-    from skytwin.api.log_options import log_setup
-    from skytwin_replay.readers.base import BenchmarkPaths
+    from skytwin.api.loading import load_options
     from skytwin_replay.runs.index_reader import Unfinished
     from skytwin_replay.runs.run import load_run
-    from skytwin_replay.runs.scene_resolver import Scenes
 
-    for option, path in (("--stages", stages), ("--tasks", tasks)):
+    for name, path in (("stages", flags.get("stages")), ("tasks", flags.get("tasks"))):
         if path is not None and not path.exists():
-            raise SkyTwinError(f"{path}: no such folder. Check {option}.")
-    shared, lookup = Scenes(scene, scenes), BenchmarkPaths(stages, tasks)
-    setup = log_setup(shared, lookup, *(logs or ()))
-    runs = [load_run(paths, shared, lookup, rules, logs=setup) for paths in groups]
+            raise SkyTwinError(f"{path}: no such folder. Check --{name}.")
+    options = load_options(rules=rules, **flags)
+    runs = [load_run(paths, options) for paths in groups]
     empty = [run for run in runs if not run.results]
     is_awaited = any(isinstance(item, Unfinished) for run in empty for item in run.skipped)
     if empty and (each_needed or (len(empty) == len(runs) and not is_awaited)):

@@ -52,7 +52,7 @@ def files_of(runs: Iterable["Run"]) -> Iterator[Path]:
             yield from (folder / name for name in (INDEX, LEDGER, RULES, SETTINGS))
         for name in {result.scene for result in run.results}:
             with suppress(SkyTwinError):
-                if scene := run.scenes.find(name, None):
+                if scene := run.options.scenes.find(name, None):
                     yield from files_of_scene(scene)
 
 

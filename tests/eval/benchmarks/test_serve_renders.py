@@ -17,7 +17,7 @@ from skytwin_eval.benchmarks.huge_bench.render_server import server as protocol
 from skytwin_eval.benchmarks.huge_bench.render_server.paths import Outbox, by_name, by_template
 from skytwin_eval.benchmarks.huge_bench.render_server.render import Optics, Studio
 from skytwin_replay.episode.config import ComponentConfig
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_scene.load import open_scene
 from skytwin_scene.splats.formats.ply import write_ply
 from tests.support.scenes import yard
@@ -95,7 +95,7 @@ def test_a_policy_sees_the_same_as_through_the_interface(
     interface = ComponentConfig("huge-bench", {"obstacle_angle_mode": "phi"})
     scene = open_scene(tmp_path / "data_3d" / "1_office")
     seen = yard.flight_of(scene, task, interface).preview()
-    studio = Studio(by_name(Scenes(None, tmp_path / "data_3d")), Optics())
+    studio = Studio(by_name(SceneResolver(None, tmp_path / "data_3d")), Optics())
     served = studio.picture("1_office", task_id, tuple(seen["observation/state"].tolist()))
     squashed = np.array(PIL.Image.fromarray(served).resize((256, 256), PIL.Image.BILINEAR), int)
     assert squashed.std() > 20

@@ -21,11 +21,11 @@ from skytwin_eval.datasets.write import write_dataset
 from skytwin_hil.flight.resolve import Request
 from skytwin_hil.tasks import generate_task
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.task import Route
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar
 from skytwin_replay.runs.discover import find_episodes
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.scene_file import scene_file_content
 from tests.support.commands import skytwin
@@ -52,7 +52,7 @@ def yard(tmp_path_factory):
     file = scene_file_content(folder / "scene.toml")
     file.landmarks += (Landmark("Mauer Süd", (320.5, -200, GROUND_Z_M + 12)),)
     file.write(folder / "scene.toml")
-    return Scenes(folder).find(None, None)
+    return SceneResolver(folder).find(None, None)
 
 
 @pytest.fixture
@@ -141,9 +141,7 @@ def test_the_sidecar_has_the_fields_of_huge_benchs(made, data):
 @pytest.mark.parametrize("split", splits.SPLITS)
 def test_the_reader_finds_the_stages_and_the_scene_with_no_flags(made, yard, split):
     out, plan = made
-    episodes = [
-        each.read() for each in find_episodes(out / "task_overall" / split, BenchmarkPaths())
-    ]
+    episodes = [each.read() for each in find_episodes(out / "task_overall" / split, LoadOptions())]
     assert episodes
     for episode, planned in zip(episodes, plan.splits[split], strict=True):
         task, route = episode.task, planned.route
@@ -160,7 +158,9 @@ def replay(out, split, index):
     rows = table(out, split, index)
     spec = FlightSpec("", f"{out}/task_overall/{split}#episode_{index:06d}")
     plan = Request(
-        spec, Scenes(), ComponentConfig("huge-bench", {"depth": "depth" in rows, "depth_unit": "m"})
+        spec,
+        SceneResolver(),
+        ComponentConfig("huge-bench", {"depth": "depth" in rows, "depth_unit": "m"}),
     ).plan()
     with plan.flight(None) as flight:
         seen = [flight.reset(), *(flight.step(action) for action in rows["actions"][:-1])]
@@ -202,7 +202,7 @@ def test_half_a_dataset_is_never_found_and_is_removed(made, tmp_path, monkeypatc
 
     def failing(self, flight):
         if flight in plan.splits["test_seen"]:
-            found.extend(find_episodes(tmp_path, BenchmarkPaths()))
+            found.extend(find_episodes(tmp_path, LoadOptions()))
             raise raised
         return iter([next(rows(self, flight))])
 

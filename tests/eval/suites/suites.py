@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 
 from skytwin.cli.main import app
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 
 POLICIES = '''
 import ctypes, os, pathlib, random, time
@@ -99,7 +98,7 @@ def command(*words, tmp_path):
 
 
 def opened(path):
-    return load_run([path], Scenes(), BenchmarkPaths(), ScoringConfig())
+    return load_run([path], LoadOptions(rules=ScoringConfig()))
 
 
 def rows_of(folder):

@@ -15,10 +15,9 @@ from skytwin import SkyTwinError
 from skytwin_eval.suites.resume import fingerprint
 from skytwin_eval.suites.workers.pool import Pool
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs import index_reader
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from tests.eval.suites.suites import (
     TWO_KINDS,
     evaluate,
@@ -63,9 +62,7 @@ def test_the_index_gives_what_scoring_the_files_gives_without_reading_one(flown,
 
 
 def test_other_rules_are_not_answered_from_the_index(flown):
-    lax = load_run(
-        [flown[1] / "mine"], Scenes(), BenchmarkPaths(), ScoringConfig(tcr_thresholds_m=(900,))
-    )
+    lax = load_run([flown[1] / "mine"], LoadOptions(rules=ScoringConfig(tcr_thresholds_m=(900,))))
     assert [result.metrics["avg_tcr"] for result in lax.results] == [1] * 4
 
 

@@ -13,9 +13,9 @@ import skytwin
 from skytwin.cli.main import app
 from skytwin.export import report
 from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.runs.discover import files_under
 from skytwin_replay.runs.index_reader import unlisted
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.load import open_scene
 from tests.conftest import ROOT
 from tests.eval.suites.suites import opened, rows_of
@@ -128,7 +128,7 @@ def test_an_earlier_result_is_kept_with_a_note_where_its_file_is_not_whole(earli
 
 
 def test_an_earlier_result_is_kept_where_its_scene_is_gone(earlier, monkeypatch):
-    monkeypatch.setattr(Scenes, "find", lambda *_: None)
+    monkeypatch.setattr(SceneResolver, "find", lambda *_: None)
     for _ in ("judged", "cached"):
         results = opened(earlier).results
         assert [(r.success, r.metrics["collision"]) for r in results] == [(False, 0), (True, 0)]
@@ -138,7 +138,7 @@ def test_an_earlier_result_is_not_kept_where_its_scene_has_another_mesh(earlier,
     other = ROOT / "tests/stored/v1"
     expected = [r.metrics for r in skytwin.score(earlier, scene=other)]
     found = open_scene(other)
-    monkeypatch.setattr(Scenes, "find", lambda *_: found)
+    monkeypatch.setattr(SceneResolver, "find", lambda *_: found)
     assert [result.metrics for result in opened(earlier).results] == expected
 
 

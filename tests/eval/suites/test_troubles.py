@@ -151,7 +151,7 @@ def test_what_would_spoil_a_run_later_is_refused_before_it_flies(yard, tmp_path)
 
 
 def as_viewed(out):
-    return open_runs([[out]], None, None, None, None, ScoringConfig(), each_needed=False)
+    return open_runs([[out]], ScoringConfig(), each_needed=False)
 
 
 def test_a_run_that_is_flying_opens_from_an_index_that_keeps_up(yard, tmp_path, here, monkeypatch):

@@ -15,10 +15,10 @@ from skytwin_hil.policies.expert import Expert
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Parent
 from skytwin_replay.episode.episode import Frame
 from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from tests.support.scenes.yard import Scripted, arc_task, flown, playing, search_task, wall_task
 
 HUGE = ComponentConfig("huge-bench", {"exec_steps": 5})
@@ -26,7 +26,7 @@ HUGE = ComponentConfig("huge-bench", {"exec_steps": 5})
 
 def branch(parent, step, policy, interface=None, task="", **spec):
     spec = FlightSpec("", task, parent=Parent(str(parent), step), **spec)
-    flight = Request(spec, Scenes(), interface).plan().flight(parent.parent / "branches")
+    flight = Request(spec, SceneResolver(), interface).plan().flight(parent.parent / "branches")
     drive(flight, policy)
     return flight, read_recording(flight.path)
 
@@ -38,7 +38,7 @@ def hovering():
 @pytest.mark.parametrize("vehicle", ["kinematic", "quadrotor"])
 def test_a_branch_is_scored_whole_and_stands_alone(yard, path, vehicle):
     parent = flown(path, yard, arc_task(26), Expert(arc_task(14).route))
-    (before,) = load_run([path], Scenes(), BenchmarkPaths(), ScoringConfig()).results
+    (before,) = load_run([path], LoadOptions(rules=ScoringConfig())).results
     flight, child = branch(path, 8, Expert(), vehicle=ComponentConfig(vehicle))
     path.unlink()
 

@@ -20,7 +20,7 @@ from skytwin_hil.policies.expert import Expert
 from skytwin_hil.vehicles import airframe
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_viewer.model.episode.answers import words_of
 from tests.support.scenes.yard import TINY, arc_task, flown, playing, search_task
 
@@ -205,6 +205,6 @@ def test_a_users_airframe_is_kept_as_figures_and_not_as_a_path():
 
 
 def test_a_limit_is_refused_for_a_generated_task(yard):
-    request = Request(FlightSpec("", "landing"), Scenes(yard.source))
+    request = Request(FlightSpec("", "landing"), SceneResolver(yard.source))
     with pytest.raises(SkyTwinError, match="another --seed"):
         next(request.plans(limit=3))

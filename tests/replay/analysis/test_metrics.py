@@ -11,11 +11,11 @@ from skytwin_replay.analysis.metrics import route as route_scores
 from skytwin_replay.analysis.metrics.dtw import dtw, soft_dtw
 from skytwin_replay.analysis.metrics.huge_bench_official import official_scores
 from skytwin_replay.episode.episode import RolloutRows
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from tests.support.plain_dtw import plain_dtw, plain_soft_dtw
 from tests.support.samples import as_mesh, landing_rows, veering_rows, yard
 
@@ -80,11 +80,8 @@ def test_the_official_collision_is_a_crossing():
 )
 def test_the_official_scores_are_the_released_scorers(data, folder, answers):
     root = data / "huge-bench"
-    scenes, lookup = (
-        Scenes(folder=root / "data_3d"),
-        BenchmarkPaths(stages=root / "stage_annotations"),
-    )
-    run = load_run([root / folder], scenes, lookup, ScoringConfig())
+    options = LoadOptions(SceneResolver(folder=root / "data_3d"), root / "stage_annotations")
+    run = load_run([root / folder], options)
     ours = {f"{result.path}/traj_gt_pred_xyzk.npz": result for result in run.results}
     expected = json.loads((root / f"{answers}.json").read_text())["episodes"]
     assert len(ours) == len(expected)

@@ -11,10 +11,10 @@ from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Frame
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from tests.conftest import ROOT
 from tests.support import samples
 from tests.support.exporting import flight_log
@@ -28,16 +28,20 @@ def flat(value, key=""):
     return {k: v for name, item in items for k, v in flat(item, f"{key}/{name}").items()}
 
 
-def assert_results_survive(paths, folder, scenes=None, every=1, **lookup):
+def assert_results_survive(paths, folder, scenes=None, every=1, **folders):
     """Returns the episodes as they were read back."""
-    run = load_run(paths, Scenes(folder=scenes), BenchmarkPaths(**lookup), ScoringConfig())
+    run = load_run(
+        paths, LoadOptions(SceneResolver(folder=scenes), **folders, rules=ScoringConfig())
+    )
     assert run.results
     copies = []
     for number, (source, before) in enumerate(zip(run.sources, run.results, strict=True)):
         if number % every == 0:
             file = folder / f"copy-{number}.mcap"
             write_episode(file, source.read())
-            (after,) = load_run([file], run.scenes, BenchmarkPaths(), ScoringConfig()).results
+            (after,) = load_run(
+                [file], LoadOptions(run.options.scenes, rules=ScoringConfig())
+            ).results
             after = replace(after, path=before.path, name=before.name)
             assert flat(plain(after)) == pytest.approx(flat(plain(before)), abs=1e-6)
             copies.append(read_recording(file))

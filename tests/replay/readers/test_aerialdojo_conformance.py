@@ -7,9 +7,8 @@ import pytest
 
 from skytwin_core.geometry.transforms import wrap
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_replay.runs.summary import summarise
 
 KINDS = {"SemanticOGS": "semantic-goal", "ImageOGS": "image-goal"}
@@ -44,9 +43,7 @@ def expected(sample):
 def load(sample, path, radius_m=3):
     return load_run(
         [sample / path],
-        Scenes(),
-        BenchmarkPaths(tasks=sample),
-        ScoringConfig(goal_radius_m=radius_m),
+        LoadOptions(tasks=sample, rules=ScoringConfig(goal_radius_m=radius_m)),
     )
 
 

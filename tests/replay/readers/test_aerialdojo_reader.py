@@ -7,9 +7,8 @@ import pytest
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.aerialdojo import dataset
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_replay.runs.summary import summarise
 from tests.support.files.aerialdojo import (
     evaluate,
@@ -34,9 +33,7 @@ def consoles(radius=3.0):
 
 
 def load(*paths, tasks=None, radius_m=3.0):
-    return load_run(
-        paths, Scenes(), BenchmarkPaths(tasks=tasks), ScoringConfig(goal_radius_m=radius_m)
-    )
+    return load_run(paths, LoadOptions(tasks=tasks, rules=ScoringConfig(goal_radius_m=radius_m)))
 
 
 def noted(result, words):

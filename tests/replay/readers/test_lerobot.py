@@ -13,7 +13,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.readers.lerobot import parquet
 from skytwin_replay.runs.discover import find_episodes
 from tests.support.files.lerobot import (
@@ -37,7 +37,7 @@ def two(lost_frames=0):
 
 
 def episodes(path, stages=None):
-    return [source.read() for source in find_episodes(path, BenchmarkPaths(stages))]
+    return [source.read() for source in find_episodes(path, LoadOptions(stages=stages))]
 
 
 def shown(episode):
@@ -49,7 +49,7 @@ def key(episode):
 
 
 def refusal(path):
-    (skipped,) = find_episodes(path, BenchmarkPaths())
+    (skipped,) = find_episodes(path, LoadOptions())
     return skipped.reason
 
 
@@ -126,7 +126,7 @@ def test_finding_five_thousand_episodes_opens_no_data_file(tmp_path, monkeypatch
         (root / f"data/chunk-{n // 1000:03d}").mkdir(exist_ok=True)
         (root / f"data/chunk-{n // 1000:03d}/episode_{n:06d}.parquet").touch()
     monkeypatch.setattr(parquet, "_opened", None)
-    found = find_episodes(root, BenchmarkPaths())
+    found = find_episodes(root, LoadOptions())
     assert [source.name for source in found] == [f"episode_{n:06d}" for n in range(5000)]
 
 
@@ -241,7 +241,7 @@ def test_a_partial_download_gives_what_is_there(tmp_path):
     (root / "videos/chunk-000/image/episode_000001.mp4").unlink()
     for name in ("videos/chunk-000/image/episode_000002.mp4", FIRST_FILE.replace("0.p", "3.p")):
         (root / name).write_bytes((root / name).read_bytes()[:500])
-    absent_video, cut_video, cut_rows, skipped = find_episodes(root, BenchmarkPaths())
+    absent_video, cut_video, cut_rows, skipped = find_episodes(root, LoadOptions())
     assert isinstance(skipped, Skipped)
     assert "1 of its 4 episodes are not here" in skipped.reason
     for episode in (absent_video.read(), cut_video.read()):
@@ -254,7 +254,7 @@ def test_a_partial_download_gives_what_is_there(tmp_path):
 def test_episodes_missing_from_a_partly_downloaded_list_are_counted(tmp_path):
     root = write_dataset(tmp_path, two(), "v3.0")
     edit_info(root, total_episodes=10)
-    assert "8 of its 10 episodes" in find_episodes(root, BenchmarkPaths())[-1].reason
+    assert "8 of its 10 episodes" in find_episodes(root, LoadOptions())[-1].reason
     shutil.rmtree(root / "meta/episodes")
     assert "Download all of meta/" in refusal(root)
 
@@ -264,7 +264,7 @@ def test_episodes_missing_from_a_partly_downloaded_list_are_counted(tmp_path):
 )
 def test_a_bad_state_spoils_only_its_own_episode(tmp_path, states, complaint):
     root = write_dataset(tmp_path, [Demonstration(states), Demonstration(line(3))])
-    bad, good = find_episodes(root, BenchmarkPaths())
+    bad, good = find_episodes(root, LoadOptions())
     with pytest.raises(SkyTwinError, match=complaint):
         bad.read()
     assert len(good.read().true) == 3
@@ -283,14 +283,14 @@ def test_one_data_file_gives_its_own_episode(tmp_path, monkeypatch, inside, path
 def test_a_dataset_of_links_reads_as_in_hugging_faces_cache(tmp_path):
     blobs, snapshot = write_dataset(tmp_path / "blobs", two()), tmp_path / "snapshot"
     shutil.copytree(blobs, snapshot, copy_function=lambda old, new: Path(new).symlink_to(old))
-    assert [type(item) for item in find_episodes(snapshot, BenchmarkPaths())] == [Source, Source]
+    assert [type(item) for item in find_episodes(snapshot, LoadOptions())] == [Source, Source]
     assert shown(episodes(snapshot / FIRST_FILE)[0])[1] == (0, 1)
 
 
 def test_the_converters_backup_is_not_counted_twice(tmp_path):
     write_dataset(tmp_path / "flights_old", two(), "v2.1")
     write_dataset(tmp_path / "flights", two(), "v3.0")
-    found = find_episodes(tmp_path, BenchmarkPaths())
+    found = find_episodes(tmp_path, LoadOptions())
     assert [source.path.relative_to(tmp_path).parts[0] for source in found] == ["flights"] * 2
     assert len(episodes(tmp_path / "flights_old")) == 2
 

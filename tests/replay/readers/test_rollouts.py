@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped
+from skytwin_replay.readers.base import LoadOptions, Skipped
 from skytwin_replay.runs.discover import find_episodes
 from tests.support.samples import landing_rows, write_rollout, write_sidecar
 
@@ -15,7 +15,7 @@ TRAVERSAL = ((0, 0, 4), (1, 5, 44))
 
 
 def read(folder, stages=None):
-    (source,) = find_episodes(folder, BenchmarkPaths(stages=stages))
+    (source,) = find_episodes(folder, LoadOptions(stages=stages))
     return source.read()
 
 
@@ -149,7 +149,7 @@ def test_an_array_past_the_limit_is_refused_unread(tmp_path):
 
 def test_a_crashed_rollout_is_skipped(tmp_path):
     (write_rollout(tmp_path, 0, landing_rows()) / ARRAYS).unlink()
-    (found,) = find_episodes(tmp_path, BenchmarkPaths())
+    (found,) = find_episodes(tmp_path, LoadOptions())
     assert isinstance(found, Skipped)
     assert "did not finish" in found.reason
 

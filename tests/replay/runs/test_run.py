@@ -6,11 +6,11 @@ import pytest
 from skytwin_core.files.access import read_toml
 from skytwin_core.utils.validation import validated
 from skytwin_replay.analysis.time_series import traces
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs import run as run_module
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from tests.conftest import ROOT
 from tests.support.samples import (
     box,
@@ -27,12 +27,10 @@ def load(tmp_path):
     write_run(tmp_path)
 
     def load(rules=None, meshes=True):
-        scenes = Scenes(folder=tmp_path / "scenes" if meshes else None)
+        scenes = SceneResolver(folder=tmp_path / "scenes" if meshes else None)
         return load_run(
             [tmp_path / "run"],
-            scenes,
-            BenchmarkPaths(tmp_path / "stages"),
-            rules or ScoringConfig(),
+            LoadOptions(scenes, stages=tmp_path / "stages", rules=rules or ScoringConfig()),
         )
 
     return load
@@ -98,9 +96,7 @@ def test_a_flight_has_no_verdict_until_it_ends(tmp_path):
     record_steps(recorder, range(9))
     recorder.close()
     (tmp_path / "cut.mcap").write_bytes((tmp_path / "whole.mcap").read_bytes()[:-60])
-    (result,) = load_run(
-        [tmp_path / "cut.mcap"], Scenes(), BenchmarkPaths(), ScoringConfig()
-    ).results
+    (result,) = load_run([tmp_path / "cut.mcap"], LoadOptions(rules=ScoringConfig())).results
     assert (result.success, result.diagnosis, result.duration_s) == (None, None, 1.6)
 
 
@@ -126,7 +122,9 @@ def test_a_scenes_folder_may_hold_a_meshs_companions(load, tmp_path):
     (tmp_path / "scenes/yard/terra_ply/simplified_mesh.obj").rename(tmp_path / "yard.obj")
     for name in ("yard.mtl", "yard.png", "yard.zip"):
         (tmp_path / name).write_text("not a scene")
-    run = load_run([tmp_path / "run"], Scenes(folder=tmp_path), BenchmarkPaths(), ScoringConfig())
+    run = load_run(
+        [tmp_path / "run"], LoadOptions(SceneResolver(folder=tmp_path), rules=ScoringConfig())
+    )
     assert [result.metrics["collision"] for result in run.results] == [False, True, False]
 
 
@@ -152,5 +150,5 @@ def test_a_folder_that_cannot_be_listed_is_reported(load, monkeypatch):
 
 def test_paths_may_overlap_and_each_barren_one_is_named(load, tmp_path):
     paths = [tmp_path / name for name in ("run", "run/task_0", "scenes", "gone")]
-    run = load_run(paths, Scenes(), BenchmarkPaths(), ScoringConfig())
+    run = load_run(paths, LoadOptions(rules=ScoringConfig()))
     assert (len(run.results), [skipped.path for skipped in run.skipped]) == (3, paths[2:])

@@ -6,10 +6,9 @@ from scipy import stats
 
 from skytwin_core.utils.validation import plain, validated
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
-from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_replay.runs.statistics import difference_of, mean_of, weighted_mean_of
 from skytwin_replay.runs.summary import Summary, summarise
 from tests.support.made_results import result, search
@@ -153,10 +152,8 @@ def test_a_summary_survives_strict_json(results):
 def test_official_means_equal_those_of_the_released_scorer(data):
     folder = data / "huge-bench"
     expected = json.loads((folder / "expected.json").read_text())
-    scenes, lookup = Scenes(folder=folder / "data_3d"), BenchmarkPaths(folder / "stage_annotations")
-    means = summarise(
-        load_run([folder / "rollouts"], scenes, lookup, ScoringConfig()).results
-    ).route
+    options = LoadOptions(SceneResolver(folder=folder / "data_3d"), folder / "stage_annotations")
+    means = summarise(load_run([folder / "rollouts"], options).results).route
     pairs = [
         (means.overall, expected["overall"]),
         *((means.by_split[name], row) for name, row in expected["by_split"].items()),

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_scene.load import open_scene
 from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.formats import decoding
@@ -103,7 +103,7 @@ def test_a_sample_is_every_nth_splat_across_blocks(saved, name, monkeypatch):
 def test_any_format_is_a_scene_by_itself_in_a_scene_file_or_in_a_folder_of_scenes(saved, tmp_path):
     for name in ("a.compressed.ply", "2.sog", "3.SPZ"):
         assert len(open_scene(saved(name, WRITERS[name](TEN))).splats) == 10
-    assert Scenes(folder=tmp_path).find("3", None).splats_path.name == "3.SPZ"
+    assert SceneResolver(folder=tmp_path).find("3", None).splats_path.name == "3.SPZ"
     assert len(open_scene(saved("scene.toml", b'splats = "2.sog"')).splats) == 10
 
 

@@ -9,7 +9,7 @@ import struct
 
 import numpy as np
 
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.discover import find_episodes
 
 T_S = np.arange(1, 261) / 10
@@ -41,7 +41,7 @@ def is_armed(t_s=T_S):
 
 
 def episodes_at(path):
-    found = find_episodes(path, BenchmarkPaths())
+    found = find_episodes(path, LoadOptions())
     assert all(hasattr(item, "read") for item in found), found
     return [source.read() for source in found]
 

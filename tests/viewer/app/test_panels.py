@@ -6,11 +6,11 @@ import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Decision, Event, Frame
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.scene import Scene
 from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_viewer.app import panels
@@ -64,7 +64,7 @@ def test_all_episode_text_stays_text(tmp_path):
         recorder.close()
     (tmp_path / f"{MARKUP}.mcap").touch()
     for _, drawn in every_panel(
-        Catalog([load_run([tmp_path], Scenes(), BenchmarkPaths(), ScoringConfig())])
+        Catalog([load_run([tmp_path], LoadOptions(rules=ScoringConfig()))])
     ):
         assert not {"u", "onclick"} & tags_and_attributes("".join(drawn.values()))
         for name in ("episodes", "verdict", "lanes", "legend", "notes", "sight", "details"):
@@ -104,8 +104,8 @@ def test_what_it_saw_says_where_it_came_from(library, tmp_path):
 
 def test_every_sample_rollout_shows_its_real_stages(data):
     root = data / "huge-bench"
-    scenes, lookup = Scenes(folder=root / "data_3d"), BenchmarkPaths(root / "stage_annotations")
-    library = Catalog([load_run([root / "rollouts"], scenes, lookup, ScoringConfig())])
+    options = LoadOptions(SceneResolver(folder=root / "data_3d"), root / "stage_annotations")
+    library = Catalog([load_run([root / "rollouts"], options)])
     shown = list(every_panel(library))
     assert len(shown) == shown[0][1]["episodes"].count('class="episode"') == 48
     assert all(drawn["lanes"].count("bar planned") >= 1 for _, drawn in shown)
@@ -117,9 +117,7 @@ def test_searches_show_their_distance_trace_with_or_without_a_path(data, with_ta
     root = data / "aerialdojo"
     run = load_run(
         [root / "outputs"],
-        Scenes(),
-        BenchmarkPaths(tasks=root if with_tasks else None),
-        ScoringConfig(),
+        LoadOptions(tasks=root if with_tasks else None, rules=ScoringConfig()),
     )
     drawn = [drawn for _, drawn in every_panel(Catalog([run]))]
     assert len(drawn) == 7

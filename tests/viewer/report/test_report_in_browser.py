@@ -10,10 +10,9 @@ from playwright.sync_api import expect
 
 from skytwin.export import Choices
 from skytwin.export.report import export
-from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_viewer.report.cards import PLAIN_CARDS
 from tests.support import samples
 from tests.support.commands import skytwin
@@ -222,8 +221,10 @@ def test_searches_open_with_or_without_their_paths(visit, tmp_path, with_tasks):
 @pytest.mark.parametrize("source", ["huge-bench/rollouts", "aerialdojo", "logs", "px4"])
 def test_every_sample_episode_opens(visit, data, source):
     bench = data / "huge-bench"
-    lookup = BenchmarkPaths(bench / "stage_annotations", data / "aerialdojo")
-    run = load_run([data / source], Scenes(folder=bench / "data_3d"), lookup, ScoringConfig())
+    options = LoadOptions(
+        SceneResolver(folder=bench / "data_3d"), bench / "stage_annotations", data / "aerialdojo"
+    )
+    run = load_run([data / source], options)
     texts = [card.inner_text().split() for card in open_all(visit(run))]
     assert len(texts) == len(run.results) > 1
     assert not any({"None", "nan", "inf"} & set(words) for words in texts)

@@ -75,7 +75,7 @@ def changes(rows):
 
 
 def runs_of(*paths, scene=None):
-    return open_runs([paths], scene, None, None, None, ScoringConfig())
+    return open_runs([paths], ScoringConfig(), scene=scene)
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ class Writer:
     takes_searches = False
 
     def __init__(self, folder: Path, run: Run) -> None:
-        self._folder, self._scenes = folder, run.scenes
+        self._folder, self._scenes = folder, run.options.scenes
         self._numbers: dict[tuple[str, str], _Numbers] = defaultdict(_Numbers)
         self._env_ids: dict[tuple[str | None, str | None], str] = {}
         self._without_mesh: list[str] = []

@@ -20,9 +20,9 @@ from skytwin_hil.policies.python.loading import cause_of
 from skytwin_hil.vehicles.errors import BusyError, RenderError, ServerError
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
-from skytwin_replay.readers.base import BenchmarkPaths, Source
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.addresses import source_at, sources_at, split_address
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.load import open_scene
 from skytwin_scene.render import Renderer, Renderers, renderer_for
 
@@ -46,20 +46,20 @@ class SharedScene:
 
     def _opened(
         self, source: str, digest: str, lod_px: float | None
-    ) -> tuple[Scenes, Renderer | None]:
+    ) -> tuple[SceneResolver, Renderer | None]:
         scene = open_scene(source)
         if scene_digest(scene) != digest:
             raise SkyTwinError(f"The scene {source} is not the one that this run began with.")
-        return Scenes(scene), self._renderers(scene, lod_px)
+        return SceneResolver(scene), self._renderers(scene, lod_px)
 
-    def _plan(self, spec: FlightSpec, digest: str, scenes: Scenes) -> Plan:
+    def _plan(self, spec: FlightSpec, digest: str, scenes: SceneResolver) -> Plan:
         request = Request(spec, scenes, spec.interface, self._renderers)
         if spec.task in TASK_KINDS:
             return request.plan()
         # One file may hold thousands of tasks, so it is not listed anew for each.
         path = split_address(spec.task)[0]
         listed = self._sources(path, spec.stages).get(spec.task)
-        source = listed or source_at(spec.task, BenchmarkPaths(spec.stages))[1]
+        source = listed or source_at(spec.task, LoadOptions(stages=spec.stages))[1]
         if files_digest(source.files) != digest:
             raise SkyTwinError(f"The tasks of {path} are not those that this run began with.")
         return request.again(spec.task, source)
@@ -131,4 +131,4 @@ class JobRunner:
 
 
 def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:
-    return sources_at(str(path), BenchmarkPaths(stages))[0]
+    return sources_at(str(path), LoadOptions(stages=stages))[0]

@@ -8,17 +8,17 @@ from skytwin_replay.readers.aerialdojo.detect import kind_of
 from skytwin_replay.readers.aerialdojo.evaluations import evaluation_sources
 from skytwin_replay.readers.aerialdojo.pairing import find_evaluations
 from skytwin_replay.readers.aerialdojo.recordings import EPISODE_FILE, recording_sources
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 
 
-def find_aerialdojo(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
+def find_aerialdojo(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
     """Without `--tasks`, the task files among `files` serve."""
     kinds = {p: "recording" if EPISODE_FILE.fullmatch(p.name) else kind_of(p) for p in files}
     if outputs := [path for path in files if kinds[path] == "output"]:
         among = [path for path in files if path.name == TASK_FILE]
-        task_files = find_task_files(lookup.tasks) if lookup.tasks else among
+        task_files = find_task_files(options.tasks) if options.tasks else among
         for found in find_evaluations(outputs):
             yield from (
                 [found] if isinstance(found, Skipped) else evaluation_sources(found, task_files)
             )
-    yield from recording_sources([path for path in files if kinds[path] == "recording"], lookup)
+    yield from recording_sources([path for path in files if kinds[path] == "recording"], options)

@@ -23,7 +23,7 @@ from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Position, Quaternion, TaskRow
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 
 EPISODE_FILE = re.compile(r"trajectory_(?P<id>.+)_collected\.jsonl")
 """The recorder writes one in each episode's folder, and repeats them all in two indexes."""
@@ -58,18 +58,18 @@ class _Recording:
     source_task: _Provenance = _Provenance()
 
 
-def recording_sources(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
+def recording_sources(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
     """An index can run to gigabytes, so it is read only if no episode's own file lies below it."""
     own = {path: match for path in files if (match := EPISODE_FILE.fullmatch(path.name))}
     for path, match in own.items():
-        yield Source(path.parent, _name(match["id"]), (path,), partial(_read_own, path, lookup))
+        yield Source(path.parent, _name(match["id"]), (path,), partial(_read_own, path, options))
     covered = {folder for path in own for folder in path.parents}
     listed: dict[str, Source] = {}
     for index in (path for path in files if path.parent not in covered):
         try:
             for recording in _read_recordings(index):
                 folder = _folder(index, recording)
-                read = partial(_episode, recording, folder, lookup)
+                read = partial(_episode, recording, folder, options)
                 source = Source(folder, _name(recording.recording_id), (index,), read)
                 listed.setdefault(recording.recording_id, source)
         except SkyTwinError as error:
@@ -101,23 +101,23 @@ def _folder(index: Path, recording: _Recording) -> Path:
     return next(filter(os.path.isdir, below), index.parent)
 
 
-def _read_own(path: Path, lookup: BenchmarkPaths) -> Episode:
+def _read_own(path: Path, options: LoadOptions) -> Episode:
     recordings = _read_recordings(path)
     if len(recordings) != 1:
         raise SkyTwinError(
             f"{path}: it holds {len(recordings)} recordings, not one. Copy it again."
         )
-    return _episode(recordings[0], path.parent, lookup)
+    return _episode(recordings[0], path.parent, options)
 
 
-def _episode(recording: _Recording, folder: Path, lookup: BenchmarkPaths) -> Episode:
+def _episode(recording: _Recording, folder: Path, options: LoadOptions) -> Episode:
     steps = recording.steps
     t_s = np.arange(len(steps)) * NOMINAL_STEP_S
     positions_m = swap_ned(np.array([step.position for step in steps]))
     track = Trajectory.of(
         t_s, positions_m, wxyz_from_ned(np.array([step.quaternion for step in steps]))
     )
-    task, notes = _task(recording, track, lookup.tasks or _dataset_root(folder))
+    task, notes = _task(recording, track, options.tasks or _dataset_root(folder))
     frames, missing = _frames(steps, t_s, folder)
     return Episode(
         path=folder,

@@ -22,7 +22,7 @@ from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode, Frame, Rollo
 from skytwin_replay.episode.route_limit import within_limit
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import FARTHEST_M, Trajectory
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar, identify
 from skytwin_replay.readers.video import Video
 
@@ -42,14 +42,14 @@ _SHOWN_THE_GROUND = (
 )
 
 
-def find_rollouts(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
+def find_rollouts(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
     folders = dict.fromkeys(
         path.parent
         for path in files
         if path.name == ARRAYS
         or (path.name == SETTINGS and "episode_" in path.absolute().parent.name)
     )
-    sidecar = Sidecar(lookup.stages) if lookup.stages and folders else None
+    sidecar = Sidecar(options.stages) if options.stages and folders else None
     for folder in folders:
         if (folder / ARRAYS).exists():
             inputs = (folder / ARRAYS, folder / SETTINGS, *(sidecar.files if sidecar else ()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_scene.procedural.load import DEMO
 from skytwin_scene.scene import Scene
 
@@ -31,7 +31,7 @@ class IndexedScene:
     def of(scene: Scene) -> "IndexedScene":
         return IndexedScene(scene.name, scene.source, scene.scaled, _digest(scene), _file(scene))
 
-    def has_changed(self, scenes: Scenes) -> bool:
+    def has_changed(self, scenes: SceneResolver) -> bool:
         """Return whether its mesh is now another. A scene that is gone has not changed."""
         try:
             scene = None if self.source == DEMO else scenes.find(None, self.source)

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.base import BenchmarkPaths, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar
 from skytwin_replay.readers.lerobot.dataset import INFO, Dataset, Entry, open_dataset
 from skytwin_replay.readers.lerobot.episodes import read_episode
@@ -15,10 +15,10 @@ from skytwin_replay.readers.lerobot.episodes import read_episode
 log = logging.getLogger("skytwin")
 
 
-def find_lerobot(files: Sequence[Path], lookup: BenchmarkPaths) -> Iterator[Source | Skipped]:
+def find_lerobot(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
     """A dataset's folder gives all its episodes, and a data file those that it holds."""
     roots = _roots(files)
-    given = Sidecar(lookup.stages) if lookup.stages and roots else None
+    given = Sidecar(options.stages) if options.stages and roots else None
     for root, chosen in roots.items():
         try:
             dataset = open_dataset(root)

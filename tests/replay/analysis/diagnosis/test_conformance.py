@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 
 CAUSES = {
     "faithful": "none",
@@ -23,8 +22,10 @@ CAUSES = {
 @pytest.fixture(scope="module", params=["stage_annotations", None])
 def judged(request, data):
     root = data / "huge-bench"
-    lookup = BenchmarkPaths(request.param and root / request.param)
-    run = load_run([root / "rollouts"], Scenes(folder=root / "data_3d"), lookup, ScoringConfig())
+    options = LoadOptions(
+        SceneResolver(folder=root / "data_3d"), request.param and root / request.param
+    )
+    run = load_run([root / "rollouts"], options)
     results = {Path(result.path): result for result in run.results}
     truths = json.loads((root / "injected.json").read_text())["episodes"]
     return [(truth, results[root / "rollouts" / truth["path"]]) for truth in truths]

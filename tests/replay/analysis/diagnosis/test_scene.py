@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from skytwin_core.geometry.transforms import Pose
+from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs import run as run_module
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.consistency import optional_splats
 from skytwin_scene.load import open_scene
 from skytwin_scene.meshing import add_derived_mesh
@@ -34,7 +34,8 @@ def record(folder, path_m=THROUGH, reset=False):
 
 def load(folder):
     return load_run(
-        [folder / "flight.mcap"], Scenes(folder), BenchmarkPaths(), ScoringConfig(body_radius_m=0.3)
+        [folder / "flight.mcap"],
+        LoadOptions(SceneResolver(folder), rules=ScoringConfig(body_radius_m=0.3)),
     )
 
 

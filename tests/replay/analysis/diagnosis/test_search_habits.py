@@ -11,9 +11,8 @@ from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.trajectory import Trajectory
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.annotations import Landmark
 from tests.support.files import aerialdojo
 from tests.support.flights.searches import diagnosed, found, search, track_of
@@ -74,7 +73,7 @@ def test_aerialdojos_other_tasks_name_objects(tmp_path):
     for letter, place in (("R", "blue barrel"), ("L", None)):
         console = aerialdojo.evaluate(0, rows[0], letter * 11 + ".")
         folder = aerialdojo.write_run(tmp_path / letter, [console])
-        run = load_run([folder], Scenes(), BenchmarkPaths(tasks=tasks), ScoringConfig())
+        run = load_run([folder], LoadOptions(tasks=tasks, rules=ScoringConfig()))
         assert run.results[0].diagnosis.place == place
         write_episode(folder / "kept.mcap", run.replay(0).episode)
         assert diagnosed(read_recording(folder / "kept.mcap"), None).place == place

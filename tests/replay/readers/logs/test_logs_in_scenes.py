@@ -57,10 +57,7 @@ def georeferenced(folder, georeference):
 
 
 def replay_of(path, scene, **options):
-    logs = inputs.LogOptions(**options)
-    return inputs.open_runs([[path]], scene, None, None, None, ScoringConfig(), logs=logs)[
-        0
-    ].replay(0)
+    return inputs.open_runs([[path]], ScoringConfig(), scene=scene, **options)[0].replay(0)
 
 
 def write_episode(path, task, scene=None):

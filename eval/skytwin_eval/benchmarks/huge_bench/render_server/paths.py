@@ -12,7 +12,7 @@ from skytwin_core.files.outputs import Output, OutputKind
 from skytwin_core.files.png import is_our_png
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.benchmarks.huge_bench.render_server.render import Locate
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.episode.scene_resolver import SceneResolver
 
 log = logging.getLogger("skytwin")
 
@@ -43,7 +43,7 @@ def by_template(template: str) -> Locate:
     return locate
 
 
-def by_name(scenes: Scenes) -> Locate:
+def by_name(scenes: SceneResolver) -> Locate:
     def locate(env_id: str, task_id: str) -> str:
         scene = scenes.find(env_id, None)
         if scene is None:

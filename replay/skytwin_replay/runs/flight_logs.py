@@ -1,8 +1,7 @@
 """What the user adds to a flight log: its place, what it should have flown, and a camera."""
 
 import math
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,10 +23,10 @@ from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.log_info import Logged
-from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import Trajectory
-from skytwin_replay.runs.scene_resolver import Scenes
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_scene.consistency.optional_splats import splats_at_hand
 from skytwin_scene.scene import Scene
 
@@ -38,42 +37,29 @@ _ROUTE_STEP_M, _ROUTE_STEP_RAD = 1.0, math.radians(10)
 _KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it."
 
 
-@dataclass(frozen=True, eq=False)
-class LogSetup:
-    placement: Placement = field(default_factory=Placement)
-    reference: Episode | None = None
-    """Its task, or else its flight, is what episodes with no task are judged against."""
-    reference_files: tuple[Path, ...] = ()
-    camera_pitch_deg: float | None = None
-
-    @property
-    def key(self) -> object:
-        """What results depend on, beside the reference's files."""
-        reference = self.reference
-        return self.placement, reference and (content_key(reference), reference.task.key)
-
-
-def attached(episode: Episode, scenes: Scenes, setup: LogSetup, rules: ScoringConfig) -> Episode:
+def attached(episode: Episode, options: LoadOptions) -> Episode:
     """In its scene and with its reference. Most episodes come with both, and stay as they are."""
-    logged, reference = Logged.of(episode), setup.reference
+    logged, reference = Logged.of(episode), options.reference
     if logged is None and reference is None:
         return episode
     # A log that names no scene is taken to be where its reference is.
     naming = reference if reference and not (episode.scene or episode.scene_source) else episode
-    scene = scenes.find(naming.scene, naming.scene_source)
+    scene = options.scenes.find(naming.scene, naming.scene_source)
     if logged:
-        episode = _in_scene(episode, logged, scene, setup)
+        episode = _in_scene(episode, logged, scene, options)
     if reference is None:
         return episode
     if has_task(episode):
         return replace(episode, notes=(*episode.notes, _KEPT_ITS_TASK))
-    return replace(episode, task=_task_of(reference, scene, setup.placement, rules))
+    return replace(
+        episode, task=_task_of(reference, scene, options.placement, rules_for(options.rules, None))
+    )
 
 
 def analyse_log(
     episode: Episode,
     scene: Scene | None,
-    setup: LogSetup,
+    options: LoadOptions,
     rules: ScoringConfig,
     why_no_sweep: str | None,
 ) -> tuple[Episode, Analysis]:
@@ -85,7 +71,7 @@ def analyse_log(
         why_no_sweep = scored_span.why_not_aloft(episode, aloft, mesh)
     if scored.task.route is not None and not scored.task.is_search:
         scored = scored_span.on_route(scored, scored.task.route, rules)
-    if _lacks_heading(episode) or (setup.reference and _lacks_heading(setup.reference)):
+    if _lacks_heading(episode) or (options.reference and _lacks_heading(options.reference)):
         rules = replace(rules, tolerance_deg=180.0)
     if scored.flown is None:
         metrics: Scores = {"collision": None, "min_clearance_m": None}
@@ -107,15 +93,17 @@ def _lacks_heading(episode: Episode) -> bool:
     return logged is not None and not logged.has_heading
 
 
-def _in_scene(episode: Episode, logged: Logged, scene: Scene | None, setup: LogSetup) -> Episode:
-    theirs = Logged.of(setup.reference) if setup.reference else None
-    by_gps = scene and scene.georeference and not setup.placement.is_given
+def _in_scene(
+    episode: Episode, logged: Logged, scene: Scene | None, options: LoadOptions
+) -> Episode:
+    theirs = Logged.of(options.reference) if options.reference else None
+    by_gps = scene and scene.georeference and not options.placement.is_given
     if logged.origin and theirs and theirs.origin and not by_gps:
         episode = beside(episode, logged.origin, theirs.origin)
-    episode = placed(episode, logged, scene, setup.placement)
+    episode = placed(episode, logged, scene, options.placement)
     if scene is None:
         return episode
-    pitch_deg = setup.camera_pitch_deg
+    pitch_deg = options.camera_pitch_deg
     if pitch_deg is not None or not episode.mounts:
         mount = CAMERA if pitch_deg is None else replace(CAMERA, pitch_deg=pitch_deg)
         episode = replace(episode, mounts=(mount,))

@@ -1,39 +1,56 @@
-"""From a user's options for flight logs to a `LogSetup`."""
+"""Turns the arguments of a command, or of `skytwin.score`, into `LoadOptions`."""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
+from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.logs.registration import Placement
 from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice
 from skytwin_replay.episode.task import TaskKind
 from skytwin_replay.episode.trajectory import FARTHEST_M
-from skytwin_replay.readers.base import BenchmarkPaths
+from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.addresses import source_at
-from skytwin_replay.runs.log_setup import LogSetup
-from skytwin_replay.runs.scene_resolver import Scenes
 from skytwin_scene.scene import Scene
 
 
-def log_setup(
-    scenes: Scenes,
-    lookup: BenchmarkPaths,
+def load_options(
+    *,
+    scene: str | Path | None = None,
+    scenes: str | Path | None = None,
+    stages: str | Path | None = None,
+    tasks: str | Path | None = None,
+    rules: RuleChoice | None = None,
     origin: Sequence[float] | str | None = None,
     heading: float | None = None,
     reference: str | Path | None = None,
     camera_pitch: float | None = None,
-) -> LogSetup:
-    """Check the options for flight logs, and read the reference."""
-    origin_m = None if origin is None else _origin_m(origin)
+) -> LoadOptions:
+    """Check a user's arguments, open the scene and read the reference."""
+    options = LoadOptions(
+        SceneResolver(scene, _optional_path(scenes)),
+        _optional_path(stages),
+        _optional_path(tasks),
+        rules or OwnRules(),
+        Placement(None if origin is None else _origin_m(origin), heading),
+        camera_pitch_deg=camera_pitch,
+    )
     if heading is not None and not math.isfinite(heading):
         raise SkyTwinError("--heading takes degrees, clockwise from the scene's +y.")
     if camera_pitch is not None and not -90 <= camera_pitch <= 90:
         raise SkyTwinError("--camera-pitch takes degrees from -90, straight down, to 90.")
-    episode, files = _reference(str(reference), scenes, lookup) if reference else (None, ())
-    return LogSetup(Placement(origin_m, heading), episode, files, camera_pitch)
+    episode, files = _reference(str(reference), options) if reference else (None, ())
+    return replace(options, reference=episode, reference_files=files)
+
+
+def _optional_path(path: str | Path | None) -> Path | None:
+    return None if path is None else expanded(path)
 
 
 def _origin_m(given: Sequence[float] | str) -> tuple[float, ...]:
@@ -44,16 +61,14 @@ def _origin_m(given: Sequence[float] | str) -> tuple[float, ...]:
     raise SkyTwinError("--origin takes X,Y or X,Y,Z in the scene's metres, such as 12.5,-40.")
 
 
-def _reference(
-    address: str, scenes: Scenes, lookup: BenchmarkPaths
-) -> tuple[Episode, tuple[Path, ...]]:
+def _reference(address: str, options: LoadOptions) -> tuple[Episode, tuple[Path, ...]]:
     """`KIND` or `KIND#SEED` is the task that `fly` would generate, unless a file has that name."""
     name, _, seed = address.partition("#")
     kind = next((kind for kind in get_args(TaskKind) if kind == name), None)
     if kind is None or Path(name).exists():
-        _, source = source_at(address, lookup)
+        _, source = source_at(address, options)
         return source.read(), source.files
-    return _generated(kind, seed or "0", scenes.find(None, None)), ()
+    return _generated(kind, seed or "0", options.scenes.find(None, None)), ()
 
 
 def _generated(kind: TaskKind, seed: str, scene: Scene | None) -> Episode:

@@ -9,7 +9,7 @@ from skytwin_scene.procedural.load import DEMO
 from skytwin_scene.scene import Scene
 
 
-class Scenes:
+class SceneResolver:
     """`--scene`, else a match in `--scenes`, else the scene that the episode recorded."""
 
     def __init__(self, scene: Scene | str | Path | None = None, folder: Path | None = None) -> None:
