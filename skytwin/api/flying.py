@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from skytwin.api.messages import FLYING, in_python_terms
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.optional_deps import require
 from skytwin_core.utils.validation import validated
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["fly", "make_env"]
 
 
+@in_python_terms(FLYING)
 def fly(
     scene: str | Path,
     task: str | Path,
@@ -71,6 +73,7 @@ def fly(
     return result_of(flight)
 
 
+@in_python_terms(FLYING)
 def make_env(
     scene: str | Path,
     task: str | Path,
@@ -84,13 +87,13 @@ def make_env(
 ) -> "Env[dict[str, Any], Any]":
     """A Gymnasium environment. With `out`, every episode is recorded in that folder."""
     require("gymnasium", extra="gym")
-    from skytwin_hil.flight.gym_env import Environment
+    from skytwin.api.environment import FlightEnv
 
     options = {"target": target, "length": length, "lod_px": lod_px}
     request = _request(scene, task, ComponentConfig("gymnasium"), vehicle, interface, options)
     if request.spec.vehicle.kind in REAL:
         raise not_from_here(request.spec.vehicle.kind)
-    return Environment(request, None if out is None else expanded(out))
+    return FlightEnv(request, None if out is None else expanded(out))
 
 
 def _request(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from skytwin.api.loading import load_options
+from skytwin.api.messages import READING, SCORING, in_python_terms
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
@@ -18,6 +19,7 @@ from skytwin_replay.runs.run import load_run
 log = logging.getLogger("skytwin")
 
 
+@in_python_terms(SCORING)
 def score(
     *paths: str | Path,
     scene: str | Path | None = None,
@@ -52,6 +54,7 @@ def score(
     return list(run.results)
 
 
+@in_python_terms(READING)
 def read_episode(
     path: str | Path, *, stages: str | Path | None = None, tasks: str | Path | None = None
 ) -> Episode:

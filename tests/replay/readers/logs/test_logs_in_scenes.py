@@ -84,7 +84,7 @@ def test_gps_places_a_flight_and_the_ground_fixes_its_height(log, site):
 
 def test_a_flight_from_elsewhere_is_refused_with_the_remedy(tmp_path, site):
     path = write_ulog(tmp_path / "far.ulg", px4_topics(home=(48.0, 8.0, 0.0)))
-    with pytest.raises(skytwin.SkyTwinError, match=r"flew 111\.1 km from the scene site.*--origin"):
+    with pytest.raises(skytwin.SkyTwinError, match=r"flew 111\.1 km from the scene site.*origin="):
         skytwin.score(path, scene=site)
 
 
@@ -189,10 +189,10 @@ def test_a_generated_task_is_a_reference(log, yard):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"origin": (1,)}, "--origin takes"),
-        ({"origin": "a,b"}, "--origin takes"),
-        ({"heading": np.nan}, "--heading takes"),
-        ({"reference": "orbit-h"}, "Pass --scene"),
+        ({"origin": (1,)}, "origin= takes"),
+        ({"origin": "a,b"}, "origin= takes"),
+        ({"heading": np.nan}, "heading= takes"),
+        ({"reference": "orbit-h"}, "Pass scene="),
         ({"reference": "gone.mcap"}, "no such file"),
     ],
 )
