@@ -14,7 +14,7 @@ from skytwin_hil.flight.resolve import Request
 from skytwin_hil.flight.runner import drive, release
 from skytwin_hil.policies import adapt, make_policy, policy_part, with_usual_pacing
 from skytwin_hil.policies.python.adapter import suited_interface
-from skytwin_hil.vehicles import REAL, not_from_here, operator_for
+from skytwin_hil.vehicles import is_real, not_from_here, operator_for
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec, deadlines
 from skytwin_replay.episode.scene_resolver import SceneResolver
@@ -91,7 +91,7 @@ def make_env(
 
     options = {"target": target, "length": length, "lod_px": lod_px}
     request = _request(scene, task, ComponentConfig("gymnasium"), vehicle, interface, options)
-    if request.spec.vehicle.kind in REAL:
+    if is_real(request.spec.vehicle.kind):
         raise not_from_here(request.spec.vehicle.kind)
     return FlightEnv(request, None if out is None else expanded(out))
 

@@ -54,7 +54,7 @@ def view_while(
 
 def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:
     """The viewer's way to start `fly --from`, which gets the `passed_on` arguments too."""
-    from skytwin_hil.vehicles import SIMULATED
+    from skytwin_hil.vehicles import simulated_kinds
 
     def fly(source: Source, step: int, policy: str, vehicle: str) -> None:
         options = {
@@ -71,7 +71,9 @@ def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ())
             raise SkyTwinError(done.stderr.strip()[-600:] or "The flight was killed.")
 
     # Nobody would see the px4 vehicle ask for a PX4 to be started.
-    vehicles = [kind for kind in SIMULATED if kind != "px4" or os.environ.get("SKYTWIN_PX4")]
+    vehicles = [
+        kind for kind in simulated_kinds() if kind != "px4" or os.environ.get("SKYTWIN_PX4")
+    ]
     return Branching(tuple(policies), tuple(vehicles), fly)
 
 

@@ -7,17 +7,18 @@ until it is asked for.
 import logging
 import pkgutil
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from skytwin_core.utils.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
 
 _T = TypeVar("_T")
+_Object = TypeVar("_Object")
 _PREFIX = "skytwin."
 _loaded: dict["PluginEntry", Any] = {}
 """The object of each entry point that has been tried, or its PluginError."""
@@ -67,14 +68,19 @@ class Registry(Generic[_T]):
     """The kinds of one group, such as the vehicles.
 
     A built-in is given as `"module:name"`, to be loaded on first use, or as the object itself.
-    Every kind must be an instance of `kind_type`.
+    A plugin's kind must be an instance of `kind_type`, and `check` refuses it with a TypeError.
     """
 
     def __init__(
-        self, group: str, noun: str, kind_type: type[_T], built_in: Mapping[str, str | _T]
+        self,
+        group: str,
+        noun: str,
+        kind_type: type[_T],
+        built_in: Mapping[str, str | _T],
+        check: Callable[[_T], None] = lambda kind: None,
     ) -> None:
         self.group, self.noun = group, noun
-        self._kind_type = kind_type
+        self._kind_type, self._check = kind_type, check
         self._built_in = built_in
 
     def __contains__(self, name: object) -> bool:
@@ -144,6 +150,12 @@ class Registry(Generic[_T]):
         except PluginError as error:
             self.warn(name, error)
 
+    def guarded(self, name: str, made: _Object) -> _Object:
+        """Return an object that a kind has made. If it is a plugin's, each call is `blaming`."""
+        if self.plugin_of(name) is None:
+            return made
+        return cast(_Object, _Guarded(made, lambda: self.blaming(name)))
+
     def warn(self, name: str, error: PluginError) -> None:
         """Log a plugin's error, unless this kind or this very error has been reported already."""
         keys = {(self.group, name), ("", str(error))}
@@ -176,7 +188,28 @@ class Registry(Generic[_T]):
         if not isinstance(kind, self._kind_type):
             wanted = f"skytwin.plugins.{self._kind_type.__name__}"
             raise _error(entry, f"{offer} of type {type(kind).__name__}, which must be {wanted}")
+        try:
+            self._check(kind)
+        except TypeError as error:
+            raise _error(entry, f"{offer}, but {error}") from error
         return kind
+
+
+class _Guarded:
+    """Stands in for an object, and reads its attributes and calls its methods inside `guard`."""
+
+    def __init__(self, target: object, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        self._target, self._guard = target, guard
+
+    def __getattr__(self, name: str) -> Any:
+        with self._guard():
+            value = getattr(self._target, name)
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with self._guard():
+                return value(*arguments, **keywords)
+
+        return call if callable(value) else value
 
 
 def _describe(error: BaseException) -> str:

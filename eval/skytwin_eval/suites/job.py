@@ -7,6 +7,7 @@ from typing import NamedTuple
 from skytwin_core.utils.redaction import redacted
 from skytwin_eval.suites.resume.fingerprint import Pin
 from skytwin_eval.suites.suite_file import Ulogs
+from skytwin_hil.policies.registry import POLICIES
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.readers.index.file import Row, Status
@@ -43,7 +44,9 @@ class Job:
     @property
     def users_policy(self) -> ComponentConfig | None:
         """Its policy, if that runs the user's own code."""
-        return self.spec.policy if self.spec.policy.kind in ("python", "torch") else None
+        policy = self.spec.policy
+        is_users = policy.kind in ("python", "torch") or POLICIES.plugin_of(policy.kind)
+        return policy if is_users else None
 
     @property
     def ulog(self) -> Path:

@@ -11,7 +11,7 @@ from skytwin_eval.suites.task_list import SuiteTask, errands_of
 from skytwin_eval.suites.variants import Variant, under_key, variants_of
 from skytwin_hil.flight.episode_setup import TASK_KINDS
 from skytwin_hil.flight.resolve import Request
-from skytwin_hil.interfaces import INTERFACES
+from skytwin_hil.interfaces import make_interface
 from skytwin_replay.episode.config import FlightSpec, deadlines
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.readers.index.file import MOST_EPISODES
@@ -97,9 +97,7 @@ def _plan_any(suite: Suite, scenes: SceneResolver, tries: list[tuple[SuiteTask, 
         try:
             plan = Request(specs[0], scenes, specs[0].interface).plan()
             for spec in specs:
-                INTERFACES[spec.interface.kind](
-                    spec.interface.settings, plan.briefing.task, plan.scene
-                )
+                make_interface(spec.interface, plan.briefing.task, plan.scene)
         except SkyTwinError:
             if attempt == len(tries):
                 raise

@@ -17,7 +17,7 @@ from skytwin_eval.suites.suite_file import Faults, Provenance, SuiteFile, beside
 from skytwin_hil.flight.options import checked_vehicle, interface_part, read_vehicle
 from skytwin_hil.policies import default_interface, policy_part
 from skytwin_hil.policies.chat.parsing import part_from_table
-from skytwin_hil.vehicles import REAL, SIMULATED, module_of
+from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
 
@@ -115,10 +115,10 @@ def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
         if own.use is not None:
             _refuse_more(table)
         part, where = read_vehicle(table if own.use is None else own.use, beside(path, ""))
-        if part.kind in REAL:
+        if is_real(part.kind):
             raise SkyTwinError(
                 f"{part.kind} counts as a real aircraft, which a suite never commands. "
-                f"Choose from: {', '.join(SIMULATED)}."
+                f"Choose from: {', '.join(simulated_kinds())}."
             )
         if "px4" in part.settings:
             raise SkyTwinError("A file cannot name a program to run. Use --px4.")
@@ -132,8 +132,8 @@ def _with_faults(
 ) -> NamedComponent:
     kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True)
     for fault in injected:
-        able = [other for other in SIMULATED if fault in module_of(other).Settings.model_fields]
-        if kind not in able:
+        if fault not in VEHICLES[kind].settings.model_fields:
+            able = [k for k in simulated_kinds() if fault in VEHICLES[k].settings.model_fields]
             raise SkyTwinError(
                 f"{path}: `faults.{name}.{fault}` cannot be injected into `vehicles."
                 f"{vehicle.name}`, a {kind}. Vehicles that take it: {', '.join(able)}."

@@ -17,15 +17,15 @@ from skytwin_hil.flight.cameras.rig import CameraRig
 from skytwin_hil.flight.collision import ContactWatch
 from skytwin_hil.flight.episode_setup import EpisodeSetup, briefing_for
 from skytwin_hil.flight.recorder import FlightRecorder, header_of
-from skytwin_hil.interfaces import INTERFACES
+from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.base import SensorReadings
-from skytwin_hil.vehicles import REAL, make_vehicle, settings_of
+from skytwin_hil.vehicles import is_real, make_vehicle, settings_of
 from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.errors import LAYERS, PolicyError
 from skytwin_hil.vehicles.offboard.latency_monitor import LatencyMonitor
 from skytwin_hil.vehicles.offboard.operator import Operator
 from skytwin_hil.vehicles.types import ENDINGS, Command, Move, Setpoint, VehicleState, leashed
-from skytwin_replay.episode.config import FlightSpec, pick
+from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event
 from skytwin_replay.episode.task import Task
 from skytwin_scene.load import open_scene
@@ -50,7 +50,6 @@ class Flight:
 
         Without an `operator`, a real aircraft is refused.
         """
-        make_interface = pick(INTERFACES, spec.interface.kind, "interface")
         self.spec = spec
         self.path = path
         """If that file exists, `reset` moves this on to a free name."""
@@ -58,7 +57,7 @@ class Flight:
         briefing = EpisodeSetup.of(task) if isinstance(task, Task) else task
         self._briefing = briefing or briefing_for(spec, self.scene)
         self.task = self._briefing.task
-        self.interface = make_interface(spec.interface.settings, self.task, self.scene)
+        self.interface = make_interface(spec.interface, self.task, self.scene)
 
         prefix = self._briefing.prefix
         *self._earlier, self.target = prefix.poses if prefix else (self._briefing.start,)
@@ -73,7 +72,7 @@ class Flight:
         twin = TwinCameras(self.scene, spec.lod_px, renderer)
         self._eyes = CameraRig(twin, spec.vehicle, self.interface.mounts, self._briefing.start)
         self._logbook = FlightRecorder(spec)
-        self.is_real = spec.vehicle.kind in REAL
+        self.is_real = is_real(spec.vehicle.kind)
         self.is_dry_run = bool(operator and operator.dry_run)
         self.watchers: list[Callable[[VehicleState | Event], None]] = []
         self._vehicle = make_vehicle(spec.vehicle, self._sortie(), operator)

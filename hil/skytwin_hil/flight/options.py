@@ -9,12 +9,12 @@ from pydantic_core import to_jsonable_python
 
 from skytwin_core.files.access import expanded, read_toml
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.validation import validated
-from skytwin_hil.interfaces import INTERFACES, flown_through
+from skytwin_core.utils.registry import Registry
+from skytwin_hil.interfaces import INTERFACES, flown_through, interface_settings
 from skytwin_hil.policies import default_interface
 from skytwin_hil.policies.python.adapter import suited_interface
 from skytwin_hil.policies.python.loading import load_object
-from skytwin_hil.vehicles import VEHICLES, module_of
+from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Episode
 
@@ -30,8 +30,8 @@ _FLAGS = {
 
 
 def interface_part(choice: Choice, folder: Path = Path()) -> ComponentConfig:
-    part, where = _part(choice, INTERFACES, "interface", folder)
-    validated(INTERFACES[part.kind].settings, part.settings, where)
+    part, where = _part(choice, INTERFACES, folder)
+    interface_settings(part, where)
     return part
 
 
@@ -41,20 +41,20 @@ def vehicle_part(choice: Choice, **flags: Any) -> ComponentConfig:
     if "px4" in part.settings and not isinstance(choice, Mapping):
         raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
     settings = part.settings | {name: value for name, value in flags.items() if value is not None}
-    _check_flags(part.kind, module_of(part.kind).Settings.model_fields, settings, flags)
+    _check_flags(part.kind, VEHICLES[part.kind].settings.model_fields, settings, flags)
     return checked_vehicle(ComponentConfig(part.kind, settings), where)
 
 
 def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[ComponentConfig, str]:
     """Not yet checked. With it comes what to call it in an error."""
-    return _part(choice, VEHICLES, "vehicle", folder)
+    return _part(choice, VEHICLES, folder)
 
 
 def checked_vehicle(part: ComponentConfig, where: str) -> ComponentConfig:
-    module = module_of(part.kind)
-    if hasattr(module, "stored"):
-        return ComponentConfig(part.kind, module.stored(part.settings, where))
-    validated(module.Settings, part.settings, where)
+    if stored := VEHICLES[part.kind].stored:
+        with VEHICLES.blaming(part.kind):
+            return ComponentConfig(part.kind, stored(part.settings, where))
+    settings_of(part, where)
     return part
 
 
@@ -78,9 +78,8 @@ def branch_interface(parent: Episode, policy: ComponentConfig) -> ComponentConfi
     return theirs if own == ComponentConfig(theirs.kind) else own
 
 
-def _part(
-    choice: Choice, kinds: Mapping[str, object], what: str, folder: Path
-) -> tuple[ComponentConfig, str]:
+def _part(choice: Choice, kinds: Registry[Any], folder: Path) -> tuple[ComponentConfig, str]:
+    what, names = kinds.noun, ", ".join(kinds.names())
     where = f"The {what}"
     if isinstance(choice, Mapping):
         table = dict(choice)
@@ -91,11 +90,11 @@ def _part(
         table = {"kind": choice}
     else:
         raise SkyTwinError(
-            f"There is no {what} `{choice}`. Choose from: {', '.join(kinds)}; or give a TOML file."
+            f"There is no {what} `{choice}`. Choose from: {names}; or give a TOML file."
         )
     kind = table.pop("kind", None)
     if not isinstance(kind, str) or kind not in kinds:
-        raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(kinds)}.")
+        raise SkyTwinError(f"{where}: `kind` must be one of: {names}.")
     settings = {key: _located(key, value, folder) for key, value in table.items()}
     return ComponentConfig(
         kind, to_jsonable_python(settings, fallback=lambda array: array.tolist())

@@ -1,14 +1,10 @@
-"""The interfaces. A new one is one file here, and one line in `INTERFACES`."""
+"""The interfaces. A new one is a module with an `InterfaceKind`, and one line in `INTERFACES`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from skytwin_core.utils.registry import Registry
 from skytwin_core.utils.validation import validated
-from skytwin_hil.interfaces.aerialdojo import AerialDojo, AerialDojoSettings
-from skytwin_hil.interfaces.base import Interface
-from skytwin_hil.interfaces.huge_bench import HugeBench, HugeBenchSettings
-from skytwin_hil.interfaces.native import Native, NativeSettings
+from skytwin_hil.interfaces.base import Interface, InterfaceKind
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Task
@@ -16,23 +12,28 @@ from skytwin_scene.scene import Scene
 
 _ROLLOUT_SETTINGS = ("exec_steps", "smooth_overlap")
 
+INTERFACES = Registry(
+    "interfaces",
+    "interface",
+    InterfaceKind,
+    {
+        "native": "skytwin_hil.interfaces.native:KIND",
+        "huge-bench": "skytwin_hil.interfaces.huge_bench:KIND",
+        "aerialdojo": "skytwin_hil.interfaces.aerialdojo:KIND",
+    },
+)
 
-@dataclass(frozen=True)
-class Maker:
-    settings: type
-    make: Callable[[Any, Task, Scene], Interface]
 
-    def __call__(self, settings: dict[str, Any], task: Task, scene: Scene) -> Interface:
-        return self.make(
-            validated(self.settings, settings, "The interface's settings"), task, scene
-        )
+def interface_settings(part: ComponentConfig, where: object = "The interface's settings") -> Any:
+    """Return the interface's settings, checked."""
+    with INTERFACES.blaming(part.kind):
+        return validated(INTERFACES[part.kind].settings, part.settings, where)
 
 
-INTERFACES = {
-    "native": Maker(NativeSettings, Native),
-    "huge-bench": Maker(HugeBenchSettings, HugeBench),
-    "aerialdojo": Maker(AerialDojoSettings, AerialDojo),
-}
+def make_interface(part: ComponentConfig, task: Task, scene: Scene) -> Interface:
+    with INTERFACES.blaming(part.kind):
+        interface = INTERFACES[part.kind].make(interface_settings(part), task, scene)
+    return INTERFACES.guarded(part.kind, interface)
 
 
 def flown_through(episode: Episode) -> ComponentConfig:

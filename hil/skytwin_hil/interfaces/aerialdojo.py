@@ -14,7 +14,7 @@ from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.aerialdojo_fields import history_item, ned_pose, sensors, task_row
-from skytwin_hil.interfaces.base import SensorReadings
+from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
 from skytwin_replay.episode.conventions import aerialdojo
@@ -145,3 +145,6 @@ def _gap(pose: Pose, other: Pose) -> float:
     """In actions: a turn counts as much as a move."""
     turns = math.degrees(abs(wrap(pose.yaw_rad - other.yaw_rad))) / aerialdojo.TURN_DEG
     return math.dist(pose.position_m, other.position_m) / aerialdojo.MOVE_M + turns
+
+
+KIND = InterfaceKind(make=AerialDojo, settings=AerialDojoSettings)

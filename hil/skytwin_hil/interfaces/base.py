@@ -7,7 +7,10 @@ from typing import Any, Protocol
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Image
+from skytwin_hil.vehicles.airframe import Settings
 from skytwin_hil.vehicles.types import Command
+from skytwin_replay.episode.task import Task
+from skytwin_scene.scene import Scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,3 +50,12 @@ class Interface(Protocol):
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> Any:
         """The action that goes on through these poses, one a step. With none left, it stops."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InterfaceKind:
+    """A kind of interface, as `--interface` names it."""
+
+    make: Callable[[Any, Task, Scene], Interface]
+    """Takes the checked settings, the task and the scene."""
+    settings: type = Settings

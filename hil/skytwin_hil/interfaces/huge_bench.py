@@ -11,7 +11,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, Ints, Vec3
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.interfaces.base import SensorReadings
+from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
 from skytwin_hil.interfaces.extras import extras_of
 from skytwin_hil.interfaces.huge_bench_frame import range_warnings, state_offset_m
 from skytwin_hil.interfaces.validate import flyable
@@ -150,3 +150,6 @@ def _depth_cm(depth_m: Floats, mount: Mount) -> Ints:
     # Blending across an edge would invent a surface between its two sides.
     size = mount.delivered_size or picture.size
     return np.array(picture.resize(size, PIL.Image.Resampling.NEAREST))
+
+
+KIND = InterfaceKind(make=HugeBench, settings=HugeBenchSettings)

@@ -14,7 +14,7 @@ from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Image, Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.interfaces.base import SensorReadings
+from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
 from skytwin_hil.interfaces.validate import flyable
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
@@ -230,3 +230,6 @@ def _number(value: Any, name: str) -> float:
     if np.size(number) != 1:
         raise PolicyError(f"`{name}` should be one number, not of the shape {number.shape}.")
     return float(number.item())
+
+
+KIND = InterfaceKind(make=Native, settings=NativeSettings)

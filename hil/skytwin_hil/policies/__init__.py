@@ -1,4 +1,4 @@
-"""The policies. A new kind is one file here, and one line in `kinds.KINDS`."""
+"""The policies. A new kind is a module with a `PolicyKind`, and a line in `registry.POLICIES`."""
 
 from skytwin_hil.policies.chat.parsing import policy_part
 from skytwin_hil.policies.python.adapter import adapt

@@ -7,8 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.interfaces.base import Interface
+from skytwin_hil.vehicles.airframe import Settings
 from skytwin_hil.vehicles.types import VehicleState
-from skytwin_replay.episode.config import FlightSpec
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.episode import Ending, Event
 from skytwin_replay.episode.task import Task
 
@@ -53,6 +54,17 @@ class Policy(Protocol):
     def act(self, observation: Any) -> Answer: ...
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyKind:
+    """A kind of policy, as the `kind` of a policy's file names it."""
+
+    make: Callable[[Any, str], Policy]
+    """Takes the checked settings, and the name of the interface that it will fly through."""
+    settings: type = Settings
+    interface: str | Callable[[Any], ComponentConfig] = "native"
+    """The interface that it uses by default, or a function from its settings to that."""
 
 
 @runtime_checkable

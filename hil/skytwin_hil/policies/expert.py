@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, Privileged
+from skytwin_hil.policies.base import Answer, PolicyKind, Privileged
 from skytwin_replay.episode.task import Route
 
 _LOOK_AHEAD = 64
@@ -41,3 +41,6 @@ class Expert:
 
     def close(self) -> None:
         pass
+
+
+KIND = PolicyKind(make=make, settings=Settings)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces import flown_through
-from skytwin_hil.policies.base import Answer, Policy, Privileged
+from skytwin_hil.policies.base import Answer, Policy, PolicyKind, Privileged
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_replay.episode.config import ComponentConfig
@@ -85,3 +85,6 @@ class RecordedSteps(Expert):
 
 def _read(address: str) -> Episode:
     return source_at(address, LoadOptions())[1].read()
+
+
+KIND = PolicyKind(make=make, settings=Settings, interface=interface_for)

@@ -1,60 +1,51 @@
 """From a policy as plain data to one that flies."""
 
-import pkgutil
-from dataclasses import dataclass
 from typing import Any
 
-from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.registry import Registry
 from skytwin_core.utils.validation import validated
-from skytwin_hil.policies.base import Policy
+from skytwin_hil.policies.base import Policy, PolicyKind
 from skytwin_hil.policies.secrets import refuse_secrets, remember_secrets, resolved
+from skytwin_hil.vehicles import VEHICLES
 from skytwin_replay.episode.config import ComponentConfig
 
+_SUBJECTS = ("object", "file", "model", "url", "episode")
+"""The settings that tell one policy of a kind from another. The first that it has counts."""
 
-@dataclass(frozen=True)
-class Kind:
-    module: str
-    """It has `Settings` and `make(settings, interface_kind)`, and loads only when it is used."""
-    subject: str | None
-    """The setting that tells one policy of this kind from another."""
-    interface: str | None
-    """The usual one. Where that depends on the policy, the module has `interface_for(settings)`."""
-
-    def get(self, name: str) -> Any:
-        return pkgutil.resolve_name(f"skytwin_hil.policies.{self.module}:{name}")
-
-
-KINDS = {
-    "expert": Kind("expert", None, "native"),
-    "python": Kind("python.policy", "object", None),
-    "torch": Kind("torch.file", "file", "native"),
-    "openpi": Kind("openpi.policy", "url", "huge-bench"),
-    "openai": Kind("chat.policy", "model", "aerialdojo"),
-    "recorded": Kind("recorded", "episode", None),
-    "ros2": Kind("ros2.policy", None, None),
-}
+POLICIES = Registry(
+    "policies",
+    "policy",
+    PolicyKind,
+    {
+        "expert": "skytwin_hil.policies.expert:KIND",
+        "python": "skytwin_hil.policies.python.policy:KIND",
+        "torch": "skytwin_hil.policies.torch.file:KIND",
+        "openpi": "skytwin_hil.policies.openpi.policy:KIND",
+        "openai": "skytwin_hil.policies.chat.policy:KIND",
+        "recorded": "skytwin_hil.policies.recorded:KIND",
+        "ros2": "skytwin_hil.policies.ros2.policy:KIND",
+    },
+)
 
 
 def make_policy(part: ComponentConfig, interface_kind: str) -> Policy:
-    policy: Policy = _kind(part).get("make")(settings_of(part), interface_kind)
-    return policy
+    with POLICIES.blaming(part.kind):
+        return POLICIES[part.kind].make(settings_of(part), interface_kind)
 
 
 def default_interface(part: ComponentConfig) -> ComponentConfig:
     """The interface that the policy's settings name, else the one that suits the policy."""
     if "interface" in part.settings:
         return validated(ComponentConfig, part.settings["interface"], "The policy's interface")
-    kind = _kind(part)
-    return (
-        ComponentConfig(kind.interface)
-        if kind.interface
-        else kind.get("interface_for")(settings_of(part))
-    )
+    usual = POLICIES[part.kind].interface
+    with POLICIES.blaming(part.kind):
+        return ComponentConfig(usual) if isinstance(usual, str) else usual(settings_of(part))
 
 
 def with_usual_pacing(vehicle: ComponentConfig, policy: ComponentConfig) -> ComponentConfig:
     """A ROS 2 node that runs freely expects its velocities to be flown without a halt each step."""
-    if policy.kind != "ros2" or vehicle.kind == "kinematic" or settings_of(policy).mode != "free":
+    is_paced = "pacing" in VEHICLES[vehicle.kind].settings.model_fields
+    if policy.kind != "ros2" or not is_paced or settings_of(policy).mode != "free":
         return vehicle
     return ComponentConfig(vehicle.kind, {"pacing": "stream"} | vehicle.settings)
 
@@ -63,7 +54,7 @@ def describe(part: ComponentConfig) -> str:
     """Who flew, in a few words."""
     if part.kind == "expert":
         return "expert (privileged)"
-    subject = part.settings.get(KINDS[part.kind].subject or "") if part.kind in KINDS else None
+    subject = next((part.settings[key] for key in _SUBJECTS if key in part.settings), None)
     return f"{part.kind} {subject}" if isinstance(subject, str) else part.kind
 
 
@@ -72,10 +63,5 @@ def settings_of(part: ComponentConfig, where: object = "The policy's settings") 
     own = {key: value for key, value in part.settings.items() if key != "interface"}
     refuse_secrets(own, where)
     remember_secrets(own)
-    return validated(_kind(part).get("Settings"), resolved(own, where), where)
-
-
-def _kind(part: ComponentConfig) -> Kind:
-    if part.kind not in KINDS:
-        raise SkyTwinError(f"There is no policy `{part.kind}`. Choose from: {', '.join(KINDS)}.")
-    return KINDS[part.kind]
+    with POLICIES.blaming(part.kind):
+        return validated(POLICIES[part.kind].settings, resolved(own, where), where)

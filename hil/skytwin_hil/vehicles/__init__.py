@@ -1,45 +1,68 @@
-"""The vehicles. A new one is one file here, and one line in `SIMULATED` or `REAL`.
+"""The vehicles. A new one is a module with a `VehicleKind`, and one line in `VEHICLES`."""
 
-Each module has `Settings` and `make(settings, sortie)`, and loads only when it is used. It may
-have `stored(settings, where)`, which reads in the files that the settings name.
-"""
-
-import importlib
-from types import ModuleType
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.registry import Registry
 from skytwin_core.utils.validation import validated
-from skytwin_hil.vehicles.base import Vehicle, VehicleContext
+from skytwin_hil.vehicles.airframe import Settings
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
+from skytwin_hil.vehicles.checked import CheckedVehicle
 from skytwin_hil.vehicles.offboard.operator import Operator, Terminal
-from skytwin_replay.episode.config import ComponentConfig, pick
-
-SIMULATED = {"kinematic": "sim.kinematic", "quadrotor": "sim.quadrotor", "px4": "px4.sitl.vehicle"}
-"""Their `make` gives a `Vehicle`."""
-REAL = {
-    "hitl": "px4.hitl",
-    "mavlink": "px4.external",
-    "mavros": "mavros.vehicle",
-    "dji": "dji.vehicle",
-}
-"""They count as real on every address. Their `make` gives an `Aircraft`, in the pilot's process."""
-VEHICLES = SIMULATED | REAL
+from skytwin_hil.vehicles.offboard.settings import AircraftSettings
+from skytwin_replay.episode.config import ComponentConfig
 
 
-def module_of(kind: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{pick(VEHICLES, kind, 'vehicle')}")
+def _check(kind: VehicleKind) -> None:
+    if not isinstance(kind.real, bool):
+        raise TypeError("its `real` must be True or False")
+    base = AircraftSettings if kind.real else Settings
+    if not (isinstance(kind.settings, type) and issubclass(kind.settings, base)):
+        raise TypeError(f"its `settings` must extend skytwin.plugins.{base.__name__}")
+    if not kind.real and issubclass(kind.settings, AircraftSettings):
+        raise TypeError("it has the settings of a real aircraft, so it must say `real=True`")
+
+
+VEHICLES = Registry(
+    "vehicles",
+    "vehicle",
+    VehicleKind,
+    {
+        "kinematic": "skytwin_hil.vehicles.sim.kinematic:KIND",
+        "quadrotor": "skytwin_hil.vehicles.sim.quadrotor:KIND",
+        "px4": "skytwin_hil.vehicles.px4.sitl.vehicle:KIND",
+        "hitl": "skytwin_hil.vehicles.px4.hitl:KIND",
+        "mavlink": "skytwin_hil.vehicles.px4.external:KIND",
+        "mavros": "skytwin_hil.vehicles.mavros.vehicle:KIND",
+        "dji": "skytwin_hil.vehicles.dji.vehicle:KIND",
+    },
+    _check,
+)
+
+
+def is_real(kind: str) -> bool:
+    """Return whether the kind counts as a real aircraft. Its address makes no difference."""
+    return VEHICLES[kind].real
+
+
+def simulated_kinds() -> list[str]:
+    return [name for name, kind in VEHICLES.available().items() if not kind.real]
 
 
 def settings_of(part: ComponentConfig, where: object = "The vehicle's settings") -> Any:
-    return validated(module_of(part.kind).Settings, part.settings, where)
+    with VEHICLES.blaming(part.kind):
+        return validated(VEHICLES[part.kind].settings, part.settings, where)
 
 
 def make_vehicle(
     part: ComponentConfig, sortie: VehicleContext, operator: Operator | None = None
 ) -> Vehicle:
-    if part.kind not in REAL:
-        vehicle: Vehicle = module_of(part.kind).make(settings_of(part), sortie)
-        return vehicle
+    """Return the vehicle. A real aircraft needs an operator, and is made in its own process."""
+    if not is_real(part.kind):
+        with VEHICLES.blaming(part.kind):
+            vehicle: Vehicle = VEHICLES[part.kind].make(settings_of(part), sortie)
+            is_plugin = VEHICLES.plugin_of(part.kind)
+            return VEHICLES.guarded(part.kind, CheckedVehicle(vehicle)) if is_plugin else vehicle
     if operator is None:
         raise not_from_here(part.kind)
     from skytwin_hil.vehicles.offboard.process.proxy import AircraftProxy
@@ -48,14 +71,14 @@ def make_vehicle(
 
 
 def operator_for(kind: str, arm: bool, dry_run: bool) -> Operator | None:
-    if kind not in REAL and (arm or dry_run):
+    if not is_real(kind) and (arm or dry_run):
         raise SkyTwinError(f"--arm and --dry-run are for real aircraft, and {kind} is simulated.")
-    if kind in REAL and arm == dry_run:
+    if is_real(kind) and arm == dry_run:
         raise SkyTwinError(
             f"The {kind} vehicle counts as a real aircraft. Give either --dry-run, which commands "
             "nothing, or --arm."
         )
-    return Terminal(dry_run) if kind in REAL else None
+    return Terminal(dry_run) if is_real(kind) else None
 
 
 def not_from_here(kind: str) -> SkyTwinError:

@@ -1,6 +1,6 @@
 """What a vehicle is. It follows setpoints and reports; it knows nothing of policies or tasks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,6 +9,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
+from skytwin_hil.vehicles.airframe import Settings
 from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
@@ -45,6 +46,7 @@ class Vehicle(Protocol):
 
     def come_to_rest(self) -> Sequence[VehicleState]:
         """Catch up with the last setpoint."""
+        return ()
 
     def allowed(self, target: Pose) -> Pose:
         """The last step's target, after any limit. The next step builds on it."""
@@ -65,3 +67,20 @@ class Vehicle(Protocol):
     def close(self, episode: Path | None = None) -> None:
         """Logs of its own are kept beside the episode."""
         return
+
+
+@dataclass(frozen=True, kw_only=True)
+class VehicleKind:
+    """A kind of vehicle, as `--vehicle` names it."""
+
+    real: bool
+    """Whether it can move anything in the real world. If so, every rule for real aircraft holds."""
+    make: Callable[[Any, VehicleContext], Any]
+    """Takes the checked settings. Returns a `Vehicle`, or an `Aircraft` if the kind is real."""
+    settings: type[Settings] = Settings
+    """A real kind's must extend `AircraftSettings`."""
+    stored: Callable[[dict[str, Any], object], dict[str, Any]] | None = None
+    """Checks the settings, and returns them as an episode stores them: with named files read in.
+
+    Its second argument is what to call the settings in an error.
+    """

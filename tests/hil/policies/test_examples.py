@@ -7,7 +7,7 @@ import pytest
 
 import skytwin
 from skytwin_core.files.access import read_toml
-from skytwin_hil.interfaces import INTERFACES
+from skytwin_hil.interfaces import make_interface
 from skytwin_hil.policies import default_interface, policy_part
 from skytwin_hil.policies.python.loading import load_object
 from tests.conftest import ROOT
@@ -69,7 +69,7 @@ def test_each_example_of_settings_loads_with_its_interface(path, yard):
     interface = default_interface(part)
     task = search_task() if part.kind == "openai" else route_task([(0, 0, 9), (1, 0, 9)])
     assert part.kind == path.stem
-    assert INTERFACES[interface.kind](interface.settings, task, yard).mounts
+    assert make_interface(interface, task, yard).mounts
 
 
 @slow

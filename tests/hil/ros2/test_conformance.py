@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from skytwin import Stop, Velocity
-from skytwin_hil.vehicles import REAL, SIMULATED
+from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
 from tests.fakes.px4 import Options, board, flying, write_build
 from tests.hil.ros2.flights import PATIENT, Trip, Trips
 from tests.hil.vehicles.aircraft import FENCE, Obliging, fly_on, texts
@@ -85,7 +85,9 @@ def flights(ros, yard, tmp_path, monkeypatch):
         return [(kind, case) for kind in kinds for case in CASES]
 
     # These go first, which also compiles the physics once for all.
-    flown = {key: fly_simulated(key[0], yard, tmp_path, key[1]) for key in pairs(*SIMULATED)}
+    flown = {
+        key: fly_simulated(key[0], yard, tmp_path, key[1]) for key in pairs(*simulated_kinds())
+    }
     over_dds = pairs("mavros", "dji")
     plans = [Trip(kind, CASES[case][0], Scripted(CASES[case][1])) for kind, case in over_dds]
     trips = Trips(ros, yard, tmp_path, plans)
@@ -102,7 +104,7 @@ def flights(ros, yard, tmp_path, monkeypatch):
 
 
 def test_every_vehicle_flies_the_same_way_to_the_same_verdict(flights):
-    for kind in SIMULATED | REAL:
+    for kind in VEHICLES.names():
         episode, diagnosis, truth = flights[kind, "clear"]
         assert (diagnosis.cause, episode.ending) == ("none", "stop"), (kind, diagnosis.summary)
         end = (*episode.flown.positions_m[-1], episode.flown.yaw_rad[-1])
@@ -110,7 +112,7 @@ def test_every_vehicle_flies_the_same_way_to_the_same_verdict(flights):
         assert (truth or end) == pytest.approx(END, abs=0.3), kind
 
         episode, diagnosis, _ = flights[kind, "blocked"]
-        verdict = "safety_stop" if kind in REAL else "collision"
+        verdict = "safety_stop" if is_real(kind) else "collision"
         assert diagnosis.cause == verdict, (kind, diagnosis.summary)
         assert "mesh" in texts(episode, episode.ending)[0], kind
         assert WALL_X_M - 2 < episode.flown.positions_m[:, 0].max() < WALL_X_M, kind

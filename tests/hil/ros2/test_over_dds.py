@@ -17,7 +17,7 @@ from skytwin_hil.flight.cameras.ros2 import real_camera
 from skytwin_hil.flight.options import vehicle_part
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.ros2.node import wait_until
-from skytwin_hil.vehicles import module_of, settings_of
+from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_scene.load import open_scene
 from tests.fakes.ros2.bench import vehicle
@@ -73,7 +73,7 @@ def look_and_listen(source):
         )
         camera.close()
     settings = settings_of(vehicle_part(vehicle("mavros", connect_s=2)))
-    aircraft = module_of("mavros").make(settings, None)
+    aircraft = VEHICLES["mavros"].make(settings, None)
     assert wait_until(lambda: aircraft.run(0.1), 60), "its mode was never heard"
     began_s = aircraft.now_s
     with pytest.raises(SkyTwinError) as silence:

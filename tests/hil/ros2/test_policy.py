@@ -8,7 +8,7 @@ import pytest
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.interfaces import INTERFACES
+from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
 from skytwin_hil.policies import default_interface, make_policy, policy_part, with_usual_pacing
 from skytwin_hil.policies.registry import settings_of
@@ -236,9 +236,9 @@ def test_depth_is_offered_where_the_scene_has_a_mesh(tmp_path):
     class SplatsAlone:
         mesh = None
 
-    settings, native = default_interface(policy_part("ros2")).settings, INTERFACES["native"]
-    assert native(settings, wall_task(), write_yard(tmp_path)).settings["depth"] is True
-    assert native(settings, wall_task(), SplatsAlone()).settings["depth"] is False
+    native = default_interface(policy_part("ros2"))
+    assert make_interface(native, wall_task(), write_yard(tmp_path)).settings["depth"] is True
+    assert make_interface(native, wall_task(), SplatsAlone()).settings["depth"] is False
 
 
 def test_a_benchmark_interface_is_refused():

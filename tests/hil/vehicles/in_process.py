@@ -3,7 +3,7 @@
 from collections import deque
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles import module_of, settings_of
+from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.offboard.process import proxy
 from skytwin_hil.vehicles.offboard.process.channel import Failed
 from skytwin_hil.vehicles.offboard.process.main import Service
@@ -45,7 +45,7 @@ class InProcess:
     def __init__(self, part, sortie):
         self._ours, theirs = ends()
         self.send, settings = self._ours.send, settings_of(part)
-        self._aircraft = module_of(part.kind).make(settings, sortie)
+        self._aircraft = VEHICLES[part.kind].make(settings, sortie)
         try:
             self.service = Service(theirs, self._aircraft, settings, sortie)
         except SkyTwinError as error:

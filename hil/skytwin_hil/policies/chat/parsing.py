@@ -9,9 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from skytwin_core.files.access import expanded, read_toml, require_file
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.validation import validated
-from skytwin_hil.interfaces import INTERFACES
-from skytwin_hil.policies.registry import KINDS, settings_of
+from skytwin_hil.interfaces import INTERFACES, interface_settings
+from skytwin_hil.policies.registry import POLICIES, settings_of
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.runs.addresses import split_address
 
@@ -31,7 +30,7 @@ def policy_part(text: str, folder: Path = Path()) -> ComponentConfig:
     path = folder / expanded(text)
     if "://" in text:
         table = _server(text)
-    elif text in ("expert", "ros2"):
+    elif text in ("expert", "ros2") or POLICIES.plugin_of(text):
         table = {"kind": text}
     elif _names_a_file(text) or _MODULE_AND_NAME.fullmatch(text):
         table = {"kind": "python", "object": text}
@@ -55,8 +54,8 @@ def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> Co
     """Paths in the table start at `folder`, and come out absolute so that a worker finds them."""
     settings: dict[str, Any] = to_jsonable_python(dict(table))
     kind = settings.pop("kind", None)
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(KINDS)}.")
+    if not isinstance(kind, str) or kind not in POLICIES:
+        raise SkyTwinError(f"{where}: `kind` must be one of: {', '.join(POLICIES.names())}.")
     for key in _PATHS:
         if isinstance(settings.get(key), str):
             settings[key] = _absolute(settings[key], folder)
@@ -94,6 +93,7 @@ def _interface(value: Any, where: object) -> dict[str, Any]:
     settings = dict(value) if isinstance(value, dict) else {"kind": value}
     kind = settings.pop("kind", None)
     if not isinstance(kind, str) or kind not in INTERFACES:
-        raise SkyTwinError(f"{where}: `interface` needs a kind, one of: {', '.join(INTERFACES)}.")
-    validated(INTERFACES[kind].settings, settings, f"{where}, under [interface]")
+        names = ", ".join(INTERFACES.names())
+        raise SkyTwinError(f"{where}: `interface` needs a kind, one of: {names}.")
+    interface_settings(ComponentConfig(kind, settings), f"{where}, under [interface]")
     return {"kind": kind, "settings": settings}

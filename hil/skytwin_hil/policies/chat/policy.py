@@ -9,7 +9,7 @@ from skytwin_core.files.access import read_text
 from skytwin_core.files.images import decode_image
 from skytwin_core.files.png import png_bytes
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, Privileged
+from skytwin_hil.policies.base import Answer, PolicyKind, Privileged
 from skytwin_hil.policies.chat import prompt as chat_prompt
 from skytwin_hil.policies.chat.client import ChatClient
 from skytwin_hil.policies.chat.reply import Reply
@@ -98,3 +98,6 @@ def _why_no_move(reply: Reply) -> str:
     if not reply.answer:
         return "The model reasoned, and gave no answer."
     return f"The model's reply names no known move: {reply.answer[:80]!r}"
+
+
+KIND = PolicyKind(make=make, settings=Settings, interface="aerialdojo")

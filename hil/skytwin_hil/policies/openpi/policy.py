@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, Privileged
+from skytwin_hil.policies.base import Answer, PolicyKind, Privileged
 from skytwin_hil.policies.openpi.client import Client
 from skytwin_hil.policies.secrets import server_key
 from skytwin_hil.policies.warm_up import EarlyAnswer
@@ -57,3 +57,6 @@ class OpenPi:
             keys = ", ".join(map(str, reply)) or "nothing"
             raise PolicyError(f"The reply from {self._client.host} has no `actions`, only {keys}.")
         return Answer(reply)
+
+
+KIND = PolicyKind(make=make, settings=Settings, interface="huge-bench")

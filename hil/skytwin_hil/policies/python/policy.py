@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from skytwin_hil.policies.base import Policy
+from skytwin_hil.policies.base import Policy, PolicyKind
 from skytwin_hil.policies.python.adapter import adapt, suited_interface
 from skytwin_hil.policies.python.loading import load_object
 from skytwin_replay.episode.config import ComponentConfig
@@ -24,3 +24,6 @@ def make(settings: Settings, interface_kind: str) -> Policy:
 
 def interface_for(settings: Settings) -> ComponentConfig:
     return ComponentConfig(suited_interface(load_object(settings.object)) or "native")
+
+
+KIND = PolicyKind(make=make, settings=Settings, interface=interface_for)

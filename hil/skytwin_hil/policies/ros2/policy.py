@@ -4,7 +4,7 @@ import time
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.native import Observation
-from skytwin_hil.policies.base import Answer, Privileged
+from skytwin_hil.policies.base import Answer, PolicyKind, Privileged
 from skytwin_hil.policies.ros2.episode_loop import Exchange
 from skytwin_hil.policies.ros2.link import Link
 from skytwin_hil.policies.ros2.settings import Settings
@@ -54,3 +54,6 @@ class Ros2:
                 self._exchange.end()
             if self._link:
                 self._link.close()
+
+
+KIND = PolicyKind(make=make, settings=Settings, interface=interface_for)

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from skytwin_core.files.access import require_file
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.optional_deps import require
+from skytwin_hil.policies.base import PolicyKind
 from skytwin_hil.policies.python.adapter import instantiate
 from skytwin_hil.policies.python.loading import explained, load_object
 from skytwin_hil.policies.torch.policy import TorchPolicy
@@ -97,3 +98,6 @@ def _unpickle(torch: ModuleType, path: Path, allow_pickle: bool, is_archive: boo
         f"{path}: it holds pickled Python objects, and loading those runs code. If you trust the "
         'file, name it in a TOML file with kind = "torch" and allow_pickle = true.'
     )
+
+
+KIND = PolicyKind(make=make, settings=Settings)

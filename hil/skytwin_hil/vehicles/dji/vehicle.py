@@ -4,7 +4,7 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
-from skytwin_hil.vehicles.base import VehicleContext
+from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
 from skytwin_hil.vehicles.dji.aircraft import Dji
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
@@ -23,3 +23,6 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
 
 def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
     return Dji(open_bus(settings.connect), settings, sortie.mounts)
+
+
+KIND = VehicleKind(real=True, make=make, settings=Settings, stored=stored)

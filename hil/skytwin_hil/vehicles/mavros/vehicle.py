@@ -3,7 +3,7 @@
 from typing import Any
 
 from skytwin_core.utils.validation import validated
-from skytwin_hil.vehicles.base import VehicleContext
+from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
 from skytwin_hil.vehicles.mavros.aircraft import Mavros
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
 from skytwin_hil.vehicles.ros2.settings import Namespace, RosAircraftSettings
@@ -20,3 +20,6 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
 
 def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
     return Mavros(open_bus(settings.connect), settings)
+
+
+KIND = VehicleKind(real=True, make=make, settings=Settings, stored=stored)

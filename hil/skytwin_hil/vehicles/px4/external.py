@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from skytwin_hil.vehicles.base import VehicleContext
+from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.mavlink.transport import open_port
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
@@ -34,3 +34,6 @@ def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
 class _Listening(WallClock):
     def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
         self.beat(duration_s, _LISTEN_EVERY_S, listen)
+
+
+KIND = VehicleKind(real=True, make=make, settings=Settings)

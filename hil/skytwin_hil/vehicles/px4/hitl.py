@@ -8,7 +8,7 @@ from pymavlink.dialects.v20 import common as mavlink
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
-from skytwin_hil.vehicles.base import VehicleContext
+from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
 from skytwin_hil.vehicles.mavlink.connection import codec
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Telemetry
 from skytwin_hil.vehicles.offboard.rate import WallClock
@@ -105,3 +105,6 @@ class _Sensing(WallClock):
             self._sense()
 
         self.beat(duration_s, STEP_S, exchange)
+
+
+KIND = VehicleKind(real=True, make=make, settings=Settings, stored=stored)

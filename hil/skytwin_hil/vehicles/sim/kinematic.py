@@ -6,7 +6,7 @@ from typing import Any
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles import airframe
-from skytwin_hil.vehicles.base import Vehicle, VehicleContext
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.types import Setpoint, VehicleState
 
 
@@ -45,5 +45,5 @@ class Kinematic(Vehicle):
         self._latest = VehicleState(t_s, pose, velocity_m_s=velocity_m_s, sent=pose)
         return [self._latest]
 
-    def come_to_rest(self) -> Sequence[VehicleState]:
-        return []
+
+KIND = VehicleKind(real=False, make=make, settings=Settings, stored=stored)

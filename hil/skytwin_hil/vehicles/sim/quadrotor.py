@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
-from skytwin_hil.vehicles.base import Vehicle, VehicleContext
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.setpoint_generator import (
     PacingSettings,
     SetpointGenerator,
@@ -74,3 +74,6 @@ class Quadrotor(Vehicle):
         # or the surface is the level ground.
         events = (Event(t_s, "contact", "The airframe struck a surface."),) if touched else ()
         return VehicleState(t_s, true, None, np.array(state.velocity_m_s), sent, events)
+
+
+KIND = VehicleKind(real=False, make=make, settings=Settings, stored=stored)

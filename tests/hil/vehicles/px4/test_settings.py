@@ -11,7 +11,7 @@ from skytwin import SkyTwinError
 from skytwin.cli.main import app
 from skytwin.cli.view_server import branching
 from skytwin_hil.flight.options import vehicle_part
-from skytwin_hil.vehicles import REAL, module_of, settings_of
+from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.mavlink.transport import open_port
 from skytwin_hil.vehicles.px4.parameters import read_parameters
 from skytwin_hil.vehicles.px4.sitl.launch import command_for
@@ -78,7 +78,7 @@ def test_only_fly_with_an_operator_reaches_a_real_aircraft(yard, tmp_path, monke
     monkeypatch.setattr("sys.stdin", io.StringIO("arm\n"))
     with pytest.raises(SkyTwinError, match="typed at a terminal"):
         skytwin.fly(yard.source, "traversal", vehicle=MAVLINK, out=tmp_path, arm=True)
-    assert not set(branching(["expert"], tmp_path).vehicles) & set(REAL)
+    assert not set(branching(["expert"], tmp_path).vehicles) & {"hitl", "mavlink", "mavros", "dji"}
 
 
 def test_a_real_aircraft_flies_one_episode(yard, tmp_path):
@@ -133,4 +133,4 @@ def test_a_bad_address_is_explained(url, words):
 @pytest.mark.parametrize("name", ["px4", "px4-faults", "hitl", "mavlink"])
 def test_the_example_files_load(name):
     part = vehicle_part(CONFIGS / f"{name}.toml")
-    assert isinstance(settings_of(part), module_of(name.split("-")[0]).Settings)
+    assert isinstance(settings_of(part), VEHICLES[name.split("-")[0]].settings)

@@ -15,7 +15,7 @@ from dataclasses import asdict
 
 from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles import module_of, settings_of
+from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
 from skytwin_hil.vehicles.offboard.preflight import preflight, rechecked, summary
@@ -179,7 +179,8 @@ def _fly(line: Channel, part: ComponentConfig, sortie: VehicleContext) -> None:
         sortie.mesh.clearance_m(sortie.route_m[:1])
         sortie.mesh.top_z_m(sortie.route_m[:1, :2])
     settings = settings_of(part)
-    with closing(module_of(part.kind).make(settings, sortie)) as aircraft:
+    make = VEHICLES[part.kind].make
+    with VEHICLES.blaming(part.kind), closing(make(settings, sortie)) as aircraft:
         service = Service(line, aircraft, settings, sortie)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(service, "leaving", True))

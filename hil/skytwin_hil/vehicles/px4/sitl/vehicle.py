@@ -16,7 +16,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import Limits, load_airframe, with_airframe_read
-from skytwin_hil.vehicles.base import Vehicle, VehicleContext
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.offboard.supervisor import OffboardSupervisor
@@ -209,3 +209,6 @@ def _within(limits: Limits, parameters: dict[str, float]) -> Limits:
         if parameters.get(name, 0) > 0
     }
     return limits.model_copy(update=lowest)
+
+
+KIND = VehicleKind(real=False, make=make, settings=Settings, stored=stored)
