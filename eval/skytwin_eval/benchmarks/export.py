@@ -14,7 +14,6 @@ from skytwin_core.utils.text import count
 from skytwin_hil.flight.outcome import was_aborted
 from skytwin_hil.policies.registry import describe
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.readers.base import Source
 from skytwin_replay.runs.run import Run
@@ -147,12 +146,10 @@ def _cut_short(aborted: Counter[str]) -> Iterator[str]:
 
 
 def flyer_of(episode: Episode) -> str:
-    match episode.settings:
-        case {"spec": {"policy": {"kind": str(kind)} as policy, "vehicle": {"kind": vehicle}}}:
-            return f"{describe(ComponentConfig(kind, policy.get('settings') or {}))} on {vehicle}"
-        case {"policy": str(name)}:
-            return name
-    return "unknown"
+    spec = episode.metadata.flown
+    if spec.policy and spec.vehicle:
+        return f"{describe(spec.policy)} on {spec.vehicle.kind}"
+    return episode.metadata.policy or "unknown"
 
 
 def _address(source: Source) -> str:

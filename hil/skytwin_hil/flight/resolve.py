@@ -17,7 +17,6 @@ from skytwin_hil.vehicles.offboard.operator import Operator
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Parent
 from skytwin_replay.episode.conventions.aerialdojo import family_of
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.flown_with import own_rules
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.runs.addresses import source_at, sources_at, split_address
@@ -128,7 +127,7 @@ class Request:
             interface=self.interface or branch_interface(episode, self.spec.policy),
             parent=Parent(address, parent.step),
         )
-        if rules := own_rules(episode):
+        if rules := episode.metadata.own_rules:
             spec = replace(spec, rules=rules, body_radius_m=rules.body_radius_m)
         return self._plan(f"{source.name}-from-{parent.step}", spec, episode)
 

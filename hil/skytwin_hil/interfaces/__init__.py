@@ -38,9 +38,8 @@ def make_interface(part: ComponentConfig, task: Task, scene: Scene) -> Interface
 
 def flown_through(episode: Episode) -> ComponentConfig:
     """The interface that an episode records, or else that of its benchmark."""
-    spec = episode.settings.get("spec")
-    if isinstance(spec, dict) and "interface" in spec:
-        return validated(ComponentConfig, spec["interface"], episode.path)
+    if recorded := episode.metadata.flown.interface:
+        return recorded
     if episode.task.is_search:
         return ComponentConfig("aerialdojo")
     settings = {k: str(v).lower() for k, v in episode.settings.items() if k in _ROLLOUT_SETTINGS}

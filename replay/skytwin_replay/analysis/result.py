@@ -12,7 +12,6 @@ from skytwin_replay.analysis.metrics.search import approach_of
 from skytwin_replay.analysis.metrics.step_length import step_ratio
 from skytwin_replay.analysis.verdict import Diagnosis, StageResult
 from skytwin_replay.episode.episode import Ending, Episode
-from skytwin_replay.episode.flown_with import policy_of, variant_of
 from skytwin_replay.episode.task import TaskKind
 
 
@@ -83,38 +82,24 @@ class Result:
             notes=analysis.notes,
             is_search=episode.task.is_search,
             is_reference=episode.is_reference,
-            vehicle=_vehicle(episode),
+            vehicle=episode.metadata.vehicle_kind,
             ending=episode.ending,
             started=started,
             step_budget=episode.task.step_budget,
             nearest_m=_nearest_m(episode) if started else None,
             target=analysis.target or (episode.task.goal and episode.task.goal.name) or None,
-            link_faults=_has_link_faults(episode),
+            link_faults=episode.metadata.has_link_faults,
             step_ratio=step_ratio(episode) if analysis.progress else None,
             stage_rows=tuple(stage.last - stage.first + 1 for stage in stages),
             why_unchecked=analysis.why_unchecked,
-            policy=policy_of(episode),
-            variant=variant_of(episode),
+            policy=episode.metadata.policy_name,
+            variant=episode.metadata.flown.variant or None,
         )
-
-
-def _vehicle(episode: Episode) -> str | None:
-    match episode.settings:
-        case {"spec": {"vehicle": {"kind": str(kind)}}}:
-            return kind
-    return None
 
 
 def _nearest_m(episode: Episode) -> float | None:
     approach = approach_of(episode) if episode.reported is None else None
     return min(approach.final_m, float(approach.distances_m.min())) if approach else None
-
-
-def _has_link_faults(episode: Episode) -> bool:
-    match episode.settings:
-        case {"spec": {"vehicle": {"settings": {"link": dict(faults)}}}}:
-            return any(faults.values())
-    return False
 
 
 def content_key(episode: Episode) -> str:

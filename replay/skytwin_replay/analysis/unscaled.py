@@ -21,7 +21,7 @@ def withheld_if_unscaled(analysis: Analysis, episode: Episode, scene: Scene | No
             "Measure a known distance in `skytwin scene edit`, or import it again with --between "
             "and --distance. Then fly again."
         )
-    elif episode.settings.get("scene_scaled") is False:
+    elif episode.metadata.scene_scaled is False:
         lack = f"the scene {episode.scene} had no scale when this was flown"
         why = f"There are no scores, because {lack}. Fly again."
     else:

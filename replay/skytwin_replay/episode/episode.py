@@ -1,7 +1,7 @@
 """One flight, whatever recorded it. What a source lacks is absent, never invented."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +10,8 @@ import numpy as np
 
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats, Image, Vec3
+from skytwin_core.utils.validation import validated
+from skytwin_replay.episode.metadata import Metadata
 from skytwin_replay.episode.task import Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.annotations import Landmark
@@ -139,6 +141,15 @@ class Episode:
     """Plain data that reproduces the run."""
     notes: tuple[str, ...] = ()
     """What a reader wants the user to know."""
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        """The settings, parsed into a type."""
+        return validated(Metadata, dict(self.settings), f"{self.path}, its settings")
+
+    def with_settings(self, **settings: Any) -> "Episode":
+        """Return a copy in which these settings are added or replaced."""
+        return replace(self, settings={**self.settings, **settings})
 
     @property
     def best_track(self) -> Trajectory | None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.flown_with import in_suite
 from skytwin_replay.episode.mcap.chunks import MAGIC
 from skytwin_replay.episode.mcap.reader import Follower
 from skytwin_replay.readers.base import LoadOptions, Skipped, Source
@@ -40,9 +40,11 @@ def read_following(path: Path, options: LoadOptions) -> Episode:
     episode = follower.snapshot()
     if not episode.finished:
         options.followers[path] = follower
-    if (header := _header_above(path)) is None:
+    spec = episode.settings.get("spec")
+    if not (spec and isinstance(spec, dict)) or (header := _header_above(path)) is None:
         return episode
-    return in_suite(episode, header.rules, header.policy, header.variant_of(path.stem))
+    names = {"policy_name": header.policy, "variant": header.variant_of(path.stem)}
+    return episode.with_settings(spec=spec | names | {"rules": plain(header.rules)})
 
 
 def _header_above(episode: Path) -> Header | None:

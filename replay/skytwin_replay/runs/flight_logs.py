@@ -22,7 +22,7 @@ from skytwin_replay.analysis.metrics import Scores
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.log_info import Logged
+from skytwin_replay.episode.metadata import LogInfo
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import Trajectory
@@ -39,7 +39,7 @@ _KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it.
 
 def attached(episode: Episode, options: LoadOptions) -> Episode:
     """In its scene and with its reference. Most episodes come with both, and stay as they are."""
-    logged, reference = Logged.of(episode), options.reference
+    logged, reference = episode.metadata.log, options.reference
     if logged is None and reference is None:
         return episode
     # A log that names no scene is taken to be where its reference is.
@@ -81,7 +81,8 @@ def analyse_log(
         judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
         splats = splats_at_hand(scene).store
         analysis = analyse(judged, mesh, rules, places, splats, why_no_sweep)
-    verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules)
+    checked = analysis.metrics["collision"] is not None
+    verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules, checked)
     if aloft:
         verdict = without_ground_passes(verdict, episode.scored_span_s, aloft.scored_span_s)
     success = analysis.success if verdict.cause == "none" else False
@@ -89,14 +90,14 @@ def analyse_log(
 
 
 def _lacks_heading(episode: Episode) -> bool:
-    logged = Logged.of(episode)
+    logged = episode.metadata.log
     return logged is not None and not logged.has_heading
 
 
 def _in_scene(
-    episode: Episode, logged: Logged, scene: Scene | None, options: LoadOptions
+    episode: Episode, logged: LogInfo, scene: Scene | None, options: LoadOptions
 ) -> Episode:
-    theirs = Logged.of(options.reference) if options.reference else None
+    theirs = options.reference.metadata.log if options.reference else None
     by_gps = scene and scene.georeference and not options.placement.is_given
     if logged.origin and theirs and theirs.origin and not by_gps:
         episode = beside(episode, logged.origin, theirs.origin)
@@ -117,7 +118,7 @@ def _task_of(
     task = replace(reference.task, key=reference.task.key or content_key(reference))
     if has_task(reference):
         return replace(task, step_budget=None)
-    if logged := Logged.of(reference):
+    if logged := reference.metadata.log:
         # A plan in x, y and z is in the scene already, wherever the log is told to be.
         reference = placed(
             reference, logged, scene, Placement() if logged.in_scene_frame else given

@@ -18,8 +18,6 @@ from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.server_failure import withheld_if_server_failed
 from skytwin_replay.analysis.unscaled import withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.flown_with import own_rules
-from skytwin_replay.episode.log_info import Logged
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.readers.base import Indexed, LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import FORMAT
@@ -188,7 +186,7 @@ def _judged(identity: str, source: Source, run: Run, results: ResultCache) -> Ca
         if cached.scene_key == _scene_key(scene):
             return replace(cached, result=replace(cached.result, path=str(source.path)))
     episode = source.read()
-    own = own_rules(episode)
+    own = episode.metadata.own_rules
     replay = replay_of(episode, run.options, rules_for(run.options.rules, own))
     result = Result.of(replay.episode, source.name, replay.analysis)
     fresh = Cached(result, replay.episode.scene_source, _scene_key(replay.scene), own)
@@ -218,7 +216,7 @@ def replay_of(episode: Episode, options: LoadOptions, rules: ScoringConfig) -> A
     if scene is not None and scene_fit.was_rescaled(episode, scene):
         # Its places have moved too.
         analysis = analyse(episode, None, rules, why_no_sweep=reasons.RESCALED)
-    elif Logged.of(episode):
+    elif episode.metadata.log:
         episode, analysis = analyse_log(episode, scene, options, rules, why_no_sweep)
     else:
         splats = splats_at_hand(scene).store

@@ -9,7 +9,9 @@ import pytest
 
 from skytwin import Waypoint
 from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.episode import Event, Frame
+from skytwin_replay.episode.metadata import Metadata
 from skytwin_replay.runs import run as run_module
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.scene3d import tracks as drawing
@@ -214,7 +216,7 @@ def test_a_real_camera_is_shown_beside_the_twin(state):
     ],
 )
 def test_it_says_plainly_what_flew(vehicle, words):
-    said = flown_by(flights.settings_of(vehicle))
+    said = flown_by(validated(Metadata, flights.settings_of(vehicle), "settings"))
     assert said.startswith("scripted expert")
     assert words in said
 

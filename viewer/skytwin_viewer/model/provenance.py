@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from skytwin_replay.episode.metadata import AircraftInfo, Metadata
+
 _VEHICLES = {
     "kinematic": "simulated without physics",
     "quadrotor": "simulated quadrotor",
@@ -15,15 +17,13 @@ _VEHICLES = {
 }
 
 
-def flown_by(settings: Mapping[str, Any]) -> str:
-    """The policy and the vehicle, or nothing where an episode's settings do not say."""
-    match settings.get("spec") or settings.get("log"):
-        case {"source": str(source)}:
-            return f"flight log: {source}"
-        case {"policy": {"kind": str(policy), "settings": dict(own)}, "vehicle": {"kind": vehicle}}:
-            who = "dry run" if settings.get("dry_run") else _policy(policy, own)
-            return f"{who}, {_vehicle(str(vehicle), settings.get('aircraft'))}"
-    return ""
+def flown_by(metadata: Metadata) -> str:
+    """Return the policy and the vehicle in words, or "" if the episode does not name them."""
+    spec = metadata.flown
+    if spec.policy and spec.vehicle:
+        who = "dry run" if metadata.dry_run else _policy(spec.policy.kind, spec.policy.settings)
+        return f"{who}, {_vehicle(spec.vehicle.kind, metadata.aircraft)}"
+    return f"flight log: {metadata.log.source}" if metadata.log else ""
 
 
 def _policy(kind: str, settings: Mapping[str, Any]) -> str:
@@ -35,8 +35,8 @@ def _policy(kind: str, settings: Mapping[str, Any]) -> str:
     return f"{name} (privileged)" if settings.get("privileged") else name
 
 
-def _vehicle(kind: str, aircraft: object) -> str:
-    version = aircraft.get("version") if isinstance(aircraft, dict) else None
-    number = str(version or "").removeprefix("PX4").partition("(")[0]  # Without the commit.
+def _vehicle(kind: str, aircraft: AircraftInfo | None) -> str:
+    version = aircraft.version if aircraft else None
+    number = (version or "").removeprefix("PX4").partition("(")[0]  # Without the commit.
     px4 = f"PX4 {number.strip()}".strip()
     return _VEHICLES[kind].format(px4=px4) if kind in _VEHICLES else f"on {kind}"

@@ -7,10 +7,10 @@ import rerun as rr
 
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Floats, Image
+from skytwin_replay.episode.metadata import Geofence
 from skytwin_replay.episode.task import Stage
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.episode.geofence import Fence
 from skytwin_viewer.model.episode.marks import marks_of, stalk_m, uncrowded
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
@@ -58,7 +58,7 @@ def send_tracks(sheet: Sheet, shown: EpisodeView) -> None:
         _send_path(sheet, f"{TRACKS}/{name}", track, palette.TRACKS[name], 1.5, _DROP_M)
 
 
-def send_fence(sheet: Sheet, fence: Fence) -> None:
+def send_fence(sheet: Sheet, fence: Geofence) -> None:
     angle = np.linspace(0, 2 * np.pi, 73)
     ring_m = fence.centre_m + fence.radius_m * np.column_stack([np.cos(angle), np.sin(angle)])
     floor_m, ceiling_m = (

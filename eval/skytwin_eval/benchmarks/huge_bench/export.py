@@ -174,7 +174,7 @@ def _as_saved(rows: Floats) -> Floats:
 def _settings(episode: Episode, place: _Place) -> str:
     # Rows that SkyTwin makes hold bearings, and a rollout's own stay as they were.
     is_rollout = isinstance(episode.reported, RolloutRows)
-    angles = episode.settings.get("obstacle_angle_mode", "yaw_legacy") if is_rollout else "phi"
+    angles = (episode.metadata.obstacle_angle_mode or "yaw_legacy") if is_rollout else "phi"
     settings = {
         "prompt": episode.task.instruction,
         **vars(place),

@@ -4,7 +4,6 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Bools
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.log_info import Logged
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.coverage.buried import UP
@@ -28,7 +27,7 @@ def touchdowns(episode: Episode, mesh: Mesh, radius_m: float) -> list[range]:
     Only a log has them: our own flights end at their first contact.
     """
     flown = episode.flown
-    if flown is None or Logged.of(episode) is None:
+    if flown is None or episode.metadata.log is None:
         return []
     stays: list[range] = []
     for row in np.flatnonzero(mesh.clearance_m(flown.positions_m) <= radius_m).tolist():

@@ -1,6 +1,7 @@
 """Whether a scene's mesh is one that an episode can be checked against at all."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -32,13 +33,11 @@ def why_no_mesh(episode: Episode, scene: Scene | None, folder: Path | None) -> s
 
 def was_rescaled(episode: Episode, scene: Scene) -> bool:
     """Return whether a scene has another scale than when an episode was flown in it."""
-    settings = episode.settings
-    flown_with = settings.get("mesh_digest")
+    flown_with = episode.metadata.mesh_digest
     if flown_with is None or scene.mesh is None or flown_with == scene.mesh.digest:
         return False
-    match settings.get("mesh_size_m"):
-        case [float(), float(), float()] as size_m:
-            return _is_scaled_copy(size_m, np.ptp(scene.mesh.bounds_m, axis=0).tolist())
+    if size_m := episode.metadata.mesh_size_m:
+        return _is_scaled_copy(size_m, np.ptp(scene.mesh.bounds_m, axis=0).tolist())
     return bool(scene.mesh_path and _RESCALED_MESH.fullmatch(scene.mesh_path.name))
 
 
@@ -55,7 +54,7 @@ def scene_notes(episode: Episode, scene: Scene | None) -> tuple[str, ...]:
     """Return a note if the mesh is not the one that the episode was flown with."""
     if scene is None or scene.mesh is None:
         return ()
-    flown_with = episode.settings.get("mesh_digest")
+    flown_with = episode.metadata.mesh_digest
     if flown_with is not None and flown_with != scene.mesh.digest:
         return (f"The mesh of {scene.name} is not the one that this episode was flown with.",)
     if flown_with is None and episode.scene and episode.scene.casefold() != scene.name.casefold():
@@ -63,7 +62,7 @@ def scene_notes(episode: Episode, scene: Scene | None) -> tuple[str, ...]:
     return ()
 
 
-def _is_scaled_copy(before_m: list[float], after_m: list[float]) -> bool:
+def _is_scaled_copy(before_m: Sequence[float], after_m: list[float]) -> bool:
     """Return whether every side of a mesh's box has grown, or shrunk, by about one factor."""
     sides_m = np.array([before_m, after_m])
     solid = (sides_m > _LEAST_SIDE_SHARE * sides_m.max(axis=1, keepdims=True)).any(axis=0)

@@ -24,11 +24,16 @@ _STRIDE_M = 0.5
 
 
 def log_verdict(
-    episode: Episode, armed_s: tuple[float, float], general: Diagnosis | None, rules: ScoringConfig
+    episode: Episode,
+    armed_s: tuple[float, float],
+    general: Diagnosis | None,
+    rules: ScoringConfig,
+    checked: bool,
 ) -> Diagnosis:
     """Return the diagnosis of a flight log, using the faults that the aircraft itself logged.
 
     `general` is the diagnosis that any episode gets, if this one has a path to judge.
+    `checked` says whether collisions were checked.
     """
     whole = replace(episode, scored_span_s=armed_s)
     faults = [*_no_position(whole), *_failsafes(whole), *_jumps(whole, rules)]
@@ -41,7 +46,7 @@ def log_verdict(
         verdict = Diagnosis(first.cause, first.text, first.layer, None, first.t_s, None, position_m)
         return replace(verdict, findings=_findings(whole, faults[1:], general, first))
     if general.cause == "none" and not has_task(episode):
-        general = replace(general, summary=_uneventful(whole, general))
+        general = replace(general, summary=_uneventful(whole, checked))
     return replace(general, findings=_findings(whole, faults, general, None))
 
 
@@ -168,14 +173,14 @@ def _findings(
     return (*found, *(f for f in rest if f.kind not in SURVIVED or f.t_s not in told))
 
 
-def _uneventful(episode: Episode, general: Diagnosis) -> str:
+def _uneventful(episode: Episode, checked: bool) -> str:
     """Return the summary of a log with no task and no fault."""
     flown = episode.flown
     assert flown is not None  # There is no general diagnosis without a path.
     length_m, took_s = _length_m(flown), flown.t_s[-1] - flown.t_s[0]
     action = f"Flew {length_m:,.0f} m in" if length_m >= 1 else "Stayed in one place for"
     clock = f"{len(flown):,} rows" if episode.nominal_clock else f"{took_s:.0f} s"
-    contact = " and no collision" if "no collision" in general.summary else _NOT_CHECKED
+    contact = " and no collision" if checked else _NOT_CHECKED
     cut = "" if episode.finished else " The log is incomplete."
     return f"{action} {clock}, with no fault logged{contact}.{cut}"
 

@@ -14,15 +14,14 @@ _BEFORE = "Ended before the task began."
 
 def has_started(episode: Episode) -> bool:
     """Return whether a flight reached step 0. A flight log has no steps, and always counts."""
-    if "spec" not in episode.settings:
+    if episode.metadata.spec is None:
         return True
     return episode.step_t_s is not None and len(episode.step_t_s) > 0 and not is_dry_run(episode)
 
 
 def is_dry_run(episode: Episode) -> bool:
-    match episode.settings:
-        case {"dry_run": dry} | {"spec": {"vehicle": {"settings": {"dry_run": dry}}}}:
-            return bool(dry)
+    if (recorded := episode.metadata.is_dry_run) is not None:
+        return recorded
     idle = episode.step_t_s is None and episode.sent is None and episode.commanded is None
     return idle and episode.ending in ("stop", "budget")
 

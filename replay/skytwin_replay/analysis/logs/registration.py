@@ -9,8 +9,9 @@ from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import matrix_from_wxyz, wxyz_from_yaw
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.log_info import Logged, Origin
+from skytwin_replay.episode.metadata import LogInfo, Origin
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
@@ -38,7 +39,7 @@ class Placement:
         return self.origin_m is not None or self.heading_deg is not None
 
 
-def placed(episode: Episode, logged: Logged, scene: Scene | None, given: Placement) -> Episode:
+def placed(episode: Episode, logged: LogInfo, scene: Scene | None, given: Placement) -> Episode:
     notes: tuple[str, ...] = ()
     if given.is_given:
         x_m, y_m, *z_m = given.origin_m or (0.0, 0.0)
@@ -59,7 +60,9 @@ def placed(episode: Episode, logged: Logged, scene: Scene | None, given: Placeme
         how = f"{abs(drop_m):.1f} m {'down' if drop_m > 0 else 'up'}"
         notes += (f"Moved {how}, so that it takes off from the mesh.",) * bool(drop_m)
     episode = replace(moved(episode, tie), notes=episode.notes + notes)
-    return replace(logged, in_scene_frame=True, origin=None, ground_z_m=None).onto(episode)
+    return episode.with_settings(
+        log=plain(replace(logged, in_scene_frame=True, origin=None, ground_z_m=None))
+    )
 
 
 def beside(episode: Episode, own: Origin, other: Origin) -> Episode:
@@ -123,7 +126,7 @@ def _require_near(episode: Episode, scene: Scene) -> None:
         )
 
 
-def _drop_m(episode: Episode, logged: Logged, tie: SceneFromLocal, mesh: Mesh) -> float:
+def _drop_m(episode: Episode, logged: LogInfo, tie: SceneFromLocal, mesh: Mesh) -> float:
     """GPS heights are metres out, and seldom share a survey's datum. The ground is surer."""
     if logged.ground_z_m is None or episode.flown is None:
         return 0.0

@@ -27,9 +27,9 @@ def step_ratio(episode: Episode) -> float | None:
 
 
 def _rows_are_steps(episode: Episode) -> bool:
-    match episode.settings:
-        case {"spec": {"interface": {"kind": "huge-bench"}}}:
-            return True
+    interface = episode.metadata.flown.interface
+    if interface and interface.kind == "huge-bench":
+        return True
     return isinstance(episode.reported, RolloutRows)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.log_info import Origin
+from skytwin_replay.episode.metadata import Origin
 from skytwin_replay.episode.trajectory import Trajectory
 
 _T = TypeVar("_T")

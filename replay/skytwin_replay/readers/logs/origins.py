@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from skytwin_core.geometry.local_frame import LocalFrame
-from skytwin_replay.episode.log_info import Origin
+from skytwin_replay.episode.metadata import Origin
 from skytwin_replay.readers.logs.log import Fixes
 
 _LEAST_SPREAD_M = 5.0

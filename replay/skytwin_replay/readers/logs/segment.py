@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Episode, Event
-from skytwin_replay.episode.log_info import Logged, Origin
+from skytwin_replay.episode.metadata import LogInfo, Origin
 from skytwin_replay.episode.task import Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
@@ -89,8 +90,8 @@ def episode_of(path: Path, flight: Flight) -> Episode:
     )
     start_s = _clock_start_s(log)
     ground_z_m = _ground_z_m(flight, episode.flown)
-    logged = Logged(log.source, origin, ground_z_m, log.has_heading, log.in_scene_frame, start_s)
-    return logged.onto(_earlier(episode, start_s) if start_s else episode)
+    logged = LogInfo(log.source, origin, ground_z_m, log.has_heading, log.in_scene_frame, start_s)
+    return (_earlier(episode, start_s) if start_s else episode).with_settings(log=plain(logged))
 
 
 def _during(track: Trajectory | None, start_s: float, end_s: float) -> Trajectory | None:

@@ -10,7 +10,7 @@ from skytwin_core.geometry.polyline import interpolate
 from skytwin_core.geometry.transforms import wxyz_from_yaw, yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats, Ints
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.log_info import Origin
+from skytwin_replay.episode.metadata import Origin
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs.log import Fixes
 

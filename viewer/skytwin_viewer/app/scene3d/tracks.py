@@ -7,10 +7,10 @@ import viser
 
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_replay.episode.metadata import Geofence
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.app.scene3d.nodes import Lines, add_dots, add_lines, segments
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.episode.geofence import Fence
 from skytwin_viewer.model.episode.view import EpisodeView
 
 _MOST_SIGNS = 1000
@@ -89,7 +89,7 @@ def draw_breaks(api: viser.SceneApi, root: str, shown: EpisodeView, labelled: bo
         )
 
 
-def draw_fence(api: viser.SceneApi, root: str, fence: Fence) -> None:
+def draw_fence(api: viser.SceneApi, root: str, fence: Geofence) -> None:
     """A cage of lines, because viser blends a translucent mesh wrongly with splats."""
     angle = np.linspace(0, 2 * np.pi, 97)
     ring_m = fence.centre_m + fence.radius_m * np.column_stack([np.cos(angle), np.sin(angle)])

@@ -68,9 +68,9 @@ def moments_of(replay: AnalysedEpisode) -> list[TimelineEvent]:
         told_s = {event.t_s for event in episode.events}
         findings = [finding for finding in diagnosis.findings if finding.t_s not in told_s]
         found += [TimelineEvent(f.t_s, "event", f.text) for f in findings if f.t_s]
-    match episode.settings.get("parent"), episode.step_t_s:
-        case {"step": int(step)}, np.ndarray() as times_s if 0 <= step < len(times_s):
-            found.append(TimelineEvent(float(times_s[step]), "event", "The branch begins"))
+    parent, times_s = episode.metadata.parent, episode.step_t_s
+    if parent and times_s is not None and parent.step < len(times_s):
+        found.append(TimelineEvent(float(times_s[parent.step]), "event", "The branch begins"))
     found += [_of_event(e) for e in episode.events if e.kind != "contact" or contact is None]
     return sorted(found + _of_the_estimate(episode), key=lambda moment: moment.t_s)
 

@@ -15,6 +15,7 @@ from skytwin_replay.analysis.diagnosis.not_started import has_started
 from skytwin_replay.analysis.time_series import Trace, motion_traces, traces
 from skytwin_replay.analysis.verdict import StageResult
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode
+from skytwin_replay.episode.metadata import Geofence
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.run import AnalysedEpisode
 from skytwin_scene.annotations import Landmark
@@ -23,7 +24,6 @@ from skytwin_viewer.model.bounds import Area
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode import trajectories
 from skytwin_viewer.model.episode.events import TimelineEvent, moments_of
-from skytwin_viewer.model.episode.geofence import Fence, fence_of
 from skytwin_viewer.model.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
@@ -57,7 +57,7 @@ class EpisodeView:
         """What flew, where the episode says."""
         if self.episode.is_reference:
             return "a dataset's demonstration, flown by no policy"
-        return flown_by(self.episode.settings)
+        return flown_by(self.episode.metadata)
 
     @property
     def stages(self) -> tuple[StageResult, ...]:
@@ -91,8 +91,8 @@ class EpisodeView:
         return [] if self.path is None else trajectories.unscored(self.episode, self.path)
 
     @cached_property
-    def fence(self) -> Fence | None:
-        return fence_of(self.episode.settings)
+    def fence(self) -> Geofence | None:
+        return self.episode.metadata.fence
 
     def pose_at(self, t_s: float) -> Pose | None:
         """None while nobody knows where the vehicle is."""
