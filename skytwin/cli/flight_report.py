@@ -13,6 +13,7 @@ from skytwin_core.utils.text import count
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.outcome import result_of, rules_of, was_aborted
 from skytwin_hil.policies import describe
+from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -21,8 +22,6 @@ from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.summary import verdict_of
 
 log = logging.getLogger("skytwin")
-
-_SCORES = ("task_done", "avg_tcr", "ndtw", "ntp", "dts_m", "spl", "min_clearance_m")
 
 
 class FlightReport:
@@ -71,7 +70,7 @@ class FlightReport:
         self._rules = rules_of(flight)
         self._cut_short |= was_aborted(result)
         mark, scores = MARKS[result.success], result.metrics
-        known = [name for name in _SCORES if scores.get(name) is not None]
+        known = [m.name for m in shown_in("flight", scores) if scores[m.name] is not None]
         page.heading(result.instruction or result.name)
         page.say(f"{mark} {verdict_of(result)}", str(mark.style), hang=2)
         print_story(page, result)

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from skytwin.cli.main import app
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.analysis.metrics.registry import all_scores
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.runs.gates.definition import score_names
 from tests.support.files.aerialdojo import evaluate, task_row, write_partition
 from tests.support.files.aerialdojo import write_run as write_searches
 from tests.support.samples import landing_rows, write_rollout, write_run
@@ -53,7 +53,7 @@ def test_gates_can_name_exactly_the_scores_that_the_json_has(episodes, tmp_path)
     names = {"success"}
     for episode in json.loads((tmp_path / "out.json").read_text())["episodes"]:
         names |= {*episode["metrics"], *(f"official.{name}" for name in episode["official"])}
-    assert names == set(score_names(ScoringConfig()))
+    assert names == set(all_scores(ScoringConfig()))
 
 
 def test_without_a_mesh_success_is_unknown_and_its_gate_fails(episodes):

@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import replace
-from typing import get_args
 from unittest import mock
 
 import numpy as np
@@ -12,7 +11,6 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
 from skytwin_core.geometry.camera import Camera, Intrinsics
-from skytwin_replay.analysis.verdict import Cause
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.options import Options
@@ -30,7 +28,6 @@ from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.story import StoryLine, story_of, tags_of
 from skytwin_viewer.model.episode.timeline import timeline
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.model.labels import CAUSES
 from skytwin_viewer.report import report
 from skytwin_viewer.rerun.saving import write_rrd
 from skytwin_viewer.video import Film
@@ -118,10 +115,6 @@ def test_task_done_stands_with_the_scores_and_has_no_official_twin(run, done, te
     page = report([run.only([0, 0], [])])
     assert "<dt>Task done</dt>" in page
     assert f"<td>{text}<td>collision" in page
-
-
-def test_every_cause_has_a_plain_meaning():
-    assert set(CAUSES) == set(get_args(Cause)) - {"none"}
 
 
 @pytest.mark.parametrize(

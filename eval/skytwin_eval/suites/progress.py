@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from skytwin_eval.suites.job import Outcome
 from skytwin_hil.flight.outcome import was_aborted
+from skytwin_replay.analysis.metrics.definition import Metric
+from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.readers.index.file import Row
 from skytwin_replay.runs.summary import cause_of
 
@@ -47,6 +49,12 @@ class Tally:
             if value is not None:
                 self._sums[name] += value
                 self._known[name] += 1
+
+    @property
+    def shown_metrics(self) -> list[Metric]:
+        """The metrics that a suite shows, of those that are known for some episode."""
+        shown = shown_in("suite", self._known)
+        return sorted(shown, key=lambda metric: (metric.applies_to == "flights", metric.name))
 
     def mean(self, score: str) -> float | None:
         """Over the episodes for which it is known."""

@@ -1,11 +1,9 @@
 """One episode's scores, stages and diagnosis. Every view and report shows this same analysis."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import length_m
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.collisions import reasons
 from skytwin_replay.analysis.collisions.check import MeshCheck, check_flight
@@ -26,21 +24,19 @@ from skytwin_replay.analysis.diagnosis.scene_mismatch import (
     with_scene_blamed,
 )
 from skytwin_replay.analysis.metrics import Scores, unless_collided
-from skytwin_replay.analysis.metrics import route as route_scores
+from skytwin_replay.analysis.metrics.definition import ScoredFlight, scope_of
 from skytwin_replay.analysis.metrics.huge_bench_official import official_scores, rollout_rows
-from skytwin_replay.analysis.metrics.search import evaluator_scores, search_scores
+from skytwin_replay.analysis.metrics.registry import compute_built_in, unknown_scores
+from skytwin_replay.analysis.metrics.search import approach_of, evaluator_scores, has_arrived
 from skytwin_replay.analysis.places import NO_PLACES, Places
-from skytwin_replay.analysis.stages import SHARES_WITHIN_M, Progress
+from skytwin_replay.analysis.stages import Progress
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode, SearchOutcome
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.episode.task import Route
-from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Sweep
 from skytwin_scene.splats.store import SplatStore
 
-SEARCH_METRICS = ("oracle_success", "dts_m", "spl")
 _ROUNDING_M = 1e-6
 """A flight that was stopped by contact ends at exactly the body's radius."""
 _WELL_CLEAR_M = 1.0
@@ -61,6 +57,8 @@ class Analysis:
     """The scene's name for the place that a route is about."""
     why_unchecked: str | None = None
     """A sentence that says why `metrics["collision"]` is None."""
+    flight: ScoredFlight | None = None
+    """What the metrics were computed from. None if there was nothing to score."""
 
 
 def analyse(
@@ -92,56 +90,42 @@ def analyse(
             check = MeshCheck(swept, reasons.THROUGH_SPLATS)
     collision = _collided(episode, check)
 
-    evidence = official = success = None
-    metrics: Scores = {"collision": collision}
+    errors = approach = official = success = None
     if task.is_search:
-        success, metrics = search_scores(episode, collision, rules)
+        approach = approach_of(episode)
+        if (arrived := has_arrived(episode, approach, rules.goal_radius_m)) is not None:
+            success = unless_collided(arrived, collision)
         official = evaluator_scores(episode)
     elif task.route is not None and flown is not None:
-        evidence = RouteErrors.of(episode, task.route, flown, rules, places)
-        success = unless_collided(evidence.has_passed, collision)
-        metrics = _route_metrics(evidence, collision) | metrics
-        # Unchecked, only failures would have a CSPL, and every mean of it would be 0.
-        known = episode.has_ended and collision is not None
-        metrics["cspl"] = _cspl(task.route, flown, success if known else None)
+        errors = RouteErrors.of(episode, task.route, flown, rules, places)
+        success = unless_collided(errors.has_passed, collision)
         official = _official(episode, mesh, swept)
-    metrics["min_clearance_m"] = swept.least_m if swept and not check.why_unchecked else None
+    whole_sweep = None if check.why_unchecked else swept
+    flight = ScoredFlight(episode, rules, success, collision, whole_sweep, errors, approach)
+    metrics = compute_built_in(flight, scope_of(task) if errors or task.is_search else "flights")
 
     notes, why = episode.notes + _invalid_rows(episode), None
     if collision is None:
         why = reasons.NO_VERDICT if _lacks_verdict(episode) else check.why_unchecked
-    progress, target = (evidence.progress, evidence.reading.target) if evidence else (None, None)
+    progress, target = (errors.progress, errors.reading.target) if errors else (None, None)
     if not episode.has_ended:
-        return Analysis(None, metrics, official, None, progress, swept, notes, target, why)
+        return Analysis(None, metrics, official, None, progress, swept, notes, target, why, flight)
 
-    progress = evidence.final_progress if evidence else None
-    diagnosis = diagnose(episode, evidence, swept, rules, places, collision is not None)
+    progress = errors.final_progress if errors else None
+    diagnosis = diagnose(episode, errors, swept, rules, places, collision is not None)
     if swept is not None and splats is not None:
         diagnosis = with_scene_blamed(diagnosis, swept, splats)
     findings = passes.findings + (_unchecked_from(episode, check) if why else ())
     findings += official_caveats(success, diagnosis, metrics, official)
     diagnosis = replace(diagnosis, findings=diagnosis.findings + findings)
-    return Analysis(success, metrics, official, diagnosis, progress, swept, notes, target, why)
-
-
-def route_metric_names(rules: ScoringConfig) -> list[str]:
-    return [
-        "task_done",
-        *(f"tcr@{near_m:g}" for near_m in rules.tcr_thresholds_m),
-        *("avg_tcr", "ndtw", "ntp"),
-        *(f"progress@{near_m:g}" for near_m in SHARES_WITHIN_M),
-        "cspl",
-    ]
+    return Analysis(
+        success, metrics, official, diagnosis, progress, swept, notes, target, why, flight
+    )
 
 
 def _unstarted(episode: Episode, rules: ScoringConfig) -> Analysis:
     """Take-off and the transit are not the task, so they earn no score, good or bad."""
-    names: Sequence[str] = ()
-    if episode.task.is_search:
-        names = SEARCH_METRICS
-    elif episode.task.route is not None:
-        names = route_metric_names(rules)
-    metrics: Scores = dict.fromkeys([*names, "collision", "min_clearance_m"])
+    metrics = unknown_scores(scope_of(episode.task), rules)
     unjudged = Analysis(None, metrics, None, None, None, None, episode.notes)
     if not episode.has_ended:
         return replace(unjudged, why_unchecked=reasons.NOT_STARTED)
@@ -174,31 +158,6 @@ def _unchecked_from(episode: Episode, check: MeshCheck) -> tuple[Finding, ...]:
     return (Finding("unchecked", text, episode.step_at(check.t_s), check.t_s),)
 
 
-def _task_done(evidence: RouteErrors, collision: bool | None) -> bool | None:
-    """A collision undoes any task. Only a traversal asks for none, and so needs that checked."""
-    if not evidence.episode.has_ended:
-        return None
-    if evidence.plan.shape == "traversal":
-        return unless_collided(evidence.is_done, collision)
-    return evidence.is_done and not collision
-
-
-def _route_metrics(evidence: RouteErrors, collision: bool | None) -> Scores:
-    route, flown, progress, rules = (
-        evidence.route,
-        evidence.flown,
-        evidence.progress,
-        evidence.rules,
-    )
-    return {
-        "task_done": _task_done(evidence, collision),
-        **route_scores.coverage(route, flown.positions_m, rules),
-        "ndtw": route_scores.ndtw(route, flown.positions_m, rules),
-        "ntp": progress.ntp,
-        **{f"progress@{within_m:g}": share for within_m, share in progress.shares.items()},
-    }
-
-
 def _official(episode: Episode, mesh: Mesh | None, swept: Sweep | None) -> Scores | None:
     if (rows := rollout_rows(episode)) is None:
         return None
@@ -206,12 +165,6 @@ def _official(episode: Episode, mesh: Mesh | None, swept: Sweep | None) -> Score
     all_swept = swept and rows is episode.reported and len(rows.predicted) == len(swept.path_m)
     clear = bool(swept and all_swept and swept.least_m > _WELL_CLEAR_M)
     return {**official_scores(rows, mesh, known_clear=clear)}
-
-
-def _cspl(route: Route, flown: Trajectory, success: bool | None) -> float | None:
-    if success is None:
-        return None
-    return success * route_scores.efficiency(route.length_m, length_m(flown.positions_m))
 
 
 def _invalid_rows(episode: Episode) -> tuple[str, ...]:

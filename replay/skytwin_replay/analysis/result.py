@@ -8,6 +8,7 @@ import numpy as np
 from skytwin_replay.analysis.analyse import Analysis
 from skytwin_replay.analysis.diagnosis.not_started import has_started
 from skytwin_replay.analysis.metrics import Scores
+from skytwin_replay.analysis.metrics.built_in import AVG_TCR
 from skytwin_replay.analysis.metrics.search import approach_of
 from skytwin_replay.analysis.metrics.step_length import step_ratio
 from skytwin_replay.analysis.verdict import Diagnosis, StageResult
@@ -59,6 +60,16 @@ class Result:
     """A suite's name for it, or else what `--policy` was given. None unless SkyTwin flew it."""
     variant: str | None = None
     """Its name in a suite that has several."""
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether it was scored against a route or a goal."""
+        return self.is_search or AVG_TCR.name in self.metrics
+
+    @property
+    def scores(self) -> Scores:
+        """Its metrics, with `success` first."""
+        return {"success": self.success, **self.metrics}
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":

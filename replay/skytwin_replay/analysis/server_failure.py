@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from skytwin_replay.analysis.analyse import Analysis
 from skytwin_replay.analysis.diagnosis.system import ended_by
+from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.episode.episode import Episode
 
-_OF_THE_PART_FLOWN = ("collision", "min_clearance_m")
 _NO_SCORES = "There are no scores, because the policy's server failed. Fly it again."
 
 
@@ -21,10 +21,12 @@ def withheld_if_server_failed(analysis: Analysis, episode: Episode) -> Analysis:
         step = None if ended.t_s is None else episode.step_at(ended.t_s)
         diagnosis = replace(diagnosis, step=step, t_s=ended.t_s)
         findings = tuple(f for f in findings if f.kind != ended.cause)
+    # The metrics of any flight still hold for the part that was flown.
+    kept = {n: v for n, v in analysis.metrics.items() if metric_named(n).applies_to == "flights"}
     return replace(
         analysis,
         success=None if diagnosis.cause == "server_error" else analysis.success,
-        metrics={n: v if n in _OF_THE_PART_FLOWN else None for n, v in analysis.metrics.items()},
+        metrics=dict.fromkeys(analysis.metrics) | kept,
         official=None,
         diagnosis=replace(diagnosis, findings=findings),
         notes=(*analysis.notes, _NO_SCORES),

@@ -1,12 +1,11 @@
 """Every tolerance is in metres, so nothing is judged in a scene whose units are unknown."""
 
 from skytwin_replay.analysis.analyse import Analysis
+from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.analysis.collisions import reasons
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.episode import Episode
 from skytwin_scene.scene import Scene
-
-_NOT_BY_DISTANCE = ("policy_error", "policy_stall", "server_error", "link_lost", "takeover")
 
 
 def withheld_if_unscaled(analysis: Analysis, episode: Episode, scene: Scene | None) -> Analysis:
@@ -27,7 +26,7 @@ def withheld_if_unscaled(analysis: Analysis, episode: Episode, scene: Scene | No
     else:
         return analysis
     success, diagnosis = None, analysis.diagnosis
-    if diagnosis and diagnosis.cause in _NOT_BY_DISTANCE:
+    if diagnosis and diagnosis.cause in CAUSES and not CAUSES[diagnosis.cause].is_measured:
         success = False
         diagnosis = Diagnosis(
             diagnosis.cause, diagnosis.summary, diagnosis.layer, diagnosis.step, diagnosis.t_s

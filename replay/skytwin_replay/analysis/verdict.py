@@ -1,44 +1,13 @@
 """What the analysis concludes, as plain data."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from skytwin_core.utils.arrays import Vec3
+from skytwin_replay.analysis.causes import CAUSE_NAME
 from skytwin_replay.episode.episode import Layer
-
-Cause = Literal[
-    "none",
-    "unknown",
-    "collision",
-    "never_moved",
-    "budget_exhausted",
-    "early_stop",
-    "skipped_return",
-    "shortcut",
-    "wrong_direction",
-    "wrong_altitude",
-    "wrong_radius",
-    "wrong_target",
-    "drift",
-    "wrong_heading",
-    "off_reference",
-    "flew_away",
-    "main_stage_cut",
-    "overran",
-    "missed_return",
-    "missed_goal",
-    "oscillation",
-    "stopped_too_far",
-    "passed_without_stopping",
-    "policy_error",
-    "policy_stall",
-    "server_error",
-    "tracking_error",
-    "estimator_error",
-    "link_lost",
-    "takeover",
-    "safety_stop",
-]
 
 
 @dataclass(frozen=True)
@@ -60,7 +29,7 @@ class Finding:
     """Something worth knowing beside the cause."""
 
     kind: str
-    """A `Cause`, `near_miss`, `through_splats`, `unchecked`, or `official_misleads`."""
+    """A cause, `near_miss`, `through_splats`, `unchecked`, `official_misleads` or a plugin's."""
     text: str
     step: int | None = None
     t_s: float | None = None
@@ -68,7 +37,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    cause: Cause
+    cause: Annotated[str, Field(pattern=CAUSE_NAME)]
+    """The name of a `Cause`, or `none`."""
     summary: str
     """One plain sentence, with the evidence."""
     layer: Layer | None = None

@@ -18,7 +18,7 @@ from skytwin_replay.analysis.diagnosis.logs import (
 )
 from skytwin_replay.analysis.logs import scored_span
 from skytwin_replay.analysis.logs.registration import Placement, beside, placed
-from skytwin_replay.analysis.metrics import Scores
+from skytwin_replay.analysis.metrics.registry import unknown_scores
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.episode import Episode
@@ -74,7 +74,7 @@ def analyse_log(
     if _lacks_heading(episode) or (options.reference and _lacks_heading(options.reference)):
         rules = replace(rules, tolerance_deg=180.0)
     if scored.flown is None:
-        metrics: Scores = {"collision": None, "min_clearance_m": None}
+        metrics = unknown_scores("flights", rules)
         analysis = Analysis(None, metrics, None, None, None, None, episode.notes)
         analysis = replace(analysis, why_unchecked=reasons.NO_POSITION)
     else:

@@ -14,6 +14,7 @@ from skytwin_core.utils.progress import progress
 from skytwin_replay.analysis.analyse import Analysis, analyse
 from skytwin_replay.analysis.collisions import reasons, scene_fit
 from skytwin_replay.analysis.places import Places
+from skytwin_replay.analysis.plugins import with_plugins
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.server_failure import withheld_if_server_failed
 from skytwin_replay.analysis.unscaled import withheld_if_unscaled
@@ -221,7 +222,7 @@ def replay_of(episode: Episode, options: LoadOptions, rules: ScoringConfig) -> A
     else:
         splats = splats_at_hand(scene).store
         analysis = analyse(episode, mesh, rules, Places.of(scene), splats, why_no_sweep)
-    analysis = withheld_if_unscaled(analysis, episode, scene)
+    analysis = withheld_if_unscaled(with_plugins(analysis, episode), episode, scene)
     analysis = withheld_if_server_failed(analysis, episode)
     notes = analysis.notes
     if (why := analysis.why_unchecked) and why not in reasons.TOLD_BY_THE_VERDICT:

@@ -12,11 +12,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_replay.analysis.metrics.registry import metric_named
 
 Range = tuple[float, float]
-
-RATES = frozenset({"success", "task_done", "oracle_success", "collision", "sr", "cr"})
-"""Scores that are yes or no for an episode."""
 
 _Z = 1.959963984540054
 _ROUNDING = 1e-12
@@ -70,13 +68,13 @@ def mean_of(score: str, values: Floats, tasks: Ints | None = None) -> Mean:
     n, unknown = len(known), len(values) - len(known)
     if n == 0:
         return Mean(None, None, 0, unknown)
-    mean, (least, most) = float(known.mean()), _limits(score)
+    mean, metric = float(known.mean()), metric_named(score)
     by_task = _TaskMeans.of(values, tasks)
     count = len(by_task.means)
     # Equal shares have no spread to go by. None spreads more than a rate, so Wilson's is safe.
-    if score in RATES or (most == 1 and count > 1 and np.ptp(by_task.means) < _ROUNDING):
+    if metric.is_rate or (metric.is_share and count > 1 and np.ptp(by_task.means) < _ROUNDING):
         return Mean(mean, _wilson(mean, by_task.effective_count), n, unknown, tasks=count)
-    return Mean(mean, _student(mean, by_task, least, most), n, unknown, tasks=count)
+    return Mean(mean, _student(mean, by_task, *metric.limits), n, unknown, tasks=count)
 
 
 def difference_of(score: str, differences: Floats) -> Mean:
@@ -89,8 +87,9 @@ def difference_of(score: str, differences: Floats) -> Mean:
     n, unknown = len(known), len(differences) - len(known)
     if n == 0:
         return Mean(None, None, 0, unknown)
-    mean, most = float(known.mean()), _limits(score)[1]
-    if score in RATES and (np.isin(known, (-1, 0, 1)).all() or np.ptp(known) < _ROUNDING):
+    mean, metric = float(known.mean()), metric_named(score)
+    most = metric.limits[1] - metric.limits[0]
+    if metric.is_rate and (np.isin(known, (-1, 0, 1)).all() or np.ptp(known) < _ROUNDING):
         return Mean(mean, _bonett_price(known), n, unknown, tasks=n)
     return Mean(mean, _student(mean, _TaskMeans.of(known, None), -most, most), n, unknown, tasks=n)
 
@@ -114,13 +113,9 @@ def weighted_mean_of(
     if min(counts) > 1:
         variances = (w**2 * each.variance for w, each in zip(weights, by_task, strict=True))
         half = _Z * math.sqrt(sum(variances))
-        interval = _around(mean, half, *_limits(score)) if half > _ROUNDING else None
+        limits = metric_named(score).limits
+        interval = _around(mean, half, *limits) if half > _ROUNDING else None
     return Mean(mean, interval, n, unknown, tasks=sum(counts))
-
-
-def _limits(score: str) -> Range:
-    """A score is a share unless its name carries a unit."""
-    return 0.0, math.inf if score.endswith(("_m", "_s", "_deg")) else 1.0
 
 
 def _around(centre: float, half: float, least: float, most: float) -> Range:

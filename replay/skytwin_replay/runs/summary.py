@@ -8,6 +8,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_replay.analysis.metrics import Scores
+from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.conventions.aerialdojo import family_of
 from skytwin_replay.episode.episode import Layer
@@ -16,9 +17,6 @@ from skytwin_replay.runs.statistics import Mean, mean_of, weighted_mean_of
 
 UNKNOWN = "unknown"
 """The group of the episodes whose task, split or scene is not known."""
-
-OUTCOMES = ("success", "task_done", "oracle_success", "spl")
-"""Metrics that go unknown mostly when a flight went well, so that the known ones are the worst."""
 
 Columns = dict[str, Floats]
 
@@ -213,7 +211,7 @@ def _metric_mean(
         mean = mean_of(name, strata[0], tasks[0])
     else:
         mean = weighted_mean_of(name, strata, weights, tasks)
-    if name not in OUTCOMES or mean.unknown == 0:
+    if not metric_named(name).is_outcome or mean.unknown == 0:
         return mean
     least, most = (
         float(np.dot(weights, [np.nan_to_num(values, nan=filled).mean() for values in strata]))

@@ -102,7 +102,7 @@ def _standing(tallies: Tallies, elapsed_s: float) -> str:
     if overall.episodes:
         words.append(f"{overall.passed / overall.episodes:.0%} passed")
     words += [
-        f"{n} {mean:.2f}" for n in ("avg_tcr", "spl") if (mean := overall.mean(n)) is not None
+        f"{m.name} {overall.mean(m.name):.2f}" for m in overall.shown_metrics if not m.is_rate
     ]
     troubled = {"aborted": overall.aborted, "broken": overall.broken}
     return ", ".join(words + [f"{n:,} {how}" for how, n in troubled.items() if n])

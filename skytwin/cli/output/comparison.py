@@ -15,8 +15,8 @@ from skytwin.cli.output.console import (
 )
 from skytwin.cli.output.run import INFERRED
 from skytwin_core.utils.text import count
+from skytwin_replay.analysis.metrics.registry import metric_named, shown_in
 from skytwin_replay.runs.comparison.compare import (
-    LOWER_IS_BETTER,
     Comparison,
     Difference,
     Loss,
@@ -25,7 +25,6 @@ from skytwin_replay.runs.comparison.compare import (
 from skytwin_replay.runs.comparison.task_change import Change, Side
 
 _MOST_NAMES = 5
-_HEADLINES = ("success", "task_done", "avg_tcr", "cspl", "spl")
 
 
 def print_matches(matches: Sequence[Match]) -> None:
@@ -103,7 +102,7 @@ def _print_survival(page: Page, comparison: Comparison) -> None:
         return
     for label, differences in (("routes", comparison.route), ("searches", comparison.search)):
         metrics = differences.metrics if differences else {}
-        kept = {name: metrics[name].kept for name in _HEADLINES if name in metrics}
+        kept = {metric.name: metrics[metric.name].kept for metric in shown_in("summary", metrics)}
         if shares := [
             f"{_percent(share)} of {n}" for n, share in kept.items() if share is not None
         ]:
@@ -203,8 +202,9 @@ def _difference_row(score: str, difference: Difference) -> Row:
     if change.interval:
         low, high = change.interval
         interval = f"{number(score, low, '+')} to {number(score, high, '+')}"
-        if low > 0 or high < 0:
-            remark = "worse" if (low > 0) == (score in LOWER_IS_BETTER) else "better"
+        metric = metric_named(score)
+        if metric.better and (low > 0 or high < 0):
+            remark = "worse" if metric.is_worse(low) else "better"
     return [
         score,
         f"{change.n:,}",

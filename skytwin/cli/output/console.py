@@ -12,6 +12,7 @@ from rich.text import Text
 
 from skytwin_core.utils.arrays import rounded
 from skytwin_core.utils.progress import printable
+from skytwin_replay.analysis.metrics.registry import metric_named
 
 Row = Sequence[str | Text]
 
@@ -132,5 +133,5 @@ def commonest(causes: Mapping[str, int]) -> str:
 def number(score: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return NOT_KNOWN
-    digits = 2 if score.endswith("_m") else 3
+    digits = 2 if metric_named(score).unit else 3
     return f"{rounded(value, digits):{sign}.{digits}f}"

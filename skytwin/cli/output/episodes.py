@@ -1,6 +1,6 @@
 """Prints a run's episodes: the worst few in sentences, and the list of them as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import nsmallest
 from itertools import groupby
 from operator import itemgetter
@@ -16,20 +16,14 @@ from skytwin.cli.output.console import (
     task_label,
 )
 from skytwin.cli.output.names import Names
+from skytwin_replay.analysis.metrics.built_in import TASK_DONE
+from skytwin_replay.analysis.metrics.definition import Metric
+from skytwin_replay.analysis.metrics.registry import metric_named, shown_in
 from skytwin_replay.analysis.places import the
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.runs.summary import verdict_of, worst_first
 
-_MEANINGS = {
-    "done": "task done",
-    "avg_tcr": "route covered",
-    "ndtw": "likeness to the route",
-    "ntp": "stages passed",
-    "dts_m": "final distance to the goal",
-    "spl": "success, weighted by path length",
-    "step": "where the cause began",
-}
 _YES_OR_NO = {True: "yes", False: "no", None: NOT_KNOWN}
 _MOST_TOLD = 3
 _INDENT = 2
@@ -96,21 +90,34 @@ def _print_labelled(page: Page, label: str, text: str) -> None:
 def print_lists(page: Page, results: Sequence[Result]) -> None:
     """List the worst routes and the worst searches, with their main scores."""
     routes, searches = ([r for r in results if r.is_search is search] for search in (False, True))
-    route_scores = ["avg_tcr", "ndtw", "ntp"] if page.is_wide else ["avg_tcr"]
-    _print_list(page, "Routes", routes, ["task_done", *route_scores])
-    _print_list(page, "Searches", searches, ["dts_m", "spl"] if page.is_wide else ["dts_m"])
+    _print_list(page, "Routes", routes)
+    _print_list(page, "Searches", searches)
 
 
-def _print_list(page: Page, heading: str, results: Sequence[Result], scores: list[str]) -> None:
+def _listed_metrics(results: Sequence[Result]) -> list[Metric]:
+    return shown_in("list", (name for result in results for name in result.metrics))
+
+
+def _legend(metrics: Mapping[str, Metric]) -> list[str]:
+    """Return a sentence for each column of scores, by its heading."""
+    return [f"{name}: {m.meaning[:1].lower()}{m.meaning[1:]}." for name, m in metrics.items()]
+
+
+def _print_list(page: Page, heading: str, results: Sequence[Result]) -> None:
     if not results:
         return
     page.heading(f"{heading}, worst first")
     names, worst = Names(results), nsmallest(MOST_ROWS, results, key=worst_first)
+    metrics = _listed_metrics(results)
+    if not page.is_wide:  # There is room for only the first score that is a number.
+        metrics = [m for m in metrics if m.is_rate] + [m for m in metrics if not m.is_rate][:1]
+    scores = [metric.name for metric in metrics]
+    columns = {"done" if metric is TASK_DONE else metric.name: metric for metric in metrics}
     rows = [_row(result, names.beside_its_task(result), scores) for result in worst]
-    header = ["", "task", "episode", *(s.removeprefix("task_") for s in scores), "cause", "step"]
+    header = ["", "task", "episode", *columns, "cause", "step"]
     page.table(header, rows, words=(0, 1, 2, 3 + len(scores)), folds=2)
     page.more(len(results))
-    page.say(" ".join(f"{name}: {_MEANINGS[name]}." for name in header if name in _MEANINGS), "dim")
+    page.say(" ".join([*_legend(columns), "step: where the cause began."]), "dim")
 
 
 def print_without_task(page: Page, results: Sequence[Result]) -> None:
@@ -118,20 +125,28 @@ def print_without_task(page: Page, results: Sequence[Result]) -> None:
     if not results:
         return
     page.say("")
-    names = Names(results)
+    names, metrics = Names(results), {metric.name: metric for metric in _listed_metrics(results)}
     rows: list[Row] = [
-        [MARKS[result.success], names.alone(result.name, result.path), verdict_of(result)]
+        [
+            MARKS[result.success],
+            names.alone(result.name, result.path),
+            *(score_cell(result, name) for name in metrics),
+            verdict_of(result),
+        ]
         for result in nsmallest(MOST_ROWS, results, key=worst_first)
     ]
-    page.table(["", "episode", "verdict"], rows, words=(0, 1, 2), folds=2)
+    last = 2 + len(metrics)
+    page.table(["", "episode", *metrics, "verdict"], rows, words=(0, 1, last), folds=last)
     page.more(len(results))
-    page.say("With no task there are no scores. --reference gives one.", "dim")
+    scores = "other scores" if metrics else "scores"
+    advice = f"With no task there are no {scores}. --reference gives one."
+    page.say(" ".join([*_legend(metrics), advice]), "dim")
 
 
 def score_cell(result: Result, score: str) -> str:
     """Return one episode's score as it is printed."""
     value = result.metrics.get(score)
-    if score == "task_done":
+    if metric_named(score).is_rate:
         return _YES_OR_NO[None if value is None else bool(value)]
     return number(score, value)
 

@@ -1,18 +1,17 @@
 """A run's means: a row for each task and split, and a column for each score."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich.text import Text
 
 from skytwin.cli.output.console import NOT_KNOWN, Page, Row, column_widths, number
 from skytwin_core.utils.text import count
+from skytwin_replay.analysis.metrics.definition import View
+from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.runs.statistics import Mean
 from skytwin_replay.runs.summary import Group, Means, PaperAverage
-
-_JSON_ONLY = ("min_clearance_m",)
-"""Its mean says more about the scenes than about the policy."""
 
 
 @dataclass(frozen=True)
@@ -23,21 +22,27 @@ class _Line:
 
 
 def print_means(
-    page: Page, heading: str, means: Means, scores: Callable[[Group], Mapping[str, Mean]]
+    page: Page,
+    heading: str,
+    means: Means,
+    scores: Callable[[Group], Mapping[str, Mean]],
+    view: View = "full",
 ) -> None:
     breakdowns = [
         [_Line(label, group.episodes, scores(group)) for label, group in groups.items()]
         for groups in (means.by_task, means.by_split)
         if len(groups) > 1
     ]
-    _print(page, heading, breakdowns, _Line("all", means.overall.episodes, scores(means.overall)))
+    total = _Line("all", means.overall.episodes, scores(means.overall))
+    _print(page, heading, breakdowns, total, view)
 
 
-def print_variant_means(
-    page: Page, heading: str, variants: Mapping[str, Group], shown: Collection[str]
-) -> None:
+def print_variant_means(page: Page, heading: str, variants: Mapping[str, Group]) -> None:
     """Print a row for each variant, and none for them all, whose mean would be nobody's score."""
-    scores = [s for s in shown if any(s in g.metrics and g.metrics[s].n for g in variants.values())]
+    groups = variants.values()
+    shown = shown_in("summary", (name for group in groups for name in group.metrics))
+    known = {name for group in groups for name, mean in group.metrics.items() if mean.n}
+    scores = [metric.name for metric in shown if metric.name in known]
     if not scores:
         return
     page.heading(heading)
@@ -54,12 +59,14 @@ def print_paper_average(page: Page, heading: str, average: PaperAverage) -> None
         [line(label, means) for label, means in groups.items()]
         for groups in (average.by_map, average.by_family)
     ]
-    _print(page, heading, breakdowns, line("overall", average.overall))
+    _print(page, heading, breakdowns, line("overall", average.overall), "full")
 
 
-def _print(page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], total: _Line) -> None:
-    scores = [name for name, mean in total.means.items() if mean.n or mean.bounds]
-    scores = [name for name in scores if name not in _JSON_ONLY]
+def _print(
+    page: Page, heading: str, breakdowns: Sequence[Sequence[_Line]], total: _Line, view: View
+) -> None:
+    known = (name for name, mean in total.means.items() if mean.n or mean.bounds)
+    scores = [metric.name for metric in shown_in(view, known)]
     if not scores:
         return
     page.heading(heading)

@@ -8,9 +8,9 @@ import numpy as np
 
 from skytwin.cli.output.console import NOT_KNOWN
 from skytwin_core.utils.arrays import Floats
+from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, family_of
-from skytwin_replay.runs.summary import OUTCOMES
 
 Rows = Iterator[tuple[tuple[str, str], list[str]]]
 """Each row's section and label, and then its cells."""
@@ -120,7 +120,7 @@ def _paper_weights(results: Sequence[Result]) -> Floats:
 def _score(result: Result, name: str, radius_m: float, scored_at_m: float) -> float | None:
     """At that radius, as far as a result can tell. None is what it cannot."""
     metrics = result.metrics
-    if name not in OUTCOMES:
+    if not metric_named(name).is_outcome:
         return metrics.get(name)
     final_m, collision = metrics.get("dts_m"), metrics.get("collision")
     if collision or not result.started:
@@ -144,8 +144,8 @@ def _score(result: Result, name: str, radius_m: float, scored_at_m: float) -> fl
 
 def _search_cell(name: str, values: Floats, weights: Floats) -> str:
     """Outcomes go unknown mostly where a flight went well, so they get bounds, not a mean."""
-    if name not in OUTCOMES or not np.isnan(values).any():
-        return _mean(values * (1 if name == "dts_m" else 100), weights, digits=2)
+    if not metric_named(name).is_outcome or not np.isnan(values).any():
+        return _mean(values * (100 if metric_named(name).is_share else 1), weights, digits=2)
     least, most = (np.average(np.nan_to_num(values, nan=n), weights=weights) for n in (0, 1))
     return f"{100 * least:.0f}–{100 * most:.0f}"
 

@@ -35,8 +35,6 @@ INFERRED = (
     "collision erases oracle success, as it does here and in its evaluator."
 )
 
-_HEADLINES = ("success", "task_done", "avg_tcr", "ndtw", "ntp", "collision", "cspl")
-_SEARCH_HEADLINES = ("success", "oracle_success", "dts_m", "spl", "collision")
 _MOST_PATTERNS = 6
 _FIGURES = re.compile(r"^Official (.+?) is \d.*, because")
 """One episode's own numbers in a finding, between the score's name and the reason."""
@@ -83,7 +81,7 @@ def print_run(
 
 
 def _has_task(result: Result) -> bool:
-    return result.is_search or result.task is not None or "avg_tcr" in result.metrics
+    return result.is_scored or result.task is not None
 
 
 def _print_left_out(page: Page, summary: Summary) -> None:
@@ -175,22 +173,23 @@ def _print_means_by_variant(
             _print_all_means(page, variants[name], summary, full)
         return
     routes = {name: own.route.overall for name, own in summaries.items() if own.route}
-    print_variant_means(page, "Routes, metrics: as in the papers", routes, _HEADLINES)
+    print_variant_means(page, "Routes, metrics: as in the papers", routes)
     if searches := {name: own.search.overall for name, own in summaries.items() if own.search}:
-        print_variant_means(page, "Searches, metrics", searches, _SEARCH_HEADLINES)
+        print_variant_means(page, "Searches, metrics", searches)
         page.footnote(INFERRED)
 
 
 def _print_route_means(page: Page, means: Means, full: bool) -> None:
     def metrics(group: Group) -> Mapping[str, Mean]:
-        """A narrow page leaves out the variants of TCR and progress, even in full."""
-        if full and page.is_wide:
+        """A narrow page leaves out the variants of TCR and one of progress, even in full."""
+        if page.is_wide:
             return group.metrics
-        shown = (*_HEADLINES, "progress@5") if full else _HEADLINES
-        return {name: mean for name, mean in group.metrics.items() if name in shown}
+        return {n: mean for n, mean in group.metrics.items() if "@" not in n or n == "progress@5"}
 
     heading = "Routes, metrics: as in the papers"
-    print_means(page, heading, means if full else _overall(means), metrics)
+    print_means(
+        page, heading, means if full else _overall(means), metrics, "full" if full else "summary"
+    )
     if full:
         heading = "Routes, official: as HUGE-Bench's released scorer computes them"
         print_means(page, heading, means, lambda group: group.official)
@@ -200,7 +199,8 @@ def _print_search_means(page: Page, summary: Summary, radius_m: float, full: boo
     if (means := summary.search) is None:
         return
     heading = f"Searches, metrics: at {radius_m:g} m, pooled over episodes"
-    print_means(page, heading, means if full else _overall(means), lambda group: group.metrics)
+    shown = means if full else _overall(means)
+    print_means(page, heading, shown, lambda group: group.metrics, "full" if full else "summary")
     for task, average in summary.paper_average.items():
         if full and len(average.by_map) > 1:
             heading = f"Searches, metrics: {task}, by map and then by family, as in the paper"

@@ -11,10 +11,9 @@ from skytwin_core.utils.text import count
 from skytwin_eval.suites.progress import Tallies, Tally
 from skytwin_eval.suites.suite import Suite
 from skytwin_hil.policies import describe
+from skytwin_replay.analysis.metrics.built_in import TASK_DONE
 
 log = logging.getLogger("skytwin")
-
-_SCORES = ("avg_tcr", "spl", "collision")
 
 
 def print_plan(suite: Suite) -> None:
@@ -37,7 +36,7 @@ def print_tallies(out: Path, suite: Suite, tallies: Tallies) -> None:
         return
     page = Page()
     page.heading(f"{out.resolve().name}: {count(tallies.overall.episodes, 'episode')}")
-    scores = [name for name in _SCORES if tallies.overall.mean(name) is not None]
+    scores = [metric.name for metric in tallies.overall.shown_metrics if metric is not TASK_DONE]
     if tallies.overall.routes:
         scores.insert(0, "task_done")
     header = ["", "passed", *scores, "failures"]

@@ -96,9 +96,7 @@ def test_tcr_measures_to_the_polyline_not_to_its_points():
     reference = route(np.linspace((0, 0, 0), (20, 0, 0), 21))
     scores = route_scores.coverage(reference, line((0, 1.5, 0), (10, 1.5, 0)), ScoringConfig())
     # Past x = 10, the flight's end is within 2 m up to x = 11.3, and within 5 m up to 14.8.
-    assert scores == pytest.approx(
-        {"tcr@1": 0, "tcr@2": 12 / 21, "tcr@5": 15 / 21, "avg_tcr": 9 / 21}
-    )
+    assert scores == pytest.approx({1: 0, 2: 12 / 21, 5: 15 / 21})
 
 
 @pytest.mark.parametrize("samples", [2, 7, 500])

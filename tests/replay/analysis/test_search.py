@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from skytwin_replay.analysis.analyse import analyse
-from skytwin_replay.analysis.metrics.search import evaluator_scores, search_scores
+from skytwin_replay.analysis.metrics import unless_collided
+from skytwin_replay.analysis.metrics.definition import ScoredFlight
+from skytwin_replay.analysis.metrics.registry import compute_built_in
+from skytwin_replay.analysis.metrics.search import approach_of, evaluator_scores, has_arrived
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Goal, Task
@@ -36,11 +39,25 @@ def flight(xs_m, ending="stop", place=lambda points_m: points_m):
     )
 
 
+def search_scores(episode, collision, rules):
+    """With the collision as given, which no mesh is here to check."""
+    approach = approach_of(episode)
+    success = unless_collided(has_arrived(episode, approach, rules.goal_radius_m), collision)
+    scored = ScoredFlight(episode, rules, success, collision, approach=approach)
+    return success, compute_built_in(scored, "searches")
+
+
 def test_a_detour_lowers_spl():
     episode = flight([0, -2, 0, 4, 8])
     success, metrics = search_scores(episode, False, RULES)
     assert success is True
-    assert metrics == {"oracle_success": True, "dts_m": 2.25, "spl": 0.75, "collision": False}
+    assert metrics == {
+        "oracle_success": True,
+        "dts_m": 2.25,
+        "spl": 0.75,
+        "collision": False,
+        "min_clearance_m": None,
+    }
     assert evaluator_scores(episode) is None
 
 

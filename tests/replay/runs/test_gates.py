@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.analysis.metrics.registry import all_scores
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import Skipped
 from skytwin_replay.runs.gates.check import check_run
-from skytwin_replay.runs.gates.definition import parse_gate, score_names
+from skytwin_replay.runs.gates.definition import parse_gate
 from skytwin_replay.runs.gates.junit import suite_of, write_junit
 from tests.support.made_results import result, search
 
@@ -136,7 +137,7 @@ def test_no_worse_needs_two_shared_tasks_and_says_what_it_left_out():
 
 
 def test_every_official_and_search_score_can_be_named():
-    names = score_names(ScoringConfig())
+    names = list(all_scores(ScoringConfig()))
     assert {"official.nsp", "official.oracle_success", "progress@10", "dts_m"} <= set(names)
     assert len(names) == len(set(names))
 

@@ -10,11 +10,11 @@ from markupsafe import Markup
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
+from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model.catalog import Entry
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.model.labels import CAUSES
 from skytwin_viewer.report.contents import Contents
 from skytwin_viewer.report.frames import Strip, has_strip, strip_of
 from skytwin_viewer.report.html import render

@@ -178,7 +178,7 @@ def _versus(groups: Sequence[Group]) -> Iterator[Versus]:
 
 
 def has_task(result: Result) -> bool:
-    return result.is_search or "avg_tcr" in result.metrics
+    return result.is_scored
 
 
 def has_fault(result: Result) -> bool:

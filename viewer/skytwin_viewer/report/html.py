@@ -5,11 +5,14 @@ from importlib.resources import files
 from typing import Any
 
 from skytwin_viewer.model.html import templates_of
+from skytwin_viewer.model.labels import change_text, mean_text
 from skytwin_viewer.model.query import cause_in_words
 from skytwin_viewer.report import contents, summary
 
 _TEMPLATES = templates_of("report", "app.panels")
 _TEMPLATES.globals |= {
+    "change_text": change_text,
+    "mean_text": mean_text,
     "has_task": contents.has_task,
     "outcome_of": contents.outcome_of,
     "shifts": summary.shifts,

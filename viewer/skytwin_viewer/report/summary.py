@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skytwin_core.utils.text import count
+from skytwin_replay.analysis.diagnosis.plugin_rules import meaning_of
+from skytwin_replay.analysis.metrics.definition import Metric
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.comparison.compare import Comparison, Difference
 from skytwin_replay.runs.statistics import Mean
 from skytwin_replay.runs.summary import UNKNOWN, cause_of, counted
 from skytwin_viewer.model.catalog import Entry
-from skytwin_viewer.model.labels import CAUSES, SCORE_SETS, Measure, ScoreSet
+from skytwin_viewer.model.labels import SCORE_SETS, ScoreSet, mean_text
 from skytwin_viewer.report.contents import FACETS, Contents, Group, has_fault
 
 _MOST_PARTS = 24
@@ -26,13 +28,13 @@ class Figure:
 @dataclass(frozen=True)
 class Panel:
     scores: ScoreSet
-    measures: list[Measure]
+    metrics: list[Metric]
     figures: dict[str, list[Figure]]
-    """By run, one for each measure."""
+    """By run, one for each metric."""
 
 
 @dataclass(frozen=True)
-class Cause:
+class CauseCount:
     name: str
     meaning: str
     counts: list[int]
@@ -56,7 +58,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Shift:
-    measure: Measure
+    metric: Metric
     difference: Difference
     verdict: str
     """`better` or `worse` only where the whole 95 % interval says so."""
@@ -70,38 +72,38 @@ def panels(groups: Sequence[Group]) -> list[Panel]:
             for group in groups
             if (of_kind := getattr(group.summary, scores.kind))
         }
-        measures = [m for m in scores.measures if any(m.key in own for own in means.values())]
+        metrics = scores.metrics(name for own in means.values() for name in own)
         figures = {
-            run: [_figure(m, own.get(m.key)) for m in measures] for run, own in means.items()
+            run: [_figure(m, own.get(m.name)) for m in metrics] for run, own in means.items()
         }
-        found += [Panel(scores, measures, figures)] if measures else []
+        found += [Panel(scores, metrics, figures)] if metrics else []
     return found
 
 
-def _figure(measure: Measure, mean: Mean | None) -> Figure:
+def _figure(metric: Metric, mean: Mean | None) -> Figure:
     if mean is None or mean.n == 0:
-        checked = "not checked" if measure.key in ("collision", "cr") else ""
+        checked = "not checked" if metric.is_rate and metric.needs_mesh else ""
         return Figure("unknown", checked, known=False)
     if mean.bounds:
-        text = "–".join(map(measure.text, mean.bounds)).replace("%–", "–")
+        text = "–".join(mean_text(metric, end) for end in mean.bounds).replace("%–", "–")
         return Figure(text, f"{mean.unknown:,} unknown", known=False)
     remarks = []
     if mean.interval and mean.n > 1:
-        remarks.append(" to ".join(map(measure.text, mean.interval)))
+        remarks.append(" to ".join(mean_text(metric, end) for end in mean.interval))
     if mean.tasks < mean.n:
         remarks.append(count(mean.tasks, "task"))
     if mean.unknown:
         remarks.append(f"{mean.unknown:,} unknown")
-    return Figure(measure.text(mean.mean), ", ".join(remarks), known=True)
+    return Figure(mean_text(metric, mean.mean), ", ".join(remarks), known=True)
 
 
-def causes(contents: Contents) -> list[Cause]:
+def causes(contents: Contents) -> list[CauseCount]:
     """Commonest first, each with its worst episode."""
     totals = sum((group.faults for group in contents.groups), Counter[str]())
     worst = {cause_of(e.result): e for e in reversed(contents.listed) if has_fault(e.result)}
     return [
-        Cause(
-            name, CAUSES.get(name, ""), [g.faults[name] for g in contents.groups], worst.get(name)
+        CauseCount(
+            name, meaning_of(name), [g.faults[name] for g in contents.groups], worst.get(name)
         )
         for name, _ in totals.most_common()
     ]
@@ -134,18 +136,19 @@ def shifts(comparison: Comparison) -> list[tuple[ScoreSet, list[Shift]]]:
     for scores in SCORE_SETS:
         of_kind = getattr(comparison, scores.kind)
         known = getattr(of_kind, scores.which) if of_kind else {}
-        rows = [_shift(m, known[m.key]) for m in scores.measures if m.key in known]
+        rows = [_shift(m, known[m.name]) for m in scores.metrics(known)]
         found += [(scores, rows)] if rows else []
     return found
 
 
-def _shift(measure: Measure, difference: Difference) -> Shift:
+def _shift(metric: Metric, difference: Difference) -> Shift:
     change = difference.change
     if change.mean is None:
-        return Shift(measure, difference, "unknown")
+        return Shift(metric, difference, "unknown")
     if change.interval == (0, 0):
-        return Shift(measure, difference, "same")
+        return Shift(metric, difference, "same")
     if change.interval is None or change.interval[0] <= 0 <= change.interval[1]:
-        return Shift(measure, difference, "unclear")
-    worse = (change.mean > 0) == measure.less_is_better
-    return Shift(measure, difference, "worse" if worse else "better")
+        return Shift(metric, difference, "unclear")
+    if metric.better is None:
+        return Shift(metric, difference, "changed")
+    return Shift(metric, difference, "worse" if metric.is_worse(change.mean) else "better")

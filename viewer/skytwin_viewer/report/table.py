@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from skytwin_replay.analysis.metrics.built_in import TASK_DONE
+from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_viewer.model.catalog import Entry
 from skytwin_viewer.report.contents import FACETS, Contents, gravity
-
-_METRICS = {"avg_tcr": "Avg. TCR", "ntp": "Progress", "dts_m": "To goal, m", "spl": "SPL"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ def table_of(contents: Contents) -> Table:
     values = {facet: {getattr(r, facet) for r in results} - {None, ""} for facet in FACETS}
     # The task is worth knowing even where all have the same.
     facets = [facet for facet in FACETS if len(values[facet]) > (facet != "task")]
-    scored = {key for result in results for key in result.metrics}
-    metrics = {key: label for key, label in _METRICS.items() if key in scored}
-    return Table(rows, facets, metrics, has_task_done="task_done" in scored)
+    shown = shown_in("list", (name for result in results for name in result.metrics))
+    shown.sort(key=lambda metric: ("routes", "searches", "flights").index(metric.applies_to))
+    metrics = {metric.name: metric.heading for metric in shown if metric is not TASK_DONE}
+    return Table(rows, facets, metrics, has_task_done=TASK_DONE in shown)

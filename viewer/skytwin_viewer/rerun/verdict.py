@@ -51,7 +51,7 @@ def scores_page(shown: EpisodeView, pictures_origin: str) -> str:
     result, rows = shown.entry.result, score_table(shown.entry.result)
     has_official = any(row.official for row in rows)
     table = [["Score", "SkyTwin", "official"], ["---"] * 3]
-    table += [[row.label, row.ours, row.official or ""] for row in rows]
+    table += [[_text(row.label), row.ours, row.official or ""] for row in rows]
     parts = ["\n".join(f"| {' | '.join(cells[: 2 + has_official])} |" for cells in table)]
     findings = result.diagnosis.findings if result.diagnosis else ()
     sections = {

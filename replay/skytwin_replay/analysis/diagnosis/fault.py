@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from skytwin_replay.analysis.verdict import Cause, Finding
+from skytwin_replay.analysis.verdict import Finding
 from skytwin_replay.episode.episode import Episode, Event, Layer
 
 ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return", "oscillation")
@@ -13,7 +13,7 @@ ENDED_SHORT = ("never_moved", "budget_exhausted", "early_stop", "skipped_return"
 class Fault:
     """One thing that went wrong: its cause, a sentence about it, its time and its layer."""
 
-    cause: Cause
+    cause: str
     text: str
     t_s: float | None = None
     """When it began."""

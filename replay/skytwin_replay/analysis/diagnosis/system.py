@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.analysis.diagnosis.fault import Fault, when, with_words
-from skytwin_replay.analysis.verdict import Cause
-from skytwin_replay.episode.episode import Episode, Layer
+from skytwin_replay.episode.episode import Episode
 
-_ENDINGS: dict[Cause, tuple[Layer | None, str]] = {
-    "policy_error": ("policy", "The policy failed"),
-    "policy_stall": ("policy", "The policy stalled"),
-    "server_error": ("server", "The policy's server failed"),
-    "link_lost": ("link", "The link was lost"),
-    "takeover": (None, "The flight was taken over"),
-    "safety_stop": ("policy", "A safety limit ended the flight"),
+_ENDINGS = {
+    "policy_error": "The policy failed",
+    "policy_stall": "The policy stalled",
+    "server_error": "The policy's server failed",
+    "link_lost": "The link was lost",
+    "takeover": "The flight was taken over",
+    "safety_stop": "A safety limit ended the flight",
 }
 
 
@@ -21,7 +21,7 @@ def ended_by(episode: Episode) -> Fault | None:
     cause = next((cause for cause in _ENDINGS if cause == episode.ending), None)
     if cause is None:
         return None
-    layer, text = _ENDINGS[cause]
+    layer, text = CAUSES[cause].layer, _ENDINGS[cause]
     event = next((event for event in episode.events if event.kind == cause), None)
     t_s = event.t_s if event else end_s(episode)
     if event and event.layer and cause != "takeover":

@@ -12,7 +12,6 @@ from skytwin_replay.analysis.alignment import poses
 from skytwin_replay.analysis.collisions.estimator_resets import jumps_of
 from skytwin_replay.analysis.diagnosis.events import FaultInterval, during, outages, scored_events
 from skytwin_replay.analysis.diagnosis.fault import Fault, when, with_words
-from skytwin_replay.analysis.verdict import Cause
 from skytwin_replay.episode.episode import Episode, Layer
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.trajectory import Trajectory
@@ -33,7 +32,7 @@ _LEFT_BY_DELAY = 0.25
 class Disagreement:
     """The gaps over time between two trajectories that should agree."""
 
-    cause: Cause
+    cause: str
     layer: Layer
     t_s: Floats
     gaps_m: Floats

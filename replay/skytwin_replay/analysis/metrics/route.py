@@ -14,11 +14,10 @@ MAX_DTW_CELLS = 2e9
 """About two seconds' work: a 2 km route against a runaway flight of 1,000 km."""
 
 
-def coverage(route: Route, flown_m: Floats, rules: ScoringConfig) -> dict[str, float]:
-    """TCR: the share of the route's rows that the flown polyline comes near."""
+def coverage(route: Route, flown_m: Floats, rules: ScoringConfig) -> dict[float, float]:
+    """Return TCR by threshold: the share of the route's rows that the flown path comes near."""
     gaps_m = distances_m(route.positions_m, flown_m, within_m=max(rules.tcr_thresholds_m))
-    shares = {f"tcr@{near:g}": share(gaps_m <= near) for near in rules.tcr_thresholds_m}
-    return shares | {"avg_tcr": sum(shares.values()) / len(shares)}
+    return {near_m: share(gaps_m <= near_m) for near_m in rules.tcr_thresholds_m}
 
 
 def ndtw(route: Route, flown_m: Floats, rules: ScoringConfig) -> float | None:

@@ -6,10 +6,9 @@ import numpy as np
 
 from skytwin_core.geometry.polyline import length_m
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.analysis.metrics import Scores, unless_collided
+from skytwin_replay.analysis.metrics import Scores
 from skytwin_replay.episode.conventions.aerialdojo import MOVE_M
 from skytwin_replay.episode.episode import Episode, SearchOutcome
-from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
 
 LOG_ROUNDING_M = 0.005
@@ -43,22 +42,9 @@ def approach_of(episode: Episode) -> Approach | None:
     return Approach(final_m, length_m(flown.positions_m), t_s, distances_m)
 
 
-def search_scores(
-    episode: Episode, collision: bool | None, rules: ScoringConfig
-) -> tuple[bool | None, Scores]:
-    """Success at `rules.goal_radius_m`, and the metrics. None is what cannot be known."""
-    approach = approach_of(episode)
-    if approach is None:
-        return None, {"oracle_success": None, "dts_m": None, "spl": None, "collision": collision}
-    arrived = has_stopped(episode) and approach.final_m <= rules.goal_radius_m
-    success = unless_collided(arrived, collision)
-    was_near = came_within(episode, approach, rules.goal_radius_m)
-    return success, {
-        "oracle_success": unless_collided(was_near, collision),  # As in the evaluator.
-        "dts_m": approach.final_m,
-        "spl": _spl(success, episode.task, approach.travelled_m),
-        "collision": collision,
-    }
+def has_arrived(episode: Episode, approach: Approach | None, radius_m: float) -> bool | None:
+    """Return whether the flight stopped within the radius of its goal, or None if not known."""
+    return None if approach is None else has_stopped(episode) and approach.final_m <= radius_m
 
 
 def evaluator_scores(episode: Episode) -> Scores | None:
@@ -106,9 +92,13 @@ def _flagged_within(episode: Episode, radius_m: float) -> bool | None:
     return reported.oracle_success if holds else None
 
 
-def _spl(success: bool | None, task: Task, travelled_m: float) -> float | None:
+def spl(success: bool | None, task: Task, approach: Approach | None) -> float | None:
+    """Return success weighted by path length, or None if it cannot be known."""
+    if success is None or approach is None:
+        return None
     if not success:
-        return None if success is None else 0.0
+        return 0.0
+    travelled_m = approach.travelled_m
     shortest_m = task.goal.shortest_path_m if task.goal else None
     if shortest_m is None:
         return None

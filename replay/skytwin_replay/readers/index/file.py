@@ -19,10 +19,10 @@ from skytwin_core.files.access import parse_json, written_whole
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redacted
 from skytwin_core.utils.validation import plain, validated, validated_json
+from skytwin_replay.analysis.metrics.registry import all_scores
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.index.scenes import IndexedScene
-from skytwin_replay.runs.gates.definition import score_names
 
 INDEX = "results.parquet"
 EPISODES = "episodes"
@@ -106,8 +106,9 @@ def write_index(path: Path, header: Header, rows: Iterable[Row]) -> None:
     import pyarrow.parquet as pq
 
     texts = dict.fromkeys((*_OF_HEADER, *_OF_RESULT), "string")
-    scores = dict.fromkeys(score_names(header.rules), "double")
-    columns = _OWN | texts | _OF_DIAGNOSIS | scores | {"result": "string"}
+    columns = _OWN | texts | _OF_DIAGNOSIS
+    columns |= {name: "double" for name in all_scores(header.rules) if name not in columns}
+    columns |= {"result": "string"}
     schema = pa.schema(columns.items(), {_KEY: json.dumps(plain(header))})
     cells = (_cells(header, row) for row in rows)
     with (
@@ -164,8 +165,9 @@ def _cells(header: Header, row: Row) -> dict[str, Any]:
     if (result := row.result) is None:
         return cells
     official = {f"official.{name}": value for name, value in (result.official or {}).items()}
-    scores = {"success": result.success} | result.metrics | official
-    cells |= {name: float(value) for name, value in scores.items() if value is not None}
+    scores = result.scores | official
+    # A plugin's metric that has the name of another column is only in `result`.
+    cells = {name: float(value) for name, value in scores.items() if value is not None} | cells
     cells |= {name: getattr(result, name) for name in _OF_RESULT}
     cells |= {name: getattr(result.diagnosis, name, None) for name in _OF_DIAGNOSIS}
     return cells | {"result": json.dumps(plain(result) | {"path": row.file})}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_scene.procedural.load import DEMO
@@ -12,8 +13,6 @@ from skytwin_scene.scene import Scene
 MESH_CHANGED = (
     "The scene's mesh has changed since this run, and the episode cannot be read to check it again."
 )
-_CLAIM_NO_COLLISION = ("collision", "min_clearance_m", "cspl")
-_UNDONE_BY_A_COLLISION = ("oracle_success", "spl")
 
 
 @dataclass(frozen=True)
@@ -48,15 +47,22 @@ def without_collision_check(result: Result) -> Result:
     notes = (*result.notes, MESH_CHANGED)
     if result.metrics.get("collision") is not False:
         return replace(result, notes=notes)
-    undone = _UNDONE_BY_A_COLLISION + ("task_done",) * (result.task == "traversal")
     metrics = {
-        name: None if name in _CLAIM_NO_COLLISION or (name in undone and value) else value
+        name: None if _rests_on_check(result, name) else value
         for name, value in result.metrics.items()
     }
     success = None if result.success else result.success
     return replace(
         result, success=success, metrics=metrics, notes=notes, why_unchecked=MESH_CHANGED
     )
+
+
+def _rests_on_check(result: Result, name: str) -> bool:
+    """Return whether a metric's value holds only if the flight did not collide."""
+    if name == "task_done" and result.task != "traversal":
+        return False
+    metric = metric_named(name)
+    return metric.needs_mesh or (metric.is_outcome and bool(result.metrics[name]))
 
 
 def _digest(scene: Scene) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.metrics import Scores
+from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Layer
 from skytwin_replay.runs.comparison.task_change import (
@@ -20,9 +21,8 @@ from skytwin_replay.runs.comparison.task_change import (
     side_of,
 )
 from skytwin_replay.runs.statistics import Mean, difference_of
-from skytwin_replay.runs.summary import OUTCOMES, cause_of, columns_of, counted
+from skytwin_replay.runs.summary import cause_of, columns_of, counted
 
-LOWER_IS_BETTER = frozenset({"collision", "cr", "dts_m"})
 _NOTICED = 0.01
 """A task that did not break is a loss if its Avg. TCR fell by more than this."""
 
@@ -238,7 +238,7 @@ def _differences(pairs: Sequence[tuple[Flights, Flights]]) -> Differences | None
             name: _difference(name, before[name], after[name]) for name in before if name in after
         }
 
-    metrics = of(lambda result: {"success": result.success, **result.metrics})
+    metrics = of(lambda result: result.scores)
     return Differences(
         pairs=len(pairs),
         metrics={name: _unless_biased(name, difference) for name, difference in metrics.items()},
@@ -259,11 +259,12 @@ def _difference(name: str, before: Floats, after: Floats) -> Difference:
     if not known.any():
         return Difference(None, None, change)
     old, new = float(before[known].mean()), float(after[known].mean())
-    can_be_kept = old > 0 and name not in LOWER_IS_BETTER and not name.endswith("_m")
+    metric = metric_named(name)
+    can_be_kept = old > 0 and metric.is_share and metric.better == "higher"
     return Difference(old, new, change, new / old if can_be_kept else None)
 
 
 def _unless_biased(name: str, difference: Difference) -> Difference:
-    if name not in OUTCOMES or difference.change.unknown == 0:
+    if not metric_named(name).is_outcome or difference.change.unknown == 0:
         return difference
     return Difference(None, None, replace(difference.change, mean=None, interval=None))

@@ -9,10 +9,10 @@ from skytwin_core.utils.arrays import rounded
 from skytwin_core.utils.text import count
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.readers.base import Skipped
-from skytwin_replay.runs.comparison.compare import LOWER_IS_BETTER, paired_difference
+from skytwin_replay.runs.comparison.compare import paired_difference
 from skytwin_replay.runs.gates.definition import Gate
-from skytwin_replay.runs.statistics import RATES, Range
-from skytwin_replay.runs.summary import OUTCOMES, counted, verdict_of
+from skytwin_replay.runs.statistics import Range
+from skytwin_replay.runs.summary import counted, verdict_of
 
 _SIGNS = {
     ">=": operator.ge,
@@ -23,7 +23,6 @@ _SIGNS = {
 }
 _ROUNDING = 1e-9
 """The mean of three flights that each scored 0.7 comes out just under it."""
-_NEED_A_MESH = (*OUTCOMES, "collision", "min_clearance_m", "cspl", "cr")
 _NO_MESH = "Pass --scene or --scenes."
 """The reason for a result of an earlier SkyTwin, which knew no other."""
 _MOST_REASONS = 2
@@ -130,7 +129,7 @@ def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) ->
     if gate.kind == "every":
         worst = known[0][0]
         text = f"Met by {len(known) - len(short):,} of {episodes}"
-        text += "." if gate.name in RATES else f"; the worst has {_figure(worst, gate.limit)}."
+        text += "." if gate.metric.is_rate else f"; the worst has {_figure(worst, gate.limit)}."
         return Check(str(gate), not short, text, worst, episodes=short)
     mean = math.fsum(value for value, _ in known) / len(known)
     passed = _meets(gate, mean)
@@ -140,7 +139,7 @@ def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) ->
 
 def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
     """It passes only if even the bad end of the paired interval is within the margin."""
-    change, not_flown = paired_difference(baseline, results, gate.name, gate.value_of)
+    change, not_flown = paired_difference(baseline, results, gate.metric.name, gate.value_of)
     if change.unknown:
         return _unknown(gate, [*results, *baseline])
     if change.mean is None:
@@ -151,7 +150,7 @@ def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result])
         text += f", which gives no interval. Fly at least two.{left_out}"
         return Check(str(gate), False, text, change.mean)
     low, high = change.interval
-    loss, most = (change.mean, high) if gate.name in LOWER_IS_BETTER else (-change.mean, -low)
+    loss, most = (change.mean, high) if gate.metric.better == "lower" else (-change.mean, -low)
     passed = most <= gate.limit + _ROUNDING
     text += f" (95 % interval {rounded(low, 3):+.3f} to {rounded(high, 3):+.3f})."
     if not passed and loss <= gate.limit:
@@ -163,7 +162,8 @@ def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
     """Leaving such episodes out could only flatter the run."""
     unknown = [result for result in results if gate.value_of(result) is None]
     text = f"Not known for {len(unknown):,} of {count(len(results), 'episode')}."
-    whys = [_why_unchecked(r) if gate.name in _NEED_A_MESH else "" for r in unknown]
+    needs_check = gate.metric.needs_mesh or gate.metric.is_outcome
+    whys = [_why_unchecked(r) if needs_check else "" for r in unknown]
     if reasons := list(dict.fromkeys(filter(None, whys))):
         text += f" Collisions were not checked. {' '.join(reasons[:_MOST_REASONS])}"
     elif gate.score == "ntp" and any(r.started and not r.stages for r in unknown):
@@ -187,7 +187,7 @@ def _meets(gate: Gate, value: float) -> bool:
 
 
 def _is_a_ceiling(gate: Gate) -> bool:
-    return gate.name in LOWER_IS_BETTER if gate.sign in ("", "==") else gate.sign.startswith("<")
+    return gate.metric.better == "lower" if gate.sign in ("", "==") else gate.sign.startswith("<")
 
 
 def _standing(gate: Gate, check: Check) -> tuple[bool, float]:

@@ -50,7 +50,7 @@ def _trial(result: Result) -> Trial | None:
         return None
     if not (failed or result.success or diagnosis.cause == "none"):
         return None
-    if not (result.task or result.is_search or "avg_tcr" in result.metrics):
+    if not (result.task or result.is_scored):
         return None
     # Only a traversal that was otherwise done goes unknown, so leaving those out would bias it.
     undone = result.metrics["task_done"] == 0 if "task_done" in result.metrics else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from skytwin_replay.analysis.collisions import reasons
 from skytwin_replay.analysis.result import Result
-from skytwin_viewer.model.episode.scores import Row, score_table
+from skytwin_viewer.model.episode.scores import Row, flight_scores, score_table
 from skytwin_viewer.model.episode.story import tags_of
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
@@ -97,14 +97,12 @@ def _remarks(result: Result) -> list[tuple[str, Rgb]]:
 def _rows(shown: EpisodeView) -> list[Row]:
     """A flight with no task has no scores, so it gets plain facts."""
     result, flown = shown.entry.result, shown.episode.flown
-    rows = score_table(result)
     if result.is_search or shown.episode.task.route is not None or flown is None:
-        return rows
+        return score_table(result)
     away_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1).max()
     facts = {
         "Duration": f"{result.duration_s:,.0f} s",
         "Farthest from start": f"{away_m:,.0f} m",
         "Range of height": f"{np.ptp(flown.positions_m[:, 2]):,.1f} m",
     }
-    collision = [row for row in rows if row.label == "Collision"]
-    return [Row(label, "", value, None) for label, value in facts.items()] + collision
+    return [Row(label, "", value, None) for label, value in facts.items()] + flight_scores(result)

@@ -12,7 +12,6 @@ from skytwin_replay.analysis.diagnosis.route import phrases
 from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.diagnosis.route.incomplete import oscillation, out_of_steps
 from skytwin_replay.analysis.task_reading.main_stage import MainPass
-from skytwin_replay.analysis.verdict import Cause
 
 _OVERRUN_DEG = 25.0
 _TURNING_STEPS = 45
@@ -95,7 +94,7 @@ def missed_last_climb(errors: RouteErrors) -> Fault:
     if not reading.has_stopped and reading.motion.heads_for(above_m):
         return out_of_steps(errors, "in its last climb")
     t_s = errors.t_after_sample(errors.attempts[-1].first)
-    cause: Cause = "missed_return" if errors.attempts[-1].made else "skipped_return"
+    cause = "missed_return" if errors.attempts[-1].made else "skipped_return"
     return Fault(
         cause, f"Covered the region by other passes, but {phrases.ended(reading, off)}.", t_s
     )

@@ -19,7 +19,7 @@ from skytwin_replay.analysis.diagnosis.search.place import Visit
 from skytwin_replay.analysis.diagnosis.search.reading import Search
 from skytwin_replay.analysis.metrics.search import Approach, came_within, has_stopped
 from skytwin_replay.analysis.places import the
-from skytwin_replay.analysis.verdict import Cause, Diagnosis, Finding
+from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode
 
 _WORTH_SAYING_M = 0.5
@@ -155,7 +155,7 @@ def _sight_clause(search: Search) -> str:
     return f"; the goal was {outcome.replace('_', ' ')}."
 
 
-def _diagnosis(search: Search, t_s: float | None, cause: Cause, text: str) -> Diagnosis:
+def _diagnosis(search: Search, t_s: float | None, cause: str, text: str) -> Diagnosis:
     if t_s is None:
         return Diagnosis(cause, text, "policy")
     episode = search.episode
