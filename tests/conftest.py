@@ -1,5 +1,4 @@
 import gc
-import os
 import signal
 import warnings
 from pathlib import Path
@@ -7,7 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.plugins", "tests.support.stalls"]
+pytest_plugins = [
+    "pytester",
+    "tests.support.skips",
+    "tests.support.plugins",
+    "tests.support.stalls",
+]
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,18 +39,3 @@ def no_warnings():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         yield
-
-
-@pytest.fixture(scope="session")
-def unavailable():
-    """Skip for want of something outside the project. In CI, that is a failure."""
-    return pytest.fail if os.environ.get("CI") else pytest.skip
-
-
-@pytest.fixture(scope="session")
-def data(unavailable):
-    """The conformance data, which is not part of the project."""
-    folder = Path(os.environ.get("SKYTWIN_TEST_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
-        unavailable(f"no conformance data at {folder}; set SKYTWIN_TEST_DATA")
-    return folder.resolve()

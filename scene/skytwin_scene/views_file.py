@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from skytwin_core.files.access import read_json
+from skytwin_core.files.bundled import bundled
 from skytwin_core.geometry.camera import Camera, Intrinsics, Look
 from skytwin_core.utils.arrays import Vec3
 from skytwin_core.utils.errors import SkyTwinError
@@ -34,7 +35,9 @@ class _View(BaseModel):
 def read_views(path: Path) -> dict[str, Camera]:
     content = read_json(path, "views file")
     if not isinstance(content, list) or not content:
-        raise SkyTwinError(f"{path}: expected a JSON list of views; see docs/reference/scenes.md.")
+        raise SkyTwinError(
+            f"{path}: expected a JSON list of views, as in {bundled('configs/views.json')}."
+        )
     cameras, taken = {}, set()
     for number, item in enumerate(content, start=1):
         where = f"{path}, view {number}"

@@ -79,7 +79,7 @@ def _gpu() -> Finding:
     from skytwin_scene.render.backend import gsplat_problem
 
     if find_spec("gsplat") is None:
-        return Finding(None, 'Not installed. With an NVIDIA card, run: pip install ".[gpu]"')
+        return Finding(None, 'Not installed. With an NVIDIA card, run: pip install "skytwin[gpu]"')
     if problem := gsplat_problem():
         return Finding(False, f"{problem}. Correct that, or set SKYTWIN_RENDERER=cpu.")
     return Finding(True, "gsplat renders.")
@@ -88,7 +88,7 @@ def _gpu() -> Finding:
 def _extra(extra: str) -> Finding:
     module, use = _EXTRAS[extra]
     if find_spec(module) is None:
-        return Finding(None, f'Not installed. For {use}, run: pip install ".[{extra}]"')
+        return Finding(None, f'Not installed. For {use}, run: pip install "skytwin[{extra}]"')
     return Finding(True, f"Installed, for {use}.")
 
 

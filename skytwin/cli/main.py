@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -11,6 +12,7 @@ from skytwin.cli.commands import (
     demo,
     doctor,
     eval,
+    examples,
     export,
     fly,
     generate,
@@ -37,9 +39,26 @@ app = typer.Typer(
 for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
     app.command(cls=Command)(command)
 app.command("eval", cls=Command)(eval.evaluate)
-for other in (generate.generate, serve_renders.serve_renders, doctor.doctor):
+for other in (generate.generate, serve_renders.serve_renders, doctor.doctor, examples.examples):
     app.command(cls=Command)(other)
 app.add_typer(group.app, name="scene")
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"skytwin {version('skytwin')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -61,6 +80,8 @@ def main() -> None:
         if debug:
             raise
         log.error("Error: %s", _explain(error))
+        if hint := examples.hint_for_missing(arguments):
+            log.info("%s", hint)
         sys.exit(2)
 
 

@@ -14,6 +14,7 @@ from tests.conftest import ROOT
 
 MARKDOWN = [
     "README.md",
+    "CONTRIBUTING.md",
     *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/**/*.md"))),
 ]
 _COMMENTED = [

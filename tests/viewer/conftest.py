@@ -24,9 +24,9 @@ def library(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def running_browser(unavailable):
+def running_browser():
     if chromium() is None:
-        unavailable("no Chromium or Chrome; put one on PATH or in SKYTWIN_CHROMIUM")
+        pytest.skip("no Chromium or Chrome; put one on PATH or in SKYTWIN_CHROMIUM")
     with launched() as browser:
         yield browser
 

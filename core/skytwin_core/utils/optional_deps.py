@@ -12,5 +12,5 @@ def require(module: str, *, extra: str) -> ModuleType:
     except ImportError as error:
         raise SkyTwinError(
             f"This needs {module}, which does not import ({error}). "
-            f'In SkyTwin\'s folder, run: pip install ".[{extra}]"'
+            f'Run: pip install "skytwin[{extra}]"'
         ) from error

@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 
-_GUIDE = "See docs/guides/ros2.md."
+_GUIDE = f"See {bundled('docs/guides/ros2.md')}."
 
 
 def load_rclpy() -> Any:

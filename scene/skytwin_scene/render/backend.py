@@ -59,7 +59,7 @@ def _decide(wish: str) -> bool:
     if problem is None:
         log.info("Rendering on the GPU, with gsplat.")
     elif wish == "gsplat":
-        remedy = 'Run: pip install ".[gpu]"' if problem == _NOT_INSTALLED else "Correct that"
+        remedy = 'Run: pip install "skytwin[gpu]"' if problem == _NOT_INSTALLED else "Correct that"
         raise SkyTwinError(f"{_VARIABLE} is gsplat, but {problem}. {remedy}, or unset {_VARIABLE}.")
     elif problem != _NOT_INSTALLED:
         log.warning("Rendering on the CPU, because %s.", problem)

@@ -6,8 +6,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from skytwin.cli.options import aircraft, gates, outputs
+from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 
+_SUITE = (
+    "A suite file, or `demo` for all ten tasks in the demo town. `skytwin examples` copies out "
+    "files to start from, in configs/suites."
+)
 _OUT = "The run's folder. Given again, the run is resumed."
 _WORKERS = "Processes on this machine. By default one for each core, or one in all on a GPU."
 _RAY = "Fly on a Ray cluster: HOST:PORT, `auto`, or `local` to start one."
@@ -16,7 +21,7 @@ _BATCH = "Flights for each worker, whose cameras are rendered in batches. By def
 
 
 def evaluate(
-    suite: Annotated[Path, Argument(metavar="SUITE.toml", help="See configs/suites/demo.toml.")],
+    suite: Annotated[Path, Argument(metavar="SUITE.toml", help=_SUITE)],
     out: Annotated[Path, Option(metavar="DIR", help=_OUT)],
     workers: Annotated[int | None, Option(metavar="N", help=_WORKERS, min=1, max=1024)] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help=_RAY)] = None,
@@ -31,8 +36,10 @@ def evaluate(
 ) -> None:
     """Fly, score and diagnose a suite of tasks, policies, vehicles, seeds and faults.
 
-    Example: `skytwin eval configs/suites/demo.toml --out runs/demo`
+    Example: `skytwin eval demo --out runs/demo`
     """
+    if suite == Path("demo") and not suite.is_file():
+        suite = bundled("configs/suites/demo.toml")
     if workers and ray:
         raise SkyTwinError("Give --workers or --ray, not both.")
     if gpus is not None and not ray:

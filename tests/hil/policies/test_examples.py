@@ -73,8 +73,8 @@ def test_each_example_of_settings_loads_with_its_interface(path, yard):
 
 
 @slow
-def test_the_gymnasium_loop_ends_with_a_verdict(capsys, unavailable):
+def test_the_gymnasium_loop_ends_with_a_verdict(capsys):
     if find_spec("gymnasium") is None:
-        unavailable("gymnasium is not installed")
+        pytest.skip("gymnasium is not installed")
     runpy.run_path(ROOT / "examples/gym_loop.py")
     assert capsys.readouterr().out.strip().endswith(".")

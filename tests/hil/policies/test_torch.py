@@ -28,9 +28,9 @@ class Net(torch.nn.Module):
 
 
 @pytest.fixture(scope="module")
-def torch(unavailable):
+def torch():
     if importlib.util.find_spec("torch") is None:
-        unavailable("torch is not installed")
+        pytest.skip("torch is not installed")
     return importlib.import_module("torch")
 
 
@@ -128,5 +128,5 @@ def test_a_file_that_cannot_fly_by_itself_says_what_it_needs(torch, net, tmp_pat
 
 def test_without_torch_the_error_is_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(SkyTwinError, match=r'pip install "\.\[torch\]"'):
+    with pytest.raises(SkyTwinError, match=r'pip install "skytwin\[torch\]"'):
         make_policy(ComponentConfig("torch", {"file": "net.pt"}), "native")

@@ -23,17 +23,17 @@ TIMEOUT_S = 120
 
 
 @pytest.fixture
-def ros(unavailable, tmp_path_factory):
+def ros(tmp_path_factory):
     """A network of the test's own. What was started on it is killed afterwards."""
     with ExitStack() as stack:
-        yield Network(stack, tmp_path_factory.mktemp("ros"), unavailable)
+        yield Network(stack, tmp_path_factory.mktemp("ros"))
 
 
 class Network:
-    def __init__(self, stack, folder, unavailable):
+    def __init__(self, stack, folder):
         self.python = usual_folder() / "bin" / "python"
         if not self.python.exists():
-            unavailable(
+            pytest.skip(
                 f"no ROS environment at {usual_folder()}; run: python tests/hil/ros2/build.py"
             )
         self._stack, self._folder = stack, folder

@@ -60,10 +60,10 @@ def undecided(monkeypatch, caplog):
 
 
 @pytest.fixture
-def gpu(monkeypatch, unavailable):
+def gpu(monkeypatch):
     """The backend's module, on the CPU, with the stand-in installed as gsplat."""
     if find_spec("torch") is None:
-        unavailable("torch is not installed")
+        pytest.skip("torch is not installed")
     from tests.fakes.gsplat import rasterization
 
     gsplat = module_from_spec(ModuleSpec("gsplat", None))
@@ -304,6 +304,7 @@ assert "torch" not in sys.modules
     assert said == "Chosen.\nRendering on the CPU, because gsplat is not installed.\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("look", ["native", "huge-bench"])
 def test_the_real_gsplat_and_the_cpu_agree_to_45_db(tmp_path, monkeypatch, look):
     if find_spec("gsplat") is None or not import_module("torch").cuda.is_available():

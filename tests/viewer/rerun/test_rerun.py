@@ -272,7 +272,7 @@ def test_without_the_extra_one_line_says_how_to_get_it(command, tmp_path, monkey
     for name in [name for name in sys.modules if name.startswith("skytwin") and "rerun" in name]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.delattr("skytwin.cli.view_rerun", raising=False)
-    with pytest.raises(SkyTwinError, match=r'^[^\n]*pip install "\.\[rerun\]"$'):
+    with pytest.raises(SkyTwinError, match=r'^[^\n]*pip install "skytwin\[rerun\]"$'):
         app([*command, str(ROOT / "tests/stored/v1/landing.mcap")], standalone_mode=False)
 
 
@@ -296,9 +296,9 @@ def headless_viewer():
 
 
 @pytest.mark.slow
-def test_the_viewer_follows_a_live_flight_served_on_loopback(tmp_path, unavailable):
+def test_the_viewer_follows_a_live_flight_served_on_loopback(tmp_path):
     if sys.platform == "linux" and not any(Path("/usr/share/vulkan/icd.d").glob("*")):
-        unavailable("Rerun's viewer needs a Vulkan driver, such as mesa-vulkan-drivers")
+        pytest.skip("Rerun's viewer needs a Vulkan driver, such as mesa-vulkan-drivers")
     recorder = samples.start_recording(tmp_path / "live.mcap")
     samples.record_steps(recorder, range(11))
     samples.wait_for(lambda: (tmp_path / "live.mcap").stat().st_size > 500)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from skytwin_core.files.bundled import bundled
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.utils.errors import SkyTwinError
@@ -112,7 +113,7 @@ def _unproven(settings: Settings) -> str | None:
     if measured is None:
         return (
             "Nobody has recorded what it does when its setpoints stop. Measure that on the bench, "
-            "as docs/guides/dji.md describes, and write it under `[lost_setpoints]`."
+            f"as {bundled('docs/guides/dji.md')} describes, and write it under `[lost_setpoints]`."
         )
     if measured.reaction == "flies on" or measured.after_s > LONGEST_LOSS_S:
         return (

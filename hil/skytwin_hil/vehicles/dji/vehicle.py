@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
@@ -16,7 +17,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
         raise SkyTwinError(
             f"{where}: a DJI aircraft's `model` must be stated, since models signal a takeover "
             'differently. Give --vehicle a TOML file with `kind = "dji"` and `model = "M350"`, '
-            '"M300" or "M400". See docs/guides/dji.md.'
+            f'"M300" or "M400". See {bundled("docs/guides/dji.md")}.'
         )
     return settings | {"connect": validated(Settings, settings, where).connect}
 

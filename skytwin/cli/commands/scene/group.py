@@ -60,7 +60,8 @@ def render(
 ) -> None:
     """Draw a scene from given cameras.
 
-    Example: `skytwin scene render demo --views configs/views.json --out pictures`
+    Example, in a folder that `skytwin examples` made:
+    `skytwin scene render demo --views configs/views.json --out pictures`
     """
     from skytwin_core.files.outputs import Output, OutputKind
     from skytwin_core.files.png import is_our_png, png_bytes

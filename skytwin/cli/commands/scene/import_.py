@@ -11,6 +11,7 @@ from typer import Argument, Option, echo
 
 from skytwin.cli.commands.scene.edit import run_editor
 from skytwin.cli.commands.view import NoBrowserOption, PortOption
+from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -203,5 +204,6 @@ def _told(report: "Report", out: Path, scale_follows: bool) -> Iterator[str]:
         if not scale_follows:
             yield f"Scale    {scale}"
     if report.splats:
-        yield "Sky      none, so black. Add a [sky] to scene.toml: see docs/reference/importing.md"
+        yield "Sky      none, so black. Add a [sky] to scene.toml: see"
+        yield f"         {bundled('docs/reference/importing.md')}"
     yield f"Preview  {out / PREVIEW}"
