@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import generate_task
 from skytwin_replay.episode.config import FlightSpec
@@ -28,7 +28,7 @@ def flying_s(scene: Scene, task: Task, path: Path) -> float:
     """From an unopened file to a finished one."""
     flight = Flight(FlightSpec(scene.source, str(task.kind)), path, scene=scene, task=task)
     start_s = time.perf_counter()
-    drive(flight, Expert())
+    run_episode(flight, Expert())
     return time.perf_counter() - start_s
 
 

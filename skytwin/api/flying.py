@@ -1,6 +1,7 @@
 """Flying from Python: `fly` and `make_env`."""
 
-from contextlib import ExitStack
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +10,13 @@ from skytwin_core.files.access import expanded
 from skytwin_core.utils.optional_deps import require
 from skytwin_core.utils.validation import validated
 from skytwin_hil.flight.options import Choice, interface_part, vehicle_part
-from skytwin_hil.flight.outcome import result_of
-from skytwin_hil.flight.resolve import Request
-from skytwin_hil.flight.runner import drive, release
-from skytwin_hil.policies import adapt, make_policy, policy_part, with_usual_pacing
+from skytwin_hil.flight.resolve import FlightRequest
+from skytwin_hil.flight.runner import PolicyRunner, result_of
+from skytwin_hil.policies import adapt, make_policy, policy_part
 from skytwin_hil.policies.python.adapter import suited_interface
 from skytwin_hil.vehicles import is_real, not_from_here, operator_for
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.config import ComponentConfig, FlightSpec, deadlines
+from skytwin_replay.episode.config import ComponentConfig, FlightOptions, deadlines
 from skytwin_replay.episode.scene_resolver import SceneResolver
 
 if TYPE_CHECKING:
@@ -62,14 +62,10 @@ def fly(
     options = {"seed": seed, "target": target, "length": length, "lod_px": lod_px}
     limits = deadlines(timeout_s, warm_up_s)
     request = _request(scene, task, part, vehicle, interface, options | limits)
-    operator = operator_for(request.spec.vehicle.kind, arm, dry_run)
-    plan = request.plan_for(operator) if operator else request.plan()
-    with ExitStack() as stack:
-        flight = stack.enter_context(plan.flight(expanded(out)))
-        kind = plan.spec.interface.kind
-        adapted = make_policy(part, kind) if is_named else adapt(policy, kind)
-        stack.callback(release, adapted)
-        drive(flight, adapted)
+    operator = operator_for(request.options.vehicle.kind, arm, dry_run)
+    flight = replace(request, operator=operator).resolve().flight(expanded(out))
+    with closing(PolicyRunner()) as runner:
+        runner.fly(flight, make_policy if is_named else lambda _, kind: adapt(policy, kind))
     return result_of(flight)
 
 
@@ -91,8 +87,8 @@ def make_env(
 
     options = {"target": target, "length": length, "lod_px": lod_px}
     request = _request(scene, task, ComponentConfig("gymnasium"), vehicle, interface, options)
-    if is_real(request.spec.vehicle.kind):
-        raise not_from_here(request.spec.vehicle.kind)
+    if is_real(request.options.vehicle.kind):
+        raise not_from_here(request.options.vehicle.kind)
     return FlightEnv(request, None if out is None else expanded(out))
 
 
@@ -103,10 +99,9 @@ def _request(
     vehicle: Choice,
     interface: Choice | None,
     options: dict[str, Any],
-) -> Request:
-    paced = with_usual_pacing(vehicle_part(vehicle), policy)
-    parts = {"scene": "", "task": str(task), "policy": policy, "vehicle": paced}
-    spec = validated(FlightSpec, parts | options, "The flight")
-    return Request(
-        spec, SceneResolver(scene), None if interface is None else interface_part(interface)
-    )
+) -> FlightRequest:
+    parts = {"policy": policy, "vehicle": vehicle_part(vehicle)}
+    checked = validated(FlightOptions, parts | options, "The flight")
+    scenes = SceneResolver(scene)
+    chosen = None if interface is None else interface_part(interface)
+    return FlightRequest(str(task), scenes, checked, chosen)

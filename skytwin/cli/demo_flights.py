@@ -13,7 +13,7 @@ from skytwin_core.files.file_cache import demo_entry
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.progress import progress
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import Length, generate_task, mixed_seed
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
@@ -135,10 +135,10 @@ def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:
 def _fly(act: _Act, scene: Scene, task: Task, path: Path) -> None:
     assert task.route is not None
     spec = FlightSpec(
-        scene.source, act.kind, act.seed, act.target, act.interface, vehicle=act.vehicle
+        scene.source, act.kind, act.interface, seed=act.seed, target=act.target, vehicle=act.vehicle
     )
     route = task.route
     if act.spoil:
         route = act.spoil(route, scene)
         spec = replace(spec, policy=ComponentConfig("scripted fault", {"privileged": True}))
-    drive(Flight(spec, path, scene=scene, task=task), Expert(route))
+    run_episode(Flight(spec, path, scene=scene, task=task), Expert(route))

@@ -11,7 +11,7 @@ from skytwin.cli.output.episodes import place_of, print_story, score_cell
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.text import count
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.outcome import result_of, rules_of, was_aborted
+from skytwin_hil.flight.runner import result_of, rules_of, was_aborted
 from skytwin_hil.policies import describe
 from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.analysis.result import Result

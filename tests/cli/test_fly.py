@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from skytwin.cli.commands.fly import fly
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
@@ -163,7 +163,9 @@ def test_a_datasets_task_is_flown_with_its_own_first_image(tmp_path, version):
 def test_a_branch_never_loads_its_parents_policy(yard, tmp_path):
     (tmp_path / "theirs.py").write_text("open('loaded', 'w')")
     theirs = ComponentConfig("python", {"object": f"{tmp_path}/theirs.py:Policy"})
-    drive(flight_of(yard, arc_task(6), path=tmp_path / "parent.mcap", policy=theirs), Expert())
+    run_episode(
+        flight_of(yard, arc_task(6), path=tmp_path / "parent.mcap", policy=theirs), Expert()
+    )
     assert run("--from parent.mcap --step 2").exit_code == 0
     assert not (tmp_path / "loaded").exists()
 

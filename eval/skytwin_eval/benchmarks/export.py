@@ -11,7 +11,7 @@ from skytwin_core.files.access import folder_written_whole, is_vacant
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import printable, progress
 from skytwin_core.utils.text import count
-from skytwin_hil.flight.outcome import was_aborted
+from skytwin_hil.flight.runner import was_aborted
 from skytwin_hil.policies.registry import describe
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from skytwin_eval.suites.job import Outcome
-from skytwin_hil.flight.outcome import was_aborted
+from skytwin_hil.flight.runner import was_aborted
 from skytwin_replay.analysis.metrics.definition import Metric
 from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.readers.index.file import Row

@@ -10,7 +10,7 @@ from skytwin_eval.suites.suite_file import Faults, SuiteFile, read_suite_file
 from skytwin_eval.suites.task_list import SuiteTask, errands_of
 from skytwin_eval.suites.variants import Variant, under_key, variants_of
 from skytwin_hil.flight.episode_setup import TASK_KINDS
-from skytwin_hil.flight.resolve import Request
+from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.interfaces import make_interface
 from skytwin_replay.episode.config import FlightSpec, deadlines
 from skytwin_replay.episode.scene_resolver import SceneResolver
@@ -42,11 +42,11 @@ class Suite:
         return FlightSpec(
             errand.scene,
             errand.task,
-            seed,
-            errand.target,
             variant.policy.interface,
-            variant.policy.part,
-            variant.vehicle.part,
+            seed=seed,
+            target=errand.target,
+            policy=variant.policy.part,
+            vehicle=variant.vehicle.part,
             body_radius_m=file.rules.body_radius_m,
             length=errand.length,
             frames=file.frames,
@@ -95,12 +95,12 @@ def _plan_any(suite: Suite, scenes: SceneResolver, tries: list[tuple[SuiteTask, 
     for attempt, (errand, seed) in enumerate(tries, start=1):
         specs = [suite.spec(variant, errand, seed) for variant in suite.variants]
         try:
-            plan = Request(specs[0], scenes, specs[0].interface).plan()
+            resolved = FlightRequest(specs[0].task, scenes, specs[0], specs[0].interface).resolve()
             for spec in specs:
-                make_interface(spec.interface, plan.briefing.task, plan.scene)
+                make_interface(spec.interface, resolved.setup.task, resolved.scene)
         except SkyTwinError:
             if attempt == len(tries):
                 raise
         else:
-            _ = plan.scene.splats, plan.scene.mesh
+            _ = resolved.scene.splats, resolved.scene.mesh
             return

@@ -18,7 +18,7 @@ _INSTANT_S = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Prefix:
+class BranchPrefix:
     episode: Episode
     track: Trajectory
     """The one that is scored."""
@@ -27,7 +27,7 @@ class Prefix:
     """Level. Both run from step 0 to the step at which the branch takes over."""
 
     @staticmethod
-    def of(episode: Episode, step: int) -> "Prefix":
+    def of(episode: Episode, step: int) -> "BranchPrefix":
         track = episode.best_track
         if track is None or episode.step_t_s is None or len(episode.step_t_s) == 0:
             raise SkyTwinError(f"{episode.path}: it has no steps, so none can be flown on from.")
@@ -43,7 +43,7 @@ class Prefix:
         else:
             poses = map(track[track.valid].pose_at, step_t_s)
             level = tuple(Pose.level(pose.position_m, pose.yaw_rad) for pose in poses)
-            return Prefix(episode, track, step_t_s, level)
+            return BranchPrefix(episode, track, step_t_s, level)
         raise SkyTwinError(f"{episode.path}: by step {step} it {problem}. Give an earlier --step.")
 
     @property

@@ -9,15 +9,13 @@ import numpy as np
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.branch import Prefix
+from skytwin_hil.flight.branch import BranchPrefix
 from skytwin_hil.flight.cameras.mounts import Capture
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Task, TaskKind
-from skytwin_replay.readers.base import LoadOptions
-from skytwin_replay.runs.addresses import source_at
-from skytwin_scene.render import Renderers, renderer_for
+from skytwin_scene.render import Renderers
 from skytwin_scene.scene import Scene
 
 TASK_KINDS: dict[str, TaskKind] = {kind: kind for kind in get_args(TaskKind)}
@@ -30,7 +28,7 @@ class EpisodeSetup:
     """At step 0, even in a branch."""
     original: Episode | None = None
     """The episode whose first image the policy is shown."""
-    prefix: Prefix | None = None
+    prefix: BranchPrefix | None = None
     notes: tuple[str, ...] = ()
 
     @staticmethod
@@ -38,6 +36,41 @@ class EpisodeSetup:
         if task.route is None:
             raise SkyTwinError("This task has no route, so nothing says where it starts.")
         return EpisodeSetup(task, task.route.pose(0))
+
+    @staticmethod
+    def of_episode(episode: Episode, scene: Scene) -> "EpisodeSetup":
+        """Return the setup that flies an episode's task again, in this scene."""
+        # With the same key, `compare` pairs the two flights whatever the scene is called here.
+        key = episode.task.key or content_key(episode)
+        task, flown = replace(episode.task, key=key), episode.flown
+        if task.route is None and task.goal is None:
+            raise SkyTwinError(
+                f"{episode.path}: it has neither a route nor a goal, so there is no task to fly. "
+                "For AerialDojo's outputs, pass --tasks."
+            )
+        if task.route is not None:
+            start = task.route.pose(0)
+        elif flown is not None:
+            start = Pose.level(flown.positions_m[0], float(flown.yaw_rad[0]))
+        else:
+            raise SkyTwinError(f"{episode.path}: nothing in it says where its task starts.")
+        # A dataset's image is part of its task. A rollout's is only a lossy copy of a render.
+        has_own_image = episode.is_reference or episode.settings.get("first_image") == "given"
+        elsewhere = episode.scene and episode.scene.casefold() != scene.name.casefold()
+        notes = (f"The task was set in {episode.scene}, and is flown in {scene.name}.",)
+        return EpisodeSetup(
+            task, start, episode if has_own_image else None, notes=notes if elsewhere else ()
+        )
+
+    def after(self, prefix: BranchPrefix) -> "EpisodeSetup":
+        """Return this setup as a branch of another task's flight. Both must start in one place."""
+        gap_m = float(np.linalg.norm(prefix.poses[0].position_m - self.start.position_m))
+        if gap_m > 1.0:
+            raise SkyTwinError(
+                f"{prefix.episode.path}: it starts {gap_m:.0f} m from where --task does, so a "
+                "branch of it cannot be scored against that task. Leave --task out."
+            )
+        return replace(self, original=prefix.episode, prefix=prefix)
 
     def first_capture(self, mounts: Sequence[Mount]) -> Capture | None:
         """The original's frame of step 0, if it came through a camera like the first of these."""
@@ -55,21 +88,7 @@ class EpisodeSetup:
         return Capture(frame.t_s, ours.name, ours.deliver(frame.load()))
 
 
-def briefing_for(spec: FlightSpec, scene: Scene, episode: Episode | None = None) -> EpisodeSetup:
-    """An `episode` that is already at hand stands in for the spec's parent, or else its task."""
-    options = LoadOptions(stages=spec.stages, tasks=spec.tasks)
-    if spec.parent is not None:
-        parent = episode or source_at(spec.parent.path, options)[1].read()
-        prefix = Prefix.of(parent, spec.parent.step)
-        if spec.task == spec.parent.path:
-            return replace(_again(parent, scene), original=parent, prefix=prefix)
-        return _with_prefix(briefing_for(replace(spec, parent=None), scene), prefix)
-    if episode is None and spec.task in TASK_KINDS:
-        return EpisodeSetup.of(generated_task(spec, scene))
-    return _again(episode or source_at(spec.task, options)[1].read(), scene)
-
-
-def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers = renderer_for) -> Task:
+def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers) -> Task:
     from skytwin_hil.tasks import Length, generate_task
 
     kind, lengths = TASK_KINDS[spec.task], {length: length for length in get_args(Length)}
@@ -77,38 +96,3 @@ def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers = render
     return generate_task(
         kind, scene, spec.seed, target=spec.target, length=length, renderers=renderers
     )
-
-
-def _again(episode: Episode, scene: Scene) -> EpisodeSetup:
-    # With the same key, `compare` pairs the two flights whatever the scene is called here.
-    key = episode.task.key or content_key(episode)
-    task, flown = replace(episode.task, key=key), episode.flown
-    if task.route is None and task.goal is None:
-        raise SkyTwinError(
-            f"{episode.path}: it has neither a route nor a goal, so there is no task to fly. "
-            "For AerialDojo's outputs, pass --tasks."
-        )
-    if task.route is not None:
-        start = task.route.pose(0)
-    elif flown is not None:
-        start = Pose.level(flown.positions_m[0], float(flown.yaw_rad[0]))
-    else:
-        raise SkyTwinError(f"{episode.path}: nothing in it says where its task starts.")
-    # A dataset's image is part of its task. A rollout's is only a lossy copy of a render.
-    has_own_image = episode.is_reference or episode.settings.get("first_image") == "given"
-    elsewhere = episode.scene and episode.scene.casefold() != scene.name.casefold()
-    notes = (f"The task was set in {episode.scene}, and is flown in {scene.name}.",)
-    return EpisodeSetup(
-        task, start, episode if has_own_image else None, notes=notes * bool(elsewhere)
-    )
-
-
-def _with_prefix(briefing: EpisodeSetup, prefix: Prefix) -> EpisodeSetup:
-    """Another task can take over a flight only if it began in the same place."""
-    gap_m = float(np.linalg.norm(prefix.poses[0].position_m - briefing.start.position_m))
-    if gap_m > 1.0:
-        raise SkyTwinError(
-            f"{prefix.episode.path}: it starts {gap_m:.0f} m from where --task does, so a branch "
-            "of it cannot be scored against that task. Leave --task out."
-        )
-    return replace(briefing, original=prefix.episode, prefix=prefix)

@@ -15,7 +15,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.cameras.mounts import TwinCameras
 from skytwin_hil.flight.cameras.rig import CameraRig
 from skytwin_hil.flight.collision import ContactWatch
-from skytwin_hil.flight.episode_setup import EpisodeSetup, briefing_for
+from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.flight.recorder import FlightRecorder, header_of
 from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.base import SensorReadings
@@ -28,7 +28,6 @@ from skytwin_hil.vehicles.types import ENDINGS, Command, Move, Setpoint, Vehicle
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event
 from skytwin_replay.episode.task import Task
-from skytwin_scene.load import open_scene
 from skytwin_scene.render import Renderer
 from skytwin_scene.scene import Scene
 
@@ -41,21 +40,20 @@ class Flight:
         spec: FlightSpec,
         path: Path | None = None,
         *,
-        scene: Scene | None = None,
-        task: Task | EpisodeSetup | None = None,
+        scene: Scene,
+        task: Task | EpisodeSetup,
         operator: Operator | None = None,
         renderer: Renderer | None = None,
     ) -> None:
-        """A `scene`, `task` or `renderer` that is already at hand stands in for the spec's.
+        """`scene` and `task` are those that the spec names. A `renderer` can be shared.
 
         Without an `operator`, a real aircraft is refused.
         """
         self.spec = spec
         self.path = path
         """If that file exists, `reset` moves this on to a free name."""
-        self.scene = scene or open_scene(spec.scene)
-        briefing = EpisodeSetup.of(task) if isinstance(task, Task) else task
-        self._briefing = briefing or briefing_for(spec, self.scene)
+        self.scene = scene
+        self._briefing = EpisodeSetup.of(task) if isinstance(task, Task) else task
         self.task = self._briefing.task
         self.interface = make_interface(spec.interface, self.task, self.scene)
 

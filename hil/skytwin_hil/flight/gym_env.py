@@ -13,12 +13,12 @@ from pydantic import BaseModel, ConfigDict
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.outcome import result_of
-from skytwin_hil.flight.resolve import Plan, Request
+from skytwin_hil.flight.resolve import FlightRequest, ResolvedFlight
+from skytwin_hil.flight.runner import result_of
 from skytwin_hil.flight.text_space import AnyText
 from skytwin_hil.interfaces.huge_bench import HORIZON
 from skytwin_hil.interfaces.native import Observation, Stop, Velocity
-from skytwin_replay.episode.config import ComponentConfig
+from skytwin_replay.episode.config import Frames
 from skytwin_replay.episode.conventions.aerialdojo import ACTIONS
 from skytwin_replay.episode.trajectory import FARTHEST_M
 
@@ -37,14 +37,20 @@ class _Options(BaseModel):
 class Environment(Env[_Seen, Any]):
     """Each `reset` is a new flight. Its last step is rewarded 1 if the episode is a success."""
 
-    def __init__(self, request: Request, out: Path | None) -> None:
-        self._request, self._out = request, out
+    def __init__(self, request: FlightRequest, out: Path | None) -> None:
+        interface = request.chosen_interface()
+        if interface.kind not in _FORMS:
+            raise SkyTwinError(
+                f"The {interface.kind} interface has no Gymnasium spaces. "
+                f"Choose from: {', '.join(_FORMS)}."
+            )
+        self._form = _FORMS[interface.kind]
+        interface = replace(interface, settings=interface.settings | self._form.settings)
+        self._request, self._out = replace(request, interface=interface), out
         # Scoring reads an episode's file, so one that nobody wants is kept until it is scored.
         self._scratch: TemporaryDirectory[str] | None = None
         self._flight: Flight | None = None
-        plan = self._plan(0)
-        self._form = _FORMS[plan.spec.interface.kind]
-        with plan.flight(None) as flight:
+        with self._resolve(0).flight(None) as flight:
             self.observation_space = _space_of(self._form.observation(flight.reset()))
         self.action_space = self._form.action_space()
 
@@ -55,13 +61,13 @@ class Environment(Env[_Seen, Any]):
         chosen = validated(_Options, options or {}, "reset's options")
         super().reset(seed=seed)
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        plan = self._plan(seed, **chosen.model_dump(exclude_unset=True))
+        resolved = self._resolve(seed, **chosen.model_dump(exclude_unset=True))
         self.close()
         self._scratch = None if self._out else TemporaryDirectory(prefix="skytwin-")
-        self._flight = plan.flight(Path(self._scratch.name) if self._scratch else self._out)
+        self._flight = resolved.flight(Path(self._scratch.name) if self._scratch else self._out)
         observation = self._flight.reset()
-        task = {"task": observation["task"]} if plan.spec.interface.kind == "aerialdojo" else {}
-        return self._form.observation(observation), {"seed": plan.spec.seed, **task}
+        task = {"task": observation["task"]} if resolved.spec.interface.kind == "aerialdojo" else {}
+        return self._form.observation(observation), {"seed": resolved.spec.seed, **task}
 
     def step(self, action: Any) -> tuple[_Seen, float, bool, bool, dict[str, Any]]:
         flight = self._flight
@@ -89,13 +95,10 @@ class Environment(Env[_Seen, Any]):
         if self._scratch:
             self._scratch.cleanup()
 
-    def _plan(self, seed: int, **options: Any) -> Plan:
-        spec = replace(self._request.spec, seed=seed, frames="all" if self._out else "none")
-        spec = replace(spec, **options)
-        plan = replace(self._request, spec=spec).plan()
-        kind, settings = plan.spec.interface.kind, plan.spec.interface.settings
-        interface = ComponentConfig(kind, settings | _FORMS[kind].settings)
-        return replace(plan, spec=replace(plan.spec, interface=interface))
+    def _resolve(self, seed: int, **task_options: Any) -> ResolvedFlight:
+        frames: Frames = "all" if self._out else "none"
+        options = replace(self._request.options, seed=seed, frames=frames, **task_options)
+        return replace(self._request, options=options).resolve()
 
 
 @dataclass(frozen=True)

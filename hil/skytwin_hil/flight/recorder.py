@@ -10,7 +10,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
-from skytwin_hil.flight.branch import Prefix
+from skytwin_hil.flight.branch import BranchPrefix
 from skytwin_hil.flight.cameras.mounts import Capture
 from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.interfaces.base import Interface
@@ -39,7 +39,7 @@ class FlightRecorder:
         header: Header,
         start: VehicleState,
         first: Capture | None,
-        prefix: Prefix | None,
+        prefix: BranchPrefix | None,
     ) -> Path:
         """Write what comes before the flight, and say where.
 

@@ -1,20 +1,21 @@
 """From what a user asks for to the flights that it means. Nothing flies here."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.episode_setup import TASK_KINDS, EpisodeSetup, briefing_for, generated_task
+from skytwin_hil.flight.branch import BranchPrefix
+from skytwin_hil.flight.episode_setup import TASK_KINDS, EpisodeSetup, generated_task
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.options import branch_interface
 from skytwin_hil.interfaces import huge_bench_frame
-from skytwin_hil.policies import default_interface
+from skytwin_hil.policies import default_interface, with_usual_pacing
 from skytwin_hil.vehicles.offboard.operator import Operator
-from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Parent
+from skytwin_replay.episode.config import ComponentConfig, FlightOptions, FlightSpec, Parent
 from skytwin_replay.episode.conventions.aerialdojo import family_of
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scene_resolver import SceneResolver
@@ -25,113 +26,137 @@ from skytwin_scene.scene import Scene
 
 
 def file_stem(name: str) -> str:
+    """Return the name in a form that is safe as a file's name."""
     return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "episode"
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ResolvedFlight:
+    """A flight's complete configuration, with its scene opened and its task found."""
+
     name: str
-    """For its file."""
+    """The name of its episode file."""
     spec: FlightSpec
     scene: Scene
-    briefing: EpisodeSetup
+    setup: EpisodeSetup
     operator: Operator | None = None
 
     def flight(self, out: Path | None) -> Flight:
+        """Return a new flight that records into the folder `out`, if there is one."""
         path = out and out / f"{file_stem(self.name)}.mcap"
-        return Flight(self.spec, path, scene=self.scene, task=self.briefing, operator=self.operator)
+        return Flight(self.spec, path, scene=self.scene, task=self.setup, operator=self.operator)
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """A spec whose scene, task and interface may still be open."""
+class FlightRequest:
+    """What a user asks to fly. Resolving it chooses whatever the user has left open."""
 
-    spec: FlightSpec
-    """Its `scene` and `interface` are not read. A branch's `task` may be empty."""
+    task: str
+    """A kind of task, or the address of episodes. If it is empty, a branch keeps its parent's."""
     scenes: SceneResolver
+    options: FlightOptions
     interface: ComponentConfig | None = None
+    """By default, the one that suits the policy, or that a branch's parent used."""
+    operator: Operator | None = None
+    """The person who is responsible for a real aircraft."""
     renderers: Renderers = renderer_for
-    """For the picture of a generated goal."""
+    """They draw the picture of a generated goal."""
 
-    def plans(self, limit: int | None = None) -> Iterator[Plan | Skipped]:
-        """Episodes are read one at a time, as their turn comes."""
-        if self._generates() or self.spec.parent:
+    def resolve(self) -> ResolvedFlight:
+        """Return the one flight that the request means."""
+        parent = self.options.parent
+        if parent and self.operator:
+            raise SkyTwinError("--from is for simulated vehicles: a real take-off is recorded.")
+        is_generated = self._is_generated()
+        if parent:
+            return self._resolve_branch(parent)
+        if not is_generated:
+            return self.resolve_episode(*source_at(self.task, self._load_options))
+        scene = self.scenes.find(None, None)
+        if scene is None:
+            raise SkyTwinError(f"Say where to fly {self.task}, as in --scene demo.")
+        spec = _spec(scene, self.task, self.chosen_interface(), self.options)
+        setup = self._setup(spec, scene)
+        return ResolvedFlight(f"{spec.task}-{spec.seed}", spec, scene, setup, self.operator)
+
+    def resolve_all(self, limit: int | None = None) -> Iterable[ResolvedFlight | Skipped]:
+        """Return a flight for each episode that the request names. A real aircraft flies one."""
+        return [self.resolve()] if self.operator else self._resolve_lazily(limit)
+
+    def resolve_episode(self, address: str, source: Source) -> ResolvedFlight:
+        """Return the flight that repeats the task of an episode which has already been found."""
+        episode = source.read()
+        interface = _with_settings_of(episode, self.chosen_interface())
+        scene = self._scene_of(episode)
+        spec = _spec(scene, address, interface, self.options)
+        name = f"{episode.task.kind}-{source.name}" if source.name.isdecimal() else source.name
+        setup = EpisodeSetup.of_episode(episode, scene)
+        return ResolvedFlight(name, spec, scene, setup, self.operator)
+
+    def chosen_interface(self) -> ComponentConfig:
+        """Return the interface that was asked for, or else the one that suits the policy."""
+        return self.interface or default_interface(self.options.policy)
+
+    def _resolve_lazily(self, limit: int | None) -> Iterator[ResolvedFlight | Skipped]:
+        """Yield the flights, and read each episode only when its turn comes."""
+        if self._is_generated() or self.options.parent:
             if limit not in (None, 1):
                 raise SkyTwinError(
                     "--limit picks from the episodes at a path, and this is a single flight. "
                     "Leave it out; another --seed draws another task."
                 )
-            yield self.plan()
+            yield self.resolve()
             return
-        sources, skipped = sources_at(self.spec.task, self._load_options)
+        sources, skipped = sources_at(self.task, self._load_options)
         yield from skipped if limit is None else ()
         for address, source in islice(sources.items(), limit):
             try:
-                yield self.again(address, source)
+                yield self.resolve_episode(address, source)
             except SkyTwinError as error:
                 yield Skipped(source.path, str(error))
 
-    def plan_for(self, operator: Operator) -> Plan:
-        """A real aircraft flies one episode, from its beginning."""
-        if self.spec.parent:
-            raise SkyTwinError("--from is for simulated vehicles: a real take-off is recorded.")
-        return replace(self.plan(), operator=operator)
-
-    def plan(self) -> Plan:
-        """The one flight that is meant."""
-        generates = self._generates()
-        if self.spec.parent:
-            return self._branch(self.spec.parent)
-        if not generates:
-            return self.again(*source_at(self.spec.task, self._load_options))
-        scene = self.scenes.find(None, None)
-        if scene is None:
-            raise SkyTwinError(f"Say where to fly {self.spec.task}, as in --scene demo.")
-        spec = replace(self.spec, scene=scene.source, interface=self._interface())
-        briefing = EpisodeSetup.of(generated_task(spec, scene, self.renderers))
-        return Plan(f"{spec.task}-{spec.seed}", spec, scene, briefing)
-
-    def again(self, address: str, source: Source) -> Plan:
-        """The task of an episode that has been found already."""
+    def _resolve_branch(self, parent: Parent) -> ResolvedFlight:
+        address, source = source_at(parent.path, self._load_options)
         episode = source.read()
-        spec = replace(self.spec, task=address, interface=self._interface())
-        is_number = source.name.isdecimal()
-        return self._plan(f"{episode.task.kind}-" * is_number + source.name, spec, episode)
+        options = replace(self.options, parent=Parent(address, parent.step))
+        if rules := episode.metadata.own_rules:
+            options = replace(options, rules=rules, body_radius_m=rules.body_radius_m)
+        interface = self.interface or branch_interface(episode, options.policy)
+        scene = self._scene_of(episode)
+        spec = _spec(scene, self.task or address, _with_settings_of(episode, interface), options)
+        prefix = BranchPrefix.of(episode, parent.step)
+        if spec.task == address:
+            setup = replace(
+                EpisodeSetup.of_episode(episode, scene), original=episode, prefix=prefix
+            )
+        else:
+            setup = self._setup(spec, scene).after(prefix)
+        return ResolvedFlight(f"{source.name}-from-{parent.step}", spec, scene, setup)
 
     @property
     def _load_options(self) -> LoadOptions:
-        return LoadOptions(stages=self.spec.stages, tasks=self.spec.tasks)
+        return LoadOptions(stages=self.options.stages, tasks=self.options.tasks)
 
-    def _interface(self) -> ComponentConfig:
-        return self.interface or default_interface(self.spec.policy)
-
-    def _generates(self) -> bool:
-        task = self.spec.task
+    def _is_generated(self) -> bool:
+        """Return whether the task is to be generated. Raise if it cannot be read instead."""
+        task, options = self.task, self.options
         if task in TASK_KINDS:
             return True
-        if not (split_address(task)[0].exists() if task else self.spec.parent):
+        if not (split_address(task)[0].exists() if task else options.parent):
             raise SkyTwinError(
                 f"`{task}` is neither a task nor a path. Choose from: {', '.join(TASK_KINDS)}; "
                 "or give episodes whose tasks are to be flown again."
             )
-        if self.spec.target is not None or self.spec.length is not None:
+        if options.target is not None or options.length is not None:
             raise SkyTwinError("--target and --length are for a generated task. Leave them out.")
         return False
 
-    def _branch(self, parent: Parent) -> Plan:
-        address, source = source_at(parent.path, self._load_options)
-        episode = source.read()
-        spec = replace(
-            self.spec,
-            task=self.spec.task or address,
-            interface=self.interface or branch_interface(episode, self.spec.policy),
-            parent=Parent(address, parent.step),
-        )
-        if rules := episode.metadata.own_rules:
-            spec = replace(spec, rules=rules, body_radius_m=rules.body_radius_m)
-        return self._plan(f"{source.name}-from-{parent.step}", spec, episode)
+    def _setup(self, spec: FlightSpec, scene: Scene) -> EpisodeSetup:
+        if spec.task in TASK_KINDS:
+            return EpisodeSetup.of(generated_task(spec, scene, self.renderers))
+        return EpisodeSetup.of_episode(source_at(spec.task, self._load_options)[1].read(), scene)
 
-    def _plan(self, name: str, spec: FlightSpec, episode: Episode) -> Plan:
+    def _scene_of(self, episode: Episode) -> Scene:
         scene = self.scenes.find(episode.scene, episode.scene_source)
         if scene is None:
             raise SkyTwinError(
@@ -143,11 +168,21 @@ class Request:
                 f"{episode.path}: its task is set in {episode.scene}, not in {scene.name}. "
                 "Pass that scene, or --scenes."
             )
-        settings = _settings_from(episode, spec.interface.kind) | spec.interface.settings
-        spec = replace(
-            spec, scene=scene.source, interface=ComponentConfig(spec.interface.kind, settings)
-        )
-        return Plan(name, spec, scene, briefing_for(spec, scene, episode))
+        return scene
+
+
+def _spec(
+    scene: Scene, task: str, interface: ComponentConfig, options: FlightOptions
+) -> FlightSpec:
+    values = {field.name: getattr(options, field.name) for field in fields(FlightOptions)}
+    values["vehicle"] = with_usual_pacing(options.vehicle, options.policy)
+    return FlightSpec(scene.source, task, interface, **values)
+
+
+def _with_settings_of(episode: Episode, interface: ComponentConfig) -> ComponentConfig:
+    """Return the interface, with the episode's settings where the user has given none."""
+    settings = _settings_from(episode, interface.kind) | interface.settings
+    return ComponentConfig(interface.kind, settings)
 
 
 def _are_different_maps(first: str | None, second: str) -> bool:

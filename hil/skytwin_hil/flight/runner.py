@@ -1,15 +1,18 @@
-"""Flying a policy to the end of its episode, however badly it behaves."""
+"""Running a policy through its flights, however badly it behaves, and getting their results."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.dry_run import watch
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.policies.base import Answer, Policy, Served
+from skytwin_hil.flight.resolve import ResolvedFlight
+from skytwin_hil.policies import make_policy
+from skytwin_hil.policies.base import Answer, Policy, Resetting, Served
 from skytwin_hil.policies.python.loading import cause_of
 from skytwin_hil.policies.python.network import is_network_call, is_network_error
 from skytwin_hil.policies.seeding import seeded
@@ -22,17 +25,84 @@ from skytwin_hil.vehicles.errors import (
     SilentServerError,
     UnreachableError,
 )
+from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.config import ComponentConfig
+from skytwin_replay.episode.episode import NOMINAL_STEP_S
+from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.base import LoadOptions, Skipped
+from skytwin_replay.runs.run import replay_of
 
 log = logging.getLogger("skytwin")
 
 _CLOSE_TIMEOUT_S = 5.0
 
 
-def drive(flight: Flight, policy: Policy) -> PolicyError | None:
-    """Closes the flight, but not the policy, which may fly again. Returns how that failed."""
+class PolicyRunner:
+    """The life cycle of a policy: load it, seed it, warm it up, fly it and close it.
+
+    The policy stays loaded from one flight to the next, for as long as it can be used.
+    """
+
+    def __init__(self) -> None:
+        self._policy: Policy | None = None
+        self._loaded_for: tuple[ComponentConfig, str] | None = None
+
+    def fly(
+        self, flight: Flight, load: Callable[[ComponentConfig, str], Policy] = make_policy
+    ) -> PolicyError | None:
+        """Fly the flight's policy to the end, close the flight, and return the policy's error.
+
+        If that policy is not loaded, `load` makes it from its config and the interface's kind.
+        """
+        with flight:
+            wanted = flight.spec.policy, flight.spec.interface.kind
+            if self._policy is None or self._loaded_for != wanted:
+                self.close()
+                self._policy, self._loaded_for = load(*wanted), wanted
+            error = run_episode(flight, self._policy)
+        if isinstance(error, PolicyStallError | ServerError) or flight.ending == "policy_stall":
+            self.close()  # It may still be busy with that answer, or hold a dead connection.
+        return error
+
+    def wants_reset(self) -> bool:
+        """Return whether the policy asks to fly the task that has just ended again."""
+        return isinstance(self._policy, Resetting) and self._policy.asks_for_another()
+
+    def close(self) -> None:
+        """Close the policy. Its flights are over, so a failure here is only a warning."""
+        policy, self._policy = self._policy, None
+        if policy is None:
+            return
+        try:
+            with PolicyThread() as thread, _as_policy_error():
+                thread.call(policy.close, _CLOSE_TIMEOUT_S, "close")
+        except PolicyError as error:
+            log.warning("%s", error)
+
+
+def fly_series(series: Iterable[ResolvedFlight | Skipped], out: Path) -> Iterator[Flight | Skipped]:
+    """Fly each flight, and yield it once it has ended. Ctrl-C ends the flight and the series.
+
+    A policy that asks for a reset flies the same task again, into another file.
+    """
+    with closing(PolicyRunner()) as runner:
+        for resolved in series:
+            if isinstance(resolved, Skipped):
+                yield resolved
+            else:
+                yield from _fly_with_resets(runner, resolved, out)
+
+
+def run_episode(flight: Flight, policy: Policy) -> PolicyError | None:
+    """Fly a loaded policy to the end of the flight, and return the policy's error, if any.
+
+    This closes the flight, but not the policy, which may fly again.
+    """
     if flight.is_dry_run:
         with flight:
-            watch(flight)
+            _dry_run(flight)
         return None
     with flight, seeded(flight.spec.seed), PolicyThread() as thread:
         first_step = flight.step_count
@@ -55,13 +125,57 @@ def drive(flight: Flight, policy: Policy) -> PolicyError | None:
     return None
 
 
-def release(policy: Policy) -> None:
-    """Close a policy. Its flights are over, so a failure here is only worth a warning."""
+def rules_of(flight: Flight) -> ScoringConfig:
+    """Return the rules that a flight is judged by."""
+    return flight.spec.rules or ScoringConfig(body_radius_m=flight.spec.body_radius_m)
+
+
+def result_of(flight: Flight) -> Result:
+    assert flight.path is not None, "only a recorded flight can be scored"
+    replay = replay_of(
+        read_recording(flight.path), LoadOptions(SceneResolver(flight.scene)), rules_of(flight)
+    )
+    return Result.of(replay.episode, flight.path.stem, replay.analysis)
+
+
+def was_aborted(result: Result) -> bool:
+    """Flying badly, even into a wall, is still a flight carried out."""
+    return result.ending not in ("stop", "budget", "contact")
+
+
+def _fly_with_resets(
+    runner: PolicyRunner, resolved: ResolvedFlight, out: Path
+) -> Iterator[Flight | Skipped]:
+    while True:
+        try:
+            flight = resolved.flight(out)
+        except SkyTwinError as error:
+            yield Skipped(Path(resolved.spec.task), str(error))
+            return
+        try:
+            runner.fly(flight)
+        except KeyboardInterrupt:
+            yield from [flight] if flight.has_file else []
+            raise
+        yield flight
+        if not runner.wants_reset():
+            return
+
+
+def _dry_run(flight: Flight) -> None:
+    """Follow a real aircraft in the twin, commanding nothing, until Ctrl-C or a lost link.
+
+    Ctrl-C is the normal ending. A gap in the telemetry is only recorded.
+    """
+    flight.reset()
     try:
-        with PolicyThread() as thread, _as_policy_error():
-            thread.call(policy.close, _CLOSE_TIMEOUT_S, "close")
-    except PolicyError as error:
-        log.warning("%s", error)
+        while flight.ending is None:
+            due_s = time.monotonic() + NOMINAL_STEP_S
+            flight.keep_up()
+            flight.observe()
+            time.sleep(max(due_s - time.monotonic(), 0))
+    except KeyboardInterrupt:
+        flight.abort("stop", "The dry run was ended.")
 
 
 def _ask(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> Answer:

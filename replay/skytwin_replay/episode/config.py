@@ -38,16 +38,13 @@ class Parent:
 
 
 @with_config(ConfigDict(extra="forbid"))
-@dataclass(frozen=True)
-class FlightSpec:
-    scene: str
-    """What `open_scene` takes."""
-    task: str
-    """A kind of task to generate, or the `PATH[#NAME]` of an episode whose task is flown again."""
+@dataclass(frozen=True, kw_only=True)
+class FlightOptions:
+    """The settings of a flight that are known before its scene and its task have been found."""
+
     seed: Annotated[int, Field(ge=0)] = 0
     target: str | None = None
     """The landmark, outline or object of a generated task. By default the seed picks one."""
-    interface: ComponentConfig = ComponentConfig("native")
     policy: ComponentConfig = ComponentConfig("expert", {"privileged": True})
     vehicle: ComponentConfig = ComponentConfig("kinematic")
     body_radius_m: _Positive = 0.5
@@ -70,6 +67,18 @@ class FlightSpec:
     policy_name: str | None = None
     variant: str | None = None
     """A suite's names for its policy and its variant."""
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class FlightSpec(FlightOptions):
+    """The complete configuration of one flight, as its episode stores it."""
+
+    scene: str
+    """What `open_scene` takes."""
+    task: str
+    """A kind of task to generate, or the `PATH[#NAME]` of an episode whose task is flown again."""
+    interface: ComponentConfig = ComponentConfig("native")
 
 
 def deadlines(timeout_s: float | None, warm_up_s: float | None) -> dict[str, float]:

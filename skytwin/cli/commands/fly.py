@@ -79,11 +79,11 @@ def fly(
     from skytwin.cli.flight_report import FlightReport
     from skytwin_core.utils.validation import validated
     from skytwin_hil.flight.options import interface_part, vehicle_part
-    from skytwin_hil.flight.resolve import Request
-    from skytwin_hil.flight.series import fly_series
-    from skytwin_hil.policies import policy_part, with_usual_pacing
+    from skytwin_hil.flight.resolve import FlightRequest
+    from skytwin_hil.flight.runner import fly_series
+    from skytwin_hil.policies import policy_part
     from skytwin_hil.vehicles import operator_for
-    from skytwin_replay.episode.config import FlightSpec, deadlines
+    from skytwin_replay.episode.config import FlightOptions, deadlines
     from skytwin_replay.episode.scene_resolver import SceneResolver
     from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
 
@@ -99,15 +99,12 @@ def fly(
             "placement": placement,
             "fence": aircraft.fence_table(fence),
         }
-        policy_chosen = policy_part(policy)
-        options = {
-            "scene": "",
-            "task": task or "",
+        given = {
             "seed": seed,
             "target": target,
             "length": length,
-            "policy": policy_chosen,
-            "vehicle": with_usual_pacing(vehicle_part(vehicle, **flags), policy_chosen),
+            "policy": policy_part(policy),
+            "vehicle": vehicle_part(vehicle, **flags),
             **deadlines(timeout, warm_up),
             "frames": frames,
             "lod_px": lod,
@@ -115,20 +112,20 @@ def fly(
             "stages": stages and stages.absolute(),
             "tasks": tasks and tasks.absolute(),
         }
-        spec = validated(FlightSpec, options, "The flight")
-        operator = operator_for(spec.vehicle.kind, arm, dry_run)
+        options = validated(FlightOptions, given, "The flight")
+        operator = operator_for(options.vehicle.kind, arm, dry_run)
         paths = gates.baseline_paths(baseline)
         earlier = inputs.open_runs(
             paths, OwnRules(), scene=scene, scenes=scenes, stages=stages, tasks=tasks
         )
         gating.require_one_variant(earlier)
         chosen = None if interface is None else interface_part(interface)
-        request = Request(spec, SceneResolver(scene, scenes), chosen)
-        plans = [request.plan_for(operator)] if operator else request.plans(limit)
+        request = FlightRequest(task or "", SceneResolver(scene, scenes), options, chosen, operator)
+        series = request.resolve_all(limit)
 
     def work() -> None:
         with gates.reporting_errors():
-            report.follow(fly_series(plans, out))
+            report.follow(fly_series(series, out))
         report.gate(gates, out.resolve().name, *earlier)
 
     if view:

@@ -18,9 +18,9 @@ from skytwin_eval.datasets import observations, splits
 from skytwin_eval.datasets.config import Recipe
 from skytwin_eval.datasets.splits import plan_dataset
 from skytwin_eval.datasets.write import write_dataset
-from skytwin_hil.flight.resolve import Request
+from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.tasks import generate_task
-from skytwin_replay.episode.config import ComponentConfig, FlightSpec
+from skytwin_replay.episode.config import ComponentConfig, FlightOptions
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.task import Route
 from skytwin_replay.readers.base import LoadOptions
@@ -156,13 +156,10 @@ def test_the_reader_finds_the_stages_and_the_scene_with_no_flags(made, yard, spl
 def replay(out, split, index):
     """Feed an episode's actions through a flight, which must observe what the dataset holds."""
     rows = table(out, split, index)
-    spec = FlightSpec("", f"{out}/task_overall/{split}#episode_{index:06d}")
-    plan = Request(
-        spec,
-        SceneResolver(),
-        ComponentConfig("huge-bench", {"depth": "depth" in rows, "depth_unit": "m"}),
-    ).plan()
-    with plan.flight(None) as flight:
+    task = f"{out}/task_overall/{split}#episode_{index:06d}"
+    interface = ComponentConfig("huge-bench", {"depth": "depth" in rows, "depth_unit": "m"})
+    request = FlightRequest(task, SceneResolver(), FlightOptions(), interface)
+    with request.resolve().flight(None) as flight:
         seen = [flight.reset(), *(flight.step(action) for action in rows["actions"][:-1])]
         assert flight.ending == "budget"
         seen[-1] = flight.observe()

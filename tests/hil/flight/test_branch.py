@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.episode_setup import briefing_for
+from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.options import branch_interface
-from skytwin_hil.flight.outcome import result_of
-from skytwin_hil.flight.resolve import Request
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.resolve import FlightRequest
+from skytwin_hil.flight.runner import result_of, run_episode
 from skytwin_hil.interfaces.native import Stop
 from skytwin_hil.policies.expert import Expert
-from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Parent
+from skytwin_replay.episode.config import ComponentConfig, FlightOptions, FlightSpec, Parent
 from skytwin_replay.episode.episode import Frame
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scene_resolver import SceneResolver
@@ -25,9 +24,13 @@ HUGE = ComponentConfig("huge-bench", {"exec_steps": 5})
 
 
 def branch(parent, step, policy, interface=None, task="", **spec):
-    spec = FlightSpec("", task, parent=Parent(str(parent), step), **spec)
-    flight = Request(spec, SceneResolver(), interface).plan().flight(parent.parent / "branches")
-    drive(flight, policy)
+    options = FlightOptions(parent=Parent(str(parent), step), **spec)
+    flight = (
+        FlightRequest(task, SceneResolver(), options, interface)
+        .resolve()
+        .flight(parent.parent / "branches")
+    )
+    run_episode(flight, policy)
     return flight, read_recording(flight.path)
 
 
@@ -78,7 +81,7 @@ def test_a_datasets_own_image_is_the_first_image_even_in_a_branch(yard, path):
         is_reference=True,
     )
     spec, first, second = FlightSpec(yard.source, "", interface=HUGE), hovering(), hovering()
-    drive(Flight(spec, path, scene=yard, task=briefing_for(spec, yard, dataset)), first)
+    run_episode(Flight(spec, path, scene=yard, task=EpisodeSetup.of_episode(dataset, yard)), first)
     branch(path, 7, second)
     for seen in first.seen + second.seen:
         assert np.array_equal(seen["observation/first_image"], picture)

@@ -3,8 +3,7 @@ from typing import get_args
 
 import pytest
 
-from skytwin_hil.flight.outcome import result_of
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import result_of, run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import generate_task
 from skytwin_replay.episode.config import ComponentConfig
@@ -24,7 +23,7 @@ def check_success(town, kind, seed, path, interfaces):
     task = generate_task(kind, town, seed)
     for interface in interfaces(task):
         flight = flight_of(town, task, interface, path, frames="none")
-        drive(flight, Expert())
+        run_episode(flight, Expert())
         result = result_of(flight)
         assert result.success, (interface, result.diagnosis)
         assert result.metrics["spl" if task.is_search else "avg_tcr"] == pytest.approx(1)

@@ -14,11 +14,11 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from skytwin.api.flying import fly, make_env
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.options import vehicle_part
-from skytwin_hil.flight.resolve import Request
+from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.interfaces.native import Stop, Waypoint
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.vehicles import airframe
-from skytwin_replay.episode.config import FlightSpec
+from skytwin_replay.episode.config import FlightOptions
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_viewer.model.episode.answers import words_of
@@ -205,6 +205,6 @@ def test_a_users_airframe_is_kept_as_figures_and_not_as_a_path():
 
 
 def test_a_limit_is_refused_for_a_generated_task(yard):
-    request = Request(FlightSpec("", "landing"), SceneResolver(yard.source))
+    request = FlightRequest("landing", SceneResolver(yard.source), FlightOptions())
     with pytest.raises(SkyTwinError, match="another --seed"):
-        next(request.plans(limit=3))
+        next(request.resolve_all(limit=3))

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.outcome import result_of
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import result_of, run_episode
 from skytwin_hil.interfaces.native import Velocity, Waypoint
 from skytwin_hil.policies.base import Answer
 from skytwin_hil.policies.expert import Expert
@@ -34,7 +33,7 @@ def raising(error):
 
 def verdict_of(yard, path, policy, interface=TINY, **spec):
     flight = flight_of(yard, arc_task(), interface, path, **spec)
-    drive(flight, policy)
+    run_episode(flight, policy)
     episode, result = read_recording(path), result_of(flight)
     assert episode.finished
     assert (result.success, result.diagnosis.cause) == (False, episode.ending)
@@ -136,6 +135,6 @@ def test_a_flight_that_cannot_begin_leaves_no_file(yard, path):
 def test_an_earlier_episode_is_never_overwritten(yard, path):
     path.write_bytes(b"earlier")
     for _ in range(2):
-        drive(flight_of(yard, arc_task(3), TINY, path), Expert())
+        run_episode(flight_of(yard, arc_task(3), TINY, path), Expert())
     assert path.read_bytes() == b"earlier"
     assert read_recording(path.with_stem("flight-3")).ending == "stop"

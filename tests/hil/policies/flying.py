@@ -2,7 +2,7 @@
 
 from mcap.reader import make_reader
 
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies import make_policy
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
@@ -15,7 +15,7 @@ AERIALDOJO = ComponentConfig("aerialdojo", {"cameras": ["0"]})
 def fly_part(path, scene, task, part, interface, **spec):
     policy = make_policy(part, interface.kind)
     try:
-        drive(flight_of(scene, task, interface, path, policy=part, **spec), policy)
+        run_episode(flight_of(scene, task, interface, path, policy=part, **spec), policy)
     finally:
         policy.close()
     return read_recording(path)

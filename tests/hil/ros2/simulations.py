@@ -3,8 +3,8 @@
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.flight.options import vehicle_part
-from skytwin_hil.flight.resolve import Plan
-from skytwin_hil.flight.series import fly_series
+from skytwin_hil.flight.resolve import ResolvedFlight
+from skytwin_hil.flight.runner import fly_series
 from skytwin_hil.policies import with_usual_pacing
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from tests.hil.vehicles.aircraft import FENCE, Obliging
@@ -26,8 +26,8 @@ def simulate(folder, settings, vehicle="kinematic", camera=None, operator=None, 
     )
     parts = {"interface": interface, "vehicle": with_usual_pacing(vehicle_part(vehicle), policy)}
     spec = FlightSpec(scene.source, TASK.kind, policy=policy, **parts, **spec)
-    plan = Plan("wall", spec, scene, EpisodeSetup.of(TASK), operator)
-    return [flight.path for flight in fly_series([plan], folder)]
+    resolved = ResolvedFlight("wall", spec, scene, EpisodeSetup.of(TASK), operator)
+    return [flight.path for flight in fly_series([resolved], folder)]
 
 
 def fly_an_aircraft(folder, settings):

@@ -8,8 +8,7 @@ from skytwin import Stop, Waypoint
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.options import vehicle_part
-from skytwin_hil.flight.outcome import result_of
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import result_of, run_episode
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.mcap.reader import read_recording
 from tests.support.scenes.yard import TINY, Scripted, route_task
@@ -70,7 +69,7 @@ def fly_on(vehicle, scene, task, path, policy=None, operator=None, **spec):
         scene.source, task.kind, interface=TINY, vehicle=vehicle_part(vehicle), **spec
     )
     flight = Flight(spec, path, scene=scene, task=task, operator=operator)
-    drive(flight, policy or following(task))
+    run_episode(flight, policy or following(task))
     return read_recording(flight.path), result_of(flight)
 
 

@@ -84,8 +84,8 @@ class PilotBench:
             self.child = InProcess(*arguments)
             return self.child
 
-        monkeypatch.setattr(proxy, "Remote", vehicle)
-        monkeypatch.setattr(proxy, "Child", child)
+        monkeypatch.setattr(proxy, "AircraftProxy", vehicle)
+        monkeypatch.setattr(proxy, "SupervisorProcess", child)
 
     def at_step(self, step, policy, mishap, **arguments):
         """That policy, with the mishap happening when it is first asked at that step."""

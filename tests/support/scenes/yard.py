@@ -5,7 +5,7 @@ import trimesh
 
 from skytwin_core.utils.arrays import vec3
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies.base import Answer
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.mcap.reader import read_recording
@@ -95,5 +95,5 @@ def flight_of(scene, task, interface=TINY, path=None, **spec):
 
 
 def flown(path, scene, task, policy, interface=TINY, **spec):
-    drive(flight_of(scene, task, interface, path, **spec), policy)
+    run_episode(flight_of(scene, task, interface, path, **spec), policy)
     return read_recording(path)

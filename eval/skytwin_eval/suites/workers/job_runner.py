@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
@@ -11,9 +11,8 @@ from skytwin_eval.suites.job import Job, Outcome
 from skytwin_eval.suites.resume.digests import code_digest, files_digest, scene_digest
 from skytwin_hil.flight.episode_setup import TASK_KINDS
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.outcome import result_of
-from skytwin_hil.flight.resolve import Plan, Request
-from skytwin_hil.flight.runner import drive, release
+from skytwin_hil.flight.resolve import FlightRequest, ResolvedFlight
+from skytwin_hil.flight.runner import PolicyRunner, result_of
 from skytwin_hil.policies import make_policy
 from skytwin_hil.policies.base import Policy
 from skytwin_hil.policies.python.loading import cause_of
@@ -41,8 +40,10 @@ class SharedScene:
 
     def flight(self, job: Job) -> Flight:
         scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
-        plan = self._plan(job.spec, job.task_digest, scenes)
-        return Flight(plan.spec, job.path, scene=plan.scene, task=plan.briefing, renderer=renderer)
+        resolved = self._resolve(job.spec, job.task_digest, scenes)
+        return Flight(
+            resolved.spec, job.path, scene=resolved.scene, task=resolved.setup, renderer=renderer
+        )
 
     def _opened(
         self, source: str, digest: str, lod_px: float | None
@@ -52,17 +53,17 @@ class SharedScene:
             raise SkyTwinError(f"The scene {source} is not the one that this run began with.")
         return SceneResolver(scene), self._renderers(scene, lod_px)
 
-    def _plan(self, spec: FlightSpec, digest: str, scenes: SceneResolver) -> Plan:
-        request = Request(spec, scenes, spec.interface, self._renderers)
+    def _resolve(self, spec: FlightSpec, digest: str, scenes: SceneResolver) -> ResolvedFlight:
+        request = FlightRequest(spec.task, scenes, spec, spec.interface, renderers=self._renderers)
         if spec.task in TASK_KINDS:
-            return request.plan()
+            return request.resolve()
         # One file may hold thousands of tasks, so it is not listed anew for each.
         path = split_address(spec.task)[0]
         listed = self._sources(path, spec.stages).get(spec.task)
         source = listed or source_at(spec.task, LoadOptions(stages=spec.stages))[1]
         if files_digest(source.files) != digest:
             raise SkyTwinError(f"The tasks of {path} are not those that this run began with.")
-        return request.again(spec.task, source)
+        return request.resolve_episode(spec.task, source)
 
 
 class JobRunner:
@@ -70,8 +71,7 @@ class JobRunner:
 
     def __init__(self, stage: SharedScene, leaving: threading.Event) -> None:
         self._stage, self._leaving = stage, leaving
-        self._policy: Policy | None = None
-        self._made_for: tuple[ComponentConfig, str] | None = None
+        self._runner = PolicyRunner()
 
     def fly(self, job: Job) -> Outcome:
         began_s = time.monotonic()
@@ -86,9 +86,7 @@ class JobRunner:
             return job.broken("crashed", cause_of(error), time.monotonic() - began_s)
 
     def close(self) -> None:
-        policy, self._policy = self._policy, None
-        if policy:
-            release(policy)
+        self._runner.close()
 
     def _when_free(self, job: Job) -> Result:
         """A machine may have more workers than PX4 has instances."""
@@ -103,27 +101,15 @@ class JobRunner:
             raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.terms.code}.")
         job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
         job.clear_files()
-        policy = self._policy_for(job)
-        with self._stage.flight(job) as flight:
-            flight.watchers.append(self._stop_if_leaving)
-            failure = drive(flight, policy)
+        flight = self._stage.flight(job)
+        flight.watchers.append(self._stop_if_leaving)
+        failure = self._runner.fly(flight, partial(_load_policy, job))
         if isinstance(failure, ServerError):
-            self.close()  # It may hold a connection that is dead, or still be waiting on one.
             raise failure  # As a result, it would count against the policy, and never fly again.
-        if flight.ending == "policy_stall":
-            self._policy = None  # It is still busy with that answer.
         result = result_of(flight)
         if job.terms.ulogs == "none" or (job.terms.ulogs == "failed" and result.success):
             job.ulog.unlink(missing_ok=True)
         return result
-
-    def _policy_for(self, job: Job) -> Policy:
-        wanted = job.spec.policy, job.spec.interface.kind
-        if self._policy is None or self._made_for != wanted:
-            self.close()
-            job.policy_pin.check()
-            self._policy, self._made_for = make_policy(*wanted), wanted
-        return self._policy
 
     def _stop_if_leaving(self, report: object) -> None:
         if self._leaving.is_set():
@@ -132,3 +118,8 @@ class JobRunner:
 
 def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:
     return sources_at(str(path), LoadOptions(stages=stages))[0]
+
+
+def _load_policy(job: Job, policy: ComponentConfig, interface_kind: str) -> Policy:
+    job.policy_pin.check()
+    return make_policy(policy, interface_kind)

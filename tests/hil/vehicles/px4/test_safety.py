@@ -8,7 +8,7 @@ import pytest
 from skytwin import Stop, Velocity, Waypoint
 from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import Pose
-from skytwin_hil.flight import dry_run
+from skytwin_hil.flight import runner
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
 from skytwin_hil.vehicles.px4.control import Control
@@ -164,7 +164,7 @@ def test_a_dry_run_outlasts_a_gap_and_ends_when_the_link_stays_silent(bench, mon
         assert len(waits) < 30
 
     waits = []
-    monkeypatch.setattr(dry_run, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pass_time))
+    monkeypatch.setattr(runner, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pass_time))
     episode, _ = bench.fly(operator=Obliging(dry_run=True), vehicle={"fence": None})
     (lost,) = (event for event in episode.events if event.kind == "link_lost")
     assert lost.t_s == pytest.approx(waits[9] + 3, abs=0.2)

@@ -1,7 +1,7 @@
 """The expert on the quadrotor, as the tests and the benchmark fly it."""
 
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.runner import drive
+from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
@@ -18,7 +18,7 @@ def fly_expert(scene, task, seed, path, **settings):
         ComponentConfig("native", {"cameras": []}),
         ComponentConfig("quadrotor", settings),
     )
-    spec = FlightSpec(scene.source, task.kind, seed, interface=blind, vehicle=vehicle)
-    drive(Flight(spec, path, scene=scene, task=task), Expert())
+    spec = FlightSpec(scene.source, task.kind, seed=seed, interface=blind, vehicle=vehicle)
+    run_episode(Flight(spec, path, scene=scene, task=task), Expert())
     episode = read_recording(path)
     return episode, analyse(episode, scene.mesh, ScoringConfig())
