@@ -1,1 +1,1 @@
-"""Making it happen: flights, policies and vehicles. Internal; import from `skytwin`."""
+"""Flying: tasks, flights, policies and vehicles. It is internal; import from `skytwin`."""

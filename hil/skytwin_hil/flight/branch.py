@@ -19,15 +19,18 @@ _INSTANT_S = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class BranchPrefix:
+    """A parent episode, up to the step at which a branch takes over."""
+
     episode: Episode
     track: Trajectory
-    """The one that is scored."""
+    """The parent's trajectory that is scored."""
     step_t_s: Floats
     poses: tuple[Pose, ...]
-    """Level. Both run from step 0 to the step at which the branch takes over."""
+    """The level pose at each step, from 0 to the branch's first, as in `step_t_s`."""
 
     @staticmethod
     def of(episode: Episode, step: int) -> "BranchPrefix":
+        """Return the episode up to this step. Raise if no flight can go on from there."""
         track = episode.best_track
         if track is None or episode.step_t_s is None or len(episode.step_t_s) == 0:
             raise SkyTwinError(f"{episode.path}: it has no steps, so none can be flown on from.")
@@ -57,7 +60,7 @@ class BranchPrefix:
     def write(
         self, recorder: Recorder, tracks: Collection[TrackName], cameras: Collection[str]
     ) -> None:
-        """Everything before the branch's first step, of the tracks that the branch goes on with."""
+        """Copy what came before the branch's first step, for these tracks and cameras."""
         episode, before_s = self.episode, self.end_s - _INSTANT_S
         for name in tracks:
             # A source that keeps only one track made no difference between them.

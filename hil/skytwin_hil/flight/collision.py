@@ -13,6 +13,8 @@ from skytwin_scene.mesh.swept_sphere import Contact, sweep
 
 
 class ContactWatch:
+    """Sweeps the vehicle's body along its path, to find its first contact with the mesh."""
+
     def __init__(self, mesh: Mesh, body_radius_m: float) -> None:
         self._mesh, self._radius_m = mesh, body_radius_m
         # A ball in which the body is known to be free. Most steps stay in it, and cost no sweep.
@@ -21,7 +23,7 @@ class ContactWatch:
     def until_contact(
         self, before: VehicleState, samples: Sequence[VehicleState]
     ) -> Sequence[VehicleState]:
-        """The samples up to the first touch, which becomes the last of them."""
+        """Return the samples up to the first contact, which becomes the last of them."""
         for row, sample in enumerate(samples):
             if sample.true is None and (sample.reset or not sample.valid):
                 # The way to an estimate that has jumped was never flown.
@@ -44,7 +46,7 @@ class ContactWatch:
 
 
 def _touching(after: VehicleState, contact: Contact) -> VehicleState:
-    """The sample that followed the contact, moved back to it."""
+    """Return the sample that followed the contact, moved back to the contact."""
     back_m = np.array(contact.centre_m) - after.actual.position_m
     true, estimated = (
         pose and Pose(pose.position_m + back_m, pose.wxyz) for pose in (after.true, after.estimated)

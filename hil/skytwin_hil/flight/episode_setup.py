@@ -23,9 +23,11 @@ TASK_KINDS: dict[str, TaskKind] = {kind: kind for kind in get_args(TaskKind)}
 
 @dataclass(frozen=True, eq=False)
 class EpisodeSetup:
+    """The task of a flight, its start, and what it takes from an earlier episode."""
+
     task: Task
     start: Pose
-    """At step 0, even in a branch."""
+    """The pose at step 0, even in a branch."""
     original: Episode | None = None
     """The episode whose first image the policy is shown."""
     prefix: BranchPrefix | None = None
@@ -33,6 +35,7 @@ class EpisodeSetup:
 
     @staticmethod
     def of(task: Task) -> "EpisodeSetup":
+        """Return the setup that starts at the beginning of the task's route."""
         if task.route is None:
             raise SkyTwinError("This task has no route, so nothing says where it starts.")
         return EpisodeSetup(task, task.route.pose(0))
@@ -73,7 +76,7 @@ class EpisodeSetup:
         return replace(self, original=prefix.episode, prefix=prefix)
 
     def first_capture(self, mounts: Sequence[Mount]) -> Capture | None:
-        """The original's frame of step 0, if it came through a camera like the first of these."""
+        """Return the original's frame of step 0, if its camera is like the first mount."""
         if self.original is None or not mounts:
             return None
         ours, step_t_s = mounts[0], self.original.step_t_s
@@ -89,6 +92,7 @@ class EpisodeSetup:
 
 
 def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers) -> Task:
+    """Generate the task that the spec describes."""
     from skytwin_hil.tasks import Length, generate_task
 
     kind, lengths = TASK_KINDS[spec.task], {length: length for length in get_args(Length)}

@@ -1,4 +1,4 @@
-"""One episode in the making. `fly` and the Gymnasium environments are thin drivers of this."""
+"""The step loop of one episode, which `fly`, suites and Gymnasium environments all use."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -33,7 +33,10 @@ from skytwin_scene.scene import Scene
 
 
 class Flight:
-    """`reset()` once, then `step(action)` until `ending` is set. With a path, it is recorded."""
+    """One episode of a vehicle, an interface and cameras. With a path, it is recorded.
+
+    Call `reset()` once, and then `step(action)` until `ending` is set.
+    """
 
     def __init__(
         self,
@@ -45,13 +48,13 @@ class Flight:
         operator: Operator | None = None,
         renderer: Renderer | None = None,
     ) -> None:
-        """`scene` and `task` are those that the spec names. A `renderer` can be shared.
+        """Prepare a flight of the `scene` and `task` that the spec names.
 
-        Without an `operator`, a real aircraft is refused.
+        Flights can share a `renderer`. Without an `operator`, a real aircraft is refused.
         """
         self.spec = spec
         self.path = path
-        """If that file exists, `reset` moves this on to a free name."""
+        """The episode file. If that exists already, `reset` changes this to a free name."""
         self.scene = scene
         self._briefing = EpisodeSetup.of(task) if isinstance(task, Task) else task
         self.task = self._briefing.task
@@ -97,7 +100,7 @@ class Flight:
         return self._logbook.path is not None
 
     def preview(self) -> Any:
-        """What the policy would see at the start. It tries the cameras before anything arms."""
+        """Return what the policy would see at the start. This tests the cameras before arming."""
         self._eyes.try_out(self._now)
         return self._observe()
 
@@ -141,12 +144,12 @@ class Flight:
         return None if self.ending else self.observe()
 
     def keep_up(self) -> None:
-        """On the wall clock, take in what has happened while the policy was thinking."""
+        """Record what a real aircraft has reported while the policy was thinking."""
         if self.ending is None and (samples := self._vehicle.meanwhile()):
             self._take(self._until_contact(samples))
 
     def observe(self) -> Any:
-        """None if a real camera has no fresh picture, which ends the flight."""
+        """Return the observation, or end the flight if a real camera has no fresh picture."""
         if self._eyes.real:
             try:
                 self._eyes.real.take()
@@ -177,7 +180,7 @@ class Flight:
         return self.interface.observe(situation)
 
     def abort(self, ending: Ending, text: str, reply: str | None = None) -> None:
-        """End the episode here, for a reason that the driver knows."""
+        """End the episode now, for a reason that the caller gives."""
         if reply is not None and self.ending is None:
             self._logbook.decision(self._now.t_s, Decision(self.step_count, None, reply))
         self._note(Event(self._now.t_s, ending, text, LAYERS.get(ending)))
@@ -188,6 +191,7 @@ class Flight:
             self._logbook.discard()
 
     def close(self, why: str = "The flight was interrupted.") -> None:
+        """End the episode if it is still running, stop the vehicle, and close the file."""
         with self._closing:
             self.abort("interrupted", why)
 
@@ -206,7 +210,7 @@ class Flight:
         return VehicleContext(*known, spec.body_radius_m, spec.seed, self.interface.mounts)
 
     def _is_in_time(self) -> bool:
-        """An answer to an observation that is no longer true is not flown."""
+        """Return whether the policy's answer may be flown. A late one is dropped."""
         if self._punctuality:
             self.keep_up()
             if late := self._punctuality.if_late(self._now.t_s):

@@ -35,7 +35,7 @@ class _Options(BaseModel):
 
 
 class Environment(Env[_Seen, Any]):
-    """Each `reset` is a new flight. Its last step is rewarded 1 if the episode is a success."""
+    """An environment with a new flight for each `reset`. A success ends with a reward of 1."""
 
     def __init__(self, request: FlightRequest, out: Path | None) -> None:
         interface = request.chosen_interface()
@@ -57,7 +57,7 @@ class Environment(Env[_Seen, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[_Seen, dict[str, Any]]:
-        """A seed gives the task that it gives to `fly`. The options are `target` and `length`."""
+        """Start the task that this seed gives to `fly`. The options are `target` and `length`."""
         chosen = validated(_Options, options or {}, "reset's options")
         super().reset(seed=seed)
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
@@ -126,7 +126,7 @@ def _native_observation(seen: Observation) -> _Seen:
 
 
 def _native_action(action: Any) -> Any:
-    """A velocity, a yaw rate and perhaps a wish to stop. The interface's own actions pass too."""
+    """Read an array as a velocity, a yaw rate and an optional stop. Other actions pass as is."""
     if np.shape(action) not in ((4,), (5,)):
         return action
     return Stop() if len(action) == 5 and action[4] > 0.5 else Velocity(action[:3], action[3])
@@ -172,7 +172,7 @@ _FORMS = {
 
 
 def _without_gaps(**parts: Any) -> _Seen:
-    """No space holds None, or nothing at all."""
+    """Return the parts that are neither None nor empty, since no space can hold those."""
     return {
         name: part
         for name, part in parts.items()

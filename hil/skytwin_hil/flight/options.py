@@ -1,4 +1,4 @@
-"""From what a user gives for an interface or a vehicle, to plain data."""
+"""Reading a user's choice of interface or vehicle into a checked `ComponentConfig`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,13 +30,14 @@ _FLAGS = {
 
 
 def interface_part(choice: Choice, folder: Path = Path()) -> ComponentConfig:
+    """Return the checked config of an interface. A relative path starts at `folder`."""
     part, where = _part(choice, INTERFACES, folder)
     interface_settings(part, where)
     return part
 
 
 def vehicle_part(choice: Choice, **flags: Any) -> ComponentConfig:
-    """Each flag that is not None overrides the setting of its name."""
+    """Return the checked config of a vehicle. A flag that is not None overrides its setting."""
     part, where = read_vehicle(choice)
     if "px4" in part.settings and not isinstance(choice, Mapping):
         raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
@@ -46,11 +47,12 @@ def vehicle_part(choice: Choice, **flags: Any) -> ComponentConfig:
 
 
 def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[ComponentConfig, str]:
-    """Not yet checked. With it comes what to call it in an error."""
+    """Return a vehicle's config, not yet checked, and the name to give it in errors."""
     return _part(choice, VEHICLES, folder)
 
 
 def checked_vehicle(part: ComponentConfig, where: str) -> ComponentConfig:
+    """Check a vehicle's settings, and return them in the form that an episode stores."""
     if stored := VEHICLES[part.kind].stored:
         with VEHICLES.blaming(part.kind):
             return ComponentConfig(part.kind, stored(part.settings, where))
@@ -70,7 +72,7 @@ def _check_flags(
 
 
 def branch_interface(parent: Episode, policy: ComponentConfig) -> ComponentConfig:
-    """The parent's, unless the policy was written for another."""
+    """Return the parent's interface, unless the policy was written for another one."""
     theirs = flown_through(parent)
     if "interface" not in policy.settings and _takes_any_interface(policy):
         return theirs
@@ -102,7 +104,7 @@ def _part(choice: Choice, kinds: Registry[Any], folder: Path) -> tuple[Component
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:
-    """A file that a file names lies beside it, wherever the command is run."""
+    """Return the value, with any file name made absolute from the settings file's folder."""
     if isinstance(value, str) and (key == "parameters" or value.lower().endswith(".toml")):
         return str((folder / expanded(value)).absolute())
     return value

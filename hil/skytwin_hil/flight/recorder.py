@@ -25,7 +25,7 @@ MAX_TEXT_CHARACTERS = 100_000
 
 
 class FlightRecorder:
-    """Until it is opened, and once it is closed, it drops what it is told."""
+    """Writes a flight's episode file. Before `open` and after `close`, it writes nothing."""
 
     def __init__(self, spec: FlightSpec) -> None:
         self.path: Path | None = None
@@ -41,7 +41,7 @@ class FlightRecorder:
         first: Capture | None,
         prefix: BranchPrefix | None,
     ) -> Path:
-        """Write what comes before the flight, and say where.
+        """Create the file, write what comes before the flight, and return the file's path.
 
         A `first` image from elsewhere becomes the earliest frame of its camera.
         """
@@ -95,6 +95,7 @@ class FlightRecorder:
             recorder.close()
 
     def discard(self) -> None:
+        """Close the file and delete it."""
         path, self.path = self.path, None
         with suppress(SkyTwinError):
             self.close()
@@ -102,13 +103,14 @@ class FlightRecorder:
             path.unlink(missing_ok=True)
 
     def _storable(self, text: str) -> str:
-        """A policy's text may be endless, or hold half of a surrogate pair."""
+        """Return the text, cut to a limit, with any half of a surrogate pair escaped."""
         return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
 
 
 def header_of(
     spec: FlightSpec, scene: Scene, briefing: EpisodeSetup, interface: Interface
 ) -> Header:
+    """Return the episode's header, with the settings that the interface really used."""
     spec = replace(spec, interface=ComponentConfig(spec.interface.kind, interface.settings))
     settings = {
         "spec": plain(spec),
@@ -138,7 +140,7 @@ def header_of(
 
 
 def _new_recorder(path: Path, header: Header) -> Recorder:
-    """Where that file exists, the first free name of `NAME-2`, `NAME-3` and so on is taken."""
+    """Create the file. If it exists, use the first free one of `NAME-2`, `NAME-3` and so on."""
     free, numbers = path, itertools.count(2)
     while True:
         # Trying, not looking first, keeps two flights that start at once from taking one name.

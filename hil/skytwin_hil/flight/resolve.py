@@ -1,4 +1,4 @@
-"""From what a user asks for to the flights that it means. Nothing flies here."""
+"""Resolving what a user asks for into complete flight configurations. Nothing flies here."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -186,13 +186,16 @@ def _with_settings_of(episode: Episode, interface: ComponentConfig) -> Component
 
 
 def _are_different_maps(first: str | None, second: str) -> bool:
-    """Only the benchmarks' names are telling: a user's copy of a map may be called anything."""
+    """Return whether these are the names of two different maps of the benchmarks.
+
+    Other names prove nothing: a user's copy of a map may be called anything.
+    """
     names = (first, second)
     return first != second and all(n in huge_bench_frame.SCENES or family_of(n) for n in names)
 
 
 def _settings_from(episode: Episode, interface_kind: str) -> dict[str, Any]:
-    """What a benchmark's episode settles for that benchmark's interface."""
+    """Return the interface settings that a benchmark's episode implies."""
     settings: dict[str, Any] = {}
     if interface_kind == "huge-bench":
         if episode.scene in huge_bench_frame.SCENES:

@@ -131,6 +131,7 @@ def rules_of(flight: Flight) -> ScoringConfig:
 
 
 def result_of(flight: Flight) -> Result:
+    """Score a flight that has ended, from its file, exactly as `score` would."""
     assert flight.path is not None, "only a recorded flight can be scored"
     replay = replay_of(
         read_recording(flight.path), LoadOptions(SceneResolver(flight.scene)), rules_of(flight)
@@ -139,7 +140,7 @@ def result_of(flight: Flight) -> Result:
 
 
 def was_aborted(result: Result) -> bool:
-    """Flying badly, even into a wall, is still a flight carried out."""
+    """Return whether the flight was cut short. A bad flight or a collision is not aborted."""
     return result.ending not in ("stop", "budget", "contact")
 
 
@@ -190,7 +191,11 @@ def _ask(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread)
 
 
 def _warm_up(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> None:
-    """A refusal, as the expert's of a task with no route, is a fault of the set-up: no episode."""
+    """Start the policy's episode, under the warm-up deadline.
+
+    If the policy refuses the task, as the expert does one with no route, the set-up is at fault,
+    and no episode is kept.
+    """
     limit_s = flight.spec.warm_up_timeout_s
     try:
         with _as_policy_error(SkyTwinError), _blaming_a_silent_server(policy, thread, limit_s):

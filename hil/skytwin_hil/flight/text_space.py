@@ -13,7 +13,7 @@ _MOST_BYTES_EACH = 4
 
 
 class AnyText(spaces.Text):
-    """An instruction may be in any language, although samples are drawn from ASCII."""
+    """A space of text in any language. Its samples are drawn from ASCII."""
 
     def __init__(self) -> None:
         super().__init__(_MOST_CHARACTERS, min_length=0, charset=string.printable)
@@ -23,7 +23,10 @@ class AnyText(spaces.Text):
 
 
 class _SharedTexts(Sequence[str]):
-    """`AsyncVectorEnv` reads its memory once, when it is made, and copies that view each step."""
+    """A live view of the texts in shared memory.
+
+    `AsyncVectorEnv` reads its memory once, when it is made, and copies that view each step.
+    """
 
     def __init__(self, buffers: Sequence[Any]) -> None:
         self._buffers = buffers

@@ -37,7 +37,7 @@ def make_interface(part: ComponentConfig, task: Task, scene: Scene) -> Interface
 
 
 def flown_through(episode: Episode) -> ComponentConfig:
-    """The interface that an episode records, or else that of its benchmark."""
+    """Return the interface that an episode records, or else that of its benchmark."""
     if recorded := episode.metadata.flown.interface:
         return recorded
     if episode.task.is_search:

@@ -36,7 +36,7 @@ _UNDER_WAY = dict.fromkeys(("done", "success", "collision", "terminated", "trunc
 
 
 class AerialDojoSettings(BaseModel):
-    """The names are those of the benchmark's own YAML files."""
+    """The interface's settings, named as in the benchmark's own YAML files."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -51,6 +51,8 @@ class AerialDojoSettings(BaseModel):
 
 
 class AerialDojo:
+    """The `aerialdojo` interface."""
+
     ignores_contact = False
 
     def __init__(self, settings: AerialDojoSettings, task: Task, scene: Scene) -> None:
@@ -122,11 +124,11 @@ class AerialDojo:
             self._history.append(history_item(pose, action, travelled_m))
 
     def _rgb(self, image: Image) -> bytes | Image:
-        """The benchmark's raw arrays are blue, green, red."""
+        """Return the image as a PNG, or as the benchmark's raw array of blue, green and red."""
         return png_bytes(image) if self._chosen.rgb_mode == "png" else image[..., ::-1].copy()
 
     def _depth(self, depth_m: Floats | None, lens: Intrinsics) -> Floats | Image | None:
-        """Range along each ray, not depth along the axis."""
+        """Convert depth along the camera's axis to range along each ray."""
         if depth_m is None:
             return None
         x = (np.arange(lens.width) + 0.5 - lens.cx) / lens.fx
@@ -142,7 +144,7 @@ def _nearest_action(pose: Pose, wanted: Pose) -> Action:
 
 
 def _gap(pose: Pose, other: Pose) -> float:
-    """In actions: a turn counts as much as a move."""
+    """Return the distance between two poses in actions. A turn counts as much as a move."""
     turns = math.degrees(abs(wrap(pose.yaw_rad - other.yaw_rad))) / aerialdojo.TURN_DEG
     return math.dist(pose.position_m, other.position_m) / aerialdojo.MOVE_M + turns
 

@@ -21,18 +21,22 @@ _GRAVITY_NED_M_S2 = (0.0, 0.0, 9.80665)
 
 
 def ned_pose(pose: Pose) -> list[float]:
-    """`[x, y, z, qx, qy, qz, qw]`"""
+    """Return the pose as `[x, y, z, qx, qy, qz, qw]`, in north, east, down axes."""
     return [*swap_ned(pose.position_m).tolist(), *ned_from_wxyz(pose.wxyz).tolist()]
 
 
 def history_item(pose: Pose, action: str, travelled_m: float) -> dict[str, Any]:
+    """Return one entry of the observation's `trajectory`."""
     numbers = ned_pose(pose)
     state = {"position": numbers[:3], "quaternionr": numbers[3:]}
     return {"sensors": {"state": state}, "action": action, "move_distance": travelled_m}
 
 
 def task_row(task: Task, scene: Scene, start: Pose, fields: dict[str, str]) -> dict[str, Any]:
-    """As the benchmark's loader leaves a row, less the goal's position, actor names and `info`."""
+    """Return the task as the benchmark's loader gives it.
+
+    The goal's position, the actor names and `info` are left out.
+    """
     numbers = ned_pose(start)
     row: dict[str, Any] = _words(task, scene) if not fields else dict(fields)
     row |= {
@@ -51,7 +55,7 @@ def task_row(task: Task, scene: Scene, start: Pose, fields: dict[str, str]) -> d
 def sensors(
     now: SensorReadings, before: SensorReadings | None, georeference: Georeference | None
 ) -> dict[str, Any]:
-    """`state` and `imu`. Rates are means since the observation before."""
+    """Return the `state` and `imu` entries. Rates are means since the last observation."""
     numbers = ned_pose(now.pose)
     attitude = Rotation.from_quat(numbers[3:])
     acceleration_m_s2: Floats = np.zeros(3)
@@ -83,7 +87,7 @@ def sensors(
 
 
 def _words(task: Task, scene: Scene) -> dict[str, str]:
-    """What a `Task.json` would say of a task, as far as the scene knows it."""
+    """Return what a `Task.json` would say of a task, as far as the scene knows it."""
     goal = task.goal
     name = goal.name if goal else ""
     sought = [item for item in (*scene.objects, *scene.landmarks) if item.name == name]
@@ -105,7 +109,7 @@ def _words(task: Task, scene: Scene) -> dict[str, str]:
 
 
 def _picture_file(content: bytes) -> Path:
-    """The benchmark's policies open the goal picture for themselves."""
+    """Write the goal's picture to the cache, since the benchmark's policies open a file."""
     path = cache_dir().absolute() / "goals" / f"{hashlib.sha256(content).hexdigest()[:16]}.png"
     if not path.is_file():
         with written_whole(path) as partial:

@@ -1,4 +1,4 @@
-"""What an interface is: all that a policy knows of the world, and all that it can do."""
+"""What an interface is: the observations that a policy gets, and the actions that it has."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,16 +15,16 @@ from skytwin_scene.scene import Scene
 
 @dataclass(frozen=True, eq=False)
 class SensorReadings:
-    """The vehicle as it knows itself, and its cameras."""
+    """The vehicle's own estimate of its state, and its cameras, at one step."""
 
     step: int
     t_s: float
     pose: Pose
     velocity_m_s: Floats
     images: Callable[[], dict[str, Image]]
-    """By mount name. Nothing is rendered or recorded until this is called."""
+    """It returns the images by mount name. Nothing is rendered or recorded until then."""
     depths_m: Callable[[], dict[str, Floats]]
-    """Along each camera's axis, from the mesh; infinity where there is none."""
+    """It returns the mesh's depth along each camera's axis; infinity where there is none."""
     first_image: Callable[[], Image]
     """What the first mount showed at step 0, or the dataset's own picture of that."""
     earlier: Sequence[Pose]
@@ -32,7 +32,7 @@ class SensorReadings:
 
 
 class Interface(Protocol):
-    """Made anew for each episode."""
+    """Makes a policy's observations and reads its actions. Each episode gets a new one."""
 
     mounts: tuple[Mount, ...]
     step_budget: int
@@ -43,13 +43,17 @@ class Interface(Protocol):
     settings: dict[str, Any]
     """Every setting as plain data, with those that it chose for itself. The episode keeps them."""
 
-    def observe(self, situation: SensorReadings) -> Any: ...
+    def observe(self, situation: SensorReadings) -> Any:
+        """Return the observation to give to the policy."""
 
     def interpret(self, action: Any, step: int) -> Command:
-        """Takes a `Command.record` too. Raises PolicyError for an action that cannot be flown."""
+        """Return the command that an action, or a `Command.record`, means.
+
+        Raise PolicyError for an action that cannot be flown.
+        """
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> Any:
-        """The action that goes on through these poses, one a step. With none left, it stops."""
+        """Return the action that follows these poses, one a step. With none left, it stops."""
 
 
 @dataclass(frozen=True, kw_only=True)

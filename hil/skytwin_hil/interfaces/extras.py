@@ -44,5 +44,5 @@ def _plain(value: Any, depth: int) -> Any:
 
 
 def _text(value: Any) -> str:
-    """Half of a surrogate pair cannot be stored."""
+    """Return the value as text. Half of a surrogate pair cannot be stored, so it is escaped."""
     return str(value).encode(errors="backslashreplace").decode()

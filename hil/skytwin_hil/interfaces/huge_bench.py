@@ -41,6 +41,8 @@ class HugeBenchSettings(BaseModel):
 
 
 class HugeBench:
+    """The `huge-bench` interface."""
+
     ignores_contact = True
 
     def __init__(self, settings: HugeBenchSettings, task: Task, scene: Scene) -> None:
@@ -97,24 +99,24 @@ class HugeBench:
         return tuple(Move(offset_m, turn_rad, "scene_offset") for offset_m, turn_rad in rows)
 
     def _turn_rad(self, turns_rad: Floats) -> Floats:
-        """Changes of a state's angle as changes of yaw, or the reverse."""
+        """Convert changes of a state's angle to changes of yaw, or the reverse."""
         return wrap(turns_rad if self._are_yaw else -turns_rad)
 
 
 class _Proposals:
-    """What earlier chunks said about the steps to come. A step flies the mean of all of them."""
+    """Averages overlapping chunks: a step flies the mean of all that were proposed for it."""
 
     def __init__(self) -> None:
         self._unflown: list[Floats] = []
 
     def take(self, chunk: Floats, count: int) -> Floats:
-        """Add a chunk, and use up the next `count` steps."""
+        """Add a chunk, and return the mean deltas of the next `count` steps, which are used up."""
         sums, counts = self._totals(count)
         self._unflown = [rows[count:] for rows in (*self._unflown, chunk) if len(rows) > count]
         return (sums + chunk[:count]) / (counts + 1)
 
     def chunk_for(self, means: Floats) -> Floats:
-        """The chunk that would make the next steps' means these."""
+        """Return the chunk after which the next steps' means would be these."""
         sums, counts = self._totals(len(means))
         return means * (counts + 1) - sums
 
@@ -144,7 +146,7 @@ def _in_unit(depth_cm: Ints, unit: str) -> Ints | Floats:
 
 
 def _depth_cm(depth_m: Floats, mount: Mount) -> Ints:
-    """As the benchmark's depth files are, with 0 for no hit, but at the size of the image."""
+    """Return depth as in the benchmark's files, with 0 for no hit, at the image's size."""
     depth_cm = np.where(np.isfinite(depth_m), np.minimum(np.rint(depth_m * 100), 2**16 - 1), 0)
     picture = PIL.Image.fromarray(depth_cm.astype(np.uint16))
     # Blending across an edge would invent a surface between its two sides.

@@ -17,13 +17,17 @@ _PROBES = 32
 
 
 def state_offset_m(scene: Scene) -> Vec3:
-    """None for the benchmark's own scenes. Any other is centred, with its ground at z = -80."""
+    """Return the offset that centres a scene and puts its ground at z = -80.
+
+    It is zero for the benchmark's own scenes.
+    """
     if not SCENES.isdisjoint({scene.name.lower(), *Path(scene.source).parts[-3:]}):
         return (0.0, 0.0, 0.0)
     return vec3(np.round((0.0, 0.0, GROUND_Z_M) - _middle_of_ground_m(scene), 2))
 
 
 def range_warnings(start_state_m: Floats) -> tuple[str, ...]:
+    """Return a warning for each axis on which the start is outside the training data."""
     return tuple(
         f"The start has {axis} = {value_m:.0f} m in the policy's state, and HUGE-Bench's training "
         f"flights start between {low_m:.0f} and {high_m:.0f} m. Its checkpoints may fly badly "
@@ -34,7 +38,10 @@ def range_warnings(start_state_m: Floats) -> tuple[str, ...]:
 
 
 def _middle_of_ground_m(scene: Scene) -> Floats:
-    """Roofs and trees may cover half of a scene, so the ground is taken at its lower quartile."""
+    """Return the scene's centre, at the height of its ground.
+
+    Roofs and trees may cover half of a scene, so that height is taken as the lower quartile.
+    """
     if scene.mesh is not None:
         low_m, high_m = scene.mesh.bounds_m
         shares = (np.indices((_PROBES, _PROBES)).reshape(2, -1).T + 0.5) / _PROBES

@@ -74,7 +74,7 @@ class Stop:
 
 
 _ACTIONS: dict[str, type] = {"waypoint": Waypoint, "velocity": Velocity, "stop": Stop}
-"""By the key under which an episode records them."""
+"""The action types, by the key under which an episode records them."""
 
 
 class CameraSettings(BaseModel):
@@ -109,6 +109,8 @@ class NativeSettings(BaseModel):
 
 
 class Native:
+    """The `native` interface."""
+
     ignores_contact = False
     notes: tuple[str, ...] = ()
 
@@ -162,6 +164,8 @@ class Native:
 
 
 class _OnDemand(Mapping[str, _T]):
+    """A mapping of camera names to images, which are rendered when one is first read."""
+
     def __init__(self, names: list[str], make: Callable[[], dict[str, _T]], setting: str) -> None:
         self._names, self._make, self._setting = names, make, setting
 

@@ -10,7 +10,7 @@ from skytwin_replay.episode.trajectory import FARTHEST_M
 
 
 def flyable(values: Any, what: str) -> Floats:
-    """A float64 copy, of any shape."""
+    """Return a float64 copy, of any shape. Raise PolicyError unless all are usable numbers."""
     try:
         array = np.asarray(values)
     except Exception as error:  # Ragged lists and tensors on a GPU each raise their own kind.

@@ -16,13 +16,15 @@ from skytwin_replay.episode.task import Task
 
 @dataclass(frozen=True)
 class Answer:
+    """What a policy returns for one observation."""
+
     action: Any
     reply: str | None = None
     """A model's raw text."""
 
 
 class Privileged(Protocol):
-    """The flight, as a scripted policy may see it. A user's policy is never given this."""
+    """The flight, as SkyTwin's own policies may see it. A user's policy never gets this."""
 
     @property
     def spec(self) -> FlightSpec: ...
@@ -40,16 +42,18 @@ class Privileged(Protocol):
     def ending(self) -> Ending | None: ...
     @property
     def is_real(self) -> bool:
-        """Whether it runs on the wall clock. Then `start` comes before arming, with a preview."""
+        """Whether it is a real aircraft. Then `start` comes before arming, with a preview."""
 
     @property
     def watchers(self) -> list[Callable[[VehicleState | Event], None]]:
-        """Each is told of every sample and event, on the flight's thread, and must be quick."""
+        """The callbacks for each sample and event. They run on the flight's thread: be quick."""
 
 
 class Policy(Protocol):
+    """What the flight loop calls."""
+
     def start(self, observation: Any, flight: Privileged) -> None:
-        """Begin an episode, and warm up. Only the longer, warm-up deadline runs."""
+        """Begin an episode, and warm up. The longer, warm-up deadline applies."""
 
     def act(self, observation: Any) -> Answer: ...
 
@@ -80,4 +84,4 @@ class Resetting(Protocol):
     """A policy that may ask to fly its task again."""
 
     def asks_for_another(self) -> bool:
-        """Called once its episode has ended."""
+        """Return whether to fly the task again. It is called once the episode has ended."""

@@ -23,6 +23,8 @@ def make(settings: Settings, interface_kind: str) -> "Expert":
 
 
 class Expert:
+    """Flies the task's reference route, or another route if it is given one."""
+
     def __init__(self, route: Route | None = None) -> None:
         """Given a route, it flies that in place of the task's."""
         self._route = route

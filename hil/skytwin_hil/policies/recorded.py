@@ -42,6 +42,8 @@ def interface_for(settings: Settings) -> ComponentConfig:
 
 
 class RecordedActions:
+    """Repeats the actions that an episode recorded."""
+
     def __init__(self, episode: Episode) -> None:
         self._decisions = {d.step: d for d in episode.decisions if d.action is not None}
 
@@ -65,7 +67,7 @@ class RecordedActions:
 
 
 class RecordedSteps(Expert):
-    """For a source that keeps poses and no actions: the same moves, from this flight's start."""
+    """Repeats an episode's moves from this flight's start, where only poses were recorded."""
 
     def __init__(self, episode: Episode) -> None:
         track = episode.commanded or episode.flown

@@ -1,4 +1,4 @@
-"""From a policy as plain data to one that flies."""
+"""The registry of policies, and making a policy from its config."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ def make_policy(part: ComponentConfig, interface_kind: str) -> Policy:
 
 
 def default_interface(part: ComponentConfig) -> ComponentConfig:
-    """The interface that the policy's settings name, else the one that suits the policy."""
+    """Return the interface that the policy's settings name, or else the one that suits it."""
     if "interface" in part.settings:
         return validated(ComponentConfig, part.settings["interface"], "The policy's interface")
     usual = POLICIES[part.kind].interface
@@ -43,7 +43,10 @@ def default_interface(part: ComponentConfig) -> ComponentConfig:
 
 
 def with_usual_pacing(vehicle: ComponentConfig, policy: ComponentConfig) -> ComponentConfig:
-    """A ROS 2 node that runs freely expects its velocities to be flown without a halt each step."""
+    """Return the vehicle, set to `stream` by default if a free-running ROS 2 node flies it.
+
+    Such a node expects its velocities to be flown without a halt at each step.
+    """
     is_paced = "pacing" in VEHICLES[vehicle.kind].settings.model_fields
     if policy.kind != "ros2" or not is_paced or settings_of(policy).mode != "free":
         return vehicle
@@ -51,7 +54,7 @@ def with_usual_pacing(vehicle: ComponentConfig, policy: ComponentConfig) -> Comp
 
 
 def describe(part: ComponentConfig) -> str:
-    """Who flew, in a few words."""
+    """Return a few words that say which policy this is."""
     if part.kind == "expert":
         return "expert (privileged)"
     subject = next((part.settings[key] for key in _SUBJECTS if key in part.settings), None)
@@ -59,7 +62,7 @@ def describe(part: ComponentConfig) -> str:
 
 
 def settings_of(part: ComponentConfig, where: object = "The policy's settings") -> Any:
-    """Checked, and with the environment's values filled in. Unlike the part, never to be stored."""
+    """Return the checked settings, with the environment's values. They must never be stored."""
     own = {key: value for key, value in part.settings.items() if key != "interface"}
     refuse_secrets(own, where)
     remember_secrets(own)

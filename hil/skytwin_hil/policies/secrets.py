@@ -15,7 +15,7 @@ from skytwin_core.utils.redaction import remember, remember_literals
 from skytwin_core.utils.secret_detection import Naming, naming_of
 
 KEY_VARIABLE = "SKYTWIN_POLICY_KEY"
-"""A server's key, unless the settings name another variable."""
+"""The variable that holds a server's key, unless the settings name another."""
 
 _SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(
@@ -31,7 +31,7 @@ _URL_WITH_SECRET = re.compile(r"\s*[a-z][a-z0-9+.-]*://\S*[@?#]", re.IGNORECASE)
 
 
 def refuse_secrets(value: Any, where: object, name: str = "") -> None:
-    """The error never repeats the value."""
+    """Raise if a setting holds what looks like a secret. The error never repeats the value."""
     if isinstance(value, dict):
         for key, item in value.items():
             refuse_secrets(item, where, key)
@@ -52,6 +52,7 @@ def refuse_secrets(value: Any, where: object, name: str = "") -> None:
 
 
 def server_key(configured: str | None) -> str | None:
+    """Return the server's key: the configured one, or else the one in the environment."""
     key = (configured or os.environ.get(KEY_VARIABLE, "")).strip()
     # Checked here, because an HTTP library would quote a bad key in its own error.
     if not (key.isascii() and key.isprintable()):
@@ -86,7 +87,7 @@ def _is_ordinary(value: str, naming: Naming) -> bool:
 
 
 def host_of(url: str, schemes: tuple[str, ...]) -> str:
-    """All of an address that is safe to show."""
+    """Return the scheme, host and port of an address, which are safe to show."""
     with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme in schemes and parts.hostname and parts.port != 0:
@@ -95,6 +96,7 @@ def host_of(url: str, schemes: tuple[str, ...]) -> str:
 
 
 def resolved(value: Any, where: object) -> Any:
+    """Return the value, with each `{ env = "NAME" }` replaced by that variable's value."""
     if isinstance(value, list):
         return [resolved(item, where) for item in value]
     if not isinstance(value, dict):
@@ -108,6 +110,7 @@ def resolved(value: Any, where: object) -> Any:
 
 
 def variables_in(value: Any) -> Iterator[str]:
+    """Yield the name of each environment variable that the settings use."""
     return (variable for variable, _ in _namings(value))
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 LOADING_SEED = 0
-"""For importing and making a policy, which serves flights of any seed."""
+"""The seed for importing and making a policy, which then serves flights of any seed."""
 
 
 @contextmanager

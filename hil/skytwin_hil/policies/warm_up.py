@@ -6,7 +6,7 @@ from skytwin_hil.policies.base import Answer
 
 
 class EarlyAnswer:
-    """The first answer, worked out while warming up, and kept until it is asked for.
+    """Keeps the first answer, worked out during the warm-up, until the flight asks for it.
 
     A throwaway call would shift the history of a policy that keeps one, or its random numbers.
     """
@@ -18,5 +18,6 @@ class EarlyAnswer:
         self._kept = observation, answer
 
     def take(self, observation: Any) -> Answer | None:
+        """Return the kept answer, once, if it is for this very observation."""
         kept, self._kept = self._kept, None
         return kept[1] if kept and kept[0] is observation else None

@@ -23,9 +23,10 @@ _MEANWHILE_S = 0.1
 
 
 class PolicyThread:
-    """One thread serves every call, since models keep state for each thread.
+    """A thread on which to call a policy, with a deadline for each call.
 
-    Python cannot stop a thread, so one that hangs is left behind, as a daemon.
+    One thread serves every call, since models keep state for each thread. Python cannot stop a
+    thread, so one that hangs is left behind, as a daemon.
     """
 
     def __init__(self) -> None:
@@ -41,7 +42,10 @@ class PolicyThread:
         what: str,
         meanwhile: Callable[[], None] = lambda: None,
     ) -> _T:
-        """Its result or its exception; or PolicyStallError, and a late result is dropped."""
+        """Return the function's result, or raise its exception, calling `meanwhile` as it waits.
+
+        At the deadline it raises PolicyStallError, and a late result is dropped.
+        """
         future: Future[_T] = Future()
         self._latest = future
         self._calls.put((function, future))
@@ -77,4 +81,5 @@ class PolicyThread:
 
 
 def a_policy_hangs() -> bool:
+    """Return whether a policy's thread is still running."""
     return any(thread.name == _NAME for thread in threading.enumerate())

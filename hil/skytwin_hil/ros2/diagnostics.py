@@ -5,7 +5,7 @@ from typing import Any
 
 
 def why_silent(node: Any, name: str, type_name: str, silent_s: float) -> str:
-    """`node` is rclpy's, and subscribes as `Node.subscribe` does."""
+    """Explain why nothing came on a topic. `node` is rclpy's, subscribed by `Node.subscribe`."""
     return (
         f"Nothing arrived on {name} ({type_name}; our QoS is best effort, volatile) "
         f"for {silent_s:g} s. {_found(node, name, type_name)}"
@@ -13,6 +13,7 @@ def why_silent(node: Any, name: str, type_name: str, silent_s: float) -> str:
 
 
 def why_unanswered(node: Any, client: Any, waited_s: float) -> str:
+    """Explain why a service gave no response."""
     name = node.resolve_service_name(client.srv_name)
     if client.service_is_ready():
         return f"The service {name} did not answer within {waited_s:g} s."

@@ -26,7 +26,7 @@ _Box = tuple[float, float, float, float]
 
 
 def decoded(message: Any, topic: str) -> PIL.Image.Image:
-    """Of an Image or a CompressedImage."""
+    """Return the picture in an Image or a CompressedImage message."""
     if not hasattr(message, "encoding"):
         return PIL.Image.fromarray(decode_image(bytes(message.data), topic))
     if message.encoding not in _LAYOUTS:
@@ -44,7 +44,10 @@ def decoded(message: Any, topic: str) -> PIL.Image.Image:
 
 
 def lens_of(info: Any, size: tuple[int, int], topic: str) -> Intrinsics:
-    """Of a CameraInfo, whose pixels have their centres on whole numbers, for pictures this size."""
+    """Return the intrinsics in a CameraInfo message, scaled to pictures of this size.
+
+    In ROS, pixels have their centres on whole numbers.
+    """
     fx, _, cx, _, _, fy, cy = info.p[:7] if info.p[0] else (*info.k[:3], 0, *info.k[3:6])
     if not (fx > 0 and fy > 0 and info.width and info.height and math.isfinite(fx + fy + cx + cy)):
         raise SkyTwinError(f"{topic}: the camera is not calibrated. Set `fov_deg` in `[camera]`.")
@@ -53,12 +56,13 @@ def lens_of(info: Any, size: tuple[int, int], topic: str) -> Intrinsics:
 
 
 def covers(real: Intrinsics, wanted: Intrinsics) -> bool:
+    """Return whether the real camera sees all that the wanted one does."""
     left, top, right, bottom = np.divide(_box(real, wanted), (real.width, real.height) * 2)
     return bool(min(left, top) >= -_SLACK and max(right, bottom) <= 1 + _SLACK)
 
 
 def fitted(picture: PIL.Image.Image, real: Intrinsics, wanted: Intrinsics) -> Image:
-    """Each pixel looks the way it would through the wanted lens. What was not seen is black."""
+    """Return the picture as the wanted lens would see it. What was not seen is black."""
     left, top, right, bottom = _box(real, wanted)
     x, y = math.floor(left), math.floor(top)
     cropped = picture.crop((x, y, math.ceil(right), math.ceil(bottom)))
@@ -74,7 +78,7 @@ def field_of_view(lens: Intrinsics) -> str:
 
 
 def _box(real: Intrinsics, wanted: Intrinsics) -> _Box:
-    """The wanted picture's edges, in the real one's pixels."""
+    """Return the wanted picture's edges, in the real one's pixels."""
     x, y = real.fx / wanted.fx, real.fy / wanted.fy
     left, top = real.cx - wanted.cx * x, real.cy - wanted.cy * y
     return left, top, left + wanted.width * x, top + wanted.height * y

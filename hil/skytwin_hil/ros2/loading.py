@@ -24,7 +24,7 @@ def load_rclpy() -> Any:
 
 
 def ros_type(name: str) -> Any:
-    """The class of a message or service, named as in `nav_msgs/msg/Odometry`."""
+    """Return the class of a message or service, named as in `nav_msgs/msg/Odometry`."""
     package, kind, short_name = name.split("/")
     try:
         return getattr(importlib.import_module(f"{package}.{kind}"), short_name)
@@ -54,7 +54,7 @@ def _why_no_rclpy(error: ImportError) -> str:
 
 
 def _pythons_of_rclpy() -> list[str]:
-    """The versions for which the rclpy on the path has its compiled half."""
+    """Return the Python versions for which the rclpy on the path was compiled."""
     spec = importlib.util.find_spec("rclpy")
     folders = (spec and spec.submodule_search_locations) or []
     names = " ".join(file.name for folder in folders for file in Path(folder).glob("_rclpy*"))

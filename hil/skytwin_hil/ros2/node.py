@@ -1,4 +1,4 @@
-"""A ROS 2 node that keeps to itself. It uses only what rclpy has had since Humble."""
+"""A ROS 2 node with a context of its own. It uses only what rclpy has had since Humble."""
 
 import logging
 import threading
@@ -22,20 +22,22 @@ Fields = dict[str, Any]
 
 @dataclass(eq=False)
 class Topic:
-    """A subscription, and the last that was heard on it."""
+    """A subscription, with its latest message."""
 
     name: str
-    """In full, after remapping."""
+    """The full name, after remapping."""
     type_name: str
     latest: Any = None
     heard_s: float = float("-inf")
-    """On `time.monotonic`."""
+    """When the latest message arrived, on `time.monotonic`."""
     count: int = 0
 
 
 class Node:
-    """It has its own context and installs no signal handler, so Ctrl-C stays ours, and a policy's
-    own `rclpy.init` does not meet it. Callbacks run one at a time, on its own thread.
+    """A ROS 2 node whose callbacks run one at a time, on its own thread.
+
+    It has its own context and installs no signal handler, so Ctrl-C still reaches SkyTwin, and a
+    policy's own `rclpy.init` does not clash with it.
 
     Types are named as in `nav_msgs/msg/Odometry`, and relative names lie in the namespace.
     """
@@ -69,7 +71,10 @@ class Node:
     def publisher(
         self, name: str, type_name: str, *, depth: int = 10, latched: bool = False
     ) -> Any:
-        """Reliable, which connects with every subscriber. A latched one also serves late ones."""
+        """Return a reliable publisher, which any subscriber can connect to.
+
+        A latched one also sends its last message to subscribers that come late.
+        """
         qos = self._rclpy.qos
         kept = qos.DurabilityPolicy.TRANSIENT_LOCAL if latched else qos.DurabilityPolicy.VOLATILE
         profile = qos.QoSProfile(depth=depth, durability=kept)
@@ -83,7 +88,7 @@ class Node:
         *,
         depth: int = 10,
     ) -> Topic:
-        """Best effort and volatile, which connects with every publisher."""
+        """Subscribe as best effort and volatile, which connects with every publisher."""
         topic = Topic(self.raw.resolve_topic_name(name), type_name)
 
         def receive(message: Any) -> None:
@@ -101,13 +106,13 @@ class Node:
         return why_silent(self.raw, topic.name, topic.type_name, silent_s)
 
     def wait_for_receipt(self, publisher: Any, timeout_s: float) -> None:
-        """Until its reliable subscribers have all that it has sent."""
+        """Wait until a publisher's reliable subscribers have all that it has sent."""
         publisher.wait_for_all_acked(self._rclpy.duration.Duration(seconds=timeout_s))
 
     def serve(
         self, name: str, type_name: str, answer: Callable[[Any], Fields | Future[Fields]]
     ) -> None:
-        """`answer` turns a request into the response's fields, at once or later."""
+        """Offer a service. `answer` turns a request into the response's fields, now or later."""
         kind = ros_type(type_name)
 
         async def respond(request: Any, _: Any) -> Any:
@@ -159,7 +164,7 @@ class Node:
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float) -> bool:
-    """Whether it came true in time."""
+    """Wait for the condition, and return whether it came true in time."""
     deadline_s = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > deadline_s:

@@ -29,7 +29,7 @@ class Settings(BaseModel):
 
 
 class Limits(Settings):
-    """What the autopilot allows itself. The physics knows nothing of them."""
+    """The limits that the autopilot keeps to. The physics does not enforce them."""
 
     speed_m_s: _Positive
     climb_m_s: _Positive
@@ -42,7 +42,7 @@ class Rotor(Settings):
     forward_m: _Arm
     left_m: _Arm
     spin: Literal["cw", "ccw"]
-    """Seen from above. The body is turned the other way."""
+    """The direction seen from above. The body is turned the other way."""
 
 
 class Airframe(Settings):
@@ -50,7 +50,7 @@ class Airframe(Settings):
     inertia_kg_m2: tuple[_Positive, _Positive, _Positive]
     contact_radius_m: Annotated[float, Field(ge=0.05, le=10)]
     max_thrust_n: _Positive
-    """Of one motor. Thrust is in proportion to the command."""
+    """The full thrust of one motor. Thrust is in proportion to the command."""
     motor_lag_s: Annotated[float, Field(gt=0, le=0.5)]
     torque_per_thrust_m: _Positive
     drag_n_s_m: _NotNegative
@@ -61,17 +61,17 @@ class Airframe(Settings):
 
     @property
     def effects(self) -> Floats:
-        """(4, 4): from each rotor's thrust to their sum, and to the torques about x, y and z."""
+        """The (4, 4) matrix from the rotors' thrusts to their sum and the x, y and z torques."""
         twist_m = {"cw": self.torque_per_thrust_m, "ccw": -self.torque_per_thrust_m}
         return np.array([(1, r.left_m, -r.forward_m, twist_m[r.spin]) for r in self.rotors]).T
 
     def balanced_thrusts_n(self, total_n: float) -> Floats:
-        """Each rotor's share of a thrust that does not turn the body."""
+        """Return each rotor's share of a total thrust that does not turn the body."""
         return np.linalg.solve(self.effects, np.array([total_n, 0, 0, 0]))
 
 
 def load_airframe(source: str | dict[str, Any], where: object = "The vehicle") -> Airframe:
-    """From the name of one that is shipped, the path of a TOML file, or that file's table."""
+    """Return an airframe from a built-in one's name, a TOML file's path, or its table."""
     if isinstance(source, dict):
         return _checked(source, f"{where}, in `airframe`")
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
@@ -87,7 +87,7 @@ def load_airframe(source: str | dict[str, Any], where: object = "The vehicle") -
 def with_airframe_read(
     settings: dict[str, Any], source: str | dict[str, Any], where: object
 ) -> dict[str, Any]:
-    """A vehicle's settings with a user's file read in, so that an episode holds what it flew."""
+    """Return the settings with the airframe's file read in, so that an episode stores it."""
     airframe = load_airframe(source, where)
     is_file = isinstance(source, str) and source.lower().endswith(".toml")
     return settings | {"airframe": airframe.model_dump(mode="json")} if is_file else settings

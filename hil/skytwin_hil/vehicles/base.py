@@ -31,12 +31,12 @@ class VehicleContext:
 
 
 class Vehicle(Protocol):
-    """Inherit from it for the methods that most vehicles leave empty."""
+    """What a flight flies. Inherit from it to get the methods that most vehicles leave empty."""
 
     teleports: bool = False
     """Whether it has no physics, and so no clock of its own."""
     facts: dict[str, Any]
-    """For the episode's settings. They are known by the first sample."""
+    """Data for the episode's settings. It must be complete by the first sample."""
 
     def start(self, pose: Pose, t_s: float) -> Iterable[VehicleState]:
         """Come to rest at the pose, with the clock starting at `t_s`. This part is not scored."""
@@ -49,15 +49,15 @@ class Vehicle(Protocol):
         return ()
 
     def allowed(self, target: Pose) -> Pose:
-        """The last step's target, after any limit. The next step builds on it."""
+        """Return the last step's target, after any limit. The next step builds on it."""
         return target
 
     def meanwhile(self) -> Sequence[VehicleState]:
-        """On the wall clock, what has happened since it last reported."""
+        """Return what a real-time vehicle has reported since the last call."""
         return ()
 
     def halt(self) -> None:
-        """The flight has ended: stop following. This neither waits nor fails."""
+        """Stop following, because the flight has ended. This must neither wait nor fail."""
         return
 
     def wind_down(self, ending: Event) -> Iterable[VehicleState]:
@@ -65,7 +65,7 @@ class Vehicle(Protocol):
         return ()
 
     def close(self, episode: Path | None = None) -> None:
-        """Logs of its own are kept beside the episode."""
+        """Release everything. Save any logs of its own beside the episode's file."""
         return
 
 

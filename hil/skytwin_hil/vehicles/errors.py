@@ -8,11 +8,11 @@ LAYERS: dict[Ending, Layer] = {
     "policy_stall": "policy",
     "server_error": "server",
 }
-"""Who is at fault for the endings of these errors."""
+"""The layer that is at fault for each ending that these errors cause."""
 
 
 class PolicyError(SkyTwinError):
-    """It raised, or its answer cannot be flown. `reply` is a model's raw text, if there was any."""
+    """The policy raised, or its answer cannot be flown. `reply` is a model's raw text."""
 
     ending: Ending = "policy_error"
 
@@ -22,19 +22,19 @@ class PolicyError(SkyTwinError):
 
 
 class PolicyStallError(PolicyError):
-    """It did not answer in time."""
+    """The policy did not answer in time."""
 
     ending = "policy_stall"
 
 
 class ServerError(PolicyError):
-    """Its server died, froze or refused, which says nothing of how the model flies."""
+    """The policy's server died, froze or refused. That says nothing of how the model flies."""
 
     ending = "server_error"
 
 
 class SilentServerError(ServerError):
-    """Its server did not answer in time."""
+    """The policy's server did not answer in time."""
 
     def __init__(self, host: str, limit_s: float) -> None:
         super().__init__(
@@ -44,7 +44,7 @@ class SilentServerError(ServerError):
 
 
 class UnreachableError(ServerError):
-    """Its server cannot be reached, or refuses the request. No model has been asked anything."""
+    """The policy's server cannot be reached, or refuses. No model has been asked anything."""
 
 
 class RenderError(SkyTwinError):
@@ -52,8 +52,8 @@ class RenderError(SkyTwinError):
 
 
 class LinkLostError(SkyTwinError):
-    """An autopilot that was there has gone."""
+    """The link to an autopilot was lost."""
 
 
 class BusyError(SkyTwinError):
-    """What it needs is in use by other flights, and will come free."""
+    """Other flights are using something that this one needs. It will become free."""

@@ -21,7 +21,7 @@ from skytwin_replay.episode.episode import Event
 TICK_S = 0.05
 
 _MARGIN = 0.9
-"""The share of a limit that is planned on. The rest is for the controller's corrections."""
+"""The share of a limit that a plan uses. The rest is for the controller's corrections."""
 _LIFT_KEPT = 0.7
 """The share of its weight that it carries while starting down. Braking needs that lift."""
 _AT_REST_M = 0.1
@@ -31,6 +31,8 @@ _Seconds = Annotated[float, Field(ge=TICK_S, le=3600)]
 
 
 class PacingSettings(Settings):
+    """How a vehicle moves from one target to the next."""
+
     pacing: Literal["settle", "stream"] = "settle"
     settle_m: Annotated[float, Field(gt=0)] = 0.3
     settle_deg: Annotated[float, Field(gt=0)] = 3.0
@@ -56,11 +58,11 @@ class TrajectorySetpoint(NamedTuple):
 
 
 Fly = Callable[[TrajectorySetpoint, float], VehicleState]
-"""Follow the guidance for so many seconds, about `TICK_S`, and report."""
+"""A function that follows a setpoint for so many seconds, about `TICK_S`, and reports."""
 
 
 class SetpointGenerator:
-    """It stops at once when a sample carries an ending."""
+    """Flies to each target, a tick at a time. It stops at once if a sample ends the flight."""
 
     def __init__(self, settings: PacingSettings, limits: Limits, start: Pose, fly: Fly) -> None:
         self._settings, self._limits, self._fly = settings, limits, fly
@@ -72,10 +74,11 @@ class SetpointGenerator:
 
     @property
     def lead_m(self) -> Floats:
-        """Where the next step starts from."""
+        """The position from which the next step starts."""
         return self._lead.bare().pose.position_m
 
     def follow(self, setpoint: Setpoint) -> list[VehicleState]:
+        """Fly one step, and return a sample for each tick."""
         self._target = setpoint.pose
         leg = self._lead.leg_to(setpoint.pose)
         needed_s = max(setpoint.duration_s, self._least_time_s(leg))
@@ -93,13 +96,15 @@ class SetpointGenerator:
         return samples if self._streams else self._wait(samples, self._is_near)
 
     def come_to_rest(self) -> list[VehicleState]:
+        """Wait until the vehicle is still at its target."""
         return self._wait(self.pause(), self._is_at_rest)
 
     def arrive(self) -> list[VehicleState]:
+        """Wait until the vehicle is near its target."""
         return self._wait(self.pause(), self._is_near)
 
     def pause(self) -> list[VehicleState]:
-        """One tick with no further target."""
+        """Fly one tick with no new target."""
         self._lead.steer(np.zeros(4))
         return [self._tick(TICK_S)]
 
@@ -119,7 +124,7 @@ class SetpointGenerator:
         return self._fly(self._lead.smoothed() if self._streams else self._lead.bare(), duration_s)
 
     def _least_time_s(self, leg: Floats) -> float:
-        """All axes slow down together, so that the line stays straight."""
+        """Return the shortest time for a leg. All axes slow together, so it stays straight."""
         limits = self._limits
         x, y, z, turn_rad = leg.tolist()
         # No faster than it can start or stop within the smoothing window, both ways at once.
@@ -185,7 +190,10 @@ class _Lead:
         return TrajectorySetpoint(vec3(self._point[:3]), wrap(float(self._point[3])))
 
     def smoothed(self) -> TrajectorySetpoint:
-        """On a straight leg the average trails by half a window. Each kink adds a parabola."""
+        """Return the point's average over the window, with its rates.
+
+        On a straight leg the average trails by half a window. Each change of rate adds a parabola.
+        """
         left_s = np.array([leaves_s - self._t_s for leaves_s, _ in self._kinks])
         ramps = np.array([change for _, change in self._kinks]).reshape(-1, 4) / self._window_s
         point = self._point - self._rate * self._window_s / 2 + left_s**2 / 2 @ ramps

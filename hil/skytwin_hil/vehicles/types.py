@@ -15,7 +15,7 @@ ENDINGS: dict[str, Ending] = {ending: ending for ending in get_args(Ending)}
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """One step."""
+    """One step's change of target."""
 
     position_m: Floats
     yaw_rad: float
@@ -24,6 +24,7 @@ class Move:
     duration_s: float = NOMINAL_STEP_S
 
     def target(self, previous: Pose) -> Pose:
+        """Return the target that this move leads to from the previous one."""
         if self.kind == "absolute":
             return Pose.level(self.position_m, self.yaw_rad)
         offset_m = self.position_m
@@ -37,7 +38,7 @@ class Command:
     """What one action means."""
 
     moves: tuple[Move, ...]
-    """The steps to fly before the policy is asked again. None at all means stop."""
+    """The steps to fly before the policy is asked again. No steps at all means stop."""
     record: Any
     """The action as plain JSON data, from which the interface can make it again."""
     plan: tuple[Move, ...] = ()
@@ -48,6 +49,8 @@ class Command:
 
 @dataclass(frozen=True, eq=False)
 class Setpoint:
+    """The target of one step."""
+
     pose: Pose
     duration_s: float
     """How long the step should take. A physical vehicle may need longer."""
@@ -59,16 +62,16 @@ class VehicleState:
 
     t_s: float
     true: Pose | None
-    """None on a real aircraft."""
+    """The true pose. It is None on a real aircraft."""
     estimated: Pose | None = None
-    """None where the vehicle knows its true pose."""
+    """The autopilot's estimate. It is None where the vehicle knows its true pose."""
     velocity_m_s: Floats = field(default_factory=lambda: np.zeros(3))
     sent: Pose | None = None
     """The setpoint that its controller was following."""
     events: tuple[Event, ...] = ()
     """An event whose kind is an `Ending` ends the flight."""
     age_s: float = 0.0
-    """Of the estimate, like the next two."""
+    """The age of the estimate. `valid` and `reset` describe the estimate too."""
     valid: bool = True
     reset: bool = False
 
@@ -81,19 +84,19 @@ class VehicleState:
 
     @property
     def observed(self) -> Pose:
-        """What a policy is told."""
+        """The pose that a policy is given."""
         pose = self.estimated or self.true
         assert pose is not None
         return pose
 
     @property
     def actual(self) -> Pose:
-        """What the twin's cameras and contact use."""
+        """The pose that the twin's cameras and the contact check use."""
         return self.true or self.observed
 
 
 def leashed(target: Pose, position_m: Floats, leash_m: float) -> Pose:
-    """The target, drawn in to within the leash of where the vehicle is."""
+    """Return the target, moved if necessary to within `leash_m` of the vehicle."""
     lag_m = target.position_m - position_m
     distance_m = float(np.linalg.norm(lag_m))
     if distance_m <= leash_m:

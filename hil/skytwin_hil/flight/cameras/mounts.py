@@ -1,4 +1,4 @@
-"""Where a flight's images come from."""
+"""Rendering a flight's camera images and depth in the twin."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from skytwin_scene.scene import Scene
 
 @dataclass(frozen=True, eq=False)
 class Capture:
+    """One camera's image at one time."""
+
     t_s: float
     camera: str
     image: Image
@@ -27,13 +29,13 @@ class CameraSource(Protocol):
     name: str
 
     def capture(self, mounts: Sequence[Mount], now: VehicleState) -> list[Capture]:
-        """The newest image of each mount, as a policy receives it."""
+        """Return the newest image of each mount, as a policy receives it."""
 
     def depths_m(self, mounts: Sequence[Mount], now: VehicleState) -> dict[str, Floats]: ...
 
 
 class TwinCameras:
-    """The twin, seen from the vehicle's true pose."""
+    """Cameras that render the twin from the vehicle's true pose."""
 
     def __init__(
         self, scene: Scene, lod_px: float | None = None, shared: Renderer | None = None

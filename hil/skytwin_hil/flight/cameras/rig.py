@@ -14,6 +14,8 @@ from skytwin_replay.episode.config import ComponentConfig
 
 
 class CameraRig:
+    """The cameras of one flight. It passes each image that is to be recorded to `keep`."""
+
     def __init__(
         self, twin: TwinCameras, vehicle: ComponentConfig, mounts: Sequence[Mount], start: Pose
     ) -> None:
@@ -26,13 +28,14 @@ class CameraRig:
         self._latest: VehicleState | None = None
 
     def try_out(self, now: VehicleState) -> None:
+        """Take one image from each camera, so that a fault shows before the flight."""
         if self.real:
             self.real.take()
             self.real.beside(now)
         self.source.capture(self._mounts, now)
 
     def look(self, now: VehicleState, at_start: bool) -> Callable[[], dict[str, Image]]:
-        """Nothing is drawn until the result is called."""
+        """Return a function that gives the images of this moment. It renders only when called."""
         self._latest = now
         return lambda: self._images(now, at_start)
 
@@ -40,6 +43,7 @@ class CameraRig:
         return self.source.depths_m(self._mounts, now)
 
     def first_image(self) -> Image:
+        """Return the first camera's image at step 0."""
         if self.first is None:
             (self.first,) = self.source.capture(self._mounts[:1], VehicleState(0.0, self._start))
         return self.first.image.copy()

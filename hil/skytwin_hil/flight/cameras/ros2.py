@@ -23,7 +23,7 @@ _COMPRESSED = "/compressed"
 def real_camera(
     vehicle: ComponentConfig, twin: TwinCameras, mounts: Sequence[Mount]
 ) -> "RealCamera | None":
-    """If the vehicle's settings name one."""
+    """Return the real camera that the vehicle's settings name, if they name one."""
     settings = settings_of(vehicle) if "camera" in vehicle.settings else None
     if isinstance(settings, RosAircraftSettings) and settings.camera:
         return RealCamera(settings, settings.camera, twin, mounts)
@@ -31,7 +31,10 @@ def real_camera(
 
 
 class RealCamera:
-    """`take` a picture before each `capture`. Depth and any other cameras stay the twin's."""
+    """A ROS 2 camera that replaces one mount. Depth and other mounts come from the twin.
+
+    Call `take` before each `capture`.
+    """
 
     def __init__(
         self,
@@ -75,7 +78,7 @@ class RealCamera:
         return [by_name[mount.name] for mount in mounts]
 
     def beside(self, now: VehicleState) -> list[Capture]:
-        """The twin's rendering of the same view. It is for the episode, never for the policy."""
+        """Render the same view in the twin. It is for the episode, never for the policy."""
         captures = self._twin.capture([self._mount], now) if self.name != "none" else []
         return [replace(capture, camera=f"{capture.camera}_twin") for capture in captures]
 
@@ -88,7 +91,10 @@ class RealCamera:
 
 
 class _Stream:
-    """A stalled driver may go on repeating its last picture, with old stamps or new."""
+    """A subscription to a camera that notices when it freezes.
+
+    A stalled driver may go on repeating its last picture, with old stamps or new.
+    """
 
     def __init__(self, namespace: str, settings: CameraSettings) -> None:
         self._settings = settings
@@ -131,7 +137,7 @@ class _Stream:
         self._node.close()
 
     def _hear(self, message: Any) -> None:
-        """The first is not trusted either: only a change shows that the camera is alive."""
+        """Keep a picture if it differs from the last: only a change shows a live camera."""
         last, self._last = self._last, message
         stamp = message.header.stamp
         is_stamped = stamp.sec or stamp.nanosec

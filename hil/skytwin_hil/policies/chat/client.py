@@ -22,7 +22,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class _PassingError(Exception):
-    """A failure that another attempt may not meet."""
+    """A failure that may be gone at the next attempt."""
 
     def __init__(self, error: ServerError, wait_s: float = 0.0, is_busy: bool = False) -> None:
         self.error, self.wait_s, self.is_busy = error, wait_s, is_busy

@@ -1,4 +1,4 @@
-"""From the text of `--policy`, or a TOML file, to plain data. No policy is loaded here."""
+"""Reading `--policy`, or a TOML file, into a `ComponentConfig`. No policy is loaded here."""
 
 import re
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _FORMS = (
 
 
 def policy_part(text: str, folder: Path = Path()) -> ComponentConfig:
-    """A path in the text starts at `folder`."""
+    """Return the config of the policy that the text names. A path in it starts at `folder`."""
     text = text.strip()
     path = folder / expanded(text)
     if "://" in text:
@@ -51,7 +51,10 @@ def policy_part(text: str, folder: Path = Path()) -> ComponentConfig:
 
 
 def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> ComponentConfig:
-    """Paths in the table start at `folder`, and come out absolute so that a worker finds them."""
+    """Return the checked config of the policy that a table describes.
+
+    Paths in the table start at `folder`, and are made absolute so that a worker finds them.
+    """
     settings: dict[str, Any] = to_jsonable_python(dict(table))
     kind = settings.pop("kind", None)
     if not isinstance(kind, str) or kind not in POLICIES:

@@ -40,6 +40,7 @@ Content = list[dict[str, Any]]
 
 
 def situation(observation: Mapping[str, Any], history: int) -> Content:
+    """Return the goal, the pose and the latest moves, as JSON text."""
     task, trajectory = observation["task"], observation["trajectory"]
     recent = [
         {
@@ -59,6 +60,7 @@ def situation(observation: Mapping[str, Any], history: int) -> Content:
 
 
 def views(observation: Mapping[str, Any], cameras: Sequence[str], with_depth: bool) -> Content:
+    """Return each camera's picture, and perhaps its depth, with a caption."""
     content: Content = []
     for index, camera in enumerate(cameras):
         colour = observation["rgb"][index]
@@ -80,7 +82,10 @@ def picture(caption: str, png: bytes) -> Content:
 
 
 def parse_action(reply: str, strict: bool = False) -> Action | None:
-    """The last `{"action": ...}` in it, or a bare word. If strict, all of it must be JSON."""
+    """Return the move in the reply's last `{"action": ...}`, or in a bare word.
+
+    If `strict`, the whole reply must be JSON.
+    """
     for candidate in [reply] if strict else [reply, *reversed(_FLAT_OBJECT.findall(reply))]:
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             return _WORDS.get(str(json.loads(candidate)["action"]).strip().lower())

@@ -16,7 +16,7 @@ class Reply:
     """What the server gave apart from the content, which may also hold some between tags."""
     refusal: str = ""
     is_cut_off: bool = False
-    """It reached the limit on tokens."""
+    """Whether it reached the limit on tokens."""
 
     @property
     def answer(self) -> str:

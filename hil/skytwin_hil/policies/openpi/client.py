@@ -31,7 +31,7 @@ class Client:
         self._connection: ClientConnection | None = None
 
     def infer(self, observation: dict[str, Any], timeout_s: float) -> dict[str, Any]:
-        """The time allowed covers connecting, sending and the reply."""
+        """Return the server's reply. The time allowed covers connecting, sending and the reply."""
         request, deadline_s = pack(observation), time.monotonic() + timeout_s
         connection = self._connection
         try:
@@ -116,7 +116,10 @@ class Client:
 
 @contextmanager
 def _cut_after(connection: ClientConnection, limit_s: float) -> Iterator[None]:
-    """Sending has no timeout of its own, and blocks while the server is too busy to read."""
+    """Shut the socket down if the block takes longer than the limit.
+
+    Sending has no timeout of its own, and blocks while the server is too busy to read.
+    """
 
     def cut() -> None:
         with suppress(OSError):

@@ -18,7 +18,7 @@ class Settings(BaseModel):
     url: str
     api_key: str | None = Field(None, repr=False)
     rename: dict[str, str] = {}
-    """From the interface's observation keys to the model's."""
+    """The model's name for each of the interface's observation keys."""
 
 
 def make(settings: Settings, interface_kind: str) -> "OpenPi":

@@ -14,7 +14,7 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(content: bytes) -> Any:
-    """Raises ValueError for anything that is not such a message."""
+    """Decode a message. Raise ValueError for anything that is not an openpi message."""
     try:
         return msgpack.unpackb(content, object_hook=_decode)
     except (TypeError, KeyError, OverflowError, msgpack.UnpackException) as error:

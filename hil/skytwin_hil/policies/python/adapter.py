@@ -16,7 +16,10 @@ METHODS = {"huge-bench": "infer", "native": "act", "aerialdojo": "forward"}
 
 
 class UsersPolicy:
-    """There is no warm-up, since an extra call would change a policy that keeps state."""
+    """Adapts a user's object to `Policy`.
+
+    There is no warm-up, since an extra call would change a policy that keeps state.
+    """
 
     def __init__(self, user_object: Any, decide: Callable[[Any], Any], owned: bool) -> None:
         self._object, self._decide, self._owned = user_object, decide, owned
@@ -36,6 +39,7 @@ class UsersPolicy:
 def adapt(
     user_object: Any, interface_kind: str, arguments: Mapping[str, Any] | None = None
 ) -> Policy:
+    """Return a user's class, object or function as a `Policy` for this interface."""
     if isinstance(user_object, Expert):
         return user_object
     instance = instantiate(user_object, arguments or {})
@@ -70,7 +74,10 @@ def instantiate(user_object: Any, arguments: Mapping[str, Any]) -> Any:
 
 
 def reset(instance: Any, observation: Any) -> None:
-    """AerialDojo's `reset` takes the first observation, and openpi's takes nothing."""
+    """Call the object's `reset`, if it has one.
+
+    AerialDojo's takes the first observation, and openpi's takes nothing.
+    """
     method = getattr(instance, "reset", None)
     if not callable(method):
         return
@@ -83,12 +90,13 @@ def reset(instance: Any, observation: Any) -> None:
 
 
 def reply_of(instance: Any) -> str | None:
-    """The attribute is the one that AerialDojo's own model policy keeps."""
+    """Return the model's raw text, from the attribute in which AerialDojo's policy keeps it."""
     reply = getattr(instance, "last_raw_response", None)
     return reply if isinstance(reply, str) and reply else None
 
 
 def suited_interface(user_object: Any) -> str | None:
+    """Return the interface that the object was written for, if its methods tell."""
     if is_plain_torch_module(user_object if inspect.isclass(user_object) else type(user_object)):
         return None
     if "NavigationPolicy" in _ancestors(user_object):
@@ -97,7 +105,7 @@ def suited_interface(user_object: Any) -> str | None:
 
 
 def is_plain_torch_module(cls: type) -> bool:
-    """One that takes tensors, unlike a policy that merely inherits from torch's Module."""
+    """Return whether the class takes tensors, unlike a policy that only inherits from Module."""
     is_module = any(base.__module__ == "torch.nn.modules.module" for base in cls.__mro__)
     is_policy = (
         "NavigationPolicy" in _ancestors(cls) or hasattr(cls, "infer") or hasattr(cls, "act")

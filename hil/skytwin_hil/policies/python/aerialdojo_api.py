@@ -31,7 +31,7 @@ class PolicyFactory:
 
 
 def importing_aerialdojo(load: Callable[[], ModuleType]) -> ModuleType:
-    """Only if `load` fails for want of AerialDojo is anything supplied, and then it runs again."""
+    """Call `load`. If it fails for lack of AerialDojo, supply that and call it again."""
     try:
         return load()
     except ImportError as error:
@@ -46,7 +46,7 @@ def importing_aerialdojo(load: Callable[[], ModuleType]) -> ModuleType:
 
 
 def _skip_its_simulator() -> None:
-    """The real package, without running its `__init__.py`."""
+    """Register the real package, without running its `__init__.py`."""
     if spec := importlib.util.find_spec(_PACKAGE):
         sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
 

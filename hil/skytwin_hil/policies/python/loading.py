@@ -29,10 +29,11 @@ OUR_PACKAGES = (
 )
 
 _folders: set[Path] = set()
-"""Those from which policies' files have been imported."""
+"""The folders from which policies' files have been imported."""
 
 
 def load_object(target: str) -> Any:
+    """Import and return the object that `FILE.py:NAME` or `MODULE:NAME` names."""
     source, _, name = target.rpartition(":")
     if not source or not name:
         raise SkyTwinError(f"`{target}` should be FILE.py:NAME or MODULE:NAME.")
@@ -45,7 +46,7 @@ def load_object(target: str) -> Any:
 
 
 def load_module(source: str) -> ModuleType:
-    """`FILE.py` or `MODULE`."""
+    """Import and return `FILE.py` or `MODULE`."""
     is_file = source.lower().endswith(".py")
     if is_file:
         require_file(Path(source), "policy")
@@ -64,7 +65,7 @@ def source_file(target: str) -> Path | None:
 
 @contextmanager
 def explained(what: str) -> Iterator[None]:
-    """Whatever the user's code raises becomes one line, with the place in their code."""
+    """Turn whatever the user's code raises into a one-line error with the place in their code."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -78,6 +79,7 @@ def _safe_to_print(error: BaseException) -> BaseException:
 
 
 def cause_of(error: BaseException) -> str:
+    """Return an error as one line, with the last place in the user's code that it passed."""
     if isinstance(error, SyntaxError):
         return f"SyntaxError: {error.msg} ({error.filename}, line {error.lineno})."
     if isinstance(error, SystemExit):
@@ -105,7 +107,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """As Python would import it: with its neighbours at hand, and as part of its package."""
+    """Import a file as Python would: as part of its package, with its folder on the path."""
     root = path.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root = root.parent
@@ -133,7 +135,10 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _leave_other_folders(folders: set[Path]) -> None:
-    """Two policies may each lie beside a module of one name. This one must import its own."""
+    """Forget other policies' modules that have the name of one in these folders.
+
+    Two policies may each lie beside a module of one name, and each must import its own.
+    """
     others = _folders - folders
     _folders.update(folders)
     if not others:

@@ -22,7 +22,7 @@ _ERRORS = {
     ("anthropic", "APIError"),
     ("google", "APIError"),
 }
-"""By package and class, so that none of them has to be installed."""
+"""Network clients' errors, by package and class, so that none has to be installed."""
 _CLIENTS = {"socket", "ssl", "http", "urllib3", "httpcore", "websockets", "grpc"}
 
 

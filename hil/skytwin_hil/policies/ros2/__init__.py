@@ -1,1 +1,1 @@
-"""The flight as a ROS 2 simulator shows it: what `--policy ros2` publishes and listens to."""
+"""`--policy ros2`: the flight as a ROS 2 simulator, with its topics and services."""

@@ -5,7 +5,10 @@ import time
 
 
 class SimulatedTime:
-    """Each episode begins at least a second after the last. To ROS, zero means no time at all."""
+    """ROS time for simulated flights. Each episode begins at least 1 s after the last.
+
+    So does the first after zero, which to ROS means no time at all.
+    """
 
     def __init__(self) -> None:
         self.offset_s: float = 0
@@ -19,7 +22,7 @@ class SimulatedTime:
 
 
 class WallTime:
-    """Samples reach us in batches, of which the last is the present."""
+    """ROS time for a real aircraft. The last of each batch of samples is taken as now."""
 
     def __init__(self) -> None:
         self.offset_s = 0.0

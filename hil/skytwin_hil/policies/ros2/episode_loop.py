@@ -1,4 +1,4 @@
-"""One episode's dealings with the node: what it is shown when, and which command is flown."""
+"""One episode with a ROS 2 node: when observations are published, and which command is flown."""
 
 import logging
 import threading
@@ -24,6 +24,8 @@ _Action = Waypoint | Velocity | Stop
 
 
 class Exchange:
+    """Publishes one episode's observations, and returns the node's commands as actions."""
+
     def __init__(self, link: Link, settings: Settings, flight: Privileged, number: int) -> None:
         self._link, self._settings, self._flight, self._number = link, settings, flight, number
         self._broadcast, self._inbox, self._services = link.broadcast, link.inbox, link.services
@@ -50,6 +52,7 @@ class Exchange:
         self._due_s = self._commanded_s = time.monotonic()
 
     def action(self, observation: Observation) -> _Action:
+        """Publish the observation, and return the action to fly next."""
         if self._in_preview:
             # Whatever came before the aircraft had reached the start is never flown.
             self._in_preview, self._commanded_s = False, time.monotonic()
@@ -60,14 +63,14 @@ class Exchange:
         return Stop() if self._is_over() else action
 
     def awaits_reset(self) -> bool:
-        """A node that has just seen its episode end gets a moment in which to call reset."""
+        """Return whether the node asks for a reset. It gets a moment after the ending to ask."""
         if self._flight.is_real or self._ended_s is None:
             return False
         deadline_s = self._ended_s + self._settings.linger_s
         return self._link.wait(lambda: self._services.reset_asked, deadline_s)
 
     def end(self) -> None:
-        """Nothing more is published, and a call that still waits returns."""
+        """Stop publishing, and wake any call that is still waiting."""
         with self._publishing:
             self._ended_s = self._ended_s or time.monotonic()
         self._link.wake()
@@ -83,7 +86,7 @@ class Exchange:
         raise SkyTwinError(f"{self._inbox.why_silent(limit_s)} --warm-up sets how long to wait.")
 
     def _check_preview(self, observation: Observation) -> None:
-        """A node whose answer could not be flown is found out on the ground."""
+        """Check, before arming, that the node's first command could be flown."""
         heard = self._inbox.take()
         if heard is None or self._is_over():
             raise SkyTwinError("The ROS 2 node called stop before the aircraft was armed.")
@@ -117,7 +120,10 @@ class Exchange:
         return steering.step(observation.t_s, self._flight.target)
 
     def _await_command(self, observation: Observation, deadline_s: float) -> bool:
-        """False on silence. The observation is repeated, for a node that joins late or loses it."""
+        """Publish the observation, and return whether a command came before the deadline.
+
+        The observation is repeated, for a node that joins late or loses it.
+        """
         self._show(observation)
         while True:
             repeat_at_s = time.monotonic() + self._settings.repeat_s
@@ -174,5 +180,5 @@ class Exchange:
 
 
 def _just_within(limit_s: float) -> float:
-    """We can say why a wait was in vain, and the flight's own deadline cannot, so we go first."""
+    """Return a slightly shorter limit, so that our error, which says why, comes first."""
     return limit_s - min(2.0, limit_s / 5)

@@ -13,7 +13,7 @@ _HOLD = Velocity((0.0, 0.0, 0.0))
 
 @dataclass
 class Steering:
-    """A pose stands until the next command. A velocity expires into a hold."""
+    """Follows the newest command. A pose lasts until the next; a velocity expires to a hold."""
 
     step_s: float
     speed_m_s: float
@@ -25,7 +25,7 @@ class Steering:
         self._command, self._expires_s = command, expires_s
 
     def step(self, t_s: float, target: Pose) -> Waypoint | Velocity:
-        """The step that begins at this time, after this target."""
+        """Return the step that begins at this time, from this target."""
         if isinstance(self._command, Velocity):
             if t_s >= self._expires_s - 1e-6:
                 self._command = _HOLD

@@ -12,6 +12,8 @@ from skytwin_hil.ros2.node import Node
 
 
 class Link:
+    """The publishers, subscribers and services through which the node flies."""
+
     def __init__(self, node: Node, settings: Settings, is_real: bool) -> None:
         self._news = threading.Event()
         self.wake = self._news.set
@@ -20,7 +22,10 @@ class Link:
         self.services = Services(node, is_real, self.wake)
 
     def wait(self, condition: Callable[[], bool], deadline_s: float) -> bool:
-        """Whether it came true by then. It is tried after each command, request or `wake`."""
+        """Return whether the condition came true by the deadline.
+
+        It is tested after each command, request or `wake`.
+        """
         while not condition():
             if (left_s := deadline_s - time.monotonic()) <= 0:
                 return False

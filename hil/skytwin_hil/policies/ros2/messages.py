@@ -37,7 +37,7 @@ def point(stamp_ns: int, frame: str, position_m: Floats) -> Any:
 
 
 def odometry(stamp_ns: int, frame: str, body: str, now: VehicleState, turn_rad_s: Floats) -> Any:
-    """The twist is in the body's frame, as the type demands."""
+    """Return an Odometry message. Its twist is in the body's frame, as the type demands."""
     message, pose = _stamped(ODOMETRY, stamp_ns, frame), now.observed
     message.child_frame_id = body
     _fill(message.pose.pose.position, pose.position_m)
@@ -48,7 +48,7 @@ def odometry(stamp_ns: int, frame: str, body: str, now: VehicleState, turn_rad_s
 
 
 def transforms(stamp_ns: int, poses: dict[tuple[str, str], Pose]) -> Any:
-    """Each child's pose in its parent, by (parent, child)."""
+    """Return a TFMessage from each child's pose in its parent, keyed by (parent, child)."""
     links = []
     for (parent, child), pose in poses.items():
         link = _stamped("geometry_msgs/msg/TransformStamped", stamp_ns, parent)
@@ -60,13 +60,13 @@ def transforms(stamp_ns: int, poses: dict[tuple[str, str], Pose]) -> Any:
 
 
 def optical_in_body(mount: Mount, body: Pose) -> Pose:
-    """On a gimbal, this changes as the body tilts."""
+    """Return a camera's optical frame in the body's. On a gimbal, it changes with the tilt."""
     rotation = matrix_from_wxyz(body.wxyz).T @ mount.camera_at(body).rotation_scene_camera
     return Pose(np.array(mount.offset_body_m), wxyz_from_matrix(rotation))
 
 
 def image(stamp_ns: int, frame: str, pixels: Image | Floats) -> Any:
-    """Colour, or depth in metres."""
+    """Return an Image message of colour, or of depth in metres."""
     is_colour = pixels.ndim == 3
     content = pixels.astype("u1" if is_colour else "<f4", copy=False).tobytes()
     message = _stamped(IMAGE, stamp_ns, frame)

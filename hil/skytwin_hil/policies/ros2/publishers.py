@@ -40,7 +40,10 @@ _TOPICS = {
 
 
 class Broadcast:
-    """It lasts from episode to episode. One thread at a time may use it."""
+    """Publishes flights, one episode after another. One thread at a time may use it.
+
+    Without `every_sample`, motion is published only along with each observation.
+    """
 
     def __init__(self, node: Node, frame_prefix: str, is_real: bool, every_sample: bool) -> None:
         """Without `every_sample`, motion is published only along with each observation."""
@@ -57,7 +60,7 @@ class Broadcast:
 
     @property
     def offset_s(self) -> float:
-        """ROS time less the episode's."""
+        """ROS time minus the episode's time."""
         return self._time.offset_s
 
     def begin(self, observation: Observation, mounts: Sequence[Mount]) -> None:
@@ -78,7 +81,7 @@ class Broadcast:
         self._time.reached(sample.t_s)
 
     def observation(self, observation: Observation, again: bool) -> None:
-        """Sent `again`, it has the same stamp."""
+        """Publish an observation. When it is sent `again`, it keeps its stamp."""
         self._send("instruction", messages.text(observation.instruction))
         if again:
             self._motion()
@@ -101,17 +104,20 @@ class Broadcast:
         self._send("episode", messages.text(json.dumps(facts)))
 
     def take_stamps_ns(self) -> set[int]:
-        """Those that were published since the last call."""
+        """Return the stamps that were published since the last call."""
         stamps_ns, self._stamps_ns = self._stamps_ns, set()
         return stamps_ns
 
     def deliver(self) -> None:
-        """Give the last words a moment to arrive, before the node goes."""
+        """Wait briefly for the last messages to arrive, before the node closes."""
         for name in self._publishers.keys() & {"contact", "episode", "events"}:
             self._node.wait_for_receipt(self._publishers[name], timeout_s=1.0)
 
     def _catch_up(self, t_s: float) -> bool:
-        """Send the motion up to that time, if there is any. An aircraft may be further on."""
+        """Publish the motion up to that time, and return whether there was any.
+
+        A real aircraft may already be further on.
+        """
         due = []
         while self._unsent and self._unsent[0][0].t_s <= t_s:
             due.append(self._unsent.popleft())
@@ -176,7 +182,7 @@ def _sample_of(observation: Observation) -> VehicleState:
 
 
 def _turn_rad_s(before: VehicleState, after: VehicleState) -> Floats:
-    """The body's mean rate of turn between the two, about its own axes."""
+    """Return the body's mean rate of turn between two samples, about its own axes."""
     if after.t_s <= before.t_s:
         return np.zeros(3)
     first, second = Rotation.from_quat(

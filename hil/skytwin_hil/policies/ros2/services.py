@@ -10,7 +10,7 @@ from skytwin_hil.ros2.node import Fields, Node
 
 _TRIGGER = "std_srvs/srv/Trigger"
 _LAST_WORDS_S = 0.2
-"""For the last responses to leave. rclpy cannot tell whether they have."""
+"""The time for the last responses to leave. rclpy cannot tell whether they have."""
 
 
 class Services:

@@ -1,4 +1,4 @@
-"""Hearing a node's pose and velocity commands, and reading them as native actions."""
+"""Receiving a node's pose and velocity commands, and reading them as native actions."""
 
 import time
 from collections import deque
@@ -30,7 +30,7 @@ class Heard:
     topic: str
     message: Any
     heard_s: float
-    """On `time.monotonic`."""
+    """When it arrived, on `time.monotonic`."""
 
     @property
     def stamp_ns(self) -> int:
@@ -39,6 +39,8 @@ class Heard:
 
 
 class Inbox:
+    """Queues the node's commands. It calls `wake`, on the node's thread, after each."""
+
     def __init__(self, node: Node, frame_prefix: str, wake: Callable[[], None]) -> None:
         """`wake` is called, on the node's thread, after each arrival."""
         self._node, self._prefix, self._wake = node, frame_prefix, wake
@@ -50,7 +52,7 @@ class Inbox:
         }
 
     def spend(self, stamps_ns: set[int]) -> None:
-        """A command with one of these stamps answers an observation that is past, so drop it."""
+        """Drop every command with one of these stamps, since it answers an old observation."""
         self._spent_ns |= stamps_ns
 
     def clear(self) -> None:
@@ -65,7 +67,7 @@ class Inbox:
         return self._waiting.popleft() if self.peek() else None
 
     def action(self, heard: Heard, seen: Observation) -> Waypoint | Velocity:
-        """Raises PolicyError for one that cannot be flown."""
+        """Return a command as an action. Raise PolicyError if it cannot be flown."""
         where, message = f"The command on {self._topics[heard.topic].name}", heard.message
         if heard.topic == "cmd_vel":
             return _velocity(message, True, where)
@@ -80,7 +82,7 @@ class Inbox:
         return _velocity(message.twist, frame in ("", known[-1]), where)
 
     def why_silent(self, silent_s: float) -> str:
-        """Of the topic that has a publisher, if any has."""
+        """Explain why no command came, for the topic that has a publisher if any has."""
         topics = list(self._topics.values())
         used = [topic for topic in topics if self._node.raw.count_publishers(topic.name)]
         names = ", ".join(topic.name for topic in topics)

@@ -79,7 +79,7 @@ def _load(torch: ModuleType, settings: Settings, device: Any) -> Any:
 
 
 def _members(path: Path) -> set[str]:
-    """People give every kind of torch file the same suffixes, so the content decides."""
+    """Return the names in a torch archive. They tell its kind, which its suffix does not."""
     with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
         return {name.rpartition("/")[2] for name in archive.namelist()}
     return set()

@@ -16,7 +16,7 @@ from skytwin_hil.vehicles.errors import PolicyError
 
 class TorchPolicy:
     def __init__(self, module: Any, interface_kind: str, device: Any = None) -> None:
-        """Inputs go to the device and precision of the module's own weights."""
+        """Wrap a module. Its inputs get the device and precision of its own weights."""
         import torch
 
         if interface_kind not in WIRINGS:

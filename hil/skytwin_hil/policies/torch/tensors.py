@@ -19,9 +19,11 @@ Inputs = tuple[list[Image], Any, str]
 
 @dataclass(frozen=True)
 class Wiring:
+    """How one interface's observations become a module's inputs, and its output an action."""
+
     inputs: Callable[[Any], Inputs]
     action: Callable[[Floats, Any], Any]
-    """From the module's output, without its batch axis, and the observation."""
+    """It takes the module's output, without its batch axis, and the observation."""
 
 
 def _huge_bench_inputs(observation: dict[str, Any]) -> Inputs:

@@ -1,4 +1,4 @@
-"""What psdk_ros2 tells of a Matrice, as an `Aircraft`."""
+"""A Matrice behind psdk_ros2, as an `Aircraft`."""
 
 from collections.abc import Sequence
 
@@ -88,7 +88,7 @@ class Dji:
         return news
 
     def close(self) -> None:
-        """Authority goes back, or the pilot's sticks would stay dead."""
+        """Give control authority back, or the pilot's sticks would stay dead, and disconnect."""
         try:
             self.control.let_go()
             self._authority.await_release()
@@ -107,6 +107,7 @@ def _on_loss(settings: Settings) -> str | None:
 
 
 def _unproven(settings: Settings) -> str | None:
+    """Return a refusal unless the reaction to lost setpoints was measured and is safe."""
     measured = settings.lost_setpoints
     if settings.bench:
         return None

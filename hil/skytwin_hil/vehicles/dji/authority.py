@@ -15,7 +15,7 @@ TRIGGER = "std_srvs/srv/Trigger"
 _OBTAIN, _RELEASE = "obtain_ctrl_authority", "release_ctrl_authority"
 _PSDK = 4
 _STICK_MOVED = 1500
-"""Of 10,000."""
+"""The deflection, out of 10,000, that counts as moving a stick."""
 _LEAST_HZ = 10
 _CONFIRM_S = 3.0
 _RELEASES, _RELEASE_EVERY_S = 3, 1.0
@@ -36,7 +36,7 @@ class Authority:
         bus.will_call(_OBTAIN, TRIGGER)
         bus.will_call(_RELEASE, TRIGGER)
         self.is_ours = False
-        """From `obtain` until the first sign that it has gone. Nothing else makes it true."""
+        """True from `obtain` until the first sign that it has gone. Nothing else sets it."""
         self.stick_has_moved = False
         self._releases_left, self._release_due_s = 0, 0.0
 
@@ -86,7 +86,7 @@ class Authority:
         self.is_ours = True
 
     def release(self) -> None:
-        """It does not wait: `keep_releasing` sees it through."""
+        """Start to give authority back, without waiting. `keep_releasing` repeats the request."""
         if self.is_ours:
             self.is_ours, self._releases_left = False, _RELEASES
             self.keep_releasing()
@@ -109,7 +109,10 @@ class Authority:
         return bool(owner.device_mode == _PSDK and owner.control_auth == 1)
 
     def _is_quick(self, feed: Feed) -> bool:
-        """Ten messages at 10 Hz reach back one second at most, and at 5 Hz nearly two."""
+        """Return whether a topic arrives at 10 Hz or more.
+
+        Ten messages at 10 Hz reach back one second at most, and at 5 Hz nearly two.
+        """
         arrivals_s = self._arrivals_s[feed]
         return len(arrivals_s) == _LEAST_HZ and self._bus.now_s - arrivals_s[0] < 1.1
 

@@ -24,7 +24,7 @@ _TAKE_OFF, _LAND, _CONFIRM_LANDING = "takeoff", "land", "start_confirm_landing"
 _TAKING_OFF = {"Motors starting", "Takeoff", "Assisted takeoff"}
 _LANDING = {"Land", "Forced landing"}
 _DEAF = {"Manual", "Attitude", "Hotpoint", "Return", *_LANDING}
-"""In these it ignores velocities, although the wrapper reports no failure."""
+"""The modes in which it ignores velocities, although the wrapper reports no failure."""
 
 _EXPLAINED_S = 0.3
 """A takeover changes the mode too, and the news of that may come first."""
@@ -65,7 +65,7 @@ class Control:
         return replace(self._navigation.telemetry, taking_off=self._phase == "take-off")
 
     def engage(self, check_wanted: Callable[[], None]) -> None:
-        """It returns as the motors start. A takeover is no error, but the flight's ending."""
+        """Take off, and return as the motors start. A takeover ends the flight, with no error."""
         if self._gimbal:
             self._gimbal.point(self.telemetry.pose.yaw_rad)
         self._authority.obtain()
@@ -81,7 +81,7 @@ class Control:
         self._guidance, self._guided_s = guidance, self._bus.now_s
 
     def hold(self) -> None:
-        """It has no hold mode, and its reaction to silence is in doubt, so zeros go on."""
+        """Stop, and go on sending zeros: it has no hold mode, and silence may not be safe."""
         if self._phase == "take-off":
             self.let_go()
             raise SkyTwinError("A take-off cannot be called back, so the remote has control.")
@@ -104,6 +104,7 @@ class Control:
             raise SkyTwinError("The aircraft did not begin to land. Its remote may show why.")
 
     def let_go(self) -> None:
+        """Brake, and give control authority back."""
         if self._phase == "flight" and self._authority.is_ours:
             self._publish(BRAKE)  # The last velocity must not be left standing.
         self._phase = "idle"
@@ -185,7 +186,7 @@ class Control:
         return None
 
     def _confirm_if_paused(self) -> None:
-        """A landing can stop about 0.7 m up, to ask. It is never forced."""
+        """Confirm a landing that has stopped about 0.7 m up to ask. It is never forced."""
         is_low = self._height.latest and self._height.latest.data < _PAUSE_BELOW_M
         if not is_low or self._mode != "Land" or abs(self.telemetry.velocity_m_s[2]) > _PAUSE_M_S:
             self._sinking_s = max(self._sinking_s, self._bus.now_s)

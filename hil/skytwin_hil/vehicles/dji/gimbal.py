@@ -22,7 +22,10 @@ class Gimbal:
         bus.will_call(_SET_MODE, "psdk_interfaces/srv/GimbalSetMode")
 
     def point(self, nose_yaw_rad: float) -> None:
-        """The wrapper's pitch is positive downwards, and its yaw is from east, not the nose."""
+        """Point the gimbal like the mount, and make it follow the nose.
+
+        The wrapper's pitch is positive downwards, and its yaw is from east, not from the nose.
+        """
         bus, mount = self._bus, self._mount
         pitch_rad = -math.radians(mount.pitch_deg)
         yaw_rad = wrap(nose_yaw_rad + math.radians(mount.yaw_deg))

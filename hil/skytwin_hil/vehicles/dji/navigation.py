@@ -53,10 +53,10 @@ class Navigation:
             _FIX_TOPICS[settings.position], "sensor_msgs/msg/NavSatFix", self._on_fix
         )
         self.vital: list[Feed] = [self._fused, self._attitude, self._velocity]
-        """While one of these is stale, so is the telemetry."""
+        """The topics that the telemetry needs. While one of them is stale, so is it."""
         self.feeds = [*self.vital, self.status, self._level, self._quality, self._fix]
         self.frame: LocalFrame | None = None
-        """It is settled by the first good fix."""
+        """The local frame, which the first good fix sets."""
         self.telemetry: Telemetry | None = None
         self._offset_m = np.zeros(3)
         self._drawn_s, self._unfixed_s = -math.inf, math.inf

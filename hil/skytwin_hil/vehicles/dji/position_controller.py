@@ -20,7 +20,7 @@ _LASTS_S = 0.25
 
 
 class Rates(NamedTuple):
-    """In the order of the wrapper's axes."""
+    """A velocity command, in the order of the wrapper's axes."""
 
     east_m_s: float = 0.0
     north_m_s: float = 0.0
@@ -35,7 +35,10 @@ BRAKE = Rates()
 def rates(
     guidance: TrajectorySetpoint, given_s: float, now: Telemetry, now_s: float, safety: Safety
 ) -> Rates:
-    """Finite and within the limits, since the wrapper checks nothing."""
+    """Return the velocity command that follows a setpoint, or `BRAKE` if anything is stale.
+
+    It is finite and within the limits, since the wrapper checks nothing.
+    """
     since_s, age_s = now_s - given_s, now_s - now.heard_s
     if since_s > _LASTS_S or age_s > safety.stale_s or not now.valid:
         return BRAKE

@@ -19,6 +19,8 @@ _LAG_WINDOW_S = 1.0
 
 
 class Clock(Protocol):
+    """The time in which a client waits: simulated time, or the wall clock."""
+
     @property
     def now_s(self) -> float: ...
 
@@ -40,7 +42,7 @@ class MavlinkClient(ABC):
         self.latest: dict[str, Message] = {}
         self.heard_s: dict[str, float] = {}
         self.position_s = 0.0
-        """When the latest position would have come, had it been as quick as any of late."""
+        """When the latest position would have arrived with the least recent delay."""
         self._lags: deque[tuple[float, float]] = deque()
         self.event_heard_s: dict[int, float] = {}
         self.texts: list[Event] = []
@@ -53,6 +55,7 @@ class MavlinkClient(ABC):
         self._beat_s = -1.0
 
     def run(self, duration_s: float) -> None:
+        """Let time pass while receiving messages, and send a heartbeat once a second."""
         if self.clock.now_s - self._beat_s >= 1:
             # An autopilot may send its status texts only to a ground station.
             self._beat_s = self.clock.now_s
@@ -68,7 +71,10 @@ class MavlinkClient(ABC):
         repeat: Callable[[], None] = lambda: None,
         every_s: float = _ASK_EVERY_S,
     ) -> bool:
-        """Run until it is done, or say that it was not. Any one message can be lost."""
+        """Run until `done`, and return whether that came in time.
+
+        Any one message can be lost, so `repeat` is called every `every_s` to ask again.
+        """
         end_s, due_s = self.clock.now_s + timeout_s, 0.0
         while not done():
             if self.clock.now_s >= end_s:
@@ -98,7 +104,7 @@ class MavlinkClient(ABC):
         self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, message_id(name))
 
     def fetch(self, name: str, timeout_s: float = _ANSWER_S) -> Message | None:
-        """A message of that kind, sent after this call."""
+        """Request a message, and return one that was sent after this call, or None."""
         old = self.latest.get(name)
         came = self.until(
             lambda: self.latest.get(name) is not old, timeout_s, lambda: self.ask_for(name)
@@ -106,7 +112,7 @@ class MavlinkClient(ABC):
         return self.latest[name] if came else None
 
     def parameters(self, *names: str) -> dict[str, float]:
-        """Those that it has."""
+        """Read these parameters, and return those that the autopilot has."""
 
         def missing() -> list[str]:
             return [name for name in names if name not in self._parameters]
@@ -121,7 +127,7 @@ class MavlinkClient(ABC):
         return {name: self._value_of(name) for name in names if name in self._parameters}
 
     def send_parameter(self, name: str, value: float) -> None:
-        """It must have been read, which tells its type."""
+        """Set a parameter. It must have been read first, which tells its type."""
         kind = self._parameters[name].param_type
         if kind != mavlink.MAV_PARAM_TYPE_REAL32:
             value = self._encode_integer(round(value))
@@ -187,7 +193,10 @@ class MavlinkClient(ABC):
             self._take_text(message)
 
     def _date_position(self, boot_s: float) -> None:
-        """Radios and TCP deliver a backlog at once, so arrival says little about age."""
+        """Estimate when a position would have arrived without any backlog.
+
+        Radios and TCP deliver a backlog at once, so arrival says little about age.
+        """
         lags = self._lags
         lags.append((boot_s, self.clock.now_s - boot_s))
         while not 0 <= boot_s - lags[0][0] <= _LAG_WINDOW_S:
@@ -202,7 +211,7 @@ class MavlinkClient(ABC):
             self.texts.append(Event(self.clock.now_s, "message", text.strip()))
 
     def _take_event(self, frame: bytes) -> None:
-        """pymavlink cannot decode these, but the id comes first in the payload."""
+        """Note an EVENT's id. pymavlink cannot decode these, but the id starts the payload."""
         if self.ids and tuple(frame[5:7]) == self.ids:
             self.event_heard_s[int.from_bytes(frame[10:14], "little")] = self.clock.now_s
 

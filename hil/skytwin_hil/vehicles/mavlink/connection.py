@@ -11,7 +11,7 @@ Message = Any
 """One of pymavlink's generated classes."""
 
 _OUR_IDS = (245, 190)
-"""Not QGroundControl's, so that both can be connected."""
+"""Our system and component. They differ from QGroundControl's, so both can connect."""
 _MAGIC = 0xFD
 _UNUSED = {
     mavlink.MAVLINK_MSG_ID_ALTITUDE,
@@ -26,11 +26,11 @@ _UNUSED = {
 }
 """Messages that nothing here reads. They can be two thirds of what an autopilot sends."""
 _MOST_READS = 1000
-"""In one go, so that a flood cannot hold up the setpoints."""
+"""The most reads in one call, so that a flood cannot hold up the setpoints."""
 
 
 def codec(port: Port, ids: tuple[int, int] = _OUR_IDS) -> Any:
-    """pymavlink's encoder and parser, which passes over noise."""
+    """Return pymavlink's encoder and parser, set to skip noise."""
     mav = mavlink.MAVLink(port, *ids)
     mav.robust_parsing = True
     return mav
@@ -44,6 +44,7 @@ class MavlinkConnection:
         self._relay = open_port(f"udpout://{relay}") if relay else None
 
     def messages(self) -> Iterator[Message]:
+        """Yield the messages that have arrived, and relay traffic both ways."""
         for _ in range(_MOST_READS):
             if not (data := self.port.read()):
                 break
@@ -69,12 +70,12 @@ class MavlinkConnection:
 
 
 def only_id_in(data: bytes) -> int | None:
-    """Decoding is slow, and a datagram that is one whole frame shows its kind without it."""
+    """Return the message id of a datagram that is one whole frame, without slow decoding."""
     is_one_frame = data[0] == _MAGIC and len(data) > 10 and len(data) == data[1] + 12
     return int.from_bytes(data[7:10], "little") if is_one_frame else None
 
 
 def frame_of(message: Message) -> bytes:
-    """As it came, even if pymavlink does not know its kind."""
+    """Return a message's bytes as they arrived, even if pymavlink does not know its kind."""
     unknown = isinstance(message, mavlink.MAVLink_unknown)
     return bytes(message.data if unknown else message.get_msgbuf())

@@ -18,7 +18,7 @@ RATES_HZ = {
     "SYS_STATUS": 5,
     "GPS_RAW_INT": 2,
 }
-"""A radio link carries much less than this unless it is asked."""
+"""The rates to ask for. By default, a radio link carries much less."""
 NEEDED = ("LOCAL_POSITION_NED", "ATTITUDE_QUATERNION", "EXTENDED_SYS_STATE", "SYS_STATUS")
 
 _POSITION_AND_YAW = 0x9F8
@@ -49,6 +49,7 @@ def telemetry_of(client: MavlinkClient, shares_clock: bool) -> Telemetry:
 
 
 def send_setpoint(client: MavlinkClient, guidance: TrajectorySetpoint) -> None:
+    """Send a setpoint. Its velocity and acceleration count only if some rate is not zero."""
     vectors = np.array([guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2])
     has_rates = vectors[1:].any() or guidance.yaw_rate_rad_s
     client.link.mav.set_position_target_local_ned_send(

@@ -1,4 +1,4 @@
-"""The wires that MAVLink runs over. No read or write ever waits."""
+"""The UDP, TCP and serial ports that MAVLink runs over. No read or write ever waits."""
 
 import errno
 import os
@@ -24,10 +24,10 @@ _FORMS = (
 
 class Port(Protocol):
     def read(self) -> bytes:
-        """Empty when nothing is waiting."""
+        """Return the bytes that are waiting, if there are any."""
 
     def write(self, data: bytes) -> None:
-        """What cannot go at once is dropped, since a newer message will follow."""
+        """Send the data. What cannot go at once is dropped, since a newer message will follow."""
 
     def keep_peer(self) -> None:
         """From now on, talk only to whoever sent what was last read."""
@@ -38,6 +38,7 @@ class Port(Protocol):
 
 
 def open_port(url: str) -> Port:
+    """Open the UDP, TCP or serial port that an autopilot's address names."""
     network, serial = _NETWORK.fullmatch(url.strip()), _SERIAL.fullmatch(url.strip())
     try:
         if network and int(network[3]) < 2**16:
@@ -52,11 +53,13 @@ def open_port(url: str) -> Port:
 
 
 def wait_for(port: Port, timeout_s: float) -> bool:
-    """Whether there is something to read."""
+    """Wait for something to read, and return whether it came in time."""
     return bool(select.select([port], [], [], max(timeout_s, 0))[0])
 
 
 class Datagrams:
+    """A UDP port, which either listens at an address or sends to it."""
+
     def __init__(self, address: tuple[str, int], listens: bool) -> None:
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._sender: Any = None

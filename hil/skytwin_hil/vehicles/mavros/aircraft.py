@@ -1,4 +1,4 @@
-"""What mavros tells of a PX4, as an `Aircraft`."""
+"""A PX4 behind mavros, as an `Aircraft`."""
 
 import math
 from typing import Any
@@ -73,7 +73,7 @@ class Mavros:
         return {"autopilot": "PX4", "parameters": parameters, "on_loss": on_loss(parameters)}
 
     def local_frame(self) -> LocalFrame:
-        """mavros hears the origin once at most, so it is worked back from where the aircraft is."""
+        """Work the origin back from the aircraft's position, as mavros hears it once at most."""
         place = self._place.latest
         if not place or place.status.status < 0 or self._bus.age_s(self._place) > SLOW_TOPICS_S:
             raise SkyTwinError("PX4 does not know where on Earth it is. Wait for a GPS fix.")
@@ -124,7 +124,7 @@ class Mavros:
         return fix_refusal(3 if fix.status.status >= 0 else 0, satellites.data, accuracy_m)
 
     def _on_battery(self, battery: Any) -> None:
-        """Every battery shares the topic. An unknown charge is negative, or NaN."""
+        """Note one battery's charge. All share the topic; an unknown one is negative or NaN."""
         self._charges.pop(battery.location, None)
         if battery.percentage >= 0:
             self._charges[battery.location] = battery.percentage

@@ -29,7 +29,7 @@ _LOCAL_FRAME, _POSITION_AND_YAW, _EVERYTHING = 1, 2552, 0
 _TEXT_CHUNK = 50
 
 _STATE_S = 3.5
-"""Two in a row may be lost."""
+"""How long to wait for a `state`. Two in a row may be lost."""
 _RECENT_S = 10.0
 
 
@@ -64,7 +64,7 @@ class Control(Offboard):
         self._await(settled, _STATE_S)
 
     def _arm(self, check_wanted: Callable[[], None]) -> bool:
-        """mavros also reports a lost acknowledgement as a failure, so `state` has the last word."""
+        """Ask PX4 to arm. `state` decides, as mavros reports a lost acknowledgement as failure."""
         check_wanted()
         answer = self._bus.ask(_ARMING, value=True)
         self._await(lambda: self.armed or answer.done(), ANSWER_S)
@@ -86,7 +86,10 @@ class Control(Offboard):
         self._repeat()
 
     def _too_silent(self) -> Feed | None:
-        """If nothing at all has come for `loss_s`, PX4's failsafe may have started unseen."""
+        """Return the topic that has been silent for too long, if there is one.
+
+        If nothing at all has come for `loss_s`, PX4's failsafe may have started unseen.
+        """
         position_s, state_s = self._bus.age_s(self._position), self._bus.age_s(self.state)
         is_streaming = self._sent_s is not None
         if is_streaming and (min(position_s, state_s) > self.loss_s or position_s > self._lost_s):
@@ -101,7 +104,7 @@ class Control(Offboard):
             self.lose("link_lost", "mavros has lost its link to PX4.", "link")
 
     def _on_text(self, message: Any) -> None:
-        """mavros passes on the pieces of a long text one by one. A full piece is never the last."""
+        """Join the pieces of a long text, which come one by one. A full piece is never the last."""
         self._unfinished_text += message.text
         if len(message.text) < _TEXT_CHUNK:
             event = Event(self._bus.now_s, "message", self._unfinished_text.strip())

@@ -1,4 +1,4 @@
-"""What the pilot needs of an aircraft. All of it is in the aircraft's own east, north, up frame."""
+"""What the supervisor needs of an aircraft, all in the aircraft's own east, north, up frame."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,15 +25,15 @@ class Telemetry:
     resets: int = 0
     """It changes when the autopilot says that its estimate has jumped."""
     taking_off: bool = False
-    """By itself. Until that is over, it follows no guidance."""
+    """Whether it is taking off by itself. Until that is over, it follows no setpoint."""
     true: Pose | None = None
-    """Where the twin is its world: its true pose, in the scene frame."""
+    """Its true pose in the scene frame, if the twin simulates it."""
     touching: bool = False
-    """And whether it struck a surface there."""
+    """Whether it struck a surface, if the twin simulates it."""
 
 
 class Control(Protocol):
-    """All that commands an aircraft. After an ending it commands nothing, whatever it is asked."""
+    """The commands to an aircraft. After an ending it commands nothing, whatever it is asked."""
 
     def engage(self, check_wanted: Callable[[], None]) -> None:
         """Arm and take control, holding its place. One that takes off by itself begins to.
@@ -42,7 +42,7 @@ class Control(Protocol):
         """
 
     def send(self, guidance: TrajectorySetpoint) -> None:
-        """Follow this. The pilot calls it 20 times a second; with no new call it must expire."""
+        """Follow this setpoint. It is called 20 times a second; with no new call it must expire."""
 
     def hold(self) -> None:
         """Leave it hovering with no further setpoints, and confirm that."""
@@ -52,7 +52,10 @@ class Control(Protocol):
 
 
 class Aircraft(Protocol):
-    """A call that waits does so for a bounded time, and raises SkyTwinError with the reason."""
+    """An aircraft with an autopilot of its own.
+
+    A call that waits does so for a bounded time, and raises SkyTwinError with the reason.
+    """
 
     @property
     def control(self) -> Control: ...
@@ -63,11 +66,11 @@ class Aircraft(Protocol):
 
     @property
     def telemetry(self) -> Telemetry:
-        """The latest, once `connect` has returned."""
+        """The latest telemetry. It is available once `connect` has returned."""
 
     @property
     def charge(self) -> float | None:
-        """Of its battery, from 0 to 1."""
+        """The battery's charge from 0 to 1, or None if it is unknown."""
 
     def connect(self) -> dict[str, object]:
         """Wait for telemetry, and return plain facts for the episode, such as a version.
@@ -76,10 +79,10 @@ class Aircraft(Protocol):
         """
 
     def local_frame(self) -> LocalFrame:
-        """Where its frame lies on the Earth. It raises if there is no fix to tell by."""
+        """Return where its frame lies on the Earth. Raise if there is no fix to tell by."""
 
     def refusals(self) -> list[str]:
-        """Each reason not to fly, in a sentence with its remedy."""
+        """Return each reason not to fly, as a sentence with its remedy."""
 
     def run(self, duration_s: float) -> list[Event]:
         """Let time pass, and report what has happened since the last call.
@@ -90,4 +93,4 @@ class Aircraft(Protocol):
         """
 
     def close(self) -> None:
-        """Let go of the link. It commands nothing."""
+        """Close the link, without commanding anything."""

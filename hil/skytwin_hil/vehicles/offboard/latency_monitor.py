@@ -1,4 +1,4 @@
-"""On the wall clock, the world moves on while frames are drawn and a policy thinks."""
+"""Timing a policy's answers and the rendering, since a real aircraft does not wait for them."""
 
 import time
 
@@ -20,7 +20,7 @@ class LatencyMonitor:
         self._dropped_frames += int(took_s / NOMINAL_STEP_S)
 
     def if_late(self, t_s: float) -> Event | None:
-        """What to record in place of flying an answer that has just come."""
+        """Return the event to record in place of flying an answer that came late, or None."""
         took_s = time.monotonic() - self._observed_s
         self._in_a_row = self._in_a_row + 1 if took_s > self._late_s else 0
         if self._in_a_row >= _MOST_IN_A_ROW:
@@ -37,6 +37,7 @@ class LatencyMonitor:
         return None
 
     def tally(self, t_s: float) -> list[Event]:
+        """Return an event that counts the dropped frames, if there were any."""
         text = (
             f"{self._dropped_frames} frames were dropped, since drawing one took longer than a "
             f"step of {NOMINAL_STEP_S:g} s."

@@ -1,4 +1,4 @@
-"""The person who answers for a real aircraft."""
+"""The person who is responsible for a real aircraft."""
 
 import sys
 from typing import Protocol
@@ -9,15 +9,19 @@ from skytwin_core.utils.errors import SkyTwinError
 class Operator(Protocol):
     @property
     def dry_run(self) -> bool:
-        """They want to watch, with nothing commanded."""
+        """Whether they only want to watch, with nothing commanded."""
 
     def tell(self, text: str) -> None: ...
 
-    def agrees(self, question: str, word: str) -> bool: ...
+    def agrees(self, question: str, word: str) -> bool:
+        """Ask the question, and return whether they answered with this word."""
 
 
 class Terminal:
-    """Answers are typed after the question is shown, so no file or pipe can give them."""
+    """An operator at a terminal.
+
+    Answers are typed after the question is shown, so no file or pipe can give them.
+    """
 
     def __init__(self, dry_run: bool) -> None:
         self.dry_run = dry_run

@@ -23,13 +23,15 @@ _FIX_3D = 3
 _LEAST_SATELLITES = 6
 _WORST_ACCURACY_M = 3.0
 _STANCE_M = np.array([0, 0, 0.2])
-"""From the ground to the middle of an aircraft that stands on it."""
+"""The offset from the ground to the middle of an aircraft that stands on it."""
 _LISTEN_S = 1.0
 _MOVED_M, _DRIFTED_M = 1.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Preflight:
+    """Where an aircraft stands in the scene, its way to the start, and any reasons not to fly."""
+
     tie: SceneFromLocal
     take_off_m: Floats
     way_m: Floats
@@ -38,6 +40,7 @@ class Preflight:
 
 
 def preflight(aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext) -> Preflight:
+    """Place the aircraft in the scene, plan its way to the start, and check the flight."""
     on_site = settings.placement == "site"
     tie = (_on_site if on_site else _virtual)(aircraft, settings, sortie)
     take_off_m = tie.position_m(aircraft.telemetry.pose.position_m)
@@ -57,6 +60,7 @@ def preflight(aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleCon
 
 
 def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[str]:
+    """Return the aircraft's own refusals, and those that a second of its telemetry shows."""
     reasons, oldest_s = aircraft.refusals(), 0.0
     for _ in range(round(_LISTEN_S / TICK_S)):
         aircraft.run(TICK_S)
@@ -74,6 +78,7 @@ def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[s
 
 
 def battery_refusal(share: float | None, least: float) -> str | None:
+    """Return why this charge is not enough to fly, or None if it is."""
     if share is None and least > 0:
         return "Its battery's charge is unknown. Set up its monitor, or set `least_battery = 0`."
     if share is not None and share < least:
@@ -82,6 +87,7 @@ def battery_refusal(share: float | None, least: float) -> str | None:
 
 
 def fix_refusal(fix_type: int, satellites: int, accuracy_m: float) -> str | None:
+    """Return why this GPS fix is not good enough to fly, or None if it is."""
     if fix_type < _FIX_3D:
         lack = "there is no 3D fix"
     elif satellites < _LEAST_SATELLITES:
@@ -94,7 +100,10 @@ def fix_refusal(fix_type: int, satellites: int, accuracy_m: float) -> str | None
 
 
 def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight) -> SceneFromLocal:
-    """The operator may have taken minutes to answer, in which a barometer drifts."""
+    """Repeat the checks just before arming, and return the placement with its height corrected.
+
+    The operator may have taken minutes to answer, in which a barometer drifts.
+    """
     reasons = checked.refusals + reasons_not_to_fly(aircraft, settings)
     moved_m = checked.tie.position_m(aircraft.telemetry.pose.position_m) - checked.take_off_m
     if math.hypot(*moved_m[:2]) > _MOVED_M or abs(moved_m[2]) > _DRIFTED_M:
@@ -105,7 +114,7 @@ def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight
 
 
 def summary(checked: Preflight, settings: AircraftSettings, sortie: VehicleContext) -> list[str]:
-    """The flight in the real world's terms, from the take-off point."""
+    """Return the lines that describe the flight to the operator, from the take-off point."""
     safety, fence = settings.safety, settings.fence
     placement = {
         "site": "site: the aircraft is at the scanned place, as it was when it was scanned",

@@ -36,13 +36,14 @@ class Cylinder:
         return Cylinder((x, y), fence.radius_m, z + fence.floor_m, z + fence.ceiling_m)
 
     def shrunk(self, by_m: float) -> "Cylinder":
+        """Return the cylinder with a margin taken off every side."""
         by_m = min(by_m, self.radius_m / 2, (self.ceiling_z_m - self.floor_z_m) / 4)
         return Cylinder(
             self.centre_m, self.radius_m - by_m, self.floor_z_m + by_m, self.ceiling_z_m - by_m
         )
 
     def breach(self, path_m: Floats, has_floor: bool = True) -> str | None:
-        """Where (n, 3) points leave it, if they do."""
+        """Describe where (n, 3) points leave the cylinder, or return None if they stay inside."""
         beyond_m = {
             "beyond the fence": self.reach_m(path_m) - self.radius_m,
             "above the fence's ceiling": path_m[:, 2].max() - self.ceiling_z_m,
@@ -51,10 +52,13 @@ class Cylinder:
         return next((f"{m:.1f} m {where}" for where, m in beyond_m.items() if m > 0), None)
 
     def reach_m(self, path_m: Floats) -> float:
+        """Return the greatest horizontal distance of the points from the centre."""
         return float(np.linalg.norm(path_m[:, :2] - self.centre_m, axis=1).max())
 
 
 class Allowed(NamedTuple):
+    """A target after the limits were applied, with a sentence for each change."""
+
     position_m: Floats
     changes: list[str]
     stop: str | None
@@ -62,19 +66,26 @@ class Allowed(NamedTuple):
 
 
 class Stop(NamedTuple):
+    """A reason to end the flight, and the layer that is at fault."""
+
     text: str
     layer: Layer
     ending: str = "safety_stop"
 
 
 def silence(sample: VehicleState, safety: Safety) -> Stop | None:
-    """The one check that goes on while nothing is commanded."""
+    """Return a stop if no position has come for too long.
+
+    This is the one check that goes on while nothing is commanded.
+    """
     if sample.age_s > safety.lost_s:
         return Stop(f"No position came for {sample.age_s:.1f} s.", "link", "link_lost")
     return None
 
 
 class SafetyMonitor:
+    """Limits a policy's steps, and checks what the aircraft really does."""
+
     def __init__(
         self, safety: Safety, fence: Cylinder, mesh: Mesh | None, radius_m: float, on_site: bool
     ) -> None:
@@ -85,7 +96,7 @@ class SafetyMonitor:
         self._behind: deque[tuple[float, Floats, Floats]] = deque()
 
     def allow(self, from_m: Floats, target_m: Floats) -> Allowed:
-        """A step, cut down to the limits."""
+        """Return a step's target, cut down to the limits."""
         safety, changes = self._safety, []
         inner = self._fence.shrunk(safety.margin_m)
         length_m = math.dist(from_m, target_m)
@@ -109,7 +120,7 @@ class SafetyMonitor:
     def check(
         self, sample: VehicleState, jump_m: float, charge: float | None, phase: Phase
     ) -> Stop | None:
-        """What the vehicle is really doing."""
+        """Return why the flight must stop, judging by what the vehicle is really doing, or None."""
         safety, position_m = self._safety, sample.observed.position_m
         if lost := silence(sample, safety):
             return lost
@@ -132,6 +143,7 @@ class SafetyMonitor:
         return self._look_ahead(sample, float(np.linalg.norm(gap_m)), phase)
 
     def _look_ahead(self, sample: VehicleState, gap_m: float, phase: Phase) -> Stop | None:
+        """Return a stop if the braking distance reaches the fence or the mesh."""
         position_m, speed_m_s = sample.observed.position_m, np.linalg.norm(sample.velocity_m_s)
         stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * self._safety.braking_m_s2)
         stop_m = position_m + sample.velocity_m_s * stopping_s

@@ -27,15 +27,17 @@ class Fence(Settings):
 
 
 class Safety(Settings):
+    """The limits and thresholds of the safety checks."""
+
     speed_m_s: Annotated[float, Field(gt=0, le=15)] = 3.0
     climb_m_s: Annotated[float, Field(gt=0, le=5)] = 2.0
     descent_m_s: Annotated[float, Field(gt=0, le=3)] = 1.0
     yaw_rate_deg_s: Annotated[float, Field(gt=0, le=150)] = 60.0
     step_m: _Metres = 10.0
     margin_m: Annotated[float, Field(ge=0.1, le=50)] = 0.5
-    """Kept between the body and the mesh, and between a target and the fence."""
+    """The gap to keep between the body and the mesh, and between a target and the fence."""
     late_s: _Seconds = 2.0
-    """From an observation to the answer, after which the answer is dropped."""
+    """The time from an observation after which its answer is dropped."""
     stale_s: Annotated[float, Field(ge=0.1, le=2)] = 0.3
     lost_s: Annotated[float, Field(ge=0.5, le=10)] = 3.0
     jump_m: Annotated[float, Field(ge=0.3, le=10)] = 1.0
@@ -60,13 +62,13 @@ class AircraftSettings(PacingSettings):
     connect_s: _Seconds = 15.0
     placement: Literal["site", "virtual"]
     fence: Fence | None = None
-    """Only a dry run can do without."""
+    """Only a dry run may have no fence."""
     safety: Safety = Safety()
 
     site_tolerance_m: _Metres = 5.0
     site_height_m: Annotated[float, Field(ge=-10_000, le=10_000)] = 0.0
-    """Added to its GPS height, where the scene's heights have another datum."""
+    """An offset for its GPS height, where the scene's heights have another datum."""
     twin_point_m: tuple[float, float, float] | None = None
-    """Under `virtual`, what the take-off point stands for. By default, the ground by the start."""
+    """Under `virtual`, the scene's take-off point. By default, the ground by the start."""
     twin_yaw_deg: float | None = None
-    """And the yaw that its nose stands for. By default, the scene's +y is north."""
+    """Under `virtual`, its yaw in the scene at take-off. By default, +y is north."""

@@ -32,11 +32,11 @@ _LOST = ("takeover", "link_lost", "safety_stop")
 
 
 class _StaleError(Exception):
-    """It breaks off a leg, which is flown on from there once telemetry is back."""
+    """Telemetry went stale. The leg is broken off, and continued once telemetry is back."""
 
 
 class OffboardSupervisor:
-    """Every tick is reported as a sample. With a guard, it is the safety layer too."""
+    """Flies an aircraft, and reports each tick as a sample. A `monitor` adds the safety checks."""
 
     def __init__(
         self,
@@ -62,20 +62,21 @@ class OffboardSupervisor:
 
     @property
     def step_is_nearly_flown(self) -> bool:
-        """When streaming, the next step should be asked for now, so that it comes in time."""
+        """Whether to ask for the next step now, so that a streamed flight gets it in time."""
         return self._may_hurry and self._pacer.left_s < 2.5 * TICK_S
 
     def note(self, events: list[Event]) -> None:
-        """They go out with the next sample."""
+        """Add events to the next sample."""
         self._news += events
 
     def watch(self) -> None:
-        """Nothing is commanded, but a link that falls silent from now on is reported as lost."""
+        """Command nothing, but from now on report a silent link as lost."""
         self._watching = True
 
     def take_off(
         self, way_m: Floats, yaw_rad: float, check_wanted: Callable[[], None] = lambda: None
     ) -> None:
+        """Arm, take off, and fly along the corners of `way_m` to the task's start."""
         self._aircraft.control.engage(check_wanted)
         self.streaming = True
         while self.streaming and self._aircraft.telemetry.taking_off:
@@ -101,6 +102,7 @@ class OffboardSupervisor:
             self._stop(Stop(f"It came no nearer the start than {off_m:.1f} m.", "vehicle"))
 
     def follow(self, setpoint: Setpoint) -> None:
+        """Fly one step, as far as the safety checks allow."""
         stop = None
         if self._guard and self.streaming:
             allowed = self._guard.allow(self._pacer.lead_m, setpoint.pose.position_m)
@@ -120,17 +122,18 @@ class OffboardSupervisor:
         self._pace(lambda: self._pacer.come_to_rest())
 
     def idle(self) -> None:
-        """One tick with no order: it slows to a hover at the last target, or only watches."""
+        """Spend one tick with no order: slow to a hover at the last target, or only watch."""
         self._pace(lambda: self._pacer.pause())
 
     def hold(self) -> bool:
-        """Hand it to its own autopilot, unless that has already taken it. True if it hovers."""
+        """Hand the aircraft to its autopilot, unless that has it already. Return if it hovers."""
         if self.streaming:
             self.streaming = False
             self.holding = self._try(self._aircraft.control.hold)
         return self.holding
 
     def land(self) -> None:
+        """Land an aircraft that is holding, and watch it until it is down."""
         end_s = self._aircraft.now_s + _LANDING_S
         if not self.holding:
             self._refused("A landing was not commanded, since the aircraft is no longer ours.")
@@ -150,7 +153,7 @@ class OffboardSupervisor:
         self._pace(lambda: self._pacer.arrive())
 
     def _pace(self, fly: Callable[[], list[VehicleState]]) -> None:
-        """It always reports at least one sample."""
+        """Call `fly`, and resume after any gap in telemetry. At least one sample is reported."""
         if not self.streaming:
             self._tick(None, TICK_S)
         was_broken_off, under_way_s = False, self._aircraft.now_s

@@ -49,7 +49,10 @@ class TelemetryMonitor:
         )
 
     def _jump_m(self, now: Telemetry) -> float:
-        """The reset counter comes in another message than the position, and may be late."""
+        """Return the size of the estimate's jump since the last sample, or 0 if it made none.
+
+        The reset counter comes in another message than the position, and may be late.
+        """
         before, span_s = self._before, now.heard_s - self._before.heard_s
         if now.resets != before.resets:
             self._announced_s = now.heard_s

@@ -34,7 +34,7 @@ class LaunchSite:
 def way_to(
     start_m: Floats, ground_m: Floats, mesh: Mesh | None, radius_m: float, top_z_m: float
 ) -> Floats | None:
-    """The corners of the lowest clear way, from just above the ground to the start."""
+    """Return the corners of the lowest clear way from just above the ground to the start."""
     lift_m = ground_m + max(LIFT_M, radius_m + 0.1) * _UP
     lowest_m = max(start_m[2], lift_m[2])
     top_z_m = max(lowest_m, top_z_m - 0.01)
@@ -51,7 +51,7 @@ def is_clear(mesh: Mesh, path_m: Floats, radius_m: float) -> bool:
 
 
 def launch_site(sortie: VehicleContext, ground_z_m: float | None = None) -> LaunchSite:
-    """The nearest level spot from which a simulated aircraft can reach the start."""
+    """Return the nearest level spot from which a simulated aircraft can reach the start."""
     mesh, start_m = sortie.mesh, sortie.start.position_m
     radius_m = sortie.body_radius_m + _MARGIN_M
     if mesh is not None:

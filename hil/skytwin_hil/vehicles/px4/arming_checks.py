@@ -1,4 +1,4 @@
-"""Why PX4 will not do something, and why we will not ask it to, in words."""
+"""The reasons why PX4 refuses to arm, and why SkyTwin refuses to ask it, in words."""
 
 from pymavlink.dialects.v20 import common as mavlink
 
@@ -25,7 +25,7 @@ _MULTIROTORS = (
 
 
 def its_reasons(client: MavlinkClient, since_s: float) -> str:
-    """What PX4 has said lately, and what its checks list when they are run again."""
+    """Return PX4's own reasons: its recent texts, and the result of running its checks again."""
     asked_s = client.clock.now_s
     client.command(mavlink.MAV_CMD_RUN_PREARM_CHECKS)
     client.run_for(0.5)
@@ -38,6 +38,7 @@ def its_reasons(client: MavlinkClient, since_s: float) -> str:
 def our_reasons(
     client: MavlinkClient, parameters: dict[str, float], least_battery: float
 ) -> list[str]:
+    """Return each of SkyTwin's reasons not to arm this PX4."""
     heartbeat = client.latest["HEARTBEAT"]
     reasons = [
         battery_refusal(charge_of(client), least_battery),
@@ -54,6 +55,7 @@ def our_reasons(
 
 
 def unfit(mav_type: int, armed: bool) -> list[str]:
+    """Return the reasons not to fly that a heartbeat shows: wrong type, or already armed."""
     reasons = []
     if mav_type not in _MULTIROTORS:
         reasons.append("It is not a multirotor, and SkyTwin's setpoints need one that can hover.")
@@ -63,11 +65,13 @@ def unfit(mav_type: int, armed: bool) -> list[str]:
 
 
 def charge_of(client: MavlinkClient) -> float | None:
+    """Return the battery's charge from 0 to 1, or None if it is unknown."""
     percent = client.latest["SYS_STATUS"].battery_remaining
     return None if percent < 0 else percent / 100
 
 
 def on_loss(parameters: dict[str, float]) -> str | None:
+    """Describe what PX4 does when setpoints stop, or return None if that is not safe."""
     if loss_action_refusal(parameters):
         return None
     action = _LOSS_ACTIONS[round(parameters["COM_OBL_RC_ACT"])]
@@ -76,7 +80,10 @@ def on_loss(parameters: dict[str, float]) -> str | None:
 
 
 def loss_action_refusal(parameters: dict[str, float]) -> str | None:
-    """With PX4's default, a vehicle whose setpoints stop coasts on and sinks to the ground."""
+    """Return why PX4 would not stop safely if its setpoints stopped, or None if it would.
+
+    With PX4's default, a vehicle whose setpoints stop coasts on and sinks to the ground.
+    """
     action, wait_s = parameters.get("COM_OBL_RC_ACT"), parameters.get("COM_OF_LOSS_T")
     if action is None or wait_s is None:
         return "COM_OBL_RC_ACT and COM_OF_LOSS_T could not be read. Check the link."
@@ -95,7 +102,7 @@ def loss_action_refusal(parameters: dict[str, float]) -> str | None:
 
 
 def _round_trip_s(client: MavlinkClient) -> float:
-    """The best of three. No time stamp shows a delay that is always there."""
+    """Return the best of three round trips. No time stamp shows a constant delay."""
     trips_s = []
     for _ in range(3):
         trips_s.append(client.round_trip_s())

@@ -21,6 +21,7 @@ _LOSS_PARAMETERS = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T")
 
 class Px4:
     shares_clock = False
+    """Whether PX4's clock is ours, as it is in lockstep."""
 
     def __init__(self, client: MavlinkClient, connect_s: float, least_battery: float = 0.0) -> None:
         self.client, self._connect_s, self._least_battery = client, connect_s, least_battery
@@ -59,6 +60,7 @@ class Px4:
         }
 
     def find(self) -> None:
+        """Wait for PX4's first heartbeat."""
         client = self.client
         if client.until(lambda: client.ids, self._connect_s):
             return
@@ -99,7 +101,10 @@ class Px4:
         self.client.link.close()
 
     def _wait_for_estimate(self) -> None:
-        """Its position comes before it is usable, and so can home, which raw GPS may set."""
+        """Wait for a home position and a valid estimate.
+
+        A position comes before it is usable, and so can home, which raw GPS may set.
+        """
         client = self.client
 
         def is_usable() -> bool:

@@ -24,7 +24,7 @@ _MODES = {"Offboard": (6, 0), "Hold": (4, 3), "Land": (4, 6)}
 _TRIES, _TRY_S = 4, 1.0
 _READY_S = 10.0
 _POLL_S = 0.2
-"""Unasked, PX4 shows a takeover up to a second late."""
+"""How often to ask for a heartbeat. Otherwise PX4 shows a takeover up to a second late."""
 
 
 class Control(Offboard):
@@ -39,7 +39,10 @@ class Control(Offboard):
         return bool(health & mavlink.MAV_SYS_STATUS_PREARM_CHECK)
 
     def check_link(self) -> None:
-        """A short failsafe can fall between two heartbeats, so its other signs count too."""
+        """End the flight if PX4 has stopped answering, or has entered a failsafe.
+
+        A short failsafe can fall between two heartbeats, so its other signs count too.
+        """
         client = self._client
         deaf_s = self._now_s() - max(client.heard_s.get("COMMAND_ACK", 0), self._engaged_s)
         if self._sent_s is not None and deaf_s > self.loss_s:
@@ -71,7 +74,7 @@ class Control(Offboard):
                 return
 
     def _arm(self, check_wanted: Callable[[], None]) -> bool:
-        """It is asked again only if the request was lost, never after a refusal."""
+        """Ask PX4 to arm. The request is repeated only if it was lost, never after a refusal."""
         arm, results = mavlink.MAV_CMD_COMPONENT_ARM_DISARM, self._client.results
         self._await(lambda: self.is_ready or self.mode != "Offboard", _READY_S)
         for tried in range(_TRIES):
@@ -92,7 +95,10 @@ class Control(Offboard):
         return its_reasons(self._client, since_s)
 
     def _lost_position(self) -> bool:
-        """Its failsafe can outrun the estimator's status, and it then reports no signal too."""
+        """Return whether PX4 has lost its position, by its estimator or by its own report.
+
+        Its failsafe can come before the estimator's status, and it then reports no signal too.
+        """
         return super()._lost_position() or self._just_reported(NO_POSITION)
 
     def _missed_setpoints(self) -> bool:

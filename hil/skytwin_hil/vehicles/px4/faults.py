@@ -20,7 +20,7 @@ _DELAY_GROWS_S_S = 0.25
 """A delay that began at once would be a silence of that length, which is another fault."""
 
 FaultClock = Callable[[], float]
-"""Seconds since the first step, and negative before it."""
+"""It returns the seconds since the first step, which are negative before that step."""
 
 
 class Outage(Settings):
@@ -39,6 +39,7 @@ class GpsSettings(Settings):
     lost: Outage | None = None
 
     def changes(self) -> list[tuple[float, str]]:
+        """Return the time and the description of each change in the GPS faults."""
         changes = _changes(self.lost, "GPS is lost.", "GPS is back.")
         if self.wander_m:
             changes.append((0.0, f"GPS wanders by {self.wander_m:g} m."))
@@ -49,12 +50,13 @@ class GpsSettings(Settings):
 
 class LinkSettings(Settings):
     delay_s: Annotated[float, Field(ge=0, le=10)] = 0.0
-    """Each way."""
+    """The delay in each direction."""
     loss: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The share of packets that are dropped, each way."""
     cut: Outage | None = None
 
     def changes(self) -> list[tuple[float, str]]:
+        """Return the time and the description of each change in the link's faults."""
         changes = _changes(self.cut, "The link is cut.", "The link is back.")
         if self.delay_s:
             changes.append((0.0, f"The link is delayed by {self.delay_s:g} s each way."))
@@ -70,7 +72,7 @@ class GpsFaults:
         self._wander_m, self._t_s = np.zeros(3), 0.0
 
     def errors(self) -> tuple[Floats, Floats] | None:
-        """Of a fix's position and velocity, or None if there is no fix."""
+        """Return the errors of a fix's position and velocity, or None if there is no fix."""
         settings, t_s = self._settings, self._clock()
         if t_s < 0:
             return np.zeros(3), np.zeros(3)
@@ -84,7 +86,7 @@ class GpsFaults:
 
 
 class FaultyPort:
-    """It delays and drops packets in simulated time."""
+    """A port that delays and drops packets, in simulated time."""
 
     def __init__(self, port: Port, settings: LinkSettings, clock: FaultClock, seed: int) -> None:
         self._port, self._settings, self._clock = port, settings, clock

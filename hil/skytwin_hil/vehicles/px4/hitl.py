@@ -48,7 +48,7 @@ def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
 
 
 class Board(Px4):
-    """There is no lockstep: the board stamps each sample as it arrives."""
+    """A PX4 board in HIL mode. There is no lockstep: it stamps each sample on arrival."""
 
     def __init__(self, settings: Settings, world: World) -> None:
         link = settings.link()

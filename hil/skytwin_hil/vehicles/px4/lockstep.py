@@ -27,9 +27,10 @@ _PROGRESS_IDS = (None, mavlink.MAVLINK_MSG_ID_PING, mavlink.MAVLINK_MSG_ID_LOCAL
 
 
 class Lockstep:
-    """PX4 does not answer while it boots or when no controller runs, yet it needs time to pass.
+    """A clock that steps the physics, and waits for PX4 to answer each sensor sample.
 
-    So an unanswered sample is followed by more, up to a limit.
+    PX4 does not answer while it boots or when no controller runs, yet it needs time to pass. So an
+    unanswered sample is followed by more, up to a limit.
     """
 
     def __init__(self, port: Stream, world: World) -> None:

@@ -28,7 +28,10 @@ _BRAKE_S, _BRAKED_M_S = 2.0, 0.5
 
 
 class Offboard(ABC):
-    """A `Control`. Its transport calls `_see` with each report, and `_repeat` while it waits."""
+    """The part of `AircraftControl` that every link to PX4 shares.
+
+    A subclass calls `_see` with each report from PX4, and `_repeat` while it waits.
+    """
 
     def __init__(self, now_s: Callable[[], float], telemetry: Callable[[], Telemetry]) -> None:
         self._now_s, self._telemetry = now_s, telemetry
@@ -39,9 +42,9 @@ class Offboard(ABC):
         self._ours: set[str] = set()
         """The modes that we have asked for. Any other means that control has gone."""
         self._sent_s: float | None = None
-        """None while no setpoint may leave."""
+        """When the last setpoint left. It is None while no setpoint may leave."""
         self._standing: TrajectorySetpoint | None = None
-        """What is sent while the pilot waits for us."""
+        """The setpoint that is repeated while the supervisor waits for a call to return."""
         self._engaged_s = 0.0
 
     def engage(self, check_wanted: Callable[[], None]) -> None:
@@ -57,7 +60,10 @@ class Offboard(ABC):
         self._judge()
 
     def send(self, guidance: TrajectorySetpoint) -> None:
-        """PX4 re-enters Offboard by itself when setpoints resume, so after a failsafe none may."""
+        """Send a setpoint, unless control has been lost.
+
+        PX4 re-enters Offboard by itself when setpoints resume, so after a failsafe none may leave.
+        """
         if self._sent_s is None:
             return
         gap_s, self._sent_s = self._now_s() - self._sent_s, self._now_s()
@@ -67,7 +73,7 @@ class Offboard(ABC):
             self._transmit(guidance)
 
     def hold(self) -> None:
-        """It brakes first, in Offboard, since Hold takes twice the distance to stop."""
+        """Brake in Offboard and then enter Hold, which alone takes twice the distance to stop."""
 
         def is_slow() -> bool:
             return float(np.linalg.norm(self._telemetry().velocity_m_s)) < _BRAKED_M_S
@@ -83,6 +89,7 @@ class Offboard(ABC):
         self._hand_to("Land")
 
     def lose(self, ending: str, text: str, layer: Layer | None = None) -> None:
+        """Report that control has been lost, and stop sending setpoints."""
         if self._ours:
             self.news.append(Event(self._now_s(), ending, text, layer))
             self._ours, self._sent_s = set(), None
@@ -92,7 +99,7 @@ class Offboard(ABC):
 
     @abstractmethod
     def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
-        """Let time pass until it is done, or say that it was not."""
+        """Let time pass until `done`, and return whether that came in time."""
 
     @abstractmethod
     def _hear_anew(self) -> bool:
@@ -100,11 +107,11 @@ class Offboard(ABC):
 
     @abstractmethod
     def _ask_for(self, mode: str, settled: Callable[[], bool]) -> None:
-        """Request a mode, and wait a little for the matter to be settled."""
+        """Request a mode, and wait a little for `settled` to come true."""
 
     @abstractmethod
     def _arm(self, check_wanted: Callable[[], None]) -> bool:
-        """False if PX4 refuses. It raises if there is no telling."""
+        """Arm, and return False if PX4 refuses. Raise if the result is unknown."""
 
     @abstractmethod
     def _reasons(self, since_s: float) -> str: ...
@@ -113,7 +120,7 @@ class Offboard(ABC):
         return not self._telemetry().valid
 
     def _missed_setpoints(self) -> bool:
-        """Whether PX4 has just said so, where the transport passes that on."""
+        """Return whether PX4 has just reported missing setpoints, if the link passes that on."""
         return False
 
     def _enter_and_arm(self, check_wanted: Callable[[], None]) -> None:

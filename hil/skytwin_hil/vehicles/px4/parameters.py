@@ -24,7 +24,7 @@ _THE_TWINS_OWN = re.compile(r"SYS_AUTOSTART|SYS_HITL|MAV_SYS_ID|IMU_INTEG_RATE|C
 
 
 def read_parameters(path: Path) -> dict[str, float]:
-    """QGroundControl's export, `param set` lines, or a name and a value on each line."""
+    """Read QGroundControl's export, `param set` lines, or a name and a value on each line."""
     parameters = {}
     for number, line in enumerate(read_text(path, "parameter file").split("\n"), start=1):
         if not (line := line.partition("#")[0].strip()).strip(",;"):
@@ -39,6 +39,7 @@ def read_parameters(path: Path) -> dict[str, float]:
 
 
 def check_parameters(parameters: dict[str, float], where: object) -> None:
+    """Raise for a parameter that PX4 cannot have, or that would cut it off from the twin."""
     if len(parameters) > _MOST:
         raise SkyTwinError(f"{where}: more than {_MOST:,} parameters. Keep those that you change.")
     for name, value in parameters.items():
@@ -52,7 +53,7 @@ def check_parameters(parameters: dict[str, float], where: object) -> None:
 
 
 def apply_parameters(client: MavlinkClient, wanted: dict[str, float]) -> dict[str, float]:
-    """Set them, and return what PX4 then holds."""
+    """Set the parameters, and return the values that PX4 then holds."""
     held = client.parameters(*wanted)
     if unknown := [name for name in wanted if name not in held and name not in OUR_DEFAULTS]:
         raise SkyTwinError(f"This PX4 has no parameter {', '.join(unknown[:10])}. Check the name.")

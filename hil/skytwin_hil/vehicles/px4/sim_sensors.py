@@ -37,6 +37,8 @@ _NOISE_STREAM = 0x53454E53
 
 
 class World:
+    """The simulated aircraft that PX4 flies: motor commands in, sensor messages out."""
+
     def __init__(
         self,
         sortie: VehicleContext,
@@ -64,6 +66,7 @@ class World:
         return Pose(np.array(state.position_m), np.array(state.wxyz))
 
     def with_truth(self, telemetry: Telemetry) -> Telemetry:
+        """Return the telemetry with the true pose, and any contact, added."""
         return replace(telemetry, true=self.pose, touching=self._touched)
 
     def forget_touch(self) -> None:
@@ -79,7 +82,7 @@ class World:
         self.motors = a, b, c, d
 
     def send_sensors(self, mav: Any, since_step: int, with_truth: bool) -> None:
-        """The IMU goes last: in lockstep, it is what moves PX4's clock."""
+        """Send the sensor samples that are due. The IMU goes last, as it moves PX4's clock."""
         if self.steps // _GPS_EVERY > since_step // _GPS_EVERY:
             self._send_fix(mav, with_truth)
         state, noise = self._physics.state, next(self._noise)
@@ -120,7 +123,10 @@ class World:
         mav.hil_gps_send(0, 3, *place, level_cm, vertical_cm, *motion, satellites)
 
     def _on_earth(self, position_m: Floats, velocity_m_s: Floats) -> tuple[list[int], list[int]]:
-        """Degrees times 1e7 and millimetres; north, east and down in cm/s."""
+        """Return a position and a velocity in MAVLink's units.
+
+        Those are degrees times 1e7 and millimetres; and north, east and down in cm/s.
+        """
         latitude, longitude, height_m = self.georeference.geodetic(position_m)
         ned_m_s = _clamped(vec3(swap_world(self._to_enu.vector(velocity_m_s))), 300.0)
         place = [round(latitude * 1e7), round(longitude * 1e7), round(height_m * 1e3)]
@@ -128,7 +134,10 @@ class World:
 
 
 def _field_enu_gauss(geodetic: Vec3) -> Floats:
-    """From the World Magnetic Model. With the wrong declination, PX4 flies askew with no error."""
+    """Return the Earth's magnetic field at a place, from the World Magnetic Model.
+
+    With the wrong declination, PX4 flies askew with no error.
+    """
     model = GeoMag(coefficients_file="wmm/WMM_2025.COF")
     field = model.calculate(geodetic[0], geodetic[1], geodetic[2] / 1000, _FIELD_YEAR)
     return swap_world(np.array([field.x, field.y, field.z]) / 1e5)

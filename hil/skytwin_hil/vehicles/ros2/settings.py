@@ -31,9 +31,9 @@ Namespace = Annotated[str, AfterValidator(_namespace)]
 
 class CameraSettings(Settings):
     topic: Annotated[str, AfterValidator(_topic)]
-    """A relative one lies in the aircraft's namespace."""
+    """The camera's topic. A relative name lies in the aircraft's namespace."""
     fov_deg: Annotated[float, Field(ge=1, le=170)] | None = None
-    """Across the picture's width. By default, it is read from `camera_info` beside the topic."""
+    """The horizontal field of view. By default, it is read from `camera_info`."""
     replaces: str | None = None
     """Which of the interface's cameras it is. By default, the first."""
     pad: bool = False
@@ -48,6 +48,7 @@ class RosAircraftSettings(AircraftSettings):
 
 
 def replaced_mount(camera: CameraSettings | None, mounts: Sequence[Mount]) -> Mount:
+    """Return the interface's camera that the real one replaces."""
     name = camera.replaces if camera else None
     for mount in mounts:
         if name in (None, mount.name):

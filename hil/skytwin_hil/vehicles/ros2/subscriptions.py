@@ -1,6 +1,6 @@
-"""An aircraft's topics and services, heard on the pilot's own thread and clock.
+"""An aircraft's topics and services, handled on the supervisor's own thread and clock.
 
-Whatever it waits for, the beat goes on, so no slow service can interrupt the setpoints.
+`on_beat` is called during every wait, so no slow service can interrupt the setpoints.
 """
 
 import math
@@ -19,13 +19,15 @@ from skytwin_hil.vehicles.offboard.rate import WallClock
 
 BEAT_S = 0.02
 ANSWER_S = 5.0
-"""For a service's response."""
+"""How long to wait for a service's response."""
 SLOW_TOPICS_S = 3.0
 """After this long, even a topic that comes once a second is silent."""
 
 
 @dataclass(eq=False)
 class Feed:
+    """A topic's latest message, and when it arrived on the bus's clock."""
+
     topic: Topic
     each: Callable[[Any], None] | None
     latest: Any = None
@@ -33,6 +35,8 @@ class Feed:
 
 
 class Bus:
+    """The subscriptions, publishers and service clients of one aircraft."""
+
     def __init__(self, node: Node, clock: WallClock) -> None:
         self._node, self._clock = node, clock
         self.on_beat: Callable[[], None] = lambda: None
@@ -50,7 +54,7 @@ class Bus:
     def listen(
         self, name: str, type_name: str, each: Callable[[Any], None] | None = None, depth: int = 1
     ) -> Feed:
-        """With a longer queue, a backlog of old messages would pass for new ones."""
+        """Subscribe to a topic. With a deeper queue, a backlog would pass for new messages."""
 
         def arrive(message: Any) -> None:
             self._inbox.append((name, self.now_s, message))
@@ -65,14 +69,14 @@ class Bus:
         self._clients[name] = self._node.client(name, type_name)
 
     def connect(self, feeds: list[Feed], timeout_s: float) -> None:
-        """Wait to hear these, and then a little for whoever should hear us."""
+        """Wait for a message on each of these, and then for our own topics and services."""
         if not self.until(lambda: all(feed.latest for feed in feeds), timeout_s):
             silent = next(feed for feed in feeds if not feed.latest)
             raise SkyTwinError(self._node.why_silent(silent.topic, timeout_s))
         self.until(lambda: not self.unanswered(), timeout_s)
 
     def unanswered(self) -> list[str]:
-        """Our topics that no node hears, and our services that none offers."""
+        """Return our topics that no node subscribes to, and the services that none offers."""
         unheard = [
             name for name, out in self._publishers.items() if not out.get_subscription_count()
         ]
@@ -85,7 +89,7 @@ class Bus:
         return self._node.why_silent(feed.topic, round(min(self.age_s(feed), self.now_s), 1))
 
     def publish(self, name: str, **fields: Any) -> None:
-        """A dict fills a nested message."""
+        """Publish a message with these fields. A dict fills a nested message."""
         publisher = self._publishers[name]
         publisher.publish(_filled(publisher.msg_type(), fields))
 
@@ -95,6 +99,7 @@ class Bus:
         return client.call_async(_filled(client.srv_type.Request(), fields))
 
     def call(self, name: str, **fields: Any) -> Any:
+        """Send a request, wait for the response, and return it."""
         future = self.ask(name, **fields)
         if not self.until(future.done, ANSWER_S):
             raise SkyTwinError(self._node.why_unanswered(self._clients[name], ANSWER_S))
@@ -104,7 +109,7 @@ class Bus:
         self._clock.beat(duration_s, BEAT_S, self._work)
 
     def until(self, done: Callable[[], object], timeout_s: float) -> bool:
-        """Run until it is done, or say that it was not."""
+        """Run until `done`, and return whether that came in time."""
         end_s = self.now_s + timeout_s
         while not done():
             if self.now_s >= end_s:

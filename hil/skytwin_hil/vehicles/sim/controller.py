@@ -59,18 +59,19 @@ class _Tuning(NamedTuple):
 
 class Controller:
     def __init__(self, airframe: Airframe, state: State) -> None:
-        """It takes over smoothly: whatever the motors are doing now becomes its trim."""
+        """Take over smoothly: whatever the motors are doing now becomes the trim."""
         self._tuning = _tuning(airframe)
         lift_m_s2 = to_scene(state.wxyz, (0.0, 0.0, sum(state.thrusts_n) / airframe.mass_kg))
         self._trim_m_s2 = plus(lift_m_s2, -GRAVITY_M_S2, UP)
 
     def commands(self, state: State, guidance: TrajectorySetpoint, dt_s: float) -> Vec4:
+        """Return the motor commands that follow a setpoint."""
         commands, self._trim_m_s2 = _control(self._tuning, state, guidance, self._trim_m_s2, dt_s)
         return commands
 
 
 def _tuning(airframe: Airframe) -> _Tuning:
-    """The motors' lag sets the fastest loop and so all the others: no airframe needs gains."""
+    """Derive every gain from the motors' lag, so that no airframe needs gains of its own."""
     rate, attitude, velocity, position = (
         0.55 / (airframe.motor_lag_s + 0.01) / _SEPARATION**loop for loop in range(4)
     )
@@ -126,7 +127,7 @@ def _velocity(tuning: _Tuning, state: State, guidance: TrajectorySetpoint) -> Ve
 
 @jit()
 def _possible(tuning: _Tuning, lift_m_s2: Vec3) -> Vec3:
-    """Within the limits of tilt and thrust. Height comes first."""
+    """Return the lift, cut to the limits of tilt and thrust. Height comes first."""
     z = clip(lift_m_s2[2], _LEAST_LIFT_M_S2, tuning.most_lift_m_s2)
     spare = min(z * tuning.tilt_slope, math.sqrt(tuning.most_lift_m_s2**2 - z**2))
     x, y, _ = no_longer_than((lift_m_s2[0], lift_m_s2[1], 0.0), spare)
@@ -135,7 +136,7 @@ def _possible(tuning: _Tuning, lift_m_s2: Vec3) -> Vec3:
 
 @jit()
 def _rates(tuning: _Tuning, state: State, guidance: TrajectorySetpoint, lift_m_s2: Vec3) -> Vec3:
-    """Lean the shortest way towards the lift, and turn about the vertical."""
+    """Return the body rates that lean the shortest way to the lift, and turn to the yaw."""
     lean_rad = cross(UP, to_body(state.wxyz, times(1 / norm(lift_m_s2), lift_m_s2)))
     nose = to_scene(state.wxyz, (1.0, 0.0, 0.0))
     error_rad = (guidance.yaw_rad - math.atan2(nose[1], nose[0]) + math.pi) % math.tau - math.pi
@@ -146,7 +147,7 @@ def _rates(tuning: _Tuning, state: State, guidance: TrajectorySetpoint, lift_m_s
 
 @jit()
 def _mixed(mixer: Matrix4, thrust_n: float, torque_n_m: Vec3) -> Vec4:
-    """Yaw gets only what thrust, roll and pitch leave over."""
+    """Return the motor commands. Yaw gets only what thrust, roll and pitch leave over."""
     commands = product(mixer, (thrust_n, torque_n_m[0], torque_n_m[1], 0.0))
     yaw_n_m = torque_n_m[2]
     for i in range(4):

@@ -80,7 +80,10 @@ class Body(NamedTuple):
 def advance(
     body: Body, state: State, commands: Vec4, wind_m_s: Vec3, gap_m: float, normal: Vec3, dt: float
 ) -> State:
-    """The nearest surface is `gap_m` from the centre, and its `normal` points at the body."""
+    """Return the state after `dt` seconds.
+
+    The nearest surface is `gap_m` from the centre, and its `normal` points at the body.
+    """
     mean_thrusts_n, thrusts_n = _motors(body, state.thrusts_n, commands, dt)
     thrust_n, roll_n_m, pitch_n_m, yaw_n_m = product(body.effects, mean_thrusts_n)
 
@@ -113,7 +116,7 @@ def advance(
 
 @jit()
 def _motors(body: Body, thrusts_n: Vec4, commands: Vec4, dt: float) -> tuple[Vec4, Vec4]:
-    """The exact mean over the step, and the end, of a first-order lag."""
+    """Return the thrusts' exact mean over the step, and their end, under a first-order lag."""
     a, b, c, d = commands
     shares = clip(a, 0.0, 1.0), clip(b, 0.0, 1.0), clip(c, 0.0, 1.0), clip(d, 0.0, 1.0)
     excess_n = plus4(thrusts_n, -body.max_thrust_n, shares)
@@ -124,7 +127,10 @@ def _motors(body: Body, thrusts_n: Vec4, commands: Vec4, dt: float) -> tuple[Vec
 
 @jit()
 def _rates(body: Body, state: State, torque_n_m: Vec3, on_legs: float, dt: float) -> Vec3:
-    """Euler's equations by the midpoint rule. `on_legs` is the share of its weight on a surface."""
+    """Return the body rates after the step, from Euler's equations by the midpoint rule.
+
+    `on_legs` is the share of the body's weight that rests on a surface.
+    """
     inertia, before = body.inertia_kg_m2, state.rates_body_rad_s
     inverse = 1 / inertia[0], 1 / inertia[1], 1 / inertia[2]
     rates = before
@@ -141,7 +147,10 @@ def _rates(body: Body, state: State, torque_n_m: Vec3, on_legs: float, dt: float
 def _through_air(
     body: Body, velocity_m_s: Vec3, lift_m_s2: Vec3, wind_m_s: Vec3, dt: float
 ) -> Vec3:
-    """Drag follows the trapezoidal rule, which no airframe's figures can make unstable."""
+    """Return the velocity after lift, gravity and drag have acted for the step.
+
+    Drag follows the trapezoidal rule, which no airframe's figures can make unstable.
+    """
     airspeed_m_s = minus(velocity_m_s, wind_m_s)
     drag_1_s = (body.drag_n_s_m + body.drag_n_s2_m2 * norm(airspeed_m_s)) / body.mass_kg
     acceleration_m_s2 = plus(plus(lift_m_s2, -GRAVITY_M_S2, UP), -drag_1_s, airspeed_m_s)
@@ -150,7 +159,7 @@ def _through_air(
 
 @jit()
 def _pushed(velocity_m_s: Vec3, normal: Vec3, push_m_s: float) -> Vec3:
-    """A push along the normal, with as much Coulomb friction as it allows."""
+    """Return the velocity after a push along the normal, with its Coulomb friction."""
     sliding_m_s = plus(velocity_m_s, -dot(velocity_m_s, normal), normal)
     held_m_s = no_longer_than(sliding_m_s, _FRICTION * push_m_s) if push_m_s else ZERO
     return plus(minus(velocity_m_s, held_m_s), push_m_s, normal)

@@ -11,7 +11,7 @@ from skytwin_hil.vehicles.types import Setpoint, VehicleState
 
 
 class Settings(airframe.Settings):
-    """It has none."""
+    """The kinematic vehicle has no settings."""
 
 
 def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:

@@ -21,7 +21,10 @@ LONGEST_STEP_S = 0.01
 
 
 class Physics:
-    """Begin with `hover`, `rest` or `place`, then `step`."""
+    """A quadrotor's rigid-body simulation. Begin with `hover`, `rest` or `place`, then `step`.
+
+    `ground_z_m` adds an endless level ground, as well as the mesh or in its place.
+    """
 
     state: State
     elapsed_s: float
@@ -44,7 +47,7 @@ class Physics:
         self._clear_around_m, self._clear_m = state.position_m, 0.0
 
     def hover(self, pose: Pose) -> None:
-        """At rest in the air, leaning into the wind, with the motors holding it there."""
+        """Start at rest in the air, leaning into the wind, with the motors holding it there."""
         airframe, wind_m_s = self._airframe, np.array(self._wind.at(0.0))
         drag_n = (airframe.drag_n_s_m + airframe.drag_n_s2_m2 * math.hypot(*wind_m_s)) * wind_m_s
         force_n = np.array([0, 0, airframe.mass_kg * GRAVITY_M_S2]) - drag_n
@@ -55,7 +58,7 @@ class Physics:
         self.place(State(vec3(pose.position_m), ZERO, wxyz, ZERO, felt_m_s2, vec4(thrusts_n)))
 
     def rest(self, above: Pose) -> None:
-        """Standing on whatever lies straight below a pose, with the motors off."""
+        """Start on whatever lies straight below a pose, with the motors off."""
         x, y, z = vec3(above.position_m)
         heights_m = [] if self._ground_z_m is None else [self._ground_z_m]
         if self._mesh is not None:
@@ -77,7 +80,7 @@ class Physics:
         self.elapsed_s = 0.0
 
     def step(self, commands: Vec4, dt_s: float) -> State:
-        """Commands are floats from 0 to 1, in the order of the airframe's rotors."""
+        """Advance by `dt_s`. Commands are from 0 to 1, in the order of the airframe's rotors."""
         if not (0 < dt_s <= LONGEST_STEP_S and math.isfinite(sum(commands))):
             raise ValueError(f"Cannot step {dt_s} s with the motors at {commands}.")
         gap_m, normal = self._nearest(dt_s)
@@ -88,7 +91,7 @@ class Physics:
         return self.state
 
     def _nearest(self, dt_s: float) -> tuple[float, Vec3]:
-        """The distance to the nearest surface, if one is within reach, and its normal."""
+        """Return the distance to the nearest surface, if one is within reach, and its normal."""
         position_m = self.state.position_m
         gap_m = math.inf if self._ground_z_m is None else position_m[2] - self._ground_z_m
         reach_m = self._body.radius_m + math.hypot(*self.state.velocity_m_s) * dt_s
@@ -106,7 +109,7 @@ class Physics:
 
 
 def _axes(up: Floats, yaw_rad: float) -> Floats:
-    """The body's axes, as columns."""
+    """Return the body's axes, as columns."""
     forward = np.cross([-math.sin(yaw_rad), math.cos(yaw_rad), 0], up)
     forward /= np.linalg.norm(forward)
     return np.column_stack([forward, np.cross(up, forward), up])

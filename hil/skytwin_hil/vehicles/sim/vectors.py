@@ -24,7 +24,7 @@ def columns_of(matrix: Floats) -> Matrix4:
 
 @jit()
 def plus(a: Vec3, k: float, b: Vec3) -> Vec3:
-    """a + k b"""
+    """Return a + k b."""
     return a[0] + k * b[0], a[1] + k * b[1], a[2] + k * b[2]
 
 
@@ -96,7 +96,7 @@ def to_body(wxyz: Vec4, scene: Vec3) -> Vec3:
 
 @jit()
 def turned(wxyz: Vec4, turn_body_rad: Vec3) -> Vec4:
-    """The attitude after a small turn about the body's own axes."""
+    """Return the attitude after a small turn about the body's own axes."""
     w, x, y, z = wxyz
     a, b, c = times(0.5, turn_body_rad)
     change = (

@@ -26,7 +26,7 @@ class WindSettings(Settings):
 
 
 class Wind:
-    """A function of time and seed alone, so every vehicle and step size meets the same gusts."""
+    """Wind that depends only on time and seed, so every vehicle and step size meets the same."""
 
     def __init__(self, settings: WindSettings, seed: int) -> None:
         bearing_rad = math.radians(settings.from_deg)
@@ -41,7 +41,7 @@ class Wind:
         self._knots = [vec3(self._mean_m_s)]
 
     def at(self, t_s: float) -> Vec3:
-        """The air's velocity in m/s. Gusts build up from nothing at time 0."""
+        """Return the air's velocity in m/s. Gusts build up from nothing at time 0."""
         if self._steady:
             return self._knots[0]
         knot, share = divmod(t_s / _KNOT_S, 1)

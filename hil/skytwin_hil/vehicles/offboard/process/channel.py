@@ -1,4 +1,4 @@
-"""The line between a flight and its pilot's process, and what is said over it."""
+"""The channel between a flight and its supervisor's process, and the messages on it."""
 
 import queue
 import threading
@@ -11,11 +11,13 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.vehicles.types import Setpoint
 
 Order = Setpoint | Literal["arm", "watch", "rest", "hold", "land"]
-"""Each is answered by samples, and then by `Done` or `Failed`."""
+"""A message from the flight. Each is answered by samples, and then by `Done` or `Failed`."""
 
 
 @dataclass(frozen=True)
 class Checked:
+    """The result of the preflight checks."""
+
     facts: dict[str, Any]
     summary: list[str]
     refusals: list[str]
@@ -23,16 +25,20 @@ class Checked:
 
 @dataclass(frozen=True)
 class Done:
+    """An order has been carried out."""
+
     order: str
     hovering: bool = False
-    """In the air, in its own hold mode, and still ours to land."""
+    """Whether it is in the air, in its own hold mode, and still ours to land."""
     airborne: bool = True
     target: Pose | None = None
-    """Where the limits let it go."""
+    """The target after the limits were applied."""
 
 
 @dataclass(frozen=True)
 class Failed:
+    """The supervisor's process has failed, and is ending."""
+
     text: str
 
 
@@ -41,7 +47,10 @@ class Closed:
 
 
 class Channel:
-    """Threads do the waiting, so a stalled peer blocks nobody, and Ctrl-C cuts no message."""
+    """Sends and receives Python objects over a socket.
+
+    Threads do the waiting, so a stalled peer blocks nobody, and Ctrl-C cuts no message.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._connection = Connection(descriptor)
@@ -55,7 +64,7 @@ class Channel:
         self._outgoing.put(message)
 
     def receive(self, timeout_s: float | None = 0) -> Any:
-        """None if nothing came. After `Closed`, always that."""
+        """Return the next message, or None if none came. After `Closed`, it is always that."""
         try:
             message = self._incoming.get(timeout_s != 0, timeout_s)
         except queue.Empty:

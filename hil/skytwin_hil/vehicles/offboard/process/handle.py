@@ -1,4 +1,4 @@
-"""Starting the pilot's process, and seeing it out."""
+"""Starting and stopping the supervisor's process."""
 
 import socket
 import subprocess
@@ -16,7 +16,7 @@ _LEAVING_S = 30.0
 
 
 class SupervisorProcess(Channel):
-    """The line to a new pilot's process, whose first word is `Checked` or `Failed`."""
+    """A channel to a new supervisor's process. Its first message is `Checked` or `Failed`."""
 
     def __init__(self, part: ComponentConfig, sortie: VehicleContext) -> None:
         ours, theirs = socket.socketpair()
@@ -39,7 +39,7 @@ class SupervisorProcess(Channel):
         self.send((part, replace(sortie, mesh=bare)))
 
     def close(self, has_connected: bool) -> None:
-        """One that is still connecting commands nothing, and is not waited for."""
+        """Stop the process. One that is still connecting commands nothing, and is not awaited."""
         self.hang_up(_LEAVING_S)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_LEAVING_S if has_connected else 0)

@@ -39,10 +39,12 @@ _LAST_WORDS_S = 10.0
 
 
 class _CalledOffError(Exception):
-    """It breaks off whatever is being flown."""
+    """The flight was called off, which breaks off whatever is being flown."""
 
 
 class Service:
+    """Connects to an aircraft, checks it, and then carries out the flight's orders."""
+
     def __init__(
         self, line: Channel, aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext
     ) -> None:

@@ -1,4 +1,4 @@
-"""A real aircraft as a vehicle: the flight's end of the line to the pilot's process."""
+"""A real aircraft as a `Vehicle`: the flight's end of the channel to the supervisor."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,10 +18,12 @@ _SILENCE_S = 60.0
 """The pilot reports 20 times a second, except while it arms or hands over."""
 
 _State = Literal["unarmed", "flying", "halted", "gone"]
-"""It is flying from the order to arm. `gone` is of the pilot's process, not the aircraft."""
+"""`flying` begins with the order to arm. `gone` means the process, not the aircraft."""
 
 
 class AircraftProxy(Vehicle):
+    """Passes a flight's steps to the supervisor's process, and talks to the operator."""
+
     def __init__(self, part: ComponentConfig, sortie: VehicleContext, operator: Operator) -> None:
         if part.settings.get("fence") is None and not operator.dry_run:
             raise SkyTwinError(

@@ -23,9 +23,9 @@ from skytwin_replay.episode.episode import Event
 log = logging.getLogger("skytwin")
 
 _CONNECT_S = 30.0
-"""In simulated time."""
+"""A limit in simulated time."""
 _STOP_S = 2.0
-"""On the wall clock."""
+"""A limit on the wall clock."""
 
 
 class Sitl(Px4):
@@ -54,7 +54,7 @@ class Sitl(Px4):
 
 
 def accept(instance: Instance, launched: Launched | None, wait_s: float) -> Stream:
-    """Wait for PX4 to call the twin."""
+    """Wait for PX4 to connect to the simulator, and return the connection."""
     if launched is None:
         log.info("%s", _how_to_start(instance.number))
     end_s = time.monotonic() + wait_s
@@ -75,7 +75,7 @@ def accept(instance: Instance, launched: Launched | None, wait_s: float) -> Stre
 
 
 def shut_down(launched: Launched, lockstep: Lockstep | None, log_path: Path | None) -> None:
-    """It can close its log only while its clock runs."""
+    """Stop PX4, and keep its clock running meanwhile, so that it can close its log."""
     with ExitStack() as stack:
         stack.callback(launched.close, log_path)
         launched.ask_to_stop()

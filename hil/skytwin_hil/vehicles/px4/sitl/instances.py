@@ -12,7 +12,7 @@ from skytwin_hil.vehicles.errors import BusyError
 from skytwin_hil.vehicles.mavlink.transport import LOOPBACK, Datagrams
 
 INSTANCES = (*range(1, 10), 0)
-"""Above 9 they would share a port. 0 comes last, being the one that people start by hand."""
+"""The numbers to try. Above 9 they share a port. 0 is last, as people start it by hand."""
 
 _SIMULATOR, _OFFBOARD, _PX4_OFFBOARD = 4560, 14540, 14580
 
@@ -21,7 +21,7 @@ _SIMULATOR, _OFFBOARD, _PX4_OFFBOARD = 4560, 14540, 14580
 class Instance:
     number: int
     listener: socket.socket
-    """PX4 calls the simulator here."""
+    """The socket on which PX4 connects to the simulator."""
     offboard: Datagrams
 
     @property
@@ -30,7 +30,7 @@ class Instance:
 
 
 def claim(wanted: int | None, will_launch: bool, stack: ExitStack) -> Instance:
-    """That instance, or any that is free. It stays ours until the stack is closed."""
+    """Reserve the wanted instance, or any free one, until the stack is closed."""
     busy = ""
     for number in INSTANCES if wanted is None else (wanted,):
         with ExitStack() as trial:
@@ -64,7 +64,10 @@ def _claimed(number: int, will_launch: bool, stack: ExitStack) -> Instance:
 
 
 def _lock(number: int, stack: ExitStack) -> None:
-    """A PX4 that still waits for its simulator, or is in another network, holds no port here."""
+    """Take the instance's lock file, and check PX4's own.
+
+    A PX4 that still waits for its simulator, or is in another network, holds no port here.
+    """
     ours = Path(tempfile.gettempdir(), f"skytwin-px4-{number}.lock")
     fcntl.flock(stack.enter_context(ours.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
     theirs = Path(f"/tmp/px4_lock-{number}")

@@ -32,7 +32,7 @@ _NOT_BUILT = re.compile(r"rcS: (?:line )?\d+: ([\w-]+): (?:command )?not found")
 
 
 def command_for(px4: str) -> list[str]:
-    """From a checkout, build folder, install prefix, binary or launch command.
+    """Return the command for a checkout, build folder, install prefix, binary or command.
 
     `{instance}` and `{folder}` in it are still to be filled in.
     """
@@ -56,7 +56,7 @@ def command_for(px4: str) -> list[str]:
 
 
 def build_files(command: list[str]) -> list[Path]:
-    """Its binary and its start-up folder. A user's own launch command shows neither."""
+    """Return PX4's binary and start-up folder, or nothing for a user's own launch command."""
     files = [Path(command[0]), Path(command[-1])]
     return files if command[1:-1] == _FLAGS and all(map(Path.is_absolute, files)) else []
 
@@ -66,6 +66,8 @@ def takes_any_instance(command: list[str]) -> bool:
 
 
 class Launched:
+    """A running PX4 SITL process, with its own temporary folder."""
+
     def __init__(self, command: list[str], instance: int, parameters: dict[str, float]) -> None:
         if ":" in tempfile.gettempdir():
             raise SkyTwinError("PX4 cannot start in a path with a colon. Set TMPDIR to another.")
@@ -102,7 +104,7 @@ class Launched:
         return self._process.poll() is None
 
     def obituary(self) -> str:
-        """How it ended, if it has, and those of its last words that are not routine."""
+        """Return how PX4 exited, with its last unusual output, or "" if it is still running."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(0.5)
         if (status := self._process.returncode) is None:
@@ -166,7 +168,7 @@ def _words(command: str) -> list[str]:
 
 
 def _environment(parameters: dict[str, float]) -> dict[str, str]:
-    """Some parameters count only at boot, and newer PX4s take those from here."""
+    """Return PX4's environment, with the parameters, since some count only at boot."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
     given = {f"PX4_PARAM_{name}": f"{value:.10g}" for name, value in parameters.items()}
     return kept | given | {"PX4_SYS_AUTOSTART": AIRFRAME}

@@ -21,7 +21,7 @@ _OPEN_GROUND = VehicleContext(None, None, _START, _START.position_m[None])
 
 
 def listen_to(url: str) -> tuple[str, list[str]]:
-    """Who is there, and why it would not be armed. Nothing is commanded."""
+    """Return a description of the autopilot, and the reasons not to arm it. Command nothing."""
     settings = external.Settings(connect=url, placement="virtual", connect_s=5)
     with closing(external.make(settings, _OPEN_GROUND)) as aircraft:
         facts = aircraft.connect()
@@ -30,6 +30,7 @@ def listen_to(url: str) -> tuple[str, list[str]]:
 
 
 def hover(px4: str) -> str:
+    """Have PX4 SITL take off and hover, and return a sentence on how it went."""
     part = ComponentConfig("px4", {"px4": px4, "ground_z_m": 0.0, "wait_s": 30})
     with closing(make_vehicle(part, _OPEN_GROUND)) as vehicle:
         samples = list(vehicle.start(_START, 0.0))

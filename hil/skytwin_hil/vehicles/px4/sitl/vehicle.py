@@ -61,7 +61,7 @@ class Settings(quadrotor.Settings):
 
 
 def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
-    """With the files that it names read in, so that an episode holds what it flew with."""
+    """Return the settings with the files that they name read in, for the episode to store."""
     checked = validated(Settings, settings, where)
     parameters = checked.parameters
     if isinstance(parameters, str):
@@ -136,14 +136,14 @@ class Px4Sitl(Vehicle):
                 sitl.shut_down(launched, self._lockstep, episode and episode.with_suffix(".ulg"))
 
     def _run_out(self, ending: Event) -> None:
-        """Stopped at once, PX4's log would end just before the impact, or before its failsafe."""
+        """Run on briefly, so that PX4's log includes the impact or the failsafe."""
         assert self._lockstep
         after_s = {"contact": _IMPACT_S, "link_lost": self._aircraft.control.loss_s + _REACTION_S}
         with suppress(LinkLostError):
             self._lockstep.advance(after_s.get(ending.kind, 0.0), lambda: None)
 
     def _go_on_from(self, t_s: float) -> None:
-        """A branch takes up its parent's clock, and drops its own take-off."""
+        """Continue a parent's clock in a branch, and drop the branch's own take-off."""
         events = [event for sample in self._reported() for event in sample.events]
         if ending := next((event for event in events if event.kind in ENDINGS), None):
             raise SkyTwinError(f"PX4 did not reach the step to branch from. {ending.text}")
