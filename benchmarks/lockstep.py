@@ -22,7 +22,7 @@ from skytwin_hil.vehicles.mavlink.connection import codec
 from skytwin_hil.vehicles.mavlink.messages import RATES_HZ
 from skytwin_hil.vehicles.px4.parameters import OUR_DEFAULTS
 from skytwin_hil.vehicles.px4.sitl import aircraft, instances
-from skytwin_hil.vehicles.px4.sitl.launch import Launched, command_for
+from skytwin_hil.vehicles.px4.sitl.launch import Px4Process, command_for
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_scene.load import open_scene
 from tests.support.isolation import isolated
@@ -53,7 +53,7 @@ def bare_speed() -> float:
     with ExitStack() as stack:
         instance = instances.claim(None, True, stack)
         parameters = OUR_DEFAULTS | {"COM_DISARM_PRFLT": -1}
-        px4 = Launched(command_for(os.environ["SKYTWIN_PX4"]), instance.number, parameters)
+        px4 = Px4Process(command_for(os.environ["SKYTWIN_PX4"]), instance.number, parameters)
         stack.callback(px4.close, None)
         simulator = aircraft.accept(instance, px4, 30)
         return exchange(simulator, instance.offboard, instance.number + 1)

@@ -44,7 +44,7 @@ def fly(infer: Callable[[dict], dict], task: Task, scene: Scene) -> Floats:
     spec = FlightSpec(scene.source, str(task.kind), interface=_INTERFACE, frames="none")
     samples = []
     with Flight(spec, scene=scene, task=task, renderer=BlankRenderer()) as flight:
-        flight.watchers.append(samples.append)
+        flight.listeners.append(samples.append)
         observation = flight.reset()
         while flight.ending is None:
             observation = flight.step(infer(observation))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from skytwin_core.geometry.transforms import Pose
 from skytwin_eval.datasets.config import VIEWS_DEG, Recipe
 from skytwin_eval.datasets.splits import Demonstration
-from skytwin_hil.flight.cameras.mounts import TwinCameras
+from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.interfaces.huge_bench import HugeBench, HugeBenchSettings
 from skytwin_hil.interfaces.huge_bench_frame import state_offset_m

@@ -16,7 +16,7 @@ from skytwin_core.utils.validation import validated
 from skytwin_eval.suites.suite_file import Faults, Provenance, SuiteFile, beside
 from skytwin_hil.flight.options import checked_vehicle, interface_part, read_vehicle
 from skytwin_hil.policies import default_interface, policy_part
-from skytwin_hil.policies.chat.parsing import part_from_table
+from skytwin_hil.policies.parsing import part_from_table
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS

@@ -12,7 +12,7 @@ from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact, sweep
 
 
-class ContactWatch:
+class ContactDetector:
     """Sweeps the vehicle's body along its path, to find its first contact with the mesh."""
 
     def __init__(self, mesh: Mesh, body_radius_m: float) -> None:

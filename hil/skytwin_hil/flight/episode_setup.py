@@ -10,7 +10,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.branch import BranchPrefix
-from skytwin_hil.flight.cameras.mounts import Capture
+from skytwin_hil.flight.cameras.twin import Capture
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Episode

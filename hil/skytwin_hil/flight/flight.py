@@ -12,9 +12,9 @@ from typing_extensions import Self
 
 from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.cameras.mounts import TwinCameras
 from skytwin_hil.flight.cameras.rig import CameraRig
-from skytwin_hil.flight.collision import ContactWatch
+from skytwin_hil.flight.cameras.twin import TwinCameras
+from skytwin_hil.flight.collision import ContactDetector
 from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.flight.recorder import FlightRecorder, header_of
 from skytwin_hil.interfaces import make_interface
@@ -56,12 +56,12 @@ class Flight:
         self.path = path
         """The episode file. If that exists already, `reset` changes this to a free name."""
         self.scene = scene
-        self._briefing = EpisodeSetup.of(task) if isinstance(task, Task) else task
-        self.task = self._briefing.task
+        self._setup = EpisodeSetup.of(task) if isinstance(task, Task) else task
+        self.task = self._setup.task
         self.interface = make_interface(spec.interface, self.task, self.scene)
 
-        prefix = self._briefing.prefix
-        *self._earlier, self.target = prefix.poses if prefix else (self._briefing.start,)
+        prefix = self._setup.prefix
+        *self._earlier, self.target = prefix.poses if prefix else (self._setup.start,)
         self._now = VehicleState(prefix.end_s if prefix else 0.0, self.target)
         self.ending: Ending | None = None
         if self.step_count >= self.interface.step_budget:
@@ -71,25 +71,27 @@ class Flight:
             )
 
         twin = TwinCameras(self.scene, spec.lod_px, renderer)
-        self._eyes = CameraRig(twin, spec.vehicle, self.interface.mounts, self._briefing.start)
-        self._logbook = FlightRecorder(spec)
+        self._cameras = CameraRig(twin, spec.vehicle, self.interface.mounts, self._setup.start)
+        self._recorder = FlightRecorder(spec)
         self.is_real = is_real(spec.vehicle.kind)
         self.is_dry_run = bool(operator and operator.dry_run)
-        self.watchers: list[Callable[[VehicleState | Event], None]] = []
-        self._vehicle = make_vehicle(spec.vehicle, self._sortie(), operator)
-        self._punctuality: LatencyMonitor | None = None
+        self.listeners: list[Callable[[VehicleState | Event], None]] = []
+        self._vehicle = make_vehicle(spec.vehicle, self._context(), operator)
+        self._latency: LatencyMonitor | None = None
         if self.is_real:
-            self._punctuality = LatencyMonitor(settings_of(spec.vehicle).safety.late_s)
-            self._eyes.on_drawn = self._punctuality.rendered
+            self._latency = LatencyMonitor(settings_of(spec.vehicle).safety.late_s)
+            self._cameras.on_rendered = self._latency.rendered
         self._last_event = Event(0.0, "interrupted")
         self._closing = ExitStack()
-        self._closing.callback(self._eyes.close)
-        self._closing.callback(self._logbook.close)
-        self._closing.callback(lambda: self._vehicle.close(self._logbook.path))
+        self._closing.callback(self._cameras.close)
+        self._closing.callback(self._recorder.close)
+        self._closing.callback(lambda: self._vehicle.close(self._recorder.path))
         self._closing.callback(self._wind_down)
         mesh = self.scene.mesh
         flies_on = self.is_dry_run or (self._vehicle.teleports and self.interface.ignores_contact)
-        self._watch = ContactWatch(mesh, spec.body_radius_m) if mesh and not flies_on else None
+        self._contacts = (
+            ContactDetector(mesh, spec.body_radius_m) if mesh and not flies_on else None
+        )
 
     @property
     def step_count(self) -> int:
@@ -97,11 +99,11 @@ class Flight:
 
     @property
     def has_file(self) -> bool:
-        return self._logbook.path is not None
+        return self._recorder.path is not None
 
     def preview(self) -> Any:
         """Return what the policy would see at the start. This tests the cameras before arming."""
-        self._eyes.try_out(self._now)
+        self._cameras.check(self._now)
         return self._observe()
 
     def reset(self) -> Any:
@@ -112,13 +114,13 @@ class Flight:
         try:
             samples = iter(self._vehicle.start(self.target, self._now.t_s))
             # A branch's way to its start would fall inside the scored part.
-            first = list(samples)[-1] if self._briefing.prefix else next(samples)
-            self._eyes.first = self._briefing.first_capture(self.interface.mounts)
+            first = list(samples)[-1] if self._setup.prefix else next(samples)
+            self._cameras.first = self._setup.first_capture(self.interface.mounts)
             if self.path:
                 self.path = self._begin_file(self.path, first)
-            self._take(chain([first], samples))
+            self._record_samples(chain([first], samples))
             if self.ending is None and not self.is_dry_run:
-                self._logbook.step(self._now.t_s, self.step_count, self.target, self._now.t_s)
+                self._recorder.step(self._now.t_s, self.step_count, self.target, self._now.t_s)
             return self.observe()
         except BaseException:
             self.discard()
@@ -135,7 +137,7 @@ class Flight:
         except PolicyError as error:
             self.abort("policy_error", str(error), repr(action) if reply is None else reply)
             return None
-        self._decided(command, reply)
+        self._record_decision(command, reply)
         for move in command.moves:
             if self.ending is None:
                 self._fly(move)
@@ -143,52 +145,52 @@ class Flight:
             self._finish("stop", "The policy stopped.")
         return None if self.ending else self.observe()
 
-    def keep_up(self) -> None:
+    def poll(self) -> None:
         """Record what a real aircraft has reported while the policy was thinking."""
         if self.ending is None and (samples := self._vehicle.meanwhile()):
-            self._take(self._until_contact(samples))
+            self._record_samples(self._until_contact(samples))
 
     def observe(self) -> Any:
         """Return the observation, or end the flight if a real camera has no fresh picture."""
-        if self._eyes.real:
+        if self._cameras.real:
             try:
-                self._eyes.real.take()
+                self._cameras.real.take()
             except SkyTwinError as error:
-                self.keep_up()
-                self._note(Event(self._now.t_s, "link_lost", str(error), "link"))
+                self.poll()
+                self._record_event(Event(self._now.t_s, "link_lost", str(error), "link"))
                 return None
-            self.keep_up()  # It may have waited, and the pose must be that of the picture.
+            self.poll()  # It may have waited, and the pose must be that of the picture.
         return self._observe()
 
     def _observe(self) -> Any:
-        now, eyes = self._now, self._eyes
-        if self._punctuality:
-            self._punctuality.observed()
-        images = cache(eyes.look(now, at_start=not self._earlier))
-        situation = SensorReadings(
+        now, cameras = self._now, self._cameras
+        if self._latency:
+            self._latency.observed()
+        images = cache(cameras.lazy_images(now, at_start=not self._earlier))
+        readings = SensorReadings(
             self.step_count,
             now.t_s,
             now.observed,
             now.velocity_m_s,
             images,
-            cache(partial(eyes.depths_m, now)),
-            eyes.first_image,
+            cache(partial(cameras.depths_m, now)),
+            cameras.first_image,
             tuple(self._earlier),
         )
-        if eyes.real or (self.has_file and self.spec.frames == "all"):
+        if cameras.real or (self.has_file and self.spec.frames == "all"):
             images()
-        return self.interface.observe(situation)
+        return self.interface.observe(readings)
 
     def abort(self, ending: Ending, text: str, reply: str | None = None) -> None:
         """End the episode now, for a reason that the caller gives."""
         if reply is not None and self.ending is None:
-            self._logbook.decision(self._now.t_s, Decision(self.step_count, None, reply))
-        self._note(Event(self._now.t_s, ending, text, LAYERS.get(ending)))
+            self._recorder.decision(self._now.t_s, Decision(self.step_count, None, reply))
+        self._record_event(Event(self._now.t_s, ending, text, LAYERS.get(ending)))
 
     def discard(self) -> None:
         """Remove the file of a flight that could not begin."""
         if not self.is_real:
-            self._logbook.discard()
+            self._recorder.discard()
 
     def close(self, why: str = "The flight was interrupted.") -> None:
         """End the episode if it is still running, stop the vehicle, and close the file."""
@@ -203,7 +205,7 @@ class Flight:
             self.close(f"The flight failed: {error}")
         self.close()
 
-    def _sortie(self) -> VehicleContext:
+    def _context(self) -> VehicleContext:
         scene, spec, route = self.scene, self.spec, self.task.route
         route_m = self.target.position_m[None] if route is None else route.positions_m
         known = scene.mesh, scene.georeference, self.target, route_m
@@ -211,10 +213,10 @@ class Flight:
 
     def _is_in_time(self) -> bool:
         """Return whether the policy's answer may be flown. A late one is dropped."""
-        if self._punctuality:
-            self.keep_up()
-            if late := self._punctuality.if_late(self._now.t_s):
-                self._note(late)
+        if self._latency:
+            self.poll()
+            if late := self._latency.if_late(self._now.t_s):
+                self._record_event(late)
                 return False
         return self.ending is None
 
@@ -222,26 +224,26 @@ class Flight:
         for sample in self._vehicle.wind_down(self._last_event):
             # A full disk must not stand between the operator and a landing.
             with suppress(SkyTwinError):
-                self._logbook.sample(sample)
+                self._recorder.sample(sample)
                 for event in sample.events:
-                    self._logbook.event(event)
+                    self._recorder.event(event)
 
     def _begin_file(self, path: Path, start: VehicleState) -> Path:
-        first = self._eyes.first
+        first = self._cameras.first
         if self.spec.frames != "none":
-            self._eyes.keep = self._logbook.frame
-        header = header_of(self.spec, self.scene, self._briefing, self.interface)
-        renderer = self._eyes.source.name
+            self._cameras.record = self._recorder.frame
+        header = header_of(self.spec, self.scene, self._setup, self.interface)
+        renderer = self._cameras.source.name
         facts = {"renderer": renderer, "first_image": "given" if first else "rendered"}
         settings = header.settings | facts | self._vehicle.facts
         header = replace(header, nominal_clock=self._vehicle.teleports, settings=settings)
-        return self._logbook.open(path, header, start, first, self._briefing.prefix)
+        return self._recorder.open(path, header, start, first, self._setup.prefix)
 
-    def _decided(self, command: Command, reply: str | None) -> None:
+    def _record_decision(self, command: Command, reply: str | None) -> None:
         plan = accumulate(command.plan, lambda pose, move: move.target(pose), initial=self.target)
         plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
         decision = Decision(self.step_count, command.record, reply, plan_m, command.extras)
-        self._logbook.decision(self._now.t_s, decision)
+        self._recorder.decision(self._now.t_s, decision)
 
     def _fly(self, move: Move) -> None:
         # Building on the last target, not on the vehicle, keeps lag from shortening the route.
@@ -251,45 +253,45 @@ class Flight:
         self.target = asked if base is self.target else move.target(base)
         samples = self._vehicle.follow(Setpoint(self.target, move.duration_s))
         self.target = self._vehicle.allowed(self.target)
-        self._take(self._until_contact(samples))
+        self._record_samples(self._until_contact(samples))
         self._earlier.append(before)
-        self._logbook.step(self._now.t_s, self.step_count, asked, samples[-1].t_s)
+        self._recorder.step(self._now.t_s, self.step_count, asked, samples[-1].t_s)
         if self.ending is None and self.step_count >= self.interface.step_budget:
             self._finish("budget", f"All {self.step_count} steps were used.")
 
     def _finish(self, ending: Ending, text: str) -> None:
-        self._take(self._until_contact(self._vehicle.come_to_rest()))
-        self._note(Event(self._now.t_s, ending, text))
+        self._record_samples(self._until_contact(self._vehicle.come_to_rest()))
+        self._record_event(Event(self._now.t_s, ending, text))
 
     def _until_contact(self, samples: Sequence[VehicleState]) -> Sequence[VehicleState]:
-        return self._watch.until_contact(self._now, samples) if self._watch else samples
+        return self._contacts.until_contact(self._now, samples) if self._contacts else samples
 
-    def _take(self, samples: Iterable[VehicleState]) -> None:
+    def _record_samples(self, samples: Iterable[VehicleState]) -> None:
         for sample in samples:
             self._now = sample
-            self._logbook.sample(sample)
-            self._tell(sample)
+            self._recorder.sample(sample)
+            self._notify(sample)
             for event in sample.events:
-                self._note(event)
+                self._record_event(event)
             if self.ending:
                 return
 
-    def _note(self, event: Event) -> None:
+    def _record_event(self, event: Event) -> None:
         if self.ending is not None:
             return
         if event.kind in ENDINGS:
             self._end(event)
         else:
-            self._logbook.event(event)
-        self._tell(event)
+            self._recorder.event(event)
+        self._notify(event)
 
     def _end(self, event: Event) -> None:
         self._vehicle.halt()
-        self.ending, self._last_event, self._eyes.keep = ENDINGS[event.kind], event, None
-        for each in [event, *(self._punctuality.tally(event.t_s) if self._punctuality else ())]:
-            self._logbook.event(each)
-        self._logbook.end(self._now.t_s, self.ending)
+        self.ending, self._last_event, self._cameras.record = ENDINGS[event.kind], event, None
+        for each in [event, *(self._latency.tally(event.t_s) if self._latency else ())]:
+            self._recorder.event(each)
+        self._recorder.end(self._now.t_s, self.ending)
 
-    def _tell(self, report: VehicleState | Event) -> None:
-        for watcher in self.watchers:
-            watcher(report)
+    def _notify(self, report: VehicleState | Event) -> None:
+        for listener in self.listeners:
+            listener(report)

@@ -22,7 +22,7 @@ from skytwin_replay.episode.config import Frames
 from skytwin_replay.episode.conventions.aerialdojo import ACTIONS
 from skytwin_replay.episode.trajectory import FARTHEST_M
 
-_Seen = dict[str, Any]
+_Observation = dict[str, Any]
 
 
 class _Options(BaseModel):
@@ -34,29 +34,29 @@ class _Options(BaseModel):
     length: str | None = None
 
 
-class Environment(Env[_Seen, Any]):
+class GymEnvironment(Env[_Observation, Any]):
     """An environment with a new flight for each `reset`. A success ends with a reward of 1."""
 
     def __init__(self, request: FlightRequest, out: Path | None) -> None:
         interface = request.chosen_interface()
-        if interface.kind not in _FORMS:
+        if interface.kind not in _SPACES:
             raise SkyTwinError(
                 f"The {interface.kind} interface has no Gymnasium spaces. "
-                f"Choose from: {', '.join(_FORMS)}."
+                f"Choose from: {', '.join(_SPACES)}."
             )
-        self._form = _FORMS[interface.kind]
-        interface = replace(interface, settings=interface.settings | self._form.settings)
+        self._spaces = _SPACES[interface.kind]
+        interface = replace(interface, settings=interface.settings | self._spaces.settings)
         self._request, self._out = replace(request, interface=interface), out
         # Scoring reads an episode's file, so one that nobody wants is kept until it is scored.
         self._scratch: TemporaryDirectory[str] | None = None
         self._flight: Flight | None = None
         with self._resolve(0).flight(None) as flight:
-            self.observation_space = _space_of(self._form.observation(flight.reset()))
-        self.action_space = self._form.action_space()
+            self.observation_space = _space_of(self._spaces.observation(flight.reset()))
+        self.action_space = self._spaces.action_space()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[_Seen, dict[str, Any]]:
+    ) -> tuple[_Observation, dict[str, Any]]:
         """Start the task that this seed gives to `fly`. The options are `target` and `length`."""
         chosen = validated(_Options, options or {}, "reset's options")
         super().reset(seed=seed)
@@ -67,16 +67,16 @@ class Environment(Env[_Seen, Any]):
         self._flight = resolved.flight(Path(self._scratch.name) if self._scratch else self._out)
         observation = self._flight.reset()
         task = {"task": observation["task"]} if resolved.spec.interface.kind == "aerialdojo" else {}
-        return self._form.observation(observation), {"seed": resolved.spec.seed, **task}
+        return self._spaces.observation(observation), {"seed": resolved.spec.seed, **task}
 
-    def step(self, action: Any) -> tuple[_Seen, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[_Observation, float, bool, bool, dict[str, Any]]:
         flight = self._flight
         if flight is None:
             raise SkyTwinError("No episode is under way. Call reset() first.")
-        observation = flight.step(self._form.action(action))
+        observation = flight.step(self._spaces.action(action))
         if flight.ending is None:
-            return self._form.observation(observation), 0.0, False, False, {}
-        last = self._form.observation(flight.observe())
+            return self._spaces.observation(observation), 0.0, False, False, {}
+        last = self._spaces.observation(flight.observe())
         flight.close()
         self._flight, result = None, result_of(flight)
         info = {
@@ -102,26 +102,28 @@ class Environment(Env[_Seen, Any]):
 
 
 @dataclass(frozen=True)
-class _Form:
+class _Spaces:
     """How an interface's observations and actions fit Gymnasium's spaces."""
 
-    observation: Callable[[Any], _Seen]
+    observation: Callable[[Any], _Observation]
     action: Callable[[Any], Any]
     action_space: Callable[[], Space[Any]]
     settings: dict[str, Any]
 
 
-def _native_observation(seen: Observation) -> _Seen:
-    return _without_gaps(
-        instruction=seen.instruction,
-        step=np.array([seen.step]),
-        t_s=np.array([seen.t_s]),
-        position_m=seen.position_m,
-        yaw_rad=np.array([seen.yaw_rad]),
-        velocity_m_s=seen.velocity_m_s,
-        images=dict(seen.images),
-        depths_m={name: np.minimum(depth, FARTHEST_M) for name, depth in seen.depths_m.items()},
-        goal_picture=seen.goal_picture,
+def _native_observation(observation: Observation) -> _Observation:
+    return _without_empty(
+        instruction=observation.instruction,
+        step=np.array([observation.step]),
+        t_s=np.array([observation.t_s]),
+        position_m=observation.position_m,
+        yaw_rad=np.array([observation.yaw_rad]),
+        velocity_m_s=observation.velocity_m_s,
+        images=dict(observation.images),
+        depths_m={
+            name: np.minimum(depth, FARTHEST_M) for name, depth in observation.depths_m.items()
+        },
+        goal_picture=observation.goal_picture,
     )
 
 
@@ -132,13 +134,13 @@ def _native_action(action: Any) -> Any:
     return Stop() if len(action) == 5 and action[4] > 0.5 else Velocity(action[:3], action[3])
 
 
-def _aerialdojo_observation(seen: _Seen) -> _Seen:
-    return _without_gaps(
-        rgb=tuple(seen["rgb"]),
-        depth=tuple(depth for depth in seen["depth"] if depth is not None),
-        pose=np.array(seen["pose"]),
-        step=np.array([seen["step"]]),
-        move_distance=np.array([seen["move_distance"]]),
+def _aerialdojo_observation(observation: _Observation) -> _Observation:
+    return _without_empty(
+        rgb=tuple(observation["rgb"]),
+        depth=tuple(depth for depth in observation["depth"] if depth is not None),
+        pose=np.array(observation["pose"]),
+        step=np.array([observation["step"]]),
+        move_distance=np.array([observation["move_distance"]]),
     )
 
 
@@ -159,10 +161,10 @@ def _chunks() -> spaces.Box:
     return spaces.Box(-high, high)
 
 
-_FORMS = {
-    "native": _Form(_native_observation, _native_action, _native_actions, {}),
-    "huge-bench": _Form(dict, lambda chunk: chunk, _chunks, {}),
-    "aerialdojo": _Form(
+_SPACES = {
+    "native": _Spaces(_native_observation, _native_action, _native_actions, {}),
+    "huge-bench": _Spaces(dict, lambda chunk: chunk, _chunks, {}),
+    "aerialdojo": _Spaces(
         _aerialdojo_observation,
         _aerialdojo_action,
         lambda: spaces.Discrete(len(ACTIONS)),
@@ -171,7 +173,7 @@ _FORMS = {
 }
 
 
-def _without_gaps(**parts: Any) -> _Seen:
+def _without_empty(**parts: Any) -> _Observation:
     """Return the parts that are neither None nor empty, since no space can hold those."""
     return {
         name: part

@@ -11,7 +11,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_hil.flight.branch import BranchPrefix
-from skytwin_hil.flight.cameras.mounts import Capture
+from skytwin_hil.flight.cameras.twin import Capture
 from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.interfaces.base import Interface
 from skytwin_hil.vehicles.types import VehicleState
@@ -107,9 +107,7 @@ class FlightRecorder:
         return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
 
 
-def header_of(
-    spec: FlightSpec, scene: Scene, briefing: EpisodeSetup, interface: Interface
-) -> Header:
+def header_of(spec: FlightSpec, scene: Scene, setup: EpisodeSetup, interface: Interface) -> Header:
     """Return the episode's header, with the settings that the interface really used."""
     spec = replace(spec, interface=ComponentConfig(spec.interface.kind, interface.settings))
     settings = {
@@ -124,13 +122,13 @@ def header_of(
         settings["scene_scaled"] = False
     if spec.parent:
         settings["parent"] = plain(spec.parent)
-    theirs: tuple[Mount, ...] = briefing.prefix.episode.mounts if briefing.prefix else ()
+    theirs: tuple[Mount, ...] = setup.prefix.episode.mounts if setup.prefix else ()
     names = {mount.name for mount in interface.mounts}
-    notes = briefing.notes + interface.notes
+    notes = setup.notes + interface.notes
     if spec.lod_px and scene.splats_path:
         notes += (f"Its cameras merged far splats into blobs up to {spec.lod_px:g} pixels wide.",)
     return Header(
-        task=StoredTask.of(briefing.task),
+        task=StoredTask.of(setup.task),
         scene=scene.name,
         scene_source=scene.source,
         mounts=interface.mounts + tuple(mount for mount in theirs if mount.name not in names),

@@ -12,7 +12,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.resolve import ResolvedFlight
 from skytwin_hil.policies import make_policy
-from skytwin_hil.policies.base import Answer, Policy, Resetting, Served
+from skytwin_hil.policies.base import Answer, Policy, ResettingPolicy, ServerPolicy
 from skytwin_hil.policies.python.loading import cause_of
 from skytwin_hil.policies.python.network import is_network_call, is_network_error
 from skytwin_hil.policies.seeding import seeded
@@ -68,7 +68,7 @@ class PolicyRunner:
 
     def wants_reset(self) -> bool:
         """Return whether the policy asks to fly the task that has just ended again."""
-        return isinstance(self._policy, Resetting) and self._policy.asks_for_another()
+        return isinstance(self._policy, ResettingPolicy) and self._policy.wants_reset()
 
     def close(self) -> None:
         """Close the policy. Its flights are over, so a failure here is only a warning."""
@@ -116,8 +116,8 @@ def run_episode(flight: Flight, policy: Policy) -> PolicyError | None:
                 answer = _ask(flight, policy, observation, thread)
                 observation = flight.step(answer.action, answer.reply)
         except PolicyError as error:
-            unheard = isinstance(error, UnreachableError) and flight.step_count == first_step
-            if unheard and not flight.is_real:
+            never_reached = isinstance(error, UnreachableError) and flight.step_count == first_step
+            if never_reached and not flight.is_real:
                 flight.discard()  # No policy has had its say, so none is to blame.
                 raise SkyTwinError(str(error)) from None
             flight.abort(error.ending, str(error), error.reply)
@@ -172,7 +172,7 @@ def _dry_run(flight: Flight) -> None:
     try:
         while flight.ending is None:
             due_s = time.monotonic() + NOMINAL_STEP_S
-            flight.keep_up()
+            flight.poll()
             flight.observe()
             time.sleep(max(due_s - time.monotonic(), 0))
     except KeyboardInterrupt:
@@ -180,14 +180,14 @@ def _dry_run(flight: Flight) -> None:
 
 
 def _ask(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> Answer:
-    def keep_up() -> None:
-        flight.keep_up()
+    def poll() -> None:
+        flight.poll()
         if flight.ending:
             raise PolicyError("The flight ended before the policy answered.")
 
     limit_s = flight.spec.policy_timeout_s
     with _as_policy_error(), _blaming_a_silent_server(policy, thread, limit_s):
-        return thread.call(partial(policy.act, observation), limit_s, "answer", keep_up)
+        return thread.call(partial(policy.act, observation), limit_s, "answer", poll)
 
 
 def _warm_up(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> None:
@@ -214,7 +214,7 @@ def _blaming_a_silent_server(
     try:
         yield
     except PolicyStallError:
-        if isinstance(policy, Served):
+        if isinstance(policy, ServerPolicy):
             raise SilentServerError(policy.host, limit_s) from None
         if is_network_call(thread.modules_in_call()):
             raise SilentServerError("an address that the policy calls", limit_s) from None

@@ -65,7 +65,7 @@ class AerialDojo:
         self.mounts = tuple(aerialdojo.MOUNTS[int(camera)] for camera in settings.cameras)
         if len(set(self.mounts)) < len(self.mounts):
             raise SkyTwinError("The interface's `cameras` names one twice. Remove the second.")
-        self._chosen, self._task, self._scene = settings, task, scene
+        self._settings, self._task, self._scene = settings, task, scene
         self._has_depth = settings.depth_mode != "off" and scene.mesh is not None
         self._row: dict[str, Any] = {}
         self._history: list[dict[str, Any]] = []
@@ -73,24 +73,25 @@ class AerialDojo:
         self._before: SensorReadings | None = None
         self.step_budget = settings.max_actions or task.step_budget or 300
         lacks_depth = settings.depth_mode != "off" and scene.mesh is None
-        self.notes = ("The scene has no mesh, so every `depth` entry is None.",) * lacks_depth
+        note = "The scene has no mesh, so every `depth` entry is None."
+        self.notes: tuple[str, ...] = (note,) if lacks_depth else ()
         self.settings = settings.model_dump(mode="json")
 
-    def observe(self, situation: SensorReadings) -> dict[str, Any]:
-        poses = [*situation.earlier, situation.pose]
+    def observe(self, readings: SensorReadings) -> dict[str, Any]:
+        poses = [*readings.earlier, readings.pose]
         self._extend_history(poses)
         if not self._row:
-            self._row = task_row(self._task, self._scene, poses[0], self._chosen.task_fields)
-        images = situation.images()
-        depths_m = situation.depths_m() if self._has_depth else {}
-        before, self._before = self._before, situation
+            self._row = task_row(self._task, self._scene, poses[0], self._settings.task_fields)
+        images = readings.images()
+        depths_m = readings.depths_m() if self._has_depth else {}
+        before, self._before = self._before, readings
         return {
             "rgb": [self._rgb(images[mount.name]) for mount in self.mounts],
             "depth": [self._depth(depths_m.get(m.name), m.intrinsics) for m in self.mounts],
-            "pose": ned_pose(situation.pose),
+            "pose": ned_pose(readings.pose),
             "task": dict(self._row),
-            **sensors(situation, before, self._scene.georeference),
-            "step": situation.step,
+            **sensors(readings, before, self._scene.georeference),
+            "step": readings.step,
             "move_distance": self._history[-1]["move_distance"],
             "trajectory": list(self._history),
             **_UNDER_WAY,
@@ -125,7 +126,7 @@ class AerialDojo:
 
     def _rgb(self, image: Image) -> bytes | Image:
         """Return the image as a PNG, or as the benchmark's raw array of blue, green and red."""
-        return png_bytes(image) if self._chosen.rgb_mode == "png" else image[..., ::-1].copy()
+        return png_bytes(image) if self._settings.rgb_mode == "png" else image[..., ::-1].copy()
 
     def _depth(self, depth_m: Floats | None, lens: Intrinsics) -> Floats | Image | None:
         """Convert depth along the camera's axis to range along each ray."""
@@ -134,7 +135,7 @@ class AerialDojo:
         x = (np.arange(lens.width) + 0.5 - lens.cx) / lens.fx
         y = (np.arange(lens.height) + 0.5 - lens.cy) / lens.fy
         range_m = np.minimum(depth_m * np.sqrt(1 + x**2 + y[:, None] ** 2), MAX_RANGE_M).round(3)
-        if self._chosen.depth_mode == "uint8":
+        if self._settings.depth_mode == "uint8":
             return np.asarray(range_m / 100 * 255, np.uint8)
         return np.asarray(range_m, np.float32)
 

@@ -38,7 +38,7 @@ def task_row(task: Task, scene: Scene, start: Pose, fields: dict[str, str]) -> d
     The goal's position, the actor names and `info` are left out.
     """
     numbers = ned_pose(start)
-    row: dict[str, Any] = _words(task, scene) if not fields else dict(fields)
+    row: dict[str, Any] = _default_fields(task, scene) if not fields else dict(fields)
     row |= {
         "task_id": row.get("episode_id", "0"),
         "start_pose": {"start_position": numbers[:3], "start_quaternion_xyzw": numbers[3:]},
@@ -86,7 +86,7 @@ def sensors(
     return {"state": state, "imu": imu}
 
 
-def _words(task: Task, scene: Scene) -> dict[str, str]:
+def _default_fields(task: Task, scene: Scene) -> dict[str, str]:
     """Return what a `Task.json` would say of a task, as far as the scene knows it."""
     goal = task.goal
     name = goal.name if goal else ""

@@ -43,7 +43,7 @@ class Interface(Protocol):
     settings: dict[str, Any]
     """Every setting as plain data, with those that it chose for itself. The episode keeps them."""
 
-    def observe(self, situation: SensorReadings) -> Any:
+    def observe(self, readings: SensorReadings) -> Any:
         """Return the observation to give to the policy."""
 
     def interpret(self, action: Any, step: int) -> Command:

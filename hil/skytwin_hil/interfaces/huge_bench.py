@@ -55,44 +55,50 @@ class HugeBench:
         if settings.depth and scene.mesh is None:
             raise SkyTwinError(f"{scene.source}: `depth = true` needs a mesh, and it has none.")
         offset_m = settings.state_offset_m or state_offset_m(scene)
-        self._chosen, self._prompt, self._offset_m = settings, task.instruction, np.array(offset_m)
+        self._settings, self._prompt, self._offset_m = (
+            settings,
+            task.instruction,
+            np.array(offset_m),
+        )
         self._are_yaw = huge_bench.angles_are_yaw(task.kind, settings.obstacle_angle_mode)
-        self._proposals = _Proposals()
+        self._averager = _ChunkAverager()
         forward = task.kind == "traversal" and settings.camera == "per-task"
         self.mounts: tuple[Mount, ...] = (huge_bench.camera_mount(forward, self._are_yaw),)
         self.step_budget = task.step_budget or len(task.route) - 1
         self.notes = range_warnings(task.route.positions_m[0] + self._offset_m)
         self.settings = settings.model_dump(mode="json") | {"state_offset_m": list(offset_m)}
 
-    def observe(self, situation: SensorReadings) -> dict[str, Any]:
+    def observe(self, readings: SensorReadings) -> dict[str, Any]:
         (mount,) = self.mounts
-        image = situation.images()[mount.name]
-        angle_rad = huge_bench.swap_angles(np.array([situation.pose.yaw_rad]), self._are_yaw)
-        state = np.append(situation.pose.position_m + self._offset_m, angle_rad)
+        image = readings.images()[mount.name]
+        angle_rad = huge_bench.swap_angles(np.array([readings.pose.yaw_rad]), self._are_yaw)
+        state = np.append(readings.pose.position_m + self._offset_m, angle_rad)
         observation = {
             "observation/state": state.astype(np.float32),
             "observation/image": image,
-            "observation/first_image": situation.first_image(),
+            "observation/first_image": readings.first_image(),
             "prompt": self._prompt,
         }
-        if self._chosen.depth:
-            depth_cm = _depth_cm(situation.depths_m()[mount.name], mount)
-            observation["observation/depth"] = _in_unit(depth_cm, self._chosen.depth_unit)
+        if self._settings.depth:
+            depth_cm = _depth_cm(readings.depths_m()[mount.name], mount)
+            observation["observation/depth"] = _in_unit(depth_cm, self._settings.depth_unit)
         return observation
 
     def interpret(self, action: Any, step: int) -> Command:
         chunk = _chunk(action)
-        count = min(self._chosen.exec_steps, len(chunk), self.step_budget - step)
-        flown = self._proposals.take(chunk, count) if self._chosen.smooth_overlap else chunk[:count]
+        count = min(self._settings.exec_steps, len(chunk), self.step_budget - step)
+        flown = (
+            self._averager.take(chunk, count) if self._settings.smooth_overlap else chunk[:count]
+        )
         record = {"actions": chunk.tolist()}
         return Command(self._moves(flown), record, self._moves(chunk), extras_of(action))
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> dict[str, Floats]:
-        horizon = max(HORIZON, self._chosen.exec_steps)
+        horizon = max(HORIZON, self._settings.exec_steps)
         poses = [previous, *(ahead[:horizon] or [previous] * horizon)]
         deltas = np.diff([[*pose.position_m, pose.yaw_rad] for pose in poses], axis=0)
         deltas[:, 3] = self._turn_rad(deltas[:, 3])
-        return {"actions": self._proposals.chunk_for(deltas)}
+        return {"actions": self._averager.chunk_for(deltas)}
 
     def _moves(self, deltas: Floats) -> tuple[Move, ...]:
         rows = zip(deltas[:, :3], self._turn_rad(deltas[:, 3]).tolist(), strict=True)
@@ -103,7 +109,7 @@ class HugeBench:
         return wrap(turns_rad if self._are_yaw else -turns_rad)
 
 
-class _Proposals:
+class _ChunkAverager:
     """Averages overlapping chunks: a step flies the mean of all that were proposed for it."""
 
     def __init__(self) -> None:

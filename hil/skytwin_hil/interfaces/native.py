@@ -122,30 +122,30 @@ class Native:
             settings = settings.model_copy(update={"depth": scene.mesh is not None})
         if settings.depth and scene.mesh is None:
             raise SkyTwinError(f"{scene.source}: `depth = true` needs a mesh, and it has none.")
-        self._chosen, self._instruction = settings, task.instruction
+        self._settings, self._instruction = settings, task.instruction
         picture = task.goal and task.goal.picture
         self._goal_picture = decode_image(picture, "The goal picture") if picture else None
         self.mounts = tuple(camera.mount() for camera in cameras)
         self.step_budget = settings.step_budget or _usual_budget(task)
         self.settings = settings.model_dump(mode="json")
 
-    def observe(self, situation: SensorReadings) -> Observation:
+    def observe(self, readings: SensorReadings) -> Observation:
         names = [mount.name for mount in self.mounts]
         return Observation(
             self._instruction,
-            situation.step,
-            situation.t_s,
-            situation.pose.position_m.copy(),
-            situation.pose.yaw_rad,
-            situation.velocity_m_s.copy(),
-            _OnDemand(names, situation.images, "`cameras`"),
-            _OnDemand(names if self._chosen.depth else [], situation.depths_m, "`depth`"),
+            readings.step,
+            readings.t_s,
+            readings.pose.position_m.copy(),
+            readings.pose.yaw_rad,
+            readings.velocity_m_s.copy(),
+            _OnDemand(names, readings.images, "`cameras`"),
+            _OnDemand(names if self._settings.depth else [], readings.depths_m, "`depth`"),
             None if self._goal_picture is None else self._goal_picture.copy(),
-            situation.first_image if names else None,
+            readings.first_image if names else None,
         )
 
     def interpret(self, action: Any, step: int) -> Command:
-        step_s = self._chosen.step_s
+        step_s = self._settings.step_s
         match _from_record(action):
             case Stop():
                 return Command((), {"stop": {}})

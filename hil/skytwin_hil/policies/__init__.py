@@ -1,6 +1,6 @@
 """The policies. A new kind is a module with a `PolicyKind`, and a line in `registry.POLICIES`."""
 
-from skytwin_hil.policies.chat.parsing import policy_part
+from skytwin_hil.policies.parsing import policy_part
 from skytwin_hil.policies.python.adapter import adapt
 from skytwin_hil.policies.registry import (
     default_interface,

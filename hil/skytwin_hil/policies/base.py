@@ -23,7 +23,7 @@ class Answer:
     """A model's raw text."""
 
 
-class Privileged(Protocol):
+class FlightAccess(Protocol):
     """The flight, as SkyTwin's own policies may see it. A user's policy never gets this."""
 
     @property
@@ -45,14 +45,14 @@ class Privileged(Protocol):
         """Whether it is a real aircraft. Then `start` comes before arming, with a preview."""
 
     @property
-    def watchers(self) -> list[Callable[[VehicleState | Event], None]]:
+    def listeners(self) -> list[Callable[[VehicleState | Event], None]]:
         """The callbacks for each sample and event. They run on the flight's thread: be quick."""
 
 
 class Policy(Protocol):
     """What the flight loop calls."""
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         """Begin an episode, and warm up. The longer, warm-up deadline applies."""
 
     def act(self, observation: Any) -> Answer: ...
@@ -72,7 +72,7 @@ class PolicyKind:
 
 
 @runtime_checkable
-class Served(Protocol):
+class ServerPolicy(Protocol):
     """A policy behind a server. From outside, a slow model and a frozen server look the same."""
 
     @property
@@ -80,8 +80,8 @@ class Served(Protocol):
 
 
 @runtime_checkable
-class Resetting(Protocol):
+class ResettingPolicy(Protocol):
     """A policy that may ask to fly its task again."""
 
-    def asks_for_another(self) -> bool:
+    def wants_reset(self) -> bool:
         """Return whether to fly the task again. It is called once the episode has ended."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, PolicyKind, Privileged
+from skytwin_hil.policies.base import Answer, FlightAccess, PolicyKind
 from skytwin_replay.episode.task import Route
 
 _LOOK_AHEAD = 64
@@ -29,7 +29,7 @@ class Expert:
         """Given a route, it flies that in place of the task's."""
         self._route = route
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         route = self._route or flight.task.route
         if route is None:
             raise SkyTwinError("The expert needs a reference route, and this task has none.")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces import flown_through
-from skytwin_hil.policies.base import Answer, Policy, PolicyKind, Privileged
+from skytwin_hil.policies.base import Answer, FlightAccess, Policy, PolicyKind
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_replay.episode.config import ComponentConfig
@@ -47,7 +47,7 @@ class RecordedActions:
     def __init__(self, episode: Episode) -> None:
         self._decisions = {d.step: d for d in episode.decisions if d.action is not None}
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         self._flight, step = flight, flight.step_count
         earlier = [decided for decided in self._decisions if decided < step]
         if earlier and step not in self._decisions:
@@ -75,7 +75,7 @@ class RecordedSteps(Expert):
             raise SkyTwinError(f"{episode.path}: it holds neither actions nor steps to fly again.")
         self._track = track
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         positions_m, yaw_rad = self._track.positions_m, self._track.yaw_rad
         row, here = min(flight.step_count, len(yaw_rad) - 1), flight.target
         self._route = Route(

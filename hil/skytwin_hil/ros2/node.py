@@ -21,7 +21,7 @@ Fields = dict[str, Any]
 
 
 @dataclass(eq=False)
-class Topic:
+class Subscription:
     """A subscription, with its latest message."""
 
     name: str
@@ -87,9 +87,9 @@ class Node:
         callback: Callable[[Any], None] | None = None,
         *,
         depth: int = 10,
-    ) -> Topic:
+    ) -> Subscription:
         """Subscribe as best effort and volatile, which connects with every publisher."""
-        topic = Topic(self.raw.resolve_topic_name(name), type_name)
+        topic = Subscription(self.raw.resolve_topic_name(name), type_name)
 
         def receive(message: Any) -> None:
             topic.latest, topic.heard_s = message, time.monotonic()
@@ -102,7 +102,7 @@ class Node:
         self.raw.create_subscription(ros_type(type_name), name, receive, profile)
         return topic
 
-    def why_silent(self, topic: Topic, silent_s: float) -> str:
+    def why_silent(self, topic: Subscription, silent_s: float) -> str:
         return why_silent(self.raw, topic.name, topic.type_name, silent_s)
 
     def wait_for_receipt(self, publisher: Any, timeout_s: float) -> None:

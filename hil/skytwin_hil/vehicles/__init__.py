@@ -55,19 +55,19 @@ def settings_of(part: ComponentConfig, where: object = "The vehicle's settings")
 
 
 def make_vehicle(
-    part: ComponentConfig, sortie: VehicleContext, operator: Operator | None = None
+    part: ComponentConfig, context: VehicleContext, operator: Operator | None = None
 ) -> Vehicle:
     """Return the vehicle. A real aircraft needs an operator, and is made in its own process."""
     if not is_real(part.kind):
         with VEHICLES.blaming(part.kind):
-            vehicle: Vehicle = VEHICLES[part.kind].make(settings_of(part), sortie)
+            vehicle: Vehicle = VEHICLES[part.kind].make(settings_of(part), context)
             is_plugin = VEHICLES.plugin_of(part.kind)
             return VEHICLES.guarded(part.kind, CheckedVehicle(vehicle)) if is_plugin else vehicle
     if operator is None:
         raise not_from_here(part.kind)
     from skytwin_hil.vehicles.offboard.process.proxy import AircraftProxy
 
-    return AircraftProxy(part, sortie, operator)
+    return AircraftProxy(part, context, operator)
 
 
 def operator_for(kind: str, arm: bool, dry_run: bool) -> Operator | None:

@@ -67,7 +67,7 @@ class SetpointGenerator:
     def __init__(self, settings: PacingSettings, limits: Limits, start: Pose, fly: Fly) -> None:
         self._settings, self._limits, self._fly = settings, limits, fly
         self._streams = settings.pacing == "stream"
-        self._lead = _Lead(start, settings.smoothing_s)
+        self._lead = _MovingTarget(start, settings.smoothing_s)
         self._target = start
         self.left_s = math.inf
         """While streaming a step, how much of it remains after the tick under way."""
@@ -163,28 +163,28 @@ class SetpointGenerator:
         return [*samples[:-1], last.with_events([*last.events, event])]
 
 
-class _Lead:
+class _MovingTarget:
     """A point of (x, y, z, yaw) that moves in straight legs, and its exact trailing average."""
 
     def __init__(self, start: Pose, window_s: float) -> None:
         self._point: Floats = np.append(start.position_m, start.yaw_rad)
         self._rate: Floats = np.zeros(4)
         self._window_s, self._t_s = window_s, 0.0
-        self._kinks: deque[tuple[float, Floats]] = deque()
+        self._rate_changes: deque[tuple[float, Floats]] = deque()
         """Each change of rate that is still in the window, after the time at which it leaves."""
 
     def leg_to(self, pose: Pose) -> Floats:
         return np.append(pose.position_m - self._point[:3], wrap(pose.yaw_rad - self._point[3]))
 
     def steer(self, rate: Floats) -> None:
-        self._kinks.append((self._t_s + self._window_s, rate - self._rate))
+        self._rate_changes.append((self._t_s + self._window_s, rate - self._rate))
         self._rate = rate
 
     def move(self, duration_s: float) -> None:
         self._t_s += duration_s
         self._point = self._point + self._rate * duration_s
-        while self._kinks and self._kinks[0][0] < self._t_s - 1e-9:
-            self._kinks.popleft()
+        while self._rate_changes and self._rate_changes[0][0] < self._t_s - 1e-9:
+            self._rate_changes.popleft()
 
     def bare(self) -> TrajectorySetpoint:
         return TrajectorySetpoint(vec3(self._point[:3]), wrap(float(self._point[3])))
@@ -194,8 +194,10 @@ class _Lead:
 
         On a straight leg the average trails by half a window. Each change of rate adds a parabola.
         """
-        left_s = np.array([leaves_s - self._t_s for leaves_s, _ in self._kinks])
-        ramps = np.array([change for _, change in self._kinks]).reshape(-1, 4) / self._window_s
+        left_s = np.array([leaves_s - self._t_s for leaves_s, _ in self._rate_changes])
+        ramps = (
+            np.array([change for _, change in self._rate_changes]).reshape(-1, 4) / self._window_s
+        )
         point = self._point - self._rate * self._window_s / 2 + left_s**2 / 2 @ ramps
         rate = self._rate - left_s @ ramps
         yaw_rad, acceleration = wrap(float(point[3])), ramps.sum(axis=0)

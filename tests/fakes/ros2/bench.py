@@ -6,7 +6,7 @@ A flight takes a moment and always goes the same way. `test_over_dds.py` covers 
 from concurrent.futures import Future
 from types import SimpleNamespace
 
-from skytwin_hil.ros2.node import Topic
+from skytwin_hil.ros2.node import Subscription
 from skytwin_hil.vehicles.ros2 import subscriptions
 from tests.fakes.ros2.base import STEP_S
 from tests.fakes.ros2.mavros import Mavros
@@ -61,7 +61,7 @@ class Wired:
     def subscribe(self, name, type_name, callback, depth):
         assert self._stand_in.PUBLISHES[name][0] == type_name
         self._callbacks[name] = callback
-        return Topic(f"{self._stand_in.NAMESPACE}/{name}", type_name)
+        return Subscription(f"{self._stand_in.NAMESPACE}/{name}", type_name)
 
     def publisher(self, name, type_name, depth):
         assert self._stand_in.SUBSCRIBES[name][0] == type_name

@@ -3,7 +3,7 @@ import pytest
 
 from skytwin_core.files.png import png_bytes
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.cameras.mounts import TwinCameras
+from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
 from skytwin_hil.policies.expert import Expert
 from skytwin_replay.episode.config import ComponentConfig

@@ -7,7 +7,7 @@ import pytest
 
 from skytwin.api.flying import fly
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.cameras.mounts import TwinCameras
+from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.interfaces.native import Stop, Velocity
 from skytwin_hil.policies import adapt
@@ -60,7 +60,7 @@ def test_a_renderer_that_fails_as_a_policy_looks_is_not_the_policys_error(yard, 
             raise RuntimeError("CUDA out of memory")
 
     flight = flight_of(yard, arc_task(3), TINY, None)
-    monkeypatch.setattr(flight._eyes, "source", TwinCameras(yard, shared=Broken()))
+    monkeypatch.setattr(flight._cameras, "source", TwinCameras(yard, shared=Broken()))
     with pytest.raises(SkyTwinError, match="could not be rendered: CUDA"):
         run_episode(flight, adapt(lambda observation: dict(observation.images), "native"))
     assert flight.ending == "interrupted"

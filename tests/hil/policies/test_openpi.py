@@ -8,7 +8,7 @@ import pytest
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.policies import make_policy, policy_part
 from skytwin_hil.policies.openpi import client as openpi_client
-from skytwin_hil.policies.openpi.client import Client
+from skytwin_hil.policies.openpi.client import OpenPiClient
 from skytwin_hil.policies.openpi.wire import pack, unpack
 from skytwin_hil.vehicles.errors import PolicyError, ServerError
 from skytwin_replay.episode.config import ComponentConfig
@@ -96,7 +96,7 @@ def test_a_late_reply_is_never_taken_for_the_next_answer():
         return chunk_message([(number, 0, 0, 0)])
 
     with openpi_server(answer) as server:
-        client = Client(server.url, None)
+        client = OpenPiClient(server.url, None)
         with pytest.raises(ServerError, match=r"No answer came from .* within 0\.3 s"):
             client.infer({}, 0.3)
         gave_up.set()
@@ -107,12 +107,12 @@ def test_a_late_reply_is_never_taken_for_the_next_answer():
 
 def test_a_service_that_closes_at_the_handshake_is_named_as_such():
     with hanging_up() as port, pytest.raises(PolicyError, match="during the websocket handshake"):
-        Client(f"ws://127.0.0.1:{port}", None).infer({}, 5)
+        OpenPiClient(f"ws://127.0.0.1:{port}", None).infer({}, 5)
 
 
 def test_a_server_that_is_not_running_is_named_as_such():
     with closed_port() as port, pytest.raises(PolicyError, match=rf"{port} cannot be reached"):
-        Client(f"ws://127.0.0.1:{port}", None).infer({}, 5)
+        OpenPiClient(f"ws://127.0.0.1:{port}", None).infer({}, 5)
 
 
 def test_a_servers_traceback_ends_the_episode_and_is_kept_without_the_key(
@@ -169,7 +169,7 @@ def test_the_client_uses_no_proxy_sends_no_pings_and_takes_large_messages(monkey
         for name in ("ws_proxy", "http_proxy", "https_proxy"):
             monkeypatch.setenv(name, f"http://127.0.0.1:{port}")
         monkeypatch.setenv("no_proxy", "")
-        client = Client(server.url, None)
+        client = OpenPiClient(server.url, None)
         assert client.infer({"image": large}, 5)["actions"].shape == large.shape
         client.close()
     assert made[0].ping_interval is None

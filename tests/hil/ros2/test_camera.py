@@ -14,7 +14,7 @@ from skytwin import SkyTwinError
 from skytwin_core.geometry.camera import Intrinsics
 from skytwin_hil.flight.cameras import ros2
 from skytwin_hil.ros2.images import decoded, fitted, lens_of
-from skytwin_hil.ros2.node import Topic
+from skytwin_hil.ros2.node import Subscription
 from tests.fakes.ros2.bench import Bench, message_of
 from tests.hil.vehicles.aircraft import corner_task, following, texts
 from tests.hil.vehicles.px4.conftest import yard
@@ -88,7 +88,7 @@ class Camera:
         self.trouble, self._is_open = None, True
 
     def subscribe(self, name, type_name, callback=None, depth=10):
-        topic = Topic(name, type_name)
+        topic = Subscription(name, type_name)
         if callback:
             threading.Thread(target=self._publish, args=(topic, callback), daemon=True).start()
         return topic

@@ -328,15 +328,15 @@ _vectors = st.tuples(*[st.floats(width=32)] * 3)
         TrajectorySetpoint, _vectors, st.floats(width=32), _vectors, _vectors, st.floats(width=32)
     )
 )
-def test_whatever_the_guidance_the_rates_are_finite_and_within_the_limits(guidance):
+def test_whatever_the_setpoint_the_rates_are_finite_and_within_the_limits(setpoint):
     with np.errstate(invalid="ignore"):
-        east, north, up, turn = rates(guidance, 10.0, AT_REST, 10.02, Safety())
+        east, north, up, turn = rates(setpoint, 10.0, AT_REST, 10.02, Safety())
     assert math.hypot(east, north) <= 3 + 1e-9
     assert -1 <= up <= 2
     assert abs(turn) <= math.radians(60)
 
 
 def test_guidance_expires():
-    guidance = TrajectorySetpoint((5.0, 0.0, 0.0), 0.0)
-    assert rates(guidance, 9.9, AT_REST, 10.0, Safety()).east_m_s == 3
-    assert rates(guidance, 9.7, AT_REST, 10.0, Safety()) == BRAKE
+    setpoint = TrajectorySetpoint((5.0, 0.0, 0.0), 0.0)
+    assert rates(setpoint, 9.9, AT_REST, 10.0, Safety()).east_m_s == 3
+    assert rates(setpoint, 9.7, AT_REST, 10.0, Safety()) == BRAKE

@@ -12,8 +12,8 @@ import pytest
 from skytwin import SkyTwinError
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
-from skytwin_hil.flight.cameras.mounts import TwinCameras
 from skytwin_hil.flight.cameras.ros2 import real_camera
+from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.flight.options import vehicle_part
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.ros2.node import wait_until

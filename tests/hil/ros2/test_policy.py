@@ -12,7 +12,7 @@ from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
 from skytwin_hil.policies import default_interface, make_policy, policy_part, with_usual_pacing
 from skytwin_hil.policies.registry import settings_of
-from skytwin_hil.policies.ros2.free_run import Steering
+from skytwin_hil.policies.ros2.free_run import CommandFollower
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
 from tests.conftest import ROOT
@@ -200,8 +200,8 @@ def test_ctrl_c_ends_a_flight_that_waits_for_its_node(ros, tmp_path):
 
 
 def test_a_pose_is_approached_no_faster_than_the_limits_and_by_the_short_way_round():
-    steering = Steering(step_s=0.5, speed_m_s=2, yaw_rate_deg_s=20)
-    steering.obey(Waypoint((3, 0, 4), math.radians(-160)), expires_s=0)
+    steering = CommandFollower(step_s=0.5, speed_m_s=2, yaw_rate_deg_s=20)
+    steering.set_command(Waypoint((3, 0, 4), math.radians(-160)), expires_s=0)
     target, passed = Pose.level(np.zeros(3), math.radians(140)), []
     while not steering.is_holding:
         step = steering.step(100.0, target)
@@ -213,8 +213,8 @@ def test_a_pose_is_approached_no_faster_than_the_limits_and_by_the_short_way_rou
 
 
 def test_a_velocity_that_has_expired_on_arrival_is_never_flown():
-    steering = Steering(step_s=0.2, speed_m_s=2, yaw_rate_deg_s=20)
-    steering.obey(Velocity((2, 0, 0)), expires_s=9.9)
+    steering = CommandFollower(step_s=0.2, speed_m_s=2, yaw_rate_deg_s=20)
+    steering.set_command(Velocity((2, 0, 0)), expires_s=9.9)
     assert steering.step(10.0, Pose.level(np.zeros(3), 0)) == Velocity((0, 0, 0))
 
 

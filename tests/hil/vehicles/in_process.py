@@ -6,7 +6,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.offboard.process import proxy
 from skytwin_hil.vehicles.offboard.process.channel import Failed
-from skytwin_hil.vehicles.offboard.process.main import Service
+from skytwin_hil.vehicles.offboard.process.main import SupervisorService
 
 
 class End:
@@ -42,12 +42,12 @@ def ends():
 class InProcess:
     """In place of the pilot's process. It takes its turns while the flight waits for it."""
 
-    def __init__(self, part, sortie):
+    def __init__(self, part, context):
         self._ours, theirs = ends()
         self.send, settings = self._ours.send, settings_of(part)
-        self._aircraft = VEHICLES[part.kind].make(settings, sortie)
+        self._aircraft = VEHICLES[part.kind].make(settings, context)
         try:
-            self.service = Service(theirs, self._aircraft, settings, sortie)
+            self.service = SupervisorService(theirs, self._aircraft, settings, context)
         except SkyTwinError as error:
             theirs.send(Failed(str(error)))
 
@@ -70,7 +70,7 @@ class InProcess:
         self._aircraft.close()
 
 
-class PilotBench:
+class SupervisorBench:
     """What the benches share. Each has a `record`, and can `do` a mishap."""
 
     def __init__(self, monkeypatch):

@@ -102,7 +102,7 @@ class JobRunner:
         job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
         job.clear_files()
         flight = self._stage.flight(job)
-        flight.watchers.append(self._stop_if_leaving)
+        flight.listeners.append(self._stop_if_leaving)
         failure = self._runner.fly(flight, partial(_load_policy, job))
         if isinstance(failure, ServerError):
             raise failure  # As a result, it would count against the policy, and never fly again.

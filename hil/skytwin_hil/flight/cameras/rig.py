@@ -7,14 +7,14 @@ from dataclasses import replace
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Image
-from skytwin_hil.flight.cameras.mounts import CameraSource, Capture, TwinCameras
 from skytwin_hil.flight.cameras.ros2 import real_camera
+from skytwin_hil.flight.cameras.twin import CameraSource, Capture, TwinCameras
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.config import ComponentConfig
 
 
 class CameraRig:
-    """The cameras of one flight. It passes each image that is to be recorded to `keep`."""
+    """The cameras of one flight. It passes each image that is to be recorded to `record`."""
 
     def __init__(
         self, twin: TwinCameras, vehicle: ComponentConfig, mounts: Sequence[Mount], start: Pose
@@ -23,18 +23,18 @@ class CameraRig:
         self.real = real_camera(vehicle, twin, mounts)
         self.source: CameraSource = self.real or twin
         self.first: Capture | None = None
-        self.keep: Callable[[Capture], None] | None = None
-        self.on_drawn: Callable[[float], None] = lambda took_s: None
+        self.record: Callable[[Capture], None] | None = None
+        self.on_rendered: Callable[[float], None] = lambda took_s: None
         self._latest: VehicleState | None = None
 
-    def try_out(self, now: VehicleState) -> None:
+    def check(self, now: VehicleState) -> None:
         """Take one image from each camera, so that a fault shows before the flight."""
         if self.real:
             self.real.take()
-            self.real.beside(now)
+            self.real.twin_view(now)
         self.source.capture(self._mounts, now)
 
-    def look(self, now: VehicleState, at_start: bool) -> Callable[[], dict[str, Image]]:
+    def lazy_images(self, now: VehicleState, at_start: bool) -> Callable[[], dict[str, Image]]:
         """Return a function that gives the images of this moment. It renders only when called."""
         self._latest = now
         return lambda: self._images(now, at_start)
@@ -53,14 +53,14 @@ class CameraRig:
             self.real.close()
 
     def _images(self, when: VehicleState, at_start: bool) -> dict[str, Image]:
-        began_s, keep = time.monotonic(), self.keep
+        began_s, record = time.monotonic(), self.record
         captures = self.source.capture(self._mounts, when)
-        twins = self.real.beside(when) if self.real and keep else []
-        self.on_drawn(time.monotonic() - began_s)
+        twins = self.real.twin_view(when) if self.real and record else []
+        self.on_rendered(time.monotonic() - began_s)
         # Frames stay in order of time, even if a policy looks back at an old observation.
-        if keep and when is self._latest:
+        if record and when is self._latest:
             for capture in captures + twins:
-                keep(capture)
+                record(capture)
         if captures and at_start and self.first is None:
             self.first = replace(captures[0], image=captures[0].image.copy())
         return {capture.camera: capture.image for capture in captures}

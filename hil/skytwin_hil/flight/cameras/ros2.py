@@ -9,11 +9,15 @@ from typing import Any
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.cameras.mounts import Capture, TwinCameras
+from skytwin_hil.flight.cameras.twin import Capture, TwinCameras
 from skytwin_hil.ros2.images import covers, decoded, field_of_view, fitted, lens_of
-from skytwin_hil.ros2.node import Node, Topic, wait_until
+from skytwin_hil.ros2.node import Node, Subscription, wait_until
 from skytwin_hil.vehicles import settings_of
-from skytwin_hil.vehicles.ros2.settings import CameraSettings, RosAircraftSettings, replaced_mount
+from skytwin_hil.vehicles.ros2.settings import (
+    RealCameraSettings,
+    RosAircraftSettings,
+    replaced_mount,
+)
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.config import ComponentConfig
 
@@ -39,7 +43,7 @@ class RealCamera:
     def __init__(
         self,
         aircraft: RosAircraftSettings,
-        settings: CameraSettings,
+        settings: RealCameraSettings,
         twin: TwinCameras,
         mounts: Sequence[Mount],
     ) -> None:
@@ -60,7 +64,7 @@ class RealCamera:
         patience_s = aircraft.safety.lost_s if self._stream else aircraft.connect_s
         self._image = None
         stream = self._stream = self._stream or _Stream(aircraft.connect, settings)
-        picture = decoded(stream.fresh(patience_s), stream.name)
+        picture = decoded(stream.fresh_image(patience_s), stream.name)
         real, wanted = stream.lens(picture.size, patience_s), self._mount.intrinsics
         if not (settings.pad or covers(real, wanted)):
             raise SkyTwinError(
@@ -77,7 +81,7 @@ class RealCamera:
         by_name = {c.camera: c for c in [Capture(now.t_s, ours, self._image), *others]}
         return [by_name[mount.name] for mount in mounts]
 
-    def beside(self, now: VehicleState) -> list[Capture]:
+    def twin_view(self, now: VehicleState) -> list[Capture]:
         """Render the same view in the twin. It is for the episode, never for the policy."""
         captures = self._twin.capture([self._mount], now) if self.name != "none" else []
         return [replace(capture, camera=f"{capture.camera}_twin") for capture in captures]
@@ -96,22 +100,22 @@ class _Stream:
     A stalled driver may go on repeating its last picture, with old stamps or new.
     """
 
-    def __init__(self, namespace: str, settings: CameraSettings) -> None:
+    def __init__(self, namespace: str, settings: RealCameraSettings) -> None:
         self._settings = settings
         self._last: Any = None
         self._newest: tuple[float, Any] = (-math.inf, None)
         self._node = node = Node("skytwin_camera", namespace)
         kind = "CompressedImage" if settings.topic.endswith(_COMPRESSED) else "Image"
         self._pictures = node.subscribe(
-            settings.topic, f"sensor_msgs/msg/{kind}", self._hear, depth=1
+            settings.topic, f"sensor_msgs/msg/{kind}", self._on_image, depth=1
         )
         self.name = self._pictures.name
-        self._info: Topic | None = None
+        self._info: Subscription | None = None
         if settings.fov_deg is None:
             folder = self.name.removesuffix(_COMPRESSED).rpartition("/")[0]
             self._info = node.subscribe(f"{folder}/camera_info", "sensor_msgs/msg/CameraInfo")
 
-    def fresh(self, patience_s: float) -> Any:
+    def fresh_image(self, patience_s: float) -> Any:
         def is_fresh() -> bool:
             return time.monotonic() - self._newest[0] <= self._settings.stale_s
 
@@ -136,7 +140,7 @@ class _Stream:
     def close(self) -> None:
         self._node.close()
 
-    def _hear(self, message: Any) -> None:
+    def _on_image(self, message: Any) -> None:
         """Keep a picture if it differs from the last: only a change shows a live camera."""
         last, self._last = self._last, message
         stamp = message.header.stamp

@@ -21,7 +21,7 @@ _WRONG_KEY = (401, 403)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-class _PassingError(Exception):
+class _TransientError(Exception):
     """A failure that may be gone at the next attempt."""
 
     def __init__(self, error: ServerError, wait_s: float = 0.0, is_busy: bool = False) -> None:
@@ -55,13 +55,15 @@ class ChatClient:
             except httpx.TimeoutException:
                 # Never asked again: the first request may yet be answered, and billed.
                 raise SilentServerError(self.host, timeout_s) from None
-            except _PassingError as passing:
-                failures += not passing.is_busy
-                wait_s = max(_FIRST_WAIT_S * 2 ** min(attempt - 1, _MOST_DOUBLINGS), passing.wait_s)
+            except _TransientError as transient:
+                failures += not transient.is_busy
+                wait_s = max(
+                    _FIRST_WAIT_S * 2 ** min(attempt - 1, _MOST_DOUBLINGS), transient.wait_s
+                )
                 may_retry = self._retries > 0 and failures <= self._retries
                 is_late = time.monotonic() + wait_s >= deadline_s
                 if not may_retry or is_late or self._closed.wait(wait_s):
-                    error = passing.error
+                    error = transient.error
                     raise type(error)(f"{error} Gave up after attempt {attempt}.") from None
 
     def close(self) -> None:
@@ -78,7 +80,7 @@ class ChatClient:
             if isinstance(error, httpx.ConnectError) and not self._was_reached:
                 remedy = "Is the server running, and is `base_url` right?"
                 raise UnreachableError(f"{problem} {remedy}") from None
-            raise _PassingError(UnreachableError(problem)) from None
+            raise _TransientError(UnreachableError(problem)) from None
         self._was_reached, body = True, None
         with suppress(ValueError):
             body = response.json()
@@ -108,7 +110,7 @@ class ChatClient:
             return UnreachableError(problem)
         wait_s = _retry_after_s(response.headers)
         is_busy = status == _TOO_MANY_REQUESTS or wait_s > 0
-        return _PassingError(ServerError(problem), wait_s, is_busy)
+        return _TransientError(ServerError(problem), wait_s, is_busy)
 
     def _quoted(self, text: str) -> str:
         return " ".join(redacted(text).split())[:300] or "no reason given"

@@ -9,7 +9,7 @@ from skytwin_core.files.access import read_text
 from skytwin_core.files.images import decode_image
 from skytwin_core.files.png import png_bytes
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, PolicyKind, Privileged
+from skytwin_hil.policies.base import Answer, FlightAccess, PolicyKind
 from skytwin_hil.policies.chat import prompt as chat_prompt
 from skytwin_hil.policies.chat.client import ChatClient
 from skytwin_hil.policies.chat.reply import Reply
@@ -55,7 +55,7 @@ class ChatModel:
         self._client = ChatClient(settings.base_url, server_key(settings.api_key), settings.retries)
         self.host = self._client.host
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         self._timeout_s = flight.spec.policy_timeout_s
         self._cameras = [mount.name for mount in flight.interface.mounts]
         self._goal: chat_prompt.Content = []
@@ -66,7 +66,7 @@ class ChatModel:
     def act(self, observation: Any) -> Answer:
         settings = self._settings
         content = [
-            *chat_prompt.situation(observation, settings.history),
+            *chat_prompt.state_text(observation, settings.history),
             *self._goal,
             *chat_prompt.views(observation, self._cameras, settings.depth),
             chat_prompt.text("Which move?"),

@@ -39,7 +39,7 @@ _OPENING_OBJECT = re.compile(rf"(?:```\w*\s*)?({_FLAT_OBJECT.pattern})")
 Content = list[dict[str, Any]]
 
 
-def situation(observation: Mapping[str, Any], history: int) -> Content:
+def state_text(observation: Mapping[str, Any], history: int) -> Content:
     """Return the goal, the pose and the latest moves, as JSON text."""
     task, trajectory = observation["task"], observation["trajectory"]
     recent = [

@@ -24,7 +24,7 @@ MAX_REPLY_BYTES = 64 * 2**20
 _GOODBYE_S = 0.2
 
 
-class Client:
+class OpenPiClient:
     def __init__(self, url: str, key: str | None) -> None:
         self._url, self._key = url, key
         self.host = host_of(url, ("ws", "wss"))

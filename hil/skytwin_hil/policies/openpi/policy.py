@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, PolicyKind, Privileged
-from skytwin_hil.policies.openpi.client import Client
+from skytwin_hil.policies.base import Answer, FlightAccess, PolicyKind
+from skytwin_hil.policies.openpi.client import OpenPiClient
 from skytwin_hil.policies.secrets import server_key
 from skytwin_hil.policies.warm_up import EarlyAnswer
 from skytwin_hil.vehicles.errors import PolicyError
@@ -33,11 +33,11 @@ def make(settings: Settings, interface_kind: str) -> "OpenPi":
 class OpenPi:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._client = Client(settings.url, server_key(settings.api_key))
+        self._client = OpenPiClient(settings.url, server_key(settings.api_key))
         self._early = EarlyAnswer()
         self.host = self._client.host
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         # The protocol has no reset. A new connection is the only sign of a new episode.
         self._client.close()
         self._timeout_s = flight.spec.policy_timeout_s

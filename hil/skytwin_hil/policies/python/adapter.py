@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, Policy, Privileged
+from skytwin_hil.policies.base import Answer, FlightAccess, Policy
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.policies.python.loading import explained
 from skytwin_hil.policies.seeding import LOADING_SEED, seeded
@@ -15,7 +15,7 @@ METHODS = {"huge-bench": "infer", "native": "act", "aerialdojo": "forward"}
 """What each interface calls."""
 
 
-class UsersPolicy:
+class UserPolicy:
     """Adapts a user's object to `Policy`.
 
     There is no warm-up, since an extra call would change a policy that keeps state.
@@ -24,7 +24,7 @@ class UsersPolicy:
     def __init__(self, user_object: Any, decide: Callable[[Any], Any], owned: bool) -> None:
         self._object, self._decide, self._owned = user_object, decide, owned
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         reset(self._object, observation)
 
     def act(self, observation: Any) -> Answer:
@@ -56,7 +56,7 @@ def adapt(
             f"{_name(user_object)} has no method `{method}(observation)`, which the "
             f"{interface_kind} interface calls. {remedy}"
         )
-    return UsersPolicy(instance, decide, owned=instance is not user_object)
+    return UserPolicy(instance, decide, owned=instance is not user_object)
 
 
 def instantiate(user_object: Any, arguments: Mapping[str, Any]) -> Any:

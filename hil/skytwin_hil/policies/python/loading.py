@@ -40,7 +40,7 @@ def load_object(target: str) -> Any:
     found: Any = load_module(source)
     for attribute in name.split("."):
         if not hasattr(found, attribute):
-            raise SkyTwinError(f"{source} has no `{name}`. {_offers(found)}")
+            raise SkyTwinError(f"{source} has no `{name}`. {_defined_names(found)}")
         found = getattr(found, attribute)
     return found
 
@@ -88,8 +88,9 @@ def cause_of(error: BaseException) -> str:
         cause = f"{type(error).__name__}: {error}".rstrip(". :")
     places = list(_users_lines(error))
     place = f" ({places[-1]})" if places else ""
-    missing = isinstance(error, ModuleNotFoundError)
-    return f"{cause}{place}." + " Install it where SkyTwin is, or check the name." * missing
+    if isinstance(error, ModuleNotFoundError):
+        return f"{cause}{place}. Install it where SkyTwin is, or check the name."
+    return f"{cause}{place}."
 
 
 def _users_lines(error: BaseException) -> Iterator[str]:
@@ -168,7 +169,7 @@ def _search(folder: Path) -> None:
     importlib.invalidate_caches()
 
 
-def _offers(module: Any) -> str:
+def _defined_names(module: Any) -> str:
     own = [
         name
         for name, value in getattr(module, "__dict__", {}).items()

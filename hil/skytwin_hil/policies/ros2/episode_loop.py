@@ -7,9 +7,9 @@ from typing import Literal
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
-from skytwin_hil.policies.base import Privileged
-from skytwin_hil.policies.ros2.free_run import Steering
-from skytwin_hil.policies.ros2.link import Link
+from skytwin_hil.policies.base import FlightAccess
+from skytwin_hil.policies.ros2.endpoints import Endpoints
+from skytwin_hil.policies.ros2.free_run import CommandFollower
 from skytwin_hil.policies.ros2.settings import Settings
 from skytwin_hil.vehicles.errors import ServerError
 from skytwin_hil.vehicles.types import VehicleState
@@ -23,19 +23,30 @@ _DISCOVERY_S = 5.0
 _Action = Waypoint | Velocity | Stop
 
 
-class Exchange:
+class EpisodeLoop:
     """Publishes one episode's observations, and returns the node's commands as actions."""
 
-    def __init__(self, link: Link, settings: Settings, flight: Privileged, number: int) -> None:
-        self._link, self._settings, self._flight, self._number = link, settings, flight, number
-        self._broadcast, self._inbox, self._services = link.broadcast, link.inbox, link.services
-        self._steering = Steering(
+    def __init__(
+        self, endpoints: Endpoints, settings: Settings, flight: FlightAccess, number: int
+    ) -> None:
+        self._endpoints, self._settings, self._flight, self._number = (
+            endpoints,
+            settings,
+            flight,
+            number,
+        )
+        self._publishers, self._commands, self._services = (
+            endpoints.publishers,
+            endpoints.commands,
+            endpoints.services,
+        )
+        self._follower = CommandFollower(
             flight.interface.settings["step_s"], settings.speed_m_s, settings.yaw_rate_deg_s
         )
         self._first_step = flight.step_count
         # The flight reports on its own thread, perhaps while ours repeats an observation.
         self._publishing = threading.RLock()
-        self._shown: Observation | None = None
+        self._published: Observation | None = None
         self._in_preview = flight.is_real
         self._ended_s: float | None = None
 
@@ -43,9 +54,9 @@ class Exchange:
         """Wait for the node's first command, so that its start-up costs no steps."""
         self._forget_commands()
         self._services.stop_asked = False
-        self._broadcast.begin(observation, self._flight.interface.mounts)
+        self._publishers.begin(observation, self._flight.interface.mounts)
         self._announce("preview" if self._in_preview else "running")
-        self._flight.watchers.append(self._watch)
+        self._flight.listeners.append(self._on_report)
         self._await_first_command(observation, called_s)
         if self._in_preview:
             self._check_preview(observation)
@@ -67,76 +78,76 @@ class Exchange:
         if self._flight.is_real or self._ended_s is None:
             return False
         deadline_s = self._ended_s + self._settings.linger_s
-        return self._link.wait(lambda: self._services.reset_asked, deadline_s)
+        return self._endpoints.wait(lambda: self._services.reset_asked, deadline_s)
 
     def end(self) -> None:
         """Stop publishing, and wake any call that is still waiting."""
         with self._publishing:
             self._ended_s = self._ended_s or time.monotonic()
-        self._link.wake()
+        self._endpoints.wake()
 
     def _await_first_command(self, observation: Observation, since_s: float) -> None:
         limit_s = _just_within(self._flight.spec.warm_up_timeout_s)
         if self._await_command(observation, since_s + min(limit_s, _DISCOVERY_S)):
             return
         if limit_s > _DISCOVERY_S:
-            log.warning("Waiting for a ROS 2 node. %s", self._inbox.why_silent(_DISCOVERY_S))
+            log.warning("Waiting for a ROS 2 node. %s", self._commands.why_silent(_DISCOVERY_S))
             if self._await_command(observation, since_s + limit_s):
                 return
-        raise SkyTwinError(f"{self._inbox.why_silent(limit_s)} --warm-up sets how long to wait.")
+        raise SkyTwinError(f"{self._commands.why_silent(limit_s)} --warm-up sets how long to wait.")
 
     def _check_preview(self, observation: Observation) -> None:
         """Check, before arming, that the node's first command could be flown."""
-        heard = self._inbox.take()
-        if heard is None or self._is_over():
+        command = self._commands.take()
+        if command is None or self._is_over():
             raise SkyTwinError("The ROS 2 node called stop before the aircraft was armed.")
-        self._inbox.action(heard, observation)
+        self._commands.action(command, observation)
 
     def _one_command(self, observation: Observation) -> _Action:
         if self._flight.is_real:
-            self._inbox.clear()  # What has queued up was meant for somewhere else.
+            self._commands.clear()  # What has queued up was meant for somewhere else.
         limit_s = _just_within(self._flight.spec.policy_timeout_s)
         if not self._await_command(observation, time.monotonic() + limit_s):
-            raise ServerError(self._inbox.why_silent(limit_s))
-        heard = self._inbox.take()
-        self._inbox.spend(self._broadcast.take_stamps_ns())
-        return self._inbox.action(heard, observation) if heard else Stop()
+            raise ServerError(self._commands.why_silent(limit_s))
+        command = self._commands.take()
+        self._commands.expire(self._publishers.take_stamps_ns())
+        return self._commands.action(command, observation) if command else Stop()
 
     def _run_freely(self, observation: Observation) -> _Action:
-        settings, steering, is_real = self._settings, self._steering, self._flight.is_real
-        self._show(observation)
+        settings, follower, is_real = self._settings, self._follower, self._flight.is_real
+        self._publish(observation)
         if not is_real:
-            due_s = self._due_s + steering.step_s / settings.real_time_factor
+            due_s = self._due_s + follower.step_s / settings.real_time_factor
             self._due_s = max(due_s, time.monotonic())
-            self._link.wait(self._is_over, self._due_s)
-        while heard := self._inbox.take():
-            self._commanded_s = heard.heard_s
-            age_s = time.monotonic() - heard.heard_s if is_real else 0.0
+            self._endpoints.wait(self._is_over, self._due_s)
+        while command := self._commands.take():
+            self._commanded_s = command.heard_s
+            age_s = time.monotonic() - command.heard_s if is_real else 0.0
             expires_s = observation.t_s + settings.velocity_lasts_s - age_s
-            steering.obey(self._inbox.action(heard, observation), expires_s)
+            follower.set_command(self._commands.action(command, observation), expires_s)
         limit_s = self._flight.spec.policy_timeout_s
-        if steering.is_holding and time.monotonic() - self._commanded_s > limit_s:
-            raise ServerError(self._inbox.why_silent(limit_s))
-        return steering.step(observation.t_s, self._flight.target)
+        if follower.is_holding and time.monotonic() - self._commanded_s > limit_s:
+            raise ServerError(self._commands.why_silent(limit_s))
+        return follower.step(observation.t_s, self._flight.target)
 
     def _await_command(self, observation: Observation, deadline_s: float) -> bool:
         """Publish the observation, and return whether a command came before the deadline.
 
         The observation is repeated, for a node that joins late or loses it.
         """
-        self._show(observation)
+        self._publish(observation)
         while True:
             repeat_at_s = time.monotonic() + self._settings.repeat_s
-            if self._link.wait(self._has_news, min(repeat_at_s, deadline_s)):
+            if self._endpoints.wait(self._has_input, min(repeat_at_s, deadline_s)):
                 return True
             if repeat_at_s >= deadline_s:
                 return False
-            self._show(observation, again=True)
+            self._publish(observation, again=True)
 
-    def _has_news(self) -> bool:
+    def _has_input(self) -> bool:
         if not self._has_moved and self._ended_s is None:  # Standing at the start is being reset.
             self._services.answer_resets(True, str(self._flight.path))
-        return self._is_over() or self._inbox.peek() is not None
+        return self._is_over() or self._commands.peek() is not None
 
     def _is_over(self) -> bool:
         asked = self._services.stop_asked or (self._services.reset_asked and self._has_moved)
@@ -147,24 +158,24 @@ class Exchange:
         return self._flight.step_count > self._first_step
 
     def _forget_commands(self) -> None:
-        self._inbox.spend(self._broadcast.take_stamps_ns())
-        self._inbox.clear()
+        self._commands.expire(self._publishers.take_stamps_ns())
+        self._commands.clear()
 
-    def _show(self, observation: Observation, again: bool = False) -> None:
+    def _publish(self, observation: Observation, again: bool = False) -> None:
         with self._publishing:
-            if self._ended_s is None and (again or observation is not self._shown):
-                self._shown = observation
-                self._broadcast.observation(observation, again)
+            if self._ended_s is None and (again or observation is not self._published):
+                self._published = observation
+                self._publishers.observation(observation, again)
 
-    def _watch(self, report: VehicleState | Event) -> None:
+    def _on_report(self, report: VehicleState | Event) -> None:
         with self._publishing:
             if isinstance(report, VehicleState):
-                self._broadcast.add(report)
+                self._publishers.add(report)
             elif report.kind != self._flight.ending:
-                self._broadcast.event(report)
+                self._publishers.event(report)
             else:
                 self._announce("ended")
-                self._broadcast.ending(report)
+                self._publishers.ending(report)
                 self.end()
 
     def _announce(self, state: Literal["preview", "running", "ended"]) -> None:
@@ -173,10 +184,10 @@ class Exchange:
             "state": state,
             "ending": self._flight.ending,
             "file": None if state == "preview" else str(self._flight.path),
-            "clock_offset_s": self._broadcast.offset_s,
+            "clock_offset_s": self._publishers.offset_s,
         }
         with self._publishing:
-            self._broadcast.episode(facts)
+            self._publishers.episode(facts)
 
 
 def _just_within(limit_s: float) -> float:

@@ -12,7 +12,7 @@ _HOLD = Velocity((0.0, 0.0, 0.0))
 
 
 @dataclass
-class Steering:
+class CommandFollower:
     """Follows the newest command. A pose lasts until the next; a velocity expires to a hold."""
 
     step_s: float
@@ -21,7 +21,7 @@ class Steering:
     _command: Waypoint | Velocity = _HOLD
     _expires_s: float = -math.inf
 
-    def obey(self, command: Waypoint | Velocity, expires_s: float) -> None:
+    def set_command(self, command: Waypoint | Velocity, expires_s: float) -> None:
         self._command, self._expires_s = command, expires_s
 
     def step(self, t_s: float, target: Pose) -> Waypoint | Velocity:

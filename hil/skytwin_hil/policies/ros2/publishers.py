@@ -39,7 +39,7 @@ _TOPICS = {
 """The type and the queue's depth, by the last word of the name."""
 
 
-class Broadcast:
+class Publishers:
     """Publishes flights, one episode after another. One thread at a time may use it.
 
     Without `every_sample`, motion is published only along with each observation.
@@ -108,7 +108,7 @@ class Broadcast:
         stamps_ns, self._stamps_ns = self._stamps_ns, set()
         return stamps_ns
 
-    def deliver(self) -> None:
+    def flush(self) -> None:
         """Wait briefly for the last messages to arrive, before the node closes."""
         for name in self._publishers.keys() & {"contact", "episode", "events"}:
             self._node.wait_for_receipt(self._publishers[name], timeout_s=1.0)

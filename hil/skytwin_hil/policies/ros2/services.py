@@ -9,7 +9,7 @@ from typing import Any
 from skytwin_hil.ros2.node import Fields, Node
 
 _TRIGGER = "std_srvs/srv/Trigger"
-_LAST_WORDS_S = 0.2
+_FLUSH_S = 0.2
 """The time for the last responses to leave. rclpy cannot tell whether they have."""
 
 
@@ -34,7 +34,7 @@ class Services:
 
     def close(self) -> None:
         self.answer_resets(False, "No further episode is flown.")
-        time.sleep(_LAST_WORDS_S)
+        time.sleep(_FLUSH_S)
 
     def _stop(self, request: Any) -> Fields:
         self.stop_asked = True

@@ -13,7 +13,7 @@ from skytwin_core.geometry.transforms import Pose, yaw_from_wxyz
 from skytwin_core.utils.arrays import Floats
 from skytwin_hil.interfaces.native import Observation, Velocity, Waypoint
 from skytwin_hil.interfaces.validate import flyable
-from skytwin_hil.ros2.node import Node, Topic
+from skytwin_hil.ros2.node import Node, Subscription
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Move
 
@@ -26,7 +26,7 @@ _MOST_WAITING = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Heard:
+class ReceivedCommand:
     topic: str
     message: Any
     heard_s: float
@@ -38,38 +38,38 @@ class Heard:
         return header.stamp.sec * 10**9 + header.stamp.nanosec if header else 0
 
 
-class Inbox:
+class CommandQueue:
     """Queues the node's commands. It calls `wake`, on the node's thread, after each."""
 
     def __init__(self, node: Node, frame_prefix: str, wake: Callable[[], None]) -> None:
         """`wake` is called, on the node's thread, after each arrival."""
         self._node, self._prefix, self._wake = node, frame_prefix, wake
-        self._waiting: deque[Heard] = deque(maxlen=_MOST_WAITING)
-        self._spent_ns: set[int] = set()
-        self._topics: dict[str, Topic] = {
-            name: node.subscribe(name, type_name, partial(self._hear, name), depth=100)
+        self._waiting: deque[ReceivedCommand] = deque(maxlen=_MOST_WAITING)
+        self._expired_ns: set[int] = set()
+        self._topics: dict[str, Subscription] = {
+            name: node.subscribe(name, type_name, partial(self._on_command, name), depth=100)
             for name, type_name in _TOPICS.items()
         }
 
-    def spend(self, stamps_ns: set[int]) -> None:
+    def expire(self, stamps_ns: set[int]) -> None:
         """Drop every command with one of these stamps, since it answers an old observation."""
-        self._spent_ns |= stamps_ns
+        self._expired_ns |= stamps_ns
 
     def clear(self) -> None:
         self._waiting.clear()
 
-    def peek(self) -> Heard | None:
-        while self._waiting and self._waiting[0].stamp_ns in self._spent_ns:
+    def peek(self) -> ReceivedCommand | None:
+        while self._waiting and self._waiting[0].stamp_ns in self._expired_ns:
             self._waiting.popleft()
         return self._waiting[0] if self._waiting else None
 
-    def take(self) -> Heard | None:
+    def take(self) -> ReceivedCommand | None:
         return self._waiting.popleft() if self.peek() else None
 
-    def action(self, heard: Heard, seen: Observation) -> Waypoint | Velocity:
+    def action(self, command: ReceivedCommand, seen: Observation) -> Waypoint | Velocity:
         """Return a command as an action. Raise PolicyError if it cannot be flown."""
-        where, message = f"The command on {self._topics[heard.topic].name}", heard.message
-        if heard.topic == "cmd_vel":
+        where, message = f"The command on {self._topics[command.topic].name}", command.message
+        if command.topic == "cmd_vel":
             return _velocity(message, True, where)
         frame = message.header.frame_id
         known = [self._prefix + name for name in ("map", "odom", "base_link")]
@@ -77,7 +77,7 @@ class Inbox:
             raise PolicyError(
                 f"{where} is in the frame `{frame}`. Give it in one of: {', '.join(known)}."
             )
-        if heard.topic == "cmd_pose":
+        if command.topic == "cmd_pose":
             return _waypoint(message.pose, seen if frame == known[-1] else None, where)
         return _velocity(message.twist, frame in ("", known[-1]), where)
 
@@ -89,8 +89,8 @@ class Inbox:
         why = self._node.why_silent(used[0] if used else self._topics["cmd_vel"], silent_s)
         return f"No new command came on any of {names}. {why}"
 
-    def _hear(self, topic: str, message: Any) -> None:
-        self._waiting.append(Heard(topic, message, time.monotonic()))
+    def _on_command(self, topic: str, message: Any) -> None:
+        self._waiting.append(ReceivedCommand(topic, message, time.monotonic()))
         self._wake()
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies.base import Answer, Privileged
+from skytwin_hil.policies.base import Answer, FlightAccess
 from skytwin_hil.policies.python.adapter import reset
-from skytwin_hil.policies.torch.tensors import WIRINGS
+from skytwin_hil.policies.torch.tensors import TENSOR_MAPPINGS
 from skytwin_hil.policies.warm_up import EarlyAnswer
 from skytwin_hil.vehicles.errors import PolicyError
 
@@ -19,16 +19,18 @@ class TorchPolicy:
         """Wrap a module. Its inputs get the device and precision of its own weights."""
         import torch
 
-        if interface_kind not in WIRINGS:
-            raise SkyTwinError(f"A torch module flies through one of: {', '.join(WIRINGS)}.")
-        self._module, self._wiring = module, WIRINGS[interface_kind]
+        if interface_kind not in TENSOR_MAPPINGS:
+            raise SkyTwinError(
+                f"A torch module flies through one of: {', '.join(TENSOR_MAPPINGS)}."
+            )
+        self._module, self._mapping = module, TENSOR_MAPPINGS[interface_kind]
         weights = (w for w in (*module.parameters(), *module.buffers()) if w.is_floating_point())
         self._like = next(weights, torch.empty(0, device=device))
         self._takes_prompt = _takes_prompt(module)
         self._was_training = [part for part in module.modules() if getattr(part, "training", False)]
         self._early = EarlyAnswer()
 
-    def start(self, observation: Any, flight: Privileged) -> None:
+    def start(self, observation: Any, flight: FlightAccess) -> None:
         # An exported program is fixed in the mode that it was exported in.
         with suppress(NotImplementedError):
             self._module.eval()
@@ -45,7 +47,7 @@ class TorchPolicy:
     def _ask(self, observation: Any) -> Answer:
         import torch
 
-        images, state, prompt = self._wiring.inputs(observation)
+        images, state, prompt = self._mapping.inputs(observation)
         if len({image.shape for image in images}) != 1:
             raise PolicyError("A torch module needs one or more cameras, all of the same size.")
         pixels = torch.from_numpy(np.stack(images)).to(self._like.device).permute(0, 3, 1, 2)
@@ -56,7 +58,7 @@ class TorchPolicy:
         if not isinstance(output, torch.Tensor) or output.ndim < 2 or len(output) != 1:
             found = tuple(output.shape) if hasattr(output, "shape") else type(output).__name__
             raise PolicyError(f"The module should return a tensor with a batch of 1, not {found}.")
-        return Answer(self._wiring.action(output[0].cpu().double().numpy(), observation))
+        return Answer(self._mapping.action(output[0].cpu().double().numpy(), observation))
 
 
 def _takes_prompt(module: Any) -> bool:

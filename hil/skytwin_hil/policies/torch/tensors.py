@@ -18,7 +18,7 @@ Inputs = tuple[list[Image], Any, str]
 
 
 @dataclass(frozen=True)
-class Wiring:
+class TensorMapping:
     """How one interface's observations become a module's inputs, and its output an action."""
 
     inputs: Callable[[Any], Inputs]
@@ -67,8 +67,8 @@ def _expect(row: Floats, *lengths: int) -> None:
         raise PolicyError("The module returned NaN.")
 
 
-WIRINGS = {
-    "huge-bench": Wiring(_huge_bench_inputs, lambda chunk, observation: {"actions": chunk}),
-    "aerialdojo": Wiring(_aerialdojo_inputs, _aerialdojo_action),
-    "native": Wiring(_native_inputs, _native_action),
+TENSOR_MAPPINGS = {
+    "huge-bench": TensorMapping(_huge_bench_inputs, lambda chunk, observation: {"actions": chunk}),
+    "aerialdojo": TensorMapping(_aerialdojo_inputs, _aerialdojo_action),
+    "native": TensorMapping(_native_inputs, _native_action),
 }

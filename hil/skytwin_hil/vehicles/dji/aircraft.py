@@ -7,14 +7,14 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.dji.authority import Authority
-from skytwin_hil.vehicles.dji.control import Control
+from skytwin_hil.vehicles.dji.control import DjiControl
 from skytwin_hil.vehicles.dji.gimbal import Gimbal
 from skytwin_hil.vehicles.dji.navigation import Navigation
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S, battery_refusal
 from skytwin_hil.vehicles.ros2.settings import replaced_mount
-from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, Bus, Feed
+from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, RosBus, TopicState
 from skytwin_replay.episode.episode import Event
 
 _FIRST_FIX_S = 3.0
@@ -22,7 +22,7 @@ _TAKEOVER = "use the mode switch or pause, since the sticks work only while SkyT
 
 
 class Dji:
-    def __init__(self, bus: Bus, settings: Settings, mounts: Sequence[Mount]) -> None:
+    def __init__(self, bus: RosBus, settings: Settings, mounts: Sequence[Mount]) -> None:
         self._bus, self._settings = bus, settings
         self._navigation = Navigation(bus, settings)
         self._authority = Authority(bus, settings.model)
@@ -30,7 +30,7 @@ class Dji:
         self._gimbal = None
         if mounts and (bool(settings.camera) if settings.gimbal is None else settings.gimbal):
             self._gimbal = Gimbal(bus, replaced_mount(settings.camera, mounts))
-        self.control = Control(
+        self.control = DjiControl(
             bus, self._navigation, self._authority, self._gimbal, settings.safety
         )
 
@@ -66,7 +66,7 @@ class Dji:
 
     def refusals(self) -> list[str]:
         reasons = [
-            _unproven(self._settings),
+            _lost_setpoints_refusal(self._settings),
             battery_refusal(self.charge, self._settings.safety.least_battery),
             *self._navigation.refusals(),
             *self._authority.refusals(),
@@ -84,18 +84,18 @@ class Dji:
 
     def run(self, duration_s: float) -> list[Event]:
         self._bus.run(duration_s)
-        news, self.control.news = self.control.news, []
-        return news
+        events, self.control.events = self.control.events, []
+        return events
 
     def close(self) -> None:
         """Give control authority back, or the pilot's sticks would stay dead, and disconnect."""
         try:
-            self.control.let_go()
+            self.control.release()
             self._authority.await_release()
         finally:
             self._bus.close()
 
-    def _feeds(self) -> list[Feed]:
+    def _feeds(self) -> list[TopicState]:
         feeds = [*self._navigation.feeds, *self._authority.feeds, *self.control.feeds]
         return [*feeds, self._battery, *([self._gimbal.angles] if self._gimbal else [])]
 
@@ -106,7 +106,7 @@ def _on_loss(settings: Settings) -> str | None:
     return f"`{measured.reaction}` after {measured.after_s:g} s, as you measured it"
 
 
-def _unproven(settings: Settings) -> str | None:
+def _lost_setpoints_refusal(settings: Settings) -> str | None:
     """Return a refusal unless the reaction to lost setpoints was measured and is safe."""
     measured = settings.lost_setpoints
     if settings.bench:

@@ -8,7 +8,7 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.dji.settings import Model
-from skytwin_hil.vehicles.ros2.subscriptions import Bus, Feed
+from skytwin_hil.vehicles.ros2.subscriptions import RosBus, TopicState
 
 TRIGGER = "std_srvs/srv/Trigger"
 
@@ -22,7 +22,7 @@ _RELEASES, _RELEASE_EVERY_S = 3, 1.0
 
 
 class Authority:
-    def __init__(self, bus: Bus, model: Model) -> None:
+    def __init__(self, bus: RosBus, model: Model) -> None:
         self._bus, self._model = bus, model
         self.owner = bus.listen(
             "control_mode", "psdk_interfaces/msg/ControlMode", self._on_owner, 20
@@ -30,7 +30,7 @@ class Authority:
         self.sticks = bus.listen("rc", "sensor_msgs/msg/Joy", self._on_sticks, 20)
         self._remote = bus.listen("rc_connection_status", "psdk_interfaces/msg/RCConnectionStatus")
         self.feeds = [self.owner, self.sticks, self._remote]
-        self._arrivals_s: dict[Feed, deque[float]] = {
+        self._arrivals_s: dict[TopicState, deque[float]] = {
             feed: deque(maxlen=_LEAST_HZ) for feed in (self.owner, self.sticks)
         }
         bus.will_call(_OBTAIN, TRIGGER)
@@ -108,7 +108,7 @@ class Authority:
             return bool(owner.control_mode == _PSDK)
         return bool(owner.device_mode == _PSDK and owner.control_auth == 1)
 
-    def _is_quick(self, feed: Feed) -> bool:
+    def _is_quick(self, feed: TopicState) -> bool:
         """Return whether a topic arrives at 10 Hz or more.
 
         Ten messages at 10 Hz reach back one second at most, and at 5 Hz nearly two.

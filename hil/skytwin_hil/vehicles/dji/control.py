@@ -14,7 +14,7 @@ from skytwin_hil.vehicles.dji.navigation import Navigation
 from skytwin_hil.vehicles.dji.position_controller import BRAKE, Rates, rates
 from skytwin_hil.vehicles.offboard.aircraft import MAY_BE_ARMED, Telemetry
 from skytwin_hil.vehicles.offboard.settings import Safety
-from skytwin_hil.vehicles.ros2.subscriptions import BEAT_S, Bus, stamped_now
+from skytwin_hil.vehicles.ros2.subscriptions import BEAT_S, RosBus, stamped_now
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.dji_modes import mode_name
 from skytwin_replay.episode.episode import Event, Layer
@@ -23,11 +23,11 @@ _SETPOINTS = "flight_control_setpoint_ENUvelocity_yawrate"
 _TAKE_OFF, _LAND, _CONFIRM_LANDING = "takeoff", "land", "start_confirm_landing"
 _TAKING_OFF = {"Motors starting", "Takeoff", "Assisted takeoff"}
 _LANDING = {"Land", "Forced landing"}
-_DEAF = {"Manual", "Attitude", "Hotpoint", "Return", *_LANDING}
+_IGNORES_VELOCITY = {"Manual", "Attitude", "Hotpoint", "Return", *_LANDING}
 """The modes in which it ignores velocities, although the wrapper reports no failure."""
 
 _EXPLAINED_S = 0.3
-"""A takeover changes the mode too, and the news of that may come first."""
+"""A takeover changes the mode too, and the new mode may be reported first."""
 _START_S, _TAKE_OFF_S, _BRAKE_S, _CONFIRM_S = 10.0, 20.0, 8.0, 4.0
 _BRAKED_M_S = 0.5
 _PAUSE_BELOW_M, _PAUSE_M_S, _PAUSE_S = 1.2, 0.1, 1.0
@@ -35,10 +35,10 @@ _PAUSE_BELOW_M, _PAUSE_M_S, _PAUSE_S = 1.2, 0.1, 1.0
 _Phase = Literal["idle", "take-off", "flight", "landing"]
 
 
-class Control:
+class DjiControl:
     def __init__(
         self,
-        bus: Bus,
+        bus: RosBus,
         navigation: Navigation,
         authority: Authority,
         gimbal: Gimbal | None,
@@ -46,10 +46,10 @@ class Control:
     ) -> None:
         self._bus, self._navigation, self._authority = bus, navigation, authority
         self._gimbal, self._safety = gimbal, safety
-        self.news: list[Event] = []
+        self.events: list[Event] = []
         self._phase: _Phase = "idle"
-        self._guidance: TrajectorySetpoint | None = None
-        self._guided_s = self._mode_s = self._asked_s = self._sinking_s = 0.0
+        self._setpoint: TrajectorySetpoint | None = None
+        self._setpoint_s = self._mode_s = self._asked_s = self._sinking_s = 0.0
         self._mode, self.motors_are_on = "", False
         self._display = bus.listen("display_mode", "psdk_interfaces/msg/DisplayMode", self._on_mode)
         self._height = bus.listen("height_above_ground", "std_msgs/msg/Float32")
@@ -77,19 +77,19 @@ class Control:
         if self._phase == "take-off":
             self._start_motors()
 
-    def send(self, guidance: TrajectorySetpoint) -> None:
-        self._guidance, self._guided_s = guidance, self._bus.now_s
+    def send(self, setpoint: TrajectorySetpoint) -> None:
+        self._setpoint, self._setpoint_s = setpoint, self._bus.now_s
 
     def hold(self) -> None:
         """Stop, and go on sending zeros: it has no hold mode, and silence may not be safe."""
         if self._phase == "take-off":
-            self.let_go()
+            self.release()
             raise SkyTwinError("A take-off cannot be called back, so the remote has control.")
-        self._guidance = None
+        self._setpoint = None
         self._bus.until(lambda: self._phase != "flight" or self._is_slow(), _BRAKE_S)
         self._must_be_ours("A hold")
         if not self._is_slow():
-            self.let_go()
+            self.release()
             raise SkyTwinError(f"It has not stopped after {_BRAKE_S:g} s of being told to.")
 
     def land(self) -> None:
@@ -100,10 +100,10 @@ class Control:
             self._bus.call(_LAND).success
             and self._bus.until(lambda: self._mode in _LANDING, _CONFIRM_S)
         ):
-            self.let_go()
+            self.release()
             raise SkyTwinError("The aircraft did not begin to land. Its remote may show why.")
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         """Brake, and give control authority back."""
         if self._phase == "flight" and self._authority.is_ours:
             self._publish(BRAKE)  # The last velocity must not be left standing.
@@ -142,16 +142,16 @@ class Control:
         self._note_motors()
         self._authority.keep_releasing()
         if self._phase == "landing" and not self.telemetry.airborne:
-            self.let_go()
+            self.release()
         if self._phase != "idle" and (ending := self._ending()):
-            self.let_go()
-            self.news.append(Event(self._bus.now_s, *ending))
+            self.release()
+            self.events.append(Event(self._bus.now_s, *ending))
         if self._phase == "take-off" and self._has_taken_off():
             self._phase = "flight"
         if self._phase == "flight":
-            now_s, guidance = self._bus.now_s, self._guidance
-            wanted = guidance and rates(
-                guidance, self._guided_s, self.telemetry, now_s, self._safety
+            now_s, setpoint = self._bus.now_s, self._setpoint
+            wanted = setpoint and rates(
+                setpoint, self._setpoint_s, self.telemetry, now_s, self._safety
             )
             self._publish(wanted or BRAKE)
         elif self._phase == "landing":
@@ -175,8 +175,10 @@ class Control:
 
     def _not_following(self) -> str | None:
         now_s, mode, is_landing = self._bus.now_s, self._mode, self._phase == "landing"
-        is_deaf = mode in (_DEAF - _LANDING if is_landing else _DEAF)
-        if is_deaf and now_s - self._mode_s > _EXPLAINED_S:
+        ignores_velocity = mode in (
+            _IGNORES_VELOCITY - _LANDING if is_landing else _IGNORES_VELOCITY
+        )
+        if ignores_velocity and now_s - self._mode_s > _EXPLAINED_S:
             return f"it went into {mode} mode"
         if self._phase == "take-off" and now_s - self._asked_s > _TAKE_OFF_S:
             return f"it had not finished its take-off after {_TAKE_OFF_S:g} s"
@@ -201,10 +203,12 @@ class Control:
         status = self._navigation.status.latest
         if status and bool(status.flight_status) != self.motors_are_on:
             self.motors_are_on = not self.motors_are_on
-            self.news.append(Event(self._bus.now_s, "armed" if self.motors_are_on else "disarmed"))
+            self.events.append(
+                Event(self._bus.now_s, "armed" if self.motors_are_on else "disarmed")
+            )
 
     def _on_mode(self, message: Any) -> None:
         mode = mode_name(message.display_mode)
         if mode != self._mode:
             self._mode, self._mode_s = mode, self._bus.now_s
-            self.news.append(Event(self._mode_s, "mode", mode))
+            self.events.append(Event(self._mode_s, "mode", mode))

@@ -5,7 +5,7 @@ import math
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.ros2.subscriptions import Bus
+from skytwin_hil.vehicles.ros2.subscriptions import RosBus
 
 _ROTATION, _SET_MODE = "gimbal_rotation", "gimbal_set_mode"
 _MAIN_PAYLOAD, _ABSOLUTE = 1, 1
@@ -15,7 +15,7 @@ _NEAR_DEG = 3.0
 
 
 class Gimbal:
-    def __init__(self, bus: Bus, mount: Mount) -> None:
+    def __init__(self, bus: RosBus, mount: Mount) -> None:
         self._bus, self._mount = bus, mount
         self.angles = bus.listen("gimbal_angles", "geometry_msgs/msg/Vector3Stamped")
         bus.will_publish(_ROTATION, "psdk_interfaces/msg/GimbalRotation")

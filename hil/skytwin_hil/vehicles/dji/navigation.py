@@ -16,7 +16,14 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.preflight import fix_refusal
-from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, Bus, Feed, geodetic, wxyz, xyz
+from skytwin_hil.vehicles.ros2.subscriptions import (
+    SLOW_TOPICS_S,
+    RosBus,
+    TopicState,
+    geodetic,
+    wxyz,
+    xyz,
+)
 
 _FIX_TOPICS = {"rtk": "rtk_position", "gps": "gps_position_fused"}
 _RTK_FIXED = 50
@@ -30,13 +37,13 @@ _FIX_LATE_S = 0.4
 """How much older than its arrival a fix may be, without that being taken for a jump."""
 _DISPUTE_S = 0.35
 """How long the fixes must disagree to prevail. One stray fix is no jump, and a jump of
-`position_fused` must not be undone before the guard has seen it."""
+`position_fused` must not be undone before the safety monitor has seen it."""
 _FIX_LASTS_S = 1.2
 _MOST_GAP_S = 0.2
 
 
 class Navigation:
-    def __init__(self, bus: Bus, settings: Settings) -> None:
+    def __init__(self, bus: RosBus, settings: Settings) -> None:
         self._bus, self._safety, self._by_rtk = bus, settings.safety, settings.position == "rtk"
         listen = bus.listen
         self._fused = listen("position_fused", "psdk_interfaces/msg/PositionFused", self._on_fused)
@@ -52,7 +59,7 @@ class Navigation:
         self._fix = listen(
             _FIX_TOPICS[settings.position], "sensor_msgs/msg/NavSatFix", self._on_fix
         )
-        self.vital: list[Feed] = [self._fused, self._attitude, self._velocity]
+        self.vital: list[TopicState] = [self._fused, self._attitude, self._velocity]
         """The topics that the telemetry needs. While one of them is stale, so is it."""
         self.feeds = [*self.vital, self.status, self._level, self._quality, self._fix]
         self.frame: LocalFrame | None = None

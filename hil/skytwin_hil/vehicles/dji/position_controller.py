@@ -33,7 +33,7 @@ BRAKE = Rates()
 
 
 def rates(
-    guidance: TrajectorySetpoint, given_s: float, now: Telemetry, now_s: float, safety: Safety
+    setpoint: TrajectorySetpoint, given_s: float, now: Telemetry, now_s: float, safety: Safety
 ) -> Rates:
     """Return the velocity command that follows a setpoint, or `BRAKE` if anything is stale.
 
@@ -42,14 +42,14 @@ def rates(
     since_s, age_s = now_s - given_s, now_s - now.heard_s
     if since_s > _LASTS_S or age_s > safety.stale_s or not now.valid:
         return BRAKE
-    velocity_m_s = np.array(guidance.velocity_m_s)
-    wanted_m = guidance.position_m + velocity_m_s * since_s
+    velocity_m_s = np.array(setpoint.velocity_m_s)
+    wanted_m = setpoint.position_m + velocity_m_s * since_s
     error_m = wanted_m - (now.pose.position_m + now.velocity_m_s * age_s)
-    lead_m_s = _LAG_S * np.array(guidance.acceleration_m_s2)
+    lead_m_s = _LAG_S * np.array(setpoint.acceleration_m_s2)
     correction_m_s = _POSITION_1_S * error_m + _DAMPING * (velocity_m_s - now.velocity_m_s)
     east, north, up = (velocity_m_s + lead_m_s + correction_m_s).tolist()
-    error_rad = guidance.yaw_rad + guidance.yaw_rate_rad_s * since_s - now.pose.yaw_rad
-    turn = guidance.yaw_rate_rad_s + _YAW_1_S * wrap(error_rad)
+    error_rad = setpoint.yaw_rad + setpoint.yaw_rate_rad_s * since_s - now.pose.yaw_rad
+    turn = setpoint.yaw_rate_rad_s + _YAW_1_S * wrap(error_rad)
     if not math.isfinite(east + north + up + turn):
         return BRAKE
     share = safety.speed_m_s / max(math.hypot(east, north), safety.speed_m_s)

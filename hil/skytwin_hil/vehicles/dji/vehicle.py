@@ -22,8 +22,8 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return settings | {"connect": validated(Settings, settings, where).connect}
 
 
-def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
-    return Dji(open_bus(settings.connect), settings, sortie.mounts)
+def make(settings: Settings, context: VehicleContext) -> Aircraft:
+    return Dji(open_bus(settings.connect), settings, context.mounts)
 
 
 KIND = VehicleKind(real=True, make=make, settings=Settings, stored=stored)

@@ -18,7 +18,7 @@ _ANSWER_S = 3.0
 _LAG_WINDOW_S = 1.0
 
 
-class Clock(Protocol):
+class ClientClock(Protocol):
     """The time in which a client waits: simulated time, or the wall clock."""
 
     @property
@@ -34,10 +34,12 @@ class MavlinkClient(ABC):
     It ignores radios, gimbals and ground stations, which send heartbeats too.
     """
 
-    def __init__(self, link: MavlinkConnection, clock: Clock, system_id: int | None = None) -> None:
+    def __init__(
+        self, link: MavlinkConnection, clock: ClientClock, system_id: int | None = None
+    ) -> None:
         self.link, self.clock = link, clock
         self.ids: tuple[int, int] | None = None
-        self.rivals: set[int] = set()
+        self.other_autopilots: set[int] = set()
         """The system ids of other autopilots on the link."""
         self.latest: dict[str, Message] = {}
         self.heard_s: dict[str, float] = {}
@@ -137,7 +139,7 @@ class MavlinkClient(ABC):
         for message in self.link.messages():
             kind = message.get_type()
             if kind == "HEARTBEAT":
-                self._consider(message)
+                self._identify(message)
             if kind in ("EVENT", f"UNKNOWN_{_EVENT_ID}"):
                 self._take_event(frame_of(message))
             elif (message.get_srcSystem(), message.get_srcComponent()) == self.ids:
@@ -165,7 +167,7 @@ class MavlinkClient(ABC):
             return float(f"{parameter.param_value:.7g}")
         return self._decode_integer(parameter.param_value)
 
-    def _consider(self, heartbeat: Message) -> None:
+    def _identify(self, heartbeat: Message) -> None:
         system_id = heartbeat.get_srcSystem()
         is_station = heartbeat.type == mavlink.MAV_TYPE_GCS
         if is_station or heartbeat.autopilot == mavlink.MAV_AUTOPILOT_INVALID:
@@ -173,7 +175,7 @@ class MavlinkClient(ABC):
         if self._wanted_id not in (None, system_id):
             return
         if self.ids:
-            self.rivals |= {system_id} - {self.ids[0]}
+            self.other_autopilots |= {system_id} - {self.ids[0]}
         elif self._accepts(heartbeat):
             self.ids = system_id, heartbeat.get_srcComponent()
             self.link.port.keep_peer()

@@ -48,16 +48,16 @@ def telemetry_of(client: MavlinkClient, shares_clock: bool) -> Telemetry:
     )
 
 
-def send_setpoint(client: MavlinkClient, guidance: TrajectorySetpoint) -> None:
+def send_setpoint(client: MavlinkClient, setpoint: TrajectorySetpoint) -> None:
     """Send a setpoint. Its velocity and acceleration count only if some rate is not zero."""
-    vectors = np.array([guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2])
-    has_rates = vectors[1:].any() or guidance.yaw_rate_rad_s
+    vectors = np.array([setpoint.position_m, setpoint.velocity_m_s, setpoint.acceleration_m_s2])
+    has_rates = vectors[1:].any() or setpoint.yaw_rate_rad_s
     client.link.mav.set_position_target_local_ned_send(
         round(client.clock.now_s * 1000),
         *client.ids or (),
         mavlink.MAV_FRAME_LOCAL_NED,
         _EVERYTHING if has_rates else _POSITION_AND_YAW,
         *swap_world(vectors).ravel().tolist(),
-        yaw_from_bearing(guidance.yaw_rad),
-        -guidance.yaw_rate_rad_s,
+        yaw_from_bearing(setpoint.yaw_rad),
+        -setpoint.yaw_rate_rad_s,
     )

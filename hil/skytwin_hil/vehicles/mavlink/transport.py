@@ -46,7 +46,7 @@ def open_port(url: str) -> Port:
         if serial:
             from serial import Serial
 
-            return Stream(Serial(serial[1], int(serial[2] or _BAUD), timeout=0, exclusive=True))
+            return StreamPort(Serial(serial[1], int(serial[2] or _BAUD), timeout=0, exclusive=True))
     except (OSError, ValueError) as error:
         raise SkyTwinError(f"Cannot open {url}: {_why(error)}") from error
     raise SkyTwinError(f"`{url}` is not an autopilot's address. Give {_FORMS}.")
@@ -57,7 +57,7 @@ def wait_for(port: Port, timeout_s: float) -> bool:
     return bool(select.select([port], [], [], max(timeout_s, 0))[0])
 
 
-class Datagrams:
+class UdpPort:
     """A UDP port, which either listens at an address or sends to it."""
 
     def __init__(self, address: tuple[str, int], listens: bool) -> None:
@@ -101,7 +101,7 @@ class Datagrams:
         self._socket.close()
 
 
-class Stream:
+class StreamPort:
     """A TCP connection or a serial port."""
 
     def __init__(self, source: Any) -> None:
@@ -137,8 +137,8 @@ class Stream:
 
 def _network_port(scheme: str, address: tuple[str, int]) -> Port:
     if scheme == "tcp":
-        return Stream(socket.create_connection(address, timeout=5))
-    return Datagrams(address, listens=scheme != "udpout")
+        return StreamPort(socket.create_connection(address, timeout=5))
+    return UdpPort(address, listens=scheme != "udpout")
 
 
 def _why(error: OSError | ValueError) -> str:

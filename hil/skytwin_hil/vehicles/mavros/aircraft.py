@@ -9,12 +9,12 @@ from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz
 from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles.mavros.control import Control
+from skytwin_hil.vehicles.mavros.control import MavrosControl
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.preflight import battery_refusal, fix_refusal
-from skytwin_hil.vehicles.px4.arming_checks import loss_action_refusal, on_loss, unfit
+from skytwin_hil.vehicles.px4.arming_checks import heartbeat_refusals, loss_action_refusal, on_loss
 from skytwin_hil.vehicles.ros2.settings import RosAircraftSettings
-from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, Bus, geodetic, wxyz, xyz
+from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, RosBus, geodetic, wxyz, xyz
 from skytwin_replay.episode.episode import Event
 
 _GET_PARAMETERS = "param/get_parameters"
@@ -26,10 +26,12 @@ _ON_GROUND = 1
 
 
 class Mavros:
-    def __init__(self, bus: Bus, settings: RosAircraftSettings) -> None:
+    def __init__(self, bus: RosBus, settings: RosAircraftSettings) -> None:
         self._bus, self._settings = bus, settings
         self._odometry = bus.listen("local_position/odom", "nav_msgs/msg/Odometry")
-        self.control = Control(bus, self._odometry, lambda: self.telemetry, settings.safety.lost_s)
+        self.control = MavrosControl(
+            bus, self._odometry, lambda: self.telemetry, settings.safety.lost_s
+        )
         self._landed = bus.listen("extended_state", "mavros_msgs/msg/ExtendedState")
         self._estimator = bus.listen("estimator_status", "mavros_msgs/msg/EstimatorStatus")
         self._place = bus.listen("global_position/global", "sensor_msgs/msg/NavSatFix")
@@ -91,15 +93,15 @@ class Mavros:
             )
         else:
             reasons.append(loss_action_refusal(parameters))
-            reasons += unfit(round(parameters["MAV_TYPE"]), self.control.armed)
+            reasons += heartbeat_refusals(round(parameters["MAV_TYPE"]), self.control.armed)
         if names := self._bus.unanswered():
             reasons.append(f"mavros does not offer {', '.join(names)}. Check its list of plugins.")
         return [reason for reason in reasons if reason]
 
     def run(self, duration_s: float) -> list[Event]:
         self._bus.run(duration_s)
-        news, self.control.news = self.control.news, []
-        return news
+        events, self.control.events = self.control.events, []
+        return events
 
     def close(self) -> None:
         self._bus.close()

@@ -10,8 +10,8 @@ from typing import Any
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.px4.arming_checks import FAILSAFE_TEXT
-from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, Offboard
-from skytwin_hil.vehicles.ros2.subscriptions import ANSWER_S, Bus, Feed, stamped_now
+from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, OffboardControl
+from skytwin_hil.vehicles.ros2.subscriptions import ANSWER_S, RosBus, TopicState, stamped_now
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.episode import Event
 
@@ -33,9 +33,9 @@ _STATE_S = 3.5
 _RECENT_S = 10.0
 
 
-class Control(Offboard):
+class MavrosControl(OffboardControl):
     def __init__(
-        self, bus: Bus, position: Feed, telemetry: Callable[[], Telemetry], lost_s: float
+        self, bus: RosBus, position: TopicState, telemetry: Callable[[], Telemetry], lost_s: float
     ) -> None:
         super().__init__(lambda: bus.now_s, telemetry)
         self._bus, self._position, self._lost_s = bus, position, lost_s
@@ -48,13 +48,13 @@ class Control(Offboard):
         bus.will_call(_ARMING, "mavros_msgs/srv/CommandBool")
         bus.on_beat = self._beat
 
-    def _transmit(self, guidance: TrajectorySetpoint) -> None:
-        self._bus.publish(_SETPOINTS, **_target(guidance))
+    def _transmit(self, setpoint: TrajectorySetpoint) -> None:
+        self._bus.publish(_SETPOINTS, **_target(setpoint))
 
     def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
         return self._bus.until(done, timeout_s)
 
-    def _hear_anew(self) -> bool:
+    def _await_report(self) -> bool:
         old = self.state.latest
         came = self._bus.until(lambda: self.state.latest is not old, _STATE_S)
         return came and self.state.latest.connected
@@ -70,7 +70,7 @@ class Control(Offboard):
         self._await(lambda: self.armed or answer.done(), ANSWER_S)
         if self._await(lambda: self.armed, _STATE_S):
             return True
-        if not answer.done() or answer.result().success or not self._hear_anew():
+        if not answer.done() or answer.result().success or not self._await_report():
             raise SkyTwinError(UNCONFIRMED_ARMING)
         return self.armed
 
@@ -81,11 +81,11 @@ class Control(Offboard):
         return "; ".join(list(said)[-5:]) or "it gives no reason, which QGroundControl may show"
 
     def _beat(self) -> None:
-        if self._ours and (feed := self._too_silent()):
+        if self._our_modes and (feed := self._too_silent()):
             self.lose("link_lost", self._bus.why_silent(feed), "link")
         self._repeat()
 
-    def _too_silent(self) -> Feed | None:
+    def _too_silent(self) -> TopicState | None:
         """Return the topic that has been silent for too long, if there is one.
 
         If nothing at all has come for `loss_s`, PX4's failsafe may have started unseen.
@@ -99,7 +99,7 @@ class Control(Offboard):
     def _on_state(self, state: Any) -> None:
         if state.connected:
             mode = _NAMES.get(state.mode) or state.mode.removeprefix("AUTO.").capitalize()
-            self._see(mode, state.armed, state.system_status)
+            self._on_report(mode, state.armed, state.system_status)
         else:  # Such a message also says "disarmed", which it cannot know.
             self.lose("link_lost", "mavros has lost its link to PX4.", "link")
 
@@ -110,22 +110,22 @@ class Control(Offboard):
             event = Event(self._bus.now_s, "message", self._unfinished_text.strip())
             self._unfinished_text = ""
             self._said.append(event)
-            self.news.append(event)
+            self.events.append(event)
             if event.text.startswith(FAILSAFE_TEXT):  # A short one can fall between two states.
                 self._failsafe()
 
 
-def _target(guidance: TrajectorySetpoint) -> dict[str, Any]:
+def _target(setpoint: TrajectorySetpoint) -> dict[str, Any]:
     vectors = {
-        "position": guidance.position_m,
-        "velocity": guidance.velocity_m_s,
-        "acceleration_or_force": guidance.acceleration_m_s2,
+        "position": setpoint.position_m,
+        "velocity": setpoint.velocity_m_s,
+        "acceleration_or_force": setpoint.acceleration_m_s2,
     }
-    has_rates = any((*guidance.velocity_m_s, *guidance.acceleration_m_s2, guidance.yaw_rate_rad_s))
+    has_rates = any((*setpoint.velocity_m_s, *setpoint.acceleration_m_s2, setpoint.yaw_rate_rad_s))
     return {name: dict(zip("xyz", vector, strict=True)) for name, vector in vectors.items()} | {
         "header": stamped_now(),
         "coordinate_frame": _LOCAL_FRAME,
         "type_mask": _EVERYTHING if has_rates else _POSITION_AND_YAW,
-        "yaw": float(guidance.yaw_rad),
-        "yaw_rate": float(guidance.yaw_rate_rad_s),
+        "yaw": float(setpoint.yaw_rad),
+        "yaw_rate": float(setpoint.yaw_rate_rad_s),
     }

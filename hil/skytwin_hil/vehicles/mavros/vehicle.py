@@ -18,7 +18,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return settings | {"connect": validated(Settings, settings, where).connect}
 
 
-def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
+def make(settings: Settings, context: VehicleContext) -> Aircraft:
     return Mavros(open_bus(settings.connect), settings)
 
 

@@ -41,7 +41,7 @@ class Control(Protocol):
         It calls `check_wanted`, which may raise, just before it starts the motors.
         """
 
-    def send(self, guidance: TrajectorySetpoint) -> None:
+    def send(self, setpoint: TrajectorySetpoint) -> None:
         """Follow this setpoint. It is called 20 times a second; with no new call it must expire."""
 
     def hold(self) -> None:

@@ -32,31 +32,31 @@ _MOVED_M, _DRIFTED_M = 1.0, 3.0
 class Preflight:
     """Where an aircraft stands in the scene, its way to the start, and any reasons not to fly."""
 
-    tie: SceneFromLocal
+    scene_from_local: SceneFromLocal
     take_off_m: Floats
     way_m: Floats
     fence: Cylinder | None
     refusals: list[str]
 
 
-def preflight(aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext) -> Preflight:
+def preflight(aircraft: Aircraft, settings: AircraftSettings, context: VehicleContext) -> Preflight:
     """Place the aircraft in the scene, plan its way to the start, and check the flight."""
     on_site = settings.placement == "site"
-    tie = (_on_site if on_site else _virtual)(aircraft, settings, sortie)
-    take_off_m = tie.position_m(aircraft.telemetry.pose.position_m)
+    scene_from_local = (_on_site if on_site else _virtual)(aircraft, settings, context)
+    take_off_m = scene_from_local.position_m(aircraft.telemetry.pose.position_m)
     fence = Cylinder.of(settings.fence, take_off_m) if settings.fence else None
-    margin_m, start_m = settings.safety.margin_m, sortie.start.position_m
+    margin_m, start_m = settings.safety.margin_m, context.start.position_m
     refusals = reasons_not_to_fly(aircraft, settings)
     # Under `virtual` the twin's walls are not in the way.
-    mesh, radius_m = sortie.mesh if on_site else None, sortie.body_radius_m + margin_m
+    mesh, radius_m = context.mesh if on_site else None, context.body_radius_m + margin_m
     top_z_m = fence.shrunk(margin_m).ceiling_z_m if fence else start_m[2] + 100
     way_m = way_to(start_m, take_off_m, mesh, radius_m, top_z_m)
     if way_m is None:
         way_m = np.array([take_off_m, start_m])
         refusals.append("The mesh leaves no clear way to the start under the ceiling. Move it.")
     if fence:
-        refusals += _beyond(fence.shrunk(margin_m), way_m, sortie.route_m)
-    return Preflight(tie, take_off_m, way_m, fence, refusals)
+        refusals += _beyond(fence.shrunk(margin_m), way_m, context.route_m)
+    return Preflight(scene_from_local, take_off_m, way_m, fence, refusals)
 
 
 def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[str]:
@@ -105,15 +105,17 @@ def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight
     The operator may have taken minutes to answer, in which a barometer drifts.
     """
     reasons = checked.refusals + reasons_not_to_fly(aircraft, settings)
-    moved_m = checked.tie.position_m(aircraft.telemetry.pose.position_m) - checked.take_off_m
+    moved_m = (
+        checked.scene_from_local.position_m(aircraft.telemetry.pose.position_m) - checked.take_off_m
+    )
     if math.hypot(*moved_m[:2]) > _MOVED_M or abs(moved_m[2]) > _DRIFTED_M:
         reasons.append(f"It has moved {np.linalg.norm(moved_m):.1f} m since it was checked.")
     if reasons:
         raise SkyTwinError(f"It was not armed. {' '.join(reasons)}")
-    return checked.tie.shifted(np.array([0, 0, -moved_m[2]]))
+    return checked.scene_from_local.shifted(np.array([0, 0, -moved_m[2]]))
 
 
-def summary(checked: Preflight, settings: AircraftSettings, sortie: VehicleContext) -> list[str]:
+def summary(checked: Preflight, settings: AircraftSettings, context: VehicleContext) -> list[str]:
     """Return the lines that describe the flight to the operator, from the take-off point."""
     safety, fence = settings.safety, settings.fence
     placement = {
@@ -123,7 +125,7 @@ def summary(checked: Preflight, settings: AircraftSettings, sortie: VehicleConte
     lines = [
         f"Placement  {placement}",
         f"Transit    {_extent(checked, np.vstack([checked.take_off_m, checked.way_m]))}",
-        f"Route      {_extent(checked, sortie.route_m)}",
+        f"Route      {_extent(checked, context.route_m)}",
         "           The policy may leave the route, but not the fence.",
         f"Limits     {safety.speed_m_s:g} m/s level, {safety.climb_m_s:g} up, "
         f"{safety.descent_m_s:g} down",
@@ -135,7 +137,7 @@ def summary(checked: Preflight, settings: AircraftSettings, sortie: VehicleConte
 
 
 def _extent(checked: Preflight, path_m: Floats) -> str:
-    real_m = checked.tie.inverse.vector(path_m - checked.take_off_m)
+    real_m = checked.scene_from_local.inverse.vector(path_m - checked.take_off_m)
     east, north = (f"{round(min(m)):+d} to {round(max(m)):+d}" for m in real_m.T[:2])
     low, high = rounded(real_m[:, 2].min(), 1), rounded(real_m[:, 2].max(), 1)
     reach_m = np.linalg.norm(real_m[:, :2], axis=1).max()
@@ -152,29 +154,29 @@ def _beyond(inner: Cylinder, way_m: Floats, route_m: Floats) -> list[str]:
 
 
 def _virtual(
-    aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext
+    aircraft: Aircraft, settings: AircraftSettings, context: VehicleContext
 ) -> SceneFromLocal:
     pose, chosen_m, yaw_deg = aircraft.telemetry.pose, settings.twin_point_m, settings.twin_yaw_deg
-    point_m = np.array(chosen_m) if chosen_m else launch_site(sortie).ground_m + _STANCE_M
+    point_m = np.array(chosen_m) if chosen_m else launch_site(context).ground_m + _STANCE_M
     yaw_rad = pose.yaw_rad if yaw_deg is None else math.radians(yaw_deg)
     return SceneFromLocal.joining(pose, Pose.level(point_m, yaw_rad))
 
 
 def _on_site(
-    aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext
+    aircraft: Aircraft, settings: AircraftSettings, context: VehicleContext
 ) -> SceneFromLocal:
     if aircraft.telemetry.true:  # The twin is its world, so there is no doubt where it is.
-        return SceneFromLocal.on_earth(aircraft.local_frame(), sortie.georeference or SOMEWHERE)
-    if sortie.georeference is None or sortie.mesh is None:
+        return SceneFromLocal.on_earth(aircraft.local_frame(), context.georeference or SOMEWHERE)
+    if context.georeference is None or context.mesh is None:
         raise SkyTwinError("--placement site needs a scene with a georeference and a mesh.")
-    tie = SceneFromLocal.on_earth(aircraft.local_frame(), sortie.georeference)
-    tie = tie.shifted(np.array([0, 0, settings.site_height_m]))
-    feet_m = tie.position_m(aircraft.telemetry.pose.position_m) - _STANCE_M
+    scene_from_local = SceneFromLocal.on_earth(aircraft.local_frame(), context.georeference)
+    scene_from_local = scene_from_local.shifted(np.array([0, 0, settings.site_height_m]))
+    feet_m = scene_from_local.position_m(aircraft.telemetry.pose.position_m) - _STANCE_M
     if aircraft.telemetry.airborne:
         raise SkyTwinError("--placement site needs the aircraft on the ground. Land it.")
-    down_m, up_m = sortie.mesh.cast(np.array([feet_m] * 2), np.array([[0, 0, -1.0], [0, 0, 1]]))[0]
+    down_m, up_m = context.mesh.cast(np.array([feet_m] * 2), np.array([[0, 0, -1.0], [0, 0, 1]]))[0]
     if not np.isfinite(min(down_m, up_m)):
-        far_m = float(sortie.mesh.clearance_m(feet_m[None])[0])
+        far_m = float(context.mesh.clearance_m(feet_m[None])[0])
         raise SkyTwinError(
             f"The aircraft is not at the scanned place: its GPS puts it {far_m:,.0f} m from the "
             "mesh. To fly the twin somewhere else, use --placement virtual."
@@ -186,4 +188,4 @@ def _on_site(
             f"the mesh, and the tolerance is {settings.site_tolerance_m:g} m. Check the place. "
             "If the scene's heights have another datum, set `site_height_m` to the difference."
         )
-    return tie.shifted(np.array([0, 0, rise_m]))
+    return scene_from_local.shifted(np.array([0, 0, rise_m]))

@@ -56,7 +56,7 @@ class Cylinder:
         return float(np.linalg.norm(path_m[:, :2] - self.centre_m, axis=1).max())
 
 
-class Allowed(NamedTuple):
+class AllowedTarget(NamedTuple):
     """A target after the limits were applied, with a sentence for each change."""
 
     position_m: Floats
@@ -65,7 +65,7 @@ class Allowed(NamedTuple):
     """Why the flight must end once it is there."""
 
 
-class Stop(NamedTuple):
+class SafetyStop(NamedTuple):
     """A reason to end the flight, and the layer that is at fault."""
 
     text: str
@@ -73,13 +73,13 @@ class Stop(NamedTuple):
     ending: str = "safety_stop"
 
 
-def silence(sample: VehicleState, safety: Safety) -> Stop | None:
+def link_timeout(sample: VehicleState, safety: Safety) -> SafetyStop | None:
     """Return a stop if no position has come for too long.
 
     This is the one check that goes on while nothing is commanded.
     """
     if sample.age_s > safety.lost_s:
-        return Stop(f"No position came for {sample.age_s:.1f} s.", "link", "link_lost")
+        return SafetyStop(f"No position came for {sample.age_s:.1f} s.", "link", "link_lost")
     return None
 
 
@@ -95,7 +95,7 @@ class SafetyMonitor:
         """The clearance that targets must keep. It grows to the margin as soon as it can."""
         self._behind: deque[tuple[float, Floats, Floats]] = deque()
 
-    def allow(self, from_m: Floats, target_m: Floats) -> Allowed:
+    def allow(self, from_m: Floats, target_m: Floats) -> AllowedTarget:
         """Return a step's target, cut down to the limits."""
         safety, changes = self._safety, []
         inner = self._fence.shrunk(safety.margin_m)
@@ -109,51 +109,51 @@ class SafetyMonitor:
             changes.append(f"A target was moved {abs(z_m - target_m[2]):.1f} m {where}.")
             target_m = np.array([*target_m[:2], z_m])
         if inner.reach_m(target_m[None]) > inner.radius_m:
-            return Allowed(from_m, changes, "The policy's next target lay beyond the fence.")
+            return AllowedTarget(from_m, changes, "The policy's next target lay beyond the fence.")
         clear_m = min(self._clearance_m(from_m) - 0.01, self._radius_m + safety.margin_m)
         self._kept_m = max(self._kept_m, clear_m)
         if contact := self._touch(from_m, target_m, self._kept_m):
             text = f"The policy's next step led into the mesh at {_place(contact)}."
-            return Allowed(np.array(contact.centre_m), changes, text)
-        return Allowed(target_m, changes, None)
+            return AllowedTarget(np.array(contact.centre_m), changes, text)
+        return AllowedTarget(target_m, changes, None)
 
     def check(
         self, sample: VehicleState, jump_m: float, charge: float | None, phase: Phase
-    ) -> Stop | None:
+    ) -> SafetyStop | None:
         """Return why the flight must stop, judging by what the vehicle is really doing, or None."""
         safety, position_m = self._safety, sample.observed.position_m
-        if lost := silence(sample, safety):
+        if lost := link_timeout(sample, safety):
             return lost
         if not sample.valid:
-            return Stop("The autopilot no longer trusts its position.", "estimator")
+            return SafetyStop("The autopilot no longer trusts its position.", "estimator")
         if jump_m > safety.jump_m:
-            return Stop(f"The position estimate jumped by {jump_m:.1f} m.", "estimator")
+            return SafetyStop(f"The position estimate jumped by {jump_m:.1f} m.", "estimator")
         if charge is not None and charge < min(safety.reserve_battery, safety.least_battery):
-            return Stop(f"Its battery is down to {charge:.0%}. Land it.", "vehicle")
+            return SafetyStop(f"Its battery is down to {charge:.0%}. Land it.", "vehicle")
         if sample.age_s > safety.stale_s:
             self._behind.clear()
             return None
         if breach := self._fence.breach(position_m[None], has_floor=phase == "task"):
-            return Stop(f"The vehicle strayed {breach}.", "vehicle")
+            return SafetyStop(f"The vehicle strayed {breach}.", "vehicle")
         if sample.sent is None:  # It is taking off by itself, so whatever it does is its own.
             return self._look_ahead(sample, math.inf, phase)
         gap_m = sample.sent.position_m - position_m
         if text := self._not_following(sample.t_s, position_m, gap_m, phase):
-            return Stop(f"Commands were not followed: {text}.", "vehicle")
+            return SafetyStop(f"Commands were not followed: {text}.", "vehicle")
         return self._look_ahead(sample, float(np.linalg.norm(gap_m)), phase)
 
-    def _look_ahead(self, sample: VehicleState, gap_m: float, phase: Phase) -> Stop | None:
+    def _look_ahead(self, sample: VehicleState, gap_m: float, phase: Phase) -> SafetyStop | None:
         """Return a stop if the braking distance reaches the fence or the mesh."""
         position_m, speed_m_s = sample.observed.position_m, np.linalg.norm(sample.velocity_m_s)
         stopping_s = sample.age_s + _REACTION_S + speed_m_s / (2 * self._safety.braking_m_s2)
         stop_m = position_m + sample.velocity_m_s * stopping_s
         layer: Layer = "vehicle" if gap_m > self._safety.margin_m else "policy"
         if breach := self._fence.breach(stop_m[None], has_floor=phase == "task"):
-            return Stop(f"At {speed_m_s:.1f} m/s it was about to go {breach}.", layer)
+            return SafetyStop(f"At {speed_m_s:.1f} m/s it was about to go {breach}.", layer)
         walls_matter = phase == "task" or (phase == "transit" and self._on_site)
         if walls_matter and (contact := self._touch(position_m, stop_m, self._radius_m)):
             text = f"At {speed_m_s:.1f} m/s it was about to touch the mesh at {_place(contact)}."
-            return Stop(text, layer)
+            return SafetyStop(text, layer)
         return None
 
     def _clearance_m(self, point_m: Floats) -> float:

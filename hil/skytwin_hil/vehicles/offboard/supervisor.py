@@ -13,7 +13,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.airframe import Limits
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
-from skytwin_hil.vehicles.offboard.safety import Phase, SafetyMonitor, Stop, silence
+from skytwin_hil.vehicles.offboard.safety import Phase, SafetyMonitor, SafetyStop, link_timeout
 from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
 from skytwin_hil.vehicles.setpoint_generator import (
@@ -41,21 +41,23 @@ class OffboardSupervisor:
     def __init__(
         self,
         aircraft: Aircraft,
-        tie: SceneFromLocal,
+        scene_from_local: SceneFromLocal,
         settings: PacingSettings,
         limits: Limits,
         report: Callable[[VehicleState], None],
-        guard: SafetyMonitor | None = None,
+        monitor: SafetyMonitor | None = None,
         safety: Safety | None = None,
     ) -> None:
-        self._aircraft, self._to_local, self._report = aircraft, tie.inverse, report
-        self._settings, self._limits, self._guard = settings, limits, guard
+        self._aircraft, self._to_local, self._report = aircraft, scene_from_local.inverse, report
+        self._settings, self._limits, self._monitor = settings, limits, monitor
         self._safety = safety or Safety()
-        self._lookout = TelemetryMonitor(tie, self._safety.stale_s, aircraft.telemetry)
-        self._now = self._lookout.sample(aircraft.now_s, aircraft.telemetry, None)
+        self._telemetry = TelemetryMonitor(
+            scene_from_local, self._safety.stale_s, aircraft.telemetry
+        )
+        self._now = self._telemetry.sample(aircraft.now_s, aircraft.telemetry, None)
         self._sent = self.target = self._now.observed
         self._phase: Phase = "lift"
-        self._news: list[Event] = []
+        self._events: list[Event] = []
         self._may_hurry = self._watching = False
         self.offset_s = 0.0
         self.streaming = self.holding = self.link_is_dead = False
@@ -63,11 +65,11 @@ class OffboardSupervisor:
     @property
     def step_is_nearly_flown(self) -> bool:
         """Whether to ask for the next step now, so that a streamed flight gets it in time."""
-        return self._may_hurry and self._pacer.left_s < 2.5 * TICK_S
+        return self._may_hurry and self._generator.left_s < 2.5 * TICK_S
 
     def note(self, events: list[Event]) -> None:
         """Add events to the next sample."""
-        self._news += events
+        self._events += events
 
     def watch(self) -> None:
         """Command nothing, but from now on report a silent link as lost."""
@@ -81,15 +83,15 @@ class OffboardSupervisor:
         self.streaming = True
         while self.streaming and self._aircraft.telemetry.taking_off:
             self._tick(None, TICK_S)
-        here = self._lookout.sample(self._aircraft.now_s, self._aircraft.telemetry, None).observed
+        here = self._telemetry.sample(self._aircraft.now_s, self._aircraft.telemetry, None).observed
         self._pace_from(Pose.level(here.position_m, here.yaw_rad))
         lifted = Pose.level(np.append(here.position_m[:2], way_m[0, 2]), here.yaw_rad)
         self._go(lifted)
         if not self._aircraft.telemetry.airborne:
-            self._stop(Stop("Commands were not followed: it did not take off.", "vehicle"))
+            self._stop(SafetyStop("Commands were not followed: it did not take off.", "vehicle"))
         elif (off_m := self._distance_m(lifted)) > _LIFTED_M:
             text = f"Commands were not followed: it is {off_m:.1f} m from its first hover."
-            self._stop(Stop(text, "vehicle"))
+            self._stop(SafetyStop(text, "vehicle"))
         self._phase = "transit"
         start = Pose.level(way_m[-1], yaw_rad)
         for corner_m in way_m[1:-1]:
@@ -99,31 +101,31 @@ class OffboardSupervisor:
         self._pace_from(start)
         self.come_to_rest()
         if (off_m := self._distance_m(start)) > _AT_START_M:
-            self._stop(Stop(f"It came no nearer the start than {off_m:.1f} m.", "vehicle"))
+            self._stop(SafetyStop(f"It came no nearer the start than {off_m:.1f} m.", "vehicle"))
 
     def follow(self, setpoint: Setpoint) -> None:
         """Fly one step, as far as the safety checks allow."""
         stop = None
-        if self._guard and self.streaming:
-            allowed = self._guard.allow(self._pacer.lead_m, setpoint.pose.position_m)
+        if self._monitor and self.streaming:
+            allowed = self._monitor.allow(self._generator.lead_m, setpoint.pose.position_m)
             setpoint = replace(setpoint, pose=Pose(allowed.position_m, setpoint.pose.wxyz))
             now_s, stop = self._aircraft.now_s, allowed.stop
-            self._news += [Event(now_s, "limited", text, "policy") for text in allowed.changes]
+            self._events += [Event(now_s, "limited", text, "policy") for text in allowed.changes]
         self._may_hurry, self.target = stop is None, setpoint.pose
         try:
-            self._pace(lambda: self._pacer.follow(setpoint))
+            self._pace(lambda: self._generator.follow(setpoint))
         finally:
             self._may_hurry = False
         if stop:
             self.come_to_rest()
-            self._stop(Stop(stop, "policy"))
+            self._stop(SafetyStop(stop, "policy"))
 
     def come_to_rest(self) -> None:
-        self._pace(lambda: self._pacer.come_to_rest())
+        self._pace(lambda: self._generator.come_to_rest())
 
     def idle(self) -> None:
         """Spend one tick with no order: slow to a hover at the last target, or only watch."""
-        self._pace(lambda: self._pacer.pause())
+        self._pace(lambda: self._generator.pause())
 
     def hold(self) -> bool:
         """Hand the aircraft to its autopilot, unless that has it already. Return if it hovers."""
@@ -149,8 +151,8 @@ class OffboardSupervisor:
 
     def _go(self, pose: Pose) -> None:
         self.target = pose
-        self._pace(lambda: self._pacer.follow(Setpoint(pose, TICK_S)))
-        self._pace(lambda: self._pacer.arrive())
+        self._pace(lambda: self._generator.follow(Setpoint(pose, TICK_S)))
+        self._pace(lambda: self._generator.arrive())
 
     def _pace(self, fly: Callable[[], list[VehicleState]]) -> None:
         """Call `fly`, and resume after any gap in telemetry. At least one sample is reported."""
@@ -160,7 +162,7 @@ class OffboardSupervisor:
         while self.streaming:
             try:
                 if was_broken_off:
-                    self._pacer.follow(Setpoint(self.target, TICK_S))
+                    self._generator.follow(Setpoint(self.target, TICK_S))
                 last = fly()[-1]
             except _StaleError:
                 self._hover_until_fresh()
@@ -171,7 +173,7 @@ class OffboardSupervisor:
                     return  # Or frequent gaps would begin the wait at a target anew for ever.
                 continue
             missed = [event for event in last.events if event.kind == "target_not_reached"]
-            self._news += [replace(event, t_s=event.t_s - self.offset_s) for event in missed]
+            self._events += [replace(event, t_s=event.t_s - self.offset_s) for event in missed]
             return
 
     def _hover_until_fresh(self) -> None:
@@ -182,39 +184,39 @@ class OffboardSupervisor:
 
     def _pace_from(self, pose: Pose) -> None:
         settings = self._settings if self._phase == "task" else _TRANSIT
-        self._pacer = SetpointGenerator(settings, self._limits, pose, self._fly)
+        self._generator = SetpointGenerator(settings, self._limits, pose, self._fly)
 
-    def _fly(self, guidance: TrajectorySetpoint, duration_s: float) -> VehicleState:
-        sample = self._tick(guidance, duration_s)
-        if self._guard and self.streaming and sample.age_s > self._safety.stale_s:
+    def _fly(self, setpoint: TrajectorySetpoint, duration_s: float) -> VehicleState:
+        sample = self._tick(setpoint, duration_s)
+        if self._monitor and self.streaming and sample.age_s > self._safety.stale_s:
             raise _StaleError
         return sample
 
-    def _tick(self, guidance: TrajectorySetpoint | None, duration_s: float) -> VehicleState:
+    def _tick(self, setpoint: TrajectorySetpoint | None, duration_s: float) -> VehicleState:
         aircraft, sent = self._aircraft, None
-        if guidance and self.streaming:
-            aircraft.control.send(self._in_local_frame(guidance))
-            self._sent = sent = guidance.pose
-        news, self._news = self._news + self._run(duration_s), []
+        if setpoint and self.streaming:
+            aircraft.control.send(self._in_local_frame(setpoint))
+            self._sent = sent = setpoint.pose
+        events, self._events = self._events + self._run(duration_s), []
         telemetry = aircraft.telemetry
-        sample = self._lookout.sample(aircraft.now_s, telemetry, sent)
-        news += sample.events
+        sample = self._telemetry.sample(aircraft.now_s, telemetry, sent)
+        events += sample.events
         stop = None
-        if any(event.kind in _LOST for event in news):
+        if any(event.kind in _LOST for event in events):
             self.streaming = self.holding = self._watching = False
         elif self.streaming and self._phase != "lift" and telemetry.touching:
-            news.append(Event(sample.t_s, "contact", "The airframe struck a surface."))
+            events.append(Event(sample.t_s, "contact", "The airframe struck a surface."))
             self.streaming = False
-        elif self.streaming and self._guard:
-            stop = self._guard.check(sample, self._lookout.jump_m, aircraft.charge, self._phase)
-        elif self._watching and (stop := silence(sample, self._safety)):
+        elif self.streaming and self._monitor:
+            stop = self._monitor.check(sample, self._telemetry.jump_m, aircraft.charge, self._phase)
+        elif self._watching and (stop := link_timeout(sample, self._safety)):
             self.holding = self._watching = False
         if stop:
             # Nobody knows where it is after a jump, so that must not count as a touch.
             sample = replace(sample, valid=sample.valid and not sample.reset)
-            news.append(Event(sample.t_s, stop.ending, stop.text, stop.layer))
+            events.append(Event(sample.t_s, stop.ending, stop.text, stop.layer))
             self.streaming = stop.ending != "link_lost"
-        self._tell(sample, news)
+        self._emit(sample, events)
         if stop:
             self.hold()
         return self._now
@@ -228,11 +230,11 @@ class OffboardSupervisor:
             self.link_is_dead = True
             return [Event(self._aircraft.now_s, "link_lost", str(error), "link")]
 
-    def _stop(self, stop: Stop) -> None:
+    def _stop(self, stop: SafetyStop) -> None:
         if self.streaming:
             now_s = self._aircraft.now_s
-            sample = self._lookout.sample(now_s, self._aircraft.telemetry, self._sent)
-            self._tell(sample, [*sample.events, Event(now_s, stop.ending, stop.text, stop.layer)])
+            sample = self._telemetry.sample(now_s, self._aircraft.telemetry, self._sent)
+            self._emit(sample, [*sample.events, Event(now_s, stop.ending, stop.text, stop.layer)])
             self.hold()
 
     def _try(self, command: Callable[[], None]) -> bool:
@@ -244,21 +246,21 @@ class OffboardSupervisor:
         return True
 
     def _refused(self, text: str) -> None:
-        self._news.append(Event(self._aircraft.now_s, "refused", text, "vehicle"))
+        self._events.append(Event(self._aircraft.now_s, "refused", text, "vehicle"))
 
-    def _tell(self, sample: VehicleState, events: list[Event]) -> None:
+    def _emit(self, sample: VehicleState, events: list[Event]) -> None:
         events = [replace(event, t_s=event.t_s + self.offset_s) for event in events]
         self._now = replace(sample, t_s=sample.t_s + self.offset_s, events=tuple(events))
         self._report(self._now)
 
-    def _in_local_frame(self, guidance: TrajectorySetpoint) -> TrajectorySetpoint:
-        tie = self._to_local
-        vectors = [guidance.position_m, guidance.velocity_m_s, guidance.acceleration_m_s2]
-        position_m, velocity_m_s, acceleration_m_s2 = tie.vector(np.array(vectors))
+    def _in_local_frame(self, setpoint: TrajectorySetpoint) -> TrajectorySetpoint:
+        to_local = self._to_local
+        vectors = [setpoint.position_m, setpoint.velocity_m_s, setpoint.acceleration_m_s2]
+        position_m, velocity_m_s, acceleration_m_s2 = to_local.vector(np.array(vectors))
         return TrajectorySetpoint(
-            vec3(position_m + tie.origin_m),
-            wrap(guidance.yaw_rad + tie.turn_rad),
+            vec3(position_m + to_local.origin_m),
+            wrap(setpoint.yaw_rad + to_local.turn_rad),
             vec3(velocity_m_s),
             vec3(acceleration_m_s2),
-            guidance.yaw_rate_rad_s,
+            setpoint.yaw_rate_rad_s,
         )

@@ -16,8 +16,8 @@ _REMIND_S = 2.0
 
 
 class TelemetryMonitor:
-    def __init__(self, tie: SceneFromLocal, stale_s: float, first: Telemetry) -> None:
-        self._tie, self._stale_s = tie, stale_s
+    def __init__(self, scene_from_local: SceneFromLocal, stale_s: float, first: Telemetry) -> None:
+        self._tie, self._stale_s = scene_from_local, stale_s
         self._before = self._usable = first
         self._announced_s = self._suspected_s = -np.inf
         self._suspect_m = 0.0

@@ -50,13 +50,13 @@ def is_clear(mesh: Mesh, path_m: Floats, radius_m: float) -> bool:
     return sweep(mesh, np.arange(float(len(path_m))), path_m, radius_m).contact is None
 
 
-def launch_site(sortie: VehicleContext, ground_z_m: float | None = None) -> LaunchSite:
+def launch_site(context: VehicleContext, ground_z_m: float | None = None) -> LaunchSite:
     """Return the nearest level spot from which a simulated aircraft can reach the start."""
-    mesh, start_m = sortie.mesh, sortie.start.position_m
-    radius_m = sortie.body_radius_m + _MARGIN_M
+    mesh, start_m = context.mesh, context.start.position_m
+    radius_m = context.body_radius_m + _MARGIN_M
     if mesh is not None:
         radius_m = min(radius_m, 0.9 * float(mesh.clearance_m(start_m[None])[0]))
-    lowest_m = sortie.route_m[:, 2].min() - _BELOW_ROUTE_M if mesh is None else mesh.bounds_m[0, 2]
+    lowest_m = context.route_m[:, 2].min() - _BELOW_ROUTE_M if mesh is None else mesh.bounds_m[0, 2]
     floor_z_m = min(float(lowest_m), start_m[2] - 2) if ground_z_m is None else ground_z_m
     for spot_m in _around(start_m):
         surface_z_m, is_level = _surface_below(mesh, spot_m)

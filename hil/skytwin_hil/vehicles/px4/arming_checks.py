@@ -24,7 +24,7 @@ _MULTIROTORS = (
 )
 
 
-def its_reasons(client: MavlinkClient, since_s: float) -> str:
+def px4_reasons(client: MavlinkClient, since_s: float) -> str:
     """Return PX4's own reasons: its recent texts, and the result of running its checks again."""
     asked_s = client.clock.now_s
     client.command(mavlink.MAV_CMD_RUN_PREARM_CHECKS)
@@ -35,7 +35,7 @@ def its_reasons(client: MavlinkClient, since_s: float) -> str:
     return "; ".join(heard + quoted[-5:]) or "it gives no reason, which QGroundControl may show"
 
 
-def our_reasons(
+def skytwin_refusals(
     client: MavlinkClient, parameters: dict[str, float], least_battery: float
 ) -> list[str]:
     """Return each of SkyTwin's reasons not to arm this PX4."""
@@ -45,16 +45,18 @@ def our_reasons(
         _fix_refusal(client.latest.get("GPS_RAW_INT")),
         loss_action_refusal(parameters),
     ]
-    reasons += unfit(heartbeat.type, bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED))
+    reasons += heartbeat_refusals(
+        heartbeat.type, bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
+    )
     if (trip_s := _round_trip_s(client)) > _LONGEST_TRIP_S:
         reasons.append(f"A message takes {trip_s:.1f} s to go and return. Use a faster link.")
-    if client.rivals and client.ids:
-        ids = ", ".join(map(str, sorted({client.ids[0], *client.rivals})))
+    if client.other_autopilots and client.ids:
+        ids = ", ".join(map(str, sorted({client.ids[0], *client.other_autopilots})))
         reasons.append(f"Several autopilots share the link ({ids}). Choose one with `system_id`.")
     return [reason for reason in reasons if reason]
 
 
-def unfit(mav_type: int, armed: bool) -> list[str]:
+def heartbeat_refusals(mav_type: int, armed: bool) -> list[str]:
     """Return the reasons not to fly that a heartbeat shows: wrong type, or already armed."""
     reasons = []
     if mav_type not in _MULTIROTORS:

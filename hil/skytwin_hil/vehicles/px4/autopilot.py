@@ -11,8 +11,8 @@ from skytwin_hil.vehicles.mavlink.client import MavlinkClient, message_id
 from skytwin_hil.vehicles.mavlink.connection import Message
 from skytwin_hil.vehicles.mavlink.messages import NEEDED, RATES_HZ, telemetry_of
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.px4.arming_checks import charge_of, its_reasons, on_loss, our_reasons
-from skytwin_hil.vehicles.px4.control import Control
+from skytwin_hil.vehicles.px4.arming_checks import charge_of, on_loss, px4_reasons, skytwin_refusals
+from skytwin_hil.vehicles.px4.control import Px4Control
 from skytwin_replay.episode.episode import Event
 
 _STAGES = {0: "dev", 64: "alpha", 128: "beta", 192: "rc", 255: ""}
@@ -25,8 +25,8 @@ class Px4:
 
     def __init__(self, client: MavlinkClient, connect_s: float, least_battery: float = 0.0) -> None:
         self.client, self._connect_s, self._least_battery = client, connect_s, least_battery
-        self.control = Control(client, lambda: self.telemetry)
-        self._told = 0
+        self.control = Px4Control(client, lambda: self.telemetry)
+        self._texts_reported = 0
 
     @property
     def now_s(self) -> float:
@@ -47,7 +47,7 @@ class Px4:
         if not client.until(lambda: not self._missing(), self._connect_s, self._ask_for_rates, 2):
             raise SkyTwinError(
                 f"PX4 at {client.link.url} sends no {' or '.join(self._missing())}: "
-                f"{its_reasons(client, 0)}."
+                f"{px4_reasons(client, 0)}."
             )
         self._wait_for_estimate()
         parameters = self.read_loss_parameters()
@@ -84,7 +84,7 @@ class Px4:
         return LocalFrame(geodetic, on_sphere=True)
 
     def refusals(self) -> list[str]:
-        return our_reasons(self.client, self.read_loss_parameters(), self._least_battery)
+        return skytwin_refusals(self.client, self.read_loss_parameters(), self._least_battery)
 
     def run(self, duration_s: float) -> list[Event]:
         try:
@@ -93,9 +93,9 @@ class Px4:
         except LinkLostError as error:
             self.control.lose("link_lost", str(error), "link")
             raise
-        news = self.control.news + self.client.texts[self._told :]
-        self.control.news, self._told = [], len(self.client.texts)
-        return sorted(news, key=lambda event: event.t_s)
+        events = self.control.events + self.client.texts[self._texts_reported :]
+        self.control.events, self._texts_reported = [], len(self.client.texts)
+        return sorted(events, key=lambda event: event.t_s)
 
     def close(self) -> None:
         self.client.link.close()

@@ -14,9 +14,9 @@ from skytwin_hil.vehicles.px4.arming_checks import (
     FAILSAFE_ENTERED,
     NO_OFFBOARD_SIGNAL,
     NO_POSITION,
-    its_reasons,
+    px4_reasons,
 )
-from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, Offboard
+from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, OffboardControl
 from skytwin_hil.vehicles.setpoint_generator import TICK_S, TrajectorySetpoint
 from skytwin_replay.episode.px4_modes import mode_name
 
@@ -27,7 +27,7 @@ _POLL_S = 0.2
 """How often to ask for a heartbeat. Otherwise PX4 shows a takeover up to a second late."""
 
 
-class Control(Offboard):
+class Px4Control(OffboardControl):
     def __init__(self, client: MavlinkClient, telemetry: Callable[[], Telemetry]) -> None:
         super().__init__(lambda: client.clock.now_s, telemetry)
         self._client, self._polled_s = client, 0.0
@@ -44,17 +44,19 @@ class Control(Offboard):
         A short failsafe can fall between two heartbeats, so its other signs count too.
         """
         client = self._client
-        deaf_s = self._now_s() - max(client.heard_s.get("COMMAND_ACK", 0), self._engaged_s)
-        if self._sent_s is not None and deaf_s > self.loss_s:
-            text = f"PX4 did not answer for {deaf_s:.1f} s, which is when its failsafe starts."
+        unanswered_s = self._now_s() - max(client.heard_s.get("COMMAND_ACK", 0), self._engaged_s)
+        if self._sent_s is not None and unanswered_s > self.loss_s:
+            text = (
+                f"PX4 did not answer for {unanswered_s:.1f} s, which is when its failsafe starts."
+            )
             self.lose("link_lost", text, "link")
         if client.event_heard_s.get(FAILSAFE_ENTERED, 0) > self._engaged_s:
             self._failsafe()
-        if self._ours:
-            self._poll(urgently=deaf_s > 1.5 * _POLL_S)
+        if self._our_modes:
+            self._poll(urgently=unanswered_s > 1.5 * _POLL_S)
 
-    def _transmit(self, guidance: TrajectorySetpoint) -> None:
-        send_setpoint(self._client, guidance)
+    def _transmit(self, setpoint: TrajectorySetpoint) -> None:
+        send_setpoint(self._client, setpoint)
 
     def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
         def each_tick() -> None:
@@ -63,7 +65,7 @@ class Control(Offboard):
 
         return self._client.until(done, timeout_s, each_tick, TICK_S / 2)
 
-    def _hear_anew(self) -> bool:
+    def _await_report(self) -> bool:
         old = self._client.latest["HEARTBEAT"]
         return self._await(lambda: self._client.latest["HEARTBEAT"] is not old, 1.5)
 
@@ -78,7 +80,7 @@ class Control(Offboard):
         arm, results = mavlink.MAV_CMD_COMPONENT_ARM_DISARM, self._client.results
         self._await(lambda: self.is_ready or self.mode != "Offboard", _READY_S)
         for tried in range(_TRIES):
-            if not self._hear_anew() or self.mode != "Offboard":
+            if not self._await_report() or self.mode != "Offboard":
                 given_up = f"Arming was given up: PX4 is silent, or in {self.mode}."
                 raise SkyTwinError(UNCONFIRMED_ARMING if tried else given_up)
             check_wanted()
@@ -92,7 +94,7 @@ class Control(Offboard):
         return True
 
     def _reasons(self, since_s: float) -> str:
-        return its_reasons(self._client, since_s)
+        return px4_reasons(self._client, since_s)
 
     def _lost_position(self) -> bool:
         """Return whether PX4 has lost its position, by its estimator or by its own report.
@@ -114,4 +116,4 @@ class Control(Offboard):
 
     def _on_heartbeat(self, heartbeat: Message) -> None:
         armed = bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
-        self._see(mode_name(heartbeat.custom_mode), armed, heartbeat.system_status)
+        self._on_report(mode_name(heartbeat.custom_mode), armed, heartbeat.system_status)

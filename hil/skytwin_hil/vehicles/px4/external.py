@@ -26,12 +26,12 @@ class Settings(AircraftSettings):
         return MavlinkConnection(open_port(self.connect), self.connect, self.relay)
 
 
-def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
-    client = Px4Client(settings.link(), _Listening(), settings.system_id)
+def make(settings: Settings, context: VehicleContext) -> Aircraft:
+    client = Px4Client(settings.link(), _ReceiveClock(), settings.system_id)
     return Px4(client, settings.connect_s, settings.safety.least_battery)
 
 
-class _Listening(WallClock):
+class _ReceiveClock(WallClock):
     def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
         self.beat(duration_s, _LISTEN_EVERY_S, listen)
 

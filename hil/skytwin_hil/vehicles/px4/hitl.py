@@ -15,7 +15,12 @@ from skytwin_hil.vehicles.offboard.rate import WallClock
 from skytwin_hil.vehicles.px4 import external as over_mavlink
 from skytwin_hil.vehicles.px4.autopilot import Px4
 from skytwin_hil.vehicles.px4.client import Px4Client
-from skytwin_hil.vehicles.px4.sim_sensors import MOTORS_OFF, SIMULATOR_IDS, STEP_S, World
+from skytwin_hil.vehicles.px4.sim_sensors import (
+    MOTORS_OFF,
+    SIMULATOR_IDS,
+    STEP_S,
+    SimulatedAircraft,
+)
 from skytwin_hil.vehicles.sim.wind import Wind, WindSettings
 from skytwin_replay.episode.episode import Event
 
@@ -40,19 +45,20 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return with_airframe_read(settings, checked.airframe, where)
 
 
-def make(settings: Settings, sortie: VehicleContext) -> Aircraft:
-    calm = Wind(WindSettings(), sortie.seed)
-    return Board(
-        settings, World(sortie, load_airframe(settings.airframe), calm, settings.ground_z_m)
+def make(settings: Settings, context: VehicleContext) -> Aircraft:
+    calm = Wind(WindSettings(), context.seed)
+    return HitlBoard(
+        settings,
+        SimulatedAircraft(context, load_airframe(settings.airframe), calm, settings.ground_z_m),
     )
 
 
-class Board(Px4):
+class HitlBoard(Px4):
     """A PX4 board in HIL mode. There is no lockstep: it stamps each sample on arrival."""
 
-    def __init__(self, settings: Settings, world: World) -> None:
+    def __init__(self, settings: Settings, world: SimulatedAircraft) -> None:
         link = settings.link()
-        client = Px4Client(link, _Sensing(self._sense), settings.system_id)
+        client = Px4Client(link, _SensorClock(self._sense), settings.system_id)
         super().__init__(client, settings.connect_s, settings.safety.least_battery)
         self.world = world
         self._mav = codec(link.port, SIMULATOR_IDS)
@@ -94,7 +100,7 @@ class Board(Px4):
             world.send_sensors(self._mav, before, with_truth=False)
 
 
-class _Sensing(WallClock):
+class _SensorClock(WallClock):
     def __init__(self, sense: Callable[[], None]) -> None:
         super().__init__()
         self._sense = sense

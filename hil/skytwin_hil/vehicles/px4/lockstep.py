@@ -8,8 +8,8 @@ from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.mavlink.connection import codec, only_id_in
-from skytwin_hil.vehicles.mavlink.transport import Port, Stream, wait_for
-from skytwin_hil.vehicles.px4.sim_sensors import SIMULATOR_IDS, STEP_S, STEP_US, World
+from skytwin_hil.vehicles.mavlink.transport import Port, StreamPort, wait_for
+from skytwin_hil.vehicles.px4.sim_sensors import SIMULATOR_IDS, STEP_S, STEP_US, SimulatedAircraft
 
 # These are on the wall clock.
 _FREE_WAIT_S = 0.004
@@ -33,7 +33,7 @@ class Lockstep:
     unanswered sample is followed by more, up to a limit.
     """
 
-    def __init__(self, port: Stream, world: World) -> None:
+    def __init__(self, port: StreamPort, world: SimulatedAircraft) -> None:
         self._port, self._world = port, world
         self._mav = codec(port, SIMULATOR_IDS)
         self._due_s = 0.0

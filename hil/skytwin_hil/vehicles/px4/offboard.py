@@ -27,39 +27,39 @@ _LEAD_IN_S = 1.2
 _BRAKE_S, _BRAKED_M_S = 2.0, 0.5
 
 
-class Offboard(ABC):
-    """The part of `AircraftControl` that every link to PX4 shares.
+class OffboardControl(ABC):
+    """The part of `Control` that every link to PX4 shares.
 
-    A subclass calls `_see` with each report from PX4, and `_repeat` while it waits.
+    A subclass calls `_on_report` with each report from PX4, and `_repeat` while it waits.
     """
 
     def __init__(self, now_s: Callable[[], float], telemetry: Callable[[], Telemetry]) -> None:
         self._now_s, self._telemetry = now_s, telemetry
-        self.news: list[Event] = []
+        self.events: list[Event] = []
         self.loss_s = 1.0
         """How long PX4 waits for a setpoint before its failsafe."""
         self.mode, self.armed, self._in_failsafe = "", False, False
-        self._ours: set[str] = set()
+        self._our_modes: set[str] = set()
         """The modes that we have asked for. Any other means that control has gone."""
         self._sent_s: float | None = None
         """When the last setpoint left. It is None while no setpoint may leave."""
-        self._standing: TrajectorySetpoint | None = None
+        self._repeated: TrajectorySetpoint | None = None
         """The setpoint that is repeated while the supervisor waits for a call to return."""
         self._engaged_s = 0.0
 
     def engage(self, check_wanted: Callable[[], None]) -> None:
-        self._sent_s, self._standing = self._now_s(), self._here()
+        self._sent_s, self._repeated = self._now_s(), self._here()
         try:
             self._enter_and_arm(check_wanted)
         except SkyTwinError:
             self._sent_s = None
             raise
         finally:
-            self._standing = None
-        self._ours, self._engaged_s = {"Offboard"}, self._now_s()
-        self._judge()
+            self._repeated = None
+        self._our_modes, self._engaged_s = {"Offboard"}, self._now_s()
+        self._check_control()
 
-    def send(self, guidance: TrajectorySetpoint) -> None:
+    def send(self, setpoint: TrajectorySetpoint) -> None:
         """Send a setpoint, unless control has been lost.
 
         PX4 re-enters Offboard by itself when setpoints resume, so after a failsafe none may leave.
@@ -67,10 +67,10 @@ class Offboard(ABC):
         if self._sent_s is None:
             return
         gap_s, self._sent_s = self._now_s() - self._sent_s, self._now_s()
-        if self._ours and gap_s > self.loss_s:
+        if self._our_modes and gap_s > self.loss_s:
             self.lose("link_lost", f"No setpoint left for {gap_s:.1f} s.", "link")
         else:
-            self._transmit(guidance)
+            self._transmit(setpoint)
 
     def hold(self) -> None:
         """Brake in Offboard and then enter Hold, which alone takes twice the distance to stop."""
@@ -78,31 +78,31 @@ class Offboard(ABC):
         def is_slow() -> bool:
             return float(np.linalg.norm(self._telemetry().velocity_m_s)) < _BRAKED_M_S
 
-        self._standing = self._here() if self._telemetry().valid else None
+        self._repeated = self._here() if self._telemetry().valid else None
         try:
-            self._await(lambda: not (self._standing and self._ours) or is_slow(), _BRAKE_S)
+            self._await(lambda: not (self._repeated and self._our_modes) or is_slow(), _BRAKE_S)
             self._hand_to("Hold")
         finally:
-            self._sent_s = self._standing = None
+            self._sent_s = self._repeated = None
 
     def land(self) -> None:
         self._hand_to("Land")
 
     def lose(self, ending: str, text: str, layer: Layer | None = None) -> None:
         """Report that control has been lost, and stop sending setpoints."""
-        if self._ours:
-            self.news.append(Event(self._now_s(), ending, text, layer))
-            self._ours, self._sent_s = set(), None
+        if self._our_modes:
+            self.events.append(Event(self._now_s(), ending, text, layer))
+            self._our_modes, self._sent_s = set(), None
 
     @abstractmethod
-    def _transmit(self, guidance: TrajectorySetpoint) -> None: ...
+    def _transmit(self, setpoint: TrajectorySetpoint) -> None: ...
 
     @abstractmethod
     def _await(self, done: Callable[[], object], timeout_s: float) -> bool:
         """Let time pass until `done`, and return whether that came in time."""
 
     @abstractmethod
-    def _hear_anew(self) -> bool:
+    def _await_report(self) -> bool:
         """Wait for PX4's next report of its mode."""
 
     @abstractmethod
@@ -125,7 +125,7 @@ class Offboard(ABC):
 
     def _enter_and_arm(self, check_wanted: Callable[[], None]) -> None:
         began_s = self._now_s()
-        is_still_free = not self._await(lambda: self.armed, _LEAD_IN_S) and self._hear_anew()
+        is_still_free = not self._await(lambda: self.armed, _LEAD_IN_S) and self._await_report()
         if not is_still_free or self.armed:
             raise SkyTwinError("It was not armed: PX4 is silent, or someone else has armed it.")
         try:
@@ -135,56 +135,58 @@ class Offboard(ABC):
                 raise SkyTwinError(f"PX4 refused to arm: {self._reasons(began_s)}.")
         except SkyTwinError:
             # Left in Offboard with no stream, it could not be armed, and SITL would stop answering.
-            if self.mode == "Offboard" and self._hear_anew() and self.mode == "Offboard":
+            if self.mode == "Offboard" and self._await_report() and self.mode == "Offboard":
                 self._switch("Hold")
             raise
 
     def _hand_to(self, mode: str) -> None:
         # The pilot may have taken over since the last report, and must not be overruled.
         began_s = self._now_s()
-        if not (self._ours and self._hear_anew() and self._ours):
+        if not (self._our_modes and self._await_report() and self._our_modes):
             raise SkyTwinError(f"{mode} was not commanded, since PX4 is no longer ours to command.")
-        self._ours.add(mode)
+        self._our_modes.add(mode)
         if not self._switch(mode):
             self._sent_s = None
             raise SkyTwinError(f"PX4 did not enter {mode}: {self._reasons(began_s)}.")
-        self._ours &= {mode}
+        self._our_modes &= {mode}
 
     def _switch(self, mode: str) -> bool:
-        was_ours = bool(self._ours)
-        self._ask_for(mode, lambda: self.mode == mode or (was_ours and not self._ours))
+        was_ours = bool(self._our_modes)
+        self._ask_for(mode, lambda: self.mode == mode or (was_ours and not self._our_modes))
         return self.mode == mode
 
     def _repeat(self) -> None:
-        if self._standing:
-            self.send(self._standing)
+        if self._repeated:
+            self.send(self._repeated)
 
     def _here(self) -> TrajectorySetpoint:
         pose = self._telemetry().pose
         return TrajectorySetpoint(vec3(pose.position_m), pose.yaw_rad)
 
-    def _see(self, mode: str, armed: bool, system_status: int) -> None:
+    def _on_report(self, mode: str, armed: bool, system_status: int) -> None:
         if mode != self.mode:
-            self.news.append(Event(self._now_s(), "mode", mode))
+            self.events.append(Event(self._now_s(), "mode", mode))
         if armed != self.armed:
-            self.news.append(Event(self._now_s(), "armed" if armed else "disarmed"))
+            self.events.append(Event(self._now_s(), "armed" if armed else "disarmed"))
         self.mode, self.armed, self._in_failsafe = mode, armed, system_status in _FAILSAFES
-        self._judge()
+        self._check_control()
 
-    def _judge(self) -> None:
+    def _check_control(self) -> None:
         if self._in_failsafe:
             self._failsafe()
-        elif not self.armed and "Land" in self._ours:
-            self._ours = set()
+        elif not self.armed and "Land" in self._our_modes:
+            self._our_modes = set()
         elif not self.armed:
             self.lose("takeover", "PX4 was disarmed.")
-        elif self.mode not in self._ours:
+        elif self.mode not in self._our_modes:
             self.lose("takeover", f"PX4 was switched to {self.mode}.")
 
     def _failsafe(self) -> None:
-        if not self._ours:
+        if not self._our_modes:
             return
-        text = "PX4's failsafe took over" + ("" if self.mode in self._ours else f", in {self.mode}")
+        text = "PX4's failsafe took over" + (
+            "" if self.mode in self._our_modes else f", in {self.mode}"
+        )
         if self._lost_position():
             self.lose("safety_stop", f"{text}: it had lost its position.", "estimator")
         elif self._sent_s is not None and self._missed_setpoints():

@@ -36,26 +36,26 @@ _MOST_M_S2, _MOST_RAD_S = 150.0, 34.0
 _NOISE_STREAM = 0x53454E53
 
 
-class World:
+class SimulatedAircraft:
     """The simulated aircraft that PX4 flies: motor commands in, sensor messages out."""
 
     def __init__(
         self,
-        sortie: VehicleContext,
+        context: VehicleContext,
         airframe: Airframe,
         wind: Wind,
         ground_z_m: float | None,
         gps_faults: GpsFaults | None = None,
     ) -> None:
-        self.georeference = sortie.georeference or SOMEWHERE
-        site = launch_site(sortie, ground_z_m)
+        self.georeference = context.georeference or SOMEWHERE
+        site = launch_site(context, ground_z_m)
         self.way_m = site.way_m
-        self._physics = Physics(airframe, wind, sortie.mesh, site.level_ground_z_m)
-        self._physics.rest(Pose.level(site.way_m[0], sortie.start.yaw_rad))
+        self._physics = Physics(airframe, wind, context.mesh, site.level_ground_z_m)
+        self._physics.rest(Pose.level(site.way_m[0], context.start.yaw_rad))
         self.motors: Vec4 = MOTORS_OFF
         self.steps = 0
         self._gps_faults, self._touched = gps_faults, False
-        self._noise = _noise(sortie.seed)
+        self._noise = _noise(context.seed)
         launch = LocalFrame(self.georeference.geodetic(site.way_m[0]))
         self._to_enu = SceneFromLocal.on_earth(launch, self.georeference).inverse
         self._field_gauss = vec3(self._to_enu.inverse.vector(_field_enu_gauss(launch.origin)))

@@ -29,7 +29,7 @@ def _topic(text: str) -> str:
 Namespace = Annotated[str, AfterValidator(_namespace)]
 
 
-class CameraSettings(Settings):
+class RealCameraSettings(Settings):
     topic: Annotated[str, AfterValidator(_topic)]
     """The camera's topic. A relative name lies in the aircraft's namespace."""
     fov_deg: Annotated[float, Field(ge=1, le=170)] | None = None
@@ -44,10 +44,10 @@ class CameraSettings(Settings):
 class RosAircraftSettings(AircraftSettings):
     connect: Namespace
     connect_s: Annotated[float, Field(ge=0.1, le=120)] = 8.0
-    camera: CameraSettings | None = None
+    camera: RealCameraSettings | None = None
 
 
-def replaced_mount(camera: CameraSettings | None, mounts: Sequence[Mount]) -> Mount:
+def replaced_mount(camera: RealCameraSettings | None, mounts: Sequence[Mount]) -> Mount:
     """Return the interface's camera that the real one replaces."""
     name = camera.replaces if camera else None
     for mount in mounts:

@@ -14,7 +14,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.ros2.node import Node, Topic
+from skytwin_hil.ros2.node import Node, Subscription
 from skytwin_hil.vehicles.offboard.rate import WallClock
 
 BEAT_S = 0.02
@@ -25,23 +25,23 @@ SLOW_TOPICS_S = 3.0
 
 
 @dataclass(eq=False)
-class Feed:
+class TopicState:
     """A topic's latest message, and when it arrived on the bus's clock."""
 
-    topic: Topic
+    topic: Subscription
     each: Callable[[Any], None] | None
     latest: Any = None
     heard_s: float = -math.inf
 
 
-class Bus:
+class RosBus:
     """The subscriptions, publishers and service clients of one aircraft."""
 
     def __init__(self, node: Node, clock: WallClock) -> None:
         self._node, self._clock = node, clock
         self.on_beat: Callable[[], None] = lambda: None
         """It is called 50 times a second while time passes, and must not wait."""
-        self._feeds: dict[str, Feed] = {}
+        self._feeds: dict[str, TopicState] = {}
         self._publishers: dict[str, Any] = {}
         self._clients: dict[str, Any] = {}
         self._inbox: deque[tuple[str, float, Any]] = deque()
@@ -53,13 +53,15 @@ class Bus:
 
     def listen(
         self, name: str, type_name: str, each: Callable[[Any], None] | None = None, depth: int = 1
-    ) -> Feed:
+    ) -> TopicState:
         """Subscribe to a topic. With a deeper queue, a backlog would pass for new messages."""
 
         def arrive(message: Any) -> None:
             self._inbox.append((name, self.now_s, message))
 
-        self._feeds[name] = Feed(self._node.subscribe(name, type_name, arrive, depth=depth), each)
+        self._feeds[name] = TopicState(
+            self._node.subscribe(name, type_name, arrive, depth=depth), each
+        )
         return self._feeds[name]
 
     def will_publish(self, name: str, type_name: str) -> None:
@@ -68,7 +70,7 @@ class Bus:
     def will_call(self, name: str, type_name: str) -> None:
         self._clients[name] = self._node.client(name, type_name)
 
-    def connect(self, feeds: list[Feed], timeout_s: float) -> None:
+    def connect(self, feeds: list[TopicState], timeout_s: float) -> None:
         """Wait for a message on each of these, and then for our own topics and services."""
         if not self.until(lambda: all(feed.latest for feed in feeds), timeout_s):
             silent = next(feed for feed in feeds if not feed.latest)
@@ -82,10 +84,10 @@ class Bus:
         ]
         return unheard + [name for name, c in self._clients.items() if not c.service_is_ready()]
 
-    def age_s(self, feed: Feed) -> float:
+    def age_s(self, feed: TopicState) -> float:
         return self.now_s - feed.heard_s
 
-    def why_silent(self, feed: Feed) -> str:
+    def why_silent(self, feed: TopicState) -> str:
         return self._node.why_silent(feed.topic, round(min(self.age_s(feed), self.now_s), 1))
 
     def publish(self, name: str, **fields: Any) -> None:
@@ -133,8 +135,8 @@ class Bus:
             self.on_beat()
 
 
-def open_bus(namespace: str) -> Bus:
-    return Bus(Node("skytwin_pilot", namespace), WallClock())
+def open_bus(namespace: str) -> RosBus:
+    return RosBus(Node("skytwin_pilot", namespace), WallClock())
 
 
 def stamped_now() -> dict[str, Any]:

@@ -64,9 +64,9 @@ class Controller:
         lift_m_s2 = to_scene(state.wxyz, (0.0, 0.0, sum(state.thrusts_n) / airframe.mass_kg))
         self._trim_m_s2 = plus(lift_m_s2, -GRAVITY_M_S2, UP)
 
-    def commands(self, state: State, guidance: TrajectorySetpoint, dt_s: float) -> Vec4:
+    def commands(self, state: State, setpoint: TrajectorySetpoint, dt_s: float) -> Vec4:
         """Return the motor commands that follow a setpoint."""
-        commands, self._trim_m_s2 = _control(self._tuning, state, guidance, self._trim_m_s2, dt_s)
+        commands, self._trim_m_s2 = _control(self._tuning, state, setpoint, self._trim_m_s2, dt_s)
         return commands
 
 
@@ -98,10 +98,10 @@ def _tuning(airframe: Airframe) -> _Tuning:
 
 @jit()
 def _control(
-    tuning: _Tuning, state: State, guidance: TrajectorySetpoint, trim_m_s2: Vec3, dt: float
+    tuning: _Tuning, state: State, setpoint: TrajectorySetpoint, trim_m_s2: Vec3, dt: float
 ) -> tuple[Vec4, Vec3]:
-    error_m_s = minus(_velocity(tuning, state, guidance), state.velocity_m_s)
-    wanted_m_s2 = plus(guidance.acceleration_m_s2, tuning.velocity_1_s, error_m_s)
+    error_m_s = minus(_velocity(tuning, state, setpoint), state.velocity_m_s)
+    wanted_m_s2 = plus(setpoint.acceleration_m_s2, tuning.velocity_1_s, error_m_s)
     wanted_m_s2 = plus(plus(wanted_m_s2, 1.0, trim_m_s2), GRAVITY_M_S2, UP)
     lift_m_s2 = _possible(tuning, wanted_m_s2)
 
@@ -112,15 +112,15 @@ def _control(
     # Thrust follows the present tilt, so height is kept while the body is still leaning over.
     upright = max(to_scene(state.wxyz, UP)[2], 0.5)
     thrust_n = tuning.mass_kg * min(lift_m_s2[2] / upright, tuning.most_lift_m_s2)
-    error_rad_s = minus(_rates(tuning, state, guidance, lift_m_s2), state.rates_body_rad_s)
+    error_rad_s = minus(_rates(tuning, state, setpoint, lift_m_s2), state.rates_body_rad_s)
     torque_n_m = each_times(tuning.inertia_kg_m2, times(tuning.rate_1_s, error_rad_s))
     return _mixed(tuning.mixer, thrust_n, torque_n_m), no_longer_than(trim_m_s2, _MOST_TRIM_M_S2)
 
 
 @jit()
-def _velocity(tuning: _Tuning, state: State, guidance: TrajectorySetpoint) -> Vec3:
-    error_m = minus(guidance.position_m, state.position_m)
-    x, y, z = plus(guidance.velocity_m_s, tuning.position_1_s, error_m)
+def _velocity(tuning: _Tuning, state: State, setpoint: TrajectorySetpoint) -> Vec3:
+    error_m = minus(setpoint.position_m, state.position_m)
+    x, y, z = plus(setpoint.velocity_m_s, tuning.position_1_s, error_m)
     x, y, _ = no_longer_than((x, y, 0.0), tuning.speed_m_s)
     return x, y, clip(z, -tuning.descent_m_s, tuning.climb_m_s)
 
@@ -135,12 +135,12 @@ def _possible(tuning: _Tuning, lift_m_s2: Vec3) -> Vec3:
 
 
 @jit()
-def _rates(tuning: _Tuning, state: State, guidance: TrajectorySetpoint, lift_m_s2: Vec3) -> Vec3:
+def _rates(tuning: _Tuning, state: State, setpoint: TrajectorySetpoint, lift_m_s2: Vec3) -> Vec3:
     """Return the body rates that lean the shortest way to the lift, and turn to the yaw."""
     lean_rad = cross(UP, to_body(state.wxyz, times(1 / norm(lift_m_s2), lift_m_s2)))
     nose = to_scene(state.wxyz, (1.0, 0.0, 0.0))
-    error_rad = (guidance.yaw_rad - math.atan2(nose[1], nose[0]) + math.pi) % math.tau - math.pi
-    turn_rad_s = guidance.yaw_rate_rad_s + tuning.velocity_1_s * error_rad
+    error_rad = (setpoint.yaw_rad - math.atan2(nose[1], nose[0]) + math.pi) % math.tau - math.pi
+    turn_rad_s = setpoint.yaw_rate_rad_s + tuning.velocity_1_s * error_rad
     turn_rad_s = clip(turn_rad_s, -tuning.yaw_rate_rad_s, tuning.yaw_rate_rad_s)
     return plus(times(tuning.attitude_1_s, lean_rad), turn_rad_s, to_body(state.wxyz, UP))
 

@@ -23,7 +23,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return settings
 
 
-def make(settings: Settings, sortie: VehicleContext) -> Vehicle:
+def make(settings: Settings, context: VehicleContext) -> Vehicle:
     return Kinematic()
 
 

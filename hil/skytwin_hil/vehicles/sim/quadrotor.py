@@ -34,8 +34,8 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return with_airframe_read(settings, validated(Settings, settings, where).airframe, where)
 
 
-def make(settings: Settings, sortie: VehicleContext) -> Vehicle:
-    return Quadrotor(settings, sortie.mesh, sortie.seed)
+def make(settings: Settings, context: VehicleContext) -> Vehicle:
+    return Quadrotor(settings, context.mesh, context.seed)
 
 
 class Quadrotor(Vehicle):
@@ -48,24 +48,24 @@ class Quadrotor(Vehicle):
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         self._physics.hover(pose)
         self._controller = Controller(self._airframe, self._physics.state)
-        self._pacer = SetpointGenerator(self._settings, self._airframe.limits, pose, self._fly)
+        self._generator = SetpointGenerator(self._settings, self._airframe.limits, pose, self._fly)
         self._start_s = t_s
         return [self._sample(pose, touched=False)]
 
     def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
-        return self._pacer.follow(setpoint)
+        return self._generator.follow(setpoint)
 
     def come_to_rest(self) -> Sequence[VehicleState]:
-        return self._pacer.come_to_rest()
+        return self._generator.come_to_rest()
 
-    def _fly(self, guidance: TrajectorySetpoint, duration_s: float) -> VehicleState:
+    def _fly(self, setpoint: TrajectorySetpoint, duration_s: float) -> VehicleState:
         physics, touched = self._physics, False
         steps = max(round(duration_s / _STEP_S), 1)
         dt_s = duration_s / steps
         for _ in range(steps):
-            physics.step(self._controller.commands(physics.state, guidance, dt_s), dt_s)
+            physics.step(self._controller.commands(physics.state, setpoint, dt_s), dt_s)
             touched |= physics.touching
-        return self._sample(guidance.pose, touched)
+        return self._sample(setpoint.pose, touched)
 
     def _sample(self, sent: Pose, touched: bool) -> VehicleState:
         state, t_s = self._physics.state, round(self._start_s + self._physics.elapsed_s, 6)

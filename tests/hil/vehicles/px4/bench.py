@@ -14,7 +14,7 @@ from tests.fakes.px4 import Options, Record
 from tests.fakes.px4.journal import Journal
 from tests.fakes.px4.roles import Flying
 from tests.hil.vehicles.aircraft import FENCE, SITE, Obliging, corner_task, fly_on
-from tests.hil.vehicles.in_process import PilotBench, ends
+from tests.hil.vehicles.in_process import SupervisorBench, ends
 from tests.support.scenes.yard import route_task
 
 ARM, SET_MODE = 400, 176
@@ -50,7 +50,7 @@ class Stepped(Flying):
         self._trouble.do(mishap, arguments)
 
 
-class Bench(PilotBench):
+class Bench(SupervisorBench):
     def __init__(self, scene, folder, monkeypatch):
         super().__init__(monkeypatch)
         self._scene, self._folder = scene, folder
@@ -92,6 +92,6 @@ class Bench(PilotBench):
     def do(self, mishap, **arguments):
         self.autopilot.do(mishap, **arguments)
 
-    def _aircraft(self, settings, sortie):
+    def _aircraft(self, settings, context):
         client = Px4Client(MavlinkConnection(self._wire, "the bench"), self.autopilot)
         return Px4(client, settings.connect_s, settings.safety.least_battery)

@@ -3,7 +3,7 @@
 import pytest
 
 from skytwin import SkyTwinError
-from skytwin_hil.vehicles.px4.control import Control
+from skytwin_hil.vehicles.px4.control import Px4Control
 from tests.fakes.px4 import BAD_FIX
 from tests.hil.vehicles.aircraft import FENCE, Obliging, corner_task
 from tests.hil.vehicles.px4.bench import ARM, place_of
@@ -100,7 +100,7 @@ def test_it_is_not_armed_once_the_pilot_has_left_offboard(bench, monkeypatch):
         bench.autopilot.do("takeover")
         return True
 
-    monkeypatch.setattr(Control, "is_ready", property(taken_over))
+    monkeypatch.setattr(Px4Control, "is_ready", property(taken_over))
     with pytest.raises(SkyTwinError, match="in Position"):
         bench.fly()
     assert not bench.record.commands(ARM)
@@ -108,7 +108,7 @@ def test_it_is_not_armed_once_the_pilot_has_left_offboard(bench, monkeypatch):
 
 
 def test_it_is_not_armed_once_the_flight_is_called_off(bench, monkeypatch):
-    monkeypatch.setattr(Control, "is_ready", property(lambda _: bench.vehicle.halt() or True))
+    monkeypatch.setattr(Px4Control, "is_ready", property(lambda _: bench.vehicle.halt() or True))
     with pytest.raises(SkyTwinError, match="called off"):
         bench.fly()
     assert not bench.record.commands(ARM)

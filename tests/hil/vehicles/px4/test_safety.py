@@ -11,7 +11,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.flight import runner
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
-from skytwin_hil.vehicles.px4.control import Control
+from skytwin_hil.vehicles.px4.control import Px4Control
 from tests.fakes.px4 import Cue
 from tests.hil.vehicles.aircraft import FENCE, Obliging, by_the_wall_task, following, texts
 from tests.hil.vehicles.px4.bench import ARM, LONG, SET_MODE
@@ -146,8 +146,8 @@ def test_a_takeover_that_was_seen_before_the_answer_is_not_called_a_landing(benc
 
 
 def test_a_landing_is_not_waited_for_on_a_silent_link(bench, monkeypatch):
-    land = Control.land
-    monkeypatch.setattr(Control, "land", lambda control: land(control) or bench.do("freeze"))
+    land = Px4Control.land
+    monkeypatch.setattr(Px4Control, "land", lambda control: land(control) or bench.do("freeze"))
     episode, _ = bench.fly(operator=Obliging("arm", "land"))
     assert texts(episode, "link_lost")
     assert bench.autopilot.now_s < bench.record.noted("freeze")[0].t_s + 4

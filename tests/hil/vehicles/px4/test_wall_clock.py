@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from skytwin import SkyTwinError, Stop, Velocity
-from skytwin_hil.flight.cameras.mounts import TwinCameras
+from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_replay.episode.mcap.reader import read_recording
 from tests.fakes.px4 import Options, board, flying
 from tests.hil.vehicles.aircraft import FENCE, Obliging, corner_task, fly_on, texts

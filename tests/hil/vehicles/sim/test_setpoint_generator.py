@@ -16,22 +16,22 @@ START = Pose.level(np.zeros(3), 0.0)
 class Aircraft:
     def __init__(self, stuck=False, ends_at_s=np.inf, **settings):
         self.stuck, self.ends_at_s, self.t_s, self.given = stuck, ends_at_s, 0.0, []
-        self.pacer = SetpointGenerator(PacingSettings(**settings), LIMITS, START, self.fly)
+        self.generator = SetpointGenerator(PacingSettings(**settings), LIMITS, START, self.fly)
 
-    def fly(self, guidance, duration_s):
+    def fly(self, setpoint, duration_s):
         self.t_s += duration_s
-        self.given.append((self.t_s, guidance))
+        self.given.append((self.t_s, setpoint))
         events = (Event(self.t_s, "link_lost"),) * (self.t_s >= self.ends_at_s)
-        pose = START if self.stuck else guidance.pose
+        pose = START if self.stuck else setpoint.pose
         return VehicleState(
-            self.t_s, pose, velocity_m_s=np.array(guidance.velocity_m_s), events=events
+            self.t_s, pose, velocity_m_s=np.array(setpoint.velocity_m_s), events=events
         )
 
     def go(self, x, y, z, yaw=0.0, duration_s=0.2):
-        return self.pacer.follow(Setpoint(Pose.level(np.array([x, y, z]), yaw), duration_s))
+        return self.generator.follow(Setpoint(Pose.level(np.array([x, y, z]), yaw), duration_s))
 
     def column(self, name):
-        return np.array([getattr(guidance, name) for _, guidance in self.given])
+        return np.array([getattr(setpoint, name) for _, setpoint in self.given])
 
 
 def test_a_stream_is_the_trailing_average_of_its_targets_with_matching_feed_forward():
@@ -40,7 +40,7 @@ def test_a_stream_is_the_trailing_average_of_its_targets_with_matching_feed_forw
     aircraft = Aircraft(pacing="stream")
     for target in targets:
         assert len(aircraft.go(*target)) == 4
-    aircraft.pacer.come_to_rest()
+    aircraft.generator.come_to_rest()
 
     t_s = np.array([t for t, _ in aircraft.given])
     window_s = t_s[:, None] - np.linspace(0.0005, 0.9995, 1000)
@@ -68,7 +68,7 @@ def test_it_turns_the_short_way_through_a_half_turn():
     aircraft = Aircraft(pacing="stream")
     for yaw in (3.0, -3.0):
         aircraft.go(0, 0, 0, yaw)
-    assert aircraft.pacer.come_to_rest()[-1].actual.yaw_rad == pytest.approx(-3.0, abs=0.06)
+    assert aircraft.generator.come_to_rest()[-1].actual.yaw_rad == pytest.approx(-3.0, abs=0.06)
     rates = aircraft.column("yaw_rate_rad_s")
     assert rates.min() >= -1e-9
     assert rates.max() <= np.radians(200)
@@ -92,7 +92,7 @@ def test_settling_gives_up_on_a_target_that_is_never_reached_and_says_so():
 def test_being_blown_about_after_arriving_is_not_reported_as_a_miss():
     offsets = iter(np.linspace(0.2, 0.5, 201))
 
-    def drifting(guidance, duration_s):
+    def drifting(setpoint, duration_s):
         return VehicleState(0.0, Pose.level(np.array([next(offsets), 0, 0]), 0.0))
 
     samples = SetpointGenerator(PacingSettings(), LIMITS, START, drifting).come_to_rest()
@@ -106,7 +106,7 @@ def test_an_absurdly_far_target_takes_a_bounded_time(pacing):
     end = aircraft.go(1e7, 0, 0)[-1]
     assert end.t_s == pytest.approx(60)
     assert end.events[0].kind == "target_not_reached"
-    assert aircraft.pacer.come_to_rest()[-1].t_s < 71
+    assert aircraft.generator.come_to_rest()[-1].t_s < 71
 
 
 @pytest.mark.parametrize("ends_at_s", [0.09, 0.99], ids=["travelling", "waiting"])

@@ -15,7 +15,7 @@ Order = Setpoint | Literal["arm", "watch", "rest", "hold", "land"]
 
 
 @dataclass(frozen=True)
-class Checked:
+class PreflightReport:
     """The result of the preflight checks."""
 
     facts: dict[str, Any]

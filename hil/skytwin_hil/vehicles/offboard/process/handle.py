@@ -16,9 +16,9 @@ _LEAVING_S = 30.0
 
 
 class SupervisorProcess(Channel):
-    """A channel to a new supervisor's process. Its first message is `Checked` or `Failed`."""
+    """The channel to a new supervisor, whose first message is `PreflightReport` or `Failed`."""
 
-    def __init__(self, part: ComponentConfig, sortie: VehicleContext) -> None:
+    def __init__(self, part: ComponentConfig, context: VehicleContext) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, it is spared the Ctrl-C or hang-up that ends this process.
@@ -35,8 +35,8 @@ class SupervisorProcess(Channel):
                 start_new_session=True,
             )
         super().__init__(ours.detach())
-        bare = sortie.mesh and Mesh(sortie.mesh.vertices_m, sortie.mesh.faces)
-        self.send((part, replace(sortie, mesh=bare)))
+        bare = context.mesh and Mesh(context.mesh.vertices_m, context.mesh.faces)
+        self.send((part, replace(context, mesh=bare)))
 
     def close(self, has_connected: bool) -> None:
         """Stop the process. One that is still connecting commands nothing, and is not awaited."""

@@ -1,4 +1,4 @@
-"""The pilot's own process: the link, the safety checks and the setpoint stream.
+"""The supervisor's own process: the link, the safety checks and the setpoint stream.
 
 Nothing that a policy, a renderer or a disk does can hold it up. It neither prints nor writes,
 and it leaves the aircraft hovering if its parent goes.
@@ -21,11 +21,11 @@ from skytwin_hil.vehicles.offboard.aircraft import Aircraft
 from skytwin_hil.vehicles.offboard.preflight import preflight, rechecked, summary
 from skytwin_hil.vehicles.offboard.process.channel import (
     Channel,
-    Checked,
     Closed,
     Done,
     Failed,
     Order,
+    PreflightReport,
 )
 from skytwin_hil.vehicles.offboard.safety import SafetyMonitor
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
@@ -35,32 +35,41 @@ from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Event
 
-_LAST_WORDS_S = 10.0
+_FLUSH_S = 10.0
 
 
 class _CalledOffError(Exception):
     """The flight was called off, which breaks off whatever is being flown."""
 
 
-class Service:
+class SupervisorService:
     """Connects to an aircraft, checks it, and then carries out the flight's orders."""
 
     def __init__(
-        self, line: Channel, aircraft: Aircraft, settings: AircraftSettings, sortie: VehicleContext
+        self,
+        channel: Channel,
+        aircraft: Aircraft,
+        settings: AircraftSettings,
+        context: VehicleContext,
     ) -> None:
-        self._line, self._aircraft, self._settings, self._sortie = line, aircraft, settings, sortie
+        self._channel, self._aircraft, self._settings, self._context = (
+            channel,
+            aircraft,
+            settings,
+            context,
+        )
         facts = aircraft.connect()
         early = aircraft.run(TICK_S)
-        self._checked = checked = preflight(aircraft, settings, sortie)
-        self._pilot = self._pilot_for(checked.tie)
+        self._checked = checked = preflight(aircraft, settings, context)
+        self._supervisor = self._supervisor_for(checked.scene_from_local)
         self._orders: deque[Order] = deque()
-        self._unheard: list[Event] | None = early
+        self._early_events: list[Event] | None = early
         """Until the episode begins, only events are kept."""
-        self._owed: str | None = None
+        self._unanswered: str | None = None
         self.leaving = False
         fence = checked.fence and asdict(checked.fence)
         stored = {"aircraft": facts, "fence": fence, "take_off_m": checked.take_off_m.tolist()}
-        line.send(Checked(stored, summary(checked, settings, sortie), checked.refusals))
+        channel.send(PreflightReport(stored, summary(checked, settings, context), checked.refusals))
 
     def serve(self) -> None:
         try:
@@ -68,7 +77,7 @@ class Service:
                 self.turn()
         finally:
             self.leaving = True
-            self._pilot.hold()
+            self._supervisor.hold()
 
     def turn(self) -> None:
         """Carry out the next order, or spend a tick without one."""
@@ -78,51 +87,55 @@ class Service:
     def _turn(self) -> None:
         self._listen()
         if not self._orders:
-            self._pilot.idle()
-            if self._pilot.link_is_dead:
+            self._supervisor.idle()
+            if self._supervisor.link_is_dead:
                 time.sleep(TICK_S)
             return
         order = self._orders.popleft()
-        self._owed = order if isinstance(order, str) else "step"
+        self._unanswered = order if isinstance(order, str) else "step"
         self._carry_out(order)
         self._answer()
 
     def _carry_out(self, order: Order) -> None:
-        pilot = self._pilot
+        supervisor = self._supervisor
         if isinstance(order, Setpoint):
-            pilot.follow(order)
+            supervisor.follow(order)
         elif order == "arm":
             self._arm()
         elif order == "watch":
             self._begin_episode()
-            pilot.watch()
-            pilot.idle()
+            supervisor.watch()
+            supervisor.idle()
         elif order == "rest":
-            pilot.come_to_rest()
+            supervisor.come_to_rest()
         elif order == "hold":
-            pilot.hold()
-            pilot.idle()
+            supervisor.hold()
+            supervisor.idle()
         elif order == "land":
-            pilot.land()
+            supervisor.land()
 
-    def _pilot_for(self, tie: SceneFromLocal) -> OffboardSupervisor:
-        settings, sortie, fence = self._settings, self._sortie, self._checked.fence
+    def _supervisor_for(self, scene_from_local: SceneFromLocal) -> OffboardSupervisor:
+        settings, context, fence = self._settings, self._context, self._checked.fence
         safety, on_site = settings.safety, settings.placement == "site"
-        guard = (
-            SafetyMonitor(safety, fence, sortie.mesh, sortie.body_radius_m, on_site)
+        monitor = (
+            SafetyMonitor(safety, fence, context.mesh, context.body_radius_m, on_site)
             if fence
             else None
         )
         return OffboardSupervisor(
-            self._aircraft, tie, settings, safety.limits, self._report, guard, safety
+            self._aircraft, scene_from_local, settings, safety.limits, self._report, monitor, safety
         )
 
     def _arm(self) -> None:
         assert self._checked.fence, "only a dry run has none"
-        self._pilot = self._pilot_for(rechecked(self._aircraft, self._settings, self._checked))
+        self._supervisor = self._supervisor_for(
+            rechecked(self._aircraft, self._settings, self._checked)
+        )
         self._check_wanted()
         self._begin_episode()
-        self._pilot.take_off(self._checked.way_m, self._sortie.start.yaw_rad, self._check_wanted)
+        self._supervisor.take_off(
+            self._checked.way_m, self._context.start.yaw_rad, self._check_wanted
+        )
 
     def _check_wanted(self) -> None:
         if self._is_called_off():
@@ -133,21 +146,23 @@ class Service:
         return self.leaving or "hold" in self._orders
 
     def _begin_episode(self) -> None:
-        self._pilot.note(self._unheard or [])
-        self._unheard = None
+        self._supervisor.note(self._early_events or [])
+        self._early_events = None
 
     def _report(self, sample: VehicleState) -> None:
-        if self._unheard is None:
-            self._line.send(sample)
+        if self._early_events is None:
+            self._channel.send(sample)
         else:
-            self._unheard += [event for event in sample.events if event.kind in ("mode", "message")]
-        if self._pilot.step_is_nearly_flown:
+            self._early_events += [
+                event for event in sample.events if event.kind in ("mode", "message")
+            ]
+        if self._supervisor.step_is_nearly_flown:
             self._answer()
-        if self._is_called_off() and self._owed != "hold":
+        if self._is_called_off() and self._unanswered != "hold":
             raise _CalledOffError
 
     def _listen(self) -> None:
-        while not self.leaving and (message := self._line.receive()) is not None:
+        while not self.leaving and (message := self._channel.receive()) is not None:
             if isinstance(message, Closed):
                 self.leaving = True
             elif message == "hold":
@@ -156,34 +171,36 @@ class Service:
                 self._orders.append(message)
 
     def _answer(self) -> None:
-        if self._owed:
-            pilot, airborne = self._pilot, self._aircraft.telemetry.airborne
-            self._line.send(Done(self._owed, pilot.holding and airborne, airborne, pilot.target))
-        self._owed = None
+        if self._unanswered:
+            supervisor, airborne = self._supervisor, self._aircraft.telemetry.airborne
+            self._channel.send(
+                Done(self._unanswered, supervisor.holding and airborne, airborne, supervisor.target)
+            )
+        self._unanswered = None
 
 
 def main(descriptor: int) -> None:
-    line = Channel(descriptor)
+    channel = Channel(descriptor)
     try:
-        if not isinstance(job := line.receive(None), Closed):
-            _fly(line, *job)
+        if not isinstance(job := channel.receive(None), Closed):
+            _fly(channel, *job)
     except SkyTwinError as error:
-        line.send(Failed(str(error)))
+        channel.send(Failed(str(error)))
     except Exception as error:
-        line.send(Failed(f"The pilot's process failed: {type(error).__name__}: {error}."))
-    line.hang_up(_LAST_WORDS_S)
+        channel.send(Failed(f"The supervisor's process failed: {type(error).__name__}: {error}."))
+    channel.hang_up(_FLUSH_S)
 
 
-def _fly(line: Channel, part: ComponentConfig, sortie: VehicleContext) -> None:
+def _fly(channel: Channel, part: ComponentConfig, context: VehicleContext) -> None:
     with suppress(PermissionError):
         os.nice(-10)
-    if sortie.mesh:  # Its search trees are built now, while nothing waits on us.
-        sortie.mesh.clearance_m(sortie.route_m[:1])
-        sortie.mesh.top_z_m(sortie.route_m[:1, :2])
+    if context.mesh:  # Its search trees are built now, while nothing waits on us.
+        context.mesh.clearance_m(context.route_m[:1])
+        context.mesh.top_z_m(context.route_m[:1, :2])
     settings = settings_of(part)
     make = VEHICLES[part.kind].make
-    with VEHICLES.blaming(part.kind), closing(make(settings, sortie)) as aircraft:
-        service = Service(line, aircraft, settings, sortie)
+    with VEHICLES.blaming(part.kind), closing(make(settings, context)) as aircraft:
+        service = SupervisorService(channel, aircraft, settings, context)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(service, "leaving", True))
         gc.freeze()  # A full collection of all that is imported would take tens of milliseconds.

@@ -8,14 +8,20 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.offboard.operator import Operator
-from skytwin_hil.vehicles.offboard.process.channel import Checked, Closed, Done, Failed, Order
+from skytwin_hil.vehicles.offboard.process.channel import (
+    Closed,
+    Done,
+    Failed,
+    Order,
+    PreflightReport,
+)
 from skytwin_hil.vehicles.offboard.process.handle import SupervisorProcess
 from skytwin_hil.vehicles.types import ENDINGS, Setpoint, VehicleState
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import Event
 
 _SILENCE_S = 60.0
-"""The pilot reports 20 times a second, except while it arms or hands over."""
+"""The supervisor reports 20 times a second, except while it arms or hands over."""
 
 _State = Literal["unarmed", "flying", "halted", "gone"]
 """`flying` begins with the order to arm. `gone` means the process, not the aircraft."""
@@ -24,14 +30,14 @@ _State = Literal["unarmed", "flying", "halted", "gone"]
 class AircraftProxy(Vehicle):
     """Passes a flight's steps to the supervisor's process, and talks to the operator."""
 
-    def __init__(self, part: ComponentConfig, sortie: VehicleContext, operator: Operator) -> None:
+    def __init__(self, part: ComponentConfig, context: VehicleContext, operator: Operator) -> None:
         if part.settings.get("fence") is None and not operator.dry_run:
             raise SkyTwinError(
                 "A real aircraft needs a geofence. Give --fence RADIUS,FLOOR,CEILING, in metres "
                 "from the take-off point."
             )
-        self._part, self._sortie, self._operator = part, sortie, operator
-        self._child: SupervisorProcess | None = None
+        self._part, self._context, self._operator = part, context, operator
+        self._process: SupervisorProcess | None = None
         self._state: _State = "unarmed"
         self._latest: VehicleState | None = None
         self._answers: dict[str, Done] = {}
@@ -66,21 +72,21 @@ class AircraftProxy(Vehicle):
 
     def meanwhile(self) -> Sequence[VehicleState]:
         samples: list[VehicleState] = []
-        while self._state != "gone" and (message := self._line.receive()) is not None:
+        while self._state != "gone" and (message := self._channel.receive()) is not None:
             samples += self._take(message)
         return samples
 
     def halt(self) -> None:
         if self._state == "flying":
             self._state = "halted"
-            self._line.send("hold")
+            self._channel.send("hold")
 
     def wind_down(self, ending: Event) -> Iterator[VehicleState]:
         was_refused = self._state == "gone" and self._latest is None
         if self._operator.dry_run or self._state == "unarmed" or was_refused:
             return
         self.halt()
-        operator, farewell = self._operator, "Take control of the aircraft."
+        operator, advice = self._operator, "Take control of the aircraft."
         try:
             operator.tell(ending.text)
             yield from self._until("hold")
@@ -90,34 +96,34 @@ class AircraftProxy(Vehicle):
                 operator.tell("Landing. Ctrl-C leaves it to go on landing.")
                 yield from self._order("land")
                 if (landed := self._answers.get("land")) and not landed.airborne:
-                    farewell = "Check that it is down and disarmed."
+                    advice = "Check that it is down and disarmed."
             yield from self.meanwhile()
         except SkyTwinError as error:  # It was called off before the motors started.
-            farewell = str(error)
+            advice = str(error)
         finally:
-            operator.tell(f"SkyTwin has stopped commanding. {farewell}")
+            operator.tell(f"SkyTwin has stopped commanding. {advice}")
 
     def close(self, episode: Path | None = None) -> None:
-        child, self._child = self._child, None
-        if child:
-            child.close(has_connected="aircraft" in self.facts)
+        process, self._process = self._process, None
+        if process:
+            process.close(has_connected="aircraft" in self.facts)
 
-    def _check(self) -> Checked:
-        self._line = self._child = SupervisorProcess(self._part, self._sortie)
-        message = self._line.receive(None)
-        if not isinstance(message, Checked):
+    def _check(self) -> PreflightReport:
+        self._channel = self._process = SupervisorProcess(self._part, self._context)
+        message = self._channel.receive(None)
+        if not isinstance(message, PreflightReport):
             raise SkyTwinError(_why_gone(message))
         return message
 
     def _order(self, order: Order) -> Iterator[VehicleState]:
         name = order if isinstance(order, str) else "step"
         self._answers.pop(name, None)
-        self._line.send(order)
+        self._channel.send(order)
         return self._until(name)
 
     def _until(self, answer: str) -> Iterator[VehicleState]:
         while self._state != "gone" and answer not in self._answers:
-            samples = self._take(self._line.receive(_SILENCE_S))
+            samples = self._take(self._channel.receive(_SILENCE_S))
             yield from samples
             if answer in ("step", "rest", "arm") and any(sample.ends for sample in samples):
                 return
@@ -142,7 +148,9 @@ class AircraftProxy(Vehicle):
 def _why_gone(message: Failed | Closed | None) -> str:
     if isinstance(message, Failed):
         return message.text
-    return f"The pilot's process has {'ended' if message else 'hung'}, so setpoints have stopped."
+    return (
+        f"The supervisor's process has {'ended' if message else 'hung'}, so setpoints have stopped."
+    )
 
 
 def _named(part: ComponentConfig, facts: dict[str, Any]) -> list[str]:

@@ -9,15 +9,15 @@ from pathlib import Path
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
-from skytwin_hil.vehicles.mavlink.transport import Stream
+from skytwin_hil.vehicles.mavlink.transport import StreamPort
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.px4.arming_checks import its_reasons
+from skytwin_hil.vehicles.px4.arming_checks import px4_reasons
 from skytwin_hil.vehicles.px4.autopilot import Px4
 from skytwin_hil.vehicles.px4.client import Px4Client
 from skytwin_hil.vehicles.px4.lockstep import Lockstep, PacedPort
-from skytwin_hil.vehicles.px4.sim_sensors import World
+from skytwin_hil.vehicles.px4.sim_sensors import SimulatedAircraft
 from skytwin_hil.vehicles.px4.sitl.instances import Instance
-from skytwin_hil.vehicles.px4.sitl.launch import AIRFRAME, Launched
+from skytwin_hil.vehicles.px4.sitl.launch import AIRFRAME, Px4Process
 from skytwin_replay.episode.episode import Event
 
 log = logging.getLogger("skytwin")
@@ -28,11 +28,15 @@ _STOP_S = 2.0
 """A limit on the wall clock."""
 
 
-class Sitl(Px4):
+class SitlAircraft(Px4):
     shares_clock = True
 
     def __init__(
-        self, link: MavlinkConnection, paced: PacedPort, lockstep: Lockstep, world: World
+        self,
+        link: MavlinkConnection,
+        paced: PacedPort,
+        lockstep: Lockstep,
+        world: SimulatedAircraft,
     ) -> None:
         super().__init__(Px4Client(link, lockstep), _CONNECT_S)
         self._paced, self._world = paced, world
@@ -44,23 +48,23 @@ class Sitl(Px4):
     def wait_until_ready(self) -> None:
         client = self.client
         if not client.until(lambda: self.control.is_ready and self.telemetry.valid, _CONNECT_S):
-            raise SkyTwinError(f"PX4 did not become ready to arm: {its_reasons(client, 0)}.")
+            raise SkyTwinError(f"PX4 did not become ready to arm: {px4_reasons(client, 0)}.")
 
     def run(self, duration_s: float) -> list[Event]:
         self._world.forget_touch()
-        news = super().run(duration_s)
+        events = super().run(duration_s)
         self._paced.let_px4_catch_up(self.now_s)
-        return news
+        return events
 
 
-def accept(instance: Instance, launched: Launched | None, wait_s: float) -> Stream:
+def accept(instance: Instance, process: Px4Process | None, wait_s: float) -> StreamPort:
     """Wait for PX4 to connect to the simulator, and return the connection."""
-    if launched is None:
+    if process is None:
         log.info("%s", _how_to_start(instance.number))
     end_s = time.monotonic() + wait_s
     while time.monotonic() < end_s:
         if select.select([instance.listener], [], [], 0.05)[0]:
-            return Stream(instance.listener.accept()[0])
+            return StreamPort(instance.listener.accept()[0])
         if instance.offboard.read().startswith((b"\xfd", b"\xfe")):
             # A PX4 that needs us says nothing until it has had a sensor sample.
             raise SkyTwinError(
@@ -68,22 +72,22 @@ def accept(instance: Instance, launched: Launched | None, wait_s: float) -> Stre
                 f"Gazebo. Fly it with --vehicle mavlink --connect {instance.url}, or start it "
                 f"with PX4_SYS_AUTOSTART={AIRFRAME} so that the twin is its world."
             )
-        if launched and not launched.is_running:
-            raise SkyTwinError(f"PX4 did not start. {launched.obituary()}")
-    remedy = "A container needs `--network host`." if launched else "Start it, or pass --px4."
+        if process and not process.is_running:
+            raise SkyTwinError(f"PX4 did not start. {process.exit_description()}")
+    remedy = "A container needs `--network host`." if process else "Start it, or pass --px4."
     raise SkyTwinError(f"No PX4 called the twin within {wait_s:g} s. {remedy}")
 
 
-def shut_down(launched: Launched, lockstep: Lockstep | None, log_path: Path | None) -> None:
+def shut_down(process: Px4Process, lockstep: Lockstep | None, log_path: Path | None) -> None:
     """Stop PX4, and keep its clock running meanwhile, so that it can close its log."""
     with ExitStack() as stack:
-        stack.callback(launched.close, log_path)
-        launched.ask_to_stop()
+        stack.callback(process.close, log_path)
+        process.ask_to_stop()
         end_s = time.monotonic() + _STOP_S
         with suppress(LinkLostError):
-            while lockstep and launched.is_running and time.monotonic() < end_s:
+            while lockstep and process.is_running and time.monotonic() < end_s:
                 lockstep.step()
-        while launched.is_running and time.monotonic() < end_s:
+        while process.is_running and time.monotonic() < end_s:
             time.sleep(0.02)
 
 

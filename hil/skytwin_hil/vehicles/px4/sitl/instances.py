@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.errors import BusyError
-from skytwin_hil.vehicles.mavlink.transport import LOOPBACK, Datagrams
+from skytwin_hil.vehicles.mavlink.transport import LOOPBACK, UdpPort
 
 INSTANCES = (*range(1, 10), 0)
 """The numbers to try. Above 9 they share a port. 0 is last, as people start it by hand."""
@@ -22,7 +22,7 @@ class Instance:
     number: int
     listener: socket.socket
     """The socket on which PX4 connects to the simulator."""
-    offboard: Datagrams
+    offboard: UdpPort
 
     @property
     def url(self) -> str:
@@ -51,11 +51,11 @@ def _claimed(number: int, will_launch: bool, stack: ExitStack) -> Instance:
     try:
         listener = stack.enter_context(socket.create_server((LOOPBACK, _SIMULATOR + number)))
         what = f"UDP port {_OFFBOARD + number}"
-        offboard = Datagrams((LOOPBACK, _OFFBOARD + number), listens=True)
+        offboard = UdpPort((LOOPBACK, _OFFBOARD + number), listens=True)
         stack.callback(offboard.close)
         if will_launch:
             what = f"UDP port {_PX4_OFFBOARD + number}"
-            Datagrams((LOOPBACK, _PX4_OFFBOARD + number), listens=True).close()
+            UdpPort((LOOPBACK, _PX4_OFFBOARD + number), listens=True).close()
             what = "its lock file"
             _lock(number, stack)
     except OSError as error:

@@ -65,7 +65,7 @@ def takes_any_instance(command: list[str]) -> bool:
     return any("{instance}" in word for word in command)
 
 
-class Launched:
+class Px4Process:
     """A running PX4 SITL process, with its own temporary folder."""
 
     def __init__(self, command: list[str], instance: int, parameters: dict[str, float]) -> None:
@@ -103,7 +103,7 @@ class Launched:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
-    def obituary(self) -> str:
+    def exit_description(self) -> str:
         """Return how PX4 exited, with its last unusual output, or "" if it is still running."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(0.5)
@@ -113,7 +113,7 @@ class Launched:
         said = filter(None, map(str.strip, text.splitlines()[-_LAST_LINES:]))
         lines = [line for line in said if not line.startswith("INFO ")]
         how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
-        return " ".join([f"PX4 {how}.", *_last_words(lines)])
+        return " ".join([f"PX4 {how}.", *_output_summary(lines)])
 
     def ask_to_stop(self) -> None:
         self._signal(signal.SIGTERM)
@@ -152,7 +152,7 @@ class Launched:
             os.killpg(self._process.pid, number)
 
 
-def _last_words(lines: list[str]) -> Iterator[str]:
+def _output_summary(lines: list[str]) -> Iterator[str]:
     said = " | ".join(lines)
     if said:
         yield f"It last said: {said.removesuffix('.')}."

@@ -28,10 +28,10 @@ from skytwin_hil.vehicles.px4.parameters import (
     check_parameters,
     read_parameters,
 )
-from skytwin_hil.vehicles.px4.sim_sensors import STEP_S, World
+from skytwin_hil.vehicles.px4.sim_sensors import STEP_S, SimulatedAircraft
 from skytwin_hil.vehicles.px4.sitl import aircraft as sitl
 from skytwin_hil.vehicles.px4.sitl import instances
-from skytwin_hil.vehicles.px4.sitl.launch import Launched, command_for, takes_any_instance
+from skytwin_hil.vehicles.px4.sitl.launch import Px4Process, command_for, takes_any_instance
 from skytwin_hil.vehicles.sim import quadrotor
 from skytwin_hil.vehicles.sim.wind import Wind
 from skytwin_hil.vehicles.types import ENDINGS, Setpoint, VehicleState
@@ -74,33 +74,33 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     return with_airframe_read(settings, checked.airframe, where) | given
 
 
-def make(settings: Settings, sortie: VehicleContext) -> Vehicle:
-    return Px4Sitl(settings, sortie)
+def make(settings: Settings, context: VehicleContext) -> Vehicle:
+    return Px4Sitl(settings, context)
 
 
 class Px4Sitl(Vehicle):
-    def __init__(self, settings: Settings, sortie: VehicleContext) -> None:
-        self._settings, self._seed = settings, sortie.seed
+    def __init__(self, settings: Settings, context: VehicleContext) -> None:
+        self._settings, self._seed = settings, context.seed
         self._airframe = load_airframe(settings.airframe)
         assert isinstance(settings.parameters, dict), "see `stored`"
         self._parameters = OUR_DEFAULTS | settings.parameters
-        wind = Wind(settings.wind, sortie.seed)
-        gps = GpsFaults(settings.gps, self._fault_time_s, sortie.seed)
-        self._world = World(sortie, self._airframe, wind, settings.ground_z_m, gps)
+        wind = Wind(settings.wind, context.seed)
+        gps = GpsFaults(settings.gps, self._fault_time_s, context.seed)
+        self._world = SimulatedAircraft(context, self._airframe, wind, settings.ground_z_m, gps)
         self._faults = sorted(settings.gps.changes() + settings.link.changes())
         self._first_step_s = math.inf
         self._samples: list[VehicleState] = []
         self._closing = ExitStack()
-        self._launched: Launched | None = None
+        self._process: Px4Process | None = None
         self._lockstep: Lockstep | None = None
-        self._pilot: OffboardSupervisor | None = None
+        self._supervisor: OffboardSupervisor | None = None
         self.facts = {"deterministic": False}
 
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         self._aircraft = self._connect()
         try:
-            self._pilot = pilot = self._prepare(self._aircraft)
-            pilot.take_off(self._world.way_m, pose.yaw_rad)
+            self._supervisor = supervisor = self._prepare(self._aircraft)
+            supervisor.take_off(self._world.way_m, pose.yaw_rad)
         except LinkLostError as error:
             now_s = self._aircraft.now_s
             lost = Event(now_s, "link_lost", str(error), "link")
@@ -111,29 +111,29 @@ class Px4Sitl(Vehicle):
         return self._reported()
 
     def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
-        assert self._pilot
-        self._pilot.follow(setpoint)
+        assert self._supervisor
+        self._supervisor.follow(setpoint)
         return self._reported()
 
     def come_to_rest(self) -> Sequence[VehicleState]:
-        assert self._pilot
-        self._pilot.come_to_rest()
+        assert self._supervisor
+        self._supervisor.come_to_rest()
         return self._reported()
 
     def wind_down(self, ending: Event) -> Sequence[VehicleState]:
-        if self._pilot and ending.kind in ("stop", "budget") and self._pilot.hold():
-            self._pilot.idle()
+        if self._supervisor and ending.kind in ("stop", "budget") and self._supervisor.hold():
+            self._supervisor.idle()
             if self._settings.land:
-                self._pilot.land()
-        elif self._pilot and not self._pilot.link_is_dead:
+                self._supervisor.land()
+        elif self._supervisor and not self._supervisor.link_is_dead:
             self._run_out(ending)
         return self._reported()
 
     def close(self, episode: Path | None = None) -> None:
         with self._closing:
-            launched, self._launched = self._launched, None
-            if launched:
-                sitl.shut_down(launched, self._lockstep, episode and episode.with_suffix(".ulg"))
+            process, self._process = self._process, None
+            if process:
+                sitl.shut_down(process, self._lockstep, episode and episode.with_suffix(".ulg"))
 
     def _run_out(self, ending: Event) -> None:
         """Run on briefly, so that PX4's log includes the impact or the failsafe."""
@@ -147,11 +147,11 @@ class Px4Sitl(Vehicle):
         events = [event for sample in self._reported() for event in sample.events]
         if ending := next((event for event in events if event.kind in ENDINGS), None):
             raise SkyTwinError(f"PX4 did not reach the step to branch from. {ending.text}")
-        assert self._pilot
-        self._pilot.offset_s = t_s - self._aircraft.now_s
-        self._pilot.idle()
+        assert self._supervisor
+        self._supervisor.offset_s = t_s - self._aircraft.now_s
+        self._supervisor.idle()
 
-    def _connect(self) -> sitl.Sitl:
+    def _connect(self) -> sitl.SitlAircraft:
         settings, closing = self._settings, self._closing
         px4 = settings.px4 or os.environ.get("SKYTWIN_PX4")
         command = command_for(px4) if px4 else []
@@ -160,8 +160,8 @@ class Px4Sitl(Vehicle):
         instance = instances.claim(wanted, bool(command), closing)
         if command:
             log.info("Starting PX4, and taking off.")
-            self._launched = Launched(command, instance.number, self._parameters)
-        simulator = sitl.accept(instance, self._launched, settings.wait_s)
+            self._process = Px4Process(command, instance.number, self._parameters)
+        simulator = sitl.accept(instance, self._process, settings.wait_s)
         closing.callback(simulator.close)
         self._lockstep = Lockstep(simulator, self._world)
         paced = PacedPort(instance.offboard)
@@ -170,9 +170,9 @@ class Px4Sitl(Vehicle):
             faulty if settings.link.changes() else paced, instance.url, settings.relay
         )
         closing.callback(link.close)
-        return sitl.Sitl(link, paced, self._lockstep, self._world)
+        return sitl.SitlAircraft(link, paced, self._lockstep, self._world)
 
-    def _prepare(self, aircraft: sitl.Sitl) -> OffboardSupervisor:
+    def _prepare(self, aircraft: sitl.SitlAircraft) -> OffboardSupervisor:
         assert self._lockstep
         self._lockstep.boot()
         aircraft.find()
@@ -181,9 +181,9 @@ class Px4Sitl(Vehicle):
         aircraft.wait_until_ready()
         theirs = aircraft.client.parameters(*_LIMITS.values())
         self.facts["aircraft"] = facts | {"parameters": theirs | parameters}
-        tie = SceneFromLocal.on_earth(aircraft.local_frame(), self._world.georeference)
+        scene_from_local = SceneFromLocal.on_earth(aircraft.local_frame(), self._world.georeference)
         limits = _within(self._airframe.limits, theirs)
-        return OffboardSupervisor(aircraft, tie, self._settings, limits, self._report)
+        return OffboardSupervisor(aircraft, scene_from_local, self._settings, limits, self._report)
 
     def _fault_time_s(self) -> float:
         return self._world.steps * STEP_S - self._first_step_s
@@ -193,7 +193,7 @@ class Px4Sitl(Vehicle):
         while self._faults and self._faults[0][0] <= self._fault_time_s():
             events.append(Event(sample.t_s, "fault_injected", self._faults.pop(0)[1]))
         for event in sample.events:
-            died = event.kind == "link_lost" and self._launched and self._launched.obituary()
+            died = event.kind == "link_lost" and self._process and self._process.exit_description()
             events.append(Event(event.t_s, event.kind, died, event.layer) if died else event)
         self._samples.append(sample.with_events(events) if events else sample)
 

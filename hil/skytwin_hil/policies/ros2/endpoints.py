@@ -4,21 +4,21 @@ import threading
 import time
 from collections.abc import Callable
 
-from skytwin_hil.policies.ros2.publishers import Broadcast
+from skytwin_hil.policies.ros2.publishers import Publishers
 from skytwin_hil.policies.ros2.services import Services
 from skytwin_hil.policies.ros2.settings import Settings
-from skytwin_hil.policies.ros2.subscribers import Inbox
+from skytwin_hil.policies.ros2.subscribers import CommandQueue
 from skytwin_hil.ros2.node import Node
 
 
-class Link:
+class Endpoints:
     """The publishers, subscribers and services through which the node flies."""
 
     def __init__(self, node: Node, settings: Settings, is_real: bool) -> None:
-        self._news = threading.Event()
-        self.wake = self._news.set
-        self.broadcast = Broadcast(node, settings.frame_prefix, is_real, settings.mode == "free")
-        self.inbox = Inbox(node, settings.frame_prefix, self.wake)
+        self._woken = threading.Event()
+        self.wake = self._woken.set
+        self.publishers = Publishers(node, settings.frame_prefix, is_real, settings.mode == "free")
+        self.commands = CommandQueue(node, settings.frame_prefix, self.wake)
         self.services = Services(node, is_real, self.wake)
 
     def wait(self, condition: Callable[[], bool], deadline_s: float) -> bool:
@@ -29,10 +29,10 @@ class Link:
         while not condition():
             if (left_s := deadline_s - time.monotonic()) <= 0:
                 return False
-            self._news.wait(left_s)
-            self._news.clear()
+            self._woken.wait(left_s)
+            self._woken.clear()
         return True
 
     def close(self) -> None:
         self.services.close()
-        self.broadcast.deliver()
+        self.publishers.flush()
