@@ -11,8 +11,8 @@ import tomli
 
 from skytwin_eval.suites.suite_file import read_suite_file
 from skytwin_eval.suites.variants import variants_of
-from skytwin_hil.flight.options import interface_part, vehicle_part
-from skytwin_hil.policies import policy_part
+from skytwin_hil.flight.options import interface_config, vehicle_config
+from skytwin_hil.policies import policy_config
 from skytwin_hil.policies.registry import POLICIES
 from skytwin_hil.vehicles import VEHICLES
 from skytwin_scene.procedural import build_town
@@ -103,8 +103,8 @@ def test_every_block_of_toml_loads(page, tmp_path):
         elif kind is None:
             assert scene_file_content(path)
         else:
-            load = policy_part if kind in POLICIES else interface_part
-            assert (vehicle_part if kind in VEHICLES else load)(str(path)).kind == kind
+            load = policy_config if kind in POLICIES else interface_config
+            assert (vehicle_config if kind in VEHICLES else load)(str(path)).kind == kind
 
 
 def to_run():

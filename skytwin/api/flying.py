@@ -9,10 +9,10 @@ from skytwin.api.messages import FLYING, in_python_terms
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.optional_deps import require
 from skytwin_core.utils.validation import validated
-from skytwin_hil.flight.options import Choice, interface_part, vehicle_part
+from skytwin_hil.flight.options import Choice, interface_config, vehicle_config
 from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.flight.runner import PolicyRunner, result_of
-from skytwin_hil.policies import adapt, make_policy, policy_part
+from skytwin_hil.policies import adapt, make_policy, policy_config
 from skytwin_hil.policies.python.adapter import suited_interface
 from skytwin_hil.vehicles import is_real, not_from_here, operator_for
 from skytwin_replay.analysis.result import Result
@@ -53,15 +53,15 @@ def fly(
     """
     is_named = isinstance(policy, str | Path)
     if is_named:
-        part = policy_part(str(policy))
+        config = policy_config(str(policy))
     else:
-        part = ComponentConfig(
+        config = ComponentConfig(
             "object", {"name": getattr(policy, "__qualname__", type(policy).__qualname__)}
         )
         interface = interface or suited_interface(policy) or "native"
     options = {"seed": seed, "target": target, "length": length, "lod_px": lod_px}
     limits = deadlines(timeout_s, warm_up_s)
-    request = _request(scene, task, part, vehicle, interface, options | limits)
+    request = _request(scene, task, config, vehicle, interface, options | limits)
     operator = operator_for(request.options.vehicle.kind, arm, dry_run)
     flight = replace(request, operator=operator).resolve().flight(expanded(out))
     with closing(PolicyRunner()) as runner:
@@ -100,8 +100,8 @@ def _request(
     interface: Choice | None,
     options: dict[str, Any],
 ) -> FlightRequest:
-    parts = {"policy": policy, "vehicle": vehicle_part(vehicle)}
+    parts = {"policy": policy, "vehicle": vehicle_config(vehicle)}
     checked = validated(FlightOptions, parts | options, "The flight")
     scenes = SceneResolver(scene)
-    chosen = None if interface is None else interface_part(interface)
+    chosen = None if interface is None else interface_config(interface)
     return FlightRequest(str(task), scenes, checked, chosen)

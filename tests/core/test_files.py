@@ -5,11 +5,11 @@ import pytest
 import skytwin
 from skytwin_core.files.access import cache_dir, folder_written_whole
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.options import vehicle_part
+from skytwin_hil.flight.options import vehicle_config
 from skytwin_scene.load import open_scene
 
 
-@pytest.mark.parametrize("read", [open_scene, skytwin.score, skytwin.read_episode, vehicle_part])
+@pytest.mark.parametrize("read", [open_scene, skytwin.score, skytwin.read_episode, vehicle_config])
 def test_a_path_in_an_unknown_users_home_is_only_a_path_that_is_not_there(read):
     with pytest.raises(SkyTwinError, match=r"~no-such-user/x\.toml: no such"):
         read("~no-such-user/x.toml")

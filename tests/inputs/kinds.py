@@ -9,8 +9,8 @@ import numpy as np
 
 from skytwin.cli.options.inputs import read_rules
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.options import interface_part, vehicle_part
-from skytwin_hil.policies import policy_part
+from skytwin_hil.flight.options import interface_config, vehicle_config
+from skytwin_hil.policies import policy_config
 from skytwin_hil.vehicles.airframe import load_airframe
 from skytwin_hil.vehicles.px4.parameters import check_parameters, read_parameters
 from skytwin_replay.readers.base import LoadOptions
@@ -153,7 +153,7 @@ def _settings(pattern, read):
 
 
 def _policy(file):
-    return policy_part(str(file))
+    return policy_config(str(file))
 
 
 _STORED = _copy("tests/stored/v1")
@@ -176,10 +176,10 @@ TEXT = {
     "outline": Kind(_huge_bench_scene, "road_coords/*", _scene),
     "views": _settings("views.json", lambda f: [c.intrinsics for c in read_views(f).values()]),
     "rules": _settings("rules.toml", lambda file: read_rules(file, None)),
-    **{f"vehicle {n}": _settings(f"vehicles/{n}.toml", vehicle_part) for n in _VEHICLES},
+    **{f"vehicle {n}": _settings(f"vehicles/{n}.toml", vehicle_config) for n in _VEHICLES},
     **{f"policy {n}": _settings(f"policies/{n}.toml", _policy) for n in _POLICIES},
     "interface": Kind(
-        lambda f: _put(f, {"a.toml": _INTERFACE}), "*", lambda _, f: interface_part(f)
+        lambda f: _put(f, {"a.toml": _INTERFACE}), "*", lambda _, f: interface_config(f)
     ),
     "airframe": Kind(
         _copy("hil/skytwin_hil/vehicles/airframes"),

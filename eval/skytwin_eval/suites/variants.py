@@ -14,9 +14,9 @@ from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_eval.suites.suite_file import Faults, Provenance, SuiteFile, beside
-from skytwin_hil.flight.options import checked_vehicle, interface_part, read_vehicle
-from skytwin_hil.policies import default_interface, policy_part
-from skytwin_hil.policies.parsing import part_from_table
+from skytwin_hil.flight.options import checked_vehicle, interface_config, read_vehicle
+from skytwin_hil.policies import default_interface, policy_config
+from skytwin_hil.policies.parsing import config_from_table
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
@@ -99,13 +99,13 @@ def _policy(name: str, entry: Any, path: Path) -> NamedComponent:
         own, table = _split(entry, "policy")
         chosen, folder = table.pop("interface", None), beside(path, "")
         if own.use is None:
-            part = part_from_table(table, folder, "its table")
+            part = config_from_table(table, folder, "its table")
         else:
             _refuse_more(table)
-            part = policy_part(own.use, folder)
+            part = policy_config(own.use, folder)
         if part.kind == "ros2":
             raise SkyTwinError("A ROS 2 node cannot serve several workers. Use `skytwin fly`.")
-        interface = default_interface(part) if chosen is None else interface_part(chosen, folder)
+        interface = default_interface(part) if chosen is None else interface_config(chosen, folder)
         return NamedComponent(name, part, own.label, _existing(own.depends_on, path), interface)
 
 

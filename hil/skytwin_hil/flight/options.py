@@ -29,35 +29,35 @@ _FLAGS = {
 }
 
 
-def interface_part(choice: Choice, folder: Path = Path()) -> ComponentConfig:
+def interface_config(choice: Choice, folder: Path = Path()) -> ComponentConfig:
     """Return the checked config of an interface. A relative path starts at `folder`."""
-    part, where = _part(choice, INTERFACES, folder)
-    interface_settings(part, where)
-    return part
+    config, where = _read_config(choice, INTERFACES, folder)
+    interface_settings(config, where)
+    return config
 
 
-def vehicle_part(choice: Choice, **flags: Any) -> ComponentConfig:
+def vehicle_config(choice: Choice, **flags: Any) -> ComponentConfig:
     """Return the checked config of a vehicle. A flag that is not None overrides its setting."""
-    part, where = read_vehicle(choice)
-    if "px4" in part.settings and not isinstance(choice, Mapping):
+    config, where = read_vehicle(choice)
+    if "px4" in config.settings and not isinstance(choice, Mapping):
         raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
-    settings = part.settings | {name: value for name, value in flags.items() if value is not None}
-    _check_flags(part.kind, VEHICLES[part.kind].settings.model_fields, settings, flags)
-    return checked_vehicle(ComponentConfig(part.kind, settings), where)
+    settings = config.settings | {name: value for name, value in flags.items() if value is not None}
+    _check_flags(config.kind, VEHICLES[config.kind].settings.model_fields, settings, flags)
+    return checked_vehicle(ComponentConfig(config.kind, settings), where)
 
 
 def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[ComponentConfig, str]:
     """Return a vehicle's config, not yet checked, and the name to give it in errors."""
-    return _part(choice, VEHICLES, folder)
+    return _read_config(choice, VEHICLES, folder)
 
 
-def checked_vehicle(part: ComponentConfig, where: str) -> ComponentConfig:
+def checked_vehicle(config: ComponentConfig, where: str) -> ComponentConfig:
     """Check a vehicle's settings, and return them in the form that an episode stores."""
-    if stored := VEHICLES[part.kind].stored:
-        with VEHICLES.blaming(part.kind):
-            return ComponentConfig(part.kind, stored(part.settings, where))
-    settings_of(part, where)
-    return part
+    if stored := VEHICLES[config.kind].stored:
+        with VEHICLES.blaming(config.kind):
+            return ComponentConfig(config.kind, stored(config.settings, where))
+    settings_of(config, where)
+    return config
 
 
 def _check_flags(
@@ -80,7 +80,7 @@ def branch_interface(parent: Episode, policy: ComponentConfig) -> ComponentConfi
     return theirs if own == ComponentConfig(theirs.kind) else own
 
 
-def _part(choice: Choice, kinds: Registry[Any], folder: Path) -> tuple[ComponentConfig, str]:
+def _read_config(choice: Choice, kinds: Registry[Any], folder: Path) -> tuple[ComponentConfig, str]:
     what, names = kinds.noun, ", ".join(kinds.names())
     where = f"The {what}"
     if isinstance(choice, Mapping):

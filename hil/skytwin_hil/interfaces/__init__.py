@@ -24,16 +24,16 @@ INTERFACES = Registry(
 )
 
 
-def interface_settings(part: ComponentConfig, where: object = "The interface's settings") -> Any:
+def interface_settings(config: ComponentConfig, where: object = "The interface's settings") -> Any:
     """Return the interface's settings, checked."""
-    with INTERFACES.blaming(part.kind):
-        return validated(INTERFACES[part.kind].settings, part.settings, where)
+    with INTERFACES.blaming(config.kind):
+        return validated(INTERFACES[config.kind].settings, config.settings, where)
 
 
-def make_interface(part: ComponentConfig, task: Task, scene: Scene) -> Interface:
-    with INTERFACES.blaming(part.kind):
-        interface = INTERFACES[part.kind].make(interface_settings(part), task, scene)
-    return INTERFACES.guarded(part.kind, interface)
+def make_interface(config: ComponentConfig, task: Task, scene: Scene) -> Interface:
+    with INTERFACES.blaming(config.kind):
+        interface = INTERFACES[config.kind].make(interface_settings(config), task, scene)
+    return INTERFACES.guarded(config.kind, interface)
 
 
 def flown_through(episode: Episode) -> ComponentConfig:

@@ -1,6 +1,6 @@
 """The policies. A new kind is a module with a `PolicyKind`, and a line in `registry.POLICIES`."""
 
-from skytwin_hil.policies.parsing import policy_part
+from skytwin_hil.policies.parsing import policy_config
 from skytwin_hil.policies.python.adapter import adapt
 from skytwin_hil.policies.registry import (
     default_interface,
@@ -14,6 +14,6 @@ __all__ = [
     "default_interface",
     "describe",
     "make_policy",
-    "policy_part",
+    "policy_config",
     "with_usual_pacing",
 ]

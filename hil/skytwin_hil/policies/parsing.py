@@ -24,7 +24,7 @@ _FORMS = (
 )
 
 
-def policy_part(text: str, folder: Path = Path()) -> ComponentConfig:
+def policy_config(text: str, folder: Path = Path()) -> ComponentConfig:
     """Return the config of the policy that the text names. A path in it starts at `folder`."""
     text = text.strip()
     path = folder / expanded(text)
@@ -35,7 +35,7 @@ def policy_part(text: str, folder: Path = Path()) -> ComponentConfig:
     elif _names_a_file(text) or _MODULE_AND_NAME.fullmatch(text):
         table = {"kind": "python", "object": text}
     elif path.suffix.lower() == ".toml":
-        return part_from_table(read_toml(path, "policy's settings"), path.parent, path)
+        return config_from_table(read_toml(path, "policy's settings"), path.parent, path)
     elif path.suffix.lower() in _TORCH_SUFFIXES:
         require_file(path, "torch module")
         table = {"kind": "torch", "file": text}
@@ -47,10 +47,10 @@ def policy_part(text: str, folder: Path = Path()) -> ComponentConfig:
         raise SkyTwinError(f"{text}: say which class, object or function in it, as {text}:NAME.")
     else:
         raise SkyTwinError(f"`{text}` is not a policy. {_FORMS}")
-    return part_from_table(table, folder, "--policy")
+    return config_from_table(table, folder, "--policy")
 
 
-def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> ComponentConfig:
+def config_from_table(table: Mapping[str, Any], folder: Path, where: object) -> ComponentConfig:
     """Return the checked config of the policy that a table describes.
 
     Paths in the table start at `folder`, and are made absolute so that a worker finds them.
@@ -69,9 +69,9 @@ def part_from_table(table: Mapping[str, Any], folder: Path, where: object) -> Co
         settings["interface"] = _interface(settings["interface"], where)
     if kind == "expert":
         settings["privileged"] = True
-    part = ComponentConfig(kind, settings)
-    settings_of(part, where)
-    return part
+    config = ComponentConfig(kind, settings)
+    settings_of(config, where)
+    return config
 
 
 def _names_a_file(target: str) -> bool:

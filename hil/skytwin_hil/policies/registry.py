@@ -28,18 +28,18 @@ POLICIES = Registry(
 )
 
 
-def make_policy(part: ComponentConfig, interface_kind: str) -> Policy:
-    with POLICIES.blaming(part.kind):
-        return POLICIES[part.kind].make(settings_of(part), interface_kind)
+def make_policy(config: ComponentConfig, interface_kind: str) -> Policy:
+    with POLICIES.blaming(config.kind):
+        return POLICIES[config.kind].make(settings_of(config), interface_kind)
 
 
-def default_interface(part: ComponentConfig) -> ComponentConfig:
+def default_interface(config: ComponentConfig) -> ComponentConfig:
     """Return the interface that the policy's settings name, or else the one that suits it."""
-    if "interface" in part.settings:
-        return validated(ComponentConfig, part.settings["interface"], "The policy's interface")
-    usual = POLICIES[part.kind].interface
-    with POLICIES.blaming(part.kind):
-        return ComponentConfig(usual) if isinstance(usual, str) else usual(settings_of(part))
+    if "interface" in config.settings:
+        return validated(ComponentConfig, config.settings["interface"], "The policy's interface")
+    usual = POLICIES[config.kind].interface
+    with POLICIES.blaming(config.kind):
+        return ComponentConfig(usual) if isinstance(usual, str) else usual(settings_of(config))
 
 
 def with_usual_pacing(vehicle: ComponentConfig, policy: ComponentConfig) -> ComponentConfig:
@@ -53,18 +53,18 @@ def with_usual_pacing(vehicle: ComponentConfig, policy: ComponentConfig) -> Comp
     return ComponentConfig(vehicle.kind, {"pacing": "stream"} | vehicle.settings)
 
 
-def describe(part: ComponentConfig) -> str:
+def describe(config: ComponentConfig) -> str:
     """Return a few words that say which policy this is."""
-    if part.kind == "expert":
+    if config.kind == "expert":
         return "expert (privileged)"
-    subject = next((part.settings[key] for key in _SUBJECTS if key in part.settings), None)
-    return f"{part.kind} {subject}" if isinstance(subject, str) else part.kind
+    subject = next((config.settings[key] for key in _SUBJECTS if key in config.settings), None)
+    return f"{config.kind} {subject}" if isinstance(subject, str) else config.kind
 
 
-def settings_of(part: ComponentConfig, where: object = "The policy's settings") -> Any:
+def settings_of(config: ComponentConfig, where: object = "The policy's settings") -> Any:
     """Return the checked settings, with the environment's values. They must never be stored."""
-    own = {key: value for key, value in part.settings.items() if key != "interface"}
+    own = {key: value for key, value in config.settings.items() if key != "interface"}
     refuse_secrets(own, where)
     remember_secrets(own)
-    with POLICIES.blaming(part.kind):
-        return validated(POLICIES[part.kind].settings, resolved(own, where), where)
+    with POLICIES.blaming(config.kind):
+        return validated(POLICIES[config.kind].settings, resolved(own, where), where)

@@ -49,25 +49,25 @@ def simulated_kinds() -> list[str]:
     return [name for name, kind in VEHICLES.available().items() if not kind.real]
 
 
-def settings_of(part: ComponentConfig, where: object = "The vehicle's settings") -> Any:
-    with VEHICLES.blaming(part.kind):
-        return validated(VEHICLES[part.kind].settings, part.settings, where)
+def settings_of(config: ComponentConfig, where: object = "The vehicle's settings") -> Any:
+    with VEHICLES.blaming(config.kind):
+        return validated(VEHICLES[config.kind].settings, config.settings, where)
 
 
 def make_vehicle(
-    part: ComponentConfig, context: VehicleContext, operator: Operator | None = None
+    config: ComponentConfig, context: VehicleContext, operator: Operator | None = None
 ) -> Vehicle:
     """Return the vehicle. A real aircraft needs an operator, and is made in its own process."""
-    if not is_real(part.kind):
-        with VEHICLES.blaming(part.kind):
-            vehicle: Vehicle = VEHICLES[part.kind].make(settings_of(part), context)
-            is_plugin = VEHICLES.plugin_of(part.kind)
-            return VEHICLES.guarded(part.kind, CheckedVehicle(vehicle)) if is_plugin else vehicle
+    if not is_real(config.kind):
+        with VEHICLES.blaming(config.kind):
+            vehicle: Vehicle = VEHICLES[config.kind].make(settings_of(config), context)
+            is_plugin = VEHICLES.plugin_of(config.kind)
+            return VEHICLES.guarded(config.kind, CheckedVehicle(vehicle)) if is_plugin else vehicle
     if operator is None:
-        raise not_from_here(part.kind)
+        raise not_from_here(config.kind)
     from skytwin_hil.vehicles.offboard.process.proxy import AircraftProxy
 
-    return AircraftProxy(part, context, operator)
+    return AircraftProxy(config, context, operator)
 
 
 def operator_for(kind: str, arm: bool, dry_run: bool) -> Operator | None:

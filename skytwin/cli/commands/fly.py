@@ -78,10 +78,10 @@ def fly(
         raise SkyTwinError("Say what to fly: --task, as in --task orbit-h, or --from and --step.")
     from skytwin.cli.flight_report import FlightReport
     from skytwin_core.utils.validation import validated
-    from skytwin_hil.flight.options import interface_part, vehicle_part
+    from skytwin_hil.flight.options import interface_config, vehicle_config
     from skytwin_hil.flight.resolve import FlightRequest
     from skytwin_hil.flight.runner import fly_series
-    from skytwin_hil.policies import policy_part
+    from skytwin_hil.policies import policy_config
     from skytwin_hil.vehicles import operator_for
     from skytwin_replay.episode.config import FlightOptions, deadlines
     from skytwin_replay.episode.scene_resolver import SceneResolver
@@ -103,8 +103,8 @@ def fly(
             "seed": seed,
             "target": target,
             "length": length,
-            "policy": policy_part(policy),
-            "vehicle": vehicle_part(vehicle, **flags),
+            "policy": policy_config(policy),
+            "vehicle": vehicle_config(vehicle, **flags),
             **deadlines(timeout, warm_up),
             "frames": frames,
             "lod_px": lod,
@@ -119,7 +119,7 @@ def fly(
             paths, OwnRules(), scene=scene, scenes=scenes, stages=stages, tasks=tasks
         )
         gating.require_one_variant(earlier)
-        chosen = None if interface is None else interface_part(interface)
+        chosen = None if interface is None else interface_config(interface)
         request = FlightRequest(task or "", SceneResolver(scene, scenes), options, chosen, operator)
         series = request.resolve_all(limit)
 

@@ -12,7 +12,7 @@ from tests.fakes.ros2.base import STEP_S
 from tests.fakes.ros2.mavros import Mavros
 from tests.fakes.ros2.psdk import Psdk
 from tests.hil.vehicles.aircraft import FENCE, Obliging, corner_task, fly_on
-from tests.hil.vehicles.in_process import PilotBench
+from tests.hil.vehicles.in_process import SupervisorBench
 
 STAND_INS = {"mavros": Mavros, "dji": Psdk}
 MEASURED = {"reaction": "hover", "after_s": 0.5}
@@ -88,7 +88,7 @@ class Wired:
         pass
 
 
-class Bench(PilotBench):
+class Bench(SupervisorBench):
     def __init__(self, kind, scene, folder, monkeypatch):
         self._kind, self._scene, self.path = kind, scene, folder / "flight.mcap"
         super().__init__(monkeypatch)

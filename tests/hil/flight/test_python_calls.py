@@ -13,7 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from skytwin.api.flying import fly, make_env
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.options import vehicle_part
+from skytwin_hil.flight.options import vehicle_config
 from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.interfaces.native import Stop, Waypoint
 from skytwin_hil.policies.expert import Expert
@@ -200,7 +200,7 @@ def test_an_error_that_quotes_a_key_is_recorded_without_it(yard, tmp_path, monke
 
 def test_a_users_airframe_is_kept_as_figures_and_not_as_a_path():
     file = Path(airframe.__file__).with_name("airframes") / "iris.toml"
-    part = vehicle_part({"kind": "quadrotor", "airframe": str(file)})
+    part = vehicle_config({"kind": "quadrotor", "airframe": str(file)})
     assert part.settings["airframe"]["mass_kg"] == 1.5
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from skytwin_core.files.png import png_bytes
-from skytwin_hil.policies import default_interface, policy_part
+from skytwin_hil.policies import default_interface, policy_config
 from skytwin_replay.episode.mcap.reader import read_recording
 from tests.conftest import ROOT
 
@@ -78,7 +78,7 @@ def test_poses_frames_and_replies_are_recorded_in_the_scene_frame(run):
     assert [frame.camera for frame in episode.frames] == ["front", "down"] * 3
     np.testing.assert_array_equal(episode.frames[0].load(), PICTURE)
     assert episode.frames[1].load().tolist() == [[[0, 0, 255]]]
-    assert default_interface(policy_part(str(episode.path))).kind == "aerialdojo"
+    assert default_interface(policy_config(str(episode.path))).kind == "aerialdojo"
 
 
 def test_the_unseen_last_step_ends_where_the_wall_stopped_it(run):

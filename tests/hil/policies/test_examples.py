@@ -8,7 +8,7 @@ import pytest
 import skytwin
 from skytwin_core.files.access import read_toml
 from skytwin_hil.interfaces import make_interface
-from skytwin_hil.policies import default_interface, policy_part
+from skytwin_hil.policies import default_interface, policy_config
 from skytwin_hil.policies.python.loading import load_object
 from tests.conftest import ROOT
 from tests.hil.policies.flying import fly_part
@@ -57,7 +57,7 @@ def test_the_colour_seeker_is_under_thirty_lines():
 
 
 def test_the_python_example_flies_the_way_that_it_faces(tmp_path, yard):
-    part = policy_part(str(ROOT / "configs/policies/python.toml"))
+    part = policy_config(str(ROOT / "configs/policies/python.toml"))
     west = route_task([(-x, 0, 20) for x in range(11)], yaw_rad=np.pi)
     episode = fly_part(tmp_path / "a.mcap", yard, west, part, default_interface(part))
     np.testing.assert_allclose(episode.flown.positions_m[-1], (-8, 0, 20), atol=1e-4)
@@ -65,7 +65,7 @@ def test_the_python_example_flies_the_way_that_it_faces(tmp_path, yard):
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_each_example_of_settings_loads_with_its_interface(path, yard):
-    part = policy_part(str(path))
+    part = policy_config(str(path))
     interface = default_interface(part)
     task = search_task() if part.kind == "openai" else route_task([(0, 0, 9), (1, 0, 9)])
     assert part.kind == path.stem

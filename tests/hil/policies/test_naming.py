@@ -4,31 +4,31 @@ from dataclasses import asdict
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies import default_interface, describe, make_policy, policy_part
+from skytwin_hil.policies import default_interface, describe, make_policy, policy_config
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 
 
 def toml_part(folder, text):
     (folder / "policy.toml").write_text(text)
-    return policy_part(str(folder / "policy.toml"))
+    return policy_config(str(folder / "policy.toml"))
 
 
 def test_each_form_names_its_kind_with_an_absolute_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "net.pt").write_bytes(b"weights")
-    assert [policy_part(text) for text in ("a b/p.py:P", "pkg.mod:P", "net.pt", "a.mcap")] == [
+    assert [policy_config(text) for text in ("a b/p.py:P", "pkg.mod:P", "net.pt", "a.mcap")] == [
         ComponentConfig("python", {"object": f"{tmp_path}/a b/p.py:P"}),
         ComponentConfig("python", {"object": "pkg.mod:P"}),
         ComponentConfig("torch", {"file": f"{tmp_path}/net.pt"}),
         ComponentConfig("recorded", {"episode": f"{tmp_path}/a.mcap"}),
     ]
-    server = policy_part("ws://127.0.0.1:8000")
+    server = policy_config("ws://127.0.0.1:8000")
     assert (server.kind, default_interface(server)) == ("openpi", ComponentConfig("huge-bench"))
 
 
 def test_the_expert_is_labelled_as_privileged():
-    assert policy_part("expert").settings == {"privileged": True}
-    assert FlightSpec("demo", "landing").policy == policy_part("expert")
+    assert policy_config("expert").settings == {"privileged": True}
+    assert FlightSpec("demo", "landing").policy == policy_config("expert")
     assert "privileged" in describe(ComponentConfig("expert"))
 
 
@@ -46,7 +46,7 @@ def test_the_expert_is_labelled_as_privileged():
 )
 def test_text_that_is_no_policy_gets_the_remedy(text, remedy):
     with pytest.raises(SkyTwinError, match=remedy):
-        policy_part(text)
+        policy_config(text)
 
 
 def test_a_toml_file_is_plain_data_with_paths_from_its_own_folder(tmp_path):
@@ -80,7 +80,7 @@ def test_a_mistake_in_a_toml_file_is_named(tmp_path, text, complaint):
 )
 def test_a_secret_in_an_address_is_refused_without_being_repeated(text):
     with pytest.raises(SkyTwinError) as caught:
-        policy_part(text)
+        policy_config(text)
     assert "sesame" not in str(caught.value)
 
 

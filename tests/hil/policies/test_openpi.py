@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies import make_policy, policy_part
+from skytwin_hil.policies import make_policy, policy_config
 from skytwin_hil.policies.openpi import client as openpi_client
 from skytwin_hil.policies.openpi.client import OpenPiClient
 from skytwin_hil.policies.openpi.wire import pack, unpack
@@ -58,7 +58,7 @@ def test_a_damaged_message_is_refused(message):
 
 def test_a_server_flies_and_is_asked_once_for_each_chunk(tmp_path, yard):
     with openpi_server(lambda number: TWO_NORTH) as server:
-        episode = fly_part(tmp_path / "a.mcap", yard, NORTH, policy_part(server.url), HUGE_BENCH)
+        episode = fly_part(tmp_path / "a.mcap", yard, NORTH, policy_config(server.url), HUGE_BENCH)
     np.testing.assert_allclose(episode.flown.positions_m, NORTH.route.positions_m)
     assert [request["observation/state"][1] for request in server.requests] == [0, 2, 4]
     first = server.requests[0]
@@ -82,7 +82,7 @@ def test_a_slow_first_answer_is_a_warm_up_and_a_slow_later_one_a_frozen_server(t
         return TWO_NORTH
 
     with openpi_server(answer) as server:
-        part = policy_part(server.url)
+        part = policy_config(server.url)
         episode = fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH, policy_timeout_s=0.3)
     assert episode.ending == "server_error"
     assert episode.flown.positions_m[-1].tolist() == [0, 4, 20]
@@ -121,7 +121,7 @@ def test_a_servers_traceback_ends_the_episode_and_is_kept_without_the_key(
     monkeypatch.setenv("SKYTWIN_POLICY_KEY", "open-sesame\n")
     traceback = "Traceback (most recent call last):\n  key = open-sesame\nKeyError: 'wrist'\n"
     with openpi_server(lambda number: traceback if number else TWO_NORTH) as server:
-        episode = fly_part(tmp_path / "a.mcap", yard, NORTH, policy_part(server.url), HUGE_BENCH)
+        episode = fly_part(tmp_path / "a.mcap", yard, NORTH, policy_config(server.url), HUGE_BENCH)
     assert server.headers[0]["Authorization"] == "Api-Key open-sesame"
     assert episode.ending == "policy_error"
     assert "raised on the server" in episode.events[-1].text
@@ -141,7 +141,7 @@ def test_a_servers_traceback_ends_the_episode_and_is_kept_without_the_key(
 )
 def test_a_reply_without_actions_says_what_came_instead(tmp_path, yard, message, ending, says):
     with openpi_server(lambda number: message) as server:
-        episode = fly_part(tmp_path / "a.mcap", yard, NORTH, policy_part(server.url), HUGE_BENCH)
+        episode = fly_part(tmp_path / "a.mcap", yard, NORTH, policy_config(server.url), HUGE_BENCH)
     assert episode.ending == ending
     assert says in episode.events[-1].text
 
@@ -178,4 +178,4 @@ def test_the_client_uses_no_proxy_sends_no_pings_and_takes_large_messages(monkey
 @pytest.mark.parametrize("url", ["ws://", "ws://127.0.0.1:port", "ws://[::1"])
 def test_a_malformed_address_is_refused_before_the_flight(url):
     with pytest.raises(SkyTwinError, match="ws://HOST:PORT"):
-        make_policy(policy_part(url), "huge-bench")
+        make_policy(policy_config(url), "huge-bench")

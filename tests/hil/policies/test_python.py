@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies import adapt, default_interface, make_policy, policy_part
+from skytwin_hil.policies import adapt, default_interface, make_policy, policy_config
 from skytwin_replay.episode.config import ComponentConfig
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
 from tests.support.scenes.yard import route_task, search_task
@@ -35,7 +35,7 @@ def write(path, text):
 
 
 def answer_of(target, observation=None):
-    policy = make_policy(policy_part(target), "native")
+    policy = make_policy(policy_config(target), "native")
     policy.start(observation, None)
     return policy.act(observation).action
 
@@ -53,7 +53,7 @@ def test_a_class_with_infer_flies_huge_bench_and_is_asked_nothing_extra(tmp_path
                 return {"actions": [0, self.calls, 0, 0]}
         """,
     )
-    part, task = policy_part(f"{file}:Counter"), route_task([(0, y, 20) for y in range(4)])
+    part, task = policy_config(f"{file}:Counter"), route_task([(0, y, 20) for y in range(4)])
     assert default_interface(part) == HUGE_BENCH
     episode = fly_part(tmp_path / "a.mcap", yard, task, part, HUGE_BENCH)
     assert episode.flown.positions_m[:, 1].tolist() == [0, 1, 3, 6]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.policies import adapt, make_policy, policy_part
+from skytwin_hil.policies import adapt, make_policy, policy_config
 from skytwin_hil.policies.python.loading import load_object
 from skytwin_replay.episode.config import ComponentConfig
 from tests.hil.policies.flying import AERIALDOJO, HUGE_BENCH, fly_part
@@ -66,7 +66,7 @@ def test_each_kind_of_file_flies(torch, net, tmp_path, yard, kind):
     else:
         torch.save(net, path)
         settings = {"allow_pickle": True}
-    part = ComponentConfig("torch", policy_part(str(path)).settings | settings)
+    part = ComponentConfig("torch", policy_config(str(path)).settings | settings)
     episode = fly_part(tmp_path / "a.mcap", yard, NORTH, part, HUGE_BENCH)
     np.testing.assert_allclose(episode.flown.positions_m, NORTH.route.positions_m)
 

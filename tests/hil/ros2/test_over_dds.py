@@ -14,7 +14,7 @@ from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.flight.cameras.ros2 import real_camera
 from skytwin_hil.flight.cameras.twin import TwinCameras
-from skytwin_hil.flight.options import vehicle_part
+from skytwin_hil.flight.options import vehicle_config
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.ros2.node import wait_until
 from skytwin_hil.vehicles import VEHICLES, settings_of
@@ -65,14 +65,14 @@ def look_and_listen(source):
     twin, mounts = TwinCameras(open_scene(source)), [Mount("eye", Intrinsics.from_fov(8, 6, 74))]
     pictures = []
     for topic in ("/camera/image_raw", "/camera/image_raw/compressed"):
-        part = vehicle_part(vehicle("mavros", connect_s=60, camera={"topic": topic}))
+        part = vehicle_config(vehicle("mavros", connect_s=60, camera={"topic": topic}))
         camera = real_camera(part, twin, mounts)
         camera.take()
         pictures.append(
             camera.capture(mounts, VehicleState(0, Pose.level(np.zeros(3), 0)))[0].image
         )
         camera.close()
-    settings = settings_of(vehicle_part(vehicle("mavros", connect_s=2)))
+    settings = settings_of(vehicle_config(vehicle("mavros", connect_s=2)))
     aircraft = VEHICLES["mavros"].make(settings, None)
     assert wait_until(lambda: aircraft.run(0.1), 60), "its mode was never heard"
     began_s = aircraft.now_s
@@ -155,16 +155,16 @@ def test_with_no_rclpy_one_line_says_what_to_source(yard, tmp_path, monkeypatch)
 )
 def test_settings_that_do_not_fit_are_refused(settings, words):
     with pytest.raises(SkyTwinError, match=words):
-        vehicle_part(settings, placement="virtual")
+        vehicle_config(settings, placement="virtual")
 
 
 @pytest.mark.parametrize(("kind", "usual"), [("mavros", "/mavros"), ("dji", "/wrapper/psdk_ros2")])
 def test_the_example_files_load_and_name_the_usual_namespace(kind, usual):
-    assert settings_of(vehicle_part(CONFIGS / f"{kind}.toml")).connect == usual
-    assert vehicle_part(vehicle(kind)).settings["connect"] == usual
-    assert vehicle_part(vehicle(kind), connect="a/b/").settings["connect"] == "/a/b"
+    assert settings_of(vehicle_config(CONFIGS / f"{kind}.toml")).connect == usual
+    assert vehicle_config(vehicle(kind)).settings["connect"] == usual
+    assert vehicle_config(vehicle(kind), connect="a/b/").settings["connect"] == "/a/b"
 
 
 def test_the_dji_example_claims_no_measurement_and_no_bench():
-    settings = settings_of(vehicle_part(CONFIGS / "dji.toml"))
+    settings = settings_of(vehicle_config(CONFIGS / "dji.toml"))
     assert (settings.lost_setpoints, settings.bench) == (None, False)

@@ -10,7 +10,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
-from skytwin_hil.policies import default_interface, make_policy, policy_part, with_usual_pacing
+from skytwin_hil.policies import default_interface, make_policy, policy_config, with_usual_pacing
 from skytwin_hil.policies.registry import settings_of
 from skytwin_hil.policies.ros2.free_run import CommandFollower
 from skytwin_replay.episode.config import ComponentConfig
@@ -219,8 +219,8 @@ def test_a_velocity_that_has_expired_on_arrival_is_never_flown():
 
 
 def test_the_example_of_settings_states_the_defaults():
-    example = policy_part(str(ROOT / "configs/policies/ros2.toml"))
-    assert settings_of(example) == settings_of(policy_part("ros2"))
+    example = policy_config(str(ROOT / "configs/policies/ros2.toml"))
+    assert settings_of(example) == settings_of(policy_config("ros2"))
 
 
 def test_only_free_running_changes_the_usual_pacing():
@@ -236,14 +236,14 @@ def test_depth_is_offered_where_the_scene_has_a_mesh(tmp_path):
     class SplatsAlone:
         mesh = None
 
-    native = default_interface(policy_part("ros2"))
+    native = default_interface(policy_config("ros2"))
     assert make_interface(native, wall_task(), write_yard(tmp_path)).settings["depth"] is True
     assert make_interface(native, wall_task(), SplatsAlone()).settings["depth"] is False
 
 
 def test_a_benchmark_interface_is_refused():
     with pytest.raises(SkyTwinError, match="needs --interface native"):
-        make_policy(policy_part("ros2"), "huge-bench")
+        make_policy(policy_config("ros2"), "huge-bench")
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_a_benchmark_interface_is_refused():
 def test_a_bad_setting_is_named(tmp_path, line):
     (tmp_path / "ros2.toml").write_text(f'kind = "ros2"\n{line}')
     with pytest.raises(SkyTwinError, match=line.split()[0]):
-        policy_part(str(tmp_path / "ros2.toml"))
+        policy_config(str(tmp_path / "ros2.toml"))
 
 
 def test_with_no_rclpy_nothing_is_recorded(tmp_path, monkeypatch):

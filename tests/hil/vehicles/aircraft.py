@@ -7,7 +7,7 @@ import numpy as np
 from skytwin import Stop, Waypoint
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_hil.flight.flight import Flight
-from skytwin_hil.flight.options import vehicle_part
+from skytwin_hil.flight.options import vehicle_config
 from skytwin_hil.flight.runner import result_of, run_episode
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.mcap.reader import read_recording
@@ -66,7 +66,7 @@ def following(task):
 def fly_on(vehicle, scene, task, path, policy=None, operator=None, **spec):
     """The episode and its result."""
     spec = FlightSpec(
-        scene.source, task.kind, interface=TINY, vehicle=vehicle_part(vehicle), **spec
+        scene.source, task.kind, interface=TINY, vehicle=vehicle_config(vehicle), **spec
     )
     flight = Flight(spec, path, scene=scene, task=task, operator=operator)
     run_episode(flight, policy or following(task))

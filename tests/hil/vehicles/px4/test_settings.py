@@ -10,7 +10,7 @@ import skytwin
 from skytwin import SkyTwinError
 from skytwin.cli.main import app
 from skytwin.cli.view_server import branching
-from skytwin_hil.flight.options import vehicle_part
+from skytwin_hil.flight.options import vehicle_config
 from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.mavlink.transport import open_port
 from skytwin_hil.vehicles.px4.parameters import read_parameters
@@ -67,7 +67,7 @@ def test_a_file_cannot_arm_run_a_program_or_inject_faults_into_a_real_aircraft(
 ):
     (tmp_path / "vehicle.toml").write_text(text)
     with pytest.raises(SkyTwinError, match=words):
-        vehicle_part(tmp_path / "vehicle.toml")
+        vehicle_config(tmp_path / "vehicle.toml")
 
 
 def test_only_fly_with_an_operator_reaches_a_real_aircraft(yard, tmp_path, monkeypatch):
@@ -132,5 +132,5 @@ def test_a_bad_address_is_explained(url, words):
 
 @pytest.mark.parametrize("name", ["px4", "px4-faults", "hitl", "mavlink"])
 def test_the_example_files_load(name):
-    part = vehicle_part(CONFIGS / f"{name}.toml")
+    part = vehicle_config(CONFIGS / f"{name}.toml")
     assert isinstance(settings_of(part), VEHICLES[name.split("-")[0]].settings)

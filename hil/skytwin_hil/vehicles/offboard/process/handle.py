@@ -18,7 +18,7 @@ _LEAVING_S = 30.0
 class SupervisorProcess(Channel):
     """The channel to a new supervisor, whose first message is `PreflightReport` or `Failed`."""
 
-    def __init__(self, part: ComponentConfig, context: VehicleContext) -> None:
+    def __init__(self, config: ComponentConfig, context: VehicleContext) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, it is spared the Ctrl-C or hang-up that ends this process.
@@ -36,7 +36,7 @@ class SupervisorProcess(Channel):
             )
         super().__init__(ours.detach())
         bare = context.mesh and Mesh(context.mesh.vertices_m, context.mesh.faces)
-        self.send((part, replace(context, mesh=bare)))
+        self.send((config, replace(context, mesh=bare)))
 
     def close(self, has_connected: bool) -> None:
         """Stop the process. One that is still connecting commands nothing, and is not awaited."""

@@ -191,15 +191,15 @@ def main(descriptor: int) -> None:
     channel.hang_up(_FLUSH_S)
 
 
-def _fly(channel: Channel, part: ComponentConfig, context: VehicleContext) -> None:
+def _fly(channel: Channel, config: ComponentConfig, context: VehicleContext) -> None:
     with suppress(PermissionError):
         os.nice(-10)
     if context.mesh:  # Its search trees are built now, while nothing waits on us.
         context.mesh.clearance_m(context.route_m[:1])
         context.mesh.top_z_m(context.route_m[:1, :2])
-    settings = settings_of(part)
-    make = VEHICLES[part.kind].make
-    with VEHICLES.blaming(part.kind), closing(make(settings, context)) as aircraft:
+    settings = settings_of(config)
+    make = VEHICLES[config.kind].make
+    with VEHICLES.blaming(config.kind), closing(make(settings, context)) as aircraft:
         service = SupervisorService(channel, aircraft, settings, context)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(service, "leaving", True))

@@ -30,13 +30,15 @@ _State = Literal["unarmed", "flying", "halted", "gone"]
 class AircraftProxy(Vehicle):
     """Passes a flight's steps to the supervisor's process, and talks to the operator."""
 
-    def __init__(self, part: ComponentConfig, context: VehicleContext, operator: Operator) -> None:
-        if part.settings.get("fence") is None and not operator.dry_run:
+    def __init__(
+        self, config: ComponentConfig, context: VehicleContext, operator: Operator
+    ) -> None:
+        if config.settings.get("fence") is None and not operator.dry_run:
             raise SkyTwinError(
                 "A real aircraft needs a geofence. Give --fence RADIUS,FLOOR,CEILING, in metres "
                 "from the take-off point."
             )
-        self._part, self._context, self._operator = part, context, operator
+        self._config, self._context, self._operator = config, context, operator
         self._process: SupervisorProcess | None = None
         self._state: _State = "unarmed"
         self._latest: VehicleState | None = None
@@ -46,7 +48,9 @@ class AircraftProxy(Vehicle):
     def start(self, pose: Pose, t_s: float) -> Iterator[VehicleState]:
         operator, checked = self._operator, self._check()
         self.facts |= checked.facts
-        operator.tell("\n".join([*_named(self._part, checked.facts["aircraft"]), *checked.summary]))
+        operator.tell(
+            "\n".join([*_named(self._config, checked.facts["aircraft"]), *checked.summary])
+        )
         reasons = "".join(f"\n- {reason}" for reason in checked.refusals)
         if operator.dry_run:
             operator.tell(f"It would not be armed:{reasons}" if reasons else "It could be armed.")
@@ -109,7 +113,7 @@ class AircraftProxy(Vehicle):
             process.close(has_connected="aircraft" in self.facts)
 
     def _check(self) -> PreflightReport:
-        self._channel = self._process = SupervisorProcess(self._part, self._context)
+        self._channel = self._process = SupervisorProcess(self._config, self._context)
         message = self._channel.receive(None)
         if not isinstance(message, PreflightReport):
             raise SkyTwinError(_why_gone(message))
@@ -153,10 +157,10 @@ def _why_gone(message: Failed | Closed | None) -> str:
     )
 
 
-def _named(part: ComponentConfig, facts: dict[str, Any]) -> list[str]:
+def _named(config: ComponentConfig, facts: dict[str, Any]) -> list[str]:
     words = [facts.get(key) for key in ("autopilot", "version")]
     system = f", system {facts['system_id']}" if "system_id" in facts else ""
-    where = part.settings.get("connect", part.kind)
+    where = config.settings.get("connect", config.kind)
     lines = [f"Aircraft   {' '.join(filter(None, words))}{system}, through {where}"]
     labels = {"on_loss": "Link lost", "takeover": "Takeover"}
     return lines + [f"{label:<10} {facts[key]}" for key, label in labels.items() if facts.get(key)]

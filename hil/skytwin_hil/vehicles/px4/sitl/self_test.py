@@ -31,8 +31,8 @@ def listen_to(url: str) -> tuple[str, list[str]]:
 
 def hover(px4: str) -> str:
     """Have PX4 SITL take off and hover, and return a sentence on how it went."""
-    part = ComponentConfig("px4", {"px4": px4, "ground_z_m": 0.0, "wait_s": 30})
-    with closing(make_vehicle(part, _OPEN_GROUND)) as vehicle:
+    config = ComponentConfig("px4", {"px4": px4, "ground_z_m": 0.0, "wait_s": 30})
+    with closing(make_vehicle(config, _OPEN_GROUND)) as vehicle:
         samples = list(vehicle.start(_START, 0.0))
         began_s = time.perf_counter()
         hovering = [] if samples[-1].ends else vehicle.follow(Setpoint(_START, _HOVER_S))
