@@ -15,7 +15,8 @@ from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import generate_task
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.mcap.reader import read_recording
-from skytwin_replay.episode.task import Task, TaskKind
+from skytwin_replay.episode.task import Task
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_scene.load import open_scene
 from skytwin_scene.render import renderer_for
 from skytwin_scene.scene import Scene

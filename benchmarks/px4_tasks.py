@@ -6,12 +6,11 @@ python -m benchmarks.px4_tasks DIR
 
 import argparse
 from pathlib import Path
-from typing import get_args
 
 from skytwin_replay.analysis.time_series import traces
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
 
@@ -34,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder, scenes = parser.parse_args().folder, SceneResolver("demo")
-    for kind in get_args(TaskKind):
+    for kind in BUILT_IN_TASKS:
         paths = [next(folder.glob(f"*/{kind}-{pacing}.mcap")) for pacing in PACINGS]
         print("|", " | ".join([f"`{kind}`", *(c for p in paths for c in cells(p, scenes))]), "|")
 

@@ -8,14 +8,13 @@ import tempfile
 import time
 from itertools import product
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from skytwin_core.geometry.polyline import interpolate
 from skytwin_hil.tasks import generate_task
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_scene.load import open_scene
 from tests.hil.vehicles.sim.expert_flight import GUSTY, SET_UPS, fly_expert
 
@@ -65,7 +64,9 @@ def cells(flights):
 def main():
     seeds = range(int(sys.argv[1]) if sys.argv[1:] else 4)
     scene = open_scene("demo")
-    tasks = [(generate_task(kind, scene, s), s) for kind, s in product(get_args(TaskKind), seeds)]
+    tasks = [
+        (generate_task(kind, scene, s), s) for kind, s in product(tuple(BUILT_IN_TASKS), seeds)
+    ]
     measure(scene, *tasks[0], {})  # Compiles the kernels.
     print("|", " | ".join(HEADINGS), "|\n" + "|---" * len(HEADINGS) + "|")
     passed = True

@@ -34,7 +34,8 @@ from benchmarks.learned.policy import (
 from benchmarks.learned.rollouts import fly, states_of, write_rollouts
 from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks import generate_task, mixed_seed, target_names
-from skytwin_replay.episode.task import Task, TaskKind
+from skytwin_replay.episode.task import Task
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_scene.load import open_scene
 from skytwin_scene.scene import Scene
 

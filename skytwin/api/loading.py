@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
@@ -13,7 +12,7 @@ from skytwin_replay.analysis.logs.registration import Placement
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import TASKS, TaskKind
 from skytwin_replay.episode.trajectory import FARTHEST_M
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.addresses import source_at
@@ -64,11 +63,10 @@ def _origin_m(given: Sequence[float] | str) -> tuple[float, ...]:
 def _reference(address: str, options: LoadOptions) -> tuple[Episode, tuple[Path, ...]]:
     """`KIND` or `KIND#SEED` is the task that `fly` would generate, unless a file has that name."""
     name, _, seed = address.partition("#")
-    kind = next((kind for kind in get_args(TaskKind) if kind == name), None)
-    if kind is None or Path(name).exists():
+    if name not in TASKS or Path(name).exists():
         _, source = source_at(address, options)
         return source.read(), source.files
-    return _generated(kind, seed or "0", options.scenes.find(None, None)), ()
+    return _generated(name, seed or "0", options.scenes.find(None, None)), ()
 
 
 def _generated(kind: TaskKind, seed: str, scene: Scene | None) -> Episode:

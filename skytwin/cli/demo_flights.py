@@ -17,7 +17,8 @@ from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import Length, generate_task, mixed_seed
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
-from skytwin_replay.episode.task import Route, Stage, Task, TaskKind
+from skytwin_replay.episode.task import Route, Stage, Task
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_scene.scene import Scene
 
 _KINEMATIC = ComponentConfig("kinematic")

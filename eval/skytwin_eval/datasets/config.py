@@ -8,7 +8,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.tasks.sampling import plain_name
 from skytwin_replay.episode.config import pick
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
-from skytwin_replay.episode.task import SEARCH_KINDS, TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS, TaskKind
 from skytwin_scene.scene import Scene
 
 VIEWS_DEG = {
@@ -42,7 +42,7 @@ class Recipe:
 
     def check(self, scenes: Sequence[Scene]) -> None:
         for task in self.tasks:
-            if task in SEARCH_KINDS:
+            if task in BUILT_IN_TASKS and BUILT_IN_TASKS[task].is_search:
                 raise SkyTwinError(
                     f"`{task}` is a search, and HUGE-Bench's datasets have no goal picture or stop "
                     f"action for one. Choose from: {', '.join(TASK_KINDS.values())}."

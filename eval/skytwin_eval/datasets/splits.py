@@ -14,7 +14,8 @@ from skytwin_eval.datasets.holdout import Holdout, hold_out
 from skytwin_hil.tasks import generate_task, mixed_seed, target_names
 from skytwin_hil.tasks.sampling import plain_name
 from skytwin_replay.episode.conventions.huge_bench import TASK_IDS
-from skytwin_replay.episode.task import Route, Task, TaskKind
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_scene.scene import Scene
 
 SPLITS = ("train", "test_seen", "test_unseen")

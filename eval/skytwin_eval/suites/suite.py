@@ -9,11 +9,11 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.suite_file import Faults, SuiteFile, read_suite_file
 from skytwin_eval.suites.task_list import SuiteTask, errands_of
 from skytwin_eval.suites.variants import Variant, under_key, variants_of
-from skytwin_hil.flight.episode_setup import TASK_KINDS
 from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.interfaces import make_interface
 from skytwin_replay.episode.config import FlightSpec, deadlines
 from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.index.file import MOST_EPISODES
 
 _TRIES = 3
@@ -88,7 +88,7 @@ def rehearse(suite: Suite) -> None:
 
 
 def _sort(errand: SuiteTask) -> tuple[int, str | None]:
-    return errand.entry, TASK_KINDS.get(errand.task)
+    return errand.entry, errand.task if errand.task in TASKS else None
 
 
 def _plan_any(suite: Suite, scenes: SceneResolver, tries: list[tuple[SuiteTask, int]]) -> None:

@@ -11,7 +11,6 @@ from skytwin_core.utils.validation import validated
 from skytwin_hil.tasks import Length
 from skytwin_replay.episode.config import Frames
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.episode.task import TaskKind
 from skytwin_replay.readers.index.file import MOST_EPISODES
 from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
 
@@ -31,7 +30,7 @@ class _Table(BaseModel):
 
 
 class TaskEntry(_Table):
-    kind: Annotated[list[TaskKind], _OneOrMore] = []
+    kind: Annotated[list[str], _OneOrMore] = []
     target: str | None = None
     length: Length | None = None
     path: Annotated[list[str], _OneOrMore] = []

@@ -12,8 +12,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.resume.digests import files_digest
 from skytwin_eval.suites.suite_file import SuiteFile, TaskEntry, beside
 from skytwin_eval.suites.variants import under_key
-from skytwin_hil.flight.episode_setup import TASK_KINDS
 from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.addresses import sources_at, split_address
 from skytwin_scene.procedural.load import DEMO
@@ -37,7 +37,7 @@ class SuiteTask:
     """Of the files that it is read from."""
 
     def name_for(self, seed: int) -> str:
-        is_told_by_seed = self.task in TASK_KINDS or len(self.seeds) > 1
+        is_told_by_seed = self.task in TASKS or len(self.seeds) > 1
         return f"{self.name}-{seed}" if is_told_by_seed else self.name
 
 
@@ -72,8 +72,10 @@ def _check_keys(entry: TaskEntry) -> None:
     if bool(entry.kind) == bool(entry.path):
         raise SkyTwinError(
             "Give either `path`, for a benchmark's own tasks, or `kind`, from: "
-            f"{', '.join(TASK_KINDS)}."
+            f"{', '.join(TASKS.names())}."
         )
+    for kind in entry.kind:
+        TASKS[kind]  # An unknown kind, or a broken plugin, raises an error.
     mine, others = ("kind", ("stages", "limit")) if entry.kind else ("path", ("target", "length"))
     if stray := next((key for key in others if getattr(entry, key) is not None), None):
         raise SkyTwinError(f"`{stray}` does not go with `{mine}`. Leave it out.")

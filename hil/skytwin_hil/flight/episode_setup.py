@@ -14,11 +14,9 @@ from skytwin_hil.flight.cameras.twin import Capture
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.task import Task, TaskKind
+from skytwin_replay.episode.task import Task
 from skytwin_scene.render import Renderers
 from skytwin_scene.scene import Scene
-
-TASK_KINDS: dict[str, TaskKind] = {kind: kind for kind in get_args(TaskKind)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +93,8 @@ def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers) -> Task
     """Generate the task that the spec describes."""
     from skytwin_hil.tasks import Length, generate_task
 
-    kind, lengths = TASK_KINDS[spec.task], {length: length for length in get_args(Length)}
+    lengths = {length: length for length in get_args(Length)}
     length = None if spec.length is None else pick(lengths, spec.length, "length")
     return generate_task(
-        kind, scene, spec.seed, target=spec.target, length=length, renderers=renderers
+        spec.task, scene, spec.seed, target=spec.target, length=length, renderers=renderers
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.branch import BranchPrefix
-from skytwin_hil.flight.episode_setup import TASK_KINDS, EpisodeSetup, generated_task
+from skytwin_hil.flight.episode_setup import EpisodeSetup, generated_task
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.options import branch_interface
 from skytwin_hil.interfaces import huge_bench_frame
@@ -19,6 +19,7 @@ from skytwin_replay.episode.config import ComponentConfig, FlightOptions, Flight
 from skytwin_replay.episode.conventions.aerialdojo import family_of
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.runs.addresses import source_at, sources_at, split_address
 from skytwin_scene.render import Renderers, renderer_for
@@ -140,11 +141,11 @@ class FlightRequest:
     def _is_generated(self) -> bool:
         """Return whether the task is to be generated. Raise if it cannot be read instead."""
         task, options = self.task, self.options
-        if task in TASK_KINDS:
+        if task in TASKS:
             return True
         if not (split_address(task)[0].exists() if task else options.parent):
             raise SkyTwinError(
-                f"`{task}` is neither a task nor a path. Choose from: {', '.join(TASK_KINDS)}; "
+                f"`{task}` is neither a task nor a path. Choose from: {', '.join(TASKS.names())}; "
                 "or give episodes whose tasks are to be flown again."
             )
         if options.target is not None or options.length is not None:
@@ -152,7 +153,7 @@ class FlightRequest:
         return False
 
     def _setup(self, spec: FlightSpec, scene: Scene) -> EpisodeSetup:
-        if spec.task in TASK_KINDS:
+        if spec.task in TASKS:
             return EpisodeSetup.of(generated_task(spec, scene, self.renderers))
         return EpisodeSetup.of_episode(source_at(spec.task, self._load_options)[1].read(), scene)
 

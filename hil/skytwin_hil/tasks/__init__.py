@@ -1,31 +1,21 @@
-"""HUGE-Bench's eight tasks and AerialDojo's two searches, generated in any scene."""
+"""Generating tasks in any scene: HUGE-Bench's eight, AerialDojo's two searches, and plugins'."""
 
+import pkgutil
 import zlib
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.tasks import landmarks, outlines, search, traversal
-from skytwin_hil.tasks.sampling import Length, Request, plain_name
-from skytwin_replay.episode.task import SEARCH_KINDS, Task, TaskKind
+from skytwin_hil.tasks import outlines, traversal
+from skytwin_hil.tasks.sampling import Length, TaskRequest, plain_name
+from skytwin_replay.episode.route_limit import within_limit
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task_kinds import TASKS, TaskKind
 from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
 
 __all__ = ["Length", "generate_task", "mixed_seed", "target_names"]
-
-_GENERATORS: dict[TaskKind, Callable[[Request], Task]] = {
-    "landing": landmarks.landing,
-    "orbit-h": landmarks.orbit_at_height,
-    "orbit-r": landmarks.orbit_at_radius,
-    "spiral-down": landmarks.spiral_down,
-    "inspection-b": outlines.building_inspection,
-    "inspection-r": outlines.road_inspection,
-    "mapping": outlines.mapping,
-    "traversal": traversal.traversal,
-    "semantic-goal": search.semantic_goal,
-    "image-goal": search.image_goal,
-}
 
 
 def generate_task(
@@ -37,19 +27,41 @@ def generate_task(
     length: Length | None = None,
     renderers: Renderers = renderer_for,
 ) -> Task:
-    """The same arguments give the same task. The seed draws whatever is not given.
+    """Generate a task. The same arguments give the same task.
 
     `target` names the landmark, outline or object; for a traversal, what stands in the way.
-    `length` is for the searches.
+    `length` is for the searches. The seed draws whatever is not given.
     """
-    if kind not in _GENERATORS:
-        raise SkyTwinError(f"There is no task `{kind}`. Choose from: {', '.join(_GENERATORS)}.")
-    if length is not None and kind not in SEARCH_KINDS:
-        raise SkyTwinError(f"`{kind}` takes no length. Only {' and '.join(SEARCH_KINDS)} do.")
-    # The two searches share their draws, so that one seed asks for one flight in two ways.
-    stream = zlib.crc32(b"search" if kind in SEARCH_KINDS else kind.encode())
+    definition = TASKS[kind]
+    if length is not None and not definition.is_search:
+        searches = " and ".join(name for name, each in TASKS.available().items() if each.is_search)
+        raise SkyTwinError(f"`{kind}` takes no length. Only {searches} do.")
+    # The searches share their draws, so that one seed asks for one flight in several ways.
+    stream = zlib.crc32(b"search" if definition.is_search else kind.encode())
     rng = np.random.default_rng([stream, mixed_seed(seed, target) % 2**64])
-    return _GENERATORS[kind](Request(kind, scene, rng, target, length, renderers))
+    with TASKS.blaming(kind):
+        generate = pkgutil.resolve_name(definition.generate)
+        task = generate(TaskRequest(kind, scene, rng, target, length, renderers))
+        return _checked(task, kind)
+
+
+def _checked(task: object, kind: TaskKind) -> Task:
+    """Return a generator's task as one of its kind. Raise ValueError if it cannot be flown."""
+    if not isinstance(task, Task) or not isinstance(task.route, Route):
+        raise ValueError("it must return a Task with a Route, whose first row is the start")
+    if (task.goal is not None) != TASKS[kind].is_search:
+        raise ValueError("a search must have a goal, and no other task may have one")
+    positions_m = np.asarray(task.route.positions_m, np.float64)
+    yaw_rad, stages = np.asarray(task.route.yaw_rad, np.float64), tuple(task.route.stages)
+    if yaw_rad.ndim != 1 or len(yaw_rad) == 0 or positions_m.shape != (len(yaw_rad), 3):
+        raise ValueError("its route must have (n, 3) positions and n yaws")
+    if not (np.isfinite(positions_m).all() and np.isfinite(yaw_rad).all()):
+        raise ValueError("its route holds a value that is not finite")
+    rows = [row for stage in stages for row in range(stage.first, stage.last + 1)]
+    if stages and rows != list(range(len(yaw_rad))):
+        raise ValueError("its stages must cover every row of its route once, in order")
+    route = within_limit(Route(positions_m, yaw_rad, stages), f"The task `{kind}`")
+    return replace(task, kind=kind, route=route)
 
 
 def mixed_seed(seed: int, target: str | None) -> int:
@@ -62,12 +74,13 @@ def mixed_seed(seed: int, target: str | None) -> int:
 
 
 def target_names(kind: TaskKind, scene: Scene) -> list[str]:
-    """The names among which the seed picks, when `generate_task` is given no target."""
-    if kind in outlines.OUTLINE_KINDS:
+    """Return the names among which the seed picks, when `generate_task` is given no target."""
+    definition = TASKS[kind]
+    if definition.outline:
         names = [outline.name for outline in outlines.outlines_for(kind, scene)]
-    elif kind == "traversal":
+    elif definition.place == "obstacle":
         names = [obstacle.name for obstacle in traversal.named_obstacles(scene)]
-    elif kind in SEARCH_KINDS:
+    elif definition.place == "object":
         names = [place.name for place in scene.objects or scene.landmarks]
     else:
         names = [place.name for place in scene.landmarks or scene.objects]

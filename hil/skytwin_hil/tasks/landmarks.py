@@ -9,9 +9,10 @@ import shapely
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks.route_builder import STEP_M, RouteBuilder, yaws_of
-from skytwin_hil.tasks.sampling import Request, at_height
+from skytwin_hil.tasks.sampling import TaskRequest, at_height
 from skytwin_hil.tasks.terrain import Levels, levels_over
-from skytwin_replay.episode.task import Route, Task, TaskKind
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task_kinds import TaskKind
 
 _FARTHEST_START_M = 60.0
 _START_ABOVE_LEVELS_M = (20.0, 40.0)
@@ -34,7 +35,7 @@ class Laps:
     count: int = 1
 
 
-def landing(request: Request) -> Task:
+def landing(request: TaskRequest) -> Task:
     def attempt(site: Site) -> Task:
         height_m = request.pick(site.levels.heights_m)
         route = landing_route(site, _start_m(request, site, 1), request.angle_rad(), height_m)
@@ -44,7 +45,7 @@ def landing(request: Request) -> Task:
     return _over_a_landmark(request, attempt)
 
 
-def orbit_at_height(request: Request) -> Task:
+def orbit_at_height(request: TaskRequest) -> Task:
     def attempt(site: Site) -> Task:
         height_m = request.pick(site.levels.heights_m)
         instruction = f"Circle the {site.name} once, {height_m} m above the ground."
@@ -53,7 +54,7 @@ def orbit_at_height(request: Request) -> Task:
     return _over_a_landmark(request, attempt)
 
 
-def orbit_at_radius(request: Request) -> Task:
+def orbit_at_radius(request: TaskRequest) -> Task:
     def attempt(site: Site) -> Task:
         radius_m, height_m = request.pick(_RADII_M), site.levels.heights_m[0]
         instruction = (
@@ -65,7 +66,7 @@ def orbit_at_radius(request: Request) -> Task:
     return _over_a_landmark(request, attempt)
 
 
-def spiral_down(request: Request) -> Task:
+def spiral_down(request: TaskRequest) -> Task:
     def attempt(site: Site) -> Task:
         lowest_m, _, highest_m = site.levels.heights_m
         laps = Laps((30, 10), (highest_m, lowest_m), count=3)
@@ -105,7 +106,7 @@ def orbit_route(kind: TaskKind, site: Site, start_m: Floats, yaw_rad: float, lap
     return builder.route()
 
 
-def _over_a_landmark(request: Request, attempt: Callable[[Site], Task]) -> Task:
+def _over_a_landmark(request: TaskRequest, attempt: Callable[[Site], Task]) -> Task:
     scene = request.scene
     landmarks = request.targets("landmark", scene.landmarks, scene.objects)
 
@@ -118,13 +119,13 @@ def _over_a_landmark(request: Request, attempt: Callable[[Site], Task]) -> Task:
     return request.draw(lambda: attempt(site()))
 
 
-def _orbit(request: Request, site: Site, laps: Laps, instruction: str) -> Task:
+def _orbit(request: TaskRequest, site: Site, laps: Laps, instruction: str) -> Task:
     start_m = _start_m(request, site, laps.radius_m[0] + 1)
     route = orbit_route(request.kind, site, start_m, request.angle_rad(), laps)
     return request.route_task(instruction, route)
 
 
-def _start_m(request: Request, site: Site, nearest_m: float) -> Floats:
+def _start_m(request: TaskRequest, site: Site, nearest_m: float) -> Floats:
     z_m = site.levels.highest_z_m + request.rng.uniform(*_START_ABOVE_LEVELS_M)
     return at_height(site.centre_m + request.offset_m(nearest_m, _FARTHEST_START_M), z_m)
 

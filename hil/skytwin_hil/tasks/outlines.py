@@ -12,13 +12,12 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks import shapes
 from skytwin_hil.tasks.instructions import cell_in_view, noun_for, side_of_view
 from skytwin_hil.tasks.route_builder import STEP_M, RouteBuilder, yaws_of
-from skytwin_hil.tasks.sampling import Request, UnfitError, at_height
+from skytwin_hil.tasks.sampling import TaskRequest, UnfitError, at_height
 from skytwin_hil.tasks.terrain import levels_over
-from skytwin_replay.episode.task import Task, TaskKind
+from skytwin_replay.episode.task import Task
+from skytwin_replay.episode.task_kinds import TASKS, TaskKind
 from skytwin_scene.annotations import Outline
 from skytwin_scene.scene import Scene
-
-OUTLINE_KINDS = {"inspection-b": "building", "inspection-r": "road", "mapping": "region"}
 
 _BUILDING_START_M = 60.0
 _ROAD_START_M = 5.0
@@ -49,7 +48,7 @@ class _Figure:
         from_first_m = (points_m - points_m[0])[:, :2].round(6)
         return _Figure(noun_for(outline), middle_m, from_first_m - from_first_m.mean(axis=0))
 
-    def cruising(self, request: Request, path_m: Floats) -> Floats:
+    def cruising(self, request: TaskRequest, path_m: Floats) -> Floats:
         """A flat path in the scene frame, at the lowest level that clears what it passes over."""
         path_m = path_m + self.middle_m[:2]
         flown_over = shapely.LineString(path_m).convex_hull
@@ -57,7 +56,7 @@ class _Figure:
         return np.column_stack([path_m, np.full(len(path_m), z_m)])
 
 
-def building_inspection(request: Request) -> Task:
+def building_inspection(request: TaskRequest) -> Task:
     def attempt(building: _Figure) -> Task:
         offset_m = request.offset_m(0, _BUILDING_START_M)
         ring_m = shapes.ring_m(building.points_m, offset_m[:2])
@@ -78,7 +77,7 @@ def building_inspection(request: Request) -> Task:
     return _over_an_outline(request, attempt)
 
 
-def road_inspection(request: Request) -> Task:
+def road_inspection(request: TaskRequest) -> Task:
     def attempt(road: _Figure) -> Task:
         line_m = shapes.road_m(road.points_m[:: request.pick((1, -1))])
         path_m, yaws_rad = road.cruising(request, line_m), shapes.road_yaws_rad(line_m)
@@ -96,7 +95,7 @@ def road_inspection(request: Request) -> Task:
     return _over_an_outline(request, attempt)
 
 
-def mapping(request: Request) -> Task:
+def mapping(request: TaskRequest) -> Task:
     def attempt(region: _Figure) -> Task:
         corners_m = region.cruising(request, _sweep_corners_m(request, region))
         start_z_m = corners_m[0, 2] + request.rng.uniform(*_START_ABOVE_CRUISE_M)
@@ -111,12 +110,12 @@ def mapping(request: Request) -> Task:
 
 
 def outlines_for(kind: TaskKind, scene: Scene) -> list[Outline]:
-    return [outline for outline in scene.outlines if outline.kind == OUTLINE_KINDS[kind]]
+    return [outline for outline in scene.outlines if outline.kind == TASKS[kind].outline]
 
 
-def _over_an_outline(request: Request, attempt: Callable[[_Figure], Task]) -> Task:
+def _over_an_outline(request: TaskRequest, attempt: Callable[[_Figure], Task]) -> Task:
     outlines = outlines_for(request.kind, request.scene)
-    targets = request.targets(f"{OUTLINE_KINDS[request.kind]} outline", outlines)
+    targets = request.targets(f"{TASKS[request.kind].outline} outline", outlines)
     return request.draw(lambda: attempt(_Figure.of(request.pick(targets))))
 
 
@@ -142,7 +141,7 @@ def _inspect(
         builder.fly_to(at_height(builder.position_m, start_z_m))
 
 
-def _sweep_corners_m(request: Request, region: _Figure) -> Floats:
+def _sweep_corners_m(request: TaskRequest, region: _Figure) -> Floats:
     """Along the region or across it, from any of its four corners."""
     area = shapes.region(region.points_m) if len(region.points_m) > 2 else shapely.Polygon()
     if area.area < STEP_M**2:

@@ -9,7 +9,8 @@ import numpy as np
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.episode.task import Route, Stage, TaskKind
+from skytwin_replay.episode.task import Route, Stage
+from skytwin_replay.episode.task_kinds import TaskKind
 
 STEP_M = 1.0
 TURN_STEP_RAD = math.radians(5)

@@ -12,7 +12,8 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.episode.task import Route, Task, TaskKind
+from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import sweep
 from skytwin_scene.render import Renderers
@@ -46,7 +47,7 @@ class NoWayError(UnfitError):
 
 
 @dataclass(frozen=True)
-class Request:
+class TaskRequest:
     kind: TaskKind
     scene: Scene
     rng: np.random.Generator

@@ -9,7 +9,7 @@ from skytwin_core.files.png import png_bytes
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_hil.tasks import hybrid_astar, viewpoints
-from skytwin_hil.tasks.sampling import Length, Request, UnfitError, heading
+from skytwin_hil.tasks.sampling import Length, TaskRequest, UnfitError, heading
 from skytwin_hil.tasks.terrain import UP, in_open_air, underground
 from skytwin_replay.episode.task import Goal, Route, Task
 from skytwin_scene.annotations import Landmark
@@ -43,17 +43,17 @@ class _Search:
     route: Route
     step_budget: int
 
-    def task(self, request: Request, instruction: str, picture: bytes | None = None) -> Task:
+    def task(self, request: TaskRequest, instruction: str, picture: bytes | None = None) -> Task:
         goal = Goal(vec3(self.anchor_m), self.target.name, picture, self.route.length_m)
         return Task(request.kind, instruction, self.route, goal, self.step_budget)
 
 
-def semantic_goal(request: Request) -> Task:
+def semantic_goal(request: TaskRequest) -> Task:
     search = _draw(request)
     return search.task(request, search.target.description or f"The {search.target.name}.")
 
 
-def image_goal(request: Request) -> Task:
+def image_goal(request: TaskRequest) -> Task:
     search = _draw(request)
     renderer = request.renderers(request.scene, None)
     assert renderer is not None, "a scene with a mesh can always be rendered"
@@ -61,7 +61,7 @@ def image_goal(request: Request) -> Task:
     return search.task(request, "Find the place in the picture, and stop there.", picture)
 
 
-def _draw(request: Request) -> _Search:
+def _draw(request: TaskRequest) -> _Search:
     scene, mesh, setting = request.scene, request.mesh(), _setting(request)
     targets = request.targets("object or landmark", scene.objects, scene.landmarks)
 
@@ -78,7 +78,7 @@ def _draw(request: Request) -> _Search:
     return request.draw(attempt)
 
 
-def _setting(request: Request) -> _Setting:
+def _setting(request: TaskRequest) -> _Setting:
     # Always drawn, so that asking for the length that the seed would give changes nothing.
     drawn = request.pick(list(_SETTINGS))
     length = drawn if request.length is None else request.length
@@ -87,7 +87,7 @@ def _setting(request: Request) -> _Setting:
     return _SETTINGS[length]
 
 
-def _start_m(request: Request, mesh: Mesh, anchor_m: Floats, setting: _Setting) -> Floats:
+def _start_m(request: TaskRequest, mesh: Mesh, anchor_m: Floats, setting: _Setting) -> Floats:
     """In the open air, at about the anchor's height."""
     for _ in range(_STARTS):
         above_m = request.rng.uniform(*_START_ABOVE_ANCHOR_M)

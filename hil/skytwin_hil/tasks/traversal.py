@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_hil.tasks import rrt
 from skytwin_hil.tasks.instructions import noun_for
 from skytwin_hil.tasks.route_builder import TURN_STEP_RAD, RouteBuilder, yaws_of
-from skytwin_hil.tasks.sampling import CLEARANCE_M, Request, UnfitError, at_height, heading
+from skytwin_hil.tasks.sampling import CLEARANCE_M, TaskRequest, UnfitError, at_height, heading
 from skytwin_hil.tasks.terrain import UP, ground_z_m, in_open_air, under_open_sky, underground
 from skytwin_replay.episode.task import Route, Task
 from skytwin_scene.mesh.collision import Mesh
@@ -35,7 +35,7 @@ class Obstacle:
     radius_m: float = 0.0
 
 
-def traversal(request: Request) -> Task:
+def traversal(request: TaskRequest) -> Task:
     mesh = request.mesh()
     obstacles = named_obstacles(request.scene)
     if obstacles or request.target is not None:
@@ -75,7 +75,7 @@ def named_obstacles(scene: Scene) -> list[Obstacle]:
     ]
 
 
-def _found_obstacles(request: Request, mesh: Mesh) -> list[Obstacle]:
+def _found_obstacles(request: TaskRequest, mesh: Mesh) -> list[Obstacle]:
     """With no names to go by, any places where the mesh stands high above its ground."""
     # Drawing triangles by their rise finds the walls, however finely the ground is divided.
     rises_m = np.ptp(mesh.vertices_m[mesh.faces, 2], axis=1) + 1e-9
@@ -95,7 +95,7 @@ def _found_obstacles(request: Request, mesh: Mesh) -> list[Obstacle]:
     return found
 
 
-def _crossing(request: Request, mesh: Mesh, obstacle: Obstacle) -> Floats:
+def _crossing(request: TaskRequest, mesh: Mesh, obstacle: Obstacle) -> Floats:
     """A start and a goal in the open, between which a straight flight would hit the obstacle."""
     foot_z_m = ground_z_m(request.scene, obstacle.top_m)
     top_z_m = np.fmax(obstacle.top_m[2], mesh.top_z_m(obstacle.top_m[None, :2])[0])
@@ -116,7 +116,7 @@ def _crossing(request: Request, mesh: Mesh, obstacle: Obstacle) -> Floats:
     return min(crossings, key=lambda ends_m: _crowded_m(mesh, ends_m))
 
 
-def _ends_m(request: Request, obstacle: Obstacle, foot_z_m: float, highest_m: float) -> Floats:
+def _ends_m(request: TaskRequest, obstacle: Obstacle, foot_z_m: float, highest_m: float) -> Floats:
     rng, yaw_rad = request.rng, request.angle_rad()
     through_m = at_height(obstacle.top_m, foot_z_m + rng.uniform(_HEIGHTS_M[0], highest_m))
     offsets_m = rng.uniform(-1, 1, (2, 3)) * _SCATTER_M

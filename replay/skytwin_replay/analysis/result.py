@@ -13,7 +13,7 @@ from skytwin_replay.analysis.metrics.search import approach_of
 from skytwin_replay.analysis.metrics.step_length import step_ratio
 from skytwin_replay.analysis.verdict import Diagnosis, StageResult
 from skytwin_replay.episode.episode import Ending, Episode
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import TaskKind
 
 
 @dataclass(frozen=True)

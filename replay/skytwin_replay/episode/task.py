@@ -2,41 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from skytwin_core.geometry.polyline import arc_lengths_m
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Vec3
-
-TaskKind = Literal[
-    "landing",
-    "orbit-h",
-    "orbit-r",
-    "spiral-down",
-    "inspection-b",
-    "inspection-r",
-    "mapping",
-    "traversal",
-    "semantic-goal",
-    "image-goal",
-]
-SEARCH_KINDS: tuple[TaskKind, ...] = ("semantic-goal", "image-goal")
-
-_ORBIT = ("turn", "approach", "enter", "orbit", "face start", "return")
-
-STAGE_NAMES: dict[TaskKind, tuple[str, ...]] = {
-    "landing": ("turn", "approach", "descend"),
-    "orbit-h": _ORBIT,
-    "orbit-r": _ORBIT,
-    "spiral-down": ("turn", "approach", "enter", "spiral", "face start", "return"),
-    "inspection-b": ("approach", "descend", "turn", "lap", "climb", "return"),
-    "inspection-r": ("approach", "descend", "turn", "road", "climb"),
-    "mapping": ("descend", "turn", "sweep", "climb"),
-    "traversal": ("turn", "path"),
-}
-"""By stage id, as HUGE-Bench numbers them."""
-
-_MAIN_STAGES = ("orbit", "spiral", "lap", "road", "sweep", "path")
+from skytwin_replay.episode.task_kinds import TASKS, TaskKind, definition_of
 
 
 @dataclass(frozen=True)
@@ -52,9 +22,9 @@ class Stage:
 
     @staticmethod
     def of(kind: TaskKind, id: int, first: int, last: int, text: str = "") -> "Stage":
-        name = STAGE_NAMES[kind][id]
-        main = name in _MAIN_STAGES or (kind == "landing" and name == "approach")
-        return Stage(id, name, first, last, text, main)
+        """Return the stage that has this id in a kind of task."""
+        name = TASKS[kind].stages[id]
+        return Stage(id, name, first, last, text, name == TASKS[kind].main_stage)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,5 +82,7 @@ class Task:
 
     @property
     def is_search(self) -> bool:
-        sought = self.goal is not None or self.goal_unknown
-        return sought or self.kind in SEARCH_KINDS
+        if self.goal is not None or self.goal_unknown:
+            return True
+        definition = definition_of(self.kind)
+        return definition is not None and definition.is_search

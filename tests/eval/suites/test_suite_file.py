@@ -25,7 +25,7 @@ MISTAKES = [
     ('gates = ["tcr>=1"]', LANDING, "", r"`gates`.*Choose from: success"),
     ('gates = "no-worse:avg_tcr"', LANDING, "", r"needs the earlier run"),
     ('gates = "no-worse:ntp"\nbaseline = "gone"', LANDING, "", r"gone: no such run"),
-    ("", 'kind = "orbit"', "", r"`tasks.0.kind.0`.*'orbit-h', 'orbit-r'"),
+    ("", 'kind = "orbit"', "", r"`tasks.0`: There is no task `orbit`.*orbit-h, orbit-r"),
     ("", 'knd = "landing"', "", r"`tasks.0.knd`.*Choose from: kind, target"),
     ("", 'target = "hut"', "", r"`tasks.0`: Give either `path`.*landing, orbit-h"),
     ("", f"{LANDING}\nlimit = 2", "", r"`tasks.0`: `limit` does not go with `kind`"),

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from typing import get_args
 
 import pytest
 
@@ -7,11 +6,11 @@ from skytwin_hil.flight.runner import result_of, run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import generate_task
 from skytwin_replay.episode.config import ComponentConfig
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_scene.load import open_scene
 from tests.support.scenes.yard import flight_of
 
-KINDS = get_args(TaskKind)
+KINDS = tuple(BUILT_IN_TASKS)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import pairwise
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -15,11 +14,11 @@ import trimesh
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.tasks import generate_task
-from skytwin_replay.episode.task import STAGE_NAMES, TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS, TASKS
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.scene import Scene
 
-KINDS = get_args(TaskKind)
+KINDS = tuple(BUILT_IN_TASKS)
 ROUTE_KINDS, SEARCHES = KINDS[:8], KINDS[8:]
 SEEDS = range(5)
 
@@ -116,7 +115,7 @@ def stated_height_m(task):
 
 
 def assert_follows_the_benchmarks_rules(task):
-    route, names = task.route, STAGE_NAMES[task.kind]
+    route, names = task.route, TASKS[task.kind].stages
     ids = [stage.id for stage in route.stages]
     assert ids == list(range(len(names))) or (task.kind, ids) == ("traversal", [1])
     rows = [row for stage in route.stages for row in range(stage.first, stage.last + 1)]

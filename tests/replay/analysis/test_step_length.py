@@ -5,7 +5,7 @@ import pytest
 
 from skytwin_replay.analysis.metrics.step_length import step_ratio
 from skytwin_replay.episode.episode import RolloutRows
-from skytwin_replay.episode.task import STAGE_NAMES
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_replay.episode.trajectory import Trajectory
 from tests.support.flights.cases import episode_of
 from tests.support.flights.faults import rows_of
@@ -19,7 +19,7 @@ def ratio_of(route, rows, **fields):
     return step_ratio(episode_of(route, rows, commanded=asked, **fields))
 
 
-@pytest.mark.parametrize("kind", STAGE_NAMES)
+@pytest.mark.parametrize("kind", [name for name, kind in BUILT_IN_TASKS.items() if kind.stages])
 def test_scaled_steps_give_their_factor_despite_hovering_and_invalid_rows(kind):
     route = random_route(kind, 0)
     rows = rows_of(route) * [0.6, 0.6, 0.6, 1]

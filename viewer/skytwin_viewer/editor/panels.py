@@ -8,18 +8,12 @@ import numpy as np
 import shapely
 
 from skytwin_core.utils.arrays import Vec3
+from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_scene.annotations_edit import scene_file_for
 from skytwin_scene.scene import Scene
-from skytwin_viewer.editor.marks import LEAST_POINTS, Kind, Mark
+from skytwin_viewer.editor.marks import LEAST_POINTS, Mark
 from skytwin_viewer.editor.state import EditorState, Tool
 
-TASKS: dict[Kind, tuple[str, ...]] = {
-    "landmark": ("orbit-h", "orbit-r", "landing", "spiral-down"),
-    "object": ("semantic-goal", "image-goal"),
-    "building": ("inspection-b",),
-    "road": ("inspection-r",),
-    "region": ("mapping",),
-}
 _HINTS: dict[Tool, str] = {
     "select": "Choose what to mark, or click a mark to change it.",
     "landmark": "Click the middle of its top, then type its name.",
@@ -61,11 +55,17 @@ def now(state: EditorState) -> dict[str, Any]:
     }
 
 
+def _tasks(mark: Mark) -> list[str]:
+    """Return the kinds of task that can be flown to a mark. An orbit shows it best, so it leads."""
+    kinds = {name: kind for name, kind in TASKS.available().items() if kind.place == mark.kind}
+    return sorted(kinds, key=lambda name: kinds[name].main_stage != "orbit")
+
+
 def _fly_command(scene: Scene, mark: Mark) -> str:
     """A first flight to a mark, for a shell."""
     path = scene_file_for(scene)
     where = _from_here(path.parent if path.name == "scene.toml" else path)
-    options = {"scene": where, "task": TASKS[mark.kind][0], "target": mark.name, "out": "runs/try"}
+    options = {"scene": where, "task": _tasks(mark)[0], "target": mark.name, "out": "runs/try"}
     words = (f"--{name} {shlex.quote(str(value))}" for name, value in options.items())
     return f"skytwin fly {' '.join(words)} --view"
 
@@ -95,7 +95,7 @@ def _details(state: EditorState, mark: Mark) -> dict[str, Any]:
         "name": mark.name,
         "description": None if mark.key == "outlines" else mark.description,
         "size": _size(scene, mark),
-        "tasks": TASKS[mark.kind],
+        "tasks": _tasks(mark),
         "caveat": _caveat(state, mark),
         "command": _fly_command(scene, mark),
     }

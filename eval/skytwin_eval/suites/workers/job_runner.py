@@ -9,7 +9,6 @@ from pathlib import Path
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.job import Job, Outcome
 from skytwin_eval.suites.resume.digests import code_digest, files_digest, scene_digest
-from skytwin_hil.flight.episode_setup import TASK_KINDS
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.resolve import FlightRequest, ResolvedFlight
 from skytwin_hil.flight.runner import PolicyRunner, result_of
@@ -20,6 +19,7 @@ from skytwin_hil.vehicles.errors import BusyError, RenderError, ServerError
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.addresses import source_at, sources_at, split_address
 from skytwin_scene.load import open_scene
@@ -55,7 +55,7 @@ class SharedScene:
 
     def _resolve(self, spec: FlightSpec, digest: str, scenes: SceneResolver) -> ResolvedFlight:
         request = FlightRequest(spec.task, scenes, spec, spec.interface, renderers=self._renderers)
-        if spec.task in TASK_KINDS:
+        if spec.task in TASKS:
             return request.resolve()
         # One file may hold thousands of tasks, so it is not listed anew for each.
         path = split_address(spec.task)[0]

@@ -20,7 +20,6 @@ from skytwin_replay.analysis.task_reading.plan import TaskPlan
 from skytwin_replay.analysis.task_reading.siting import ELSEWHERE
 from skytwin_scene.annotations import Landmark
 
-_OUTLINE_KINDS = {"inspection-b": "building", "inspection-r": "road", "mapping": "region"}
 _PARALLEL_RAD = math.radians(8)
 _FLAT = np.array([1.0, 1.0, 0.0])
 
@@ -70,7 +69,7 @@ class DestinationFinder:
 
     def of_other_outline(self) -> Destination | None:
         """Return another road or region of the scene, if that is the one that was flown."""
-        plan, kind = self.plan, _OUTLINE_KINDS.get(self.plan.kind or "")
+        plan, kind = self.plan, self.plan.outline
         if kind not in ("road", "region"):
             return None
         flown = flown_outline(plan, self.samples, self.places, kind)
@@ -167,14 +166,14 @@ class DestinationFinder:
 
     def _candidates(self) -> list[Sequence[Landmark]]:
         """Return the groups of places that this kind of task can be about, the likeliest first."""
-        places, kind = self.places, _OUTLINE_KINDS.get(self.plan.kind or "")
+        places, kind = self.places, self.plan.outline
         if kind is None:
             return [] if self.plan.shape == "line" else [places.landmarks, places.objects]
         outlined = [place for place in places.outlined if place.category == kind]
         return [outlined, places.landmarks] if kind == "building" else [outlined]
 
     def _named(self, point_m: complex, within_m: float) -> Landmark | None:
-        if self.plan.kind in _OUTLINE_KINDS:  # The middle of an outline is only roughly a route's.
+        if self.plan.outline:  # The middle of an outline is only roughly a route's.
             within_m = max(within_m, min(self.plan.radius_m / 3, 8 * self.plan.tolerance_m))
         xy_m = point_m.real, point_m.imag
         found = (nearest_place(group, xy_m, within_m) for group in self._candidates())

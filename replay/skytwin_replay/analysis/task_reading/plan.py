@@ -10,7 +10,8 @@ import numpy as np
 from skytwin_core.geometry.polyline import from_above, interpolate, norms_m
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_replay.analysis.task_reading.line_tracking import turns_of
-from skytwin_replay.episode.task import Route, Stage, TaskKind
+from skytwin_replay.episode.task import Route, Stage
+from skytwin_replay.episode.task_kinds import TaskKind, definition_of
 
 Shape = Literal["landing", "traversal", "loop", "line"]
 """A loop is an orbit, a spiral or a building's lap. A line is a road, a sweep or any other way."""
@@ -44,6 +45,12 @@ class TaskPlan:
     def has_goal(self) -> bool:
         """Whether the task asks only for an end point, by whatever way."""
         return self.shape in ("landing", "traversal")
+
+    @property
+    def outline(self) -> str | None:
+        """The kind of outline that the task is about, if it is about one."""
+        definition = definition_of(self.kind)
+        return definition.outline if definition else None
 
     @property
     def is_sweep(self) -> bool:

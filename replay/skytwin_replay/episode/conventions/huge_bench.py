@@ -5,18 +5,10 @@ from typing import Literal
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import wrap, yaw_from_bearing
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS, TaskKind
 
-TASK_KINDS: dict[str, TaskKind] = {
-    "0": "landing",
-    "hl": "orbit-h",
-    "orbit": "orbit-r",
-    "orbit_multi": "spiral-down",
-    "building": "inspection-b",
-    "road": "inspection-r",
-    "farm": "mapping",
-    "obstacle": "traversal",
-}
+TASK_KINDS = {d.huge_bench_id: name for name, d in BUILT_IN_TASKS.items() if d.huge_bench_id}
+"""The kind of task that each of HUGE-Bench's ids stands for."""
 TASK_IDS = {kind: task_id for task_id, kind in TASK_KINDS.items()}
 
 ObstacleAngles = Literal["yaw_legacy", "phi"]

@@ -10,7 +10,8 @@ import numpy as np
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Vec3
 from skytwin_replay.episode.episode import Ending, RolloutRows, SearchOutcome
-from skytwin_replay.episode.task import Goal, Route, Stage, Task, TaskKind
+from skytwin_replay.episode.task import Goal, Route, Stage, Task
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_scene.annotations import Landmark
 
 if TYPE_CHECKING:

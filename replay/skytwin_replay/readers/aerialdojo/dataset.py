@@ -26,7 +26,7 @@ from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.conventions.aerialdojo import swap_ned, wxyz_from_ned
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_replay.episode.trajectory import FARTHEST_M
 from skytwin_replay.readers.aerialdojo.detect import read_once
 from skytwin_scene.annotations import Landmark

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Partition, TaskRow, read_partition
 from skytwin_replay.readers.aerialdojo.dead_reckoning import could_be_of, follows_log
 from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation

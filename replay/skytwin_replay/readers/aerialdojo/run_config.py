@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skytwin_core.utils.validation import validated
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_replay.readers.aerialdojo.dataset import GOAL_FOLDERS, PARTITION
 from skytwin_replay.readers.aerialdojo.detect import loose_text, read_once
 from skytwin_replay.readers.aerialdojo.outputs import Evaluation

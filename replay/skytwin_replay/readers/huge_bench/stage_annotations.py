@@ -8,7 +8,8 @@ from skytwin_core.files.access import read_json_lines
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
-from skytwin_replay.episode.task import STAGE_NAMES, Stage, TaskKind
+from skytwin_replay.episode.task import Stage
+from skytwin_replay.episode.task_kinds import TASKS, TaskKind
 
 SIDECAR_FOLDER = "stage_annotations"
 
@@ -153,7 +154,7 @@ def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> Annotated:
     stages = tuple(
         Stage.of(kind, part.subtask_id, part.frame_start, part.frame_end, part.subtask_text)
         for part in sorted(segments, key=lambda part: part.frame_start)
-        if 0 <= part.subtask_id < len(STAGE_NAMES[kind]) and part.frame_start <= part.frame_end
+        if 0 <= part.subtask_id < len(TASKS[kind].stages) and part.frame_start <= part.frame_end
     )
     whole = [0, *(stage.last + 1 for stage in stages)] == [*(s.first for s in stages), row.length]
     return Annotated(kind, row.env_id, row.length, row.instruction, stages if whole else ())

@@ -1,14 +1,13 @@
 """Against a real PX4 SITL. These run when SKYTWIN_PX4 names one."""
 
 import os
-from typing import get_args
 
 import numpy as np
 import pytest
 from pyulog import ULog
 
 import skytwin
-from skytwin_replay.episode.task import TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_scene.scene_file import SceneFile
 from tests.hil.vehicles.aircraft import SITE, by_the_wall_task, texts
 from tests.hil.vehicles.px4.real import blocking_policy_on_sih, expert_in_town, in_the_yard
@@ -23,7 +22,7 @@ LONG = route_task([(x, 20, 15) for x in range(-60, 60)])
 
 
 @pytest.mark.parametrize("pacing", ["settle", "stream"])
-@pytest.mark.parametrize("kind", get_args(TaskKind))
+@pytest.mark.parametrize("kind", tuple(BUILT_IN_TASKS))
 def test_the_expert_completes_every_task(kind, pacing, tmp_path):
     result = isolated(expert_in_town, kind, pacing, tmp_path)
     assert result.success, result.diagnosis

@@ -1,15 +1,15 @@
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
 
 from skytwin_hil.tasks import generate_task
-from skytwin_replay.episode.task import Route, TaskKind
+from skytwin_replay.episode.task import Route
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_scene.load import open_scene
 from tests.hil.vehicles.sim.expert_flight import GUSTY, SET_UPS, fly_expert
 
-KINDS = get_args(TaskKind)
+KINDS = tuple(BUILT_IN_TASKS)
 TIGHT = ("traversal", "semantic-goal")
 """These pass close to obstacles, so they get the most seeds."""
 
