@@ -1,31 +1,51 @@
-"""What `export` can write. A new format is one module here, and one line in `FORMATS`."""
+"""What `export` can write. A new format is a module with an `Exporter`, and one line here."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
+from skytwin_core.utils.registry import Registry
 
-@dataclass(frozen=True)
-class Format:
-    module: str
-    """It has `export(runs, file, choices)`, and `is_export(content)` to know an earlier one."""
-    what: str
-    holds_one: bool = False
-    """Given several episodes, the command then says how to pick one."""
-
-
-FORMATS = {
-    ".mp4": Format("video", "a film"),
-    ".html": Format("report", "a report"),
-    ".rrd": Format("rerun", "a Rerun file", holds_one=True),
-    ".csv": Format("csv", "a CSV track", holds_one=True),
-    ".mcap": Format("mcap", "an exported episode", holds_one=True),
-}
+if TYPE_CHECKING:
+    from skytwin_core.files.outputs import Content
+    from skytwin_replay.runs.run import Run
 
 Layout = Literal["huge-bench", "aerialdojo"]
-"""A folder that a benchmark's own tools read. The module of that name has a `layout.Writer`."""
+"""A folder that a benchmark's own tools read. `skytwin_eval.benchmarks` has a writer for each."""
 
 
 @dataclass(frozen=True)
 class Choices:
+    """The options of a film. Other formats ignore them."""
+
     camera: Literal["chase", "orbit"] = "chase"
     draft: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exporter:
+    """A format of `skytwin export`. Its name in the registry is the suffix of its files."""
+
+    what: str
+    """What it makes, with an article, as in "a film"."""
+    write: Callable[[Sequence["Run"], Path, Choices], None]
+    """Writes to a temporary file, which takes the output's name once this has returned."""
+    is_export: Callable[["Content"], object] = lambda content: False
+    """Tells an earlier output from its bytes. Any other file is replaced only with --force."""
+    holds_one: bool = False
+    """If so, it gets one run of one episode, and the command says how to pick one of several."""
+
+
+EXPORTERS = Registry(
+    "exporters",
+    "exporter",
+    Exporter,
+    {
+        "mp4": "skytwin.export.video:EXPORTER",
+        "html": "skytwin.export.report:EXPORTER",
+        "rrd": "skytwin.export.rerun:EXPORTER",
+        "csv": "skytwin.export.csv:EXPORTER",
+        "mcap": "skytwin.export.mcap:EXPORTER",
+    },
+)

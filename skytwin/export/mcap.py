@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from skytwin.export import Choices
+from skytwin.export import Choices, Exporter
 from skytwin_core.files.outputs import Content
 from skytwin_replay.episode.mcap.export import LIBRARY, write_episode
 from skytwin_replay.runs.run import Run
@@ -22,3 +22,6 @@ def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
 def is_export(content: Content) -> bool:
     """Return whether the header names the exporter. A recorded flight's never does."""
     return content[:5] == b"\x89MCAP" and LIBRARY.encode() in content[:_HEADER_BYTES]
+
+
+EXPORTER = Exporter(what="an exported episode", write=export, is_export=is_export, holds_one=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from skytwin.export import Choices
+from skytwin.export import Choices, Exporter
 from skytwin_core.files.outputs import Content
 from skytwin_replay.runs.run import Run
 from skytwin_viewer.report import report
@@ -19,3 +19,6 @@ def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
 
 def is_export(content: Content) -> bool:
     return bool(_START.match(content))
+
+
+EXPORTER = Exporter(what="a report", write=export, is_export=is_export)

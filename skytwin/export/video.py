@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from skytwin.export import Choices
+from skytwin.export import Choices, Exporter
 from skytwin_core.files.outputs import Content
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.runs.run import Run
@@ -67,3 +67,6 @@ def _worst_pair(left: list[Entry], right: list[Entry]) -> list[Entry] | None:
 
 def is_export(content: Content) -> bool:
     return content[4:8] == b"ftyp" and content.find(COMMENT.encode()) >= 0
+
+
+EXPORTER = Exporter(what="a film", write=export, is_export=is_export)

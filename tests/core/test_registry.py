@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.registry import PluginError, Registry, plugin_versions
+from skytwin_core.utils.registry import PluginError, Registry, plugin_digests
 
 SHARES = Registry("shares", "share", Fraction, {"half": Fraction(1, 2)})
 THIRD = "from fractions import Fraction\nTHIRD = Fraction(1, 3)"
@@ -19,8 +19,8 @@ def test_a_built_in_is_imported_only_when_it_is_asked_for():
 def test_a_plugin_follows_the_built_ins_and_loads_on_first_use(install_plugin):
     install_plugin(THIRD, version="2.5", shares={"third": "THIRD"})
     assert SHARES.names() == ["half", "third"]
-    assert plugin_versions("shares") == {"acme": "2.5"}
-    assert plugin_versions("others") == {}
+    assert plugin_digests("shares")["acme"].startswith("2.5+")
+    assert plugin_digests("others") == {}
     assert "acme" not in sys.modules
     assert SHARES["third"] == Fraction(1, 3)
 

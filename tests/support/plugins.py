@@ -21,7 +21,6 @@ def install_plugin(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     monkeypatch.setattr(registry, "_reported", set())
-    monkeypatch.setattr(registry, "_loaded", {})
     modules = set()
 
     def install(code, package="acme", version="1.0", **groups):
@@ -42,8 +41,8 @@ def install_plugin(tmp_path, monkeypatch):
         for module in modules:
             sys.modules.pop(module, None)
         importlib.invalidate_caches()
-        registry.installed_entries.cache_clear()
-        registry._loaded.clear()
+        for cached in (registry.installed_entries, registry._imported, registry._digest):
+            cached.cache_clear()
 
     yield install
     forget()

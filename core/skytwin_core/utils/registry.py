@@ -4,24 +4,29 @@ A plugin is an installed package with entry points in the groups `skytwin.*`. No
 until it is asked for.
 """
 
+import hashlib
 import logging
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 from skytwin_core.utils.errors import SkyTwinError
 
 log = logging.getLogger("skytwin")
 
+SCORING_GROUPS = ("metrics", "diagnosis_rules", "tasks")
+"""The groups whose plugins can change the result of any episode."""
+
 _T = TypeVar("_T")
 _Object = TypeVar("_Object")
 _PREFIX = "skytwin."
-_loaded: dict["PluginEntry", Any] = {}
-"""The object of each entry point that has been tried, or its PluginError."""
 _reported: set[tuple[str, str]] = set()
 
 
@@ -59,9 +64,18 @@ def installed_entries() -> tuple[PluginEntry, ...]:
     )
 
 
-def plugin_versions(*groups: str) -> dict[str, str]:
-    """Return the version of each package that adds to one of the groups, or to any by default."""
-    return {e.package: e.version for e in installed_entries() if not groups or e.group in groups}
+def plugin_digests(*groups: str) -> dict[str, str]:
+    """Return `VERSION+DIGEST` for each package that adds to one of the groups, or else to any.
+
+    The version alone would miss an edit of an editable install, and a metric or a rule that could
+    not be imported until its dependency was installed.
+    """
+    entries = installed_entries()
+    return {
+        entry.package: _digest(tuple(each for each in entries if each.package == entry.package))
+        for entry in entries
+        if not groups or entry.group in groups
+    }
 
 
 class Registry(Generic[_T]):
@@ -75,13 +89,13 @@ class Registry(Generic[_T]):
         self,
         group: str,
         noun: str,
-        kind_type: type[_T],
+        kind_type: type[_T] | tuple[type[_T], ...],
         built_in: Mapping[str, str | _T],
         check: Callable[[_T], None] = lambda kind: None,
     ) -> None:
         self.group, self.noun = group, noun
-        self._kind_type, self._check = kind_type, check
-        self._built_in = built_in
+        self._types = kind_type if isinstance(kind_type, tuple) else (kind_type,)
+        self._built_in, self._check = built_in, check
 
     def __contains__(self, name: object) -> bool:
         return name in self._built_in or name in self._plugins
@@ -114,15 +128,23 @@ class Registry(Generic[_T]):
         return None if name in self._built_in else self._plugins.get(name)
 
     def load(self, entry: PluginEntry) -> _T:
-        """Return the object of an entry point, or raise a PluginError that says what is wrong."""
-        if entry not in _loaded:
-            try:
-                _loaded[entry] = self._import(entry)
-            except PluginError as error:
-                _loaded[entry] = error
-        kind: _T | PluginError = _loaded[entry]
+        """Return the kind that an entry point names, or raise a PluginError that says why not."""
+        offer = f"adds the {self.noun} `{entry.name}`"
+        if entry.name in self._built_in:
+            raise _error(entry, f"{offer}, which is ignored: that name is SkyTwin's own")
+        for other in installed_entries():
+            if (other.group, other.name) == (entry.group, entry.name) and other != entry:
+                raise _error(entry, f"{offer}, and so does {other.package}, so neither is used")
+        kind = _imported(entry)
         if isinstance(kind, PluginError):
             raise kind.with_traceback(None)
+        if not isinstance(kind, self._types):
+            wanted = " or ".join(f"skytwin.plugins.{each.__name__}" for each in self._types)
+            raise _error(entry, f"{offer} of type {type(kind).__name__}, which must be {wanted}")
+        try:
+            self._check(kind)
+        except TypeError as error:
+            raise _error(entry, f"{offer}, but {error}") from error
         return kind
 
     @contextmanager
@@ -136,10 +158,9 @@ class Registry(Generic[_T]):
         except SkyTwinError:
             raise
         except (Exception, SystemExit) as error:
-            if (entry := self.plugin_of(name)) is None:
+            if self.plugin_of(name) is None:
                 raise
-            problem = f"failed in its {self.noun} `{name}`: {_describe(error)}"
-            raise _error(entry, problem) from error
+            raise self._failure(name, error) from error
 
     @contextmanager
     def tolerating(self, name: str) -> Iterator[None]:
@@ -149,6 +170,10 @@ class Registry(Generic[_T]):
                 yield
         except PluginError as error:
             self.warn(name, error)
+        except SkyTwinError as error:
+            if self.plugin_of(name) is None:
+                raise
+            self.warn(name, self._failure(name, error))
 
     def guarded(self, name: str, made: _Object) -> _Object:
         """Return an object that a kind has made. If it is a plugin's, each call is `blaming`."""
@@ -163,6 +188,10 @@ class Registry(Generic[_T]):
             log.warning("%s", error, exc_info=error if log.isEnabledFor(logging.DEBUG) else None)
         _reported.update(keys)
 
+    def _failure(self, name: str, error: BaseException) -> PluginError:
+        problem = f"failed in its {self.noun} `{name}`: {_describe(error)}"
+        return _error(self._plugins[name], problem)
+
     @property
     def _plugins(self) -> dict[str, PluginEntry]:
         """The group's entry points by name. One that takes a built-in's name gets a warning."""
@@ -172,27 +201,6 @@ class Registry(Generic[_T]):
                 with self.tolerating(entry.name):
                     self.load(entry)
         return {entry.name: entry for entry in entries if entry.name not in self._built_in}
-
-    def _import(self, entry: PluginEntry) -> _T:
-        offer = f"adds the {self.noun} `{entry.name}`"
-        if entry.name in self._built_in:
-            raise _error(entry, f"{offer}, which is ignored: that name is SkyTwin's own")
-        for other in installed_entries():
-            if (other.group, other.name) == (entry.group, entry.name) and other != entry:
-                raise _error(entry, f"{offer}, and so does {other.package}, so neither is used")
-        try:
-            with redirect_stdout(sys.stderr):  # Standard output may be carrying JSON.
-                kind = pkgutil.resolve_name(entry.target)
-        except (Exception, SystemExit) as error:
-            raise _error(entry, f"cannot be loaded: {_describe(error)}") from error
-        if not isinstance(kind, self._kind_type):
-            wanted = f"skytwin.plugins.{self._kind_type.__name__}"
-            raise _error(entry, f"{offer} of type {type(kind).__name__}, which must be {wanted}")
-        try:
-            self._check(kind)
-        except TypeError as error:
-            raise _error(entry, f"{offer}, but {error}") from error
-        return kind
 
 
 class _Guarded:
@@ -210,6 +218,37 @@ class _Guarded:
                 return value(*arguments, **keywords)
 
         return call if callable(value) else value
+
+
+@cache
+def _imported(entry: PluginEntry) -> object:
+    """Return the object that an entry point names, or else the PluginError that says why not."""
+    try:
+        with redirect_stdout(sys.stderr):  # Standard output may be carrying JSON.
+            return pkgutil.resolve_name(entry.target)
+    except (Exception, SystemExit) as error:
+        failure = _error(entry, f"cannot be loaded: {_describe(error)}")
+        failure.__cause__ = error
+        return failure
+
+
+@cache
+def _digest(entries: tuple[PluginEntry, ...]) -> str:
+    """Return the digest of one package, from its entry points and its Python files."""
+    broken = [e.group in SCORING_GROUPS and isinstance(_imported(e), PluginError) for e in entries]
+    digest = hashlib.sha256(repr((entries, broken)).encode())
+    for name in sorted({re.split(r"[.:]", entry.target)[0] for entry in entries}):
+        with suppress(OSError, ValueError):
+            for file in _source_files(name):
+                digest.update(file.read_bytes())
+    return f"{entries[0].version}+{digest.hexdigest()[:16]}"
+
+
+def _source_files(top_level_name: str) -> list[Path]:
+    spec = find_spec(top_level_name)
+    if spec and (folders := spec.submodule_search_locations):
+        return sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+    return [Path(spec.origin)] if spec and spec.origin else []
 
 
 def _describe(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.registry import plugin_digests
 from skytwin_eval.suites.job import Job, JobSettings, Outcome
 from skytwin_eval.suites.resume.fingerprint import identity_of
 from skytwin_eval.suites.resume.ledger import Ledger
@@ -45,7 +46,9 @@ class Evaluation:
         self._ledger, self._each = Ledger(out, suite, identity), suite.flights_each
         file, code = suite.file, identity.digests["SkyTwin"]
         places = out.resolve(), Path.cwd()
-        self._terms = JobSettings(*places, code, file.ulogs, file.episode_timeout_s)
+        self._terms = JobSettings(
+            *places, code, identity.plugins, file.ulogs, file.episode_timeout_s
+        )
         self._scenes = tuple(IndexedScene.of(open_scene(source)) for source in identity.scenes)
         self._policies = {variant.name: variant.policy.name for variant in suite.variants}
         is_written = self._ledger.files.is_written
@@ -86,7 +89,8 @@ class Evaluation:
         began_s = time.monotonic()
         for variant in self.suite.variants:
             names = variant.policy.name, variant.vehicle.name, variant.faults, variant.name
-            header = Header(FORMAT, self._each, self.suite.file.rules, *names, self._scenes)
+            rules, plugins = self.suite.file.rules, plugin_digests()
+            header = Header(FORMAT, self._each, rules, *names, self._scenes, plugins)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
         now_s = time.monotonic()
         self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)

@@ -20,6 +20,7 @@ class JobSettings:
     out: Path
     cwd: Path
     code: str
+    plugins: dict[str, str]
     ulogs: Ulogs
     timeout_s: float
 

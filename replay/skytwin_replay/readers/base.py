@@ -1,4 +1,4 @@
-"""What a reader is: a function that picks its episodes out of a list of files."""
+"""What a reader is, what it is given, and what it finds."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -87,4 +87,11 @@ class Skipped:
     reason: str
 
 
-Reader = Callable[[Sequence[Path], LoadOptions], Iterable[Source | Skipped]]
+@dataclass(frozen=True, kw_only=True)
+class Reader:
+    """A format whose files hold episodes: flights with their tasks."""
+
+    description: str
+    """What it reads, in the plural, as in "LeRobot datasets"."""
+    find: Callable[[Sequence[Path], LoadOptions], Iterable[Source | Skipped]]
+    """Picks its own episodes out of all the files, and reads as little as it can."""

@@ -11,14 +11,14 @@ from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.mcap.chunks import MAGIC
 from skytwin_replay.episode.mcap.reader import Follower
-from skytwin_replay.readers.base import LoadOptions, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.index.file import EPISODES, INDEX, Header, read_header
-from skytwin_replay.readers.logs.detect import head_of, kind_of
+from skytwin_replay.readers.logs.detect import BAG, head_of
 
 
 def find_recordings(files: Sequence[Path], options: LoadOptions) -> Iterator[Source]:
     for path in files:
-        if path.suffix.lower() == ".mcap" and kind_of(path, tracks="none") is None:
+        if path.suffix.lower() == ".mcap" and not BAG.matches(path, head_of(path)):
             yield _source(path, options)
 
 
@@ -65,3 +65,6 @@ def _header_in(index: Path, state: str) -> Header | None:
         if found := read_header(index):
             return found[0]
     return None
+
+
+READER = Reader(description="SkyTwin .mcap episodes", find=find_recordings)

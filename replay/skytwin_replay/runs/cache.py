@@ -13,6 +13,7 @@ import skytwin_replay
 import skytwin_scene
 from skytwin_core.files.access import cache_dir, fingerprint
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.registry import plugin_digests
 from skytwin_core.utils.validation import plain, validated
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -31,9 +32,13 @@ class Cached:
     """Those of the episode's suite."""
 
 
-@cache
 def code_key() -> str:
-    """Changes with the code, so that an upgrade never shows an old verdict."""
+    """Return a key that changes with SkyTwin and its plugins, so no old verdict outlives them."""
+    return fingerprint([], _own_code_key(), plugin_digests())
+
+
+@cache
+def _own_code_key() -> str:
     folders = (
         Path(package.__path__[0]) for package in (skytwin_replay, skytwin_scene, skytwin_core)
     )

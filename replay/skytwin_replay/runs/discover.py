@@ -1,4 +1,4 @@
-"""Finding episodes. A new format is one file here, and one line in `READERS`.
+"""Finding the episodes beneath some paths.
 
 A run's index comes first, and flight logs last, among the files that no reader has taken.
 """
@@ -7,22 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skytwin_core.files.access import walk
-from skytwin_replay.readers.aerialdojo import find_aerialdojo
-from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
-from skytwin_replay.readers.huge_bench.rollouts import find_rollouts
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import EPISODES, INDEX
-from skytwin_replay.readers.lerobot import find_lerobot
-from skytwin_replay.readers.logs import find_logs
-from skytwin_replay.readers.mcap import find_recordings, find_renamed
+from skytwin_replay.readers.mcap import find_renamed
+from skytwin_replay.readers.registry import READERS, find_sources
+from skytwin_replay.runs.discover_logs import find_logs
 from skytwin_replay.runs.index_reader import find_indexed, lists_every_episode, unlisted
-
-READERS: dict[str, Reader] = {
-    "SkyTwin .mcap episodes": find_recordings,
-    "HUGE-Bench rollout folders": find_rollouts,
-    "LeRobot datasets": find_lerobot,
-    "AerialDojo summaries, console logs and recordings": find_aerialdojo,
-}
-_LOGS = "PX4 ULogs, MAVLink tlogs, ROS 2 bags and CSV tracks"
 
 
 def find_episodes(path: Path, options: LoadOptions) -> list[Source | Skipped]:
@@ -38,7 +28,7 @@ def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | 
     listed = [item for own in indexed.values() for item in own]
     beneath = {path: unlisted(own, listed) for path, own in beneath.items()}
     files = {file.absolute(): file for files in beneath.values() for file in files}
-    episodes = list(_find(list(files.values()), options))
+    episodes = find_sources(list(files.values()), options)
     logs = {
         path: _logs(path, own, episodes + indexed[path][:1]) or find_renamed(path, options)
         for path, own in beneath.items()
@@ -49,7 +39,7 @@ def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | 
     def is_barren(path: Path) -> bool:
         if logs[path] or indexed[path] or path in closed:
             return False
-        return not (episodes and (len(beneath) == 1 or any(_find(beneath[path], options))))
+        return not (episodes and (len(beneath) == 1 or find_sources(beneath[path], options)))
 
     return [
         *listed,
@@ -65,10 +55,6 @@ def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
     if path.is_dir():
         return list(_files_in(path, [] if errors is None else errors))
     return [path] if path.exists() else []
-
-
-def _find(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
-    return (item for reader in READERS.values() for item in reader(files, options))
 
 
 def _logs(
@@ -90,7 +76,8 @@ def _why_none(path: Path) -> str:
         problem = "no episodes in this folder"
     else:
         problem = "not an episode" if path.stat().st_size else "the file is empty"
-    return f"{problem}. SkyTwin reads {', '.join(READERS)}, {_LOGS}."
+    *formats, last = (kind.description for kind in READERS.available().values())
+    return f"{problem}. SkyTwin reads {', '.join(formats)} and {last}."
 
 
 def _files_in(root: Path, errors: list[OSError]) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
+from skytwin_core.utils.registry import SCORING_GROUPS, plugin_digests
 from skytwin_replay.analysis.analyse import Analysis, analyse
 from skytwin_replay.analysis.collisions import reasons, scene_fit
 from skytwin_replay.analysis.places import Places
@@ -21,7 +22,7 @@ from skytwin_replay.analysis.unscaled import withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.readers.base import Indexed, LoadOptions, Skipped, Source
-from skytwin_replay.readers.index.file import FORMAT
+from skytwin_replay.readers.index.file import FORMAT, Header
 from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_check
 from skytwin_replay.runs.cache import Cached, ResultCache
 from skytwin_replay.runs.discover import find_together
@@ -29,6 +30,10 @@ from skytwin_replay.runs.flight_logs import analyse_log, attached
 from skytwin_scene.consistency.optional_splats import splats_at_hand
 from skytwin_scene.scene import Scene
 
+OTHER_PLUGINS = (
+    "A plugin is new or has changed since this run. This result is from before that, kept because "
+    "its scene is gone, or its file is gone or changed."
+)
 JUDGED_EARLIER = (
     "This is an earlier SkyTwin's verdict, kept because its scene is gone, or its file is gone or "
     "changed. It has no story or task_done, and fails a traversal that took another way."
@@ -108,8 +113,9 @@ def _scored(run: Run, quiet: bool) -> Run:
     """Return a run with a result for each of its sources that can be read.
 
     An index is believed, unless another scene or other rules were asked for, its mesh has changed,
-    or an earlier SkyTwin wrote it.
+    an earlier SkyTwin wrote it, or a plugin that scores is new or has changed.
     """
+    plugins = plugin_digests(*SCORING_GROUPS)
     has_changed = cache(partial(IndexedScene.has_changed, scenes=run.options.scenes))
     as_flown = run.options.keeps_scene_and_task
 
@@ -117,11 +123,14 @@ def _scored(run: Run, quiet: bool) -> Run:
         own = source.own_rules
         return source.indexed if as_flown and rules_for(run.options.rules, own) == own else None
 
+    def is_current(header: Header) -> bool:
+        return header.format == FORMAT and plugins.items() <= header.plugins.items()
+
     known: dict[Path, tuple[Result, Source]] = {}
     unique: dict[str, Source] = {}
     for source in run.sources:
         stored = usable(source)
-        if stored and stored.header.format == FORMAT and not any(map(has_changed, stored.scenes)):
+        if stored and is_current(stored.header) and not any(map(has_changed, stored.scenes)):
             known[source.path] = stored.result, source
         else:
             unique[_identity(source)] = source
@@ -132,7 +141,8 @@ def _scored(run: Run, quiet: bool) -> Run:
             judge = partial(_judged, identity, source, run, results)
             try:
                 if stored := usable(source):
-                    scored.append((_renewed(source.path, stored, judge), source))
+                    is_new_mesh = any(map(has_changed, stored.scenes))
+                    scored.append((_renewed(source.path, stored, judge, is_new_mesh), source))
                 else:
                     scored.append(_afresh(source, judge))
             except SkyTwinError as error:
@@ -158,14 +168,16 @@ def _identity(source: Source) -> str:
     return f"{os.path.realpath(source.path)}#{source.name}"
 
 
-def _renewed(path: Path, stored: Indexed, judge: Callable[[], Cached]) -> Result:
+def _renewed(path: Path, stored: Indexed, judge: Callable[[], Cached], is_new_mesh: bool) -> Result:
     """Judge an episode of an outdated index afresh. Failing that, keep what still holds of it."""
     with suppress(SkyTwinError, OSError):
         if path.stat().st_size == stored.size_bytes and (fresh := judge()).scene_key:
             return fresh.result
-    if stored.header.format == FORMAT:
+    is_earlier = stored.header.format != FORMAT
+    if is_new_mesh and not is_earlier:
         return without_collision_check(stored.result)
-    return replace(stored.result, notes=(*stored.result.notes, JUDGED_EARLIER))
+    note = JUDGED_EARLIER if is_earlier else OTHER_PLUGINS
+    return replace(stored.result, notes=(*stored.result.notes, note))
 
 
 def _afresh(source: Source, judge: Callable[[], Cached]) -> tuple[Result, Source]:

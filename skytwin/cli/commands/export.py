@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from typing_extensions import Unpack
 
 from skytwin.cli.options import inputs, outputs
-from skytwin.export import FORMATS, Choices, Format, Layout
+from skytwin.export import EXPORTERS, Choices, Layout
 from skytwin_core.utils.errors import SkyTwinError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def export(
     from skytwin_eval.benchmarks.export import require_new
 
     kind = _format_of(to, layout, film_flags={"--camera": camera, "--draft": draft})
-    picks = select.grouped(paths, apart=kind.module == "film")
+    picks = select.grouped(paths, apart=kind == "mp4")
     if layout:
         picks = [[pick for group in picks for pick in group]]
         require_new(to, select.paths_of(picks[0]))
@@ -69,55 +69,57 @@ def export(
     raise Exit(_write_file(kind, runs, output, Choices(camera or "chase", draft)))
 
 
-def _format_of(to: Path, layout: Layout | None, film_flags: dict[str, object]) -> Format:
-    kind = (
-        Format(layout.replace("-", "_"), "a folder") if layout else FORMATS.get(to.suffix.lower())
-    )
-    if kind is None:
+def _format_of(to: Path, layout: Layout | None, film_flags: dict[str, object]) -> str:
+    """Return the name of the layout, or else of the exporter that the file's suffix asks for."""
+    kind = layout or to.suffix.lower().removeprefix(".")
+    if not layout and kind not in EXPORTERS:
         raise SkyTwinError(
-            f"{to}: the name given to --to must end in {', '.join(FORMATS)}. For a benchmark's "
-            "folder, add --layout huge-bench or --layout aerialdojo."
+            f"{to}: the name given to --to must end in .{', .'.join(EXPORTERS.names())}. For a "
+            "benchmark's folder, add --layout huge-bench or --layout aerialdojo."
         )
     for flag, given in film_flags.items():
-        if given and kind.module != "film":
-            raise SkyTwinError(f"{flag} is for a film (.mp4), and {to} is {kind.what}. Remove it.")
+        if given and kind != "mp4":
+            what = "a folder" if layout else EXPORTERS[kind].what
+            raise SkyTwinError(f"{flag} is for a film (.mp4), and {to} is {what}. Remove it.")
     return kind
 
 
-def _checked_output(kind: Format, to: Path, force: bool, named: list[Path | None]) -> "Output":
+def _checked_output(kind: str, to: Path, force: bool, named: list[Path | None]) -> "Output":
     from skytwin_core.files.outputs import Output, OutputKind
 
-    module = importlib.import_module(f"skytwin.export.{kind.module}")
-    output = Output(to, OutputKind(kind.what, "--to", module.is_export), force)
+    exporter = EXPORTERS.guarded(kind, EXPORTERS[kind])
+    output = Output(to, OutputKind(exporter.what, "--to", exporter.is_export), force)
     output.check(named)
     return output
 
 
-def _write_file(kind: Format, runs: list["Run"], output: "Output", choices: Choices) -> int:
+def _write_file(kind: str, runs: list["Run"], output: "Output", choices: Choices) -> int:
     from skytwin.cli.output.console import Page
     from skytwin.export import select
     from skytwin_replay.runs.comparison.variants import rivals_apart, variants_as_runs
 
-    module = importlib.import_module(f"skytwin.export.{kind.module}")
-    if kind.holds_one:
-        select.require_one(runs, kind.what)
-    if kind.module == "report":
+    exporter = EXPORTERS[kind]
+    if exporter.holds_one:
+        select.require_one(runs, exporter.what)
+    if kind == "html":
         runs = [each for run in runs for own in variants_as_runs(run) for each in rivals_apart(own)]
-    with output.written() as file:
-        module.export(runs, file, choices)
+    with output.written() as file, EXPORTERS.blaming(kind):
+        exporter.write(runs, file, choices)
+        if not file.exists():
+            raise FileNotFoundError("`write` wrote no file")
     for run in runs:
         inputs.report_problems(run)
     Page().verbatim(str(output.path))
     return int(any(run.skipped for run in runs))
 
 
-def _write_folder(kind: Format, run: "Run", to: Path) -> int:
+def _write_folder(layout: str, run: "Run", to: Path) -> int:
     from skytwin.cli.output.console import Page
     from skytwin_core.utils.text import count
     from skytwin_eval.benchmarks.export import LEFT_OUT, write_runs
     from skytwin_replay.runs.comparison.variants import variants_apart
 
-    module = importlib.import_module(f"skytwin_eval.benchmarks.{kind.module}.export")
+    module = importlib.import_module(f"skytwin_eval.benchmarks.{layout.replace('-', '_')}.export")
     variants = variants_apart(run)
     written = write_runs(variants, module.Writer, to)
     for warning in written.warnings:

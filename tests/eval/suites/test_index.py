@@ -88,7 +88,7 @@ def test_scoring_a_whole_run_counts_each_of_its_variants(run):
 
 def test_a_report_of_a_whole_run_compares_its_variants(flown, tmp_path, monkeypatch):
     shown = []
-    monkeypatch.setattr(report, "export", lambda runs, file, _: (shown.extend(runs), file.touch()))
+    monkeypatch.setattr(report, "report", lambda runs: shown.extend(runs) or "")
     CliRunner().invoke(app, ["export", str(flown[1]), "--to", str(tmp_path / "report.html")])
     assert [(run.name, len(run.results)) for run in shown] == [("mine", 4), ("expert", 4)]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import without_literal_secrets
+from skytwin_core.utils.registry import SCORING_GROUPS, installed_entries, plugin_digests
 from skytwin_core.utils.validation import plain
 from skytwin_eval.suites.resume.digests import code_digest, digest_of, files_digest, scene_digest
 from skytwin_eval.suites.resume.file_kinds import content_digest, is_weights
@@ -62,6 +63,8 @@ class Identity:
     """Of each policy."""
     folder: Path
     """The suite's, at which the paths among the digests' names start."""
+    plugins: dict[str, str]
+    """The version and digest of each plugin that the results depend on."""
 
 
 def parts_of(policy: str, vehicle: str, faults: str | None) -> tuple[str, str, str]:
@@ -106,6 +109,8 @@ def identity_of(suite: Suite, out: Path | None = None) -> Identity:
         "the rules, frames, lod_px or policy's timeouts": digest_of(terms),
     }
     digests |= {f"the scene {local(source)}": digest for source, digest in scenes.items()}
+    plugins = _plugins_of(suite)
+    digests |= {f"the plugin {package}": digest for package, digest in plugins.items()}
     for name, policy in policies.items():
         facts = local(_as_text(policy)), _values_of(policy.part), _package_versions(policy.part)
         digests[_POLICY + name] = digest_of(facts)
@@ -121,7 +126,27 @@ def identity_of(suite: Suite, out: Path | None = None) -> Identity:
     hidden = [(f"policies.{n}", p) for n, p in policies.items() if _is_out_of_sight(p.part)]
     hidden += [(f"vehicles.{n}", vehicles[n]) for n, files in builds.items() if not files]
     unlabelled = tuple(key for key, entrant in hidden if entrant.label is None)
-    return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins, files, folder)
+    return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins, files, folder, plugins)
+
+
+def _plugins_of(suite: Suite) -> dict[str, str]:
+    """Return the digests of the plugins that read or score, and of those that the suite flies."""
+    flown = {
+        (group, part.kind)
+        for variant in suite.variants
+        for group, part in (
+            ("policies", variant.policy.part),
+            ("interfaces", variant.policy.interface),
+            ("vehicles", variant.vehicle.part),
+        )
+        if part
+    }
+    digests = plugin_digests()
+    return {
+        entry.package: digests[entry.package]
+        for entry in installed_entries()
+        if entry.group in ("readers", *SCORING_GROUPS) or (entry.group, entry.name) in flown
+    }
 
 
 def _without_folder_of(suite: Path) -> Callable[[object], str]:

@@ -16,6 +16,7 @@ import tomlkit
 from skytwin_core.files.access import read_json, written_whole
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redacted_data
+from skytwin_core.utils.registry import installed_entries
 from skytwin_core.utils.validation import plain, validated
 from skytwin_eval.suites.job import Outcome
 from skytwin_eval.suites.resume.check import EarlierVariant, check_resumable
@@ -181,6 +182,7 @@ class Ledger:
 def _run_file(suite: Suite, identity: Identity) -> RunFile:
     versions = {"skytwin": identity.digests["SkyTwin"], "python": platform.python_version()}
     versions |= {"platform": platform.platform()} | {name: version(name) for name in _LIBRARIES}
+    versions |= {entry.package: entry.version for entry in installed_entries()}
     variants = [redacted_data(plain(variant)) for variant in suite.variants]
     where, settings = str(suite.path.absolute()), redacted_data(plain(suite.file))
     return RunFile(1, where, settings, variants, suite.flights_each, versions, identity.digests)

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.registry import plugin_digests
 from skytwin_eval.suites.job import Job, Outcome
 from skytwin_eval.suites.resume.digests import code_digest, files_digest, scene_digest
 from skytwin_hil.flight.flight import Flight
@@ -99,6 +100,9 @@ class JobRunner:
     def _result(self, job: Job) -> Result:
         if code_digest() != job.terms.code:
             raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.terms.code}.")
+        for package, digest in job.terms.plugins.items():
+            if plugin_digests().get(package) != digest:
+                raise SkyTwinError(f"A worker lacks the plugin {package} {digest}. Install it.")
         job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
         job.clear_files()
         flight = self._stage.flight(job)

@@ -8,7 +8,7 @@ from skytwin_replay.readers.aerialdojo.detect import kind_of
 from skytwin_replay.readers.aerialdojo.evaluations import evaluation_sources
 from skytwin_replay.readers.aerialdojo.pairing import find_evaluations
 from skytwin_replay.readers.aerialdojo.recordings import EPISODE_FILE, recording_sources
-from skytwin_replay.readers.base import LoadOptions, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 
 
 def find_aerialdojo(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
@@ -22,3 +22,8 @@ def find_aerialdojo(files: Sequence[Path], options: LoadOptions) -> Iterator[Sou
                 [found] if isinstance(found, Skipped) else evaluation_sources(found, task_files)
             )
     yield from recording_sources([path for path in files if kinds[path] == "recording"], options)
+
+
+READER = Reader(
+    description="AerialDojo summaries, console logs and recordings", find=find_aerialdojo
+)

@@ -22,7 +22,7 @@ from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode, Frame, Rollo
 from skytwin_replay.episode.route_limit import within_limit
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import FARTHEST_M, Trajectory
-from skytwin_replay.readers.base import LoadOptions, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar, identify
 from skytwin_replay.readers.video import Video
 
@@ -179,3 +179,6 @@ def _video_frames(path: Path, t_s: Floats, camera: str) -> tuple[Frame, ...]:
         return both[:, both.shape[1] // 2 :]
 
     return tuple(Frame(t, camera, partial(prediction_half, row)) for row, t in enumerate(t_s))
+
+
+READER = Reader(description="HUGE-Bench rollout folders", find=find_rollouts)

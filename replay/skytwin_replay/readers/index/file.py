@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -67,6 +67,8 @@ class Header:
     variant: str | None = None
     """It is empty in a suite of one variant. Format 1 does not have it."""
     scenes: tuple[IndexedScene, ...] = ()
+    plugins: dict[str, str] = field(default_factory=dict, hash=False)
+    """The version and digest of each plugin that was installed."""
 
     @property
     def parts(self) -> tuple[str, str, str]:

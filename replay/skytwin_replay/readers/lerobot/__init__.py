@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.base import LoadOptions, Skipped, Source
+from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar
 from skytwin_replay.readers.lerobot.dataset import INFO, Dataset, Entry, open_dataset
 from skytwin_replay.readers.lerobot.episodes import read_episode
@@ -89,3 +89,6 @@ def _source(dataset: Dataset, entry: Entry, sidecars: Sequence[Sidecar]) -> Sour
     read = partial(read_episode, dataset, entry, sidecars)
     name = f"episode_{entry.index:06d}"
     return Source(entry.data, name, sum((each.files for each in sidecars), files), read)
+
+
+READER = Reader(description="LeRobot datasets", find=find_lerobot)

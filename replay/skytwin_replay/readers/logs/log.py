@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,6 +73,18 @@ class Log:
     damage: str | None = None
     """A sentence on what is missing from the file."""
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogFormat:
+    """A format of flight logs, whose files are known by their content."""
+
+    description: str
+    """What it reads, in the plural, as in "PX4 ULogs"."""
+    matches: Callable[[Path, bytes], object]
+    """Takes a file and its first 16 KiB, and returns whether the file has this format."""
+    read: Callable[[Sequence[Path]], list[Log]]
+    """Returns a log for each aircraft and boot. It gets one file, or the parts of a split bag."""
 
 
 def changes(t_s: Floats, values: Any, meaning: Callable[[Any], _T]) -> Changes[_T]:

@@ -1,0 +1,63 @@
+"""The types that a plugin needs. docs/reference/extending.md shows how to use them."""
+
+from skytwin.export import Choices, Exporter
+from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.geometry.local_frame import LocalFrame
+from skytwin_core.geometry.transforms import Pose
+from skytwin_hil.interfaces.base import Interface, InterfaceKind, SensorReadings
+from skytwin_hil.policies.base import Answer, Policy, PolicyKind
+from skytwin_hil.vehicles.airframe import Settings
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
+from skytwin_hil.vehicles.errors import PolicyError
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Control, Telemetry
+from skytwin_hil.vehicles.offboard.settings import AircraftSettings
+from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
+from skytwin_hil.vehicles.types import Command, Move, Setpoint, VehicleState
+from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.task import Goal, Route, Stage, Task
+from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.readers.base import Reader, Skipped, Source
+from skytwin_replay.readers.logs.log import Fixes, Log, LogFormat
+from skytwin_replay.runs.run import Run
+
+__all__ = [
+    "Aircraft",
+    "AircraftSettings",
+    "Answer",
+    "Choices",
+    "Command",
+    "Control",
+    "Event",
+    "Exporter",
+    "Fixes",
+    "Goal",
+    "Interface",
+    "InterfaceKind",
+    "Intrinsics",
+    "LocalFrame",
+    "Log",
+    "LogFormat",
+    "Mount",
+    "Move",
+    "Policy",
+    "PolicyError",
+    "PolicyKind",
+    "Pose",
+    "Reader",
+    "Route",
+    "Run",
+    "SensorReadings",
+    "Setpoint",
+    "Settings",
+    "Skipped",
+    "Source",
+    "Stage",
+    "Task",
+    "Telemetry",
+    "Trajectory",
+    "TrajectorySetpoint",
+    "Vehicle",
+    "VehicleContext",
+    "VehicleKind",
+    "VehicleState",
+]
