@@ -13,6 +13,10 @@ from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Control, Telemetry
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_hil.vehicles.types import Command, Move, Setpoint, VehicleState
+from skytwin_replay.analysis.causes import Cause
+from skytwin_replay.analysis.diagnosis.plugin_rules import DiagnosisRule
+from skytwin_replay.analysis.metrics.definition import Metric, ScoredFlight
+from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.task import Goal, Route, Stage, Task
 from skytwin_replay.episode.trajectory import Trajectory
@@ -24,11 +28,15 @@ __all__ = [
     "Aircraft",
     "AircraftSettings",
     "Answer",
+    "Cause",
     "Choices",
     "Command",
     "Control",
+    "Diagnosis",
+    "DiagnosisRule",
     "Event",
     "Exporter",
+    "Finding",
     "Fixes",
     "Goal",
     "Interface",
@@ -37,6 +45,7 @@ __all__ = [
     "LocalFrame",
     "Log",
     "LogFormat",
+    "Metric",
     "Mount",
     "Move",
     "Policy",
@@ -46,6 +55,7 @@ __all__ = [
     "Reader",
     "Route",
     "Run",
+    "ScoredFlight",
     "SensorReadings",
     "Setpoint",
     "Settings",

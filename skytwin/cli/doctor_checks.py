@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skytwin_core.files.access import cache_dir
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.registry import PluginEntry, PluginError, Registry, installed_entries
 
 _EXTRAS = {
     "torch": ("torch", "torch policies"),
@@ -45,6 +47,42 @@ def findings(px4: str | None, connect: str | None) -> Iterator[tuple[str, Findin
             yield subject, check()
         except (SkyTwinError, OSError) as error:
             yield subject, Finding(False, str(error))
+    packages = groupby(installed_entries(), key=lambda entry: entry.package)
+    plugins = [_plugin(list(entries)) for _, entries in packages]
+    yield from (("plugins", each) for each in plugins or [Finding(None, "None is installed.")])
+
+
+def _plugin(entries: list[PluginEntry]) -> Finding:
+    """Load every entry point of one package, and say what it adds and what is wrong with it."""
+    registries = {registry.group: registry for registry in _registries()}
+    package = f"{entries[0].package} {entries[0].version}"
+    added, problems = [], []
+    for entry in entries:
+        if (registry := registries.get(entry.group)) is None:
+            problems.append(
+                f"The plugin {package} uses the group `skytwin.{entry.group}`, which does not "
+                f"exist. Choose from: skytwin.{', skytwin.'.join(registries)}."
+            )
+            continue
+        try:
+            registry.load(entry)
+            added.append(f"the {registry.noun} `{entry.name}`")
+        except PluginError as error:
+            problems.append(str(error))
+    works = [f"{package} adds {', '.join(added)}."] if added else []
+    return Finding(not problems, " ".join([*dict.fromkeys(problems), *works]))
+
+
+def _registries() -> list[Registry[Any]]:
+    from skytwin.export import EXPORTERS
+    from skytwin_hil.interfaces import INTERFACES
+    from skytwin_hil.policies.registry import POLICIES
+    from skytwin_hil.vehicles import VEHICLES
+    from skytwin_replay.analysis.diagnosis.plugin_rules import DIAGNOSIS_RULES
+    from skytwin_replay.analysis.metrics.registry import METRICS
+    from skytwin_replay.readers.registry import READERS
+
+    return [READERS, METRICS, DIAGNOSIS_RULES, VEHICLES, INTERFACES, POLICIES, EXPORTERS]
 
 
 def _cache() -> Finding:

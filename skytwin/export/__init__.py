@@ -37,6 +37,11 @@ class Exporter:
     """If so, it gets one run of one episode, and the command says how to pick one of several."""
 
 
+def _check(name: str, exporter: Exporter) -> None:
+    if not (name.isalnum() and name == name.lower()):
+        raise TypeError("its name must be a suffix in lower case with no dot, such as `kml`")
+
+
 EXPORTERS = Registry(
     "exporters",
     "exporter",
@@ -48,4 +53,5 @@ EXPORTERS = Registry(
         "csv": "skytwin.export.csv:EXPORTER",
         "mcap": "skytwin.export.mcap:EXPORTER",
     },
+    _check,
 )

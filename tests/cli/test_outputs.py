@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -50,7 +51,7 @@ def folder(tmp_path, monkeypatch):
     def one_frame(runs, file, choices):
         write_video(file, [PIL.Image.new("RGB", (16, 16))], (16, 16), 1, 30)
 
-    monkeypatch.setattr(video, "export", one_frame)
+    monkeypatch.setattr(video, "EXPORTER", replace(video.EXPORTER, write=one_frame))
 
 
 def write_users_own(path):

@@ -82,7 +82,8 @@ class Registry(Generic[_T]):
     """The kinds of one group, such as the vehicles.
 
     A built-in is given as `"module:name"`, to be loaded on first use, or as the object itself.
-    A plugin's kind must be an instance of `kind_type`, and `check` refuses it with a TypeError.
+    A plugin's kind must be an instance of `kind_type`, and `check(name, kind)` may refuse
+    it with a TypeError.
     """
 
     def __init__(
@@ -91,7 +92,7 @@ class Registry(Generic[_T]):
         noun: str,
         kind_type: type[_T] | tuple[type[_T], ...],
         built_in: Mapping[str, str | _T],
-        check: Callable[[_T], None] = lambda kind: None,
+        check: Callable[[str, _T], None] = lambda name, kind: None,
     ) -> None:
         self.group, self.noun = group, noun
         self._types = kind_type if isinstance(kind_type, tuple) else (kind_type,)
@@ -142,7 +143,7 @@ class Registry(Generic[_T]):
             wanted = " or ".join(f"skytwin.plugins.{each.__name__}" for each in self._types)
             raise _error(entry, f"{offer} of type {type(kind).__name__}, which must be {wanted}")
         try:
-            self._check(kind)
+            self._check(entry.name, kind)
         except TypeError as error:
             raise _error(entry, f"{offer}, but {error}") from error
         return kind

@@ -13,7 +13,7 @@ from skytwin_hil.vehicles.offboard.settings import AircraftSettings
 from skytwin_replay.episode.config import ComponentConfig
 
 
-def _check(kind: VehicleKind) -> None:
+def _check(name: str, kind: VehicleKind) -> None:
     if not isinstance(kind.real, bool):
         raise TypeError("its `real` must be True or False")
     base = AircraftSettings if kind.real else Settings

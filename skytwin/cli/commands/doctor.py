@@ -6,7 +6,7 @@ from skytwin.cli.options import aircraft
 
 
 def doctor(px4: aircraft.Px4Option = None, connect: aircraft.ConnectOption = None) -> None:
-    """Check the renderer, the extras, the ports, a link and PX4, and say how to mend each.
+    """Check the renderer, extras, ports, a link, PX4 and plugins, and say how to mend each.
 
     It commands no real aircraft. Given a PX4 SITL, it hovers that for a few seconds.
 

@@ -22,11 +22,18 @@ _OFFICIAL = {
     f"official.{metric.name}": metric
     for metric in (*OFFICIAL_OF_SEARCHES.values(), *OFFICIAL_OF_ROUTES.values())
 }
-METRICS = Registry("metrics", "metric", Metric, _BUILT_IN)
-
-_PLUGIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 ANY_TCR = re.compile(r"tcr@(\d+(\.\d+)?(e[+-]\d+)?)")
 """The names of the TCRs, whose distances the scoring rules choose."""
+
+
+def _check(name: str, metric: Metric) -> None:
+    if metric.name != name:
+        raise TypeError(f"its entry point must have its name, `{metric.name}`")
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise TypeError("its name must be like `top_speed_m_s`")
+
+
+METRICS = Registry("metrics", "metric", Metric, _BUILT_IN, _check)
 
 
 def plugin_metrics() -> list[Metric]:
@@ -34,10 +41,6 @@ def plugin_metrics() -> list[Metric]:
     found = []
     for name in filter(METRICS.plugin_of, METRICS.names()):
         with METRICS.tolerating(name):
-            if METRICS[name].name != name:
-                raise ValueError(f"its entry point must have its name, `{METRICS[name].name}`")
-            if not _PLUGIN_NAME.fullmatch(name):
-                raise ValueError("its name must be like `top_speed_m_s`")
             found.append(METRICS[name])
     return found
 

@@ -4,6 +4,8 @@ All of the pilot runs, but no process, socket or sleep, so a flight takes a mome
 the same way. `test_wall_clock.py` covers the rest.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
@@ -56,7 +58,7 @@ class Bench(SupervisorBench):
         self._scene, self._folder = scene, folder
         self.path = folder / "out" / "flight.mcap"
         self._journal = None
-        monkeypatch.setattr(external, "make", self._aircraft)
+        monkeypatch.setattr(external, "KIND", replace(external.KIND, make=self._aircraft))
 
     def fly(self, task=None, policy=None, *, operator=None, vehicle=(), **options):
         options["parameters"] = {"COM_OBL_RC_ACT": 5} | options.get("parameters", {})
