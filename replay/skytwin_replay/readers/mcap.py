@@ -13,12 +13,13 @@ from skytwin_replay.episode.mcap.chunks import MAGIC
 from skytwin_replay.episode.mcap.reader import Follower
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.index.file import EPISODES, INDEX, Header, read_header
-from skytwin_replay.readers.logs.detect import BAG, head_of
+from skytwin_replay.readers.logs.detect import BAG, TLOG, ULOG, format_of, head_of
 
 
 def find_recordings(files: Sequence[Path], options: LoadOptions) -> Iterator[Source]:
+    logs = {"ulog": ULOG, "bag": BAG, "tlog": TLOG}
     for path in files:
-        if path.suffix.lower() == ".mcap" and not BAG.matches(path, head_of(path)):
+        if path.suffix.lower() == ".mcap" and format_of(path, logs, tracks="none") is None:
             yield _source(path, options)
 
 
