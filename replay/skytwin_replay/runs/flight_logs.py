@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from skytwin_replay.analysis.diagnosis.logs import (
 )
 from skytwin_replay.analysis.logs import scored_span
 from skytwin_replay.analysis.logs.registration import Placement, beside, placed
+from skytwin_replay.analysis.logs.transit_collision import with_collision_off_route
 from skytwin_replay.analysis.metrics.registry import unknown_scores
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import content_key
@@ -63,10 +65,10 @@ def analyse_log(
     rules: ScoringConfig,
     why_no_sweep: str | None,
 ) -> tuple[Episode, Analysis]:
-    """With the episode narrowed to the part that is scored."""
+    """Return a flight log narrowed to the part that is scored, and its analysis."""
     mesh, places = scene.mesh if scene else None, Places.of(scene)
     aloft = scored_span.airborne(episode, mesh, rules) if mesh else None
-    scored = aloft or episode
+    scored = whole = aloft or episode
     if mesh and not why_no_sweep:
         why_no_sweep = scored_span.why_not_aloft(episode, aloft, mesh)
     if scored.task.route is not None and not scored.task.is_search:
@@ -80,7 +82,15 @@ def analyse_log(
     else:
         judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
         splats = splats_at_hand(scene).store
-        analysis = analyse(judged, mesh, rules, places, splats, why_no_sweep)
+        run = partial(analyse, mesh=mesh, rules=rules, places=places, splats=splats)
+        analysis = run(judged, why_no_sweep=why_no_sweep)
+        if scored.scored_span_s != whole.scored_span_s:
+            # The way out and home is not compared with the route, but a collision there counts.
+            overall = run(replace(whole, task=Task(), commanded=None), why_no_sweep=why_no_sweep)
+            if overall.why_unchecked and analysis.metrics["collision"] is False:
+                analysis = run(judged, why_no_sweep=overall.why_unchecked)
+            elif overall.metrics["collision"]:
+                analysis = with_collision_off_route(analysis, overall)
     checked = analysis.metrics["collision"] is not None
     verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules, checked)
     if aloft:
