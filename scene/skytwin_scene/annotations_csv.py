@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skytwin_core.files.access import read_text
+from skytwin_core.files.numbers import may_group_thousands, parse_number
 from skytwin_core.geometry.bounds import require_in_range
 from skytwin_core.utils.arrays import Vec3
 from skytwin_core.utils.errors import SkyTwinError
@@ -18,9 +19,6 @@ _QUOTED_CELL = re.compile(r'(?<=[\t;,])"([^"]|"")*"(?=[\t;,]|$)', re.MULTILINE)
 _UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]|_m\b")
 _LABEL_HEADINGS = ("label", "name", "landmark")
 _FAILED_FORMULA = re.compile(r'\s*"?#(N/A|(REF|VALUE|NUM|NULL|DIV/0)!|NAME\?)')
-_COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
-_SPACED_NUMBER = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -148,10 +146,9 @@ def _is_point(cells: list[str]) -> bool:
 
 
 def _number(cell: str) -> float:
-    if _SPACED_NUMBER.fullmatch(cell):
-        cell = "".join(cell.split())
+    """Return the number in a cell, or NaN. A point or a comma always marks its decimals."""
     try:
-        return float(cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell)
+        return math.nan if cell.endswith(",") else parse_number(cell.replace(",", "."), ".")
     except ValueError:
         return math.nan
 
@@ -159,7 +156,7 @@ def _number(cell: str) -> float:
 def _require_decimal_commas(path: Path, table: dict[int, list[str]]) -> None:
     """`1,250` is read only in a file whose other numbers show that its commas are decimal."""
     with_comma = [(line, cell) for line, row in table.items() for cell in row if "," in cell]
-    if with_comma and all(_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
+    if with_comma and all(may_group_thousands(cell, ",") for _, cell in with_comma):
         line, cell = with_comma[0]
         raise SkyTwinError(
             f"{path}, line {line}: the comma in `{cell}` may mark decimals or thousands. "

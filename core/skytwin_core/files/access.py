@@ -83,8 +83,7 @@ def read_text(path: Path, what: str) -> str:
     """Unicode text, with or without a byte-order mark, with plain newlines."""
     require_at_most(path, MAX_TEXT_BYTES, what, "Is it the right file?")
     try:
-        content = path.read_bytes()
-        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content[:4])).read()
+        return _decoded(path.read_bytes(), "strict")
     except UnicodeError:
         raise SkyTwinError(f"{path}: not UTF-8 text. Save the {what} as UTF-8.") from None
     except OSError as error:
@@ -93,7 +92,16 @@ def read_text(path: Path, what: str) -> str:
 
 def loosely_decoded(content: bytes) -> str:
     """As `read_text` decodes, for text whose names and comments may be in any encoding."""
-    return content.decode(json.detect_encoding(content[:4]), errors="replace")
+    return _decoded(content, "replace")
+
+
+def encoding_of(content: bytes) -> str:
+    """Return the name of the text's encoding: UTF-8, UTF-16 or UTF-32, with or without a mark."""
+    return json.detect_encoding(content[:4])
+
+
+def _decoded(content: bytes, errors: str) -> str:
+    return io.TextIOWrapper(io.BytesIO(content), encoding_of(content), errors).read()
 
 
 def parse_json(text: str, where: object) -> Any:

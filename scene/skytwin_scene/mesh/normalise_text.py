@@ -4,11 +4,12 @@ Of any other it drops lines, or takes one for another, without a word.
 """
 
 import io
-import json
 import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+
+from skytwin_core.files.access import loosely_decoded
 
 _STL_HEAD = struct.Struct("<80xI")
 _STL_FACE_BYTES = 50
@@ -34,12 +35,9 @@ def plain_source(path: Path) -> Path | io.BytesIO:
     return io.BytesIO(text.encode())
 
 
-def _text(path: Path, most_characters: int = -1) -> str:
-    """A comment may be in any encoding."""
+def _text(path: Path, most_bytes: int = -1) -> str:
     with path.open("rb") as file:
-        encoding = json.detect_encoding(file.read(4))
-    with path.open(encoding=encoding, errors="replace") as file:
-        return file.read(most_characters)
+        return loosely_decoded(file.read(most_bytes))
 
 
 def _is_binary_stl(path: Path) -> bool:

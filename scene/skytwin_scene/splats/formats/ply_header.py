@@ -2,7 +2,6 @@
 
 import codecs
 import itertools
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from skytwin_core.files.access import read_ahead, require_file
+from skytwin_core.files.access import encoding_of, loosely_decoded, read_ahead, require_file
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -63,9 +62,8 @@ def read_header(path: Path, what: str) -> Header:
             start = file.read(MAX_HEADER_BYTES)
     except OSError as error:
         raise SkyTwinError(f"{path}: cannot read the {what}: {error.strerror}.") from None
-    unicode = json.detect_encoding(start[:4])
-    if not (is_utf8 := unicode.startswith("utf-8")):
-        start = start.decode(unicode, errors="replace").encode()
+    if not (is_utf8 := encoding_of(start).startswith("utf-8")):
+        start = loosely_decoded(start).encode()
     if start.removeprefix(codecs.BOM_UTF8)[:3].lower() != b"ply":
         raise SkyTwinError(f"{path}: not a PLY file. Export or convert the {what} to PLY.")
     end = re.search(rb"(?<=[\r\n])end_header[ \t]*(\r?\n|\r)", start)

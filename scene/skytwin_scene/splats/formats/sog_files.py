@@ -13,7 +13,7 @@ import numpy as np
 import PIL.Image
 from pydantic import BaseModel, Field
 
-from skytwin_core.files.access import parse_json, read_json, require_file
+from skytwin_core.files.access import loosely_decoded, parse_json, read_json, require_file
 from skytwin_core.utils.arrays import Ints, Vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
@@ -77,7 +77,7 @@ def read_meta(path: Path) -> Meta:
     if is_loose(path):
         content = read_json(path, "splat file")
     else:
-        content = parse_json(_read(path, META).decode("utf-8-sig", "replace"), path)
+        content = parse_json(loosely_decoded(_read(path, META)), path)
     if not isinstance(content, dict) or "means" not in content:
         raise SkyTwinError(f"{path}: this is not the {META} of a SOG. Give a splat file. {CONVERT}")
     if (version := content.get("version", 1)) not in (2, 3):

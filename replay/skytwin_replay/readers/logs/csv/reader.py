@@ -66,7 +66,7 @@ class _Sheet:
 def track_columns(head: bytes) -> dict[str, Column]:
     """Those that the start of a file names; none if it is no track."""
     text = loosely_decoded(head)
-    header = None if "\0" in text else csv_table.find_header(text.replace("\r", "\n"), merit)
+    header = None if "\0" in text else csv_table.find_header(text, merit)
     return columns_in(header.names) if header else {}
 
 

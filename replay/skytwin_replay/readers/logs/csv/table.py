@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timezone
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from dateutil.parser import isoparse
 
+from skytwin_core.files.numbers import may_group_thousands, parse_number
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -24,8 +24,6 @@ _DELIMITERS = ",;\t| "
 _MOST_TITLE_LINES = 50
 _MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_PLAIN_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys(" '’\u00a0\u202f\u200b\ufeff"))
-_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _DATED = re.compile(r"(?!\d{4})(?P<date>.{6,20}?),? +(?P<time>\d+:\d+:[\d.,]+)")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 
@@ -96,7 +94,7 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str:
     for column in columns:
         for row, cell in enumerate(table.cells(column)):
             if ":" not in cell and (at := max(cell.rfind("."), cell.rfind(","))) >= 0:
-                either = _GROUPED[cell[at]].fullmatch(cell.translate(_PLAIN_SIGNS))
+                either = may_group_thousands(cell, cell[at])
                 (doubted if either else seen).setdefault(cell[at], (row, column))
     if len(seen) > 1:
         raise table.complaint(*seen[","], "has a decimal comma, and others a point. Use one.")
@@ -144,14 +142,8 @@ def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
 
 
 def _number(cell: str, mark: str) -> float:
-    plain = unicodedata.normalize("NFKC", cell).translate(_PLAIN_SIGNS).lower()
-    if plain in _MISSING:
-        return np.nan
-    whole, _, fraction = _WORDS.get(plain, plain).partition(mark)
-    thousands = "," if mark == "." else "."
-    if _GROUPED[thousands].fullmatch(whole):
-        whole = whole.replace(thousands, "")
-    return float(f"{whole}.{fraction}" if fraction else whole)
+    word = cell.lower().strip("\u200b\ufeff")
+    return np.nan if word in _MISSING else parse_number(_WORDS.get(word, word), mark)
 
 
 def _time_s(cell: str) -> float:
