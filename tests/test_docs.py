@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import pytest
 import tomli
 
+from docs import commands as commands_page
 from skytwin_eval.suites.suite_file import read_suite_file
 from skytwin_eval.suites.variants import variants_of
 from skytwin_hil.flight.options import interface_config, vehicle_config
@@ -28,6 +29,7 @@ NOT_RUN = {
     "It needs an aircraft": r"--vehicle (hitl|mavlink|mavros|\S*dji)",
     "It needs a PX4 build": r"--px4 |--vehicle \S*px4|^export SKYTWIN_PX4|runs/(px4|windy)",
     "It needs ROS 2": r"^ros2 |--policy ros2|^source /opt/ros|ros2_node\.py|tests/hil/ros2",
+    "It listens to an autopilot": r"doctor --connect",
     "It needs a cluster": r"--ray ",
     "It needs a GPU": r"benchmarks\.gpu_frames",
     "It needs a screen": r"^rerun ",
@@ -36,13 +38,14 @@ NOT_RUN = {
     "It sets up or runs a benchmark's own code": (
         r"^git clone|^cd openpi|\buv (sync|run)|^cp \.\./HUGE-Bench|^STAGES=|run_policy\.sh"
     ),
-    "It is the shell's own": r"^true$",
+    "It is the shell's own": r"^true$|^source \.venv",
 }
 """By reason. Every other command in the manual is run."""
 
 
 def is_run(step):
-    return step.is_python or not any(re.search(each, step.text) for each in NOT_RUN.values())
+    is_command = not (step.is_python or step.saved_as)
+    return not (is_command and any(re.search(each, step.text) for each in NOT_RUN.values()))
 
 
 def command_and_rest(words):
@@ -57,6 +60,8 @@ def test_every_command_parses_or_has_a_reason_not_to_be_run(page):
     for step in pages.steps()[page]:
         if step.is_python:
             compile(step.text, page, "exec")
+        elif step.saved_as:
+            tomli.loads(step.text)
         elif step.arguments is None:
             assert not is_run(step), f"Give `{step.text}` its reason in NOT_RUN."
         else:
@@ -78,6 +83,16 @@ def test_every_commands_help_has_an_example_of_itself(name):
     assert name in [tuple(step.arguments[: len(name)]) for step in examples]
 
 
+def test_the_page_of_commands_is_current():
+    is_current = commands_page.PAGE.read_text("utf-8") == commands_page.page()
+    assert is_current, "A help text has changed. Run `python -m docs.commands`."
+
+
+def test_the_readme_links_to_every_page():
+    linked = {link.partition("#")[0] for link in pages.links("README.md")}
+    assert {page for page in pages.MARKDOWN if page.startswith("docs/")} <= linked
+
+
 @pytest.mark.parametrize("page", pages.MARKDOWN)
 def test_every_link_leads_somewhere(page):
     def is_there(link):
@@ -94,8 +109,8 @@ def test_every_block_of_toml_loads(page, tmp_path):
     path = tmp_path / "block.toml"
     for text in pages.blocks(page, "toml"):
         table = tomli.loads(text)
-        if table.keys() == {"camera"}:  # A part of the page's own vehicle.
-            text = (ROOT / f"configs/vehicles/{Path(page).stem}.toml").read_text("utf-8") + text
+        if table.keys() == {"camera"}:  # A part of a vehicle's file.
+            text = (ROOT / "configs/vehicles/mavros.toml").read_text("utf-8") + text
         path.write_text(text, "utf-8")
         kind = tomli.loads(text).get("kind")
         if "tasks" in table:
@@ -142,7 +157,9 @@ def test_a_reader_can_follow_each_page_from_top_to_bottom(steps, stock, tmp_path
     with openpi_server(lambda number: chunk_message([[0, 0, 0.1, 0]] * 20)) as server:
         reader = Reader(stock, server.url)
         for step in steps:
-            if step.is_python:
+            if step.saved_as:
+                Path(step.saved_as).write_text(step.text, "utf-8")
+            elif step.is_python:
                 reader.run_python(step.text)
             else:
                 status, output = reader.run_command(step.arguments)

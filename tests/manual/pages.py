@@ -7,9 +7,8 @@ from functools import cache
 
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
-from typer.main import get_command
 
-from skytwin.cli.main import app
+from docs import commands as commands_page
 from tests.conftest import ROOT
 
 MARKDOWN = [
@@ -22,37 +21,27 @@ _COMMENTED = [
     for pattern in ("configs/**/*.toml", "examples/*.*")
     for path in sorted(ROOT.glob(pattern))
 ]
+commands = cache(commands_page.commands)
 _SHELLS = ("sh", "bash")
+_SAVE_AS = re.compile(r"Save [^`]* as\s`([^`]+)`")
 _IN_A_COMMENT = re.compile(r"^(?:#(?:.*:)? +)?(skytwin [a-z].*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Step:
-    """One command, or one block of Python."""
+    """One command, one block of Python, or a block that the reader is told to save as a file."""
 
     text: str
     is_python: bool = False
+    saved_as: str | None = None
 
     @property
     def arguments(self):
         """Those of `skytwin`, or None for anything else."""
-        if self.is_python:
+        if self.is_python or self.saved_as:
             return None
         program, *rest = shlex.split(self.text)
         return rest if re.fullmatch(r"(\S*/bin/)?skytwin", program) else None
-
-
-@cache
-def commands():
-    """Every command that does something, by the words that name it."""
-
-    def beneath(words, command):
-        if not hasattr(command, "commands"):
-            return {words: command}
-        parts = (beneath((*words, name), each) for name, each in command.commands.items())
-        return {name: leaf for part in parts for name, leaf in part.items()}
-
-    return beneath((), get_command(app))
 
 
 @cache
@@ -105,10 +94,13 @@ def _language(token):
 
 
 def _steps_of_markdown(page):
-    for token in _tokens(page):
+    tokens = _tokens(page)
+    for n, token in enumerate(tokens):
         language = _language(token)
         if language in _SHELLS:
             yield from _steps_of_script(token.content)
+        elif language and (told := _SAVE_AS.search(tokens[n - 2].content.replace("\n", " "))):
+            yield Step(token.content, language == "python", saved_as=told[1])
         elif language == "python":
             yield Step(token.content, is_python=True)
         elif language == "yaml":

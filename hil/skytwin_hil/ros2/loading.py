@@ -11,7 +11,7 @@ from typing import Any
 from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 
-_GUIDE = f"See {bundled('docs/guides/ros2.md')}."
+_GUIDE = f"See {bundled('docs/install.md')}."
 
 
 def load_rclpy() -> Any:
