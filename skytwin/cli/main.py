@@ -28,7 +28,7 @@ from skytwin_core.utils.redaction import redact_streams
 
 app = typer.Typer(
     cls=Group,
-    help="See why a drone policy failed, in a twin of the place where it flew.",
+    help="See why a drone policy failed, in a 3D twin of the place where it flew.",
     epilog="Start with: skytwin demo. Add --debug to any command to see a traceback.",
     no_args_is_help=True,
     add_completion=False,

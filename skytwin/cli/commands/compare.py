@@ -18,9 +18,11 @@ FORMAT = 1
 
 log = logging.getLogger("skytwin")
 
+_RUNS = "Two or more runs, each a file or a folder. The first is the baseline."
+
 _RunsArgument = Annotated[
     list[Path],
-    Argument(metavar="RUN RUN...", help="Files or folders of episodes. The first is the baseline."),
+    Argument(metavar="RUN RUN...", help=_RUNS),
 ]
 
 
@@ -37,7 +39,7 @@ def compare(
     radius: inputs.RadiusOption = None,
     **flags: Unpack[inputs.LoadFlags],
 ) -> None:
-    """Say what each later run fixed and broke, task by task.
+    """Compare runs: say what each later run fixed and broke, task by task.
 
     Example: `skytwin compare before after --scenes data_3d --stages stage_annotations`
     """

@@ -19,12 +19,13 @@ from skytwin.cli.commands.view import (
 
 log = logging.getLogger("skytwin")
 
+_OUT = "The folder to record the episodes in. By default they go into SkyTwin's cache."
+_NO_VIEW = "Print the scores, and do not open the viewer."
+
 
 def demo(
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the episodes here, not in the cache.")
-    ] = None,
-    no_view: Annotated[bool, Option("--no-view", help="Print the scores and stop.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help=_OUT)] = None,
+    no_view: Annotated[bool, Option("--no-view", help=_NO_VIEW)] = False,
     port: PortOption = None,
     host: HostOption = HOST,
     splats: SplatsOption = SPLATS,

@@ -6,9 +6,10 @@ from skytwin.cli.options import aircraft
 
 
 def doctor(px4: aircraft.Px4Option = None, connect: aircraft.ConnectOption = None) -> None:
-    """Check the renderer, extras, ports, a link, PX4 and plugins, and say how to mend each.
+    """Check this installation, and say how to mend each problem.
 
-    It commands no real aircraft. Given a PX4 SITL, it hovers that for a few seconds.
+    It checks the renderer, the optional packages, the ports, an autopilot's link, PX4 and plugins.
+    It never commands a real aircraft. Given a PX4 SITL, it hovers that for a few seconds.
 
     Example: `skytwin doctor --px4 ~/PX4-Autopilot`
     """

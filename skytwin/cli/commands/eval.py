@@ -13,11 +13,18 @@ _SUITE = (
     "A suite file, or `demo` for all ten tasks in the demo town. `skytwin examples` copies out "
     "files to start from, in configs/suites."
 )
-_OUT = "The run's folder. Given again, the run is resumed."
-_WORKERS = "Processes on this machine. By default one for each core, or one in all on a GPU."
-_RAY = "Fly on a Ray cluster: HOST:PORT, `auto`, or `local` to start one."
-_GPUS = "GPUs that each Ray task asks for, such as 1 or 0.5."
-_BATCH = "Flights for each worker, whose cameras are rendered in batches. By default 8 on a GPU."
+_OUT = "The folder to record the run in. If it holds an unfinished run, that is resumed."
+_WORKERS = (
+    "How many worker processes to use on this machine. By default one for each core, or a single "
+    "one if a GPU renders."
+)
+_RAY = "Fly on a Ray cluster. Give its HOST:PORT, `auto` to find it, or `local` to start one."
+_GPUS = "The share of a GPU that each Ray task asks for, such as 1 or 0.5."
+_BATCH = (
+    "How many flights each worker runs at once, to render their cameras together. Each loads its "
+    "own copy of the policy. By default 8 on a GPU."
+)
+_CHECK = "Check the suite and print its plan, without flying it."
 
 
 def evaluate(
@@ -27,7 +34,7 @@ def evaluate(
     ray: Annotated[str | None, Option(metavar="ADDRESS", help=_RAY)] = None,
     gpus: Annotated[float | None, Option(metavar="G", help=_GPUS, min=0, max=1)] = None,
     batch: Annotated[int | None, Option(metavar="N", help=_BATCH, min=1, max=256)] = None,
-    check: Annotated[bool, Option("--check", help="Check the suite, and fly nothing.")] = False,
+    check: Annotated[bool, Option("--check", help=_CHECK)] = False,
     gate: gates.GateOption = None,
     baseline: gates.BaselineOption = None,
     junit: gates.JunitOption = None,

@@ -19,13 +19,18 @@ if TYPE_CHECKING:
 log = logging.getLogger("skytwin")
 
 _MOST_LISTED = 5
-_PATHS = "Episodes, or folders that hold them. `PATH#NAME` picks from several."
+_PATHS = "Episode files, or folders that hold them. `PATH#NAME` picks episodes by name."
 _TO = (
-    "A film (.mp4), a report (.html), a Rerun recording (.rrd), a track (.csv) or an .mcap. "
-    "With --layout, a new folder."
+    "The file to write. Its ending chooses the format: a film (.mp4), a report (.html), a Rerun "
+    "recording (.rrd), a trajectory (.csv) or an episode (.mcap). With --layout, give a new "
+    "folder."
 )
-_LAYOUT = "Write the whole run as that benchmark's own tools read it."
-_CAMERA = "A film's camera; `chase` by default."
+_LAYOUT = "Write the whole run as a folder that this benchmark's own tools can read."
+_CAMERA = (
+    "How a film's camera moves: `chase`, the default, follows the drone, and `orbit` circles the "
+    "whole flight."
+)
+_DRAFT = "Make a film quickly, at a lower resolution and frame rate."
 
 
 @inputs.with_load_flags()
@@ -37,7 +42,7 @@ def export(
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
     camera: Annotated[Literal["chase", "orbit"] | None, Option(help=_CAMERA)] = None,
-    draft: Annotated[bool, Option("--draft", help="A small, quick film.")] = False,
+    draft: Annotated[bool, Option("--draft", help=_DRAFT)] = False,
     force: outputs.ForceOption = False,
     **flags: Unpack[inputs.LoadFlags],
 ) -> None:

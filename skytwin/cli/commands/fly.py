@@ -12,15 +12,44 @@ from skytwin.cli.options import gates as gating
 from skytwin_core.utils.errors import SkyTwinError
 
 _TASK = (
-    "landing, orbit-h, orbit-r, spiral-down, inspection-b, inspection-r, mapping, traversal, "
-    "semantic-goal or image-goal; or the PATH of episodes whose tasks to fly. PATH#NAME picks some."
+    "The kind of task to generate: landing, orbit-h, orbit-r, spiral-down, inspection-b, "
+    "inspection-r, mapping, traversal, semantic-goal or image-goal. Or give the PATH of episodes, "
+    "to fly their tasks again; PATH#NAME picks some of them."
 )
-_POLICY = "`expert`, `ros2`, FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, a torch or TOML file."
-_VEHICLE = "kinematic, quadrotor, px4, hitl, mavlink, mavros, dji, or a TOML file."
-_INTERFACE = "native, huge-bench, aerialdojo, or a TOML file. By default, the policy's own."
-_TIMEOUT = "Seconds for each of the policy's answers. By default 120."
-_WARM_UP = "Seconds to reset, and for a model's first answer. By default --timeout, else 900."
-_FRAMES = "The pictures to keep: those of every observation, those that the policy read, or none."
+_POLICY = (
+    "The policy to fly: `expert` (which follows the reference route), your own FILE.py:NAME or "
+    "MODULE:NAME, an openpi server at ws://HOST:PORT, `ros2`, a torch file or a TOML file."
+)
+_VEHICLE = (
+    "The vehicle: kinematic (no physics), quadrotor (simulated physics), px4 (PX4 SITL), hitl, "
+    "mavlink, mavros, dji, or a TOML file of settings."
+)
+_INTERFACE = (
+    "The form of the policy's observations and actions: native, huge-bench, aerialdojo, or a TOML "
+    "file. By default, the one that the policy was written for."
+)
+_TIMEOUT = "How many seconds the policy may take for each answer. By default 120."
+_WARM_UP = (
+    "How many seconds the policy may take to reset, and a model for its first answer. By default "
+    "--timeout if you give it, else 900."
+)
+_FRAMES = "Which camera images to record: all, only those that the policy read, or none."
+_OUT = "The folder to record episodes in. Nothing there is overwritten."
+_SEED = "The random seed of the generated task and of the wind's gusts."
+_TARGET = (
+    "The landmark, outline or object that a generated task is about. `skytwin scene info` lists "
+    "them. By default the seed picks one."
+)
+_LENGTH = (
+    "How far away a search's goal is: base is 5 to 30 m, standard 30 to 60 m, and long 60 to 100 "
+    "m. By default the seed picks."
+)
+_PACING = (
+    "How the vehicle follows the policy's steps: `settle` waits until it has reached each, and "
+    "`stream` flies on without stopping."
+)
+_LIMIT = "When --task is a path, fly only its first N tasks."
+_FROM = "Fly on from a step of this earlier episode. It needs --step."
 
 
 def _option(metavar: str, help: str, *names: str, **limits: Any) -> Any:
@@ -28,27 +57,25 @@ def _option(metavar: str, help: str, *names: str, **limits: Any) -> Any:
 
 
 def fly(
-    out: Annotated[Path, _option("DIR", "Where to record. Nothing there is overwritten.")],
+    out: Annotated[Path, _option("DIR", _OUT)],
     scene: inputs.SceneOption = None,
     task: Annotated[str | None, _option("T", _TASK)] = None,
     policy: Annotated[str, _option("P", _POLICY)] = "expert",
     vehicle: Annotated[str, _option("V", _VEHICLE)] = "kinematic",
     interface: Annotated[str | None, _option("I", _INTERFACE)] = None,
-    seed: Annotated[int, _option("N", "It draws the task and the gusts.", min=0)] = 0,
-    target: Annotated[str | None, _option("NAME", "The landmark, outline or object.")] = None,
-    length: Annotated[
-        Literal["base", "standard", "long"] | None, Option(help="Of a search.")
-    ] = None,
-    pacing: Annotated[
-        Literal["settle", "stream"] | None, Option(help="Wait at each target, or fly through.")
-    ] = None,
+    seed: Annotated[int, _option("N", _SEED, min=0)] = 0,
+    target: Annotated[str | None, _option("NAME", _TARGET)] = None,
+    length: Annotated[Literal["base", "standard", "long"] | None, Option(help=_LENGTH)] = None,
+    pacing: Annotated[Literal["settle", "stream"] | None, Option(help=_PACING)] = None,
     timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
     warm_up: Annotated[float | None, _option("S", _WARM_UP)] = None,
     frames: Annotated[Literal["all", "read", "none"], Option(help=_FRAMES)] = "all",
     lod: LodOption = None,
-    limit: Annotated[int | None, _option("N", "Fly only the first N tasks at PATH.", min=1)] = None,
-    parent: Annotated[str | None, _option("EPISODE", "Branch off this episode.", "--from")] = None,
-    step: Annotated[int | None, _option("N", "The step of --from to fly on from.", min=0)] = None,
+    limit: Annotated[int | None, _option("N", _LIMIT, min=1)] = None,
+    parent: Annotated[str | None, _option("EPISODE", _FROM, "--from")] = None,
+    step: Annotated[
+        int | None, _option("N", "The step of that episode to fly on from.", min=0)
+    ] = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
     tasks: inputs.TasksOption = None,
@@ -68,7 +95,7 @@ def fly(
     arm: aircraft.ArmOption = False,
     dry_run: aircraft.DryRunOption = False,
 ) -> None:
-    """Fly a policy in a twin, record the episode, and say how it went.
+    """Fly a policy in a scene, record the episode, and say how it went.
 
     Example: `skytwin fly --scene demo --task orbit-h --vehicle quadrotor --out flights`
     """

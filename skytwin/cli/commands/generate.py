@@ -17,16 +17,24 @@ if TYPE_CHECKING:
 log = logging.getLogger("skytwin")
 
 _SCENE = f"{inputs.SCENE_HELP} Repeat it for several."
-_OUT = "Where to write task_overall/ and stage_annotations/. Nothing there is overwritten."
+_OUT = "The folder to write task_overall/ and stage_annotations/ in. Nothing there is overwritten."
 _TASK = (
-    "landing, orbit-h, orbit-r, spiral-down, inspection-b, inspection-r, mapping or traversal; "
-    "several with commas. By default, all that the scene allows."
+    "The tasks to record, separated by commas: landing, orbit-h, orbit-r, spiral-down, "
+    "inspection-b, inspection-r, mapping or traversal. By default, all that the scene allows."
 )
-_EPISODES = "Training episodes of each task in each scene."
-_TEST = "The same for test_seen, and for test_unseen. By default a fifth of --episodes."
-_UNSEEN = "A target to hold out of training. Repeat it for several. By default the seed picks."
-_VIEWS = "Further cameras, with commas: front, left, right, back, down."
+_EPISODES = "How many training episodes to record, for each task in each scene."
+_TEST = (
+    "How many episodes to record in each of test_seen and test_unseen, for each task in each "
+    "scene. By default a fifth of --episodes."
+)
+_UNSEEN = (
+    "A target to keep out of training, for test_unseen. Repeat it for several. By default the seed "
+    "picks them."
+)
+_VIEWS = "Extra cameras to record, separated by commas: front, left, right, back or down."
 _FRAME = "Store plain scene positions, without the offset that the huge-bench interface adds."
+_SEED = "The random seed of the targets and routes."
+_DEPTH = "Also record depth images, rendered from the mesh, in metres."
 
 
 def generate(
@@ -36,8 +44,8 @@ def generate(
     episodes: Annotated[int, Option(metavar="N", min=1, help=_EPISODES)] = 10,
     test_episodes: Annotated[int | None, Option(metavar="N", min=0, help=_TEST)] = None,
     unseen: Annotated[list[str] | None, Option(metavar="NAME", help=_UNSEEN)] = None,
-    seed: Annotated[int, Option(metavar="N", min=0, help="It draws targets and routes.")] = 0,
-    depth: Annotated[bool, Option("--depth", help="Add the mesh's depth, in metres.")] = False,
+    seed: Annotated[int, Option(metavar="N", min=0, help=_SEED)] = 0,
+    depth: Annotated[bool, Option("--depth", help=_DEPTH)] = False,
     views: Annotated[list[str] | None, Option(metavar="V,V", help=_VIEWS)] = None,
     scene_frame: Annotated[bool, Option("--scene-frame", help=_FRAME)] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and write nothing.")] = False,

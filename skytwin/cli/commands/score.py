@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 _FULL = "Also list the episodes, every score by task and split, and the failures by stage."
-_TABLE = "Print only that paper's results table."
-_MARKDOWN = "Print only the papers' tables, as Markdown."
+_TABLE = "Print only the results table of this benchmark's paper."
+_MARKDOWN = "Print only the benchmark papers' results tables, as Markdown."
 
 
 @inputs.with_load_flags("camera_pitch")
@@ -37,7 +37,7 @@ def score(
     radius: inputs.RadiusOption = None,
     **flags: Unpack[inputs.LoadFlags],
 ) -> None:
-    """Score episodes, and say why each failed.
+    """Score episodes (recorded flights), and say why each failure happened.
 
     Example: `skytwin score rollouts --scenes data_3d --stages stage_annotations --json out.json`
 

@@ -12,11 +12,19 @@ from skytwin_core.utils.errors import SkyTwinError
 if TYPE_CHECKING:
     from skytwin_eval.benchmarks.huge_bench.render_server.render import Locate
 
-_TEMPLATE = "The path of a scene's splats, with `{env_id}` and `{task_id}` filled in by a request."
+_TEMPLATE = "The path of a scene's splat file. Each request fills in `{env_id}` and `{task_id}`."
 _ALLOW = (
     "Write pictures only beneath this folder: the rollout script's --out_dir. It may be repeated. "
     "By default the working folder, and `rollout_outputs` beside the folder of scenes."
 )
+_HOST = "The address to listen on. It must be a loopback address."
+_PORT = "The port to listen on. Give 0 for any free one."
+_OMEGA = "The camera's rotation about x, in every task but `obstacle`."
+_PHI = "The camera's rotation about y, in every task but `obstacle`."
+_OBSTACLE_OMEGA = "The camera's rotation about x in the `obstacle` task."
+_OBSTACLE_KAPPA = "The camera's rotation about z in the `obstacle` task."
+_SCALE = "The size to render at, as a share of the camera's full 5280 × 3956 pixels."
+_WHITE = "Draw a white background behind the splats."
 
 
 def _camera(name: str, help: str, metavar: str | None = "DEG") -> Any:
@@ -31,26 +39,25 @@ def serve_renders(
     scenes: inputs.ScenesOption = None,
     allow: Annotated[list[Path] | None, Option(metavar="DIR", help=_ALLOW)] = None,
     force: outputs.ForceOption = False,
-    host: Annotated[str, Option(metavar="ADDRESS", help="A loopback address.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 5550,
+    host: Annotated[str, Option(metavar="ADDRESS", help=_HOST)] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help=_PORT)] = 5550,
     default_task_id: Annotated[
-        str, Option("--default_task_id", metavar="ID", help="For a request with no task_id.")
+        str,
+        Option("--default_task_id", metavar="ID", help="The task of a request that names none."),
     ] = "obstacle",
-    omega: Annotated[float, _camera("--omega", "About x, in every task but obstacle.")] = -180.0,
-    phi: Annotated[float, _camera("--phi", "About y, likewise.")] = 0.0,
-    obstacle_omega: Annotated[
-        float, _camera("--obstacle_fixed_omega", "About x, in obstacle.")
-    ] = -90.0,
-    obstacle_kappa: Annotated[float, _camera("--obstacle_fixed_kappa", "About z, likewise.")] = 0.0,
-    internal_scale: Annotated[
-        float, _camera("--internal_scale", "Of 5280 × 3956 pixels.", "SHARE")
-    ] = 0.065,
-    white_bg: Annotated[bool, _camera("--white_bg", "White behind the splats.", None)] = False,
+    omega: Annotated[float, _camera("--omega", _OMEGA)] = -180.0,
+    phi: Annotated[float, _camera("--phi", _PHI)] = 0.0,
+    obstacle_omega: Annotated[float, _camera("--obstacle_fixed_omega", _OBSTACLE_OMEGA)] = -90.0,
+    obstacle_kappa: Annotated[float, _camera("--obstacle_fixed_kappa", _OBSTACLE_KAPPA)] = 0.0,
+    internal_scale: Annotated[float, _camera("--internal_scale", _SCALE, "SHARE")] = 0.065,
+    white_bg: Annotated[bool, _camera("--white_bg", _WHITE, None)] = False,
     # These choose how the benchmark's server computes, not what.
     convert_shs: Annotated[bool, Option("--convert_SHs_python", hidden=True)] = False,
     compute_cov3d: Annotated[bool, Option("--compute_cov3D_python", hidden=True)] = False,
 ) -> None:
-    """Stand in for HUGE-Bench's render server, with or without a GPU.
+    """Serve camera images to HUGE-Bench's rollout script, in place of its own render server.
+
+    It works with or without a GPU.
 
     Example: `skytwin serve-renders --scenes data_3d --allow rollout_outputs`
     """

@@ -9,26 +9,38 @@ from typing_extensions import Unpack
 
 from skytwin.cli.options import inputs
 
+_PORT = "The port to serve the page on. By default 8080, or the next free one."
+_NO_BROWSER = "Print the page's address, and do not open a browser."
+_HOST = "The address to listen on. On any but a loopback address, the viewer asks for a token."
+_SPLATS = "The most splats to send to the browser. A larger scene is shown in less detail."
+_POLICY = (
+    "Offer this policy in the viewer, to fly on from any step of an episode. It takes what `fly "
+    "--policy` takes. Repeat it for several."
+)
+_PRESENT = "Play the episodes in a loop, with captions and no controls."
+_OUT = "The folder to record the flights of --policy in."
+_RERUN = "Open Rerun's viewer in place of SkyTwin's own. It needs the `rerun` extra."
+
 PortOption = Annotated[
     int | None,
-    Option("--port", metavar="N", min=0, max=65535, help="By default 8080, or the next free one."),
+    Option("--port", metavar="N", min=0, max=65535, help=_PORT),
 ]
-NoBrowserOption = Annotated[bool, Option("--no-browser", help="Only print the address.")]
+NoBrowserOption = Annotated[bool, Option("--no-browser", help=_NO_BROWSER)]
 HostOption = Annotated[
     str,
-    Option("--host", metavar="ADDRESS", help="Any but loopback makes the viewer ask for a token."),
+    Option("--host", metavar="ADDRESS", help=_HOST),
 ]
 SplatsOption = Annotated[
     int,
-    Option("--splats", metavar="N", min=1000, max=10_000_000, help="The most that a browser gets."),
+    Option("--splats", metavar="N", min=1000, max=10_000_000, help=_SPLATS),
 ]
 PoliciesOption = Annotated[
     list[str] | None,
-    Option("--policy", metavar="P", help="Offer to fly on from any step with this. Repeatable."),
+    Option("--policy", metavar="P", help=_POLICY),
 ]
 PresentOption = Annotated[
     bool,
-    Option("--present", help="Play the episodes in a loop, with captions and no controls."),
+    Option("--present", help=_PRESENT),
 ]
 
 HOST = "127.0.0.1"
@@ -42,16 +54,16 @@ def view(
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
     policy: PoliciesOption = None,
-    out: Annotated[Path, Option(metavar="DIR", help="Where such flights go.")] = Path("branches"),
+    out: Annotated[Path, Option(metavar="DIR", help=_OUT)] = Path("branches"),
     port: PortOption = None,
     host: HostOption = HOST,
     splats: SplatsOption = SPLATS,
     no_browser: NoBrowserOption = False,
     present: PresentOption = False,
-    rerun: Annotated[bool, Option("--rerun", help="Use Rerun's viewer instead.")] = False,
+    rerun: Annotated[bool, Option("--rerun", help=_RERUN)] = False,
     **flags: Unpack[inputs.LoadFlags],
 ) -> None:
-    """Replay episodes in their twin, in the browser.
+    """Replay recorded flights in their 3D scene, in the browser.
 
     Each folder is a run. Other runs' flights of the same task appear as ghosts.
 

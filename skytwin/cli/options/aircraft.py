@@ -7,6 +7,19 @@ from typer import Option
 
 from skytwin_core.utils.errors import SkyTwinError
 
+_PARAMS = "A file of parameters to set on PX4 SITL, such as QGroundControl exports."
+_QGC = "Relay the MAVLink connection to QGroundControl on this computer."
+_PLACEMENT = (
+    "Where the aircraft is. `site`: at the place that was scanned. `virtual`: somewhere else, so "
+    "the scene is laid over the take-off point and says nothing about real obstacles."
+)
+_FENCE = (
+    "The cylinder that the aircraft must stay inside, in metres from the take-off point. A real "
+    "flight needs it."
+)
+_ARM = "Arm and fly a real aircraft, after you confirm at this terminal."
+_DRY_RUN = "Follow a real aircraft in the scene, and send it no commands."
+
 QGROUNDCONTROL = "127.0.0.1:14550"
 
 
@@ -18,31 +31,33 @@ Px4Option = Annotated[
     str | None,
     _option(
         "--px4",
-        "PX4's checkout, build folder, prefix, binary or launch command. By default SKYTWIN_PX4.",
+        "The simulated PX4 (SITL) to start: its checkout, build folder, install prefix, binary or "
+        "launch command. By default, the variable SKYTWIN_PX4.",
         "PATH",
     ),
 ]
-ParamsOption = Annotated[Path | None, _option("--params", "Parameters for PX4 SITL.", "FILE")]
-QgcOption = Annotated[bool, _option("--qgc", "Relay the link to QGroundControl on this computer.")]
+ParamsOption = Annotated[Path | None, _option("--params", _PARAMS, "FILE")]
+QgcOption = Annotated[bool, _option("--qgc", _QGC)]
 ConnectOption = Annotated[
     str | None,
     _option(
         "--connect",
-        "udp://127.0.0.1:14540, udpout://HOST:PORT, tcp://HOST:PORT or serial:///dev/ttyACM0:BAUD. "
-        "For mavros and dji, the ROS 2 namespace: by default /mavros and /wrapper/psdk_ros2.",
+        "The autopilot's address: udp://127.0.0.1:14540, udpout://HOST:PORT, tcp://HOST:PORT or "
+        "serial:///dev/ttyACM0:BAUD. For mavros and dji, give the ROS 2 namespace, which is by "
+        "default /mavros or /wrapper/psdk_ros2.",
         "URL",
     ),
 ]
 PlacementOption = Annotated[
     Literal["site", "virtual"] | None,
-    _option("--placement", "It is at the scanned place, or the twin is laid over where it is."),
+    _option("--placement", _PLACEMENT),
 ]
 FenceOption = Annotated[
     str | None,
-    _option("--fence", "The geofence, in metres from the take-off point.", "RADIUS,FLOOR,CEILING"),
+    _option("--fence", _FENCE, "RADIUS,FLOOR,CEILING"),
 ]
-ArmOption = Annotated[bool, _option("--arm", "Fly it, after a confirmation at this terminal.")]
-DryRunOption = Annotated[bool, _option("--dry-run", "Command nothing, and let the twin follow it.")]
+ArmOption = Annotated[bool, _option("--arm", _ARM)]
+DryRunOption = Annotated[bool, _option("--dry-run", _DRY_RUN)]
 
 
 def fence_table(text: str | None) -> dict[str, float] | None:

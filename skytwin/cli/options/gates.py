@@ -23,18 +23,23 @@ if TYPE_CHECKING:
 log = logging.getLogger("skytwin")
 
 _GATE = (
-    "Exit with 1 unless this holds: `'avg_tcr>=0.9'` for the mean, `'every:collision<=0'` for each "
-    "episode, or `no-worse:avg_tcr:0.02` against the baseline. It can be repeated."
+    "Exit with status 1 unless this condition holds. Examples: `'avg_tcr>=0.9'` for the mean, "
+    "`'every:collision<=0'` for each episode, and `no-worse:avg_tcr:0.02` against the baseline. "
+    "Repeat it for several."
 )
-_JUNIT = "Write a JUnit report: a test for each gate, or with no gates, for each episode."
-_POOL = "Take a suite's variants as one run. By default each is judged by itself, as in `eval`."
+_JUNIT = (
+    "Write a JUnit report for CI. It has a test for each gate or, without gates, for each episode."
+)
+_POOL = (
+    "Judge all of a suite's variants (its policies, vehicles and faults) as one run. By default "
+    "each is judged by itself, as in `eval`."
+)
+_BASELINE = "The earlier run that `no-worse` gates compare with."
 
 PoolOption = Annotated[bool, Option("--pool/--by-variant", help=_POOL)]
 GateOption = Annotated[list[str] | None, Option("--gate", metavar="GATE", help=_GATE)]
 JunitOption = Annotated[Path | None, Option("--junit", metavar="FILE", help=_JUNIT)]
-BaselineOption = Annotated[
-    Path | None, Option("--baseline", metavar="RUN", help="The earlier run, for `no-worse` gates.")
-]
+BaselineOption = Annotated[Path | None, Option("--baseline", metavar="RUN", help=_BASELINE)]
 
 
 @dataclass(frozen=True)

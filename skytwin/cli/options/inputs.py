@@ -22,42 +22,56 @@ log = logging.getLogger("skytwin")
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
-SCENE_HELP = "A scene folder, a scene.toml, a splat file, a mesh file, or `demo`."
-_RULES = "A TOML file of tolerances, like configs/rules.toml. By default, a suite's own."
+SCENE_HELP = (
+    "The scene: a scene folder, a scene.toml, a splat file, a mesh file, or `demo` for the "
+    "built-in town."
+)
+_RULES = (
+    "A TOML file of the tolerances that decide success. By default, a suite's episodes use the "
+    "suite's own. `skytwin examples` copies out a sample, configs/rules.toml."
+)
 _MOST_LINES = 10
 _IN_THE_JSON = ", which `skytwin score --json` lists"
+_PATHS = "Episode files or flight logs, or folders that hold them."
+_SCENES = "A folder of several scenes. Each episode uses the one that has its scene's name."
+_STAGES = "HUGE-Bench's stage_annotations folder, which gives its episodes their stages."
+_TASKS = "The AerialDojo dataset, or a folder within it, which gives its results their tasks."
+_RADIUS = "How near its goal a search must stop to succeed, in metres. By default 3."
 
-PathsArgument = Annotated[
-    list[Path], Argument(metavar="PATH...", help="Episodes or flight logs, or their folders.")
-]
+PathsArgument = Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)]
 SceneOption = Annotated[str | None, Option("--scene", metavar="S", help=SCENE_HELP)]
 ScenesOption = Annotated[
     Path | None,
-    Option("--scenes", metavar="DIR", help="A folder of scenes, named as the episodes name them."),
+    Option("--scenes", metavar="DIR", help=_SCENES),
 ]
-StagesOption = Annotated[
-    Path | None, Option("--stages", metavar="DIR", help="HUGE-Bench's stage_annotations folder.")
-]
-TasksOption = Annotated[
-    Path | None, Option("--tasks", metavar="DIR", help="AerialDojo's dataset: its root, or a part.")
-]
+StagesOption = Annotated[Path | None, Option("--stages", metavar="DIR", help=_STAGES)]
+TasksOption = Annotated[Path | None, Option("--tasks", metavar="DIR", help=_TASKS)]
 RulesOption = Annotated[
     Path | None,
     Option("--rules", metavar="FILE", help=_RULES),
 ]
 RadiusOption = Annotated[
     float | None,
-    Option("--radius", metavar="M", help="A search succeeds this near its goal; 3 m by default."),
+    Option("--radius", metavar="M", help=_RADIUS),
 ]
 JsonOption = Annotated[
-    Path | None, Option("--json", metavar="FILE", help="Also write the results as JSON.")
+    Path | None, Option("--json", metavar="FILE", help="Also write the results to this JSON file.")
 ]
 
 _LOGS = "Flight logs"
-_ORIGIN = "Where a log's origin lies in the scene, in place of its GPS. With no Z, on the mesh."
-_HEADING = "Where a log's north points, clockwise from the scene's +y."
-_REFERENCE = "What a log should have flown: an episode, a log, or a task such as `orbit-h#SEED`."
-_CAMERA_PITCH = "Of the camera that the twin renders for a log: -20 by default, -90 for down."
+_ORIGIN = (
+    "Place a log's origin at this point of the scene, in metres, and ignore its GPS. Without Z, "
+    "the point is on the mesh."
+)
+_HEADING = "The direction of a log's north, in degrees clockwise from the scene's +y axis."
+_REFERENCE = (
+    "Score logs against this route: an episode, another log, or a generated task such as "
+    "`orbit-h#SEED`."
+)
+_CAMERA_PITCH = (
+    "The pitch of the camera view that is rendered for a log, in degrees. By default -20; -90 "
+    "looks straight down."
+)
 OriginOption = Annotated[str | None, Option(metavar="X,Y[,Z]", help=_ORIGIN, rich_help_panel=_LOGS)]
 HeadingOption = Annotated[float | None, Option(metavar="DEG", help=_HEADING, rich_help_panel=_LOGS)]
 ReferenceOption = Annotated[str | None, Option(metavar="R", help=_REFERENCE, rich_help_panel=_LOGS)]

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from skytwin_replay.runs.run import Run
     from skytwin_scene.scene import Scene
 
-_FORCE = "Let an output replace a file that is not an earlier output of its kind. Never an input."
+_FORCE = (
+    "Overwrite a file even if it is not an earlier output of the same kind. An input is never "
+    "overwritten."
+)
 _JSON_KEYS = re.compile(rb'\n "(episodes|comparisons|splat_count|mesh_without_splats)":')
 """A top-level key of each command's JSON. A run's run.json has a `format` too, and none of them."""
 

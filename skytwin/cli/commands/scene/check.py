@@ -6,7 +6,10 @@ from typer import Argument, Option, echo
 
 from skytwin.cli.options import inputs, outputs
 
-_TOLERANCE = "How far apart splats and mesh may lie. By default 1 m, or less in a small scene."
+_TOLERANCE = (
+    "How far apart splats and mesh may lie and still agree, in metres. By default 1, or less in a "
+    "small scene."
+)
 
 
 def check(

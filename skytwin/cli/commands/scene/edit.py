@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("skytwin")
 
-_SCENE = "A scene folder, a scene.toml, a splat file or a mesh file."
+_SCENE = "The scene: a scene folder, a scene.toml, a splat file or a mesh file."
 _POLL_S = 0.5
 
 
@@ -26,7 +26,7 @@ def edit(
     splats: SplatsOption = SPLATS,
     no_browser: NoBrowserOption = False,
 ) -> None:
-    """Click landmarks, outlines, roads and a scale onto a scene, in the browser.
+    """Mark landmarks, outlines and roads in a scene, or set its scale, in the browser.
 
     Example: `skytwin scene edit garden`
     """

@@ -15,7 +15,11 @@ from skytwin_core.utils.errors import SkyTwinError
 if TYPE_CHECKING:
     from skytwin_scene.scene import Scene
 
-app = Typer(cls=Group, help="Import, describe or render a scene.", no_args_is_help=True)
+app = Typer(
+    cls=Group,
+    help="Import, inspect, edit or render a scene: the 3D twin of a place.",
+    no_args_is_help=True,
+)
 app.command("import", cls=Command)(import_.import_scene)
 app.command(cls=Command)(scene_mesh.mesh)
 app.command(cls=Command)(check.check)
@@ -24,7 +28,12 @@ log = logging.getLogger("skytwin")
 
 _MOST_NAMES = 10
 _SceneArgument = Annotated[str, Argument(metavar="S", help=inputs.SCENE_HELP)]
-_LOD = "Draw far splats faster, merged into blobs up to this many pixels wide. By default none are."
+_LOD = (
+    "Render faster by merging distant splats into blobs up to this many pixels wide. By default "
+    "none are merged."
+)
+_VIEWS = "A JSON list of the cameras to draw from, such as configs/views.json."
+_PICTURES = "The folder to write a PNG file in, for each camera."
 LodOption = Annotated[float | None, Option(metavar="PX", help=_LOD)]
 
 
@@ -32,7 +41,7 @@ LodOption = Annotated[float | None, Option(metavar="PX", help=_LOD)]
 def info(
     source: _SceneArgument, json: inputs.JsonOption = None, force: outputs.ForceOption = False
 ) -> None:
-    """Say what a scene holds.
+    """List what a scene holds: its splats, its mesh and its named places.
 
     Example: `skytwin scene info demo`
     """
@@ -53,8 +62,8 @@ def info(
 @app.command(cls=Command)
 def render(
     source: _SceneArgument,
-    views: Annotated[Path, Option(metavar="FILE", help="A JSON list of cameras.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where to write a PNG for each view.")],
+    views: Annotated[Path, Option(metavar="FILE", help=_VIEWS)],
+    out: Annotated[Path, Option(metavar="DIR", help=_PICTURES)],
     lod: LodOption = None,
     force: outputs.ForceOption = False,
 ) -> None:

@@ -27,28 +27,29 @@ _Source = Annotated[
     Path, Argument(metavar="SOURCE", help="A splat file, or the folder of a DJI Terra export.")
 ]
 _Out = Annotated[Path, Option(metavar="DIR", help="The scene folder to make.")]
-_UP = "The file's up: an axis such as `-y`, or X,Y,Z. By default, away from the ground."
-_SCALE = "Open the editor, to click two points and type their distance."
-_BETWEEN = "Two points, in the file's own coordinates."
+_UP = (
+    "The direction that is up in the file: an axis such as `-y`, or X,Y,Z. By default it is found "
+    "from the ground."
+)
+_SCALE = "Set the scale in the browser: click two points, and type the distance between them."
+_BETWEEN = "Set the scale from two points, in the file's own coordinates. It needs --distance."
+_DISTANCE = "The real distance between the points of --between, in metres."
 _Up = Annotated[str | None, Option(metavar="AXIS", help=_UP, rich_help_panel=_FILE)]
 _Scale = Annotated[bool, Option("--scale", help=_SCALE, rich_help_panel=_FILE)]
 _Between = Annotated[
     tuple[str, str] | None, Option(metavar="X,Y,Z X,Y,Z", help=_BETWEEN, rich_help_panel=_FILE)
 ]
-_Distance = Annotated[
-    float | None, Option(metavar="M", help="How far apart they really are.", rich_help_panel=_FILE)
-]
+_Distance = Annotated[float | None, Option(metavar="M", help=_DISTANCE, rich_help_panel=_FILE)]
 _Metres = Annotated[
     bool, Option("--metres", help="The file is in metres already.", rich_help_panel=_FILE)
 ]
 _NoMesh = Annotated[bool, Option("--no-mesh", help="Do not derive a missing mesh from the splats.")]
 _TRIANGLES = "The share of the mesh's triangles to keep: 0.05 by default, 1 for all."
+_FLOATERS = "Keep the stray clumps of splats in mid-air, which are otherwise removed."
 _Triangles = Annotated[
     float | None, Option(metavar="SHARE", help=_TRIANGLES, rich_help_panel=_TERRA)
 ]
-_KeepFloaters = Annotated[
-    bool, Option("--keep-floaters", help="Keep clumps in mid-air.", rich_help_panel=_TERRA)
-]
+_KeepFloaters = Annotated[bool, Option("--keep-floaters", help=_FLOATERS, rich_help_panel=_TERRA)]
 
 
 def import_scene(

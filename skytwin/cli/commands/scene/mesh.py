@@ -8,8 +8,8 @@ from typer import Argument, Option, echo
 from skytwin.cli.options import inputs
 
 _OUT = "Write a new scene folder that uses the same splats, and leave S as it is."
-_CELL = "The finest detail. By default 0.5 m, or less in a small scene."
-_FORCE = "Use the derived mesh in place of the scene's own, whose file is kept."
+_CELL = "The size of the mesh's finest detail, in metres. By default 0.5, or less in a small scene."
+_FORCE = "Use the derived mesh even if the scene has a mesh of its own. That file is kept."
 
 
 def mesh(
