@@ -77,7 +77,7 @@ def speedups(store: SplatStore, steps: Sequence[Sequence[Camera]]) -> dict[str, 
     found = {name: frame_ms["whole scene"] / ms for name, ms in frame_ms.items()}
     for name, ms in frame_ms.items():
         print(f"{name:<12}{ms:6.2f} ms a frame, {found[name]:.1f} times the baseline's speed")
-    held_gb = renderer.resident.held_bytes / 1e9
+    held_gb = renderer.cache.held_bytes / 1e9
     print(f"It holds {held_gb:.2f} GB, and the images agree to {worst_db:.0f} dB.")
     return found
 

@@ -34,7 +34,7 @@ def open_for_editing(source: str | Path) -> Scene:
     path = scene_file_for(scene)
     if Path(scene.source) == path or not path.exists():
         return scene
-    if not _names(path, Path(scene.source)):
+    if not _refers_to(path, Path(scene.source)):
         raise SkyTwinError(
             f"{path}: annotations of {source} would be saved here, but it is another file. "
             "Move or rename one of the two."
@@ -50,7 +50,7 @@ def scene_file_for(scene: Scene) -> Path:
     if source.suffix.lower() == ".toml":
         return source
     folder_file = source.with_name("scene.toml")
-    if source.name.lower() == META or _names(folder_file, source):
+    if source.name.lower() == META or _refers_to(folder_file, source):
         return folder_file
     return source.with_name(f"{scene.name}.toml")
 
@@ -72,11 +72,11 @@ def save_annotations(scene: Scene, changes: Sequence[Change]) -> Scene:
     if path.exists():
         update_scene_file(path, lists)
     else:
-        _first_file(now, path).model_copy(update=lists).write(path)
+        _new_scene_file(now, path).model_copy(update=lists).write(path)
     return read_scene_file(path)
 
 
-def _names(scene_file: Path, part: Path) -> bool:
+def _refers_to(scene_file: Path, part: Path) -> bool:
     try:
         scene = read_scene_file(scene_file)
     except SkyTwinError:
@@ -104,7 +104,7 @@ def _changed(
     return tuple(entries)
 
 
-def _first_file(scene: Scene, path: Path) -> SceneFile:
+def _new_scene_file(scene: Scene, path: Path) -> SceneFile:
     """All that a HUGE-Bench folder or a lone file holds, since the scene file takes its place."""
     splats, mesh = (
         part.relative_to(path.parent).as_posix() if part else None

@@ -29,7 +29,7 @@ from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.base import LoadOptions
-from skytwin_scene.consistency.optional_splats import splats_at_hand
+from skytwin_scene.consistency.optional_splats import splats_if_indexed
 from skytwin_scene.scene import Scene
 
 CAMERA = Mount("assumed_camera", Intrinsics.from_fov(480, 270, 84.0), pitch_deg=-20.0)
@@ -81,7 +81,7 @@ def analyse_log(
         analysis = replace(analysis, why_unchecked=reasons.NO_POSITION)
     else:
         judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
-        splats = splats_at_hand(scene).store
+        splats = splats_if_indexed(scene).store
         run = partial(analyse, mesh=mesh, rules=rules, places=places, splats=splats)
         analysis = run(judged, why_no_sweep=why_no_sweep)
         if scored.scored_span_s != whole.scored_span_s:

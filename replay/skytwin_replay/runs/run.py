@@ -27,7 +27,7 @@ from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_
 from skytwin_replay.runs.cache import Cached, ResultCache
 from skytwin_replay.runs.discover import find_together
 from skytwin_replay.runs.flight_logs import analyse_log, attached
-from skytwin_scene.consistency.optional_splats import splats_at_hand
+from skytwin_scene.consistency.optional_splats import splats_if_indexed
 from skytwin_scene.scene import Scene
 
 OTHER_PLUGINS = (
@@ -212,7 +212,7 @@ def _scene_key(scene: Scene | None) -> str:
     """Taken once for each opening of a scene, like its mesh."""
     if scene is None:
         return ""
-    files, splats = filter(None, [scene.mesh_path]), splats_at_hand(scene).key
+    files, splats = filter(None, [scene.mesh_path]), splats_if_indexed(scene).key
     places = Places.of(scene)
     return fingerprint(
         files, scene.name, places, scene.georeference, scene.scaled, scene.mesh_derived, splats
@@ -232,12 +232,12 @@ def replay_of(episode: Episode, options: LoadOptions, rules: ScoringConfig) -> A
     elif episode.metadata.log:
         episode, analysis = analyse_log(episode, scene, options, rules, why_no_sweep)
     else:
-        splats = splats_at_hand(scene).store
+        splats = splats_if_indexed(scene).store
         analysis = analyse(episode, mesh, rules, Places.of(scene), splats, why_no_sweep)
     analysis = withheld_if_unscaled(with_plugins(analysis, episode), episode, scene)
     analysis = withheld_if_server_failed(analysis, episode)
     notes = analysis.notes
     if (why := analysis.why_unchecked) and why not in reasons.TOLD_BY_THE_VERDICT:
         notes += (reasons.as_note(why),)
-    notes += scene_fit.scene_notes(episode, scene) + splats_at_hand(scene).notes
+    notes += scene_fit.scene_notes(episode, scene) + splats_if_indexed(scene).notes
     return AnalysedEpisode(episode, scene, replace(analysis, notes=notes))

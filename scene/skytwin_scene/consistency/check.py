@@ -9,14 +9,20 @@ from scipy.spatial import KDTree
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
-from skytwin_scene.consistency.extent import extent_of
 from skytwin_scene.consistency.offset import Offset, offset_of
 from skytwin_scene.consistency.opacity import is_visible
 from skytwin_scene.consistency.patches import Mismatch
-from skytwin_scene.consistency.sampling import is_inside, scattered
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_scene.meshing.occupancy import matter_in
-from skytwin_scene.meshing.tiles import REACH_SIGMAS, Tile, default_cell_m, splats_in, tiles_of
+from skytwin_scene.mesh.extent import extent_of
+from skytwin_scene.mesh.sampling import is_inside, sample_surface
+from skytwin_scene.meshing.occupancy import occupancy_of
+from skytwin_scene.meshing.tiles import (
+    REACH_SIGMAS,
+    MeshingTile,
+    default_cell_m,
+    splats_in,
+    tiles_of,
+)
 from skytwin_scene.scene import Scene
 from skytwin_scene.splats.store import SplatStore
 
@@ -29,7 +35,7 @@ _WAYS_OUT = np.array(
 
 
 @dataclass(frozen=True, eq=False)
-class Agreement:
+class ConsistencyReport:
     tolerance_m: float
     unseen: Mismatch
     """Mesh with nothing visible there: a drone hits what its camera cannot see."""
@@ -47,7 +53,7 @@ class Agreement:
 
 def check_scene(
     scene: Scene, tolerance_m: float | None = None, within_m: Floats | None = None
-) -> Agreement:
+) -> ConsistencyReport:
     """All of a scene, or, without a progress bar, the part in a (2, 3) box."""
     mesh, store = _both_parts(scene)
     if tolerance_m is None:
@@ -56,15 +62,17 @@ def check_scene(
         raise SkyTwinError(f"A tolerance of {tolerance_m:g} m is no distance. Give one above zero.")
     sample_m = store.splats.centres_m[:: len(store) // _SAMPLE_SPLATS | 1].astype(np.float64)
     over_m = sample_m[is_inside(sample_m[:, :2], mesh.bounds_m[:, :2])]
-    pair = _Pair(store, mesh, tolerance_m, within_m, _is_indoors(mesh, over_m, tolerance_m))
-    unmeshed, coarse_m2, beyond_m2 = pair.unmeshed()
-    return Agreement(
+    comparison = _Comparison(
+        store, mesh, tolerance_m, within_m, _is_indoors(mesh, over_m, tolerance_m)
+    )
+    unmeshed, coarse_m2, beyond_m2 = comparison.unmeshed()
+    return ConsistencyReport(
         tolerance_m=tolerance_m,
-        unseen=pair.unseen(),
+        unseen=comparison.unseen(),
         unmeshed=unmeshed,
         coarse_m2=coarse_m2,
         beyond_m2=beyond_m2,
-        beyond_share=float(pair.is_beyond(sample_m).mean()),
+        beyond_share=float(comparison.is_beyond(sample_m).mean()),
         offset=offset_of(over_m, mesh, tolerance_m) if len(over_m) else None,
     )
 
@@ -81,7 +89,7 @@ def _both_parts(scene: Scene) -> tuple[Mesh, SplatStore]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Pair:
+class _Comparison:
     store: SplatStore
     mesh: Mesh
     tolerance_m: float
@@ -89,7 +97,7 @@ class _Pair:
     is_indoors: bool
 
     def unseen(self) -> Mismatch:
-        points_m, each_m2 = scattered(self.mesh, self.tolerance_m, self.within_m)
+        points_m, each_m2 = sample_surface(self.mesh, self.tolerance_m, self.within_m)
         points_m = points_m[np.argsort(self.store.grid.keys(points_m))]
         seen = is_visible(self.store, points_m, self.tolerance_m)
         lone_m = points_m[~seen][self._can_be_reached(points_m[~seen])]
@@ -106,7 +114,7 @@ class _Pair:
         areas_m2, checked_m2, coarse_m2, beyond_m2 = [np.empty(0)], 0.0, 0.0, 0.0
         with progress("Comparing splats and mesh", len(tiles), self.within_m is not None) as done:
             for tile in tiles:
-                points_m, cell_m2 = matter_in(self.store, tile).own_centres_m, tile.cell_m**2
+                points_m, cell_m2 = occupancy_of(self.store, tile).own_centres_m, tile.cell_m**2
                 if self.within_m is not None:
                     points_m = points_m[is_inside(points_m, self.within_m)]
                 beyond = self.is_beyond(points_m)
@@ -128,7 +136,7 @@ class _Pair:
             beyond[near] = self.mesh.clearance_m(points_m[near]) > self.tolerance_m
         return beyond
 
-    def _off_mesh(self, points_m: Floats, tile: Tile) -> tuple[Floats, Bools]:
+    def _off_mesh(self, points_m: Floats, tile: MeshingTile) -> tuple[Floats, Bools]:
         """The points that have no mesh near them, and whether the splats' own blur explains it."""
         gaps_m = self.mesh.clearance_m(points_m) if len(points_m) else np.empty(0)
         off = gaps_m > max(self.tolerance_m, tile.cell_m)
@@ -142,7 +150,7 @@ class _Pair:
         return ~_is_shut_in(self.mesh, points_m, self.tolerance_m)
 
 
-def _splat_widths_m(store: SplatStore, tile: Tile, points_m: Floats) -> Floats:
+def _splat_widths_m(store: SplatStore, tile: MeshingTile, points_m: Floats) -> Floats:
     """Of the splat nearest to each point of a tile. By its middle axis, so a needle is narrow."""
     if len(points_m) == 0:
         return np.empty(0)

@@ -9,14 +9,14 @@ from skytwin_scene.scene import Scene
 from skytwin_scene.splats.source import open_source, source_files
 from skytwin_scene.splats.store import CACHE_VERSION, SplatStore
 
-MOST_INDEXED_UNASKED = 2_000_000
+MAX_SPLATS_TO_INDEX = 2_000_000
 """So many splats take a few seconds."""
 
 _NOT_COMPARED = "The flight was not compared with the splats"
 
 
 @dataclass(frozen=True, eq=False)
-class AtHand:
+class IndexedSplats:
     store: SplatStore | None = None
     notes: tuple[str, ...] = ()
     """Why there is no store, in a scene that has splats."""
@@ -25,19 +25,19 @@ class AtHand:
 
 
 @lru_cache(maxsize=16)
-def splats_at_hand(scene: Scene | None) -> AtHand:
+def splats_if_indexed(scene: Scene | None) -> IndexedSplats:
     """Decided once for each opening of a scene. With no mesh, there is nothing to compare."""
     if scene is None or scene.splats_path is None or scene.mesh_path is None or not scene.scaled:
-        return AtHand()
+        return IndexedSplats()
     try:
         files = source_files(scene.splats_path)
         if is_derived("splats", CACHE_VERSION, files) or (
-            open_source(scene.splats_path).listed_count <= MOST_INDEXED_UNASKED
+            open_source(scene.splats_path).listed_count <= MAX_SPLATS_TO_INDEX
         ):
             store = scene.splats
             assert store is not None
-            return AtHand(store, key=store.folder.name)
+            return IndexedSplats(store, key=store.folder.name)
         note = f"{_NOT_COMPARED}: they are many, and `skytwin scene check` has yet to index them."
     except (SkyTwinError, OSError) as error:
         note = f"{_NOT_COMPARED}. {error}"
-    return AtHand(notes=(note,), key=note)
+    return IndexedSplats(notes=(note,), key=note)

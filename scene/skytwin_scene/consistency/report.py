@@ -5,43 +5,43 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from skytwin_scene.consistency.check import Agreement
+from skytwin_scene.consistency.check import ConsistencyReport
 from skytwin_scene.consistency.patches import Mismatch, Patch
 from skytwin_scene.scene import Scene
 
-_MOST_TOLD, _MOST_LISTED = 5, 100
+_MOST_PRINTED, _MOST_LISTED = 5, 100
 _TOLERATED_SHARE = 0.02
 _MUCH_BEYOND_SHARE = 0.25
 _BY_A_PLACE_M = 10.0
 
 
-def in_words(agreement: Agreement, scene: Scene) -> Iterator[str]:
+def in_words(report: ConsistencyReport, scene: Scene) -> Iterator[str]:
     unit = "m" if scene.scaled else "units"
-    tolerance = f"{agreement.tolerance_m:g} {unit}"
-    yield f"{scene.name}: {_verdict(agreement)}, at a tolerance of {tolerance}."
+    tolerance = f"{report.tolerance_m:g} {unit}"
+    yield f"{scene.name}: {_verdict(report)}, at a tolerance of {tolerance}."
     if scene.mesh_derived:
         yield "The mesh was derived from these splats, so it cannot show what they lack."
     yield ""
-    yield _offset(agreement, unit)
+    yield _offset(report, unit)
     yield from _mismatch(
-        agreement.unseen, scene, unit, "Mesh with nothing visible", "hit what it cannot see"
+        report.unseen, scene, unit, "Mesh with nothing visible", "hit what it cannot see"
     )
     yield from _mismatch(
-        agreement.unmeshed, scene, unit, "Splats with no mesh", "fly through what it sees"
+        report.unmeshed, scene, unit, "Splats with no mesh", "fly through what it sees"
     )
-    if agreement.coarse_m2:
+    if report.coarse_m2:
         yield (
-            f"Too coarse to judge: {_area(agreement.coarse_m2, unit)} of splats lie off the mesh "
+            f"Too coarse to judge: {_area(report.coarse_m2, unit)} of splats lie off the mesh "
             "by less than their own width, and are not counted above."
         )
-    if agreement.beyond_m2:
+    if report.beyond_m2:
         yield (
-            f"Beyond the mesh's edge: {_percent(agreement.beyond_share)} of the splats, covering "
-            f"{_area(agreement.beyond_m2, unit)}, not counted above. No collision is noticed there."
+            f"Beyond the mesh's edge: {_percent(report.beyond_share)} of the splats, covering "
+            f"{_area(report.beyond_m2, unit)}, not counted above. No collision is noticed there."
         )
 
 
-def as_json(agreement: Agreement, scene: Scene) -> dict[str, Any]:
+def as_json(report: ConsistencyReport, scene: Scene) -> dict[str, Any]:
     def plain(mismatch: Mismatch) -> dict[str, Any]:
         patches = [asdict(patch) for patch in mismatch.patches(_MOST_LISTED)]
         return {"area_m2": mismatch.area_m2, "share": mismatch.share, "patches": patches}
@@ -50,40 +50,40 @@ def as_json(agreement: Agreement, scene: Scene) -> dict[str, Any]:
         "name": scene.name,
         "scaled": scene.scaled,
         "mesh_derived": scene.mesh_derived,
-        "tolerance_m": agreement.tolerance_m,
-        "offset": agreement.offset and asdict(agreement.offset),
-        "mesh_without_splats": plain(agreement.unseen),
-        "splats_without_mesh": plain(agreement.unmeshed),
-        "splats_beyond_mesh_m2": agreement.beyond_m2,
-        "splats_beyond_mesh_share": agreement.beyond_share,
-        "splats_too_coarse_m2": agreement.coarse_m2,
+        "tolerance_m": report.tolerance_m,
+        "offset": report.offset and asdict(report.offset),
+        "mesh_without_splats": plain(report.unseen),
+        "splats_without_mesh": plain(report.unmeshed),
+        "splats_beyond_mesh_m2": report.beyond_m2,
+        "splats_beyond_mesh_share": report.beyond_share,
+        "splats_too_coarse_m2": report.coarse_m2,
     }
 
 
-def _is_shifted(agreement: Agreement) -> bool:
-    offset = agreement.offset
-    return offset is not None and math.hypot(*offset.shift_m) > agreement.tolerance_m / 2
+def _is_shifted(report: ConsistencyReport) -> bool:
+    offset = report.offset
+    return offset is not None and math.hypot(*offset.shift_m) > report.tolerance_m / 2
 
 
-def _verdict(agreement: Agreement) -> str:
-    worst = max(agreement.unseen.share, agreement.unmeshed.share)
-    if agreement.offset is None:
+def _verdict(report: ConsistencyReport) -> str:
+    worst = max(report.unseen.share, report.unmeshed.share)
+    if report.offset is None:
         return "the splats and the mesh lie in different places"
-    if _is_shifted(agreement):
+    if _is_shifted(report):
         return "the splats are offset from the mesh"
     if worst > _TOLERATED_SHARE:
         return "the splats and the mesh disagree"
-    if agreement.beyond_share > _MUCH_BEYOND_SHARE:
-        return f"the mesh fits, but stops short of {_percent(agreement.beyond_share)} of the splats"
+    if report.beyond_share > _MUCH_BEYOND_SHARE:
+        return f"the mesh fits, but stops short of {_percent(report.beyond_share)} of the splats"
     return "the splats and the mesh agree" + (" but for a few places" if worst else "")
 
 
-def _offset(agreement: Agreement, unit: str) -> str:
-    if (offset := agreement.offset) is None:
+def _offset(report: ConsistencyReport, unit: str) -> str:
+    if (offset := report.offset) is None:
         return "Offset: no splat lies over the mesh. Are the two in one frame, and at one scale?"
     gap = f"half of the splats lie within {_gap(offset.median_gap_m)} {unit} of the mesh"
     size = f"{_amount(math.hypot(*offset.shift_m))} {unit}"
-    if not _is_shifted(agreement):
+    if not _is_shifted(report):
         return f"Offset: {size}, well within the tolerance; {gap}."
     return (
         f"Offset: the splats lie {size} from the mesh. "
@@ -98,7 +98,7 @@ def _mismatch(mismatch: Mismatch, scene: Scene, unit: str, title: str, risk: str
         return
     share = _percent(mismatch.share)
     yield f"{title}: {_area(mismatch.area_m2, unit)} ({share}). A drone could {risk}:"
-    for patch in mismatch.patches(_MOST_TOLD):
+    for patch in mismatch.patches(_MOST_PRINTED):
         size = " × ".join(map(_amount, patch.size_m))
         yield f"  {_area(patch.area_m2, unit)} at {_place(patch, scene)}, in {size} {unit}"
 

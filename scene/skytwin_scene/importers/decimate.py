@@ -46,9 +46,9 @@ def _simplified(block: Mesh, share: float) -> Simplified:
         vertices_m, faces, *_ = fast_simplification.simplify(
             whole.vertices_m, whole.faces, target_count=count, preserve_border=True
         )
-        light = Mesh(vertices_m, faces.astype(np.int64))
-        if (error_m := float(light.clearance_m(probes_m).max())) <= MOST_ERROR_M:
-            return Simplified(light, len(block.faces), error_m)
+        decimated = Mesh(vertices_m, faces.astype(np.int64))
+        if (error_m := float(decimated.clearance_m(probes_m).max())) <= MOST_ERROR_M:
+            return Simplified(decimated, len(block.faces), error_m)
         count *= 2
     return Simplified(whole, len(block.faces), 0.0)
 

@@ -11,7 +11,7 @@ from skytwin_scene.annotations import Landmark
 from skytwin_scene.importers.floaters import Floaters
 from skytwin_scene.importers.ground import find_ground
 from skytwin_scene.importers.preview import preview_mesh, preview_splats
-from skytwin_scene.importers.report import Report, SplatCounts
+from skytwin_scene.importers.report import ImportReport, SplatCounts
 from skytwin_scene.importers.sample import sample_of, solid_points
 from skytwin_scene.importers.staging import staged
 from skytwin_scene.importers.terra import importer
@@ -29,7 +29,7 @@ TRIANGLE_SHARE = 0.05
 
 def import_capture(
     file: Path, out: Path, up: Vec3 | None = None, scale: float | None = None
-) -> Report:
+) -> ImportReport:
     """Any splat file, stood upright. With no `scale`, in metres a unit, the scene is unscaled."""
     source = open_source(file)
     with staged(out, file.parent if is_loose(file) else file) as folder:
@@ -39,31 +39,33 @@ def import_capture(
         with progress("Standing the splats upright", source.listed_count) as advance:
             count = write_splat_blocks(folder / SPLATS, moved, source.sh_count, advance)
         _finish(folder, SceneFile(scaled=scale is not None, splats=SPLATS))
-    return Report(SplatCounts(count, source.listed_count - count), ground=ground, scale=scale)
+    return ImportReport(SplatCounts(count, source.listed_count - count), ground=ground, scale=scale)
 
 
 def import_survey(
     folder: Path, out: Path, triangle_share: float = TRIANGLE_SHARE, keep_floaters: bool = False
-) -> Report:
+) -> ImportReport:
     """A DJI Terra export."""
     export = read_terra_export(folder)
     sources = importer.open_splat_blocks(export.splats) if export.splats else []
-    counts = light = turn_deg = None
+    counts = decimated = turn_deg = None
     with staged(out, folder) as stage:
         if export.mesh:
-            light = importer.merge_mesh(export.mesh, export.georeference, triangle_share)
-            write_mesh_ply(stage / MESH, light.mesh)
+            decimated = importer.merge_mesh(export.mesh, export.georeference, triangle_share)
+            write_mesh_ply(stage / MESH, decimated.mesh)
         if export.splats:
             alignment = Alignment(export.splats.frame, export.georeference)
             floaters = Floaters(np.empty(0, np.int64))
             if not keep_floaters:
-                floaters = importer.floaters_of(sources, alignment, light.mesh if light else None)
+                floaters = importer.floaters_of(
+                    sources, alignment, decimated.mesh if decimated else None
+                )
             counts = importer.merge_splats(sources, alignment, floaters, stage / SPLATS)
             east = alignment.at_origin.rotation[:, 0]
             turn_deg = math.degrees(math.atan2(east[1], east[0]))
-        splats, mesh = SPLATS if counts else None, MESH if light else None
+        splats, mesh = SPLATS if counts else None, MESH if decimated else None
         _finish(stage, SceneFile(splats=splats, mesh=mesh, georeference=export.georeference))
-    return Report(counts, light, turn_deg=turn_deg)
+    return ImportReport(counts, decimated, turn_deg=turn_deg)
 
 
 def _finish(folder: Path, content: SceneFile) -> None:

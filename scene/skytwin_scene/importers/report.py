@@ -14,7 +14,7 @@ class SplatCounts:
 
 
 @dataclass(frozen=True)
-class Report:
+class ImportReport:
     """What does not apply to the source is None."""
 
     splats: SplatCounts | None

@@ -31,7 +31,7 @@ def within_budget(mesh: Mesh, centre_m: Vec3, most_faces: int) -> Mesh:
     rings = np.log2(np.maximum(gaps_m / reach_m, 1)).astype(np.int64)
     cell_m, faces = 4 * reach_m / np.sqrt(len(near_faces)), mesh.faces
     while len(faces) > most_faces and cell_m < reach_m:
-        faces = _welded(faces, _leaders(mesh.vertices_m, faces, fixed, rings, cell_m))
+        faces = _welded(faces, _representatives(mesh.vertices_m, faces, fixed, rings, cell_m))
         cell_m *= 1.5
     return nearest_part(_compact(mesh.vertices_m, faces), centre_m, most_faces)
 
@@ -46,7 +46,9 @@ def _nearest_faces(mesh: Mesh, gaps_m: Floats, count: int) -> Ints:
     return np.sort(np.argpartition(np.minimum(np.minimum(a, b), c), count)[:count])
 
 
-def _leaders(vertices_m: Floats, faces: Ints, fixed: Bools, rings: Ints, cell_m: float) -> Ints:
+def _representatives(
+    vertices_m: Floats, faces: Ints, fixed: Bools, rings: Ints, cell_m: float
+) -> Ints:
     """For each vertex, the one that stands for its cell."""
     loose = np.flatnonzero(_used(faces, len(vertices_m)) & ~fixed)
     keys = rings[loose]
@@ -55,13 +57,13 @@ def _leaders(vertices_m: Floats, faces: Ints, fixed: Bools, rings: Ints, cell_m:
         cells = np.floor(vertices_m[loose, axis] / cells_m).astype(np.int64)
         keys = keys << _CELL_BITS | cells & 2**_CELL_BITS - 1
     _, firsts, cell_of = np.unique(keys, return_index=True, return_inverse=True)
-    leaders = np.arange(len(vertices_m))
-    leaders[loose] = loose[firsts][cell_of]
-    return leaders
+    representatives = np.arange(len(vertices_m))
+    representatives[loose] = loose[firsts][cell_of]
+    return representatives
 
 
-def _welded(faces: Ints, leaders: Ints) -> Ints:
-    moved = leaders[faces]
+def _welded(faces: Ints, representatives: Ints) -> Ints:
+    moved = representatives[faces]
     a, b, c = moved.T
     return np.asarray(moved[(a != b) & (b != c) & (c != a)])
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from skytwin_core.geometry.transforms import matrix_from_wxyz
 from skytwin_core.utils.arrays import Bools, Floats, Ints
 from skytwin_core.utils.jit import jit
-from skytwin_scene.meshing.tiles import HALO_CELLS, REACH_SIGMAS, TILE_CELLS, Tile, splats_in
+from skytwin_scene.meshing.tiles import HALO_CELLS, REACH_SIGMAS, TILE_CELLS, MeshingTile, splats_in
 from skytwin_scene.splats.store import SplatStore
 
 SIDE = TILE_CELLS + 2 * HALO_CELLS
@@ -34,7 +34,7 @@ _BELL_AREA = math.sqrt(2 * math.pi) * math.erf(REACH_SIGMAS / math.sqrt(2))
 class OccupancyGrid:
     """Lengths are in cells, from the lowest corner of the tile's halo."""
 
-    tile: Tile
+    tile: MeshingTile
     cells: Ints
     """(n, 3) the solid ones."""
     moments: Floats
@@ -67,7 +67,7 @@ class _Sums(NamedTuple):
     """The one splat that reached it, or `_SHARED`."""
 
 
-def matter_in(store: SplatStore, tile: Tile) -> OccupancyGrid:
+def occupancy_of(store: SplatStore, tile: MeshingTile) -> OccupancyGrid:
     most, count = SIDE**3 + 1, 0
     grid = np.zeros((SIDE, SIDE, SIDE), np.int32)
     sums = _Sums(grid, np.ones(1, np.int64), np.zeros((most, 10)), np.zeros(most, np.int64))

@@ -5,8 +5,8 @@ import numpy as np
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_scene.meshing.occupancy import matter_in
-from skytwin_scene.meshing.surface import skin_of
+from skytwin_scene.meshing.occupancy import occupancy_of
+from skytwin_scene.meshing.surface import surface_of
 from skytwin_scene.meshing.tiles import default_cell_m, tiles_of
 from skytwin_scene.splats.store import SplatStore
 
@@ -17,7 +17,7 @@ def derive_mesh(store: SplatStore, cell_m: float | None = None) -> Mesh:
     tiles, parts = tiles_of(store, cell_m), []
     with progress("Deriving a mesh from the splats", len(tiles)) as advance:
         for tile in tiles:
-            parts.append(skin_of(matter_in(store, tile), cell_m))
+            parts.append(surface_of(occupancy_of(store, tile), cell_m))
             advance(1)
     if not any(len(part.faces) for part in parts):
         raise SkyTwinError(

@@ -23,13 +23,13 @@ _STRIDES = np.array([SIDE**2, SIDE, 1])
 _FLAT_CELLS = 0.15
 
 
-def skin_of(matter: OccupancyGrid, finest_cell_m: float) -> Mesh:
+def surface_of(occupancy: OccupancyGrid, finest_cell_m: float) -> Mesh:
     """It stands a margin off the matter, and simplifying it seldom takes all of that back."""
-    places = matter.cells @ _STRIDES
+    places = occupancy.cells @ _STRIDES
     rows = np.full(SIDE**3, -1, np.int32)
     rows[places] = np.arange(len(places))
     # One cell of overlap closes the seam beside a tile that has cells of another size.
-    corners, open_cells = _bare_faces(places[matter.is_within(1)], rows)
+    corners, open_cells = _bare_faces(places[occupancy.is_within(1)], rows)
     if len(corners) == 0:
         return Mesh(np.empty((0, 3)), np.empty((0, 3), np.int64))
     corners, corner_of = np.unique(corners, return_inverse=True)
@@ -38,16 +38,16 @@ def skin_of(matter: OccupancyGrid, finest_cell_m: float) -> Mesh:
     # Where a thin sheet passes through a corner, each of its sides needs a vertex of its own.
     keys, quads = np.unique(8 * corner_of + sides[corner_of, open_cells], return_inverse=True)
     corner_of, side = np.divmod(keys, 8)
-    margin = MARGIN_CELLS * finest_cell_m / matter.tile.cell_m
+    margin = MARGIN_CELLS * finest_cell_m / occupancy.tile.cell_m
     vertices = _shrunk(
         np.column_stack(np.unravel_index(corners[corner_of], (SIDE,) * 3)),
         outward=(sides[corner_of] == side[:, None]) @ (_AROUND + 0.5),
-        sums=_summed(matter.moments, around)[corner_of],
+        sums=_summed(occupancy.moments, around)[corner_of],
         margin=margin,
     )
     faces = quads.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
     vertices, fewer_faces = _simplified(vertices, faces, margin)
-    return Mesh(matter.in_scene_m(vertices), fewer_faces)
+    return Mesh(occupancy.in_scene_m(vertices), fewer_faces)
 
 
 def _bare_faces(places: Ints, rows: Ints) -> tuple[Ints, Ints]:

@@ -27,7 +27,7 @@ _SAMPLE_SPLATS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class Tile:
+class MeshingTile:
     corner_m: Floats
     """Of its own cells."""
     cell_m: float
@@ -38,10 +38,10 @@ class Tile:
         ends = np.array([[-HALO_CELLS], [TILE_CELLS + HALO_CELLS]])
         return np.asarray(self.corner_m + ends * self.cell_m)
 
-    def children(self) -> list["Tile"]:
+    def children(self) -> list["MeshingTile"]:
         half_m = self.cell_m * TILE_CELLS / 2
         steps = itertools.product((0, half_m), repeat=3)
-        return [Tile(self.corner_m + np.array(step), self.cell_m / 2) for step in steps]
+        return [MeshingTile(self.corner_m + np.array(step), self.cell_m / 2) for step in steps]
 
 
 def bulk_box_m(store: SplatStore) -> Floats:
@@ -56,7 +56,7 @@ def default_cell_m(store: SplatStore, scaled: bool = True) -> float:
     return float(f"{min(across_m / 100, USUAL_CELL_M) if scaled else across_m / 200:.2g}")
 
 
-def tiles_of(store: SplatStore, cell_m: float, within_m: Floats | None = None) -> list[Tile]:
+def tiles_of(store: SplatStore, cell_m: float, within_m: Floats | None = None) -> list[MeshingTile]:
     """The tiles that splats reach into, in all of the scene or in a (2, 3) box."""
     bulk_m = bulk_box_m(store)
     across_m = float(np.ptp(bulk_m, axis=0).max())
@@ -70,12 +70,12 @@ def tiles_of(store: SplatStore, cell_m: float, within_m: Floats | None = None) -
     widest_m = cell_m * 2.0 ** math.ceil(math.log2(side_m / (cell_m * TILE_CELLS)))
     # A third is 0.0101… in binary, so level ground is far from a tile's face at every size.
     middle_m = np.array([*bulk_m.mean(axis=0)[:2], bulk_m[0, 2]])
-    pending, tiles = [Tile(middle_m - widest_m * TILE_CELLS / 3 - cell_m / 3, widest_m)], []
+    pending, tiles = [MeshingTile(middle_m - widest_m * TILE_CELLS / 3 - cell_m / 3, widest_m)], []
     while pending:
         tile = pending.pop()
         if within_m is not None and not _overlaps(within_m[:1], within_m[1:], tile.box_m)[0]:
             continue
-        count, small_count = _census(store, tile)
+        count, small_count = _count_splats(store, tile)
         if small_count >= _LEAST_SMALL_SPLATS and tile.cell_m > cell_m:
             pending += tile.children()
         elif count > 1:
@@ -101,7 +101,7 @@ def splats_in(store: SplatStore, box_m: Floats) -> Iterator[Splats]:
         yield Splats(centres_m, sigmas_m, wxyz, opacities, np.empty((len(rows), 0, 3)))
 
 
-def _census(store: SplatStore, tile: Tile) -> tuple[int, int]:
+def _count_splats(store: SplatStore, tile: MeshingTile) -> tuple[int, int]:
     """How many splats reach a tile, and how many are finer than its cells. It stops at enough."""
     count = small_count = 0
     for splats in splats_in(store, tile.box_m):

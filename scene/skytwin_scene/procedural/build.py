@@ -9,8 +9,8 @@ from skytwin_core.utils.progress import progress
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.procedural.discs import Discs
-from skytwin_scene.procedural.lighting import SKY, Daylight, photographed
-from skytwin_scene.procedural.model import Model
+from skytwin_scene.procedural.lighting import SKY, Daylight, tone_mapped
+from skytwin_scene.procedural.model import TownModel
 from skytwin_scene.procedural.parts import (
     bridges,
     districts,
@@ -56,7 +56,7 @@ class Town:
 def build_town(seed: int = 0) -> Town:
     """The seed varies houses, cars, trees and crops. Roads, landmarks and objects stay put."""
     with progress("Building the synthetic town", total=4) as advance:
-        model = Model(np.random.default_rng(seed))
+        model = TownModel(np.random.default_rng(seed))
         ground.add_terrain(model)
         for step in _STEPS:
             step(model)
@@ -68,7 +68,7 @@ def build_town(seed: int = 0) -> Town:
         advance(1)
         land = ground.lit_ground(model, daylight)
         advance(1)
-        splats = photographed(Discs.join([land, solids, openwork])).splats()
+        splats = tone_mapped(Discs.join([land, solids, openwork])).splats()
         advance(1)
     names = tuple(model.landmarks), tuple(model.objects), tuple(model.outlines)
     return Town(splats, mesh, *names, SKY, GEOREFERENCE)

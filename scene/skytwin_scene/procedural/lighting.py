@@ -70,7 +70,7 @@ class Daylight:
         return np.asarray(light.astype(np.float32) ** (1 / _GAMMA))
 
 
-def photographed(discs: Discs) -> Discs:
+def tone_mapped(discs: Discs) -> Discs:
     """Roll off the highlights, calm the colours, and fade the countryside into the horizon."""
     headroom = 1 - _HIGHLIGHTS_FROM
     excess = np.maximum(discs.rgb - _HIGHLIGHTS_FROM, 0)

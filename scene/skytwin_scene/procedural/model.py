@@ -14,7 +14,7 @@ from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.procedural.discs import Discs, unit
 from skytwin_scene.procedural.paints import BARE, Paint, picture
-from skytwin_scene.procedural.plan import Plan, Vec2, centred, circle, spaced
+from skytwin_scene.procedural.plan import GroundPlan, Vec2, centred, circle, spaced
 
 CELL_M = 0.3
 """The usual distance between splats on a building."""
@@ -28,9 +28,9 @@ _BOX_TRIANGLES = _BOX_FACES[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
 
 
 @dataclass(eq=False)
-class Model:
+class TownModel:
     rng: np.random.Generator
-    plan: Plan = field(default_factory=Plan)
+    plan: GroundPlan = field(default_factory=GroundPlan)
     triangles_m: list[Floats] = field(default_factory=list)
     """(n, 3, 3) corners, counter-clockwise from outside."""
     solids: list[Discs] = field(default_factory=list)
@@ -42,8 +42,8 @@ class Model:
 
     def site(
         self, xy_m: Vec2 | Floats, yaw_deg: float = 0, z_m: float = 0, cell_m: float = CELL_M
-    ) -> "Site":
-        return Site(self, np.array([*xy_m, z_m]), _axes(yaw_deg), cell_m)
+    ) -> "BuildingSite":
+        return BuildingSite(self, np.array([*xy_m, z_m]), _axes(yaw_deg), cell_m)
 
     def pick(self, colours: Floats) -> Floats:
         return np.asarray(colours[self.rng.integers(len(colours))])
@@ -64,19 +64,19 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class BuildingSite:
     """A place to build, with its own frame in metres. A building's front faces -y."""
 
-    model: Model
+    model: TownModel
     origin_m: Floats
     axes: Floats
     """(3, 3). Its rows are the site's axes in the scene frame."""
     cell_m: float
 
-    def with_cell(self, cell_m: float) -> "Site":
+    def with_cell(self, cell_m: float) -> "BuildingSite":
         return replace(self, cell_m=cell_m)
 
-    def moved(self, xy_m: Vec2, yaw_deg: float = 0) -> "Site":
+    def moved(self, xy_m: Vec2, yaw_deg: float = 0) -> "BuildingSite":
         return replace(self, origin_m=self.to_scene((*xy_m, 0)), axes=_axes(yaw_deg) @ self.axes)
 
     def to_scene(self, points_m: Floats | Vec3 | Sequence[Vec3]) -> Floats:

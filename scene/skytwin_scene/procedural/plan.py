@@ -68,7 +68,7 @@ def ribbon(line_m: Floats, width_m: float) -> Floats:
 
 
 @dataclass(eq=False)
-class Plan:
+class GroundPlan:
     patches: list[tuple[Floats, Floats]] = field(default_factory=list)
     """Polygons and their colours, in painting order."""
     taken: list[Floats] = field(default_factory=list)

@@ -16,15 +16,15 @@ _lock = threading.Lock()
 
 
 def uses_gsplat() -> bool:
-    wish = _wish()
+    setting = _setting()
     with _lock:
-        return wish != "cpu" and _decide(wish)
+        return setting != "cpu" and _decide(setting)
 
 
 @cache
 def announce_renderer() -> None:
     """Say once why the GPU is not used. It is for work that does draw, and that may be slow."""
-    if _wish() == "auto" and gsplat_problem() == _NOT_INSTALLED:
+    if _setting() == "auto" and gsplat_problem() == _NOT_INSTALLED:
         log.info("Rendering on the CPU, because %s.", _NOT_INSTALLED)
 
 
@@ -34,9 +34,9 @@ def gsplat_problem() -> str | None:
     if find_spec("gsplat") is None:
         return _NOT_INSTALLED
     try:
-        from skytwin_scene.render.gpu.renderer import try_out
+        from skytwin_scene.render.gpu.renderer import self_test
 
-        try_out()
+        self_test()
     except Exception as error:  # A compiler, a driver or an import can fail in any way.
         if isinstance(error, AttributeError) and "NoneType" in str(error):
             return "gsplat found no CUDA toolkit to compile its kernels with (nvcc, or CUDA_HOME)"
@@ -45,20 +45,20 @@ def gsplat_problem() -> str | None:
     return None
 
 
-def _wish() -> str:
-    wish = os.environ.get(_VARIABLE, "").strip().lower() or "auto"
-    if wish not in ("auto", "cpu", "gsplat"):
-        raise SkyTwinError(f"{_VARIABLE} is `{wish}`. Set it to auto, cpu or gsplat.")
-    return wish
+def _setting() -> str:
+    setting = os.environ.get(_VARIABLE, "").strip().lower() or "auto"
+    if setting not in ("auto", "cpu", "gsplat"):
+        raise SkyTwinError(f"{_VARIABLE} is `{setting}`. Set it to auto, cpu or gsplat.")
+    return setting
 
 
 @cache
-def _decide(wish: str) -> bool:
+def _decide(setting: str) -> bool:
     """Cached, so that the choice is logged once."""
     problem = gsplat_problem()
     if problem is None:
         log.info("Rendering on the GPU, with gsplat.")
-    elif wish == "gsplat":
+    elif setting == "gsplat":
         remedy = 'Run: pip install "skytwin[gpu]"' if problem == _NOT_INSTALLED else "Correct that"
         raise SkyTwinError(f"{_VARIABLE} is gsplat, but {problem}. {remedy}, or unset {_VARIABLE}.")
     elif problem != _NOT_INSTALLED:

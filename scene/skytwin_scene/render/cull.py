@@ -7,7 +7,7 @@ import numpy as np
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.render.constants import BLUR_PX2, REACH_SIGMAS
-from skytwin_scene.render.cpu.kernel import Triple, View, f32, helper, kernel
+from skytwin_scene.render.cpu.kernel import KernelCamera, Triple, f32, helper, kernel
 from skytwin_scene.splats.store import Runs, SplatStore
 
 X, Y, DEPTH = range(3)
@@ -20,7 +20,7 @@ _BLUR_REACH_PX = REACH_SIGMAS * BLUR_PX2**0.5
 _Vector = tuple[float, float, float]
 
 
-class Seen(NamedTuple):
+class VisibleChunks(NamedTuple):
     chunks: Ints
     """In rising order."""
     extents: Floats
@@ -31,22 +31,24 @@ class Seen(NamedTuple):
 
 
 def chunks_in_view(store: SplatStore, camera: Camera) -> Ints:
-    return seen_in(store, View.of(camera)).chunks
+    return visible_in_store(store, KernelCamera.of(camera)).chunks
 
 
-def seen_in(store: SplatStore, view: View) -> Seen:
-    groups = seen_among(store.groups, np.arange(len(store.groups.boxes_m)), view).chunks
-    return seen_among(store.chunks, store.groups.members(groups), view)
+def visible_in_store(store: SplatStore, view: KernelCamera) -> VisibleChunks:
+    groups = visible_among(store.groups, np.arange(len(store.groups.boxes_m)), view).chunks
+    return visible_among(store.chunks, store.groups.members(groups), view)
 
 
-def seen_among(runs: Runs, candidates: Ints, view: View) -> Seen:
+def visible_among(runs: Runs, candidates: Ints, view: KernelCamera) -> VisibleChunks:
     kept, extents = np.empty_like(candidates), np.empty((len(candidates), 3, 2), f32)
     count = _keep_seen(view, runs.boxes_m, candidates, kept, extents)
-    return Seen(kept[:count], extents[:count])
+    return VisibleChunks(kept[:count], extents[:count])
 
 
 @kernel
-def _keep_seen(view: View, boxes_m: Floats, candidates: Ints, kept: Ints, extents: Floats) -> int:
+def _keep_seen(
+    view: KernelCamera, boxes_m: Floats, candidates: Ints, kept: Ints, extents: Floats
+) -> int:
     count = 0
     for run in candidates:
         ray_m, half_m = _box_from(view.eye_m, boxes_m, run)
@@ -81,7 +83,7 @@ def _box_from(eye_m: Triple, boxes_m: Floats, run: int) -> tuple[_Vector, _Vecto
 
 @helper
 def _is_beside(
-    view: View, axis: int, outwards: Triple, ray_m: _Vector, half_m: _Vector, sigma_m: float
+    view: KernelCamera, axis: int, outwards: Triple, ray_m: _Vector, half_m: _Vector, sigma_m: float
 ) -> bool:
     """Whether a box lies beyond one of two edges of the image. Near the eye, this beats `_pixels`.
 
@@ -100,7 +102,7 @@ def _is_beside(
 
 @helper
 def _pixels(
-    view: View,
+    view: KernelCamera,
     axis: int,
     outwards: Triple,
     ray_m: _Vector,
@@ -130,14 +132,14 @@ def _pixels(
 
 
 @helper
-def _normal(view: View, outwards: Triple, slope: float) -> _Vector:
+def _normal(view: KernelCamera, outwards: Triple, slope: float) -> _Vector:
     """Of the plane through the eye that moves outwards by `slope` for each metre of depth."""
     (a, b, c), (x, y, z) = outwards, view.forward
     return float(a - slope * x), float(b - slope * y), float(c - slope * z)
 
 
 @helper
-def _stretch(view: View, axis: int) -> float:
+def _stretch(view: KernelCamera, axis: int) -> float:
     """The most that perspective widens a splat at the edge of the image."""
     least, most = view.slope_limits[2 * axis], view.slope_limits[2 * axis + 1]
     return float(np.sqrt(1.0 + max(least * least, most * most)))

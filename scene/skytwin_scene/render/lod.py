@@ -8,10 +8,10 @@ from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.render.cpu.kernel import f32, kernel
 from skytwin_scene.splats.data import Splats
-from skytwin_scene.splats.lod.select import LodViewpoint, cut_through
+from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import Runs, SplatStore
 
-CROWD = 16
+MIN_SPLATS_PER_BLOB = 16
 """Merging pays only when the view holds this many splats for each square `lod_px` wide."""
 
 _CHUNK_SPLATS = 128
@@ -22,13 +22,18 @@ def merged_view(
 ) -> Splats | None:
     """What to draw in place of the chunks in view, or None to draw those."""
     pixel_count = camera.intrinsics.width * camera.intrinsics.height
-    if lod_px is None or store.chunks.sizes(in_view).sum() * lod_px**2 < CROWD * pixel_count:
+    if (
+        lod_px is None
+        or store.chunks.sizes(in_view).sum() * lod_px**2 < MIN_SPLATS_PER_BLOB * pixel_count
+    ):
         return None
-    cut = cut_through(store, LodViewpoint.through(camera, lod_px))
-    blobs = cut.merged_splats()
-    if len(cut.splat_rows) == 0:
+    selection = select_lod(store, LodViewpoint.through(camera, lod_px))
+    blobs = selection.merged_splats()
+    if len(selection.splat_rows) == 0:
         return blobs
-    own = Splats(*(array.take(cut.splat_rows, axis=0) for array in vars(store.splats).values()))
+    own = Splats(
+        *(array.take(selection.splat_rows, axis=0) for array in vars(store.splats).values())
+    )
     sh = np.pad(blobs.sh, [(0, 0), (0, own.sh.shape[1] - 1), (0, 0)])
     return Splats.concatenate([replace(blobs, sh=sh), own])
 

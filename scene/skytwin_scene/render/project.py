@@ -8,8 +8,8 @@ from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.render import constants
 from skytwin_scene.render.colour import colour
 from skytwin_scene.render.cpu.kernel import (
+    KernelCamera,
     Triple,
-    View,
     cross,
     dot,
     f32,
@@ -60,7 +60,7 @@ def project(
     splats: Splats,
     chunk_starts: Ints,
     chunks: Ints,
-    view: View,
+    view: KernelCamera,
     cell: Floats,
     open_rows: Ints,
     footprints: Footprints,
@@ -75,7 +75,7 @@ def project(
 
 @kernel
 def _project(
-    view: View,
+    view: KernelCamera,
     flat: tuple[Floats, Floats, Floats, Floats],
     sh: Floats,
     chunk_starts: Ints,
@@ -116,14 +116,14 @@ def _project(
 
 
 @helper
-def _ray(view: View, centres_m: Floats, i: int) -> Triple:
+def _ray(view: KernelCamera, centres_m: Floats, i: int) -> Triple:
     eye = view.eye_m
     return centres_m[3 * i] - eye[0], centres_m[3 * i + 1] - eye[1], centres_m[3 * i + 2] - eye[2]
 
 
 @helper
 def _shapes(
-    view: View,
+    view: KernelCamera,
     cell: Floats,
     size: int,
     centres_m: Floats,

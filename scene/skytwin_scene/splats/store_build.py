@@ -36,7 +36,9 @@ def build_chunks(source: SplatSource, name: str, writer: ArrayWriter) -> None:
     with progress(f"Indexing {name}", 2 * source.listed_count) as advance:
         buckets: set[int] = set()
         for rows in _row_batches(source):
-            buckets.update(_deal(rows, np.searchsorted(fences, _keys(rows, grid)), writer))
+            buckets.update(
+                _append_to_buckets(rows, np.searchsorted(fences, _keys(rows, grid)), writer)
+            )
             advance(len(rows))
         names = [f"bucket-{bucket}" for bucket in sorted(buckets)]
         for bucket, following in zip_longest(names, names[1:]):
@@ -82,7 +84,7 @@ def _keys(rows: Floats, grid: Grid) -> Ints:
     return np.concatenate([grid.keys(rows[start : start + _CACHED_ROWS, :3]) for start in starts])
 
 
-def _deal(rows: Floats, buckets: Ints, writer: ArrayWriter) -> list[int]:
+def _append_to_buckets(rows: Floats, buckets: Ints, writer: ArrayWriter) -> list[int]:
     """Append each row to its bucket's scratch file, and say which buckets got any."""
     # On 16 bits, numpy's stable sort is a radix sort.
     order = np.argsort(buckets.astype(np.uint16), kind="stable")

@@ -143,7 +143,7 @@ def test_at_the_budget_what_was_unseen_for_longest_makes_way(street, sent_bytes,
     def sends(x_m):
         sent_bytes.clear()
         assert agreement_db(renderer, street, [over(x_m)]) > 55
-        assert renderer.resident.held_bytes <= 22_000
+        assert renderer.cache.held_bytes <= 22_000
         return bool(sent_bytes)
 
     assert sends(-45)
@@ -180,7 +180,7 @@ def test_batches_keep_within_the_budget(street, batch_shapes, monkeypatch):
     renderer = renderer_for(street)
     assert agreement_db(renderer, street, [over(x) for x in range(-50, 51, 20)]) > 55
     assert 1 < len(batch_shapes) < 6
-    assert max(renderer.resident.held_bytes, *(56 * b * n for b, n in batch_shapes)) <= 22_000
+    assert max(renderer.cache.held_bytes, *(56 * b * n for b, n in batch_shapes)) <= 22_000
 
 
 def test_it_draws_rightly_after_running_out_of_memory_while_sending(gpu, street, monkeypatch):

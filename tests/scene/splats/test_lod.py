@@ -18,7 +18,7 @@ from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_scene.splats.lod.build import AXIS_PAIRS, COVER, splat_blobs
 from skytwin_scene.splats.lod.eigen import principal_axes
-from skytwin_scene.splats.lod.select import LodViewpoint, cut_through
+from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import open_splats
 from tests.support.scenes.splat_samples import (
     covariances_of,
@@ -51,7 +51,7 @@ def splats_of(cut, store):
 @pytest.mark.parametrize("budget", [1, 900, 30_000, None])
 def test_a_cut_holds_every_splat_exactly_once(survey, budget):
     gaze = LodViewpoint.through(looking((-30, -30, 5), (0, 0, 0)), 1)
-    cut = cut_through(survey, replace(gaze, route_m=np.array([[20, 20, 30]])), budget)
+    cut = select_lod(survey, replace(gaze, route_m=np.array([[20, 20, 30]])), budget)
     own, everything = (splat_blobs(survey, rows) for rows in (cut.splat_rows, np.arange(400_000)))
     cover = np.append(cut.blobs[:, COVER], own[:, COVER]).sum(dtype=float)
     assert cover == pytest.approx(everything[:, COVER].sum(dtype=float), rel=1e-6)
@@ -60,7 +60,7 @@ def test_a_cut_holds_every_splat_exactly_once(survey, budget):
 
 def test_all_that_a_near_camera_sees_is_exact_and_the_rest_is_merged(survey, tmp_path):
     camera = looking((10, 10, 9), (12, 12, 0))
-    cut = cut_through(survey, LodViewpoint.through(camera, 1))
+    cut = select_lod(survey, LodViewpoint.through(camera, 1))
     [exact] = CpuRenderer(survey).render([camera])
     [drawn] = CpuRenderer(stored(splats_of(cut, survey), tmp_path)).render([camera])
     assert np.abs(drawn - exact.astype(int)).max() <= 2
@@ -69,7 +69,7 @@ def test_all_that_a_near_camera_sees_is_exact_and_the_rest_is_merged(survey, tmp
 
 def test_a_far_camera_sees_much_the_same_in_far_fewer_splats(survey, tmp_path):
     camera = looking((0, -25, 50), (0, -5, 0))
-    cut = cut_through(survey, LodViewpoint.through(camera, 1))
+    cut = select_lod(survey, LodViewpoint.through(camera, 1))
     [exact] = CpuRenderer(survey).render([camera])
     [drawn] = CpuRenderer(stored(splats_of(cut, survey), tmp_path)).render([camera])
     assert np.abs(drawn - exact.astype(int)).mean() < 5
@@ -130,7 +130,7 @@ def test_a_flight_is_exact_unless_it_asks_and_its_episode_says_which(tmp_path):
 def test_a_short_budget_goes_first_to_what_lies_under_the_flight(survey):
     route_m = np.linspace([-35, -35, 40], [-35, 35, 40], 500)
     gaze = LodViewpoint(np.array([0, 0, 100.0]), 1e-4, route_m=route_m)
-    x_m = splats_of(cut_through(survey, gaze, 40_000), survey).centres_m[:, 0]
+    x_m = splats_of(select_lod(survey, gaze, 40_000), survey).centres_m[:, 0]
     assert np.sum(x_m < -25) > 3 * np.sum(x_m > 25) > 0
 
 

@@ -14,7 +14,7 @@ from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.splats.data import Splats
-from skytwin_scene.splats.lod.select import LodViewpoint, cut_through
+from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import SplatStore
 from skytwin_viewer.model.bounds import Area
 from skytwin_viewer.rerun.incremental import Sheet, pixels
@@ -56,7 +56,7 @@ def _within_budget(store: SplatStore, area: Area, most: int) -> Splats:
     if len(store) <= most:
         return store.splats
     above_m = np.add(area.centre_m, (0, 0, area.radius_m / 2))
-    cut = cut_through(store, LodViewpoint(above_m, _FINEST_RAD), most)
+    cut = select_lod(store, LodViewpoint(above_m, _FINEST_RAD), most)
     own = store.splats[cut.splat_rows]
     return Splats.concatenate([cut.merged_splats(), replace(own, sh=own.sh[:, :1])])
 

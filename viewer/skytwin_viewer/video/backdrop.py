@@ -15,7 +15,7 @@ from skytwin_scene.render.lod import chunked
 from skytwin_scene.render.triangles import resized
 from skytwin_scene.scene import Scene
 from skytwin_scene.splats.data import Splats
-from skytwin_scene.splats.lod.select import LodViewpoint, cut_through
+from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import Runs, SplatStore
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video.mesh_backdrop import SKY, Studio
@@ -55,7 +55,7 @@ def _exact_renderer(scene: Scene) -> Renderer:
 def _merged(store: SplatStore, shown: EpisodeView, most: int) -> SplatStore:
     """Finest by the flight. It serves the whole film: choosing anew costs more than drawing."""
     above_m = np.add(shown.area.centre_m, (0, 0, shown.area.radius_m / 2))
-    cut = cut_through(store, LodViewpoint(above_m, _FINEST_RAD, route_m=shown.points_m), most)
+    cut = select_lod(store, LodViewpoint(above_m, _FINEST_RAD, route_m=shown.points_m), most)
     own = store.splats[cut.splat_rows]
     splats = Splats.concatenate([cut.merged_splats(), replace(own, sh=own.sh[:, :1])])
     chunks = chunked(splats)

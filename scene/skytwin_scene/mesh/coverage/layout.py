@@ -18,7 +18,7 @@ _LEAST_UPRIGHT_GROUND_M = 40.0
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class MeshLayout:
     has_ground: bool
     """False for a mesh of obstacles alone, such as one wall. It has no edge to fly beyond."""
     is_on_its_side: bool
@@ -36,7 +36,7 @@ class Layout:
 
 
 @lru_cache(maxsize=16)
-def layout_of(mesh: Mesh) -> Layout:
+def layout_of(mesh: Mesh) -> MeshLayout:
     """Return a mesh's layout, which is worked out once."""
     (_, _, low_m), size_m = mesh.bounds_m[0], np.ptp(mesh.bounds_m, axis=0)
     tops_z_m, tops_normals, filled = _seen_along(mesh, axis=2, sign=-1)
@@ -45,7 +45,7 @@ def layout_of(mesh: Mesh) -> Layout:
     open_ground = np.sum(is_flat | (tops_z_m < low_m + size_m[2] / 2)) / _RAYS_ACROSS**2
     # The underside of a solid faces down. A floor, as in a scanned room, faces up.
     has_floor = np.sum(bottoms_normals > 0) > len(bottoms_normals) / 2
-    return Layout(
+    return MeshLayout(
         has_ground=bool(open_ground >= _GROUND_SHARE or has_floor),
         is_on_its_side=_is_on_its_side(mesh),
         is_oversized=bool(size_m[2] > _TALLEST_WALL_M) and _has_giant_wall(mesh),

@@ -96,7 +96,7 @@ def _beyond_edge(mesh: Mesh, points_m: Floats) -> Bools:
     What stands just outside a survey is taken to be about as tall as what is in it. So a point
     may be as far out as it is above the mesh's highest point, up to a share of the mesh's width.
     """
-    from skytwin_scene.consistency.extent import extent_of  # It loads scipy.
+    from skytwin_scene.mesh.extent import extent_of  # It loads scipy.
 
     low_m, high_m = mesh.bounds_m
     outside_m = np.full(len(points_m), np.inf)

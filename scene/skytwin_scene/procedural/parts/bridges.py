@@ -6,7 +6,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Vec3
 from skytwin_scene.procedural import layout, paints, palette
-from skytwin_scene.procedural.model import Model, Site
+from skytwin_scene.procedural.model import BuildingSite, TownModel
 from skytwin_scene.procedural.plan import centred
 
 _HALF_SPAN_M = 32.0
@@ -18,13 +18,13 @@ _ARCH_RISE_M = 15.0
 _RAIL_M = 1.1
 
 
-def add_bridges(model: Model) -> None:
+def add_bridges(model: TownModel) -> None:
     x_m = layout.FOOTBRIDGE_X_M
     _footbridge(model.site((x_m, float(layout.river_y_m(x_m))), 90, cell_m=0.22))
     _road_bridge(model.site((0, float(layout.river_y_m(0))), 90))
 
 
-def _footbridge(site: Site) -> None:
+def _footbridge(site: BuildingSite) -> None:
     """A humped deck hung from two red arches, high enough to fly under."""
     site.model.plan.reserve(site.on_plan(centred(2 * _HALF_SPAN_M + 6, 22)))
     boards = paints.ribbed(paints.mix(palette.TIMBER, palette.SAND, 0.5))
@@ -57,7 +57,7 @@ def _on_arch(x_m: float, side: int) -> Vec3:
     return x_m, side * (_HALF_WIDTH_M + 0.5), _ARCH_RISE_M * (1 - (x_m / _ARCH_HALF_SPAN_M) ** 2)
 
 
-def _road_bridge(site: Site) -> None:
+def _road_bridge(site: BuildingSite) -> None:
     length_m = 2 * layout.VALLEY_HALF_WIDTH_M + 5
     width_m = layout.BRIDGE_ROAD.width_m + 2 * layout.PAVEMENT_M
     inks = {"p": palette.PAVEMENT, "a": palette.ASPHALT, "w": palette.WHITE}

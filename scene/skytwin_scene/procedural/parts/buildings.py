@@ -4,7 +4,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats, Vec3
 from skytwin_scene.procedural import paints, palette
-from skytwin_scene.procedural.model import Site
+from skytwin_scene.procedural.model import BuildingSite
 from skytwin_scene.procedural.paints import Paint
 from skytwin_scene.procedural.parts import facades
 from skytwin_scene.procedural.plan import Vec2, centred
@@ -18,13 +18,13 @@ _TILE_CELL_M = 0.4
 _DECK_CELL_M = 0.6
 
 
-def walls(site: Site, size_m: Vec3, paint: Paint, front: Paint | None = None) -> None:
+def walls(site: BuildingSite, size_m: Vec3, paint: Paint, front: Paint | None = None) -> None:
     """Walls with no splats on top, where a roof will go."""
     site.box((0, 0, 0), size_m, paint, paints.BARE, front=front)
 
 
 def pitched_roof(
-    site: Site, size_m: Vec3, covering: Paint, gable: Paint | None, rise: float = _ROOF_RISE
+    site: BuildingSite, size_m: Vec3, covering: Paint, gable: Paint | None, rise: float = _ROOF_RISE
 ) -> float:
     """A roof on walls of the given size, hipped if it has no gable. Returns the ridge's height."""
     width_m, depth_m, eaves_z_m = size_m
@@ -37,7 +37,7 @@ def pitched_roof(
     return eaves_z_m + height_m
 
 
-def house(site: Site, footprint_m: Vec2, storeys: int) -> None:
+def house(site: BuildingSite, footprint_m: Vec2, storeys: int) -> None:
     model, rng = site.model, site.model.rng
     wall = palette.BRICK if rng.random() < 0.08 else model.pick(palette.RENDERS)
     joinery, bay = model.pick(palette.JOINERY), (facades.SHUTTERED, facades.SASH)[rng.integers(2)]
@@ -49,7 +49,7 @@ def house(site: Site, footprint_m: Vec2, storeys: int) -> None:
     _chimney(site, rng.uniform(-0.25, 0.25) * footprint_m[0], ridge_z_m)
 
 
-def townhouse(site: Site, footprint_m: Vec2, storeys: int, shop: bool) -> None:
+def townhouse(site: BuildingSite, footprint_m: Vec2, storeys: int, shop: bool) -> None:
     """One of a terrace, with dormers, and perhaps a shop under an awning."""
     model, rng = site.model, site.model.rng
     wall = palette.BRICK if rng.random() < 0.1 else model.pick(palette.RENDERS)
@@ -70,7 +70,9 @@ def townhouse(site: Site, footprint_m: Vec2, storeys: int, shop: bool) -> None:
         site.sheet(awning_m, paints.stripes(joinery, palette.WHITE, width=2))
 
 
-def apartments(site: Site, name: str, footprint_m: Vec2, storeys: int, wall: Floats) -> None:
+def apartments(
+    site: BuildingSite, name: str, footprint_m: Vec2, storeys: int, wall: Floats
+) -> None:
     model = site.model
     joinery, bay = model.pick(palette.JOINERY), facades.PICTURE_WINDOW
     size_m = *footprint_m, storeys * STOREY_M
@@ -84,7 +86,7 @@ def apartments(site: Site, name: str, footprint_m: Vec2, storeys: int, wall: Flo
     outline(site, name, size_m)
 
 
-def office(site: Site, name: str, footprint_m: Vec2, storeys: int, bay: str) -> float:
+def office(site: BuildingSite, name: str, footprint_m: Vec2, storeys: int, bay: str) -> float:
     """Returns the height of the highest point, which is over the middle."""
     size_m = *footprint_m, storeys * STOREY_M
     spandrel = paints.mix(palette.TEAL, palette.GLASS, 0.55)
@@ -93,7 +95,7 @@ def office(site: Site, name: str, footprint_m: Vec2, storeys: int, bay: str) -> 
     return flat_roof(site, size_m)
 
 
-def flat_roof(site: Site, size_m: Vec3) -> float:
+def flat_roof(site: BuildingSite, size_m: Vec3) -> float:
     """A parapet, a lift house, fans and solar panels. Returns the lift house's height."""
     (width_m, depth_m, z_m), model = size_m, site.model
     x_m, y_m = width_m / 2 - 0.25, depth_m / 2 - 0.25
@@ -117,21 +119,21 @@ def flat_roof(site: Site, size_m: Vec3) -> float:
     return z_m + 2.6
 
 
-def solar_rack(site: Site, span_m: Vec2, y_m: float, z_m: float) -> None:
+def solar_rack(site: BuildingSite, span_m: Vec2, y_m: float, z_m: float) -> None:
     (left_m, right_m), low, high = span_m, (y_m - 0.8, z_m + 0.4), (y_m + 0.8, z_m + 1.1)
     corners_m = [(left_m, *low), (right_m, *low), (right_m, *high), (left_m, *high)]
     site.sheet(corners_m, paints.solar_cells)
 
 
-def outline(site: Site, name: str, size_m: Vec3) -> None:
+def outline(site: BuildingSite, name: str, size_m: Vec3) -> None:
     site.model.outline(name, "building", site.on_plan(centred(*size_m[:2])), size_m[2])
 
 
-def _chimney(site: Site, x_m: float, ridge_z_m: float) -> None:
+def _chimney(site: BuildingSite, x_m: float, ridge_z_m: float) -> None:
     site.box((x_m, 0.8, ridge_z_m - 1.6), (0.8, 0.8, 2.4), palette.BRICK, palette.SLATE)
 
 
-def _dormer(site: Site, base_m: Vec3, roofing: Floats) -> None:
+def _dormer(site: BuildingSite, base_m: Vec3, roofing: Floats) -> None:
     window = paints.drawing(
         "fffff fgggf fgggf fgggf fffff", {"f": palette.WHITE, "g": palette.GLASS}
     )

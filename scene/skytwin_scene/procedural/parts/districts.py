@@ -4,7 +4,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.procedural import layout, paints, palette
-from skytwin_scene.procedural.model import Model, Site
+from skytwin_scene.procedural.model import BuildingSite, TownModel
 from skytwin_scene.procedural.parts import buildings, facades, trees, vehicles
 from skytwin_scene.procedural.plan import Vec2, beside, centred, headings_deg, rectangle, spaced
 
@@ -40,7 +40,7 @@ _HOUSE_ROWS = (
 _COURTYARD_TREES_M = (-60, -9), (-46, -8), (-18, -9), (14, -7), (28, -7), (13, 56), (28, 55)
 
 
-def add_districts(model: Model) -> None:
+def add_districts(model: TownModel) -> None:
     for line_m in _HOUSE_ROWS:
         for site, width_m in _plots(model, line_m, _PLOT_WIDTH_M, _PLOT_DEPTH_M):
             _house_and_garden(site, width_m)
@@ -57,8 +57,8 @@ def add_districts(model: Model) -> None:
 
 
 def _plots(
-    model: Model, line_m: Floats, width_m: float, depth_m: float
-) -> list[tuple[Site, float]]:
+    model: TownModel, line_m: Floats, width_m: float, depth_m: float
+) -> list[tuple[BuildingSite, float]]:
     """Sites side by side on the left of a line, facing it, and how wide each is."""
     corners_m = spaced(line_m, width_m)
     fronts_m = np.stack([corners_m[:-1], corners_m[1:]], axis=1)
@@ -71,7 +71,7 @@ def _plots(
     ]
 
 
-def _house_and_garden(plot: Site, width_m: float) -> None:
+def _house_and_garden(plot: BuildingSite, width_m: float) -> None:
     model, rng = plot.model, plot.model.rng
     x_m, y_m = width_m / 2, _PLOT_DEPTH_M / 2
     model.plan.tint(plot.on_plan(centred(width_m, _PLOT_DEPTH_M)), model.pick(palette.LAWNS))
@@ -88,7 +88,7 @@ def _house_and_garden(plot: Site, width_m: float) -> None:
         vehicles.car(plot.moved((x_m - 3, -7), yaw_deg=90), model.pick(palette.CARS))
 
 
-def _garden_feature(plot: Site, at_m: Vec2) -> None:
+def _garden_feature(plot: BuildingSite, at_m: Vec2) -> None:
     plan, luck = plot.model.plan, plot.model.rng.random()
     if luck < 0.2:
         plan.pave(plot.on_plan(centred(7.5, 4.8, at_m)), palette.WHITE)
@@ -101,7 +101,7 @@ def _garden_feature(plot: Site, at_m: Vec2) -> None:
         buildings.pitched_roof(shed, size_m, palette.SLATE, palette.TIMBER)
 
 
-def _business_quarter(model: Model) -> None:
+def _business_quarter(model: TownModel) -> None:
     model.plan.pave(rectangle(4, 24, 72, 50), palette.PAVEMENT)
     model.plan.pave(rectangle(38, 50, 72, 87), palette.PAVEMENT)
     tower = model.site((54, 70))
@@ -115,7 +115,7 @@ def _business_quarter(model: Model) -> None:
     _car_park(model, rectangle(40, -30, 70, -8))
 
 
-def _car_park(model: Model, area_m: Floats) -> None:
+def _car_park(model: TownModel, area_m: Floats) -> None:
     (west_m, south_m), _, (east_m, north_m), _ = area_m
     model.plan.pave(area_m, palette.ASPHALT)
     for y_m in (south_m + 4, north_m - 3):
@@ -125,7 +125,7 @@ def _car_park(model: Model, area_m: Floats) -> None:
                 vehicles.car(model.site((x_m + 1.4, y_m), 90), model.pick(palette.CARS))
 
 
-def _depot(model: Model) -> None:
+def _depot(model: TownModel) -> None:
     model.plan.pave(rectangle(78, -46, 178, 8), palette.CONCRETE)
     site, size_m = model.site((140, -10), cell_m=0.45), (52.0, 26.0, 8.0)
     front = facades.facade(model.rng, palette.STEEL, palette.JOINERY[1], 1, facades.LOADING_BAY)

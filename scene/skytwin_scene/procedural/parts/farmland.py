@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_scene.procedural import layout, paints, palette
-from skytwin_scene.procedural.model import Model, Site
+from skytwin_scene.procedural.model import BuildingSite, TownModel
 from skytwin_scene.procedural.parts import buildings, trees
 from skytwin_scene.procedural.plan import circle, closed, rectangle, ribbon, spaced
 
@@ -20,7 +20,7 @@ _HEADLAND_M = 4.0
 _CROP_ROW_M = 3.0
 
 
-def add_farmland(model: Model) -> None:
+def add_farmland(model: TownModel) -> None:
     _patchwork(model)
     _field(model, "wheat field", layout.WHEAT_FIELD, palette.WHEAT, 0.88 * palette.WHEAT)
     _field(
@@ -39,7 +39,7 @@ def add_farmland(model: Model) -> None:
         )
 
 
-def _field(model: Model, name: str, corners_m: Floats, ground: Floats, *crops: Floats) -> None:
+def _field(model: TownModel, name: str, corners_m: Floats, ground: Floats, *crops: Floats) -> None:
     """Rows inside a grass headland and a hedge. Several crops share the field in strips."""
     model.plan.pave(corners_m, palette.MEADOW)
     sown_m = corners_m - _HEADLAND_M * np.sign(corners_m - corners_m.mean(axis=0))
@@ -53,7 +53,7 @@ def _field(model: Model, name: str, corners_m: Floats, ground: Floats, *crops: F
     model.outline(name, "region", corners_m)
 
 
-def _orchard(model: Model) -> None:
+def _orchard(model: TownModel) -> None:
     model.plan.pave(layout.ORCHARD, palette.MEADOW)
     (west_m, south_m), _, (east_m, north_m), _ = layout.ORCHARD
     for x_m in np.arange(west_m + 4, east_m, 7.5).tolist():
@@ -61,7 +61,7 @@ def _orchard(model: Model) -> None:
             trees.add_tree(model, (x_m, y_m), trees.APPLE)
 
 
-def _barn(site: Site) -> None:
+def _barn(site: BuildingSite) -> None:
     size_m = 24.0, 12.0, 6.0
     front = """
         fffffffffffffffffffffffffffffff
@@ -80,14 +80,14 @@ def _barn(site: Site) -> None:
     site.landmark("red barn", (0, 0, ridge_z_m), "building", "A red barn with white trim.")
 
 
-def _silos(site: Site) -> None:
+def _silos(site: BuildingSite) -> None:
     hoops = paints.bands(*[palette.STEEL, palette.STEEL, 0.85 * palette.STEEL] * 7)
     site.lathe([(3.2, 0), (3.2, 15), (2.2, 16.8), (0, 17.6)], hoops)
     site.lathe([(2.4, 0), (2.4, 9), (0, 10.6)], hoops, at_m=(6.6, -3))
     site.landmark("grain silo", (0, 0, 17.6), "tower", "The taller of two steel silos at the farm.")
 
 
-def _patchwork(model: Model) -> None:
+def _patchwork(model: TownModel) -> None:
     """A skewed, uneven grid of fields, painted first so that the town lies over its middle."""
     rng = model.rng
     steps_m = _FIELD_M * np.arange(-_FIELDS_EACH_WAY, _FIELDS_EACH_WAY + 1)
@@ -110,7 +110,7 @@ def _patchwork(model: Model) -> None:
         trees.add_tree(model, spot_m, trees.OAK if rng.random() < 0.8 else trees.wild_species(rng))
 
 
-def _country_field(model: Model, corners_m: Floats) -> list[Floats]:
+def _country_field(model: TownModel, corners_m: Floats) -> list[Floats]:
     """Paint one field. Returns the places for its trees, if it is a wood."""
     rng, middle_m = model.rng, corners_m.mean(axis=0)
     colour = model.pick(palette.CROPS) * rng.uniform(0.94, 1.05)

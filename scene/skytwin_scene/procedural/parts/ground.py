@@ -10,7 +10,7 @@ from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_scene.procedural import layout, palette
 from skytwin_scene.procedural.discs import LIFT_M, Discs
 from skytwin_scene.procedural.lighting import TO_SUN, Daylight
-from skytwin_scene.procedural.model import UP, Model, triangulated
+from skytwin_scene.procedural.model import UP, TownModel, triangulated
 from skytwin_scene.procedural.paints import mix
 from skytwin_scene.procedural.plan import circle
 
@@ -40,7 +40,7 @@ _GRAIN = 0.018
 _RIPPLES = 260
 
 
-def add_terrain(model: Model) -> None:
+def add_terrain(model: TownModel) -> None:
     """A grid that bends with the river, so that the banks need few triangles."""
     reach_m, town_m = layout.COUNTRY_REACH_M, layout.TOWN_REACH_M
     x_m = np.union1d(np.arange(-reach_m, reach_m + 1, 20.0), np.arange(-town_m, town_m, 10.0))
@@ -53,7 +53,7 @@ def add_terrain(model: Model) -> None:
     model.triangles_m.append(triangulated(grid_m))
 
 
-def add_river(model: Model) -> None:
+def add_river(model: TownModel) -> None:
     x_m = np.arange(-layout.HORIZON_M, layout.HORIZON_M, 4.0)
     y_m = layout.river_y_m(x_m)
 
@@ -72,7 +72,7 @@ def add_river(model: Model) -> None:
     add_ripples(model, np.column_stack([east_m, layout.river_y_m(east_m)]), spread_m=7.5)
 
 
-def add_ripples(model: Model, near_m: Floats, spread_m: float) -> None:
+def add_ripples(model: TownModel, near_m: Floats, spread_m: float) -> None:
     """Streaks of sky on the water, one within `spread_m` of each point."""
     rng = model.rng
     for centre_m in near_m + rng.uniform(-spread_m, spread_m, near_m.shape) * (0.5, 1):
@@ -80,7 +80,7 @@ def add_ripples(model: Model, near_m: Floats, spread_m: float) -> None:
         model.plan.tint(circle(centre_m, (rng.uniform(1, 3.5), 0.3), sides=8), colour)
 
 
-def lit_ground(model: Model, daylight: Daylight) -> Discs:
+def lit_ground(model: TownModel, daylight: Daylight) -> Discs:
     parts, hole_m = [], 0.0
     for ring in _RINGS:
         image = model.plan.picture(ring.reach_m, ring.cell_m)

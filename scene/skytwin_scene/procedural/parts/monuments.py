@@ -3,7 +3,7 @@
 import numpy as np
 
 from skytwin_scene.procedural import layout, paints, palette
-from skytwin_scene.procedural.model import FINE_CELL_M, Model, Site
+from skytwin_scene.procedural.model import FINE_CELL_M, BuildingSite, TownModel
 from skytwin_scene.procedural.parts import buildings, facades, trees
 from skytwin_scene.procedural.plan import centred, circle, closed, rectangle
 
@@ -11,7 +11,7 @@ _TOWER_CELL_M = 0.22
 _FURNITURE_CELL_M = 0.2
 
 
-def add_monuments(model: Model) -> None:
+def add_monuments(model: TownModel) -> None:
     _market_square(model)
     _town_hall(model.site((-36, 74)))
     _clock_tower(model.site((-14, 68), cell_m=_TOWER_CELL_M))
@@ -20,7 +20,7 @@ def add_monuments(model: Model) -> None:
     _windmill(model.site((-98, -56), 20, cell_m=_TOWER_CELL_M))
 
 
-def _market_square(model: Model) -> None:
+def _market_square(model: TownModel) -> None:
     model.plan.pave(rectangle(-72, 24, -4, 87), palette.PAVEMENT)
     model.plan.pave(layout.MARKET_SQUARE, palette.COBBLES)
     for turn in (0, 1):
@@ -33,7 +33,7 @@ def _market_square(model: Model) -> None:
         trees.add_flower_bed(model, (x_m, 63), 1.7)
 
 
-def _fountain(site: Site) -> None:
+def _fountain(site: BuildingSite) -> None:
     inlay = paints.mix(palette.COBBLES, palette.CLAY, 0.4)
     for ring, radius_m in enumerate((13, 12, 8.5, 7.5)):
         colour = palette.COBBLES if ring % 2 else inlay
@@ -44,7 +44,7 @@ def _fountain(site: Site) -> None:
     site.landmark("fountain", (0, 0, 4), "monument", "A round stone basin in the market square.")
 
 
-def _stall(site: Site) -> None:
+def _stall(site: BuildingSite) -> None:
     site.box((0, 0, 0), (3.6, 1.6, 1), palette.TIMBER)
     canopy = paints.stripes(site.model.pick(palette.JOINERY), palette.WHITE, width=3)
     site.box((0, 0, 2.1), (4.4, 3, 0.8), canopy, top_size_m=(4.4, 0))
@@ -52,7 +52,7 @@ def _stall(site: Site) -> None:
         site.beam((x_m, 0, 0), (x_m, 0, 2.2), 0.18, palette.TIMBER)
 
 
-def _town_hall(site: Site) -> None:
+def _town_hall(site: BuildingSite) -> None:
     rng, size_m = site.model.rng, (36.0, 14.0, 11.0)
     style = rng, palette.STONE, palette.JOINERY[3], 2, facades.LANCET
     buildings.walls(site, size_m, facades.facade(*style), facades.facade(*style, door=True))
@@ -60,7 +60,7 @@ def _town_hall(site: Site) -> None:
     buildings.outline(site, "town hall", size_m)
 
 
-def _clock_tower(site: Site) -> None:
+def _clock_tower(site: BuildingSite) -> None:
     rng, brick = site.model.rng, palette.BRICK
     shaft = facades.facade(rng, brick, brick, 4, facades.LANCET)
     belfry = paints.drawing(
@@ -77,7 +77,7 @@ def _clock_tower(site: Site) -> None:
     site.landmark("clock tower", (0, 0, 39), "tower", description)
 
 
-def _church(site: Site) -> None:
+def _church(site: BuildingSite) -> None:
     model, rng = site.model, site.model.rng
     model.plan.pave(site.on_plan(centred(42, 19, (-2, 0))), palette.SAND)
     model.plan.pave(site.on_plan(centred(12, 3, (24, 0))), palette.SAND)
@@ -94,7 +94,7 @@ def _church(site: Site) -> None:
     site.landmark("church spire", (-17, 0, 31), "tower", "A slate spire on a pale stone church.")
 
 
-def _water_tower(site: Site) -> None:
+def _water_tower(site: BuildingSite) -> None:
     model = site.model
     model.plan.tint(layout.WATER_TOWER_GREEN, palette.MEADOW)
     model.plan.reserve(site.on_plan(circle((0, 0), 33)))
@@ -113,7 +113,7 @@ def _water_tower(site: Site) -> None:
     site.landmark("water tower", (0, 0, 32), "tower", description)
 
 
-def _windmill(site: Site) -> None:
+def _windmill(site: BuildingSite) -> None:
     site.model.plan.reserve(site.on_plan(circle((0, 0), 13)))
     site.model.plan.pave(site.on_plan(circle((0, 0), 6.5)), palette.SAND)
     site.lathe([(4.2, 0), (2.7, 13)], paints.masonry(site.model.rng, palette.WHITE))

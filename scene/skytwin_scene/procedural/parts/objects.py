@@ -7,7 +7,7 @@ from functools import partial
 from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.procedural import layout, paints, palette
-from skytwin_scene.procedural.model import FINE_CELL_M, Model, Site
+from skytwin_scene.procedural.model import FINE_CELL_M, BuildingSite, TownModel
 from skytwin_scene.procedural.parts import vehicles
 from skytwin_scene.procedural.plan import Vec2, circle
 
@@ -19,7 +19,7 @@ _CLEARING_M = 10.0
 class _Object:
     name: str
     category: str
-    build: Callable[[Site, Floats], float]
+    build: Callable[[BuildingSite, Floats], float]
     """Returns the height of its middle."""
     colour: Floats
     xy_m: Vec2
@@ -27,37 +27,37 @@ class _Object:
     description: str
 
 
-def _kiosk(site: Site, colour: Floats) -> float:
+def _kiosk(site: BuildingSite, colour: Floats) -> float:
     hatch = paints.drawing("...... .gggg. .gggg. ...... ......", {".": colour, "g": palette.GLASS})
     site.box((0, 0, 0), (3, 2.6, 2.4), hatch, paints.BARE)
     site.box((0, 0, 2.4), (4, 3.6, 0.9), colour, top_size_m=(0.6, 0.4))
     return 3.3
 
 
-def _tent(site: Site, colour: Floats) -> float:
+def _tent(site: BuildingSite, colour: Floats) -> float:
     flap = paints.drawing("..... ..o.. ..o..", {".": colour, "o": palette.BLACK})
     site.box((0, 0, 0), (4, 3.4, 2), colour, ends=flap, top_size_m=(3.4, 0))
     return 2.0
 
 
-def _marquee(site: Site, colour: Floats) -> float:
+def _marquee(site: BuildingSite, colour: Floats) -> float:
     site.lathe([(3, 0), (3, 2.2), (0, 4.4)], paints.stripes(colour, palette.WHITE, width=8))
     return 4.4
 
 
-def _parasol(site: Site, colour: Floats) -> float:
+def _parasol(site: BuildingSite, colour: Floats) -> float:
     site.beam((0, 0, 0), (0, 0, 2.3), 0.14, palette.WHITE)
     site.lathe([(0, 0.7), (0.8, 0.7), (0.8, 0.8), (0, 0.8)], palette.WHITE)
     site.lathe([(0, 2.2), (2, 2.2), (0, 2.9)], colour)
     return 2.9
 
 
-def _container(site: Site, colour: Floats) -> float:
+def _container(site: BuildingSite, colour: Floats) -> float:
     site.box((0, 0, 0), (6, 2.4, 2.6), paints.ribbed(colour))
     return 2.6
 
 
-def _phone_box(site: Site, colour: Floats) -> float:
+def _phone_box(site: BuildingSite, colour: Floats) -> float:
     panes = paints.drawing(
         "..... " + ".g.g. ..... " * 3 + ".....", {".": colour, "g": palette.GLASS}
     )
@@ -66,13 +66,13 @@ def _phone_box(site: Site, colour: Floats) -> float:
     return 2.7
 
 
-def _trampoline(site: Site, colour: Floats) -> float:
+def _trampoline(site: BuildingSite, colour: Floats) -> float:
     site.lathe([(2.3, 0), (2.3, 0.8), (1.7, 0.8)], colour)
     site.lathe([(1.7, 0.8), (0, 0.8)], palette.BLACK)
     return 0.8
 
 
-def _statue(site: Site, colour: Floats) -> float:
+def _statue(site: BuildingSite, colour: Floats) -> float:
     site.box((0, 0, 0), (2.2, 2.2, 1.6), palette.WHITE, top_size_m=(1.7, 1.7))
     site.lathe([(0.6, 1.6), (0.35, 2.9), (0.55, 3.5), (0.15, 3.8), (0.3, 4.1), (0, 4.4)], colour)
     site.beam((0.4, 0, 3.5), (1.1, 0, 4.3), 0.26, colour)
@@ -119,7 +119,7 @@ _OBJECTS = (
 # fmt: on
 
 
-def add_objects(model: Model) -> None:
+def add_objects(model: TownModel) -> None:
     for thing in _OBJECTS:
         z_m = float(layout.ground_z_m(*thing.xy_m))
         site = model.site(thing.xy_m, thing.yaw_deg, z_m, FINE_CELL_M)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skytwin_scene.procedural import layout, paints, palette
-from skytwin_scene.procedural.model import Model, Site
+from skytwin_scene.procedural.model import BuildingSite, TownModel
 from skytwin_scene.procedural.parts import ground, trees
 from skytwin_scene.procedural.plan import centred, circle, closed, curve, rectangle, spaced
 
@@ -12,7 +12,7 @@ _PITCH_M = 72.0, 46.0
 _LINE_M = 0.22
 
 
-def add_parkland(model: Model) -> None:
+def add_parkland(model: TownModel) -> None:
     _park(model)
     _pond(model)
     _bandstand(model.site((36, -130), cell_m=0.2))
@@ -20,7 +20,7 @@ def add_parkland(model: Model) -> None:
     _sports_ground(model.site(layout.SPORTS_GROUND.mean(axis=0)))
 
 
-def _park(model: Model) -> None:
+def _park(model: TownModel) -> None:
     model.plan.tint(layout.PARK, palette.LAWNS[0])
     model.outline("park", "region", layout.PARK)
     x_m = layout.FOOTBRIDGE_X_M
@@ -36,7 +36,7 @@ def _park(model: Model) -> None:
         trees.add_flower_bed(model, centre_m, 2.6)
 
 
-def _pond(model: Model) -> None:
+def _pond(model: TownModel) -> None:
     middle_m = layout.POND.mean(axis=0)
     model.plan.pave(middle_m + 1.12 * (layout.POND - middle_m), palette.REEDS)
     model.plan.tint(middle_m + 1.05 * (layout.POND - middle_m), palette.SAND)
@@ -50,7 +50,7 @@ def _pond(model: Model) -> None:
     model.outline("pond", "region", layout.POND[:-1:4])
 
 
-def _bandstand(site: Site) -> None:
+def _bandstand(site: BuildingSite) -> None:
     site.model.plan.pave(site.on_plan(circle((0, 0), 8)), palette.SAND)
     site.lathe([(4.6, 0), (4.6, 0.8), (0, 0.8)], palette.STONE)
     for x_m, y_m in circle((0, 0), 4.1, sides=8).tolist():
@@ -61,7 +61,7 @@ def _bandstand(site: Site) -> None:
     site.landmark("bandstand", (0, 0, 7.5), "monument", description)
 
 
-def _river_walk(model: Model) -> None:
+def _river_walk(model: TownModel) -> None:
     x_m = np.linspace(-80, layout.TOWN_REACH_M, 60)
     walk_m = np.column_stack([x_m, layout.river_y_m(x_m) + layout.VALLEY_HALF_WIDTH_M + 2.5])
     model.plan.stroke(walk_m, _PATH_M, palette.SAND)
@@ -72,7 +72,7 @@ def _river_walk(model: Model) -> None:
         trees.add_tree(model, xy_m, trees.CHERRY)
 
 
-def _sports_ground(site: Site) -> None:
+def _sports_ground(site: BuildingSite) -> None:
     plan, (length_m, width_m) = site.model.plan, _PITCH_M
     plan.pave(site.on_plan(centred(length_m + 14, width_m + 14)), palette.CLAY)
     plan.tint(site.on_plan(centred(length_m + 6, width_m + 6)), palette.TURF)

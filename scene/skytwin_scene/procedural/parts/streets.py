@@ -5,7 +5,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_scene.procedural import layout, palette
 from skytwin_scene.procedural.layout import Road
-from skytwin_scene.procedural.model import Model
+from skytwin_scene.procedural.model import TownModel
 from skytwin_scene.procedural.parts import vehicles
 from skytwin_scene.procedural.plan import beside, centred, circle, headings_deg, spaced
 
@@ -18,7 +18,7 @@ _LAMP_SPACING_M = 28.0
 _LAMP_HEIGHT_M = 6.0
 
 
-def add_streets(model: Model) -> None:
+def add_streets(model: TownModel) -> None:
     plan = model.plan
     for line_m in layout.COUNTRY_LANES:
         plan.stroke(line_m, _LANE_WIDTH_M + 4, palette.MEADOW)
@@ -55,14 +55,14 @@ def _stations(road: Road, step_m: float, left_m: float) -> list[tuple[Floats, fl
     )
 
 
-def _centre_line(model: Model, road: Road) -> None:
+def _centre_line(model: TownModel, road: Road) -> None:
     for xy_m, heading_deg in _stations(road, 6, 0):
         model.plan.tint(
             model.site(xy_m, heading_deg).on_plan(centred(3, _MARKING_M)), palette.WHITE
         )
 
 
-def _crossings(model: Model, road: Road, junction_m: Floats) -> None:
+def _crossings(model: TownModel, road: Road, junction_m: Floats) -> None:
     """Zebra stripes on each arm that this road gives to the junction."""
     line_m = spaced(road.line_m, 0.5)
     there = abs(np.linalg.norm(line_m - junction_m, axis=1) - _CROSSING_FROM_JUNCTION_M) < 0.2
@@ -72,14 +72,14 @@ def _crossings(model: Model, road: Road, junction_m: Floats) -> None:
             model.plan.tint(site.on_plan(centred(3, 0.6, (0, left_m))), palette.WHITE)
 
 
-def _lamps(model: Model, road: Road) -> None:
+def _lamps(model: TownModel, road: Road) -> None:
     for xy_m, heading_deg in _stations(road, _LAMP_SPACING_M, road.width_m / 2 + 0.6):
         site, top_m = model.site(xy_m, heading_deg), (0.0, 0.0, _LAMP_HEIGHT_M)
         site.beam((0, 0, 0), top_m, 0.2, palette.SLATE)
         site.beam(top_m, (0, -1.3, _LAMP_HEIGHT_M), 0.3, palette.STEEL)
 
 
-def _cars(model: Model, road: Road) -> None:
+def _cars(model: TownModel, road: Road) -> None:
     share = 0.36 if road.parking else 0.06
     for side, turn_deg in ((-1, 0), (1, 180)):
         for xy_m, heading_deg in _stations(road, _PARKING_BAY_M, side * (road.width_m / 2 - 1.2)):

@@ -7,7 +7,7 @@ import numpy as np
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.procedural import layout, palette
 from skytwin_scene.procedural.discs import Discs, unit
-from skytwin_scene.procedural.model import UP, Model, triangulated, turned
+from skytwin_scene.procedural.model import UP, TownModel, triangulated, turned
 from skytwin_scene.procedural.plan import Vec2, beside, circle, distances_m, ribbon, spaced
 
 
@@ -42,7 +42,7 @@ _GOLDEN_ANGLE_RAD = np.pi * (3 - np.sqrt(5))
 _TOWN_TREE_GRID_M = 8.0
 
 
-def add_tree(model: Model, xy_m: Vec2 | Floats, species: Species) -> None:
+def add_tree(model: TownModel, xy_m: Vec2 | Floats, species: Species) -> None:
     beyond_m = max(0.0, float(np.abs(xy_m).max()) - layout.TOWN_REACH_M)
     height_m = species.height_m * model.rng.uniform(0.82, 1.15)
     crown_m = height_m * np.array(species.crown) * (model.rng.uniform(0.85, 1.15), 1)
@@ -62,7 +62,9 @@ def add_tree(model: Model, xy_m: Vec2 | Floats, species: Species) -> None:
     model.openwork.append(_leaves(model.rng, crown_m, foot_m, colour, species.clump_m, leaf_m))
 
 
-def add_hedge(model: Model, line_m: Floats, height_m: float = 1.3, leaf_m: float = 0.45) -> None:
+def add_hedge(
+    model: TownModel, line_m: Floats, height_m: float = 1.3, leaf_m: float = 0.45
+) -> None:
     """A clipped hedge, as wide as it is high."""
     arch = [(0.5, 0.0), (0.4, 1.0), (-0.4, 1.0), (-0.5, 0.0)]
     posts_m = spaced(line_m, 25)
@@ -79,7 +81,7 @@ def add_hedge(model: Model, line_m: Floats, height_m: float = 1.3, leaf_m: float
         model.openwork.append(Discs.of(centres_m, unit(outward), colours, leaf_m, roundness=0.8))
 
 
-def add_flower_bed(model: Model, xy_m: Vec2 | Floats, radius_m: float) -> None:
+def add_flower_bed(model: TownModel, xy_m: Vec2 | Floats, radius_m: float) -> None:
     """A low mound of leaves, dotted with blooms of one colour."""
     mound_m, foot_m = np.array([(radius_m, 0), (0.7 * radius_m, 0.5), (0, 0.7)]), np.append(xy_m, 0)
     model.triangles_m.append(turned(mound_m, 7) + foot_m)
@@ -90,7 +92,7 @@ def add_flower_bed(model: Model, xy_m: Vec2 | Floats, radius_m: float) -> None:
     model.openwork.append(Discs.of(centres_m + foot_m, normals, colours, _BLOOM_M, roundness=0.6))
 
 
-def add_woods(model: Model) -> None:
+def add_woods(model: TownModel) -> None:
     """Scatter trees over the town's free ground, in groves with glades between them."""
     rng, reach_m = model.rng, layout.TOWN_REACH_M
     steps_m = np.arange(4 - reach_m, reach_m - 3, _TOWN_TREE_GRID_M)

@@ -2,12 +2,12 @@
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.procedural import paints, palette
-from skytwin_scene.procedural.model import Site
+from skytwin_scene.procedural.model import BuildingSite
 
 _CAR_CELL_M = 0.22
 
 
-def car(site: Site, colour: Floats) -> float:
+def car(site: BuildingSite, colour: Floats) -> float:
     """Like the others here, it returns the height of its middle."""
     site, inks = site.with_cell(_CAR_CELL_M), _inks(colour)
     side = paints.drawing("........... ........... ..o.....o.. ,ooo,,,ooo,", inks)
@@ -19,7 +19,7 @@ def car(site: Site, colour: Floats) -> float:
     return 1.45
 
 
-def van(site: Site, colour: Floats, length_m: float = 5.4, height_m: float = 2.3) -> float:
+def van(site: BuildingSite, colour: Floats, length_m: float = 5.4, height_m: float = 2.3) -> float:
     """A long one is a bus."""
     inks = _inks(colour)
     side = """
@@ -36,7 +36,7 @@ def van(site: Site, colour: Floats, length_m: float = 5.4, height_m: float = 2.3
     return height_m
 
 
-def lorry(site: Site, trailer: Floats, cab: Floats) -> float:
+def lorry(site: BuildingSite, trailer: Floats, cab: Floats) -> float:
     side = paints.drawing("............ " * 5 + ",oo,,,,,,oo, ,oo,,,,,,oo,", _inks(trailer))
     site.box((0, 0, 0), (9, 2.5, 3.6), side, trailer, ends=trailer)
     cabin = paints.drawing("..... .ggg. .ggg. ..... ..... ,ooo,", _inks(cab))
@@ -44,7 +44,7 @@ def lorry(site: Site, trailer: Floats, cab: Floats) -> float:
     return 3.6
 
 
-def tractor(site: Site, colour: Floats) -> float:
+def tractor(site: BuildingSite, colour: Floats) -> float:
     site.box((0.7, 0, 0.6), (3.4, 1.1, 1.0), colour)
     cab = paints.drawing("...... .gggg. .gggg. .gggg. ......", _inks(colour))
     site.box((-0.3, 0, 1.4), (1.6, 1.5, 1.3), cab, colour)
@@ -59,7 +59,7 @@ def tractor(site: Site, colour: Floats) -> float:
     return 2.7
 
 
-def digger(site: Site, colour: Floats) -> float:
+def digger(site: BuildingSite, colour: Floats) -> float:
     for y_m in (-1, 1):
         site.box((0, y_m, 0), (3.6, 0.6, 0.7), palette.BLACK)
     cab = paints.drawing("...... ...gg. ...gg. ...... ......", _inks(colour))
@@ -70,7 +70,7 @@ def digger(site: Site, colour: Floats) -> float:
     return 2.5
 
 
-def boat(site: Site, colour: Floats) -> float:
+def boat(site: BuildingSite, colour: Floats) -> float:
     site.box((0, 0, 0), (5, 2.2, 0.7), colour)
     bow_m = [(2.5, 1.1, 0.7), (2.5, -1.1, 0.7), (4.4, 0, 0.8), (4.4, 0, 0.8)]
     site.sheet(bow_m, colour)

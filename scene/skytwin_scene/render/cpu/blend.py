@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from skytwin_core.utils.arrays import Floats, Image, Ints
 from skytwin_scene.render import constants
-from skytwin_scene.render.cpu.kernel import View, dot, f32, helper, kernel
+from skytwin_scene.render.cpu.kernel import KernelCamera, dot, f32, helper, kernel
 from skytwin_scene.render.cpu.tiles import ROW_MASK, TILE_PX
 from skytwin_scene.render.project import (
     BLUE,
@@ -197,7 +197,9 @@ def _place(x: int, y: int) -> int:
 
 
 @kernel
-def paint(view: View, tiles: Floats, corners_px: Ints, sky_rgb: Floats, image: Image) -> None:
+def paint(
+    view: KernelCamera, tiles: Floats, corners_px: Ints, sky_rgb: Floats, image: Image
+) -> None:
     """Put blended tiles over a sky, given at even steps of height on the unit sphere."""
     up = view.right[2], view.down[2], view.forward[2]
     (fx, fy), (cx, cy) = view.focal_px, view.centre_px

@@ -23,7 +23,7 @@ helper = jit(**_SETTINGS, forceinline=True, no_cpython_wrapper=True, cache=False
 """For functions that only kernels call. Without a wrapper for Python, they compile faster."""
 
 
-class View(NamedTuple):
+class KernelCamera(NamedTuple):
     """A camera, in the form that kernels take."""
 
     eye_m: Triple
@@ -38,7 +38,7 @@ class View(NamedTuple):
     spheres: bool
 
     @staticmethod
-    def of(camera: Camera) -> "View":
+    def of(camera: Camera) -> "KernelCamera":
         lens = camera.intrinsics
         vectors = (
             camera.position_m,
@@ -49,7 +49,7 @@ class View(NamedTuple):
             slope_limits(lens),
         )
         tuples = [tuple(np.array(vector, f32)) for vector in vectors]
-        return View._make([*tuples, f32(camera.near_m), camera.look == "huge-bench"])
+        return KernelCamera._make([*tuples, f32(camera.near_m), camera.look == "huge-bench"])
 
 
 @helper

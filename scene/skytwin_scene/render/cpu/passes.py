@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from skytwin_core.utils.arrays import Bools, Floats, Ints
-from skytwin_scene.render.cpu.kernel import View, f32, kernel
+from skytwin_scene.render.cpu.kernel import KernelCamera, f32, kernel
 from skytwin_scene.render.cpu.tiles import TILE_PX, any_open
-from skytwin_scene.render.cull import DEPTH, Seen, X, Y
+from skytwin_scene.render.cull import DEPTH, VisibleChunks, X, Y
 
 PASS_SPLATS = 2**18
 
@@ -21,7 +21,9 @@ _MOST_TWICE = 0.3
 _SAMPLE = 512
 
 
-def passes(view: View, seen: Seen, sizes: Ints, open_rows: Ints) -> Iterator[tuple[Floats, Ints]]:
+def passes(
+    view: KernelCamera, seen: VisibleChunks, sizes: Ints, open_rows: Ints
+) -> Iterator[tuple[Floats, Ints]]:
     """Each cell, in the form of an extent, with its chunks in rising order.
 
     Draw each before taking the next: what it closes in `open_rows` hides the chunks behind.

@@ -10,10 +10,10 @@ from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Image, Ints
 from skytwin_core.utils.cores import usable_cores
 from skytwin_scene.render.cpu.blend import Canvas, blend, paint
-from skytwin_scene.render.cpu.kernel import View
+from skytwin_scene.render.cpu.kernel import KernelCamera
 from skytwin_scene.render.cpu.passes import passes
 from skytwin_scene.render.cpu.tiles import count_entries, place_entries, sort_entries
-from skytwin_scene.render.cull import Seen, seen_among, seen_in
+from skytwin_scene.render.cull import VisibleChunks, visible_among, visible_in_store
 from skytwin_scene.render.lod import chunked, merged_view
 from skytwin_scene.render.project import Footprints, project
 from skytwin_scene.sky import Sky
@@ -30,7 +30,7 @@ _MAX_THREADS = 16
 class _Frame(NamedTuple):
     splats: Splats
     runs: Runs
-    view: View
+    view: KernelCamera
     canvas: Canvas
 
 
@@ -56,7 +56,7 @@ class CpuRenderer:
         return [self._image(camera) for camera in cameras]
 
     def _image(self, camera: Camera) -> Image:
-        lens, view = camera.intrinsics, View.of(camera)
+        lens, view = camera.intrinsics, KernelCamera.of(camera)
         splats, runs, seen = self._in_view(camera, view)
         canvas = Canvas.blank(lens.width, lens.height)
         frame = _Frame(splats, runs, view, canvas)
@@ -64,13 +64,13 @@ class CpuRenderer:
             self._blend(canvas, *self._list_by_tile(frame, cell, chunks))
         return self._painted(canvas, camera, view)
 
-    def _in_view(self, camera: Camera, view: View) -> tuple[Splats, Runs, Seen]:
-        seen = seen_in(self._store, view)
+    def _in_view(self, camera: Camera, view: KernelCamera) -> tuple[Splats, Runs, VisibleChunks]:
+        seen = visible_in_store(self._store, view)
         merged = merged_view(self._store, camera, seen.chunks, self._lod_px)
         if merged is None:
             return self._store.splats, self._store.chunks, seen
         runs = chunked(merged)
-        return merged, runs, seen_among(runs, np.arange(len(runs.boxes_m)), view)
+        return merged, runs, visible_among(runs, np.arange(len(runs.boxes_m)), view)
 
     def _list_by_tile(
         self, frame: _Frame, cell: Floats, chunks: Ints
@@ -113,7 +113,7 @@ class CpuRenderer:
 
         self._run(blend_share)
 
-    def _painted(self, canvas: Canvas, camera: Camera, view: View) -> Image:
+    def _painted(self, canvas: Canvas, camera: Camera, view: KernelCamera) -> Image:
         sky_rgb = self._sky_rgb if camera.look == "native" else _BLACK
         image = np.empty((camera.intrinsics.height, camera.intrinsics.width, 3), np.uint8)
         share = -(-len(canvas.tiles) // self._job_count)

@@ -35,7 +35,7 @@ def floats_on(device: str, array: Floats) -> torch.Tensor:
     return torch.tensor(np.ascontiguousarray(array), dtype=torch.float32, device=device)
 
 
-class Resident:
+class GpuChunkCache:
     """Pages of one length, each a chunk and transparent padding, which gsplat passes over.
 
     They grow with what is seen. At the budget, those unseen for longest are used again.

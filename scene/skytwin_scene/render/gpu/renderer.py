@@ -16,7 +16,7 @@ from skytwin_core.utils.arrays import Image, Ints
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.render.constants import BLUR_PX2
 from skytwin_scene.render.cull import chunks_in_view
-from skytwin_scene.render.gpu.cache import Resident, Tensors, floats_on
+from skytwin_scene.render.gpu.cache import GpuChunkCache, Tensors, floats_on
 from skytwin_scene.render.lod import merged_view
 from skytwin_scene.sky import Sky
 from skytwin_scene.splats.data import SH_C0, Splats, sh_from_rgb
@@ -33,7 +33,7 @@ _MOST_BATCH_PIXELS = 2**24
 _FREE_PADDING_SPLATS = 2**20
 
 
-class _Shot(NamedTuple):
+class _Request(NamedTuple):
     place: int
     """In the caller's list."""
     camera: Camera
@@ -51,57 +51,59 @@ class GsplatRenderer:
         self._store, self._lod_px = store, lod_px
         self._sky_rgb = floats_on(DEVICE, sky.shades()) if sky else None
         self._lock = threading.Lock()
-        self.resident = Resident(store, DEVICE, _budget_bytes())
+        self.cache = GpuChunkCache(store, DEVICE, _budget_bytes())
 
     def render(self, cameras: Sequence[Camera]) -> list[Image]:
-        shots = [_Shot(n, c, chunks_in_view(self._store, c)) for n, c in enumerate(cameras)]
+        requests = [_Request(n, c, chunks_in_view(self._store, c)) for n, c in enumerate(cameras)]
         try:
             with self._lock, torch.no_grad():
-                images = dict(self._drawn(shots))
+                images = dict(self._drawn(requests))
         except torch.cuda.OutOfMemoryError as error:
             raise SkyTwinError(
                 "The splats in view do not fit in the GPU's free memory. Free some, lower "
                 f"{_BUDGET_VARIABLE}, pass --lod, or set SKYTWIN_RENDERER=cpu."
             ) from error
-        return [images[shot.place] for shot in shots]
+        return [images[request.place] for request in requests]
 
-    def _drawn(self, shots: list[_Shot]) -> Iterator[tuple[int, Image]]:
+    def _drawn(self, requests: list[_Request]) -> Iterator[tuple[int, Image]]:
         exact = []
-        for shot in shots:
-            merged = merged_view(self._store, shot.camera, shot.chunks, self._lod_px)
+        for request in requests:
+            merged = merged_view(self._store, request.camera, request.chunks, self._lod_px)
             if merged is None:
-                exact.append(shot)
+                exact.append(request)
             else:
                 alone = Tensors(*(tensor[None] for tensor in Tensors.of(merged, DEVICE)))
-                yield shot.place, _draw(alone, [shot.camera], self._sky_rgb)[0]
+                yield request.place, _draw(alone, [request.camera], self._sky_rgb)[0]
         for batch in self._batches(exact):
             places, cameras, views = zip(*batch, strict=True)
             term_count = self._store.splats.sh.shape[1] if cameras[0].look == "native" else 1
-            images = _draw(self.resident.gather(views, term_count), cameras, self._sky_rgb)
+            images = _draw(self.cache.gather(views, term_count), cameras, self._sky_rgb)
             yield from zip(places, images, strict=True)
 
-    def _batches(self, shots: list[_Shot]) -> list[list[_Shot]]:
+    def _batches(self, requests: list[_Request]) -> list[list[_Request]]:
         """Each starts with its fullest view, to whose length the others are padded."""
-        batches: list[list[_Shot]] = []
-        for shot in sorted(shots, key=lambda shot: (_kind(shot.camera), -len(shot.chunks))):
-            if batches and self._can_join(shot, batches[-1]):
-                batches[-1].append(shot)
+        batches: list[list[_Request]] = []
+        for request in sorted(
+            requests, key=lambda request: (_kind(request.camera), -len(request.chunks))
+        ):
+            if batches and self._can_join(request, batches[-1]):
+                batches[-1].append(request)
             else:
-                batches.append([shot])
+                batches.append([request])
         return batches
 
-    def _can_join(self, shot: _Shot, batch: list[_Shot]) -> bool:
-        lens, count, pages = shot.camera.intrinsics, len(batch) + 1, len(batch[0].chunks)
-        page_splats = self.resident.page_splats
+    def _can_join(self, request: _Request, batch: list[_Request]) -> bool:
+        lens, count, pages = request.camera.intrinsics, len(batch) + 1, len(batch[0].chunks)
+        page_splats = self.cache.page_splats
         return (
-            _kind(shot.camera) == _kind(batch[0].camera)
-            and count * pages <= min(self.resident.budget_pages, _MOST_BATCH_SPLATS // page_splats)
+            _kind(request.camera) == _kind(batch[0].camera)
+            and count * pages <= min(self.cache.budget_pages, _MOST_BATCH_SPLATS // page_splats)
             and count * lens.width * lens.height <= _MOST_BATCH_PIXELS
-            and (pages - 2 * len(shot.chunks)) * page_splats <= _FREE_PADDING_SPLATS
+            and (pages - 2 * len(request.chunks)) * page_splats <= _FREE_PADDING_SPLATS
         )
 
 
-def try_out() -> None:
+def self_test() -> None:
     """Raise unless a batch of two splats comes out right. gsplat compiles on the first call."""
     if DEVICE == "cuda" and not torch.cuda.is_available():
         raise RuntimeError("torch finds no CUDA device")

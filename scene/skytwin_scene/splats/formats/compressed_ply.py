@@ -9,18 +9,18 @@ from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.splats.data import Splats, sh_from_rgb
 from skytwin_scene.splats.formats.decoding import PackedSplats, damaged, from_parts, with_largest
 from skytwin_scene.splats.formats.ply import require_properties, rest_names
-from skytwin_scene.splats.formats.ply_header import Header, Rows, columns, mapped_rows
+from skytwin_scene.splats.formats.ply_header import PlyHeader, Rows, columns, mapped_rows
 
 _CHUNK_SPLATS = 256
 _WORDS = ("packed_position", "packed_rotation", "packed_scale", "packed_color")
 _CENTRE, _SCALE, _RGB = ("x", "y", "z"), ("scale_x", "scale_y", "scale_z"), ("r", "g", "b")
 
 
-def is_compressed(header: Header) -> bool:
+def is_compressed(header: PlyHeader) -> bool:
     return _WORDS[0] in header.element("vertex").types
 
 
-def open_compressed_ply(header: Header) -> PackedSplats:
+def open_compressed_ply(header: PlyHeader) -> PackedSplats:
     _check(header)
     chunks, vertices = mapped_rows(header, "chunk"), mapped_rows(header, "vertex")
     rest = rest_names(header, "sh")
@@ -46,7 +46,7 @@ def open_compressed_ply(header: Header) -> PackedSplats:
     return PackedSplats(header.path, len(vertices), 1 + len(rest) // 3, lambda: decode)
 
 
-def _check(header: Header) -> None:
+def _check(header: PlyHeader) -> None:
     count, chunk, sh = header.element("vertex").count, header.element("chunk"), header.element("sh")
     bounded = _CENTRE + _SCALE + (_RGB if "min_r" in chunk.types else ())
     require_properties(header, _WORDS)

@@ -40,24 +40,24 @@ class PackedSplats:
     def blocks(self, stride: int = 1) -> Iterator[Splats]:
         count, step = self.listed_count, BLOCK_ROWS * stride
         spans = (slice(at, min(at + step, count), stride) for at in range(0, count, step))
-        return sound_blocks(self.path, map(self._decode, spans), stride)
+        return valid_blocks(self.path, map(self._decode, spans), stride)
 
     @cached_property
     def _decode(self) -> Decoder:
         return self.unpack()
 
 
-def sound_blocks(path: Path, blocks: Iterable[Splats], stride: int) -> Iterator[Splats]:
+def valid_blocks(path: Path, blocks: Iterable[Splats], stride: int) -> Iterator[Splats]:
     """Less their broken splats. Decoding those may overflow, which is no cause for a warning."""
-    any_sound, remaining = False, iter(blocks)
+    any_valid, remaining = False, iter(blocks)
     while True:
         with np.errstate(all="ignore"):
             if (splats := next(remaining, None)) is None:
                 break
-            sound = _sound(splats)
-        any_sound |= bool(sound.any())
-        yield splats if sound.all() else splats[sound]
-    if stride == 1 and not any_sound:
+            valid = _is_valid(splats)
+        any_valid |= bool(valid.any())
+        yield splats if valid.all() else splats[valid]
+    if stride == 1 and not any_valid:
         raise damaged(path, "every splat has values that are not usable numbers")
 
 
@@ -92,7 +92,7 @@ def damaged(path: Path, cause: str) -> SkyTwinError:
     )
 
 
-def _sound(splats: Splats) -> Bools:
+def _is_valid(splats: Splats) -> Bools:
     """NaN fails every comparison, and a quaternion of no length has become NaN."""
     checks = (
         np.abs(splats.centres_m) <= MAX_COORDINATE_M,
@@ -101,8 +101,8 @@ def _sound(splats: Splats) -> Bools:
         np.isfinite(splats.opacities),
         np.isfinite(splats.sh),
     )
-    sound = np.ones(len(splats), np.bool_)
+    valid = np.ones(len(splats), np.bool_)
     for passed in checks:
         if not passed.all():
-            sound &= passed.reshape(len(splats), -1).all(axis=1)
-    return sound
+            valid &= passed.reshape(len(splats), -1).all(axis=1)
+    return valid

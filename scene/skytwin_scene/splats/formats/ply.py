@@ -10,10 +10,10 @@ from scipy.special import expit
 from skytwin_core.files.access import written_whole
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.splats.data import Splats, sh_from_rgb
-from skytwin_scene.splats.formats.decoding import sound_blocks
+from skytwin_scene.splats.formats.decoding import valid_blocks
 from skytwin_scene.splats.formats.ply_header import (
     BLOCK_ROWS,
-    Header,
+    PlyHeader,
     Rows,
     columns,
     read_header,
@@ -32,7 +32,7 @@ _RGB = ("red", "green", "blue")
 class SplatPly:
     """A file whose header describes splats. None of them has been read yet."""
 
-    header: Header
+    header: PlyHeader
     colour_names: tuple[str, ...]
     """RGB, or the harmonics in the order of `Splats.sh`."""
 
@@ -48,7 +48,7 @@ class SplatPly:
     def blocks(self, stride: int = 1) -> Iterator[Splats]:
         """Every `stride`-th splat, less the broken ones, some megabytes at a time."""
         decoded = map(self._decode, vertex_blocks(self.header, stride))
-        return sound_blocks(self.header.path, decoded, stride)
+        return valid_blocks(self.header.path, decoded, stride)
 
     def _decode(self, rows: Rows) -> Splats:
         types = self.header.element("vertex").types
@@ -86,7 +86,7 @@ def write_ply(path: Path, splats: Splats) -> None:
             file.write(splat_rows(splats[start : start + BLOCK_ROWS]).data)
 
 
-def _require_splats(header: Header) -> None:
+def _require_splats(header: PlyHeader) -> None:
     path, vertex = header.path, header.element("vertex")
     if vertex.count == 0:
         raise SkyTwinError(f"{path}: the file lists no splats. Export the scene again.")
@@ -99,7 +99,7 @@ def _require_splats(header: Header) -> None:
     require_properties(header, (*_CENTRE, "opacity", *_SCALE[:2], *_ROTATION))
 
 
-def _colour_names(header: Header) -> tuple[str, ...]:
+def _colour_names(header: PlyHeader) -> tuple[str, ...]:
     types = header.element("vertex").types
     if "f_dc_0" not in types and all(name in types for name in _RGB):
         return _RGB
@@ -107,7 +107,7 @@ def _colour_names(header: Header) -> tuple[str, ...]:
     return *_BASE_SH, *rest_names(header, "vertex")
 
 
-def rest_names(header: Header, element: str) -> list[str]:
+def rest_names(header: PlyHeader, element: str) -> list[str]:
     """The higher harmonics, in our order. A file has all of red's, then green's, then blue's."""
     per_channel = -(-sum(name.startswith("f_rest_") for name in header.element(element).types) // 3)
     used = max(count for count in (0, 3, 8, 15) if count <= per_channel)
@@ -116,7 +116,7 @@ def rest_names(header: Header, element: str) -> list[str]:
     return rest
 
 
-def require_properties(header: Header, names: Sequence[str], element: str = "vertex") -> None:
+def require_properties(header: PlyHeader, names: Sequence[str], element: str = "vertex") -> None:
     if missing := [name for name in names if name not in header.element(element).types]:
         raise SkyTwinError(
             f"{header.path}: its splats have no `{'`, `'.join(missing)}`. "

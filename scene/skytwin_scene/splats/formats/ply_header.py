@@ -42,7 +42,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Header:
+class PlyHeader:
     path: Path
     is_text: bool
     elements: list[Element]
@@ -55,7 +55,7 @@ class Header:
         return next((each for each in self.elements if each.name == name), Element(name, 0))
 
 
-def read_header(path: Path, what: str) -> Header:
+def read_header(path: Path, what: str) -> PlyHeader:
     require_file(path, what)
     try:
         with path.open("rb") as file:
@@ -70,7 +70,7 @@ def read_header(path: Path, what: str) -> Header:
     if end is None:
         raise damaged(path, f"its header does not end within {MAX_HEADER_BYTES >> 20} MiB")
     encoding, elements = _parse(path, start[: end.start()].splitlines()[1:])
-    return Header(path, encoding == "ascii", elements, end.end(), is_utf8)
+    return PlyHeader(path, encoding == "ascii", elements, end.end(), is_utf8)
 
 
 def _parse(path: Path, lines: list[bytes]) -> tuple[str, list[Element]]:
@@ -100,7 +100,7 @@ def _parse(path: Path, lines: list[bytes]) -> tuple[str, list[Element]]:
     return encoding, elements
 
 
-def vertex_blocks(header: Header, stride: int = 1) -> Iterator[Rows]:
+def vertex_blocks(header: PlyHeader, stride: int = 1) -> Iterator[Rows]:
     """Every `stride`-th vertex. A file too short for its header is refused before any is read."""
     if header.is_text:
         with header.path.open("rb") as file:
@@ -114,7 +114,7 @@ def vertex_blocks(header: Header, stride: int = 1) -> Iterator[Rows]:
         yield from (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))
 
 
-def mapped_rows(header: Header, name: str) -> Rows:
+def mapped_rows(header: PlyHeader, name: str) -> Rows:
     """One element of a binary file. Rows are read only as they are used."""
     if header.is_text:
         raise damaged(header.path, f"its `{name}` should be binary")
@@ -123,7 +123,7 @@ def mapped_rows(header: Header, name: str) -> Rows:
         return np.asarray(np.memmap(file, element.row_type, "r", file.tell(), element.count))
 
 
-def check_length(header: Header, name: str) -> None:
+def check_length(header: PlyHeader, name: str) -> None:
     """Refuse a file that is too short for this element and those before it."""
     with header.path.open("rb") as file:
         _seek(header, name, file)
@@ -133,7 +133,7 @@ def columns(rows: Rows, names: Sequence[str]) -> Floats:
     return np.stack([rows[name] for name in names], axis=1, dtype=np.float32, casting="unsafe")
 
 
-def _seek(header: Header, name: str, file: BinaryIO) -> Element:
+def _seek(header: PlyHeader, name: str, file: BinaryIO) -> Element:
     if not header.is_utf8:
         raise SkyTwinError(f"{header.path}: not UTF-8 text. Save the splat file as UTF-8.")
     wanted = header.element(name)
@@ -148,7 +148,7 @@ def _seek(header: Header, name: str, file: BinaryIO) -> Element:
     return wanted
 
 
-def _require_room(header: Header, element: Element, offset_bytes: int) -> None:
+def _require_room(header: PlyHeader, element: Element, offset_bytes: int) -> None:
     least_types = (element.types | element.length_types).values()
     row_bytes = len(least_types) if header.is_text else sum(kind.itemsize for kind in least_types)
     room = max(header.path.stat().st_size - offset_bytes, 0) // max(row_bytes, 1)
@@ -157,7 +157,7 @@ def _require_room(header: Header, element: Element, offset_bytes: int) -> None:
         raise damaged(header.path, cause)
 
 
-def _skip(header: Header, element: Element, file: BinaryIO) -> None:
+def _skip(header: PlyHeader, element: Element, file: BinaryIO) -> None:
     if header.is_text:
         for _ in range(element.count):
             file.readline()

@@ -21,7 +21,7 @@ ROUTE_REACH_M = 30.0
 
 _ROUTE_WEIGHT = 2.0
 _MOST_ROUTE_POINTS = 32
-_MOST_CLAIM = 1e6
+_MAX_PRIORITY = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +72,13 @@ class LodSelection:
         return blob_splats(self.blobs, self.voxels_m)
 
 
-def cut_through(store: SplatStore, gaze: LodViewpoint, budget: int | None = None) -> LodSelection:
+def select_lod(
+    store: SplatStore, viewpoint: LodViewpoint, budget: int | None = None
+) -> LodSelection:
     """At most `budget` blobs and splats. The first call for a scene builds its levels."""
     levels = levels_of(store)
     spare = len(store) if budget is None else max(budget, 1) - 1
-    whole, splat_rows = _descend(levels, gaze, spare)
+    whole, splat_rows = _descend(levels, viewpoint, spare)
     parts = [level.blobs.take(rows, axis=0) for level, rows in zip(levels, whole, strict=True)]
     voxels_m = np.repeat([level.voxel_m for level in levels], [len(rows) for rows in whole])
     return LodSelection(np.concatenate(parts), voxels_m, splat_rows)
@@ -88,43 +90,57 @@ def levels_of(store: SplatStore) -> list[Level]:
     return merged_levels(store)
 
 
-def _descend(levels: list[Level], gaze: LodViewpoint, spare: int) -> tuple[list[Ints], Ints]:
+def _descend(levels: list[Level], viewpoint: LodViewpoint, spare: int) -> tuple[list[Ints], Ints]:
     """The blobs of each level that stay whole, and the splats. The limit rises to fit `spare`."""
-    stride = max(-(-len(gaze.route_m) // _MOST_ROUTE_POINTS), 1)
-    sides, route_m = (np.array(rows, np.float64) for rows in (gaze.sides, gaze.route_m[::stride]))
-    settings = vec3(gaze.eye_m), float(gaze.finest_rad), sides, float(gaze.aside), route_m
+    stride = max(-(-len(viewpoint.route_m) // _MOST_ROUTE_POINTS), 1)
+    sides, route_m = (
+        np.array(rows, np.float64) for rows in (viewpoint.sides, viewpoint.route_m[::stride])
+    )
+    settings = (
+        vec3(viewpoint.eye_m),
+        float(viewpoint.finest_rad),
+        sides,
+        float(viewpoint.aside),
+        route_m,
+    )
     rows: Ints = np.arange(len(levels[0].blobs))
-    parent_claims: Floats = np.full(len(rows), np.inf)
+    parent_priorities: Floats = np.full(len(rows), np.inf)
     limit, visited = 1.0, []
-    open_claims, open_gains = np.empty(0), np.empty(0, np.int64)
+    open_priorities, open_gains = np.empty(0), np.empty(0, np.int64)
     for level in levels:
         # No part claims more than its whole, so one limit makes a consistent cut.
-        claims = np.minimum(parent_claims, _MOST_CLAIM)
-        _lower_claims(level.blobs, rows, level.voxel_m, *settings, claims)
-        visited.append((rows, parent_claims, claims))
-        wide = claims > limit
-        rows, claims = rows[wide], claims[wide]
+        priorities = np.minimum(parent_priorities, _MAX_PRIORITY)
+        _lower_priorities(level.blobs, rows, level.voxel_m, *settings, priorities)
+        visited.append((rows, parent_priorities, priorities))
+        wide = priorities > limit
+        rows, priorities = rows[wide], priorities[wide]
         firsts = level.child_starts[rows]
         sizes = level.child_starts[rows + 1] - firsts
-        open_claims, open_gains = np.append(open_claims, claims), np.append(open_gains, sizes - 1)
-        limit = _affordable(open_claims, open_gains, limit, spare)
-        wide = claims > limit
-        rows, parent_claims = ranges(firsts[wide], sizes[wide]), claims[wide].repeat(sizes[wide])
+        open_priorities, open_gains = (
+            np.append(open_priorities, priorities),
+            np.append(open_gains, sizes - 1),
+        )
+        limit = _limit_within_budget(open_priorities, open_gains, limit, spare)
+        wide = priorities > limit
+        rows, parent_priorities = (
+            ranges(firsts[wide], sizes[wide]),
+            priorities[wide].repeat(sizes[wide]),
+        )
     whole = [rows[(above > limit) & (own <= limit)] for rows, above, own in visited]
     return whole, rows
 
 
-def _affordable(claims: Floats, gains: Ints, limit: float, spare: int) -> float:
+def _limit_within_budget(priorities: Floats, gains: Ints, limit: float, spare: int) -> float:
     """The least limit, to 1 %, at which opening every blob above it adds at most `spare`."""
-    if gains[claims > limit].sum() <= spare:
+    if gains[priorities > limit].sum() <= spare:
         return limit
-    steps = np.ceil(100 * np.log(claims / limit)).clip(0).astype(np.int64)
+    steps = np.ceil(100 * np.log(priorities / limit)).clip(0).astype(np.int64)
     added = np.bincount(steps, gains)[::-1].cumsum()[::-1]
-    return float(claims[steps < np.count_nonzero(added > spare)].max())
+    return float(priorities[steps < np.count_nonzero(added > spare)].max())
 
 
 @jit(_nrt=False)
-def _lower_claims(
+def _lower_priorities(
     blobs: Floats,
     rows: Ints,
     voxel_m: float,
@@ -133,7 +149,7 @@ def _lower_claims(
     sides: Floats,
     aside: float,
     route_m: Floats,
-    claims: Floats,
+    priorities: Floats,
 ) -> None:
     """Lower each claim to the blob's own: how many times too wide it looks, weighted by place."""
     for index in range(len(rows)):
@@ -142,8 +158,8 @@ def _lower_claims(
         spread_m2 = 6.0 * (blobs[row, 3] + blobs[row, 4] + blobs[row, 5])
         width_m = np.sqrt(max(spread_m2, voxel_m**2))
         x, y, z = blobs[row, 0] - eye_m[0], blobs[row, 1] - eye_m[1], blobs[row, 2] - eye_m[2]
-        claim = width_m / (finest_rad * np.sqrt(x * x + y * y + z * z))
-        if claim > 1:
+        priority = width_m / (finest_rad * np.sqrt(x * x + y * y + z * z))
+        if priority > 1:
             # Its parts lie within the voxel's diagonal, and reach a little farther.
             reach_m, weight = 3 * width_m, 1 / aside if aside else 1.0
             for side in range(len(sides)):
@@ -156,5 +172,5 @@ def _lower_claims(
             if len(route_m):
                 gap_m = max(np.sqrt(gap_m2) - width_m, 0.0)
                 weight *= 1 + _ROUTE_WEIGHT / (1 + (gap_m / ROUTE_REACH_M) ** 2)
-            claim = claim * weight if weight else 0.0
-        claims[index] = min(claims[index], claim)
+            priority = priority * weight if weight else 0.0
+        priorities[index] = min(priorities[index], priority)

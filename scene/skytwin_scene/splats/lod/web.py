@@ -15,7 +15,7 @@ from skytwin_scene.splats.lod.build import (
     opacity_and_growth,
     splat_blobs,
 )
-from skytwin_scene.splats.lod.select import LodViewpoint, cut_through
+from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import SplatStore
 
 FINEST_PX = 2.5
@@ -56,10 +56,12 @@ def overview(store: SplatStore, eye_m: Floats, focal_px: float, budget: int) -> 
     return overview_for(store, LodViewpoint(eye_m, FINEST_PX / focal_px), focal_px, budget)
 
 
-def overview_for(store: SplatStore, gaze: LodViewpoint, focal_px: float, budget: int) -> Overview:
-    cut, eye = cut_through(store, gaze, budget), vec3(gaze.eye_m)
-    blobs = np.concatenate([cut.blobs, splat_blobs(store, cut.splat_rows)])
-    voxels_m = np.append(cut.voxels_m, np.zeros(len(cut.splat_rows)))
+def overview_for(
+    store: SplatStore, viewpoint: LodViewpoint, focal_px: float, budget: int
+) -> Overview:
+    selection, eye = select_lod(store, viewpoint, budget), vec3(viewpoint.eye_m)
+    blobs = np.concatenate([selection.blobs, splat_blobs(store, selection.splat_rows)])
+    voxels_m = np.append(selection.voxels_m, np.zeros(len(selection.splat_rows)))
     covariances = np.empty((len(blobs), 3, 3), np.float32)
     opacities = np.empty((len(blobs), 1), np.float32)
     _shape_for_drawing(blobs, voxels_m, eye, float(focal_px), covariances, opacities)

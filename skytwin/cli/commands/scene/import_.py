@@ -16,7 +16,7 @@ from skytwin_core.utils.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from skytwin_core.utils.arrays import Vec3
-    from skytwin_scene.importers.report import Report
+    from skytwin_scene.importers.report import ImportReport
 
 log = logging.getLogger("skytwin")
 
@@ -187,7 +187,7 @@ def _point(flag: str, text: str) -> "Vec3":
     return x, y, z
 
 
-def _told(report: "Report", out: Path, scale_follows: bool) -> Iterator[str]:
+def _told(report: "ImportReport", out: Path, scale_follows: bool) -> Iterator[str]:
     from skytwin_scene.importers.importer import PREVIEW
 
     if splats := report.splats:

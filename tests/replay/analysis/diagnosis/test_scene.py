@@ -119,7 +119,7 @@ def test_a_result_is_cached_until_the_splats_change(tmp_path, monkeypatch):
 
 
 def test_many_splats_are_consulted_only_once_something_has_indexed_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(optional_splats, "MOST_INDEXED_UNASKED", 100)
+    monkeypatch.setattr(optional_splats, "MAX_SPLATS_TO_INDEX", 100)
     monkeypatch.setenv("SKYTWIN_CACHE", str(tmp_path / "cache"))
     result = scored(tmp_path, [GROUND], [GROUND, WALL])
     assert result.diagnosis.layer == "policy"

@@ -5,7 +5,7 @@ import viser
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_scene.consistency.check import Agreement, check_scene
+from skytwin_scene.consistency.check import ConsistencyReport, check_scene
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.scene3d.nodes import Nodes, add_dots, add_lines
 from skytwin_viewer.app.worker import Worker
@@ -20,17 +20,17 @@ _MOST_MARKS = 30_000
 class MismatchLayer:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes, self._worker = nodes, Worker()
-        self._done: tuple[tuple[Scene, Area], Agreement | str] | None = None
+        self._done: tuple[tuple[Scene, Area], ConsistencyReport | str] | None = None
         self.status = ""
 
     def draw(self, scene: Scene | None, area: Area, wanted: bool) -> None:
-        found: Agreement | str = ""
+        found: ConsistencyReport | str = ""
         if wanted and scene and scene.splats_path and scene.mesh_path:
             self._worker.offer((scene, area), lambda: self._check(scene, area))
             done = self._done
             found = done[1] if done and done[0] == (scene, area) else "loading the mismatch…"
-        self._nodes.show("mismatch", _draw, found, when=isinstance(found, Agreement))
-        self.status = _summary(found, area) if isinstance(found, Agreement) else found
+        self._nodes.show("mismatch", _draw, found, when=isinstance(found, ConsistencyReport))
+        self.status = _summary(found, area) if isinstance(found, ConsistencyReport) else found
 
     def _check(self, scene: Scene, area: Area) -> None:
         box_m = np.add(
@@ -46,14 +46,14 @@ def _reach_m(area: Area) -> float:
     return float(np.clip(1.5 * area.radius_m, *_REACH_M))
 
 
-def _summary(agreement: Agreement, area: Area) -> str:
+def _summary(agreement: ConsistencyReport, area: Area) -> str:
     return (
         f"within {_reach_m(area):.0f} m: {agreement.unseen.area_m2:,.0f} m² of mesh not visible, "
         f"{agreement.unmeshed.area_m2:,.0f} m² of splats with no mesh"
     )
 
 
-def _draw(api: viser.SceneApi, root: str, agreement: Agreement) -> None:
+def _draw(api: viser.SceneApi, root: str, agreement: ConsistencyReport) -> None:
     """Crosses and dots, so that colour is not the only difference."""
     unseen_m = _thinned(agreement.unseen.points_m)
     arms_m = 0.3 * agreement.tolerance_m * np.stack([-np.eye(3), np.eye(3)], axis=1)

@@ -8,7 +8,9 @@ from skytwin_scene.mesh.collision import Mesh
 _LEAST_POINTS, _MOST_POINTS = 20_000, 1_000_000
 
 
-def scattered(mesh: Mesh, spacing_m: float, within_m: Floats | None = None) -> tuple[Floats, float]:
+def sample_surface(
+    mesh: Mesh, spacing_m: float, within_m: Floats | None = None
+) -> tuple[Floats, float]:
     """Points spread evenly over the mesh, and the area that each stands for."""
     corners_m = mesh.vertices_m[mesh.faces]
     if within_m is not None:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from skytwin_core.utils.arrays import Bools, Floats
-from skytwin_scene.consistency.sampling import is_inside, scattered
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.sampling import is_inside, sample_surface
 
 _CELLS_ACROSS = 256
 _PAD_CELLS = 2
@@ -39,7 +39,7 @@ def extent_of(mesh: Mesh) -> Extent:
     low_m, high_m = mesh.bounds_m[:, :2]
     cell_m = float(np.max(high_m - low_m)) / _CELLS_ACROSS or 1.0
     corner_m = low_m - _PAD_CELLS * cell_m
-    points_m, _ = scattered(mesh, cell_m / 2)
+    points_m, _ = sample_surface(mesh, cell_m / 2)
     touched = np.zeros((_CELLS_ACROSS + 2 * _PAD_CELLS + 1,) * 2, np.bool_)
     touched[tuple(((points_m[:, :2] - corner_m) / cell_m).astype(np.int64).T)] = True
     # Growing by a cell closes the gaps between samples. Shrinking by two undoes that, and drops
