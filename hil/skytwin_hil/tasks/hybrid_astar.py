@@ -47,7 +47,7 @@ class _Node:
 
 
 def plan(mesh: Mesh, start_m: Floats, yaw_rad: float, goal_m: Floats) -> Route:
-    """A route with one action between rows, to within `ARRIVAL_M` of the goal."""
+    """Return a route with one action between rows, to within `ARRIVAL_M` of the goal."""
     # Offsets from the start, and a rounded goal, make ties fall alike wherever the scene lies.
     goal_m = (goal_m - start_m).round(6)
     moves_m = [_moves_m(yaw_rad + turns * _TURN_RAD) for turns in range(_HEADINGS)]
@@ -85,7 +85,7 @@ def _cells(offsets_m: Floats) -> list[tuple[int, ...]]:
 
 
 def _costs_left(to_goal_m: Floats, yaws_rad: Floats) -> Floats:
-    """In open air: the turns to face the goal, the level moves and the vertical ones."""
+    """Estimate the cost to the goal in open air: turns, level moves and vertical moves."""
     x_m, y_m, z_m = to_goal_m.T
     turns = np.rint(np.abs(wrap(np.arctan2(y_m, x_m) - yaws_rad)) / _TURN_RAD)
     return np.asarray(_TURN_COST * turns + np.hypot(x_m, y_m) + np.abs(z_m))

@@ -21,7 +21,10 @@ _SIDES = (
 
 
 def noun_for(outline: Outline) -> str:
-    """Its name, unless that is a numbered file's, such as HUGE-Bench's `small_road_2_1` or `13`."""
+    """Return what an instruction calls an outline.
+
+    That is its name, unless it is a numbered file's, such as HUGE-Bench's `small_road_2_1` or `13`.
+    """
     stem = re.sub(r"(^|_)[\d_]+$", "", outline.name)
     if stem == outline.name:
         return stem.replace("_", " ")
@@ -31,7 +34,7 @@ def noun_for(outline: Outline) -> str:
 
 
 def cell_in_view(pose: Pose, point_m: Floats) -> str | None:
-    """Which ninth of the downward camera's picture holds a point below, if any does."""
+    """Return which ninth of the downward camera's picture holds a point below, if any does."""
     camera = huge_bench.camera_mount(forward=False).camera_at(pose)
     lens = camera.intrinsics
     right_m, down_m, ahead_m = (point_m - camera.position_m) @ camera.rotation_scene_camera
@@ -41,5 +44,5 @@ def cell_in_view(pose: Pose, point_m: Floats) -> str | None:
 
 
 def side_of_view(pose: Pose, yaw_rad: float) -> str:
-    """The side or corner of that picture towards which a yaw points. The nose is up."""
+    """Return the side or corner of that picture towards which a yaw points. The nose is up."""
     return _SIDES[round((yaw_rad - pose.yaw_rad) / math.tau * len(_SIDES)) % len(_SIDES)]

@@ -21,6 +21,8 @@ _RADII_M = (10, 20, 30)
 
 @dataclass(frozen=True, eq=False)
 class Site:
+    """A landmark, with the heights at which it can be flown over."""
+
     name: str
     centre_m: Floats
     levels: Levels
@@ -28,7 +30,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Laps:
-    """Clockwise. The radius and the height change evenly, from their first value to their last."""
+    """Clockwise laps, whose radius and height change evenly from their first value to their last."""
 
     radius_m: tuple[int, int]
     height_m: tuple[int, int]
@@ -36,6 +38,7 @@ class Laps:
 
 
 def landing(request: TaskRequest) -> Task:
+    """Generate a flight to above a landmark, and then down to a given height."""
     def attempt(site: Site) -> Task:
         height_m = request.pick(site.levels.heights_m)
         route = landing_route(site, _start_m(request, site, 1), request.angle_rad(), height_m)
@@ -46,6 +49,7 @@ def landing(request: TaskRequest) -> Task:
 
 
 def orbit_at_height(request: TaskRequest) -> Task:
+    """Generate one lap of a landmark, at a height that the instruction gives."""
     def attempt(site: Site) -> Task:
         height_m = request.pick(site.levels.heights_m)
         instruction = f"Circle the {site.name} once, {height_m} m above the ground."
@@ -55,6 +59,7 @@ def orbit_at_height(request: TaskRequest) -> Task:
 
 
 def orbit_at_radius(request: TaskRequest) -> Task:
+    """Generate one lap of a landmark, at a radius that the instruction gives."""
     def attempt(site: Site) -> Task:
         radius_m, height_m = request.pick(_RADII_M), site.levels.heights_m[0]
         instruction = (
@@ -67,6 +72,7 @@ def orbit_at_radius(request: TaskRequest) -> Task:
 
 
 def spiral_down(request: TaskRequest) -> Task:
+    """Generate three laps of a landmark that sink and close in."""
     def attempt(site: Site) -> Task:
         lowest_m, _, highest_m = site.levels.heights_m
         laps = Laps((30, 10), (highest_m, lowest_m), count=3)
@@ -87,6 +93,7 @@ def landing_route(site: Site, start_m: Floats, yaw_rad: float, height_m: int) ->
 
 
 def orbit_route(kind: TaskKind, site: Site, start_m: Floats, yaw_rad: float, laps: Laps) -> Route:
+    """Return the route that goes to a landmark, flies the laps, and comes back."""
     path_m = _laps_m(site, laps, float(yaws_of(start_m - site.centre_m)))
     legs_rad = yaws_of(np.diff(path_m, axis=0))
     builder = RouteBuilder(kind, start_m, yaw_rad)
@@ -131,7 +138,7 @@ def _start_m(request: TaskRequest, site: Site, nearest_m: float) -> Floats:
 
 
 def _laps_m(site: Site, laps: Laps, entry_rad: float) -> Floats:
-    """The entry point, then poses at equal angles, a metre apart on average."""
+    """Return the entry point, then points at equal angles, a metre apart on average."""
     swept_rad = math.tau * laps.count
     around_m = swept_rad * sum(laps.radius_m) / 2
     length_m = math.hypot(around_m, np.ptp(laps.radius_m), np.ptp(laps.height_m))

@@ -29,7 +29,7 @@ _LONGEST_OUTLINE_M = 20_000
 
 @dataclass(frozen=True, eq=False)
 class _Figure:
-    """An outline about its own middle, where ties fall the same way wherever the scene lies."""
+    """An outline relative to its own middle, so that ties fall alike wherever the scene lies."""
 
     noun: str
     middle_m: Floats
@@ -49,7 +49,7 @@ class _Figure:
         return _Figure(noun_for(outline), middle_m, from_first_m - from_first_m.mean(axis=0))
 
     def cruising(self, request: TaskRequest, path_m: Floats) -> Floats:
-        """A flat path in the scene frame, at the lowest level that clears what it passes over."""
+        """Return a flat path in the scene's frame, at the lowest level that clears what is below."""
         path_m = path_m + self.middle_m[:2]
         flown_over = shapely.LineString(path_m).convex_hull
         z_m = levels_over(request.scene, self.middle_m, flown_over).lowest_z_m
@@ -57,6 +57,7 @@ class _Figure:
 
 
 def building_inspection(request: TaskRequest) -> Task:
+    """Generate one lap around a building's outline."""
     def attempt(building: _Figure) -> Task:
         offset_m = request.offset_m(0, _BUILDING_START_M)
         ring_m = shapes.ring_m(building.points_m, offset_m[:2])
@@ -78,6 +79,7 @@ def building_inspection(request: TaskRequest) -> Task:
 
 
 def road_inspection(request: TaskRequest) -> Task:
+    """Generate a flight along a road, from one end to the other."""
     def attempt(road: _Figure) -> Task:
         line_m = shapes.road_m(road.points_m[:: request.pick((1, -1))])
         path_m, yaws_rad = road.cruising(request, line_m), shapes.road_yaws_rad(line_m)
@@ -96,6 +98,7 @@ def road_inspection(request: TaskRequest) -> Task:
 
 
 def mapping(request: TaskRequest) -> Task:
+    """Generate passes back and forth over a region."""
     def attempt(region: _Figure) -> Task:
         corners_m = region.cruising(request, _sweep_corners_m(request, region))
         start_z_m = corners_m[0, 2] + request.rng.uniform(*_START_ABOVE_CRUISE_M)
@@ -110,6 +113,7 @@ def mapping(request: TaskRequest) -> Task:
 
 
 def outlines_for(kind: TaskKind, scene: Scene) -> list[Outline]:
+    """Return the outlines of a scene that a kind of task can be about."""
     return [outline for outline in scene.outlines if outline.kind == TASKS[kind].outline]
 
 
@@ -122,7 +126,7 @@ def _over_an_outline(request: TaskRequest, attempt: Callable[[_Figure], Task]) -
 def _inspect(
     builder: RouteBuilder, path_m: Floats, yaws_rad: Floats, place: str, path_text: str
 ) -> None:
-    """The five stages that the two inspections share."""
+    """Add the five stages that the two inspections share."""
     start_z_m = builder.position_m[2]
     with builder.stage(0, f"Fly level to {place}."):
         builder.stay()
@@ -142,7 +146,7 @@ def _inspect(
 
 
 def _sweep_corners_m(request: TaskRequest, region: _Figure) -> Floats:
-    """Along the region or across it, from any of its four corners."""
+    """Return the corners of a sweep along the region or across it, from any of its corners."""
     area = shapes.region(region.points_m) if len(region.points_m) > 2 else shapely.Polygon()
     if area.area < STEP_M**2:
         raise UnfitError(f"the outline of the {region.noun} enclosed no area")

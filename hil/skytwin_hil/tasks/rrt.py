@@ -26,13 +26,13 @@ _SMOOTHING_ROUNDS = 8
 
 
 def plan(mesh: Mesh, start_m: Floats, goal_m: Floats, rng: np.random.Generator) -> Floats:
-    """Points a metre apart, from the start to the goal."""
+    """Return points a metre apart, from the start to the goal."""
     path_m = _grow(mesh, start_m, goal_m, _samples_m(mesh, start_m, goal_m, rng))
     return resample(_smooth(mesh, _shorten(mesh, path_m, rng)), STEP_M)
 
 
 def _samples_m(mesh: Mesh, start_m: Floats, goal_m: Floats, rng: np.random.Generator) -> Floats:
-    """Points about the straight line, or now and then the goal itself."""
+    """Return random points around the straight line, with the goal itself now and then."""
     line_m = goal_m - start_m
     left = np.array([-line_m[1], line_m[0], 0]) / math.hypot(*line_m[:2])
     axes_m = np.stack([line_m / 2, left * _SIDEWAYS_M, (0, 0, _VERTICAL_M)])
@@ -86,7 +86,10 @@ def _shorten(mesh: Mesh, path_m: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _smooth(mesh: Mesh, path_m: Floats) -> Floats:
-    """Chaikin's corner cutting. Where it cuts too close, shorter legs make it cut less."""
+    """Smooth a path by Chaikin's corner cutting.
+
+    Where that cuts too close to the mesh, shorter legs make it cut less.
+    """
     for longest_leg_m in (math.inf, 16.0, 4.0):
         smooth_m = _divided(path_m, longest_leg_m)
         for _ in range(_SMOOTHING_ROUNDS):

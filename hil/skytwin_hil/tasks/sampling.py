@@ -42,12 +42,16 @@ class UnfitError(Exception):
 
 
 class NoWayError(UnfitError):
+    """A planner found no path that keeps clear of the mesh."""
+
     def __init__(self, clearance_m: float) -> None:
         super().__init__(f"no way to the goal kept {clearance_m:g} m from the mesh")
 
 
 @dataclass(frozen=True)
 class TaskRequest:
+    """What a generator is given: the scene, the user's choices, and seeded random draws."""
+
     kind: TaskKind
     scene: Scene
     rng: np.random.Generator
@@ -56,17 +60,20 @@ class TaskRequest:
     renderers: Renderers
 
     def pick(self, items: Sequence[_Item]) -> _Item:
+        """Return one of the items, at random."""
         return items[int(self.rng.integers(len(items)))]
 
     def angle_rad(self) -> float:
+        """Return a random angle."""
         return self.rng.uniform(-math.pi, math.pi)
 
     def offset_m(self, nearest_m: float, farthest_m: float) -> Floats:
-        """A level offset, uniform over the area of a ring."""
+        """Return a random level offset, uniform over the area of a ring."""
         radius_m = math.sqrt(self.rng.uniform(nearest_m**2, farthest_m**2))
         return radius_m * heading(self.angle_rad())
 
     def mesh(self) -> Mesh:
+        """Return the scene's mesh, or raise an error if it has none."""
         if self.scene.mesh is None:
             raise self.refusal(
                 "it has no mesh to plan a route in. Add one to its scene.toml, or derive one with "
@@ -77,7 +84,10 @@ class TaskRequest:
     def targets(
         self, noun: str, usual: Sequence[_Target], others: Sequence[_Target] = ()
     ) -> Sequence[_Target]:
-        """Those with the requested name; with no name, the usual ones, or else the others."""
+        """Return the places that have the requested name.
+
+        With no name, return the usual ones, or the others if there are none.
+        """
         known = [*usual, *others]
         if not known:
             raise self.refusal(f"it names no {noun}. Mark one with `skytwin scene edit`")
@@ -90,7 +100,7 @@ class TaskRequest:
         return named
 
     def draw(self, attempt: Callable[[], _Item]) -> _Item:
-        """The first attempt that fits."""
+        """Return the result of the first attempt that does not raise UnfitError."""
         reasons: Counter[str] = Counter()
         failed_plans = 0
         while reasons.total() < _DRAWS and failed_plans < _FAILED_PLANS:
@@ -106,10 +116,11 @@ class TaskRequest:
         )
 
     def refusal(self, reason: str) -> SkyTwinError:
+        """Return the error that says why this task cannot be made in this scene."""
         return SkyTwinError(f"Cannot make the `{self.kind}` task in {self.scene.name}: {reason}.")
 
     def route_task(self, instruction: str, route: Route) -> Task:
-        """A HUGE-Bench task, if its route is clear of whatever mesh there is."""
+        """Return a task with one step for each row, or raise UnfitError if it is near the mesh."""
         if self.scene.mesh is not None:
             rows = np.arange(len(route), dtype=np.float64)
             if sweep(self.scene.mesh, rows, route.positions_m, 0.0).least_m < CLEARANCE_M:
@@ -118,7 +129,7 @@ class TaskRequest:
 
 
 def heading(yaw_rad: float) -> Floats:
-    """The level unit vector along a yaw."""
+    """Return the level unit vector along a yaw."""
     return np.array([math.cos(yaw_rad), math.sin(yaw_rad), 0.0])
 
 
@@ -127,6 +138,6 @@ def at_height(point_m: Floats, z_m: float) -> Floats:
 
 
 def plain_name(name: str) -> str:
-    """What two spellings of one name have in common."""
+    """Return a name in the form that all its spellings share."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"[\s_-]+", " ", folded).strip().removeprefix("the ")

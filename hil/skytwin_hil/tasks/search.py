@@ -49,11 +49,13 @@ class _Search:
 
 
 def semantic_goal(request: TaskRequest) -> Task:
+    """Generate a search for an object that the instruction describes."""
     search = _draw(request)
     return search.task(request, search.target.description or f"The {search.target.name}.")
 
 
 def image_goal(request: TaskRequest) -> Task:
+    """Generate a search for an object that a picture shows."""
     search = _draw(request)
     renderer = request.renderers(request.scene, None)
     assert renderer is not None, "a scene with a mesh can always be rendered"
@@ -88,7 +90,7 @@ def _setting(request: TaskRequest) -> _Setting:
 
 
 def _start_m(request: TaskRequest, mesh: Mesh, anchor_m: Floats, setting: _Setting) -> Floats:
-    """In the open air, at about the anchor's height."""
+    """Return a start in the open air, at about the anchor's height."""
     for _ in range(_STARTS):
         above_m = request.rng.uniform(*_START_ABOVE_ANCHOR_M)
         away_m = request.rng.uniform(setting.shortest_m, setting.longest_m)

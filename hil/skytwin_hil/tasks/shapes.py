@@ -19,7 +19,7 @@ _WINDOW = 9
 
 
 def ring_m(outline_m: Floats, start_m: Floats) -> Floats:
-    """A closed clockwise lap outside an (n, 2) outline, from its point nearest to `start_m`."""
+    """Return a closed clockwise lap outside an (n, 2) outline, from the point nearest `start_m`."""
     smooth_m = _averaged(_averaged(_evenly(_closed(outline_m))[:-1], True), True)
     # Widening the line rather than the polygon also copes with an outline that crosses itself.
     ring = shapely.LineString(_closed(smooth_m)).buffer(RING_OFFSET_M).exterior
@@ -36,6 +36,7 @@ def ring_yaws_rad(ring_m: Floats) -> Floats:
 
 
 def road_m(outline_m: Floats) -> Floats:
+    """Return a road's line, smoothed and with a point about every metre."""
     return _averaged(_evenly(outline_m), False)
 
 
@@ -44,20 +45,20 @@ def road_yaws_rad(road_m: Floats) -> Floats:
 
 
 def region(outline_m: Floats) -> Any:
-    """The shapely area within an outline, even one that crosses itself."""
+    """Return the shapely area within an outline, even one that crosses itself."""
     polygon = shapely.Polygon(outline_m)
     return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
 
 
 def sweep_axes(area: Any) -> Floats:
-    """Unit vectors along the long and the short side of the smallest enclosing rectangle."""
+    """Return unit vectors along the long and short sides of the smallest enclosing rectangle."""
     sides_m = np.diff(shapely.get_coordinates(shapely.oriented_envelope(area))[:3], axis=0)
     lengths_m = np.linalg.norm(sides_m, axis=1)
     return np.asarray((sides_m / lengths_m[:, None])[np.argsort(-lengths_m, kind="stable")])
 
 
 def sweep_corners_m(area: Any, axes: Floats) -> Floats:
-    """The ends of passes that go back and forth, first along `axes[0]`, and on by `axes[1]`."""
+    """Return the ends of passes back and forth along `axes[0]`, which advance along `axes[1]`."""
     upright = shapely.transform(area, lambda points_m: points_m @ axes.T)
     west_m, south_m, east_m, north_m = upright.bounds
     passes_m: list[list[tuple[float, float]]] = []
@@ -87,14 +88,17 @@ def _closed(points: Floats) -> Floats:
 
 
 def _evenly(line_m: Floats) -> Floats:
-    """Points at equal distances of at most a metre."""
+    """Return points at equal distances of at most a metre."""
     along_m = arc_lengths_m(line_m)
     at_m = np.linspace(0, along_m[-1], math.ceil(along_m[-1] / STEP_M) + 1)
     return interpolate(at_m, along_m, line_m)
 
 
 def _averaged(points: Floats, closed: bool) -> Floats:
-    """A moving average. An open line is mirrored through its ends, which therefore stay put."""
+    """Return a moving average.
+
+    An open line is mirrored through its ends, which therefore stay put.
+    """
     half = _WINDOW // 2
     padding = ((half, half), (0, 0))
     padded = (

@@ -43,7 +43,10 @@ class Levels:
 
 
 def levels_over(scene: Scene, centre_m: Floats, flown_over: Any) -> Levels:
-    """From 40 m above the ground at `centre_m`, or as much higher as clears a shapely shape."""
+    """Return the heights to fly at: from 40 m above the ground at `centre_m`.
+
+    They are raised as far as is needed to clear `flown_over`, a shapely shape.
+    """
     foot_z_m = ground_z_m(scene, centre_m)
     tallest_m = max(_tops_z_m(scene, flown_over.buffer(_MARGIN_M)), default=foot_z_m) - foot_z_m
     # Rounding first keeps the rays' single precision from deciding a level.
@@ -53,29 +56,38 @@ def levels_over(scene: Scene, centre_m: Floats, flown_over: Any) -> Levels:
 
 
 def ground_z_m(scene: Scene, point_m: Floats) -> float:
-    """The ground at a point, under whatever stands there."""
+    """Return the height of the ground at a point, under whatever stands there."""
     found = None if scene.mesh is None else _mesh_ground_z_m(scene.mesh, point_m)
     return _annotated_ground_z_m(scene, point_m) if found is None else found
 
 
 def under_open_sky(mesh: Mesh, points_m: Floats) -> Bools:
-    """Over the mesh and above all of it, so neither indoors nor underground."""
+    """Return which points are above all of the mesh, so neither indoors nor underground."""
     return np.asarray(points_m[:, 2] > mesh.top_z_m(points_m[:, :2]))
 
 
 def in_open_air(mesh: Mesh, points_m: Floats, clearance_m: float) -> bool:
-    """Whether all the points are. Clearance alone cannot tell, because it has no sign."""
+    """Return whether all the points are under open sky and clear of the mesh.
+
+    Clearance alone cannot tell, because it has no sign.
+    """
     clear = mesh.clearance_m(points_m) >= clearance_m
     return bool((clear & under_open_sky(mesh, points_m)).all())
 
 
 def underground(mesh: Mesh, points_m: Floats) -> Bools:
-    """With a surface above and none below, which a path can reach around the mesh's edge."""
+    """Return which points have a surface above them and none below.
+
+    A path can get there around the mesh's edge.
+    """
     return np.isfinite(mesh.cast(points_m, UP)[0]) & np.isinf(mesh.cast(points_m, -UP)[0])
 
 
 def _mesh_ground_z_m(mesh: Mesh, point_m: Floats) -> float | None:
-    """A morphological opening: it takes away what is under 64 m wide, and leaves slopes alone."""
+    """Return the ground's height by the mesh, or None beyond its edge.
+
+    A morphological opening takes away what is under 64 m wide, and leaves slopes alone.
+    """
     steps_m = _CELL_M * np.arange(-_WIDEST_ROOF_CELLS, _WIDEST_ROOF_CELLS + 1)
     grid_m = point_m[:2] + _grid(steps_m, steps_m)
     tops_m = mesh.top_z_m(grid_m).reshape(len(steps_m), -1)
@@ -87,7 +99,10 @@ def _mesh_ground_z_m(mesh: Mesh, point_m: Floats) -> float | None:
 
 
 def _annotated_ground_z_m(scene: Scene, point_m: Floats) -> float:
-    """Annotations lie on the ground or on top of something, so take the lowest of the nearest."""
+    """Return the ground's height by the lowest of the nearest annotations.
+
+    An annotation lies either on the ground or on top of something.
+    """
     nearest = []
     for points_m in _annotations(scene):
         apart_m = np.linalg.norm(points_m[:, :2] - point_m[:2], axis=1).round(3)
@@ -96,7 +111,7 @@ def _annotated_ground_z_m(scene: Scene, point_m: Floats) -> float:
 
 
 def _tops_z_m(scene: Scene, area: Any) -> list[float]:
-    """Heights within an area: annotations and vertices for the spires, rays for the wide roofs."""
+    """Return heights within an area: annotations and vertices for spires, rays for wide roofs."""
     shapely.prepare(area)
     found_m = _annotations(scene)
     if scene.mesh is not None:
@@ -111,7 +126,7 @@ def _tops_z_m(scene: Scene, area: Any) -> list[float]:
 
 
 def _annotations(scene: Scene) -> list[Floats]:
-    """The (n, 3) points of each."""
+    """Return the (n, 3) points of each landmark, object and outline."""
     places = [np.array([each.position_m]) for each in (*scene.landmarks, *scene.objects)]
     return places + [np.array(each.points_m) for each in scene.outlines if each.points_m]
 

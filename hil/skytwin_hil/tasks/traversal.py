@@ -29,6 +29,8 @@ _PROBES = 200
 
 @dataclass(frozen=True, eq=False)
 class Obstacle:
+    """Something to fly past. `radius_m` is 0 where its size is not known."""
+
     name: str
     noun: str
     top_m: Floats
@@ -36,6 +38,7 @@ class Obstacle:
 
 
 def traversal(request: TaskRequest) -> Task:
+    """Generate a low flight to the far side of an obstacle."""
     mesh = request.mesh()
     obstacles = named_obstacles(request.scene)
     if obstacles or request.target is not None:
@@ -60,6 +63,7 @@ def traversal(request: TaskRequest) -> Task:
 
 
 def named_obstacles(scene: Scene) -> list[Obstacle]:
+    """Return the scene's outlined buildings, and its other landmarks."""
     buildings = []
     for outline in scene.outlines:
         if outline.kind == "building" and outline.points_m:
@@ -76,7 +80,7 @@ def named_obstacles(scene: Scene) -> list[Obstacle]:
 
 
 def _found_obstacles(request: TaskRequest, mesh: Mesh) -> list[Obstacle]:
-    """With no names to go by, any places where the mesh stands high above its ground."""
+    """Return places where the mesh stands high above its ground, for a scene that names none."""
     # Drawing triangles by their rise finds the walls, however finely the ground is divided.
     rises_m = np.ptp(mesh.vertices_m[mesh.faces, 2], axis=1) + 1e-9
     faces = request.rng.choice(len(rises_m), _PROBES, p=rises_m / rises_m.sum())
@@ -96,7 +100,7 @@ def _found_obstacles(request: TaskRequest, mesh: Mesh) -> list[Obstacle]:
 
 
 def _crossing(request: TaskRequest, mesh: Mesh, obstacle: Obstacle) -> Floats:
-    """A start and a goal in the open, between which a straight flight would hit the obstacle."""
+    """Return a start and a goal in the open, with the obstacle on the line between them."""
     foot_z_m = ground_z_m(request.scene, obstacle.top_m)
     top_z_m = np.fmax(obstacle.top_m[2], mesh.top_z_m(obstacle.top_m[None, :2])[0])
     highest_m = float(np.clip(top_z_m - foot_z_m, *_HEIGHTS_M))
@@ -135,7 +139,7 @@ def _hits(mesh: Mesh, obstacle: Obstacle, ends_m: Floats) -> bool:
 
 
 def _crowded_m(mesh: Mesh, ends_m: Floats) -> int:
-    """How many metres of the straight line lack clearance."""
+    """Return how many metres of the straight line lack clearance."""
     return int((mesh.clearance_m(resample(ends_m, 1.0)) < CLEARANCE_M).sum())
 
 
@@ -154,7 +158,7 @@ def _route(path_m: Floats, noun: str) -> Route:
 
 
 def _headings_rad(path_m: Floats) -> Floats:
-    """Between the legs on either side of each point, through a low-pass filter."""
+    """Return a smoothed heading at each point, between those of the legs on either side."""
     yaws_rad = np.unwrap(yaws_of(np.gradient(path_m, axis=0)))
     for row in range(1, len(yaws_rad)):
         yaws_rad[row] = yaws_rad[row - 1] + _HEADING_GAIN * (yaws_rad[row] - yaws_rad[row - 1])

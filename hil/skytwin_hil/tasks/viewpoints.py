@@ -40,7 +40,7 @@ class Subject:
 
 
 def anchor_m(mesh: Mesh, subject: Subject, side_rad: float) -> Floats:
-    """The first point that is 1 m from everything, on a slope outwards from the object's top."""
+    """Return the first point 1 m from everything, on a slope outwards from the object's top."""
     points_m = subject.top_m + _ANCHOR_SEARCH_M[:, None] * _outwards(side_rad)
     for point_m in points_m[mesh.clearance_m(points_m) >= _ANCHOR_GAP_M - 1e-3]:
         if not _is_enclosed(mesh, point_m):
@@ -49,7 +49,10 @@ def anchor_m(mesh: Mesh, subject: Subject, side_rad: float) -> Floats:
 
 
 def camera(mesh: Mesh, subject: Subject, side_rad: float) -> Camera:
-    """From the anchor's side, but further back: a metre away, an object is a patch of colour."""
+    """Return a camera that shows the object from the anchor's side.
+
+    It stands further back than the anchor: from a metre away, an object is a patch of colour.
+    """
     middle_m = subject.top_m - subject.height_m / 2 * UP
     eye_m = middle_m + (_STAND_BACK_M + subject.height_m) * _outwards(side_rad)
     hidden = any(_is_hidden(mesh, eye_m, point_m) for point_m in (subject.top_m, middle_m))
@@ -59,7 +62,7 @@ def camera(mesh: Mesh, subject: Subject, side_rad: float) -> Camera:
 
 
 def _is_hidden(mesh: Mesh, eye_m: Floats, point_m: Floats) -> bool:
-    """Whether the sight line ends on something other than the object that holds the point."""
+    """Return whether the sight line ends on something other than the point's own object."""
     share = mesh.cast(eye_m, (point_m - eye_m)[None])[0][0]
     if share >= 1:
         return False
@@ -73,6 +76,6 @@ def _outwards(side_rad: float) -> Floats:
 
 
 def _is_enclosed(mesh: Mesh, point_m: Floats) -> bool:
-    """Whether no sky can be seen. Under a tree or a bridge, some can."""
+    """Return whether no sky can be seen. Under a tree or a bridge, some can."""
     sides = [_outwards(side_rad) for side_rad in np.linspace(0, math.tau, 12, endpoint=False)]
     return bool(np.isfinite(mesh.cast(point_m, np.array([UP, *sides]))[0]).all())

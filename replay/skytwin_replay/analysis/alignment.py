@@ -25,6 +25,7 @@ _WORST_TURN_RAD = 1.0
 
 
 def poses(positions_m: Floats, yaw_rad: Floats | None = None) -> Floats:
+    """Return an (n, 4) array of positions and unwrapped yaws. With no yaws, they are 0."""
     rows = np.zeros((len(positions_m), 4))
     rows[:, :3] = positions_m
     if yaw_rad is not None:
@@ -48,7 +49,7 @@ def retrace(
     reach_m: float = math.inf,
     most: int = _MOST_STRIDES,
 ) -> Floats:
-    """Walk a path with dividers, and keep its end. Waiting and jitter leave no trace.
+    """Return a path resampled at equal strides, with its end. Waiting and jitter leave no trace.
 
     Strides lengthen beyond `reach_m` from the start, and everywhere if there would be over `most`,
     so a runaway flight costs little. Nothing is filled in before a row that `jumps` marks.
@@ -63,7 +64,7 @@ def retrace(
 def align(
     route: Floats, length_m: float, flown: Floats, jumps: Bools, tolerance_m: float, turn_m: float
 ) -> Floats:
-    """For each flown pose, a fractional row of the route. They never decrease."""
+    """Return a fractional row of the route for each flown pose. The rows never decrease."""
     stride_m = max(tolerance_m * 2 / 3, 2 * length_m / _MOST_NODES)
     nodes = retrace(route, stride_m, turn_m, most=_MOST_NODES)
     strides = retrace(flown, stride_m, turn_m, jumps=jumps, reach_m=length_m)
@@ -76,7 +77,7 @@ def align(
 
 
 def match(strides: Floats, line: Floats, stride_m: float, skip_m: float) -> Floats:
-    """For each of a retraced flight's strides, the nearest row of a line of poses, in order."""
+    """Return, in order, the nearest row of a line for each stride of a retraced flight."""
     nodes = retrace(line, stride_m, most=_MOST_NODES)
     pairs = warp(strides, nodes, 0.0, skip_m, 1e9)
     return _project(strides, line, nodes, pairs, pairs, 0.0)
@@ -97,7 +98,7 @@ def _at_rows(values: Floats, rows: Floats) -> Floats:
 def _retrace(
     path: Floats, jumps: Bools, stride_m: float, turn_m: float, reach_m: float, out: Floats
 ) -> int:
-    """The number of rows written, or -1 if they do not fit."""
+    """Write the strides into `out`, and return their number, or -1 if they do not fit."""
     count = 0
     for row in range(len(path)):
         share = 1.0 if row == 0 or jumps[row] else 0.0
@@ -136,7 +137,7 @@ def _turn_rad(angle_rad: float) -> float:
 
 @jit(fastmath=True)
 def warp(strides: Floats, nodes: Floats, turn_m: float, skip_m: float, lost_m: float) -> Ints:
-    """Each stride's node, by dynamic time warping that may end at any node.
+    """Return each stride's node, by dynamic time warping that may end at any node.
 
     Passing over a node costs at most `skip_m`, so a flight may leave out part of its route, but
     does not get to the end of a closed loop by staying at its start. Distance beyond `lost_m`
@@ -178,7 +179,7 @@ def warp(strides: Floats, nodes: Floats, turn_m: float, skip_m: float, lost_m: f
 def _project(
     points: Floats, line: Floats, nodes: Floats, first: Ints, last: Ints, turn_m: float
 ) -> Floats:
-    """For each pose, the nearest fractional row of the line, from about node `first` to `last`."""
+    """Return the line's nearest fractional row for each pose, between nodes `first` and `last`."""
     rows = np.zeros(len(points))
     for i in range(len(points)):
         least = np.inf

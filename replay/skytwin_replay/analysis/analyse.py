@@ -45,6 +45,8 @@ _WELL_CLEAR_M = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
+    """All that is worked out for one episode: its scores, its stages and its diagnosis."""
+
     success: bool | None
     """None until the episode ends, or when only an unchecked collision could have failed it."""
     metrics: Scores
@@ -124,7 +126,10 @@ def analyse(
 
 
 def _unstarted(episode: Episode, rules: ScoringConfig) -> Analysis:
-    """Take-off and the transit are not the task, so they earn no score, good or bad."""
+    """Return the analysis of a flight whose task never began.
+
+    Take-off and the transit are not the task, so they earn no score, good or bad.
+    """
     metrics = unknown_scores(scope_of(episode.task), rules)
     unjudged = Analysis(None, metrics, None, None, None, None, episode.notes)
     if not episode.has_ended:

@@ -10,7 +10,10 @@ from skytwin_core.utils.jit import jit
 
 
 def checkpoints(route: Floats, along_m: Floats, spacing_m: float) -> tuple[Floats, float]:
-    """Poses in the middles of equal parts of a line, at least ten, and the length of a part."""
+    """Return evenly spaced poses along a line, and the distance between them.
+
+    The line is cut into at least ten equal parts, and each pose is in the middle of one.
+    """
     length_m = float(along_m[-1] - along_m[0])
     count = min(max(math.ceil(length_m / spacing_m - 1e-6), 10), 20_000)
     at_m = along_m[0] + (np.arange(count) + 0.5) * (length_m / count)
@@ -23,7 +26,7 @@ def checkpoints(route: Floats, along_m: Floats, spacing_m: float) -> tuple[Float
 def followed(
     points: Floats, apart_m: float, strides: Floats, within_m: float, within_rad: float
 ) -> Floats:
-    """After each stride, the greatest share of the checkpoints that have been met in order.
+    """Return, after each stride, the greatest share of the checkpoints met in order so far.
 
     That is a longest increasing subsequence of the checkpoints near each stride in turn, which
     patience sorting finds: `ends[k]` is the earliest checkpoint at which a chain of k + 1 can end.

@@ -15,6 +15,8 @@ from skytwin_scene.scene import Scene
 
 @dataclass(frozen=True)
 class Places:
+    """The landmarks, objects and outlines that a scene names."""
+
     landmarks: tuple[Landmark, ...] = ()
     objects: tuple[Landmark, ...] = ()
     outlines: tuple[Outline, ...] = ()
@@ -26,6 +28,7 @@ class Places:
 
     @property
     def points(self) -> tuple[Landmark, ...]:
+        """The landmarks and the objects."""
         return self.landmarks + self.objects
 
     @cached_property

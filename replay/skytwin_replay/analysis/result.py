@@ -73,6 +73,7 @@ class Result:
 
     @staticmethod
     def of(episode: Episode, name: str, analysis: Analysis) -> "Result":
+        """Return the result of an analysed episode, under the name that its run gives it."""
         started = has_started(episode)
         flown = episode.flown if started else None
         stages = episode.task.route.stages if episode.task.route and analysis.progress else ()
@@ -114,6 +115,7 @@ def _nearest_m(episode: Episode) -> float | None:
 
 
 def content_key(episode: Episode) -> str:
+    """Return a key for a task that no benchmark names: a digest of its scene, goal and route."""
     task = episode.task
     goal = task.goal and (task.goal.position_m, task.goal.picture is None)
     digest = hashlib.sha256(repr((episode.scene, task.instruction, goal)).encode())

@@ -26,6 +26,8 @@ _ANY_HEADING_RAD = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Progress:
+    """How far along its route a flight got, and which stages it passed."""
+
     stages: tuple[StageResult, ...]
     """One for each of the route's stages. In a live flight, the one under way reads as failed."""
     all_passed: bool
@@ -62,6 +64,7 @@ class _Outcome:
 
 
 def stage_progress(route: Route, flown: Trajectory, rules: ScoringConfig) -> Progress:
+    """Align a flight with its route, and judge each stage."""
     route_poses = poses(route.positions_m, route.yaw_rad)
     flown_poses = poses(flown.positions_m, flown.yaw_rad)
     # A turn through the tolerance is as long as a third of it.
@@ -95,11 +98,15 @@ def stage_progress(route: Route, flown: Trajectory, rules: ScoringConfig) -> Pro
 
 
 def is_turn(route: Route, stage: Stage) -> bool:
+    """Return whether a stage is a turn on the spot."""
     return bool(route.along_m[stage.last] - route.along_m[max(stage.first - 1, 0)] <= ON_THE_SPOT_M)
 
 
 def _judge(flight: _Flight, stages: tuple[Stage, ...]) -> list[_Outcome]:
-    """The stages that were reached. Each is looked for from where the one before it was over."""
+    """Return the outcome of each stage that was reached.
+
+    The search for a stage begins where the stage before it ended.
+    """
     route, tolerance_m = flight.route, flight.rules.tolerance_m
     outcomes: list[_Outcome] = []
     start = 0
@@ -120,7 +127,10 @@ def _judge(flight: _Flight, stages: tuple[Stage, ...]) -> list[_Outcome]:
 
 
 def _nearly_done(flight: _Flight) -> bool:
-    """Nothing lies far beyond the route's last stages, so they are reached by coming near."""
+    """Return whether the flight came near the end of its route.
+
+    No flight can get far beyond the last stages, so coming near counts as reaching them.
+    """
     tolerance_m, reached_m = flight.rules.tolerance_m, float(flight.along_m[-1])
     return reached_m > tolerance_m and reached_m >= flight.route.length_m - tolerance_m
 
@@ -199,7 +209,10 @@ def _unfinished_turn(
 
 
 def _finish(flight: _Flight, outcome: _Outcome) -> _Outcome:
-    """Flying through the route's end is not reaching it, or landing too low would pass."""
+    """Return the last stage's outcome, failed if the flight did not end at the route's end.
+
+    Flying through the end is not enough, or landing too low would pass.
+    """
     gap_m = math.dist(flight.strides[-1, :3], flight.route.positions_m[-1])
     if gap_m <= flight.rules.tolerance_m:
         return outcome
@@ -222,7 +235,7 @@ def _results(flight: _Flight, outcomes: list[_Outcome]) -> tuple[StageResult, ..
 
 
 def _end_s(flight: _Flight, stage: Stage, outcome: _Outcome) -> float:
-    """When the flight arrived at a stage's end. Any wait there belongs to the next stage."""
+    """Return when the flight arrived at a stage's end. Any wait there belongs to the next stage."""
     arrived = int(flight.route_rows.searchsorted(stage.last - _row_slack(flight, stage)))
     if arrived == len(flight.t_s) and outcome.done is not None:
         arrived = math.ceil(flight.strides[outcome.done, ROW])
@@ -230,7 +243,10 @@ def _end_s(flight: _Flight, stage: Stage, outcome: _Outcome) -> float:
 
 
 def _row_slack(flight: _Flight, stage: Stage) -> float:
-    """Half a row, or less where the route's rows are far apart."""
+    """Return how many rows short of a stage's end still counts as being there.
+
+    That is half a row, or less where the route's rows are far apart.
+    """
     along_m = flight.route.along_m
     leg_m = float(along_m[stage.last] - along_m[max(stage.last - 1, 0)])
     return 0.5 / max(leg_m, 1.0)
@@ -248,5 +264,5 @@ def _shares(flight: _Flight) -> dict[float, float]:
 
 
 def _percent(share: float) -> str:
-    """Rounded down, so that a share which fails never reads as one that passes."""
+    """Return a share as a percentage, rounded down so that a failing one never reads as a pass."""
     return f"{math.floor(share * 100 + 1e-6)} %"

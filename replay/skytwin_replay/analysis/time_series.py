@@ -20,6 +20,8 @@ ALIKE_M = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Trace:
+    """One quantity over time, for a chart."""
+
     label: str
     unit: str
     t_s: Floats
@@ -31,7 +33,7 @@ class Trace:
 
 
 def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[str, Trace]:
-    """Those that can be known, over the scored part.
+    """Return each quantity that can be known over the scored part of a flight, by name.
 
     They are `goal`, `error`, `tracking`, `estimate`, `clearance`, `height`, `speed` and `coverage`.
     """
@@ -54,7 +56,7 @@ def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[s
 
 
 def motion_traces(track: Trajectory) -> dict[str, Trace]:
-    """`height` and `speed`, which need no task."""
+    """Return the traces `height` and `speed`, which need no task."""
     t_s, breaks = track.t_s, track.resets
     return {
         "height": Trace("Height (z)", "m", t_s, track.positions_m[:, 2], breaks=breaks),
@@ -63,7 +65,7 @@ def motion_traces(track: Trajectory) -> dict[str, Trace]:
 
 
 def _gaps(episode: Episode, rules: ScoringConfig) -> dict[str, Trace]:
-    """Between the tracks: the very gaps by which the diagnosis names a layer."""
+    """Return the distances between the tracks, which are what the diagnosis names a layer by."""
     found = {}
     for gap in sorted(disagreements(episode), key=lambda gap: gap.cause != "tracking_error"):
         if gap.cause == "tracking_error":
@@ -78,7 +80,7 @@ def _gaps(episode: Episode, rules: ScoringConfig) -> dict[str, Trace]:
 
 
 def _where_known(gap: Disagreement, tracks: list[Trajectory]) -> tuple[Bools, Bools]:
-    """The gap's rows at which all the tracks are valid, and which of those follow a hole."""
+    """Return the gap's rows at which all tracks are valid, and which of those follow a hole."""
     known, invalid_so_far = np.ones(len(gap.t_s), dtype=bool), np.zeros(len(gap.t_s))
     for track in tracks:
         rows = np.maximum(np.searchsorted(track.t_s, gap.t_s, side="right") - 1, 0)
@@ -105,14 +107,14 @@ def _along_track(
 
 
 def _speeds_m_s(flown: Trajectory) -> Floats:
-    """Over the move into each row."""
+    """Return the speed of the move into each row."""
     moved_m = np.diff(arc_lengths_m(flown.positions_m), prepend=0)
     took_s = np.diff(flown.t_s, prepend=flown.t_s[0])
     return np.divide(moved_m, took_s, out=np.zeros(len(flown)), where=(took_s > 0) & ~flown.resets)
 
 
 def _coverage(route: Route, flown: Trajectory, rules: ScoringConfig) -> Floats:
-    """Avg. TCR of the flight so far."""
+    """Return, for each row, the Avg. TCR of the flight up to that row."""
     reached = [
         first_reached(route.positions_m, flown.positions_m, within_m)
         for within_m in rules.tcr_thresholds_m

@@ -12,6 +12,8 @@ from skytwin_replay.episode.episode import Layer
 
 @dataclass(frozen=True)
 class StageResult:
+    """Whether one stage of a route was passed, and why."""
+
     id: int
     name: str
     status: Literal["passed", "failed", "not_reached"]
@@ -26,7 +28,7 @@ class StageResult:
 
 @dataclass(frozen=True)
 class Finding:
-    """Something worth knowing beside the cause."""
+    """Something that is worth knowing about a flight, beside its cause."""
 
     kind: str
     """A cause, `near_miss`, `through_splats`, `unchecked`, `official_misleads` or a plugin's."""
@@ -37,6 +39,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Why a flight failed, where that began, and what else was found."""
+
     cause: Annotated[str, Field(pattern=CAUSE_NAME)]
     """The name of a `Cause`, or `none`."""
     summary: str

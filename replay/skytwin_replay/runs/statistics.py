@@ -22,6 +22,8 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Mean:
+    """The mean of one score, with its 95 % interval and the counts behind it."""
+
     mean: float | None
     """None if no value is known, or if leaving out the unknown ones would bias it."""
     interval: Range | None
@@ -138,7 +140,7 @@ def _student(mean: float, by_task: _TaskMeans, least: float, most: float) -> Ran
 
 
 def _bonett_price(differences: Floats) -> Range:
-    """Wald's interval, after adding one pair that got better and one that got worse."""
+    """Return Wald's interval, after adding one pair that got better and one that got worse."""
     padded = np.append(differences, (1.0, -1.0))
     half = _Z * float(padded.std()) / math.sqrt(len(padded))
     return _around(float(padded.mean()), half, -1.0, 1.0)

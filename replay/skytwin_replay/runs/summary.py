@@ -23,6 +23,8 @@ Columns = dict[str, Floats]
 
 @dataclass(frozen=True)
 class Group:
+    """The counts and mean scores of some episodes, such as those of one task."""
+
     episodes: int
     passed: int
     failed: int
@@ -43,7 +45,7 @@ class PaperAverage:
 
 @dataclass(frozen=True)
 class Means:
-    """Pooled over episodes."""
+    """The means over all episodes, and over those of each task, split and scene."""
 
     overall: Group
     by_task: dict[str, Group]
@@ -64,6 +66,8 @@ class Failures:
 
 @dataclass(frozen=True)
 class Summary:
+    """The counts, means and failures of a whole run."""
+
     episodes: int
     passed: int
     failed: int
@@ -114,19 +118,23 @@ def summarise_variant(name: str, results: Sequence[Result], whole: Summary) -> S
 
 
 def counted(results: Sequence[Result]) -> list[Result]:
-    """Those that have ended. Reference recordings count only where there is nothing else."""
+    """Return the results that count: those of flights that have ended.
+
+    Recordings of a reference count only where there is nothing else.
+    """
     all_references = all(result.is_reference for result in results)
     return [r for r in results if r.diagnosis and (all_references or not r.is_reference)]
 
 
 def worst_first(result: Result) -> tuple[int, bool, float]:
-    """A sort key: failures, led by collisions, and then the least done or the farthest away."""
+    """Return a sort key: failures first, led by collisions, then the least done or farthest away."""
     metrics = result.metrics
     done = -(metrics.get("dts_m") or 0.0) if result.is_search else metrics.get("avg_tcr") or 0.0
     return (False, None, True).index(result.success), not metrics.get("collision"), done
 
 
 def official_misleads(result: Result) -> bool:
+    """Return whether a result's official scores give a wrong idea of the flight."""
     findings = result.diagnosis.findings if result.diagnosis else ()
     return any(finding.kind == "official_misleads" for finding in findings)
 
@@ -136,6 +144,7 @@ def cause_of(result: Result) -> str:
 
 
 def verdict_of(result: Result) -> str:
+    """Return the sentence that sums up a result, or nothing if its flight has not ended."""
     return result.diagnosis.summary if result.diagnosis else ""
 
 
@@ -144,13 +153,13 @@ def layer_of(result: Result) -> Layer | None:
 
 
 def stage_of(result: Result) -> str | None:
-    """The name of the stage in which the cause began."""
+    """Return the name of the stage in which the cause began."""
     at = result.diagnosis.stage if result.diagnosis else None
     return next((stage.name for stage in result.stages if stage.id == at), None)
 
 
 def columns_of(rows: Sequence[Scores]) -> Columns:
-    """One array a score, with NaN where it is unknown."""
+    """Return an array for each score, with NaN where it is unknown."""
     names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, rows)) for name in shape)
     return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}
 

@@ -35,6 +35,8 @@ _LEAST_SAMPLES, _MOST_SAMPLES = 8, 20_000
 
 @dataclass(frozen=True, eq=False)
 class MeshCheck:
+    """The result of checking one flight against a mesh."""
+
     sweep: Sweep | None
     """None where distances to the mesh mean nothing."""
     why_unchecked: str | None = None

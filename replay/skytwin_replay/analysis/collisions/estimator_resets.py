@@ -18,11 +18,14 @@ _LONGEST_RECOVERY_S = 10.0
 
 @dataclass(frozen=True)
 class Jump:
+    """A sudden change of the estimated position, which the aircraft did not fly."""
+
     t_s: float
     size_m: float
 
     @property
     def recovered_s(self) -> float:
+        """The time by which the vehicle has flown back to its target."""
         return self.t_s + min(self.size_m / _RECOVERY_M_S, _LONGEST_RECOVERY_S)
 
 
@@ -56,7 +59,7 @@ def _resets(episode: Episode) -> list[Jump]:
 
 
 def without_false_contact(episode: Episode) -> Episode:
-    """A flight that was ended by such a contact was stopped by its estimate."""
+    """Return the episode with a contact that only a jump caused turned into a safety stop."""
     if episode.ending != "contact" or episode.true is not None:
         return episode
     contact = next((event for event in episode.events if event.kind == "contact"), None)
@@ -70,7 +73,10 @@ def without_false_contact(episode: Episode) -> Episode:
 
 
 def jump_fault(episode: Episode, start_s: float, end_s: float, least_m: float) -> Fault | None:
-    """A jump between two times, where there is no true track to show that it was one."""
+    """Return a fault for a jump of at least `least_m` between two times, if there was one.
+
+    It is None where there is a true track, which shows the estimate's error directly.
+    """
     for jump in jumps_of(episode) if episode.true is None else ():
         if start_s <= jump.t_s <= end_s and jump.size_m >= least_m:
             text = f"The position estimate jumped {jump.size_m:.1f} m at {when(episode, jump.t_s)}."

@@ -22,7 +22,7 @@ _WALL_NORMAL_Z = 0.7
 
 
 def touchdowns(episode: Episode, mesh: Mesh, radius_m: float) -> list[range]:
-    """The rows of each stay on the ground that began gently, came to rest, and was flown on from.
+    """Return the rows of each landing that began gently, came to rest, and was flown on from.
 
     Only a log has them: our own flights end at their first contact.
     """
@@ -45,7 +45,7 @@ def touchdowns(episode: Episode, mesh: Mesh, radius_m: float) -> list[range]:
 
 
 def aloft(flown: Trajectory, row: int, mesh: Mesh, radius_m: float) -> Bools:
-    """The rows that are clear of the ground at that row's spot."""
+    """Return which rows are clear of the ground at the spot where `row` is."""
     spot_m = flown.positions_m[row]
     low = flown.positions_m[:, 2] <= _ground_z_m(flown, row, mesh) + radius_m + _MARGIN_M
     near = np.linalg.norm(flown.positions_m[:, :2] - spot_m[:2], axis=1) <= _PAD_RADIUS_M
@@ -53,6 +53,7 @@ def aloft(flown: Trajectory, row: int, mesh: Mesh, radius_m: float) -> Bools:
 
 
 def speed_m_s(flown: Trajectory, row: int) -> float:
+    """Return the mean speed over the half second before a row."""
     before_m = flown.pose_at(flown.t_s[row] - _LOOK_BACK_S).position_m
     return float(np.linalg.norm(flown.positions_m[row] - before_m)) / _LOOK_BACK_S
 

@@ -27,7 +27,7 @@ _BY_HAND = "Pass --origin X,Y and --heading to place it."
 
 @dataclass(frozen=True)
 class Placement:
-    """With neither, a log is placed by its GPS."""
+    """Where the user says that a log lies in a scene. By default, its GPS decides."""
 
     origin_m: tuple[float, ...] | None = None
     """Where the log's own origin lies in the scene. With no z, the take-off is on the mesh."""
@@ -40,6 +40,7 @@ class Placement:
 
 
 def placed(episode: Episode, logged: LogInfo, scene: Scene | None, given: Placement) -> Episode:
+    """Return a log in the scene's frame, by the given placement or else by its GPS."""
     notes: tuple[str, ...] = ()
     if given.is_given:
         x_m, y_m, *z_m = given.origin_m or (0.0, 0.0)
@@ -66,7 +67,7 @@ def placed(episode: Episode, logged: LogInfo, scene: Scene | None, given: Placem
 
 
 def beside(episode: Episode, own: Origin, other: Origin) -> Episode:
-    """In the frame of another log, whose autopilot began somewhere else."""
+    """Return a log in the frame of another log, whose autopilot started somewhere else."""
     offset_m = other.frame.position_enu_m(np.array(own.frame.origin))
     if own.height_m is None or other.height_m is None:
         offset_m[2] = 0.0
@@ -75,6 +76,7 @@ def beside(episode: Episode, own: Origin, other: Origin) -> Episode:
 
 
 def moved(episode: Episode, tie: SceneFromLocal) -> Episode:
+    """Return an episode with its tracks carried into another frame."""
     def carry(track: Trajectory | None) -> Trajectory | None:
         if track is None:
             return None
@@ -92,7 +94,10 @@ def moved(episode: Episode, tie: SceneFromLocal) -> Episode:
 
 
 def ground_z_m(mesh: Mesh, point_m: Floats) -> float:
-    """Of the surface that a point stands on, even under a tree; else the top one; else NaN."""
+    """Return the height of the surface that a point stands on, even under a tree.
+
+    If it stands on none, that is the top surface there. Beyond the mesh it is NaN.
+    """
     above_m = point_m + np.array([0.0, 0.0, _UNDER_COVER_M])
     drop_m = float(mesh.cast(above_m[None], np.array([0.0, 0.0, -1.0]))[0][0])
     top_z_m = float(mesh.top_z_m(point_m[None, :2])[0])
@@ -127,7 +132,10 @@ def _require_near(episode: Episode, scene: Scene) -> None:
 
 
 def _drop_m(episode: Episode, logged: LogInfo, tie: SceneFromLocal, mesh: Mesh) -> float:
-    """GPS heights are metres out, and seldom share a survey's datum. The ground is surer."""
+    """Return how far to lower a log so that it takes off from the mesh.
+
+    GPS heights are metres out, and seldom share a survey's datum, so the ground is a better guide.
+    """
     if logged.ground_z_m is None or episode.flown is None:
         return 0.0
     start_m = np.append(episode.flown.positions_m[0, :2], logged.ground_z_m + tie.origin_m[2])

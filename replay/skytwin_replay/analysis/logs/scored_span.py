@@ -22,7 +22,10 @@ _LANDING_MODES = ("Land", "Precision land", "Return", "Forced landing")
 
 
 def airborne(episode: Episode, mesh: Mesh, rules: ScoringConfig) -> Episode | None:
-    """Without the take-off and the landing, which are no collisions. None if nothing is left."""
+    """Return a log without its take-off and landing, or None if nothing is left.
+
+    Touching the ground then is no collision.
+    """
     flown = episode.flown
     if flown is None:
         return None
@@ -54,7 +57,10 @@ def why_not_aloft(episode: Episode, aloft: Episode | None, mesh: Mesh) -> str | 
 
 
 def on_route(episode: Episode, route: Route, rules: ScoringConfig) -> Episode:
-    """Without the way to the route's start and home from its end, if it came to those."""
+    """Return a log without its way to the route's start and its way home from the route's end.
+
+    Either is left in if the flight never came to that point.
+    """
     flown = episode.flown
     if flown is None:
         return episode
@@ -87,13 +93,16 @@ def _visits(inside: Bools) -> list[range]:
 
 
 def _nearest(distances_m: Floats, visit: range) -> list[int]:
-    """All the rows of a visit that are as good as there, since it may turn on the spot."""
+    """Return all the rows of a visit that are about the nearest, since it may turn on the spot."""
     least_m = distances_m[visit].min()
     return [row for row in visit if distances_m[row] <= least_m + _AT_THE_START_M]
 
 
 def _within(episode: Episode, flown: Trajectory, first: int, last: int) -> Episode:
-    """An end that is not trimmed keeps the events that lie beyond the last pose."""
+    """Return the episode with its scored span cut to these rows.
+
+    An end that is not trimmed keeps the events that lie beyond the last pose.
+    """
     start_s, end_s = episode.scored_span_s
     start_s = float(flown.t_s[first]) if first else start_s
     end_s = float(flown.t_s[last]) if last < len(flown) - 1 else end_s

@@ -5,7 +5,10 @@ Scores = dict[str, bool | float | None]
 
 
 def unless_collided(achieved: bool | None, collision: bool | None) -> bool | None:
-    """A collision undoes any achievement, so one that was not checked leaves it in doubt."""
+    """Return whether something was achieved without a collision.
+
+    It is None if it was achieved but collisions were not checked.
+    """
     if collision or achieved is False:
         return False
     return None if collision is None else achieved

@@ -18,7 +18,10 @@ _route_share = partial(Metric, better="higher", applies_to="routes", limits=SHAR
 
 
 def _task_done(flight: ScoredFlight) -> bool | None:
-    """A collision undoes any task, but only a traversal needs to have been checked for one."""
+    """Return whether the flight did what was asked, or None if that is not known.
+
+    A collision undoes any task, but only a traversal needs to have been checked for one.
+    """
     errors = flight.against_route
     if not flight.episode.has_ended:
         return None
@@ -180,7 +183,7 @@ def built_in_metrics(tcr_thresholds_m: tuple[float, ...]) -> tuple[Metric, ...]:
 
 
 def not_computed(flight: ScoredFlight) -> None:
-    """The `compute` of a score that comes from elsewhere, such as a benchmark's own scorer."""
+    """Return None, for a score that comes from elsewhere, such as a benchmark's own scorer."""
 
 
 def _official(scope: Scope, ours: Metric, **changes: Any) -> tuple[str, Metric]:

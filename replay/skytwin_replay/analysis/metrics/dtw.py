@@ -27,12 +27,12 @@ _EXP2_SERIES = tuple(math.log(2) ** k / math.factorial(k) for k in range(10, -1,
 
 
 def dtw(first_m: Floats, second_m: Floats) -> float:
-    """The least sum of distances over all in-order pairings of two (n, 3) sequences."""
+    """Return the least sum of distances over all in-order pairings of two (n, 3) sequences."""
     return _dtw(*_sweep_order(first_m, second_m))
 
 
 def soft_dtw(first: Floats, second: Floats, angle_weight: float, gamma: float) -> float:
-    """Soft-DTW of finite (n, 4) rows: a position, and an angle within [-π, π]."""
+    """Return the soft-DTW of finite (n, 4) rows: a position, and an angle within [-π, π]."""
     return _soft_dtw(*_sweep_order(first, second), angle_weight, gamma)
 
 
@@ -42,7 +42,7 @@ def _sweep_order(first: Floats, second: Floats) -> tuple[Floats, Floats]:
 
 @jit()
 def _lockstep_cost(a: Floats, b: Floats) -> float:
-    """Of the path that goes through both sequences evenly. The best path costs no more."""
+    """Return the cost of going through both sequences evenly. The best path costs no more."""
     n, m = a.shape[1], b.shape[1]
     total, steps = 0.0, max(n, m)
     for step in range(steps):
@@ -79,7 +79,7 @@ def _dtw(a: Floats, b: Floats) -> float:
 
 @jit(fastmath={"contract", "nnan", "ninf", "nsz"})
 def _soft_dtw(a: Floats, b: Floats, angle_weight: float, gamma: float) -> float:
-    """Soft-DTW is -γ·ln of a sum, over all paths, of the product of their cells' exp(-cost/γ).
+    """Return soft-DTW: -γ·ln of the sum, over all paths, of their products of exp(-cost/γ).
 
     Summing those weights directly takes one exponential a cell, where the usual form takes three
     and a logarithm. They underflow at once, so each is held as a mantissa and a 64-bit exponent.
@@ -130,7 +130,7 @@ def _add_paths(
     sides: tuple[Floats, Ints],
     out: tuple[Floats, Ints],
 ) -> None:
-    """Each cell's weight times the sum of its three predecessors."""
+    """Write each cell's weight times the sum of its three predecessors into `out`."""
     (corner_m, corner_e), (side_m, side_e), (out_m, out_e) = corner, sides, out
     for k in range(len(log2_weights)):
         top = max(corner_e[k], max(side_e[k], side_e[k + 1]))

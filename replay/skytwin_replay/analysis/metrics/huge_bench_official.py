@@ -24,7 +24,7 @@ SOFTNESS = 0.5
 
 
 def rollout_rows(episode: Episode) -> RolloutRows | None:
-    """The arrays that HUGE-Bench saved for this flight, or would have."""
+    """Return the arrays that HUGE-Bench saved for this flight, or would have saved."""
     if isinstance(episode.reported, RolloutRows):
         return episode.reported
     route, flown, step_t_s = episode.task.route, episode.flown, episode.step_t_s
@@ -40,7 +40,10 @@ def rollout_rows(episode: Episode) -> RolloutRows | None:
 def official_scores(
     rows: RolloutRows, mesh: Mesh | None, known_clear: bool = False
 ) -> dict[str, float | None]:
-    """None stands for the scorer's NaN. Rows that are `known_clear` of the mesh need no rays."""
+    """Return HUGE-Bench's scores of a rollout, with None where its scorer gives NaN.
+
+    If the rows are `known_clear` of the mesh, no rays are cast.
+    """
     with np.errstate(invalid="ignore", over="ignore"):
         reference, predicted = _sanitised(rows.reference), _sanitised(rows.predicted)
         reference_m, predicted_m = (a[:, :3].astype(np.float64) for a in (reference, predicted))
@@ -92,7 +95,10 @@ def _squared_by_tree(reference: Floats, predicted: Floats) -> Floats:
 
 @jit()
 def _nearest_point_squared(columns: Floats, points: Floats) -> Floats:
-    """In float32 and with no reordering, so that a point at a threshold falls on the same side."""
+    """Return the squared distance from each column to its nearest point.
+
+    It works in float32 and in the scorer's order, so a point at a threshold falls on the same side.
+    """
     squared = np.full(columns.shape[1], np.inf, dtype=np.float32)
     for row in range(len(points)):
         px, py, pz = points[row, 0], points[row, 1], points[row, 2]
@@ -112,7 +118,10 @@ def _ndtw(reference: Floats, predicted: Floats) -> float:
 
 @lru_cache(maxsize=2)
 def _soft_distance(predicted: bytes, reference: bytes) -> float:
-    """Remembered, as it can take the square of a flight's length, and a view asks for it again."""
+    """Return the soft-DTW of two packed arrays.
+
+    It is cached: its time can grow with the square of a flight's length, and views ask again.
+    """
     first, second = (
         np.frombuffer(rows, np.float32).reshape(-1, 4) for rows in (predicted, reference)
     )
@@ -120,7 +129,10 @@ def _soft_distance(predicted: bytes, reference: bytes) -> float:
 
 
 def _end_point_progress(reference_m: Floats, end_m: Floats) -> float:
-    """How far along the reference the end point lies. On a closed loop, the start wins the tie."""
+    """Return the share of the reference at which the flight's end lies.
+
+    On a closed loop, the start wins the tie.
+    """
     if len(reference_m) < 2:
         return math.nan
     starts_m, legs_m = reference_m[:-1], reference_m[1:] - reference_m[:-1]

@@ -21,7 +21,7 @@ def coverage(route: Route, flown_m: Floats, rules: ScoringConfig) -> dict[float,
 
 
 def ndtw(route: Route, flown_m: Floats, rules: ScoringConfig) -> float | None:
-    """None for a flight too long to resample."""
+    """Return the normalised DTW of a flight and its route, or None if it is too long to resample."""
     spacing_m = rules.ndtw_spacing_m
     flight_m = length_m(flown_m)
     if max(route.length_m / spacing_m, 200) * flight_m / spacing_m > MAX_DTW_CELLS:
@@ -37,10 +37,11 @@ def ndtw(route: Route, flown_m: Floats, rules: ScoringConfig) -> float | None:
 
 
 def share(flags: Bools) -> float:
+    """Return the share of the flags that are true."""
     return int(np.count_nonzero(flags)) / len(flags)
 
 
 def efficiency(shortest_m: float, flown_m: float) -> float:
-    """The length term of SPL and CSPL."""
+    """Return the length term of SPL and CSPL: 1 for a flight no longer than the shortest way."""
     longest_m = max(shortest_m, flown_m)
     return shortest_m / longest_m if longest_m > 0 else 1.0

@@ -27,7 +27,7 @@ class Approach:
 
 
 def approach_of(episode: Episode) -> Approach | None:
-    """By the evaluator's figures, else by the flown track."""
+    """Return how near a flight came to its goal, by the evaluator's figures or else its track."""
     reported, goal, flown = episode.reported, episode.task.goal, episode.flown
     if isinstance(reported, SearchOutcome):
         distances_m = np.array(reported.distances_m)
@@ -48,7 +48,7 @@ def has_arrived(episode: Episode, approach: Approach | None, radius_m: float) ->
 
 
 def evaluator_scores(episode: Episode) -> Scores | None:
-    """What the evaluator itself reported, under whatever radius it was given."""
+    """Return what the evaluator itself reported, under whatever radius it was given."""
     reported = episode.reported
     if not isinstance(reported, SearchOutcome) or reported.success is None:
         return None
@@ -61,12 +61,15 @@ def evaluator_scores(episode: Episode) -> Scores | None:
 
 
 def has_stopped(episode: Episode) -> bool:
-    """A source that does not say how it ended is taken to have stopped there."""
+    """Return whether the policy chose to stop.
+
+    A source that does not say how it ended is taken to have stopped there.
+    """
     return episode.ending == "stop" or (episode.ending is None and episode.finished)
 
 
 def came_within(episode: Episode, approach: Approach, radius_m: float) -> bool | None:
-    """Whether it was inside the radius at any step. The way between steps does not count."""
+    """Return whether it was inside the radius at any step. The way between steps does not count."""
     if approach.final_m <= radius_m:
         return True
     flagged = _flagged_within(episode, radius_m)
@@ -83,7 +86,10 @@ def came_within(episode: Episode, approach: Approach, radius_m: float) -> bool |
 
 
 def _flagged_within(episode: Episode, radius_m: float) -> bool | None:
-    """A yes holds for any larger radius than the evaluator's, and a no for any smaller one."""
+    """Return the evaluator's own oracle success, or None if it does not hold at this radius.
+
+    A yes holds for any larger radius than the evaluator's, and a no for any smaller one.
+    """
     reported = episode.reported
     if not isinstance(reported, SearchOutcome) or reported.collision:
         return None

@@ -29,6 +29,8 @@ _NOTICED = 0.01
 
 @dataclass(frozen=True)
 class Difference:
+    """How one score changed between two runs."""
+
     before: float | None
     after: float | None
     """Both are means over the pairs behind `change`."""
@@ -52,6 +54,8 @@ class Loss:
 
 @dataclass(frozen=True)
 class Differences:
+    """How each score changed, over the routes or over the searches."""
+
     pairs: int
     metrics: dict[str, Difference]
     official: dict[str, Difference]
@@ -59,6 +63,8 @@ class Differences:
 
 @dataclass(frozen=True)
 class Unpaired:
+    """An episode whose task only one of the runs flew."""
+
     key: str
     name: str
     path: str
@@ -66,7 +72,10 @@ class Unpaired:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A pair is a task that both runs flew. Repeated flights of it are averaged first."""
+    """Two runs, compared task by task.
+
+    A pair is a task that both runs flew. Repeated flights of it are averaged first.
+    """
 
     pairs: int
     paired_by: Literal["key", "id"]
@@ -103,6 +112,7 @@ class Comparison:
 
 
 def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
+    """Pair the tasks of two runs, and return what changed."""
     kept = _flown(before), _flown(after)
     first, second, by_id = _tasks_of(*kept)
     pairs = {key: (first[key], second[key]) for key in first if key in second}
@@ -146,7 +156,7 @@ def paired_difference(
     name: str,
     value_of: Callable[[Result], float | None],
 ) -> tuple[Mean, int]:
-    """The change in one score, and how many of the earlier tasks were not flown again."""
+    """Return the change in one score, and how many earlier tasks were not flown again."""
     first, second, _ = _tasks_of(before, after)
     shared = [key for key in first if key in second]
     if not shared:
@@ -159,7 +169,10 @@ def paired_difference(
 
 
 def _flown(results: Sequence[Result]) -> list[Result]:
-    """A dry run neither passes nor fails, and nor does a flight whose server failed."""
+    """Return the results that passed or failed.
+
+    A dry run does neither, and nor does a flight whose server failed.
+    """
     kept = (result for result in counted(results) if cause_of(result) != "server_error")
     return [result for result in kept if result.started or result.success is False]
 
@@ -172,7 +185,10 @@ def _tasks_of(
 
 
 def _is_one_unidentified_file(results: Sequence[Result]) -> bool:
-    """An evaluator's output read without its tasks. Only its episode ids can pair it."""
+    """Return whether the results are an evaluator's output, read without its tasks.
+
+    Only its episode ids can pair it.
+    """
     in_one_file = len({result.path for result in results}) == 1
     return in_one_file and all(result.is_search and result.scene is None for result in results)
 
@@ -247,7 +263,10 @@ def _differences(pairs: Sequence[tuple[Flights, Flights]]) -> Differences | None
 
 
 def _task_means(tasks: Sequence[Flights], scores: Callable[[Result], Scores]) -> dict[str, Floats]:
-    """A task's mean is unknown if the value of any of its flights is."""
+    """Return each score's mean for each task.
+
+    A task's mean is unknown if the value of any of its flights is.
+    """
     counts = np.array([len(flights) for flights in tasks])
     columns = columns_of([scores(result) for flights in tasks for result in flights])
     starts = np.cumsum(counts) - counts

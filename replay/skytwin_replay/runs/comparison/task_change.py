@@ -37,6 +37,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Change:
+    """How each of two runs did on one task."""
+
     key: str
     task: str | None
     split: str | None

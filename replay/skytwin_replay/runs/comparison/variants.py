@@ -20,9 +20,10 @@ _OTHERS = "other episodes"
 
 
 def rivals_apart(run: Run) -> list[Run]:
-    """Loose files of many episodes each, such as summaries, are rivals if they share a task.
+    """Return a run for each of several files that share a task, or else the run as it is.
 
-    Otherwise they are the parts of one run.
+    This is for files that hold many episodes each, such as an evaluator's summaries. If they share
+    no task, they are the parts of one run.
     """
     rows: dict[Path, list[int]] = defaultdict(list)
     for row, source in enumerate(run.sources):
@@ -45,9 +46,10 @@ def rivals_apart(run: Run) -> list[Run]:
 
 
 def variants_apart(run: Run) -> dict[str, Run]:
-    """Each policy, vehicle and fault of an `eval` folder, by its path there. Else one, unnamed.
+    """Return each variant of an `eval` folder as a run, by its path there.
 
-    They come in the suite's order, so that its first is the one that the others are set against.
+    Any other run is returned whole, with an empty name. Variants come in the suite's order, since
+    the others are compared with its first.
     """
     episodes, problems = _variants(run)
     if not (found := {*episodes, *problems} - {""}):
@@ -78,12 +80,16 @@ def variants_as_runs(run: Run) -> list[Run]:
 
 
 def variant_names(run: Run) -> list[str]:
-    """Each episode's name in `variants_apart`."""
+    """Return the name of each episode's variant, as `variants_apart` gives it."""
     return _variants(run)[0]
 
 
 def _listed_variants(folder: Path) -> list[str]:
-    """None if the settings are gone or damaged, since the indexes are a run without them."""
+    """Return the variants that a run's settings list.
+
+    The list is empty if the settings are gone or damaged, since the indexes can be read without
+    them.
+    """
     path = folder / SETTINGS
     try:
         variants = parse_json(read_text(path, "settings"), path)["variants"]
@@ -93,7 +99,10 @@ def _listed_variants(folder: Path) -> list[str]:
 
 
 def _variants(run: Run) -> tuple[list[str], list[str]]:
-    """Those of its episodes, and of its problems. None has a name unless there are several."""
+    """Return the variant's name for each episode, and for each skipped input.
+
+    The names are empty unless there are several variants.
+    """
 
     @cache
     def variant_at(place: str) -> Path | None:

@@ -30,7 +30,7 @@ _MOST_REASONS = 2
 
 @dataclass(frozen=True)
 class Entry:
-    """An episode or an input, and what there is to say of it."""
+    """An episode or an input that a gate reports, with a sentence about it."""
 
     name: str
     path: str
@@ -39,6 +39,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one gate."""
+
     gate: str
     passed: bool
     text: str
@@ -53,7 +55,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Checked:
-    """One run against its gates."""
+    """The results of all the gates on one run."""
 
     passed: bool
     """Every gate passed, and nothing is broken. With no gates, it is true."""
@@ -68,7 +70,10 @@ def check_run(
     skipped: Sequence[Skipped] = (),
     baseline: Sequence[Result] = (),
 ) -> Checked:
-    """`baseline` is the earlier run that `no-worse` gates compare with."""
+    """Check a run against its gates.
+
+    `baseline` is the earlier run that `no-worse` gates compare with.
+    """
     kept, earlier = counted(results), counted(baseline)
     checks = tuple(_check(gate, kept, earlier) for gate in gates)
     broken = [Entry(item.path.name, str(item.path), item.reason) for item in skipped]
@@ -79,7 +84,7 @@ def check_run(
 
 
 def worst_of(gates: Sequence[Gate], variants: Mapping[str, Checked]) -> Checked:
-    """Several variants as one run: each gate's check is that of the variant which did worst."""
+    """Return one report for several variants, with each gate as its worst variant did."""
     checks = []
     for number, gate in enumerate(gates):
         own = {name: checked.checks[number] for name, checked in variants.items()}
@@ -91,7 +96,10 @@ def worst_of(gates: Sequence[Gate], variants: Mapping[str, Checked]) -> Checked:
 
 
 def why_broken(result: Result) -> str | None:
-    """A policy that crashes, stalls or trips a safety limit is no fault of the set-up."""
+    """Return what was wrong with the set-up of a flight, or None if nothing was.
+
+    A policy that crashes, stalls or trips a safety limit is no fault of the set-up.
+    """
     diagnosis = result.diagnosis
     if diagnosis is None:
         return "The flight has no end: its file is cut off, or still being written."
@@ -138,7 +146,10 @@ def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) ->
 
 
 def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
-    """It passes only if even the bad end of the paired interval is within the margin."""
+    """Compare a score with the baseline's, task by task.
+
+    It passes only if even the bad end of the paired interval is within the margin.
+    """
     change, not_flown = paired_difference(baseline, results, gate.metric.name, gate.value_of)
     if change.unknown:
         return _unknown(gate, [*results, *baseline])
@@ -159,7 +170,10 @@ def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result])
 
 
 def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
-    """Leaving such episodes out could only flatter the run."""
+    """Return a failed check for a score that some episodes lack.
+
+    Leaving such episodes out could only flatter the run.
+    """
     unknown = [result for result in results if gate.value_of(result) is None]
     text = f"Not known for {len(unknown):,} of {count(len(results), 'episode')}."
     needs_check = gate.metric.needs_mesh or gate.metric.is_outcome
@@ -191,14 +205,14 @@ def _is_a_ceiling(gate: Gate) -> bool:
 
 
 def _standing(gate: Gate, check: Check) -> tuple[bool, float]:
-    """A sort key that puts the worst first."""
+    """Return a sort key that puts the worst check first."""
     if check.value is None:
         return check.passed, -math.inf
     return check.passed, -check.value if _is_a_ceiling(gate) else check.value
 
 
 def _figure(value: float, limit: float) -> str:
-    """With more digits near the limit, so that a near miss does not read as a pass."""
+    """Return a value as text, with more digits near the limit so that a near miss shows."""
     return f"{value:.9g}" if _ROUNDING < abs(value - limit) < 1e-3 else f"{round(value, 3):g}"
 
 

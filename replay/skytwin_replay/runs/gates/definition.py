@@ -23,6 +23,8 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class Gate:
+    """A condition on one score: on its mean, on every episode, or on its change from a baseline."""
+
     kind: Literal["mean", "every", "no-worse"]
     score: str
     """`success`, a name in `metrics`, or `official.NAME`."""
@@ -56,9 +58,10 @@ class Gate:
 
 
 def parse_gate(text: str, rules: RuleChoice, where: object) -> Gate:
-    """`where` names the flag or key that held the text. The rules say which TCRs there are.
+    """Return the gate that a line of text describes.
 
-    While the rules are still a run's own, and not yet known, any TCR is let through.
+    `where` names the flag or key that held the text. The rules say which TCRs there are; while they
+    are a run's own and not yet known, any TCR is accepted.
     """
     where = f"{where} '{text}'"
     if found := _THRESHOLD.fullmatch(text.strip()):

@@ -22,7 +22,10 @@ _MOST_LISTED = 100
 
 
 def suite_of(run: str, checked: Checked, results: Sequence[Result]) -> TestSuite:
-    """With gates, only they can fail: a run may lose episodes and still be good enough."""
+    """Return a run as a test suite: a test for each gate, or for each episode if it has no gates.
+
+    With gates, episodes cannot fail it: a run may lose some and still be good enough.
+    """
     suite = TestSuite(printable(run))
     if checked.checks:
         suite.add_property("holds", "One test for each gate.")
@@ -36,7 +39,10 @@ def suite_of(run: str, checked: Checked, results: Sequence[Result]) -> TestSuite
 
 
 def suite_of_error(message: str) -> TestSuite:
-    """For a command that could do nothing, so that CI never reads an earlier run's report."""
+    """Return a suite with one error, for a command that could do nothing.
+
+    It is written so that CI never reads an earlier run's report.
+    """
     suite = TestSuite("skytwin")
     suite.add_testcase(_broken_case("skytwin", Entry("the command", "", message)))
     return suite
@@ -45,6 +51,7 @@ def suite_of_error(message: str) -> TestSuite:
 def write_junit(
     path: Path, suites: Iterable[TestSuite], force: bool = False, inputs: Iterable[Path] = ()
 ) -> None:
+    """Write the suites to a file. It never overwrites one of the `inputs`."""
     output = Output(path, JUNIT, force)
     output.check(inputs)
     report = JUnitXml("skytwin")
@@ -88,7 +95,10 @@ def _broken_case(run: str, entry: Entry) -> TestCase:
 def _case(
     group: str, name: str, outcome: Failure | Error | Skipped | None, lines: Sequence[str]
 ) -> TestCase:
-    """XML cannot hold most control characters, nor half of a surrogate pair, even escaped."""
+    """Return a test case whose text is safe in XML.
+
+    XML cannot hold most control characters, nor half of a surrogate pair, even escaped.
+    """
     case, text = TestCase(printable(name), printable(group)), printable("\n".join(lines))
     if outcome is None:
         case.system_out = text
@@ -99,7 +109,7 @@ def _case(
 
 
 def _named_apart(cases: list[TestCase]) -> list[TestCase]:
-    """Some CI systems show only one of the tests that share a name."""
+    """Number the tests that share a name, since some CI systems show only one of them."""
     seen: Counter[tuple[str, str]] = Counter()
     for case in cases:
         key = case.classname, case.name
