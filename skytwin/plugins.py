@@ -6,6 +6,7 @@ from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.interfaces.base import Interface, InterfaceKind, SensorReadings
 from skytwin_hil.policies.base import Answer, Policy, PolicyKind
+from skytwin_hil.tasks.sampling import TaskRequest
 from skytwin_hil.vehicles.airframe import Settings
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.errors import PolicyError
@@ -19,6 +20,7 @@ from skytwin_replay.analysis.metrics.definition import Metric, ScoredFlight
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.task import Goal, Route, Stage, Task
+from skytwin_replay.episode.task_kinds import TaskDefinition
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.base import Reader, Skipped, Source
 from skytwin_replay.readers.logs.log import Fixes, Log, LogFormat
@@ -63,6 +65,8 @@ __all__ = [
     "Source",
     "Stage",
     "Task",
+    "TaskDefinition",
+    "TaskRequest",
     "Telemetry",
     "Trajectory",
     "TrajectorySetpoint",

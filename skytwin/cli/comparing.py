@@ -8,8 +8,8 @@ from typing import Any
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_replay.runs.comparison.compare import Comparison, compare
-from skytwin_replay.runs.comparison.counterparts import counterpart, judged_alike, parts_of
-from skytwin_replay.runs.comparison.variants import variants_apart
+from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of, under_same_rules
+from skytwin_replay.runs.comparison.variants import split_by_variant
 from skytwin_replay.runs.run import Run
 
 log = logging.getLogger("skytwin")
@@ -61,17 +61,17 @@ def names_of(runs: Sequence[Run]) -> list[str]:
 
 def pooled_in(runs: Sequence[Run]) -> list[Match]:
     """What comparing the runs whole leaves unsaid, if any has variants."""
-    has_variants = any(len(variants_apart(run)) > 1 for run in runs)
+    has_variants = any(len(split_by_variant(run)) > 1 for run in runs)
     return list(matches_of(runs, pool=False)) if has_variants else []
 
 
 def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[Match]:
     """Yield a match for each variant of each later run, or for each whole run if pooled."""
     names, first = names_of(runs), runs[0]
-    earlier = {"": first} if pool else variants_apart(first)
+    earlier = {"": first} if pool else split_by_variant(first)
     theirs = parts_of(earlier)
     for number, run in enumerate(runs[1:], start=1):
-        variants = {"": run} if pool else variants_apart(run)
+        variants = {"": run} if pool else split_by_variant(run)
         ours, matched = parts_of(variants, run.name), set()
         for variant, own in variants.items():
             after = Part(number, names[number], variant, own)
@@ -94,7 +94,7 @@ def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[Match]:
 
 def _match(before: Part, after: Part, problem: str) -> Match:
     """Compare two parts under the same rules. `problem` is what to say if no task pairs."""
-    alike = judged_alike(before.run, after.run)
+    alike = under_same_rules(before.run, after.run)
     comparison = compare(alike.before.results, alike.after.results)
     sides = (before.run, alike.before), (after.run, alike.after)
     if unread := [item for was, now in sides for item in now.skipped[len(was.skipped) :]]:

@@ -80,9 +80,10 @@ def _registries() -> list[Registry[Any]]:
     from skytwin_hil.vehicles import VEHICLES
     from skytwin_replay.analysis.diagnosis.plugin_rules import DIAGNOSIS_RULES
     from skytwin_replay.analysis.metrics.registry import METRICS
+    from skytwin_replay.episode.task_kinds import TASKS
     from skytwin_replay.readers.registry import READERS
 
-    return [READERS, METRICS, DIAGNOSIS_RULES, VEHICLES, INTERFACES, POLICIES, EXPORTERS]
+    return [READERS, METRICS, DIAGNOSIS_RULES, TASKS, VEHICLES, INTERFACES, POLICIES, EXPORTERS]
 
 
 def _cache() -> Finding:

@@ -8,6 +8,7 @@ from skytwin_eval.suites.job import Outcome
 from skytwin_hil.flight.runner import was_aborted
 from skytwin_replay.analysis.metrics.definition import Metric
 from skytwin_replay.analysis.metrics.registry import shown_in
+from skytwin_replay.analysis.plugins import failure_notes
 from skytwin_replay.readers.index.file import Row
 from skytwin_replay.runs.summary import cause_of
 
@@ -85,6 +86,8 @@ class Tallies:
         self.by_variant[outcome.variant].add(row)
         if row.result:
             self.by_task[" ".join(filter(None, (row.result.task, row.result.split)))].add(row)
+            for note in failure_notes(row.result.notes):
+                self._note(note, note)
         if row.result is None:
             self._note(str(row.reason), row.complaint)
         elif was_aborted(row.result) and (diagnosis := row.result.diagnosis):

@@ -20,7 +20,7 @@ _RADII_M = (10, 20, 30)
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class LandmarkSite:
     """A landmark, with the heights at which it can be flown over."""
 
     name: str
@@ -30,7 +30,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Laps:
-    """Clockwise laps, whose radius and height change evenly from their first value to their last."""
+    """Clockwise laps. Radius and height change evenly, from their first value to their last."""
 
     radius_m: tuple[int, int]
     height_m: tuple[int, int]
@@ -39,7 +39,8 @@ class Laps:
 
 def landing(request: TaskRequest) -> Task:
     """Generate a flight to above a landmark, and then down to a given height."""
-    def attempt(site: Site) -> Task:
+
+    def attempt(site: LandmarkSite) -> Task:
         height_m = request.pick(site.levels.heights_m)
         route = landing_route(site, _start_m(request, site, 1), request.angle_rad(), height_m)
         instruction = f"Fly over the {site.name} and come down to {height_m} m above the ground."
@@ -50,7 +51,8 @@ def landing(request: TaskRequest) -> Task:
 
 def orbit_at_height(request: TaskRequest) -> Task:
     """Generate one lap of a landmark, at a height that the instruction gives."""
-    def attempt(site: Site) -> Task:
+
+    def attempt(site: LandmarkSite) -> Task:
         height_m = request.pick(site.levels.heights_m)
         instruction = f"Circle the {site.name} once, {height_m} m above the ground."
         return _orbit(request, site, Laps((20, 20), (height_m, height_m)), instruction)
@@ -60,7 +62,8 @@ def orbit_at_height(request: TaskRequest) -> Task:
 
 def orbit_at_radius(request: TaskRequest) -> Task:
     """Generate one lap of a landmark, at a radius that the instruction gives."""
-    def attempt(site: Site) -> Task:
+
+    def attempt(site: LandmarkSite) -> Task:
         radius_m, height_m = request.pick(_RADII_M), site.levels.heights_m[0]
         instruction = (
             f"Circle the {site.name} once at a radius of {radius_m} m, "
@@ -73,7 +76,8 @@ def orbit_at_radius(request: TaskRequest) -> Task:
 
 def spiral_down(request: TaskRequest) -> Task:
     """Generate three laps of a landmark that sink and close in."""
-    def attempt(site: Site) -> Task:
+
+    def attempt(site: LandmarkSite) -> Task:
         lowest_m, _, highest_m = site.levels.heights_m
         laps = Laps((30, 10), (highest_m, lowest_m), count=3)
         return _orbit(request, site, laps, f"Spiral down around the {site.name}.")
@@ -81,7 +85,7 @@ def spiral_down(request: TaskRequest) -> Task:
     return _over_a_landmark(request, attempt)
 
 
-def landing_route(site: Site, start_m: Floats, yaw_rad: float, height_m: int) -> Route:
+def landing_route(site: LandmarkSite, start_m: Floats, yaw_rad: float, height_m: int) -> Route:
     builder = RouteBuilder("landing", start_m, yaw_rad)
     with builder.stage(0, f"Turn towards the {site.name}."):
         builder.face(site.centre_m)
@@ -92,7 +96,9 @@ def landing_route(site: Site, start_m: Floats, yaw_rad: float, height_m: int) ->
     return builder.route()
 
 
-def orbit_route(kind: TaskKind, site: Site, start_m: Floats, yaw_rad: float, laps: Laps) -> Route:
+def orbit_route(
+    kind: TaskKind, site: LandmarkSite, start_m: Floats, yaw_rad: float, laps: Laps
+) -> Route:
     """Return the route that goes to a landmark, flies the laps, and comes back."""
     path_m = _laps_m(site, laps, float(yaws_of(start_m - site.centre_m)))
     legs_rad = yaws_of(np.diff(path_m, axis=0))
@@ -113,31 +119,31 @@ def orbit_route(kind: TaskKind, site: Site, start_m: Floats, yaw_rad: float, lap
     return builder.route()
 
 
-def _over_a_landmark(request: TaskRequest, attempt: Callable[[Site], Task]) -> Task:
+def _over_a_landmark(request: TaskRequest, attempt: Callable[[LandmarkSite], Task]) -> Task:
     scene = request.scene
     landmarks = request.targets("landmark", scene.landmarks, scene.objects)
 
-    def site() -> Site:
+    def site() -> LandmarkSite:
         landmark = request.pick(landmarks)
         centre_m = np.array(landmark.position_m)
         flown_over = shapely.Point(centre_m[:2]).buffer(max(_RADII_M))
-        return Site(landmark.name, centre_m, levels_over(scene, centre_m, flown_over))
+        return LandmarkSite(landmark.name, centre_m, levels_over(scene, centre_m, flown_over))
 
     return request.draw(lambda: attempt(site()))
 
 
-def _orbit(request: TaskRequest, site: Site, laps: Laps, instruction: str) -> Task:
+def _orbit(request: TaskRequest, site: LandmarkSite, laps: Laps, instruction: str) -> Task:
     start_m = _start_m(request, site, laps.radius_m[0] + 1)
     route = orbit_route(request.kind, site, start_m, request.angle_rad(), laps)
     return request.route_task(instruction, route)
 
 
-def _start_m(request: TaskRequest, site: Site, nearest_m: float) -> Floats:
+def _start_m(request: TaskRequest, site: LandmarkSite, nearest_m: float) -> Floats:
     z_m = site.levels.highest_z_m + request.rng.uniform(*_START_ABOVE_LEVELS_M)
     return at_height(site.centre_m + request.offset_m(nearest_m, _FARTHEST_START_M), z_m)
 
 
-def _laps_m(site: Site, laps: Laps, entry_rad: float) -> Floats:
+def _laps_m(site: LandmarkSite, laps: Laps, entry_rad: float) -> Floats:
     """Return the entry point, then points at equal angles, a metre apart on average."""
     swept_rad = math.tau * laps.count
     around_m = swept_rad * sum(laps.radius_m) / 2
@@ -151,7 +157,7 @@ def _laps_m(site: Site, laps: Laps, entry_rad: float) -> Floats:
     return np.asarray(foot_m + np.column_stack(offsets_m))
 
 
-def _laps_text(site: Site, laps: Laps) -> str:
+def _laps_text(site: LandmarkSite, laps: Laps) -> str:
     if laps.count == 1:
         return f"Fly one clockwise lap of the {site.name}."
     return (

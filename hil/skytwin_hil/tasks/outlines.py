@@ -49,7 +49,7 @@ class _Figure:
         return _Figure(noun_for(outline), middle_m, from_first_m - from_first_m.mean(axis=0))
 
     def cruising(self, request: TaskRequest, path_m: Floats) -> Floats:
-        """Return a flat path in the scene's frame, at the lowest level that clears what is below."""
+        """Return a flat path in the scene's frame, at the lowest level that clears everything."""
         path_m = path_m + self.middle_m[:2]
         flown_over = shapely.LineString(path_m).convex_hull
         z_m = levels_over(request.scene, self.middle_m, flown_over).lowest_z_m
@@ -58,6 +58,7 @@ class _Figure:
 
 def building_inspection(request: TaskRequest) -> Task:
     """Generate one lap around a building's outline."""
+
     def attempt(building: _Figure) -> Task:
         offset_m = request.offset_m(0, _BUILDING_START_M)
         ring_m = shapes.ring_m(building.points_m, offset_m[:2])
@@ -80,6 +81,7 @@ def building_inspection(request: TaskRequest) -> Task:
 
 def road_inspection(request: TaskRequest) -> Task:
     """Generate a flight along a road, from one end to the other."""
+
     def attempt(road: _Figure) -> Task:
         line_m = shapes.road_m(road.points_m[:: request.pick((1, -1))])
         path_m, yaws_rad = road.cruising(request, line_m), shapes.road_yaws_rad(line_m)
@@ -99,6 +101,7 @@ def road_inspection(request: TaskRequest) -> Task:
 
 def mapping(request: TaskRequest) -> Task:
     """Generate passes back and forth over a region."""
+
     def attempt(region: _Figure) -> Task:
         corners_m = region.cruising(request, _sweep_corners_m(request, region))
         start_z_m = corners_m[0, 2] + request.rng.uniform(*_START_ABOVE_CRUISE_M)

@@ -69,7 +69,7 @@ def _draw(request: TaskRequest) -> _Search:
 
     def attempt() -> _Search:
         target, side_rad = request.pick(targets), request.angle_rad()
-        subject = viewpoints.Subject.of(target, scene, mesh)
+        subject = viewpoints.SearchTarget.of(target, scene, mesh)
         view = viewpoints.camera(mesh, subject, side_rad)
         anchor_m = viewpoints.anchor_m(mesh, subject, side_rad)
         start_m = _start_m(request, mesh, anchor_m, setting)

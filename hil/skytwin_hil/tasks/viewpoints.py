@@ -23,7 +23,7 @@ _SIGHT_TOLERANCE_M = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class SearchTarget:
     """An object, as far as the mesh tells: the middle of its top, and its height."""
 
     name: str
@@ -31,15 +31,15 @@ class Subject:
     height_m: float
 
     @staticmethod
-    def of(landmark: Landmark, scene: Scene, mesh: Mesh) -> "Subject":
+    def of(landmark: Landmark, scene: Scene, mesh: Mesh) -> "SearchTarget":
         top_m = np.array(landmark.position_m)
         # A point picked on a picture may lie inside its object, as HUGE-Bench's landmarks do.
         if _is_enclosed(mesh, top_m + 0.1 * UP):
             top_m = at_height(top_m, mesh.top_z_m(top_m[None, :2])[0])
-        return Subject(landmark.name, top_m, max(top_m[2] - ground_z_m(scene, top_m), 1.0))
+        return SearchTarget(landmark.name, top_m, max(top_m[2] - ground_z_m(scene, top_m), 1.0))
 
 
-def anchor_m(mesh: Mesh, subject: Subject, side_rad: float) -> Floats:
+def anchor_m(mesh: Mesh, subject: SearchTarget, side_rad: float) -> Floats:
     """Return the first point 1 m from everything, on a slope outwards from the object's top."""
     points_m = subject.top_m + _ANCHOR_SEARCH_M[:, None] * _outwards(side_rad)
     for point_m in points_m[mesh.clearance_m(points_m) >= _ANCHOR_GAP_M - 1e-3]:
@@ -48,7 +48,7 @@ def anchor_m(mesh: Mesh, subject: Subject, side_rad: float) -> Floats:
     raise UnfitError(f"the {subject.name} had no free place beside it")
 
 
-def camera(mesh: Mesh, subject: Subject, side_rad: float) -> Camera:
+def camera(mesh: Mesh, subject: SearchTarget, side_rad: float) -> Camera:
     """Return a camera that shows the object from the anchor's side.
 
     It stands further back than the anchor: from a metre away, an object is a patch of colour.

@@ -5,7 +5,7 @@ They run last, so they cannot change a score of SkyTwin's own. One that fails le
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from numbers import Real
@@ -44,6 +44,11 @@ def with_plugins(analysis: Analysis, episode: Episode) -> Analysis:
         with _noting_failure(DIAGNOSIS_RULES, name, notes):
             diagnosis = diagnosis and apply_rule(rule, flight, diagnosis, analysis.progress)
     return replace(analysis, metrics=scores, diagnosis=diagnosis, notes=tuple(notes))
+
+
+def failure_notes(notes: Iterable[str]) -> list[str]:
+    """Return those of a result's notes that say that a plugin failed."""
+    return [note for note in notes if note.startswith("The plugin ")]
 
 
 def _value_of(metric: Metric, flight: ScoredFlight) -> bool | float | None:

@@ -120,7 +120,14 @@ _BUILT_IN = (
     ),
 )
 BUILT_IN_TASKS = {definition.name: definition for definition in _BUILT_IN}
-TASKS = Registry("tasks", "task", TaskDefinition, BUILT_IN_TASKS)
+
+
+def _check(name: str, definition: TaskDefinition) -> None:
+    if definition.name != name:
+        raise TypeError(f"its entry point must have its name, `{definition.name}`")
+
+
+TASKS = Registry("tasks", "task", TaskDefinition, BUILT_IN_TASKS, _check)
 
 
 def definition_of(kind: str | None) -> TaskDefinition | None:

@@ -17,8 +17,7 @@ from skytwin_replay.analysis.collisions import reasons, scene_fit
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.plugins import with_plugins
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.analysis.server_failure import withheld_if_server_failed
-from skytwin_replay.analysis.unscaled import withheld_if_unscaled
+from skytwin_replay.analysis.withholding import withheld_if_server_failed, withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.readers.base import Indexed, LoadOptions, Skipped, Source

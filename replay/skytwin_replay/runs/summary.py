@@ -22,7 +22,7 @@ Columns = dict[str, Floats]
 
 
 @dataclass(frozen=True)
-class Group:
+class GroupSummary:
     """The counts and mean scores of some episodes, such as those of one task."""
 
     episodes: int
@@ -47,10 +47,10 @@ class PaperAverage:
 class Means:
     """The means over all episodes, and over those of each task, split and scene."""
 
-    overall: Group
-    by_task: dict[str, Group]
-    by_split: dict[str, Group]
-    by_scene: dict[str, Group]
+    overall: GroupSummary
+    by_task: dict[str, GroupSummary]
+    by_split: dict[str, GroupSummary]
+    by_scene: dict[str, GroupSummary]
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def counted(results: Sequence[Result]) -> list[Result]:
 
 
 def worst_first(result: Result) -> tuple[int, bool, float]:
-    """Return a sort key: failures first, led by collisions, then the least done or farthest away."""
+    """Return a sort key: failures first, led by collisions, then the least done or farthest."""
     metrics = result.metrics
     done = -(metrics.get("dts_m") or 0.0) if result.is_search else metrics.get("avg_tcr") or 0.0
     return (False, None, True).index(result.success), not metrics.get("collision"), done
@@ -188,10 +188,10 @@ def _means(results: Sequence[Result]) -> Means | None:
     metrics, tasks = _metric_columns(results), _task_numbers(results)
     official = columns_of([result.official or {} for result in results])
 
-    def group(rows: Ints) -> Group:
+    def group(rows: Ints) -> GroupSummary:
         success, own = metrics["success"][rows], tasks[rows]
         passed, failed = int(np.sum(success == 1)), int(np.sum(success == 0))
-        return Group(
+        return GroupSummary(
             episodes=len(rows),
             passed=passed,
             failed=failed,
@@ -202,7 +202,7 @@ def _means(results: Sequence[Result]) -> Means | None:
             official={name: mean_of(name, values[rows], own) for name, values in official.items()},
         )
 
-    def groups(labels: Iterable[str | None]) -> dict[str, Group]:
+    def groups(labels: Iterable[str | None]) -> dict[str, GroupSummary]:
         return {label: group(rows) for label, rows in _rows_by(labels).items()}
 
     return Means(

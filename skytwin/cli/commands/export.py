@@ -101,13 +101,15 @@ def _checked_output(kind: str, to: Path, force: bool, named: list[Path | None]) 
 def _write_file(kind: str, runs: list["Run"], output: "Output", choices: Choices) -> int:
     from skytwin.cli.output.console import Page
     from skytwin.export import select
-    from skytwin_replay.runs.comparison.variants import rivals_apart, variants_as_runs
+    from skytwin_replay.runs.comparison.variants import split_by_file, variants_as_runs
 
     exporter = EXPORTERS[kind]
     if exporter.holds_one:
         select.require_one(runs, exporter.what)
     if kind == "html":
-        runs = [each for run in runs for own in variants_as_runs(run) for each in rivals_apart(own)]
+        runs = [
+            each for run in runs for own in variants_as_runs(run) for each in split_by_file(own)
+        ]
     with output.written() as file, EXPORTERS.blaming(kind):
         exporter.write(runs, file, choices)
         if not file.exists():
@@ -122,10 +124,10 @@ def _write_folder(layout: str, run: "Run", to: Path) -> int:
     from skytwin.cli.output.console import Page
     from skytwin_core.utils.text import count
     from skytwin_eval.benchmarks.export import LEFT_OUT, write_runs
-    from skytwin_replay.runs.comparison.variants import variants_apart
+    from skytwin_replay.runs.comparison.variants import split_by_variant
 
     module = importlib.import_module(f"skytwin_eval.benchmarks.{layout.replace('-', '_')}.export")
-    variants = variants_apart(run)
+    variants = split_by_variant(run)
     written = write_runs(variants, module.Writer, to)
     for warning in written.warnings:
         log.warning("%s", warning)

@@ -76,10 +76,10 @@ def score(
 def summaries_of(run: "Run", summary: "Summary") -> dict[str, Any]:
     """Return the JSON's `summary`, with each variant's own in `by_variant` if there are several."""
     from skytwin_core.utils.validation import plain
-    from skytwin_replay.runs.comparison.variants import variants_apart
+    from skytwin_replay.runs.comparison.variants import split_by_variant
     from skytwin_replay.runs.summary import summarise_variant
 
-    named = ((name, own) for name, own in variants_apart(run).items() if name)
+    named = ((name, own) for name, own in split_by_variant(run).items() if name)
     each = {name: plain(summarise_variant(name, own.results, summary)) for name, own in named}
     return {"summary": plain(summary)} | ({"by_variant": each} if each else {})
 
@@ -97,10 +97,10 @@ def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:
     from skytwin.cli.output import paper_tables
     from skytwin.cli.output.console import Page
     from skytwin.cli.output.run import print_misleading
-    from skytwin_replay.runs.comparison.variants import variants_apart
+    from skytwin_replay.runs.comparison.variants import split_by_variant
     from skytwin_replay.runs.index_reader import lost_and_unflown
 
-    models = {name or run.name: own.results for name, own in variants_apart(run).items()}
+    models = {name or run.name: own.results for name, own in split_by_variant(run).items()}
     fitting = paper_tables.paper_tables(models, run.rules, *lost_and_unflown(run.skipped))
     tables = [table for table in fitting if paper in (None, table.paper)]
     if not tables:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from skytwin_replay.analysis.result import Result
     from skytwin_replay.episode.scoring_config import RuleChoice
     from skytwin_replay.readers.base import Skipped
-    from skytwin_replay.runs.gates.check import Checked
+    from skytwin_replay.runs.gates.check import GateReport
     from skytwin_replay.runs.gates.definition import Gate
     from skytwin_replay.runs.run import Run
 
@@ -48,7 +48,7 @@ class Gated:
 
     name: str
     results: Sequence["Result"]
-    checked: "Checked"
+    checked: "GateReport"
 
 
 @dataclass(frozen=True)
@@ -128,13 +128,13 @@ class Gating:
     def check_variants(self, run: "Run", baseline: "Run | None", pool: bool) -> list[Gated]:
         """Check each variant, or the whole run if pooled, against its like in the baseline."""
         from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of
-        from skytwin_replay.runs.comparison.variants import variants_apart
+        from skytwin_replay.runs.comparison.variants import split_by_variant
 
         if not (self.gates or self.junit):
             return []
-        variants = {"": run} if pool else variants_apart(run)
+        variants = {"": run} if pool else split_by_variant(run)
         self.check_names(list(variants.values()))
-        earlier = {} if baseline is None else {"": baseline} if pool else variants_apart(baseline)
+        earlier = {} if baseline is None else {"": baseline} if pool else split_by_variant(baseline)
         ours, theirs, gated = parts_of(variants, run.name), parts_of(earlier), []
         for name, own in zip(ours, variants.values(), strict=True):
             like = baseline and earlier[counterpart(name, ours, theirs, baseline.paths[0])]
@@ -176,10 +176,10 @@ class Gating:
 
 def require_one_variant(baselines: Sequence["Run"]) -> None:
     """Refuse a baseline of several variants for flights that are of no variant."""
-    from skytwin_replay.runs.comparison.variants import variants_apart
+    from skytwin_replay.runs.comparison.variants import split_by_variant
 
     for baseline in baselines:
-        if len(variants := variants_apart(baseline)) > 1:
+        if len(variants := split_by_variant(baseline)) > 1:
             raise SkyTwinError(
                 f"{baseline.paths[0]}: it has several variants. Give the folder of one as the "
                 f"baseline: {', '.join(variants)}."

@@ -22,7 +22,7 @@ from skytwin_replay.runs.comparison.compare import (
     Loss,
     Unpaired,
 )
-from skytwin_replay.runs.comparison.task_change import Change, Side
+from skytwin_replay.runs.comparison.task_change import TaskChange, TaskRecord
 
 _MOST_NAMES = 5
 
@@ -156,7 +156,7 @@ def _print_unpaired(page: Page, run: str, episodes: Sequence[Unpaired]) -> None:
         page.say(f"Left out, as only {run} has them: {len(episodes):,} ({names}{more}).")
 
 
-def _print_changes(page: Page, heading: str, changes: Sequence[Change]) -> None:
+def _print_changes(page: Page, heading: str, changes: Sequence[TaskChange]) -> None:
     if not changes:
         return
     page.heading(f"{heading}: {len(changes):,}")
@@ -173,7 +173,7 @@ def _print_changes(page: Page, heading: str, changes: Sequence[Change]) -> None:
     page.more(len(changes))
 
 
-def _outcome(side: Side) -> str:
+def _outcome(side: TaskRecord) -> str:
     failed = side.failed
     if failed:
         label, n = cause_label(side.cause, side.layer), failed

@@ -6,12 +6,12 @@ from skytwin.cli.output.console import MARKS, Page
 from skytwin.cli.output.names import Names
 from skytwin_core.utils.text import count
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.runs.gates.check import Checked, Entry
+from skytwin_replay.runs.gates.check import GateEntry, GateReport
 
 _MOST_ENTRIES = 3
 
 
-def print_gates(run: str, checked: Checked, results: Sequence[Result]) -> None:
+def print_gates(run: str, checked: GateReport, results: Sequence[Result]) -> None:
     page, names = Page(), Names(results)
     page.say("")
     page.heading(f"Gates on {run}")
@@ -28,7 +28,7 @@ def print_gates(run: str, checked: Checked, results: Sequence[Result]) -> None:
     page.heading(f"{MARKS[checked.passed]} {passed} of {total} passed{errors}")
 
 
-def print_standing(runs: Sequence[tuple[str, Checked]]) -> None:
+def print_standing(runs: Sequence[tuple[str, GateReport]]) -> None:
     """The last line, lest the last run's pass be read as that of them all."""
     failed = [name for name, checked in runs if not checked.passed]
     if failed:
@@ -40,7 +40,7 @@ def print_standing(runs: Sequence[tuple[str, Checked]]) -> None:
     page.say(f"{MARKS[not failed]} {text}", "bold", hang=2)
 
 
-def _print_entries(page: Page, entries: Sequence[Entry], names: Names) -> None:
+def _print_entries(page: Page, entries: Sequence[GateEntry], names: Names) -> None:
     for entry in entries[:_MOST_ENTRIES]:
         page.say(f"    {names.alone(entry.name, entry.path)}: {entry.text}", "dim", hang=6)
     if len(entries) > _MOST_ENTRIES:

@@ -11,7 +11,7 @@ from skytwin_core.utils.text import count
 from skytwin_replay.analysis.metrics.definition import View
 from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.runs.statistics import Mean
-from skytwin_replay.runs.summary import Group, Means, PaperAverage
+from skytwin_replay.runs.summary import GroupSummary, Means, PaperAverage
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def print_means(
     page: Page,
     heading: str,
     means: Means,
-    scores: Callable[[Group], Mapping[str, Mean]],
+    scores: Callable[[GroupSummary], Mapping[str, Mean]],
     view: View = "full",
 ) -> None:
     breakdowns = [
@@ -37,7 +37,7 @@ def print_means(
     _print(page, heading, breakdowns, total, view)
 
 
-def print_variant_means(page: Page, heading: str, variants: Mapping[str, Group]) -> None:
+def print_variant_means(page: Page, heading: str, variants: Mapping[str, GroupSummary]) -> None:
     """Print a row for each variant, and none for them all, whose mean would be nobody's score."""
     groups = variants.values()
     shown = shown_in("summary", (name for group in groups for name in group.metrics))

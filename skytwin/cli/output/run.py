@@ -13,13 +13,13 @@ from skytwin.cli.output.means import print_means, print_paper_average, print_var
 from skytwin_core.utils.text import count
 from skytwin_replay.analysis.diagnosis.events import SURVIVED
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.runs.comparison.variants import variants_apart
+from skytwin_replay.runs.comparison.variants import split_by_variant
 from skytwin_replay.runs.patterns import Pattern
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.statistics import Mean
 from skytwin_replay.runs.summary import (
     UNKNOWN,
-    Group,
+    GroupSummary,
     Means,
     Summary,
     cause_of,
@@ -62,7 +62,7 @@ def print_run(
     print_without_task(page, [result for result in kept if not _has_task(result)])
     if full:
         print_lists(page, tasked)
-    variants = variants_apart(run)
+    variants = split_by_variant(run)
     if pool or len(variants) < 2:
         _print_all_means(page, run, summary, full)
     else:
@@ -180,7 +180,7 @@ def _print_means_by_variant(
 
 
 def _print_route_means(page: Page, means: Means, full: bool) -> None:
-    def metrics(group: Group) -> Mapping[str, Mean]:
+    def metrics(group: GroupSummary) -> Mapping[str, Mean]:
         """A narrow page leaves out the variants of TCR and one of progress, even in full."""
         if page.is_wide:
             return group.metrics

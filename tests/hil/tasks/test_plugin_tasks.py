@@ -8,8 +8,7 @@ from tests.support.scenes.yard import write_yard
 
 HOP = """
 import numpy as np
-from skytwin_replay.episode.task import Goal, Route, Stage, Task
-from skytwin_replay.episode.task_kinds import TaskDefinition
+from skytwin.plugins import Goal, Route, Stage, Task, TaskDefinition
 
 HOP = TaskDefinition("hop", "acme:hop", stages=("up", "over"), main_stage="over")
 

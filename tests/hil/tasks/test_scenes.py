@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from skytwin_core.files.images import decode_image
 from skytwin_core.geometry.transforms import wrap, yaw_from_bearing
 from skytwin_hil.tasks import generate_task, shapes
-from skytwin_hil.tasks.landmarks import Laps, Site, landing_route, orbit_route
+from skytwin_hil.tasks.landmarks import LandmarkSite, Laps, landing_route, orbit_route
 from skytwin_hil.tasks.terrain import Levels
 from skytwin_scene.load import open_scene
 from tests.hil.tasks.test_search import assert_follows_aerialdojos_rules
@@ -170,7 +170,7 @@ def test_an_orbit_repeats_the_benchmarks_generator_pose_for_pose(bench, flight, 
     poses = np.loadtxt(folder / "traj_random.txt", encoding="utf-8")[first : last + 1]
     bearings_rad = np.radians(poses[:, 6])
     landmark = benchmark_scene(bench, "1_office").landmarks[0]
-    site = Site(landmark.name, np.array(landmark.position_m), OFFICE_LEVELS)
+    site = LandmarkSite(landmark.name, np.array(landmark.position_m), OFFICE_LEVELS)
     laps = Laps((20, 20), (height_m, height_m))
 
     route = orbit_route("orbit-h", site, poses[0, 1:4], yaw_before(bearings_rad), laps)
@@ -182,7 +182,7 @@ def test_an_orbit_repeats_the_benchmarks_generator_pose_for_pose(bench, flight, 
 
 def test_a_landing_repeats_the_benchmarks_flights_pose_for_pose(bench):
     for _, states in benchmark_flights(bench, "0"):
-        site = Site("landmark", states[-1, :3], OFFICE_LEVELS)
+        site = LandmarkSite("landmark", states[-1, :3], OFFICE_LEVELS)
         turns = np.array_equal(states[0, :3], states[1, :3])
         yaw_rad = yaw_before(states[:, 3]) if turns else yaw_from_bearing(states[0, 3])
         route = landing_route(site, states[0, :3], yaw_rad, round(states[-1, 2]) + 80)

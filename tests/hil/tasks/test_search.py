@@ -78,7 +78,7 @@ def test_one_seed_asks_for_the_same_flight_in_words_and_by_picture(scene):
 
 
 def test_an_object_is_pictured_from_any_side_but_the_one_that_a_fence_hides(scene):
-    crate = viewpoints.Subject.of(scene.objects[0], scene, scene.mesh)
+    crate = viewpoints.SearchTarget.of(scene.objects[0], scene, scene.mesh)
     for side_deg in (70, 135, 180, 270):
         camera = viewpoints.camera(scene.mesh, crate, np.radians(side_deg))
         axis = camera.rotation_scene_camera[:, 2]

@@ -28,10 +28,7 @@ from tests.support.samples import write_run
 IMPORTS = """
 import numpy as np
 from skytwin import SkyTwinError
-from skytwin_replay.analysis.causes import Cause
-from skytwin_replay.analysis.diagnosis.plugin_rules import DiagnosisRule
-from skytwin_replay.analysis.metrics.definition import Metric
-from skytwin_replay.analysis.verdict import Finding
+from skytwin.plugins import Cause, DiagnosisRule, Finding, Metric
 
 def refuse(flight):
     raise SkyTwinError(f"no good: {flight.episode.path}")

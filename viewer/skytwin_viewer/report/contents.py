@@ -14,8 +14,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.runs.comparison.compare import Comparison, compare
-from skytwin_replay.runs.comparison.counterparts import counterpart, judged_alike, parts_of
-from skytwin_replay.runs.comparison.task_change import Side
+from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of, under_same_rules
+from skytwin_replay.runs.comparison.task_change import TaskRecord
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.summary import Summary, cause_of, counted, summarise, worst_first
 from skytwin_viewer.model.catalog import Entry
@@ -57,7 +57,7 @@ class Group:
         """By cause. A flight with no task can have one too."""
         return Counter(map(cause_of, filter(has_fault, counted(self.results))))
 
-    def find(self, side: Side) -> Entry:
+    def find(self, side: TaskRecord) -> Entry:
         """The flight that a comparison took as typical."""
         found = (self._by_place.get((path, side.name, side.cause)) for path in side.paths)
         return next(filter(None, found))
@@ -78,7 +78,7 @@ class Versus:
 
     @staticmethod
     def of(before: Group, after: Group) -> "Versus":
-        alike = judged_alike(before.run, after.run)
+        alike = under_same_rules(before.run, after.run)
         before, after = before.judged_as(alike.before), after.judged_as(alike.after)
         return Versus(before, after, compare(before.judged, after.judged), alike.remark)
 

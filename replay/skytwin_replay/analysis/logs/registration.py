@@ -44,23 +44,26 @@ def placed(episode: Episode, logged: LogInfo, scene: Scene | None, given: Placem
     notes: tuple[str, ...] = ()
     if given.is_given:
         x_m, y_m, *z_m = given.origin_m or (0.0, 0.0)
-        tie = _turned(given.heading_deg or 0.0).shifted(np.array([x_m, y_m, *(z_m or [0.0])]))
+        scene_from_log = _turned(given.heading_deg or 0.0).shifted(
+            np.array([x_m, y_m, *(z_m or [0.0])])
+        )
         height_is_given = bool(z_m)
     elif scene is None or logged.in_scene_frame:
         return episode
     elif logged.origin and scene.georeference:
-        tie, height_is_given = _by_gps(logged.origin, scene), False
-        _require_near(moved(episode, tie), scene)
+        scene_from_log, height_is_given = _by_gps(logged.origin, scene), False
+        _require_near(moved(episode, scene_from_log), scene)
     else:
         lacking = "The scene has no georeference" if logged.origin else "The log has no GPS"
         notes = (f"{lacking}, so the log's origin is taken for the scene's. {_BY_HAND}",)
-        tie, height_is_given = _turned(0.0), False
+        scene_from_log, height_is_given = _turned(0.0), False
     if not height_is_given and scene and scene.mesh:
-        drop_m = _drop_m(moved(episode, tie), logged, tie, scene.mesh)
-        tie = tie.shifted(np.array([0.0, 0.0, -drop_m]))
+        drop_m = _drop_m(moved(episode, scene_from_log), logged, scene_from_log, scene.mesh)
+        scene_from_log = scene_from_log.shifted(np.array([0.0, 0.0, -drop_m]))
         how = f"{abs(drop_m):.1f} m {'down' if drop_m > 0 else 'up'}"
-        notes += (f"Moved {how}, so that it takes off from the mesh.",) * bool(drop_m)
-    episode = replace(moved(episode, tie), notes=episode.notes + notes)
+        if drop_m:
+            notes += (f"Moved {how}, so that it takes off from the mesh.",)
+    episode = replace(moved(episode, scene_from_log), notes=episode.notes + notes)
     return episode.with_settings(
         log=plain(replace(logged, in_scene_frame=True, origin=None, ground_z_m=None))
     )
@@ -75,14 +78,17 @@ def beside(episode: Episode, own: Origin, other: Origin) -> Episode:
     return moved(episode, _turned(own.north_deg - other.north_deg).shifted(back.vector(offset_m)))
 
 
-def moved(episode: Episode, tie: SceneFromLocal) -> Episode:
+def moved(episode: Episode, scene_from_log: SceneFromLocal) -> Episode:
     """Return an episode with its tracks carried into another frame."""
+
     def carry(track: Trajectory | None) -> Trajectory | None:
         if track is None:
             return None
         with np.errstate(invalid="ignore"):
             return replace(
-                track, positions_m=tie.position_m(track.positions_m), wxyz=tie.wxyz(track.wxyz)
+                track,
+                positions_m=scene_from_log.position_m(track.positions_m),
+                wxyz=scene_from_log.wxyz(track.wxyz),
             )
 
     return replace(
@@ -112,9 +118,9 @@ def _turned(heading_deg: float) -> SceneFromLocal:
 def _by_gps(origin: Origin, scene: Scene) -> SceneFromLocal:
     assert scene.georeference is not None
     with np.errstate(invalid="ignore"):  # Half the Earth is beyond the reach of a projection.
-        tie = SceneFromLocal.on_earth(origin.frame, scene.georeference)
-    origin_m = tie.origin_m * [1, 1, origin.height_m is not None]
-    return SceneFromLocal(tie.axes @ _turned(origin.north_deg).axes, origin_m)
+        scene_from_log = SceneFromLocal.on_earth(origin.frame, scene.georeference)
+    origin_m = scene_from_log.origin_m * [1, 1, origin.height_m is not None]
+    return SceneFromLocal(scene_from_log.axes @ _turned(origin.north_deg).axes, origin_m)
 
 
 def _require_near(episode: Episode, scene: Scene) -> None:
@@ -131,13 +137,15 @@ def _require_near(episode: Episode, scene: Scene) -> None:
         )
 
 
-def _drop_m(episode: Episode, logged: LogInfo, tie: SceneFromLocal, mesh: Mesh) -> float:
+def _drop_m(episode: Episode, logged: LogInfo, scene_from_log: SceneFromLocal, mesh: Mesh) -> float:
     """Return how far to lower a log so that it takes off from the mesh.
 
     GPS heights are metres out, and seldom share a survey's datum, so the ground is a better guide.
     """
     if logged.ground_z_m is None or episode.flown is None:
         return 0.0
-    start_m = np.append(episode.flown.positions_m[0, :2], logged.ground_z_m + tie.origin_m[2])
+    start_m = np.append(
+        episode.flown.positions_m[0, :2], logged.ground_z_m + scene_from_log.origin_m[2]
+    )
     drop_m = float(start_m[2] - ground_z_m(mesh, start_m))
     return drop_m if abs(drop_m) > _GEAR_M else 0.0

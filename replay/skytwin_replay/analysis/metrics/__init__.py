@@ -1,7 +1,7 @@
-"""The numbers: `official` as a benchmark computes them, `metrics` as its paper defines them."""
+"""Scores: `official` as a benchmark's code computes them, `metrics` as its paper defines them."""
 
 Scores = dict[str, bool | float | None]
-"""By name. None is what cannot be known."""
+"""Values by the name of their metric. None is a value that cannot be known."""
 
 
 def unless_collided(achieved: bool | None, collision: bool | None) -> bool | None:

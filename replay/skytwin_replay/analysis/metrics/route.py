@@ -21,7 +21,7 @@ def coverage(route: Route, flown_m: Floats, rules: ScoringConfig) -> dict[float,
 
 
 def ndtw(route: Route, flown_m: Floats, rules: ScoringConfig) -> float | None:
-    """Return the normalised DTW of a flight and its route, or None if it is too long to resample."""
+    """Return the normalised DTW of a flight and its route, or None if too long to resample."""
     spacing_m = rules.ndtw_spacing_m
     flight_m = length_m(flown_m)
     if max(route.length_m / spacing_m, 200) * flight_m / spacing_m > MAX_DTW_CELLS:

@@ -13,9 +13,9 @@ from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Layer
 from skytwin_replay.runs.comparison.task_change import (
-    Change,
     Flights,
     Outcome,
+    TaskChange,
     is_unchecked,
     outcome_of,
     side_of,
@@ -88,9 +88,9 @@ class Comparison:
     still_passing: int
     still_failing: int
     """At the same rate as before, whether or not the cause changed."""
-    fixed: tuple[Change, ...]
-    broke: tuple[Change, ...]
-    cause_changed: tuple[Change, ...]
+    fixed: tuple[TaskChange, ...]
+    broke: tuple[TaskChange, ...]
+    cause_changed: tuple[TaskChange, ...]
     route: Differences | None
     search: Differences | None
     only_before: tuple[Unpaired, ...]
@@ -100,7 +100,7 @@ class Comparison:
     """The kinds that flew the pairs, where the episodes say."""
     losses: tuple[Loss, ...] = ()
     """The layer that broke the most comes first."""
-    unknown: tuple[Change, ...] = ()
+    unknown: tuple[TaskChange, ...] = ()
     """Tasks whose outcome depends on a collision that was not checked."""
 
     @property
@@ -117,9 +117,10 @@ def compare(before: Sequence[Result], after: Sequence[Result]) -> Comparison:
     first, second, by_id = _tasks_of(*kept)
     pairs = {key: (first[key], second[key]) for key in first if key in second}
     changes = [
-        Change(key, a[0].task, a[0].split, side_of(a), side_of(b)) for key, (a, b) in pairs.items()
+        TaskChange(key, a[0].task, a[0].split, side_of(a), side_of(b))
+        for key, (a, b) in pairs.items()
     ]
-    outcomes: dict[Outcome, list[Change]] = defaultdict(list)
+    outcomes: dict[Outcome, list[TaskChange]] = defaultdict(list)
     for change in changes:
         outcomes[outcome_of(change, *pairs[change.key])].append(change)
     failing = outcomes["failing"]
@@ -215,7 +216,7 @@ def _coverage_lost(before: Flights, after: Flights) -> float | None:
 
 
 def _losses(
-    changes: Sequence[Change], lost: Sequence[float | None], broke: set[str]
+    changes: Sequence[TaskChange], lost: Sequence[float | None], broke: set[str]
 ) -> tuple[Loss, ...]:
     routes = sum(share is not None for share in lost)
     groups = defaultdict(list)

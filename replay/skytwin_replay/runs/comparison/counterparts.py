@@ -13,7 +13,7 @@ Parts = tuple[str, str, str] | None
 
 
 @dataclass(frozen=True)
-class Alike:
+class ComparableRuns:
     """Two runs under the same rules, so that a change of rules is not taken for a result."""
 
     before: Run
@@ -48,14 +48,14 @@ def counterpart(
     )
 
 
-def judged_alike(before: Run, after: Run) -> Alike:
+def under_same_rules(before: Run, after: Run) -> ComparableRuns:
     """Judge both by the later run's rules, or by the earlier's if only that is a suite's."""
     if not (before.sources and after.sources):
-        return Alike(before, after, None)
+        return ComparableRuns(before, after, None)
     is_of_suite = any(source.own_rules for source in after.sources)
     ruling, other = (after, before) if is_of_suite else (before, after)
     remark = None
     if changed := differences(ruling.rules, other.rules):
         whose = "later" if is_of_suite else "earlier"
         remark = f"Their rules differ, so both are judged here by the {whose} run's: {changed}."
-    return Alike(before.judged_by(ruling.rules), after.judged_by(ruling.rules), remark)
+    return ComparableRuns(before.judged_by(ruling.rules), after.judged_by(ruling.rules), remark)

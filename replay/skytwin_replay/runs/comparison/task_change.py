@@ -15,7 +15,7 @@ Flights = Sequence[Result]
 
 
 @dataclass(frozen=True)
-class Side:
+class TaskRecord:
     """How one run did on a task."""
 
     name: str
@@ -36,14 +36,14 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Change:
+class TaskChange:
     """How each of two runs did on one task."""
 
     key: str
     task: str | None
     split: str | None
-    before: Side
-    after: Side
+    before: TaskRecord
+    after: TaskRecord
 
 
 def is_unchecked(result: Result) -> bool:
@@ -51,13 +51,13 @@ def is_unchecked(result: Result) -> bool:
     return result.success is None and cause_of(result) == "none"
 
 
-def side_of(flights: Flights) -> Side:
+def side_of(flights: Flights) -> TaskRecord:
     """Return how one run did on a task, told by a flight with its commonest cause."""
     unchecked = list(filter(is_unchecked, flights))
     failed = [result for result in flights if not (result.success or is_unchecked(result))]
     causes = Counter(map(cause_of, failed))
     typical = max(failed or unchecked or flights, key=lambda result: causes[cause_of(result)])
-    return Side(
+    return TaskRecord(
         name=typical.name,
         paths=tuple(result.path for result in flights),
         passed=len(flights) - len(failed) - len(unchecked),
@@ -70,7 +70,7 @@ def side_of(flights: Flights) -> Side:
     )
 
 
-def outcome_of(change: Change, before: Flights, after: Flights) -> Outcome:
+def outcome_of(change: TaskChange, before: Flights, after: Flights) -> Outcome:
     """Return what became of a task, by the share of its flights that have a fault.
 
     A run that could not have seen a collision neither mends one nor was free of one. Two runs

@@ -19,7 +19,7 @@ _OTHERS = "other episodes"
 """What stands for the variant of those that lie among a suite's, and belong to none."""
 
 
-def rivals_apart(run: Run) -> list[Run]:
+def split_by_file(run: Run) -> list[Run]:
     """Return a run for each of several files that share a task, or else the run as it is.
 
     This is for files that hold many episodes each, such as an evaluator's summaries. If they share
@@ -45,7 +45,7 @@ def rivals_apart(run: Run) -> list[Run]:
     return [replace(run.only(own, skipped[path]), paths=(path,)) for path, own in rows.items()]
 
 
-def variants_apart(run: Run) -> dict[str, Run]:
+def split_by_variant(run: Run) -> dict[str, Run]:
     """Return each variant of an `eval` folder as a run, by its path there.
 
     Any other run is returned whole, with an empty name. Variants come in the suite's order, since
@@ -67,7 +67,7 @@ def variants_apart(run: Run) -> dict[str, Run]:
 
 def variants_as_runs(run: Run) -> list[Run]:
     """Return each variant that has results as a run, named like the variant's folder."""
-    variants = variants_apart(run)
+    variants = split_by_variant(run)
     flown = {name: own for name, own in variants.items() if own.results}
     if len(variants) < 2 or not flown:
         return [run]
@@ -80,7 +80,7 @@ def variants_as_runs(run: Run) -> list[Run]:
 
 
 def variant_names(run: Run) -> list[str]:
-    """Return the name of each episode's variant, as `variants_apart` gives it."""
+    """Return the name of each episode's variant, as `split_by_variant` gives it."""
     return _variants(run)[0]
 
 

@@ -1,4 +1,4 @@
-"""Holding a run to its gates, and telling a broken set-up from bad flying."""
+"""Checking a run against its gates, and telling a broken set-up from bad flying."""
 
 import math
 import operator
@@ -29,7 +29,7 @@ _MOST_REASONS = 2
 
 
 @dataclass(frozen=True)
-class Entry:
+class GateEntry:
     """An episode or an input that a gate reports, with a sentence about it."""
 
     name: str
@@ -38,7 +38,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Check:
+class GateResult:
     """The result of one gate."""
 
     gate: str
@@ -49,18 +49,18 @@ class Check:
     """The mean, the worst episode's value, or the mean change. None if any part is not known."""
     interval: Range | None = None
     """Of the change, for `no-worse`."""
-    episodes: tuple[Entry, ...] = ()
+    episodes: tuple[GateEntry, ...] = ()
     """Those that made it fail, worst first."""
 
 
 @dataclass(frozen=True)
-class Checked:
+class GateReport:
     """The results of all the gates on one run."""
 
     passed: bool
     """Every gate passed, and nothing is broken. With no gates, it is true."""
-    checks: tuple[Check, ...]
-    broken: tuple[Entry, ...]
+    checks: tuple[GateResult, ...]
+    broken: tuple[GateEntry, ...]
     """What says nothing of the policy: skipped inputs, lost links and unfinished flights."""
 
 
@@ -69,21 +69,21 @@ def check_run(
     results: Sequence[Result],
     skipped: Sequence[Skipped] = (),
     baseline: Sequence[Result] = (),
-) -> Checked:
+) -> GateReport:
     """Check a run against its gates.
 
     `baseline` is the earlier run that `no-worse` gates compare with.
     """
     kept, earlier = counted(results), counted(baseline)
     checks = tuple(_check(gate, kept, earlier) for gate in gates)
-    broken = [Entry(item.path.name, str(item.path), item.reason) for item in skipped]
+    broken = [GateEntry(item.path.name, str(item.path), item.reason) for item in skipped]
     broken += [_entry(result, why) for result in results if (why := why_broken(result))]
     broken += [_entry(r, f"In the baseline: {why}") for r in baseline if (why := why_broken(r))]
     passed = not gates or (not broken and all(check.passed for check in checks))
-    return Checked(passed, checks, tuple(broken))
+    return GateReport(passed, checks, tuple(broken))
 
 
-def worst_of(gates: Sequence[Gate], variants: Mapping[str, Checked]) -> Checked:
+def worst_of(gates: Sequence[Gate], variants: Mapping[str, GateReport]) -> GateReport:
     """Return one report for several variants, with each gate as its worst variant did."""
     checks = []
     for number, gate in enumerate(gates):
@@ -92,7 +92,7 @@ def worst_of(gates: Sequence[Gate], variants: Mapping[str, Checked]) -> Checked:
         checks.append(replace(own[worst], text=f"{worst}: {own[worst].text}"))
     broken = dict.fromkeys(entry for checked in variants.values() for entry in checked.broken)
     passed = all(checked.passed for checked in variants.values())
-    return Checked(passed, tuple(checks), tuple(broken))
+    return GateReport(passed, tuple(checks), tuple(broken))
 
 
 def why_broken(result: Result) -> str | None:
@@ -118,10 +118,10 @@ def why_broken(result: Result) -> str | None:
     )
 
 
-def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
+def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> GateResult:
     results = [result for result in results if gate.applies_to(result)]
     if not results:
-        return Check(str(gate), False, "There is no finished episode that has this score.")
+        return GateResult(str(gate), False, "There is no finished episode that has this score.")
     if gate.kind == "no-worse":
         return _no_worse(gate, results, [result for result in baseline if gate.applies_to(result)])
     known = [(float(v), result) for result in results if (v := gate.value_of(result)) is not None]
@@ -138,14 +138,14 @@ def _check(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) ->
         worst = known[0][0]
         text = f"Met by {len(known) - len(short):,} of {episodes}"
         text += "." if gate.metric.is_rate else f"; the worst has {_figure(worst, gate.limit)}."
-        return Check(str(gate), not short, text, worst, episodes=short)
+        return GateResult(str(gate), not short, text, worst, episodes=short)
     mean = math.fsum(value for value, _ in known) / len(known)
     passed = _meets(gate, mean)
     text = f"The mean of {episodes} is {_figure(mean, gate.limit)}."
-    return Check(str(gate), passed, text, mean, episodes=() if passed else short)
+    return GateResult(str(gate), passed, text, mean, episodes=() if passed else short)
 
 
-def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> Check:
+def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result]) -> GateResult:
     """Compare a score with the baseline's, task by task.
 
     It passes only if even the bad end of the paired interval is within the margin.
@@ -154,22 +154,22 @@ def _no_worse(gate: Gate, results: Sequence[Result], baseline: Sequence[Result])
     if change.unknown:
         return _unknown(gate, [*results, *baseline])
     if change.mean is None:
-        return Check(str(gate), False, "No task with this score is also in the baseline.")
+        return GateResult(str(gate), False, "No task with this score is also in the baseline.")
     text = f"It changed by {rounded(change.mean, 3):+.3f} over {count(change.n, 'task')}"
-    left_out = f" Left out: {count(not_flown, 'task')} of the baseline's." * bool(not_flown)
+    left_out = f" Left out: {count(not_flown, 'task')} of the baseline's." if not_flown else ""
     if change.interval is None:
         text += f", which gives no interval. Fly at least two.{left_out}"
-        return Check(str(gate), False, text, change.mean)
+        return GateResult(str(gate), False, text, change.mean)
     low, high = change.interval
     loss, most = (change.mean, high) if gate.metric.better == "lower" else (-change.mean, -low)
     passed = most <= gate.limit + _ROUNDING
     text += f" (95 % interval {rounded(low, 3):+.3f} to {rounded(high, 3):+.3f})."
     if not passed and loss <= gate.limit:
         text += " That cannot rule out a loss beyond the margin: fly more tasks, or widen it."
-    return Check(str(gate), passed, text + left_out, change.mean, change.interval)
+    return GateResult(str(gate), passed, text + left_out, change.mean, change.interval)
 
 
-def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
+def _unknown(gate: Gate, results: Sequence[Result]) -> GateResult:
     """Return a failed check for a score that some episodes lack.
 
     Leaving such episodes out could only flatter the run.
@@ -186,13 +186,13 @@ def _unknown(gate: Gate, results: Sequence[Result]) -> Check:
         _entry(result, f"{gate.score} is not known. {why or verdict_of(result)}")
         for result, why in zip(unknown, whys, strict=True)
     )
-    return Check(str(gate), False, text, episodes=tuple(episodes))
+    return GateResult(str(gate), False, text, episodes=tuple(episodes))
 
 
 def _why_unchecked(result: Result) -> str:
     """Return why a flight's collisions were not checked, or nothing if they were."""
     is_unchecked = result.started and result.metrics.get("collision") is None
-    return result.why_unchecked or _NO_MESH * (is_unchecked and not why_broken(result))
+    return result.why_unchecked or (_NO_MESH if is_unchecked and not why_broken(result) else "")
 
 
 def _meets(gate: Gate, value: float) -> bool:
@@ -204,7 +204,7 @@ def _is_a_ceiling(gate: Gate) -> bool:
     return gate.metric.better == "lower" if gate.sign in ("", "==") else gate.sign.startswith("<")
 
 
-def _standing(gate: Gate, check: Check) -> tuple[bool, float]:
+def _standing(gate: Gate, check: GateResult) -> tuple[bool, float]:
     """Return a sort key that puts the worst check first."""
     if check.value is None:
         return check.passed, -math.inf
@@ -216,5 +216,5 @@ def _figure(value: float, limit: float) -> str:
     return f"{value:.9g}" if _ROUNDING < abs(value - limit) < 1e-3 else f"{round(value, 3):g}"
 
 
-def _entry(result: Result, text: str) -> Entry:
-    return Entry(result.name, result.path, text)
+def _entry(result: Result, text: str) -> GateEntry:
+    return GateEntry(result.name, result.path, text)

@@ -10,7 +10,7 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 from skytwin_core.files.outputs import Output, OutputKind
 from skytwin_core.utils.progress import printable
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.runs.gates.check import Check, Checked, Entry, why_broken
+from skytwin_replay.runs.gates.check import GateEntry, GateReport, GateResult, why_broken
 from skytwin_replay.runs.summary import counted
 
 NO_GATES = "No gates were given, so each episode is a test, which fails if the flight did."
@@ -21,7 +21,7 @@ JUNIT = OutputKind(
 _MOST_LISTED = 100
 
 
-def suite_of(run: str, checked: Checked, results: Sequence[Result]) -> TestSuite:
+def suite_of(run: str, checked: GateReport, results: Sequence[Result]) -> TestSuite:
     """Return a run as a test suite: a test for each gate, or for each episode if it has no gates.
 
     With gates, episodes cannot fail it: a run may lose some and still be good enough.
@@ -44,7 +44,7 @@ def suite_of_error(message: str) -> TestSuite:
     It is written so that CI never reads an earlier run's report.
     """
     suite = TestSuite("skytwin")
-    suite.add_testcase(_broken_case("skytwin", Entry("the command", "", message)))
+    suite.add_testcase(_broken_case("skytwin", GateEntry("the command", "", message)))
     return suite
 
 
@@ -61,7 +61,7 @@ def write_junit(
         report.write(file)
 
 
-def _gate_case(run: str, check: Check) -> TestCase:
+def _gate_case(run: str, check: GateResult) -> TestCase:
     lines = [
         f"{entry.name} ({entry.path}): {entry.text}" for entry in check.episodes[:_MOST_LISTED]
     ]
@@ -82,12 +82,14 @@ def _episode_case(run: str, result: Result) -> TestCase:
             printable(" ".join(filter(None, [diagnosis.summary, result.why_unchecked])))
         )
     lines = [diagnosis.summary, *(finding.text for finding in diagnosis.findings)]
-    lines += [f"Layer: {diagnosis.layer}"] * bool(diagnosis.layer) + [result.path]
+    if diagnosis.layer:
+        lines.append(f"Layer: {diagnosis.layer}")
+    lines.append(result.path)
     group = ".".join(filter(None, (run, result.task, result.split)))
     return _case(group, result.name, outcome, lines)
 
 
-def _broken_case(run: str, entry: Entry) -> TestCase:
+def _broken_case(run: str, entry: GateEntry) -> TestCase:
     outcome = Error(printable(entry.text), "infrastructure")
     return _case(f"{run}.infrastructure", entry.name, outcome, [entry.text, entry.path])
 
