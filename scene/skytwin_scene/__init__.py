@@ -1,1 +1,1 @@
-"""The place: splats, mesh, cameras and renderers. Internal; import from `skytwin`."""
+"""Scenes: their splats, collision mesh and renderers. Internal; import from `skytwin`."""

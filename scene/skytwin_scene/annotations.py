@@ -11,7 +11,7 @@ class Landmark:
     """A landmark to fly to or around, or a small object to search for."""
 
     name: str
-    """As an instruction would say it after "the", such as `water tower`."""
+    """Its name as an instruction would say it after "the", such as `water tower`."""
     position_m: Vec3
     """The middle of its top."""
     category: str = ""
@@ -20,6 +20,8 @@ class Landmark:
 
 @dataclass(frozen=True)
 class Outline:
+    """A building, a road or a region, marked as a line of points."""
+
     name: str
     kind: Literal["building", "road", "region"]
     points_m: tuple[Vec3, ...]

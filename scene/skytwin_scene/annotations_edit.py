@@ -15,7 +15,7 @@ from skytwin_scene.splats.formats.sog_files import META
 
 @dataclass(frozen=True)
 class Change:
-    """With no `before`, an addition; with no `after`, a deletion."""
+    """One edit to an annotation. An addition has no `before`, and a deletion no `after`."""
 
     key: str
     """The scene file's list that it is in."""
@@ -24,7 +24,7 @@ class Change:
 
 
 def open_for_editing(source: str | Path) -> Scene:
-    """A lone file is opened through the scene file beside it, once it has one."""
+    """Open a scene. A lone splat or mesh file is opened through its scene file, if it has one."""
     if source == DEMO:
         raise SkyTwinError(
             "demo: the built-in scene cannot be changed. Copy its folder, "
@@ -43,7 +43,7 @@ def open_for_editing(source: str | Path) -> Scene:
 
 
 def scene_file_for(scene: Scene) -> Path:
-    """Where a scene's annotations are saved: its own scene file, or a new one by its files."""
+    """Return where annotations are saved: the scene's own file, or a new one beside its files."""
     source = Path(scene.source)
     if source.is_dir():
         return source / "scene.toml"
@@ -85,7 +85,10 @@ def _refers_to(scene_file: Path, part: Path) -> bool:
 
 
 def _frame_of(scene: Scene) -> Path | None:
-    """Rescaling gives a scene new files. Deriving a mesh from its splats moves nothing."""
+    """Return the file that defines the scene's frame.
+
+    Rescaling gives a scene new files, and so a new frame. Deriving a mesh does not.
+    """
     path = scene.splats_path or scene.mesh_path
     return path and path.resolve()
 
@@ -105,7 +108,7 @@ def _changed(
 
 
 def _new_scene_file(scene: Scene, path: Path) -> SceneFile:
-    """All that a HUGE-Bench folder or a lone file holds, since the scene file takes its place."""
+    """Return a scene file that lists all that a HUGE-Bench folder or a lone file holds."""
     splats, mesh = (
         part.relative_to(path.parent).as_posix() if part else None
         for part in (scene.splats_path, scene.mesh_path)

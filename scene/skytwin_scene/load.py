@@ -1,4 +1,4 @@
-"""Opening whatever `--scene` names."""
+"""Opening a scene from any of the files and folders that can hold one."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -15,7 +15,7 @@ from skytwin_scene.splats.store import SplatStore, open_splats
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """The heavy parts load on first use, so scoring never opens the splats."""
+    """A place to fly in. Its splats and its mesh are loaded on first use."""
 
     name: str
     source: str
@@ -31,7 +31,7 @@ class Scene:
     scaled: bool = True
     """False while its units are a capture's own, and not yet metres."""
     mesh_derived: bool = False
-    """Its mesh was made from its splats, and is no measurement of its own."""
+    """Whether its mesh was made from its splats, and so is not a separate measurement."""
 
     @property
     def places(self) -> tuple[Landmark, ...]:
@@ -49,7 +49,7 @@ class Scene:
 
     @cached_property
     def _mesh(self) -> Mesh | SkyTwinError | None:
-        """A failure is kept too, or a run would parse a damaged mesh once an episode."""
+        """Read the mesh once. An error is kept too, or each episode would parse a damaged mesh."""
         try:
             mesh = read_mesh(self.mesh_path) if self.mesh_path else None
         except SkyTwinError as error:

@@ -11,13 +11,13 @@ _SHADES = 2048
 
 @dataclass(frozen=True)
 class Sky:
-    """RGB from 0 to 1. Everything below the horizon takes the horizon's colour."""
+    """Two RGB colours, from 0 to 1. Everything below the horizon takes the horizon's colour."""
 
     zenith_rgb: Vec3
     horizon_rgb: Vec3
 
     def colours(self, directions: Floats) -> Floats:
-        """(..., 3) RGB seen along scene-frame directions of any length."""
+        """Return (..., 3) RGB seen along scene-frame directions of any length."""
         rise = np.clip(
             directions[..., 2:] / np.linalg.norm(directions, axis=-1, keepdims=True), 0, 1
         )
@@ -25,7 +25,7 @@ class Sky:
         return np.asarray(haze * self.horizon_rgb + (1 - haze) * self.zenith_rgb)
 
     def shades(self) -> Floats:
-        """A renderer's table of colours, evenly spaced in the sine of the elevation."""
+        """Return a renderer's table of colours, evenly spaced in the sine of the elevation."""
         rise = np.linspace(0, 1, _SHADES)
         directions = np.column_stack([np.sqrt(1 - rise**2), np.zeros_like(rise), rise])
         return np.ascontiguousarray(self.colours(directions), np.float32)

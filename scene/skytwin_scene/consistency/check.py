@@ -1,4 +1,4 @@
-"""Measuring a scene's splats against its mesh, both ways."""
+"""Comparing a scene's splats with its mesh, in both directions."""
 
 import math
 from dataclasses import dataclass
@@ -36,17 +36,22 @@ _WAYS_OUT = np.array(
 
 @dataclass(frozen=True, eq=False)
 class ConsistencyReport:
+    """Where a scene's splats and mesh disagree, and by how much."""
+
     tolerance_m: float
     unseen: Mismatch
     """Mesh with nothing visible there: a drone hits what its camera cannot see."""
     unmeshed: Mismatch
     """Splats with no mesh there: a drone flies through what its camera sees."""
     coarse_m2: float
-    """Splats that lie off the mesh by less than their own width, which proves nothing."""
+    """The area of splats that are off the mesh by less than their width, which proves nothing."""
     beyond_m2: float
-    """Splats past the mesh's edge, seen from above, such as a backdrop."""
+    """The area of splats past the mesh's edge as seen from above, such as a backdrop."""
     beyond_share: float
-    """Those, by their number: a backdrop has a vast area, but few splats."""
+    """The share of all splats that are past the edge.
+
+    A backdrop has a vast area, but few splats.
+    """
     offset: Offset | None
     """None where no splat lies over the mesh."""
 
@@ -54,7 +59,10 @@ class ConsistencyReport:
 def check_scene(
     scene: Scene, tolerance_m: float | None = None, within_m: Floats | None = None
 ) -> ConsistencyReport:
-    """All of a scene, or, without a progress bar, the part in a (2, 3) box."""
+    """Compare a scene's splats with its mesh.
+
+    `within_m` limits the check to a (2, 3) box, and hides the progress bar.
+    """
     mesh, store = _both_parts(scene)
     if tolerance_m is None:
         tolerance_m = CELLS_IN_TOLERANCE * default_cell_m(store, scene.scaled)
@@ -105,9 +113,9 @@ class _Comparison:
         return Mismatch(lone_m, np.full(len(lone_m), each_m2), checked_m2)
 
     def unmeshed(self) -> tuple[Mismatch, float, float]:
-        """With the areas that are set aside, as too coarse and as beyond the edge.
+        """Return the splats with no mesh, and the areas left out as too coarse or past its edge.
 
-        It goes by the cells that a derived mesh would wrap, so floaters and haze are left out.
+        It uses the cells that a derived mesh would enclose, so floaters and haze are ignored.
         """
         tiles = tiles_of(self.store, self.tolerance_m / CELLS_IN_TOLERANCE, self.within_m)
         lone_m: list[Floats] = [np.empty((0, 3))]
@@ -129,7 +137,7 @@ class _Comparison:
         return lone, coarse_m2, beyond_m2
 
     def is_beyond(self, points_m: Floats) -> Bools:
-        """Past the mesh's edge, and farther from it than the tolerance."""
+        """Return which points are past the mesh's edge by more than the tolerance."""
         beyond = ~extent_of(self.mesh).holds(points_m)
         box_m = self.mesh.bounds_m + np.array([[-1], [1]]) * self.tolerance_m
         if (near := beyond & is_inside(points_m, box_m)).any():
@@ -137,21 +145,21 @@ class _Comparison:
         return beyond
 
     def _off_mesh(self, points_m: Floats, tile: MeshingTile) -> tuple[Floats, Bools]:
-        """The points that have no mesh near them, and whether the splats' own blur explains it."""
+        """Return the points with no mesh near them, and whether a splat's width explains each."""
         gaps_m = self.mesh.clearance_m(points_m) if len(points_m) else np.empty(0)
         off = gaps_m > max(self.tolerance_m, tile.cell_m)
         off[off] = self._can_be_reached(points_m[off])
         return points_m[off], gaps_m[off] <= _splat_widths_m(self.store, tile, points_m[off])
 
     def _can_be_reached(self, points_m: Floats) -> Bools:
-        """No drone gets to the ground under a house, or to the middle of a tree."""
+        """Return which points a drone could reach: not those under a house or inside a tree."""
         if self.is_indoors:
             return np.ones(len(points_m), np.bool_)
         return ~_is_shut_in(self.mesh, points_m, self.tolerance_m)
 
 
 def _splat_widths_m(store: SplatStore, tile: MeshingTile, points_m: Floats) -> Floats:
-    """Of the splat nearest to each point of a tile. By its middle axis, so a needle is narrow."""
+    """Return the width of the splat nearest each point: its middle axis, so a needle is narrow."""
     if len(points_m) == 0:
         return np.empty(0)
     nearest_m, widths_m = np.full(len(points_m), np.inf), np.zeros(len(points_m))
@@ -164,7 +172,7 @@ def _splat_widths_m(store: SplatStore, tile: MeshingTile, points_m: Floats) -> F
 
 
 def _is_indoors(mesh: Mesh, centres_m: Floats, tolerance_m: float) -> bool:
-    """Whether the mesh shuts in the floor, so that the inside is what was captured."""
+    """Return whether the mesh encloses the floor, as in the capture of a room."""
     floor_m = centres_m[np.argsort(centres_m[:, 2])[: len(centres_m) // 10]]
     return bool(_is_shut_in(mesh, floor_m, tolerance_m).sum() > len(floor_m) / 2)
 

@@ -1,4 +1,4 @@
-"""The one shift that best lays a scene's splats on its mesh."""
+"""Finding the translation that best aligns a scene's splats with its mesh."""
 
 from dataclasses import dataclass
 
@@ -15,15 +15,18 @@ _DAMPING = 1e-4
 @dataclass(frozen=True)
 class Offset:
     shift_m: Vec3
-    """From the mesh to the splats."""
+    """The translation from the mesh to the splats."""
     median_gap_m: float
-    """From a splat's centre to the mesh."""
+    """The median distance from a splat's centre to the mesh."""
     median_gap_after_m: float
-    """The same, with the shift taken out."""
+    """The same distance once the translation is removed."""
 
 
 def offset_of(centres_m: Floats, mesh: Mesh, tolerance_m: float) -> Offset:
-    """Point-to-plane ICP, with weights under which trees and missing walls hardly count."""
+    """Return the splats' offset from the mesh, by point-to-plane ICP.
+
+    Far points have little weight, so trees and missing walls hardly count.
+    """
     shift_m = np.zeros(3)
     for _ in range(_MOST_ROUNDS):
         gaps_m, faces, nearest_m = mesh.closest(centres_m - shift_m)

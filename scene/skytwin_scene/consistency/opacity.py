@@ -13,13 +13,13 @@ _BLURS_IN_TOLERANCE = 2.8
 """An opaque sheet's cover has fallen to `_SEEN_COVER` at this many blurs from it."""
 _REACH_SIGMAS = 3.5
 _STRETCH = 64
-"""So many points look for their chunks together."""
+"""How many points look for their chunks together."""
 
 
 def cover_at(
     store: SplatStore, points_m: Floats, blur_m: float, enough: float = math.inf
 ) -> Floats:
-    """The splats' optical depth through a Gaussian ball at each of (n, 3) points.
+    """Return the splats' optical depth through a Gaussian ball at each of (n, 3) points.
 
     On a sheet it is the sum of opacity times area, for each unit of area: about 3 if it is opaque.
     Counting stops at `enough`. It is quickest when the points come in runs of neighbours.
@@ -35,7 +35,7 @@ def cover_at(
 
 
 def is_visible(store: SplatStore, points_m: Floats, within_m: float) -> Bools:
-    """Whether anything can be seen within about this distance of each point."""
+    """Return whether anything can be seen within about this distance of each point."""
     return cover_at(store, points_m, within_m / _BLURS_IN_TOLERANCE, _SEEN_COVER) >= _SEEN_COVER
 
 
@@ -85,7 +85,10 @@ def _reaches(box_m: Floats, low_m: Floats, high_m: Floats, blur_m: float) -> boo
 def _sum(
     shapes: _Shapes, start: int, stop: int, widest_m: float, point_m: Floats, blur_m: float
 ) -> float:
-    """Blurring a Gaussian only widens it along its own axes, so each term is exact."""
+    """Return one chunk's optical depth at a point.
+
+    Blurring a Gaussian only widens it along its own axes, so each term is exact.
+    """
     centres_m, sigmas_m, wxyz, opacities = shapes
     total, blur_m2 = 0.0, blur_m**2
     reach_m2 = _REACH_SIGMAS**2 * (widest_m**2 + blur_m2)

@@ -10,7 +10,7 @@ from skytwin_scene.splats.source import open_source, source_files
 from skytwin_scene.splats.store import CACHE_VERSION, SplatStore
 
 MAX_SPLATS_TO_INDEX = 2_000_000
-"""So many splats take a few seconds."""
+"""Scoring indexes a scene up to this size by itself, which takes a few seconds."""
 
 _NOT_COMPARED = "The flight was not compared with the splats"
 
@@ -21,12 +21,16 @@ class IndexedSplats:
     notes: tuple[str, ...] = ()
     """Why there is no store, in a scene that has splats."""
     key: str = ""
-    """For a cache of what was concluded from them."""
+    """Identifies the splats in the cache of results."""
 
 
 @lru_cache(maxsize=16)
 def splats_if_indexed(scene: Scene | None) -> IndexedSplats:
-    """Decided once for each opening of a scene. With no mesh, there is nothing to compare."""
+    """Return a scene's splats if they are indexed already, or few enough to index now.
+
+    This is decided once for each opening of a scene. Without a mesh there is nothing to compare
+    them with, so none are returned.
+    """
     if scene is None or scene.splats_path is None or scene.mesh_path is None or not scene.scaled:
         return IndexedSplats()
     try:

@@ -24,7 +24,7 @@ class Mismatch:
     points_m: Floats
     """(n, 3)"""
     areas_m2: Floats
-    """(n,) what each point stands for."""
+    """(n,) the area that each point stands for."""
     checked_m2: float
 
     @property
@@ -36,7 +36,7 @@ class Mismatch:
         return self.area_m2 / self.checked_m2 if self.checked_m2 else 0.0
 
     def patches(self, most: int) -> list[Patch]:
-        """The largest groups of neighbouring points, the largest first."""
+        """Return the largest groups of neighbouring points, the largest first."""
         if len(self.points_m) == 0:
             return []
         blocks = np.floor(self.points_m / (2 * np.sqrt(np.median(self.areas_m2))))
@@ -50,6 +50,9 @@ class Mismatch:
 
 
 def _patch(points_m: Floats, area_m2: float) -> Patch:
-    """Its centre is one of its points: the mean of a ring would lie where nothing is wrong."""
+    """Return the patch that these points make up.
+
+    Its centre is one of the points, because the mean of a ring would lie where nothing is wrong.
+    """
     middle = np.linalg.norm(points_m - points_m.mean(axis=0), axis=1).argmin()
     return Patch(vec3(points_m[middle]), vec3(np.ptp(points_m, axis=0)), area_m2)

@@ -18,12 +18,13 @@ _PROBES = 200_000
 class Simplified:
     mesh: Mesh
     original_count: int
-    """Of triangles."""
+    """How many triangles the original had."""
     error_m: float
     """The farthest that a sampled vertex of the original lies from `mesh`."""
 
 
 def simplified(blocks: Iterable[Mesh], share: float) -> Simplified:
+    """Return the blocks as one mesh that keeps about `share` of their triangles."""
     parts = [_simplified(block, share) for block in blocks]
     firsts = np.cumsum([0, *(len(part.mesh.vertices_m) for part in parts[:-1])])
     vertices_m = np.vstack([part.mesh.vertices_m for part in parts])
@@ -54,7 +55,7 @@ def _simplified(block: Mesh, share: float) -> Simplified:
 
 
 def _welded(mesh: Mesh) -> Mesh:
-    """Textures split vertices along their seams, and every seam would count as a border."""
+    """Merge duplicate vertices. Textures split them along seams, which would count as borders."""
     import trimesh
 
     welded = trimesh.Trimesh(mesh.vertices_m, mesh.faces, process=False)

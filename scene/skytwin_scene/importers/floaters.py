@@ -27,9 +27,10 @@ _MERGE_KEYS = 2**22
 @dataclass(frozen=True, eq=False)
 class Floaters:
     keys: Ints
-    """Of the cubes that they fill, in rising order."""
+    """The keys of the cubes that floaters fill, in rising order."""
 
     def among(self, splats: Splats) -> Bools:
+        """Return which of these splats are floaters."""
         if len(self.keys) == 0:
             return np.zeros(len(splats), np.bool_)
         keys = _keys(splats.centres_m)
@@ -41,7 +42,10 @@ class Floaters:
 def find_floaters(
     centres_m: Iterable[Floats], clearance_m: Callable[[Floats], Floats] | None
 ) -> Floaters:
-    """From blocks of centres. What lies on the mesh is real, however sparse: water, for one."""
+    """Find the floaters, given blocks of splat centres.
+
+    A clump on the mesh is never a floater, however sparse it is. Water is one example.
+    """
     keys = _filled_cubes(centres_m)
     clumps = _clumps(keys)
     small = np.bincount(clumps)[clumps] <= min(MOST_CELLS, _MOST_SHARE * len(keys))
@@ -58,7 +62,10 @@ def _keys(centres_m: Floats) -> Ints:
 
 
 def _filled_cubes(centres_m: Iterable[Floats]) -> Ints:
-    """Merged as they come, so that memory follows the scene's area and not its splats."""
+    """Return the keys of the cubes that hold a splat.
+
+    Blocks are merged as they come, so memory grows with the scene's area and not its splats.
+    """
     filled: Ints = np.empty(0, np.int64)
     fresh: list[Ints] = []
     fresh_count = 0
@@ -71,13 +78,13 @@ def _filled_cubes(centres_m: Iterable[Floats]) -> Ints:
 
 
 def _distinct(keys: Ints) -> Ints:
-    """`np.unique` hashes, which takes several times as long."""
+    """Return the sorted distinct keys. `np.unique` hashes, which takes several times as long."""
     keys = np.sort(keys)
     return np.asarray(keys[np.diff(keys, prepend=-1) != 0])
 
 
 def _clumps(keys: Ints) -> Ints:
-    """A label for each cube, shared with those that it touches, if only at a corner."""
+    """Return a label for each cube, shared with those that it touches, if only at a corner."""
     labels = np.arange(len(keys))
     steps = np.array(list(itertools.product((-1, 0, 1), repeat=3))) @ _STRIDES
     for step in steps[steps > 0]:

@@ -10,7 +10,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_scene.importers.similarity import Similarity
 
 SNAP_DEG = 3.0
-"""This near one of the file's axes, the file is taken to be level and its ground to slope."""
+"""If up is this near an axis of the file, the file is taken as level and its ground as sloping."""
 
 _CELLS_PER_RADIUS = 40
 _TRIALS = 1000
@@ -22,7 +22,7 @@ _LEAST_STANDING = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Ground:
-    """In the file's own coordinates."""
+    """The ground plane of a capture, in the file's own coordinates."""
 
     up: Floats
     middle: Floats
@@ -31,13 +31,13 @@ class Ground:
     doubt: str | None = None
 
     def levelling(self, scale: float) -> Similarity:
-        """By the shortest turn, with the middle of the ground at the origin."""
+        """Return the shortest rotation that levels the ground, with its middle at the origin."""
         rotation = Rotation.align_vectors([0, 0, 1], self.up)[0].as_matrix()
         return Similarity(rotation, scale, -scale * rotation @ self.middle)
 
 
 def find_ground(points: Floats, up: Floats | None = None) -> Ground:
-    """With `up` given, only its height is left to find. Nothing here depends on the units."""
+    """Fit the ground plane to the points, in any units. If `up` is given, fit only its height."""
     centre = np.median(points, axis=0)
     radius = float(np.quantile(np.linalg.norm(points - centre, axis=1), 0.9))
     cell = radius / _CELLS_PER_RADIUS or 1.0
@@ -57,7 +57,7 @@ def find_ground(points: Floats, up: Floats | None = None) -> Ground:
 
 
 def _evened(points: Floats, rng: np.random.Generator) -> Floats:
-    """One point a cell, so that area counts, and not the detail that a subject was given."""
+    """Keep one point in each cell, so that area counts, and not how detailed a part is."""
     cells = np.clip(np.floor(points), -(2**19), 2**19).astype(np.int64)
     order = rng.permutation(len(points))
     firsts = np.unique((cells @ [2**42, 2**21, 1])[order], return_index=True)[1]
@@ -65,7 +65,7 @@ def _evened(points: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _random_planes(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Normals and levels. Each plane comes facing both ways."""
+    """Return the normals and offsets of planes through random points, each facing both ways."""
     a, b, c = rng.choice(points, (3, _TRIALS))
     normals = np.cross(b - a, c - a)
     normals[np.linalg.norm(normals, axis=1) < 1e-9] = 0, 0, 1
@@ -75,7 +75,7 @@ def _random_planes(points: Floats, rng: np.random.Generator) -> tuple[Floats, Fl
 
 
 def _best_plane(points: Floats, normals: Floats, levels: Floats) -> tuple[Floats, float]:
-    """Much lies on the ground and little beneath it, which sets it apart from a wall or a roof."""
+    """Return the plane with most points on it and fewest beneath, unlike a wall or a roof."""
     heights = normals.astype(np.float32) @ points.T.astype(np.float32)
     heights -= levels[:, None]
     best = np.argmax(np.sum(np.abs(heights) <= 1, axis=1) - np.sum(heights < -1, axis=1))
@@ -83,7 +83,7 @@ def _best_plane(points: Floats, normals: Floats, levels: Floats) -> tuple[Floats
 
 
 def _fitted(points: Floats, normal: Floats, level: float) -> tuple[Floats, float]:
-    """Least squares on a band that narrows to the surface, then facing what stands on it."""
+    """Refine a plane by least squares on a narrowing band, and face it to what stands on it."""
     band = 1.0
     for _ in range(8):
         near = points[np.abs(points @ normal - level) <= band]

@@ -1,4 +1,4 @@
-"""The two imports: of a survey, which knows where it is, and of a capture, which does not."""
+"""Importing a georeferenced survey, or a splat file whose position and scale are unknown."""
 
 import math
 from pathlib import Path
@@ -30,7 +30,10 @@ TRIANGLE_SHARE = 0.05
 def import_capture(
     file: Path, out: Path, up: Vec3 | None = None, scale: float | None = None
 ) -> ImportReport:
-    """Any splat file, stood upright. With no `scale`, in metres a unit, the scene is unscaled."""
+    """Import a splat file, and turn it upright.
+
+    `scale` is in metres for each of the file's units. Without it, the scene is unscaled.
+    """
     source = open_source(file)
     with staged(out, file.parent if is_loose(file) else file) as folder:
         require_room(folder / SPLATS, source.listed_count, source.sh_count)
@@ -45,7 +48,7 @@ def import_capture(
 def import_survey(
     folder: Path, out: Path, triangle_share: float = TRIANGLE_SHARE, keep_floaters: bool = False
 ) -> ImportReport:
-    """A DJI Terra export."""
+    """Import a DJI Terra export."""
     export = read_terra_export(folder)
     sources = importer.open_splat_blocks(export.splats) if export.splats else []
     counts = decimated = turn_deg = None
@@ -82,7 +85,7 @@ def _finish(folder: Path, content: SceneFile) -> None:
 
 
 def _centrepiece(points_m: Floats) -> Landmark:
-    """The top of the tallest thing near the middle, so that an orbit has something to circle."""
+    """Return a landmark on the tallest thing near the middle, so that an orbit has a target."""
     low_m, high_m = np.quantile(points_m[:, :2], [0.02, 0.98], axis=0)
     away_m = np.linalg.norm(points_m[:, :2] - (low_m + high_m) / 2, axis=1)
     reach_m = max(

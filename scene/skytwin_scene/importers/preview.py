@@ -35,7 +35,10 @@ _VIEWS = {
 
 
 def preview_splats(path: Path, sample: Splats, landmark: Landmark, scaled: bool) -> None:
-    """A few vast splats, of sky or haze, would hide the rest from these distant cameras."""
+    """Write the preview picture of a sample of splats.
+
+    The largest are left out: a few vast ones, of sky or haze, would hide the rest from afar.
+    """
     points_m = solid_points(sample)
     widths_m = sample.sigmas_m.max(axis=1)
     widest_m = max(np.ptp(points_m, axis=0).max() / 30, np.quantile(widths_m, 0.9))

@@ -15,7 +15,7 @@ class SplatCounts:
 
 @dataclass(frozen=True)
 class ImportReport:
-    """What does not apply to the source is None."""
+    """What an import did. A field that does not apply to the source is None."""
 
     splats: SplatCounts | None
     mesh: Simplified | None = None
@@ -23,4 +23,4 @@ class ImportReport:
     scale: float | None = None
     """Metres for each of a splat file's units."""
     turn_deg: float | None = None
-    """Counter-clockwise, from a survey's splats to its grid."""
+    """The counter-clockwise rotation from a survey's splats to its map grid."""

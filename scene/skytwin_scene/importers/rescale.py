@@ -28,7 +28,7 @@ _SCALES = (1e-6, 1e6)
 
 
 def scale_between(first: Vec3, second: Vec3, distance_m: float) -> float:
-    """Metres for each unit, given two points and how far apart they really are."""
+    """Return metres for each unit, given two points and how far apart they really are."""
     apart = math.dist(first, second)
     if not 0 < distance_m < math.inf:
         raise SkyTwinError(f"A distance of {distance_m:g} m gives no scale. Give one above zero.")
@@ -41,7 +41,7 @@ def scale_between(first: Vec3, second: Vec3, distance_m: float) -> float:
 
 
 def rescale_scene(scene: Path, first: Vec3, second: Vec3, distance_m: float) -> float:
-    """Scale a scene folder or file about its origin, so that two of its points are so far apart.
+    """Scale a scene about its origin, so that two of its points are `distance_m` apart.
 
     The splats and the mesh get new files, and the scene file changes last and at once. The old
     files stay: nothing in one shows whether it is somebody's only copy. It returns the factor.

@@ -1,4 +1,4 @@
-"""A stand-in for a scene of any size, for finding its ground and drawing its preview."""
+"""A small sample of a scene of any size, for finding its ground and drawing its preview."""
 
 import math
 from dataclasses import replace
@@ -15,7 +15,7 @@ _BODY_MARGIN = 2.0
 
 
 def sample_of(source: SplatSource) -> Splats:
-    """The scene's body, without the far backdrop that most captures have, in base colours."""
+    """Return a sample of the splats in base colours, without the far backdrop of most captures."""
     # An odd stride does not fall in step with data laid out in powers of two.
     stride = math.ceil(source.listed_count / MOST_SPLATS) | 1
     splats = _base_coloured(source, stride)
@@ -30,7 +30,7 @@ def sample_of(source: SplatSource) -> Splats:
 
 
 def solid_points(sample: Splats) -> Floats:
-    """The centres of the more opaque splats. The faint ones are often haze."""
+    """Return the centres of the more opaque splats. The faint ones are often haze."""
     solid = sample.opacities >= min(0.3, float(np.median(sample.opacities)))
     return sample.centres_m[solid].astype(np.float64)
 

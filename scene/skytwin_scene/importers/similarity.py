@@ -12,7 +12,7 @@ from skytwin_scene.splats.data import Splats
 
 @dataclass(frozen=True, eq=False)
 class Similarity:
-    """A point p goes to scale · rotation · p + offset."""
+    """A transform that takes a point p to scale · rotation · p + offset."""
 
     rotation: Floats = field(default_factory=lambda: np.eye(3))
     scale: float = 1.0
@@ -36,13 +36,16 @@ class Similarity:
 
     @cached_property
     def _turning_wxyz(self) -> Floats:
-        """Multiplying by the rotation's quaternion from the left, as a matrix for rows."""
+        """Return the matrix that multiplies rows of quaternions by this rotation from the left."""
         w, x, y, z = wxyz_from_matrix(self.rotation)
         return np.array([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]], np.float32)
 
     @cached_property
     def _turning_sh(self) -> Floats:
-        """A rotation mixes each degree's harmonics linearly, so a fit to a few rays is exact."""
+        """Return the matrix that rotates spherical harmonics.
+
+        A rotation mixes each degree's harmonics linearly, so a fit to a few rays is exact.
+        """
         rays = np.random.default_rng(0).normal(size=(64, 3))
         rays /= np.linalg.norm(rays, axis=1, keepdims=True)
         mixing = np.linalg.lstsq(_harmonics(rays @ self.rotation.T), _harmonics(rays))[0]
@@ -50,7 +53,7 @@ class Similarity:
 
 
 def _harmonics(rays: Floats) -> Floats:
-    """(n, 16): the real harmonics to degree 3, with the Condon–Shortley phase."""
+    """Return the (n, 16) real harmonics up to degree 3, with the Condon–Shortley phase."""
     from scipy.special import sph_harm_y
 
     degrees, orders = np.array([(n, m) for n in range(4) for m in range(-n, n + 1)]).T

@@ -15,7 +15,7 @@ from skytwin_core.utils.errors import SkyTwinError
 
 @contextmanager
 def staged(out: Path, source: Path) -> Iterator[Path]:
-    """A hidden folder beside `out`, which takes that name once the block has succeeded."""
+    """Yield a hidden folder beside `out`, which takes that name once the block has succeeded."""
     target = out.resolve()
     _check(out, source)
     stage = target.with_name(f".{target.name}.importing")

@@ -22,16 +22,16 @@ class Mesh:
     faces: Ints
     """(f, 3) int64"""
     derived: bool = False
-    """It is a skin around splats, on both sides of every wall."""
+    """Whether it was made from splats. It then has a surface on both sides of every wall."""
 
     @cached_property
     def bounds_m(self) -> Floats:
-        """(2, 3): the lowest and the highest corner."""
+        """Return the lowest and the highest corner, as a (2, 3) array."""
         return np.stack([self.vertices_m.min(axis=0), self.vertices_m.max(axis=0)])
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the geometry, to the millimetre, whatever file it came from."""
+        """Return a hash of the geometry, to the millimetre, whatever file it came from."""
         millimetres = np.rint(self.vertices_m * 1000).astype(np.int64)
         return hashlib.sha256(millimetres.tobytes() + self.faces.tobytes()).hexdigest()[:16]
 
@@ -41,17 +41,17 @@ class Mesh:
         return np.asarray(normals / (np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-30))
 
     def closest(self, points_m: Floats) -> tuple[Floats, Ints, Floats]:
-        """For (n, 3) points: the distance to the mesh, the nearest face and the point on it."""
+        """Return the distance, the nearest face and the nearest point on it, for (n, 3) points."""
         points = np.ascontiguousarray(points_m, dtype=np.float64)
         squared, faces, nearest_m = self._tree.squared_distance(self.vertices_m, self.faces, points)
         return np.sqrt(squared), faces, nearest_m
 
     def clearance_m(self, points_m: Floats) -> Floats:
-        """Unsigned, so the middle of a building is as clear as open air."""
+        """Return each point's distance to the mesh. It is positive inside a building too."""
         return self.closest(points_m)[0]
 
     def cast(self, origins_m: Floats, directions: Floats) -> tuple[Floats, Ints]:
-        """For (n, 3) rays: how many of its own lengths each travels, and the face that it hits.
+        """Cast (n, 3) rays. Return how many of its own lengths each travels, and the face it hits.
 
         A miss gives infinity and -1.
         """
@@ -64,12 +64,12 @@ class Mesh:
         return np.where(faces >= 0, hits["tfar"], np.inf), faces
 
     def depth_m(self, camera: Camera) -> Floats:
-        """(height, width) depth along the optical axis; infinity where the mesh is not seen."""
+        """Return (height, width) depths along the optical axis; infinity where there is no mesh."""
         rays = camera.pixel_rays()
         return self.cast(camera.position_m, rays.reshape(-1, 3))[0].reshape(rays.shape[:2])
 
     def top_z_m(self, xy_m: Floats) -> Floats:
-        """The height of the highest surface over (n, 2) points; NaN beyond the mesh."""
+        """Return the height of the highest surface over (n, 2) points; NaN beyond the mesh."""
         above_m = self.bounds_m[1, 2] + 1
         origins_m = np.column_stack([xy_m, np.full(len(xy_m), above_m)])
         drop_m = self.cast(origins_m, np.array([0.0, 0.0, -1.0]))[0]

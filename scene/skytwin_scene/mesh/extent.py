@@ -16,7 +16,7 @@ _PAD_CELLS = 2
 
 @dataclass(frozen=True, eq=False)
 class Extent:
-    """Points are (n, 3)."""
+    """The area that a mesh covers, seen from above."""
 
     mesh: Mesh
     corner_m: Floats
@@ -25,7 +25,7 @@ class Extent:
     """A grid of the cells that lie well inside the edge, with any holes, such as a lake's."""
 
     def holds(self, points_m: Floats) -> Bools:
-        """Whether each lies over the mesh, under it, or in a hole in it."""
+        """Return whether each of (n, 3) points lies over the mesh, under it, or in a hole in it."""
         held = is_inside(points_m[:, :2], self.mesh.bounds_m[:, :2])
         xy_m = points_m[held, :2]
         if len(xy_m):

@@ -1,4 +1,4 @@
-"""What a glTF would unpack to. It can place one shape a million times in a few bytes each."""
+"""The unpacked size of a glTF, which can place one shape a million times in a few bytes each."""
 
 import json
 import struct
@@ -9,13 +9,13 @@ from skytwin_core.files.access import loosely_decoded
 
 _GLB_HEAD = struct.Struct("<12xI4x")
 _ELEMENT_BYTES = 12
-"""Of a position. An index takes a little less once it is read."""
+"""The size of a position. An index takes a little less once it is read."""
 _PART_BYTES = 4096
 """What trimesh keeps for a placed shape, however small."""
 
 
 def unpacked_bytes(path: Path) -> int:
-    """Roughly: its arrays, and a copy of each mesh for every node that places it."""
+    """Estimate the size of its arrays, plus a copy of each mesh for every node that places it."""
     description = _description(path)
     arrays = [_ELEMENT_BYTES * abs(each["count"]) for each in description.get("accessors", ())]
 
@@ -30,7 +30,7 @@ def unpacked_bytes(path: Path) -> int:
 
 
 def _description(path: Path) -> Any:
-    """The JSON of a .gltf, or at the start of a .glb."""
+    """Return the JSON of a .gltf, or at the start of a .glb."""
     with path.open("rb") as file:
         size_bytes = -1
         if path.suffix.lower() == ".glb":

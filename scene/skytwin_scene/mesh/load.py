@@ -27,7 +27,7 @@ _SIMPLIFY = "Simplify it: collisions need little detail."
 
 
 def read_mesh(path: Path) -> Mesh:
-    """The file's triangles, in its own coordinates. Materials are not read."""
+    """Return the file's triangles, in its own coordinates. Materials are not read."""
     size_bytes = require_at_most(path, scaled_to_memory(MAX_MESH_BYTES), "mesh", _SIMPLIFY)
     # A .gltf may keep its triangles in other files, whose changes the cache would miss.
     if size_bytes < CACHED_FROM_BYTES or path.suffix.lower() == ".gltf":

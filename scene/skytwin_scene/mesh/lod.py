@@ -6,12 +6,12 @@ from skytwin_core.utils.arrays import Bools, Floats, Ints, Vec3
 from skytwin_scene.mesh.collision import Mesh
 
 _NEAR_SHARE = 0.6
-"""Of the faces allowed, those that go to the part that is left as it is."""
+"""The share of the allowed faces that goes to the near part, which is not simplified."""
 _CELL_BITS = 18
 
 
 def nearest_part(mesh: Mesh, centre_m: Vec3, most_faces: int) -> Mesh:
-    """The faces nearest to a place, seen from above, and no others."""
+    """Return the faces nearest to a place, seen from above, and no others."""
     if len(mesh.faces) <= most_faces:
         return mesh
     nearest = _nearest_faces(mesh, _gaps_m(mesh, centre_m), most_faces)
@@ -19,7 +19,10 @@ def nearest_part(mesh: Mesh, centre_m: Vec3, most_faces: int) -> Mesh:
 
 
 def within_budget(mesh: Mesh, centre_m: Vec3, most_faces: int) -> Mesh:
-    """All of the mesh. Far vertices that share a cell become one, which opens no cracks."""
+    """Return the whole mesh in at most `most_faces`, coarser with distance from `centre_m`.
+
+    Far vertices that share a cell are merged into one, which opens no cracks.
+    """
     if len(mesh.faces) <= most_faces:
         return mesh
     gaps_m = _gaps_m(mesh, centre_m)
@@ -49,7 +52,7 @@ def _nearest_faces(mesh: Mesh, gaps_m: Floats, count: int) -> Ints:
 def _representatives(
     vertices_m: Floats, faces: Ints, fixed: Bools, rings: Ints, cell_m: float
 ) -> Ints:
-    """For each vertex, the one that stands for its cell."""
+    """Return, for each vertex, the vertex that replaces all those in its cell."""
     loose = np.flatnonzero(_used(faces, len(vertices_m)) & ~fixed)
     keys = rings[loose]
     cells_m = cell_m * 2.0**keys

@@ -1,6 +1,6 @@
-"""Text meshes in the one plain form that trimesh needs, however they were saved.
+"""Rewriting text meshes in the plain form that trimesh needs, however they were saved.
 
-Of any other it drops lines, or takes one for another, without a word.
+Given any other form, trimesh silently drops or misreads lines.
 """
 
 import io
@@ -18,7 +18,7 @@ _ASCII_PLY = re.compile(r"^[ \t]*format[ \t]+ascii", re.MULTILINE | re.IGNORECAS
 
 
 def plain_source(path: Path) -> Path | io.BytesIO:
-    """What to give trimesh. A file that is seen to be damaged raises ValueError."""
+    """Return the path or the cleaned text to give trimesh. Raise ValueError for a damaged file."""
     match path.suffix.lower():
         case ".obj":
             text = _obj(_text(path))
@@ -41,7 +41,7 @@ def _text(path: Path, most_bytes: int = -1) -> str:
 
 
 def _is_binary_stl(path: Path) -> bool:
-    """Only its size tells: its header may begin with `solid`, as a text one does."""
+    """Return whether an STL is binary, by its size: both kinds may begin with `solid`."""
     with path.open("rb") as file:
         (face_count,) = _STL_HEAD.unpack(file.read(_STL_HEAD.size).ljust(_STL_HEAD.size))
     return bool(path.stat().st_size == _STL_HEAD.size + face_count * _STL_FACE_BYTES)
@@ -88,7 +88,10 @@ def _obj(text: str) -> str:
 
 
 def _with_absolute_indices(text: str) -> Iterator[str]:
-    """A negative index counts back from its own line, but trimesh counts from the file's end."""
+    """Yield an OBJ's vertex and face lines, with negative indices made positive.
+
+    A negative index counts back from its own line, but trimesh counts from the file's end.
+    """
     vertex_count = 0
     for line in text.replace("\\\n", " ").split("\n"):
         if line.startswith("v "):

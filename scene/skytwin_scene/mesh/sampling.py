@@ -1,4 +1,4 @@
-"""Points that stand for a mesh's surface."""
+"""Sampling points on a mesh's surface."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _LEAST_POINTS, _MOST_POINTS = 20_000, 1_000_000
 def sample_surface(
     mesh: Mesh, spacing_m: float, within_m: Floats | None = None
 ) -> tuple[Floats, float]:
-    """Points spread evenly over the mesh, and the area that each stands for."""
+    """Return points spread evenly over the mesh, and the area that each stands for."""
     corners_m = mesh.vertices_m[mesh.faces]
     if within_m is not None:
         near = (corners_m.min(axis=1) <= within_m[1]) & (corners_m.max(axis=1) >= within_m[0])

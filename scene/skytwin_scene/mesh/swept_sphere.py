@@ -15,7 +15,7 @@ from skytwin_scene.mesh.collision import Mesh
 PRECISION_M = 1e-4
 _PIECES = 8
 _STRETCH = 8
-"""A path is first measured at every so many points."""
+"""A path is first measured only at every eighth point."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,15 @@ class Contact:
     point_m: Vec3
     """Where it touched."""
     normal: Vec3
-    """From the surface towards the sphere."""
+    """The unit vector from the surface towards the sphere."""
     faces: tuple[int, ...]
     """The triangles that it struck."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
+    """The result of moving a sphere along a path."""
+
     mesh: Mesh
     path_m: Floats
     least_m: float
@@ -41,7 +43,7 @@ class Sweep:
 
     @cached_property
     def clearances_m(self) -> Floats:
-        """From each of the path's points to the mesh."""
+        """Return the distance from each of the path's points to the mesh."""
         return self.mesh.clearance_m(self.path_m)
 
 
@@ -67,7 +69,7 @@ def sweep(
 
 
 def crosses(mesh: Mesh, path_m: Floats) -> bool:
-    """Whether a point that moves along the path passes through a triangle."""
+    """Return whether a point that moves along the path passes through a triangle."""
     legs_m = path_m[1:] - path_m[:-1]
     x, y, z = np.abs(legs_m.T)
     longest_m = np.maximum(np.maximum(x, y), z)
@@ -76,7 +78,7 @@ def crosses(mesh: Mesh, path_m: Floats) -> bool:
 
 
 def _rows_in_doubt(mesh: Mesh, path_m: Floats, near_m: float) -> Ints:
-    """The rows of the stretches that may come within `near_m`, or hold the closest approach."""
+    """Return the rows of the stretches that may come within `near_m`, or come closest of all."""
     if len(path_m) <= 4 * _STRETCH:
         return np.arange(len(path_m))
     marks = np.append(np.arange(0, len(path_m) - 1, _STRETCH), len(path_m) - 1)
@@ -128,7 +130,11 @@ def _first_touch(mesh: Mesh, starts: Floats, ends: Floats, radius_m: float) -> F
 
 
 def _lower_bound_m(starts: Floats, ends: Floats) -> Floats:
-    """The waist of the two empty balls around a segment's ends."""
+    """Return a lower bound on each segment's clearance.
+
+    No triangle lies in the ball of clearance around either end. The bound is the radius of the
+    circle where those two balls meet.
+    """
     lengths_m = _lengths_m(ends[:, 1:4] - starts[:, 1:4]) + 1e-12
     first_m, second_m = starts[:, 4], ends[:, 4]
     waist_at_m = (first_m**2 - second_m**2 + lengths_m**2) / (2 * lengths_m)

@@ -1,4 +1,4 @@
-"""Which of a tile's cells hold something that stops light, and how it lies in each."""
+"""Finding which cells of a tile the splats fill, and how they are spread within each."""
 
 import math
 from dataclasses import dataclass
@@ -32,22 +32,22 @@ _BELL_AREA = math.sqrt(2 * math.pi) * math.erf(REACH_SIGMAS / math.sqrt(2))
 
 @dataclass(frozen=True, eq=False)
 class OccupancyGrid:
-    """Lengths are in cells, from the lowest corner of the tile's halo."""
+    """The solid cells of one tile. Lengths are in cells, from the lowest corner of its halo."""
 
     tile: MeshingTile
     cells: Ints
-    """(n, 3) the solid ones."""
+    """(n, 3) the indices of the solid cells."""
     moments: Floats
     """(n, 10) sums over each, weighted by cover, of 1, x, y, z, xx, yy, zz, xy, xz and yz."""
 
     @property
     def own_centres_m(self) -> Floats:
-        """The middle of the matter in each of the tile's own cells."""
+        """Return the centre of mass of each solid cell, leaving out the halo."""
         moments = self.moments[self.is_within(0)]
         return self.in_scene_m(moments[:, 1:4] / moments[:, :1])
 
     def is_within(self, beyond_cells: int) -> Bools:
-        """Whether each cell is the tile's own, or at most so far beyond those."""
+        """Return whether each cell is the tile's own, or at most `beyond_cells` into its halo."""
         low = HALO_CELLS - beyond_cells
         return np.asarray(((self.cells >= low) & (self.cells < SIDE - low)).all(axis=1))
 
@@ -59,15 +59,16 @@ class _Sums(NamedTuple):
     """A row for each cell that has been touched. The system gives no memory to the other rows."""
 
     rows: Ints
-    """For each cell; 0 until it has one."""
+    """Each cell's row, or 0 until it has one."""
     row_count: Ints
     """(1,)"""
     moments: Floats
     owners: Ints
-    """The one splat that reached it, or `_SHARED`."""
+    """For each row, the one splat that reached its cell, or `_SHARED`."""
 
 
 def occupancy_of(store: SplatStore, tile: MeshingTile) -> OccupancyGrid:
+    """Return the cells of a tile that the splats make solid, without haze or floaters."""
     most, count = SIDE**3 + 1, 0
     grid = np.zeros((SIDE, SIDE, SIDE), np.int32)
     sums = _Sums(grid, np.ones(1, np.int64), np.zeros((most, 10)), np.zeros(most, np.int64))
@@ -89,7 +90,7 @@ def occupancy_of(store: SplatStore, tile: MeshingTile) -> OccupancyGrid:
 
 
 def _without_floaters(cells: Ints, is_shared: Bools) -> Bools:
-    """A clump stays if it is large, and is more than one splat, however large that is."""
+    """Return which cells to keep: those of a large clump that is made of more than one splat."""
     if len(cells) == 0:
         return is_shared
     places = tuple((cells - cells.min(axis=0)).T)
@@ -139,7 +140,7 @@ def _spread(
 def _cut(
     sigma: float, middle: float, half: float, offsets: Floats, shares: Floats
 ) -> tuple[int, float]:
-    """Fill in the pieces along one axis, as far as the tile goes: their count and variance."""
+    """Cut one axis into pieces, as far as the tile goes. Return their count and variance."""
     reach = REACH_SIGMAS * sigma
     if 2 * reach <= _STEP_CELLS:
         offsets[0], shares[0] = 0.0, 1.0
@@ -156,7 +157,7 @@ def _cut(
 
 @jit(_nrt=False)
 def _add(piece: Floats, cover: float, owner: int, sums: _Sums) -> None:
-    """A piece is its centre and then its covariance."""
+    """Add a piece, given as its centre and then its covariance, to the sums of its cell."""
     if 0 <= piece[0] < SIDE and 0 <= piece[1] < SIDE and 0 <= piece[2] < SIDE:
         cell = int(piece[0]), int(piece[1]), int(piece[2])
         row = sums.rows[cell]

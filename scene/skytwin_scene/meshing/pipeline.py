@@ -12,7 +12,7 @@ from skytwin_scene.splats.store import SplatStore
 
 
 def derive_mesh(store: SplatStore, cell_m: float | None = None) -> Mesh:
-    """A skin just outside all that stops light. A gap narrower than `cell_m` may be closed."""
+    """Return a mesh just outside the opaque splats. A gap narrower than `cell_m` may be closed."""
     cell_m = default_cell_m(store) if cell_m is None else cell_m
     tiles, parts = tiles_of(store, cell_m), []
     with progress("Deriving a mesh from the splats", len(tiles)) as advance:

@@ -17,7 +17,7 @@ from skytwin_scene.splats.formats.ply_write import is_our_copy, write_mesh_ply
 def add_derived_mesh(
     scene: Scene, cell_m: float | None = None, out: Path | None = None, force: bool = False
 ) -> Scene:
-    """The scene with a mesh made from its splats: in its own folder, or as a new scene in `out`."""
+    """Make a mesh from a scene's splats, and save it in that scene or as a new one in `out`."""
     if scene.splats_path is None:
         raise SkyTwinError(f"{scene.source}: it has no splats to derive a mesh from.")
     path = _own_file(scene, force) if out is None else _new_file(scene, out, force)
@@ -63,9 +63,10 @@ def _new_file(scene: Scene, out: Path, force: bool) -> Path:
 
 
 def _shared_splats(splats: Path, folder: Path) -> str:
-    """A user's own file is named where it is.
+    """Return the splat file that a new scene in `folder` should name.
 
-    SkyTwin's copy may go when its scene is rescaled, so the new scene gets a link or a copy of it.
+    A user's own file is named where it is. SkyTwin's copy may be deleted when its scene is
+    rescaled, so the new scene gets a link to it or a copy.
     """
     if not is_our_copy(splats):
         return str(splats)

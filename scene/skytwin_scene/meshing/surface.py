@@ -1,4 +1,4 @@
-"""A closed skin around solid cells, shrunk on to what they hold, and then simplified."""
+"""Building a closed surface around solid cells, shrinking it onto them and simplifying it."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ from skytwin_scene.splats.lod.eigen import principal_axes
 MARGIN_CELLS = 0.15
 
 _AROUND = np.array(list(itertools.product((-1, 0), repeat=3)))
-"""From a corner to its eight cells."""
+"""The offsets from a corner to its eight cells."""
 _QUAD = np.array([(0, 0, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1)])
 """A cell's face across x, anticlockwise as seen from +x."""
 _STRIDES = np.array([SIDE**2, SIDE, 1])
@@ -24,7 +24,10 @@ _FLAT_CELLS = 0.15
 
 
 def surface_of(occupancy: OccupancyGrid, finest_cell_m: float) -> Mesh:
-    """It stands a margin off the matter, and simplifying it seldom takes all of that back."""
+    """Return the surface of a tile's solid cells.
+
+    It stands a margin away from the splats, and simplifying seldom uses up all of that margin.
+    """
     places = occupancy.cells @ _STRIDES
     rows = np.full(SIDE**3, -1, np.int32)
     rows[places] = np.arange(len(places))
@@ -51,7 +54,7 @@ def surface_of(occupancy: OccupancyGrid, finest_cell_m: float) -> Mesh:
 
 
 def _bare_faces(places: Ints, rows: Ints) -> tuple[Ints, Ints]:
-    """Four corners for each face towards an empty cell, and which of a corner's cells that is."""
+    """Return the corners of each face beside an empty cell, and that cell's index at each."""
     corners, open_cells = [], []
     for axis, step in enumerate(np.eye(3, dtype=np.int64)):
         quad = np.roll(_QUAD, axis, axis=1)
@@ -64,7 +67,7 @@ def _bare_faces(places: Ints, rows: Ints) -> tuple[Ints, Ints]:
 
 @cache
 def _sides() -> Ints:
-    """(256, 8): for each way that a corner's cells can be empty, which of those are joined."""
+    """Return a (256, 8) table: for each pattern of empty cells at a corner, which are joined."""
     empties = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
     return np.array([ndimage.label(empty.reshape(2, 2, 2))[0].ravel() for empty in empties])
 
@@ -75,9 +78,9 @@ def _summed(moments: Floats, around: Ints) -> Floats:
 
 
 def _shrunk(corners: Ints, outward: Floats, sums: Floats, margin: float) -> Floats:
-    """Move each corner into the box that fits the matter of its eight cells.
+    """Move each corner into the box that fits the contents of its eight cells.
 
-    The box lies along the matter's own axes, so a slope gets no steps and a thin wall stays thin.
+    The box lies along their principal axes, so a slope gets no steps and a thin wall stays thin.
     """
     means = sums[:, 1:4] / sums[:, :1]
     products = means[:, [0, 1, 2, 0, 0, 1]] * means[:, [0, 1, 2, 1, 2, 2]]
@@ -93,7 +96,11 @@ def _shrunk(corners: Ints, outward: Floats, sums: Floats, margin: float) -> Floa
 
 
 def _simplified(vertices: Floats, faces: Ints, margin: float) -> tuple[Floats, Ints]:
-    """To an error, not a count: the library's last round allows 1e-9 · 102 ^ `agg`, squared."""
+    """Simplify a surface to within an error, and not to a number of faces.
+
+    The library's last round allows a squared error of 1e-9 · 102 ^ `agg`, so the mesh is scaled to
+    suit.
+    """
     import fast_simplification
 
     scale = math.sqrt(1e-9 * 102**3) / (2 * margin)

@@ -16,7 +16,7 @@ TILE_CELLS = 96
 HALO_CELLS = 6
 """A tile looks this far beyond its own cells, so that neighbours agree where they meet."""
 REACH_SIGMAS = 2.0
-"""A splat is taken to end here."""
+"""A splat is taken to end this many standard deviations from its centre."""
 USUAL_CELL_M = 0.5
 
 _LEAST_SMALL_SPLATS = 24
@@ -29,12 +29,12 @@ _SAMPLE_SPLATS = 2**14
 @dataclass(frozen=True, eq=False)
 class MeshingTile:
     corner_m: Floats
-    """Of its own cells."""
+    """The lowest corner of its own cells, without the halo."""
     cell_m: float
 
     @property
     def box_m(self) -> Floats:
-        """(2, 3): the lowest and the highest corner, with the halo."""
+        """Return the lowest and the highest corner, with the halo, as a (2, 3) array."""
         ends = np.array([[-HALO_CELLS], [TILE_CELLS + HALO_CELLS]])
         return np.asarray(self.corner_m + ends * self.cell_m)
 
@@ -45,19 +45,19 @@ class MeshingTile:
 
 
 def bulk_box_m(store: SplatStore) -> Floats:
-    """(2, 3): where the splats are, without the far floaters."""
+    """Return the (2, 3) box around the splats, without the far floaters."""
     sample_m = store.splats.centres_m[:: len(store) // _SAMPLE_SPLATS + 1]
     return np.asarray(np.quantile(sample_m.astype(np.float64), [0.02, 0.98], axis=0))
 
 
 def default_cell_m(store: SplatStore, scaled: bool = True) -> float:
-    """Half a metre outdoors. A room, or a capture with no scale, goes by its own size."""
+    """Return the cell size: 0.5 m outdoors, or a share of a small or unscaled scene's size."""
     across_m = float(np.ptp(bulk_box_m(store), axis=0).max()) or 1.0
     return float(f"{min(across_m / 100, USUAL_CELL_M) if scaled else across_m / 200:.2g}")
 
 
 def tiles_of(store: SplatStore, cell_m: float, within_m: Floats | None = None) -> list[MeshingTile]:
-    """The tiles that splats reach into, in all of the scene or in a (2, 3) box."""
+    """Return the tiles that splats reach into, in all of the scene or in a (2, 3) box."""
     bulk_m = bulk_box_m(store)
     across_m = float(np.ptp(bulk_m, axis=0).max())
     if not across_m / _MOST_CELLS_ACROSS < cell_m < math.inf:
@@ -84,7 +84,7 @@ def tiles_of(store: SplatStore, cell_m: float, within_m: Floats | None = None) -
 
 
 def splats_in(store: SplatStore, box_m: Floats) -> Iterator[Splats]:
-    """Those that may reach into a (2, 3) box, a few chunks at a time and without their colours."""
+    """Yield the splats that may reach into a (2, 3) box, in batches and without their colours."""
 
     def reaches(boxes_m: Floats) -> Bools:
         reach_m = REACH_SIGMAS * boxes_m[:, 6:]
@@ -102,7 +102,7 @@ def splats_in(store: SplatStore, box_m: Floats) -> Iterator[Splats]:
 
 
 def _count_splats(store: SplatStore, tile: MeshingTile) -> tuple[int, int]:
-    """How many splats reach a tile, and how many are finer than its cells. It stops at enough."""
+    """Count the splats that reach a tile, and those finer than its cells. It stops at enough."""
     count = small_count = 0
     for splats in splats_in(store, tile.box_m):
         count += len(splats)

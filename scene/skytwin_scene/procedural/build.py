@@ -1,4 +1,4 @@
-"""The order of work: model the town, light it, and turn it into splats."""
+"""Building the demo town: model it, light it, and turn it into splats."""
 
 from dataclasses import dataclass
 
@@ -54,7 +54,7 @@ class Town:
 
 
 def build_town(seed: int = 0) -> Town:
-    """The seed varies houses, cars, trees and crops. Roads, landmarks and objects stay put."""
+    """Build the town. The seed varies houses, cars, trees and crops, and moves no named place."""
     with progress("Building the synthetic town", total=4) as advance:
         model = TownModel(np.random.default_rng(seed))
         ground.add_terrain(model)

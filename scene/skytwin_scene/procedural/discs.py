@@ -36,7 +36,7 @@ class Discs:
         spacing_m: float | Floats,
         roundness: float = FLAT,
     ) -> "Discs":
-        """Everything but the (n, 3) centres may be given once for all."""
+        """Build discs from (n, 3) centres. Each other value may be given once for all."""
         table = np.empty((len(centres_m), 11), dtype=np.float32)
         columns = table[:, 0:3], table[:, 3:6], table[:, 6:9], table[:, 9], table[:, 10]
         values = centres_m, normals, rgb, spacing_m, roundness
@@ -53,7 +53,7 @@ class Discs:
         return Discs(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def outside(self, mesh: Mesh) -> "Discs":
-        """Without those buried in another solid, which look at the back of one of its faces."""
+        """Return the discs that are not buried in a solid. A buried one sees the back of a face."""
         faces = mesh.cast(self.centres_m + LIFT_M * self.normals, self.normals)[1]
         facing = np.einsum("ij,ij->i", mesh.normals(slice(None))[faces], self.normals)
         return self[(faces < 0) | (facing <= 0)]
@@ -74,6 +74,6 @@ def unit(vectors: Floats) -> Floats:
 
 
 def _wxyz_from_normals(normals: Floats) -> Floats:
-    """The shortest turn from +z to each normal, or to its opposite: a disc has two like sides."""
+    """Return the shortest rotation from +z to each normal, or to its opposite if that is nearer."""
     x, y, z = np.where(normals[:, 2:] < 0, -normals, normals).T
     return unit(np.column_stack([1 + z, -y, x, np.zeros_like(x)]))

@@ -24,7 +24,7 @@ def river_y_m(x_m: float | Floats) -> Floats:
 
 
 def ground_z_m(x_m: float | Floats, y_m: float | Floats) -> Floats:
-    """Zero, but for the river and its banks."""
+    """Return the ground's height, which is zero except at the river and its banks."""
     from_river_m = abs(y_m - river_y_m(x_m))
     bank_m = [WATER_HALF_WIDTH_M, VALLEY_HALF_WIDTH_M]
     return np.asarray(np.interp(from_river_m, bank_m, [WATER_Z_M, 0]))

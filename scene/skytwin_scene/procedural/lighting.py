@@ -36,7 +36,7 @@ _HAZE_DEPTH_M = 720
 
 
 class Daylight:
-    """Shadows come from rays. Ambient occlusion comes from a blurred model, so it has no noise."""
+    """Lights the town. Shadows come from rays, and ambient occlusion from a blurred model."""
 
     def __init__(self, mesh: Mesh) -> None:
         self._mesh = mesh
@@ -55,11 +55,11 @@ class Daylight:
         return replace(discs, rgb=discs.rgb * self.gain(discs.centres_m, discs.normals, sun))
 
     def sunny(self, points_m: Floats) -> Floats:
-        """1 in the sun and 0 in shadow."""
+        """Return 1 for each point in the sun, and 0 for each in shadow."""
         return (self._mesh.cast(points_m, TO_SUN)[1] < 0).astype(np.float32)
 
     def gain(self, points_m: Floats, normals: Floats, sun: Floats) -> Floats:
-        """(n, 3) factors for colours that catch the given share of full sunlight."""
+        """Return (n, 3) factors for colours that catch the given share of full sunlight."""
         probes_m = points_m + _OCCLUSION_REACH_M * normals + (TOWN_REACH_M, TOWN_REACH_M, 0)
         voxels = (probes_m / _VOXEL_M - 0.5).T
         voxels[2] = np.maximum(voxels[2], 0)
@@ -83,7 +83,7 @@ def tone_mapped(discs: Discs) -> Discs:
 
 
 def _crowding(mesh: Mesh) -> Floats:
-    """An (x, y, z) grid over the town: how much of the space near each voxel is solid."""
+    """Return an (x, y, z) grid over the town: how much of the space near each voxel is solid."""
     steps_m = np.arange(-TOWN_REACH_M, TOWN_REACH_M, _VOXEL_M) + _VOXEL_M / 2
     xy_m = np.stack(np.meshgrid(steps_m, steps_m, indexing="ij"), axis=-1)
     tops_m = mesh.top_z_m(xy_m.reshape(-1, 2)).reshape(*xy_m.shape[:2], 1)

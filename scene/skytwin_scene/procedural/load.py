@@ -13,6 +13,7 @@ DEMO = "demo"
 
 
 def demo_scene_file() -> Path:
+    """Return the path of the town's scene.toml, building the town first if it is not cached."""
     path = demo_entry(_generator_digest()) / "scene.toml"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -23,7 +24,7 @@ def demo_scene_file() -> Path:
 
 
 def _generator_digest() -> str:
-    """Changes with the generator's source, so that an upgrade never shows a stale town."""
+    """Return a hash of the generator's source, so that an upgrade never shows a stale town."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 

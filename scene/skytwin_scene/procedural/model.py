@@ -19,7 +19,7 @@ from skytwin_scene.procedural.plan import GroundPlan, Vec2, centred, circle, spa
 CELL_M = 0.3
 """The usual distance between splats on a building."""
 FINE_CELL_M = 0.14
-"""For small things that a drone comes close to."""
+"""The distance between splats on small things that a drone comes close to."""
 UP = np.array([0.0, 0.0, 1.0])
 _BOX_FACES = np.array(
     [(0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7), (4, 5, 6, 7), (3, 2, 1, 0)]
@@ -100,7 +100,7 @@ class BuildingSite:
         front: Paint | None = None,
         top_size_m: Vec2 | None = None,
     ) -> None:
-        """A box standing on `base_m`. A smaller top makes it a roof, a spire or a car's cabin.
+        """Add a box standing on `base_m`. A smaller top makes it a roof, a spire or a cabin.
 
         `ends` face along x. Faces with no paint of their own take the walls'; the base is bare.
         """
@@ -116,13 +116,13 @@ class BuildingSite:
             self.model.plan.reserve(corners_m[:4, :2])
 
     def sheet(self, corners_m: Sequence[Vec3], paint: Paint) -> None:
-        """A thin rectangle or even trapezium, counter-clockwise from its bottom left corner."""
+        """Add a thin rectangle or even trapezium, counter-clockwise from its bottom left."""
         corners = self.to_scene(corners_m)
         self.model.triangles_m.append(corners[[(0, 1, 2), (0, 2, 3)],])
         self._cover(corners, paint)
 
     def lathe(self, profile_m: Sequence[Vec2], paint: Paint, at_m: Vec2 = (0, 0)) -> None:
-        """A round shape from (radius, height) pairs, listed from the bottom up."""
+        """Add a round shape, from (radius, height) pairs listed from the bottom up."""
         widest_m = max(radius_m for radius_m, _ in profile_m)
         sides = 16 if widest_m > 2 else 8
         self.model.triangles_m.append(self.to_scene(turned(profile_m, sides) + np.append(at_m, 0)))
@@ -137,7 +137,7 @@ class BuildingSite:
             self.model.solids.append(Discs.of(centres_m, normals, colours, self.cell_m))
 
     def beam(self, start_m: Vec3, end_m: Vec3, width_m: float, colour: Floats) -> None:
-        """A pole, rail or cable: a string of balls."""
+        """Add a pole, a rail or a cable, drawn as a string of balls."""
         ends_m = self.to_scene([start_m, end_m])
         along = unit(ends_m[1] - ends_m[0])
         side = unit(np.cross(along, UP if abs(along[2]) < 0.9 else self.axes[0]))
@@ -165,7 +165,7 @@ class BuildingSite:
 
 
 def turned(profile_m: Sequence[Vec2] | Floats, sides: int) -> Floats:
-    """(n, 3, 3) triangles swept by turning (radius, height) pairs about z."""
+    """Return (n, 3, 3) triangles swept by turning (radius, height) pairs about z."""
     radii_m, heights_m = np.asarray(profile_m).T
     grid_m = np.empty((len(radii_m), sides + 1, 3))
     grid_m[..., :2] = radii_m[:, None, None] * circle((0, 0), 1, sides)[np.arange(-1, sides)]
@@ -174,7 +174,10 @@ def turned(profile_m: Sequence[Vec2] | Floats, sides: int) -> Floats:
 
 
 def triangulated(grid_m: Floats) -> Floats:
-    """Triangles over (rows, columns, 3) points; from outside, rows rise and columns run right."""
+    """Return triangles over (rows, columns, 3) points.
+
+    From outside, rows rise and columns run right.
+    """
     a, b, c, d = grid_m[:-1, :-1], grid_m[:-1, 1:], grid_m[1:, 1:], grid_m[1:, :-1]
     return np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3, 3)
 
@@ -186,13 +189,13 @@ def _axes(yaw_deg: float) -> Floats:
 
 @cache
 def _grid(rows: int, columns: int) -> tuple[Floats, Floats]:
-    """Cell centres: across from -0.5 to 0.5, and up from 0 to 1."""
+    """Return cell centres: across from -0.5 to 0.5, and up from 0 to 1."""
     row, column = np.indices((rows, columns))
     return (column + 0.5) / columns - 0.5, (row + 0.5) / rows
 
 
 def _rings(lower_m: Vec2, upper_m: Vec2, cell_m: float) -> list[tuple[float, float, float, float]]:
-    """Radius, height, and the normal's outward and upward parts, along one leg of a profile."""
+    """Return each ring's radius, height, and outward and upward normal, on a leg of a profile."""
     (radius_m, z_m), length_m = lower_m, math.dist(lower_m, upper_m)
     wider_m, higher_m = upper_m[0] - radius_m, upper_m[1] - z_m
     count = math.ceil(length_m / cell_m)

@@ -8,11 +8,11 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_scene.procedural import palette
 
 Pattern = Callable[[int, int], Floats]
-"""From rows and columns to a (rows, columns, 3) picture whose first row is the lowest."""
+"""A function from rows and columns to a (rows, columns, 3) picture, lowest row first."""
 Paint = Floats | Pattern
 """A plain colour or a pattern."""
 BARE: Paint = np.empty(0)
-"""For a hidden face, which needs no splats."""
+"""The paint of a hidden face, which needs no splats."""
 
 
 def picture(paint: Paint, rows: int, columns: int) -> Floats:
@@ -20,7 +20,7 @@ def picture(paint: Paint, rows: int, columns: int) -> Floats:
 
 
 def drawing(art: str, inks: Mapping[str, Floats]) -> Pattern:
-    """Letters, stretched to fit the surface."""
+    """Return a pattern that is drawn in the letters of `inks`, stretched to fit the surface."""
     pixels = np.array([[inks[letter] for letter in line] for line in reversed(art.split())])
 
     def draw(rows: int, columns: int) -> Floats:
@@ -32,7 +32,7 @@ def drawing(art: str, inks: Mapping[str, Floats]) -> Pattern:
 
 
 def tiles(rng: np.random.Generator, colour: Floats, solar: bool = False) -> Pattern:
-    """Weathered courses under a pale ridge, with a roof light or solar panels."""
+    """Return a pattern of weathered roof tiles, with a roof light or solar panels."""
 
     def draw(rows: int, columns: int) -> Floats:
         image = colour * rng.normal(1, 0.05, (rows, columns, 1))
@@ -58,7 +58,7 @@ def solar_cells(rows: int, columns: int) -> Floats:
 
 
 def stripes(first: Floats, second: Floats, width: int = 1) -> Pattern:
-    """Upright stripes, each `width` splats wide."""
+    """Return upright stripes, each `width` splats wide."""
 
     def draw(rows: int, columns: int) -> Floats:
         image = picture(first, rows, columns)
@@ -69,12 +69,12 @@ def stripes(first: Floats, second: Floats, width: int = 1) -> Pattern:
 
 
 def ribbed(colour: Floats) -> Pattern:
-    """Corrugated metal, or boards."""
+    """Return a pattern of corrugated metal or boards."""
     return stripes(colour, 0.88 * colour, width=2)
 
 
 def bands(*colours: Floats) -> Pattern:
-    """Level bands of equal height, from the bottom up."""
+    """Return level bands of equal height, from the bottom up."""
     return lambda rows, columns: np.repeat(
         np.array(colours)[np.arange(rows) * len(colours) // rows, None], columns, axis=1
     )
@@ -85,7 +85,7 @@ def masonry(rng: np.random.Generator, colour: Floats) -> Pattern:
 
 
 def clock_face(rows: int, columns: int) -> Floats:
-    """Five o'clock, to agree with the sun."""
+    """Draw a clock that shows five o'clock, to agree with the sun."""
     up, right = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
     radius = np.hypot(up, right)
     image = picture(palette.STONE, rows, columns)
@@ -99,5 +99,5 @@ def clock_face(rows: int, columns: int) -> Floats:
 
 
 def mix(first: Floats, second: Floats, share: float | Floats) -> Floats:
-    """`share` of the way from the first colour to the second."""
+    """Return the colour that is `share` of the way from the first to the second."""
     return np.asarray(first + (second - first) * share)

@@ -11,7 +11,7 @@ def rgb(code: str) -> Floats:
 
 
 def _family(codes: str) -> Floats:
-    """(n, 3) colours that do the same job, to choose among."""
+    """Return (n, 3) colours that do the same job, to choose among."""
     return np.array([rgb(code) for code in codes.split()])
 
 

@@ -24,7 +24,7 @@ def centred(width_m: float, depth_m: float, centre_m: Vec2 | Floats = (0, 0)) ->
 
 
 def circle(centre_m: Vec2 | Floats, radius_m: float | Vec2, sides: int = 48) -> Floats:
-    """Two radii make an ellipse."""
+    """Return the corners of a circle or, given two radii, of an ellipse."""
     angles_rad = np.linspace(0, 2 * np.pi, sides, endpoint=False)
     around = np.column_stack([np.cos(angles_rad), np.sin(angles_rad)])
     return np.asarray(around * radius_m + centre_m)
@@ -35,19 +35,19 @@ def closed(polygon_m: Floats) -> Floats:
 
 
 def curve(*points_m: Vec2) -> Floats:
-    """A smooth line through the points; straight where three of them are in line."""
+    """Return a smooth line through the points; straight where three of them are in line."""
     knots = np.arange(len(points_m))
     spline = interpolate.Akima1DInterpolator(knots, np.array(points_m), method="makima")
     return np.asarray(spline(np.linspace(0, knots[-1], 10 * knots[-1] + 1)))
 
 
 def distances_m(line_m: Floats) -> Floats:
-    """How far along the line each of its points is."""
+    """Return how far along the line each of its points is."""
     return np.append(0, np.linalg.norm(np.diff(line_m, axis=0), axis=1).cumsum())
 
 
 def spaced(line_m: Floats, step_m: float) -> Floats:
-    """Points about `step_m` apart, from one end of a line to the other."""
+    """Return points about `step_m` apart, from one end of a line to the other."""
     along_m = distances_m(line_m)
     wanted_m = np.linspace(0, along_m[-1], max(1, round(along_m[-1] / step_m)) + 1)
     return np.column_stack([np.interp(wanted_m, along_m, values) for values in line_m.T])
@@ -97,7 +97,7 @@ class GroundPlan:
             self.tint(np.array(ends), colour)
 
     def picture(self, reach_m: float, cell_m: float) -> Floats:
-        """RGB of the square within `reach_m` of the origin. Rows run north and columns east."""
+        """Draw the square within `reach_m` of the origin. Rows run north and columns east."""
         fine_m = cell_m / _SUPERSAMPLING
         image = Image.new("RGB", (round(2 * reach_m / fine_m),) * 2, _ink(palette.GRASS))
         pen = ImageDraw.Draw(image)
@@ -106,7 +106,7 @@ class GroundPlan:
         return np.asarray(image.reduce(_SUPERSAMPLING), dtype=np.float32) / 255
 
     def room_m(self, points_m: Floats, reach_m: int) -> Floats:
-        """How far (n, 2) points within `reach_m` are from taken ground, to about a metre."""
+        """Return how far (n, 2) points within `reach_m` are from taken ground, to about a metre."""
         image = Image.new("1", (2 * reach_m + 1,) * 2, 1)
         pen = ImageDraw.Draw(image)
         for polygon_m in self.taken:

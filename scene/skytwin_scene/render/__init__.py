@@ -11,23 +11,29 @@ from skytwin_scene.scene import Scene
 from skytwin_scene.splats.lod.select import levels_of
 
 LEAST_LOD_PX, MOST_LOD_PX = 0.5, 16
-"""Any finer would be slower than an exact frame, and need far more memory."""
+"""The range of `lod_px`.
+
+Any finer would be slower than an exact frame, and need far more memory.
+"""
 
 
 class Renderer(Protocol):
     name: str
 
     def render(self, cameras: Sequence[Camera]) -> list[Image]:
-        """One image for each camera. Several threads may call this at once."""
+        """Return one image for each camera. Several threads may call this at once."""
         ...
 
 
 Renderers = Callable[[Scene, float | None], Renderer | None]
-"""What gives a scene's renderer at a level of detail, as `renderer_for` does."""
+"""A function that returns a scene's renderer at a level of detail, as `renderer_for` does."""
 
 
 def renderer_for(scene: Scene, lod_px: float | None = None) -> Renderer | None:
-    """It is exact, unless `lod_px` lets it merge splats into blobs that look up to that wide."""
+    """Return the scene's renderer, or None if it has nothing to draw.
+
+    It is exact, unless `lod_px` lets it merge splats into blobs that look up to that wide.
+    """
     if lod_px is not None and not LEAST_LOD_PX <= lod_px <= MOST_LOD_PX:
         raise SkyTwinError(
             f"The level of detail is {lod_px:g} pixels. Give {LEAST_LOD_PX} to {MOST_LOD_PX}, "

@@ -23,14 +23,14 @@ def uses_gsplat() -> bool:
 
 @cache
 def announce_renderer() -> None:
-    """Say once why the GPU is not used. It is for work that does draw, and that may be slow."""
+    """Say once why the GPU is not used. Call it before work that renders, and may be slow."""
     if _setting() == "auto" and gsplat_problem() == _NOT_INSTALLED:
         log.info("Rendering on the CPU, because %s.", _NOT_INSTALLED)
 
 
 @cache
 def gsplat_problem() -> str | None:
-    """Why it cannot render here, if it cannot. Without gsplat, torch is not even imported."""
+    """Return why gsplat cannot render here, or None. Without gsplat, torch is not imported."""
     if find_spec("gsplat") is None:
         return _NOT_INSTALLED
     try:
@@ -54,7 +54,7 @@ def _setting() -> str:
 
 @cache
 def _decide(setting: str) -> bool:
-    """Cached, so that the choice is logged once."""
+    """Return whether to use gsplat. It is cached, so that the choice is logged once."""
     problem = gsplat_problem()
     if problem is None:
         log.info("Rendering on the GPU, with gsplat.")

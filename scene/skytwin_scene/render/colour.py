@@ -25,7 +25,7 @@ def colour(sh: Floats, splat: int, term_count: int, ray: Triple) -> Triple:
 
 @helper
 def _higher_harmonics(x: float, y: float, z: float) -> tuple[float, ...]:
-    """The real spherical harmonics of degrees 1 to 3, with the Condon–Shortley phase."""
+    """Return the real spherical harmonics of degrees 1 to 3, with the Condon–Shortley phase."""
     xx, yy, zz = x * x, y * y, z * z
     return (
         -0.48860251 * y,

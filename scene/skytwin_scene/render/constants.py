@@ -5,7 +5,7 @@ import math
 from skytwin_core.geometry.camera import Intrinsics
 
 BLUR_PX2 = 0.3
-"""Added to the variance of every splat on the image."""
+"""The variance that is added to every splat on the image."""
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
 MIN_TRANSMITTANCE = 1e-4
@@ -16,7 +16,7 @@ REACH_SIGMAS = math.sqrt(2 * MAX_FADE)
 
 
 def slope_limits(lens: Intrinsics) -> tuple[float, float, float, float]:
-    """The least and greatest x/z, then y/z, that the projection's Jacobian may use.
+    """Return the least and greatest x/z, then y/z, that the projection's Jacobian may use.
 
     Without limits, splats beside the camera would be stretched across the image.
     """

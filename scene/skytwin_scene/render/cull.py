@@ -22,7 +22,7 @@ _Vector = tuple[float, float, float]
 
 class VisibleChunks(NamedTuple):
     chunks: Ints
-    """In rising order."""
+    """Their indices, in rising order."""
     extents: Floats
     """(n, 3, 2): the columns, the rows and the depths in metres that each may reach.
 
@@ -73,7 +73,7 @@ def _keep_seen(
 
 @helper
 def _box_from(eye_m: Triple, boxes_m: Floats, run: int) -> tuple[_Vector, _Vector]:
-    """The way to its middle, and half of its size with room for rounding."""
+    """Return the vector from the eye to a box's middle, and half its size plus rounding."""
     x, y, z = np.float64(boxes_m[run, 0]), np.float64(boxes_m[run, 1]), np.float64(boxes_m[run, 2])
     a, b, c = (boxes_m[run, 3] - x) / 2, (boxes_m[run, 4] - y) / 2, (boxes_m[run, 5] - z) / 2
     x, y, z = x + a - eye_m[0], y + b - eye_m[1], z + c - eye_m[2]
@@ -85,7 +85,7 @@ def _box_from(eye_m: Triple, boxes_m: Floats, run: int) -> tuple[_Vector, _Vecto
 def _is_beside(
     view: KernelCamera, axis: int, outwards: Triple, ray_m: _Vector, half_m: _Vector, sigma_m: float
 ) -> bool:
-    """Whether a box lies beyond one of two edges of the image. Near the eye, this beats `_pixels`.
+    """Return whether a box lies beyond an edge of the image. Near the eye, it beats `_pixels`.
 
     On the image, a splat's sigma is at most `sigma × stretch × focal / z` plus the blur's. Set
     against the distance to an edge, and multiplied by z, that is linear in its centre.
@@ -110,7 +110,7 @@ def _pixels(
     depths_m: tuple[float, float],
     sigma_m: float,
 ) -> tuple[float, float]:
-    """The range of pixels, along one axis of the image, that a box's splats may colour.
+    """Return the range of pixels, along one axis of the image, that a box's splats may colour.
 
     Its centres are bounded about a plane through the eye and its middle, which stays tight for
     ground seen at a grazing angle.
@@ -133,14 +133,14 @@ def _pixels(
 
 @helper
 def _normal(view: KernelCamera, outwards: Triple, slope: float) -> _Vector:
-    """Of the plane through the eye that moves outwards by `slope` for each metre of depth."""
+    """Return the normal of the plane through the eye that moves out by `slope` with depth."""
     (a, b, c), (x, y, z) = outwards, view.forward
     return float(a - slope * x), float(b - slope * y), float(c - slope * z)
 
 
 @helper
 def _stretch(view: KernelCamera, axis: int) -> float:
-    """The most that perspective widens a splat at the edge of the image."""
+    """Return the most that perspective widens a splat at the edge of the image."""
     least, most = view.slope_limits[2 * axis], view.slope_limits[2 * axis + 1]
     return float(np.sqrt(1.0 + max(least * least, most * most)))
 
@@ -152,6 +152,6 @@ def _along(direction: Triple | _Vector, ray_m: _Vector) -> float:
 
 @helper
 def _across(direction: Triple | _Vector, half_m: _Vector) -> float:
-    """How far a box reaches from its middle."""
+    """Return how far a box reaches from its middle."""
     x, y, z = float(direction[0]), float(direction[1]), float(direction[2])
     return abs(x) * half_m[0] + abs(y) * half_m[1] + abs(z) * half_m[2]

@@ -20,7 +20,7 @@ _CHUNK_SPLATS = 128
 def merged_view(
     store: SplatStore, camera: Camera, in_view: Ints, lod_px: float | None
 ) -> Splats | None:
-    """What to draw in place of the chunks in view, or None to draw those."""
+    """Return merged splats to draw in place of the chunks in view, or None to draw those."""
     pixel_count = camera.intrinsics.width * camera.intrinsics.height
     if (
         lod_px is None
@@ -39,7 +39,7 @@ def merged_view(
 
 
 def chunked(splats: Splats) -> Runs:
-    """Chunks for a merged view, whose neighbours already lie together."""
+    """Split merged splats into chunks. Neighbours already lie together in them."""
     starts = np.append(np.arange(0, len(splats), _CHUNK_SPLATS), len(splats))
     boxes_m = np.empty((len(starts) - 1, 7), f32)
     _enclose(splats.centres_m, splats.sigmas_m, starts, boxes_m)

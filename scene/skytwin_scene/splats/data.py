@@ -13,7 +13,7 @@ SH_C0 = 0.28209479177387814
 
 @dataclass(frozen=True, eq=False)
 class Splats:
-    """float32 values with their activations applied: no logarithms or logits."""
+    """Arrays of float32 with their activations applied: no logarithms or logits."""
 
     centres_m: Floats
     """(n, 3)"""
@@ -39,10 +39,10 @@ class Splats:
 
     @property
     def base_rgb(self) -> Floats:
-        """(n, 3) colours from 0 to 1, without the part that depends on the view."""
+        """Return (n, 3) colours from 0 to 1, without the part that depends on the view."""
         return np.asarray(np.clip(0.5 + SH_C0 * self.sh[:, 0], 0, 1))
 
 
 def sh_from_rgb(rgb: Floats) -> Floats:
-    """(n, 1, 3) harmonics of degree 0 for colours from 0 to 1."""
+    """Return (n, 1, 3) harmonics of degree 0 for colours from 0 to 1."""
     return ((rgb - 0.5) / SH_C0).astype(np.float32)[:, None, :]

@@ -27,7 +27,7 @@ class Grid:
 
     @staticmethod
     def around(points_m: Floats) -> "Grid":
-        """Sized by the bulk of the points, so that far floaters cost it no resolution."""
+        """Return a grid sized by the bulk of the points, so far floaters cost no resolution."""
         low_m, middle_m, high_m = np.quantile(points_m.astype(np.float64), [0.1, 0.5, 0.9], axis=0)
         bulk_m = (high_m - low_m).max() or np.ptp(points_m, axis=0).max() or 1.0
         side_m = 2.0 ** np.ceil(np.log2(_ROOM_AROUND_BULK * bulk_m))
@@ -35,7 +35,7 @@ class Grid:
         return Grid(middle_m - side_m / 3, float(side_m / 2**AXIS_BITS))
 
     def keys(self, points_m: Floats) -> Ints:
-        """Points beyond the grid get the key of the nearest cell."""
+        """Return each point's Morton key. A point beyond the grid gets that of the nearest cell."""
         keys = np.zeros(len(points_m), np.int64)
         for axis in range(3):
             cells = (points_m[:, axis] - self.corner_m[axis]) / self.cell_m
@@ -48,7 +48,7 @@ class Grid:
 
 
 def compact_runs(keys: Ints, longest: int) -> Ints:
-    """The starts of runs of sorted keys, made by halving space until none is over `longest`."""
+    """Return the starts of runs of sorted keys, halving space until none is over `longest`."""
     jumps = keys[1:] ^ keys[:-1]
     starts, pending = [], [(0, len(keys))]
     while pending:

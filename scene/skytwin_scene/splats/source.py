@@ -22,21 +22,21 @@ UNREAD_SUFFIXES = (".ksplat", ".lcc")
 class SplatSource(Protocol):
     @property
     def listed_count(self) -> int:
-        """Broken splats included. Those that `blocks` leaves out are counted as dropped."""
+        """Return how many splats the file lists, including broken ones that `blocks` drops."""
 
     @property
     def sh_count(self) -> int:
-        """Harmonics for each colour: 1, 4, 9 or 16."""
+        """Return how many harmonics each colour has: 1, 4, 9 or 16."""
 
     def blocks(self, stride: int = 1) -> Iterator[Splats]:
-        """Every `stride`-th splat, less the broken ones, some megabytes at a time.
+        """Yield every `stride`-th splat, without the broken ones, some megabytes at a time.
 
-        It is called once for a sample and once for all. With no sound splat at all, it raises.
+        It is called once for a sample and once for all. It raises if no splat at all is valid.
         """
 
 
 def open_source(path: Path) -> SplatSource:
-    """By its suffix, and else as PLY. What the header claims is checked, but no splat is read."""
+    """Open a splat file by its suffix, or else as PLY. It checks the header, and reads no splat."""
     suffix = path.suffix.lower()
     if suffix in UNREAD_SUFFIXES:
         raise SkyTwinError(f"{path}: SkyTwin does not read {suffix} files. {CONVERT}")
@@ -51,6 +51,6 @@ def open_source(path: Path) -> SplatSource:
 
 
 def source_files(path: Path) -> list[Path]:
-    """The files that hold the splats. When one of them changes, the cache is stale."""
+    """Return the files that hold the splats. When one of them changes, the cache is stale."""
     pictures = read_meta(path).pictures if is_loose(path) else ()
     return [path, *(path.parent / name for name in pictures)]

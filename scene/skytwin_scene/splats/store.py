@@ -35,6 +35,8 @@ class Runs:
 
 @dataclass(frozen=True, eq=False)
 class SplatStore:
+    """A scene's splats, sorted into chunks and groups of chunks, and mapped from the cache."""
+
     folder: Path
     splats: Splats
     """Read-only, in the order of `keys`."""
@@ -54,18 +56,21 @@ class SplatStore:
 
     @property
     def bounds_m(self) -> Floats:
-        """(2, 3): the lowest and the highest corner of all centres."""
+        """Return the lowest and the highest corner of all centres, as a (2, 3) array."""
         boxes_m = self.groups.boxes_m.astype(np.float64)
         return np.stack([boxes_m[:, :3].min(axis=0), boxes_m[:, 3:6].max(axis=0)])
 
     def chunks_where(self, wanted: Callable[[Floats], Bools]) -> Ints:
-        """The chunks whose boxes pass a test, which must also pass any box that encloses them."""
+        """Return the chunks whose boxes pass a test.
+
+        It must also pass any box that encloses them.
+        """
         candidates = self.groups.members(np.flatnonzero(wanted(self.groups.boxes_m)))
         return candidates[wanted(self.chunks.boxes_m.take(candidates, axis=0))]
 
 
 def open_splats(path: Path, label: str | None = None) -> SplatStore:
-    """The first call for a file sorts it into the cache; later ones only map that."""
+    """Open a splat file. The first call sorts it into the cache, and later ones only map that."""
     folder, arrays = derived_arrays(
         "splats",
         CACHE_VERSION,
@@ -84,5 +89,5 @@ def open_splats(path: Path, label: str | None = None) -> SplatStore:
 
 
 def ranges(starts: Ints, sizes: Ints) -> Ints:
-    """Many ranges of integers, end to end."""
+    """Return many ranges of integers, end to end."""
     return np.asarray(np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum()))

@@ -19,7 +19,7 @@ BUCKET_BYTES = 2**25
 _SAMPLE_SPLATS = 2**17
 _WRITTEN_CHUNKS = 128
 _CACHED_ROWS = 2**14
-"""So few that numpy's many passes over them stay in the processor's cache."""
+"""The rows handled at once: so few that numpy's many passes stay in the processor's cache."""
 
 
 def build_chunks(source: SplatSource, name: str, writer: ArrayWriter) -> None:
@@ -65,7 +65,7 @@ def _sample_centres_m(source: SplatSource) -> Floats:
 
 
 def _row_batches(source: SplatSource) -> Iterator[Floats]:
-    """Splats as rows, a bucket's worth at a time: dealing small blocks would take many writes."""
+    """Yield the splats as rows, a bucket's worth at a time. Small blocks would take many writes."""
     batch: list[Floats] = []
     for block in source.blocks():
         for start in range(0, len(block), _CACHED_ROWS):
@@ -96,7 +96,10 @@ def _append_to_buckets(rows: Floats, buckets: Ints, writer: ArrayWriter) -> list
 
 
 def _append_chunks(bucket: Floats, grid: Grid, first_splat: int, writer: ArrayWriter) -> None:
-    """Only the keys are in memory whole: splats that share a key make a bucket of any size."""
+    """Sort a bucket, and write it as chunks.
+
+    Only its keys are held in memory whole: splats that share a key can make a bucket of any size.
+    """
     keys = _keys(bucket, grid)
     order = np.argsort(keys, kind="stable")
     keys = keys[order]

@@ -23,12 +23,12 @@ class Blocks:
 
 @dataclass(frozen=True)
 class TerraExport:
-    """It has splats, a mesh, or both."""
+    """The files of a DJI Terra export: splats, a mesh, or both."""
 
     splats: Blocks | None
     mesh: Blocks | None
     georeference: Georeference
-    """Of the scene: that of the mesh, or else of the splats, and UTM in place of ENU."""
+    """The scene's frame: the mesh's, or else the splats', with UTM in place of ENU."""
 
 
 def is_terra_export(folder: Path) -> bool:
@@ -71,7 +71,10 @@ def _blocks(folder: Path, patterns: tuple[str, ...], merged: str) -> Blocks | No
 
 
 def _files_of(block: Path, patterns: tuple[str, ...]) -> list[Path]:
-    """Those of the first pattern that has any. A block with none would be a hole in the scene."""
+    """Return a block's files, by the first pattern that matches any.
+
+    A block with no files is refused, because it would leave a hole in the scene.
+    """
     for pattern in patterns:
         if files := sorted(block.glob(pattern), key=_natural_order):
             return files

@@ -33,7 +33,7 @@ class TangentFrame:
         return np.stack([latitude, longitude, height_m], axis=-1)
 
     def in_utm(self) -> Georeference:
-        """The same origin, in its UTM zone."""
+        """Return the same origin, in its UTM zone."""
         zone = int((self.longitude_deg + 180) // 6) % 60 + 1
         grid = Georeference(f"EPSG:{(32600 if self.latitude_deg >= 0 else 32700) + zone}", (0,) * 3)
         return replace(grid, origin_m=vec3(grid.position_m(self.geodetic_rows(np.zeros(3)))))
@@ -54,7 +54,10 @@ Frame = TangentFrame | Georeference
 
 @dataclass(frozen=True)
 class Alignment:
-    """Every point is projected: a grid's north is not true north, so a shift is not enough."""
+    """The transform from a part's frame to the scene's.
+
+    Every point is projected: a map grid's north is not true north, so a shift is not enough.
+    """
 
     source: Frame
     scene: Georeference
@@ -70,7 +73,10 @@ class Alignment:
 
     @cached_property
     def at_origin(self) -> Similarity:
-        """It turns each splat's shape and colours. A kilometre away, it is out by about 0.01°."""
+        """Return the rotation and scale at the origin, for each splat's shape and colours.
+
+        A kilometre away, it is wrong by about 0.01°.
+        """
         probes_m = _PROBE_M * np.eye(3)
         axes = (self.points_m(probes_m) - self.points_m(-probes_m)).T / (2 * _PROBE_M)
         left, stretches, right = np.linalg.svd(axes)

@@ -37,7 +37,7 @@ def merge_mesh(blocks: Blocks, scene: Georeference, share: float) -> Simplified:
 
 
 def open_splat_blocks(blocks: Blocks) -> list[SplatSource]:
-    """All of them at the start, so that a block that is cut off stops the import at once."""
+    """Open every block now, so that one that is cut off stops the import at once."""
     filled = [f for f in blocks.files if read_header(f, "splat file").element("vertex").count]
     if not filled:
         raise SkyTwinError(f"{blocks.files[0]}: no block lists any splats. Export the scene again.")

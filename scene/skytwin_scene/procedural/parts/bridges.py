@@ -1,4 +1,4 @@
-"""The two ways over the river."""
+"""The two bridges over the river."""
 
 from itertools import pairwise
 
@@ -25,7 +25,7 @@ def add_bridges(model: TownModel) -> None:
 
 
 def _footbridge(site: BuildingSite) -> None:
-    """A humped deck hung from two red arches, high enough to fly under."""
+    """Add a humped deck hung from two red arches, high enough to fly under."""
     site.model.plan.reserve(site.on_plan(centred(2 * _HALF_SPAN_M + 6, 22)))
     boards = paints.ribbed(paints.mix(palette.TIMBER, palette.SAND, 0.5))
     for near_m, far_m in pairwise(np.linspace(-_HALF_SPAN_M, _HALF_SPAN_M, 17).tolist()):

@@ -19,14 +19,14 @@ _DECK_CELL_M = 0.6
 
 
 def walls(site: BuildingSite, size_m: Vec3, paint: Paint, front: Paint | None = None) -> None:
-    """Walls with no splats on top, where a roof will go."""
+    """Add walls with no splats on top, where a roof will go."""
     site.box((0, 0, 0), size_m, paint, paints.BARE, front=front)
 
 
 def pitched_roof(
     site: BuildingSite, size_m: Vec3, covering: Paint, gable: Paint | None, rise: float = _ROOF_RISE
 ) -> float:
-    """A roof on walls of the given size, hipped if it has no gable. Returns the ridge's height."""
+    """Add a roof on walls of this size, hipped if it has no gable. Return the ridge's height."""
     width_m, depth_m, eaves_z_m = size_m
     span_m, height_m = depth_m + 2 * _EAVES_M, rise * depth_m
     length_m = width_m + 2 * _EAVES_M if gable is None else width_m
@@ -50,7 +50,7 @@ def house(site: BuildingSite, footprint_m: Vec2, storeys: int) -> None:
 
 
 def townhouse(site: BuildingSite, footprint_m: Vec2, storeys: int, shop: bool) -> None:
-    """One of a terrace, with dormers, and perhaps a shop under an awning."""
+    """Add one house of a terrace, with dormers, and perhaps a shop under an awning."""
     model, rng = site.model, site.model.rng
     wall = palette.BRICK if rng.random() < 0.1 else model.pick(palette.RENDERS)
     joinery, bay = model.pick(palette.JOINERY), (facades.SHUTTERED, facades.SASH)[rng.integers(2)]
@@ -87,7 +87,7 @@ def apartments(
 
 
 def office(site: BuildingSite, name: str, footprint_m: Vec2, storeys: int, bay: str) -> float:
-    """Returns the height of the highest point, which is over the middle."""
+    """Add an office block. Return the height of its highest point, which is over the middle."""
     size_m = *footprint_m, storeys * STOREY_M
     spandrel = paints.mix(palette.TEAL, palette.GLASS, 0.55)
     walls(site, size_m, facades.facade(site.model.rng, palette.WHITE, spandrel, storeys, bay))
@@ -96,7 +96,7 @@ def office(site: BuildingSite, name: str, footprint_m: Vec2, storeys: int, bay: 
 
 
 def flat_roof(site: BuildingSite, size_m: Vec3) -> float:
-    """A parapet, a lift house, fans and solar panels. Returns the lift house's height."""
+    """Add a parapet, a lift house, fans and solar panels. Return the lift house's height."""
     (width_m, depth_m, z_m), model = size_m, site.model
     x_m, y_m = width_m / 2 - 0.25, depth_m / 2 - 0.25
     deck_m = [(x, y, z_m) for x, y in centred(2 * x_m - 0.5, 2 * y_m - 0.5).tolist()]

@@ -59,7 +59,7 @@ def add_districts(model: TownModel) -> None:
 def _plots(
     model: TownModel, line_m: Floats, width_m: float, depth_m: float
 ) -> list[tuple[BuildingSite, float]]:
-    """Sites side by side on the left of a line, facing it, and how wide each is."""
+    """Return sites side by side on the left of a line, facing it, and how wide each is."""
     corners_m = spaced(line_m, width_m)
     fronts_m = np.stack([corners_m[:-1], corners_m[1:]], axis=1)
     return [

@@ -132,7 +132,7 @@ def facade(
     street_bay: str | None = None,
     door: bool = False,
 ) -> Pattern:
-    """As many bays as fit, in the middle of the wall. No two windows mirror the same sky."""
+    """Return the pattern of a wall, with as many bays as fit. Each window reflects differently."""
     inks = {".": wall, ",": 0.84 * wall, "f": palette.WHITE, "j": joinery}
 
     def one_bay(art: str, rows: int, columns: int) -> Floats:

@@ -40,7 +40,7 @@ def add_farmland(model: TownModel) -> None:
 
 
 def _field(model: TownModel, name: str, corners_m: Floats, ground: Floats, *crops: Floats) -> None:
-    """Rows inside a grass headland and a hedge. Several crops share the field in strips."""
+    """Add rows of crops inside a grass border and a hedge. Several crops are sown in strips."""
     model.plan.pave(corners_m, palette.MEADOW)
     sown_m = corners_m - _HEADLAND_M * np.sign(corners_m - corners_m.mean(axis=0))
     model.plan.tint(sown_m, ground)
@@ -88,7 +88,7 @@ def _silos(site: BuildingSite) -> None:
 
 
 def _patchwork(model: TownModel) -> None:
-    """A skewed, uneven grid of fields, painted first so that the town lies over its middle."""
+    """Add a skewed, uneven grid of fields. It is painted first, so the town covers its middle."""
     rng = model.rng
     steps_m = _FIELD_M * np.arange(-_FIELDS_EACH_WAY, _FIELDS_EACH_WAY + 1)
     grid_m = np.stack(np.meshgrid(steps_m, steps_m), axis=-1)
@@ -111,7 +111,7 @@ def _patchwork(model: TownModel) -> None:
 
 
 def _country_field(model: TownModel, corners_m: Floats) -> list[Floats]:
-    """Paint one field. Returns the places for its trees, if it is a wood."""
+    """Paint one field. Return the places for its trees, if it is a wood."""
     rng, middle_m = model.rng, corners_m.mean(axis=0)
     colour = model.pick(palette.CROPS) * rng.uniform(0.94, 1.05)
     model.plan.tint(corners_m, colour)
@@ -125,7 +125,7 @@ def _country_field(model: TownModel, corners_m: Floats) -> list[Floats]:
 
 
 def _in_open_country(spots_m: Floats) -> Bools:
-    """Out of town and on the mesh, and neither in the river nor on a road."""
+    """Return which spots are out of town, on the mesh, and not in the river or on a road."""
     out_m = np.abs(spots_m).max(axis=1)
     free = (out_m > layout.TOWN_REACH_M + 2) & (out_m < layout.COUNTRY_REACH_M - 10)
     free &= abs(spots_m[:, 1] - layout.river_y_m(spots_m[:, 0])) > layout.VALLEY_HALF_WIDTH_M + 2

@@ -41,7 +41,7 @@ _RIPPLES = 260
 
 
 def add_terrain(model: TownModel) -> None:
-    """A grid that bends with the river, so that the banks need few triangles."""
+    """Add the ground's mesh. Its grid bends with the river, so the banks need few triangles."""
     reach_m, town_m = layout.COUNTRY_REACH_M, layout.TOWN_REACH_M
     x_m = np.union1d(np.arange(-reach_m, reach_m + 1, 20.0), np.arange(-town_m, town_m, 10.0))
     north_m = [layout.WATER_HALF_WIDTH_M, layout.VALLEY_HALF_WIDTH_M, 50, 100, 150, 200, 300, 500]
@@ -73,7 +73,7 @@ def add_river(model: TownModel) -> None:
 
 
 def add_ripples(model: TownModel, near_m: Floats, spread_m: float) -> None:
-    """Streaks of sky on the water, one within `spread_m` of each point."""
+    """Add streaks of sky to the water, one within `spread_m` of each point."""
     rng = model.rng
     for centre_m in near_m + rng.uniform(-spread_m, spread_m, near_m.shape) * (0.5, 1):
         colour = mix(palette.DEEPS, palette.SKY_IN_GLASS, rng.uniform(0.15, 0.5))
@@ -91,7 +91,10 @@ def lit_ground(model: TownModel, daylight: Daylight) -> Discs:
 
 
 def _light(ring: _Ring, daylight: Daylight, rng: np.random.Generator) -> Floats:
-    """Factors for a ring's picture. Worked out at half its resolution, as shadows are soft."""
+    """Return the light on a ring's picture.
+
+    It is computed at half resolution, as shadows are soft.
+    """
     size = round(ring.reach_m / ring.cell_m)
     points_m = _points_m(np.ones((size, size), dtype=bool), ring.reach_m)
     normals = _normals(points_m)
@@ -104,7 +107,7 @@ def _light(ring: _Ring, daylight: Daylight, rng: np.random.Generator) -> Floats:
 
 
 def _discs(image: Floats, ring: _Ring, hole_m: float, rng: np.random.Generator) -> list[Discs]:
-    """A quadtree, from the largest cells down. A cell splits if it would smear an edge."""
+    """Cover a ring with discs, by a quadtree. A cell is split if it would smear an edge."""
     pyramid = [image]
     for _ in ring.contrasts:
         pyramid.append(np.mean(_quarters(pyramid[-1]), axis=0))
@@ -124,7 +127,7 @@ def _discs(image: Floats, ring: _Ring, hole_m: float, rng: np.random.Generator) 
 
 
 def _contrast(image: Floats) -> Floats:
-    """For each 2 × 2 block, the largest step in colour within it and one cell around it."""
+    """Return the largest step in colour in each 2 × 2 block and the cells around it."""
     padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), mode="edge")
     extremes = []
     for extreme in (np.maximum, np.minimum):
@@ -145,13 +148,13 @@ def _steps_m(size: int, reach_m: float) -> Floats:
 
 
 def _points_m(cells: Bools, reach_m: float) -> Floats:
-    """(n, 3) points on the ground in the middle of the chosen cells."""
+    """Return (n, 3) points on the ground in the middle of the chosen cells."""
     y_m, x_m = _steps_m(len(cells), reach_m)[np.array(np.nonzero(cells))]
     return np.column_stack([x_m, y_m, layout.ground_z_m(x_m, y_m)])
 
 
 def _normals(points_m: Floats) -> Floats:
-    """Up, except on the banks, which lean towards the river."""
+    """Return the ground's normals: up, except on the banks, which lean towards the river."""
     x_m, y_m, z_m = points_m.T
     normals = np.tile(UP.astype(np.float32), (len(points_m), 1))
     bank = (z_m < 0) & (z_m > layout.WATER_Z_M)

@@ -20,7 +20,7 @@ class _Object:
     name: str
     category: str
     build: Callable[[BuildingSite, Floats], float]
-    """Returns the height of its middle."""
+    """Adds it to a site, and returns the height of its top at the middle."""
     colour: Floats
     xy_m: Vec2
     yaw_deg: float

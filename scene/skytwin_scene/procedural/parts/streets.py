@@ -40,14 +40,14 @@ def add_streets(model: TownModel) -> None:
 
 
 def _open_road(points_m: Floats) -> Bools:
-    """Which points are away from the junctions and the bridge."""
+    """Return which points are away from the junctions and the bridge."""
     to_junction_m = np.linalg.norm(points_m[:, None] - layout.JUNCTIONS_M, axis=-1).min(axis=1)
     to_river_m = abs(points_m[:, 1] - layout.river_y_m(points_m[:, 0]))
     return np.asarray((to_junction_m > _JUNCTION_RADIUS_M) & (to_river_m > 22))
 
 
 def _stations(road: Road, step_m: float, left_m: float) -> list[tuple[Floats, float]]:
-    """Places and headings along the open road."""
+    """Return places and headings along the open road."""
     line_m = spaced(road.line_m, step_m)
     open_road = _open_road(line_m)
     return list(
@@ -63,7 +63,7 @@ def _centre_line(model: TownModel, road: Road) -> None:
 
 
 def _crossings(model: TownModel, road: Road, junction_m: Floats) -> None:
-    """Zebra stripes on each arm that this road gives to the junction."""
+    """Paint a zebra crossing on each arm that this road gives to the junction."""
     line_m = spaced(road.line_m, 0.5)
     there = abs(np.linalg.norm(line_m - junction_m, axis=1) - _CROSSING_FROM_JUNCTION_M) < 0.2
     for xy_m, heading_deg in zip(line_m[there], headings_deg(line_m)[there], strict=True):

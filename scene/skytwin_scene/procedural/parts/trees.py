@@ -65,7 +65,7 @@ def add_tree(model: TownModel, xy_m: Vec2 | Floats, species: Species) -> None:
 def add_hedge(
     model: TownModel, line_m: Floats, height_m: float = 1.3, leaf_m: float = 0.45
 ) -> None:
-    """A clipped hedge, as wide as it is high."""
+    """Add a clipped hedge, as wide as it is high."""
     arch = [(0.5, 0.0), (0.4, 1.0), (-0.4, 1.0), (-0.5, 0.0)]
     posts_m = spaced(line_m, 25)
     grid_m = [_lifted(beside(posts_m, -left * height_m), up * height_m) for left, up in arch]
@@ -82,7 +82,7 @@ def add_hedge(
 
 
 def add_flower_bed(model: TownModel, xy_m: Vec2 | Floats, radius_m: float) -> None:
-    """A low mound of leaves, dotted with blooms of one colour."""
+    """Add a low mound of leaves, dotted with blooms of one colour."""
     mound_m, foot_m = np.array([(radius_m, 0), (0.7 * radius_m, 0.5), (0, 0.7)]), np.append(xy_m, 0)
     model.triangles_m.append(turned(mound_m, 7) + foot_m)
     model.plan.pave(circle(xy_m, radius_m + 0.3), palette.SOIL)
@@ -112,7 +112,7 @@ def wild_species(rng: np.random.Generator) -> Species:
 
 
 def _core(crown_m: Floats, foot_m: Floats, colour: Floats) -> Discs:
-    """Dark balls up the middle, so that gaps between the leaves show shade and not sky."""
+    """Return dark balls up the middle, so that gaps between the leaves show shade and not sky."""
     radii_m, heights_m = crown_m.T
     levels_m = np.linspace(heights_m[1], heights_m[-1], 8)[1:-2]
     sizes_m = 0.6 * np.interp(levels_m, heights_m, radii_m)
@@ -127,7 +127,7 @@ def _leaves(
     clump_m: float,
     leaf_m: float,
 ) -> Discs:
-    """Clumps over the crown, each shaded as a small ball. From afar, one splat is a clump."""
+    """Return clumps of leaves over the crown, each shaded as a ball. A far clump is one splat."""
     per_clump = _LEAVES_PER_CLUMP if leaf_m < _DISTANT_LEAF_M else 1
     centres_m, outward = _over_crown(crown_m, per_clump * leaf_m**2)
     centres_m += rng.normal(0, 0.32 * clump_m, centres_m.shape) - 0.45 * clump_m * outward
@@ -143,7 +143,7 @@ def _leaves(
 
 
 def _over_crown(crown_m: Floats, each_m2: float) -> tuple[Floats, Floats]:
-    """Points and normals in a sunflower spiral, with the given area for each."""
+    """Return points and normals over a crown, in a sunflower spiral, with this area for each."""
     profile_m = spaced(crown_m, 0.3)
     area_m2 = np.cumsum(2 * np.pi * profile_m[:, 0] * np.gradient(distances_m(profile_m)))
     rows = np.searchsorted(area_m2, np.arange(each_m2 / 2, area_m2[-1], each_m2))

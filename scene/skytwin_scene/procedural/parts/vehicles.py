@@ -8,7 +8,7 @@ _CAR_CELL_M = 0.22
 
 
 def car(site: BuildingSite, colour: Floats) -> float:
-    """Like the others here, it returns the height of its middle."""
+    """Add a car. Like each function here, it returns the height of the top at the middle."""
     site, inks = site.with_cell(_CAR_CELL_M), _inks(colour)
     side = paints.drawing("........... ........... ..o.....o.. ,ooo,,,ooo,", inks)
     nose = paints.drawing("....... ff...ff ..,,,.. oo,,,oo", inks)
@@ -20,7 +20,7 @@ def car(site: BuildingSite, colour: Floats) -> float:
 
 
 def van(site: BuildingSite, colour: Floats, length_m: float = 5.4, height_m: float = 2.3) -> float:
-    """A long one is a bus."""
+    """Add a van or, if it is long, a bus."""
     inks = _inks(colour)
     side = """
         ................

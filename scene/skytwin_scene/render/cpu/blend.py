@@ -46,7 +46,7 @@ _MIN_TRANSMITTANCE = f32(constants.MIN_TRANSMITTANCE)
 
 
 class Canvas(NamedTuple):
-    """An image in the making."""
+    """An image while it is being blended."""
 
     tiles: Floats
     """A row of blocks for each tile."""
@@ -68,7 +68,7 @@ class Canvas(NamedTuple):
 
     @property
     def tile_grid(self) -> tuple[int, int]:
-        """Rows and columns."""
+        """Return how many rows and columns of tiles there are."""
         return len(self.tiles) // len(self.open_rows), len(self.open_rows)
 
 
@@ -91,7 +91,7 @@ def _blend_tiles(
     touched: Ints,
     visits: Ints,
 ) -> None:
-    """Fetching, listing and blending are separate loops, so none stalls on another's branches."""
+    """Blend these tiles. Fetching, listing and blending are separate loops, so that none stalls."""
     for tile in tiles:
         pixels = canvas.tiles[tile]
         left_px, top_px = canvas.corners_px[tile, 0], canvas.corners_px[tile, 1]
@@ -127,7 +127,7 @@ def _blocks_under(boxes_px: Ints, row: int, left_px: int, top_px: int) -> int:
 
 @helper
 def _list_visits(touched: Ints, visits: Ints) -> int:
-    """A visit is one footprint of the batch, on one block."""
+    """List each pair of a footprint and a block that it touches, and return how many there are."""
     count = 0
     for slot in range(len(touched)):
         blocks = touched[slot]
@@ -161,7 +161,7 @@ def _blend_visits(batch: Floats, visits: Ints, pixels: Floats) -> None:
 
 @helper
 def _alpha(fade: f32) -> f32:
-    """exp(−fade) to within 0.00005: the eighth power of a minimax cubic, which vectorises."""
+    """Return exp(−fade) to within 0.00005, as the eighth power of a cubic, which vectorises."""
     root = f32(1) + fade * (f32(-0.12494623) + fade * (f32(7.692979e-3) - fade * f32(2.605083e-4)))
     root *= root
     root *= root
@@ -170,7 +170,7 @@ def _alpha(fade: f32) -> f32:
 
 @helper
 def _still_open(pixels: Floats, blocks: int) -> int:
-    """Those of these blocks that let any light through."""
+    """Return which of these blocks let any light through."""
     found = 0
     while blocks:
         block, clear = trailing_zeros(blocks), f32(0)
@@ -192,7 +192,7 @@ def _note_open_pixels(pixels: Floats, open_rows: Ints) -> None:
 
 @helper
 def _place(x: int, y: int) -> int:
-    """Where a tile holds a pixel's red."""
+    """Return where a tile holds a pixel's red."""
     return (y // 4 * 8 + x // 4) * _BLOCK_FLOATS + y % 4 * 4 + x % 4
 
 

@@ -20,7 +20,7 @@ _SETTINGS = {
 }
 kernel = jit(**_SETTINGS)
 helper = jit(**_SETTINGS, forceinline=True, no_cpython_wrapper=True, cache=False)
-"""For functions that only kernels call. Without a wrapper for Python, they compile faster."""
+"""The decorator for functions that only kernels call. They compile faster without a wrapper."""
 
 
 class KernelCamera(NamedTuple):
@@ -64,7 +64,7 @@ def cross(a: Triple, b: Triple) -> Triple:
 
 @helper
 def less(a: Triple, amount: f32, b: Triple) -> Triple:
-    """a − amount × b"""
+    """Return a − amount × b."""
     return a[0] - amount * b[0], a[1] - amount * b[1], a[2] - amount * b[2]
 
 
@@ -75,5 +75,5 @@ def times(a: Triple, b: Triple, factor: f32) -> Triple:
 
 @helper
 def unrotated(vector: Triple, w: f32, xyz: Triple) -> Triple:
-    """The vector turned by the inverse of a unit quaternion."""
+    """Return the vector turned by the inverse of a unit quaternion."""
     return less(vector, f32(-2), cross(xyz, less(cross(xyz, vector), w, vector)))

@@ -17,14 +17,14 @@ from skytwin_scene.render.cull import DEPTH, VisibleChunks, X, Y
 PASS_SPLATS = 2**18
 
 _MOST_TWICE = 0.3
-"""Chunks that lie across a cut are projected on both sides. This share of them may be."""
+"""The largest share of chunks that may lie across a cut, and so be projected on both sides."""
 _SAMPLE = 512
 
 
 def passes(
     view: KernelCamera, seen: VisibleChunks, sizes: Ints, open_rows: Ints
 ) -> Iterator[tuple[Floats, Ints]]:
-    """Each cell, in the form of an extent, with its chunks in rising order.
+    """Yield the cell of each pass, in the form of an extent, with its chunks in rising order.
 
     Draw each before taking the next: what it closes in `open_rows` hides the chunks behind.
     """
@@ -47,7 +47,7 @@ def passes(
 
 
 def _best_cut(extents: Floats, cell: Floats) -> tuple[int, float] | None:
-    """An axis and a place on it that leave fewer chunks on each side, if there are any."""
+    """Return an axis and a place on it that leave fewer chunks on each side, if there are any."""
     extents = extents.clip(cell[:, :1], cell[:, 1:])
     places = np.sort(extents.sum(axis=2), axis=0)[len(extents) // 2] / 2
     places[:DEPTH] = TILE_PX * np.rint(places[:DEPTH] / TILE_PX)

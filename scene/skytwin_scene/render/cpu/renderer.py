@@ -35,7 +35,7 @@ class _Frame(NamedTuple):
 
 
 class CpuRenderer:
-    """The image does not depend on the number of threads."""
+    """Renders splats on the CPU. The image does not depend on the number of threads."""
 
     name = "cpu"
 
@@ -75,7 +75,7 @@ class CpuRenderer:
     def _list_by_tile(
         self, frame: _Frame, cell: Floats, chunks: Ints
     ) -> tuple[Footprints, Ints, Ints]:
-        """Footprints, their entries in the store's order, and each tile's span of those."""
+        """Return footprints, their entries in the store's order, and each tile's span of those."""
         splats, runs, view, canvas = frame
         shares = np.array_split(chunks, self._job_count)
         firsts = np.cumsum([0, *(runs.sizes(share).sum() for share in shares)])

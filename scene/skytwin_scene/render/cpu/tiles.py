@@ -41,14 +41,17 @@ def place_entries(
 
 @helper
 def _tiles_under(boxes_px: Ints, row: int) -> tuple[int, int, int, int]:
-    """Mostly just one, so callers walk them in one loop, which starts up faster than two."""
+    """Return the range of tiles under a footprint.
+
+    It is mostly one tile, so callers walk it in a single loop, which starts faster than two.
+    """
     left, right = boxes_px[row, 0] >> _TILE_BITS, boxes_px[row, 1] >> _TILE_BITS
     return left, right, boxes_px[row, 2] >> _TILE_BITS, boxes_px[row, 3] >> _TILE_BITS
 
 
 @helper
 def any_open(open_rows: Ints, left: int, right: int, top: int, bottom: int) -> bool:
-    """Whether a box has a pixel that still lets light through. See `Canvas.open_rows`."""
+    """Return whether a box has a pixel that still lets light through. See `Canvas.open_rows`."""
     while left <= right:
         last = min(right, left | TILE_PX - 1)
         column = np.uint64(left >> _TILE_BITS)
@@ -68,7 +71,7 @@ def sort_entries(entries: Ints, spans: Ints) -> None:
 
 @kernel
 def _radix_sort(entries: Ints, spans: Ints, spare: Ints, tally: Ints) -> None:
-    """As fast as numpy's sort, and it does not wait for the GIL after every tile."""
+    """Sort each span by depth, as fast as numpy does but without taking the GIL after each."""
     for span in range(len(spans)):
         source = entries[spans[span, 0] : spans[span, 1]]
         target = spare[: len(source)]

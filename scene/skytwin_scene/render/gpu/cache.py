@@ -14,7 +14,7 @@ _BLANK = 0
 """A page that stays transparent, to pad with."""
 _NO_CHUNK = -1
 _CHUNKS_SENT_TOGETHER = 2048
-"""This bounds the host's memory."""
+"""Sending no more than this at once bounds the host's memory."""
 
 
 class Tensors(NamedTuple):
@@ -36,9 +36,9 @@ def floats_on(device: str, array: Floats) -> torch.Tensor:
 
 
 class GpuChunkCache:
-    """Pages of one length, each a chunk and transparent padding, which gsplat passes over.
+    """The chunks on the GPU, in pages of one length: each is a chunk plus transparent padding.
 
-    They grow with what is seen. At the budget, those unseen for longest are used again.
+    The pages grow with what is seen. At the budget, those unseen for longest are used again.
     """
 
     def __init__(self, store: SplatStore, device: str, budget_bytes: int) -> None:
@@ -56,7 +56,7 @@ class GpuChunkCache:
         return sum(tensor.nbytes for tensor in self._pages)
 
     def gather(self, views: Sequence[Ints], term_count: int) -> Tensors:
-        """A copy of each view's chunks, padded to one length: (views, splats, ...).
+        """Return a copy of each view's chunks, padded to one length: (views, splats, ...).
 
         They keep their order, which decides between splats of equal depth.
         """
@@ -97,7 +97,7 @@ class GpuChunkCache:
             self._seen_at = np.pad(self._seen_at, (0, added))
 
     def _send(self, chunks: Ints, pages: Ints) -> None:
-        """The books are right even if this runs out of memory part way."""
+        """Copy chunks into these pages. The page tables stay right if memory runs out part way."""
         evicted = self._chunk_in[pages]
         self._page_of[evicted[evicted != _NO_CHUNK]] = _BLANK
         self._chunk_in[pages], self._seen_at[pages] = _NO_CHUNK, 0

@@ -26,7 +26,7 @@ DEVICE = "cuda"
 
 _BUDGET_VARIABLE = "SKYTWIN_GPU_GB"
 _USUAL_SHARE = 1 / 8
-"""Of the device's memory. A batch needs about three times as much again, and a policy its own."""
+"""The cache's share of the GPU's memory. A batch needs three times more, and a policy its own."""
 _MOST_BATCH_SPLATS = 2**26
 """gsplat counts the 48 coefficients of each in 32 bits."""
 _MOST_BATCH_PIXELS = 2**24
@@ -35,13 +35,13 @@ _FREE_PADDING_SPLATS = 2**20
 
 class _Request(NamedTuple):
     place: int
-    """In the caller's list."""
+    """Its index in the caller's list."""
     camera: Camera
     chunks: Ints
 
 
 class GsplatRenderer:
-    """Chunks stay on the device between frames, and cameras are drawn together."""
+    """Renders splats on a GPU. Chunks stay there between frames, and cameras are drawn together."""
 
     name = "gsplat"
 
@@ -81,7 +81,10 @@ class GsplatRenderer:
             yield from zip(places, images, strict=True)
 
     def _batches(self, requests: list[_Request]) -> list[list[_Request]]:
-        """Each starts with its fullest view, to whose length the others are padded."""
+        """Group the cameras into batches.
+
+        Each starts with its fullest view, and pads the others.
+        """
         batches: list[list[_Request]] = []
         for request in sorted(
             requests, key=lambda request: (_kind(request.camera), -len(request.chunks))
@@ -130,15 +133,12 @@ def _budget_bytes() -> int:
 
 
 def _kind(camera: Camera) -> tuple[int, int, float, str]:
-    """What the cameras of one rasterisation must share."""
+    """Return what the cameras of one rasterisation must share."""
     return camera.intrinsics.width, camera.intrinsics.height, camera.near_m, camera.look
 
 
 def _draw(splats: Tensors, cameras: Sequence[Camera], sky_rgb: torch.Tensor | None) -> list[Image]:
-    """Each camera has a row of splats of its own, so that none projects another's view.
-
-    The centres are changed.
-    """
+    """Render each camera from a row of splats of its own. It modifies the splats' centres."""
     floats = partial(floats_on, DEVICE)
     lenses = [camera.intrinsics for camera in cameras]
     pinholes = floats(np.array([[[k.fx, 0, k.cx], [0, k.fy, k.cy], [0, 0, 1]] for k in lenses]))
@@ -157,7 +157,7 @@ def _draw(splats: Tensors, cameras: Sequence[Camera], sky_rgb: torch.Tensor | No
 def _rasterise(
     splats: Tensors, turns_camera_scene: torch.Tensor, pinholes: torch.Tensor, like: Camera
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """(cameras, height, width, 3) colour over black, and (cameras, height, width, 1) alpha."""
+    """Return (cameras, height, width, 3) colour over black, and the matching alpha."""
     sigmas_m, sh = splats.sigmas_m, splats.sh
     degree = math.isqrt(sh.shape[2]) - 1
     if like.look == "huge-bench":
@@ -182,7 +182,7 @@ def _rasterise(
 
 
 def _rises(ups_camera: torch.Tensor, pinholes: torch.Tensor, like: Intrinsics) -> torch.Tensor:
-    """(cameras, height, width): the sine of each pixel's elevation."""
+    """Return the sine of each pixel's elevation, as (cameras, height, width)."""
     fx, _, cx, _, fy, cy = pinholes.flatten(1).T[:6, :, None, None]
     x = (torch.arange(like.width, device=DEVICE) + 0.5 - cx) / fx
     y = (torch.arange(like.height, device=DEVICE)[:, None] + 0.5 - cy) / fy

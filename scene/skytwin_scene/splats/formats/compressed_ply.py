@@ -56,7 +56,7 @@ def _check(header: PlyHeader) -> None:
 
 
 def _shares(words: Ints, widths: Sequence[int]) -> Floats:
-    """Bit fields, the highest first, each as a share of its greatest value."""
+    """Return each word's bit fields, the highest first, as shares of their greatest values."""
     shifts = np.array([sum(widths[at + 1 :]) for at in range(len(widths))], np.uint32)
     masks = np.array([2**width - 1 for width in widths], np.uint32)
     return np.asarray(((words[:, None] >> shifts) & masks) / masks)

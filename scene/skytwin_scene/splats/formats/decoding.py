@@ -48,7 +48,7 @@ class PackedSplats:
 
 
 def valid_blocks(path: Path, blocks: Iterable[Splats], stride: int) -> Iterator[Splats]:
-    """Less their broken splats. Decoding those may overflow, which is no cause for a warning."""
+    """Yield the blocks without their broken splats. Overflow in decoding those is not reported."""
     any_valid, remaining = False, iter(blocks)
     while True:
         with np.errstate(all="ignore"):
@@ -64,14 +64,14 @@ def valid_blocks(path: Path, blocks: Iterable[Splats], stride: int) -> Iterator[
 def from_parts(
     centres_m: Floats, sigmas_m: Floats, wxyz: Floats, opacities: Floats, *sh: Floats
 ) -> Splats:
-    """In float32, with unit quaternions, and the harmonics joined and cut to degree 3."""
+    """Build float32 splats, with unit quaternions, and the harmonics joined and cut to degree 3."""
     unit = wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True)
     arrays = centres_m, sigmas_m, unit, opacities, np.concatenate(sh, axis=1)[:, :16]
     return Splats(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
 
 def with_largest(three: Floats, place: Ints) -> Floats:
-    """Unit quaternions, from their three smaller parts in order and the place of the fourth."""
+    """Return unit quaternions, given their three smaller parts and the index of the largest."""
     whole = np.empty((len(three), 4), np.float32)
     whole[:] = np.sqrt(np.maximum(1 - np.square(three).sum(axis=1, keepdims=True), 0))
     np.put_along_axis(whole, _OTHER_THREE[place], three, axis=1)
@@ -93,7 +93,7 @@ def damaged(path: Path, cause: str) -> SkyTwinError:
 
 
 def _is_valid(splats: Splats) -> Bools:
-    """NaN fails every comparison, and a quaternion of no length has become NaN."""
+    """Return which splats have usable values. A quaternion of no length has become NaN by now."""
     checks = (
         np.abs(splats.centres_m) <= MAX_COORDINATE_M,
         (splats.sigmas_m >= 0) & (splats.sigmas_m <= MAX_SIGMA_M),

@@ -34,11 +34,11 @@ class SplatPly:
 
     header: PlyHeader
     colour_names: tuple[str, ...]
-    """RGB, or the harmonics in the order of `Splats.sh`."""
+    """The properties that hold RGB, or the harmonics in the order of `Splats.sh`."""
 
     @property
     def listed_count(self) -> int:
-        """Broken splats included."""
+        """Return how many splats the header lists, broken ones included."""
         return self.header.element("vertex").count
 
     @property
@@ -46,7 +46,7 @@ class SplatPly:
         return len(self.colour_names) // 3
 
     def blocks(self, stride: int = 1) -> Iterator[Splats]:
-        """Every `stride`-th splat, less the broken ones, some megabytes at a time."""
+        """Yield every `stride`-th splat, without the broken ones, some megabytes at a time."""
         decoded = map(self._decode, vertex_blocks(self.header, stride))
         return valid_blocks(self.header.path, decoded, stride)
 
@@ -75,7 +75,7 @@ def open_ply(path: Path) -> SplatPly:
 
 
 def holds_mesh(path: Path) -> bool:
-    """Whether a PLY file's header lists faces."""
+    """Return whether a PLY file's header lists faces."""
     return read_header(path, "scene file").element("face").count > 0
 
 
@@ -108,7 +108,10 @@ def _colour_names(header: PlyHeader) -> tuple[str, ...]:
 
 
 def rest_names(header: PlyHeader, element: str) -> list[str]:
-    """The higher harmonics, in our order. A file has all of red's, then green's, then blue's."""
+    """Return the higher harmonics' names in our order.
+
+    A file has all of red's first, then green's.
+    """
     per_channel = -(-sum(name.startswith("f_rest_") for name in header.element(element).types) // 3)
     used = max(count for count in (0, 3, 8, 15) if count <= per_channel)
     rest = [f"f_rest_{c * per_channel + index}" for index in range(used) for c in range(3)]

@@ -48,10 +48,10 @@ class PlyHeader:
     elements: list[Element]
     size_bytes: int
     is_utf8: bool
-    """The rows of a mesh can be read in UTF-16 too, but not those of splats."""
+    """Whether it is UTF-8. A mesh can be read in UTF-16 too, but splats cannot."""
 
     def element(self, name: str) -> Element:
-        """The element of that name, or an empty one."""
+        """Return the element of that name, or an empty one."""
         return next((each for each in self.elements if each.name == name), Element(name, 0))
 
 
@@ -101,7 +101,7 @@ def _parse(path: Path, lines: list[bytes]) -> tuple[str, list[Element]]:
 
 
 def vertex_blocks(header: PlyHeader, stride: int = 1) -> Iterator[Rows]:
-    """Every `stride`-th vertex. A file too short for its header is refused before any is read."""
+    """Yield every `stride`-th vertex. A file too short for its header is refused at the start."""
     if header.is_text:
         with header.path.open("rb") as file:
             yield from _text_blocks(header.path, _seek(header, "vertex", file), file, stride)
@@ -115,7 +115,7 @@ def vertex_blocks(header: PlyHeader, stride: int = 1) -> Iterator[Rows]:
 
 
 def mapped_rows(header: PlyHeader, name: str) -> Rows:
-    """One element of a binary file. Rows are read only as they are used."""
+    """Return one element of a binary file. Rows are read only as they are used."""
     if header.is_text:
         raise damaged(header.path, f"its `{name}` should be binary")
     with header.path.open("rb") as file:

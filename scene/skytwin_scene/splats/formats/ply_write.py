@@ -36,7 +36,7 @@ def splat_rows(splats: Splats) -> Floats:
 
 
 def require_room(path: Path, count: int, sh_count: int) -> None:
-    """Before a long job, rather than at its end."""
+    """Raise if the disk has no room for these splats. Call it before a long job."""
     needed, free = count * 4 * (11 + 3 * sh_count), shutil.disk_usage(path.parent).free
     if needed > free:
         raise SkyTwinError(
@@ -48,7 +48,7 @@ def require_room(path: Path, count: int, sh_count: int) -> None:
 def write_splat_blocks(
     path: Path, blocks: Iterable[Splats], sh_count: int, advance: Callable[[int], object] = int
 ) -> int:
-    """A scene folder's own copy, from a stream. It returns how many splats there were."""
+    """Write a stream of splats as a scene folder's own copy, and return how many there were."""
 
     def header(count: int) -> bytes:
         # The count is known last, so a comment keeps room for its digits.
@@ -68,7 +68,7 @@ def write_splat_blocks(
 
 
 def write_mesh_ply(path: Path, mesh: Mesh) -> None:
-    """A scene folder's own copy."""
+    """Write a mesh as a scene folder's own copy."""
     faces = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3)])
     faces["count"], faces["corners"] = 3, mesh.faces
     lines = [f"element vertex {len(mesh.vertices_m)}"]
@@ -81,6 +81,9 @@ def write_mesh_ply(path: Path, mesh: Mesh) -> None:
 
 
 def is_our_copy(path: Path) -> bool:
-    """Whether one of the writers above made a file. A user's backup of one looks the same."""
+    """Return whether one of the writers above made a file.
+
+    A user's backup of one looks the same.
+    """
     with path.open("rb") as file:
         return file.read(len(_OUR_COPY)) == _OUR_COPY.encode()

@@ -59,7 +59,7 @@ def _unpack(
 
 
 def _looked_up(codebook: list[float | None], codes: Ints) -> Floats:
-    """A code with no value makes a broken splat."""
+    """Look codes up in a codebook. One with no value gives NaN, which makes a broken splat."""
     return np.array(codebook + [None] * (256 - len(codebook)), np.float32)[codes]
 
 
@@ -70,7 +70,7 @@ def _centres_m(meta: Meta, low: Ints, high: Ints) -> Floats:
 
 
 def _opacities(codes: Ints, version: int) -> Floats:
-    """Version 3 stores a square root, with room for opacities above 1, which we cannot draw."""
+    """Decode opacities. Version 3 stores a square root, and any above 1 is cut to 1."""
     return np.asarray(codes / 255 if version == 2 else np.minimum(codes / _OPAQUE_ROOT, 1) ** 2)
 
 
@@ -81,7 +81,7 @@ def _wxyz_from_three(codes: Ints) -> Floats:
 
 
 def _wxyz_from_vector(codes: Ints) -> Floats:
-    """The axis, with a length of 1 for half a turn."""
+    """Decode rotations that are stored as an axis, whose length is 1 for half a turn."""
     vectors = (codes[:, :3] - 128.0) / 127
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.hstack([np.cos(np.pi / 2 * lengths), np.pi / 2 * np.sinc(lengths / 2) * vectors])

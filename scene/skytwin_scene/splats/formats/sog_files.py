@@ -57,7 +57,7 @@ class Meta(BaseModel):
 
     @property
     def splat_pictures(self) -> tuple[str, ...]:
-        """Those that have a pixel for each splat."""
+        """Return the names of the pictures that have a pixel for each splat."""
         labels = self.palette.files[1:] if self.palette else ()
         return self.means.files + self.quats.files + self.scales.files + self.sh0.files + labels
 
@@ -88,7 +88,7 @@ def read_meta(path: Path) -> Meta:
 
 
 def open_pictures(path: Path, meta: Meta) -> dict[str, PIL.Image.Image]:
-    """With their sizes checked, and no pixel decoded."""
+    """Open the pictures and check their sizes, without decoding any pixel."""
     pictures = {name: _open_picture(path, name) for name in meta.pictures}
     areas = {name: picture.width * picture.height for name, picture in pictures.items()}
     for name in meta.splat_pictures:
@@ -100,7 +100,7 @@ def open_pictures(path: Path, meta: Meta) -> dict[str, PIL.Image.Image]:
 
 
 def pixels(path: Path, name: str, picture: PIL.Image.Image) -> Ints:
-    """(height · width, 4). The picture is closed, to free its own copy."""
+    """Return a picture's (height · width, 4) pixels, and close it to free its own copy."""
     try:
         return np.asarray(picture.convert("RGBA")).reshape(-1, 4)
     except (OSError, ValueError, EOFError):
@@ -138,7 +138,7 @@ def _read(path: Path, name: str) -> bytes:
 
 @contextmanager
 def _member(path: Path, name: str) -> Iterator[tuple[zipfile.ZipFile, zipfile.ZipInfo]]:
-    """By its bare name, since zipping a folder by hand puts the folder's name in front."""
+    """Find a file in the zip by its bare name: zipping a folder by hand adds the folder's name."""
     try:
         with zipfile.ZipFile(path) as archive:
             found = [each for each in archive.infolist() if each.filename.split("/")[-1] == name]

@@ -43,7 +43,7 @@ class _Header:
 
     @property
     def widths(self) -> list[int]:
-        """Bytes a splat, of its centre, opacity, colour, scales, rotation and any harmonics."""
+        """Return the bytes of a splat's centre, opacity, colour, scales, rotation and harmonics."""
         rest = 3 * (self.sh_degree + 1) ** 2 - 3
         return [9, 1, 3, 3, 3 if self.version == 2 else 4] + ([rest] if rest else [])
 
@@ -88,14 +88,14 @@ def _read_header(path: Path, file: BinaryIO) -> _Header:
 
 
 def _check_gzip_size(path: Path, file: BinaryIO, header: _Header) -> None:
-    """gzip ends with the size of its content, modulo 4 GiB."""
+    """Refuse a file that is too short. gzip ends with the size of its content, modulo 4 GiB."""
     file.seek(-4, 2)
     if int.from_bytes(file.read(4), "little") < (_HEADER.size + header.unpacked_bytes) % 2**32:
         raise _too_short(path, header)
 
 
 def _frame_starts(path: Path, file: BinaryIO, header: _Header) -> list[int]:
-    """From the table of each frame's packed and unpacked size, which the frames follow."""
+    """Return where each zstd frame starts, from the table of sizes that comes before them."""
     file.seek(_HEADER.size)
     file.seek(int.from_bytes(file.read(4), "little"))
     sizes = [struct.unpack("<QQ", file.read(16)) for _ in header.widths]
@@ -126,7 +126,7 @@ def _unpack(path: Path, header: _Header) -> Decoder:
 
 
 def _table(path: Path, stream: BinaryIO | gzip.GzipFile, header: _Header, width: int) -> Ints:
-    """Memory grows with what the file holds, and never past what it lists."""
+    """Read one property. Memory grows with what the file holds, and never past what it lists."""
     content = bytearray()
     while missing := header.count * width - len(content):
         if not (piece := stream.read(min(missing, _PIECE_BYTES))):

@@ -32,13 +32,13 @@ _BLOCK = 2**15
 _SOLID_SIGMA_VOXELS = 0.75
 """Opaque splats of this sigma, a voxel apart, let under 1 % through."""
 _LEAST_COVER = 1e-30
-"""So that a voxel of invisible splats still has a mean."""
+"""The least cover of a splat, so that a voxel of invisible splats still has a mean."""
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
     voxel_m: float
-    """Infinite where a voxel may hold both the scene and floaters from beyond the grid."""
+    """The side of a voxel. It is infinite where one may hold floaters from beyond the grid."""
     blobs: Floats
     """(n, 13): one for each voxel that holds anything."""
     child_starts: Ints
@@ -46,7 +46,10 @@ class Level:
 
 
 def merged_levels(store: SplatStore) -> list[Level]:
-    """From the coarsest, which is one blob, to the finest. Each at least doubles the count."""
+    """Return the levels from the coarsest, one blob, to the finest.
+
+    Each at least doubles in count.
+    """
     key = f"v{LEVELS_VERSION}"
     arrays = cached_arrays(store.folder / "levels", key, lambda writer: _build(store, writer))
     levels = []
@@ -57,7 +60,7 @@ def merged_levels(store: SplatStore) -> list[Level]:
 
 
 def splat_blobs(store: SplatStore, rows: Ints) -> Floats:
-    """Each of these splats as a blob of its own."""
+    """Return each of these splats as a blob of its own."""
     splats = store.splats
     blobs = np.empty((len(rows), BLOB_COLUMNS), np.float32)
     arrays = splats.centres_m, splats.sigmas_m, splats.wxyz, splats.opacities, splats.sh
@@ -66,7 +69,7 @@ def splat_blobs(store: SplatStore, rows: Ints) -> Floats:
 
 
 def blob_splats(blobs: Floats, voxels_m: Floats) -> Splats:
-    """Blobs as splats of base colour, grown so that surfaces stay solid."""
+    """Return blobs as splats of base colour, grown so that surfaces stay solid."""
     opacities, growths = np.empty((2, len(blobs)), np.float32)
     _fill_solid(blobs, voxels_m, opacities, growths)
     sigmas_m, wxyz = principal_axes(blobs[:, 3:9] * growths[:, None])
@@ -82,7 +85,7 @@ def covariance_of(blobs: Floats, row: int) -> Covariance:
 
 @jit(forceinline=True, no_cpython_wrapper=True)
 def area_m2(covariance: Covariance) -> float:
-    """For a flat blob, the product of its sigmas. Needles and points get a little, too."""
+    """Return a blob's area: for a flat one, the product of its sigmas. It is never quite zero."""
     xx, yy, zz, xy, xz, yz = covariance
     minors = xx * yy + xx * zz + yy * zz - xy * xy - xz * xz - yz * yz
     return float(np.sqrt(minors + 1e-4 * (xx + yy + zz) ** 2 + 1e-36))
@@ -90,7 +93,10 @@ def area_m2(covariance: Covariance) -> float:
 
 @jit(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 def opacity_and_growth(blobs: Floats, row: int, voxel_m: float) -> tuple[float, float]:
-    """Cover that will not fit in the opacity multiplies the covariance, or there would be holes."""
+    """Return a blob's opacity, and the factor to grow its covariance by.
+
+    Cover that does not fit in an opacity of 1 makes the blob larger, or there would be holes.
+    """
     covariance = covariance_of(blobs, row)
     trace_m2 = covariance[0] + covariance[1] + covariance[2] + 1e-30
     density = blobs[row, COVER] / area_m2(covariance)
@@ -124,7 +130,7 @@ def _build(store: SplatStore, writer: ArrayWriter) -> None:
 
 
 def _merge(finer: Callable[[Ints], Floats], starts: Ints) -> Floats:
-    """A blob for each run of finer ones, which are fetched a block at a time."""
+    """Return a blob for each run of finer ones, which are fetched a block at a time."""
     blobs = np.zeros((len(starts) - 1, BLOB_COLUMNS))
     for start in range(starts[0], starts[-1], _BLOCK):
         parts = finer(np.arange(start, min(start + _BLOCK, starts[-1])))
@@ -133,7 +139,7 @@ def _merge(finer: Callable[[Ints], Floats], starts: Ints) -> Floats:
 
 
 def _useful_powers(keys: Ints) -> list[int]:
-    """The grids that at least halve the count, as powers of two of the finest grid's cell."""
+    """Return the grids that at least halve the count, as powers of two of the finest cell."""
     # Neighbours lie in different voxels of a grid if their keys differ by that power of eight.
     eights = 8 ** np.arange(AXIS_BITS)
     parted = np.zeros(AXIS_BITS + 2, np.int64)

@@ -1,4 +1,4 @@
-"""From covariances to sigmas and turns, without a call of LAPACK for each small matrix."""
+"""From covariances to sigmas and rotations, without a call of LAPACK for each small matrix."""
 
 import math
 
@@ -12,7 +12,7 @@ _ROUNDING = 1e-6
 
 
 def principal_axes(covariances: Floats) -> tuple[Floats, Floats]:
-    """For (n, 6) rows of xx, yy, zz, xy, xz and yz: (n, 3) sigmas and (n, 4) wxyz, as float32.
+    """Return float32 (n, 3) sigmas and (n, 4) wxyz, for rows of xx, yy, zz, xy, xz and yz.
 
     The middle sigma is first, as it is the one that a renderer of spheres takes.
     """
@@ -24,7 +24,7 @@ def principal_axes(covariances: Floats) -> tuple[Floats, Floats]:
 
 @jit(_nrt=False)
 def _diagonalise(covariances: Floats, sigmas_m: Floats, wxyz: Floats) -> None:
-    """Jacobi's method: turn about z until xy is zero, then let the axes change roles."""
+    """Apply Jacobi's method: rotate about z until xy is zero, then let the axes change roles."""
     for row in range(len(covariances)):
         xx, yy, zz = 1.0 * covariances[row, 0], 1.0 * covariances[row, 1], 1.0 * covariances[row, 2]
         xy, xz, yz = 1.0 * covariances[row, 3], 1.0 * covariances[row, 4], 1.0 * covariances[row, 5]

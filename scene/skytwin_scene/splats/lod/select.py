@@ -1,7 +1,7 @@
 """Choosing levels of detail.
 
-The merged levels form a tree, with the splats as its leaves. A cut through it holds each splat
-once, as itself or within one blob: a blob that looks too wide from the eye gives way to its parts.
+The merged levels form a tree, with the splats as its leaves. A selection holds each splat once, as
+itself or within one blob. A blob that looks too wide from the eye is replaced by its parts.
 """
 
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from skytwin_scene.splats.lod.build import Level, blob_splats, merged_levels
 from skytwin_scene.splats.store import SplatStore, ranges
 
 ROUTE_REACH_M = 30.0
-"""How far to the side of a route, seen from above, its claim to detail has halved."""
+"""At this distance beside a route, seen from above, the extra priority for detail has halved."""
 
 _ROUTE_WEIGHT = 2.0
 _MOST_ROUTE_POINTS = 32
@@ -34,13 +34,13 @@ class LodViewpoint:
     sides: Floats = field(default_factory=lambda: np.empty((0, 3)))
     """(n, 3) inward unit normals of planes through the eye. With none, all around is in view."""
     aside: float = 0.0
-    """What a blob out of view counts for when the budget is short. At 0 it always stays whole."""
+    """The weight of a blob that is out of view, when the budget is short. At 0 it stays whole."""
     route_m: Floats = field(default_factory=lambda: np.empty((0, 3)))
     """(n, 3) points along a flight. What lies under them comes first when the budget is short."""
 
     @staticmethod
     def through(camera: Camera, finest_px: float) -> "LodViewpoint":
-        """All that the camera cannot see stays as coarse as it can."""
+        """Return a camera's viewpoint. Whatever it cannot see stays as coarse as possible."""
         lens = camera.intrinsics
         normals = np.array(
             [
@@ -57,25 +57,27 @@ class LodViewpoint:
 
 @dataclass(frozen=True, eq=False)
 class LodSelection:
+    """The merged blobs and the single splats that together stand for a whole scene."""
+
     blobs: Floats
-    """(n, 13), with the columns that `merging` names."""
+    """(n, 13), with the columns that `build` names."""
     voxels_m: Floats
     """(n,) the side of each blob's voxel."""
     splat_rows: Ints
-    """The store's own splats that are in the cut, in rising order."""
+    """The rows of the store's own splats that are selected, in rising order."""
 
     def __len__(self) -> int:
         return len(self.blobs) + len(self.splat_rows)
 
     def merged_splats(self) -> Splats:
-        """The blobs, for any renderer to draw along with `store.splats[splat_rows]`."""
+        """Return the blobs, for any renderer to draw along with `store.splats[splat_rows]`."""
         return blob_splats(self.blobs, self.voxels_m)
 
 
 def select_lod(
     store: SplatStore, viewpoint: LodViewpoint, budget: int | None = None
 ) -> LodSelection:
-    """At most `budget` blobs and splats. The first call for a scene builds its levels."""
+    """Select at most `budget` blobs and splats. The first call for a scene builds its levels."""
     levels = levels_of(store)
     spare = len(store) if budget is None else max(budget, 1) - 1
     whole, splat_rows = _descend(levels, viewpoint, spare)
@@ -86,12 +88,18 @@ def select_lod(
 
 @lru_cache(maxsize=2)
 def levels_of(store: SplatStore) -> list[Level]:
-    """Kept open, since checking and mapping them again would take longer than a small cut."""
+    """Return a store's levels.
+
+    They are kept open: mapping them takes longer than a small selection.
+    """
     return merged_levels(store)
 
 
 def _descend(levels: list[Level], viewpoint: LodViewpoint, spare: int) -> tuple[list[Ints], Ints]:
-    """The blobs of each level that stay whole, and the splats. The limit rises to fit `spare`."""
+    """Return the blobs of each level that stay whole, and the splats.
+
+    The limit rises to fit `spare`.
+    """
     stride = max(-(-len(viewpoint.route_m) // _MOST_ROUTE_POINTS), 1)
     sides, route_m = (
         np.array(rows, np.float64) for rows in (viewpoint.sides, viewpoint.route_m[::stride])
@@ -108,7 +116,7 @@ def _descend(levels: list[Level], viewpoint: LodViewpoint, spare: int) -> tuple[
     limit, visited = 1.0, []
     open_priorities, open_gains = np.empty(0), np.empty(0, np.int64)
     for level in levels:
-        # No part claims more than its whole, so one limit makes a consistent cut.
+        # No part has a higher priority than its whole, so one limit selects consistently.
         priorities = np.minimum(parent_priorities, _MAX_PRIORITY)
         _lower_priorities(level.blobs, rows, level.voxel_m, *settings, priorities)
         visited.append((rows, parent_priorities, priorities))
@@ -131,7 +139,7 @@ def _descend(levels: list[Level], viewpoint: LodViewpoint, spare: int) -> tuple[
 
 
 def _limit_within_budget(priorities: Floats, gains: Ints, limit: float, spare: int) -> float:
-    """The least limit, to 1 %, at which opening every blob above it adds at most `spare`."""
+    """Return the least limit, to 1 %, at which opening every blob above it adds at most `spare`."""
     if gains[priorities > limit].sum() <= spare:
         return limit
     steps = np.ceil(100 * np.log(priorities / limit)).clip(0).astype(np.int64)
@@ -151,7 +159,7 @@ def _lower_priorities(
     route_m: Floats,
     priorities: Floats,
 ) -> None:
-    """Lower each claim to the blob's own: how many times too wide it looks, weighted by place."""
+    """Lower each priority to the blob's own: how many times too wide it looks, times a weight."""
     for index in range(len(rows)):
         row = rows[index]
         # An evenly covered square has a variance of a twelfth of its area along each side.

@@ -36,7 +36,7 @@ _LEAST_OPACITY = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Overview:
-    """float32, in the shapes that viser's `add_gaussian_splats` takes."""
+    """Splats for a browser, as float32 in the shapes that viser's `add_gaussian_splats` takes."""
 
     centres_m: Floats
     """(n, 3)"""
@@ -52,7 +52,10 @@ class Overview:
 
 
 def overview(store: SplatStore, eye_m: Floats, focal_px: float, budget: int) -> Overview:
-    """At most `budget` splats, all around the eye. The first call for a scene builds its levels."""
+    """Return at most `budget` splats, all around the eye.
+
+    A scene's first call builds its levels.
+    """
     return overview_for(store, LodViewpoint(eye_m, FINEST_PX / focal_px), focal_px, budget)
 
 
@@ -99,7 +102,7 @@ def _shape_for_drawing(
 def _padding_to_be_drawn_m2(
     covariance: Covariance, growth: float, opacity: float, ray_m: Vec3, focal_px: float
 ) -> float:
-    """The variance to add all round for viser to keep a splat; negative if it has enough."""
+    """Return the variance to add all round for viser to keep a splat; negative if it has enough."""
     xx, yy, zz, xy, xz, yz = covariance
     x, y, z = ray_m
     range_m2 = x * x + y * y + z * z + 1e-30
