@@ -19,7 +19,7 @@ __all__ = ["RecordingPolicy"]
 
 
 class RecordingPolicy(NavigationPolicy):  # type: ignore[misc]
-    """Every observation and action passes through unchanged."""
+    """Wraps a policy and records it. Every observation and action passes through unchanged."""
 
     def __init__(
         self,
@@ -29,9 +29,10 @@ class RecordingPolicy(NavigationPolicy):  # type: ignore[misc]
         python: str = sys.executable,
         cameras: Sequence[str] = ("0", "1", "2", "3"),
     ) -> None:
-        """`policy`, `policy_config` and `cameras` are as in the evaluator's own settings.
+        """Create the real policy, and start the process that records it.
 
-        `out` is a folder for the episodes, and `python` is a Python that has SkyTwin installed.
+        `policy`, `policy_config` and `cameras` are as in the evaluator's own settings. `out` is a
+        folder for the episodes, and `python` is a Python that has SkyTwin installed.
         """
         self._writer = _Writer(python, out)
         atexit.register(self._writer.close)
@@ -69,7 +70,7 @@ class RecordingPolicy(NavigationPolicy):  # type: ignore[misc]
         return action
 
     def _hear(self, line: str) -> None:
-        """A policy is never shown the end of its episode, but the evaluator prints it."""
+        """Read an episode's end from the evaluator's output, since a policy is never told of it."""
         if line.startswith('{"episode_index"'):
             with suppress(ValueError, KeyError):
                 summary = json.loads(line)
@@ -127,7 +128,7 @@ class _Overheard:
 
 
 def _packed(image: Any) -> dict[str, Any] | None:
-    """The bytes of a PNG file, or of a raw array with its shape."""
+    """Return the bytes of a PNG file, or of a raw array with its shape."""
     if image is None:
         return None
     shape = getattr(image, "shape", ())

@@ -45,11 +45,17 @@ def fly(
 ) -> Result:
     """Fly one episode, record it in the folder `out`, and return its scores and diagnosis.
 
-    `policy` is what `--policy` takes, or your own class, object or function. `vehicle` and
-    `interface` are a name, a TOML file, or such a file's table. A policy that fails ends its
-    episode with that verdict; only a fault in the arguments or the set-up raises SkyTwinError.
-    The last five are `--lod`, `--timeout`, `--warm-up`, `--arm` and `--dry-run`. Arming a real
-    aircraft still asks for a confirmation at the terminal.
+    `policy` is a name such as "expert", an address, a file, or your own class, object or function.
+    `vehicle` and `interface` are each a name, a TOML file, or such a file's table. `seed`, `target`
+    and `length` choose a generated task. `lod_px` lets the cameras merge distant splats.
+    `timeout_s` limits each of the policy's answers, and `warm_up_s` its reset and a model's first
+    answer.
+
+    A real aircraft needs `dry_run=True`, which commands nothing, or `arm=True`, which still asks
+    for a confirmation at the terminal.
+
+    A policy that fails ends its episode with that verdict. Only a fault in the arguments or the
+    set-up raises SkyTwinError.
     """
     is_named = isinstance(policy, str | Path)
     if is_named:
@@ -81,7 +87,7 @@ def make_env(
     lod_px: float | None = None,
     out: str | Path | None = None,
 ) -> "Env[dict[str, Any], Any]":
-    """A Gymnasium environment. With `out`, every episode is recorded in that folder."""
+    """Return a Gymnasium environment. With `out`, every episode is recorded in that folder."""
     require("gymnasium", extra="gym")
     from skytwin.api.environment import FlightEnv
 

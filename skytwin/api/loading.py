@@ -61,7 +61,10 @@ def _origin_m(given: Sequence[float] | str) -> tuple[float, ...]:
 
 
 def _reference(address: str, options: LoadOptions) -> tuple[Episode, tuple[Path, ...]]:
-    """`KIND` or `KIND#SEED` is the task that `fly` would generate, unless a file has that name."""
+    """Return the reference episode, and the files that it was read from.
+
+    `KIND` or `KIND#SEED` is the task that `fly` would generate, unless a file has that name.
+    """
     name, _, seed = address.partition("#")
     if name not in TASKS or Path(name).exists():
         _, source = source_at(address, options)

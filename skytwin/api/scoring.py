@@ -58,6 +58,6 @@ def score(
 def read_episode(
     path: str | Path, *, stages: str | Path | None = None, tasks: str | Path | None = None
 ) -> Episode:
-    """One episode, in any format that SkyTwin reads. `PATH#NAME` picks one of several."""
+    """Read one episode, in any format that SkyTwin knows. `PATH#NAME` picks one of several."""
     _, source = source_at(str(path), load_options(stages=stages, tasks=tasks))
     return source.read()

@@ -22,7 +22,7 @@ _NO_PAIRS = (
 
 
 @dataclass(frozen=True)
-class Part:
+class RunVariant:
     """One variant of a run, or all of a run that has none."""
 
     number: int
@@ -37,12 +37,14 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Match:
-    before: Part
-    after: Part
+class RunPair:
+    """Two runs or variants, and how they compare."""
+
+    before: RunVariant
+    after: RunVariant
     comparison: Comparison
     problem: str | None
-    """Why nothing pairs."""
+    """Why no task could be paired, if none could."""
     remark: str | None = None
     """Which rules judged both, if they were flown under different ones."""
 
@@ -59,13 +61,13 @@ def names_of(runs: Sequence[Run]) -> list[str]:
     return names if len(set(names)) == len(names) else [str(run.paths[0]) for run in runs]
 
 
-def pooled_in(runs: Sequence[Run]) -> list[Match]:
-    """What comparing the runs whole leaves unsaid, if any has variants."""
+def pooled_in(runs: Sequence[Run]) -> list[RunPair]:
+    """Return the comparisons by variant that pooling hides, if any run has variants."""
     has_variants = any(len(split_by_variant(run)) > 1 for run in runs)
     return list(matches_of(runs, pool=False)) if has_variants else []
 
 
-def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[Match]:
+def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[RunPair]:
     """Yield a match for each variant of each later run, or for each whole run if pooled."""
     names, first = names_of(runs), runs[0]
     earlier = {"": first} if pool else split_by_variant(first)
@@ -74,17 +76,17 @@ def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[Match]:
         variants = {"": run} if pool else split_by_variant(run)
         ours, matched = parts_of(variants, run.name), set()
         for variant, own in variants.items():
-            after = Part(number, names[number], variant, own)
+            after = RunVariant(number, names[number], variant, own)
             try:
                 name = counterpart(variant or run.name, ours, theirs, first.paths[0])
             except SkyTwinError as error:
-                yield _match(Part(0, names[0], "", first.only([], [])), after, str(error))
+                yield _match(RunVariant(0, names[0], "", first.only([], [])), after, str(error))
                 continue
             matched.add(name)
             endings = {result.ending for result in (*own.results, *earlier[name].results)}
             why = _NO_SERVER if "server_error" in endings else _NO_PAIRS
             problem = why.format(run.paths[0] / variant, first.paths[0] / name)
-            yield _match(Part(0, names[0], name, earlier[name]), after, problem)
+            yield _match(RunVariant(0, names[0], name, earlier[name]), after, problem)
         dropped = [name for name in earlier if name and name not in matched]
         if dropped and "" not in variants:
             log.warning(
@@ -92,14 +94,14 @@ def matches_of(runs: Sequence[Run], pool: bool) -> Iterator[Match]:
             )
 
 
-def _match(before: Part, after: Part, problem: str) -> Match:
+def _match(before: RunVariant, after: RunVariant, problem: str) -> RunPair:
     """Compare two parts under the same rules. `problem` is what to say if no task pairs."""
     alike = under_same_rules(before.run, after.run)
     comparison = compare(alike.before.results, alike.after.results)
     sides = (before.run, alike.before), (after.run, alike.after)
     if unread := [item for was, now in sides for item in now.skipped[len(was.skipped) :]]:
         problem = f"{alike.remark} {unread[0].reason}"
-    return Match(
+    return RunPair(
         replace(before, run=alike.before),
         replace(after, run=alike.after),
         comparison,

@@ -1,4 +1,4 @@
-"""The demo's flights: the scripted expert on every task, and on routes that were spoilt for it."""
+"""The demo's flights: the scripted expert on every task, and on routes with a fault added."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ def _main_stage(route: Route) -> Stage:
 
 
 def _ramp(route: Route, first: float, last: float) -> Floats:
-    """A column that rises smoothly from 0 to 1 between two rows."""
+    """Return a column that rises smoothly from 0 to 1 between two rows."""
     share = np.clip((np.arange(len(route)) - first) / (last - first), 0, 1)
     return np.asarray(share * share * (3 - 2 * share))[:, None]
 
@@ -80,12 +80,12 @@ def _stop_midway(route: Route, scene: Scene) -> Route:
 
 
 @dataclass(frozen=True)
-class _Act:
+class _DemoFlight:
     name: str
     kind: TaskKind
     target: str
     draw: int
-    spoil: Callable[[Route, Scene], Route] | None = None
+    fault: Callable[[Route, Scene], Route] | None = None
     interface: ComponentConfig = _HUGE_BENCH
     vehicle: ComponentConfig = _KINEMATIC
 
@@ -94,24 +94,24 @@ class _Act:
         return mixed_seed(self.draw, self.target)
 
 
-_ACTS = (
-    _Act("clock-tower", "orbit-r", "clock tower", 6, _sink_into_the_landmark, _TO_THE_RIGHT),
-    _Act("clock-tower-again", "orbit-r", "clock tower", 6),
-    _Act("water-tower", "orbit-h", "water tower", 0, _circle_backwards),
-    _Act("windmill", "orbit-h", "windmill", 1, _orbit_too_high),
-    _Act("church-spire", "spiral-down", "church spire", 0),
-    _Act("fountain", "landing", "fountain", 0),
-    _Act("town-hall", "inspection-b", "town hall", 0, vehicle=_QUADROTOR),
-    _Act("high-street", "inspection-r", "high street", 0, _drift_sideways),
-    _Act("lavender-field", "mapping", "lavender field", 0, _stop_midway),
-    _Act("footbridge", "traversal", "footbridge", 0, None, _AHEAD, _QUADROTOR),
-    _Act("yellow-bus", "semantic-goal", "yellow bus", 0, None, _AHEAD),
-    _Act("red-tractor", "image-goal", "red tractor", 0, _stop_midway, _AHEAD),
+_FLIGHTS = (
+    _DemoFlight("clock-tower", "orbit-r", "clock tower", 6, _sink_into_the_landmark, _TO_THE_RIGHT),
+    _DemoFlight("clock-tower-again", "orbit-r", "clock tower", 6),
+    _DemoFlight("water-tower", "orbit-h", "water tower", 0, _circle_backwards),
+    _DemoFlight("windmill", "orbit-h", "windmill", 1, _orbit_too_high),
+    _DemoFlight("church-spire", "spiral-down", "church spire", 0),
+    _DemoFlight("fountain", "landing", "fountain", 0),
+    _DemoFlight("town-hall", "inspection-b", "town hall", 0, vehicle=_QUADROTOR),
+    _DemoFlight("high-street", "inspection-r", "high street", 0, _drift_sideways),
+    _DemoFlight("lavender-field", "mapping", "lavender field", 0, _stop_midway),
+    _DemoFlight("footbridge", "traversal", "footbridge", 0, None, _AHEAD, _QUADROTOR),
+    _DemoFlight("yellow-bus", "semantic-goal", "yellow bus", 0, None, _AHEAD),
+    _DemoFlight("red-tractor", "image-goal", "red tractor", 0, _stop_midway, _AHEAD),
 )
 
 
 def demo_folder(scene: Scene) -> Path:
-    """In the cache, and new whenever the town or the code that flies in it has changed."""
+    """Return the demo's folder in the cache. It changes with the town and the code that flies."""
     code = [Path(__file__), *sorted(Path(skytwin_hil.__path__[0]).rglob("*.py"))]
     return demo_entry(fingerprint(code, scene.splats_path)) / "demo"
 
@@ -124,22 +124,27 @@ def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:
         length: Length | None = "standard" if kind.endswith("-goal") else None
         return generate_task(kind, scene, seed, target=target, length=length)
 
-    missing = [act for act in _ACTS if not (folder / f"{act.name}.mcap").exists()]
+    missing = [flight for flight in _FLIGHTS if not (folder / f"{flight.name}.mcap").exists()]
     with progress(f"Flying {len(missing)} episodes", len(missing), quiet=not missing) as advance:
-        for act in missing:
-            with written_whole(folder / f"{act.name}.mcap") as partial:
-                _fly(act, scene, task_for(act.kind, act.target, act.seed), partial)
+        for flight in missing:
+            with written_whole(folder / f"{flight.name}.mcap") as partial:
+                _fly(flight, scene, task_for(flight.kind, flight.target, flight.seed), partial)
             advance(1)
-            yield folder / f"{act.name}.mcap"
+            yield folder / f"{flight.name}.mcap"
 
 
-def _fly(act: _Act, scene: Scene, task: Task, path: Path) -> None:
+def _fly(flight: _DemoFlight, scene: Scene, task: Task, path: Path) -> None:
     assert task.route is not None
     spec = FlightSpec(
-        scene.source, act.kind, act.interface, seed=act.seed, target=act.target, vehicle=act.vehicle
+        scene.source,
+        flight.kind,
+        flight.interface,
+        seed=flight.seed,
+        target=flight.target,
+        vehicle=flight.vehicle,
     )
     route = task.route
-    if act.spoil:
-        route = act.spoil(route, scene)
+    if flight.fault:
+        route = flight.fault(route, scene)
         spec = replace(spec, policy=ComponentConfig("scripted fault", {"privileged": True}))
     run_episode(Flight(spec, path, scene=scene, task=task), Expert(route))

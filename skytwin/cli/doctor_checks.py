@@ -25,14 +25,14 @@ _EXTRAS = {
 _VIEWER_PORT = 8080
 
 
-class Finding(NamedTuple):
-    is_well: bool | None
-    """None for what is optional and absent."""
+class CheckResult(NamedTuple):
+    passed: bool | None
+    """It is None for something that is optional and absent."""
     text: str
 
 
-def findings(px4: str | None, connect: str | None) -> Iterator[tuple[str, Finding]]:
-    checks: dict[str, Callable[[], Finding]] = {
+def run_checks(px4: str | None, connect: str | None) -> Iterator[tuple[str, CheckResult]]:
+    checks: dict[str, Callable[[], CheckResult]] = {
         "cache": _cache,
         "renderer": _renderer,
         "gpu": _gpu,
@@ -46,13 +46,13 @@ def findings(px4: str | None, connect: str | None) -> Iterator[tuple[str, Findin
         try:
             yield subject, check()
         except (SkyTwinError, OSError) as error:
-            yield subject, Finding(False, str(error))
+            yield subject, CheckResult(False, str(error))
     packages = groupby(installed_entries(), key=lambda entry: entry.package)
     plugins = [_plugin(list(entries)) for _, entries in packages]
-    yield from (("plugins", each) for each in plugins or [Finding(None, "None is installed.")])
+    yield from (("plugins", each) for each in plugins or [CheckResult(None, "None is installed.")])
 
 
-def _plugin(entries: list[PluginEntry]) -> Finding:
+def _plugin(entries: list[PluginEntry]) -> CheckResult:
     """Load every entry point of one package, and say what it adds and what is wrong with it."""
     registries = {registry.group: registry for registry in _registries()}
     package = f"{entries[0].package} {entries[0].version}"
@@ -70,7 +70,7 @@ def _plugin(entries: list[PluginEntry]) -> Finding:
         except PluginError as error:
             problems.append(str(error))
     works = [f"{package} adds {', '.join(added)}."] if added else []
-    return Finding(not problems, " ".join([*dict.fromkeys(problems), *works]))
+    return CheckResult(not problems, " ".join([*dict.fromkeys(problems), *works]))
 
 
 def _registries() -> list[Registry[Any]]:
@@ -86,16 +86,16 @@ def _registries() -> list[Registry[Any]]:
     return [READERS, METRICS, DIAGNOSIS_RULES, TASKS, VEHICLES, INTERFACES, POLICIES, EXPORTERS]
 
 
-def _cache() -> Finding:
+def _cache() -> CheckResult:
     try:
         cache_dir().mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=cache_dir()).close()
     except OSError as error:
-        return Finding(False, f"{cache_dir()}: {error.strerror}. Set SKYTWIN_CACHE to another.")
-    return Finding(True, f"{cache_dir()} can be written. SKYTWIN_CACHE moves it.")
+        return CheckResult(False, f"{cache_dir()}: {error.strerror}. Set SKYTWIN_CACHE to another.")
+    return CheckResult(True, f"{cache_dir()} can be written. SKYTWIN_CACHE moves it.")
 
 
-def _renderer() -> Finding:
+def _renderer() -> CheckResult:
     from skytwin_core.geometry.camera import Camera, Intrinsics
     from skytwin_scene.load import open_scene
     from skytwin_scene.render import renderer_for
@@ -110,38 +110,40 @@ def _renderer() -> Finding:
     assert renderer is not None
     camera = Camera(Intrinsics(33, 33, 20, 20, 16.5, 16.5), np.eye(3), np.zeros(3))
     if np.abs(renderer.render([camera])[0][16, 16] - 255 * opacity * rgb).max() > 2:
-        return Finding(False, f"{renderer.name} drew a test splat wrongly. Reinstall numba.")
-    return Finding(True, f"A test splat came out right, on the {renderer.name} renderer.")
+        return CheckResult(False, f"{renderer.name} drew a test splat wrongly. Reinstall numba.")
+    return CheckResult(True, f"A test splat came out right, on the {renderer.name} renderer.")
 
 
-def _gpu() -> Finding:
+def _gpu() -> CheckResult:
     from skytwin_scene.render.backend import gsplat_problem
 
     if find_spec("gsplat") is None:
-        return Finding(None, 'Not installed. With an NVIDIA card, run: pip install "skytwin[gpu]"')
+        return CheckResult(
+            None, 'Not installed. With an NVIDIA card, run: pip install "skytwin[gpu]"'
+        )
     if problem := gsplat_problem():
-        return Finding(False, f"{problem}. Correct that, or set SKYTWIN_RENDERER=cpu.")
-    return Finding(True, "gsplat renders.")
+        return CheckResult(False, f"{problem}. Correct that, or set SKYTWIN_RENDERER=cpu.")
+    return CheckResult(True, "gsplat renders.")
 
 
-def _extra(extra: str) -> Finding:
+def _extra(extra: str) -> CheckResult:
     module, use = _EXTRAS[extra]
     if find_spec(module) is None:
-        return Finding(None, f'Not installed. For {use}, run: pip install "skytwin[{extra}]"')
-    return Finding(True, f"Installed, for {use}.")
+        return CheckResult(None, f'Not installed. For {use}, run: pip install "skytwin[{extra}]"')
+    return CheckResult(True, f"Installed, for {use}.")
 
 
-def _ros() -> Finding:
+def _ros() -> CheckResult:
     from skytwin_hil.ros2.loading import load_rclpy
 
     try:
         load_rclpy()
     except SkyTwinError as error:
-        return Finding(False if find_spec("rclpy") else None, str(error))
-    return Finding(True, "rclpy loads.")
+        return CheckResult(False if find_spec("rclpy") else None, str(error))
+    return CheckResult(True, "rclpy loads.")
 
 
-def _ports() -> Finding:
+def _ports() -> CheckResult:
     from skytwin_hil.vehicles.px4.sitl.instances import claim
 
     with ExitStack() as stack:
@@ -151,23 +153,23 @@ def _ports() -> Finding:
         viewer = f"The viewer's {_VIEWER_PORT} is free"
     except OSError:
         viewer = f"{_VIEWER_PORT} is taken, so the viewer will use the next free port"
-    return Finding(True, f"{viewer}. PX4's instance {instance} is free.")
+    return CheckResult(True, f"{viewer}. PX4's instance {instance} is free.")
 
 
-def _link(url: str | None) -> Finding:
+def _link(url: str | None) -> CheckResult:
     if url is None:
-        return Finding(None, "Not tried. Give --connect URL to check an autopilot.")
+        return CheckResult(None, "Not tried. Give --connect URL to check an autopilot.")
     from skytwin_hil.vehicles.px4.sitl.self_test import listen_to
 
     heard, refusals = listen_to(url)
-    return Finding(not refusals, " ".join([heard, *(refusals or ["It could be armed."])]))
+    return CheckResult(not refusals, " ".join([heard, *(refusals or ["It could be armed."])]))
 
 
-def _sitl(px4: str | None) -> Finding:
+def _sitl(px4: str | None) -> CheckResult:
     if not px4:
-        return Finding(
+        return CheckResult(
             None, "Not tried. Build PX4 as its guide says, and give --px4 or SKYTWIN_PX4."
         )
     from skytwin_hil.vehicles.px4.sitl.self_test import hover
 
-    return Finding(True, hover(px4))
+    return CheckResult(True, hover(px4))

@@ -46,12 +46,12 @@ class FlightReport:
                 else:
                     self._report(flight)
         except KeyboardInterrupt:
-            self._broken_off("The run was interrupted.")
+            self._stop_early("The run was interrupted.")
         except SkyTwinError as error:
             if not self._results:
                 raise
             log.error("Error: %s", error)
-            self._broken_off(str(error))
+            self._stop_early(str(error))
         self._conclude()
 
     def gate(self, gating: Gating, name: str, baseline: Run | None = None) -> None:
@@ -60,7 +60,7 @@ class FlightReport:
             gated = gating.check(name, self._results, self._skipped + self._unflown, baseline)
             self._gate_failed = bool(gating.conclude(gated))
 
-    def _broken_off(self, why: str) -> None:
+    def _stop_early(self, why: str) -> None:
         self._cut_short = True
         self._unflown.append(Skipped(Path("the remaining flights"), why))
 
@@ -75,7 +75,7 @@ class FlightReport:
         page.say(f"{mark} {verdict_of(result)}", str(mark.style), hang=2)
         print_story(page, result)
         if result.diagnosis and result.diagnosis.cause != "none":
-            page.say(_blame(result.diagnosis))
+            page.say(_cause_line(result.diagnosis))
         if known:
             page.say("  ".join(f"{name} {score_cell(result, name)}" for name in known))
         page.say(
@@ -100,11 +100,11 @@ class FlightReport:
         if len(self._results) > 1:
             passed = sum(result.success is True for result in self._results)
             cut = sum(result.ending == "server_error" for result in self._results)
-            unserved = f" The policy's server failed in {cut}." * bool(cut)
+            unserved = f" The policy's server failed in {cut}." if cut else ""
             self._page.heading(f"{passed} of {len(self._results)} flights succeeded.{unserved}")
 
 
-def _blame(diagnosis: Diagnosis) -> str:
+def _cause_line(diagnosis: Diagnosis) -> str:
     layer = f" At fault: the {diagnosis.layer}." if diagnosis.layer else ""
     went = f" Went to {place}." if (place := place_of(diagnosis)) else ""
     return f"Cause: {diagnosis.cause}.{layer}{went}"

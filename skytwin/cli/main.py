@@ -1,9 +1,12 @@
 """The `skytwin` command. Each subcommand imports its heavy parts only when it runs."""
 
+import io
 import logging
 import os
+import stat
 import sys
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
 
@@ -21,13 +24,12 @@ from skytwin.cli.commands import (
     view,
 )
 from skytwin.cli.commands.scene import group
-from skytwin.cli.commands.usage import Command, Group
-from skytwin.cli.streams import ignore_closed_pipes
+from skytwin.cli.commands.usage import PlainHelpCommand, PlainHelpGroup
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redact_streams
 
 app = typer.Typer(
-    cls=Group,
+    cls=PlainHelpGroup,
     help="See why a drone policy failed, in a 3D twin of the place where it flew.",
     epilog="Start with: skytwin demo. Add --debug to any command to see a traceback.",
     no_args_is_help=True,
@@ -37,10 +39,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
-    app.command(cls=Command)(command)
-app.command("eval", cls=Command)(eval.evaluate)
+    app.command(cls=PlainHelpCommand)(command)
+app.command("eval", cls=PlainHelpCommand)(eval.evaluate)
 for other in (generate.generate, serve_renders.serve_renders, doctor.doctor, examples.examples):
-    app.command(cls=Command)(other)
+    app.command(cls=PlainHelpCommand)(other)
 app.add_typer(group.app, name="scene")
 
 
@@ -62,8 +64,8 @@ def _global_options(
 
 
 def main() -> None:
-    """Exit with 0 when the work was done, 1 when only part of it was, and 2 when none could be."""
-    ignore_closed_pipes()
+    """Run the command. Exit with 0 if all the work was done, 1 if part of it was, and 2 if none."""
+    _ignore_closed_pipes()
     redact_streams()
     arguments = [word for word in sys.argv[1:] if word != "--debug"]
     debug = len(arguments) < len(sys.argv[1:])
@@ -86,7 +88,7 @@ def main() -> None:
 
 
 def _leave_any_hung_policy(status: object) -> None:
-    """An ordinary exit would wait for any thread or pool that such a policy has started."""
+    """Exit at once if a policy hangs. An ordinary exit would wait for the threads it started."""
     from skytwin_hil.policies.watchdog import a_policy_hangs
 
     if a_policy_hangs():
@@ -109,3 +111,22 @@ class _Terminal(logging.Handler):
 
         style = {logging.ERROR: "red", logging.WARNING: "yellow"}.get(record.levelno)
         console.print(printable(self.format(record)), style=style)
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _ignore_closed_pipes() -> None:
+    """Let the command go on, and keep its status, when a reader such as `head` closes the pipe."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        with suppress(AttributeError, OSError):  # It may be closed, or be no file.
+            if stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode):
+                pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+                text = io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+                setattr(sys, name, text)

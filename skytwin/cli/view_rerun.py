@@ -20,18 +20,18 @@ log = logging.getLogger("skytwin")
 
 
 def serve(runs: Sequence[Run], options: Options, browser: bool) -> None:
-    """Until Ctrl-C, or until the window is closed."""
+    """Serve the runs to Rerun's viewer until Ctrl-C, or until its window is closed."""
     _refuse_what_rerun_lacks(options)
-    library = Catalog(runs)
+    catalog = Catalog(runs)
     web_port, relay_port = _free_port(options.port or 0), _free_port(0)
     with closing(Streamer(relay_port, options.splat_budget)) as streamer:
-        streamer.start(library.shelf, web_port)
+        streamer.start(catalog.shelf, web_port)
         with suppress(KeyboardInterrupt):
             _announce(streamer.url, web_port, relay_port)
             window = (
                 _open_window(streamer.url) if browser and view_server.has_own_screen() else None
             )
-            _follow(library, streamer, window)
+            _follow(catalog, streamer, window)
 
 
 def _announce(url: str, web_port: int, relay_port: int) -> None:
@@ -69,21 +69,21 @@ def _open_window(url: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def _follow(library: Catalog, streamer: Streamer, window: subprocess.Popen[bytes] | None) -> None:
+def _follow(catalog: Catalog, streamer: Streamer, window: subprocess.Popen[bytes] | None) -> None:
     while window is None or window.poll() != 0:
         if window and window.returncode:
             log.warning("Rerun's window failed. Open the address above in a browser.")
             window = None
-        looked_s = 0.0 if streamer.is_done else _look(library, streamer)
+        search_s = 0.0 if streamer.is_done else _send_new(catalog, streamer)
         # A large run is looked at less often, to leave the processor to the flights.
-        time.sleep(max(WATCH_PERIOD_S, 10 * looked_s))
+        time.sleep(max(WATCH_PERIOD_S, 10 * search_s))
 
 
-def _look(library: Catalog, streamer: Streamer) -> float:
+def _send_new(catalog: Catalog, streamer: Streamer) -> float:
     """Send what is new, and say how long it took to find."""
     began_s = time.thread_time()
     with suppress(SkyTwinError, OSError):
-        library.refresh()
-    looked_s = time.thread_time() - began_s
-    streamer.follow(library.shelf)
-    return looked_s
+        catalog.refresh()
+    search_s = time.thread_time() - began_s
+    streamer.follow(catalog.shelf)
+    return search_s

@@ -26,10 +26,10 @@ log = logging.getLogger("skytwin")
 
 
 def serve(
-    library: Catalog, options: Options, browser: bool, work: Callable[[], None] | None = None
+    catalog: Catalog, options: Options, browser: bool, work: Callable[[], None] | None = None
 ) -> None:
-    """Serve until Ctrl-C, doing `work` first. Only interrupting that counts as a failure."""
-    with Viewer(library, options) as viewer:
+    """Serve the viewer until Ctrl-C, doing `work` first. Only Ctrl-C during `work` is a failure."""
+    with Viewer(catalog, options) as viewer:
         if work:
             announce(viewer, options.host, browser)
             work()
@@ -53,7 +53,7 @@ def view_while(
 
 
 def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:
-    """The viewer's way to start `fly --from`, which gets the `passed_on` arguments too."""
+    """Return how the viewer starts `fly --from`, which is also given the `passed_on` arguments."""
     from skytwin_hil.vehicles import simulated_kinds
 
     def fly(source: Source, step: int, policy: str, vehicle: str) -> None:
@@ -88,7 +88,7 @@ def announce(viewer: Server, host: str, browser: bool, what: str = "viewer") -> 
 
 
 def tunnel_command(host: str, port: int) -> str | None:
-    """Under SSH, the command that brings the viewer to the user's own computer."""
+    """Return the SSH command that brings the viewer to the user's computer, if under SSH."""
     if not _under_ssh():
         return None
     address = os.environ.get("SSH_CONNECTION", "").split()[2:]
@@ -104,6 +104,6 @@ def _under_ssh() -> bool:
 
 
 def has_own_screen() -> bool:
-    """Without one, `webbrowser` may start a text browser in the terminal."""
+    """Return whether there is a screen. Without one, `webbrowser` may start a text browser."""
     named = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
     return not _under_ssh() and (named or not sys.platform.startswith("linux"))

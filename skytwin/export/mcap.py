@@ -1,4 +1,4 @@
-"""An episode file, from any source."""
+"""Exporting an episode from any source as an episode file."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ _HEADER_BYTES = 64
 
 
 def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
-    """The file remembers the scene that was given, so it needs no --scene later."""
+    """Write the episode. The file remembers its scene, so it needs no --scene later."""
     replay = runs[0].replay(0)
     source = replay.scene.source if replay.scene else replay.episode.scene_source
     write_episode(file, replace(replay.episode, scene_source=source))

@@ -1,4 +1,4 @@
-"""`export --to x.html`."""
+"""Exporting runs as an HTML report."""
 
 import re
 from collections.abc import Sequence

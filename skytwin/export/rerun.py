@@ -1,4 +1,4 @@
-"""A Rerun recording."""
+"""Exporting an episode as a Rerun recording."""
 
 import re
 from collections.abc import Sequence

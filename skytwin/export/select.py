@@ -1,4 +1,4 @@
-"""Which episodes an export is of."""
+"""Selecting the episodes to export."""
 
 import shlex
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Pick:
 
 
 def grouped(addresses: Sequence[Path], apart: bool) -> list[list[Pick]]:
-    """The picks of each run. Unless all are kept `apart`, loose files form one run."""
+    """Group the paths into runs. Loose files form one run, unless all are kept `apart`."""
     groups: dict[object, list[Pick]] = {}
     for number, address in enumerate(addresses):
         pick = Pick(*split_address(str(address)))
@@ -43,7 +43,7 @@ def paths_of(picks: Sequence[Pick]) -> list[Path]:
 
 
 def narrowed(run: Run, picks: Sequence[Pick]) -> Run:
-    """Only the episodes that were asked for, and only the problems that may concern them."""
+    """Return the run with only the picked episodes, and the problems that may concern them."""
     whole = [pick.path for pick in picks if pick.name is None]
     if len(whole) == len(picks):
         return run
@@ -68,11 +68,13 @@ def _none_named(run: Run, pick: Pick) -> str:
     names = list(dict.fromkeys(source.name for source in run.sources if pick.covers(source)))
     unread = [item.reason for item in run.skipped if item.path.is_relative_to(pick.path)]
     lines = [f"{pick.path}: no readable episode there is named `{pick.name}`."]
-    lines += [f"It holds:{_listed(names)}"] * bool(names)
+    if names:
+        lines.append(f"It holds:{_listed(names)}")
     return "\n".join(lines + [f"Skipped: {reason}" for reason in unread[:_MOST_LISTED]])
 
 
 def _listed(words: Sequence[str]) -> str:
     lines = [shlex.quote(word) for word in words[:_MOST_LISTED]]
-    lines += [f"… and {len(words) - _MOST_LISTED:,} more"] * (len(words) > _MOST_LISTED)
+    if len(words) > _MOST_LISTED:
+        lines.append(f"… and {len(words) - _MOST_LISTED:,} more")
     return "".join(f"\n  {line}" for line in lines)

@@ -1,4 +1,4 @@
-"""`export --to x.mp4`: which episodes are filmed."""
+"""Exporting a film, and choosing the episodes to show in it."""
 
 import logging
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def export(runs: Sequence[Run], file: Path, choices: Choices) -> None:
 
 
 def chosen(runs: Sequence[Run]) -> list[Entry]:
-    """The worst episode; of two runs, the worst task that both flew."""
+    """Return the episodes to film: a run's worst or, of two runs, the worst task that both flew."""
     if len(runs) > 2:
         raise SkyTwinError(
             f"A film shows one flight, or two side by side, but {len(runs)} paths were given. "
@@ -45,7 +45,7 @@ def chosen(runs: Sequence[Run]) -> list[Entry]:
 
 
 def _ranked(run: Run) -> list[Entry]:
-    """The episodes that have a path, worst first."""
+    """Return the episodes that have a path, worst first."""
     entries = [
         e for e in CatalogSnapshot((run,)).entries.values() if e.result.duration_s is not None
     ]

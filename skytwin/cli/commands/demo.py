@@ -64,7 +64,7 @@ def demo(
 
 
 def _score_meanwhile(episodes: Iterable[Path]) -> None:
-    """A first run spends a third of its time compiling the scorer, so another core does that."""
+    """Score each episode on another core, as a first run spends a third of its time compiling."""
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 

@@ -13,14 +13,14 @@ def doctor(px4: aircraft.Px4Option = None, connect: aircraft.ConnectOption = Non
 
     Example: `skytwin doctor --px4 ~/PX4-Autopilot`
     """
-    from skytwin.cli.doctor_checks import findings
+    from skytwin.cli.doctor_checks import run_checks
     from skytwin.cli.output.console import MARKS, NOT_KNOWN, Page
 
-    page, is_well = Page(whole_lines=True), True
-    for subject, finding in findings(px4, connect):
+    page, passed = Page(whole_lines=True), True
+    for subject, result in run_checks(px4, connect):
         mark, style = NOT_KNOWN, "dim"
-        if finding.is_well is not None:
-            mark, style = MARKS[finding.is_well].plain, str(MARKS[finding.is_well].style)
-        page.say(f"{mark} {subject:<9} {finding.text}", style, hang=12)
-        is_well &= finding.is_well is not False
-    raise Exit(0 if is_well else 1)
+        if result.passed is not None:
+            mark, style = MARKS[result.passed].plain, str(MARKS[result.passed].style)
+        page.say(f"{mark} {subject:<9} {result.text}", style, hang=12)
+        passed &= result.passed is not False
+    raise Exit(0 if passed else 1)

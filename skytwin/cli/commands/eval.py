@@ -51,16 +51,16 @@ def evaluate(
         raise SkyTwinError("Give --workers or --ray, not both.")
     if gpus is not None and not ray:
         raise SkyTwinError("--gpus is for --ray. On this machine, a GPU is used if it can be.")
-    from skytwin.cli.eval import Judging, fly_suite, print_plan
+    from skytwin.cli.eval import SuiteGates, fly_suite, print_plan
     from skytwin_eval.suites.suite import read_suite, rehearse
     from skytwin_eval.suites.workers.executors import Machines
     from skytwin_replay.episode.scoring_config import ScoringConfig
 
     with gates.Gating.of(None, junit, ScoringConfig(), force=force).reporting_errors():
         chosen = read_suite(suite, px4)
-        judging = Judging.of(chosen, out, gate or [], baseline, junit, force)
+        suite_gates = SuiteGates.of(chosen, out, gate or [], baseline, junit, force)
         rehearse(chosen)
         if check:
             return print_plan(chosen)
         tallies = fly_suite(chosen, out, Machines(workers, ray, gpus or 0.0, batch))
-        raise Exit(judging.conclude(chosen, out, tallies))
+        raise Exit(suite_gates.conclude(chosen, out, tallies))

@@ -5,7 +5,7 @@ from typing import Any
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 
-class Command(TyperCommand):
+class PlainHelpCommand(TyperCommand):
     def get_params(self, ctx: Any) -> Any:
         return _untyped(super().get_params(ctx))
 
@@ -14,13 +14,13 @@ class Command(TyperCommand):
         return [*(each.metavar or str(each.name).upper() for each in arguments), "[OPTIONS]"]
 
 
-class Group(TyperGroup):
+class PlainHelpGroup(TyperGroup):
     def get_params(self, ctx: Any) -> Any:
         return _untyped(super().get_params(ctx))
 
 
 def _untyped(parameters: list[Any]) -> list[Any]:
-    """Newer typers print `PATH <list[Path]>`, and `--arm <bool>` as if a flag took a value."""
+    """Hide the types that newer typers print, as in `PATH <list[Path]>` and `--arm <bool>`."""
     for parameter in parameters:
         if isinstance(parameter, TyperArgument) or parameter.is_flag:
             parameter.display_type_rich = lambda ctx: None

@@ -21,27 +21,14 @@ _PRESENT = "Play the episodes in a loop, with captions and no controls."
 _OUT = "The folder to record the flights of --policy in."
 _RERUN = "Open Rerun's viewer in place of SkyTwin's own. It needs the `rerun` extra."
 
-PortOption = Annotated[
-    int | None,
-    Option("--port", metavar="N", min=0, max=65535, help=_PORT),
-]
+PortOption = Annotated[int | None, Option("--port", metavar="N", min=0, max=65535, help=_PORT)]
 NoBrowserOption = Annotated[bool, Option("--no-browser", help=_NO_BROWSER)]
-HostOption = Annotated[
-    str,
-    Option("--host", metavar="ADDRESS", help=_HOST),
-]
+HostOption = Annotated[str, Option("--host", metavar="ADDRESS", help=_HOST)]
 SplatsOption = Annotated[
-    int,
-    Option("--splats", metavar="N", min=1000, max=10_000_000, help=_SPLATS),
+    int, Option("--splats", metavar="N", min=1000, max=10_000_000, help=_SPLATS)
 ]
-PoliciesOption = Annotated[
-    list[str] | None,
-    Option("--policy", metavar="P", help=_POLICY),
-]
-PresentOption = Annotated[
-    bool,
-    Option("--present", help=_PRESENT),
-]
+PoliciesOption = Annotated[list[str] | None, Option("--policy", metavar="P", help=_POLICY)]
+PresentOption = Annotated[bool, Option("--present", help=_PRESENT)]
 
 HOST = "127.0.0.1"
 SPLATS = 1_500_000

@@ -23,11 +23,14 @@ log = logging.getLogger("skytwin")
 
 _LOG_EVERY_S = 30.0
 _A_LONG_WAIT = 20
-"""With more episodes to go, the first trouble is told at once, and not only at the end."""
+"""With more episodes than this to go, the first problem is printed at once."""
 
 
 def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
-    """However it ends, what was flown is indexed. If nothing could be, that is an error."""
+    """Fly what is left of a suite, and return its totals.
+
+    However it ends, what was flown is indexed. If nothing could be flown, that is an error.
+    """
     tallies = Tallies(suite.flights_each * len(suite.variants))
     with closing(Evaluation(suite, out)) as evaluation:
         for key in evaluation.identity.unlabelled:
@@ -54,7 +57,7 @@ def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
 
 def _fly_the_rest(evaluation: Evaluation, machines: Machines, tallies: Tallies) -> None:
     runner = runner_for(machines, evaluation.suite, tallies.left)
-    with closing(runner), _terminated_as_by_ctrl_c(), _shown(tallies) as show:
+    with closing(runner), _terminated_as_by_ctrl_c(), _progress_display(tallies) as show:
         for outcome in evaluation.fly(runner):
             was_untroubled = not tallies.troubles
             tallies.add(outcome)
@@ -65,7 +68,7 @@ def _fly_the_rest(evaluation: Evaluation, machines: Machines, tallies: Tallies) 
 
 @contextmanager
 def _terminated_as_by_ctrl_c() -> Iterator[None]:
-    """That is how CI and schedulers end a job that has run out of time."""
+    """Treat SIGTERM as Ctrl-C. CI and schedulers send it to a job that has run out of time."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
@@ -74,19 +77,23 @@ def _terminated_as_by_ctrl_c() -> Iterator[None]:
 
 
 @contextmanager
-def _shown(tallies: Tallies) -> Iterator[Callable[[], None]]:
-    """A bar in a terminal, and elsewhere a line now and then."""
+def _progress_display(tallies: Tallies) -> Iterator[Callable[[], None]]:
+    """Yield a function that shows progress: a bar in a terminal, or else a line now and then."""
     began_s = logged_s = time.monotonic()
     columns = SpinnerColumn(), BarColumn(12), TextColumn("{task.description}", markup=False)
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task(_standing(tallies, 0), total=tallies.planned, completed=tallies.reused)
+        task = bar.add_task(
+            _progress_text(tallies, 0), total=tallies.planned, completed=tallies.reused
+        )
 
         def show() -> None:
             nonlocal logged_s
             now_s = time.monotonic()
-            bar.update(task, advance=1, description=(text := _standing(tallies, now_s - began_s)))
+            bar.update(
+                task, advance=1, description=(text := _progress_text(tallies, now_s - began_s))
+            )
             if not console.is_terminal and tallies.left and now_s - logged_s > _LOG_EVERY_S:
                 log.info("%s", text)
                 logged_s = now_s
@@ -94,7 +101,7 @@ def _shown(tallies: Tallies) -> Iterator[Callable[[], None]]:
         yield show
 
 
-def _standing(tallies: Tallies, elapsed_s: float) -> str:
+def _progress_text(tallies: Tallies, elapsed_s: float) -> str:
     overall = tallies.overall
     words = [f"{overall.episodes:,} of {count(tallies.planned, 'episode')}"]
     if tallies.flown:

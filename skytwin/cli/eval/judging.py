@@ -19,7 +19,9 @@ from skytwin_replay.runs.run import Run, load_run
 
 
 @dataclass(frozen=True)
-class Judging:
+class SuiteGates:
+    """The gates of a suite and of the command line, with the baseline that they need."""
+
     gating: Gating
     baselines: dict[str, Path]
     """For each variant, its part of the earlier run."""
@@ -32,8 +34,8 @@ class Judging:
         baseline: Path | None,
         junit: Path | None,
         force: bool = False,
-    ) -> "Judging":
-        """The flags' gates are added to the suite's, and their baseline replaces its."""
+    ) -> "SuiteGates":
+        """Add the command line's gates to the suite's. Its baseline replaces the suite's."""
         if junit and junit.resolve().is_relative_to(out.resolve()) and _is_a_runs_name(junit):
             raise SkyTwinError(f"{junit}: the run needs this name. Give --junit another file.")
         file, path = suite.file, suite.path
@@ -43,7 +45,7 @@ class Judging:
         if baseline is None and file.baseline is not None:
             baseline = beside(path, file.baseline)
         if not gating.baseline_paths(baseline):
-            return Judging(gating, {})
+            return SuiteGates(gating, {})
         assert baseline
         if baseline.resolve() == out.resolve():
             raise SkyTwinError(f"{baseline}: a run cannot be its own baseline. Give another --out.")
@@ -52,9 +54,10 @@ class Judging:
         parts = {name: baseline / counterpart(name, ours, theirs, baseline) for name in ours}
         for part in set(parts.values()):
             _check_has_episodes(part)
-        return Judging(gating, parts)
+        return SuiteGates(gating, parts)
 
     def conclude(self, suite: Suite, out: Path, tallies: Tallies) -> int:
+        """Print the results, check the gates, and return the exit status."""
         print_tallies(out, suite, tallies)
         needs_results = suite.file.paper_tables or self.gating.gates or self.gating.junit
         variants = [variant.name for variant in suite.variants] if needs_results else []
@@ -80,7 +83,7 @@ def _opened(path: Path, suite: Suite) -> Run:
 
 
 def _check_has_episodes(baseline: Path) -> None:
-    """Now, and not after hours of flying."""
+    """Refuse a baseline that has no episodes now, and not after hours of flying."""
     found = find_episodes(baseline, LoadOptions())
     skipped = [item for item in found if isinstance(item, Skipped)]
     if len(skipped) == len(found):

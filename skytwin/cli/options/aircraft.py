@@ -48,14 +48,8 @@ ConnectOption = Annotated[
         "URL",
     ),
 ]
-PlacementOption = Annotated[
-    Literal["site", "virtual"] | None,
-    _option("--placement", _PLACEMENT),
-]
-FenceOption = Annotated[
-    str | None,
-    _option("--fence", _FENCE, "RADIUS,FLOOR,CEILING"),
-]
+PlacementOption = Annotated[Literal["site", "virtual"] | None, _option("--placement", _PLACEMENT)]
+FenceOption = Annotated[str | None, _option("--fence", _FENCE, "RADIUS,FLOOR,CEILING")]
 ArmOption = Annotated[bool, _option("--arm", _ARM)]
 DryRunOption = Annotated[bool, _option("--dry-run", _DRY_RUN)]
 

@@ -43,8 +43,8 @@ BaselineOption = Annotated[Path | None, Option("--baseline", metavar="RUN", help
 
 
 @dataclass(frozen=True)
-class Gated:
-    """A run, and how it did."""
+class GatedRun:
+    """A run's results, and how they did against the gates."""
 
     name: str
     results: Sequence["Result"]
@@ -53,6 +53,8 @@ class Gated:
 
 @dataclass(frozen=True)
 class Gating:
+    """The gates that a command checks, and the JUnit report that it writes."""
+
     gates: tuple["Gate", ...]
     junit: Path | None
     force: bool = False
@@ -65,7 +67,10 @@ class Gating:
         json: Path | None = None,
         force: bool = False,
     ) -> "Gating":
-        """Call it before any work: it refuses a mistyped gate, and a file that must be kept."""
+        """Parse the gates.
+
+        Call it before any work, to refuse a typo or a file that must be kept.
+        """
         from skytwin_replay.runs.gates.definition import parse_gate
 
         if junit:
@@ -81,17 +86,17 @@ class Gating:
             return Gating(gates, junit, force)
 
     def baseline_paths(self, baseline: Path | None) -> list[list[Path]]:
-        """For `open_runs`: the earlier run, if the gates need one."""
-        needy = next((gate for gate in self.gates if gate.kind == "no-worse"), None)
-        if needy and baseline is None:
-            raise SkyTwinError(f"--gate '{needy}' needs the earlier run. Give --baseline RUN.")
-        if baseline and not needy:
+        """Return the earlier run's path, as `open_runs` takes it, if the gates need one."""
+        no_worse = next((gate for gate in self.gates if gate.kind == "no-worse"), None)
+        if no_worse and baseline is None:
+            raise SkyTwinError(f"--gate '{no_worse}' needs the earlier run. Give --baseline RUN.")
+        if baseline and not no_worse:
             raise SkyTwinError("--baseline needs a gate, such as --gate no-worse:avg_tcr:0.02.")
         return [[baseline]] if baseline else []
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
-        """An error that ends the command also takes the place of an earlier JUnit report."""
+        """Write an error that ends the command to the JUnit report, so no stale report is left."""
         try:
             yield
         except (SkyTwinError, OSError) as error:
@@ -108,14 +113,14 @@ class Gating:
         results: Sequence["Result"],
         skipped: Sequence["Skipped"] = (),
         baseline: "Run | None" = None,
-    ) -> Gated:
+    ) -> GatedRun:
         from skytwin_replay.runs.gates.check import check_run
         from skytwin_replay.runs.run import JUDGED_EARLIER
 
         earlier, unread = (baseline.results, baseline.skipped) if baseline else ((), ())
         if outdated := sum(JUDGED_EARLIER in result.notes for result in earlier):
             log.warning("Note (%d in the baseline of %s): %s", outdated, name, JUDGED_EARLIER)
-        return Gated(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
+        return GatedRun(name, results, check_run(self.gates, results, [*skipped, *unread], earlier))
 
     def check_names(self, runs: Sequence["Run"]) -> None:
         """Refuse a gate on a TCR that the runs' rules do not have, now that those are known."""
@@ -125,7 +130,7 @@ class Gating:
             for gate in self.gates:
                 parse_gate(str(gate), rules, "--gate")
 
-    def check_variants(self, run: "Run", baseline: "Run | None", pool: bool) -> list[Gated]:
+    def check_variants(self, run: "Run", baseline: "Run | None", pool: bool) -> list[GatedRun]:
         """Check each variant, or the whole run if pooled, against its like in the baseline."""
         from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of
         from skytwin_replay.runs.comparison.variants import split_by_variant
@@ -142,8 +147,8 @@ class Gating:
             gated.append(self.check(name, own.results, own.skipped, like))
         return gated
 
-    def as_json(self, *runs: Gated) -> dict[str, Any]:
-        """The optional key `gates`, for a run or for its variants."""
+    def as_json(self, *runs: GatedRun) -> dict[str, Any]:
+        """Return the JSON's optional key `gates`, for a run or for its variants."""
         from skytwin_core.utils.validation import plain
         from skytwin_replay.runs.gates.check import worst_of
 
@@ -155,14 +160,14 @@ class Gating:
         each = {name: plain(checked) for name, checked in variants.items()}
         return {"gates": plain(worst_of(self.gates, variants)) | {"by_variant": each}}
 
-    def conclude(self, *runs: Gated) -> int:
+    def conclude(self, *runs: GatedRun) -> int:
         """Print the gates, write the JUnit report, and return the gates' exit status."""
-        from skytwin.cli.output.gates import print_gates, print_standing
+        from skytwin.cli.output.gates import print_gates, print_overall
 
         for run in runs if self.gates else ():
             print_gates(run.name, run.checked, run.results)
         if self.gates and len(runs) > 1:
-            print_standing([(run.name, run.checked) for run in runs])
+            print_overall([(run.name, run.checked) for run in runs])
         if self.junit:
             from skytwin_replay.runs.gates.junit import NO_GATES, suite_of, write_junit
 

@@ -40,20 +40,11 @@ _RADIUS = "How near its goal a search must stop to succeed, in metres. By defaul
 
 PathsArgument = Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)]
 SceneOption = Annotated[str | None, Option("--scene", metavar="S", help=SCENE_HELP)]
-ScenesOption = Annotated[
-    Path | None,
-    Option("--scenes", metavar="DIR", help=_SCENES),
-]
+ScenesOption = Annotated[Path | None, Option("--scenes", metavar="DIR", help=_SCENES)]
 StagesOption = Annotated[Path | None, Option("--stages", metavar="DIR", help=_STAGES)]
 TasksOption = Annotated[Path | None, Option("--tasks", metavar="DIR", help=_TASKS)]
-RulesOption = Annotated[
-    Path | None,
-    Option("--rules", metavar="FILE", help=_RULES),
-]
-RadiusOption = Annotated[
-    float | None,
-    Option("--radius", metavar="M", help=_RADIUS),
-]
+RulesOption = Annotated[Path | None, Option("--rules", metavar="FILE", help=_RULES)]
+RadiusOption = Annotated[float | None, Option("--radius", metavar="M", help=_RADIUS)]
 JsonOption = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Also write the results to this JSON file.")
 ]
@@ -131,7 +122,7 @@ def open_runs(
     each_needed: bool = True,
     **flags: Unpack[LoadFlags],
 ) -> list["Run"]:
-    """One run for each group of paths. Finding nothing readable is an error.
+    """Load one run for each group of paths. Finding nothing readable is an error.
 
     Unless `each_needed`, it is enough that one has episodes, or is a suite with more to fly.
     """
@@ -152,7 +143,7 @@ def open_runs(
 
 
 def report_problems(run: "Run") -> None:
-    """Each distinct note once, and then what was skipped."""
+    """Log each distinct note once, and then what was skipped."""
     notes: defaultdict[str, list[str]] = defaultdict(list)
     for result in run.results:
         for note in result.notes:
@@ -167,7 +158,7 @@ def report_problems(run: "Run") -> None:
 
 
 def skipped_lines(skipped: Sequence["Skipped"], where: str = _IN_THE_JSON) -> list[str]:
-    """Each distinct reason once."""
+    """Return a line for each distinct reason that episodes were skipped."""
     reasons = Counter(item.reason for item in skipped)
     lines = [text if n == 1 else f"{text} ({n} episodes)" for text, n in reasons.items()]
     return _capped(lines, where)

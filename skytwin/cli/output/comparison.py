@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from skytwin.cli.comparing import Match
+from skytwin.cli.comparing import RunPair
 from skytwin.cli.output.console import (
     MOST_ROWS,
     NOT_KNOWN,
@@ -27,8 +27,8 @@ from skytwin_replay.runs.comparison.task_change import TaskChange, TaskRecord
 _MOST_NAMES = 5
 
 
-def print_matches(matches: Sequence[Match]) -> None:
-    """Several end with a line for each, since the first has scrolled away by then."""
+def print_matches(matches: Sequence[RunPair]) -> None:
+    """Print each comparison. Several end with a summary, as the first will have scrolled away."""
     page = Page()
     for match in matches:
         print_comparison(page, match.before.name, match.after.name, match.comparison)
@@ -39,8 +39,8 @@ def print_matches(matches: Sequence[Match]) -> None:
         _print_counts(page, matches)
 
 
-def print_pooled(variants: Sequence[Match]) -> None:
-    """Pooled, what one variant fixed cancels what another broke."""
+def print_pooled(variants: Sequence[RunPair]) -> None:
+    """Print the counts of each variant. When pooled, one's fixes would cancel another's breaks."""
     if not variants:
         return
     page = Page()
@@ -50,7 +50,7 @@ def print_pooled(variants: Sequence[Match]) -> None:
         _print_counts(page, variants)
 
 
-def _print_counts(page: Page, matches: Sequence[Match]) -> None:
+def _print_counts(page: Page, matches: Sequence[RunPair]) -> None:
     header = ["run", "fixed", "broke", "still passing", "still failing"]
     rows = [[match.after.name, *_counts(match.comparison)] for match in matches]
     if any(match.comparison.unknown for match in matches):
@@ -83,7 +83,7 @@ def print_comparison(page: Page, before: str, after: str, comparison: Comparison
         page.footnote(INFERRED)
     _print_losses(page, comparison.losses)
     totals = "✓ {} fixed, ✕ {} broke, {} still passing, {} still failing"
-    unknown = f", ? {len(comparison.unknown):,} not known" * bool(comparison.unknown)
+    unknown = f", ? {len(comparison.unknown):,} not known" if comparison.unknown else ""
     page.heading(totals.format(*_counts(comparison)) + unknown)
     _print_survival(page, comparison)
 
@@ -97,7 +97,7 @@ def _print_vehicles(page: Page, before: str, after: str, comparison: Comparison)
 
 
 def _print_survival(page: Page, comparison: Comparison) -> None:
-    """The headline of a comparison between vehicles."""
+    """Print how much of each score is kept on the second vehicle, if the vehicles differ."""
     if not comparison.vehicles_after or comparison.vehicles_after == comparison.vehicles_before:
         return
     for label, differences in (("routes", comparison.route), ("searches", comparison.search)):
@@ -122,12 +122,12 @@ def _print_losses(page: Page, losses: Sequence[Loss]) -> None:
             loss.layer or "none",
             f"{loss.tasks:,}",
             f"{loss.broke:,}",
-            *[number("avg_tcr", loss.avg_tcr)] * has_routes,
+            *([number("avg_tcr", loss.avg_tcr)] if has_routes else []),
             commonest({"passed" if c == "none" else c: n for c, n in loss.causes.items()}),
         ]
         for loss in losses
     ]
-    header = ["layer", "worse", "broke", *["avg_tcr lost"] * has_routes, "causes"]
+    header = ["layer", "worse", "broke", *(["avg_tcr lost"] if has_routes else []), "causes"]
     page.table(header, rows, words=(0, len(header) - 1), folds=len(header) - 1)
 
 
@@ -152,7 +152,7 @@ def _print_pairing(page: Page, before: str, after: str, comparison: Comparison) 
 def _print_unpaired(page: Page, run: str, episodes: Sequence[Unpaired]) -> None:
     if episodes:
         names = ", ".join(episode.name for episode in episodes[:_MOST_NAMES])
-        more = ", …" * (len(episodes) > _MOST_NAMES)
+        more = ", …" if len(episodes) > _MOST_NAMES else ""
         page.say(f"Left out, as only {run} has them: {len(episodes):,} ({names}{more}).")
 
 

@@ -29,10 +29,13 @@ _IN_ASCII = str.maketrans("✓✕×–→…↑↓·", "+xx->.^v-")
 
 
 class Page:
-    """Strings are never parsed as markup, and lose their control characters."""
+    """Prints to the terminal. Strings are never parsed as markup, and lose control characters."""
 
     def __init__(self, console: Console | None = None, whole_lines: bool = False) -> None:
-        """With `whole_lines`, no path is broken, and only a terminal gets wrapped sentences."""
+        """Start a page.
+
+        With `whole_lines`, no path is broken, and only a terminal wraps sentences.
+        """
         self._console = console or Console()
         self._whole_lines = whole_lines
         self._started = False
@@ -44,7 +47,7 @@ class Page:
 
     @property
     def is_wide(self) -> bool:
-        """Whether the page has room for more than the main scores."""
+        """Return whether the page has room for more than the main scores."""
         return self.width >= _WIDE
 
     def heading(self, text: str) -> None:
@@ -63,20 +66,23 @@ class Page:
         self._console.print(Text(text, style), soft_wrap=True)
 
     def footnote(self, text: str) -> None:
-        """Only the first time that it applies."""
+        """Print a footnote, unless this page has printed it already."""
         if text not in self._footnotes:
             self._footnotes.add(text)
             self.say(text, "dim")
 
     def verbatim(self, text: str, style: str = "") -> None:
-        """Never wrapped, for what is copied: a path, a command or Markdown."""
+        """Print text unwrapped, so that it can be copied: a path, a command or Markdown."""
         for line in text.split("\n"):
             self._console.print(self._text(line), style=style, soft_wrap=True)
 
     def table(
         self, header: Row, *sections: Sequence[Row], words: Collection[int] = (0,), folds: int = 0
     ) -> None:
-        """The columns in `words` are set left. If the page is narrow, column `folds` gives way."""
+        """Print a table.
+
+        The columns in `words` align left. On a narrow page, column `folds` wraps.
+        """
         widths = column_widths([header, *(row for rows in sections for row in rows)])
         excess = sum(widths) + GAP * (len(widths) - 1) - self.width
         tight = 0 < excess < len(widths)
@@ -101,7 +107,7 @@ class Page:
             self._console.print(line, soft_wrap=True)
 
     def more(self, total: int) -> None:
-        """Ends a table that shows at most `MOST_ROWS` of that many."""
+        """Say how many of `total` rows a table left out, if it has more than `MOST_ROWS`."""
         if total > MOST_ROWS:
             self.say(f"… and {total - MOST_ROWS:,} more, which --json lists.", "dim")
 
@@ -117,12 +123,12 @@ def column_widths(rows: Sequence[Row]) -> list[int]:
 
 
 def task_label(task: str | None, split: str | None) -> str:
-    """Benchmarks number their episodes anew in each task and split, so a name needs both."""
+    """Return a task's name with its split. Benchmarks number their episodes anew in each."""
     return " ".join(filter(None, (task, split))) or NOT_KNOWN
 
 
 def cause_label(cause: str, layer: str | None) -> str:
-    """The policy is the usual culprit, so only another layer is named."""
+    """Return a cause's name, with the layer at fault unless that is the policy, as is usual."""
     return cause if layer in (None, "policy") else f"{cause} ({layer})"
 
 

@@ -15,7 +15,7 @@ from skytwin.cli.output.console import (
     number,
     task_label,
 )
-from skytwin.cli.output.names import Names
+from skytwin.cli.output.names import EpisodeNames
 from skytwin_replay.analysis.metrics.built_in import TASK_DONE
 from skytwin_replay.analysis.metrics.definition import Metric
 from skytwin_replay.analysis.metrics.registry import metric_named, shown_in
@@ -25,7 +25,7 @@ from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.runs.summary import verdict_of, worst_first
 
 _YES_OR_NO = {True: "yes", False: "no", None: NOT_KNOWN}
-_MOST_TOLD = 3
+_MOST_PRINTED = 3
 _INDENT = 2
 
 
@@ -34,10 +34,10 @@ def print_worst(page: Page, results: Sequence[Result]) -> None:
     failed = [result for result in results if result.success is False]
     if not failed:
         return
-    some = f"The worst {_MOST_TOLD} of {len(failed):,} failures"
-    page.heading(some if len(failed) > _MOST_TOLD else "What went wrong")
-    names = Names(results)
-    for index, result in enumerate(nsmallest(_MOST_TOLD, failed, key=worst_first)):
+    some = f"The worst {_MOST_PRINTED} of {len(failed):,} failures"
+    page.heading(some if len(failed) > _MOST_PRINTED else "What went wrong")
+    names = EpisodeNames(results)
+    for index, result in enumerate(nsmallest(_MOST_PRINTED, failed, key=worst_first)):
         if index:
             page.say("")
         _print_episode(page, result, names.alone(result.name, result.path))
@@ -107,7 +107,7 @@ def _print_list(page: Page, heading: str, results: Sequence[Result]) -> None:
     if not results:
         return
     page.heading(f"{heading}, worst first")
-    names, worst = Names(results), nsmallest(MOST_ROWS, results, key=worst_first)
+    names, worst = EpisodeNames(results), nsmallest(MOST_ROWS, results, key=worst_first)
     metrics = _listed_metrics(results)
     if not page.is_wide:  # There is room for only the first score that is a number.
         metrics = [m for m in metrics if m.is_rate] + [m for m in metrics if not m.is_rate][:1]
@@ -125,7 +125,10 @@ def print_without_task(page: Page, results: Sequence[Result]) -> None:
     if not results:
         return
     page.say("")
-    names, metrics = Names(results), {metric.name: metric for metric in _listed_metrics(results)}
+    names, metrics = (
+        EpisodeNames(results),
+        {metric.name: metric for metric in _listed_metrics(results)},
+    )
     rows: list[Row] = [
         [
             MARKS[result.success],

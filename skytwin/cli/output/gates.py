@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from skytwin.cli.output.console import MARKS, Page
-from skytwin.cli.output.names import Names
+from skytwin.cli.output.names import EpisodeNames
 from skytwin_core.utils.text import count
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.gates.check import GateEntry, GateReport
@@ -12,7 +12,7 @@ _MOST_ENTRIES = 3
 
 
 def print_gates(run: str, checked: GateReport, results: Sequence[Result]) -> None:
-    page, names = Page(), Names(results)
+    page, names = Page(), EpisodeNames(results)
     page.say("")
     page.heading(f"Gates on {run}")
     for check in checked.checks:
@@ -23,13 +23,13 @@ def print_gates(run: str, checked: GateReport, results: Sequence[Result]) -> Non
         page.say(f"! Broken infrastructure: {count(len(checked.broken), 'error')}.", "yellow")
         _print_entries(page, checked.broken, names)
     passed = sum(check.passed for check in checked.checks)
-    errors = f", with {count(len(checked.broken), 'error')}" * bool(checked.broken)
+    errors = f", with {count(len(checked.broken), 'error')}" if checked.broken else ""
     total = count(len(checked.checks), "gate")
     page.heading(f"{MARKS[checked.passed]} {passed} of {total} passed{errors}")
 
 
-def print_standing(runs: Sequence[tuple[str, GateReport]]) -> None:
-    """The last line, lest the last run's pass be read as that of them all."""
+def print_overall(runs: Sequence[tuple[str, GateReport]]) -> None:
+    """Print one line for all the runs, so that the last run's pass is not taken for them all."""
     failed = [name for name, checked in runs if not checked.passed]
     if failed:
         text = f"The gates failed on {len(failed):,} of {len(runs):,}: {', '.join(failed)}."
@@ -40,7 +40,7 @@ def print_standing(runs: Sequence[tuple[str, GateReport]]) -> None:
     page.say(f"{MARKS[not failed]} {text}", "bold", hang=2)
 
 
-def _print_entries(page: Page, entries: Sequence[GateEntry], names: Names) -> None:
+def _print_entries(page: Page, entries: Sequence[GateEntry], names: EpisodeNames) -> None:
     for entry in entries[:_MOST_ENTRIES]:
         page.say(f"    {names.alone(entry.name, entry.path)}: {entry.text}", "dim", hang=6)
     if len(entries) > _MOST_ENTRIES:

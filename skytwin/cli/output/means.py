@@ -92,7 +92,7 @@ def _print_unknowns(page: Page, shown: Sequence[Mean]) -> None:
 def _parts(
     width: int, scores: list[str], breakdowns: Sequence[Sequence[_Line]], total: _Line
 ) -> list[list[str]]:
-    """The scores, dealt into as few tables as fit the page."""
+    """Split the scores into as few tables as fit the page."""
 
     def fits(part: list[str]) -> bool:
         rows = [row for rows in _sections(part, breakdowns, total) for row in rows]
@@ -137,4 +137,4 @@ def _cell(score: str, mean: Mean | None) -> str:
         return "{:.2f}–{:.2f}".format(*mean.bounds)
     if mean is None or mean.mean is None:
         return NOT_KNOWN
-    return "*" * bool(mean.unknown) + number(score, mean.mean)
+    return ("*" if mean.unknown else "") + number(score, mean.mean)

@@ -9,15 +9,17 @@ from skytwin.cli.output.console import task_label
 from skytwin_replay.analysis.result import Result
 
 
-class Names:
+class EpisodeNames:
+    """Gives each episode of a run the shortest name that tells it from the others."""
+
     def __init__(self, results: Sequence[Result]) -> None:
-        self._namesakes: dict[str, list[Result]] = defaultdict(list)
+        self._by_name: dict[str, list[Result]] = defaultdict(list)
         for result in results:
-            self._namesakes[result.name].append(result)
+            self._by_name[result.name].append(result)
 
     def beside_its_task(self, result: Result) -> str:
-        """With the folders that set it apart from other runs' episodes of that name and task."""
-        alike = (r for r in self._namesakes[result.name] if _task(r) == _task(result))
+        """Return a name for a table with a task column, adding folders where names repeat."""
+        alike = (r for r in self._by_name[result.name] if _task(r) == _task(result))
         paths = [Path(path).absolute().parts for path in {each.path for each in alike}]
         if len(paths) == 1:
             return result.name
@@ -25,17 +27,17 @@ class Names:
         return "/".join([*Path(result.path).absolute().parts[start : -end or None], result.name])
 
     def alone(self, name: str, path: str) -> str:
-        """For a sentence, where no column gives the task."""
-        namesakes = self._namesakes[name]
+        """Return a name for a sentence, adding the task too where names repeat."""
+        namesakes = self._by_name[name]
         result = next((each for each in namesakes if each.path == path), None)
         if result is None or len(namesakes) == 1:
             return name
         tasks_differ = len(set(map(_task, namesakes))) > 1
-        return f"{_task(result)} " * tasks_differ + self.beside_its_task(result)
+        return (f"{_task(result)} " if tasks_differ else "") + self.beside_its_task(result)
 
 
 def _shared(paths: Sequence[Sequence[str]]) -> int:
-    """How many parts they all begin with."""
+    """Return how many parts all the paths begin with in common."""
     return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 

@@ -49,7 +49,7 @@ _PARTITION = re.compile(r"aerialdojo/[^/]+/[^/]+_([BSL])_(?:Train|Test)/")
 
 
 def route_rows(results: Sequence[Result]) -> Rows:
-    """As the released scorer pools them: each column is the mean of the values that it has."""
+    """Yield HUGE-Bench's rows. As in its scorer, each column is the mean of its known values."""
 
     def cells(group: Sequence[Result]) -> list[str]:
         scored = [result.official for result in group if result.official]
@@ -67,7 +67,7 @@ def route_rows(results: Sequence[Result]) -> Rows:
 
 
 def search_rows(results: Sequence[Result], scored_at_m: float) -> Rows:
-    """`scored_at_m` is the radius that the results' own metrics hold for."""
+    """Yield AerialDojo's rows. `scored_at_m` is the radius that the results were scored at."""
 
     def cells(group: Sequence[Result], weights: Floats | None = None) -> list[str]:
         weights = _paper_weights(group) if weights is None else weights
@@ -95,7 +95,7 @@ def _breakdown(
     label: Callable[[Result], str | None],
     names: Mapping[str | None, str],
 ) -> list[tuple[str, list[Result]]]:
-    """In the order of `names`. A single group would only repeat the whole."""
+    """Group the results by label, in the order of `names`. Return nothing for a single group."""
     groups: dict[str | None, list[Result]] = {}
     for result in results:
         groups.setdefault(label(result), []).append(result)
@@ -110,7 +110,10 @@ def _setting_letter(result: Result) -> str | None:
 
 
 def _paper_weights(results: Sequence[Result]) -> Floats:
-    """Maps count equally in their family, and families equally. Other scenes form one family."""
+    """Return weights under which maps count equally in their family, and families equally.
+
+    Scenes that are not AerialDojo's form one family.
+    """
     episodes = Counter(result.scene for result in results)
     maps = Counter(map(family_of, episodes))
     weights = {scene: 1 / (n * maps[family_of(scene)]) for scene, n in episodes.items()}
@@ -118,7 +121,7 @@ def _paper_weights(results: Sequence[Result]) -> Floats:
 
 
 def _score(result: Result, name: str, radius_m: float, scored_at_m: float) -> float | None:
-    """At that radius, as far as a result can tell. None is what it cannot."""
+    """Return a search's score at `radius_m`, or None if its result does not settle that."""
     metrics = result.metrics
     if not metric_named(name).is_outcome:
         return metrics.get(name)
@@ -143,7 +146,10 @@ def _score(result: Result, name: str, radius_m: float, scored_at_m: float) -> fl
 
 
 def _search_cell(name: str, values: Floats, weights: Floats) -> str:
-    """Outcomes go unknown mostly where a flight went well, so they get bounds, not a mean."""
+    """Return a mean as text, or bounds if some outcomes are unknown.
+
+    Outcomes are mostly unknown where a flight went well, so a mean of the rest would be biased.
+    """
     if not metric_named(name).is_outcome or not np.isnan(values).any():
         return _mean(values * (100 if metric_named(name).is_share else 1), weights, digits=2)
     least, most = (np.average(np.nan_to_num(values, nan=n), weights=weights) for n in (0, 1))
@@ -155,7 +161,7 @@ def _mean(values: Floats, weights: Floats, digits: int) -> str:
     if not known.any():
         return NOT_KNOWN
     mean = np.average(values[known], weights=weights[known])
-    return "*" * (not known.all()) + f"{mean:.{digits}f}"
+    return ("" if known.all() else "*") + f"{mean:.{digits}f}"
 
 
 def _share(part: int, whole: int) -> str:

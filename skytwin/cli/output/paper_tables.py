@@ -52,7 +52,7 @@ def print_paper_tables(
     unflown: int = 0,
     console: Console | None = None,
 ) -> None:
-    """HUGE-Bench's table if there are routes, and AerialDojo's if there are searches."""
+    """Print HUGE-Bench's table if there are routes, and AerialDojo's if there are searches."""
     page = Page(console)
     for table in paper_tables(models, rules, skipped, unflown):
         page.say("")
@@ -62,7 +62,7 @@ def print_paper_tables(
 def paper_tables(
     models: Models, rules: ScoringConfig = _DEFAULT_RULES, skipped: int = 0, unflown: int = 0
 ) -> list[PaperTable]:
-    """`skipped` and `unflown` count the episodes that have no result, for the notes."""
+    """Return the tables that fit. `skipped` and `unflown` count episodes with no result."""
     tables = []
     if routes := _flights(models, searches=False):
         rows = {name: route_rows(results) for name, results in routes.items()}
@@ -90,7 +90,8 @@ def markdown(table: PaperTable) -> str:
     rows = [table.header, *(row for section in table.sections for row in section)]
     rows = [[_escaped(cell) for cell in row] for row in rows]
     widths = [max(width, 3) for width in column_widths(rows)]
-    rows.insert(1, ["-" * (w - 1) + "-:"[n >= table.labels] for n, w in enumerate(widths)])
+    ends = ("-" if n < table.labels else ":" for n in range(len(widths)))
+    rows.insert(1, ["-" * (w - 1) + end for w, end in zip(widths, ends, strict=True)])
 
     def line(row: list[str]) -> str:
         sides = (str.ljust if n < table.labels else str.rjust for n in range(len(row)))
@@ -106,7 +107,10 @@ def _escaped(text: str) -> str:
 
 
 def _flights(models: Models, searches: bool) -> dict[str, list[Result]]:
-    """Reference recordings count only where there is nothing else, and dry runs never do."""
+    """Return each model's searches or routes.
+
+    Recordings of a reference count only where there is nothing else, and dry runs never do.
+    """
     chosen = {}
     for name, results in models.items():
         flown = [r for r in results if not r.is_reference] or results
@@ -139,21 +143,21 @@ def _missing(models: Models, skipped: int, unflown: int) -> Iterator[str]:
 def _table(
     paper: str, title: str, scores: list[str], models: Mapping[str, Rows], notes: list[str]
 ) -> PaperTable:
-    """Several models stand beneath one another in each row, as in the papers."""
+    """Build a table. Several models stand beneath one another in each row, as in the papers."""
     several = len(models) > 1
     sections: dict[str, dict[str, list[list[str]]]] = {}
     for name, rows in models.items():
         for (section, label), cells in rows:
-            row = [label, *[name] * several, *cells]
+            row = [label, name, *cells] if several else [label, *cells]
             sections.setdefault(section, {}).setdefault(label, []).append(row)
     body = [[row for rows in section.values() for row in rows] for section in sections.values()]
     cells = [cell for section in body for row in section for cell in row[-len(scores) :]]
     return PaperTable(
         paper=paper,
         title=title if several else f"{title}: {next(iter(models))}",
-        header=["", *["Model"] * several, "n", *scores],
+        header=["", "Model", "n", *scores] if several else ["", "n", *scores],
         sections=body,
-        labels=1 + several,
+        labels=2 if several else 1,
         notes=[*notes, *_legend(cells)],
     )
 

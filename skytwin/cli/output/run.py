@@ -97,7 +97,7 @@ def _print_unchecked(page: Page, results: Sequence[Result]) -> None:
     if reasons:
         page.heading(f"Collisions were not checked in {count(reasons.total(), 'episode')}")
     for reason, n in reasons.most_common():
-        page.say(f"- {reason}" + f" ({n:,})" * (len(reasons) > 1), hang=2)
+        page.say(f"- {reason} ({n:,})" if len(reasons) > 1 else f"- {reason}", hang=2)
 
 
 def _print_patterns(page: Page, patterns: Sequence[Pattern], full: bool) -> None:
@@ -181,7 +181,7 @@ def _print_means_by_variant(
 
 def _print_route_means(page: Page, means: Means, full: bool) -> None:
     def metrics(group: GroupSummary) -> Mapping[str, Mean]:
-        """A narrow page leaves out the variants of TCR and one of progress, even in full."""
+        """Return the scores to show. A narrow page leaves out most variants of TCR and progress."""
         if page.is_wide:
             return group.metrics
         return {n: mean for n, mean in group.metrics.items() if "@" not in n or n == "progress@5"}

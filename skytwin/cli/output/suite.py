@@ -74,7 +74,7 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
 
 def trouble_lines(tallies: Tallies) -> list[str]:
     return [
-        complaint + f" ({n - 1:,} more like it)" * (n > 1)
+        f"{complaint} ({n - 1:,} more like it)" if n > 1 else complaint
         for complaint, n in tallies.troubles.values()
     ]
 

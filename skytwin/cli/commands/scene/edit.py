@@ -63,7 +63,7 @@ def run_editor(
 
 
 def _wait(editor: "Editor", until_scaled: bool) -> None:
-    """Ctrl-C has to be repeated before it discards anything."""
+    """Wait for Ctrl-C, or for a scale. With unsaved changes, Ctrl-C must be pressed twice."""
     warned_of = None
     while not (until_scaled and editor.state.scene.scaled):
         try:

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer, echo
 
 from skytwin.cli.commands.scene import check, edit, import_
 from skytwin.cli.commands.scene import mesh as scene_mesh
-from skytwin.cli.commands.usage import Command, Group
+from skytwin.cli.commands.usage import PlainHelpCommand, PlainHelpGroup
 from skytwin.cli.options import inputs, outputs
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from skytwin_scene.scene import Scene
 
 app = Typer(
-    cls=Group,
+    cls=PlainHelpGroup,
     help="Import, inspect, edit or render a scene: the 3D twin of a place.",
     no_args_is_help=True,
 )
-app.command("import", cls=Command)(import_.import_scene)
-app.command(cls=Command)(scene_mesh.mesh)
-app.command(cls=Command)(check.check)
-app.command(cls=Command)(edit.edit)
+app.command("import", cls=PlainHelpCommand)(import_.import_scene)
+app.command(cls=PlainHelpCommand)(scene_mesh.mesh)
+app.command(cls=PlainHelpCommand)(check.check)
+app.command(cls=PlainHelpCommand)(edit.edit)
 log = logging.getLogger("skytwin")
 
 _MOST_NAMES = 10
@@ -37,7 +37,7 @@ _PICTURES = "The folder to write a PNG file in, for each camera."
 LodOption = Annotated[float | None, Option(metavar="PX", help=_LOD)]
 
 
-@app.command(cls=Command)
+@app.command(cls=PlainHelpCommand)
 def info(
     source: _SceneArgument, json: inputs.JsonOption = None, force: outputs.ForceOption = False
 ) -> None:
@@ -59,7 +59,7 @@ def info(
         log.warning("Its lengths are not metres, so it gives no scores. `scene edit` sets a scale.")
 
 
-@app.command(cls=Command)
+@app.command(cls=PlainHelpCommand)
 def render(
     source: _SceneArgument,
     views: Annotated[Path, Option(metavar="FILE", help=_VIEWS)],

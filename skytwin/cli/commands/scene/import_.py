@@ -84,7 +84,7 @@ def import_scene(
         if between or metres:
             _refuse({"scale": scale}, "a file whose scale is given")
         report = import_capture(file, out, _up(up), _metres_per_unit(between, distance, metres))
-    for line in _told(report, out, scale):
+    for line in _report_lines(report, out, scale):
         echo(printable(line))
     if report.ground and report.ground.doubt:
         log.warning("Up is a guess, as %s. If it is wrong, give --up.", report.ground.doubt)
@@ -102,7 +102,7 @@ def import_scene(
 
 
 def _ask_for_scale(out: Path, port: int | None, browser: bool) -> bool:
-    """Whether one was given."""
+    """Open the editor for the user to set a scale, and return whether one was set."""
     echo("In the editor, click two points and type their distance. The import then goes on.")
     scene = run_editor(out.absolute(), port, browser, importing=True)
     if scene.scaled and scene.splats is not None:
@@ -112,7 +112,7 @@ def _ask_for_scale(out: Path, port: int | None, browser: bool) -> bool:
 
 
 def _derive_mesh(out: Path) -> None:
-    """The scene is whole by now, and stays so if this fails or is interrupted."""
+    """Derive a mesh. The scene is complete by now, and stays so if this fails."""
     from skytwin_scene.load import open_scene
     from skytwin_scene.meshing import add_derived_mesh
 
@@ -187,7 +187,7 @@ def _point(flag: str, text: str) -> "Vec3":
     return x, y, z
 
 
-def _told(report: "ImportReport", out: Path, scale_follows: bool) -> Iterator[str]:
+def _report_lines(report: "ImportReport", out: Path, scale_follows: bool) -> Iterator[str]:
     from skytwin_scene.importers.importer import PREVIEW
 
     if splats := report.splats:
