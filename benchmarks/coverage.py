@@ -25,7 +25,7 @@ from benchmarks.survey import HILL_M, half_side_m, survey_file
 from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_core.utils.arrays import Bools, Floats, Image
 from skytwin_replay.episode.mcap.recorder import Recorder
-from skytwin_replay.episode.mcap.schema import Header, StoredTask
+from skytwin_replay.episode.mcap.schema import EpisodeHeader, StoredTask
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage, Task
@@ -72,7 +72,7 @@ def flight_library(scene: Path, folder: Path) -> Catalog:
     positions_m = np.linspace([-50, 0, 40], [50, 0, 40], 101)
     route = Route(positions_m, np.zeros(101), (Stage.of("traversal", 1, 0, 100),))
     task = Task("traversal", "Cross the survey.", route, step_budget=100)
-    recorder = Recorder(folder / "crossing.mcap", Header(StoredTask.of(task)))
+    recorder = Recorder(folder / "crossing.mcap", EpisodeHeader(StoredTask.of(task)))
     for step in range(len(route)):
         recorder.pose("true", step / 5, route.pose(step))
         recorder.step(step / 5, step)

@@ -13,7 +13,7 @@ HOMES = {
     "skytwin_scene.splats.formats.sog_files": "MAX_META_BYTES",
     "skytwin_scene.splats.formats.ply_header": "MAX_HEADER_BYTES",
     "skytwin_replay.episode.trajectory": "FARTHEST_M",
-    "skytwin_replay.episode.route_limit": "MAX_ROUTE_M",
+    "skytwin_replay.episode.task": "MAX_ROUTE_M",
     "skytwin_replay.readers.huge_bench.rollouts": "MAX_ROWS",
     "skytwin_replay.readers.lerobot.parquet": "MAX_FILE_ROWS MAX_READ_BYTES",
     "skytwin_replay.readers.aerialdojo.outputs": "MAX_STEPS",

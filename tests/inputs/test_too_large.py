@@ -116,7 +116,7 @@ def test_an_episode_of_too_many_messages_is_refused_before_any_is_read(sample, m
 
 def exported(path, step_count, messages_of):
     """A landing, packed as tightly as `export` packs it."""
-    header = layout.Header(layout.StoredTask.of(samples.landing_task()))
+    header = layout.EpisodeHeader(layout.StoredTask.of(samples.landing_task()))
     with path.open("wb") as file:
         writer = MessageWriter(file)
         for topic, message in messages.opening(header):

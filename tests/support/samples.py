@@ -8,7 +8,7 @@ import trimesh
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.episode.mcap.recorder import Recorder
-from skytwin_replay.episode.mcap.schema import Header, StoredTask
+from skytwin_replay.episode.mcap.schema import EpisodeHeader, StoredTask
 from skytwin_replay.episode.task import Route, Stage, Task
 from skytwin_scene.mesh.collision import Mesh
 
@@ -104,7 +104,7 @@ def landing_task(instruction="Land on the pad."):
 
 
 def start_recording(path, task=None, **header):
-    return Recorder(path, Header(StoredTask.of(task or landing_task()), **header))
+    return Recorder(path, EpisodeHeader(StoredTask.of(task or landing_task()), **header))
 
 
 def record_steps(recorder, steps, offset_m=(0, 0, 0)):

@@ -17,7 +17,14 @@ from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.task_list import SuiteTask
 from skytwin_eval.suites.variants import Variant
 from skytwin_hil.flight.resolve import file_stem
-from skytwin_replay.readers.index.file import EPISODES, FORMAT, INDEX, Header, Row, write_index
+from skytwin_replay.readers.index.file import (
+    EPISODES,
+    FORMAT,
+    INDEX,
+    IndexHeader,
+    IndexRow,
+    write_index,
+)
 from skytwin_replay.readers.index.scenes import IndexedScene
 from skytwin_replay.runs.gates.check import why_broken
 from skytwin_scene.load import open_scene
@@ -90,7 +97,7 @@ class Evaluation:
         for variant in self.suite.variants:
             names = variant.policy.name, variant.vehicle.name, variant.faults, variant.name
             rules, plugins = self.suite.file.rules, plugin_digests()
-            header = Header(FORMAT, self._each, rules, *names, self._scenes, plugins)
+            header = IndexHeader(FORMAT, self._each, rules, *names, self._scenes, plugins)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
         now_s = time.monotonic()
         self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)
@@ -106,7 +113,7 @@ class Evaluation:
                 "same command resumes."
             )
 
-    def _is_sound(self, variant: Variant, row: Row) -> bool:
+    def _is_sound(self, variant: Variant, row: IndexRow) -> bool:
         path = self.out / variant.name / row.file
         if row.result is None or not path.is_file() or path.stat().st_size != row.size_bytes:
             return False
@@ -156,7 +163,7 @@ class _Breaks:
         is_excused = (job.variant, job.number) in self._excused
         return is_excused or self._in_a_row[job.variant, job.spec.scene] < _MOST_BROKEN
 
-    def add(self, job: Job, row: Row) -> None:
+    def add(self, job: Job, row: IndexRow) -> None:
         variant, scene = place = job.variant, job.spec.scene
         if (variant, job.number) in self._excused or not self.admits(job):
             return

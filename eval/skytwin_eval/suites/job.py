@@ -10,7 +10,7 @@ from skytwin_eval.suites.suite_file import Ulogs
 from skytwin_hil.policies.registry import POLICIES
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
-from skytwin_replay.readers.index.file import Row, Status
+from skytwin_replay.readers.index.file import IndexRow, Status
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,14 @@ class Job:
 
     def flown(self, result: Result, wall_s: float) -> "Outcome":
         facts = wall_s, self.path.stat().st_size, None, result
-        return Outcome(self.variant, Row(self.number, self.file, self.spec.seed, "flown", *facts))
+        return Outcome(
+            self.variant, IndexRow(self.number, self.file, self.spec.seed, "flown", *facts)
+        )
 
     def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "Outcome":
-        row = Row(self.number, self.file, self.spec.seed, status, wall_s, reason=redacted(reason))
+        row = IndexRow(
+            self.number, self.file, self.spec.seed, status, wall_s, reason=redacted(reason)
+        )
         return Outcome(self.variant, row)
 
 
@@ -82,6 +86,6 @@ class FileUse(NamedTuple):
 @dataclass(frozen=True)
 class Outcome:
     variant: str
-    row: Row
+    row: IndexRow
     files: tuple[FileUse, ...] = ()
     """Those that its worker has not told of before."""

@@ -9,7 +9,7 @@ from skytwin_hil.flight.runner import was_aborted
 from skytwin_replay.analysis.metrics.definition import Metric
 from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.analysis.plugins import failure_notes
-from skytwin_replay.readers.index.file import Row
+from skytwin_replay.readers.index.file import IndexRow
 from skytwin_replay.runs.summary import cause_of
 
 _MOST_TROUBLES = 5
@@ -33,7 +33,7 @@ class Tally:
     _sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _known: Counter[str] = field(default_factory=Counter)
 
-    def add(self, row: Row) -> None:
+    def add(self, row: IndexRow) -> None:
         self.episodes += 1
         if (result := row.result) is None:
             self.broken += 1
@@ -70,7 +70,7 @@ class Tallies:
     by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     troubles: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """The first few reasons why episodes broke or were aborted: one's complaint, and how many."""
+    """The first few reasons why episodes broke or were aborted: one's message, and how many."""
 
     @property
     def flown(self) -> int:
@@ -89,12 +89,12 @@ class Tallies:
             for note in failure_notes(row.result.notes):
                 self._note(note, note)
         if row.result is None:
-            self._note(str(row.reason), row.complaint)
+            self._note(str(row.reason), row.failure)
         elif was_aborted(row.result) and (diagnosis := row.result.diagnosis):
             self._note(diagnosis.summary, f"{row.result.name}: {diagnosis.summary}")
 
-    def _note(self, reason: str, complaint: str) -> None:
+    def _note(self, reason: str, failure: str) -> None:
         kind = _PARTICULARS.sub("", reason)
         if kind in self.troubles or len(self.troubles) < _MOST_TROUBLES:
-            first, count = self.troubles.get(kind, (complaint, 0))
+            first, count = self.troubles.get(kind, (failure, 0))
             self.troubles[kind] = first, count + 1

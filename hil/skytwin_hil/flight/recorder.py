@@ -18,7 +18,7 @@ from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event
 from skytwin_replay.episode.mcap.recorder import Recorder
-from skytwin_replay.episode.mcap.schema import Header, StoredTask, TrackName
+from skytwin_replay.episode.mcap.schema import EpisodeHeader, StoredTask, TrackName
 from skytwin_scene.scene import Scene
 
 MAX_TEXT_CHARACTERS = 100_000
@@ -36,7 +36,7 @@ class FlightRecorder:
     def open(
         self,
         path: Path,
-        header: Header,
+        header: EpisodeHeader,
         start: VehicleState,
         first: Capture | None,
         prefix: BranchPrefix | None,
@@ -107,7 +107,9 @@ class FlightRecorder:
         return text[:MAX_TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
 
 
-def header_of(spec: FlightSpec, scene: Scene, setup: EpisodeSetup, interface: Interface) -> Header:
+def header_of(
+    spec: FlightSpec, scene: Scene, setup: EpisodeSetup, interface: Interface
+) -> EpisodeHeader:
     """Return the episode's header, with the settings that the interface really used."""
     spec = replace(spec, interface=ComponentConfig(spec.interface.kind, interface.settings))
     settings = {
@@ -127,7 +129,7 @@ def header_of(spec: FlightSpec, scene: Scene, setup: EpisodeSetup, interface: In
     notes = setup.notes + interface.notes
     if spec.lod_px and scene.splats_path:
         notes += (f"Its cameras merged far splats into blobs up to {spec.lod_px:g} pixels wide.",)
-    return Header(
+    return EpisodeHeader(
         task=StoredTask.of(setup.task),
         scene=scene.name,
         scene_source=scene.source,
@@ -137,7 +139,7 @@ def header_of(spec: FlightSpec, scene: Scene, setup: EpisodeSetup, interface: In
     )
 
 
-def _new_recorder(path: Path, header: Header) -> Recorder:
+def _new_recorder(path: Path, header: EpisodeHeader) -> Recorder:
     """Create the file. If it exists, use the first free one of `NAME-2`, `NAME-3` and so on."""
     free, numbers = path, itertools.count(2)
     while True:

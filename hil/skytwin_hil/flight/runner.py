@@ -32,7 +32,7 @@ from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import LoadOptions, Skipped
-from skytwin_replay.runs.run import replay_of
+from skytwin_replay.runs.run import analyse_episode
 
 log = logging.getLogger("skytwin")
 
@@ -133,7 +133,7 @@ def rules_of(flight: Flight) -> ScoringConfig:
 def result_of(flight: Flight) -> Result:
     """Score a flight that has ended, from its file, exactly as `score` would."""
     assert flight.path is not None, "only a recorded flight can be scored"
-    replay = replay_of(
+    replay = analyse_episode(
         read_recording(flight.path), LoadOptions(SceneResolver(flight.scene)), rules_of(flight)
     )
     return Result.of(replay.episode, flight.path.stem, replay.analysis)

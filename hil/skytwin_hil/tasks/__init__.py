@@ -9,8 +9,7 @@ import numpy as np
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.tasks import outlines, traversal
 from skytwin_hil.tasks.sampling import Length, TaskRequest, plain_name
-from skytwin_replay.episode.route_limit import within_limit
-from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task import Route, Task, within_limit
 from skytwin_replay.episode.task_kinds import TASKS, TaskKind
 from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene

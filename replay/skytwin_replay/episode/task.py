@@ -6,7 +6,11 @@ from functools import cached_property
 from skytwin_core.geometry.polyline import arc_lengths_m
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Vec3
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.task_kinds import TASKS, TaskKind, definition_of
+
+MAX_ROUTE_M = 1e6
+"""The limit on a route that is read from a file. Scoring takes a point every metre."""
 
 
 @dataclass(frozen=True)
@@ -86,3 +90,12 @@ class Task:
             return True
         definition = definition_of(self.kind)
         return definition is not None and definition.is_search
+
+
+def within_limit(route: Route, where: object) -> Route:
+    if not route.length_m <= MAX_ROUTE_M:
+        raise SkyTwinError(
+            f"{where}: its reference route holds NaN, or is longer than {MAX_ROUTE_M / 1000:,.0f} "
+            "km, the limit. Are its positions in metres?"
+        )
+    return route

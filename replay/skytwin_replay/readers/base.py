@@ -8,10 +8,10 @@ from pathlib import Path
 from skytwin_replay.analysis.logs.registration import Placement
 from skytwin_replay.analysis.result import Result, content_key
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.episode.mcap.reader import IncrementalReader
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice, ScoringConfig
-from skytwin_replay.readers.index.file import Header
+from skytwin_replay.readers.index.file import IndexHeader
 from skytwin_replay.readers.index.scenes import IndexedScene
 
 
@@ -32,7 +32,7 @@ class LoadOptions:
     reference_files: tuple[Path, ...] = ()
     camera_pitch_deg: float | None = None
     """The pitch of the camera that is rendered for a flight log."""
-    followers: dict[Path, Follower] = field(default_factory=dict, repr=False)
+    unfinished_files: dict[Path, IncrementalReader] = field(default_factory=dict, repr=False)
     """The files that were unfinished when last read. Reading one again parses only what is new."""
 
     @property
@@ -48,11 +48,11 @@ class LoadOptions:
 
 
 @dataclass(frozen=True, slots=True)
-class Indexed:
+class IndexedEpisode:
     """What a run's index holds of an episode."""
 
     result: Result
-    header: Header
+    header: IndexHeader
     scenes: tuple[IndexedScene, ...]
     """Those of the run that have the name of the episode's: usually one."""
     size_bytes: int | None
@@ -72,7 +72,7 @@ class Source:
     read: Callable[[], Episode]
     scene: str | None = None
     """Its scene's name, where the listing tells."""
-    indexed: Indexed | None = None
+    indexed: IndexedEpisode | None = None
     own_rules: ScoringConfig | None = None
     """Those of its suite, once an index or the episode itself has been read."""
 

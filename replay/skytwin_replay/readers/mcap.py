@@ -10,9 +10,9 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.mcap.chunks import MAGIC
-from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.episode.mcap.reader import IncrementalReader
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
-from skytwin_replay.readers.index.file import EPISODES, INDEX, Header, read_header
+from skytwin_replay.readers.index.file import EPISODES, INDEX, IndexHeader, read_header
 from skytwin_replay.readers.logs.detect import BAG, TLOG, ULOG, format_of, head_of
 
 
@@ -30,17 +30,17 @@ def find_renamed(path: Path, options: LoadOptions) -> list[Source | Skipped]:
 
 
 def _source(path: Path, options: LoadOptions) -> Source:
-    return Source(path, path.stem, (path,), partial(read_following, path, options))
+    return Source(path, path.stem, (path,), partial(read_incrementally, path, options))
 
 
-def read_following(path: Path, options: LoadOptions) -> Episode:
+def read_incrementally(path: Path, options: LoadOptions) -> Episode:
     # Taken out while in use, so two threads never share one.
-    follower = options.followers.pop(path, None)
-    if follower is None or follower.was_replaced():
-        follower = Follower(path)
-    episode = follower.snapshot()
+    reader = options.unfinished_files.pop(path, None)
+    if reader is None or reader.was_replaced():
+        reader = IncrementalReader(path)
+    episode = reader.snapshot()
     if not episode.finished:
-        options.followers[path] = follower
+        options.unfinished_files[path] = reader
     spec = episode.settings.get("spec")
     if not (spec and isinstance(spec, dict)) or (header := _header_above(path)) is None:
         return episode
@@ -48,7 +48,7 @@ def read_following(path: Path, options: LoadOptions) -> Episode:
     return episode.with_settings(spec=spec | names | {"rules": plain(header.rules)})
 
 
-def _header_above(episode: Path) -> Header | None:
+def _header_above(episode: Path) -> IndexHeader | None:
     """Return the header of the index whose folder of episodes holds a file.
 
     It has the variant's present name, and the rules of an episode that does not record them.
@@ -60,7 +60,7 @@ def _header_above(episode: Path) -> Header | None:
 
 
 @lru_cache(maxsize=64)
-def _header_in(index: Path, state: str) -> Header | None:
+def _header_in(index: Path, state: str) -> IndexHeader | None:
     """A damaged index is reported where its run is opened."""
     with suppress(SkyTwinError):
         if found := read_header(index):

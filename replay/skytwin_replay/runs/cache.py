@@ -20,7 +20,7 @@ from skytwin_replay.episode.scoring_config import ScoringConfig
 
 
 @dataclass(frozen=True)
-class Cached:
+class CachedResult:
     result: Result
     scene_source: str | None
     scene_key: str
@@ -52,7 +52,7 @@ class ResultCache:
         self.salt = fingerprint([], settings, code_key())
         """What every key of this run depends on."""
         self._old: dict[tuple[str, str], str] = {}
-        self._new: list[tuple[str, str, Cached]] = []
+        self._new: list[tuple[str, str, CachedResult]] = []
         self._database: sqlite3.Connection | None = None
         with suppress(OSError, sqlite3.Error):
             cache_dir().mkdir(parents=True, exist_ok=True)
@@ -63,13 +63,13 @@ class ResultCache:
             self._old = {(episode, key): text for episode, key, text in rows}
             self._database = database
 
-    def get(self, episode: str, key: str) -> Cached | None:
+    def get(self, episode: str, key: str) -> CachedResult | None:
         if text := self._old.get((episode, key)):
             with suppress(ValueError, SkyTwinError):
-                return validated(Cached, json.loads(text), "the cache")
+                return validated(CachedResult, json.loads(text), "the cache")
         return None
 
-    def put(self, episode: str, key: str, cached: Cached) -> None:
+    def put(self, episode: str, key: str, cached: CachedResult) -> None:
         self._new.append((episode, key, cached))
 
     def close(self) -> None:

@@ -36,7 +36,7 @@ def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | 
     unique_logs = {_place(item): item for own in logs.values() for item in own}
     closed = {Path(error.filename): error.strerror for error in errors}
 
-    def is_barren(path: Path) -> bool:
+    def has_no_episodes(path: Path) -> bool:
         if logs[path] or indexed[path] or path in closed:
             return False
         return not (episodes and (len(beneath) == 1 or find_sources(beneath[path], options)))
@@ -46,7 +46,7 @@ def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | 
         *episodes,
         *unique_logs.values(),
         *(Skipped(path, f"{path}: cannot list the folder: {why}.") for path, why in closed.items()),
-        *(Skipped(path, f"{path}: {_why_none(path)}") for path in filter(is_barren, beneath)),
+        *(Skipped(path, f"{path}: {_why_none(path)}") for path in filter(has_no_episodes, beneath)),
     ]
 
 

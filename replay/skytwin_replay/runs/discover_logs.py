@@ -16,7 +16,7 @@ from skytwin_replay.episode.episode import Episode
 from skytwin_replay.readers.base import Skipped, Source
 from skytwin_replay.readers.logs.detect import format_of, why_unread
 from skytwin_replay.readers.logs.log import Log
-from skytwin_replay.readers.logs.segment import Flight, episode_of, flights_in
+from skytwin_replay.readers.logs.segment import LogSegment, episode_of, flights_in
 from skytwin_replay.readers.registry import READERS, log_formats
 from skytwin_replay.runs.cache import code_key
 
@@ -93,7 +93,7 @@ def _read(path: Path, kind: str, files: tuple[Path, ...], label: str) -> Episode
 
 
 @lru_cache(maxsize=32)
-def _flights(kind: str, files: tuple[Path, ...], state: str) -> dict[str, Flight]:
+def _flights(kind: str, files: tuple[Path, ...], state: str) -> dict[str, LogSegment]:
     with READERS.blaming(kind):
         logs = log_formats()[kind].read(files)
         if READERS.plugin_of(kind):

@@ -39,16 +39,16 @@ _ROUTE_STEP_M, _ROUTE_STEP_RAD = 1.0, math.radians(10)
 _KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it."
 
 
-def attached(episode: Episode, options: LoadOptions) -> Episode:
+def with_scene_and_reference(episode: Episode, options: LoadOptions) -> Episode:
     """In its scene and with its reference. Most episodes come with both, and stay as they are."""
-    logged, reference = episode.metadata.log, options.reference
-    if logged is None and reference is None:
+    log_info, reference = episode.metadata.log, options.reference
+    if log_info is None and reference is None:
         return episode
     # A log that names no scene is taken to be where its reference is.
     naming = reference if reference and not (episode.scene or episode.scene_source) else episode
     scene = options.scenes.find(naming.scene, naming.scene_source)
-    if logged:
-        episode = _in_scene(episode, logged, scene, options)
+    if log_info:
+        episode = _in_scene(episode, log_info, scene, options)
     if reference is None:
         return episode
     if has_task(episode):
@@ -100,18 +100,18 @@ def analyse_log(
 
 
 def _lacks_heading(episode: Episode) -> bool:
-    logged = episode.metadata.log
-    return logged is not None and not logged.has_heading
+    log_info = episode.metadata.log
+    return log_info is not None and not log_info.has_heading
 
 
 def _in_scene(
-    episode: Episode, logged: LogInfo, scene: Scene | None, options: LoadOptions
+    episode: Episode, log_info: LogInfo, scene: Scene | None, options: LoadOptions
 ) -> Episode:
     theirs = options.reference.metadata.log if options.reference else None
     by_gps = scene and scene.georeference and not options.placement.is_given
-    if logged.origin and theirs and theirs.origin and not by_gps:
-        episode = beside(episode, logged.origin, theirs.origin)
-    episode = placed(episode, logged, scene, options.placement)
+    if log_info.origin and theirs and theirs.origin and not by_gps:
+        episode = beside(episode, log_info.origin, theirs.origin)
+    episode = placed(episode, log_info, scene, options.placement)
     if scene is None:
         return episode
     pitch_deg = options.camera_pitch_deg
@@ -128,10 +128,10 @@ def _task_of(
     task = replace(reference.task, key=reference.task.key or content_key(reference))
     if has_task(reference):
         return replace(task, step_budget=None)
-    if logged := reference.metadata.log:
+    if log_info := reference.metadata.log:
         # A plan in x, y and z is in the scene already, wherever the log is told to be.
         reference = placed(
-            reference, logged, scene, Placement() if logged.in_scene_frame else given
+            reference, log_info, scene, Placement() if log_info.in_scene_frame else given
         )
         if scene and scene.mesh:
             reference = scored_span.airborne(reference, scene.mesh, rules) or reference

@@ -8,23 +8,23 @@ from functools import partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.base import Indexed, LoadOptions, Skipped, Source
+from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import (
     EPISODES,
     INDEX,
     LEDGER,
     LOGS,
     SETTINGS,
-    Header,
-    Row,
+    IndexHeader,
+    IndexRow,
     read_header,
     read_rows,
 )
-from skytwin_replay.readers.mcap import read_following
+from skytwin_replay.readers.mcap import read_incrementally
 
 
 @dataclass(frozen=True)
-class Unfinished(Skipped):
+class UnfinishedRun(Skipped):
     """A run that is still flying, or was stopped."""
 
     episodes: int
@@ -41,7 +41,7 @@ def find_indexed(files: Sequence[Path], options: LoadOptions) -> Iterator[Source
 
 def lost_and_unflown(skipped: Sequence[Skipped]) -> tuple[int, int]:
     """How many episodes crashed or could not be read, and how many have yet to fly."""
-    runs = [item for item in skipped if isinstance(item, Unfinished)]
+    runs = [item for item in skipped if isinstance(item, UnfinishedRun)]
     return len(skipped) - len(runs), sum(run.episodes for run in runs)
 
 
@@ -99,7 +99,7 @@ def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Sou
             f"{path.parent}: this run is not finished, with {unflown:,} of {header.planned:,} "
             "episodes yet to begin. If it was stopped, the same `skytwin eval` resumes it."
         )
-        items.append(Unfinished(path.parent, why, unflown))
+        items.append(UnfinishedRun(path.parent, why, unflown))
     return items
 
 
@@ -115,15 +115,17 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _item(index: Path, header: Header, row: Row, options: LoadOptions) -> Source | Skipped:
+def _item(
+    index: Path, header: IndexHeader, row: IndexRow, options: LoadOptions
+) -> Source | Skipped:
     path = index.parent / row.file
     if row.result is None:
-        return Skipped(path, row.complaint)
+        return Skipped(path, row.failure)
     name, scene = row.result.name, row.result.scene
     result = replace(
         row.result, path=str(path), policy=header.policy, variant=header.variant_of(name)
     )
     scenes = tuple(each for each in header.scenes if each.name == scene)
-    indexed = Indexed(result, header, scenes, row.size_bytes)
-    read = partial(read_following, path, options)
+    indexed = IndexedEpisode(result, header, scenes, row.size_bytes)
+    read = partial(read_incrementally, path, options)
     return Source(path, name, (path,), read, None, indexed, header.rules)

@@ -20,12 +20,12 @@ from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.withholding import withheld_if_server_failed, withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
-from skytwin_replay.readers.base import Indexed, LoadOptions, Skipped, Source
-from skytwin_replay.readers.index.file import FORMAT, Header
+from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source
+from skytwin_replay.readers.index.file import FORMAT, IndexHeader
 from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_check
-from skytwin_replay.runs.cache import Cached, ResultCache
+from skytwin_replay.runs.cache import CachedResult, ResultCache
 from skytwin_replay.runs.discover import find_together
-from skytwin_replay.runs.flight_logs import analyse_log, attached
+from skytwin_replay.runs.flight_logs import analyse_log, with_scene_and_reference
 from skytwin_scene.consistency.optional_splats import splats_if_indexed
 from skytwin_scene.scene import Scene
 
@@ -87,7 +87,7 @@ class Run:
         return load_run(self.paths, self.options, quiet=True)
 
     def replay(self, index: int) -> AnalysedEpisode:
-        return replay_of(self.sources[index].read(), self.options, self.rules_of(index))
+        return analyse_episode(self.sources[index].read(), self.options, self.rules_of(index))
 
     def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
         """Some of its episodes, with the problems that concern them."""
@@ -100,7 +100,7 @@ def load_run(paths: Sequence[Path], options: LoadOptions, quiet: bool = False) -
     """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
     found = find_together(paths, options)
     sources = tuple(
-        item if item.indexed and not options.reference else _set_up(item, options)
+        item if item.indexed and not options.reference else _with_log_options(item, options)
         for item in found
         if isinstance(item, Source)
     )
@@ -118,11 +118,11 @@ def _scored(run: Run, quiet: bool) -> Run:
     has_changed = cache(partial(IndexedScene.has_changed, scenes=run.options.scenes))
     as_flown = run.options.keeps_scene_and_task
 
-    def usable(source: Source) -> Indexed | None:
+    def usable(source: Source) -> IndexedEpisode | None:
         own = source.own_rules
         return source.indexed if as_flown and rules_for(run.options.rules, own) == own else None
 
-    def is_current(header: Header) -> bool:
+    def is_current(header: IndexHeader) -> bool:
         return header.format == FORMAT and plugins.items() <= header.plugins.items()
 
     known: dict[Path, tuple[Result, Source]] = {}
@@ -137,13 +137,13 @@ def _scored(run: Run, quiet: bool) -> Run:
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
     with closing(ResultCache(unique, run.options.cache_key)) as results, bar as advance:
         for identity, source in unique.items():
-            judge = partial(_judged, identity, source, run, results)
+            judge = partial(_cached_or_scored, identity, source, run, results)
             try:
                 if stored := usable(source):
                     is_new_mesh = any(map(has_changed, stored.scenes))
-                    scored.append((_renewed(source.path, stored, judge, is_new_mesh), source))
+                    scored.append((_rescored(source.path, stored, judge, is_new_mesh), source))
                 else:
-                    scored.append(_afresh(source, judge))
+                    scored.append(_scored_without_index(source, judge))
             except SkyTwinError as error:
                 skipped.append(Skipped(source.path, str(error)))
             except OSError as error:
@@ -157,17 +157,21 @@ def _scored(run: Run, quiet: bool) -> Run:
     )
 
 
-def _set_up(source: Source, options: LoadOptions) -> Source:
+def _with_log_options(source: Source, options: LoadOptions) -> Source:
     """Whoever reads a run's source gets the episode placed, and with its reference."""
     files = source.files + options.reference_files
-    return replace(source, files=files, read=lambda: attached(source.read(), options))
+    return replace(
+        source, files=files, read=lambda: with_scene_and_reference(source.read(), options)
+    )
 
 
 def _identity(source: Source) -> str:
     return f"{os.path.realpath(source.path)}#{source.name}"
 
 
-def _renewed(path: Path, stored: Indexed, judge: Callable[[], Cached], is_new_mesh: bool) -> Result:
+def _rescored(
+    path: Path, stored: IndexedEpisode, judge: Callable[[], CachedResult], is_new_mesh: bool
+) -> Result:
     """Judge an episode of an outdated index afresh. Failing that, keep what still holds of it."""
     with suppress(SkyTwinError, OSError):
         if path.stat().st_size == stored.size_bytes and (fresh := judge()).scene_key:
@@ -179,7 +183,9 @@ def _renewed(path: Path, stored: Indexed, judge: Callable[[], Cached], is_new_me
     return replace(stored.result, notes=(*stored.result.notes, note))
 
 
-def _afresh(source: Source, judge: Callable[[], Cached]) -> tuple[Result, Source]:
+def _scored_without_index(
+    source: Source, judge: Callable[[], CachedResult]
+) -> tuple[Result, Source]:
     """Judge an episode for which no index can answer, and note the rules of its suite."""
     if source.indexed and not source.path.exists():
         raise SkyTwinError(
@@ -190,7 +196,9 @@ def _afresh(source: Source, judge: Callable[[], Cached]) -> tuple[Result, Source
     return fresh.result, replace(source, own_rules=fresh.own_rules)
 
 
-def _judged(identity: str, source: Source, run: Run, results: ResultCache) -> Cached:
+def _cached_or_scored(
+    identity: str, source: Source, run: Run, results: ResultCache
+) -> CachedResult:
     """Return an episode's result from the cache, or else work it out and keep it there."""
     key = fingerprint(source.files, results.salt)
     if cached := results.get(identity, key):
@@ -199,9 +207,9 @@ def _judged(identity: str, source: Source, run: Run, results: ResultCache) -> Ca
             return replace(cached, result=replace(cached.result, path=str(source.path)))
     episode = source.read()
     own = episode.metadata.own_rules
-    replay = replay_of(episode, run.options, rules_for(run.options.rules, own))
+    replay = analyse_episode(episode, run.options, rules_for(run.options.rules, own))
     result = Result.of(replay.episode, source.name, replay.analysis)
-    fresh = Cached(result, replay.episode.scene_source, _scene_key(replay.scene), own)
+    fresh = CachedResult(result, replay.episode.scene_source, _scene_key(replay.scene), own)
     results.put(identity, key, fresh)
     return fresh
 
@@ -218,7 +226,9 @@ def _scene_key(scene: Scene | None) -> str:
     )
 
 
-def replay_of(episode: Episode, options: LoadOptions, rules: ScoringConfig) -> AnalysedEpisode:
+def analyse_episode(
+    episode: Episode, options: LoadOptions, rules: ScoringConfig
+) -> AnalysedEpisode:
     scene = options.scenes.find(episode.scene, episode.scene_source)
     mesh, why_no_sweep = scene.mesh if scene else None, None
     if scene is None or mesh is None:

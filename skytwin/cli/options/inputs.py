@@ -127,7 +127,7 @@ def open_runs(
     Unless `each_needed`, it is enough that one has episodes, or is a suite with more to fly.
     """
     from skytwin.api.loading import load_options
-    from skytwin_replay.runs.index_reader import Unfinished
+    from skytwin_replay.runs.index_reader import UnfinishedRun
     from skytwin_replay.runs.run import load_run
 
     for name, path in (("stages", flags.get("stages")), ("tasks", flags.get("tasks"))):
@@ -136,7 +136,7 @@ def open_runs(
     options = load_options(rules=rules, **flags)
     runs = [load_run(paths, options) for paths in groups]
     empty = [run for run in runs if not run.results]
-    is_awaited = any(isinstance(item, Unfinished) for run in empty for item in run.skipped)
+    is_awaited = any(isinstance(item, UnfinishedRun) for run in empty for item in run.skipped)
     if empty and (each_needed or (len(empty) == len(runs) and not is_awaited)):
         raise SkyTwinError("\n".join(line for run in empty for line in skipped_lines(run.skipped)))
     return runs

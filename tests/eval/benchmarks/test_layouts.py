@@ -14,7 +14,7 @@ from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.index.file import FORMAT, INDEX, Header, Row, write_index
+from skytwin_replay.readers.index.file import FORMAT, INDEX, IndexHeader, IndexRow, write_index
 from tests.support import samples
 from tests.support.exporting import (
     export,
@@ -147,12 +147,14 @@ def test_each_variant_of_an_eval_run_has_its_own_folder_and_rows(tmp_path, capsy
         landing(folder / "episodes/0.mcap", steps=45 if name == "good" else 1)
         (flown,) = skytwin.score(folder)
         rows = [
-            Row(n, f"episodes/{n}.mcap", 0, status, 1.0, reason="boom", result=None if n else flown)
+            IndexRow(
+                n, f"episodes/{n}.mcap", 0, status, 1.0, reason="boom", result=None if n else flown
+            )
             for n, status in enumerate(statuses)
         ]
         write_index(
             folder / INDEX,
-            Header(FORMAT, len(rows), ScoringConfig(), name, "kinematic", "none"),
+            IndexHeader(FORMAT, len(rows), ScoringConfig(), name, "kinematic", "none"),
             rows,
         )
     assert export(tmp_path / "run", "--layout", "huge-bench", "--to", tmp_path / "out") == 1

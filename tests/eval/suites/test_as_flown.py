@@ -12,7 +12,7 @@ import skytwin
 from skytwin import SkyTwinError
 from skytwin.cli.main import app
 from skytwin_replay.episode.mcap.export import write_episode
-from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.episode.mcap.reader import IncrementalReader
 from tests.eval.suites.suites import command, evaluate, policy, write_suite
 from tests.support.scenes.yard import write_yard
 
@@ -145,5 +145,7 @@ def test_an_index_is_believed_if_its_mesh_is_no_other(own_yard, tmp_path, monkey
         shutil.rmtree(tmp_path / "yard")
     else:
         own_yard.mesh_path.write_bytes(own_yard.mesh_path.read_bytes())
-    monkeypatch.setattr(Follower, "snapshot", lambda _: pytest.fail("An episode was read."))
+    monkeypatch.setattr(
+        IncrementalReader, "snapshot", lambda _: pytest.fail("An episode was read.")
+    )
     assert [(r.success, r.notes) for r in skytwin.score(tmp_path / "run")] == [(True, ())]

@@ -55,7 +55,7 @@ def test_the_index_gives_what_scoring_the_files_gives_without_reading_one(flown,
     _, out, _ = flown
     scored = [skytwin.score(file)[0] for file in sorted(out.rglob("*.mcap"))]
     monkeypatch.setattr(
-        index_reader, "read_following", lambda *_: pytest.fail("It read an episode.")
+        index_reader, "read_incrementally", lambda *_: pytest.fail("It read an episode.")
     )
     run = opened(out)
     assert (list(run.results), run.skipped) == (scored, ())

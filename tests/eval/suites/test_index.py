@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import skytwin
 from skytwin.cli.main import app
 from skytwin.export import report
-from skytwin_replay.episode.mcap.reader import Follower
+from skytwin_replay.episode.mcap.reader import IncrementalReader
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.runs.discover import files_under
 from skytwin_replay.runs.index_reader import unlisted
@@ -109,7 +109,9 @@ def test_an_earlier_index_is_judged_afresh_once_and_a_current_one_is_believed(ea
     results = tuple(skytwin.score(earlier, scene="demo"))
     assert [(r.success, r.notes) for r in results] == [(True, ())] * 2
     assert opened(earlier).results == results
-    monkeypatch.setattr(Follower, "snapshot", lambda _: pytest.fail("An episode was read."))
+    monkeypatch.setattr(
+        IncrementalReader, "snapshot", lambda _: pytest.fail("An episode was read.")
+    )
     assert opened(earlier).results == results
     rewrite(earlier / "results.parquet", format=2)
     assert [result.success for result in opened(earlier).results] == [False, True]

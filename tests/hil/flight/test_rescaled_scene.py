@@ -10,7 +10,7 @@ from skytwin_hil.policies.expert import Expert
 from skytwin_replay.analysis.collisions import reasons
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import LoadOptions
-from skytwin_replay.runs.run import replay_of
+from skytwin_replay.runs.run import analyse_episode
 from skytwin_scene.importers.rescale import rescale_scene
 from skytwin_scene.load import open_scene
 from tests.support.scenes.yard import flown, route_task, write_yard
@@ -28,9 +28,9 @@ def test_a_rescale_gives_neither_a_collision_nor_a_pass(tmp_path, scale, stores_
     episode = fly_towards_the_wall(write_yard(tmp_path / "yard"), tmp_path / "a.mcap")
     if not stores_size:
         episode = replace(episode, settings={**episode.settings, "mesh_size_m": None})
-    assert replay_of(episode, LoadOptions(), ScoringConfig()).analysis.success
+    assert analyse_episode(episode, LoadOptions(), ScoringConfig()).analysis.success
     rescale_scene(tmp_path / "yard", (0, 0, 0), (1, 0, 0), scale)
-    analysis = replay_of(episode, LoadOptions(), ScoringConfig()).analysis
+    analysis = analyse_episode(episode, LoadOptions(), ScoringConfig()).analysis
     assert analysis.metrics["collision"] is analysis.success is None
     assert analysis.why_unchecked == reasons.RESCALED
 

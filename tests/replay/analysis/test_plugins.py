@@ -19,7 +19,7 @@ from skytwin.cli.main import app
 from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.analysis.diagnosis.plugin_rules import meaning_of
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.index.file import FORMAT, Header, Row, read_rows, write_index
+from skytwin_replay.readers.index.file import FORMAT, IndexHeader, IndexRow, read_rows, write_index
 from skytwin_replay.runs.statistics import mean_of
 from skytwin_replay.runs.summary import summarise
 from skytwin_viewer.model.episode.scores import score_table
@@ -160,9 +160,11 @@ RULE = DiagnosisRule(lambda flight, diagnosis: {PARKED}, Cause('parked', 'Brakes
 """
     metrics = {"lowest_m": "LOWEST", "seed": "SEED"}
     install_plugin(code, metrics=metrics, diagnosis_rules={"brakes": "RULE"})
-    rows = [Row(n, f"episodes/{n}.mcap", 7, "flown", 1, result=r) for n, r in enumerate(score())]
+    rows = [
+        IndexRow(n, f"episodes/{n}.mcap", 7, "flown", 1, result=r) for n, r in enumerate(score())
+    ]
     path = tmp_path / "results.parquet"
-    write_index(path, Header(FORMAT, 3, ScoringConfig(), "expert", "kinematic", "none"), rows)
+    write_index(path, IndexHeader(FORMAT, 3, ScoringConfig(), "expert", "kinematic", "none"), rows)
     assert pq.read_table(path)["lowest_m"].to_pylist() == [10, 10, 20]
 
     install_plugin("")

@@ -8,9 +8,9 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.conventions import huge_bench
 from skytwin_replay.episode.episode import Decision, Event
-from skytwin_replay.episode.mcap.growing import GrowingTrack
 from skytwin_replay.episode.mcap.messages import pose_message
-from skytwin_replay.episode.mcap.reader import Follower, read_recording
+from skytwin_replay.episode.mcap.reader import IncrementalReader, read_recording
+from skytwin_replay.episode.mcap.trajectory_buffer import TrajectoryBuffer
 from skytwin_replay.episode.task import Goal, Task
 from tests.support.samples import landing_task, record_steps, start_recording, wait_for
 
@@ -103,7 +103,7 @@ def test_a_follower_sees_a_flight_grow_without_it_being_closed(tmp_path):
     recorder = start_recording(tmp_path / "live.mcap")
     record_steps(recorder, range(5))
     wait_for(lambda: (tmp_path / "live.mcap").stat().st_size > 500)
-    follower = Follower(tmp_path / "live.mcap")
+    follower = IncrementalReader(tmp_path / "live.mcap")
     wait_for(lambda: np.size(follower.snapshot().step_t_s) == 5)
     early = follower.snapshot()
     record_steps(recorder, range(5, 9))
@@ -114,7 +114,7 @@ def test_a_follower_sees_a_flight_grow_without_it_being_closed(tmp_path):
 
 
 def test_snapshots_share_their_rows_and_never_change():
-    track, poses = GrowingTrack(), np.random.default_rng(0).random((1000, 8))
+    track, poses = TrajectoryBuffer(), np.random.default_rng(0).random((1000, 8))
     snapshots = []
     for t_s, *position_m, w, x, y, z in poses:
         track.add(t_s, pose_message(0, Pose(np.array(position_m), np.array([w, x, y, z]))).pose)
@@ -128,7 +128,7 @@ def test_snapshots_share_their_rows_and_never_change():
 
 
 def test_a_long_track_keeps_every_row_and_mark():
-    track, rows = GrowingTrack(), np.arange(10_000)
+    track, rows = TrajectoryBuffer(), np.arange(10_000)
     pose = pose_message(0, Pose(np.zeros(3), np.array([1.0, 0, 0, 0]))).pose
     for row in rows.tolist():
         track.add(row, pose)

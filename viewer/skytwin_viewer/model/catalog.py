@@ -192,7 +192,7 @@ class Catalog:
         for number, run in enumerate(runs):
             results = list(run.results)
             for index, source in enumerate(run.sources):
-                if source.path in changed and source.path in run.options.followers:
+                if source.path in changed and source.path in run.options.unfinished_files:
                     try:
                         replay = snapshots[source.path] = run.replay(index)
                     except (SkyTwinError, OSError):

@@ -30,7 +30,7 @@ from skytwin_hil.vehicles.errors import LAYERS
 from skytwin_replay.episode.conventions import aerialdojo
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Ending, Event
 from skytwin_replay.episode.mcap.recorder import Recorder
-from skytwin_replay.episode.mcap.schema import Header, StoredTask
+from skytwin_replay.episode.mcap.schema import EpisodeHeader, StoredTask
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, TaskRow
 from skytwin_replay.readers.aerialdojo.tasks import whole_task
 
@@ -68,7 +68,7 @@ class EvaluatorRecorder:
         if not set(cameras) <= set(by_id):
             raise SkyTwinError(f"`cameras` must be among {', '.join(by_id)}.")
         self._mounts = tuple(by_id[camera] for camera in cameras)
-        header = Header(
+        header = EpisodeHeader(
             # The evaluator has a budget of its own, which it does not tell a policy.
             task=StoredTask.of(replace(whole, step_budget=None)),
             scene=row.map_name,

@@ -29,7 +29,7 @@ from skytwin_eval.suites.resume.variant_folders import (
     moved_row,
 )
 from skytwin_eval.suites.suite import Suite
-from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, RULES, SETTINGS, Row
+from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, RULES, SETTINGS, IndexRow
 
 log = logging.getLogger("skytwin")
 
@@ -78,11 +78,11 @@ class Ledger:
         query = "SELECT 1 FROM rows WHERE variant = ? AND number = ?"
         return self._database.execute(query, (variant, number)).fetchone() is not None
 
-    def rows(self, variant: str) -> Iterator[Row]:
+    def rows(self, variant: str) -> Iterator[IndexRow]:
         query = "SELECT json FROM rows WHERE variant = ? ORDER BY number"
         with self._explained():
             for (text,) in self._database.execute(query, (variant,)):
-                yield validated(Row, json.loads(text), self._out / LEDGER)
+                yield validated(IndexRow, json.loads(text), self._out / LEDGER)
 
     def add(self, outcome: Outcome, policy: str) -> None:
         """It refuses an episode whose policy read other files than in its earlier ones."""
@@ -98,7 +98,7 @@ class Ledger:
     def close(self) -> None:
         self._database.close()
 
-    def _put(self, variant: str, row: Row) -> None:
+    def _put(self, variant: str, row: IndexRow) -> None:
         values = variant, row.number, row.status, json.dumps(plain(row))
         self._database.execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", values)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.index.file import EPISODES, INDEX, Row
+from skytwin_replay.readers.index.file import EPISODES, INDEX, IndexRow
 
 
 def check_vacant(folder: Path) -> None:
@@ -30,7 +30,7 @@ def move_variant(out: Path, old: str, new: str) -> None:
     _remove_if_empty(out / old)
 
 
-def moved_row(row: Row, old: str, new: str) -> Row:
+def moved_row(row: IndexRow, old: str, new: str) -> IndexRow:
     file = _renamed(Path(row.file), old, new)
     result = row.result and replace(row.result, name=file.stem, variant=new or None)
     return replace(row, file=file.as_posix(), result=result)

@@ -16,8 +16,8 @@ from skytwin_hil.vehicles.offboard.aircraft import MAY_BE_ARMED, Telemetry
 from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.ros2.subscriptions import BEAT_S, RosBus, stamped_now
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
-from skytwin_replay.episode.dji_modes import mode_name
 from skytwin_replay.episode.episode import Event, Layer
+from skytwin_replay.episode.flight_modes import dji_mode_name
 
 _SETPOINTS = "flight_control_setpoint_ENUvelocity_yawrate"
 _TAKE_OFF, _LAND, _CONFIRM_LANDING = "takeoff", "land", "start_confirm_landing"
@@ -208,7 +208,7 @@ class DjiControl:
             )
 
     def _on_mode(self, message: Any) -> None:
-        mode = mode_name(message.display_mode)
+        mode = dji_mode_name(message.display_mode)
         if mode != self._mode:
             self._mode, self._mode_s = mode, self._bus.now_s
             self.events.append(Event(self._mode_s, "mode", mode))

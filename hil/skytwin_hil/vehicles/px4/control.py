@@ -18,7 +18,7 @@ from skytwin_hil.vehicles.px4.arming_checks import (
 )
 from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, OffboardControl
 from skytwin_hil.vehicles.setpoint_generator import TICK_S, TrajectorySetpoint
-from skytwin_replay.episode.px4_modes import mode_name
+from skytwin_replay.episode.flight_modes import px4_mode_name
 
 _MODES = {"Offboard": (6, 0), "Hold": (4, 3), "Land": (4, 6)}
 _TRIES, _TRY_S = 4, 1.0
@@ -116,4 +116,4 @@ class Px4Control(OffboardControl):
 
     def _on_heartbeat(self, heartbeat: Message) -> None:
         armed = bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
-        self._on_report(mode_name(heartbeat.custom_mode), armed, heartbeat.system_status)
+        self._on_report(px4_mode_name(heartbeat.custom_mode), armed, heartbeat.system_status)

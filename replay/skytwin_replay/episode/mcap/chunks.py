@@ -35,7 +35,7 @@ class ChunkCursor:
     def __init__(self, path: Path) -> None:
         self._path, self._unpacker = path, Unpacker()
         self._most_messages = scaled_to_memory(MAX_MESSAGES)
-        self._offset = self._surveyed_to = len(MAGIC)
+        self._offset = self._scanned_to = len(MAGIC)
         self._listed_messages = 0
         self.size_bytes = 0
         self.at_footer = False
@@ -43,7 +43,7 @@ class ChunkCursor:
     def new_chunks(self) -> Iterator[tuple[int, list[McapRecord]]]:
         """Each chunk's offset and records. A damaged one raises ValueError."""
         with self._path.open("rb") as file:
-            self._survey(file)
+            self._scan_record_headers(file)
             file.seek(self._offset)
             while not self.at_footer and (record := _whole_record(file)):
                 opcode, content = record
@@ -53,11 +53,11 @@ class ChunkCursor:
                 self.at_footer = opcode == Opcode.FOOTER
                 self._offset = file.tell()
 
-    def _survey(self, file: BinaryIO) -> None:
+    def _scan_record_headers(self, file: BinaryIO) -> None:
         """By the records' heads alone, so that a file past the limit is refused at once."""
         self.size_bytes = size_bytes = file.seek(0, io.SEEK_END)
-        while (start := self._surveyed_to + _RECORD_HEAD.size) <= size_bytes:
-            file.seek(self._surveyed_to)
+        while (start := self._scanned_to + _RECORD_HEAD.size) <= size_bytes:
+            file.seek(self._scanned_to)
             # A file that shrinks meanwhile gives zeros, which end the survey.
             head = file.read(_RECORD_HEAD.size).ljust(_RECORD_HEAD.size, b"\0")
             opcode, length = _RECORD_HEAD.unpack(head)
@@ -65,7 +65,7 @@ class ChunkCursor:
                 break
             if opcode == Opcode.MESSAGE_INDEX:
                 self._listed_messages += length // _INDEX_ENTRY_BYTES
-            self._surveyed_to = start + length
+            self._scanned_to = start + length
         self._check_count(self._listed_messages)
 
     def _check_count(self, count: int) -> None:

@@ -69,13 +69,13 @@ def _time_range_s(episode: Episode) -> tuple[float, float]:
     return min(times_s, default=0.0), max(times_s, default=0.0)
 
 
-def _header(episode: Episode, origin_s: float) -> schema.Header:
+def _header(episode: Episode, origin_s: float) -> schema.EpisodeHeader:
     def as_read(t_s: float) -> float:
         """Rounded as the poses' times are, so that the same poses lie within the span."""
         return origin_s + messages.nanoseconds(t_s - origin_s) / 1e9 if math.isfinite(t_s) else t_s
 
     reported, (start_s, end_s) = episode.reported, episode.scored_span_s
-    return schema.Header(
+    return schema.EpisodeHeader(
         task=schema.StoredTask.of(episode.task),
         scene=episode.scene,
         scene_source=episode.scene_source,
@@ -97,7 +97,7 @@ def _poses(name: schema.TrackName, track: Trajectory, origin_s: float) -> Iterat
     for row, t_s in enumerate((track.t_s - origin_s).tolist()):
         pose = Pose(track.positions_m[row], track.wxyz[row])
         yield schema.TRACK_TOPICS[name], t_s, messages.pose_message(t_s, pose)
-        mark = schema.Mark(name, bool(track.valid[row]), bool(track.resets[row]))
+        mark = schema.PoseFlags(name, bool(track.valid[row]), bool(track.resets[row]))
         if mark.reset or not mark.valid:
             yield schema.MARK, t_s, messages.text_message(plain(mark))
 

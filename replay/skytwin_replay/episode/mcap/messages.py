@@ -24,7 +24,7 @@ def nanoseconds(t_s: float) -> int:
     return round(t_s * 1e9)
 
 
-def opening(header: schema.Header) -> Iterator[tuple[str, Any]]:
+def opening(header: schema.EpisodeHeader) -> Iterator[tuple[str, Any]]:
     """The topics and messages that a file starts with."""
     content = plain(header)
     for key in _MAY_NOT_BE_FINITE:

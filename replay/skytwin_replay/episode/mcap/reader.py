@@ -17,9 +17,8 @@ from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.episode import Decision, Episode, Event, Frame, RolloutRows
 from skytwin_replay.episode.mcap import schema
 from skytwin_replay.episode.mcap.chunks import MAGIC, ChunkCursor, chunk_at
-from skytwin_replay.episode.mcap.growing import GrowingTrack
-from skytwin_replay.episode.route_limit import within_limit
-from skytwin_replay.episode.task import Task
+from skytwin_replay.episode.mcap.trajectory_buffer import TrajectoryBuffer
+from skytwin_replay.episode.task import Task, within_limit
 
 MAX_SWELLING = 1000
 FREE_TEXT_BYTES = 2**30
@@ -38,10 +37,10 @@ def is_cut_off_note(note: str) -> bool:
 
 
 def read_recording(path: Path) -> Episode:
-    return Follower(path).snapshot()
+    return IncrementalReader(path).snapshot()
 
 
-class Follower:
+class IncrementalReader:
     """Each `snapshot` parses only the bytes that are new."""
 
     def __init__(self, path: Path) -> None:
@@ -52,11 +51,11 @@ class Follower:
             raise SkyTwinError(f"{path}: not an MCAP file, whatever its name says.")
         self._cursor = ChunkCursor(path)
         self._topics: dict[int, str] = {}
-        self._start: tuple[schema.Header, Task, RolloutRows | None] | None = None
+        self._start: tuple[schema.EpisodeHeader, Task, RolloutRows | None] | None = None
         self._origin_s = 0.0
         self._end: schema.End | None = None
         self._damage: str | None = None
-        self._tracks = {name: GrowingTrack() for name in schema.TRACK_TOPICS}
+        self._tracks = {name: TrajectoryBuffer() for name in schema.TRACK_TOPICS}
         self._step_t_s: list[float] = []
         self._decisions: list[Decision] = []
         self._events: list[Event] = []
@@ -67,7 +66,7 @@ class Follower:
         return not _opening_bytes(self._path).startswith(self._opening)
 
     def snapshot(self) -> Episode:
-        self._read_on()
+        self._read_new_chunks()
         if self._start is None:
             raise SkyTwinError(f"{self._path}: {self._why_no_header()}")
         header, task, rollout = self._start
@@ -82,10 +81,10 @@ class Follower:
             task=task,
             scene=header.scene,
             scene_source=header.scene_source,
-            true=self._tracks["true"].so_far(),
-            estimated=self._tracks["estimated"].so_far(),
-            commanded=self._tracks["commanded"].so_far(),
-            sent=self._tracks["sent"].so_far(),
+            true=self._tracks["true"].snapshot(),
+            estimated=self._tracks["estimated"].snapshot(),
+            commanded=self._tracks["commanded"].snapshot(),
+            sent=self._tracks["sent"].snapshot(),
             scored_span_s=header.scored_span_s or steps_span_s,
             step_t_s=np.array(self._step_t_s) if self._step_t_s else None,
             nominal_clock=header.nominal_clock,
@@ -107,7 +106,7 @@ class Follower:
             return "an MCAP file, but not a SkyTwin episode."
         return f"cut off or damaged ({self._damage or 'it ends early'}) before the flight begins."
 
-    def _read_on(self) -> None:
+    def _read_new_chunks(self) -> None:
         if self._damage:
             return
         try:
@@ -139,7 +138,7 @@ class Follower:
         elif topic == schema.EVENT:
             self._events.append(validated(Event, self._json(message), self._path))
         elif topic == schema.MARK:
-            mark = validated(schema.Mark, self._json(message), self._path)
+            mark = validated(schema.PoseFlags, self._json(message), self._path)
             self._tracks[mark.track].mark_last(mark.valid, mark.reset)
         elif topic == schema.END:
             self._end = validated(schema.End, self._json(message), self._path)
@@ -164,13 +163,13 @@ class Follower:
         self._count_text(len(message.data))
         return parse_json(_decode(message, schema.TEXT).data, self._path)
 
-    def _header(self, content: Any) -> schema.Header:
+    def _header(self, content: Any) -> schema.EpisodeHeader:
         version = content.get("format") if isinstance(content, dict) else None
         if isinstance(version, int) and version > schema.FORMAT:
             raise SkyTwinError(
                 f"{self._path}: format {version} is newer than this SkyTwin. Upgrade SkyTwin."
             )
-        return validated(schema.Header, content, self._path)
+        return validated(schema.EpisodeHeader, content, self._path)
 
 
 @dataclass(frozen=True, slots=True)

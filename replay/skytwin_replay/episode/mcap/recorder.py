@@ -25,7 +25,7 @@ _MAX_WAITING = 256
 class Recorder:
     """A thread of its own encodes and writes, so the file is flushed even while a policy hangs."""
 
-    def __init__(self, path: Path, header: schema.Header) -> None:
+    def __init__(self, path: Path, header: schema.EpisodeHeader) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("xb")
@@ -52,7 +52,7 @@ class Recorder:
     ) -> None:
         self._put(schema.TRACK_TOPICS[track], t_s, partial(messages.pose_message, t_s, pose))
         if reset or not valid:
-            self._json(schema.MARK, t_s, plain(schema.Mark(track, valid, reset)))
+            self._json(schema.MARK, t_s, plain(schema.PoseFlags(track, valid, reset)))
 
     def step(self, t_s: float, number: int) -> None:
         self._json(schema.STEP, t_s, {"step": number})
@@ -126,7 +126,7 @@ class Recorder:
                     job()
         return False
 
-    def _write_opening(self, header: schema.Header) -> None:
+    def _write_opening(self, header: schema.EpisodeHeader) -> None:
         for topic, message in messages.opening(header):
             self._writer.write(topic, 0.0, message)
 

@@ -49,7 +49,7 @@ def ros_types() -> "Typestore":
 
 
 @dataclass(frozen=True)
-class Mark:
+class PoseFlags:
     """Set on the latest pose of a track. A pose without one is valid, and no reset."""
 
     track: TrackName
@@ -138,7 +138,7 @@ class StoredRollout:
 
 
 @dataclass(frozen=True)
-class Header:
+class EpisodeHeader:
     """The first message: all that is known before the flight."""
 
     task: StoredTask

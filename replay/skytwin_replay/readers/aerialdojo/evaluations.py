@@ -15,9 +15,9 @@ from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TaskRow
 from skytwin_replay.readers.aerialdojo.dead_reckoning import could_be_of, first_mismatch, rebuild
-from skytwin_replay.readers.aerialdojo.matching import Match, match_tasks, row_of
-from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation
-from skytwin_replay.readers.aerialdojo.run_config import RunConfig, clues_about
+from skytwin_replay.readers.aerialdojo.matching import TaskFileMatch, match_tasks, row_of
+from skytwin_replay.readers.aerialdojo.outputs import Attempt, EvaluatorRun
+from skytwin_replay.readers.aerialdojo.run_config import RunConfig, run_config_of
 from skytwin_replay.readers.base import Skipped, Source
 
 _PAPER_RADIUS_M = 3.0
@@ -34,9 +34,9 @@ _STOPPED_FOR_IT = (
 class _Context:
     """What the episodes of one evaluation share."""
 
-    evaluation: Evaluation
-    clues: RunConfig
-    match: Match
+    evaluation: EvaluatorRun
+    run_config: RunConfig
+    match: TaskFileMatch
 
     @cached_property
     def radius_range_m(self) -> tuple[float, float]:
@@ -44,7 +44,7 @@ class _Context:
         inside = [line.distance_to_goal_m for line in lines if line.within_success_radius]
         outside = [line.distance_to_goal_m for line in lines if not line.within_success_radius]
         least_m, most_m = max(inside, default=0.0), min(outside, default=np.inf)
-        set_m = self.clues.radius_m
+        set_m = self.run_config.radius_m
         if set_m is not None and least_m <= set_m < most_m:
             return set_m, set_m
         return least_m, float(np.nextafter(most_m, 0)) if outside else np.inf
@@ -61,13 +61,19 @@ class _Context:
 
 
 def evaluation_sources(
-    evaluation: Evaluation, task_files: Sequence[Path]
+    evaluation: EvaluatorRun, task_files: Sequence[Path]
 ) -> Iterator[Source | Skipped]:
-    clues = clues_about(evaluation)
-    match = match_tasks(evaluation, task_files, clues)
-    context = _Context(evaluation, clues, match)
+    run_config = run_config_of(evaluation)
+    match = match_tasks(evaluation, task_files, run_config)
+    context = _Context(evaluation, run_config, match)
     yield from match.unreadable
-    shared = (evaluation.path, evaluation.log, clues.config, *clues.unreadable, *match.files)
+    shared = (
+        evaluation.path,
+        evaluation.log,
+        run_config.config,
+        *run_config.unreadable,
+        *match.files,
+    )
     for attempt in evaluation.attempts:
         name, own = _name(context, attempt), _own_files(match, attempt)
         files = tuple(path for path in (*shared, *own) if path)
@@ -81,7 +87,7 @@ def _name(context: _Context, attempt: Attempt) -> str:
     return f"{place}/{number}" + (f" (run {part})" if part else "")
 
 
-def _own_files(match: Match, attempt: Attempt) -> tuple[Path | None, ...]:
+def _own_files(match: TaskFileMatch, attempt: Attempt) -> tuple[Path | None, ...]:
     if match.partition is None or (row := row_of(match.partition, attempt)) is None:
         return ()
     task_file = match.partition.path
@@ -134,7 +140,7 @@ def _as_reported(context: _Context, attempt: Attempt, distances_m: tuple[float, 
         finished=ending is not None,
         reported=reported,
         settings={"policy": line.policy} if line and line.policy else {},
-        notes=context.clues.notes + context.match.notes + _notes(context, attempt),
+        notes=context.run_config.notes + context.match.notes + _notes(context, attempt),
     )
 
 
@@ -142,20 +148,20 @@ def _without_task(context: _Context, attempt: Attempt) -> Episode:
     """Clues stand in only where no task file contradicts them."""
     episode = _as_reported(context, attempt, _distances_m(attempt, None, None))
     evaluation, notes = context.evaluation, episode.notes
-    clues = context.clues if context.match.unchecked else RunConfig()
+    run_config = context.run_config if context.match.unchecked else RunConfig()
     if context.match.partition:
         notes += (f"{context.match.partition.path} has no task with its id and distances.",)
-    if clues.kind or clues.map_name:
-        notes += (f"Its goal type or map is taken from {clues.source}, unchecked.",)
-    place = clues.partition or f"{evaluation.path.name}#{evaluation.part or 1}"
+    if run_config.kind or run_config.map_name:
+        notes += (f"Its goal type or map is taken from {run_config.source}, unchecked.",)
+    place = run_config.partition or f"{evaluation.path.name}#{evaluation.part or 1}"
     task = Task(
-        kind=clues.kind,
+        kind=run_config.kind,
         step_budget=context.budget,
-        split=tasks.split_of(clues.map_name or ""),
-        key=tasks.task_key(clues.kind, place, attempt.id),
+        split=tasks.split_of(run_config.map_name or ""),
+        key=tasks.task_key(run_config.kind, place, attempt.id),
         goal_unknown=True,
     )
-    return replace(episode, task=task, scene=clues.map_name, notes=notes)
+    return replace(episode, task=task, scene=run_config.map_name, notes=notes)
 
 
 def _path(row: TaskRow, attempt: Attempt) -> tuple[Trajectory | None, tuple[str, ...]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Partition, TaskRow, read_partition
 from skytwin_replay.readers.aerialdojo.dead_reckoning import could_be_of, follows_log
-from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation
+from skytwin_replay.readers.aerialdojo.outputs import Attempt, EvaluatorRun
 from skytwin_replay.readers.aerialdojo.run_config import RunConfig
 from skytwin_replay.readers.aerialdojo.tasks import partition_name
 from skytwin_replay.readers.base import Skipped
@@ -21,7 +21,7 @@ _NO_TASK = "Its start, goal and path are not known"
 
 
 @dataclass(frozen=True)
-class Match:
+class TaskFileMatch:
     partition: Partition | None
     kind: TaskKind | None
     """None where the semantic and the image tasks of the same flights both fit."""
@@ -34,28 +34,34 @@ class Match:
     """There was no task file to try."""
 
 
-def match_tasks(evaluation: Evaluation, task_files: Sequence[Path], clues: RunConfig) -> Match:
+def match_tasks(
+    evaluation: EvaluatorRun, task_files: Sequence[Path], run_config: RunConfig
+) -> TaskFileMatch:
     """The distances decide. Clues choose only among the files that fit."""
     if not task_files:
         note = f"{_NO_TASK}. Pass --tasks with the AerialDojo dataset."
-        return Match(None, None, (note,), unchecked=True)
+        return TaskFileMatch(None, None, (note,), unchecked=True)
     # Trying the named partition first usually saves parsing the whole dataset.
-    named = [path for path in task_files if path.absolute().parent.name == clues.partition]
+    named = [path for path in task_files if path.absolute().parent.name == run_config.partition]
     fitting = _best_fitting(evaluation, named)
     by_name = bool(fitting) and len(named) < len(task_files) and evaluation.log is None
     fitting = fitting or _best_fitting(evaluation, task_files)
     if not fitting:
         return _no_match(task_files)
     files = tuple(partition.path for partition in fitting)
-    chosen = [partition for partition in fitting if partition.rows[0].kind == clues.kind] or fitting
+    chosen = [
+        partition for partition in fitting if partition.rows[0].kind == run_config.kind
+    ] or fitting
     names = sorted({partition_name(partition.path, partition.rows[0]) for partition in chosen})
     if len(names) > 1 or not _same_flights(evaluation, chosen):
         listed = ", ".join(names[:_MOST_NAMES]) + ", …" * (len(names) > _MOST_NAMES)
         note = f"{_NO_TASK}: several task files fit ({listed}). Give --tasks the one that was run."
-        return Match(None, None, (note,), files)
+        return TaskFileMatch(None, None, (note,), files)
     kinds = {partition.rows[0].kind for partition in chosen}
     kind = kinds.pop() if len(kinds) == 1 else None
-    return Match(chosen[0], kind, _notes(clues, kind, by_name, len(chosen) < len(fitting)), files)
+    return TaskFileMatch(
+        chosen[0], kind, _notes(run_config, kind, by_name, len(chosen) < len(fitting)), files
+    )
 
 
 def row_of(partition: Partition, attempt: Attempt) -> TaskRow | None:
@@ -66,30 +72,33 @@ def row_of(partition: Partition, attempt: Attempt) -> TaskRow | None:
 
 
 def _notes(
-    clues: RunConfig, kind: TaskKind | None, map_by_clue: bool, kind_by_clue: bool
+    run_config: RunConfig, kind: TaskKind | None, map_from_config: bool, kind_from_config: bool
 ) -> tuple[str, ...]:
-    taken = " and ".join(["the map"] * map_by_clue + ["the goal type"] * kind_by_clue)
-    notes = [f"The evaluator does not record {taken}; {clues.source} was trusted."] * bool(taken)
+    taken = " and ".join(["the map"] * map_from_config + ["the goal type"] * kind_from_config)
+    notes = [f"The evaluator does not record {taken}; {run_config.source} was trusted."] * bool(
+        taken
+    )
     if kind is None:
         notes.append(
             "The goal type is not known: the semantic and the image tasks both fit. Give --tasks "
             "the SemanticOGS or the ImageOGS folder."
         )
-    elif clues.kind not in (None, kind):
+    elif run_config.kind not in (None, kind):
         notes.append(
-            f"It is read as {kind}, by the task file, but {clues.source} says {clues.kind}."
+            f"It is read as {kind}, by the task file, but {run_config.source} "
+            f"says {run_config.kind}."
         )
     return tuple(notes)
 
 
-def _no_match(task_files: Sequence[Path]) -> Match:
+def _no_match(task_files: Sequence[Path]) -> TaskFileMatch:
     errors = ((path, read_partition(path)) for path in task_files)
     unreadable = (Skipped(path, str(e)) for path, e in errors if not isinstance(e, Partition))
     note = f"{_NO_TASK}: no {TASK_FILE} has its ids and distances. Check --tasks."
-    return Match(None, None, (note,), unreadable=tuple(unreadable))
+    return TaskFileMatch(None, None, (note,), unreadable=tuple(unreadable))
 
 
-def _best_fitting(evaluation: Evaluation, task_files: Sequence[Path]) -> list[Partition]:
+def _best_fitting(evaluation: EvaluatorRun, task_files: Sequence[Path]) -> list[Partition]:
     attempts = evaluation.attempts[:_EPISODES_CHECKED]
     partitions = (read for read in map(read_partition, task_files) if isinstance(read, Partition))
     misfits = {p: n for p in partitions if (n := _misfits(p, attempts)) is not None}
@@ -111,7 +120,7 @@ def _misfits(partition: Partition, attempts: Sequence[Attempt]) -> tuple[int, in
     return foreign, strayed
 
 
-def _same_flights(evaluation: Evaluation, partitions: Sequence[Partition]) -> bool:
+def _same_flights(evaluation: EvaluatorRun, partitions: Sequence[Partition]) -> bool:
     def flights(partition: Partition) -> tuple[object, ...]:
         rows = (row_of(partition, attempt) for attempt in evaluation.attempts)
         return tuple(row and (row.start_ned_m, row.goals_ned_m) for row in rows)

@@ -102,7 +102,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class EvaluatorRun:
     """One run of the evaluator, which covers one task file. A joined file holds several."""
 
     path: Path
@@ -119,7 +119,7 @@ class Evaluation:
 
 
 @read_once
-def read_output(path: Path) -> tuple[Evaluation | Skipped, ...]:
+def read_output(path: Path) -> tuple[EvaluatorRun | Skipped, ...]:
     """Nothing, for any other kind of file. A damaged line is skipped alone."""
     if kind_of(path) != "output":
         return ()
@@ -134,7 +134,7 @@ def read_output(path: Path) -> tuple[Evaluation | Skipped, ...]:
         else:
             _add(parts, *entry)
     evaluations = (
-        Evaluation(
+        EvaluatorRun(
             path=path,
             attempts=tuple(part.values()),
             part=number if len(parts) > 1 else None,

@@ -6,15 +6,15 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from skytwin_replay.readers.aerialdojo.outputs import Attempt, Evaluation, read_output
+from skytwin_replay.readers.aerialdojo.outputs import Attempt, EvaluatorRun, read_output
 from skytwin_replay.readers.base import Skipped
 
 
-def find_evaluations(outputs: Sequence[Path]) -> Iterator[Evaluation | Skipped]:
+def find_evaluations(outputs: Sequence[Path]) -> Iterator[EvaluatorRun | Skipped]:
     """Those in the given files, each with its other half, from among them or from beside them."""
     found = [item for path in outputs for item in read_output(path)]
     yield from (item for item in found if isinstance(item, Skipped))
-    named = [item for item in found if isinstance(item, Evaluation)]
+    named = [item for item in found if isinstance(item, EvaluatorRun)]
     partners = _partners(named + list(_beside(outputs)))
     given = set(named)
     for evaluation in named:
@@ -27,16 +27,18 @@ def find_evaluations(outputs: Sequence[Path]) -> Iterator[Evaluation | Skipped]:
             yield _joined(partner, evaluation)
 
 
-def _beside(outputs: Sequence[Path]) -> Iterator[Evaluation]:
+def _beside(outputs: Sequence[Path]) -> Iterator[EvaluatorRun]:
     given = set(outputs)
     for folder in dict.fromkeys(path.parent for path in outputs):
         with suppress(OSError):
             for path in sorted(folder.iterdir()):
                 if path not in given and not path.name.startswith("."):
-                    yield from (item for item in read_output(path) if isinstance(item, Evaluation))
+                    yield from (
+                        item for item in read_output(path) if isinstance(item, EvaluatorRun)
+                    )
 
 
-def _partners(evaluations: Sequence[Evaluation]) -> dict[Evaluation, Evaluation]:
+def _partners(evaluations: Sequence[EvaluatorRun]) -> dict[EvaluatorRun, EvaluatorRun]:
     """One to one, both ways. Where two runs had the same outcomes, the nearer name wins."""
     summaries = [item for item in evaluations if item.log is None]
     logs = [item for item in evaluations if item.log is not None and item.outcomes]
@@ -46,20 +48,20 @@ def _partners(evaluations: Sequence[Evaluation]) -> dict[Evaluation, Evaluation]
         for log in logs
         if log.outcomes <= summary.outcomes or summary.outcomes <= log.outcomes
     ]
-    partners: dict[Evaluation, Evaluation] = {}
+    partners: dict[EvaluatorRun, EvaluatorRun] = {}
     for summary, log in sorted(pairs, key=lambda pair: _distance(*pair)):
         if summary not in partners and log not in partners:
             partners |= {summary: log, log: summary}
     return partners
 
 
-def _distance(summary: Evaluation, log: Evaluation) -> tuple[int, bool, float, Path, Path]:
+def _distance(summary: EvaluatorRun, log: EvaluatorRun) -> tuple[int, bool, float, Path, Path]:
     unshared, apart = len(summary.outcomes ^ log.outcomes), summary.path.parent != log.path.parent
     likeness = SequenceMatcher(None, str(summary.path), str(log.path), autojunk=False).ratio()
     return unshared, apart, -likeness, summary.path, log.path
 
 
-def _joined(summary: Evaluation, log: Evaluation) -> Evaluation:
+def _joined(summary: EvaluatorRun, log: EvaluatorRun) -> EvaluatorRun:
     attempts = {attempt.index: attempt for attempt in log.attempts}
     for attempt in summary.attempts:
         logged = attempts[attempt.index].logged if attempt.index in attempts else []

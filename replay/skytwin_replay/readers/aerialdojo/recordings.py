@@ -18,8 +18,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.conventions.aerialdojo import MOUNTS, swap_ned, wxyz_from_ned
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode, Frame
-from skytwin_replay.episode.route_limit import within_limit
-from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task import Route, Task, within_limit
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Position, Quaternion, TaskRow

@@ -9,7 +9,7 @@ from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_replay.readers.aerialdojo.dataset import GOAL_FOLDERS, PARTITION
 from skytwin_replay.readers.aerialdojo.detect import loose_text, read_once
-from skytwin_replay.readers.aerialdojo.outputs import Evaluation
+from skytwin_replay.readers.aerialdojo.outputs import EvaluatorRun
 
 MAX_CONFIG_BYTES = 2**16
 _OUTPUT_LINE = re.compile(r"^[ \t]*output[ \t]*:.*\.json", re.MULTILINE | re.IGNORECASE)
@@ -46,26 +46,34 @@ class _Config:
     success_distance: float | None = None
 
 
-def clues_about(evaluation: Evaluation) -> RunConfig:
+def run_config_of(evaluation: EvaluatorRun) -> RunConfig:
     naming = _configs_naming(evaluation.path)
     configs = {path: config for path, config in naming.items() if config}
     unreadable = tuple(path for path in naming if path not in configs)
-    clues = replace(_clues_of_file(evaluation, configs), unreadable=unreadable)
+    run_config = replace(_from_config_or_path(evaluation, configs), unreadable=unreadable)
     # One name cannot give the maps of the several runs in a joined file.
-    return clues if evaluation.part is None else replace(clues, partition=None, map_name=None)
+    return (
+        run_config
+        if evaluation.part is None
+        else replace(run_config, partition=None, map_name=None)
+    )
 
 
-def _clues_of_file(evaluation: Evaluation, configs: dict[Path, _Config]) -> RunConfig:
+def _from_config_or_path(evaluation: EvaluatorRun, configs: dict[Path, _Config]) -> RunConfig:
     """From the config that names this output, if all that do agree; else from the path."""
     if len({(config.task_file, config.success_distance) for config in configs.values()}) == 1:
         path, config = next(iter(configs.items()))
-        return replace(_clues_in(config.task_file), radius_m=config.success_distance, config=path)
+        return replace(
+            _from_path_text(config.task_file), radius_m=config.success_distance, config=path
+        )
     files = (evaluation.path, evaluation.log or evaluation.path)
     # Each name comes after its folders, and the last mention counts.
-    return _clues_in(" ".join([str(files[0].absolute().parent), *(file.name for file in files)]))
+    return _from_path_text(
+        " ".join([str(files[0].absolute().parent), *(file.name for file in files)])
+    )
 
 
-def _clues_in(text: str) -> RunConfig:
+def _from_path_text(text: str) -> RunConfig:
     kinds = {folder.lower(): kind for folder, kind in GOAL_FOLDERS.items()}
     kind = next((kinds[word] for word in reversed(re.findall("|".join(kinds), text.lower()))), None)
     named = list(PARTITION.finditer(text))

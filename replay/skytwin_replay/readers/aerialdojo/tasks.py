@@ -15,8 +15,7 @@ from skytwin_core.utils.arrays import Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, swap_ned, wxyz_from_ned
-from skytwin_replay.episode.route_limit import within_limit
-from skytwin_replay.episode.task import Goal, Route, Task
+from skytwin_replay.episode.task import Goal, Route, Task, within_limit
 from skytwin_replay.episode.task_kinds import TaskKind
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo.dataset import (

@@ -19,8 +19,7 @@ from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.conventions import huge_bench
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode, Frame, RolloutRows
-from skytwin_replay.episode.route_limit import within_limit
-from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task import Route, Task, within_limit
 from skytwin_replay.episode.trajectory import FARTHEST_M, Trajectory
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar, identify
@@ -62,22 +61,22 @@ def find_rollouts(files: Sequence[Path], options: LoadOptions) -> Iterator[Sourc
 def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
     rows = _read_rows(folder / ARRAYS)
     settings = _read_settings(folder)
-    identity = identify(settings, len(rows.reference), sidecar)
+    task_info = identify(settings, len(rows.reference), sidecar)
     in_phi = settings.get("obstacle_angle_mode", "").lower() == "phi"
-    are_yaw = huge_bench.angles_are_yaw(identity.kind, "phi" if in_phi else "yaw_legacy")
+    are_yaw = huge_bench.angles_are_yaw(task_info.kind, "phi" if in_phi else "yaw_legacy")
     # The run's task id chose the camera, whatever the episode's real task was.
     forward = settings.get("task_id") == "obstacle"
     mount = huge_bench.camera_mount(forward, are_yaw)
-    misled = identity.kind == "traversal" and not forward
+    has_wrong_camera = task_info.kind == "traversal" and not forward
 
     reference, predicted = _poses(rows, are_yaw)
     t_s = np.arange(len(predicted)) * NOMINAL_STEP_S
     track = Trajectory.level(t_s, predicted[:, :3], predicted[:, 3])
-    route = Route(reference[:, :3].copy(), reference[:, 3], identity.stages)
+    route = Route(reference[:, :3].copy(), reference[:, 3], task_info.stages)
     return Episode(
         path=folder,
         task=Task(
-            kind=identity.kind,
+            kind=task_info.kind,
             instruction=settings.get("prompt", ""),
             route=within_limit(route, folder / ARRAYS),
             step_budget=len(reference) - 1,
@@ -94,7 +93,7 @@ def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
         ending="budget",
         reported=rows,
         settings=settings,
-        notes=identity.notes + (_SHOWN_THE_GROUND,) * misled,
+        notes=task_info.notes + (_SHOWN_THE_GROUND,) * has_wrong_camera,
     )
 
 

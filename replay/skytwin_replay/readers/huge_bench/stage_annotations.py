@@ -20,7 +20,7 @@ _WHERE_TO_GET_IT = (
 
 
 @dataclass(frozen=True)
-class Annotated:
+class EpisodeAnnotation:
     """What the sidecar says about one episode."""
 
     kind: TaskKind
@@ -31,7 +31,7 @@ class Annotated:
 
 
 @dataclass(frozen=True)
-class Identity:
+class TaskInfo:
     """An episode's task and stages as far as they are known, with notes on what is not."""
 
     kind: TaskKind | None
@@ -67,7 +67,7 @@ class Sidecar:
         if found is None:
             raise SkyTwinError(f"{folder}: it has no episode_mapping folder. {_WHERE_TO_GET_IT}")
         self._folder = found
-        self._splits: dict[str, dict[tuple[str, int], Annotated] | SkyTwinError] = {}
+        self._splits: dict[str, dict[tuple[str, int], EpisodeAnnotation] | SkyTwinError] = {}
         self.files = tuple(sorted(found.glob("*/*.jsonl")))
 
     @staticmethod
@@ -77,7 +77,7 @@ class Sidecar:
         places = (folder / SIDECAR_FOLDER for folder in (root, *root.parents[:2]))
         return next((Sidecar(p) for p in places if (p / "episode_mapping").is_dir()), None)
 
-    def find(self, split: str, task_id: str, index: int) -> Annotated | None:
+    def find(self, split: str, task_id: str, index: int) -> EpisodeAnnotation | None:
         """Under the task id `overall`, the index is that of the merged dataset."""
         if split not in self._splits:
             try:
@@ -89,7 +89,7 @@ class Sidecar:
             raise episodes
         return episodes.get((task_id, index))
 
-    def _read_split(self, split: str) -> dict[tuple[str, int], Annotated]:
+    def _read_split(self, split: str) -> dict[tuple[str, int], EpisodeAnnotation]:
         mapping = self._folder / "episode_mapping" / f"{split}.jsonl"
         if mapping not in self.files:
             return {}
@@ -108,13 +108,13 @@ class Sidecar:
         return episodes
 
 
-def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> Identity:
+def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> TaskInfo:
     """`settings` has the keys of a rollout's `instruction.txt`, and `length` counts its rows."""
     task_id, split, index = (settings.get(key, "") for key in ("task_id", "split", "episode_index"))
     kind = TASK_KINDS.get(task_id)
     unknown = "stages are" if kind else "task and stages are"
     if sidecar is None:
-        return Identity(kind, notes=(f"The {unknown} not known. {_WHERE_TO_GET_IT}",))
+        return TaskInfo(kind, notes=(f"The {unknown} not known. {_WHERE_TO_GET_IT}",))
     is_index = index.isdecimal() and len(index) < 20
     known = sidecar.find(split, task_id, int(index)) if is_index else None
     if known is None:
@@ -124,18 +124,18 @@ def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> 
     elif known.scene != settings.get("env_id"):
         problem = f"has this episode in {known.scene}, not in {settings.get('env_id')}"
     elif known.length == length:
-        return Identity(known.kind, known.stages)
+        return TaskInfo(known.kind, known.stages)
     elif length < known.length and known.instruction == settings.get("prompt"):
         kept = (replace(s, last=min(s.last, length - 1)) for s in known.stages if s.first < length)
         note = (
             f"The reference has {length} of the sidecar's {known.length} rows. It is taken for a "
             "capped run, and scored against that part alone."
         )
-        return Identity(known.kind, tuple(kept), (note,))
+        return TaskInfo(known.kind, tuple(kept), (note,))
     else:
         problem = f"gives this episode {known.length} rows, not {length}"
     note = f"The {unknown} not known: the sidecar {problem}. Was the dataset regenerated?"
-    return Identity(kind, notes=(note,))
+    return TaskInfo(kind, notes=(note,))
 
 
 def segment_of(stage: Stage) -> dict[str, int | str]:
@@ -148,7 +148,7 @@ def segment_of(stage: Stage) -> dict[str, int | str]:
     }
 
 
-def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> Annotated:
+def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> EpisodeAnnotation:
     """Segments that do not cover the episode exactly give no stages."""
     kind = TASK_KINDS[row.task_id]
     stages = tuple(
@@ -157,4 +157,4 @@ def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> Annotated:
         if 0 <= part.subtask_id < len(TASKS[kind].stages) and part.frame_start <= part.frame_end
     )
     whole = [0, *(stage.last + 1 for stage in stages)] == [*(s.first for s in stages), row.length]
-    return Annotated(kind, row.env_id, row.length, row.instruction, stages if whole else ())
+    return EpisodeAnnotation(kind, row.env_id, row.length, row.instruction, stages if whole else ())

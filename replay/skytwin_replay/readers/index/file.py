@@ -56,7 +56,7 @@ _OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary
 
 
 @dataclass(frozen=True)
-class Header:
+class IndexHeader:
     format: int
     planned: Annotated[int, Field(ge=1, le=MOST_EPISODES)]
     """With fewer rows than this, the run is unfinished."""
@@ -85,7 +85,7 @@ class Header:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class IndexRow:
     number: int
     file: str
     """From the index's folder."""
@@ -98,12 +98,12 @@ class Row:
     result: Result | None = None
 
     @property
-    def complaint(self) -> str:
+    def failure(self) -> str:
         fate = "could not be flown" if self.status == "refused" else self.status
         return f"{Path(self.file).stem} {fate}. {redacted(str(self.reason))}"
 
 
-def write_index(path: Path, header: Header, rows: Iterable[Row]) -> None:
+def write_index(path: Path, header: IndexHeader, rows: Iterable[IndexRow]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -121,7 +121,7 @@ def write_index(path: Path, header: Header, rows: Iterable[Row]) -> None:
             to.write_table(pa.Table.from_pylist(group, schema))
 
 
-def read_header(path: Path) -> tuple[Header, int] | None:
+def read_header(path: Path) -> tuple[IndexHeader, int] | None:
     """With the count of rows. None for a Parquet file that is someone else's."""
     import pyarrow.parquet as pq
 
@@ -132,13 +132,13 @@ def read_header(path: Path) -> tuple[Header, int] | None:
         content = parse_json(text.decode(), path)
         if content["format"] > FORMAT:
             raise SkyTwinError(f"{path}: a newer SkyTwin wrote this index. Upgrade.")
-        header = validated(Header, content, path)
+        header = validated(IndexHeader, content, path)
         if metadata.num_rows > header.planned:
             raise ValueError("it has more rows than its run has episodes")
         return header, metadata.num_rows
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path) -> Iterator[IndexRow]:
     import pyarrow.parquet as pq
 
     with _explained(path), pq.ParquetFile(path) as file:
@@ -146,10 +146,10 @@ def read_rows(path: Path) -> Iterator[Row]:
             for cells in batch.to_pylist():
                 text = cells.pop("result")
                 result = validated_json(Result, text, path) if text else None
-                yield _checked(validated(Row, cells | {"result": result}, path))
+                yield _checked(validated(IndexRow, cells | {"result": result}, path))
 
 
-def _checked(row: Row) -> Row:
+def _checked(row: IndexRow) -> IndexRow:
     """An index may come from anywhere, and whoever reads it opens the files that it names."""
     if not _FILE.fullmatch(row.file):
         raise ValueError(f"row {row.number} names a file that is not one of its episodes")
@@ -161,7 +161,7 @@ def _checked(row: Row) -> Row:
     return row
 
 
-def _cells(header: Header, row: Row) -> dict[str, Any]:
+def _cells(header: IndexHeader, row: IndexRow) -> dict[str, Any]:
     cells = {name: getattr(row, name) for name in _OWN}
     cells |= {name: getattr(header, name) for name in _OF_HEADER}
     if (result := row.result) is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar
-from skytwin_replay.readers.lerobot.dataset import INFO, Dataset, Entry, open_dataset
+from skytwin_replay.readers.lerobot.dataset import INFO, Dataset, EpisodeEntry, open_dataset
 from skytwin_replay.readers.lerobot.episodes import read_episode
 
 log = logging.getLogger("skytwin")
@@ -83,7 +83,7 @@ def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:
     return roots
 
 
-def _source(dataset: Dataset, entry: Entry, sidecars: Sequence[Sidecar]) -> Source:
+def _source(dataset: Dataset, entry: EpisodeEntry, sidecars: Sequence[Sidecar]) -> Source:
     clips = (clip.path for clip in entry.clips.values())
     files = (entry.data, entry.listed_in, dataset.root / INFO, *clips)
     read = partial(read_episode, dataset, entry, sidecars)

@@ -74,7 +74,7 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Entry:
+class EpisodeEntry:
     index: int
     instruction: str
     scene: str | None
@@ -83,7 +83,7 @@ class Entry:
     listed_in: Path
     data: Path
     clips: dict[str, Clip]
-    making: GenerationInfo
+    generation: GenerationInfo
     length: int | None
     """Its number of rows, as the list of episodes states it."""
 
@@ -97,7 +97,7 @@ class Dataset:
     fps: float
     features: dict[str, Feature]
     state: StateLayout
-    entries: tuple[Entry, ...]
+    entries: tuple[EpisodeEntry, ...]
     total: int
     """How many episodes a whole copy has."""
 
@@ -120,7 +120,7 @@ def open_dataset(root: Path) -> Dataset:
     return Dataset(root, match[0], shares_files, info.fps, info.features, state, entries, total)
 
 
-def _entries_v2(root: Path, info: _Info) -> Iterator[Entry]:
+def _entries_v2(root: Path, info: _Info) -> Iterator[EpisodeEntry]:
     path, videos = root / "meta" / "episodes.jsonl", _video_keys(info)
     for where, value in read_json_lines(path, "list of episodes"):
         record = validated(_Record, value, where)
@@ -130,7 +130,7 @@ def _entries_v2(root: Path, info: _Info) -> Iterator[Entry]:
         yield _entry(record, path, _inside(root, info.data_path, **fields), clips)
 
 
-def _entries_v3(root: Path, info: _Info) -> Iterator[Entry]:
+def _entries_v3(root: Path, info: _Info) -> Iterator[EpisodeEntry]:
     folder, videos = root / "meta" / "episodes", _video_keys(info)
     paths = sorted(folder.rglob("[!.]*.parquet"))
     if not paths:
@@ -154,12 +154,14 @@ def _placed(
     return _inside(root, template, video_key=key, **numbers), place
 
 
-def _entry(record: _Record, listed_in: Path, data: Path, clips: dict[str, Clip]) -> Entry:
+def _entry(record: _Record, listed_in: Path, data: Path, clips: dict[str, Clip]) -> EpisodeEntry:
     tasks = (record.tasks,) if isinstance(record.tasks, str) else record.tasks
     task_id = None if record.task_id is None else str(record.task_id)
     instruction = " / ".join(task.strip() for task in tasks)
     index, scene = record.episode_index, record.env_id
-    return Entry(index, instruction, scene, task_id, listed_in, data, clips, record, record.length)
+    return EpisodeEntry(
+        index, instruction, scene, task_id, listed_in, data, clips, record, record.length
+    )
 
 
 def _video_keys(info: _Info) -> list[str]:

@@ -13,11 +13,10 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.conventions import huge_bench
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.route_limit import within_limit
-from skytwin_replay.episode.task import Route, Task
+from skytwin_replay.episode.task import Route, Task, within_limit
 from skytwin_replay.episode.trajectory import FARTHEST_M, Trajectory
-from skytwin_replay.readers.huge_bench.stage_annotations import Identity, Sidecar, identify
-from skytwin_replay.readers.lerobot.dataset import Dataset, Entry
+from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar, TaskInfo, identify
+from skytwin_replay.readers.lerobot.dataset import Dataset, EpisodeEntry
 from skytwin_replay.readers.lerobot.frames import frames_of
 from skytwin_replay.readers.lerobot.parquet import read_rows
 
@@ -35,63 +34,63 @@ _CLEARLY_BETTER = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
+class _Interpretation:
     """What a dataset's conventions make of an episode."""
 
     yaw_rad: Floats
-    identity: Identity
+    task_info: TaskInfo
     split: str | None = None
     mounts: tuple[Mount, ...] = ()
     obstacle_angles: huge_bench.ObstacleAngles | None = None
 
 
-def read_episode(dataset: Dataset, entry: Entry, sidecars: Sequence[Sidecar]) -> Episode:
+def read_episode(dataset: Dataset, entry: EpisodeEntry, sidecars: Sequence[Sidecar]) -> Episode:
     index = entry.index if dataset.shares_files else None
     rows, columns = read_rows(entry.data, (dataset.state.column, "env_id"), index)
     states = _states(dataset, entry, columns.get(dataset.state.column, []))
     entry = replace(entry, scene=entry.scene or _text(columns.get("env_id", [])))
     if dataset.state.is_huge_bench:
-        reading = _as_huge_bench(dataset, entry, states, sidecars)
+        interpreted = _as_huge_bench(dataset, entry, states, sidecars)
     else:
         angles_rad = np.radians(states[:, 3]) if dataset.state.in_degrees else states[:, 3]
-        reading = _Reading(wrap(angles_rad), Identity(None, notes=(_ASSUMED,)))
+        interpreted = _Interpretation(wrap(angles_rad), TaskInfo(None, notes=(_ASSUMED,)))
 
     t_s = np.arange(len(rows)) / dataset.fps
-    offset_m = entry.making.state_offset_m
-    track = Trajectory.level(t_s, states[:, :3] - (offset_m or 0.0), reading.yaw_rad)
+    offset_m = entry.generation.state_offset_m
+    track = Trajectory.level(t_s, states[:, :3] - (offset_m or 0.0), interpreted.yaw_rad)
     route = within_limit(
-        Route(track.positions_m, reading.yaw_rad, reading.identity.stages), entry.data
+        Route(track.positions_m, interpreted.yaw_rad, interpreted.task_info.stages), entry.data
     )
-    frames, missing = frames_of(dataset, entry, rows, reading.mounts)
+    frames, missing = frames_of(dataset, entry, rows, interpreted.mounts)
     settings: dict[str, Any] = {"codebase_version": dataset.version, "episode_index": entry.index}
     if offset_m:
         settings["state_offset_m"] = list(offset_m)
-    if reading.obstacle_angles:
-        settings["obstacle_angle_mode"] = reading.obstacle_angles
+    if interpreted.obstacle_angles:
+        settings["obstacle_angle_mode"] = interpreted.obstacle_angles
     return Episode(
         path=entry.data,
         task=Task(
-            reading.identity.kind,
+            interpreted.task_info.kind,
             entry.instruction,
             route,
             step_budget=len(rows) - 1,
-            split=reading.split,
+            split=interpreted.split,
         ),
         scene=entry.scene,
-        scene_source=entry.making.scene_source,
+        scene_source=entry.generation.scene_source,
         true=track,
         commanded=track,
         step_t_s=t_s,
         nominal_clock=dataset.state.is_huge_bench,
-        mounts=reading.mounts,
+        mounts=interpreted.mounts,
         frames=frames,
         is_reference=True,
         settings=settings,
-        notes=(DEMONSTRATION, *reading.identity.notes, *missing),
+        notes=(DEMONSTRATION, *interpreted.task_info.notes, *missing),
     )
 
 
-def _states(dataset: Dataset, entry: Entry, values: list[Any]) -> Floats:
+def _states(dataset: Dataset, entry: EpisodeEntry, values: list[Any]) -> Floats:
     """Rows of (x, y, z, angle)."""
     layout = dataset.state
     where = f"{entry.data}: `{layout.column}` of episode {entry.index}"
@@ -116,22 +115,22 @@ def _text(values: list[Any]) -> str | None:
 
 
 def _as_huge_bench(
-    dataset: Dataset, entry: Entry, states: Floats, sidecars: Sequence[Sidecar]
-) -> _Reading:
-    identity, split = _identity(dataset, entry, len(states), sidecars)
-    is_traversal = identity.kind == "traversal"
-    stated = entry.making.obstacle_angle_mode
+    dataset: Dataset, entry: EpisodeEntry, states: Floats, sidecars: Sequence[Sidecar]
+) -> _Interpretation:
+    task_info, split = _task_info(dataset, entry, len(states), sidecars)
+    is_traversal = task_info.kind == "traversal"
+    stated = entry.generation.obstacle_angle_mode
     angles = (stated or _obstacle_angles(states)) if is_traversal else None
     are_yaw = angles == "yaw_legacy"
     mount = huge_bench.camera_mount(is_traversal, are_yaw)
-    return _Reading(
-        huge_bench.swap_angles(states[:, 3], are_yaw), identity, split, (mount,), angles
+    return _Interpretation(
+        huge_bench.swap_angles(states[:, 3], are_yaw), task_info, split, (mount,), angles
     )
 
 
-def _identity(
-    dataset: Dataset, entry: Entry, length: int, sidecars: Sequence[Sidecar]
-) -> tuple[Identity, str | None]:
+def _task_info(
+    dataset: Dataset, entry: EpisodeEntry, length: int, sidecars: Sequence[Sidecar]
+) -> tuple[TaskInfo, str | None]:
     """Only its folders, `task_<id>/<split>`, say which split a dataset is. Else each is tried."""
     root = dataset.root.resolve()
     is_one_task = root.parent.name.removeprefix("task_") in huge_bench.TASK_KINDS
@@ -139,13 +138,13 @@ def _identity(
     known = {"task_id": task_id, "episode_index": str(entry.index), "env_id": entry.scene or ""}
     named = root.name in _SPLITS
     for sidecar, split in product(sidecars or (None,), (root.name,) if named else _SPLITS):
-        identity = identify(known | {"split": split}, length, sidecar)
-        if identity.stages:
-            return identity, split.removeprefix("test_")
+        task_info = identify(known | {"split": split}, length, sidecar)
+        if task_info.stages:
+            return task_info, split.removeprefix("test_")
     if entry.task_id in huge_bench.TASK_KINDS:
-        notes = tuple(note.replace("task and stages", "stages") for note in identity.notes)
-        identity = Identity(huge_bench.TASK_KINDS[entry.task_id], notes=notes)
-    return identity, root.name.removeprefix("test_") if named else None
+        notes = tuple(note.replace("task and stages", "stages") for note in task_info.notes)
+        task_info = TaskInfo(huge_bench.TASK_KINDS[entry.task_id], notes=notes)
+    return task_info, root.name.removeprefix("test_") if named else None
 
 
 def _obstacle_angles(states: Floats) -> huge_bench.ObstacleAngles:

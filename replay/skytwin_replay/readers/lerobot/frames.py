@@ -7,7 +7,7 @@ from functools import partial
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Image, Ints
 from skytwin_replay.episode.episode import Frame
-from skytwin_replay.readers.lerobot.dataset import Clip, Dataset, Entry
+from skytwin_replay.readers.lerobot.dataset import Clip, Dataset, EpisodeEntry
 from skytwin_replay.readers.lerobot.parquet import PictureColumn
 from skytwin_replay.readers.video import Video, duration_s
 
@@ -15,7 +15,7 @@ _Load = Callable[[], Image]
 
 
 def frames_of(
-    dataset: Dataset, entry: Entry, rows: Ints, mounts: Sequence[Mount]
+    dataset: Dataset, entry: EpisodeEntry, rows: Ints, mounts: Sequence[Mount]
 ) -> tuple[tuple[Frame, ...], tuple[str, ...]]:
     """In order of time, and a note for each video that lacks some."""
     loads = {key: _clip_loads(clip, len(rows), dataset.fps) for key, clip in entry.clips.items()}

@@ -24,23 +24,25 @@ _STREAM_STOPPED_S = 0.45
 
 
 def events_of(log: Log) -> list[Event]:
-    said = [event for event in log.events if event.kind == "message"]
+    status_texts = [event for event in log.events if event.kind == "message"]
     armed = arming(log)
-    failsafes = [t_s for t_s in _failsafes_t_s(log, said) if value_at(armed, t_s) is not False]
+    failsafes = [
+        t_s for t_s in _failsafes_t_s(log, status_texts) if value_at(armed, t_s) is not False
+    ]
     announced = failsafes + [t_s for t_s, on in armed[1:] if on]
     modes = _backdated(log, log.modes, lambda _: announced)
     events = [
         *(Event(t_s, "mode", name) for t_s, name in modes),
         *(Event(t_s, "armed" if on else "disarmed") for t_s, on in armed[1:]),
-        *(_failsafe(log, t_s, said) for t_s in failsafes),
+        *(_failsafe(log, t_s, status_texts) for t_s in failsafes),
         *log.events,
     ]
     return sorted(events, key=lambda event: event.t_s)
 
 
 def arming(log: Log) -> Changes[bool]:
-    said = [event for event in log.events if event.kind == "message"]
-    times_s = {on: _times_s(said, _ARMED if on else _DISARMED) for on in (True, False)}
+    status_texts = [event for event in log.events if event.kind == "message"]
+    times_s = {on: _times_s(status_texts, _ARMED if on else _DISARMED) for on in (True, False)}
     return _backdated(log, log.armed, times_s.__getitem__)
 
 
@@ -56,10 +58,10 @@ def _backdated(
     return dated
 
 
-def _failsafes_t_s(log: Log, said: Sequence[Event]) -> list[float]:
+def _failsafes_t_s(log: Log, status_texts: Sequence[Event]) -> list[float]:
     """One failsafe shows in up to three ways."""
-    flagged = [_earliest(t_s, _times_s(said, _TROUBLE)) for t_s, on in log.failsafe if on]
-    announced = [*log.failsafes_t_s, *_times_s(said, _FAILSAFE)]
+    flagged = [_earliest(t_s, _times_s(status_texts, _TROUBLE)) for t_s, on in log.failsafe if on]
+    announced = [*log.failsafes_t_s, *_times_s(status_texts, _FAILSAFE)]
     flagged = [t_s for t_s in flagged if all(abs(t_s - other) > _LATE_S for other in announced)]
     merged: list[float] = []
     for t_s in sorted(flagged + announced):
@@ -68,7 +70,7 @@ def _failsafes_t_s(log: Log, said: Sequence[Event]) -> list[float]:
     return merged
 
 
-def _failsafe(log: Log, t_s: float, said: Sequence[Event]) -> Event:
+def _failsafe(log: Log, t_s: float, status_texts: Sequence[Event]) -> Event:
     """With its reason and the aircraft's answer, as far as the log gives them."""
     before, after = value_at(log.modes, t_s - 0.1), value_at(log.modes, t_s + _LATE_S)
     answer = [f"switched to {after}"] * (after != before)
@@ -76,13 +78,17 @@ def _failsafe(log: Log, t_s: float, said: Sequence[Event]) -> Event:
     if before == "Offboard" and len(sent_s) and t_s - sent_s[-1] > _STREAM_STOPPED_S:
         reason = f"no setpoint for {t_s - sent_s[-1]:.1f} s"
         return Event(t_s, "failsafe", "; ".join([reason, *answer]), "link")
-    near = (e.text for e in said if t_s - _LATE_S <= e.t_s <= t_s + 0.1 and _TROUBLE.search(e.text))
+    near = (
+        e.text
+        for e in status_texts
+        if t_s - _LATE_S <= e.t_s <= t_s + 0.1 and _TROUBLE.search(e.text)
+    )
     reasons = [f"“{_MODULE.sub('', text)}”" for text in near]
     return Event(t_s, "failsafe", "; ".join(reasons[-1:] + answer))
 
 
-def _times_s(said: Sequence[Event], pattern: re.Pattern[str]) -> list[float]:
-    return [event.t_s for event in said if pattern.search(event.text)]
+def _times_s(status_texts: Sequence[Event], pattern: re.Pattern[str]) -> list[float]:
+    return [event.t_s for event in status_texts if pattern.search(event.text)]
 
 
 def _earliest(t_s: float, announced_s: Sequence[float]) -> float:

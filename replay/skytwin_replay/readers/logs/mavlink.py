@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats
-from skytwin_replay.episode import px4_modes
+from skytwin_replay.episode import flight_modes
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
@@ -183,16 +183,18 @@ def _messages(stream: Stream | None) -> list[Event]:
 
 def _mode_namer(autopilot: str, vehicle_type: int) -> Callable[[int], str]:
     if autopilot == "PX4":
-        return px4_modes.mode_name
+        return flight_modes.px4_mode_name
     if autopilot != "ArduPilot":
         return "Mode {}".format
     from pymavlink.dialects.v20.ardupilotmega import enums
 
     enum = _ARDUPILOT_MODES.get(1 if vehicle_type in _VTOL_TYPES else vehicle_type, "COPTER_MODE")
-    names = {n: spoken(entry.name.removeprefix(f"{enum}_")) for n, entry in enums[enum].items()}
+    names = {
+        n: mode_in_words(entry.name.removeprefix(f"{enum}_")) for n, entry in enums[enum].items()
+    }
     return lambda number: names.get(number, f"Mode {number}")
 
 
-def spoken(constant: str) -> str:
+def mode_in_words(constant: str) -> str:
     """ArduPilot's ALT_HOLD as "Alt hold"."""
     return constant.replace("RTL", "return").replace("_", " ").capitalize()

@@ -9,8 +9,8 @@ from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats, vec3
 from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.flight_modes import nav_state_name
 from skytwin_replay.episode.metadata import Origin
-from skytwin_replay.episode.px4_modes import nav_state_name
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.log import Fixes, Log, changes

@@ -29,19 +29,19 @@ _NO_HEADING = "The log has no heading, so the drone is drawn facing the way it g
 
 
 @dataclass(frozen=True, eq=False)
-class Flight:
+class LogSegment:
     log: Log
     armed_s: tuple[float, float]
     kept_s: tuple[float, float] = (-math.inf, math.inf)
 
 
-def flights_in(logs: Sequence[Log]) -> dict[str, Flight]:
+def flights_in(logs: Sequence[Log]) -> dict[str, LogSegment]:
     """By what each adds to the file's name, which is nothing if there is only one."""
     logs = [log for log in logs if log.estimated or log.true]
     armed = [log for log in logs if not log.armed or any(on for _, on in log.armed)]
-    by_label: dict[str, list[Flight]] = {}
+    by_label: dict[str, list[LogSegment]] = {}
     for log in armed or logs:
-        by_label.setdefault(log.label, []).extend(_cycles(log) or [Flight(log, log.span_s)])
+        by_label.setdefault(log.label, []).extend(_cycles(log) or [LogSegment(log, log.span_s)])
     return {
         f"-{label}" * (len(by_label) > 1) + f"-flight-{number}" * (len(own) > 1): flight
         for label, own in by_label.items()
@@ -49,7 +49,7 @@ def flights_in(logs: Sequence[Log]) -> dict[str, Flight]:
     }
 
 
-def _cycles(log: Log) -> list[Flight]:
+def _cycles(log: Log) -> list[LogSegment]:
     armed = arming(log)
     bounds_s = [-math.inf, *(t_s for t_s, _ in armed[1:]), math.inf]
     flights = []
@@ -58,11 +58,11 @@ def _cycles(log: Log) -> list[Flight]:
         last_disarmed_s = bounds_s[max(n - 1, 0)]
         next_armed_s = bounds_s[min(n + 2, len(armed))]
         kept_s = max(start_s - _BEFORE_S, last_disarmed_s), min(end_s + _AFTER_S, next_armed_s)
-        flights.append(Flight(log, (start_s, end_s), kept_s))
+        flights.append(LogSegment(log, (start_s, end_s), kept_s))
     return [f for f in flights if _during(log.estimated or log.true, *f.armed_s)]
 
 
-def episode_of(path: Path, flight: Flight) -> Episode:
+def episode_of(path: Path, flight: LogSegment) -> Episode:
     log = flight.log
     estimated = _during(log.estimated, *flight.kept_s)
     origin = origin_of(log.fixes, *flight.armed_s) if estimated else log.true_origin
@@ -90,15 +90,15 @@ def episode_of(path: Path, flight: Flight) -> Episode:
     )
     start_s = _clock_start_s(log)
     ground_z_m = _ground_z_m(flight, episode.flown)
-    logged = LogInfo(log.source, origin, ground_z_m, log.has_heading, log.in_scene_frame, start_s)
-    return (_earlier(episode, start_s) if start_s else episode).with_settings(log=plain(logged))
+    log_info = LogInfo(log.source, origin, ground_z_m, log.has_heading, log.in_scene_frame, start_s)
+    return (_earlier(episode, start_s) if start_s else episode).with_settings(log=plain(log_info))
 
 
 def _during(track: Trajectory | None, start_s: float, end_s: float) -> Trajectory | None:
     return track[(track.t_s >= start_s) & (track.t_s <= end_s)] or None if track else None
 
 
-def _kept(events: list[Event], flight: Flight) -> list[Event]:
+def _kept(events: list[Event], flight: LogSegment) -> list[Event]:
     """It begins with the mode that was in force."""
     start_s, end_s = flight.kept_s
     modes = [event for event in events if event.kind == "mode" and event.t_s <= start_s]
@@ -132,7 +132,7 @@ def _with_headings(commanded: Trajectory | None, flown: Trajectory) -> Trajector
     return replace(commanded, wxyz=np.where(np.isfinite(commanded.wxyz), commanded.wxyz, held))
 
 
-def _ground_z_m(flight: Flight, flown: Trajectory | None) -> float | None:
+def _ground_z_m(flight: LogSegment, flown: Trajectory | None) -> float | None:
     """A log may begin in the air, and so may a valid estimate."""
     log, armed_s = flight.log, flight.armed_s[0]
     if flown is None or log.ground_z_m is not None:
@@ -144,7 +144,7 @@ def _ground_z_m(flight: Flight, flown: Trajectory | None) -> float | None:
     return float(flown.positions_m[0, 2]) if on_ground else None
 
 
-def _what_is_missing(flight: Flight) -> str | None:
+def _what_is_missing(flight: LogSegment) -> str | None:
     """A cut spoils only the flight that it falls in or after; damage may be anywhere."""
     log = flight.log
     is_last = not any(on and t_s > flight.armed_s[1] for t_s, on in log.armed)

@@ -30,7 +30,7 @@ _STAMPED = ("ATTITUDE", "ATTITUDE_QUATERNION", "LOCAL_POSITION_NED", "GLOBAL_POS
 
 
 @dataclass(frozen=True, slots=True)
-class _Heard:
+class _Message:
     wall_s: float
     sender: tuple[int, int]
     kind: str
@@ -49,11 +49,11 @@ def read_tlog(files: Sequence[Path]) -> list[Log]:
     """One log for each boot of each aircraft."""
     (path,) = files
     require_at_most(path, scaled_to_memory(MAX_TLOG_BYTES), "tlog", TAKE_A_PART)
-    heard, cut_off = _decode(path)
+    received, cut_off = _decode(path)
     autopilot = mavlink.FIELDS["HEARTBEAT"].index("autopilot")
-    beats = (each for each in heard if each.kind == "HEARTBEAT")
+    beats = (each for each in received if each.kind == "HEARTBEAT")
     aircraft = sorted({b.sender for b in beats if b.fields[autopilot] != _NOT_AN_AUTOPILOT})
-    aircraft = aircraft or sorted({each.sender for each in heard if each.kind in _STAMPED})[:1]
+    aircraft = aircraft or sorted({each.sender for each in received if each.kind in _STAMPED})[:1]
     if not aircraft:
         raise SkyTwinError(
             f"{path}: no aircraft is heard in this tlog, only ground stations or radios. "
@@ -61,7 +61,7 @@ def read_tlog(files: Sequence[Path]) -> list[Log]:
         )
     logs = []
     for sender in aircraft:
-        boots = list(_boots([each for each in heard if _concerns(each, sender)]))
+        boots = list(_boots([each for each in received if _concerns(each, sender)]))
         for boot in boots:
             log = mavlink.mavlink_log(_streams(boot))
             damage = CUT_OFF if cut_off and boot is boots[-1] else None
@@ -80,12 +80,12 @@ def _records(content: bytes | mmap.mmap) -> Iterator[tuple[int, int]]:
         yield start, offset
 
 
-def _decode(path: Path) -> tuple[list[_Heard], bool]:
+def _decode(path: Path) -> tuple[list[_Message], bool]:
     """With whether the file is cut off. Most frames are of no use here, and stay undecoded."""
     from pymavlink.dialects.v20 import ardupilotmega as dialect
 
     wanted = {n: k.msgname for n, k in dialect.mavlink_map.items() if k.msgname in mavlink.FIELDS}
-    parser, heard, end = dialect.MAVLink(None), [], 0
+    parser, received, end = dialect.MAVLink(None), [], 0
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         for start, end in _records(content):
             frame = content[start + _STAMP_BYTES : end]
@@ -93,7 +93,7 @@ def _decode(path: Path) -> tuple[list[_Heard], bool]:
             wall_s = int.from_bytes(content[start : start + _STAMP_BYTES], "big") / 1e6
             if number == mavlink.EVENT_ID and len(frame) >= 16:
                 event_id = int.from_bytes(frame[10:14], "little")
-                heard.append(_Heard(wall_s, (frame[5], frame[6]), "EVENT", (event_id,)))
+                received.append(_Message(wall_s, (frame[5], frame[6]), "EVENT", (event_id,)))
             elif kind := wanted.get(number):
                 try:
                     decoded = parser.decode(bytearray(frame))
@@ -101,37 +101,37 @@ def _decode(path: Path) -> tuple[list[_Heard], bool]:
                     continue  # A radio garbles a frame now and then.
                 sender = decoded.get_srcSystem(), decoded.get_srcComponent()
                 fields = tuple(getattr(decoded, name) for name in mavlink.FIELDS[kind])
-                heard.append(_Heard(wall_s, sender, kind, fields))
-        return heard, end != len(content)
+                received.append(_Message(wall_s, sender, kind, fields))
+        return received, end != len(content)
 
 
-def _concerns(heard: _Heard, aircraft: tuple[int, int]) -> bool:
+def _concerns(received: _Message, aircraft: tuple[int, int]) -> bool:
     """Radios, gimbals and ground stations send heartbeats too, and must not set its mode."""
-    if heard.kind == "SET_POSITION_TARGET_LOCAL_NED":
-        return heard.fields[0] in (0, aircraft[0])
-    if heard.kind == "HIL_STATE_QUATERNION":
-        return heard.sender[0] == aircraft[0]
-    return heard.sender == aircraft
+    if received.kind == "SET_POSITION_TARGET_LOCAL_NED":
+        return received.fields[0] in (0, aircraft[0])
+    if received.kind == "HIL_STATE_QUATERNION":
+        return received.sender[0] == aircraft[0]
+    return received.sender == aircraft
 
 
-def _boots(heard: list[_Heard]) -> Iterator[list[_Heard]]:
+def _boots(received: list[_Message]) -> Iterator[list[_Message]]:
     first, clock_ms = 0, 0
-    for row, each in enumerate(heard):
+    for row, each in enumerate(received):
         if each.kind in _STAMPED:
             if each.fields[0] < clock_ms - 1000 * _REBOOT_S:
-                yield heard[first:row]
+                yield received[first:row]
                 first = row
             clock_ms = each.fields[0]
-    yield heard[first:]
+    yield received[first:]
 
 
-def _streams(heard: list[_Heard]) -> dict[str, mavlink.Stream]:
+def _streams(received: list[_Message]) -> dict[str, mavlink.Stream]:
     """On the aircraft's clock, which most messages do not carry."""
-    stamps = np.array([(h.wall_s, h.fields[0] / 1e3) for h in heard if h.kind in _STAMPED])
+    stamps = np.array([(h.wall_s, h.fields[0] / 1e3) for h in received if h.kind in _STAMPED])
     if len(stamps) == 0 or np.ptp(stamps[:, 1]) == 0:
-        stamps = np.array([(heard[0].wall_s, 0.0)])
+        stamps = np.array([(received[0].wall_s, 0.0)])
     by_kind = defaultdict(list)
-    for each in heard:
+    for each in received:
         by_kind[each.kind].append(each)
     streams: dict[str, mavlink.Stream] = {}
     for kind, rows in by_kind.items():

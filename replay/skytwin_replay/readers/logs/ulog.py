@@ -40,13 +40,13 @@ def read_ulog(files: Sequence[Path]) -> list[Log]:
             f"{path}: a topic lacks PX4's field {error}. Is the firmware a modified one?"
         ) from None
     tagged = (each for group in ulog.logged_messages_tagged.values() for each in group)
-    said = [
+    status_texts = [
         message(each.timestamp / 1e6, each.message)
         for each in (*ulog.logged_messages, *tagged)
         if not each.message.startswith(_CHATTER)
     ]
     damage = DAMAGED if ulog.file_corruption else CUT_OFF if _ends_in_a_record(path) else None
-    return [replace(log, events=[*log.events, *said], damage=damage)]
+    return [replace(log, events=[*log.events, *status_texts], damage=damage)]
 
 
 def _parse(path: Path) -> Any:

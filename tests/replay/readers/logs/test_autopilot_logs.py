@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import skytwin
-from skytwin_replay.episode.px4_modes import mode_name
+from skytwin_replay.episode.flight_modes import px4_mode_name
 from tests.support.files.logs import (
     HOME,
     T_S,
@@ -183,7 +183,7 @@ def test_ardupilot_over_mavlink_1_is_split_at_a_reboot_and_between_aircraft(tmp_
 def test_px4s_modes_have_their_usual_names():
     numbers = (393216, 50593792, 100925440, 84148224, 196608, 33816576, 99 << 16)
     names = ["Offboard", "Hold", "Land", "Return", "Position", "Takeoff", "Mode 99.0"]
-    assert list(map(mode_name, numbers)) == names
+    assert list(map(px4_mode_name, numbers)) == names
 
 
 def test_a_headings_alignment_is_no_reset_but_a_jump_is(tmp_path):

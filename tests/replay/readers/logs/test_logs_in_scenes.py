@@ -61,7 +61,7 @@ def replay_of(path, scene, **options):
 
 
 def write_episode(path, task, scene=None):
-    recorder = Recorder(path, schema.Header(schema.StoredTask.of(task), scene_source=scene))
+    recorder = Recorder(path, schema.EpisodeHeader(schema.StoredTask.of(task), scene_source=scene))
     for row in range(len(task.route)):
         recorder.pose("true", row, Pose.level(task.route.positions_m[row], 0))
     recorder.close()

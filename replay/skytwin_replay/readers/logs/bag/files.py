@@ -13,7 +13,7 @@ from mcap.stream_reader import StreamReader
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.memory import scaled_to_memory
 from skytwin_core.utils.text import size_in_words
-from skytwin_replay.episode.mcap import schema as layout
+from skytwin_replay.episode.mcap import schema as episode_schema
 from skytwin_replay.episode.mcap.chunks import MAGIC, MAX_RECORD_BYTES, Unpacker
 
 SQLITE_MAGIC = b"SQLite format 3\0"
@@ -72,7 +72,7 @@ def is_foreign_mcap(path: Path, head: bytes) -> bool:
                 break
     except (EOFError, SkyTwinError):
         pass
-    return bool(topics) and layout.HEADER not in topics
+    return bool(topics) and episode_schema.HEADER not in topics
 
 
 def is_sqlite_bag(path: Path, head: bytes) -> bool:

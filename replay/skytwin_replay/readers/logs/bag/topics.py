@@ -10,7 +10,7 @@ import numpy as np
 
 from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.utils.arrays import Bools, Floats
-from skytwin_replay.episode import dji_modes
+from skytwin_replay.episode import flight_modes
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import mavlink, tracks
 from skytwin_replay.readers.logs.log import Log, changes, clock_at, message
@@ -131,8 +131,8 @@ def _mavros(topics: Mapping[str, Topic]) -> Log:
         airborne = changes(clock.at(extended), extended.column("landed_state") > 1, bool)
         log = replace(log, airborne=airborne)
     if texts := topics.get("statustext/recv"):
-        said = map(message, clock.at(texts), (each.text for each in texts.messages))
-        log = replace(log, events=[*log.events, *said])
+        status_texts = map(message, clock.at(texts), (each.text for each in texts.messages))
+        log = replace(log, events=[*log.events, *status_texts])
     asked = _named(topics, "setpoint_position/local", "setpoint_raw/local")
     targets = (_targets(t, clock) for t in _named(topics, "setpoint_raw/target_local") + asked)
     sent_s = np.sort(np.concatenate([np.empty(0), *map(clock.at, asked)]))
@@ -140,7 +140,7 @@ def _mavros(topics: Mapping[str, Topic]) -> Log:
 
 
 def _mavros_mode(mode: str) -> str:
-    return _MAVROS_MODES.get(mode) or mavlink.spoken(mode.removeprefix("AUTO."))
+    return _MAVROS_MODES.get(mode) or mavlink.mode_in_words(mode.removeprefix("AUTO."))
 
 
 def _targets(topic: Topic, clock: Clock) -> Trajectory | None:
@@ -174,8 +174,8 @@ def _psdk(topics: Mapping[str, Topic]) -> Log:
         log = replace(log, armed=changes(t_s, states > 0, bool), airborne=airborne)
     if display := topics.get("display_mode"):
         t_s, modes = clock.at(display), display.column("display_mode").astype(int)
-        forced = changes(t_s, modes == dji_modes.FORCED_LANDING, bool)
-        log = replace(log, modes=changes(t_s, modes, dji_modes.mode_name), failsafe=forced)
+        forced = changes(t_s, modes == flight_modes.DJI_FORCED_LANDING, bool)
+        log = replace(log, modes=changes(t_s, modes, flight_modes.dji_mode_name), failsafe=forced)
     return log
 
 

@@ -88,7 +88,7 @@ def position_roles(columns: dict[str, Column]) -> tuple[str, str] | None:
     return next((pair for pair in POSITIONS if set(pair) <= columns.keys()), None)
 
 
-def merit(names: Sequence[str]) -> int:
+def header_score(names: Sequence[str]) -> int:
     """How much a line looks like a track's header. It is none without a position."""
     columns = columns_in(names) if len(names) > 1 else {}
     return len(columns) if position_roles(columns) else 0

@@ -23,12 +23,12 @@ from skytwin_replay.readers.logs.csv.columns import (
     QUATERNION,
     Column,
     columns_in,
-    merit,
+    header_score,
     names_units,
     position_roles,
     with_unit,
 )
-from skytwin_replay.readers.logs.csv.table import Table
+from skytwin_replay.readers.logs.csv.table import CsvTable
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, changes, plain_text
 
 WANTED = (
@@ -43,11 +43,11 @@ _DAY_S, _SPREADSHEET_DAY = 86_400.0, 36_526
 
 
 @dataclass(frozen=True)
-class _Sheet:
-    table: Table
+class _ParsedCsv:
+    table: CsvTable
     columns: dict[str, Column]
     mark: str
-    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def numbers(self, role: str) -> Floats:
         return csv_table.numbers(self.table, self.columns[role].index, self.mark)
@@ -66,62 +66,62 @@ class _Sheet:
 def track_columns(head: bytes) -> dict[str, Column]:
     """Those that the start of a file names; none if it is no track."""
     text = loosely_decoded(head)
-    header = None if "\0" in text else csv_table.find_header(text, merit)
+    header = None if "\0" in text else csv_table.find_header(text, header_score)
     return columns_in(header.names) if header else {}
 
 
 def read_csv(files: Sequence[Path]) -> list[Log]:
     (path,) = files
-    sheet = _open(path)
-    t_s, (positions_m, geodetic) = _times_s(sheet), _positions_m(sheet)
-    in_scene_frame = position_roles(sheet.columns) == ("x", "y")
-    wxyz = _attitudes(sheet, by_compass=not in_scene_frame and "up" not in sheet.columns)
+    parsed = _open(path)
+    t_s, (positions_m, geodetic) = _times_s(parsed), _positions_m(parsed)
+    in_scene_frame = position_roles(parsed.columns) == ("x", "y")
+    wxyz = _attitudes(parsed, by_compass=not in_scene_frame and "up" not in parsed.columns)
     track = Trajectory.of(
         t_s, positions_m, tracks.wxyz_along(positions_m) if wxyz is None else wxyz
     )
-    if "valid" in sheet.columns:
-        track = replace(track, valid=track.valid & (sheet.numbers("valid") != 0))
-    if "reset" in sheet.columns:
-        track = replace(track, resets=sheet.numbers("reset") > 0)
-    timed, events = _with_jumps(track[tracks.in_order(t_s)], sheet)
+    if "valid" in parsed.columns:
+        track = replace(track, valid=track.valid & (parsed.numbers("valid") != 0))
+    if "reset" in parsed.columns:
+        track = replace(track, resets=parsed.numbers("reset") > 0)
+    timed, events = _with_jumps(track[tracks.in_order(t_s)], parsed)
     log = Log(
         "CSV track",
         estimated=timed,
         events=events,
         fixes=None if geodetic is None else tracks.fixes_of(t_s, geodetic, timed),
-        ground_z_m=0.0 if sheet.first_of(HEIGHTS) == "height" else None,
+        ground_z_m=0.0 if parsed.first_of(HEIGHTS) == "height" else None,
         in_scene_frame=in_scene_frame,
         has_heading=wxyz is not None,
-        nominal_clock="time" not in sheet.columns,
-        damage=CUT_OFF if sheet.table.cut_off else None,
-        notes=tuple(sheet.doubts),
+        nominal_clock="time" not in parsed.columns,
+        damage=CUT_OFF if parsed.table.cut_off else None,
+        notes=tuple(parsed.notes),
     )
-    if mode := sheet.columns.get("mode"):
-        modes = changes(t_s, sheet.table.cells(mode.index), plain_text)
+    if mode := parsed.columns.get("mode"):
+        modes = changes(t_s, parsed.table.cells(mode.index), plain_text)
         log = replace(log, modes=[(at_s, name) for at_s, name in modes if name and at_s == at_s])
-    if "scored" in sheet.columns and len(scored_s := t_s[sheet.numbers("scored") > 0]):
+    if "scored" in parsed.columns and len(scored_s := t_s[parsed.numbers("scored") > 0]):
         log = replace(log, span_s=(float(np.nanmin(scored_s)), float(np.nanmax(scored_s))))
     return [log]
 
 
-def _with_jumps(track: Trajectory, sheet: _Sheet) -> tuple[Trajectory, list[Event]]:
+def _with_jumps(track: Trajectory, parsed: _ParsedCsv) -> tuple[Trajectory, list[Event]]:
     """Mark bad fixes as invalid, and other jumps as resets unless a column marks those itself."""
-    if "time" not in sheet.columns:
+    if "time" not in parsed.columns:
         return track, []
     if (bad := bad_fixes(track)).any():
         track = replace(track, valid=track.valid & ~bad)
-        sheet.doubts.append(
+        parsed.notes.append(
             f"Left out {count(int(bad.sum()), 'position')} as bad GPS fixes: no aircraft could "
             "have flown there and back."
         )
-    if "reset" in sheet.columns:
+    if "reset" in parsed.columns:
         return track, []
     return tracks.with_resets(track, tracks.jumps(track))
 
 
-def _open(path: Path) -> _Sheet:
+def _open(path: Path) -> _ParsedCsv:
     text = read_text(path, "track")
-    header = csv_table.find_header(text, merit)
+    header = csv_table.find_header(text, header_score)
     if header is None:
         raise SkyTwinError(f"{path}: not an episode, nor a track. {WANTED}")
     if "xy_valid" in header.names:
@@ -135,29 +135,29 @@ def _open(path: Path) -> _Sheet:
     if not table.rows:
         raise SkyTwinError(f"{path}: the track has a header, but no rows. Export it again.")
     numeric = [column.index for role, column in columns.items() if role != "mode"]
-    return _Sheet(table, columns, csv_table.decimal_mark(table, numeric))
+    return _ParsedCsv(table, columns, csv_table.decimal_mark(table, numeric))
 
 
-def _times_s(sheet: _Sheet) -> Floats:
-    table, column = sheet.table, sheet.columns.get("time")
+def _times_s(parsed: _ParsedCsv) -> Floats:
+    table, column = parsed.table, parsed.columns.get("time")
     if column is None:
-        sheet.doubts.append("No column is named `time`, so the rows are shown five a second.")
+        parsed.notes.append("No column is named `time`, so the rows are shown five a second.")
         return np.arange(len(table.rows)) * NOMINAL_STEP_S
     t_s = csv_table.clock_times_s(table, column.index)
-    t_s = sheet.numbers("time") * _time_unit_s(sheet, column) if t_s is None else t_s
+    t_s = parsed.numbers("time") * _time_unit_s(parsed, column) if t_s is None else t_s
     rows = np.flatnonzero(np.isfinite(t_s))
     if len(rows) == 0:
         raise SkyTwinError(f"{table.path}: `{column.name}` is empty. Fill it, or remove it.")
     if len(back := rows[1:][np.diff(t_s[rows]) < 0]):
         problem = "is earlier than the row before. Sort the rows, or save each flight by itself."
-        raise table.complaint(back[0], column.index, problem)
+        raise table.cell_error(back[0], column.index, problem)
     if lost := len(t_s) - tracks.in_order(t_s).sum():
-        sheet.doubts.append(f"{lost:,} of the rows have no time of their own, and are left out.")
+        parsed.notes.append(f"{lost:,} of the rows have no time of their own, and are left out.")
     return t_s
 
 
-def _time_unit_s(sheet: _Sheet, column: Column) -> float:
-    values = sheet.numbers("time")
+def _time_unit_s(parsed: _ParsedCsv, column: Column) -> float:
+    values = parsed.numbers("time")
     values = values[np.isfinite(values)]
     if column.unit or len(values) < 2:
         return column.unit or 1.0
@@ -168,65 +168,65 @@ def _time_unit_s(sheet: _Sheet, column: Column) -> float:
         return _DAY_S
     if step > _LONGEST_STEP_S:
         raise SkyTwinError(
-            f"{sheet.table.path}: `{column.name}` rises by {step:g} a row, and names no unit. "
+            f"{parsed.table.path}: `{column.name}` rises by {step:g} a row, and names no unit. "
             "Call it `time_s`, `time_ms` or `time_us`."
         )
     return 1.0
 
 
-def _positions_m(sheet: _Sheet) -> tuple[Floats, Floats | None]:
+def _positions_m(parsed: _ParsedCsv) -> tuple[Floats, Floats | None]:
     """With latitude, longitude and height, where it has those."""
-    plane, vertical = position_roles(sheet.columns), sheet.first_of(HEIGHTS)
+    plane, vertical = position_roles(parsed.columns), parsed.first_of(HEIGHTS)
     if vertical is None:
-        raise SkyTwinError(f"{sheet.table.path}: no column gives the height. {WANTED}")
-    z_m, geodetic = sheet.metres(vertical) * (-1 if vertical == "down" else 1), None
-    if {"latitude", "longitude"} <= sheet.columns.keys():
-        altitude_m = sheet.metres("altitude") if "altitude" in sheet.columns else z_m * np.nan
-        geodetic = np.column_stack([*map(sheet.degrees, ("latitude", "longitude")), altitude_m])
+        raise SkyTwinError(f"{parsed.table.path}: no column gives the height. {WANTED}")
+    z_m, geodetic = parsed.metres(vertical) * (-1 if vertical == "down" else 1), None
+    if {"latitude", "longitude"} <= parsed.columns.keys():
+        altitude_m = parsed.metres("altitude") if "altitude" in parsed.columns else z_m * np.nan
+        geodetic = np.column_stack([*map(parsed.degrees, ("latitude", "longitude")), altitude_m])
     if geodetic is None or plane != ("latitude", "longitude"):
         axes = ("x", "y") if plane == ("x", "y") else ("east", "north")
-        return np.column_stack([*map(sheet.metres, axes), z_m]), geodetic
+        return np.column_stack([*map(parsed.metres, axes), z_m]), geodetic
     if len(beyond := np.flatnonzero(np.abs(geodetic[:, 0]) > 90)):
         problem = "is no latitude. Give degrees, and check that the longitude is not in its place."
-        raise sheet.table.complaint(beyond[0], sheet.columns["latitude"].index, problem)
+        raise parsed.table.cell_error(beyond[0], parsed.columns["latitude"].index, problem)
     positions_m, _ = tracks.about_first_fix(np.column_stack([geodetic[:, :2], z_m]))
     if vertical != "altitude":
         positions_m[:, 2] = z_m
     return positions_m, geodetic
 
 
-def _attitudes(sheet: _Sheet, by_compass: bool) -> Floats | None:
+def _attitudes(parsed: _ParsedCsv, by_compass: bool) -> Floats | None:
     """`by_compass`: yaw is clockwise from north, and the body is forward, right and down."""
-    if set(QUATERNION) <= sheet.columns.keys():
-        wxyz = np.column_stack([sheet.numbers(role) for role in QUATERNION])
+    if set(QUATERNION) <= parsed.columns.keys():
+        wxyz = np.column_stack([parsed.numbers(role) for role in QUATERNION])
         with np.errstate(invalid="ignore"):
             wxyz /= np.linalg.norm(wxyz, axis=1, keepdims=True)
         return swap_attitude(wxyz) if by_compass else wxyz
-    if (turn := sheet.first_of(("yaw", "heading"))) is None:
+    if (turn := parsed.first_of(("yaw", "heading"))) is None:
         return None
-    roles = [role for role in (turn, "pitch", "roll") if role in sheet.columns]
-    values = {role: sheet.numbers(role) for role in roles}
+    roles = [role for role in (turn, "pitch", "roll") if role in parsed.columns]
+    values = {role: parsed.numbers(role) for role in roles}
     if np.isnan(values[turn]).all():
         return None
-    usual = _angle_unit_rad(sheet, values)
-    angles_rad = {role: values[role] * (sheet.columns[role].unit or usual) for role in roles}
+    usual = _angle_unit_rad(parsed, values)
+    angles_rad = {role: values[role] * (parsed.columns[role].unit or usual) for role in roles}
     tilts_rad = (np.nan_to_num(angles_rad.get(r, 0 * values[turn])) for r in ("pitch", "roll"))
     if by_compass or turn == "heading":
         return tracks.wxyz_from_ned_euler(angles_rad[turn], *tilts_rad)
     return tracks.wxyz_from_euler(angles_rad[turn], *tilts_rad)
 
 
-def _angle_unit_rad(sheet: _Sheet, values: dict[str, Floats]) -> float:
+def _angle_unit_rad(parsed: _ParsedCsv, values: dict[str, Floats]) -> float:
     """For the angles that name none."""
-    if named := [unit for role in values if (unit := sheet.columns[role].unit)]:
+    if named := [unit for role in values if (unit := parsed.columns[role].unit)]:
         return named[0]
-    name = sheet.columns[next(iter(values))].name
+    name = parsed.columns[next(iter(values))].name
     angles = np.nan_to_num(np.column_stack(list(values.values())))
     past_a_turn = np.abs(angles).max() > 2 * math.pi + 0.01
     if angles.any():
         # Neither is certain: radians may be unwrapped, and degrees may stay near zero.
         taken, other = ("degrees", "rad") if past_a_turn else ("radians", "deg")
-        sheet.doubts.append(
+        parsed.notes.append(
             f"`{name}` names no unit, and by its values is taken for {taken}. "
             f"If it is not, call it `{name}_{other}`."
         )

@@ -29,16 +29,16 @@ _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 
 
 @dataclass(frozen=True)
-class Header:
+class CsvHeader:
     names: list[str]
     delimiter: str
     line: int
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     path: Path
-    header: Header
+    header: CsvHeader
     rows: list[list[str]]
     lines: list[int]
     cut_off: bool
@@ -46,23 +46,23 @@ class Table:
     def cells(self, column: int) -> list[str]:
         return [row[column].strip() if column < len(row) else "" for row in self.rows]
 
-    def complaint(self, row: int, column: int, problem: str) -> SkyTwinError:
+    def cell_error(self, row: int, column: int, problem: str) -> SkyTwinError:
         value, name = self.cells(column)[row][:40], self.header.names[column]
         return SkyTwinError(f"{self.path}, line {self.lines[row]}: `{value}` in `{name}` {problem}")
 
 
-def find_header(text: str, merit: Callable[[list[str]], int]) -> Header | None:
+def find_header(text: str, header_score: Callable[[list[str]], int]) -> CsvHeader | None:
     """The line and the delimiter that give the most known names. A title may come before it."""
     candidates = []
     for number, line in enumerate(islice(io.StringIO(text), _MOST_TITLE_LINES), start=1):
         for delimiter in _DELIMITERS:
             cells = next(_reader([line[:20_000].lstrip("#%").strip(" \r\n")], delimiter), [])
-            candidates.append(Header([cell.strip() for cell in cells], delimiter, number))
-    best = max(candidates, key=lambda header: merit(header.names), default=None)
-    return best if best and merit(best.names) else None
+            candidates.append(CsvHeader([cell.strip() for cell in cells], delimiter, number))
+    best = max(candidates, key=lambda header: header_score(header.names), default=None)
+    return best if best and header_score(best.names) else None
 
 
-def table_of(path: Path, text: str, header: Header) -> Table:
+def table_of(path: Path, text: str, header: CsvHeader) -> CsvTable:
     """Blank lines, comments and the header said again are not rows."""
     reader = _reader(islice(io.StringIO(text), header.line, None), header.delimiter)
     rows, lines = [], []
@@ -77,7 +77,9 @@ def table_of(path: Path, text: str, header: Header) -> Table:
             f"{path}, line {header.line + reader.line_num}: {error}. Is a quotation mark left open?"
         ) from None
     cut_off = len(rows) > 1 and not text.endswith("\n") and len(rows[-1]) < len(rows[-2])
-    table = Table(path, header, rows[: len(rows) - cut_off], lines[: len(rows) - cut_off], cut_off)
+    table = CsvTable(
+        path, header, rows[: len(rows) - cut_off], lines[: len(rows) - cut_off], cut_off
+    )
     for row, line in zip(table.rows, table.lines, strict=True):
         if any(cell.strip() for cell in row[len(header.names) :]):
             raise SkyTwinError(
@@ -87,36 +89,36 @@ def table_of(path: Path, text: str, header: Header) -> Table:
     return table
 
 
-def decimal_mark(table: Table, columns: Sequence[int]) -> str:
+def decimal_mark(table: CsvTable, columns: Sequence[int]) -> str:
     """One for the whole file, since 1,234 alone could be either."""
     seen: dict[str, tuple[int, int]] = {}
-    doubted: dict[str, tuple[int, int]] = {}
+    ambiguous: dict[str, tuple[int, int]] = {}
     for column in columns:
         for row, cell in enumerate(table.cells(column)):
             if ":" not in cell and (at := max(cell.rfind("."), cell.rfind(","))) >= 0:
                 either = may_group_thousands(cell, cell[at])
-                (doubted if either else seen).setdefault(cell[at], (row, column))
+                (ambiguous if either else seen).setdefault(cell[at], (row, column))
     if len(seen) > 1:
-        raise table.complaint(*seen[","], "has a decimal comma, and others a point. Use one.")
+        raise table.cell_error(*seen[","], "has a decimal comma, and others a point. Use one.")
     usual = "," if table.header.delimiter == ";" else "."
-    if not seen and (odd := doubted.keys() - {usual}):
+    if not seen and (odd := ambiguous.keys() - {usual}):
         problem = "could have decimals or thousands. Save the numbers with no thousands separator."
-        raise table.complaint(*doubted[odd.pop()], problem)
+        raise table.cell_error(*ambiguous[odd.pop()], problem)
     return next(iter(seen), usual)
 
 
-def numbers(table: Table, column: int, mark: str) -> Floats:
+def numbers(table: CsvTable, column: int, mark: str) -> Floats:
     """NaN where a cell is empty, or says that it is."""
     values = np.empty(len(table.rows))
     for row, cell in enumerate(table.cells(column)):
         try:
             values[row] = _number(cell, mark)
         except ValueError:
-            raise table.complaint(row, column, "is not a number. Correct or clear it.") from None
+            raise table.cell_error(row, column, "is not a number. Correct or clear it.") from None
     return values
 
 
-def clock_times_s(table: Table, column: int) -> Floats | None:
+def clock_times_s(table: CsvTable, column: int) -> Floats | None:
     """For 12:03:07.5 and ISO dates. None if the column holds plain numbers."""
     cells = table.cells(column)
     if not any(":" in cell for cell in cells):
@@ -131,7 +133,7 @@ def clock_times_s(table: Table, column: int) -> Floats | None:
             values[row] = np.nan if cell.lower() in _MISSING else _time_s(cell)
         except ValueError:
             problem = "is not a time. Give seconds, 12:03:07.5 or 2026-01-31 12:03:07.5."
-            raise table.complaint(row, column, problem) from None
+            raise table.cell_error(row, column, problem) from None
     return values
 
 

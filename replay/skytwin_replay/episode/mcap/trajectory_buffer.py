@@ -13,7 +13,7 @@ _ROW_NUMBERS = 10
 _MOST_WAITING = 4096 * _ROW_NUMBERS
 
 
-class GrowingTrack:
+class TrajectoryBuffer:
     """Rows are only ever added, so a live flight's snapshots all share one copy of them."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class GrowingTrack:
         else:
             self._columns[-1][: self._count][-1] = valid, reset
 
-    def so_far(self) -> Trajectory | None:
+    def snapshot(self) -> Trajectory | None:
         if self._waiting:
             self._take_waiting()
         if self._count == 0:
@@ -50,14 +50,14 @@ class GrowingTrack:
         rows = np.frombuffer(self._waiting).reshape(-1, _ROW_NUMBERS)
         start, stop = self._count, self._count + len(rows)
         if stop > len(self._columns[0]):
-            self._columns = [_roomier(column[:start], 2 * stop) for column in self._columns]
+            self._columns = [_enlarged(column[:start], 2 * stop) for column in self._columns]
         parts = rows[:, 0], rows[:, 1:4], rows[:, 4:8], rows[:, 8:]
         for column, part in zip(self._columns, parts, strict=True):
             column[start:stop] = part
         self._count, self._waiting = stop, array("d")
 
 
-def _roomier(column: NDArray[Any], row_count: int) -> NDArray[Any]:
+def _enlarged(column: NDArray[Any], row_count: int) -> NDArray[Any]:
     """The new rows take no memory until they are written to."""
     larger = np.empty((row_count, *column.shape[1:]), column.dtype)
     larger[: len(column)] = column

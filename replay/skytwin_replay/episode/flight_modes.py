@@ -1,4 +1,4 @@
-"""The names of PX4's flight modes, as its ground station shows them."""
+"""The names of flight modes: PX4's as its ground station shows them, and DJI's spelt alike."""
 
 _AUTO = 4
 _MAIN_MODES = {
@@ -47,8 +47,25 @@ _NAV_STATES = {
     22: "VTOL takeoff",
 } | {22 + number: f"External {number}" for number in range(1, 9)}
 
+DJI_FORCED_LANDING = 33
 
-def mode_name(custom_mode: int) -> str:
+_DJI_DISPLAY_MODES = {
+    0: "Manual",
+    1: "Attitude",
+    6: "Position",
+    9: "Hotpoint",
+    10: "Assisted takeoff",
+    11: "Takeoff",
+    12: "Land",
+    15: "Return",
+    17: "SDK control",
+    DJI_FORCED_LANDING: "Forced landing",
+    40: "Search",
+    41: "Motors starting",
+}
+
+
+def px4_mode_name(custom_mode: int) -> str:
     """The mode in a MAVLink heartbeat: its third byte is the main mode, its fourth the sub mode."""
     main, sub = custom_mode >> 16 & 0xFF, custom_mode >> 24 & 0xFF
     return _SUB_MODES.get((main, sub)) or _MAIN_MODES.get(main) or f"Mode {main}.{sub}"
@@ -57,3 +74,7 @@ def mode_name(custom_mode: int) -> str:
 def nav_state_name(nav_state: int) -> str:
     """The mode in `vehicle_status`, which numbers them differently."""
     return _NAV_STATES.get(nav_state, f"Mode {nav_state}")
+
+
+def dji_mode_name(display_mode: int) -> str:
+    return _DJI_DISPLAY_MODES.get(display_mode, f"Mode {display_mode}")
