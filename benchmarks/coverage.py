@@ -33,7 +33,7 @@ from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.server import Viewer
-from skytwin_viewer.model.camera import FOV_RAD
+from skytwin_viewer.model.camera.views import FOV_RAD
 from skytwin_viewer.model.catalog import Catalog
 from tests.support.browser import launched, visit
 

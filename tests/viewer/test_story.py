@@ -21,7 +21,7 @@ from skytwin_viewer.app.server import Viewer
 from skytwin_viewer.app.session import prepare
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.camera import FOV_RAD, overview_of
+from skytwin_viewer.model.camera.views import FOV_RAD, overview_of
 from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.model.episode.marks import Mark, marks_of, uncrowded
 from skytwin_viewer.model.episode.scores import score_table
@@ -166,13 +166,13 @@ def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect
     shelf = Catalog([astray(run)]).shelf
     presenter = Presenter(shelf)
     presenter.advance(0, shelf, aspect)
-    programme, shown = presenter.programme, presenter.state.shown
-    assert STORY[1] not in captions(presenter, programme, shown)["callout"]
+    clip, shown = presenter.clip, presenter.state.shown
+    assert STORY[1] not in captions(presenter, clip, shown)["callout"]
     assert [mark.kind for mark in mark_layer(shown, shown.span_s[0]).marks] == ["start"]
-    presenter.advance(programme.lasts_s - 1, shelf, aspect)
-    callout = captions(presenter, programme, shown)["callout"]
+    presenter.advance(clip.lasts_s - 1, shelf, aspect)
+    callout = captions(presenter, clip, shown)["callout"]
     assert all(text in callout for text in (*STORY, "Task done"))
-    right, down = shares_across(FAR_PLACE_M, programme.view_at(presenter.clock_s), aspect)
+    right, down = shares_across(FAR_PLACE_M, clip.view_at(presenter.clock_s), aspect)
     assert 0.02 < right < 0.68
     assert 0.02 < down < 0.8
 
@@ -209,15 +209,15 @@ def test_rerun_gets_the_story_as_text_and_the_place_as_a_mark(run, tmp_path):
 @pytest.mark.parametrize("panes", [1, 2])
 def test_a_film_marks_the_place_and_tells_the_story_before_the_scores(run, panes):
     film = Film([shown_in(astray(run))] * panes, "chase", DRAFT)
-    beats = film.script.beats
-    told = max(number for number, beat in enumerate(beats) if beat.story == 1)
-    opening, story, scores = (np.asarray(film.frame(n)) for n in (0, told, len(beats) - 1))
+    frames = film.storyboard.frames
+    told = max(number for number, frame in enumerate(frames) if frame.story == 1)
+    opening, story, scores = (np.asarray(film.frame(n)) for n in (0, told, len(frames) - 1))
     assert count_near(opening[48:460], palette.PLACE, 15) == 0
     assert all(count_near(each[48:460], palette.PLACE, 15) > 40 for each in (story, scores))
     assert (story != scores).any(axis=-1).mean() > 0.01
-    plain = Film([shown_in(retold(run, story=()))], "chase", DRAFT).script.beats
-    assert not any(beat.story for beat in plain)
-    assert len(plain) < len(beats)
+    plain = Film([shown_in(retold(run, story=()))], "chase", DRAFT).storyboard.frames
+    assert not any(frame.story for frame in plain)
+    assert len(plain) < len(frames)
 
 
 @pytest.mark.parametrize("count", [1, 6, 300])

@@ -1,11 +1,12 @@
 """A mesh drawn as a sunlit clay model, for scenes that have no splats."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from skytwin_core.geometry.camera import Camera
-from skytwin_core.utils.arrays import Floats, Image
+from skytwin_core.utils.arrays import Floats, Image, Vec3
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.sky import Sky
 
@@ -13,11 +14,18 @@ _SKY = Sky(zenith_rgb=(0.50, 0.66, 0.86), horizon_rgb=(0.86, 0.90, 0.94))
 _TO_SUN = np.array([0.48, -0.36, 0.80])
 _SUNLIGHT = np.array([0.45, 0.41, 0.33])
 _SKYLIGHT = np.array([0.66, 0.69, 0.76])
-_GROUND_RGB = np.array([0.64, 0.68, 0.60])
-_LOW_ROOF_RGB = np.array([0.90, 0.80, 0.66])
-_HIGH_ROOF_RGB = np.array([0.88, 0.58, 0.44])
-_WALL_RGB = np.array([0.96, 0.93, 0.88])
 _SQUARE_M = 10.0
+
+
+class ClayStyle(NamedTuple):
+    """How a mesh looks. The defaults are what a policy sees."""
+
+    ground_rgb: Vec3 = (0.64, 0.68, 0.60)
+    low_roof_rgb: Vec3 = (0.90, 0.80, 0.66)
+    high_roof_rgb: Vec3 = (0.88, 0.58, 0.44)
+    wall_rgb: Vec3 = (0.96, 0.93, 0.88)
+    outline_gain: float = 30.0
+    """A step in depth gets a full outline if it is the distance divided by this."""
 
 
 class ClayRenderer:
@@ -25,9 +33,9 @@ class ClayRenderer:
 
     name = "mesh"
 
-    def __init__(self, mesh: Mesh, sky: Sky | None = None) -> None:
+    def __init__(self, mesh: Mesh, sky: Sky | None = None, style: ClayStyle | None = None) -> None:
         self._mesh = mesh
-        self._sky = sky or _SKY
+        self._sky, self._style = sky or _SKY, style or ClayStyle()
         self._size_m = float(np.linalg.norm(np.ptp(mesh.bounds_m, axis=0)))
         self._ground_z_m, self._relief_m = _relief(mesh)
 
@@ -46,19 +54,21 @@ class ClayRenderer:
             normals *= -np.sign(np.einsum("ij,ij->i", normals, rays[hit]))[:, None]
             points_m = camera.position_m + depths_m[hit, None] * rays[hit]
             clay = self._colours(points_m, normals) * self._light(points_m, normals)
-            clay *= 1 - 0.35 * _outlines(depths_m.reshape(shape[:2])).reshape(-1, 1)[hit]
+            outlines = _outlines(depths_m.reshape(shape[:2]), self._style.outline_gain)
+            clay *= 1 - 0.35 * outlines.reshape(-1, 1)[hit]
             haze = 0.5 * (1 - np.exp(-depths_m[hit, None] / (2 * self._size_m)))
             rgb[hit] = _mix(clay, np.array(self._sky.horizon_rgb), haze)
         return np.asarray(np.clip(rgb, 0, 1) * 255 + 0.5, np.uint8).reshape(shape)
 
     def _colours(self, points_m: Floats, normals: Floats) -> Floats:
         height = (points_m[:, 2:] - self._ground_z_m) / self._relief_m
-        roof = _mix(_LOW_ROOF_RGB, _HIGH_ROOF_RGB, height)
+        ground, low_roof, high_roof, wall = map(np.array, self._style[:4])
+        roof = _mix(low_roof, high_roof, height)
         # Without the squares, open ground would look the same from everywhere.
         cells = (points_m - self._mesh.bounds_m[0])[:, :2] // _SQUARE_M
         square = cells.sum(axis=1, keepdims=True) % 2
-        level = _mix(_GROUND_RGB * (1 - 0.04 * square), roof, 5 * height)
-        return _mix(_WALL_RGB, level, 2.5 * np.abs(normals[:, 2:]) - 0.75)
+        level = _mix(ground * (1 - 0.04 * square), roof, 5 * height)
+        return _mix(wall, level, 2.5 * np.abs(normals[:, 2:]) - 0.75)
 
     def _light(self, points_m: Floats, normals: Floats) -> Floats:
         sun = np.maximum(np.einsum("ij,j->i", normals, _TO_SUN), 0)
@@ -79,12 +89,12 @@ def _relief(mesh: Mesh) -> tuple[float, float]:
     return float(ground_m), float(max(tall_m - ground_m, (high_m[2] - ground_m) / 4, 1e-3))
 
 
-def _outlines(depths_m: Floats) -> Floats:
+def _outlines(depths_m: Floats, gain: float) -> Floats:
     """From 0 to 1 where a surface ends in front of another. On a plane, 1 / depth is linear."""
     nearness = 1 / np.maximum(depths_m, 1e-6)
     wide = np.pad(nearness, 1, mode="reflect", reflect_type="odd")
     around = wide[:-2, 1:-1] + wide[2:, 1:-1] + wide[1:-1, :-2] + wide[1:-1, 2:]
-    return np.asarray(np.clip(30 * (4 * nearness - around) / (nearness + 1e-30), 0, 1))
+    return np.asarray(np.clip(gain * (4 * nearness - around) / (nearness + 1e-30), 0, 1))
 
 
 def _mix(start: Floats, end: Floats, share: Floats) -> Floats:

@@ -15,7 +15,7 @@ from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_viewer.app.panels.html import render
 from skytwin_viewer.app.scene3d import splats as drawn_splats
 from skytwin_viewer.app.scene3d.splats import SplatLayer
-from skytwin_viewer.model.camera import View
+from skytwin_viewer.model.camera.views import View
 from skytwin_viewer.model.episode import observations
 from skytwin_viewer.model.episode.view import EpisodeView
 from tests.support.samples import wait_for

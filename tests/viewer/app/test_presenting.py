@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 from skytwin_viewer.app.panels.captions import captions
-from skytwin_viewer.app.presentation import Presenter
+from skytwin_viewer.app.presentation import Clip, Presenter
 from skytwin_viewer.app.websocket import Link
-from skytwin_viewer.model.camera import FOV_RAD
+from skytwin_viewer.model.camera.views import FOV_RAD
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.model.storyboard import programme_of
 from tests.support.samples import landing_task, record_steps, start_recording
 from tests.viewer.flights import folder_library
 
@@ -24,9 +23,9 @@ def play(library, lasting_s):
     presenter = Presenter(library.shelf)
     for _ in range(2 * lasting_s):
         presenter.advance(0.5, library.shelf, 16 / 9)
-        if presenter.programme:
+        if presenter.clip:
             shown = presenter.state.shown
-            yield shown.entry.result.name, captions(presenter, presenter.programme, shown)
+            yield shown.entry.result.name, captions(presenter, presenter.clip, shown)
 
 
 def in_turn(values):
@@ -44,14 +43,14 @@ def test_an_episode_that_has_gone_is_left_out(library, tmp_path):
 
 def test_the_captions_tell_the_stage_and_keep_the_verdict_for_the_end(library):
     told = [each for name, each in play(library, 60) if name.endswith("1")]
-    beats = in_turn(each["now"]["beat"] for each in told)
-    assert beats == ["opening", "flight", "approach", "failure", "verdict"]
+    phases = in_turn(each["now"]["phase"] for each in told)
+    assert phases == ["opening", "flight", "approach", "pause", "closing"]
     for each in told:
-        beat = each["now"]["beat"]
+        phase = each["now"]["phase"]
         assert "Land: on the pad." in each["title"]
-        assert ("✕" in each["stages"]) == (beat in ("failure", "verdict"))
-        assert ("▶" in each["stages"]) == (beat not in ("failure", "verdict"))
-        assert ("Collision" in each["callout"]) == (beat == "verdict")
+        assert ("✕" in each["stages"]) == (phase in ("pause", "closing"))
+        assert ("▶" in each["stages"]) == (phase not in ("pause", "closing"))
+        assert ("Collision" in each["callout"]) == (phase == "closing")
 
 
 def test_captions_keep_text_as_text(tmp_path):
@@ -67,12 +66,12 @@ def test_captions_keep_text_as_text(tmp_path):
 def test_the_camera_never_jerks_or_loses_the_drone(library, aspect):
     for entry in library.shelf.entries.values():
         shown = EpisodeView.of(entry)
-        programme = programme_of(shown, aspect)
-        clocks_s = np.arange(0, programme.lasts_s, FRAME_S)
-        views = [programme.view_at(clock_s) for clock_s in clocks_s]
+        clip = Clip.of(shown, aspect)
+        clocks_s = np.arange(0, clip.lasts_s, FRAME_S)
+        views = [clip.view_at(clock_s) for clock_s in clocks_s]
         eyes_m = np.array([view.eye_m for view in views])
         ahead_m = np.array([view.target_m for view in views]) - eyes_m
-        rays_m = [shown.pose_at(programme.at(s)[1]).position_m for s in clocks_s] - eyes_m
+        rays_m = [shown.pose_at(clip.at(s)[1]).position_m for s in clocks_s] - eyes_m
         distances_m = np.linalg.norm(ahead_m, axis=1)
         cosines = (ahead_m * rays_m).sum(axis=1) / distances_m / np.linalg.norm(rays_m, axis=1)
         assert cosines.min() > np.cos(FOV_RAD / 2 * aspect)
@@ -82,12 +81,12 @@ def test_the_camera_never_jerks_or_loses_the_drone(library, aspect):
 
 def test_it_dwells_on_the_contact_from_a_side_that_shows_it(library):
     shown = EpisodeView.of(list(library.shelf.entries.values())[1])
-    programme = programme_of(shown, 16 / 9)
-    clocks_s = np.arange(0, programme.lasts_s, 0.1)
-    held_s = [s for s in clocks_s if programme.at(s)[0].beat == "failure"]
+    clip = Clip.of(shown, 16 / 9)
+    clocks_s = np.arange(0, clip.lasts_s, 0.1)
+    held_s = [s for s in clocks_s if clip.at(s)[0] == "pause"]
     assert len(held_s) > 30
-    assert {programme.at(s)[1] for s in held_s} == {shown.contact.t_s}
-    view = programme.view_at(np.median(held_s))
+    assert {clip.at(s)[1] for s in held_s} == {shown.contact.t_s}
+    view = clip.view_at(np.median(held_s))
     assert view.target_m == pytest.approx(shown.contact.centre_m, abs=0.5)
     assert view.eye_m[1] < 8, "it is behind the wall that was hit"
 

@@ -6,7 +6,7 @@ import pytest
 from skytwin_scene.mesh.swept_sphere import Contact
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.camera import FOV_RAD, chase_view, overview_of
+from skytwin_viewer.model.camera.views import FOV_RAD, chase_view, overview_of
 from skytwin_viewer.model.episode.view import aligned_time_s
 from tests.support.samples import (
     as_mesh,

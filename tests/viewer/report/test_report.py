@@ -12,10 +12,10 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.load import open_scene
 from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_viewer.model.labels import percent
+from skytwin_viewer.model.svg import path
 from skytwin_viewer.report import report
 from skytwin_viewer.report.contents import contents_of
 from skytwin_viewer.report.limits import Limits
-from skytwin_viewer.report.lines import path
 from skytwin_viewer.report.map_tiles import Atlas
 from tests.support import samples
 from tests.support.scenes.splat_samples import splats_at

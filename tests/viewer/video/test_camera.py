@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from skytwin_viewer.video.storyboard import LONGEST_PLAY_S, write_script
-from tests.support.filming import film_of, flight, pixel_of, shown_of
+from skytwin_viewer.model.camera.storyboard import LONGEST_PLAY_S
+from tests.support.filming import film_of, flight, pixel_of
 from tests.support.samples import as_mesh, box
 from tests.support.scenes.yard import route_task, wall_task, write_yard
 
@@ -13,7 +13,9 @@ STREETS = [(x, 0, 4) for x in range(-40, 3)] + [(3, y, 4) for y in range(40)]
 
 
 def drones_m(film, episode):
-    return episode.flown.positions_at(np.array([beat.elapsed_s for beat in film.script.beats]))
+    return episode.flown.positions_at(
+        np.array([frame.elapsed_s for frame in film.storyboard.frames])
+    )
 
 
 def in_a_tower(points_m):
@@ -39,7 +41,7 @@ def test_in_narrow_streets_the_camera_stays_outside_and_moves_gently(city, motio
     cameras, drone_m = film.panes[0].cameras, drones_m(film, episode)
     eyes_m = np.array([camera.position_m for camera in cameras])
     assert not in_a_tower(eyes_m).any()
-    playing = [beat.playing for beat in film.script.beats]
+    playing = [frame.playing for frame in film.storyboard.frames]
     blocked = in_a_tower(np.linspace(eyes_m, drone_m, 300)).any(axis=0)
     assert 1 - blocked[playing].mean() >= least_seen
     forwards = np.array([camera.rotation_scene_camera[:, 2] for camera in cameras])
@@ -78,19 +80,19 @@ def test_high_above_a_small_scene_its_middle_stays_in_the_picture(tmp_path, moti
 @pytest.mark.parametrize(("duration_s", "speed"), [(0, 1), (20, 1), (50, 3), (3000, 200)])
 def test_a_long_flight_is_sped_up_by_the_speed_that_is_shown(duration_s, speed):
     log = flight([(x, 0, 5) for x in range(11 if duration_s else 1)], step_s=duration_s / 10)
-    script = write_script([shown_of(log)], fps=10)
-    times_s = [beat.elapsed_s for beat in script.beats if beat.playing]
-    assert script.speed == speed
+    storyboard = film_of(log).storyboard
+    times_s = [frame.elapsed_s for frame in storyboard.frames if frame.playing]
+    assert storyboard.speed == speed
     assert len(times_s) == round(10 * duration_s / speed) <= 10 * LONGEST_PLAY_S
     assert np.allclose(np.diff(times_s), speed / 10)
-    assert script.beats[-1].elapsed_s == pytest.approx(duration_s)
+    assert storyboard.frames[-1].elapsed_s == pytest.approx(duration_s)
 
 
 def test_side_by_side_both_wait_at_the_contact_of_either(tmp_path):
     task, scene = wall_task(), write_yard(tmp_path)
     over = flight([(x, 0, 5 + 10 * (x > 10)) for x in range(10, 31)], task)
-    flights = [shown_of(each, scene) for each in (over, flight(task.route.positions_m, task))]
-    pauses = {beat.pause for beat in write_script(flights, 10).beats if beat.pause}
+    film = film_of(over, flight(task.route.positions_m, task), scene=scene)
+    pauses = {frame.pause for frame in film.storyboard.frames if frame.pause}
     [contact] = [pause for pause in pauses if pause.kind == "contact"]
     # The body's radius of 0.5 m reaches the wall after 9.5 steps.
     assert (contact.flight, contact.elapsed_s) == (1, pytest.approx(1.9, abs=0.01))

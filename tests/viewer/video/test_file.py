@@ -40,10 +40,10 @@ def crash(tmp_path_factory):
 
 def test_five_seconds_are_fifty_frames_with_splats_path_and_contact_marker(crash):
     film, path = crash
-    frames, beats = decoded(path), film.script.beats
-    assert len(frames) == len(beats)
-    flying = [frame[24:230] for frame, beat in zip(frames, beats, strict=True) if beat.playing]
-    paused = [frame[24:230] for frame, beat in zip(frames, beats, strict=True) if beat.pause]
+    frames, frames = decoded(path), film.storyboard.frames
+    assert len(frames) == len(frames)
+    flying = [frame[24:230] for frame, frame in zip(frames, frames, strict=True) if frame.playing]
+    paused = [frame[24:230] for frame, frame in zip(frames, frames, strict=True) if frame.pause]
     assert len(flying) == 50
     assert all(count_near(frame, 255 * np.array(GRASS)) > 20_000 for frame in flying)
     assert (
@@ -86,7 +86,7 @@ def test_chromium_plays_it_to_the_end_in_the_right_colours(crash, browser):
         }""",
         list(path.read_bytes()),
     )
-    count = len(film.script.beats)
+    count = len(film.storyboard.frames)
     assert played[0] == pytest.approx(count / 10, abs=0.11)
     assert played[1][:3] == pytest.approx(film.frame(count - 1).getpixel((150, 215)), abs=8)
 

@@ -117,7 +117,7 @@ def test_the_inset_shows_the_frame_that_the_policy_had():
     ]
     film = film_of(flight(wall_task().route.positions_m, wall_task(), frames=tuple(frames)))
     for t_s, rgb in zip((1.5, 2.5), colours, strict=True):
-        number = next(n for n, beat in enumerate(film.script.beats) if beat.elapsed_s >= t_s)
+        number = next(n for n, frame in enumerate(film.storyboard.frames) if frame.elapsed_s >= t_s)
         assert count_near(film.frame(number), rgb, 5) > 5000
 
 
@@ -141,14 +141,16 @@ def test_a_search_shows_its_goal():
 def test_one_row_a_hover_and_a_runaway_all_show_the_drone(rows, task):
     film = film_of(flight(rows, task), quality=DRAFT)
     assert count_near(film.frame(34), ORANGE) > 10
-    assert film.frame(len(film.script.beats) - 1).size == (960, 540)
+    assert film.frame(len(film.storyboard.frames) - 1).size == (960, 540)
 
 
 def test_two_flights_stand_side_by_side():
     task = wall_task()
     astray = flight(task.route.positions_m + np.arange(21)[:, None] * (0, 0.8, 0), task)
     film = film_of(flight(task.route.positions_m, task), astray, quality=DRAFT)
-    left, right = np.split(np.asarray(film.frame(len(film.script.beats) - 1))[50:290], 2, axis=1)
+    left, right = np.split(
+        np.asarray(film.frame(len(film.storyboard.frames) - 1))[50:290], 2, axis=1
+    )
     assert count_near(left, palette.OFF_ROUTE, 20) == 0 < count_near(right, palette.OFF_ROUTE, 20)
 
 
@@ -160,7 +162,9 @@ def test_no_caption_inset_or_card_hides_the_drone(tmp_path, at_px):
     pane, lens = film.panes[0], Intrinsics(478, 416, 400, 400, *at_px)
     camera = Camera.looking_at(lens, np.array([0.0, 0, 20]), np.array([19.5, 0, 5]))
     pane.cameras = [camera] * len(pane.cameras)
-    paused = next(n for n, beat in enumerate(film.script.beats) if beat.pause and beat.card == 1)
+    paused = next(
+        n for n, frame in enumerate(film.storyboard.frames) if frame.pause and frame.card == 1
+    )
     assert count_near(pane.draw(paused), ORANGE, 60) > 30
 
 

@@ -85,13 +85,13 @@ class Presentation(Session):
         presenter = self._presenter
         elapsed_s = 0.0 if self._drawing.is_loading else elapsed_s
         presenter.advance(elapsed_s, self._library.shelf, self._client.camera.aspect)
-        state, programme = presenter.state, presenter.programme
-        if programme is None or (shown := state.shown) is None:
+        state, clip = presenter.state, presenter.clip
+        if clip is None or (shown := state.shown) is None:
             self._closed.wait(0.5)
             return
         # New splats make a browser stutter, so they are chosen once for each episode.
-        view, finest_from = programme.view_at(presenter.clock_s), programme.closest_view
-        self._link.show(captions(presenter, programme, shown))
+        view, finest_from = clip.view_at(presenter.clock_s), clip.closest_view
+        self._link.show(captions(presenter, clip, shown))
         self._drawing.present(state, shown, view, finest_from)
         seen_s = panels.seen_at_s(shown, state.playback.t_s)
         self._sights.offer((shown, seen_s), lambda: self._link.show(inset(shown, seen_s)))

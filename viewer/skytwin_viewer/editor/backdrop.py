@@ -13,7 +13,7 @@ from skytwin_viewer.app.scene3d.nodes import Nodes
 from skytwin_viewer.app.scene3d.splats import SplatLayer
 from skytwin_viewer.app.scene3d.surroundings import draw_mesh_overlay, draw_stand_in, sky_css
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.camera import FOV_RAD, View
+from skytwin_viewer.model.camera.views import FOV_RAD, View
 
 _SLANT = np.array([0.25, -0.6, 0.76])
 _STEEP = np.array([0.0, -0.01, 1.0])

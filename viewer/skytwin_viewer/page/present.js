@@ -12,7 +12,7 @@ window.skytwin = (() => {
     for (const [id, html] of Object.entries(captions)) byId(id).innerHTML = html;
     if (sky !== undefined) byId("view").style.background = sky;
     if (now === undefined) return;
-    byId("app").dataset.beat = now.beat;
+    byId("app").dataset.phase = now.phase;
     byId("curtain").classList.toggle("down", now.dark);
     byId("clock").textContent = now.clock;
     byId("speed").textContent = now.speed;

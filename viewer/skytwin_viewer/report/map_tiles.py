@@ -1,7 +1,6 @@
 """A scene from straight above, as square tiles that all the maps of a report share."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +9,8 @@ from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.render import Renderer
+from skytwin_scene.render.mesh import ClayRenderer, ClayStyle
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
 from skytwin_viewer.model.html import data_url
@@ -27,8 +28,9 @@ _EYE_HEIGHT_M = 10_000.0
 """High enough that towers do not lean, and low enough for depths in float32."""
 _BACKDROP = (17 / 255, 22 / 255, 29 / 255)
 """A map's own background in card.css, so that no tile's edge shows."""
-_LOW_RGB, _HIGH_RGB = np.array([0.20, 0.25, 0.31]), np.array([0.58, 0.63, 0.70])
-_TO_SUN = np.array([-0.35, 0.35, 0.87])
+_SKY = Sky(_BACKDROP, _BACKDROP)
+_SLATE = ClayStyle((0.3, 0.38, 0.48), (0.5, 0.6, 0.74), (0.9, 1, 1.15), (0.6, 0.7, 0.85), 5000)
+"""Grey, and lighter where higher, so that a path's colours stand out."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,19 @@ class Tile:
 @dataclass(frozen=True, eq=False)
 class _Painter:
     origin: str
+    renderer: Renderer
     bounds_m: Floats
-    paint: Callable[[Floats, float], Image]
-    """From a tile's centre and side."""
+    ground_m: float
+    ceiling_m: float
+
+    def paint(self, centre_m: Floats, side_m: float) -> Image:
+        """Return a tile, as a camera far above its centre sees it."""
+        focal_px = TILE_PX * _EYE_HEIGHT_M / side_m
+        lens = Intrinsics(TILE_PX, TILE_PX, focal_px, focal_px, TILE_PX / 2, TILE_PX / 2)
+        eye_m, target_m = (np.append(centre_m, self.ground_m + up) for up in (_EYE_HEIGHT_M, 0))
+        near_m = max(_EYE_HEIGHT_M - float(self.ceiling_m - self.ground_m), 1.0)
+        camera = replace(Camera.looking_at(lens, eye_m, target_m), near_m=near_m)
+        return self.renderer.render([camera])[0]
 
 
 class Atlas:
@@ -101,7 +113,7 @@ def _cells(low_m: Floats, high_m: Floats, level: int) -> list[tuple[int, int, in
 
 
 def _painter(scene: Scene) -> _Painter | str:
-    """Or why there is none."""
+    """Return what draws a scene's tiles, or why nothing can."""
     try:
         return _of_splats(scene) or _of_mesh(scene.mesh) or f"{scene.name} has no splats or mesh"
     except SkyTwinError as error:
@@ -110,44 +122,17 @@ def _painter(scene: Scene) -> _Painter | str:
 
 def _of_splats(scene: Scene) -> _Painter | None:
     store = scene.splats
-    renderer = store and draft_renderer(replace(scene, sky=Sky(_BACKDROP, _BACKDROP)))
+    renderer = store and draft_renderer(replace(scene, sky=_SKY))
     if not store or not renderer:
         return None
     heights_m = store.splats.centres_m[:: len(store) // 20_000 + 1, 2]
     ground_m, tall_m = np.quantile(heights_m, [0.3, 0.995])
     # A scan has splats of sky and stray ones high above it, which would veil the ground.
     ceiling_m = max(tall_m, scene.mesh.bounds_m[1, 2] if scene.mesh else tall_m) + 1
-
-    def paint(centre_m: Floats, side_m: float) -> Image:
-        focal_px = TILE_PX * _EYE_HEIGHT_M / side_m
-        lens = Intrinsics(TILE_PX, TILE_PX, focal_px, focal_px, TILE_PX / 2, TILE_PX / 2)
-        target_m = np.append(centre_m, ground_m)
-        camera = Camera.looking_at(lens, np.append(centre_m, ground_m + _EYE_HEIGHT_M), target_m)
-        near_m = max(_EYE_HEIGHT_M - float(ceiling_m - ground_m), 1.0)
-        return renderer.render([replace(camera, near_m=near_m)])[0]
-
-    return _Painter("splats", store.bounds_m, paint)
+    return _Painter("splats", renderer, store.bounds_m, ground_m, ceiling_m)
 
 
 def _of_mesh(mesh: Mesh | None) -> _Painter | None:
     if mesh is None:
         return None
-    return _Painter("mesh", mesh.bounds_m, lambda centre_m, side_m: _relief(mesh, centre_m, side_m))
-
-
-def _relief(mesh: Mesh, centre_m: Floats, side_m: float) -> Image:
-    """Lighter where higher, with shadows, and a line along every step in height."""
-    pixel_m = side_m / TILE_PX
-    offsets_m = pixel_m * (np.arange(TILE_PX + 1) + 0.5) - side_m / 2
-    xy_m = (centre_m + np.stack(np.meshgrid(offsets_m, -offsets_m), axis=-1)).reshape(-1, 2)
-    z_m = mesh.top_z_m(xy_m)
-    missed, (low_m, high_m) = np.isnan(z_m), mesh.bounds_m[:, 2]
-    z_m[missed] = low_m
-    height = np.sqrt(np.clip((z_m - low_m) / max(high_m - low_m, 10), 0, 1))
-    rgb = _LOW_RGB + height[:, None] * (_HIGH_RGB - _LOW_RGB)
-    rgb[mesh.cast(np.column_stack([xy_m, z_m + pixel_m]), _TO_SUN)[1] >= 0] *= 0.72
-    rgb[missed] = _BACKDROP
-    rgb, z_m = rgb.reshape(TILE_PX + 1, -1, 3)[:-1, :-1], z_m.reshape(TILE_PX + 1, -1)
-    step_m = np.hypot(np.diff(z_m, axis=0)[:, :-1], np.diff(z_m, axis=1)[:-1])
-    rgb *= 1 + 0.3 * np.clip(step_m / (4 * pixel_m), 0, 1)[..., None]
-    return np.asarray(np.clip(rgb, 0, 1) * 255 + 0.5, np.uint8)
+    return _Painter("mesh", ClayRenderer(mesh, _SKY, _SLATE), mesh.bounds_m, *mesh.bounds_m[:, 2])

@@ -12,7 +12,7 @@ from skytwin_replay.episode.task import Stage
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model.episode.marks import marks_of
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.report.lines import path, round_down
+from skytwin_viewer.model.svg import path, round_down
 from skytwin_viewer.report.map_tiles import Atlas
 
 SIZE = np.array([1200, 900])

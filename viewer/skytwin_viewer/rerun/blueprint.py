@@ -6,7 +6,7 @@ import numpy as np
 import rerun as rr
 import rerun.blueprint as rrb
 
-from skytwin_viewer.model.camera import View, overview_of
+from skytwin_viewer.model.camera.views import View, overview_of
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun.cameras import GOAL_PICTURE, depth_path, image_path
 from skytwin_viewer.rerun.flight import BODY

@@ -8,10 +8,13 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import PIL.Image
 
 from skytwin_core.utils.cores import usable_cores
 from skytwin_core.utils.progress import progress
+from skytwin_viewer.model.camera.desired_path import Motion
+from skytwin_viewer.model.camera.storyboard import Pacing, Pause, storyboard_of
 from skytwin_viewer.model.episode.marks import marks_of
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import pane
@@ -21,8 +24,6 @@ from skytwin_viewer.video.overlays.canvas import BACK, paste
 from skytwin_viewer.video.overlays.text import FONT_VARIABLE, missing_letters
 from skytwin_viewer.video.pane import Pane
 from skytwin_viewer.video.quality import Quality
-from skytwin_viewer.video.shots import Motion
-from skytwin_viewer.video.storyboard import write_script
 
 log = logging.getLogger("skytwin")
 
@@ -33,15 +34,19 @@ _HEADING = _HEIGHT - pane.HEIGHT
 
 class Film:
     def __init__(self, flights: Sequence[EpisodeView], motion: Motion, quality: Quality) -> None:
-        """Each flight must have a path."""
-        self.script, self._quality = write_script(flights, quality.fps), quality
+        """Plan the film. Each flight must have a path."""
+        end_s = max(shown.span_s[1] - shown.span_s[0] for shown in flights)
+        self.storyboard = storyboard_of(flights, _pauses(flights), end_s, quality.fps, Pacing())
+        self._quality = quality
         self._pitch = (_WIDTH + _GUTTER) / len(flights)
         width = self._pitch - _GUTTER
         names = _names(flights)
         places = [mark.label for shown in flights for mark in marks_of(shown)]
         _warn_of_boxes([*map(cards.title_of, flights), *names, *places])
         self.panes = [
-            Pane(shown, n, names[n], self.script, motion, _peers(shown, flights), width, quality)
+            Pane(
+                shown, n, names[n], self.storyboard, motion, _peers(shown, flights), width, quality
+            )
             for n, shown in enumerate(flights)
         ]
         self._blank = self._headed(list(dict.fromkeys(map(cards.title_of, flights))))
@@ -54,7 +59,7 @@ class Film:
         return picture
 
     def write(self, file: Path) -> None:
-        count, fps = len(self.script.beats), self.script.fps
+        count, fps = len(self.storyboard.frames), self.storyboard.fps
         with (
             progress(f"Filming {count / fps:.0f} s in {count} frames", count) as advance,
             ThreadPoolExecutor(_THREADS, thread_name_prefix="film") as pool,
@@ -66,7 +71,7 @@ class Film:
         self, pool: Executor, advance: Callable[[float], None]
     ) -> Iterator[PIL.Image.Image]:
         """In order. Only a few are drawn ahead, as a whole film would not fit in memory."""
-        jobs = (pool.submit(self.frame, number) for number in range(len(self.script.beats)))
+        jobs = (pool.submit(self.frame, number) for number in range(len(self.storyboard.frames)))
         ahead = deque(islice(jobs, _THREADS))
         while ahead:
             picture = ahead.popleft().result()
@@ -81,6 +86,23 @@ class Film:
             heading = cards.heading(title, width, _HEADING, scale, logo=title == titles[-1])
             paste(picture, heading, scale * column * width, 0)
         return picture
+
+
+def _pauses(flights: Sequence[EpisodeView]) -> list[Pause]:
+    """Return a pause at each flight's fault and at its contact, in order of time."""
+    pauses = []
+    for number, shown in enumerate(flights):
+        fault_s, contact_s = shown.time_of("fault"), shown.time_of("contact")
+        # A fault that is all but the contact itself needs no pause of its own.
+        if fault_s is not None and contact_s is not None and fault_s > contact_s - 1.0:
+            fault_s = None
+        for kind, t_s in ("fault", fault_s), ("contact", contact_s):
+            if t_s is not None and shown.span_s[0] - 1 <= t_s <= shown.span_s[1] + 1:
+                elapsed_s = float(np.clip(t_s, *shown.span_s)) - shown.span_s[0]
+                pauses.append(
+                    Pause(elapsed_s, number, kind, kind == "contact" or contact_s is None)
+                )
+    return sorted(pauses, key=lambda pause: pause.elapsed_s)
 
 
 def _names(flights: Sequence[EpisodeView]) -> list[str]:

@@ -9,9 +9,11 @@ import PIL.Image
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.render.triangles import projected
+from skytwin_viewer.model.camera.desired_path import Layout, Motion, desired_path
+from skytwin_viewer.model.camera.planned_path import plan_cameras
+from skytwin_viewer.model.camera.storyboard import Storyboard, StoryboardFrame, time_in
 from skytwin_viewer.model.episode.story import told_story
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.video.camera_path import direct
 from skytwin_viewer.video.occluders import obstacles_of
 from skytwin_viewer.video.overlays import cards, stage_bar
 from skytwin_viewer.video.overlays.canvas import BACK, WARN, Sprite, paste
@@ -22,8 +24,6 @@ from skytwin_viewer.video.overlays.score_card import score_card
 from skytwin_viewer.video.overlays.story_card import story_card
 from skytwin_viewer.video.picture import Picture
 from skytwin_viewer.video.quality import Quality
-from skytwin_viewer.video.shots import BROAD, NARROW, Motion, wish_for
-from skytwin_viewer.video.storyboard import Beat, VideoStoryboard, time_in
 
 HEIGHT = 984
 """All of the film below its heading."""
@@ -32,6 +32,8 @@ _UPRIGHT_SIZE, _FLAT_HEIGHT = (640, _PICTURE_HEIGHT - 2 * MARGIN), 320
 """The room for a closing card, beside the flight or beneath it."""
 _DRONE_ROOM = 50
 """What comes nearer to the drone's middle than this gives way."""
+_BROAD = Layout(focal=1.2, reach=(0.66, 0.35), shift=(-0.41, 0.04), retreat=0.0)
+_NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.15), retreat=0.75)
 
 _Pixel = tuple[float, float]
 _Box = tuple[_Pixel, _Pixel]
@@ -43,21 +45,21 @@ class Pane:
         shown: EpisodeView,
         number: int,
         name: str,
-        script: VideoStoryboard,
+        storyboard: Storyboard,
         motion: Motion,
         peers: Sequence[EpisodeView],
         width: float,
         quality: Quality,
     ) -> None:
-        self._shown, self._script, self._width = shown, script, width
+        self._shown, self._storyboard, self._width = shown, storyboard, width
         self._broad = width > 1.5 * _PICTURE_HEIGHT
         self._scale = scale = quality.scale
         obstacles = obstacles_of(shown.replay.scene, shown.area)
         self._size_px = round(scale * width), round(scale * _PICTURE_HEIGHT)
         mesh = obstacles.mesh if obstacles else None
-        layout = BROAD if self._broad else NARROW
-        self._wish = wish_for(shown, script, motion, peers, mesh, layout)
-        self.cameras = direct(self._wish, script, mesh, layout, self._size_px)
+        layout = _BROAD if self._broad else _NARROW
+        self._desired = desired_path(shown, storyboard, motion, peers, mesh, layout)
+        self.cameras = plan_cameras(self._desired, storyboard, mesh, layout, self._size_px)
         self._picture = Picture(shown, obstacles, quality)
         self._scene, self._sources = lru_cache(maxsize=2)(self._draw_scene), self._still_since()
         self._bar = stage_bar.StageBar(shown, width, scale)
@@ -70,88 +72,97 @@ class Pane:
         self._scores = score_card(shown, room_width, self._broad, scale)
         story = told_story(shown.entry.result)
         self._story = story_card(story, room_width, room_height, scale) if story else None
-        pauses = {beat.pause for beat in script.beats if beat.pause and beat.pause.flight == number}
+        pauses = {
+            frame.pause
+            for frame in storyboard.frames
+            if frame.pause and frame.pause.flight == number
+        }
         self._pauses = {p: cards.pause_card(shown, p, card_width, scale) for p in pauses}
 
-    def draw(self, frame: int) -> PIL.Image.Image:
-        beat, scale = self._script.beats[frame], self._scale
-        t_s = time_in(self._shown, beat)
-        corners = list(self._corners(frame))
+    def draw(self, index: int) -> PIL.Image.Image:
+        frame, scale = self._storyboard.frames[index], self._scale
+        t_s = time_in(self._shown, frame)
+        corners = list(self._corners(index))
         covered_px = tuple(_box_px(at_px, sprite) for sprite, at_px, opacity in corners if opacity)
-        scene = self._scene(self._sources[frame], covered_px)
+        scene = self._scene(self._sources[index], covered_px)
         picture = PIL.Image.new("RGB", (scene.width, round(scale * HEIGHT)), BACK)
         picture.paste(scene)
         for sprite, corner_px, opacity in corners:
-            gap_px = _gap_px(self._drone_px(frame), corner_px, sprite)
+            gap_px = _gap_px(self._drone_px(index), corner_px, sprite)
             thinned = np.interp(gap_px / scale, (0, _DRONE_ROOM), (0.15, 1))
             paste(picture, sprite, *corner_px, opacity * float(thinned))
-        if card := self._card_of(beat):
-            paste(picture, card, *self._card_corner_px(beat, card), self._card_opacity(beat))
+        if card := self._card_of(frame):
+            paste(picture, card, *self._card_corner_px(frame, card), self._card_opacity(frame))
         if self._shown.pose_at(t_s) is None:
             tag = cards.tag("no valid position", WARN, self._width, scale)
             paste(picture, tag, (scene.width - tag.width) / 2, scene.height / 2)
-        self._bar.draw(picture, t_s, self._pace(beat), _PICTURE_HEIGHT)
+        self._bar.draw(picture, t_s, self._pace(frame), _PICTURE_HEIGHT)
         return picture
 
-    def _corners(self, frame: int) -> Iterator[tuple[Sprite, _Pixel, float]]:
+    def _corners(self, index: int) -> Iterator[tuple[Sprite, _Pixel, float]]:
         """The caption, the insets and the legend, each with its place and its opacity."""
-        beat, margin_px = self._script.beats[frame], self._scale * MARGIN
+        frame, margin_px = self._storyboard.frames[index], self._scale * MARGIN
         width_px, height_px = self._size_px
         yield self._caption, (margin_px, margin_px), 1
-        held = self._script.beats[frame - frame % self._inset_frames] if beat.playing else beat
+        held = (
+            self._storyboard.frames[index - index % self._inset_frames] if frame.playing else frame
+        )
         y_px = margin_px
         for inset in self._insets.at(time_in(self._shown, held)):
-            yield inset, (width_px - margin_px - inset.width, y_px), 1 - beat.card * beat.closing
+            yield inset, (width_px - margin_px - inset.width, y_px), 1 - frame.card * frame.closing
             y_px += inset.height + margin_px / 2
-        replaced = self._card_of(beat) and not (beat.closing and self._broad)
+        replaced = self._card_of(frame) and not (frame.closing and self._broad)
         legend_px = margin_px, height_px - margin_px - self._legend.height
-        yield self._legend, legend_px, 1 - beat.card if replaced else 1
+        yield self._legend, legend_px, 1 - frame.card if replaced else 1
 
-    def _card_of(self, beat: Beat) -> Sprite | None:
-        if beat.closing:
-            return self._story if self._story and beat.story > 0.5 else self._scores
-        return self._pauses.get(beat.pause) if beat.pause else None
+    def _card_of(self, frame: StoryboardFrame) -> Sprite | None:
+        if frame.closing:
+            return self._story if self._story and frame.story > 0.5 else self._scores
+        return self._pauses.get(frame.pause) if frame.pause else None
 
-    def _card_opacity(self, beat: Beat) -> float:
+    def _card_opacity(self, frame: StoryboardFrame) -> float:
         """Return the card's opacity. The story fades out before the scores fade in."""
-        return beat.card * abs(2 * beat.story - 1) if self._story else beat.card
+        return frame.card * abs(2 * frame.story - 1) if self._story else frame.card
 
-    def _card_corner_px(self, beat: Beat, card: Sprite) -> _Pixel:
+    def _card_corner_px(self, frame: StoryboardFrame, card: Sprite) -> _Pixel:
         """At the foot, unless it would cover the very thing that the film has paused for."""
         (width_px, height_px), margin_px = self._size_px, self._scale * MARGIN
-        if beat.closing and self._broad:
+        if frame.closing and self._broad:
             return width_px - 2 * margin_px - card.width, (height_px - card.height) / 2
         x_px, y_px = (width_px - card.width) / 2, height_px - margin_px - card.height
-        if beat.pause:
-            drone_px = self._drone_px([b.pause for b in self._script.beats].index(beat.pause))
+        if frame.pause:
+            drone_px = self._drone_px([b.pause for b in self._storyboard.frames].index(frame.pause))
             if _gap_px(drone_px, (x_px, y_px), card) < self._scale * _DRONE_ROOM:
                 y_px = drone_px[1] - card.height - self._scale * (STALK + MARGIN)
         return x_px, y_px
 
-    def _drone_px(self, frame: int) -> Floats:
-        x, y, depth_m = projected(self._wish.drone_m[frame], self.cameras[frame])
+    def _drone_px(self, index: int) -> Floats:
+        x, y, depth_m = projected(self._desired.drone_m[index], self.cameras[index])
         ahead_m = max(float(depth_m), 1e-6)
         return np.array([x / ahead_m, y / ahead_m])
 
-    def _pace(self, beat: Beat) -> str:
-        if beat.pause or beat.closing:
-            return "paused" if beat.pause else ""
+    def _pace(self, frame: StoryboardFrame) -> str:
+        if frame.pause or frame.closing:
+            return "paused" if frame.pause else ""
         if self._shown.episode.nominal_clock:
-            return f"{self._script.speed}× speed, nominal clock"
-        return "real time" if self._script.speed == 1 else f"{self._script.speed}× speed"
+            return f"{self._storyboard.speed}× speed, nominal clock"
+        return "real time" if self._storyboard.speed == 1 else f"{self._storyboard.speed}× speed"
 
     def _still_since(self) -> list[int]:
-        """For each frame, the first with the same picture of the scene, which serves again."""
+        """Return, for each frame, the first with the same picture of the scene."""
         states = [
-            (time_in(self._shown, beat), camera.intrinsics, camera.position_m.round(2).tolist())
-            for beat, camera in zip(self._script.beats, self.cameras, strict=True)
+            (time_in(self._shown, frame), camera.intrinsics, camera.position_m.round(2).tolist())
+            for frame, camera in zip(self._storyboard.frames, self.cameras, strict=True)
         ]
         moved = [False, *(before != after for before, after in pairwise(states))]
-        return list(accumulate((frame * has for frame, has in enumerate(moved)), max))
+        return list(accumulate((index * has for index, has in enumerate(moved)), max))
 
-    def _draw_scene(self, frame: int, covered_px: tuple[_Box, ...]) -> PIL.Image.Image:
-        t_s, wide = time_in(self._shown, self._script.beats[frame]), float(self._wish.wide[frame])
-        return self._picture.draw(self.cameras[frame], t_s, wide, np.array(covered_px))
+    def _draw_scene(self, index: int, covered_px: tuple[_Box, ...]) -> PIL.Image.Image:
+        t_s, wide = (
+            time_in(self._shown, self._storyboard.frames[index]),
+            float(self._desired.wide[index]),
+        )
+        return self._picture.draw(self.cameras[index], t_s, wide, np.array(covered_px))
 
 
 def _box_px(corner_px: _Pixel, sprite: Sprite) -> _Box:

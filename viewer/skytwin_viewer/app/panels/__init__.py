@@ -12,7 +12,7 @@ from skytwin_viewer.app.panels.html import picture_url, render
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.catalog import CatalogSnapshot
 from skytwin_viewer.model.episode.answers import words_of
-from skytwin_viewer.model.episode.charts import charts, reading
+from skytwin_viewer.model.episode.charts import charts, reading, x_of
 from skytwin_viewer.model.episode.observations import (
     CameraImages,
     first_sight,
@@ -53,7 +53,7 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
         "topics": render("topics", state=state, filters=event_filters(shown.moments)),
         "events": render("events", rows=event_rows(moments), most=MOST_ROWS),
         "scores": render("scores", table=scores),
-        "traces": render("traces", axis=axis, charts=charts(shown, axis)),
+        "traces": render("traces", axis=axis, charts=charts(shown, axis), x_of=x_of),
         "story": render("story", lines=story_of(shown.entry.result)),
         "notes": render("notes", shown=shown),
         "details": render("details", shown=shown),

@@ -3,38 +3,39 @@
 from typing import Any
 
 from skytwin_viewer.app.panels.html import picture_url, render
-from skytwin_viewer.app.presentation import Presenter
+from skytwin_viewer.app.presentation import Clip, Presenter, off_route_m
+from skytwin_viewer.model.camera.storyboard import Phase
 from skytwin_viewer.model.episode.observations import MESH_ONLY, sight
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.story import status_of, told_story
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.model.storyboard import Beat, Storyboard, off_route_m
 
 _FADE_S = 0.7
 
 
-def captions(presenter: Presenter, programme: Storyboard, shown: EpisodeView) -> dict[str, Any]:
+def captions(presenter: Presenter, clip: Clip, shown: EpisodeView) -> dict[str, Any]:
     state, result = presenter.state, shown.entry.result
-    cue, t_s = programme.at(presenter.clock_s)
+    phase, t_s = clip.at(presenter.clock_s)
+    speed = clip.storyboard.speed
     scores = [row for row in score_table(result) if row.ours != "–" and row.label != "Success"]
     return {
         "title": render("title", shown=shown, place=presenter.place, of=len(state.shelf.entries)),
         "legend": render("legend", state=state, shown=shown),
-        "stages": render("stages", stages=_stages(shown, t_s, cue.beat)),
+        "stages": render("stages", stages=_stages(shown, t_s, phase)),
         "callout": render(
             "callout",
             shown=shown,
-            beat=cue.beat,
-            off_m=off_route_m(shown, cue.to_s),
+            phase=phase,
+            off_m=off_route_m(shown, t_s),
             scores=scores[:5],
             lines=told_story(result),
         ),
         "now": {
-            "beat": cue.beat,
-            "dark": presenter.clock_s > programme.lasts_s - _FADE_S or presenter.clock_s == 0,
+            "phase": phase,
+            "dark": presenter.clock_s > clip.lasts_s - _FADE_S or presenter.clock_s == 0,
             "clock": f"{t_s - shown.span_s[0]:.0f} s",
-            "speed": f"{cue.speed:.0f}× speed" if cue.speed > 1.01 else "",
-            "share": round(presenter.clock_s / programme.lasts_s, 3),
+            "speed": f"{speed}× speed" if phase == "flight" and speed > 1 else "",
+            "share": round(presenter.clock_s / clip.lasts_s, 3),
         },
     }
 
@@ -53,14 +54,14 @@ def inset(shown: EpisodeView, seen_s: float) -> dict[str, str]:
     return {"inset": render("inset", pictures=urls)}
 
 
-def _stages(shown: EpisodeView, t_s: float, beat: Beat) -> list[tuple[str, str]]:
+def _stages(shown: EpisodeView, t_s: float, phase: Phase) -> list[tuple[str, str]]:
     """Each stage's name and how it stands. Its result is told only once it has been flown."""
     rows = []
     for stage in shown.stages:
         status: str = status_of(shown.entry.result, stage)
         if stage.span_s is None or t_s < stage.span_s[0]:
             status = "ahead"
-        elif t_s < stage.span_s[1] and beat != "verdict":
-            status = "failed" if (beat, status) == ("failure", "failed") else "current"
+        elif t_s < stage.span_s[1] and phase != "closing":
+            status = "failed" if (phase, status) == ("pause", "failed") else "current"
         rows.append((stage.name, status))
     return rows

@@ -26,7 +26,7 @@ from skytwin_viewer.app.scene3d.tracks import (
 )
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.app.websocket import Link
-from skytwin_viewer.model.camera import View
+from skytwin_viewer.model.camera.views import View
 from skytwin_viewer.model.episode.trajectories import pose_if_known
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import TRACKS

@@ -6,7 +6,7 @@ import numpy as np
 import viser
 
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.camera import View, chase_view, onboard_view, overview_of
+from skytwin_viewer.model.camera.views import View, chase_view, onboard_view, overview_of
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.query import Failures
 

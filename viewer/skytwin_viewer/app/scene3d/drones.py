@@ -8,7 +8,7 @@ from skytwin_core.geometry.transforms import Pose, wxyz_from_matrix
 from skytwin_viewer.app.scene3d.nodes import Nodes, add_lines, segments
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.camera import View
+from skytwin_viewer.model.camera.views import View
 from skytwin_viewer.model.episode.view import EpisodeView, aligned_time_s
 from skytwin_viewer.model.palette import Rgb
 

@@ -19,7 +19,7 @@ from skytwin_scene.splats.lod.select import LodViewpoint
 from skytwin_scene.splats.lod.web import FINEST_PX, Overview, overview_for
 from skytwin_viewer.app.worker import Worker
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.camera import View
+from skytwin_viewer.model.camera.views import View
 
 log = logging.getLogger("skytwin")
 

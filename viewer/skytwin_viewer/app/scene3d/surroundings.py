@@ -15,7 +15,7 @@ from skytwin_scene.sky import Sky
 from skytwin_viewer.app.scene3d.nodes import add_lines
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.camera import View
+from skytwin_viewer.model.camera.views import View
 
 MOST_SHADED_FACES = 500_000
 MOST_OVERLAY_FACES = 30_000

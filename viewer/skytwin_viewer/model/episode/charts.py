@@ -5,26 +5,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_core.utils.arrays import Bools, Floats
+from skytwin_core.utils.arrays import Floats, rounded
 from skytwin_replay.analysis.time_series import Trace
 from skytwin_viewer.model.episode.timeline import Timeline
 from skytwin_viewer.model.episode.view import EpisodeView
+from skytwin_viewer.model.svg import path
 
-_BUCKETS = 250
+_WIDTH, _HEIGHT = 1200, 150
 _NEAR_S = 0.15
 
 
 @dataclass(frozen=True)
 class Chart:
+    """One measure over time, drawn in a box of 1200 by 150."""
+
     name: str
     label: str
-    low: float
-    high: float
-    line: str
-    """An SVG path in a box of 100 by 100."""
-    guide: str
-    unscored: str
-    """The same measure over the whole flight, drawn beneath."""
+    extreme: str
+    low: int
+    high: int
+    lines: dict[str, str]
+    """SVG paths, by kind: those of `unscored`, `guide` and `line` that it has."""
+
+
+def x_of(axis: Timeline, t_s: float | Floats) -> Floats:
+    """Return where times lie across a chart."""
+    return axis.percent(t_s) * _WIDTH / 100
 
 
 def charts(shown: EpisodeView, axis: Timeline) -> list[Chart]:
@@ -45,36 +51,27 @@ def reading(shown: EpisodeView, name: str, t_s: float) -> str:
 
 
 def _chart(name: str, scored: Trace | None, whole: Trace | None, axis: Timeline) -> Chart:
-    trace = whole or scored
+    """Return one measure's chart. `whole` is the trace with the take-off and the landing."""
+    trace = scored or whole
     assert trace is not None
-    guide = scored.guide if scored else None
-    both = trace.values if guide is None else np.append(trace.values, guide)
-    low = math.floor(both.min()) if name == "height" else 0.0
-    high = 100.0 if trace.unit == "%" else max(math.ceil(both.max() - 1e-6), low + 1)
+    known = trace.values[np.isfinite(trace.values)]
+    if not len(known):
+        return Chart(name, trace.label, "unknown", 0, 0, {})
+    guide = np.full(len(trace.values), np.nan if trace.guide is None else trace.guide)
+    drawn = np.concatenate([known, guide, whole.values if whole else []])
+    low = math.floor(np.nanmin(drawn)) if name == "height" else 0
+    high = 100 if trace.unit == "%" else max(math.ceil(np.nanmax(drawn) - 1e-6), low + 1)
 
-    def path(t_s: Floats, values: Floats, breaks: Bools | None) -> str:
-        rows = _extreme_rows(values)
-        x, y = axis.percent(t_s[rows]), 94 - 88 * (values[rows] - low) / (high - low)
-        piece = np.cumsum(np.zeros(len(t_s)) if breaks is None else breaks)[rows]
-        pen = np.where(np.diff(piece, prepend=-1) > 0, "M", "L")
-        return "".join(map("{}{:.2f},{:.1f}".format, pen, x, y))
+    def line(of: Trace, values: Floats) -> str:
+        x, share = x_of(axis, of.t_s), (values - low) / (high - low)
+        joined = None if of.breaks is None else ~of.breaks[1:]
+        return path(np.column_stack([x, _HEIGHT * (0.94 - 0.88 * share)]), joined, tolerance=1.4)
 
-    return Chart(
-        name,
-        trace.label,
-        low,
-        high,
-        line=path(scored.t_s, scored.values, scored.breaks) if scored else "",
-        guide=path(scored.t_s, guide + 0 * scored.values, None)
-        if scored and guide is not None
-        else "",
-        unscored=path(whole.t_s, whole.values, whole.breaks) if whole else "",
-    )
-
-
-def _extreme_rows(values: Floats) -> list[int]:
-    """Few enough rows to draw, with every peak and dip kept."""
-    rows = {0, len(values) - 1}
-    for bucket in np.array_split(np.arange(len(values)), min(_BUCKETS, len(values))):
-        rows |= {int(bucket[np.argmin(values[bucket])]), int(bucket[np.argmax(values[bucket])])}
-    return sorted(rows)
+    lines = {
+        "unscored": line(whole, whole.values) if whole else "",
+        "guide": line(trace, guide),
+        "line": line(scored, scored.values) if scored else "",
+    }
+    word, value = ("min", known.min()) if name in ("clearance", "goal") else ("max", known.max())
+    extreme = f"{word} {rounded(value, 1):.1f} {trace.unit}"
+    return Chart(name, trace.label, extreme, low, high, {kind: d for kind, d in lines.items() if d})

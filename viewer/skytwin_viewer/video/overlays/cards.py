@@ -7,6 +7,7 @@ import numpy as np
 from skytwin_replay.episode.episode import RolloutRows, SearchOutcome
 from skytwin_replay.runs.summary import worst_first
 from skytwin_viewer.model import palette
+from skytwin_viewer.model.camera.storyboard import Pause
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays.canvas import (
@@ -21,7 +22,6 @@ from skytwin_viewer.video.overlays.canvas import (
     mixed,
 )
 from skytwin_viewer.video.overlays.text import Style, fitted, line_height, shortened, tidied
-from skytwin_viewer.video.storyboard import Pause
 
 MARGIN = 28
 PAD = 30

@@ -10,10 +10,10 @@ from scipy.ndimage import gaussian_filter1d
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_viewer.model.camera import backwards, overview_of, with_ground_m
+from skytwin_viewer.model.camera.footprint import footprint_of
+from skytwin_viewer.model.camera.storyboard import Storyboard, time_in
+from skytwin_viewer.model.camera.views import backwards, overview_of, with_ground_m
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.model.footprint import footprint_of
-from skytwin_viewer.video.storyboard import VideoStoryboard, time_in
 
 Motion = Literal["chase", "orbit"]
 
@@ -33,20 +33,22 @@ class Layout:
     shift: tuple[float, float]
     retreat: float
     """At the end, the flight shifts and shrinks to make room for the score card."""
-
-
-BROAD = Layout(focal=1.2, reach=(0.66, 0.35), shift=(-0.41, 0.04), retreat=0.0)
-NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.15), retreat=0.75)
+    nearest_m: float = 7.0
+    """The least distance at which to follow the drone, unless the wide shot itself is nearer."""
+    drift_rad_s: float = 0.0
+    """A slow turn about the flight, which goes on while nothing else moves."""
 
 
 @dataclass(frozen=True, eq=False)
 class DesiredCameraPath:
-    """A row for each frame, except in `fitting_m`."""
+    """The camera if nothing were in its way. Each array but `fitting_m` has a row per frame."""
 
     drone_m: Floats
     pivot_m: Floats
     azimuth_rad: Floats
     """From the pivot to the camera."""
+    drift_rad: Floats
+    """Added to whichever azimuth is chosen."""
     firmness: Floats
     """How much the azimuth matters."""
     elevation_rad: Floats
@@ -59,8 +61,8 @@ class DesiredCameraPath:
     def eyes_m(
         self, frames: int | slice, azimuth_rad: Floats, rise_rad: Floats, log_scale: Floats
     ) -> Floats:
-        """For a camera that is higher by `rise_rad`, and nearer by `log_scale`, than wished."""
-        wide = self.wide[frames]
+        """Return camera positions, higher by `rise_rad` and nearer by `log_scale` than desired."""
+        wide, azimuth_rad = self.wide[frames], azimuth_rad + self.drift_rad[frames]
         wide_m = np.interp(azimuth_rad, AZIMUTHS_RAD, self.fitting_m, period=math.tau)
         distance_m = self.chase_m[frames] ** (1 - wide) * (wide_m * self.retreat[frames]) ** wide
         # A wide shot that came nearer would lose the flight's edges.
@@ -71,35 +73,39 @@ class DesiredCameraPath:
         return np.asarray(self.pivot_m[frames] + distance_m[:, None] * back)
 
 
-def wish_for(
+def desired_path(
     shown: EpisodeView,
-    script: VideoStoryboard,
+    storyboard: Storyboard,
     motion: Motion,
     peers: Sequence[EpisodeView],
     mesh: Mesh | None,
     layout: Layout,
 ) -> DesiredCameraPath:
-    """The wide shots hold all the `peers`, of which `shown` is one."""
-    assert shown.episode.flown is not None
-    beats, fps = script.beats, script.fps
-    drone_m = shown.episode.flown.positions_at(np.array([time_in(shown, beat) for beat in beats]))
+    """Return the desired path. Its wide shots hold all the `peers`, of which `shown` is one."""
+    frames, fps = storyboard.frames, storyboard.fps
     aspect = layout.reach[0] / layout.reach[1]
     framed_m = np.concatenate([peer.points_m for peer in peers])
     contact = next(filter(None, (peer.contact for peer in peers)), None)
     view = overview_of(framed_m, aspect, mesh, contact, elevations_deg=(25, 35, 50))
+    flown, times_s = shown.episode.flown, np.array([time_in(shown, frame) for frame in frames])
+    drone_m = flown.positions_at(times_s) if flown else np.tile(view.target_m, (len(frames), 1))
     x, y, z = view.eye_m - view.target_m
-    wide_rad, up_rad = np.full(len(beats), math.atan2(y, x)), math.atan2(z, math.hypot(x, y))
+    wide_rad, up_rad = np.full(len(frames), math.atan2(y, x)), math.atan2(z, math.hypot(x, y))
     fitting_m = _fitting_distances_m(with_ground_m(framed_m, mesh) - view.target_m, up_rad, layout)
-    wide = np.array([beat.wide for beat in beats])
-    retreat = 1 + layout.retreat * wide * [beat.closing for beat in beats]
+    wide = np.array([frame.wide for frame in frames])
+    retreat = 1 + layout.retreat * wide * [frame.closing for frame in frames]
     if motion == "orbit":
         # It turns while the film moves, and arrives at the best side for the scores.
         turned_rad = np.cumsum(wide < 1) * _ORBIT_RAD_S / fps
         wide_rad += turned_rad - turned_rad[-1]
-        wide = np.ones(len(beats))
+        wide = np.ones(len(frames))
 
-    chase_m = _chase_distances_m(shown, script, drone_m)
-    chase_rad, chase_firmness = _chase_azimuths(shown, script, drone_m, chase_m)
+    paused = np.flatnonzero([frame.pause is not None for frame in frames])
+    # The drift is zero at the pause, which is where the side matters most.
+    clock_s = (np.arange(len(frames)) - (paused.mean() if len(paused) else len(frames) / 2)) / fps
+    nearest_m = min(layout.nearest_m, float(fitting_m.min()))
+    chase_m = _chase_distances_m(shown, storyboard, drone_m, nearest_m)
+    chase_rad, chase_firmness = _chase_azimuths(shown, storyboard, drone_m, chase_m)
     chase_rad, chase_up_rad = _over_the_ground_rad(drone_m, chase_rad, mesh, fps)
     # The drone's jolts are smoothed away, but it never gets far from the middle of the picture.
     lag_m = smoothed(drone_m, 0.3 * fps) - drone_m
@@ -110,6 +116,7 @@ def wish_for(
         drone_m,
         pivot_m=(1 - away) * (drone_m + lag_m) + away * view.target_m,
         azimuth_rad=np.where(wide > 0.5, wide_rad, chase_rad),
+        drift_rad=layout.drift_rad_s * clock_s,
         firmness=np.where(wide > 0.5, 12.0 if motion == "orbit" else 0.6, chase_firmness),
         elevation_rad=(1 - wide) * chase_up_rad + wide * up_rad,
         wide=wide,
@@ -124,6 +131,7 @@ def smoothed(values: Floats, sigma_frames: float) -> Floats:
 
 
 def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Floats:
+    """Return, for each of `AZIMUTHS_RAD`, the distance from which all the points are seen."""
     # The last four may be the ground's corners.
     offsets_m = np.vstack([offsets_m[:: len(offsets_m) // 2000 + 1], offsets_m[-4:]]).T
     across_m = np.abs(backwards(AZIMUTHS_RAD + math.pi / 2, 0.0) @ offsets_m)
@@ -133,21 +141,23 @@ def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Fl
     return np.asarray(gaussian_filter1d(needed_m, 3, mode="wrap"))
 
 
-def _chase_distances_m(shown: EpisodeView, script: VideoStoryboard, drone_m: Floats) -> Floats:
-    """Far enough to show the flight's shape and to keep its pace calm. Closer in a pause."""
-    pace_m_s = script.fps * np.percentile(np.linalg.norm(np.diff(drone_m, axis=0), axis=1), 85)
+def _chase_distances_m(
+    shown: EpisodeView, storyboard: Storyboard, drone_m: Floats, nearest_m: float
+) -> Floats:
+    """Return distances that show the flight's shape and keep its pace calm; less in a pause."""
+    pace_m_s = storyboard.fps * np.percentile(np.linalg.norm(np.diff(drone_m, axis=0), axis=1), 85)
     # With no scene, the path is all that there is to see.
     radius_m = shown.area.radius_m
     shape_m = 1.6 * radius_m if shown.replay.scene is None else min(0.75 * radius_m, 50.0)
-    distance_m = max(shape_m, min(1.6 * pace_m_s, 400.0), 7.0)
-    paused = np.array([beat.pause is not None for beat in script.beats], float)
-    return np.asarray(distance_m * (1 - 0.15 * smoothed(paused, 0.7 * script.fps)))
+    distance_m = max(shape_m, min(1.6 * pace_m_s, 400.0), nearest_m)
+    paused = np.array([frame.pause is not None for frame in storyboard.frames], float)
+    return np.asarray(distance_m * (1 - 0.15 * smoothed(paused, 0.7 * storyboard.fps)))
 
 
 def _over_the_ground_rad(
     drone_m: Floats, azimuth_rad: Floats, mesh: Mesh | None, fps: int
 ) -> tuple[Floats, Floats]:
-    """A chase's azimuths and elevations. Near the scene's edge, it looks inwards and down."""
+    """Return a chase's azimuths and elevations. At the scene's edge, it looks in and down."""
     if mesh is None:
         return azimuth_rad, np.full(len(drone_m), _CHASE_ELEVATION_RAD)
     ground = footprint_of(mesh)
@@ -157,13 +167,18 @@ def _over_the_ground_rad(
 
 
 def _chase_azimuths(
-    shown: EpisodeView, script: VideoStoryboard, drone_m: Floats, distance_m: Floats
+    shown: EpisodeView, storyboard: Storyboard, drone_m: Floats, distance_m: Floats
 ) -> tuple[Floats, Floats]:
-    """Behind the drone and outside its curve, so that what it circles stays in the picture."""
-    velocity_m_s = script.fps * np.gradient(smoothed(drone_m, 0.8 * script.fps), axis=0)[:, :2]
+    """Return the azimuths of a chase, and how much each matters.
+
+    The camera is behind the drone and outside its curve, so that what it circles stays in view.
+    """
+    velocity_m_s = (
+        storyboard.fps * np.gradient(smoothed(drone_m, 0.8 * storyboard.fps), axis=0)[:, :2]
+    )
     speed_m_s = np.linalg.norm(velocity_m_s, axis=1, keepdims=True)
     behind = -velocity_m_s / (speed_m_s + 0.05 * distance_m[:, None])
-    bulge_m = (drone_m - smoothed(drone_m, 2.0 * script.fps))[:, :2]
+    bulge_m = (drone_m - smoothed(drone_m, 2.0 * storyboard.fps))[:, :2]
     outside = bulge_m / (np.linalg.norm(bulge_m, axis=1) + 0.1 * distance_m)[:, None]
     # From straight behind, a straight path would be seen end on.
     back = behind + 0.45 * behind[:, ::-1] * (-1, 1) + 0.9 * outside

@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact
-from skytwin_viewer.model.footprint import footprint_of
+from skytwin_viewer.model.camera.footprint import footprint_of
 
 FOV_RAD = math.radians(45)
 _FILL = 0.68

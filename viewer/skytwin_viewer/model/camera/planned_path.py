@@ -1,7 +1,7 @@
 """Where the camera is in each frame.
 
 The whole flight is known, so the camera's way is planned like a route: of all the bearings, heights
-and distances around the one wished for, take the sequence that sees the drone and moves least.
+and distances around the desired one, take the sequence that sees the drone and moves least.
 """
 
 import numpy as np
@@ -12,8 +12,13 @@ from skytwin_core.geometry.polyline import interpolate
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_viewer.video.shots import AZIMUTHS_RAD, DesiredCameraPath, Layout, smoothed
-from skytwin_viewer.video.storyboard import VideoStoryboard
+from skytwin_viewer.model.camera.desired_path import (
+    AZIMUTHS_RAD,
+    DesiredCameraPath,
+    Layout,
+    smoothed,
+)
+from skytwin_viewer.model.camera.storyboard import Storyboard
 
 _CLEAR_M = 1.5
 _KEY_S = 1 / 3
@@ -24,46 +29,51 @@ _CHOICES = np.meshgrid(
 _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE = (choice.ravel() for choice in _CHOICES)
 
 
-def direct(
-    wish: DesiredCameraPath,
-    script: VideoStoryboard,
+def plan_cameras(
+    desired: DesiredCameraPath,
+    storyboard: Storyboard,
     mesh: Mesh | None,
     layout: Layout,
     size_px: tuple[int, int],
 ) -> list[Camera]:
-    """One camera for each beat."""
+    """Return one camera for each frame of the storyboard."""
     width, height = size_px
-    eyes_m = _planned_eyes_m(wish, script, mesh)
+    eyes_m = _planned_eyes_m(desired, storyboard, mesh)
     if mesh is not None:
-        eyes_m[:, 2] += _lifts_m(eyes_m, wish.drone_m, mesh, script.fps)
+        eyes_m[:, 2] += _lifts_m(eyes_m, desired.drone_m, mesh, storyboard.fps)
     cameras, focal_px = [], layout.focal * height
-    for beat, eye_m, pivot_m in zip(script.beats, eyes_m, wish.pivot_m, strict=True):
-        x_px, y_px = (height * shift * beat.wide * beat.closing for shift in layout.shift)
+    for frame, eye_m, pivot_m in zip(storyboard.frames, eyes_m, desired.pivot_m, strict=True):
+        x_px, y_px = (height * shift * frame.wide * frame.closing for shift in layout.shift)
         lens = Intrinsics(width, height, focal_px, focal_px, width / 2 + x_px, height / 2 + y_px)
         cameras.append(Camera.looking_at(lens, eye_m, pivot_m))
     return cameras
 
 
-def _planned_eyes_m(wish: DesiredCameraPath, script: VideoStoryboard, mesh: Mesh | None) -> Floats:
-    """The camera rests during the opening and the scores, so those frames are drawn only once."""
-    moving = np.flatnonzero([beat.wide < 1 for beat in script.beats])
-    keys = np.arange(moving[0], moving[-1], round(_KEY_S * script.fps))
-    chosen = _cheapest_way(np.array([_costs(wish, int(key), mesh) for key in keys]))
+def _planned_eyes_m(
+    desired: DesiredCameraPath, storyboard: Storyboard, mesh: Mesh | None
+) -> Floats:
+    """Return the camera's positions. It rests in wide shots, so a film draws those only once."""
+    moving = np.flatnonzero([frame.wide < 1 for frame in storyboard.frames])
+    keys = np.arange(moving[0], moving[-1], round(_KEY_S * storyboard.fps))
+    chosen = _cheapest_way(np.array([_costs(desired, int(key), mesh) for key in keys]))
     choices = [np.unwrap(_AZIMUTH_RAD[chosen]), _RISE_RAD[chosen], _LOG_SCALE[chosen]]
-    frames = np.arange(len(script.beats), dtype=float)
+    frames = np.arange(len(storyboard.frames), dtype=float)
     path = interpolate(frames, keys.astype(float), np.column_stack(choices))
-    return wish.eyes_m(slice(None), *smoothed(path, _SMOOTH_S * script.fps).T)
+    return desired.eyes_m(slice(None), *smoothed(path, _SMOOTH_S * storyboard.fps).T)
 
 
-def _costs(wish: DesiredCameraPath, frame: int, mesh: Mesh | None) -> Floats:
-    """Of each choice, at one frame."""
-    costs = wish.firmness[frame] * (1 - np.cos(_AZIMUTH_RAD - wish.azimuth_rad[frame]))
+def _costs(desired: DesiredCameraPath, frame: int, mesh: Mesh | None) -> Floats:
+    """Return the cost of each choice at one frame."""
+    costs = desired.firmness[frame] * (1 - np.cos(_AZIMUTH_RAD - desired.azimuth_rad[frame]))
     costs = costs + 4 * _RISE_RAD**2 + 0.3 * (_RISE_RAD < 0) + 1.5 * _LOG_SCALE**2
     if mesh is None:
         return np.asarray(costs)
-    eyes_m, drone_m = wish.eyes_m(frame, _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE), wish.drone_m[frame]
+    eyes_m, drone_m = (
+        desired.eyes_m(frame, _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE),
+        desired.drone_m[frame],
+    )
     hidden = mesh.cast(drone_m, eyes_m - drone_m)[0] < 1.1
-    low = mesh.top_z_m(eyes_m[:, :2]) > eyes_m[:, 2] - _CLEAR_M - 0.1 * wish.chase_m[frame]
+    low = mesh.top_z_m(eyes_m[:, :2]) > eyes_m[:, 2] - _CLEAR_M - 0.1 * desired.chase_m[frame]
     bad = (4.0 * hidden + 1.0 * low + 8.0 * (hidden & low)).reshape(_CHOICES[0].shape)
     # Smoothing will cut corners, so a near miss costs something too.
     near = uniform_filter(bad, (7, 1, 1), mode="wrap")
@@ -71,7 +81,7 @@ def _costs(wish: DesiredCameraPath, frame: int, mesh: Mesh | None) -> Floats:
 
 
 def _cheapest_way(costs: Floats) -> Ints:
-    """A choice for each key, by Viterbi's algorithm."""
+    """Return the cheapest choice for each key frame, by Viterbi's algorithm."""
     turn, rise, zoom = (value[:, None] - value for value in (_AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE))
     moves = (9 * wrap(turn) ** 2 + 12 * rise**2 + 4 * zoom**2).astype(np.float32)
     totals, came_from = costs[0], []
@@ -86,7 +96,7 @@ def _cheapest_way(costs: Floats) -> Ints:
 
 
 def _lifts_m(eyes_m: Floats, drone_m: Floats, mesh: Mesh, fps: int) -> Floats:
-    """A camera that is under a roof and cannot see the drone may be indoors, so it rises clear."""
+    """Return the camera's lifts: under a roof with the drone hidden, it may be indoors."""
     hidden = mesh.cast(drone_m, eyes_m - drone_m)[0] < 1
     short_m = np.nan_to_num(mesh.top_z_m(eyes_m[:, :2]) + _CLEAR_M - eyes_m[:, 2])
     needed_m = np.where(hidden, np.maximum(short_m, 0), 0)

@@ -1,0 +1,1 @@
+"""Where the camera is: single views, and the planned path of a film or a presentation."""
