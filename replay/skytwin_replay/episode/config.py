@@ -1,4 +1,4 @@
-"""A flight as plain data: what an episode stores, and what a worker receives."""
+"""The configuration of a flight as plain data. An episode stores it, and a worker receives it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ Frames = Literal["all", "read", "none"]
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class ComponentConfig:
-    """A row of a table of interfaces, policies or vehicles, with that row's own settings."""
+    """A kind of interface, policy or vehicle, with its settings."""
 
     kind: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class ComponentConfig:
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Parent:
-    """The episode that a branch leaves, and the step at which it does."""
+    """The episode that a branch starts from, and the step at which it leaves that episode."""
 
     path: str
     """`PATH`, or `PATH#NAME` where the path holds several episodes."""
@@ -52,9 +52,9 @@ class FlightOptions:
     """How far the previous target may be from the vehicle and still be built on."""
     policy_timeout_s: _Seconds = 120.0
     warm_up_timeout_s: _Seconds = 900.0
-    """Enough to load and compile a large model."""
+    """The default is long enough to load and compile a large model."""
     length: str | None = None
-    """Of a generated search."""
+    """The length of a generated search, such as `standard`."""
     frames: Frames = "all"
     lod_px: _Positive | None = None
     """Its cameras may merge splats into blobs that look up to this wide. By default none are."""
@@ -63,7 +63,7 @@ class FlightOptions:
     tasks: Path | None = None
     """`--stages` and `--tasks`, for reading the episodes that `task` and `parent` name."""
     rules: ScoringConfig | None = None
-    """Those of its suite, or of the suite that flew its parent."""
+    """The rules of its suite, or of the suite that flew its parent."""
     policy_name: str | None = None
     variant: str | None = None
     """A suite's names for its policy and its variant."""
@@ -75,14 +75,17 @@ class FlightSpec(FlightOptions):
     """The complete configuration of one flight, as its episode stores it."""
 
     scene: str
-    """What `open_scene` takes."""
+    """The scene's path, or `demo`."""
     task: str
     """A kind of task to generate, or the `PATH[#NAME]` of an episode whose task is flown again."""
     interface: ComponentConfig = ComponentConfig("native")
 
 
 def deadlines(timeout_s: float | None, warm_up_s: float | None) -> dict[str, float]:
-    """The fields that a user's limits set. A timeout given alone bounds the warm-up too."""
+    """Return the timeout fields that a user's arguments set.
+
+    A timeout that is given alone limits the warm-up too.
+    """
     given = {
         "policy_timeout_s": timeout_s,
         "warm_up_timeout_s": timeout_s if warm_up_s is None else warm_up_s,

@@ -37,6 +37,8 @@ Ending = Literal[
 
 @dataclass(frozen=True)
 class Event:
+    """Something that happened at one moment of a flight."""
+
     t_s: float
     kind: str
     """An `Ending`, or something that the flight survived.
@@ -75,7 +77,7 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class RolloutRows:
-    """HUGE-Bench's (n, 4) arrays as saved, which its scorer needs down to their faults."""
+    """HUGE-Bench's (n, 4) arrays exactly as saved, bad values included, for its scorer."""
 
     reference: Floats
     predicted: Floats
@@ -93,13 +95,15 @@ class SearchOutcome:
     travelled_m: float
     steps: int
     distances_m: tuple[float, ...] = ()
-    """To the goal at every step, from the console log. NaN where it is not known."""
+    """The distance to the goal at every step, from the console log. NaN where it is not known."""
     radius_range_m: tuple[float, float] = (0.0, np.inf)
     """The evaluator does not record its radius, but its verdicts confine it to this range."""
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
+    """One flight: its task, its trajectories, and what the policy saw and decided."""
+
     path: Path
     task: Task
     scene: str | None = None
@@ -114,7 +118,7 @@ class Episode:
     sent: Trajectory | None = None
     """What the vehicle was given."""
     scored_span_s: tuple[float, float] = (-np.inf, np.inf)
-    """It leaves out take-off, the transit to the start and the landing."""
+    """The time that is scored. It leaves out take-off, the transit to the start and the landing."""
 
     step_t_s: Floats | None = None
     """Step `k` is the state after `k` actions. A flight log has no steps."""
@@ -126,7 +130,7 @@ class Episode:
 
     events: tuple[Event, ...] = ()
     ending: Ending | None = None
-    """None where the source does not say."""
+    """How the flight ended, or None if the source does not say."""
     finished: bool = True
     """False for a file that is still being written, or whose writer was killed."""
 
@@ -134,11 +138,11 @@ class Episode:
     """A benchmark's recording of its own route, which no policy flew."""
 
     other_goals: tuple[Landmark, ...] = ()
-    """The anchors of a benchmark's other searches near this one's end, which name objects."""
+    """The goals of a benchmark's other searches that lie near this one's end, to name objects."""
 
     reported: RolloutRows | SearchOutcome | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Plain data that reproduces the run."""
+    """Plain data that reproduces the run. `metadata` is its typed form."""
     notes: tuple[str, ...] = ()
     """What a reader wants the user to know."""
 
@@ -172,11 +176,11 @@ class Episode:
 
     @property
     def has_ended(self) -> bool:
-        """Only an episode that has ended gets a verdict."""
+        """Whether the flight is over. Only then does it get a verdict."""
         return self.finished or self.ending is not None
 
     def step_at(self, t_s: float) -> int | None:
-        """The step that ends the move under way at that time."""
+        """Return the step at which the move that is under way at this time ends."""
         if self.step_t_s is None or len(self.step_t_s) == 0:
             return None
         return min(int(np.searchsorted(self.step_t_s, t_s - 1e-6)), len(self.step_t_s) - 1)

@@ -66,13 +66,16 @@ _DJI_DISPLAY_MODES = {
 
 
 def px4_mode_name(custom_mode: int) -> str:
-    """The mode in a MAVLink heartbeat: its third byte is the main mode, its fourth the sub mode."""
+    """Return the name of the mode in a MAVLink heartbeat.
+
+    Its third byte is the main mode, and its fourth the sub mode.
+    """
     main, sub = custom_mode >> 16 & 0xFF, custom_mode >> 24 & 0xFF
     return _SUB_MODES.get((main, sub)) or _MAIN_MODES.get(main) or f"Mode {main}.{sub}"
 
 
 def nav_state_name(nav_state: int) -> str:
-    """The mode in `vehicle_status`, which numbers them differently."""
+    """Return the name of the mode in `vehicle_status`, which numbers modes differently."""
     return _NAV_STATES.get(nav_state, f"Mode {nav_state}")
 
 

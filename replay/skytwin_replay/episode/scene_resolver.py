@@ -1,4 +1,4 @@
-"""Which scene an episode is shown and scored in."""
+"""Finds the scene that an episode is shown and scored in."""
 
 import threading
 from pathlib import Path
@@ -10,7 +10,11 @@ from skytwin_scene.scene import Scene
 
 
 class SceneResolver:
-    """`--scene`, else a match in `--scenes`, else the scene that the episode recorded."""
+    """Finds and opens the scene of each episode, and opens each scene only once.
+
+    It takes the one scene that was given, or else the scene of that name in the given folder, or
+    else the scene that the episode recorded.
+    """
 
     def __init__(self, scene: Scene | str | Path | None = None, folder: Path | None = None) -> None:
         if scene is not None and folder is not None:
@@ -25,7 +29,10 @@ class SceneResolver:
 
     @property
     def key(self) -> object:
-        """For a cache. A log that was given a scene names it, like an episode flown there."""
+        """A cache key for what was given.
+
+        Results depend on it, because a flight log takes the name of the scene that it is given.
+        """
         return self._only and self._only.source, self.folder
 
     @property
@@ -33,6 +40,7 @@ class SceneResolver:
         return self._only is not None or self.folder is not None
 
     def find(self, name: str | None, recorded_source: str | None) -> Scene | None:
+        """Return the scene of an episode that recorded this name and source, or None."""
         if self._only is not None:
             return self._only
         if name is not None and name.casefold() in self._named:
@@ -55,7 +63,10 @@ class SceneResolver:
 
 
 def _scenes_in(folder: Path) -> dict[str, Path]:
-    """By name. Of `yard/`, `yard.toml` and `yard.obj`, the first counts; `yard.mtl` never does."""
+    """Return the scenes in a folder, by name.
+
+    Of `yard/`, `yard.toml` and `yard.obj`, the first counts. `yard.mtl` never does.
+    """
     children = sorted(folder.iterdir())
     files = {
         path.stem.casefold(): path

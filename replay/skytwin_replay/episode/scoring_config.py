@@ -1,4 +1,4 @@
-"""The numbers that the papers leave open. They can be set, and every result file records them."""
+"""The tolerances of scoring, which the papers leave open. Every result file records them."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Annotated
@@ -11,6 +11,8 @@ _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class ScoringConfig:
+    """The tolerances that an episode is scored with. Users call them the rules."""
+
     tcr_thresholds_m: Annotated[tuple[_Positive, ...], Field(min_length=1)] = (1.0, 2.0, 5.0)
     body_radius_m: _Positive = 0.5
     ndtw_scale_m: _Positive = 3.0
@@ -26,7 +28,7 @@ class ScoringConfig:
 
 @dataclass(frozen=True)
 class OwnRules:
-    """Asks for the rules of each episode's own suite, and for the usual ones where it has none."""
+    """A request for the rules of each episode's own suite, or the defaults if it has none."""
 
     goal_radius_m: float | None = None
     """If given, it replaces theirs."""

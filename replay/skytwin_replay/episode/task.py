@@ -15,14 +15,16 @@ MAX_ROUTE_M = 1e6
 
 @dataclass(frozen=True)
 class Stage:
+    """A named part of a route, such as the approach or the lap."""
+
     id: int
     name: str
     first: int
     last: int
-    """Rows of the route, both inclusive. The move into row `first` belongs to this stage."""
+    """Its first and last rows in the route. The move into row `first` belongs to this stage."""
     text: str = ""
     main: bool = False
-    """The lap, road, sweep or path; in a landing, the approach."""
+    """True for the lap, road, sweep or path, and for the approach of a landing."""
 
     @staticmethod
     def of(kind: TaskKind, id: int, first: int, last: int, text: str = "") -> "Stage":
@@ -71,6 +73,8 @@ class Goal:
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """The instruction that a policy gets, with the route or the goal that it is scored against."""
+
     kind: TaskKind | None = None
     instruction: str = ""
     route: Route | None = None
@@ -78,7 +82,7 @@ class Task:
     """With a goal, the route is only one way to get there, and is not scored."""
     step_budget: int | None = None
     split: str | None = None
-    """Such as `seen`, `unseen`, `ID` or `OOD`."""
+    """The benchmark's split, such as `seen`, `unseen`, `ID` or `OOD`."""
     key: str | None = None
     """A benchmark's own name for the task. Without one, runs are paired by the task's content."""
     goal_unknown: bool = False
@@ -93,6 +97,7 @@ class Task:
 
 
 def within_limit(route: Route, where: object) -> Route:
+    """Return the route, or raise if it holds NaN or is too long to score."""
     if not route.length_m <= MAX_ROUTE_M:
         raise SkyTwinError(
             f"{where}: its reference route holds NaN, or is longer than {MAX_ROUTE_M / 1000:,.0f} "

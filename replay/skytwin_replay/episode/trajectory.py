@@ -16,13 +16,14 @@ _SILENT_ROWS = 5
 
 
 def usable_rows(positions_m: Floats, wxyz: Floats) -> Bools:
+    """Return which rows have a finite attitude, and a position within `FARTHEST_M`."""
     within = (np.abs(positions_m) <= FARTHEST_M).all(axis=1)
     return np.asarray(within & np.isfinite(wxyz).all(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """In the scene frame, as float64, in order of time."""
+    """Poses in the scene frame, as float64, in order of time."""
 
     t_s: Floats
     positions_m: Floats
@@ -38,13 +39,14 @@ class Trajectory:
 
     @staticmethod
     def of(t_s: Floats, positions_m: Floats, wxyz: Floats) -> "Trajectory":
-        """A track with no resets, valid wherever its numbers are."""
+        """Return a trajectory with no resets, which is valid wherever its numbers are usable."""
         t_s, positions_m, wxyz = (np.array(a, np.float64) for a in (t_s, positions_m, wxyz))
         valid = usable_rows(positions_m, wxyz)
         return Trajectory(t_s, positions_m, wxyz, valid, np.zeros(len(t_s), dtype=bool))
 
     @staticmethod
     def level(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> "Trajectory":
+        """Return a trajectory with no pitch or roll."""
         with np.errstate(invalid="ignore"):
             return Trajectory.of(t_s, positions_m, wxyz_from_yaw(yaw_rad))
 
@@ -52,7 +54,7 @@ class Trajectory:
         return len(self.t_s)
 
     def __getitem__(self, rows: slice | Bools) -> "Trajectory":
-        """One unbroken run of rows shares this track's memory."""
+        """Return some rows. If they are consecutive, they share this trajectory's memory."""
         if isinstance(rows, np.ndarray) and rows.dtype == bool and len(rows) == len(self) > 0:
             first, count = int(rows.argmax()), np.count_nonzero(rows)
             if count == len(self):
@@ -66,12 +68,15 @@ class Trajectory:
         return yaw_from_wxyz(self.wxyz)
 
     def valid_part(self) -> "Trajectory":
-        """Nobody knows the way across invalid rows, so the row after them counts as a jump."""
+        """Return the valid rows.
+
+        The path across invalid rows is not known, so the row after them is marked as a reset.
+        """
         after_gap = np.append(False, ~self.valid[:-1])
         return replace(self, resets=self.resets | after_gap)[self.valid]
 
     def expected_move_m(self, row: int) -> Floats:
-        """Return the move into a row, had the last one that was flown gone on at its velocity."""
+        """Return the move into a row, if the last move had continued at the same velocity."""
         last = row - 1
         while last > 0 and self.resets[last]:
             last -= 1
@@ -82,7 +87,7 @@ class Trajectory:
         return np.asarray((self.positions_m[last] - self.positions_m[last - 1]) * times)
 
     def silences(self) -> Bools:
-        """Return which rows follow a time with no rows that is too long to guess the way across."""
+        """Return which rows follow a gap in time that is too long to interpolate across."""
         took_s = np.diff(self.t_s, prepend=self.t_s[:1])
         usual_s = float(np.median(took_s[1:])) if len(self) > 1 else 0.0
         return np.asarray(took_s > max(_LEAST_SILENCE_S, _SILENT_ROWS * usual_s))
@@ -91,7 +96,7 @@ class Trajectory:
         return interpolate(t_s, self.t_s, self.positions_m)
 
     def pose_at(self, t_s: float) -> Pose:
-        """Interpolated, and held beyond the ends."""
+        """Return the interpolated pose. Before the start or after the end, return that end's."""
         after = min(int(np.searchsorted(self.t_s, t_s)), len(self) - 1)
         before = max(after - 1, 0)
         span_s = self.t_s[after] - self.t_s[before]

@@ -54,9 +54,9 @@ class IndexedEpisode:
     result: Result
     header: IndexHeader
     scenes: tuple[IndexedScene, ...]
-    """Those of the run that have the name of the episode's: usually one."""
+    """The run's scenes that have the same name as the episode's scene. There is usually one."""
     size_bytes: int | None
-    """Of the episode's file, when it was judged."""
+    """The size of the episode's file when it was scored."""
 
 
 @dataclass(frozen=True)
@@ -66,23 +66,25 @@ class Source:
     path: Path
     """Its file or folder."""
     name: str
-    """Short, and unique among the episodes at that path."""
+    """A short name, unique among the episodes at that path."""
     files: tuple[Path, ...]
     """Every file that it is read from. Cached results last until one changes."""
     read: Callable[[], Episode]
     scene: str | None = None
-    """Its scene's name, where the listing tells."""
+    """Its scene's name, if that is known without reading the episode."""
     indexed: IndexedEpisode | None = None
     own_rules: ScoringConfig | None = None
-    """Those of its suite, once an index or the episode itself has been read."""
+    """The rules of its suite, once an index or the episode itself has been read."""
 
     def is_named(self, name: str | None) -> bool:
-        """By the `NAME` of `PATH#NAME`, which may hold wildcards. With none, any episode is."""
+        """Return whether the `NAME` of `PATH#NAME` matches. It may hold wildcards, or be None."""
         return name is None or name == self.name or fnmatchcase(self.name, name)
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """A file or folder that could not be read, with the reason."""
+
     path: Path
     reason: str
 

@@ -1,4 +1,4 @@
-"""SkyTwin's own episode files."""
+"""Finds and reads SkyTwin's own episode files."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,7 +24,10 @@ def find_recordings(files: Sequence[Path], options: LoadOptions) -> Iterator[Sou
 
 
 def find_renamed(path: Path, options: LoadOptions) -> list[Source | Skipped]:
-    """Under another suffix, an episode counts only when it is named: it may be a backup."""
+    """Return the episode in a file that the user named, if its suffix is not `.mcap`.
+
+    Such files are ignored in a folder, because they may be backups.
+    """
     is_ours = path.suffix.lower() != ".mcap" and head_of(path).startswith(MAGIC)
     return [_source(path, options)] if is_ours else []
 
@@ -34,6 +37,11 @@ def _source(path: Path, options: LoadOptions) -> Source:
 
 
 def read_incrementally(path: Path, options: LoadOptions) -> Episode:
+    """Read an episode file, and parse only the new part if it was unfinished when last read.
+
+    A suite's episode takes its rules, and the names of its policy and variant, from the suite's
+    index.
+    """
     # Taken out while in use, so two threads never share one.
     reader = options.unfinished_files.pop(path, None)
     if reader is None or reader.was_replaced():
@@ -61,7 +69,7 @@ def _header_above(episode: Path) -> IndexHeader | None:
 
 @lru_cache(maxsize=64)
 def _header_in(index: Path, state: str) -> IndexHeader | None:
-    """A damaged index is reported where its run is opened."""
+    """Return an index's header, or None. A damaged index is reported when its run is opened."""
     with suppress(SkyTwinError):
         if found := read_header(index):
             return found[0]

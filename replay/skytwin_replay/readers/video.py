@@ -20,7 +20,7 @@ _DECODE_AHEAD = 50
 
 
 class Video:
-    """It keeps its place, so playing forwards decodes each frame once."""
+    """A video file that keeps its position, so that playing forwards decodes each frame once."""
 
     def __init__(self, path: Path, fps: float | None = None) -> None:
         """Frames are numbered by their time, at `fps` or else at the file's own mean rate."""
@@ -48,7 +48,7 @@ class Video:
 
 
 def duration_s(path: Path) -> float:
-    """From the header alone. A file that is absent or cannot be opened has none."""
+    """Return a video's length from its header, or 0 if the file cannot be opened."""
     import av
 
     try:
@@ -59,7 +59,7 @@ def duration_s(path: Path) -> float:
 
 
 def _decode_from(path: Path, number: int, fps: float | None) -> Iterator[tuple[int, "VideoFrame"]]:
-    """Numbered frames, from the key frame before `number`."""
+    """Yield frames with their numbers, starting at the key frame before `number`."""
     with _opened(path) as (container, stream):
         if stream.codec_context is None:
             raise SkyTwinError(f"{path}: its codec is not known. Convert the video to H.264.")
@@ -76,7 +76,10 @@ def _decode_from(path: Path, number: int, fps: float | None) -> Iterator[tuple[i
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
-    """FFmpeg decodes a frame as it opens a file, and a stream may change its size midway."""
+    """Open a video, with a limit on the size of the frames that are decoded.
+
+    FFmpeg decodes a frame as it opens a file, and a stream may change its size midway.
+    """
     import av
 
     # It pads each row before it counts.

@@ -13,7 +13,10 @@ from skytwin_replay.runs.discover import find_episodes
 
 
 def split_address(address: str) -> tuple[Path, str | None]:
-    """A file's own name may hold a `#`, so a path that exists is never split."""
+    """Return the path and the name in `PATH#NAME`.
+
+    A file's own name may hold a `#`, so a path that exists is never split.
+    """
     whole = expanded(address)
     if whole.exists() or "#" not in address:
         return whole, None
@@ -22,13 +25,16 @@ def split_address(address: str) -> tuple[Path, str | None]:
 
 
 def addresses_of(sources: Sequence[Source]) -> list[str]:
-    """Each has its name only where another of them has the same path."""
+    """Return an address for each source. It has `#NAME` only if the path is shared."""
     sharing = Counter(source.path for source in sources)
     return [f"{s.path}#{s.name}" if sharing[s.path] > 1 else str(s.path) for s in sources]
 
 
 def sources_at(address: str, options: LoadOptions) -> tuple[dict[str, Source], list[Skipped]]:
-    """At least one episode, each by an address of its own. `NAME` may hold wildcards."""
+    """Return the episodes at an address, each by its own address, and what was skipped.
+
+    `NAME` may hold wildcards. Finding no episode is an error.
+    """
     path, name = split_address(address)
     found = find_episodes(path, options)
     if not any(isinstance(item, Source) for item in found):
@@ -46,6 +52,7 @@ def sources_at(address: str, options: LoadOptions) -> tuple[dict[str, Source], l
 
 
 def source_at(address: str, options: LoadOptions) -> tuple[str, Source]:
+    """Return the one episode at an address, with its full address, or raise."""
     sources, _ = sources_at(address, options)
     if len(sources) > 1:
         raise SkyTwinError(
@@ -55,4 +62,5 @@ def source_at(address: str, options: LoadOptions) -> tuple[str, Source]:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+    first = ", ".join(names[:3])
+    return f"{first} and {len(names) - 3:,} more" if len(names) > 3 else first

@@ -21,6 +21,8 @@ from skytwin_replay.episode.scoring_config import ScoringConfig
 
 @dataclass(frozen=True)
 class CachedResult:
+    """A result, with what is needed to check that it still holds."""
+
     result: Result
     scene_source: str | None
     scene_key: str
@@ -29,7 +31,7 @@ class CachedResult:
     It is empty if no scene was found.
     """
     own_rules: ScoringConfig | None
-    """Those of the episode's suite."""
+    """The rules of the episode's suite."""
 
 
 def code_key() -> str:
@@ -46,7 +48,10 @@ def _own_code_key() -> str:
 
 
 class ResultCache:
-    """One row an episode. A cache that is damaged, busy or read-only only costs time."""
+    """An SQLite cache with one row for each episode.
+
+    If it is damaged, busy or read-only, that only costs time.
+    """
 
     def __init__(self, episodes: Iterable[str], settings: object) -> None:
         self.salt = fingerprint([], settings, code_key())

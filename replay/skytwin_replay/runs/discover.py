@@ -16,12 +16,15 @@ from skytwin_replay.runs.index_reader import find_indexed, lists_every_episode, 
 
 
 def find_episodes(path: Path, options: LoadOptions) -> list[Source | Skipped]:
-    """Every episode at or beneath a path. Finding none is itself reported, as skipped."""
+    """Return every episode at or beneath a path. If there is none, return a `Skipped`."""
     return find_together([path], options)
 
 
 def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | Skipped]:
-    """The readers see all the files at once, so an episode's parts may lie under several paths."""
+    """Return every episode beneath the paths.
+
+    The readers see all the files at once, so an episode's parts may lie under several paths.
+    """
     errors: list[OSError] = []
     beneath = {path: files_under(path, errors) for path in paths}
     indexed = {path: list(find_indexed(own, options)) for path, own in beneath.items()}
@@ -51,7 +54,7 @@ def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | 
 
 
 def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
-    """`errors` receives one for each folder that cannot be listed."""
+    """Return the files at or beneath a path. Each unlistable folder adds to `errors`."""
     if path.is_dir():
         return list(_files_in(path, [] if errors is None else errors))
     return [path] if path.exists() else []
@@ -60,7 +63,7 @@ def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
 def _logs(
     path: Path, own: Sequence[Path], episodes: Sequence[Source | Skipped]
 ) -> list[Source | Skipped]:
-    """What is a by-product depends only on the episodes beneath the same path."""
+    """Return the flight logs beneath a path, without the by-products of that path's episodes."""
     beside = [item for item in episodes if item.path.is_relative_to(path)]
     return list(find_logs(own, not path.is_dir(), beside))
 

@@ -53,7 +53,7 @@ def find_logs(
 
 
 def _bag_folder(path: Path) -> Path:
-    """A recorder splits a bag into NAME_0, NAME_1 and so on, in a folder of their own."""
+    """Return the folder of a bag that was split into NAME_0, NAME_1 and so on, else the path."""
     part, folder = _BAG_PART.fullmatch(path.stem), path.parent
     if part and (part["name"] == folder.resolve().name or (folder / "metadata.yaml").exists()):
         return folder
@@ -73,7 +73,10 @@ def _sources(path: Path, kind: str, files: tuple[Path, ...]) -> list[Source] | l
 
 
 def _labels(kind: str, files: tuple[Path, ...]) -> list[str]:
-    """What each flight adds to the log's name. They are cached, as finding them reads it all."""
+    """Return the suffix that each flight adds to the log's name.
+
+    They are cached, since finding them reads the whole log.
+    """
     name, key = fingerprint([], [path.absolute() for path in files]), fingerprint(files, code_key())
     kept = cache_dir() / "logs" / f"{name}.json"
     with suppress(OSError, ValueError, LookupError, TypeError):

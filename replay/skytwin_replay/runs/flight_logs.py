@@ -1,4 +1,4 @@
-"""What the user adds to a flight log: its place, what it should have flown, and a camera."""
+"""Places a flight log in its scene, gives it the user's reference, and analyses it."""
 
 import math
 from dataclasses import replace
@@ -40,7 +40,10 @@ _KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it.
 
 
 def with_scene_and_reference(episode: Episode, options: LoadOptions) -> Episode:
-    """In its scene and with its reference. Most episodes come with both, and stay as they are."""
+    """Return a flight log placed in its scene, and any taskless episode with the reference.
+
+    Most episodes come with both a scene and a task, and stay as they are.
+    """
     log_info, reference = episode.metadata.log, options.reference
     if log_info is None and reference is None:
         return episode
@@ -107,6 +110,7 @@ def _lacks_heading(episode: Episode) -> bool:
 def _in_scene(
     episode: Episode, log_info: LogInfo, scene: Scene | None, options: LoadOptions
 ) -> Episode:
+    """Return a flight log placed in the scene, with a camera to render its view from."""
     theirs = options.reference.metadata.log if options.reference else None
     by_gps = scene and scene.georeference and not options.placement.is_given
     if log_info.origin and theirs and theirs.origin and not by_gps:
@@ -124,7 +128,7 @@ def _in_scene(
 def _task_of(
     reference: Episode, scene: Scene | None, given: Placement, rules: ScoringConfig
 ) -> Task:
-    """It keeps the reference's key, so that `compare` pairs the two."""
+    """Return the task that a reference sets. It has the same key, so `compare` pairs the two."""
     task = replace(reference.task, key=reference.task.key or content_key(reference))
     if has_task(reference):
         return replace(task, step_budget=None)
@@ -141,7 +145,7 @@ def _task_of(
 
 
 def _route_along(flown: Trajectory) -> Route:
-    """Thinned, or the jitter of every hover would count as a way to be followed."""
+    """Return a route along a flight. It is thinned, so that a hover's jitter is left out."""
     rows, positions_m, yaw_rad = [0], flown.positions_m.tolist(), flown.yaw_rad.tolist()
     for row in range(1, len(flown)):
         moved = math.dist(positions_m[row], positions_m[rows[-1]]) >= _ROUTE_STEP_M

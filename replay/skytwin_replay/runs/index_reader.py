@@ -1,4 +1,4 @@
-"""Runs that `eval` flew. Their index lists the episodes and their results, so none is opened."""
+"""Lists the episodes and results of a run that `eval` flew from its index, without opening them."""
 
 import gc
 from collections.abc import Iterator, Sequence
@@ -40,13 +40,13 @@ def find_indexed(files: Sequence[Path], options: LoadOptions) -> Iterator[Source
 
 
 def lost_and_unflown(skipped: Sequence[Skipped]) -> tuple[int, int]:
-    """How many episodes crashed or could not be read, and how many have yet to fly."""
+    """Return how many episodes crashed or could not be read, and how many have yet to fly."""
     runs = [item for item in skipped if isinstance(item, UnfinishedRun)]
     return len(skipped) - len(runs), sum(run.episodes for run in runs)
 
 
 def lists_every_episode(index: Path) -> bool:
-    """Then its folder of episodes, which may be very large, need not be searched."""
+    """Return whether an index is complete, so that its large folder need not be searched."""
     try:
         found = read_header(index)
     except SkyTwinError:
@@ -55,7 +55,7 @@ def lists_every_episode(index: Path) -> bool:
 
 
 def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[Path]:
-    """Without the indexed episodes, and the logs that PX4 left beside them."""
+    """Return the files without the indexed episodes, and without PX4's logs of those."""
     files = _without_bookkeeping(files)
     if not listed:
         return list(files)
@@ -71,7 +71,10 @@ def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[
 
 
 def _without_bookkeeping(files: Sequence[Path]) -> Sequence[Path]:
-    """A ledger is locked while its run flies, and a worker's log may hold anything."""
+    """Return the files without a run's ledger and its workers' logs.
+
+    A ledger is locked while its run flies, and a worker's log may hold anything.
+    """
     runs = {f.parent for f in files if f.name == LEDGER and f.with_name(SETTINGS).is_file()}
     if not runs:
         return files
@@ -105,7 +108,7 @@ def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Sou
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """Millions of objects are made and all are kept, so looking for garbage only costs time."""
+    """Pause the garbage collector. Millions of objects are made, and all of them are kept."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

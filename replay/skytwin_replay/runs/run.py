@@ -50,7 +50,7 @@ class AnalysedEpisode:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """It holds only summaries; `replay` reads an episode when it is wanted."""
+    """The results of some episodes. An episode itself is read only when `replay` asks for it."""
 
     paths: tuple[Path, ...]
     results: tuple[Result, ...]
@@ -83,14 +83,15 @@ class Run:
         return _scored(replace(self, options=replace(self.options, rules=rules)), quiet=False)
 
     def reloaded(self) -> "Run":
-        """With whatever has been written since."""
+        """Return the run loaded again, with whatever has been written since."""
         return load_run(self.paths, self.options, quiet=True)
 
     def replay(self, index: int) -> AnalysedEpisode:
+        """Read one episode in full, and analyse it."""
         return analyse_episode(self.sources[index].read(), self.options, self.rules_of(index))
 
     def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
-        """Some of its episodes, with the problems that concern them."""
+        """Return a run of some of the episodes, with the problems that concern them."""
         results = tuple(self.results[row] for row in rows)
         sources = tuple(self.sources[row] for row in rows)
         return replace(self, results=results, sources=sources, skipped=tuple(skipped))
@@ -158,7 +159,7 @@ def _scored(run: Run, quiet: bool) -> Run:
 
 
 def _with_log_options(source: Source, options: LoadOptions) -> Source:
-    """Whoever reads a run's source gets the episode placed, and with its reference."""
+    """Return a source that reads its episode placed in the scene, and with its reference."""
     files = source.files + options.reference_files
     return replace(
         source, files=files, read=lambda: with_scene_and_reference(source.read(), options)
@@ -216,7 +217,7 @@ def _cached_or_scored(
 
 @lru_cache(maxsize=16)
 def _scene_key(scene: Scene | None) -> str:
-    """Taken once for each opening of a scene, like its mesh."""
+    """Return a key for all that scores depend on in a scene. It is computed once, like the mesh."""
     if scene is None:
         return ""
     files, splats = filter(None, [scene.mesh_path]), splats_if_indexed(scene).key
@@ -229,6 +230,7 @@ def _scene_key(scene: Scene | None) -> str:
 def analyse_episode(
     episode: Episode, options: LoadOptions, rules: ScoringConfig
 ) -> AnalysedEpisode:
+    """Find an episode's scene, and score and diagnose the episode in it."""
     scene = options.scenes.find(episode.scene, episode.scene_source)
     mesh, why_no_sweep = scene.mesh if scene else None, None
     if scene is None or mesh is None:

@@ -26,7 +26,7 @@ ACTIONS: dict[str, Action] = {
     "TurnRight": "rotr",
     "Stop": "stop",
 }
-"""By the name that the console prints. Files hold the values."""
+"""Each action, by the name that the console prints. Files hold the values."""
 
 MOVE_M = 1.0
 TURN_DEG = 15.0
@@ -41,7 +41,7 @@ _MOVES_BODY = {
 _TURNS = {"rotl": 1, "rotr": -1}
 
 BUDGETS = {"base_task": 90, "standard_task": 180, "long_task": 300}
-"""The paper's. Stop is not counted, but the episode ends as soon as the count reaches this."""
+"""The paper's step budgets. Stop is not counted, but an episode ends as soon as one is reached."""
 
 _LENS = Intrinsics.from_fov(640, 640, 90.0)
 
@@ -51,26 +51,27 @@ MOUNTS = (
     Mount("right", _LENS, yaw_deg=-90.0, offset_body_m=(0.0, -0.55, -0.08), stabilised=False),
     Mount("down", _LENS, pitch_deg=-90.0, stabilised=False),
 )
-"""In the order of their ids, "0" to "3"."""
+"""The four cameras, in the order of their ids, "0" to "3"."""
 
 _FAMILIES = {"U": "Urban", "N": "Natural", "I": "Infrastructure", "D": "Disaster"}
 _MAP_NAME = re.compile(r"([UNID])_\w+_\d+")
 
 
 def swap_ned(positions_m: Floats) -> Floats:
-    """NED positions in the scene frame, or the reverse: the conversion is its own inverse."""
+    """Convert NED positions to the scene frame, or back: the conversion is its own inverse."""
     # Adding zero turns the minus zero of a flipped axis into zero.
     return np.asarray(positions_m, dtype=np.float64)[..., [1, 0, 2]] * (1, 1, -1) + 0.0
 
 
 def wxyz_from_ned(xyzw_ned: Floats) -> Floats:
+    """Convert the benchmark's `[x, y, z, w]` attitudes to the scene frame."""
     x, y, z, w = np.moveaxis(np.asarray(xyzw_ned, dtype=np.float64), -1, 0)
     wxyz = np.stack([w + z, x + y, x - y, w - z], axis=-1)
     return np.asarray(wxyz / np.linalg.norm(wxyz, axis=-1, keepdims=True))
 
 
 def ned_from_wxyz(wxyz: Floats) -> Floats:
-    """The benchmark's `[x, y, z, w]`."""
+    """Convert attitudes in the scene frame to the benchmark's `[x, y, z, w]`."""
     w, x, y, z = np.moveaxis(wxyz, -1, 0)
     return np.asarray(np.stack([x + y, x - y, w - z, w + z], axis=-1) / math.sqrt(2))
 
@@ -80,7 +81,7 @@ def is_move(action: Action) -> bool:
 
 
 def step(pose: Pose, action: Action, share: float = 1.0) -> Pose:
-    """The pose after an action, or after the share of a move that an obstacle allowed.
+    """Return the pose after an action, or after the share of a move that an obstacle allowed.
 
     A move is level or vertical and keeps the attitude. A turn also levels the body.
     """
@@ -94,6 +95,6 @@ def step(pose: Pose, action: Action, share: float = 1.0) -> Pose:
 
 
 def family_of(map_name: str | None) -> str | None:
-    """`Natural` for `N_Island_0`. None for a scene that is not named as the benchmark's are."""
+    """Return a map's family, such as `Natural` for `N_Island_0`, or None for any other scene."""
     match = _MAP_NAME.fullmatch(map_name or "")
     return _FAMILIES[match[1]] if match else None

@@ -21,17 +21,20 @@ INTRINSICS = Intrinsics(
 
 
 def angles_are_yaw(kind: TaskKind | None, obstacle_angles: ObstacleAngles) -> bool:
-    """A state's angle is a bearing, although the dataset calls it yaw, except in this one case."""
+    """Return whether a state's angle is a yaw.
+
+    In every other case it is a bearing, although the dataset calls it yaw.
+    """
     return kind == "traversal" and obstacle_angles == "yaw_legacy"
 
 
 def swap_angles(angles_rad: Floats, are_yaw: bool) -> Floats:
-    """A state's angles as yaw, or yaw as a state's angles: the conversion is its own inverse."""
+    """Convert a state's angles to yaw, or back: the conversion is its own inverse."""
     return wrap(angles_rad) if are_yaw else yaw_from_bearing(angles_rad)
 
 
 def camera_mount(forward: bool, are_yaw: bool = False) -> Mount:
-    """The benchmark's camera. Looking down, it takes any state's angle for a bearing."""
+    """Return the benchmark's camera. Looking down, it treats any state's angle as a bearing."""
     return Mount(
         name="front" if forward else "down",
         intrinsics=INTRINSICS,

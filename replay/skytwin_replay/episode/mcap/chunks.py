@@ -1,4 +1,4 @@
-"""The complete chunks of an MCAP file that may still be growing, or may have been cut off."""
+"""Reads the complete chunks of an MCAP file that may still be growing, or may be cut off."""
 
 import io
 import os
@@ -22,7 +22,7 @@ from skytwin_core.utils.memory import scaled_to_memory
 MAGIC = b"\x89MCAP0\r\n"
 MAX_RECORD_BYTES = 256 * 2**20
 MAX_MESSAGES = 100_000_000
-"""Of an episode. A flight with four cameras has about a tenth as many in a day."""
+"""The limit for one episode. A flight with four cameras has about a tenth as many in a day."""
 
 _RECORD_HEAD = struct.Struct("<BQ")
 _INDEX_ENTRY_BYTES = 16
@@ -30,7 +30,7 @@ _OPENERS: dict[str, Any] = {"zstd": zstandard.open, "lz4": lz4.frame.open}
 
 
 class ChunkCursor:
-    """Each call of `new_chunks` reads on from where the last one stopped."""
+    """A position in a file. Each call of `new_chunks` continues where the last one stopped."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._unpacker = path, Unpacker()
@@ -41,7 +41,7 @@ class ChunkCursor:
         self.at_footer = False
 
     def new_chunks(self) -> Iterator[tuple[int, list[McapRecord]]]:
-        """Each chunk's offset and records. A damaged one raises ValueError."""
+        """Yield the offset and records of each new chunk. A damaged one raises ValueError."""
         with self._path.open("rb") as file:
             self._scan_record_headers(file)
             file.seek(self._offset)
@@ -54,7 +54,7 @@ class ChunkCursor:
                 self._offset = file.tell()
 
     def _scan_record_headers(self, file: BinaryIO) -> None:
-        """By the records' heads alone, so that a file past the limit is refused at once."""
+        """Count messages from the record headers, so that a file past the limit fails at once."""
         self.size_bytes = size_bytes = file.seek(0, io.SEEK_END)
         while (start := self._scanned_to + _RECORD_HEAD.size) <= size_bytes:
             file.seek(self._scanned_to)
@@ -77,7 +77,10 @@ class ChunkCursor:
 
 
 class Unpacker:
-    """It unpacks one file's chunks. A record takes far more memory than its bytes do."""
+    """Unpacks one file's chunks, and limits the count of records.
+
+    A record takes far more memory than its bytes do.
+    """
 
     def __init__(self) -> None:
         self.record_count = 0
@@ -99,7 +102,10 @@ class Unpacker:
 
 @lru_cache(maxsize=4)
 def chunk_at(path: Path, offset: int, reader: object) -> list[McapRecord]:
-    """`reader` keeps a file that was replaced from sharing the cache with its predecessor."""
+    """Return the records of the chunk at an offset.
+
+    `reader` is only a part of the cache key, so that a replaced file never gets the old chunks.
+    """
     with path.open("rb") as file:
         file.seek(offset)
         if (record := _whole_record(file)) is None:
@@ -108,7 +114,10 @@ def chunk_at(path: Path, offset: int, reader: object) -> list[McapRecord]:
 
 
 def _decompressed(chunk: Chunk) -> Chunk:
-    """The mcap package would unpack whatever size the compressed stream claims for itself."""
+    """Return a chunk decompressed, within the limit on its size.
+
+    The mcap package would unpack whatever size the compressed stream claims for itself.
+    """
     if chunk.uncompressed_size > MAX_RECORD_BYTES:
         raise ValueError(f"it unpacks past the limit of {MAX_RECORD_BYTES >> 20} MiB")
     if opener := _OPENERS.get(chunk.compression):

@@ -20,7 +20,7 @@ from skytwin_replay.episode.trajectory import Trajectory
 log = logging.getLogger("skytwin")
 
 LIBRARY = "skytwin export"
-"""In the MCAP header, where it tells an export from a recorded flight."""
+"""The writer's name in the MCAP header, which tells an export from a recorded flight."""
 
 _Entry = tuple[str, float, Any]
 """A topic, a log time and a message."""
@@ -50,7 +50,7 @@ def write_episode(path: Path, episode: Episode) -> None:
 
 
 def _finished(episode: Episode) -> Episode:
-    """A flight of ours that was killed ends as one that was stopped by Ctrl-C does."""
+    """Return the episode, marked as ended by Ctrl-C if its recorder was killed."""
     notes = tuple(_RECOVERED if is_cut_off_note(note) else note for note in episode.notes)
     if notes == episode.notes:
         return episode
@@ -71,7 +71,7 @@ def _time_range_s(episode: Episode) -> tuple[float, float]:
 
 def _header(episode: Episode, origin_s: float) -> schema.EpisodeHeader:
     def as_read(t_s: float) -> float:
-        """Rounded as the poses' times are, so that the same poses lie within the span."""
+        """Round a time as the poses' times are rounded, so the same poses lie in the span."""
         return origin_s + messages.nanoseconds(t_s - origin_s) / 1e9 if math.isfinite(t_s) else t_s
 
     reported, (start_s, end_s) = episode.reported, episode.scored_span_s
@@ -103,7 +103,7 @@ def _poses(name: schema.TrackName, track: Trajectory, origin_s: float) -> Iterat
 
 
 def _frames(episode: Episode, origin_s: float) -> Iterator[_Entry]:
-    """One at a time, as a long flight's would not fit in memory together."""
+    """Yield the frames one at a time, since a long flight's would not all fit in memory."""
     lost = []
     for frame in episode.frames:
         t_s = frame.t_s - origin_s
@@ -118,7 +118,10 @@ def _frames(episode: Episode, origin_s: float) -> Iterator[_Entry]:
 
 
 def _texts(episode: Episode, origin_s: float, first_s: float, last_s: float) -> Iterator[_Entry]:
-    """Each topic keeps its own order, even where that is not the order of its times."""
+    """Yield the steps, decisions, events and ending.
+
+    Each topic keeps its own order, even where that is not the order of its times.
+    """
     steps_s = [] if episode.step_t_s is None else episode.step_t_s.tolist()
     asked_s = steps_s or [first_s]
     end_s = min(max(episode.scored_span_s[1], first_s), last_s)

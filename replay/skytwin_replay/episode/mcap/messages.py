@@ -1,4 +1,4 @@
-"""Our data as ROS 2 messages."""
+"""Converts an episode's data to ROS 2 messages."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def nanoseconds(t_s: float) -> int:
 
 
 def opening(header: schema.EpisodeHeader) -> Iterator[tuple[str, Any]]:
-    """The topics and messages that a file starts with."""
+    """Yield the topics and messages that a file starts with."""
     content = plain(header)
     for key in _MAY_NOT_BE_FINITE:
         # JSON has no such numbers, so they go as the strings "NaN", "Infinity" and "-Infinity".
@@ -39,6 +39,7 @@ def opening(header: schema.EpisodeHeader) -> Iterator[tuple[str, Any]]:
 
 
 def text_message(value: Any) -> Any:
+    """Return a value as a JSON message, with secrets removed from its free text."""
     if isinstance(value, dict):
         value = value | {key: redacted_data(value[key]) for key in _FREE_TEXT if value.get(key)}
     return _make(schema.TEXT, json.dumps(value))
@@ -63,7 +64,7 @@ def image_message(t_s: float, camera: str, image: Image) -> Any:
 
 
 def camera_info_message(mount: Mount) -> Any:
-    """The intrinsics of the frames as delivered, squash included."""
+    """Return the intrinsics of a camera's frames, after any resizing for the policy."""
     lens = mount.intrinsics
     width, height = mount.delivered_size or (lens.width, lens.height)
     k = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])

@@ -1,4 +1,4 @@
-"""Reading an episode file, finished or not. Live is a replay that is still being written."""
+"""Reads an episode file, finished or not. A live flight is a file that is still being written."""
 
 import sys
 from dataclasses import dataclass
@@ -33,6 +33,7 @@ _DAMAGED = "The file is damaged ({}); it is read up to there."
 
 
 def is_cut_off_note(note: str) -> bool:
+    """Return whether this is the note that the reader adds to an incomplete file."""
     return note == _UNFINISHED or fnmatchcase(note, _DAMAGED.format("*"))
 
 
@@ -41,7 +42,7 @@ def read_recording(path: Path) -> Episode:
 
 
 class IncrementalReader:
-    """Each `snapshot` parses only the bytes that are new."""
+    """Reads an episode file as it grows. Each `snapshot` parses only the new bytes."""
 
     def __init__(self, path: Path) -> None:
         require_file(path, "episode")
@@ -63,9 +64,11 @@ class IncrementalReader:
         self._text_bytes = 0
 
     def was_replaced(self) -> bool:
+        """Return whether another flight has since been written to the same path."""
         return not _opening_bytes(self._path).startswith(self._opening)
 
     def snapshot(self) -> Episode:
+        """Return the episode as far as it has been written."""
         self._read_new_chunks()
         if self._start is None:
             raise SkyTwinError(f"{self._path}: {self._why_no_header()}")
@@ -123,7 +126,7 @@ class IncrementalReader:
             self._damage = str(error)
 
     def _take(self, message: Message, offset: int, index: int) -> None:
-        """Topics that this version does not know are passed over."""
+        """Add one message to the episode. Topics that this version does not know are ignored."""
         topic, t_s = self._topics[message.channel_id], self._origin_s + message.log_time / 1e9
         if topic in _TRACK_NAMES:
             self._tracks[_TRACK_NAMES[topic]].add(t_s, _decode(message, schema.POSE).pose)
@@ -174,7 +177,7 @@ class IncrementalReader:
 
 @dataclass(frozen=True, slots=True)
 class _StoredPicture:
-    """Calling it reads the pixels."""
+    """The place of a picture in a file. Calling it reads the pixels."""
 
     path: Path
     cursor: ChunkCursor
@@ -195,7 +198,10 @@ class _StoredPicture:
 
 
 def _opening_bytes(path: Path) -> bytes:
-    """Enough to hold the first chunk's size and checksum, which tell one flight from another."""
+    """Return a file's first bytes.
+
+    They hold the first chunk's size and checksum, which tell one flight from another.
+    """
     with path.open("rb") as file:
         return file.read(256)
 

@@ -23,7 +23,10 @@ _MAX_WAITING = 256
 
 
 class Recorder:
-    """A thread of its own encodes and writes, so the file is flushed even while a policy hangs."""
+    """Appends a flight to its episode file while it flies.
+
+    A thread of its own encodes and writes, so the file is flushed even while a policy hangs.
+    """
 
     def __init__(self, path: Path, header: schema.EpisodeHeader) -> None:
         try:
@@ -113,7 +116,7 @@ class Recorder:
             self._file.close()
 
     def _write_until(self, deadline_s: float) -> bool:
-        """Whether `close` was called."""
+        """Write what is queued until the deadline, and return whether `close` was called."""
         while (left_s := deadline_s - time.monotonic()) > 0:
             if self._jobs.empty():
                 with suppress(queue.Empty):

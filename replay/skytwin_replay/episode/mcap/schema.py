@@ -50,7 +50,7 @@ def ros_types() -> "Typestore":
 
 @dataclass(frozen=True)
 class PoseFlags:
-    """Set on the latest pose of a track. A pose without one is valid, and no reset."""
+    """Flags for the latest pose of a trajectory. A pose with none is valid, and not a reset."""
 
     track: TrackName
     valid: bool
@@ -59,6 +59,8 @@ class PoseFlags:
 
 @dataclass(frozen=True)
 class End:
+    """The message that ends the scored part of a flight."""
+
     t_s: float
     ending: Ending
 
@@ -139,7 +141,7 @@ class StoredRollout:
 
 @dataclass(frozen=True)
 class EpisodeHeader:
-    """The first message: all that is known before the flight."""
+    """The first message of a file. It holds all that is known before the flight."""
 
     task: StoredTask
     scene: str | None = None
@@ -154,7 +156,7 @@ class EpisodeHeader:
     time_origin_s: float = 0.0
     """The episode's time at log time 0."""
     scored_span_s: tuple[float, float] | None = None
-    """In place of the span from the first step to the end."""
+    """The time that is scored, if that is not from the first step to the end."""
     incomplete: bool = False
     """The source was cut off, although this file is whole."""
     is_reference: bool = False

@@ -1,4 +1,4 @@
-"""A track that is still being read."""
+"""Collects a trajectory while its file is being read."""
 
 from array import array
 from typing import Any
@@ -14,7 +14,7 @@ _MOST_WAITING = 4096 * _ROW_NUMBERS
 
 
 class TrajectoryBuffer:
-    """Rows are only ever added, so a live flight's snapshots all share one copy of them."""
+    """A trajectory that grows. Rows are only added, so all snapshots share one copy of them."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -24,7 +24,7 @@ class TrajectoryBuffer:
         self._waiting = array("d")
 
     def add(self, t_s: float, pose: Any) -> None:
-        """`pose` is a geometry_msgs/Pose."""
+        """Append a geometry_msgs/Pose."""
         p, q = pose.position, pose.orientation
         self._waiting.fromlist([t_s, p.x, p.y, p.z, q.w, q.x, q.y, q.z, 1.0, 0.0])
         if len(self._waiting) >= _MOST_WAITING:
@@ -58,7 +58,7 @@ class TrajectoryBuffer:
 
 
 def _enlarged(column: NDArray[Any], row_count: int) -> NDArray[Any]:
-    """The new rows take no memory until they are written to."""
+    """Return a copy with room for more rows, which take no memory until they are written."""
     larger = np.empty((row_count, *column.shape[1:]), column.dtype)
     larger[: len(column)] = column
     return larger

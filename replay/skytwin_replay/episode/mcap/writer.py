@@ -1,4 +1,4 @@
-"""Putting messages into an MCAP file, in the way that ROS tools expect."""
+"""Writes messages to an MCAP file, in the way that ROS tools expect."""
 
 from typing import Any, BinaryIO
 

@@ -12,7 +12,10 @@ from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 
 
 def find_aerialdojo(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
-    """Without `--tasks`, the task files among `files` serve."""
+    """Yield the episodes in evaluator outputs and in recordings.
+
+    Tasks come from `options.tasks`, or else from the task files among `files`.
+    """
     kinds = {p: "recording" if EPISODE_FILE.fullmatch(p.name) else kind_of(p) for p in files}
     if outputs := [path for path in files if kinds[path] == "output"]:
         among = [path for path in files if path.name == TASK_FILE]

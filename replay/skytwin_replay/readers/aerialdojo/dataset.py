@@ -53,7 +53,10 @@ def _as_points(value: Any) -> Any:
 
 
 def _spelled(*keys: str) -> Any:
-    """The benchmark's loader takes several spellings. A dot reaches into an object."""
+    """Return a field that accepts any of these keys, as the benchmark's loader does.
+
+    A dot reaches into an object.
+    """
     return Field(validation_alias=AliasChoices(*(AliasPath(*key.split(".")) for key in keys)))
 
 
@@ -65,6 +68,8 @@ Quaternion = Annotated[tuple[_Number, _Number, _Number, _Number], AfterValidator
 @with_config(ConfigDict(coerce_numbers_to_str=True))
 @dataclass(frozen=True, slots=True)
 class TaskRow:
+    """One task of a `Task.json`."""
+
     id: Annotated[str, _spelled("task_id", "episode_id")]
     map_name: str
     start_ned_m: Annotated[Position, _spelled("start_pose.start_position", "start_position")]
@@ -83,7 +88,7 @@ class TaskRow:
         BeforeValidator(_as_points),
         _spelled("goal_pose.goal_position", "object_position", "pose"),
     ]
-    """The nearest one counts."""
+    """The positions of the goal. The nearest one counts."""
     shortest_path_m: Annotated[_Number | None, Field(ge=0), _spelled("info.geodesic_distance")] = (
         None
     )
@@ -106,12 +111,15 @@ class TaskRow:
         )
 
     def distances_m(self, positions_m: Floats) -> Floats:
+        """Return the distance from each position to the nearest goal."""
         gaps_m = positions_m[:, None] - swap_ned(np.array(self.goals_ned_m))
         return np.asarray(np.linalg.norm(gaps_m, axis=2).min(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
 class Partition:
+    """The tasks of one `Task.json`."""
+
     path: Path
     rows: tuple[TaskRow, ...]
 
@@ -158,7 +166,7 @@ def find_task_files(root: Path) -> list[Path]:
 
 @read_once
 def read_partition(path: Path) -> Partition | SkyTwinError:
-    """The error is a result like any other, so that a damaged file is not parsed again."""
+    """Return a task file's tasks, or its error, so that a damaged file is parsed only once."""
     try:
         rows = validated(list[TaskRow], read_json(path, "task file"), path)
     except SkyTwinError as error:

@@ -1,4 +1,4 @@
-"""The flown path, from a task's start and the actions on the console."""
+"""Rebuilds the flown path from a task's start and the actions on the console."""
 
 import math
 from collections.abc import Sequence
@@ -42,14 +42,18 @@ def rebuild(row: TaskRow, attempt: Attempt, moves: Sequence[LoggedAction]) -> Tr
 
 
 def first_mismatch(row: TaskRow, track: Trajectory, moves: Sequence[LoggedAction]) -> int | None:
-    """The first step at which the track is not at the logged distance from the goal."""
+    """Return the first step whose distance from the goal is not the logged one, or None."""
     errors_m = row.distances_m(track.positions_m[1:]) - [move.distance_m for move in moves]
     wrong = np.flatnonzero(np.abs(errors_m) > TOLERANCE_M)
     return int(wrong[0]) + 1 if len(wrong) else None
 
 
 def could_be_of(row: TaskRow, attempt: Attempt) -> bool:
-    """It flew far enough to end where it did, and its first steps are at the logged distances."""
+    """Return whether an attempt could be a flight of this task.
+
+    It must have flown far enough to end where it did, and its first steps must be at the logged
+    distances.
+    """
     start_m = min(math.dist(row.start_ned_m, goal) for goal in row.goals_ned_m)
     if abs(start_m - attempt.final_m) > attempt.travelled_m + TOLERANCE_M:
         return False
@@ -57,6 +61,6 @@ def could_be_of(row: TaskRow, attempt: Attempt) -> bool:
 
 
 def follows_log(row: TaskRow, attempt: Attempt, steps: int | None = None) -> bool:
-    """True too where there is no whole log to contradict it."""
+    """Return whether the rebuilt path has the logged distances, or there is no whole log."""
     moves = (attempt.moves or [])[:steps]
     return not moves or first_mismatch(row, rebuild(row, attempt, moves), moves) is None

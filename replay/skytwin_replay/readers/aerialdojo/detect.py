@@ -1,4 +1,4 @@
-"""Telling AerialDojo's files by their content, since users choose their names."""
+"""Recognises AerialDojo's files by their content, since users choose their names."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _NEVER_TEXT_OUTPUT = re.compile(
 
 
 def kind_of(path: Path) -> Literal["output", "recording"] | None:
-    """`output` is the evaluator's summary or its console log."""
+    """Return which kind of file this is, or None. An `output` is a summary or a console log."""
     if _NEVER_TEXT_OUTPUT.fullmatch(path.suffix) or not path.is_file():
         return None
     try:
@@ -40,7 +40,10 @@ def kind_of(path: Path) -> Literal["output", "recording"] | None:
 
 
 def loose_text(path: Path, most_bytes: int) -> str:
-    """Other programs write to the same console, in any encoding, so no byte is an error."""
+    """Return the start of a file as text, in which no byte is an error.
+
+    Other programs write to the same console, in any encoding.
+    """
     with path.open("rb") as file:
         content = file.read(most_bytes)
     return loosely_decoded(content)

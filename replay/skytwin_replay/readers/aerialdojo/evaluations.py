@@ -40,6 +40,7 @@ class _Context:
 
     @cached_property
     def radius_range_m(self) -> tuple[float, float]:
+        """The least and the greatest success radius that agree with the evaluator's verdicts."""
         lines = [attempt.line for attempt in self.evaluation.attempts if attempt.line]
         inside = [line.distance_to_goal_m for line in lines if line.within_success_radius]
         outside = [line.distance_to_goal_m for line in lines if not line.within_success_radius]
@@ -56,7 +57,7 @@ class _Context:
 
     @cached_property
     def budget(self) -> int | None:
-        """Known once an episode has spent it."""
+        """The evaluator's step budget, which is known only if an episode used it up."""
         return next((a.steps for a in self.evaluation.attempts if a.ending == "budget"), None)
 
 
@@ -145,7 +146,10 @@ def _as_reported(context: _Context, attempt: Attempt, distances_m: tuple[float, 
 
 
 def _without_task(context: _Context, attempt: Attempt) -> Episode:
-    """Clues stand in only where no task file contradicts them."""
+    """Return an episode whose task was not found.
+
+    Its map and goal type come from the run's config only if there was no task file to check.
+    """
     episode = _as_reported(context, attempt, _distances_m(attempt, None, None))
     evaluation, notes = context.evaluation, episode.notes
     run_config = context.run_config if context.match.unchecked else RunConfig()
@@ -165,6 +169,7 @@ def _without_task(context: _Context, attempt: Attempt) -> Episode:
 
 
 def _path(row: TaskRow, attempt: Attempt) -> tuple[Trajectory | None, tuple[str, ...]]:
+    """Return the rebuilt path, or None with a note if it contradicts the log."""
     moves = attempt.moves
     if moves is None:
         return None, ()
@@ -181,7 +186,7 @@ def _path(row: TaskRow, attempt: Attempt) -> tuple[Trajectory | None, tuple[str,
 def _distances_m(
     attempt: Attempt, row: TaskRow | None, track: Trajectory | None
 ) -> tuple[float, ...]:
-    """The console's, with the digits that it rounded away where the path gives them."""
+    """Return the console's distance at each step, with more digits where the path gives them."""
     moves = attempt.moves
     if moves is None:
         return ()

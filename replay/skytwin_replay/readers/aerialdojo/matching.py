@@ -1,4 +1,4 @@
-"""Which task file an evaluation ran. Its output names neither that nor the map."""
+"""Finds the task file that an evaluation ran. Its output names neither that nor the map."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,14 +22,16 @@ _NO_TASK = "Its start, goal and path are not known"
 
 @dataclass(frozen=True)
 class TaskFileMatch:
+    """The task file that fits a run of the evaluator, or the notes on why none was chosen."""
+
     partition: Partition | None
     kind: TaskKind | None
-    """None where the semantic and the image tasks of the same flights both fit."""
+    """The goal type. None if the semantic and the image tasks of the same flights both fit."""
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     """Every task file that fits."""
     unreadable: tuple[Skipped, ...] = ()
-    """Where none fits, the task files that might have."""
+    """The task files that could not be read, if no other fits."""
     unchecked: bool = False
     """There was no task file to try."""
 
@@ -37,7 +39,10 @@ class TaskFileMatch:
 def match_tasks(
     evaluation: EvaluatorRun, task_files: Sequence[Path], run_config: RunConfig
 ) -> TaskFileMatch:
-    """The distances decide. Clues choose only among the files that fit."""
+    """Return the task file whose distances fit a run of the evaluator.
+
+    `run_config` only chooses among the files that fit.
+    """
     if not task_files:
         note = f"{_NO_TASK}. Pass --tasks with the AerialDojo dataset."
         return TaskFileMatch(None, None, (note,), unchecked=True)
@@ -54,7 +59,7 @@ def match_tasks(
     ] or fitting
     names = sorted({partition_name(partition.path, partition.rows[0]) for partition in chosen})
     if len(names) > 1 or not _same_flights(evaluation, chosen):
-        listed = ", ".join(names[:_MOST_NAMES]) + ", …" * (len(names) > _MOST_NAMES)
+        listed = ", ".join(names if len(names) <= _MOST_NAMES else [*names[:_MOST_NAMES], "…"])
         note = f"{_NO_TASK}: several task files fit ({listed}). Give --tasks the one that was run."
         return TaskFileMatch(None, None, (note,), files)
     kinds = {partition.rows[0].kind for partition in chosen}
@@ -65,7 +70,7 @@ def match_tasks(
 
 
 def row_of(partition: Partition, attempt: Attempt) -> TaskRow | None:
-    """By its id. Where the log broke off before giving one, by its place in the file."""
+    """Return an attempt's task by its id, or by its position if the log broke off before that."""
     if attempt.line:
         return partition.by_id.get(attempt.line.task_id)
     return partition.rows[attempt.index] if attempt.index < len(partition.rows) else None
@@ -74,10 +79,10 @@ def row_of(partition: Partition, attempt: Attempt) -> TaskRow | None:
 def _notes(
     run_config: RunConfig, kind: TaskKind | None, map_from_config: bool, kind_from_config: bool
 ) -> tuple[str, ...]:
-    taken = " and ".join(["the map"] * map_from_config + ["the goal type"] * kind_from_config)
-    notes = [f"The evaluator does not record {taken}; {run_config.source} was trusted."] * bool(
-        taken
-    )
+    trusted = {"the map": map_from_config, "the goal type": kind_from_config}
+    notes = []
+    if taken := " and ".join(what for what, is_trusted in trusted.items() if is_trusted):
+        notes.append(f"The evaluator does not record {taken}; {run_config.source} was trusted.")
     if kind is None:
         notes.append(
             "The goal type is not known: the semantic and the image tasks both fit. Give --tasks "
@@ -107,7 +112,10 @@ def _best_fitting(evaluation: EvaluatorRun, task_files: Sequence[Path]) -> list[
 
 
 def _misfits(partition: Partition, attempts: Sequence[Attempt]) -> tuple[int, int] | None:
-    """Episodes that cannot be of this partition, then paths that stray. None for too many."""
+    """Count the episodes that cannot be of this partition, and the paths that contradict it.
+
+    Return None if there are too many of the first.
+    """
     foreign = strayed = 0
     for number, attempt in enumerate(attempts):
         row = row_of(partition, attempt)

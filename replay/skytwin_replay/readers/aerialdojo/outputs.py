@@ -36,6 +36,8 @@ _ENDINGS: dict[str, Ending] = {
 @with_config(ConfigDict(coerce_numbers_to_str=True))
 @dataclass(frozen=True)
 class SummaryLine:
+    """The evaluator's summary of one episode."""
+
     episode_index: Annotated[int, Field(ge=0)]
     task_id: str
     steps: Annotated[int, Field(ge=0, le=MAX_STEPS)]
@@ -87,7 +89,7 @@ class Attempt:
 
     @property
     def ending(self) -> Ending | None:
-        """None where the log breaks off."""
+        """How the episode ended, or None if the log breaks off."""
         if self.line:
             return _ENDINGS[self.line.termination_reason]
         last = self.logged[-1]
@@ -108,7 +110,7 @@ class EvaluatorRun:
     path: Path
     attempts: tuple[Attempt, ...]
     part: int | None
-    """Counted from 1, where the file holds several."""
+    """Its number in the file, counted from 1. None if the file holds only this run."""
     log: Path | None
     """The file that listed the actions."""
 
@@ -120,7 +122,10 @@ class EvaluatorRun:
 
 @read_once
 def read_output(path: Path) -> tuple[EvaluatorRun | Skipped, ...]:
-    """Nothing, for any other kind of file. A damaged line is skipped alone."""
+    """Return the evaluator's runs in a file, or nothing for any other kind of file.
+
+    A damaged line is skipped, and the rest is read.
+    """
     if kind_of(path) != "output":
         return ()
     if path.stat().st_size > MAX_TEXT_BYTES:
@@ -147,7 +152,7 @@ def read_output(path: Path) -> tuple[EvaluatorRun | Skipped, ...]:
 
 
 def _add(parts: list[dict[int, Attempt]], index: int, entry: LoggedAction | SummaryLine) -> None:
-    """An episode that comes round again begins a new part."""
+    """Add an entry to its episode. An episode that appears a second time begins a new part."""
     attempt = parts[-1].get(index)
     if attempt and attempt.logged and entry in (attempt.line, attempt.logged[-1]):
         return  # Printed twice, by two log handlers.
@@ -167,7 +172,7 @@ def _restarts(attempt: Attempt, entry: LoggedAction) -> bool:
 
 
 def _entries(path: Path) -> Iterator[tuple[int, LoggedAction | SummaryLine] | Skipped]:
-    """Each with its episode's index. Whatever else was printed is passed over."""
+    """Yield each action and summary with its episode's index. Other output is ignored."""
     text = loose_text(path, MAX_TEXT_BYTES)
     number, counted_to = 1, 0
     for match in _ENTRY.finditer(text):
@@ -191,7 +196,7 @@ def _logged(match: re.Match[str]) -> LoggedAction:
 
 
 def _summary_line(text: str) -> SummaryLine | None:
-    """None for some other program's JSON."""
+    """Parse the summary at the start of the text, or return None for another program's JSON."""
     try:
         value, _ = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError):

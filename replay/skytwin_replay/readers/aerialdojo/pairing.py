@@ -11,7 +11,10 @@ from skytwin_replay.readers.base import Skipped
 
 
 def find_evaluations(outputs: Sequence[Path]) -> Iterator[EvaluatorRun | Skipped]:
-    """Those in the given files, each with its other half, from among them or from beside them."""
+    """Yield the runs in the given files, each summary joined with its console log.
+
+    The other half is looked for among the files, and in their folders.
+    """
     found = [item for path in outputs for item in read_output(path)]
     yield from (item for item in found if isinstance(item, Skipped))
     named = [item for item in found if isinstance(item, EvaluatorRun)]
@@ -39,7 +42,10 @@ def _beside(outputs: Sequence[Path]) -> Iterator[EvaluatorRun]:
 
 
 def _partners(evaluations: Sequence[EvaluatorRun]) -> dict[EvaluatorRun, EvaluatorRun]:
-    """One to one, both ways. Where two runs had the same outcomes, the nearer name wins."""
+    """Map each summary to its log, and each log to its summary.
+
+    If two runs had the same outcomes, the one with the more similar name is taken.
+    """
     summaries = [item for item in evaluations if item.log is None]
     logs = [item for item in evaluations if item.log is not None and item.outcomes]
     pairs = [

@@ -58,7 +58,10 @@ class _Recording:
 
 
 def recording_sources(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
-    """An index can run to gigabytes, so it is read only if no episode's own file lies below it."""
+    """Yield a source for each recording.
+
+    An index can run to gigabytes, so it is read only if no episode's own file lies below it.
+    """
     own = {path: match for path in files if (match := EPISODE_FILE.fullmatch(path.name))}
     for path, match in own.items():
         yield Source(path.parent, _name(match["id"]), (path,), partial(_read_own, path, options))
@@ -77,7 +80,7 @@ def recording_sources(files: Sequence[Path], options: LoadOptions) -> Iterator[S
 
 
 def _name(recording_id: str) -> str:
-    """`ID_TESTS__U_Yard_0_B__0` is `ID_TESTS/U_Yard_0_B/0`."""
+    """Turn `ID_TESTS__U_Yard_0_B__0` into `ID_TESTS/U_Yard_0_B/0`."""
     return recording_id.replace("__", "/")
 
 
@@ -92,7 +95,7 @@ def _read_recordings(path: Path) -> list[_Recording]:
 
 
 def _folder(index: Path, recording: _Recording) -> Path:
-    """The stored paths are those of the computer that recorded it."""
+    """Return a recording's folder near its index. The stored paths are another computer's."""
     parts = (*recording.source_task.output_partition_parts, recording.episode_id)
     names = [Path(part).name for part in parts if part != ".."]
     below = (index.parent.joinpath(*names[start:]) for start in range(len(names)))

@@ -1,4 +1,4 @@
-"""What the evaluator's output leaves out, as far as its config or its own path tells."""
+"""Finds what the evaluator's output leaves out, from its config file or else from its path."""
 
 import re
 from contextlib import suppress
@@ -17,12 +17,14 @@ _OUTPUT_LINE = re.compile(r"^[ \t]*output[ \t]*:.*\.json", re.MULTILINE | re.IGN
 
 @dataclass(frozen=True)
 class RunConfig:
+    """The goal type, map and radius that a run of the evaluator seems to have had."""
+
     kind: TaskKind | None = None
     partition: str | None = None
     map_name: str | None = None
     radius_m: float | None = None
     config: Path | None = None
-    """Where they come from. Without one, they come from the output's path."""
+    """The file that these values come from. If None, they come from the output's path."""
     unreadable: tuple[Path, ...] = ()
     """Configs that may be this output's, but had to be passed over."""
 
@@ -60,7 +62,7 @@ def run_config_of(evaluation: EvaluatorRun) -> RunConfig:
 
 
 def _from_config_or_path(evaluation: EvaluatorRun, configs: dict[Path, _Config]) -> RunConfig:
-    """From the config that names this output, if all that do agree; else from the path."""
+    """Read the configs that name this output, if they all agree, or else the output's path."""
     if len({(config.task_file, config.success_distance) for config in configs.values()}) == 1:
         path, config = next(iter(configs.items()))
         return replace(
@@ -81,7 +83,10 @@ def _from_path_text(text: str) -> RunConfig:
 
 
 def _configs_naming(output: Path) -> dict[Path, _Config | None]:
-    """None for one that is damaged. In the benchmark's checkout, `config` lies beside `outputs`."""
+    """Return the configs that name an output, with None for each one that is damaged.
+
+    In the benchmark's checkout, `config` lies beside `outputs`.
+    """
     folder, configs, unclaimed = output.parent.resolve(), {}, []
     for place in (folder, folder.parent, folder.parent / "config"):
         for path in sorted([*place.glob("*.yaml"), *place.glob("*.yml")]):
@@ -97,7 +102,7 @@ def _configs_naming(output: Path) -> dict[Path, _Config | None]:
 
 @read_once
 def _read_config(path: Path) -> tuple[str, _Config | None]:
-    """Its text, and its settings if they parse. Some other YAML file has neither."""
+    """Return a config's text, and its settings if they parse. Other YAML files give neither."""
     from ruamel.yaml import YAML
 
     text = ""

@@ -1,4 +1,4 @@
-"""AerialDojo's `Task.json`, whose rows nobody has flown yet, as episodes that hold only a start."""
+"""Reads the rows of AerialDojo's `Task.json` as unflown episodes, which hold only a start."""
 
 from contextlib import suppress
 from functools import partial

@@ -41,7 +41,10 @@ class _RouteFile:
 
 
 def partition_name(task_file: Path, row: TaskRow) -> str:
-    """Such as `U_Yard_0_B_Test`. A file that has left its folder is named from its content."""
+    """Return a partition's name, such as `U_Yard_0_B_Test`.
+
+    A file that was moved out of its folder is named from its content.
+    """
     folder = task_file.parent.name
     if folder.startswith(row.map_name) and folder.endswith(("_Train", "_Test")):
         return folder
@@ -53,7 +56,7 @@ def task_key(kind: TaskKind | None, partition: str, id: str) -> str:
 
 
 def split_of(map_name: str, task_file: Path | None = None) -> str | None:
-    """By the dataset's folder, else by the map's index."""
+    """Return `ID` or `OOD`, from the dataset's folder or else from the map's index."""
     for folder in reversed(task_file.parts if task_file else ()):
         if match := _SPLIT_FOLDER.fullmatch(folder):
             return match[1]
@@ -63,7 +66,7 @@ def split_of(map_name: str, task_file: Path | None = None) -> str | None:
 def whole_task(
     task_file: Path, row: TaskRow, kind: TaskKind | None, flown: Trajectory | None
 ) -> tuple[Task, tuple[str, ...]]:
-    """The task, and a note for its picture or route if that cannot be read."""
+    """Return the task, and a note for its picture or its route if that cannot be read."""
     picture = route = None
     notes = []
     try:
@@ -96,7 +99,7 @@ def _nearest_goal_m(row: TaskRow, flown: Trajectory | None) -> Vec3:
 
 
 def _instruction(row: TaskRow, kind: TaskKind | None) -> str:
-    """The dataset has fields, not sentences."""
+    """Return an instruction in sentences. The dataset has only fields."""
     sought = "object in the picture" if kind == "image-goal" else row.name or "goal"
     sentences = [
         f"Find the {sought}.",
@@ -108,7 +111,10 @@ def _instruction(row: TaskRow, kind: TaskKind | None) -> str:
 
 
 def picture_path(task_file: Path, row: TaskRow) -> Path | None:
-    """Only inside the task's own folder: the picture ends up in pages that people share."""
+    """Return the path of a task's goal picture, or None if it has none inside its folder.
+
+    The picture ends up in pages that people share, so no other file may be named.
+    """
     relative = PureWindowsPath(row.image or "")
     if not row.image or relative.anchor or ".." in relative.parts:
         return None

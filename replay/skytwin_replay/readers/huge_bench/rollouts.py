@@ -35,7 +35,7 @@ _FOLDERS = re.compile(
     r".*/task_(?P<task_id>[^/]+)/(?P<split>[^/]+)/(?:[^/]+/)?(?P<env_id>[^/]+)"
     r"/episode_(?P<episode_index>\d+)"
 )
-_SHOWN_THE_GROUND = (
+_WRONG_CAMERA = (
     "This run showed its obstacle episodes the downward camera, although their first image and "
     "their training data look forward. Run them with the task id `obstacle` to correct that."
 )
@@ -93,7 +93,7 @@ def read_rollout(folder: Path, sidecar: Sidecar | None) -> Episode:
         ending="budget",
         reported=rows,
         settings=settings,
-        notes=task_info.notes + (_SHOWN_THE_GROUND,) * has_wrong_camera,
+        notes=task_info.notes + ((_WRONG_CAMERA,) if has_wrong_camera else ()),
     )
 
 
@@ -134,7 +134,10 @@ def _read_array(archive: zipfile.ZipFile, key: str) -> Floats:
 
 @lru_cache(maxsize=1024)
 def _layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """Parsing an .npy header takes longer than reading its rows, and many are alike."""
+    """Return the shape, order and type in an .npy header.
+
+    It is cached, since parsing a header takes longer than reading its rows, and many are alike.
+    """
     file = io.BytesIO(header)
     if np.lib.format.read_magic(file) == (1, 0):
         return np.lib.format.read_array_header_1_0(file)
@@ -142,7 +145,11 @@ def _layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 
 def _poses(rows: RolloutRows, are_yaw: bool) -> tuple[Floats, Floats]:
-    """Rows of (x, y, z, yaw). Unlike the scorer, this decides on degrees once for the file."""
+    """Return the reference and the prediction as rows of (x, y, z, yaw).
+
+    Unlike the benchmark's scorer, this decides once for the whole file whether angles are in
+    degrees.
+    """
     reference, predicted = (
         np.array(a[:, :4], np.float64) for a in (rows.reference, rows.predicted)
     )
@@ -154,7 +161,7 @@ def _poses(rows: RolloutRows, are_yaw: bool) -> tuple[Floats, Floats]:
 
 
 def _read_settings(folder: Path) -> dict[str, str]:
-    """`instruction.txt`, over what the folder's path says."""
+    """Return the settings that the folder's path gives, overridden by `instruction.txt`."""
     match = _FOLDERS.fullmatch(os.path.realpath(folder).replace(os.sep, "/"))
     settings = match.groupdict() if match else {}
     path = folder / SETTINGS

@@ -59,7 +59,7 @@ class _SegmentRow:
 
 
 class Sidecar:
-    """Each split is read once, when it is first asked for."""
+    """HUGE-Bench's folder of stage annotations. Each split is read when it is first needed."""
 
     def __init__(self, folder: Path) -> None:
         places = folder, folder / SIDECAR_FOLDER, folder / "trajectory_generation" / SIDECAR_FOLDER
@@ -72,13 +72,19 @@ class Sidecar:
 
     @staticmethod
     def beside(dataset: Path) -> "Sidecar | None":
-        """The one in a dataset's folder or in the two above it, as `skytwin generate` leaves it."""
+        """Return the sidecar in a dataset's folder or the two above it, or None.
+
+        That is where `skytwin generate` writes it.
+        """
         root = dataset.resolve()
         places = (folder / SIDECAR_FOLDER for folder in (root, *root.parents[:2]))
         return next((Sidecar(p) for p in places if (p / "episode_mapping").is_dir()), None)
 
     def find(self, split: str, task_id: str, index: int) -> EpisodeAnnotation | None:
-        """Under the task id `overall`, the index is that of the merged dataset."""
+        """Return an episode's annotation, or None.
+
+        Under the task id `overall`, the index is that of the merged dataset.
+        """
         if split not in self._splits:
             try:
                 self._splits[split] = self._read_split(split)
@@ -109,7 +115,10 @@ class Sidecar:
 
 
 def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> TaskInfo:
-    """`settings` has the keys of a rollout's `instruction.txt`, and `length` counts its rows."""
+    """Return an episode's kind of task and its stages, as far as the sidecar gives them.
+
+    `settings` has the keys of a rollout's `instruction.txt`, and `length` counts its rows.
+    """
     task_id, split, index = (settings.get(key, "") for key in ("task_id", "split", "episode_index"))
     kind = TASK_KINDS.get(task_id)
     unknown = "stages are" if kind else "task and stages are"
@@ -139,7 +148,7 @@ def identify(settings: dict[str, str], length: int, sidecar: Sidecar | None) -> 
 
 
 def segment_of(stage: Stage) -> dict[str, int | str]:
-    """Its part of a line in `stage_segments`, for those who write a sidecar."""
+    """Return a stage's fields for a line of `stage_segments`, for writing a sidecar."""
     return {
         "subtask_id": stage.id,
         "frame_start": stage.first,
@@ -149,7 +158,7 @@ def segment_of(stage: Stage) -> dict[str, int | str]:
 
 
 def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> EpisodeAnnotation:
-    """Segments that do not cover the episode exactly give no stages."""
+    """Return an episode's annotation. It has no stages unless the segments cover it exactly."""
     kind = TASK_KINDS[row.task_id]
     stages = tuple(
         Stage.of(kind, part.subtask_id, part.frame_start, part.frame_end, part.subtask_text)

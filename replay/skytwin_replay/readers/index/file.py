@@ -33,7 +33,7 @@ LEDGER = "ledger.sqlite"
 LOGS = "logs"
 """These four lie in the run's own folder, above those of its variants."""
 FORMAT = 2
-"""It rises when flights come to be judged otherwise. An earlier index is then not believed."""
+"""It rises when scoring changes. The episodes of an earlier index are then scored again."""
 MOST_EPISODES = 10_000_000
 
 Status = Literal["flown", "crashed", "hung", "refused"]
@@ -57,15 +57,17 @@ _OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary
 
 @dataclass(frozen=True)
 class IndexHeader:
+    """What an index records about its whole run."""
+
     format: int
     planned: Annotated[int, Field(ge=1, le=MOST_EPISODES)]
-    """With fewer rows than this, the run is unfinished."""
+    """The count of episodes in the run. With fewer rows than this, the run is unfinished."""
     rules: ScoringConfig
     policy: str
     vehicle: str
     faults: str
     variant: str | None = None
-    """It is empty in a suite of one variant. Format 1 does not have it."""
+    """The variant's name: empty in a suite of one variant, and None in format 1."""
     scenes: tuple[IndexedScene, ...] = ()
     plugins: dict[str, str] = field(default_factory=dict, hash=False)
     """The version and digest of each plugin that was installed."""
@@ -86,9 +88,11 @@ class IndexHeader:
 
 @dataclass(frozen=True, slots=True)
 class IndexRow:
+    """One episode in an index, with its result or the reason why it has none."""
+
     number: int
     file: str
-    """From the index's folder."""
+    """The episode's file, relative to the index's folder."""
     seed: int
     status: Status
     wall_s: float
@@ -99,6 +103,7 @@ class IndexRow:
 
     @property
     def failure(self) -> str:
+        """A sentence that says why the episode has no result."""
         fate = "could not be flown" if self.status == "refused" else self.status
         return f"{Path(self.file).stem} {fate}. {redacted(str(self.reason))}"
 
@@ -122,7 +127,7 @@ def write_index(path: Path, header: IndexHeader, rows: Iterable[IndexRow]) -> No
 
 
 def read_header(path: Path) -> tuple[IndexHeader, int] | None:
-    """With the count of rows. None for a Parquet file that is someone else's."""
+    """Return an index's header and its count of rows, or None for any other Parquet file."""
     import pyarrow.parquet as pq
 
     with _explained(path):
@@ -150,7 +155,10 @@ def read_rows(path: Path) -> Iterator[IndexRow]:
 
 
 def _checked(row: IndexRow) -> IndexRow:
-    """An index may come from anywhere, and whoever reads it opens the files that it names."""
+    """Return a row, or raise ValueError if it is inconsistent or unsafe.
+
+    An index may come from anywhere, and whoever reads it opens the files that it names.
+    """
     if not _FILE.fullmatch(row.file):
         raise ValueError(f"row {row.number} names a file that is not one of its episodes")
     if (row.status == "flown") != (row.result is not None):
@@ -177,6 +185,7 @@ def _cells(header: IndexHeader, row: IndexRow) -> dict[str, Any]:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    """Turn the errors of a damaged index into one SkyTwinError."""
     import pyarrow as pa
 
     try:

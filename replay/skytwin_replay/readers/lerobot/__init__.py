@@ -16,7 +16,7 @@ log = logging.getLogger("skytwin")
 
 
 def find_lerobot(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
-    """A dataset's folder gives all its episodes, and a data file those that it holds."""
+    """Yield all the episodes of each dataset folder, or only those in a named data file."""
     roots = _roots(files)
     given = Sidecar(options.stages) if options.stages and roots else None
     for root, chosen in roots.items():
@@ -62,7 +62,7 @@ def _episodes(dataset: Dataset) -> Counter[tuple[str, int | None]]:
 
 
 def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:
-    """Each dataset, with the data files that were asked for; None stands for all of them."""
+    """Return each dataset's root, with the data files that were asked for, or None for all."""
 
     @cache
     def root_of(folder: Path) -> Path | None:

@@ -42,7 +42,7 @@ class GenerationInfo:
 
     scene_source: str | None = None
     state_offset_m: tuple[_Metres, _Metres, _Metres] | None = None
-    """It was added to each position to make a state."""
+    """The offset that was added to each position to make a state."""
     obstacle_angle_mode: ObstacleAngles | None = None
 
 
@@ -67,19 +67,23 @@ class _Place:
 
 @dataclass(frozen=True)
 class Clip:
+    """The part of a video file that belongs to one episode."""
+
     path: Path
     from_s: float = 0.0
     to_s: float | None = None
-    """None where the episode has the file to itself."""
+    """Where the clip ends. None if the episode has the file to itself."""
 
 
 @dataclass(frozen=True)
 class EpisodeEntry:
+    """One episode as `meta/` lists it, with the files that hold it."""
+
     index: int
     instruction: str
     scene: str | None
     task_id: str | None
-    """HUGE-Bench's, in its merged datasets."""
+    """HUGE-Bench's id of the task, which its merged datasets give."""
     listed_in: Path
     data: Path
     clips: dict[str, Clip]
@@ -90,6 +94,8 @@ class EpisodeEntry:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A LeRobot dataset, as its `meta/` folder describes it."""
+
     root: Path
     version: str
     shares_files: bool
@@ -116,7 +122,7 @@ def open_dataset(root: Path) -> Dataset:
     state = find_state(info.features, path)
     entries = tuple(_entries_v3(root, info) if shares_files else _entries_v2(root, info))
     # Only v3.0's list can itself be partly downloaded. In v2 the stated total may be stale.
-    total = max(len(entries), info.total_episodes * shares_files)
+    total = max(len(entries), info.total_episodes if shares_files else 0)
     return Dataset(root, match[0], shares_files, info.fps, info.features, state, entries, total)
 
 
@@ -169,7 +175,10 @@ def _video_keys(info: _Info) -> list[str]:
 
 
 def _inside(root: Path, template: str | None, **fields: object) -> Path:
-    """Judged by the text alone: Hugging Face's cache makes every file a link to elsewhere."""
+    """Return the path that a template names, or raise if it leads out of the dataset.
+
+    Only the text is checked, because Hugging Face's cache makes every file a link to elsewhere.
+    """
     try:
         relative = template.format(**fields) if template and _TEMPLATE.fullmatch(template) else ""
     except (KeyError, ValueError):

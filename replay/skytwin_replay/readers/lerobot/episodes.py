@@ -35,7 +35,7 @@ _CLEARLY_BETTER = 0.02
 
 @dataclass(frozen=True, eq=False)
 class _Interpretation:
-    """What a dataset's conventions make of an episode."""
+    """An episode's headings, task and cameras, read by its dataset's conventions."""
 
     yaw_rad: Floats
     task_info: TaskInfo
@@ -91,7 +91,7 @@ def read_episode(dataset: Dataset, entry: EpisodeEntry, sidecars: Sequence[Sidec
 
 
 def _states(dataset: Dataset, entry: EpisodeEntry, values: list[Any]) -> Floats:
-    """Rows of (x, y, z, angle)."""
+    """Return the states as rows of (x, y, z, angle)."""
     layout = dataset.state
     where = f"{entry.data}: `{layout.column}` of episode {entry.index}"
     try:
@@ -107,7 +107,7 @@ def _states(dataset: Dataset, entry: EpisodeEntry, values: list[Any]) -> Floats:
 
 
 def _text(values: list[Any]) -> str | None:
-    """The first of a column of strings, or of lists of one string."""
+    """Return the first value of a column of strings, or of lists that hold one string."""
     first = values[0] if values else None
     if isinstance(first, list):
         return _text(first)
@@ -131,7 +131,11 @@ def _as_huge_bench(
 def _task_info(
     dataset: Dataset, entry: EpisodeEntry, length: int, sidecars: Sequence[Sidecar]
 ) -> tuple[TaskInfo, str | None]:
-    """Only its folders, `task_<id>/<split>`, say which split a dataset is. Else each is tried."""
+    """Return an episode's task, stages and split.
+
+    Only a dataset's folders, `task_<id>/<split>`, name its split. Without them, each split is
+    tried.
+    """
     root = dataset.root.resolve()
     is_one_task = root.parent.name.removeprefix("task_") in huge_bench.TASK_KINDS
     task_id = root.parent.name.removeprefix("task_") if is_one_task else "overall"
@@ -148,7 +152,10 @@ def _task_info(
 
 
 def _obstacle_angles(states: Floats) -> huge_bench.ObstacleAngles:
-    """HUGE-Bench's do not say which they hold, but in a traversal the nose follows the path."""
+    """Return whether a traversal's angles are bearings or yaws, by which fits its path better.
+
+    HUGE-Bench's datasets do not say, but in a traversal the nose follows the path.
+    """
     east_m, north_m = np.diff(states[:, :2], axis=0).T
     as_yaw, as_bearing = (
         np.sum(east_m * np.cos(yaw_rad) + north_m * np.sin(yaw_rad))

@@ -17,7 +17,7 @@ _Load = Callable[[], Image]
 def frames_of(
     dataset: Dataset, entry: EpisodeEntry, rows: Ints, mounts: Sequence[Mount]
 ) -> tuple[tuple[Frame, ...], tuple[str, ...]]:
-    """In order of time, and a note for each video that lacks some."""
+    """Return an episode's frames in order of time, and a note for each video that lacks some."""
     loads = {key: _clip_loads(clip, len(rows), dataset.fps) for key, clip in entry.clips.items()}
     notes = tuple(
         _shortfall(entry.clips[key], len(found), len(rows))
@@ -42,7 +42,10 @@ def frames_of(
 
 
 def _clip_loads(clip: Clip, length: int, fps: float) -> list[_Load]:
-    """They stop at the clip's end, so that no step shows the next episode's picture."""
+    """Return a loader for each frame of a clip.
+
+    They stop at the clip's end, so that no step shows the next episode's picture.
+    """
     end_s = min(duration_s(clip.path), math.inf if clip.to_s is None else clip.to_s)
     video = Video(clip.path, fps)
     numbers = range(round(clip.from_s * fps), round(end_s * fps))[:length]

@@ -21,11 +21,11 @@ _ROWS_AT_ONCE = 4096
 MAX_FILE_ROWS = 20_000_000
 """LeRobot starts a new file at 100 MB, long before this."""
 MAX_READ_BYTES = 2**30
-"""Of the columns that are read whole, which pictures never are."""
+"""The limit on the columns that are read whole. Pictures are never read whole."""
 
 
 def read_records(path: Path, without: str) -> list[dict[str, Any]]:
-    """Every row, less the columns whose names start with `without`."""
+    """Return every row, without the columns whose names start with `without`."""
     with _opened(path) as file:
         columns = [name for name in file.schema_arrow.names if not name.startswith(without)]
         return list(_read(path, file, columns).to_pylist())
@@ -34,7 +34,10 @@ def read_records(path: Path, without: str) -> list[dict[str, Any]]:
 def read_rows(
     path: Path, columns: tuple[str, ...], episode_index: int | None
 ) -> tuple[Ints, dict[str, list[Any]]]:
-    """An episode's row numbers, and those of the columns that exist. None takes every row."""
+    """Return an episode's row numbers, and its values in those of the columns that exist.
+
+    If `episode_index` is None, the whole file is one episode.
+    """
     table = _table(path, ("episode_index", *columns), fingerprint([path]))
     rows = np.arange(table.num_rows)
     if episode_index is not None:
@@ -57,7 +60,7 @@ class _Batch:
 
 
 class PictureColumn:
-    """It keeps its place, so playing forwards reads each picture once."""
+    """A column of pictures that keeps its position, so playing forwards reads each one once."""
 
     def __init__(self, path: Path, column: str) -> None:
         self._path, self._column = path, column
@@ -82,7 +85,7 @@ class PictureColumn:
 
 
 def _batches(path: Path, column: str, row: int) -> Iterator[_Batch]:
-    """Those of the row group that holds a row. A group can be read only from its start."""
+    """Yield the batches of the row group that holds a row. A group is read from its start."""
     with _opened(path) as file:
         end = 0
         for group in range(file.num_row_groups):
@@ -95,15 +98,16 @@ def _batches(path: Path, column: str, row: int) -> Iterator[_Batch]:
 
 @lru_cache(maxsize=1)
 def _table(path: Path, columns: tuple[str, ...], version: str) -> Any:
-    """The last one is kept, since the next episode is usually in the same file."""
+    """Return some columns of a file. It is cached: the next episode is often in the same file."""
     with _opened(path) as file:
         return _read(path, file, [name for name in columns if name in file.schema_arrow.names])
 
 
 def _read(path: Path, file: Any, columns: list[str]) -> Any:
-    """A few bytes can stand for a billion equal numbers, so the file's size says nothing.
+    """Read columns in batches, and raise once they pass the limit on memory.
 
-    Its footer would, but pyarrow aborts the process when asked about a damaged column.
+    A few bytes can stand for a billion equal numbers, so the file's size says nothing. Its footer
+    would, but pyarrow aborts the process when asked about a damaged column.
     """
     import pyarrow
 

@@ -15,13 +15,15 @@ _HUGE_BENCH_NAMES = ["x", "y", "z", "yaw_rad"]
 
 @dataclass(frozen=True)
 class Feature:
+    """A column of a dataset, as `meta/info.json` describes it."""
+
     dtype: str
     names: Any = None
     info: dict[str, Any] | None = None
 
     @property
     def labels(self) -> list[str]:
-        """Of its elements. Some datasets put the list under a heading, such as `axes`."""
+        """The names of its elements. Some datasets put them under a heading, such as `axes`."""
         groups = self.names.values() if isinstance(self.names, dict) else [self.names]
         return [str(name).lower() for group in groups if isinstance(group, list) for name in group]
 
@@ -33,15 +35,18 @@ class Feature:
 
 @dataclass(frozen=True)
 class StateLayout:
+    """Where a dataset keeps the drone's position and yaw."""
+
     column: str
     width: int
     xyz_yaw: tuple[int, ...]
-    """Their places in a row."""
+    """The indices of x, y, z and yaw in a row."""
     in_degrees: bool
     is_huge_bench: bool
 
 
 def find_state(features: dict[str, Feature], where: object) -> StateLayout:
+    """Return the layout of the first state that has x, y, z and yaw, or raise."""
     states = {key: feature.labels for key, feature in features.items() if "state" in key.lower()}
     for key, labels in states.items():
         places = [

@@ -14,7 +14,7 @@ _MOST_PASSES = 3
 
 
 def bad_fixes(track: Trajectory) -> Bools:
-    """Return the rows that a jump leads to and a jump leads back from, or that end the track."""
+    """Return which rows are bad fixes: short excursions by a jump, or at an end of the log."""
     bad = np.zeros(len(track), dtype=bool)
     for _ in range(_MOST_PASSES):  # One bad fix can hide its neighbour.
         rows = np.flatnonzero(track.valid & ~bad)

@@ -1,4 +1,4 @@
-"""Telling logs by their first bytes, whatever they are called."""
+"""Recognises flight logs by their first bytes, whatever their names are."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -60,7 +60,7 @@ def _is_track(head: bytes, tracks: str) -> bool:
 
 
 def why_unread(path: Path) -> str | None:
-    """For a file that was asked for as a log, by the look of it."""
+    """Return why a file that the user named cannot be read, if it looks like a log."""
     head = head_of(path)
     if known := next((why for magic, why in _NOT_READ.items() if head.startswith(magic)), None):
         return f"this is {known}"
@@ -72,7 +72,7 @@ def why_unread(path: Path) -> str | None:
 
 
 def head_of(path: Path) -> bytes:
-    """Nothing for a pipe, which would block, or for a file that cannot be read."""
+    """Return a file's first bytes, or none if it cannot be read or is a pipe, which would block."""
     try:
         if path.is_file():
             with path.open("rb") as file:

@@ -24,6 +24,7 @@ _STREAM_STOPPED_S = 0.45
 
 
 def events_of(log: Log) -> list[Event]:
+    """Return a log's modes, armings, failsafes and messages as events, in order of time."""
     status_texts = [event for event in log.events if event.kind == "message"]
     armed = arming(log)
     failsafes = [
@@ -41,6 +42,7 @@ def events_of(log: Log) -> list[Event]:
 
 
 def arming(log: Log) -> Changes[bool]:
+    """Return when the aircraft was armed and disarmed, by its messages where those are earlier."""
     status_texts = [event for event in log.events if event.kind == "message"]
     times_s = {on: _times_s(status_texts, _ARMED if on else _DISARMED) for on in (True, False)}
     return _backdated(log, log.armed, times_s.__getitem__)
@@ -49,6 +51,7 @@ def arming(log: Log) -> Changes[bool]:
 def _backdated(
     log: Log, changed: Changes[_T], announced_s: Callable[[_T], Sequence[float]]
 ) -> Changes[_T]:
+    """Move each change that a heartbeat showed back to the message that announced it."""
     if not log.by_heartbeat:
         return changed
     dated = list(changed[:1])
@@ -59,7 +62,7 @@ def _backdated(
 
 
 def _failsafes_t_s(log: Log, status_texts: Sequence[Event]) -> list[float]:
-    """One failsafe shows in up to three ways."""
+    """Return the time of each failsafe once. A log shows one in up to three ways."""
     flagged = [_earliest(t_s, _times_s(status_texts, _TROUBLE)) for t_s, on in log.failsafe if on]
     announced = [*log.failsafes_t_s, *_times_s(status_texts, _FAILSAFE)]
     flagged = [t_s for t_s in flagged if all(abs(t_s - other) > _LATE_S for other in announced)]
@@ -71,9 +74,9 @@ def _failsafes_t_s(log: Log, status_texts: Sequence[Event]) -> list[float]:
 
 
 def _failsafe(log: Log, t_s: float, status_texts: Sequence[Event]) -> Event:
-    """With its reason and the aircraft's answer, as far as the log gives them."""
+    """Return a failsafe's event, with its reason and the aircraft's response if they are logged."""
     before, after = value_at(log.modes, t_s - 0.1), value_at(log.modes, t_s + _LATE_S)
-    answer = [f"switched to {after}"] * (after != before)
+    answer = [] if after == before else [f"switched to {after}"]
     sent_s = log.setpoints_t_s[log.setpoints_t_s <= t_s]
     if before == "Offboard" and len(sent_s) and t_s - sent_s[-1] > _STREAM_STOPPED_S:
         reason = f"no setpoint for {t_s - sent_s[-1]:.1f} s"

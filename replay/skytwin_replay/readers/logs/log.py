@@ -38,11 +38,11 @@ class Fixes:
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Tracks are east, north and up about the log's own origin."""
+    """One aircraft's signals. Trajectories are east, north and up from the log's own origin."""
 
     source: str
     label: str = ""
-    """Tells it from the other aircraft in its file."""
+    """A name that tells this aircraft from the others in its file."""
 
     estimated: Trajectory | None = None
     commanded: Trajectory | None = None
@@ -56,16 +56,16 @@ class Log:
     has_heading: bool = True
     nominal_clock: bool = False
     span_s: tuple[float, float] = (-np.inf, np.inf)
-    """What is scored, where no arming says so."""
+    """The time that is scored, if the log has no arming."""
 
     armed: Changes[bool] = ()
     airborne: Changes[bool] = ()
     modes: Changes[str] = ()
     failsafe: Changes[bool] = ()
     by_heartbeat: bool = False
-    """Those changes were seen only once a second."""
+    """True if the four series above were sampled only once a second."""
     failsafes_t_s: Sequence[float] = ()
-    """When one was announced, other than in words."""
+    """The times at which a failsafe was announced by an event, and not by a text."""
     setpoints_t_s: Floats = field(default_factory=lambda: np.empty(0))
     """When a companion computer's setpoints arrived."""
     events: Sequence[Event] = ()
@@ -88,17 +88,19 @@ class LogFormat:
 
 
 def changes(t_s: Floats, values: Any, meaning: Callable[[Any], _T]) -> Changes[_T]:
+    """Return the first value and each different one after it, converted by `meaning`."""
     values = np.asarray(values)
     rows = np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))
     return [(float(t_s[row]), meaning(values[row].item())) for row in rows]
 
 
 def value_at(changed: Changes[_T], t_s: float) -> _T | None:
-    """The first value stands for the time before it, too."""
+    """Return the value that was in force at a time. The first also holds before its own time."""
     return next((v for t, v in reversed(changed) if t <= t_s), changed[0][1] if changed else None)
 
 
 def message(t_s: float, text: str) -> Event:
+    """Return an event for a text that the autopilot sent."""
     return Event(float(t_s), "message", plain_text(text))
 
 
@@ -108,9 +110,9 @@ def plain_text(text: str) -> str:
 
 
 def clock_at(received_s: Floats, known_received_s: Floats, known_clock_s: Floats) -> Floats:
-    """The aircraft's clock when messages arrived, from others that arrived with a stamp.
+    """Return the aircraft's clock when messages arrived, from others that carried a stamp.
 
-    The two clocks need not run at one rate: a simulation hurries and pauses.
+    The two clocks need not run at one rate: a simulation speeds up and pauses.
     """
     known_received_s = np.maximum.accumulate(known_received_s)
     beyond_s = received_s - np.clip(received_s, known_received_s[0], known_received_s[-1])

@@ -47,7 +47,10 @@ _ARDUPILOT_MODES = {1: "PLANE_MODE", 10: "ROVER_MODE", 11: "ROVER_MODE", 12: "SU
 _VTOL_TYPES = range(19, 26)
 _PX4_FAILSAFE_EVENT = 31382480
 _KNOWS_POSITION = 8 | 16 | 256 | 512
-"""Relative or absolute, now or once armed: ArduPilot freezes its position on the ground."""
+"""The flags for a relative or absolute position, now or once armed.
+
+ArduPilot freezes its position on the ground.
+"""
 _LOCAL_NED, _IGNORES_POSITION, _IGNORES_YAW = 1, 7, 1024
 _ON_GROUND = 1
 
@@ -126,7 +129,10 @@ def _knows_position(t_s: Floats, streams: Mapping[str, Stream]) -> Bools | bool:
 
 
 def _counted(track: Trajectory, streams: Mapping[str, Stream]) -> Bools:
-    """The counter comes in another message, which may be a row early or late."""
+    """Return the rows at which the reset counter of `ODOMETRY` changed.
+
+    The counter comes in another message, which may be a row early or late.
+    """
     near = np.zeros(len(track), dtype=bool)
     if odometry := streams.get("ODOMETRY"):
         sizes_m = np.nan_to_num(tracks.sizes_of_jumps_m(track))
@@ -163,12 +169,12 @@ def _setpoints(stream: Stream) -> Trajectory | None:
 
 
 def asked_for(frame: NDArray[Any], mask: NDArray[Any]) -> tuple[Bools, Bools]:
-    """Whether position targets hold a local position, and whether a heading."""
+    """Return which position targets hold a local position, and which hold a heading."""
     return (frame == _LOCAL_NED) & (mask & _IGNORES_POSITION == 0), mask & _IGNORES_YAW == 0
 
 
 def _messages(stream: Stream | None) -> list[Event]:
-    """A long text comes in chunks that share an id."""
+    """Return the status texts as events. A long text comes in chunks that share an id."""
     texts: list[tuple[float, str]] = []
     begun: dict[int, int] = {}
     columns = (stream[name].tolist() for name in ("t_s", *FIELDS["STATUSTEXT"])) if stream else ()
@@ -196,5 +202,5 @@ def _mode_namer(autopilot: str, vehicle_type: int) -> Callable[[int], str]:
 
 
 def mode_in_words(constant: str) -> str:
-    """ArduPilot's ALT_HOLD as "Alt hold"."""
+    """Turn one of ArduPilot's constants, such as ALT_HOLD, into "Alt hold"."""
     return constant.replace("RTL", "return").replace("_", " ").capitalize()

@@ -14,7 +14,10 @@ _LEAST_TURN_DEG = 3.0
 
 
 def origin_of(fixes: Fixes | None, start_s: float, end_s: float) -> Origin | None:
-    """An autopilot may move its origin between flights, so later fixes do not count."""
+    """Return where a log's frame lay on the Earth during one flight, or None.
+
+    An autopilot may move its origin between flights, so later fixes do not count.
+    """
     if fixes is None:
         return None
     rows = np.flatnonzero((fixes.t_s >= start_s) & (fixes.t_s <= end_s))

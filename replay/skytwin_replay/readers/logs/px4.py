@@ -83,7 +83,7 @@ def _with_estimate(log: Log, position: Columns, topics: Mapping[str, Columns]) -
 
 
 def _track(position: Columns, attitude: Columns | None) -> tuple[Trajectory, bool]:
-    """With whether it has a heading."""
+    """Return the trajectory, and whether the log gives its heading."""
     t_s, positions_m = position["t_s"], _positions_m(position)
     bearing_rad = position.get("heading", position.get("yaw"))
     if attitude:
@@ -140,7 +140,7 @@ def _first(topics: Mapping[str, Columns], *names: str) -> Columns | None:
 
 
 def _all(topic: Columns, *flags: str) -> Bools:
-    """A flag that this version of PX4 does not have counts as set."""
+    """Return the rows that have all the flags set. One that this PX4 lacks counts as set."""
     ones = np.ones_like(topic["t_s"])
     return np.asarray(np.all([topic.get(flag, ones) != 0 for flag in flags], axis=0))
 

@@ -1,4 +1,4 @@
-"""A log as episodes: one for each time that the aircraft was armed."""
+"""Splits a log into episodes: one for each time that the aircraft was armed."""
 
 import hashlib
 import math
@@ -30,23 +30,29 @@ _NO_HEADING = "The log has no heading, so the drone is drawn facing the way it g
 
 @dataclass(frozen=True, eq=False)
 class LogSegment:
+    """One flight in a log: the time that it was armed, and the time kept around that."""
+
     log: Log
     armed_s: tuple[float, float]
     kept_s: tuple[float, float] = (-math.inf, math.inf)
 
 
 def flights_in(logs: Sequence[Log]) -> dict[str, LogSegment]:
-    """By what each adds to the file's name, which is nothing if there is only one."""
+    """Return the flights in a file's logs, by the suffix that each adds to the file's name.
+
+    The suffix is empty if there is only one flight.
+    """
     logs = [log for log in logs if log.estimated or log.true]
     armed = [log for log in logs if not log.armed or any(on for _, on in log.armed)]
     by_label: dict[str, list[LogSegment]] = {}
     for log in armed or logs:
         by_label.setdefault(log.label, []).extend(_cycles(log) or [LogSegment(log, log.span_s)])
-    return {
-        f"-{label}" * (len(by_label) > 1) + f"-flight-{number}" * (len(own) > 1): flight
-        for label, own in by_label.items()
-        for number, flight in enumerate(own, start=1)
-    }
+    by_suffix = {}
+    for label, own in by_label.items():
+        aircraft = f"-{label}" if len(by_label) > 1 else ""
+        for number, flight in enumerate(own, start=1):
+            by_suffix[f"{aircraft}-flight-{number}" if len(own) > 1 else aircraft] = flight
+    return by_suffix
 
 
 def _cycles(log: Log) -> list[LogSegment]:
@@ -99,7 +105,7 @@ def _during(track: Trajectory | None, start_s: float, end_s: float) -> Trajector
 
 
 def _kept(events: list[Event], flight: LogSegment) -> list[Event]:
-    """It begins with the mode that was in force."""
+    """Return a flight's events, starting with the mode that was in force."""
     start_s, end_s = flight.kept_s
     modes = [event for event in events if event.kind == "mode" and event.t_s <= start_s]
     kept = [event for event in events if start_s < event.t_s < end_s]
@@ -112,7 +118,10 @@ def _beside(
     estimated: Trajectory | None,
     origin: Origin | None,
 ) -> Trajectory | None:
-    """The truth in the estimate's frame: through the Earth, or else by where both begin."""
+    """Return the true trajectory in the estimate's frame.
+
+    They are aligned by their origins on the Earth, or else by where both begin.
+    """
     if true is None or estimated is None or true_origin is None or not true.valid.any():
         return true
     if origin and origin.height_m is not None:
@@ -124,7 +133,7 @@ def _beside(
 
 
 def _with_headings(commanded: Trajectory | None, flown: Trajectory) -> Trajectory | None:
-    """A setpoint with no heading asks to keep the one that the aircraft has."""
+    """Return the setpoints, with the aircraft's own heading in those that ask for none."""
     if commanded is None or not commanded.valid.any():
         return None
     held = Trajectory.level(flown.t_s, flown.positions_m, np.nan_to_num(flown.yaw_rad)).wxyz
@@ -133,7 +142,7 @@ def _with_headings(commanded: Trajectory | None, flown: Trajectory) -> Trajector
 
 
 def _ground_z_m(flight: LogSegment, flown: Trajectory | None) -> float | None:
-    """A log may begin in the air, and so may a valid estimate."""
+    """Return the height of the take-off point, or None if the valid estimate begins in the air."""
     log, armed_s = flight.log, flight.armed_s[0]
     if flown is None or log.ground_z_m is not None:
         return log.ground_z_m
@@ -145,7 +154,10 @@ def _ground_z_m(flight: LogSegment, flown: Trajectory | None) -> float | None:
 
 
 def _what_is_missing(flight: LogSegment) -> str | None:
-    """A cut spoils only the flight that it falls in or after; damage may be anywhere."""
+    """Return a note if a flight's log is incomplete.
+
+    A cut affects only the last flight, but damage may be anywhere.
+    """
     log = flight.log
     is_last = not any(on and t_s > flight.armed_s[1] for t_s, on in log.armed)
     if log.damage and (is_last or log.damage != CUT_OFF):
@@ -155,11 +167,12 @@ def _what_is_missing(flight: LogSegment) -> str | None:
 
 def _notes(log: Log) -> tuple[str, ...]:
     never_armed = bool(log.armed) and not any(on for _, on in log.armed)
-    return (_NEVER_ARMED,) * never_armed + (_NO_HEADING,) * (not log.has_heading)
+    notes = {_NEVER_ARMED: never_armed, _NO_HEADING: not log.has_heading}
+    return tuple(note for note, holds in notes.items() if holds)
 
 
 def _clock_start_s(log: Log) -> float:
-    """The first of all its times, so that none is negative."""
+    """Return the time to subtract, so that no time is negative or counts from 1970."""
     firsts_s = [float(t.t_s[0]) for t in (log.estimated, log.true, log.commanded) if t]
     firsts_s += [t_s for t_s, _ in log.modes[:1]] + [event.t_s for event in log.events]
     if firsts_s[0] < _EPOCH_S:

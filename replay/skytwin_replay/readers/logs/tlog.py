@@ -35,18 +35,18 @@ class _Message:
     sender: tuple[int, int]
     kind: str
     fields: tuple[Any, ...]
-    """Those that `mavlink.FIELDS` names."""
+    """The values of the fields that `mavlink.FIELDS` names."""
 
 
 def is_tlog(head: bytes) -> bool:
-    """It has no magic number, but three frames in a row are no accident."""
+    """Return whether a file starts with three frames in a row. A tlog has no magic number."""
     records = list(_records(head))
     chained = sum(end == start for (_, end), (start, _) in pairwise(records))
     return chained >= 2 and records[0][0] == 0
 
 
 def read_tlog(files: Sequence[Path]) -> list[Log]:
-    """One log for each boot of each aircraft."""
+    """Return one log for each boot of each aircraft."""
     (path,) = files
     require_at_most(path, scaled_to_memory(MAX_TLOG_BYTES), "tlog", TAKE_A_PART)
     received, cut_off = _decode(path)
@@ -70,7 +70,7 @@ def read_tlog(files: Sequence[Path]) -> list[Log]:
 
 
 def _records(content: bytes | mmap.mmap) -> Iterator[tuple[int, int]]:
-    """Where each starts and ends. Noise between them is passed over."""
+    """Yield where each record starts and ends. Noise between records is skipped."""
     offset = 0
     while found := _RECORD_START.search(content, offset):
         start = found.start()
@@ -81,7 +81,7 @@ def _records(content: bytes | mmap.mmap) -> Iterator[tuple[int, int]]:
 
 
 def _decode(path: Path) -> tuple[list[_Message], bool]:
-    """With whether the file is cut off. Most frames are of no use here, and stay undecoded."""
+    """Return the messages, and whether the file is cut off. Unused kinds are not decoded."""
     from pymavlink.dialects.v20 import ardupilotmega as dialect
 
     wanted = {n: k.msgname for n, k in dialect.mavlink_map.items() if k.msgname in mavlink.FIELDS}
@@ -106,7 +106,10 @@ def _decode(path: Path) -> tuple[list[_Message], bool]:
 
 
 def _concerns(received: _Message, aircraft: tuple[int, int]) -> bool:
-    """Radios, gimbals and ground stations send heartbeats too, and must not set its mode."""
+    """Return whether a message is from this aircraft, or about it.
+
+    Radios, gimbals and ground stations send heartbeats too, and must not set its mode.
+    """
     if received.kind == "SET_POSITION_TARGET_LOCAL_NED":
         return received.fields[0] in (0, aircraft[0])
     if received.kind == "HIL_STATE_QUATERNION":
@@ -115,6 +118,7 @@ def _concerns(received: _Message, aircraft: tuple[int, int]) -> bool:
 
 
 def _boots(received: list[_Message]) -> Iterator[list[_Message]]:
+    """Split the messages wherever the aircraft's clock restarts."""
     first, clock_ms = 0, 0
     for row, each in enumerate(received):
         if each.kind in _STAMPED:
@@ -126,7 +130,10 @@ def _boots(received: list[_Message]) -> Iterator[list[_Message]]:
 
 
 def _streams(received: list[_Message]) -> dict[str, mavlink.Stream]:
-    """On the aircraft's clock, which most messages do not carry."""
+    """Return the columns of each kind of message, timed by the aircraft's clock.
+
+    Most messages do not carry that clock.
+    """
     stamps = np.array([(h.wall_s, h.fields[0] / 1e3) for h in received if h.kind in _STAMPED])
     if len(stamps) == 0 or np.ptp(stamps[:, 1]) == 0:
         stamps = np.array([(received[0].wall_s, 0.0)])

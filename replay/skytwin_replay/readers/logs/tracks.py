@@ -1,4 +1,4 @@
-"""Tracks from the separate streams of a log, with what was not flight marked on them."""
+"""Builds trajectories from the streams of a log, and marks the moves that were not flown."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ _LONGEST_HOLD_S = 2.0
 
 
 def in_order(t_s: Floats) -> Bools:
-    """The rows whose time moves on. One wild stamp loses its own row, not all that follow."""
+    """Return the rows whose time increases. One wrong stamp loses only its own row."""
     ahead = np.zeros(len(t_s), dtype=bool)
     ahead[:-2] = (t_s[:-2] > t_s[1:-1]) & (t_s[:-2] > t_s[2:])
     sane_s = np.where(ahead | ~np.isfinite(t_s), -np.inf, t_s)
@@ -32,25 +32,26 @@ def in_order(t_s: Floats) -> Bools:
 def track_of(
     t_s: Floats, positions_m: Floats, wxyz: Floats, valid: Bools | bool = True
 ) -> Trajectory:
+    """Return a trajectory with unit attitudes, without the rows that are out of order."""
     with np.errstate(invalid="ignore", divide="ignore"):
         track = Trajectory.of(t_s, positions_m, wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True))
     return replace(track, valid=track.valid & valid)[in_order(t_s)]
 
 
 def setpoint_track(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> Trajectory | None:
-    """Valid wherever a whole position was asked for, with a heading or without."""
+    """Return setpoints as a trajectory, which is valid wherever a whole position was given."""
     track = Trajectory.level(t_s, positions_m, yaw_rad)
     track = replace(track, valid=Trajectory.level(t_s, positions_m, np.zeros(len(t_s))).valid)
     return track[in_order(t_s)] if track.valid.any() else None
 
 
 def latest(t_s: Floats, known_t_s: Floats) -> Ints:
-    """For each time, the last row known by then; before any is known, the first."""
+    """Return for each time the last row that is known by then, or else the first row."""
     return np.maximum(np.searchsorted(known_t_s, t_s, side="right") - 1, 0)
 
 
 def attitudes_at(t_s: Floats, known_t_s: Floats, wxyz: Floats) -> Floats:
-    """Interpolated, and not yet of unit length."""
+    """Return the attitudes interpolated to these times. They are not yet of unit length."""
     usable = in_order(known_t_s) & (np.abs(wxyz).sum(axis=1) > 0.5)
     if not usable.any():
         return np.full((len(t_s), 4), np.nan)
@@ -75,7 +76,10 @@ def wxyz_from_bearing(bearing_rad: Floats) -> Floats:
 
 
 def wxyz_along(positions_m: Floats) -> Floats:
-    """Facing the way it goes, for a log with no heading. A hover keeps the last direction."""
+    """Return attitudes that face along the path, for a log with no heading.
+
+    A hover keeps the last direction.
+    """
     rows, yaws_rad, last = [0], [], None
     for row, point in enumerate(positions_m[:, 0] + 1j * positions_m[:, 1]):
         if last is None or np.isnan(last):
@@ -89,7 +93,7 @@ def wxyz_along(positions_m: Floats) -> Floats:
 
 
 def on_earth(geodetic: Floats) -> Bools:
-    """A receiver with no fix reports zeros."""
+    """Return which rows are real coordinates. A receiver with no fix reports zeros."""
     latitude, longitude = np.abs(geodetic[:, :2]).T
     return np.asarray((latitude <= 90) & (longitude <= 360) & (latitude + longitude > 0))
 
@@ -97,7 +101,7 @@ def on_earth(geodetic: Floats) -> Bools:
 def fixes_of(
     t_s: Floats, geodetic: Floats, track: Trajectory, on_sphere: bool = False
 ) -> Fixes | None:
-    """Those that were taken while the track was valid."""
+    """Return the GPS fixes that were taken while the trajectory was valid, or None."""
     during = (t_s >= track.t_s[0]) & (t_s <= track.t_s[-1]) & track.valid[latest(t_s, track.t_s)]
     if not (known := on_earth(geodetic) & during).any():
         return None
@@ -105,7 +109,10 @@ def fixes_of(
 
 
 def about_first_fix(geodetic: Floats) -> tuple[Floats, Origin | None]:
-    """East, north and up from the first row that is on the Earth; NaN for those that are not."""
+    """Return positions east, north and up from the first real fix, and that origin.
+
+    Rows that are not real fixes become NaN.
+    """
     known, positions_m = on_earth(geodetic) & np.isfinite(geodetic[:, 2]), geodetic * np.nan
     if not known.any():
         return positions_m, None
@@ -115,7 +122,7 @@ def about_first_fix(geodetic: Floats) -> tuple[Floats, Origin | None]:
 
 
 def counted(counter: Floats) -> Bools:
-    """The rows at which a reset counter moved."""
+    """Return the rows at which a reset counter changed."""
     return np.asarray(np.diff(counter, prepend=counter[:1]) != 0)
 
 
@@ -138,7 +145,7 @@ def jumps(track: Trajectory) -> Bools:
 
 
 def _fresh_rows(track: Trajectory) -> tuple[Ints, float]:
-    """Return the valid rows, bar those that repeat a slower receiver, and their usual interval."""
+    """Return the valid rows that do not just repeat a slow receiver, and their usual interval."""
     rows = np.flatnonzero(track.valid)
     if len(rows) < 3:
         return rows, 0.0
@@ -167,12 +174,18 @@ def _spikes(moves_m: Floats, took_s: Floats) -> Bools:
 
 
 def noticeable(track: Trajectory) -> Bools:
-    """Where the position moved oddly. Odometry has one counter for resets of every kind."""
+    """Return the rows where the position visibly jumped.
+
+    Odometry has one counter for resets of every kind, so this picks those of the position.
+    """
     return sizes_of_jumps_m(track) > _NOTICEABLE_M
 
 
 def with_resets(track: Trajectory, resets: Bools) -> tuple[Trajectory, list[Event]]:
-    """A jump into or out of an invalid estimate is no news, and gets no event."""
+    """Return the trajectory with these resets marked, and an event for each.
+
+    A jump into or out of an invalid estimate is expected, and gets no event.
+    """
     events = [
         Event(
             float(track.t_s[row]),
@@ -186,7 +199,7 @@ def with_resets(track: Trajectory, resets: Bools) -> tuple[Trajectory, list[Even
 
 
 def sizes_of_jumps_m(track: Trajectory) -> Floats:
-    """How far each row is from where the move before it was leading."""
+    """Return how far each row is from where the move before it was leading."""
     moves_m, took_s = np.diff(track.positions_m, axis=0), np.diff(track.t_s)
     expected_m = np.zeros_like(moves_m)
     expected_m[1:] = moves_m[:-1] * np.minimum(took_s[1:] / took_s[:-1], 3.0)[:, None]
@@ -194,7 +207,10 @@ def sizes_of_jumps_m(track: Trajectory) -> Floats:
 
 
 def with_gaps(track: Trajectory) -> tuple[Trajectory, list[Event]]:
-    """Nobody knows the way across a long silence, so it counts as a jump."""
+    """Return the trajectory with each long gap marked as a reset, and an event for each.
+
+    The path across such a gap is not known.
+    """
     took_s, gaps = np.diff(track.t_s, prepend=track.t_s[0]), track.silences()
     events = [
         Event(float(track.t_s[row - 1]), "link_gap", f"no position for {took_s[row]:.1f} s", "link")

@@ -21,7 +21,7 @@ MAX_ULOG_BYTES = 16 * 2**30
 MAX_FIELDS = 2**16 - 1
 """A record has at most this many bytes."""
 MAX_LOGGED_FIELDS = 1_000_000
-"""Of all its topics together."""
+"""The limit on the fields of all a log's topics together."""
 
 _FILE_HEAD_BYTES = 16
 _RECORD_HEAD = struct.Struct("<HB")
@@ -66,7 +66,10 @@ def _parse(path: Path) -> Any:
 
 @dataclass
 class _WantedTopics:
-    """pyulog asks it about each topic that the log adds, having just named all its fields."""
+    """A filter of topics for pyulog, which also limits the total count of fields.
+
+    pyulog asks it about each topic that the log adds, just after naming all of that topic's fields.
+    """
 
     field_counts: dict[str, int]
     total: int = 0
@@ -80,7 +83,10 @@ class _WantedTopics:
 
 
 def _field_counts(formats: dict[str, Any]) -> dict[str, int]:
-    """pyulog names every element of every array, and arrays of arrays can have billions."""
+    """Return the count of fields in each kind of message, or raise if one has too many.
+
+    pyulog names every element of every array, and arrays of arrays can have billions.
+    """
 
     @cache
     def field_count(kind: str) -> int:
@@ -108,7 +114,7 @@ def _source(ulog: Any) -> str:
 
 
 def _ends_in_a_record(path: Path) -> bool:
-    """pyulog stops at a cut without a word."""
+    """Return whether the file is cut off inside a record. pyulog does not report that."""
     offset, size = _FILE_HEAD_BYTES, path.stat().st_size
     with path.open("rb") as file:
         while offset + _RECORD_HEAD.size <= size:

@@ -19,18 +19,20 @@ from skytwin_replay.episode.mcap.chunks import MAGIC, MAX_RECORD_BYTES, Unpacker
 SQLITE_MAGIC = b"SQLite format 3\0"
 MAX_BAG_MESSAGES = 10_000_000
 MAX_BAG_BYTES = 2 * 2**30
-"""Both count only the topics that are read, which pictures and point clouds are not."""
+"""Both limits count only the topics that are read, so not pictures or point clouds."""
 _PAGE_BYTES = 4096
 
 Wanted = Callable[[str, str], bool]
-"""Of a topic and its type."""
+"""Takes a topic's name and type, and returns whether to read it."""
 
 
 @dataclass
 class RawTopic:
+    """The undecoded messages of one topic."""
+
     kind: str
     definition: str = ""
-    """Empty in the SQLite bags of Humble and before."""
+    """The text of its message type. Empty in the SQLite bags of Humble and before."""
     received_s: list[float] = field(default_factory=list)
     contents: list[bytes] = field(default_factory=list)
 
@@ -60,7 +62,7 @@ class RawBag:
 
 
 def is_foreign_mcap(path: Path, head: bytes) -> bool:
-    """Whether it holds topics, and does not begin as our episodes do."""
+    """Return whether a file is an MCAP with topics, and is not a SkyTwin episode."""
     if not head.startswith(MAGIC) or b"\x07\0\0\0skytwin" in head[:64]:
         return False
     topics: set[str] = set()
@@ -86,7 +88,7 @@ def is_sqlite_bag(path: Path, head: bytes) -> bool:
 
 
 def gather(path: Path, bag: RawBag) -> bool:
-    """Add one of its files. False if the file is cut off."""
+    """Add one file's messages to the bag, and return False if the file is cut off."""
     with path.open("rb") as file:
         is_mcap = file.read(len(MAGIC)) == MAGIC
     try:
@@ -159,7 +161,10 @@ def _gather_sqlite(path: Path, bag: RawBag) -> None:
 
 
 def _drop_last_page(last: deque[RawTopic]) -> None:
-    """SQLite fills the page at a cut with zeros, which would pass for positions."""
+    """Remove the messages of the last page before a cut.
+
+    SQLite fills the page at a cut with zeros, which would pass for positions.
+    """
     dropped_bytes = 0
     while last and dropped_bytes < _PAGE_BYTES:
         topic = last.pop()
@@ -177,6 +182,6 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _tables(database: sqlite3.Connection) -> set[str]:
-    """No views: one is a query of the file's own, which need never end."""
+    """Return the names of the tables. Views are left out, since their queries may never end."""
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
     return {name for (name,) in database.execute(query)}

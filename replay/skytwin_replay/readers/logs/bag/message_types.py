@@ -43,7 +43,7 @@ LEADING_FIELDS = {
     "psdk_interfaces/msg/FlightStatus": f"{_HEADER}, uint8 flight_status",
     "psdk_interfaces/msg/DisplayMode": f"{_HEADER}, uint8 display_mode",
 }
-"""For bags that store no definitions."""
+"""The first fields of each message type, for bags that store no definitions."""
 
 _CDR_HEAD_BYTES = 4
 
@@ -55,6 +55,7 @@ class Decoder:
         self._store = get_typestore(Stores.ROS2_HUMBLE)
 
     def knows(self, topic: RawTopic) -> bool:
+        """Register a topic's message type, and return whether it can be decoded."""
         from rosbags.typesys import get_types_from_msg
 
         known = self._store.fielddefs
@@ -69,7 +70,10 @@ class Decoder:
         return True
 
     def decode(self, kind: str, content: bytes) -> Any | None:
-        """None for a damaged message. Unlike `deserialize_cdr`, it lets fields be left over."""
+        """Return a message, or None if it is damaged.
+
+        Unlike `deserialize_cdr`, this allows fields to be left over.
+        """
         from rosbags.serde import SerdeError
 
         if content[:2] not in (b"\0\0", b"\0\1"):

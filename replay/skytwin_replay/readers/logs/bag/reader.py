@@ -25,7 +25,7 @@ _NO_DEFINITIONS = (
 
 
 def read_bag(files: Sequence[Path]) -> list[Log]:
-    """The files are the parts of one recording."""
+    """Return a log for each aircraft in a bag. The files are the parts of one recording."""
     bag = RawBag(_is_wanted)
     whole = sum(gather(path, bag) for path in files) == len(files)
     raw, topics = bag.topics, _decoded(bag.topics)
@@ -50,7 +50,7 @@ def _is_wanted(name: str, kind: str) -> bool:
 
 
 def _px4_name(name: str, kind: str) -> tuple[str, str] | None:
-    """Its namespace, and its name with no version."""
+    """Return a PX4 topic's namespace and its name without the version, or None if it is unused."""
     match = _PX4_TOPIC.fullmatch(name) if kind.startswith("px4_msgs/") else None
     return (match["namespace"], match["name"]) if match and match["name"] in px4.TOPICS else None
 
@@ -86,7 +86,7 @@ def _px4_logs(topics: Mapping[str, Topic], raw: Mapping[str, RawTopic]) -> list[
 
 
 def _columns(topic: Topic) -> px4.Columns:
-    """Named as in a ULog."""
+    """Return a topic's fields as columns, named as in a ULog."""
     columns: px4.Columns = {}
     for name in (field.name for field in fields(topic.messages[0]) if field.name.islower()):
         first = getattr(topic.messages[0], name)
@@ -106,7 +106,7 @@ def _why_none(raw: Mapping[str, RawTopic], topics: Mapping[str, Topic], whole: b
             "make a plain copy of the bag with `ros2 bag convert`."
         )
     names = sorted(raw)
-    listed = ", ".join(names[:_MOST_LISTED]) + ", …" * (len(names) > _MOST_LISTED)
+    listed = ", ".join(names if len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "…"])
     return (
         f"no position of an aircraft is in this bag, which has {listed}. Record PX4's "
         "vehicle_local_position or vehicle_odometry, mavros's local_position/pose, psdk_ros2's "

@@ -43,13 +43,15 @@ _CLOCK_JUMP_S = 1e5
 
 @dataclass(frozen=True, eq=False)
 class Topic:
+    """The decoded messages of one topic, in the order of their arrival."""
+
     name: str
     kind: str
     received_s: Floats
     messages: list[Any]
 
     def column(self, *paths: str) -> Floats:
-        """One field of every message, or rows of several."""
+        """Return one field of every message, or rows of several fields."""
         with np.errstate(invalid="ignore"):
             return np.array(list(map(attrgetter(*paths), self.messages)), dtype=np.float64)
 
@@ -59,7 +61,10 @@ class Topic:
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """That of the position's stamps. Other nodes may stamp by another clock, or not at all."""
+    """The clock of the position topic, onto which the times of other topics are mapped.
+
+    Other nodes may stamp by another clock, or not at all.
+    """
 
     position: Topic
     t_s: Floats
@@ -89,7 +94,11 @@ def psdk_logs(topics: Mapping[str, Topic]) -> list[Log]:
 
 
 def plain_logs(topics: Mapping[str, Topic]) -> list[Log]:
-    """Names tell a truth or a setpoint from the estimate, which is else the busiest topic."""
+    """Return a log from a bag's pose topics, whatever published them.
+
+    The truth and the setpoints are known by their names. Of the rest, the topic with the most
+    messages is the estimate.
+    """
     poses = sorted((t for t in topics.values() if t.kind in _POSES), key=lambda t: -len(t.messages))
     truths = [topic for topic in poses if _TRUE.search(topic.name.lower())]
     asked = [topic for topic in poses if _COMMANDED.search(topic.name.lower())]
@@ -109,6 +118,7 @@ def plain_logs(topics: Mapping[str, Topic]) -> list[Log]:
 
 
 def label_of(namespace: str) -> str:
+    """Return a short name for the aircraft in a namespace."""
     own = re.sub(r"(wrapper/)?psdk_ros2|mavros", "", namespace)
     return re.sub(r"\W+", "-", own).strip("-") or "default"
 
@@ -144,7 +154,7 @@ def _mavros_mode(mode: str) -> str:
 
 
 def _targets(topic: Topic, clock: Clock) -> Trajectory | None:
-    """mavros takes east, north and up, even where the frame is called NED."""
+    """Return the setpoints. mavros takes east, north and up, even in a frame that is called NED."""
     if topic.kind in _POSES:
         return _poses(topic, clock)
     frames, masks = topic.column("coordinate_frame", "type_mask").astype(int).T
@@ -180,7 +190,7 @@ def _psdk(topics: Mapping[str, Topic]) -> Log:
 
 
 def _with_estimate(log: Log, track: Trajectory, clock: Clock, topics: Iterable[Topic]) -> Log:
-    """The first of the topics that has GPS fixes ties it to the Earth."""
+    """Return the log with this estimate, and the GPS fixes of the first topic that has some."""
     track, events = tracks.with_resets(track, tracks.jumps(track))
     fixes = (
         tracks.fixes_of(clock.at(topic), _geodetic(topic), track)

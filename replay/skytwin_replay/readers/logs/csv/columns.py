@@ -72,11 +72,11 @@ class Column:
     index: int
     name: str
     unit: float | None
-    """In seconds, metres or radians. None where the name gives none."""
+    """The unit's size in seconds, metres or radians. None where the name gives none."""
 
 
 def columns_in(names: Sequence[str]) -> dict[str, Column]:
-    """By role. Of two columns that could have one, the first counts."""
+    """Return the columns by their role. If two could have the same role, the first counts."""
     found: dict[str, Column] = {}
     for index, name in enumerate(names):
         if meaning := _meaning(name):
@@ -89,20 +89,23 @@ def position_roles(columns: dict[str, Column]) -> tuple[str, str] | None:
 
 
 def header_score(names: Sequence[str]) -> int:
-    """How much a line looks like a track's header. It is none without a position."""
+    """Return the count of known names in a line, or 0 if they give no position."""
     columns = columns_in(names) if len(names) > 1 else {}
     return len(columns) if position_roles(columns) else 0
 
 
 def names_units(cells: Sequence[str]) -> bool:
-    """Some loggers put the units in a row of their own."""
+    """Return whether a row holds units. Some loggers write such a row under the header."""
     words = {cell.strip(" ()[]").casefold() for cell in cells}
     has_unit = any(not words.isdisjoint(units) for units in _UNITS.values())
     return has_unit and not any(word[-1:].isdigit() for word in words)
 
 
 def with_unit(name: str, unit: str, where: object) -> str:
-    """A name and the cell below it. Joined blindly, `x_m` over `m` would be millimetres."""
+    """Return a column's name joined with the unit below it, unless it has one already.
+
+    Joined blindly, `x_m` over `m` would be millimetres.
+    """
     role, own = _meaning(name) or (None, None)
     if role is None or (role in _UNITS and own is None):
         return f"{name} {unit}".strip()
@@ -112,6 +115,7 @@ def with_unit(name: str, unit: str, where: object) -> str:
 
 
 def _meaning(name: str) -> tuple[str, float | None] | None:
+    """Return the role and the unit that a column's name gives, or None."""
     words = re.findall(r"[^\W_]+|°", unicodedata.normalize("NFKC", name).casefold()[:80])
     words = [word for word in words if word not in _FILLERS]
     joined = re.sub(r"^(position|pos|gps)", "", "".join(words))

@@ -64,7 +64,7 @@ class _ParsedCsv:
 
 
 def track_columns(head: bytes) -> dict[str, Column]:
-    """Those that the start of a file names; none if it is no track."""
+    """Return the columns that the start of a file names, or none if it is not a track."""
     text = loosely_decoded(head)
     header = None if "\0" in text else csv_table.find_header(text, header_score)
     return columns_in(header.names) if header else {}
@@ -175,7 +175,7 @@ def _time_unit_s(parsed: _ParsedCsv, column: Column) -> float:
 
 
 def _positions_m(parsed: _ParsedCsv) -> tuple[Floats, Floats | None]:
-    """With latitude, longitude and height, where it has those."""
+    """Return the positions, and rows of latitude, longitude and height if the file has those."""
     plane, vertical = position_roles(parsed.columns), parsed.first_of(HEIGHTS)
     if vertical is None:
         raise SkyTwinError(f"{parsed.table.path}: no column gives the height. {WANTED}")
@@ -196,7 +196,10 @@ def _positions_m(parsed: _ParsedCsv) -> tuple[Floats, Floats | None]:
 
 
 def _attitudes(parsed: _ParsedCsv, by_compass: bool) -> Floats | None:
-    """`by_compass`: yaw is clockwise from north, and the body is forward, right and down."""
+    """Return the attitudes, or None if the file has none.
+
+    With `by_compass`, yaw is clockwise from north, and the body is forward, right and down.
+    """
     if set(QUATERNION) <= parsed.columns.keys():
         wxyz = np.column_stack([parsed.numbers(role) for role in QUATERNION])
         with np.errstate(invalid="ignore"):
@@ -217,7 +220,7 @@ def _attitudes(parsed: _ParsedCsv, by_compass: bool) -> Floats | None:
 
 
 def _angle_unit_rad(parsed: _ParsedCsv, values: dict[str, Floats]) -> float:
-    """For the angles that name none."""
+    """Return the unit of the angle columns that do not name one."""
     if named := [unit for role in values if (unit := parsed.columns[role].unit)]:
         return named[0]
     name = parsed.columns[next(iter(values))].name

@@ -52,7 +52,10 @@ class CsvTable:
 
 
 def find_header(text: str, header_score: Callable[[list[str]], int]) -> CsvHeader | None:
-    """The line and the delimiter that give the most known names. A title may come before it."""
+    """Return the line and the delimiter that give the most known names, or None.
+
+    A title may come before the header, and `csv.Sniffer` is misled by such lines.
+    """
     candidates = []
     for number, line in enumerate(islice(io.StringIO(text), _MOST_TITLE_LINES), start=1):
         for delimiter in _DELIMITERS:
@@ -63,7 +66,7 @@ def find_header(text: str, header_score: Callable[[list[str]], int]) -> CsvHeade
 
 
 def table_of(path: Path, text: str, header: CsvHeader) -> CsvTable:
-    """Blank lines, comments and the header said again are not rows."""
+    """Return the rows under a header, without blank lines, comments and repeated headers."""
     reader = _reader(islice(io.StringIO(text), header.line, None), header.delimiter)
     rows, lines = [], []
     try:
@@ -90,7 +93,7 @@ def table_of(path: Path, text: str, header: CsvHeader) -> CsvTable:
 
 
 def decimal_mark(table: CsvTable, columns: Sequence[int]) -> str:
-    """One for the whole file, since 1,234 alone could be either."""
+    """Return the decimal mark of the whole file, since 1,234 alone could be read either way."""
     seen: dict[str, tuple[int, int]] = {}
     ambiguous: dict[str, tuple[int, int]] = {}
     for column in columns:
@@ -108,7 +111,7 @@ def decimal_mark(table: CsvTable, columns: Sequence[int]) -> str:
 
 
 def numbers(table: CsvTable, column: int, mark: str) -> Floats:
-    """NaN where a cell is empty, or says that it is."""
+    """Return a column's numbers, with NaN for a cell that is empty or says so."""
     values = np.empty(len(table.rows))
     for row, cell in enumerate(table.cells(column)):
         try:
@@ -119,7 +122,7 @@ def numbers(table: CsvTable, column: int, mark: str) -> Floats:
 
 
 def clock_times_s(table: CsvTable, column: int) -> Floats | None:
-    """For 12:03:07.5 and ISO dates. None if the column holds plain numbers."""
+    """Return the seconds of times such as 12:03:07.5 or ISO dates, or None for plain numbers."""
     cells = table.cells(column)
     if not any(":" in cell for cell in cells):
         return None
