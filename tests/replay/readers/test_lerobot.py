@@ -109,8 +109,8 @@ def test_a_picture_is_read_without_its_column(tmp_path):
     script = f"""
 import pathlib, pyarrow
 from skytwin_replay.runs.discover import find_episodes
-from skytwin_replay.readers.base import Lookup
-episode = find_episodes(pathlib.Path({str(root)!r}), Lookup())[0].read()
+from skytwin_replay.readers.base import LoadOptions
+episode = find_episodes(pathlib.Path({str(root)!r}), LoadOptions())[0].read()
 assert episode.frames[390].load().shape == (128, 128, 3)
 print(pyarrow.default_memory_pool().max_memory())
 """

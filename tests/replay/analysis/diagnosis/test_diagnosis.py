@@ -81,7 +81,7 @@ def test_moving_and_turning_an_episode_changes_nothing(case, angle, shift_m):
     episode = case.episode
     rows = moved(rows_of(episode.task.route))
     route = Route(rows[:, :3], rows[:, 3], episode.task.route.stages)
-    other = episode_of(route, moved(rows_of(episode.flown)), ending=episode.ending)
+    other = episode_of(route, moved(rows_of(episode.flown)), episode.task.kind, episode.ending)
     before, after = analyse(episode, None, ScoringConfig()), analyse(other, None, ScoringConfig())
     assert (after.diagnosis.cause, after.progress.ntp) == (
         before.diagnosis.cause,
@@ -98,7 +98,7 @@ def test_resampling_a_flight_changes_nothing(case, rows_a_sample):
     other = episode_of(
         episode.task.route,
         rows,
-        None,
+        episode.task.kind,
         episode.ending,
         0.2 * rows_a_sample,
         step_t_s=episode.step_t_s,
