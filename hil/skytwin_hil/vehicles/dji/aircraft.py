@@ -12,7 +12,7 @@ from skytwin_hil.vehicles.dji.gimbal import Gimbal
 from skytwin_hil.vehicles.dji.navigation import Navigation
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S, battery_refusal
+from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S
 from skytwin_hil.vehicles.ros2.settings import replaced_mount
 from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, RosBus, TopicState
 from skytwin_replay.episode.episode import Event
@@ -67,7 +67,6 @@ class Dji:
     def refusals(self) -> list[str]:
         reasons = [
             _lost_setpoints_refusal(self._settings),
-            battery_refusal(self.charge, self._settings.safety.least_battery),
             *self._navigation.refusals(),
             *self._authority.refusals(),
         ]

@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.mavros.control import MavrosControl
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.offboard.preflight import battery_refusal, fix_refusal
+from skytwin_hil.vehicles.offboard.preflight import fix_refusal
 from skytwin_hil.vehicles.px4.arming_checks import heartbeat_refusals, loss_action_refusal, on_loss
 from skytwin_hil.vehicles.ros2.settings import RosAircraftSettings
 from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, RosBus, geodetic, wxyz, xyz
@@ -84,8 +84,7 @@ class Mavros:
 
     def refusals(self) -> list[str]:
         parameters = self._parameters()
-        least = self._settings.safety.least_battery
-        reasons = [battery_refusal(self.charge, least), self._bad_fix()]
+        reasons = [self._bad_fix()]
         if len(parameters) < len(_PARAMETERS):
             reasons.append(
                 f"mavros does not have the parameters {', '.join(_PARAMETERS)}. The autopilot must "

@@ -61,7 +61,9 @@ def preflight(aircraft: Aircraft, settings: AircraftSettings, context: VehicleCo
 
 def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[str]:
     """Return the aircraft's own refusals, and those that a second of its telemetry shows."""
-    reasons, oldest_s = aircraft.refusals(), 0.0
+    reasons, oldest_s = [*aircraft.refusals()], 0.0
+    if battery := _battery_refusal(aircraft.charge, settings.safety.least_battery):
+        reasons.insert(0, battery)
     for _ in range(round(_LISTEN_S / TICK_S)):
         aircraft.run(TICK_S)
         oldest_s = max(oldest_s, aircraft.now_s - aircraft.telemetry.heard_s)
@@ -77,7 +79,7 @@ def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[s
     return reasons
 
 
-def battery_refusal(share: float | None, least: float) -> str | None:
+def _battery_refusal(share: float | None, least: float) -> str | None:
     """Return why this charge is not enough to fly, or None if it is."""
     if share is None and least > 0:
         return "Its battery's charge is unknown. Set up its monitor, or set `least_battery = 0`."

@@ -4,7 +4,7 @@ from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 from skytwin_hil.vehicles.mavlink.connection import Message
-from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S, battery_refusal, fix_refusal
+from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S, fix_refusal
 
 NO_POSITION, NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 30612409, 19865031, 31382480
 FAILSAFE_TEXT = "Failsafe activated"
@@ -35,13 +35,10 @@ def px4_reasons(client: MavlinkClient, since_s: float) -> str:
     return "; ".join(heard + quoted[-5:]) or "it gives no reason, which QGroundControl may show"
 
 
-def skytwin_refusals(
-    client: MavlinkClient, parameters: dict[str, float], least_battery: float
-) -> list[str]:
+def skytwin_refusals(client: MavlinkClient, parameters: dict[str, float]) -> list[str]:
     """Return each of SkyTwin's reasons not to arm this PX4."""
     heartbeat = client.latest["HEARTBEAT"]
     reasons = [
-        battery_refusal(charge_of(client), least_battery),
         _fix_refusal(client.latest.get("GPS_RAW_INT")),
         loss_action_refusal(parameters),
     ]

@@ -23,8 +23,8 @@ class Px4:
     shares_clock = False
     """Whether PX4's clock is ours, as it is in lockstep."""
 
-    def __init__(self, client: MavlinkClient, connect_s: float, least_battery: float = 0.0) -> None:
-        self.client, self._connect_s, self._least_battery = client, connect_s, least_battery
+    def __init__(self, client: MavlinkClient, connect_s: float) -> None:
+        self.client, self._connect_s = client, connect_s
         self.control = Px4Control(client, lambda: self.telemetry)
         self._texts_reported = 0
 
@@ -84,7 +84,7 @@ class Px4:
         return LocalFrame(geodetic, on_sphere=True)
 
     def refusals(self) -> list[str]:
-        return skytwin_refusals(self.client, self.read_loss_parameters(), self._least_battery)
+        return skytwin_refusals(self.client, self.read_loss_parameters())
 
     def run(self, duration_s: float) -> list[Event]:
         try:

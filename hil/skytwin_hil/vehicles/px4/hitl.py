@@ -59,7 +59,7 @@ class HitlBoard(Px4):
     def __init__(self, settings: Settings, world: SimulatedAircraft) -> None:
         link = settings.link()
         client = Px4Client(link, _SensorClock(self._sense), settings.system_id)
-        super().__init__(client, settings.connect_s, settings.safety.least_battery)
+        super().__init__(client, settings.connect_s)
         self.world = world
         self._mav = codec(link.port, SIMULATOR_IDS)
         self._stepped_s: float | None = None

@@ -96,4 +96,4 @@ class Bench(SupervisorBench):
 
     def _aircraft(self, settings, context):
         client = Px4Client(MavlinkConnection(self._wire, "the bench"), self.autopilot)
-        return Px4(client, settings.connect_s, settings.safety.least_battery)
+        return Px4(client, settings.connect_s)
