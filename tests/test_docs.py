@@ -34,6 +34,7 @@ NOT_RUN = {
     "It needs a GPU": r"benchmarks\.gpu_frames",
     "It needs a screen": r"^rerun ",
     "It installs, as tests/test_install.py does": r"pip install|-m venv",
+    "It needs the example plugin, as in tests/plugins": r"hop\.tracklog|--vehicle lagging",
     "It runs tests": r"\bpytest\b",
     "It sets up or runs a benchmark's own code": (
         r"^git clone|^cd openpi|\buv (sync|run)|^cp \.\./HUGE-Bench|^STAGES=|run_policy\.sh"
@@ -109,6 +110,8 @@ def test_every_block_of_toml_loads(page, tmp_path):
     path = tmp_path / "block.toml"
     for text in pages.blocks(page, "toml"):
         table = tomli.loads(text)
+        if table.keys() == {"project"}:  # Of a plugin, which tests/plugins installs.
+            continue
         if table.keys() == {"camera"}:  # A part of a vehicle's file.
             text = (ROOT / "configs/vehicles/mavros.toml").read_text("utf-8") + text
         path.write_text(text, "utf-8")

@@ -47,9 +47,14 @@ def run_checks(px4: str | None, connect: str | None) -> Iterator[tuple[str, Chec
             yield subject, check()
         except (SkyTwinError, OSError) as error:
             yield subject, CheckResult(False, str(error))
+    for result in check_plugins() or [CheckResult(None, "None is installed.")]:
+        yield "plugins", result
+
+
+def check_plugins() -> list[CheckResult]:
+    """Return a result for each installed plugin."""
     packages = groupby(installed_entries(), key=lambda entry: entry.package)
-    plugins = [_plugin(list(entries)) for _, entries in packages]
-    yield from (("plugins", each) for each in plugins or [CheckResult(None, "None is installed.")])
+    return [_plugin(list(entries)) for _, entries in packages]
 
 
 def _plugin(entries: list[PluginEntry]) -> CheckResult:

@@ -11,20 +11,28 @@ from skytwin_core.utils import registry
 
 
 @pytest.fixture
-def install_plugin(tmp_path, monkeypatch):
-    """Return a function that installs one module as a plugin, for this process and its children.
-
-    Example: `install_plugin(code, metrics={"height_m": "HEIGHT"})`.
-    """
+def plugin_site(tmp_path, monkeypatch):
+    """A folder from which this process and its children load plugins, until the test ends."""
     site = tmp_path / "site-packages"
     site.mkdir()
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     monkeypatch.setattr(registry, "_reported", set())
-    modules = set()
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # It would hide an edit within a second.
+    _forget(site)
+    yield site
+    _forget(site)
+
+
+@pytest.fixture
+def install_plugin(plugin_site):
+    """Return a function that installs one module as a plugin.
+
+    Example: `install_plugin(code, metrics={"height_m": "HEIGHT"})`.
+    """
 
     def install(code, package="acme", version="1.0", **groups):
-        info = site / f"{package}.dist-info"
+        info = plugin_site / f"{package}.dist-info"
         info.mkdir(exist_ok=True)
         (info / "METADATA").write_text(f"Name: {package}\nVersion: {version}\n")
         (info / "entry_points.txt").write_text(
@@ -33,16 +41,17 @@ def install_plugin(tmp_path, monkeypatch):
                 for group, kinds in groups.items()
             )
         )
-        (site / f"{package}.py").write_text(dedent(code))
-        modules.add(package)
-        forget()
+        (plugin_site / f"{package}.py").write_text(dedent(code))
+        _forget(plugin_site)
 
-    def forget():
-        for module in modules:
-            sys.modules.pop(module, None)
-        importlib.invalidate_caches()
-        for cached in (registry.installed_entries, registry._imported, registry._digest):
-            cached.cache_clear()
+    return install
 
-    yield install
-    forget()
+
+def _forget(site):
+    """Make this process find and import the plugins anew, as a new command would."""
+    installed = {path.stem for path in site.iterdir()}
+    for name in [name for name in sys.modules if name.partition(".")[0] in installed]:
+        del sys.modules[name]
+    importlib.invalidate_caches()
+    for cached in (registry.installed_entries, registry._imported, registry._digest):
+        cached.cache_clear()

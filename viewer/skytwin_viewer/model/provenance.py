@@ -39,4 +39,5 @@ def _vehicle(kind: str, aircraft: AircraftInfo | None) -> str:
     version = aircraft.version if aircraft else None
     number = (version or "").removeprefix("PX4").partition("(")[0]  # Without the commit.
     px4 = f"PX4 {number.strip()}".strip()
-    return _VEHICLES[kind].format(px4=px4) if kind in _VEHICLES else f"on {kind}"
+    of_plugin = f"on {kind}, which counts as a real aircraft" if aircraft else f"on {kind}"
+    return _VEHICLES[kind].format(px4=px4) if kind in _VEHICLES else of_plugin
