@@ -56,7 +56,7 @@ class EpisodeSetup:
         else:
             raise SkyTwinError(f"{episode.path}: nothing in it says where its task starts.")
         # A dataset's image is part of its task. A rollout's is only a lossy copy of a render.
-        has_own_image = episode.is_reference or episode.settings.get("first_image") == "given"
+        has_own_image = episode.is_reference or episode.metadata.first_image == "given"
         elsewhere = episode.scene and episode.scene.casefold() != scene.name.casefold()
         notes = (f"The task was set in {episode.scene}, and is flown in {scene.name}.",)
         return EpisodeSetup(

@@ -118,6 +118,8 @@ class Metadata:
     dry_run: _OrNone[bool] = None
     aircraft: _OrNone[AircraftInfo] = None
     fence: _OrNone[Geofence] = None
+    first_image: _OrNone[str] = None
+    """`given` if the policy's first image came from a dataset, and otherwise `rendered`."""
     policy: _OrNone[str] = None
     """The name that a benchmark's own evaluator gave the policy."""
     obstacle_angle_mode: _OrNone[str] = None

@@ -118,7 +118,7 @@ def test_snapshots_share_their_rows_and_never_change():
     snapshots = []
     for t_s, *position_m, w, x, y, z in poses:
         track.add(t_s, pose_message(0, Pose(np.array(position_m), np.array([w, x, y, z]))).pose)
-        snapshots.append(track.so_far())
+        snapshots.append(track.snapshot())
         track.mark_last(valid=False, reset=True)
     for count in (1, 256, 257, 1000):
         seen = snapshots[count - 1]
@@ -133,7 +133,7 @@ def test_a_long_track_keeps_every_row_and_mark():
     for row in rows.tolist():
         track.add(row, pose)
         track.mark_last(valid=row % 3 > 0, reset=row % 5 == 0)
-    whole = track.so_far()
+    whole = track.snapshot()
     assert np.array_equal(
         np.c_[whole.t_s, whole.valid, whole.resets], np.c_[rows, rows % 3 > 0, rows % 5 == 0]
     )

@@ -97,7 +97,7 @@ def test_what_it_saw_says_where_it_came_from(library, tmp_path):
     filmed = replace(episode, frames=(Frame(0, "down", lambda: grey), Frame(2, "down", damaged)))
     assert observations.sight(filmed, replay.scene, 1.9).images["down"] is grey
     assert (
-        observations.sight(filmed, replay.scene, 2).origin
+        observations.sight(filmed, replay.scene, 2).caption
         == f"It is cut off. {observations.MESH_ONLY}"
     )
 

@@ -67,7 +67,7 @@ def strip_of(shown: EpisodeView) -> Strip:
         with suppress(SkyTwinError):
             url = data_url(decode_image(goal.picture, "the goal"), _FRAME_PX, "webp", quality=65)
             pictures.append(Picture(url, "the goal picture"))
-    origin = " ".join(dict.fromkeys(seen.origin for seen in sights))
+    origin = " ".join(dict.fromkeys(seen.caption for seen in sights))
     return Strip(pictures, origin, all(seen.exact for seen in sights))
 
 

@@ -82,7 +82,7 @@ class Cameras:
         self._sheet.over(new.t_s, path, columns)
 
     def _send_sight(self, t_s: float, seen: CameraImages, mounts: Sequence[Mount]) -> None:
-        self.origin = seen.origin if seen.images or not self.names else self.origin
+        self.origin = seen.caption if seen.images or not self.names else self.origin
         twins = {f"{name}: twin": image for name, image in seen.twins.items()}
         lenses = {mount.name: mount.intrinsics for mount in mounts}
         for name, image in (seen.images | twins).items():

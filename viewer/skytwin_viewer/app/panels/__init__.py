@@ -71,7 +71,7 @@ def seen_at_s(shown: EpisodeView, t_s: float) -> float:
     """When the picture on show at a time was taken, or the time at which to render one."""
     if frames := latest_frames(shown.episode, t_s):
         return frames[-1].t_s
-    if shown.phase_at(t_s).startswith("step"):
+    if shown.has_step_at(t_s):
         return float(shown.step_times_s[shown.step_at(t_s)])
     return round(t_s, 1)
 
@@ -105,7 +105,7 @@ def _labelled(shown: EpisodeView, current: CameraImages, seen_s: float) -> list[
             pictures += [(f"{name}twin", current.twins[camera])] if camera in current.twins else []
         return pictures
     phase = shown.phase_at(seen_s)
-    if len(current.images) != 1 or not phase.startswith("step"):
+    if len(current.images) != 1 or not shown.has_step_at(seen_s):
         # From left to right as they point, and then downwards.
         aims = {m.name: (abs(m.pitch_deg) > 60, -m.yaw_deg) for m in shown.episode.mounts}
         return sorted(current.images.items(), key=lambda named: aims.get(named[0], (False, 0)))
@@ -132,7 +132,7 @@ def now(state: ViewState, is_branching: bool) -> dict[str, Any]:
     readings = {name: reading(shown, name, t_s) for name in shown.traces | shown.whole_traces}
     step, phase = shown.step_at(t_s), shown.phase_at(t_s)
     # A verdict names the step that a move leads to, so a pause in mid-move names both.
-    if phase.startswith("step") and not values["playing"] and shown.episode.step_at(t_s) != step:
+    if shown.has_step_at(t_s) and not values["playing"] and shown.episode.step_at(t_s) != step:
         phase += f" to {step + 1}"
     clock = {"time": f"{t_s:.1f} s", "step": phase, "branch": step}
     values["fault"] = shown.time_of("fault")

@@ -47,7 +47,7 @@ def inset(shown: EpisodeView, seen_s: float) -> dict[str, str]:
     pictures = []
     if camera in seen.twins:
         pictures = [("The real camera", seen.images[camera]), ("The twin", seen.twins[camera])]
-    elif camera is not None and MESH_ONLY not in seen.origin:
+    elif camera is not None and seen.origin != MESH_ONLY:
         label = "What the policy saw" if seen.exact else "Its camera, rendered in the twin"
         pictures = [(label, seen.images[camera])]
     urls = [(label, picture_url(image)) for label, image in pictures]

@@ -37,9 +37,18 @@ class CameraImages:
     images: dict[str, Image]
     """By camera."""
     origin: str
+    """A sentence that says where the images come from, or why there are none."""
     exact: bool = False
     twins: dict[str, Image] = field(default_factory=dict)
     """The twin's rendering of what a real camera saw, by that camera."""
+    error: str = ""
+    """Why the recorded frames could not be read, if they could not."""
+
+    @property
+    def caption(self) -> str:
+        if not self.error:
+            return self.origin
+        return f"{self.error} {self.origin}" if self.images else self.error
 
 
 def sight(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages:
@@ -64,8 +73,7 @@ def _sight(
         return CameraImages(images, REAL if twins else origin, exact=True, twins=twins)
     except SkyTwinError as error:
         stand_in = _rendered(episode, scene, t_s)
-        origin = f"{error} {stand_in.origin}" if stand_in.images else str(error)
-        return CameraImages(stand_in.images, origin)
+        return CameraImages(stand_in.images, stand_in.origin, error=str(error))
 
 
 def latest_frames(episode: Episode, t_s: float) -> list[Frame]:

@@ -202,13 +202,23 @@ class EpisodeView:
         return t_s + steps * NOMINAL_STEP_S
 
     def phase_at(self, t_s: float) -> str:
-        """The step, or the part of the flight that has none."""
+        """Return the step in words, or the name of the part of the flight that has no steps."""
+        if self.has_step_at(t_s):
+            return f"step {self.step_at(t_s)}"
+        part = self._unscored_at(t_s)
+        return part.name if part and t_s >= part.start_s else ""
+
+    def has_step_at(self, t_s: float) -> bool:
+        """Return whether the policy was taking steps at a time."""
+        return self.episode.step_t_s is not None and self._unscored_at(t_s) is None
+
+    def _unscored_at(self, t_s: float) -> trajectories.Stretch | None:
         start_s, end_s = self.span_s
         if self.unscored and (self.episode.flown is None or t_s < start_s - 1e-6):
-            return self.unscored[0].name if t_s >= self.unscored[0].start_s else ""
+            return self.unscored[0]
         if self.unscored and t_s > end_s + 1e-6 and self.unscored[-1].start_s >= end_s:
-            return self.unscored[-1].name
-        return "" if self.episode.step_t_s is None else f"step {self.step_at(t_s)}"
+            return self.unscored[-1]
+        return None
 
     def decision_at(self, t_s: float) -> Decision | None:
         if t_s < self.step_times_s[0] - 1e-6:

@@ -44,8 +44,7 @@ class Insets:
         seen = observations.sight(self._episode, self._scene, t_s)
         if not seen.images:
             return None
-        labels = (label for origin, label in _LABELS.items() if seen.origin.endswith(origin))
-        label, colour = next(labels, ("rendered again", WARN))
+        label, colour = _LABELS.get(seen.origin, ("rendered again", WARN))
         image = PIL.Image.fromarray(next(iter(seen.images.values())))
         return _framed(image, label, colour, self._most, self._scale)
 
