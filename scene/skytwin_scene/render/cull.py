@@ -41,12 +41,12 @@ def visible_in_store(store: SplatStore, view: KernelCamera) -> VisibleChunks:
 
 def visible_among(runs: Runs, candidates: Ints, view: KernelCamera) -> VisibleChunks:
     kept, extents = np.empty_like(candidates), np.empty((len(candidates), 3, 2), f32)
-    count = _keep_seen(view, runs.boxes_m, candidates, kept, extents)
+    count = _keep_visible(view, runs.boxes_m, candidates, kept, extents)
     return VisibleChunks(kept[:count], extents[:count])
 
 
 @kernel
-def _keep_seen(
+def _keep_visible(
     view: KernelCamera, boxes_m: Floats, candidates: Ints, kept: Ints, extents: Floats
 ) -> int:
     count = 0

@@ -70,11 +70,11 @@ def project(
     flat = splats.centres_m.ravel(), splats.sigmas_m.ravel(), splats.wxyz.ravel(), splats.opacities
     sheet = np.empty((_DEPTH + 1) * _PITCH, f32)
     inputs = view, flat, splats.sh, chunk_starts, chunks, cell, open_rows
-    return slice(first_row, _project(*inputs, sheet, *footprints, first_row))
+    return slice(first_row, _project_chunks(*inputs, sheet, *footprints, first_row))
 
 
 @kernel
-def _project(
+def _project_chunks(
     view: KernelCamera,
     flat: tuple[Floats, Floats, Floats, Floats],
     sh: Floats,

@@ -197,7 +197,7 @@ def _place(x: int, y: int) -> int:
 
 
 @kernel
-def paint(
+def paint_tiles(
     view: KernelCamera, tiles: Floats, corners_px: Ints, sky_rgb: Floats, image: Image
 ) -> None:
     """Put blended tiles over a sky, given at even steps of height on the unit sphere."""

@@ -9,7 +9,7 @@ import numpy as np
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Image, Ints
 from skytwin_core.utils.cores import usable_cores
-from skytwin_scene.render.cpu.blend import Canvas, blend, paint
+from skytwin_scene.render.cpu.blend import Canvas, blend, paint_tiles
 from skytwin_scene.render.cpu.kernel import KernelCamera
 from skytwin_scene.render.cpu.passes import passes
 from skytwin_scene.render.cpu.tiles import count_entries, place_entries, sort_entries
@@ -120,7 +120,7 @@ class CpuRenderer:
 
         def paint_share(job: int) -> None:
             own = slice(job * share, (job + 1) * share)
-            paint(view, canvas.tiles[own], canvas.corners_px[own], sky_rgb, image)
+            paint_tiles(view, canvas.tiles[own], canvas.corners_px[own], sky_rgb, image)
 
         self._run(paint_share)
         return image
