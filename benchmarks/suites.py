@@ -14,8 +14,8 @@ from pathlib import Path
 
 from skytwin.cli.main import app
 from skytwin_eval.suites.evaluation import Evaluation
-from skytwin_eval.suites.suite import read_suite, rehearse
-from skytwin_eval.suites.workers.pool import Pool
+from skytwin_eval.suites.suite import check_flights, read_suite
+from skytwin_eval.suites.workers.pool import WorkerPool
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.index.file import INDEX, read_header, read_rows, write_index
@@ -66,10 +66,10 @@ def write_suite(folder: Path, text: str) -> Path:
 def rates(path: Path, workers: int) -> tuple[float, float]:
     """Episodes and steps a second, from the workers' start, each on one thread."""
     suite = read_suite(path)
-    rehearse(suite)
+    check_flights(suite)
     with tempfile.TemporaryDirectory() as out, closing(Evaluation(suite, Path(out))) as evaluation:
         began_s = time.perf_counter()
-        with closing(Pool(workers, threads=1)) as pool:
+        with closing(WorkerPool(workers, threads=1)) as pool:
             results = [outcome.row.result for outcome in evaluation.fly(pool)]
         took_s = time.perf_counter() - began_s
     assert all(results)

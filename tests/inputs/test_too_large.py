@@ -14,7 +14,7 @@ from mcap.records import Channel, Chunk, Message, Schema
 
 import skytwin
 from skytwin_core.files import images
-from skytwin_core.utils import memory
+from skytwin_core.utils import system
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.mcap import chunks, messages, reader
 from skytwin_replay.episode.mcap import schema as layout
@@ -30,7 +30,7 @@ from tests.support import samples
 
 @pytest.fixture(autouse=True)
 def _on_a_small_laptop(monkeypatch):
-    monkeypatch.setattr(memory, "installed_bytes", lambda: 8 * 2**30)
+    monkeypatch.setattr(system, "installed_bytes", lambda: 8 * 2**30)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_a_larger_computer_reads_a_larger_file(sample, monkeypatch):
     monkeypatch.setattr(load, "MAX_MESH_BYTES", file.stat().st_size - 1)
     with pytest.raises(SkyTwinError, match="the limit"):
         read()
-    monkeypatch.setattr(memory, "installed_bytes", lambda: 16 * 2**30)
+    monkeypatch.setattr(system, "installed_bytes", lambda: 16 * 2**30)
     assert read()
 
 

@@ -15,12 +15,12 @@ from typing import Any
 
 from skytwin_core.utils.secret_detection import (
     HIDDEN,
-    Naming,
+    Secrecy,
     is_secret,
     looks_random,
-    naming_of,
+    secrecy_of,
     secret_spans,
-    without_shapes,
+    without_evident_secrets,
 )
 
 _SHORTEST = 4
@@ -48,12 +48,12 @@ def redacted(text: str) -> str:
 
 def redacted_data(value: Any) -> Any:
     """Return a copy of JSON-like data without secrets. Names count too, at any depth."""
-    return _mapped(value, Naming.ORDINARY, lambda secret: HIDDEN, _redactor())
+    return _mapped(value, Secrecy.ORDINARY, lambda secret: HIDDEN, _redactor())
 
 
 def without_literal_secrets(value: Any) -> Any:
     """As `redacted_data`, but from the data alone, so that every process gets the same answer."""
-    return _mapped(value, Naming.ORDINARY, lambda secret: HIDDEN, without_shapes)
+    return _mapped(value, Secrecy.ORDINARY, lambda secret: HIDDEN, without_evident_secrets)
 
 
 def remember(secret: str, label: str = HIDDEN) -> None:
@@ -69,7 +69,7 @@ def remember_literals(settings: Any) -> None:
             remember(text[start:end])
         return text
 
-    _mapped(settings, Naming.ORDINARY, remember, remember_spans)
+    _mapped(settings, Secrecy.ORDINARY, remember, remember_spans)
 
 
 def leave_visible(token: str) -> None:
@@ -108,40 +108,40 @@ def _redact_record(record: logging.LogRecord) -> bool:
 logging.getLogger("skytwin").addFilter(_redact_record)
 
 
-def _mapped(value: Any, naming: Naming, on_secret: Callable[[str], Any], on_text: _Rule) -> Any:
+def _mapped(value: Any, secrecy: Secrecy, on_secret: Callable[[str], Any], on_text: _Rule) -> Any:
     """Apply `on_secret` to the values whose names make them secrets, and `on_text` to the rest."""
     if isinstance(value, dict):
         if set(value) == {"env"} and str(value["env"]).isidentifier():
             return value
-        namings = (_naming_in(value, str(name), naming) for name in value)
-        items = zip(value.items(), namings, strict=True)
+        secrecies = (_secrecy_in(value, str(name), secrecy) for name in value)
+        items = zip(value.items(), secrecies, strict=True)
         return {name: _mapped(item, its, on_secret, on_text) for (name, item), its in items}
     if isinstance(value, list | tuple):
-        namings = (max(naming, _naming_before(value, place)) for place in range(len(value)))
-        pairs = zip(value, namings, strict=True)
+        secrecies = (max(secrecy, _secrecy_before(value, place)) for place in range(len(value)))
+        pairs = zip(value, secrecies, strict=True)
         return [_mapped(item, its, on_secret, on_text) for item, its in pairs]
     if isinstance(value, str):
-        return on_secret(value) if is_secret(value, naming) else on_text(value)
-    is_pin = type(value) is int and value >= 1000 and naming is Naming.CERTAIN
+        return on_secret(value) if is_secret(value, secrecy) else on_text(value)
+    is_pin = type(value) is int and value >= 1000 and secrecy is Secrecy.CERTAIN
     return on_secret(str(value)) if is_pin else value
 
 
-def _naming_in(table: dict[Any, Any], name: str, outer: Naming) -> Naming:
+def _secrecy_in(table: dict[Any, Any], name: str, outer: Secrecy) -> Secrecy:
     """A table of `credentials` also holds plain words, such as a user's name."""
     if name == "value":
-        return max(outer, naming_of(str(table.get("name", ""))))
-    return max(naming_of(name), min(outer, Naming.POSSIBLE))
+        return max(outer, secrecy_of(str(table.get("name", ""))))
+    return max(secrecy_of(name), min(outer, Secrecy.POSSIBLE))
 
 
-def _naming_before(items: Any, place: int) -> Naming:
+def _secrecy_before(items: Any, place: int) -> Secrecy:
     """In a command line or a header's pair, an item names the next."""
     before = items[place - 1] if place else None
     if not isinstance(before, str) or str(items[place]).startswith("--"):
-        return Naming.ORDINARY
+        return Secrecy.ORDINARY
     is_name = re.fullmatch(r"-[\w-]+", before) or (
         len(items) == 2 and re.fullmatch(r"[A-Z][\w-]+|\w+[-_][\w-]+", before)
     )
-    return naming_of(before) if is_name else Naming.ORDINARY
+    return secrecy_of(before) if is_name else Secrecy.ORDINARY
 
 
 def _parts_of(secret: str) -> Iterator[str]:
@@ -157,8 +157,8 @@ def _redactor() -> _Rule:
     ambient = {
         part: f"${name}"
         for name in list(os.environ)
-        if (naming := naming_of(name)) and name != "PWD"
-        if is_secret(value := os.environ.get(name, ""), naming) and not value.startswith("/")
+        if (secrecy := secrecy_of(name)) and name != "PWD"
+        if is_secret(value := os.environ.get(name, ""), secrecy) and not value.startswith("/")
         for part in _parts_of(value)
         if (len(part) >= 8 and not part.isalpha()) or looks_random(part)
     }
@@ -172,7 +172,7 @@ def _apply(rules: list[_Rule], text: str) -> str:
             return token.join(_apply(rules, piece) for piece in text.split(token))
     for rule in rules:
         text = rule(text)
-    return without_shapes(text)
+    return without_evident_secrets(text)
 
 
 @lru_cache(maxsize=4)

@@ -53,7 +53,7 @@ _ASSIGNED = re.compile(
 _VALUE = re.compile(r"""[^\s'"\\&,;(){}\[\]<>$]+""")
 
 
-class Naming(IntEnum):
+class Secrecy(IntEnum):
     """How surely a name says that its value is a secret."""
 
     ORDINARY = 0
@@ -63,15 +63,15 @@ class Naming(IntEnum):
 
 
 @lru_cache(maxsize=4096)
-def naming_of(name: str) -> Naming:
+def secrecy_of(name: str) -> Secrecy:
     """Classify a name by its words, so that `apiKey`, `X-API-KEY` and `api_key_2` are alike."""
     words = " ".join(_WORD.findall(name)).lower()
     if _ORDINARY.search(words):
-        return Naming.ORDINARY
+        return Secrecy.ORDINARY
     if _CERTAIN.search(words):
-        return Naming.POSSIBLE if _ABOUT_A_SECRET.search(words) else Naming.CERTAIN
+        return Secrecy.POSSIBLE if _ABOUT_A_SECRET.search(words) else Secrecy.CERTAIN
     is_possible = _POSSIBLE.search(words) and not _ABOUT_A_SECRET.search(words)
-    return Naming.POSSIBLE if is_possible else Naming.ORDINARY
+    return Secrecy.POSSIBLE if is_possible else Secrecy.ORDINARY
 
 
 def looks_random(text: str) -> bool:
@@ -79,12 +79,12 @@ def looks_random(text: str) -> bool:
     return any(not _NUMBERED_WORD.fullmatch(run) for run in _RUN.findall(text))
 
 
-def is_secret(value: str, naming: Naming) -> bool:
+def is_secret(value: str, secrecy: Secrecy) -> bool:
     """Return whether the whole value is a secret. The path of a file that holds one is not."""
     if not value.strip() or _PATH.fullmatch(value):
         return False
-    is_key = naming is Naming.POSSIBLE and looks_random(value) and not _NUMBER.fullmatch(value)
-    return is_key or naming is Naming.CERTAIN
+    is_key = secrecy is Secrecy.POSSIBLE and looks_random(value) and not _NUMBER.fullmatch(value)
+    return is_key or secrecy is Secrecy.CERTAIN
 
 
 def secret_spans(text: str) -> list[tuple[int, int]]:
@@ -109,7 +109,7 @@ def secret_spans(text: str) -> list[tuple[int, int]]:
     return merged
 
 
-def without_shapes(text: str) -> str:
+def without_evident_secrets(text: str) -> str:
     """Return the text with `HIDDEN` in each of its `secret_spans`."""
     pieces, done = [], 0
     for start, end in secret_spans(text):
@@ -123,11 +123,11 @@ def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
     for found in _ASSIGNED.finditer(text):
         name, sign, _ = found.groups()
         is_assignment = name.startswith("-") or sign.strip("\\'\", \t")
-        if found.start() < read_to or not (is_assignment and naming_of(name)):
+        if found.start() < read_to or not (is_assignment and secrecy_of(name)):
             continue
         if value := _VALUE.match(text, max(found.end(2), found.end(3))):
             read_to = value.end()
-            if is_secret(value[0], naming_of(name)) and _is_no_prose(found, value[0]):
+            if is_secret(value[0], secrecy_of(name)) and _is_no_prose(found, value[0]):
                 yield value.span()
 
 

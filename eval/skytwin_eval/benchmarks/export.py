@@ -28,7 +28,7 @@ class LeftOutError(Exception):
     """Why the layout has no place for an episode."""
 
 
-class Writer(Protocol):
+class LayoutWriter(Protocol):
     """Each layout's module has a class of this name."""
 
     takes_searches: bool
@@ -43,7 +43,7 @@ class Writer(Protocol):
 
 
 @dataclass
-class Written:
+class LayoutReport:
     episodes: int = 0
     left_out: list[str] = field(default_factory=list)
     """What the benchmark's averages will lack, and why."""
@@ -62,9 +62,9 @@ def require_new(to: Path, inputs: Sequence[Path]) -> None:
             )
 
 
-def write_runs(runs: Mapping[str, Run], make: type[Writer], to: Path) -> Written:
+def write_runs(runs: Mapping[str, Run], make: type[LayoutWriter], to: Path) -> LayoutReport:
     """Each run goes in the subfolder of its name, as a scorer would average them all."""
-    written = Written()
+    written = LayoutReport()
     with folder_written_whole(to) as folder:
         for name, run in runs.items():
             own = _write_run(run, make(folder / name, run), to / name)
@@ -80,11 +80,11 @@ def write_runs(runs: Mapping[str, Run], make: type[Writer], to: Path) -> Written
     return written
 
 
-def _write_run(run: Run, writer: Writer, final: Path) -> Written:
+def _write_run(run: Run, writer: LayoutWriter, final: Path) -> LayoutReport:
     """Only one episode is in memory at a time."""
     chosen, passed_over = _chosen(run, writer.takes_searches)
-    written = Written(left_out=[item.reason for item in run.skipped], warnings=passed_over)
-    flyers: Counter[str] = Counter()
+    written = LayoutReport(left_out=[item.reason for item in run.skipped], warnings=passed_over)
+    flown_by: Counter[str] = Counter()
     aborted: Counter[str] = Counter()
     label = f"Writing {count(len(chosen), 'episode')}"
     with progress(label, len(chosen), quiet=len(chosen) < 100) as advance:
@@ -95,14 +95,14 @@ def _write_run(run: Run, writer: Writer, final: Path) -> Written:
             except LeftOutError as error:
                 written.left_out.append(f"{_address(source)}: {error}")
             else:
-                flyers[flyer_of(episode)] += 1
+                flown_by[policy_and_vehicle(episode)] += 1
                 if result.ending and was_aborted(result):
                     aborted[result.ending] += 1
             advance(1)
-    written.episodes = flyers.total()
+    written.episodes = flown_by.total()
     if written.episodes:
         warnings, written.next_steps = writer.finish(final)
-        written.warnings += [*_mixed(flyers), *_cut_short(aborted), *warnings]
+        written.warnings += [*_mixing_warning(flown_by), *_abort_warning(aborted), *warnings]
     return written
 
 
@@ -130,22 +130,22 @@ def _read(source: Source, result: Result) -> Episode:
         raise LeftOutError(str(error).removeprefix(f"{source.path}: ")) from None
 
 
-def _mixed(flyers: Counter[str]) -> Iterator[str]:
-    if len(flyers) > 1:
-        named = "; ".join(name for name, _ in flyers.most_common(_MOST_NAMED))
+def _mixing_warning(flown_by: Counter[str]) -> Iterator[str]:
+    if len(flown_by) > 1:
+        named = "; ".join(name for name, _ in flown_by.most_common(_MOST_NAMED))
         yield (
-            f"This mixes {len(flyers):,} policies or vehicles ({named}). To score one alone, "
+            f"This mixes {len(flown_by):,} policies or vehicles ({named}). To score one alone, "
             "export its own folder, or PATH#NAME."
         )
 
 
-def _cut_short(aborted: Counter[str]) -> Iterator[str]:
+def _abort_warning(aborted: Counter[str]) -> Iterator[str]:
     if aborted:
         listed = ", ".join(f"{ending}×{n:,}" for ending, n in aborted.items())
         yield f"Written as far as they flew, and so in the averages: {listed}."
 
 
-def flyer_of(episode: Episode) -> str:
+def policy_and_vehicle(episode: Episode) -> str:
     spec = episode.metadata.flown
     if spec.policy and spec.vehicle:
         return f"{describe(spec.policy)} on {spec.vehicle.kind}"

@@ -22,7 +22,7 @@ VIEWS_DEG = {
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DatasetConfig:
     tasks: tuple[str, ...] = ()
     """With none, every task that the scenes allow."""
     episodes: int = 10

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from skytwin_core.files.png import png_bytes
 from skytwin_core.geometry.transforms import wrap
-from skytwin_eval.datasets.config import VIEWS_DEG, Recipe
-from skytwin_eval.datasets.observations import Row
+from skytwin_eval.datasets.config import VIEWS_DEG, DatasetConfig
+from skytwin_eval.datasets.observations import Step
 
 FPS = 5
 Features = dict[str, dict[str, Any]]
@@ -30,7 +30,7 @@ _PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
 @dataclass(frozen=True)
-class Place:
+class EpisodeLocation:
     """Where an episode lies in its dataset."""
 
     episode_index: int
@@ -39,7 +39,7 @@ class Place:
     env_id: str
 
 
-def features_of(recipe: Recipe) -> Features:
+def features_of(config: DatasetConfig) -> Features:
     """HUGE-Bench's, then those on request, then LeRobot's own."""
     picture = {"dtype": "image", "shape": [256, 256, 3], "names": ["height", "width", "channel"]}
     # LeRobot knows only metres and millimetres, and 16 bits of millimetres end at 65 m.
@@ -51,19 +51,19 @@ def features_of(recipe: Recipe) -> Features:
         "state": {"dtype": "float32", "shape": [4], "names": ["x", "y", "z", "yaw_rad"]},
         "actions": {"dtype": "float32", "shape": [4], "names": ["dx", "dy", "dz", "dyaw"]},
         "env_id": {"dtype": "string", "shape": [1], "names": None},
-        **({"depth": depth} if recipe.depth else {}),
-        **{f"image_{view}": picture for view in VIEWS_DEG if view in recipe.views},
+        **({"depth": depth} if config.depth else {}),
+        **{f"image_{view}": picture for view in VIEWS_DEG if view in config.views},
         "timestamp": {"dtype": "float32", "shape": [1], "names": None},
         **{name: {"dtype": "int64", "shape": [1], "names": None} for name in counters},
     }
 
 
 def write_episode(
-    path: Path, features: Features, place: Place, rows: Iterable[Row]
+    path: Path, features: Features, location: EpisodeLocation, rows: Iterable[Step]
 ) -> dict[str, Any]:
     """A few rows at a time, so that memory stays flat. Returns each feature's statistics."""
     samples: dict[str, list[Any]] = defaultdict(list)
-    records, schema = _records(rows, place, samples), _schema(features)
+    records, schema = _records(rows, location, samples), _schema(features)
     path.parent.mkdir(parents=True, exist_ok=True)
     with pq.ParquetWriter(path, schema) as writer:
         while group := list(islice(records, _GROUP_ROWS)):
@@ -72,7 +72,7 @@ def write_episode(
 
 
 def _records(
-    rows: Iterable[Row], place: Place, samples: dict[str, list[Any]]
+    rows: Iterable[Step], location: EpisodeLocation, samples: dict[str, list[Any]]
 ) -> Iterator[dict[str, Any]]:
     """The file's rows. What the statistics need is added to `samples`."""
     for step, (row, following) in enumerate(pairwise(chain(rows, [None]))):
@@ -83,9 +83,9 @@ def _records(
             "actions": _action(state, following["state"] if following else state),
             "timestamp": step / FPS,
             "frame_index": step,
-            "episode_index": place.episode_index,
-            "index": place.first_index + step,
-            "task_index": place.task_index,
+            "episode_index": location.episode_index,
+            "index": location.first_index + step,
+            "task_index": location.task_index,
         }
         pictures = {key: value for key, value in row.items() if key != "state"}
         cells = {key: _cell(picture, step) for key, picture in pictures.items()}
@@ -97,7 +97,7 @@ def _records(
             samples["first_image"].append(first_sample)
             for key, picture in pictures.items():
                 samples[key].append(_sample(picture))
-        yield numbers | cells | {"first_image": first_cell, "env_id": place.env_id}
+        yield numbers | cells | {"first_image": first_cell, "env_id": location.env_id}
 
 
 def _action(state: NDArray[Any], following: NDArray[Any]) -> NDArray[np.float32]:

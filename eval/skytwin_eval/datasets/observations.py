@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from skytwin_core.geometry.transforms import Pose
-from skytwin_eval.datasets.config import VIEWS_DEG, Recipe
+from skytwin_eval.datasets.config import VIEWS_DEG, DatasetConfig
 from skytwin_eval.datasets.splits import Demonstration
 from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.interfaces.base import SensorReadings
@@ -17,45 +17,45 @@ from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.conventions import huge_bench
 from skytwin_scene.scene import Scene
 
-Row = dict[str, NDArray[Any]]
+Step = dict[str, NDArray[Any]]
 """By column: the state, and each picture."""
 
 
-class Observer:
+class SceneCameras:
     """The cameras of one scene."""
 
-    def __init__(self, scene: Scene, recipe: Recipe) -> None:
-        offset_m = (0.0, 0.0, 0.0) if recipe.scene_frame else state_offset_m(scene)
+    def __init__(self, scene: Scene, config: DatasetConfig) -> None:
+        offset_m = (0.0, 0.0, 0.0) if config.scene_frame else state_offset_m(scene)
         self.settings = HugeBenchSettings(
-            depth=recipe.depth, depth_unit="m", state_offset_m=offset_m
+            depth=config.depth, depth_unit="m", state_offset_m=offset_m
         )
-        self.cameras = TwinCameras(scene)
+        self.twin = TwinCameras(scene)
         usual = huge_bench.camera_mount(forward=True)
         self._views = [
             replace(usual, name=f"image_{view}", yaw_deg=yaw_deg, pitch_deg=pitch_deg)
             for view, (yaw_deg, pitch_deg) in VIEWS_DEG.items()
-            if view in recipe.views
+            if view in config.views
         ]
 
-    def rows(self, demonstration: Demonstration) -> Iterator[Row]:
+    def rows(self, demonstration: Demonstration) -> Iterator[Step]:
         interface = HugeBench(self.settings, demonstration.task, demonstration.scene)
         for step in range(len(demonstration.route)):
             yield self._row(interface, step, demonstration.route.pose(step))
 
-    def _row(self, interface: HugeBench, step: int, pose: Pose) -> Row:
+    def _row(self, interface: HugeBench, step: int, pose: Pose) -> Step:
         now = VehicleState(0.0, pose)
-        own, *others = self.cameras.capture([*interface.mounts, *self._views], now)
-        situation = SensorReadings(
+        own, *others = self.twin.capture([*interface.mounts, *self._views], now)
+        readings = SensorReadings(
             step,
             now.t_s,
             pose,
             now.velocity_m_s,
             images=lambda: {own.camera: own.image},
-            depths_m=lambda: self.cameras.depths_m(interface.mounts, now),
+            depths_m=lambda: self.twin.depths_m(interface.mounts, now),
             first_image=lambda: own.image,  # Not kept: the writer repeats the first row's.
             earlier=(),
         )
-        seen = interface.observe(situation)
+        seen = interface.observe(readings)
         keys = ("state", "image", "depth") if self.settings.depth else ("state", "image")
         row = {key: seen[f"observation/{key}"] for key in keys}
         return row | {capture.camera: capture.image for capture in others}

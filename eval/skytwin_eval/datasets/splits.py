@@ -9,7 +9,7 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
-from skytwin_eval.datasets.config import Recipe
+from skytwin_eval.datasets.config import DatasetConfig
 from skytwin_eval.datasets.holdout import Holdout, hold_out
 from skytwin_hil.tasks import generate_task, mixed_seed, target_names
 from skytwin_hil.tasks.sampling import plain_name
@@ -41,8 +41,8 @@ class Demonstration:
 
 
 @dataclass(eq=False)
-class Plan:
-    recipe: Recipe
+class DatasetPlan:
+    config: DatasetConfig
     splits: dict[str, list[Demonstration]] = field(default_factory=lambda: {s: [] for s in SPLITS})
     holdouts: dict[str, Holdout] = field(default_factory=dict)
     """By the scene's name."""
@@ -59,26 +59,26 @@ class Plan:
         }
 
 
-def plan_dataset(scenes: Sequence[Scene], recipe: Recipe) -> Plan:
-    recipe.check(scenes)
-    plan = Plan(recipe)
+def plan_dataset(scenes: Sequence[Scene], config: DatasetConfig) -> DatasetPlan:
+    config.check(scenes)
+    plan = DatasetPlan(config)
     for scene in scenes:
-        plan.holdouts[scene.name] = hold_out(scene, recipe.seed, recipe.unseen)
-    with progress("Planning routes", len(recipe.kinds) * len(scenes)) as advance:
-        for kind, scene in product(recipe.kinds, scenes):
+        plan.holdouts[scene.name] = hold_out(scene, config.seed, config.unseen)
+    with progress("Planning routes", len(config.kinds) * len(scenes)) as advance:
+        for kind, scene in product(config.kinds, scenes):
             _add_task(plan, kind, scene)
             advance(1)
     trained = {each.kind for each in plan.splits["train"]}
-    if not trained or not trained >= set(recipe.tasks):
+    if not trained or not trained >= set(config.tasks):
         raise SkyTwinError("\n".join(dict.fromkeys(plan.notes)))
     plan.notes = list(dict.fromkeys(plan.notes))
     return plan
 
 
-def _add_task(plan: Plan, kind: TaskKind, scene: Scene) -> None:
-    recipe, holdout = plan.recipe, plan.holdouts[scene.name]
+def _add_task(plan: DatasetPlan, kind: TaskKind, scene: Scene) -> None:
+    config, holdout = plan.config, plan.holdouts[scene.name]
     names = target_names(kind, scene)
-    names.sort(key=lambda name: _drawn(recipe.seed, kind, name))
+    names.sort(key=lambda name: _hash_of(config.seed, kind, name))
     trainable = [name for name in names if plain_name(name) not in holdout.barred]
     unseen = [name for name in names if plain_name(name) in holdout.unseen]
     if names and not trainable:
@@ -89,19 +89,19 @@ def _add_task(plan: Plan, kind: TaskKind, scene: Scene) -> None:
         return
     # With no target named, a traversal finds its own, and any other task says what it lacks.
     train = _add_flights(plan, "train", kind, scene, trainable or [None])
-    if not train or not recipe.test_episodes:
+    if not train or not config.test_episodes:
         return
     _add_flights(plan, "test_seen", kind, scene, list(dict.fromkeys(d.target for d in train)))
     if not _add_flights(plan, "test_unseen", kind, scene, unseen):
         plan.notes.append(
-            f"test_unseen has no `{kind}` in {scene.name}: {_why_none(recipe, names, unseen)}"
+            f"test_unseen has no `{kind}` in {scene.name}: {_why_none(config, names, unseen)}"
         )
 
 
-def _why_none(recipe: Recipe, names: Sequence[str], unseen: Sequence[str]) -> str:
+def _why_none(config: DatasetConfig, names: Sequence[str], unseen: Sequence[str]) -> str:
     if unseen:
         return "no route fits its held-out targets. Try another --seed, or name some with --unseen."
-    if recipe.unseen:
+    if config.unseen:
         return "--unseen names none of its targets."
     return (
         f"it has too few separate targets ({len(names)} named) to hold one out and train on the "
@@ -110,14 +110,14 @@ def _why_none(recipe: Recipe, names: Sequence[str], unseen: Sequence[str]) -> st
 
 
 def _add_flights(
-    plan: Plan, split: str, kind: TaskKind, scene: Scene, targets: Sequence[str | None]
+    plan: DatasetPlan, split: str, kind: TaskKind, scene: Scene, targets: Sequence[str | None]
 ) -> list[Demonstration]:
     """The targets take turns. One that no route fits drops out, with a note."""
-    count = plan.recipe.episodes if split == "train" else plan.recipe.test_episodes
+    count = plan.config.episodes if split == "train" else plan.config.test_episodes
     waiting, flights = deque(targets), list[Demonstration]()
     while waiting and len(flights) < count:
         target = waiting.popleft()
-        seed = mixed_seed(_drawn(plan.recipe.seed, split, kind, scene.name, len(flights)), target)
+        seed = mixed_seed(_hash_of(plan.config.seed, split, kind, scene.name, len(flights)), target)
         try:
             task = generate_task(kind, scene, seed, target=target)
         except SkyTwinError as error:
@@ -131,6 +131,6 @@ def _add_flights(
     return flights
 
 
-def _drawn(*key: object) -> int:
+def _hash_of(*key: object) -> int:
     """A number that depends on its key alone, so that asking for more changes no earlier flight."""
     return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:6], "big")

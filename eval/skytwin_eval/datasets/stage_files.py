@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from skytwin_eval.datasets.splits import Demonstration, Plan
+from skytwin_eval.datasets.splits import DatasetPlan, Demonstration
 from skytwin_replay.readers.huge_bench.stage_annotations import segment_of
 
 
-def write_sidecar(folder: Path, plan: Plan) -> None:
+def write_sidecar(folder: Path, plan: DatasetPlan) -> None:
     splits = {name: flights for name, flights in plan.splits.items() if flights}
     for name, flights in splits.items():
         write_json_lines(folder / "episode_mapping" / f"{name}.jsonl", _mapping(flights))

@@ -11,9 +11,15 @@ from skytwin_core.files.access import folder_written_whole
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import console, progress
 from skytwin_core.utils.validation import plain
-from skytwin_eval.datasets.episode_file import FPS, Features, Place, features_of, write_episode
-from skytwin_eval.datasets.observations import Observer, Row
-from skytwin_eval.datasets.splits import Demonstration, Plan
+from skytwin_eval.datasets.episode_file import (
+    FPS,
+    EpisodeLocation,
+    Features,
+    features_of,
+    write_episode,
+)
+from skytwin_eval.datasets.observations import SceneCameras, Step
+from skytwin_eval.datasets.splits import DatasetPlan, Demonstration
 from skytwin_eval.datasets.stage_files import write_json, write_json_lines, write_sidecar
 from skytwin_replay.readers.huge_bench.stage_annotations import SIDECAR_FOLDER
 from skytwin_scene.scene import Scene
@@ -38,11 +44,11 @@ def require_room(out: Path) -> None:
             )
 
 
-def write_dataset(plan: Plan, out: Path) -> None:
+def write_dataset(plan: DatasetPlan, out: Path) -> None:
     require_room(out)
     scenes = dict.fromkeys(each.scene for split in plan.splits.values() for each in split)
-    observers = {scene: Observer(scene, plan.recipe) for scene in scenes}
-    features = features_of(plan.recipe)
+    cameras_of = {scene: SceneCameras(scene, plan.config) for scene in scenes}
+    features = features_of(plan.config)
     # The inner one takes its name first, so the datasets are never found without their stages.
     with (
         folder_written_whole(out / DATASETS_FOLDER) as datasets,
@@ -50,17 +56,17 @@ def write_dataset(plan: Plan, out: Path) -> None:
     ):
         for split, flights in plan.splits.items():
             if flights:
-                _write_split(datasets / split, flights, features, observers)
-        write_json(datasets / "generation.json", _generation(plan, observers))
+                _write_split(datasets / split, flights, features, cameras_of)
+        write_json(datasets / "generation.json", _generation(plan, cameras_of))
         write_sidecar(sidecar, plan)
         require_room(out)
 
 
-def _generation(plan: Plan, observers: Mapping[Scene, Observer]) -> dict[str, Any]:
+def _generation(plan: DatasetPlan, cameras_of: Mapping[Scene, SceneCameras]) -> dict[str, Any]:
     return {
         "skytwin": version("skytwin"),
-        "settings": plain(plan.recipe),
-        "renderers": {scene.name: each.cameras.name for scene, each in observers.items()},
+        "settings": plain(plan.config),
+        "renderers": {scene.name: each.twin.name for scene, each in cameras_of.items()},
         "held_out": plan.held_out(),
         "notes": plan.notes,
     }
@@ -70,21 +76,21 @@ def _write_split(
     root: Path,
     flights: Sequence[Demonstration],
     features: Features,
-    observers: Mapping[Scene, Observer],
+    cameras_of: Mapping[Scene, SceneCameras],
 ) -> None:
     instructions: dict[str, int] = {}
     episodes, statistics, frame_count = [], [], 0
     label = f"Rendering {root.name}"
     with progress(label, sum(len(flight.route) for flight in flights)) as advance:
         for index, flight in enumerate(flights):
-            observer = observers[flight.scene]
+            cameras = cameras_of[flight.scene]
             task_index = instructions.setdefault(flight.task.instruction, len(instructions))
-            place = Place(index, frame_count, task_index, flight.scene.name)
+            location = EpisodeLocation(index, frame_count, task_index, flight.scene.name)
             name = _DATA_PATH.format(episode_chunk=index // _CHUNK_EPISODES, episode_index=index)
-            rows = _counted(observer.rows(flight), advance)
-            found = write_episode(root / name, features, place, rows)
+            rows = _counted(cameras.rows(flight), advance)
+            found = write_episode(root / name, features, location, rows)
             statistics.append({"episode_index": index, "stats": found})
-            episodes.append(_episode(index, flight, observer))
+            episodes.append(_episode(index, flight, cameras))
             frame_count += len(flight.route)
             if not console.is_terminal:
                 log.info("%s: episode %d of %d is written.", root.name, index + 1, len(flights))
@@ -96,13 +102,13 @@ def _write_split(
     write_json(root / "meta" / "info.json", info)
 
 
-def _counted(rows: Iterator[Row], advance: Callable[[float], None]) -> Iterator[Row]:
+def _counted(rows: Iterator[Step], advance: Callable[[float], None]) -> Iterator[Step]:
     for row in rows:
         advance(1)
         yield row
 
 
-def _episode(index: int, flight: Demonstration, observer: Observer) -> dict[str, Any]:
+def _episode(index: int, flight: Demonstration, cameras: SceneCameras) -> dict[str, Any]:
     """HUGE-Bench's fields, then what it takes to fly the episode again."""
     return {
         "episode_index": index,
@@ -113,8 +119,8 @@ def _episode(index: int, flight: Demonstration, observer: Observer) -> dict[str,
         "target": flight.target or "",
         "seed": flight.seed,
         "scene_source": flight.scene.source,
-        "state_offset_m": observer.settings.state_offset_m,
-        "obstacle_angle_mode": observer.settings.obstacle_angle_mode,
+        "state_offset_m": cameras.settings.state_offset_m,
+        "obstacle_angle_mode": cameras.settings.obstacle_angle_mode,
     }
 
 

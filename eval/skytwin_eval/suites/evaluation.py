@@ -10,8 +10,8 @@ from typing import Protocol
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.registry import plugin_digests
-from skytwin_eval.suites.job import Job, JobSettings, Outcome
-from skytwin_eval.suites.resume.fingerprint import identity_of
+from skytwin_eval.suites.job import Job, JobOutcome, JobSettings
+from skytwin_eval.suites.resume.fingerprint import fingerprint_of
 from skytwin_eval.suites.resume.ledger import Ledger
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.task_list import SuiteTask
@@ -40,8 +40,8 @@ _INDEX_EVERY_S = 60.0
 _SHARE_FOR_INDEXING = 0.02
 
 
-class Runner(Protocol):
-    def fly(self, jobs: Iterable[Job]) -> Iterator[Outcome]: ...
+class Executor(Protocol):
+    def fly(self, jobs: Iterable[Job]) -> Iterator[JobOutcome]: ...
 
     def close(self) -> None: ...
 
@@ -49,39 +49,39 @@ class Runner(Protocol):
 class Evaluation:
     def __init__(self, suite: Suite, out: Path) -> None:
         self.suite, self.out = suite, out
-        self.identity = identity = identity_of(suite, out)
-        self._ledger, self._each = Ledger(out, suite, identity), suite.flights_each
-        file, code = suite.file, identity.digests["SkyTwin"]
+        self.fingerprint = fingerprint = fingerprint_of(suite, out)
+        self._ledger, self._flights_each = Ledger(out, suite, fingerprint), suite.flights_each
+        file, code = suite.file, fingerprint.digests["SkyTwin"]
         places = out.resolve(), Path.cwd()
-        self._terms = JobSettings(
-            *places, code, identity.plugins, file.ulogs, file.episode_timeout_s
+        self._job_settings = JobSettings(
+            *places, code, fingerprint.plugins, file.ulogs, file.episode_timeout_s
         )
-        self._scenes = tuple(IndexedScene.of(open_scene(source)) for source in identity.scenes)
+        self._scenes = tuple(IndexedScene.of(open_scene(source)) for source in fingerprint.scenes)
         self._policies = {variant.name: variant.policy.name for variant in suite.variants}
         is_written = self._ledger.files.is_written
-        self._pins = {name: pin.without(is_written) for name, pin in identity.policies.items()}
-        self._breaks, self._index_due_s = _Breaks(), 0.0
+        self._pins = {name: pin.without(is_written) for name, pin in fingerprint.policies.items()}
+        self._failure_limit, self._index_due_s = _FailureLimit(), 0.0
         self._under_way: dict[tuple[str, int], Job] = {}
 
-    def reused(self) -> Iterator[Outcome]:
+    def reused(self) -> Iterator[JobOutcome]:
         """What an earlier command left. The broken and the missing are forgotten, to fly again."""
         for variant in self.suite.variants:
             again = []
             for row in self._ledger.rows(variant.name):
-                if self._is_sound(variant, row):
-                    yield Outcome(variant.name, row)
+                if self._is_reusable(variant, row):
+                    yield JobOutcome(variant.name, row)
                 else:
                     again.append(row.number)
             self._ledger.forget(variant.name, again)
-            self._breaks.excuse(variant.name, again)
+            self._failure_limit.excuse(variant.name, again)
 
-    def fly(self, runner: Runner) -> Iterator[Outcome]:
+    def fly(self, executor: Executor) -> Iterator[JobOutcome]:
         self._check_room()
         self.write_indexes()  # Should this process be killed, they say that the run is unfinished.
-        for outcome in runner.fly(self._jobs()):
+        for outcome in executor.fly(self._jobs()):
             self._ledger.add(outcome, self._policies[outcome.variant])
             job = self._under_way.pop((outcome.variant, outcome.row.number))
-            self._breaks.add(job, outcome.row)
+            self._failure_limit.add(job, outcome.row)
             yield outcome
             self._check_room()
             if time.monotonic() > self._index_due_s:  # For whoever opens the run as it flies.
@@ -97,7 +97,7 @@ class Evaluation:
         for variant in self.suite.variants:
             names = variant.policy.name, variant.vehicle.name, variant.faults, variant.name
             rules, plugins = self.suite.file.rules, plugin_digests()
-            header = IndexHeader(FORMAT, self._each, rules, *names, self._scenes, plugins)
+            header = IndexHeader(FORMAT, self._flights_each, rules, *names, self._scenes, plugins)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
         now_s = time.monotonic()
         self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)
@@ -113,42 +113,44 @@ class Evaluation:
                 "same command resumes."
             )
 
-    def _is_sound(self, variant: Variant, row: IndexRow) -> bool:
+    def _is_reusable(self, variant: Variant, row: IndexRow) -> bool:
         path = self.out / variant.name / row.file
         if row.result is None or not path.is_file() or path.stat().st_size != row.size_bytes:
             return False
         return why_broken(row.result) is None
 
     def _jobs(self) -> Iterator[Job]:
-        for variant, number, errand, seed in self.suite.flights():
+        for variant, number, task, seed in self.suite.flights():
             if not self._ledger.has(variant.name, number):
-                job = self._job(variant, number, errand, seed)
-                if self._breaks.admits(job):
+                job = self._job(variant, number, task, seed)
+                if self._failure_limit.admits(job):
                     self._under_way[variant.name, number] = job
                     yield job
 
-    def _job(self, variant: Variant, number: int, errand: SuiteTask, seed: int) -> Job:
+    def _job(self, variant: Variant, number: int, task: SuiteTask, seed: int) -> Job:
         return Job(
-            self._terms,
+            self._job_settings,
             variant.name,
             number,
-            self._file(variant, number, errand, seed),
-            self.suite.spec(variant, errand, seed),
-            errand.digest,
-            self.identity.scenes[errand.scene],
+            self._file(variant, number, task, seed),
+            self.suite.spec(variant, task, seed),
+            task.digest,
+            self.fingerprint.scenes[task.scene],
             self._pins[variant.policy.name],
-            self.identity.vehicles[variant.vehicle.name],
+            self.fingerprint.vehicles[variant.vehicle.name],
         )
 
-    def _file(self, variant: Variant, number: int, errand: SuiteTask, seed: int) -> str:
+    def _file(self, variant: Variant, number: int, task: SuiteTask, seed: int) -> str:
         """The number keeps names apart, since benchmarks count anew in each task and split."""
-        digits = len(str(self._each - 1))
-        words = f"{number:0{digits}}", file_stem(errand.name_for(seed)), variant.name
-        shelf = f"{number // _FILES_IN_A_FOLDER:03}/" * (self._each > _FILES_IN_A_FOLDER)
-        return f"{EPISODES}/{shelf}{'-'.join(filter(None, words))}.mcap"
+        digits = len(str(self._flights_each - 1))
+        words = f"{number:0{digits}}", file_stem(task.name_for(seed)), variant.name
+        subfolder = f"{number // _FILES_IN_A_FOLDER:03}/" * (
+            self._flights_each > _FILES_IN_A_FOLDER
+        )
+        return f"{EPISODES}/{subfolder}{'-'.join(filter(None, words))}.mcap"
 
 
-class _Breaks:
+class _FailureLimit:
     """Gives up on a variant in a scene where nothing flies, so that the others have their turn."""
 
     def __init__(self) -> None:

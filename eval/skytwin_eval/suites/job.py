@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skytwin_core.utils.redaction import redacted
-from skytwin_eval.suites.resume.fingerprint import Pin
+from skytwin_eval.suites.resume.fingerprint import PinnedFiles
 from skytwin_eval.suites.suite_file import Ulogs
 from skytwin_hil.policies.registry import POLICIES
 from skytwin_replay.analysis.result import Result
@@ -27,7 +27,7 @@ class JobSettings:
 
 @dataclass(frozen=True)
 class Job:
-    terms: JobSettings
+    settings: JobSettings
     variant: str
     number: int
     file: str
@@ -35,12 +35,12 @@ class Job:
     spec: FlightSpec
     task_digest: str
     scene_digest: str
-    policy_pin: Pin
-    vehicle_pin: Pin
+    policy_pin: PinnedFiles
+    vehicle_pin: PinnedFiles
 
     @property
     def path(self) -> Path:
-        return self.terms.out / self.variant / self.file
+        return self.settings.out / self.variant / self.file
 
     @property
     def users_policy(self) -> ComponentConfig | None:
@@ -57,17 +57,17 @@ class Job:
         self.path.unlink(missing_ok=True)
         self.ulog.unlink(missing_ok=True)
 
-    def flown(self, result: Result, wall_s: float) -> "Outcome":
+    def flown(self, result: Result, wall_s: float) -> "JobOutcome":
         facts = wall_s, self.path.stat().st_size, None, result
-        return Outcome(
+        return JobOutcome(
             self.variant, IndexRow(self.number, self.file, self.spec.seed, "flown", *facts)
         )
 
-    def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "Outcome":
+    def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "JobOutcome":
         row = IndexRow(
             self.number, self.file, self.spec.seed, status, wall_s, reason=redacted(reason)
         )
-        return Outcome(self.variant, row)
+        return JobOutcome(self.variant, row)
 
 
 class FileUse(NamedTuple):
@@ -84,7 +84,7 @@ class FileUse(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobOutcome:
     variant: str
     row: IndexRow
     files: tuple[FileUse, ...] = ()

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from skytwin_eval.suites.job import Outcome
+from skytwin_eval.suites.job import JobOutcome
 from skytwin_hil.flight.runner import was_aborted
 from skytwin_replay.analysis.metrics.definition import Metric
 from skytwin_replay.analysis.metrics.registry import shown_in
@@ -12,7 +12,7 @@ from skytwin_replay.analysis.plugins import failure_notes
 from skytwin_replay.readers.index.file import IndexRow
 from skytwin_replay.runs.summary import cause_of
 
-_MOST_TROUBLES = 5
+_MOST_PROBLEMS = 5
 _PARTICULARS = re.compile(r"\S*[/\d]\S*")
 """Paths and numbers, in which two reports of one trouble differ."""
 
@@ -69,7 +69,7 @@ class Tallies:
     overall: Tally = field(default_factory=Tally)
     by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    troubles: dict[str, tuple[str, int]] = field(default_factory=dict)
+    problems: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The first few reasons why episodes broke or were aborted: one's message, and how many."""
 
     @property
@@ -80,7 +80,7 @@ class Tallies:
     def left(self) -> int:
         return self.planned - self.overall.episodes
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: JobOutcome) -> None:
         row = outcome.row
         self.overall.add(row)
         self.by_variant[outcome.variant].add(row)
@@ -95,6 +95,6 @@ class Tallies:
 
     def _note(self, reason: str, failure: str) -> None:
         kind = _PARTICULARS.sub("", reason)
-        if kind in self.troubles or len(self.troubles) < _MOST_TROUBLES:
-            first, count = self.troubles.get(kind, (failure, 0))
-            self.troubles[kind] = first, count + 1
+        if kind in self.problems or len(self.problems) < _MOST_PROBLEMS:
+            first, count = self.problems.get(kind, (failure, 0))
+            self.problems[kind] = first, count + 1

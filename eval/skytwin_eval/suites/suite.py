@@ -7,8 +7,8 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.suite_file import Faults, SuiteFile, read_suite_file
-from skytwin_eval.suites.task_list import SuiteTask, errands_of
-from skytwin_eval.suites.variants import Variant, under_key, variants_of
+from skytwin_eval.suites.task_list import SuiteTask, tasks_of
+from skytwin_eval.suites.variants import Variant, errors_under, variants_of
 from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.interfaces import make_interface
 from skytwin_replay.episode.config import FlightSpec, deadlines
@@ -25,33 +25,33 @@ class Suite:
     path: Path
     file: SuiteFile
     variants: tuple[Variant, ...]
-    errands: tuple[SuiteTask, ...]
+    tasks: tuple[SuiteTask, ...]
 
     @property
     def flights_each(self) -> int:
-        return sum(len(errand.seeds) for errand in self.errands)
+        return sum(len(task.seeds) for task in self.tasks)
 
     def faults_of(self, variant: Variant) -> str | None:
         """Return the name of a variant's faults, or None if it injects none."""
-        is_calm = self.file.faults.get(variant.faults, Faults()) == Faults()
-        return None if is_calm else variant.faults
+        has_none = self.file.faults.get(variant.faults, Faults()) == Faults()
+        return None if has_none else variant.faults
 
-    def spec(self, variant: Variant, errand: SuiteTask, seed: int) -> FlightSpec:
+    def spec(self, variant: Variant, task: SuiteTask, seed: int) -> FlightSpec:
         assert variant.policy.interface, "a policy always has one"
         file = self.file
         return FlightSpec(
-            errand.scene,
-            errand.task,
+            task.scene,
+            task.kind_or_address,
             variant.policy.interface,
             seed=seed,
-            target=errand.target,
+            target=task.target,
             policy=variant.policy.part,
             vehicle=variant.vehicle.part,
             body_radius_m=file.rules.body_radius_m,
-            length=errand.length,
+            length=task.length,
             frames=file.frames,
             lod_px=file.lod_px,
-            stages=errand.stages,
+            stages=task.stages,
             rules=file.rules,
             policy_name=variant.policy.name,
             variant=variant.name or None,
@@ -61,39 +61,39 @@ class Suite:
     def flights(self) -> Iterator[tuple[Variant, int, SuiteTask, int]]:
         """With each one's number and seed. By scene and then by policy: both are slow to load."""
         first = 0
-        for _, group in groupby(self.errands, key=lambda errand: errand.scene):
-            errands = list(group)
+        for _, group in groupby(self.tasks, key=lambda task: task.scene):
+            tasks = list(group)
             for variant in self.variants:
-                pairs = ((errand, seed) for errand in errands for seed in errand.seeds)
+                pairs = ((task, seed) for task in tasks for seed in task.seeds)
                 yield from ((variant, n, *pair) for n, pair in enumerate(pairs, first))
-            first += sum(len(errand.seeds) for errand in errands)
+            first += sum(len(task.seeds) for task in tasks)
 
 
 def read_suite(path: Path, px4: str | None = None) -> Suite:
     file = read_suite_file(path)
-    suite = Suite(path, file, variants_of(file, path, px4), errands_of(file, path))
+    suite = Suite(path, file, variants_of(file, path, px4), tasks_of(file, path))
     if (total := suite.flights_each * len(suite.variants)) > MOST_EPISODES:
         raise SkyTwinError(f"{path}: {total:,} episodes; the limit is {MOST_EPISODES:,}. Split it.")
     return suite
 
 
-def rehearse(suite: Suite) -> None:
+def check_flights(suite: Suite) -> None:
     """Plan one flight of each sort, without flying it. It also builds each scene's caches."""
-    for scene, here in groupby(suite.errands, key=lambda errand: errand.scene):
+    for scene, here in groupby(suite.tasks, key=lambda task: task.scene):
         scenes = SceneResolver(scene)
-        for (entry, _), errands in groupby(here, key=_sort):
-            pairs = ((errand, seed) for errand in errands for seed in errand.seeds)
-            with under_key(suite.path, f"tasks.{entry}"):
+        for (entry, _), tasks in groupby(here, key=_group_of):
+            pairs = ((task, seed) for task in tasks for seed in task.seeds)
+            with errors_under(suite.path, f"tasks.{entry}"):
                 _plan_any(suite, scenes, list(islice(pairs, _TRIES)))
 
 
-def _sort(errand: SuiteTask) -> tuple[int, str | None]:
-    return errand.entry, errand.task if errand.task in TASKS else None
+def _group_of(task: SuiteTask) -> tuple[int, str | None]:
+    return task.entry, task.kind_or_address if task.kind_or_address in TASKS else None
 
 
 def _plan_any(suite: Suite, scenes: SceneResolver, tries: list[tuple[SuiteTask, int]]) -> None:
-    for attempt, (errand, seed) in enumerate(tries, start=1):
-        specs = [suite.spec(variant, errand, seed) for variant in suite.variants]
+    for attempt, (task, seed) in enumerate(tries, start=1):
+        specs = [suite.spec(variant, task, seed) for variant in suite.variants]
         try:
             resolved = FlightRequest(specs[0].task, scenes, specs[0], specs[0].interface).resolve()
             for spec in specs:

@@ -48,7 +48,7 @@ class Faults(_Table):
     link: dict[str, Any] | None = None
 
 
-class Provenance(_Table):
+class ComponentKeys(_Table):
     """What a suite may add to the table of a policy or a vehicle."""
 
     use: str | None = None
@@ -85,7 +85,7 @@ def read_suite_file(path: Path) -> SuiteFile:
     return validated(SuiteFile, table, path)
 
 
-def beside(suite: Path, name: str) -> Path:
+def path_in_suite(suite: Path, name: str) -> Path:
     """A path in a suite starts at the suite's folder, wherever the command is run."""
     if "\0" in name or any(len(part) > _LONGEST_NAME for part in name.split("/")):
         raise SkyTwinError(f"{suite}: no file can be named {name[:60]!r}. Correct that path.")

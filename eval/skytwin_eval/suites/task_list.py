@@ -10,8 +10,8 @@ from pathlib import Path
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.resume.digests import files_digest
-from skytwin_eval.suites.suite_file import SuiteFile, TaskEntry, beside
-from skytwin_eval.suites.variants import under_key
+from skytwin_eval.suites.suite_file import SuiteFile, TaskEntry, path_in_suite
+from skytwin_eval.suites.variants import errors_under
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.base import LoadOptions, Source
@@ -26,8 +26,8 @@ class SuiteTask:
     entry: int
     """Its place among the suite's `tasks`."""
     scene: str
-    task: str
-    """A kind, or an episode's address."""
+    kind_or_address: str
+    """A kind to generate, or the `PATH#NAME` of an episode whose task is flown again."""
     name: str
     seeds: range
     target: str | None = None
@@ -37,35 +37,37 @@ class SuiteTask:
     """Of the files that it is read from."""
 
     def name_for(self, seed: int) -> str:
-        is_told_by_seed = self.task in TASKS or len(self.seeds) > 1
-        return f"{self.name}-{seed}" if is_told_by_seed else self.name
+        needs_seed = self.kind_or_address in TASKS or len(self.seeds) > 1
+        return f"{self.name}-{seed}" if needs_seed else self.name
 
 
-def errands_of(file: SuiteFile, path: Path) -> tuple[SuiteTask, ...]:
+def tasks_of(file: SuiteFile, path: Path) -> tuple[SuiteTask, ...]:
     """Grouped by scene, so that a worker opens each scene once."""
 
     @cache
     def scenes_for(scene: str | None) -> SceneResolver:
         if scene is not None:
-            return SceneResolver(scene if scene == DEMO else beside(path, scene))
-        return SceneResolver(folder=None if file.scenes is None else beside(path, file.scenes))
+            return SceneResolver(scene if scene == DEMO else path_in_suite(path, scene))
+        return SceneResolver(
+            folder=None if file.scenes is None else path_in_suite(path, file.scenes)
+        )
 
     if file.scene is not None and file.scenes is not None:
         raise SkyTwinError(f"{path}: give `scene` or `scenes`, not both.")
-    with under_key(path, "scene" if file.scenes is None else "scenes"):
+    with errors_under(path, "scene" if file.scenes is None else "scenes"):
         scenes_for(file.scene)
-    errands: list[SuiteTask] = []
+    tasks: list[SuiteTask] = []
     for number, entry in enumerate(file.tasks):
         seeds = range(file.first_seed, file.first_seed + (entry.seeds or file.seeds))
-        with under_key(path, f"tasks.{number}"):
+        with errors_under(path, f"tasks.{number}"):
             _check_keys(entry)
             scenes = scenes_for(entry.scene or file.scene)
             if entry.kind:
-                errands += _generated(number, entry, scenes, seeds)
+                tasks += _generated(number, entry, scenes, seeds)
             else:
-                errands += islice(_recorded(number, entry, scenes, seeds, path), entry.limit)
-    order = {scene: n for n, scene in enumerate(dict.fromkeys(each.scene for each in errands))}
-    return tuple(sorted(errands, key=lambda errand: order[errand.scene]))
+                tasks += islice(_recorded(number, entry, scenes, seeds, path), entry.limit)
+    order = {scene: n for n, scene in enumerate(dict.fromkeys(each.scene for each in tasks))}
+    return tuple(sorted(tasks, key=lambda task: order[task.scene]))
 
 
 def _check_keys(entry: TaskEntry) -> None:
@@ -95,7 +97,7 @@ def _generated(
 def _recorded(
     number: int, entry: TaskEntry, scenes: SceneResolver, seeds: range, path: Path
 ) -> Iterator[SuiteTask]:
-    stages = None if entry.stages is None else beside(path, entry.stages)
+    stages = None if entry.stages is None else path_in_suite(path, entry.stages)
     if stages and not stages.exists():
         raise SkyTwinError(f"`stages` names {stages}, which does not exist.")
     taken = set()  # Patterns may overlap, and a task that flew twice would count twice.
@@ -116,13 +118,13 @@ def _recorded(
 
 def _matches(pattern: str, path: Path) -> list[str]:
     """Wildcards count only in the pattern itself, and only if nothing has that very name."""
-    whole = str(beside(path, pattern))
+    whole = str(path_in_suite(path, pattern))
     if split_address(whole)[0].exists():
         return [whole]
-    found = glob.glob(str(expanded(pattern)), root_dir=beside(path, ""), recursive=True)  # noqa: PTH207
+    found = glob.glob(str(expanded(pattern)), root_dir=path_in_suite(path, ""), recursive=True)  # noqa: PTH207
     if not found:
         raise SkyTwinError(f"Nothing is at {whole}. A `path` starts at the suite's own folder.")
-    return [str(beside(path, name)) for name in sorted(found)]
+    return [str(path_in_suite(path, name)) for name in sorted(found)]
 
 
 def _scene_and_name(source: Source, scenes: SceneResolver) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from typing import Any
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
-from skytwin_eval.suites.suite_file import Faults, Provenance, SuiteFile, beside
+from skytwin_eval.suites.suite_file import ComponentKeys, Faults, SuiteFile, path_in_suite
 from skytwin_hil.flight.options import checked_vehicle, interface_config, read_vehicle
 from skytwin_hil.policies import default_interface, policy_config
 from skytwin_hil.policies.parsing import config_from_table
@@ -61,14 +61,14 @@ def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, 
     variants = []
     for names in product(*axes.values()):
         policy, vehicle, fault = names
-        telling = [name for name, axis in zip(names, axes.values(), strict=True) if len(axis) > 1]
+        varying = [name for name, axis in zip(names, axes.values(), strict=True) if len(axis) > 1]
         faulty = _with_faults(vehicles[vehicle], fault, faults[fault], path, px4)
-        variants.append(Variant("+".join(telling), policies[policy], faulty, fault))
+        variants.append(Variant("+".join(varying), policies[policy], faulty, fault))
     return tuple(variants)
 
 
 @contextmanager
-def under_key(path: Path, key: str) -> Iterator[None]:
+def errors_under(path: Path, key: str) -> Iterator[None]:
     """An error from deeper down gains the file and the key that led to it."""
     try:
         yield
@@ -95,9 +95,9 @@ def _check_names(axes: Mapping[str, Mapping[str, Any]], path: Path) -> None:
 
 
 def _policy(name: str, entry: Any, path: Path) -> NamedComponent:
-    with under_key(path, f"policies.{name}"):
+    with errors_under(path, f"policies.{name}"):
         own, table = _split(entry, "policy")
-        chosen, folder = table.pop("interface", None), beside(path, "")
+        chosen, folder = table.pop("interface", None), path_in_suite(path, "")
         if own.use is None:
             part = config_from_table(table, folder, "its table")
         else:
@@ -110,11 +110,11 @@ def _policy(name: str, entry: Any, path: Path) -> NamedComponent:
 
 
 def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
-    with under_key(path, f"vehicles.{name}"):
+    with errors_under(path, f"vehicles.{name}"):
         own, table = _split(entry, "vehicle")
         if own.use is not None:
             _refuse_more(table)
-        part, where = read_vehicle(table if own.use is None else own.use, beside(path, ""))
+        part, where = read_vehicle(table if own.use is None else own.use, path_in_suite(path, ""))
         if is_real(part.kind):
             raise SkyTwinError(
                 f"{part.kind} counts as a real aircraft, which a suite never commands. "
@@ -138,7 +138,7 @@ def _with_faults(
                 f"{path}: `faults.{name}.{fault}` cannot be injected into `vehicles."
                 f"{vehicle.name}`, a {kind}. Vehicles that take it: {', '.join(able)}."
             )
-    with under_key(path, f"faults.{name}"):
+    with errors_under(path, f"faults.{name}"):
         part = checked_vehicle(ComponentConfig(kind, vehicle.part.settings | injected), "its table")
     if kind == "px4":
         part = checked_vehicle(
@@ -154,13 +154,13 @@ def _px4(given: str | None, path: Path) -> str:
     return str(found.absolute()) if os.path.lexists(found) else px4
 
 
-def _split(entry: Any, what: str) -> tuple[Provenance, dict[str, Any]]:
+def _split(entry: Any, what: str) -> tuple[ComponentKeys, dict[str, Any]]:
     """The suite's own keys, and the rest."""
     if not isinstance(entry, str | dict):
         raise SkyTwinError(f"Give what --{what} takes, in quotes, or a table of settings.")
     table = {"use": entry} if isinstance(entry, str) else dict(entry)
-    own = {key: table.pop(key) for key in Provenance.model_fields if key in table}
-    return validated(Provenance, own, "its table"), table
+    own = {key: table.pop(key) for key in ComponentKeys.model_fields if key in table}
+    return validated(ComponentKeys, own, "its table"), table
 
 
 def _refuse_more(table: Mapping[str, Any]) -> None:
@@ -172,7 +172,7 @@ def _refuse_more(table: Mapping[str, Any]) -> None:
 
 
 def _existing(names: list[str], path: Path) -> tuple[Path, ...]:
-    paths = tuple(beside(path, name) for name in names)
+    paths = tuple(path_in_suite(path, name) for name in names)
     if missing := next((path for path in paths if not path.exists()), None):
         raise SkyTwinError(f"`depends_on` names {missing}, which does not exist.")
     return paths

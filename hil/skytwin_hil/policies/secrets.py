@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import remember, remember_literals
-from skytwin_core.utils.secret_detection import Naming, naming_of
+from skytwin_core.utils.secret_detection import Secrecy, secrecy_of
 
 KEY_VARIABLE = "SKYTWIN_POLICY_KEY"
 """The variable that holds a server's key, unless the settings name another."""
@@ -73,14 +73,14 @@ def remember_secrets(settings: Any) -> None:
 def ordinary_variables(settings: Any) -> dict[str, str]:
     """Return those of the settings' variables that are no secrets, such as a device or a path."""
     values = {variable: os.environ.get(variable, "") for variable in variables_in(settings)}
-    secret = {v for v, naming in _namings(settings) if not _is_ordinary(values[v], naming)}
+    secret = {v for v, secrecy in _namings(settings) if not _is_ordinary(values[v], secrecy)}
     return {variable: value for variable, value in values.items() if variable not in secret}
 
 
-def _is_ordinary(value: str, naming: Naming) -> bool:
+def _is_ordinary(value: str, secrecy: Secrecy) -> bool:
     if "/" in value and os.path.exists(value):  # noqa: PTH110 (It may be no path.)
         return True
-    if naming is not Naming.ORDINARY:
+    if secrecy is not Secrecy.ORDINARY:
         return False
     is_plain = len(value) < _SHORTEST_SECRET or _PLAIN_VALUE.fullmatch(value)
     return bool(is_plain) or os.path.exists(value)  # noqa: PTH110
@@ -114,13 +114,13 @@ def variables_in(value: Any) -> Iterator[str]:
     return (variable for variable, _ in _namings(value))
 
 
-def _namings(value: Any, naming: Naming = Naming.ORDINARY) -> Iterator[tuple[str, Naming]]:
+def _namings(value: Any, secrecy: Secrecy = Secrecy.ORDINARY) -> Iterator[tuple[str, Secrecy]]:
     """Yield each variable, with what its own name and those of the settings above it say."""
     if isinstance(value, dict) and set(value) == {"env"}:
-        yield str(value["env"]), max(naming, naming_of(str(value["env"])))
+        yield str(value["env"]), max(secrecy, secrecy_of(str(value["env"])))
     elif isinstance(value, dict):
         for name, item in value.items():
-            yield from _namings(item, max(naming, naming_of(name)))
+            yield from _namings(item, max(secrecy, secrecy_of(name)))
     elif isinstance(value, list):
         for item in value:
-            yield from _namings(item, naming)
+            yield from _namings(item, secrecy)

@@ -10,7 +10,7 @@ from skytwin_core.files.array_cache import ArrayWriter, CacheError
 from skytwin_core.files.file_cache import derived_arrays
 from skytwin_core.geometry.bounds import require_in_range
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.memory import scaled_to_memory
+from skytwin_core.utils.system import scaled_to_memory
 from skytwin_core.utils.text import size_in_words
 from skytwin_scene.mesh import gltf_size
 from skytwin_scene.mesh.collision import Mesh

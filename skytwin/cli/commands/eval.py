@@ -52,15 +52,15 @@ def evaluate(
     if gpus is not None and not ray:
         raise SkyTwinError("--gpus is for --ray. On this machine, a GPU is used if it can be.")
     from skytwin.cli.eval import SuiteGates, fly_suite, print_plan
-    from skytwin_eval.suites.suite import read_suite, rehearse
-    from skytwin_eval.suites.workers.executors import Machines
+    from skytwin_eval.suites.suite import check_flights, read_suite
+    from skytwin_eval.suites.workers.executors import ExecutorOptions
     from skytwin_replay.episode.scoring_config import ScoringConfig
 
     with gates.Gating.of(None, junit, ScoringConfig(), force=force).reporting_errors():
         chosen = read_suite(suite, px4)
         suite_gates = SuiteGates.of(chosen, out, gate or [], baseline, junit, force)
-        rehearse(chosen)
+        check_flights(chosen)
         if check:
             return print_plan(chosen)
-        tallies = fly_suite(chosen, out, Machines(workers, ray, gpus or 0.0, batch))
+        tallies = fly_suite(chosen, out, ExecutorOptions(workers, ray, gpus or 0.0, batch))
         raise Exit(suite_gates.conclude(chosen, out, tallies))

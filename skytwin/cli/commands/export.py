@@ -1,6 +1,5 @@
 """`skytwin export`."""
 
-import importlib
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -123,12 +122,14 @@ def _write_file(kind: str, runs: list["Run"], output: "Output", choices: Choices
 def _write_folder(layout: str, run: "Run", to: Path) -> int:
     from skytwin.cli.output.console import Page
     from skytwin_core.utils.text import count
+    from skytwin_eval.benchmarks.aerialdojo.export import AerialDojoWriter
     from skytwin_eval.benchmarks.export import LEFT_OUT, write_runs
+    from skytwin_eval.benchmarks.huge_bench.export import HugeBenchWriter
     from skytwin_replay.runs.comparison.variants import split_by_variant
 
-    module = importlib.import_module(f"skytwin_eval.benchmarks.{layout.replace('-', '_')}.export")
+    writer = HugeBenchWriter if layout == "huge-bench" else AerialDojoWriter
     variants = split_by_variant(run)
-    written = write_runs(variants, module.Writer, to)
+    written = write_runs(variants, writer, to)
     for warning in written.warnings:
         log.warning("%s", warning)
     if left_out := written.left_out:

@@ -12,7 +12,7 @@ from skytwin.cli.options import inputs
 
 if TYPE_CHECKING:
     from skytwin.cli.output.console import Page
-    from skytwin_eval.datasets.splits import Plan
+    from skytwin_eval.datasets.splits import DatasetPlan
 
 log = logging.getLogger("skytwin")
 
@@ -55,13 +55,13 @@ def generate(
     Example: `skytwin generate --scene demo --task landing,orbit-h --episodes 5 --out dataset`
     """
     from skytwin.cli.output.console import Page
-    from skytwin_eval.datasets.config import Recipe
+    from skytwin_eval.datasets.config import DatasetConfig
     from skytwin_eval.datasets.splits import plan_dataset
     from skytwin_eval.datasets.write import DATASETS_FOLDER, require_room, write_dataset
     from skytwin_scene.load import open_scene
 
     require_room(out)
-    recipe = Recipe(
+    config = DatasetConfig(
         tasks=_words(task),
         episodes=episodes,
         test_episodes=math.ceil(episodes / 5) if test_episodes is None else test_episodes,
@@ -71,7 +71,7 @@ def generate(
         views=_words(views),
         scene_frame=scene_frame,
     )
-    plan = plan_dataset([open_scene(source) for source in scene], recipe)
+    plan = plan_dataset([open_scene(source) for source in scene], config)
     for note in plan.notes:
         log.warning("%s", note)
     page = Page(whole_lines=True)
@@ -90,7 +90,7 @@ def _words(given: list[str] | None) -> tuple[str, ...]:
     return tuple(",".join(given or ()).lower().replace(",", " ").split())
 
 
-def _print_plan(page: "Page", plan: "Plan") -> None:
+def _print_plan(page: "Page", plan: "DatasetPlan") -> None:
     rows = []
     for split, flights in plan.splits.items():
         targets = {(flight.scene, flight.target) for flight in flights if flight.target}

@@ -63,11 +63,11 @@ def serve_renders(
     """
     from skytwin_core.utils.progress import printable
     from skytwin_eval.benchmarks.huge_bench.render_server.paths import (
-        Outbox,
+        PictureWriter,
         folder_of,
         usual_folders,
     )
-    from skytwin_eval.benchmarks.huge_bench.render_server.render import Optics, Studio
+    from skytwin_eval.benchmarks.huge_bench.render_server.render import CameraOptions, StateRenderer
     from skytwin_eval.benchmarks.huge_bench.render_server.server import RenderServer
     from skytwin_viewer.app.auth import is_loopback
 
@@ -76,13 +76,13 @@ def serve_renders(
             f"--host {host}: the protocol has no login, and its client reads the server's files, "
             "so it is served only on this machine. Give 127.0.0.1."
         )
-    optics = Optics(internal_scale, omega, phi, obstacle_omega, obstacle_kappa, white_bg)
-    studio = Studio(_locator(ply_template, scene, scenes), optics)
+    options = CameraOptions(internal_scale, omega, phi, obstacle_omega, obstacle_kappa, white_bg)
+    renderer = StateRenderer(_locator(ply_template, scene, scenes), options)
     allowed = allow or usual_folders(folder_of(ply_template) if ply_template else scenes)
-    outbox = Outbox(allowed, force)
-    with RenderServer(host, port, studio, outbox, default_task_id) as server:
+    writer = PictureWriter(allowed, force)
+    with RenderServer(host, port, renderer, writer, default_task_id) as server:
         print(f"Serving renders at {host}:{server.port} (Ctrl-C stops it)")
-        folders = " and ".join(map(str, outbox.folders))
+        folders = " and ".join(map(str, writer.folders))
         print(printable(f"Pictures may be written beneath {folders}"), flush=True)
         with suppress(KeyboardInterrupt):
             server.serve_forever()

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from skytwin.cli.output.suite import trouble_lines
+from skytwin.cli.output.suite import problem_lines
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import console
 from skytwin_core.utils.text import count
 from skytwin_eval.suites.evaluation import Evaluation
 from skytwin_eval.suites.progress import Tallies
 from skytwin_eval.suites.suite import Suite
-from skytwin_eval.suites.workers.executors import Machines, runner_for
+from skytwin_eval.suites.workers.executors import ExecutorOptions, executor_for
 
 log = logging.getLogger("skytwin")
 
@@ -26,21 +26,21 @@ _A_LONG_WAIT = 20
 """With more episodes than this to go, the first problem is printed at once."""
 
 
-def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
+def fly_suite(suite: Suite, out: Path, options: ExecutorOptions) -> Tallies:
     """Fly what is left of a suite, and return its totals.
 
     However it ends, what was flown is indexed. If nothing could be flown, that is an error.
     """
     tallies = Tallies(suite.flights_each * len(suite.variants))
     with closing(Evaluation(suite, out)) as evaluation:
-        for key in evaluation.identity.unlabelled:
+        for key in evaluation.fingerprint.unlabelled:
             log.warning("`%s` has no `label`, so this run cannot be resumed.", key)
         for outcome in evaluation.reused():
             tallies.add(outcome)
         tallies.reused = tallies.overall.episodes
         try:
             if tallies.left:
-                _fly_the_rest(evaluation, machines, tallies)
+                _fly_the_rest(evaluation, options, tallies)
         except KeyboardInterrupt:
             log.warning("Interrupted.")
         except SkyTwinError as error:
@@ -51,18 +51,18 @@ def fly_suite(suite: Suite, out: Path, machines: Machines) -> Tallies:
             evaluation.drop_unfinished()
             evaluation.write_indexes()
     if 0 < tallies.overall.broken == tallies.overall.episodes:
-        raise SkyTwinError("\n".join(["No episode could be flown.", *trouble_lines(tallies)]))
+        raise SkyTwinError("\n".join(["No episode could be flown.", *problem_lines(tallies)]))
     return tallies
 
 
-def _fly_the_rest(evaluation: Evaluation, machines: Machines, tallies: Tallies) -> None:
-    runner = runner_for(machines, evaluation.suite, tallies.left)
-    with closing(runner), _terminated_as_by_ctrl_c(), _progress_display(tallies) as show:
-        for outcome in evaluation.fly(runner):
-            was_untroubled = not tallies.troubles
+def _fly_the_rest(evaluation: Evaluation, options: ExecutorOptions, tallies: Tallies) -> None:
+    executor = executor_for(options, evaluation.suite, tallies.left)
+    with closing(executor), _terminated_as_by_ctrl_c(), _progress_display(tallies) as show:
+        for outcome in evaluation.fly(executor):
+            had_no_problem = not tallies.problems
             tallies.add(outcome)
-            if was_untroubled and tallies.troubles and tallies.left > _A_LONG_WAIT:
-                log.warning("%s", trouble_lines(tallies)[0])
+            if had_no_problem and tallies.problems and tallies.left > _A_LONG_WAIT:
+                log.warning("%s", problem_lines(tallies)[0])
             show()
 
 

@@ -9,7 +9,7 @@ from skytwin.cli.output.suite import print_outcome, print_tallies
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.progress import Tallies
 from skytwin_eval.suites.suite import Suite
-from skytwin_eval.suites.suite_file import beside
+from skytwin_eval.suites.suite_file import path_in_suite
 from skytwin_replay.readers.base import LoadOptions, Skipped
 from skytwin_replay.readers.index.file import INDEX, LEDGER, RULES, SETTINGS, read_header
 from skytwin_replay.runs.comparison.counterparts import Parts, counterpart
@@ -43,7 +43,7 @@ class SuiteGates:
         given = [parse_gate(text, file.rules, "--gate") for text in gates]
         gating = Gating((*own, *given), junit, force)
         if baseline is None and file.baseline is not None:
-            baseline = beside(path, file.baseline)
+            baseline = path_in_suite(path, file.baseline)
         if not gating.baseline_paths(baseline):
             return SuiteGates(gating, {})
         assert baseline

@@ -18,8 +18,8 @@ log = logging.getLogger("skytwin")
 
 def print_plan(suite: Suite) -> None:
     page, scenes = Page(), Counter[str]()
-    for errand in suite.errands:
-        scenes[errand.scene] += len(errand.seeds)
+    for task in suite.tasks:
+        scenes[task.scene] += len(task.seeds)
     total = count(suite.flights_each * len(suite.variants), "episode")
     page.heading(f"{suite.path} has no mistake that shows before flying. It makes {total}.")
     for scene, flights in scenes.items():
@@ -57,7 +57,7 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
     page, broken = Page(whole_lines=True), tallies.overall.broken
     page.say("")
     page.say(f"{tallies.flown:,} flown, {tallies.reused:,} reused.", "bold")
-    for line in trouble_lines(tallies):
+    for line in problem_lines(tallies):
         log.warning("%s", line)
     if broken:
         text = f"No result for {count(broken, 'episode')}: not passed, and in no other score."
@@ -72,10 +72,10 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
             page.verbatim(f"Compare: {_command('compare', *folders)}", "dim")
 
 
-def trouble_lines(tallies: Tallies) -> list[str]:
+def problem_lines(tallies: Tallies) -> list[str]:
     return [
         f"{complaint} ({n - 1:,} more like it)" if n > 1 else complaint
-        for complaint, n in tallies.troubles.values()
+        for complaint, n in tallies.problems.values()
     ]
 
 

@@ -189,7 +189,7 @@ def test_ctrl_c_leaves_no_folder(rollouts, tmp_path, monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(huge_bench.Writer, "finish", interrupted)
+    monkeypatch.setattr(huge_bench.HugeBenchWriter, "finish", interrupted)
     assert export(*rollouts, "--layout", "huge-bench", "--to", tmp_path / "new" / "out") == 130
     assert not any((tmp_path / "new").iterdir())
 

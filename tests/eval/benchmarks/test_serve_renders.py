@@ -14,8 +14,12 @@ import pytest
 from skytwin.cli.main import app
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.benchmarks.huge_bench.render_server import server as protocol
-from skytwin_eval.benchmarks.huge_bench.render_server.paths import Outbox, by_name, by_template
-from skytwin_eval.benchmarks.huge_bench.render_server.render import Optics, Studio
+from skytwin_eval.benchmarks.huge_bench.render_server.paths import (
+    PictureWriter,
+    by_name,
+    by_template,
+)
+from skytwin_eval.benchmarks.huge_bench.render_server.render import CameraOptions, StateRenderer
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_scene.load import open_scene
@@ -24,7 +28,7 @@ from tests.support.scenes import yard
 from tests.support.scenes.splat_samples import plain_render, random_splats
 
 SPLATS = random_splats(300, sigmas_m=(0.1, 1.0), sh_degree=1)
-SMALL = Optics(scale=0.01)
+SMALL = CameraOptions(scale=0.01)
 
 
 @pytest.fixture
@@ -43,8 +47,10 @@ def out(tmp_path):
 
 @pytest.fixture
 def port(template, out):
-    studio = Studio(by_template(template), SMALL)
-    with protocol.RenderServer("127.0.0.1", 0, studio, Outbox([out]), "obstacle") as server:
+    renderer = StateRenderer(by_template(template), SMALL)
+    with protocol.RenderServer(
+        "127.0.0.1", 0, renderer, PictureWriter([out]), "obstacle"
+    ) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server.port
         server.shutdown()
@@ -77,7 +83,7 @@ def render(path, **changes):
     ],
 )
 def test_a_point_lands_where_the_benchmark_puts_it(task_id, position_m, point_m, pixel):
-    camera = Optics().camera((*position_m, np.radians(30)), task_id)
+    camera = CameraOptions().camera((*position_m, np.radians(30)), task_id)
     x, y, z = (point_m - camera.position_m) @ camera.rotation_scene_camera
     lens = camera.intrinsics
     assert (lens.width, lens.height) == (343, 257)
@@ -95,8 +101,8 @@ def test_a_policy_sees_the_same_as_through_the_interface(
     interface = ComponentConfig("huge-bench", {"obstacle_angle_mode": "phi"})
     scene = open_scene(tmp_path / "data_3d" / "1_office")
     seen = yard.flight_of(scene, task, interface).preview()
-    studio = Studio(by_name(SceneResolver(None, tmp_path / "data_3d")), Optics())
-    served = studio.picture("1_office", task_id, tuple(seen["observation/state"].tolist()))
+    renderer = StateRenderer(by_name(SceneResolver(None, tmp_path / "data_3d")), CameraOptions())
+    served = renderer.picture("1_office", task_id, tuple(seen["observation/state"].tolist()))
     squashed = np.array(PIL.Image.fromarray(served).resize((256, 256), PIL.Image.BILINEAR), int)
     assert squashed.std() > 20
     assert np.abs(squashed - seen["observation/image"]).max() <= 1
@@ -104,9 +110,9 @@ def test_a_policy_sees_the_same_as_through_the_interface(
 
 @pytest.mark.parametrize("white", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_splats_are_spheres_on_black_or_on_white(template, white):
-    optics, state = Optics(scale=0.01, white_background=white), (1, 2, 20, 0.5)
-    served = Studio(by_template(template), optics).picture("1_office", "0", state)
-    assert np.abs(served - plain_render(SPLATS, optics.camera(state, "0"), float(white))).max() < 3
+    options, state = CameraOptions(scale=0.01, white_background=white), (1, 2, 20, 0.5)
+    served = StateRenderer(by_template(template), options).picture("1_office", "0", state)
+    assert np.abs(served - plain_render(SPLATS, options.camera(state, "0"), float(white))).max() < 3
 
 
 def test_a_request_with_no_task_is_an_obstacle_one(port, out):

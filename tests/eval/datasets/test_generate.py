@@ -15,7 +15,7 @@ from skytwin.cli.main import app
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.datasets import observations, splits
-from skytwin_eval.datasets.config import Recipe
+from skytwin_eval.datasets.config import DatasetConfig
 from skytwin_eval.datasets.splits import plan_dataset
 from skytwin_eval.datasets.write import write_dataset
 from skytwin_hil.flight.resolve import FlightRequest
@@ -32,8 +32,8 @@ from tests.support.commands import skytwin
 from tests.support.scenes.yard import write_yard
 
 GROUND_Z_M = 7.0
-RECIPE = Recipe(("landing", "traversal"), 1, 1, unseen=("hut",))
-ONE_LANDING = Recipe(("landing",), 1, 0)
+CONFIG = DatasetConfig(("landing", "traversal"), 1, 1, unseen=("hut",))
+ONE_LANDING = DatasetConfig(("landing",), 1, 0)
 
 
 def short_task(*arguments, **options):
@@ -65,7 +65,7 @@ def made(yard, tmp_path_factory):
     out = tmp_path_factory.mktemp("dataset")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(splits, "generate_task", short_task)
-        plan = plan_dataset([yard], replace(RECIPE, depth=True, views=("down",)))
+        plan = plan_dataset([yard], replace(CONFIG, depth=True, views=("down",)))
     write_dataset(plan, out)
     return out, plan
 
@@ -171,14 +171,14 @@ def replay(out, split, index):
             assert np.mean(np.abs(difference) > 1) < 0.002
 
 
-@pytest.mark.parametrize("index", [0, 1], ids=RECIPE.tasks)
+@pytest.mark.parametrize("index", [0, 1], ids=CONFIG.tasks)
 def test_its_actions_replay_to_the_same_states_and_pictures(made, index):
     replay(made[0], "train", index)
 
 
 def test_states_can_be_plain_scene_positions(made, yard):
     flight = made[1].splits["train"][0]
-    row = next(observations.Observer(yard, Recipe(scene_frame=True)).rows(flight))
+    row = next(observations.SceneCameras(yard, DatasetConfig(scene_frame=True)).rows(flight))
     assert row["state"][:3] == pytest.approx(flight.route.positions_m[0])
 
 
@@ -195,7 +195,7 @@ def test_one_seed_gives_the_same_bytes_and_another_does_not(yard, tmp_path, shor
 )
 def test_half_a_dataset_is_never_found_and_is_removed(made, tmp_path, monkeypatch, raised, seen):
     (tmp_path / "notes.md").write_text("mine")
-    plan, rows, found = made[1], observations.Observer.rows, []
+    plan, rows, found = made[1], observations.SceneCameras.rows, []
 
     def failing(self, flight):
         if flight in plan.splits["test_seen"]:
@@ -203,7 +203,7 @@ def test_half_a_dataset_is_never_found_and_is_removed(made, tmp_path, monkeypatc
             raise raised
         return iter([next(rows(self, flight))])
 
-    monkeypatch.setattr(observations.Observer, "rows", failing)
+    monkeypatch.setattr(observations.SceneCameras, "rows", failing)
     with pytest.raises(seen):
         write_dataset(plan, tmp_path)
     assert ["no episodes in this folder" in each.reason for each in found] == [True]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_eval.datasets.config import Recipe
+from skytwin_eval.datasets.config import DatasetConfig
 from skytwin_eval.datasets.holdout import hold_out
 from skytwin_eval.datasets.splits import plan_dataset
 from skytwin_hil.tasks import generate_task
@@ -36,7 +36,7 @@ def village(yard):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_task_trains_at_the_place_of_an_unseen_target(village, seed):
-    plan = plan_dataset([village], Recipe(("landing", "inspection-b"), 5, 2, seed))
+    plan = plan_dataset([village], DatasetConfig(("landing", "inspection-b"), 5, 2, seed))
     train, seen, unseen = (plan.splits[name] for name in ("train", "test_seen", "test_unseen"))
     assert (len(train), len(seen), len(unseen)) == (10, 4, 4)
     assert {d.target[-1] for d in unseen}.isdisjoint(d.target[-1] for d in train + seen)
@@ -75,8 +75,8 @@ def test_half_the_targets_are_kept_and_none_is_near_an_unseen_one(seed, count):
 
 
 def test_more_episodes_or_tasks_change_no_earlier_flight_and_each_can_be_drawn_again(village):
-    few = plan_dataset([village], Recipe(("landing",), 2, 0))
-    more = plan_dataset([village], Recipe(("landing", "inspection-b"), 3, 0))
+    few = plan_dataset([village], DatasetConfig(("landing",), 2, 0))
+    more = plan_dataset([village], DatasetConfig(("landing", "inspection-b"), 3, 0))
     assert few.holdouts == more.holdouts
     for one, other in zip(few.splits["train"], more.splits["train"], strict=False):
         again = generate_task("landing", village, other.seed, target=other.target)
@@ -84,34 +84,34 @@ def test_more_episodes_or_tasks_change_no_earlier_flight_and_each_can_be_drawn_a
 
 
 def test_a_scene_with_too_few_targets_says_so_and_gives_the_rest(yard, village):
-    plan = plan_dataset([yard, village], Recipe(("landing",), 1, 1))
+    plan = plan_dataset([yard, village], DatasetConfig(("landing",), 1, 1))
     assert [d.scene.name for d in plan.splits["train"]] == ["yard", "village"]
     assert [d.scene.name for d in plan.splits["test_unseen"]] == ["village"]
     assert ["`landing` in yard: it has too few separate" in note for note in plan.notes] == [True]
 
 
 def test_a_task_that_was_not_asked_for_is_only_noted_as_missing(yard):
-    plan = plan_dataset([replace(yard, landmarks=(), objects=())], Recipe((), 1, 0))
+    plan = plan_dataset([replace(yard, landmarks=(), objects=())], DatasetConfig((), 1, 0))
     assert [(d.kind, d.target) for d in plan.splits["train"]] == [("traversal", None)]
     assert sum("skytwin scene edit" in note for note in plan.notes) == 7
 
 
 @pytest.mark.parametrize(
-    ("changes", "recipe", "complaint"),
+    ("changes", "config", "complaint"),
     [
-        ({}, Recipe(("mapping",)), "names no region outline. .*skytwin scene edit"),
-        ({}, Recipe(("orbit",)), "no task `orbit`. Choose from: landing, orbit-h"),
-        ({}, Recipe(("image-goal",)), "is a search"),
-        ({}, Recipe(views=("up",)), "no view `up`"),
-        ({}, Recipe(unseen=("shed",)), "no target `shed`. Choose from: hut, barrel"),
-        ({}, Recipe(("landing",), unseen=("hut",)), "each of its targets is held out"),
-        ({"scaled": False}, Recipe(), "unscaled"),
-        ({"mesh_path": None}, Recipe(), "neither splats nor a mesh"),
+        ({}, DatasetConfig(("mapping",)), "names no region outline. .*skytwin scene edit"),
+        ({}, DatasetConfig(("orbit",)), "no task `orbit`. Choose from: landing, orbit-h"),
+        ({}, DatasetConfig(("image-goal",)), "is a search"),
+        ({}, DatasetConfig(views=("up",)), "no view `up`"),
+        ({}, DatasetConfig(unseen=("shed",)), "no target `shed`. Choose from: hut, barrel"),
+        ({}, DatasetConfig(("landing",), unseen=("hut",)), "each of its targets is held out"),
+        ({"scaled": False}, DatasetConfig(), "unscaled"),
+        ({"mesh_path": None}, DatasetConfig(), "neither splats nor a mesh"),
     ],
 )
-def test_a_mistake_is_refused_before_anything_is_rendered(yard, changes, recipe, complaint):
+def test_a_mistake_is_refused_before_anything_is_rendered(yard, changes, config, complaint):
     with pytest.raises(SkyTwinError, match=complaint):
-        plan_dataset([replace(yard, **changes)], recipe)
+        plan_dataset([replace(yard, **changes)], config)
 
 
 def test_a_name_is_the_same_however_its_accents_are_encoded():
@@ -121,4 +121,4 @@ def test_a_name_is_the_same_however_its_accents_are_encoded():
 
 def test_two_scenes_of_one_name_are_refused(yard):
     with pytest.raises(SkyTwinError, match="2 scenes are called yard"):
-        plan_dataset([yard, replace(yard, name="Yard")], Recipe())
+        plan_dataset([yard, replace(yard, name="Yard")], DatasetConfig())

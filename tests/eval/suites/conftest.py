@@ -35,12 +35,13 @@ def here(monkeypatch):
     """Jobs fly in this process. `before(job)` may act first, or give an outcome instead."""
     hooks = SimpleNamespace(before=lambda job: None)
 
-    def runner_for(*_):
-        lane = JobRunner(SharedScene(), threading.Event())
+    def executor_for(*_):
+        runner = JobRunner(SharedScene(), threading.Event())
         return SimpleNamespace(
-            fly=lambda jobs: (hooks.before(job) or lane.fly(job) for job in jobs), close=lane.close
+            fly=lambda jobs: (hooks.before(job) or runner.fly(job) for job in jobs),
+            close=runner.close,
         )
 
-    monkeypatch.setattr(flying, "runner_for", runner_for)
+    monkeypatch.setattr(flying, "executor_for", executor_for)
     monkeypatch.setattr(logging.getLogger("skytwin"), "propagate", True)
     return hooks

@@ -13,7 +13,7 @@ import pytest
 import skytwin
 from skytwin import SkyTwinError
 from skytwin_eval.suites.resume import fingerprint
-from skytwin_eval.suites.workers.pool import Pool
+from skytwin_eval.suites.workers.pool import WorkerPool
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs import index_reader
@@ -199,7 +199,7 @@ def test_a_batch_whose_renderer_dies_blames_no_policy_and_gets_another(yard, tmp
     here.before = jobs.append
     evaluate(write_suite(tmp_path, yard, policy("p", "Wanderer")), tmp_path / "run")
     (job,) = jobs
-    with closing(Pool(workers=1, lanes=2)) as pool:
+    with closing(WorkerPool(workers=1, batch_size=2)) as pool:
         (first,) = pool.fly([job])
 
         def then_kill_the_renderer():

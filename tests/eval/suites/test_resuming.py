@@ -8,7 +8,7 @@ import pytest
 import skytwin
 from skytwin import SkyTwinError
 from skytwin_eval.suites.resume import ledger
-from skytwin_eval.suites.resume.fingerprint import identity_of
+from skytwin_eval.suites.resume.fingerprint import fingerprint_of
 from skytwin_eval.suites.suite import read_suite
 from skytwin_hil.policies.python.loading import load_object
 from tests.eval.suites.suites import evaluate, opened, policy, results_in, rows_of, write_suite
@@ -138,9 +138,9 @@ def test_a_torch_policys_class_and_what_that_imports_are_part_of_it(yard, tmp_pa
     suite = write_suite(tmp_path, yard, text)
     for name, code in {"net": "from .parts import head", "parts": "", "__init__": ""}.items():
         write(tmp_path / f"nets/{name}.py", code)
-    before = identity_of(read_suite(suite)).digests
+    before = fingerprint_of(read_suite(suite)).digests
     write(tmp_path / "nets/parts.py", "head = 2")
-    after = identity_of(read_suite(suite)).digests
+    after = fingerprint_of(read_suite(suite)).digests
     assert [part for part in after if after[part] != before[part]] == [
         "the policy a: nets/parts.py"
     ]
@@ -161,9 +161,9 @@ def test_a_plain_value_from_the_environment_is_part_of_the_policy(
 def test_a_goal_picture_is_part_of_its_task(yard, tmp_path):
     aerialdojo.write_partition(tmp_path, [aerialdojo.task_row(0)])
     suite = write_suite(tmp_path, yard, "", 'path = "ImageOGS"')
-    before = identity_of(read_suite(suite)).digests["the tasks"]
+    before = fingerprint_of(read_suite(suite)).digests["the tasks"]
     next(tmp_path.rglob("cart.png")).write_bytes(b"Another picture.")
-    assert identity_of(read_suite(suite)).digests["the tasks"] != before
+    assert fingerprint_of(read_suite(suite)).digests["the tasks"] != before
 
 
 def test_two_policies_each_import_their_own_neighbour_of_one_name(tmp_path):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from skytwin import SkyTwinError
-from skytwin_eval.suites.resume.fingerprint import identity_of
+from skytwin_eval.suites.resume.fingerprint import fingerprint_of
 from skytwin_eval.suites.suite import read_suite
 from skytwin_eval.suites.suite_file import read_suite_file
 from tests.conftest import ROOT
@@ -98,7 +98,7 @@ def test_a_benchmarks_own_tasks_are_grouped_by_scene(tmp_path):
             aerialdojo.write_partition(tmp_path / "da[t]a", rows, split)
     path = tmp_path / "da[t]a" / "suite.toml"
     path.write_text('scenes = "../twins"\n[[tasks]]\npath = "SemanticOGS/**/Task.json"')
-    scenes = [errand.scene for _, _, errand, _ in read_suite(path).flights()]
+    scenes = [task.scene for _, _, task, _ in read_suite(path).flights()]
     assert ["Farm" in scene for scene in scenes] == [True] * 4 + [False] * 4
     shutil.rmtree(tmp_path / "twins" / "U_Mill_0")
     with pytest.raises(SkyTwinError, match=r"`tasks\.0`.*U_Mill_0, is not at hand"):
@@ -163,8 +163,8 @@ def test_each_change_that_could_alter_a_result_is_noticed(tmp_path, monkeypatch,
         tmp_path / "mine.py", "import sys\nsys.modules.pop('its_helper', 0)\nimport its_helper\n"
     )
     px4 = str(write_build(tmp_path / "px4").folder)
-    before = identity_of(read_suite(path, px4)).digests
+    before = fingerprint_of(read_suite(path, px4)).digests
     CHANGES[part](tmp_path)
-    after = identity_of(read_suite(path, px4)).digests
+    after = fingerprint_of(read_suite(path, px4)).digests
     changed = [name for name in after if after[name] != before[name]]
     assert [name.startswith(part.strip()) for name in changed] == [True] * bool(part.strip())

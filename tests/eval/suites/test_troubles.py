@@ -12,7 +12,7 @@ from skytwin import SkyTwinError
 from skytwin.cli.options.inputs import open_runs
 from skytwin_eval.suites import evaluation
 from skytwin_eval.suites.resume import ledger
-from skytwin_eval.suites.resume.fingerprint import identity_of
+from skytwin_eval.suites.resume.fingerprint import fingerprint_of
 from skytwin_eval.suites.suite import read_suite
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from tests.eval.suites.suites import evaluate, policy, rows_of, write_suite
@@ -111,9 +111,9 @@ def test_a_checkpoint_named_by_the_environment_is_watched_and_needs_a_label(
     suite = write_suite(tmp_path, yard, policy("a", "Wanderer", 'draws = { env = "WEIGHTS" }'))
     monkeypatch.setenv("WEIGHTS", str(weights := tmp_path / "weights.bin"))
     weights.write_text("1")
-    before = identity_of(read_suite(suite))
+    before = fingerprint_of(read_suite(suite))
     weights.write_text("22")
-    assert identity_of(read_suite(suite)).digests != before.digests
+    assert fingerprint_of(read_suite(suite)).digests != before.digests
     assert before.unlabelled == ("policies.a",)
     with pytest.raises(SkyTwinError, match=r"weights\.bin is not as it was"):
         before.policies["a"].check()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.memory import release_freed_memory
+from skytwin_core.utils.system import release_freed_memory
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import Source

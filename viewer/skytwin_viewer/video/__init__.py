@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from skytwin_core.utils.cores import usable_cores
 from skytwin_core.utils.progress import progress
+from skytwin_core.utils.system import usable_cores
 from skytwin_viewer.model.camera.desired_path import Motion
 from skytwin_viewer.model.camera.storyboard import Pacing, Pause, storyboard_of
 from skytwin_viewer.model.episode.marks import marks_of

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
-from skytwin_eval.benchmarks.export import LeftOutError, append_line, flyer_of, path_part
+from skytwin_eval.benchmarks.export import LeftOutError, append_line, path_part, policy_and_vehicle
 from skytwin_hil.interfaces.aerialdojo_fields import ned_pose
 from skytwin_replay.analysis.metrics.search import approach_of, has_stopped
 from skytwin_replay.analysis.result import Result
@@ -30,7 +30,7 @@ _SETTINGS: dict[int | None, str] = {budget: setting for setting, budget in BUDGE
 _BENCHMARK_KEY = re.compile(r"aerialdojo/[^/]+/(?P<partition>[^/]+)/(?P<id>.*)", re.DOTALL)
 
 
-class Writer:
+class AerialDojoWriter:
     takes_searches = True
 
     def __init__(self, folder: Path, run: Run) -> None:
@@ -54,7 +54,7 @@ class Writer:
             # The benchmark's ids count from 0 in each of its files.
             positions[id] = int(id) if known and re.fullmatch(r"\d{1,9}", id) else len(positions)
         self._needs_dataset |= bool(known)
-        policy = flyer_of(episode)
+        policy = policy_and_vehicle(episode)
         line = {"episode_index": positions[id], "task_id": id, "policy": policy} | outcome
         append_line(self._summary_file(folder, policy, id), json.dumps(line))
 

@@ -158,15 +158,15 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
         raise SkyTwinError(f"{folder}: cannot record here: no permission to write.")
-    scribe = EvaluatorRecorder(folder)
+    recorder = EvaluatorRecorder(folder)
     print("ready", flush=True)
     try:
         for line in sys.stdin:
             if line.endswith("\n"):  # An evaluator that is killed may leave half a line.
                 call, arguments = json.loads(line)
-                getattr(scribe, call)(**arguments)
+                getattr(recorder, call)(**arguments)
     finally:
-        scribe.close()
+        recorder.close()
 
 
 if __name__ == "__main__":

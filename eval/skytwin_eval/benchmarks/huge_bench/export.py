@@ -17,7 +17,13 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.text import count
-from skytwin_eval.benchmarks.export import LeftOutError, append_line, flyer_of, one_line, path_part
+from skytwin_eval.benchmarks.export import (
+    LeftOutError,
+    append_line,
+    one_line,
+    path_part,
+    policy_and_vehicle,
+)
 from skytwin_replay.analysis.metrics.huge_bench_official import rollout_rows
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.conventions.huge_bench import TASK_IDS
@@ -36,7 +42,7 @@ _AS_SEEN = "_as_seen"
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Location:
     """Its fields are keys of `instruction.txt`."""
 
     task_id: str
@@ -67,7 +73,7 @@ class _Numbers:
         return number
 
 
-class Writer:
+class HugeBenchWriter:
     takes_searches = False
 
     def __init__(self, folder: Path, run: Run) -> None:
@@ -86,14 +92,14 @@ class Writer:
             raise LeftOutError("its task is not known, and the scorer goes by task. Pass --stages.")
         task_id, split = TASK_IDS[result.task], _split_folder(result.split)
         number = self._numbers[task_id, split].take(result.name)
-        place = _Place(task_id, split, self._env_id(episode), number)
-        folder = self._folder / place.folder
+        location = _Location(task_id, split, self._env_id(episode), number)
+        folder = self._folder / location.folder
         folder.mkdir(parents=True)
         np.savez_compressed(
             folder / ARRAYS, gt_xyzk=_as_saved(rows.reference), pred_xyzk=_as_saved(rows.predicted)
         )
-        (folder / SETTINGS).write_text(_settings(episode, place), encoding="utf-8")
-        self._annotate(episode, place, merged_index=self._splits[split])
+        (folder / SETTINGS).write_text(_settings(episode, location), encoding="utf-8")
+        self._annotate(episode, location, merged_index=self._splits[split])
         self._splits[split] += 1
         self._with_nan += (result.official or {}).get("ndtw") is None
 
@@ -139,13 +145,17 @@ class Writer:
                 self._without_mesh.append(name)
         return self._env_ids[key]
 
-    def _annotate(self, episode: Episode, place: _Place, merged_index: int) -> None:
+    def _annotate(self, episode: Episode, location: _Location, merged_index: int) -> None:
         """In the form of the benchmark's stage sidecar."""
-        route, file = episode.task.route, f"{place.split}.jsonl"
+        route, file = episode.task.route, f"{location.split}.jsonl"
         if route is None or not route.stages:
             return
-        shared = {"episode_index": merged_index, "task_id": place.task_id, "env_id": place.env_id}
-        row = shared | {"task_episode_index": place.episode_index, "length": len(route)}
+        shared = {
+            "episode_index": merged_index,
+            "task_id": location.task_id,
+            "env_id": location.env_id,
+        }
+        row = shared | {"task_episode_index": location.episode_index, "length": len(route)}
         row["instruction"] = episode.task.instruction
         append_line(self._folder / SIDECAR_FOLDER / "episode_mapping" / file, json.dumps(row))
         lines = "\n".join(json.dumps(shared | segment_of(stage)) for stage in route.stages)
@@ -171,15 +181,15 @@ def _as_saved(rows: Floats) -> Floats:
         return np.asarray(rows[:, :4], np.float32)
 
 
-def _settings(episode: Episode, place: _Place) -> str:
+def _settings(episode: Episode, location: _Location) -> str:
     # Rows that SkyTwin makes hold bearings, and a rollout's own stay as they were.
     is_rollout = isinstance(episode.reported, RolloutRows)
     angles = (episode.metadata.obstacle_angle_mode or "yaw_legacy") if is_rollout else "phi"
     settings = {
         "prompt": episode.task.instruction,
-        **vars(place),
+        **vars(location),
         "obstacle_angle_mode": angles,
-        "policy": flyer_of(episode),
+        "policy": policy_and_vehicle(episode),
         "ending": episode.ending or "",
         "source": episode.path,
     }

@@ -9,7 +9,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.job import FileUse
 from skytwin_eval.suites.resume.file_kinds import is_weights
 from skytwin_eval.suites.resume.file_ledger import FileLedger
-from skytwin_eval.suites.resume.fingerprint import Identity, is_shared, parts_of, policy_of
+from skytwin_eval.suites.resume.fingerprint import SuiteFingerprint, is_shared, parts_of, policy_of
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.variants import Variant
 
@@ -49,15 +49,15 @@ class EarlierVariant:
 def check_resumable(
     out: Path,
     suite: Suite,
-    identity: Identity,
+    fingerprint: SuiteFingerprint,
     digests: Mapping[str, str],
     flown: Sequence[EarlierVariant],
     files: FileLedger,
 ) -> None:
     """Raise unless all is the same that decided the results so far. `digests` are the run's."""
     changed = ["SkyTwin"]  # Another version's digests say nothing of the other parts.
-    if digests.get("SkyTwin") == identity.digests["SkyTwin"]:
-        changed = _changes(suite, identity, digests, flown, files)
+    if digests.get("SkyTwin") == fingerprint.digests["SkyTwin"]:
+        changed = _changes(suite, fingerprint, digests, flown, files)
     if changed:
         more = [f"and {len(changed) - _MOST_NAMED:,} more"] * (len(changed) > _MOST_NAMED)
         raise SkyTwinError(
@@ -67,7 +67,7 @@ def check_resumable(
             "this one."
         )
     keys = {key for v in flown for key in (f"policies.{v.policy}", f"vehicles.{v.vehicle}")}
-    if unlabelled := next((key for key in identity.unlabelled if key in keys), None):
+    if unlabelled := next((key for key in fingerprint.unlabelled if key in keys), None):
         raise SkyTwinError(
             f"{out}: this run cannot be resumed, as nothing shows that `{unlabelled}` "
             'is still the same. Give it a `label`, such as "checkpoint-30000", and a new --out.'
@@ -76,7 +76,7 @@ def check_resumable(
 
 def _changes(
     suite: Suite,
-    identity: Identity,
+    fingerprint: SuiteFingerprint,
     then: Mapping[str, str],
     flown: Sequence[EarlierVariant],
     files: FileLedger,
@@ -84,7 +84,7 @@ def _changes(
     # Of two that were alike but for their names, the suite may have only one.
     kept = list({same.name: v for v in flown if (same := v.in_suite(suite))}.values())
     parts = {part for v in kept for part in parts_of(v.policy, v.vehicle, v.faults)}
-    now, policies = identity.digests, {variant.policy for variant in kept}
+    now, policies = fingerprint.digests, {variant.policy for variant in kept}
     changed = [
         part
         for part in {**now, **then}
@@ -98,7 +98,7 @@ def _changes(
     named = (
         (policy, path, fate)
         for policy in sorted(policies)
-        for path, fate in _named_changes(policy, policies, identity, then, files)
+        for path, fate in _named_changes(policy, policies, fingerprint, then, files)
     )
     fates = {
         (policy, path.resolve()): fate for policy, path, fate in (*named, *files.changes(policies))
@@ -107,11 +107,17 @@ def _changes(
 
 
 def _named_changes(
-    policy: str, flown: set[str], identity: Identity, digests: Mapping[str, str], files: FileLedger
+    policy: str,
+    flown: set[str],
+    fingerprint: SuiteFingerprint,
+    digests: Mapping[str, str],
+    files: FileLedger,
 ) -> Iterator[tuple[Path, str]]:
     """Yield the changes to the files that its settings name, but for those that it writes."""
-    own = identity.files[policy]
-    then, now = (_file_digests(policy, each, identity) for each in (digests, identity.digests))
+    own = fingerprint.files[policy]
+    then, now = (
+        _file_digests(policy, each, fingerprint) for each in (digests, fingerprint.digests)
+    )
     then = {path: d for path, d in then.items() if path in own.whole or not files.is_written(path)}
     moved = {(path.name, then[path]) for path in then.keys() - now.keys()}
     moved &= {(path.name, now[path]) for path in now.keys() - then.keys()}
@@ -120,7 +126,7 @@ def _named_changes(
             yield path, "was changed" if path in now else "is gone, or no longer used"
     # A variant that is added may bring its checkpoint into the folder of an earlier one.
     theirs = {
-        path for name, each in identity.files.items() if name not in flown for path in each.named
+        path for name, each in fingerprint.files.items() if name not in flown for path in each.named
     }
     for path in sorted(now.keys() - then.keys() - theirs):
         if (path.name, now[path]) in moved or files.is_written(path):
@@ -131,9 +137,11 @@ def _named_changes(
             yield path, "is new"
 
 
-def _file_digests(policy: str, digests: Mapping[str, str], identity: Identity) -> dict[Path, str]:
+def _file_digests(
+    policy: str, digests: Mapping[str, str], fingerprint: SuiteFingerprint
+) -> dict[Path, str]:
     places = ((policy_of(part), digest) for part, digest in digests.items())
-    return {identity.folder / at[1]: digest for at, digest in places if at and at[0] == policy}
+    return {fingerprint.folder / at[1]: digest for at, digest in places if at and at[0] == policy}
 
 
 def _is_output(path: Path, named: Path, then: Mapping[Path, str], files: FileLedger) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from skytwin_core.utils.secret_detection import Naming, naming_of, without_shapes
+from skytwin_core.utils.secret_detection import Secrecy, secrecy_of, without_evident_secrets
 from skytwin_eval.suites.resume.digests import digest_of, file_digest
 
 ABSENT = "absent"
@@ -44,7 +44,7 @@ def may_decide_flights(path: Path) -> bool:
     """Return False for the system's files, logs, compilers' caches and files that hold a key."""
     if str(path).startswith(_SYSTEM) or _BY_PRODUCT.search(str(path)):
         return False
-    holds_key = _KEY_FILE.fullmatch(path.name.lower()) or naming_of(path.stem) is Naming.CERTAIN
+    holds_key = _KEY_FILE.fullmatch(path.name.lower()) or secrecy_of(path.stem) is Secrecy.CERTAIN
     return not holds_key or is_weights(path) or path.suffix == ".py"
 
 
@@ -56,7 +56,7 @@ def content_digest(path: Path) -> str:
         return digest_of(sorted(names))
     with suppress(OSError, UnicodeError):
         if path.is_file() and path.stat().st_size < _MOST_TEXT_BYTES and not is_weights(path):
-            return digest_of(without_shapes(path.read_bytes().decode()))
+            return digest_of(without_evident_secrets(path.read_bytes().decode()))
     try:
         return file_digest(path)
     except OSError:

@@ -52,15 +52,15 @@ class FileWatch:
         self._uses: list[FileUse] = []
         self._states: dict[Path, str] = {}
         self._written: set[Path] = set()
-        self._doubtful: list[Path] = []
+        self._maybe_written: list[Path] = []
         """Files that count as read unless the flight changes them."""
         self._inside = threading.local()
-        sys.addaudithook(self._hear)
+        sys.addaudithook(self._on_event)
 
     def take(self) -> tuple[FileUse, ...]:
         """Return what is new since the last call."""
-        while self._doubtful:
-            path = self._doubtful.pop()
+        while self._maybe_written:
+            path = self._maybe_written.pop()
             if fingerprint([path]) != self._states[path]:
                 self._wrote(path)
         uses, self._uses = self._uses, []
@@ -71,7 +71,7 @@ class FileWatch:
         names = _module_names() if any(use.path.suffix == ".py" for use in uses) else {}
         return tuple(use._replace(module=names.get(use.path)) for use in uses)
 
-    def _hear(self, event: str, details: tuple[Any, ...]) -> None:
+    def _on_event(self, event: str, details: tuple[Any, ...]) -> None:
         if event not in _EVENTS or getattr(self._inside, "hook", False):
             return
         self._inside.hook = True
@@ -97,23 +97,23 @@ class FileWatch:
         if (
             path in self._written
             or not may_decide_flights(path)
-            or not _is_policys(caller, is_code)
+            or not _is_called_by_policy(caller, is_code)
         ):
             return
         if event in ("os.rename", "os.remove") or (event == "open" and details[2] & _WRITING):
             self._wrote(path)
         elif path.is_dir() == (event in ("os.listdir", "os.scandir")):
-            self._read(given, is_doubtful=event == "open" and bool(details[2] & os.O_RDWR))
+            self._read(given, may_be_written=event == "open" and bool(details[2] & os.O_RDWR))
             for file in _read_in_c(path, details[0] if event == "exec" else None):
-                self._read(file, is_doubtful=True)
+                self._read(file, may_be_written=True)
 
-    def _read(self, given: Path, is_doubtful: bool) -> None:
+    def _read(self, given: Path, may_be_written: bool) -> None:
         path = Path(os.path.abspath(given))  # noqa: PTH100
         state = fingerprint([path])
         if self._states.get(path) == state or not (path.is_file() or path.is_dir()):
             return
         self._states[path] = state
-        self._doubtful += [path] * is_doubtful
+        self._maybe_written += [path] * may_be_written
         from_cwd = None if given.is_absolute() or Path.cwd() != self._cwd else str(given)
         is_data = path.is_file() and path.suffix != ".py"
         is_new = is_data and path.stat().st_ctime > self._began_s
@@ -124,7 +124,7 @@ class FileWatch:
         self._uses.append(FileUse(path, None))
 
 
-def _is_policys(frame: FrameType | None, is_code: bool) -> bool:
+def _is_called_by_policy(frame: FrameType | None, is_code: bool) -> bool:
     """Return whether the policy is behind a call: not SkyTwin, nor a library that is loading."""
     if frame and not is_code and frame.f_code.co_filename.startswith("<frozen importlib"):
         return False

@@ -30,19 +30,19 @@ _FILE_OF_POLICY = re.compile(rf"{_POLICY}(\S+): (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Pin:
+class PinnedFiles:
     """Files as they were when the run began. A worker that finds others refuses to fly."""
 
     paths: tuple[Path, ...]
     digests: tuple[str, ...]
 
     @staticmethod
-    def of(*paths: Path) -> "Pin":
-        return Pin(paths, tuple(files_digest([path]) for path in paths))
+    def of(*paths: Path) -> "PinnedFiles":
+        return PinnedFiles(paths, tuple(files_digest([path]) for path in paths))
 
-    def without(self, is_left_out: Callable[[Path], bool]) -> "Pin":
+    def without(self, is_left_out: Callable[[Path], bool]) -> "PinnedFiles":
         kept = [n for n, path in enumerate(self.paths) if path.is_dir() or not is_left_out(path)]
-        return Pin(tuple(self.paths[n] for n in kept), tuple(self.digests[n] for n in kept))
+        return PinnedFiles(tuple(self.paths[n] for n in kept), tuple(self.digests[n] for n in kept))
 
     def check(self) -> None:
         for path, digest in zip(self.paths, self.digests, strict=True):
@@ -51,14 +51,14 @@ class Pin:
 
 
 @dataclass(frozen=True)
-class Identity:
+class SuiteFingerprint:
     digests: dict[str, str]
     """By words that name the part, such as `the policy mine`, or `the policy mine: net.py`."""
     unlabelled: tuple[str, ...]
     """The keys of what lies out of sight, and has no label to stand for it."""
     scenes: dict[str, str]
-    policies: dict[str, Pin]
-    vehicles: dict[str, Pin]
+    policies: dict[str, PinnedFiles]
+    vehicles: dict[str, PinnedFiles]
     files: dict[str, PolicyFiles]
     """Of each policy."""
     folder: Path
@@ -83,15 +83,15 @@ def policy_of(part: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
-def identity_of(suite: Suite, out: Path | None = None) -> Identity:
+def fingerprint_of(suite: Suite, out: Path | None = None) -> SuiteFingerprint:
     file, variants = suite.file, suite.variants
-    sources = dict.fromkeys(errand.scene for errand in suite.errands)
+    sources = dict.fromkeys(task.scene for task in suite.tasks)
     scenes = {source: scene_digest(open_scene(source)) for source in sources}
     policies = {variant.policy.name: variant.policy for variant in variants}
     vehicles = {variant.vehicle.name: variant.vehicle for variant in variants}
     files = {name: files_of(each, suite.path, out) for name, each in policies.items()}
     policy_pins = {
-        name: Pin.of(*each.whole, *each.own, *filter(is_weights, each.named))
+        name: PinnedFiles.of(*each.whole, *each.own, *filter(is_weights, each.named))
         for name, each in files.items()
     }
     builds = {
@@ -99,14 +99,16 @@ def identity_of(suite: Suite, out: Path | None = None) -> Identity:
         for name, each in vehicles.items()
         if each.part.kind == "px4"
     }
-    vehicle_pins = {n: Pin.of(*v.depends_on, *builds.get(n, ())) for n, v in vehicles.items()}
+    vehicle_pins = {
+        n: PinnedFiles.of(*v.depends_on, *builds.get(n, ())) for n, v in vehicles.items()
+    }
     timeouts_s = file.policy_timeout_s, file.warm_up_timeout_s
-    terms = plain(file.rules), file.frames, file.lod_px, timeouts_s
+    limits = plain(file.rules), file.frames, file.lod_px, timeouts_s
     local, folder = _without_folder_of(suite.path), suite.path.absolute().parent.resolve()
     digests = {
         "SkyTwin": code_digest(),
-        "the tasks": digest_of([digest_of(local(errand)) for errand in suite.errands]),
-        "the rules, frames, lod_px or policy's timeouts": digest_of(terms),
+        "the tasks": digest_of([digest_of(local(task)) for task in suite.tasks]),
+        "the rules, frames, lod_px or policy's timeouts": digest_of(limits),
     }
     digests |= {f"the scene {local(source)}": digest for source, digest in scenes.items()}
     plugins = _plugins_of(suite)
@@ -123,10 +125,12 @@ def identity_of(suite: Suite, out: Path | None = None) -> Identity:
         digests[settings] = digest_of(local(_as_text(variant.vehicle)))
         if vehicle_pins[name].paths:
             digests[build] = digest_of(vehicle_pins[name].digests)
-    hidden = [(f"policies.{n}", p) for n, p in policies.items() if _is_out_of_sight(p.part)]
+    hidden = [(f"policies.{n}", p) for n, p in policies.items() if _cannot_be_digested(p.part)]
     hidden += [(f"vehicles.{n}", vehicles[n]) for n, files in builds.items() if not files]
-    unlabelled = tuple(key for key, entrant in hidden if entrant.label is None)
-    return Identity(digests, unlabelled, scenes, policy_pins, vehicle_pins, files, folder, plugins)
+    unlabelled = tuple(key for key, component in hidden if component.label is None)
+    return SuiteFingerprint(
+        digests, unlabelled, scenes, policy_pins, vehicle_pins, files, folder, plugins
+    )
 
 
 def _plugins_of(suite: Suite) -> dict[str, str]:
@@ -156,11 +160,11 @@ def _without_folder_of(suite: Path) -> Callable[[object], str]:
     return lambda value: str(value).replace(given, "").replace(real, "")
 
 
-def _as_text(entrant: NamedComponent) -> str:
-    return json.dumps(without_literal_secrets(plain(entrant)), sort_keys=True, ensure_ascii=False)
+def _as_text(component: NamedComponent) -> str:
+    return json.dumps(without_literal_secrets(plain(component)), sort_keys=True, ensure_ascii=False)
 
 
-def _is_out_of_sight(policy: ComponentConfig) -> bool:
+def _cannot_be_digested(policy: ComponentConfig) -> bool:
     """A value from the environment may be a secret, and of that not even a digest is kept."""
     return policy.kind in _REMOTE or any(variables_in(policy.settings))
 

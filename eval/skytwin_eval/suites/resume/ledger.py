@@ -18,10 +18,10 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redacted_data
 from skytwin_core.utils.registry import installed_entries
 from skytwin_core.utils.validation import plain, validated
-from skytwin_eval.suites.job import Outcome
+from skytwin_eval.suites.job import JobOutcome
 from skytwin_eval.suites.resume.check import EarlierVariant, check_resumable
 from skytwin_eval.suites.resume.file_ledger import TABLE, FileLedger
-from skytwin_eval.suites.resume.fingerprint import Identity
+from skytwin_eval.suites.resume.fingerprint import SuiteFingerprint
 from skytwin_eval.suites.resume.variant_folders import (
     check_vacant,
     clear_variant,
@@ -57,19 +57,19 @@ class RunFile:
 
 
 class Ledger:
-    def __init__(self, out: Path, suite: Suite, identity: Identity) -> None:
+    def __init__(self, out: Path, suite: Suite, fingerprint: SuiteFingerprint) -> None:
         """It refuses a folder that holds anything but an earlier part of this very run."""
         self._out = out
         _check_is_ours(out, suite)
-        _check_is_no_input(out, identity)
+        _check_is_no_input(out, fingerprint)
         out.mkdir(parents=True, exist_ok=True)
         with self._explained():
             self._database = sqlite3.connect(out / LEDGER, timeout=0)
         try:
             with self._explained():
                 self._database.executescript(_OPENING)
-                self.files = FileLedger(self._database, identity.folder)
-                self._begin(suite, identity)
+                self.files = FileLedger(self._database, fingerprint.folder)
+                self._begin(suite, fingerprint)
         except BaseException:
             self.close()
             raise
@@ -84,7 +84,7 @@ class Ledger:
             for (text,) in self._database.execute(query, (variant,)):
                 yield validated(IndexRow, json.loads(text), self._out / LEDGER)
 
-    def add(self, outcome: Outcome, policy: str) -> None:
+    def add(self, outcome: JobOutcome, policy: str) -> None:
         """It refuses an episode whose policy read other files than in its earlier ones."""
         with self._explained(), self._database:
             self.files.add(policy, outcome.files)
@@ -102,19 +102,19 @@ class Ledger:
         values = variant, row.number, row.status, json.dumps(plain(row))
         self._database.execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", values)
 
-    def _begin(self, suite: Suite, identity: Identity) -> None:
-        path, now = self._out / SETTINGS, _run_file(suite, identity)
+    def _begin(self, suite: Suite, fingerprint: SuiteFingerprint) -> None:
+        path, now = self._out / SETTINGS, _run_file(suite, fingerprint)
         if path.exists():
             earlier = validated(RunFile, read_json(path, "run's settings"), path)
             with self._database:
-                if self._take_over(earlier, suite, identity):
-                    now = replace(now, versions=_both(earlier.versions, now.versions))
+                if self._adopt(earlier, suite, fingerprint):
+                    now = replace(now, versions=_merged_versions(earlier.versions, now.versions))
         with written_whole(path) as partial:
             partial.write_text(json.dumps(plain(now), indent=1) + "\n")
         with written_whole(self._out / RULES) as partial:
             partial.write_text(tomlkit.dumps(plain(suite.file.rules)))
 
-    def _take_over(self, earlier: RunFile, suite: Suite, identity: Identity) -> bool:
+    def _adopt(self, earlier: RunFile, suite: Suite, fingerprint: SuiteFingerprint) -> bool:
         """Fit the earlier run to the suite's variants, and return whether it has results.
 
         A variant of which nothing could be flown may be corrected or dropped.
@@ -125,7 +125,7 @@ class Ledger:
             raise SkyTwinError(f"{self._out / SETTINGS}: its `variants` are damaged.") from None
         flown = self._flown(variants, suite)
         if flown:
-            check_resumable(self._out, suite, identity, earlier.digests, flown, self.files)
+            check_resumable(self._out, suite, fingerprint, earlier.digests, flown, self.files)
         renamed = {v.name: now.name for v in flown if (now := v.in_suite(suite))}
         known = {variant.name for variant in variants} | set(renamed.values())
         for variant in suite.variants:
@@ -179,16 +179,16 @@ class Ledger:
             raise SkyTwinError(f"{self._out / LEDGER}: cannot use it: {error}.") from None
 
 
-def _run_file(suite: Suite, identity: Identity) -> RunFile:
-    versions = {"skytwin": identity.digests["SkyTwin"], "python": platform.python_version()}
+def _run_file(suite: Suite, fingerprint: SuiteFingerprint) -> RunFile:
+    versions = {"skytwin": fingerprint.digests["SkyTwin"], "python": platform.python_version()}
     versions |= {"platform": platform.platform()} | {name: version(name) for name in _LIBRARIES}
     versions |= {entry.package: entry.version for entry in installed_entries()}
     variants = [redacted_data(plain(variant)) for variant in suite.variants]
     where, settings = str(suite.path.absolute()), redacted_data(plain(suite.file))
-    return RunFile(1, where, settings, variants, suite.flights_each, versions, identity.digests)
+    return RunFile(1, where, settings, variants, suite.flights_each, versions, fingerprint.digests)
 
 
-def _both(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
+def _merged_versions(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
     """Every version that has flown a part of the run, in order."""
     versions = dict(then)
     for name, latest in now.items():
@@ -200,8 +200,8 @@ def _both(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
     return versions
 
 
-def _check_is_no_input(out: Path, identity: Identity) -> None:
-    for pin in (*identity.policies.values(), *identity.vehicles.values()):
+def _check_is_no_input(out: Path, fingerprint: SuiteFingerprint) -> None:
+    for pin in (*fingerprint.policies.values(), *fingerprint.vehicles.values()):
         for path in pin.paths:
             if out.resolve().is_relative_to(path.resolve()):
                 raise SkyTwinError(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from skytwin_core.files.access import expanded, walk
-from skytwin_core.utils.secret_detection import Naming, naming_of
+from skytwin_core.utils.secret_detection import Secrecy, secrecy_of
 from skytwin_eval.suites.resume.file_kinds import may_decide_flights
 from skytwin_eval.suites.variants import NamedComponent
 from skytwin_hil.policies.python.loading import source_file
@@ -62,7 +62,7 @@ def _paths_in(value: Any) -> Iterator[Path]:
     """Yield the paths among the arguments, but for those under names such as `log_dir`."""
     if isinstance(value, dict):
         for name, item in value.items():
-            if not _OUTPUT.search(name.lower()) and naming_of(name) is not Naming.CERTAIN:
+            if not _OUTPUT.search(name.lower()) and secrecy_of(name) is not Secrecy.CERTAIN:
                 yield from _paths_in(item)
     elif isinstance(value, list):
         for item in value:

@@ -11,12 +11,12 @@ from skytwin_scene.render import Renderer
 _Request = tuple[Sequence[Camera], Future[list[Image]]]
 
 
-class Batching:
+class BatchingRenderer:
     """The first flight to ask waits briefly for the others, and then draws for them all."""
 
-    def __init__(self, renderer: Renderer, flights: int, patience_s: float = 0.01) -> None:
+    def __init__(self, renderer: Renderer, flights: int, wait_s: float = 0.01) -> None:
         self.name = renderer.name
-        self._renderer, self._flights, self._patience_s = renderer, flights, patience_s
+        self._renderer, self._flights, self._wait_s = renderer, flights, wait_s
         self._waiting: list[_Request] = []
         self._arrived = threading.Condition()
         self._drawing = threading.Lock()
@@ -34,7 +34,7 @@ class Batching:
 
     def _gathered(self) -> list[_Request]:
         with self._arrived:
-            self._arrived.wait_for(lambda: len(self._waiting) >= self._flights, self._patience_s)
+            self._arrived.wait_for(lambda: len(self._waiting) >= self._flights, self._wait_s)
             batch, self._waiting = self._waiting, []
         return batch
 

@@ -4,52 +4,52 @@ import logging
 import math
 from dataclasses import dataclass
 
-from skytwin_core.utils.cores import usable_cores
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.system import usable_cores
 from skytwin_core.utils.text import count
-from skytwin_eval.suites.evaluation import Runner
+from skytwin_eval.suites.evaluation import Executor
 from skytwin_eval.suites.suite import Suite
-from skytwin_eval.suites.workers.pool import Pool
-from skytwin_eval.suites.workers.ray_executor import Cluster
+from skytwin_eval.suites.workers.pool import WorkerPool
+from skytwin_eval.suites.workers.ray_executor import RayExecutor
 from skytwin_hil.vehicles.px4.sitl.instances import INSTANCES
 from skytwin_hil.vehicles.px4.sitl.launch import command_for, takes_any_instance
 from skytwin_scene.render.backend import announce_renderer, uses_gsplat
 
 log = logging.getLogger("skytwin")
 
-_LANES_ON_A_GPU = 8
+_GPU_BATCH_SIZE = 8
 
 
 @dataclass(frozen=True)
-class Machines:
+class ExecutorOptions:
     """What the flags ask for. None leaves it to us."""
 
     workers: int | None = None
     ray: str | None = None
     gpus: float = 0.0
-    lanes: int | None = None
+    batch_size: int | None = None
 
 
-def runner_for(machines: Machines, suite: Suite, episodes: int) -> Runner:
+def executor_for(options: ExecutorOptions, suite: Suite, episodes: int) -> Executor:
     most_px4s = _most_px4s(suite)
-    has_gpu = bool(machines.gpus) if machines.ray else uses_gsplat()
+    has_gpu = bool(options.gpus) if options.ray else uses_gsplat()
     # A PX4 keeps a core busy, so the cores, and not the GPU, set how many fly at once.
     is_batched = has_gpu and most_px4s is None
-    lanes = machines.lanes or (_LANES_ON_A_GPU if is_batched else 1)
-    if most_px4s == 1 and (machines.ray or lanes > 1):
+    batch_size = options.batch_size or (_GPU_BATCH_SIZE if is_batched else 1)
+    if most_px4s == 1 and (options.ray or batch_size > 1):
         raise SkyTwinError(
             "This PX4 is tied to one instance, so it flies one episode at a time. Leave `instance` "
             "out of the vehicle, and put {instance} in a launch command."
         )
-    if machines.ray:
-        return Cluster(machines.ray, lanes, machines.gpus)
+    if options.ray:
+        return RayExecutor(options.ray, batch_size, options.gpus)
     if suite.file.frames != "none":
         announce_renderer()
     cores = usable_cores()
-    wanted = machines.workers or (1 if is_batched else cores)
-    workers = min(wanted, math.ceil(episodes / lanes), most_px4s or wanted)
+    wanted = options.workers or (1 if is_batched else cores)
+    workers = min(wanted, math.ceil(episodes / batch_size), most_px4s or wanted)
     log.info("Flying %s on %s.", count(episodes, "episode"), count(workers, "worker"))
-    return Pool(workers, lanes, max(cores // workers, 1))
+    return WorkerPool(workers, batch_size, max(cores // workers, 1))
 
 
 def _most_px4s(suite: Suite) -> int | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.registry import plugin_digests
-from skytwin_eval.suites.job import Job, Outcome
+from skytwin_eval.suites.job import Job, JobOutcome
 from skytwin_eval.suites.resume.digests import code_digest, files_digest, scene_digest
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.resolve import FlightRequest, ResolvedFlight
@@ -70,11 +70,11 @@ class SharedScene:
 class JobRunner:
     """One flight at a time, with a policy that stays loaded."""
 
-    def __init__(self, stage: SharedScene, leaving: threading.Event) -> None:
-        self._stage, self._leaving = stage, leaving
+    def __init__(self, scene: SharedScene, stopping: threading.Event) -> None:
+        self._scene, self._stopping = scene, stopping
         self._runner = PolicyRunner()
 
-    def fly(self, job: Job) -> Outcome:
+    def fly(self, job: Job) -> JobOutcome:
         began_s = time.monotonic()
         try:
             return job.flown(self._when_free(job), time.monotonic() - began_s)
@@ -98,25 +98,25 @@ class JobRunner:
                 time.sleep(_BUSY_PAUSE_S)
 
     def _result(self, job: Job) -> Result:
-        if code_digest() != job.terms.code:
-            raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.terms.code}.")
-        for package, digest in job.terms.plugins.items():
+        if code_digest() != job.settings.code:
+            raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.settings.code}.")
+        for package, digest in job.settings.plugins.items():
             if plugin_digests().get(package) != digest:
                 raise SkyTwinError(f"A worker lacks the plugin {package} {digest}. Install it.")
         job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
         job.clear_files()
-        flight = self._stage.flight(job)
-        flight.listeners.append(self._stop_if_leaving)
+        flight = self._scene.flight(job)
+        flight.listeners.append(self._stop_if_asked)
         failure = self._runner.fly(flight, partial(_load_policy, job))
         if isinstance(failure, ServerError):
             raise failure  # As a result, it would count against the policy, and never fly again.
         result = result_of(flight)
-        if job.terms.ulogs == "none" or (job.terms.ulogs == "failed" and result.success):
+        if job.settings.ulogs == "none" or (job.settings.ulogs == "failed" and result.success):
             job.ulog.unlink(missing_ok=True)
         return result
 
-    def _stop_if_leaving(self, report: object) -> None:
-        if self._leaving.is_set():
+    def _stop_if_asked(self, report: object) -> None:
+        if self._stopping.is_set():
             raise KeyboardInterrupt
 
 

@@ -10,15 +10,15 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from skytwin_eval.suites.workers.worker import LEAVING_S
+from skytwin_eval.suites.workers.worker import SHUTDOWN_S
 from skytwin_eval.suites.workers.worker_log import WorkerLog
 from skytwin_replay.readers.index.file import LOGS
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_TO_SAY_WHERE_S = 0.3
+_TRACEBACK_WAIT_S = 0.3
 
 
-class Process:
+class WorkerProcess:
     def __init__(
         self, module: str, out: Path, threads: int, *words: int, fds: tuple[int, ...] = ()
     ) -> None:
@@ -45,26 +45,26 @@ class Process:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def obituary(self) -> str:
-        self.end(LEAVING_S)
+    def exit_description(self) -> str:
+        self.end(SHUTDOWN_S)
         if (status := self._process.returncode) >= 0:
-            return f"exited with status {status}{self._last_words()}"
+            return f"exited with status {status}{self._last_output()}"
         hint = ", as when memory runs out" * (-status == signal.SIGKILL)
         return f"died of signal {-status} ({signal.strsignal(-status)}){hint}"
 
-    def _last_words(self) -> str:
+    def _last_output(self) -> str:
         """For a worker that could not start, they are the cause."""
         return f", saying `{self.log.last_line}`" if self.log.last_line else ""
 
-    def ask_where(self) -> None:
+    def dump_tracebacks(self) -> None:
         """It writes every thread's traceback to its log, even if one holds the interpreter."""
         self._process.send_signal(signal.SIGUSR1)
-        time.sleep(_TO_SAY_WHERE_S)
+        time.sleep(_TRACEBACK_WAIT_S)
 
-    def end(self, patience_s: float) -> None:
+    def end(self, wait_s: float) -> None:
         self.connection.close()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(patience_s)
+            self._process.wait(wait_s)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

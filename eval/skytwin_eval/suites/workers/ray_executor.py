@@ -11,26 +11,26 @@ from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.optional_deps import require
-from skytwin_eval.suites.job import Job, Outcome
-from skytwin_eval.suites.workers.pool import Pool
+from skytwin_eval.suites.job import Job, JobOutcome
+from skytwin_eval.suites.workers.pool import WorkerPool
 from skytwin_replay.readers.index.file import SETTINGS
 
 _RETRIES = 5
-_JOBS_FOR_A_LANE = 4
+_JOBS_FOR_A_WORKER = 4
 """In a batched task. With only one, the GPU would idle while the longest flight ends."""
 _TASKS_FOR_A_CORE = 2
-_LOOK_EVERY_S = 5.0
+_POLL_S = 5.0
 
-_pools: dict[str | None, Pool] = {}
+_pools: dict[str | None, WorkerPool] = {}
 """On a node: this Ray worker's own, kept between tasks so that the policy stays loaded."""
 
 
-class Cluster:
-    def __init__(self, address: str, lanes: int = 1, gpus: float = 0.0) -> None:
+class RayExecutor:
+    def __init__(self, address: str, batch_size: int = 1, gpus: float = 0.0) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         if address == "local":  # Despite its name, this keeps Ray to loopback on any system.
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-        self._ray, self._lanes = require("ray", extra="cluster"), lanes
+        self._ray, self._batch_size = require("ray", extra="cluster"), batch_size
         options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address == "local":
             options["include_dashboard"] = False
@@ -46,24 +46,24 @@ class Cluster:
         resources = {"num_cpus": 1, "num_gpus": gpus, "max_calls": 0, "max_retries": _RETRIES}
         self._task = self._ray.remote(**resources)(fly_on_this_node)
 
-    def fly(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
+    def fly(self, jobs: Iterable[Job]) -> Iterator[JobOutcome]:
         remaining = iter(jobs)
-        size = 1 if self._lanes == 1 else self._lanes * _JOBS_FOR_A_LANE
+        size = 1 if self._batch_size == 1 else self._batch_size * _JOBS_FOR_A_WORKER
         sent: dict[Any, list[Job]] = {}
         while True:
             # More than fit are asked for, which is what makes a cluster grow.
             most = _TASKS_FOR_A_CORE * max(self._ray.cluster_resources().get("CPU", 0), 1)
             while len(sent) < most and (chunk := list(islice(remaining, size))):
-                sent[self._task.remote(chunk, self._lanes)] = chunk
+                sent[self._task.remote(chunk, self._batch_size)] = chunk
             if not sent:
                 return
-            for task in self._ray.wait(list(sent), timeout=_LOOK_EVERY_S)[0]:
+            for task in self._ray.wait(list(sent), timeout=_POLL_S)[0]:
                 yield from self._outcomes(task, sent.pop(task))
 
     def close(self) -> None:
         self._ray.shutdown()
 
-    def _outcomes(self, task: Any, jobs: list[Job]) -> list[Outcome]:
+    def _outcomes(self, task: Any, jobs: list[Job]) -> list[JobOutcome]:
         try:
             return list(self._ray.get(task))
         except self._ray.exceptions.RayError as error:
@@ -71,13 +71,13 @@ class Cluster:
             return [job.broken("crashed", f"Ray could not fly it: {cause}") for job in jobs]
 
 
-def fly_on_this_node(jobs: list[Job], lanes: int) -> list[Outcome]:
-    if not (settings := jobs[0].terms.out / SETTINGS).is_file():
-        why = f"A node does not see {settings}. Put --out on a file system that all nodes share."
+def fly_on_this_node(jobs: list[Job], batch_size: int) -> list[JobOutcome]:
+    if not (run_file := jobs[0].settings.out / SETTINGS).is_file():
+        why = f"A node does not see {run_file}. Put --out on a file system that all nodes share."
         return [job.broken("refused", why) for job in jobs]
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
     if gpus not in _pools:
         while _pools:
             _pools.popitem()[1].close()
-        _pools[gpus] = Pool(workers=1, lanes=lanes)
+        _pools[gpus] = WorkerPool(workers=1, batch_size=batch_size)
     return list(_pools[gpus].fly(jobs))

@@ -19,14 +19,14 @@ from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redact_streams
-from skytwin_eval.suites.workers.batching import Batching
+from skytwin_eval.suites.workers.batching import BatchingRenderer
 from skytwin_scene.load import open_scene
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.scene import Scene
 
 log = logging.getLogger("skytwin")
 
-_Subject = tuple[str, float | None]
+_SceneKey = tuple[str, float | None]
 """A scene's source, and a level of detail."""
 _Drawn = tuple[str | None, list[Image]]
 """The renderer's name, if the scene has one, and the images."""
@@ -43,10 +43,10 @@ class RenderClient:
         name, _ = draw([])
         return None if name is None else _RemoteRenderer(name, draw)
 
-    def _draw(self, subject: _Subject, cameras: Sequence[Camera]) -> _Drawn:
+    def _draw(self, key: _SceneKey, cameras: Sequence[Camera]) -> _Drawn:
         try:
             with self._lock:
-                self._connection.send((subject, list(cameras)))
+                self._connection.send((key, list(cameras)))
                 answer: _Drawn | str = self._connection.recv()
         except (EOFError, OSError):
             answer = "The process that renders for this batch has died. See the run's logs."
@@ -74,10 +74,10 @@ class _RenderServer:
         in_use = lru_cache(maxsize=2)(self._shared)
         with connection, suppress(EOFError, OSError):
             while True:
-                subject, cameras = connection.recv()
+                key, cameras = connection.recv()
                 answer: _Drawn | str
                 try:
-                    renderer = in_use(subject)
+                    renderer = in_use(key)
                     images = renderer.render(cameras) if renderer and cameras else []
                     answer = (renderer.name if renderer else None), images
                 except Exception as error:
@@ -85,14 +85,14 @@ class _RenderServer:
                     answer = f"{type(error).__name__}: {error}"
                 connection.send(answer)
 
-    def _shared(self, subject: _Subject) -> Batching | None:
+    def _shared(self, key: _SceneKey) -> BatchingRenderer | None:
         with self._lock:
-            return self._open(subject)
+            return self._open(key)
 
-    def _opened(self, subject: _Subject) -> Batching | None:
-        source, lod_px = subject
+    def _opened(self, key: _SceneKey) -> BatchingRenderer | None:
+        source, lod_px = key
         renderer = renderer_for(open_scene(source), lod_px)
-        return Batching(renderer, self._flights) if renderer else None
+        return BatchingRenderer(renderer, self._flights) if renderer else None
 
 
 def main(descriptor: int, flights: int) -> None:

@@ -18,35 +18,35 @@ from skytwin_eval.suites.resume.file_watch import FileWatch
 from skytwin_eval.suites.workers.job_runner import JobRunner, SharedScene
 from skytwin_eval.suites.workers.shared_renderer import RenderClient
 
-LEAVING_S = 5.0
+SHUTDOWN_S = 5.0
 """For a flight to close its file and its PX4."""
 
 
-class Worker:
-    def __init__(self, connection: Connection, stage: SharedScene) -> None:
-        self._connection, self._stage = connection, stage
+class SuiteWorker:
+    def __init__(self, connection: Connection, scene: SharedScene) -> None:
+        self._connection, self._scene = connection, scene
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._leaving = threading.Event()
+        self._stopping = threading.Event()
 
     def serve(self) -> None:
         """It flies on the main thread, which is where some libraries insist on being loaded."""
         threading.Thread(target=self._listen, daemon=True).start()
-        lane = JobRunner(self._stage, self._leaving)
+        runner = JobRunner(self._scene, self._stopping)
         watch: FileWatch | None = None
-        with closing(lane), suppress(KeyboardInterrupt, ConnectionError):
+        with closing(runner), suppress(KeyboardInterrupt, ConnectionError):
             while job := self._jobs.get():
-                os.chdir(job.terms.cwd if job.terms.cwd.is_dir() else job.terms.out)
+                os.chdir(job.settings.cwd if job.settings.cwd.is_dir() else job.settings.out)
                 watch = watch or (FileWatch() if job.users_policy else None)
-                outcome = lane.fly(job)
+                outcome = runner.fly(job)
                 self._connection.send(replace(outcome, files=watch.take() if watch else ()))
 
     def _listen(self) -> None:
         with suppress(EOFError, OSError):
             while True:
                 self._jobs.put(self._connection.recv())
-        self._leaving.set()
+        self._stopping.set()
         self._jobs.put(None)
-        time.sleep(LEAVING_S)
+        time.sleep(SHUTDOWN_S)
         os._exit(1)
 
 
@@ -57,12 +57,12 @@ def main(to_pool: int, to_renderer: int | None = None) -> None:
     redact_streams()
     logging.basicConfig(format="%(message)s")
     os.set_inheritable(to_pool, False)  # A policy's child would hide this process's death.
-    stage = (
+    scene = (
         SharedScene(RenderClient(Connection(to_renderer)).renderer_for)
         if to_renderer
         else SharedScene()
     )
-    Worker(Connection(to_pool), stage).serve()
+    SuiteWorker(Connection(to_pool), scene).serve()
     os._exit(0)  # An ordinary exit would wait for the threads of a policy that hangs.
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from skytwin_core.utils.redaction import redacted
 
 _LONGEST_LINE = 2**20
-_LAST_WORDS = 300
+_LAST_LINE_LENGTH = 300
 _DRAINING_S = 2.0
 
 
@@ -39,6 +39,6 @@ class WorkerLog:
             os.fdopen(file, "wb", buffering=0) as log,
         ):
             while line := redacted(lines.readline(_LONGEST_LINE)):
-                self.last_line = line.strip()[-_LAST_WORDS:] or self.last_line
+                self.last_line = line.strip()[-_LAST_LINE_LENGTH:] or self.last_line
                 with suppress(OSError):  # On a full disk, the worker must not block on its pipe.
                     log.write(line.encode())

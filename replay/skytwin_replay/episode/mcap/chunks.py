@@ -17,7 +17,7 @@ from mcap.records import Chunk, McapRecord
 from mcap.stream_reader import breakup_chunk
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.memory import scaled_to_memory
+from skytwin_core.utils.system import scaled_to_memory
 
 MAGIC = b"\x89MCAP0\r\n"
 MAX_RECORD_BYTES = 256 * 2**20

@@ -13,7 +13,7 @@ import numpy as np
 
 from skytwin_core.files.access import require_at_most
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.memory import scaled_to_memory
+from skytwin_core.utils.system import scaled_to_memory
 from skytwin_replay.readers.logs import mavlink
 from skytwin_replay.readers.logs.log import CUT_OFF, TAKE_A_PART, Log, clock_at
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Image, Ints
-from skytwin_core.utils.cores import usable_cores
+from skytwin_core.utils.system import usable_cores
 from skytwin_scene.render.cpu.blend import Canvas, blend, paint_tiles
 from skytwin_scene.render.cpu.kernel import KernelCamera
 from skytwin_scene.render.cpu.passes import passes

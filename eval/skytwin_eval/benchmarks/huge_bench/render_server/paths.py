@@ -67,7 +67,7 @@ def usual_folders(scenes: Path | None) -> list[Path]:
     return [Path(), *beside]
 
 
-class Outbox:
+class PictureWriter:
     """It writes PNG files, and only beneath its folders, wherever links and `..` lead."""
 
     def __init__(self, folders: Sequence[Path], force: bool = False) -> None:

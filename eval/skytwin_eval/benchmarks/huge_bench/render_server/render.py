@@ -31,7 +31,7 @@ _FULL_SIZE_PX = 5280, 3956
 
 
 @dataclass(frozen=True)
-class Optics:
+class CameraOptions:
     """The benchmark's angles are photogrammetry's omega, phi and kappa, about x, y and z."""
 
     scale: float = USUAL_SCALE
@@ -64,16 +64,16 @@ class Optics:
         return Camera(self.intrinsics, rotation, np.array(state[:3]), "huge-bench")
 
 
-class Studio:
+class StateRenderer:
     """Like the benchmark's server, it holds one scene at a time."""
 
-    def __init__(self, locate: Locate, optics: Optics) -> None:
-        self._locate, self._optics = locate, optics
+    def __init__(self, locate: Locate, options: CameraOptions) -> None:
+        self._locate, self._options = locate, options
         self._held: tuple[str | Path, Renderer] | None = None
         self._lock = threading.Lock()
 
     def picture(self, env_id: str, task_id: str, state: State) -> Image:
-        source, camera = self._locate(env_id, task_id), self._optics.camera(state, task_id)
+        source, camera = self._locate(env_id, task_id), self._options.camera(state, task_id)
         with self._lock:
             if self._held is None or self._held[0] != source:
                 self._held = source, self._renderer(source)
@@ -82,7 +82,7 @@ class Studio:
     def _renderer(self, source: str | Path) -> Renderer:
         scene = open_scene(source)
         if scene.splats is not None:
-            if self._optics.white_background:
+            if self._options.white_background:
                 return _OnWhite(scene.splats)
             announce_renderer()
         if renderer := renderer_for(scene):

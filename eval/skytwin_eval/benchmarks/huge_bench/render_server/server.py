@@ -15,8 +15,8 @@ from pydantic import ConfigDict, Field, with_config
 from skytwin_core.files.png import png_bytes
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
-from skytwin_eval.benchmarks.huge_bench.render_server.paths import Outbox
-from skytwin_eval.benchmarks.huge_bench.render_server.render import Studio
+from skytwin_eval.benchmarks.huge_bench.render_server.paths import PictureWriter
+from skytwin_eval.benchmarks.huge_bench.render_server.render import StateRenderer
 from skytwin_replay.episode.trajectory import FARTHEST_M
 
 log = logging.getLogger("skytwin")
@@ -49,10 +49,15 @@ class RenderServer(socketserver.ThreadingTCPServer):
     request_queue_size = MAX_CLIENTS
 
     def __init__(
-        self, host: str, port: int, studio: Studio, outbox: Outbox, default_task_id: str
+        self,
+        host: str,
+        port: int,
+        renderer: StateRenderer,
+        writer: PictureWriter,
+        default_task_id: str,
     ) -> None:
-        self._studio, self._outbox, self._default_task_id = studio, outbox, default_task_id
-        self.seats = threading.BoundedSemaphore(MAX_CLIENTS)
+        self._renderer, self._writer, self._default_task_id = renderer, writer, default_task_id
+        self.client_slots = threading.BoundedSemaphore(MAX_CLIENTS)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Client)
@@ -80,10 +85,10 @@ class RenderServer(socketserver.ThreadingTCPServer):
             return _refusal(str(error) if known else f"{type(error).__name__}: {error}"), False
 
     def _render(self, request: _Render) -> Reply:
-        path = self._outbox.checked(request.out_path)
+        path = self._writer.checked(request.out_path)
         task_id = self._default_task_id if request.task_id is None else request.task_id
-        image = self._studio.picture(request.env_id, task_id, request.state)
-        self._outbox.write(path, png_bytes(image))
+        image = self._renderer.picture(request.env_id, task_id, request.state)
+        self._writer.write(path, png_bytes(image))
         return {"ok": True, "out_path": request.out_path}
 
 
@@ -93,15 +98,15 @@ class _Client(socketserver.StreamRequestHandler):
 
     def handle(self) -> None:
         with suppress(OSError):  # A client may vanish at any moment.
-            if not self.server.seats.acquire(blocking=False):
+            if not self.server.client_slots.acquire(blocking=False):
                 self._send(_refusal(f"The server has {MAX_CLIENTS} clients already."))
                 return
             try:
-                self._converse()
+                self._serve_requests()
             finally:
-                self.server.seats.release()
+                self.server.client_slots.release()
 
-    def _converse(self) -> None:
+    def _serve_requests(self) -> None:
         while (line := self._next_line()) and not _HTTP.match(line):
             reply, stop = self.server.answer(line)
             try:

@@ -11,7 +11,7 @@ from mcap.records import Channel, Chunk, Message, Schema
 from mcap.stream_reader import StreamReader
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.memory import scaled_to_memory
+from skytwin_core.utils.system import scaled_to_memory
 from skytwin_core.utils.text import size_in_words
 from skytwin_replay.episode.mcap import schema as episode_schema
 from skytwin_replay.episode.mcap.chunks import MAGIC, MAX_RECORD_BYTES, Unpacker

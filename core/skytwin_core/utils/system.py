@@ -20,3 +20,10 @@ def release_freed_memory() -> None:
     """glibc keeps freed blocks for reuse, in vain where each array is longer than the last."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def usable_cores() -> int:
+    """A suite's workers share a machine out through SKYTWIN_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    share = os.environ.get("SKYTWIN_THREADS", "").strip()
+    return min(cores or 1, int(share)) if share.isdecimal() and int(share) else cores or 1
