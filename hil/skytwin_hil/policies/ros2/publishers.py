@@ -46,7 +46,6 @@ class Publishers:
     """
 
     def __init__(self, node: Node, frame_prefix: str, is_real: bool, every_sample: bool) -> None:
-        """Without `every_sample`, motion is published only along with each observation."""
         self._node, self._prefix, self._is_real = node, frame_prefix, is_real
         self._time = WallTime() if is_real else SimulatedTime()
         self._unsent: deque[tuple[VehicleState, Floats]] = deque(maxlen=_BACKLOG)

@@ -42,7 +42,6 @@ class CommandQueue:
     """Queues the node's commands. It calls `wake`, on the node's thread, after each."""
 
     def __init__(self, node: Node, frame_prefix: str, wake: Callable[[], None]) -> None:
-        """`wake` is called, on the node's thread, after each arrival."""
         self._node, self._prefix, self._wake = node, frame_prefix, wake
         self._waiting: deque[ReceivedCommand] = deque(maxlen=_MOST_WAITING)
         self._expired_ns: set[int] = set()

@@ -38,7 +38,6 @@ class Physics:
         mesh: Mesh | None = None,
         ground_z_m: float | None = None,
     ) -> None:
-        """`ground_z_m` adds an endless level ground, as well as the mesh or in its place."""
         self._airframe, self._body = airframe, Body.of(airframe)
         self._wind, self._mesh, self._ground_z_m = wind, mesh, ground_z_m
 
