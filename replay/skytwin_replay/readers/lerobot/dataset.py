@@ -66,7 +66,7 @@ class _Place:
 
 
 @dataclass(frozen=True)
-class Clip:
+class EpisodeClip:
     """The part of a video file that belongs to one episode."""
 
     path: Path
@@ -86,7 +86,7 @@ class EpisodeEntry:
     """HUGE-Bench's id of the task, which its merged datasets give."""
     listed_in: Path
     data: Path
-    clips: dict[str, Clip]
+    clips: dict[str, EpisodeClip]
     generation: GenerationInfo
     length: int | None
     """Its number of rows, as the list of episodes states it."""
@@ -132,7 +132,9 @@ def _entries_v2(root: Path, info: _Info) -> Iterator[EpisodeEntry]:
         record = validated(_Record, value, where)
         index = record.episode_index
         fields = {"episode_index": index, "episode_chunk": index // info.chunks_size}
-        clips = {k: Clip(_inside(root, info.video_path, video_key=k, **fields)) for k in videos}
+        clips = {
+            k: EpisodeClip(_inside(root, info.video_path, video_key=k, **fields)) for k in videos
+        }
         yield _entry(record, path, _inside(root, info.data_path, **fields), clips)
 
 
@@ -147,7 +149,7 @@ def _entries_v3(root: Path, info: _Info) -> Iterator[EpisodeEntry]:
             clips = {}
             for key in videos:
                 video, place = _placed(root, info.video_path, row, f"videos/{key}/", path, key)
-                clips[key] = Clip(video, place.from_timestamp, place.to_timestamp)
+                clips[key] = EpisodeClip(video, place.from_timestamp, place.to_timestamp)
             yield _entry(validated(_Record, row, path), path, data, clips)
 
 
@@ -160,7 +162,9 @@ def _placed(
     return _inside(root, template, video_key=key, **numbers), place
 
 
-def _entry(record: _Record, listed_in: Path, data: Path, clips: dict[str, Clip]) -> EpisodeEntry:
+def _entry(
+    record: _Record, listed_in: Path, data: Path, clips: dict[str, EpisodeClip]
+) -> EpisodeEntry:
     tasks = (record.tasks,) if isinstance(record.tasks, str) else record.tasks
     task_id = None if record.task_id is None else str(record.task_id)
     instruction = " / ".join(task.strip() for task in tasks)

@@ -7,7 +7,7 @@ from functools import partial
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Image, Ints
 from skytwin_replay.episode.episode import Frame
-from skytwin_replay.readers.lerobot.dataset import Clip, Dataset, EpisodeEntry
+from skytwin_replay.readers.lerobot.dataset import Dataset, EpisodeClip, EpisodeEntry
 from skytwin_replay.readers.lerobot.parquet import PictureColumn
 from skytwin_replay.readers.video import Video, duration_s
 
@@ -41,7 +41,7 @@ def frames_of(
     return tuple(sorted(frames, key=lambda frame: frame.t_s)), notes
 
 
-def _clip_loads(clip: Clip, length: int, fps: float) -> list[_Load]:
+def _clip_loads(clip: EpisodeClip, length: int, fps: float) -> list[_Load]:
     """Return a loader for each frame of a clip.
 
     They stop at the clip's end, so that no step shows the next episode's picture.
@@ -52,7 +52,7 @@ def _clip_loads(clip: Clip, length: int, fps: float) -> list[_Load]:
     return [partial(video.frame, number) for number in numbers]
 
 
-def _shortfall(clip: Clip, found: int, length: int) -> str:
+def _shortfall(clip: EpisodeClip, found: int, length: int) -> str:
     if found == 0:
         return f"{clip.path}: the video is missing or damaged. Download it to see its pictures."
     return (
