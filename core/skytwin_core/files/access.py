@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import shutil
+import sys
 import unicodedata
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +16,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
-import platformdirs
 import tomli
 
 from skytwin_core.utils.errors import SkyTwinError
@@ -37,7 +37,9 @@ def expanded(path: str | Path) -> Path:
 
 def cache_dir() -> Path:
     """Where derived data lives. All of it can be made again."""
-    return expanded(os.environ.get("SKYTWIN_CACHE") or platformdirs.user_cache_dir("skytwin"))
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    default = Path(os.environ.get("XDG_CACHE_HOME") or usual, "skytwin")
+    return expanded(os.environ.get("SKYTWIN_CACHE") or default)
 
 
 def walk(

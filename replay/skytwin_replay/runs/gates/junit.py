@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from skytwin_core.files.outputs import Output, OutputKind
 from skytwin_core.utils.progress import printable
@@ -21,66 +20,60 @@ JUNIT = OutputKind(
 _MOST_LISTED = 100
 
 
-def suite_of(run: str, checked: GateReport, results: Sequence[Result]) -> TestSuite:
+def suite_of(run: str, checked: GateReport, results: Sequence[Result]) -> Element:
     """Return a run as a test suite: a test for each gate, or for each episode if it has no gates.
 
     With gates, episodes cannot fail it: a run may lose some and still be good enough.
     """
-    suite = TestSuite(printable(run))
     if checked.checks:
-        suite.add_property("holds", "One test for each gate.")
         cases = [_gate_case(run, check) for check in checked.checks]
     else:
-        suite.add_property("holds", NO_GATES)
         cases = [_episode_case(run, r) for r in counted(results) if not why_broken(r)]
     cases += [_broken_case(run, entry) for entry in checked.broken]
-    suite.add_testcases(_named_apart(cases))
-    return suite
+    return _suite(run, cases, "One test for each gate." if checked.checks else NO_GATES)
 
 
-def suite_of_error(message: str) -> TestSuite:
+def suite_of_error(message: str) -> Element:
     """Return a suite with one error, for a command that could do nothing.
 
     It is written so that CI never reads an earlier run's report.
     """
-    suite = TestSuite("skytwin")
-    suite.add_testcase(_broken_case("skytwin", GateEntry("the command", "", message)))
-    return suite
+    return _suite("skytwin", [_broken_case("skytwin", GateEntry("the command", "", message))])
 
 
 def write_junit(
-    path: Path, suites: Iterable[TestSuite], force: bool = False, inputs: Iterable[Path] = ()
+    path: Path, suites: Iterable[Element], force: bool = False, inputs: Iterable[Path] = ()
 ) -> None:
     """Write the suites to a file. It never overwrites one of the `inputs`."""
     output = Output(path, JUNIT, force)
     output.check(inputs)
-    report = JUnitXml("skytwin")
-    report.extend(suites)  # type: ignore[no-untyped-call]
-    report.update_statistics()  # type: ignore[no-untyped-call]
+    report = Element("testsuites", name="skytwin")
+    report.extend(suites)
     with output.written() as partial, partial.open("wb") as file:
-        report.write(file)
+        ElementTree(_with_totals(report)).write(file, "UTF-8", xml_declaration=True)
 
 
-def _gate_case(run: str, check: GateResult) -> TestCase:
+def _gate_case(run: str, check: GateResult) -> Element:
     lines = [
         f"{entry.name} ({entry.path}): {entry.text}" for entry in check.episodes[:_MOST_LISTED]
     ]
     if len(check.episodes) > _MOST_LISTED:
         lines.append(f"… and {len(check.episodes) - _MOST_LISTED:,} more.")
-    outcome = None if check.passed else Failure(printable(check.text), "gate")
+    outcome = (
+        None if check.passed else Element("failure", message=printable(check.text), type="gate")
+    )
     return _case(f"{run}.gates", check.gate, outcome, [check.text, *lines])
 
 
-def _episode_case(run: str, result: Result) -> TestCase:
+def _episode_case(run: str, result: Result) -> Element:
     assert result.diagnosis is not None, "only episodes that have ended are counted"
     diagnosis = result.diagnosis
-    outcome: Failure | Skipped | None = None
+    outcome = None
     if result.success is False or diagnosis.cause != "none":
-        outcome = Failure(printable(diagnosis.summary), diagnosis.cause)
+        outcome = Element("failure", message=printable(diagnosis.summary), type=diagnosis.cause)
     elif result.success is None:
-        outcome = Skipped(
-            printable(" ".join(filter(None, [diagnosis.summary, result.why_unchecked])))
-        )
+        why = " ".join(filter(None, [diagnosis.summary, result.why_unchecked]))
+        outcome = Element("skipped", message=printable(why))
     lines = [diagnosis.summary, *(finding.text for finding in diagnosis.findings)]
     if diagnosis.layer:
         lines.append(f"Layer: {diagnosis.layer}")
@@ -89,33 +82,39 @@ def _episode_case(run: str, result: Result) -> TestCase:
     return _case(group, result.name, outcome, lines)
 
 
-def _broken_case(run: str, entry: GateEntry) -> TestCase:
-    outcome = Error(printable(entry.text), "infrastructure")
+def _broken_case(run: str, entry: GateEntry) -> Element:
+    outcome = Element("error", message=printable(entry.text), type="infrastructure")
     return _case(f"{run}.infrastructure", entry.name, outcome, [entry.text, entry.path])
 
 
-def _case(
-    group: str, name: str, outcome: Failure | Error | Skipped | None, lines: Sequence[str]
-) -> TestCase:
+def _case(group: str, name: str, outcome: Element | None, lines: Sequence[str]) -> Element:
     """Return a test case whose text is safe in XML.
 
     XML cannot hold most control characters, nor half of a surrogate pair, even escaped.
     """
-    case, text = TestCase(printable(name), printable(group)), printable("\n".join(lines))
-    if outcome is None:
-        case.system_out = text
-    else:
-        outcome.text = text
-        case.result = [outcome]
+    case = Element("testcase", name=printable(name), classname=printable(group))
+    case.append(Element("system-out") if outcome is None else outcome)
+    case[0].text = printable("\n".join(lines))
     return case
 
 
-def _named_apart(cases: list[TestCase]) -> list[TestCase]:
-    """Number the tests that share a name, since some CI systems show only one of them."""
+def _suite(name: str, cases: Sequence[Element], holds: str = "") -> Element:
+    """Return a suite. Tests that share a name are numbered, as some CI systems show only one."""
+    suite = Element("testsuite", name=printable(name))
+    if holds:
+        SubElement(SubElement(suite, "properties"), "property", name="holds", value=holds)
     seen: Counter[tuple[str, str]] = Counter()
     for case in cases:
-        key = case.classname, case.name
+        key = case.attrib["classname"], case.attrib["name"]
         seen[key] += 1
         if seen[key] > 1:
-            case.name = f"{case.name} ({seen[key]})"
-    return cases
+            case.set("name", f"{key[1]} ({seen[key]})")
+    suite.extend(cases)
+    return _with_totals(suite)
+
+
+def _with_totals(parent: Element) -> Element:
+    tags = {"tests": "testcase", "errors": "error", "failures": "failure", "skipped": "skipped"}
+    parent.attrib |= {name: str(len(parent.findall(f".//{tag}"))) for name, tag in tags.items()}
+    parent.set("time", "0")
+    return parent
