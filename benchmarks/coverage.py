@@ -67,7 +67,7 @@ class Shot:
         return float(np.mean(self.open_shares >= OPEN_FROM))
 
 
-def flight_library(scene: Path, folder: Path) -> Catalog:
+def flight_catalog(scene: Path, folder: Path) -> Catalog:
     """One level flight of 100 m, over the origin."""
     positions_m = np.linspace([-50, 0, 40], [50, 0, 40], 101)
     route = Route(positions_m, np.zeros(101), (Stage.of("traversal", 1, 0, 100),))
@@ -89,9 +89,9 @@ def flight_library(scene: Path, folder: Path) -> Catalog:
 
 @contextmanager
 def viewing(
-    browser: Browser, library: Catalog, budget: int, size: tuple[int, int] = (1600, 900)
+    browser: Browser, catalog: Catalog, budget: int, size: tuple[int, int] = (1600, 900)
 ) -> Iterator[tuple[Page, viser.CameraHandle]]:
-    with Viewer(library, Options(port=0, splat_budget=budget)) as viewer:
+    with Viewer(catalog, Options(port=0, splat_budget=budget)) as viewer:
         page = visit(browser, viewer.url, *size)
         page.set_default_timeout(1000 * _PATIENCE_S)
         page.evaluate(_COUNT_SPLATS)
@@ -161,8 +161,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, launched() as browser:
         folder = settings.keep or Path(scratch)
         os.environ["SKYTWIN_CACHE"] = str(folder / "cache")
-        library = flight_library(survey_file(folder, settings.splats), Path(scratch))
-        with viewing(browser, library, settings.budget) as (page, camera):
+        catalog = flight_catalog(survey_file(folder, settings.splats), Path(scratch))
+        with viewing(browser, catalog, settings.budget) as (page, camera):
             for distance_m in DISTANCES_M:
                 shot = shoot(page, camera, distance_m, half_side_m(settings.splats))
                 PIL.Image.fromarray(shot.picture).save(folder / f"from-{distance_m}m.png")

@@ -36,8 +36,8 @@ def timed(work, *arguments):
 
 
 def opened(run):
-    state = ViewState(Catalog([run]).shelf)
-    state.open_on_the_answer()
+    state = ViewState(Catalog([run]).snapshot)
+    state.open_most_relevant()
     panels.slow_panels(state, None)
     return state
 

@@ -25,7 +25,7 @@ def serve(runs: Sequence[Run], options: Options, browser: bool) -> None:
     catalog = Catalog(runs)
     web_port, relay_port = _free_port(options.port or 0), _free_port(0)
     with closing(Streamer(relay_port, options.splat_budget)) as streamer:
-        streamer.start(catalog.shelf, web_port)
+        streamer.start(catalog.snapshot, web_port)
         with suppress(KeyboardInterrupt):
             _announce(streamer.url, web_port, relay_port)
             window = (
@@ -85,5 +85,5 @@ def _send_new(catalog: Catalog, streamer: Streamer) -> float:
     with suppress(SkyTwinError, OSError):
         catalog.refresh()
     search_s = time.thread_time() - began_s
-    streamer.follow(catalog.shelf)
+    streamer.follow(catalog.snapshot)
     return search_s

@@ -61,12 +61,12 @@ def run_of(*episodes, scene=None, name="run"):
     return replace(run, results=tuple(results))
 
 
-def shown_of(episode, scene=None, name="run"):
+def view_of(episode, scene=None, name="run"):
     return EpisodeView.of(Entry(name, "", run_of(episode, scene=scene, name=name), 0))
 
 
 def film_of(*episodes, scene=None, motion="chase", quality=TINY):
-    flights = [shown_of(episode, scene, f"run {n}") for n, episode in enumerate(episodes)]
+    flights = [view_of(episode, scene, f"run {n}") for n, episode in enumerate(episodes)]
     return Film(flights, motion, quality)
 
 

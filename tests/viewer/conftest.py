@@ -10,7 +10,7 @@ from tests.support.samples import write_run
 
 
 @pytest.fixture
-def library(tmp_path):
+def catalog(tmp_path):
     """A faithful landing, a collision and a hover, in a scene with only a mesh."""
     run, _, scenes, _, stages = write_run(tmp_path)
     return Catalog(

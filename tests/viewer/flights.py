@@ -18,13 +18,13 @@ LAG_M, BIAS_M, JUMP_M = 0.8, 0.5, 2.0
 """Commanded is this far above estimated, and that so far north of true, and more after a reset."""
 
 
-def folder_library(*folders):
+def folder_catalog(*folders):
     return Catalog([load_run([folder], LoadOptions(rules=ScoringConfig())) for folder in folders])
 
 
 def opened(folder):
-    state = ViewState(folder_library(folder).shelf)
-    state.open_on_the_answer()
+    state = ViewState(folder_catalog(folder).snapshot)
+    state.open_most_relevant()
     return state
 
 

@@ -27,7 +27,7 @@ def astray(run, place="shed", story=STORY):
     return retold(run, place=place, place_m=FAR_PLACE_M, story=story)
 
 
-def shown_in(run, index=0):
+def view_in(run, index=0):
     return EpisodeView.of(Entry(str(index), "", run, index))
 
 

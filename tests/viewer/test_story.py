@@ -46,8 +46,8 @@ from tests.viewer.stories import (
     STORY,
     astray,
     retold,
-    shown_in,
     stub_patterns,
+    view_in,
     with_results,
 )
 
@@ -59,24 +59,26 @@ def run(tmp_path):
 
 
 def panels_of(run):
-    state = ViewState(Catalog([run]).shelf)
-    state.open_on_the_answer()
+    state = ViewState(Catalog([run]).snapshot)
+    state.open_most_relevant()
     return panels.slow_panels(state, None)
 
 
-def patterns_in(library):
-    return panels.patterns_panel(library.shelf, library.patterns)["patterns"]
+def patterns_in(catalog):
+    return panels.patterns_panel(catalog.snapshot, catalog.patterns)["patterns"]
 
 
-def labels_of(shown):
-    return {mark.kind: mark.label for mark in marks_of(shown)}
+def labels_of(view):
+    return {mark.kind: mark.label for mark in marks_of(view)}
 
 
-def shares_across(point_m, view, aspect):
+def shares_across(point_m, camera_view, aspect):
     """Return where a point is in a view: from 0 to 1 to the right, and downwards."""
     width, focal = round(1000 * aspect), 500 / math.tan(FOV_RAD / 2)
     lens = Intrinsics(width, 1000, focal, focal, width / 2, 500)
-    row, column = pixel_of(point_m, Camera.looking_at(lens, view.eye_m, view.target_m))
+    row, column = pixel_of(
+        point_m, Camera.looking_at(lens, camera_view.eye_m, camera_view.target_m)
+    )
     return column / width, row / 1000
 
 
@@ -99,7 +101,7 @@ def test_any_other_story_comes_before_the_stages_and_their_reasons(run, story):
 def test_a_flight_that_passed_by_another_way_shows_no_failed_stage(run):
     passed = with_results(retold(run, cause="none", layer=None, story=STORY), success=True)
     assert "by another way" in [tag.text for tag in tags_of(passed.results[0])]
-    assert [bar.status for bar in timeline(shown_in(passed)).flown[:2]] == ["passed", "other_way"]
+    assert [bar.status for bar in timeline(view_in(passed)).flown[:2]] == ["passed", "other_way"]
     drawn, (card,) = panels_of(passed), cards_in(report([passed])).values()
     for html in drawn["story"], drawn["lanes"], card:
         assert "≈" in html
@@ -122,22 +124,22 @@ def test_task_done_stands_with_the_scores_and_has_no_official_twin(run, done, te
     [("shed", "went to: shed"), (None, "went here instead"), ("x\n" * 500, "went to: x x")],
 )
 def test_the_place_is_marked_with_a_short_label(run, place, label):
-    found = labels_of(shown_in(astray(run, place)))["place"]
+    found = labels_of(view_in(astray(run, place)))["place"]
     assert found.startswith(label)
     assert len(found) < 45
 
 
 @pytest.mark.parametrize("as_region", [False, True])
 def test_the_target_is_marked_and_no_landmark_is_labelled_twice(run, as_region):
-    shown = shown_in(with_results(astray(run), target="pad"))
+    view = view_in(with_results(astray(run), target="pad"))
     shed, mast = Landmark("shed", FAR_PLACE_M), Landmark("mast", (5.0, 5.0, 9.0))
     pads = Landmark("pad", (900.0, 0.0, 0.0)), Landmark("pad", (30.0, 0.0, 0.0))
     region = Outline("pad", "region", ((28, -2, 0), (32, -2, 0), (32, 2, 0), (28, 2, 0)))
     named = {"outlines": (region,)} if as_region else {"objects": pads}
-    scene = replace(shown.replay.scene, landmarks=(shed, mast), **named)
-    shown = EpisodeView(shown.entry, replace(shown.replay, scene=scene))
-    assert (labels_of(shown)["target"], shown.target_m) == ("target: pad", (30, 0, 0))
-    assert shown.unmarked_landmarks == (mast,)
+    scene = replace(view.scene, landmarks=(shed, mast), **named)
+    view = EpisodeView(view.entry, replace(view.analysed, scene=scene))
+    assert (labels_of(view)["target"], view.target_m) == ("target: pad", (30, 0, 0))
+    assert view.unmarked_landmarks == (mast,)
 
 
 def test_of_marks_at_one_spot_the_place_and_the_most_important_other_keep_their_labels():
@@ -147,30 +149,30 @@ def test_of_marks_at_one_spot_the_place_and_the_most_important_other_keep_their_
 
 @pytest.mark.parametrize(("above_m", "hangs"), [(0, True), (4, False), (40, True)])
 def test_a_places_label_hangs_unless_that_would_cover_a_contact_on_its_side(run, above_m, hangs):
-    x, y, z = shown_in(run).contact.point_m
-    *others, place = marks_of(shown_in(retold(run, place_m=(x, y, z + above_m))))
+    x, y, z = view_in(run).contact.point_m
+    *others, place = marks_of(view_in(retold(run, place_m=(x, y, z + above_m))))
     assert place.hangs == hangs
     assert not any(mark.hangs for mark in others)
 
 
 def test_the_viewer_frames_and_labels_the_place(run):
-    shown, api = shown_in(astray(run)), mock.Mock()
-    view = overview_of(shown.whole_points_m, 1.5, shown.replay.scene.mesh, shown.contact)
-    assert all(0.1 < share < 0.9 for share in shares_across(FAR_PLACE_M, view, 1.5))
-    draw_marks(api, "/marks", mark_layer(shown), 1.0)
+    view, api = view_in(astray(run)), mock.Mock()
+    camera_view = overview_of(view.whole_points_m, 1.5, view.scene.mesh, view.contact)
+    assert all(0.1 < share < 0.9 for share in shares_across(FAR_PLACE_M, camera_view, 1.5))
+    draw_marks(api, "/marks", mark_layer(view), 1.0)
     assert "went to: shed" in [call.args[1] for call in api.add_label.call_args_list]
 
 
 @pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
 def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect):
-    shelf = Catalog([astray(run)]).shelf
-    presenter = Presenter(shelf)
-    presenter.advance(0, shelf, aspect)
-    clip, shown = presenter.clip, presenter.state.shown
-    assert STORY[1] not in captions(presenter, clip, shown)["callout"]
-    assert [mark.kind for mark in mark_layer(shown, shown.span_s[0]).marks] == ["start"]
-    presenter.advance(clip.lasts_s - 1, shelf, aspect)
-    callout = captions(presenter, clip, shown)["callout"]
+    snapshot = Catalog([astray(run)]).snapshot
+    presenter = Presenter(snapshot)
+    presenter.advance(0, snapshot, aspect)
+    clip, view = presenter.clip, presenter.state.view
+    assert STORY[1] not in captions(presenter, clip, view)["callout"]
+    assert [mark.kind for mark in mark_layer(view, view.span_s[0]).marks] == ["start"]
+    presenter.advance(clip.lasts_s - 1, snapshot, aspect)
+    callout = captions(presenter, clip, view)["callout"]
     assert all(text in callout for text in (*STORY, "Task done"))
     right, down = shares_across(FAR_PLACE_M, clip.view_at(presenter.clock_s), aspect)
     assert 0.02 < right < 0.68
@@ -208,14 +210,14 @@ def test_rerun_gets_the_story_as_text_and_the_place_as_a_mark(run, tmp_path):
 
 @pytest.mark.parametrize("panes", [1, 2])
 def test_a_film_marks_the_place_and_tells_the_story_before_the_scores(run, panes):
-    film = Film([shown_in(astray(run))] * panes, "chase", DRAFT)
+    film = Film([view_in(astray(run))] * panes, "chase", DRAFT)
     frames = film.storyboard.frames
     told = max(number for number, frame in enumerate(frames) if frame.story == 1)
     opening, story, scores = (np.asarray(film.frame(n)) for n in (0, told, len(frames) - 1))
     assert count_near(opening[48:460], palette.PLACE, 15) == 0
     assert all(count_near(each[48:460], palette.PLACE, 15) > 40 for each in (story, scores))
     assert (story != scores).any(axis=-1).mean() > 0.01
-    plain = Film([shown_in(retold(run, story=()))], "chase", DRAFT).storyboard.frames
+    plain = Film([view_in(retold(run, story=()))], "chase", DRAFT).storyboard.frames
     assert not any(frame.story for frame in plain)
     assert len(plain) < len(frames)
 
@@ -231,23 +233,23 @@ def test_a_story_of_any_length_fits_its_card(count):
 def test_each_run_has_its_own_patterns_and_the_list_does_not_wait_for_them(tmp_path, monkeypatch):
     finder = stub_patterns(monkeypatch, "Off.")
     kinds = {"a": ["veering", "hover"], "b": ["hover"], "c": ["faithful"]}
-    library = Catalog([landings(tmp_path / name, each) for name, each in kinds.items()])
-    prepare(library.shelf)
-    panels.slow_panels(ViewState(library.shelf), None)
+    catalog = Catalog([landings(tmp_path / name, each) for name, each in kinds.items()])
+    prepare(catalog.snapshot)
+    panels.slow_panels(ViewState(catalog.snapshot), None)
     assert finder.call_count == 0
-    found = re.findall(r'<h3>.*?(\w)/run</h3>\s*<p class="pattern">(.*?)</p>', patterns_in(library))
+    found = re.findall(r'<h3>.*?(\w)/run</h3>\s*<p class="pattern">(.*?)</p>', patterns_in(catalog))
     assert found == [("a", "Off. 2 fail."), ("b", "Off. 1 fail.")]
 
 
 def test_patterns_are_found_again_only_when_an_episode_has_ended(tmp_path, monkeypatch):
     finder = stub_patterns(monkeypatch, "Off.")
     flights.record(tmp_path / "first.mcap")
-    recorder, library = start_recording(tmp_path / "live.mcap"), flights.folder_library(tmp_path)
+    recorder, catalog = start_recording(tmp_path / "live.mcap"), flights.folder_catalog(tmp_path)
 
     def searches_after_a_change():
-        before = library.shelf
-        wait_for(lambda: library.refresh() or library.shelf is not before)
-        patterns_in(library)
+        before = catalog.snapshot
+        wait_for(lambda: catalog.refresh() or catalog.snapshot is not before)
+        patterns_in(catalog)
         return finder.call_count
 
     for steps in range(5), range(5, 10):

@@ -21,7 +21,7 @@ from skytwin_hil.vehicles import airframe
 from skytwin_replay.episode.config import FlightOptions
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scene_resolver import SceneResolver
-from skytwin_viewer.model.episode.answers import words_of
+from skytwin_viewer.model.episode.answers import reply_text
 from tests.support.scenes.yard import TINY, arc_task, flown, playing, search_task
 
 SMALL = {"kind": "native", **TINY.settings}
@@ -164,7 +164,7 @@ def test_keys_beside_the_actions_are_kept_and_shown(yard, path, tmp_path):
     assert list(decision.extras) == list(beside)
     assert (decision.extras["value"], decision.extras["scores"]) == (0.5, {"1": [1.0, "NaN"]})
     assert "float32 array of the shape (100, 100)" in decision.extras["attention"]
-    shown = words_of(replace(decision, reply="<think>" + "Hmm. " * 9000 + "</think>moveup"))
+    shown = reply_text(replace(decision, reply="<think>" + "Hmm. " * 9000 + "</think>moveup"))
     assert "</think>moveup\nreasoning: Left of the shed.\nvalue: 0.5" in shown
     assert len(shown) <= 4000
 

@@ -21,8 +21,8 @@ from tests.viewer import flights
 
 
 @pytest.fixture
-def viewer(library):
-    with Viewer(library, Options(port=0)) as viewer:
+def viewer(catalog):
+    with Viewer(catalog, Options(port=0)) as viewer:
         yield viewer
 
 
@@ -72,7 +72,7 @@ def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(browser):
         page.mouse.click(*on_timeline(page, 0.5))
         end_s = float(page.locator("#lanes .axis").get_attribute("data-end"))
         wait_for(lambda: abs(float(page.inner_text("#clock")[:-2]) - end_s / 2) < 0.3)
-        expect(page.locator("#sight img")).to_have_count(2)
+        expect(page.locator("#observation img")).to_have_count(2)
 
         # Only the splats are green: the mesh that stands in for them is grey.
         expect(page.locator("#status")).to_contain_text("splats shown")
@@ -155,7 +155,7 @@ def test_a_narrower_window_is_framed_anew_unless_the_user_has_moved_the_camera(b
 
 def test_an_autopilots_events_seek_and_its_tracks_draw(browser, tmp_path):
     flights.record(tmp_path / "flight.mcap")
-    with Viewer(flights.folder_library(tmp_path), Options(port=0)) as viewer:
+    with Viewer(flights.folder_catalog(tmp_path), Options(port=0)) as viewer:
         page = visit(browser, viewer.url)
         page.locator("#events button", has_text="Land").click()
         expect(page.locator("#clock")).to_have_text("19.8 s")
@@ -194,9 +194,9 @@ def test_a_copied_link_reopens_that_moment_through_a_tunnel(browser, viewer):
         expect(again.locator("#step")).to_have_text("step 10")
 
 
-def test_a_token_lets_a_browser_in_and_is_needed_only_once(browser, library, monkeypatch):
+def test_a_token_lets_a_browser_in_and_is_needed_only_once(browser, catalog, monkeypatch):
     monkeypatch.setattr(server, "is_loopback", lambda host: False)
-    with Viewer(library, Options(port=0)) as viewer:
+    with Viewer(catalog, Options(port=0)) as viewer:
         bare_url = viewer.url.partition("?")[0]
         assert browser.new_page().goto(bare_url).status == 403
         page = visit(browser, viewer.url)

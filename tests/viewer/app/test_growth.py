@@ -13,74 +13,74 @@ from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.run import Run
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.playback import Playback
-from skytwin_viewer.app.scene3d.nodes import Lines, Nodes, segments
+from skytwin_viewer.app.scene3d.nodes import LineSegments, Nodes, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.catalog import Catalog
-from skytwin_viewer.model.query import FACETS, SORTS, Query, catalogue_of
+from skytwin_viewer.model.query import FACETS, SORTS, Query, query_index_of
 from tests.support.samples import record_steps, start_recording, wait_for
 from tests.viewer import flights
-from tests.viewer.flights import folder_library
+from tests.viewer.flights import folder_catalog
 from tests.viewer.long_runs import long_run
 
 
 @pytest.mark.parametrize("sort", SORTS)
 def test_a_query_lists_what_plain_filtering_and_sorting_do(sort):
-    shelf = Catalog([long_run(600, scenes=3)[0]]).shelf
+    snapshot = Catalog([long_run(600, scenes=3)[0]]).snapshot
     query = Query("GATE 5 orbit", (("scene", "site 1"),), "cause", sort)
     expected = {}
-    for entry in sorted(shelf.entries.values(), key=SORTS[sort]):
+    for entry in sorted(snapshot.entries.values(), key=SORTS[sort]):
         result = entry.result
         has_five = "5" in result.name + result.instruction + FACETS["score"](entry)
         if has_five and (result.task, result.scene) == ("orbit-h", "site 1"):
             expected.setdefault(FACETS["cause"](entry), []).append(entry)
     assert len(expected) > 3
-    assert list(catalogue_of(shelf).arrange(query).groups.items()) == list(expected.items())
+    assert list(query_index_of(snapshot).arrange(query).groups.items()) == list(expected.items())
 
 
 def test_a_long_list_is_drawn_a_page_at_a_time_and_reads_only_the_open_episode():
     run, read = long_run(4000, scenes=300)
-    state = ViewState(Catalog([run]).shelf)
-    state.open_on_the_answer()
+    state = ViewState(Catalog([run]).snapshot)
+    state.open_most_relevant()
     state.apply("group", "scene")
     html = panels.slow_panels(state, None)["episodes"]
     assert (html.count("<h3>"), html.count('class="episode"')) == (100, 1000)
     assert "Show more of 300 groups" in html
     state.apply("more", "")
     assert panels.slow_panels(state, None)["episodes"].count('class="episode"') == 3000
-    assert read == [state.shown.entry.index]
+    assert read == [state.view.entry.index]
 
 
 def test_a_run_is_read_again_at_first_only_if_it_has_changed_since(tmp_path):
     flights.record(tmp_path / "first.mcap")
-    runs = folder_library(tmp_path).shelf.runs
+    runs = folder_catalog(tmp_path).snapshot.runs
     flights.record(tmp_path / "second.mcap")
     for read_from_s, count in ((time.time() + 3600, 1), (time.time() - 3600, 2)):
-        library = Catalog(runs, read_from_s)
-        library.refresh()
-        assert len(library.shelf.entries) == count
+        catalog = Catalog(runs, read_from_s)
+        catalog.refresh()
+        assert len(catalog.snapshot.entries) == count
 
 
 def test_a_change_that_could_not_be_read_is_taken_in_at_the_next_look(tmp_path):
-    library = folder_library(tmp_path)
+    catalog = folder_catalog(tmp_path)
     flights.record(tmp_path / "first.mcap")
     failing = mock.patch.object(Run, "reloaded", side_effect=OSError("offline"))
     with failing, pytest.raises(OSError, match="offline"):
-        library.refresh()
-    library.refresh()
-    assert len(library.shelf.entries) == 1
+        catalog.refresh()
+    catalog.refresh()
+    assert len(catalog.snapshot.entries) == 1
 
 
 def test_a_file_that_is_skipped_is_listed_though_no_result_has_changed(tmp_path):
     flights.record(tmp_path / "first.mcap")
-    library = folder_library(tmp_path)
+    catalog = folder_catalog(tmp_path)
     (tmp_path / "broken.mcap").write_bytes(b"This is no recording at all.")
-    library.refresh()
-    assert "broken.mcap" in panels.slow_panels(ViewState(library.shelf), None)["episodes"]
+    catalog.refresh()
+    assert "broken.mcap" in panels.slow_panels(ViewState(catalog.snapshot), None)["episodes"]
 
 
-def test_watching_goes_on_after_a_shelf_could_not_be_prepared(tmp_path, caplog):
-    library, stopped = folder_library(tmp_path), mock.Mock()
+def test_watching_goes_on_after_a_snapshot_could_not_be_prepared(tmp_path, caplog):
+    catalog, stopped = folder_catalog(tmp_path), mock.Mock()
     names = iter(["first.mcap", "second.mcap"])
 
     def record_the_next_or_stop(pause_s):
@@ -89,8 +89,8 @@ def test_watching_goes_on_after_a_shelf_could_not_be_prepared(tmp_path, caplog):
         return name is None
 
     stopped.wait = record_the_next_or_stop
-    library.watch(stopped, mock.Mock(side_effect=ZeroDivisionError))
-    assert len(library.shelf.entries) == 2
+    catalog.watch(stopped, mock.Mock(side_effect=ZeroDivisionError))
+    assert len(catalog.snapshot.entries) == 2
     assert caplog.text.count("could not take in a change") == 1
 
 
@@ -109,7 +109,9 @@ def test_only_the_end_of_a_growing_line_is_sent_again():
 
     def sent_m(rows):
         api.reset_mock()
-        nodes.show_lines("path", lambda n: [Lines(segments(points_m[:n]), (9, 9, 9), 1)], rows)
+        nodes.show_lines(
+            "path", lambda n: [LineSegments(segments(points_m[:n]), (9, 9, 9), 1)], rows
+        )
         return np.concatenate([call.args[1] for call in api.add_line_segments.call_args_list])
 
     assert np.allclose(sent_m(49_991), segments(points_m[:49_991]))
@@ -131,23 +133,23 @@ def test_a_long_track_is_drawn_with_few_lines_that_keep_its_corners_and_its_jump
 
 
 def test_browsers_share_a_live_flights_snapshot_and_keep_no_old_one(tmp_path):
-    recorder, library = start_recording(tmp_path / "live.mcap"), folder_library(tmp_path)
-    first, second = ViewState(library.shelf), ViewState(library.shelf)
+    recorder, catalog = start_recording(tmp_path / "live.mcap"), folder_catalog(tmp_path)
+    first, second = ViewState(catalog.snapshot), ViewState(catalog.snapshot)
     episodes = []
 
     def caught_up(end_s):
-        library.refresh()
+        catalog.refresh()
         for state in (first, second):
-            state.update(library.shelf)
+            state.update(catalog.snapshot)
         return first.playback.end_s == end_s
 
     for end_s in (1, 2, 3):
         record_steps(recorder, range(5 * end_s - 4, 5 * end_s + 1))
         wait_for(lambda end_s=end_s: caught_up(end_s))
-        assert first.shown is second.shown
+        assert first.view is second.view
         panels.slow_panels(first, None)
-        panels.seen_at_s(first.shown, end_s)
-        episodes.append(weakref.ref(first.shown.episode))
+        panels.seen_at_s(first.view, end_s)
+        episodes.append(weakref.ref(first.view.episode))
     recorder.close()
     gc.collect()
     assert [episode() is None for episode in episodes] == [True, True, False]

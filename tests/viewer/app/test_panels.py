@@ -34,10 +34,10 @@ def tags_and_attributes(html):
     return found
 
 
-def every_panel(library):
+def every_panel(catalog):
     """For each episode in turn, at its middle."""
-    state = ViewState(library.shelf)
-    for entry in library.shelf.entries.values():
+    state = ViewState(catalog.snapshot)
+    for entry in catalog.snapshot.entries.values():
         state.select(entry)
         state.playback.seek(state.playback.end_s / 2)
         branching = Branching((MARKUP,), ("kinematic",), print)
@@ -45,7 +45,7 @@ def every_panel(library):
         assert panels.now(state, False)["episode"] == entry.id
         yield (
             state,
-            panels.slow_panels(state, branching) | panels.sight_panel(state.shown, t_s, t_s),
+            panels.slow_panels(state, branching) | panels.observation_panel(state.view, t_s, t_s),
         )
 
 
@@ -67,26 +67,26 @@ def test_all_episode_text_stays_text(tmp_path):
         Catalog([load_run([tmp_path], LoadOptions(rules=ScoringConfig()))])
     ):
         assert not {"u", "onclick"} & tags_and_attributes("".join(drawn.values()))
-        for name in ("episodes", "verdict", "lanes", "legend", "notes", "sight", "details"):
+        for name in ("episodes", "verdict", "lanes", "legend", "notes", "observation", "details"):
             assert "&lt;u onclick" in drawn[name]
 
 
-def test_the_timeline_sets_planned_stages_over_flown_ones(library):
-    axis = timeline(EpisodeView.of(list(library.shelf.entries.values())[1]))
+def test_the_timeline_sets_planned_stages_over_flown_ones(catalog):
+    axis = timeline(EpisodeView.of(list(catalog.snapshot.entries.values())[1]))
     assert [bar.end_s for bar in axis.planned] == pytest.approx([0.8, 6.8, 8.8])
     assert [bar.status for bar in axis.flown[:2]] == ["passed", "failed"]
-    assert {"fault", "contact"} <= {moment.kind for moment in axis.moments}
+    assert {"fault", "contact"} <= {event.kind for event in axis.events}
 
 
-def test_what_it_saw_says_where_it_came_from(library, tmp_path):
-    replay = next(iter(library.shelf.entries.values())).replay()
+def test_what_it_saw_says_where_it_came_from(catalog, tmp_path):
+    replay = next(iter(catalog.snapshot.entries.values())).analysed()
     episode, grey = replay.episode, np.full((4, 4, 3), 99, np.uint8)
-    assert observations.sight(episode, None, 1).origin == observations.NOTHING
-    assert observations.sight(episode, replay.scene, 1).origin == observations.MESH_ONLY
+    assert observations.images_at(episode, None, 1).origin == observations.NOTHING
+    assert observations.images_at(episode, replay.scene, 1).origin == observations.MESH_ONLY
 
     # At 2 s the drone is over x = 6 and heads east, so this splat is ahead: at the image's top.
     write_ply(tmp_path / "a.ply", splats_at(np.array([[12.0, 0, 0]]), sigma_m=0.5))
-    again = observations.sight(episode, Scene("a", "", tmp_path / "a.ply"), 2)
+    again = observations.images_at(episode, Scene("a", "", tmp_path / "a.ply"), 2)
     image = again.images["down"][..., 0]
     assert (again.origin, image.shape) == (observations.RENDERED, (256, 256))
     assert np.unravel_index(image.argmax(), image.shape) == pytest.approx((56.5, 130), abs=1.5)
@@ -95,9 +95,9 @@ def test_what_it_saw_says_where_it_came_from(library, tmp_path):
         raise SkyTwinError("It is cut off.")
 
     filmed = replace(episode, frames=(Frame(0, "down", lambda: grey), Frame(2, "down", damaged)))
-    assert observations.sight(filmed, replay.scene, 1.9).images["down"] is grey
+    assert observations.images_at(filmed, replay.scene, 1.9).images["down"] is grey
     assert (
-        observations.sight(filmed, replay.scene, 2).caption
+        observations.images_at(filmed, replay.scene, 2).caption
         == f"It is cut off. {observations.MESH_ONLY}"
     )
 
@@ -105,11 +105,11 @@ def test_what_it_saw_says_where_it_came_from(library, tmp_path):
 def test_every_sample_rollout_shows_its_real_stages(data):
     root = data / "huge-bench"
     options = LoadOptions(SceneResolver(folder=root / "data_3d"), root / "stage_annotations")
-    library = Catalog([load_run([root / "rollouts"], options)])
-    shown = list(every_panel(library))
-    assert len(shown) == shown[0][1]["episodes"].count('class="episode"') == 48
-    assert all(drawn["lanes"].count("bar planned") >= 1 for _, drawn in shown)
-    assert not any("stages are not known" in drawn["lanes"] for _, drawn in shown)
+    catalog = Catalog([load_run([root / "rollouts"], options)])
+    view = list(every_panel(catalog))
+    assert len(view) == view[0][1]["episodes"].count('class="episode"') == 48
+    assert all(drawn["lanes"].count("bar planned") >= 1 for _, drawn in view)
+    assert not any("stages are not known" in drawn["lanes"] for _, drawn in view)
 
 
 @pytest.mark.parametrize("with_tasks", [True, False])

@@ -1,4 +1,4 @@
-"""`view --present`, without a browser."""
+"""`camera_view --present`, without a browser."""
 
 import asyncio
 import json
@@ -8,41 +8,41 @@ import numpy as np
 import pytest
 
 from skytwin_viewer.app.panels.captions import captions
-from skytwin_viewer.app.presentation import Clip, Presenter
-from skytwin_viewer.app.websocket import Link
+from skytwin_viewer.app.presentation import EpisodeClip, Presenter
+from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.model.camera.views import FOV_RAD
 from skytwin_viewer.model.episode.view import EpisodeView
 from tests.support.samples import landing_task, record_steps, start_recording
-from tests.viewer.flights import folder_library
+from tests.viewer.flights import folder_catalog
 
 FRAME_S = 1 / 30
 
 
-def play(library, lasting_s):
+def play(catalog, lasting_s):
     """The captions twice a second."""
-    presenter = Presenter(library.shelf)
+    presenter = Presenter(catalog.snapshot)
     for _ in range(2 * lasting_s):
-        presenter.advance(0.5, library.shelf, 16 / 9)
+        presenter.advance(0.5, catalog.snapshot, 16 / 9)
         if presenter.clip:
-            shown = presenter.state.shown
-            yield shown.entry.result.name, captions(presenter, presenter.clip, shown)
+            view = presenter.state.view
+            yield view.entry.result.name, captions(presenter, presenter.clip, view)
 
 
 def in_turn(values):
     return [value for value, _ in groupby(values)]
 
 
-def test_it_plays_every_episode_in_order_and_starts_over(library):
-    assert in_turn(name[-1] for name, _ in play(library, 100))[:4] == ["0", "1", "2", "0"]
+def test_it_plays_every_episode_in_order_and_starts_over(catalog):
+    assert in_turn(name[-1] for name, _ in play(catalog, 100))[:4] == ["0", "1", "2", "0"]
 
 
-def test_an_episode_that_has_gone_is_left_out(library, tmp_path):
+def test_an_episode_that_has_gone_is_left_out(catalog, tmp_path):
     (tmp_path / "run/task_0/test_seen/yard/episode_0001/traj_gt_pred_xyzk.npz").unlink()
-    assert in_turn(name[-1] for name, _ in play(library, 70))[:3] == ["0", "2", "0"]
+    assert in_turn(name[-1] for name, _ in play(catalog, 70))[:3] == ["0", "2", "0"]
 
 
-def test_the_captions_tell_the_stage_and_keep_the_verdict_for_the_end(library):
-    told = [each for name, each in play(library, 60) if name.endswith("1")]
+def test_the_captions_tell_the_stage_and_keep_the_verdict_for_the_end(catalog):
+    told = [each for name, each in play(catalog, 60) if name.endswith("1")]
     phases = in_turn(each["now"]["phase"] for each in told)
     assert phases == ["opening", "flight", "approach", "pause", "closing"]
     for each in told:
@@ -57,21 +57,21 @@ def test_captions_keep_text_as_text(tmp_path):
     recorder = start_recording(tmp_path / "a.mcap", landing_task("<u>"))
     record_steps(recorder, range(9))
     recorder.close()
-    told = json.dumps(list(play(folder_library(tmp_path), 20)))
+    told = json.dumps(list(play(folder_catalog(tmp_path), 20)))
     assert "<u>" not in told
     assert "&lt;u&gt;" in told
 
 
 @pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
-def test_the_camera_never_jerks_or_loses_the_drone(library, aspect):
-    for entry in library.shelf.entries.values():
-        shown = EpisodeView.of(entry)
-        clip = Clip.of(shown, aspect)
+def test_the_camera_never_jerks_or_loses_the_drone(catalog, aspect):
+    for entry in catalog.snapshot.entries.values():
+        view = EpisodeView.of(entry)
+        clip = EpisodeClip.of(view, aspect)
         clocks_s = np.arange(0, clip.lasts_s, FRAME_S)
         views = [clip.view_at(clock_s) for clock_s in clocks_s]
-        eyes_m = np.array([view.eye_m for view in views])
-        ahead_m = np.array([view.target_m for view in views]) - eyes_m
-        rays_m = [shown.pose_at(clip.at(s)[1]).position_m for s in clocks_s] - eyes_m
+        eyes_m = np.array([camera_view.eye_m for camera_view in views])
+        ahead_m = np.array([camera_view.target_m for camera_view in views]) - eyes_m
+        rays_m = [view.pose_at(clip.at(s)[1]).position_m for s in clocks_s] - eyes_m
         distances_m = np.linalg.norm(ahead_m, axis=1)
         cosines = (ahead_m * rays_m).sum(axis=1) / distances_m / np.linalg.norm(rays_m, axis=1)
         assert cosines.min() > np.cos(FOV_RAD / 2 * aspect)
@@ -79,16 +79,16 @@ def test_the_camera_never_jerks_or_loses_the_drone(library, aspect):
         assert (accelerations_m_s2 < distances_m[1:-1]).all()
 
 
-def test_it_dwells_on_the_contact_from_a_side_that_shows_it(library):
-    shown = EpisodeView.of(list(library.shelf.entries.values())[1])
-    clip = Clip.of(shown, 16 / 9)
+def test_it_dwells_on_the_contact_from_a_side_that_shows_it(catalog):
+    view = EpisodeView.of(list(catalog.snapshot.entries.values())[1])
+    clip = EpisodeClip.of(view, 16 / 9)
     clocks_s = np.arange(0, clip.lasts_s, 0.1)
     held_s = [s for s in clocks_s if clip.at(s)[0] == "pause"]
     assert len(held_s) > 30
-    assert {clip.at(s)[1] for s in held_s} == {shown.contact.t_s}
-    view = clip.view_at(np.median(held_s))
-    assert view.target_m == pytest.approx(shown.contact.centre_m, abs=0.5)
-    assert view.eye_m[1] < 8, "it is behind the wall that was hit"
+    assert {clip.at(s)[1] for s in held_s} == {view.contact.t_s}
+    camera_view = clip.view_at(np.median(held_s))
+    assert camera_view.target_m == pytest.approx(view.contact.centre_m, abs=0.5)
+    assert camera_view.eye_m[1] < 8, "it is behind the wall that was hit"
 
 
 @pytest.mark.parametrize("read_only", [True, False])
@@ -96,6 +96,6 @@ def test_a_presentations_link_takes_no_action(read_only):
     async def page():
         yield json.dumps(["branch", "0:kinematic"])
 
-    link = Link(read_only)
+    link = PanelLink(read_only)
     asyncio.run(link.serve(page()))
     assert link.actions.empty() == read_only

@@ -16,8 +16,8 @@ from tests.support.samples import write_run
 
 
 @pytest.fixture
-def viewer(library):
-    with Viewer(library, Options(port=0)) as viewer:
+def viewer(catalog):
+    with Viewer(catalog, Options(port=0)) as viewer:
         yield viewer
 
 
@@ -63,11 +63,11 @@ def test_beyond_loopback_a_token_is_needed_and_a_cookie_carries_it():
     assert guard.refusal(Request("/", Headers(with_cookie | {"Origin": "http://lab.example:1"})))
 
 
-def test_a_busy_port_is_an_error_and_stopping_frees_it(library):
-    with Viewer(library, Options(port=0)) as viewer:
+def test_a_busy_port_is_an_error_and_stopping_frees_it(catalog):
+    with Viewer(catalog, Options(port=0)) as viewer:
         port = viewer.port
         with pytest.raises(SkyTwinError, match=f"Port {port} is in use"):
-            Viewer(library, Options(port=port))
+            Viewer(catalog, Options(port=port))
     with socket.create_server(("127.0.0.1", port)) as free:
         assert free.getsockname()[1] == port
 

@@ -16,13 +16,13 @@ from tests.support.samples import (
     start_recording,
     wait_for,
 )
-from tests.viewer.flights import folder_library
+from tests.viewer.flights import folder_catalog
 
 
 @pytest.fixture
-def state(library):
-    state = ViewState(library.shelf)
-    state.open_on_the_answer()
+def state(catalog):
+    state = ViewState(catalog.snapshot)
+    state.open_most_relevant()
     return state
 
 
@@ -31,7 +31,7 @@ def names(state):
 
 
 def test_it_opens_on_the_worst_episode_where_its_cause_began(state):
-    diagnosis = state.shown.entry.result.diagnosis
+    diagnosis = state.view.entry.result.diagnosis
     assert diagnosis.cause == "collision"
     assert (state.playback.t_s, state.playback.playing) == (diagnosis.t_s, False)
 
@@ -58,10 +58,10 @@ def test_stepping_lands_on_steps_and_stays_inside_the_flight(state):
 def test_next_event_visits_the_fault_and_the_contact_and_wraps(state):
     state.apply("seek", "0")
     visited = []
-    for _ in range(len({moment.t_s for moment in state.shown.moments}) + 1):
+    for _ in range(len({event.t_s for event in state.view.events}) + 1):
         state.apply("event", "")
         visited.append(state.playback.t_s)
-    assert {state.shown.time_of("fault"), state.shown.contact.t_s} <= set(visited)
+    assert {state.view.time_of("fault"), state.view.contact.t_s} <= set(visited)
     assert visited[-1] == visited[0]
 
 
@@ -82,9 +82,9 @@ def test_the_list_groups_filters_and_sorts(state):
 
 def test_the_arrows_walk_the_list(state):
     state.apply("episode", "1")
-    assert state.shown.entry.result.name == "episode_0002"
+    assert state.view.entry.result.name == "episode_0002"
     state.apply("episode", "-2")
-    assert state.shown.entry.result.name == "episode_0000"
+    assert state.view.entry.result.name == "episode_0000"
 
 
 def test_the_filters_count_their_episodes(state):
@@ -95,7 +95,7 @@ def test_the_filters_count_their_episodes(state):
 
 
 def test_a_suites_variants_are_told_apart_like_runs():
-    state = ViewState(folder_library(Path(__file__).parents[2] / "stored/run-v1/run").shelf)
+    state = ViewState(folder_catalog(Path(__file__).parents[2] / "stored/run-v1/run").snapshot)
     state.apply("group", "run")
     assert {name: len(own) for name, own in state.listing.groups.items()} == {"calm": 2, "windy": 1}
 
@@ -103,17 +103,17 @@ def test_a_suites_variants_are_told_apart_like_runs():
 def test_failures_are_those_of_the_filtered_list(state):
     assert len(state.listing.failures_in("yard")) == 2
     state.apply("only", "cause:collision")
-    assert [entry for entry, _ in state.listing.failures_in("yard")] == [state.shown.entry]
+    assert [entry for entry, _ in state.listing.failures_in("yard")] == [state.view.entry]
 
 
 @pytest.mark.parametrize(
     "action", ["seek", "speed", "step", "select", "only", "sort", "layer", "topic", "?"]
 )
 def test_an_action_that_makes_no_sense_changes_nothing(state, action):
-    before = vars(state.playback).copy(), state.shown, state.query, state.layers
+    before = vars(state.playback).copy(), state.view, state.query, state.layers
     for value in ("nan", "", "x:y"):
         state.apply(action, value)
-    assert (vars(state.playback), state.shown, state.query, state.layers) == before
+    assert (vars(state.playback), state.view, state.query, state.layers) == before
 
 
 def test_an_episode_that_has_gone_gives_a_message(state, tmp_path):
@@ -132,28 +132,28 @@ def test_a_slower_flight_of_another_run_is_a_ghost_in_step_with_each_stage(tmp_p
             recorder.pose("true", t_s, route.pose(row))
             recorder.step(t_s, row)
         recorder.close()
-    state = ViewState(folder_library(tmp_path / "a", tmp_path / "b").shelf)
+    state = ViewState(folder_catalog(tmp_path / "a", tmp_path / "b").snapshot)
     state.select(next(entry for entry in state.listing.entries if entry.run_name == "a"))
     (ghost,) = state.ghosts
     for row in (2, 20, 40):
-        there = ghost.episode.flown.pose_at(aligned_time_s(row / 5, state.shown, ghost))
+        there = ghost.episode.flown.pose_at(aligned_time_s(row / 5, state.view, ghost))
         assert there.position_m == pytest.approx(route.positions_m[row], abs=1.1)
 
 
 def test_a_live_flight_is_followed_can_be_left_and_rejoined_and_gets_its_verdict(tmp_path):
-    library = folder_library(tmp_path)
-    state = ViewState(library.shelf)
+    catalog = folder_catalog(tmp_path)
+    state = ViewState(catalog.snapshot)
     recorder = start_recording(tmp_path / "live.mcap")
 
     def caught_up(end_s):
-        library.refresh()
-        state.update(library.shelf)
+        catalog.refresh()
+        state.update(catalog.snapshot)
         state.playback.advance(10)
         return state.playback.end_s == end_s
 
     record_steps(recorder, range(11))
     wait_for(lambda: caught_up(2))
-    assert (state.playback.t_s, state.shown.entry.result.diagnosis) == (2, None)
+    assert (state.playback.t_s, state.view.entry.result.diagnosis) == (2, None)
 
     state.apply("seek", "1")
     record_steps(recorder, range(11, 21))
@@ -165,20 +165,22 @@ def test_a_live_flight_is_followed_can_be_left_and_rejoined_and_gets_its_verdict
     recorder.end(8.8, "stop")
     recorder.close()
     wait_for(lambda: caught_up(8.8))
-    assert (state.playback.t_s, state.shown.entry.result.diagnosis.cause) == (8.8, "none")
+    assert (state.playback.t_s, state.view.entry.result.diagnosis.cause) == (8.8, "none")
 
 
 def test_framing_holds_every_point_and_looks_at_the_side_that_was_hit():
     points_m = np.random.default_rng(0).uniform((-40, 3, 0), (40, 30, 25), (50, 3))
     wall = as_mesh(box((-300, -1, 0), (300, 0, 400)))
-    view = overview_of(points_m, 1.0, wall, Contact(0, (0, 0.5, 10), (0, 0, 10), (0, 1, 0), ()))
-    forward, rays = view.target_m - view.eye_m, points_m - view.eye_m
+    camera_view = overview_of(
+        points_m, 1.0, wall, Contact(0, (0, 0.5, 10), (0, 0, 10), (0, 1, 0), ())
+    )
+    forward, rays = camera_view.target_m - camera_view.eye_m, points_m - camera_view.eye_m
     cosines = rays @ forward / np.linalg.norm(rays, axis=1) / np.linalg.norm(forward)
     assert FOV_RAD / 4 < np.arccos(cosines).max() < FOV_RAD / 2 * 1.1
-    assert view.eye_m[1] > 0
+    assert camera_view.eye_m[1] > 0
 
 
 def test_the_chase_camera_stays_this_side_of_a_wall(state):
-    flown = state.shown.episode.flown
+    flown = state.view.episode.flown
     assert chase_view(flown, 2.4, None).eye_m[0] < -2
     assert 4 < chase_view(flown, 2.4, as_mesh(box((3, -50, 0), (4, 50, 99)))).eye_m[0] < 8

@@ -60,9 +60,9 @@ def click(state, tool, *points_m):
 def mark(state, tool, name, *points_m):
     click(state, tool, *points_m)
     state.apply("finish")
-    state.apply("name", f"{state.sheet.selected}:{name}")
+    state.apply("name", f"{state.document.selected}:{name}")
     assert not state.failed, state.message
-    return state.sheet.marks[state.sheet.selected]
+    return state.document.marks[state.document.selected]
 
 
 def names(state):
@@ -86,7 +86,7 @@ def test_tasks_are_generated_from_what_was_clicked(yard):
     mark(yard, "road", "south lane", *ROAD_M)
     mark(yard, "region", "meadow", *FIELD_M)
     mark(yard, "object", "drain", (-40, 30, 0))
-    yard.apply("describe", f"{yard.sheet.selected}:A grate: rusty.")
+    yard.apply("describe", f"{yard.document.selected}:A grate: rusty.")
     scene = saved(yard)
 
     orbit = generate_task("orbit-h", scene, target="wall")
@@ -122,7 +122,7 @@ def test_with_no_mesh_a_click_lands_on_the_splats_through_haze(capture):
 
 
 def test_two_clicks_and_a_distance_put_the_scene_and_its_marks_in_metres(capture):
-    assert capture.sheet.tool == "scale"
+    assert capture.document.tool == "scale"
     mark(capture, "landmark", "roof", (4, 4, 5))
     click(capture, "scale", (1, 1, 5), (2, 2, 5), (-15, -10, 0), (15, -10, 0))
     assert panels.now(capture)["measured"] == "30.0 units"
@@ -143,7 +143,7 @@ def test_a_distance_that_gives_no_scale_writes_nothing(capture, distance):
     capture.apply("scale", distance)
     scene = open_scene(capture.scene.source)
     assert capture.failed
-    assert (scene.scaled, scene.landmarks, len(capture.sheet.draft_m)) == (False, (), 2)
+    assert (scene.scaled, scene.landmarks, len(capture.document.draft_m)) == (False, (), 2)
 
 
 def test_undo_and_redo_walk_through_every_edit_even_past_a_save(yard):
@@ -155,7 +155,7 @@ def test_undo_and_redo_walk_through_every_edit_even_past_a_save(yard):
         yard.apply("undo")
         assert names(yard) == expected
     yard.apply("undo")
-    assert len(yard.sheet.draft_m) == 2
+    assert len(yard.document.draft_m) == 2
     for _ in range(3):
         yard.apply("redo")
     scene = saved(yard)
@@ -180,7 +180,7 @@ def test_an_outline_that_no_task_could_follow_stays_a_draft(yard):
     click(yard, "region", d, c)
     yard.apply("save")
     assert "crosses itself" in yard.message
-    assert yard.sheet.draft_m == (a, b, d, c)
+    assert yard.document.draft_m == (a, b, d, c)
 
 
 def test_saving_shows_what_was_added_on_disk_meanwhile(yard):
@@ -221,10 +221,10 @@ def test_a_name_stays_text_in_the_file_and_in_the_offered_command(yard):
     ids=lambda action: action[:12],
 )
 def test_a_bad_action_changes_nothing(yard, action):
-    before = yard.sheet
+    before = yard.document
     yard.apply(*action.split(" ", 1))
     assert yard.failed
-    assert yard.sheet == before
+    assert yard.document == before
 
 
 def test_outlines_of_too_few_points_in_a_file_can_be_shown_and_deleted(tmp_path):

@@ -15,7 +15,7 @@ from skytwin_viewer.model.labels import percent
 from skytwin_viewer.model.svg import path
 from skytwin_viewer.report import report
 from skytwin_viewer.report.contents import contents_of
-from skytwin_viewer.report.limits import Limits
+from skytwin_viewer.report.limits import ReportLimits
 from skytwin_viewer.report.map_tiles import Atlas
 from tests.support import samples
 from tests.support.scenes.splat_samples import splats_at
@@ -100,7 +100,7 @@ def test_a_huge_run_is_counted_in_full_but_only_its_cards_are_read(tmp_path):
     run = repeated(landings(tmp_path, ["faithful", "veering", "hover"]), [9000, 997, 3])
     read = []
     sources = [replace(s, read=lambda s=s: read.append(s) or s.read()) for s in run.sources]
-    limits = Limits(rows=40, card_bytes=1, framed_episodes=1)
+    limits = ReportLimits(rows=40, card_bytes=1, framed_episodes=1)
     page = report([replace(run, sources=tuple(sources))], limits)
     cards = cards_in(page)
     assert len(read) == len(cards) == 12

@@ -32,7 +32,7 @@ from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun import streaming
-from skytwin_viewer.rerun.incremental import Sheet
+from skytwin_viewer.rerun.incremental import IncrementalSender
 from skytwin_viewer.rerun.recording import Recording
 from skytwin_viewer.rerun.saving import write_rrd
 from skytwin_viewer.rerun.streaming import Streamer
@@ -189,7 +189,7 @@ def test_a_search_with_no_path_still_has_its_trace_and_verdict(tmp_path):
 def test_a_suite_with_no_episode_yet_is_served_and_awaited(monkeypatch):
     served = []
     monkeypatch.setattr(rr, "serve_web_viewer", lambda web_port, **more: served.append(web_port))
-    Streamer(relay_port=0, most_splats=1000).start(Catalog([]).shelf, web_port=0)
+    Streamer(relay_port=0, most_splats=1000).start(Catalog([]).snapshot, web_port=0)
     assert served == [0]
 
 
@@ -202,14 +202,14 @@ def test_a_suite_that_flies_on_costs_no_more_once_rerun_is_full(tmp_path, monkey
             rr.RecordingStream, name, lambda stream, *_, **__: sinks.append(stream.binary_stream())
         )
     write_episode(tmp_path / "0.mcap", flight_log())
-    library, streamer = Catalog(runs_of(tmp_path)), Streamer(relay_port=0, most_splats=1000)
-    streamer.start(library.shelf, web_port=0)
-    first_run = weakref.ref(library.shelf.runs[0])
+    catalog, streamer = Catalog(runs_of(tmp_path)), Streamer(relay_port=0, most_splats=1000)
+    streamer.start(catalog.snapshot, web_port=0)
+    first_run = weakref.ref(catalog.snapshot.runs[0])
     done = []
     for number in range(1, 5):
         write_episode(tmp_path / f"{number}.mcap", flight_log())
-        library.refresh()
-        streamer.follow(library.shelf)
+        catalog.refresh()
+        streamer.follow(catalog.snapshot)
         done.append(streamer.is_done)
     streamer.close()
     gc.collect()
@@ -222,18 +222,18 @@ def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):
     recorder = samples.start_recording(tmp_path / "live.mcap")
     samples.record_steps(recorder, range(12))
     samples.wait_for(lambda: (tmp_path / "live.mcap").stat().st_size > 500)
-    library = Catalog(runs_of(tmp_path))
-    (entry,) = library.shelf.entries.values()
+    catalog = Catalog(runs_of(tmp_path))
+    (entry,) = catalog.snapshot.entries.values()
     recording = Recording(entry, most_splats=1000, listed=False)
     sink = rr.binary_stream(recording.stream)
-    (other,) = Catalog(runs_of(ROOT / "tests/stored/v1/landing.mcap")).shelf.entries.values()
+    (other,) = Catalog(runs_of(ROOT / "tests/stored/v1/landing.mcap")).snapshot.entries.values()
     recording.send(EpisodeView.of(entry), ghosts=[EpisodeView.of(other)])
     samples.record_steps(recorder, range(12, 45))
     recorder.end(44 / 5, "stop")
     recorder.close()
     recording.stream.flush()
-    library.refresh()
-    recording.send(EpisodeView.of(library.shelf.entries[entry.id]))
+    catalog.refresh()
+    recording.send(EpisodeView.of(catalog.snapshot.entries[entry.id]))
     (tmp_path / "live.rrd").write_bytes(sink.read())
 
     held = contents(tmp_path / "live.rrd")
@@ -246,10 +246,10 @@ def test_a_live_flight_is_sent_once_and_ends_with_its_verdict(tmp_path):
 
 
 def test_a_state_change_that_has_moved_is_written_over(tmp_path):
-    sheet = Sheet(rr.RecordingStream("test"))
-    sink = rr.binary_stream(sheet.stream)
-    sheet.states("/lane", {0: "turn", 1: "approach"})
-    sheet.states("/lane", {0: "turn", 2: "approach"})
+    sender = IncrementalSender(rr.RecordingStream("test"))
+    sink = rr.binary_stream(sender.stream)
+    sender.states("/lane", {0: "turn", 1: "approach"})
+    sender.states("/lane", {0: "turn", 2: "approach"})
     (tmp_path / "a.rrd").write_bytes(sink.read())
     latest = {t_s: state for t_s, (state,) in contents(tmp_path / "a.rrd")["/lane state"]}
     assert latest == {0: "turn", 1: "turn", 2: "approach"}

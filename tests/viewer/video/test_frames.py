@@ -11,7 +11,7 @@ from skytwin_replay.episode.episode import Event, Frame
 from skytwin_scene.render.triangles import rasterise
 from skytwin_viewer.model import palette, preview
 from skytwin_viewer.video.backdrop import backdrop_of
-from skytwin_viewer.video.occluders import obstacles_of
+from skytwin_viewer.video.occluders import occluders_of
 from skytwin_viewer.video.overlays import cards
 from skytwin_viewer.video.overlays.canvas import mixed
 from skytwin_viewer.video.overlays.score_card import closing_words
@@ -22,9 +22,9 @@ from skytwin_viewer.video.overlays.text import (
     missing_letters,
     wrapped,
 )
-from skytwin_viewer.video.picture import Picture
+from skytwin_viewer.video.picture import FlightPicture
 from skytwin_viewer.video.quality import DRAFT
-from tests.support.filming import count_near, film_of, flight, pixel_of, shown_of, write_splat_yard
+from tests.support.filming import count_near, film_of, flight, pixel_of, view_of, write_splat_yard
 from tests.support.scenes.yard import search_task, wall_task, write_yard
 
 WHITE, ORANGE = (255, 255, 255), (235, 112, 24)
@@ -34,8 +34,8 @@ BEHIND_THE_WALL = [(28, y, 6) for y in range(-24, 25)]
 
 
 def pictured(episode, scene, t_s, covered_px=()):
-    shown = shown_of(episode, scene)
-    picture = Picture(shown, obstacles_of(scene, shown.area), replace(DRAFT, splat_detail=1))
+    view = view_of(episode, scene)
+    picture = FlightPicture(view, occluders_of(scene, view.area), replace(DRAFT, splat_detail=1))
     return np.asarray(picture.draw(FACING_THE_WALL, t_s, 1, np.array(covered_px)))
 
 
@@ -59,9 +59,9 @@ def test_a_label_is_left_out_rather_than_cut_by_an_inset(tmp_path):
 
 
 def test_a_draft_merges_splats_and_looks_much_the_same(tmp_path):
-    shown = shown_of(flight(BEHIND_THE_WALL), write_splat_yard(tmp_path))
+    view = view_of(flight(BEHIND_THE_WALL), write_splat_yard(tmp_path))
     exact, merged = (
-        backdrop_of(shown, replace(DRAFT, most_splats=most))(FACING_THE_WALL).astype(int)
+        backdrop_of(view, replace(DRAFT, most_splats=most))(FACING_THE_WALL).astype(int)
         for most in (None, 4000)
     )
     assert 0 < np.abs(merged - exact).mean() < 12
@@ -197,12 +197,12 @@ def test_letters_that_the_typeface_lacks_are_named_with_the_remedy(caplog, monke
 
 def test_the_caption_says_what_flew():
     spec = {"policy": {"kind": "expert", "settings": {}}, "vehicle": {"kind": "quadrotor"}}
-    caption = cards.caption_of(shown_of(flight([(0, 0, 5)], settings={"spec": spec})))
+    caption = cards.caption_of(view_of(flight([(0, 0, 5)], settings={"spec": spec})))
     assert caption.startswith("scripted expert")
     assert "simulated" in caption
-    assert cards.caption_of(shown_of(flight([(0, 0, 5)]))).startswith("flight log")
+    assert cards.caption_of(view_of(flight([(0, 0, 5)]))).startswith("flight log")
 
 
 def test_the_closing_card_says_why_collisions_were_not_checked(tmp_path):
-    shown = shown_of(flight([(0, 50, -9), (9, 50, -9)]), write_splat_yard(tmp_path))
-    assert closing_words(shown).endswith("not checked: the flight is under the mesh's ground.")
+    view = view_of(flight([(0, 50, -9), (9, 50, -9)]), write_splat_yard(tmp_path))
+    assert closing_words(view).endswith("not checked: the flight is under the mesh's ground.")

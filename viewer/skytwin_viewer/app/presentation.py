@@ -11,7 +11,7 @@ from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.camera.desired_path import Layout, desired_path, smoothed
 from skytwin_viewer.model.camera.planned_path import plan_cameras
 from skytwin_viewer.model.camera.storyboard import Pacing, Pause, Phase, Storyboard, storyboard_of
-from skytwin_viewer.model.camera.views import FOV_RAD, View
+from skytwin_viewer.model.camera.views import FOV_RAD, CameraView
 from skytwin_viewer.model.catalog import CatalogSnapshot
 from skytwin_viewer.model.episode.story import told_story
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -28,7 +28,7 @@ _STORY_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Clip:
+class EpisodeClip:
     """One episode of a presentation. A `clock_s` is the audience's time, from 0."""
 
     storyboard: Storyboard
@@ -39,20 +39,20 @@ class Clip:
     """For each frame, the camera's position and then its target."""
 
     @classmethod
-    def of(cls, shown: EpisodeView, aspect: float) -> "Clip":
-        (start_s, end_s), pauses, off_m = shown.span_s, [], 0.0
-        if shown.episode.flown is None:
+    def of(cls, view: EpisodeView, aspect: float) -> "EpisodeClip":
+        (start_s, end_s), pauses, off_m = view.span_s, [], 0.0
+        if view.episode.flown is None:
             start_s = end_s
-        elif (failed_s := _failure_s(shown)) is not None:
+        elif (failed_s := _failure_s(view)) is not None:
             failed_s = min(max(failed_s, start_s), end_s)
-            pauses = [Pause(failed_s - start_s, 0, "contact" if shown.contact else "fault", True)]
-            if shown.contact:
+            pauses = [Pause(failed_s - start_s, 0, "contact" if view.contact else "fault", True)]
+            if view.contact:
                 end_s = failed_s  # A benchmark's drone flies on through the wall.
             else:
-                off_m = off_route_m(shown, failed_s)
-        storyboard = storyboard_of([shown], pauses, end_s - start_s, _FPS, _PACING)
+                off_m = off_route_m(view, failed_s)
+        storyboard = storyboard_of([view], pauses, end_s - start_s, _FPS, _PACING)
         times_s = start_s + np.array([frame.elapsed_s for frame in storyboard.frames])
-        views_m = _views_m(shown, storyboard, aspect, off_m)
+        views_m = _views_m(view, storyboard, aspect, off_m)
         return cls(storyboard, np.arange(len(times_s)) / _FPS, times_s, views_m)
 
     @property
@@ -64,12 +64,12 @@ class Clip:
         frame = self.storyboard.frames[int(min(clock_s, self.lasts_s) * _FPS)]
         return frame.phase, float(np.interp(clock_s, self.clocks_s, self.times_s))
 
-    def view_at(self, clock_s: float) -> View:
+    def view_at(self, clock_s: float) -> CameraView:
         (row_m,) = interpolate(np.array([clock_s]), self.clocks_s, self.views_m)
-        return View(row_m[:3], row_m[3:])
+        return CameraView(row_m[:3], row_m[3:])
 
     @property
-    def closest_view(self) -> View:
+    def closest_view(self) -> CameraView:
         distances_m = np.linalg.norm(self.views_m[:, :3] - self.views_m[:, 3:], axis=1)
         return self.view_at(self.clocks_s[distances_m.argmin()])
 
@@ -77,60 +77,60 @@ class Clip:
 class Presenter:
     """Keeps the presentation's clock, and starts each episode when the one before has ended."""
 
-    def __init__(self, shelf: CatalogSnapshot) -> None:
-        self.state = ViewState(shelf, with_ghosts=False)
-        self.clip: Clip | None = None
+    def __init__(self, snapshot: CatalogSnapshot) -> None:
+        self.state = ViewState(snapshot, with_ghosts=False)
+        self.clip: EpisodeClip | None = None
         self.clock_s = 0.0
         self.place = -1
         """The index of the current episode in the catalog."""
 
-    def advance(self, elapsed_s: float, shelf: CatalogSnapshot, aspect: float) -> None:
+    def advance(self, elapsed_s: float, snapshot: CatalogSnapshot, aspect: float) -> None:
         """Move the clock on. Episodes that were written meanwhile join between two clips."""
         self.clock_s += elapsed_s
         if self.clip is None or self.clock_s >= self.clip.lasts_s:
-            self._begin_next(shelf, aspect)
+            self._begin_next(snapshot, aspect)
         if self.clip:
             self.state.playback.seek(self.clip.at(self.clock_s)[1])
 
-    def _begin_next(self, shelf: CatalogSnapshot, aspect: float) -> None:
+    def _begin_next(self, snapshot: CatalogSnapshot, aspect: float) -> None:
         """Start the next episode. If it cannot be read, the next call tries the one after it."""
         self.clip, self.clock_s = None, 0.0
-        self.state = state = ViewState(shelf, with_ghosts=False)
-        if not (entries := list(shelf.entries.values())):
+        self.state = state = ViewState(snapshot, with_ghosts=False)
+        if not (entries := list(snapshot.entries.values())):
             return
         self.place = (self.place + 1) % len(entries)
         entry = entries[self.place]
         state.select(entry)
-        if state.shown is not None:
+        if state.view is not None:
             diagnosis = entry.result.diagnosis
             state.layers = _LAYERS.union(_EXPLAINING.get(str(diagnosis and diagnosis.layer), ()))
-            self.clip = Clip.of(state.shown, aspect)
+            self.clip = EpisodeClip.of(state.view, aspect)
 
 
-def off_route_m(shown: EpisodeView, t_s: float) -> float:
+def off_route_m(view: EpisodeView, t_s: float) -> float:
     """Return the distance from the route at a time, or 0 if it is within the tolerance."""
-    error = shown.traces.get("error")
+    error = view.traces.get("error")
     off_m = float(np.interp(t_s, error.t_s, error.values)) if error else 0.0
-    return off_m if off_m > shown.entry.rules.tolerance_m else 0.0
+    return off_m if off_m > view.entry.rules.tolerance_m else 0.0
 
 
-def _failure_s(shown: EpisodeView) -> float | None:
+def _failure_s(view: EpisodeView) -> float | None:
     """Return the time to pause at: the contact, or else when the cause has become plain to see."""
-    contact_s, diagnosis = shown.time_of("contact"), shown.entry.result.diagnosis
+    contact_s, diagnosis = view.time_of("contact"), view.entry.result.diagnosis
     if diagnosis and diagnosis.cause == "collision" and contact_s is not None:
         return contact_s
-    fault_s, error = shown.time_of("fault"), shown.traces.get("error")
+    fault_s, error = view.time_of("fault"), view.traces.get("error")
     if fault_s is None or error is None:
         return fault_s
     errors_m = np.where(error.t_s >= fault_s, error.values, 0)
     plain_s = float(error.t_s[np.argmax(errors_m >= 0.9 * errors_m.max())])
-    return plain_s if off_route_m(shown, plain_s) and plain_s > fault_s else fault_s
+    return plain_s if off_route_m(view, plain_s) and plain_s > fault_s else fault_s
 
 
-def _views_m(shown: EpisodeView, storyboard: Storyboard, aspect: float, off_m: float) -> Floats:
+def _views_m(view: EpisodeView, storyboard: Storyboard, aspect: float, off_m: float) -> Floats:
     """Return the camera's position and target in each frame. `off_m` is the error at the pause."""
     # The verdict covers the foot of the picture and the story its right, so the flight makes room.
-    story_width = _STORY_SHARE * aspect if told_story(shown.entry.result) else 0.0
+    story_width = _STORY_SHARE * aspect if told_story(view.entry.result) else 0.0
     layout = Layout(
         focal=0.5 / math.tan(FOV_RAD / 2),
         reach=(0.33 * aspect, 0.33),
@@ -140,8 +140,8 @@ def _views_m(shown: EpisodeView, storyboard: Storyboard, aspect: float, off_m: f
         nearest_m=max(_NEAREST_M, 4 * off_m),
         drift_rad_s=math.radians(1.2),
     )
-    mesh = shown.replay.scene.mesh if shown.replay.scene else None
-    desired = desired_path(shown, storyboard, "chase", [shown], mesh, layout)
+    mesh = view.mesh
+    desired = desired_path(view, storyboard, "chase", [view], mesh, layout)
     width_px = round(aspect * _HEIGHT_PX)
     cameras = plan_cameras(desired, storyboard, mesh, layout, (width_px, _HEIGHT_PX))
     rows_m = []

@@ -28,7 +28,7 @@ from skytwin_core.utils.redaction import leave_visible
 from skytwin_viewer.app.auth import RequestGuard, is_loopback
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.session import Exploration, Presentation, Session, prepare
-from skytwin_viewer.app.websocket import Link
+from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.model.catalog import Catalog
 
 DEFAULT_PORT = 8080
@@ -50,7 +50,7 @@ class Server(ABC):
         self._options, self._page = options, page
         self._guard = RequestGuard(None if is_loopback(options.host) else secrets.token_urlsafe(24))
         self._sessions: dict[int, Closable] = {}
-        self._links: dict[str, Link] = {}
+        self._links: dict[str, PanelLink] = {}
         self._stopped = threading.Event()
         self._viser = self._start_viser(_free_port(options.host, options.port))
         self._viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
@@ -58,7 +58,7 @@ class Server(ABC):
         self._viser.on_client_disconnect(self._disconnect)
 
     @abstractmethod
-    def _start_session(self, client: viser.ClientHandle, link: Link) -> Closable: ...
+    def _start_session(self, client: viser.ClientHandle, link: PanelLink) -> Closable: ...
 
     @property
     def port(self) -> int:
@@ -124,7 +124,7 @@ class Server(ABC):
         return response
 
     async def _connect(self, client: viser.ClientHandle) -> None:
-        key, link = secrets.token_hex(16), Link(read_only=self._options.present)
+        key, link = secrets.token_hex(16), PanelLink(read_only=self._options.present)
         self._links[key] = link
         asyncio.get_running_loop().call_later(600, self._links.pop, key, None)
         self._sessions[client.client_id] = self._start_session(client, link)
@@ -137,14 +137,14 @@ class Server(ABC):
 
 
 class Viewer(Server):
-    def __init__(self, library: Catalog, options: Options) -> None:
-        self._library = library
+    def __init__(self, catalog: Catalog, options: Options) -> None:
+        self._catalog = catalog
         super().__init__(options, _viewer_page(options.present))
-        threading.Thread(target=library.watch, args=[self._stopped, prepare], daemon=True).start()
+        threading.Thread(target=catalog.watch, args=[self._stopped, prepare], daemon=True).start()
 
-    def _start_session(self, client: viser.ClientHandle, link: Link) -> Session:
+    def _start_session(self, client: viser.ClientHandle, link: PanelLink) -> Session:
         kind = Presentation if self._options.present else Exploration
-        return kind(client, link, self._library, self._options)
+        return kind(client, link, self._catalog, self._options)
 
 
 def _free_port(host: str, wanted: int | None) -> int:

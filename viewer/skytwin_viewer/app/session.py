@@ -16,33 +16,33 @@ from skytwin_viewer.app import panels
 from skytwin_viewer.app.options import Branching, Options
 from skytwin_viewer.app.panels.captions import captions, inset
 from skytwin_viewer.app.presentation import Presenter
-from skytwin_viewer.app.scene3d import Drawing
+from skytwin_viewer.app.scene3d import Scene3d
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.app.websocket import Link
-from skytwin_viewer.app.worker import Worker
+from skytwin_viewer.app.websocket import PanelLink
+from skytwin_viewer.app.worker import BackgroundJob
 from skytwin_viewer.model.catalog import Catalog, CatalogSnapshot
-from skytwin_viewer.model.episode.view import EpisodeView, newer_snapshots
-from skytwin_viewer.model.query import Query, catalogue_of
+from skytwin_viewer.model.episode.view import EpisodeView, refreshed_views
+from skytwin_viewer.model.query import Query, query_index_of
 
 log = logging.getLogger("skytwin")
 
 FRAME_S = 1 / 30
 
 
-def prepare(shelf: CatalogSnapshot) -> object:
+def prepare(snapshot: CatalogSnapshot) -> object:
     """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
-    shelf.index()
-    catalogue_of(shelf).arrange(Query())
-    return [(shown, shown.traces, shown.other_tracks) for shown in newer_snapshots(shelf)]
+    snapshot.index()
+    query_index_of(snapshot).arrange(Query())
+    return [(view, view.traces, view.other_tracks) for view in refreshed_views(snapshot)]
 
 
 class Session(ABC):
     def __init__(
-        self, client: viser.ClientHandle, link: Link, library: Catalog, options: Options
+        self, client: viser.ClientHandle, link: PanelLink, catalog: Catalog, options: Options
     ) -> None:
-        self._client, self._link, self._library, self._options = client, link, library, options
+        self._client, self._link, self._catalog, self._options = client, link, catalog, options
         self._closed = threading.Event()
-        self._sights = Worker()
+        self._observations = BackgroundJob()
         self._failure = ""
         threading.Thread(target=self._run, name="viewer session", daemon=True).start()
 
@@ -51,7 +51,7 @@ class Session(ABC):
 
     def _run(self) -> None:
         self._begin()
-        self._drawing = Drawing(self._client, self._link, self._options.splat_budget)
+        self._scene3d = Scene3d(self._client, self._link, self._options.splat_budget)
         last_s = time.monotonic()
         while not self._closed.wait(max(0.002, last_s + FRAME_S - time.monotonic())):
             elapsed_s, last_s = time.monotonic() - last_s, time.monotonic()
@@ -79,30 +79,30 @@ class Presentation(Session):
     """It never looks at a browser's actions."""
 
     def _begin(self) -> None:
-        self._presenter = Presenter(self._library.shelf)
+        self._presenter = Presenter(self._catalog.snapshot)
 
     def _turn(self, elapsed_s: float) -> None:
         presenter = self._presenter
-        elapsed_s = 0.0 if self._drawing.is_loading else elapsed_s
-        presenter.advance(elapsed_s, self._library.shelf, self._client.camera.aspect)
+        elapsed_s = 0.0 if self._scene3d.is_loading else elapsed_s
+        presenter.advance(elapsed_s, self._catalog.snapshot, self._client.camera.aspect)
         state, clip = presenter.state, presenter.clip
-        if clip is None or (shown := state.shown) is None:
+        if clip is None or (view := state.view) is None:
             self._closed.wait(0.5)
             return
         # New splats make a browser stutter, so they are chosen once for each episode.
-        view, finest_from = clip.view_at(presenter.clock_s), clip.closest_view
-        self._link.show(captions(presenter, clip, shown))
-        self._drawing.present(state, shown, view, finest_from)
-        seen_s = panels.seen_at_s(shown, state.playback.t_s)
-        self._sights.offer((shown, seen_s), lambda: self._link.show(inset(shown, seen_s)))
+        camera_view, finest_from = clip.view_at(presenter.clock_s), clip.closest_view
+        self._link.show(captions(presenter, clip, view))
+        self._scene3d.present(state, view, camera_view, finest_from)
+        seen_s = panels.seen_at_s(view, state.playback.t_s)
+        self._observations.offer((view, seen_s), lambda: self._link.show(inset(view, seen_s)))
 
 
 class Exploration(Session):
     """A browser's actions are queued, and applied at the start of each turn."""
 
     def _begin(self) -> None:
-        self._state = ViewState(self._library.shelf)
-        self._branches, self._patterns = Worker(), Worker()
+        self._state = ViewState(self._catalog.snapshot)
+        self._branches, self._patterns = BackgroundJob(), BackgroundJob()
         self._is_open = False
         self._panels_of: object = None
 
@@ -113,19 +113,19 @@ class Exploration(Session):
                 self._apply(*self._link.actions.get_nowait())
         if not self._is_open:
             return  # The page has not said where it wants to open.
-        if state.shelf is not self._library.shelf:
-            state.update(self._library.shelf)
+        if state.snapshot is not self._catalog.snapshot:
+            state.update(self._catalog.snapshot)
         state.playback.advance(elapsed_s)
         self._show_panels()
-        if state.shown:
-            self._offer_sight(state.shown, state.playback.t_s)
-            self._drawing.draw(state, state.shown)
+        if state.view:
+            self._offer_observation(state.view, state.playback.t_s)
+            self._scene3d.draw(state, state.view)
 
     def _apply(self, action: str, value: str) -> None:
         if action == "open":
             self._state.apply("select", value)
-            if self._state.shown is None:
-                self._state.open_on_the_answer()
+            if self._state.view is None:
+                self._state.open_most_relevant()
             self._is_open, self._panels_of = True, None
         elif action == "branch":
             self._branch(*value.partition(":")[::2])
@@ -135,9 +135,9 @@ class Exploration(Session):
     def _show_panels(self) -> None:
         state, branching = self._state, self._options.branching
         inputs = (
-            state.shelf,
+            state.snapshot,
             state.query,
-            state.shown,
+            state.view,
             state.ghosts,
             state.layers,
             state.hidden_topics,
@@ -145,22 +145,26 @@ class Exploration(Session):
         if inputs != self._panels_of:
             self._panels_of = inputs
             self._link.show(panels.slow_panels(state, branching))
-        shelf, cache = state.shelf, self._library.patterns
-        self._patterns.offer(shelf, lambda: self._link.show(panels.patterns_panel(shelf, cache)))
+        snapshot, cache = state.snapshot, self._catalog.patterns
+        self._patterns.offer(
+            snapshot, lambda: self._link.show(panels.patterns_panel(snapshot, cache))
+        )
         self._link.show({"now": panels.now(state, self._branches.busy)})
 
-    def _offer_sight(self, shown: EpisodeView, t_s: float) -> None:
-        seen_s = panels.seen_at_s(shown, t_s)
-        key = (shown.entry.id, seen_s, shown.decision_at(t_s))
-        self._sights.offer(key, lambda: self._link.show(panels.sight_panel(shown, t_s, seen_s)))
+    def _offer_observation(self, view: EpisodeView, t_s: float) -> None:
+        seen_s = panels.seen_at_s(view, t_s)
+        key = (view.entry.id, seen_s, view.decision_at(t_s))
+        self._observations.offer(
+            key, lambda: self._link.show(panels.observation_panel(view, t_s, seen_s))
+        )
 
     def _branch(self, policy_number: str, vehicle: str) -> None:
-        branching, shown = self._options.branching, self._state.shown
+        branching, view = self._options.branching, self._state.view
         policies = dict(enumerate(branching.policies)) if branching else {}
         policy = policies.get(int(policy_number)) if policy_number.isdecimal() else None
-        if branching and shown and policy and vehicle in branching.vehicles:
-            step = shown.step_at(self._state.playback.t_s)
-            job = partial(self._fly_on, branching, shown.entry.source, step, policy, vehicle)
+        if branching and view and policy and vehicle in branching.vehicles:
+            step = view.step_at(self._state.playback.t_s)
+            job = partial(self._fly_on, branching, view.entry.source, step, policy, vehicle)
             self._branches.offer(object(), job)
 
     def _fly_on(

@@ -9,7 +9,7 @@ from skytwin_viewer.app.playback import SPEEDS, Playback
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.model.query import FACETS, PAGE_ROWS, SORTS, Listing, Query, catalogue_of
+from skytwin_viewer.model.query import FACETS, PAGE_ROWS, SORTS, Listing, Query, query_index_of
 
 CAMERAS = ("orbit", "chase", "onboard")
 LAYERS = (
@@ -31,11 +31,11 @@ MAX_GHOSTS = 4
 
 
 class ViewState:
-    def __init__(self, shelf: CatalogSnapshot, with_ghosts: bool = True) -> None:
-        self.shelf, self._with_ghosts = shelf, with_ghosts
+    def __init__(self, snapshot: CatalogSnapshot, with_ghosts: bool = True) -> None:
+        self.snapshot, self._with_ghosts = snapshot, with_ghosts
         self.query = Query()
         self._listing: Listing | None = None
-        self.shown: EpisodeView | None = None
+        self.view: EpisodeView | None = None
         self.ghosts: tuple[EpisodeView, ...] = ()
         self.playback = Playback()
         self.camera = "orbit"
@@ -49,55 +49,55 @@ class ViewState:
     @property
     def listing(self) -> Listing:
         if self._listing is None:
-            self._listing = catalogue_of(self.shelf).arrange(self.query)
+            self._listing = query_index_of(self.snapshot).arrange(self.query)
         return self._listing
 
     @property
     def offered_layers(self) -> list[str]:
         """Those that have something to show."""
-        if (shown := self.shown) is None:
+        if (view := self.view) is None:
             return []
-        scene = shown.replay.scene
-        has = {name: name in shown.other_tracks for name in ("estimated", "commanded", "sent")} | {
+        scene = view.scene
+        has = {name: name in view.other_tracks for name in ("estimated", "commanded", "sent")} | {
             "splats": bool(scene and scene.splats_path),
             "mesh": bool(scene and scene.mesh_path),
             "mismatch": bool(scene and scene.splats_path and scene.mesh_path),
-            "route": shown.episode.task.route is not None,
-            "plan": any(decision.plan_m for decision in shown.episode.decisions),
-            "fence": shown.fence is not None,
+            "route": view.episode.task.route is not None,
+            "plan": any(decision.plan_m for decision in view.episode.decisions),
+            "fence": view.fence is not None,
             "ghosts": bool(self.ghosts),
         }
         return [layer for layer in LAYERS if has.get(layer, True)]
 
     @property
-    def moments(self) -> list[TimelineEvent]:
+    def events(self) -> list[TimelineEvent]:
         """Those whose topics are not hidden."""
-        moments = self.shown.moments if self.shown else []
-        return [moment for moment in moments if moment.topic not in self.hidden_topics]
+        events = self.view.events if self.view else []
+        return [event for event in events if event.topic not in self.hidden_topics]
 
-    def open_on_the_answer(self) -> None:
+    def open_most_relevant(self) -> None:
         """The newest flight under way, else the worst."""
-        if live := self.shelf.live():
+        if live := self.snapshot.live():
             self.select(live[-1])
-        elif worst := catalogue_of(self.shelf).arrange(Query(group="")).entries:
+        elif worst := query_index_of(self.snapshot).arrange(Query(group="")).entries:
             self.select(worst[0])
 
     def select(self, entry: Entry) -> None:
-        if not self._load(entry) or self.shown is None:
+        if not self._load(entry) or self.view is None:
             return
-        self.playback.seek(self.shown.time_of("fault") or self.shown.span_s[0])
+        self.playback.seek(self.view.time_of("fault") or self.view.span_s[0])
         self.playback.playing, self.playback.following = False, entry.is_live()
         self.framings += 1
 
-    def update(self, shelf: CatalogSnapshot) -> None:
+    def update(self, snapshot: CatalogSnapshot) -> None:
         """Take in what has been written since."""
-        before, self.shelf = self.shelf, shelf
+        before, self.snapshot = self.snapshot, snapshot
         self._ask(self.query)
-        if self.shown is None:
-            self.open_on_the_answer()
+        if self.view is None:
+            self.open_most_relevant()
             return
-        entry = shelf.entries.get(self.shown.entry.id)
-        started = [live for live in shelf.live() if live.id not in before.entries]
+        entry = snapshot.entries.get(self.view.entry.id)
+        started = [live for live in snapshot.live() if live.id not in before.entries]
         if started and self.playback.following and not (entry and entry.is_live()):
             self.select(started[-1])
         elif entry is not None:
@@ -114,9 +114,9 @@ class ViewState:
         query, (facet, _, wanted) = self.query, value.partition(":")
         match action:
             case "select":
-                self.select(self.shelf.entries[value])
+                self.select(self.snapshot.entries[value])
             case "episode" if listed := self.listing.entries:
-                current = self.shelf.entries.get(self.shown.entry.id) if self.shown else None
+                current = self.snapshot.entries.get(self.view.entry.id) if self.view else None
                 place = listed.index(current) + int(value) if current and current in listed else 0
                 self.select(listed[place % len(listed)])
             case "search":
@@ -132,8 +132,8 @@ class ViewState:
                 self.query = replace(query, rows=query.rows + 2 * PAGE_ROWS)
 
     def _apply_to_playback(self, action: str, value: str) -> None:
-        playback, shown = self.playback, self.shown
-        if shown is None:
+        playback, view = self.playback, self.view
+        if view is None:
             return
         match action:
             case "seek" if math.isfinite(float(value)):
@@ -145,11 +145,11 @@ class ViewState:
             case "faster":
                 playback.change_speed(int(value))
             case "step":
-                self._pause_at(shown.stepped_s(playback.t_s, int(value)))
+                self._pause_at(view.stepped_s(playback.t_s, int(value)))
             case "fault":
-                self._pause_at(shown.time_of("fault"))
+                self._pause_at(view.time_of("fault"))
             case "event":
-                times = [moment.t_s for moment in self.moments]
+                times = [event.t_s for event in self.events]
                 later = [t_s for t_s in times if playback.t_s + 1e-6 < t_s <= playback.end_s]
                 self._pause_at(next(iter(later + times), None))
             case "live":
@@ -179,25 +179,25 @@ class ViewState:
 
     def _load(self, entry: Entry) -> bool:
         try:
-            shown = self._read(entry)
+            view = self._read(entry)
         except (SkyTwinError, OSError) as error:
             self.message = str(error)
             return False
-        self.shown, self.ghosts = shown, self._ghosts_of(entry) if self._with_ghosts else ()
-        self.playback.set_span(*shown.whole_span_s)
+        self.view, self.ghosts = view, self._ghosts_of(entry) if self._with_ghosts else ()
+        self.playback.set_span(*view.whole_span_s)
         return True
 
     def _ghosts_of(self, entry: Entry) -> tuple[EpisodeView, ...]:
         ghosts = []
-        for other in self.shelf.others(entry)[-MAX_GHOSTS:]:
+        for other in self.snapshot.others(entry)[-MAX_GHOSTS:]:
             with suppress(SkyTwinError, OSError):
                 ghosts.append(self._read(other))
         return tuple(ghost for ghost in ghosts if ghost.episode.flown is not None)
 
     def _read(self, entry: Entry) -> EpisodeView:
-        for known in (self.shown, *self.ghosts):
+        for known in (self.view, *self.ghosts):
             if known is None or known.entry.id != entry.id:
                 continue
-            if known.entry.result == entry.result and known.entry.snapshot is entry.snapshot:
+            if known.entry.result == entry.result and known.entry.latest_read is entry.latest_read:
                 return known
         return EpisodeView.of(entry)

@@ -17,7 +17,7 @@ Action = tuple[str, str]
 """What to do, and its value."""
 
 
-class Link:
+class PanelLink:
     """Only the newest value of each key is kept, so a slow browser costs no memory."""
 
     def __init__(self, read_only: bool = False) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 log = logging.getLogger("skytwin")
 
 
-class Worker:
+class BackgroundJob:
     """One job at a time, and none queued: the loop offers the newest again on its next turn."""
 
     def __init__(self) -> None:

@@ -11,9 +11,9 @@ from skytwin_scene.scene import Scene
 from skytwin_viewer.app.panels.html import render
 from skytwin_viewer.app.scene3d.nodes import Nodes
 from skytwin_viewer.app.scene3d.splats import SplatLayer
-from skytwin_viewer.app.scene3d.surroundings import draw_mesh_overlay, draw_stand_in, sky_css
+from skytwin_viewer.app.scene3d.surroundings import draw_mesh_overlay, draw_placeholder, sky_css
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.camera.views import FOV_RAD, View
+from skytwin_viewer.model.camera.views import FOV_RAD, CameraView
 
 _SLANT = np.array([0.25, -0.6, 0.76])
 _STEEP = np.array([0.0, -0.01, 1.0])
@@ -43,16 +43,16 @@ class Backdrop:
         if _files_of(scene) != _files_of(self._scene):
             self._open(scene)
         scene, area, camera = self._scene, self._whole.area, self._camera
-        view = View(camera.position, camera.look_at, camera.fov, camera.up_direction)
+        camera_view = CameraView(camera.position, camera.look_at, camera.fov, camera.up_direction)
         splats_show = scene.splats_path is not None and "splats" in self.layers
-        stand_in = not splats_show or self._splats.needs_stand_in
-        self._nodes.show("stand-in", draw_stand_in, scene, area, when=stand_in)
+        placeholder = not splats_show or self._splats.needs_placeholder
+        self._nodes.show("placeholder", draw_placeholder, scene, area, when=placeholder)
         self._nodes.show("overlay", draw_mesh_overlay, scene, area, when="mesh" in self.layers)
-        self._splats.draw(scene if splats_show else None, self._whole, view, all_round=False)
+        self._splats.draw(scene if splats_show else None, self._whole, camera_view, all_round=False)
         status = render("status", scene=scene, splats=self._splats, layers=self.layers)
         parts = {"splats": scene.splats_path, "mesh": scene.mesh_path}
         return {
-            "sky": sky_css(scene.sky if splats_show else None, view),
+            "sky": sky_css(scene.sky if splats_show else None, camera_view),
             "status": status if scene.splats_path else "",
             "layers": {name: name in self.layers for name, path in parts.items() if path},
         }

@@ -22,7 +22,7 @@ _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
 
 @dataclass(frozen=True)
-class Mark:
+class EditorMark:
     kind: Kind
     name: str
     points_m: tuple[Vec3, ...]
@@ -51,19 +51,23 @@ class Mark:
             )
 
 
-def marks_of(scene: Scene) -> Iterator[Mark]:
+def marks_of(scene: Scene) -> Iterator[EditorMark]:
     places: dict[Kind, tuple[Landmark, ...]] = {
         "landmark": scene.landmarks,
         "object": scene.objects,
     }
     for kind, each_of_kind in places.items():
         for place in each_of_kind:
-            yield Mark(kind, place.name, (place.position_m,), place.description, place.category)
+            yield EditorMark(
+                kind, place.name, (place.position_m,), place.description, place.category
+            )
     for outline in scene.outlines:
-        yield Mark(outline.kind, outline.name, outline.points_m)
+        yield EditorMark(outline.kind, outline.name, outline.points_m)
 
 
-def changes_between(before: Mapping[int, Mark], after: Mapping[int, Mark]) -> list[Change]:
+def changes_between(
+    before: Mapping[int, EditorMark], after: Mapping[int, EditorMark]
+) -> list[Change]:
     changes = []
     for number, either in {**before, **after}.items():
         old, new = before.get(number), after.get(number)

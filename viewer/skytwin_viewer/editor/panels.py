@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Vec3
 from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_scene.annotations_edit import scene_file_for
 from skytwin_scene.scene import Scene
-from skytwin_viewer.editor.marks import LEAST_POINTS, Mark
+from skytwin_viewer.editor.marks import LEAST_POINTS, EditorMark
 from skytwin_viewer.editor.state import EditorState, Tool
 
 _HINTS: dict[Tool, str] = {
@@ -28,24 +28,24 @@ _HINTS: dict[Tool, str] = {
 def listing(state: EditorState) -> list[dict[str, Any]]:
     return [
         {"id": number, "kind": mark.kind, "name": mark.name, "points": mark.points_m}
-        for number, mark in state.sheet.marks.items()
+        for number, mark in state.document.marks.items()
     ]
 
 
 def now(state: EditorState) -> dict[str, Any]:
-    scene, sheet = state.scene, state.sheet
-    mark = None if sheet.selected is None else sheet.marks[sheet.selected]
-    measured = sheet.tool == "scale" and len(sheet.draft_m) == 2
+    scene, document = state.scene, state.document
+    mark = None if document.selected is None else document.marks[document.selected]
+    measured = document.tool == "scale" and len(document.draft_m) == 2
     return {
         "scene": scene.name,
         "path": str(_from_here(scene_file_for(scene))),
         "scaled": scene.scaled,
         "scalable": scene.georeference is None,
-        "tool": sheet.tool,
+        "tool": document.tool,
         "hint": _hint(state),
-        "draft": sheet.draft_m,
-        "measured": _length(scene, sheet.draft_m) if measured else "",
-        "selected": mark and {"id": sheet.selected, **_details(state, mark)},
+        "draft": document.draft_m,
+        "measured": _length(scene, document.draft_m) if measured else "",
+        "selected": mark and {"id": document.selected, **_details(state, mark)},
         "naming": state.naming,
         "unsaved": len(state.changes) + bool(state.unfinished_m),
         "undo": bool(state.past),
@@ -55,13 +55,13 @@ def now(state: EditorState) -> dict[str, Any]:
     }
 
 
-def _tasks(mark: Mark) -> list[str]:
+def _tasks(mark: EditorMark) -> list[str]:
     """Return the kinds of task that can be flown to a mark. An orbit shows it best, so it leads."""
     kinds = {name: kind for name, kind in TASKS.available().items() if kind.place == mark.kind}
     return sorted(kinds, key=lambda name: kinds[name].main_stage != "orbit")
 
 
-def _fly_command(scene: Scene, mark: Mark) -> str:
+def _fly_command(scene: Scene, mark: EditorMark) -> str:
     """A first flight to a mark, for a shell."""
     path = scene_file_for(scene)
     where = _from_here(path.parent if path.name == "scene.toml" else path)
@@ -75,7 +75,7 @@ def _from_here(path: Path) -> Path:
 
 
 def _hint(state: EditorState) -> str:
-    tool, count = state.sheet.tool, len(state.sheet.draft_m)
+    tool, count = state.document.tool, len(state.document.draft_m)
     if tool == "scale" and count == 1:
         return "Now click the second point."
     if tool == "scale" and count == 2:
@@ -83,12 +83,12 @@ def _hint(state: EditorState) -> str:
         return f"{typed}Click again to start over."
     if tool != "select" and tool != "scale" and count >= LEAST_POINTS[tool]:
         return "Enter or a double click finishes it. Backspace takes a point back."
-    if tool == "select" and state.sheet.selected is not None:
+    if tool == "select" and state.document.selected is not None:
         return "Drag a point to move it."
     return _HINTS[tool]
 
 
-def _details(state: EditorState, mark: Mark) -> dict[str, Any]:
+def _details(state: EditorState, mark: EditorMark) -> dict[str, Any]:
     scene = state.scene
     return {
         "kind": mark.kind,
@@ -101,19 +101,21 @@ def _details(state: EditorState, mark: Mark) -> dict[str, Any]:
     }
 
 
-def _caveat(state: EditorState, mark: Mark) -> str:
+def _caveat(state: EditorState, mark: EditorMark) -> str:
     """What would spoil the flight that is offered."""
     if not state.scene.scaled:
         return "Flights get no scores until the scene has a scale."
     if mark.kind == "object" and state.scene.mesh_path is None:
         return "Searches need a mesh: run skytwin scene mesh."
-    names = [each.name.casefold() for each in state.sheet.marks.values() if each.kind == mark.kind]
+    names = [
+        each.name.casefold() for each in state.document.marks.values() if each.kind == mark.kind
+    ]
     if names.count(mark.name.casefold()) > 1:
         return f"Another {mark.kind} has this name, so a flight may go to either."
     return ""
 
 
-def _size(scene: Scene, mark: Mark) -> str:
+def _size(scene: Scene, mark: EditorMark) -> str:
     count = len(mark.points_m)
     if count == 1:
         x, y, z = (round(part, 2) + 0.0 for part in mark.points_m[0])

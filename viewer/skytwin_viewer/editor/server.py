@@ -12,7 +12,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.server import Server, page_of
-from skytwin_viewer.app.websocket import Link
+from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.editor import panels
 from skytwin_viewer.editor.backdrop import Backdrop
 from skytwin_viewer.editor.state import EditorState
@@ -34,17 +34,19 @@ class Editor(Server):
         page = page_of("editor/page.html", "editor/overlay.js", "editor/page.js", "editor/page.css")
         super().__init__(options, page)
 
-    def _start_session(self, client: viser.ClientHandle, link: Link) -> "_Session":
+    def _start_session(self, client: viser.ClientHandle, link: PanelLink) -> "_Session":
         return _Session(self, client, link, self._options.splat_budget)
 
 
 class _Session:
     """One browser. Its loop applies the page's actions in order, and shows what changed."""
 
-    def __init__(self, editor: Editor, client: viser.ClientHandle, link: Link, budget: int) -> None:
+    def __init__(
+        self, editor: Editor, client: viser.ClientHandle, link: PanelLink, budget: int
+    ) -> None:
         self._state, self._lock, self._link = editor.state, editor.lock, link
         self._closed = threading.Event()
-        self._shown: object = None
+        self._sent_for: object = None
         self._done = 0
         threading.Thread(target=self._run, args=[client, budget], daemon=True).start()
 
@@ -70,19 +72,23 @@ class _Session:
             with self._lock:
                 self._apply(action, value)
         with self._lock:
-            if (inputs := (state.sheet, state.scene, state.message, self._done)) != self._shown:
-                self._shown = inputs
+            if (
+                inputs := (state.document, state.scene, state.message, self._done)
+            ) != self._sent_for:
+                self._sent_for = inputs
                 now = panels.now(state) | {"done": self._done}
                 self._link.show({"marks": panels.listing(state), "now": now})
         self._link.show(self._backdrop.draw(state.scene))
 
     def _apply(self, action: str, value: str) -> None:
-        sheet = self._state.sheet
+        document = self._state.document
         if action == "layer":
             self._backdrop.layers ^= {value}
         elif action == "frame":
             chosen = (
-                None if value == "all" or sheet.selected is None else sheet.marks[sheet.selected]
+                None
+                if value == "all" or document.selected is None
+                else document.marks[document.selected]
             )
             points_m = np.array(chosen.points_m) if chosen else None
             self._backdrop.frame(points_m, from_above=value == "above")

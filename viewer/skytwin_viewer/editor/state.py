@@ -15,8 +15,8 @@ from skytwin_scene.load import open_scene
 from skytwin_scene.scene import Scene
 from skytwin_viewer.editor.marks import (
     LEAST_POINTS,
+    EditorMark,
     Kind,
-    Mark,
     changes_between,
     marks_of,
     one_line,
@@ -29,11 +29,11 @@ _TOOLS: dict[str, Tool] = {tool: tool for part in get_args(Tool) for tool in get
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Document:
     """All that undo takes back."""
 
     tool: Tool
-    marks: dict[int, Mark] = field(default_factory=dict)
+    marks: dict[int, EditorMark] = field(default_factory=dict)
     draft_m: tuple[Vec3, ...] = ()
     """The points of an unfinished outline, or of a measurement."""
     selected: int | None = None
@@ -52,12 +52,12 @@ class EditorState:
     @property
     def changes(self) -> list[Change]:
         """Those that are not saved yet."""
-        return changes_between(self._saved, self.sheet.marks)
+        return changes_between(self._saved, self.document.marks)
 
     @property
     def unfinished_m(self) -> tuple[Vec3, ...]:
         """The points of an outline that is being drawn."""
-        return () if self.sheet.tool == "scale" else self.sheet.draft_m
+        return () if self.document.tool == "scale" else self.document.draft_m
 
     def apply(self, action: str, value: str = "") -> None:
         """A refusal changes nothing, and becomes the message."""
@@ -88,108 +88,116 @@ class EditorState:
     def _open(self, scene: Scene, tool: Tool) -> None:
         self.scene = scene
         self._saved = dict(zip(self._numbers, marks_of(scene), strict=False))
-        self.sheet = Sheet(tool, self._saved)
-        self.past: list[Sheet] = []
-        self.future: list[Sheet] = []
+        self.document = Document(tool, self._saved)
+        self.past: list[Document] = []
+        self.future: list[Document] = []
 
-    def _do(self, sheet: Sheet) -> None:
-        if sheet != self.sheet:
-            self.past.append(self.sheet)
-            self.sheet, self.future = sheet, []
+    def _do(self, document: Document) -> None:
+        if document != self.document:
+            self.past.append(self.document)
+            self.document, self.future = document, []
 
-    def _step(self, source: list[Sheet], other: list[Sheet]) -> None:
+    def _step(self, source: list[Document], other: list[Document]) -> None:
         if source:
-            other.append(self.sheet)
-            self.sheet = source.pop()
+            other.append(self.document)
+            self.document = source.pop()
 
     def _take(self, tool: Tool) -> None:
-        if tool != self.sheet.tool:
+        if tool != self.document.tool:
             self._drop_draft()
-            self.sheet = replace(self.sheet, tool=tool, selected=None)
+            self.document = replace(self.document, tool=tool, selected=None)
 
     def _drop_draft(self) -> None:
-        self._do(replace(self.sheet, draft_m=()))
+        self._do(replace(self.document, draft_m=()))
 
     def _cancel(self) -> None:
-        if self.sheet.draft_m:
+        if self.document.draft_m:
             self._drop_draft()
         else:
-            self.sheet = replace(self.sheet, tool="select", selected=None)
+            self.document = replace(self.document, tool="select", selected=None)
 
     def _select(self, number: int | None) -> None:
         self._take("select")
-        self.sheet = replace(self.sheet, selected=number if number in self.sheet.marks else None)
+        self.document = replace(
+            self.document, selected=number if number in self.document.marks else None
+        )
 
     def _point_m(self, ray: Ray) -> Vec3:
         # A derived mesh is coarser than the splats that it came from, which would skew a scale.
-        splats_first = self.sheet.tool == "scale" and self.scene.mesh_derived
+        splats_first = self.document.tool == "scale" and self.scene.mesh_derived
         if (point_m := pick(self.scene, ray, splats_first)) is None:
             raise SkyTwinError("There is nothing there. Click on a surface.")
         return point_m
 
     def _click(self, ray: Ray) -> None:
-        sheet = self.sheet
-        if sheet.tool == "select":
+        document = self.document
+        if document.tool == "select":
             self._select(None)
-        elif sheet.tool != "scale" and LEAST_POINTS[sheet.tool] == 1:
-            self._add(sheet.tool, (self._point_m(ray),))
+        elif document.tool != "scale" and LEAST_POINTS[document.tool] == 1:
+            self._add(document.tool, (self._point_m(ray),))
         else:
-            kept_m = () if sheet.tool == "scale" and len(sheet.draft_m) == 2 else sheet.draft_m
-            self._do(replace(sheet, draft_m=(*kept_m, self._point_m(ray)), selected=None))
+            kept_m = (
+                () if document.tool == "scale" and len(document.draft_m) == 2 else document.draft_m
+            )
+            self._do(replace(document, draft_m=(*kept_m, self._point_m(ray)), selected=None))
 
     def _finish(self) -> None:
-        sheet = self.sheet
-        if sheet.draft_m and sheet.tool != "select" and sheet.tool != "scale":
-            self._add(sheet.tool, sheet.draft_m)
+        document = self.document
+        if document.draft_m and document.tool != "select" and document.tool != "scale":
+            self._add(document.tool, document.draft_m)
 
     def _add(self, kind: Kind, points_m: tuple[Vec3, ...]) -> None:
-        taken = {mark.name for mark in self.sheet.marks.values()}
+        taken = {mark.name for mark in self.document.marks.values()}
         name = next(name for n in itertools.count(1) if (name := f"{kind} {n}") not in taken)
-        mark = Mark(kind, name, points_m)
+        mark = EditorMark(kind, name, points_m)
         mark.check()
         self.naming = number = next(self._numbers)
-        self._do(Sheet(self.sheet.tool, self.sheet.marks | {number: mark}, selected=number))
+        self._do(
+            Document(self.document.tool, self.document.marks | {number: mark}, selected=number)
+        )
 
-    def _put(self, number: int, mark: Mark) -> None:
-        self._do(replace(self.sheet, marks=self.sheet.marks | {number: mark}))
+    def _put(self, number: int, mark: EditorMark) -> None:
+        self._do(replace(self.document, marks=self.document.marks | {number: mark}))
 
     def _describe(self, number: int, text: str) -> None:
-        self._put(number, replace(self.sheet.marks[number], description=one_line(text)))
+        self._put(number, replace(self.document.marks[number], description=one_line(text)))
 
     def _name(self, number: int, text: str) -> None:
         if not (name := one_line(text)):
             raise SkyTwinError("Instructions call it by its name, so it needs one.")
-        self._put(number, replace(self.sheet.marks[number], name=name))
+        self._put(number, replace(self.document.marks[number], name=name))
 
     def _move(self, number: int, corner: str = "", ray: str = "") -> None:
-        points_m = list(self.sheet.marks[number].points_m)
+        points_m = list(self.document.marks[number].points_m)
         points_m[int(corner)] = self._point_m(Ray.parse(ray))
-        mark = replace(self.sheet.marks[number], points_m=tuple(points_m))
+        mark = replace(self.document.marks[number], points_m=tuple(points_m))
         mark.check()
         self._put(number, mark)
 
     def _delete(self) -> None:
         """The last point while drawing, and otherwise the selected mark."""
-        sheet = self.sheet
-        marks = {number: mark for number, mark in sheet.marks.items() if number != sheet.selected}
-        self._do(Sheet(sheet.tool, marks, sheet.draft_m[:-1]))
+        document = self.document
+        marks = {
+            number: mark for number, mark in document.marks.items() if number != document.selected
+        }
+        self._do(Document(document.tool, marks, document.draft_m[:-1]))
 
     def _save(self) -> None:
         self._finish()
         scene = save_annotations(self.scene, self.changes)
         self.message = f"Saved to {scene.source}"
-        if sorted(map(repr, marks_of(scene))) == sorted(map(repr, self.sheet.marks.values())):
-            self.scene, self._saved = scene, self.sheet.marks
+        if sorted(map(repr, marks_of(scene))) == sorted(map(repr, self.document.marks.values())):
+            self.scene, self._saved = scene, self.document.marks
         else:
-            self._open(scene, self.sheet.tool)
+            self._open(scene, self.document.tool)
             self.message += ", along with what had changed there."
 
     def _scale(self, distance: str) -> None:
-        if self.sheet.tool != "scale" or len(self.sheet.draft_m) != 2:
+        if self.document.tool != "scale" or len(self.document.draft_m) != 2:
             raise SkyTwinError("Click two points first.")
         if self.scene.georeference:
             raise SkyTwinError("This scene's georeference already puts it in metres.")
-        (first, second), distance_m = self.sheet.draft_m, _metres(distance)
+        (first, second), distance_m = self.document.draft_m, _metres(distance)
         scale_between(first, second, distance_m)  # A refusal comes before anything is saved.
         self._save()
         path = scene_file_for(self.scene)

@@ -41,7 +41,7 @@ class Entry:
     """With its variant, in a suite that has several. Empty when there is nothing to tell apart."""
     run: Run
     index: int
-    snapshot: AnalysedEpisode | None = None
+    latest_read: AnalysedEpisode | None = None
     """Of a file that is being written, as the library last read it."""
     variant: str = ""
 
@@ -63,13 +63,15 @@ class Entry:
         variant = self.variant.rpartition("/")[2]
         return self.result.name.removesuffix(f"-{variant}") if variant else self.result.name
 
-    def replay(self) -> AnalysedEpisode:
-        return self.snapshot or self.run.replay(self.index)
+    def analysed(self) -> AnalysedEpisode:
+        return self.latest_read or self.run.replay(self.index)
 
     @property
     def is_finished(self) -> bool:
         # A landing is recorded after the verdict, so a snapshot knows better than the result.
-        return self.snapshot.episode.finished if self.snapshot else bool(self.result.diagnosis)
+        return (
+            self.latest_read.episode.finished if self.latest_read else bool(self.result.diagnosis)
+        )
 
     def is_live(self) -> bool:
         """Unfinished, and written to lately. A killed flight stops being live."""
@@ -86,7 +88,7 @@ class CatalogSnapshot:
     """The library at one moment."""
 
     runs: tuple[Run, ...]
-    snapshots: Mapping[Path, AnalysedEpisode] = field(default_factory=dict)
+    latest_reads: Mapping[Path, AnalysedEpisode] = field(default_factory=dict)
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
@@ -98,9 +100,9 @@ class CatalogSnapshot:
                 # `Path.absolute` would take most of the time that a large run needs to open.
                 place = f"{os.path.join(here, source.path)}#{source.name}"  # noqa: PTH118
                 id = hashlib.sha256(place.encode(errors="replace")).hexdigest()[:12]
-                snapshot = self.snapshots.get(source.path) if self.snapshots else None
+                latest_read = self.latest_reads.get(source.path) if self.latest_reads else None
                 variant = variants[index]
-                entries[id] = Entry(id, labels[variant], run, index, snapshot, variant)
+                entries[id] = Entry(id, labels[variant], run, index, latest_read, variant)
         return entries
 
     def live(self) -> list[Entry]:
@@ -140,23 +142,23 @@ Prepare = Callable[[CatalogSnapshot], object]
 class Catalog:
     def __init__(self, runs: Sequence[Run], read_from_s: float = 0.0) -> None:
         """`read_from_s` is when the reading of the runs began. Older files are not read again."""
-        self.shelf, self._read_from_s = CatalogSnapshot(tuple(runs)), read_from_s
+        self.snapshot, self._read_from_s = CatalogSnapshot(tuple(runs)), read_from_s
         self.patterns = PatternCache()
         self._stamps: dict[Path, str] | None = None
         self._prepared: object = None
 
     def refresh(self, prepare: Prepare | None = None) -> None:
         """Take in what has been written since. If that fails, the next call tries again."""
-        files = (file for run in self.shelf.runs for at in run.paths for file in files_under(at))
+        files = (file for run in self.snapshot.runs for at in run.paths for file in files_under(at))
         stamps = {file: fingerprint([file]) for file in files}
-        shelf = self._newer_shelf(stamps)
+        snapshot = self._newer_snapshot(stamps)
         try:
-            if shelf and prepare:
-                self._prepared = prepare(shelf)
+            if snapshot and prepare:
+                self._prepared = prepare(snapshot)
         finally:
             # A flight that cannot be prepared for drawing must not hold back the list.
-            self.shelf, self._stamps = shelf or self.shelf, stamps
-        if shelf:
+            self.snapshot, self._stamps = snapshot or self.snapshot, stamps
+        if snapshot:
             release_freed_memory()
 
     def watch(self, stopped: threading.Event, prepare: Prepare) -> None:
@@ -174,7 +176,7 @@ class Catalog:
                     log.error("The viewer could not take in a change: %s", failure)
             pause_s = max(WATCH_PERIOD_S, _PAUSE_FOR_WORK * (time.thread_time() - began_s))
 
-    def _newer_shelf(self, stamps: dict[Path, str]) -> CatalogSnapshot | None:
+    def _newer_snapshot(self, stamps: dict[Path, str]) -> CatalogSnapshot | None:
         before = self._stamps
         if stamps == before or (before is None and self._were_all_read(stamps)):
             return None
@@ -188,26 +190,26 @@ class Catalog:
 
     def _grown(self, changed: set[Path]) -> CatalogSnapshot | None:
         """If only live flights have grown, analyse each once, for the list and for all browsers."""
-        runs, snapshots = list(self.shelf.runs), {}
+        runs, latest_reads = list(self.snapshot.runs), {}
         for number, run in enumerate(runs):
             results = list(run.results)
             for index, source in enumerate(run.sources):
                 if source.path in changed and source.path in run.options.unfinished_files:
                     try:
-                        replay = snapshots[source.path] = run.replay(index)
+                        analysed = latest_reads[source.path] = run.replay(index)
                     except (SkyTwinError, OSError):
                         return None
-                    results[index] = Result.of(replay.episode, source.name, replay.analysis)
+                    results[index] = Result.of(analysed.episode, source.name, analysed.analysis)
             runs[number] = replace(run, results=tuple(results))
-        if snapshots.keys() != changed:
+        if latest_reads.keys() != changed:
             return None
-        return CatalogSnapshot(tuple(runs), self._still_growing(changed) | snapshots)
+        return CatalogSnapshot(tuple(runs), self._still_growing(changed) | latest_reads)
 
     def _reloaded(self, changed: set[Path]) -> CatalogSnapshot | None:
         """None if nothing on show is different."""
-        old = self.shelf
+        old = self.snapshot
         runs = tuple(run.reloaded() for run in old.runs)
-        is_same = changed.isdisjoint(old.snapshots) and all(
+        is_same = changed.isdisjoint(old.latest_reads) and all(
             (a.results, a.skipped) == (b.results, b.skipped)
             for a, b in zip(runs, old.runs, strict=True)
         )
@@ -216,7 +218,7 @@ class Catalog:
     def _still_growing(self, changed: set[Path]) -> dict[Path, AnalysedEpisode]:
         """The snapshots worth keeping."""
         return {
-            path: replay
-            for path, replay in self.shelf.snapshots.items()
-            if path not in changed and not replay.episode.finished
+            path: analysed
+            for path, analysed in self.snapshot.latest_reads.items()
+            if path not in changed and not analysed.episode.finished
         }

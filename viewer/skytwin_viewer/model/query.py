@@ -111,17 +111,17 @@ class Listing:
         return self._failures[scene]
 
 
-class Catalogue:
+class QueryIndex:
     """A shelf as columns, so that a query takes a moment however many episodes there are."""
 
-    def __init__(self, shelf: CatalogSnapshot) -> None:
-        self._entries = np.fromiter(shelf.entries.values(), object)
+    def __init__(self, snapshot: CatalogSnapshot) -> None:
+        self._entries = np.fromiter(snapshot.entries.values(), object)
         self._orders: dict[str, Ints] = {}
         self._codes: dict[str, Ints] = {}
         """For each facet, every entry's place among that facet's `counts`."""
         self.counts: dict[str, Counter[str]] = {}
         for name, facet in FACETS.items():
-            values = list(map(facet, shelf.entries.values()))
+            values = list(map(facet, snapshot.entries.values()))
             self.counts[name] = Counter(values)
             places = {value: place for place, value in enumerate(self.counts[name])}
             self._codes[name] = np.array([places[value] for value in values], np.int64)
@@ -166,9 +166,9 @@ class Catalogue:
         return [f"{r.name} {r.instruction} {r.split or ''}".casefold() for r in results]
 
 
-_CATALOGUES: WeakKeyDictionary[CatalogSnapshot, Catalogue] = WeakKeyDictionary()
+_QUERY_INDEXES: WeakKeyDictionary[CatalogSnapshot, QueryIndex] = WeakKeyDictionary()
 
 
-def catalogue_of(shelf: CatalogSnapshot) -> Catalogue:
+def query_index_of(snapshot: CatalogSnapshot) -> QueryIndex:
     """All browsers share it."""
-    return _CATALOGUES.get(shelf) or _CATALOGUES.setdefault(shelf, Catalogue(shelf))
+    return _QUERY_INDEXES.get(snapshot) or _QUERY_INDEXES.setdefault(snapshot, QueryIndex(snapshot))

@@ -16,11 +16,11 @@ from skytwin_viewer.report import summary
 from skytwin_viewer.report.cards import draw_cards
 from skytwin_viewer.report.contents import by_whole_run, contents_of, names_by_rules
 from skytwin_viewer.report.html import asset, render
-from skytwin_viewer.report.limits import MAILABLE, Limits
+from skytwin_viewer.report.limits import MAILABLE, ReportLimits
 from skytwin_viewer.report.table import table_of
 
 
-def report(runs: Sequence[Run], limits: Limits = MAILABLE) -> str:
+def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
     if (given := len(by_whole_run(runs))) > limits.runs:
         raise SkyTwinError(
             f"A report compares at most {limits.runs} runs, and each of these {given:,} "

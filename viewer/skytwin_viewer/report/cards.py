@@ -18,10 +18,10 @@ from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.report.contents import Contents
 from skytwin_viewer.report.frames import Strip, has_strip, strip_of
 from skytwin_viewer.report.html import render
-from skytwin_viewer.report.limits import Limits
+from skytwin_viewer.report.limits import ReportLimits
 from skytwin_viewer.report.map_tiles import Atlas
 from skytwin_viewer.report.maps import Map, map_of
-from skytwin_viewer.report.timeline import history_of
+from skytwin_viewer.report.timeline import card_timeline
 
 PLAIN_CARDS = 12
 """So many stand in the page as they are: they print, and need no script. The rest are packed."""
@@ -49,7 +49,7 @@ class Cards:
     frame_bytes: int = 0
 
 
-def draw_cards(contents: Contents, limits: Limits) -> Cards:
+def draw_cards(contents: Contents, limits: ReportLimits) -> Cards:
     cards, listed = Cards(Atlas(limits.map_bytes)), contents.listed
     with progress(f"Drawing {len(listed):,} episodes", len(listed), len(listed) < 10) as advance:
 
@@ -70,25 +70,25 @@ def draw_cards(contents: Contents, limits: Limits) -> Cards:
     return cards
 
 
-def _card(entry: Entry, contents: Contents, cards: Cards, limits: Limits) -> Markup | None:
+def _card(entry: Entry, contents: Contents, cards: Cards, limits: ReportLimits) -> Markup | None:
     try:
-        shown = EpisodeView.of(entry)
+        view = EpisodeView.of(entry)
     except (SkyTwinError, OSError) as error:
         cards.unreadable.append(str(error))
         return None
     partner = contents.partners.get(entry)
-    map = map_of(shown, _track_of(partner), cards.atlas)
+    map = map_of(view, _track_of(partner), cards.atlas)
     if map and len(cards.maps) < _MAPS_KEPT:
         cards.maps[entry] = replace(map, other="", trail="")
-    cards.flown_by[shown.flown_by] = None
-    if (scene := shown.replay.scene) and scene.synthetic:
+    cards.flown_by[view.flown_by] = None
+    if (scene := view.scene) and scene.synthetic:
         cards.synthetic.add(scene.name)
     card = render(
         "card",
-        shown=shown,
+        view=view,
         map=map,
-        history=history_of(shown),
-        strip=_strip(shown, cards, limits),
+        history=card_timeline(view),
+        strip=_strip(view, cards, limits),
         scores=score_table(entry.result),
         place=_place(entry),
         partner=partner,
@@ -110,13 +110,13 @@ def _track_of(entry: Entry | None) -> Trajectory | None:
     return None
 
 
-def _strip(shown: EpisodeView, cards: Cards, limits: Limits) -> Strip | None:
-    if not has_strip(shown):
+def _strip(view: EpisodeView, cards: Cards, limits: ReportLimits) -> Strip | None:
+    if not has_strip(view):
         return None
     if cards.framed >= limits.framed_episodes or cards.frame_bytes >= limits.frame_bytes:
         cards.unframed += 1
         return Strip([], "Its frames were left out, to keep the file small.", exact=True)
-    strip = strip_of(shown)
+    strip = strip_of(view)
     cards.framed += bool(strip.pictures)
     cards.frame_bytes += strip.size_bytes
     return strip

@@ -127,9 +127,9 @@ def contents_of(runs: Sequence[Run], most_rows: int) -> Contents:
             for before, after in pairs:
                 changes[after], partners[after], partners[before] = kind, before, after
     broke = [entry for each in versus for pair in each.changes["broke"] for entry in pair[::-1]]
-    ranked = _dealt_by_cause([entry for group in reversed(groups) for entry in group.entries])
-    shown = set(ranked) if broke else ()
-    broke = [entry for entry in broke if entry in shown]
+    ranked = _interleaved_by_cause([entry for group in reversed(groups) for entry in group.entries])
+    kept = set(ranked) if broke else ()
+    broke = [entry for entry in broke if entry in kept]
     # What broke leads, after one example of every cause.
     causes = {cause_of(entry.result) for entry in ranked if has_fault(entry.result)}
     listed = dict.fromkeys([*ranked[: len(causes)], *broke, *ranked])
@@ -190,11 +190,11 @@ def outcome_of(result: Result) -> bool | None:
     return False if has_fault(result) and cause_of(result) != "server_error" else result.success
 
 
-def gravity(result: Result) -> tuple[bool, tuple[int, bool, float]]:
+def severity(result: Result) -> tuple[bool, tuple[int, bool, float]]:
     return not has_fault(result), worst_first(result)
 
 
-def _dealt_by_cause(entries: Sequence[Entry]) -> list[Entry]:
+def _interleaved_by_cause(entries: Sequence[Entry]) -> list[Entry]:
     """Faults first: the worst of every cause, then the second worst of every cause, and so on."""
     dealt: Counter[str] = Counter()
 
@@ -204,7 +204,7 @@ def _dealt_by_cause(entries: Sequence[Entry]) -> list[Entry]:
         dealt[cause_of(entry.result)] += 1
         return False, dealt[cause_of(entry.result)]
 
-    return sorted(sorted(entries, key=lambda entry: gravity(entry.result)), key=turn)
+    return sorted(sorted(entries, key=lambda entry: severity(entry.result)), key=turn)
 
 
 def _title(runs: Sequence[Run], groups: Sequence[Group]) -> str:

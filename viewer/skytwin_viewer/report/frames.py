@@ -8,7 +8,7 @@ import numpy as np
 from skytwin_core.files.images import decode_image
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_viewer.model.episode.observations import latest_frames, sight
+from skytwin_viewer.model.episode.observations import images_at, latest_frames
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.html import data_url
 
@@ -19,7 +19,7 @@ _FRAME_PX = 320
 
 
 @dataclass(frozen=True)
-class Picture:
+class Thumbnail:
     url: str
     label: str
     when: str = ""
@@ -29,7 +29,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Strip:
-    pictures: list[Picture]
+    pictures: list[Thumbnail]
     origin: str
     exact: bool
 
@@ -38,37 +38,37 @@ class Strip:
         return sum(len(picture.url) for picture in self.pictures)
 
 
-def has_strip(shown: EpisodeView) -> bool:
+def has_strip(view: EpisodeView) -> bool:
     """A bare mesh is not what the policy saw, so it is drawn only to show what was hit."""
-    episode, scene = shown.episode, shown.replay.scene
+    episode, scene = view.episode, view.scene
     if episode.frames or (episode.task.goal and episode.task.goal.picture):
         return True
     if not (episode.mounts and episode.flown and scene):
         return False
-    return bool(scene.splats_path or shown.contact)
+    return bool(scene.splats_path or view.contact)
 
 
-def strip_of(shown: EpisodeView) -> Strip:
+def strip_of(view: EpisodeView) -> Strip:
     """Of several cameras, the first."""
-    episode, moments, pictures = shown.episode, _moments(shown), []
+    episode, moments, pictures = view.episode, _moments(view), []
     thumbnailed = replace(episode, mounts=tuple(map(_smaller, episode.mounts[:1])))
-    sights = [sight(thumbnailed, shown.replay.scene, t_s) for t_s in moments]
-    for seen, (t_s, (label, kind)) in zip(sights, moments.items(), strict=True):
+    observations = [images_at(thumbnailed, view.scene, t_s) for t_s in moments]
+    for seen, (t_s, (label, kind)) in zip(observations, moments.items(), strict=True):
         if seen.images:
             names = [mount.name for mount in episode.mounts if mount.name in seen.images]
             camera = (names or list(seen.images))[0]
-            when = f"{t_s:.1f} s" if episode.step_t_s is None else f"step {shown.step_at(t_s)}"
+            when = f"{t_s:.1f} s" if episode.step_t_s is None else f"step {view.step_at(t_s)}"
             if len(seen.images) > 1:
                 when += f" · {camera}"
             url = data_url(seen.images[camera], _FRAME_PX, "webp", quality=65)
-            pictures.append(Picture(url, label, when, kind))
+            pictures.append(Thumbnail(url, label, when, kind))
     goal = episode.task.goal
     if goal and goal.picture:
         with suppress(SkyTwinError):
             url = data_url(decode_image(goal.picture, "the goal"), _FRAME_PX, "webp", quality=65)
-            pictures.append(Picture(url, "the goal picture"))
-    origin = " ".join(dict.fromkeys(seen.caption for seen in sights))
-    return Strip(pictures, origin, all(seen.exact for seen in sights))
+            pictures.append(Thumbnail(url, "the goal picture"))
+    origin = " ".join(dict.fromkeys(seen.caption for seen in observations))
+    return Strip(pictures, origin, all(seen.exact for seen in observations))
 
 
 def _smaller(mount: Mount) -> Mount:
@@ -80,14 +80,14 @@ def _smaller(mount: Mount) -> Mount:
     return replace(mount, intrinsics=Intrinsics(width, height, fx, fy, cx, cy))
 
 
-def _moments(shown: EpisodeView) -> dict[float, tuple[str, str]]:
+def _moments(view: EpisodeView) -> dict[float, tuple[str, str]]:
     """Labels and kinds by time. Where two fall on one frame, the later in the list names it."""
-    start_s, end_s = shown.span_s
-    fault_s, contact_s = shown.time_of("fault"), shown.time_of("contact")
-    diagnosis = shown.replay.analysis.diagnosis
-    if diagnosis and diagnosis.step is not None and not shown.episode.frames:
+    start_s, end_s = view.span_s
+    fault_s, contact_s = view.time_of("fault"), view.time_of("contact")
+    diagnosis = view.analysed.analysis.diagnosis
+    if diagnosis and diagnosis.step is not None and not view.episode.frames:
         # Drawn at the very step that the verdict names.
-        fault_s = float(shown.step_times_s[min(diagnosis.step, len(shown.step_times_s) - 1)])
+        fault_s = float(view.step_times_s[min(diagnosis.step, len(view.step_times_s) - 1)])
     last = (end_s, "end", "")
     if contact_s is not None:
         last = (max(contact_s - _BEFORE_CONTACT_S, start_s), "before contact", "contact")
@@ -100,13 +100,13 @@ def _moments(shown: EpisodeView) -> dict[float, tuple[str, str]]:
             wanted += [(min(fault_s + _AROUND_S, (fault_s + last[0]) / 2), "after", "")]
         else:
             wanted += [(max(fault_s - 2 * _AROUND_S, start_s), "before", "")]
-        was_seen = shown.step_at(_taken_s(shown, fault_s)) >= shown.step_at(fault_s)
+        was_seen = view.step_at(_taken_s(view, fault_s)) >= view.step_at(fault_s)
         wanted += [last, (fault_s, "cause began" if was_seen else "last before the cause", "fault")]
-    moments = {_taken_s(shown, t_s): (label, kind) for t_s, label, kind in wanted}
+    moments = {_taken_s(view, t_s): (label, kind) for t_s, label, kind in wanted}
     return dict(sorted(moments.items()))
 
 
-def _taken_s(shown: EpisodeView, t_s: float) -> float:
+def _taken_s(view: EpisodeView, t_s: float) -> float:
     """A policy may be shown only one frame in many steps, and a caption must give that frame's."""
-    frames = latest_frames(shown.episode, t_s) or shown.episode.frames[:1]
-    return frames[0].t_s if frames else float(shown.step_times_s[shown.step_at(t_s)])
+    frames = latest_frames(view.episode, t_s) or view.episode.frames[:1]
+    return frames[0].t_s if frames else float(view.step_times_s[view.step_at(t_s)])

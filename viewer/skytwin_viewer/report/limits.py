@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Limits:
+class ReportLimits:
     """Bytes are counted as they stand in the page."""
 
     runs: int = 12
@@ -18,5 +18,5 @@ class Limits:
     """Frames that were not recorded take time to draw, however small they pack."""
 
 
-MAILABLE = Limits()
+MAILABLE = ReportLimits()
 """Under 10 MB in all."""

@@ -44,7 +44,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Pin:
+class MapPin:
     kind: str
     label: str
     x: float
@@ -72,24 +72,24 @@ class Map:
     flown_arrows: list[tuple[int, int, int]]
     other: str
     goal: tuple[int, int, int] | None
-    pins: list[Pin]
+    pins: list[MapPin]
     trail: str
     """Where it was at evenly spaced times, in per cent, for the pointer to follow."""
 
 
-def map_of(shown: EpisodeView, other: Trajectory | None, atlas: Atlas) -> Map | None:
+def map_of(view: EpisodeView, other: Trajectory | None, atlas: Atlas) -> Map | None:
     """`other` is another run's flight of the same task."""
-    flown, task, scene = shown.episode.flown, shown.episode.task, shown.replay.scene
-    if shown.path is None and task.route is None and task.goal is None:
+    flown, task, scene = view.episode.flown, view.episode.task, view.scene
+    if view.path is None and task.route is None and task.goal is None:
         return None
-    window = Window.around(shown.points_m if flown else shown.whole_points_m)
+    window = Window.around(view.points_m if flown else view.whole_points_m)
     reach_m = SIZE / 2 / window.units_per_m
     tiles, ground = atlas.cover(scene, window.centre_m - reach_m, window.centre_m + reach_m)
     corners = [window.place((tile.west_m, tile.north_m, 0)) for tile in tiles]
     scale_m, goal = round_down(window.width_m / 6), None
     if task.goal:
         x, y = window.place(task.goal.position_m)
-        goal = round(x), round(y), round(shown.entry.rules.goal_radius_m * window.units_per_m)
+        goal = round(x), round(y), round(view.entry.rules.goal_radius_m * window.units_per_m)
     return Map(
         tiles=[
             (tile.id, x, y, tile.side_m * window.units_per_m)
@@ -99,19 +99,19 @@ def map_of(shown: EpisodeView, other: Trajectory | None, atlas: Atlas) -> Map | 
         gridded=not (tiles and scene and scene.splats_path),
         scale_m=scale_m,
         scale=scale_m * window.units_per_m,
-        route=_route(shown, window),
+        route=_route(view, window),
         route_arrows=_arrows(window.place(task.route.positions_m), 0.25) if task.route else [],
-        flown=_flown(shown, window),
+        flown=_flown(view, window),
         flown_arrows=_flown_arrows(flown, window) if flown else [],
         other=_line(other, window),
         goal=goal,
-        pins=_pins(shown, window),
+        pins=_pins(view, window),
         trail=_trail(flown, window) if flown else "",
     )
 
 
-def _route(shown: EpisodeView, window: Window) -> list[tuple[int, str]]:
-    route = shown.episode.task.route
+def _route(view: EpisodeView, window: Window) -> list[tuple[int, str]]:
+    route = view.episode.task.route
     if route is None:
         return []
     points = window.place(route.positions_m)
@@ -123,14 +123,14 @@ def _line(track: Trajectory | None, window: Window) -> str:
     return path(window.place(track.positions_m), ~track.resets[1:]) if track else ""
 
 
-def _flown(shown: EpisodeView, window: Window) -> dict[str, str]:
-    lines = {"unscored": _line(shown.path, window)} if shown.unscored else {}
-    if (flown := shown.episode.flown) is None:
+def _flown(view: EpisodeView, window: Window) -> dict[str, str]:
+    lines = {"unscored": _line(view.path, window)} if view.unscored else {}
+    if (flown := view.episode.flown) is None:
         return lines
     lines["whole"] = _line(flown, window)
-    if "error" in shown.traces:
+    if "error" in view.traces:
         points, travelled = window.place(flown.positions_m), ~flown.resets[1:]
-        tolerances = shown.traces["error"].values[1:] / shown.entry.rules.tolerance_m
+        tolerances = view.traces["error"].values[1:] / view.entry.rules.tolerance_m
         lines["straying"] = path(points, travelled & (tolerances > 1) & (tolerances <= 2))
         lines["off"] = path(points, travelled & (tolerances > 2))
     return lines
@@ -156,18 +156,18 @@ def _arrows(points: Floats, phase: float) -> list[tuple[int, int, int]]:
     ]
 
 
-def _pins(shown: EpisodeView, window: Window) -> list[Pin]:
+def _pins(view: EpisodeView, window: Window) -> list[MapPin]:
     """Return the pins, the most important last. Those keep their labels where two would overlap."""
     wanted: list[tuple[str, str, Floats | Vec3]] = [
-        (mark.kind, mark.label, mark.position_m) for mark in reversed(marks_of(shown))
+        (mark.kind, mark.label, mark.position_m) for mark in reversed(marks_of(view))
     ]
-    if flown := shown.episode.flown:
+    if flown := view.episode.flown:
         wanted.append(("end", "end", flown.positions_m[-1]))
     landmarks = sorted(
-        shown.unmarked_landmarks, key=lambda at: math.dist(at.position_m[:2], window.centre_m)
+        view.unmarked_landmarks, key=lambda at: math.dist(at.position_m[:2], window.centre_m)
     )
     wanted += [("landmark", at.name, at.position_m) for at in landmarks[:_MOST_LANDMARKS]]
-    pins: list[Pin] = []
+    pins: list[MapPin] = []
     taken: list[Floats] = []
     for kind, label, at_m in wanted:
         if (np.abs((at := window.place(at_m)) / SIZE - 0.5) > 0.45).any():
@@ -175,9 +175,9 @@ def _pins(shown: EpisodeView, window: Window) -> list[Pin]:
         x, y = np.round(100 * at / SIZE, 1)
         if side := _free_side(at, label, taken):
             taken.append(_label_span(at, label, side))
-            pins.append(Pin(kind, label, x, y, side))
+            pins.append(MapPin(kind, label, x, y, side))
         elif kind != "landmark":
-            pins.append(Pin(kind, "", x, y, "right"))
+            pins.append(MapPin(kind, "", x, y, "right"))
     return pins[::-1]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from skytwin_viewer.model.episode.charts import Chart, charts, x_of
 from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
-from skytwin_viewer.model.episode.timeline import Bar, Mark, Timeline, timeline
+from skytwin_viewer.model.episode.timeline import Bar, Timeline, TimelineMark, timeline
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.svg import round_down
 
@@ -14,10 +14,10 @@ _MOST_BARS = 100
 
 
 @dataclass(frozen=True)
-class History:
+class CardTimeline:
     axis: Timeline
     lanes: dict[str, list[Bar]]
-    marks: list[Mark]
+    marks: list[TimelineMark]
     rulers: dict[str, int]
     """Where the `fault` and the `contact` cross every chart."""
     ticks_s: list[float]
@@ -27,8 +27,8 @@ class History:
     more_events: int
 
 
-def history_of(shown: EpisodeView) -> History:
-    axis = timeline(shown)
+def card_timeline(view: EpisodeView) -> CardTimeline:
+    axis = timeline(view)
     lanes = {
         "plan": axis.planned,
         "flown": axis.unscored + axis.flown,
@@ -36,20 +36,20 @@ def history_of(shown: EpisodeView) -> History:
         "estimate": axis.invalid,
     }
     # An autopilot can talk all through a flight. Its chatter gives way to everything else.
-    told = any(event.kind not in ("stop", "budget", "contact") for event in shown.episode.events)
-    ranked = sorted(shown.moments if told else [], key=lambda at: list(SIGNS).index(at.topic))
-    return History(
+    told = any(event.kind not in ("stop", "budget", "contact") for event in view.episode.events)
+    ranked = sorted(view.events if told else [], key=lambda at: list(SIGNS).index(at.topic))
+    return CardTimeline(
         axis=axis,
         lanes={name: _longest(bars) for name, bars in lanes.items() if bars},
-        marks=axis.marks(shown.moments),
+        marks=axis.marks(view.events),
         rulers={
             kind: round(float(x_of(axis, t_s)))
             for kind in ("fault", "contact")
-            if (t_s := shown.time_of(kind)) is not None
+            if (t_s := view.time_of(kind)) is not None
         },
         ticks_s=_ticks_s(axis),
-        charts=charts(shown, axis),
-        events=sorted(ranked[:_MOST_EVENTS], key=lambda moment: moment.t_s),
+        charts=charts(view, axis),
+        events=sorted(ranked[:_MOST_EVENTS], key=lambda event: event.t_s),
         more_events=len(ranked[_MOST_EVENTS:]),
     )
 

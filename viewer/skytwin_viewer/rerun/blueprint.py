@@ -6,7 +6,7 @@ import numpy as np
 import rerun as rr
 import rerun.blueprint as rrb
 
-from skytwin_viewer.model.camera.views import View, overview_of
+from skytwin_viewer.model.camera.views import CameraView, overview_of
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun.cameras import GOAL_PICTURE, depth_path, image_path
 from skytwin_viewer.rerun.flight import BODY
@@ -23,13 +23,13 @@ _NEARER = 0.8
 
 
 def blueprint(
-    shown: EpisodeView, paths: set[str], cameras: Sequence[str], listed: bool
+    view: EpisodeView, paths: set[str], cameras: Sequence[str], listed: bool
 ) -> rrb.Blueprint:
     """There is a view only for what the `paths` hold."""
     lanes = sum(path.startswith(LANES) for path in paths)
     left = _stack(
         (rrb.TextDocumentView(origin=VERDICT, name="Verdict", titlebar=False), 1.05),
-        (_with_story(_worlds(shown, paths, cameras), paths), 6.5 - 0.5 * lanes),
+        (_with_story(_worlds(view, paths, cameras), paths), 6.5 - 0.5 * lanes),
         (_lanes() if lanes else None, 0.3 + 0.5 * lanes),
     )
     right = _stack(
@@ -38,7 +38,7 @@ def blueprint(
         (_words(paths), 2.1),
     )
     return rrb.Blueprint(
-        _stack((rrb.Horizontal(left, right, column_shares=[7, 3]), 8.0), (_traces(shown), 1.8)),
+        _stack((rrb.Horizontal(left, right, column_shares=[7, 3]), 8.0), (_traces(view), 1.8)),
         rrb.BlueprintPanel(state="expanded" if listed else "collapsed"),
         rrb.SelectionPanel(state="collapsed"),
         rrb.TimePanel(state="collapsed", timeline=TIMELINE),
@@ -58,13 +58,15 @@ def _with_story(worlds: rrb.Tabs, paths: set[str]) -> _Part:
     return rrb.Horizontal(story, worlds, column_shares=[1, 3])
 
 
-def _worlds(shown: EpisodeView, paths: set[str], cameras: Sequence[str]) -> rrb.Tabs:
-    scene, flown = shown.replay.scene, shown.path
+def _worlds(view: EpisodeView, paths: set[str], cameras: Sequence[str]) -> rrb.Tabs:
+    scene, flown = view.scene, view.path
     aspect = 1.6 if STORY in paths else 2.2
-    framed = overview_of(shown.points_m, aspect, scene.mesh if scene else None, shown.contact)
-    framed = View(framed.target_m + _NEARER * (framed.eye_m - framed.target_m), framed.target_m)
+    framed = overview_of(view.points_m, aspect, scene.mesh if scene else None, view.contact)
+    framed = CameraView(
+        framed.target_m + _NEARER * (framed.eye_m - framed.target_m), framed.target_m
+    )
     sky = scene.sky if scene and SPLATS in paths else None
-    fitted = {mount.name for mount in shown.episode.mounts if flown}
+    fitted = {mount.name for mount in view.episode.mounts if flown}
     # A picture from a camera whose place is not known has none in 3D.
     never = [depth_path(name) for name in cameras]
     never += [image_path(name) for name in cameras if name not in fitted]
@@ -85,19 +87,19 @@ def _worlds(shown: EpisodeView, paths: set[str], cameras: Sequence[str]) -> rrb.
     if flown is not None:
         # Rerun keeps the direction, and the overview's was chosen to face any contact.
         back_m, start_m = framed.eye_m - framed.target_m, flown.positions_m[0]
-        behind = View(start_m + _FOLLOW_M * back_m / np.linalg.norm(back_m), start_m)
+        behind = CameraView(start_m + _FOLLOW_M * back_m / np.linalg.norm(back_m), start_m)
         views.append(world("Follow", [*beneath, LANDMARKS], _eye(behind, BODY)))
     if {SPLATS, MESH} <= paths:
         views.append(world("Collision mesh", [SPLATS], _eye(framed)))
     return rrb.Tabs(*views, active_tab=0)
 
 
-def _eye(view: View, following: str | None = None) -> rrb.EyeControls3D:
+def _eye(each: CameraView, following: str | None = None) -> rrb.EyeControls3D:
     return rrb.EyeControls3D(
         kind="orbital",
-        position=view.eye_m,
-        look_target=view.target_m,
-        eye_up=view.up,
+        position=each.eye_m,
+        look_target=each.target_m,
+        eye_up=each.up,
         tracking_entity=following,
     )
 
@@ -114,7 +116,7 @@ def _lanes() -> rrb.StateTimelineView:
     )
 
 
-def _traces(shown: EpisodeView) -> rrb.Horizontal | None:
+def _traces(view: EpisodeView) -> rrb.Horizontal | None:
     views = [
         rrb.TimeSeriesView(
             origin=f"{TRACES}/{name}",
@@ -122,7 +124,7 @@ def _traces(shown: EpisodeView) -> rrb.Horizontal | None:
             axis_x=_time_axis(),
             plot_legend=rrb.PlotLegend(visible=False),
         )
-        for name, trace in plotted(shown).items()
+        for name, trace in plotted(view).items()
     ]
     return rrb.Horizontal(*views) if views else None
 
@@ -145,5 +147,5 @@ def _words(paths: set[str]) -> rrb.Tabs | None:
         origin=EVENTS, name="Events", columns=rrb.TextLogColumns(text_log_columns=columns)
     )
     decisions = rrb.TextDocumentView(origin=DECISIONS, name="Policy's answer")
-    views = [view for view in (events, decisions) if view.origin in paths]
+    views = [each for each in (events, decisions) if each.origin in paths]
     return rrb.Tabs(*views, active_tab=0) if views else None

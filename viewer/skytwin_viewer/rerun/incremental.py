@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Floats
 TIMELINE = "time"
 
 
-class Sheet:
+class IncrementalSender:
     def __init__(self, stream: rr.RecordingStream) -> None:
         stream.set_log_time_enabled(False)
         self.stream = stream

@@ -17,7 +17,7 @@ from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import SplatStore
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.rerun.incremental import Sheet, pixels
+from skytwin_viewer.rerun.incremental import IncrementalSender, pixels
 
 log = logging.getLogger("skytwin")
 
@@ -30,25 +30,25 @@ _FINEST_RAD = 1e-4
 """So fine that only the budget limits the detail."""
 
 
-def send_twin(sheet: Sheet, scene: Scene, area: Area, most_splats: int) -> None:
+def send_scene(sender: IncrementalSender, scene: Scene, area: Area, most_splats: int) -> None:
     """Send the splats and the mesh, in most detail near the area."""
     try:
         if scene.splats is not None:
-            sheet.always(SPLATS, _gaussians(_within_budget(scene.splats, area, most_splats)))
+            sender.always(SPLATS, _gaussians(_within_budget(scene.splats, area, most_splats)))
     except SkyTwinError as error:
         log.warning("The splats are left out: %s", error)
     if scene.mesh is not None:
-        sheet.always(MESH, _clay(scene.mesh, area))
+        sender.always(MESH, _clay(scene.mesh, area))
 
 
-def send_landmarks(sheet: Sheet, landmarks: Sequence[Landmark], area: Area) -> None:
+def send_landmarks(sender: IncrementalSender, landmarks: Sequence[Landmark], area: Area) -> None:
     """Send a labelled dot for each of the landmarks nearest to the area."""
     gaps_m = {mark: math.dist(mark.position_m[:2], area.centre_m[:2]) for mark in landmarks}
     near = [mark for mark in gaps_m if gaps_m[mark] < 2 * area.radius_m]
     if near := sorted(near, key=gaps_m.__getitem__)[:_MOST_LANDMARKS]:
         places_m, names = [mark.position_m for mark in near], [mark.name for mark in near]
         dots = rr.Points3D(places_m, radii=pixels(4), colors=(220, 226, 236), labels=names)
-        sheet.always(LANDMARKS, dots)
+        sender.always(LANDMARKS, dots)
 
 
 def _within_budget(store: SplatStore, area: Area, most: int) -> Splats:
@@ -56,9 +56,9 @@ def _within_budget(store: SplatStore, area: Area, most: int) -> Splats:
     if len(store) <= most:
         return store.splats
     above_m = np.add(area.centre_m, (0, 0, area.radius_m / 2))
-    cut = select_lod(store, LodViewpoint(above_m, _FINEST_RAD), most)
-    own = store.splats[cut.splat_rows]
-    return Splats.concatenate([cut.merged_splats(), replace(own, sh=own.sh[:, :1])])
+    selection = select_lod(store, LodViewpoint(above_m, _FINEST_RAD), most)
+    own = store.splats[selection.splat_rows]
+    return Splats.concatenate([selection.merged_splats(), replace(own, sh=own.sh[:, :1])])
 
 
 def _gaussians(splats: Splats) -> rr.GaussianSplats3D:

@@ -35,9 +35,9 @@ class _Sent:
     finished: bool
     end_s: float
 
-    def is_continued_by(self, shown: EpisodeView, files_key: str) -> bool:
+    def is_continued_by(self, view: EpisodeView, files_key: str) -> bool:
         """Otherwise the file was replaced by another flight's."""
-        has_grown = not self.finished and shown.whole_span_s[1] >= self.end_s
+        has_grown = not self.finished and view.whole_span_s[1] >= self.end_s
         return has_grown or files_key == self.files_key
 
 
@@ -57,9 +57,9 @@ class Streamer:
         """There is no room for another episode, and those that it has are over."""
         return self._room == 0 and all(sent.finished for sent in self._sent.values())
 
-    def start(self, shelf: CatalogSnapshot, web_port: int) -> None:
+    def start(self, snapshot: CatalogSnapshot, web_port: int) -> None:
         rr.serve_web_viewer(bind_ip=HOST, web_port=web_port, open_browser=False)
-        ranked = _ranked(shelf.entries.values())
+        ranked = _ranked(snapshot.entries.values())
         chosen, self._left_out = ranked[:MOST_AT_FIRST], {e.id for e in ranked[MOST_AT_FIRST:]}
         self._first_count = len(chosen)
         if self._left_out:
@@ -71,15 +71,15 @@ class Streamer:
         with progress("Recording for Rerun", len(chosen)) as advance:
             # Rerun opens on the one that came last.
             for entry in reversed(chosen):
-                self._send(entry, shelf)
+                self._send(entry, snapshot)
                 advance(1)
 
-    def follow(self, shelf: CatalogSnapshot) -> None:
+    def follow(self, snapshot: CatalogSnapshot) -> None:
         had_room = self._room > 0
-        for entry in _ranked(e for e in shelf.entries.values() if e.id not in self._left_out):
+        for entry in _ranked(e for e in snapshot.entries.values() if e.id not in self._left_out):
             try:
                 if self._room > 0 or entry.id in self._sent:
-                    self._send(entry, shelf)
+                    self._send(entry, snapshot)
             except (SkyTwinError, OSError) as error:
                 log.warning("No longer followed: %s", error)
                 self._drop(entry)
@@ -98,23 +98,23 @@ class Streamer:
     def _room(self) -> int:
         return self._first_count + MOST_LATER - len(self._streams)
 
-    def _send(self, entry: Entry, shelf: CatalogSnapshot) -> None:
+    def _send(self, entry: Entry, snapshot: CatalogSnapshot) -> None:
         sent, files_key = self._sent.get(entry.id), fingerprint(entry.source.files)
         if sent and (sent.files_key, sent.result) == (files_key, entry.result):
             return
-        shown = EpisodeView.of(entry)
-        if sent and sent.is_continued_by(shown, files_key):
+        view = EpisodeView.of(entry)
+        if sent and sent.is_continued_by(view, files_key):
             recording = sent.recording
-            recording.send(shown)
+            recording.send(view)
         elif self._room > 0:
-            recording = self._new_recording(entry, listed=len(shelf.entries) > 1)
+            recording = self._new_recording(entry, listed=len(snapshot.entries) > 1)
             recording.send(
-                shown, [EpisodeView.of(other) for other in shelf.others(entry)[:_MOST_GHOSTS]]
+                view, [EpisodeView.of(other) for other in snapshot.others(entry)[:_MOST_GHOSTS]]
             )
         else:
             self._drop(entry)
             return
-        state = shown.episode.finished, shown.whole_span_s[1]
+        state = view.episode.finished, view.whole_span_s[1]
         self._sent[entry.id] = _Sent(recording, files_key, entry.result, *state)
 
     def _drop(self, entry: Entry) -> None:

@@ -9,13 +9,13 @@ import rerun as rr
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.time_series import Trace
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.episode.answers import shortened, words_of
+from skytwin_viewer.model.episode.answers import reply_text, shortened
 from skytwin_viewer.model.episode.events import TimelineEvent, Topic
 from skytwin_viewer.model.episode.timeline import Bar, timeline
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.rerun.flight import step_time_s
-from skytwin_viewer.rerun.incremental import Sheet
+from skytwin_viewer.rerun.incremental import IncrementalSender
 
 LANES, TRACES, EVENTS, DECISIONS = "/timeline", "/traces", "/events", "/decisions"
 
@@ -37,8 +37,8 @@ _LEVELS: dict[Topic, str] = {
 _TRACE_COLOUR: Rgb = (96, 190, 255)
 
 
-def send_lanes(sheet: Sheet, shown: EpisodeView) -> None:
-    axis = timeline(shown)
+def send_lanes(sender: IncrementalSender, view: EpisodeView) -> None:
+    axis = timeline(view)
     lanes = {
         "planned": axis.planned,
         "flown": axis.unscored + axis.flown,
@@ -47,69 +47,69 @@ def send_lanes(sheet: Sheet, shown: EpisodeView) -> None:
     }
     for name, bars in lanes.items():
         if bars:
-            _send_bars(sheet, f"{LANES}/{name}", bars, shown.whole_span_s[1])
+            _send_bars(sender, f"{LANES}/{name}", bars, view.whole_span_s[1])
 
 
-def _send_bars(sheet: Sheet, path: str, bars: Sequence[Bar], now_s: float) -> None:
+def _send_bars(sender: IncrementalSender, path: str, bars: Sequence[Bar], now_s: float) -> None:
     """Nothing is sent for the future, or Rerun would play on past the end of the flight."""
     names = [_SIGNS.get(bar.status, "") + bar.label for bar in bars]
     colours = [_STATUS_COLOURS.get(bar.status) or palette.stage_colour(bar.stage) for bar in bars]
-    sheet.always(path, rr.StateConfiguration(values=names, colors=colours))
+    sender.always(path, rr.StateConfiguration(values=names, colors=colours))
     changes = {bar.end_s: "" for bar in bars if bar.end_s < now_s}
     changes |= {b.start_s: name for b, name in zip(bars, names, strict=True) if b.start_s <= now_s}
-    sheet.states(path, changes)
+    sender.states(path, changes)
 
 
-def plotted(shown: EpisodeView) -> dict[str, Trace]:
+def plotted(view: EpisodeView) -> dict[str, Trace]:
     """Height and speed cover the take-off and the landing too."""
-    return shown.traces | shown.whole_traces
+    return view.traces | view.whole_traces
 
 
-def send_traces(sheet: Sheet, shown: EpisodeView) -> None:
-    for name, trace in plotted(shown).items():
+def send_traces(sender: IncrementalSender, view: EpisodeView) -> None:
+    for name, trace in plotted(view).items():
         style = rr.SeriesLines(colors=_TRACE_COLOUR, widths=2.0, names=trace.label)
-        _send_line(sheet, f"{TRACES}/{name}/value", style, trace.t_s, trace.values, trace.breaks)
-    for name, trace in shown.traces.items():
+        _send_line(sender, f"{TRACES}/{name}/value", style, trace.t_s, trace.values, trace.breaks)
+    for name, trace in view.traces.items():
         if trace.guide is not None:
             label = "Limit" if np.isscalar(trace.guide) else "Planned"
             style = rr.SeriesLines(colors=palette.STRAYING, widths=1.0, names=label)
             guide = np.broadcast_to(trace.guide, trace.values.shape)
-            _send_line(sheet, f"{TRACES}/{name}/guide", style, trace.t_s, guide, None)
+            _send_line(sender, f"{TRACES}/{name}/guide", style, trace.t_s, guide, None)
 
 
 def _send_line(
-    sheet: Sheet,
+    sender: IncrementalSender,
     path: str,
     style: rr.SeriesLines,
     t_s: Floats,
     values: Floats,
     breaks: Bools | None,
 ) -> None:
-    new = sheet.unsent(path, len(t_s))
+    new = sender.unsent(path, len(t_s))
     if new.start >= new.stop:
         return
     if new.start == 0:
-        sheet.always(path, style)
+        sender.always(path, style)
     # A NaN between two rows keeps Rerun from joining them.
     rows = np.flatnonzero([] if breaks is None else breaks)
     rows = rows[rows >= max(new.start, 1)]
     times_s = np.insert(t_s[new], rows - new.start, (t_s[rows - 1] + t_s[rows]) / 2)
     scalars = np.insert(values[new], rows - new.start, np.nan)
-    sheet.over(times_s, path, rr.Scalars.columns(scalars=scalars))
+    sender.over(times_s, path, rr.Scalars.columns(scalars=scalars))
 
 
-def send_decisions(sheet: Sheet, shown: EpisodeView) -> None:
-    decisions = shown.episode.decisions
-    for decision in decisions[sheet.unsent(DECISIONS, len(decisions))]:
+def send_decisions(sender: IncrementalSender, view: EpisodeView) -> None:
+    decisions = view.episode.decisions
+    for decision in decisions[sender.unsent(DECISIONS, len(decisions))]:
         action = json.dumps(decision.action, ensure_ascii=False)
-        text = f"Step {decision.step}: {shortened(action)}\n\n{words_of(decision)}"
+        text = f"Step {decision.step}: {shortened(action)}\n\n{reply_text(decision)}"
         page = rr.TextDocument(text, media_type="text/plain")
-        sheet.at(step_time_s(shown, decision.step), DECISIONS, page)
+        sender.at(step_time_s(view, decision.step), DECISIONS, page)
 
 
-def send_moments(sheet: Sheet, moments: Sequence[TimelineEvent]) -> None:
-    for moment in moments:
+def send_events(sender: IncrementalSender, events: Sequence[TimelineEvent]) -> None:
+    for event in events:
         # Rerun's own column of times starts too narrow to read.
-        words = f"{moment.name}: {moment.text}" if moment.name else moment.text
-        text = f"{moment.t_s:.1f} s  {words}"
-        sheet.at(moment.t_s, EVENTS, rr.TextLog(text, level=_LEVELS.get(moment.topic, "INFO")))
+        words = f"{event.name}: {event.text}" if event.name else event.text
+        text = f"{event.t_s:.1f} s  {words}"
+        sender.at(event.t_s, EVENTS, rr.TextLog(text, level=_LEVELS.get(event.topic, "INFO")))

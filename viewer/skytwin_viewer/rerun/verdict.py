@@ -22,13 +22,13 @@ def headline(result: Result) -> str:
     return sign + outcome(result)
 
 
-def verdict_page(shown: EpisodeView) -> str:
-    result = shown.entry.result
+def verdict_page(view: EpisodeView) -> str:
+    result = view.entry.result
     diagnosis = result.diagnosis
     title = f"“{result.instruction}”" if result.instruction else result.name
     sentence = diagnosis.summary if diagnosis else _NO_VERDICT
     remarks = " · ".join([sentence, *(tag.text for tag in tags_of(result))])
-    flown_by = f" · {_text(shown.flown_by)}" if shown.flown_by else ""
+    flown_by = f" · {_text(view.flown_by)}" if view.flown_by else ""
     return f"**{_text(title)}**{flown_by}\n\n**{headline(result)}** · {_text(remarks)}"
 
 
@@ -47,8 +47,8 @@ def _story_paragraph(line: StoryLine) -> str:
     return paragraph
 
 
-def scores_page(shown: EpisodeView, pictures_origin: str) -> str:
-    result, rows = shown.entry.result, score_table(shown.entry.result)
+def scores_page(view: EpisodeView, pictures_origin: str) -> str:
+    result, rows = view.entry.result, score_table(view.entry.result)
     has_official = any(row.official for row in rows)
     table = [["Score", "SkyTwin", "official"], ["---"] * 3]
     table += [[_text(row.label), row.ours, row.official or ""] for row in rows]
@@ -56,7 +56,7 @@ def scores_page(shown: EpisodeView, pictures_origin: str) -> str:
     findings = result.diagnosis.findings if result.diagnosis else ()
     sections = {
         "Also found": [finding.text for finding in findings],
-        "Notes": [*result.notes, _legend(shown), pictures_origin, result.path],
+        "Notes": [*result.notes, _legend(view), pictures_origin, result.path],
     }
     for title, lines in sections.items():
         if lines:
@@ -64,10 +64,10 @@ def scores_page(shown: EpisodeView, pictures_origin: str) -> str:
     return "\n\n".join(parts)
 
 
-def _legend(shown: EpisodeView) -> str:
-    lines = {"thick, as flown": shown.path, "dashed, the route": shown.episode.task.route}
+def _legend(view: EpisodeView) -> str:
+    lines = {"thick, as flown": view.path, "dashed, the route": view.episode.task.route}
     keys = [key for key, line in lines.items() if line]
-    keys += [f"{_TRACK_COLOURS[name]}, {name}" for name in shown.other_tracks]
+    keys += [f"{_TRACK_COLOURS[name]}, {name}" for name in view.other_tracks]
     return f"Lines: {'; '.join(keys)}." if keys else ""
 
 

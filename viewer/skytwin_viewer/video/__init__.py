@@ -35,19 +35,17 @@ _HEADING = _HEIGHT - pane.HEIGHT
 class Film:
     def __init__(self, flights: Sequence[EpisodeView], motion: Motion, quality: Quality) -> None:
         """Plan the film. Each flight must have a path."""
-        end_s = max(shown.span_s[1] - shown.span_s[0] for shown in flights)
+        end_s = max(view.span_s[1] - view.span_s[0] for view in flights)
         self.storyboard = storyboard_of(flights, _pauses(flights), end_s, quality.fps, Pacing())
         self._quality = quality
         self._pitch = (_WIDTH + _GUTTER) / len(flights)
         width = self._pitch - _GUTTER
         names = _names(flights)
-        places = [mark.label for shown in flights for mark in marks_of(shown)]
+        places = [mark.label for view in flights for mark in marks_of(view)]
         _warn_of_boxes([*map(cards.title_of, flights), *names, *places])
         self.panes = [
-            Pane(
-                shown, n, names[n], self.storyboard, motion, _peers(shown, flights), width, quality
-            )
-            for n, shown in enumerate(flights)
+            Pane(view, n, names[n], self.storyboard, motion, _peers(view, flights), width, quality)
+            for n, view in enumerate(flights)
         ]
         self._blank = self._headed(list(dict.fromkeys(map(cards.title_of, flights))))
 
@@ -91,14 +89,14 @@ class Film:
 def _pauses(flights: Sequence[EpisodeView]) -> list[Pause]:
     """Return a pause at each flight's fault and at its contact, in order of time."""
     pauses = []
-    for number, shown in enumerate(flights):
-        fault_s, contact_s = shown.time_of("fault"), shown.time_of("contact")
+    for number, view in enumerate(flights):
+        fault_s, contact_s = view.time_of("fault"), view.time_of("contact")
         # A fault that is all but the contact itself needs no pause of its own.
         if fault_s is not None and contact_s is not None and fault_s > contact_s - 1.0:
             fault_s = None
         for kind, t_s in ("fault", fault_s), ("contact", contact_s):
-            if t_s is not None and shown.span_s[0] - 1 <= t_s <= shown.span_s[1] + 1:
-                elapsed_s = float(np.clip(t_s, *shown.span_s)) - shown.span_s[0]
+            if t_s is not None and view.span_s[0] - 1 <= t_s <= view.span_s[1] + 1:
+                elapsed_s = float(np.clip(t_s, *view.span_s)) - view.span_s[0]
                 pauses.append(
                     Pause(elapsed_s, number, kind, kind == "contact" or contact_s is None)
                 )
@@ -109,21 +107,21 @@ def _names(flights: Sequence[EpisodeView]) -> list[str]:
     """What tells two flights apart."""
     if len(flights) == 1:
         return [""]
-    paths = [shown.entry.run.paths[0].resolve() for shown in flights]
+    paths = [view.entry.run.paths[0].resolve() for view in flights]
     names = [path.name if path.is_dir() else path.stem for path in paths]
     if names[0] == names[1] and paths[0] != paths[1]:
         shared = len(Path(os.path.commonpath(paths)).parts)
         names = [path.parts[min(shared, len(path.parts) - 1)] for path in paths]
     return [
-        f"{name} · {shown.entry.result.name}" if path.is_dir() or paths[0] == paths[1] else name
-        for name, path, shown in zip(names, paths, flights, strict=True)
+        f"{name} · {view.entry.result.name}" if path.is_dir() or paths[0] == paths[1] else name
+        for name, path, view in zip(names, paths, flights, strict=True)
     ]
 
 
-def _peers(shown: EpisodeView, flights: Sequence[EpisodeView]) -> Sequence[EpisodeView]:
+def _peers(view: EpisodeView, flights: Sequence[EpisodeView]) -> Sequence[EpisodeView]:
     """Flights of one task share their wide shots, so that they can be compared."""
-    task, keys = shown.episode.task, {other.entry.result.key for other in flights}
-    return flights if len(keys) == 1 and (task.route or task.goal) else [shown]
+    task, keys = view.episode.task, {other.entry.result.key for other in flights}
+    return flights if len(keys) == 1 and (task.route or task.goal) else [view]
 
 
 def _warn_of_boxes(texts: Sequence[str]) -> None:

@@ -18,7 +18,7 @@ from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import Runs, SplatStore
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.video.mesh_backdrop import SKY, Studio
+from skytwin_viewer.video.mesh_backdrop import SKY, MeshBackdrop
 from skytwin_viewer.video.quality import Quality
 
 Backdrop = Callable[[Camera], Image]
@@ -27,14 +27,14 @@ _FINEST_RAD = 1e-4
 """So fine that only the budget limits the detail."""
 
 
-def backdrop_of(shown: EpisodeView, quality: Quality) -> Backdrop:
-    scene = shown.replay.scene
+def backdrop_of(view: EpisodeView, quality: Quality) -> Backdrop:
+    scene = view.scene
     if scene is None or scene.splats is None:
-        return Studio(shown)
+        return MeshBackdrop(view)
     if quality.most_splats is None or len(scene.splats) <= quality.most_splats:
         renderer = _exact_renderer(scene)
     else:
-        renderer = CpuRenderer(_merged(scene.splats, shown, quality.most_splats), scene.sky or SKY)
+        renderer = CpuRenderer(_merged(scene.splats, view, quality.most_splats), scene.sky or SKY)
 
     def splats(camera: Camera) -> Image:
         [image] = renderer.render([resized(camera, quality.splat_detail)])
@@ -52,12 +52,12 @@ def _exact_renderer(scene: Scene) -> Renderer:
     return renderer
 
 
-def _merged(store: SplatStore, shown: EpisodeView, most: int) -> SplatStore:
+def _merged(store: SplatStore, view: EpisodeView, most: int) -> SplatStore:
     """Finest by the flight. It serves the whole film: choosing anew costs more than drawing."""
-    above_m = np.add(shown.area.centre_m, (0, 0, shown.area.radius_m / 2))
-    cut = select_lod(store, LodViewpoint(above_m, _FINEST_RAD, route_m=shown.points_m), most)
-    own = store.splats[cut.splat_rows]
-    splats = Splats.concatenate([cut.merged_splats(), replace(own, sh=own.sh[:, :1])])
+    above_m = np.add(view.area.centre_m, (0, 0, view.area.radius_m / 2))
+    selection = select_lod(store, LodViewpoint(above_m, _FINEST_RAD, route_m=view.points_m), most)
+    own = store.splats[selection.splat_rows]
+    splats = Splats.concatenate([selection.merged_splats(), replace(own, sh=own.sh[:, :1])])
     chunks = chunked(splats)
     one_each = Runs(np.arange(len(chunks.starts)), chunks.boxes_m)
     return replace(store, splats=splats, chunks=chunks, groups=one_each)

@@ -22,27 +22,27 @@ _NO_MESH = Mesh(np.zeros((3, 3)), np.array([[0, 1, 2]]))
 SKY = Sky(vec3(_ZENITH / 255), vec3(_HORIZON / 255))
 
 
-def floor_z_m(shown: EpisodeView) -> float:
+def floor_z_m(view: EpisodeView) -> float:
     """The height of the grid."""
-    if shown.replay.scene and shown.replay.scene.mesh:
-        return float(shown.replay.scene.mesh.bounds_m[0, 2])
-    lowest_m = float(shown.points_m[:, 2].min())
-    if 0 <= lowest_m < 2 * shown.area.radius_m:
+    if view.scene and view.scene.mesh:
+        return float(view.scene.mesh.bounds_m[0, 2])
+    lowest_m = float(view.points_m[:, 2].min())
+    if 0 <= lowest_m < 2 * view.area.radius_m:
         return 0.0
     # A log usually starts or ends on the ground.
-    return lowest_m if shown.episode.step_t_s is None else shown.area.floor_z_m
+    return lowest_m if view.episode.step_t_s is None else view.area.floor_z_m
 
 
-class Studio:
+class MeshBackdrop:
     """Slate blocks on a dark floor, with four samples to a pixel."""
 
-    def __init__(self, shown: EpisodeView) -> None:
-        scene, area = shown.replay.scene, shown.area
+    def __init__(self, view: EpisodeView) -> None:
+        scene, area = view.scene, view.area
         self._mesh = (scene and scene.mesh) or _NO_MESH
         self._normals = self._mesh.normals(slice(None))
         self._colours = _face_colours(self._mesh, self._normals)
         self._outlined = len(self._mesh.faces) <= _MOST_OUTLINED_FACES
-        self._floor_z_m = floor_z_m(shown)
+        self._floor_z_m = floor_z_m(view)
         self._cell_m = 10.0 if area.radius_m > 30 else 1.0
         self._haze_m = 9 * area.radius_m + 20
 

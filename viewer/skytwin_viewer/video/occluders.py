@@ -22,22 +22,22 @@ _CUBE_SIDE = np.array([[0, 0, 0], [0, 1, 0], [0, 1, 1], [0, 0, 0], [0, 1, 1], [0
 
 
 @dataclass(frozen=True, eq=False)
-class Obstacles:
+class Occluders:
     mesh: Mesh
     slack_m: float
     """What lies less than this behind a surface still shows, as the surface may be that far out."""
 
 
-def obstacles_of(scene: Scene | None, area: Area) -> Obstacles | None:
+def occluders_of(scene: Scene | None, area: Area) -> Occluders | None:
     if scene is not None and scene.mesh is not None:
-        return Obstacles(scene.mesh, 0.2)
+        return Occluders(scene.mesh, 0.2)
     if scene is None or scene.splats is None:
         return None
     log.info("%s has no mesh, so what hides the path is estimated from its splats.", scene.name)
     return _estimated(scene.splats, area)
 
 
-def _estimated(store: SplatStore, area: Area) -> Obstacles | None:
+def _estimated(store: SplatStore, area: Area) -> Occluders | None:
     """A surface around the dense splats, as far from the flight as the camera goes."""
     reach_m = 3 * area.radius_m + 30
     low_m, high_m = np.subtract(area.centre_m, reach_m), np.add(area.centre_m, reach_m)
@@ -66,7 +66,7 @@ def _estimated(store: SplatStore, area: Area) -> Obstacles | None:
         return None
     sums_m = [np.bincount(which, covers[inside] * along_m) for along_m in centres_m[inside].T]
     middles_m = np.column_stack(sums_m)[dense] / totals[dense, None]
-    return Obstacles(_skin(filled[dense], middles_m, shape), 1.5 * cell_m)
+    return Occluders(_skin(filled[dense], middles_m, shape), 1.5 * cell_m)
 
 
 def _skin(solid_cells: Ints, middles_m: Floats, shape: tuple[int, ...]) -> Mesh:

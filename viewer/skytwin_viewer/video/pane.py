@@ -14,7 +14,7 @@ from skytwin_viewer.model.camera.planned_path import plan_cameras
 from skytwin_viewer.model.camera.storyboard import Storyboard, StoryboardFrame, time_in
 from skytwin_viewer.model.episode.story import told_story
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.video.occluders import obstacles_of
+from skytwin_viewer.video.occluders import occluders_of
 from skytwin_viewer.video.overlays import cards, stage_bar
 from skytwin_viewer.video.overlays.canvas import BACK, WARN, Sprite, paste
 from skytwin_viewer.video.overlays.cards import MARGIN
@@ -22,7 +22,7 @@ from skytwin_viewer.video.overlays.insets import Insets
 from skytwin_viewer.video.overlays.labels import STALK
 from skytwin_viewer.video.overlays.score_card import score_card
 from skytwin_viewer.video.overlays.story_card import story_card
-from skytwin_viewer.video.picture import Picture
+from skytwin_viewer.video.picture import FlightPicture
 from skytwin_viewer.video.quality import Quality
 
 HEIGHT = 984
@@ -42,7 +42,7 @@ _Box = tuple[_Pixel, _Pixel]
 class Pane:
     def __init__(
         self,
-        shown: EpisodeView,
+        view: EpisodeView,
         number: int,
         name: str,
         storyboard: Storyboard,
@@ -51,37 +51,37 @@ class Pane:
         width: float,
         quality: Quality,
     ) -> None:
-        self._shown, self._storyboard, self._width = shown, storyboard, width
+        self._view, self._storyboard, self._width = view, storyboard, width
         self._broad = width > 1.5 * _PICTURE_HEIGHT
         self._scale = scale = quality.scale
-        obstacles = obstacles_of(shown.replay.scene, shown.area)
+        occluders = occluders_of(view.scene, view.area)
         self._size_px = round(scale * width), round(scale * _PICTURE_HEIGHT)
-        mesh = obstacles.mesh if obstacles else None
+        mesh = occluders.mesh if occluders else None
         layout = _BROAD if self._broad else _NARROW
-        self._desired = desired_path(shown, storyboard, motion, peers, mesh, layout)
+        self._desired = desired_path(view, storyboard, motion, peers, mesh, layout)
         self.cameras = plan_cameras(self._desired, storyboard, mesh, layout, self._size_px)
-        self._picture = Picture(shown, obstacles, quality)
+        self._picture = FlightPicture(view, occluders, quality)
         self._scene, self._sources = lru_cache(maxsize=2)(self._draw_scene), self._still_since()
-        self._bar = stage_bar.StageBar(shown, width, scale)
+        self._bar = stage_bar.StageBar(view, width, scale)
         inset_size = (400, 300) if self._broad else (272, 204)
-        self._insets, self._inset_frames = Insets(shown, inset_size, scale), quality.inset_frames
-        self._caption = cards.caption(shown, name, width - inset_size[0] - 3 * MARGIN, scale)
-        self._legend = cards.legend(shown, scale)
+        self._insets, self._inset_frames = Insets(view, inset_size, scale), quality.inset_frames
+        self._caption = cards.caption(view, name, width - inset_size[0] - 3 * MARGIN, scale)
+        self._legend = cards.legend(view, scale)
         card_width = min(width - 2 * MARGIN, 1240)
         room_width, room_height = _UPRIGHT_SIZE if self._broad else (card_width, _FLAT_HEIGHT)
-        self._scores = score_card(shown, room_width, self._broad, scale)
-        story = told_story(shown.entry.result)
+        self._scores = score_card(view, room_width, self._broad, scale)
+        story = told_story(view.entry.result)
         self._story = story_card(story, room_width, room_height, scale) if story else None
         pauses = {
             frame.pause
             for frame in storyboard.frames
             if frame.pause and frame.pause.flight == number
         }
-        self._pauses = {p: cards.pause_card(shown, p, card_width, scale) for p in pauses}
+        self._pauses = {p: cards.pause_card(view, p, card_width, scale) for p in pauses}
 
     def draw(self, index: int) -> PIL.Image.Image:
         frame, scale = self._storyboard.frames[index], self._scale
-        t_s = time_in(self._shown, frame)
+        t_s = time_in(self._view, frame)
         corners = list(self._corners(index))
         covered_px = tuple(_box_px(at_px, sprite) for sprite, at_px, opacity in corners if opacity)
         scene = self._scene(self._sources[index], covered_px)
@@ -93,7 +93,7 @@ class Pane:
             paste(picture, sprite, *corner_px, opacity * float(thinned))
         if card := self._card_of(frame):
             paste(picture, card, *self._card_corner_px(frame, card), self._card_opacity(frame))
-        if self._shown.pose_at(t_s) is None:
+        if self._view.pose_at(t_s) is None:
             tag = cards.tag("no valid position", WARN, self._width, scale)
             paste(picture, tag, (scene.width - tag.width) / 2, scene.height / 2)
         self._bar.draw(picture, t_s, self._pace(frame), _PICTURE_HEIGHT)
@@ -108,7 +108,7 @@ class Pane:
             self._storyboard.frames[index - index % self._inset_frames] if frame.playing else frame
         )
         y_px = margin_px
-        for inset in self._insets.at(time_in(self._shown, held)):
+        for inset in self._insets.at(time_in(self._view, held)):
             yield inset, (width_px - margin_px - inset.width, y_px), 1 - frame.card * frame.closing
             y_px += inset.height + margin_px / 2
         replaced = self._card_of(frame) and not (frame.closing and self._broad)
@@ -144,14 +144,14 @@ class Pane:
     def _pace(self, frame: StoryboardFrame) -> str:
         if frame.pause or frame.closing:
             return "paused" if frame.pause else ""
-        if self._shown.episode.nominal_clock:
+        if self._view.episode.nominal_clock:
             return f"{self._storyboard.speed}× speed, nominal clock"
         return "real time" if self._storyboard.speed == 1 else f"{self._storyboard.speed}× speed"
 
     def _still_since(self) -> list[int]:
         """Return, for each frame, the first with the same picture of the scene."""
         states = [
-            (time_in(self._shown, frame), camera.intrinsics, camera.position_m.round(2).tolist())
+            (time_in(self._view, frame), camera.intrinsics, camera.position_m.round(2).tolist())
             for frame, camera in zip(self._storyboard.frames, self.cameras, strict=True)
         ]
         moved = [False, *(before != after for before, after in pairwise(states))]
@@ -159,7 +159,7 @@ class Pane:
 
     def _draw_scene(self, index: int, covered_px: tuple[_Box, ...]) -> PIL.Image.Image:
         t_s, wide = (
-            time_in(self._shown, self._storyboard.frames[index]),
+            time_in(self._view, self._storyboard.frames[index]),
             float(self._desired.wide[index]),
         )
         return self._picture.draw(self.cameras[index], t_s, wide, np.array(covered_px))

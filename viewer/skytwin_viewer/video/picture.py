@@ -18,7 +18,7 @@ from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video.backdrop import backdrop_of
 from skytwin_viewer.video.drone import RADIUS_M, draw_drone
 from skytwin_viewer.video.mesh_backdrop import floor_z_m
-from skytwin_viewer.video.occluders import Obstacles
+from skytwin_viewer.video.occluders import Occluders
 from skytwin_viewer.video.overlays.canvas import mixed
 from skytwin_viewer.video.overlays.labels import Pins
 from skytwin_viewer.video.quality import Quality
@@ -28,24 +28,24 @@ _CIRCLE = np.exp(2j * np.pi * np.linspace(0, 1, 65))
 _RING = np.column_stack([_CIRCLE.real, _CIRCLE.imag, np.zeros(len(_CIRCLE))])
 
 
-class Picture:
-    def __init__(self, shown: EpisodeView, obstacles: Obstacles | None, quality: Quality) -> None:
-        assert shown.episode.flown is not None
-        self._shown, self._flown, self._scale = shown, shown.episode.flown, quality.scale
-        self._obstacles, self._slack_m = obstacles, obstacles.slack_m if obstacles else 0.0
-        self._backdrop = backdrop_of(shown, quality)
-        self._floor_z_m = floor_z_m(shown)
-        self._task = _task_lines(shown, quality.scale)
-        self._path, self._path_s = _path_lines(shown, self._flown, quality.scale)
+class FlightPicture:
+    def __init__(self, view: EpisodeView, occluders: Occluders | None, quality: Quality) -> None:
+        assert view.episode.flown is not None
+        self._view, self._flown, self._scale = view, view.episode.flown, quality.scale
+        self._occluders, self._slack_m = occluders, occluders.slack_m if occluders else 0.0
+        self._backdrop = backdrop_of(view, quality)
+        self._floor_z_m = floor_z_m(view)
+        self._task = _task_lines(view, quality.scale)
+        self._path, self._path_s = _path_lines(view, self._flown, quality.scale)
         # Only the scored part is filmed.
-        self._marks = [mark for mark in marks_of(shown) if mark.kind != "take-off"]
+        self._marks = [mark for mark in marks_of(view) if mark.kind != "take-off"]
 
     def draw(self, camera: Camera, t_s: float, wide: float, covered_px: Floats) -> PIL.Image.Image:
         image = self._backdrop(camera)
         nearness = np.zeros(image.shape[:2], np.float32)
-        if self._obstacles:
-            nearness, _ = rasterise(self._obstacles.mesh, camera)
-        pose = self._shown.pose_at(t_s)
+        if self._occluders:
+            nearness, _ = rasterise(self._occluders.mesh, camera)
+        pose = self._view.pose_at(t_s)
         place_m = (pose or self._flown.pose_at(t_s)).position_m
         focus_m = float(np.linalg.norm(place_m - camera.position_m))
         # The drone keeps its size in the picture, or it would be a speck.
@@ -71,10 +71,10 @@ class Picture:
 
     def _plumb(self, position_m: Floats, size: float) -> list[Lines]:
         """A thread down to what is beneath the drone, which shows its height."""
-        if self._obstacles is None:
+        if self._occluders is None:
             drop_m = position_m[2] - self._floor_z_m
         else:
-            drop_m = self._obstacles.mesh.cast(position_m[None], np.array([0, 0, -1.0]))[0][0]
+            drop_m = self._occluders.mesh.cast(position_m[None], np.array([0, 0, -1.0]))[0][0]
         if not 0 < drop_m < np.inf:
             return []
         foot_m = position_m - (0, 0, drop_m)
@@ -87,11 +87,11 @@ def _pairs(points: Floats) -> Floats:
     return np.stack([points[:-1], points[1:]], axis=1)
 
 
-def _task_lines(shown: EpisodeView, scale: float) -> list[Lines]:
+def _task_lines(view: EpisodeView, scale: float) -> list[Lines]:
     """The route, dashed and coloured by stage, and the ball in which a search must stop."""
-    route, goal, lines = shown.episode.task.route, shown.episode.task.goal, []
+    route, goal, lines = view.episode.task.route, view.episode.task.goal, []
     if route is not None:
-        dash_m = max(min(shown.area.radius_m / 40, 3.0), route.length_m / _MOST_PIECES)
+        dash_m = max(min(view.area.radius_m / 40, 3.0), route.length_m / _MOST_PIECES)
         dashes, colours = [], []
         for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
             points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
@@ -100,18 +100,18 @@ def _task_lines(shown: EpisodeView, scale: float) -> list[Lines]:
             colours.append(np.tile(lightened, (len(dashes[-1]), 1)))
         lines.append(Lines(np.concatenate(dashes), np.concatenate(colours), 7 * scale))
     if goal is not None:
-        rings_m = [shown.entry.rules.goal_radius_m * np.roll(_RING, k, 1) for k in range(3)]
+        rings_m = [view.entry.rules.goal_radius_m * np.roll(_RING, k, 1) for k in range(3)]
         ends_m = np.concatenate([_pairs(ring_m) for ring_m in rings_m]) + goal.position_m
         lines.append(Lines(ends_m, np.array(palette.GOAL), 2.5 * scale))
     return lines
 
 
-def _path_lines(shown: EpisodeView, flown: Trajectory, scale: float) -> tuple[Lines, Floats]:
+def _path_lines(view: EpisodeView, flown: Trajectory, scale: float) -> tuple[Lines, Floats]:
     """Short pieces, coloured by their distance from the route, and when each starts and ends."""
     breaks = np.flatnonzero(flown.resets[1:]) + 1
     parts = [flown[first:stop] for first, stop in pairwise([0, *breaks, len(flown)])]
     alongs_m = [arc_lengths_m(part.positions_m) for part in parts]
-    piece_m = max(shown.area.radius_m / 150, sum(each[-1] for each in alongs_m) / _MOST_PIECES)
+    piece_m = max(view.area.radius_m / 150, sum(each[-1] for each in alongs_m) / _MOST_PIECES)
     spans_s, ends_m = [], []
     for part, along_m in zip(parts, alongs_m, strict=True):
         at_m = np.linspace(0, along_m[-1], int(np.ceil(along_m[-1] / piece_m)) + 1)
@@ -119,7 +119,7 @@ def _path_lines(shown: EpisodeView, flown: Trajectory, scale: float) -> tuple[Li
         ends_m.append(_pairs(interpolate(at_m, along_m, part.positions_m)))
     times_s = np.concatenate(spans_s)
     rgb = np.tile(palette.ON_ROUTE, (len(times_s), 1))
-    if error := shown.traces.get("error"):
+    if error := view.traces.get("error"):
         errors_m = np.interp(times_s[:, 1], error.t_s, error.values)
-        rgb = palette.error_colours(errors_m, shown.entry.rules.tolerance_m)
+        rgb = palette.error_colours(errors_m, view.entry.rules.tolerance_m)
     return Lines(np.concatenate(ends_m), rgb.astype(float), 7 * scale), times_s

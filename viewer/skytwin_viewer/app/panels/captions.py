@@ -3,9 +3,9 @@
 from typing import Any
 
 from skytwin_viewer.app.panels.html import picture_url, render
-from skytwin_viewer.app.presentation import Clip, Presenter, off_route_m
+from skytwin_viewer.app.presentation import EpisodeClip, Presenter, off_route_m
 from skytwin_viewer.model.camera.storyboard import Phase
-from skytwin_viewer.model.episode.observations import MESH_ONLY, sight
+from skytwin_viewer.model.episode.observations import MESH_ONLY, images_at
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.story import status_of, told_story
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -13,36 +13,36 @@ from skytwin_viewer.model.episode.view import EpisodeView
 _FADE_S = 0.7
 
 
-def captions(presenter: Presenter, clip: Clip, shown: EpisodeView) -> dict[str, Any]:
-    state, result = presenter.state, shown.entry.result
+def captions(presenter: Presenter, clip: EpisodeClip, view: EpisodeView) -> dict[str, Any]:
+    state, result = presenter.state, view.entry.result
     phase, t_s = clip.at(presenter.clock_s)
     speed = clip.storyboard.speed
     scores = [row for row in score_table(result) if row.ours != "–" and row.label != "Success"]
     return {
-        "title": render("title", shown=shown, place=presenter.place, of=len(state.shelf.entries)),
-        "legend": render("legend", state=state, shown=shown),
-        "stages": render("stages", stages=_stages(shown, t_s, phase)),
+        "title": render("title", view=view, place=presenter.place, of=len(state.snapshot.entries)),
+        "legend": render("legend", state=state, view=view),
+        "stages": render("stages", stages=_stages(view, t_s, phase)),
         "callout": render(
             "callout",
-            shown=shown,
+            view=view,
             phase=phase,
-            off_m=off_route_m(shown, t_s),
+            off_m=off_route_m(view, t_s),
             scores=scores[:5],
             lines=told_story(result),
         ),
         "now": {
             "phase": phase,
             "dark": presenter.clock_s > clip.lasts_s - _FADE_S or presenter.clock_s == 0,
-            "clock": f"{t_s - shown.span_s[0]:.0f} s",
+            "clock": f"{t_s - view.span_s[0]:.0f} s",
             "speed": f"{speed}× speed" if phase == "flight" and speed > 1 else "",
             "share": round(presenter.clock_s / clip.lasts_s, 3),
         },
     }
 
 
-def inset(shown: EpisodeView, seen_s: float) -> dict[str, str]:
+def inset(view: EpisodeView, seen_s: float) -> dict[str, str]:
     """The first camera, and beside a real one the twin."""
-    seen = sight(shown.episode, shown.replay.scene, seen_s)
+    seen = images_at(view.episode, view.scene, seen_s)
     camera = next(iter(seen.images), None)
     pictures = []
     if camera in seen.twins:
@@ -54,11 +54,11 @@ def inset(shown: EpisodeView, seen_s: float) -> dict[str, str]:
     return {"inset": render("inset", pictures=urls)}
 
 
-def _stages(shown: EpisodeView, t_s: float, phase: Phase) -> list[tuple[str, str]]:
+def _stages(view: EpisodeView, t_s: float, phase: Phase) -> list[tuple[str, str]]:
     """Each stage's name and how it stands. Its result is told only once it has been flown."""
     rows = []
-    for stage in shown.stages:
-        status: str = status_of(shown.entry.result, stage)
+    for stage in view.stages:
+        status: str = status_of(view.entry.result, stage)
         if stage.span_s is None or t_s < stage.span_s[0]:
             status = "ahead"
         elif t_s < stage.span_s[1] and phase != "closing":

@@ -17,20 +17,20 @@ _FILTERS: dict[Topic, str] = {
 
 
 @dataclass(frozen=True)
-class Row:
+class EventRow:
     """A moment, and those straight after it that say the same."""
 
-    moment: TimelineEvent
+    event: TimelineEvent
     count: int
     last_s: float
 
 
-def event_rows(moments: Sequence[TimelineEvent]) -> list[Row]:
-    runs = (list(same) for _, same in groupby(moments, lambda m: (m.topic, m.name, m.text)))
-    return [Row(run[0], len(run), run[-1].t_s) for run in runs]
+def event_rows(events: Sequence[TimelineEvent]) -> list[EventRow]:
+    runs = (list(same) for _, same in groupby(events, lambda m: (m.topic, m.name, m.text)))
+    return [EventRow(run[0], len(run), run[-1].t_s) for run in runs]
 
 
-def event_filters(moments: Sequence[TimelineEvent]) -> list[tuple[Topic, str, int]]:
+def event_filters(events: Sequence[TimelineEvent]) -> list[tuple[Topic, str, int]]:
     """The topics that can be hidden, each with its name and its number of moments."""
-    counts = Counter(moment.topic for moment in moments)
+    counts = Counter(event.topic for event in events)
     return [(topic, name, counts[topic]) for topic, name in _FILTERS.items() if counts[topic]]

@@ -6,47 +6,47 @@ import numpy as np
 import viser
 
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.camera.views import View, chase_view, onboard_view, overview_of
+from skytwin_viewer.model.camera.views import CameraView, chase_view, onboard_view, overview_of
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.query import Failures
 
 _NEAR_M, _FAR_M = 0.3, 30_000.0
 
 
-class Director:
+class CameraController:
     def __init__(self, client: viser.ClientHandle) -> None:
         self._camera = client.camera
         self._placed_for: object = None
-        self._placed: View | None = None
+        self._placed: CameraView | None = None
         self._aspect = 0.0
 
-    def direct(self, state: ViewState, shown: EpisodeView, failures: Failures) -> View:
+    def update(self, state: ViewState, view: EpisodeView, failures: Failures) -> CameraView:
         """Move the camera if it is due, and say where it is. The failures are framed too."""
-        flown, t_s = shown.path, state.playback.t_s
+        flown, t_s = view.path, state.playback.t_s
         rides = state.camera != "orbit" and flown is not None
         due = (state.framings, t_s if rides else None)
         if due != self._placed_for or self._only_the_window_changed():
             self._placed_for = due
-            mesh = shown.replay.scene.mesh if shown.replay.scene else None
+            mesh = view.mesh
             aspect = self._aspect = self._camera.aspect
             if not rides and failures:
-                points_m = np.vstack([shown.whole_points_m, *(at_m for _, at_m in failures)])
+                points_m = np.vstack([view.whole_points_m, *(at_m for _, at_m in failures)])
                 self.move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
             elif flown is None or not rides:
-                self.move(overview_of(shown.whole_points_m, aspect, mesh, shown.contact))
+                self.move(overview_of(view.whole_points_m, aspect, mesh, view.contact))
             elif state.camera == "chase":
                 self.move(chase_view(flown, t_s, mesh))
             else:
-                self.move(onboard_view(flown.pose_at(t_s), shown.episode.mounts))
+                self.move(onboard_view(flown.pose_at(t_s), view.episode.mounts))
         camera = self._camera
-        return View(camera.position, camera.look_at, camera.fov, camera.up_direction)
+        return CameraView(camera.position, camera.look_at, camera.fov, camera.up_direction)
 
-    def move(self, view: View) -> None:
-        camera, self._placed = self._camera, view
-        camera.near, camera.far, camera.fov = _NEAR_M, _FAR_M, view.fov_rad
-        camera.position = view.eye_m
-        camera.look_at = view.target_m
-        camera.up_direction = view.up
+    def move(self, camera_view: CameraView) -> None:
+        camera, self._placed = self._camera, camera_view
+        camera.near, camera.far, camera.fov = _NEAR_M, _FAR_M, camera_view.fov_rad
+        camera.position = camera_view.eye_m
+        camera.look_at = camera_view.target_m
+        camera.up_direction = camera_view.up
 
     def _only_the_window_changed(self) -> bool:
         """A camera that the user has moved stays where they put it."""

@@ -8,7 +8,7 @@ from skytwin_core.geometry.transforms import Pose, wxyz_from_matrix
 from skytwin_viewer.app.scene3d.nodes import Nodes, add_lines, segments
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.camera.views import View
+from skytwin_viewer.model.camera.views import CameraView
 from skytwin_viewer.model.episode.view import EpisodeView, aligned_time_s
 from skytwin_viewer.model.palette import Rgb
 
@@ -17,20 +17,20 @@ _TRUE_SIZE_WITHIN_M = 16.0
 """From farther than this, the drone is enlarged so that it stays visible."""
 
 
-def draw_drones(nodes: Nodes, state: ViewState, shown: EpisodeView, view: View) -> None:
+def draw_drones(nodes: Nodes, state: ViewState, view: EpisodeView, camera_view: CameraView) -> None:
     t_s, outside = state.playback.t_s, state.camera != "onboard"
-    own = [pose] if outside and (pose := shown.pose_at(t_s)) else []
+    own = [pose] if outside and (pose := view.pose_at(t_s)) else []
     drones = [(pose, palette.ON_ROUTE) for pose in own]
     for number, ghost in enumerate(state.ghosts if outside and "ghosts" in state.layers else ()):
         if ghost.episode.flown is not None:
-            pose = ghost.episode.flown.pose_at(aligned_time_s(t_s, shown, ghost))
+            pose = ghost.episode.flown.pose_at(aligned_time_s(t_s, view, ghost))
             drones.append((pose, palette.ghost_colour(number)))
-    bodies = [(colour, _scale(pose, view)) for pose, colour in drones]
+    bodies = [(colour, _scale(pose, camera_view)) for pose, colour in drones]
     for frame, (pose, _) in zip(nodes.show_each("drone", _draw_body, bodies), drones, strict=True):
         frame.position, frame.wxyz = pose.position_m, pose.wxyz
 
-    fitted = [(mount, pose) for pose in own for mount in shown.episode.mounts]
-    lenses = [(mount, _scale(pose, view) / len(fitted) ** 0.6) for mount, pose in fitted]
+    fitted = [(mount, pose) for pose in own for mount in view.episode.mounts]
+    lenses = [(mount, _scale(pose, camera_view) / len(fitted) ** 0.6) for mount, pose in fitted]
     frames = nodes.show_each("lens", _draw_frustum, lenses)
     for frame, (mount, pose) in zip(frames, fitted, strict=True):
         camera = mount.camera_at(pose)
@@ -38,9 +38,11 @@ def draw_drones(nodes: Nodes, state: ViewState, shown: EpisodeView, view: View) 
         frame.wxyz = wxyz_from_matrix(camera.rotation_scene_camera)
 
 
-def _scale(pose: Pose, view: View) -> float:
+def _scale(pose: Pose, camera_view: CameraView) -> float:
     """In notches, so that the model is seldom rebuilt."""
-    ratio = max(float(np.linalg.norm(pose.position_m - view.eye_m)) / _TRUE_SIZE_WITHIN_M, 1.0)
+    ratio = max(
+        float(np.linalg.norm(pose.position_m - camera_view.eye_m)) / _TRUE_SIZE_WITHIN_M, 1.0
+    )
     return float(1.25 ** round(np.log(ratio) / np.log(1.25)))
 
 

@@ -28,13 +28,13 @@ class MarkLayer:
     stalk_m: float
 
 
-def mark_layer(shown: EpisodeView, until_s: float = math.inf) -> MarkLayer:
+def mark_layer(view: EpisodeView, until_s: float = math.inf) -> MarkLayer:
     """Return what to draw of the marks that are known by a time."""
-    marks = tuple(mark for mark in marks_of(shown) if mark.from_s <= until_s + 1e-6)
-    contact, mesh = shown.contact, shown.replay.scene.mesh if shown.replay.scene else None
+    marks = tuple(mark for mark in marks_of(view) if mark.from_s <= until_s + 1e-6)
+    contact, mesh = view.contact, view.mesh
     has_hit = any(mark.kind == "contact" for mark in marks)
     struck = (mesh, contact) if mesh and contact and has_hit else None
-    return MarkLayer(marks, struck, shown.entry.rules.goal_radius_m, stalk_m(shown))
+    return MarkLayer(marks, struck, view.entry.rules.goal_radius_m, stalk_m(view))
 
 
 def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: float) -> None:

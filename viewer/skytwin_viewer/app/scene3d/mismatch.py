@@ -8,7 +8,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.consistency.check import ConsistencyReport, check_scene
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.scene3d.nodes import Nodes, add_dots, add_lines
-from skytwin_viewer.app.worker import Worker
+from skytwin_viewer.app.worker import BackgroundJob
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.bounds import Area
 
@@ -19,7 +19,7 @@ _MOST_MARKS = 30_000
 
 class MismatchLayer:
     def __init__(self, nodes: Nodes) -> None:
-        self._nodes, self._worker = nodes, Worker()
+        self._nodes, self._worker = nodes, BackgroundJob()
         self._done: tuple[tuple[Scene, Area], ConsistencyReport | str] | None = None
         self.status = ""
 

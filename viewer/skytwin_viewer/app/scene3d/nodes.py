@@ -14,7 +14,7 @@ _PIECE_SEGMENTS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class LineSegments:
     segments_m: Floats
     """(n, 2, 3)"""
     colours: Rgb | Image
@@ -22,9 +22,9 @@ class Lines:
     """They are as wide on the screen at any distance."""
 
     @staticmethod
-    def dots(points_m: Floats, colour: Rgb, size_px: float) -> "Lines":
+    def dots(points_m: Floats, colour: Rgb, size_px: float) -> "LineSegments":
         """Lines of almost no length, whose round caps keep their size on the screen."""
-        return Lines(np.stack([points_m, points_m + 0.002], axis=1), colour, size_px)
+        return LineSegments(np.stack([points_m, points_m + 0.002], axis=1), colour, size_px)
 
 
 class Nodes:
@@ -56,7 +56,11 @@ class Nodes:
         return [frame for frame in frames if frame is not None]
 
     def show_lines(
-        self, name: str, make: Callable[..., Iterable[Lines]], *inputs: Any, when: bool = True
+        self,
+        name: str,
+        make: Callable[..., Iterable[LineSegments]],
+        *inputs: Any,
+        when: bool = True,
     ) -> None:
         """For lines that grow with a flight. Only the pieces that have changed are sent again."""
         wanted = inputs if when else ()
@@ -80,10 +84,10 @@ def add_lines(
 
 
 def add_dots(api: viser.SceneApi, name: str, points_m: Floats, colour: Rgb, size_px: float) -> None:
-    add_lines(api, name, Lines.dots(points_m, colour, size_px).segments_m, colour, size_px)
+    add_lines(api, name, LineSegments.dots(points_m, colour, size_px).segments_m, colour, size_px)
 
 
-def _pieces(lines: Lines) -> list[tuple[bytes, bytes, float]]:
+def _pieces(lines: LineSegments) -> list[tuple[bytes, bytes, float]]:
     """As bytes, which compare by their content."""
     points_m = lines.segments_m.astype(np.float32)
     colours = np.broadcast_to(np.array(lines.colours, np.uint8), points_m.shape)

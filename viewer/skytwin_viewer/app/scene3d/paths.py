@@ -8,7 +8,7 @@ from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Image
 from skytwin_replay.episode.episode import Decision
 from skytwin_replay.episode.task import Stage
-from skytwin_viewer.app.scene3d.nodes import Lines, segments
+from skytwin_viewer.app.scene3d.nodes import LineSegments, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows, moves_m
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -18,42 +18,42 @@ _GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
 """A faithful flight lies on its route. Drawn a hand's width apart, they do not flicker."""
 
 
-def route_lines(shown: EpisodeView) -> Iterator[Lines]:
+def route_lines(view: EpisodeView) -> Iterator[LineSegments]:
     """Dashed, and coloured by stage."""
-    route = shown.episode.task.route
+    route = view.episode.task.route
     if route is None:
         return
-    dash_m = max(shown.area.radius_m / 32, route.length_m / 20_000)
+    dash_m = max(view.area.radius_m / 32, route.length_m / 20_000)
     for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
         points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
         dashes_m = segments(points_m + _ROUTE_DROP_M)[np.arange(len(points_m) - 1) % 2 == 0]
-        yield Lines(dashes_m, palette.stage_colour(stage.id), 5.5)
+        yield LineSegments(dashes_m, palette.stage_colour(stage.id), 5.5)
 
 
-def flown_lines(shown: EpisodeView, until_s: float = np.inf) -> Iterator[Lines]:
+def flown_lines(view: EpisodeView, until_s: float = np.inf) -> Iterator[LineSegments]:
     """Coloured by its distance from the route."""
-    if shown.episode.flown is None:
+    if view.episode.flown is None:
         return
-    flown = shown.episode.flown
+    flown = view.episode.flown
     rows = drawn_rows(flown[: int(np.searchsorted(flown.t_s, until_s, side="right"))])
     colours: Rgb | Image = palette.ON_ROUTE
-    if error := shown.traces.get("error"):
-        colours = palette.error_colours(error.values[rows], shown.entry.rules.tolerance_m)
-    yield Lines(flown.positions_m[rows], colours, 3.5)
+    if error := view.traces.get("error"):
+        colours = palette.error_colours(error.values[rows], view.entry.rules.tolerance_m)
+    yield LineSegments(flown.positions_m[rows], colours, 3.5)
 
 
-def ghost_lines(ghosts: Sequence[EpisodeView]) -> Iterator[Lines]:
+def ghost_lines(ghosts: Sequence[EpisodeView]) -> Iterator[LineSegments]:
     for number, ghost in enumerate(ghosts):
         if flown := ghost.episode.flown:
-            yield Lines(moves_m(flown) + _GHOST_DROP_M, palette.ghost_colour(number), 2)
+            yield LineSegments(moves_m(flown) + _GHOST_DROP_M, palette.ghost_colour(number), 2)
 
 
-def plan_lines(shown: EpisodeView, decision: Decision | None) -> Iterator[Lines]:
+def plan_lines(view: EpisodeView, decision: Decision | None) -> Iterator[LineSegments]:
     """Where the current chunk of actions leads."""
-    flown, times_s = shown.episode.flown, shown.step_times_s
+    flown, times_s = view.episode.flown, view.step_times_s
     if decision is None or not decision.plan_m or flown is None:
         return
     from_m = flown.pose_at(float(times_s[min(decision.step, len(times_s) - 1)])).position_m
     plan_m = np.vstack([from_m, decision.plan_m])
-    yield Lines(segments(plan_m), palette.PLAN, 2)
-    yield Lines.dots(plan_m[1:], palette.PLAN, 7)
+    yield LineSegments(segments(plan_m), palette.PLAN, 2)
+    yield LineSegments.dots(plan_m[1:], palette.PLAN, 7)

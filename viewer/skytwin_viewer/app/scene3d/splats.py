@@ -17,9 +17,9 @@ from skytwin_core.utils.progress import underway
 from skytwin_scene.scene import Scene
 from skytwin_scene.splats.lod.select import LodViewpoint
 from skytwin_scene.splats.lod.web import FINEST_PX, Overview, overview_for
-from skytwin_viewer.app.worker import Worker
+from skytwin_viewer.app.worker import BackgroundJob
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.camera.views import View
+from skytwin_viewer.model.camera.views import CameraView
 
 log = logging.getLogger("skytwin")
 
@@ -51,7 +51,7 @@ class SplatRequest:
     """All that decides which splats are sent."""
 
     subject: Subject
-    view: View
+    camera_view: CameraView
     aspect: float
     height_px: int
     all_round: bool = False
@@ -59,53 +59,57 @@ class SplatRequest:
 
     @property
     def focal_px(self) -> float:
-        return max(self.height_px, 1) / 2 / math.tan(self.view.fov_rad / 2)
+        return max(self.height_px, 1) / 2 / math.tan(self.camera_view.fov_rad / 2)
 
     @property
     def forward(self) -> Floats:
-        ray_m = self.view.target_m - self.view.eye_m
+        ray_m = self.camera_view.target_m - self.camera_view.eye_m
         return np.asarray(ray_m / max(math.hypot(*ray_m), 1e-9))
 
-    def gaze(self) -> LodViewpoint:
-        gaze = LodViewpoint(
-            self.view.eye_m, FINEST_PX / self.focal_px, route_m=self.subject.points_m
+    def lod_viewpoint(self) -> LodViewpoint:
+        lod_viewpoint = LodViewpoint(
+            self.camera_view.eye_m, FINEST_PX / self.focal_px, route_m=self.subject.points_m
         )
         if self.all_round:
-            return gaze
+            return lod_viewpoint
         # A square picture, since the browser's camera may be rolled.
         half_px = max(_VIEW_MARGIN * max(self.aspect, 1) * self.height_px / 2, 1)
         side_px = round(2 * half_px)
         lens = Intrinsics(side_px, side_px, self.focal_px, self.focal_px, half_px, half_px)
-        camera = Camera.looking_at(lens, self.view.eye_m, self.view.target_m)
-        return replace(gaze, sides=LodViewpoint.through(camera, FINEST_PX).sides, aside=_ASIDE)
+        camera = Camera.looking_at(lens, self.camera_view.eye_m, self.camera_view.target_m)
+        return replace(
+            lod_viewpoint, sides=LodViewpoint.through(camera, FINEST_PX).sides, aside=_ASIDE
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     """What the browser has."""
 
-    want: SplatRequest
+    request: SplatRequest
     near_m: float
     """A tenth of its splats are nearer to the eye than this."""
     is_short: bool
     """The budget set its detail, so it matters where the camera points and the flight goes."""
     sent_s: float
 
-    def misfit(self, want: SplatRequest) -> float:
+    def misfit(self, request: SplatRequest) -> float:
         """Above 1, other splats would look better."""
-        old = self.want
-        travel = math.dist(want.view.eye_m, old.view.eye_m) / max(0.4 * self.near_m, 1e-6)
-        zoom = abs(math.log(want.focal_px / old.focal_px)) / math.log(1.3)
+        old = self.request
+        travel = math.dist(request.camera_view.eye_m, old.camera_view.eye_m) / max(
+            0.4 * self.near_m, 1e-6
+        )
+        zoom = abs(math.log(request.focal_px / old.focal_px)) / math.log(1.3)
         if not self.is_short:
             return max(travel, zoom)
-        turn = math.dist(want.forward, old.forward) / _TURN_RAD
-        return max(travel, zoom, turn, 2.0 * (want.subject.area != old.subject.area))
+        turn = math.dist(request.forward, old.forward) / _TURN_RAD
+        return max(travel, zoom, turn, 2.0 * (request.subject.area != old.subject.area))
 
 
 class SplatLayer:
     def __init__(self, client: viser.ClientHandle, budget: int) -> None:
         self._client, self._budget = client, min(budget, MOST_SPLATS)
-        self._worker = Worker()
+        self._worker = BackgroundJob()
         self._handle: viser.GaussianSplatHandle | None = None
         self._scene: Scene | None = None
         self._batch: Batch | None = None
@@ -128,7 +132,7 @@ class SplatLayer:
         return self.is_loading or self._worker.busy
 
     @property
-    def needs_stand_in(self) -> bool:
+    def needs_placeholder(self) -> bool:
         """There are no splats to show, and there may be none for minutes."""
         waiting = self.is_loading and self.count is None
         return self.failed or (waiting and time.monotonic() - self._asked_s > _SLOW_S)
@@ -138,9 +142,11 @@ class SplatLayer:
         """How far the building of the cache has come."""
         return ", ".join(f"{label}: {share:.0%}" for label, share in underway.copy().items())
 
-    def draw(self, scene: Scene | None, subject: Subject, view: View, all_round: bool) -> None:
+    def draw(
+        self, scene: Scene | None, subject: Subject, camera_view: CameraView, all_round: bool
+    ) -> None:
         scene, now_s = scene if scene and scene.splats_path else None, time.monotonic()
-        aim_m = np.append(view.eye_m, view.target_m)
+        aim_m = np.append(camera_view.eye_m, camera_view.target_m)
         if not np.allclose(aim_m, self._aim_m, atol=0.01):
             self._aim_m, self._moved_s = aim_m, now_s
         if scene is not self._scene:
@@ -149,25 +155,25 @@ class SplatLayer:
         if self._handle is not None:
             self._handle.visible = self.count is not None
         camera = self._client.camera
-        want = SplatRequest(subject, view, camera.aspect, camera.image_height, all_round)
-        if scene is not None and not self.failed and self._is_stale(want, now_s):
-            self._worker.offer(object(), partial(self._send, scene, want))
+        request = SplatRequest(subject, camera_view, camera.aspect, camera.image_height, all_round)
+        if scene is not None and not self.failed and self._is_stale(request, now_s):
+            self._worker.offer(object(), partial(self._send, scene, request))
 
-    def _is_stale(self, want: SplatRequest, now_s: float) -> bool:
+    def _is_stale(self, request: SplatRequest, now_s: float) -> bool:
         """Each new batch makes the browser stutter, so wait for a rest unless it is far out."""
         if (batch := self._batch) is None:
             return True
         if now_s - self._moved_s > _SETTLE_S:
-            return batch.misfit(want) > 1
-        return now_s - batch.sent_s > _LEAST_GAP_S and batch.misfit(want) > 4
+            return batch.misfit(request) > 1
+        return now_s - batch.sent_s > _LEAST_GAP_S and batch.misfit(request) > 4
 
-    def _send(self, scene: Scene, want: SplatRequest) -> None:
+    def _send(self, scene: Scene, request: SplatRequest) -> None:
         try:
             store = scene.splats
             assert store is not None
             coarse = self.count is None and min(len(store), self._budget) > 4 * COARSE_SPLATS
             budget = COARSE_SPLATS if coarse else self._budget
-            splats = overview_for(store, want.gaze(), want.focal_px, budget)
+            splats = overview_for(store, request.lod_viewpoint(), request.focal_px, budget)
         except SkyTwinError as error:
             self.error = str(error)
             log.error("%s", error)
@@ -179,7 +185,9 @@ class SplatLayer:
             self.total, self.count = len(store), len(splats)
             if not coarse:
                 is_short = len(store) > budget and len(splats) > 0.8 * budget
-                self._batch = Batch(want, _near_m(splats, want.view), is_short, time.monotonic())
+                self._batch = Batch(
+                    request, _near_m(splats, request.camera_view), is_short, time.monotonic()
+                )
 
     def _show(self, splats: Overview) -> None:
         arrays = splats.centres_m, splats.covariances, splats.rgb, splats.opacities
@@ -189,8 +197,8 @@ class SplatLayer:
             self._handle.set_gaussians(*arrays)
 
 
-def _near_m(splats: Overview, view: View) -> float:
+def _near_m(splats: Overview, camera_view: CameraView) -> float:
     sample_m = splats.centres_m[:: len(splats) // 4096 + 1]
     if len(sample_m) == 0:
-        return math.dist(view.eye_m, view.target_m)
-    return float(np.quantile(np.linalg.norm(sample_m - view.eye_m, axis=1), 0.1))
+        return math.dist(camera_view.eye_m, camera_view.target_m)
+    return float(np.quantile(np.linalg.norm(sample_m - camera_view.eye_m, axis=1), 0.1))

@@ -15,16 +15,16 @@ from skytwin_scene.sky import Sky
 from skytwin_viewer.app.scene3d.nodes import add_lines
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.camera.views import View
+from skytwin_viewer.model.camera.views import CameraView
 
 MOST_SHADED_FACES = 500_000
 MOST_OVERLAY_FACES = 30_000
 _MOST_OUTLINED_FACES = 60_000
 _MOST_LABELS = 8
-_STUDIO = Sky(zenith_rgb=(0.07, 0.09, 0.13), horizon_rgb=(0.15, 0.18, 0.24))
+_DARK_SKY = Sky(zenith_rgb=(0.07, 0.09, 0.13), horizon_rgb=(0.15, 0.18, 0.24))
 
 
-def draw_stand_in(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
+def draw_placeholder(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
     """In place of splats: the shaded mesh, or a grid where there is none."""
     mesh = scene.mesh if scene else None
     if mesh is None:
@@ -78,13 +78,13 @@ def draw_labels(api: viser.SceneApi, root: str, landmarks: Sequence[Landmark], a
             )
 
 
-def sky_css(sky: Sky | None, view: View) -> str:
+def sky_css(sky: Sky | None, camera_view: CameraView) -> str:
     """The sky as a gradient behind the canvas, where nothing alters its colours."""
-    x, y, z = view.target_m - view.eye_m
+    x, y, z = camera_view.target_m - camera_view.eye_m
     pitch_rad = round(math.atan2(z, math.hypot(x, y)), 2)
-    rows_rad = pitch_rad + np.arctan(np.linspace(1, -1, 9) * math.tan(view.fov_rad / 2))
+    rows_rad = pitch_rad + np.arctan(np.linspace(1, -1, 9) * math.tan(camera_view.fov_rad / 2))
     directions = np.column_stack([np.cos(rows_rad), 0 * rows_rad, np.sin(rows_rad)])
-    stops = (255 * np.clip((sky or _STUDIO).colours(directions), 0, 1)).astype(int)
+    stops = (255 * np.clip((sky or _DARK_SKY).colours(directions), 0, 1)).astype(int)
     return f"linear-gradient({', '.join(palette.css(tuple(stop)) for stop in stops)})"
 
 

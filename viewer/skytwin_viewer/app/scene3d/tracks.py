@@ -9,7 +9,7 @@ from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_replay.episode.metadata import Geofence
 from skytwin_replay.episode.trajectory import Trajectory
-from skytwin_viewer.app.scene3d.nodes import Lines, add_dots, add_lines, segments
+from skytwin_viewer.app.scene3d.nodes import LineSegments, add_dots, add_lines, segments
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.view import EpisodeView
 
@@ -42,19 +42,19 @@ def moves_m(track: Trajectory) -> Floats:
     return track.positions_m[drawn_rows(track)]
 
 
-def track_lines(shown: EpisodeView, name: str) -> Iterator[Lines]:
+def track_lines(view: EpisodeView, name: str) -> Iterator[LineSegments]:
     """`estimated` is dotted, `commanded` is a line of diamonds, and `sent` is a comb."""
-    track, colour, size_m = shown.other_tracks[name], palette.TRACKS[name], shown.area.radius_m
+    track, colour, size_m = view.other_tracks[name], palette.TRACKS[name], view.area.radius_m
     if name == "estimated":
-        yield Lines.dots(_spaced_m(track, size_m / 26), colour, 5)
+        yield LineSegments.dots(_spaced_m(track, size_m / 26), colour, 5)
         return
-    yield Lines(moves_m(track), colour, 1.3)
+    yield LineSegments(moves_m(track), colour, 1.3)
     if name == "commanded":
         signs_m = _stamped_m(_DIAMONDS * size_m / 90, _spaced_m(track, size_m / 8))
     else:
         tooth = np.array([[[0, 0, 0], [0, 0, -1.0]]])
         signs_m = _stamped_m(tooth * size_m / 40, _spaced_m(track, size_m / 24))
-    yield Lines(signs_m, colour, 1.1)
+    yield LineSegments(signs_m, colour, 1.1)
 
 
 def draw_track_head(api: viser.SceneApi, root: str, name: str) -> None:
@@ -62,28 +62,28 @@ def draw_track_head(api: viser.SceneApi, root: str, name: str) -> None:
     add_dots(api, f"{root}/dot", np.zeros((1, 3)), palette.TRACKS[name], 9)
 
 
-def unscored_lines(shown: EpisodeView) -> Iterator[Lines]:
+def unscored_lines(view: EpisodeView) -> Iterator[LineSegments]:
     """Take-off, transit and landing: thin and grey."""
-    if (path := shown.path) is None:
+    if (path := view.path) is None:
         return
-    for part in shown.unscored:
+    for part in view.unscored:
         piece = path[(path.t_s >= part.start_s) & (path.t_s <= part.end_s)]
-        yield Lines(moves_m(piece), palette.UNSCORED, 1.8)
+        yield LineSegments(moves_m(piece), palette.UNSCORED, 1.8)
 
 
-def draw_breaks(api: viser.SceneApi, root: str, shown: EpisodeView, labelled: bool) -> None:
+def draw_breaks(api: viser.SceneApi, root: str, view: EpisodeView, labelled: bool) -> None:
     """A cross at either end of each jump or hole in the estimate, with no line between them."""
-    track, given = shown.other_tracks.get("estimated", shown.path), shown.episode.estimated
+    track, given = view.other_tracks.get("estimated", view.path), view.episode.estimated
     if track is None:
         return
     rows = np.flatnonzero(track.resets[1:])[: _MOST_SIGNS // 2] + 1
     ends_m = track.positions_m[np.append(rows - 1, rows)]
-    crosses_m = _stamped_m(_CROSS * shown.area.radius_m / 80, ends_m)
+    crosses_m = _stamped_m(_CROSS * view.area.radius_m / 80, ends_m)
     add_lines(api, f"{root}/crosses", crosses_m, palette.BREAK, 2.5)
     resets_s = given.t_s[given.resets] if given else np.zeros(0)
     for row in rows[:_MOST_LABELS] if labelled else ():
         text = "reset" if track.t_s[row] in resets_s else "no valid position"
-        at_m = track.positions_m[row] - (0, 0, shown.area.radius_m / 40)
+        at_m = track.positions_m[row] - (0, 0, view.area.radius_m / 40)
         api.add_label(
             f"{root}/{row}", text, position=at_m, anchor="top-center", font_screen_scale=0.8
         )

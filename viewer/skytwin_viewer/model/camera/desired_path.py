@@ -74,24 +74,28 @@ class DesiredCameraPath:
 
 
 def desired_path(
-    shown: EpisodeView,
+    view: EpisodeView,
     storyboard: Storyboard,
     motion: Motion,
     peers: Sequence[EpisodeView],
     mesh: Mesh | None,
     layout: Layout,
 ) -> DesiredCameraPath:
-    """Return the desired path. Its wide shots hold all the `peers`, of which `shown` is one."""
+    """Return the desired path. Its wide shots hold all the `peers`, of which `view` is one."""
     frames, fps = storyboard.frames, storyboard.fps
     aspect = layout.reach[0] / layout.reach[1]
     framed_m = np.concatenate([peer.points_m for peer in peers])
     contact = next(filter(None, (peer.contact for peer in peers)), None)
-    view = overview_of(framed_m, aspect, mesh, contact, elevations_deg=(25, 35, 50))
-    flown, times_s = shown.episode.flown, np.array([time_in(shown, frame) for frame in frames])
-    drone_m = flown.positions_at(times_s) if flown else np.tile(view.target_m, (len(frames), 1))
-    x, y, z = view.eye_m - view.target_m
+    camera_view = overview_of(framed_m, aspect, mesh, contact, elevations_deg=(25, 35, 50))
+    flown, times_s = view.episode.flown, np.array([time_in(view, frame) for frame in frames])
+    drone_m = (
+        flown.positions_at(times_s) if flown else np.tile(camera_view.target_m, (len(frames), 1))
+    )
+    x, y, z = camera_view.eye_m - camera_view.target_m
     wide_rad, up_rad = np.full(len(frames), math.atan2(y, x)), math.atan2(z, math.hypot(x, y))
-    fitting_m = _fitting_distances_m(with_ground_m(framed_m, mesh) - view.target_m, up_rad, layout)
+    fitting_m = _fitting_distances_m(
+        with_ground_m(framed_m, mesh) - camera_view.target_m, up_rad, layout
+    )
     wide = np.array([frame.wide for frame in frames])
     retreat = 1 + layout.retreat * wide * [frame.closing for frame in frames]
     if motion == "orbit":
@@ -104,8 +108,8 @@ def desired_path(
     # The drift is zero at the pause, which is where the side matters most.
     clock_s = (np.arange(len(frames)) - (paused.mean() if len(paused) else len(frames) / 2)) / fps
     nearest_m = min(layout.nearest_m, float(fitting_m.min()))
-    chase_m = _chase_distances_m(shown, storyboard, drone_m, nearest_m)
-    chase_rad, chase_firmness = _chase_azimuths(shown, storyboard, drone_m, chase_m)
+    chase_m = _chase_distances_m(view, storyboard, drone_m, nearest_m)
+    chase_rad, chase_firmness = _chase_azimuths(view, storyboard, drone_m, chase_m)
     chase_rad, chase_up_rad = _over_the_ground_rad(drone_m, chase_rad, mesh, fps)
     # The drone's jolts are smoothed away, but it never gets far from the middle of the picture.
     lag_m = smoothed(drone_m, 0.3 * fps) - drone_m
@@ -114,7 +118,7 @@ def desired_path(
     away = (wide * np.minimum(chase_m / fitting_m.mean(), 1) ** (1 - wide))[:, None]
     return DesiredCameraPath(
         drone_m,
-        pivot_m=(1 - away) * (drone_m + lag_m) + away * view.target_m,
+        pivot_m=(1 - away) * (drone_m + lag_m) + away * camera_view.target_m,
         azimuth_rad=np.where(wide > 0.5, wide_rad, chase_rad),
         drift_rad=layout.drift_rad_s * clock_s,
         firmness=np.where(wide > 0.5, 12.0 if motion == "orbit" else 0.6, chase_firmness),
@@ -142,13 +146,13 @@ def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Fl
 
 
 def _chase_distances_m(
-    shown: EpisodeView, storyboard: Storyboard, drone_m: Floats, nearest_m: float
+    view: EpisodeView, storyboard: Storyboard, drone_m: Floats, nearest_m: float
 ) -> Floats:
     """Return distances that show the flight's shape and keep its pace calm; less in a pause."""
     pace_m_s = storyboard.fps * np.percentile(np.linalg.norm(np.diff(drone_m, axis=0), axis=1), 85)
     # With no scene, the path is all that there is to see.
-    radius_m = shown.area.radius_m
-    shape_m = 1.6 * radius_m if shown.replay.scene is None else min(0.75 * radius_m, 50.0)
+    radius_m = view.area.radius_m
+    shape_m = 1.6 * radius_m if view.scene is None else min(0.75 * radius_m, 50.0)
     distance_m = max(shape_m, min(1.6 * pace_m_s, 400.0), nearest_m)
     paused = np.array([frame.pause is not None for frame in storyboard.frames], float)
     return np.asarray(distance_m * (1 - 0.15 * smoothed(paused, 0.7 * storyboard.fps)))
@@ -167,7 +171,7 @@ def _over_the_ground_rad(
 
 
 def _chase_azimuths(
-    shown: EpisodeView, storyboard: Storyboard, drone_m: Floats, distance_m: Floats
+    view: EpisodeView, storyboard: Storyboard, drone_m: Floats, distance_m: Floats
 ) -> tuple[Floats, Floats]:
     """Return the azimuths of a chase, and how much each matters.
 
@@ -182,7 +186,7 @@ def _chase_azimuths(
     outside = bulge_m / (np.linalg.norm(bulge_m, axis=1) + 0.1 * distance_m)[:, None]
     # From straight behind, a straight path would be seen end on.
     back = behind + 0.45 * behind[:, ::-1] * (-1, 1) + 0.9 * outside
-    if shown.contact is not None:
-        gaps_m = np.linalg.norm(drone_m - shown.contact.centre_m, axis=1)
-        back += np.exp(-((3 * gaps_m / distance_m) ** 2))[:, None] * shown.contact.normal[:2]
+    if view.contact is not None:
+        gaps_m = np.linalg.norm(drone_m - view.contact.centre_m, axis=1)
+        back += np.exp(-((3 * gaps_m / distance_m) ** 2))[:, None] * view.contact.normal[:2]
     return np.arctan2(back[:, 1], back[:, 0]), np.minimum(np.linalg.norm(back, axis=1), 1)

@@ -97,7 +97,7 @@ def storyboard_of(
         fades = [_eased(min(s, length_s - s) / _FADE_S) for s in seconds(length_s)]
         frames += [StoryboardFrame("pause", reached_s, pause=pause, card=fade) for fade in fades]
     frames += played("flight", reached_s, end_s)
-    reading_s = max(reading_time_s(shown.entry.result) for shown in flights)
+    reading_s = max(reading_time_s(view.entry.result) for view in flights)
     story_s = _STORY_LEAD_S + reading_s if reading_s else 0.0
     for s in seconds(story_s + pacing.zoom_s + _SCORES_S):
         card = _eased((s - 0.7 * pacing.zoom_s) / (2 * _FADE_S))
@@ -106,9 +106,9 @@ def storyboard_of(
     return Storyboard(_zoomed_gradually(frames, pacing.zoom_s * fps), fps, speed)
 
 
-def time_in(shown: EpisodeView, frame: StoryboardFrame) -> float:
+def time_in(view: EpisodeView, frame: StoryboardFrame) -> float:
     """Return a frame's time on the flight's own clock. A shorter flight waits at its end."""
-    start_s, end_s = shown.span_s
+    start_s, end_s = view.span_s
     return min(start_s + frame.elapsed_s, end_s)
 
 

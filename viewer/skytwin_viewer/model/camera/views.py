@@ -20,7 +20,7 @@ _CHASE_M, _CHASE_ELEVATION_RAD = 12.0, math.radians(22)
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class CameraView:
     eye_m: Floats
     target_m: Floats
     fov_rad: float = FOV_RAD
@@ -34,7 +34,7 @@ def overview_of(
     mesh: Mesh | None,
     contact: Contact | None,
     elevations_deg: tuple[float, ...] = (20, 35, 60),
-) -> View:
+) -> CameraView:
     """The closest three-quarter view that holds the points, hides few, and faces the contact."""
     sample_m = points_m[:: len(points_m) // 200 + 1]
     held_m = with_ground_m(points_m, mesh)
@@ -46,7 +46,7 @@ def overview_of(
         for azimuth in range(-150, 210, 30)
     ]
 
-    def badness(view: View) -> float:
+    def badness(view: CameraView) -> float:
         back_m = view.eye_m - view.target_m
         distance_m = float(np.linalg.norm(back_m))
         # Steep views show no height, and views along a leg show no shape.
@@ -76,7 +76,7 @@ def backwards(azimuth_rad: Floats | float, elevation_rad: Floats | float) -> Flo
     return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
 
-def chase_view(flown: Trajectory, t_s: float, mesh: Mesh | None) -> View:
+def chase_view(flown: Trajectory, t_s: float, mesh: Mesh | None) -> CameraView:
     """Behind the nose, which is averaged over three seconds so that turns swing gently."""
     target_m = flown.pose_at(t_s).position_m
     yaws_rad = np.array([flown.pose_at(t_s + lag_s).yaw_rad for lag_s in np.linspace(-2, 1, 13)])
@@ -87,15 +87,15 @@ def chase_view(flown: Trajectory, t_s: float, mesh: Mesh | None) -> View:
     (back_m,) = _CHASE_M * backwards(behind_rad, up_rad)
     # Come in closer rather than look through a wall.
     free = 1.0 if mesh is None else 0.9 * float(mesh.cast(target_m, back_m[None])[0][0])
-    return View(target_m + back_m * min(max(free, 0.15), 1.0), target_m, math.radians(60))
+    return CameraView(target_m + back_m * min(max(free, 0.15), 1.0), target_m, math.radians(60))
 
 
-def onboard_view(pose: Pose, mounts: tuple[Mount, ...]) -> View:
+def onboard_view(pose: Pose, mounts: tuple[Mount, ...]) -> CameraView:
     mount = mounts[0] if mounts else Mount("front", Intrinsics.from_fov(4, 3, 75))
     camera = mount.camera_at(pose)
     _, down, forward = camera.rotation_scene_camera.T
     eye_m = camera.position_m
-    return View(eye_m, eye_m + 10 * forward, mount.intrinsics.vertical_fov_rad, -down)
+    return CameraView(eye_m, eye_m + 10 * forward, mount.intrinsics.vertical_fov_rad, -down)
 
 
 def _axes(eye_m: Floats, target_m: Floats) -> Floats:
@@ -103,7 +103,7 @@ def _axes(eye_m: Floats, target_m: Floats) -> Floats:
     return Camera.looking_at(Intrinsics.from_fov(1, 1, 90), eye_m, target_m).rotation_scene_camera
 
 
-def _fit(points_m: Floats, aspect: float, azimuth_rad: float, elevation_rad: float) -> View:
+def _fit(points_m: Floats, aspect: float, azimuth_rad: float, elevation_rad: float) -> CameraView:
     back = backwards(azimuth_rad, elevation_rad)
     axes = _axes(back, np.zeros(3))
     seen_m = points_m @ axes
@@ -112,10 +112,10 @@ def _fit(points_m: Floats, aspect: float, azimuth_rad: float, elevation_rad: flo
     reach = _FILL * math.tan(FOV_RAD / 2)
     needed_m = np.maximum(np.abs(right_m) / aspect, np.abs(down_m)) / reach - depth_m
     target_m = axes @ middle_m
-    return View(target_m + back * max(float(needed_m.max()), 8.0), target_m)
+    return CameraView(target_m + back * max(float(needed_m.max()), 8.0), target_m)
 
 
-def _spread(points_m: Floats, view: View) -> float:
+def _spread(points_m: Floats, view: CameraView) -> float:
     """How much of the picture's plane the points span."""
     flat_m = (points_m @ _axes(view.eye_m, view.target_m))[:, :2]
     flat_m = flat_m - flat_m.mean(axis=0)

@@ -7,7 +7,7 @@ from skytwin_replay.episode.episode import Decision
 _MOST_CHARACTERS = 4000
 
 
-def words_of(decision: Decision) -> str:
+def reply_text(decision: Decision) -> str:
     """Return the model's raw reply, and then a line for each key beside the actions."""
     lines = [decision.reply] if decision.reply else []
     for key, value in decision.extras.items():

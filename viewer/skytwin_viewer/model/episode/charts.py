@@ -33,14 +33,14 @@ def x_of(axis: Timeline, t_s: float | Floats) -> Floats:
     return axis.percent(t_s) * _WIDTH / 100
 
 
-def charts(shown: EpisodeView, axis: Timeline) -> list[Chart]:
-    scored, whole = shown.traces, shown.whole_traces
+def charts(view: EpisodeView, axis: Timeline) -> list[Chart]:
+    scored, whole = view.traces, view.whole_traces
     return [_chart(name, scored.get(name), whole.get(name), axis) for name in scored | whole]
 
 
-def reading(shown: EpisodeView, name: str, t_s: float) -> str:
+def reading(view: EpisodeView, name: str, t_s: float) -> str:
     """A trace's value at the playhead, if it has one there."""
-    trace = shown.whole_traces.get(name) or shown.traces[name]
+    trace = view.whole_traces.get(name) or view.traces[name]
     after = min(int(np.searchsorted(trace.t_s, t_s - 1e-6)), len(trace.t_s) - 1)
     in_a_hole = (
         trace.breaks is not None and trace.breaks[after] and trace.t_s[after] > t_s + _NEAR_S

@@ -56,9 +56,13 @@ class TimelineEvent:
     layer: Layer | None = None
 
 
-def moments_of(replay: AnalysedEpisode) -> list[TimelineEvent]:
+def timeline_events(analysed: AnalysedEpisode) -> list[TimelineEvent]:
     """In order of time."""
-    episode, diagnosis, sweep = replay.episode, replay.analysis.diagnosis, replay.analysis.sweep
+    episode, diagnosis, sweep = (
+        analysed.episode,
+        analysed.analysis.diagnosis,
+        analysed.analysis.sweep,
+    )
     contact = sweep.contact if sweep else None
     found = [TimelineEvent(contact.t_s, "contact", "Contact", "contact")] if contact else []
     if diagnosis:
@@ -72,7 +76,7 @@ def moments_of(replay: AnalysedEpisode) -> list[TimelineEvent]:
     if parent and times_s is not None and parent.step < len(times_s):
         found.append(TimelineEvent(float(times_s[parent.step]), "event", "The branch begins"))
     found += [_of_event(e) for e in episode.events if e.kind != "contact" or contact is None]
-    return sorted(found + _of_the_estimate(episode), key=lambda moment: moment.t_s)
+    return sorted(found + _of_the_estimate(episode), key=lambda event: event.t_s)
 
 
 def _of_event(event: Event) -> TimelineEvent:

@@ -45,16 +45,16 @@ class Mark:
         return self.kind in ("place", "target")
 
 
-def marks_of(shown: EpisodeView) -> list[Mark]:
+def marks_of(view: EpisodeView) -> list[Mark]:
     """Return the marks of a flight, with the most important last."""
-    found = [*_task_marks(shown), _fault_mark(shown), _contact_mark(shown), _place_mark(shown)]
+    found = [*_task_marks(view), _fault_mark(view), _contact_mark(view), _place_mark(view)]
     marks = list(filter(None, found))
-    return [replace(mark, hangs=_hangs(mark, marks, stalk_m(shown))) for mark in marks]
+    return [replace(mark, hangs=_hangs(mark, marks, stalk_m(view))) for mark in marks]
 
 
-def stalk_m(shown: EpisodeView) -> float:
+def stalk_m(view: EpisodeView) -> float:
     """Return how far a label is from its mark, in a view of the whole flight."""
-    return shown.area.radius_m / 14
+    return view.area.radius_m / 14
 
 
 def uncrowded(marks: Sequence[Mark], apart_m: float) -> list[Mark]:
@@ -77,49 +77,49 @@ def _hangs(mark: Mark, marks: Sequence[Mark], stalk_m: float) -> bool:
     return mark.is_site and not is_over_another
 
 
-def _task_marks(shown: EpisodeView) -> list[Mark]:
-    flown, goal, target = shown.episode.flown, shown.episode.task.goal, shown.entry.result.target
+def _task_marks(view: EpisodeView) -> list[Mark]:
+    flown, goal, target = view.episode.flown, view.episode.task.goal, view.entry.result.target
     marks = []
-    if shown.path and any(part.name == TAKE_OFF for part in shown.unscored):
-        marks.append(Mark("take-off", "take-off", vec3(shown.path.positions_m[0])))
+    if view.path and any(part.name == TAKE_OFF for part in view.unscored):
+        marks.append(Mark("take-off", "take-off", vec3(view.path.positions_m[0])))
     if flown is not None:
         marks.append(Mark("start", "start", vec3(flown.positions_m[0])))
-    if target and shown.target_m:
-        marks.append(Mark("target", f"target: {_shortened(target)}", shown.target_m))
+    if target and view.target_m:
+        marks.append(Mark("target", f"target: {_shortened(target)}", view.target_m))
     if goal:
-        label = f"goal: {_shortened(target)}" if target and shown.place_m else "goal"
+        label = f"goal: {_shortened(target)}" if target and view.place_m else "goal"
         marks.append(Mark("goal", label, goal.position_m))
     return marks
 
 
-def _fault_mark(shown: EpisodeView) -> Mark | None:
-    diagnosis = shown.replay.analysis.diagnosis
-    position_m = (diagnosis and diagnosis.position_m) or _position_at_m(shown, "fault")
-    return Mark("fault", "cause began", position_m, _from_s(shown, "fault")) if position_m else None
+def _fault_mark(view: EpisodeView) -> Mark | None:
+    diagnosis = view.analysed.analysis.diagnosis
+    position_m = (diagnosis and diagnosis.position_m) or _position_at_m(view, "fault")
+    return Mark("fault", "cause began", position_m, _from_s(view, "fault")) if position_m else None
 
 
-def _contact_mark(shown: EpisodeView) -> Mark | None:
-    position_m = shown.contact.point_m if shown.contact else _position_at_m(shown, "contact")
-    return Mark("contact", "contact", position_m, _from_s(shown, "contact")) if position_m else None
+def _contact_mark(view: EpisodeView) -> Mark | None:
+    position_m = view.contact.point_m if view.contact else _position_at_m(view, "contact")
+    return Mark("contact", "contact", position_m, _from_s(view, "contact")) if position_m else None
 
 
-def _place_mark(shown: EpisodeView) -> Mark | None:
-    diagnosis = shown.entry.result.diagnosis
+def _place_mark(view: EpisodeView) -> Mark | None:
+    diagnosis = view.entry.result.diagnosis
     if diagnosis is None or diagnosis.place_m is None:
         return None
     label = f"went to: {_shortened(diagnosis.place)}" if diagnosis.place else "went here instead"
-    return Mark("place", label, diagnosis.place_m, _from_s(shown, "fault"))
+    return Mark("place", label, diagnosis.place_m, _from_s(view, "fault"))
 
 
-def _position_at_m(shown: EpisodeView, moment: str) -> Vec3 | None:
-    t_s = shown.time_of(moment)
-    pose = None if t_s is None else shown.pose_at(t_s)
+def _position_at_m(view: EpisodeView, kind: str) -> Vec3 | None:
+    t_s = view.time_of(kind)
+    pose = None if t_s is None else view.pose_at(t_s)
     return vec3(pose.position_m) if pose else None
 
 
-def _from_s(shown: EpisodeView, moment: str) -> float:
-    t_s = shown.time_of(moment)
-    return -math.inf if t_s is None else min(t_s, shown.span_s[1])
+def _from_s(view: EpisodeView, kind: str) -> float:
+    t_s = view.time_of(kind)
+    return -math.inf if t_s is None else min(t_s, view.span_s[1])
 
 
 def _shortened(name: str) -> str:

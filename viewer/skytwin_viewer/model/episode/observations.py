@@ -51,17 +51,17 @@ class CameraImages:
         return f"{self.error} {self.origin}" if self.images else self.error
 
 
-def sight(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages:
-    return _sight(latest_frames(episode, t_s), episode, scene, t_s)
+def images_at(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages:
+    return _images(latest_frames(episode, t_s), episode, scene, t_s)
 
 
-def first_sight(episode: Episode, scene: Scene | None) -> CameraImages:
+def first_images(episode: Episode, scene: Scene | None) -> CameraImages:
     """The first image, which a dataset may have given in place of a render."""
     start_s = -math.inf if episode.flown is None else float(episode.flown.t_s[0])
-    return _sight(_frames(episode)[0][:1], episode, scene, start_s)
+    return _images(_frames(episode)[0][:1], episode, scene, start_s)
 
 
-def _sight(
+def _images(
     frames: Sequence[Frame], episode: Episode, scene: Scene | None, t_s: float
 ) -> CameraImages:
     if not frames:

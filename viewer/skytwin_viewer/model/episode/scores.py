@@ -11,14 +11,14 @@ _UNKNOWN = {"collision": "not checked", "task_done": "unknown"}
 
 
 @dataclass(frozen=True)
-class Row:
+class ScoreRow:
     label: str
     hint: str
     ours: str
     official: str | None
 
 
-def score_table(result: Result) -> list[Row]:
+def score_table(result: Result) -> list[ScoreRow]:
     """Return a row for each of a result's main scores."""
     counterparts = OFFICIAL_OF_SEARCHES if result.is_search else OFFICIAL_OF_ROUTES
     rows, scores = [], result.scores
@@ -28,11 +28,11 @@ def score_table(result: Result) -> list[Row]:
             official = _text(metric, result.official.get(theirs.name))
             if theirs.meaning != metric.meaning:
                 hint = f"Ours: {hint} Official: {theirs.meaning}."
-        rows.append(Row(metric.heading, hint, _text(metric, scores[metric.name]), official))
+        rows.append(ScoreRow(metric.heading, hint, _text(metric, scores[metric.name]), official))
     return rows
 
 
-def flight_scores(result: Result) -> list[Row]:
+def flight_scores(result: Result) -> list[ScoreRow]:
     """Return the rows that say something of a flight with no task: all but its success."""
     return score_table(result)[1:]
 

@@ -29,10 +29,10 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Mark:
+class TimelineMark:
     """It stands for all the moments that would cover one another."""
 
-    moment: TimelineEvent
+    event: TimelineEvent
     hint: str
 
 
@@ -42,7 +42,7 @@ class Timeline:
     end_s: float
     planned: list[Bar]
     flown: list[Bar]
-    moments: list[TimelineEvent]
+    events: list[TimelineEvent]
     modes: list[Bar]
     unscored: list[Bar]
     invalid: list[Bar]
@@ -51,41 +51,41 @@ class Timeline:
         share = (np.asarray(t_s) - self.start_s) / (self.end_s - self.start_s)
         return np.asarray(np.round(100 * np.clip(share, 0, 1), 3))
 
-    def marks(self, moments: Sequence[TimelineEvent]) -> list[Mark]:
+    def marks(self, events: Sequence[TimelineEvent]) -> list[TimelineMark]:
         """The least important first, so that the rest are drawn over them."""
         width_s, ranks = (self.end_s - self.start_s) / _MARKS_ACROSS, list(SIGNS)
-        unbanded = [moment for moment in moments if moment.name != "mode"]
+        unbanded = [event for event in events if event.name != "mode"]
         marks = []
-        for _, near in groupby(unbanded, lambda moment: (moment.t_s - self.start_s) // width_s):
-            crowd = sorted(near, key=lambda moment: ranks.index(moment.topic))
-            lines = [f"{moment.t_s:.1f} s: {moment.text[:200]}" for moment in crowd]
+        for _, near in groupby(unbanded, lambda event: (event.t_s - self.start_s) // width_s):
+            crowd = sorted(near, key=lambda event: ranks.index(event.topic))
+            lines = [f"{event.t_s:.1f} s: {event.text[:200]}" for event in crowd]
             if (more := len(lines) - _LINES_IN_A_HINT) > 0:
                 lines[_LINES_IN_A_HINT:] = [f"and {more} more"]
-            leaders = [crowd[0], *(moment for moment in crowd[1:] if moment.kind == "fault")]
-            marks += [Mark(moment, "\n".join(lines)) for moment in leaders]
-        return sorted(marks, key=lambda mark: -ranks.index(mark.moment.topic))
+            leaders = [crowd[0], *(event for event in crowd[1:] if event.kind == "fault")]
+            marks += [TimelineMark(event, "\n".join(lines)) for event in leaders]
+        return sorted(marks, key=lambda mark: -ranks.index(mark.event.topic))
 
 
-def timeline(shown: EpisodeView) -> Timeline:
-    start_s, last_s = shown.whole_span_s
-    planned = _planned(shown)
+def timeline(view: EpisodeView) -> Timeline:
+    start_s, last_s = view.whole_span_s
+    planned = _planned(view)
     end_s = max(last_s, start_s + 0.2, *(bar.end_s for bar in planned))
     unscored = [
         Bar(part.start_s, part.end_s, part.name, "Not scored.", status="unscored")
-        for part in shown.unscored
+        for part in view.unscored
     ]
     invalid = [
         Bar(*span_s, "no valid position", "Not drawn, and not scored.", status="invalid")
-        for span_s in invalid_spans_s(shown.episode)[:_MOST_BARS]
+        for span_s in invalid_spans_s(view.episode)[:_MOST_BARS]
     ]
-    modes = _modes(shown, last_s)
-    return Timeline(start_s, end_s, planned, _flown(shown), shown.moments, modes, unscored, invalid)
+    modes = _modes(view, last_s)
+    return Timeline(start_s, end_s, planned, _flown(view), view.events, modes, unscored, invalid)
 
 
-def _modes(shown: EpisodeView, last_s: float) -> list[Bar]:
+def _modes(view: EpisodeView, last_s: float) -> list[Bar]:
     """Each lasts until the next. A mode keeps its colour throughout the flight."""
-    told = [moment for moment in shown.moments if moment.name == "mode"]
-    changes = [next(same) for _, same in groupby(told, lambda moment: moment.text)]
+    told = [event for event in view.events if event.name == "mode"]
+    changes = [next(same) for _, same in groupby(told, lambda event: event.text)]
     names = list(dict.fromkeys(change.text for change in changes))
     ends_s = [*(change.t_s for change in changes[1:]), last_s]
     return [
@@ -94,34 +94,34 @@ def _modes(shown: EpisodeView, last_s: float) -> list[Bar]:
     ]
 
 
-def _planned(shown: EpisodeView) -> list[Bar]:
+def _planned(view: EpisodeView) -> list[Bar]:
     """Each row of the route is given the time of one of this flight's steps."""
-    route, times_s = shown.episode.task.route, shown.step_times_s
-    if route is None or shown.episode.task.is_search or shown.episode.flown is None:
+    route, times_s = view.episode.task.route, view.step_times_s
+    if route is None or view.episode.task.is_search or view.episode.flown is None:
         return []
     step_s = float(np.mean(np.diff(times_s))) if len(times_s) > 1 else NOMINAL_STEP_S
-    if shown.episode.step_t_s is None:
+    if view.episode.step_t_s is None:
         # With no steps to go by, the plan is given as long as the flight took.
         step_s = float(times_s[-1] - times_s[0]) / max(len(route) - 1, 1)
 
     def at(row: int) -> float:
-        return shown.span_s[0] + max(row, 0) * step_s
+        return view.span_s[0] + max(row, 0) * step_s
 
     bars = [Bar(at(s.first - 1), at(s.last), s.name, s.text or s.name, s.id) for s in route.stages]
     return bars or [Bar(at(0), at(len(route) - 1), "route", "Its stages are not known.", 3)]
 
 
-def _flown(shown: EpisodeView) -> list[Bar]:
-    ended, stages = shown.episode.has_ended, [stage for stage in shown.stages if stage.span_s]
-    result, bars = shown.entry.result, []
+def _flown(view: EpisodeView) -> list[Bar]:
+    ended, stages = view.episode.has_ended, [stage for stage in view.stages if stage.span_s]
+    result, bars = view.entry.result, []
     for stage in stages:
         assert stage.span_s is not None
         # The last stage of a live flight has not failed; it is only unfinished.
         status = "open" if not ended and stage is stages[-1] else status_of(result, stage)
         bars.append(Bar(*stage.span_s, stage.name, stage.reason, stage.id, status))
-    if bars or shown.episode.flown is None:
+    if bars or view.episode.flown is None:
         return bars
     verdict = {True: "passed", False: "failed", None: "open"}[result.success]
     return [
-        Bar(*shown.span_s, "search" if shown.episode.task.is_search else "flight", "", 0, verdict)
+        Bar(*view.span_s, "search" if view.episode.task.is_search else "flight", "", 0, verdict)
     ]

@@ -17,7 +17,7 @@ _LEAST_STRETCH_S = 0.5
 
 
 @dataclass(frozen=True)
-class Stretch:
+class UnscoredSpan:
     """A part of a flight that is not scored."""
 
     start_s: float
@@ -56,14 +56,14 @@ def invalid_spans_s(episode: Episode) -> list[Span]:
     return [(start, end) for start, end in track.t_s.take(edges, mode="clip").reshape(-1, 2)]
 
 
-def unscored(episode: Episode, path: Trajectory) -> list[Stretch]:
+def unscored(episode: Episode, path: Trajectory) -> list[UnscoredSpan]:
     """The parts of the path before and after the scored one."""
     first_s, last_s = float(path.t_s[0]), float(path.t_s[-1])
     if (flown := episode.flown) is None:
-        return [Stretch(first_s, last_s, "dry run" if is_dry_run(episode) else TAKE_OFF)]
+        return [UnscoredSpan(first_s, last_s, "dry run" if is_dry_run(episode) else TAKE_OFF)]
     climbs, descends = flown.positions_m[[0, -1], 2] - path.positions_m[[0, -1], 2] > 1
-    before = Stretch(first_s, float(flown.t_s[0]), TAKE_OFF if climbs else "before the start")
-    after = Stretch(float(flown.t_s[-1]), last_s, "landing" if descends else "after the end")
+    before = UnscoredSpan(first_s, float(flown.t_s[0]), TAKE_OFF if climbs else "before the start")
+    after = UnscoredSpan(float(flown.t_s[-1]), last_s, "landing" if descends else "after the end")
     return [part for part in (before, after) if part.end_s - part.start_s > _LEAST_STRETCH_S]
 
 

@@ -19,11 +19,13 @@ from skytwin_replay.episode.metadata import Geofence
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.run import AnalysedEpisode
 from skytwin_scene.annotations import Landmark
+from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact
+from skytwin_scene.scene import Scene
 from skytwin_viewer.model.bounds import Area
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode import trajectories
-from skytwin_viewer.model.episode.events import TimelineEvent, moments_of
+from skytwin_viewer.model.episode.events import TimelineEvent, timeline_events
 from skytwin_viewer.model.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
@@ -33,23 +35,33 @@ _OPEN: "WeakValueDictionary[Entry, EpisodeView]" = WeakValueDictionary()
 @dataclass(frozen=True, eq=False)
 class EpisodeView:
     entry: Entry
-    replay: AnalysedEpisode
+    analysed: AnalysedEpisode
 
     @staticmethod
     def of(entry: Entry) -> "EpisodeView":
         """Browsers that have the same entry open share all that is derived from it."""
-        if (shown := _OPEN.get(entry)) is None:
-            replay = entry.replay()
-            shown = EpisodeView(entry, replay if has_started(replay.episode) else _unscored(replay))
-        return _OPEN.setdefault(entry, shown)
+        if (view := _OPEN.get(entry)) is None:
+            analysed = entry.analysed()
+            view = EpisodeView(
+                entry, analysed if has_started(analysed.episode) else _unscored(analysed)
+            )
+        return _OPEN.setdefault(entry, view)
 
     @property
     def episode(self) -> Episode:
-        return self.replay.episode
+        return self.analysed.episode
+
+    @property
+    def scene(self) -> Scene | None:
+        return self.analysed.scene
+
+    @property
+    def mesh(self) -> Mesh | None:
+        return self.scene.mesh if self.scene else None
 
     @property
     def contact(self) -> Contact | None:
-        sweep = self.replay.analysis.sweep
+        sweep = self.analysed.analysis.sweep
         return sweep.contact if sweep else None
 
     @property
@@ -61,7 +73,7 @@ class EpisodeView:
 
     @property
     def stages(self) -> tuple[StageResult, ...]:
-        progress = self.replay.analysis.progress
+        progress = self.analysed.analysis.progress
         return progress.stages if progress else ()
 
     @property
@@ -87,7 +99,7 @@ class EpisodeView:
         return trajectories.other_tracks(self.episode)
 
     @cached_property
-    def unscored(self) -> list[trajectories.Stretch]:
+    def unscored(self) -> list[trajectories.UnscoredSpan]:
         return [] if self.path is None else trajectories.unscored(self.episode, self.path)
 
     @cached_property
@@ -108,7 +120,7 @@ class EpisodeView:
     @cached_property
     def target_m(self) -> Vec3 | None:
         """Where a route's target is. A road has no one spot, and a search has its goal."""
-        scene, task = self.replay.scene, self.episode.task
+        scene, task = self.scene, self.episode.task
         if scene is None or task.route is None or task.goal:
             return None
         route_m, target = task.route.positions_m, self.entry.result.target
@@ -126,7 +138,7 @@ class EpisodeView:
     @cached_property
     def unmarked_landmarks(self) -> tuple[Landmark, ...]:
         """The scene's landmarks, without any at `place_m` or `target_m`."""
-        scene, marked_m = self.replay.scene, (self.place_m, self.target_m)
+        scene, marked_m = self.scene, (self.place_m, self.target_m)
         landmarks = scene.landmarks if scene else ()
         return tuple(landmark for landmark in landmarks if landmark.position_m not in marked_m)
 
@@ -159,7 +171,7 @@ class EpisodeView:
 
     @cached_property
     def traces(self) -> dict[str, Trace]:
-        found = traces(self.episode, self.replay.analysis, self.entry.rules)
+        found = traces(self.episode, self.analysed.analysis, self.entry.rules)
         if not self.other_tracks:
             found.pop("tracking", None)
         return found
@@ -170,12 +182,12 @@ class EpisodeView:
         return motion_traces(self.path) if self.path and self.unscored else {}
 
     @cached_property
-    def moments(self) -> list[TimelineEvent]:
+    def events(self) -> list[TimelineEvent]:
         """What is worth jumping to, in order."""
-        return moments_of(self.replay)
+        return timeline_events(self.analysed)
 
     def time_of(self, kind: str) -> float | None:
-        return next((moment.t_s for moment in self.moments if moment.kind == kind), None)
+        return next((event.t_s for event in self.events if event.kind == kind), None)
 
     @cached_property
     def step_times_s(self) -> Floats:
@@ -212,7 +224,7 @@ class EpisodeView:
         """Return whether the policy was taking steps at a time."""
         return self.episode.step_t_s is not None and self._unscored_at(t_s) is None
 
-    def _unscored_at(self, t_s: float) -> trajectories.Stretch | None:
+    def _unscored_at(self, t_s: float) -> trajectories.UnscoredSpan | None:
         start_s, end_s = self.span_s
         if self.unscored and (self.episode.flown is None or t_s < start_s - 1e-6):
             return self.unscored[0]
@@ -228,26 +240,28 @@ class EpisodeView:
         return decisions[made - 1] if made else None
 
 
-def newer_snapshots(shelf: CatalogSnapshot) -> list[EpisodeView]:
+def refreshed_views(snapshot: CatalogSnapshot) -> list[EpisodeView]:
     """The live flights that someone has open, as they stand on this shelf."""
     # `valuerefs` copies at once. Iterating would fail if a browser opened an episode meanwhile.
     opened = filter(None, (reference() for reference in _OPEN.valuerefs()))
-    entries = (shelf.entries.get(shown.entry.id) for shown in opened)
-    return [EpisodeView.of(entry) for entry in entries if entry and entry.snapshot]
+    entries = (snapshot.entries.get(view.entry.id) for view in opened)
+    return [EpisodeView.of(entry) for entry in entries if entry and entry.latest_read]
 
 
-def _unscored(replay: AnalysedEpisode) -> AnalysedEpisode:
+def _unscored(analysed: AnalysedEpisode) -> AnalysedEpisode:
     """No policy has flown yet, so none of the path is held against the task."""
-    return replace(replay, episode=replace(replay.episode, scored_span_s=(-math.inf, -math.inf)))
+    return replace(
+        analysed, episode=replace(analysed.episode, scored_span_s=(-math.inf, -math.inf))
+    )
 
 
-def aligned_time_s(t_s: float, shown: EpisodeView, other: EpisodeView) -> float:
+def aligned_time_s(t_s: float, view: EpisodeView, other: EpisodeView) -> float:
     """When the other was as far through the same stage. After a failure, the clocks run alike."""
-    if shown.episode.flown is None and shown.unscored:
+    if view.episode.flown is None and view.unscored:
         return other.span_s[0]
-    knots = {shown.span_s[0]: other.span_s[0]}
+    knots = {view.span_s[0]: other.span_s[0]}
     theirs = {stage.id: stage for stage in other.stages}
-    for ours in shown.stages:
+    for ours in view.stages:
         match = theirs.get(ours.id)
         if match is None or ours.span_s is None or match.span_s is None:
             break

@@ -28,7 +28,7 @@ _CROSS = [[(-0.33, -0.33), (0.33, 0.33)], [(-0.33, 0.33), (0.33, -0.33)]]
 _DASH = [[(-0.36, 0.0), (0.36, 0.0)]]
 
 
-class Sheet:
+class Canvas:
     """It is drawn larger and then reduced, because Pillow's shapes have hard edges."""
 
     def __init__(self, width: float, height: float, scale: float) -> None:

@@ -17,7 +17,7 @@ from skytwin_viewer.video.overlays.canvas import (
     QUIET,
     TEXT,
     WARN,
-    Sheet,
+    Canvas,
     Sprite,
     mixed,
 )
@@ -29,16 +29,16 @@ _SMALL, _LABEL, _SENTENCE = Style(19), Style(21, 600), Style(27, 500)
 _NO_VERDICT = "No verdict: this flight has not ended, or its file was cut off."
 
 
-def title_of(shown: EpisodeView) -> str:
-    instruction = tidied(shown.entry.result.instruction)
-    return f"“{instruction}”" if instruction else shown.entry.result.name
+def title_of(view: EpisodeView) -> str:
+    instruction = tidied(view.entry.result.instruction)
+    return f"“{instruction}”" if instruction else view.entry.result.name
 
 
-def caption_of(shown: EpisodeView) -> str:
+def caption_of(view: EpisodeView) -> str:
     """What flew. Where the episode does not say, what kind of record it is."""
-    episode = shown.episode
-    if shown.flown_by:
-        return shown.flown_by
+    episode = view.episode
+    if view.flown_by:
+        return view.flown_by
     if isinstance(episode.reported, RolloutRows):
         return "HUGE-Bench rollout, simulated without physics"
     if isinstance(episode.reported, SearchOutcome):
@@ -48,21 +48,21 @@ def caption_of(shown: EpisodeView) -> str:
 
 
 def heading(title: str, width: float, height: float, scale: float, logo: bool) -> Sprite:
-    sheet = Sheet(width, height, scale)
+    canvas = Canvas(width, height, scale)
     room = width - 2 * MARGIN - 190 * logo
     lines, style = fitted(title, Style(36 if width > 1000 else 30, 600), room, height - 14)
-    sheet.paragraph(MARGIN, (height - len(lines) * line_height(style)) / 2, lines, style, TEXT)
+    canvas.paragraph(MARGIN, (height - len(lines) * line_height(style)) / 2, lines, style, TEXT)
     if logo:
-        x = width - MARGIN - sheet.text(width - MARGIN, height / 2, "SkyTwin", _LABEL, QUIET, "r")
+        x = width - MARGIN - canvas.text(width - MARGIN, height / 2, "SkyTwin", _LABEL, QUIET, "r")
         x, y = x - 24, height / 2
-        sheet.line([(x - 6, y + 9), (x, y - 1), (x + 6, y + 9)], 3, mixed(ACCENT, 0.55))
-        sheet.line([(x - 12, y + 9), (x, y - 11), (x + 12, y + 9)], 3, ACCENT)
-    return sheet.finished()
+        canvas.line([(x - 6, y + 9), (x, y - 1), (x + 6, y + 9)], 3, mixed(ACCENT, 0.55))
+        canvas.line([(x - 12, y + 9), (x, y - 11), (x + 12, y + 9)], 3, ACCENT)
+    return canvas.finished()
 
 
-def caption(shown: EpisodeView, name: str, most_width: float, scale: float) -> Sprite:
+def caption(view: EpisodeView, name: str, most_width: float, scale: float) -> Sprite:
     """What flew and where, under the flight's name if there are two."""
-    scene = shown.replay.scene
+    scene = view.scene
     place = "no scene"
     if scene is not None:
         remarks = {
@@ -73,69 +73,69 @@ def caption(shown: EpisodeView, name: str, most_width: float, scale: float) -> S
         kinds = [remark for remark, holds in remarks.items() if holds]
         place = f"scene: {scene.name}" + (f" ({', '.join(kinds)})" if kinds else "")
     room = most_width - 36
-    what, style = fitted(caption_of(shown), Style(21, 400 if name else 600), room, 56)
+    what, style = fitted(caption_of(view), Style(21, 400 if name else 600), room, 56)
     rows = [(shortened(name, Style(25, 650), room), Style(25, 650), TEXT)] if name else []
     rows += [(line, style, TEXT) for line in what]
-    if not name and (count := len(shown.entry.run.results)) > 1:
-        worst = worst_first(shown.entry.result) == min(map(worst_first, shown.entry.run.results))
+    if not name and (count := len(view.entry.run.results)) > 1:
+        worst = worst_first(view.entry.result) == min(map(worst_first, view.entry.run.results))
         rows.append((f"{'the worst' if worst else 'one'} of {count:,} episodes", _SMALL, QUIET))
     rows.append((shortened(place, _SMALL, room), _SMALL, QUIET))
     width, height = 36 + max(style.width(text) for text, style, _ in rows), 22 + 30 * len(rows)
-    sheet = Sheet(width, height, scale)
-    sheet.box(0, 0, width, height, GLASS, 12)
+    canvas = Canvas(width, height, scale)
+    canvas.box(0, 0, width, height, GLASS, 12)
     for number, (text, style, colour) in enumerate(rows):
-        sheet.text(18, 26 + 30 * number, text, style, colour)
-    return sheet.finished()
+        canvas.text(18, 26 + 30 * number, text, style, colour)
+    return canvas.finished()
 
 
-def legend(shown: EpisodeView, scale: float) -> Sprite:
-    task, tolerance_m = shown.episode.task, shown.entry.rules.tolerance_m
+def legend(view: EpisodeView, scale: float) -> Sprite:
+    task, tolerance_m = view.episode.task, view.entry.rules.tolerance_m
     entries = []
     if task.route is not None:
         dashes = [palette.stage_colour(3) if k % 15 < 10 else GLASS for k in range(40)]
         entries.append(("a shortest way" if task.is_search else "route, by stage", dashes))
-    if "error" in shown.traces:
+    if "error" in view.traces:
         shades = palette.error_colours(np.linspace(0, 2 * tolerance_m, 40), tolerance_m)
         entries.append((f"flown, 0 to {2 * tolerance_m:g} m off", list(map(tuple, shades))))
     else:
         entries.append(("flown", [palette.ON_ROUTE] * 40))
     width = 12 + sum(74 + _SMALL.width(label) for label, _ in entries)
-    sheet, x = Sheet(width, 42, scale), 18.0
-    sheet.box(0, 0, width, 42, GLASS, 12)
+    canvas, x = Canvas(width, 42, scale), 18.0
+    canvas.box(0, 0, width, 42, GLASS, 12)
     for label, colours in entries:
         for k, colour in enumerate(colours):
-            sheet.box(x + k, 18, 1, 6, colour)
-        x += 74 + sheet.text(x + 50, 21, label, _SMALL, TEXT)
-    return sheet.finished()
+            canvas.box(x + k, 18, 1, 6, colour)
+        x += 74 + canvas.text(x + 50, 21, label, _SMALL, TEXT)
+    return canvas.finished()
 
 
 @lru_cache(maxsize=32)
 def tag(text: str, colour: Rgb, most_width: float, scale: float) -> Sprite:
     style = Style(18, 500)
     text = shortened(text, style, most_width - 22)
-    sheet = Sheet(style.width(text) + 22, 32, scale)
-    sheet.box(0, 0, style.width(text) + 22, 32, GLASS, 8)
-    sheet.text(11, 16, text, style, colour)
-    return sheet.finished()
+    canvas = Canvas(style.width(text) + 22, 32, scale)
+    canvas.box(0, 0, style.width(text) + 22, 32, GLASS, 8)
+    canvas.text(11, 16, text, style, colour)
+    return canvas.finished()
 
 
-def pause_card(shown: EpisodeView, pause: Pause, most_width: float, scale: float) -> Sprite:
-    t_s = shown.span_s[0] + pause.elapsed_s
-    step = shown.episode.step_at(t_s)
+def pause_card(view: EpisodeView, pause: Pause, most_width: float, scale: float) -> Sprite:
+    t_s = view.span_s[0] + pause.elapsed_s
+    step = view.episode.step_at(t_s)
     name, colour = ("Contact", FAILED) if pause.kind == "contact" else ("The cause began", WARN)
     title = f"{name} at " + (f"{t_s:.1f} s" if step is None else f"step {step}")
-    summary = summary_of(shown) if pause.explained else ""
+    summary = summary_of(view) if pause.explained else ""
     lines, style = fitted(summary, _SENTENCE, most_width - 2 * PAD, 110)
     bold = Style(30, 650)
     width = 2 * PAD + max([bold.width(title), *map(style.width, lines)])
     height = 76 + (len(lines) * line_height(style) + 10 if lines else 0)
-    sheet = Sheet(width, height, scale)
-    sheet.box(0, 0, width, height, GLASS, 16)
-    sheet.text(PAD, 38, title, bold, colour)
-    sheet.paragraph(PAD, 64, lines, style, TEXT)
-    return sheet.finished()
+    canvas = Canvas(width, height, scale)
+    canvas.box(0, 0, width, height, GLASS, 16)
+    canvas.text(PAD, 38, title, bold, colour)
+    canvas.paragraph(PAD, 64, lines, style, TEXT)
+    return canvas.finished()
 
 
-def summary_of(shown: EpisodeView) -> str:
-    diagnosis = shown.entry.result.diagnosis
+def summary_of(view: EpisodeView) -> str:
+    diagnosis = view.entry.result.diagnosis
     return diagnosis.summary if diagnosis else _NO_VERDICT

@@ -12,7 +12,7 @@ from skytwin_viewer.model.episode import observations
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays import cards
-from skytwin_viewer.video.overlays.canvas import BACK, GLASS, TEXT, WARN, Sheet, Sprite
+from skytwin_viewer.video.overlays.canvas import BACK, GLASS, TEXT, WARN, Canvas, Sprite
 
 _LABELS = {
     observations.RECORDED: ("what it saw", TEXT),
@@ -24,12 +24,12 @@ _LABELS = {
 
 
 class Insets:
-    def __init__(self, shown: EpisodeView, most: tuple[int, int], scale: float) -> None:
-        episode = shown.episode
+    def __init__(self, view: EpisodeView, most: tuple[int, int], scale: float) -> None:
+        episode = view.episode
         # Only the first camera is shown, so no other is rendered.
         self._episode = episode if episode.frames else replace(episode, mounts=episode.mounts[:1])
-        self._scene, self._most, self._scale = shown.replay.scene, most, scale
-        self._goal = _goal_picture(shown, scale)
+        self._scene, self._most, self._scale = view.scene, most, scale
+        self._goal = _goal_picture(view, scale)
         self._seen, self._lock = lru_cache(maxsize=2)(self._draw_seen), threading.Lock()
 
     def at(self, t_s: float) -> list[Sprite]:
@@ -41,7 +41,7 @@ class Insets:
 
     def _draw_seen(self, t_s: float) -> Sprite | None:
         """From the first camera, labelled for what it is."""
-        seen = observations.sight(self._episode, self._scene, t_s)
+        seen = observations.images_at(self._episode, self._scene, t_s)
         if not seen.images:
             return None
         label, colour = _LABELS.get(seen.origin, ("rendered again", WARN))
@@ -49,8 +49,8 @@ class Insets:
         return _framed(image, label, colour, self._most, self._scale)
 
 
-def _goal_picture(shown: EpisodeView, scale: float) -> Sprite | None:
-    goal = shown.episode.task.goal
+def _goal_picture(view: EpisodeView, scale: float) -> Sprite | None:
+    goal = view.episode.task.goal
     if goal is None or goal.picture is None:
         return None
     try:
@@ -76,7 +76,7 @@ def _framed(
 @lru_cache(maxsize=8)
 def _frame(width: float, height: float, scale: float) -> tuple[Sprite, Sprite]:
     """A rounded border, and the opening in it."""
-    border, opening = Sheet(width, height, scale), Sheet(width, height, scale)
+    border, opening = Canvas(width, height, scale), Canvas(width, height, scale)
     border.box(0, 0, width, height, GLASS, 14)
     opening.box(4, 4, width - 8, height - 8, BACK, 10)
     return border.finished(), opening.finished()

@@ -12,7 +12,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_scene.render.triangles import projected
 from skytwin_viewer.model.episode.marks import Mark
 from skytwin_viewer.model.palette import Rgb
-from skytwin_viewer.video.overlays.canvas import GLASS, TEXT, Sheet, Sprite, paste
+from skytwin_viewer.video.overlays.canvas import GLASS, TEXT, Canvas, Sprite, paste
 from skytwin_viewer.video.overlays.text import Style
 
 _LABEL = Style(21, 600)
@@ -111,13 +111,13 @@ def _pin(name: str, colour: Rgb, hangs: bool, scale: float) -> _Pin:
     width, height = _LABEL.width(name) + 28, (_HANGING_STALK if hangs else STALK) + _DOT_ROOM
     dot_y, label_y = (_DOT_ROOM, height - _LABEL_HEIGHT) if hangs else (STALK, 0)
     stalk_y, stalk = min(dot_y, label_y), abs(dot_y - label_y)
-    sheet = Sheet(width, height, scale)
-    sheet.box(width / 2 - 2, stalk_y, 4, stalk, (0, 0, 0, 90))
-    sheet.disc(width / 2, dot_y, 10, GLASS)
-    sheet.box(width / 2 - 1, stalk_y, 2, stalk, colour)
-    sheet.disc(width / 2, dot_y, 7, colour)
-    sheet.box(0, label_y, width, _LABEL_HEIGHT, GLASS, 10)
-    sheet.text(width / 2, label_y + _LABEL_HEIGHT / 2, name, _LABEL, colour, "m")
+    canvas = Canvas(width, height, scale)
+    canvas.box(width / 2 - 2, stalk_y, 4, stalk, (0, 0, 0, 90))
+    canvas.disc(width / 2, dot_y, 10, GLASS)
+    canvas.box(width / 2 - 1, stalk_y, 2, stalk, colour)
+    canvas.disc(width / 2, dot_y, 7, colour)
+    canvas.box(0, label_y, width, _LABEL_HEIGHT, GLASS, 10)
+    canvas.text(width / 2, label_y + _LABEL_HEIGHT / 2, name, _LABEL, colour, "m")
     corner = np.array([-width / 2, -dot_y])
     label = corner + np.array([[0, label_y], [width, label_y + _LABEL_HEIGHT]])
-    return _Pin(sheet.finished(), scale * corner, scale * label)
+    return _Pin(canvas.finished(), scale * corner, scale * label)

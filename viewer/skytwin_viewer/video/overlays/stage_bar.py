@@ -18,7 +18,7 @@ from skytwin_viewer.video.overlays.canvas import (
     QUIET,
     TEXT,
     WARN,
-    Sheet,
+    Canvas,
     Sprite,
     mixed,
     paste,
@@ -35,9 +35,9 @@ _NAME, _CLOCK, _STATUS = Style(18, 600), Style(26, 650), Style(21, 500)
 class StageBar:
     """The lower lane fills as the flight goes, and a stage shows its verdict once it is over."""
 
-    def __init__(self, shown: EpisodeView, width: float, scale: float) -> None:
-        self._shown, self._width, self._scale = shown, width, scale
-        self._axis = _filmed(timeline(shown), *shown.span_s)
+    def __init__(self, view: EpisodeView, width: float, scale: float) -> None:
+        self._view, self._width, self._scale = view, width, scale
+        self._axis = _filmed(timeline(view), *view.span_s)
         self._upper = self._axis.planned or self._axis.modes
         self._lower = _LOWER if self._upper else _UPPER + 10
         self._playhead = _playhead(self._lower + _LANE - _UPPER + (9 if self._upper else -1), scale)
@@ -60,7 +60,7 @@ class StageBar:
                 self._lower,
             )
         for kind in "fault", "contact":
-            if (at_s := self._shown.time_of(kind)) is not None and at_s <= t_s + 1e-6:
+            if (at_s := self._view.time_of(kind)) is not None and at_s <= t_s + 1e-6:
                 put(_marker(kind, self._scale), self._x(at_s) - 9, self._lower + _LANE + 4)
         put(self._playhead, self._x(t_s) - 2.5, _UPPER + (-6 if self._upper else 6))
 
@@ -78,11 +78,11 @@ class StageBar:
         put(_words(pace, _STATUS, ACCENT, self._scale), right, 10)
 
     def _doing(self, t_s: float) -> str:
-        stages = self._axis.flown if self._shown.stages else []
+        stages = self._axis.flown if self._view.stages else []
         begun = [
             [bar.label for bar in bars if bar.start_s <= t_s] for bars in (stages, self._axis.modes)
         ]
-        step = self._shown.episode.step_at(t_s)
+        step = self._view.episode.step_at(t_s)
         steps = [] if step is None else [f"step {step}"]
         return "  ·  ".join([*(labels[-1] for labels in begun if labels), *steps])
 
@@ -90,38 +90,38 @@ class StageBar:
         return _LEFT + (self._width - _LEFT - MARGIN) * float(self._axis.percent(t_s)) / 100
 
     def _draw_lanes(self) -> Sprite:
-        sheet = Sheet(self._width, HEIGHT, self._scale)
+        canvas = Canvas(self._width, HEIGHT, self._scale)
         upper_name = "plan" if self._axis.planned else "mode" if self._axis.modes else ""
         for name, y in (upper_name, _UPPER), ("flown", self._lower):
             if name:
-                sheet.text(MARGIN, y + _LANE / 2, name, Style(18), QUIET)
-                sheet.box(_LEFT, y, self._width - _LEFT - MARGIN, _LANE, PANEL, 6)
+                canvas.text(MARGIN, y + _LANE / 2, name, Style(18), QUIET)
+                canvas.box(_LEFT, y, self._width - _LEFT - MARGIN, _LANE, PANEL, 6)
         for bar in self._upper:
             colour = palette.stage_colour(bar.stage)
             x, width = self._place(bar)
-            sheet.box(x, _UPPER, width, _LANE, colour, 6)
-            sheet.box(x, _UPPER, width, _LANE - 3, mixed(colour, 0.32), 4)
+            canvas.box(x, _UPPER, width, _LANE, colour, 6)
+            canvas.box(x, _UPPER, width, _LANE - 3, mixed(colour, 0.32), 4)
             label, style = fitted_line(bar.label, _NAME, width - 8)
             if width > 90 or style.width(bar.label) <= width - 8:
-                sheet.text(x + width / 2, _UPPER + _LANE / 2 - 1, label, style, TEXT, "m")
-        return sheet.finished()
+                canvas.text(x + width / 2, _UPPER + _LANE / 2 - 1, label, style, TEXT, "m")
+        return canvas.finished()
 
     def _draw_flown(self, bars: Sequence[Bar]) -> Sprite:
-        sheet = Sheet(self._width, _LANE, self._scale)
+        canvas = Canvas(self._width, _LANE, self._scale)
         for bar in bars:
             success = {"passed": True, "failed": False}.get(bar.status)
             colour = {True: PASSED, False: FAILED, None: QUIET}[success]
             x, width = self._place(bar)
-            sheet.box(x, 0, width, _LANE, mixed(colour, 0.3), 6)
+            canvas.box(x, 0, width, _LANE, mixed(colour, 0.3), 6)
             if success is not None and width > 20:
                 label = bar.label if _NAME.width(bar.label) < width - 40 else ""
                 left = x + (width - _NAME.width(label) - (8 if label else 0)) / 2
-                sheet.sign(left, _LANE / 2, 15, success, mixed(colour, 0.6, TEXT))
-                sheet.text(left + 15, _LANE / 2, label, _NAME, mixed(colour, 0.6, TEXT))
+                canvas.sign(left, _LANE / 2, 15, success, mixed(colour, 0.6, TEXT))
+                canvas.text(left + 15, _LANE / 2, label, _NAME, mixed(colour, 0.6, TEXT))
             elif bar.status == "other_way" and width > 20:
                 label = shortened(f"≈ {bar.label}", _NAME, width - 8)
-                sheet.text(x + width / 2, _LANE / 2, label, _NAME, TEXT, "m")
-        return sheet.finished()
+                canvas.text(x + width / 2, _LANE / 2, label, _NAME, TEXT, "m")
+        return canvas.finished()
 
     def _place(self, bar: Bar) -> tuple[float, float]:
         return self._x(bar.start_s), max(self._x(bar.end_s) - self._x(bar.start_s) - 2, 2)
@@ -142,23 +142,23 @@ def _filmed(axis: Timeline, start_s: float, end_s: float) -> Timeline:
 
 @lru_cache(maxsize=64)
 def _words(text: str, style: Style, colour: Rgb, scale: float) -> Sprite:
-    sheet = Sheet(style.width(text) + 2, 36, scale)
-    sheet.text(0, 18, text, style, colour)
-    return sheet.finished()
+    canvas = Canvas(style.width(text) + 2, 36, scale)
+    canvas.text(0, 18, text, style, colour)
+    return canvas.finished()
 
 
 def _playhead(height: float, scale: float) -> Sprite:
-    sheet = Sheet(5, height, scale)
-    sheet.box(0, 0, 5, height, (0, 0, 0, 120), 2.5)
-    sheet.box(1, 0, 3, height, palette.ON_ROUTE, 1.5)
-    return sheet.finished()
+    canvas = Canvas(5, height, scale)
+    canvas.box(0, 0, 5, height, (0, 0, 0, 120), 2.5)
+    canvas.box(1, 0, 3, height, palette.ON_ROUTE, 1.5)
+    return canvas.finished()
 
 
 @lru_cache(maxsize=8)
 def _marker(kind: str, scale: float) -> Sprite:
-    sheet = Sheet(18, 16, scale)
+    canvas = Canvas(18, 16, scale)
     if kind == "fault":
-        sheet.polygon([(9, 1), (17, 15), (1, 15)], WARN)
+        canvas.polygon([(9, 1), (17, 15), (1, 15)], WARN)
     else:
-        sheet.sign(9, 8, 17, False, FAILED)
-    return sheet.finished()
+        canvas.sign(9, 8, 17, False, FAILED)
+    return canvas.finished()

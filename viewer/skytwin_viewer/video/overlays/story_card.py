@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from skytwin_viewer.model.episode.story import StoryLine, key_to
-from skytwin_viewer.video.overlays.canvas import FAILED, GLASS, PASSED, QUIET, TEXT, Sheet, Sprite
+from skytwin_viewer.video.overlays.canvas import FAILED, GLASS, PASSED, QUIET, TEXT, Canvas, Sprite
 from skytwin_viewer.video.overlays.cards import PAD
 from skytwin_viewer.video.overlays.text import Style, fitted_line, line_height, wrapped
 
@@ -24,20 +24,20 @@ def story_card(
     text_x = PAD + _SIGN_WIDTH + (stage_width + 16 if stage_width else 0)
     paragraphs, style = _fitted(story, width - text_x - PAD, most_height)
     height = _height(paragraphs, style)
-    sheet, top = Sheet(width, height, scale), float(_TOP)
-    sheet.box(0, 0, width, height, GLASS, 18)
+    canvas, top = Canvas(width, height, scale), float(_TOP)
+    canvas.box(0, 0, width, height, GLASS, 18)
     left_out = len(story) - len(paragraphs)
-    sheet.text(PAD, 44, "What it did", Style(30, 700), TEXT)
+    canvas.text(PAD, 44, "What it did", Style(30, 700), TEXT)
     remark = f"{len(paragraphs)} of {len(story)} lines" if left_out else key_to(story)
-    sheet.text(width - PAD, 44, remark, Style(19), QUIET, "r")
+    canvas.text(width - PAD, 44, remark, Style(19), QUIET, "r")
     for line, rows in zip(story, paragraphs, strict=False):
         y = top + line_height(style) / 2
-        _draw_sign(sheet, line, PAD + 10, y)
+        _draw_sign(canvas, line, PAD + 10, y)
         stage, bold = fitted_line(line.stage, Style(min(style.size, named.size), 650), stage_width)
-        sheet.text(PAD + _SIGN_WIDTH, y, stage, bold, QUIET)
-        sheet.paragraph(text_x, top, rows, style, TEXT)
+        canvas.text(PAD + _SIGN_WIDTH, y, stage, bold, QUIET)
+        canvas.paragraph(text_x, top, rows, style, TEXT)
         top += len(rows) * line_height(style) + _GAP
-    return sheet.finished()
+    return canvas.finished()
 
 
 def _fitted(story: Sequence[StoryLine], width: float, height: float) -> tuple[_Paragraphs, Style]:
@@ -56,15 +56,15 @@ def _height(paragraphs: _Paragraphs, style: Style) -> float:
     return _TOP + sum(len(rows) * line_height(style) + _GAP for rows in paragraphs) + _FOOT
 
 
-def _draw_sign(sheet: Sheet, line: StoryLine, x: float, y: float) -> None:
+def _draw_sign(canvas: Canvas, line: StoryLine, x: float, y: float) -> None:
     match line.status:
         case "passed":
-            sheet.sign(x, y, 18, True, PASSED)
+            canvas.sign(x, y, 18, True, PASSED)
         case "failed":
-            sheet.sign(x, y, 18, False, FAILED)
+            canvas.sign(x, y, 18, False, FAILED)
         case "not_reached":
-            sheet.sign(x, y, 18, None, QUIET)
+            canvas.sign(x, y, 18, None, QUIET)
         case "other_way":
-            sheet.text(x, y - 2, "≈", Style(26, 600), QUIET, "m")
+            canvas.text(x, y - 2, "≈", Style(26, 600), QUIET, "m")
         case None:
-            sheet.disc(x, y, 4, QUIET)
+            canvas.disc(x, y, 4, QUIET)
