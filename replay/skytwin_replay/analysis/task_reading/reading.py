@@ -132,7 +132,8 @@ class FlightReading:
         if main is None or self.plan.shape != "loop":
             return 1.0
         centre_m = self.plan.centre_m + main.site.shift_m
-        radii_m = np.abs(self.samples.points_m[main.span] - centre_m)
+        about_m = centre_m if self.destination else self.plan.centre_m
+        radii_m = np.abs(self.samples.points_m[main.span] - about_m)
         planned_m = np.abs(main.feet_m[main.span] - centre_m) / main.site.scale
         return median(radii_m / np.maximum(planned_m, 1e-9))
 

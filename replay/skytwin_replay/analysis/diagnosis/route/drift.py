@@ -197,7 +197,7 @@ def _biased(errors: RouteErrors) -> Fault | None:
         or norms_m(fit.misses_m)[-1] > tolerance_m / 2
     ):
         return None
-    if not _flew_it_all(errors, fit):
+    if not _flew_it_all(errors, fit) or bias * start[0] < 0:
         return None
     keeps_time = left_m <= min(tolerance_m / 4, 0.1 * offsets_m.max())
     if not (keeps_time or _beats_a_steady_offset(errors, 0.7 * fit.rms_m - tolerance_m / 30)):

@@ -56,7 +56,10 @@ def _slow_spans(
     if len(took) > 4:  # Nor is one more of the stops that it has lately been making a rest.
         slow[-1] &= took[-1] > 1.4 * np.sort(took[-7:-1])[-2]
     for start, end in runs_of(slow).tolist():
-        if math.dist(strides[start, :3], strides[end, :3]) > 2.5 * tolerance_m:
+        if (
+            distances_to_m(strides[start : end + 1, :3], strides[start, :3]).max()
+            > 2.5 * tolerance_m
+        ):
             # That is slow flight. Only what is slower still is a pause in it.
             slow[start:end] = took[start:end] > _FINAL_PAUSE * median(took[start:end])
     rows, spans = strides[:, ROW].tolist(), []
