@@ -180,6 +180,6 @@ def test_ctrl_c_leaves_nothing(log, tmp_path, monkeypatch):
         path.write_text("t_s,x_m")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(table, "write_csv", interrupted)
+    monkeypatch.setitem(vars(table.EXPORTER), "write", interrupted)
     assert export(log, "--to", tmp_path / "out" / "a.csv") == 130
     assert not any((tmp_path / "out").iterdir())

@@ -146,7 +146,7 @@ def test_a_file_that_appears_during_the_work_is_kept(monkeypatch):
         partial.write_text("ours")
         Path("a.csv").write_text("theirs")
 
-    monkeypatch.setattr(csv, "write_csv", write_csv)
+    monkeypatch.setitem(vars(csv.EXPORTER), "write", write_csv)
     with pytest.raises(SkyTwinError, match="add --force"):
         run("export v1/landing.mcap --to a.csv")
     assert Path("a.csv").read_text() == "theirs"
