@@ -27,16 +27,16 @@ _T = TypeVar("_T")
 
 MAX_TEXT_BYTES = 256 * 2**20
 MAX_NESTING = 64
-"""Whatever parses must also be copied, checked and written again, all by recursion."""
+"""Parsed data is copied, checked and written by recursion, so its depth needs a limit."""
 
 
 def expanded(path: str | Path) -> Path:
-    """With `~` as the home folder. Unlike `Path.expanduser`, it leaves `~nobody/x` as it is."""
+    """Return the path with `~` expanded. Unlike `Path.expanduser`, it accepts `~nobody/x`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def cache_dir() -> Path:
-    """Where derived data lives. All of it can be made again."""
+    """Return the folder for derived data, all of which can be made again."""
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
     default = Path(os.environ.get("XDG_CACHE_HOME") or usual, "skytwin")
     return expanded(os.environ.get("SKYTWIN_CACHE") or default)
@@ -45,9 +45,9 @@ def cache_dir() -> Path:
 def walk(
     root: Path, on_error: Callable[[OSError], None] | None = None
 ) -> Iterator[tuple[str, list[str], list[str]]]:
-    """`os.walk` through links, sorted, and to each folder once.
+    """Walk a tree as `os.walk` does, but sorted, through links, and to each folder only once.
 
-    Hidden names are left out, such as the `._` twins that macOS leaves.
+    Hidden names are left out, such as the `._` files that macOS leaves.
     """
     visited = set()
     for folder, folders, names in os.walk(root, onerror=on_error, followlinks=True):
@@ -61,7 +61,7 @@ def walk(
 
 
 def require_file(path: Path, what: str) -> int:
-    """The size in bytes of a file that must exist and hold something."""
+    """Return a file's size in bytes. Raise an error if it is missing or empty."""
     if not path.is_file():
         if not path.exists():
             raise SkyTwinError(f"{path}: no such file. Check the path of the {what}.")
@@ -73,7 +73,7 @@ def require_file(path: Path, what: str) -> int:
 
 
 def require_at_most(path: Path, most_bytes: int, what: str, remedy: str) -> int:
-    """As `require_file`, for a kind of file that takes memory in proportion to its size."""
+    """Return a file's size in bytes. Raise an error if it is missing, empty or too large."""
     if (size := require_file(path, what)) > most_bytes:
         raise SkyTwinError(
             f"{path}: the {what} is larger than {size_in_words(most_bytes)}, the limit. {remedy}"
@@ -82,7 +82,7 @@ def require_at_most(path: Path, most_bytes: int, what: str, remedy: str) -> int:
 
 
 def read_text(path: Path, what: str) -> str:
-    """Unicode text, with or without a byte-order mark, with plain newlines."""
+    """Return a Unicode file's text with plain newlines. It may have a byte-order mark."""
     require_at_most(path, MAX_TEXT_BYTES, what, "Is it the right file?")
     try:
         return _decoded(path.read_bytes(), "strict")
@@ -119,7 +119,7 @@ def read_json(path: Path, what: str) -> Any:
 
 
 def read_json_lines(path: Path, what: str) -> Iterator[tuple[str, Any]]:
-    """The value of each non-blank line, after a `file, line N` label for error messages."""
+    """Yield a `file, line N` label for error messages, and the value, of each non-blank line."""
     for number, line in enumerate(read_text(path, what).split("\n"), start=1):
         if line.strip():
             where = f"{path}, line {number}"
@@ -135,7 +135,7 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
 
 
 def _stray_character(error: ValueError) -> str | None:
-    """Text pasted from a web page has spaces and quotes that only look like the plain ones."""
+    """Return a hint if parsing stopped at a non-ASCII character, such as a pasted curly quote."""
     text, at = getattr(error, "doc", ""), getattr(error, "pos", 0)
     character = text[at : at + 1]
     if character.isascii():
@@ -151,7 +151,7 @@ def _json_hint(text: str) -> str:
 
 
 def read_xml(path: Path, what: str) -> ElementTree.Element:
-    """Raises ValueError, so that the caller can say what the file should hold."""
+    """Return an XML file's root. Bad XML is a ValueError, so the caller can say what it needs."""
     text = read_text(path, what).strip()
     if "<!ENTITY" in text:
         raise ValueError("it declares entities, which SkyTwin does not expand")
@@ -183,7 +183,7 @@ def _is_too_deep(content: object) -> bool:
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the final name only once the block has succeeded.
+    """Yield a temporary path, which takes the final name only once the block has succeeded.
 
     A link is followed, and a pipe or device is written in place: renaming would destroy them.
     """
@@ -208,7 +208,7 @@ def written_whole(path: Path) -> Iterator[Path]:
 
 
 def is_vacant(folder: Path) -> bool:
-    """Whether a new folder may take this name: nothing has it, or an empty folder not in use."""
+    """Return whether a new folder may take this name: it is free, or is an unused empty folder."""
     if not folder.exists():
         return True
     return folder.is_dir() and not any(folder.iterdir()) and not folder.samefile(".")
@@ -216,7 +216,7 @@ def is_vacant(folder: Path) -> bool:
 
 @contextmanager
 def folder_written_whole(folder: Path) -> Iterator[Path]:
-    """A hidden folder, which takes the final name only once the block has succeeded.
+    """Yield a hidden folder, which takes the final name only once the block has succeeded.
 
     Readers pass over it, and only a process that is killed leaves it behind.
     """
@@ -236,7 +236,7 @@ def folder_written_whole(folder: Path) -> Iterator[Path]:
 
 
 def read_ahead(path: Path, offsets: Iterable[int], size_bytes: int) -> None:
-    """Have the disk fetch these pieces while we compute. Where that cannot be asked, nothing."""
+    """Ask the disk to fetch these pieces of a file in the background, if the system can."""
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError), path.open("rb") as file:
             for offset in offsets:
@@ -244,7 +244,7 @@ def read_ahead(path: Path, offsets: Iterable[int], size_bytes: int) -> None:
 
 
 def fingerprint(paths: Iterable[Path], *extra: object) -> str:
-    """A cache key that changes when one of the files does, without reading them."""
+    """Return a cache key that changes when a file or an extra value does. No file is read."""
     digest = hashlib.sha256(repr(extra).encode())
     for path in paths:
         try:

@@ -28,15 +28,18 @@ _CHECKED_WHOLE_BYTES = 2**24
 _SPOT_BYTES = 2**12
 _SPOT_COUNT = 64
 _READ_AHEAD_BYTES = 2**17
-"""Linux cuts a longer request short."""
+"""Linux ignores the rest of a longer read-ahead request."""
 
 
 class CacheError(SkyTwinError):
-    """The fault is the cache's, not the input's."""
+    """The cache cannot be written. That is no fault of the input."""
 
 
 class ArrayWriter:
-    """Plain writes, because a full disk kills a process that writes through a memory map."""
+    """Writes named arrays in pieces.
+
+    It uses plain writes, because a full disk kills a process that writes through a memory map.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -48,29 +51,30 @@ class ArrayWriter:
             file.write(np.ascontiguousarray(rows).data)
 
     def read(self, name: str) -> NDArray[Any]:
-        """The rows appended so far."""
+        """Return the rows that have been appended so far."""
         return _mapped(self.folder / name, *self._layouts[name])
 
     def take(self, name: str) -> NDArray[Any]:
-        """A scratch array, whose room on the disk is freed with the last reference to it."""
+        """Remove a scratch array and return it. Its disk space is freed with its last reference."""
         rows = self.read(name)
         (self.folder / name).unlink()
         del self._layouts[name]
         return rows
 
     def expect(self, name: str) -> None:
-        """That array is about to be read, and may have left memory since it was written."""
+        """Start to read an array back from the disk, since it will soon be needed."""
         path = self.folder / name
         read_ahead(path, range(0, path.stat().st_size, _READ_AHEAD_BYTES), _READ_AHEAD_BYTES)
 
     def require_room(self, size_bytes: int) -> None:
-        """Fail now rather than minutes later, with the disk full."""
+        """Raise an OSError now if the disk has too little room, rather than minutes later."""
         free_bytes = shutil.disk_usage(self.folder).free
         if size_bytes > free_bytes:
             lack = f"it needs {size_bytes / 1e6:,.0f} MB, and {free_bytes / 1e6:,.0f} MB are free"
             raise OSError(errno.ENOSPC, lack)
 
     def finish(self) -> None:
+        """Flush the arrays to the disk, and write the manifest that makes them readable."""
         manifest = {}
         for name, layout in self._layouts.items():
             with (self.folder / name).open("ab") as file:
@@ -80,7 +84,7 @@ class ArrayWriter:
 
 
 def cached_arrays(home: Path, key: str, build: Callable[[ArrayWriter], None]) -> Arrays:
-    """The read-only arrays in `home/key`, built first if they are missing or damaged.
+    """Return the read-only arrays in `home/key`, and first build them if missing or damaged.
 
     A build deletes whatever else `home` holds: older versions, and builds that were interrupted.
     """
@@ -102,7 +106,10 @@ def cached_arrays(home: Path, key: str, build: Callable[[ArrayWriter], None]) ->
 
 
 def lock_of(home: Path) -> BaseFileLock:
-    """Held while `home` is written or deleted, so it lies outside. It ends with its process."""
+    """Return the lock that is held while `home` is written or deleted.
+
+    Its file lies outside `home`, and it is released when its process ends.
+    """
     return FileLock(home.with_name(f"{home.name}.lock"))
 
 
@@ -164,7 +171,7 @@ def _mapped(path: Path, dtype: str, row_shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 def _checksum(array: NDArray[Any]) -> int:
-    """Covers the layout and length, and the content; that of a large array only in spots."""
+    """Return a checksum of the layout and content. A large array's content is only sampled."""
     content = array.reshape(-1).view(np.uint8)
     if len(content) > _CHECKED_WHOLE_BYTES:
         starts = np.linspace(0, len(content) - _SPOT_BYTES, _SPOT_COUNT, dtype=np.int64)

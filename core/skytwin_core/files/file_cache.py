@@ -32,7 +32,10 @@ _SOURCES = "sources.json"
 def derived_arrays(
     kind: Kind, version: int, files: Sequence[Path], build: Callable[[ArrayWriter], None]
 ) -> tuple[Path, Arrays]:
-    """The folder and the arrays that `build` makes of these files. The first names the entry."""
+    """Return the cache folder and the arrays that `build` makes from these files.
+
+    The first file names the entry.
+    """
     states, home, key = _entry(kind, version, files)
 
     def checked_build(writer: ArrayWriter) -> None:
@@ -50,13 +53,16 @@ def derived_arrays(
 
 
 def is_derived(kind: Kind, version: int, files: Sequence[Path]) -> bool:
-    """Whether `derived_arrays` has built these files' arrays already."""
+    """Return whether `derived_arrays` has built these files' arrays already."""
     _, home, key = _entry(kind, version, files)
     return (home / key).is_dir()
 
 
 def demo_entry(key: str) -> Path:
-    """Where a town or its flights are kept. An upgrade changes the key, and the old one ages."""
+    """Return the cache folder for the demo town or its flights.
+
+    An upgrade changes the key, and the old entry is deleted once it has long been unused.
+    """
     home = cache_dir() / _DEMO / key[:16]
     if home.exists():
         _mark_used(home)
@@ -107,7 +113,10 @@ def _has_changed(states: dict[str, str]) -> bool:
 
 
 def _state(file: Path) -> str:
-    """Copying can restore a file's size and modification time, but not its change time."""
+    """Return text that changes when the file does.
+
+    It includes the change time, since copying can restore the size and the modification time.
+    """
     try:
         stat = file.stat()
     except OSError:

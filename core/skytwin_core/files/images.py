@@ -17,11 +17,13 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "BMP")
 
 
 def read_picture(path: Path) -> bytes:
+    """Return the bytes of an image file, unless it is too large."""
     require_at_most(path, MAX_PICTURE_BYTES, "picture", "Scale it down.")
     return path.read_bytes()
 
 
 def decode_image(content: bytes, where: object) -> Image:
+    """Return the RGB pixels of a PNG, JPEG, WebP or BMP file. `where` names it in an error."""
     try:
         picture = PIL.Image.open(io.BytesIO(content), formats=_FORMATS)
         if picture.width * picture.height > MAX_PIXELS:

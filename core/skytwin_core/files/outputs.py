@@ -16,8 +16,10 @@ Content = mmap.mmap
 
 @dataclass(frozen=True)
 class OutputKind:
+    """A kind of output file, and how to recognise an earlier one."""
+
     what: str
-    """As in "it is not a film that SkyTwin wrote"."""
+    """A noun with its article, for messages such as "it is not a film that SkyTwin wrote"."""
     option: str
     """The option that names the file."""
     matches: Callable[[Content], object]
@@ -26,6 +28,8 @@ class OutputKind:
 
 @dataclass(frozen=True)
 class Output:
+    """A file that a command is about to write."""
+
     path: Path
     kind: OutputKind
     force: bool = False

@@ -20,6 +20,7 @@ _UP_FILTER = 2
 
 
 def png_bytes(image: Image) -> bytes:
+    """Return an RGB image as the bytes of a PNG file."""
     height, width, _ = image.shape
     rows = image.reshape(height, width * 3)
     filtered = np.empty((height, 1 + width * 3), np.uint8)

@@ -16,7 +16,10 @@ Look = Literal["native", "huge-bench"]
 
 @dataclass(frozen=True)
 class Intrinsics:
-    """In pixels. The centre of the top-left pixel is at (0.5, 0.5)."""
+    """A camera's image size, focal lengths and principal point, in pixels.
+
+    The centre of the top-left pixel is at (0.5, 0.5).
+    """
 
     width: int
     height: int
@@ -37,6 +40,8 @@ class Intrinsics:
 
 @dataclass(frozen=True, eq=False)
 class Camera:
+    """A pinhole camera, placed in the scene."""
+
     intrinsics: Intrinsics
     rotation_scene_camera: Floats
     """(3, 3). Its columns are the camera's axes in the scene frame."""
@@ -48,14 +53,14 @@ class Camera:
     def looking_at(
         intrinsics: Intrinsics, position_m: Floats, target_m: Floats, look: Look = "native"
     ) -> "Camera":
-        """An upright camera. Looking straight down, +y is at the top of its image."""
+        """Return an upright camera aimed at a point. Looking straight down, +y is at the top."""
         x, y, z = target_m - position_m
         yaw = math.atan2(y, x) if x or y else math.pi / 2
         rotation = _aim(yaw, math.atan2(z, math.hypot(x, y)))
         return Camera(intrinsics, rotation, np.asarray(position_m, dtype=np.float64), look)
 
     def pixel_rays(self) -> Floats:
-        """(height, width, 3) scene-frame directions, each of unit z-depth."""
+        """Return each pixel's direction in the scene, with unit z-depth, as (height, width, 3)."""
         lens = self.intrinsics
         x = (np.arange(lens.width) + 0.5 - lens.cx) / lens.fx
         y = (np.arange(lens.height) + 0.5 - lens.cy) / lens.fy
@@ -83,6 +88,7 @@ class Mount:
     """The gimbal takes the body's yaw for a bearing, as in HUGE-Bench's `overall` obstacle runs."""
 
     def camera_at(self, body: Pose) -> Camera:
+        """Return the camera in the scene when the drone has this pose."""
         yaw_rad, pitch_rad = math.radians(self.yaw_deg), math.radians(self.pitch_deg)
         if self.stabilised:
             heading_rad = yaw_from_bearing(body.yaw_rad) if self.yaw_as_bearing else body.yaw_rad
@@ -95,6 +101,7 @@ class Mount:
         return Camera(self.intrinsics, rotation, position_m, self.look)
 
     def deliver(self, image: Image) -> Image:
+        """Return the image at the size at which a policy receives it."""
         if self.delivered_size is None:
             return image
         picture = PIL.Image.fromarray(image)
@@ -102,7 +109,10 @@ class Mount:
 
 
 def _aim(yaw_rad: float, pitch_rad: float) -> Floats:
-    """Columns: right, down and forward. Written out, because every frame pays for it."""
+    """Return the rotation whose columns are a camera's right, down and forward axes.
+
+    It is written out for speed, because every frame needs it.
+    """
     x, y = math.cos(yaw_rad), math.sin(yaw_rad)
     level, up = math.cos(pitch_rad), math.sin(pitch_rad)
     return np.array([[y, x * up, x * level], [-x, y * up, y * level], [0.0, -level, up]])

@@ -24,7 +24,7 @@ class Georeference:
     origin_m: Vec3
 
     def geodetic(self, position_m: Floats) -> Vec3:
-        """WGS 84 latitude and longitude in degrees, and height in metres."""
+        """Return a point's WGS 84 latitude and longitude in degrees, and its height in metres."""
         return vec3(self.geodetic_rows(position_m))
 
     def geodetic_rows(self, positions_m: Floats) -> Floats:
@@ -33,7 +33,7 @@ class Georeference:
         return np.array([latitude, longitude, height]).T
 
     def position_m(self, geodetic: Floats) -> Floats:
-        """The inverse of `geodetic`, for one (latitude, longitude, height) or rows of them."""
+        """Return the scene position of one (latitude, longitude, height), or of rows of them."""
         latitude, longitude, height = np.array(geodetic, dtype=np.float64).T
         easting, northing = _to_wgs84(self.crs).transform(longitude, latitude, direction="INVERSE")
         return np.asarray(np.stack([easting, northing, height], axis=-1) - self.origin_m)
@@ -57,7 +57,10 @@ class Georeference:
 
 
 def read_terra_metadata(path: Path) -> tuple[str, Vec3]:
-    """The system and the origin in a DJI Terra `metadata.xml`, which HUGE-Bench's scenes keep."""
+    """Return the coordinate system and the origin in a DJI Terra `metadata.xml`.
+
+    HUGE-Bench's scenes keep this file.
+    """
     try:
         root = read_xml(path, "scene metadata")
         x, y, z = map(float, root.findtext("SRSOrigin", "").split(","))

@@ -25,7 +25,10 @@ _PROBE_M = 100.0
 
 @dataclass(frozen=True)
 class LocalFrame:
-    """Distances and bearings from its origin are true (azimuthal equidistant)."""
+    """An east, north, up frame about a point on the Earth.
+
+    Distances and bearings from its origin are true (azimuthal equidistant).
+    """
 
     origin: Vec3
     """Latitude and longitude in degrees, and height in metres."""
@@ -33,6 +36,7 @@ class LocalFrame:
     """PX4 takes the Earth for a sphere, so its metres are out by some tenths of a percent."""
 
     def geodetic(self, position_enu_m: Floats) -> Vec3:
+        """Return the latitude, longitude and height of a position in this frame."""
         east_m, north_m, up_m = position_enu_m.tolist()
         bearing_deg = math.degrees(math.atan2(east_m, north_m))
         longitude, latitude, _ = _earth(self.on_sphere).fwd(
@@ -41,7 +45,7 @@ class LocalFrame:
         return latitude, longitude, self.origin[2] + up_m
 
     def position_enu_m(self, geodetic: Floats) -> Floats:
-        """For one (latitude, longitude, height), or rows of them."""
+        """Return the position of one (latitude, longitude, height), or of rows of them."""
         latitude, longitude, height_m = np.array(geodetic, dtype=np.float64).T
         ones = np.ones_like(latitude)
         bearing_deg, _, far_m = _earth(self.on_sphere).inv(
@@ -54,7 +58,7 @@ class LocalFrame:
 
 @dataclass(frozen=True, eq=False)
 class SceneFromLocal:
-    """Where a local east, north, up frame lies in a scene. Up is up in both."""
+    """The transform from a local east, north, up frame to the scene's. Up is up in both."""
 
     axes: Floats
     """(3, 3): a local metre along each axis, as a column in the scene frame."""
@@ -62,25 +66,25 @@ class SceneFromLocal:
 
     @staticmethod
     def on_earth(frame: LocalFrame, georeference: Georeference) -> "SceneFromLocal":
-        """It allows for grid north, and for the scales of both maps."""
+        """Return the transform through the Earth, allowing for grid north and both maps' scales."""
         probes_m = _PROBE_M * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
         seen_m = georeference.position_m(np.array([frame.geodetic(p) for p in probes_m]))
         return SceneFromLocal((seen_m[1:4] - seen_m[4:]).T / (2 * _PROBE_M), seen_m[0])
 
     @staticmethod
     def joining(local: Pose, scene: Pose) -> "SceneFromLocal":
-        """The one that puts a local position and heading at the scene's."""
+        """Return the transform that maps a local position and heading onto those in the scene."""
         axes = matrix_from_wxyz(wxyz_from_yaw(scene.yaw_rad - local.yaw_rad))
         return SceneFromLocal(axes, scene.position_m - axes @ local.position_m)
 
     @cached_property
     def turn_rad(self) -> float:
-        """A yaw in the scene, less the same heading's local yaw."""
+        """The angle to add to a local yaw to get the yaw in the scene."""
         return math.atan2(self.axes[1, 0] - self.axes[0, 1], self.axes[0, 0] + self.axes[1, 1])
 
     @cached_property
     def inverse(self) -> "SceneFromLocal":
-        """From the scene to the local frame."""
+        """The transform from the scene to the local frame."""
         axes = np.linalg.inv(self.axes)
         return SceneFromLocal(axes, -axes @ self.origin_m)
 
@@ -88,7 +92,7 @@ class SceneFromLocal:
         return SceneFromLocal(self.axes, self.origin_m + offset_m)
 
     def position_m(self, local_m: Floats) -> Floats:
-        """Like `vector` and `wxyz`, it takes one or rows of them."""
+        """Return a local position in the scene. Like `vector` and `wxyz`, it also takes rows."""
         return self.vector(local_m) + self.origin_m
 
     def vector(self, local: Floats) -> Floats:
@@ -102,7 +106,7 @@ class SceneFromLocal:
 
     @cached_property
     def _turning(self) -> Floats:
-        """Multiplying by the turn's quaternion, as a matrix."""
+        """The matrix that multiplies a quaternion by the quaternion of `turn_rad`."""
         c, s = math.cos(self.turn_rad / 2), math.sin(self.turn_rad / 2)
         return np.array([[c, 0, 0, s], [0, c, s, 0], [0, -s, c, 0], [-s, 0, 0, c]])
 

@@ -1,7 +1,7 @@
-"""Between PX4's axes (north, east, down; forward, right, down) and ours.
+"""Converting between PX4's axes (north, east, down; forward, right, down) and ours.
 
 Each function is its own inverse, and takes one value or rows of them. For yaw, see
-`frames.yaw_from_bearing`.
+`transforms.yaw_from_bearing`.
 """
 
 import numpy as np
@@ -14,15 +14,15 @@ _ATTITUDE = np.array([[1, 0, 0, 1], [0, 1, 1, 0], [0, 1, -1, 0], [1, 0, 0, -1]])
 
 
 def swap_world(vector: Floats) -> Floats:
-    """NED and ENU."""
+    """Convert a vector between north, east, down and east, north, up."""
     return np.asarray(vector @ _WORLD)
 
 
 def swap_body(vector: Floats) -> Floats:
-    """FRD and FLU."""
+    """Convert a vector between forward, right, down and forward, left, up."""
     return np.asarray(vector * _BODY)
 
 
 def swap_attitude(wxyz: Floats) -> Floats:
-    """FRD-to-NED and FLU-to-ENU."""
+    """Convert a quaternion between FRD-to-NED and FLU-to-ENU."""
     return np.asarray(wxyz @ _ATTITUDE)

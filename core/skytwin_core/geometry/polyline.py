@@ -17,12 +17,12 @@ _BATCH = 32
 
 
 def packed(array: Floats) -> Floats:
-    """For a kernel: numba compiles anew for every layout of array, and for read-only ones."""
+    """Return the array as writable, contiguous float64, so that numba compiles only one version."""
     return array if array.flags.carray and array.dtype == np.float64 else array.astype(float, "C")
 
 
 def arc_lengths_m(points_m: Floats) -> Floats:
-    """The length up to each point, from 0."""
+    """Return the length of the line up to each point, starting with 0."""
     return _arc_lengths(packed(points_m))
 
 
@@ -31,7 +31,7 @@ def length_m(points_m: Floats) -> float:
 
 
 def interpolate(at: Floats, known_at: Floats, points: Floats) -> Floats:
-    """`np.interp` for each column."""
+    """Return `np.interp` of each column of the points."""
     out = np.empty((*np.shape(at), points.shape[1]))
     for axis, column in enumerate(points.T):
         out[..., axis] = np.interp(at, known_at, column)
@@ -39,7 +39,7 @@ def interpolate(at: Floats, known_at: Floats, points: Floats) -> Floats:
 
 
 def resample(points_m: Floats, spacing_m: float) -> Floats:
-    """A point every `spacing_m`, and the end."""
+    """Return a point every `spacing_m` along the line, and its end."""
     along_m = arc_lengths_m(points_m)
     # The margin keeps rounding from adding a second point at the very end.
     at_m = np.append(np.arange(0, along_m[-1] - 1e-6, spacing_m), along_m[-1])
@@ -47,7 +47,7 @@ def resample(points_m: Floats, spacing_m: float) -> Floats:
 
 
 def distances_m(points_m: Floats, line_m: Floats, within_m: float = _FAR) -> Floats:
-    """From each point to the nearest place on the line. Those over `within_m` may be overstated."""
+    """Return each point's distance to the line. One over `within_m` may be overstated."""
     if segment_tree.pays_off(points_m, line_m):
         tree = segment_tree.tree_of(line_m)
         squared = segment_tree.nearest_squared(packed(points_m), tree, float(within_m))
@@ -59,7 +59,7 @@ def distances_m(points_m: Floats, line_m: Floats, within_m: float = _FAR) -> Flo
 
 
 def distances_to_m(points_m: Floats, point_m: Floats) -> Floats:
-    """From each point to one point. Columns after the third are ignored."""
+    """Return each point's distance to one point. Columns after the third are ignored."""
     return _distances_to(packed(points_m), packed(point_m))
 
 
@@ -68,7 +68,7 @@ def norms_m(vectors_m: Floats) -> Floats:
 
 
 def first_reached(points_m: Floats, line_m: Floats, radius_m: float) -> Floats:
-    """For each point, the row at which the line has first come within the radius; else infinity."""
+    """Return for each point the first row at which the line is within the radius, or infinity."""
     if segment_tree.pays_off(points_m, line_m):
         tree = segment_tree.tree_of(line_m)
         return segment_tree.first_within(packed(points_m), tree, float(radius_m**2))
@@ -76,6 +76,7 @@ def first_reached(points_m: Floats, line_m: Floats, radius_m: float) -> Floats:
 
 
 def from_above(points_m: Floats) -> Points:
+    """Return the points seen from above, as complex numbers x + iy."""
     return np.ascontiguousarray(points_m[:, :2], dtype=np.float64).view(np.complex128)[:, 0]
 
 
@@ -133,7 +134,10 @@ def _lower_to_segment(squared: Floats, points: Floats, first: int, line: Floats,
 
 @jit()
 def _nearest_squared(points: Floats, line: Floats, within: float) -> Floats:
-    """A batch of points is measured only against the segments that come near its bounding box."""
+    """Return each point's squared distance to the line.
+
+    A batch of points is measured only against the segments that come near its bounding box.
+    """
     count = points.shape[1]
     squared, low, high = np.full(count, _FAR**2), np.empty(3), np.empty(3)
     for first in range(0, count, _BATCH):
@@ -154,6 +158,7 @@ def _nearest_squared(points: Floats, line: Floats, within: float) -> Floats:
 
 @jit()
 def _first_within(points: Floats, line: Floats, limit: float) -> Floats:
+    """Return the first row whose segment is within a squared `limit` of a point, or infinity."""
     squared = np.full(points.shape[1], _FAR**2)
     rows = np.full(points.shape[1], np.inf)
     for row in range(line.shape[1]):

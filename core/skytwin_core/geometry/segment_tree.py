@@ -14,7 +14,7 @@ _LEAST_VISITS = 100
 
 
 class SegmentTree(NamedTuple):
-    """Node 1 is the root, and the children of node k are 2k and 2k + 1."""
+    """A binary tree of boxes. Node 1 is the root, and node k has children 2k and 2k + 1."""
 
     starts_m: Floats
     ends_m: Floats
@@ -114,7 +114,7 @@ def first_within(points_m: Floats, tree: SegmentTree, limit: float) -> Floats:
 def rows_near(
     point: tuple[float, float, float], tree: SegmentTree, within_m: float, found: Ints
 ) -> int:
-    """Put the line's rows that lie so near a point into `found`, in order, and return how many."""
+    """Put the rows within `within_m` of a point into `found`, in order, and return how many."""
     stack, leaves = np.empty(_DEEPEST, dtype=np.int64), len(tree.leaf_bounds) - 1
     stack[0], size, count = 1, 1, 0
     while size:

@@ -29,12 +29,12 @@ class Pose:
 
 
 def wrap(angle_rad: _Angle) -> _Angle:
-    """The same angle in [-π, π)."""
+    """Return the same angle in [-π, π)."""
     return (angle_rad + np.pi) % (2 * np.pi) - np.pi
 
 
 def yaw_from_bearing(bearing_rad: _Angle) -> _Angle:
-    """Yaw from a bearing, which is clockwise from +y. The function is its own inverse."""
+    """Return the yaw of a bearing, which is clockwise from +y. The function is its own inverse."""
     return wrap(np.pi / 2 - bearing_rad)
 
 

@@ -15,10 +15,11 @@ Vec3 = tuple[float, float, float]
 
 
 def rounded(value: float, digits: int) -> float:
-    """For printing: never minus zero."""
+    """Round a number for printing, so that it is never minus zero."""
     return round(value, digits) + 0.0
 
 
 def vec3(values: Floats) -> Vec3:
+    """Return three numbers as a tuple of plain floats."""
     x, y, z = values
     return float(x), float(y), float(z)

@@ -14,7 +14,7 @@ class SkyTwinError(Exception):
         super().__init__(*(redacted(d) if isinstance(d, str) else d for d in details))
 
     def __str__(self) -> str:
-        """A message may quote a damaged file, whose one word can fill many screens."""
+        """Return the message with very long words shortened, as it may quote a damaged file."""
         return _ENDLESS_WORD.sub(
             lambda word: f"{word[0][:200]}…{word[0][-100:]}", super().__str__()
         )

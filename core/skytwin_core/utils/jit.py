@@ -9,6 +9,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def jit(**options: Any) -> Callable[[_Function], _Function]:
-    """Compile on first use, cache on disk and release the GIL, so plain threads share the work."""
+    """Return a decorator that compiles a function on first use, and caches it on disk.
+
+    The function releases the GIL, so plain threads can share the work.
+    """
     settings = {"cache": True, "nogil": True, "error_model": "numpy", **options}
     return cast(Callable[[_Function], _Function], numba.njit(**settings))

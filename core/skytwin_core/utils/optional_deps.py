@@ -1,4 +1,4 @@
-"""Optional packages."""
+"""Importing optional packages."""
 
 import importlib
 from types import ModuleType
@@ -7,6 +7,7 @@ from skytwin_core.utils.errors import SkyTwinError
 
 
 def require(module: str, *, extra: str) -> ModuleType:
+    """Import an optional package, or raise an error that says which extra installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -11,7 +11,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 log = logging.getLogger("skytwin")
 
 underway: dict[str, float] = {}
-"""By label, the share done of the work in this process, for showing away from the terminal."""
+"""The share that is done of each piece of work in this process, by label. The viewer shows it."""
 
 
 @contextmanager
@@ -44,5 +44,5 @@ def _bar(label: str, total: float, quiet: bool) -> Iterator[Callable[[float], No
 
 
 def printable(text: str) -> str:
-    """Users' text without the control characters that would drive a terminal."""
+    """Return the text with spaces in place of control characters, which could drive a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)

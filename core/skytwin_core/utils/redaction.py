@@ -26,7 +26,7 @@ from skytwin_core.utils.secret_detection import (
 _SHORTEST = 4
 _LONGER_THAN_WORDS = 16
 _FRAGMENT = 10
-"""So many characters from either end of a key give it away in a quotation that was cut short."""
+"""A quotation may be cut short, so this many characters from either end count as the key."""
 _LOGIN_WORDS = (
     r"\b(?:(?:api.?)?key|token|pass(?:word)?|secret|credentials?|auth\w*|bearer|log.?in|40[13]"
     r"|denied|rejected|unauthori[sz]ed)\b"
@@ -37,7 +37,7 @@ _AFTER_ERROR_WORDS = re.compile(rf"(?:{_LOGIN_WORDS}|(?:Error|Exception):).*", r
 _Rule = Callable[[str], str]
 
 _remembered: dict[str, str] = {}
-"""From each secret that this process was given, to what stands in its place."""
+"""The replacement text for each secret that this process was given."""
 _visible: set[str] = set()
 
 
@@ -52,7 +52,10 @@ def redacted_data(value: Any) -> Any:
 
 
 def without_literal_secrets(value: Any) -> Any:
-    """As `redacted_data`, but from the data alone, so that every process gets the same answer."""
+    """Return a copy of JSON-like data without the secrets that the data itself shows.
+
+    Unlike `redacted_data` it ignores the environment, so every process gets the same answer.
+    """
     return _mapped(value, Secrecy.ORDINARY, lambda secret: HIDDEN, without_evident_secrets)
 
 
@@ -83,6 +86,8 @@ def redact_streams() -> None:
 
 
 class _Stream:
+    """A text stream that redacts what is written to it."""
+
     def __init__(self, stream: Any) -> None:
         self._stream = stream
 
@@ -98,7 +103,7 @@ class _Stream:
 
 
 def _redact_record(record: logging.LogRecord) -> bool:
-    """A program that calls SkyTwin sends its log to handlers of its own."""
+    """Redact a log record in place, since a calling program may have handlers of its own."""
     text = logging.Formatter().format(record)
     if (clean := redacted(text)) != text:
         record.msg, record.args, record.exc_info, record.exc_text = clean, None, None, None
@@ -127,14 +132,14 @@ def _mapped(value: Any, secrecy: Secrecy, on_secret: Callable[[str], Any], on_te
 
 
 def _secrecy_in(table: dict[Any, Any], name: str, outer: Secrecy) -> Secrecy:
-    """A table of `credentials` also holds plain words, such as a user's name."""
+    """Return how secret a table's entry is. Even `credentials` may hold a plain user name."""
     if name == "value":
         return max(outer, secrecy_of(str(table.get("name", ""))))
     return max(secrecy_of(name), min(outer, Secrecy.POSSIBLE))
 
 
 def _secrecy_before(items: Any, place: int) -> Secrecy:
-    """In a command line or a header's pair, an item names the next."""
+    """Return how secret a list's item is, from the flag or the header name just before it."""
     before = items[place - 1] if place else None
     if not isinstance(before, str) or str(items[place]).startswith("--"):
         return Secrecy.ORDINARY
@@ -145,7 +150,7 @@ def _secrecy_before(items: Any, place: int) -> Secrecy:
 
 
 def _parts_of(secret: str) -> Iterator[str]:
-    """A library may quote one line of it, the key of a header, or the password of an address."""
+    """Yield the secret, and the parts of it that a library may quote, such as a URL's password."""
     yield secret.strip()
     yield from (secret[start:end] for start, end in secret_spans(secret))
     parts = re.split(r"""[\s/?&=:@,;"']+""", secret)
@@ -153,7 +158,10 @@ def _parts_of(secret: str) -> Iterator[str]:
 
 
 def _redactor() -> _Rule:
-    """The environment is read each time, since a policy may load keys into it as it starts."""
+    """Return the function that redacts text now.
+
+    The environment is read each time, since a policy may load keys into it as it starts.
+    """
     ambient = {
         part: f"${name}"
         for name in list(os.environ)
@@ -182,7 +190,10 @@ def _rules(known: tuple[tuple[str, str], ...]) -> list[_Rule]:
 
 
 def _rule(secret: str, label: str) -> _Rule:
-    """A secret that is also a word or a number is replaced only where a login is spoken of."""
+    """Return a function that replaces one secret, in any of its usual spellings.
+
+    A secret that is also a word or a number is replaced only where the text speaks of a login.
+    """
     is_distinct = looks_random(secret) or len(secret) >= _LONGER_THAN_WORDS
     pattern = "".join(map(_escaped_or_not, secret))
     if not is_distinct:
@@ -191,8 +202,10 @@ def _rule(secret: str, label: str) -> _Rule:
         pattern += "|" + re.escape(base64.b64encode(secret.encode(errors="replace")).decode())
         head, tail = secret[:_FRAGMENT], secret[-_FRAGMENT:]
         if re.fullmatch(r"[\w-]{20,}", secret):
-            pattern += rf"|{head}[\w-]*" * looks_random(secret[: 2 * _FRAGMENT])
-            pattern += rf"|(?<![\w-])[\w-]*{tail}" * looks_random(tail)
+            if looks_random(secret[: 2 * _FRAGMENT]):
+                pattern += rf"|{head}[\w-]*"
+            if looks_random(tail):
+                pattern += rf"|(?<![\w-])[\w-]*{tail}"
     replace = partial(re.compile(pattern).sub, lambda found: label)
     if is_distinct or (len(secret) >= 6 and not (secret.isalpha() or secret.isdecimal())):
         return replace
@@ -201,7 +214,7 @@ def _rule(secret: str, label: str) -> _Rule:
 
 
 def _escaped_or_not(character: str) -> str:
-    """Return a pattern for it as it is, and as repr, JSON, a URL, HTML or a shell writes it."""
+    """Return a pattern for a character, plain or as repr, JSON, a URL, HTML or a shell has it."""
     if character.isascii() and character.isalnum():
         return character
     escapes = r"(?:%(?:25)?\w\w|\\{1,8}x\w\w){1,4}|(?:\\{1,8}u\w{4}){1,2}|&#?\w{2,6};"

@@ -88,9 +88,10 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
 
 
 def secret_spans(text: str) -> list[tuple[int, int]]:
-    """Return where text holds secrets that show by themselves, in order and without overlaps.
+    """Return the start and end of each evident secret in the text, sorted and not overlapping.
 
-    They lie in addresses, headers, command lines and assignments, or have an issuer's prefix.
+    A secret is evident in an address, a header, a command line or an assignment, or if it has an
+    issuer's prefix.
     """
     spans = [found.span() for shape in (_ISSUED, _PEM) for found in shape.finditer(text)]
     spans += [found.span(1) for shape in _LOGINS for found in shape.finditer(text)]
@@ -119,6 +120,7 @@ def without_evident_secrets(text: str) -> str:
 
 
 def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each secret that follows its name, as in `token=…` or `--key …`."""
     read_to = 0
     for found in _ASSIGNED.finditer(text):
         name, sign, _ = found.groups()
@@ -132,7 +134,7 @@ def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_no_prose(found: re.Match[str], value: str) -> bool:
-    """In prose, as in `the password: ask the pilot`, only a value that is no word is a secret."""
+    """Return whether a value is a secret, and not a word as in `the password: ask the pilot`."""
     name, sign, quote = found.groups()
     is_flag = name.startswith("-")
     is_in_query = found.string[found.start() - 1 : found.start()] in ("?", "&")
@@ -143,7 +145,7 @@ def _is_no_prose(found: re.Match[str], value: str) -> bool:
 
 
 def _is_key_in_address(part: str) -> bool:
-    """A path may name a model in words and numbers, or a commit. A key has a long random run."""
+    """Return whether a URL's part has a long random run. A model's name or a commit is no key."""
     if re.fullmatch(r"[0-9a-f]{40}", part):
         return False
     return any(len(run) >= 16 and looks_random(run) for run in _RUN.findall(part))

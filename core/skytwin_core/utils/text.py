@@ -2,10 +2,10 @@
 
 
 def count(n: int, noun: str) -> str:
-    """As in `1 task` and `1,200 tasks`."""
+    """Return a number with its noun, as in `1 task` and `1,200 tasks`."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def size_in_words(size_bytes: int) -> str:
-    """A limit, as in `256 MiB` and `8 GiB`."""
+    """Return a size with its unit, as in `256 MiB` and `8 GiB`."""
     return f"{size_bytes / 2**30:g} GiB" if size_bytes >= 2**30 else f"{size_bytes / 2**20:g} MiB"

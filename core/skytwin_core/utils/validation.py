@@ -14,6 +14,7 @@ _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def validated(kind: type[_T], data: object, where: object) -> _T:
+    """Return the data as an instance of `kind`. An error starts with `where` and names the key."""
     try:
         value: _T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
     except ValidationError as error:
@@ -22,6 +23,7 @@ def validated(kind: type[_T], data: object, where: object) -> _T:
 
 
 def validated_json(kind: type[_T], text: str, where: object) -> _T:
+    """Return JSON text as an instance of `kind`, with the same errors as `validated`."""
     try:
         value: _T = _adapter(kind).validate_json(text)  # type: ignore[arg-type]
     except ValidationError as error:
@@ -30,7 +32,7 @@ def validated_json(kind: type[_T], text: str, where: object) -> _T:
 
 
 def plain(value: object) -> Any:
-    """The JSON-ready form of a dataclass, which `validated` reads back."""
+    """Return a dataclass as JSON-ready data, which `validated` reads back."""
     return _adapter(type(value)).dump_python(value, mode="json")  # type: ignore[arg-type]
 
 
@@ -40,21 +42,23 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def _explained(error: ValidationError, kind: Any, where: object) -> SkyTwinError:
-    """A misspelt key comes first, since it is often why another is missing."""
+    """Return an error for one fault. A misspelt key is chosen first, as it may cause the rest."""
     first = min(error.errors(), key=lambda each: each["type"] not in _UNKNOWN_KEY)
     place, message = first["loc"], first["msg"]
     if first["type"] == "missing":
         complaint = "is missing"
     elif first["type"] in _UNKNOWN_KEY:
         keys = ", ".join(_keys_at(kind, place[:-1]))
-        complaint = "is not a known key; check its spelling" + f". Choose from: {keys}" * bool(keys)
+        complaint = "is not a known key; check its spelling"
+        if keys:
+            complaint += f". Choose from: {keys}"
     else:
         complaint = f"is not valid: {message[0].lower()}{message[1:]}"
     return SkyTwinError(f"{where}: `{'.'.join(map(str, place)) or 'the content'}` {complaint}.")
 
 
 def _keys_at(kind: Any, place: Sequence[int | str]) -> list[str]:
-    """Those of the table that lies at that place within the type."""
+    """Return the keys of the table that lies at `place` within the type."""
     if is_dataclass(kind):
         inner = get_type_hints(kind)
     elif hasattr(kind, "model_fields"):

@@ -25,11 +25,11 @@ _MOST_NAMED = 3
 
 
 class LeftOutError(Exception):
-    """Why the layout has no place for an episode."""
+    """The layout has no place for an episode. The message says why."""
 
 
 class LayoutWriter(Protocol):
-    """Each layout's module has a class of this name."""
+    """Writes episodes in one benchmark's layout."""
 
     takes_searches: bool
 
@@ -38,12 +38,14 @@ class LayoutWriter(Protocol):
     def add(self, episode: Episode, result: Result) -> None: ...
 
     def finish(self, final: Path) -> tuple[list[str], list[str]]:
-        """Warnings, and how to score the folder once it is named `final`."""
+        """Complete the folder, and return warnings and the commands that score it at `final`."""
         ...
 
 
 @dataclass
 class LayoutReport:
+    """What an export wrote and left out, and what to tell the user."""
+
     episodes: int = 0
     left_out: list[str] = field(default_factory=list)
     """What the benchmark's averages will lack, and why."""
@@ -63,7 +65,7 @@ def require_new(to: Path, inputs: Sequence[Path]) -> None:
 
 
 def write_runs(runs: Mapping[str, Run], make: type[LayoutWriter], to: Path) -> LayoutReport:
-    """Each run goes in the subfolder of its name, as a scorer would average them all."""
+    """Write each run in the subfolder of its name, since a scorer would average them all."""
     written = LayoutReport()
     with folder_written_whole(to) as folder:
         for name, run in runs.items():
@@ -81,7 +83,7 @@ def write_runs(runs: Mapping[str, Run], make: type[LayoutWriter], to: Path) -> L
 
 
 def _write_run(run: Run, writer: LayoutWriter, final: Path) -> LayoutReport:
-    """Only one episode is in memory at a time."""
+    """Write one run, with only one episode in memory at a time."""
     chosen, passed_over = _chosen(run, writer.takes_searches)
     written = LayoutReport(left_out=[item.reason for item in run.skipped], warnings=passed_over)
     flown_by: Counter[str] = Counter()
@@ -107,7 +109,7 @@ def _write_run(run: Run, writer: LayoutWriter, final: Path) -> LayoutReport:
 
 
 def _chosen(run: Run, searches: bool) -> tuple[list[tuple[Source, Result]], list[str]]:
-    """The flights of this benchmark's kind of task, and a line about any others."""
+    """Return the flights of this benchmark's kind of task, and a warning about any others."""
     flown = not all(result.is_reference for result in run.results)
     pairs = list(zip(run.sources, run.results, strict=True))
     own = [(s, r) for s, r in pairs if r.is_search == searches]
@@ -146,6 +148,7 @@ def _abort_warning(aborted: Counter[str]) -> Iterator[str]:
 
 
 def policy_and_vehicle(episode: Episode) -> str:
+    """Return what flew an episode, as in `openpi ws://host:8000 on kinematic`."""
     spec = episode.metadata.flown
     if spec.policy and spec.vehicle:
         return f"{describe(spec.policy)} on {spec.vehicle.kind}"
@@ -158,7 +161,7 @@ def _address(source: Source) -> str:
 
 
 def path_part(text: str) -> str:
-    """One harmless part of a path, whatever an episode calls its scene, split or policy."""
+    """Return a name as one harmless part of a path, whatever characters it has."""
     return re.sub(r"[^\w-]+", "_", text, flags=re.ASCII)[:_LONGEST_NAME] or "_"
 
 
@@ -167,7 +170,7 @@ def one_line(text: str) -> str:
 
 
 def append_line(path: Path, line: str) -> None:
-    """No file stays open, as a run may need more of them than the system allows."""
+    """Add a line to a file. It is closed again, as a run may need too many to keep open."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as file:
         file.write(f"{line}\n")

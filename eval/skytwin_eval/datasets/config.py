@@ -18,16 +18,18 @@ VIEWS_DEG = {
     "back": (180.0, 0.0),
     "down": (0.0, -90.0),
 }
-"""The yaw and pitch of each further camera."""
+"""The yaw and pitch of each extra camera that can be asked for."""
 
 
 @dataclass(frozen=True)
 class DatasetConfig:
+    """The options of `skytwin generate`."""
+
     tasks: tuple[str, ...] = ()
-    """With none, every task that the scenes allow."""
+    """The kinds of task. If it is empty, every kind that the scenes allow is used."""
     episodes: int = 10
     test_episodes: int = 2
-    """Both are for each task in each scene; this one for each of the two test splits."""
+    """Both counts are for each task in each scene. Each of the two test splits gets this many."""
     seed: int = 0
     unseen: tuple[str, ...] = ()
     """The targets to hold out. With none, the seed draws them."""
@@ -41,6 +43,7 @@ class DatasetConfig:
         return [kind for kind in TASK_KINDS.values() if kind in self.tasks or not self.tasks]
 
     def check(self, scenes: Sequence[Scene]) -> None:
+        """Raise an error if the options are wrong, or a scene cannot serve them."""
         for task in self.tasks:
             if task in BUILT_IN_TASKS and BUILT_IN_TASKS[task].is_search:
                 raise SkyTwinError(

@@ -40,7 +40,7 @@ class EpisodeLocation:
 
 
 def features_of(config: DatasetConfig) -> Features:
-    """HUGE-Bench's, then those on request, then LeRobot's own."""
+    """Return the dataset's columns: HUGE-Bench's, then the optional ones, then LeRobot's own."""
     picture = {"dtype": "image", "shape": [256, 256, 3], "names": ["height", "width", "channel"]}
     # LeRobot knows only metres and millimetres, and 16 bits of millimetres end at 65 m.
     depth = picture | {"shape": [256, 256, 1], "info": {"is_depth_map": True, "depth_unit": "m"}}
@@ -61,7 +61,10 @@ def features_of(config: DatasetConfig) -> Features:
 def write_episode(
     path: Path, features: Features, location: EpisodeLocation, rows: Iterable[Step]
 ) -> dict[str, Any]:
-    """A few rows at a time, so that memory stays flat. Returns each feature's statistics."""
+    """Write one episode, and return each feature's statistics.
+
+    It writes a few rows at a time, so that memory does not grow.
+    """
     samples: dict[str, list[Any]] = defaultdict(list)
     records, schema = _records(rows, location, samples), _schema(features)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +77,7 @@ def write_episode(
 def _records(
     rows: Iterable[Step], location: EpisodeLocation, samples: dict[str, list[Any]]
 ) -> Iterator[dict[str, Any]]:
-    """The file's rows. What the statistics need is added to `samples`."""
+    """Yield the file's rows, and add to `samples` what the statistics need."""
     for step, (row, following) in enumerate(pairwise(chain(rows, [None]))):
         assert row is not None
         state = row["state"]
@@ -101,12 +104,13 @@ def _records(
 
 
 def _action(state: NDArray[Any], following: NDArray[Any]) -> NDArray[np.float32]:
-    """The next state minus this one, in the scene frame, with the angle wrapped."""
+    """Return the next state minus this one, in the scene frame, with the angle wrapped."""
     delta = following.astype(np.float64) - state
     return np.array([*delta[:3], wrap(float(delta[3]))], np.float32)
 
 
 def _cell(picture: NDArray[Any], step: int) -> dict[str, Any]:
+    """Return a picture as a Parquet cell: PNG for colour, and TIFF for depth."""
     if picture.ndim == 3:
         return {"bytes": png_bytes(picture), "path": f"frame_{step:06d}.png"}
     file = io.BytesIO()
@@ -115,13 +119,13 @@ def _cell(picture: NDArray[Any], step: int) -> dict[str, Any]:
 
 
 def _sample(picture: NDArray[Any]) -> NDArray[Any]:
-    """Some of its pixels, channels first. Colours run from 0 to 1, and depths stay as stored."""
+    """Return some of a picture's pixels, channels first. Colours are scaled to run from 0 to 1."""
     some = picture[::_STATISTICS_STRIDE, ::_STATISTICS_STRIDE].astype(np.float32)
     return some.transpose(2, 0, 1) / 255 if picture.ndim == 3 else some[None]
 
 
 def _statistics(values: NDArray[Any]) -> dict[str, Any]:
-    """Over rows of numbers, or over pictures, which give the shape (channels, 1, 1)."""
+    """Return the statistics of rows of numbers, or of pictures in the shape (channels, 1, 1)."""
     axes = (0, 2, 3) if values.ndim == 4 else (0,)
     precise = values.astype(np.float64) if values.dtype.kind == "f" else values
     found = {
@@ -132,7 +136,7 @@ def _statistics(values: NDArray[Any]) -> dict[str, Any]:
 
 
 def _schema(features: Features) -> Any:
-    """The metadata is what makes `datasets` decode the pictures."""
+    """Return the Parquet schema, with the metadata that makes `datasets` decode the pictures."""
     types: dict[str, Any] = {}
     described: dict[str, Any] = {}
     for key, feature in features.items():

@@ -19,22 +19,22 @@ APART_M = 20.0
 """HUGE-Bench's radius of success: within it, flying to one target counts as reaching another."""
 _MARGIN_M = 5.0
 _SHARED_AREA = 0.25
-"""More than two roads share where they cross."""
+"""Targets that overlap by this share are at the same place. Crossing roads overlap by less."""
 
 _Neighbours = dict[str, set[str]]
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """Targets, by their plain names."""
+    """The targets of one scene that are kept for testing, by their plain names."""
 
     unseen: frozenset[str]
     barred: frozenset[str]
-    """From training: the unseen targets, and whatever is at the same place as one."""
+    """What training leaves out: the unseen targets, and whatever is at the same place as one."""
 
 
 def hold_out(scene: Scene, seed: int, chosen: Collection[str] = ()) -> Holdout:
-    """The `chosen` names, or else a share of each task's targets, drawn by the seed.
+    """Return the targets to hold out: the `chosen`, or else a seeded share of each task's.
 
     Every task counts, so datasets of different tasks with one seed can be trained on together.
     """
@@ -61,12 +61,12 @@ def _holdout(unseen: set[str], neighbours: _Neighbours) -> Holdout:
 
 
 def _leaves_enough(holdout: Holdout, pools: Sequence[set[str]]) -> bool:
-    """Whether every task keeps half of its targets for training."""
+    """Return whether every task keeps half of its targets for training."""
     return all(2 * len(pool & holdout.barred) <= len(pool) for pool in pools)
 
 
 def _neighbours(scene: Scene) -> _Neighbours:
-    """For each name, those at the same place, itself included."""
+    """Return for each name the names at the same place, itself included."""
     names, shapes = _footprints(scene)
     areas, middles = shapely.buffer(shapes, _MARGIN_M), shapely.centroid(shapes)
     neighbours: _Neighbours = defaultdict(set)
@@ -79,7 +79,7 @@ def _neighbours(scene: Scene) -> _Neighbours:
 
 
 def _footprints(scene: Scene) -> tuple[list[str], NDArray[np.object_]]:
-    """The name of every annotation, and its shape from above."""
+    """Return the name of every annotation, and its shape from above."""
     found = [(place.name, shapely.Point(place.position_m[:2])) for place in scene.places]
     for outline in scene.outlines:
         points_m = [point_m[:2] for point_m in outline.points_m]

@@ -18,11 +18,11 @@ from skytwin_replay.episode.conventions import huge_bench
 from skytwin_scene.scene import Scene
 
 Step = dict[str, NDArray[Any]]
-"""By column: the state, and each picture."""
+"""The state and the pictures of one step, by the name of their column."""
 
 
 class SceneCameras:
-    """The cameras of one scene."""
+    """Renders the demonstrations of one scene."""
 
     def __init__(self, scene: Scene, config: DatasetConfig) -> None:
         offset_m = (0.0, 0.0, 0.0) if config.scene_frame else state_offset_m(scene)
@@ -38,6 +38,7 @@ class SceneCameras:
         ]
 
     def rows(self, demonstration: Demonstration) -> Iterator[Step]:
+        """Yield the state and the pictures at each step of a demonstration."""
         interface = HugeBench(self.settings, demonstration.task, demonstration.scene)
         for step in range(len(demonstration.route)):
             yield self._row(interface, step, demonstration.route.pose(step))

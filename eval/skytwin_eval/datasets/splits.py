@@ -23,6 +23,8 @@ SPLITS = ("train", "test_seen", "test_unseen")
 
 @dataclass(frozen=True, eq=False)
 class Demonstration:
+    """One generated task, whose reference route is the flight to learn from."""
+
     scene: Scene
     kind: TaskKind
     target: str | None
@@ -42,17 +44,20 @@ class Demonstration:
 
 @dataclass(eq=False)
 class DatasetPlan:
+    """The demonstrations of each split, before anything is rendered."""
+
     config: DatasetConfig
     splits: dict[str, list[Demonstration]] = field(default_factory=lambda: {s: [] for s in SPLITS})
     holdouts: dict[str, Holdout] = field(default_factory=dict)
-    """By the scene's name."""
+    """The held-out targets, by the scene's name."""
     notes: list[str] = field(default_factory=list)
-    """What the scenes could not give."""
+    """A sentence for each task or target that the scenes could not provide."""
 
     def frame_count(self, split: str) -> int:
         return sum(len(each.route) for each in self.splits[split])
 
     def held_out(self) -> dict[str, Any]:
+        """Return each scene's held-out targets as JSON data."""
         return {
             name: {"unseen": sorted(h.unseen), "at_the_same_place": sorted(h.barred - h.unseen)}
             for name, h in self.holdouts.items()
@@ -60,6 +65,7 @@ class DatasetPlan:
 
 
 def plan_dataset(scenes: Sequence[Scene], config: DatasetConfig) -> DatasetPlan:
+    """Choose every split's demonstrations. Raise an error if a requested task has none."""
     config.check(scenes)
     plan = DatasetPlan(config)
     for scene in scenes:
@@ -112,7 +118,7 @@ def _why_none(config: DatasetConfig, names: Sequence[str], unseen: Sequence[str]
 def _add_flights(
     plan: DatasetPlan, split: str, kind: TaskKind, scene: Scene, targets: Sequence[str | None]
 ) -> list[Demonstration]:
-    """The targets take turns. One that no route fits drops out, with a note."""
+    """Add a split's flights, taking the targets in turn. One that no route fits gets a note."""
     count = plan.config.episodes if split == "train" else plan.config.test_episodes
     waiting, flights = deque(targets), list[Demonstration]()
     while waiting and len(flights) < count:
@@ -132,5 +138,5 @@ def _add_flights(
 
 
 def _hash_of(*key: object) -> int:
-    """A number that depends on its key alone, so that asking for more changes no earlier flight."""
+    """Return a number that depends only on the key, so more episodes change no earlier one."""
     return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:6], "big")

@@ -1,4 +1,4 @@
-"""The stage sidecar, in HUGE-Bench's layout. Its fields for raw generator files are null."""
+"""The stage annotations, in HUGE-Bench's layout. Its fields for raw generator files are null."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ from skytwin_replay.readers.huge_bench.stage_annotations import segment_of
 
 
 def write_sidecar(folder: Path, plan: DatasetPlan) -> None:
+    """Write each split's episode mapping and stage segments, and their manifest."""
     splits = {name: flights for name, flights in plan.splits.items() if flights}
     for name, flights in splits.items():
         write_json_lines(folder / "episode_mapping" / f"{name}.jsonl", _mapping(flights))

@@ -1,4 +1,4 @@
-"""A plan as LeRobot v2.1 datasets, one a split. They take their names only once all are whole."""
+"""Writing a plan as LeRobot v2.1 datasets, one for each split."""
 
 import logging
 import math
@@ -33,7 +33,7 @@ _DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet
 
 
 def require_room(out: Path) -> None:
-    """The folder may hold anything else, as LeRobot's home does."""
+    """Raise an error if `out` already holds a dataset. It may hold anything else."""
     if out.exists() and not out.is_dir():
         raise SkyTwinError(f"{out}: this is a file. Give a folder for --out.")
     for path in (out / DATASETS_FOLDER, out / SIDECAR_FOLDER):
@@ -45,6 +45,7 @@ def require_room(out: Path) -> None:
 
 
 def write_dataset(plan: DatasetPlan, out: Path) -> None:
+    """Render and write every split. The folders take their names only once all are complete."""
     require_room(out)
     scenes = dict.fromkeys(each.scene for split in plan.splits.values() for each in split)
     cameras_of = {scene: SceneCameras(scene, plan.config) for scene in scenes}

@@ -1,4 +1,4 @@
-"""Flying what a run still lacks, and keeping its indexes true."""
+"""Flying the episodes that a run still lacks, and keeping its indexes up to date."""
 
 import logging
 import shutil
@@ -33,20 +33,24 @@ log = logging.getLogger("skytwin")
 
 _FILES_IN_A_FOLDER = 1000
 _MOST_BROKEN = 20
-"""So many in a row, of one variant in one scene, are a fault of the set-up."""
+"""When this many episodes of one variant in one scene break in a row, the set-up is at fault."""
 _LEAST_FREE_BYTES = 200 * 10**6
-"""Enough for the flights that are under way, and then for the indexes."""
+"""The disk space that the flights under way, and then the indexes, still need."""
 _INDEX_EVERY_S = 60.0
 _SHARE_FOR_INDEXING = 0.02
 
 
 class Executor(Protocol):
+    """Flies jobs, in local worker processes or on a Ray cluster."""
+
     def fly(self, jobs: Iterable[Job]) -> Iterator[JobOutcome]: ...
 
     def close(self) -> None: ...
 
 
 class Evaluation:
+    """One run of a suite into a folder. It resumes an earlier part of the same run."""
+
     def __init__(self, suite: Suite, out: Path) -> None:
         self.suite, self.out = suite, out
         self.fingerprint = fingerprint = fingerprint_of(suite, out)
@@ -64,7 +68,7 @@ class Evaluation:
         self._under_way: dict[tuple[str, int], Job] = {}
 
     def reused(self) -> Iterator[JobOutcome]:
-        """What an earlier command left. The broken and the missing are forgotten, to fly again."""
+        """Yield the episodes that an earlier command flew. Broken or missing ones fly again."""
         for variant in self.suite.variants:
             again = []
             for row in self._ledger.rows(variant.name):
@@ -76,6 +80,7 @@ class Evaluation:
             self._failure_limit.excuse(variant.name, again)
 
     def fly(self, executor: Executor) -> Iterator[JobOutcome]:
+        """Fly the missing episodes, and yield each outcome once it is in the ledger."""
         self._check_room()
         self.write_indexes()  # Should this process be killed, they say that the run is unfinished.
         for outcome in executor.fly(self._jobs()):
@@ -88,7 +93,10 @@ class Evaluation:
                 self.write_indexes()
 
     def drop_unfinished(self) -> None:
-        """Once the workers have gone. A flight that we cut short would count as a failed one."""
+        """Delete the files of the flights under way, which would count as failed ones.
+
+        Call it once the workers have ended.
+        """
         while self._under_way:
             self._under_way.popitem()[1].clear_files()
 
@@ -106,7 +114,7 @@ class Evaluation:
         self._ledger.close()
 
     def _check_room(self) -> None:
-        """On a full disk, every episode would break, and nothing could even record that."""
+        """Raise an error before the disk is full, when not even a failure could be recorded."""
         if (free_bytes := shutil.disk_usage(self.out).free) < _LEAST_FREE_BYTES:
             raise SkyTwinError(
                 f"{self.out}: its disk has only {free_bytes // 10**6} MB left. Make room, and the "
@@ -141,12 +149,11 @@ class Evaluation:
         )
 
     def _file(self, variant: Variant, number: int, task: SuiteTask, seed: int) -> str:
-        """The number keeps names apart, since benchmarks count anew in each task and split."""
+        """Return an episode's file name. It is numbered, since benchmarks reuse their names."""
         digits = len(str(self._flights_each - 1))
         words = f"{number:0{digits}}", file_stem(task.name_for(seed)), variant.name
-        subfolder = f"{number // _FILES_IN_A_FOLDER:03}/" * (
-            self._flights_each > _FILES_IN_A_FOLDER
-        )
+        is_large = self._flights_each > _FILES_IN_A_FOLDER
+        subfolder = f"{number // _FILES_IN_A_FOLDER:03}/" if is_large else ""
         return f"{EPISODES}/{subfolder}{'-'.join(filter(None, words))}.mcap"
 
 
@@ -158,7 +165,7 @@ class _FailureLimit:
         self._excused: set[tuple[str, int]] = set()
 
     def excuse(self, variant: str, numbers: list[int]) -> None:
-        """Those that broke before come first in a resume, and must not bar the way to the rest."""
+        """Exempt episodes that broke before. A resume flies them first, and must get past them."""
         self._excused.update((variant, number) for number in numbers)
 
     def admits(self, job: Job) -> bool:
@@ -171,5 +178,5 @@ class _FailureLimit:
             return
         self._in_a_row[place] = 0 if row.result else self._in_a_row[place] + 1
         if not self.admits(job):
-            whose = f" of {variant}" * bool(variant)
+            whose = f" of {variant}" if variant else ""
             log.warning("%d in a row broke, so the rest%s in %s wait.", _MOST_BROKEN, whose, scene)

@@ -20,6 +20,7 @@ class JobSettings:
     out: Path
     cwd: Path
     code: str
+    """The digest of SkyTwin's code, which every worker must match, as it must the plugins."""
     plugins: dict[str, str]
     ulogs: Ulogs
     timeout_s: float
@@ -27,11 +28,13 @@ class JobSettings:
 
 @dataclass(frozen=True)
 class Job:
+    """One episode for a worker to fly."""
+
     settings: JobSettings
     variant: str
     number: int
     file: str
-    """From the variant's folder."""
+    """The episode's file, relative to the variant's folder."""
     spec: FlightSpec
     task_digest: str
     scene_digest: str
@@ -54,16 +57,19 @@ class Job:
         return self.path.with_suffix(".ulg")
 
     def clear_files(self) -> None:
+        """Delete what an earlier try at this episode has left."""
         self.path.unlink(missing_ok=True)
         self.ulog.unlink(missing_ok=True)
 
     def flown(self, result: Result, wall_s: float) -> "JobOutcome":
+        """Return the outcome of this job when it has a result."""
         facts = wall_s, self.path.stat().st_size, None, result
         return JobOutcome(
             self.variant, IndexRow(self.number, self.file, self.spec.seed, "flown", *facts)
         )
 
     def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "JobOutcome":
+        """Return the outcome of this job when it crashed, hung or was refused."""
         row = IndexRow(
             self.number, self.file, self.spec.seed, status, wall_s, reason=redacted(reason)
         )
@@ -85,7 +91,9 @@ class FileUse(NamedTuple):
 
 @dataclass(frozen=True)
 class JobOutcome:
+    """A worker's answer to a job."""
+
     variant: str
     row: IndexRow
     files: tuple[FileUse, ...] = ()
-    """Those that its worker has not told of before."""
+    """The policy's uses of files that its worker has not reported before."""

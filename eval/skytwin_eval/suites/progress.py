@@ -14,21 +14,23 @@ from skytwin_replay.runs.summary import cause_of
 
 _MOST_PROBLEMS = 5
 _PARTICULARS = re.compile(r"\S*[/\d]\S*")
-"""Paths and numbers, in which two reports of one trouble differ."""
+"""Matches paths and numbers, in which two reports of the same problem differ."""
 
 
 @dataclass
 class Tally:
+    """The running counts and means of a group of episodes."""
+
     episodes: int = 0
     passed: int = 0
     routes: int = 0
     done: int = 0
     """How many of the routes are known to have had their task done."""
     unknown: int = 0
-    """With no fault found, but collisions not checked."""
+    """How many had no fault found, but were not checked for collisions."""
     aborted: int = 0
     broken: int = 0
-    """With no result. They count among the episodes, and never as passed."""
+    """How many have no result. They count among the episodes, and never as passed."""
     causes: Counter[str] = field(default_factory=Counter)
     _sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _known: Counter[str] = field(default_factory=Counter)
@@ -58,19 +60,21 @@ class Tally:
         return sorted(shown, key=lambda metric: (metric.applies_to == "flights", metric.name))
 
     def mean(self, score: str) -> float | None:
-        """Over the episodes for which it is known."""
+        """Return a score's mean over the episodes for which it is known."""
         return self._sums[score] / self._known[score] if self._known[score] else None
 
 
 @dataclass
 class Tallies:
+    """The progress of a whole run: a tally overall, for each variant and for each task."""
+
     planned: int
     reused: int = 0
     overall: Tally = field(default_factory=Tally)
     by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     problems: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """The first few reasons why episodes broke or were aborted: one's message, and how many."""
+    """The first few reasons why episodes broke or were aborted, each with a message and a count."""
 
     @property
     def flown(self) -> int:

@@ -17,11 +17,13 @@ from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.index.file import MOST_EPISODES
 
 _TRIES = 3
-"""One unlucky seed, or one damaged episode, is no mistake in the suite."""
+"""How many flights of a group may be tried. One unlucky seed is no mistake in the suite."""
 
 
 @dataclass(frozen=True)
 class Suite:
+    """A suite file, with its variants and its tasks worked out."""
+
     path: Path
     file: SuiteFile
     variants: tuple[Variant, ...]
@@ -29,6 +31,7 @@ class Suite:
 
     @property
     def flights_each(self) -> int:
+        """The number of episodes that each variant flies."""
         return sum(len(task.seeds) for task in self.tasks)
 
     def faults_of(self, variant: Variant) -> str | None:
@@ -37,6 +40,7 @@ class Suite:
         return None if has_none else variant.faults
 
     def spec(self, variant: Variant, task: SuiteTask, seed: int) -> FlightSpec:
+        """Return the complete configuration of one flight."""
         assert variant.policy.interface, "a policy always has one"
         file = self.file
         return FlightSpec(
@@ -59,7 +63,10 @@ class Suite:
         )
 
     def flights(self) -> Iterator[tuple[Variant, int, SuiteTask, int]]:
-        """With each one's number and seed. By scene and then by policy: both are slow to load."""
+        """Yield the variant, episode number, task and seed of every flight.
+
+        They are ordered by scene and then by policy, since both are slow to load.
+        """
         first = 0
         for _, group in groupby(self.tasks, key=lambda task: task.scene):
             tasks = list(group)
@@ -70,6 +77,7 @@ class Suite:
 
 
 def read_suite(path: Path, px4: str | None = None) -> Suite:
+    """Read a suite file and check it."""
     file = read_suite_file(path)
     suite = Suite(path, file, variants_of(file, path, px4), tasks_of(file, path))
     if (total := suite.flights_each * len(suite.variants)) > MOST_EPISODES:
@@ -78,7 +86,10 @@ def read_suite(path: Path, px4: str | None = None) -> Suite:
 
 
 def check_flights(suite: Suite) -> None:
-    """Plan one flight of each sort, without flying it. It also builds each scene's caches."""
+    """Plan one flight of each kind without flying it, so that mistakes show at once.
+
+    This also builds each scene's caches.
+    """
     for scene, here in groupby(suite.tasks, key=lambda task: task.scene):
         scenes = SceneResolver(scene)
         for (entry, _), tasks in groupby(here, key=_group_of):
@@ -92,6 +103,7 @@ def _group_of(task: SuiteTask) -> tuple[int, str | None]:
 
 
 def _plan_any(suite: Suite, scenes: SceneResolver, tries: list[tuple[SuiteTask, int]]) -> None:
+    """Plan the first of the flights that can be planned, or raise the last one's error."""
     for attempt, (task, seed) in enumerate(tries, start=1):
         specs = [suite.spec(variant, task, seed) for variant in suite.variants]
         try:

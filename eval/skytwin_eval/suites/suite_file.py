@@ -30,6 +30,8 @@ class _Table(BaseModel):
 
 
 class TaskEntry(_Table):
+    """One `[[tasks]]` table: kinds of task to generate, or paths of recorded tasks."""
+
     kind: Annotated[list[str], _OneOrMore] = []
     target: str | None = None
     length: Length | None = None
@@ -41,7 +43,7 @@ class TaskEntry(_Table):
 
 
 class Faults(_Table):
-    """The vehicle checks what these hold."""
+    """One named set of faults to inject. The vehicle checks the tables' contents."""
 
     wind: dict[str, Any] | None = None
     gps: dict[str, Any] | None = None
@@ -49,7 +51,7 @@ class Faults(_Table):
 
 
 class ComponentKeys(_Table):
-    """What a suite may add to the table of a policy or a vehicle."""
+    """The keys that a suite may add to the table of a policy or a vehicle."""
 
     use: str | None = None
     label: Annotated[str, Field(min_length=1)] | None = None
@@ -86,7 +88,7 @@ def read_suite_file(path: Path) -> SuiteFile:
 
 
 def path_in_suite(suite: Path, name: str) -> Path:
-    """A path in a suite starts at the suite's folder, wherever the command is run."""
+    """Return a path that a suite names. It is relative to the suite's own folder."""
     if "\0" in name or any(len(part) > _LONGEST_NAME for part in name.split("/")):
         raise SkyTwinError(f"{suite}: no file can be named {name[:60]!r}. Correct that path.")
     return suite.absolute().parent / expanded(name)

@@ -24,7 +24,7 @@ class SuiteTask:
     """A task, flown once for each seed. A generated task is drawn anew from each."""
 
     entry: int
-    """Its place among the suite's `tasks`."""
+    """The index of its entry among the suite file's `tasks`."""
     scene: str
     kind_or_address: str
     """A kind to generate, or the `PATH#NAME` of an episode whose task is flown again."""
@@ -34,15 +34,16 @@ class SuiteTask:
     length: str | None = None
     stages: Path | None = None
     digest: str = ""
-    """Of the files that it is read from."""
+    """The digest of the files that it is read from."""
 
     def name_for(self, seed: int) -> str:
+        """Return the task's name, with the seed where that is needed to tell episodes apart."""
         needs_seed = self.kind_or_address in TASKS or len(self.seeds) > 1
         return f"{self.name}-{seed}" if needs_seed else self.name
 
 
 def tasks_of(file: SuiteFile, path: Path) -> tuple[SuiteTask, ...]:
-    """Grouped by scene, so that a worker opens each scene once."""
+    """Return a suite's tasks, grouped by scene so that a worker opens each scene once."""
 
     @cache
     def scenes_for(scene: str | None) -> SceneResolver:
@@ -97,6 +98,7 @@ def _generated(
 def _recorded(
     number: int, entry: TaskEntry, scenes: SceneResolver, seeds: range, path: Path
 ) -> Iterator[SuiteTask]:
+    """Yield the task of each episode that an entry's `path` matches."""
     stages = None if entry.stages is None else path_in_suite(path, entry.stages)
     if stages and not stages.exists():
         raise SkyTwinError(f"`stages` names {stages}, which does not exist.")
@@ -117,7 +119,10 @@ def _recorded(
 
 
 def _matches(pattern: str, path: Path) -> list[str]:
-    """Wildcards count only in the pattern itself, and only if nothing has that very name."""
+    """Return the paths that a pattern matches.
+
+    Wildcards count only in the pattern itself, and only if no file has that very name.
+    """
     whole = str(path_in_suite(path, pattern))
     if split_address(whole)[0].exists():
         return [whole]
@@ -137,4 +142,5 @@ def _scene_and_name(source: Source, scenes: SceneResolver) -> tuple[str, str]:
             f"{source.path}: its scene, {wanted or 'which it does not name'}, is not at hand. "
             "Give `scene`, or `scenes` with a folder that holds it."
         )
-    return scene.source, f"{wanted or scene.name}-" * source.name.isdecimal() + source.name
+    name = f"{wanted or scene.name}-{source.name}" if source.name.isdecimal() else source.name
+    return scene.source, name

@@ -1,4 +1,4 @@
-"""A suite's policies, vehicles and faults, crossed. Each variant flies every task."""
+"""A suite's variants: every combination of its policies, vehicles and faults."""
 
 import os
 import re
@@ -36,20 +36,23 @@ class NamedComponent:
     label: str | None = None
     depends_on: tuple[Path, ...] = ()
     interface: ComponentConfig | None = None
-    """Of a policy."""
+    """The interface that a policy flies through. A vehicle has none."""
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One combination of a policy, a vehicle and faults. It flies every task."""
+
     name: str
-    """Also its folder. It is empty in a suite of one variant."""
+    """It also names the variant's folder, and is empty in a suite of one variant."""
     policy: NamedComponent
     vehicle: NamedComponent
-    """With the faults among its settings."""
+    """Its settings include the faults."""
     faults: str
 
 
 def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, ...]:
+    """Return the suite's variants, with their policies and vehicles checked."""
     faults = file.faults or {"none": Faults()}
     axes: dict[str, Mapping[str, Any]]
     axes = {"policies": file.policies, "vehicles": file.vehicles, "faults": faults}
@@ -69,7 +72,7 @@ def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, 
 
 @contextmanager
 def errors_under(path: Path, key: str) -> Iterator[None]:
-    """An error from deeper down gains the file and the key that led to it."""
+    """Add the suite's file and key to the message of any error that is raised in the block."""
     try:
         yield
     except SkyTwinError as error:
@@ -155,7 +158,7 @@ def _px4(given: str | None, path: Path) -> str:
 
 
 def _split(entry: Any, what: str) -> tuple[ComponentKeys, dict[str, Any]]:
-    """The suite's own keys, and the rest."""
+    """Split an entry into the suite's own keys and the component's settings."""
     if not isinstance(entry, str | dict):
         raise SkyTwinError(f"Give what --{what} takes, in quotes, or a table of settings.")
     table = {"use": entry} if isinstance(entry, str) else dict(entry)

@@ -31,13 +31,15 @@ _BENCHMARK_KEY = re.compile(r"aerialdojo/[^/]+/(?P<partition>[^/]+)/(?P<id>.*)",
 
 
 class AerialDojoWriter:
+    """Writes searches as the summaries of AerialDojo's evaluator."""
+
     takes_searches = True
 
     def __init__(self, folder: Path, run: Run) -> None:
         self._folder, self._radius_m = folder, run.rules.goal_radius_m
         self._flights: dict[tuple[Path, str], Counter[str]] = defaultdict(Counter)
         self._positions: dict[Path, dict[str, int]] = {}
-        """By partition and id, where each task stands in its task file."""
+        """The index of each task in its task file, by partition and id."""
         self._task_files: set[Path] = set()
         self._needs_dataset = False
 
@@ -61,12 +63,13 @@ class AerialDojoWriter:
     def finish(self, final: Path) -> tuple[list[str], list[str]]:
         for path in self._task_files:
             append_line(path, "]")
-        tasks = " --tasks /path/to/AerialDojo-200K" * self._needs_dataset
-        radius = f" --radius {self._radius_m:g}" * (self._radius_m != ScoringConfig().goal_radius_m)
+        tasks = " --tasks /path/to/AerialDojo-200K" if self._needs_dataset else ""
+        is_usual = self._radius_m == ScoringConfig().goal_radius_m
+        radius = "" if is_usual else f" --radius {self._radius_m:g}"
         return [], [f"skytwin score {shlex.quote(str(final))}{tasks}{radius} --table aerialdojo"]
 
     def _summary_file(self, folder: Path, policy: str, id: str) -> Path:
-        """The evaluator flies each task once, so a second flight goes in a second file."""
+        """Return the file for a flight. A summary holds a task once, so repeats get new files."""
         name = path_part(policy).lower()
         self._flights[folder, name][id] += 1
         flight = self._flights[folder, name][id]
@@ -85,7 +88,7 @@ class AerialDojoWriter:
 
 
 def _outcome(episode: Episode, result: Result, radius_m: float) -> dict[str, Any]:
-    """The summary's keys from `steps` on, in the evaluator's order."""
+    """Return a summary line's keys from `steps` on, in the evaluator's order."""
     _require_verdict(result, radius_m)
     steps, final_m, travelled_m = _travel(episode, result)
     collision = bool(result.metrics.get("collision"))
@@ -109,7 +112,7 @@ def _outcome(episode: Episode, result: Result, radius_m: float) -> dict[str, Any
 
 
 def _require_verdict(result: Result, radius_m: float) -> None:
-    """A summary has no way to say that something is not known."""
+    """Raise LeftOutError if a part of the verdict is unknown, which a summary cannot say."""
     if not result.started:
         if result.success is None:
             raise LeftOutError("it is a dry run.")
@@ -122,7 +125,7 @@ def _require_verdict(result: Result, radius_m: float) -> None:
 
 
 def _travel(episode: Episode, result: Result) -> tuple[int, float, float]:
-    """Steps, the final distance to the goal, and the distance flown."""
+    """Return the number of steps, the final distance to the goal, and the distance flown."""
     approach = approach_of(episode) if result.started else None
     if approach is None:
         start, goal = _ends(episode)
@@ -135,6 +138,7 @@ def _travel(episode: Episode, result: Result) -> tuple[int, float, float]:
 
 
 def _ends(episode: Episode) -> tuple[Pose, Goal]:
+    """Return the start and the goal of a search."""
     route, flown, goal = episode.task.route, episode.flown, episode.task.goal
     if goal is not None and route is not None:
         return route.pose(0), goal

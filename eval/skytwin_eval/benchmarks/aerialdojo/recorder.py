@@ -1,8 +1,7 @@
-"""The other half of `skytwin.aerialdojo`: it turns that policy's reports into episode files.
+"""The process that turns the reports of `skytwin.aerialdojo`'s policy into episode files.
 
-Each line of its input is a call of one of `EvaluatorRecorder`'s methods, as JSON.
-Its input ends when the
-evaluator does, however that happens, and the last file is then finished.
+Each line of its input is a call of one of `EvaluatorRecorder`'s methods, as JSON. The input ends
+when the evaluator does, however that happens, and the last file is then finished.
 """
 
 import base64
@@ -48,7 +47,7 @@ _ACTIONS: dict[str, aerialdojo.Action] = {value: value for value in aerialdojo.A
 
 
 class EvaluatorRecorder:
-    """One evaluation. `begin` comes first in each episode, and `conclude` last if at all."""
+    """Records one evaluation. Each episode starts with `begin`, and may end with `conclude`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -101,10 +100,11 @@ class EvaluatorRecorder:
             self.fail(f"The policy returned {action[:80]!r}, which is not an action.")
 
     def fail(self, text: str, classes: Sequence[Sequence[str]] = ()) -> None:
-        """`classes` are those of the error and of its cause, each as a module and a name."""
+        """End the episode on an error. `classes` has the module and name of it and of its cause."""
         self._end("server_error" if has_network_class(classes) else "policy_error", text)
 
     def conclude(self, reason: str, travelled_m: float) -> None:
+        """End the episode with the evaluator's verdict, and work out the last pose."""
         if self._recorder is None:
             return
         if self._action not in (None, "stop"):

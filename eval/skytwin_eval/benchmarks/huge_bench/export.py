@@ -43,7 +43,7 @@ _AS_SEEN = "_as_seen"
 
 @dataclass(frozen=True)
 class _Location:
-    """Its fields are keys of `instruction.txt`."""
+    """Where a rollout lies in the layout. The fields are also keys of its `instruction.txt`."""
 
     task_id: str
     split: str
@@ -58,13 +58,13 @@ class _Location:
 
 @dataclass
 class _Numbers:
-    """Of one task's episodes in one split."""
+    """The episode numbers that are in use for one task in one split."""
 
     taken: set[int] = field(default_factory=set)
     lowest_free: int = 0
 
     def take(self, name: str) -> int:
-        """The number in the episode's name, where it has one that is still free."""
+        """Take the number in the episode's name if it is free, and else the lowest free one."""
         while self.lowest_free in self.taken:
             self.lowest_free += 1
         own = re.search(r"episode_(\d{1,9})\b", name)
@@ -74,6 +74,8 @@ class _Numbers:
 
 
 class HugeBenchWriter:
+    """Writes route tasks as HUGE-Bench's rollout folders."""
+
     takes_searches = False
 
     def __init__(self, folder: Path, run: Run) -> None:
@@ -133,7 +135,7 @@ class HugeBenchWriter:
                 yield f"The folder {part} misleads the scorer. Run it from inside, as shown."
 
     def _env_id(self, episode: Episode) -> str:
-        """A folder name for the episode's scene alone. Its mesh is written the first time."""
+        """Return a unique folder name for the episode's scene, and write its mesh once."""
         scene = self._scenes.find(episode.scene, episode.scene_source)
         key = episode.scene, scene.source if scene else None
         if key not in self._env_ids:
@@ -146,7 +148,7 @@ class HugeBenchWriter:
         return self._env_ids[key]
 
     def _annotate(self, episode: Episode, location: _Location, merged_index: int) -> None:
-        """In the form of the benchmark's stage sidecar."""
+        """Append the episode's stages, in the form of the benchmark's annotations."""
         route, file = episode.task.route, f"{location.split}.jsonl"
         if route is None or not route.stages:
             return
@@ -182,6 +184,7 @@ def _as_saved(rows: Floats) -> Floats:
 
 
 def _settings(episode: Episode, location: _Location) -> str:
+    """Return the text of a rollout's `instruction.txt`."""
     # Rows that SkyTwin makes hold bearings, and a rollout's own stay as they were.
     is_rollout = isinstance(episode.reported, RolloutRows)
     angles = (episode.metadata.obstacle_angle_mode or "yaw_legacy") if is_rollout else "phi"
@@ -197,6 +200,7 @@ def _settings(episode: Episode, location: _Location) -> str:
 
 
 def _write_mesh(scene: Scene, path: Path) -> bool:
+    """Write the scene's mesh as OBJ, and return whether it has one."""
     if scene.mesh is None or scene.mesh_path is None:
         return False
     path.parent.mkdir(parents=True)

@@ -18,6 +18,8 @@ _MOST_NAMED = 8
 
 @dataclass(frozen=True)
 class EarlierVariant:
+    """A variant as an earlier command recorded it in run.json."""
+
     name: str
     policy: str
     vehicle: str
@@ -54,15 +56,19 @@ def check_resumable(
     flown: Sequence[EarlierVariant],
     files: FileLedger,
 ) -> None:
-    """Raise unless all is the same that decided the results so far. `digests` are the run's."""
+    """Raise an error that names the changes, if anything that decided the results has changed.
+
+    `digests` are those that the earlier run recorded.
+    """
     changed = ["SkyTwin"]  # Another version's digests say nothing of the other parts.
     if digests.get("SkyTwin") == fingerprint.digests["SkyTwin"]:
         changed = _changes(suite, fingerprint, digests, flown, files)
     if changed:
-        more = [f"and {len(changed) - _MOST_NAMED:,} more"] * (len(changed) > _MOST_NAMED)
+        if len(changed) > _MOST_NAMED:
+            changed[_MOST_NAMED:] = [f"and {len(changed) - _MOST_NAMED:,} more"]
         raise SkyTwinError(
             f"{out}: this run cannot be resumed, as these have changed: "
-            f"{'; '.join(changed[:_MOST_NAMED] + more)}. Give --out a new folder; "
+            f"{'; '.join(changed)}. Give --out a new folder; "
             "`skytwin compare` then shows what the change did. To start again instead, delete "
             "this one."
         )
@@ -81,6 +87,7 @@ def _changes(
     flown: Sequence[EarlierVariant],
     files: FileLedger,
 ) -> list[str]:
+    """Return a phrase for each thing that has changed since the earlier run."""
     # Of two that were alike but for their names, the suite may have only one.
     kept = list({same.name: v for v in flown if (same := v.in_suite(suite))}.values())
     parts = {part for v in kept for part in parts_of(v.policy, v.vehicle, v.faults)}
@@ -113,7 +120,7 @@ def _named_changes(
     digests: Mapping[str, str],
     files: FileLedger,
 ) -> Iterator[tuple[Path, str]]:
-    """Yield the changes to the files that its settings name, but for those that it writes."""
+    """Yield each changed file that a policy's settings name, except those that it writes."""
     own = fingerprint.files[policy]
     then, now = (
         _file_digests(policy, each, fingerprint) for each in (digests, fingerprint.digests)

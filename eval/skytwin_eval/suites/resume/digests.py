@@ -27,12 +27,12 @@ _SLOW_FROM_BYTES = 2**30
 
 
 def digest_of(value: object) -> str:
-    """Of plain data."""
+    """Return a digest of JSON-like data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def files_digest(paths: Iterable[Path]) -> str:
-    """Of files, and of all that folders hold."""
+    """Return one digest of the files, and of everything that the folders hold."""
     files = (file for path in paths for file in files_under(path))
     return digest_of([file_digest(file) for file in files if "__pycache__" not in file.parts])
 
@@ -44,6 +44,7 @@ def file_digest(path: Path) -> str:
 
 
 def scene_digest(scene: Scene) -> str:
+    """Return a digest of a scene's files and settings, whatever their paths."""
     files = source_files(scene.splats_path) if scene.splats_path else []
     files += filter(None, [scene.mesh_path])
     where = ("source", "splats_path", "mesh_path")
@@ -53,7 +54,7 @@ def scene_digest(scene: Scene) -> str:
 
 @cache
 def code_digest() -> str:
-    """The version alone would miss an edit, and a newer commit of the same release."""
+    """Return SkyTwin's version with a digest of its code, which catches edits and new commits."""
     packages = (skytwin_eval, skytwin_hil, skytwin_replay, skytwin_scene, skytwin_core)
     folders = (Path(package.__path__[0]) for package in packages)
     files = (file for folder in folders for file in files_under(folder))
@@ -63,7 +64,7 @@ def code_digest() -> str:
 
 @lru_cache(maxsize=4096)
 def _digest_at(path: Path, state: str) -> str:
-    """A large file is read only once for as long as it stays in that state."""
+    """Return a file's digest. That of a large file is cached until its `state` changes."""
     if path.stat().st_size < _REMEMBERED_FROM_BYTES:
         return _read(path)
     kept = cache_dir() / "digests" / state

@@ -34,7 +34,7 @@ def is_weights(path: Path) -> bool:
 
 
 def is_library(file: str) -> bool:
-    """Return whether the file is someone else's. What was installed from a checkout is not."""
+    """Return whether a file belongs to a library. Code installed from a checkout does not."""
     if installed := _INSTALLED.match(file):
         return installed[2] not in _installed_from_source(installed[1])
     return file.startswith(("<", f"{_STANDARD_LIBRARY}/"))
@@ -49,7 +49,7 @@ def may_decide_flights(path: Path) -> bool:
 
 
 def content_digest(path: Path) -> str:
-    """Return a digest of a file but for the keys in it, or of a folder's list of checkpoints."""
+    """Return a digest of a file without its secrets, or of a folder's list of checkpoints."""
     if path.is_dir():
         entries = path.iterdir()
         names = (e.name for e in entries if is_weights(e) or _NUMBERED_CHECKPOINT.fullmatch(e.name))

@@ -15,6 +15,8 @@ TABLE = """CREATE TABLE IF NOT EXISTS files
 
 
 class FileLedger:
+    """The files that policies have used, kept in a table of the run's ledger."""
+
     def __init__(self, database: sqlite3.Connection, suite_folder: Path) -> None:
         self._database, self._folder = database, suite_folder.resolve()
         self._read: dict[tuple[str, Path], str] = {}
@@ -29,7 +31,7 @@ class FileLedger:
         return (real := path.resolve()) in self._written or real in self._written_in
 
     def changes(self, policies: Collection[str]) -> Iterator[tuple[str, Path, str]]:
-        """Yield each policy with a file that is not as it read it, and what has happened."""
+        """Yield the policy, the path and a phrase for each file that changed after it was read."""
         for (policy, path), digest in self._read.items():
             if policy not in policies or self.is_written(path):
                 continue
@@ -40,7 +42,7 @@ class FileLedger:
                 yield policy, path, "holds other checkpoints" if path.is_dir() else "was changed"
 
     def keep_only(self, policies: Collection[str]) -> None:
-        """Forget what the others read. They have no results, so they may yet be corrected."""
+        """Forget what other policies read. They have no results, so they may yet be corrected."""
         others = {policy for policy, _ in self._read} - set(policies)
         query = "DELETE FROM files WHERE policy = ? AND digest IS NOT NULL"
         self._database.executemany(query, ([policy] for policy in others))

@@ -45,7 +45,7 @@ _LONGEST_PATH = 1000
 
 
 class FileWatch:
-    """It listens to Python's audit events for as long as the process lives."""
+    """Records a policy's uses of files, from Python's audit events, until the process ends."""
 
     def __init__(self) -> None:
         self._began_s, self._cwd = time.time(), Path.cwd()
@@ -58,16 +58,16 @@ class FileWatch:
         sys.addaudithook(self._on_event)
 
     def take(self) -> tuple[FileUse, ...]:
-        """Return what is new since the last call."""
+        """Return the uses that are new since the last call."""
         while self._maybe_written:
             path = self._maybe_written.pop()
             if fingerprint([path]) != self._states[path]:
                 self._wrote(path)
         uses, self._uses = self._uses, []
         # Temporary files would swell the ledger.
-        passing = {u.path for u in uses if u.path not in self._states and not u.path.exists()}
-        self._written -= passing
-        uses = [use for use in uses if use.path not in passing]
+        temporary = {u.path for u in uses if u.path not in self._states and not u.path.exists()}
+        self._written -= temporary
+        uses = [use for use in uses if use.path not in temporary]
         names = _module_names() if any(use.path.suffix == ".py" for use in uses) else {}
         return tuple(use._replace(module=names.get(use.path)) for use in uses)
 
@@ -113,7 +113,8 @@ class FileWatch:
         if self._states.get(path) == state or not (path.is_file() or path.is_dir()):
             return
         self._states[path] = state
-        self._maybe_written += [path] * may_be_written
+        if may_be_written:
+            self._maybe_written.append(path)
         from_cwd = None if given.is_absolute() or Path.cwd() != self._cwd else str(given)
         is_data = path.is_file() and path.suffix != ".py"
         is_new = is_data and path.stat().st_ctime > self._began_s

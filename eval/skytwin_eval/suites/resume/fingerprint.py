@@ -1,4 +1,4 @@
-"""All that decides a run's results, by name, so that a changed part is never mixed into it."""
+"""Digests of everything that decides a run's results, so that no change is mixed into a run."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _FILE_OF_POLICY = re.compile(rf"{_POLICY}(\S+): (.*)", re.DOTALL)
 
 @dataclass(frozen=True)
 class PinnedFiles:
-    """Files as they were when the run began. A worker that finds others refuses to fly."""
+    """Files with their digests from when the run began. A worker that finds others will not fly."""
 
     paths: tuple[Path, ...]
     digests: tuple[str, ...]
@@ -45,6 +45,7 @@ class PinnedFiles:
         return PinnedFiles(tuple(self.paths[n] for n in kept), tuple(self.digests[n] for n in kept))
 
     def check(self) -> None:
+        """Raise an error if a file has changed."""
         for path, digest in zip(self.paths, self.digests, strict=True):
             if files_digest([path]) != digest:
                 raise SkyTwinError(f"{path} is not as it was when this run began. Put it back.")
@@ -52,24 +53,27 @@ class PinnedFiles:
 
 @dataclass(frozen=True)
 class SuiteFingerprint:
+    """The digests of a suite's code, tasks, scenes, policies and vehicles."""
+
     digests: dict[str, str]
-    """By words that name the part, such as `the policy mine`, or `the policy mine: net.py`."""
+    """Each part's digest, by a name such as `the policy mine` or `the policy mine: net.py`."""
     unlabelled: tuple[str, ...]
-    """The keys of what lies out of sight, and has no label to stand for it."""
+    """The suite's keys of the policies and vehicles that have no label and cannot be digested."""
     scenes: dict[str, str]
     policies: dict[str, PinnedFiles]
     vehicles: dict[str, PinnedFiles]
     files: dict[str, PolicyFiles]
-    """Of each policy."""
+    """The files that each policy's settings name."""
     folder: Path
-    """The suite's, at which the paths among the digests' names start."""
+    """The suite's folder. The paths in the digests' names are relative to it."""
     plugins: dict[str, str]
     """The version and digest of each plugin that the results depend on."""
 
 
 def parts_of(policy: str, vehicle: str, faults: str | None) -> tuple[str, str, str]:
     """Return the names of the digests of a variant's settings."""
-    return _POLICY + policy, _VEHICLE + vehicle + f" with {faults}" * bool(faults), _BUILD + vehicle
+    with_faults = f"{vehicle} with {faults}" if faults else vehicle
+    return _POLICY + policy, _VEHICLE + with_faults, _BUILD + vehicle
 
 
 def is_shared(part: str) -> bool:
@@ -84,6 +88,7 @@ def policy_of(part: str) -> tuple[str, str] | None:
 
 
 def fingerprint_of(suite: Suite, out: Path | None = None) -> SuiteFingerprint:
+    """Return the suite's fingerprint. The run's own folder, `out`, is not part of it."""
     file, variants = suite.file, suite.variants
     sources = dict.fromkeys(task.scene for task in suite.tasks)
     scenes = {source: scene_digest(open_scene(source)) for source in sources}
@@ -154,7 +159,7 @@ def _plugins_of(suite: Suite) -> dict[str, str]:
 
 
 def _without_folder_of(suite: Path) -> Callable[[object], str]:
-    """A suite stays the same when it is moved with its files, or reached by another way."""
+    """Return a function that strips the suite's folder from text, so that a suite can be moved."""
     folder = suite.absolute().parent
     given, real = f"{folder}{os.sep}", f"{folder.resolve()}{os.sep}"
     return lambda value: str(value).replace(given, "").replace(real, "")
@@ -165,18 +170,21 @@ def _as_text(component: NamedComponent) -> str:
 
 
 def _cannot_be_digested(policy: ComponentConfig) -> bool:
-    """A value from the environment may be a secret, and of that not even a digest is kept."""
+    """Return whether a policy is behind a server, or takes a value from the environment.
+
+    Such a value may be a secret, and not even a digest of a secret is kept.
+    """
     return policy.kind in _REMOTE or any(variables_in(policy.settings))
 
 
 def _values_of(policy: ComponentConfig) -> dict[str, str]:
-    """Return what it takes from the environment, but for secrets and paths."""
+    """Return the values that a policy takes from the environment, except secrets and paths."""
     values = ordinary_variables(policy.settings).items()
     return {name: v for name, v in values if "/" not in v and not os.path.exists(v)}  # noqa: PTH110
 
 
 def _package_versions(policy: ComponentConfig) -> list[str]:
-    """Of a policy that was installed."""
+    """Return the versions of the packages that provide a policy, if it was installed."""
     source = str(policy.settings.get("object", "")).rpartition(":")[0]
     if not source or source.lower().endswith(".py"):
         return []

@@ -1,4 +1,4 @@
-"""A run's folder: what it was begun with, and each episode's row as soon as that is known."""
+"""A run's ledger: the settings that it began with, and each episode's row once it is known."""
 
 import json
 import logging
@@ -47,6 +47,8 @@ COMMIT;
 
 @dataclass(frozen=True)
 class RunFile:
+    """The content of a run's run.json."""
+
     format: Literal[1]
     suite: str
     settings: dict[str, Any]
@@ -57,8 +59,10 @@ class RunFile:
 
 
 class Ledger:
+    """The SQLite database from which a run resumes. Only one command can have it open."""
+
     def __init__(self, out: Path, suite: Suite, fingerprint: SuiteFingerprint) -> None:
-        """It refuses a folder that holds anything but an earlier part of this very run."""
+        """Open the ledger. Refuse a folder that holds anything but an earlier part of this run."""
         self._out = out
         _check_is_ours(out, suite)
         _check_is_no_input(out, fingerprint)
@@ -85,7 +89,7 @@ class Ledger:
                 yield validated(IndexRow, json.loads(text), self._out / LEDGER)
 
     def add(self, outcome: JobOutcome, policy: str) -> None:
-        """It refuses an episode whose policy read other files than in its earlier ones."""
+        """Record an episode. Raise an error if its policy read other files than it did before."""
         with self._explained(), self._database:
             self.files.add(policy, outcome.files)
             self._put(outcome.variant, outcome.row)
@@ -144,7 +148,7 @@ class Ledger:
         return bool(flown)
 
     def _flown(self, variants: list[EarlierVariant], suite: Suite) -> list[EarlierVariant]:
-        """Return those with results. After a cut-short renaming, they lie under the new name."""
+        """Return the variants that have results, even if a renaming of one was cut short."""
         statuses = self._database.execute("SELECT DISTINCT variant, status FROM rows").fetchall()
         if not statuses:
             return variants if any(self._out.rglob("*.mcap")) else []
@@ -163,9 +167,8 @@ class Ledger:
         for row in self.rows(old):
             self._put(new, moved_row(row, old, new))
         self._database.execute("DELETE FROM rows WHERE variant = ?", [old])
-        log.info(
-            "The episodes flown so far%s are now in %s.", f" in {old}" * bool(old), self._out / new
-        )
+        where = f" in {old}" if old else ""
+        log.info("The episodes flown so far%s are now in %s.", where, self._out / new)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -189,7 +192,7 @@ def _run_file(suite: Suite, fingerprint: SuiteFingerprint) -> RunFile:
 
 
 def _merged_versions(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:
-    """Every version that has flown a part of the run, in order."""
+    """Return, for each library, every version that has flown a part of the run, in order."""
     versions = dict(then)
     for name, latest in now.items():
         earlier = then.get(name, latest).split(", then ")

@@ -28,15 +28,18 @@ _OUTPUT = re.compile(
 
 @dataclass(frozen=True)
 class PolicyFiles:
+    """The files that a policy's settings name."""
+
     whole: tuple[Path, ...]
     """Its `depends_on` and a recorded episode. Nothing in these may change."""
     own: tuple[Path, ...]
     """Its code, and its torch or prompt file."""
     named: dict[Path, Path]
-    """From each file that its arguments name to what they call it: itself, or its folder."""
+    """Each file that its arguments name, with the path that names it: its own or its folder's."""
 
 
 def files_of(policy: NamedComponent, suite: Path, out: Path | None) -> PolicyFiles:
+    """Return the files that a policy names, except folders that hold the suite or its run."""
     settings = resolved(policy.part.settings, suite)
     episode = [split_address(settings["episode"])[0]] if "episode" in settings else []
     own = [Path(settings[key]) for key in ("file", "prompt_file") if key in settings]
@@ -54,12 +57,12 @@ def files_of(policy: NamedComponent, suite: Path, out: Path | None) -> PolicyFil
 
 
 def _in_real_folder(path: Path) -> Path:
-    """Return one spelling for every way to it. Its name stays, as a link's target may change."""
+    """Return the path with its folder resolved. Its name stays, as a link's target may change."""
     return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
 
 
 def _paths_in(value: Any) -> Iterator[Path]:
-    """Yield the paths among the arguments, but for those under names such as `log_dir`."""
+    """Yield the paths among the arguments, except those under names such as `log_dir`."""
     if isinstance(value, dict):
         for name, item in value.items():
             if not _OUTPUT.search(name.lower()) and secrecy_of(name) is not Secrecy.CERTAIN:
@@ -73,7 +76,7 @@ def _paths_in(value: Any) -> Iterator[Path]:
 
 def _files_at(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [path] * path.is_file()
+        return [path] if path.is_file() else []
     files = (Path(folder, name) for folder, _, names in walk(path) for name in names)
     found = list(islice(files, _MOST_FILES + 1))
     return found if len(found) <= _MOST_FILES else []

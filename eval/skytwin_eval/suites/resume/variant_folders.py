@@ -16,7 +16,7 @@ def check_vacant(folder: Path) -> None:
 
 
 def move_variant(out: Path, old: str, new: str) -> None:
-    """Give a variant's files the places and names of its new name. It may be done again."""
+    """Move a variant's files to the folder and file names of its new name. It is safe to repeat."""
     moves = {
         file: out / new / _renamed(file.relative_to(out / old), old, new)
         for file in _episode_files(out / old)
@@ -31,12 +31,14 @@ def move_variant(out: Path, old: str, new: str) -> None:
 
 
 def moved_row(row: IndexRow, old: str, new: str) -> IndexRow:
+    """Return an index row with the file name and variant that it has after `move_variant`."""
     file = _renamed(Path(row.file), old, new)
     result = row.result and replace(row.result, name=file.stem, variant=new or None)
     return replace(row, file=file.as_posix(), result=result)
 
 
 def clear_variant(folder: Path) -> None:
+    """Delete a variant's index and episodes."""
     (folder / INDEX).unlink(missing_ok=True)
     for file in _episode_files(folder):
         file.unlink()

@@ -12,7 +12,10 @@ _Request = tuple[Sequence[Camera], Future[list[Image]]]
 
 
 class BatchingRenderer:
-    """The first flight to ask waits briefly for the others, and then draws for them all."""
+    """Draws the cameras of several flights in one call.
+
+    The first flight to ask waits briefly for the others, and then draws for them all.
+    """
 
     def __init__(self, renderer: Renderer, flights: int, wait_s: float = 0.01) -> None:
         self.name = renderer.name

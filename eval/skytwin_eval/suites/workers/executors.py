@@ -22,7 +22,7 @@ _GPU_BATCH_SIZE = 8
 
 @dataclass(frozen=True)
 class ExecutorOptions:
-    """What the flags ask for. None leaves it to us."""
+    """The user's choices of where and how to fly. A value of None is chosen automatically."""
 
     workers: int | None = None
     ray: str | None = None
@@ -31,6 +31,7 @@ class ExecutorOptions:
 
 
 def executor_for(options: ExecutorOptions, suite: Suite, episodes: int) -> Executor:
+    """Return a pool of local workers, or a Ray executor, sized for this many episodes."""
     most_px4s = _most_px4s(suite)
     has_gpu = bool(options.gpus) if options.ray else uses_gsplat()
     # A PX4 keeps a core busy, so the cores, and not the GPU, set how many fly at once.
@@ -53,7 +54,7 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int) -> Execu
 
 
 def _most_px4s(suite: Suite) -> int | None:
-    """How many can run at once on one machine, if the suite has any."""
+    """Return how many PX4s can run at once on one machine, or None if the suite has none."""
     px4s = [v.vehicle.part.settings for v in suite.variants if v.vehicle.part.kind == "px4"]
     if not px4s:
         return None

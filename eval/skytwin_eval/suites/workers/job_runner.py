@@ -68,7 +68,7 @@ class SharedScene:
 
 
 class JobRunner:
-    """One flight at a time, with a policy that stays loaded."""
+    """Flies one job at a time, with a policy that stays loaded."""
 
     def __init__(self, scene: SharedScene, stopping: threading.Event) -> None:
         self._scene, self._stopping = scene, stopping
@@ -90,7 +90,7 @@ class JobRunner:
         self._runner.close()
 
     def _when_free(self, job: Job) -> Result:
-        """A machine may have more workers than PX4 has instances."""
+        """Fly a job, and wait for a free PX4 instance if there are more workers than instances."""
         while True:
             try:
                 return self._result(job)

@@ -19,13 +19,14 @@ _POLL_S = 0.5
 
 
 class WorkerPool:
+    """Flies `workers` batches of `batch_size` episodes at once, each batch on `threads` cores."""
+
     def __init__(self, workers: int, batch_size: int = 1, threads: int = 1) -> None:
-        """It flies `workers` batches of `lanes` episodes at once, each batch on `threads` cores."""
         self._batches = [_Batch(batch_size, threads) for _ in range(workers)]
         self._slots = [_WorkerSlot(batch) for _ in range(batch_size) for batch in self._batches]
 
     def fly(self, jobs: Iterable[Job]) -> Iterator[JobOutcome]:
-        """In the order in which they end. Jobs are drawn only as workers come free."""
+        """Yield each job's outcome as it ends. A job is taken only when a worker is free."""
         remaining = iter(jobs)
         outcomes: list[JobOutcome] = []
         while True:
@@ -55,9 +56,9 @@ class _Batch:
     def __init__(self, batch_size: int, threads: int) -> None:
         self._batch_size, self._threads = batch_size, threads
         self.renderer: WorkerProcess | None = None
-        """The one that a new worker gets."""
+        """The rendering process that a new worker gets."""
         self._users: dict[WorkerProcess, WorkerProcess] = {}
-        """From each worker to its renderer."""
+        """Each worker's rendering process."""
 
     def new_worker(self, out: Path) -> WorkerProcess:
         if self._batch_size == 1:
@@ -82,7 +83,7 @@ class _Batch:
         return renderer is None or (renderer is self.renderer and renderer.is_alive)
 
     def forget(self, worker: WorkerProcess) -> None:
-        """A renderer that has been replaced ends with the last of its workers."""
+        """Forget a worker. A renderer that has been replaced ends with the last of its workers."""
         renderer = self._users.pop(worker, None)
         if renderer and renderer is not self.renderer and renderer not in self._users.values():
             renderer.end(0)
@@ -120,6 +121,7 @@ class _WorkerSlot:
             self.process.connection.send(job)
 
     def collect(self) -> JobOutcome | None:
+        """Return the outcome if the job has ended, crashed or timed out, and else None."""
         assert self.process
         assert self.job
         is_alive, timeout_s = self.process.is_alive, self.job.settings.timeout_s
@@ -152,7 +154,8 @@ class _WorkerSlot:
         assert self.job
         log, job = self.process.log.path, self.job
         self._stop_worker()
-        why += f" See {log}." * log.exists()
+        if log.exists():
+            why += f" See {log}."
         return job.broken(status, why, time.monotonic() - self._began_s)
 
     def _stop_worker(self, wait_s: float = 0) -> None:

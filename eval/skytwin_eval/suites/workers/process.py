@@ -19,10 +19,12 @@ _TRACEBACK_WAIT_S = 0.3
 
 
 class WorkerProcess:
+    """A worker or a shared renderer, with the connection to it and its log."""
+
     def __init__(
         self, module: str, out: Path, threads: int, *words: int, fds: tuple[int, ...] = ()
     ) -> None:
-        """The module's arguments are its end of `connection`, the words, and the descriptors."""
+        """Start a module. Its arguments are its end of `connection`, then `words`, then `fds`."""
         self.log = WorkerLog(out / LOGS)
         ours, theirs = socket.socketpair()
         numbers = map(str, (theirs.fileno(), *words, *fds))
@@ -46,22 +48,24 @@ class WorkerProcess:
         return self._process.poll() is None
 
     def exit_description(self) -> str:
+        """End the process, and return how it exited, as in `died of signal 9`."""
         self.end(SHUTDOWN_S)
         if (status := self._process.returncode) >= 0:
             return f"exited with status {status}{self._last_output()}"
-        hint = ", as when memory runs out" * (-status == signal.SIGKILL)
+        hint = ", as when memory runs out" if -status == signal.SIGKILL else ""
         return f"died of signal {-status} ({signal.strsignal(-status)}){hint}"
 
     def _last_output(self) -> str:
-        """For a worker that could not start, they are the cause."""
+        """Return a phrase with its last line, which is the cause if it could not start."""
         return f", saying `{self.log.last_line}`" if self.log.last_line else ""
 
     def dump_tracebacks(self) -> None:
-        """It writes every thread's traceback to its log, even if one holds the interpreter."""
+        """Have it write every thread's traceback to its log, even if one holds the GIL."""
         self._process.send_signal(signal.SIGUSR1)
         time.sleep(_TRACEBACK_WAIT_S)
 
     def end(self, wait_s: float) -> None:
+        """Close the connection, wait up to `wait_s`, and then kill it and its children."""
         self.connection.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(wait_s)
@@ -72,7 +76,7 @@ class WorkerProcess:
 
 
 def _environment(threads: int) -> dict[str, str]:
-    """With our paths made absolute, since a worker starts in another folder."""
+    """Return a worker's environment. Paths are made absolute, as it starts in another folder."""
     environment = dict.fromkeys(_THREAD_LIMITS, str(threads)) | dict(os.environ)
     environment["SKYTWIN_THREADS"] = str(threads)
     for name in ("SKYTWIN_CACHE", "PYTHONPATH"):

@@ -17,15 +17,17 @@ from skytwin_replay.readers.index.file import SETTINGS
 
 _RETRIES = 5
 _JOBS_FOR_A_WORKER = 4
-"""In a batched task. With only one, the GPU would idle while the longest flight ends."""
+"""Jobs for each worker of a batched task. With one, the GPU would idle during the last flight."""
 _TASKS_FOR_A_CORE = 2
 _POLL_S = 5.0
 
 _pools: dict[str | None, WorkerPool] = {}
-"""On a node: this Ray worker's own, kept between tasks so that the policy stays loaded."""
+"""This Ray worker's own pool, which is kept between tasks so that the policy stays loaded."""
 
 
 class RayExecutor:
+    """Flies jobs as tasks on a Ray cluster."""
+
     def __init__(self, address: str, batch_size: int = 1, gpus: float = 0.0) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         if address == "local":  # Despite its name, this keeps Ray to loopback on any system.
@@ -72,6 +74,7 @@ class RayExecutor:
 
 
 def fly_on_this_node(jobs: list[Job], batch_size: int) -> list[JobOutcome]:
+    """Fly the jobs of one Ray task, in this Ray worker's own pool."""
     if not (run_file := jobs[0].settings.out / SETTINGS).is_file():
         why = f"A node does not see {run_file}. Put --out on a file system that all nodes share."
         return [job.broken("refused", why) for job in jobs]

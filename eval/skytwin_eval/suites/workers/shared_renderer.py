@@ -33,7 +33,7 @@ _Drawn = tuple[str | None, list[Image]]
 
 
 class RenderClient:
-    """A worker's end of the connection."""
+    """A worker's connection to the shared renderer."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._lock = connection, threading.Lock()
@@ -96,7 +96,7 @@ class _RenderServer:
 
 
 def main(descriptor: int, flights: int) -> None:
-    """Each worker's connection arrives on the socket. It leaves when that closes."""
+    """Serve each worker whose connection arrives on the socket, until the socket closes."""
     faulthandler.enable()
     redact_streams()
     logging.basicConfig(format="%(message)s")

@@ -1,4 +1,4 @@
-"""A worker's process: it takes jobs from a socket, and leaves when that closes."""
+"""A worker's process. It takes jobs from a socket, and exits when the socket closes."""
 
 import faulthandler
 import logging
@@ -19,7 +19,7 @@ from skytwin_eval.suites.workers.job_runner import JobRunner, SharedScene
 from skytwin_eval.suites.workers.shared_renderer import RenderClient
 
 SHUTDOWN_S = 5.0
-"""For a flight to close its file and its PX4."""
+"""The time that a flight gets to close its file and its PX4."""
 
 
 class SuiteWorker:
@@ -29,7 +29,7 @@ class SuiteWorker:
         self._stopping = threading.Event()
 
     def serve(self) -> None:
-        """It flies on the main thread, which is where some libraries insist on being loaded."""
+        """Fly jobs until told to stop. It uses the main thread, which some libraries require."""
         threading.Thread(target=self._listen, daemon=True).start()
         runner = JobRunner(self._scene, self._stopping)
         watch: FileWatch | None = None
@@ -51,7 +51,7 @@ class SuiteWorker:
 
 
 def main(to_pool: int, to_renderer: int | None = None) -> None:
-    """The arguments are the descriptors of sockets."""
+    """Run a worker. The arguments are the file descriptors of its sockets."""
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     redact_streams()

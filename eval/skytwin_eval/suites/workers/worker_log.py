@@ -14,7 +14,7 @@ _DRAINING_S = 2.0
 
 
 class WorkerLog:
-    """Output comes through a pipe, so that what C code or a child prints is redacted too."""
+    """Copies a worker's output to a file, with secrets removed."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)

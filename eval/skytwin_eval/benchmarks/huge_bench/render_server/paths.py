@@ -1,4 +1,4 @@
-"""Where a client's words may lead: the scene that is read, and the picture that is written."""
+"""The paths that a client's request may name: the scene to read, and the picture to write."""
 
 import logging
 import os
@@ -21,6 +21,7 @@ _RENDER = OutputKind("a picture", "`out_path`", is_our_png)
 
 
 def by_template(template: str) -> Locate:
+    """Return a function that finds a scene by filling in a path's `{env_id}` and `{task_id}`."""
     try:
         fields = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
     except ValueError:
@@ -44,6 +45,8 @@ def by_template(template: str) -> Locate:
 
 
 def by_name(scenes: SceneResolver) -> Locate:
+    """Return a function that finds the scene whose name is the `env_id`."""
+
     def locate(env_id: str, task_id: str) -> str:
         scene = scenes.find(env_id, None)
         if scene is None:
@@ -54,21 +57,22 @@ def by_name(scenes: SceneResolver) -> Locate:
 
 
 def folder_of(template: str) -> Path:
-    """The part that is the same for every scene."""
+    """Return the folder at the start of a template, which is the same for every scene."""
     return expanded(f"{template.partition('{')[0]}_").parent
 
 
 def usual_folders(scenes: Path | None) -> list[Path]:
-    """The rollout script's pictures go beneath its `--out_dir`.
+    """Return the folders in which the rollout script usually asks for its pictures.
 
-    That is `./outputs` by default, and beside the folder of scenes in the benchmark's guide.
+    They go beneath its `--out_dir`. That is `./outputs` by default, and beside the folder of scenes
+    in the benchmark's guide.
     """
     beside = [scenes.absolute().parent / _GUIDES_OUT_DIR] if scenes else []
     return [Path(), *beside]
 
 
 class PictureWriter:
-    """It writes PNG files, and only beneath its folders, wherever links and `..` lead."""
+    """Writes PNG files, and only beneath its folders, wherever links and `..` lead."""
 
     def __init__(self, folders: Sequence[Path], force: bool = False) -> None:
         self._force = force
@@ -79,6 +83,7 @@ class PictureWriter:
                 raise SkyTwinError(f"{folder}: this is a file. --allow takes a folder.")
 
     def checked(self, out_path: str) -> Path:
+        """Return the real path of a requested picture, or raise an error if it is not allowed."""
         path = Path(os.path.realpath(out_path))
         if not any(path.parent.is_relative_to(folder) for folder in self.folders):
             raise SkyTwinError(

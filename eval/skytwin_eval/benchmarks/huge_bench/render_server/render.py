@@ -24,7 +24,7 @@ State = tuple[float, float, float, float]
 """A position in the scene frame, and an angle in radians."""
 
 Locate = Callable[[str, str], str | Path]
-"""From an `env_id` and a `task_id` to what `open_scene` takes."""
+"""Takes an `env_id` and a `task_id`, and returns the scene's source for `open_scene`."""
 
 USUAL_SCALE = 0.065
 _FULL_SIZE_PX = 5280, 3956
@@ -32,7 +32,7 @@ _FULL_SIZE_PX = 5280, 3956
 
 @dataclass(frozen=True)
 class CameraOptions:
-    """The benchmark's angles are photogrammetry's omega, phi and kappa, about x, y and z."""
+    """The server's camera. Omega, phi and kappa are photogrammetry's angles about x, y and z."""
 
     scale: float = USUAL_SCALE
     omega_deg: float = -180.0
@@ -54,7 +54,7 @@ class CameraOptions:
         return Intrinsics(width, height, *(px * (self.scale / USUAL_SCALE) for px in usual))
 
     def camera(self, state: State, task_id: str) -> Camera:
-        """The state's angle is phi in the obstacle task, and kappa in any other."""
+        """Return the camera for a state, whose angle is phi in the obstacle task, else kappa."""
         angle_deg = math.degrees(state[3])
         if task_id.strip().lower() in ("obstacle", "task_obstacle"):
             angles_deg = self.obstacle_omega_deg, angle_deg, self.obstacle_kappa_deg
@@ -65,7 +65,7 @@ class CameraOptions:
 
 
 class StateRenderer:
-    """Like the benchmark's server, it holds one scene at a time."""
+    """Renders states. Like the benchmark's server, it holds one scene at a time."""
 
     def __init__(self, locate: Locate, options: CameraOptions) -> None:
         self._locate, self._options = locate, options
@@ -91,7 +91,11 @@ class StateRenderer:
 
 
 class _OnWhite:
-    """Renderers draw the benchmark's look on black. The same splats in white show its share."""
+    """Renders on a white background.
+
+    Renderers draw the benchmark's look on black. Drawing the same splats in white shows how much of
+    the background each pixel has.
+    """
 
     name = "cpu"
 

@@ -42,7 +42,7 @@ class _Render:
 
 
 class RenderServer(socketserver.ThreadingTCPServer):
-    """Unlike the benchmark's, it outlives a client, and serves several at once."""
+    """HUGE-Bench's render server. Unlike the original, it serves many clients, also at once."""
 
     allow_reuse_address = True
     daemon_threads = True
@@ -71,7 +71,7 @@ class RenderServer(socketserver.ThreadingTCPServer):
         return int(self.server_address[1])
 
     def answer(self, line: bytes) -> tuple[Reply, bool]:
-        """The reply, and whether the server is to stop."""
+        """Return the reply to a request, and whether the server is to stop."""
         try:
             request = _parsed(line)
             command = request.get("cmd", "")
@@ -116,7 +116,7 @@ class _Client(socketserver.StreamRequestHandler):
                     self.server.shutdown()
 
     def _next_line(self) -> bytes:
-        """Of a line past the limit, only the start is kept."""
+        """Return the client's next line, or only its start if it is past the limit."""
         line = rest = self.rfile.readline(MAX_LINE_BYTES + 1)
         while rest and not rest.endswith(b"\n"):
             rest = self.rfile.readline(MAX_LINE_BYTES)
