@@ -21,6 +21,8 @@ from skytwin_replay.analysis.task_reading.siting import ELSEWHERE
 from skytwin_scene.annotations import Landmark
 
 _PARALLEL_RAD = math.radians(8)
+_BESIDE_TRAVERSAL = 8.0
+"""In tolerances. A way round an obstacle passes within this of it."""
 _FLAT = np.array([1.0, 1.0, 0.0])
 
 
@@ -111,11 +113,11 @@ class DestinationFinder:
         there_m = complex(samples.points_m[there])
         place = self._other(there_m, min(reach_m, abs(there_m - samples.points_m[0])))
         if down is None:
-            is_on_route = (
-                distances_m(samples.positions_m[-1:], plan.route.positions_m) <= tolerance_m
-            )
+            # A traversal's own obstacle stands beside its route, and a stop before it is no visit.
+            near_m = tolerance_m * (_BESIDE_TRAVERSAL if plan.shape == "traversal" else 1)
+            is_on_route = distances_m(samples.positions_m[-1:], plan.route.positions_m)[0] <= near_m
             stopped = Destination("stopped", there, there, self._point_m(there), place)
-            return stopped if place and not is_on_route[0] else None
+            return stopped if place and not is_on_route else None
         nearest_m = gaps_m.min() if plan.has_goal else gaps_m[there]
         is_far = nearest_m > max(5 * tolerance_m, 0.4 * gaps_m[0])
         if place or is_far or self.landing_misfit_m <= 0.3 * tolerance_m:

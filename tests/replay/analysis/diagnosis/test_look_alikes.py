@@ -78,3 +78,13 @@ def test_a_route_that_only_climbs_is_its_own_main_stage(pace, cause):
     rows = at_steps(rows_of(route), np.arange(41) * pace)
     diagnosis = analyse(episode_of(route, rows), None, ScoringConfig()).diagnosis
     assert (diagnosis.cause, len(diagnosis.story)) == (cause, 1)
+
+
+def test_a_traversal_that_stops_before_its_obstacle_has_stopped_early():
+    start = Route(np.array([[0.0, 0, 10]]), np.zeros(1))
+    way = np.array(Sketch(start).to(45, 12, 10).to(100, 0, 10).rows)
+    rows = np.array(Sketch(start).to(38, 0, 10).rows)
+    episode = episode_of(Route(way[:, :3], way[:, 3]), rows, "traversal", "stop")
+    places = Places((Landmark("tower", (45, 0, 30)),))
+    diagnosis = analyse(episode, None, ScoringConfig(), places).diagnosis
+    assert (diagnosis.cause, diagnosis.place) == ("early_stop", None)

@@ -39,7 +39,7 @@ def drifted(errors: RouteErrors) -> Fault | None:
         return None
     route_m = errors.route.length_m
     is_far_short = reading.end_gap_m > route_m / 2 or length_m(errors.strides[:, :3]) < route_m / 2
-    if is_far_short and errors.had_all_its_steps:
+    if is_far_short and not errors.was_cut_short:
         return None
     if fault := _biased(errors):
         return fault
@@ -117,7 +117,7 @@ def _flew_it_all(errors: RouteErrors, fit: Fit) -> bool:
     left_m = route.length_m - float(at_rows(route.along_m, fit.rows[-1:])[0])
     # A drift back along the route looks like a shortfall, so a very close fit is allowed more.
     allowed_m = (0.2 if fit.rms_m <= errors.tolerance_m / 4 else 0.05) * route.length_m
-    return left_m <= allowed_m + errors.tolerance_m or not errors.had_all_its_steps
+    return left_m <= allowed_m + errors.tolerance_m or errors.was_cut_short
 
 
 def _spoils_the_task(errors: RouteErrors, fit: Fit) -> bool:

@@ -87,6 +87,11 @@ class RouteErrors:
         """Whether nothing but its budget, or the end of its record, ended the flight."""
         return self.episode.ending in ("budget", None) and not self.reading.is_partial
 
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether something other than its budget, or its own choice to stop, ended the flight."""
+        return self.episode.ending not in ("budget", "stop", None) or self.reading.is_partial
+
     def when(self, t_s: float) -> str:
         return when(self.episode, t_s)
 
