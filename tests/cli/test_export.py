@@ -2,6 +2,7 @@ import csv
 import resource
 import signal
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -176,10 +177,10 @@ def test_a_full_disk_leaves_the_earlier_export_as_it_was(log, tmp_path, name):
 
 
 def test_ctrl_c_leaves_nothing(log, tmp_path, monkeypatch):
-    def interrupted(path, *rest):
+    def interrupted(runs, path, choices):
         path.write_text("t_s,x_m")
         raise KeyboardInterrupt
 
-    monkeypatch.setitem(vars(table.EXPORTER), "write", interrupted)
+    monkeypatch.setattr(table, "EXPORTER", replace(table.EXPORTER, write=interrupted))
     assert export(log, "--to", tmp_path / "out" / "a.csv") == 130
     assert not any((tmp_path / "out").iterdir())

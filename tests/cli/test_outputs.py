@@ -142,11 +142,11 @@ def test_a_suite_is_not_flown_for_a_report_that_would_take_one_of_its_names():
 
 
 def test_a_file_that_appears_during_the_work_is_kept(monkeypatch):
-    def write_csv(partial, *rest):
+    def write_csv(runs, partial, choices):
         partial.write_text("ours")
         Path("a.csv").write_text("theirs")
 
-    monkeypatch.setitem(vars(csv.EXPORTER), "write", write_csv)
+    monkeypatch.setattr(csv, "EXPORTER", replace(csv.EXPORTER, write=write_csv))
     with pytest.raises(SkyTwinError, match="add --force"):
         run("export v1/landing.mcap --to a.csv")
     assert Path("a.csv").read_text() == "theirs"
