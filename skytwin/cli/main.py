@@ -89,9 +89,9 @@ def main() -> None:
 
 def _leave_any_hung_policy(status: object) -> None:
     """Exit at once if a policy hangs. An ordinary exit would wait for the threads it started."""
-    from skytwin_hil.policies.watchdog import a_policy_hangs
-
-    if a_policy_hangs():
+    # Importing it would load numpy and much else, even for --help. Unloaded, it ran no policy.
+    watchdog = sys.modules.get("skytwin_hil.policies.watchdog")
+    if watchdog and watchdog.a_policy_hangs():
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status if isinstance(status, int) else 1)

@@ -1,6 +1,7 @@
 """No result outlives the plugin that made it, and `doctor` says what is installed."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -11,6 +12,7 @@ from skytwin.cli import doctor_checks
 from skytwin_replay.runs.run import OTHER_PLUGINS
 from tests.eval.suites.suites import evaluate, rows_of, write_suite
 from tests.plugins.test_flying import SIMULATED
+from tests.support import commands
 from tests.support.scenes.yard import write_yard
 
 SLED = SIMULATED.format(follow="[state]", kind="real=False, make=Sled")
@@ -81,3 +83,11 @@ def test_doctor_has_a_line_for_each_plugin(add, install_plugin):
     assert sound == (True, "acme 1.0 adds the metric `luck`, the vehicle `sled`.")
     assert (broken.passed, broken.text.count("broken 1.0 cannot be loaded")) == (False, 1)
     assert (misspelt.passed, "`skytwin.metric`" in misspelt.text) == (False, True)
+
+
+def test_help_loads_no_plugin_and_nothing_heavy(add):
+    add(1)
+    done = commands.skytwin("export", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "skytwin_core.utils.registry" in imported
+    assert not imported & {"acme", "numpy", "pydantic"}
