@@ -85,7 +85,8 @@ def test_only_a_plugins_failure_is_tolerated_and_it_is_reported_once(install_plu
         raise KeyError
 
 
-def test_what_a_plugin_prints_as_it_loads_stays_out_of_standard_output(install_plugin, capsys):
-    install_plugin(THIRD + "\nprint('banner')", shares={"third": "THIRD"})
-    SHARES["third"]
-    assert tuple(capsys.readouterr()) == ("", "banner\n")
+def test_a_plugin_is_run_once_and_cannot_print_to_standard_output(install_plugin, capsys):
+    install_plugin("print('banner')\n1 / 0", shares={"a": "A", "b": "B"})
+    SHARES.available()
+    out, err = capsys.readouterr()
+    assert (out, err.count("banner")) == ("", 1)

@@ -90,4 +90,4 @@ def test_help_loads_no_plugin_and_nothing_heavy(add):
     done = commands.skytwin("export", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "skytwin_core.utils.registry" in imported
-    assert not imported & {"acme", "numpy", "pydantic"}
+    assert not imported & {"acme", "numpy", "skytwin_hil.policies"}

@@ -53,5 +53,5 @@ def _forget(site):
     for name in [name for name in sys.modules if name.partition(".")[0] in installed]:
         del sys.modules[name]
     importlib.invalidate_caches()
-    for cached in (registry.installed_entries, registry._imported, registry._digest):
+    for cached in (registry.installed_entries, registry._resolved, registry._digest):
         cached.cache_clear()

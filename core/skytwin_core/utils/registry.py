@@ -137,8 +137,8 @@ class Registry(Generic[_T]):
             if (other.group, other.name) == (entry.group, entry.name) and other != entry:
                 raise _error(entry, f"{offer}, and so does {other.package}, so neither is used")
         kind = _imported(entry)
-        if isinstance(kind, PluginError):
-            raise kind.with_traceback(None)
+        if isinstance(kind, BaseException):
+            raise _error(entry, f"cannot be loaded: {_describe(kind)}") from kind
         if not isinstance(kind, self._types):
             wanted = " or ".join(f"skytwin.plugins.{each.__name__}" for each in self._types)
             raise _error(entry, f"{offer} of type {type(kind).__name__}, which must be {wanted}")
@@ -221,22 +221,26 @@ class _Guarded:
         return call if callable(value) else value
 
 
-@cache
 def _imported(entry: PluginEntry) -> object:
-    """Return the object that an entry point names, or else the PluginError that says why not."""
+    """Return the object that an entry point names, or else the exception that says why not."""
+    module = _resolved(entry.target.partition(":")[0])  # A module that fails is run only once.
+    return module if isinstance(module, BaseException) else _resolved(entry.target)
+
+
+@cache
+def _resolved(name: str) -> object:
     try:
         with redirect_stdout(sys.stderr):  # Standard output may be carrying JSON.
-            return pkgutil.resolve_name(entry.target)
+            return pkgutil.resolve_name(name if ":" in name else f"{name}:")
     except (Exception, SystemExit) as error:
-        failure = _error(entry, f"cannot be loaded: {_describe(error)}")
-        failure.__cause__ = error
-        return failure
+        return error
 
 
 @cache
 def _digest(entries: tuple[PluginEntry, ...]) -> str:
     """Return the digest of one package, from its entry points and its Python files."""
-    broken = [e.group in SCORING_GROUPS and isinstance(_imported(e), PluginError) for e in entries]
+    scoring = (entry for entry in entries if entry.group in SCORING_GROUPS)
+    broken = [isinstance(_imported(entry), BaseException) for entry in scoring]
     digest = hashlib.sha256(repr((entries, broken)).encode())
     for name in sorted({re.split(r"[.:]", entry.target)[0] for entry in entries}):
         with suppress(OSError, ValueError):
