@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from skytwin_viewer.app.panels.captions import captions
-from skytwin_viewer.app.presentation import EpisodeClip, Presenter
+from skytwin_viewer.app.presentation import PresentationClip, Presenter
 from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.model.camera.views import FOV_RAD
 from skytwin_viewer.model.episode.view import EpisodeView
+from tests.support.filming import flight, view_of
 from tests.support.samples import landing_task, record_steps, start_recording
 from tests.viewer.flights import folder_catalog
 
@@ -66,7 +67,7 @@ def test_captions_keep_text_as_text(tmp_path):
 def test_the_camera_never_jerks_or_loses_the_drone(catalog, aspect):
     for entry in catalog.snapshot.entries.values():
         view = EpisodeView.of(entry)
-        clip = EpisodeClip.of(view, aspect)
+        clip = PresentationClip.of(view, aspect)
         clocks_s = np.arange(0, clip.lasts_s, FRAME_S)
         views = [clip.view_at(clock_s) for clock_s in clocks_s]
         eyes_m = np.array([camera_view.eye_m for camera_view in views])
@@ -81,7 +82,7 @@ def test_the_camera_never_jerks_or_loses_the_drone(catalog, aspect):
 
 def test_it_dwells_on_the_contact_from_a_side_that_shows_it(catalog):
     view = EpisodeView.of(list(catalog.snapshot.entries.values())[1])
-    clip = EpisodeClip.of(view, 16 / 9)
+    clip = PresentationClip.of(view, 16 / 9)
     clocks_s = np.arange(0, clip.lasts_s, 0.1)
     held_s = [s for s in clocks_s if clip.at(s)[0] == "pause"]
     assert len(held_s) > 30
@@ -99,3 +100,11 @@ def test_a_presentations_link_takes_no_action(read_only):
     link = PanelLink(read_only)
     asyncio.run(link.serve(page()))
     assert link.actions.empty() == read_only
+
+
+@pytest.mark.parametrize(("rows", "from_s"), [(1, 0), (9, 0), (9, np.inf)])
+def test_a_flight_that_goes_nowhere_still_gets_a_camera_and_an_ending(rows, from_s):
+    episode = flight([(0, 0, 5)] * rows, scored_span_s=(from_s, np.inf))
+    clip = PresentationClip.of(view_of(episode), 16 / 9)
+    assert np.isfinite(clip.views_m).all()
+    assert (clip.at(0)[0], clip.at(clip.lasts_s)[0]) == ("opening", "closing")

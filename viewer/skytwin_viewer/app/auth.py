@@ -21,11 +21,13 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class RequestGuard:
+    """Checks each request's host, origin, options and token."""
+
     token: str | None = None
     """With a token, any host name is let in. Without one, only loopback's names are."""
 
     def refusal(self, request: Request) -> str | None:
-        """Why the request is refused. No port is checked, so an SSH tunnel may use any."""
+        """Return why the request is refused. No port is checked, so an SSH tunnel may use any."""
         hosts, origins = request.headers.get_all("Host"), request.headers.get_all("Origin")
         options = parse_qsl(request.path.partition("?")[2], keep_blank_values=True)
         if len(hosts) != 1 or (self.token is None and not is_loopback(_host_name(hosts[0]))):
@@ -41,7 +43,7 @@ class RequestGuard:
         return None
 
     def cookie(self, request: Request) -> str | None:
-        """viser drops the token from its websocket's address, so the page hands it on this way."""
+        """Return a cookie with the token, which viser drops from its websocket's address."""
         if self.token is None:
             return None
         return f"{_cookie_name(request)}={self.token}; HttpOnly; SameSite=Strict; Path=/"
@@ -61,7 +63,7 @@ def _host_name(host: str) -> str:
 
 
 def _cookie_name(request: Request) -> str:
-    """Browsers share cookies between ports, and two viewers must not overwrite each other's."""
+    """Return a name with the port in it, since browsers share cookies between ports."""
     return "skytwin_" + re.sub(r"\W", "_", request.headers["Host"], flags=re.ASCII)
 
 

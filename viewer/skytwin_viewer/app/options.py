@@ -8,7 +8,7 @@ from skytwin_replay.readers.base import Source
 
 @dataclass(frozen=True)
 class Branching:
-    """Flying on from a step. The command supplies this, as the viewer itself flies nothing."""
+    """How to fly on from a step. The command supplies this, as the viewer itself flies nothing."""
 
     policies: tuple[str, ...]
     """Only these can be started from a browser."""

@@ -28,7 +28,7 @@ _STORY_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class EpisodeClip:
+class PresentationClip:
     """One episode of a presentation. A `clock_s` is the audience's time, from 0."""
 
     storyboard: Storyboard
@@ -39,7 +39,7 @@ class EpisodeClip:
     """For each frame, the camera's position and then its target."""
 
     @classmethod
-    def of(cls, view: EpisodeView, aspect: float) -> "EpisodeClip":
+    def of(cls, view: EpisodeView, aspect: float) -> "PresentationClip":
         (start_s, end_s), pauses, off_m = view.span_s, [], 0.0
         if view.episode.flown is None:
             start_s = end_s
@@ -79,7 +79,7 @@ class Presenter:
 
     def __init__(self, snapshot: CatalogSnapshot) -> None:
         self.state = ViewState(snapshot, with_ghosts=False)
-        self.clip: EpisodeClip | None = None
+        self.clip: PresentationClip | None = None
         self.clock_s = 0.0
         self.place = -1
         """The index of the current episode in the catalog."""
@@ -104,7 +104,7 @@ class Presenter:
         if state.view is not None:
             diagnosis = entry.result.diagnosis
             state.layers = _LAYERS.union(_EXPLAINING.get(str(diagnosis and diagnosis.layer), ()))
-            self.clip = EpisodeClip.of(state.view, aspect)
+            self.clip = PresentationClip.of(state.view, aspect)
 
 
 def off_route_m(view: EpisodeView, t_s: float) -> float:

@@ -87,7 +87,7 @@ class Server(ABC):
         self.stop()
 
     def _start_viser(self, port: int) -> viser.ViserServer:
-        """viser has no hook for requests, so its call of `serve` is wrapped while it starts."""
+        """Start viser behind the guard. It has no hook for requests, so its `serve` is wrapped."""
         serve = websockets.asyncio.server.serve
 
         def guarded_serve(scene_handler: _Handler, *address: Any, **settings: Any) -> Any:
@@ -107,7 +107,7 @@ class Server(ABC):
             return viser.ViserServer(self._options.host, port, verbose=False)
 
     def _answer(self, connection: ServerConnection, request: Request) -> Response | None:
-        """None lets a websocket through."""
+        """Return the response to a request, or None to let a websocket through."""
         if refusal := self._guard.refusal(request):
             return connection.respond(HTTPStatus.FORBIDDEN, refusal + "\n")
         if "Upgrade" in request.headers:
@@ -137,6 +137,8 @@ class Server(ABC):
 
 
 class Viewer(Server):
+    """The server of `skytwin view`. It follows the catalog's files as they are written."""
+
     def __init__(self, catalog: Catalog, options: Options) -> None:
         self._catalog = catalog
         super().__init__(options, _viewer_page(options.present))
@@ -148,7 +150,10 @@ class Viewer(Server):
 
 
 def _free_port(host: str, wanted: int | None) -> int:
-    """viser would move on from a busy port without a word, and hang on a wrong address."""
+    """Return a port that can be listened on.
+
+    viser would move on from a busy port without a word, and hang on a wrong address.
+    """
     for port in range(DEFAULT_PORT, DEFAULT_PORT + 100) if wanted is None else [wanted]:
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -171,7 +176,7 @@ def _viewer_page(present: bool) -> str:
 
 @cache
 def page_of(*names: str) -> str:
-    """viser's one-file page, with its root element placed in the middle of our panels."""
+    """Return viser's one-file page, with its root element placed in the middle of our panels."""
 
     def read(suffix: str) -> str:
         ours = files("skytwin_viewer")

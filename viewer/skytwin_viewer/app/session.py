@@ -30,13 +30,15 @@ FRAME_S = 1 / 30
 
 
 def prepare(snapshot: CatalogSnapshot) -> object:
-    """The slow part of taking in a new shelf, done beforehand so that no browser's loop stalls."""
+    """Do the slow work on a new snapshot beforehand, so that no browser's loop stalls."""
     snapshot.index()
     query_index_of(snapshot).arrange(Query())
     return [(view, view.traces, view.other_tracks) for view in refreshed_views(snapshot)]
 
 
 class Session(ABC):
+    """The thread that updates and redraws one browser."""
+
     def __init__(
         self, client: viser.ClientHandle, link: PanelLink, catalog: Catalog, options: Options
     ) -> None:
@@ -68,7 +70,7 @@ class Session(ABC):
     def _turn(self, elapsed_s: float) -> None: ...
 
     def _report(self, error: Exception) -> None:
-        """One episode that cannot be drawn must not end the session."""
+        """Log an error once. One episode that cannot be drawn must not end the session."""
         message = str(error) if isinstance(error, SkyTwinError) else f"Cannot draw this: {error!r}"
         if message != self._failure and not self._closed.is_set():
             log.error("%s", message, exc_info=log.level == logging.DEBUG)
@@ -76,7 +78,7 @@ class Session(ABC):
 
 
 class Presentation(Session):
-    """It never looks at a browser's actions."""
+    """A session that plays the episodes in a loop, and ignores the browser's actions."""
 
     def _begin(self) -> None:
         self._presenter = Presenter(self._catalog.snapshot)
@@ -98,7 +100,7 @@ class Presentation(Session):
 
 
 class Exploration(Session):
-    """A browser's actions are queued, and applied at the start of each turn."""
+    """A session that the user controls. Queued actions are applied at the start of each turn."""
 
     def _begin(self) -> None:
         self._state = ViewState(self._catalog.snapshot)

@@ -2,10 +2,9 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_viewer.app.playback import SPEEDS, Playback
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -28,9 +27,58 @@ LAYERS = (
     "failures",
 )
 MAX_GHOSTS = 4
+"""A ghost is another flight of the same task, drawn beside the selected one."""
+SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+
+
+@dataclass
+class Playback:
+    """The time that one browser shows, and how that time moves."""
+
+    start_s: float = 0.0
+    end_s: float = 0.0
+    t_s: float = 0.0
+    playing: bool = False
+    speed: float = 1.0
+    following: bool = False
+    """Whether it stays with the end of a live flight."""
+    burst_s: float = 0.5
+    """How long a live flight last took to grow."""
+    waited_s: float = 0.0
+
+    def set_span(self, start_s: float, end_s: float) -> None:
+        if end_s > self.end_s:
+            self.burst_s, self.waited_s = min(max(self.waited_s, 0.5), 10.0), 0.0
+        self.start_s, self.end_s = start_s, end_s
+        self.t_s = min(max(self.t_s, start_s), end_s)
+
+    def seek(self, t_s: float) -> None:
+        self.t_s = min(max(t_s, self.start_s), self.end_s)
+        self.following = False
+
+    def toggle(self) -> None:
+        self.playing = not (self.playing or self.following)
+        self.following = False
+        if self.playing and self.t_s >= self.end_s:
+            self.t_s = self.start_s
+
+    def change_speed(self, notches: int) -> None:
+        self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + notches, 0), len(SPEEDS) - 1)]
+
+    def advance(self, elapsed_s: float) -> None:
+        if self.following:
+            # A live file grows in bursts, so close the gap smoothly.
+            gap_s = self.end_s - self.t_s
+            self.t_s += min(gap_s, elapsed_s * max(1.0, gap_s / self.burst_s))
+            self.waited_s += elapsed_s
+        elif self.playing:
+            self.t_s = min(self.t_s + elapsed_s * self.speed, self.end_s)
+            self.playing = self.t_s < self.end_s
 
 
 class ViewState:
+    """One browser's query, episode, playhead, camera and layers."""
+
     def __init__(self, snapshot: CatalogSnapshot, with_ghosts: bool = True) -> None:
         self.snapshot, self._with_ghosts = snapshot, with_ghosts
         self.query = Query()
@@ -41,7 +89,7 @@ class ViewState:
         self.camera = "orbit"
         self.layers = frozenset(LAYERS) - {"mesh", "mismatch", "sent", "failures"}
         self.hidden_topics: frozenset[str] = frozenset()
-        """Of the events."""
+        """The topics of events that the user has hidden."""
         self.framings = 0
         """Goes up whenever the camera should frame the flight anew."""
         self.message = ""
@@ -54,7 +102,7 @@ class ViewState:
 
     @property
     def offered_layers(self) -> list[str]:
-        """Those that have something to show."""
+        """Return the layers that have something to show."""
         if (view := self.view) is None:
             return []
         scene = view.scene
@@ -71,12 +119,12 @@ class ViewState:
 
     @property
     def events(self) -> list[TimelineEvent]:
-        """Those whose topics are not hidden."""
+        """Return the events whose topics are not hidden."""
         events = self.view.events if self.view else []
         return [event for event in events if event.topic not in self.hidden_topics]
 
     def open_most_relevant(self) -> None:
-        """The newest flight under way, else the worst."""
+        """Select the newest flight that is under way, or else the worst episode."""
         if live := self.snapshot.live():
             self.select(live[-1])
         elif worst := query_index_of(self.snapshot).arrange(Query(group="")).entries:
@@ -104,7 +152,7 @@ class ViewState:
             self._load(entry)
 
     def apply(self, action: str, value: str) -> None:
-        """Actions come from a browser, so one that makes no sense is ignored."""
+        """Apply an action. It comes from a browser, so one that makes no sense is ignored."""
         with suppress(ValueError, KeyError):
             self._apply_to_list(action, value)
             self._apply_to_playback(action, value)

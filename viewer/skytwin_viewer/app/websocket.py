@@ -18,7 +18,10 @@ Action = tuple[str, str]
 
 
 class PanelLink:
-    """Only the newest value of each key is kept, so a slow browser costs no memory."""
+    """Sends values to a page, and queues its actions.
+
+    Only the newest value of each key is kept, so a slow browser costs no memory.
+    """
 
     def __init__(self, read_only: bool = False) -> None:
         self._read_only = read_only

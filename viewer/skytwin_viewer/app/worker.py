@@ -8,7 +8,7 @@ log = logging.getLogger("skytwin")
 
 
 class BackgroundJob:
-    """One job at a time, and none queued: the loop offers the newest again on its next turn."""
+    """Runs one job at a time in a thread. None is queued: the loop offers the newest again."""
 
     def __init__(self) -> None:
         self._thread: threading.Thread | None = None

@@ -25,13 +25,15 @@ _SAMPLE = 4096
 
 @dataclass(frozen=True, eq=False)
 class _Whole:
-    """The splats' subject, with no flight to favour."""
+    """The whole scene as the subject of the splats, since there is no flight to favour."""
 
     area: Area
     points_m: Floats = field(default_factory=lambda: np.empty((0, 3)))
 
 
 class Backdrop:
+    """Draws the scene that is being edited, and moves the browser's camera."""
+
     def __init__(self, client: viser.ClientHandle, splat_budget: int, scene: Scene) -> None:
         self._camera = client.camera
         self._nodes, self._splats = Nodes(client.scene), SplatLayer(client, splat_budget)
@@ -39,7 +41,7 @@ class Backdrop:
         self._open(scene)
 
     def draw(self, scene: Scene) -> dict[str, object]:
-        """It returns what the page shows around the 3D view."""
+        """Draw the scene, and return what the page shows around the 3D view."""
         if _files_of(scene) != _files_of(self._scene):
             self._open(scene)
         scene, area, camera = self._scene, self._whole.area, self._camera
@@ -58,7 +60,7 @@ class Backdrop:
         }
 
     def frame(self, points_m: Floats | None = None, from_above: bool = False) -> None:
-        """Some points with room around them, or else the whole scene."""
+        """Point the camera at some points, or else at the whole scene."""
         area = self._whole.area
         centre_m, radius_m = np.array(area.centre_m), area.radius_m
         if points_m is not None and len(points_m):
@@ -78,7 +80,7 @@ class Backdrop:
 
 
 def _body_of(scene: Scene) -> Area:
-    """Where most of a scene is, without the far backdrop that captures have."""
+    """Return where most of a scene is, without the far backdrop that captures have."""
     if scene.splats is not None:
         sample_m = scene.splats.splats.centres_m[:: len(scene.splats) // _SAMPLE + 1]
         low_m, high_m = np.quantile(sample_m, [0.04, 0.96], axis=0).astype(np.float64)

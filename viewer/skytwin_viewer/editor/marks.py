@@ -23,6 +23,8 @@ _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
 @dataclass(frozen=True)
 class EditorMark:
+    """A landmark, an object or an outline."""
+
     kind: Kind
     name: str
     points_m: tuple[Vec3, ...]
@@ -31,7 +33,7 @@ class EditorMark:
 
     @property
     def key(self) -> str:
-        """The scene file's list that holds it."""
+        """Return the name of the scene file's list that holds this mark."""
         return f"{self.kind}s" if LEAST_POINTS[self.kind] == 1 else "outlines"
 
     @property
@@ -78,7 +80,7 @@ def changes_between(
 
 
 def one_line(text: str) -> str:
-    """What was typed or pasted, without line breaks and control characters."""
+    """Return typed or pasted text without its line breaks and control characters."""
     if len(text) > LONGEST_TEXT:
         raise SkyTwinError(f"That is over {LONGEST_TEXT} characters. Shorten it.")
     return _BLANKS.sub(" ", text).strip()

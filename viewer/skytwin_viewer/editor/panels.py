@@ -62,7 +62,7 @@ def _tasks(mark: EditorMark) -> list[str]:
 
 
 def _fly_command(scene: Scene, mark: EditorMark) -> str:
-    """A first flight to a mark, for a shell."""
+    """Return a shell command for a first flight to a mark."""
     path = scene_file_for(scene)
     where = _from_here(path.parent if path.name == "scene.toml" else path)
     options = {"scene": where, "task": _tasks(mark)[0], "target": mark.name, "out": "runs/try"}
@@ -102,7 +102,7 @@ def _details(state: EditorState, mark: EditorMark) -> dict[str, Any]:
 
 
 def _caveat(state: EditorState, mark: EditorMark) -> str:
-    """What would spoil the flight that is offered."""
+    """Return a warning about the flight that is offered, or "" if there is none."""
     if not state.scene.scaled:
         return "Flights get no scores until the scene has a scale."
     if mark.kind == "object" and state.scene.mesh_path is None:

@@ -25,7 +25,7 @@ class Ray:
 
     @staticmethod
     def parse(text: str) -> "Ray":
-        """From six numbers: the eye, and a point under the pointer."""
+        """Parse six numbers: the eye, and a point under the pointer."""
         origin_m, through_m = np.array(text.split(), float).reshape(2, 3)
         if not 0 < (length_m := math.dist(origin_m, through_m)) < math.inf:
             raise ValueError(f"{text} is no ray")
@@ -33,7 +33,7 @@ class Ray:
 
 
 def pick(scene: Scene, ray: Ray, splats_first: bool = False) -> Vec3 | None:
-    """On the mesh, and on the splats wherever there is none."""
+    """Return the point that a ray hits: on the mesh, or on the splats where there is no mesh."""
     surfaces = (_to_splats_m, _to_mesh_m) if splats_first else (_to_mesh_m, _to_splats_m)
     for distance_to in surfaces:
         if math.isfinite(distance_m := distance_to(scene, ray)):
@@ -50,7 +50,7 @@ def _to_mesh_m(scene: Scene, ray: Ray) -> float:
 
 
 def _to_splats_m(scene: Scene, ray: Ray) -> float:
-    """To where half of the pixel's colour has been gathered, so that haze is clicked through."""
+    """Return the distance at which half of the pixel's colour is gathered, which ignores haze."""
     if scene.splats is None:
         return math.inf
     distances_m, alphas = _crossings(scene.splats, ray)
@@ -62,7 +62,7 @@ def _to_splats_m(scene: Scene, ray: Ray) -> float:
 
 
 def _crossings(store: SplatStore, ray: Ray) -> tuple[Floats, Floats]:
-    """For each splat on the ray: how far along it the splat is densest, and its alpha there."""
+    """Return how far along the ray each splat on it is densest, and its alpha there."""
     rows = store.chunks.members(store.chunks_where(partial(_passes_near, ray)))
     if len(rows) == 0:
         return np.empty(0), np.empty(0)
@@ -80,7 +80,7 @@ def _crossings(store: SplatStore, ray: Ray) -> tuple[Floats, Floats]:
 
 
 def _passes_near(ray: Ray, boxes_m: Floats) -> Bools:
-    """Whether it crosses each box, grown by the reach of its splats."""
+    """Return whether the ray crosses each box, grown by the reach of its splats."""
     low_m, high_m = boxes_m[:, :3] - ray.origin_m, boxes_m[:, 3:6] - ray.origin_m
     farthest_m = np.linalg.norm(np.maximum(-low_m, high_m), axis=1, keepdims=True)
     reach_m = REACH_SIGMAS * np.hypot(boxes_m[:, 6:], _BLUR_RAD * farthest_m)

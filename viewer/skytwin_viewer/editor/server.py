@@ -23,6 +23,8 @@ _TURN_S = 0.1
 
 
 class Editor(Server):
+    """The server of `skytwin scene edit`."""
+
     def __init__(self, scene: Scene, options: Options, just_imported: bool = False) -> None:
         # Both load now, while a terminal can show the progress or the error.
         if (scene.mesh, scene.splats) == (None, None):

@@ -30,7 +30,7 @@ _TOOLS: dict[str, Tool] = {tool: tool for part in get_args(Tool) for tool in get
 
 @dataclass(frozen=True)
 class Document:
-    """All that undo takes back."""
+    """The part of the editor's state that undo restores."""
 
     tool: Tool
     marks: dict[int, EditorMark] = field(default_factory=dict)
@@ -40,6 +40,8 @@ class Document:
 
 
 class EditorState:
+    """The scene, its marks as edited so far, and the history for undo and redo."""
+
     def __init__(self, scene: Scene, just_imported: bool = False) -> None:
         self._own_files = _files_of(scene) if just_imported else set()
         """Splats and meshes that this command wrote. No others are ever deleted."""
@@ -51,16 +53,16 @@ class EditorState:
 
     @property
     def changes(self) -> list[Change]:
-        """Those that are not saved yet."""
+        """Return the changes that are not saved yet."""
         return changes_between(self._saved, self.document.marks)
 
     @property
     def unfinished_m(self) -> tuple[Vec3, ...]:
-        """The points of an outline that is being drawn."""
+        """Return the points of an outline that is being drawn."""
         return () if self.document.tool == "scale" else self.document.draft_m
 
     def apply(self, action: str, value: str = "") -> None:
-        """A refusal changes nothing, and becomes the message."""
+        """Apply an action. If it is refused, nothing changes and `message` says why."""
         number, _, rest = value.partition(":")
         actions: dict[str, Callable[[], None]] = {
             "tool": lambda: self._take(_TOOLS[value]),
@@ -175,7 +177,7 @@ class EditorState:
         self._put(number, mark)
 
     def _delete(self) -> None:
-        """The last point while drawing, and otherwise the selected mark."""
+        """Delete the last point while drawing, and otherwise the selected mark."""
         document = self.document
         marks = {
             number: mark for number, mark in document.marks.items() if number != document.selected
@@ -218,7 +220,7 @@ def _files_of(scene: Scene) -> set[Path]:
 
 
 def _metres(text: str) -> float:
-    """A comma is refused: it makes 1,200 either of two numbers."""
+    """Parse a distance. A comma is refused, since 1,200 could be either of two numbers."""
     try:
         distance_m = float(text.strip().removesuffix("m"))
     except ValueError:

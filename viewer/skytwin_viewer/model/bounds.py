@@ -10,7 +10,7 @@ from skytwin_core.utils.arrays import Floats, Vec3, vec3
 
 @dataclass(frozen=True)
 class Area:
-    """A ball, and a level below what it holds."""
+    """A ball around a flight, and the height of a floor below the flight."""
 
     centre_m: Vec3
     radius_m: float
@@ -18,7 +18,7 @@ class Area:
 
     @staticmethod
     def around(points_m: Floats) -> "Area":
-        """Rounded, so that it seldom changes while a live flight grows."""
+        """Return the area of some points. It is rounded, so it seldom changes as a flight grows."""
         low_m, high_m = points_m.min(axis=0), points_m.max(axis=0)
         across_m = math.dist(low_m, high_m)
         notch_m = 2.0 ** np.ceil(np.log2(max(across_m, 8.0))) / 8

@@ -1,4 +1,4 @@
-"""The episodes on show. All browsers share this, and it follows what is still being written."""
+"""The catalog of episodes. All browsers share it, and it follows files that are being written."""
 
 import hashlib
 import logging
@@ -35,6 +35,8 @@ _COARSE_CLOCK_S = 3.0
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Entry:
+    """One episode in the list: which run it belongs to, and its index there."""
+
     id: str
     """The same whenever these paths are viewed, so that links last."""
     run_name: str
@@ -42,7 +44,7 @@ class Entry:
     run: Run
     index: int
     latest_read: AnalysedEpisode | None = None
-    """Of a file that is being written, as the library last read it."""
+    """For a file that is being written, the episode as the catalog last read it."""
     variant: str = ""
 
     @property
@@ -59,7 +61,7 @@ class Entry:
 
     @property
     def short_name(self) -> str:
-        """Without the variant that a suite puts in a file's name, since `run_name` has that."""
+        """Return the name without the variant that a suite adds, since `run_name` has that."""
         variant = self.variant.rpartition("/")[2]
         return self.result.name.removesuffix(f"-{variant}") if variant else self.result.name
 
@@ -68,13 +70,16 @@ class Entry:
 
     @property
     def is_finished(self) -> bool:
-        # A landing is recorded after the verdict, so a snapshot knows better than the result.
+        # A landing is recorded after the verdict, so the latest read knows better than the result.
         return (
             self.latest_read.episode.finished if self.latest_read else bool(self.result.diagnosis)
         )
 
     def is_live(self) -> bool:
-        """Unfinished, and written to lately. A killed flight stops being live."""
+        """Return whether it is unfinished and was written lately.
+
+        A killed flight stops being live.
+        """
         if self.is_finished:
             return False
         try:
@@ -85,7 +90,7 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class CatalogSnapshot:
-    """The library at one moment."""
+    """The runs and their episodes at one moment. It never changes."""
 
     runs: tuple[Run, ...]
     latest_reads: Mapping[Path, AnalysedEpisode] = field(default_factory=dict)
@@ -109,7 +114,7 @@ class CatalogSnapshot:
         return [entry for entry in self._unfinished if entry.is_live()]
 
     def others(self, entry: Entry) -> list[Entry]:
-        """Other flights of the same task."""
+        """Return the other flights of the same task."""
         return [other for other in self._by_task[entry.result.key] if other.id != entry.id]
 
     def index(self) -> None:
@@ -136,12 +141,14 @@ class CatalogSnapshot:
 
 
 Prepare = Callable[[CatalogSnapshot], object]
-"""It sees each new shelf before anyone else. What it returns is kept until the next."""
+"""Called with each new snapshot before any browser gets it. What it returns is kept alive."""
 
 
 class Catalog:
+    """Keeps the newest snapshot of the runs, as their files are written."""
+
     def __init__(self, runs: Sequence[Run], read_from_s: float = 0.0) -> None:
-        """`read_from_s` is when the reading of the runs began. Older files are not read again."""
+        """Hold runs whose reading began at `read_from_s`. Older files are not read again."""
         self.snapshot, self._read_from_s = CatalogSnapshot(tuple(runs)), read_from_s
         self.patterns = PatternCache()
         self._stamps: dict[Path, str] | None = None
@@ -189,7 +196,7 @@ class Catalog:
         return all(file.stat().st_ctime < self._read_from_s - _COARSE_CLOCK_S for file in files)
 
     def _grown(self, changed: set[Path]) -> CatalogSnapshot | None:
-        """If only live flights have grown, analyse each once, for the list and for all browsers."""
+        """Return a new snapshot if only live flights have grown. Each is analysed once for all."""
         runs, latest_reads = list(self.snapshot.runs), {}
         for number, run in enumerate(runs):
             results = list(run.results)
@@ -206,7 +213,7 @@ class Catalog:
         return CatalogSnapshot(tuple(runs), self._still_growing(changed) | latest_reads)
 
     def _reloaded(self, changed: set[Path]) -> CatalogSnapshot | None:
-        """None if nothing on show is different."""
+        """Return a snapshot of the runs read again, or None if nothing that is shown differs."""
         old = self.snapshot
         runs = tuple(run.reloaded() for run in old.runs)
         is_same = changed.isdisjoint(old.latest_reads) and all(
@@ -216,7 +223,7 @@ class Catalog:
         return None if is_same else CatalogSnapshot(runs, self._still_growing(changed))
 
     def _still_growing(self, changed: set[Path]) -> dict[Path, AnalysedEpisode]:
-        """The snapshots worth keeping."""
+        """Return the latest reads of the unfinished files that did not change."""
         return {
             path: analysed
             for path, analysed in self.snapshot.latest_reads.items()

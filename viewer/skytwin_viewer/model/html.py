@@ -15,7 +15,7 @@ from skytwin_viewer.model.episode.events import SIGNS
 
 
 def templates_of(*packages: str) -> Environment:
-    """From these subpackages. They escape what they are given, so users' text stays text."""
+    """Return these subpackages' templates. They escape their values, so users' text stays text."""
     templates = Environment(
         loader=ChoiceLoader([PackageLoader(f"skytwin_viewer.{name}") for name in packages]),
         autoescape=True,
@@ -31,7 +31,7 @@ def templates_of(*packages: str) -> Environment:
 
 
 def data_url(image: Image, most_px: int, kind: str, **settings: Any) -> str:
-    """Always encoded anew, so that a file's own bytes never reach the page."""
+    """Return a picture as a URL. It is encoded anew, so a file's own bytes never reach the page."""
     small, file = PIL.Image.fromarray(image), io.BytesIO()
     small.thumbnail((most_px, most_px))
     small.save(file, kind, **settings)

@@ -61,7 +61,7 @@ def change_text(metric: Metric, change: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Only all is 100 %, and only none is 0 %."""
+    """Return a share as a percentage. Only all is shown as 100 %, and only none as 0 %."""
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"

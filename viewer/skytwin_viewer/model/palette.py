@@ -45,7 +45,7 @@ def ghost_colour(number: int) -> Rgb:
 
 
 def error_colours(errors_m: Floats, tolerance_m: float) -> Image:
-    """White on the route, amber at the tolerance and red at twice that."""
+    """Return colours: white on the route, amber at the tolerance and red at twice that."""
     stops_m = tolerance_m * np.array([0.4, 1, 2])
     channels = np.transpose([ON_ROUTE, STRAYING, OFF_ROUTE])
     return np.stack([np.interp(errors_m, stops_m, c) for c in channels], axis=-1).astype(np.uint8)

@@ -24,7 +24,7 @@ Failures = tuple[tuple[Entry, Vec3], ...]
 
 
 def outcome(result: Result) -> str:
-    """The cause in plain words."""
+    """Return an episode's cause of failure, or its other outcome, in plain words."""
     if result.diagnosis is None:
         return "unfinished"
     if result.is_reference:
@@ -35,12 +35,12 @@ def outcome(result: Result) -> str:
 
 
 def cause_in_words(cause: str) -> str:
-    """On a page, "unknown" is kept for what was not measured."""
+    """Return a cause's name for a page, where "unknown" is kept for what was not measured."""
     return "unexplained" if cause == "unknown" else cause.replace("_", " ")
 
 
 def headline_score(result: Result) -> float | None:
-    """Avg. TCR for a route, SPL for a search."""
+    """Return the Avg. TCR of a route, or the SPL of a search."""
     return result.metrics.get("avg_tcr", result.metrics.get("spl"))
 
 
@@ -71,6 +71,8 @@ SORTS: dict[str, Callable[[Entry], Any]] = {
 
 @dataclass(frozen=True)
 class Query:
+    """How a user has asked for the list to be searched, filtered, grouped and sorted."""
+
     text: str = ""
     only: tuple[tuple[str, str], ...] = ()
     """Facets, each with the value that it must have."""
@@ -92,7 +94,10 @@ class Listing:
         return [entry for group in self.groups.values() for entry in group]
 
     def page(self, rows: int) -> dict[str, list[Entry]]:
-        """What is drawn. The more groups there are, the fewer rows each gets."""
+        """Return the entries to draw, by group.
+
+        The more groups there are, the fewer rows each gets.
+        """
         names = list(islice(self.groups, rows))
         each = min(rows, _PAGES_AT_ONCE * rows // max(len(names), 1))
         return {name: self.groups[name][:each] for name in names}
@@ -112,7 +117,7 @@ class Listing:
 
 
 class QueryIndex:
-    """A shelf as columns, so that a query takes a moment however many episodes there are."""
+    """A snapshot as columns, so that a query is quick however many episodes there are."""
 
     def __init__(self, snapshot: CatalogSnapshot) -> None:
         self._entries = np.fromiter(snapshot.entries.values(), object)
@@ -170,5 +175,5 @@ _QUERY_INDEXES: WeakKeyDictionary[CatalogSnapshot, QueryIndex] = WeakKeyDictiona
 
 
 def query_index_of(snapshot: CatalogSnapshot) -> QueryIndex:
-    """All browsers share it."""
+    """Return a snapshot's index, which all browsers share."""
     return _QUERY_INDEXES.get(snapshot) or _QUERY_INDEXES.setdefault(snapshot, QueryIndex(snapshot))

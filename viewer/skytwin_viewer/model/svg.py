@@ -14,7 +14,10 @@ _FARTHEST = 1e6
 
 
 def path(points: Floats, drawn: Bools | None = None, tolerance: float = 0.8) -> str:
-    """Through (n, 2) points, with only the corners that show. `drawn` picks among the moves."""
+    """Return an SVG path through (n, 2) points, with only the corners that would show.
+
+    `drawn` says which of the n - 1 moves are drawn.
+    """
     known = np.isfinite(points[:, 0]) & np.isfinite(points[:, 1])
     moves = known[:-1] & known[1:] & (True if drawn is None else drawn)
     spans = np.flatnonzero(np.diff(moves, prepend=False, append=False)).reshape(-1, 2)
@@ -31,13 +34,13 @@ def path(points: Floats, drawn: Bools | None = None, tolerance: float = 0.8) -> 
 
 
 def round_down(length: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
+    """Round a length down to 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(length))
     return max(step * power for step in (1, 2, 5) if step == 1 or step * power <= length)
 
 
 def _line_through(points: Floats, tolerance: float) -> shapely.LineString:
-    """A long line is thinned in parts first, as thinning takes the square of its number of laps."""
+    """Return a line. A long one is thinned in parts, as the time grows with its laps squared."""
     if len(points) > _PART_POINTS:
         starts = range(0, len(points) - 1, _PART_POINTS)
         parts = [shapely.LineString(points[first : first + _PART_POINTS + 1]) for first in starts]

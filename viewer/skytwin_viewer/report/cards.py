@@ -32,6 +32,8 @@ _MAPS_KEPT = len(CAUSES)
 
 @dataclass
 class Cards:
+    """The cards that have been drawn, and what they have used of the report's limits."""
+
     atlas: Atlas
     plain: list[Markup] = field(default_factory=list)
     packs: list[str] = field(default_factory=list)
@@ -98,7 +100,7 @@ def _card(entry: Entry, contents: Contents, cards: Cards, limits: ReportLimits) 
 
 
 def _place(entry: Entry) -> str:
-    """From the run's folder down. The rest of its path means nothing to whoever gets the file."""
+    """Return an episode's path from its run's folder. The rest means nothing to other readers."""
     path = Path(entry.result.path).absolute()
     roots = (root.absolute().parent for root in entry.run.paths)
     return next((str(path.relative_to(r)) for r in roots if path.is_relative_to(r)), path.name)

@@ -49,16 +49,16 @@ class Group:
 
     @cached_property
     def summary(self) -> Summary:
-        """Of the episodes that have a task."""
+        """Return the summary of the episodes that have a task."""
         return summarise(self.judged)
 
     @cached_property
     def faults(self) -> Counter[str]:
-        """By cause. A flight with no task can have one too."""
+        """Return the number of faults by cause. A flight with no task can have one too."""
         return Counter(map(cause_of, filter(has_fault, counted(self.results))))
 
     def find(self, side: TaskRecord) -> Entry:
-        """The flight that a comparison took as typical."""
+        """Return the flight that a comparison took as typical."""
         found = (self._by_place.get((path, side.name, side.cause)) for path in side.paths)
         return next(filter(None, found))
 
@@ -69,7 +69,7 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Versus:
-    """A later run against the first, or a variant against its like in the first."""
+    """A later run compared with the first, or a variant with its counterpart in the first."""
 
     before: Group
     after: Group
@@ -84,7 +84,7 @@ class Versus:
 
     @cached_property
     def changes(self) -> dict[str, list[tuple[Entry, Entry]]]:
-        """The flights before and after, of each task that came out differently. Worst first."""
+        """Return the flights before and after, for each task whose outcome differs, worst first."""
         found = self.comparison
         kinds = {"broke": found.broke, "fixed": found.fixed, "changed": found.cause_changed}
         return {
@@ -110,7 +110,7 @@ class Contents:
 
     @property
     def baselines(self) -> set[str]:
-        """The names of the runs that others are compared with."""
+        """Return the names of the runs that others are compared with."""
         return {each.before.name for each in self.versus if each.before.entries}
 
     @property
@@ -195,7 +195,7 @@ def severity(result: Result) -> tuple[bool, tuple[int, bool, float]]:
 
 
 def _interleaved_by_cause(entries: Sequence[Entry]) -> list[Entry]:
-    """Faults first: the worst of every cause, then the second worst of every cause, and so on."""
+    """Return faults first: the worst of every cause, then the second worst of each, and so on."""
     dealt: Counter[str] = Counter()
 
     def turn(entry: Entry) -> tuple[bool, int]:
@@ -208,7 +208,7 @@ def _interleaved_by_cause(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _title(runs: Sequence[Run], groups: Sequence[Group]) -> str:
-    """Many runs, such as a suite's variants, go by the folder that holds them."""
+    """Return the report's title. Many runs are named by the folder that holds them."""
     if len(groups) <= 2:
         return " → ".join(group.name for group in groups)
     if len(wholes := by_whole_run(runs)) == 2:
@@ -232,7 +232,7 @@ def _groups(runs: Sequence[Run]) -> list[Group]:
 
 
 def _distinct_names(runs: Sequence[Run]) -> list[str]:
-    """With as many of their parent folders as it takes to tell them apart."""
+    """Return the runs' names, with as many parent folders as it takes to tell them apart."""
     parts = [_common_path(run.paths).parts for run in runs]
     for depth in range(1, max(map(len, parts)) + 1):
         names = [str(Path(*each[-depth:])) for each in parts]

@@ -29,6 +29,8 @@ class Thumbnail:
 
 @dataclass(frozen=True)
 class Strip:
+    """A row of pictures from one flight, and where they come from."""
+
     pictures: list[Thumbnail]
     origin: str
     exact: bool
@@ -39,7 +41,7 @@ class Strip:
 
 
 def has_strip(view: EpisodeView) -> bool:
-    """A bare mesh is not what the policy saw, so it is drawn only to show what was hit."""
+    """Return whether to show pictures. A bare mesh is drawn only to show what was hit."""
     episode, scene = view.episode, view.scene
     if episode.frames or (episode.task.goal and episode.task.goal.picture):
         return True
@@ -49,7 +51,7 @@ def has_strip(view: EpisodeView) -> bool:
 
 
 def strip_of(view: EpisodeView) -> Strip:
-    """Of several cameras, the first."""
+    """Return a flight's pictures, from its first camera."""
     episode, moments, pictures = view.episode, _moments(view), []
     thumbnailed = replace(episode, mounts=tuple(map(_smaller, episode.mounts[:1])))
     observations = [images_at(thumbnailed, view.scene, t_s) for t_s in moments]
@@ -72,7 +74,7 @@ def strip_of(view: EpisodeView) -> Strip:
 
 
 def _smaller(mount: Mount) -> Mount:
-    """The same view, with no more pixels to draw than the page will keep."""
+    """Return the same camera, with no more pixels to draw than the page will keep."""
     lens = mount.intrinsics
     scale = min(_FRAME_PX / max(lens.width, lens.height), 1)
     width, height = (max(round(scale * side), 1) for side in (lens.width, lens.height))
@@ -81,7 +83,7 @@ def _smaller(mount: Mount) -> Mount:
 
 
 def _moments(view: EpisodeView) -> dict[float, tuple[str, str]]:
-    """Labels and kinds by time. Where two fall on one frame, the later in the list names it."""
+    """Return labels and kinds by time. Where two fall on one frame, the later one names it."""
     start_s, end_s = view.span_s
     fault_s, contact_s = view.time_of("fault"), view.time_of("contact")
     diagnosis = view.analysed.analysis.diagnosis
@@ -107,6 +109,6 @@ def _moments(view: EpisodeView) -> dict[float, tuple[str, str]]:
 
 
 def _taken_s(view: EpisodeView, t_s: float) -> float:
-    """A policy may be shown only one frame in many steps, and a caption must give that frame's."""
+    """Return when the frame for a time was taken. A policy may get only one in many steps."""
     frames = latest_frames(view.episode, t_s) or view.episode.frames[:1]
     return frames[0].t_s if frames else float(view.step_times_s[view.step_at(t_s)])

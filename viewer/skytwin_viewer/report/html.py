@@ -25,5 +25,5 @@ def render(name: str, **values: Any) -> str:
 
 
 def asset(name: str) -> str:
-    """Without its indentation, as `render` will leave it."""
+    """Return a file's text without its indentation, as `render` will leave it."""
     return re.sub(r"\n +", "\n", (files("skytwin_viewer") / name).read_text(encoding="utf-8"))

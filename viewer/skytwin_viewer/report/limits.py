@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ReportLimits:
-    """Bytes are counted as they stand in the page."""
+    """The most that a report holds. Bytes are counted as they stand in the page."""
 
     runs: int = 12
     variants: int = 48

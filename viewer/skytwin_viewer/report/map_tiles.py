@@ -61,7 +61,7 @@ class _Painter:
 
 
 class Atlas:
-    """Maps that ask first get the sharpest ground."""
+    """The tiles drawn so far, within a budget. Maps that ask first get the sharpest ones."""
 
     def __init__(self, most_bytes: int) -> None:
         self.tiles: dict[tuple[Scene, int, int, int], Tile] = {}
@@ -71,7 +71,7 @@ class Atlas:
         self._painters: dict[Scene, _Painter | str] = {}
 
     def cover(self, scene: Scene | None, low_m: Floats, high_m: Floats) -> tuple[list[Tile], str]:
-        """The tiles under a rectangle, and what they show."""
+        """Return the tiles under a rectangle, and what they show."""
         if scene is None:
             return [], "no scene was given"
         if scene not in self._painters:
@@ -79,7 +79,7 @@ class Atlas:
         painter = self._painters[scene]
         if isinstance(painter, str):
             return [], painter
-        name = f"{scene.name}{' (synthetic)' * scene.synthetic}"
+        name = f"{scene.name} (synthetic)" if scene.synthetic else scene.name
         sharp = math.floor(math.log2((high_m - low_m)[0] * TILE_PX / _LEAST_ACROSS_PX))
         low_m = np.maximum(low_m, painter.bounds_m[0, :2])
         high_m = np.minimum(high_m, painter.bounds_m[1, :2])

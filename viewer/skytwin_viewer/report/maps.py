@@ -8,7 +8,6 @@ import numpy as np
 
 from skytwin_core.geometry.polyline import arc_lengths_m, interpolate
 from skytwin_core.utils.arrays import Floats, Vec3
-from skytwin_replay.episode.task import Stage
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model.episode.marks import marks_of
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -25,6 +24,8 @@ _MOST_LANDMARKS = 5
 
 @dataclass(frozen=True, eq=False)
 class Window:
+    """The rectangle of the scene that a map shows."""
+
     centre_m: Floats
     width_m: float
 
@@ -56,6 +57,8 @@ class MapPin:
 
 @dataclass(frozen=True)
 class Map:
+    """All that the template of a map draws, in the units of `SIZE`."""
+
     tiles: list[tuple[str, float, float, float]]
     """Each one's id, left, top and side."""
     ground: str
@@ -78,7 +81,7 @@ class Map:
 
 
 def map_of(view: EpisodeView, other: Trajectory | None, atlas: Atlas) -> Map | None:
-    """`other` is another run's flight of the same task."""
+    """Return an episode's map. `other` is another run's flight of the same task."""
     flown, task, scene = view.episode.flown, view.episode.task, view.scene
     if view.path is None and task.route is None and task.goal is None:
         return None
@@ -99,7 +102,7 @@ def map_of(view: EpisodeView, other: Trajectory | None, atlas: Atlas) -> Map | N
         gridded=not (tiles and scene and scene.splats_path),
         scale_m=scale_m,
         scale=scale_m * window.units_per_m,
-        route=_route(view, window),
+        route=[(stage.id, path(window.place(at_m))) for stage, at_m in view.route_stages_m],
         route_arrows=_arrows(window.place(task.route.positions_m), 0.25) if task.route else [],
         flown=_flown(view, window),
         flown_arrows=_flown_arrows(flown, window) if flown else [],
@@ -108,15 +111,6 @@ def map_of(view: EpisodeView, other: Trajectory | None, atlas: Atlas) -> Map | N
         pins=_pins(view, window),
         trail=_trail(flown, window) if flown else "",
     )
-
-
-def _route(view: EpisodeView, window: Window) -> list[tuple[int, str]]:
-    route = view.episode.task.route
-    if route is None:
-        return []
-    points = window.place(route.positions_m)
-    stages = route.stages or (Stage(3, "route", 0, len(route) - 1),)
-    return [(s.id, path(points[max(s.first - 1, 0) : s.last + 1])) for s in stages]
 
 
 def _line(track: Trajectory | None, window: Window) -> str:
@@ -137,13 +131,13 @@ def _flown(view: EpisodeView, window: Window) -> dict[str, str]:
 
 
 def _flown_arrows(flown: Trajectory, window: Window) -> list[tuple[int, int, int]]:
-    """On the longest stretch without a jump."""
+    """Return arrows along the longest stretch that has no jump."""
     stretches = np.split(window.place(flown.positions_m), np.flatnonzero(flown.resets[1:]) + 1)
     return _arrows(max(stretches, key=len), 0.7)
 
 
 def _arrows(points: Floats, phase: float) -> list[tuple[int, int, int]]:
-    """Places and angles. Two lines that lie on each other keep theirs apart by `phase`."""
+    """Return arrows' places and angles. `phase` keeps apart those of two lines that coincide."""
     along = arc_lengths_m(np.column_stack([points, np.zeros(len(points))]))
     count = min(int(along[-1] / 350), 7)
     at = (np.arange(count) + phase) * along[-1] / max(count, 1)

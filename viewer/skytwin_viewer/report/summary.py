@@ -20,6 +20,8 @@ _MOST_PARTS = 24
 
 @dataclass(frozen=True)
 class Figure:
+    """One mean as text, with a remark such as its interval."""
+
     text: str
     remark: str
     known: bool
@@ -27,6 +29,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Panel:
+    """The means of one set of scores, for every run."""
+
     scores: ScoreSet
     metrics: list[Metric]
     figures: dict[str, list[Figure]]
@@ -58,6 +62,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Shift:
+    """How one metric changed between two runs."""
+
     metric: Metric
     difference: Difference
     verdict: str
@@ -98,7 +104,7 @@ def _figure(metric: Metric, mean: Mean | None) -> Figure:
 
 
 def causes(contents: Contents) -> list[CauseCount]:
-    """Commonest first, each with its worst episode."""
+    """Return the causes of failure, commonest first, each with its worst episode."""
     totals = sum((group.faults for group in contents.groups), Counter[str]())
     worst = {cause_of(e.result): e for e in reversed(contents.listed) if has_fault(e.result)}
     return [
@@ -110,7 +116,7 @@ def causes(contents: Contents) -> list[CauseCount]:
 
 
 def breakdowns(groups: Sequence[Group]) -> dict[str, list[Part]]:
-    """By task, split and scene, wherever that says more than the table of episodes does."""
+    """Return the results by task, split and scene, where that says more than the table does."""
     flown = [(group.name, result) for group in groups for result in counted(group.judged)]
     found = {}
     for facet in FACETS:

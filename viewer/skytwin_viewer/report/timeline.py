@@ -15,6 +15,8 @@ _MOST_BARS = 100
 
 @dataclass(frozen=True)
 class CardTimeline:
+    """All that a card draws against time."""
+
     axis: Timeline
     lanes: dict[str, list[Bar]]
     marks: list[TimelineMark]

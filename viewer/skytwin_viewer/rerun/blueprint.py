@@ -25,7 +25,7 @@ _NEARER = 0.8
 def blueprint(
     view: EpisodeView, paths: set[str], cameras: Sequence[str], listed: bool
 ) -> rrb.Blueprint:
-    """There is a view only for what the `paths` hold."""
+    """Return the layout. It has a view only for what the `paths` hold."""
     lanes = sum(path.startswith(LANES) for path in paths)
     left = _stack(
         (rrb.TextDocumentView(origin=VERDICT, name="Verdict", titlebar=False), 1.05),
@@ -105,7 +105,7 @@ def _eye(each: CameraView, following: str | None = None) -> rrb.EyeControls3D:
 
 
 def _time_axis() -> rrb.TimeAxis:
-    """The whole flight, however long it comes to be."""
+    """Return an axis that shows the whole flight, however long it comes to be."""
     whole = rr.TimeRange(rr.TimeRangeBoundary.infinite(), rr.TimeRangeBoundary.infinite())
     return rrb.TimeAxis(view_range=whole)
 

@@ -33,6 +33,8 @@ def depth_path(camera: str) -> str:
 
 
 class Cameras:
+    """Sends the cameras' poses, pictures and depth images."""
+
     def __init__(self, sender: IncrementalSender) -> None:
         self._sender = sender
         self.names: list[str] = []
@@ -53,7 +55,7 @@ class Cameras:
                     self._send_depth(t_s, mount, pose, scene.mesh)
 
     def _picture_times_s(self, view: EpisodeView) -> list[float]:
-        """Those that are new, thinned evenly if they are many."""
+        """Return the times of the pictures that are new, thinned evenly if they are many."""
         frames = view.episode.frames
         if frames:
             times_s = np.unique([f.t_s for f in frames[self._sender.unsent("frames", len(frames))]])
@@ -65,7 +67,7 @@ class Cameras:
         return list(times_s[np.linspace(0, len(times_s) - 1, count).round().astype(int)].tolist())
 
     def _send_aim(self, mount: Mount, track: Trajectory) -> None:
-        """A gimbal does not turn with the body, so each camera has poses of its own."""
+        """Send a camera's own poses, since a gimbal does not turn with the body."""
         path = child(CAMERAS, mount.name)
         new = track[self._sender.unsent(path, len(track))]
         if not new:
@@ -106,7 +108,7 @@ class Cameras:
 
 
 def _known(depth_m: Floats) -> Floats:
-    """Rerun takes 0 for no reading."""
+    """Return depths with 0 for no reading, as Rerun expects."""
     return np.where(np.isfinite(depth_m), depth_m, 0).astype(np.float32)
 
 

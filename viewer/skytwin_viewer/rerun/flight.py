@@ -8,7 +8,6 @@ import rerun as rr
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_replay.episode.metadata import Geofence
-from skytwin_replay.episode.task import Stage
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.marks import marks_of, stalk_m, uncrowded
@@ -41,8 +40,8 @@ def send_task(sender: IncrementalSender, view: EpisodeView) -> None:
     if route is None:
         return
     dash_m = max(view.area.radius_m / 32, route.length_m / 20_000)
-    for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
-        points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
+    for stage, stage_m in view.route_stages_m:
+        points_m = resample(stage_m, dash_m)
         if len(points_m) > 1:
             dashes_m = points_m[: len(points_m) // 2 * 2].reshape(-1, 2, 3) + 2 * _DROP_M
             dashes = rr.LineStrips3D(
@@ -69,7 +68,7 @@ def send_fence(sender: IncrementalSender, fence: Geofence) -> None:
 
 
 def send_ghosts(sender: IncrementalSender, ghosts: Sequence[EpisodeView]) -> None:
-    """Other flights of the same task."""
+    """Send the other flights of the same task."""
     for number, ghost in enumerate(ghosts):
         if flown := ghost.episode.flown:
             _send_path(
@@ -78,7 +77,7 @@ def send_ghosts(sender: IncrementalSender, ghosts: Sequence[EpisodeView]) -> Non
 
 
 def _judged_colours(track: Trajectory, view: EpisodeView) -> Image:
-    """By the distance from the route. What is not scored is grey."""
+    """Return each row's colour, by its distance from the route. What is not scored is grey."""
     colours = np.full((len(track), 3), palette.ON_ROUTE, np.uint8)
     if error := view.traces.get("error"):
         errors_m = np.interp(track.t_s, error.t_s, error.values)
@@ -96,7 +95,7 @@ def _send_path(
     width_px: float,
     drop_m: Floats | int,
 ) -> None:
-    """A line for each move. Those into a reset were not flown."""
+    """Send a line for each move. A move into a reset was not flown, and gets none."""
     flown = np.append(False, ~track.resets[1:])
     colours, new = np.broadcast_to(rgb, (len(track), 3)), sender.unsent(path, len(track))
     if new.start == new.stop:
@@ -125,7 +124,7 @@ def send_marks(sender: IncrementalSender, view: EpisodeView) -> None:
 
 
 def send_drone(sender: IncrementalSender, view: EpisodeView) -> None:
-    """Its poses, and where each chunk of actions leads."""
+    """Send the drone's poses, and where each chunk of actions leads."""
     episode, track = view.episode, view.path
     if track is None:
         return
@@ -146,7 +145,7 @@ def step_time_s(view: EpisodeView, step: int) -> float:
 
 
 def _quadrotor() -> rr.LineStrips3D:
-    """About a metre across. Its front rotors are orange."""
+    """Return a quadrotor about a metre across. Its front rotors are orange."""
     hubs_m = 0.25 * np.array([[1, 1, 0.1], [1, -1, 0.1], [-1, 1, 0.1], [-1, -1, 0.1]])
     angle = np.linspace(0, 2 * np.pi, 21)
     rotor_m = 0.17 * np.column_stack([np.cos(angle), np.sin(angle), 0 * angle])

@@ -21,7 +21,7 @@ class IncrementalSender:
         self._states: defaultdict[str, dict[float, str]] = defaultdict(dict)
 
     def unsent(self, series: str, length: int) -> slice:
-        """The rows that a growing series has gained since this was last asked."""
+        """Return the rows that a growing series has gained since this was last asked."""
         first, self._counts[series] = self._counts[series], length
         return slice(first, length)
 
@@ -41,7 +41,7 @@ class IncrementalSender:
         self.stream.send_columns(path, [times], columns)
 
     def states(self, path: str, changes: Mapping[float, str]) -> None:
-        """Nothing can be unsent, so a change that has since moved is written over."""
+        """Send a lane's changes. Nothing can be unsent, so one that has moved is written over."""
         sent, state = self._states[path], ""
         for t_s in sorted({*sent, *changes}):
             state = changes.get(t_s, state)
@@ -51,10 +51,10 @@ class IncrementalSender:
 
 
 def child(parent: str, name: str) -> str:
-    """A user's name is one part of a path, whatever it holds."""
+    """Return the path of a child entity. A user's name is one part of it, whatever it holds."""
     return f"{parent}/{rr.escape_entity_path_part(name or '_')}"
 
 
 def pixels(width: float) -> Floats:
-    """The radius of a line or dot that keeps its width on the screen."""
+    """Return the radius of a line or dot that keeps its width on the screen."""
     return np.asarray(rr.Radius.ui_points(width / 2))

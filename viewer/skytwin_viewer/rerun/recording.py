@@ -19,7 +19,7 @@ from skytwin_viewer.rerun.scene import send_landmarks, send_scene
 
 class Recording:
     def __init__(self, entry: Entry, most_splats: int, listed: bool) -> None:
-        """It is `listed` where there are others to choose from."""
+        """Start a recording. `listed` says whether there are others to choose from."""
         # Rerun keeps one layout for each application, and every episode is framed differently.
         name = re.sub(r"[^A-Za-z0-9_ -]", "-", f"{entry.run_name} {entry.result.name}".strip())
         self.stream = rr.RecordingStream(f"{name[-100:]} [{entry.id[:4]}]")

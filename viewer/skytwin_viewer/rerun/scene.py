@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import rerun as rr
@@ -14,9 +13,9 @@ from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.splats.data import Splats
-from skytwin_scene.splats.lod.select import LodViewpoint, select_lod
 from skytwin_scene.splats.store import SplatStore
 from skytwin_viewer.model.bounds import Area
+from skytwin_viewer.model.preview import merged_splats
 from skytwin_viewer.rerun.incremental import IncrementalSender, pixels
 
 log = logging.getLogger("skytwin")
@@ -26,8 +25,6 @@ SPLATS, MESH, LANDMARKS = "/world/splats", "/world/mesh", "/world/landmarks"
 _MOST_FACES = 1_000_000
 _MOST_LANDMARKS = 8
 _CLAY, _SUN = (140, 156, 186), np.array([0.48, 0.36, 0.8])
-_FINEST_RAD = 1e-4
-"""So fine that only the budget limits the detail."""
 
 
 def send_scene(sender: IncrementalSender, scene: Scene, area: Area, most_splats: int) -> None:
@@ -52,13 +49,10 @@ def send_landmarks(sender: IncrementalSender, landmarks: Sequence[Landmark], are
 
 
 def _within_budget(store: SplatStore, area: Area, most: int) -> Splats:
-    """The splats themselves if they fit. Else those far from the flight are merged."""
+    """Return the splats themselves if they fit. Else those far from the flight are merged."""
     if len(store) <= most:
         return store.splats
-    above_m = np.add(area.centre_m, (0, 0, area.radius_m / 2))
-    selection = select_lod(store, LodViewpoint(above_m, _FINEST_RAD), most)
-    own = store.splats[selection.splat_rows]
-    return Splats.concatenate([selection.merged_splats(), replace(own, sh=own.sh[:, :1])])
+    return merged_splats(store, area, most, np.empty((0, 3)))
 
 
 def _gaussians(splats: Splats) -> rr.GaussianSplats3D:
@@ -78,7 +72,7 @@ def _gaussians(splats: Splats) -> rr.GaussianSplats3D:
 
 
 def _clay(mesh: Mesh, area: Area) -> rr.Mesh3D:
-    """Each face has corners of its own, so that it is shaded flat, and lighter if it is higher."""
+    """Return the mesh, lighter where higher. Each face has its own corners, to be shaded flat."""
     gaps_m = np.linalg.norm(mesh.vertices_m[:, :2] - area.centre_m[:2], axis=1)
     faces = np.sort(np.argsort(gaps_m[mesh.faces].min(axis=1))[:_MOST_FACES])
     corners_m = mesh.vertices_m[mesh.faces[faces]]

@@ -27,7 +27,7 @@ _MOST_GHOSTS = 4
 
 @dataclass(frozen=True)
 class _Sent:
-    """It keeps no episode or entry, which would keep the whole run as it then was."""
+    """What was last sent of an episode. Keeping its entry would keep the whole old run alive."""
 
     recording: Recording
     files_key: str
@@ -36,13 +36,13 @@ class _Sent:
     end_s: float
 
     def is_continued_by(self, view: EpisodeView, files_key: str) -> bool:
-        """Otherwise the file was replaced by another flight's."""
+        """Return whether this is still the same flight, and not another that replaced its file."""
         has_grown = not self.finished and view.whole_span_s[1] >= self.end_s
         return has_grown or files_key == self.files_key
 
 
 class Streamer:
-    """It serves the live and the worst episodes, and then the first flights that begin later."""
+    """Serves the live and the worst episodes, and then the first flights that begin later."""
 
     def __init__(self, relay_port: int, most_splats: int) -> None:
         self.url = f"rerun+http://{HOST}:{relay_port}/relay"
@@ -54,7 +54,7 @@ class Streamer:
 
     @property
     def is_done(self) -> bool:
-        """There is no room for another episode, and those that it has are over."""
+        """Return whether there is no room for another episode, and those that it has are over."""
         return self._room == 0 and all(sent.finished for sent in self._sent.values())
 
     def start(self, snapshot: CatalogSnapshot, web_port: int) -> None:

@@ -51,7 +51,7 @@ def send_lanes(sender: IncrementalSender, view: EpisodeView) -> None:
 
 
 def _send_bars(sender: IncrementalSender, path: str, bars: Sequence[Bar], now_s: float) -> None:
-    """Nothing is sent for the future, or Rerun would play on past the end of the flight."""
+    """Send a lane's bars up to now. With later ones, Rerun would play on past the flight's end."""
     names = [_SIGNS.get(bar.status, "") + bar.label for bar in bars]
     colours = [_STATUS_COLOURS.get(bar.status) or palette.stage_colour(bar.stage) for bar in bars]
     sender.always(path, rr.StateConfiguration(values=names, colors=colours))
@@ -61,7 +61,7 @@ def _send_bars(sender: IncrementalSender, path: str, bars: Sequence[Bar], now_s:
 
 
 def plotted(view: EpisodeView) -> dict[str, Trace]:
-    """Height and speed cover the take-off and the landing too."""
+    """Return the traces to plot. Height and speed cover the take-off and the landing too."""
     return view.traces | view.whole_traces
 
 

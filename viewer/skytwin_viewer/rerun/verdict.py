@@ -5,14 +5,19 @@ import string
 
 from skytwin_replay.analysis.result import Result
 from skytwin_viewer.model.episode.scores import score_table
-from skytwin_viewer.model.episode.story import STATUS_SIGNS, StoryLine, story_of, tags_of
+from skytwin_viewer.model.episode.story import (
+    NO_VERDICT,
+    STATUS_SIGNS,
+    StoryLine,
+    story_of,
+    tags_of,
+)
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.query import outcome
 
 VERDICT, STORY, SCORES = "/verdict", "/story", "/scores"
 
 _SIGNS = STATUS_SIGNS | {"failed": "✗"}
-_NO_VERDICT = "No verdict: this flight has not ended, or its file was cut off."
 _TRACK_COLOURS = {"estimated": "green", "commanded": "orange", "sent": "pink"}
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 
@@ -26,7 +31,7 @@ def verdict_page(view: EpisodeView) -> str:
     result = view.entry.result
     diagnosis = result.diagnosis
     title = f"“{result.instruction}”" if result.instruction else result.name
-    sentence = diagnosis.summary if diagnosis else _NO_VERDICT
+    sentence = diagnosis.summary if diagnosis else NO_VERDICT
     remarks = " · ".join([sentence, *(tag.text for tag in tags_of(result))])
     flown_by = f" · {_text(view.flown_by)}" if view.flown_by else ""
     return f"**{_text(title)}**{flown_by}\n\n**{headline(result)}** · {_text(remarks)}"
@@ -72,5 +77,5 @@ def _legend(view: EpisodeView) -> str:
 
 
 def _text(words: str) -> str:
-    """Markdown lets any ASCII punctuation be escaped."""
+    """Return text as Markdown that shows it unchanged, by escaping all ASCII punctuation."""
     return _PUNCTUATION.sub(r"\\\g<0>", " ".join(words.split()))

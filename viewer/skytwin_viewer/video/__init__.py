@@ -68,7 +68,7 @@ class Film:
     def _frames(
         self, pool: Executor, advance: Callable[[float], None]
     ) -> Iterator[PIL.Image.Image]:
-        """In order. Only a few are drawn ahead, as a whole film would not fit in memory."""
+        """Yield the frames in order. Only a few are drawn ahead, as all would not fit in memory."""
         jobs = (pool.submit(self.frame, number) for number in range(len(self.storyboard.frames)))
         ahead = deque(islice(jobs, _THREADS))
         while ahead:
@@ -104,7 +104,7 @@ def _pauses(flights: Sequence[EpisodeView]) -> list[Pause]:
 
 
 def _names(flights: Sequence[EpisodeView]) -> list[str]:
-    """What tells two flights apart."""
+    """Return names that tell two flights apart."""
     if len(flights) == 1:
         return [""]
     paths = [view.entry.run.paths[0].resolve() for view in flights]
@@ -119,7 +119,7 @@ def _names(flights: Sequence[EpisodeView]) -> list[str]:
 
 
 def _peers(view: EpisodeView, flights: Sequence[EpisodeView]) -> Sequence[EpisodeView]:
-    """Flights of one task share their wide shots, so that they can be compared."""
+    """Return the flights that a wide shot holds: all those of one task, so they can be compared."""
     task, keys = view.episode.task, {other.entry.result.key for other in flights}
     return flights if len(keys) == 1 and (task.route or task.goal) else [view]
 

@@ -29,7 +29,7 @@ def draw_drone(
     nearness: Floats,
     slack_m: float,
 ) -> None:
-    """Over the picture, at `scale` times its true size, except where a surface is nearer."""
+    """Draw the drone at `scale` times its true size, except where a surface is nearer."""
     lens = camera.intrinsics
     x, y, depth_m = projected(pose.position_m, camera)
     if depth_m < 3 * scale * RADIUS_M:
@@ -50,7 +50,7 @@ def draw_drone(
 
 
 def _outlined(sprite: PIL.Image.Image, width_px: float) -> PIL.Image.Image:
-    """A dark edge sets it off from a busy scene."""
+    """Return the sprite with a dark edge, which sets it off from a busy scene."""
     solid = sprite.getchannel("A").point(lambda alpha: 255 * (alpha == 255))
     spread = solid.filter(PIL.ImageFilter.BoxBlur(_SAMPLES * width_px))
     edge = PIL.Image.new("RGBA", sprite.size, _BLUR)
@@ -70,7 +70,7 @@ def _sprite(pose: Pose, scale: float, camera: Camera) -> PIL.Image.Image:
 
 @cache
 def _model() -> tuple[Mesh, Floats]:
-    """A quadrotor about a metre across, and the RGBA of each face."""
+    """Return a quadrotor about a metre across, and the RGBA of each face."""
     from trimesh import creation, util
 
     body = creation.icosphere(3, 0.1).apply_scale((2.0, 1.15, 0.85))

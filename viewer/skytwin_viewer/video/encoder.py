@@ -23,7 +23,7 @@ def write_video(
     fps: int,
     crf: int,
 ) -> None:
-    """H.264 in yuv420p, with its index first so that it plays while it loads."""
+    """Write h.264 in yuv420p, with its index first so that it plays while it loads."""
     if "libx264" not in av.codecs_available:
         raise SkyTwinError("This PyAV has no H.264 encoder. Run: pip install --force-reinstall av")
     # As a URL, so that FFmpeg takes no part of the name for a protocol.

@@ -23,7 +23,7 @@ SKY = Sky(vec3(_ZENITH / 255), vec3(_HORIZON / 255))
 
 
 def floor_z_m(view: EpisodeView) -> float:
-    """The height of the grid."""
+    """Return the height of the grid."""
     if view.scene and view.scene.mesh:
         return float(view.scene.mesh.bounds_m[0, 2])
     lowest_m = float(view.points_m[:, 2].min())
@@ -34,7 +34,10 @@ def floor_z_m(view: EpisodeView) -> float:
 
 
 class MeshBackdrop:
-    """Slate blocks on a dark floor, with four samples to a pixel."""
+    """Draws grey blocks on a dark floor, with four samples to a pixel.
+
+    It rasterises, since the ray casting of `ClayRenderer` is too slow for a film's frames.
+    """
 
     def __init__(self, view: EpisodeView) -> None:
         scene, area = view.scene, view.area
@@ -60,7 +63,7 @@ class MeshBackdrop:
 
 
 def _face_colours(mesh: Mesh, normals: Floats) -> Floats:
-    """RGB, and 1 for the ground, which is darker and has the grid on it."""
+    """Return each face's RGB, then 1 if it is ground, which is darker and has the grid on it."""
     corners_z_m = mesh.vertices_m[mesh.faces, 2]
     tops_m = corners_z_m.max(axis=1)
     low_m, high_m = np.percentile(tops_m, [2, 98])
@@ -80,7 +83,11 @@ def _shade(
     floor: tuple[float, float, float],
     image: Image,
 ) -> None:
-    """`nearness` and `seen` are twice the image's size. `rays` is the corner's, and two steps."""
+    """Colour each pixel of `image`.
+
+    `nearness` and `seen` are twice its size. `rays` holds the ray of its corner, and the steps of
+    one pixel to the right and down.
+    """
     colours, normals, outlined = faces
     floor_z_m, cell_m, haze_m = floor
     for row in range(image.shape[0]):
@@ -116,7 +123,7 @@ def _shade(
 
 @jit(fastmath=True, forceinline=True, _nrt=False)
 def _is_crease(nearness: Floats, seen: Ints, normals: Floats, i: int, j: int) -> bool:
-    """Whether the surface folds or ends, just below or to the right."""
+    """Return whether the surface folds or ends, just below or to the right."""
     face = seen[i, j]
     for k, m in ((min(i + 2, seen.shape[0] - 1), j), (i, min(j + 2, seen.shape[1] - 1))):
         other = seen[k, m]
@@ -133,7 +140,7 @@ def _is_crease(nearness: Floats, seen: Ints, normals: Floats, i: int, j: int) ->
 def _grid(
     eye_m: Floats, rays: Floats, x: float, y: float, z: float, depth_m: float, cell_m: float
 ) -> float:
-    """How much of a pixel the grid's lines cover. They fade before they crowd together."""
+    """Return how much of a pixel the grid's lines cover. They fade before they crowd together."""
     cover = 0.0
     for axis, along in enumerate((x, y)):
         at_m = eye_m[axis] + depth_m * along

@@ -38,7 +38,7 @@ def occluders_of(scene: Scene | None, area: Area) -> Occluders | None:
 
 
 def _estimated(store: SplatStore, area: Area) -> Occluders | None:
-    """A surface around the dense splats, as far from the flight as the camera goes."""
+    """Return a surface around the dense splats, as far from the flight as the camera goes."""
     reach_m = 3 * area.radius_m + 30
     low_m, high_m = np.subtract(area.centre_m, reach_m), np.add(area.centre_m, reach_m)
 
@@ -70,7 +70,7 @@ def _estimated(store: SplatStore, area: Area) -> Occluders | None:
 
 
 def _skin(solid_cells: Ints, middles_m: Floats, shape: tuple[int, ...]) -> Mesh:
-    """The outside of the cells, with each corner drawn in to the splats of the cells around it."""
+    """Return the cells' outer surface, with each corner moved to the splats around it."""
     solid = np.zeros(shape, bool)
     solid.flat[solid_cells] = True
     sides = []

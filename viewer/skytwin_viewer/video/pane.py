@@ -100,7 +100,7 @@ class Pane:
         return picture
 
     def _corners(self, index: int) -> Iterator[tuple[Sprite, _Pixel, float]]:
-        """The caption, the insets and the legend, each with its place and its opacity."""
+        """Yield the caption, the insets and the legend, each with its place and its opacity."""
         frame, margin_px = self._storyboard.frames[index], self._scale * MARGIN
         width_px, height_px = self._size_px
         yield self._caption, (margin_px, margin_px), 1
@@ -125,7 +125,7 @@ class Pane:
         return frame.card * abs(2 * frame.story - 1) if self._story else frame.card
 
     def _card_corner_px(self, frame: StoryboardFrame, card: Sprite) -> _Pixel:
-        """At the foot, unless it would cover the very thing that the film has paused for."""
+        """Return where a card goes: at the foot, unless it would hide what the film paused for."""
         (width_px, height_px), margin_px = self._size_px, self._scale * MARGIN
         if frame.closing and self._broad:
             return width_px - 2 * margin_px - card.width, (height_px - card.height) / 2
@@ -170,5 +170,5 @@ def _box_px(corner_px: _Pixel, sprite: Sprite) -> _Box:
 
 
 def _gap_px(point_px: Floats, corner_px: _Pixel, sprite: Sprite) -> float:
-    """How far a point is from a sprite that lies at the corner. Negative beneath it."""
+    """Return how far a point is from a sprite that lies at the corner; negative beneath it."""
     return float(np.maximum(corner_px - point_px, point_px - corner_px - sprite.size).max())

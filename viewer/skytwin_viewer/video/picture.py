@@ -9,7 +9,6 @@ import PIL.Image
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.geometry.polyline import arc_lengths_m, interpolate, resample
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.episode.task import Stage
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.render.triangles import Lines, draw_lines, rasterise
 from skytwin_viewer.model import palette
@@ -29,6 +28,8 @@ _RING = np.column_stack([_CIRCLE.real, _CIRCLE.imag, np.zeros(len(_CIRCLE))])
 
 
 class FlightPicture:
+    """Draws one flight in its scene, from any camera."""
+
     def __init__(self, view: EpisodeView, occluders: Occluders | None, quality: Quality) -> None:
         assert view.episode.flown is not None
         self._view, self._flown, self._scale = view, view.episode.flown, quality.scale
@@ -70,7 +71,7 @@ class FlightPicture:
         return replace(self._path, ends_m=ends_m, rgb=self._path.rgb[:begun])
 
     def _plumb(self, position_m: Floats, size: float) -> list[Lines]:
-        """A thread down to what is beneath the drone, which shows its height."""
+        """Return a line down to what is beneath the drone, which shows its height."""
         if self._occluders is None:
             drop_m = position_m[2] - self._floor_z_m
         else:
@@ -88,13 +89,13 @@ def _pairs(points: Floats) -> Floats:
 
 
 def _task_lines(view: EpisodeView, scale: float) -> list[Lines]:
-    """The route, dashed and coloured by stage, and the ball in which a search must stop."""
+    """Return the route, dashed and coloured by stage, and the ball in which a search must stop."""
     route, goal, lines = view.episode.task.route, view.episode.task.goal, []
     if route is not None:
         dash_m = max(min(view.area.radius_m / 40, 3.0), route.length_m / _MOST_PIECES)
         dashes, colours = [], []
-        for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
-            points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
+        for stage, stage_m in view.route_stages_m:
+            points_m = resample(stage_m, dash_m)
             dashes.append(_pairs(points_m)[::2])
             lightened = mixed(palette.stage_colour(stage.id), 0.85, palette.ON_ROUTE)
             colours.append(np.tile(lightened, (len(dashes[-1]), 1)))
@@ -107,7 +108,7 @@ def _task_lines(view: EpisodeView, scale: float) -> list[Lines]:
 
 
 def _path_lines(view: EpisodeView, flown: Trajectory, scale: float) -> tuple[Lines, Floats]:
-    """Short pieces, coloured by their distance from the route, and when each starts and ends."""
+    """Return the path in short pieces, coloured by error, and when each starts and ends."""
     breaks = np.flatnonzero(flown.resets[1:]) + 1
     parts = [flown[first:stop] for first, stop in pairwise([0, *breaks, len(flown)])]
     alongs_m = [arc_lengths_m(part.positions_m) for part in parts]

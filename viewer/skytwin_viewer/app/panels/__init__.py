@@ -28,7 +28,7 @@ from skytwin_viewer.model.query import SORTS, query_index_of
 
 
 def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]:
-    """Those that do not move with the playhead."""
+    """Return the panels that do not change with the playhead."""
     view, counts = state.view, query_index_of(state.snapshot).counts
     # An empty folder is no fault here: flights may yet be written to it.
     skipped = [
@@ -68,7 +68,7 @@ def patterns_panel(snapshot: CatalogSnapshot, cache: PatternCache) -> dict[str, 
 
 
 def seen_at_s(view: EpisodeView, t_s: float) -> float:
-    """When the picture on show at a time was taken, or the time at which to render one."""
+    """Return when the picture for a time was taken, or else the time at which to render one."""
     if frames := latest_frames(view.episode, t_s):
         return frames[-1].t_s
     if view.has_step_at(t_s):
@@ -77,7 +77,7 @@ def seen_at_s(view: EpisodeView, t_s: float) -> float:
 
 
 def observation_panel(view: EpisodeView, t_s: float, seen_s: float) -> dict[str, str]:
-    """`seen_s` is when the newest frame was taken."""
+    """Return the panel of what the policy saw. `seen_s` is when the newest frame was taken."""
     episode, scene, goal = view.episode, view.scene, view.episode.task.goal
     current = images_at(episode, scene, seen_s)
     pictures = _labelled(view, current, seen_s)
@@ -115,7 +115,7 @@ def _labelled(view: EpisodeView, current: CameraImages, seen_s: float) -> list[t
 
 
 def now(state: ViewState, is_branching: bool) -> dict[str, Any]:
-    """What changes from frame to frame, as plain values that the page's script puts in place."""
+    """Return what changes in every frame, as plain values for the page's script."""
     playback, view = state.playback, state.view
     values: dict[str, Any] = {
         "playing": playback.playing or playback.following,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from skytwin_viewer.app.panels.html import picture_url, render
-from skytwin_viewer.app.presentation import EpisodeClip, Presenter, off_route_m
+from skytwin_viewer.app.presentation import PresentationClip, Presenter, off_route_m
 from skytwin_viewer.model.camera.storyboard import Phase
 from skytwin_viewer.model.episode.observations import MESH_ONLY, images_at
 from skytwin_viewer.model.episode.scores import score_table
@@ -13,7 +13,7 @@ from skytwin_viewer.model.episode.view import EpisodeView
 _FADE_S = 0.7
 
 
-def captions(presenter: Presenter, clip: EpisodeClip, view: EpisodeView) -> dict[str, Any]:
+def captions(presenter: Presenter, clip: PresentationClip, view: EpisodeView) -> dict[str, Any]:
     state, result = presenter.state, view.entry.result
     phase, t_s = clip.at(presenter.clock_s)
     speed = clip.storyboard.speed
@@ -41,7 +41,7 @@ def captions(presenter: Presenter, clip: EpisodeClip, view: EpisodeView) -> dict
 
 
 def inset(view: EpisodeView, seen_s: float) -> dict[str, str]:
-    """The first camera, and beside a real one the twin."""
+    """Return the first camera's picture. A real camera's has the twin's beside it."""
     seen = images_at(view.episode, view.scene, seen_s)
     camera = next(iter(seen.images), None)
     pictures = []
@@ -55,7 +55,7 @@ def inset(view: EpisodeView, seen_s: float) -> dict[str, str]:
 
 
 def _stages(view: EpisodeView, t_s: float, phase: Phase) -> list[tuple[str, str]]:
-    """Each stage's name and how it stands. Its result is told only once it has been flown."""
+    """Return each stage's name and status. Its result is shown only once it has been flown."""
     rows = []
     for stage in view.stages:
         status: str = status_of(view.entry.result, stage)

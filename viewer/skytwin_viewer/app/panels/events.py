@@ -18,7 +18,7 @@ _FILTERS: dict[Topic, str] = {
 
 @dataclass(frozen=True)
 class EventRow:
-    """A moment, and those straight after it that say the same."""
+    """An event, merged with the identical ones that directly follow it."""
 
     event: TimelineEvent
     count: int
@@ -31,6 +31,6 @@ def event_rows(events: Sequence[TimelineEvent]) -> list[EventRow]:
 
 
 def event_filters(events: Sequence[TimelineEvent]) -> list[tuple[Topic, str, int]]:
-    """The topics that can be hidden, each with its name and its number of moments."""
+    """Return the topics that can be hidden, each with its name and its number of events."""
     counts = Counter(event.topic for event in events)
     return [(topic, name, counts[topic]) for topic, name in _FILTERS.items() if counts[topic]]

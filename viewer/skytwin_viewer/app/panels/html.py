@@ -16,7 +16,7 @@ def render(name: str, **values: Any) -> str:
 
 
 def picture_url(picture: Image | bytes) -> str | None:
-    """None for bytes that are no picture."""
+    """Return a picture as a data URL, or None for bytes that are not a picture."""
     try:
         image = decode_image(picture, "the picture") if isinstance(picture, bytes) else picture
     except SkyTwinError:

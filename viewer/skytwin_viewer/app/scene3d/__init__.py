@@ -33,6 +33,8 @@ from skytwin_viewer.model.palette import TRACKS
 
 
 class Scene3d:
+    """Draws the flight and the scene in one browser."""
+
     def __init__(self, client: viser.ClientHandle, link: PanelLink, splat_budget: int) -> None:
         self._client, self._link = client, link
         self._nodes = Nodes(client.scene)
@@ -41,7 +43,7 @@ class Scene3d:
         self._splats = SplatLayer(client, splat_budget)
 
     def draw(self, state: ViewState, view: EpisodeView) -> None:
-        """The flight goes first, so that it is there before the splats arrive."""
+        """Draw everything. The flight goes first, so that it is there before the splats arrive."""
         scene = view.entry.result.scene
         failures = state.listing.failures_in(scene) if "failures" in state.layers else ()
         with self._client.atomic():
@@ -55,7 +57,7 @@ class Scene3d:
     def present(
         self, state: ViewState, view: EpisodeView, camera_view: CameraView, finest_from: CameraView
     ) -> None:
-        """Only what has happened by the playhead, so that the ending is not given away."""
+        """Draw only what has happened by the playhead, so that the ending is not given away."""
         nodes, t_s = self._nodes, state.playback.t_s
         label_size = max(self._client.camera.image_height / 500, 1.0)
         with self._client.atomic():

@@ -49,7 +49,7 @@ class CameraController:
         camera.up_direction = camera_view.up
 
     def _only_the_window_changed(self) -> bool:
-        """A camera that the user has moved stays where they put it."""
+        """Return whether the window changed shape while the user left the camera where it was."""
         camera, placed = self._camera, self._placed
         if placed is None or camera.aspect == self._aspect:
             return False

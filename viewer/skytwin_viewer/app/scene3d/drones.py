@@ -39,7 +39,7 @@ def draw_drones(nodes: Nodes, state: ViewState, view: EpisodeView, camera_view: 
 
 
 def _scale(pose: Pose, camera_view: CameraView) -> float:
-    """In notches, so that the model is seldom rebuilt."""
+    """Return how much to enlarge the drone. It goes in steps, so the model is seldom rebuilt."""
     ratio = max(
         float(np.linalg.norm(pose.position_m - camera_view.eye_m)) / _TRUE_SIZE_WITHIN_M, 1.0
     )
@@ -47,7 +47,7 @@ def _scale(pose: Pose, camera_view: CameraView) -> float:
 
 
 def _draw_body(api: viser.SceneApi, root: str, colour: Rgb, scale: float) -> None:
-    """A quadrotor about a metre across. Its front rotors are orange."""
+    """Draw a quadrotor about a metre across. Its front rotors are orange."""
     angle = np.linspace(0, 2 * np.pi, 21)
     rotor = segments(0.17 * np.column_stack([np.cos(angle), np.sin(angle), 0 * angle]))
     front, rear = (np.concatenate([rotor + hub for hub in hubs]) for hubs in np.split(_HUBS, 2))

@@ -15,7 +15,7 @@ _MOST_LABELS = 30
 def draw_failures(
     api: viser.SceneApi, root: str, failures: Failures, actions: queue.SimpleQueue[Action]
 ) -> None:
-    """A ball for each, red for a collision. A click opens its episode."""
+    """Draw a ball for each failure, red for a collision. A click opens its episode."""
     import trimesh
 
     if not failures:

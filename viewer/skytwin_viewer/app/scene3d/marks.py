@@ -20,7 +20,7 @@ _RING = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD), 0 * _ANGLES_R
 
 @dataclass(frozen=True)
 class MarkLayer:
-    """Plain values, so that they are not drawn again each time that a live flight grows."""
+    """The marks to draw. They compare by value, so a growing flight does not redraw them."""
 
     marks: tuple[Mark, ...]
     struck: tuple[Mesh, Contact] | None

@@ -18,6 +18,8 @@ _MOST_MARKS = 30_000
 
 
 class MismatchLayer:
+    """Checks the scene in the background, and draws where its splats and mesh disagree."""
+
     def __init__(self, nodes: Nodes) -> None:
         self._nodes, self._worker = nodes, BackgroundJob()
         self._done: tuple[tuple[Scene, Area], ConsistencyReport | str] | None = None
@@ -54,7 +56,7 @@ def _summary(agreement: ConsistencyReport, area: Area) -> str:
 
 
 def _draw(api: viser.SceneApi, root: str, agreement: ConsistencyReport) -> None:
-    """Crosses and dots, so that colour is not the only difference."""
+    """Draw the two kinds as crosses and dots, so that colour is not the only difference."""
     unseen_m = _thinned(agreement.unseen.points_m)
     arms_m = 0.3 * agreement.tolerance_m * np.stack([-np.eye(3), np.eye(3)], axis=1)
     crosses_m = (unseen_m[:, None, None] + arms_m).reshape(-1, 2, 3)

@@ -23,11 +23,13 @@ class LineSegments:
 
     @staticmethod
     def dots(points_m: Floats, colour: Rgb, size_px: float) -> "LineSegments":
-        """Lines of almost no length, whose round caps keep their size on the screen."""
+        """Return lines of almost no length, whose round caps keep their size on the screen."""
         return LineSegments(np.stack([points_m, points_m + 0.002], axis=1), colour, size_px)
 
 
 class Nodes:
+    """The named groups of nodes in one browser, each with the inputs that it was drawn from."""
+
     def __init__(self, api: viser.SceneApi) -> None:
         self._api = api
         self._groups: dict[str, tuple[tuple[Any, ...], viser.FrameHandle]] = {}
@@ -47,7 +49,7 @@ class Nodes:
     def show_each(
         self, name: str, draw: Callable[..., None], inputs: Sequence[tuple[Any, ...]]
     ) -> list[viser.FrameHandle]:
-        """A numbered group for each tuple of inputs, and none beyond them."""
+        """Show a numbered group for each tuple of inputs, and remove any beyond them."""
         number = len(inputs)
         while f"{name} {number}" in self._groups:
             self.show(f"{name} {number}", draw, when=False)
@@ -62,7 +64,7 @@ class Nodes:
         *inputs: Any,
         when: bool = True,
     ) -> None:
-        """For lines that grow with a flight. Only the pieces that have changed are sent again."""
+        """Show lines that grow with a flight. Only the pieces that have changed are sent again."""
         wanted = inputs if when else ()
         if self._lines_of.get(name) != wanted:
             self._lines_of[name] = wanted
@@ -73,7 +75,7 @@ class Nodes:
 def add_lines(
     api: viser.SceneApi, name: str, segments_m: Floats, colours: Rgb | Image, width_px: float
 ) -> None:
-    """(n, 2, 3) segments, as wide on the screen at any distance."""
+    """Add (n, 2, 3) segments, which keep their width on the screen at any distance."""
     if len(segments_m) == 0:
         return
     # Always a colour for each vertex, which viser takes as linear: a node that changes from those
@@ -88,7 +90,7 @@ def add_dots(api: viser.SceneApi, name: str, points_m: Floats, colour: Rgb, size
 
 
 def _pieces(lines: LineSegments) -> list[tuple[bytes, bytes, float]]:
-    """As bytes, which compare by their content."""
+    """Return the lines in pieces. Those are bytes, so that they compare by their content."""
     points_m = lines.segments_m.astype(np.float32)
     colours = np.broadcast_to(np.array(lines.colours, np.uint8), points_m.shape)
     cuts = [slice(at, at + _PIECE_SEGMENTS) for at in range(0, len(points_m), _PIECE_SEGMENTS)]
@@ -104,5 +106,5 @@ def _draw_piece(
 
 
 def segments(rows: Any) -> Any:
-    """Each row paired with the next: (n, …) to (n - 1, 2, …)."""
+    """Return each row paired with the next: (n, …) to (n - 1, 2, …)."""
     return np.stack([rows[:-1], rows[1:]], axis=1)

@@ -7,7 +7,6 @@ import numpy as np
 from skytwin_core.geometry.polyline import resample
 from skytwin_core.utils.arrays import Image
 from skytwin_replay.episode.episode import Decision
-from skytwin_replay.episode.task import Stage
 from skytwin_viewer.app.scene3d.nodes import LineSegments, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows, moves_m
 from skytwin_viewer.model import palette
@@ -19,19 +18,19 @@ _GHOST_DROP_M, _ROUTE_DROP_M = np.array([0, 0, -0.06]), np.array([0, 0, -0.12])
 
 
 def route_lines(view: EpisodeView) -> Iterator[LineSegments]:
-    """Dashed, and coloured by stage."""
+    """Yield the route, dashed and coloured by stage."""
     route = view.episode.task.route
     if route is None:
         return
     dash_m = max(view.area.radius_m / 32, route.length_m / 20_000)
-    for stage in route.stages or (Stage(3, "route", 0, len(route) - 1),):
-        points_m = resample(route.positions_m[max(stage.first - 1, 0) : stage.last + 1], dash_m)
+    for stage, stage_m in view.route_stages_m:
+        points_m = resample(stage_m, dash_m)
         dashes_m = segments(points_m + _ROUTE_DROP_M)[np.arange(len(points_m) - 1) % 2 == 0]
         yield LineSegments(dashes_m, palette.stage_colour(stage.id), 5.5)
 
 
 def flown_lines(view: EpisodeView, until_s: float = np.inf) -> Iterator[LineSegments]:
-    """Coloured by its distance from the route."""
+    """Yield the flown path, coloured by its distance from the route."""
     if view.episode.flown is None:
         return
     flown = view.episode.flown
@@ -49,7 +48,7 @@ def ghost_lines(ghosts: Sequence[EpisodeView]) -> Iterator[LineSegments]:
 
 
 def plan_lines(view: EpisodeView, decision: Decision | None) -> Iterator[LineSegments]:
-    """Where the current chunk of actions leads."""
+    """Yield the path along which the current chunk of actions leads."""
     flown, times_s = view.episode.flown, view.step_times_s
     if decision is None or not decision.plan_m or flown is None:
         return

@@ -84,7 +84,7 @@ class SplatRequest:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """What the browser has."""
+    """The set of splats that was last sent to the browser."""
 
     request: SplatRequest
     near_m: float
@@ -94,7 +94,7 @@ class Batch:
     sent_s: float
 
     def misfit(self, request: SplatRequest) -> float:
-        """Above 1, other splats would look better."""
+        """Return how badly this batch suits a request. Above 1, other splats would look better."""
         old = self.request
         travel = math.dist(request.camera_view.eye_m, old.camera_view.eye_m) / max(
             0.4 * self.near_m, 1e-6
@@ -107,6 +107,8 @@ class Batch:
 
 
 class SplatLayer:
+    """Chooses splats for the camera in the background, and sends them to one browser."""
+
     def __init__(self, client: viser.ClientHandle, budget: int) -> None:
         self._client, self._budget = client, min(budget, MOST_SPLATS)
         self._worker = BackgroundJob()
@@ -133,13 +135,13 @@ class SplatLayer:
 
     @property
     def needs_placeholder(self) -> bool:
-        """There are no splats to show, and there may be none for minutes."""
+        """Return whether there are no splats to show, and may be none for minutes."""
         waiting = self.is_loading and self.count is None
         return self.failed or (waiting and time.monotonic() - self._asked_s > _SLOW_S)
 
     @property
     def work(self) -> str:
-        """How far the building of the cache has come."""
+        """Return how far the building of the cache has come."""
         return ", ".join(f"{label}: {share:.0%}" for label, share in underway.copy().items())
 
     def draw(
@@ -160,7 +162,11 @@ class SplatLayer:
             self._worker.offer(object(), partial(self._send, scene, request))
 
     def _is_stale(self, request: SplatRequest, now_s: float) -> bool:
-        """Each new batch makes the browser stutter, so wait for a rest unless it is far out."""
+        """Return whether to send a new batch.
+
+        Each makes the browser stutter, so it waits for the camera to rest, unless the old batch
+        suits very badly.
+        """
         if (batch := self._batch) is None:
             return True
         if now_s - self._moved_s > _SETTLE_S:

@@ -25,7 +25,7 @@ _DARK_SKY = Sky(zenith_rgb=(0.07, 0.09, 0.13), horizon_rgb=(0.15, 0.18, 0.24))
 
 
 def draw_placeholder(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
-    """In place of splats: the shaded mesh, or a grid where there is none."""
+    """Draw what replaces the splats: the shaded mesh, or a grid where there is none."""
     mesh = scene.mesh if scene else None
     if mesh is None:
         _draw_grid(api, root, area, area.floor_z_m)
@@ -56,7 +56,7 @@ def draw_placeholder(api: viser.SceneApi, root: str, scene: Scene | None, area: 
 
 
 def draw_mesh_overlay(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
-    """A wireframe, because viser blends a translucent mesh wrongly with splats."""
+    """Draw the mesh as a wireframe. viser blends a translucent mesh wrongly with splats."""
     if scene and scene.mesh:
         part = nearest_part(scene.mesh, area.centre_m, MOST_OVERLAY_FACES)
         edges = np.unique(np.sort(part.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1), axis=0)
@@ -79,7 +79,7 @@ def draw_labels(api: viser.SceneApi, root: str, landmarks: Sequence[Landmark], a
 
 
 def sky_css(sky: Sky | None, camera_view: CameraView) -> str:
-    """The sky as a gradient behind the canvas, where nothing alters its colours."""
+    """Return the sky as a gradient behind the canvas, where nothing alters its colours."""
     x, y, z = camera_view.target_m - camera_view.eye_m
     pitch_rad = round(math.atan2(z, math.hypot(x, y)), 2)
     rows_rad = pitch_rad + np.arctan(np.linspace(1, -1, 9) * math.tan(camera_view.fov_rad / 2))
@@ -106,7 +106,7 @@ def _draw_grid(api: viser.SceneApi, root: str, area: Area, z_m: float) -> None:
 
 
 def _creases_m(mesh: Mesh) -> Floats:
-    """The edges where faces meet at an angle."""
+    """Return the edges where faces meet at an angle."""
     import trimesh
 
     joined = trimesh.Trimesh(mesh.vertices_m, mesh.faces)

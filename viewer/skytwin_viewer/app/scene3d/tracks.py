@@ -23,9 +23,10 @@ _CROSS = np.stack([_DIAGONALS, -_DIAGONALS], axis=1)
 
 
 def drawn_rows(track: Trajectory) -> Ints:
-    """(n, 2): the rows that lines join. None crosses a jump, and a long track's skip some rows.
+    """Return the (n, 2) rows that lines join.
 
-    Which are skipped depends only on what came before, so a growing track keeps its lines.
+    None crosses a jump, and a long track skips some rows. Which are skipped depends only on what
+    came before, so a growing track keeps its lines.
     """
     kept = np.ones(len(track), bool)
     if len(track) > _MOST_EXACT_ROWS:
@@ -43,7 +44,7 @@ def moves_m(track: Trajectory) -> Floats:
 
 
 def track_lines(view: EpisodeView, name: str) -> Iterator[LineSegments]:
-    """`estimated` is dotted, `commanded` is a line of diamonds, and `sent` is a comb."""
+    """Yield a track's lines: dots for `estimated`, diamonds for `commanded`, a comb for `sent`."""
     track, colour, size_m = view.other_tracks[name], palette.TRACKS[name], view.area.radius_m
     if name == "estimated":
         yield LineSegments.dots(_spaced_m(track, size_m / 26), colour, 5)
@@ -58,12 +59,12 @@ def track_lines(view: EpisodeView, name: str) -> Iterator[LineSegments]:
 
 
 def draw_track_head(api: viser.SceneApi, root: str, name: str) -> None:
-    """A dot that is moved to where the track is at the playhead."""
+    """Draw a dot that is moved to where the track is at the playhead."""
     add_dots(api, f"{root}/dot", np.zeros((1, 3)), palette.TRACKS[name], 9)
 
 
 def unscored_lines(view: EpisodeView) -> Iterator[LineSegments]:
-    """Take-off, transit and landing: thin and grey."""
+    """Yield the take-off, the transit and the landing, as thin grey lines."""
     if (path := view.path) is None:
         return
     for part in view.unscored:
@@ -72,7 +73,7 @@ def unscored_lines(view: EpisodeView) -> Iterator[LineSegments]:
 
 
 def draw_breaks(api: viser.SceneApi, root: str, view: EpisodeView, labelled: bool) -> None:
-    """A cross at either end of each jump or hole in the estimate, with no line between them."""
+    """Draw a cross at either end of each jump or hole in the estimate."""
     track, given = view.other_tracks.get("estimated", view.path), view.episode.estimated
     if track is None:
         return
@@ -90,7 +91,7 @@ def draw_breaks(api: viser.SceneApi, root: str, view: EpisodeView, labelled: boo
 
 
 def draw_fence(api: viser.SceneApi, root: str, fence: Geofence) -> None:
-    """A cage of lines, because viser blends a translucent mesh wrongly with splats."""
+    """Draw the fence as a cage of lines. viser blends a translucent mesh wrongly with splats."""
     angle = np.linspace(0, 2 * np.pi, 97)
     ring_m = fence.centre_m + fence.radius_m * np.column_stack([np.cos(angle), np.sin(angle)])
     floor_m, ceiling_m = (
@@ -102,7 +103,7 @@ def draw_fence(api: viser.SceneApi, root: str, fence: Geofence) -> None:
 
 
 def _spaced_m(track: Trajectory, spacing_m: float) -> Floats:
-    """Points along each unbroken piece."""
+    """Return evenly spaced points along each unbroken piece of a track."""
     moved_m = np.linalg.norm(np.diff(track.positions_m, axis=0), axis=1)[~track.resets[1:]]
     # It only ever doubles, so that the signs stay where they are while a flight grows.
     spacing_m *= 2 ** np.ceil(np.log2(max(moved_m.sum() / _MOST_SIGNS / spacing_m, 1)))
@@ -111,5 +112,5 @@ def _spaced_m(track: Trajectory, spacing_m: float) -> Floats:
 
 
 def _stamped_m(sign_m: Floats, places_m: Floats) -> Floats:
-    """A sign's segments, repeated at each place."""
+    """Return a sign's segments, repeated at each place."""
     return np.reshape(places_m[:, None, None] + sign_m, (-1, 2, 3))

@@ -18,7 +18,10 @@ _HIGH = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """Angles run from a subject back to the camera that looks at it. Points are (n, 3)."""
+    """The rectangle of ground that a scene covers.
+
+    In its methods, points are (n, 3), and angles run from a subject back to the camera.
+    """
 
     low_m: Floats
     high_m: Floats
@@ -26,19 +29,19 @@ class Footprint:
     z_m: float
 
     def turned_rad(self, points_m: Floats, azimuth_rad: Floats, elevation_rad: float) -> Floats:
-        """Azimuths near those given, from which the ground lies beyond the points."""
+        """Return azimuths near those given, from which the ground lies beyond the points."""
         x_m, y_m = self._back_m(points_m, azimuth_rad, elevation_rad).T
         return np.asarray(np.arctan2(y_m, x_m))
 
     def steepened_rad(self, points_m: Floats, azimuth_rad: Floats, elevation_rad: float) -> Floats:
-        """Elevations, at least the one given, from which the ground lies beyond the points."""
+        """Return elevations, no less than the one given, that show ground beyond the points."""
         back_m = self._back_m(points_m, azimuth_rad, elevation_rad)
         level_m = np.abs(back_m[:, 0] * np.cos(azimuth_rad) + back_m[:, 1] * np.sin(azimuth_rad))
         needed_rad = np.arctan2(self._heights_m(points_m), level_m)
         return np.asarray(np.clip(needed_rad, elevation_rad, _STEEPEST_RAD))
 
     def beneath_m(self, points_m: Floats) -> Floats:
-        """The corners of the ground under a flight, if a view of the flight alone would miss it."""
+        """Return corners of the ground under a flight, if a view of it alone would miss them."""
         height_m = float(np.median(self._heights_m(points_m)))
         if height_m < _HIGH * math.dist(self.low_m, self.high_m):
             return np.zeros((0, 3))
@@ -50,7 +53,7 @@ class Footprint:
         return np.asarray(np.maximum(points_m[:, 2] - self.z_m, 0.01))
 
     def _back_m(self, points_m: Floats, azimuth_rad: Floats, elevation_rad: float) -> Floats:
-        """To each point, on the level, from where its line of sight should meet the ground."""
+        """Return level offsets to the points from where their lines of sight meet the ground."""
         heights_m = self._heights_m(points_m)[:, None]
         back = np.column_stack([np.cos(azimuth_rad), np.sin(azimuth_rad)])
         met_m = points_m[:, :2] - back * heights_m / math.tan(elevation_rad)

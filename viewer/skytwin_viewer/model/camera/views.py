@@ -35,7 +35,7 @@ def overview_of(
     contact: Contact | None,
     elevations_deg: tuple[float, ...] = (20, 35, 60),
 ) -> CameraView:
-    """The closest three-quarter view that holds the points, hides few, and faces the contact."""
+    """Return the closest oblique view that holds the points, hides few, and faces the contact."""
     sample_m = points_m[:: len(points_m) // 200 + 1]
     held_m = with_ground_m(points_m, mesh)
     if len(held_m) > len(points_m):
@@ -63,21 +63,21 @@ def overview_of(
 
 
 def with_ground_m(points_m: Floats, mesh: Mesh | None) -> Floats:
-    """What a wide view holds: the points and, high above a small scene, the ground beneath."""
+    """Return the points, with the ground beneath them if they are high above a small scene."""
     if mesh is None:
         return points_m
     return np.vstack([points_m, footprint_of(mesh).beneath_m(points_m)])
 
 
 def backwards(azimuth_rad: Floats | float, elevation_rad: Floats | float) -> Floats:
-    """Unit vectors from a subject to its camera, as rows."""
+    """Return unit vectors from a subject to its camera, as rows."""
     level = np.cos(elevation_rad)
     parts = level * np.cos(azimuth_rad), level * np.sin(azimuth_rad), np.sin(elevation_rad)
     return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
 
 def chase_view(flown: Trajectory, t_s: float, mesh: Mesh | None) -> CameraView:
-    """Behind the nose, which is averaged over three seconds so that turns swing gently."""
+    """Return a view from behind the drone. Its heading is averaged over 3 s, to soften turns."""
     target_m = flown.pose_at(t_s).position_m
     yaws_rad = np.array([flown.pose_at(t_s + lag_s).yaw_rad for lag_s in np.linspace(-2, 1, 13)])
     behind_rad = np.array([math.atan2(-np.sin(yaws_rad).sum(), -np.cos(yaws_rad).sum())])
@@ -99,7 +99,7 @@ def onboard_view(pose: Pose, mounts: tuple[Mount, ...]) -> CameraView:
 
 
 def _axes(eye_m: Floats, target_m: Floats) -> Floats:
-    """Columns: right, down and forward."""
+    """Return a camera's axes as columns: right, down and forward."""
     return Camera.looking_at(Intrinsics.from_fov(1, 1, 90), eye_m, target_m).rotation_scene_camera
 
 
@@ -116,7 +116,7 @@ def _fit(points_m: Floats, aspect: float, azimuth_rad: float, elevation_rad: flo
 
 
 def _spread(points_m: Floats, view: CameraView) -> float:
-    """How much of the picture's plane the points span."""
+    """Return how much of the picture's plane the points span."""
     flat_m = (points_m @ _axes(view.eye_m, view.target_m))[:, :2]
     flat_m = flat_m - flat_m.mean(axis=0)
     return math.sqrt(np.linalg.det(flat_m.T @ flat_m / len(flat_m) + 4 * np.eye(2)))

@@ -39,7 +39,7 @@ def charts(view: EpisodeView, axis: Timeline) -> list[Chart]:
 
 
 def reading(view: EpisodeView, name: str, t_s: float) -> str:
-    """A trace's value at the playhead, if it has one there."""
+    """Return a trace's value at the playhead, if it has one there."""
     trace = view.whole_traces.get(name) or view.traces[name]
     after = min(int(np.searchsorted(trace.t_s, t_s - 1e-6)), len(trace.t_s) - 1)
     in_a_hole = (

@@ -57,7 +57,7 @@ class TimelineEvent:
 
 
 def timeline_events(analysed: AnalysedEpisode) -> list[TimelineEvent]:
-    """In order of time."""
+    """Return an episode's own events and what the analysis found, in order of time."""
     episode, diagnosis, sweep = (
         analysed.episode,
         analysed.analysis.diagnosis,
@@ -88,7 +88,7 @@ def _of_event(event: Event) -> TimelineEvent:
 
 
 def _of_the_estimate(episode: Episode) -> list[TimelineEvent]:
-    """Holes and jumps that only the track records."""
+    """Return events for the holes and jumps that only the track records."""
     found = [
         TimelineEvent(
             start_s, "event", f"No valid position for {end_s - start_s:.1f} s", "estimate"

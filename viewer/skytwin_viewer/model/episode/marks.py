@@ -27,6 +27,8 @@ _MOST_NAME_CHARACTERS = 32
 
 @dataclass(frozen=True)
 class Mark:
+    """A labelled point of a flight or of its scene."""
+
     kind: Kind
     label: str
     position_m: Vec3
@@ -41,7 +43,7 @@ class Mark:
 
     @property
     def is_site(self) -> bool:
-        """Whether it marks a place of the scene, rather than a point of the flight."""
+        """Return whether it marks a place of the scene, rather than a point of the flight."""
         return self.kind in ("place", "target")
 
 

@@ -34,6 +34,8 @@ _SORTED: WeakKeyDictionary[Episode, _Frames] = WeakKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class CameraImages:
+    """The pictures of one moment, and where they come from."""
+
     images: dict[str, Image]
     """By camera."""
     origin: str
@@ -52,11 +54,12 @@ class CameraImages:
 
 
 def images_at(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages:
+    """Return the frames recorded at a time, or else a rendering from the pose at that time."""
     return _images(latest_frames(episode, t_s), episode, scene, t_s)
 
 
 def first_images(episode: Episode, scene: Scene | None) -> CameraImages:
-    """The first image, which a dataset may have given in place of a render."""
+    """Return the first image, which a dataset may have given in place of a render."""
     start_s = -math.inf if episode.flown is None else float(episode.flown.t_s[0])
     return _images(_frames(episode)[0][:1], episode, scene, start_s)
 
@@ -77,7 +80,7 @@ def _images(
 
 
 def latest_frames(episode: Episode, t_s: float) -> list[Frame]:
-    """The newest frames, without those of a camera that a branch has left behind."""
+    """Return the newest frames, without those of a camera that a branch has left behind."""
     frames = _frames(episode)[0]
     end = bisect_right(frames, t_s + 1e-6, key=_time_s)
     start = bisect_left(frames, frames[end - 1].t_s, key=_time_s) if end else 0
@@ -93,7 +96,7 @@ def _frames(episode: Episode) -> _Frames:
 
 
 def _sorted_frames(episode: Episode) -> _Frames:
-    """In order of time: the policy's frames, and by camera the twin's renderings beside them."""
+    """Return the policy's frames, and the twin's renderings by camera, all in order of time."""
     mounted = {mount.name for mount in episode.mounts}
     own: list[Frame] = []
     twins: dict[str, list[Frame]] = {}

@@ -22,6 +22,7 @@ STATUS_MEANINGS: dict[Status, str] = {
     "not_reached": "Did not get this far along the reference",
     "other_way": "Left the reference, which this task allows",
 }
+NO_VERDICT = "No verdict: this flight has not ended, or its file was cut off."
 _WORDS_A_SECOND, _LONGEST_READING_S = 6.0, 12.0
 
 

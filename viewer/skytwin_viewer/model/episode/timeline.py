@@ -20,6 +20,8 @@ _MOST_BARS = 400
 
 @dataclass(frozen=True)
 class Bar:
+    """A span of time in one lane of the timeline."""
+
     start_s: float
     end_s: float
     label: str
@@ -30,7 +32,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class TimelineMark:
-    """It stands for all the moments that would cover one another."""
+    """One sign on the timeline. It stands for all the events that would cover one another."""
 
     event: TimelineEvent
     hint: str
@@ -52,7 +54,7 @@ class Timeline:
         return np.asarray(np.round(100 * np.clip(share, 0, 1), 3))
 
     def marks(self, events: Sequence[TimelineEvent]) -> list[TimelineMark]:
-        """The least important first, so that the rest are drawn over them."""
+        """Return the marks, the least important first, so that the rest are drawn over them."""
         width_s, ranks = (self.end_s - self.start_s) / _MARKS_ACROSS, list(SIGNS)
         unbanded = [event for event in events if event.name != "mode"]
         marks = []
@@ -83,7 +85,7 @@ def timeline(view: EpisodeView) -> Timeline:
 
 
 def _modes(view: EpisodeView, last_s: float) -> list[Bar]:
-    """Each lasts until the next. A mode keeps its colour throughout the flight."""
+    """Return a bar for each flight mode. A mode keeps its colour throughout the flight."""
     told = [event for event in view.events if event.name == "mode"]
     changes = [next(same) for _, same in groupby(told, lambda event: event.text)]
     names = list(dict.fromkeys(change.text for change in changes))
@@ -95,7 +97,10 @@ def _modes(view: EpisodeView, last_s: float) -> list[Bar]:
 
 
 def _planned(view: EpisodeView) -> list[Bar]:
-    """Each row of the route is given the time of one of this flight's steps."""
+    """Return a bar for each planned stage.
+
+    Each row of the route takes one of this flight's steps.
+    """
     route, times_s = view.episode.task.route, view.step_times_s
     if route is None or view.episode.task.is_search or view.episode.flown is None:
         return []

@@ -26,12 +26,12 @@ class UnscoredSpan:
 
 
 def whole_path(episode: Episode) -> Trajectory | None:
-    """The valid rows of the best track, with the take-off and the landing."""
+    """Return the valid rows of the best track, with the take-off and the landing."""
     return _drawable(episode.best_track)
 
 
 def other_tracks(episode: Episode) -> dict[str, Trajectory]:
-    """Those of `estimated`, `commanded` and `sent` that do not merely repeat the best track."""
+    """Return those of `estimated`, `commanded` and `sent` that differ from the best track."""
     best = whole_path(episode)
     given = {"estimated": episode.estimated, "commanded": episode.commanded, "sent": episode.sent}
     drawable = {name: _drawable(track) for name, track in given.items()}
@@ -39,7 +39,10 @@ def other_tracks(episode: Episode) -> dict[str, Trajectory]:
 
 
 def pose_if_known(track: Trajectory, t_s: float) -> Pose | None:
-    """Of a track that still has its invalid rows. It never glides across a jump or a hole."""
+    """Return the pose at a time, or None in a hole.
+
+    It never interpolates across a jump. The track must still have its invalid rows.
+    """
     row = max(int(np.searchsorted(track.t_s, t_s + 1e-9, side="right")) - 1, 0)
     if not track.valid[row]:
         return None
@@ -48,7 +51,7 @@ def pose_if_known(track: Trajectory, t_s: float) -> Pose | None:
 
 
 def invalid_spans_s(episode: Episode) -> list[Span]:
-    """When the estimate was invalid; where there is no estimate, the true pose."""
+    """Return when the estimate was invalid or, with no estimate, when the true pose was."""
     track = episode.true if episode.estimated is None else episode.estimated
     if track is None:
         return []
@@ -57,7 +60,7 @@ def invalid_spans_s(episode: Episode) -> list[Span]:
 
 
 def unscored(episode: Episode, path: Trajectory) -> list[UnscoredSpan]:
-    """The parts of the path before and after the scored one."""
+    """Return the parts of the path before and after the scored one."""
     first_s, last_s = float(path.t_s[0]), float(path.t_s[-1])
     if (flown := episode.flown) is None:
         return [UnscoredSpan(first_s, last_s, "dry run" if is_dry_run(episode) else TAKE_OFF)]

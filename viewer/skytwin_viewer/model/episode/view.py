@@ -16,6 +16,7 @@ from skytwin_replay.analysis.time_series import Trace, motion_traces, traces
 from skytwin_replay.analysis.verdict import StageResult
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Decision, Episode
 from skytwin_replay.episode.metadata import Geofence
+from skytwin_replay.episode.task import Stage
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.run import AnalysedEpisode
 from skytwin_scene.annotations import Landmark
@@ -34,12 +35,14 @@ _OPEN: "WeakValueDictionary[Entry, EpisodeView]" = WeakValueDictionary()
 
 @dataclass(frozen=True, eq=False)
 class EpisodeView:
+    """An analysed episode, with the tracks, traces and events that every display draws."""
+
     entry: Entry
     analysed: AnalysedEpisode
 
     @staticmethod
     def of(entry: Entry) -> "EpisodeView":
-        """Browsers that have the same entry open share all that is derived from it."""
+        """Return an entry's view. Browsers that have the same entry open share it."""
         if (view := _OPEN.get(entry)) is None:
             analysed = entry.analysed()
             view = EpisodeView(
@@ -66,7 +69,7 @@ class EpisodeView:
 
     @property
     def flown_by(self) -> str:
-        """What flew, where the episode says."""
+        """Return what flew in words, or "" if the episode does not say."""
         if self.episode.is_reference:
             return "a dataset's demonstration, flown by no policy"
         return flown_by(self.episode.metadata)
@@ -77,21 +80,29 @@ class EpisodeView:
         return progress.stages if progress else ()
 
     @property
+    def route_stages_m(self) -> list[tuple[Stage, Floats]]:
+        """Return each stage of the route with its points, from where the stage before ended."""
+        if (route := self.episode.task.route) is None:
+            return []
+        stages = route.stages or (Stage(3, "route", 0, len(route) - 1),)
+        return [(s, route.positions_m[max(s.first - 1, 0) : s.last + 1]) for s in stages]
+
+    @property
     def span_s(self) -> tuple[float, float]:
-        """Of the scored part."""
+        """Return the start and the end of the scored part."""
         times_s = self.step_times_s if self.episode.flown is None else self.episode.flown.t_s
         return float(times_s[0]), float(times_s[-1])
 
     @cached_property
     def whole_span_s(self) -> tuple[float, float]:
-        """Of all that was recorded."""
+        """Return the start and the end of all that was recorded."""
         best, times_s = self.episode.best_track, [event.t_s for event in self.episode.events]
         times_s += self.span_s if best is None else best.t_s[[0, -1]].tolist()
         return min(times_s), max(times_s)
 
     @cached_property
     def path(self) -> Trajectory | None:
-        """`flown`, with the take-off and the landing."""
+        """Return the whole flown path, with the take-off and the landing."""
         return trajectories.whole_path(self.episode)
 
     @cached_property
@@ -107,19 +118,19 @@ class EpisodeView:
         return self.episode.metadata.fence
 
     def pose_at(self, t_s: float) -> Pose | None:
-        """None while nobody knows where the vehicle is."""
+        """Return the vehicle's pose, or None at a time when it is not known."""
         best = self.episode.best_track
         return None if best is None else trajectories.pose_if_known(best, t_s)
 
     @property
     def place_m(self) -> Vec3 | None:
-        """Where the flight went instead of its target."""
+        """Return where the flight went instead of its target."""
         diagnosis = self.entry.result.diagnosis
         return diagnosis.place_m if diagnosis else None
 
     @cached_property
     def target_m(self) -> Vec3 | None:
-        """Where a route's target is. A road has no one spot, and a search has its goal."""
+        """Return where a route's target is. It is None for a road, and for a search's goal."""
         scene, task = self.scene, self.episode.task
         if scene is None or task.route is None or task.goal:
             return None
@@ -137,14 +148,14 @@ class EpisodeView:
 
     @cached_property
     def unmarked_landmarks(self) -> tuple[Landmark, ...]:
-        """The scene's landmarks, without any at `place_m` or `target_m`."""
+        """Return the scene's landmarks, without any at `place_m` or `target_m`."""
         scene, marked_m = self.scene, (self.place_m, self.target_m)
         landmarks = scene.landmarks if scene else ()
         return tuple(landmark for landmark in landmarks if landmark.position_m not in marked_m)
 
     @cached_property
     def points_m(self) -> Floats:
-        """What a view must hold: the route, its target or goal, the path, and `place_m`."""
+        """Return the points to keep in view: the route, its target or goal, the path, `place_m`."""
         return self._points_m(self.episode.flown)
 
     @cached_property
@@ -178,12 +189,12 @@ class EpisodeView:
 
     @cached_property
     def whole_traces(self) -> dict[str, Trace]:
-        """Height and speed, where there is more of them than the scored part."""
+        """Return the whole flight's height and speed, if there is more than the scored part."""
         return motion_traces(self.path) if self.path and self.unscored else {}
 
     @cached_property
     def events(self) -> list[TimelineEvent]:
-        """What is worth jumping to, in order."""
+        """Return the events that are worth jumping to, in order of time."""
         return timeline_events(self.analysed)
 
     def time_of(self, kind: str) -> float | None:
@@ -191,18 +202,21 @@ class EpisodeView:
 
     @cached_property
     def step_times_s(self) -> Floats:
-        """Where stepping stops: the policy's steps, or the poses of a source that has none."""
+        """Return the times of the policy's steps, or of the poses if the source has no steps."""
         steps, track = self.episode.step_t_s, self.episode.flown or self.episode.best_track
         if steps is not None and len(steps):
             return steps
         return np.zeros(1) if track is None else track.t_s
 
     def step_at(self, t_s: float) -> int:
-        """The last step that has been reached."""
+        """Return the last step that has been reached."""
         return max(int(np.searchsorted(self.step_times_s, t_s + 1e-6)) - 1, 0)
 
     def stepped_s(self, t_s: float, steps: int) -> float:
-        """That many steps on. Outside the scored part, where there are none, a step is nominal."""
+        """Return the time that many steps on.
+
+        Outside the scored part, a step has a nominal length.
+        """
         times_s = self.step_times_s
         step = self.step_at(t_s) + steps
         inside = times_s[0] - 1e-6 <= t_s <= times_s[-1] + 1e-6
@@ -241,7 +255,7 @@ class EpisodeView:
 
 
 def refreshed_views(snapshot: CatalogSnapshot) -> list[EpisodeView]:
-    """The live flights that someone has open, as they stand on this shelf."""
+    """Return new views of the live flights that someone has open."""
     # `valuerefs` copies at once. Iterating would fail if a browser opened an episode meanwhile.
     opened = filter(None, (reference() for reference in _OPEN.valuerefs()))
     entries = (snapshot.entries.get(view.entry.id) for view in opened)
@@ -249,14 +263,17 @@ def refreshed_views(snapshot: CatalogSnapshot) -> list[EpisodeView]:
 
 
 def _unscored(analysed: AnalysedEpisode) -> AnalysedEpisode:
-    """No policy has flown yet, so none of the path is held against the task."""
+    """Return the episode with no scored part, for a flight that no policy has flown yet."""
     return replace(
         analysed, episode=replace(analysed.episode, scored_span_s=(-math.inf, -math.inf))
     )
 
 
 def aligned_time_s(t_s: float, view: EpisodeView, other: EpisodeView) -> float:
-    """When the other was as far through the same stage. After a failure, the clocks run alike."""
+    """Return when `other` was as far through the same stage as `view` is at `t_s`.
+
+    After a failed stage, the two clocks run at the same rate.
+    """
     if view.episode.flown is None and view.unscored:
         return other.span_s[0]
     knots = {view.span_s[0]: other.span_s[0]}

@@ -28,8 +28,8 @@ _CROSS = [[(-0.33, -0.33), (0.33, 0.33)], [(-0.33, 0.33), (0.33, -0.33)]]
 _DASH = [[(-0.36, 0.0), (0.36, 0.0)]]
 
 
-class Canvas:
-    """It is drawn larger and then reduced, because Pillow's shapes have hard edges."""
+class OverlayCanvas:
+    """A surface to draw on. It is drawn large and reduced, as Pillow's shapes have hard edges."""
 
     def __init__(self, width: float, height: float, scale: float) -> None:
         size = (_SAMPLES * max(round(length * scale), 1) for length in (width, height))
@@ -57,14 +57,14 @@ class Canvas:
             self.disc(x, y, width / 2 - 0.5 / self._zoom, colour)
 
     def sign(self, x: float, y: float, size: float, success: bool | None, colour: Colour) -> None:
-        """A tick, a cross, or a dash for no verdict."""
+        """Draw a tick, a cross, or a dash for no verdict."""
         for stroke in {True: _TICK, False: _CROSS, None: _DASH}[success]:
             self.line([(x + size * dx, y + size * dy) for dx, dy in stroke], size / 6, colour)
 
     def text(
         self, x: float, y: float, text: str, style: Style, colour: Colour, align: str = "l"
     ) -> float:
-        """Its capitals are centred on `y`; `align` is `l`, `m` or `r`. Returns its width."""
+        """Draw text and return its width. Capitals are centred on `y`; `align` is l, m or r."""
         at = self._zoom * x, self._zoom * (y + 0.364 * style.size)
         font = style.font(text, self._zoom)
         self._draw.text(at, text, colour, font, anchor=f"{align}s", features=FEATURES)

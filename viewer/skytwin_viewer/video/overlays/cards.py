@@ -8,6 +8,7 @@ from skytwin_replay.episode.episode import RolloutRows, SearchOutcome
 from skytwin_replay.runs.summary import worst_first
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.camera.storyboard import Pause
+from skytwin_viewer.model.episode.story import NO_VERDICT
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays.canvas import (
@@ -17,7 +18,7 @@ from skytwin_viewer.video.overlays.canvas import (
     QUIET,
     TEXT,
     WARN,
-    Canvas,
+    OverlayCanvas,
     Sprite,
     mixed,
 )
@@ -26,7 +27,6 @@ from skytwin_viewer.video.overlays.text import Style, fitted, line_height, short
 MARGIN = 28
 PAD = 30
 _SMALL, _LABEL, _SENTENCE = Style(19), Style(21, 600), Style(27, 500)
-_NO_VERDICT = "No verdict: this flight has not ended, or its file was cut off."
 
 
 def title_of(view: EpisodeView) -> str:
@@ -35,7 +35,7 @@ def title_of(view: EpisodeView) -> str:
 
 
 def caption_of(view: EpisodeView) -> str:
-    """What flew. Where the episode does not say, what kind of record it is."""
+    """Return what flew or, if the episode does not say, what kind of record it is."""
     episode = view.episode
     if view.flown_by:
         return view.flown_by
@@ -48,8 +48,8 @@ def caption_of(view: EpisodeView) -> str:
 
 
 def heading(title: str, width: float, height: float, scale: float, logo: bool) -> Sprite:
-    canvas = Canvas(width, height, scale)
-    room = width - 2 * MARGIN - 190 * logo
+    canvas = OverlayCanvas(width, height, scale)
+    room = width - 2 * MARGIN - (190 if logo else 0)
     lines, style = fitted(title, Style(36 if width > 1000 else 30, 600), room, height - 14)
     canvas.paragraph(MARGIN, (height - len(lines) * line_height(style)) / 2, lines, style, TEXT)
     if logo:
@@ -61,7 +61,7 @@ def heading(title: str, width: float, height: float, scale: float, logo: bool) -
 
 
 def caption(view: EpisodeView, name: str, most_width: float, scale: float) -> Sprite:
-    """What flew and where, under the flight's name if there are two."""
+    """Draw what flew and where, under the flight's name if there are two."""
     scene = view.scene
     place = "no scene"
     if scene is not None:
@@ -81,7 +81,7 @@ def caption(view: EpisodeView, name: str, most_width: float, scale: float) -> Sp
         rows.append((f"{'the worst' if worst else 'one'} of {count:,} episodes", _SMALL, QUIET))
     rows.append((shortened(place, _SMALL, room), _SMALL, QUIET))
     width, height = 36 + max(style.width(text) for text, style, _ in rows), 22 + 30 * len(rows)
-    canvas = Canvas(width, height, scale)
+    canvas = OverlayCanvas(width, height, scale)
     canvas.box(0, 0, width, height, GLASS, 12)
     for number, (text, style, colour) in enumerate(rows):
         canvas.text(18, 26 + 30 * number, text, style, colour)
@@ -100,7 +100,7 @@ def legend(view: EpisodeView, scale: float) -> Sprite:
     else:
         entries.append(("flown", [palette.ON_ROUTE] * 40))
     width = 12 + sum(74 + _SMALL.width(label) for label, _ in entries)
-    canvas, x = Canvas(width, 42, scale), 18.0
+    canvas, x = OverlayCanvas(width, 42, scale), 18.0
     canvas.box(0, 0, width, 42, GLASS, 12)
     for label, colours in entries:
         for k, colour in enumerate(colours):
@@ -113,7 +113,7 @@ def legend(view: EpisodeView, scale: float) -> Sprite:
 def tag(text: str, colour: Rgb, most_width: float, scale: float) -> Sprite:
     style = Style(18, 500)
     text = shortened(text, style, most_width - 22)
-    canvas = Canvas(style.width(text) + 22, 32, scale)
+    canvas = OverlayCanvas(style.width(text) + 22, 32, scale)
     canvas.box(0, 0, style.width(text) + 22, 32, GLASS, 8)
     canvas.text(11, 16, text, style, colour)
     return canvas.finished()
@@ -129,7 +129,7 @@ def pause_card(view: EpisodeView, pause: Pause, most_width: float, scale: float)
     bold = Style(30, 650)
     width = 2 * PAD + max([bold.width(title), *map(style.width, lines)])
     height = 76 + (len(lines) * line_height(style) + 10 if lines else 0)
-    canvas = Canvas(width, height, scale)
+    canvas = OverlayCanvas(width, height, scale)
     canvas.box(0, 0, width, height, GLASS, 16)
     canvas.text(PAD, 38, title, bold, colour)
     canvas.paragraph(PAD, 64, lines, style, TEXT)
@@ -138,4 +138,4 @@ def pause_card(view: EpisodeView, pause: Pause, most_width: float, scale: float)
 
 def summary_of(view: EpisodeView) -> str:
     diagnosis = view.entry.result.diagnosis
-    return diagnosis.summary if diagnosis else _NO_VERDICT
+    return diagnosis.summary if diagnosis else NO_VERDICT

@@ -12,7 +12,7 @@ from skytwin_viewer.model.episode import observations
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays import cards
-from skytwin_viewer.video.overlays.canvas import BACK, GLASS, TEXT, WARN, Canvas, Sprite
+from skytwin_viewer.video.overlays.canvas import BACK, GLASS, TEXT, WARN, OverlayCanvas, Sprite
 
 _LABELS = {
     observations.RECORDED: ("what it saw", TEXT),
@@ -33,14 +33,14 @@ class Insets:
         self._seen, self._lock = lru_cache(maxsize=2)(self._draw_seen), threading.Lock()
 
     def at(self, t_s: float) -> list[Sprite]:
-        """From the top down."""
+        """Return the insets for a time, from the top down."""
         frames = observations.latest_frames(self._episode, t_s)
         with self._lock:  # Frames that are drawn at once would each make the same picture.
             seen = self._seen(frames[0].t_s if frames else t_s)
         return list(filter(None, [seen, self._goal]))
 
     def _draw_seen(self, t_s: float) -> Sprite | None:
-        """From the first camera, labelled for what it is."""
+        """Draw the first camera's picture, with a label that says where it comes from."""
         seen = observations.images_at(self._episode, self._scene, t_s)
         if not seen.images:
             return None
@@ -75,8 +75,8 @@ def _framed(
 
 @lru_cache(maxsize=8)
 def _frame(width: float, height: float, scale: float) -> tuple[Sprite, Sprite]:
-    """A rounded border, and the opening in it."""
-    border, opening = Canvas(width, height, scale), Canvas(width, height, scale)
+    """Return a rounded border, and the opening in it."""
+    border, opening = OverlayCanvas(width, height, scale), OverlayCanvas(width, height, scale)
     border.box(0, 0, width, height, GLASS, 14)
     opening.box(4, 4, width - 8, height - 8, BACK, 10)
     return border.finished(), opening.finished()

@@ -12,7 +12,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_scene.render.triangles import projected
 from skytwin_viewer.model.episode.marks import Mark
 from skytwin_viewer.model.palette import Rgb
-from skytwin_viewer.video.overlays.canvas import GLASS, TEXT, Canvas, Sprite, paste
+from skytwin_viewer.video.overlays.canvas import GLASS, TEXT, OverlayCanvas, Sprite, paste
 from skytwin_viewer.video.overlays.text import Style
 
 _LABEL = Style(21, 600)
@@ -28,7 +28,7 @@ _HANGING_STALK = 62
 
 @dataclass(frozen=True)
 class Pins:
-    """Those of one frame."""
+    """Draws the labels of one frame."""
 
     camera: Camera
     nearness: Floats
@@ -75,7 +75,7 @@ class Pins:
         return np.array([x, y]) / depth_m if inside else None
 
     def _seen(self, position_m: Floats, at_px: Floats, within_m: float) -> float:
-        """From 0 to 1, by how much around the place is open to its depth."""
+        """Return how visible a place is, from 0 to 1, by the share of unhidden pixels around it."""
         reach_px = round(12 * self.scale) + 1
         left, top = np.maximum(at_px.astype(int) - reach_px, 0)
         around = self.nearness[top : top + 2 * reach_px, left : left + 2 * reach_px]
@@ -83,7 +83,7 @@ class Pins:
         return min(3 * float(np.mean(around * depth_m < 1)), 1.0)
 
     def _room(self, label_px: Floats, taken_px: Sequence[Floats]) -> float:
-        """From 0, on top of something, to 1, clear of everything."""
+        """Return how clear a label is: from 0, on top of something, to 1, clear of all."""
         least_px, most_px = label_px
         boxes_px = [*self.covered_px, *taken_px]
         gaps_px = [least_px[1], len(self.nearness) - most_px[1]]
@@ -111,7 +111,7 @@ def _pin(name: str, colour: Rgb, hangs: bool, scale: float) -> _Pin:
     width, height = _LABEL.width(name) + 28, (_HANGING_STALK if hangs else STALK) + _DOT_ROOM
     dot_y, label_y = (_DOT_ROOM, height - _LABEL_HEIGHT) if hangs else (STALK, 0)
     stalk_y, stalk = min(dot_y, label_y), abs(dot_y - label_y)
-    canvas = Canvas(width, height, scale)
+    canvas = OverlayCanvas(width, height, scale)
     canvas.box(width / 2 - 2, stalk_y, 4, stalk, (0, 0, 0, 90))
     canvas.disc(width / 2, dot_y, 10, GLASS)
     canvas.box(width / 2 - 1, stalk_y, 2, stalk, colour)

@@ -19,7 +19,7 @@ from skytwin_viewer.video.overlays.canvas import (
     QUIET,
     TEXT,
     WARN,
-    Canvas,
+    OverlayCanvas,
     Sprite,
     mixed,
 )
@@ -47,7 +47,7 @@ def score_card(view: EpisodeView, width: float, upright: bool, scale: float) -> 
     row_height = 118 if any(row.official for row in rows) else 92
     height = rule_y + math.ceil(len(rows) / columns) * row_height + 18
 
-    canvas = Canvas(width, height, scale)
+    canvas = OverlayCanvas(width, height, scale)
     canvas.box(0, 0, width, height, GLASS, 18)
     colour = {True: PASSED, False: FAILED, None: QUIET}[result.success]
     canvas.disc(PAD + 22, 48, 22, mixed(colour, 0.22))
@@ -80,7 +80,7 @@ def closing_words(view: EpisodeView) -> str:
     return f"{summary} {reasons.as_note(cause)}."
 
 
-def _draw_score(canvas: Canvas, row: ScoreRow, x: float, y: float, width: float) -> None:
+def _draw_score(canvas: OverlayCanvas, row: ScoreRow, x: float, y: float, width: float) -> None:
     ours = row.ours.replace("not checked", "unknown")  # That fits a column.
     entries = [(row.label, _SMALL, QUIET, 30), (ours, Style(34, 650), TEXT, 68)]
     if row.official:
@@ -95,7 +95,7 @@ def _remarks(result: Result) -> list[tuple[str, Rgb]]:
 
 
 def _rows(view: EpisodeView) -> list[ScoreRow]:
-    """A flight with no task has no scores, so it gets plain facts."""
+    """Return the card's scores. A flight with no task has none, so it gets plain facts."""
     result, flown = view.entry.result, view.episode.flown
     if result.is_search or view.episode.task.route is not None or flown is None:
         return score_table(result)

@@ -18,7 +18,7 @@ from skytwin_viewer.video.overlays.canvas import (
     QUIET,
     TEXT,
     WARN,
-    Canvas,
+    OverlayCanvas,
     Sprite,
     mixed,
     paste,
@@ -33,7 +33,7 @@ _NAME, _CLOCK, _STATUS = Style(18, 600), Style(26, 650), Style(21, 500)
 
 
 class StageBar:
-    """The lower lane fills as the flight goes, and a stage shows its verdict once it is over."""
+    """Draws the lanes. The lower fills as the flight goes, and shows each ended stage's verdict."""
 
     def __init__(self, view: EpisodeView, width: float, scale: float) -> None:
         self._view, self._width, self._scale = view, width, scale
@@ -90,7 +90,7 @@ class StageBar:
         return _LEFT + (self._width - _LEFT - MARGIN) * float(self._axis.percent(t_s)) / 100
 
     def _draw_lanes(self) -> Sprite:
-        canvas = Canvas(self._width, HEIGHT, self._scale)
+        canvas = OverlayCanvas(self._width, HEIGHT, self._scale)
         upper_name = "plan" if self._axis.planned else "mode" if self._axis.modes else ""
         for name, y in (upper_name, _UPPER), ("flown", self._lower):
             if name:
@@ -107,7 +107,7 @@ class StageBar:
         return canvas.finished()
 
     def _draw_flown(self, bars: Sequence[Bar]) -> Sprite:
-        canvas = Canvas(self._width, _LANE, self._scale)
+        canvas = OverlayCanvas(self._width, _LANE, self._scale)
         for bar in bars:
             success = {"passed": True, "failed": False}.get(bar.status)
             colour = {True: PASSED, False: FAILED, None: QUIET}[success]
@@ -128,7 +128,7 @@ class StageBar:
 
 
 def _filmed(axis: Timeline, start_s: float, end_s: float) -> Timeline:
-    """The viewer's timeline, cut to the scored part and the plan."""
+    """Return the viewer's timeline, cut to the scored part and the plan."""
 
     def cut(bars: Sequence[Bar]) -> list[Bar]:
         within = [bar for bar in bars if bar.start_s <= end_s and bar.end_s > start_s]
@@ -142,13 +142,13 @@ def _filmed(axis: Timeline, start_s: float, end_s: float) -> Timeline:
 
 @lru_cache(maxsize=64)
 def _words(text: str, style: Style, colour: Rgb, scale: float) -> Sprite:
-    canvas = Canvas(style.width(text) + 2, 36, scale)
+    canvas = OverlayCanvas(style.width(text) + 2, 36, scale)
     canvas.text(0, 18, text, style, colour)
     return canvas.finished()
 
 
 def _playhead(height: float, scale: float) -> Sprite:
-    canvas = Canvas(5, height, scale)
+    canvas = OverlayCanvas(5, height, scale)
     canvas.box(0, 0, 5, height, (0, 0, 0, 120), 2.5)
     canvas.box(1, 0, 3, height, palette.ON_ROUTE, 1.5)
     return canvas.finished()
@@ -156,7 +156,7 @@ def _playhead(height: float, scale: float) -> Sprite:
 
 @lru_cache(maxsize=8)
 def _marker(kind: str, scale: float) -> Sprite:
-    canvas = Canvas(18, 16, scale)
+    canvas = OverlayCanvas(18, 16, scale)
     if kind == "fault":
         canvas.polygon([(9, 1), (17, 15), (1, 15)], WARN)
     else:

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from skytwin_viewer.model.episode.story import StoryLine, key_to
-from skytwin_viewer.video.overlays.canvas import FAILED, GLASS, PASSED, QUIET, TEXT, Canvas, Sprite
+from skytwin_viewer.video.overlays.canvas import (
+    FAILED,
+    GLASS,
+    PASSED,
+    QUIET,
+    TEXT,
+    OverlayCanvas,
+    Sprite,
+)
 from skytwin_viewer.video.overlays.cards import PAD
 from skytwin_viewer.video.overlays.text import Style, fitted_line, line_height, wrapped
 
@@ -24,7 +32,7 @@ def story_card(
     text_x = PAD + _SIGN_WIDTH + (stage_width + 16 if stage_width else 0)
     paragraphs, style = _fitted(story, width - text_x - PAD, most_height)
     height = _height(paragraphs, style)
-    canvas, top = Canvas(width, height, scale), float(_TOP)
+    canvas, top = OverlayCanvas(width, height, scale), float(_TOP)
     canvas.box(0, 0, width, height, GLASS, 18)
     left_out = len(story) - len(paragraphs)
     canvas.text(PAD, 44, "What it did", Style(30, 700), TEXT)
@@ -56,7 +64,7 @@ def _height(paragraphs: _Paragraphs, style: Style) -> float:
     return _TOP + sum(len(rows) * line_height(style) + _GAP for rows in paragraphs) + _FOOT
 
 
-def _draw_sign(canvas: Canvas, line: StoryLine, x: float, y: float) -> None:
+def _draw_sign(canvas: OverlayCanvas, line: StoryLine, x: float, y: float) -> None:
     match line.status:
         case "passed":
             canvas.sign(x, y, 18, True, PASSED)

@@ -38,14 +38,14 @@ class Style:
 
 
 def tidied(text: str) -> str:
-    """One line, without control characters, and no longer than could ever be shown."""
+    """Return text as one line, without control characters, cut to what could ever be shown."""
     composed = unicodedata.normalize("NFC", text[: 20 * _MOST_CHARACTERS])
     words = "".join(c if c.isprintable() else " " for c in composed).split()
     return _BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", " ".join(words)[:_MOST_CHARACTERS])
 
 
 def missing_letters(text: str) -> str:
-    """Those that will be drawn as boxes."""
+    """Return the letters that no font has, which will be drawn as boxes."""
     fonts = {None, os.environ.get(FONT_VARIABLE) or None}
     letters = dict.fromkeys(tidied(text))
     return "".join(c for c in letters if not any(_has(font, c) for font in fonts))
@@ -56,7 +56,7 @@ def shortened(text: str, style: Style, width: float) -> str:
 
 
 def wrapped(text: str, style: Style, width: float, most_lines: int) -> list[str]:
-    """If the text needs more lines, the last ends in an ellipsis."""
+    """Return text as lines. If it needs more than `most_lines`, the last ends in an ellipsis."""
     text = tidied(text)
     if style.width(text) <= width:
         return [text] if text else []
@@ -69,7 +69,7 @@ def wrapped(text: str, style: Style, width: float, most_lines: int) -> list[str]
 
 
 def fitted(text: str, style: Style, width: float, height: float) -> tuple[list[str], Style]:
-    """Lines for a box, in letters that shrink by up to a third before any are left out."""
+    """Return lines for a box, in letters that shrink by up to a third before any are left out."""
     for share in 1, 0.88, 0.77, 0.67:
         smaller = replace(style, size=share * style.size)
         most_lines = max(int(height / line_height(smaller) + 1e-6), 1)
@@ -88,7 +88,7 @@ def line_height(style: Style) -> float:
 
 
 def _lines(text: str, style: Style, width: float) -> Iterator[str]:
-    """Broken at spaces, or anywhere in a word that is longer than a line."""
+    """Yield lines, broken at spaces, or anywhere in a word that is longer than a line."""
     while text:
         count = _fitting(text, style, width)
         if count < len(text) and " " in text[: count + 1]:
@@ -98,14 +98,14 @@ def _lines(text: str, style: Style, width: float) -> Iterator[str]:
 
 
 def _fitting(text: str, style: Style, width: float) -> int:
-    """How many characters fit; at least one."""
+    """Return how many characters fit; at least one."""
     counts = range(1, min(len(text), int(6 * width / style.size)) + 1)
     return max(bisect_right(counts, width, key=lambda count: style.width(text[:count])), 1)
 
 
 @lru_cache(maxsize=128)
 def _font(path: str | None, size_px: float, weight: int) -> ImageFont.FreeTypeFont:
-    """Inter, the viewer's typeface, unless a file is named."""
+    """Return the font in a file or, with no file, Inter: the viewer's typeface."""
     if path is None:
         font = ImageFont.truetype(fontpkg.path("Inter"), size_px)
         font.set_variation_by_axes([14, weight])  # The optical size, and the weight.
@@ -121,7 +121,7 @@ def _font(path: str | None, size_px: float, weight: int) -> ImageFont.FreeTypeFo
 
 @cache
 def _has(path: str | None, letter: str) -> bool:
-    """A font draws the same box for all that it lacks, such as this non-character."""
+    """Return whether a font has a letter. It draws the same box for every one that it lacks."""
     font = _font(path, 24, 400)
     return (
         letter.isascii()
