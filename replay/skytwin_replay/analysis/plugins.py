@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.registry import PluginError, Registry
+from skytwin_core.utils.registry import PluginError, Registry, installed_entries
 from skytwin_replay.analysis.analyse import Analysis
 from skytwin_replay.analysis.diagnosis.plugin_rules import DIAGNOSIS_RULES, apply_rule
 from skytwin_replay.analysis.metrics.definition import Metric, ScoredFlight, scope_of
@@ -28,10 +28,9 @@ _first_failures: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 def with_plugins(analysis: Analysis, episode: Episode) -> Analysis:
     """Return the analysis with what plugins add. They are not called for a flight with no path."""
-    metrics, rules = plugin_metrics(), DIAGNOSIS_RULES.available()
-    if not metrics and not rules:
+    if not installed_entries():
         return analysis
-    metrics = [m for m in metrics if m.applies_to in (scope_of(episode.task), "flights")]
+    metrics = [m for m in plugin_metrics() if m.applies_to in (scope_of(episode.task), "flights")]
     scores = analysis.metrics | dict.fromkeys(metric.name for metric in metrics)
     if analysis.flight is None or episode.flown is None:
         return replace(analysis, metrics=scores)
@@ -40,7 +39,7 @@ def with_plugins(analysis: Analysis, episode: Episode) -> Analysis:
     for metric in metrics:
         with _noting_failure(METRICS, metric.name, notes):
             scores[metric.name] = _value_of(metric, flight)
-    for name, rule in rules.items():
+    for name, rule in DIAGNOSIS_RULES.available().items():
         with _noting_failure(DIAGNOSIS_RULES, name, notes):
             diagnosis = diagnosis and apply_rule(rule, flight, diagnosis, analysis.progress)
     return replace(analysis, metrics=scores, diagnosis=diagnosis, notes=tuple(notes))

@@ -29,8 +29,9 @@ class Stage:
     @staticmethod
     def of(kind: TaskKind, id: int, first: int, last: int, text: str = "") -> "Stage":
         """Return the stage that has this id in a kind of task."""
-        name = TASKS[kind].stages[id]
-        return Stage(id, name, first, last, text, name == TASKS[kind].main_stage)
+        definition = definition_of(kind) or TASKS[kind]
+        name = definition.stages[id]
+        return Stage(id, name, first, last, text, name == definition.main_stage)
 
 
 @dataclass(frozen=True, eq=False)

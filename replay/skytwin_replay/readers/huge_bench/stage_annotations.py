@@ -9,7 +9,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
 from skytwin_replay.episode.task import Stage
-from skytwin_replay.episode.task_kinds import TASKS, TaskKind
+from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS, TaskKind
 
 SIDECAR_FOLDER = "stage_annotations"
 
@@ -163,7 +163,8 @@ def _annotated(row: _MappingRow, segments: list[_SegmentRow]) -> EpisodeAnnotati
     stages = tuple(
         Stage.of(kind, part.subtask_id, part.frame_start, part.frame_end, part.subtask_text)
         for part in sorted(segments, key=lambda part: part.frame_start)
-        if 0 <= part.subtask_id < len(TASKS[kind].stages) and part.frame_start <= part.frame_end
+        if 0 <= part.subtask_id < len(BUILT_IN_TASKS[kind].stages)
+        and part.frame_start <= part.frame_end
     )
     whole = [0, *(stage.last + 1 for stage in stages)] == [*(s.first for s in stages), row.length]
     return EpisodeAnnotation(kind, row.env_id, row.length, row.instruction, stages if whole else ())
