@@ -17,7 +17,7 @@ from skytwin_replay.episode.mcap import schema
 from skytwin_replay.episode.mcap.recorder import Recorder
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_scene.scene_file import SceneFile
-from skytwin_viewer.model.episode.observations import sight
+from skytwin_viewer.model.episode.observations import images_at
 from tests.support.files.logs import (
     HOME,
     T_S,
@@ -120,7 +120,7 @@ def test_an_estimate_that_jumps_through_a_wall_is_no_collision(tmp_path, yard, k
 
 def test_its_camera_is_rendered_on_demand_and_never_called_a_recording(log, yard):
     replay = replay_of(log, yard, origin="0,0,0", camera_pitch=-90)
-    seen = sight(replay.episode, replay.scene, 10.0)
+    seen = images_at(replay.episode, replay.scene, 10.0)
     assert (replay.episode.frames, seen.exact) == ((), False)
     assert seen.images["assumed_camera"].shape == (270, 480, 3)
     camera = replay.episode.mounts[0].camera_at(replay.episode.flown.pose_at(10.0))
