@@ -107,6 +107,6 @@ def judged(folder, file):
     """By `view`, as far as its list of episodes, by `score` and by `compare`."""
     before, after, out = folder / "before", folder / "after", folder / "out"
     gated = "--gate", "success>=1", "--json", out / "a.json", "--junit", out / "a.xml"
-    with mock.patch("skytwin.cli.view_server.serve", lambda library, *_: library.shelf.index()):
+    with mock.patch("skytwin.cli.view_server.serve", lambda catalog, *_: catalog.snapshot.index()):
         command("view", before, after, "--no-browser")
     return command("score", after, *gated), command("compare", before, after, *gated)

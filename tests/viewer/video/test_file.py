@@ -40,10 +40,10 @@ def crash(tmp_path_factory):
 
 def test_five_seconds_are_fifty_frames_with_splats_path_and_contact_marker(crash):
     film, path = crash
-    frames, frames = decoded(path), film.storyboard.frames
-    assert len(frames) == len(frames)
-    flying = [frame[24:230] for frame, frame in zip(frames, frames, strict=True) if frame.playing]
-    paused = [frame[24:230] for frame, frame in zip(frames, frames, strict=True) if frame.pause]
+    frames, planned = decoded(path), film.storyboard.frames
+    assert len(frames) == len(planned)
+    flying = [frame[24:230] for frame, plan in zip(frames, planned, strict=True) if plan.playing]
+    paused = [frame[24:230] for frame, plan in zip(frames, planned, strict=True) if plan.pause]
     assert len(flying) == 50
     assert all(count_near(frame, 255 * np.array(GRASS)) > 20_000 for frame in flying)
     assert (
