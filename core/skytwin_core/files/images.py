@@ -16,7 +16,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "BMP")
 """Pillow knows many more, and draws PostScript by running it."""
 
 
-def read_picture(path: Path) -> bytes:
+def read_image_bytes(path: Path) -> bytes:
     """Return the bytes of an image file, unless it is too large."""
     require_at_most(path, MAX_PICTURE_BYTES, "picture", "Scale it down.")
     return path.read_bytes()

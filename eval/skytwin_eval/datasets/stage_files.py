@@ -27,7 +27,7 @@ def write_sidecar(folder: Path, plan: DatasetPlan) -> None:
         "splits": counts,
         "total_episodes": sum(count["episodes"] for count in counts.values()),
         "total_stage_segments": sum(count["stage_segments"] for count in counts.values()),
-        "files": [_listed(path, folder) for path in sorted(folder.glob("*/*.jsonl"))],
+        "files": [_manifest_entry(path, folder) for path in sorted(folder.glob("*/*.jsonl"))],
     }
     write_json(folder / "manifest.json", manifest)
 
@@ -70,7 +70,7 @@ def _identity(index: int, flight: Demonstration) -> dict[str, Any]:
     }
 
 
-def _listed(path: Path, folder: Path) -> dict[str, Any]:
+def _manifest_entry(path: Path, folder: Path) -> dict[str, Any]:
     content = path.read_bytes()
     return {
         "path": path.relative_to(folder).as_posix(),

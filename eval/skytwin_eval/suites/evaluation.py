@@ -54,7 +54,10 @@ class Evaluation:
     def __init__(self, suite: Suite, out: Path) -> None:
         self.suite, self.out = suite, out
         self.fingerprint = fingerprint = fingerprint_of(suite, out)
-        self._ledger, self._flights_each = Ledger(out, suite, fingerprint), suite.flights_each
+        self._ledger, self._flights_each = (
+            Ledger(out, suite, fingerprint),
+            suite.flights_per_variant,
+        )
         file, code = suite.file, fingerprint.digests["SkyTwin"]
         places = out.resolve(), Path.cwd()
         self._job_settings = JobSettings(

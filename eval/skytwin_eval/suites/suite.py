@@ -30,7 +30,7 @@ class Suite:
     tasks: tuple[SuiteTask, ...]
 
     @property
-    def flights_each(self) -> int:
+    def flights_per_variant(self) -> int:
         """The number of episodes that each variant flies."""
         return sum(len(task.seeds) for task in self.tasks)
 
@@ -49,8 +49,8 @@ class Suite:
             variant.policy.interface,
             seed=seed,
             target=task.target,
-            policy=variant.policy.part,
-            vehicle=variant.vehicle.part,
+            policy=variant.policy.config,
+            vehicle=variant.vehicle.config,
             body_radius_m=file.rules.body_radius_m,
             length=task.length,
             frames=file.frames,
@@ -80,7 +80,7 @@ def read_suite(path: Path, px4: str | None = None) -> Suite:
     """Read a suite file and check it."""
     file = read_suite_file(path)
     suite = Suite(path, file, variants_of(file, path, px4), tasks_of(file, path))
-    if (total := suite.flights_each * len(suite.variants)) > MOST_EPISODES:
+    if (total := suite.flights_per_variant * len(suite.variants)) > MOST_EPISODES:
         raise SkyTwinError(f"{path}: {total:,} episodes; the limit is {MOST_EPISODES:,}. Split it.")
     return suite
 

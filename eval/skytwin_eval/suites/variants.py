@@ -32,7 +32,7 @@ class NamedComponent:
     """A policy or a vehicle, as the suite names it."""
 
     name: str
-    part: ComponentConfig
+    config: ComponentConfig
     label: str | None = None
     depends_on: tuple[Path, ...] = ()
     interface: ComponentConfig | None = None
@@ -59,7 +59,7 @@ def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, 
     _check_names(axes, path)
     policies = {name: _policy(name, entry, path) for name, entry in file.policies.items()}
     vehicles = {name: _vehicle(name, entry, path) for name, entry in file.vehicles.items()}
-    if px4 and all(vehicle.part.kind != "px4" for vehicle in vehicles.values()):
+    if px4 and all(vehicle.config.kind != "px4" for vehicle in vehicles.values()):
         raise SkyTwinError(f"{path}: no vehicle in it is a px4, so leave --px4 out.")
     variants = []
     for names in product(*axes.values()):
@@ -102,14 +102,16 @@ def _policy(name: str, entry: Any, path: Path) -> NamedComponent:
         own, table = _split(entry, "policy")
         chosen, folder = table.pop("interface", None), path_in_suite(path, "")
         if own.use is None:
-            part = config_from_table(table, folder, "its table")
+            config = config_from_table(table, folder, "its table")
         else:
             _refuse_more(table)
-            part = policy_config(own.use, folder)
-        if part.kind == "ros2":
+            config = policy_config(own.use, folder)
+        if config.kind == "ros2":
             raise SkyTwinError("A ROS 2 node cannot serve several workers. Use `skytwin fly`.")
-        interface = default_interface(part) if chosen is None else interface_config(chosen, folder)
-        return NamedComponent(name, part, own.label, _existing(own.depends_on, path), interface)
+        interface = (
+            default_interface(config) if chosen is None else interface_config(chosen, folder)
+        )
+        return NamedComponent(name, config, own.label, _existing(own.depends_on, path), interface)
 
 
 def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
@@ -117,23 +119,23 @@ def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
         own, table = _split(entry, "vehicle")
         if own.use is not None:
             _refuse_more(table)
-        part, where = read_vehicle(table if own.use is None else own.use, path_in_suite(path, ""))
-        if is_real(part.kind):
+        config, where = read_vehicle(table if own.use is None else own.use, path_in_suite(path, ""))
+        if is_real(config.kind):
             raise SkyTwinError(
-                f"{part.kind} counts as a real aircraft, which a suite never commands. "
+                f"{config.kind} counts as a real aircraft, which a suite never commands. "
                 f"Choose from: {', '.join(simulated_kinds())}."
             )
-        if "px4" in part.settings:
+        if "px4" in config.settings:
             raise SkyTwinError("A file cannot name a program to run. Use --px4.")
         return NamedComponent(
-            name, checked_vehicle(part, where), own.label, _existing(own.depends_on, path)
+            name, checked_vehicle(config, where), own.label, _existing(own.depends_on, path)
         )
 
 
 def _with_faults(
     vehicle: NamedComponent, name: str, faults: Faults, path: Path, px4: str | None
 ) -> NamedComponent:
-    kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True)
+    kind, injected = vehicle.config.kind, faults.model_dump(exclude_none=True)
     for fault in injected:
         if fault not in VEHICLES[kind].settings.model_fields:
             able = [k for k in simulated_kinds() if fault in VEHICLES[k].settings.model_fields]
@@ -142,12 +144,14 @@ def _with_faults(
                 f"{vehicle.name}`, a {kind}. Vehicles that take it: {', '.join(able)}."
             )
     with errors_under(path, f"faults.{name}"):
-        part = checked_vehicle(ComponentConfig(kind, vehicle.part.settings | injected), "its table")
-    if kind == "px4":
-        part = checked_vehicle(
-            ComponentConfig(kind, part.settings | {"px4": _px4(px4, path)}), "--px4"
+        config = checked_vehicle(
+            ComponentConfig(kind, vehicle.config.settings | injected), "its table"
         )
-    return replace(vehicle, part=part)
+    if kind == "px4":
+        config = checked_vehicle(
+            ComponentConfig(kind, config.settings | {"px4": _px4(px4, path)}), "--px4"
+        )
+    return replace(vehicle, config=config)
 
 
 def _px4(given: str | None, path: Path) -> str:

@@ -208,8 +208,15 @@ class Flight:
     def _context(self) -> VehicleContext:
         scene, spec, route = self.scene, self.spec, self.task.route
         route_m = self.target.position_m[None] if route is None else route.positions_m
-        known = scene.mesh, scene.georeference, self.target, route_m
-        return VehicleContext(*known, spec.body_radius_m, spec.seed, self.interface.mounts)
+        return VehicleContext(
+            scene.mesh,
+            scene.georeference,
+            self.target,
+            route_m,
+            spec.body_radius_m,
+            spec.seed,
+            self.interface.mounts,
+        )
 
     def _is_in_time(self) -> bool:
         """Return whether the policy's answer may be flown. A late one is dropped."""
@@ -221,6 +228,7 @@ class Flight:
         return self.ending is None
 
     def _wind_down(self) -> None:
+        """Let the vehicle hold or land after the ending, and record what it reports meanwhile."""
         for sample in self._vehicle.wind_down(self._last_event):
             # A full disk must not stand between the operator and a landing.
             with suppress(SkyTwinError):
@@ -246,6 +254,7 @@ class Flight:
         self._recorder.decision(self._now.t_s, decision)
 
     def _fly(self, move: Move) -> None:
+        """Fly one move as one step, and end the episode if that was its last."""
         # Building on the last target, not on the vehicle, keeps lag from shortening the route.
         before = self._now.observed
         base = leashed(self.target, before.position_m, self.spec.leash_m)

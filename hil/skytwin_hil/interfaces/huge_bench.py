@@ -55,11 +55,9 @@ class HugeBench:
         if settings.depth and scene.mesh is None:
             raise SkyTwinError(f"{scene.source}: `depth = true` needs a mesh, and it has none.")
         offset_m = settings.state_offset_m or state_offset_m(scene)
-        self._settings, self._prompt, self._offset_m = (
-            settings,
-            task.instruction,
-            np.array(offset_m),
-        )
+        self._settings = settings
+        self._prompt = task.instruction
+        self._offset_m = np.array(offset_m)
         self._are_yaw = huge_bench.angles_are_yaw(task.kind, settings.obstacle_angle_mode)
         self._averager = _ChunkAverager()
         forward = task.kind == "traversal" and settings.camera == "per-task"

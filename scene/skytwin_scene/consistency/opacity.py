@@ -60,11 +60,9 @@ def _cover(
             if not _reaches(group_boxes_m[group], low_m, high_m, blur_m):
                 continue
             for chunk in range(group_starts[group], group_starts[group + 1]):
-                box_m, start, stop = (
-                    chunk_boxes_m[chunk],
-                    chunk_starts[chunk],
-                    chunk_starts[chunk + 1],
-                )
+                box_m = chunk_boxes_m[chunk]
+                start = chunk_starts[chunk]
+                stop = chunk_starts[chunk + 1]
                 if not _reaches(box_m, low_m, high_m, blur_m):
                     continue
                 for n in range(first, last):

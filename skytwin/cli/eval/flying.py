@@ -31,7 +31,7 @@ def fly_suite(suite: Suite, out: Path, options: ExecutorOptions) -> Tallies:
 
     However it ends, what was flown is indexed. If nothing could be flown, that is an error.
     """
-    tallies = Tallies(suite.flights_each * len(suite.variants))
+    tallies = Tallies(suite.flights_per_variant * len(suite.variants))
     with closing(Evaluation(suite, out)) as evaluation:
         for key in evaluation.fingerprint.unlabelled:
             log.warning("`%s` has no `label`, so this run cannot be resumed.", key)

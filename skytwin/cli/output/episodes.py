@@ -125,10 +125,8 @@ def print_without_task(page: Page, results: Sequence[Result]) -> None:
     if not results:
         return
     page.say("")
-    names, metrics = (
-        EpisodeNames(results),
-        {metric.name: metric for metric in _listed_metrics(results)},
-    )
+    names = EpisodeNames(results)
+    metrics = {metric.name: metric for metric in _listed_metrics(results)}
     rows: list[Row] = [
         [
             MARKS[result.success],

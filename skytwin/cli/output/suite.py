@@ -20,12 +20,12 @@ def print_plan(suite: Suite) -> None:
     page, scenes = Page(), Counter[str]()
     for task in suite.tasks:
         scenes[task.scene] += len(task.seeds)
-    total = count(suite.flights_each * len(suite.variants), "episode")
+    total = count(suite.flights_per_variant * len(suite.variants), "episode")
     page.heading(f"{suite.path} has no mistake that shows before flying. It makes {total}.")
     for scene, flights in scenes.items():
         page.say(f"Each variant makes {count(flights, 'flight')} in {scene}.")
     rows = [
-        [v.name or NOT_KNOWN, describe(v.policy.part), v.vehicle.part.kind, v.faults]
+        [v.name or NOT_KNOWN, describe(v.policy.config), v.vehicle.config.kind, v.faults]
         for v in suite.variants
     ]
     page.table(["variant", "policy", "vehicle", "faults"], rows, words=range(4), folds=1)

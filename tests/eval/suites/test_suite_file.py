@@ -84,7 +84,7 @@ def test_variants_are_named_by_what_differs(yard, tmp_path):
     path = write_suite(tmp_path, yard, text, head="seeds = 3\nfirst_seed = 10")
     suite = read_suite(path)
     assert [v.name for v in suite.variants] == ["a+calm", "a+windy", "b+calm", "b+windy"]
-    assert ["wind" in v.vehicle.part.settings for v in suite.variants] == [False, True] * 2
+    assert ["wind" in v.vehicle.config.settings for v in suite.variants] == [False, True] * 2
     assert [(n, seed) for _, n, _, seed in suite.flights()] == [(0, 10), (1, 11), (2, 12)] * 4
     status, output = evaluate(path, tmp_path / "out", "--check")
     assert (status, "12 episodes" in output, (tmp_path / "out").exists()) == (0, True, False)
@@ -108,7 +108,7 @@ def test_a_benchmarks_own_tasks_are_grouped_by_scene(tmp_path):
 def test_a_dataset_that_is_partly_downloaded_is_refused(yard, tmp_path):
     lerobot.write_dataset(tmp_path / "set", [lerobot.Demonstration(lerobot.line(4))] * 2)
     path = write_suite(tmp_path, yard, "", 'path = "set"')
-    assert read_suite(path).flights_each == 2
+    assert read_suite(path).flights_per_variant == 2
     next(tmp_path.glob("set/data/*/*1.parquet")).unlink()
     with pytest.raises(SkyTwinError, match="1 of its 2 episodes"):
         read_suite(path)

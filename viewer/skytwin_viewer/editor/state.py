@@ -65,7 +65,7 @@ class EditorState:
         """Apply an action. If it is refused, nothing changes and `message` says why."""
         number, _, rest = value.partition(":")
         actions: dict[str, Callable[[], None]] = {
-            "tool": lambda: self._take(_TOOLS[value]),
+            "tool": lambda: self._choose_tool(_TOOLS[value]),
             "click": lambda: self._click(Ray.parse(value)),
             "finish": self._finish,
             "cancel": self._cancel,
@@ -74,8 +74,8 @@ class EditorState:
             "describe": lambda: self._describe(int(number), rest),
             "move": lambda: self._move(int(number), *rest.split(":")),
             "delete": self._delete,
-            "undo": lambda: self._step(self.past, self.future),
-            "redo": lambda: self._step(self.future, self.past),
+            "undo": lambda: self._move_in_history(self.past, self.future),
+            "redo": lambda: self._move_in_history(self.future, self.past),
             "save": self._save,
             "scale": lambda: self._scale(value),
         }
@@ -94,23 +94,25 @@ class EditorState:
         self.past: list[Document] = []
         self.future: list[Document] = []
 
-    def _do(self, document: Document) -> None:
+    def _record_change(self, document: Document) -> None:
+        """Make a document the current one, as a step that can be undone."""
         if document != self.document:
             self.past.append(self.document)
             self.document, self.future = document, []
 
-    def _step(self, source: list[Document], other: list[Document]) -> None:
+    def _move_in_history(self, source: list[Document], other: list[Document]) -> None:
+        """Take the latest document from one history, and keep the current one in the other."""
         if source:
             other.append(self.document)
             self.document = source.pop()
 
-    def _take(self, tool: Tool) -> None:
+    def _choose_tool(self, tool: Tool) -> None:
         if tool != self.document.tool:
             self._drop_draft()
             self.document = replace(self.document, tool=tool, selected=None)
 
     def _drop_draft(self) -> None:
-        self._do(replace(self.document, draft_m=()))
+        self._record_change(replace(self.document, draft_m=()))
 
     def _cancel(self) -> None:
         if self.document.draft_m:
@@ -119,7 +121,7 @@ class EditorState:
             self.document = replace(self.document, tool="select", selected=None)
 
     def _select(self, number: int | None) -> None:
-        self._take("select")
+        self._choose_tool("select")
         self.document = replace(
             self.document, selected=number if number in self.document.marks else None
         )
@@ -141,7 +143,9 @@ class EditorState:
             kept_m = (
                 () if document.tool == "scale" and len(document.draft_m) == 2 else document.draft_m
             )
-            self._do(replace(document, draft_m=(*kept_m, self._point_m(ray)), selected=None))
+            self._record_change(
+                replace(document, draft_m=(*kept_m, self._point_m(ray)), selected=None)
+            )
 
     def _finish(self) -> None:
         document = self.document
@@ -154,27 +158,27 @@ class EditorState:
         mark = EditorMark(kind, name, points_m)
         mark.check()
         self.naming = number = next(self._numbers)
-        self._do(
+        self._record_change(
             Document(self.document.tool, self.document.marks | {number: mark}, selected=number)
         )
 
-    def _put(self, number: int, mark: EditorMark) -> None:
-        self._do(replace(self.document, marks=self.document.marks | {number: mark}))
+    def _replace_mark(self, number: int, mark: EditorMark) -> None:
+        self._record_change(replace(self.document, marks=self.document.marks | {number: mark}))
 
     def _describe(self, number: int, text: str) -> None:
-        self._put(number, replace(self.document.marks[number], description=one_line(text)))
+        self._replace_mark(number, replace(self.document.marks[number], description=one_line(text)))
 
     def _name(self, number: int, text: str) -> None:
         if not (name := one_line(text)):
             raise SkyTwinError("Instructions call it by its name, so it needs one.")
-        self._put(number, replace(self.document.marks[number], name=name))
+        self._replace_mark(number, replace(self.document.marks[number], name=name))
 
     def _move(self, number: int, corner: str = "", ray: str = "") -> None:
         points_m = list(self.document.marks[number].points_m)
         points_m[int(corner)] = self._point_m(Ray.parse(ray))
         mark = replace(self.document.marks[number], points_m=tuple(points_m))
         mark.check()
-        self._put(number, mark)
+        self._replace_mark(number, mark)
 
     def _delete(self) -> None:
         """Delete the last point while drawing, and otherwise the selected mark."""
@@ -182,7 +186,7 @@ class EditorState:
         marks = {
             number: mark for number, mark in document.marks.items() if number != document.selected
         }
-        self._do(Document(document.tool, marks, document.draft_m[:-1]))
+        self._record_change(Document(document.tool, marks, document.draft_m[:-1]))
 
     def _save(self) -> None:
         self._finish()

@@ -158,10 +158,8 @@ class Pane:
         return list(accumulate((index * has for index, has in enumerate(moved)), max))
 
     def _draw_scene(self, index: int, covered_px: tuple[_Box, ...]) -> PIL.Image.Image:
-        t_s, wide = (
-            time_in(self._view, self._storyboard.frames[index]),
-            float(self._desired.wide[index]),
-        )
+        t_s = time_in(self._view, self._storyboard.frames[index])
+        wide = float(self._desired.wide[index])
         return self._picture.draw(self.cameras[index], t_s, wide, np.array(covered_px))
 
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Quality:
+    """The size, frame rate and level of detail of a film."""
+
     scale: float
-    """Of 1920 × 1080."""
+    """The picture's size, as a multiple of 1920 × 1080."""
     fps: int
     splat_detail: float
     """Splats are drawn at this share of the picture's size, and enlarged."""
     crf: int
-    """H.264's measure of loss."""
+    """H.264's constant rate factor. A higher one gives a smaller, coarser file."""
     most_splats: int | None = None
     """A scene that has more is merged down to this."""
     inset_frames: int = 1

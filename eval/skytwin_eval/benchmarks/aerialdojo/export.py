@@ -44,23 +44,27 @@ class AerialDojoWriter:
         self._needs_dataset = False
 
     def add(self, episode: Episode, result: Result) -> None:
+        """Append a search to its summary, and its task to `Task.json` if the benchmark lacks it."""
         outcome = _outcome(episode, result, self._radius_m)
         known = _BENCHMARK_KEY.fullmatch(result.key)
-        partition, id = known.groups() if known else (_partition(episode), result.key)
+        partition, task_id = known.groups() if known else (_partition(episode), result.key)
         goal_type = _GOAL_FOLDERS.get(result.task, "unknown_goal")
         folder = self._folder / goal_type / path_part(partition)
         positions = self._positions.setdefault(folder, {})
-        if id not in positions:
+        if task_id not in positions:
             if not known:
-                self._add_task(folder, episode, id, len(positions))
+                self._add_task(folder, episode, task_id, len(positions))
             # The benchmark's ids count from 0 in each of its files.
-            positions[id] = int(id) if known and re.fullmatch(r"\d{1,9}", id) else len(positions)
+            positions[task_id] = (
+                int(task_id) if known and re.fullmatch(r"\d{1,9}", task_id) else len(positions)
+            )
         self._needs_dataset |= bool(known)
         policy = policy_and_vehicle(episode)
-        line = {"episode_index": positions[id], "task_id": id, "policy": policy} | outcome
-        append_line(self._summary_file(folder, policy, id), json.dumps(line))
+        line = {"episode_index": positions[task_id], "task_id": task_id, "policy": policy} | outcome
+        append_line(self._summary_file(folder, policy, task_id), json.dumps(line))
 
     def finish(self, final: Path) -> tuple[list[str], list[str]]:
+        """Close the task files. Return no warnings, and the command that scores the export."""
         for path in self._task_files:
             append_line(path, "]")
         tasks = " --tasks /path/to/AerialDojo-200K" if self._needs_dataset else ""
@@ -68,16 +72,16 @@ class AerialDojoWriter:
         radius = "" if is_usual else f" --radius {self._radius_m:g}"
         return [], [f"skytwin score {shlex.quote(str(final))}{tasks}{radius} --table aerialdojo"]
 
-    def _summary_file(self, folder: Path, policy: str, id: str) -> Path:
+    def _summary_file(self, folder: Path, policy: str, task_id: str) -> Path:
         """Return the file for a flight. A summary holds a task once, so repeats get new files."""
         name = path_part(policy).lower()
-        self._flights[folder, name][id] += 1
-        flight = self._flights[folder, name][id]
+        self._flights[folder, name][task_id] += 1
+        flight = self._flights[folder, name][task_id]
         return folder / (f"{name}.jsonl" if flight == 1 else f"{name}.{flight}.jsonl")
 
-    def _add_task(self, folder: Path, episode: Episode, id: str, position: int) -> None:
+    def _add_task(self, folder: Path, episode: Episode, task_id: str, position: int) -> None:
         start, goal = _ends(episode)
-        row = _task_row(episode, id, start, goal)
+        row = _task_row(episode, task_id, start, goal)
         if goal.picture:
             row["image"] = f"Images/{position}.png"
             (folder / "Images").mkdir(parents=True, exist_ok=True)
@@ -148,15 +152,16 @@ def _ends(episode: Episode) -> tuple[Pose, Goal]:
 
 
 def _partition(episode: Episode) -> str:
+    """Return the name of a partition in the benchmark's style, such as `demo_S_Test`."""
     letter = _SETTINGS.get(episode.task.step_budget, "x")[0].upper()
     use = "Train" if episode.task.split == "train" else "Test"
     return f"{path_part(episode.scene or 'unknown')[:40]}_{letter}_{use}"
 
 
-def _task_row(episode: Episode, id: str, start: Pose, goal: Goal) -> dict[str, Any]:
+def _task_row(episode: Episode, task_id: str, start: Pose, goal: Goal) -> dict[str, Any]:
     numbers = ned_pose(start)
     return {
-        "episode_id": id,
+        "episode_id": task_id,
         "map_name": episode.scene or "unknown",
         "goal_true_name": goal.name,
         "start_pose": {"start_position": numbers[:3], "start_quaternion_xyzw": numbers[3:]},

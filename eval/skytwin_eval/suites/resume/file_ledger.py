@@ -71,6 +71,7 @@ class FileLedger:
             self._database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def _note(self, policy: str, use: FileUse) -> None:
+        """Remember in memory that a policy read or wrote a file."""
         if use.digest is None:
             self._written.add(use.path.resolve())
             self._written_in.add(use.path.resolve().parent)

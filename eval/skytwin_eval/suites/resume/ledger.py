@@ -188,7 +188,9 @@ def _run_file(suite: Suite, fingerprint: SuiteFingerprint) -> RunFile:
     versions |= {entry.package: entry.version for entry in installed_entries()}
     variants = [redacted_data(plain(variant)) for variant in suite.variants]
     where, settings = str(suite.path.absolute()), redacted_data(plain(suite.file))
-    return RunFile(1, where, settings, variants, suite.flights_each, versions, fingerprint.digests)
+    return RunFile(
+        1, where, settings, variants, suite.flights_per_variant, versions, fingerprint.digests
+    )
 
 
 def _merged_versions(then: dict[str, str], now: dict[str, str]) -> dict[str, str]:

@@ -29,17 +29,13 @@ class EpisodeLoop:
     def __init__(
         self, endpoints: Endpoints, settings: Settings, flight: FlightAccess, number: int
     ) -> None:
-        self._endpoints, self._settings, self._flight, self._number = (
-            endpoints,
-            settings,
-            flight,
-            number,
-        )
-        self._publishers, self._commands, self._services = (
-            endpoints.publishers,
-            endpoints.commands,
-            endpoints.services,
-        )
+        self._endpoints = endpoints
+        self._settings = settings
+        self._flight = flight
+        self._number = number
+        self._publishers = endpoints.publishers
+        self._commands = endpoints.commands
+        self._services = endpoints.services
         self._follower = CommandFollower(
             flight.interface.settings["step_s"], settings.speed_m_s, settings.yaw_rate_deg_s
         )
@@ -87,7 +83,7 @@ class EpisodeLoop:
         self._endpoints.wake()
 
     def _await_first_command(self, observation: Observation, since_s: float) -> None:
-        limit_s = _just_within(self._flight.spec.warm_up_timeout_s)
+        limit_s = _slightly_shorter(self._flight.spec.warm_up_timeout_s)
         if self._await_command(observation, since_s + min(limit_s, _DISCOVERY_S)):
             return
         if limit_s > _DISCOVERY_S:
@@ -106,7 +102,7 @@ class EpisodeLoop:
     def _one_command(self, observation: Observation) -> _Action:
         if self._flight.is_real:
             self._commands.clear()  # What has queued up was meant for somewhere else.
-        limit_s = _just_within(self._flight.spec.policy_timeout_s)
+        limit_s = _slightly_shorter(self._flight.spec.policy_timeout_s)
         if not self._await_command(observation, time.monotonic() + limit_s):
             raise ServerError(self._commands.why_silent(limit_s))
         command = self._commands.take()
@@ -190,6 +186,6 @@ class EpisodeLoop:
             self._publishers.episode(facts)
 
 
-def _just_within(limit_s: float) -> float:
+def _slightly_shorter(limit_s: float) -> float:
     """Return a slightly shorter limit, so that our error, which says why, comes first."""
     return limit_s - min(2.0, limit_s / 5)

@@ -76,10 +76,8 @@ def during(intervals: list[FaultInterval], t_s: Floats, after_s: float = 0.0) ->
     """Return which of some increasing times fall in an interval, or up to `after_s` after one."""
     inside = np.zeros(len(t_s), dtype=bool)
     for interval in intervals:
-        first, last = (
-            t_s.searchsorted(interval.start_s),
-            t_s.searchsorted(interval.end_s + after_s, "right"),
-        )
+        first = t_s.searchsorted(interval.start_s)
+        last = t_s.searchsorted(interval.end_s + after_s, "right")
         inside[first:last] = True
     return inside
 

@@ -128,10 +128,8 @@ class DestinationFinder:
         """Return what a flight was making for, if it ended in a long straight line."""
         tolerance_m, points_m = self.plan.tolerance_m, self.samples.points_m
         first = self._straight_since()
-        leg_m, flown_m = (
-            points_m[-1] - points_m[first],
-            np.abs(np.diff(from_above(self.motion.strides))).sum(),
-        )
+        leg_m = points_m[-1] - points_m[first]
+        flown_m = np.abs(np.diff(from_above(self.motion.strides))).sum()
         if abs(leg_m) < max(7 * tolerance_m, flown_m / 4):
             return None
         place, end = self._ahead(leg_m, abs(points_m[-1] - points_m[0])), self.samples.last

@@ -221,10 +221,8 @@ class FlightReading:
             main and abs(lap.swept_rad) < 1.5 * math.tau * abs(main.share * plan.laps)
         ):
             return None
-        site, found = (
-            StagePlacement(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m),
-            None,
-        )
+        site = StagePlacement(lap.centre_m - plan.centre_m, lap.radius_m / plan.radius_m)
+        found = None
         near_m = max(0.3 * lap.radius_m, 1.3 * (lap.radius_m - plan.radius_m))
         if abs(site.shift_m) > max(ELSEWHERE * self.tolerance_m, near_m):
             found = self.locator.of_lap(lap)

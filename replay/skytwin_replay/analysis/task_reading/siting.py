@@ -128,10 +128,8 @@ def closed_loop(plan: TaskPlan, samples: FlightSamples) -> Manoeuvre | None:
         return None
     span = slice(first + 1, last + 1)
     centre_m = complex(np.average(points_m[span], weights=legs_m[span]) + samples.points_m[0])
-    radius_m, swept_rad = (
-        lengths_m[first, last] / math.tau,
-        math.tau * np.sign(areas_m2[first, last]),
-    )
+    radius_m = lengths_m[first, last] / math.tau
+    swept_rad = math.tau * np.sign(areas_m2[first, last])
     return Manoeuvre("lap", first * every, last * every, centre_m, radius_m, swept_rad)
 
 

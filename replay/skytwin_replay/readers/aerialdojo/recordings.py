@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
 from skytwin_core.files.access import parse_json, read_json_lines, read_text
-from skytwin_core.files.images import decode_image, read_picture
+from skytwin_core.files.images import decode_image, read_image_bytes
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
@@ -174,4 +174,4 @@ def _frames(
 
 
 def _load(path: Path) -> Image:
-    return decode_image(read_picture(path), path)
+    return decode_image(read_image_bytes(path), path)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from skytwin_core.files.access import read_json
-from skytwin_core.files.images import read_picture
+from skytwin_core.files.images import read_image_bytes
 from skytwin_core.geometry.transforms import yaw_from_wxyz
 from skytwin_core.utils.arrays import Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
@@ -124,7 +124,7 @@ def picture_path(task_file: Path, row: TaskRow) -> Path | None:
 def _goal_picture(task_file: Path, row: TaskRow) -> bytes:
     if (path := picture_path(task_file, row)) is None:
         raise SkyTwinError("`image` must be a path inside the folder of its task file.")
-    return read_picture(path)
+    return read_image_bytes(path)
 
 
 def route_path(task_file: Path, row: TaskRow) -> Path | None:

@@ -98,11 +98,11 @@ def _case(group: str, name: str, outcome: Element | None, lines: Sequence[str]) 
     return case
 
 
-def _suite(name: str, cases: Sequence[Element], holds: str = "") -> Element:
+def _suite(name: str, cases: Sequence[Element], description: str = "") -> Element:
     """Return a suite. Tests that share a name are numbered, as some CI systems show only one."""
     suite = Element("testsuite", name=printable(name))
-    if holds:
-        SubElement(SubElement(suite, "properties"), "property", name="holds", value=holds)
+    if description:
+        SubElement(SubElement(suite, "properties"), "property", name="holds", value=description)
     seen: Counter[tuple[str, str]] = Counter()
     for case in cases:
         key = case.attrib["classname"], case.attrib["name"]

@@ -100,10 +100,8 @@ def _clearest(
 def _holds_despite(division: _Division, earlier: _Division, significance: float) -> bool:
     """Return whether a division still shows within one side of an earlier one."""
     for side in (earlier.inside, ~earlier.inside):
-        inside, outside = (
-            division.bad[division.inside & side],
-            division.bad[division.outside & side],
-        )
+        inside = division.bad[division.inside & side]
+        outside = division.bad[division.outside & side]
         if len(inside) and len(outside) and inside.mean() - outside.mean() >= _LEAST_GAP:
             count, failed = int(inside.sum()), int(inside.sum() + outside.sum())
             log_chance = log_fisher_tail(count, len(inside), failed, len(inside) + len(outside))

@@ -67,10 +67,12 @@ class Meta(BaseModel):
 
 
 def is_loose(path: Path) -> bool:
+    """Return whether a path is the `meta.json` of an unzipped SOG."""
     return path.suffix.lower() == ".json"
 
 
 def read_meta(path: Path) -> Meta:
+    """Return a SOG's checked `meta.json`, unless it or its pictures are too large."""
     require_file(path, "splat file")
     if _size_bytes(path, path.name if is_loose(path) else META) > MAX_META_BYTES:
         raise damaged(path, f"its {META} is over {MAX_META_BYTES >> 20} MiB, the limit")

@@ -124,16 +124,12 @@ def _descend(levels: list[Level], viewpoint: LodViewpoint, spare: int) -> tuple[
         rows, priorities = rows[wide], priorities[wide]
         firsts = level.child_starts[rows]
         sizes = level.child_starts[rows + 1] - firsts
-        open_priorities, open_gains = (
-            np.append(open_priorities, priorities),
-            np.append(open_gains, sizes - 1),
-        )
+        open_priorities = np.append(open_priorities, priorities)
+        open_gains = np.append(open_gains, sizes - 1)
         limit = _limit_within_budget(open_priorities, open_gains, limit, spare)
         wide = priorities > limit
-        rows, parent_priorities = (
-            ranges(firsts[wide], sizes[wide]),
-            priorities[wide].repeat(sizes[wide]),
-        )
+        rows = ranges(firsts[wide], sizes[wide])
+        parent_priorities = priorities[wide].repeat(sizes[wide])
     whole = [rows[(above > limit) & (own <= limit)] for rows, above, own in visited]
     return whole, rows
 

@@ -68,10 +68,8 @@ def _costs(desired: DesiredCameraPath, frame: int, mesh: Mesh | None) -> Floats:
     costs = costs + 4 * _RISE_RAD**2 + 0.3 * (_RISE_RAD < 0) + 1.5 * _LOG_SCALE**2
     if mesh is None:
         return np.asarray(costs)
-    eyes_m, drone_m = (
-        desired.eyes_m(frame, _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE),
-        desired.drone_m[frame],
-    )
+    eyes_m = desired.eyes_m(frame, _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE)
+    drone_m = desired.drone_m[frame]
     hidden = mesh.cast(drone_m, eyes_m - drone_m)[0] < 1.1
     low = mesh.top_z_m(eyes_m[:, :2]) > eyes_m[:, 2] - _CLEAR_M - 0.1 * desired.chase_m[frame]
     bad = (4.0 * hidden + 1.0 * low + 8.0 * (hidden & low)).reshape(_CHOICES[0].shape)

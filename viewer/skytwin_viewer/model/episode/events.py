@@ -58,11 +58,9 @@ class TimelineEvent:
 
 def timeline_events(analysed: AnalysedEpisode) -> list[TimelineEvent]:
     """Return an episode's own events and what the analysis found, in order of time."""
-    episode, diagnosis, sweep = (
-        analysed.episode,
-        analysed.analysis.diagnosis,
-        analysed.analysis.sweep,
-    )
+    episode = analysed.episode
+    diagnosis = analysed.analysis.diagnosis
+    sweep = analysed.analysis.sweep
     contact = sweep.contact if sweep else None
     found = [TimelineEvent(contact.t_s, "contact", "Contact", "contact")] if contact else []
     if diagnosis:

@@ -52,12 +52,10 @@ class SupervisorService:
         settings: AircraftSettings,
         context: VehicleContext,
     ) -> None:
-        self._channel, self._aircraft, self._settings, self._context = (
-            channel,
-            aircraft,
-            settings,
-            context,
-        )
+        self._channel = channel
+        self._aircraft = aircraft
+        self._settings = settings
+        self._context = context
         facts = aircraft.connect()
         early = aircraft.run(TICK_S)
         self._checked = checked = preflight(aircraft, settings, context)

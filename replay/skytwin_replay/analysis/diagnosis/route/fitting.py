@@ -156,11 +156,9 @@ def _across(slopes: Floats, line: Floats, rows: Floats, misses_m: Floats) -> Flo
     """
     for i in range(len(rows)):
         j = min(int(rows[i]), len(line) - 2)
-        x, y, z = (
-            line[j + 1, 0] - line[j, 0],
-            line[j + 1, 1] - line[j, 1],
-            line[j + 1, 2] - line[j, 2],
-        )
+        x = line[j + 1, 0] - line[j, 0]
+        y = line[j + 1, 1] - line[j, 1]
+        z = line[j + 1, 2] - line[j, 2]
         length_m = math.sqrt(x * x + y * y + z * z) + 1e-9
         x, y, z = x / length_m, y / length_m, z / length_m
         if abs(x * misses_m[i, 0] + y * misses_m[i, 1] + z * misses_m[i, 2]) < 0.3:
