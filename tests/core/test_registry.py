@@ -52,9 +52,13 @@ def test_a_plugin_that_does_not_import_gets_one_warning(install_plugin, caplog, 
         SHARES["b"]
 
 
-def test_an_object_of_the_wrong_type_is_refused(install_plugin):
-    install_plugin("THIRD = 0.33", shares={"third": "THIRD"})
-    with pytest.raises(PluginError, match=r"acme 1\.0 .* `third` of type float"):
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [("THIRD = 0.33", "of type float"), ("from numbers import Real as THIRD", "as a class")],
+)
+def test_an_object_of_the_wrong_type_is_refused(install_plugin, code, says):
+    install_plugin(code, shares={"third": "THIRD"})
+    with pytest.raises(PluginError, match=rf"acme 1\.0 .* `third` {says}, but it must be an"):
         SHARES["third"]
 
 

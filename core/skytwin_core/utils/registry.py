@@ -141,7 +141,8 @@ class Registry(Generic[_T]):
             raise _error(entry, f"cannot be loaded: {_describe(kind)}") from kind
         if not isinstance(kind, self._types):
             wanted = " or ".join(f"skytwin.plugins.{each.__name__}" for each in self._types)
-            raise _error(entry, f"{offer} of type {type(kind).__name__}, which must be {wanted}")
+            given = "as a class" if isinstance(kind, type) else f"of type {type(kind).__name__}"
+            raise _error(entry, f"{offer} {given}, but it must be an instance of {wanted}")
         try:
             self._check(entry.name, kind)
         except TypeError as error:
