@@ -215,3 +215,11 @@ def test_a_sure_change_is_called_better_or_worse_by_the_scores_own_direction():
 def test_a_wrapped_sentence_hangs_and_keeps_a_number_with_its_unit():
     text = shown(lambda c: Page(c).say("It ended 4 m from the goal.", hang=2), width=11)
     assert text.splitlines() == ["It ended", "  4 m from", "  the goal."]
+
+
+def test_a_gain_on_a_score_near_zero_is_not_printed_as_a_huge_share():
+    before = [result("a", False, metrics={"avg_tcr": 0.004}, vehicle="kinematic")]
+    after = [result("a", metrics={"avg_tcr": 0.9}, vehicle="px4")]
+    text = shown(lambda c: print_comparison(Page(c), "x", "y", compare(before, after)))
+    assert "keep over 100% of avg_tcr" in text
+    assert "22500" not in text

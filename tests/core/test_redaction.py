@@ -139,3 +139,13 @@ def test_a_key_that_a_policy_takes_from_the_environment_itself_is_found(monkeypa
     monkeypatch.setattr(logging.getLogger("skytwin"), "propagate", True)
     logging.getLogger("skytwin").error("It raised:", exc_info=ValueError(KEY))
     assert ("ValueError: $VENDOR_API_KEY" in caplog.text, KEY in caplog.text) == (True, False)
+
+
+def test_the_key_of_a_dataset_or_a_checkpoint_is_no_secret():
+    settings = {"unnorm_key": "fractal20220817_data", "checkpointKey": "step250000"}
+    assert redaction.without_literal_secrets(settings) == settings
+    assert redacted(text := "KeyError: 'survey_20240611'") == text
+    assert redacted_data({"dataset_key": f"hf_{KEY}", "dataset_token": KEY}) == {
+        "dataset_key": "[secret]",
+        "dataset_token": "[secret]",
+    }

@@ -25,10 +25,11 @@ _ABOUT_A_SECRET = re.compile(
 _ORDINARY = re.compile(
     r"\b(eos|bos|pad|unk|sep|cls|mask|stop|start|end|special|max|image|obs|observation|state"
     r"|action|camera|sort|cache|dict|task|public) (keys?|tokens?)$"
+    r"|\b(norm|unnorm|stats|dataset|checkpoint|ckpt|weights|input|output|prompt) keys?$"
     r"|^(first|second|forward|backward|render|low|high|single|multi|two) pass$"
 )
 _RUN = re.compile(r"[A-Za-z0-9]{8,}")
-_NUMBERED_WORD = re.compile(r"[A-Za-z]{1,13}\d{0,3}|(?:[A-Z]?[a-z]{3,12}){2,4}")
+_NUMBERED_WORD = re.compile(r"[A-Za-z]{1,13}\d{0,3}|20\d\d[01]\d[0-3]\d|(?:[A-Z]?[a-z]{3,12}){2,4}")
 _NUMBER = re.compile(r"[-+.\deE]+")
 _PATH = re.compile(r"(~|\.{0,2})(/[\w.@ -]+)+\.\w{1,11}")
 

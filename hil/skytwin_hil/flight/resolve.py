@@ -89,7 +89,7 @@ class FlightRequest:
         episode = source.read()
         interface = _with_settings_of(episode, self.chosen_interface())
         scene = self._scene_of(episode)
-        spec = _spec(scene, address, interface, self.options)
+        spec = _spec(scene, address, interface, self._options_for(episode))
         name = f"{episode.task.kind}-{source.name}" if source.name.isdecimal() else source.name
         setup = EpisodeSetup.of_episode(episode, scene)
         return ResolvedFlight(name, spec, scene, setup, self.operator)
@@ -119,9 +119,7 @@ class FlightRequest:
     def _resolve_branch(self, parent: Parent) -> ResolvedFlight:
         address, source = source_at(parent.path, self._load_options)
         episode = source.read()
-        options = replace(self.options, parent=Parent(address, parent.step))
-        if rules := episode.metadata.own_rules:
-            options = replace(options, rules=rules, body_radius_m=rules.body_radius_m)
+        options = replace(self._options_for(episode), parent=Parent(address, parent.step))
         interface = self.interface or branch_interface(episode, options.policy)
         scene = self._scene_of(episode)
         spec = _spec(scene, self.task or address, _with_settings_of(episode, interface), options)
@@ -133,6 +131,15 @@ class FlightRequest:
         else:
             setup = self._setup(spec, scene).after(prefix)
         return ResolvedFlight(f"{source.name}-from-{parent.step}", spec, scene, setup)
+
+    def _options_for(self, episode: Episode) -> FlightOptions:
+        """Return the options, with the rules of the episode's suite unless they have their own."""
+        rules = episode.metadata.own_rules
+        if rules is None or self.options.rules is not None:
+            return self.options
+        # The radius also keeps a real aircraft clear of the mesh, so a file must not shrink it.
+        least_m = self.options.body_radius_m if self.operator else 0.0
+        return replace(self.options, rules=rules, body_radius_m=max(rules.body_radius_m, least_m))
 
     @property
     def _load_options(self) -> LoadOptions:

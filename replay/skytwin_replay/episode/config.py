@@ -63,7 +63,7 @@ class FlightOptions:
     tasks: Path | None = None
     """`--stages` and `--tasks`, for reading the episodes that `task` and `parent` name."""
     rules: ScoringConfig | None = None
-    """The rules of its suite, or of the suite that flew its parent."""
+    """The rules of its suite, or of the suite that flew its parent or its task."""
     policy_name: str | None = None
     variant: str | None = None
     """A suite's names for its policy and its variant."""

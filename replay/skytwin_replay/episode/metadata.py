@@ -132,7 +132,7 @@ class Metadata:
 
     @property
     def own_rules(self) -> ScoringConfig | None:
-        """The rules of the suite that flew the episode or its parent, or None if none did."""
+        """The rules of the suite that flew the episode, its parent or its task, if any did."""
         spec = self.flown
         if spec.rules is None and spec.body_radius_m != ScoringConfig.body_radius_m:
             return ScoringConfig(body_radius_m=spec.body_radius_m)

@@ -113,8 +113,9 @@ def fly(
     from skytwin_replay.episode.config import FlightOptions, deadlines
     from skytwin_replay.episode.scene_resolver import SceneResolver
     from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
+    from skytwin_replay.episode.task_kinds import TASKS
 
-    rules = OwnRules() if parent else ScoringConfig()
+    rules = OwnRules() if parent or task not in TASKS.names() else ScoringConfig()
     gates, report = gating.Gating.of(gate, junit, rules, force=force), FlightReport()
     with gates.reporting_errors():
         flags = {

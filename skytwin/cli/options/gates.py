@@ -186,6 +186,6 @@ def require_one_variant(baselines: Sequence["Run"]) -> None:
     for baseline in baselines:
         if len(variants := split_by_variant(baseline)) > 1:
             raise SkyTwinError(
-                f"{baseline.paths[0]}: it has several variants. Give the folder of one as the "
-                f"baseline: {', '.join(variants)}."
+                f"{baseline.paths[0]}: it has several variants. Give a folder with only one as "
+                f"the baseline: {', '.join(variants)}."
             )

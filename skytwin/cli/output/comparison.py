@@ -218,4 +218,7 @@ def _difference_row(score: str, difference: Difference) -> Row:
 
 
 def _percent(share: float | None) -> str:
-    return NOT_KNOWN if share is None else f"{share:.1%}"
+    """Return a share that was kept. A gain has no figure: it is huge on a first score near 0."""
+    if share is None:
+        return NOT_KNOWN
+    return "over 100%" if round(share, 3) > 1 else f"{share:.1%}"

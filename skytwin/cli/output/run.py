@@ -258,7 +258,7 @@ def _print_variants(page: Page, variants: Mapping[str, Run]) -> None:
         own = counted(variant.results)
         passed = f"{sum(result.success is True for result in own):,} of {len(own):,}"
         rows.append([name, passed, _tasks_done(own) or NOT_KNOWN, commonest(_causes(own))])
-    page.heading(f"This run has {len(rows):,} variants. For one alone, give its folder.")
+    page.heading(f"This run has {len(rows):,} variants. For one alone, give its episodes.")
     page.table(["variant", "passed", "task done", "commonest causes"], rows, words=(0, 3), folds=3)
 
 

@@ -11,8 +11,12 @@ from typer.testing import CliRunner
 import skytwin
 from skytwin import SkyTwinError
 from skytwin.cli.main import app
+from skytwin_hil.flight.resolve import FlightRequest
+from skytwin_replay.episode.config import FlightOptions
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import IncrementalReader
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from tests.eval.suites.suites import command, evaluate, policy, write_suite
 from tests.support.scenes.yard import write_yard
 
@@ -149,3 +153,24 @@ def test_an_index_is_believed_if_its_mesh_is_no_other(own_yard, tmp_path, monkey
         IncrementalReader, "snapshot", lambda _: pytest.fail("An episode was read.")
     )
     assert [(r.success, r.notes) for r in skytwin.score(tmp_path / "run")] == [(True, ())]
+
+
+def test_a_suites_tasks_are_flown_again_by_its_rules(lax, yard, tmp_path):
+    flags = "--frames", "none", "--gate", "tcr@900>=1", "--out", tmp_path / "again"
+    assert cli("fly", "--task", lax, *flags).exit_code == 0
+    from_python = skytwin.fly(yard.source, first_of(lax), out=tmp_path / "python")
+    for result in (*skytwin.score(tmp_path / "again"), from_python):
+        assert (result.metrics["tcr@900"], result.policy, result.variant) == (1, "expert", None)
+        assert skytwin.read_episode(result.path).settings["spec"]["body_radius_m"] == 0.25
+
+
+def test_a_suites_rules_never_shrink_a_real_aircraft(lax):
+    request = FlightRequest(str(first_of(lax)), SceneResolver(), FlightOptions(), operator=object())
+    spec = request.resolve().spec
+    assert (spec.body_radius_m, spec.rules.body_radius_m) == (0.5, 0.25)
+
+
+def test_another_suite_flies_a_suites_tasks_by_its_own_rules(lax):
+    options = FlightOptions(rules=ScoringConfig(body_radius_m=0.4), body_radius_m=0.4)
+    spec = FlightRequest(str(first_of(lax)), SceneResolver(), options).resolve().spec
+    assert (spec.body_radius_m, spec.rules) == (0.4, options.rules)

@@ -9,7 +9,7 @@ from skytwin_replay.episode.scoring_config import differences
 from skytwin_replay.runs.run import Run
 
 Parts = tuple[str, str, str] | None
-"""The names of a variant's policy, vehicle and faults. None where no index gives them."""
+"""The names of a variant's policy, vehicle and faults. Without an index, only the policy's."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,13 @@ class ComparableRuns:
 
 def parts_of(variants: Mapping[str, Run], unnamed: str = "") -> dict[str, Parts]:
     """Return the parts of each variant. A run of one piece goes by the name `unnamed`."""
-    return {
-        name or unnamed: next((s.indexed.header.parts for s in run.sources if s.indexed), None)
-        for name, run in variants.items()
-    }
+    return {name or unnamed: _parts(run) for name, run in variants.items()}
+
+
+def _parts(run: Run) -> Parts:
+    policy, *others = {result.policy for result in run.results} or {None}
+    unindexed = (policy, "", "") if policy and not others else None
+    return next((s.indexed.header.parts for s in run.sources if s.indexed), unindexed)
 
 
 def counterpart(

@@ -11,6 +11,7 @@ from skytwin_core.files.access import parse_json, read_text
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.base import Skipped
 from skytwin_replay.readers.index.file import INDEX, SETTINGS
+from skytwin_replay.runs.policy_labels import policy_labels
 from skytwin_replay.runs.run import Run
 
 log = logging.getLogger("skytwin")
@@ -48,8 +49,8 @@ def split_by_file(run: Run) -> list[Run]:
 def split_by_variant(run: Run) -> dict[str, Run]:
     """Return each variant of an `eval` folder as a run, by its path there.
 
-    Any other run is returned whole, with an empty name. Variants come in the suite's order, since
-    the others are compared with its first.
+    Outside a suite, each of several policies is a variant. Any other run is returned whole, with an
+    empty name. Variants come in the suite's order, since the others are compared with its first.
     """
     episodes, problems = _variants(run)
     if not (found := {*episodes, *problems} - {""}):
@@ -117,8 +118,10 @@ def _variants(run: Run) -> tuple[list[str], list[str]]:
     if folders:
         top = os.path.commonpath([folder.resolve().parent for folder in folders])
         names = {folder: str(folder.resolve().relative_to(top)) for folder in folders}
+    placed = list(zip(episodes, run.results, strict=True))
+    labels = policy_labels(r for at, r in placed if at is None)
     # An episode that has left its run's folder still knows its variant.
-    own = [names.get(at) or r.variant for at, r in zip(episodes, run.results, strict=True)]
+    own = [names.get(at) or r.variant or labels.get(r.policy) for at, r in placed]
     if len({*names.values(), *own} - {None}) < 2:
         return [""] * len(episodes), [""] * len(problems)
     return [name or _OTHERS for name in own], [names.get(folder, "") for folder in problems]

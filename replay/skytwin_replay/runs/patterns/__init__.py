@@ -15,6 +15,7 @@ from skytwin_replay.runs.patterns.pattern import Kind, Pattern
 from skytwin_replay.runs.patterns.stages import usual_stage
 from skytwin_replay.runs.patterns.steps import step_length
 from skytwin_replay.runs.patterns.trials import Trial, trials_of
+from skytwin_replay.runs.policy_labels import policy_labels
 
 __all__ = ["Pattern", "patterns_of"]
 
@@ -63,12 +64,15 @@ def _how_counted(results: Sequence[Result], trials: Sequence[Trial]) -> str:
 
 def _by_variant(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
     """Return the results of each variant, by its folder's name. A lone variant has no name."""
-    by_folder, loose = defaultdict(list), defaultdict(list)
+    by_folder, loose, outside = defaultdict(list), defaultdict(list), []
     for result in results:
         if result.path.endswith(".mcap") and (folder := result.path.rpartition(_EPISODES)[0]):
             by_folder[folder].append(result)
         else:
-            loose[result.variant or "other episodes"].append(result)
+            outside.append(result)
+    labels = policy_labels(outside)
+    for result in outside:
+        loose[result.variant or labels.get(result.policy, "other episodes")].append(result)
     if len(by_folder) + len(loose) < 2:
         return {"": results}
     paths = {folder: os.path.realpath(folder) for folder in by_folder}
