@@ -86,7 +86,7 @@ def test_a_version_1_suite_means_what_it_meant():
     ]
     calm, windy = variants_of(file, path, None)
     assert [calm.name, windy.name] == [variant["name"] for variant in stored.variants]
-    assert (windy.policy.label, windy.vehicle.config.settings["wind"]["speed_m_s"]) == ("first", 3)
+    assert (windy.policy.label, windy.vehicle.part.settings["wind"]["speed_m_s"]) == ("first", 3)
 
 
 def test_a_version_1_run_opens_whole():

@@ -32,7 +32,8 @@ class NamedComponent:
     """A policy or a vehicle, as the suite names it."""
 
     name: str
-    config: ComponentConfig
+    part: ComponentConfig
+    """Its kind and settings. `run.json` stores it under this name."""
     label: str | None = None
     depends_on: tuple[Path, ...] = ()
     interface: ComponentConfig | None = None
@@ -59,7 +60,7 @@ def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, 
     _check_names(axes, path)
     policies = {name: _policy(name, entry, path) for name, entry in file.policies.items()}
     vehicles = {name: _vehicle(name, entry, path) for name, entry in file.vehicles.items()}
-    if px4 and all(vehicle.config.kind != "px4" for vehicle in vehicles.values()):
+    if px4 and all(vehicle.part.kind != "px4" for vehicle in vehicles.values()):
         raise SkyTwinError(f"{path}: no vehicle in it is a px4, so leave --px4 out.")
     variants = []
     for names in product(*axes.values()):
@@ -135,7 +136,7 @@ def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
 def _with_faults(
     vehicle: NamedComponent, name: str, faults: Faults, path: Path, px4: str | None
 ) -> NamedComponent:
-    kind, injected = vehicle.config.kind, faults.model_dump(exclude_none=True)
+    kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True)
     for fault in injected:
         if fault not in VEHICLES[kind].settings.model_fields:
             able = [k for k in simulated_kinds() if fault in VEHICLES[k].settings.model_fields]
@@ -145,13 +146,13 @@ def _with_faults(
             )
     with errors_under(path, f"faults.{name}"):
         config = checked_vehicle(
-            ComponentConfig(kind, vehicle.config.settings | injected), "its table"
+            ComponentConfig(kind, vehicle.part.settings | injected), "its table"
         )
     if kind == "px4":
         config = checked_vehicle(
             ComponentConfig(kind, config.settings | {"px4": _px4(px4, path)}), "--px4"
         )
-    return replace(vehicle, config=config)
+    return replace(vehicle, part=config)
 
 
 def _px4(given: str | None, path: Path) -> str:

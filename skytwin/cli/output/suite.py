@@ -25,7 +25,7 @@ def print_plan(suite: Suite) -> None:
     for scene, flights in scenes.items():
         page.say(f"Each variant makes {count(flights, 'flight')} in {scene}.")
     rows = [
-        [v.name or NOT_KNOWN, describe(v.policy.config), v.vehicle.config.kind, v.faults]
+        [v.name or NOT_KNOWN, describe(v.policy.part), v.vehicle.part.kind, v.faults]
         for v in suite.variants
     ]
     page.table(["variant", "policy", "vehicle", "faults"], rows, words=range(4), folds=1)

@@ -84,7 +84,7 @@ def test_variants_are_named_by_what_differs(yard, tmp_path):
     path = write_suite(tmp_path, yard, text, head="seeds = 3\nfirst_seed = 10")
     suite = read_suite(path)
     assert [v.name for v in suite.variants] == ["a+calm", "a+windy", "b+calm", "b+windy"]
-    assert ["wind" in v.vehicle.config.settings for v in suite.variants] == [False, True] * 2
+    assert ["wind" in v.vehicle.part.settings for v in suite.variants] == [False, True] * 2
     assert [(n, seed) for _, n, _, seed in suite.flights()] == [(0, 10), (1, 11), (2, 12)] * 4
     status, output = evaluate(path, tmp_path / "out", "--check")
     assert (status, "12 episodes" in output, (tmp_path / "out").exists()) == (0, True, False)

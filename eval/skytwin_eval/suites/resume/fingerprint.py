@@ -100,9 +100,9 @@ def fingerprint_of(suite: Suite, out: Path | None = None) -> SuiteFingerprint:
         for name, each in files.items()
     }
     builds = {
-        name: build_files(command_for(each.config.settings["px4"]))
+        name: build_files(command_for(each.part.settings["px4"]))
         for name, each in vehicles.items()
-        if each.config.kind == "px4"
+        if each.part.kind == "px4"
     }
     vehicle_pins = {
         n: PinnedFiles.of(*v.depends_on, *builds.get(n, ())) for n, v in vehicles.items()
@@ -119,7 +119,7 @@ def fingerprint_of(suite: Suite, out: Path | None = None) -> SuiteFingerprint:
     plugins = _plugins_of(suite)
     digests |= {f"the plugin {package}": digest for package, digest in plugins.items()}
     for name, policy in policies.items():
-        facts = local(_as_text(policy)), _values_of(policy.config), _package_versions(policy.config)
+        facts = local(_as_text(policy)), _values_of(policy.part), _package_versions(policy.part)
         digests[_POLICY + name] = digest_of(facts)
         own = {path: content_digest(path) for path in (*files[name].own, *files[name].named)}
         own |= {path: files_digest([path]) for path in files[name].whole}
@@ -130,7 +130,7 @@ def fingerprint_of(suite: Suite, out: Path | None = None) -> SuiteFingerprint:
         digests[settings] = digest_of(local(_as_text(variant.vehicle)))
         if vehicle_pins[name].paths:
             digests[build] = digest_of(vehicle_pins[name].digests)
-    hidden = [(f"policies.{n}", p) for n, p in policies.items() if _cannot_be_digested(p.config)]
+    hidden = [(f"policies.{n}", p) for n, p in policies.items() if _cannot_be_digested(p.part)]
     hidden += [(f"vehicles.{n}", vehicles[n]) for n, files in builds.items() if not files]
     unlabelled = tuple(key for key, component in hidden if component.label is None)
     return SuiteFingerprint(
@@ -144,9 +144,9 @@ def _plugins_of(suite: Suite) -> dict[str, str]:
         (group, part.kind)
         for variant in suite.variants
         for group, part in (
-            ("policies", variant.policy.config),
+            ("policies", variant.policy.part),
             ("interfaces", variant.policy.interface),
-            ("vehicles", variant.vehicle.config),
+            ("vehicles", variant.vehicle.part),
         )
         if part
     }

@@ -40,7 +40,7 @@ class PolicyFiles:
 
 def files_of(policy: NamedComponent, suite: Path, out: Path | None) -> PolicyFiles:
     """Return the files that a policy names, except folders that hold the suite or its run."""
-    settings = resolved(policy.config.settings, suite)
+    settings = resolved(policy.part.settings, suite)
     episode = [split_address(settings["episode"])[0]] if "episode" in settings else []
     own = [Path(settings[key]) for key in ("file", "prompt_file") if key in settings]
     if target := settings.get("object"):

@@ -55,7 +55,7 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int) -> Execu
 
 def _most_px4s(suite: Suite) -> int | None:
     """Return how many PX4s can run at once on one machine, or None if the suite has none."""
-    px4s = [v.vehicle.config.settings for v in suite.variants if v.vehicle.config.kind == "px4"]
+    px4s = [v.vehicle.part.settings for v in suite.variants if v.vehicle.part.kind == "px4"]
     if not px4s:
         return None
     is_tied = any("instance" in each for each in px4s)
