@@ -249,5 +249,5 @@ def test_the_command_shows_the_recorded_frames_that_its_captions_name(visit, tmp
         assert image.getpixel((image.width // 2, 60))[0] == pytest.approx(5 * int(step), abs=4)
         steps[label] = int(step)
     # The fault falls between two frames, and its caption must not name another step for it.
-    assert list(steps) == ["before", "▲ last before the fault", "after", "end"]
-    assert 16 <= steps["▲ last before the fault"] <= 24
+    assert list(steps) == ["before", "▲ last before the cause", "after", "end"]
+    assert 16 <= steps["▲ last before the cause"] <= 24
