@@ -14,6 +14,8 @@ Points = NDArray[np.complex128]
 
 _FAR = 1e150
 _BATCH = 32
+FLAT = np.array([1.0, 1.0, 0.0])
+"""Positions times this are as seen from above, at a height of 0."""
 
 
 def packed(array: Floats) -> Floats:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import shapely
 
+from skytwin_core.geometry.polyline import runs_of
 from skytwin_core.utils.arrays import Bools, Floats
 
 _MOST_POINTS = 400
@@ -20,7 +21,7 @@ def path(points: Floats, drawn: Bools | None = None, tolerance: float = 0.8) -> 
     """
     known = np.isfinite(points[:, 0]) & np.isfinite(points[:, 1])
     moves = known[:-1] & known[1:] & (True if drawn is None else drawn)
-    spans = np.flatnonzero(np.diff(moves, prepend=False, append=False)).reshape(-1, 2)
+    spans = runs_of(moves)
     points = points.clip(-_FARTHEST, _FARTHEST)
     pieces = [points[first : last + 1] for first, last in spans]
     if len(pieces) > _MOST_POINTS:

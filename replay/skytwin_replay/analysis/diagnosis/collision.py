@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import arc_lengths_m
+from skytwin_core.geometry.polyline import arc_lengths_m, runs_of
 from skytwin_replay.analysis.collisions.ground import touchdowns
 from skytwin_replay.analysis.diagnosis.events import scored_events
 from skytwin_replay.analysis.diagnosis.fault import when
@@ -106,7 +106,7 @@ def near_misses(episode: Episode, sweep: Sweep | None, rules: ScoringConfig) -> 
         clearances_m[clearances_m.argmin()] = sweep.least_m  # It may lie between two rows.
     # One pass lasts until the drone is well clear again.
     close = clearances_m < rules.near_miss_m + _RIPPLE_M
-    passes = np.flatnonzero(np.diff(close, prepend=False, append=False)).reshape(-1, 2)
+    passes = runs_of(close)
     landed = [stay.start for stay in touchdowns(episode, sweep.mesh, rules.body_radius_m)]
     findings = [_touchdown(float(flown.t_s[row])) for row in landed]
     flown_by = [(a, b) for a, b in passes if not any(a <= row < b for row in landed)]

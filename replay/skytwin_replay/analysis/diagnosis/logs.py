@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skytwin_core.geometry.polyline import runs_of
 from skytwin_core.utils.arrays import vec3
 from skytwin_replay.analysis.collisions.estimator_resets import jumps_of
 from skytwin_replay.analysis.diagnosis.events import SURVIVED, scored_events, survived
@@ -153,7 +154,7 @@ def _not_followed(episode: Episode, rules: ScoringConfig) -> list[Fault]:
         for ago_s in (0.0, _LASTING_S)
     )
     stuck = asked.valid & (gaps_m > rules.tolerance_m) & (gaps_m > earlier_m - _CLOSING_M)
-    for first, end in np.flatnonzero(np.diff(stuck, prepend=False, append=False)).reshape(-1, 2):
+    for first, end in runs_of(stuck):
         if asked.t_s[end - 1] - asked.t_s[first] >= _LASTING_S:
             t_s, worst_m = float(asked.t_s[first]), gaps_m[first:end].max()
             text = f"The vehicle stayed up to {worst_m:.1f} m from its setpoint, from {t_s:.1f} s."

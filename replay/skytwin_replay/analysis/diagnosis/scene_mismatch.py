@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import norms_m
+from skytwin_core.geometry.polyline import norms_m, runs_of
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.diagnosis.fault import when
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
@@ -64,7 +64,7 @@ def passes_through_splats(
         return SplatPasses()
     among[among] = sweep.mesh.clearance_m(points_m[among]) > rules.body_radius_m + _SLACK_M
     depths = covers * step_m / (math.sqrt(2 * math.pi) * _BLUR_M)
-    runs = np.flatnonzero(np.diff(among, prepend=False, append=False)).reshape(-1, 2)
+    runs = runs_of(among)
     rows = [a + covers[a:b].argmax() for a, b in runs if depths[a:b].sum() >= _LEAST_DEPTH]
     findings = []
     for row in rows[:_MOST_PASSES]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import arc_lengths_m, distances_to_m
+from skytwin_core.geometry.polyline import arc_lengths_m, distances_to_m, runs_of
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.collisions import ground, reasons
 from skytwin_replay.episode.episode import Episode
@@ -88,7 +88,7 @@ def _meant_to_land(episode: Episode, flown: Trajectory) -> bool:
 
 
 def _visits(inside: Bools) -> list[range]:
-    edges = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
+    edges = runs_of(inside)
     return [range(first, end) for first, end in edges.tolist()]
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import distances_m, from_above, median
+from skytwin_core.geometry.polyline import FLAT, distances_m, from_above, median
 from skytwin_core.utils.arrays import Floats, Vec3
 from skytwin_replay.analysis.places import Places, nearest_place
 from skytwin_replay.analysis.task_reading.main_stage import MainPass
@@ -23,7 +23,6 @@ from skytwin_scene.annotations import Landmark
 _PARALLEL_RAD = math.radians(8)
 _BESIDE_TRAVERSAL = 8.0
 """In tolerances. A way round an obstacle passes within this of it."""
-_FLAT = np.array([1.0, 1.0, 0.0])
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ class DestinationFinder:
         """Each sample's distance, seen from above, to the goal or to the main stage."""
         if self.plan.has_goal:
             return np.abs(self.samples.points_m - self.plan.centre_m)
-        return distances_m(self.samples.positions_m * _FLAT, self.plan.positions_m * _FLAT)
+        return distances_m(self.samples.positions_m * FLAT, self.plan.positions_m * FLAT)
 
     def ends_much_further(self) -> bool:
         """Return whether the flight ended much further from its target than it began."""

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import distances_m, from_above, length_m
+from skytwin_core.geometry.polyline import FLAT, distances_m, from_above, length_m
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.task_reading.motion.samples import FlightSamples
 from skytwin_replay.analysis.task_reading.plan import TaskPlan
 from skytwin_scene.annotations import Landmark, Outline
 
-_FLAT = np.array([1.0, 1.0, 0.0])
 _LEAST_ROAD = 10.0
 """In tolerances. A shorter stretch along a road may be chance."""
 _LEAST_SWEEP = 0.4
@@ -39,7 +38,7 @@ def flown_outline(
     near_m = 2 * plan.tolerance_m
     is_low = samples.z_m <= max(samples.z_m.min(), plan.line_m[:, 2].max()) + near_m
     legs_m = np.abs(np.diff(samples.points_m, prepend=samples.points_m[0])) * is_low
-    flat_m, found = samples.positions_m * _FLAT, []
+    flat_m, found = samples.positions_m * FLAT, []
     outlines = (outline for outline in places.outlines if outline.points_m)
     for outline, place in zip(outlines, places.outlined, strict=True):
         if outline.kind != kind:
@@ -59,7 +58,7 @@ def flown_outline(
 
 def _line_m(outline: Outline) -> Floats:
     """Return an outline seen from above. A region's is closed."""
-    points_m: Floats = np.array(outline.points_m) * _FLAT
+    points_m: Floats = np.array(outline.points_m) * FLAT
     return points_m if outline.kind == "road" else np.vstack([points_m, points_m[0]])
 
 

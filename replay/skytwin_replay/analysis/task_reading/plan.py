@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import from_above, interpolate, norms_m
+from skytwin_core.geometry.polyline import from_above, interpolate, norms_m, runs_of
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_replay.analysis.task_reading.line_tracking import turns_of
 from skytwin_replay.episode.task import Route, Stage
@@ -190,7 +190,7 @@ def _main_rows(route: Route, tolerance_m: float) -> tuple[int, int]:
     if len(moves) == 0:
         return 0, len(route) - 1
     steep = np.abs(np.diff(route.positions_m[:, 2]))[moves] > _STEEP * legs_m[moves]
-    edges = np.flatnonzero(np.diff(steep, prepend=False, append=False)).reshape(-1, 2)
+    edges = runs_of(steep)
     slopes = [(int(moves[a]), int(moves[b - 1]) + 1) for a, b in edges]
     z_m = route.positions_m[:, 2]
     slopes = [(a, b) for a, b in slopes if abs(z_m[b] - z_m[a]) > tolerance_m]

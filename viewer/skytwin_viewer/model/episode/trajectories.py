@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_core.geometry.polyline import runs_of
 from skytwin_core.geometry.transforms import Pose
 from skytwin_replay.analysis.diagnosis.not_started import is_dry_run
 from skytwin_replay.analysis.time_series import ALIKE_M
@@ -55,8 +56,7 @@ def invalid_spans_s(episode: Episode) -> list[Span]:
     track = episode.true if episode.estimated is None else episode.estimated
     if track is None:
         return []
-    edges = np.flatnonzero(np.diff(~track.valid, prepend=False, append=False))
-    return [(start, end) for start, end in track.t_s.take(edges, mode="clip").reshape(-1, 2)]
+    return [(start, end) for start, end in track.t_s.take(runs_of(~track.valid), mode="clip")]
 
 
 def unscored(episode: Episode, path: Trajectory) -> list[UnscoredSpan]:
