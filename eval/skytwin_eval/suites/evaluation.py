@@ -5,13 +5,14 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.registry import plugin_digests
 from skytwin_eval.suites.job import Job, JobOutcome, JobSettings
-from skytwin_eval.suites.resume.fingerprint import fingerprint_of
+from skytwin_eval.suites.resume.fingerprint import fingerprint_of, vehicle_digests
 from skytwin_eval.suites.resume.ledger import Ledger
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.task_list import SuiteTask
@@ -82,6 +83,14 @@ class Evaluation:
             self._ledger.forget(variant.name, again)
             self._failure_limit.excuse(variant.name, again)
 
+    def extend(self, variants: Iterable[Variant]) -> None:
+        """Add variants that differ from the suite's own only in their faults or their latency."""
+        self.suite = replace(self.suite, variants=(*self.suite.variants, *variants))
+        digests = self.fingerprint.digests | vehicle_digests(self.suite, self.fingerprint.vehicles)
+        self.fingerprint = replace(self.fingerprint, digests=digests)
+        self._policies = {variant.name: variant.policy.name for variant in self.suite.variants}
+        self._ledger.extend(self.suite, self.fingerprint)
+
     def fly(self, executor: Executor) -> Iterator[JobOutcome]:
         """Fly the missing episodes, and yield each outcome once it is in the ledger."""
         self._check_room()
@@ -109,6 +118,7 @@ class Evaluation:
             names = variant.policy.name, variant.vehicle.name, variant.faults, variant.name
             rules, plugins = self.suite.file.rules, plugin_digests()
             header = IndexHeader(FORMAT, self._flights_each, rules, *names, self._scenes, plugins)
+            header = replace(header, trial=variant.trial)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
         now_s = time.monotonic()
         self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)

@@ -70,6 +70,7 @@ class Tallies:
 
     planned: int
     reused: int = 0
+    was_interrupted: bool = False
     overall: Tally = field(default_factory=Tally)
     by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
@@ -102,3 +103,10 @@ class Tallies:
         if kind in self.problems or len(self.problems) < _MOST_PROBLEMS:
             first, count = self.problems.get(kind, (failure, 0))
             self.problems[kind] = first, count + 1
+
+
+def problem_lines(tallies: Tallies) -> list[str]:
+    return [
+        f"{complaint} ({n - 1:,} more like it)" if n > 1 else complaint
+        for complaint, n in tallies.problems.values()
+    ]

@@ -37,7 +37,7 @@ class Suite:
     def faults_of(self, variant: Variant) -> str | None:
         """Return the name of a variant's faults, or None if it injects none."""
         has_none = self.file.faults.get(variant.faults, Faults()) == Faults()
-        return None if has_none else variant.faults
+        return None if has_none and not variant.trial else variant.faults
 
     def spec(self, variant: Variant, task: SuiteTask, seed: int) -> FlightSpec:
         """Return the complete configuration of one flight."""

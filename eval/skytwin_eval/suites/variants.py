@@ -20,6 +20,7 @@ from skytwin_hil.policies.parsing import config_from_table
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
+from skytwin_replay.readers.index.trial import MarginTrial
 
 MOST_VARIANTS = 1000
 
@@ -50,6 +51,8 @@ class Variant:
     vehicle: NamedComponent
     """Its settings include the faults."""
     faults: str
+    trial: MarginTrial | None = None
+    """What it tries, if `margins` added it. Its faults then have the trial's name."""
 
 
 def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, ...]:

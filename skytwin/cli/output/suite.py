@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skytwin.cli.output.console import NOT_KNOWN, Page, Row, commonest, number
 from skytwin_core.utils.text import count
-from skytwin_eval.suites.progress import Tallies, Tally
+from skytwin_eval.suites.progress import Tallies, Tally, problem_lines
 from skytwin_eval.suites.suite import Suite
 from skytwin_hil.policies import describe
 from skytwin_replay.analysis.metrics.built_in import TASK_DONE
@@ -70,13 +70,6 @@ def print_outcome(out: Path, suite: Suite, tallies: Tallies) -> None:
         if len(suite.variants) > 1:
             folders = [out / variant.name for variant in suite.variants[:2]]
             page.verbatim(f"Compare: {_command('compare', *folders)}", "dim")
-
-
-def problem_lines(tallies: Tallies) -> list[str]:
-    return [
-        f"{complaint} ({n - 1:,} more like it)" if n > 1 else complaint
-        for complaint, n in tallies.problems.values()
-    ]
 
 
 def _command(*words: object) -> str:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from skytwin.cli.eval import flying
+from skytwin_eval.suites import flying
 from skytwin_eval.suites.workers.job_runner import JobRunner, SharedScene
 from tests.eval.suites.suites import TWO_KINDS, evaluate, policy, write_suite
 from tests.support.scenes.yard import write_yard

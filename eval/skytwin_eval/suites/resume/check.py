@@ -30,7 +30,8 @@ class EarlierVariant:
     def of(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> "EarlierVariant":
         """Read one of the `variants` of a run.json, with that file's `settings`."""
         injected = settings["faults"].get(stored["faults"], {}).values()
-        faults = stored["faults"] if any(each is not None for each in injected) else None
+        has_faults = stored.get("trial") or any(each is not None for each in injected)
+        faults = stored["faults"] if has_faults else None
         return EarlierVariant(
             stored["name"], stored["policy"]["name"], stored["vehicle"]["name"], faults
         )

@@ -124,18 +124,25 @@ def fingerprint_of(suite: Suite, out: Path | None = None) -> SuiteFingerprint:
         own = {path: content_digest(path) for path in (*files[name].own, *files[name].named)}
         own |= {path: files_digest([path]) for path in files[name].whole}
         digests |= {f"{_POLICY}{name}: {local(path)}": digest for path, digest in own.items()}
-    for variant in variants:
-        name = variant.vehicle.name
-        _, settings, build = parts_of(variant.policy.name, name, suite.faults_of(variant))
-        digests[settings] = digest_of(local(_as_text(variant.vehicle)))
-        if vehicle_pins[name].paths:
-            digests[build] = digest_of(vehicle_pins[name].digests)
+    digests |= vehicle_digests(suite, vehicle_pins)
     hidden = [(f"policies.{n}", p) for n, p in policies.items() if _cannot_be_digested(p.part)]
     hidden += [(f"vehicles.{n}", vehicles[n]) for n, files in builds.items() if not files]
     unlabelled = tuple(key for key, component in hidden if component.label is None)
     return SuiteFingerprint(
         digests, unlabelled, scenes, policy_pins, vehicle_pins, files, folder, plugins
     )
+
+
+def vehicle_digests(suite: Suite, pins: dict[str, PinnedFiles]) -> dict[str, str]:
+    """Return the digests of each variant's vehicle, with its faults and its files."""
+    local, digests = _without_folder_of(suite.path), {}
+    for variant in suite.variants:
+        name = variant.vehicle.name
+        _, settings, build = parts_of(variant.policy.name, name, suite.faults_of(variant))
+        digests[settings] = digest_of(local(_as_text(variant.vehicle)))
+        if pins[name].paths:
+            digests[build] = digest_of(pins[name].digests)
+    return digests
 
 
 def _plugins_of(suite: Suite) -> dict[str, str]:

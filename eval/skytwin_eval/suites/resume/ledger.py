@@ -99,6 +99,13 @@ class Ledger:
         with self._explained(), self._database:
             self._database.executemany(query, ((variant, number) for number in numbers))
 
+    def extend(self, suite: Suite, fingerprint: SuiteFingerprint) -> None:
+        """Record a suite that has gained variants since the ledger was opened."""
+        known = {variant["name"] for variant in self._run_file.variants}
+        for name in {variant.name for variant in suite.variants} - known:
+            check_vacant(self._out / name)
+        self._write(replace(_run_file(suite, fingerprint), versions=self._run_file.versions))
+
     def close(self) -> None:
         self._database.close()
 
@@ -113,10 +120,14 @@ class Ledger:
             with self._database:
                 if self._adopt(earlier, suite, fingerprint):
                     now = replace(now, versions=_merged_versions(earlier.versions, now.versions))
-        with written_whole(path) as partial:
-            partial.write_text(json.dumps(plain(now), indent=1) + "\n")
+        self._write(now)
         with written_whole(self._out / RULES) as partial:
             partial.write_text(tomlkit.dumps(plain(suite.file.rules)))
+
+    def _write(self, run_file: RunFile) -> None:
+        self._run_file = run_file
+        with written_whole(self._out / SETTINGS) as partial:
+            partial.write_text(json.dumps(plain(run_file), indent=1) + "\n")
 
     def _adopt(self, earlier: RunFile, suite: Suite, fingerprint: SuiteFingerprint) -> bool:
         """Fit the earlier run to the suite's variants, and return whether it has results.

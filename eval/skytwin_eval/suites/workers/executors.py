@@ -29,9 +29,26 @@ class ExecutorOptions:
     gpus: float = 0.0
     batch_size: int | None = None
 
+    @staticmethod
+    def of(
+        workers: int | None, ray: str | None, gpus: float | None, batch_size: int | None
+    ) -> "ExecutorOptions":
+        """Return a user's choices, or raise an error if they do not go together."""
+        for flag, number in (("--workers", workers), ("--batch", batch_size)):
+            if number is not None and number < 1:
+                raise SkyTwinError(f"{flag} takes a number from 1 up.")
+        if workers and ray:
+            raise SkyTwinError("Give --workers or --ray, not both.")
+        if gpus is not None and not ray:
+            raise SkyTwinError("--gpus is for --ray. On this machine, a GPU is used if it can be.")
+        return ExecutorOptions(workers, ray, gpus or 0.0, batch_size)
 
-def executor_for(options: ExecutorOptions, suite: Suite, episodes: int) -> Executor:
-    """Return a pool of local workers, or a Ray executor, sized for this many episodes."""
+
+def executor_for(options: ExecutorOptions, suite: Suite, episodes: int | None) -> Executor:
+    """Return a pool of local workers, or a Ray executor, sized for this many episodes.
+
+    Their number is None if it depends on their results.
+    """
     most_px4s = _most_px4s(suite)
     has_gpu = bool(options.gpus) if options.ray else uses_gsplat()
     # A PX4 keeps a core busy, so the cores, and not the GPU, set how many fly at once.
@@ -48,8 +65,10 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int) -> Execu
         announce_renderer()
     cores = usable_cores()
     wanted = options.workers or (1 if is_batched else cores)
-    workers = min(wanted, math.ceil(episodes / batch_size), most_px4s or wanted)
-    log.info("Flying %s on %s.", count(episodes, "episode"), count(workers, "worker"))
+    workers = min(wanted, most_px4s or wanted)
+    if episodes is not None:
+        workers = min(workers, math.ceil(episodes / batch_size))
+        log.info("Flying %s on %s.", count(episodes, "episode"), count(workers, "worker"))
     return WorkerPool(workers, batch_size, max(cores // workers, 1))
 
 

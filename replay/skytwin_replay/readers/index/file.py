@@ -23,6 +23,7 @@ from skytwin_replay.analysis.metrics.registry import all_scores
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.index.scenes import IndexedScene
+from skytwin_replay.readers.index.trial import MarginTrial
 
 INDEX = "results.parquet"
 EPISODES = "episodes"
@@ -71,6 +72,8 @@ class IndexHeader:
     scenes: tuple[IndexedScene, ...] = ()
     plugins: dict[str, str] = field(default_factory=dict, hash=False)
     """The version and digest of each plugin that was installed."""
+    trial: MarginTrial | None = None
+    """What its variant tries, in a run that `margins` flew."""
 
     @property
     def parts(self) -> tuple[str, str, str]:
