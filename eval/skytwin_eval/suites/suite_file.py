@@ -48,6 +48,13 @@ class Faults(_Table):
     wind: dict[str, Any] | None = None
     gps: dict[str, Any] | None = None
     link: dict[str, Any] | None = None
+    motor: dict[str, Any] | None = None
+    battery: dict[str, Any] | None = None
+    payload: dict[str, Any] | None = None
+    barometer: dict[str, Any] | None = None
+    magnetometer: dict[str, Any] | None = None
+    imu: dict[str, Any] | None = None
+    camera: dict[str, Any] | None = None
 
 
 class ComponentKeys(_Table):

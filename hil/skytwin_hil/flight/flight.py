@@ -71,7 +71,7 @@ class Flight:
             )
 
         twin = TwinCameras(self.scene, spec.lod_px, renderer)
-        self._cameras = CameraRig(twin, spec.vehicle, self.interface.mounts, self._setup.start)
+        self._cameras = CameraRig(twin, spec, self.interface.mounts, self._setup.start)
         self._recorder = FlightRecorder(spec)
         self.is_real = is_real(spec.vehicle.kind)
         self.is_dry_run = bool(operator and operator.dry_run)
@@ -160,6 +160,8 @@ class Flight:
                 self._record_event(Event(self._now.t_s, "link_lost", str(error), "link"))
                 return None
             self.poll()  # It may have waited, and the pose must be that of the picture.
+        for event in self._cameras.advance(self._now):
+            self._record_event(event)
         return self._observe()
 
     def _observe(self) -> Any:

@@ -56,18 +56,23 @@ class Airframe(Settings):
     drag_n_s_m: _NotNegative
     drag_n_s2_m2: _NotNegative
     yaw_damping_n_m_s: _NotNegative
-    rotors: tuple[Rotor, Rotor, Rotor, Rotor]
+    rotors: Annotated[tuple[Rotor, ...], Field(min_length=1, max_length=64)]
     limits: Limits
 
     @property
     def effects(self) -> Floats:
-        """The (4, 4) matrix from the rotors' thrusts to their sum and the x, y and z torques."""
+        """The (4, n) matrix from the rotors' thrusts to their sum and the x, y and z torques."""
         twist_m = {"cw": self.torque_per_thrust_m, "ccw": -self.torque_per_thrust_m}
         return np.array([(1, r.left_m, -r.forward_m, twist_m[r.spin]) for r in self.rotors]).T
 
+    @property
+    def mixer(self) -> Floats:
+        """The (n, 4) inverse of `effects`. Spare rotors share the work as evenly as they can."""
+        return np.linalg.pinv(self.effects)
+
     def balanced_thrusts_n(self, total_n: float) -> Floats:
         """Return each rotor's share of a total thrust that does not turn the body."""
-        return np.linalg.solve(self.effects, np.array([total_n, 0, 0, 0]))
+        return self.mixer[:, 0] * total_n
 
 
 def load_airframe(source: str | dict[str, Any], where: object = "The vehicle") -> Airframe:
@@ -77,8 +82,8 @@ def load_airframe(source: str | dict[str, Any], where: object = "The vehicle") -
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
     if source not in shipped and not source.lower().endswith(".toml"):
         raise SkyTwinError(
-            f"{where}: there is no airframe `{source}`. Choose {' or '.join(shipped)}, or give a "
-            ".toml file."
+            f"{where}: there is no airframe `{source}`. Choose from: {', '.join(shipped)}; or "
+            "give a .toml file."
         )
     path = shipped.get(source) or expanded(source)
     return _checked(read_toml(path, "airframe"), path)
@@ -99,8 +104,8 @@ def _checked(table: dict[str, Any], where: object) -> Airframe:
     steerable = np.linalg.matrix_rank(airframe.effects) == 4
     if not steerable or airframe.balanced_thrusts_n(weight_n).min() <= 0:
         raise SkyTwinError(
-            f"{where}: these `rotors` cannot hold it level and turn it. Put them around the centre "
-            "of mass, with neighbours spinning opposite ways."
+            f"{where}: these `rotors` cannot hold it level and turn it. Put four or more around "
+            "the centre of mass, with neighbours spinning opposite ways."
         )
     command = airframe.balanced_thrusts_n(weight_n).max() / airframe.max_thrust_n
     if command > _MOST_HOVER_COMMAND:

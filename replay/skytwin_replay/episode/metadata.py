@@ -155,7 +155,7 @@ class Metadata:
     def has_link_faults(self) -> bool:
         """Whether faults were injected into the link to the vehicle."""
         faults = self.flown.vehicle and self.flown.vehicle.settings.get("link")
-        return isinstance(faults, dict) and any(faults.values())
+        return isinstance(faults, dict) and any(faults[key] for key in faults if key != "from_s")
 
     @property
     def is_dry_run(self) -> bool | None:

@@ -7,21 +7,25 @@ from dataclasses import replace
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Image
+from skytwin_hil.flight.cameras.faulty import FaultyCameras, camera_faults_of
 from skytwin_hil.flight.cameras.ros2 import real_camera
 from skytwin_hil.flight.cameras.twin import CameraSource, Capture, TwinCameras
 from skytwin_hil.vehicles.types import VehicleState
-from skytwin_replay.episode.config import ComponentConfig
+from skytwin_replay.episode.config import FlightSpec
+from skytwin_replay.episode.episode import Event
 
 
 class CameraRig:
     """The cameras of one flight. It passes each image that is to be recorded to `record`."""
 
     def __init__(
-        self, twin: TwinCameras, vehicle: ComponentConfig, mounts: Sequence[Mount], start: Pose
+        self, twin: TwinCameras, spec: FlightSpec, mounts: Sequence[Mount], start: Pose
     ) -> None:
         self._mounts, self._start = mounts, start
-        self.real = real_camera(vehicle, twin, mounts)
-        self.source: CameraSource = self.real or twin
+        self.real = real_camera(spec.vehicle, twin, mounts)
+        faults = camera_faults_of(spec.vehicle)
+        self._faulty = FaultyCameras(twin, faults, mounts, spec.seed) if faults else None
+        self.source: CameraSource = self.real or self._faulty or twin
         self.first: Capture | None = None
         self.record: Callable[[Capture], None] | None = None
         self.on_rendered: Callable[[float], None] = lambda took_s: None
@@ -33,6 +37,10 @@ class CameraRig:
             self.real.take()
             self.real.twin_view(now)
         self.source.capture(self._mounts, now)
+
+    def advance(self, now: VehicleState) -> list[Event]:
+        """Move any injected faults on to an observation, and return the events that record them."""
+        return self._faulty.advance(now) if self._faulty else []
 
     def lazy_images(self, now: VehicleState, at_start: bool) -> Callable[[], dict[str, Image]]:
         """Return a function that gives the images of this moment. It renders only when called."""

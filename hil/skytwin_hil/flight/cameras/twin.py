@@ -44,6 +44,10 @@ class TwinCameras:
         self._renderer = shared or renderer_for(scene, lod_px)
         self.name = self._renderer.name if self._renderer else "none"
 
+    @property
+    def has_depth(self) -> bool:
+        return self._scene.mesh is not None
+
     def capture(self, mounts: Sequence[Mount], now: VehicleState) -> list[Capture]:
         if not mounts:
             return []

@@ -9,6 +9,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
 from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
+from skytwin_hil.vehicles.faults.schedule import FaultSchedule
+from skytwin_hil.vehicles.faults.settings import VehicleFaults
 from skytwin_hil.vehicles.mavlink.connection import codec
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Telemetry
 from skytwin_hil.vehicles.offboard.rate import WallClock
@@ -16,12 +18,10 @@ from skytwin_hil.vehicles.px4 import external as over_mavlink
 from skytwin_hil.vehicles.px4.autopilot import Px4
 from skytwin_hil.vehicles.px4.client import Px4Client
 from skytwin_hil.vehicles.px4.sim_sensors import (
-    MOTORS_OFF,
     SIMULATOR_IDS,
     STEP_S,
     SimulatedAircraft,
 )
-from skytwin_hil.vehicles.sim.wind import Wind, WindSettings
 from skytwin_replay.episode.episode import Event
 
 _CONTROLS = "HIL_ACTUATOR_CONTROLS"
@@ -46,7 +46,7 @@ def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
 
 
 def make(settings: Settings, context: VehicleContext) -> Aircraft:
-    calm = Wind(WindSettings(), context.seed)
+    calm = FaultSchedule(VehicleFaults(), context.seed)
     return HitlBoard(
         settings,
         SimulatedAircraft(context, load_airframe(settings.airframe), calm, settings.ground_z_m),
@@ -88,7 +88,7 @@ class HitlBoard(Px4):
         if self._stepped_s is None:
             return
         world, client, before = self.world, self.client, self.world.steps
-        world.motors = MOTORS_OFF
+        world.stop_motors()
         if _CONTROLS in client.latest and self.now_s - client.heard_s[_CONTROLS] < _CONTROLS_LAST_S:
             world.take_controls(client.latest[_CONTROLS].controls)
         self._stepped_s = max(self._stepped_s, self.now_s - _MOST_STEPS_BEHIND * STEP_S)

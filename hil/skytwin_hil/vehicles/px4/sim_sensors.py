@@ -1,8 +1,9 @@
 """The twin as PX4's world: physics, and the sensors that PX4 reads it through."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,23 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_hil.vehicles.airframe import Airframe
 from skytwin_hil.vehicles.base import VehicleContext
+from skytwin_hil.vehicles.faults.schedule import FaultSchedule
+from skytwin_hil.vehicles.faults.sensors import (
+    FaultyGps,
+    Freezer,
+    height_bias_m,
+    imu_biases,
+    yaw_bias_rad,
+)
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.transit import launch_site
-from skytwin_hil.vehicles.px4.faults import GpsFaults
-from skytwin_hil.vehicles.sim.physics import Physics
-from skytwin_hil.vehicles.sim.vectors import Vec4, to_body
-from skytwin_hil.vehicles.sim.wind import Wind
+from skytwin_hil.vehicles.sim.estimator import pose_of
+from skytwin_hil.vehicles.sim.faulty_physics import FaultyPhysics
+from skytwin_hil.vehicles.sim.vectors import plus, to_body
 
 STEP_US = 4000
 STEP_S = STEP_US / 1e6
 SIMULATOR_IDS = (1, 51)
-MOTORS_OFF = (0.0, 0.0, 0.0, 0.0)
 
 _FIELD_YEAR = 2025.0
 _SLOW_EVERY, _GPS_EVERY = 5, 25
@@ -43,18 +50,23 @@ class SimulatedAircraft:
         self,
         context: VehicleContext,
         airframe: Airframe,
-        wind: Wind,
+        faults: FaultSchedule,
         ground_z_m: float | None,
-        gps_faults: GpsFaults | None = None,
     ) -> None:
         self.georeference = context.georeference or SOMEWHERE
         site = launch_site(context, ground_z_m)
         self.way_m = site.way_m
-        self._physics = Physics(airframe, wind, context.mesh, site.level_ground_z_m)
+        self._physics = FaultyPhysics(airframe, faults, context.mesh, site.level_ground_z_m)
         self._physics.rest(Pose.level(site.way_m[0], context.start.yaw_rad))
-        self.motors: Vec4 = MOTORS_OFF
+        self._motors = [0.0] * len(airframe.rotors)
         self.steps = 0
-        self._gps_faults, self._touched = gps_faults, False
+        self.send_battery: Callable[[float], None] = lambda charge: None
+        """It reports the charge to PX4, whose simulator link has no message for that."""
+        self._faults, self._gps, self._touched = faults, FaultyGps(faults), False
+        settings, clock = faults.settings, faults.time_s
+        self._imu: Freezer[list[float]] = Freezer(settings.imu.frozen, clock)
+        self._magnetometer: Freezer[list[float]] = Freezer(settings.magnetometer.frozen, clock)
+        self._barometer: Freezer[float] = Freezer(settings.barometer.frozen, clock)
         self._noise = _noise(context.seed)
         launch = LocalFrame(self.georeference.geodetic(site.way_m[0]))
         self._to_enu = SceneFromLocal.on_earth(launch, self.georeference).inverse
@@ -62,8 +74,7 @@ class SimulatedAircraft:
 
     @property
     def pose(self) -> Pose:
-        state = self._physics.state
-        return Pose(np.array(state.position_m), np.array(state.wxyz))
+        return pose_of(self._physics.state)
 
     def with_truth(self, telemetry: Telemetry) -> Telemetry:
         """Return the telemetry with the true pose, and any contact, added."""
@@ -73,31 +84,50 @@ class SimulatedAircraft:
         self._touched = False
 
     def step(self) -> None:
-        self._physics.step(self.motors, STEP_S)
+        self._physics.step(self._motors, STEP_S)
         self._touched |= self._physics.touching
         self.steps += 1
 
     def take_controls(self, controls: list[float]) -> None:
-        a, b, c, d = (min(value, 1.0) if value > 0 else 0.0 for value in controls[:4])
-        self.motors = a, b, c, d
+        count = len(self._motors)
+        self._motors = [min(value, 1.0) if value > 0 else 0.0 for value in controls[:count]]
+
+    def stop_motors(self) -> None:
+        self._motors = [0.0] * len(self._motors)
 
     def send_sensors(self, mav: Any, since_step: int, with_truth: bool) -> None:
         """Send the sensor samples that are due. The IMU goes last, as it moves PX4's clock."""
         if self.steps // _GPS_EVERY > since_step // _GPS_EVERY:
             self._send_fix(mav, with_truth)
-        state, noise = self._physics.state, next(self._noise)
-        ax, ay, az = _clamped(state.specific_force_body_m_s2, _MOST_M_S2)
-        p, q, r = _clamped(state.rates_body_rad_s, _MOST_RAD_S)
-        mx = my = mz = pressure_hpa = height_m = 0.0
-        has_all = self.steps // _SLOW_EVERY > since_step // _SLOW_EVERY
-        if has_all:
-            mx, my, mz = to_body(state.wxyz, self._field_gauss)
-            height_m = state.position_m[2] + self.georeference.origin_m[2]
-            pressure_hpa = 1013.25 * max(1 - 2.25577e-5 * height_m, 0.0) ** 5.25588
-        exact_frd = (ax, -ay, -az, p, -q, -r, mx, -my, -mz, pressure_hpa)
-        sensed = map(sum, zip(exact_frd, noise, strict=True))
-        fields = _ALL_FIELDS if has_all else _IMU_FIELDS
-        mav.hil_sensor_send(self.steps * STEP_US, *sensed, 0.0, height_m, 20.0, fields)
+            self.send_battery(self._faults.settings.battery.charge(self._faults.time_s()))
+        noise = next(self._noise)
+        imu = self._imu.read(self._inertial_frd(noise[:6]))
+        field_gauss, pressure_hpa, fields = [0.0, 0.0, 0.0], 0.0, _IMU_FIELDS
+        if self.steps // _SLOW_EVERY > since_step // _SLOW_EVERY:
+            field_gauss = self._magnetometer.read(self._field_frd_gauss(noise[6:9]))
+            pressure_hpa = self._barometer.read(self._pressure_hpa() + noise[9])
+            fields = _ALL_FIELDS
+        # PX4 ignores the height that goes with the pressure.
+        sensed = (*imu, *field_gauss, pressure_hpa, 0.0, 0.0, 20.0)
+        mav.hil_sensor_send(self.steps * STEP_US, *sensed, fields)
+
+    def _inertial_frd(self, noise: list[float]) -> list[float]:
+        """Return the accelerometer's reading, in m/s², and then the gyro's, in rad/s."""
+        state, (bias_m_s2, bias_rad_s) = self._physics.state, imu_biases(self._faults)
+        ax, ay, az = _clamped(plus(state.specific_force_body_m_s2, 1.0, bias_m_s2), _MOST_M_S2)
+        p, q, r = _clamped(plus(state.rates_body_rad_s, 1.0, bias_rad_s), _MOST_RAD_S)
+        return list(map(add, (ax, -ay, -az, p, -q, -r), noise))
+
+    def _field_frd_gauss(self, noise: list[float]) -> list[float]:
+        half_rad = yaw_bias_rad(self._faults) / 2
+        turn = math.cos(half_rad), 0.0, 0.0, math.sin(half_rad)
+        x, y, z = to_body(self._physics.state.wxyz, to_body(turn, self._field_gauss))
+        return list(map(add, (x, -y, -z), noise))
+
+    def _pressure_hpa(self) -> float:
+        height_m = self._physics.state.position_m[2] + self.georeference.origin_m[2]
+        height_m += height_bias_m(self._faults)
+        return float(1013.25 * max(1 - 2.25577e-5 * height_m, 0.0) ** 5.25588)
 
     def _send_fix(self, mav: Any, with_truth: bool) -> None:
         state = self._physics.state
@@ -109,13 +139,11 @@ class SimulatedAircraft:
             mav.hil_state_quaternion_send(
                 self.steps * STEP_US, wxyz, *rates, *place, *speeds, 0, 0, 0, 0, 0
             )
-        errors = self._gps_faults.errors() if self._gps_faults else (0.0, 0.0)
-        if errors is None:
+        fix = self._gps.fix(position_m, velocity_m_s)
+        if fix is None:
             mav.hil_gps_send(0, 0, 0, 0, 0, 65535, 65535, 0, 0, 0, 0, 65535, 0)
             return
-        place, (north, east, down) = self._on_earth(
-            position_m + errors[0], velocity_m_s + errors[1]
-        )
+        place, (north, east, down) = self._on_earth(*fix)
         speed, course = math.hypot(north, east), math.degrees(math.atan2(east, north)) % 360
         # PX4 reads these as accuracies in cm, not as dilutions.
         level_cm, vertical_cm, satellites = 30, 40, 14

@@ -1,6 +1,7 @@
 """The built-in autopilot: the usual cascade of position, velocity, attitude and rate loops.
 
-It sees the true state, and knows nothing of wind or drag but what its integrator learns.
+It believes the state that it is given, and knows nothing of wind, drag or faults but what its
+integrator learns.
 """
 
 import math
@@ -8,25 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skytwin_core.utils.arrays import Vec3
+from skytwin_core.utils.arrays import Floats, Vec3
 from skytwin_core.utils.jit import jit
 from skytwin_hil.vehicles.airframe import GRAVITY_M_S2, Airframe
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_hil.vehicles.sim.dynamics import State
 from skytwin_hil.vehicles.sim.vectors import (
     UP,
-    Matrix4,
-    Vec4,
     clip,
-    columns_of,
     cross,
+    dot,
     each_times,
     minus,
     no_longer_than,
     norm,
     plus,
-    plus4,
-    product,
     times,
     to_body,
     to_scene,
@@ -53,21 +50,22 @@ class _Tuning(NamedTuple):
     most_lift_m_s2: float
     mass_kg: float
     inertia_kg_m2: Vec3
-    mixer: Matrix4
-    """The motor commands for one unit of thrust, and of each torque."""
 
 
 class Controller:
     def __init__(self, airframe: Airframe, state: State) -> None:
         """Take over smoothly: whatever the motors are doing now becomes the trim."""
         self._tuning = _tuning(airframe)
-        lift_m_s2 = to_scene(state.wxyz, (0.0, 0.0, sum(state.thrusts_n) / airframe.mass_kg))
+        self._mixer = np.ascontiguousarray(airframe.mixer / airframe.max_thrust_n)
+        lift_m_s2 = to_scene(state.wxyz, (0.0, 0.0, state.wrench[0] / airframe.mass_kg))
         self._trim_m_s2 = plus(lift_m_s2, -GRAVITY_M_S2, UP)
 
-    def commands(self, state: State, setpoint: TrajectorySetpoint, dt_s: float) -> Vec4:
+    def commands(self, state: State, setpoint: TrajectorySetpoint, dt_s: float) -> Floats:
         """Return the motor commands that follow a setpoint."""
-        commands, self._trim_m_s2 = _control(self._tuning, state, setpoint, self._trim_m_s2, dt_s)
-        return commands
+        thrust_n, torque_n_m, self._trim_m_s2 = _control(
+            self._tuning, state, setpoint, self._trim_m_s2, dt_s
+        )
+        return _mixed(self._mixer, thrust_n, torque_n_m)
 
 
 def _tuning(airframe: Airframe) -> _Tuning:
@@ -77,7 +75,6 @@ def _tuning(airframe: Airframe) -> _Tuning:
     )
     limits = airframe.limits
     full_n = airframe.max_thrust_n / float(airframe.balanced_thrusts_n(1.0).max())
-    mixer = np.linalg.inv(airframe.effects) / airframe.max_thrust_n
     return _Tuning(
         rate_1_s=rate,
         attitude_1_s=attitude,
@@ -92,14 +89,14 @@ def _tuning(airframe: Airframe) -> _Tuning:
         most_lift_m_s2=0.9 * full_n / airframe.mass_kg,
         mass_kg=airframe.mass_kg,
         inertia_kg_m2=airframe.inertia_kg_m2,
-        mixer=columns_of(mixer),
     )
 
 
 @jit()
 def _control(
     tuning: _Tuning, state: State, setpoint: TrajectorySetpoint, trim_m_s2: Vec3, dt: float
-) -> tuple[Vec4, Vec3]:
+) -> tuple[float, Vec3, Vec3]:
+    """Return the thrust and the torque that follow the setpoint, and the new trim."""
     error_m_s = minus(_velocity(tuning, state, setpoint), state.velocity_m_s)
     wanted_m_s2 = plus(setpoint.acceleration_m_s2, tuning.velocity_1_s, error_m_s)
     wanted_m_s2 = plus(plus(wanted_m_s2, 1.0, trim_m_s2), GRAVITY_M_S2, UP)
@@ -114,7 +111,7 @@ def _control(
     thrust_n = tuning.mass_kg * min(lift_m_s2[2] / upright, tuning.most_lift_m_s2)
     error_rad_s = minus(_rates(tuning, state, setpoint, lift_m_s2), state.rates_body_rad_s)
     torque_n_m = each_times(tuning.inertia_kg_m2, times(tuning.rate_1_s, error_rad_s))
-    return _mixed(tuning.mixer, thrust_n, torque_n_m), no_longer_than(trim_m_s2, _MOST_TRIM_M_S2)
+    return thrust_n, torque_n_m, no_longer_than(trim_m_s2, _MOST_TRIM_M_S2)
 
 
 @jit()
@@ -146,13 +143,18 @@ def _rates(tuning: _Tuning, state: State, setpoint: TrajectorySetpoint, lift_m_s
 
 
 @jit()
-def _mixed(mixer: Matrix4, thrust_n: float, torque_n_m: Vec3) -> Vec4:
-    """Return the motor commands. Yaw gets only what thrust, roll and pitch leave over."""
-    commands = product(mixer, (thrust_n, torque_n_m[0], torque_n_m[1], 0.0))
-    yaw_n_m = torque_n_m[2]
-    for i in range(4):
-        change = yaw_n_m * mixer[3][i]
+def _mixed(mixer: Floats, thrust_n: float, torque_n_m: Vec3) -> Floats:
+    """Return the motor commands. Yaw gets only what thrust, roll and pitch leave over.
+
+    The mixer's columns are the commands for one unit of thrust, and of each torque.
+    """
+    commands, yaw_n_m = np.empty(len(mixer)), torque_n_m[2]
+    for i in range(len(mixer)):
+        commands[i] = dot((mixer[i, 0], mixer[i, 1], mixer[i, 2]), (thrust_n, *torque_n_m[:2]))
+        change = yaw_n_m * mixer[i, 3]
         room = max(1 - commands[i] if change > 0 else commands[i], 0.0)
         if abs(change) > room:
             yaw_n_m *= room / abs(change)
-    return plus4(commands, yaw_n_m, mixer[3])
+    for i in range(len(mixer)):
+        commands[i] += yaw_n_m * mixer[i, 3]
+    return commands

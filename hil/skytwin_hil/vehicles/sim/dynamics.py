@@ -1,18 +1,16 @@
-"""One step of a rigid body with four motors, drag and a compliant surface."""
+"""One step of a rigid body with motors, drag and a compliant surface."""
 
 import math
 from typing import NamedTuple
 
-from skytwin_core.utils.arrays import Vec3
+from skytwin_core.utils.arrays import Floats, Vec3
 from skytwin_core.utils.jit import jit
 from skytwin_hil.vehicles.airframe import GRAVITY_M_S2, Airframe
 from skytwin_hil.vehicles.sim.vectors import (
     UP,
     ZERO,
-    Matrix4,
     Vec4,
     clip,
-    columns_of,
     cross,
     dot,
     each_times,
@@ -21,7 +19,6 @@ from skytwin_hil.vehicles.sim.vectors import (
     norm,
     plus,
     plus4,
-    product,
     times,
     to_body,
     to_scene,
@@ -44,7 +41,8 @@ class State(NamedTuple):
     rates_body_rad_s: Vec3
     specific_force_body_m_s2: Vec3
     """What an ideal accelerometer read over the last step: (0, 0, +g) at rest."""
-    thrusts_n: Vec4
+    wrench: Vec4
+    """The rotors' total thrust, in N, and their torques about x, y and z, in N m."""
 
 
 class Body(NamedTuple):
@@ -53,13 +51,10 @@ class Body(NamedTuple):
     mass_kg: float
     inertia_kg_m2: Vec3
     radius_m: float
-    max_thrust_n: float
     motor_lag_s: float
     drag_n_s_m: float
     drag_n_s2_m2: float
     yaw_damping_n_m_s: float
-    effects: Matrix4
-    """For each rotor: the thrust and three torques that one newton of it gives."""
 
     @staticmethod
     def of(airframe: Airframe) -> "Body":
@@ -67,25 +62,33 @@ class Body(NamedTuple):
             airframe.mass_kg,
             airframe.inertia_kg_m2,
             airframe.contact_radius_m,
-            airframe.max_thrust_n,
             airframe.motor_lag_s,
             airframe.drag_n_s_m,
             airframe.drag_n_s2_m2,
             airframe.yaw_damping_n_m_s,
-            columns_of(airframe.effects),
         )
 
 
 @jit()
+def wrench_of(effects: Floats, commands: Floats) -> Vec4:
+    """Return the wrench that commands lead to. `effects` has a column for each motor at full."""
+    wrench = (0.0, 0.0, 0.0, 0.0)
+    for i in range(len(commands)):
+        at_full = effects[0, i], effects[1, i], effects[2, i], effects[3, i]
+        wrench = plus4(wrench, clip(commands[i], 0.0, 1.0), at_full)
+    return wrench
+
+
+@jit()
 def advance(
-    body: Body, state: State, commands: Vec4, wind_m_s: Vec3, gap_m: float, normal: Vec3, dt: float
+    body: Body, state: State, wanted: Vec4, wind_m_s: Vec3, gap_m: float, normal: Vec3, dt: float
 ) -> State:
-    """Return the state after `dt` seconds.
+    """Return the state after `dt` seconds, in which the motors make for the `wanted` wrench.
 
     The nearest surface is `gap_m` from the centre, and its `normal` points at the body.
     """
-    mean_thrusts_n, thrusts_n = _motors(body, state.thrusts_n, commands, dt)
-    thrust_n, roll_n_m, pitch_n_m, yaw_n_m = product(body.effects, mean_thrusts_n)
+    mean_wrench, wrench = _motors(body, state.wrench, wanted, dt)
+    thrust_n, roll_n_m, pitch_n_m, yaw_n_m = mean_wrench
 
     push_m_s2 = 0.0
     if gap_m < body.radius_m:
@@ -111,18 +114,19 @@ def advance(
     felt_m_s2 = plus(times(1 / dt, minus(velocity_m_s, state.velocity_m_s)), GRAVITY_M_S2, UP)
     position_m = plus(state.position_m, 1.0, move_m)
     wxyz = turned(midway, half_turn_rad)
-    return State(position_m, velocity_m_s, wxyz, rates, to_body(midway, felt_m_s2), thrusts_n)
+    return State(position_m, velocity_m_s, wxyz, rates, to_body(midway, felt_m_s2), wrench)
 
 
 @jit()
-def _motors(body: Body, thrusts_n: Vec4, commands: Vec4, dt: float) -> tuple[Vec4, Vec4]:
-    """Return the thrusts' exact mean over the step, and their end, under a first-order lag."""
-    a, b, c, d = commands
-    shares = clip(a, 0.0, 1.0), clip(b, 0.0, 1.0), clip(c, 0.0, 1.0), clip(d, 0.0, 1.0)
-    excess_n = plus4(thrusts_n, -body.max_thrust_n, shares)
+def _motors(body: Body, wrench: Vec4, wanted: Vec4, dt: float) -> tuple[Vec4, Vec4]:
+    """Return the wrench's exact mean over the step, and its end, under a first-order lag.
+
+    Every motor has the same lag, so their sum has it too, however many they are.
+    """
+    excess = plus4(wrench, -1.0, wanted)
     closed = -math.expm1(-dt / body.motor_lag_s)
     mean_closed = 1 - closed * body.motor_lag_s / dt
-    return plus4(thrusts_n, -mean_closed, excess_n), plus4(thrusts_n, -closed, excess_n)
+    return plus4(wrench, -mean_closed, excess), plus4(wrench, -closed, excess)
 
 
 @jit()

@@ -5,21 +5,23 @@ from typing import Any
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.vehicles import airframe
+from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
+from skytwin_hil.vehicles.faults.settings import CameraFaults
 from skytwin_hil.vehicles.types import Setpoint, VehicleState
 
 
-class Settings(airframe.Settings):
-    """The kinematic vehicle has no settings."""
+class Settings(CameraFaults):
+    """The kinematic vehicle has no settings but its cameras' faults."""
 
 
 def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
-    if settings:
+    if others := [key for key in settings if key not in Settings.model_fields]:
         raise SkyTwinError(
-            f"The kinematic vehicle teleports, so it has no `{next(iter(settings))}`. "
+            f"The kinematic vehicle teleports, so it has no `{others[0]}`. "
             "Leave that out, or use --vehicle quadrotor."
         )
+    validated(Settings, settings, where)
     return settings
 
 

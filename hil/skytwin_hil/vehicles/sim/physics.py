@@ -4,6 +4,7 @@ It holds no controller, so SkyTwin's own and a real autopilot fly the same thing
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from skytwin_core.geometry.transforms import Pose, wxyz_from_matrix
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.airframe import GRAVITY_M_S2, Airframe
-from skytwin_hil.vehicles.sim.dynamics import Body, State, advance
-from skytwin_hil.vehicles.sim.vectors import UP, ZERO, Vec4, vec4
+from skytwin_hil.vehicles.sim.dynamics import Body, State, advance, wrench_of
+from skytwin_hil.vehicles.sim.vectors import UP, ZERO, vec4
 from skytwin_hil.vehicles.sim.wind import Wind
 from skytwin_scene.mesh.collision import Mesh
 
@@ -21,7 +22,7 @@ LONGEST_STEP_S = 0.01
 
 
 class Physics:
-    """A quadrotor's rigid-body simulation. Begin with `hover`, `rest` or `place`, then `step`.
+    """A multirotor's rigid-body simulation. Begin with `hover`, `rest` or `place`, then `step`.
 
     `ground_z_m` adds an endless level ground, as well as the mesh or in its place.
     """
@@ -39,6 +40,7 @@ class Physics:
         ground_z_m: float | None = None,
     ) -> None:
         self._airframe, self._body = airframe, Body.of(airframe)
+        self._effects = np.ascontiguousarray(airframe.effects * airframe.max_thrust_n)
         self._wind, self._mesh, self._ground_z_m = wind, mesh, ground_z_m
 
     def place(self, state: State) -> None:
@@ -47,14 +49,15 @@ class Physics:
 
     def hover(self, pose: Pose) -> None:
         """Start at rest in the air, leaning into the wind, with the motors holding it there."""
-        airframe, wind_m_s = self._airframe, np.array(self._wind.at(0.0))
+        airframe, wind_m_s = self._airframe, np.array(self._wind_m_s(0.0))
         drag_n = (airframe.drag_n_s_m + airframe.drag_n_s2_m2 * math.hypot(*wind_m_s)) * wind_m_s
         force_n = np.array([0, 0, airframe.mass_kg * GRAVITY_M_S2]) - drag_n
         total_n = math.hypot(*force_n)
         axes = _axes(force_n / total_n, pose.yaw_rad)
-        thrusts_n = np.minimum(airframe.balanced_thrusts_n(total_n), airframe.max_thrust_n)
+        commands = airframe.balanced_thrusts_n(total_n) / airframe.max_thrust_n
+        wrench = wrench_of(self._effects, commands)
         wxyz, felt_m_s2 = vec4(wxyz_from_matrix(axes)), vec3(GRAVITY_M_S2 * axes[2])
-        self.place(State(vec3(pose.position_m), ZERO, wxyz, ZERO, felt_m_s2, vec4(thrusts_n)))
+        self.place(State(vec3(pose.position_m), ZERO, wxyz, ZERO, felt_m_s2, wrench))
 
     def rest(self, above: Pose) -> None:
         """Start on whatever lies straight below a pose, with the motors off."""
@@ -75,19 +78,25 @@ class Physics:
         self.place(State((x, y, surface_z_m + self._body.radius_m), ZERO, wxyz, ZERO, ZERO, off))
         # Let it sink into the contact spring, so that the first sample already reads 1 g.
         for _ in range(100):
-            self.step(off, LONGEST_STEP_S)
+            self.step([0.0] * len(self._airframe.rotors), LONGEST_STEP_S)
         self.elapsed_s = 0.0
 
-    def step(self, commands: Vec4, dt_s: float) -> State:
+    def step(self, commands: Sequence[float] | Floats, dt_s: float) -> State:
         """Advance by `dt_s`. Commands are from 0 to 1, in the order of the airframe's rotors."""
-        if not (0 < dt_s <= LONGEST_STEP_S and math.isfinite(sum(commands))):
+        shares = np.asarray(commands, dtype=float)
+        is_whole = len(shares) == self._effects.shape[1] and math.isfinite(sum(shares.tolist()))
+        if not (0 < dt_s <= LONGEST_STEP_S and is_whole):
             raise ValueError(f"Cannot step {dt_s} s with the motors at {commands}.")
         gap_m, normal = self._nearest(dt_s)
-        wind_m_s = self._wind.at(self.elapsed_s + dt_s / 2)
-        self.state = advance(self._body, self.state, commands, wind_m_s, gap_m, normal, dt_s)
+        wind_m_s = self._wind_m_s(self.elapsed_s + dt_s / 2)
+        wanted = wrench_of(self._effects, shares)
+        self.state = advance(self._body, self.state, wanted, wind_m_s, gap_m, normal, dt_s)
         self.elapsed_s += dt_s
         self.touching = gap_m < self._body.radius_m
         return self.state
+
+    def _wind_m_s(self, elapsed_s: float) -> Vec3:
+        return self._wind.at(elapsed_s)
 
     def _nearest(self, dt_s: float) -> tuple[float, Vec3]:
         """Return the distance to the nearest surface, if one is within reach, and its normal."""

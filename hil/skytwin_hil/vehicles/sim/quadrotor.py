@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
+from skytwin_hil.vehicles.faults.schedule import FaultSchedule
+from skytwin_hil.vehicles.faults.settings import VehicleFaults
 from skytwin_hil.vehicles.setpoint_generator import (
     PacingSettings,
     SetpointGenerator,
     TrajectorySetpoint,
 )
 from skytwin_hil.vehicles.sim.controller import Controller
-from skytwin_hil.vehicles.sim.physics import Physics
-from skytwin_hil.vehicles.sim.wind import Wind, WindSettings
+from skytwin_hil.vehicles.sim.estimator import Estimator, check_sensors, pose_of
+from skytwin_hil.vehicles.sim.faulty_physics import FaultyPhysics, check_motors
+from skytwin_hil.vehicles.sim.radio import Radio
 from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
@@ -24,14 +28,16 @@ from skytwin_scene.mesh.collision import Mesh
 _STEP_S = 0.005
 
 
-class Settings(PacingSettings):
+class Settings(PacingSettings, VehicleFaults):
     airframe: str | dict[str, Any] = "iris"
-    wind: WindSettings = WindSettings()
     ground_z_m: float | None = None
 
 
 def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
-    return with_airframe_read(settings, validated(Settings, settings, where).airframe, where)
+    checked = validated(Settings, settings, where)
+    check_sensors(checked, where)
+    check_motors(checked, load_airframe(checked.airframe, where), where)
+    return with_airframe_read(settings, checked.airframe, where)
 
 
 def make(settings: Settings, context: VehicleContext) -> Vehicle:
@@ -41,14 +47,17 @@ def make(settings: Settings, context: VehicleContext) -> Vehicle:
 class Quadrotor(Vehicle):
     def __init__(self, settings: Settings, mesh: Mesh | None, seed: int) -> None:
         self._settings, self._airframe = settings, load_airframe(settings.airframe)
-        wind = Wind(settings.wind, seed)
-        self._physics = Physics(self._airframe, wind, mesh, settings.ground_z_m)
+        self._faults = FaultSchedule(settings, seed)
+        self._physics = FaultyPhysics(self._airframe, self._faults, mesh, settings.ground_z_m)
+        self._estimator = Estimator(self._faults)
         self.facts = {}
 
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         self._physics.hover(pose)
         self._controller = Controller(self._airframe, self._physics.state)
         self._generator = SetpointGenerator(self._settings, self._airframe.limits, pose, self._fly)
+        self._radio = Radio(self._faults, TrajectorySetpoint(vec3(pose.position_m), pose.yaw_rad))
+        self._faults.begin(lambda: self._physics.elapsed_s)
         self._start_s = t_s
         return [self._sample(pose, touched=False)]
 
@@ -62,18 +71,23 @@ class Quadrotor(Vehicle):
         physics, touched = self._physics, False
         steps = max(round(duration_s / _STEP_S), 1)
         dt_s = duration_s / steps
+        self._radio.send(setpoint)
         for _ in range(steps):
-            physics.step(self._controller.commands(physics.state, setpoint, dt_s), dt_s)
+            believed = self._estimator.believed(physics.state)
+            commands = self._controller.commands(believed, self._radio.setpoint(believed), dt_s)
+            physics.step(commands, dt_s)
             touched |= physics.touching
         return self._sample(setpoint.pose, touched)
 
     def _sample(self, sent: Pose, touched: bool) -> VehicleState:
         state, t_s = self._physics.state, round(self._start_s + self._physics.elapsed_s, 6)
-        true = Pose(np.array(state.position_m), np.array(state.wxyz))
+        self._estimator.sense(state)
+        estimated = None if self._estimator.is_exact else pose_of(self._estimator.believed(state))
         # The flight's own sweep gets there first, unless its sphere is smaller than the airframe's
         # or the surface is the level ground.
         events = (Event(t_s, "contact", "The airframe struck a surface."),) if touched else ()
-        return VehicleState(t_s, true, None, np.array(state.velocity_m_s), sent, events)
+        sample = VehicleState(t_s, pose_of(state), estimated, np.array(state.velocity_m_s), sent)
+        return self._radio.received(sample.with_events([*self._faults.events(t_s), *events]))
 
 
 KIND = VehicleKind(real=False, make=make, settings=Settings, stored=stored)

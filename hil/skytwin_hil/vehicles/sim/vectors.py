@@ -6,7 +6,6 @@ from skytwin_core.utils.arrays import Floats, Vec3
 from skytwin_core.utils.jit import jit
 
 Vec4 = tuple[float, float, float, float]
-Matrix4 = tuple[Vec4, Vec4, Vec4, Vec4]
 
 ZERO = (0.0, 0.0, 0.0)
 UP = (0.0, 0.0, 1.0)
@@ -14,11 +13,6 @@ UP = (0.0, 0.0, 1.0)
 
 def vec4(values: Floats) -> Vec4:
     a, b, c, d = values.tolist()
-    return a, b, c, d
-
-
-def columns_of(matrix: Floats) -> Matrix4:
-    a, b, c, d = map(vec4, matrix.T)
     return a, b, c, d
 
 
@@ -72,14 +66,6 @@ def clip(value: float, low: float, high: float) -> float:
 def no_longer_than(a: Vec3, most: float) -> Vec3:
     length = norm(a)
     return a if length <= most else times(most / length, a)
-
-
-@jit()
-def product(columns: Matrix4, a: Vec4) -> Vec4:
-    total = (0.0, 0.0, 0.0, 0.0)
-    for i in range(4):
-        total = plus4(total, a[i], columns[i])
-    return total
 
 
 @jit()

@@ -1,28 +1,16 @@
 """A steady wind with seeded gusts. It is the same everywhere: buildings give no shelter."""
 
 import math
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
 from skytwin_core.utils.arrays import Vec3, vec3
-from skytwin_hil.vehicles.airframe import Settings
+from skytwin_hil.vehicles.faults.settings import WindSettings
 
 _KNOT_S = 0.1
 _VERTICAL_SHARE = 0.5
 _STREAM = 0x57494E44
 """Keeps the gusts unrelated to whatever else is drawn from the flight's seed."""
-
-
-class WindSettings(Settings):
-    speed_m_s: Annotated[float, Field(ge=0, le=50)] = 0.0
-    from_deg: float = 0.0
-    """The bearing that it blows from, clockwise from +y."""
-    gust_m_s: Annotated[float, Field(ge=0, le=20)] = 0.0
-    """The standard deviation along each level axis. Vertically it is half of that."""
-    gust_time_s: Annotated[float, Field(ge=_KNOT_S)] = 3.0
-    """The gusts' correlation time."""
 
 
 class Wind:

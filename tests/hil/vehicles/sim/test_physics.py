@@ -47,7 +47,7 @@ def house():
 
 
 def test_without_drag_it_falls_as_galileo_says_and_feels_nothing():
-    in_vacuum = IRIS.model_copy(update={"drag_n_s_m": 0.0})
+    in_vacuum = IRIS.model_copy(update={"drag_n_s_m": 0.0, "drag_n_s2_m2": 0.0})
     end = run(thrown(world(in_vacuum), velocity=(3, 0, 0)), OFF, 2)[-1]
     assert end.position_m == pytest.approx((6, 0, -G * 2**2 / 2))
     assert end.specific_force_body_m_s2 == pytest.approx((0, 0, 0), abs=1e-9)
@@ -122,7 +122,7 @@ def test_a_tumble_in_wind_matches_a_reference_integration():
 
 def test_commands_beyond_the_motors_range_give_no_more_thrust():
     end = run(thrown(world()), (5.0, 1.0, -3.0, 0.0), 0.5)[-1]
-    assert end.thrusts_n == pytest.approx((7.355, 7.355, 0, 0), abs=1e-5)
+    assert end.wrench[0] == pytest.approx(2 * 7.355, abs=1e-5)
 
 
 @pytest.mark.parametrize(

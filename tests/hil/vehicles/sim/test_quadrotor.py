@@ -15,7 +15,7 @@ from skytwin_hil.vehicles.sim.quadrotor import Quadrotor, Settings
 from skytwin_hil.vehicles.types import Setpoint
 
 CONFIGS = Path(__file__).parents[4] / "configs" / "vehicles"
-AIRFRAMES = ["iris", "matrice-350"]
+AIRFRAMES = ["iris", "matrice-350", "hexarotor", "octorotor"]
 IRIS = load_airframe("iris").model_dump(mode="json")
 
 
@@ -38,7 +38,10 @@ def positions(samples):
 
 @pytest.mark.parametrize(
     ("airframe", "weight_n", "drag_n"),
-    [("iris", 1.5 * 9.80665, 0.25 * 8), ("matrice-350", 6.47 * 9.80665, 0.6 * 8 + 0.043 * 64)],
+    [
+        ("iris", 1.5 * 9.80665, 0.25 * 8 + 0.024 * 64),
+        ("matrice-350", 6.47 * 9.80665, 0.6 * 8 + 0.043 * 64),
+    ],
 )
 def test_it_starts_at_rest_leaning_into_the_wind_and_stays_there(airframe, weight_n, drag_n):
     pose = at(3, 4, 50, yaw=2.0)
@@ -131,7 +134,7 @@ def test_a_users_airframe_flies_with_no_gains_of_its_own(tmp_path, lag_s):
         ({"pacing": "fast"}, "`pacing` is not valid"),
         ({"wind": {"speed": 3}}, "`wind.speed` is not a known key"),
         ({"wind": {"from_deg": math.nan}}, "`wind.from_deg` is not valid"),
-        ({"airframe": "mavic"}, "Choose iris or matrice-350"),
+        ({"airframe": "mavic"}, "Choose from: hexarotor, iris, matrice-350"),
         ({"airframe": "absent.toml"}, "absent.toml: no such file"),
         ({"airframe": IRIS | {"mass_kg": -1}}, "`mass_kg` is not valid"),
         ({"airframe": IRIS | {"mass_kg": 3}}, "hovering takes 100%"),

@@ -1,7 +1,6 @@
 """The `px4` vehicle: PX4 SITL flies the twin's physics, in lockstep."""
 
 import logging
-import math
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -18,9 +17,11 @@ from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import Limits, load_airframe, with_airframe_read
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.errors import LinkLostError
+from skytwin_hil.vehicles.faults.schedule import FaultSchedule
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
+from skytwin_hil.vehicles.mavlink.faulty_port import FaultyPort
 from skytwin_hil.vehicles.offboard.supervisor import OffboardSupervisor
-from skytwin_hil.vehicles.px4.faults import FaultyPort, GpsFaults, GpsSettings, LinkSettings
+from skytwin_hil.vehicles.px4.geometry import geometry_parameters
 from skytwin_hil.vehicles.px4.lockstep import Lockstep, PacedPort
 from skytwin_hil.vehicles.px4.parameters import (
     OUR_DEFAULTS,
@@ -31,9 +32,10 @@ from skytwin_hil.vehicles.px4.parameters import (
 from skytwin_hil.vehicles.px4.sim_sensors import STEP_S, SimulatedAircraft
 from skytwin_hil.vehicles.px4.sitl import aircraft as sitl
 from skytwin_hil.vehicles.px4.sitl import instances
+from skytwin_hil.vehicles.px4.sitl.battery import OWN_BATTERY_OFF, SmartBattery
 from skytwin_hil.vehicles.px4.sitl.launch import Px4Process, command_for, takes_any_instance
 from skytwin_hil.vehicles.sim import quadrotor
-from skytwin_hil.vehicles.sim.wind import Wind
+from skytwin_hil.vehicles.sim.faulty_physics import check_motors
 from skytwin_hil.vehicles.types import ENDINGS, Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 
@@ -56,13 +58,14 @@ class Settings(quadrotor.Settings):
     wait_s: Annotated[float, Field(gt=0, le=3600)] = 120.0
     relay: str | None = None
     land: bool = False
-    gps: GpsSettings = GpsSettings()
-    link: LinkSettings = LinkSettings()
 
 
 def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
     """Return the settings with the files that they name read in, for the episode to store."""
     checked = validated(Settings, settings, where)
+    airframe = load_airframe(checked.airframe, where)
+    check_motors(checked, airframe, where)
+    geometry_parameters(airframe, where)
     parameters = checked.parameters
     if isinstance(parameters, str):
         where, parameters = parameters, read_parameters(expanded(parameters))
@@ -80,15 +83,14 @@ def make(settings: Settings, context: VehicleContext) -> Vehicle:
 
 class Px4Sitl(Vehicle):
     def __init__(self, settings: Settings, context: VehicleContext) -> None:
-        self._settings, self._seed = settings, context.seed
+        self._settings = settings
         self._airframe = load_airframe(settings.airframe)
         assert isinstance(settings.parameters, dict), "see `stored`"
-        self._parameters = OUR_DEFAULTS | settings.parameters
-        wind = Wind(settings.wind, context.seed)
-        gps = GpsFaults(settings.gps, self._fault_time_s, context.seed)
-        self._world = SimulatedAircraft(context, self._airframe, wind, settings.ground_z_m, gps)
-        self._faults = sorted(settings.gps.changes() + settings.link.changes())
-        self._first_step_s = math.inf
+        self._faults = faults = FaultSchedule(settings, context.seed)
+        battery = OWN_BATTERY_OFF if faults.has("battery") else {}
+        ours = OUR_DEFAULTS | geometry_parameters(self._airframe) | battery
+        self._parameters = ours | settings.parameters
+        self._world = SimulatedAircraft(context, self._airframe, faults, settings.ground_z_m)
         self._samples: list[VehicleState] = []
         self._closing = ExitStack()
         self._process: Px4Process | None = None
@@ -105,7 +107,7 @@ class Px4Sitl(Vehicle):
             now_s = self._aircraft.now_s
             lost = Event(now_s, "link_lost", str(error), "link")
             self._report(VehicleState(now_s, self._world.pose, events=(lost,)))
-        self._first_step_s = self._aircraft.now_s
+        self._faults.begin(lambda: self._world.steps * STEP_S)
         if t_s:
             self._go_on_from(t_s)
         return self._reported()
@@ -165,10 +167,10 @@ class Px4Sitl(Vehicle):
         closing.callback(simulator.close)
         self._lockstep = Lockstep(simulator, self._world)
         paced = PacedPort(instance.offboard)
-        faulty = FaultyPort(paced, settings.link, self._fault_time_s, self._seed)
-        link = MavlinkConnection(
-            faulty if settings.link.changes() else paced, instance.url, settings.relay
-        )
+        if self._faults.has("battery"):
+            self._world.send_battery = SmartBattery(paced, instance.number + 1).send
+        port = FaultyPort(paced, self._faults) if self._faults.has("link") else paced
+        link = MavlinkConnection(port, instance.url, settings.relay)
         closing.callback(link.close)
         return sitl.SitlAircraft(link, paced, self._lockstep, self._world)
 
@@ -185,13 +187,8 @@ class Px4Sitl(Vehicle):
         limits = _within(self._airframe.limits, theirs)
         return OffboardSupervisor(aircraft, scene_from_local, self._settings, limits, self._report)
 
-    def _fault_time_s(self) -> float:
-        return self._world.steps * STEP_S - self._first_step_s
-
     def _report(self, sample: VehicleState) -> None:
-        events = []
-        while self._faults and self._faults[0][0] <= self._fault_time_s():
-            events.append(Event(sample.t_s, "fault_injected", self._faults.pop(0)[1]))
+        events = self._faults.events(sample.t_s)
         for event in sample.events:
             died = event.kind == "link_lost" and self._process and self._process.exit_description()
             events.append(Event(event.t_s, event.kind, died, event.layer) if died else event)
