@@ -70,6 +70,7 @@ def longest_gap_s(folder: Path, in_the_policy=lambda: None, around=nullcontext) 
             "connect": autopilot.url,
             "placement": "virtual",
             "fence": FENCE,
+            "simulator": True,
         }
         yard, path = write_yard(folder / "yard"), folder / "flight.mcap"
         episode, _ = fly_on(vehicle, yard, task, path, policy, Obliging("arm"))

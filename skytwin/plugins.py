@@ -11,6 +11,7 @@ from skytwin_hil.vehicles.airframe import Settings
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Control, Telemetry
+from skytwin_hil.vehicles.offboard.failsafes import Failsafes, LossReaction
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_hil.vehicles.types import Command, Move, Setpoint, VehicleState
@@ -38,6 +39,7 @@ __all__ = [
     "DiagnosisRule",
     "Event",
     "Exporter",
+    "Failsafes",
     "Finding",
     "Fixes",
     "Goal",
@@ -47,6 +49,7 @@ __all__ = [
     "LocalFrame",
     "Log",
     "LogFormat",
+    "LossReaction",
     "Metric",
     "Mount",
     "Move",

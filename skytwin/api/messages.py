@@ -39,6 +39,7 @@ FLYING: Spellings = {
     "--connect": "the vehicle's connect={}",
     "--placement": "the vehicle's placement={}",
     "--fence": "the vehicle's `fence`, a table of radius_m, floor_m and ceiling_m",
+    "--simulator": "the vehicle's simulator=True",
     "--px4": "the vehicle's px4=",
 }
 COMMAND_LINE_ONLY = ("--from", "--step", "--limit", "--camera-pitch", "--force", "--junit")

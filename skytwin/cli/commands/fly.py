@@ -92,6 +92,7 @@ def fly(
     connect: aircraft.ConnectOption = None,
     placement: aircraft.PlacementOption = None,
     fence: aircraft.FenceOption = None,
+    simulator: aircraft.SimulatorOption = False,
     arm: aircraft.ArmOption = False,
     dry_run: aircraft.DryRunOption = False,
 ) -> None:
@@ -126,6 +127,7 @@ def fly(
             "connect": connect,
             "placement": placement,
             "fence": aircraft.fence_table(fence),
+            "simulator": simulator or None,
         }
         given = {
             "seed": seed,

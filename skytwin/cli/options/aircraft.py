@@ -17,6 +17,9 @@ _FENCE = (
     "The cylinder that the aircraft must stay inside, in metres from the take-off point. A real "
     "flight needs it."
 )
+_SIMULATOR = (
+    "The autopilot flies a simulation, such as SIH or Gazebo, so it needs no pilot's radio."
+)
 _ARM = "Arm and fly a real aircraft, after you confirm at this terminal."
 _DRY_RUN = "Follow a real aircraft in the scene, and send it no commands."
 
@@ -50,6 +53,7 @@ ConnectOption = Annotated[
 ]
 PlacementOption = Annotated[Literal["site", "virtual"] | None, _option("--placement", _PLACEMENT)]
 FenceOption = Annotated[str | None, _option("--fence", _FENCE, "RADIUS,FLOOR,CEILING")]
+SimulatorOption = Annotated[bool, _option("--simulator", _SIMULATOR)]
 ArmOption = Annotated[bool, _option("--arm", _ARM)]
 DryRunOption = Annotated[bool, _option("--dry-run", _DRY_RUN)]
 

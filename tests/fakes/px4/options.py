@@ -20,6 +20,7 @@ class Cue:
 @dataclass
 class Options:
     parameters: dict = field(default_factory=dict)
+    """With None, it lacks that parameter."""
     cues: list = field(default_factory=list)
     quick: bool = False
     """Skip PX4's 4 s from fix to readiness, and its slow start from the ground."""
@@ -43,6 +44,10 @@ class Options:
     """Fix type, satellites and accuracy in metres, in place of what the GPS says."""
     sticks: bool = False
     """Whether a pilot's radio is on. Without it, Position mode sinks and coasts."""
+    clock_pace: float = 1.0
+    """The pace of its clock, and so of its flight, if it simulates itself."""
+    link_bytes_s: int = 80_000
+    """A board exchanges HIL messages only on a link of over 5,000."""
 
     autopilot_type: int = 12
     """ArduPilot is 3."""

@@ -60,7 +60,10 @@ class Parameters(dict):
         super().__init__(DEFAULTS | changed)
         self._mav = mav
         for name, default in DEFAULTS.items():
-            self[name] = type(default)(self[name])
+            if self[name] is None:
+                del self[name]
+            else:
+                self[name] = type(default)(self[name])
 
     def send(self, name):
         if name not in self:

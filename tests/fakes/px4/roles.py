@@ -22,6 +22,7 @@ from tests.fakes.px4.sensed import Sensed
 from tests.fakes.px4.wire import Outbox, Reader
 
 _IMU_TIMEOUT_S = 0.5
+_LEAST_HIL_BYTES_S = 5000
 _LONGEST_LIFE_S = 1800
 """So that one which a failed test leaves behind does not stay for ever."""
 
@@ -83,7 +84,7 @@ class Flying(Role):
         self._link = link
         while True:
             self._wait([link], 0.01)
-            now_s = time.monotonic() - self._began_s
+            now_s = (time.monotonic() - self._began_s) * self._options.clock_pace
             self._hear(now_s)
             link.write(self._step(now_s))
 
@@ -143,7 +144,8 @@ class Board(_Simulated):
                 link.write(self._step(now_s) + self._answer(mode=33, flags=0))
 
     def _take(self, now_s, message):
-        self._sense(now_s, message)
+        if self._options.link_bytes_s > _LEAST_HIL_BYTES_S:
+            self._sense(now_s, message)
         super()._take(now_s, message)
 
 

@@ -26,7 +26,7 @@ RATES_HZ = {
     "HIL_STATE_QUATERNION": 0,
 }
 _NAMES = {getattr(mavlink, f"MAVLINK_MSG_ID_{name}"): name for name in RATES_HZ}
-_READY = 1 << 28
+_READY, _RADIO = 1 << 28, 1 << 16
 _ARMED, _HIL = 128, 32
 _VERSION = 0x01110000  # 1.17.0, in development
 _NO_COVARIANCE = [math.nan] * 21
@@ -38,7 +38,7 @@ class Telemetry:
     def __init__(self, options, parameters, estimate, commander, outbox):
         self._options, self._estimate, self._commander = options, estimate, commander
         self._outbox, self._mav = outbox, outbox.mav
-        self._hil = _HIL if parameters["SYS_HITL"] == 1 and options.hil_bit else 0
+        self._hil = _HIL if parameters["SYS_HITL"] > 0 and options.hil_bit else 0
         self._camera = Outbox(42, 100)
         self._every_s = {name: 1 / rate for name, rate in RATES_HZ.items() if rate}
         self._due_s = dict.fromkeys(RATES_HZ, 0.0) | {"HEARTBEAT": 0.18}
@@ -98,7 +98,10 @@ class Telemetry:
         commander = self._commander
         health = 52480063 | _READY * commander.announces_ready
         battery = 15300, -100, round(commander.battery_percent)
-        self._mav.sys_status_send(50380847, 50446383, health, 120, *battery, *[0] * 6)
+        radio = _RADIO * self._options.sticks
+        self._mav.sys_status_send(
+            50380847 | radio, 50446383, health | radio, 120, *battery, *[0] * 6
+        )
 
     def _battery_status(self):
         cells_mv, percent = [15300] + [65535] * 9, round(self._commander.battery_percent)

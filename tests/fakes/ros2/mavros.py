@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 from tests.fakes.ros2.base import Body, StandIn, named
 
 _EARTH_M = 6_371_000.0
+_RADIO = 1 << 16
+_TOPICS = {1: "sys_status", 32: "local_position/odom", 230: "estimator_status"}
 _LOSS_MODES = {3: "AUTO.RTL", 4: "AUTO.LAND", 5: "AUTO.LOITER"}
 
 
@@ -18,7 +20,9 @@ class Mavros(StandIn):
         "state": ("mavros_msgs/msg/State", "latched", 1),
         "extended_state": ("mavros_msgs/msg/ExtendedState", "latched", 5),
         "estimator_status": ("mavros_msgs/msg/EstimatorStatus", "latched", 1),
-        "local_position/odom": ("nav_msgs/msg/Odometry", "sensor", 33),
+        "sys_status": ("mavros_msgs/msg/SysStatus", "latched", 1),
+        # As on a link in Normal mode, until more is asked for.
+        "local_position/odom": ("nav_msgs/msg/Odometry", "sensor", 1),
         "global_position/global": ("sensor_msgs/msg/NavSatFix", "sensor", 10),
         "global_position/raw/fix": ("sensor_msgs/msg/NavSatFix", "sensor", 5),
         "global_position/raw/satellites": ("std_msgs/msg/UInt32", "sensor", 5),
@@ -28,6 +32,7 @@ class Mavros(StandIn):
     SUBSCRIBES: ClassVar = {"setpoint_raw/local": ("mavros_msgs/msg/PositionTarget", "sensor")}
     SERVES: ClassVar = {
         "set_mode": "mavros_msgs/srv/SetMode",
+        "set_message_interval": "mavros_msgs/srv/MessageInterval",
         "cmd/arming": "mavros_msgs/srv/CommandBool",
         "param/get_parameters": "rcl_interfaces/srv/GetParameters",
     }
@@ -40,6 +45,7 @@ class Mavros(StandIn):
         offboard_needs_s=1.0,
         refuse_arming=None,
         armed=False,
+        has_radio=True,
         satellites=14,
         accuracy_m=0.4,
         stands_at_m=(30.0, -12.0, 1.0),
@@ -47,7 +53,10 @@ class Mavros(StandIn):
         **common,
     ):
         super().__init__(Body("iris", yaw_deg), **common)
-        usual = {"COM_OBL_RC_ACT": 5, "COM_OF_LOSS_T": 1.0, "MAV_TYPE": 2}
+        usual = {"COM_OBL_RC_ACT": 5, "COM_OF_LOSS_T": 1.0, "MAV_TYPE": 2, "MPC_ACC_HOR": 3.0}
+        usual |= {"GF_ACTION": 2, "GF_MAX_HOR_DIST": 0.0, "GF_MAX_VER_DIST": 0.0}
+        usual |= {"RTL_RETURN_ALT": 60.0, "COM_RC_OVERRIDE": 1}
+        self._radio = _RADIO * has_radio
         self._parameters, self._parameters_after_s = usual | dict(parameters), parameters_after_s
         self._offboard_needs_s, self._refuse_arming = offboard_needs_s, refuse_arming
         self._satellites, self._accuracy_m = satellites, accuracy_m
@@ -89,6 +98,7 @@ class Mavros(StandIn):
             "estimator_status": lambda: dict.fromkeys(
                 ("pos_horiz_rel_status_flag", "pos_horiz_abs_status_flag"), self._has_position
             ),
+            "sys_status": lambda: dict.fromkeys(("sensors_present", "sensors_health"), self._radio),
             "local_position/odom": self._odometry,
             "global_position/global": self._fix,
             "global_position/raw/fix": self._fix,
@@ -116,6 +126,11 @@ class Mavros(StandIn):
             self._enter(request.custom_mode)
         return {"mode_sent": True}
 
+    def on_set_message_interval(self, request):
+        if name := _TOPICS.get(request.message_id):
+            self._rates_hz[name] = request.message_rate
+        return {"success": True}
+
     def on_cmd_arming(self, request):
         self.note("arming", request.value)
         if self._refuse_arming:
@@ -135,7 +150,7 @@ class Mavros(StandIn):
         return {"values": [value(self._parameters.get(name)) for name in request.names]}
 
     def say(self, text):
-        for start in range(0, len(text) + 1, 50):
+        for start in range(0, len(text), 50):
             self.outbox.append(("statustext/recv", {"text": text[start : start + 50]}))
 
     def takeover(self):

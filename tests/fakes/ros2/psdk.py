@@ -75,7 +75,7 @@ class Psdk(StandIn):
         self._glitch_ends_s = 0.0
         self._earlier_m = deque([self.body.position_m], round(_FIX_DELAY_S / STEP_S))
         self.status, self.display = 0, GPS
-        self._was_obtained = self._is_confirmed = False
+        self._was_obtained = False
         self._follows, self._runaway_m_s = True, 0.0
         self._wanted, self._anchor_m = np.zeros(4), None
         self.gimbal_pitch_rad, self._gimbal_yaw_rad = 0.0, self.body.yaw_rad
@@ -96,7 +96,7 @@ class Psdk(StandIn):
             self._wanted = np.array([0, 0, 0.8 * (height_m < 1.1), 0])
             self.display = TAKE_OFF if height_m < 1.1 else GPS
         elif self.display in (LAND, FORCED):
-            is_paused = self.display == LAND and height_m < 0.8 and not self._is_confirmed
+            is_paused = self.display == LAND and height_m < 0.8
             self._wanted = np.array([0, 0, 0 if is_paused else -0.7, 0])
             if height_m < 0.02:
                 self.status, self.display = 0, GPS
@@ -154,12 +154,15 @@ class Psdk(StandIn):
         self.display = LAND
 
     def on_start_confirm_landing(self, _):
-        self._is_confirmed = self.body.position_m[2] < 0.8
+        if self.display == LAND and self.body.position_m[2] < 0.8:
+            self.display = FORCED
 
     def on_gimbal_rotation(self, rotation):
         assert (rotation.payload_index, rotation.rotation_mode) == (1, 1)
         self.gimbal_pitch_rad = min(max(rotation.pitch, math.radians(-30)), math.radians(120))
-        self._gimbal_yaw_rad, self._gimbal_from_nose_rad = rotation.yaw, None
+        self._gimbal_from_nose_rad = None
+        if abs(90 - math.degrees(rotation.yaw)) <= 180:  # The wrapper passes this on unwrapped.
+            self._gimbal_yaw_rad = rotation.yaw
 
     def on_gimbal_set_mode(self, request):
         if request.gimbal_mode:

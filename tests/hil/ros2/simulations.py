@@ -38,6 +38,7 @@ def fly_an_aircraft(folder, settings):
     with flying("udp", options) as autopilot:
         url = autopilot.url
         vehicle = {"kind": "mavlink", "connect": url, "placement": "virtual", "fence": FENCE}
+        vehicle["simulator"] = True
         try:
             outcome = simulate(
                 folder, settings, vehicle | {"safety": {"late_s": 30}}, None, operator

@@ -69,7 +69,7 @@ def fly_over_mavlink(kind, yard, folder, case):
     with board(QUICK) if kind == "hitl" else flying("udp", QUICK) as autopilot:
         settings = {"kind": kind, "connect": autopilot.url, "safety": PATIENT}
         settings |= {"placement": "site" if kind == "hitl" else "virtual", "connect_s": 60}
-        settings |= {"fence": FENCE | {"floor_m": 0.5}}
+        settings |= {"fence": FENCE | {"floor_m": 0.5}, "simulator": True}
         flown = fly_here(settings, yard, folder, case, Obliging("arm"))
     state = autopilot.record.states[-1]
     north_m, east_m, down_m = state.position_m

@@ -96,6 +96,8 @@ def test_the_bench_needs_no_measurement_and_says_what_it_is(bench):
         ({"settings": {"placement": "site"}, "rtk": 0}, "where on Earth it is. Its RTK has no"),
         ({"level": 4}, "signal level is 4"),
         ({"battery": 0.2}, "battery is at 20%"),
+        ({"muted": ["battery"]}, "charge is unknown.*least_battery = 0"),
+        ({"settings": {"lost_setpoints": {"reaction": "return", "after_s": 1}}}, "return_height_m"),
         ({"has_remote": False}, "remote is not connected"),
         ({"sticks": (0, 0, 0, -9000)}, "stick is off centre"),
         ({"has_authority": True}, "already has control authority"),
@@ -311,6 +313,20 @@ def test_the_gimbal_points_as_the_camera_does_and_follows_the_nose(bench):
     gimbal = bench.stand_in
     assert gimbal.gimbal_pitch_rad == pytest.approx(math.radians(45))
     assert wrap(gimbal.gimbal_yaw_rad - gimbal.body.yaw_rad) == pytest.approx(0, abs=1e-3)
+
+
+def test_the_gimbal_turns_to_a_heading_between_south_and_west(bench):
+    with pytest.raises(SkyTwinError, match="denied control authority"):
+        bench.fly(settings={"gimbal": True}, yaw_deg=-135, denies=["obtain_ctrl_authority"])
+    assert wrap(bench.stand_in.gimbal_yaw_rad) == pytest.approx(math.radians(-135), abs=0.01)
+
+
+def test_a_model_with_no_battery_topic_flies_if_none_is_asked_for_and_lands_as_usual(bench):
+    settings, operator = {"safety": {"least_battery": 0}}, Obliging("arm", "land")
+    episode, result = bench.fly(settings=settings, muted=["battery"], operator=operator)
+    assert result.success
+    assert "Land" in texts(episode, "mode")
+    assert "Forced landing" not in texts(episode, "mode")
 
 
 def test_a_gimbal_that_does_not_turn_is_found_out_on_the_ground(bench):

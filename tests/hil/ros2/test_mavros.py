@@ -66,6 +66,9 @@ def test_on_site_gps_places_it_wherever_its_local_origin_is(bench):
         ({"parameters": {"COM_OF_LOSS_T": 30.0}}, "fly on for 30 s"),
         ({"parameters": {"COM_OBL_RC_ACT": None}}, "autopilot must be PX4"),
         ({"parameters": {"MAV_TYPE": 1}}, "not a multirotor"),
+        ({"has_radio": False}, "hears no pilot's radio"),
+        ({"muted": ["sys_status"]}, "Whether it hears a radio is unknown"),
+        ({"parameters": {"COM_OBL_RC_ACT": 3}}, "climb to 60 m to return"),
         ({"armed": True}, "already armed"),
         ({"muted": ["state"]}, "Nothing arrived on /mavros/state"),
         ({"settings": {"placement": "site"}, "satellites": 0}, "where on Earth"),
@@ -75,6 +78,29 @@ def test_it_is_not_armed(bench, options, words):
     with pytest.raises(SkyTwinError, match=words):
         bench.fly(**options)
     assert not bench.record.of(*COMMANDS)
+
+
+def test_a_simulator_needs_no_radio_and_the_rule_for_the_sticks_is_shown(bench):
+    parameters = {"COM_RC_OVERRIDE": None, "MAN_OVERRIDE_SPD": 1.0}
+    with pytest.raises(SkyTwinError, match="did not confirm"):
+        bench.fly(
+            operator=Obliging(),
+            settings={"simulator": True},
+            has_radio=False,
+            parameters=parameters,
+        )
+    assert "takes over too (MAN_OVERRIDE_SPD is 1)" in bench.operator.told[0]
+    assert "it travels up to 6.9 m" in bench.operator.told[0]
+
+
+def test_a_text_of_exactly_fifty_letters_hides_no_other(bench):
+    said = ["x" * 50, "Low battery", "y" * 50, "Failsafe activated: entering Hold"]
+    policy = following(LONG)
+    for step, text in reversed([*zip((2, 6, 9, 9), said, strict=True)]):
+        policy = bench.at_step(step, policy, "say", text=text)
+    episode, result = bench.fly(LONG, policy)
+    assert set(said) <= set(texts(episode, "message"))
+    assert result.diagnosis.cause == "safety_stop"
 
 
 def test_a_mode_that_was_only_sent_is_not_believed(bench):

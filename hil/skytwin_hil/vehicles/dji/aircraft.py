@@ -12,12 +12,14 @@ from skytwin_hil.vehicles.dji.gimbal import Gimbal
 from skytwin_hil.vehicles.dji.navigation import Navigation
 from skytwin_hil.vehicles.dji.settings import Settings
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S
+from skytwin_hil.vehicles.offboard.failsafes import LONGEST_LOSS_S, Failsafes, LossReaction
 from skytwin_hil.vehicles.ros2.settings import replaced_mount
 from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, RosBus, TopicState
 from skytwin_replay.episode.episode import Event
 
 _FIRST_FIX_S = 3.0
+_BRAKING_M_S2 = 3.0
+"""DJI does not say how hard a Matrice brakes by itself. This is what PX4 plans for."""
 _TAKEOVER = "use the mode switch or pause, since the sticks work only while SkyTwin does"
 
 
@@ -27,6 +29,7 @@ class Dji:
         self._navigation = Navigation(bus, settings)
         self._authority = Authority(bus, settings.model)
         self._battery = bus.listen("battery", "sensor_msgs/msg/BatteryState")
+        self.failsafes = Failsafes(_loss_reaction(settings))
         self._gimbal = None
         if mounts and (bool(settings.camera) if settings.gimbal is None else settings.gimbal):
             self._gimbal = Gimbal(bus, replaced_mount(settings.camera, mounts))
@@ -44,12 +47,13 @@ class Dji:
 
     @property
     def charge(self) -> float | None:
-        charge = float(self._battery.latest.percentage)
-        return charge if charge >= 0 else None
+        battery = self._battery.latest
+        return float(battery.percentage) if battery and battery.percentage >= 0 else None
 
     def connect(self) -> dict[str, object]:
         bus, settings, navigation = self._bus, self._settings, self._navigation
         bus.connect(self._feeds(), settings.connect_s)
+        bus.until(lambda: self._battery.latest or not settings.safety.least_battery, SLOW_TOPICS_S)
         bus.until(lambda: navigation.telemetry and navigation.telemetry.valid, _FIRST_FIX_S)
         if not navigation.telemetry:
             raise SkyTwinError(bus.why_silent(max(navigation.vital, key=bus.age_s)))
@@ -96,7 +100,21 @@ class Dji:
 
     def _feeds(self) -> list[TopicState]:
         feeds = [*self._navigation.feeds, *self._authority.feeds, *self.control.feeds]
-        return [*feeds, self._battery, *([self._gimbal.angles] if self._gimbal else [])]
+        if self._battery.latest and self._settings.safety.least_battery:  # Some models have none.
+            feeds.append(self._battery)
+        return [*feeds, *([self._gimbal.angles] if self._gimbal else [])]
+
+
+def _loss_reaction(settings: Settings) -> LossReaction | None:
+    measured = settings.lost_setpoints
+    if measured is None or measured.reaction == "flies on":
+        return None
+    return LossReaction(
+        "hold" if measured.reaction == "hover" else measured.reaction,
+        measured.after_s,
+        min(settings.safety.braking_m_s2, _BRAKING_M_S2),
+        measured.return_height_m,
+    )
 
 
 def _on_loss(settings: Settings) -> str | None:
@@ -120,4 +138,6 @@ def _lost_setpoints_refusal(settings: Settings) -> str | None:
             f"By `[lost_setpoints]`, it would fly on for more than {LONGEST_LOSS_S:g} s if this "
             "computer failed. It may fly only on the bench."
         )
+    if measured.reaction == "return" and measured.return_height_m is None:
+        return "Write the remote's return height as `return_height_m` under `[lost_setpoints]`."
     return None

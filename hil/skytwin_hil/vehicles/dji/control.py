@@ -135,6 +135,9 @@ class DjiControl:
     def _is_slow(self) -> bool:
         return float(np.linalg.norm(self.telemetry.velocity_m_s)) < _BRAKED_M_S
 
+    def _is_low(self) -> bool:
+        return bool(self._height.latest and self._height.latest.data < _PAUSE_BELOW_M)
+
     def _has_taken_off(self) -> bool:
         return self.telemetry.airborne and self._mode not in _TAKING_OFF and self._is_slow()
 
@@ -189,8 +192,11 @@ class DjiControl:
 
     def _confirm_if_paused(self) -> None:
         """Confirm a landing that has stopped about 0.7 m up to ask. It is never forced."""
-        is_low = self._height.latest and self._height.latest.data < _PAUSE_BELOW_M
-        if not is_low or self._mode != "Land" or abs(self.telemetry.velocity_m_s[2]) > _PAUSE_M_S:
+        if (
+            not self._is_low()
+            or self._mode != "Land"
+            or abs(self.telemetry.velocity_m_s[2]) > _PAUSE_M_S
+        ):
             self._sinking_s = max(self._sinking_s, self._bus.now_s)
         elif self._bus.now_s - self._sinking_s > _PAUSE_S:
             self._sinking_s = math.inf
@@ -209,6 +215,8 @@ class DjiControl:
 
     def _on_mode(self, message: Any) -> None:
         mode = dji_mode_name(message.display_mode)
+        if (self._mode, mode) == ("Land", "Forced landing") and self._is_low():
+            return  # Every landing ends in that mode, once it is confirmed.
         if mode != self._mode:
             self._mode, self._mode_s = mode, self._bus.now_s
             self.events.append(Event(self._mode_s, "mode", mode))

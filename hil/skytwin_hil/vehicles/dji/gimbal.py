@@ -12,6 +12,7 @@ _MAIN_PAYLOAD, _ABSOLUTE = 1, 1
 _FPV, _FOLLOW_YAW = 1, 2
 _TURN_S, _PATIENCE_S = 1.0, 5.0
 _NEAR_DEG = 3.0
+_NORTH_RAD = math.pi / 2
 
 
 class Gimbal:
@@ -25,10 +26,11 @@ class Gimbal:
         """Point the gimbal like the mount, and make it follow the nose.
 
         The wrapper's pitch is positive downwards, and its yaw is from east, not from the nose.
+        It takes that yaw from 90° without wrapping, so the yaw must lie within 180° of north.
         """
         bus, mount = self._bus, self._mount
         pitch_rad = -math.radians(mount.pitch_deg)
-        yaw_rad = wrap(nose_yaw_rad + math.radians(mount.yaw_deg))
+        yaw_rad = _NORTH_RAD - wrap(_NORTH_RAD - nose_yaw_rad - math.radians(mount.yaw_deg))
 
         def off_deg() -> float:
             angles = self.angles.latest.vector

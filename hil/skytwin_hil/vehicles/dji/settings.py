@@ -15,6 +15,8 @@ class LostSetpoints(airframe.Settings):
 
     reaction: Literal["hover", "land", "return", "flies on"]
     after_s: Annotated[float, Field(ge=0, le=3600)]
+    return_height_m: Annotated[float, Field(gt=0, le=1500)] | None = None
+    """The height of its return, as it is set on the remote."""
 
 
 class Settings(RosAircraftSettings):
@@ -24,5 +26,7 @@ class Settings(RosAircraftSettings):
     bench: bool = False
     """DJI's simulator flies it, with the propellers off. No topic tells that from real flight."""
     lost_setpoints: LostSetpoints | None = None
+    simulator: Literal[False] = False
+    """`bench` says so here, and the remote is needed all the same."""
     gimbal: bool | None = None
     """Whether to point it as the interface's camera points. By default, if `camera` is set."""

@@ -8,11 +8,10 @@ from typing import Protocol
 from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection, Message, frame_of
+from skytwin_hil.vehicles.mavlink.status_texts import StatusTexts
 from skytwin_hil.vehicles.setpoint_generator import TICK_S
-from skytwin_replay.episode.episode import Event
 
 _EVENT_ID = 410
-_TEXT_CHUNK = 50
 _ASK_EVERY_S = 0.25
 _ANSWER_S = 3.0
 _LAG_WINDOW_S = 1.0
@@ -47,13 +46,13 @@ class MavlinkClient(ABC):
         """When the latest position would have arrived with the least recent delay."""
         self._lags: deque[tuple[float, float]] = deque()
         self.event_heard_s: dict[int, float] = {}
-        self.texts: list[Event] = []
+        self._texts = StatusTexts()
+        self.texts = self._texts.whole
         self.results: dict[int, list[int]] = {}
         """The acks of each command since it was last sent."""
         self.on_heartbeat: Callable[[Message], None] = lambda heartbeat: None
         self._wanted_id = system_id
         self._parameters: dict[str, Message] = {}
-        self._unfinished_text = ""
         self._beat_s = -1.0
 
     def run(self, duration_s: float) -> None:
@@ -113,8 +112,11 @@ class MavlinkClient(ABC):
         )
         return self.latest[name] if came else None
 
-    def parameters(self, *names: str) -> dict[str, float]:
-        """Read these parameters, and return those that the autopilot has."""
+    def parameters(self, *names: str, spare: int = 0) -> dict[str, float]:
+        """Read these parameters, and return those that the autopilot has.
+
+        It does not answer for one that it lacks. `spare` of them are not waited for.
+        """
 
         def missing() -> list[str]:
             return [name for name in names if name not in self._parameters]
@@ -125,7 +127,7 @@ class MavlinkClient(ABC):
 
         for name in names:
             self._parameters.pop(name, None)
-        self.until(lambda: not missing(), _ANSWER_S, ask)
+        self.until(lambda: len(missing()) <= spare, _ANSWER_S, ask)
         return {name: self._value_of(name) for name in names if name in self._parameters}
 
     def send_parameter(self, name: str, value: float) -> None:
@@ -144,6 +146,7 @@ class MavlinkClient(ABC):
                 self._take_event(frame_of(message))
             elif (message.get_srcSystem(), message.get_srcComponent()) == self.ids:
                 self._take(kind, message)
+        self._texts.finish_if_paused(self.clock.now_s)
 
     @abstractmethod
     def _accepts(self, heartbeat: Message) -> bool:
@@ -206,11 +209,8 @@ class MavlinkClient(ABC):
         self.position_s = boot_s + min(lag_s for _, lag_s in lags)
 
     def _take_text(self, chunk: Message) -> None:
-        text = (self._unfinished_text if chunk.chunk_seq else "") + chunk.text
-        goes_on = chunk.id and len(chunk.text) >= _TEXT_CHUNK and not self._is_whole_text(text)
-        self._unfinished_text = text if goes_on else ""
-        if text.strip() and not goes_on:
-            self.texts.append(Event(self.clock.now_s, "message", text.strip()))
+        is_last = not chunk.id or self._is_whole_text(chunk.text)
+        self._texts.add(self.clock.now_s, chunk.text, not chunk.chunk_seq, is_last)
 
     def _take_event(self, frame: bytes) -> None:
         """Note an EVENT's id. pymavlink cannot decode these, but the id starts the payload."""

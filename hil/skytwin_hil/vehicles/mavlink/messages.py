@@ -45,7 +45,13 @@ def telemetry_of(client: MavlinkClient, shares_clock: bool) -> Telemetry:
         airborne=latest["EXTENDED_SYS_STATE"].landed_state != mavlink.MAV_LANDED_STATE_ON_GROUND,
         valid=bool(trusted and np.isfinite(moved.sum() + wxyz.sum())),
         resets=odometry.reset_counter if odometry else 0,
+        clock_s=local.time_boot_ms / 1000,
     )
+
+
+def hears_radio(sensors_present: int, sensors_health: int) -> bool:
+    """Return whether the fields of a SYS_STATUS show a pilot's radio, or a joystick."""
+    return bool(sensors_present & sensors_health & mavlink.MAV_SYS_STATUS_SENSOR_RC_RECEIVER)
 
 
 def send_setpoint(client: MavlinkClient, setpoint: TrajectorySetpoint) -> None:

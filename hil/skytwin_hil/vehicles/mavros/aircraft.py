@@ -9,16 +9,28 @@ from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz
 from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavlink.client import message_id
+from skytwin_hil.vehicles.mavlink.messages import RATES_HZ, hears_radio
 from skytwin_hil.vehicles.mavros.control import MavrosControl
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
+from skytwin_hil.vehicles.offboard.failsafes import Failsafes, radio_refusal
 from skytwin_hil.vehicles.offboard.preflight import fix_refusal
-from skytwin_hil.vehicles.px4.arming_checks import heartbeat_refusals, loss_action_refusal, on_loss
+from skytwin_hil.vehicles.px4.arming_checks import heartbeat_refusals
+from skytwin_hil.vehicles.px4.failsafes import (
+    LOSS_PARAMETERS,
+    PARAMETERS,
+    STICK_PARAMETERS,
+    briefing,
+    failsafes_of,
+    loss_action_refusal,
+)
 from skytwin_hil.vehicles.ros2.settings import RosAircraftSettings
 from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, RosBus, geodetic, wxyz, xyz
 from skytwin_replay.episode.episode import Event
 
-_GET_PARAMETERS = "param/get_parameters"
-_PARAMETERS = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T", "MAV_TYPE")
+_GET_PARAMETERS, _SET_RATE = "param/get_parameters", "set_message_interval"
+_NEEDED = (*LOSS_PARAMETERS, "MAV_TYPE")
+_PARAMETERS = (*PARAMETERS, *STICK_PARAMETERS, "MAV_TYPE")
 _PARAMETERS_S = 20.0
 """mavros begins to fetch them 10 s after it connects, and until then they read as not set."""
 _VALUE_FIELDS = {2: "integer_value", 3: "double_value"}
@@ -34,12 +46,15 @@ class Mavros:
         )
         self._landed = bus.listen("extended_state", "mavros_msgs/msg/ExtendedState")
         self._estimator = bus.listen("estimator_status", "mavros_msgs/msg/EstimatorStatus")
+        self._status = bus.listen("sys_status", "mavros_msgs/msg/SysStatus")
         self._place = bus.listen("global_position/global", "sensor_msgs/msg/NavSatFix")
         self._fix = bus.listen("global_position/raw/fix", "sensor_msgs/msg/NavSatFix")
         self._satellites = bus.listen("global_position/raw/satellites", "std_msgs/msg/UInt32")
         self._battery = bus.listen("battery", "sensor_msgs/msg/BatteryState", self._on_battery, 5)
         self._charges: dict[str, float] = {}
         bus.will_call(_GET_PARAMETERS, "rcl_interfaces/srv/GetParameters")
+        bus.will_call(_SET_RATE, "mavros_msgs/srv/MessageInterval")
+        self.failsafes = Failsafes()
 
     @property
     def now_s(self) -> float:
@@ -66,13 +81,15 @@ class Mavros:
 
     def connect(self) -> dict[str, object]:
         bus = self._bus
-        bus.connect([self.control.state, self._odometry, self._landed], self._settings.connect_s)
-        slow = (self._battery, self._place, self._fix, self._satellites)
+        bus.connect([self.control.state], self._settings.connect_s)
+        self._ask_for_rates()
+        bus.connect([self._odometry, self._landed], self._settings.connect_s)
+        slow = (self._status, self._battery, self._place, self._fix, self._satellites)
         bus.until(lambda: all(feed.latest for feed in slow), SLOW_TOPICS_S)
         end_s = bus.now_s + _PARAMETERS_S
-        while len(parameters := self._parameters()) < len(_PARAMETERS) and bus.now_s < end_s:
+        while not _is_whole(parameters := self._parameters()) and bus.now_s < end_s:
             bus.run(1.0)
-        return {"autopilot": "PX4", "parameters": parameters, "on_loss": on_loss(parameters)}
+        return {"autopilot": "PX4", **briefing(parameters)}
 
     def local_frame(self) -> LocalFrame:
         """Work the origin back from the aircraft's position, as mavros hears it once at most."""
@@ -84,10 +101,10 @@ class Mavros:
 
     def refusals(self) -> list[str]:
         parameters = self._parameters()
-        reasons = [self._bad_fix()]
-        if len(parameters) < len(_PARAMETERS):
+        reasons = [self._bad_fix(), self._no_radio()]
+        if not parameters.keys() >= set(_NEEDED):
             reasons.append(
-                f"mavros does not have the parameters {', '.join(_PARAMETERS)}. The autopilot must "
+                f"mavros does not have the parameters {', '.join(_NEEDED)}. The autopilot must "
                 "be PX4, and mavros must have fetched them, which takes a while over a radio."
             )
         else:
@@ -115,7 +132,24 @@ class Mavros:
             if value.type in _VALUE_FIELDS
         }
         self.control.loss_s = found.get("COM_OF_LOSS_T", self.control.loss_s)
+        self.failsafes = failsafes_of(found)
         return found
+
+    def _ask_for_rates(self) -> None:
+        """Ask PX4 for its messages often enough. A link in Normal mode has a position at 1 Hz."""
+        if _SET_RATE in self._bus.unanswered():
+            return
+        for name, rate_hz in RATES_HZ.items():
+            if name != "ODOMETRY":  # Its reset counter does not come through mavros.
+                self._bus.call(_SET_RATE, message_id=message_id(name), message_rate=float(rate_hz))
+
+    def _no_radio(self) -> str | None:
+        if self._settings.simulator:
+            return None
+        if self._bus.age_s(self._status) > SLOW_TOPICS_S:
+            return f"Whether it hears a radio is unknown. {self._bus.why_silent(self._status)}"
+        status = self._status.latest
+        return radio_refusal(hears_radio(status.sensors_present, status.sensors_health))
 
     def _bad_fix(self) -> str | None:
         fix, satellites = self._fix.latest, self._satellites.latest
@@ -129,3 +163,8 @@ class Mavros:
         self._charges.pop(battery.location, None)
         if battery.percentage >= 0:
             self._charges[battery.location] = battery.percentage
+
+
+def _is_whole(parameters: dict[str, float]) -> bool:
+    """Return whether mavros has fetched them all. A PX4 has only one of those for the sticks."""
+    return len(parameters) >= len(_PARAMETERS) - 1

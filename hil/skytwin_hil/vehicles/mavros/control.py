@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavlink.status_texts import StatusTexts
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.px4.arming_checks import FAILSAFE_TEXT
 from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, OffboardControl
 from skytwin_hil.vehicles.ros2.subscriptions import ANSWER_S, RosBus, TopicState, stamped_now
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
-from skytwin_replay.episode.episode import Event
 
 _SETPOINTS, _SET_MODE, _ARMING = "setpoint_raw/local", "set_mode", "cmd/arming"
 _MODES = {
@@ -26,7 +26,6 @@ _MODES = {
 }
 _NAMES = {theirs: name for name, theirs in _MODES.items()}
 _LOCAL_FRAME, _POSITION_AND_YAW, _EVERYTHING = 1, 2552, 0
-_TEXT_CHUNK = 50
 
 _STATE_S = 3.5
 """How long to wait for a `state`. Two in a row may be lost."""
@@ -39,8 +38,7 @@ class MavrosControl(OffboardControl):
     ) -> None:
         super().__init__(lambda: bus.now_s, telemetry)
         self._bus, self._position, self._lost_s = bus, position, lost_s
-        self._said: list[Event] = []
-        self._unfinished_text = ""
+        self._texts, self._texts_reported = StatusTexts(), 0
         self.state = bus.listen("state", "mavros_msgs/msg/State", self._on_state, depth=10)
         bus.listen("statustext/recv", "mavros_msgs/msg/StatusText", self._on_text, depth=50)
         bus.will_publish(_SETPOINTS, "mavros_msgs/msg/PositionTarget")
@@ -77,10 +75,12 @@ class MavrosControl(OffboardControl):
     def _reasons(self, since_s: float) -> str:
         self._bus.run(0.5)  # Its words follow its refusal.
         since_s = min(since_s, self._bus.now_s - _RECENT_S)
-        said = dict.fromkeys(f'it says "{e.text}"' for e in self._said if e.t_s >= since_s)
+        said = dict.fromkeys(f'it says "{e.text}"' for e in self._texts.whole if e.t_s >= since_s)
         return "; ".join(list(said)[-5:]) or "it gives no reason, which QGroundControl may show"
 
     def _beat(self) -> None:
+        self._texts.finish_if_paused(self._bus.now_s)
+        self._report_texts()
         if self._our_modes and (feed := self._too_silent()):
             self.lose("link_lost", self._bus.why_silent(feed), "link")
         self._repeat()
@@ -104,15 +104,19 @@ class MavrosControl(OffboardControl):
             self.lose("link_lost", "mavros has lost its link to PX4.", "link")
 
     def _on_text(self, message: Any) -> None:
-        """Join the pieces of a long text, which come one by one. A full piece is never the last."""
-        self._unfinished_text += message.text
-        if len(message.text) < _TEXT_CHUNK:
-            event = Event(self._bus.now_s, "message", self._unfinished_text.strip())
-            self._unfinished_text = ""
-            self._said.append(event)
-            self.events.append(event)
-            if event.text.startswith(FAILSAFE_TEXT):  # A short one can fall between two states.
-                self._failsafe()
+        """Take a piece of a text. mavros does not pass on which pieces belong together."""
+        piece = message.text
+        self._texts.add(self._bus.now_s, piece, piece.startswith(FAILSAFE_TEXT), piece[-1:] == "\t")
+        self._report_texts()
+
+    def _report_texts(self) -> None:
+        new, self._texts_reported = (
+            self._texts.whole[self._texts_reported :],
+            len(self._texts.whole),
+        )
+        self.events += new
+        if any(event.text.startswith(FAILSAFE_TEXT) for event in new):
+            self._failsafe()  # A short one can fall between two states.
 
 
 def _target(setpoint: TrajectorySetpoint) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Protocol
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
+from skytwin_hil.vehicles.offboard.failsafes import Failsafes
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.episode import Event
 
@@ -26,6 +27,8 @@ class Telemetry:
     """It changes when the autopilot says that its estimate has jumped."""
     taking_off: bool = False
     """Whether it is taking off by itself. Until that is over, it follows no setpoint."""
+    clock_s: float | None = None
+    """This position's stamp on the autopilot's own clock, if the link passes that on."""
     true: Pose | None = None
     """Its true pose in the scene frame, if the twin simulates it."""
     touching: bool = False
@@ -55,6 +58,7 @@ class Aircraft(Protocol):
     """An aircraft with an autopilot of its own.
 
     A call that waits does so for a bounded time, and raises SkyTwinError with the reason.
+    One that can tell what it does without SkyTwin also has `failsafes`, which is a `Failsafes`.
     """
 
     @property
@@ -94,3 +98,8 @@ class Aircraft(Protocol):
 
     def close(self) -> None:
         """Close the link, without commanding anything."""
+
+
+def known_failsafes(aircraft: Aircraft) -> Failsafes:
+    """Return what the aircraft does without SkyTwin, as it last read that from its autopilot."""
+    return getattr(aircraft, "failsafes", Failsafes())

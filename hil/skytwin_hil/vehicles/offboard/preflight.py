@@ -10,14 +10,13 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, rounded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.base import VehicleContext
-from skytwin_hil.vehicles.offboard.aircraft import Aircraft
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft, known_failsafes
+from skytwin_hil.vehicles.offboard.failsafes import Failsafes, failsafe_lines, return_refusal
 from skytwin_hil.vehicles.offboard.safety import Cylinder
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
+from skytwin_hil.vehicles.offboard.telemetry_monitor import CLOCK_WINDOW_S, ClockMonitor
 from skytwin_hil.vehicles.offboard.transit import launch_site, way_to
 from skytwin_hil.vehicles.setpoint_generator import TICK_S
-
-LONGEST_LOSS_S = 5.0
-"""The longest time for which an aircraft may fly on after its setpoints stop."""
 
 _FIX_3D = 3
 _LEAST_SATELLITES = 6
@@ -36,6 +35,7 @@ class Preflight:
     take_off_m: Floats
     way_m: Floats
     fence: Cylinder | None
+    failsafes: Failsafes
     refusals: list[str]
 
 
@@ -54,20 +54,25 @@ def preflight(aircraft: Aircraft, settings: AircraftSettings, context: VehicleCo
     if way_m is None:
         way_m = np.array([take_off_m, start_m])
         refusals.append("The mesh leaves no clear way to the start under the ceiling. Move it.")
+    failsafes = known_failsafes(aircraft)
     if fence:
         refusals += _beyond(fence.shrunk(margin_m), way_m, context.route_m)
-    return Preflight(scene_from_local, take_off_m, way_m, fence, refusals)
+        refusals += _fence_refusals(settings, failsafes)
+    refusals += _beyond_its_own(failsafes, np.vstack([way_m, context.route_m]) - take_off_m)
+    return Preflight(scene_from_local, take_off_m, way_m, fence, failsafes, refusals)
 
 
 def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[str]:
     """Return the aircraft's own refusals, and those that a second of its telemetry shows."""
-    reasons, oldest_s = [*aircraft.refusals()], 0.0
+    reasons = [*aircraft.refusals()]
     if battery := _battery_refusal(aircraft.charge, settings.safety.least_battery):
         reasons.insert(0, battery)
-    for _ in range(round(_LISTEN_S / TICK_S)):
-        aircraft.run(TICK_S)
-        oldest_s = max(oldest_s, aircraft.now_s - aircraft.telemetry.heard_s)
-    if oldest_s > settings.safety.stale_s:
+    oldest_s, slow_clock = _listen(aircraft, _LISTEN_S)
+    if slow_clock or oldest_s > settings.safety.stale_s:  # So short a time can mistake the two.
+        slow_clock = _listen(aircraft, CLOCK_WINDOW_S)[1]
+    if slow_clock:
+        reasons.append(f"{slow_clock} Give a simulator more of the computer, or use a faster link.")
+    elif oldest_s > settings.safety.stale_s:
         reasons.append(
             f"Its position comes with gaps of {oldest_s:.1f} s, and `stale_s` is "
             f"{settings.safety.stale_s:g}. Use a faster link."
@@ -77,6 +82,16 @@ def reasons_not_to_fly(aircraft: Aircraft, settings: AircraftSettings) -> list[s
     if not aircraft.telemetry.valid:
         reasons.append("Its autopilot does not trust its position. Wait for the estimate.")
     return reasons
+
+
+def _listen(aircraft: Aircraft, duration_s: float) -> tuple[float, str | None]:
+    """Return the greatest age of a position in this time, and a sentence if its clock was slow."""
+    oldest_s, clock = 0.0, ClockMonitor(0.8 * duration_s)
+    for _ in range(round(duration_s / TICK_S)):
+        aircraft.run(TICK_S)
+        oldest_s = max(oldest_s, aircraft.now_s - aircraft.telemetry.heard_s)
+        clock.note(aircraft.now_s, aircraft.telemetry.clock_s)
+    return oldest_s, clock.complaint()
 
 
 def _battery_refusal(share: float | None, least: float) -> str | None:
@@ -112,6 +127,8 @@ def rechecked(aircraft: Aircraft, settings: AircraftSettings, checked: Preflight
     )
     if math.hypot(*moved_m[:2]) > _MOVED_M or abs(moved_m[2]) > _DRIFTED_M:
         reasons.append(f"It has moved {np.linalg.norm(moved_m):.1f} m since it was checked.")
+    if known_failsafes(aircraft) != checked.failsafes:
+        reasons.append("Its failsafes have changed since you were shown them. Start again.")
     if reasons:
         raise SkyTwinError(f"It was not armed. {' '.join(reasons)}")
     return checked.scene_from_local.shifted(np.array([0, 0, -moved_m[2]]))
@@ -135,7 +152,7 @@ def summary(checked: Preflight, settings: AircraftSettings, context: VehicleCont
     if fence:
         heights = f"{fence.floor_m:g} to {fence.ceiling_m:g} m up"
         lines.append(f"Fence      {heights}, within {fence.radius_m:g} m of the take-off point")
-    return lines
+    return lines + failsafe_lines(checked.failsafes, safety.speed_m_s)
 
 
 def _extent(checked: Preflight, path_m: Floats) -> str:
@@ -153,6 +170,26 @@ def _beyond(inner: Cylinder, way_m: Floats, route_m: Floats) -> list[str]:
         for what, breach in breaches.items()
         if breach
     ]
+
+
+def _fence_refusals(settings: AircraftSettings, failsafes: Failsafes) -> list[str]:
+    assert settings.fence
+    reasons = [return_refusal(failsafes.on_loss, settings.fence)]
+    if settings.fence.floor_m < 0 and not settings.floor_below_take_off:
+        reasons.append(
+            f"The fence's floor is {-settings.fence.floor_m:g} m below the ground that it stands "
+            "on. Raise it, or set `floor_below_take_off = true` if the land falls away."
+        )
+    return [reason for reason in reasons if reason]
+
+
+def _beyond_its_own(failsafes: Failsafes, from_take_off_m: Floats) -> list[str]:
+    """Return a refusal if the planned flight would set off the autopilot's own fence."""
+    if (own := failsafes.fence) is None:
+        return []
+    breach = Cylinder((0, 0), own.radius_m, -math.inf, own.ceiling_m).breach(from_take_off_m)
+    remedy = "Widen that one, or move the flight."
+    return [f"By the autopilot's own fence, the flight goes {breach}. {remedy}"] if breach else []
 
 
 def _virtual(

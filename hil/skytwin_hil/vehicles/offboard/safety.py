@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from skytwin_core.utils.arrays import Floats
+from skytwin_hil.vehicles.offboard.failsafes import LossReaction
 from skytwin_hil.vehicles.offboard.settings import Fence, Safety
+from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Layer
 from skytwin_scene.mesh.collision import Mesh
@@ -19,6 +21,8 @@ Phase = Literal["lift", "transit", "task"]
 _REACTION_S = 0.2
 _BEHIND_M, _BEHIND_S, _LEAST_PROGRESS_M = 0.8, 3.0, 0.4
 _ASTRAY_M, _ASTRAY_S = 4.0, 1.2
+_OVER_SHARE, _OVER_M_S, _OVER_S = 0.1, 0.2, 0.5
+"""By how much, and for how long, a controller's corrections may exceed a limit of speed."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,19 @@ class Cylinder:
         """Return the greatest horizontal distance of the points from the centre."""
         return float(np.linalg.norm(path_m[:, :2] - self.centre_m, axis=1).max())
 
+    def room_m(self, point_m: Floats, direction: Floats, has_floor: bool) -> float:
+        """Return the distance from a point inside to the fence, along a unit vector."""
+        rooms_m = [math.inf]
+        if direction[2] > 0 or (direction[2] < 0 and has_floor):
+            end_z_m = self.ceiling_z_m if direction[2] > 0 else self.floor_z_m
+            rooms_m.append((end_z_m - point_m[2]) / direction[2])
+        if level := math.hypot(*direction[:2]):
+            offset_m = point_m[:2] - self.centre_m
+            along_m = float(offset_m @ direction[:2]) / level
+            half_chord_m2 = self.radius_m**2 - math.hypot(*offset_m) ** 2 + along_m**2
+            rooms_m.append((math.sqrt(max(half_chord_m2, 0)) - along_m) / level)
+        return float(min(rooms_m))
+
 
 class AllowedTarget(NamedTuple):
     """A target after the limits were applied, with a sentence for each change."""
@@ -87,10 +104,17 @@ class SafetyMonitor:
     """Limits a policy's steps, and checks what the aircraft really does."""
 
     def __init__(
-        self, safety: Safety, fence: Cylinder, mesh: Mesh | None, radius_m: float, on_site: bool
+        self,
+        safety: Safety,
+        fence: Cylinder,
+        mesh: Mesh | None,
+        radius_m: float,
+        on_site: bool,
+        on_loss: LossReaction | None,
     ) -> None:
         self._safety, self._fence, self._mesh = safety, fence, mesh
         self._radius_m, self._on_site = radius_m, on_site
+        self._on_loss, self._too_fast_since_s = on_loss, math.inf
         self._kept_m = radius_m
         """The clearance that targets must keep. It grows to the margin as soon as it can."""
         self._behind: deque[tuple[float, Floats, Floats]] = deque()
@@ -117,8 +141,16 @@ class SafetyMonitor:
             return AllowedTarget(np.array(contact.centre_m), changes, text)
         return AllowedTarget(target_m, changes, None)
 
+    def fastest_m_s(self, point_m: Floats, direction: Floats, phase: Phase) -> float:
+        """Return the greatest speed from which it would stop inside the fence if SkyTwin died."""
+        if self._on_loss is None:
+            return math.inf
+        fence = self._fence.shrunk(self._safety.margin_m / 2)
+        room_m = fence.room_m(point_m, direction, has_floor=phase == "task")
+        return self._on_loss.speed_within_m_s(room_m)
+
     def check(
-        self, sample: VehicleState, jump_m: float, charge: float | None, phase: Phase
+        self, sample: VehicleState, seen: TelemetryMonitor, charge: float | None, phase: Phase
     ) -> SafetyStop | None:
         """Return why the flight must stop, judging by what the vehicle is really doing, or None."""
         safety, position_m = self._safety, sample.observed.position_m
@@ -126,8 +158,10 @@ class SafetyMonitor:
             return lost
         if not sample.valid:
             return SafetyStop("The autopilot no longer trusts its position.", "estimator")
-        if jump_m > safety.jump_m:
-            return SafetyStop(f"The position estimate jumped by {jump_m:.1f} m.", "estimator")
+        if seen.jump_m > safety.jump_m:
+            return SafetyStop(f"The position estimate jumped by {seen.jump_m:.1f} m.", "estimator")
+        if slow_clock := seen.clock.complaint():
+            return SafetyStop(slow_clock, "vehicle")
         if charge is not None and charge < min(safety.reserve_battery, safety.least_battery):
             return SafetyStop(f"Its battery is down to {charge:.0%}. Land it.", "vehicle")
         if sample.age_s > safety.stale_s:
@@ -140,7 +174,28 @@ class SafetyMonitor:
         gap_m = sample.sent.position_m - position_m
         if text := self._not_following(sample.t_s, position_m, gap_m, phase):
             return SafetyStop(f"Commands were not followed: {text}.", "vehicle")
-        return self._look_ahead(sample, float(np.linalg.norm(gap_m)), phase)
+        ahead = self._look_ahead(sample, float(np.linalg.norm(gap_m)), phase)
+        return ahead or self._too_fast(sample, phase)
+
+    def _too_fast(self, sample: VehicleState, phase: Phase) -> SafetyStop | None:
+        """Return a stop if the measured speed stays above a limit.
+
+        An autopilot that is late to lift off catches up at a speed of its own.
+        """
+        safety, (x, y, up_m_s) = self._safety, sample.velocity_m_s
+        speeds = {
+            "flew": (math.hypot(x, y), safety.speed_m_s),
+            "climbed": (up_m_s, safety.climb_m_s),
+            "sank": (-up_m_s, safety.descent_m_s),
+        }
+        over = [
+            f"The vehicle {how} at {speed_m_s:.1f} m/s, and the limit is {limit_m_s:g}."
+            for how, (speed_m_s, limit_m_s) in speeds.items()
+            if speed_m_s > (1 + _OVER_SHARE) * limit_m_s + _OVER_M_S and phase != "lift"
+        ]
+        self._too_fast_since_s = min(self._too_fast_since_s, sample.t_s) if over else math.inf
+        is_lasting = sample.t_s - self._too_fast_since_s >= _OVER_S
+        return SafetyStop(over[0], "vehicle") if is_lasting else None
 
     def _look_ahead(self, sample: VehicleState, gap_m: float, phase: Phase) -> SafetyStop | None:
         """Return a stop if the braking distance reaches the fence or the mesh."""

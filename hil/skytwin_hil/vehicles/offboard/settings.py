@@ -63,6 +63,10 @@ class AircraftSettings(PacingSettings):
     placement: Literal["site", "virtual"]
     fence: Fence | None = None
     """Only a dry run may have no fence."""
+    floor_below_take_off: bool = False
+    """Whether the fence's floor is meant to be negative, as in a flight from a roof."""
+    simulator: bool = False
+    """Whether the autopilot flies a simulation, and so needs no pilot's radio."""
     safety: Safety = Safety()
 
     site_tolerance_m: _Metres = 5.0

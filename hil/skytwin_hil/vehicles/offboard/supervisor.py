@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.airframe import Limits
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.offboard.aircraft import Aircraft
+from skytwin_hil.vehicles.offboard.approach import slowed
 from skytwin_hil.vehicles.offboard.safety import Phase, SafetyMonitor, SafetyStop, link_timeout
 from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
@@ -28,6 +30,7 @@ from skytwin_replay.episode.episode import Event
 _TRANSIT = PacingSettings(pacing="stream", longest_step_s=3600, settle_m=0.5, settle_deg=180)
 _THERE_M, _LIFTED_M, _AT_START_M = 0.05, 1.0, 2.0
 _LANDING_S = 900.0
+_SLOWED = "A step was slowed, so that it would stop inside the fence if SkyTwin died."
 _LOST = ("takeover", "link_lost", "safety_stop")
 
 
@@ -113,7 +116,7 @@ class OffboardSupervisor:
             self._events += [Event(now_s, "limited", text, "policy") for text in allowed.changes]
         self._may_hurry, self.target = stop is None, setpoint.pose
         try:
-            self._pace(lambda: self._generator.follow(setpoint))
+            self._pace(lambda: self._lead_to(setpoint))
         finally:
             self._may_hurry = False
         if stop:
@@ -151,8 +154,26 @@ class OffboardSupervisor:
 
     def _go(self, pose: Pose) -> None:
         self.target = pose
-        self._pace(lambda: self._generator.follow(Setpoint(pose, TICK_S)))
+        self._pace(lambda: self._lead_to(Setpoint(pose, TICK_S)))
         self._pace(lambda: self._generator.arrive())
+
+    def _lead_to(self, step: Setpoint) -> list[VehicleState]:
+        """Fly a step, slowly where it nears the fence."""
+        parts = []
+        if self._monitor:
+            start = Pose.level(self._generator.lead_m, self._sent.yaw_rad)
+            fastest_m_s = partial(self._monitor.fastest_m_s, phase=self._phase)
+            parts = slowed(start, step, self._limits, fastest_m_s)
+        if parts and self._phase == "task":
+            self._events.append(Event(self._aircraft.now_s, "limited", _SLOWED, "policy"))
+        may_hurry, self._may_hurry = self._may_hurry, False
+        try:
+            for part in parts[:-1]:
+                if (samples := self._generator.follow(part))[-1].ends:
+                    return samples
+        finally:
+            self._may_hurry = may_hurry
+        return self._generator.follow(parts[-1] if parts else step)
 
     def _pace(self, fly: Callable[[], list[VehicleState]]) -> None:
         """Call `fly`, and resume after any gap in telemetry. At least one sample is reported."""
@@ -162,7 +183,7 @@ class OffboardSupervisor:
         while self.streaming:
             try:
                 if was_broken_off:
-                    self._generator.follow(Setpoint(self.target, TICK_S))
+                    self._lead_to(Setpoint(self.target, TICK_S))
                 last = fly()[-1]
             except _StaleError:
                 self._hover_until_fresh()
@@ -208,7 +229,7 @@ class OffboardSupervisor:
             events.append(Event(sample.t_s, "contact", "The airframe struck a surface."))
             self.streaming = False
         elif self.streaming and self._monitor:
-            stop = self._monitor.check(sample, self._telemetry.jump_m, aircraft.charge, self._phase)
+            stop = self._monitor.check(sample, self._telemetry, aircraft.charge, self._phase)
         elif self._watching and (stop := link_timeout(sample, self._safety)):
             self.holding = self._watching = False
         if stop:

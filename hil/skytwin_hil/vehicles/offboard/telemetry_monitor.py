@@ -1,4 +1,6 @@
-"""Telemetry as samples in the scene, with its gaps and jumps as events."""
+"""Telemetry as samples in the scene, with its gaps, its jumps and the pace of its clock."""
+
+from collections import deque
 
 import numpy as np
 
@@ -8,6 +10,9 @@ from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Event
 
+CLOCK_WINDOW_S = 4.5
+
+_SLOWEST_CLOCK = 0.8
 _LEAST_RESET_M = 0.25
 _UNANNOUNCED_RESET_M = 1.0
 _ANNOUNCED_WITHIN_S = 0.3
@@ -23,12 +28,14 @@ class TelemetryMonitor:
         self._suspect_m = 0.0
         self._told_s: float | None = None
         self._oldest_s = 0.0
+        self.clock = ClockMonitor()
         self.jump_m = 0.0
         """How far the latest sample is from where its motion should have led."""
 
     def sample(self, now_s: float, telemetry: Telemetry, sent: Pose | None) -> VehicleState:
         age_s = max(now_s - telemetry.heard_s, 0.0)
         self.jump_m = self._jump_m(telemetry)
+        self.clock.note(now_s, telemetry.clock_s)
         events = self._link_events(now_s, age_s)
         if self.jump_m:
             text = f"The position estimate jumped by {self.jump_m:.1f} m."
@@ -82,3 +89,47 @@ class TelemetryMonitor:
             return []
         self._told_s = now_s if is_stale else None
         return [Event(now_s, "link_gap", f"Telemetry was {self._oldest_s:.1f} s late.", "link")]
+
+
+class ClockMonitor:
+    """Notices a clock that runs slow, as a simulator's does on a busy computer.
+
+    By its own time, such an aircraft must fly faster than the limit to keep up with its setpoints.
+    """
+
+    def __init__(self, window_s: float = CLOCK_WINDOW_S) -> None:
+        self._window_s = window_s
+        self._lags: deque[tuple[float, float]] = deque()
+        """For each new position: when it was seen, and how far its stamp was behind."""
+        self._clock_s: float | None = None
+        self._is_full = False
+
+    def note(self, now_s: float, clock_s: float | None) -> None:
+        """Take the stamp of the latest position, if it has one."""
+        if clock_s is None or clock_s == self._clock_s:
+            return
+        self._clock_s = clock_s
+        self._lags.append((now_s, now_s - clock_s))
+        while self._lags[0][0] < now_s - self._window_s:
+            self._lags.popleft()
+            self._is_full = True
+
+    def complaint(self) -> str | None:
+        """Return a sentence if the clock has been slow over the last window, or else None.
+
+        A link delays some positions more than others, so only the least delays are compared.
+        """
+        if not self._is_full:
+            return None
+        first_s, last_s, third_s = self._lags[0][0], self._lags[-1][0], self._window_s / 3
+        if last_s - first_s < 2 * third_s:
+            return None
+        early_s = min(lag_s for t_s, lag_s in self._lags if t_s <= first_s + third_s)
+        late_s = min(lag_s for t_s, lag_s in self._lags if t_s >= last_s - third_s)
+        pace = 1 - (late_s - early_s) / (last_s - first_s - third_s)
+        if pace >= _SLOWEST_CLOCK:
+            return None
+        return (
+            f"Its clock has run at {max(pace, 0):.0%} of real time, or its link is falling ever "
+            "further behind, so no speed limit would hold."
+        )

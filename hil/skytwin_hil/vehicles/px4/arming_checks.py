@@ -4,14 +4,16 @@ from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 from skytwin_hil.vehicles.mavlink.connection import Message
-from skytwin_hil.vehicles.offboard.preflight import LONGEST_LOSS_S, fix_refusal
+from skytwin_hil.vehicles.mavlink.messages import hears_radio
+from skytwin_hil.vehicles.offboard.failsafes import radio_refusal
+from skytwin_hil.vehicles.offboard.preflight import fix_refusal
+from skytwin_hil.vehicles.px4.failsafes import loss_action_refusal
 
 NO_POSITION, NO_OFFBOARD_SIGNAL, FAILSAFE_ENTERED = 30612409, 19865031, 31382480
 FAILSAFE_TEXT = "Failsafe activated"
 
 # PX4 lists what every mode lacks, sticks and missions included. Only these bear on Offboard.
 _REASONS = {NO_POSITION: "it has no position estimate", 26788467: "it has no GPS position"}
-_LOSS_ACTIONS = {3: "Return", 4: "Land", 5: "Hold"}
 _RECENT_S = 10.0
 _LONGEST_TRIP_S = 0.5
 _MULTIROTORS = (
@@ -35,12 +37,16 @@ def px4_reasons(client: MavlinkClient, since_s: float) -> str:
     return "; ".join(heard + quoted[-5:]) or "it gives no reason, which QGroundControl may show"
 
 
-def skytwin_refusals(client: MavlinkClient, parameters: dict[str, float]) -> list[str]:
+def skytwin_refusals(
+    client: MavlinkClient, parameters: dict[str, float], simulator: bool
+) -> list[str]:
     """Return each of SkyTwin's reasons not to arm this PX4."""
-    heartbeat = client.latest["HEARTBEAT"]
+    heartbeat, status = client.latest["HEARTBEAT"], client.latest["SYS_STATUS"]
+    sensors = status.onboard_control_sensors_present, status.onboard_control_sensors_health
     reasons = [
         _fix_refusal(client.latest.get("GPS_RAW_INT")),
         loss_action_refusal(parameters),
+        radio_refusal(simulator or hears_radio(*sensors)),
     ]
     reasons += heartbeat_refusals(
         heartbeat.type, bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
@@ -67,37 +73,6 @@ def charge_of(client: MavlinkClient) -> float | None:
     """Return the battery's charge from 0 to 1, or None if it is unknown."""
     percent = client.latest["SYS_STATUS"].battery_remaining
     return None if percent < 0 else percent / 100
-
-
-def on_loss(parameters: dict[str, float]) -> str | None:
-    """Describe what PX4 does when setpoints stop, or return None if that is not safe."""
-    if loss_action_refusal(parameters):
-        return None
-    action = _LOSS_ACTIONS[round(parameters["COM_OBL_RC_ACT"])]
-    caveat = ", which climbs and flies home WHATEVER the fence" if action == "Return" else ""
-    return f"it flies on for {parameters['COM_OF_LOSS_T']:g} s, and then enters {action}{caveat}"
-
-
-def loss_action_refusal(parameters: dict[str, float]) -> str | None:
-    """Return why PX4 would not stop safely if its setpoints stopped, or None if it would.
-
-    With PX4's default, a vehicle whose setpoints stop coasts on and sinks to the ground.
-    """
-    action, wait_s = parameters.get("COM_OBL_RC_ACT"), parameters.get("COM_OF_LOSS_T")
-    if action is None or wait_s is None:
-        return "COM_OBL_RC_ACT and COM_OF_LOSS_T could not be read. Check the link."
-    if action not in _LOSS_ACTIONS:
-        choices = ", ".join(f"{number} ({name})" for number, name in _LOSS_ACTIONS.items())
-        return (
-            f"Its offboard-loss action, COM_OBL_RC_ACT, is {action:g}, so it would not stop safely "
-            f"if the link failed. Set it to one of {choices}."
-        )
-    if wait_s > LONGEST_LOSS_S:
-        return (
-            f"It would fly on for {wait_s:g} s if the link failed. "
-            f"Set COM_OF_LOSS_T to {LONGEST_LOSS_S:g} or less."
-        )
-    return None
 
 
 def _round_trip_s(client: MavlinkClient) -> float:

@@ -11,20 +11,22 @@ from skytwin_hil.vehicles.mavlink.client import MavlinkClient, message_id
 from skytwin_hil.vehicles.mavlink.connection import Message
 from skytwin_hil.vehicles.mavlink.messages import NEEDED, RATES_HZ, telemetry_of
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.px4.arming_checks import charge_of, on_loss, px4_reasons, skytwin_refusals
+from skytwin_hil.vehicles.offboard.failsafes import Failsafes
+from skytwin_hil.vehicles.px4.arming_checks import charge_of, px4_reasons, skytwin_refusals
 from skytwin_hil.vehicles.px4.control import Px4Control
+from skytwin_hil.vehicles.px4.failsafes import PARAMETERS, STICK_PARAMETERS, briefing, failsafes_of
 from skytwin_replay.episode.episode import Event
 
 _STAGES = {0: "dev", 64: "alpha", 128: "beta", 192: "rc", 255: ""}
-_LOSS_PARAMETERS = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T")
 
 
 class Px4:
     shares_clock = False
     """Whether PX4's clock is ours, as it is in lockstep."""
 
-    def __init__(self, client: MavlinkClient, connect_s: float) -> None:
-        self.client, self._connect_s = client, connect_s
+    def __init__(self, client: MavlinkClient, connect_s: float, simulator: bool = False) -> None:
+        self.client, self._connect_s, self._simulator = client, connect_s, simulator
+        self.failsafes = Failsafes()
         self.control = Px4Control(client, lambda: self.telemetry)
         self._texts_reported = 0
 
@@ -50,13 +52,12 @@ class Px4:
                 f"{px4_reasons(client, 0)}."
             )
         self._wait_for_estimate()
-        parameters = self.read_loss_parameters()
+        parameters = self._read_failsafes() | client.parameters(*STICK_PARAMETERS, spare=1)
         return {
             "autopilot": "PX4",
             "version": _version(client.fetch("AUTOPILOT_VERSION")),
             "system_id": client.ids and client.ids[0],
-            "parameters": parameters,
-            "on_loss": on_loss(parameters),
+            **briefing(parameters),
         }
 
     def find(self) -> None:
@@ -71,8 +72,9 @@ class Px4:
             f"No autopilot was heard at {client.link.url} within {self._connect_s:g} s. {remedy}"
         )
 
-    def read_loss_parameters(self) -> dict[str, float]:
-        parameters = self.client.parameters(*_LOSS_PARAMETERS)
+    def _read_failsafes(self) -> dict[str, float]:
+        parameters = self.client.parameters(*PARAMETERS)
+        self.failsafes = failsafes_of(parameters)
         self.control.loss_s = parameters.get("COM_OF_LOSS_T", self.control.loss_s)
         return parameters
 
@@ -84,7 +86,7 @@ class Px4:
         return LocalFrame(geodetic, on_sphere=True)
 
     def refusals(self) -> list[str]:
-        return skytwin_refusals(self.client, self.read_loss_parameters())
+        return skytwin_refusals(self.client, self._read_failsafes(), self._simulator)
 
     def run(self, duration_s: float) -> list[Event]:
         try:

@@ -28,7 +28,7 @@ class Settings(AircraftSettings):
 
 def make(settings: Settings, context: VehicleContext) -> Aircraft:
     client = Px4Client(settings.link(), _ReceiveClock(), settings.system_id)
-    return Px4(client, settings.connect_s)
+    return Px4(client, settings.connect_s, settings.simulator)
 
 
 class _ReceiveClock(WallClock):

@@ -1,5 +1,6 @@
 """The `hitl` vehicle: a real PX4 board flies the twin's physics, on the wall clock."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -31,9 +32,14 @@ _NOT_IN_HIL = (
     "The board is not in HIL mode, so arming would spin real motors. Choose PX4's HIL airframe "
     "(SYS_AUTOSTART 1001), reboot it, and take the propellers off."
 )
+_GPS_DELAYS_MS = ("EKF2_GPS_DELAY", "SENS_GPS0_DELAY")
+"""PX4 has the first until 1.17, and the second from 1.18."""
+_SIMULATES_ITSELF = 2
+_USUAL_GPS_DELAY_MS = 110
 
 
 class Settings(over_mavlink.Settings):
+    simulator: bool = True
     airframe: str | dict[str, Any] = "iris"
     ground_z_m: float | None = None
 
@@ -59,9 +65,9 @@ class HitlBoard(Px4):
     def __init__(self, settings: Settings, world: SimulatedAircraft) -> None:
         link = settings.link()
         client = Px4Client(link, _SensorClock(self._sense), settings.system_id)
-        super().__init__(client, settings.connect_s)
+        super().__init__(client, settings.connect_s, settings.simulator)
         self.world = world
-        self._mav = codec(link.port, SIMULATOR_IDS)
+        self._mav = _DelayedGps(codec(link.port, SIMULATOR_IDS), lambda: self.now_s)
         self._stepped_s: float | None = None
 
     @property
@@ -72,7 +78,21 @@ class HitlBoard(Px4):
         super().find()
         if not self._is_in_hil():
             raise SkyTwinError(_NOT_IN_HIL)
+        client = self.client
+        if client.parameters("SYS_HITL").get("SYS_HITL") == _SIMULATES_ITSELF:
+            raise SkyTwinError(
+                "The board simulates itself (SYS_HITL is 2), so the twin cannot be its world. "
+                "Choose SYS_AUTOSTART 1001 and reboot it, or fly it with --vehicle mavlink."
+            )
+        delays_ms = client.parameters(*_GPS_DELAYS_MS, spare=1).values()
+        self._mav.delay_s = max(delays_ms, default=_USUAL_GPS_DELAY_MS) / 1000
         self._stepped_s = self.now_s
+        if not client.until(lambda: _CONTROLS in client.latest, self._connect_s):
+            raise SkyTwinError(
+                f"The board sends no {_CONTROLS}. PX4 exchanges HIL messages only on a link of "
+                "over 5,000 B/s: use USB, or set that link's rate, such as MAV_0_RATE, to 0 at "
+                "921600 baud. Its firmware must also include `pwm_out_sim`."
+            )
 
     def refusals(self) -> list[str]:
         return super().refusals() if self._is_in_hil() else [_NOT_IN_HIL]
@@ -98,6 +118,23 @@ class HitlBoard(Px4):
         if world.steps > before:
             # On a board, the true state would be written over the estimator's.
             world.send_sensors(self._mav, before, with_truth=False)
+
+
+class _DelayedGps:
+    """An encoder that holds each GPS fix back for as long as the board's estimator expects."""
+
+    def __init__(self, mav: Any, now_s: Callable[[], float]) -> None:
+        self._mav, self._now_s = mav, now_s
+        self._fixes: deque[tuple[float, tuple[int, ...]]] = deque()
+        self.delay_s = 0.0
+
+    def hil_gps_send(self, *fields: int) -> None:
+        self._fixes.append((self._now_s() + self.delay_s, fields))
+
+    def hil_sensor_send(self, *fields: float) -> None:
+        while self._fixes and self._fixes[0][0] <= self._now_s():
+            self._mav.hil_gps_send(*self._fixes.popleft()[1])
+        self._mav.hil_sensor_send(*fields)
 
 
 class _SensorClock(WallClock):

@@ -33,7 +33,7 @@ def place_of(position_m):
 class Stepped(Flying):
     """The stand-in, as a clock."""
 
-    now_s = 0.0
+    now_s = _own_s = 0.0
 
     def __init__(self, options, journal, wire):
         super().__init__(options, journal, takes_orders=False)
@@ -42,9 +42,10 @@ class Stepped(Flying):
     def advance(self, duration_s, listen):
         for _ in range(max(round(duration_s / _STEP_S), 1)):
             self.now_s += _STEP_S
+            self._own_s += _STEP_S * self._options.clock_pace
             while self._link.incoming:
-                self._hear(self.now_s)
-            if frames := self._step(self.now_s):
+                self._hear(self._own_s)
+            if frames := self._step(self._own_s):
                 self._link.write(frames)
             listen()
 
@@ -62,6 +63,7 @@ class Bench(SupervisorBench):
 
     def fly(self, task=None, policy=None, *, operator=None, vehicle=(), **options):
         options["parameters"] = {"COM_OBL_RC_ACT": 5} | options.get("parameters", {})
+        options = {"sticks": True} | options
         self._wire, theirs = ends()
         self.close()
         self._journal = Journal(self._folder / "journal.jsonl")
@@ -96,4 +98,4 @@ class Bench(SupervisorBench):
 
     def _aircraft(self, settings, context):
         client = Px4Client(MavlinkConnection(self._wire, "the bench"), self.autopilot)
-        return Px4(client, settings.connect_s)
+        return Px4(client, settings.connect_s, settings.simulator)

@@ -38,18 +38,22 @@ def blocking_policy_on_sih(folder):
 
     asked, task = [], route_task([(0.4 * x - 10, 0, 3) for x in range(21)])
     with ExitStack() as stack:
-        url = _start_sih(folder, stack)
+        url = sih(folder, stack)
         vehicle = {"kind": "mavlink", "connect": url, "placement": "virtual", "fence": FENCE}
+        vehicle["simulator"] = True
         flight = task, folder / "flight.mcap", Scripted(answer), Obliging("arm", "land")
         return fly_on(vehicle, write_yard(folder / "yard"), *flight, frames="none")
 
 
-def _start_sih(folder, stack):
+def sih(folder, stack, pace=1.0, **parameters):
+    """Start PX4 with its own simulator, until the stack closes. Return its address."""
     with ExitStack() as trial:
         instance = claim(None, True, trial)
     words = command_for(os.environ["SKYTWIN_PX4"])
     command = [word.format(instance=instance.number, folder=folder) for word in words]
     settings = {"PX4_SYS_AUTOSTART": "10040", "PX4_PARAM_COM_OBL_RC_ACT": "5"}
+    settings |= {f"PX4_PARAM_{name}": str(value) for name, value in parameters.items()}
+    settings |= {"PX4_SIM_SPEED_FACTOR": str(pace)} if pace != 1 else {}
     console = stack.enter_context((folder / "console.txt").open("w"))
     px4 = subprocess.Popen(command, env=os.environ | settings, stdout=console, stderr=console)
     stack.callback(px4.wait)

@@ -9,6 +9,8 @@ from tests.hil.vehicles.aircraft import FENCE, Obliging, corner_task
 from tests.hil.vehicles.px4.bench import ARM, place_of
 from tests.support.scenes.yard import Scripted
 
+PX4_1_18 = {"COM_RC_OVERRIDE": None, "EKF2_GPS_DELAY": None}
+
 
 @pytest.mark.parametrize(
     ("settings", "words"),
@@ -18,6 +20,12 @@ from tests.support.scenes.yard import Scripted
         ({"fix": (3, 12, 6.0)}, "GPS fix is bad|sends no"),
         ({"parameters": {"COM_OBL_RC_ACT": 0}}, "COM_OBL_RC_ACT, is 0"),
         ({"parameters": {"COM_OF_LOSS_T": 30.0}}, "fly on for 30 s"),
+        ({"sticks": False}, "hears no pilot's radio.*--simulator"),
+        ({"clock_pace": 0.6}, "clock has run at (59|60|61)% of real time"),
+        ({"parameters": {"COM_OBL_RC_ACT": 3}}, "climb to 30 m to return, and the fence's ceiling"),
+        ({"parameters": {"GF_MAX_HOR_DIST": 5}}, r"own fence, the flight goes 0\.7 m beyond"),
+        ({"parameters": {"COM_OBL_RC_ACT": None}}, "COM_OBL_RC_ACT could not be read"),
+        ({"vehicle": {"fence": FENCE | {"floor_m": -2}}}, "floor is 2 m below the ground"),
         ({"autopilot_type": 3}, "is ArduPilot"),
         ({"vehicle": {"fence": None}}, "needs a geofence"),
         ({"vehicle": {"fence": FENCE | {"radius_m": 4}}}, r"route goes 2\.2 m beyond the fence"),
@@ -60,6 +68,45 @@ def test_the_real_height_and_extent_are_shown_before_the_confirmation(bench):
     assert "Transit    0.0 to 5.0 m up, within 3.0 m" in shown
     assert "Link lost  it flies on for 1 s, and then enters Hold" in shown
     assert "NOTHING about real obstacles" in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "If we die  it travels up to 6.9 m from 3 m/s"),
+        ({}, "Own fence  none is set"),
+        ({"parameters": {"GF_MAX_HOR_DIST": 35}}, "the autopilot enters Hold beyond 35 m out"),
+        ({"parameters": {"GF_MAX_HOR_DIST": 3, "GF_ACTION": 1}}, "Own fence  none is set"),
+        ({"parameters": {"COM_OBL_RC_ACT": 3, "RTL_RETURN_ALT": 10}}, "enters Return"),
+        ({}, "the sticks do NOT take over (COM_RC_OVERRIDE is 1)"),
+        ({"parameters": {"COM_RC_OVERRIDE": 3}}, "a stick takes over too"),
+        ({"parameters": PX4_1_18 | {"MAN_OVERRIDE_SPD": 1.0}}, "too (MAN_OVERRIDE_SPD is 1)"),
+        ({"parameters": PX4_1_18 | {"MAN_OVERRIDE_SPD": -1.0}}, "do NOT take over (MAN_OVER"),
+        ({"sticks": False, "vehicle": {"simulator": True}}, "radio is NOT checked for"),
+        ({"vehicle": {"fence": FENCE | {"floor_m": -2}, "floor_below_take_off": True}}, "-2 to 15"),
+    ],
+)
+def test_what_protects_it_is_shown_before_the_confirmation(bench, options, words):
+    with pytest.raises(SkyTwinError, match="did not confirm"):
+        bench.fly(operator=Obliging(), **options)
+    assert words in bench.operator.told[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda px4: setattr(px4.options, "sticks", False), "no pilot's radio"),
+        (lambda px4: px4.parameters.update(COM_OF_LOSS_T=4.0), "failsafes have changed"),
+    ],
+)
+def test_what_was_shown_must_still_hold_after_the_confirmation(bench, change, words):
+    def meanwhile():
+        change(bench.autopilot.autopilot)
+        bench.autopilot.advance(1, lambda: None)
+
+    with pytest.raises(SkyTwinError, match=words):
+        bench.fly(operator=Obliging("arm", before_arming=meanwhile))
+    assert bench.commanded_nothing
 
 
 def test_a_policy_that_cannot_start_fails_on_the_ground(bench):

@@ -27,7 +27,7 @@ LOW = corner_task(z_m=2.0, side_m=3)
 
 
 def quick(**options):
-    return Options(quick=True, parameters=SAFE, **options)
+    return Options(quick=True, sticks=True, parameters=SAFE, **options)
 
 
 def vehicle(autopilot, kind="mavlink", **settings):
@@ -90,6 +90,32 @@ def test_a_board_that_is_not_in_hil_mode_is_never_armed(yard, path):
     with board(quick(hil_bit=False)) as autopilot, pytest.raises(SkyTwinError, match="not in HIL"):
         fly_on(vehicle(autopilot, "hitl"), yard, LOW, path, None, Obliging("arm"))
     assert not autopilot.record.received("COMMAND_LONG", "HIL_SENSOR", SETPOINT)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (Options(parameters={"SYS_HITL": 2}), "simulates itself"),
+        (Options(link_bytes_s=1200), "sends no HIL_ACTUATOR_CONTROLS.*MAV_0_RATE"),
+    ],
+)
+def test_a_board_that_will_not_fly_the_twin_is_refused_by_name(yard, path, options, words):
+    with board(options) as autopilot, pytest.raises(SkyTwinError, match=words):
+        fly_on(vehicle(autopilot, "hitl", connect_s=3), yard, LOW, path, None, Obliging("arm"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "parameters", [{"EKF2_GPS_DELAY": 300}, {"EKF2_GPS_DELAY": None, "SENS_GPS0_DELAY": 300}]
+)
+def test_a_board_gets_its_gps_as_late_as_it_expects(yard, path, parameters):
+    with (
+        board(Options(quick=True, parameters=parameters)) as autopilot,
+        pytest.raises(SkyTwinError),
+    ):
+        fly_on(vehicle(autopilot, "hitl"), yard, LOW, path, None, Obliging())
+    sensed, located = (autopilot.record.received(name)[0] for name in ("HIL_SENSOR", "HIL_GPS"))
+    assert located.t_s - sensed.t_s == pytest.approx(0.1 + 0.3, abs=0.08)
 
 
 @pytest.mark.slow

@@ -115,8 +115,9 @@ class SupervisorService:
     def _supervisor_for(self, scene_from_local: SceneFromLocal) -> OffboardSupervisor:
         settings, context, fence = self._settings, self._context, self._checked.fence
         safety, on_site = settings.safety, settings.placement == "site"
+        on_loss = self._checked.failsafes.on_loss
         monitor = (
-            SafetyMonitor(safety, fence, context.mesh, context.body_radius_m, on_site)
+            SafetyMonitor(safety, fence, context.mesh, context.body_radius_m, on_site, on_loss)
             if fence
             else None
         )

@@ -162,5 +162,7 @@ def _named(config: ComponentConfig, facts: dict[str, Any]) -> list[str]:
     system = f", system {facts['system_id']}" if "system_id" in facts else ""
     where = config.settings.get("connect", config.kind)
     lines = [f"Aircraft   {' '.join(filter(None, words))}{system}, through {where}"]
+    if config.settings.get("simulator"):
+        lines.append("Simulator  by your settings, so a pilot's radio is NOT checked for")
     labels = {"on_loss": "Link lost", "takeover": "Takeover"}
     return lines + [f"{label:<10} {facts[key]}" for key, label in labels.items() if facts.get(key)]
