@@ -67,6 +67,7 @@ _CAUSES = (
     Cause("estimator_error", "The vehicle was not where it thought it was.", "estimator"),
     _event("link_lost", "The link to the vehicle was lost.", "link"),
     _event("takeover", "Control was taken from the policy.", None),
+    _event("interrupted", "Was stopped from outside, as by Ctrl-C.", None),
     Cause("safety_stop", "A safety limit ended the flight.", ends_flight=True),
     Cause("unknown", "No single known cause explains it.", None),
 )

@@ -34,7 +34,7 @@ def diagnose_unstarted(episode: Episode) -> Diagnosis:
     fault, findings = _ending(episode), survived(episode)
     if is_dry_run(episode):
         text = "A dry run: nothing was commanded, so there is nothing to judge."
-        ended = fault.as_findings(episode) if fault.cause != "unknown" else ()
+        ended = fault.as_findings(episode) if fault.cause not in ("unknown", "interrupted") else ()
         return Diagnosis("none", text, findings=ended + findings)
     t_s, flown = fault.t_s, episode.flown
     position_m = vec3(flown.pose_at(t_s).position_m) if flown and t_s is not None else None

@@ -13,6 +13,7 @@ _ENDINGS = {
     "link_lost": "The link was lost",
     "takeover": "The flight was taken over",
     "safety_stop": "A safety limit ended the flight",
+    "interrupted": "The flight was interrupted",
 }
 
 
@@ -23,6 +24,8 @@ def ended_by(episode: Episode) -> Fault | None:
         return None
     layer, text = CAUSES[cause].layer, _ENDINGS[cause]
     event = next((event for event in episode.events if event.kind == cause), None)
+    if cause == "interrupted" and event is None:
+        return None  # Only its record is cut short, which says nothing of the flight.
     t_s = event.t_s if event else end_s(episode)
     if event and event.layer and cause != "takeover":
         layer = event.layer

@@ -218,7 +218,7 @@ def test_a_jump_excuses_no_collision_long_after_it():
         ("safety_stop", None, ("safety_stop", None)),
         ("takeover", None, ("takeover", None)),
         ("contact", None, ("collision", None)),
-        ("interrupted", None, ("unknown", None)),
+        ("interrupted", None, ("interrupted", None)),
     ],
 )
 def test_a_flight_that_ended_in_its_take_off_has_no_scores(ending, provoked_by, verdict):

@@ -29,6 +29,7 @@ _ENDINGS: dict[Ending | None, str] = {
     "link_lost": "the link was lost",
     "takeover": "the flight was taken over",
     "safety_stop": "a safety limit ended the flight",
+    "interrupted": "the flight was interrupted",
 }
 
 
