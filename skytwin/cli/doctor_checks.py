@@ -173,7 +173,7 @@ def _link(url: str | None) -> CheckResult:
 def _sitl(px4: str | None) -> CheckResult:
     if not px4:
         return CheckResult(
-            None, "Not tried. Build PX4 as its guide says, and give --px4 or SKYTWIN_PX4."
+            None, "Not tried. Install or build PX4 SITL, and give --px4 or SKYTWIN_PX4."
         )
     from skytwin_hil.vehicles.px4.sitl.self_test import hover
 

@@ -11,8 +11,10 @@ from skytwin_hil.interfaces.native import Velocity, Waypoint
 from skytwin_hil.policies.base import Answer
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.vehicles.errors import PolicyError
+from skytwin_replay.analysis.analyse import analyse
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_scene.scene import Scene
 from tests.support.scenes.yard import TINY, Scripted, arc_task, flight_of, flown, playing
 
@@ -120,6 +122,8 @@ def test_an_interrupt_leaves_a_finished_file(yard, path):
         flown(path, yard, arc_task(), failing_at_step_2(raising(KeyboardInterrupt())))
     episode = read_recording(path)
     assert (episode.finished, episode.ending, len(episode.step_t_s)) == (True, "interrupted", 3)
+    diagnosis = analyse(episode, None, ScoringConfig()).diagnosis
+    assert (diagnosis.cause, diagnosis.layer) == ("interrupted", None)
 
 
 def test_a_flight_that_cannot_begin_leaves_no_file(yard, path):

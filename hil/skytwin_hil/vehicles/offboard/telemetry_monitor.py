@@ -115,18 +115,20 @@ class ClockMonitor:
             self._is_full = True
 
     def complaint(self) -> str | None:
-        """Return a sentence if the clock has been slow over the last window, or else None.
+        """Return a sentence if the clock has been slow throughout the last window, or else None.
 
-        A link delays some positions more than others, so only the least delays are compared.
+        A link delays some positions more than others, so the least delay in each third of the
+        window is taken. One stall shows between two of the thirds, and a slow clock between all.
         """
         if not self._is_full:
             return None
-        first_s, last_s, third_s = self._lags[0][0], self._lags[-1][0], self._window_s / 3
-        if last_s - first_s < 2 * third_s:
+        third_s, least_s = self._window_s / 3, [np.inf] * 3
+        for t_s, lag_s in self._lags:
+            third = min(int((t_s - self._lags[0][0]) / third_s), 2)
+            least_s[third] = min(least_s[third], lag_s)
+        if np.inf in least_s:
             return None
-        early_s = min(lag_s for t_s, lag_s in self._lags if t_s <= first_s + third_s)
-        late_s = min(lag_s for t_s, lag_s in self._lags if t_s >= last_s - third_s)
-        pace = 1 - (late_s - early_s) / (last_s - first_s - third_s)
+        pace = 1 - np.diff(least_s).min() / third_s
         if pace >= _SLOWEST_CLOCK:
             return None
         return (

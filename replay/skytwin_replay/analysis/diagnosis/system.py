@@ -13,7 +13,7 @@ _ENDINGS = {
     "link_lost": "The link was lost",
     "takeover": "The flight was taken over",
     "safety_stop": "A safety limit ended the flight",
-    "interrupted": "The flight was interrupted",
+    "interrupted": "Was cut short",
 }
 
 

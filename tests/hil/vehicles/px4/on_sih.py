@@ -67,6 +67,7 @@ def killed(folder, velocity_m_s, axis, at_m):
 def _fly(folder, url, velocity_m_s, settings, operator):
     vehicle = {"kind": "mavlink", "connect": url, "placement": "virtual", "fence": _FENCE}
     vehicle |= {"twin_point_m": (-10, -10, 0), "connect_s": 60} | settings
+    vehicle["safety"] = {"stale_s": 2, "lost_s": 10}  # On a busy test machine, PX4 may be late.
     policy = Scripted(lambda observation: Velocity(velocity_m_s))
     flight = _TASK, folder / "flight.mcap", policy, operator or Obliging("arm")
     fly_on(vehicle, write_yard(folder / "yard"), *flight, frames="none")

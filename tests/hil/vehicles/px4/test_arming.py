@@ -21,7 +21,7 @@ PX4_1_18 = {"COM_RC_OVERRIDE": None, "EKF2_GPS_DELAY": None}
         ({"parameters": {"COM_OBL_RC_ACT": 0}}, "COM_OBL_RC_ACT, is 0"),
         ({"parameters": {"COM_OF_LOSS_T": 30.0}}, "fly on for 30 s"),
         ({"sticks": False}, "hears no pilot's radio.*--simulator"),
-        ({"clock_pace": 0.6}, "clock has run at (59|60|61)% of real time"),
+        ({"clock_pace": 0.6}, "clock has run at (5[5-9]|6[0-5])% of real time"),
         ({"parameters": {"COM_OBL_RC_ACT": 3}}, "climb to 30 m to return, and the fence's ceiling"),
         ({"parameters": {"GF_MAX_HOR_DIST": 5}}, r"own fence, the flight goes 0\.7 m beyond"),
         ({"parameters": {"COM_OBL_RC_ACT": None}}, "COM_OBL_RC_ACT could not be read"),

@@ -64,10 +64,10 @@ def test_a_clock_that_slows_in_flight_ends_it(bench):
     assert "Its clock has run at" in result.diagnosis.summary
 
 
-def test_an_uneven_delay_is_no_slow_clock():
+def test_an_uneven_delay_or_one_stall_is_no_slow_clock():
     clock, random = ClockMonitor(), np.random.default_rng(0)
     for now_s in np.arange(0, 60, 0.05):
-        clock.note(now_s, now_s - random.uniform(0, 0.8) - 0.4 * (now_s > 30))
+        clock.note(now_s, now_s - random.uniform(0, 0.8) - 1.2 * (now_s > 30))
         assert clock.complaint() is None
 
 
