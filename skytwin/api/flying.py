@@ -16,7 +16,13 @@ from skytwin_hil.policies import adapt, make_policy, policy_config
 from skytwin_hil.policies.python.adapter import suited_interface
 from skytwin_hil.vehicles import is_real, not_from_here, operator_for
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.config import ComponentConfig, FlightOptions, deadlines
+from skytwin_replay.episode.config import (
+    ComponentConfig,
+    FlightOptions,
+    Latency,
+    deadlines,
+    latency_from,
+)
 from skytwin_replay.episode.scene_resolver import SceneResolver
 
 if TYPE_CHECKING:
@@ -38,6 +44,7 @@ def fly(
     target: str | None = None,
     length: str | None = None,
     lod_px: float | None = None,
+    latency_s: Latency | None = None,
     timeout_s: float | None = None,
     warm_up_s: float | None = None,
     arm: bool = False,
@@ -49,7 +56,8 @@ def fly(
     `vehicle` and `interface` are each a name, a TOML file, or such a file's table. `seed`, `target`
     and `length` choose a generated task. `lod_px` lets the cameras merge distant splats.
     `timeout_s` limits each of the policy's answers, and `warm_up_s` its reset and a model's first
-    answer.
+    answer. `latency_s` fixes how long after its observation an answer takes effect on a vehicle
+    with physics. By default that is as long as the policy takes.
 
     A real aircraft needs `dry_run=True`, which commands nothing, or `arm=True`, which still asks
     for a confirmation at the terminal.
@@ -66,7 +74,7 @@ def fly(
         )
         interface = interface or suited_interface(policy) or "native"
     options = {"seed": seed, "target": target, "length": length, "lod_px": lod_px}
-    limits = deadlines(timeout_s, warm_up_s)
+    limits = deadlines(timeout_s, warm_up_s) | {"latency_s": latency_from(latency_s)}
     request = _request(scene, task, config, vehicle, interface, options | limits)
     operator = operator_for(request.options.vehicle.kind, arm, dry_run)
     flight = replace(request, operator=operator).resolve().flight(expanded(out))
@@ -85,13 +93,19 @@ def make_env(
     target: str | None = None,
     length: str | None = None,
     lod_px: float | None = None,
+    latency_s: Latency | None = None,
     out: str | Path | None = None,
 ) -> "Env[dict[str, Any], Any]":
-    """Return a Gymnasium environment. With `out`, every episode is recorded in that folder."""
+    """Return a Gymnasium environment. With `out`, every episode is recorded in that folder.
+
+    On a vehicle with physics, an action takes effect `latency_s` after its observation. By default
+    that is at once, and with "measured" it is as long as the caller takes to call `step`.
+    """
     require("gymnasium", extra="gym")
     from skytwin.api.environment import FlightEnv
 
-    options = {"target": target, "length": length, "lod_px": lod_px}
+    options: dict[str, Any] = {"target": target, "length": length, "lod_px": lod_px}
+    options["latency_s"] = latency_from(latency_s)
     request = _request(scene, task, ComponentConfig("gymnasium"), vehicle, interface, options)
     if is_real(request.options.vehicle.kind):
         raise not_from_here(request.options.vehicle.kind)

@@ -32,6 +32,7 @@ FLYING: Spellings = {
     **_keywords("scene", "task", "policy", "vehicle", "interface"),
     **_keywords("seed", "target", "length", "out"),
     "--lod": "lod_px=",
+    "--latency": "latency_s=",
     "--timeout": "timeout_s=",
     "--warm-up": "warm_up_s=",
     "--arm": "arm=True",

@@ -7,7 +7,7 @@ from pathlib import Path
 from skytwin.cli.options.gates import Gating
 from skytwin.cli.options.inputs import skipped_lines
 from skytwin.cli.output.console import MARKS, Page
-from skytwin.cli.output.episodes import place_of, print_story, score_cell
+from skytwin.cli.output.episodes import pace_lines, place_of, print_story, score_cell
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.text import count
 from skytwin_hil.flight.flight import Flight
@@ -82,6 +82,8 @@ class FlightReport:
             f"{count(flight.step_count, 'step')} by {describe(spec.policy)}, "
             f"on {spec.vehicle.kind}, through {spec.interface.kind}"
         )
+        for line in pace_lines(result):
+            page.say(line)
         if (ulog := Path(result.path).with_suffix(".ulg")).exists():
             page.verbatim(f"PX4's own log: {ulog}")
         page.verbatim(result.path)

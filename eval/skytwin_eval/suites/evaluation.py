@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -16,8 +17,10 @@ from skytwin_eval.suites.resume.fingerprint import fingerprint_of, vehicle_diges
 from skytwin_eval.suites.resume.ledger import Ledger
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.task_list import SuiteTask
+from skytwin_eval.suites.timing import needs_timing
 from skytwin_eval.suites.variants import Variant
 from skytwin_hil.flight.resolve import file_stem
+from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.readers.index.file import (
     EPISODES,
     FORMAT,
@@ -37,6 +40,8 @@ _MOST_BROKEN = 20
 """When this many episodes of one variant in one scene break in a row, the set-up is at fault."""
 _LEAST_FREE_BYTES = 200 * 10**6
 """The disk space that the flights under way, and then the indexes, still need."""
+_TIMING_TRIES = 3
+"""How many flights a policy is timed on, at most. It may fail at once on one unlucky task."""
 _INDEX_EVERY_S = 60.0
 _SHARE_FOR_INDEXING = 0.02
 
@@ -70,6 +75,8 @@ class Evaluation:
         self._pins = {name: pin.without(is_written) for name, pin in fingerprint.policies.items()}
         self._failure_limit, self._index_due_s = _FailureLimit(), 0.0
         self._under_way: dict[tuple[str, int], Job] = {}
+        self.latencies_s = self._ledger.latencies_s()
+        """The measured latency of each policy that has been timed, by its name."""
 
     def reused(self) -> Iterator[JobOutcome]:
         """Yield the episodes that an earlier command flew. Broken or missing ones fly again."""
@@ -95,6 +102,7 @@ class Evaluation:
         """Fly the missing episodes, and yield each outcome once it is in the ledger."""
         self._check_room()
         self.write_indexes()  # Should this process be killed, they say that the run is unfinished.
+        self._time_policies(executor)
         for outcome in executor.fly(self._jobs()):
             self._ledger.add(outcome, self._policies[outcome.variant])
             job = self._under_way.pop((outcome.variant, outcome.row.number))
@@ -140,6 +148,25 @@ class Evaluation:
             return False
         return why_broken(row.result) is None
 
+    def _time_policies(self, executor: Executor) -> None:
+        """Time each policy that needs it and has not been timed, while nothing else flies."""
+        untimed = {v.policy.name: v for v in self.suite.variants if needs_timing(v)}
+        for name, variant in untimed.items():
+            if name in self.latencies_s:
+                continue
+            flights = ((task, seed) for task in self.suite.tasks for seed in task.seeds)
+            for task, seed in islice(flights, _TIMING_TRIES):
+                job = self._job(variant, 0, task, seed)
+                spec = replace(job.spec, vehicle=ComponentConfig("kinematic"), frames="none")
+                (outcome,) = executor.fly([replace(job, spec=spec, is_timing=True)])
+                self._ledger.add_timing(outcome, name)
+                if outcome.latency_s is not None:
+                    self.latencies_s[name] = outcome.latency_s
+                    log.info("The policy %s flies with a latency of %g s.", name, outcome.latency_s)
+                    break
+            else:
+                log.warning("The policy %s could not be timed, so each answer will be.", name)
+
     def _jobs(self) -> Iterator[Job]:
         for variant, number, task, seed in self.suite.flights():
             if not self._ledger.has(variant.name, number):
@@ -149,12 +176,15 @@ class Evaluation:
                     yield job
 
     def _job(self, variant: Variant, number: int, task: SuiteTask, seed: int) -> Job:
+        spec, measured_s = self.suite.spec(variant, task, seed), self.latencies_s
+        if needs_timing(variant) and variant.policy.name in measured_s:
+            spec = replace(spec, latency_s=measured_s[variant.policy.name])
         return Job(
             self._job_settings,
             variant.name,
             number,
             self._file(variant, number, task, seed),
-            self.suite.spec(variant, task, seed),
+            spec,
             task.digest,
             self.fingerprint.scenes[task.scene],
             self._pins[variant.policy.name],

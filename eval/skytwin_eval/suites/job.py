@@ -40,6 +40,8 @@ class Job:
     scene_digest: str
     policy_pin: PinnedFiles
     vehicle_pin: PinnedFiles
+    is_timing: bool = False
+    """If so, it only times the policy's first answers, and records nothing."""
 
     @property
     def path(self) -> Path:
@@ -67,6 +69,11 @@ class Job:
         return JobOutcome(
             self.variant, IndexRow(self.number, self.file, self.spec.seed, "flown", *facts)
         )
+
+    def timed(self, latency_s: float, wall_s: float) -> "JobOutcome":
+        """Return the outcome of a job that timed its policy."""
+        row = IndexRow(self.number, self.file, self.spec.seed, "flown", wall_s)
+        return JobOutcome(self.variant, row, latency_s=latency_s)
 
     def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "JobOutcome":
         """Return the outcome of this job when it crashed, hung or was refused."""
@@ -97,3 +104,5 @@ class JobOutcome:
     row: IndexRow
     files: tuple[FileUse, ...] = ()
     """The policy's uses of files that its worker has not reported before."""
+    latency_s: float | None = None
+    """What a job that times its policy has measured."""

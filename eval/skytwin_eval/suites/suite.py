@@ -52,6 +52,7 @@ class Suite:
             policy=variant.policy.part,
             vehicle=variant.vehicle.part,
             body_radius_m=file.rules.body_radius_m,
+            latency_s=variant.latency_s,
             length=task.length,
             frames=file.frames,
             lod_px=file.lod_px,

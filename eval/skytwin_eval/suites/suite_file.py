@@ -9,7 +9,7 @@ from skytwin_core.files.access import expanded, read_toml
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_hil.tasks import Length
-from skytwin_replay.episode.config import Frames
+from skytwin_replay.episode.config import Frames, Latency
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.index.file import MOST_EPISODES
 from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
@@ -48,6 +48,8 @@ class Faults(_Table):
     wind: dict[str, Any] | None = None
     gps: dict[str, Any] | None = None
     link: dict[str, Any] | None = None
+    latency_s: Latency | None = None
+    """In place of the suite's own."""
     motor: dict[str, Any] | None = None
     battery: dict[str, Any] | None = None
     payload: dict[str, Any] | None = None
@@ -82,6 +84,7 @@ class SuiteFile(_Table):
     frames: Frames = "read"
     lod_px: Annotated[float, Field(ge=LEAST_LOD_PX, le=MOST_LOD_PX)] | None = None
     ulogs: Ulogs = "failed"
+    latency_s: Latency = "measured"
     policy_timeout_s: _Seconds | None = None
     warm_up_timeout_s: _Seconds | None = None
     episode_timeout_s: _Seconds = 3600.0

@@ -18,7 +18,7 @@ from skytwin_hil.flight.options import checked_vehicle, interface_config, read_v
 from skytwin_hil.policies import default_interface, policy_config
 from skytwin_hil.policies.parsing import config_from_table
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
-from skytwin_replay.episode.config import ComponentConfig
+from skytwin_replay.episode.config import ComponentConfig, Latency
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
 from skytwin_replay.readers.index.trial import MarginTrial
 
@@ -53,6 +53,7 @@ class Variant:
     faults: str
     trial: MarginTrial | None = None
     """What it tries, if `margins` added it. Its faults then have the trial's name."""
+    latency_s: Latency = "measured"
 
 
 def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, ...]:
@@ -70,7 +71,12 @@ def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, 
         policy, vehicle, fault = names
         varying = [name for name, axis in zip(names, axes.values(), strict=True) if len(axis) > 1]
         faulty = _with_faults(vehicles[vehicle], fault, faults[fault], path, px4)
-        variants.append(Variant("+".join(varying), policies[policy], faulty, fault))
+        latency_s = _latency_of(faulty, file, fault, path)
+        variants.append(
+            Variant("+".join(varying), policies[policy], faulty, fault, latency_s=latency_s)
+        )
+    if file.latency_s not in (0, "measured") and all(map(_teleports, vehicles.values())):
+        raise SkyTwinError(f"{path}: its vehicles teleport, so leave `latency_s` out.")
     return tuple(variants)
 
 
@@ -139,7 +145,7 @@ def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
 def _with_faults(
     vehicle: NamedComponent, name: str, faults: Faults, path: Path, px4: str | None
 ) -> NamedComponent:
-    kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True)
+    kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True, exclude={"latency_s"})
     for fault in injected:
         if fault not in VEHICLES[kind].settings.model_fields:
             able = [k for k in simulated_kinds() if fault in VEHICLES[k].settings.model_fields]
@@ -156,6 +162,23 @@ def _with_faults(
             ComponentConfig(kind, config.settings | {"px4": _px4(px4, path)}), "--px4"
         )
     return replace(vehicle, part=config)
+
+
+def _teleports(vehicle: NamedComponent) -> bool:
+    return vehicle.part.kind == "kinematic"
+
+
+def _latency_of(vehicle: NamedComponent, file: SuiteFile, faults: str, path: Path) -> Latency:
+    """Return a variant's latency. The suite's own does not apply to a vehicle that teleports."""
+    injected = file.faults.get(faults, Faults()).latency_s
+    if not _teleports(vehicle):
+        return file.latency_s if injected is None else injected
+    if injected not in (None, 0, "measured"):
+        raise SkyTwinError(
+            f"{path}: `faults.{faults}.latency_s` cannot be injected into `vehicles."
+            f"{vehicle.name}`, a kinematic, which teleports. Use a quadrotor."
+        )
+    return "measured"
 
 
 def _px4(given: str | None, path: Path) -> str:

@@ -4,19 +4,21 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
-from itertools import accumulate, chain
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from typing_extensions import Self
 
-from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.cameras.rig import CameraRig
 from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.flight.collision import ContactDetector
 from skytwin_hil.flight.episode_setup import EpisodeSetup
-from skytwin_hil.flight.recorder import FlightRecorder, header_of
+from skytwin_hil.flight.recorder import FlightRecorder, decision_of, header_of
+from skytwin_hil.flight.run_out import RunOutWatch
+from skytwin_hil.flight.timing.latency import AnswerDelay, PolicyClock
+from skytwin_hil.flight.timing.pacing import with_usual_pacing
 from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.vehicles import is_real, make_vehicle, settings_of
@@ -24,7 +26,8 @@ from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.errors import LAYERS, PolicyError
 from skytwin_hil.vehicles.offboard.latency_monitor import LatencyMonitor
 from skytwin_hil.vehicles.offboard.operator import Operator
-from skytwin_hil.vehicles.types import ENDINGS, Command, Move, Setpoint, VehicleState, leashed
+from skytwin_hil.vehicles.setpoint_generator import TICK_S
+from skytwin_hil.vehicles.types import ENDINGS, Move, Setpoint, VehicleState, leashed
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event
 from skytwin_replay.episode.task import Task
@@ -52,7 +55,7 @@ class Flight:
 
         Flights can share a `renderer`. Without an `operator`, a real aircraft is refused.
         """
-        self.spec = spec
+        self.spec = spec = with_usual_pacing(spec)
         self.path = path
         """The episode file. If that exists already, `reset` changes this to a free name."""
         self.scene = scene
@@ -77,11 +80,14 @@ class Flight:
         self.is_dry_run = bool(operator and operator.dry_run)
         self.listeners: list[Callable[[VehicleState | Event], None]] = []
         self._vehicle = make_vehicle(spec.vehicle, self._context(), operator)
+        self._delay = AnswerDelay(spec, self._vehicle, self.is_real)
+        self.policy_clock = PolicyClock()
+        self._observed = self._now
         self._latency: LatencyMonitor | None = None
         if self.is_real:
             self._latency = LatencyMonitor(settings_of(spec.vehicle).safety.late_s)
             self._cameras.on_rendered = self._latency.rendered
-        self._last_event = Event(0.0, "interrupted")
+        self._last_event, self._has_begun = Event(0.0, "interrupted"), False
         self._closing = ExitStack()
         self._closing.callback(self._cameras.close)
         self._closing.callback(self._recorder.close)
@@ -119,15 +125,19 @@ class Flight:
             if self.path:
                 self.path = self._begin_file(self.path, first)
             self._record_samples(chain([first], samples))
-            if self.ending is None and not self.is_dry_run:
+            self._has_begun = self.ending is None and not self.is_dry_run
+            if self._has_begun:
                 self._recorder.step(self._now.t_s, self.step_count, self.target, self._now.t_s)
             return self.observe()
         except BaseException:
             self.discard()
             raise
 
-    def step(self, action: Any, reply: str | None = None) -> Any:
-        """Fly an action, and return the next observation, or None if that ended the flight."""
+    def step(self, action: Any, reply: str | None = None, took_s: float = 0.0) -> Any:
+        """Fly an action, and return the next observation, or None if that ended the flight.
+
+        `took_s` is how long the policy took for the action, on the `policy_clock`.
+        """
         if self.ending is not None:
             raise SkyTwinError(f"This flight has ended ({self.ending}).")
         if not self._is_in_time():
@@ -137,11 +147,15 @@ class Flight:
         except PolicyError as error:
             self.abort("policy_error", str(error), repr(action) if reply is None else reply)
             return None
-        self._record_decision(command, reply)
-        for move in command.moves:
+        latency_s = self._delay.latency_s(took_s, self._now.t_s - self._observed.t_s)
+        self._recorder.decision(
+            self._now.t_s, decision_of(command, self.step_count, self.target, reply, latency_s)
+        )
+        self._wait_until(self._now.t_s + (0.0 if self.is_real else latency_s or 0.0))
+        for number, move in enumerate(command.moves, start=1):
             if self.ending is None:
-                self._fly(move)
-        if not command.moves:
+                self._fly(move, is_last=number == len(command.moves))
+        if not command.moves and self.ending is None:
             self._finish("stop", "The policy stopped.")
         return None if self.ending else self.observe()
 
@@ -165,18 +179,19 @@ class Flight:
         return self._observe()
 
     def _observe(self) -> Any:
-        now, cameras = self._now, self._cameras
+        now, cameras, untimed = self._now, self._cameras, self.policy_clock.stopped_for
+        self._observed = now
         if self._latency:
             self._latency.observed()
-        images = cache(cameras.lazy_images(now, at_start=not self._earlier))
+        images = cache(untimed(cameras.lazy_images(now, at_start=not self._earlier)))
         readings = SensorReadings(
             self.step_count,
             now.t_s,
             now.observed,
             now.velocity_m_s,
             images,
-            cache(partial(cameras.depths_m, now)),
-            cameras.first_image,
+            cache(untimed(partial(cameras.depths_m, now))),
+            untimed(cameras.first_image),
             tuple(self._earlier),
         )
         if cameras.real or (self.has_file and self.spec.frames == "all"):
@@ -187,6 +202,7 @@ class Flight:
         """End the episode now, for a reason that the caller gives."""
         if reply is not None and self.ending is None:
             self._recorder.decision(self._now.t_s, Decision(self.step_count, None, reply))
+        self._record_samples(self._delay.take_held())
         self._record_event(Event(self._now.t_s, ending, text, LAYERS.get(ending)))
 
     def discard(self) -> None:
@@ -231,7 +247,12 @@ class Flight:
 
     def _wind_down(self) -> None:
         """Let the vehicle hold or land after the ending, and record what it reports meanwhile."""
-        for sample in self._vehicle.wind_down(self._last_event):
+        vehicle, ending = self._vehicle, self._last_event
+        if self._has_begun and not vehicle.teleports:
+            samples = RunOutWatch(vehicle, ending, self.is_real).samples(self.target)
+        else:
+            samples = iter(vehicle.wind_down(ending))
+        for sample in samples:
             # A full disk must not stand between the operator and a landing.
             with suppress(SkyTwinError):
                 self._recorder.sample(sample)
@@ -245,18 +266,21 @@ class Flight:
         header = header_of(self.spec, self.scene, self._setup, self.interface)
         renderer = self._cameras.source.name
         facts = {"renderer": renderer, "first_image": "given" if first else "rendered"}
-        settings = header.settings | facts | self._vehicle.facts
+        watched = {} if self._vehicle.teleports else {"run_out": True}
+        settings = header.settings | facts | watched | self._vehicle.facts
         header = replace(header, nominal_clock=self._vehicle.teleports, settings=settings)
         return self._recorder.open(path, header, start, first, self._setup.prefix)
 
-    def _record_decision(self, command: Command, reply: str | None) -> None:
-        plan = accumulate(command.plan, lambda pose, move: move.target(pose), initial=self.target)
-        plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
-        decision = Decision(self.step_count, command.record, reply, plan_m, command.extras)
-        self._recorder.decision(self._now.t_s, decision)
+    def _wait_until(self, due_s: float) -> None:
+        """Let a simulated vehicle finish its step and then slow down, until an answer is due."""
+        self._record_samples(self._delay.take_held())
+        while self.ending is None and self._now.t_s < due_s - TICK_S / 2:
+            if not (samples := self._vehicle.idle(self.target)):
+                return
+            self._record_samples(self._until_contact(samples))
 
-    def _fly(self, move: Move) -> None:
-        """Fly one move as one step, and end the episode if that was its last."""
+    def _fly(self, move: Move, is_last: bool) -> None:
+        """Fly one move of a command as one step, and end the episode if its steps are used up."""
         # Building on the last target, not on the vehicle, keeps lag from shortening the route.
         before = self._now.observed
         base = leashed(self.target, before.position_m, self.spec.leash_m)
@@ -264,7 +288,9 @@ class Flight:
         self.target = asked if base is self.target else move.target(base)
         samples = self._vehicle.follow(Setpoint(self.target, move.duration_s))
         self.target = self._vehicle.allowed(self.target)
-        self._record_samples(self._until_contact(samples))
+        flown = self._until_contact(samples)
+        asks_next = is_last and self.step_count + 1 < self.interface.step_budget
+        self._record_samples(self._delay.until_observation(flown) if asks_next else flown)
         self._earlier.append(before)
         self._recorder.step(self._now.t_s, self.step_count, asked, samples[-1].t_s)
         if self.ending is None and self.step_count >= self.interface.step_budget:

@@ -67,15 +67,18 @@ class GymEnvironment(Env[_Observation, Any]):
         self._flight = resolved.flight(Path(self._scratch.name) if self._scratch else self._out)
         observation = self._flight.reset()
         task = {"task": observation["task"]} if resolved.spec.interface.kind == "aerialdojo" else {}
-        return self._spaces.observation(observation), {"seed": resolved.spec.seed, **task}
+        return self._shown(self._flight, observation), {"seed": resolved.spec.seed, **task}
 
     def step(self, action: Any) -> tuple[_Observation, float, bool, bool, dict[str, Any]]:
         flight = self._flight
         if flight is None:
             raise SkyTwinError("No episode is under way. Call reset() first.")
-        observation = flight.step(self._spaces.action(action))
+        # Between two steps a learner also trains, so that time counts only if it was asked to.
+        is_timed = flight.spec.latency_s == "measured"
+        took_s = flight.policy_clock.now_s() - self._shown_s if is_timed else 0.0
+        observation = flight.step(self._spaces.action(action), took_s=took_s)
         if flight.ending is None:
-            return self._spaces.observation(observation), 0.0, False, False, {}
+            return self._shown(flight, observation), 0.0, False, False, {}
         last = self._spaces.observation(flight.observe())
         flight.close()
         self._flight, result = None, result_of(flight)
@@ -94,6 +97,12 @@ class GymEnvironment(Env[_Observation, Any]):
             flight.close()
         if self._scratch:
             self._scratch.cleanup()
+
+    def _shown(self, flight: Flight, observation: Any) -> _Observation:
+        """Return the observation in its space, and note when the caller got it."""
+        shown = self._spaces.observation(observation)
+        self._shown_s = flight.policy_clock.now_s()
+        return shown
 
     def _resolve(self, seed: int, **task_options: Any) -> ResolvedFlight:
         frames: Frames = "all" if self._out else "none"

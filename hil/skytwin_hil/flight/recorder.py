@@ -8,13 +8,14 @@ from pathlib import Path
 
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
+from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_hil.flight.branch import BranchPrefix
 from skytwin_hil.flight.cameras.twin import Capture
 from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.interfaces.base import Interface
-from skytwin_hil.vehicles.types import VehicleState
+from skytwin_hil.vehicles.types import Command, VehicleState
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event
 from skytwin_replay.episode.mcap.recorder import Recorder
@@ -137,6 +138,15 @@ def header_of(
         settings=settings,
         notes=notes,
     )
+
+
+def decision_of(
+    command: Command, step: int, target: Pose, reply: str | None, latency_s: float | None
+) -> Decision:
+    """Return a command as the episode keeps it. Its plan leads on from `target`."""
+    plan = itertools.accumulate(command.plan, lambda pose, move: move.target(pose), initial=target)
+    plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
+    return Decision(step, command.record, reply, plan_m, command.extras, latency_s)
 
 
 def _new_recorder(path: Path, header: EpisodeHeader) -> Recorder:

@@ -13,7 +13,7 @@ from skytwin_hil.flight.episode_setup import EpisodeSetup, generated_task
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.options import branch_interface
 from skytwin_hil.interfaces import huge_bench_frame
-from skytwin_hil.policies import default_interface, with_usual_pacing
+from skytwin_hil.policies import default_interface
 from skytwin_hil.vehicles.offboard.operator import Operator
 from skytwin_replay.episode.config import ComponentConfig, FlightOptions, FlightSpec, Parent
 from skytwin_replay.episode.conventions.aerialdojo import family_of
@@ -120,6 +120,7 @@ class FlightRequest:
         address, source = source_at(parent.path, self._load_options)
         episode = source.read()
         options = replace(self._options_for(episode), parent=Parent(address, parent.step))
+        options = _with_latency_of(episode, options)
         interface = self.interface or branch_interface(episode, options.policy)
         scene = self._scene_of(episode)
         spec = _spec(scene, self.task or address, _with_settings_of(episode, interface), options)
@@ -183,8 +184,16 @@ def _spec(
     scene: Scene, task: str, interface: ComponentConfig, options: FlightOptions
 ) -> FlightSpec:
     values = {field.name: getattr(options, field.name) for field in fields(FlightOptions)}
-    values["vehicle"] = with_usual_pacing(options.vehicle, options.policy)
     return FlightSpec(scene.source, task, interface, **values)
+
+
+def _with_latency_of(parent: Episode, options: FlightOptions) -> FlightOptions:
+    """Return a branch's options, with its parent's latency if that is of the same policy."""
+    theirs = parent.metadata.flown
+    is_alike = theirs.policy == options.policy
+    if options.latency_s is None and is_alike and options.vehicle.kind != "kinematic":
+        return replace(options, latency_s=theirs.latency_s)
+    return options
 
 
 def _with_settings_of(episode: Episode, interface: ComponentConfig) -> ComponentConfig:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -114,7 +115,7 @@ def run_episode(flight: Flight, policy: Policy) -> PolicyError | None:
                 _warm_up(flight, policy, observation, thread)
             while flight.ending is None:
                 answer = _ask(flight, policy, observation, thread)
-                observation = flight.step(answer.action, answer.reply)
+                observation = flight.step(answer.action, answer.reply, answer.latency_s or 0.0)
         except PolicyError as error:
             never_reached = isinstance(error, UnreachableError) and flight.step_count == first_step
             if never_reached and not flight.is_real:
@@ -185,9 +186,15 @@ def _ask(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread)
         if flight.ending:
             raise PolicyError("The flight ended before the policy answered.")
 
+    def timed() -> Answer:
+        began_s = flight.policy_clock.now_s()
+        answer = policy.act(observation)
+        took_s = flight.policy_clock.now_s() - began_s
+        return replace(answer, latency_s=took_s) if answer.latency_s is None else answer
+
     limit_s = flight.spec.policy_timeout_s
     with _as_policy_error(), _blaming_a_silent_server(policy, thread, limit_s):
-        return thread.call(partial(policy.act, observation), limit_s, "answer", poll)
+        return thread.call(timed, limit_s, "answer", poll)
 
 
 def _warm_up(flight: Flight, policy: Policy, observation: Any, thread: PolicyThread) -> None:

@@ -150,4 +150,4 @@ def _gap(pose: Pose, other: Pose) -> float:
     return math.dist(pose.position_m, other.position_m) / aerialdojo.MOVE_M + turns
 
 
-KIND = InterfaceKind(make=AerialDojo, settings=AerialDojoSettings)
+KIND = InterfaceKind(make=AerialDojo, settings=AerialDojoSettings, pacing="settle")

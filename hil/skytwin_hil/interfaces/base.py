@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
@@ -63,3 +63,5 @@ class InterfaceKind:
     make: Callable[[Any, Task, Scene], Interface]
     """Takes the checked settings, the task and the scene."""
     settings: type = Settings
+    pacing: Literal["settle", "stream"] = "stream"
+    """How a vehicle flies its steps by default. `settle` suits moves that have no speed."""

@@ -2,12 +2,7 @@
 
 from skytwin_hil.policies.parsing import policy_config
 from skytwin_hil.policies.python.adapter import adapt
-from skytwin_hil.policies.registry import (
-    default_interface,
-    describe,
-    make_policy,
-    with_usual_pacing,
-)
+from skytwin_hil.policies.registry import default_interface, describe, make_policy
 
 __all__ = [
     "adapt",
@@ -15,5 +10,4 @@ __all__ = [
     "describe",
     "make_policy",
     "policy_config",
-    "with_usual_pacing",
 ]

@@ -21,6 +21,8 @@ class Answer:
     action: Any
     reply: str | None = None
     """A model's raw text."""
+    latency_s: float | None = None
+    """The time that the answer counts as having taken. By default the call is timed."""
 
 
 class FlightAccess(Protocol):

@@ -39,7 +39,7 @@ class Expert:
     def act(self, observation: Any) -> Answer:
         flight = self._flight
         ahead = self._poses[flight.step_count + 1 :][:_LOOK_AHEAD]
-        return Answer(flight.interface.action_along(flight.target, ahead))
+        return Answer(flight.interface.action_along(flight.target, ahead), latency_s=0.0)
 
     def close(self) -> None:
         pass

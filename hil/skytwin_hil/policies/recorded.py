@@ -42,7 +42,7 @@ def interface_for(settings: Settings) -> ComponentConfig:
 
 
 class RecordedActions:
-    """Repeats the actions that an episode recorded."""
+    """Repeats the actions that an episode recorded, each after its recorded latency."""
 
     def __init__(self, episode: Episode) -> None:
         self._decisions = {d.step: d for d in episode.decisions if d.action is not None}
@@ -60,7 +60,8 @@ class RecordedActions:
         step = self._flight.step_count
         if step not in self._decisions:
             raise PolicyError(f"The recorded episode has no action at step {step}.")
-        return Answer(self._decisions[step].action, self._decisions[step].reply)
+        decision = self._decisions[step]
+        return Answer(decision.action, decision.reply, decision.latency_s or 0.0)
 
     def close(self) -> None:
         pass

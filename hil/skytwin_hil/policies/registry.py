@@ -6,7 +6,6 @@ from skytwin_core.utils.registry import Registry
 from skytwin_core.utils.validation import validated
 from skytwin_hil.policies.base import Policy, PolicyKind
 from skytwin_hil.policies.secrets import refuse_secrets, remember_secrets, resolved
-from skytwin_hil.vehicles import VEHICLES
 from skytwin_replay.episode.config import ComponentConfig
 
 _SUBJECTS = ("object", "file", "model", "url", "episode")
@@ -40,17 +39,6 @@ def default_interface(config: ComponentConfig) -> ComponentConfig:
     usual = POLICIES[config.kind].interface
     with POLICIES.blaming(config.kind):
         return ComponentConfig(usual) if isinstance(usual, str) else usual(settings_of(config))
-
-
-def with_usual_pacing(vehicle: ComponentConfig, policy: ComponentConfig) -> ComponentConfig:
-    """Return the vehicle, set to `stream` by default if a free-running ROS 2 node flies it.
-
-    Such a node expects its velocities to be flown without a halt at each step.
-    """
-    is_paced = "pacing" in VEHICLES[vehicle.kind].settings.model_fields
-    if policy.kind != "ros2" or not is_paced or settings_of(policy).mode != "free":
-        return vehicle
-    return ComponentConfig(vehicle.kind, {"pacing": "stream"} | vehicle.settings)
 
 
 def describe(config: ComponentConfig) -> str:

@@ -10,6 +10,7 @@ from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
 from skytwin_hil.vehicles.airframe import Settings
+from skytwin_hil.vehicles.setpoint_generator import TICK_S
 from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
@@ -35,6 +36,8 @@ class Vehicle(Protocol):
 
     teleports: bool = False
     """Whether it has no physics, and so no clock of its own."""
+    failsafe_pause_s: float = 6.0
+    """How long its autopilot may hover before a failsafe goes on. PX4's waits 5 s by default."""
     facts: dict[str, Any]
     """Data for the episode's settings. It must be complete by the first sample."""
 
@@ -43,6 +46,13 @@ class Vehicle(Protocol):
 
     def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
         """Fly one step, and report at least its end."""
+
+    def idle(self, target: Pose) -> Sequence[VehicleState]:
+        """Fly one tick with no new setpoint; `target` is the last. Return nothing if it cannot.
+
+        A simulated vehicle is asked to while its policy thinks, and after `wind_down`.
+        """
+        return self.follow(Setpoint(target, TICK_S))
 
     def come_to_rest(self) -> Sequence[VehicleState]:
         """Catch up with the last setpoint."""
@@ -61,7 +71,7 @@ class Vehicle(Protocol):
         return
 
     def wind_down(self, ending: Event) -> Iterable[VehicleState]:
-        """Hold, and perhaps land. This part is not scored."""
+        """Begin to hold, or land. From here on, only what it touches is judged."""
         return ()
 
     def close(self, episode: Path | None = None) -> None:

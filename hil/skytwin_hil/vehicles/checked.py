@@ -21,6 +21,7 @@ class CheckedVehicle(Vehicle):
             raise TypeError("`make` must return an instance of skytwin.plugins.Vehicle")
         self._vehicle, self._t_s = vehicle, -math.inf
         self.teleports, self.facts = vehicle.teleports, {}
+        self.failsafe_pause_s = float(vehicle.failsafe_pause_s)
 
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         states = self._checked("start", self._vehicle.start(pose, t_s), least=1)
@@ -29,6 +30,9 @@ class CheckedVehicle(Vehicle):
 
     def follow(self, setpoint: Setpoint) -> Sequence[VehicleState]:
         return self._checked("follow", self._vehicle.follow(setpoint), least=1)
+
+    def idle(self, target: Pose) -> Sequence[VehicleState]:
+        return self._checked("idle", self._vehicle.idle(target))
 
     def come_to_rest(self) -> Sequence[VehicleState]:
         return self._checked("come_to_rest", self._vehicle.come_to_rest())

@@ -19,6 +19,8 @@ from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 
 TICK_S = 0.05
+LEAD_TICKS = 2
+"""While streaming, the policy is asked for its next step this many ticks before a step ends."""
 
 _MARGIN = 0.9
 """The share of a limit that a plan uses. The rest is for the controller's corrections."""
@@ -34,6 +36,7 @@ class PacingSettings(Settings):
     """How a vehicle moves from one target to the next."""
 
     pacing: Literal["settle", "stream"] = "settle"
+    """A flight sets this from its interface, unless the user has set it."""
     settle_m: Annotated[float, Field(gt=0)] = 0.3
     settle_deg: Annotated[float, Field(gt=0)] = 3.0
     patience_s: _Seconds = 10.0
@@ -102,6 +105,11 @@ class SetpointGenerator:
     def arrive(self) -> list[VehicleState]:
         """Wait until the vehicle is near its target."""
         return self._wait(self.pause(), self._is_near)
+
+    def stop_at(self, pose: Pose) -> None:
+        """Drop what is left of the last step, and hold this position from now on."""
+        self._target = Pose.level(pose.position_m, pose.yaw_rad)
+        self._lead = _MovingTarget(self._target, self._settings.smoothing_s)
 
     def pause(self) -> list[VehicleState]:
         """Fly one tick with no new target."""

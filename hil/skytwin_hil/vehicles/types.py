@@ -8,9 +8,11 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, wrap
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.episode.episode import NOMINAL_STEP_S, Ending, Event
+from skytwin_replay.episode.episode import NOMINAL_STEP_S, ORDINARY_ENDINGS, Ending, Event
 
 ENDINGS: dict[str, Ending] = {ending: ending for ending in get_args(Ending)}
+WITHOUT_BRAKING = (*ORDINARY_ENDINGS, "policy_stall")
+"""By the time of these endings, a real aircraft has slowed to a hover at its last target."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,8 @@ from skytwin_replay.analysis.metrics.huge_bench_official import official_scores,
 from skytwin_replay.analysis.metrics.registry import compute_built_in, unknown_scores
 from skytwin_replay.analysis.metrics.search import approach_of, evaluator_scores, has_arrived
 from skytwin_replay.analysis.places import NO_PLACES, Places
+from skytwin_replay.analysis.run_out.diagnosis import with_run_out_told
+from skytwin_replay.analysis.run_out.outcome import RunOut, run_out_of, with_run_out
 from skytwin_replay.analysis.stages import Progress
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode, SearchOutcome
@@ -90,7 +92,8 @@ def analyse(
             check = MeshCheck(swept, reasons.AFTER_JUMP)
         elif passes.lacks_obstacle:
             check = MeshCheck(swept, reasons.THROUGH_SPLATS)
-    collision = _collided(episode, check)
+    run_out = run_out_of(episode, mesh if swept else None, rules.body_radius_m + _ROUNDING_M)
+    collision = _collided(episode, check, run_out)
 
     errors = approach = official = success = None
     if task.is_search:
@@ -102,13 +105,15 @@ def analyse(
         errors = RouteErrors.of(episode, task.route, flown, rules, places)
         success = unless_collided(errors.has_passed, collision)
         official = _official(episode, mesh, swept)
-    whole_sweep = None if check.why_unchecked else swept
-    flight = ScoredFlight(episode, rules, success, collision, whole_sweep, errors, approach)
+    whole = with_run_out(swept, run_out)
+    checked = None if check.why_unchecked or collision is None else whole
+    flight = ScoredFlight(episode, rules, success, collision, checked, errors, approach, run_out)
     metrics = compute_built_in(flight, scope_of(task) if errors or task.is_search else "flights")
 
     notes, why = episode.notes + _invalid_rows(episode), None
     if collision is None:
         why = reasons.NO_VERDICT if _lacks_verdict(episode) else check.why_unchecked
+        why = why or (run_out.why_unchecked if run_out else None)
     progress, target = (errors.progress, errors.reading.target) if errors else (None, None)
     if not episode.has_ended:
         return Analysis(None, metrics, official, None, progress, swept, notes, target, why, flight)
@@ -117,11 +122,12 @@ def analyse(
     diagnosis = diagnose(episode, errors, swept, rules, places, collision is not None)
     if swept is not None and splats is not None:
         diagnosis = with_scene_blamed(diagnosis, swept, splats)
+    diagnosis = with_run_out_told(diagnosis, episode, run_out, places)
     findings = passes.findings + (_unchecked_from(episode, check) if why else ())
     findings += official_caveats(success, diagnosis, metrics, official)
     diagnosis = replace(diagnosis, findings=diagnosis.findings + findings)
     return Analysis(
-        success, metrics, official, diagnosis, progress, swept, notes, target, why, flight
+        success, metrics, official, diagnosis, progress, whole, notes, target, why, flight
     )
 
 
@@ -143,11 +149,15 @@ def _unstarted(episode: Episode, rules: ScoringConfig) -> Analysis:
     return replace(unjudged, success=success, diagnosis=diagnosis, why_unchecked=why)
 
 
-def _collided(episode: Episode, check: MeshCheck) -> bool | None:
+def _collided(episode: Episode, check: MeshCheck, run_out: RunOut | None) -> bool | None:
     """Return whether it collided, by the mesh or by what the flight itself reported."""
     reported = isinstance(episode.reported, SearchOutcome) and episode.reported.collision
     if (check.sweep and check.sweep.contact) or reported or reported_contact(episode):
         return True
+    if run_out and run_out.outcome == "crashed":
+        return True
+    if run_out and run_out.why_unchecked:
+        return None
     return False if check.why_unchecked is None or reported_clear(episode) else None
 
 

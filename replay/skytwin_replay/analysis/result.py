@@ -9,8 +9,10 @@ from skytwin_replay.analysis.analyse import Analysis
 from skytwin_replay.analysis.diagnosis.not_started import has_started
 from skytwin_replay.analysis.metrics import Scores
 from skytwin_replay.analysis.metrics.built_in import AVG_TCR
+from skytwin_replay.analysis.metrics.pace import Pace, pace_of
 from skytwin_replay.analysis.metrics.search import approach_of
 from skytwin_replay.analysis.metrics.step_length import step_ratio
+from skytwin_replay.analysis.run_out.outcome import Outcome
 from skytwin_replay.analysis.verdict import Diagnosis, StageResult
 from skytwin_replay.episode.episode import Ending, Episode
 from skytwin_replay.episode.task_kinds import TaskKind
@@ -60,6 +62,10 @@ class Result:
     """A suite's name for it, or else what `--policy` was given. None unless SkyTwin flew it."""
     variant: str | None = None
     """Its name in a suite that has several."""
+    pace: Pace | None = None
+    """Its pacing, speeds and latency, where SkyTwin flew it on a vehicle with a clock."""
+    run_out: Outcome | None = None
+    """How the aircraft ended up after its ending, where that is known."""
 
     @property
     def is_scored(self) -> bool:
@@ -77,6 +83,7 @@ class Result:
         started = has_started(episode)
         flown = episode.flown if started else None
         stages = episode.task.route.stages if episode.task.route and analysis.progress else ()
+        run_out = analysis.flight.run_out if analysis.flight else None
         return Result(
             path=str(episode.path),
             name=name,
@@ -106,6 +113,8 @@ class Result:
             why_unchecked=analysis.why_unchecked,
             policy=episode.metadata.policy_name,
             variant=episode.metadata.flown.variant or None,
+            pace=pace_of(episode) if started else None,
+            run_out=run_out.outcome if run_out else None,
         )
 
 

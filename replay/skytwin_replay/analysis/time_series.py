@@ -35,7 +35,8 @@ class Trace:
 def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[str, Trace]:
     """Return each quantity that can be known over the scored part of a flight, by name.
 
-    They are `goal`, `error`, `tracking`, `estimate`, `clearance`, `height`, `speed` and `coverage`.
+    They are `goal`, `error`, `tracking`, `estimate`, `clearance`, `height`, `speed`, `coverage`
+    and `latency`.
     """
     found = {}
     # An evaluator's log gives the distance to the goal even where it gives no path.
@@ -52,7 +53,8 @@ def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[s
         found["error"] = Trace(
             "Off route", "m", flown.t_s, error_m, rules.tolerance_m, flown.resets
         )
-    return found | _gaps(episode, rules) | _along_track(episode.flown, route, analysis, rules)
+    found |= _gaps(episode, rules) | _along_track(episode.flown, route, analysis, rules)
+    return found | _latency(episode)
 
 
 def motion_traces(track: Trajectory) -> dict[str, Trace]:
@@ -77,6 +79,17 @@ def _gaps(episode: Episode, rules: ScoringConfig) -> dict[str, Trace]:
             t_s, gaps_m = gap.t_s[known], gap.gaps_m[known]
             found[name] = Trace(label, "m", t_s, gaps_m, rules.tolerance_m, breaks)
     return found
+
+
+def _latency(episode: Episode) -> dict[str, Trace]:
+    """Return each answer's latency at the time of its observation, unless none took any time."""
+    step_t_s = np.empty(0) if episode.step_t_s is None else episode.step_t_s
+    timed = {d.step: d.latency_s for d in episode.decisions if d.latency_s is not None}
+    steps = sorted(step for step in timed if 0 <= step < len(step_t_s))
+    latencies_ms = 1000 * np.array([timed[step] for step in steps])
+    if not latencies_ms.any():
+        return {}
+    return {"latency": Trace("Latency", "ms", step_t_s[steps], latencies_ms)}
 
 
 def _where_known(gap: Disagreement, tracks: list[Trajectory]) -> tuple[Bools, Bools]:

@@ -1,6 +1,7 @@
 """The configuration of a flight as plain data. An episode stores it, and a worker receives it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,6 +14,10 @@ from skytwin_replay.episode.scoring_config import ScoringConfig
 _T = TypeVar("_T")
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+MOST_LATENCY_S = 600.0
+Latency = Annotated[float, Field(ge=0, le=MOST_LATENCY_S, strict=True)] | Literal["measured"]
+"""The time from an observation until its answer takes effect: seconds, or the policy's own."""
 
 Frames = Literal["all", "read", "none"]
 """Which pictures an episode keeps: one for each observation, those the policy read, or none."""
@@ -53,6 +58,8 @@ class FlightOptions:
     policy_timeout_s: _Seconds = 120.0
     warm_up_timeout_s: _Seconds = 900.0
     """The default is long enough to load and compile a large model."""
+    latency_s: Latency | None = None
+    """By default it is measured, but a branch with its parent's policy keeps the parent's."""
     length: str | None = None
     """The length of a generated search, such as `standard`."""
     frames: Frames = "all"
@@ -91,6 +98,18 @@ def deadlines(timeout_s: float | None, warm_up_s: float | None) -> dict[str, flo
         "warm_up_timeout_s": timeout_s if warm_up_s is None else warm_up_s,
     }
     return {name: limit_s for name, limit_s in given.items() if limit_s is not None}
+
+
+def latency_from(given: Any) -> Latency | None:
+    """Return a user's latency as a number or `measured`, or raise an error that explains both."""
+    with suppress(TypeError, ValueError):
+        if not isinstance(given, bool) and 0 <= float(given) <= MOST_LATENCY_S:
+            return float(given)
+    if given is None or given == "measured":
+        return given and "measured"
+    raise SkyTwinError(
+        f"--latency is {given!r:.40}. Give seconds from 0 to {MOST_LATENCY_S:g}, or `measured`."
+    )
 
 
 def pick(table: Mapping[str, _T], kind: str, what: str) -> _T:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats, Image, Vec3
@@ -33,6 +34,11 @@ Ending = Literal[
     "safety_stop",
     "interrupted",
 ]
+ORDINARY_ENDINGS = ("stop", "budget")
+"""After these, a vehicle has come to rest at its last target."""
+
+TOUCHED, AT_REST = "touched", "at_rest"
+"""The kinds of event that follow an ending: the airframe's first touch, and the run-out's end."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,8 @@ class Decision:
     """Where a chunk of actions would lead."""
     extras: dict[str, Any] = field(default_factory=dict)
     """The keys that the policy returned beside its actions, as JSON data."""
+    latency_s: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """The time from the observation until this took effect. None on a vehicle with no clock."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from skytwin_core.geometry.local_frame import LocalFrame
-from skytwin_replay.episode.config import ComponentConfig, Parent
+from skytwin_replay.episode.config import ComponentConfig, Latency, Parent
 from skytwin_replay.episode.scoring_config import ScoringConfig
 
 _T = TypeVar("_T")
@@ -97,6 +97,7 @@ class RecordedSpec:
     vehicle: _OrNone[ComponentConfig] = None
     body_radius_m: Annotated[FiniteFloat, Field(gt=0)] = ScoringConfig.body_radius_m
     rules: ScoringConfig | None = None
+    latency_s: _OrNone[Latency] = None
     policy_name: _OrNone[str] = None
     variant: _OrNone[str] = None
 
@@ -116,6 +117,8 @@ class Metadata:
     mesh_size_m: _OrNone[tuple[float, float, float]] = None
     scene_scaled: _OrNone[StrictBool] = None
     dry_run: _OrNone[bool] = None
+    run_out: _OrNone[StrictBool] = None
+    """Whether the vehicle was to be recorded after its ending, until it came to rest."""
     aircraft: _OrNone[AircraftInfo] = None
     fence: _OrNone[Geofence] = None
     first_image: _OrNone[str] = None

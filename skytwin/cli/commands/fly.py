@@ -46,7 +46,11 @@ _LENGTH = (
 )
 _PACING = (
     "How the vehicle follows the policy's steps: `settle` waits until it has reached each, and "
-    "`stream` flies on without stopping."
+    "`stream` flies on without stopping. By default `stream`, but `settle` for aerialdojo."
+)
+_LATENCY = (
+    "How many seconds after its observation an answer takes effect, on a vehicle with physics. By "
+    "default `measured`: as long as the policy really takes, without rendering."
 )
 _LIMIT = "When --task is a path, fly only its first N tasks."
 _FROM = "Fly on from a step of this earlier episode. It needs --step."
@@ -67,6 +71,7 @@ def fly(
     target: Annotated[str | None, _option("NAME", _TARGET)] = None,
     length: Annotated[Literal["base", "standard", "long"] | None, Option(help=_LENGTH)] = None,
     pacing: Annotated[Literal["settle", "stream"] | None, Option(help=_PACING)] = None,
+    latency: Annotated[str | None, _option("S|measured", _LATENCY)] = None,
     timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
     warm_up: Annotated[float | None, _option("S", _WARM_UP)] = None,
     frames: Annotated[Literal["all", "read", "none"], Option(help=_FRAMES)] = "all",
@@ -111,7 +116,7 @@ def fly(
     from skytwin_hil.flight.runner import fly_series
     from skytwin_hil.policies import policy_config
     from skytwin_hil.vehicles import operator_for
-    from skytwin_replay.episode.config import FlightOptions, deadlines
+    from skytwin_replay.episode.config import FlightOptions, deadlines, latency_from
     from skytwin_replay.episode.scene_resolver import SceneResolver
     from skytwin_replay.episode.scoring_config import OwnRules, ScoringConfig
     from skytwin_replay.episode.task_kinds import TASKS
@@ -136,6 +141,7 @@ def fly(
             "policy": policy_config(policy),
             "vehicle": vehicle_config(vehicle, **flags),
             **deadlines(timeout, warm_up),
+            "latency_s": latency_from(latency),
             "frames": frames,
             "lod_px": lod,
             "parent": {"path": parent, "step": step} if parent else None,

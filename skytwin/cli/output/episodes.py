@@ -174,3 +174,18 @@ def _when(diagnosis: Diagnosis) -> str:
     if diagnosis.step is not None:
         return str(diagnosis.step)
     return "" if diagnosis.t_s is None else f"{diagnosis.t_s:.1f} s"
+
+
+def pace_lines(result: Result) -> list[str]:
+    """Return how a vehicle with physics was paced, how fast it flew, and how it ended up."""
+    if (pace := result.pace) is None:
+        return []
+    paced = f"Pacing: {pace.pacing}. " if pace.pacing else ""
+    asked = "" if pace.asked_speed_m_s is None else f"{pace.asked_speed_m_s:.1f} m/s asked for, "
+    latency = "" if pace.latency_s is None else f" Latency: {pace.latency_s:g} s."
+    lines = [
+        f"{paced}Speed: {asked}{pace.speed_m_s:.1f} m/s flown on average, "
+        f"{pace.top_speed_m_s:.1f} at most.{latency}"
+    ]
+    findings = result.diagnosis.findings if result.diagnosis else ()
+    return lines + [finding.text for finding in findings if finding.kind == "run_out"]

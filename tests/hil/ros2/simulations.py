@@ -5,7 +5,6 @@ from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.flight.options import vehicle_config
 from skytwin_hil.flight.resolve import ResolvedFlight
 from skytwin_hil.flight.runner import fly_series
-from skytwin_hil.policies import with_usual_pacing
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from tests.hil.vehicles.aircraft import FENCE, Obliging
 from tests.support.scenes.yard import route_task, write_yard
@@ -24,7 +23,7 @@ def simulate(folder, settings, vehicle="kinematic", camera=None, operator=None, 
     interface = ComponentConfig(
         "native", {"cameras": cameras, "depth": "auto", "step_budget": 5000}
     )
-    parts = {"interface": interface, "vehicle": with_usual_pacing(vehicle_config(vehicle), policy)}
+    parts = {"interface": interface, "vehicle": vehicle_config(vehicle)}
     spec = FlightSpec(scene.source, TASK.kind, policy=policy, **parts, **spec)
     resolved = ResolvedFlight("wall", spec, scene, EpisodeSetup.of(TASK), operator)
     return [flight.path for flight in fly_series([resolved], folder)]

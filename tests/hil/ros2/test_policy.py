@@ -10,10 +10,9 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.native import Stop, Velocity, Waypoint
-from skytwin_hil.policies import default_interface, make_policy, policy_config, with_usual_pacing
+from skytwin_hil.policies import default_interface, make_policy, policy_config
 from skytwin_hil.policies.registry import settings_of
 from skytwin_hil.policies.ros2.free_run import CommandFollower
-from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.mcap.reader import read_recording
 from tests.conftest import ROOT
 from tests.fakes.px4 import Options, write_build
@@ -221,15 +220,6 @@ def test_a_velocity_that_has_expired_on_arrival_is_never_flown():
 def test_the_example_of_settings_states_the_defaults():
     example = policy_config(str(ROOT / "configs/policies/ros2.toml"))
     assert settings_of(example) == settings_of(policy_config("ros2"))
-
-
-def test_only_free_running_changes_the_usual_pacing():
-    free, step = ComponentConfig("ros2"), ComponentConfig("ros2", {"mode": "step"})
-    settling = ComponentConfig("quadrotor", {"pacing": "settle"})
-    assert with_usual_pacing(ComponentConfig("px4"), free).settings == {"pacing": "stream"}
-    assert with_usual_pacing(settling, free) == settling
-    assert with_usual_pacing(ComponentConfig("px4"), step) == ComponentConfig("px4")
-    assert with_usual_pacing(ComponentConfig("kinematic"), free) == ComponentConfig("kinematic")
 
 
 def test_depth_is_offered_where_the_scene_has_a_mesh(tmp_path):

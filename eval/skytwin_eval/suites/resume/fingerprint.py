@@ -24,7 +24,7 @@ from skytwin_scene.load import open_scene
 
 _REMOTE = ("openpi", "openai")
 _POLICY = "the policy "
-_VEHICLE = "the settings, parameters or faults of the vehicle "
+_VEHICLE = "the settings, parameters, faults or latency of the vehicle "
 _BUILD = "the PX4 build or files of the vehicle "
 _FILE_OF_POLICY = re.compile(rf"{_POLICY}(\S+): (.*)", re.DOTALL)
 
@@ -139,7 +139,7 @@ def vehicle_digests(suite: Suite, pins: dict[str, PinnedFiles]) -> dict[str, str
     for variant in suite.variants:
         name = variant.vehicle.name
         _, settings, build = parts_of(variant.policy.name, name, suite.faults_of(variant))
-        digests[settings] = digest_of(local(_as_text(variant.vehicle)))
+        digests[settings] = digest_of((local(_as_text(variant.vehicle)), variant.latency_s))
         if pins[name].paths:
             digests[build] = digest_of(pins[name].digests)
     return digests

@@ -40,6 +40,7 @@ _OPENING = f"""
 PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS rows (variant, number, status, json, PRIMARY KEY (variant, number));
+CREATE TABLE IF NOT EXISTS latencies (policy PRIMARY KEY, latency_s);
 {TABLE}
 COMMIT;
 """
@@ -94,6 +95,19 @@ class Ledger:
             self.files.add(policy, outcome.files)
             self._put(outcome.variant, outcome.row)
 
+    def latencies_s(self) -> dict[str, float]:
+        """Return the measured latency of each policy that has been timed."""
+        with self._explained():
+            return dict(self._database.execute("SELECT policy, latency_s FROM latencies"))
+
+    def add_timing(self, outcome: JobOutcome, policy: str) -> None:
+        """Record the files that a policy used while it was timed, and its latency if it has one."""
+        with self._explained(), self._database:
+            self.files.add(policy, outcome.files)
+            if outcome.latency_s is not None:
+                values = policy, outcome.latency_s
+                self._database.execute("REPLACE INTO latencies VALUES (?, ?)", values)
+
     def forget(self, variant: str, numbers: list[int]) -> None:
         query = "DELETE FROM rows WHERE variant = ? AND number = ?"
         with self._explained(), self._database:
@@ -147,6 +161,8 @@ class Ledger:
             if variant.name not in known:
                 check_vacant(self._out / variant.name)
         self.files.keep_only({variant.policy for variant in flown})
+        for policy in self.latencies_s().keys() - {variant.policy for variant in flown}:
+            self._database.execute("DELETE FROM latencies WHERE policy = ?", [policy])
         folders = {"", *(folder.name for folder in self._out.iterdir())}
         staying = {variant.name for variant in suite.variants if flown} - set(renamed.values())
         for name in {variant.name for variant in variants} - renamed.keys() - staying:

@@ -10,13 +10,20 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.registry import plugin_digests
 from skytwin_eval.suites.job import Job, JobOutcome
 from skytwin_eval.suites.resume.digests import code_digest, files_digest, scene_digest
+from skytwin_eval.suites.timing import TimingFlight
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.resolve import FlightRequest, ResolvedFlight
 from skytwin_hil.flight.runner import PolicyRunner, result_of
 from skytwin_hil.policies import make_policy
 from skytwin_hil.policies.base import Policy
 from skytwin_hil.policies.python.loading import cause_of
-from skytwin_hil.vehicles.errors import BusyError, RenderError, ServerError
+from skytwin_hil.vehicles.errors import (
+    BusyError,
+    PolicyError,
+    PolicyStallError,
+    RenderError,
+    ServerError,
+)
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.scene_resolver import SceneResolver
@@ -42,8 +49,9 @@ class SharedScene:
     def flight(self, job: Job) -> Flight:
         scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
         resolved = self._resolve(job.spec, job.task_digest, scenes)
-        return Flight(
-            resolved.spec, job.path, scene=resolved.scene, task=resolved.setup, renderer=renderer
+        kind, path = (TimingFlight, None) if job.is_timing else (Flight, job.path)
+        return kind(
+            resolved.spec, path, scene=resolved.scene, task=resolved.setup, renderer=renderer
         )
 
     def _opened(
@@ -77,6 +85,8 @@ class JobRunner:
     def fly(self, job: Job) -> JobOutcome:
         began_s = time.monotonic()
         try:
+            if job.is_timing:
+                return job.timed(self._latency_s(job), time.monotonic() - began_s)
             return job.flown(self._when_free(job), time.monotonic() - began_s)
         except (ServerError, RenderError) as error:
             return job.broken("crashed", str(error), time.monotonic() - began_s)
@@ -97,23 +107,37 @@ class JobRunner:
             except BusyError:
                 time.sleep(_BUSY_PAUSE_S)
 
+    def _latency_s(self, job: Job) -> float:
+        flight, failure = self._flown(job)
+        assert isinstance(flight, TimingFlight)
+        # After a stall its thread may still run, so the worker must be replaced, as after a crash.
+        if isinstance(failure, PolicyStallError):
+            raise ServerError(str(failure))
+        if flight.latency_s is None:
+            raise failure or SkyTwinError("Its flight ended before it had answered.")
+        return flight.latency_s
+
     def _result(self, job: Job) -> Result:
+        job.clear_files()
+        result = result_of(self._flown(job)[0])
+        if job.settings.ulogs == "none" or (job.settings.ulogs == "failed" and result.success):
+            job.ulog.unlink(missing_ok=True)
+        return result
+
+    def _flown(self, job: Job) -> tuple[Flight, PolicyError | None]:
+        """Fly a job, and return its flight, which has ended, and its policy's error."""
         if code_digest() != job.settings.code:
             raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.settings.code}.")
         for package, digest in job.settings.plugins.items():
             if plugin_digests().get(package) != digest:
                 raise SkyTwinError(f"A worker lacks the plugin {package} {digest}. Install it.")
         job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
-        job.clear_files()
         flight = self._scene.flight(job)
         flight.listeners.append(self._stop_if_asked)
         failure = self._runner.fly(flight, partial(_load_policy, job))
         if isinstance(failure, ServerError):
             raise failure  # As a result, it would count against the policy, and never fly again.
-        result = result_of(flight)
-        if job.settings.ulogs == "none" or (job.settings.ulogs == "failed" and result.success):
-            job.ulog.unlink(missing_ok=True)
-        return result
+        return flight, failure
 
     def _stop_if_asked(self, report: object) -> None:
         if self._stopping.is_set():

@@ -42,7 +42,9 @@ class Ros2Policy:
 
     def act(self, observation: Observation) -> Answer:
         assert self._loop is not None
-        return Answer(self._loop.action(observation))
+        # A free-running node is never waited for, so its delay is in the flight already.
+        latency_s = 0.0 if self._settings.mode == "free" else None
+        return Answer(self._loop.action(observation), latency_s=latency_s)
 
     def wants_reset(self) -> bool:
         loop, self._loop = self._loop, None

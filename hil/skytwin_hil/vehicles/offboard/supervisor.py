@@ -19,18 +19,20 @@ from skytwin_hil.vehicles.offboard.safety import Phase, SafetyMonitor, SafetySto
 from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.offboard.telemetry_monitor import TelemetryMonitor
 from skytwin_hil.vehicles.setpoint_generator import (
+    LEAD_TICKS,
     TICK_S,
     PacingSettings,
     SetpointGenerator,
     TrajectorySetpoint,
 )
 from skytwin_hil.vehicles.types import Setpoint, VehicleState
-from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.episode import ORDINARY_ENDINGS, TOUCHED, Event
 
 _TRANSIT = PacingSettings(pacing="stream", longest_step_s=3600, settle_m=0.5, settle_deg=180)
 _THERE_M, _LIFTED_M, _AT_START_M = 0.05, 1.0, 2.0
 _LANDING_S = 900.0
 _SLOWED = "A step was slowed, so that it would stop inside the fence if SkyTwin died."
+_BRAKING_S, _BRAKED_M_S = 5.0, 0.3
 _LOST = ("takeover", "link_lost", "safety_stop")
 
 
@@ -61,14 +63,14 @@ class OffboardSupervisor:
         self._sent = self.target = self._now.observed
         self._phase: Phase = "lift"
         self._events: list[Event] = []
-        self._may_hurry = self._watching = False
+        self._may_hurry = self._watching = self._has_touched = False
         self.offset_s = 0.0
         self.streaming = self.holding = self.link_is_dead = False
 
     @property
     def step_is_nearly_flown(self) -> bool:
         """Whether to ask for the next step now, so that a streamed flight gets it in time."""
-        return self._may_hurry and self._generator.left_s < 2.5 * TICK_S
+        return self._may_hurry and self._generator.left_s < (LEAD_TICKS + 0.5) * TICK_S
 
     def note(self, events: list[Event]) -> None:
         """Add events to the next sample."""
@@ -129,6 +131,27 @@ class OffboardSupervisor:
     def idle(self) -> None:
         """Spend one tick with no order: slow to a hover at the last target, or only watch."""
         self._pace(lambda: self._generator.pause())
+
+    def brake(self) -> None:
+        """Stop where it is now. `hold` alone would do that too, but report nothing meanwhile."""
+        here, end_s = self._now.observed, self._aircraft.now_s + _BRAKING_S
+        setpoint = TrajectorySetpoint(vec3(here.position_m), here.yaw_rad)
+        while self.streaming and self._now.valid and self._aircraft.now_s < end_s:
+            if math.hypot(*self._now.velocity_m_s) < _BRAKED_M_S:
+                return
+            self._tick(setpoint, TICK_S)
+
+    def wind_down(self, ending: str, land: bool = False) -> None:
+        """Stop a simulated aircraft after its flight's ending, and hand it to its autopilot.
+
+        With `land`, it then lands, unless the flight was cut short.
+        """
+        if ending == "policy_stall":
+            self.come_to_rest()
+        self.brake()
+        if self.hold() and land and ending in ORDINARY_ENDINGS:
+            self.idle()
+            self.land()
 
     def hold(self) -> bool:
         """Hand the aircraft to its autopilot, unless that has it already. Return if it hovers."""
@@ -228,6 +251,9 @@ class OffboardSupervisor:
         elif self.streaming and self._phase != "lift" and telemetry.touching:
             events.append(Event(sample.t_s, "contact", "The airframe struck a surface."))
             self.streaming = False
+        elif self._phase == "task" and telemetry.touching and not self._has_touched:
+            self._has_touched = True
+            events.append(Event(sample.t_s, TOUCHED, "The airframe touched a surface."))
         elif self.streaming and self._monitor:
             stop = self._monitor.check(sample, self._telemetry, aircraft.charge, self._phase)
         elif self._watching and (stop := link_timeout(sample, self._safety)):

@@ -21,7 +21,7 @@ from skytwin_hil.vehicles.sim.controller import Controller
 from skytwin_hil.vehicles.sim.estimator import Estimator, check_sensors, pose_of
 from skytwin_hil.vehicles.sim.faulty_physics import FaultyPhysics, check_motors
 from skytwin_hil.vehicles.sim.radio import Radio
-from skytwin_hil.vehicles.types import Setpoint, VehicleState
+from skytwin_hil.vehicles.types import WITHOUT_BRAKING, Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
 
@@ -45,11 +45,14 @@ def make(settings: Settings, context: VehicleContext) -> Vehicle:
 
 
 class Quadrotor(Vehicle):
+    failsafe_pause_s = 0.0
+
     def __init__(self, settings: Settings, mesh: Mesh | None, seed: int) -> None:
         self._settings, self._airframe = settings, load_airframe(settings.airframe)
         self._faults = FaultSchedule(settings, seed)
         self._physics = FaultyPhysics(self._airframe, self._faults, mesh, settings.ground_z_m)
         self._estimator = Estimator(self._faults)
+        self._latest: VehicleState | None = None
         self.facts = {}
 
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
@@ -66,6 +69,14 @@ class Quadrotor(Vehicle):
 
     def come_to_rest(self) -> Sequence[VehicleState]:
         return self._generator.come_to_rest()
+
+    def idle(self, target: Pose) -> Sequence[VehicleState]:
+        return self._generator.pause()
+
+    def wind_down(self, ending: Event) -> Sequence[VehicleState]:
+        if ending.kind not in WITHOUT_BRAKING and self._latest:
+            self._generator.stop_at(self._latest.observed)
+        return ()
 
     def _fly(self, setpoint: TrajectorySetpoint, duration_s: float) -> VehicleState:
         physics, touched = self._physics, False
@@ -87,7 +98,9 @@ class Quadrotor(Vehicle):
         # or the surface is the level ground.
         events = (Event(t_s, "contact", "The airframe struck a surface."),) if touched else ()
         sample = VehicleState(t_s, pose_of(state), estimated, np.array(state.velocity_m_s), sent)
-        return self._radio.received(sample.with_events([*self._faults.events(t_s), *events]))
+        sample = sample.with_events([*self._faults.events(t_s), *events])
+        self._latest = self._radio.received(sample)
+        return self._latest
 
 
 KIND = VehicleKind(real=False, make=make, settings=Settings, stored=stored)

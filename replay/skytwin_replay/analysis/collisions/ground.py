@@ -18,7 +18,7 @@ _PAD_RADIUS_M = 5.0
 _LOOK_BACK_S = 0.5
 _COLUMN_M = 2.0
 """A drone that stays this near to a spot, seen from above, is going straight up or down."""
-_WALL_NORMAL_Z = 0.7
+WALL_NORMAL_Z = 0.7
 
 
 def touchdowns(episode: Episode, mesh: Mesh, radius_m: float) -> list[range]:
@@ -67,7 +67,7 @@ def comes_down_clear(flown: Trajectory, came: int, mesh: Mesh, radius_m: float) 
         flown.positions_m[came:], [-np.inf, -np.inf, ground_z_m + radius_m + _MARGIN_M]
     )
     contact = sweep(mesh, flown.t_s[came:], raised_m, radius_m, flown.resets[came:]).contact
-    return contact is None or abs(contact.normal[2]) >= _WALL_NORMAL_Z
+    return contact is None or abs(contact.normal[2]) >= WALL_NORMAL_Z
 
 
 def _ground_z_m(flown: Trajectory, row: int, mesh: Mesh) -> float:

@@ -17,6 +17,7 @@ AWAY_FROM_PLACES = "The mesh is far from all of the scene's places. Check its fr
 THROUGH_SPLATS = "The flight passes through splats that have no mesh."
 AFTER_JUMP = "The estimate touches the mesh after a jump, and the aircraft may not have."
 GAP = "The position is missing for long enough to have reached the mesh."
+STILL_MOVING = "The record ends before the aircraft had come to rest."
 
 TOLD_BY_THE_VERDICT = (NOT_STARTED, UNSCALED)
 """These need no note of their own."""

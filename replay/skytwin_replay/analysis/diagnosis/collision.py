@@ -47,7 +47,7 @@ def collision_of(episode: Episode, sweep: Sweep | None, places: Places) -> Colli
     layer = event.layer if event else None
     if sweep and sweep.contact and flown:
         t_s = sweep.contact.t_s
-        text = f"Hit {_struck(sweep.contact, places)} at {when(episode, t_s)}"
+        text = f"Hit {struck(sweep.contact, places)} at {when(episode, t_s)}"
         text += _speed(episode, flown, t_s)
         row = _closing_row(flown, sweep, t_s)
         if row is None:
@@ -152,7 +152,7 @@ def _speed(episode: Episode, flown: Trajectory, t_s: float) -> str:
     return f", moving at {speed_m_s:.1f} m/s"
 
 
-def _struck(contact: Contact, places: Places) -> str:
+def struck(contact: Contact, places: Places) -> str:
     """Return the kind of surface that was hit, and a named place near it or its coordinates."""
     normal_z, point_m = contact.normal[2], contact.point_m
     surface = (

@@ -12,6 +12,7 @@ from skytwin_core.geometry.polyline import length_m
 from skytwin_replay.analysis.metrics import route, search, unless_collided
 from skytwin_replay.analysis.metrics.definition import SHARE, Metric, Scope, ScoredFlight
 from skytwin_replay.analysis.metrics.huge_bench_official import TCR_THRESHOLDS_M
+from skytwin_replay.analysis.run_out.outcome import Outcome
 from skytwin_replay.analysis.stages import SHARES_WITHIN_M
 
 _route_share = partial(Metric, better="higher", applies_to="routes", limits=SHARE)
@@ -43,6 +44,11 @@ def _oracle_success(flight: ScoredFlight) -> bool | None:
         return None
     was_near = search.came_within(flight.episode, flight.approach, flight.rules.goal_radius_m)
     return unless_collided(was_near, flight.collision)  # As in AerialDojo's evaluator.
+
+
+def _ended_up(outcome: Outcome, flight: ScoredFlight) -> bool | None:
+    known = flight.run_out and flight.run_out.outcome
+    return known == outcome if known else None
 
 
 def tcr_within(near_m: float) -> Metric:
@@ -167,6 +173,34 @@ MIN_CLEARANCE = Metric(
     needs_mesh=True,
     shown_in=("flight",),  # Its mean says more about the scenes than about the policy.
 )
+HOLDS = Metric(
+    "holds",
+    "Holds",
+    "After its ending, it came to a hover",
+    partial(_ended_up, "holds"),
+    better="higher",
+    is_rate=True,
+    shown_in=(),
+)
+LANDED = Metric(
+    "landed",
+    "Landed",
+    "After its ending, it landed",
+    partial(_ended_up, "landed"),
+    better=None,
+    is_rate=True,
+    shown_in=(),
+)
+RUN_OUT = Metric(
+    "run_out_m",
+    "Run-out",
+    "The furthest that it went from where its flight ended",
+    lambda flight: flight.run_out.distance_m if flight.run_out else None,
+    better="lower",
+    unit="m",
+    limits=(0.0, math.inf),
+    shown_in=(),
+)
 
 
 @cache
@@ -179,6 +213,7 @@ def built_in_metrics(tcr_thresholds_m: tuple[float, ...]) -> tuple[Metric, ...]:
         *map(_progress_within, SHARES_WITHIN_M),
         *(ORACLE_SUCCESS, DTS, SPL),
         *(COLLISION, CSPL, MIN_CLEARANCE),
+        *(HOLDS, LANDED, RUN_OUT),
     )
 
 

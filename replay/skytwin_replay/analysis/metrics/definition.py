@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
 from skytwin_replay.analysis.metrics.route import coverage
 from skytwin_replay.analysis.metrics.search import Approach
+from skytwin_replay.analysis.run_out.outcome import RunOut
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Task
@@ -46,6 +47,8 @@ class ScoredFlight:
     """The path's clearance from the mesh. None unless the mesh could check the whole flight."""
     route_errors: RouteErrors | None = None
     approach: Approach | None = None
+    run_out: RunOut | None = None
+    """What the aircraft did after its ending, where that was recorded."""
 
     @property
     def flown(self) -> Trajectory:

@@ -25,7 +25,7 @@ def check_success(town, task, seed, path, airframe, pacing):
         town, task, seed, path, airframe=airframe, pacing=pacing, wind=wind
     )
     assert analysis.success, (airframe, pacing, seed, analysis.diagnosis)
-    assert [event.kind for event in episode.events] == ["stop"]
+    assert [event.kind for event in episode.events] == ["stop", "at_rest"]
     assert analysis.metrics.get("avg_tcr", 1) >= 0.98
 
 

@@ -41,7 +41,9 @@ from skytwin_replay.episode.episode import Event
 
 log = logging.getLogger("skytwin")
 
-_IMPACT_S, _REACTION_S = 0.5, 4.0
+_IMPACT_S = 0.5
+_PAUSES = {"COM_FAIL_ACT_T": 5.0, "COM_OF_LOSS_T": 1.0, "RTL_LAND_DELAY": 0.0}
+"""The parameters that make PX4 hover during a failsafe, with their defaults in seconds."""
 _LIMITS = {
     "speed_m_s": "MPC_XY_VEL_MAX",
     "climb_m_s": "MPC_Z_VEL_MAX_UP",
@@ -97,6 +99,8 @@ class Px4Sitl(Vehicle):
         self._lockstep: Lockstep | None = None
         self._supervisor: OffboardSupervisor | None = None
         self.facts = {"deterministic": False}
+        pauses_s = (self._parameters.get(name, usual) for name, usual in _PAUSES.items())
+        self.failsafe_pause_s = sum(max(pause_s, 0.0) for pause_s in pauses_s)
 
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         self._aircraft = self._connect()
@@ -122,13 +126,18 @@ class Px4Sitl(Vehicle):
         self._supervisor.come_to_rest()
         return self._reported()
 
-    def wind_down(self, ending: Event) -> Sequence[VehicleState]:
-        if self._supervisor and ending.kind in ("stop", "budget") and self._supervisor.hold():
+    def idle(self, target: Pose) -> Sequence[VehicleState]:
+        if self._supervisor and not self._supervisor.link_is_dead:
             self._supervisor.idle()
-            if self._settings.land:
-                self._supervisor.land()
-        elif self._supervisor and not self._supervisor.link_is_dead:
-            self._run_out(ending)
+        return self._reported()
+
+    def wind_down(self, ending: Event) -> Sequence[VehicleState]:
+        if self._supervisor is None or self._supervisor.link_is_dead:
+            return ()
+        if ending.kind == "contact":
+            self._log_the_impact()
+        else:
+            self._supervisor.wind_down(ending.kind, self._settings.land)
         return self._reported()
 
     def close(self, episode: Path | None = None) -> None:
@@ -137,12 +146,11 @@ class Px4Sitl(Vehicle):
             if process:
                 sitl.shut_down(process, self._lockstep, episode and episode.with_suffix(".ulg"))
 
-    def _run_out(self, ending: Event) -> None:
-        """Run on briefly, so that PX4's log includes the impact or the failsafe."""
+    def _log_the_impact(self) -> None:
+        """Run on briefly, so that PX4's log includes the impact."""
         assert self._lockstep
-        after_s = {"contact": _IMPACT_S, "link_lost": self._aircraft.control.loss_s + _REACTION_S}
         with suppress(LinkLostError):
-            self._lockstep.advance(after_s.get(ending.kind, 0.0), lambda: None)
+            self._lockstep.advance(_IMPACT_S, lambda: None)
 
     def _go_on_from(self, t_s: float) -> None:
         """Continue a parent's clock in a branch, and drop the branch's own take-off."""

@@ -1,0 +1,1 @@
+"""The run-out: what an aircraft did after its flight had ended."""
