@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from skytwin.api.flying import fly, make_env
     from skytwin.api.scoring import read_episode, score
+    from skytwin.api.suites import margins
     from skytwin_core.utils.errors import SkyTwinError
     from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
     from skytwin_replay.analysis.result import Result
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "fly": "skytwin.api.flying",
     "make_env": "skytwin.api.flying",
+    "margins": "skytwin.api.suites",
     "read_episode": "skytwin.api.scoring",
     "score": "skytwin.api.scoring",
     "Observation": "skytwin_hil.interfaces.native",
@@ -38,6 +40,7 @@ __all__ = [
     "Waypoint",
     "fly",
     "make_env",
+    "margins",
     "read_episode",
     "score",
 ]

@@ -43,9 +43,14 @@ FLYING: Spellings = {
     "--simulator": "the vehicle's simulator=True",
     "--px4": "the vehicle's px4=",
 }
+SEARCHING: Spellings = {
+    **_keywords("scene", "task", "policy", "vehicle", "target", "length", "out"),
+    **_keywords("workers", "ray", "px4"),
+    "--vary": "vary",
+}
 COMMAND_LINE_ONLY = ("--from", "--step", "--limit", "--camera-pitch", "--force", "--junit")
 
-_KNOWN = "|".join([*SCORING, *FLYING, *COMMAND_LINE_ONLY])
+_KNOWN = "|".join([*SCORING, *FLYING, *SEARCHING, *COMMAND_LINE_ONLY])
 _VALUES = r"demo|native|aerialdojo|huge-bench|semantic-goal|quadrotor|mavlink|site|virtual|udp:\S+"
 _PLACEHOLDER = r"[A-Z]+(?:,[A-Z]+)+"
 _FLAG = re.compile(

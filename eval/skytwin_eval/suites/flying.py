@@ -48,12 +48,13 @@ def fly_suite(
         try:
             if tallies.left or _grow(evaluation, tallies, more):
                 _fly_the_rest(evaluation, options, tallies, more)
-        except KeyboardInterrupt:
-            tallies.was_interrupted = True
+        except KeyboardInterrupt as interrupt:
+            tallies.stopped_by = interrupt
             log.warning("Interrupted.")
         except SkyTwinError as error:
             if tallies.overall.episodes == tallies.overall.broken:
                 raise
+            tallies.stopped_by = error
             log.error("Error: %s", error)
         finally:
             evaluation.drop_unfinished()

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.job import JobOutcome
 from skytwin_hil.flight.runner import was_aborted
 from skytwin_replay.analysis.metrics.definition import Metric
@@ -70,7 +71,8 @@ class Tallies:
 
     planned: int
     reused: int = 0
-    was_interrupted: bool = False
+    stopped_by: KeyboardInterrupt | SkyTwinError | None = None
+    """Ctrl-C, or an error such as a full disk."""
     overall: Tally = field(default_factory=Tally)
     by_variant: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     by_task: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))

@@ -79,7 +79,11 @@ class Suite:
 
 def read_suite(path: Path, px4: str | None = None) -> Suite:
     """Read a suite file and check it."""
-    file = read_suite_file(path)
+    return suite_of(read_suite_file(path), path, px4)
+
+
+def suite_of(file: SuiteFile, path: Path, px4: str | None = None) -> Suite:
+    """Check the content of a suite file. Its paths start at the folder of `path`."""
     suite = Suite(path, file, variants_of(file, path, px4), tasks_of(file, path))
     if (total := suite.flights_per_variant * len(suite.variants)) > MOST_EPISODES:
         raise SkyTwinError(f"{path}: {total:,} episodes; the limit is {MOST_EPISODES:,}. Split it.")

@@ -95,12 +95,13 @@ def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Sou
         raise SkyTwinError(f"{path}: the index is damaged (it repeats or lacks rows).")
     items, begun = list(by_path.values()), set(by_path)
     if count < header.planned:
+        command = "margins" if header.trial else "eval"
         folder = f"{path.parent / EPISODES}/"
         begun.update(f for f in files if f.suffix == ".mcap" and str(f).startswith(folder))
         unflown = max(header.planned - len(begun), 0)
         why = (
             f"{path.parent}: this run is not finished, with {unflown:,} of {header.planned:,} "
-            "episodes yet to begin. If it was stopped, the same `skytwin eval` resumes it."
+            f"episodes yet to begin. If it was stopped, the same `skytwin {command}` resumes it."
         )
         items.append(UnfinishedRun(path.parent, why, unflown))
     return items

@@ -101,14 +101,14 @@ def _write_file(kind: str, runs: list["Run"], output: "Output", choices: Choices
     from skytwin.cli.output.console import Page
     from skytwin.export import select
     from skytwin_replay.runs.comparison.variants import split_by_file, variants_as_runs
+    from skytwin_replay.runs.margins.reading import margins_of
 
     exporter = EXPORTERS[kind]
     if exporter.holds_one:
         select.require_one(runs, exporter.what)
     if kind == "html":
-        runs = [
-            each for run in runs for own in variants_as_runs(run) for each in split_by_file(own)
-        ]
+        parts = ([run] if margins_of(run) else variants_as_runs(run) for run in runs)
+        runs = [each for own in parts for part in own for each in split_by_file(part)]
     with output.written() as file, EXPORTERS.blaming(kind):
         exporter.write(runs, file, choices)
         if not file.exists():

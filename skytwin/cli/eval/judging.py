@@ -36,8 +36,7 @@ class SuiteGates:
         force: bool = False,
     ) -> "SuiteGates":
         """Add the command line's gates to the suite's. Its baseline replaces the suite's."""
-        if junit and junit.resolve().is_relative_to(out.resolve()) and _is_a_runs_name(junit):
-            raise SkyTwinError(f"{junit}: the run needs this name. Give --junit another file.")
+        check_not_the_runs(out, {"--junit": junit})
         file, path = suite.file, suite.path
         own = [parse_gate(text, file.rules, f"{path}, `gates`:") for text in file.gates]
         given = [parse_gate(text, file.rules, "--gate") for text in gates]
@@ -72,6 +71,13 @@ class SuiteGates:
             gated.append(self.gating.check(run.name, run.results, run.skipped, earlier))
         is_whole = not (tallies.left or tallies.overall.broken or tallies.overall.aborted)
         return self.gating.conclude(*gated) or int(not is_whole)
+
+
+def check_not_the_runs(out: Path, files: dict[str, Path | None]) -> None:
+    """Refuse an output, given by its flag, that has the name of one of the run's own files."""
+    for flag, file in files.items():
+        if file and file.resolve().is_relative_to(out.resolve()) and _is_a_runs_name(file):
+            raise SkyTwinError(f"{file}: the run needs this name. Give {flag} another file.")
 
 
 def _is_a_runs_name(path: Path) -> bool:

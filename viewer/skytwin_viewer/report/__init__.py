@@ -8,6 +8,7 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 
 from skytwin_core.utils.errors import SkyTwinError
@@ -15,9 +16,12 @@ from skytwin_replay.runs.run import Run
 from skytwin_viewer.report import summary
 from skytwin_viewer.report.cards import draw_cards
 from skytwin_viewer.report.contents import by_whole_run, contents_of, names_by_rules
+from skytwin_viewer.report.envelope import envelopes_of
 from skytwin_viewer.report.html import asset, render
 from skytwin_viewer.report.limits import MAILABLE, ReportLimits
 from skytwin_viewer.report.table import table_of
+
+_STYLES = ("page/colours.css", "report/report.css", "report/card.css", "report/charts.css")
 
 
 def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
@@ -32,12 +36,16 @@ def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
             "Give the folders of those that you want."
         )
     contents = contents_of(runs, limits.rows)
+    envelopes = envelopes_of(contents.groups)
+    sides = [side.entry for envelope in envelopes for side in envelope.sides if side.entry]
+    contents = replace(contents, listed=list(dict.fromkeys([*sides, *contents.listed])))
     cards = draw_cards(contents, limits)
     script = asset("report/report.js")
     return render(
         "report",
         contents=contents,
         cards=cards,
+        envelopes=envelopes,
         table=table_of(contents),
         panels=summary.panels(contents.groups),
         causes=summary.causes(contents),
@@ -46,7 +54,7 @@ def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
         skipped=Counter(item.reason for run in runs for item in run.skipped),
         rules=names_by_rules(contents.groups),
         version=version("skytwin"),
-        style="".join(map(asset, ["page/colours.css", "report/report.css", "report/card.css"])),
+        style="".join(map(asset, _STYLES)),
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -203,9 +203,7 @@ class Ledger:
             yield
         except sqlite3.Error as error:
             if "locked" in str(error):
-                raise SkyTwinError(
-                    f"{self._out}: another `skytwin eval` is writing here."
-                ) from None
+                raise SkyTwinError(f"{self._out}: another command is writing here.") from None
             raise SkyTwinError(f"{self._out / LEDGER}: cannot use it: {error}.") from None
 
 

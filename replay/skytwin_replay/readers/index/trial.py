@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from skytwin_replay.episode.fault_number import FaultNumber
+
 
 @dataclass(frozen=True)
 class VariedRange:
@@ -13,6 +15,7 @@ class VariedRange:
     harsh: float
     """The ends of the range, as they were judged before any flight. Either may be the lower."""
     gates: tuple[str, ...]
+    words: FaultNumber
 
     def covers(self, value: float) -> bool:
         return min(self.mild, self.harsh) <= value <= max(self.mild, self.harsh)

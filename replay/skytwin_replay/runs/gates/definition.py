@@ -12,9 +12,11 @@ from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import USUAL, RuleChoice, ScoringConfig
 
 _SCORE = r"\s*(?P<score>[\w.@]+)\s*"
-_NUMBER = r"\s*(?P<limit>-?(\d+\.?\d*|\.\d+)(e-\d+)?)"
-_THRESHOLD = re.compile(rf"(?P<every>every\s*:)?{_SCORE}(?P<sign>[<>]=?|==){_NUMBER}")
-_NO_WORSE = re.compile(rf"no-worse\s*:{_SCORE}(:(?!\s*-){_NUMBER})?")
+NUMBER = r"\s*(?P<limit>-?(\d+\.?\d*|\.\d+)(e-\d+)?)"
+_THRESHOLD = re.compile(rf"(?P<every>every\s*:)?{_SCORE}(?P<sign>[<>]=?|==){NUMBER}")
+_NO_WORSE = re.compile(rf"no-worse\s*:{_SCORE}(:(?!\s*-){NUMBER})?")
+MARGIN = re.compile(r"\s*margin\s*:")
+"""How a gate on a margin begins. Only `margins` checks those."""
 _FORMS = (
     "Write it like 'avg_tcr>=0.9', 'every:collision<=0' or 'no-worse:avg_tcr:0.02'. "
     "In a shell, keep the quotes."
@@ -69,6 +71,8 @@ def parse_gate(text: str, rules: RuleChoice, where: object) -> Gate:
         gate = Gate("every" if found["every"] else "mean", score, limit, found["sign"])
     elif found := _NO_WORSE.fullmatch(text.strip()):
         gate = Gate("no-worse", _known(found["score"], rules, where), float(found["limit"] or 0))
+    elif MARGIN.match(text):
+        raise SkyTwinError(f"{where}: only a search finds a margin. Give it to `skytwin margins`.")
     else:
         raise SkyTwinError(f"{where}: this is not a gate. {_FORMS}")
     _check_limit(gate, where)

@@ -10,6 +10,7 @@ from skytwin_core.files.outputs import Output, OutputKind
 from skytwin_core.utils.progress import printable
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.gates.check import GateEntry, GateReport, GateResult, why_broken
+from skytwin_replay.runs.margins.margin import Margin
 from skytwin_replay.runs.summary import counted
 
 NO_GATES = "No gates were given, so each episode is a test, which fails if the flight did."
@@ -31,6 +32,17 @@ def suite_of(run: str, checked: GateReport, results: Sequence[Result]) -> Elemen
         cases = [_episode_case(run, r) for r in counted(results) if not why_broken(r)]
     cases += [_broken_case(run, entry) for entry in checked.broken]
     return _suite(run, cases, "One test for each gate." if checked.checks else NO_GATES)
+
+
+def suite_of_margins(run: str, checked: GateReport, margins: Sequence[Margin]) -> Element:
+    """Return a search as a test suite: a test for each of its gates, or else for each margin."""
+    if checked.checks:
+        return suite_of(run, checked, ())
+    known = (margin for margin in margins if not margin.why_unknown)
+    checks = (GateResult(each.name, each.holds_at is not None, each.text) for each in known)
+    cases = [_gate_case(run, check) for check in checks]
+    cases += [_broken_case(run, entry) for entry in checked.broken]
+    return _suite(run, cases, "One test for each margin, which fails if the gates never held.")
 
 
 def suite_of_error(message: str) -> Element:

@@ -1,0 +1,1 @@
+"""Searching for margins, as a suite that gains a variant for each value that is tried."""
