@@ -45,8 +45,19 @@ def wxyz_from_yaw(yaw_rad: float | Floats) -> Floats:
 
 
 def yaw_from_wxyz(wxyz: Floats) -> Floats:
+    """Return the direction that a body faces, seen from above.
+
+    That is its nose's, unless it is pitched on to its end, as a tailsitter is. Its nose then says
+    nothing, and it faces where the nose would if it pitched back to level.
+    """
     w, x, y, z = wxyz.T
-    return np.asarray(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
+    of_nose = np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+    nose_down = 2 * (w * y - x * z)
+    is_on_end = (abs(nose_down) > 0.5) & (abs(1 - 2 * (x * x + y * y)) < 0.5)
+    if not is_on_end.any():
+        return np.asarray(of_nose)
+    of_top = np.arctan2(nose_down * (y * z - w * x), nose_down * (x * z + w * y))
+    return np.asarray(np.where(is_on_end, of_top, of_nose))
 
 
 def matrix_from_wxyz(wxyz: Floats) -> Floats:

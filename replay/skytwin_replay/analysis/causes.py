@@ -69,6 +69,10 @@ _CAUSES = (
     _event("takeover", "Control was taken from the policy.", None),
     _event("interrupted", "Was stopped from outside, as by Ctrl-C.", None),
     Cause("safety_stop", "A safety limit ended the flight.", ends_flight=True),
+    _event("motors_stopped", "A kill switch, a termination or a disarm came in the air.", None),
+    _event("crash", "The autopilot reported a crash, or the aircraft fell freely.", None),
+    _event("vehicle_failure", "The autopilot reported a failed motor or attitude.", "vehicle"),
+    Cause("ended_in_air", "The log ends in the air, so what came after is not known.", None),
     Cause("unknown", "No single known cause explains it.", None),
 )
 CAUSES = {cause.name: cause for cause in _CAUSES}

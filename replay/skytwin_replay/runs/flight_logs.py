@@ -23,6 +23,7 @@ from skytwin_replay.analysis.logs.transit_collision import with_collision_off_ro
 from skytwin_replay.analysis.metrics.registry import unknown_scores
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import content_key
+from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.metadata import LogInfo
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
@@ -36,6 +37,8 @@ CAMERA = Mount("assumed_camera", Intrinsics.from_fov(480, 270, 84.0), pitch_deg=
 """A survey drone's gimbal. A log does not say what the aircraft carried."""
 
 _ROUTE_STEP_M, _ROUTE_STEP_RAD = 1.0, math.radians(10)
+_NO_FAILURE = ("none", "ended_in_air", "unknown")
+"""These verdicts leave `success` as the scores have it, which is None for a log with no task."""
 _KEPT_ITS_TASK = "It has a task of its own, so --reference does not apply to it."
 
 
@@ -69,6 +72,9 @@ def analyse_log(
     why_no_sweep: str | None,
 ) -> tuple[Episode, Analysis]:
     """Return a flight log narrowed to the part that is scored, and its analysis."""
+    if episode.metadata.log and episode.metadata.log.never_armed:
+        verdict = Diagnosis("none", "The aircraft was never armed, so there is no flight to judge.")
+        return episode, replace(_unscored(episode, rules, reasons.NEVER_ARMED), diagnosis=verdict)
     mesh, places = scene.mesh if scene else None, Places.of(scene)
     aloft = scored_span.airborne(episode, mesh, rules) if mesh else None
     scored = whole = aloft or episode
@@ -79,9 +85,7 @@ def analyse_log(
     if _lacks_heading(episode) or (options.reference and _lacks_heading(options.reference)):
         rules = replace(rules, tolerance_deg=180.0)
     if scored.flown is None:
-        metrics = unknown_scores("flights", rules)
-        analysis = Analysis(None, metrics, None, None, None, None, episode.notes)
-        analysis = replace(analysis, why_unchecked=reasons.NO_POSITION)
+        analysis = _unscored(episode, rules, reasons.NO_POSITION)
     else:
         judged = scored if setpoints_bind(scored) else replace(scored, commanded=None)
         splats = splats_if_indexed(scene).store
@@ -95,11 +99,19 @@ def analyse_log(
             elif overall.metrics["collision"]:
                 analysis = with_collision_off_route(analysis, overall)
     checked = analysis.metrics["collision"] is not None
-    verdict = log_verdict(scored, episode.scored_span_s, analysis.diagnosis, rules, checked)
+    contact = analysis.sweep.contact if analysis.sweep else None
+    contact_s = contact.t_s if contact else None
+    armed_s = episode.scored_span_s
+    verdict = log_verdict(scored, armed_s, analysis.diagnosis, rules, checked, contact_s)
     if aloft:
-        verdict = without_ground_passes(verdict, episode.scored_span_s, aloft.scored_span_s)
-    success = analysis.success if verdict.cause == "none" else False
+        verdict = without_ground_passes(verdict, armed_s, aloft.scored_span_s)
+    success = analysis.success if verdict.cause in _NO_FAILURE else False
     return scored, replace(analysis, success=success, diagnosis=verdict)
+
+
+def _unscored(episode: Episode, rules: ScoringConfig, why: str) -> Analysis:
+    metrics = unknown_scores("flights", rules)
+    return Analysis(None, metrics, None, None, None, None, episode.notes, why_unchecked=why)
 
 
 def _lacks_heading(episode: Episode) -> bool:

@@ -10,13 +10,19 @@ from skytwin_core.utils.arrays import vec3
 from skytwin_replay.analysis.collisions.estimator_resets import jumps_of
 from skytwin_replay.analysis.diagnosis.events import SURVIVED, scored_events, survived
 from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault, with_words
+from skytwin_replay.analysis.logs.incidents import gravest, incident_faults
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.trajectory import Trajectory
 
 _NOT_CHECKED = "; collisions were not checked"
+_BARE_TRACK = "the log does not hold its state"
+_IN_AIR = "ended_in_air"
+_INCOMPLETE = "The log is incomplete."
 _NO_PATH = Fault("unknown", "It has no position while armed.", layer=None)
+_POLICY_MODES = ("Offboard", "Guided", "Guided nogps", "SDK control")
+_CUT_SHORT = (*ENDED_SHORT, "main_stage_cut", "missed_return", "missed_goal")
 _LASTING_S = 2.0
 _CLOSING_M = 0.5
 """A vehicle that gains this much on its setpoint in that time is on its way."""
@@ -30,25 +36,32 @@ def log_verdict(
     general: Diagnosis | None,
     rules: ScoringConfig,
     checked: bool,
+    contact_s: float | None,
 ) -> Diagnosis:
     """Return the diagnosis of a flight log, using the faults that the aircraft itself logged.
 
     `general` is the diagnosis that any episode gets, if this one has a path to judge.
-    `checked` says whether collisions were checked.
+    `checked` says whether collisions were checked, and `contact_s` when the mesh was first hit.
     """
     whole = replace(episode, scored_span_s=armed_s)
+    incidents = incident_faults(whole)
     faults = [*_no_position(whole), *_failsafes(whole), *_jumps(whole, rules)]
     faults += [] if setpoints_bind(episode) else _not_followed(whole, rules)
+    faults += [fault for fault in incidents if fault.cause == "vehicle_failure"]
     faults.sort(key=lambda fault: fault.t_s or 0.0)
-    if general is None or (faults and _explains(faults[0], general, has_task(episode))):
-        first = faults[0] if faults else _NO_PATH
-        known = whole.flown and first.t_s is not None and whole.flown.pose_at(first.t_s)
+    cause = _cause_among(faults, incidents, general, whole, contact_s)
+    others = [fault for fault in dict.fromkeys(faults + incidents) if not _is_same(fault, cause)]
+    if cause or general is None:
+        cause = cause or _NO_PATH
+        known = whole.flown and cause.t_s is not None and whole.flown.pose_at(cause.t_s)
         position_m = vec3(known.position_m) if known else None
-        verdict = Diagnosis(first.cause, first.text, first.layer, None, first.t_s, None, position_m)
-        return replace(verdict, findings=_findings(whole, faults[1:], general, first))
+        verdict = Diagnosis(cause.cause, cause.text, cause.layer, None, cause.t_s, None, position_m)
+        return replace(verdict, findings=_findings(whole, others, general, cause))
     if general.cause == "none" and not has_task(episode):
-        general = replace(general, summary=_uneventful(whole, checked))
-    return replace(general, findings=_findings(whole, faults, general, None))
+        general = _uneventful(whole, general, checked)
+    if general.layer == "policy" and not _had_policy(whole, general.t_s):
+        general = replace(general, layer=None)
+    return replace(general, findings=_findings(whole, others, general, None))
 
 
 def has_task(episode: Episode) -> bool:
@@ -74,6 +87,40 @@ def without_ground_passes(
         if finding.kind != "near_miss" or all(abs((finding.t_s or 0) - t_s) > 1 for t_s in ends_s)
     )
     return replace(verdict, findings=tuple(kept))
+
+
+def _cause_among(
+    faults: list[Fault],
+    incidents: list[Fault],
+    general: Diagnosis | None,
+    episode: Episode,
+    contact_s: float | None,
+) -> Fault | None:
+    """Return the logged fault that replaces the general diagnosis, if one does."""
+    is_done = general is not None and general.cause == "none" and has_task(episode)
+    has_crashed = any(fault.cause == "crash" for fault in incidents)
+    if (grave := gravest(episode, before_s=contact_s)) and (has_crashed or not is_done):
+        return grave
+    if faults and (general is None or _explains(faults[0], general, has_task(episode))):
+        return faults[0]
+    # A bare track may be any part of a flight, so its end in the air is only a finding.
+    was_armed = episode.metadata.log and episode.metadata.log.has_state and not episode.finished
+    is_cut_short = general and not is_done and general.cause in ("none", *_CUT_SHORT)
+    ends = (replace(f, text=f"{f.text} {_INCOMPLETE}") for f in incidents if f.cause == _IN_AIR)
+    return next(ends, None) if is_cut_short and was_armed else None
+
+
+def _is_same(fault: Fault, other: Fault | None) -> bool:
+    return other is not None and (fault.cause, fault.t_s) == (other.cause, other.t_s)
+
+
+def _had_policy(episode: Episode, t_s: float | None) -> bool:
+    """Return whether a log shows that a program steered the aircraft at a time."""
+    modes = [event for event in episode.events if event.kind == "mode"]
+    if not modes:
+        return episode.commanded is not None
+    until_s = math.inf if t_s is None else t_s
+    return ([e for e in modes if e.t_s <= until_s] or modes[:1])[-1].text in _POLICY_MODES
 
 
 def _explains(fault: Fault, general: Diagnosis, judged: bool) -> bool:
@@ -166,24 +213,34 @@ def _findings(
     episode: Episode, faults: list[Fault], general: Diagnosis | None, chosen: Fault | None
 ) -> tuple[Finding, ...]:
     """Return each other fault once, leaving out the one that the summary already tells."""
-    found = [Finding(fault.cause, fault.text, None, fault.t_s) for fault in faults]
+    told = general.summary if general and not chosen else ""
+    found = [Finding(f.cause, f.text, None, f.t_s) for f in faults if f.text not in told]
     if general and chosen and general.cause not in ("none", chosen.cause):
         found.append(Finding(general.cause, general.summary, None, general.t_s))
-    told = {fault.t_s for fault in [*faults, *filter(None, [chosen])]}
+    told_s = {fault.t_s for fault in [*faults, *filter(None, [chosen])]}
     rest = general.findings if general else survived(episode)
-    return (*found, *(f for f in rest if f.kind not in SURVIVED or f.t_s not in told))
+    return (*found, *(f for f in rest if f.kind not in SURVIVED or f.t_s not in told_s))
 
 
-def _uneventful(episode: Episode, checked: bool) -> str:
-    """Return the summary of a log with no task and no fault."""
+def _uneventful(episode: Episode, general: Diagnosis, checked: bool) -> Diagnosis:
+    """Return the diagnosis of a log with no task, in which no fault was found."""
     flown = episode.flown
     assert flown is not None  # There is no general diagnosis without a path.
     length_m, took_s = _length_m(flown), flown.t_s[-1] - flown.t_s[0]
     action = f"Flew {length_m:,.0f} m in" if length_m >= 1 else "Stayed in one place for"
     clock = f"{len(flown):,} rows" if episode.nominal_clock else f"{took_s:.0f} s"
     contact = " and no collision" if checked else _NOT_CHECKED
-    cut = "" if episode.finished else " The log is incomplete."
-    return f"{action} {clock}, with no fault logged{contact}.{cut}"
+    log_info, cause = episode.metadata.log, "none"
+    if log_info and log_info.has_state and not log_info.unread_state:
+        summary = f"{action} {clock}, with no fault logged{contact}."
+    else:
+        why = log_info and log_info.unread_state
+        cause = "unknown" if why else cause
+        summary = f"{action} {clock}{', with no collision' if checked else contact}. "
+        summary += f"Whether the autopilot reported a fault is unknown: {why or _BARE_TRACK}."
+    ends = (fault.text for fault in incident_faults(episode) if fault.cause == _IN_AIR)
+    cut = [] if episode.finished else [_INCOMPLETE]
+    return replace(general, cause=cause, summary=" ".join([summary, *ends, *cut]))
 
 
 def _length_m(flown: Trajectory) -> float:

@@ -9,14 +9,15 @@ from skytwin_replay.readers.logs.log import Changes, Log, value_at
 
 _T = TypeVar("_T")
 
-_LATE_S = 1.5
+LATE_S = 1.5
 """A heartbeat shows a change up to a second after the message that announces it."""
 
-_ARMED = re.compile(r"(?<!dis)armed by|^arming motors", re.IGNORECASE)
-_DISARMED = re.compile(r"disarmed by|^disarming motors", re.IGNORECASE)
+_ARMED = re.compile(r"(?<!dis)armed by|^arming motors|^throttle armed", re.IGNORECASE)
+_DISARMED = re.compile(r"disarmed by|^disarming motors|^throttle disarmed", re.IGNORECASE)
 _FAILSAFE = re.compile(r"failsafe (activated|enabled|on)\b|failsafe$", re.IGNORECASE)
 _TROUBLE = re.compile(
-    r"batter|\b(rc|radio|gcs|gps|ekf)\b|fence|offboard|wind|fail(ure|ed)|lost|crash", re.IGNORECASE
+    r"batter|\b(rc|radio|gcs|gps|ekf)\b|fence|offboard|wind|fail(ure|ed)|lost|crash|^ERR ",
+    re.IGNORECASE,
 )
 _MODULE = re.compile(r"^\[\w+\] ")
 _STREAM_STOPPED_S = 0.45
@@ -48,6 +49,11 @@ def arming(log: Log) -> Changes[bool]:
     return _backdated(log, log.armed, times_s.__getitem__)
 
 
+def quoted(text: str) -> str:
+    """Return an autopilot's message in quotation marks, without the name of its module."""
+    return f"“{_MODULE.sub('', text)}”"
+
+
 def _backdated(
     log: Log, changed: Changes[_T], announced_s: Callable[[_T], Sequence[float]]
 ) -> Changes[_T]:
@@ -65,17 +71,17 @@ def _failsafes_t_s(log: Log, status_texts: Sequence[Event]) -> list[float]:
     """Return the time of each failsafe once. A log shows one in up to three ways."""
     flagged = [_earliest(t_s, _times_s(status_texts, _TROUBLE)) for t_s, on in log.failsafe if on]
     announced = [*log.failsafes_t_s, *_times_s(status_texts, _FAILSAFE)]
-    flagged = [t_s for t_s in flagged if all(abs(t_s - other) > _LATE_S for other in announced)]
+    flagged = [t_s for t_s in flagged if all(abs(t_s - other) > LATE_S for other in announced)]
     merged: list[float] = []
     for t_s in sorted(flagged + announced):
-        if not merged or t_s > merged[-1] + _LATE_S:
+        if not merged or t_s > merged[-1] + LATE_S:
             merged.append(t_s)
     return merged
 
 
 def _failsafe(log: Log, t_s: float, status_texts: Sequence[Event]) -> Event:
     """Return a failsafe's event, with its reason and the aircraft's response if they are logged."""
-    before, after = value_at(log.modes, t_s - 0.1), value_at(log.modes, t_s + _LATE_S)
+    before, after = value_at(log.modes, t_s - 0.1), value_at(log.modes, t_s + LATE_S)
     answer = [] if after == before else [f"switched to {after}"]
     sent_s = log.setpoints_t_s[log.setpoints_t_s <= t_s]
     if before == "Offboard" and len(sent_s) and t_s - sent_s[-1] > _STREAM_STOPPED_S:
@@ -84,9 +90,9 @@ def _failsafe(log: Log, t_s: float, status_texts: Sequence[Event]) -> Event:
     near = (
         e.text
         for e in status_texts
-        if t_s - _LATE_S <= e.t_s <= t_s + 0.1 and _TROUBLE.search(e.text)
+        if t_s - LATE_S <= e.t_s <= t_s + 0.1 and _TROUBLE.search(e.text)
     )
-    reasons = [f"“{_MODULE.sub('', text)}”" for text in near]
+    reasons = [quoted(text) for text in near]
     return Event(t_s, "failsafe", "; ".join(reasons[-1:] + answer))
 
 
@@ -95,4 +101,4 @@ def _times_s(status_texts: Sequence[Event], pattern: re.Pattern[str]) -> list[fl
 
 
 def _earliest(t_s: float, announced_s: Sequence[float]) -> float:
-    return min((other for other in announced_s if t_s - _LATE_S <= other <= t_s), default=t_s)
+    return min((other for other in announced_s if t_s - LATE_S <= other <= t_s), default=t_s)

@@ -1,15 +1,16 @@
 """What every log format is read into: one aircraft's signals, from one boot, on one clock."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats
-from skytwin_replay.episode.episode import Event
+from skytwin_replay.episode.episode import Event, Frame
 from skytwin_replay.episode.metadata import Origin
 from skytwin_replay.episode.trajectory import Trajectory
 
@@ -69,6 +70,16 @@ class Log:
     setpoints_t_s: Floats = field(default_factory=lambda: np.empty(0))
     """When a companion computer's setpoints arrived."""
     events: Sequence[Event] = ()
+    reports: Sequence[Event] = ()
+    """Incidents that the autopilot flagged, such as `kill_switch`. Its messages need none."""
+    unread_state: str | None = None
+    """Why some of the autopilot's state, which the file holds, could not be read."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """The autopilot's parameters, as they were when the log began."""
+
+    mounts: tuple[Mount, ...] = ()
+    frames: Sequence[Frame] = ()
+    """What the aircraft's cameras saw."""
 
     damage: str | None = None
     """A sentence on what is missing from the file."""
@@ -97,6 +108,11 @@ def changes(t_s: Floats, values: Any, meaning: Callable[[Any], _T]) -> Changes[_
 def value_at(changed: Changes[_T], t_s: float) -> _T | None:
     """Return the value that was in force at a time. The first also holds before its own time."""
     return next((v for t, v in reversed(changed) if t <= t_s), changed[0][1] if changed else None)
+
+
+def reports_of(kind: str, t_s: Floats, flagged: Any) -> list[Event]:
+    """Return a report for each time that a flag comes on."""
+    return [Event(at_s, kind) for at_s, on in changes(t_s, flagged, bool) if on]
 
 
 def message(t_s: float, text: str) -> Event:

@@ -15,6 +15,7 @@ from skytwin_replay.episode.task import Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.events import arming, events_of
+from skytwin_replay.readers.logs.incidents import Heights, end_in_air, incidents_in
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, value_at
 from skytwin_replay.readers.logs.origins import origin_of
 
@@ -22,6 +23,8 @@ _BEFORE_S, _AFTER_S = 30.0, 5.0
 """What is kept around an arming cycle: enough for the refusals before it."""
 _EPOCH_S = 1e8
 """A clock past this counts from 1970, not from boot."""
+_OTHER_DATUM_M = 2.0
+"""Heights that are this far apart from the start are measured from different levels."""
 
 _NEVER_ARMED = "The aircraft is never armed in this log."
 _STILL_ARMED = "Incomplete: the log ends while the aircraft is armed."
@@ -76,7 +79,7 @@ def episode_of(path: Path, flight: LogSegment) -> Episode:
     events = _kept(events_of(log), flight)
     if estimated:
         estimated, gaps = tracks.with_gaps(estimated)
-        events = sorted(events + gaps, key=lambda event: event.t_s)
+        events += gaps
     true = tracks.with_gaps(true)[0] if true else None
     best = true or estimated
     assert best is not None  # A flight has a track, or `flights_in` leaves it out.
@@ -89,15 +92,42 @@ def episode_of(path: Path, flight: LogSegment) -> Episode:
         commanded=_with_headings(_during(log.commanded, *flight.kept_s), estimated or best),
         scored_span_s=flight.armed_s,
         nominal_clock=log.nominal_clock,
-        events=tuple(events),
+        mounts=log.mounts,
+        frames=tuple(f for f in log.frames if flight.kept_s[0] <= f.t_s <= flight.kept_s[1]),
         ending="interrupted" if missing else None,
         finished=not missing,
         notes=(*filter(None, [missing]), *log.notes, *_notes(log)),
     )
     start_s = _clock_start_s(log)
     ground_z_m = _ground_z_m(flight, episode.flown)
-    log_info = LogInfo(log.source, origin, ground_z_m, log.has_heading, log.in_scene_frame, start_s)
+    events += _incidents(flight, Heights(best.valid_part(), log.airborne, ground_z_m), events)
+    episode = replace(episode, events=tuple(sorted(events, key=lambda event: event.t_s)))
+    log_info = LogInfo(
+        log.source,
+        origin,
+        ground_z_m,
+        log.has_heading,
+        log.in_scene_frame,
+        start_s,
+        never_armed=_is_never_armed(log),
+        has_state=bool(log.failsafe or (log.armed and any(e.kind == "message" for e in events))),
+        unread_state=log.unread_state,
+    )
     return (_earlier(episode, start_s) if start_s else episode).with_settings(log=plain(log_info))
+
+
+def _incidents(flight: LogSegment, heights: Heights, events: list[Event]) -> list[Event]:
+    log = flight.log
+    if log.nominal_clock or _is_never_armed(log):
+        return []
+    found = incidents_in(heights, events, log.reports, flight.armed_s)
+    if flight.armed_s[1] == math.inf:
+        found += filter(None, [end_in_air(heights, is_armed=bool(log.armed))])
+    return found
+
+
+def _is_never_armed(log: Log) -> bool:
+    return bool(log.armed) and not any(on for _, on in log.armed)
 
 
 def _during(track: Trajectory | None, start_s: float, end_s: float) -> Trajectory | None:
@@ -120,15 +150,17 @@ def _beside(
 ) -> Trajectory | None:
     """Return the true trajectory in the estimate's frame.
 
-    They are aligned by their origins on the Earth, or else by where both begin.
+    They are aligned by their origins on the Earth, or else by where both begin. A simulator's
+    heights may count from its own ground, whatever its origin says.
     """
     if true is None or estimated is None or true_origin is None or not true.valid.any():
         return true
+    row = int(estimated.valid.argmax())
+    offset_m = estimated.positions_m[row] - true[true.valid].positions_at(estimated.t_s[row])
     if origin and origin.height_m is not None:
-        offset_m = origin.frame.position_enu_m(np.array(true_origin.frame.origin))
-    else:
-        row = int(estimated.valid.argmax())
-        offset_m = estimated.positions_m[row] - true[true.valid].positions_at(estimated.t_s[row])
+        on_earth_m = origin.frame.position_enu_m(np.array(true_origin.frame.origin))
+        axes = 2 if abs(on_earth_m[2] - offset_m[2]) > _OTHER_DATUM_M else 3
+        offset_m[:axes] = on_earth_m[:axes]
     return replace(true, positions_m=true.positions_m + np.nan_to_num(offset_m))
 
 
@@ -166,8 +198,7 @@ def _what_is_missing(flight: LogSegment) -> str | None:
 
 
 def _notes(log: Log) -> tuple[str, ...]:
-    never_armed = bool(log.armed) and not any(on for _, on in log.armed)
-    notes = {_NEVER_ARMED: never_armed, _NO_HEADING: not log.has_heading}
+    notes = {_NEVER_ARMED: _is_never_armed(log), _NO_HEADING: not log.has_heading}
     return tuple(note for note, holds in notes.items() if holds)
 
 
@@ -193,4 +224,5 @@ def _earlier(episode: Episode, by_s: float) -> Episode:
         commanded=moved(episode.commanded),
         scored_span_s=(start_s - by_s, end_s - by_s),
         events=tuple(replace(e, t_s=max(e.t_s - by_s, 0.0)) for e in episode.events),
+        frames=tuple(replace(f, t_s=f.t_s - by_s) for f in episode.frames if f.t_s >= by_s),
     )

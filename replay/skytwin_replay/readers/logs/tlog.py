@@ -14,7 +14,8 @@ import numpy as np
 from skytwin_core.files.access import require_at_most
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.system import scaled_to_memory
-from skytwin_replay.readers.logs import mavlink
+from skytwin_replay.readers.logs import clocks
+from skytwin_replay.readers.logs.autopilots import mavlink
 from skytwin_replay.readers.logs.log import CUT_OFF, TAKE_A_PART, Log, clock_at
 
 MAX_TLOG_BYTES = 4 * 2**30
@@ -26,6 +27,8 @@ _RECORD_START = re.compile(rb"\x00[\x00-\x0f].{6}[\xfd\xfe]", re.DOTALL)
 _NOT_AN_AUTOPILOT = 8
 _REBOOT_S = 2.0
 """A clock that steps back by less than this is only out of order."""
+_LEAST_BOOT_S = 1.0
+"""A clock that steps back after a shorter silence was set, and did not restart."""
 _STAMPED = ("ATTITUDE", "ATTITUDE_QUATERNION", "LOCAL_POSITION_NED", "GLOBAL_POSITION_INT")
 
 
@@ -63,7 +66,8 @@ def read_tlog(files: Sequence[Path]) -> list[Log]:
     for sender in aircraft:
         boots = list(_boots([each for each in received if _concerns(each, sender)]))
         for boot in boots:
-            log = mavlink.mavlink_log(_streams(boot))
+            streams, steps = _streams(boot)
+            log = replace(mavlink.mavlink_log(streams), notes=clocks.notes_on(steps))
             damage = CUT_OFF if cut_off and boot is boots[-1] else None
             logs.append(replace(log, label=f"system-{sender[0]}", damage=damage))
     return logs
@@ -119,36 +123,57 @@ def _concerns(received: _Message, aircraft: tuple[int, int]) -> bool:
 
 def _boots(received: list[_Message]) -> Iterator[list[_Message]]:
     """Split the messages wherever the aircraft's clock restarts."""
-    first, clock_ms = 0, 0
+    first, clock_ms, heard_s = 0, 0, 0.0
     for row, each in enumerate(received):
         if each.kind in _STAMPED:
-            if each.fields[0] < clock_ms - 1000 * _REBOOT_S:
+            could_boot = each.wall_s - heard_s > _LEAST_BOOT_S or each.fields[0] < 1000 * _REBOOT_S
+            if could_boot and each.fields[0] < clock_ms - 1000 * _REBOOT_S:
                 yield received[first:row]
                 first = row
-            clock_ms = each.fields[0]
+            clock_ms, heard_s = each.fields[0], each.wall_s
     yield received[first:]
 
 
-def _streams(received: list[_Message]) -> dict[str, mavlink.Stream]:
-    """Return the columns of each kind of message, timed by the aircraft's clock.
+def _streams(received: list[_Message]) -> tuple[dict[str, mavlink.Stream], list[clocks.ClockStep]]:
+    """Return the columns of each kind of message, timed by the aircraft's clock, and its steps.
 
     Most messages do not carry that clock.
     """
-    stamps = np.array([(h.wall_s, h.fields[0] / 1e3) for h in received if h.kind in _STAMPED])
-    if len(stamps) == 0 or np.ptp(stamps[:, 1]) == 0:
-        stamps = np.array([(received[0].wall_s, 0.0)])
     by_kind = defaultdict(list)
     for each in received:
         by_kind[each.kind].append(each)
-    streams: dict[str, mavlink.Stream] = {}
-    for kind, rows in by_kind.items():
-        columns = zip(
-            mavlink.FIELDS[kind], zip(*(r.fields for r in rows), strict=True), strict=True
-        )
-        stream = {name: np.array(column) for name, column in columns}
-        if kind in _STAMPED and len(stamps) > 1:
-            t_s = stream["time_boot_ms"] / 1e3
-        else:
-            t_s = clock_at(np.array([row.wall_s for row in rows]), *stamps.T).clip(min=0)
-        streams[kind] = stream | {"t_s": t_s}
-    return streams
+    streams = {kind: _columns(kind, rows) for kind, rows in by_kind.items()}
+    stamped = [streams[kind] for kind in _STAMPED if kind in streams]
+    steps = _steady_clocks(streams, stamped)
+    wall_s, boot_s = (np.concatenate([[], *(s[key] for s in stamped)]) for key in ("wall_s", "t_s"))
+    has_clock = len(boot_s) > 0 and np.ptp(boot_s) > 0
+    order = np.lexsort([boot_s, wall_s])
+    known_s = (wall_s[order], boot_s[order]) if has_clock else np.array([[received[0].wall_s], [0]])
+    for kind, stream in streams.items():
+        if not (has_clock and kind in _STAMPED):
+            stream["t_s"] = clock_at(stream["wall_s"], *known_s).clip(min=0)
+    return dict(streams), steps
+
+
+def _columns(kind: str, rows: list[_Message]) -> dict[str, Any]:
+    columns = zip(mavlink.FIELDS[kind], zip(*(r.fields for r in rows), strict=True), strict=True)
+    stream = {name: np.array(column) for name, column in columns}
+    return stream | {"wall_s": np.array([row.wall_s for row in rows])}
+
+
+def _steady_clocks(
+    streams: dict[str, dict[str, Any]], stamped: list[dict[str, Any]]
+) -> list[clocks.ClockStep]:
+    """Take the steps out of both clocks, and return those of the aircraft's."""
+    if not stamped:
+        return []
+    leading, positions_m = stamped[0], None
+    if local := streams.get("LOCAL_POSITION_NED"):
+        leading, positions_m = local, np.column_stack([local[axis] for axis in "xyz"])
+    steps = clocks.steps_in(leading["time_boot_ms"] / 1e3, positions_m, leading["wall_s"])
+    wall_steps = clocks.steps_in(leading["wall_s"])
+    for stream in stamped:
+        stream["t_s"] = clocks.without_steps(stream["time_boot_ms"] / 1e3, steps)
+    for stream in streams.values():
+        stream["wall_s"] = clocks.without_steps(stream["wall_s"], wall_steps)
+    return steps

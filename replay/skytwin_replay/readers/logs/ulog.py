@@ -14,7 +14,8 @@ import numpy as np
 from skytwin_core.files.access import require_at_most
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.system import scaled_to_memory
-from skytwin_replay.readers.logs import px4
+from skytwin_replay.readers.logs import clocks
+from skytwin_replay.readers.logs.autopilots import px4
 from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, TAKE_A_PART, Log, message
 
 MAX_ULOG_BYTES = 16 * 2**30
@@ -34,19 +35,22 @@ def read_ulog(files: Sequence[Path]) -> list[Log]:
     ulog = _parse(path)
     try:
         topics = {data.name: _columns(data.data) for data in ulog.data_list if data.multi_id == 0}
+        steps = px4.clock_steps(topics)
+        for topic in topics.values():
+            topic["t_s"] = clocks.without_steps(topic["t_s"], steps)
         log = px4.px4_log(_source(ulog), topics)
     except KeyError as error:
         raise SkyTwinError(
             f"{path}: a topic lacks PX4's field {error}. Is the firmware a modified one?"
         ) from None
-    tagged = (each for group in ulog.logged_messages_tagged.values() for each in group)
-    status_texts = [
-        message(each.timestamp / 1e6, each.message)
-        for each in (*ulog.logged_messages, *tagged)
-        if not each.message.startswith(_CHATTER)
-    ]
+    events = list(log.events)
+    for group in (ulog.logged_messages, *ulog.logged_messages_tagged.values()):
+        t_s = clocks.without_steps(np.array([each.timestamp / 1e6 for each in group]), steps)
+        texts = zip(t_s, (each.message for each in group), strict=True)
+        events += [message(at_s, text) for at_s, text in texts if not text.startswith(_CHATTER)]
     damage = DAMAGED if ulog.file_corruption else CUT_OFF if _ends_in_a_record(path) else None
-    return [replace(log, events=[*log.events, *status_texts], damage=damage)]
+    log = replace(log, events=events, parameters=ulog.initial_parameters)
+    return [replace(log, damage=damage, notes=clocks.notes_on(steps))]
 
 
 def _parse(path: Path) -> Any:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from skytwin_replay.analysis.logs.incidents import INCIDENTS
 from skytwin_replay.episode.episode import Episode, Event, Layer
 from skytwin_replay.runs.run import AnalysedEpisode
 from skytwin_viewer.model.episode.trajectories import invalid_spans_s
@@ -32,6 +33,7 @@ _TOPICS: dict[str, Topic] = {
     "safety_stop": "safety",
     "takeover": "safety",
     "failsafe": "safety",
+    **dict.fromkeys(INCIDENTS, "safety"),
     "link_lost": "safety",
     "link_gap": "safety",
     "stale_telemetry": "safety",

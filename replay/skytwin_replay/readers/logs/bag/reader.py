@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.logs import px4
+from skytwin_replay.readers.logs.autopilots import px4
 from skytwin_replay.readers.logs.bag import topics as ros
 from skytwin_replay.readers.logs.bag.files import RawBag, RawTopic, gather
 from skytwin_replay.readers.logs.bag.message_types import Decoder

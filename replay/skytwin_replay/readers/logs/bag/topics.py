@@ -12,7 +12,8 @@ from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.episode import flight_modes
 from skytwin_replay.episode.trajectory import Trajectory
-from skytwin_replay.readers.logs import mavlink, tracks
+from skytwin_replay.readers.logs import tracks
+from skytwin_replay.readers.logs.autopilots import mavlink
 from skytwin_replay.readers.logs.log import Log, changes, clock_at, message
 
 _POSES = {
@@ -134,9 +135,8 @@ def _mavros(topics: Mapping[str, Topic]) -> Log:
             log,
             armed=changes(t_s, state.column("armed"), bool),
             modes=[c for c in changes(t_s, [m.mode for m in state.messages], _mavros_mode) if c[1]],
-            failsafe=changes(t_s, np.isin(status, mavlink.FAILSAFE_STATES), bool),
-            by_heartbeat=True,
         )
+        log = mavlink.with_system_status(log, t_s, status)
     if (extended := topics.get("extended_state")) and extended.column("landed_state").any():
         airborne = changes(clock.at(extended), extended.column("landed_state") > 1, bool)
         log = replace(log, airborne=airborne)

@@ -14,7 +14,7 @@ from skytwin_replay.episode import flight_modes
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
-from skytwin_replay.readers.logs.log import Fixes, Log, changes, message
+from skytwin_replay.readers.logs.log import Fixes, Log, changes, message, reports_of
 
 Stream = Mapping[str, NDArray[Any]]
 """The columns of one kind of message, and `t_s`."""
@@ -41,7 +41,9 @@ EVENT_ID = 410
 """pymavlink does not decode this message."""
 
 ARMED_FLAG = 128
-FAILSAFE_STATES = (5, 6, 8)
+_FAILSAFE_STATES = (5, 6)
+_TERMINATION_STATE = 8
+"""PX4 is in this state under a kill switch too."""
 _AUTOPILOTS = {3: "ArduPilot", 12: "PX4"}
 _ARDUPILOT_MODES = {1: "PLANE_MODE", 10: "ROVER_MODE", 11: "ROVER_MODE", 12: "SUB_MODE"}
 _VTOL_TYPES = range(19, 26)
@@ -52,7 +54,7 @@ _KNOWS_POSITION = 8 | 16 | 256 | 512
 ArduPilot freezes its position on the ground.
 """
 _LOCAL_NED, _IGNORES_POSITION, _IGNORES_YAW = 1, 7, 1024
-_ON_GROUND = 1
+_ON_GROUND, _TAKING_OFF = 1, 3
 
 
 def mavlink_log(streams: Mapping[str, Stream]) -> Log:
@@ -65,12 +67,9 @@ def mavlink_log(streams: Mapping[str, Stream]) -> Log:
         log = replace(
             log,
             armed=changes(t_s, beats["base_mode"] & ARMED_FLAG, bool),
-            modes=changes(
-                t_s, beats["custom_mode"], _mode_namer(autopilot, int(beats["type"][-1]))
-            ),
-            failsafe=changes(t_s, np.isin(beats["system_status"], FAILSAFE_STATES), bool),
-            by_heartbeat=True,
+            modes=changes(t_s, beats["custom_mode"], mode_namer(autopilot, int(beats["type"][-1]))),
         )
+        log = with_system_status(log, t_s, beats["system_status"])
     if (state := streams.get("EXTENDED_SYS_STATE")) and state["landed_state"].any():
         log = replace(log, airborne=changes(state["t_s"], state["landed_state"] > _ON_GROUND, bool))
     if truth := streams.get("HIL_STATE_QUATERNION"):
@@ -84,13 +83,44 @@ def mavlink_log(streams: Mapping[str, Stream]) -> Log:
         )
     asked = streams.get("SET_POSITION_TARGET_LOCAL_NED")
     # The autopilot's own target covers every mode, and a client's only its own.
-    targets = filter(None, [streams.get("POSITION_TARGET_LOCAL_NED"), asked])
+    own = streams.get("POSITION_TARGET_LOCAL_NED")
+    if own and autopilot == "ArduPilot":
+        own = _without_stale_targets(own, streams.get("EXTENDED_SYS_STATE"))
+    targets = filter(None, [own, asked])
     return replace(
         log,
         commanded=next(filter(None, map(_setpoints, targets)), None),
         setpoints_t_s=asked["t_s"] if asked else log.setpoints_t_s,
         events=[*log.events, *_messages(streams.get("STATUSTEXT"))],
     )
+
+
+def with_system_status(log: Log, t_s: Floats, status: NDArray[Any]) -> Log:
+    """Return the log with the failsafes and the stops of the motors that its heartbeats show."""
+    return replace(
+        log,
+        failsafe=changes(t_s, np.isin(status, _FAILSAFE_STATES), bool),
+        reports=reports_of("motors_off", t_s, status == _TERMINATION_STATE),
+        by_heartbeat=True,
+    )
+
+
+def knows_position(t_s: Floats, flagged_t_s: Floats, flags: NDArray[Any]) -> Bools | bool:
+    """Return when the estimator's flags say that it has a position.
+
+    Flags that are all zero, always, come from an estimator that is not in use.
+    """
+    if not flags.any():
+        return True
+    return np.asarray(flags[tracks.latest(t_s, flagged_t_s)] & _KNOWS_POSITION > 0)
+
+
+def _without_stale_targets(targets: Stream, state: Stream | None) -> Stream:
+    """Blank ArduPilot's targets during a take-off, when it sends the last one, or zeros."""
+    stale = ~np.any([targets[axis] for axis in "xyz"], axis=0)
+    if state:
+        stale |= state["landed_state"][tracks.latest(targets["t_s"], state["t_s"])] == _TAKING_OFF
+    return {**targets, "x": np.where(stale, np.nan, targets["x"])}
 
 
 def _with_estimate(log: Log, streams: Mapping[str, Stream], on_sphere: bool) -> Log:
@@ -105,7 +135,9 @@ def _with_estimate(log: Log, streams: Mapping[str, Stream], on_sphere: bool) -> 
         return log
     wxyz = _attitudes(t_s, streams)
     facing = tracks.wxyz_along(positions_m) if wxyz is None else wxyz
-    track = tracks.track_of(t_s, positions_m, facing, _knows_position(t_s, streams))
+    status = streams.get("ESTIMATOR_STATUS") or streams.get("EKF_STATUS_REPORT")
+    valid = knows_position(t_s, status["t_s"], status["flags"]) if status else True
+    track = tracks.track_of(t_s, positions_m, facing, valid)
     track, events = tracks.with_resets(track, tracks.jumps(track) | _counted(track, streams))
     fixes = tracks.fixes_of(world["t_s"], geodetic, track, on_sphere) if world else None
     fixes = fixes or _origins(streams.get("GPS_GLOBAL_ORIGIN"), on_sphere)
@@ -120,12 +152,6 @@ def _attitudes(t_s: Floats, streams: Mapping[str, Stream]) -> Floats | None:
         wxyz = swap_attitude(np.column_stack([turns[f"q{n}"] for n in range(1, 5)]))
         return tracks.attitudes_at(t_s, turns["t_s"], wxyz)
     return None
-
-
-def _knows_position(t_s: Floats, streams: Mapping[str, Stream]) -> Bools | bool:
-    if status := streams.get("ESTIMATOR_STATUS") or streams.get("EKF_STATUS_REPORT"):
-        return np.asarray(status["flags"][tracks.latest(t_s, status["t_s"])] & _KNOWS_POSITION > 0)
-    return True
 
 
 def _counted(track: Trajectory, streams: Mapping[str, Stream]) -> Bools:
@@ -187,7 +213,8 @@ def _messages(stream: Stream | None) -> list[Event]:
     return [message(t_s, text) for t_s, text in texts]
 
 
-def _mode_namer(autopilot: str, vehicle_type: int) -> Callable[[int], str]:
+def mode_namer(autopilot: str, vehicle_type: int) -> Callable[[int], str]:
+    """Return a function that names the modes of an autopilot, for a MAV_TYPE of vehicle."""
     if autopilot == "PX4":
         return flight_modes.px4_mode_name
     if autopilot != "ArduPilot":

@@ -12,8 +12,8 @@ from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.flight_modes import nav_state_name
 from skytwin_replay.episode.metadata import Origin
 from skytwin_replay.episode.trajectory import Trajectory
-from skytwin_replay.readers.logs import tracks
-from skytwin_replay.readers.logs.log import Fixes, Log, changes
+from skytwin_replay.readers.logs import clocks, tracks
+from skytwin_replay.readers.logs.log import Fixes, Log, changes, reports_of
 
 Columns = dict[str, Floats]
 """A topic's, by field name, with `q[0]` for an array's element, and `t_s`."""
@@ -30,11 +30,29 @@ TOPICS = (
     "offboard_control_mode",
     "vehicle_status",
     "vehicle_land_detected",
+    "actuator_armed",
 )
 
 _ARMED = 2
+_FLAGS = {
+    "actuator_armed": {
+        "kill": "kill_switch",
+        "manual_lockdown": "kill_switch",
+        "termination": "termination",
+        "force_failsafe": "termination",
+    },
+    "vehicle_land_detected": {"freefall": "free_fall"},
+}
+"""The incident that each flag reports. PX4 1.17 renamed the first two."""
+_FAILURES = 1 | 2 | 16 | 128
+"""The failure detector's bits for roll, pitch, an ESC and a motor."""
 _ALIGNMENT_DEG = 10.0
 """A healthy estimator turns its heading by less as it aligns, on the ground and after take-off."""
+
+
+def clock_steps(topics: Mapping[str, Columns]) -> list[clocks.ClockStep]:
+    position = _first(topics, *POSITIONS)
+    return clocks.steps_in(position["t_s"], _positions_m(position)) if position else []
 
 
 def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
@@ -61,7 +79,18 @@ def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
         log = replace(log, airborne=changes(land["t_s"], land["landed"] == 0, bool))
     if stream := topics.get("offboard_control_mode"):
         log = replace(log, setpoints_t_s=stream["t_s"])
-    return log
+    return replace(log, reports=_reports(topics))
+
+
+def _reports(topics: Mapping[str, Columns]) -> list[Event]:
+    reports = []
+    for name in _FLAGS.keys() & topics.keys():
+        for flag, kind in _FLAGS[name].items():
+            reports += reports_of(kind, topics[name]["t_s"], topics[name].get(flag, ()))
+    if "failure_detector_status" in (status := topics.get("vehicle_status", {})):
+        failed = status["failure_detector_status"].astype(int) & _FAILURES > 0
+        reports += reports_of("vehicle_failure", status["t_s"], failed)
+    return reports
 
 
 def _with_estimate(log: Log, position: Columns, topics: Mapping[str, Columns]) -> Log:
