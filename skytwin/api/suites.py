@@ -13,6 +13,7 @@ from skytwin_eval.margins.plan import MarginPlan, suite_of_one_task
 from skytwin_eval.margins.search import USUAL_TRIALS
 from skytwin_eval.suites.workers.executors import ExecutorOptions
 from skytwin_hil.flight.options import Choice
+from skytwin_replay.episode.config import Latency
 from skytwin_replay.runs.margins.margin import Margin
 
 
@@ -30,6 +31,7 @@ def margins(
     seeds: int = 1,
     target: str | None = None,
     length: str | None = None,
+    latency_s: Latency = "measured",
     trials: int = USUAL_TRIALS,
     workers: int | None = None,
     ray: str | None = None,
@@ -50,6 +52,7 @@ def margins(
         length=length,
         first_seed=seed,
         seeds=seeds,
+        latency_s=latency_s,
     )
     ranges = validated(dict[str, tuple[float, float]], vary, "vary").items()
     texts = [gates] if isinstance(gates, str) else gates

@@ -5,11 +5,12 @@ import math
 from dataclasses import replace
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.validation import validated
 from skytwin_eval.suites.variants import Variant
 from skytwin_hil.flight.options import checked_vehicle
 from skytwin_hil.vehicles import VEHICLES, simulated_kinds
 from skytwin_hil.vehicles.faults.numbers import NUMBERS, with_number
-from skytwin_replay.episode.config import ComponentConfig
+from skytwin_replay.episode.config import ComponentConfig, FlightOptions
 from skytwin_replay.episode.fault_number import FaultNumber
 from skytwin_replay.readers.index.trial import MarginTrial, VariedRange
 
@@ -57,9 +58,15 @@ def variant_for(base: Variant, trial: MarginTrial) -> Variant:
     """Return the suite's variant with one setting changed."""
     variant = replace(base, name=trial.name, faults=trial.name, trial=trial)
     name, vehicle = trial.varied.name, base.vehicle.part
+    where = f"--vary {name} at {trial.value:.12g}"
+    if name == LATENCY:
+        if vehicle.kind == "kinematic":
+            raise SkyTwinError(f"--vary {name}: the kinematic vehicle teleports. Use a quadrotor.")
+        validated(FlightOptions, {name: trial.value}, where)
+        return replace(variant, latency_s=trial.value)
     _check_has_table(vehicle.kind, name)
     changed = ComponentConfig(vehicle.kind, with_number(vehicle.settings, name, trial.value))
-    checked = checked_vehicle(changed, f"--vary {name} at {trial.value:.12g}")
+    checked = checked_vehicle(changed, where)
     return replace(variant, vehicle=replace(base.vehicle, part=checked))
 
 

@@ -24,6 +24,7 @@ _SEED = "The random seed of the generated task and of the faults. By default 0."
 _SEEDS = "Fly this many seeds at each value, and check the gates on them together. By default 1."
 _TARGET = "The landmark, outline or object that a generated task is about."
 _LENGTH = "How far away a search's goal is."
+_LATENCY = "The policy's latency while something else is varied. By default it is measured once."
 _LABEL = "Your name for the model behind a server. Without one, its search cannot be resumed."
 _SUITE = "Take the tasks, the policy, the vehicle and the gates from a suite file of one variant."
 _GATE = (
@@ -54,6 +55,7 @@ def margins(
     seeds: Annotated[int | None, _option("N", _SEEDS, min=1)] = None,
     target: Annotated[str | None, _option("NAME", _TARGET)] = None,
     length: Annotated[Literal["base", "standard", "long"] | None, Option(help=_LENGTH)] = None,
+    latency: Annotated[str | None, _option("S|measured", _LATENCY)] = None,
     label: Annotated[str | None, _option("TEXT", _LABEL)] = None,
     suite: Annotated[Path | None, _option("FILE", _SUITE)] = None,
     gate: Annotated[list[str] | None, Option("--gate", metavar="GATE", help=_GATE)] = None,
@@ -79,12 +81,13 @@ def margins(
     from skytwin_eval.margins.settings import parse_range
     from skytwin_eval.suites.suite import read_suite
     from skytwin_eval.suites.workers.executors import ExecutorOptions
+    from skytwin_replay.episode.config import latency_from
     from skytwin_replay.episode.scoring_config import ScoringConfig
     from skytwin_replay.runs.gates.junit import suite_of_margins, write_junit
     from skytwin_replay.runs.margins.gates import check_margins
 
     flight = {"scene": scene, "task": task, "policy": policy, "vehicle": vehicle, "label": label}
-    flight |= {"interface": interface, "target": target, "length": length}
+    flight |= {"interface": interface, "target": target, "length": length, "latency": latency}
     seeding = {"seed": seed, "seeds": seeds}
     check_not_the_runs(out, {"--json": json, "--junit": junit})
     with gates.Gating.of(None, junit, ScoringConfig(), json, force).reporting_errors():
@@ -107,6 +110,7 @@ def margins(
                 length=length,
                 first_seed=seed or 0,
                 seeds=seeds or 1,
+                latency_s="measured" if latency is None else latency_from(latency),
             )
         )
         plan = MarginPlan.of(chosen, map(parse_range, vary), gate or [])

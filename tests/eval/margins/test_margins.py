@@ -15,21 +15,28 @@ from tests.eval.suites.suites import command, evaluate, policy, write_suite
 
 __all__ = ["here", "yard"]
 
-HOVER = """
+HOVER = '''
 from skytwin import Stop, Velocity
 
 def hover(observation):
     return Velocity((0, 0, 0)) if observation.step < 40 else Stop()
 
+def impatient(observation):
+    """It dives if its steps have taken more than 0.72 s each. A step is 0.1 s and the latency."""
+    if observation.t_s > 0.72 * observation.step > 0:
+        return Velocity((0, 0, -10))
+    return Velocity((0, 0, 0)) if observation.step < 5 else Stop()
+
 def broken(observation):
     raise ValueError("no weights")
-"""
+'''
 PAYLOAD = "payload.mass_kg=0:20"
 
 
 def flags(folder, yard, name="hover", vary=PAYLOAD):
     (folder / "mine.py").write_text(HOVER)
     flight = ["--scene", yard.source, "--task", "landing", "--policy", f"{folder}/mine.py:{name}"]
+    flight += ["--latency", 0]
     return ["margins", *flight, "--vary", vary, "--gate", "collision<=0", "--workers", 1]
 
 
@@ -124,6 +131,22 @@ def test_a_policy_that_raises_an_error_does_not_hold_by_touching_nothing(yard, h
     assert "no weights" in margin.why_unknown
 
 
+@pytest.mark.slow
+def test_latency_is_varied_like_a_fault(yard, here, tmp_path):
+    words = flags(tmp_path, yard, "impatient", "latency_s=0:3")
+    _, printed, _ = command(*words, "--out", tmp_path / "run", tmp_path=tmp_path)
+    assert "Holds up to 0.6 s of latency. At 0.7 s it " in printed
+
+
+def test_each_latency_is_flown_in_whole_ticks(yard, here, tmp_path):
+    words = flags(tmp_path, yard, "impatient", "latency_s=0:0.5")
+    _, _, content = command(*words, "--trials", 1, "--out", tmp_path / "run", tmp_path=tmp_path)
+    tried = content["margins"][0]["tried"]
+    assert (tried[0]["value"], tried[-1]["value"]) == (0, 0.5)
+    for each in tried:
+        assert -1e-9 < skytwin.score(each["episode"])[0].latency_s - each["value"] < 0.05
+
+
 def test_the_report_draws_the_envelope(found, tmp_path):
     page, [margin] = tmp_path / "report.html", found[2][2]["margins"]
     assert CliRunner().invoke(app, ["export", str(found[1]), "--to", str(page)]).exit_code == 0
@@ -151,6 +174,7 @@ def test_a_suite_gives_the_flight_and_the_gates(yard, here, tmp_path):
     [
         ("--vehicle mavlink", "^mavlink counts as a real aircraft"),
         ("--vehicle kinematic", "the kinematic vehicle has no `payload`"),
+        ("--vary latency_s=-1:1", "at -1: `latency_s"),
         ("--vary wind.speed=0:5", "Did you mean `wind.speed_m_s`"),
         ("--vary wind.speed_m_s=0:500", "at 500: `wind.speed_m_s` is not valid"),
         ("--vary wind.speed_m_s=3:3", "clearly apart"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from skytwin_core.utils.arrays import rounded
 from skytwin_core.utils.text import count
+from skytwin_replay.analysis.metrics.built_in import HOLDS, LANDED, RUN_OUT
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.readers.base import Skipped
 from skytwin_replay.runs.comparison.compare import paired_difference
@@ -182,6 +183,8 @@ def _unknown(gate: Gate, results: Sequence[Result]) -> GateResult:
         text += f" Collisions were not checked. {' '.join(reasons[:_MOST_REASONS])}"
     elif gate.score == "ntp" and any(r.started and not r.stages for r in unknown):
         text += " It needs the route's stages: pass --stages."
+    elif gate.metric in (HOLDS, LANDED, RUN_OUT):
+        text += " It needs a flight with physics, recorded until it came to rest after its ending."
     episodes = (
         _entry(result, f"{gate.score} is not known. {why or verdict_of(result)}")
         for result, why in zip(unknown, whys, strict=True)
