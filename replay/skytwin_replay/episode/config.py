@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import BeforeValidator, ConfigDict, Field, with_config
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -16,7 +16,18 @@ _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Seconds = Annotated[float, Field(gt=0, le=1e6)]
 
 MOST_LATENCY_S = 600.0
-Latency = Annotated[float, Field(ge=0, le=MOST_LATENCY_S, strict=True)] | Literal["measured"]
+
+
+def _latency(given: Any) -> float | Literal["measured"]:
+    if isinstance(given, str) and given == "measured":
+        return "measured"
+    with suppress(TypeError, ValueError):
+        if not isinstance(given, bool) and 0 <= float(given) <= MOST_LATENCY_S:
+            return float(given)
+    raise ValueError(f"it must be seconds from 0 to {MOST_LATENCY_S:g}, or `measured`")
+
+
+Latency = Annotated[float | Literal["measured"], BeforeValidator(_latency)]
 """The time from an observation until its answer takes effect: seconds, or the policy's own."""
 
 Frames = Literal["all", "read", "none"]
@@ -101,15 +112,11 @@ def deadlines(timeout_s: float | None, warm_up_s: float | None) -> dict[str, flo
 
 
 def latency_from(given: Any) -> Latency | None:
-    """Return a user's latency as a number or `measured`, or raise an error that explains both."""
-    with suppress(TypeError, ValueError):
-        if not isinstance(given, bool) and 0 <= float(given) <= MOST_LATENCY_S:
-            return float(given)
-    if given is None or given == "measured":
-        return given and "measured"
-    raise SkyTwinError(
-        f"--latency is {given!r:.40}. Give seconds from 0 to {MOST_LATENCY_S:g}, or `measured`."
-    )
+    """Return the latency that a user's argument gives, if there is one."""
+    try:
+        return None if given is None else _latency(given)
+    except ValueError as error:
+        raise SkyTwinError(f"--latency is {given!r:.40}, but {error}.") from None
 
 
 def pick(table: Mapping[str, _T], kind: str, what: str) -> _T:
