@@ -1,13 +1,15 @@
 """Timing a suite's policies once, so that its results depend on neither workers nor load."""
 
-from statistics import median
+from statistics import fmean
 from typing import Any
 
 from skytwin_eval.suites.variants import Variant
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.timing.latency import measured_latency_s
 
-_ANSWERS = 8
+_WARMING_UP = 2
+"""The first answers, which may include loading or compiling."""
+_LEAST_ANSWERS, _MOST_ANSWERS, _ENOUGH_S = 5, 22, 10.0
 _STATING_THEIR_OWN = ("expert", "recorded")
 """The expert takes no time, and recorded actions take the time that each took before."""
 
@@ -27,11 +29,13 @@ class TimingFlight(Flight):
     def step(self, action: Any, reply: str | None = None, took_s: float = 0.0) -> Any:
         self.took_s += (took_s,)
         observation = super().step(action, reply, took_s)
-        if len(self.took_s) >= _ANSWERS:
+        is_enough = len(self.took_s) >= _LEAST_ANSWERS and sum(self.took_s) >= _ENOUGH_S
+        if is_enough or len(self.took_s) >= _MOST_ANSWERS:
             self.abort("stop", "The policy has been timed.")
         return observation
 
     @property
     def latency_s(self) -> float | None:
-        """The median time, without the first answer's, which may include a warm-up."""
-        return measured_latency_s(median(self.took_s[1:] or self.took_s)) if self.took_s else None
+        """The mean time. A median would miss a model that runs only at every few steps."""
+        counted_s = self.took_s[_WARMING_UP:] or self.took_s[-1:]
+        return measured_latency_s(fmean(counted_s)) if counted_s else None

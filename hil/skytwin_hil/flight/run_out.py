@@ -34,8 +34,7 @@ class RunOutWatch:
 
     def __init__(self, vehicle: Vehicle, ending: Event, is_real: bool) -> None:
         self._vehicle, self._ending, self._is_real = vehicle, ending, is_real
-        pause_s = vehicle.failsafe_pause_s if ending.kind in _HANDED_OVER else 0.0
-        self._still_s = _STILL_S + pause_s
+        self._may_pause = ending.kind in _HANDED_OVER
         is_ordinary = ending.kind in ORDINARY_ENDINGS
         self._until_s = ending.t_s + (_LONGEST_HOLD_S if is_ordinary else _LONGEST_FAILSAFE_S)
         self._recent: deque[VehicleState] = deque()
@@ -71,8 +70,8 @@ class RunOutWatch:
         events = [event for event in sample.events if event.kind not in ("contact", TOUCHED)]
         if len(events) < len(sample.events) and not self._has_touched:
             self._has_touched, self._until_s = True, sample.t_s + _AFTER_TOUCH_S
-            self._still_s = _STILL_S
             events.append(Event(sample.t_s, TOUCHED, "The airframe touched a surface."))
+        self._may_pause &= not any(event.kind in (TOUCHED, "disarmed") for event in events)
         if self._is_still(sample):
             self._is_over = True
             events.append(Event(sample.t_s, AT_REST, "It has come to rest."))
@@ -84,10 +83,11 @@ class RunOutWatch:
         if sample.true is None and (not sample.valid or sample.age_s > _SILENCE_S / 2):
             recent.clear()
         recent.append(sample)
-        since_s = sample.t_s - self._still_s + 1e-6
+        still_s = _STILL_S + (self._vehicle.failsafe_pause_s if self._may_pause else 0.0)
+        since_s = sample.t_s - still_s + 1e-6
         while len(recent) > 1 and recent[1].t_s <= since_s:
             recent.popleft()
-        here_m, within_m = sample.actual.position_m, _STILL_M + _STILL_M_S * self._still_s
+        here_m, within_m = sample.actual.position_m, _STILL_M + _STILL_M_S * still_s
         return recent[0].t_s <= since_s and all(
             math.dist(each.actual.position_m, here_m) <= within_m for each in recent
         )

@@ -182,7 +182,7 @@ def pace_lines(result: Result) -> list[str]:
         return []
     paced = f"Pacing: {pace.pacing}. " if pace.pacing else ""
     asked = "" if pace.asked_speed_m_s is None else f"{pace.asked_speed_m_s:.1f} m/s asked for, "
-    latency = "" if pace.latency_s is None else f" Latency: {pace.latency_s:g} s."
+    latency = "" if pace.latency_s is None else f" Latency: {pace.latency_s:.2f} s."
     lines = [
         f"{paced}Speed: {asked}{pace.speed_m_s:.1f} m/s flown on average, "
         f"{pace.top_speed_m_s:.1f} at most.{latency}"

@@ -68,7 +68,7 @@ def test_braking_into_a_wall_after_a_policys_error_is_a_collision(yard, path):
 
 
 class Failing(Vehicle):
-    """Its link is lost at the first step, and it then moves at a velocity that changes with time."""
+    """Its link is lost at the first step, and it then moves as `velocity_m_s(t_s)` says."""
 
     def __init__(self, velocity_m_s, for_s=np.inf):
         self._velocity_m_s, self._for_s, self.facts = velocity_m_s, for_s, {}

@@ -43,7 +43,7 @@ def test_a_velocity_is_flown_at_its_speed_and_the_result_says_so(yard, path):
     assert after_m[0] - before_m[0] == pytest.approx(5, abs=0.2)
     pace = result_of(flight).pace
     assert (pace.pacing, pace.asked_speed_m_s) == ("stream", pytest.approx(5))
-    assert 3 < pace.speed_m_s < 5 < pace.top_speed_m_s < 6
+    assert 4 < pace.speed_m_s < 5 < pace.top_speed_m_s < 6
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ RUN_OUT = Metric(
     better="lower",
     unit="m",
     limits=(0.0, math.inf),
-    shown_in=(),
+    shown_in=("flight",),
 )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from skytwin_core.geometry.polyline import length_m, norms_m
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode
+from skytwin_replay.episode.trajectory import Trajectory
 
 _TOP_SPEED_OVER_S = 0.5
 
@@ -17,13 +18,13 @@ class Pace:
     pacing: str | None
     """`stream` or `settle`. None where the episode does not say."""
     speed_m_s: float
-    """The mean, with every pause and the final braking."""
+    """The mean from the first step to the last, with every pause."""
     top_speed_m_s: float
     """The most over half a second."""
     asked_speed_m_s: float | None
     """The mean, had each step taken the time that the interface gives it."""
     latency_s: float | None
-    """The median time from an observation until its answer took effect."""
+    """The mean time from an observation until its answer took effect."""
 
 
 def pace_of(episode: Episode) -> Pace | None:
@@ -35,15 +36,23 @@ def pace_of(episode: Episode) -> Pace | None:
     along_m, took_s = np.append(0.0, moves_m.cumsum()), float(flown.t_s[-1] - flown.t_s[0])
     over_s = min(_TOP_SPEED_OVER_S, took_s)
     top_m = (along_m - np.interp(flown.t_s - over_s, flown.t_s, along_m)).max()
+    last_s = _last_step_s(episode, flown)
     latencies_s = [d.latency_s for d in episode.decisions if d.latency_s is not None]
     pacing = vehicle.settings.get("pacing")
     return Pace(
         pacing if isinstance(pacing, str) else None,
-        float(along_m[-1]) / took_s,
+        float(np.interp(last_s, flown.t_s, along_m) / (last_s - flown.t_s[0])),
         float(top_m) / over_s,
         _asked_speed_m_s(episode),
-        float(np.median(latencies_s)) if latencies_s else None,
+        round(float(np.mean(latencies_s)), 6) if latencies_s else None,
     )
+
+
+def _last_step_s(episode: Episode, flown: Trajectory) -> float:
+    """Return the time of the last step, or the flight's end if it flew none."""
+    steps_s = episode.step_t_s
+    has_flown = steps_s is not None and len(steps_s) > 1 and steps_s[-1] > flown.t_s[0]
+    return float(steps_s[-1] if steps_s is not None and has_flown else flown.t_s[-1])
 
 
 def _asked_speed_m_s(episode: Episode) -> float | None:

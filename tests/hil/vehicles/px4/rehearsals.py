@@ -14,7 +14,7 @@ from tests.support.scenes.yard import Scripted, route_task, write_yard
 
 
 def towards_the_wall(settings, folder):
-    """Fly at 5 m/s from 25 m before the wall, and stop short of it. Score the episode and the log."""
+    """Fly at the wall at 5 m/s, and stop short. Return the episode's result, and the log's."""
 
     def answer(observation):
         is_there = observation.position_m[0] > 13 or observation.t_s > first_s(observation) + 12
