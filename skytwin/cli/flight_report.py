@@ -18,6 +18,7 @@ from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import Skipped
+from skytwin_replay.runs.gates.definition import Gate
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.summary import verdict_of
 
@@ -32,10 +33,12 @@ class FlightReport:
         self._unflown: list[Skipped] = []
         self._cut_short = self._gate_failed = False
         self._rules = ScoringConfig()
+        self._gates: tuple[Gate, ...] = ()
 
     @property
     def exit_status(self) -> int:
-        return int(self._cut_short or self._gate_failed or bool(self._skipped))
+        aborted = any(was_aborted(result, self._gates) for result in self._results)
+        return int(aborted or self._cut_short or self._gate_failed or bool(self._skipped))
 
     def follow(self, flights: Iterable[Flight | Skipped]) -> None:
         """Report each flight as it ends. If none could be flown, that is an error."""
@@ -55,6 +58,7 @@ class FlightReport:
         self._conclude()
 
     def gate(self, gating: Gating, name: str, baseline: Run | None = None) -> None:
+        self._gates = gating.gates
         if gating.gates or gating.junit:
             baseline = baseline and baseline.judged_by(self._rules)
             gated = gating.check(name, self._results, self._skipped + self._unflown, baseline)
@@ -68,7 +72,6 @@ class FlightReport:
         result, spec, page = result_of(flight), flight.spec, self._page
         self._results.append(result)
         self._rules = rules_of(flight)
-        self._cut_short |= was_aborted(result)
         mark, scores = MARKS[result.success], result.metrics
         known = [m.name for m in shown_in("flight", scores) if scores[m.name] is not None]
         page.heading(result.instruction or result.name)

@@ -26,6 +26,7 @@ from skytwin_hil.vehicles.errors import (
     SilentServerError,
     UnreachableError,
 )
+from skytwin_replay.analysis.metrics.built_in import OF_RUN_OUT
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_replay.episode.episode import NOMINAL_STEP_S
@@ -33,6 +34,7 @@ from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import LoadOptions, Skipped
+from skytwin_replay.runs.gates.definition import Gate
 from skytwin_replay.runs.run import analyse_episode
 
 log = logging.getLogger("skytwin")
@@ -140,8 +142,13 @@ def result_of(flight: Flight) -> Result:
     return Result.of(replay.episode, flight.path.stem, replay.analysis)
 
 
-def was_aborted(result: Result) -> bool:
-    """Return whether the flight was cut short. A bad flight or a collision is not aborted."""
+def was_aborted(result: Result, gates: Iterable[Gate] = ()) -> bool:
+    """Return whether the flight was cut short. A bad flight or a collision is not aborted.
+
+    Nor is a failsafe, if one of the gates says what is expected after it.
+    """
+    if result.ending in ("link_lost", "safety_stop") and any(g.metric in OF_RUN_OUT for g in gates):
+        return False
     return result.ending not in ("stop", "budget", "contact")
 
 

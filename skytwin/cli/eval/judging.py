@@ -10,6 +10,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.progress import Tallies
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.suite_file import path_in_suite
+from skytwin_hil.flight.runner import was_aborted
 from skytwin_replay.readers.base import LoadOptions, Skipped
 from skytwin_replay.readers.index.file import INDEX, LEDGER, RULES, SETTINGS, read_header
 from skytwin_replay.runs.comparison.counterparts import Parts, counterpart
@@ -69,7 +70,10 @@ class SuiteGates:
         for name, run in runs.items():
             earlier = _opened(self.baselines[name], suite) if self.baselines else None
             gated.append(self.gating.check(run.name, run.results, run.skipped, earlier))
-        is_whole = not (tallies.left or tallies.overall.broken or tallies.overall.aborted)
+        aborted = tallies.overall.aborted
+        if gates := self.gating.gates:
+            aborted = sum(was_aborted(r, gates) for run in runs.values() for r in run.results)
+        is_whole = not (tallies.left or tallies.overall.broken or aborted)
         return self.gating.conclude(*gated) or int(not is_whole)
 
 

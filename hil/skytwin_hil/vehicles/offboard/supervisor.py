@@ -32,7 +32,7 @@ _TRANSIT = PacingSettings(pacing="stream", longest_step_s=3600, settle_m=0.5, se
 _THERE_M, _LIFTED_M, _AT_START_M = 0.05, 1.0, 2.0
 _LANDING_S = 900.0
 _SLOWED = "A step was slowed, so that it would stop inside the fence if SkyTwin died."
-_BRAKING_S, _BRAKED_M_S = 5.0, 0.3
+_BRAKING_S, _BRAKED_M_S = 5.0, 0.5
 _LOST = ("takeover", "link_lost", "safety_stop")
 
 

@@ -201,6 +201,7 @@ RUN_OUT = Metric(
     limits=(0.0, math.inf),
     shown_in=("flight",),
 )
+OF_RUN_OUT = (HOLDS, LANDED, RUN_OUT)
 
 
 @cache
@@ -213,7 +214,7 @@ def built_in_metrics(tcr_thresholds_m: tuple[float, ...]) -> tuple[Metric, ...]:
         *map(_progress_within, SHARES_WITHIN_M),
         *(ORACLE_SUCCESS, DTS, SPL),
         *(COLLISION, CSPL, MIN_CLEARANCE),
-        *(HOLDS, LANDED, RUN_OUT),
+        *OF_RUN_OUT,
     )
 
 

@@ -96,6 +96,8 @@ class AircraftProxy(Vehicle):
             yield from self._until("hold")
             held = self._answers.get("hold")
             is_hovering = held and held.hovering and self._state != "gone"
+            if is_hovering:
+                self.failsafe_pause_s = 0.0  # It holds by our own order, so no failsafe waits.
             if is_hovering and operator.agrees("It is hovering. Land it where it is?", "land"):
                 operator.tell("Landing. Ctrl-C leaves it to go on landing.")
                 yield from self._order("land")

@@ -1,4 +1,4 @@
-"""A suite times each policy once, and keeps that."""
+"""A suite times each policy once, and keeps that. Its gates may expect a failsafe."""
 
 import pytest
 
@@ -57,3 +57,13 @@ def test_a_fixed_latency_is_flown_and_cannot_change_in_a_resume(yard, tmp_path, 
 def test_a_latency_that_cannot_be_flown_is_refused(yard, tmp_path, head, text, words):
     with pytest.raises(SkyTwinError, match=words):
         evaluate(write_suite(tmp_path, yard, text, head=head), tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"), [("run_out_m<=8", 0), ("run_out_m<=0.1", 1), ("collision<=0", 1)]
+)
+def test_a_failsafe_passes_only_by_a_gate_that_expects_it(yard, tmp_path, here, gate, status):
+    text = '[vehicles.cut]\nkind = "quadrotor"\nlink = { cut = { from_s = 1 } }'
+    assert (
+        evaluate(write_suite(tmp_path, yard, text), tmp_path / "run", "--gate", gate)[0] == status
+    )
