@@ -144,7 +144,11 @@ def test_each_latency_is_flown_in_whole_ticks(yard, here, tmp_path):
     tried = content["margins"][0]["tried"]
     assert (tried[0]["value"], tried[-1]["value"]) == (0, 0.5)
     for each in tried:
-        assert -1e-9 < skytwin.score(each["episode"])[0].latency_s - each["value"] < 0.05
+        assert (
+            -1e-9
+            < skytwin.read_episode(each["episode"]).decisions[0].latency_s - each["value"]
+            < 0.05
+        )
 
 
 def test_the_report_draws_the_envelope(found, tmp_path):
