@@ -7,6 +7,8 @@ from pathlib import Path
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.load import open_scene
+from skytwin_scene.mesh.gltf.up import gltf_up
+from skytwin_scene.mesh.load import read_mesh
 from skytwin_scene.procedural.load import DEMO, demo_scene_file
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import SceneFile, read_scene_file, update_scene_file
@@ -113,4 +115,13 @@ def _new_scene_file(scene: Scene, path: Path) -> SceneFile:
         part.relative_to(path.parent).as_posix() if part else None
         for part in (scene.splats_path, scene.mesh_path)
     )
-    return SceneFile(name=scene.name, splats=splats, mesh=mesh, georeference=scene.georeference)
+    up = scene.mesh_up
+    if up is None and scene.mesh_path:
+        up = gltf_up(scene.mesh_path, read_mesh(scene.mesh_path))
+    return SceneFile(
+        name=scene.name,
+        splats=splats,
+        mesh=mesh,
+        mesh_up=up or "z",
+        georeference=scene.georeference,
+    )

@@ -8,8 +8,10 @@ from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.gltf.up import MeshUp, gltf_up, z_up
 from skytwin_scene.mesh.load import read_mesh
 from skytwin_scene.sky import Sky
+from skytwin_scene.splats.formats.ply import is_double
 from skytwin_scene.splats.store import SplatStore, open_splats
 
 
@@ -32,6 +34,14 @@ class Scene:
     """False while its units are a capture's own, and not yet metres."""
     mesh_derived: bool = False
     """Whether its mesh was made from its splats, and so is not a separate measurement."""
+    mesh_up: MeshUp | None = "z"
+    """The axis that is up in the mesh's file. None is for a lone glTF, which shows it."""
+    mesh_rounding_m: float | None = None
+    """How far float32 may have moved the survey that the mesh was made from."""
+    holes_unknown: bool = False
+    """Whether a hole in its mesh is a place that was not seen, and not free air."""
+    splats_untrained: bool = False
+    """Whether its splats were made from a survey's colours, and not trained on photographs."""
 
     @property
     def places(self) -> tuple[Landmark, ...]:
@@ -50,8 +60,16 @@ class Scene:
     @cached_property
     def _mesh(self) -> Mesh | SkyTwinError | None:
         """Read the mesh once. An error is kept too, or each episode would parse a damaged mesh."""
+        if self.mesh_path is None:
+            return None
         try:
-            mesh = read_mesh(self.mesh_path) if self.mesh_path else None
+            mesh = read_mesh(self.mesh_path)
+            is_float64 = self.mesh_path.suffix.lower() == ".ply" and is_double(self.mesh_path)
+            return replace(
+                z_up(mesh, self.mesh_up or gltf_up(self.mesh_path, mesh)),
+                derived=self.mesh_derived,
+                holes_unknown=self.holes_unknown,
+                rounding_m=self.mesh_rounding_m or (0.0 if is_float64 else None),
+            )
         except SkyTwinError as error:
             return error
-        return mesh and replace(mesh, derived=self.mesh_derived)

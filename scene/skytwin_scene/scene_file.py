@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from skytwin_core.files.access import expanded, read_text, read_toml, written_whole
 from skytwin_core.geometry.bounds import require_in_range
@@ -13,6 +13,7 @@ from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_scene.annotations import Landmark, Outline
+from skytwin_scene.mesh.gltf.up import MeshUp
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
 
@@ -29,6 +30,10 @@ class SceneFile(BaseModel):
     splats: str | None = None
     mesh: str | None = None
     mesh_derived: bool = False
+    mesh_up: MeshUp = "z"
+    mesh_rounding_m: PositiveFloat | None = None
+    holes_unknown: bool = False
+    splats_untrained: bool = False
     georeference: Georeference | None = None
     sky: Sky | None = None
     landmarks: tuple[Landmark, ...] = ()
@@ -85,6 +90,10 @@ def read_scene_file(path: Path) -> Scene:
         synthetic=file.synthetic,
         scaled=file.scaled,
         mesh_derived=file.mesh_derived,
+        mesh_up=file.mesh_up,
+        mesh_rounding_m=file.mesh_rounding_m,
+        holes_unknown=file.holes_unknown,
+        splats_untrained=file.splats_untrained,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from skytwin_core.utils.arrays import Floats
-from skytwin_scene.importers.similarity import Similarity
+from skytwin_scene.splats.similarity import Similarity
 
 SNAP_DEG = 3.0
 """If up is this near an axis of the file, the file is taken as level and its ground as sloping."""

@@ -12,7 +12,6 @@ from skytwin_core.utils.arrays import Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
 from skytwin_scene.annotations import Landmark
-from skytwin_scene.importers.similarity import Similarity
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 from skytwin_scene.scene_file import (
@@ -22,6 +21,7 @@ from skytwin_scene.scene_file import (
     update_scene_file,
 )
 from skytwin_scene.splats.formats.ply_write import require_room, write_mesh_ply, write_splat_blocks
+from skytwin_scene.splats.similarity import Similarity
 from skytwin_scene.splats.source import open_source
 
 _SCALES = (1e-6, 1e6)
@@ -60,7 +60,8 @@ def rescale_scene(scene: Path, first: Vec3, second: Vec3, distance_m: float) -> 
         _write_scaled(before, scale, new["splats"], new["mesh"])
         names = {part: file.name for part, file in new.items() if file.exists()}
         content = scene_file_content(path)  # That may have taken minutes.
-        update_scene_file(path, names | _scaled_annotations(content, scale) | {"scaled": True})
+        changes = names | _scaled_annotations(content, scale) | {"scaled": True, "mesh_up": "z"}
+        update_scene_file(path, changes)
     except BaseException:
         for file in new.values():
             file.unlink(missing_ok=True)

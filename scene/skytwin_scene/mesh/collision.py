@@ -11,6 +11,7 @@ import numpy as np
 
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_scene.mesh.precision import is_far
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,10 @@ class Mesh:
     """(f, 3) int64"""
     derived: bool = False
     """Whether it was made from splats. It then has a surface on both sides of every wall."""
+    holes_unknown: bool = False
+    """Whether it is a survey's, in whose holes something unseen may stand."""
+    rounding_m: float | None = None
+    """How far its file's numbers may have moved a vertex. If None, the vertices must show it."""
 
     @cached_property
     def bounds_m(self) -> Floats:
@@ -57,7 +62,7 @@ class Mesh:
         """
         origins, along = (
             np.ascontiguousarray(array, dtype=np.float32)
-            for array in np.broadcast_arrays(origins_m, directions)
+            for array in np.broadcast_arrays(origins_m - self._ray_origin_m, directions)
         )
         hits = self._embree.run(origins, along, output=1)
         faces = hits["primID"].astype(np.int64)
@@ -86,12 +91,17 @@ class Mesh:
         return tree
 
     @cached_property
+    def _ray_origin_m(self) -> Floats:
+        """Return the origin for rays. They are float32, so it must be near the mesh."""
+        return self.bounds_m.mean(axis=0) if is_far(self.bounds_m) else np.zeros(3)
+
+    @cached_property
     def _embree(self) -> Any:
         from embreex import mesh_construction, rtcore_scene
 
         scene = rtcore_scene.EmbreeScene(robust=True)
-        vertices, faces = self.vertices_m.astype(np.float32), self.faces.astype(np.int32)
-        mesh_construction.TriangleMesh(scene, vertices, faces)
+        vertices = (self.vertices_m - self._ray_origin_m).astype(np.float32)
+        mesh_construction.TriangleMesh(scene, vertices, self.faces.astype(np.int32))
         return scene
 
 

@@ -30,7 +30,7 @@ def add_derived_mesh(
     cell_m = default_cell_m(store, scene.scaled) if cell_m is None else cell_m
     write_mesh_ply(mesh_path, derive_mesh(store, cell_m))
     if out is None:
-        update_scene_file(path, {"mesh": mesh_path.name, "mesh_derived": True})
+        update_scene_file(path, {"mesh": mesh_path.name, "mesh_derived": True, "mesh_up": "z"})
     else:
         _copy_of(scene, _shared_splats(scene.splats_path, path.parent), mesh_path.name).write(path)
     return read_scene_file(path)
@@ -81,5 +81,5 @@ def _shared_splats(splats: Path, folder: Path) -> str:
 
 def _copy_of(scene: Scene, splats_name: str, mesh_name: str) -> SceneFile:
     kept = {key: getattr(scene, key) for key in SceneFile.model_fields.keys() & vars(scene).keys()}
-    parts = {"splats": splats_name, "mesh": mesh_name, "mesh_derived": True}
+    parts = {"splats": splats_name, "mesh": mesh_name, "mesh_derived": True, "mesh_up": "z"}
     return SceneFile.model_validate(kept | parts)

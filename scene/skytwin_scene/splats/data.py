@@ -1,7 +1,7 @@
 """Gaussian splats as plain arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Splats:
     """Arrays of float32 with their activations applied: no logarithms or logits."""
 
     centres_m: Floats
-    """(n, 3)"""
+    """(n, 3), and float64 if they lie too far from the origin for float32."""
     sigmas_m: Floats
     """(n, 3) standard deviations along each splat's own axes."""
     wxyz: Floats
@@ -36,6 +36,13 @@ class Splats:
     def concatenate(parts: Sequence["Splats"]) -> "Splats":
         names = [field.name for field in fields(Splats)]
         return Splats(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    def padded(self, sh_count: int) -> "Splats":
+        """Return the same splats with this many harmonics, the new ones being zero."""
+        missing = sh_count - self.sh.shape[1]
+        return (
+            replace(self, sh=np.pad(self.sh, [(0, 0), (0, missing), (0, 0)])) if missing else self
+        )
 
     @property
     def base_rgb(self) -> Floats:

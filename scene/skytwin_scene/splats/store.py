@@ -14,7 +14,7 @@ from skytwin_scene.splats.morton import Grid
 from skytwin_scene.splats.source import open_source, source_files
 from skytwin_scene.splats.store_build import build_chunks
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,12 @@ from dataclasses import fields
 from itertools import zip_longest
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skytwin_core.files.array_cache import ArrayWriter
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_core.utils.progress import progress
+from skytwin_scene.mesh.precision import is_far
 from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.morton import Grid, compact_runs
 from skytwin_scene.splats.source import SplatSource
@@ -32,10 +34,10 @@ def build_chunks(source: SplatSource, name: str, writer: ArrayWriter) -> None:
     sample_keys = np.sort(grid.keys(sample_m))
     fences = sample_keys[np.arange(1, bucket_count) * len(sample_keys) // bucket_count]
 
-    count = 0
+    count, dtype = 0, np.float64 if is_far(sample_m) else np.float32
     with progress(f"Indexing {name}", 2 * source.listed_count) as advance:
         buckets: set[int] = set()
-        for rows in _row_batches(source):
+        for rows in _row_batches(source, dtype):
             buckets.update(
                 _append_to_buckets(rows, np.searchsorted(fences, _keys(rows, grid)), writer)
             )
@@ -64,15 +66,16 @@ def _sample_centres_m(source: SplatSource) -> Floats:
     return sample_m
 
 
-def _row_batches(source: SplatSource) -> Iterator[Floats]:
+def _row_batches(source: SplatSource, dtype: DTypeLike) -> Iterator[Floats]:
     """Yield the splats as rows, a bucket's worth at a time. Small blocks would take many writes."""
     batch: list[Floats] = []
     for block in source.blocks():
         for start in range(0, len(block), _CACHED_ROWS):
             part = block[start : start + _CACHED_ROWS]
             columns = part.centres_m, part.sigmas_m, part.wxyz, part.opacities
-            batch.append(np.column_stack([*columns, part.sh.reshape(len(part), -1)]))
-            if sum(rows.nbytes for rows in batch) >= BUCKET_BYTES:
+            rows = np.column_stack([*columns, part.sh.reshape(len(part), -1)])
+            batch.append(rows.astype(dtype, copy=False))
+            if sum(each.nbytes for each in batch) >= BUCKET_BYTES:
                 yield np.concatenate(batch)
                 batch = []
     if batch:
@@ -110,8 +113,9 @@ def _append_chunks(bucket: Floats, grid: Grid, first_splat: int, writer: ArrayWr
     for first in range(0, len(starts), _WRITTEN_CHUNKS):
         own = edges[first : first + _WRITTEN_CHUNKS + 1]
         rows = bucket.take(order[own[0] : own[-1]], axis=0)
-        sh = rows[:, 11:].reshape(len(rows), -1, 3)
-        splats = Splats(rows[:, :3], rows[:, 3:6], rows[:, 6:10], rows[:, 10], sh)
+        rest = rows.astype(np.float32, copy=False)  # Only centres are ever kept as float64.
+        sh = rest[:, 11:].reshape(len(rows), -1, 3)
+        splats = Splats(rows[:, :3], rest[:, 3:6], rest[:, 6:10], rest[:, 10], sh)
         for field in fields(splats):
             writer.append(field.name, getattr(splats, field.name))
         boxes_m = _enclose(splats.centres_m, splats.centres_m, splats.sigmas_m, own[:-1] - own[0])

@@ -7,10 +7,10 @@ from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.importers.rescale import rescale_scene
-from skytwin_scene.importers.similarity import Similarity
 from skytwin_scene.load import open_scene
 from skytwin_scene.scene_file import SceneFile
 from skytwin_scene.splats.formats.ply import write_ply
+from skytwin_scene.splats.similarity import Similarity
 from tests.support.scenes.splat_samples import plain_render, random_splats, read_ply
 
 SPLATS = random_splats(50, sh_degree=1)

@@ -11,8 +11,8 @@ import numpy as np
 from skytwin_core.geometry.georeference import Georeference, read_terra_metadata
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_scene.importers.similarity import Similarity
 from skytwin_scene.splats.data import Splats
+from skytwin_scene.splats.similarity import Similarity
 
 if TYPE_CHECKING:
     from pyproj import Transformer

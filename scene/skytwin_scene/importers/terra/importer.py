@@ -1,10 +1,7 @@
 """A DJI Terra export as one splat file and one mesh, in one frame."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.utils.arrays import Floats
@@ -63,7 +60,7 @@ def merge_splats(
     def kept(block: Splats) -> Splats:
         floating = floaters.among(block)
         floater_counts.append(int(floating.sum()))
-        return alignment.splats(_padded(block[~floating] if floating.any() else block, sh_count))
+        return alignment.splats((block[~floating] if floating.any() else block).padded(sh_count))
 
     require_room(path, listed, sh_count)
     count = write_splat_blocks(path, map(kept, _streamed(sources, "Aligning the splats")), sh_count)
@@ -76,10 +73,3 @@ def _streamed(sources: list[SplatSource], label: str) -> Iterator[Splats]:
             for block in source.blocks():
                 yield block
                 advance(len(block))
-
-
-def _padded(splats: Splats, sh_count: int) -> Splats:
-    missing = sh_count - splats.sh.shape[1]
-    return (
-        replace(splats, sh=np.pad(splats.sh, [(0, 0), (0, missing), (0, 0)])) if missing else splats
-    )

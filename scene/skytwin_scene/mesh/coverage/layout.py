@@ -7,6 +7,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.precision import float32_rounding_m
 
 _RAYS_ACROSS = 128
 _GROUND_SHARE = 0.3
@@ -84,9 +85,7 @@ def _is_on_its_side(mesh: Mesh) -> bool:
 
 
 def _rounding_m(mesh: Mesh) -> float:
-    if (mesh.vertices_m.astype(np.float32) != mesh.vertices_m).any():
-        return 0.0
-    return float(np.spacing(np.float32(np.abs(mesh.bounds_m).max()))) / 2
+    return float32_rounding_m(mesh.vertices_m) if mesh.rounding_m is None else mesh.rounding_m
 
 
 def _has_giant_wall(mesh: Mesh) -> bool:

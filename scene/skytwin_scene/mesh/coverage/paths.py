@@ -8,9 +8,10 @@ import numpy as np
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.coverage.buried import UP, is_inside_solid, is_under_ground
+from skytwin_scene.mesh.coverage.holes import first_in_hole
 from skytwin_scene.mesh.coverage.layout import layout_of
 
-Where = Literal["elsewhere", "beyond_edge", "under_ground", "inside_solid"]
+Where = Literal["elsewhere", "beyond_edge", "under_ground", "inside_solid", "in_hole"]
 
 _HIGHEST_M = 5_000.0
 """A path that is never nearer than this to the mesh is not above it, but in another frame."""
@@ -32,6 +33,8 @@ def is_over_open_ground(mesh: Mesh, path_m: Floats) -> bool:
 
     That holds if the mesh fills the rectangle beneath it, and it begins and ends under the sky.
     """
+    if mesh.holes_unknown:
+        return False
     filled, (low_m, high_m) = layout_of(mesh).filled, mesh.bounds_m.tolist()
     cells = []
     for axis in (0, 1):
@@ -55,6 +58,14 @@ def first_uncovered(mesh: Mesh, points_m: Floats, least_m: float) -> Uncovered |
 
     The path touches nothing, and `least_m` is the whole flight's least clearance.
     """
+    uncovered = _first_outside(mesh, points_m, least_m)
+    if uncovered is None and mesh.holes_unknown:
+        index = first_in_hole(mesh, points_m)
+        return None if index is None else Uncovered("in_hole", index)
+    return uncovered
+
+
+def _first_outside(mesh: Mesh, points_m: Floats, least_m: float) -> Uncovered | None:
     layout = layout_of(mesh)
     if least_m > _HIGHEST_M:
         return Uncovered("elsewhere", 0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.jit import jit
+from skytwin_scene.mesh.precision import is_far
 from skytwin_scene.render.constants import slope_limits
 
 f32 = np.float32
@@ -41,7 +42,6 @@ class KernelCamera(NamedTuple):
     def of(camera: Camera) -> "KernelCamera":
         lens = camera.intrinsics
         vectors = (
-            camera.position_m,
             *camera.rotation_scene_camera.T,
             (lens.fx, lens.fy),
             (lens.cx, lens.cy),
@@ -49,7 +49,10 @@ class KernelCamera(NamedTuple):
             slope_limits(lens),
         )
         tuples = [tuple(np.array(vector, f32)) for vector in vectors]
-        return KernelCamera._make([*tuples, f32(camera.near_m), camera.look == "huge-bench"])
+        # In a map's coordinates, float32 would move the eye by a quarter of a metre.
+        eye_m = np.array(camera.position_m, np.float64 if is_far(camera.position_m[None]) else f32)
+        spheres = camera.look == "huge-bench"
+        return KernelCamera._make([tuple(eye_m), *tuples, f32(camera.near_m), spheres])
 
 
 @helper

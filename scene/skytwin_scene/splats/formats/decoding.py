@@ -38,9 +38,13 @@ class PackedSplats:
             raise SkyTwinError(f"{self.path}: the file lists no splats. Export the scene again.")
 
     def blocks(self, stride: int = 1) -> Iterator[Splats]:
-        count, step = self.listed_count, BLOCK_ROWS * stride
-        spans = (slice(at, min(at + step, count), stride) for at in range(0, count, step))
-        return valid_blocks(self.path, map(self._decode, spans), stride)
+        return valid_blocks(self.path, self.decoded(range(0, self.listed_count, stride)), stride)
+
+    def decoded(self, rows: range) -> Iterator[Splats]:
+        """Yield these rows a block at a time, with the broken ones."""
+        for start in range(0, len(rows), BLOCK_ROWS):
+            block = rows[start : start + BLOCK_ROWS]
+            yield self._decode(slice(block.start, min(block.stop, rows.stop), block.step))
 
     @cached_property
     def _decode(self) -> Decoder:

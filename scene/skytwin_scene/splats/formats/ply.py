@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from skytwin_core.files.access import written_whole
+from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_scene.mesh.precision import is_far
 from skytwin_scene.splats.data import Splats, sh_from_rgb
 from skytwin_scene.splats.formats.decoding import valid_blocks
 from skytwin_scene.splats.formats.ply_header import (
@@ -65,7 +67,13 @@ class SplatPly:
             colours = sh_from_rgb(colours / white)
         opacities = expit(rows["opacity"].astype(np.float32))
         sh = colours.reshape(len(rows), -1, 3)
-        return Splats(columns(rows, _CENTRE), sigmas_m, wxyz, opacities, sh)
+        return Splats(_centres_m(rows), sigmas_m, wxyz, opacities, sh)
+
+
+def _centres_m(rows: Rows) -> Floats:
+    if rows.dtype["x"].itemsize > 4 and is_far(centres_m := columns(rows, _CENTRE, np.float64)):
+        return centres_m
+    return columns(rows, _CENTRE)
 
 
 def open_ply(path: Path) -> SplatPly:
@@ -79,6 +87,19 @@ def holds_mesh(path: Path) -> bool:
     return read_header(path, "scene file").element("face").count > 0
 
 
+def holds_point_cloud(path: Path) -> bool:
+    """Return whether a PLY file's header lists vertices that are neither splats nor a mesh's."""
+    header = read_header(path, "scene file")
+    names = header.element("vertex").types
+    return "x" in names and not header.element("face").count and not _has_splats(header)
+
+
+def is_double(path: Path) -> bool:
+    """Return whether a PLY file stores its positions as float64."""
+    kind = read_header(path, "scene file").element("vertex").types.get("x")
+    return kind is not None and kind.name == "float64"
+
+
 def write_ply(path: Path, splats: Splats) -> None:
     with written_whole(path) as partial, partial.open("wb") as file:
         file.write(splat_header(len(splats), splats.sh.shape[1]))
@@ -90,13 +111,21 @@ def _require_splats(header: PlyHeader) -> None:
     path, vertex = header.path, header.element("vertex")
     if vertex.count == 0:
         raise SkyTwinError(f"{path}: the file lists no splats. Export the scene again.")
-    if not any(name in vertex.types for name in (*_SCALE, *_ROTATION, *_BASE_SH)):
-        kind = "a mesh" if header.element("face").count else "a plain point cloud"
+    if not _has_splats(header):
+        if header.element("face").count:
+            raise SkyTwinError(
+                f"{path}: this is a mesh, not Gaussian splats; "
+                "`mesh` in scene.toml or `--scene` takes a mesh."
+            )
         raise SkyTwinError(
-            f"{path}: this is {kind}, not Gaussian splats; "
-            "`mesh` in scene.toml or `--scene` takes a mesh."
+            f"{path}: this is a plain point cloud, not Gaussian splats. "
+            "Make a scene from it with `skytwin scene import`."
         )
     require_properties(header, (*_CENTRE, "opacity", *_SCALE[:2], *_ROTATION))
+
+
+def _has_splats(header: PlyHeader) -> bool:
+    return any(name in header.element("vertex").types for name in (*_SCALE, *_ROTATION, *_BASE_SH))
 
 
 def _colour_names(header: PlyHeader) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from skytwin_core.files.access import encoding_of, loosely_decoded, read_ahead, require_file
 from skytwin_core.utils.arrays import Floats
@@ -129,8 +129,8 @@ def check_length(header: PlyHeader, name: str) -> None:
         _seek(header, name, file)
 
 
-def columns(rows: Rows, names: Sequence[str]) -> Floats:
-    return np.stack([rows[name] for name in names], axis=1, dtype=np.float32, casting="unsafe")
+def columns(rows: Rows, names: Sequence[str], dtype: DTypeLike = np.float32) -> Floats:
+    return np.stack([rows[name] for name in names], axis=1, dtype=dtype, casting="unsafe")
 
 
 def _seek(header: PlyHeader, name: str, file: BinaryIO) -> Element:

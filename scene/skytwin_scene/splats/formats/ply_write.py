@@ -11,6 +11,7 @@ from skytwin_core.files.access import written_whole
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.precision import is_far
 from skytwin_scene.splats.data import Splats
 
 _START = "ply\nformat binary_little_endian 1.0\n"
@@ -72,11 +73,12 @@ def write_mesh_ply(path: Path, mesh: Mesh) -> None:
     faces = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3)])
     faces["count"], faces["corners"] = 3, mesh.faces
     lines = [f"element vertex {len(mesh.vertices_m)}"]
-    lines += [f"property float {axis}" for axis in "xyz"]
+    kind, dtype = ("double", "<f8") if is_far(mesh.bounds_m) else ("float", "<f4")
+    lines += [f"property {kind} {axis}" for axis in "xyz"]
     lines += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
     with written_whole(path) as partial, partial.open("wb") as file:
         file.write((_OUR_COPY + "\n".join(lines) + "\nend_header\n").encode())
-        file.write(np.ascontiguousarray(mesh.vertices_m, "<f4").data)
+        file.write(np.ascontiguousarray(mesh.vertices_m, dtype).data)
         file.write(faces.data)
 
 

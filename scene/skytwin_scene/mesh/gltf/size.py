@@ -1,25 +1,18 @@
 """The unpacked size of a glTF, which can place one shape a million times in a few bytes each."""
 
-import json
-import struct
-from pathlib import Path
-from typing import Any
+from skytwin_scene.mesh.gltf.document import Json
 
-from skytwin_core.files.access import loosely_decoded
-
-_GLB_HEAD = struct.Struct("<12xI4x")
 _ELEMENT_BYTES = 12
 """The size of a position. An index takes a little less once it is read."""
 _PART_BYTES = 4096
 """What trimesh keeps for a placed shape, however small."""
 
 
-def unpacked_bytes(path: Path) -> int:
+def unpacked_bytes(description: Json) -> int:
     """Estimate the size of its arrays, plus a copy of each mesh for every node that places it."""
-    description = _description(path)
     arrays = [_ELEMENT_BYTES * abs(each["count"]) for each in description.get("accessors", ())]
 
-    def part_bytes(part: dict[str, Any]) -> int:
+    def part_bytes(part: Json) -> int:
         used = [*part["attributes"].values(), *([part["indices"]] if "indices" in part else [])]
         return _PART_BYTES + sum(arrays[index] for index in used)
 
@@ -27,12 +20,3 @@ def unpacked_bytes(path: Path) -> int:
     placed = (meshes[node["mesh"]] for node in description.get("nodes", ()) if "mesh" in node)
     views = (abs(view["byteLength"]) for view in description.get("bufferViews", ()))
     return int(sum(arrays) + sum(placed) + sum(views))
-
-
-def _description(path: Path) -> Any:
-    """Return the JSON of a .gltf, or at the start of a .glb."""
-    with path.open("rb") as file:
-        size_bytes = -1
-        if path.suffix.lower() == ".glb":
-            (size_bytes,) = _GLB_HEAD.unpack(file.read(_GLB_HEAD.size))
-        return json.loads(loosely_decoded(file.read(size_bytes)))

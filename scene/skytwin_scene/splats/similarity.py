@@ -7,6 +7,7 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import wxyz_from_matrix
 from skytwin_core.utils.arrays import Floats
+from skytwin_scene.mesh.precision import is_far
 from skytwin_scene.splats.data import Splats
 
 
@@ -22,8 +23,9 @@ class Similarity:
         return points @ (self.scale * self.rotation.T) + self.offset_m
 
     def splats(self, splats: Splats) -> Splats:
+        centres_m = self.points_m(splats.centres_m)
         return Splats(
-            self.points_m(splats.centres_m).astype(np.float32),
+            centres_m if is_far(centres_m) else centres_m.astype(np.float32),
             splats.sigmas_m * np.float32(self.scale),
             splats.wxyz @ self._turning_wxyz,
             splats.opacities,

@@ -1,0 +1,1 @@
+"""glTF files: their description, their arrays, their size and their up direction."""
