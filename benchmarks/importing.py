@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.scale import MOST_ANONYMOUS_BYTES, Cost
 from benchmarks.survey import survey_file
-from skytwin_scene.importers.importer import import_survey
+from skytwin_scene.importers.terra.importer import import_terra
 
 MOST_TIME_RATIO = 12
 
@@ -30,7 +30,7 @@ def _import(splats: Path, folder: Path) -> None:
     block.mkdir(parents=True)
     (block / "point_cloud.ply").symlink_to(splats.resolve())
     (folder / "export/3dgs_ply/metadata.xml").write_text(_METADATA)
-    import_survey(folder / "export", folder / "scene")
+    import_terra(folder / "export", folder / "scene")
 
 
 def _cost(splats: Path, tiny: Path) -> Cost:

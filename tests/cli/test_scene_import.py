@@ -48,7 +48,7 @@ def test_two_points_and_a_distance_give_a_scene_in_metres_with_a_mesh(here):
 
 def test_an_unscaled_scene_gives_no_scores_and_says_how_to_scale_it(here):
     said = run("scene", "import", "plaza.ply", "--out", "plaza", "--up", "-y", "--no-mesh")
-    assert "Up       0,-1,0" in said
+    assert "Up       -y" in said
     assert "skytwin scene edit plaza" in said
     (here / "route.csv").write_text(
         "t_s,x_m,y_m,z_m\n" + "".join(f"{t},{t},0,9\n" for t in range(9))
@@ -93,8 +93,12 @@ def test_an_export_is_imported_and_left_as_it_was(here):
     [
         ("gone.spz", "gone.spz: no such file"),
         ("photos", "does not reconstruct"),
-        ("cloud.ply", "plain point cloud"),
-        ("mesh.obj", "give it to --scene"),
+        ("scene.toml", "give it to --scene"),
+        ("scan.e57", "an E57 point cloud.*as LAS"),
+        ("cloud.ply --ortho a.tif", "--ortho does not apply"),
+        ("cloud.ply --crs EPSG:32615", "--offset"),
+        ("cloud.ply --crs moon", "not a coordinate system"),
+        ("cloud.ply --spacing 0", "above 0"),
         ("export --out export/scene", "never changes export"),
         ("export --up z", "--up does not apply"),
         ("export --triangles 5", "up to 1"),

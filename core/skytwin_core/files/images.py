@@ -22,16 +22,16 @@ def read_image_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def decode_image(content: bytes, where: object) -> Image:
+def decode_image(content: bytes, where: object, most_pixels: int = MAX_PIXELS) -> Image:
     """Return the RGB pixels of a PNG, JPEG, WebP or BMP file. `where` names it in an error."""
     try:
         picture = PIL.Image.open(io.BytesIO(content), formats=_FORMATS)
-        if picture.width * picture.height > MAX_PIXELS:
+        if picture.width * picture.height > most_pixels:
             raise PIL.Image.DecompressionBombError
         return np.array(picture.convert("RGB"))
     except PIL.Image.DecompressionBombError:
         raise SkyTwinError(
-            f"{where}: the image is past the limit of {MAX_PIXELS:,} pixels. Scale it down."
+            f"{where}: the image is past the limit of {most_pixels:,} pixels. Scale it down."
         ) from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise SkyTwinError(

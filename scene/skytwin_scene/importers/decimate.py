@@ -1,11 +1,12 @@
 """One light collision mesh from a survey's blocks, with one block in memory at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.precision import is_far
 
 FEWEST_TRIANGLES = 2000
 """A block is never reduced below this."""
@@ -25,7 +26,10 @@ class Simplified:
 
 def simplified(blocks: Iterable[Mesh], share: float) -> Simplified:
     """Return the blocks as one mesh that keeps about `share` of their triangles."""
-    parts = [_simplified(block, share) for block in blocks]
+    return joined([simplified_block(block, share) for block in blocks])
+
+
+def joined(parts: Sequence[Simplified]) -> Simplified:
     firsts = np.cumsum([0, *(len(part.mesh.vertices_m) for part in parts[:-1])])
     vertices_m = np.vstack([part.mesh.vertices_m for part in parts])
     faces = np.vstack([part.mesh.faces + first for part, first in zip(parts, firsts, strict=True)])
@@ -36,18 +40,21 @@ def simplified(blocks: Iterable[Mesh], share: float) -> Simplified:
     )
 
 
-def _simplified(block: Mesh, share: float) -> Simplified:
+def simplified_block(block: Mesh, share: float) -> Simplified:
+    """Return a block with about `share` of its triangles, or more if it would move too far."""
     import fast_simplification
 
+    # In a map's coordinates, the squares that measure an error would lose their precision.
+    middle_m = block.bounds_m.mean(axis=0) if is_far(block.bounds_m) else np.zeros(3)
     whole = _welded(block)
     probes_m = whole.vertices_m[:: 1 + len(whole.vertices_m) // _PROBES]
     count = max(round(share * len(whole.faces)), FEWEST_TRIANGLES)
     while count < len(whole.faces):
         # A border that stays put leaves no crack between this block and the next.
         vertices_m, faces, *_ = fast_simplification.simplify(
-            whole.vertices_m, whole.faces, target_count=count, preserve_border=True
+            whole.vertices_m - middle_m, whole.faces, target_count=count, preserve_border=True
         )
-        decimated = Mesh(vertices_m, faces.astype(np.int64))
+        decimated = Mesh(vertices_m + middle_m, faces.astype(np.int64))
         if (error_m := float(decimated.clearance_m(probes_m).max())) <= MOST_ERROR_M:
             return Simplified(decimated, len(block.faces), error_m)
         count *= 2

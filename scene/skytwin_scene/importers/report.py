@@ -1,16 +1,25 @@
 """What an import did, for telling the user."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from skytwin_scene.importers.decimate import Simplified
-from skytwin_scene.importers.ground import Ground
+from skytwin_scene.importers.frame.framing import Framing
 
 
 @dataclass(frozen=True)
 class SplatCounts:
     kept: int
     broken: int
-    floaters: int = 0
+    floaters: int | None = None
+
+
+@dataclass(frozen=True)
+class Untrained:
+    """How splats were made from a survey's points or triangles."""
+
+    spacing_m: float
+    is_coloured: bool
 
 
 @dataclass(frozen=True)
@@ -19,8 +28,9 @@ class ImportReport:
 
     splats: SplatCounts | None
     mesh: Simplified | None = None
-    ground: Ground | None = None
-    scale: float | None = None
-    """Metres for each of a splat file's units."""
+    framing: Framing | None = None
     turn_deg: float | None = None
-    """The counter-clockwise rotation from a survey's splats to its map grid."""
+    """The counter-clockwise rotation from a Terra export's splats to its map grid."""
+    untrained: Untrained | None = None
+    files: tuple[Path, ...] = ()
+    """The files of a survey that were read."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skytwin_core.utils.arrays import Bools, Floats
+from skytwin_core.utils.arrays import Bools, Floats, Ints
 from skytwin_scene.mesh.collision import Mesh
 
 _LEAST_POINTS, _MOST_POINTS = 20_000, 1_000_000
@@ -22,13 +22,18 @@ def sample_surface(
         return np.empty((0, 3)), 0.0
     count = int(np.clip(ends_m2[-1] / spacing_m**2, _LEAST_POINTS, _MOST_POINTS))
     faces = np.searchsorted(ends_m2, (np.arange(count) + 0.5) * ends_m2[-1] / count)
-    # Steps of these two irrational sizes fill a square evenly, which folds into a triangle.
-    shares = np.arange(count)[:, None] * np.array([0.7548776662, 0.5698402910]) % 1
-    shares = np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares)
+    shares = even_shares(np.arange(count))
     points_m = a_m[faces] + shares[:, :1] * ab_m[faces] + shares[:, 1:] * ac_m[faces]
     if within_m is not None:
         points_m = points_m[is_inside(points_m, within_m)]
     return points_m, float(ends_m2[-1] / count)
+
+
+def even_shares(numbers: Ints) -> Floats:
+    """Return (n, 2) shares of a triangle's two sides, which any run of numbers spreads evenly."""
+    # Steps of these two irrational sizes fill a square evenly, which folds into a triangle.
+    shares = numbers[:, None] * np.array([0.7548776662, 0.5698402910]) % 1
+    return np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares)
 
 
 def is_inside(points_m: Floats, box_m: Floats) -> Bools:

@@ -19,7 +19,7 @@ from tests.support.commands import skytwin as command
 from tests.support.exporting import export
 from tests.support.scenes.yard import WALL_X_M, write_yard
 
-ELSEWHERE, BEYOND, UNDER, INSIDE = reasons.UNCOVERED.values()
+ELSEWHERE, BEYOND, UNDER, INSIDE, IN_HOLE = reasons.UNCOVERED.values()
 
 
 def box(low_m, high_m):

@@ -4,9 +4,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_scene.importers import importer, sample
-from skytwin_scene.importers.ground import find_ground
-from skytwin_scene.importers.importer import import_capture
+from skytwin_scene.importers import finish, sample
+from skytwin_scene.importers.capture import import_capture
+from skytwin_scene.importers.frame.ground import find_ground
+from skytwin_scene.importers.options import ImportOptions
 from skytwin_scene.importers.staging import staged
 from skytwin_scene.load import open_scene
 from skytwin_scene.splats.data import Splats
@@ -72,7 +73,7 @@ def test_a_capture_ends_upright_in_metres_on_the_ground(tmp_path, most_splats, m
     broken = splats_at([[np.nan, 0, 0]])
     file = write_capture(tmp_path / "a.ply", Splats.concatenate([PLAZA, backdrop, broken]))
     before = file.read_bytes()
-    report = import_capture(file, tmp_path / "scene", scale=1 / UNITS_PER_M)
+    report = import_capture(file, tmp_path / "scene", ImportOptions(scale=1 / UNITS_PER_M))
     assert (report.splats.kept, report.splats.broken) == (len(PLAZA) + 300, 1)
     assert file.read_bytes() == before
 
@@ -93,7 +94,7 @@ def test_a_capture_ends_upright_in_metres_on_the_ground(tmp_path, most_splats, m
 
 
 def test_a_given_up_is_obeyed_and_no_scale_is_invented(capture, tmp_path):
-    import_capture(capture, tmp_path / "scene", up=tuple(TURN.apply([0, 0, -1])))
+    import_capture(capture, tmp_path / "scene", ImportOptions(up=tuple(TURN.apply([0, 0, -1]))))
     scene = open_scene(tmp_path / "scene")
     heights = read_ply(scene.splats_path).centres_m[:, 2] / UNITS_PER_M
     np.testing.assert_allclose(heights, -PLAZA.centres_m[:, 2], atol=0.1)
@@ -102,9 +103,11 @@ def test_a_given_up_is_obeyed_and_no_scale_is_invented(capture, tmp_path):
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
-def test_a_handful_of_splats_still_imports(tmp_path, count):
+def test_a_handful_of_splats_imports_once_up_is_given(tmp_path, count):
     write_ply(tmp_path / "a.ply", PLAZA[:count])
-    assert import_capture(tmp_path / "a.ply", tmp_path / "scene").ground.doubt
+    with pytest.raises(SkyTwinError, match="which way is up"):
+        import_capture(tmp_path / "a.ply", tmp_path / "scene")
+    import_capture(tmp_path / "a.ply", tmp_path / "scene", ImportOptions(up=(0, 0, 1)))
     assert len(read_ply(tmp_path / "scene/splats.ply")) == count
 
 
@@ -121,7 +124,7 @@ def test_an_interrupted_import_leaves_nothing(capture, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(importer, "preview_splats", interrupt)
+    monkeypatch.setattr(finish, "preview_splats", interrupt)
     with pytest.raises(KeyboardInterrupt):
         import_capture(capture, tmp_path / "scene")
     assert list(tmp_path.iterdir()) == [capture]

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.importers import decimate, floaters
-from skytwin_scene.importers.importer import import_survey
 from skytwin_scene.importers.terra.frames import Alignment, read_frame
+from skytwin_scene.importers.terra.importer import import_terra
 from skytwin_scene.load import open_scene
 from skytwin_scene.mesh.load import read_mesh
 from skytwin_scene.splats.data import Splats
@@ -35,7 +35,7 @@ FLAT = grid_obj([-40, -40], 80, 2)
 
 def imported(tmp_path, *blocks, keep_floaters=False, **frames):
     export = write_export(tmp_path / "export", *blocks, **frames)
-    report = import_survey(export, tmp_path / "scene", keep_floaters=keep_floaters)
+    report = import_terra(export, tmp_path / "scene", keep_floaters=keep_floaters)
     return open_scene(tmp_path / "scene"), report
 
 
@@ -64,7 +64,7 @@ def test_a_marker_a_kilometre_out_meets_the_mesh_which_a_shift_alone_misses(tmp_
     for part in ("3dgs_ply", "terra_ply"):
         office = data / "huge-bench/scene_annotations/data_3d/1_office"
         shutil.copyfile(office / part / "metadata.xml", export / part / "metadata.xml")
-    import_survey(export, tmp_path / "scene")
+    import_terra(export, tmp_path / "scene")
     scene = open_scene(tmp_path / "scene")
     assert scene.mesh.clearance_m(read_ply(scene.splats_path).centres_m)[0] < 0.1
     assert scene.mesh.clearance_m(marker_m)[0] == pytest.approx(25.5, abs=0.3)
@@ -168,5 +168,5 @@ def test_a_damaged_export_is_named_and_leaves_nothing_behind(tmp_path, cause):
     DAMAGE[cause](export)
     before = contents(tmp_path)
     with pytest.raises(SkyTwinError, match=cause):
-        import_survey(export, tmp_path / "scene")
+        import_terra(export, tmp_path / "scene")
     assert contents(tmp_path) == before

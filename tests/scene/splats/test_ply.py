@@ -130,7 +130,7 @@ BAD_FILES = {
     "no splats": (ply_bytes(GOOD).replace(b"vertex 10", b"vertex 0"), "no splats"),
     "all broken": (ply_bytes(GOOD | {"x": np.full(10, np.nan)}), "every splat"),
     "no opacity": (ply_bytes(GOOD).replace(b"opacity", b"alpha"), "no `opacity`"),
-    "cloud": (ply_bytes(XYZ | {"red": np.zeros(10, "u1")}), "point cloud.*`mesh`.*`--scene`"),
+    "cloud": (ply_bytes(XYZ | {"red": np.zeros(10, "u1")}), "point cloud.*`skytwin scene import`"),
     "mesh": (ply_bytes(XYZ, after=TRIANGLES), "is a mesh.*`mesh` in scene.toml"),
 }
 

@@ -49,6 +49,10 @@ def scene_digest(scene: Scene) -> str:
     files += filter(None, [scene.mesh_path])
     where = ("source", "splats_path", "mesh_path")
     rest = {key: value for key, value in asdict(scene).items() if key not in where}
+    # Stored runs have digests from before these settings, so they count only where they are set.
+    for key in rest.keys() & {"mesh_up", "mesh_rounding_m", "holes_unknown", "splats_untrained"}:
+        if rest[key] == getattr(Scene, key):
+            del rest[key]
     return digest_of([files_digest(files), rest])
 
 

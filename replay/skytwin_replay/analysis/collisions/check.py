@@ -30,6 +30,7 @@ from skytwin_scene.mesh.swept_sphere import Sweep, sweep
 _SPACING_M = 4.0
 """The mesh is looked for beneath a path at least this often."""
 _LEAST_LENGTH_M = 0.01
+_LEAST_ROUNDING_M = 0.005
 _LEAST_SAMPLES, _MOST_SAMPLES = 8, 20_000
 
 
@@ -59,6 +60,8 @@ def check_flight(episode: Episode, flown: Trajectory, mesh: Mesh, radius_m: floa
         if swept.contact.t_s > flown.t_s[0] and (where := where_buried(mesh, swept.path_m[0])):
             return MeshCheck(None, reasons.UNCOVERED[where])
         swept, touched_s = _without_excused_rows(episode, flown, swept, radius_m)
+    if _is_within_rounding(swept, radius_m):
+        return MeshCheck(None, reasons.TOO_COARSE)
     if swept.contact:
         return MeshCheck(swept)
     if touched_s is not None:
@@ -78,6 +81,12 @@ def _why_unusable(mesh: Mesh, radius_m: float) -> str | None:
     if layout.is_oversized:
         return reasons.OVERSIZED
     return reasons.TOO_COARSE if layout.rounding_m > radius_m else None
+
+
+def _is_within_rounding(swept: Sweep, radius_m: float) -> bool:
+    """Return whether float32's rounding of the mesh could have decided between a hit and a miss."""
+    rounding_m = layout_of(swept.mesh).rounding_m
+    return rounding_m > _LEAST_ROUNDING_M and abs(swept.least_m - radius_m) <= rounding_m
 
 
 def _without_excused_rows(

@@ -11,7 +11,7 @@ NEVER_ARMED = "The aircraft was never armed."
 NO_VERDICT = "The evaluator's log ends before its verdict."
 UNSCALED = "The scene had no scale."
 RESCALED = "The scene was rescaled after the flight. Fly it again."
-ON_ITS_SIDE = "The mesh's ground stands upright. Export it with z up."
+ON_ITS_SIDE = 'The mesh stands on its side. If its file has y up, set mesh_up = "y" in scene.toml.'
 OVERSIZED = "The mesh has walls taller than any building. Export it in metres."
 TOO_COARSE = "The mesh is float32, and too coarse so far from its origin. Export it as float64."
 AWAY_FROM_PLACES = "The mesh is far from all of the scene's places. Check its frame and units."
@@ -28,6 +28,7 @@ UNCOVERED: dict[Where, str] = {
     "beyond_edge": "Part of the flight lies beyond the edge of the mesh.",
     "under_ground": f"The flight is under the mesh's ground. {_SAME_FRAME}",
     "inside_solid": f"The flight is inside a solid part of the mesh. {_SAME_FRAME}",
+    "in_hole": "The flight is low over a hole in the survey, where something unseen may stand.",
 }
 
 

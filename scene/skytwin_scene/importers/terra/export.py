@@ -32,7 +32,10 @@ class TerraExport:
 
 
 def is_terra_export(folder: Path) -> bool:
-    return any((folder / name).is_dir() for name in (_SPLATS, *_MESHES))
+    """Return whether a folder has Terra's splats, or a mesh with no colours to make any from."""
+    is_textured = any(folder.glob("terra_obj/Block*/*.mtl"))
+    names = (_SPLATS,) if is_textured else (_SPLATS, *_MESHES)
+    return any((folder / name).is_dir() for name in names)
 
 
 def read_terra_export(folder: Path) -> TerraExport:

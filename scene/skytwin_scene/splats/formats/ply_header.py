@@ -114,6 +114,17 @@ def vertex_blocks(header: PlyHeader, stride: int = 1) -> Iterator[Rows]:
         yield from (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))
 
 
+def streamed_vertices(header: PlyHeader) -> Iterator[Rows]:
+    """Yield all the vertices by plain reads, which unlike a map leave nothing in memory."""
+    if header.is_text:
+        yield from vertex_blocks(header)
+        return
+    with header.path.open("rb") as file:
+        vertex = _seek(header, "vertex", file)
+        for start in range(0, vertex.count, BLOCK_ROWS):
+            yield np.fromfile(file, vertex.row_type, min(BLOCK_ROWS, vertex.count - start))
+
+
 def mapped_rows(header: PlyHeader, name: str) -> Rows:
     """Return one element of a binary file. Rows are read only as they are used."""
     if header.is_text:
@@ -135,7 +146,7 @@ def columns(rows: Rows, names: Sequence[str], dtype: DTypeLike = np.float32) -> 
 
 def _seek(header: PlyHeader, name: str, file: BinaryIO) -> Element:
     if not header.is_utf8:
-        raise SkyTwinError(f"{header.path}: not UTF-8 text. Save the splat file as UTF-8.")
+        raise SkyTwinError(f"{header.path}: not UTF-8 text. Save the file as UTF-8.")
     wanted = header.element(name)
     if wanted.length_types:
         raise damaged(header.path, f"its `{name}` has a list property")

@@ -54,7 +54,7 @@ def info(
     if json:
         outputs.write_json(json, {"format": 1} | facts, force, outputs.files_of_scene(scene))
     for key, value in facts.items():
-        echo(printable(f"{key:<16}{_shown(value)}"))
+        echo(printable(f"{key:<18}{_shown(value)}"))
     if not scene.scaled:
         log.warning("Its lengths are not metres, so it gives no scores. `scene edit` sets a scale.")
 
@@ -109,11 +109,13 @@ def _facts(scene: "Scene") -> dict[str, Any]:
         "synthetic": scene.synthetic,
         "scaled": scene.scaled,
         "splat_count": 0 if splats is None else len(splats),
+        "splats_untrained": scene.splats_untrained,
         "dropped_splats": 0 if splats is None else splats.dropped_count,
         "sh_degree": None if splats is None else splats.sh_degree,
         "splat_bounds_m": None if splats is None else splats.bounds_m.tolist(),
         "triangle_count": len(mesh.faces) if mesh else 0,
         "mesh_derived": scene.mesh_derived,
+        "holes_unknown": scene.holes_unknown,
         "mesh_bounds_m": mesh.bounds_m.tolist() if mesh else None,
         "crs": georeference.crs if georeference else None,
         "origin_m": list(georeference.origin_m) if georeference else None,

@@ -3,7 +3,7 @@
 import logging
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,25 +11,27 @@ from typer import Argument, Option, echo
 
 from skytwin.cli.commands.scene.edit import run_editor
 from skytwin.cli.commands.view import NoBrowserOption, PortOption
-from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 
 if TYPE_CHECKING:
     from skytwin_core.utils.arrays import Vec3
+    from skytwin_scene.importers.options import ImportOptions
     from skytwin_scene.importers.report import ImportReport
 
 log = logging.getLogger("skytwin")
 
-_FILE, _TERRA = "A splat file", "A DJI Terra export"
+_FILE, _SURVEY, _TERRA = "Up, scale and place", "A survey", "A DJI Terra export"
 _AXES = {"x": "1,0,0", "y": "0,1,0", "z": "0,0,1", "-x": "-1,0,0", "-y": "0,-1,0", "-z": "0,0,-1"}
 
-_Source = Annotated[
-    Path, Argument(metavar="SOURCE", help="A splat file, or the folder of a DJI Terra export.")
-]
+_SOURCE = (
+    "A point cloud (LAS, LAZ or PLY), a mesh (OBJ, glTF or PLY), a GeoTIFF surface model, a splat "
+    "file, or the folder of a survey."
+)
+_Source = Annotated[Path, Argument(metavar="SOURCE", help=_SOURCE)]
 _Out = Annotated[Path, Option(metavar="DIR", help="The scene folder to make.")]
 _UP = (
-    "The direction that is up in the file: an axis such as `-y`, or X,Y,Z. By default it is found "
-    "from the ground."
+    "The direction that is up in the file: an axis such as `-y`, or X,Y,Z. By default the "
+    "format, the georeference or the ground shows it."
 )
 _SCALE = "Set the scale in the browser: click two points, and type the distance between them."
 _BETWEEN = "Set the scale from two points, in the file's own coordinates. It needs --distance."
@@ -44,10 +46,24 @@ _Metres = Annotated[
     bool, Option("--metres", help="The file is in metres already.", rich_help_panel=_FILE)
 ]
 _NoMesh = Annotated[bool, Option("--no-mesh", help="Do not derive a missing mesh from the splats.")]
-_TRIANGLES = "The share of the mesh's triangles to keep: 0.05 by default, 1 for all."
+_CRS = "The file's coordinate system, such as EPSG:32615, if it does not say or is wrong."
+_OFFSET = "What to add to the file's coordinates to get those of its coordinate system."
+_ORTHO = "The orthophoto that colours a surface model. By default, the one beside it."
+_SPACING = (
+    "The distance between the splats, in metres. By default the survey's own, or wider to make "
+    "about 3 million."
+)
+_Crs = Annotated[str | None, Option(metavar="SYSTEM", help=_CRS, rich_help_panel=_FILE)]
+_Offset = Annotated[str | None, Option(metavar="X,Y,Z", help=_OFFSET, rich_help_panel=_FILE)]
+_Ortho = Annotated[Path | None, Option(metavar="FILE", help=_ORTHO, rich_help_panel=_SURVEY)]
+_Spacing = Annotated[float | None, Option(metavar="M", help=_SPACING, rich_help_panel=_SURVEY)]
+_TRIANGLES = (
+    "The share of the mesh's triangles to keep, or 1 for all. By default about 500,000 triangles, "
+    "or 0.05 of a DJI Terra export's."
+)
 _FLOATERS = "Keep the stray clumps of splats in mid-air, which are otherwise removed."
 _Triangles = Annotated[
-    float | None, Option(metavar="SHARE", help=_TRIANGLES, rich_help_panel=_TERRA)
+    float | None, Option(metavar="SHARE", help=_TRIANGLES, rich_help_panel=_SURVEY)
 ]
 _KeepFloaters = Annotated[bool, Option("--keep-floaters", help=_FLOATERS, rich_help_panel=_TERRA)]
 
@@ -60,35 +76,50 @@ def import_scene(
     between: _Between = None,
     distance: _Distance = None,
     metres: _Metres = False,
+    crs: _Crs = None,
+    offset: _Offset = None,
+    ortho: _Ortho = None,
+    spacing: _Spacing = None,
     no_mesh: _NoMesh = False,
     port: PortOption = None,
     no_browser: NoBrowserOption = False,
     triangles: _Triangles = None,
     keep_floaters: _KeepFloaters = False,
 ) -> None:
-    """Make a scene from a splat file or a DJI Terra export. The source is only read.
+    """Make a scene from a survey or from splats. The source is only read.
 
-    Example: `skytwin scene import garden.spz --out garden --scale`
+    Examples: `skytwin scene import model.laz --out park`,
+    `skytwin scene import garden.spz --out garden --scale`
     """
+    from skytwin.cli.commands.scene.import_report import report_lines
     from skytwin_core.utils.progress import printable
-    from skytwin_scene.importers.importer import import_capture, import_survey
+    from skytwin_scene.importers.options import ImportOptions
     from skytwin_scene.importers.terra.export import is_terra_export
+    from skytwin_scene.importers.terra.importer import TRIANGLE_SHARE, import_terra
 
     if is_terra_export(source):
         flags = {"up": up, "scale": scale, "between": between, "distance": distance}
         _refuse(flags | {"metres": metres}, "a DJI Terra export, which is upright and in metres")
-        report = import_survey(source, out, _share(triangles), keep_floaters)
+        _refuse({"crs": crs, "offset": offset, "ortho": ortho, "spacing": spacing}, "this export")
+        report = import_terra(source, out, _share(triangles) or TRIANGLE_SHARE, keep_floaters)
     else:
-        file = _splat_file(source)
-        _refuse({"triangles": triangles, "keep-floaters": keep_floaters}, "a splat file")
         if between or metres:
             _refuse({"scale": scale}, "a file whose scale is given")
-        report = import_capture(file, out, _up(up), _metres_per_unit(between, distance, metres))
-    for line in _report_lines(report, out, scale):
+        if spacing is not None and not 0 < spacing < math.inf:
+            raise SkyTwinError(f"--spacing {spacing:g}: give a distance above 0, in metres.")
+        options = ImportOptions(
+            up=_up(up),
+            scale=_metres_per_unit(between, distance, metres),
+            crs=crs,
+            offset=None if offset is None else _point("--offset", offset),
+            orthophoto=ortho,
+            spacing_m=spacing,
+            triangle_share=_share(triangles),
+        )
+        report = _import(source, out, options, keep_floaters)
+    for line in report_lines(report, out, scale):
         echo(printable(line))
-    if report.ground and report.ground.doubt:
-        log.warning("Up is a guess, as %s. If it is wrong, give --up.", report.ground.doubt)
-    scaled = report.ground is None or report.scale is not None
+    scaled = report.framing is None or report.framing.scale is not None
     if scale and not scaled:
         scaled = _ask_for_scale(out, port, not no_browser)
     # After the scale, which decides how fine the mesh must be.
@@ -99,6 +130,26 @@ def import_scene(
         echo(printable(f"Next, measure a distance that you know: skytwin scene edit {where}"))
     else:
         echo(printable(f"Next: skytwin fly --scene {where} --task orbit-h --out runs/orbit"))
+
+
+def _import(
+    source: Path, out: Path, options: "ImportOptions", keep_floaters: bool
+) -> "ImportReport":
+    """Import a survey or a splat file, whichever the source is."""
+    from skytwin_scene.importers.capture import import_capture
+    from skytwin_scene.importers.kinds import TIFF_SUFFIXES
+    from skytwin_scene.importers.survey.files import survey_files
+    from skytwin_scene.importers.survey.importer import import_survey
+
+    if source.suffix.lower() not in TIFF_SUFFIXES:
+        _refuse({"ortho": options.orthophoto}, "anything but a GeoTIFF surface model")
+    if files := survey_files(source):
+        _refuse({"keep-floaters": keep_floaters}, "a point cloud, a mesh or a surface model")
+        return import_survey(source, files, out, options)
+    file = _splat_file(source)
+    flags = {"triangles": options.triangle_share, "spacing": options.spacing_m}
+    _refuse({**flags, "keep-floaters": keep_floaters}, "a splat file")
+    return import_capture(file, out, options)
 
 
 def _ask_for_scale(out: Path, port: int | None, browser: bool) -> bool:
@@ -125,34 +176,34 @@ def _derive_mesh(out: Path) -> None:
     echo(f"Mesh     {len(mesh.faces):,} triangles, derived from the splats")
 
 
-def _refuse(flags: dict[str, object], what: str) -> None:
+def _refuse(flags: Mapping[str, object], what: str) -> None:
     for name, value in flags.items():
         if value is not None and value is not False:
             raise SkyTwinError(f"--{name} does not apply to {what}. Leave it out.")
 
 
 def _splat_file(source: Path) -> Path:
-    from skytwin_scene.mesh.load import MESH_SUFFIXES
-    from skytwin_scene.splats.formats.sog_files import META
+    from skytwin_scene.importers.kinds import refuse_unread_kind
+    from skytwin_scene.splats.source import sog_index
 
-    if (source / META).is_file():
-        return source / META
+    if index := sog_index(source):
+        return index
     if source.is_dir():
         raise SkyTwinError(
-            f"{source}: not a DJI Terra export, which holds 3dgs_ply or terra_ply. Give that "
-            "folder, or a splat file. SkyTwin does not reconstruct scenes from photographs."
+            f"{source}: no survey or splats were found in this folder. Give the point cloud, mesh, "
+            "surface model or splat file itself. SkyTwin does not reconstruct scenes from "
+            "photographs."
         )
-    if source.suffix.lower() in {".toml", *MESH_SUFFIXES} - {".ply"}:
-        raise SkyTwinError(f"{source}: not a splat file. It needs no import: give it to --scene.")
+    if source.suffix.lower() == ".toml":
+        raise SkyTwinError(f"{source}: this is a scene. It needs no import: give it to --scene.")
+    refuse_unread_kind(source)
     return source
 
 
-def _share(triangles: float | None) -> float:
-    from skytwin_scene.importers.importer import TRIANGLE_SHARE
-
+def _share(triangles: float | None) -> float | None:
     if triangles is not None and not 0 < triangles <= 1:
         raise SkyTwinError(f"--triangles {triangles:g}: give a share above 0 and up to 1.")
-    return triangles or TRIANGLE_SHARE
+    return triangles
 
 
 def _up(text: str | None) -> "Vec3 | None":
@@ -185,26 +236,3 @@ def _point(flag: str, text: str) -> "Vec3":
     if not math.isfinite(x + y + z):
         raise SkyTwinError(f"{flag} {text}: expected three numbers, as in 0.5,-2,1.")
     return x, y, z
-
-
-def _report_lines(report: "ImportReport", out: Path, scale_follows: bool) -> Iterator[str]:
-    from skytwin_scene.importers.importer import PREVIEW
-
-    if splats := report.splats:
-        floaters = "" if report.ground else f" and {splats.floaters:,} in floaters"
-        yield f"Splats   {splats.kept:,}, after dropping {splats.broken:,} broken{floaters}"
-    if report.turn_deg is not None:
-        yield f"Aligned  turned by {report.turn_deg:.3f}°, from their own north to the grid's"
-    if mesh := report.mesh:
-        counts = f"{len(mesh.mesh.faces):,} of {mesh.original_count:,} triangles"
-        yield f"Mesh     {counts}, within {mesh.error_m:.2f} m of the original"
-    if ground := report.ground:
-        up = ",".join(f"{round(part, 4) + 0:g}" for part in ground.up)
-        yield f"Up       {up} in the file; {ground.share:.0%} of its surface is on the ground"
-        scale = f"{report.scale:.6g} m a unit" if report.scale else "none yet, so no scores"
-        if not scale_follows:
-            yield f"Scale    {scale}"
-    if report.splats:
-        yield "Sky      none, so black. Add a [sky] to scene.toml: see"
-        yield f"         {bundled('docs/reference/importing.md')}"
-    yield f"Preview  {out / PREVIEW}"
