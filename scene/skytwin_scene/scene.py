@@ -47,6 +47,27 @@ class Scene:
     def places(self) -> tuple[Landmark, ...]:
         return self.landmarks + self.objects
 
+    @property
+    def label(self) -> str:
+        """Return its name, with what a reader must know about its pictures."""
+        remarks = {"synthetic": self.synthetic, "untrained splats": self.splats_untrained}
+        said = ", ".join(remark for remark, holds in remarks.items() if holds)
+        return f"{self.name} ({said})" if said else self.name
+
+    def as_flown(self, mesh_digest: str | None) -> "Scene":
+        """Return the scene with the geometry that an episode recorded, as far as it can.
+
+        A lone glTF was once read with z up, and the episodes that were flown in it keep that.
+        """
+        if self.mesh_up is None and self.mesh and mesh_digest not in (None, self.mesh.digest):
+            unturned = self._unturned.mesh
+            return self._unturned if unturned and unturned.digest == mesh_digest else self
+        return self
+
+    @cached_property
+    def _unturned(self) -> "Scene":
+        return replace(self, mesh_up="z")
+
     @cached_property
     def splats(self) -> SplatStore | None:
         return open_splats(self.splats_path) if self.splats_path else None

@@ -3,7 +3,9 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -16,13 +18,17 @@ from skytwin_hil.vehicles.px4.parameters import check_parameters, read_parameter
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.addresses import sources_at
 from skytwin_replay.runs.run import load_run
+from skytwin_scene.importers.options import ImportOptions
+from skytwin_scene.importers.survey.files import open_survey_file
+from skytwin_scene.importers.survey.reading import SurveyReading
+from skytwin_scene.importers.survey.splatting import Cloud
 from skytwin_scene.importers.terra.frames import read_frame
 from skytwin_scene.load import open_scene
 from skytwin_scene.splats.source import open_source
 from skytwin_scene.views_file import read_views
 from tests.inputs import damage, runs
 from tests.support import samples
-from tests.support.files import aerialdojo, bags, lerobot, logs
+from tests.support.files import aerialdojo, bags, lerobot, logs, surveys
 from tests.support.files import splats as splat_files
 from tests.support.scenes.splat_samples import random_splats
 
@@ -70,6 +76,29 @@ def _splats(name, make):
 
 def _loose_sog(folder):
     _put(folder, splat_files.sog_parts(random_splats(40, sh_degree=1)))
+
+
+def _survey(write, name):
+    return lambda folder: write(folder / name, step_m=8.0)
+
+
+def _surveyed(name):
+    """As far as `scene import` reads: every point and triangle, on the map."""
+
+    def read(folder, file):
+        ortho = folder / "ortho.tif"
+        survey = open_survey_file(min(folder.glob(name)), ortho if ortho.exists() else None)
+        with TemporaryDirectory() as scratch:
+            reading = SurveyReading(Cloud(Path(scratch)), ImportOptions(), file_count=1000)
+            for block in survey.blocks():
+                reading.add(survey, block)
+        return reading.placement and reading.placement.crs, reading.cloud.sample.tolist()
+
+    return read
+
+
+def _streamed_sog(folder):
+    surveys.write_streamed_sog(folder, random_splats(40, sh_degree=1))
 
 
 def _mesh(suffix, **how):
@@ -173,6 +202,19 @@ TEXT = {
     "mesh.off": Kind(_mesh(".off"), "*", _scene),
     "mesh.gltf": Kind(samples.write_gltf, "*.gltf", _scene),
     "sog's meta.json": Kind(_loose_sog, "meta.json", _splat_count),
+    "streamed sog": Kind(_streamed_sog, "lod-meta.json", _splat_count),
+    **{
+        f"survey's {pattern}": Kind(
+            _survey(surveys.write_odm_obj, ""), pattern, _surveyed("*/*.obj")
+        )
+        for pattern in ("*/*.obj", "*/*.mtl", "*/coords.txt")
+    },
+    **{
+        f"survey's {pattern}": Kind(
+            _survey(surveys.write_pix4d_obj, ""), pattern, _surveyed("*.obj")
+        )
+        for pattern in ("*.prj", "*.xyz")
+    },
     "outline": Kind(_huge_bench_scene, "road_coords/*", _scene),
     "views": _settings("views.json", lambda f: [c.intrinsics for c in read_views(f).values()]),
     "rules": _settings("rules.toml", lambda file: read_rules(file, None)),
@@ -209,6 +251,7 @@ _SPLAT_FILES = {
     "a.ply": (lambda s: splat_files.ply_bytes(splat_files.columns_of(s)), damage.either),
     "a.compressed.ply": (splat_files.compressed_ply_bytes, damage.either),
     "a.splat": (splat_files.dot_splat_bytes, damage.raw),
+    "a.glb": (surveys.splat_glb_bytes, damage.either),
     "a3.spz": (splat_files.spz_bytes, damage.raw),
     "a4.spz": (lambda splats: splat_files.spz_bytes(splats, 4), damage.raw),
     "a.sog": (lambda splats: splat_files.zip_bytes(splat_files.sog_parts(splats)), damage.zipped),
@@ -219,6 +262,20 @@ BINARY = {
     **{
         f"mesh{s}": Kind(_mesh(s), f"*{s}", _scene, damage.either) for s in (".ply", ".glb", ".stl")
     },
+    **{
+        name: Kind(_survey(write, name), name, _surveyed(name), how)
+        for name, write, how in (
+            ("cloud.las", surveys.write_las, damage.raw),
+            ("cloud.laz", surveys.write_las, damage.raw),
+            ("cloud.ply", surveys.write_cloud_ply, damage.either),
+            ("textured.glb", surveys.write_glb, damage.either),
+            ("draco.glb", partial(surveys.write_glb, draco=True), damage.either),
+            ("dsm.tif", surveys.write_geotiffs, damage.raw),
+        )
+    },
+    "ortho.tif": Kind(
+        _survey(surveys.write_geotiffs, "dsm.tif"), "ortho.tif", _surveyed("dsm.tif"), damage.raw
+    ),
     "npz": Kind(_rollout, "**/*.npz", _scores, damage.zipped),
     "route episode": Kind(_STORED, "landing.mcap", lambda _, f: _scores(f, f), damage.episode),
     "search episode": Kind(_STORED, "search.mcap", lambda _, f: _scores(f, f), damage.episode),

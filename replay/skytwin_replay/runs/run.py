@@ -222,9 +222,8 @@ def _scene_key(scene: Scene | None) -> str:
         return ""
     files, splats = filter(None, [scene.mesh_path]), splats_if_indexed(scene).key
     places = Places.of(scene)
-    return fingerprint(
-        files, scene.name, places, scene.georeference, scene.scaled, scene.mesh_derived, splats
-    )
+    mesh = scene.mesh_derived, scene.mesh_up, scene.mesh_rounding_m, scene.holes_unknown
+    return fingerprint(files, scene.name, places, scene.georeference, scene.scaled, mesh, splats)
 
 
 def analyse_episode(
@@ -232,6 +231,7 @@ def analyse_episode(
 ) -> AnalysedEpisode:
     """Find an episode's scene, and score and diagnose the episode in it."""
     scene = options.scenes.find(episode.scene, episode.scene_source)
+    scene = scene and scene.as_flown(episode.metadata.mesh_digest)
     mesh, why_no_sweep = scene.mesh if scene else None, None
     if scene is None or mesh is None:
         why_no_sweep = scene_fit.why_no_mesh(episode, scene, options.scenes.folder)

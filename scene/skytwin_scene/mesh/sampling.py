@@ -33,7 +33,7 @@ def even_shares(numbers: Ints) -> Floats:
     """Return (n, 2) shares of a triangle's two sides, which any run of numbers spreads evenly."""
     # Steps of these two irrational sizes fill a square evenly, which folds into a triangle.
     shares = numbers[:, None] * np.array([0.7548776662, 0.5698402910]) % 1
-    return np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares)
+    return np.asarray(np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares))
 
 
 def is_inside(points_m: Floats, box_m: Floats) -> Bools:

@@ -52,8 +52,36 @@ def test_a_wall_with_more_splats_than_the_ground_is_not_taken_for_it():
 
 
 def test_a_file_that_is_level_stays_so_though_its_ground_slopes_a_little():
-    sloping_m = Rotation.from_euler("x", 92, degrees=True).apply(PLAZA.centres_m)
-    assert find_ground(sloping_m).up.tolist() == [0, -1, 0]
+    tilted_m = Rotation.from_euler("x", 92, degrees=True).apply(PLAZA.centres_m)
+    assert find_ground(tilted_m).up.tolist() == [0, -1, 0]
+
+
+def sloping_m(points_m, slope_deg):
+    return points_m + np.outer(points_m[:, 0], [0, 0, np.tan(np.radians(slope_deg))])
+
+
+@pytest.mark.parametrize("slope_deg", [8, 20, 35])
+def test_a_hillside_is_not_made_level(slope_deg):
+    ground = find_ground(sloping_m(PLAZA.centres_m, slope_deg)[:, [0, 2, 1]] * [1, -1, 1])
+    assert (ground.up.tolist(), ground.doubt) == ([0, -1, 0], None)
+
+
+def test_a_hollow_or_floaters_under_the_ground_do_not_turn_a_site_over():
+    rng, site_m = np.random.default_rng(0), PLAZA.centres_m.copy()
+    site_m[:, 2] -= 14 * np.exp(-np.sum((site_m[:, :2] - (-18, 15)) ** 2, axis=1) / 200)
+    floaters_m = rng.uniform((-40, -40, -25), (40, 40, -2), (300, 3))
+    ground = find_ground(np.vstack([site_m, floaters_m]))
+    assert (ground.up.tolist(), ground.doubt) == ([0, 0, 1], None)
+
+
+def test_a_slope_with_nothing_plumb_on_it_is_asked_about(tmp_path):
+    meadow_m = sheet_m([-40, -40, 0], [80, 0, 0], [0, 80, 0], 0.5)
+    bushes_m = np.random.default_rng(0).normal(0, 0.5, (30, 150, 3)) + meadow_m[::870, None]
+    bushes_m[:, :, 2] += 1.5
+    write_ply(tmp_path / "a.ply", splats_at(sloping_m(np.vstack([meadow_m, *bushes_m]), 25)))
+    with pytest.raises(SkyTwinError, match=r"slopes by 25°.*--up -0\.42.* or --up z"):
+        import_capture(tmp_path / "a.ply", tmp_path / "scene")
+    assert not (tmp_path / "scene").exists()
 
 
 def test_up_is_doubted_with_no_ground_or_with_nothing_on_it():

@@ -79,7 +79,7 @@ class Atlas:
         painter = self._painters[scene]
         if isinstance(painter, str):
             return [], painter
-        name = f"{scene.name} (synthetic)" if scene.synthetic else scene.name
+        name = scene.label
         sharp = math.floor(math.log2((high_m - low_m)[0] * TILE_PX / _LEAST_ACROSS_PX))
         low_m = np.maximum(low_m, painter.bounds_m[0, :2])
         high_m = np.minimum(high_m, painter.bounds_m[1, :2])

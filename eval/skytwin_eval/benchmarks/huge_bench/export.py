@@ -204,7 +204,7 @@ def _write_mesh(scene: Scene, path: Path) -> bool:
     if scene.mesh is None or scene.mesh_path is None:
         return False
     path.parent.mkdir(parents=True)
-    if scene.mesh_path.suffix.lower() == ".obj":
+    if scene.mesh_path.suffix.lower() == ".obj" and scene.mesh_up == "z":
         shutil.copyfile(scene.mesh_path, path)
         return True
     with path.open("w", encoding="ascii") as file:

@@ -24,7 +24,7 @@ _CELLS_PER_RADIUS = 40
 _FINE_CELLS = 4
 _TRIALS = 1000
 _MOST_POINTS, _MOST_FINE_POINTS = 8000, 100_000
-_FEWEST_POINTS = 50
+_FEWEST_POINTS, _SITE_POINTS = 50, 2000
 _LEAST_SHARE, _LEAST_SITE_SHARE = 0.5, 0.2
 """How much of a capture must lie on its ground. Less will do if it is wide and low."""
 _LEAST_EVIDENCE = 0.15
@@ -93,7 +93,7 @@ def find_ground(points: Floats, up: Floats | None = None, usual_up: Floats | Non
         return Ground(normal, foot, float(share))
     fine = _evened(_FINE_CELLS * (points - centre) / cell, _MOST_FINE_POINTS, rng)
     is_low = np.ptp(np.quantile(even @ normal, [0.05, 0.95])) < _CELLS_PER_RADIUS / 2
-    least_share = _LEAST_SITE_SHARE if is_low else _LEAST_SHARE
+    least_share = _LEAST_SITE_SHARE if is_low and len(even) >= _SITE_POINTS else _LEAST_SHARE
     is_flat = bool(share >= least_share and len(even) >= _FEWEST_POINTS)
     found = _way_up(without_floaters(fine) / (_FINE_CELLS * _CELLS_PER_RADIUS), normal, is_flat)
     if usual_up is not None:

@@ -15,6 +15,7 @@ _FEWEST_COLUMNS = 12
 _NEIGHBOURS = 16
 _MOST_PATCHES = 20_000
 _TRIALS = 300
+_FLAT, _THIN = 0.03, 0.05
 _STEEP = math.cos(math.radians(50))
 _PLUMB = math.sin(math.radians(3))
 _LEAST_LEAD = 15
@@ -26,8 +27,18 @@ def without_floaters(points: Floats) -> Floats:
     """Return the points that lie on a surface. Training leaves floaters under the ground too."""
     if len(points) <= _NEIGHBOURS:
         return points
-    reaches = KDTree(points).query(points, [_NEIGHBOURS // 2])[0][:, 0]
-    return np.asarray(points[reaches <= 1.5 * np.median(reaches)])
+    reaches, rows = KDTree(points).query(points, _NEIGHBOURS // 2 + 1)
+    kept = reaches[:, -1] <= 1.5 * np.median(reaches[:, -1])
+    # Plain ground may be as sparse as floaters are, but it is flat.
+    spreads, _ = _principal(points[rows[~kept]])
+    kept[~kept] = spreads[:, 0] < _FLAT * spreads[:, 1]
+    return np.asarray(points[kept])
+
+
+def _principal(patches: Floats) -> tuple[Floats, Floats]:
+    """Return the rising variances of (n, k, 3) patches, and their axes as columns."""
+    offsets = patches - patches.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
 
 
 def top_side_evidence(points: Floats, normal: Floats) -> float:
@@ -50,7 +61,8 @@ def top_side_evidence(points: Floats, normal: Floats) -> float:
 def _envelopes(points: Floats, per_radius: int) -> Floats:
     """Return grids of the lowest and the highest point of each column, but for a few strays."""
     side = 4 * per_radius
-    columns = ((points[:, :2] + 2) * per_radius).astype(np.int64) @ [side, 1]
+    x, y = ((points[:, :2] + 2) * per_radius).astype(np.int64).T
+    columns = side * x + y
     order = np.lexsort((points[:, 2], columns))
     filled, firsts, counts = np.unique(columns[order], return_index=True, return_counts=True)
     strays = (_STRAY_SHARE * counts).astype(np.int64)
@@ -80,11 +92,10 @@ class Uprights:
         if len(points) < _NEIGHBOURS:
             return Uprights(np.empty((0, 3)), np.empty((0, 3)))
         patches = points[KDTree(points).query(points[:_MOST_PATCHES], _NEIGHBOURS)[1]]
-        patches -= patches.mean(axis=1, keepdims=True)
-        spreads, axes = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
+        spreads, axes = _principal(patches)
         normals, lengthwise = axes[:, :, 0], axes[:, :, 2]
-        is_thin = spreads[:, 1] < 0.05 * spreads[:, 2]
-        is_flat = ~is_thin & (spreads[:, 0] < 0.03 * spreads[:, 1])
+        is_thin = spreads[:, 1] < _THIN * spreads[:, 2]
+        is_flat = ~is_thin & (spreads[:, 0] < _FLAT * spreads[:, 1])
         return Uprights(
             normals[is_flat & (np.abs(normals @ ground_normal) < _STEEP)],
             lengthwise[is_thin & (np.abs(lengthwise @ ground_normal) > _STEEP)],

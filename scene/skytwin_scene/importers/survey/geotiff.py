@@ -104,7 +104,7 @@ def _blocks(path: Path, orthophoto: Path | None) -> Iterator[MeshBlock]:
         corners = list(itertools.product(*(range(0, n - 1, _TILE_CELLS) for n in (rows, columns))))
         for row, column in corners:
             shape = min(_TILE_CELLS + 1, rows - row), min(_TILE_CELLS + 1, columns - column)
-            grid = surface.transform * _scaling(step) * surface.transform.translation(column, row)
+            grid = _regridded(surface.transform, step, column, row)
             if (block := _tile(_heights(surface, grid, shape), grid)) is None:
                 continue
             if photo is not None:
@@ -115,10 +115,9 @@ def _blocks(path: Path, orthophoto: Path | None) -> Iterator[MeshBlock]:
         raise SkyTwinError(f"{orthophoto}: it shows no part of {path.name}. Give --ortho its own.")
 
 
-def _scaling(factor: float) -> Any:
-    from rasterio import Affine
-
-    return Affine.scale(factor)
+def _regridded(grid: Any, step: float, column: int = 0, row: int = 0) -> Any:
+    """Return the transform of a grid whose cells are `step` of this one's, from one of them on."""
+    return grid @ grid.scale(step) @ grid.translation(column, row)
 
 
 def _pixels_per_cell(surface: Any) -> int:
@@ -158,7 +157,7 @@ def _heights(surface: Any, grid: Any, shape: tuple[int, int]) -> Floats:
 def _tile(heights: Floats, grid: Any) -> MeshBlock | None:
     """Return the triangles between the middles of the cells that have a height, if any do."""
     rows, columns = np.indices(heights.shape).reshape(2, -1) + 0.5
-    positions = np.column_stack([*(grid * (columns, rows)), heights.ravel()])
+    positions = np.column_stack([*(grid @ (columns, rows)), heights.ravel()])
     width = heights.shape[1]
     firsts = np.arange(heights.size).reshape(heights.shape)[:-1, :-1].reshape(-1, 1, 1)
     faces = (firsts + np.array([[0, width, 1], [1, width, width + 1]])).reshape(-1, 3)
@@ -180,7 +179,7 @@ def _picture(
     layers = np.empty((len(bands), texels * shape[0], texels * shape[1]), np.float32)
     with _reading(Path(photo.name)):
         for band, layer in zip(bands, layers, strict=True):
-            _resampled(photo, band, layer, grid * _scaling(1 / texels), surface.crs, "average")
+            _resampled(photo, band, layer, _regridded(grid, 1 / texels), surface.crs, "average")
     shown = np.isfinite(layers).any(axis=0) & (layers[3:] > 0).all(axis=0)
     white = {"uint8": 255, "uint16": 65535}.get(photo.dtypes[0], 1)
     rgb = np.where(shown, np.clip(np.nan_to_num(layers[:3]) * (255 / white), 0, 255), _GREY)

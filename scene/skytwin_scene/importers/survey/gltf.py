@@ -1,6 +1,6 @@
 """Textured glTF meshes, with Draco or without."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -129,7 +129,7 @@ def _texture(gltf: Gltf, index: int) -> Image:
     return decode_texture(content.tobytes(), gltf.path)
 
 
-def _vertex_rgb(positions: list[Floats], colours: list[Floats | None]) -> Floats | None:
+def _vertex_rgb(positions: Sequence[Floats], colours: Sequence[Floats | None]) -> Floats | None:
     if all(each is None for each in colours):
         return None
     pairs = zip(positions, colours, strict=True)

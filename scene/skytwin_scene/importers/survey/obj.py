@@ -46,8 +46,8 @@ class _Content:
         elif keyword == "vt":
             self.uv.extend((float(words[0]), 1 - float(words[1])))
         elif keyword == "f":
-            first, second, third, *rest = map(self._corner, words)
-            for last in (third, *rest):
+            first, second, third, *others = map(self._corner, words)
+            for last in (third, *others):
                 self.corners[self.material].extend((*first, *second, *last))
                 second = last
         elif keyword == "usemtl":

@@ -112,7 +112,7 @@ class Cloud:
         for start in range(0, len(centres_m), _SHAPED_POINTS):
             own = slice(start, start + _SHAPED_POINTS)
             sigmas_m, wxyz = _shapes(tree, centres_m[own], spacing_m)
-            colours = rgb[own] / (255 if self._brightest <= 255 else 65535)
+            colours: Floats = rgb[own] / (255 if self._brightest <= 255 else 65535)
             if not self.is_coloured:
                 colours = _sunlit_grey(sigmas_m, wxyz)
             opacities = np.full(len(wxyz), _OPACITY, np.float32)

@@ -86,7 +86,7 @@ class Gltf:
     def normalised(self, index: int, stored: NDArray[Any]) -> NDArray[Any]:
         """Return an accessor's integers as fractions, if it says that they are."""
         if self.description["accessors"][index].get("normalized") and stored.dtype.kind != "f":
-            return np.maximum(stored / np.float32(np.iinfo(stored.dtype).max), -1)
+            return np.asarray(np.maximum(stored / np.float32(np.iinfo(stored.dtype).max), -1))
         return stored
 
     def view(self, index: int) -> NDArray[np.uint8]:
@@ -96,7 +96,7 @@ class Gltf:
         content = self._buffers[view["buffer"]][start : start + view["byteLength"]]
         if len(content) != view["byteLength"]:
             raise ValueError("a buffer is shorter than it says")
-        return content
+        return np.asarray(content)
 
     def content(self, uri: str) -> NDArray[np.uint8]:
         """Return the bytes that a URI holds, or those of the file that it names."""

@@ -67,6 +67,7 @@ def caption(view: EpisodeView, name: str, most_width: float, scale: float) -> Sp
     if scene is not None:
         remarks = {
             "synthetic": scene.synthetic,
+            "untrained splats": scene.splats_untrained,
             "mesh only": scene.splats is None,
             "no mesh: hiding is estimated": scene.mesh is None,
         }
