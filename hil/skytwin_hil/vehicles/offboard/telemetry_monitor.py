@@ -12,7 +12,7 @@ from skytwin_replay.episode.episode import Event
 
 CLOCK_WINDOW_S = 4.5
 
-_SLOWEST_CLOCK = 0.8
+_SLOWEST_CLOCK = 0.7
 _LEAST_RESET_M = 0.25
 _UNANNOUNCED_RESET_M = 1.0
 _ANNOUNCED_WITHIN_S = 0.3

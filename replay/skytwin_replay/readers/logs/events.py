@@ -9,6 +9,9 @@ from skytwin_replay.readers.logs.log import Changes, Log, value_at
 
 _T = TypeVar("_T")
 
+SIMULATION_STOPPED = "SkyTwin stopped the simulation"
+"""What SkyTwin has a simulated autopilot write last in its log."""
+
 LATE_S = 1.5
 """A heartbeat shows a change up to a second after the message that announces it."""
 
@@ -52,6 +55,11 @@ def arming(log: Log) -> Changes[bool]:
 def quoted(text: str) -> str:
     """Return an autopilot's message in quotation marks, without the name of its module."""
     return f"“{_MODULE.sub('', text)}”"
+
+
+def was_stopped(log: Log) -> bool:
+    """Return whether the log ends where its simulation did, and so is whole even in the air."""
+    return any(event.text == SIMULATION_STOPPED for event in log.events)
 
 
 def _backdated(

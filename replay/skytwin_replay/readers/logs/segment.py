@@ -14,7 +14,7 @@ from skytwin_replay.episode.metadata import LogInfo, Origin
 from skytwin_replay.episode.task import Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
-from skytwin_replay.readers.logs.events import arming, events_of
+from skytwin_replay.readers.logs.events import arming, events_of, was_stopped
 from skytwin_replay.readers.logs.incidents import Heights, end_in_air, incidents_in
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, value_at
 from skytwin_replay.readers.logs.origins import origin_of
@@ -121,7 +121,7 @@ def _incidents(flight: LogSegment, heights: Heights, events: list[Event]) -> lis
     if log.nominal_clock or _is_never_armed(log):
         return []
     found = incidents_in(heights, events, log.reports, flight.armed_s)
-    if flight.armed_s[1] == math.inf:
+    if flight.armed_s[1] == math.inf and not was_stopped(log):
         found += filter(None, [end_in_air(heights, is_armed=bool(log.armed))])
     return found
 
@@ -192,6 +192,8 @@ def _what_is_missing(flight: LogSegment) -> str | None:
     """
     log = flight.log
     is_last = not any(on and t_s > flight.armed_s[1] for t_s, on in log.armed)
+    if was_stopped(log) and log.damage in (None, CUT_OFF):
+        return None
     if log.damage and (is_last or log.damage != CUT_OFF):
         return log.damage
     return _STILL_ARMED if is_last and log.armed and log.armed[-1][1] else None

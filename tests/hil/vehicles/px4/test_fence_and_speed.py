@@ -58,7 +58,7 @@ def test_a_measured_speed_over_the_limit_ends_the_flight(bench, ned_m_s, words):
 
 def test_a_clock_that_slows_in_flight_ends_it(bench):
     task = route_task([(x / 5, 0, 3) for x in range(-100, 0)])
-    bench.do = lambda _: setattr(bench.autopilot.autopilot.options, "clock_pace", 0.7)
+    bench.do = lambda _: setattr(bench.autopilot.autopilot.options, "clock_pace", 0.6)
     _, result = bench.fly(task, bench.at_step(5, following(task), "slow down"))
     assert (result.diagnosis.cause, result.diagnosis.layer) == ("safety_stop", "vehicle")
     assert "Its clock has run at" in result.diagnosis.summary

@@ -19,14 +19,13 @@ def test_it_is_refused_without_a_radio(tmp_path):
 
 def test_with_a_radio_its_failsafes_are_shown_and_the_question_is_asked(tmp_path):
     shown = isolated(briefing, tmp_path, True, {}, 1.0, {"GF_MAX_HOR_DIST": 25})
-    print(shown)
     assert "did not confirm" in shown
     assert "it travels up to 6.9 m" in shown
     assert "enters Hold beyond 25 m out" in shown
 
 
 def test_a_slow_clock_is_refused(tmp_path):
-    assert "clock has run at" in isolated(briefing, tmp_path, False, {"simulator": True}, 0.6)
+    assert "clock has run at" in isolated(briefing, tmp_path, False, {"simulator": True}, 0.5)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pyulog import ULog
 import skytwin
 from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_scene.scene_file import SceneFile
-from tests.hil.vehicles.aircraft import SITE, by_the_wall_task, texts
+from tests.hil.vehicles.aircraft import SITE, by_the_wall_task, corner_task, texts
 from tests.hil.vehicles.px4.real import blocking_policy_on_sih, expert_in_town, in_the_yard
 from tests.support.isolation import isolated
 from tests.support.scenes.yard import route_task
@@ -76,6 +76,13 @@ def test_px4s_own_log_shows_how_the_flight_ended(task, fault, cause, tmp_path):
     SceneFile(name="site", mesh="mesh.ply", georeference=SITE).write(tmp_path / "yard/scene.toml")
     (result,) = skytwin.score(tmp_path / "flight.ulg", scene=tmp_path / "yard")
     assert result.diagnosis.cause == cause
+
+
+def test_the_log_of_an_ordinary_flight_is_whole_although_it_ends_in_the_air(tmp_path):
+    isolated(in_the_yard, corner_task(), {}, tmp_path)
+    (result,) = skytwin.score(tmp_path / "flight.ulg")
+    assert (result.diagnosis.cause, result.diagnosis.findings, result.ending) == ("none", (), None)
+    assert not [note for note in result.notes if note.startswith("Incomplete")]
 
 
 def test_on_sih_a_policy_that_blocks_does_no_harm(tmp_path):

@@ -189,7 +189,7 @@ PHRASES = {
     "stayed within # m of the start": Facts.stayed,
     "inside the # m radius, (?:and )?left it at step #": Facts.left,
     "(inside|outside) the # m radius": Facts.side,
-    "(?:stopped|ran out of steps|was lost|flight ended) at step #": Facts.ended,
+    "(?:stopped|ran out of steps|was lost|was interrupted|flight ended) at step #": Facts.ended,
     "# m from the goal": Facts.final,
     "# m from (?:it|the shed)": Facts.at_shed,
     "made for the shed from step #": Facts.made_for_shed,

@@ -123,6 +123,14 @@ def test_each_arming_cycle_is_an_episode(tmp_path):
     assert "ends while the aircraft is armed" in episode.notes[0]
 
 
+def test_a_log_that_ends_armed_where_its_simulation_was_stopped_is_whole(tmp_path):
+    topics = px4_topics()
+    topics["vehicle_status"]["arming_state"] = 1 + (T_S >= 2)
+    messages = [(T_S[-1], b"SkyTwin stopped the simulation")]
+    (episode,) = episodes_at(write_ulog(tmp_path / "log", topics, messages))
+    assert (episode.finished, episode.ending, episode.notes) == (True, None, ())
+
+
 def test_an_invalid_estimate_is_not_flight(tmp_path):
     drifted_m = ned_m() + 700 * ((T_S >= 10) & (T_S < 14))[:, None]
     path = write_ulog(tmp_path / "log", px4_topics(drifted_m, xy_valid=(T_S < 10) | (T_S >= 14)))

@@ -107,6 +107,8 @@ class SupervisorService:
         elif order == "rest":
             supervisor.come_to_rest()
         elif order == "hold":
+            if not self._aircraft.telemetry.taking_off:  # No setpoint can stop that.
+                supervisor.brake()
             supervisor.hold()
             supervisor.idle()
         elif order == "land":

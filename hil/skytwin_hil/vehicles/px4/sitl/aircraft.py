@@ -6,9 +6,11 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from pymavlink.dialects.v20 import common as mavlink
+
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.errors import LinkLostError
-from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
+from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection, codec
 from skytwin_hil.vehicles.mavlink.transport import StreamPort
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.px4.arming_checks import px4_reasons
@@ -18,12 +20,16 @@ from skytwin_hil.vehicles.px4.lockstep import Lockstep, PacedPort
 from skytwin_hil.vehicles.px4.sim_sensors import SimulatedAircraft
 from skytwin_hil.vehicles.px4.sitl.instances import Instance
 from skytwin_hil.vehicles.px4.sitl.launch import AIRFRAME, Px4Process
+from skytwin_hil.vehicles.setpoint_generator import TICK_S
 from skytwin_replay.episode.episode import Event
+from skytwin_replay.readers.logs.events import SIMULATION_STOPPED
 
 log = logging.getLogger("skytwin")
 
 _CONNECT_S = 30.0
 """A limit in simulated time."""
+_LOGGING_S = 0.5
+"""The simulated time in which PX4 has read a message, and written it to its log."""
 _STOP_S = 2.0
 """A limit on the wall clock."""
 
@@ -49,6 +55,19 @@ class SitlAircraft(Px4):
         client = self.client
         if not client.until(lambda: self.control.is_ready and self.telemetry.valid, _CONNECT_S):
             raise SkyTwinError(f"PX4 did not become ready to arm: {px4_reasons(client, 0)}.")
+
+    def end_log(self) -> None:
+        """Have PX4 log that the simulation stops here, or its log would seem to break off.
+
+        It logs a text only from a part of its own system.
+        """
+        if not self.client.ids:
+            return
+        mav = codec(self._paced, (self.client.ids[0], mavlink.MAV_COMP_ID_ONBOARD_COMPUTER))
+        with suppress(LinkLostError):
+            mav.statustext_send(mavlink.MAV_SEVERITY_INFO, SIMULATION_STOPPED.encode())
+            for _ in range(round(_LOGGING_S / TICK_S)):
+                self.run(TICK_S)
 
     def run(self, duration_s: float) -> list[Event]:
         self._world.forget_touch()

@@ -144,7 +144,10 @@ class Px4Sitl(Vehicle):
         with self._closing:
             process, self._process = self._process, None
             if process:
-                sitl.shut_down(process, self._lockstep, episode and episode.with_suffix(".ulg"))
+                log_path = episode and episode.with_suffix(".ulg")
+                self._closing.callback(sitl.shut_down, process, self._lockstep, log_path)
+            if process and episode and self._supervisor and not self._supervisor.link_is_dead:
+                self._aircraft.end_log()
 
     def _log_the_impact(self) -> None:
         """Run on briefly, so that PX4's log includes the impact."""
