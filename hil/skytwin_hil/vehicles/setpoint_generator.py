@@ -76,9 +76,9 @@ class SetpointGenerator:
         """While streaming a step, how much of it remains after the tick under way."""
 
     @property
-    def lead_m(self) -> Floats:
-        """The position from which the next step starts."""
-        return self._lead.bare().pose.position_m
+    def lead(self) -> Pose:
+        """The pose from which the next step starts."""
+        return self._lead.bare().pose
 
     def follow(self, setpoint: Setpoint) -> list[VehicleState]:
         """Fly one step, and return a sample for each tick."""

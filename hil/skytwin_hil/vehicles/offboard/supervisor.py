@@ -112,7 +112,7 @@ class OffboardSupervisor:
         """Fly one step, as far as the safety checks allow."""
         stop = None
         if self._monitor and self.streaming:
-            allowed = self._monitor.allow(self._generator.lead_m, setpoint.pose.position_m)
+            allowed = self._monitor.allow(self._generator.lead.position_m, setpoint.pose.position_m)
             setpoint = replace(setpoint, pose=Pose(allowed.position_m, setpoint.pose.wxyz))
             now_s, stop = self._aircraft.now_s, allowed.stop
             self._events += [Event(now_s, "limited", text, "policy") for text in allowed.changes]
@@ -184,9 +184,8 @@ class OffboardSupervisor:
         """Fly a step, slowly where it nears the fence."""
         parts = []
         if self._monitor:
-            start = Pose.level(self._generator.lead_m, self._sent.yaw_rad)
             fastest_m_s = partial(self._monitor.fastest_m_s, phase=self._phase)
-            parts = slowed(start, step, self._limits, fastest_m_s)
+            parts = slowed(self._generator.lead, step, self._limits, fastest_m_s)
         if parts and self._phase == "task":
             self._events.append(Event(self._aircraft.now_s, "limited", _SLOWED, "policy"))
         may_hurry, self._may_hurry = self._may_hurry, False
