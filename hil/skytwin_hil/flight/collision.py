@@ -53,4 +53,7 @@ def _touching(after: VehicleState, contact: Contact) -> VehicleState:
     )
     place = ", ".join(f"{value:.1f}" for value in contact.point_m)
     event = Event(contact.t_s, "contact", f"Touched the mesh at ({place}).")
-    return replace(after, t_s=contact.t_s, true=true, estimated=estimated, events=(event,), age_s=0)
+    touching = replace(after, t_s=contact.t_s, true=true, events=(event,))
+    if after.true and (age_s := after.age_s - (after.t_s - contact.t_s)) > 0:
+        return replace(touching, age_s=age_s)  # A late estimate is still of an earlier moment.
+    return replace(touching, estimated=estimated, age_s=0)

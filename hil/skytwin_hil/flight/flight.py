@@ -140,6 +140,7 @@ class Flight:
         """
         if self.ending is not None:
             raise SkyTwinError(f"This flight has ended ({self.ending}).")
+        self._record_camera_news()
         if not self._is_in_time():
             return None if self.ending else self.observe()
         try:
@@ -174,8 +175,7 @@ class Flight:
                 self._record_event(Event(self._now.t_s, "link_lost", str(error), "link"))
                 return None
             self.poll()  # It may have waited, and the pose must be that of the picture.
-        for event in self._cameras.advance(self._now):
-            self._record_event(event)
+        self._cameras.advance(self._now)
         return self._observe()
 
     def _observe(self) -> Any:
@@ -189,8 +189,8 @@ class Flight:
             now.t_s,
             now.observed,
             now.velocity_m_s,
-            images,
-            cache(untimed(partial(cameras.depths_m, now))),
+            cameras.for_policy(images, now),
+            cameras.for_policy(cache(untimed(partial(cameras.depths_m, now))), now),
             untimed(cameras.first_image),
             tuple(self._earlier),
         )
@@ -200,6 +200,7 @@ class Flight:
 
     def abort(self, ending: Ending, text: str, reply: str | None = None) -> None:
         """End the episode now, for a reason that the caller gives."""
+        self._record_camera_news()
         if reply is not None and self.ending is None:
             self._recorder.decision(self._now.t_s, Decision(self.step_count, None, reply))
         self._record_samples(self._delay.take_held())
@@ -312,6 +313,10 @@ class Flight:
                 self._record_event(event)
             if self.ending:
                 return
+
+    def _record_camera_news(self) -> None:
+        for event in self._cameras.news():
+            self._record_event(event)
 
     def _record_event(self, event: Event) -> None:
         if self.ending is not None:

@@ -162,8 +162,20 @@ class Metadata:
     @property
     def has_link_faults(self) -> bool:
         """Whether faults were injected into the link to the vehicle."""
-        faults = self.flown.vehicle and self.flown.vehicle.settings.get("link")
-        return isinstance(faults, dict) and any(faults[key] for key in faults if key != "from_s")
+        return any(value for key, value in self._faults("link").items() if key != "from_s")
+
+    @property
+    def link_delay_s(self) -> float:
+        """The delay that was injected into the link, each way."""
+        return self._fault_size("link", "delay_s")
+
+    @property
+    def gps_delay_s(self) -> float:
+        return self._fault_size("gps", "delay_s")
+
+    @property
+    def has_wind(self) -> bool:
+        return any(self._fault_size("wind", key) for key in ("speed_m_s", "gust_m_s"))
 
     @property
     def is_dry_run(self) -> bool | None:
@@ -171,3 +183,11 @@ class Metadata:
         if self.dry_run is None and self.flown.vehicle:
             return self.flown.vehicle.settings.get("dry_run")
         return self.dry_run
+
+    def _fault_size(self, table: str, key: str) -> float:
+        size = self._faults(table).get(key)
+        return size if isinstance(size, int | float) else 0.0
+
+    def _faults(self, table: str) -> dict[str, Any]:
+        faults = self.flown.vehicle and self.flown.vehicle.settings.get(table)
+        return faults if isinstance(faults, dict) else {}

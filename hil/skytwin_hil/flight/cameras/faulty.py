@@ -9,8 +9,9 @@ import numpy as np
 import PIL.Image
 
 from skytwin_core.geometry.camera import Mount
-from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.flight.cameras.damage import Damage, damage_event, damage_of
 from skytwin_hil.flight.cameras.degrade import degraded
 from skytwin_hil.flight.cameras.twin import Capture, TwinCameras
 from skytwin_hil.vehicles import settings_of
@@ -53,56 +54,79 @@ class FaultyCameras:
             )
         self._twin, self._faults, self._seed, self.name = twin, faults, seed, twin.name
         self._names = faults.names or names
-        self._untold = changes_of("camera", faults)
-        self.first_step_s = 0.0
+        self._unbegun = changes_of("camera", faults)
+        self._news: list[Event] = []
+        self._first_step_s = 0.0
         self._shown: dict[float, VehicleState] = {}
         """For each observation's time, the state from which its pictures were taken."""
         self._last: VehicleState | None = None
+        self._damage: dict[float, set[Damage]] = {}
+        self._given: set[Damage] = set()
 
-    def advance(self, now: VehicleState) -> list[Event]:
-        """Decide whether this moment's frame is dropped, and return the events of a new fault."""
+    def advance(self, now: VehicleState) -> None:
+        """Decide whether this moment's frame is dropped, and note if the faults have begun."""
         if self._last is None:
-            self.first_step_s = now.t_s
+            self._first_step_s = now.t_s
         if now.t_s not in self._shown:
-            is_lost = self.acts_at(now) and self._random(_DROP, now).random() < self._faults.dropped
+            is_lost = (
+                self._acts_at(now) and self._random(_DROP, now).random() < self._faults.dropped
+            )
             self._last = self._shown[now.t_s] = self._last if is_lost and self._last else now
-        if not self.acts_at(now):
-            return []
-        untold, self._untold = self._untold, []
-        return [replace(event, t_s=now.t_s) for event in untold]
+        if self._acts_at(now):
+            self._news += [replace(event, t_s=now.t_s) for event in self._unbegun]
+            self._unbegun = []
 
-    def acts_at(self, when: VehicleState) -> bool:
+    def note_given(self, when: VehicleState) -> None:
+        """Note that a moment's pictures or depths went to the policy, not just to the file."""
+        for damage in sorted(self._damage.pop(when.t_s, set()) - self._given):
+            self._given.add(damage)
+            self._news.append(damage_event(when.t_s, damage))
+
+    def news(self) -> list[Event]:
+        """Return the events since the last call. Each kind of damage is told once."""
+        news, self._news = self._news, []
+        return news
+
+    def _acts_at(self, when: VehicleState) -> bool:
         return self._since_s(when) >= self._faults.from_s - _INSTANT_S
 
     def capture(self, mounts: Sequence[Mount], now: VehicleState) -> list[Capture]:
-        return [replace(self._capture(mount, now), t_s=now.t_s) for mount in mounts]
+        return [Capture(now.t_s, mount.name, self._image(mount, now)) for mount in mounts]
 
     def depths_m(self, mounts: Sequence[Mount], now: VehicleState) -> dict[str, Floats]:
         """Return each camera's depth. It shares a tilt and dropped frames, and nothing else."""
-        views = (self._view(mount, now) for mount in mounts)
-        return {mount.name: self._twin.depths_m([mount], at)[mount.name] for mount, at, _ in views}
+        depths_m = {}
+        for mount in mounts:
+            aimed, shown, _ = self._view(mount, now)
+            depths_m |= self._twin.depths_m([aimed], shown)
+            if aimed != mount or shown.t_s != now.t_s:
+                self._damage.setdefault(now.t_s, set()).add("frames_altered")
+        return depths_m
 
     def _view(self, mount: Mount, now: VehicleState) -> tuple[Mount, VehicleState, bool]:
         """Return how the camera really points, the state that it shows, and if that has faults."""
         if mount.name not in self._names:
             return mount, now, False
         shown = self._shown.get(now.t_s, now)
-        if not self.acts_at(shown):
+        if not self._acts_at(shown):
             return mount, shown, False
         return replace(mount, pitch_deg=mount.pitch_deg - self._faults.tilt_deg), shown, True
 
-    def _capture(self, mount: Mount, now: VehicleState) -> Capture:
-        mount, shown, has_faults = self._view(mount, now)
-        (capture,) = self._twin.capture([mount], shown)
-        if not has_faults:
-            return capture
-        camera = zlib.crc32(mount.name.encode())
-        cover_rad = np.random.default_rng([self._seed, _COVER, camera]).uniform(0, math.tau)
-        ranges_m = self._ranges_m(mount, shown) if self._faults.fog else None
-        random = self._random(_NOISE + camera, shown)
-        return replace(
-            capture, image=degraded(capture.image, self._faults, ranges_m, cover_rad, random)
-        )
+    def _image(self, mount: Mount, now: VehicleState) -> Image:
+        aimed, shown, has_faults = self._view(mount, now)
+        clean = image = self._twin.capture([aimed], shown)[0].image
+        if has_faults:
+            camera = zlib.crc32(mount.name.encode())
+            cover_rad = np.random.default_rng([self._seed, _COVER, camera]).uniform(0, math.tau)
+            ranges_m = self._ranges_m(aimed, shown) if self._faults.fog else None
+            random = self._random(_NOISE + camera, shown)
+            image = degraded(image, self._faults, ranges_m, cover_rad, random)
+        if "frames_ruined" not in self._given:
+            if aimed != mount or shown.t_s != now.t_s:
+                clean = self._twin.capture([mount], now)[0].image
+            if damage := damage_of(clean, image):
+                self._damage.setdefault(now.t_s, set()).add(damage)
+        return image
 
     def _ranges_m(self, mount: Mount, shown: VehicleState) -> Floats:
         """Return the distance to what each delivered pixel shows."""
@@ -112,7 +136,7 @@ class FaultyCameras:
         return np.asarray(ranges.resize(size, PIL.Image.Resampling.NEAREST))
 
     def _since_s(self, when: VehicleState) -> float:
-        return max(when.t_s - self.first_step_s, 0.0)
+        return max(when.t_s - self._first_step_s, 0.0)
 
     def _random(self, stream: int, when: VehicleState) -> np.random.Generator:
         return np.random.default_rng([self._seed, stream, round(1000 * self._since_s(when))])

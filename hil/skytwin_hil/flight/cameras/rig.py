@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
@@ -13,6 +14,8 @@ from skytwin_hil.flight.cameras.twin import CameraSource, Capture, TwinCameras
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.episode import Event
+
+_Read = TypeVar("_Read")
 
 
 class CameraRig:
@@ -38,9 +41,25 @@ class CameraRig:
             self.real.twin_view(now)
         self.source.capture(self._mounts, now)
 
-    def advance(self, now: VehicleState) -> list[Event]:
-        """Move any injected faults on to an observation, and return the events that record them."""
-        return self._faulty.advance(now) if self._faulty else []
+    def advance(self, now: VehicleState) -> None:
+        """Move any injected faults on to a new observation."""
+        if self._faulty:
+            self._faulty.advance(now)
+
+    def for_policy(self, read: Callable[[], _Read], now: VehicleState) -> Callable[[], _Read]:
+        """Return `read`, made to note that the policy has had this moment's faulty pictures."""
+
+        def noted() -> _Read:
+            pictures = read()
+            if self._faulty:
+                self._faulty.note_given(now)
+            return pictures
+
+        return noted
+
+    def news(self) -> list[Event]:
+        """Return the events of injected faults since the last call."""
+        return self._faulty.news() if self._faulty else []
 
     def lazy_images(self, now: VehicleState, at_start: bool) -> Callable[[], dict[str, Image]]:
         """Return a function that gives the images of this moment. It renders only when called."""

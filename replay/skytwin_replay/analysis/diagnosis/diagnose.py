@@ -14,6 +14,7 @@ from skytwin_replay.analysis.diagnosis.collision import (
 )
 from skytwin_replay.analysis.diagnosis.events import survived
 from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault, step_at, when
+from skytwin_replay.analysis.diagnosis.injected.blame import with_injected_blamed
 from skytwin_replay.analysis.diagnosis.route import phrases
 from skytwin_replay.analysis.diagnosis.route.causes import recovered_slip, route_fault
 from skytwin_replay.analysis.diagnosis.route.errors import RouteErrors
@@ -65,6 +66,7 @@ def diagnose(
         nothing = Fault("none", "Nothing went wrong that shows without a route or a goal.")
         diagnosis = _diagnosis(episode, None, faults[0].beside(*faults[1:]) if faults else nothing)
 
+    diagnosis = with_injected_blamed(diagnosis, episode, sweep.contact if sweep else None, rules)
     if errors is not None:
         diagnosis = _with_story(diagnosis, errors, collision.t_s if collision else None)
     if search is not None:

@@ -110,7 +110,8 @@ def _estimate(episode: Episode) -> Disagreement | None:
         if heard.mean() > 0.5:  # A long delay reads as one outage after another.
             track, gaps_m = track[heard], gaps_m[heard]
     delay_s = _delay_s(track, estimated, gaps_m)
-    return replace(found, layer="link", delay_s=delay_s) if delay_s else found
+    is_late_link = delay_s and not episode.metadata.gps_delay_s
+    return replace(found, layer="link" if is_late_link else found.layer, delay_s=delay_s)
 
 
 def _bridged(t_s: Floats, gaps: Floats, known: Bools) -> Floats:

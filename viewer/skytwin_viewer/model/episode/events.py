@@ -42,6 +42,7 @@ _TOPICS: dict[str, Topic] = {
     "server_error": "safety",
     "limited": "safety",
     "refused": "safety",
+    "fault_injected": "safety",
 }
 _SAME_RESET_S = 0.5
 

@@ -1,0 +1,1 @@
+"""Blame in a flight with injected faults. A fault counts only where its effect shows."""
