@@ -11,7 +11,7 @@ import PIL.Image
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.flight.cameras.damage import Damage, damage_event, damage_of
+from skytwin_hil.flight.cameras.damage import Damage, damage_event, damage_of, damage_of_view
 from skytwin_hil.flight.cameras.degrade import degraded
 from skytwin_hil.flight.cameras.twin import Capture, TwinCameras
 from skytwin_hil.vehicles import settings_of
@@ -95,7 +95,7 @@ class FaultyCameras:
 
     def depths_m(self, mounts: Sequence[Mount], now: VehicleState) -> dict[str, Floats]:
         """Return each camera's depth. It shares a tilt and dropped frames, and nothing else."""
-        depths_m = {}
+        depths_m: dict[str, Floats] = {}
         for mount in mounts:
             aimed, shown, _ = self._view(mount, now)
             depths_m |= self._twin.depths_m([aimed], shown)
@@ -114,7 +114,7 @@ class FaultyCameras:
 
     def _image(self, mount: Mount, now: VehicleState) -> Image:
         aimed, shown, has_faults = self._view(mount, now)
-        clean = image = self._twin.capture([aimed], shown)[0].image
+        taken = image = self._twin.capture([aimed], shown)[0].image
         if has_faults:
             camera = zlib.crc32(mount.name.encode())
             cover_rad = np.random.default_rng([self._seed, _COVER, camera]).uniform(0, math.tau)
@@ -122,10 +122,10 @@ class FaultyCameras:
             random = self._random(_NOISE + camera, shown)
             image = degraded(image, self._faults, ranges_m, cover_rad, random)
         if "frames_ruined" not in self._given:
+            damage = [damage_of(taken, image)]
             if aimed != mount or shown.t_s != now.t_s:
-                clean = self._twin.capture([mount], now)[0].image
-            if damage := damage_of(clean, image):
-                self._damage.setdefault(now.t_s, set()).add(damage)
+                damage.append(damage_of_view(self._twin.capture([mount], now)[0].image, taken))
+            self._damage.setdefault(now.t_s, set()).update(filter(None, damage))
         return image
 
     def _ranges_m(self, mount: Mount, shown: VehicleState) -> Floats:

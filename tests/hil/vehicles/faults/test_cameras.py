@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from skytwin import SkyTwinError, Stop, Velocity
+from skytwin_hil.flight.cameras.damage import damage_of, damage_of_view
 from skytwin_hil.flight.options import vehicle_config
 from skytwin_hil.flight.runner import result_of, run_episode
 from skytwin_replay.episode.config import ComponentConfig
@@ -96,10 +97,10 @@ def test_pictures_depend_on_the_seed_and_not_on_what_is_recorded(yard, tmp_path)
 
 
 def test_the_recorded_frames_are_those_that_the_policy_got(yard, tmp_path, clean):
-    faults = EVERY_FAULT | {"noise": 0}
-    got = pictures(yard, faults, path=tmp_path / "flight.mcap")
+    got = pictures(yard, EVERY_FAULT, path=tmp_path / "flight.mcap")
     frames = np.array([frame.load() for frame in read_recording(tmp_path / "flight.mcap").frames])
-    assert np.abs(frames[:12] - got[:12]).mean() < 2 < 20 < np.abs(frames[:12] - clean[:12]).mean()
+    assert np.array_equal(frames, got)
+    assert np.abs(frames - clean).mean() > 20
 
 
 def by_sight(clean):
@@ -167,3 +168,11 @@ def test_a_fault_that_cannot_have_misled_a_policy_is_no_excuse(yard, tmp_path, f
 def test_fog_is_refused_where_nothing_gives_distances(yard):
     with pytest.raises(SkyTwinError, match=r"`camera.fog`.*mesh"):
         flight(replace(yard, mesh_path=None), {"fog": 0.5})
+
+
+def test_a_small_shift_of_a_detailed_picture_does_not_ruin_it():
+    detail = np.random.default_rng(0).integers(0, 200, (96, 128, 3))
+    picture = (detail + np.linspace(0, 55, 96)[:, None, None]).astype(np.uint8)
+    assert damage_of(picture[2:], picture[:-2]) == "frames_ruined"
+    assert damage_of_view(picture[2:], picture[:-2]) == "frames_altered"
+    assert damage_of_view(picture, picture[::-1]) == "frames_ruined"

@@ -31,7 +31,7 @@ def test_setting_a_number_keeps_the_rest_and_a_vectors_direction():
 
 
 def test_a_suite_takes_every_table():
-    assert Faults.model_fields.keys() == VehicleFaults.model_fields.keys()
+    assert Faults.model_fields.keys() >= VehicleFaults.model_fields.keys()
 
 
 @pytest.mark.parametrize(

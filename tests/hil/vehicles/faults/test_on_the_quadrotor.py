@@ -25,6 +25,7 @@ QUADROTOR = {"kind": "quadrotor"}
 HERE = Pose.level(np.array([0.0, 0, 100]), 0.0)
 AHEAD = Pose.level(np.array([40.0, 0, 100]), 0.0)
 G = 9.80665
+SLOW = pytest.mark.slow
 
 
 def samples(target=HERE, seconds=8.0, **settings):
@@ -112,7 +113,9 @@ def test_sensors_err_by_what_was_asked_and_the_aircraft_the_other_way():
     ],
     ids=str,
 )
-@pytest.mark.parametrize("others", [{}, HARMLESS], ids=["alone", "among harmless ones"])
+@pytest.mark.parametrize(
+    "others", [pytest.param({}, marks=SLOW), HARMLESS], ids=["alone", "among harmless ones"]
+)
 def test_a_fault_that_fails_the_flight_is_blamed_on_its_layer(yard, tmp_path, fault, layer, others):
     episode, diagnosis = diagnosed(QUADROTOR | others | fault, yard, LINE, tmp_path)
     assert diagnosis.layer == layer, diagnosis
@@ -131,7 +134,7 @@ def test_harmless_faults_fail_nothing(yard, tmp_path):
     assert diagnosed(QUADROTOR | HARMLESS, yard, LINE, tmp_path)[1].cause == "none"
 
 
-@pytest.mark.parametrize("pacing", ["stream", "settle"])
+@pytest.mark.parametrize("pacing", ["stream", pytest.param("settle", marks=SLOW)])
 @pytest.mark.parametrize("faults", [HARMLESS, {"link": {"delay_s": 0.3}}], ids=["all", "delay"])
 @pytest.mark.parametrize("error", ["veers", "hits the wall", "stops early", "overshoots"])
 def test_harmless_faults_do_not_excuse_a_policy(yard, tmp_path, error, faults, pacing):
@@ -145,7 +148,7 @@ def test_harmless_faults_do_not_excuse_a_policy(yard, tmp_path, error, faults, p
     assert diagnosis.layer == "policy", diagnosis
 
 
-@pytest.mark.parametrize("delay_s", [0.6, 1.5])
+@pytest.mark.parametrize("delay_s", [0.6, pytest.param(1.5, marks=SLOW)])
 @pytest.mark.parametrize("y_m", [0, 20], ids=["at a wall", "in the open"])
 def test_a_policy_that_stops_in_time_on_a_prompt_link_is_not_blamed_on_a_late_one(
     yard, tmp_path, y_m, delay_s
@@ -155,5 +158,12 @@ def test_a_policy_that_stops_in_time_on_a_prompt_link_is_not_blamed_on_a_late_on
     vehicle = QUADROTOR | {"link": {"delay_s": delay_s}}
     late = diagnosed(vehicle, yard, task, tmp_path / "late", stopping_at(13))[1]
     assert prompt.cause == "none" != late.cause
-    # With the longer delay it hits the wall before it has seen any reason to stop.
-    assert late.layer == (None if (y_m, delay_s) == (0, 1.5) else "link"), late
+    assert late.layer == "link", late
+
+
+def test_nobody_is_blamed_for_a_wall_that_a_very_late_link_had_not_yet_shown(yard, tmp_path):
+    vehicle = QUADROTOR | {"link": {"delay_s": 1.5}}
+    task = replace(WALL_AHEAD, step_budget=200)
+    _, diagnosis = diagnosed(vehicle, yard, task, tmp_path, stopping_at(18))
+    assert (diagnosis.cause, diagnosis.layer) == ("collision", None)
+    assert "cannot tell" in diagnosis.summary

@@ -1,5 +1,7 @@
 """The twin's battery, in the place of the one that PX4 simulates for itself."""
 
+from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 from skytwin_hil.vehicles.mavlink.connection import codec
 from skytwin_hil.vehicles.mavlink.transport import Port
 
@@ -7,6 +9,15 @@ OWN_BATTERY_OFF = {"SIM_BAT_ENABLE": 0.0}
 
 _COMPONENT = 180
 _CELLS, _EMPTY_MV, _FULL_MV, _NO_CELL = 4, 3600, 4050, 65535
+
+
+def check_own_battery_is_off(client: MavlinkClient) -> None:
+    """Raise if PX4 booted with its own battery, whose reports would alternate with the twin's."""
+    if client.parameters(*OWN_BATTERY_OFF) != OWN_BATTERY_OFF:
+        raise SkyTwinError(
+            "`battery` faults need a PX4 that boots with SIM_BAT_ENABLE at 0, and this one did "
+            "not. Start it with PX4_PARAM_SIM_BAT_ENABLE=0 in its environment."
+        )
 
 
 class SmartBattery:

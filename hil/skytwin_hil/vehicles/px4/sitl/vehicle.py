@@ -32,7 +32,11 @@ from skytwin_hil.vehicles.px4.parameters import (
 from skytwin_hil.vehicles.px4.sim_sensors import STEP_S, SimulatedAircraft
 from skytwin_hil.vehicles.px4.sitl import aircraft as sitl
 from skytwin_hil.vehicles.px4.sitl import instances
-from skytwin_hil.vehicles.px4.sitl.battery import OWN_BATTERY_OFF, SmartBattery
+from skytwin_hil.vehicles.px4.sitl.battery import (
+    OWN_BATTERY_OFF,
+    SmartBattery,
+    check_own_battery_is_off,
+)
 from skytwin_hil.vehicles.px4.sitl.launch import Px4Process, command_for, takes_any_instance
 from skytwin_hil.vehicles.sim import quadrotor
 from skytwin_hil.vehicles.sim.faulty_physics import check_motors
@@ -189,6 +193,8 @@ class Px4Sitl(Vehicle):
         assert self._lockstep
         self._lockstep.boot()
         aircraft.find()
+        if self._faults.has("battery"):
+            check_own_battery_is_off(aircraft.client)
         parameters = apply_parameters(aircraft.client, self._parameters)
         facts = aircraft.connect()
         aircraft.wait_until_ready()
