@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from skytwin_core.files.access import read_text
+from skytwin_core.files.numbers import may_group_thousands
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 
@@ -14,7 +15,7 @@ OUR_DEFAULTS = {"COM_OBL_RC_ACT": 5.0, "SDLOG_PROFILE": 1.0}
 _MOST = 2000
 _TRIES = 3
 _NAME = r"[A-Za-z][A-Za-z0-9_]{0,15}"
-_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:e[-+]?\d+)?"
 _LINE = re.compile(
     r"(?:\d+[\s,;]+\d+[\s,;]+|param\s+set(?:-default)?\s+)?"
     rf'"?({_NAME})"?[\s,;=:]+"?({_NUMBER})"?(?:[\s;]+\d+)?[\s,;]*',
@@ -25,17 +26,24 @@ _THE_TWINS_OWN = re.compile(r"SYS_AUTOSTART|SYS_HITL|MAV_SYS_ID|IMU_INTEG_RATE|C
 
 def read_parameters(path: Path) -> dict[str, float]:
     """Read QGroundControl's export, `param set` lines, or a name and a value on each line."""
-    parameters = {}
+    values = {}
     for number, line in enumerate(read_text(path, "parameter file").split("\n"), start=1):
         if not (line := line.partition("#")[0].strip()).strip(",;"):
             continue
-        if not (found := _LINE.fullmatch(line)):
+        # Where commas part the cells, one in an unquoted value could part two as well.
+        if not (found := _LINE.fullmatch(line)) or ("," in found[2] and f",{found[2]}" in line):
             raise SkyTwinError(
                 f"{path}, line {number}: expected a parameter and its value, as in "
                 "`MPC_XY_VEL_MAX 8.5`."
             )
-        parameters[found[1].upper()] = float(found[2])
-    return parameters
+        values[found[1].upper()] = number, found[2]
+    with_commas = [(number, text) for number, text in values.values() if "," in text]
+    if with_commas and all(may_group_thousands(text, ",") for _, text in with_commas):
+        raise SkyTwinError(
+            "{}, line {}: `{}` could have decimals or thousands. Write it with a decimal point, or "
+            "with no separator.".format(path, *with_commas[0])
+        )
+    return {name: float(text.replace(",", ".")) for name, (_, text) in values.items()}
 
 
 def check_parameters(parameters: dict[str, float], where: object) -> None:

@@ -95,6 +95,8 @@ def test_a_real_aircraft_flies_one_episode(yard, tmp_path):
         "\ufeffMPC_XY_P,0.95\r\n\r\nCOM_OBL_RC_ACT,4\r\n,\r\n",
         "param set mpc_xy_p .95 # tuned\nparam set-default COM_OBL_RC_ACT 4",
         '"MPC_XY_P";"9.5e-1"\n  COM_OBL_RC_ACT = 4  ',
+        "1\t1\tMPC_XY_P\t0,950\t9\n1\t1\tCOM_OBL_RC_ACT\t4,000\t6\n",
+        'MPC_XY_P,"0,95"\nCOM_OBL_RC_ACT;4',
     ],
 )
 def test_parameter_files_read_alike(text, tmp_path):
@@ -102,7 +104,7 @@ def test_parameter_files_read_alike(text, tmp_path):
     assert read_parameters(tmp_path / "p.params") == {"MPC_XY_P": 0.95, "COM_OBL_RC_ACT": 4}
 
 
-@pytest.mark.parametrize("line", ["MPC_XY_P 0,95", "MPC_XY_P,0,95", "MPC_XY_P", "MPC_XY_P fast"])
+@pytest.mark.parametrize("line", ["MPC_XY_P 1,250", "MPC_XY_P,0,95", "MPC_XY_P", "MPC_XY_P fast"])
 def test_a_doubtful_parameter_line_is_named(line, tmp_path):
     (tmp_path / "p.params").write_text(f"# mine\n{line}\n")
     with pytest.raises(SkyTwinError, match="line 2"):
