@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
@@ -15,6 +16,7 @@ from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice
 from skytwin_replay.episode.task_kinds import TASKS, TaskKind
 from skytwin_replay.episode.trajectory import FARTHEST_M
 from skytwin_replay.readers.base import LoadOptions
+from skytwin_replay.readers.missions.task_file import is_task_file
 from skytwin_replay.runs.addresses import source_at
 from skytwin_scene.scene import Scene
 
@@ -28,6 +30,7 @@ def load_options(
     rules: RuleChoice | None = None,
     origin: Sequence[float] | str | None = None,
     heading: float | None = None,
+    heights_from: str | float | None = None,
     reference: str | Path | None = None,
     camera_pitch: float | None = None,
 ) -> LoadOptions:
@@ -37,7 +40,7 @@ def load_options(
         _optional_path(stages),
         _optional_path(tasks),
         rules or OwnRules(),
-        Placement(None if origin is None else _origin_m(origin), heading),
+        Placement(None if origin is None else _origin_m(origin), heading, _datum(heights_from)),
         camera_pitch_deg=camera_pitch,
     )
     if heading is not None and not math.isfinite(heading):
@@ -60,6 +63,17 @@ def _origin_m(given: Sequence[float] | str) -> tuple[float, ...]:
     raise SkyTwinError("--origin takes X,Y or X,Y,Z in the scene's metres, such as 12.5,-40.")
 
 
+def _datum(given: str | float | None) -> Literal["sea", "takeoff"] | float | None:
+    if given is None:
+        return None
+    if given in ("sea", "takeoff", "take-off"):
+        return "sea" if given == "sea" else "takeoff"
+    with suppress(ValueError, TypeError):
+        if abs(z_m := float(given)) <= FARTHEST_M:
+            return z_m
+    raise SkyTwinError("--heights-from takes `takeoff`, `sea`, or a z in the scene's metres.")
+
+
 def _reference(address: str, options: LoadOptions) -> tuple[Episode, tuple[Path, ...]]:
     """Return the reference episode, and the files that it was read from.
 
@@ -68,8 +82,18 @@ def _reference(address: str, options: LoadOptions) -> tuple[Episode, tuple[Path,
     name, _, seed = address.partition("#")
     if name not in TASKS or Path(name).exists():
         _, source = source_at(address, options)
+        if is_task_file(source.path):
+            return _own(source.path, options.scenes.find(None, None)), source.files
         return source.read(), source.files
     return _generated(name, seed or "0", options.scenes.find(None, None)), ()
+
+
+def _own(path: Path, scene: Scene | None) -> Episode:
+    from skytwin_hil.tasks.own import own_task
+
+    if scene is None:
+        raise SkyTwinError(f"{path}: a task file's task is set in a scene. Pass --scene.")
+    return Episode(path, own_task(path, scene)[0], scene.name, scene.source)
 
 
 def _generated(kind: TaskKind, seed: str, scene: Scene | None) -> Episode:

@@ -26,6 +26,7 @@ def _keywords(*names: str) -> dict[str, str]:
 READING: Spellings = _keywords("stages", "tasks")
 SCORING: Spellings = {
     **_keywords("scene", "scenes", "stages", "tasks", "origin", "heading", "reference"),
+    **_keywords("heights_from"),
     "--radius": 'rules["goal_radius_m"]',
 }
 FLYING: Spellings = {
@@ -51,7 +52,10 @@ SEARCHING: Spellings = {
 COMMAND_LINE_ONLY = ("--from", "--step", "--limit", "--camera-pitch", "--force", "--junit")
 
 _KNOWN = "|".join([*SCORING, *FLYING, *SEARCHING, *COMMAND_LINE_ONLY])
-_VALUES = r"demo|native|aerialdojo|huge-bench|semantic-goal|quadrotor|mavlink|site|virtual|udp:\S+"
+_VALUES = (
+    r"demo|native|aerialdojo|huge-bench|semantic-goal|quadrotor|mavlink|site|virtual|udp:\S+|"
+    "takeoff|sea"
+)
 _PLACEHOLDER = r"[A-Z]+(?:,[A-Z]+)+"
 _FLAG = re.compile(
     rf"`skytwin [^`]*`|(?P<alternative>,? or )?(?<![^\s`(])(?P<flag>{_KNOWN})(?![\w/-]|\.\w)"

@@ -29,6 +29,7 @@ def score(
     rules: Mapping[str, Any] | None = None,
     origin: Sequence[float] | None = None,
     heading: float | None = None,
+    heights_from: str | float | None = None,
     reference: str | Path | None = None,
 ) -> list[Result]:
     """Score and diagnose every episode beneath the paths, as `skytwin score` does.
@@ -44,6 +45,7 @@ def score(
         rules=None if rules is None else validated(ScoringConfig, dict(rules), "rules"),
         origin=origin,
         heading=heading,
+        heights_from=heights_from,
         reference=reference,
     )
     run = load_run([expanded(path) for path in paths], options)

@@ -16,6 +16,7 @@ from skytwin_hil.policies import policy_config
 from skytwin_hil.vehicles.airframe import load_airframe
 from skytwin_hil.vehicles.px4.parameters import check_parameters, read_parameters
 from skytwin_replay.readers.base import LoadOptions
+from skytwin_replay.readers.missions.task_file import read_task_file
 from skytwin_replay.runs.addresses import sources_at
 from skytwin_replay.runs.run import load_run
 from skytwin_scene.importers.options import ImportOptions
@@ -28,7 +29,7 @@ from skytwin_scene.splats.source import open_source
 from skytwin_scene.views_file import read_views
 from tests.inputs import damage, runs
 from tests.support import samples
-from tests.support.files import aerialdojo, bags, lerobot, logs, surveys
+from tests.support.files import aerialdojo, bags, lerobot, logs, missions, surveys, text_logs
 from tests.support.files import splats as splat_files
 from tests.support.scenes.splat_samples import random_splats
 
@@ -68,6 +69,10 @@ def _huge_bench_scene(folder):
             "road_coords/lane_1.txt": "# x y z label\n0 0 0 point_000\n30.5 0 0 point_001\n",
         },
     )
+
+
+def _text(name, text):
+    return lambda folder: _put(folder, {name: text})
 
 
 def _splats(name, make):
@@ -172,6 +177,12 @@ def _tasks(folder, file):
     return [source.read().task.goal for source in sources.values()], _scores(folder, file)
 
 
+def _route(folder, file):
+    (source,) = sources_at(str(file), LoadOptions())[0].values()
+    route = source.read().task.route
+    return route and (route.positions_m.tolist(), route.stages)
+
+
 def _parameters(folder, file):
     check_parameters(parameters := read_parameters(file), file)
     return parameters
@@ -189,6 +200,7 @@ _STORED = _copy("tests/stored/v1")
 _VEHICLES = ("quadrotor", "px4-faults", "hitl", "mavlink", "mavros", "dji")
 _POLICIES = ("python", "torch", "openpi", "openai", "ros2")
 _INTERFACE = 'kind = "native"\nstep_s = 0.2\n[[cameras]]\nname = "eye"\nwidth = 16\nheight = 12\n'
+_TASK = 'instruction = "Go."\nstart = [0, 0, 9]\nroute = [[5, 0, 9], [5, 5, 9]]\n'
 _PARAMETERS = "# QGC\n1\t1\tMPC_XY_VEL_MAX\t8.5\t9\nparam set MPC_LAND_SPEED 1\n"
 
 TEXT = {
@@ -230,6 +242,9 @@ TEXT = {
     ),
     "parameters": Kind(lambda folder: _put(folder, {"a.params": _PARAMETERS}), "*", _parameters),
     "csv": Kind(_track, "track.csv", _scores),
+    **{name: Kind(_text(name, text), name, _scores) for name, text in text_logs.SAMPLES.items()},
+    **{name: Kind(_text(name, text), name, _route) for name, text in missions.SAMPLES.items()},
+    "task file": Kind(_text("a.toml", _TASK), "*", lambda _, file: read_task_file(file)),
     "instruction.txt": Kind(_rollout, "**/instruction.txt", _scores),
     "sidecar mapping": Kind(_rollout, "stages/episode_mapping/*", _scores),
     "sidecar segments": Kind(_rollout, "stages/stage_segments/*", _scores),
@@ -285,6 +300,7 @@ BINARY = {
     "lerobot data": Kind(_lerobot("v2.1"), "data/*/*", _scores, damage.raw),
     "lerobot v3 list": Kind(_lerobot("v3.0"), "meta/episodes/*/*", _scores, damage.raw),
     "lerobot video": Kind(_lerobot("v2.1", "libx264"), "**/*.mp4", _scores, damage.raw),
+    "kmz": Kind(_text("a.kmz", text_logs.kmz()), "*", _scores, damage.zipped),
     "ulog": Kind(lambda f: logs.write_ulog(f / "a.ulg"), "*", _scores, damage.raw),
     "tlog": Kind(lambda f: logs.Tlog().fly().write(f / "a.tlog"), "*", _scores, damage.raw),
     "mcap bag": Kind(_bag("mcap"), "bag/*.mcap", _scores, damage.raw),

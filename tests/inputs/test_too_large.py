@@ -22,6 +22,8 @@ from skytwin_replay.episode.mcap.writer import MessageWriter
 from skytwin_replay.readers import video
 from skytwin_replay.readers.logs import tlog, ulog
 from skytwin_replay.readers.logs.bag import files
+from skytwin_replay.readers.logs.gps import xml_tracks
+from skytwin_replay.readers.missions.files import MAX_MISSION_BYTES
 from skytwin_scene.mesh import load
 from tests.inputs.kinds import KINDS
 from tests.inputs.memory import within_mib
@@ -40,6 +42,8 @@ def _on_a_small_laptop(monkeypatch):
         ("mesh.glb", load.MAX_MESH_BYTES, "8 GiB"),
         ("ulog", ulog.MAX_ULOG_BYTES, "16 GiB"),
         ("tlog", tlog.MAX_TLOG_BYTES, "4 GiB"),
+        ("track.gpx", xml_tracks.MAX_XML_BYTES, "64 MiB"),
+        ("survey.plan", MAX_MISSION_BYTES, "32 MiB"),
         ("dojo picture", images.MAX_PICTURE_BYTES, "512 MiB"),
     ],
 )

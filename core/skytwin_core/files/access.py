@@ -152,11 +152,15 @@ def _json_hint(text: str) -> str:
 
 def read_xml(path: Path, what: str) -> ElementTree.Element:
     """Return an XML file's root. Bad XML is a ValueError, so the caller can say what it needs."""
-    text = read_text(path, what).strip()
+    return parse_xml(read_text(path, what))
+
+
+def parse_xml(text: str) -> ElementTree.Element:
+    """As `read_xml`, for text that has been read."""
     if "<!ENTITY" in text:
         raise ValueError("it declares entities, which SkyTwin does not expand")
     try:
-        return ElementTree.fromstring(text)
+        return ElementTree.fromstring(text.strip())
     except ElementTree.ParseError as error:
         raise ValueError(error) from None
 

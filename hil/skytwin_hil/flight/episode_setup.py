@@ -15,6 +15,9 @@ from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.task import Task
+from skytwin_replay.readers.missions.task_file import is_task_file
+from skytwin_replay.readers.missions.tasks import task_to_fly
+from skytwin_replay.readers.missions.waypoints import waypoints_of
 from skytwin_scene.render import Renderers
 from skytwin_scene.scene import Scene
 
@@ -41,6 +44,14 @@ class EpisodeSetup:
     @staticmethod
     def of_episode(episode: Episode, scene: Scene) -> "EpisodeSetup":
         """Return the setup that flies an episode's task again, in this scene."""
+        if is_task_file(episode.path):
+            from skytwin_hil.tasks.own import own_task
+
+            own, assumed = own_task(episode.path, scene)
+            return replace(EpisodeSetup.of(own), notes=assumed)
+        if waypoints := waypoints_of(episode, to_fly=True):
+            setup = EpisodeSetup.of(task_to_fly(waypoints, scene))
+            return replace(setup, notes=tuple(waypoints.notes))
         # With the same key, `compare` pairs the two flights whatever the scene is called here.
         key = episode.task.key or content_key(episode)
         task, flown = replace(episode.task, key=key), episode.flown

@@ -154,7 +154,7 @@ class FlightRequest:
         if not (split_address(task)[0].exists() if task else options.parent):
             raise SkyTwinError(
                 f"`{task}` is neither a task nor a path. Choose from: {', '.join(TASKS.names())}; "
-                "or give episodes whose tasks are to be flown again."
+                "or give a mission, or episodes whose tasks are to be flown again."
             )
         if options.target is not None or options.length is not None:
             raise SkyTwinError("--target and --length are for a generated task. Leave them out.")

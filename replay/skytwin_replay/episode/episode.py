@@ -13,6 +13,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats, Image, Vec3
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.metadata import Metadata
+from skytwin_replay.episode.mission import Mission
 from skytwin_replay.episode.task import Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.annotations import Landmark
@@ -81,6 +82,8 @@ class Frame:
     t_s: float
     camera: str
     load: Callable[[], Image]
+    mount: Mount | None = None
+    """The camera as a gimbal aimed it for this frame, if a log says."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +147,9 @@ class Episode:
 
     is_reference: bool = False
     """A benchmark's recording of its own route, which no policy flew."""
+
+    mission: Mission | None = None
+    """Present if the file is a mission, which is placed anew in each scene."""
 
     other_goals: tuple[Landmark, ...] = ()
     """The goals of a benchmark's other searches that lie near this one's end, to name objects."""

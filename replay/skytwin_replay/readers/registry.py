@@ -22,6 +22,9 @@ READERS = Registry[Reader | LogFormat](
         "ulog": "skytwin_replay.readers.logs.detect:ULOG",
         "bag": "skytwin_replay.readers.logs.detect:BAG",
         "tlog": "skytwin_replay.readers.logs.detect:TLOG",
+        "srt": "skytwin_replay.readers.logs.detect:SRT",
+        "gpx": "skytwin_replay.readers.logs.detect:GPX",
+        "kml": "skytwin_replay.readers.logs.detect:KML",
         "csv": "skytwin_replay.readers.logs.detect:CSV",
     },
 )

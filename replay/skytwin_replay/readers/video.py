@@ -58,6 +58,17 @@ def duration_s(path: Path) -> float:
         return 0.0
 
 
+def frame_size(path: Path) -> tuple[int, int]:
+    """Return the width and height of a video's frames, or zeros if the file cannot be opened."""
+    import av
+
+    try:
+        with _opened(path) as (_, stream):
+            return (stream.width, stream.height) if stream.codec_context else (0, 0)
+    except (IndexError, OSError, ValueError, av.FFmpegError):
+        return 0, 0
+
+
 def _decode_from(path: Path, number: int, fps: float | None) -> Iterator[tuple[int, "VideoFrame"]]:
     """Yield frames with their numbers, starting at the key frame before `number`."""
     with _opened(path) as (container, stream):

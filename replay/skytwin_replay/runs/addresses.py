@@ -9,7 +9,9 @@ from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.aerialdojo.task_files import find_search_tasks
 from skytwin_replay.readers.base import LoadOptions, Skipped, Source
-from skytwin_replay.runs.discover import find_episodes
+from skytwin_replay.readers.missions.task_file import is_task_file, task_file_source
+from skytwin_replay.readers.missions.tasks import find_missions
+from skytwin_replay.runs.discover import files_under, find_episodes
 
 
 def split_address(address: str) -> tuple[Path, str | None]:
@@ -36,9 +38,10 @@ def sources_at(address: str, options: LoadOptions) -> tuple[dict[str, Source], l
     `NAME` may hold wildcards. Finding no episode is an error.
     """
     path, name = split_address(address)
-    found = find_episodes(path, options)
+    found: Sequence[Source | Skipped]
+    found = [task_file_source(path)] if is_task_file(path) else find_episodes(path, options)
     if not any(isinstance(item, Source) for item in found):
-        found = find_search_tasks(path) or found
+        found = find_search_tasks(path) or find_missions(files_under(path)) or found
     skipped = [item for item in found if isinstance(item, Skipped)]
     sources = [item for item in found if isinstance(item, Source)]
     if not sources:

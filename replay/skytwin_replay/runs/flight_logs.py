@@ -18,6 +18,7 @@ from skytwin_replay.analysis.diagnosis.logs import (
     without_ground_passes,
 )
 from skytwin_replay.analysis.logs import scored_span
+from skytwin_replay.analysis.logs.heights import with_known_takeoff
 from skytwin_replay.analysis.logs.registration import Placement, beside, placed
 from skytwin_replay.analysis.logs.transit_collision import with_collision_off_route
 from skytwin_replay.analysis.metrics.registry import unknown_scores
@@ -25,11 +26,13 @@ from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.metadata import LogInfo
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.base import LoadOptions
+from skytwin_replay.readers.missions.placing import Datums
+from skytwin_replay.readers.missions.tasks import task_to_score
+from skytwin_replay.readers.missions.waypoints import waypoints_of
 from skytwin_scene.consistency.optional_splats import splats_if_indexed
 from skytwin_scene.scene import Scene
 
@@ -53,12 +56,18 @@ def with_scene_and_reference(episode: Episode, options: LoadOptions) -> Episode:
     # A log that names no scene is taken to be where its reference is.
     naming = reference if reference and not (episode.scene or episode.scene_source) else episode
     scene = options.scenes.find(naming.scene, naming.scene_source)
+    datums = Datums()
     if log_info:
-        episode = _in_scene(episode, log_info, scene, options)
+        logged = with_known_takeoff(episode, options.placement)
+        episode = _in_scene(logged, scene, options)
+        datums = Datums.of(logged, episode)
     if reference is None:
         return episode
     if has_task(episode):
         return replace(episode, notes=(*episode.notes, _KEPT_ITS_TASK))
+    if waypoints := waypoints_of(reference):
+        task = task_to_score(waypoints, scene, options.placement, datums, episode.flown)
+        return replace(episode, task=task, notes=(*episode.notes, *waypoints.notes))
     return replace(
         episode, task=_task_of(reference, scene, options.placement, rules_for(options.rules, None))
     )
@@ -119,10 +128,10 @@ def _lacks_heading(episode: Episode) -> bool:
     return log_info is not None and not log_info.has_heading
 
 
-def _in_scene(
-    episode: Episode, log_info: LogInfo, scene: Scene | None, options: LoadOptions
-) -> Episode:
+def _in_scene(episode: Episode, scene: Scene | None, options: LoadOptions) -> Episode:
     """Return a flight log placed in the scene, with a camera to render its view from."""
+    log_info = episode.metadata.log
+    assert log_info is not None
     theirs = options.reference.metadata.log if options.reference else None
     by_gps = scene and scene.georeference and not options.placement.is_given
     if log_info.origin and theirs and theirs.origin and not by_gps:
@@ -130,10 +139,12 @@ def _in_scene(
     episode = placed(episode, log_info, scene, options.placement)
     if scene is None:
         return episode
-    pitch_deg = options.camera_pitch_deg
-    if pitch_deg is not None or not episode.mounts:
-        mount = CAMERA if pitch_deg is None else replace(CAMERA, pitch_deg=pitch_deg)
-        episode = replace(episode, mounts=(mount,))
+    mounts, frames = episode.mounts or (CAMERA,), episode.frames
+    if (pitch_deg := options.camera_pitch_deg) is not None:
+        tilted = partial(replace, pitch_deg=pitch_deg)
+        mounts = tuple(map(tilted, mounts))
+        frames = tuple(replace(f, mount=f.mount and tilted(f.mount)) for f in frames)
+    episode = replace(episode, mounts=mounts, frames=frames)
     return replace(episode, scene=scene.name, scene_source=scene.source)
 
 

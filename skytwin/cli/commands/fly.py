@@ -13,8 +13,9 @@ from skytwin_core.utils.errors import SkyTwinError
 
 _TASK = (
     "The kind of task to generate: landing, orbit-h, orbit-r, spiral-down, inspection-b, "
-    "inspection-r, mapping, traversal, semantic-goal or image-goal. Or give the PATH of episodes, "
-    "to fly their tasks again; PATH#NAME picks some of them."
+    "inspection-r, mapping, traversal, semantic-goal or image-goal. Or give a mission, a CSV of "
+    "waypoints, a task file, or the PATH of episodes to fly their tasks again; PATH#NAME picks "
+    "some of them."
 )
 _POLICY = (
     "The policy to fly: `expert` (which follows the reference route), your own FILE.py:NAME or "

@@ -55,9 +55,13 @@ _ORIGIN = (
     "the point is on the mesh."
 )
 _HEADING = "The direction of a log's north, in degrees clockwise from the scene's +y axis."
+_HEIGHTS_FROM = (
+    "What a log's heights count from, if it does not say or is wrong: `takeoff`, `sea`, or the "
+    "scene's z at which they are zero."
+)
 _REFERENCE = (
-    "Score logs against this route: an episode, another log, or a generated task such as "
-    "`orbit-h#SEED`."
+    "Score logs against this route: a mission, a CSV of waypoints, an episode, another log, or a "
+    "generated task such as `orbit-h#SEED`."
 )
 _CAMERA_PITCH = (
     "The pitch of the camera view that is rendered for a log, in degrees. By default -20; -90 "
@@ -65,6 +69,9 @@ _CAMERA_PITCH = (
 )
 OriginOption = Annotated[str | None, Option(metavar="X,Y[,Z]", help=_ORIGIN, rich_help_panel=_LOGS)]
 HeadingOption = Annotated[float | None, Option(metavar="DEG", help=_HEADING, rich_help_panel=_LOGS)]
+HeightsFromOption = Annotated[
+    str | None, Option(metavar="WHAT", help=_HEIGHTS_FROM, rich_help_panel=_LOGS)
+]
 ReferenceOption = Annotated[str | None, Option(metavar="R", help=_REFERENCE, rich_help_panel=_LOGS)]
 CameraPitchOption = Annotated[
     float | None, Option(metavar="DEG", help=_CAMERA_PITCH, rich_help_panel=_LOGS)
@@ -80,6 +87,7 @@ class LoadFlags(TypedDict, total=False):
     tasks: TasksOption
     origin: OriginOption
     heading: HeadingOption
+    heights_from: HeightsFromOption
     reference: ReferenceOption
     camera_pitch: CameraPitchOption
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.metadata import LogInfo, Origin
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_scene.mesh.coverage.buried import UP
 from skytwin_scene.scene import Scene
 
 _BESIDE_MESH_M = 200.0
@@ -22,6 +24,10 @@ _BESIDE_ORIGIN_M = 20_000.0
 _GEAR_M = 0.5
 """An aircraft that stands this near to the mesh needs no correction."""
 _UNDER_COVER_M = 2.0
+_IN_THE_AIR_M = 2.0
+_BURIED_M = 5.0
+"""GPS and a barometer can be this far out. A flight that is deeper has another datum."""
+_SAMPLES = 200
 _BY_HAND = "Pass --origin X,Y and --heading to place it."
 
 
@@ -33,38 +39,42 @@ class Placement:
     """Where the log's own origin lies in the scene. With no z, the take-off is on the mesh."""
     heading_deg: float | None = None
     """Where the log's north points, clockwise from the scene's +y."""
+    heights_from: Literal["sea", "takeoff"] | float | None = None
+    """What the log's heights count from. A number is the scene's z at which they are zero."""
 
     @property
     def is_given(self) -> bool:
         return self.origin_m is not None or self.heading_deg is not None
 
+    @property
+    def scene_from_log(self) -> SceneFromLocal:
+        origin_m = np.array([*(self.origin_m or (0.0, 0.0)), 0.0][:3])
+        return _turned(self.heading_deg or 0.0).shifted(origin_m)
+
 
 def placed(episode: Episode, logged: LogInfo, scene: Scene | None, given: Placement) -> Episode:
     """Return a log in the scene's frame, by the given placement or else by its GPS."""
-    notes: tuple[str, ...] = ()
-    if given.is_given:
-        x_m, y_m, *z_m = given.origin_m or (0.0, 0.0)
-        scene_from_log = _turned(given.heading_deg or 0.0).shifted(
-            np.array([x_m, y_m, *(z_m or [0.0])])
-        )
-        height_is_given = bool(z_m)
-    elif scene is None or logged.in_scene_frame:
+    if not given.is_given and (scene is None or logged.in_scene_frame):
         return episode
-    elif logged.origin and scene.georeference:
-        scene_from_log, height_is_given = _by_gps(logged.origin, scene), False
-        _require_near(moved(episode, scene_from_log), scene)
-    else:
-        lacking = "The scene has no georeference" if logged.origin else "The log has no GPS"
-        notes = (f"{lacking}, so the log's origin is taken for the scene's. {_BY_HAND}",)
-        scene_from_log, height_is_given = _turned(0.0), False
-    if not height_is_given and scene and scene.mesh:
-        drop_m = _drop_m(moved(episode, scene_from_log), logged, scene_from_log, scene.mesh)
-        scene_from_log = scene_from_log.shifted(np.array([0.0, 0.0, -drop_m]))
-        how = f"{abs(drop_m):.1f} m {'down' if drop_m > 0 else 'up'}"
-        if drop_m:
-            notes += (f"Moved {how}, so that it takes off from the mesh.",)
-    episode = replace(moved(episode, scene_from_log), notes=episode.notes + notes)
-    return episode.with_settings(
+    notes: list[str] = []
+    scene_from_log, is_by_gps = given.scene_from_log, False
+    if scene and not given.is_given:
+        if logged.origin and scene.georeference:
+            scene_from_log, is_by_gps = by_gps(logged.origin, scene), True
+            _require_near(moved(episode, scene_from_log), scene)
+        else:
+            lacking = "The scene has no georeference" if logged.origin else "The log has no GPS"
+            notes.append(f"{lacking}, so the log's origin is taken for the scene's. {_BY_HAND}")
+    rise_m = 0.0
+    if (origin_z_m := _given_origin_z_m(logged, scene, given)) is not None:
+        rise_m = origin_z_m - scene_from_log.origin_m[2]
+    elif scene and scene.mesh and (flown := moved(episode, scene_from_log).flown):
+        if logged.ground_z_m is not None:
+            rise_m = _rise_m(flown, logged.ground_z_m, scene_from_log.origin_m, scene.mesh, notes)
+        elif is_by_gps:
+            _require_above_ground(episode, flown, scene.mesh)
+    episode = moved(episode, scene_from_log.shifted(np.array([0.0, 0.0, rise_m])))
+    return replace(episode, notes=(*episode.notes, *notes)).with_settings(
         log=plain(replace(logged, in_scene_frame=True, origin=None, ground_z_m=None))
     )
 
@@ -115,7 +125,8 @@ def _turned(heading_deg: float) -> SceneFromLocal:
     return SceneFromLocal(matrix_from_wxyz(wxyz_from_yaw(-math.radians(heading_deg))), np.zeros(3))
 
 
-def _by_gps(origin: Origin, scene: Scene) -> SceneFromLocal:
+def by_gps(origin: Origin, scene: Scene) -> SceneFromLocal:
+    """Return where a frame with this origin lies in a georeferenced scene."""
     assert scene.georeference is not None
     with np.errstate(invalid="ignore"):  # Half the Earth is beyond the reach of a projection.
         scene_from_log = SceneFromLocal.on_earth(origin.frame, scene.georeference)
@@ -123,29 +134,91 @@ def _by_gps(origin: Origin, scene: Scene) -> SceneFromLocal:
     return SceneFromLocal(scene_from_log.axes @ _turned(origin.north_deg).axes, origin_m)
 
 
+def how_far(positions_m: Floats, scene: Scene) -> str | None:
+    """Return in words how far some positions are from a scene, or None if one of them is near."""
+    low_m, high_m = scene.mesh.bounds_m[:, :2] if scene.mesh else np.zeros((2, 2))
+    xy_m = positions_m[:, :2]
+    away_m = np.linalg.norm(xy_m - xy_m.clip(low_m, high_m), axis=1).min()
+    if away_m <= (_BESIDE_MESH_M if scene.mesh else _BESIDE_ORIGIN_M):
+        return None
+    return f"{away_m / 1000:,.1f} km" if np.isfinite(away_m) else "very far"
+
+
+def takeoff_z_m(mesh: Mesh, takeoff_m: Floats, path_m: Floats, notes: list[str]) -> float:
+    """Return the height of the ground at a take-off, or NaN if all the path is beyond the mesh.
+
+    Where the mesh does not reach the take-off, the low ground under the path stands in for it.
+    """
+    if not math.isnan(z_m := ground_z_m(mesh, takeoff_m)):
+        return z_m
+    tops_z_m = mesh.top_z_m(_sampled(path_m)[:, :2])
+    if np.isnan(tops_z_m).all():
+        return math.nan
+    notes.append(
+        "The mesh does not reach the take-off, which is taken to be level with the low ground "
+        "under the path."
+    )
+    return float(np.nanquantile(tops_z_m, 0.25))
+
+
 def _require_near(episode: Episode, scene: Scene) -> None:
     track = episode.best_track
-    if track is None or not track.valid.any():
-        return
-    low_m, high_m = scene.mesh.bounds_m[:, :2] if scene.mesh else np.zeros((2, 2))
-    xy_m = track.positions_m[track.valid, :2]
-    away_m = np.linalg.norm(xy_m - xy_m.clip(low_m, high_m), axis=1).min()
-    if not away_m <= (_BESIDE_MESH_M if scene.mesh else _BESIDE_ORIGIN_M):
-        far = f"{away_m / 1000:,.1f} km" if np.isfinite(away_m) else "very far"
+    if track and track.valid.any() and (far := how_far(track.positions_m[track.valid], scene)):
         raise SkyTwinError(
             f"{episode.path}: by its GPS, it flew {far} from the scene {scene.name}. {_BY_HAND}"
         )
 
 
-def _drop_m(episode: Episode, logged: LogInfo, scene_from_log: SceneFromLocal, mesh: Mesh) -> float:
-    """Return how far to lower a log so that it takes off from the mesh.
+def _given_origin_z_m(logged: LogInfo, scene: Scene | None, given: Placement) -> float | None:
+    """Return the scene's z of a log's origin, if the user has said where that is."""
+    if given.origin_m and len(given.origin_m) == 3:
+        return given.origin_m[2]
+    if (zero_z_m := given.heights_from) is None or zero_z_m == "takeoff":
+        return None
+    if zero_z_m == "sea":
+        if scene is None or scene.georeference is None:
+            raise SkyTwinError("--heights-from sea needs a --scene with a georeference.")
+        zero_z_m = -scene.georeference.origin_m[2]
+    return zero_z_m + (logged.origin.frame.origin[2] if logged.origin else 0.0)
+
+
+def _rise_m(
+    flown: Trajectory, own_ground_z_m: float, origin_m: Floats, mesh: Mesh, notes: list[str]
+) -> float:
+    """Return how far to raise a log so that it takes off from the mesh.
 
     GPS heights are metres out, and seldom share a survey's datum, so the ground is a better guide.
+    A log that begins in the air took off from its origin.
     """
-    if logged.ground_z_m is None or episode.flown is None:
+    start_m, z_m = flown.positions_m[0], own_ground_z_m + origin_m[2]
+    is_aloft = start_m[2] - z_m > _IN_THE_AIR_M
+    takeoff_m = np.append((origin_m if is_aloft else start_m)[:2], z_m)
+    rise_m = float(takeoff_z_m(mesh, takeoff_m, flown.positions_m, notes) - z_m)
+    if is_aloft and not math.isnan(rise_m):
+        notes.append(
+            f"It begins {start_m[2] - z_m:.0f} m above its take-off, which is taken to be at "
+            f"x = {takeoff_m[0]:.0f}, y = {takeoff_m[1]:.0f}. If it is not, pass --heights-from."
+        )
+    if not abs(rise_m) > _GEAR_M:
         return 0.0
-    start_m = np.append(
-        episode.flown.positions_m[0, :2], logged.ground_z_m + scene_from_log.origin_m[2]
-    )
-    drop_m = float(start_m[2] - ground_z_m(mesh, start_m))
-    return drop_m if abs(drop_m) > _GEAR_M else 0.0
+    how = f"{abs(rise_m):.1f} m {'up' if rise_m > 0 else 'down'}"
+    notes.append(f"Moved {how}, so that it takes off from the mesh.")
+    return rise_m
+
+
+def _require_above_ground(episode: Episode, flown: Trajectory, mesh: Mesh) -> None:
+    """Ask what a log's heights count from, if they put most of it under the ground."""
+    points_m = _sampled(flown.positions_m)
+    up_m, down_m = (mesh.cast(points_m, way)[0] for way in (UP, -UP))
+    over_mesh = np.isfinite(up_m) | np.isfinite(down_m)
+    depths_m = np.where(np.isinf(down_m), up_m, 0.0)[over_mesh]
+    if len(depths_m) and (depth_m := float(np.median(depths_m))) > _BURIED_M:
+        raise SkyTwinError(
+            f"{episode.path}: as heights above the sea, its altitudes put it {depth_m:,.0f} m "
+            "under the ground. Say what they count from: --heights-from takeoff, or the scene's z "
+            "at which they are zero."
+        )
+
+
+def _sampled(rows: Floats) -> Floats:
+    return rows[:: len(rows) // _SAMPLES + 1]

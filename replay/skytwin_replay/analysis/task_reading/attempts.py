@@ -18,7 +18,7 @@ from skytwin_replay.analysis.task_reading.reading import FlightReading
 from skytwin_replay.analysis.verdict import StageResult
 from skytwin_replay.episode.task import Stage
 
-Role = Literal["turn", "way in", "change of level", "main", "way out"]
+Role = Literal["turn", "way in", "change of level", "main", "way out", "leg"]
 
 _TURN_REACH = 5.0
 """In tolerances. A turn that is not made within this of where it is due has been left out."""
@@ -60,6 +60,16 @@ def match_stages(reading: FlightReading, tolerance_deg: float) -> list[StageAtte
             return [*attempts, StageAttempt(stage, role, first, reading.samples.last, False)]
         attempts.append(StageAttempt(stage, role, first, max(last or 0, first), last is not None))
         first = attempts[-1].last
+    return attempts
+
+
+def match_legs(reading: FlightReading, judged: Sequence[StageResult]) -> list[StageAttempt]:
+    """Return an attempt for each leg of a mission that was begun, as its stages were judged."""
+    attempts, samples = [], reading.samples
+    for stage, result in zip(reading.plan.stages, judged, strict=True):
+        if result.span_s:
+            first, last = samples.t_s.searchsorted(result.span_s).clip(max=samples.last).tolist()
+            attempts.append(StageAttempt(stage, "leg", first, last, result.status == "passed"))
     return attempts
 
 

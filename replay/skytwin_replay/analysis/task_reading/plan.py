@@ -10,6 +10,7 @@ import numpy as np
 from skytwin_core.geometry.polyline import from_above, interpolate, norms_m, runs_of
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_replay.analysis.task_reading.line_tracking import turns_of
+from skytwin_replay.episode.mission import MISSION
 from skytwin_replay.episode.task import Route, Stage
 from skytwin_replay.episode.task_kinds import TaskKind, definition_of
 
@@ -51,6 +52,11 @@ class TaskPlan:
         """The kind of outline that the task is about, if it is about one."""
         definition = definition_of(self.kind)
         return definition.outline if definition else None
+
+    @property
+    def has_legs(self) -> bool:
+        """Whether each stage is a leg to a waypoint, so that none of them is the main one."""
+        return self.kind == MISSION
 
     @property
     def is_sweep(self) -> bool:
@@ -135,7 +141,8 @@ def plan_of(route: Route, kind: TaskKind | None, tolerance_m: float) -> TaskPlan
         centre_m, radius_m, laps = complex(*route.positions_m[-1, :2]), 0.0, 0.0
     else:
         centre_m, radius_m, laps = _loop_of(route.positions_m[first : last + 1])
-        laps = 0.0 if kind == "mapping" else laps  # Two passes go round their middle, too.
+        # Two passes, or a few waypoints, go round their middle too.
+        laps = 0.0 if kind in ("mapping", MISSION) else laps
         shape = "loop" if laps else "line"
     names = {"landing": "approach", "traversal": "path", "loop": "lap", "line": "route"}
     name = main.name if main and main.name != "orbit" else names[shape]

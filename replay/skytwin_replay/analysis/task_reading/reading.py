@@ -154,12 +154,25 @@ class FlightReading:
             return bool(abs(plan.route.positions_m[-1, 2] - self.samples.z_m[-1]) <= tolerance_m)
         if self.end_gap_m > tolerance_m or plan.has_goal:
             return self.end_gap_m <= tolerance_m
+        if plan.has_legs:
+            return self._reached_every_waypoint()
         main = self.main
         if main is None or self.destination or abs(main.level_m) > tolerance_m:
             return False
         is_sized = bool(abs(self.scale - 1) * plan.radius_m <= tolerance_m)
         is_once = abs(main.share) >= WHOLE and not self.lapped_again
         return is_once and is_sized and self.covered >= WHOLE
+
+    def _reached_every_waypoint(self) -> bool:
+        """Return whether the flight came to the end of each leg of a mission in its turn."""
+        first = 0
+        for stage in self.plan.stages:
+            waypoint_m = self.plan.route.positions_m[stage.last]
+            near = distances_to_m(self.samples.positions_m[first:], waypoint_m) <= self.tolerance_m
+            if not near.any():
+                return False
+            first += int(near.argmax())
+        return True
 
     @cached_property
     def lapped_again(self) -> bool:

@@ -24,6 +24,15 @@ ALIKE = {
     "dates": "time,x,y,z,qx,qy,qz,qw\n2026-01-31T23:59:59.5Z,1.5,-2,3,0,0,0,1\n"
     "2026-02-01T00:00:00Z,1200.25,-2,3,0,0,1,1\n",
     "one day": "t,x,y,z,yaw°\n1/2/26 0:00:00,1.5,-2,3,0\n1/2/26 0:00:00.5,1200.25,-2,3,90\n",
+    **{
+        f"midnight, {before}": f"t,x,y,z,yaw°\n{before},1.5,-2,3,0\n{after},1200.25,-2,3,90\n"
+        for before, after in [
+            ("31/01/2026 23:59:59.5", "01/02/2026 00:00:00"),
+            ("01.02.2026 23:59:59.5", "02.02.2026 00:00:00"),
+            ("2/1/26 11:59:59.5 PM", "2/2/26 12:00:00 AM"),
+            ("23:59:59.5", "00:00:00"),
+        ]
+    },
     "spreadsheet days": "t,x,y,z,yaw°\n46095,1.5,-2,3,0\n46095.000005787037,1200.25,-2,3,90\n",
     "a row of units": "t,x,y,z,yaw\nms,m,m,[mm],deg\n0,1.5,-2,3000,0\n500,1200.25,-2,3000,90\n",
     "units twice": "t_s,x_m,y,z_m,yaw_deg\ns,m,m,[m],-\n0,1.5,-2,3,0\n0.5,1200.25,-2,3,90\n",
@@ -41,7 +50,7 @@ def read(tmp_path, text, encoding="utf-8"):
 def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, form, encoding):
     episode = read(tmp_path, ALIKE[form], encoding)
     track = episode.estimated
-    assert track.t_s == pytest.approx([0, 0.5], abs=1e-5)
+    assert track.t_s - track.t_s[0] == pytest.approx([0, 0.5], abs=1e-5)
     assert track.positions_m == pytest.approx(np.array([[1.5, -2, 3], [1200.25, -2, 3]]))
     assert track.yaw_rad == pytest.approx([0, math.pi / 2], abs=1e-6)
     assert episode.notes == ()
@@ -82,7 +91,7 @@ def test_what_had_to_be_assumed_is_said(tmp_path, text, doubt):
         ("t;x;y;z\n0;1.5;2,5;3\n", "decimal comma, and others a point"),
         ("t,x,y,z\n0,1,2,3\n100,1,2,3\n", "rises by 100 a row.*time_ms"),
         ("t,x,y,z\n1,1,2,3\n2,1,2,3\n0,1,2,3\n", "line 4: `0` in `t` is earlier"),
-        ("t,x,y,z\n01/02/2026 23:59:59,1,2,3\n02/02/2026 0:00:00,1,2,3\n", "is not a time"),
+        ("t,x,y,z\n01/02/2026 23:59:59,1,2,3\n32/13/2026 0:00:00,1,2,3\n", "is not a time"),
         ("t,lat,lon,alt\n0,120,30,3\n", "is no latitude"),
         ("t,x,y\n0,1,2\n", "no column gives the height"),
         ("t,x,y,z\n", "no rows"),

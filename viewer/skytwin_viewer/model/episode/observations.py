@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from weakref import WeakKeyDictionary
@@ -71,6 +72,7 @@ def _images(
         return _rendered(episode, scene, t_s)
     try:
         twins = {f.camera: twin.load() for f in frames if (twin := _twin_of(f, episode))}
+        twins = twins or _twins_of_log(frames, episode, scene)
         origin = FROM_VIDEO if isinstance(episode.reported, RolloutRows) else RECORDED
         images = {frame.camera: frame.load() for frame in frames}
         return CameraImages(images, REAL if twins else origin, exact=True, twins=twins)
@@ -113,6 +115,25 @@ def _twin_of(frame: Frame, episode: Episode) -> Frame | None:
     either = twins[max(after - 1, 0) : after + 1]
     nearest = min(either, key=lambda twin: abs(twin.t_s - frame.t_s), default=None)
     return nearest if nearest and abs(nearest.t_s - frame.t_s) <= _SAME_MOMENT_S else None
+
+
+def _twins_of_log(
+    frames: Sequence[Frame], episode: Episode, scene: Scene | None
+) -> dict[str, Image]:
+    """Return the twin as each of a flight log's cameras would see it, where that can be drawn."""
+    if scene is None or episode.metadata.log is None or (track := episode.best_track) is None:
+        return {}
+    mounts = {mount.name: mount for mount in episode.mounts}
+    cameras = {
+        frame.camera: mount.camera_at(pose)
+        for frame in frames
+        if (mount := frame.mount or mounts.get(frame.camera))
+        and (pose := pose_if_known(track, frame.t_s))
+    }
+    with suppress(SkyTwinError):
+        if cameras and (renderer := _renderer(scene)):
+            return dict(zip(cameras, renderer.render(list(cameras.values())), strict=True))
+    return {}
 
 
 def _rendered(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages:

@@ -1,5 +1,7 @@
 """What cost a flight its task: where it went, then what it did there, then how it ended."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from skytwin_core.geometry.polyline import runs_of
@@ -31,6 +33,9 @@ def route_fault(errors: RouteErrors) -> Fault:
     if errors.reading.is_done:
         return _done_untidily(errors)
     fault = drifted(errors) or wrong_target(errors) or _at_target(errors) or _unknown(errors)
+    leg = next((stage for stage in errors.progress.stages if stage.status != "passed"), None)
+    if errors.plan.has_legs and leg:
+        fault = replace(fault, text=f"{fault.text} The first leg not flown was “{leg.name}”.")
     heading = wrong_heading(errors) if errors.strayed is None else None
     return fault.beside(heading)
 

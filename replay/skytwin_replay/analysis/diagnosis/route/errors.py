@@ -1,5 +1,6 @@
 """A flight beside its route: the measurements that the rules read."""
 
+import math
 import statistics
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +21,12 @@ from skytwin_replay.analysis.diagnosis.fault import when
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.stages import Progress, is_turn, stage_progress
 from skytwin_replay.analysis.task_reading import FlightReading, read_flight
-from skytwin_replay.analysis.task_reading.attempts import StageAttempt, match_stages, retimed_stages
+from skytwin_replay.analysis.task_reading.attempts import (
+    StageAttempt,
+    match_legs,
+    match_stages,
+    retimed_stages,
+)
 from skytwin_replay.analysis.task_reading.main_stage import WHOLE
 from skytwin_replay.analysis.task_reading.plan import TaskPlan
 from skytwin_replay.episode.episode import Episode
@@ -104,21 +110,29 @@ class RouteErrors:
 
     @cached_property
     def attempts(self) -> list[StageAttempt]:
+        if self.plan.has_legs:
+            return match_legs(self.reading, self.progress.stages)
         return match_stages(self.reading, self.rules.tolerance_deg)
 
     @cached_property
     def final_progress(self) -> Progress:
         """The progress of a flight that has ended, with each stage's time as its story has it."""
-        if self.progress.all_passed:
+        if self.progress.all_passed or self.plan.has_legs:
             return self.progress
         stages = retimed_stages(self.reading, self.attempts, self.progress.stages)
         return replace(self.progress, stages=stages)
 
     def attempt_at(self, t_s: float) -> StageAttempt:
         """Return the attempt at a stage that was under way at a time, the main one first."""
-        if self._is_on_main_stage(t_s):
+        if not self.plan.has_legs and self._is_on_main_stage(t_s):
             return next((a for a in self.attempts if a.stage.main), self.attempts[-1])
         ends_s = self.reading.samples.t_s
+        if self.plan.has_legs:  # What begins at a waypoint belongs to the leg that leaves it.
+            begun = [a for a in self.attempts if ends_s[a.first] <= t_s + 1e-9] or self.attempts[:1]
+            after = self.attempts[len(begun) :][:1]
+            at_m = self.flown.pose_at(t_s).position_m
+            gap_m = math.dist(at_m, self.route.positions_m[begun[-1].stage.last])
+            return after[0] if after and begun[-1].made and gap_m <= self.tolerance_m else begun[-1]
         return next((a for a in self.attempts if t_s <= ends_s[a.last] + 1e-9), self.attempts[-1])
 
     def _is_on_main_stage(self, t_s: float) -> bool:

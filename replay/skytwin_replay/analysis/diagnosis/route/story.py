@@ -36,8 +36,16 @@ def tell_story(errors: RouteErrors, contact_s: float | None) -> tuple[str, ...]:
 def _line(errors: RouteErrors, attempt: StageAttempt) -> str:
     if attempt.role == "turn":
         return _turn(errors, attempt)
+    if attempt.role == "leg":
+        return _leg(errors, attempt)
     tell = {"way in": _way_in, "change of level": _level, "main": _main, "way out": _way_out}
     return tell[attempt.role](errors.reading, attempt)
+
+
+def _leg(errors: RouteErrors, attempt: StageAttempt) -> str:
+    if attempt.made:
+        return f"Flew this leg {between(errors.reading, attempt.first, attempt.last)}."
+    return errors.progress.stages[attempt.stage.id].reason
 
 
 def _turn(errors: RouteErrors, attempt: StageAttempt) -> str:

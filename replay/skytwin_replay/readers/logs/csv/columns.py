@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.readers.logs.csv.dialects import dialect_of
 
 POSITIONS = (("x", "y"), ("north", "east"), ("latitude", "longitude"))
 HEIGHTS = ("z", "down", "up", "altitude", "height")
 ANGLES = ("yaw", "heading", "pitch", "roll")
 QUATERNION = ("qw", "qx", "qy", "qz")
+TEXTS = ("mode", "aircraft")
 
 _SPELLINGS = {
     "time": "t, time, timestamp, stamp, elapsed, elapsedtime, datetime, tsim, simtime, timesim, "
@@ -26,8 +28,10 @@ _SPELLINGS = {
     "latitude": "lat, latitude",
     "longitude": "lon, lng, long, longitude",
     "altitude": "alt, altitude, altamsl, altmsl, altitudeamsl, altitudemsl, amsl, elevation, "
-    "absalt, altitudeabovesealevel",
-    "height": "height, relalt, altrel, relativealt, relativealtitude, heightabovetakeoff",
+    "absalt, absolutealtitude, altitudeabovesealevel, ele, heightmsl, heightamsl",
+    "height": "height, relalt, altrel, relativealt, relativealtitude, altituderelative, "
+    "relativeheight, heightabovetakeoff, altitudeabovetakeoff, heightabovehome, "
+    "altitudeabovehome, ascent",
     "yaw": "yaw, psi",
     "heading": "heading, hdg, bearing, compassheading",
     "pitch": "pitch",
@@ -36,7 +40,10 @@ _SPELLINGS = {
     "valid": "valid",
     "reset": "reset",
     "scored": "scored",
-    "mode": "mode, flightmode",
+    "mode": "mode, flightmode, flycstate",
+    "armed": "isarmed, ismotoron, ismotorson",
+    "aircraft": "vehicle, vehiclename, vehicleid, drone, dronename, droneid, uav, uavid, "
+    "aircraft, aircraftname, aircraftid, robot, robotid, agent, agentid, sysid, systemid",
 }
 _ROLES = {name: role for role, names in _SPELLINGS.items() for name in names.split(", ")}
 _FILLERS = {"pos", "position", "pose", "gps", "local", "field", "osd", "angle"}
@@ -55,7 +62,7 @@ _METRES = {
     1e3: "km",
     0.3048: "ft, feet",
 }
-_RADIANS = {1.0: "rad, radian, radians", math.pi / 180: "deg, degree, degrees, °"}
+_RADIANS = {1.0: "rad, radian, radians", math.pi / 180: "deg, degree, degrees, °, 360"}
 _TIME_UNITS, _LENGTH_UNITS, _ANGLE_UNITS = (
     {word: size for size, words in sizes.items() for word in words.split(", ")}
     for sizes in (_SECONDS, _METRES, _RADIANS)
@@ -78,8 +85,9 @@ class Column:
 def columns_in(names: Sequence[str]) -> dict[str, Column]:
     """Return the columns by their role. If two could have the same role, the first counts."""
     found: dict[str, Column] = {}
+    dialect = dialect_of(names)
     for index, name in enumerate(names):
-        if meaning := _meaning(name):
+        if meaning := _meaning(dialect.usual_name(name)):
             found.setdefault(meaning[0], Column(index, name, meaning[1]))
     return found
 

@@ -1,17 +1,16 @@
-"""A table as people save it: its header, its rows, and the numbers and times in them."""
+"""A table as people save it: its header, its rows, and the numbers in them."""
 
 import csv
 import io
-import re
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import timezone
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from dateutil.parser import isoparse
 
 from skytwin_core.files.numbers import may_group_thousands, parse_number
 from skytwin_core.utils.arrays import Floats
@@ -22,10 +21,9 @@ if TYPE_CHECKING:
 
 _DELIMITERS = ",;\t| "
 _MOST_TITLE_LINES = 50
-_MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
+_TUM_POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
+MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_DATED = re.compile(r"(?!\d{4})(?P<date>.{6,20}?),? +(?P<time>\d+:\d+:[\d.,]+)")
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ class CsvHeader:
     names: list[str]
     delimiter: str
     line: int
+    source: str | None = None
+    """The format that implies this header, if the file does not hold it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,9 @@ class CsvTable:
 
     def cells(self, column: int) -> list[str]:
         return [row[column].strip() if column < len(row) else "" for row in self.rows]
+
+    def only(self, rows: Sequence[int]) -> "CsvTable":
+        return replace(self, rows=[self.rows[n] for n in rows], lines=[self.lines[n] for n in rows])
 
     def cell_error(self, row: int, column: int, problem: str) -> SkyTwinError:
         value, name = self.cells(column)[row][:40], self.header.names[column]
@@ -63,6 +66,28 @@ def find_header(text: str, header_score: Callable[[list[str]], int]) -> CsvHeade
             candidates.append(CsvHeader([cell.strip() for cell in cells], delimiter, number))
     best = max(candidates, key=lambda header: header_score(header.names), default=None)
     return best if best and header_score(best.names) else None
+
+
+def find_tum_header(text: str) -> CsvHeader | None:
+    """Return the header that a TUM trajectory leaves out, or None if the text is not one.
+
+    Its rows are eight numbers, of which the last four are a unit quaternion.
+    """
+    for number, line in enumerate(islice(io.StringIO(text), _MOST_TITLE_LINES)):
+        for delimiter in _DELIMITERS:
+            cells = [cell for cell in next(_reader([line[:2000]], delimiter), []) if cell.strip()]
+            with suppress(ValueError):
+                row = [_number(cell, "," if "," in cell else ".") for cell in cells]
+                if len(row) == 8 and abs(math.hypot(*row[4:]) - 1) < 0.01:
+                    # EuRoC's rows have nanoseconds and commas, and their w comes first.
+                    is_euroc = row[0] > 1e17 and delimiter == ","
+                    names = ["time" if row[0] > 1e11 else "time_s", *_TUM_POSE]
+                    return (
+                        None if is_euroc else CsvHeader(names, delimiter, number, "TUM trajectory")
+                    )
+                if len(row) > 1:
+                    return None
+    return None
 
 
 def table_of(path: Path, text: str, header: CsvHeader) -> CsvTable:
@@ -121,25 +146,6 @@ def numbers(table: CsvTable, column: int, mark: str) -> Floats:
     return values
 
 
-def clock_times_s(table: CsvTable, column: int) -> Floats | None:
-    """Return the seconds of times such as 12:03:07.5 or ISO dates, or None for plain numbers."""
-    cells = table.cells(column)
-    if not any(":" in cell for cell in cells):
-        return None
-    # Within one day, it does not matter whether the day or the month comes first.
-    dated = [_DATED.fullmatch(cell) for cell in cells]
-    if len({match["date"] for match in dated if match}) == 1:
-        cells = [match["time"] if match else cell for match, cell in zip(dated, cells, strict=True)]
-    values = np.full(len(cells), np.nan)
-    for row, cell in enumerate(cells):
-        try:
-            values[row] = np.nan if cell.lower() in _MISSING else _time_s(cell)
-        except ValueError:
-            problem = "is not a time. Give seconds, 12:03:07.5 or 2026-01-31 12:03:07.5."
-            raise table.cell_error(row, column, problem) from None
-    return values
-
-
 def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
     if delimiter == " ":
         lines = (line.strip() for line in lines)
@@ -148,12 +154,4 @@ def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
 
 def _number(cell: str, mark: str) -> float:
     word = cell.lower().strip("\u200b\ufeff")
-    return np.nan if word in _MISSING else parse_number(_WORDS.get(word, word), mark)
-
-
-def _time_s(cell: str) -> float:
-    if match := _CLOCK.fullmatch(cell):
-        hours, minutes, seconds = match.groups(default="0")
-        return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
-    moment = isoparse(cell.replace("/", "-").removesuffix(" UTC"))
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    return np.nan if word in MISSING else parse_number(_WORDS.get(word, word), mark)

@@ -1,0 +1,1 @@
+"""Tracks of latitudes and longitudes: DJI's subtitles, GPX and KML."""

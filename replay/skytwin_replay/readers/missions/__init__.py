@@ -1,0 +1,1 @@
+"""Missions and lists of waypoints, and the tasks that they set."""
