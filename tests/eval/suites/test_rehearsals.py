@@ -60,7 +60,7 @@ def test_a_latency_that_cannot_be_flown_is_refused(yard, tmp_path, head, text, w
 
 
 @pytest.mark.parametrize(
-    ("gate", "status"), [("run_out_m<=8", 0), ("run_out_m<=0.1", 1), ("collision<=0", 1)]
+    ("gate", "status"), [("run_out_m<=8", 0), ("landed>=1", 1), ("collision<=0", 1)]
 )
 def test_a_failsafe_passes_only_by_a_gate_that_expects_it(yard, tmp_path, here, gate, status):
     text = '[vehicles.cut]\nkind = "quadrotor"\nlink = { cut = { from_s = 1 } }'
