@@ -5,14 +5,12 @@ This only decides how long to record. The analysis says how it ended up, and wha
 
 import logging
 import math
-import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.vehicles.base import Vehicle
-from skytwin_hil.vehicles.setpoint_generator import TICK_S
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import AT_REST, ORDINARY_ENDINGS, TOUCHED, Event
 
@@ -25,8 +23,8 @@ _STILL_M, _STILL_M_S = 0.15, 0.1
 """A vehicle is still while it stays within this distance, which grows with the time watched."""
 _AFTER_TOUCH_S = 2.0
 _LONGEST_HOLD_S, _LONGEST_FAILSAFE_S = 10.0, 300.0
-_SILENCE_S = 1.0
-"""A real aircraft whose position is older than this cannot be watched."""
+_STALE_S, _SILENCE_S = 0.5, 3.0
+"""The ages of a position at which it no longer shows rest, and at which the watch gives up."""
 
 
 class RunOutWatch:
@@ -47,22 +45,15 @@ class RunOutWatch:
         yield from map(self._marked, self._vehicle.wind_down(self._ending))
         if self._is_real and self._is_watching() and self._ending.kind in _HANDED_OVER:
             log.info("Recording until it holds or lands. Ctrl-C ends the recording.")
-        heard_s = time.monotonic()
-        while self._is_watching():
-            samples = self._vehicle.meanwhile() if self._is_real else self._vehicle.idle(target)
-            if samples:
-                heard_s = time.monotonic()
-                yield from map(self._marked, samples)
-            elif not self._is_real or time.monotonic() - heard_s > _SILENCE_S:
-                return
-            else:
-                time.sleep(TICK_S)
+        while self._is_watching() and (samples := self._vehicle.idle(target)):
+            yield from map(self._marked, samples)
 
     def _is_watching(self) -> bool:
         if self._is_over or not self._recent:
             return not self._is_over
         latest = self._recent[-1]
-        return latest.t_s < self._until_s and not (self._is_real and latest.age_s > _SILENCE_S)
+        is_lost = latest.true is None and latest.age_s > _SILENCE_S
+        return latest.t_s < self._until_s and not is_lost
 
     def _marked(self, sample: VehicleState) -> VehicleState:
         if self._is_over:
@@ -80,7 +71,7 @@ class RunOutWatch:
 
     def _is_still(self, sample: VehicleState) -> bool:
         recent = self._recent
-        if sample.true is None and (not sample.valid or sample.age_s > _SILENCE_S / 2):
+        if sample.true is None and (not sample.valid or sample.age_s > _STALE_S):
             recent.clear()
         recent.append(sample)
         still_s = _STILL_S + (self._vehicle.failsafe_pause_s if self._may_pause else 0.0)

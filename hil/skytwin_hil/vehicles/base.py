@@ -50,7 +50,7 @@ class Vehicle(Protocol):
     def idle(self, target: Pose) -> Sequence[VehicleState]:
         """Fly one tick with no new setpoint; `target` is the last. Return nothing if it cannot.
 
-        A simulated vehicle is asked to while its policy thinks, and after `wind_down`.
+        It is called after `wind_down`, and on a simulated vehicle while its policy thinks.
         """
         return self.follow(Setpoint(target, TICK_S))
 

@@ -38,10 +38,17 @@ class Lockstep:
         self._mav = codec(port, SIMULATOR_IDS)
         self._due_s = 0.0
         self._answered_step: int | None = None
+        self._is_terminated = False
 
     @property
     def now_s(self) -> float:
         return self._world.steps * STEP_S
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether PX4 has left so many samples unanswered that time has stopped for it."""
+        missed = self._world.steps - (self._answered_step or 0)
+        return missed > _SILENT_STEPS and not self._is_terminated
 
     def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
         self._due_s = max(self._due_s, self.now_s - STEP_S) + duration_s
@@ -53,13 +60,18 @@ class Lockstep:
         while self._answered_step is None:
             self.step()
 
+    def terminate(self) -> None:
+        """Stop the motors, and from now on let time pass although PX4 does not answer."""
+        self._is_terminated = True
+        self._world.stop_motors()
+
     def step(self) -> None:
         world = self._world
         world.step()
         world.send_sensors(self._mav, world.steps - 1, with_truth=True)
         missed = world.steps - 1 - (self._answered_step or 0)
         booting = self._answered_step is None
-        if missed < (_BOOT_STEPS if booting else _SILENT_STEPS):
+        if self._is_terminated or missed < (_BOOT_STEPS if booting else _SILENT_STEPS):
             self._await_answer(_FREE_WAIT_S if booting or missed else _ANSWER_WAIT_S)
         elif not self._await_answer(_LAST_WAIT_S):
             how = "never answered" if booting else "stopped answering"
@@ -110,6 +122,10 @@ class PacedPort:
                 self._unread.append(data)
         self._pings, self._pinged_s = self._pings + 1, now_s
         self._mav.ping_send(0, self._pings, 0, 0)
+
+    def still_reports(self, now_s: float) -> bool:
+        """Return whether PX4 went on sending positions after its last answer to the sensors."""
+        return now_s - self._position_s < 0.75 * _SILENT_STEPS * STEP_S
 
     def _has_caught_up(self, now_s: float) -> bool:
         has_read_ours = self._answered is None or self._answered >= self._pings

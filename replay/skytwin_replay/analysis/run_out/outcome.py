@@ -57,13 +57,23 @@ def run_out_of(episode: Episode, mesh: Mesh | None, radius_m: float) -> RunOut |
         return None
     events = _events_after(episode)
     last_s = events[-1].t_s if events and events[-1].kind in (AT_REST, "takeover") else np.inf
-    after = replace(episode, scored_span_s=(float(flown.t_s[-1]), last_s))
-    assert after.flown is not None, "it begins with the last scored row"
+    after = replace(episode, scored_span_s=(_first_s(episode, flown), last_s))
+    assert after.flown is not None, "it begins with a valid row"
     check = check_flight(after, after.flown, mesh, radius_m) if mesh else MeshCheck(None)
     run_out = _judged(episode, after.flown, events, check.sweep, radius_m)
     if run_out.outcome in (None, "still_moving") and ending not in ORDINARY_ENDINGS:
         return replace(run_out, why_unchecked=reasons.STILL_MOVING)
     return replace(run_out, why_unchecked=check.why_unchecked)
+
+
+def _first_s(episode: Episode, flown: Trajectory) -> float:
+    """Return the time of the last scored row, or of the first row after a jump that ended it."""
+    last_s, track = float(flown.t_s[-1]), episode.best_track
+    assert track is not None
+    later = track[track.t_s > last_s]
+    if len(later) and later.resets[0] and later.valid.any():
+        return float(later.t_s[later.valid.argmax()])
+    return last_s
 
 
 def _events_after(episode: Episode) -> list[Event]:
@@ -90,7 +100,7 @@ def _judged(
     speed_m_s = ground.speed_m_s(whole, row)
     ended = RunOut(
         None,
-        _distance_m(episode, whole, end_s),
+        _distance_m(episode, whole, float(track.t_s[0]), end_s),
         max(end_s - episode.scored_span_s[1], 0.0),
         speed_m_s=speed_m_s,
         least_m=swept.least_m if swept else np.inf,
@@ -112,12 +122,11 @@ def _until(episode: Episode, t_s: float) -> Trajectory:
     return track
 
 
-def _distance_m(episode: Episode, track: Trajectory, until_s: float) -> float:
+def _distance_m(episode: Episode, track: Trajectory, from_s: float, until_s: float) -> float:
     """Return the furthest distance from the ending.
 
     After a policy's last step, the braking is still scored. It counts here too.
     """
-    from_s = episode.scored_span_s[1]
     if episode.ending in ORDINARY_ENDINGS and episode.step_t_s is not None:
         from_s = float(episode.step_t_s[-1])
     times_s = np.append(track.t_s[(track.t_s > from_s) & (track.t_s < until_s)], until_s)

@@ -14,8 +14,9 @@ pytestmark = [
 ]
 
 
-def cut(from_s, action=5):
-    return {"link": {"cut": {"from_s": from_s}}, "parameters": {"COM_OBL_RC_ACT": action}}
+def cut(from_s, action=5, **parameters):
+    parameters["COM_OBL_RC_ACT"] = action
+    return {"link": {"cut": {"from_s": from_s}}, "parameters": parameters}
 
 
 TROUBLES = {
@@ -28,7 +29,8 @@ TROUBLES = {
     "a cut, and Return": (cut(1, action=3), "landed"),
     "a cut, and PX4's default": (cut(2.5, action=0), None),
     "a cut, and termination": (cut(1, action=6), "crashed"),
-    "a cut, and disarming": (cut(1, action=7), "crashed"),
+    # By default PX4 closes its log soon after disarming, before the aircraft has fallen.
+    "a cut, and disarming": (cut(1, action=7, SDLOG_MODE=2), "crashed"),
     "a delay": ({"link": {"delay_s": 0.7}}, None),
     "a lossy link": ({"link": {"loss": 0.5}}, None),
     "GPS lost": ({"gps": {"lost": {"from_s": 0}}}, None),

@@ -22,6 +22,7 @@ from skytwin_replay.episode.episode import Event
 
 _SILENCE_S = 60.0
 """The supervisor reports 20 times a second, except while it arms or hands over."""
+_NEXT_REPORT_S = 3.0
 
 _State = Literal["unarmed", "flying", "halted", "gone"]
 """`flying` begins with the order to arm. `gone` means the process, not the aircraft."""
@@ -78,6 +79,15 @@ class AircraftProxy(Vehicle):
         samples: list[VehicleState] = []
         while self._state != "gone" and (message := self._channel.receive()) is not None:
             samples += self._take(message)
+        return samples
+
+    def idle(self, target: Pose) -> Sequence[VehicleState]:
+        """Wait for the supervisor's next report. Nothing is commanded."""
+        samples: list[VehicleState] = []
+        while self._state != "gone" and not samples:
+            if (message := self._channel.receive(_NEXT_REPORT_S)) is None:
+                break
+            samples = self._take(message)
         return samples
 
     def halt(self) -> None:

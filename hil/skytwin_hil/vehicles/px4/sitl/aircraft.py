@@ -45,7 +45,7 @@ class SitlAircraft(Px4):
         world: SimulatedAircraft,
     ) -> None:
         super().__init__(Px4Client(link, lockstep), _CONNECT_S)
-        self._paced, self._world = paced, world
+        self._paced, self._lockstep, self._world = paced, lockstep, world
 
     @property
     def telemetry(self) -> Telemetry:
@@ -68,6 +68,15 @@ class SitlAircraft(Px4):
             mav.statustext_send(mavlink.MAV_SEVERITY_INFO, SIMULATION_STOPPED.encode())
             for _ in range(round(_LOGGING_S / TICK_S)):
                 self.run(TICK_S)
+
+    def fall_if_terminated(self) -> bool:
+        """Return whether a PX4 that no longer answers has ended the flight, and if so let it fall.
+
+        Unlike one that has hung or died, it still reports its position.
+        """
+        if is_terminated := self._paced.still_reports(self.now_s) and self._lockstep.is_silent:
+            self._lockstep.terminate()
+        return is_terminated
 
     def run(self, duration_s: float) -> list[Event]:
         self._world.forget_touch()

@@ -131,8 +131,11 @@ class Px4Sitl(Vehicle):
         return self._reported()
 
     def idle(self, target: Pose) -> Sequence[VehicleState]:
-        if self._supervisor and not self._supervisor.link_is_dead:
-            self._supervisor.idle()
+        supervisor = self._supervisor
+        if supervisor and supervisor.link_is_dead and self._aircraft.fall_if_terminated():
+            supervisor.link_is_dead = False
+        if supervisor and not supervisor.link_is_dead:
+            supervisor.idle()
         return self._reported()
 
     def wind_down(self, ending: Event) -> Sequence[VehicleState]:
