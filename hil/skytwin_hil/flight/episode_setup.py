@@ -11,6 +11,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.branch import BranchPrefix
 from skytwin_hil.flight.cameras.twin import Capture
+from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_replay.analysis.result import content_key
 from skytwin_replay.episode.config import FlightSpec, pick
 from skytwin_replay.episode.episode import Episode
@@ -98,6 +99,16 @@ class EpisodeSetup:
         if frame is None or (step_t_s is not None and frame.t_s > step_t_s[0] + 1e-6):
             return None
         return Capture(frame.t_s, ours.name, ours.deliver(frame.load()))
+
+
+def vehicle_context(
+    spec: FlightSpec, scene: Scene, task: Task, start: Pose, mounts: tuple[Mount, ...]
+) -> VehicleContext:
+    """Return what a vehicle may know before it goes to `start`."""
+    route_m = start.position_m[None] if task.route is None else task.route.positions_m
+    return VehicleContext(
+        scene.mesh, scene.georeference, start, route_m, spec.body_radius_m, spec.seed, mounts
+    )
 
 
 def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers) -> Task:

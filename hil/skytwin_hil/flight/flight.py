@@ -1,7 +1,7 @@
 """The step loop of one episode, which `fly`, suites and Gymnasium environments all use."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -14,7 +14,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.cameras.rig import CameraRig
 from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.flight.collision import ContactDetector
-from skytwin_hil.flight.episode_setup import EpisodeSetup
+from skytwin_hil.flight.episode_setup import EpisodeSetup, vehicle_context
 from skytwin_hil.flight.recorder import FlightRecorder, decision_of, header_of
 from skytwin_hil.flight.run_out import RunOutWatch
 from skytwin_hil.flight.timing.latency import AnswerDelay, PolicyClock
@@ -22,7 +22,6 @@ from skytwin_hil.flight.timing.pacing import with_usual_pacing
 from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.vehicles import is_real, make_vehicle, settings_of
-from skytwin_hil.vehicles.base import VehicleContext
 from skytwin_hil.vehicles.errors import LAYERS, PolicyError
 from skytwin_hil.vehicles.offboard.latency_monitor import LatencyMonitor
 from skytwin_hil.vehicles.offboard.operator import Operator
@@ -79,7 +78,8 @@ class Flight:
         self.is_real = is_real(spec.vehicle.kind)
         self.is_dry_run = bool(operator and operator.dry_run)
         self.listeners: list[Callable[[VehicleState | Event], None]] = []
-        self._vehicle = make_vehicle(spec.vehicle, self._context(), operator)
+        context = vehicle_context(spec, scene, self.task, self.target, self.interface.mounts)
+        self._vehicle = make_vehicle(spec.vehicle, context, operator)
         self._delay = AnswerDelay(spec, self._vehicle, self.is_real)
         self.policy_clock = PolicyClock()
         self._observed = self._now
@@ -224,19 +224,6 @@ class Flight:
             self.close(f"The flight failed: {error}")
         self.close()
 
-    def _context(self) -> VehicleContext:
-        scene, spec, route = self.scene, self.spec, self.task.route
-        route_m = self.target.position_m[None] if route is None else route.positions_m
-        return VehicleContext(
-            scene.mesh,
-            scene.georeference,
-            self.target,
-            route_m,
-            spec.body_radius_m,
-            spec.seed,
-            self.interface.mounts,
-        )
-
     def _is_in_time(self) -> bool:
         """Return whether the policy's answer may be flown. A late one is dropped."""
         if self._latency:
@@ -250,15 +237,9 @@ class Flight:
         """Let the vehicle hold or land after the ending, and record what it reports meanwhile."""
         vehicle, ending = self._vehicle, self._last_event
         if self._has_begun and not vehicle.teleports:
-            samples = RunOutWatch(vehicle, ending, self.is_real).samples(self.target)
+            self._recorder.run_out(RunOutWatch(vehicle, ending, self.is_real).samples(self.target))
         else:
-            samples = iter(vehicle.wind_down(ending))
-        for sample in samples:
-            # A full disk must not stand between the operator and a landing.
-            with suppress(SkyTwinError):
-                self._recorder.sample(sample)
-                for event in sample.events:
-                    self._recorder.event(event)
+            self._recorder.run_out(vehicle.wind_down(ending))
 
     def _begin_file(self, path: Path, start: VehicleState) -> Path:
         first = self._cameras.first

@@ -1,6 +1,7 @@
 """What a flight writes into its episode file."""
 
 import itertools
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -89,6 +90,15 @@ class FlightRecorder:
     def end(self, t_s: float, ending: Ending) -> None:
         if self._recorder:
             self._recorder.end(t_s, ending)
+
+    def run_out(self, samples: Iterable[VehicleState]) -> None:
+        """Record what a vehicle reports after the ending, with its events."""
+        for sample in samples:
+            # A full disk must not stand between the operator and a landing.
+            with suppress(SkyTwinError):
+                self.sample(sample)
+                for event in sample.events:
+                    self.event(event)
 
     def close(self) -> None:
         recorder, self._recorder = self._recorder, None

@@ -23,8 +23,8 @@ _STILL_M, _STILL_M_S = 0.15, 0.1
 """A vehicle is still while it stays within this distance, which grows with the time watched."""
 _AFTER_TOUCH_S = 2.0
 _LONGEST_HOLD_S, _LONGEST_FAILSAFE_S = 10.0, 300.0
-_STALE_S, _SILENCE_S = 0.5, 3.0
-"""The ages of a position at which it no longer shows rest, and at which the watch gives up."""
+_STALE_S, _UNPLACED_S = 0.5, 3.0
+"""The age at which an estimate is unusable, and how long the watch goes on without one."""
 
 
 class RunOutWatch:
@@ -36,7 +36,7 @@ class RunOutWatch:
         is_ordinary = ending.kind in ORDINARY_ENDINGS
         self._until_s = ending.t_s + (_LONGEST_HOLD_S if is_ordinary else _LONGEST_FAILSAFE_S)
         self._recent: deque[VehicleState] = deque()
-        self._has_touched = False
+        self._has_touched, self._placed_s = False, ending.t_s
         self._is_over = ending.kind == "contact" or (is_real and ending.kind == "takeover")
 
     def samples(self, target: Pose) -> Iterator[VehicleState]:
@@ -52,8 +52,7 @@ class RunOutWatch:
         if self._is_over or not self._recent:
             return not self._is_over
         latest = self._recent[-1]
-        is_lost = latest.true is None and latest.age_s > _SILENCE_S
-        return latest.t_s < self._until_s and not is_lost
+        return latest.t_s < min(self._until_s, self._placed_s + _UNPLACED_S)
 
     def _marked(self, sample: VehicleState) -> VehicleState:
         if self._is_over:
@@ -73,6 +72,8 @@ class RunOutWatch:
         recent = self._recent
         if sample.true is None and (not sample.valid or sample.age_s > _STALE_S):
             recent.clear()
+        else:
+            self._placed_s = sample.t_s
         recent.append(sample)
         still_s = _STILL_S + (self._vehicle.failsafe_pause_s if self._may_pause else 0.0)
         since_s = sample.t_s - still_s + 1e-6

@@ -44,23 +44,14 @@ class InProcess:
 
     def __init__(self, part, context):
         self._ours, theirs = ends()
-        settings, self._was_halted, self._has_turned = settings_of(part), False, False
+        self.send, settings = self._ours.send, settings_of(part)
         self._aircraft = VEHICLES[part.kind].make(settings, context)
         try:
             self.service = SupervisorService(theirs, self._aircraft, settings, context)
         except SkyTwinError as error:
             theirs.send(Failed(str(error)))
 
-    def send(self, order):
-        self._was_halted |= order == "hold"
-        self._ours.send(order)
-
     def receive(self, timeout_s=0):
-        if self._was_halted and not (timeout_s or self._ours.incoming):
-            # The flight now only watches. Each look at the channel finds one more turn.
-            self._has_turned = not self._has_turned
-            if self._has_turned:
-                self.service.turn()
         while timeout_s and not self._ours.incoming:
             try:
                 self.service.turn()
