@@ -31,7 +31,9 @@ class CheckResult(NamedTuple):
     text: str
 
 
-def run_checks(px4: str | None, connect: str | None) -> Iterator[tuple[str, CheckResult]]:
+def run_checks(
+    px4: str | None, connect: str | None, simulator: bool
+) -> Iterator[tuple[str, CheckResult]]:
     checks: dict[str, Callable[[], CheckResult]] = {
         "cache": _cache,
         "renderer": _renderer,
@@ -39,7 +41,7 @@ def run_checks(px4: str | None, connect: str | None) -> Iterator[tuple[str, Chec
         **{extra: partial(_extra, extra) for extra in _EXTRAS},
         "ROS 2": _ros,
         "ports": _ports,
-        "link": partial(_link, connect),
+        "link": partial(_link, connect, simulator),
         "PX4 SITL": partial(_sitl, px4 or os.environ.get("SKYTWIN_PX4")),
     }
     for subject, check in checks.items():
@@ -161,12 +163,12 @@ def _ports() -> CheckResult:
     return CheckResult(True, f"{viewer}. PX4's instance {instance} is free.")
 
 
-def _link(url: str | None) -> CheckResult:
+def _link(url: str | None, simulator: bool) -> CheckResult:
     if url is None:
         return CheckResult(None, "Not tried. Give --connect URL to check an autopilot.")
     from skytwin_hil.vehicles.px4.sitl.self_test import listen_to
 
-    heard, refusals = listen_to(url)
+    heard, refusals = listen_to(url, simulator)
     return CheckResult(not refusals, " ".join([heard, *(refusals or ["It could be armed."])]))
 
 

@@ -40,8 +40,9 @@ def test_each_failure_has_its_remedy_and_the_rest_go_on(tmp_path, monkeypatch):
 def test_it_hovers_a_sitl_and_only_listens_to_a_link(tmp_path):
     build = write_build(tmp_path, Options(quick=True))
     with flying("udp", Options(quick=True)) as autopilot:
-        status, lines = doctor("--px4", build.folder, "--connect", autopilot.url)
+        status, lines = doctor("--px4", build.folder, "--connect", autopilot.url, "--simulator")
     assert status == 1
     assert "took off and hovered" in lines["PX4 SITL"]
     assert "COM_OBL_RC_ACT, is 0" in lines["link"]
+    assert "radio" not in lines["link"]
     assert {one.message.command for one in autopilot.record.commands()} <= {511, 512}

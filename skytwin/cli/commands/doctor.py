@@ -5,7 +5,11 @@ from typer import Exit
 from skytwin.cli.options import aircraft
 
 
-def doctor(px4: aircraft.Px4Option = None, connect: aircraft.ConnectOption = None) -> None:
+def doctor(
+    px4: aircraft.Px4Option = None,
+    connect: aircraft.ConnectOption = None,
+    simulator: aircraft.SimulatorOption = False,
+) -> None:
     """Check this installation, and say how to mend each problem.
 
     It checks the renderer, the optional packages, the ports, an autopilot's link, PX4 and plugins.
@@ -17,7 +21,7 @@ def doctor(px4: aircraft.Px4Option = None, connect: aircraft.ConnectOption = Non
     from skytwin.cli.output.console import MARKS, NOT_KNOWN, Page
 
     page, passed = Page(whole_lines=True), True
-    for subject, result in run_checks(px4, connect):
+    for subject, result in run_checks(px4, connect, simulator):
         mark, style = NOT_KNOWN, "dim"
         if result.passed is not None:
             mark, style = MARKS[result.passed].plain, str(MARKS[result.passed].style)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from skytwin import SkyTwinError, Stop, Velocity
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_hil.vehicles.dji.position_controller import BRAKE, rates
-from skytwin_hil.vehicles.offboard.aircraft import Telemetry
+from skytwin_hil.vehicles.offboard.aircraft import FENCE, Telemetry
 from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from tests.fakes.ros2 import psdk
@@ -98,6 +98,7 @@ def test_the_bench_needs_no_measurement_and_says_what_it_is(bench):
         ({"battery": 0.2}, "battery is at 20%"),
         ({"muted": ["battery"]}, "charge is unknown.*least_battery = 0"),
         ({"settings": {"lost_setpoints": {"reaction": "return", "after_s": 1}}}, "return_height_m"),
+        ({"settings": {"fence": FENCE | {"floor_m": -1}}}, "below the ground"),
         ({"has_remote": False}, "remote is not connected"),
         ({"sticks": (0, 0, 0, -9000)}, "stick is off centre"),
         ({"has_authority": True}, "already has control authority"),

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from skytwin_hil.vehicles import airframe
 from skytwin_hil.vehicles.ros2.settings import Namespace, RosAircraftSettings
@@ -26,7 +26,12 @@ class Settings(RosAircraftSettings):
     bench: bool = False
     """DJI's simulator flies it, with the propellers off. No topic tells that from real flight."""
     lost_setpoints: LostSetpoints | None = None
-    simulator: Literal[False] = False
-    """`bench` says so here, and the remote is needed all the same."""
     gimbal: bool | None = None
     """Whether to point it as the interface's camera points. By default, if `camera` is set."""
+
+    @field_validator("simulator")
+    @classmethod
+    def _needs_its_remote(cls, simulator: bool) -> bool:
+        if simulator:
+            raise ValueError("DJI's simulator needs the remote too. Set `bench = true` instead")
+        return simulator

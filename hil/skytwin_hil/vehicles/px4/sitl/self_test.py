@@ -20,9 +20,9 @@ _START = Pose.level(np.array([0, 0, _HEIGHT_M]), 0.0)
 _OPEN_GROUND = VehicleContext(None, None, _START, _START.position_m[None])
 
 
-def listen_to(url: str) -> tuple[str, list[str]]:
+def listen_to(url: str, simulator: bool) -> tuple[str, list[str]]:
     """Return a description of the autopilot, and the reasons not to arm it. Command nothing."""
-    settings = external.Settings(connect=url, placement="virtual", connect_s=5)
+    settings = external.Settings(connect=url, placement="virtual", connect_s=5, simulator=simulator)
     with closing(external.make(settings, _OPEN_GROUND)) as aircraft:
         facts = aircraft.connect()
         heard = f"PX4 {facts['version']} answers as system {facts['system_id']}."
