@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from skytwin.api.flying import fly, make_env
+    from skytwin.api.probing import probe
     from skytwin.api.scoring import read_episode, score
     from skytwin.api.suites import margins
     from skytwin_core.utils.errors import SkyTwinError
@@ -19,6 +20,7 @@ _HOMES = {
     "fly": "skytwin.api.flying",
     "make_env": "skytwin.api.flying",
     "margins": "skytwin.api.suites",
+    "probe": "skytwin.api.probing",
     "read_episode": "skytwin.api.scoring",
     "score": "skytwin.api.scoring",
     "Observation": "skytwin_hil.interfaces.native",
@@ -41,6 +43,7 @@ __all__ = [
     "fly",
     "make_env",
     "margins",
+    "probe",
     "read_episode",
     "score",
 ]

@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
+from skytwin_replay.runs.probes.result import Probe
 
 Spellings = Mapping[str, str]
 """From a flag to what a function takes in its place. `{}` stands for the flag's value."""
@@ -44,6 +45,10 @@ FLYING: Spellings = {
     "--simulator": "the vehicle's simulator=True",
     "--px4": "the vehicle's px4=",
 }
+PROBING: Spellings = {
+    **_keywords("scene", "scenes", "stages", "tasks", "policy", "interface"),
+    **_keywords("budget", "step", "out"),
+}
 SEARCHING: Spellings = {
     **_keywords("scene", "task", "policy", "vehicle", "target", "length", "out"),
     **_keywords("workers", "ray", "px4"),
@@ -51,7 +56,7 @@ SEARCHING: Spellings = {
 }
 COMMAND_LINE_ONLY = ("--from", "--step", "--limit", "--camera-pitch", "--force", "--junit")
 
-_KNOWN = "|".join([*SCORING, *FLYING, *SEARCHING, *COMMAND_LINE_ONLY])
+_KNOWN = "|".join([*SCORING, *FLYING, *SEARCHING, *PROBING, *COMMAND_LINE_ONLY])
 _VALUES = (
     r"demo|native|aerialdojo|huge-bench|semantic-goal|quadrotor|mavlink|site|virtual|udp:\S+|"
     "takeoff|sea"
@@ -127,6 +132,6 @@ def _with_reworded_notes(value: Any, spellings: Spellings) -> Any:
         return [_with_reworded_notes(item, spellings) for item in value]
     if isinstance(value, Result) and value.why_unchecked:
         value = replace(value, why_unchecked=reworded(value.why_unchecked, spellings))
-    if isinstance(value, Result | Episode):
+    if isinstance(value, Result | Episode | Probe):
         value = replace(value, notes=tuple(reworded(note, spellings) for note in value.notes))
     return value

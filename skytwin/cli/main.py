@@ -20,6 +20,7 @@ from skytwin.cli.commands import (
     fly,
     generate,
     margins,
+    probe,
     score,
     serve_renders,
     view,
@@ -41,6 +42,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
     app.command(cls=PlainHelpCommand)(command)
+app.command(cls=PlainHelpCommand)(probe.probe)
 app.command("eval", cls=PlainHelpCommand)(eval.evaluate)
 app.command(cls=PlainHelpCommand)(margins.margins)
 for other in (generate.generate, serve_renders.serve_renders, doctor.doctor, examples.examples):

@@ -149,9 +149,8 @@ class Flight:
             self.abort("policy_error", str(error), repr(action) if reply is None else reply)
             return None
         latency_s = self._delay.latency_s(took_s, self._now.t_s - self._observed.t_s)
-        self._recorder.decision(
-            self._now.t_s, decision_of(command, self.step_count, self.target, reply, latency_s)
-        )
+        made = decision_of(command, self.step_count, self.target, reply, latency_s, self._observed)
+        self._recorder.decision(self._now.t_s, made)
         self._wait_until(self._now.t_s + (0.0 if self.is_real else latency_s or 0.0))
         for number, move in enumerate(command.moves, start=1):
             if self.ending is None:

@@ -18,7 +18,7 @@ from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.interfaces.base import Interface
 from skytwin_hil.vehicles.types import Command, VehicleState
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
-from skytwin_replay.episode.episode import Decision, Ending, Event
+from skytwin_replay.episode.episode import Decision, Ending, Event, ObservedState
 from skytwin_replay.episode.mcap.recorder import Recorder
 from skytwin_replay.episode.mcap.schema import EpisodeHeader, StoredTask, TrackName
 from skytwin_scene.scene import Scene
@@ -151,12 +151,20 @@ def header_of(
 
 
 def decision_of(
-    command: Command, step: int, target: Pose, reply: str | None, latency_s: float | None
+    command: Command,
+    step: int,
+    target: Pose,
+    reply: str | None,
+    latency_s: float | None,
+    observed: VehicleState,
 ) -> Decision:
     """Return a command as the episode keeps it. Its plan leads on from `target`."""
     plan = itertools.accumulate(command.plan, lambda pose, move: move.target(pose), initial=target)
     plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
-    return Decision(step, command.record, reply, plan_m, command.extras, latency_s)
+    w, x, y, z = observed.observed.wxyz.tolist()
+    position_m, velocity_m_s = vec3(observed.observed.position_m), vec3(observed.velocity_m_s)
+    state = ObservedState(observed.t_s, position_m, (w, x, y, z), velocity_m_s)
+    return Decision(step, command.record, reply, plan_m, command.extras, latency_s, state)
 
 
 def _new_recorder(path: Path, header: EpisodeHeader) -> Recorder:

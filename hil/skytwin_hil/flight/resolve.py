@@ -87,7 +87,7 @@ class FlightRequest:
     def resolve_episode(self, address: str, source: Source) -> ResolvedFlight:
         """Return the flight that repeats the task of an episode which has already been found."""
         episode = source.read()
-        interface = _with_settings_of(episode, self.chosen_interface())
+        interface = with_settings_of(episode, self.chosen_interface())
         scene = self._scene_of(episode)
         spec = _spec(scene, address, interface, self._options_for(episode))
         name = f"{episode.task.kind}-{source.name}" if source.name.isdecimal() else source.name
@@ -123,7 +123,7 @@ class FlightRequest:
         options = _with_latency_of(episode, options)
         interface = self.interface or branch_interface(episode, options.policy)
         scene = self._scene_of(episode)
-        spec = _spec(scene, self.task or address, _with_settings_of(episode, interface), options)
+        spec = _spec(scene, self.task or address, with_settings_of(episode, interface), options)
         prefix = BranchPrefix.of(episode, parent.step)
         if spec.task == address:
             setup = replace(
@@ -196,7 +196,7 @@ def _with_latency_of(parent: Episode, options: FlightOptions) -> FlightOptions:
     return options
 
 
-def _with_settings_of(episode: Episode, interface: ComponentConfig) -> ComponentConfig:
+def with_settings_of(episode: Episode, interface: ComponentConfig) -> ComponentConfig:
     """Return the interface, with the episode's settings where the user has given none."""
     settings = _settings_from(episode, interface.kind) | interface.settings
     return ComponentConfig(interface.kind, settings)

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.flight import Flight
@@ -39,6 +39,7 @@ from skytwin_replay.runs.run import analyse_episode
 
 log = logging.getLogger("skytwin")
 
+_T = TypeVar("_T")
 _CLOSE_TIMEOUT_S = 5.0
 
 
@@ -74,15 +75,26 @@ class PolicyRunner:
         return isinstance(self._policy, ResettingPolicy) and self._policy.wants_reset()
 
     def close(self) -> None:
-        """Close the policy. Its flights are over, so a failure here is only a warning."""
         policy, self._policy = self._policy, None
-        if policy is None:
-            return
-        try:
-            with PolicyThread() as thread, _as_policy_error():
-                thread.call(policy.close, _CLOSE_TIMEOUT_S, "close")
-        except PolicyError as error:
-            log.warning("%s", error)
+        if policy is not None:
+            close_policy(policy)
+
+
+def close_policy(policy: Policy) -> None:
+    """Close a policy. Its work is over, so a failure here is only a warning."""
+    try:
+        with PolicyThread() as thread, _as_policy_error():
+            thread.call(policy.close, _CLOSE_TIMEOUT_S, "close")
+    except PolicyError as error:
+        log.warning("%s", error)
+
+
+def call_policy(
+    policy: Policy, thread: PolicyThread, method: Callable[[], _T], limit_s: float, what: str
+) -> _T:
+    """Call one of a policy's methods with a deadline. Any failure of its own is a PolicyError."""
+    with _as_policy_error(), _blaming_a_silent_server(policy, thread, limit_s):
+        return thread.call(method, limit_s, what)
 
 
 def fly_series(series: Iterable[ResolvedFlight | Skipped], out: Path) -> Iterator[Flight | Skipped]:

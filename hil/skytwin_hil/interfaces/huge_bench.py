@@ -95,7 +95,7 @@ class HugeBench:
         horizon = max(HORIZON, self._settings.exec_steps)
         poses = [previous, *(ahead[:horizon] or [previous] * horizon)]
         deltas = np.diff([[*pose.position_m, pose.yaw_rad] for pose in poses], axis=0)
-        deltas[:, 3] = self._turn_rad(deltas[:, 3])
+        deltas[:, 3] = wrap(self._turn_rad(deltas[:, 3]))
         return {"actions": self._averager.chunk_for(deltas)}
 
     def _moves(self, deltas: Floats) -> tuple[Move, ...]:
@@ -104,7 +104,7 @@ class HugeBench:
 
     def _turn_rad(self, turns_rad: Floats) -> Floats:
         """Convert changes of a state's angle to changes of yaw, or the reverse."""
-        return wrap(turns_rad if self._are_yaw else -turns_rad)
+        return turns_rad if self._are_yaw else -turns_rad
 
 
 class _ChunkAverager:

@@ -1,5 +1,6 @@
 """One flight, whatever recorded it. What a source lacks is absent, never invented."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -59,6 +60,16 @@ class Event:
 
 
 @dataclass(frozen=True)
+class ObservedState:
+    """The state in an observation. The tracks have neither its velocity nor its age."""
+
+    t_s: float
+    position_m: Vec3
+    wxyz: tuple[float, float, float, float]
+    velocity_m_s: Vec3
+
+
+@dataclass(frozen=True)
 class Decision:
     """What the policy answered at a step. It leads to the next step."""
 
@@ -73,6 +84,8 @@ class Decision:
     """The keys that the policy returned beside its actions, as JSON data."""
     latency_s: Annotated[float, Field(ge=0, le=1e6)] | None = None
     """The time from the observation until this took effect. None on a vehicle with no clock."""
+    observed: ObservedState | None = None
+    """What the policy was told of the vehicle. An earlier SkyTwin did not record it."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +205,16 @@ class Episode:
     def has_ended(self) -> bool:
         """Whether the flight is over. Only then does it get a verdict."""
         return self.finished or self.ending is not None
+
+    def observation(self, step: int, scene: str | Path | None = None) -> Any:
+        """Return the observation that the policy answered at a step, in its interface's form.
+
+        Pictures that were not kept, and depth, are rendered again in the episode's own scene, or
+        else in `scene`. No policy is loaded.
+        """
+        # Interfaces lie above this package, so the function is named, and imported when used.
+        observe = pkgutil.resolve_name("skytwin_hil.flight.history:observation_of")
+        return observe(self, step, scene)
 
     def step_at(self, t_s: float) -> int | None:
         """Return the step at which the move that is under way at this time ends."""

@@ -105,6 +105,7 @@ class RecordedSpec:
     latency_s: _OrNone[Latency] = None
     policy_name: _OrNone[str] = None
     variant: _OrNone[str] = None
+    lod_px: _OrNone[float] = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from skytwin_replay.readers.mcap import find_renamed
 from skytwin_replay.readers.registry import READERS, find_sources
 from skytwin_replay.runs.discover_logs import find_logs
 from skytwin_replay.runs.index_reader import find_indexed, lists_every_episode, unlisted
+from skytwin_replay.runs.probes import PROBE_SUFFIX
 
 
 def find_episodes(path: Path, options: LoadOptions) -> list[Source | Skipped]:
@@ -87,4 +88,4 @@ def _files_in(root: Path, errors: list[OSError]) -> Iterator[Path]:
     for folder, folders, names in walk(root, errors.append):
         if INDEX in names and EPISODES in folders and lists_every_episode(Path(folder, INDEX)):
             folders.remove(EPISODES)
-        yield from (Path(folder, name) for name in names)
+        yield from (Path(folder, name) for name in names if not name.endswith(PROBE_SUFFIX))

@@ -75,7 +75,7 @@ def mean_of(score: str, values: Floats, tasks: Ints | None = None) -> Mean:
     count = len(by_task.means)
     # Equal shares have no spread to go by. None spreads more than a rate, so Wilson's is safe.
     if metric.is_rate or (metric.is_share and count > 1 and np.ptp(by_task.means) < _ROUNDING):
-        return Mean(mean, _wilson(mean, by_task.effective_count), n, unknown, tasks=count)
+        return Mean(mean, wilson_interval(mean, by_task.effective_count), n, unknown, tasks=count)
     return Mean(mean, _student(mean, by_task, *metric.limits), n, unknown, tasks=count)
 
 
@@ -124,7 +124,8 @@ def _around(centre: float, half: float, least: float, most: float) -> Range:
     return max(centre - half, least), min(centre + half, most)
 
 
-def _wilson(rate: float, n: float) -> Range:
+def wilson_interval(rate: float, n: float) -> Range:
+    """Return the 95 % interval of a rate over `n` trials."""
     pull = _Z**2 / n
     half = math.sqrt(pull * max(rate * (1 - rate), 0) + pull**2 / 4) / (1 + pull)
     low, high = _around((rate + pull / 2) / (1 + pull), half, 0.0, 1.0)

@@ -24,6 +24,11 @@ class UserPolicy:
     def __init__(self, user_object: Any, decide: Callable[[Any], Any], owned: bool) -> None:
         self._object, self._decide, self._owned = user_object, decide, owned
 
+    @property
+    def owned_object(self) -> Any:
+        """The object, if SkyTwin made it from the user's class. Otherwise None."""
+        return self._object if self._owned else None
+
     def start(self, observation: Any, flight: FlightAccess) -> None:
         reset(self._object, observation)
 

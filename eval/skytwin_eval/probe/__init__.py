@@ -1,0 +1,1 @@
+"""Finding out why a policy fails, by asking it again: `skytwin probe`."""

@@ -1,0 +1,1 @@
+"""The experiments of a probe. Each chooses its questions, and measures the answers."""

@@ -1,0 +1,1 @@
+"""The rules that turn the measurements of a probe into findings."""

@@ -1,0 +1,169 @@
+"""Each kind of finding, on a policy with that one defect planted, beside sound controls."""
+
+import math
+
+import numpy as np
+import pytest
+
+import skytwin
+from tests.support.planted import PLACES, Lander, Remembering
+
+
+def own_noise(noise_m):
+    """Noise that no seed of ours can repeat, as from a server."""
+    return {"noise_m": noise_m, "rng": np.random.default_rng(1)}
+
+
+def next_name(name):
+    names = list(PLACES)
+    return names[(names.index(name) + 1) % len(names)]
+
+
+def in_body_frame(move_m, yaw_rad):
+    level = complex(*move_m[:2]) * np.exp(-1j * yaw_rad)
+    return np.array([level.real, level.imag, move_m[2]])
+
+
+def veering(move_m, yaw_rad):
+    return move_m + 0.3 * np.sin(np.array([7, 11, 13]) * yaw_rad + 5 * move_m[::-1])
+
+
+@pytest.fixture
+def probed(landings, tmp_path):
+    return lambda policy, **more: skytwin.probe(landings, policy=policy, out=tmp_path, **more)
+
+
+def only_finding(probe, kind):
+    assert [finding.kind for finding in probe.findings] == [kind], probe.findings
+    (finding,) = probe.findings
+    assert finding.interval[0] <= finding.value <= finding.interval[1]
+    assert finding.advice
+    assert probe.queries <= 500
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("policy", "has_memory"),
+    [
+        (Lander(), False),
+        (Lander(noise_m=0.05), False),
+        (Lander(**own_noise(0.001)), False),
+        (Remembering(), True),
+        (Remembering(noise_m=0.05), True),
+        ("expert", False),
+    ],
+)
+def test_a_sound_policy_gets_no_finding(probed, policy, has_memory):
+    probe = probed(policy)
+    assert probe.findings == ()
+    assert probe.has_memory is has_memory
+    assert probe.along_reference.gain == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("make", "traits", "factors", "words"),
+    [
+        (Lander, {}, (0.6, 0.6, 0.6), "Its steps"),
+        (Lander, own_noise(0.001), (1.5, 1.5, 1.5), "Its steps"),
+        (Lander, {"sight": 0.05}, (1, 1, 0.4), "Its climbs and descents"),
+        (Remembering, {}, (0.7, 0.7, 0.7), "Its steps"),
+    ],
+)
+def test_action_scale(probed, make, traits, factors, words):
+    probe = probed(make(move=lambda move_m, _: move_m * factors, **traits))
+    finding = only_finding(probe, "action_scale")
+    assert finding.value == pytest.approx(factors[2], abs=0.04)
+    assert finding.text.startswith(words)
+
+
+@pytest.mark.parametrize(
+    ("make", "move", "words"),
+    [
+        (
+            Lander,
+            lambda move_m, _: move_m[[1, 0, 2]],
+            "x is the expert's y, and its y is the expert's x",
+        ),
+        (Lander, lambda move_m, _: move_m * (1, 1, -1), "its z is the expert's -z"),
+        (Lander, in_body_frame, "body's frame"),
+        (Remembering, lambda move_m, _: move_m * (1, -1, 1), "its y is the expert's -y"),
+    ],
+)
+def test_axes(probed, make, move, words):
+    assert words in only_finding(probed(make(move=move)), "axes").text
+
+
+def test_the_linear_map_is_the_planted_one(probed):
+    matrix = np.array([[0, 2, 0], [-1, 0, 0], [0, 0, 0.5]])
+    probe = probed(Lander(move=lambda move_m, _: matrix @ move_m, sight=0))
+    np.testing.assert_allclose(probe.along_reference.linear_map, matrix, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("make", "factor", "words"),
+    [(Lander, math.degrees(1), "degrees where"), (Remembering, -1, "wrong sense")],
+)
+def test_turn_units(probed, make, factor, words):
+    finding = only_finding(probed(make(turn=factor)), "turn_units")
+    assert finding.value == pytest.approx(factor, rel=0.1)
+    assert words in finding.text
+
+
+def test_a_waypoints_heading_in_degrees(probed):
+    def in_degrees(seen):
+        velocity = Lander().act(seen)
+        yaw_rad = seen.yaw_rad + 0.2 * velocity.yaw_rate_rad_s
+        return skytwin.Waypoint(
+            seen.position_m + 0.2 * velocity.velocity_m_s, math.degrees(yaw_rad)
+        )
+
+    assert "in degrees" in only_finding(probed(in_degrees), "turn_units").text
+
+
+@pytest.mark.parametrize(
+    "policy", [Lander(sight=0), Lander(sight=0, **own_noise(0.05)), Remembering(sight=0)]
+)
+def test_ignores_image(probed, policy):
+    probe = probed(policy)
+    only_finding(probe, "ignores_image")
+    assert probe.reliance_m.image == pytest.approx(probe.noise_m, abs=0.04)
+
+
+@pytest.mark.parametrize(("make", "traits"), [(Lander, {"noise_m": 0.05}), (Remembering, {})])
+def test_ignores_prompt(probed, make, traits):
+    only_finding(probed(make(hears=lambda _: "hut", **traits)), "ignores_prompt")
+
+
+@pytest.mark.parametrize(("make", "traits"), [(Lander, own_noise(0.001)), (Remembering, {})])
+def test_wrong_grounding_says_which_place(probed, make, traits):
+    probe = probed(make(hears=next_name, **traits))
+    only_finding(probe, "wrong_grounding")
+    meanings = {reading.name: reading.place for reading in probe.names if reading.place}
+    assert len(meanings) > 1
+    assert all(place == next_name(name) for name, place in meanings.items())
+
+
+def test_one_wrong_name_among_right_ones(probed):
+    probe = probed(Lander(hears=lambda name: "kiln" if name == "mast" else name))
+    finding = only_finding(probe, "wrong_grounding")
+    assert finding.targets == ("mast",)
+    assert "“mast” for the kiln" in finding.text
+
+
+@pytest.mark.parametrize(("make", "traits"), [(Lander, {"noise_m": 0.03}), (Remembering, {})])
+def test_stage_transition(probed, make, traits):
+    finding = only_finding(probed(make(may_descend=False, **traits)), "stage_transition")
+    assert finding.stages == ("approach", "descend")
+
+
+@pytest.mark.parametrize("policy", [Lander(noise_m=1.0), Remembering(**own_noise(1.0))])
+def test_noisy(probed, policy):
+    probe = probed(policy)
+    assert "noisy" in [finding.kind for finding in probe.findings]
+    assert {finding.kind for finding in probe.findings} <= {"noisy", "ignores_image"}
+    # The mean distance between two draws from a normal distribution in three dimensions.
+    assert probe.noise_m == pytest.approx(4 / math.sqrt(math.pi), rel=0.25)
+
+
+def test_underfit(probed):
+    only_finding(probed(Lander(move=veering)), "underfit")
