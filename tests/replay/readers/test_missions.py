@@ -132,6 +132,7 @@ REFUSED = {
     "item 1: .*waypoints of this `StructureScan`": json.dumps(
         {"fileType": "Plan", "mission": {"items": [SCAN]}}
     ),
+    "waypoint 2 lacks a part": "x,y,z\n0,0,9\n,5,9\n9,9,9\n",
     "has no waypoint": plan([item(20)]),
     "all in one place": plan([item(16, 5, 5, 10)]),
     "its frame is 1": plan([item(16, 5, 5, 10, frame=1)]),

@@ -71,6 +71,16 @@ def waypoints_of(episode: Episode, to_fly: bool = False) -> Waypoints | None:
     has_legs = len(track) <= _FEW_ROWS or (is_sparse and len(track) <= MOST_WAYPOINTS)
     if not (any if to_fly else all)((episode.nominal_clock, has_legs)):
         return None
+    if (
+        has_legs
+        and episode.nominal_clock
+        and (whole := episode.best_track)
+        and not whole.valid.all()
+    ):
+        raise SkyTwinError(
+            f"{episode.path}: waypoint {whole.valid.argmin() + 1} lacks a part of its position. "
+            "Fill it in, or delete it."
+        )
     datum: Datum = "origin"
     zero_m = 0.0
     if logged.ground_z_m is not None:

@@ -47,6 +47,10 @@ ON_EARTH = {
     "airdata.csv": "time(millisecond),datetime(utc),latitude,longitude,height_above_takeoff(feet),"
     "height_above_ground_at_drone_location(feet),altitude_above_seaLevel(feet)\n"
     + rows("{ms},2026-01-31 12:00:00,{lat},{lon},{h_ft},7,{alt_ft}"),
+    "two-clocks.csv": "datetime(utc),time(millisecond),lat,lon,height\n"
+    + rows("2026-01-31 12:00:00,{ms},{lat},{lon},{h}"),
+    "units.csv": "OSD.flyTime,OSD.latitude,OSD.longitude,OSD.height\ns,-,-,ft\n"
+    + rows("{t},{lat},{lon},{h_ft}"),
     "datcon.csv": "Clock:Tick#,Clock:offsetTime,GPS(0):Long,GPS(0):Lat,GPS(0):heightMSL,"
     "IMU_ATTI(0):relativeHeight:C\n" + rows("9,{t},{lon},{lat},{alt},{h}"),
     "ugcs.csv": "Time,cs:altitude_agl,cs:altitude_amsl,fc:altitude_raw,fc:home_latitude,"
@@ -91,7 +95,7 @@ def test_a_cameras_attitude_is_not_the_aircrafts(tmp_path):
     "text",
     [
         text_logs.AIRSIM + rows("a\t{ms}\t0\t{e}\t-9\t1\t0\t0\t0\nb\t{ms}\t8\t{e}\t-9\t1\t0\t0\t0"),
-        "t,drone,x,y,z\n" + rows("{t},a,{e},0,9") + rows("{t},b,{e},8,9"),
+        "t,drone,x,y,z\n" + rows("{t},a,{e},0,9") + rows("{t},b,{e},8,9") + "56,Total,0,0,0\n",
         "t,who,x,y,z\n" + rows("{t},a,{e},0,9\n{t},b,{e},80,9"),
         gpx("".join(f"<trk><name>{n}</name>{rows(text_logs.GPX_POINT)}</trk>" for n in "ab")),
     ],

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from skytwin_core.utils.errors import SkyTwinError
@@ -84,12 +84,15 @@ class Column:
 
 def columns_in(names: Sequence[str]) -> dict[str, Column]:
     """Return the columns by their role. If two could have the same role, the first counts."""
-    found: dict[str, Column] = {}
+    return dict(reversed(list(all_columns_in(names))))
+
+
+def all_columns_in(names: Sequence[str]) -> Iterator[tuple[str, Column]]:
+    """Yield each column that has a role, with that role."""
     dialect = dialect_of(names)
     for index, name in enumerate(names):
         if meaning := _meaning(dialect.usual_name(name)):
-            found.setdefault(meaning[0], Column(index, name, meaning[1]))
-    return found
+            yield meaning[0], Column(index, name, meaning[1])
 
 
 def position_roles(columns: dict[str, Column]) -> tuple[str, str] | None:

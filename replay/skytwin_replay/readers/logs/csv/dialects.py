@@ -26,7 +26,7 @@ _DIALECTS = (
     Dialect(
         "AirSim recording",
         r"^(?=.*\bpos.x\b)(?=.*\bq.w\b)(?=.*(vehicle.?name|image.?file|(?-i:TimeStamp)))",
-        (("pos.x", "north"), ("pos.y", "east"), ("pos.z", "down"), ("timestamp", "time_ms")),
+        (("pos.x", "north"), ("pos.y", "east"), ("pos.z", "down"), ("time.?stamp", "time_ms")),
     ),
     Dialect(
         "EuRoC trajectory",

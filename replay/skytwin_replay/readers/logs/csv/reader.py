@@ -21,6 +21,7 @@ from skytwin_replay.readers.logs.csv.columns import (
     QUATERNION,
     TEXTS,
     Column,
+    all_columns_in,
     columns_in,
     header_score,
     names_units,
@@ -80,8 +81,14 @@ def read_csv(files: Sequence[Path]) -> list[Log]:
         raise SkyTwinError(
             f"{path}: it names more than {MOST_AIRCRAFT:,} aircraft, the limit. Split the file."
         )
+    if max(map(len, rows.values())) > 2 and (lone := [n for n in rows if len(rows[n]) == 1]):
+        whole.notes.append(
+            f"Left out `{plain_text(lone[0]):.40}`, and any other name with one row."
+        )
+        rows = {name: own for name, own in rows.items() if len(own) > 1}
     parts = {
-        name: replace(whole, table=whole.table.only(own), notes=[]) for name, own in rows.items()
+        name: replace(whole, table=whole.table.only(own), notes=[*whole.notes])
+        for name, own in rows.items()
     }
     return labelled([(name, _log(part, _positions(part))) for name, part in parts.items()])
 
@@ -137,12 +144,20 @@ def _open(path: Path) -> _ParsedCsv:
         raise SkyTwinError(f"{path}: this is one topic of a PX4 log. Open the ULog itself.")
     table = csv_table.table_of(path, text, header)
     if table.rows and names_units(table.rows[0]):
-        units = zip_longest(header.names, table.rows[0], fillvalue="")
-        header = replace(header, names=[with_unit(name, unit, path) for name, unit in units])
+        dialect = dialect_of(header.names)
+        units = zip_longest(map(dialect.usual_name, header.names), table.rows[0], fillvalue="")
+        names = [with_unit(name, unit, path) for name, unit in units]
+        header = replace(header, names=names, source=dialect.source)
         table = replace(table, header=header, rows=table.rows[1:], lines=table.lines[1:])
     columns = columns_in(header.names)
     if not table.rows:
         raise SkyTwinError(f"{path}: the track has a header, but no rows. Export it again.")
+    if len(clocks := [c for role, c in all_columns_in(header.names) if role == "time"]) > 1:
+        # A date in whole seconds often stands beside the time since the start.
+        ticks = [len(set(table.cells(clock.index))) for clock in clocks]
+        columns["time"] = next(
+            c for c, n in zip(clocks, ticks, strict=True) if n > 0.9 * max(ticks)
+        )
     numeric = [column.index for role, column in columns.items() if role not in TEXTS]
     return _ParsedCsv(table, columns, csv_table.decimal_mark(table, numeric))
 
@@ -184,6 +199,8 @@ def _attitudes(parsed: _ParsedCsv, by_compass: bool) -> Floats | None:
         wxyz = np.column_stack([parsed.numbers(role) for role in QUATERNION])
         with np.errstate(invalid="ignore"):
             wxyz /= np.linalg.norm(wxyz, axis=1, keepdims=True)
+        if np.isnan(wxyz).all():
+            return None
         return swap_attitude(wxyz) if by_compass else _if_upright(wxyz, parsed)
     if (turn := parsed.first_of(("yaw", "heading"))) is None:
         return None

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _DELIMITERS = ",;\t| "
 _MOST_TITLE_LINES = 50
+_TIME_SIGN = re.compile(r":|\dm \d")
 _TUM_POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
 MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -97,7 +99,7 @@ def table_of(path: Path, text: str, header: CsvHeader) -> CsvTable:
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].startswith("#") and cells != header.names:
+            if "".join(cells).strip("-") and not cells[0].startswith("#") and cells != header.names:
                 rows.append(row)
                 lines.append(header.line + reader.line_num)
     except csv.Error as error:
@@ -123,7 +125,7 @@ def decimal_mark(table: CsvTable, columns: Sequence[int]) -> str:
     ambiguous: dict[str, tuple[int, int]] = {}
     for column in columns:
         for row, cell in enumerate(table.cells(column)):
-            if ":" not in cell and (at := max(cell.rfind("."), cell.rfind(","))) >= 0:
+            if not _TIME_SIGN.search(cell) and (at := max(cell.rfind("."), cell.rfind(","))) >= 0:
                 either = may_group_thousands(cell, cell[at])
                 (ambiguous if either else seen).setdefault(cell[at], (row, column))
     if len(seen) > 1:

@@ -32,7 +32,7 @@ _PATTERNS = {
     "longitude": rf"\blongt?itude\s*:\s*{_N}",
     "gps": rf"\b(?:GPS|RTK)\s*\({_LISTED},{_LISTED}(?:,{_LISTED}(?-i:(M))?)?",
     "home": rf"\bHOME\s*\({_LISTED},{_LISTED}",
-    "height": rf"\b(?:rel_alt\s*:|BAROMETER\s*[:(]|Hb:|H[ :=])\s*{_N}\s?(ft)?",
+    "height": rf"\b(?:rel_alt\s*:|BAROMETER\s*[:(]|Hb:|H[\s:=])\s*{_N}\s?(ft)?",
     "altitude": rf"\b(?:abs_alt|altitude)\s*:\s*{_N}\s?(ft)?",
     "body": rf"\bF\.PRY{_TRIPLE}",
     "gimbal": rf"\bG\.PRY{_TRIPLE}",
