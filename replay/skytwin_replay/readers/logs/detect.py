@@ -10,7 +10,13 @@ from skytwin_replay.readers.logs.bag.reader import read_bag
 from skytwin_replay.readers.logs.csv.columns import HEIGHTS
 from skytwin_replay.readers.logs.csv.reader import WANTED, read_csv, track_columns
 from skytwin_replay.readers.logs.gps.srt import NO_POSITIONS, has_cues, is_dji_srt, read_srt
-from skytwin_replay.readers.logs.gps.xml_tracks import is_kmz, read_gpx, read_kml, root_of
+from skytwin_replay.readers.logs.gps.xml_tracks import (
+    has_times,
+    is_kmz,
+    read_gpx,
+    read_kml,
+    root_of,
+)
 from skytwin_replay.readers.logs.log import LogFormat
 from skytwin_replay.readers.logs.tlog import is_tlog, read_tlog
 from skytwin_replay.readers.logs.ulog import read_ulog
@@ -57,11 +63,17 @@ def format_of(
 ) -> str | None:
     """Return the name of the first of the formats that a file has, or None.
 
-    CSV comes last, since a plugin's format may be a table too. `tracks` says which tables count as
-    CSV tracks: many a table has an x and a y, and is no flight.
+    CSV comes last, since a plugin's format may be a table too. `tracks` says which tables, GPX and
+    KML files count: many a table has an x and a y, or a map a line, and is no flight.
     """
     head = head_of(path) if formats else b""
     for name in sorted(formats, key=lambda name: name == "csv") if head else ():
+        if (
+            name in ("gpx", "kml")
+            and tracks != "any"
+            and not (tracks == "timed" and has_times(head))
+        ):
+            continue
         with READERS.tolerating(name):
             if _is_track(head, tracks) if name == "csv" else formats[name].matches(path, head):
                 return name

@@ -186,6 +186,15 @@ def test_a_refusal_says_what_the_file_is(tmp_path, message):
         skytwin.score(write(tmp_path, "file.txt", REFUSED[message]))
 
 
+def test_a_folders_maps_missions_and_subtitles_are_no_flights(tmp_path, caplog):
+    for number, content in enumerate(
+        [kml(FLAT), srt("Hello."), "QGC WPL 110", SAMPLES["track.kml"]]
+    ):
+        write(tmp_path, str(number), content)
+    assert [result.name for result in skytwin.score(tmp_path)] == ["3"]
+    assert not caplog.records
+
+
 def test_what_is_past_a_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(subtitles, "MOST_CUES", 7)
     monkeypatch.setattr(xml_tracks, "MAX_XML_BYTES", 2**20)

@@ -106,7 +106,7 @@ def table_of(path: Path, text: str, header: CsvHeader) -> CsvTable:
         raise SkyTwinError(
             f"{path}, line {header.line + reader.line_num}: {error}. Is a quotation mark left open?"
         ) from None
-    cut_off = len(rows) > 1 and not text.endswith("\n") and len(rows[-1]) < len(rows[-2])
+    cut_off = len(rows) > 1 and not text.endswith("\n") and any(rows[-2][len(rows[-1]) :])
     table = CsvTable(
         path, header, rows[: len(rows) - cut_off], lines[: len(rows) - cut_off], cut_off
     )

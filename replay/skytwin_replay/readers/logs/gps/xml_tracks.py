@@ -44,6 +44,11 @@ def root_of(head: bytes) -> str | None:
     return found[1] if text.startswith("<") and (found := _ROOT.search(text)) else None
 
 
+def has_times(head: bytes) -> bool:
+    """Return whether a file begins as a track with times does, and not as a map or a route."""
+    return bool(re.search(r"<(\w+:)?(when|trkpt)\b", loosely_decoded(head)))
+
+
 def is_kmz(path: Path, head: bytes) -> bool:
     is_zip = head.startswith(b"PK\x03\x04")
     return is_zip and (path.suffix.lower() == ".kmz" or b".kml" in head[:200])
