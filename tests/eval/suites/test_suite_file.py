@@ -53,7 +53,7 @@ MISTAKES = [
         "",
         LANDING,
         '[vehicles]\nq = "quadrotor"\n[faults.a]\nwind = { speed = 1 }',
-        r"`faults.a`:.*`wind.speed`.*Choose from: speed_m_s",
+        r"`faults.a`:.*`wind.speed`.*Choose from: from_s, speed_m_s",
     ),
     ("", LANDING, "[rules]\ntolerance = 1", r"`rules.tolerance`.*Choose from: .*tolerance_m"),
 ]
