@@ -5,11 +5,11 @@ from dataclasses import replace
 from skytwin_core.utils.arrays import vec3
 from skytwin_replay.analysis.diagnosis import system
 from skytwin_replay.analysis.diagnosis.collision import struck
-from skytwin_replay.analysis.diagnosis.fault import when
+from skytwin_replay.analysis.diagnosis.fault import Fault, when
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.run_out.outcome import RunOut
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
-from skytwin_replay.episode.episode import ORDINARY_ENDINGS, Episode
+from skytwin_replay.episode.episode import ORDINARY_ENDINGS, Episode, Layer
 
 
 def with_run_out_told(
@@ -43,6 +43,13 @@ def _sentence(run_out: RunOut) -> str:
     return "The record does not show how it ended up after the ending."
 
 
+def _layer(own: Diagnosis, ended: Fault | None) -> Layer | None:
+    """Return the layer that ended the flight, or else the part of the system that had failed."""
+    if ended:
+        return own.layer if own.cause == ended.cause else ended.layer
+    return own.layer if own.layer in ("vehicle", "estimator", "link") else None
+
+
 def _crashed(own: Diagnosis, episode: Episode, run_out: RunOut, places: Places) -> Diagnosis:
     assert episode.flown is not None
     ended, end_s = system.ended_by(episode), float(episode.flown.t_s[-1])
@@ -55,7 +62,7 @@ def _crashed(own: Diagnosis, episode: Episode, run_out: RunOut, places: Places) 
         own,
         cause="collision",
         summary=f"{ending} {crash}",
-        layer=ended.layer if ended else None,
+        layer=_layer(own, ended),
         step=episode.step_at(end_s),
         t_s=end_s,
         stage=own.stage if own.cause == episode.ending else None,

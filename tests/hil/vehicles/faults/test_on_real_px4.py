@@ -29,6 +29,8 @@ pytestmark = [
 CLIMBING_TURN = route_task([(x - 60, 20, 15 + x / 4) for x in range(70)], np.arange(70) / 30)
 BY_BAROMETER = {"parameters": {"EKF2_HGT_REF": 0, "EKF2_GPS_CTRL": 1}}
 """By default PX4 takes its height from GPS, and outvotes a bad barometer."""
+BY_COMPASS = {"parameters": {"EKF2_MAG_TYPE": 1, "EKF2_HEAD_NOISE": 0.01, "EKF2_HDG_GATE": 100}}
+"""By default PX4 rejects a heading that its gyro does not bear out."""
 ALL_HARMLESS = HARMLESS | {"imu": {"accel_bias_m_s2": [0.05, 0, 0], "gyro_bias_deg_s": [0, 0, 0.1]}}
 
 
@@ -74,9 +76,8 @@ def test_px4_flies_every_rotor_of_an_airframe(airframe, count, tmp_path):
         ({"barometer": {"bias_m": 8} | LATER} | BY_BAROMETER, "estimator"),
         ({"barometer": {"drift_m_s": 1} | LATER} | BY_BAROMETER, "estimator"),
         ({"barometer": {"frozen": LATER}} | BY_BAROMETER, "estimator"),
-        ({"magnetometer": {"bias_deg": 90} | LATER}, "estimator"),
-        ({"magnetometer": {"frozen": LATER}}, "estimator"),
-        ({"imu": {"accel_bias_m_s2": [0, 4, 0]} | LATER}, "estimator"),
+        ({"magnetometer": {"bias_deg": 40} | LATER} | BY_COMPASS, "estimator"),
+        ({"imu": {"accel_bias_m_s2": [0, 0, 4]} | LATER}, "estimator"),
         ({"imu": {"gyro_bias_deg_s": [20, 0, 0]} | LATER}, "estimator"),
         ({"imu": {"frozen": LATER}}, "estimator"),
     ],
@@ -89,7 +90,12 @@ def test_a_fault_that_fails_the_flight_is_blamed_on_its_layer(fault, layer, tmp_
 
 
 @pytest.mark.parametrize(
-    "settings", [ALL_HARMLESS, {"airframe": "octorotor", "motor": {"loss": 1} | LATER}]
+    "settings",
+    [
+        ALL_HARMLESS,
+        {"airframe": "octorotor", "motor": {"loss": 1} | LATER},
+        {"magnetometer": {"frozen": LATER}},
+    ],
 )
 def test_faults_that_it_can_bear_fail_nothing(settings, tmp_path):
     assert isolated(flight, settings, LINE, tmp_path)[1].cause == "none"

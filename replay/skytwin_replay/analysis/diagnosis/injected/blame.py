@@ -10,7 +10,7 @@ from skytwin_replay.analysis.diagnosis.events import scored_events
 from skytwin_replay.analysis.diagnosis.fault import when, with_words
 from skytwin_replay.analysis.diagnosis.injected.late_link import lateness
 from skytwin_replay.analysis.diagnosis.system import end_s
-from skytwin_replay.analysis.diagnosis.tracking_errors import LAG_S
+from skytwin_replay.analysis.diagnosis.tracking_errors import LAG_S, disagreements
 from skytwin_replay.analysis.verdict import Diagnosis, Finding
 from skytwin_replay.episode.episode import Episode, Event, Layer
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -39,7 +39,7 @@ def with_injected_blamed(
         if diagnosis.layer == "policy" and _has_begun(injected, "link", began_s):
             diagnosis = _by_the_link(diagnosis, episode, contact, rules)
     elif diagnosis.layer in ("vehicle", "estimator"):
-        diagnosis = _at_its_source(diagnosis, episode, injected, ended_s)
+        diagnosis = _at_its_source(diagnosis, episode, injected, ended_s, rules)
     blamed = [event for event in injected if event.layer and event.layer == diagnosis.layer]
     return replace(diagnosis, findings=diagnosis.findings + _findings(episode, blamed))
 
@@ -85,7 +85,11 @@ def _by_the_link(
 
 
 def _at_its_source(
-    diagnosis: Diagnosis, episode: Episode, injected: list[Event], ended_s: float
+    diagnosis: Diagnosis,
+    episode: Episode,
+    injected: list[Event],
+    ended_s: float,
+    rules: ScoringConfig,
 ) -> Diagnosis:
     """Follow a failure of the tracking or of the estimate back to the fault that brought it on.
 
@@ -99,7 +103,10 @@ def _at_its_source(
         if has_vehicle_fault and not has_sensor_fault and _overturned(episode):
             return _moved(diagnosis, "vehicle", "A fault of the vehicle had overturned it")
         return diagnosis
-    if has_sensor_fault and _estimate_was_wrong(episode, began_s, has_vehicle_fault):
+    if has_sensor_fault and (
+        _attitude_was_wrong(episode, began_s, grossly=has_vehicle_fault)
+        or (not has_vehicle_fault and _position_error_m(episode) > rules.tolerance_m)
+    ):
         return _moved(diagnosis, "estimator", "A sensor's fault had put its estimate wrong")
     is_late = episode.metadata.link_delay_s > LAG_S / 2 and _has_begun(injected, "link", began_s)
     if is_late and not has_vehicle_fault:
@@ -107,11 +114,13 @@ def _at_its_source(
     return diagnosis
 
 
-def _estimate_was_wrong(episode: Episode, at_s: float, grossly: bool) -> bool:
-    """Return whether the estimate's attitude had been wrong for a while by a time.
+def _position_error_m(episode: Episode) -> float:
+    found = (each for each in disagreements(episode) if each.layer == "estimator")
+    return max((float(each.gaps_m.max()) for each in found), default=0.0)
 
-    A wrong position needs no such rule, as it shows as a gap between the tracks.
-    """
+
+def _attitude_was_wrong(episode: Episode, at_s: float, grossly: bool) -> bool:
+    """Return whether the estimate's attitude had been wrong for a while by a time."""
     true, estimated = episode.flown, episode.estimated
     if true is None or estimated is None:
         return False
