@@ -18,6 +18,7 @@ from skytwin_replay.episode.trajectory import FARTHEST_M
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.missions.task_file import is_task_file
 from skytwin_replay.runs.addresses import source_at
+from skytwin_replay.runs.discover import files_under
 from skytwin_scene.scene import Scene
 
 
@@ -33,6 +34,7 @@ def load_options(
     heights_from: str | float | None = None,
     reference: str | Path | None = None,
     camera_pitch: float | None = None,
+    msgs: str | Path | None = None,
 ) -> LoadOptions:
     """Check a user's arguments, open the scene and read the reference."""
     options = LoadOptions(
@@ -42,6 +44,7 @@ def load_options(
         rules or OwnRules(),
         Placement(None if origin is None else _origin_m(origin), heading, _datum(heights_from)),
         camera_pitch_deg=camera_pitch,
+        msg_files=() if msgs is None else _msg_files(expanded(msgs)),
     )
     if heading is not None and not math.isfinite(heading):
         raise SkyTwinError("--heading takes degrees, clockwise from the scene's +y.")
@@ -49,6 +52,14 @@ def load_options(
         raise SkyTwinError("--camera-pitch takes degrees from -90, straight down, to 90.")
     episode, files = _reference(str(reference), options) if reference else (None, ())
     return replace(options, reference=episode, reference_files=files)
+
+
+def _msg_files(folder: Path) -> tuple[Path, ...]:
+    if files := tuple(file for file in files_under(folder) if file.suffix == ".msg"):
+        return files
+    raise SkyTwinError(
+        f"{folder}: no `.msg` file is there. --msgs takes a folder of them, such as px4_msgs/msg."
+    )
 
 
 def _optional_path(path: str | Path | None) -> Path | None:

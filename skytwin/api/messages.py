@@ -24,10 +24,11 @@ def _keywords(*names: str) -> dict[str, str]:
     return {f"--{name.replace('_', '-')}": f"{name}={{}}" for name in names}
 
 
-READING: Spellings = _keywords("stages", "tasks")
+READING: Spellings = _keywords("stages", "tasks", "msgs")
 SCORING: Spellings = {
-    **_keywords("scene", "scenes", "stages", "tasks", "origin", "heading", "reference"),
     **_keywords("heights_from"),
+    **READING,
+    **_keywords("scene", "scenes", "origin", "heading", "reference"),
     "--radius": 'rules["goal_radius_m"]',
 }
 FLYING: Spellings = {

@@ -31,6 +31,7 @@ def score(
     heading: float | None = None,
     heights_from: str | float | None = None,
     reference: str | Path | None = None,
+    msgs: str | Path | None = None,
 ) -> list[Result]:
     """Score and diagnose every episode beneath the paths, as `skytwin score` does.
 
@@ -47,6 +48,7 @@ def score(
         heading=heading,
         heights_from=heights_from,
         reference=reference,
+        msgs=msgs,
     )
     run = load_run([expanded(path) for path in paths], options)
     if not run.results:
@@ -58,8 +60,12 @@ def score(
 
 @in_python_terms(READING)
 def read_episode(
-    path: str | Path, *, stages: str | Path | None = None, tasks: str | Path | None = None
+    path: str | Path,
+    *,
+    stages: str | Path | None = None,
+    tasks: str | Path | None = None,
+    msgs: str | Path | None = None,
 ) -> Episode:
     """Read one episode, in any format that SkyTwin knows. `PATH#NAME` picks one of several."""
-    _, source = source_at(str(path), load_options(stages=stages, tasks=tasks))
+    _, source = source_at(str(path), load_options(stages=stages, tasks=tasks, msgs=msgs))
     return source.read()

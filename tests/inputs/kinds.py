@@ -29,7 +29,16 @@ from skytwin_scene.splats.source import open_source
 from skytwin_scene.views_file import read_views
 from tests.inputs import damage, runs
 from tests.support import samples
-from tests.support.files import aerialdojo, bags, lerobot, logs, missions, surveys, text_logs
+from tests.support.files import (
+    aerialdojo,
+    bags,
+    dataflash,
+    lerobot,
+    logs,
+    missions,
+    surveys,
+    text_logs,
+)
 from tests.support.files import splats as splat_files
 from tests.support.scenes.splat_samples import random_splats
 
@@ -150,6 +159,20 @@ def _bag(storage):
     return lambda folder: bags.write_bag(folder / "bag", {"/pose": bags.poses()}, storage)
 
 
+def _bag_and_msgs(folder):
+    with TemporaryDirectory() as plain:  # rosbags cannot write under a name with a `#`.
+        file = bags.write_bag(Path(plain) / "bag", bags.px4(), "humble")
+        shutil.copytree(file.parent, folder / "bag")
+    bags.write_msgs(folder / "msg")
+
+
+def _scores_by_msgs(folder, file):
+    run = load_run([folder / "bag"], LoadOptions(msg_files=(file,)))
+    if run.skipped:
+        raise SkyTwinError(run.skipped[0].reason)
+    return [each.diagnosis for each in run.results]
+
+
 def _scene(folder, file):
     scene = open_scene(file if file.parent == folder else folder)
     gaps_m = scene.mesh and scene.mesh.clearance_m(np.zeros((1, 3))).tolist()
@@ -245,6 +268,8 @@ TEXT = {
     **{name: Kind(_text(name, text), name, _scores) for name, text in text_logs.SAMPLES.items()},
     **{name: Kind(_text(name, text), name, _route) for name, text in missions.SAMPLES.items()},
     "task file": Kind(_text("a.toml", _TASK), "*", lambda _, file: read_task_file(file)),
+    "dataflash text": Kind(lambda f: dataflash.write(f / "a.log", as_text=True), "*", _scores),
+    "msg": Kind(_bag_and_msgs, "msg/VehicleStatus.msg", _scores_by_msgs),
     "instruction.txt": Kind(_rollout, "**/instruction.txt", _scores),
     "sidecar mapping": Kind(_rollout, "stages/episode_mapping/*", _scores),
     "sidecar segments": Kind(_rollout, "stages/stage_segments/*", _scores),
@@ -304,6 +329,11 @@ BINARY = {
     "ulog": Kind(lambda f: logs.write_ulog(f / "a.ulg"), "*", _scores, damage.raw),
     "tlog": Kind(lambda f: logs.Tlog().fly().write(f / "a.tlog"), "*", _scores, damage.raw),
     "mcap bag": Kind(_bag("mcap"), "bag/*.mcap", _scores, damage.raw),
+    "dataflash": Kind(lambda f: dataflash.write(f / "a.BIN"), "*", _scores, damage.raw),
+    "ros1 bag": Kind(_bag("ros1"), "bag/*.bag", _scores, damage.raw),
+    "ros1 bz2 bag": Kind(_bag("ros1 bz2"), "bag/*.bag", _scores, damage.raw),
+    "zstd bag": Kind(_bag("sqlite file"), "bag/*.zstd", _scores, damage.raw),
+    "bag of zstd messages": Kind(_bag("sqlite message"), "bag/*.db3", _scores, damage.raw),
     "sqlite bag": Kind(_bag("sqlite"), "bag/*.db3", _scores, damage.raw),
 }
 

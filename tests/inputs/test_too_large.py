@@ -22,6 +22,7 @@ from skytwin_replay.episode.mcap.writer import MessageWriter
 from skytwin_replay.readers import video
 from skytwin_replay.readers.logs import tlog, ulog
 from skytwin_replay.readers.logs.bag import files
+from skytwin_replay.readers.logs.dataflash import records
 from skytwin_replay.readers.logs.gps import xml_tracks
 from skytwin_replay.readers.missions.files import MAX_MISSION_BYTES
 from skytwin_scene.mesh import load
@@ -41,6 +42,7 @@ def _on_a_small_laptop(monkeypatch):
         ("obj", load.MAX_MESH_BYTES, "8 GiB"),
         ("mesh.glb", load.MAX_MESH_BYTES, "8 GiB"),
         ("ulog", ulog.MAX_ULOG_BYTES, "16 GiB"),
+        ("dataflash", records.MAX_DATAFLASH_BYTES, "4 GiB"),
         ("tlog", tlog.MAX_TLOG_BYTES, "4 GiB"),
         ("track.gpx", xml_tracks.MAX_XML_BYTES, "64 MiB"),
         ("survey.plan", MAX_MISSION_BYTES, "32 MiB"),
@@ -183,7 +185,7 @@ def test_a_video_in_an_unknown_codec_is_named(sample):
 
 
 @pytest.mark.parametrize("limit", ["MAX_BAG_MESSAGES", "MAX_BAG_BYTES"])
-@pytest.mark.parametrize("name", ["mcap bag", "sqlite bag"])
+@pytest.mark.parametrize("name", ["mcap bag", "sqlite bag", "ros1 bag"])
 def test_a_bag_is_refused_as_soon_as_it_passes_a_limit(sample, monkeypatch, name, limit):
     file, read = sample(name)
     monkeypatch.setattr(files, limit, 200)

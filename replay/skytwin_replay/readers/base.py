@@ -32,6 +32,8 @@ class LoadOptions:
     reference_files: tuple[Path, ...] = ()
     camera_pitch_deg: float | None = None
     """The pitch of the camera that is rendered for a flight log."""
+    msg_files: tuple[Path, ...] = ()
+    """The `.msg` files that define the messages of bags which store no definitions."""
     unfinished_files: dict[Path, IncrementalReader] = field(default_factory=dict, repr=False)
     """The files that were unfinished when last read. Reading one again parses only what is new."""
 

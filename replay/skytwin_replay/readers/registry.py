@@ -20,6 +20,7 @@ READERS = Registry[Reader | LogFormat](
         "lerobot": "skytwin_replay.readers.lerobot:READER",
         "aerialdojo": "skytwin_replay.readers.aerialdojo:READER",
         "ulog": "skytwin_replay.readers.logs.detect:ULOG",
+        "dataflash": "skytwin_replay.readers.logs.detect:DATAFLASH",
         "bag": "skytwin_replay.readers.logs.detect:BAG",
         "tlog": "skytwin_replay.readers.logs.detect:TLOG",
         "srt": "skytwin_replay.readers.logs.detect:SRT",

@@ -34,7 +34,7 @@ def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | 
     files = {file.absolute(): file for files in beneath.values() for file in files}
     episodes = find_sources(list(files.values()), options)
     logs = {
-        path: _logs(path, own, episodes + indexed[path][:1]) or find_renamed(path, options)
+        path: _logs(path, own, episodes + indexed[path][:1], options) or find_renamed(path, options)
         for path, own in beneath.items()
     }
     unique_logs = {_place(item): item for own in logs.values() for item in own}
@@ -62,11 +62,11 @@ def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
 
 
 def _logs(
-    path: Path, own: Sequence[Path], episodes: Sequence[Source | Skipped]
+    path: Path, own: Sequence[Path], episodes: Sequence[Source | Skipped], options: LoadOptions
 ) -> list[Source | Skipped]:
     """Return the flight logs beneath a path, without the by-products of that path's episodes."""
     beside = [item for item in episodes if item.path.is_relative_to(path)]
-    return list(find_logs(own, not path.is_dir(), beside))
+    return list(find_logs(own, not path.is_dir(), beside, options.msg_files))
 
 
 def _place(item: Source | Skipped) -> tuple[Path, str]:

@@ -26,7 +26,10 @@ _NO_OWN_LOG = {".png", ".jpg", ".jpeg", ".mp4", ".npz", ".npy", ".parquet", ".js
 
 
 def find_logs(
-    files: Sequence[Path], named: bool, episodes: Sequence[Source | Skipped]
+    files: Sequence[Path],
+    named: bool,
+    episodes: Sequence[Source | Skipped],
+    msg_files: tuple[Path, ...],
 ) -> Iterator[Source | Skipped]:
     """Yield a source for each flight in the logs among the files.
 
@@ -49,19 +52,29 @@ def find_logs(
         elif kind := format_of(path, likely, tracks="none" if episodes else "timed"):
             recordings[_bag_folder(path) if kind == "bag" else path, kind].append(path)
     for (path, kind), parts in recordings.items():
-        yield from _sources(path, kind, tuple(sorted(parts, key=lambda p: (len(p.name), p.name))))
+        # Playing a compressed bag leaves an unpacked copy beside each of its files.
+        parts = [
+            part for part in parts if part.suffix != ".zstd" or part.with_suffix("") not in parts
+        ]
+        parts.sort(key=lambda part: (len(_stem(part)), part.name))
+        yield from _sources(path, kind, (*parts, *(msg_files if kind == "bag" else ())))
+
+
+def _stem(path: Path) -> str:
+    """Return a file's name without its suffix, which may be a double one such as `.db3.zstd`."""
+    return Path(path.stem).stem if path.suffix in (".zstd", ".active") else path.stem
 
 
 def _bag_folder(path: Path) -> Path:
     """Return the folder of a bag that was split into NAME_0, NAME_1 and so on, else the path."""
-    part, folder = _BAG_PART.fullmatch(path.stem), path.parent
+    part, folder = _BAG_PART.fullmatch(_stem(path)), path.parent
     if part and (part["name"] == folder.resolve().name or (folder / "metadata.yaml").exists()):
         return folder
     return path
 
 
 def _sources(path: Path, kind: str, files: tuple[Path, ...]) -> list[Source] | list[Skipped]:
-    name = path.resolve().name if path.is_dir() else path.stem
+    name = path.resolve().name if path.is_dir() else _stem(path)
     try:
         labels = _labels(kind, files)
     except SkyTwinError as error:

@@ -111,6 +111,8 @@ def analyse_log(
     contact = analysis.sweep.contact if analysis.sweep else None
     contact_s = contact.t_s if contact else None
     armed_s = episode.scored_span_s
+    if whole.scored_span_s[1] != armed_s[1]:  # The mesh shows a landing, as on a roof.
+        scored = replace(scored, events=tuple(e for e in scored.events if e.kind != "ends_in_air"))
     verdict = log_verdict(scored, armed_s, analysis.diagnosis, rules, checked, contact_s)
     if aloft:
         verdict = without_ground_passes(verdict, armed_s, aloft.scored_span_s)

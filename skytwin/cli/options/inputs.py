@@ -67,6 +67,8 @@ _CAMERA_PITCH = (
     "The pitch of the camera view that is rendered for a log, in degrees. By default -20; -90 "
     "looks straight down."
 )
+_MSGS = "A folder of `.msg` files, such as px4_msgs/msg, for bags that store no definitions."
+MsgsOption = Annotated[Path | None, Option(metavar="DIR", help=_MSGS, rich_help_panel=_LOGS)]
 OriginOption = Annotated[str | None, Option(metavar="X,Y[,Z]", help=_ORIGIN, rich_help_panel=_LOGS)]
 HeadingOption = Annotated[float | None, Option(metavar="DEG", help=_HEADING, rich_help_panel=_LOGS)]
 HeightsFromOption = Annotated[
@@ -90,6 +92,7 @@ class LoadFlags(TypedDict, total=False):
     heights_from: HeightsFromOption
     reference: ReferenceOption
     camera_pitch: CameraPitchOption
+    msgs: MsgsOption
 
 
 def with_load_flags(*left_out: str) -> Callable[[_Command], _Command]:

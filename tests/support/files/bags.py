@@ -1,10 +1,11 @@
-"""The synthetic flight of `log_files`, recorded as ROS 2 bags by rosbags' own writer."""
+"""The synthetic flight of `log_files`, recorded as bags by rosbags' own writers."""
 
 import sqlite3
 from contextlib import closing
 
 import numpy as np
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags import rosbag1
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from tests.support.files.logs import T_S, UNIX_S, columns_of, enu_m, geodetic, px4_topics
@@ -28,6 +29,8 @@ DEFINITIONS = {
         "uint64 nav_state_timestamp, uint8 nav_state_user_intention, uint8 nav_state, "
         "float64 others, bool failsafe"
     ),
+    "px4_msgs/msg/ActuatorArmed": "uint64 timestamp, bool armed, bool kill, bool termination",
+    "px4_msgs/msg/MavlinkLog": "uint64 timestamp, char[127] text, uint8 severity",
     "mavros_msgs/msg/State": HEADER
     + "bool connected, bool armed, bool guided, bool manual_input, string mode, "
     "uint8 system_status",
@@ -42,8 +45,13 @@ DEFINITIONS = {
     "psdk_interfaces/msg/DisplayMode": HEADER + "uint8 display_mode",
 }
 STORE = get_typestore(Stores.ROS2_HUMBLE)
+ROS1_STORE = get_typestore(Stores.ROS1_NOETIC)
+ROS1_STORE.register(
+    get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
+)
 for _kind, _text in DEFINITIONS.items():
-    STORE.register(get_types_from_msg(_text.replace(", ", "\n"), _kind))
+    for _store in (STORE, ROS1_STORE):
+        _store.register(get_types_from_msg(_text.replace(", ", "\n"), _kind))
 
 
 def make(kind, **given):
@@ -54,8 +62,11 @@ def make(kind, **given):
             values[name] = make(what, **given.get(name, {}))
         elif isinstance(what[0], str):
             values[name] = given.get(name, "" if what[0] == "string" else 0)
+        elif isinstance(what[0][1], str):
+            values[name] = given.get(name, [])
         else:
-            values[name] = np.array(given.get(name, np.zeros(what[1])), what[0][1][0])
+            dtype = what[0][1][0].replace("char", "uint8")
+            values[name] = np.array(given.get(name, np.zeros(what[1])), dtype)
     return STORE.types[kind](**values)
 
 
@@ -81,9 +92,9 @@ def poses(positions_m=None, odometry=False, wxyz=(1, 0, 0, 0), frame="map"):
     return stamped(kind, fields, frame=frame)
 
 
-def fixes():
+def fixes(status=0):
     rows = [dict(zip(("latitude", "longitude", "altitude"), f, strict=True)) for f in geodetic()]
-    return stamped("sensor_msgs/msg/NavSatFix", rows.__getitem__)
+    return stamped("sensor_msgs/msg/NavSatFix", lambda n: rows[n] | {"status": {"status": status}})
 
 
 def px4(topics=None, pattern="/fmu/out/{}"):
@@ -98,9 +109,19 @@ def px4(topics=None, pattern="/fmu/out/{}"):
 
 
 def write_bag(folder, topics, storage="mcap"):
-    """`humble` is SQLite without message definitions. It returns the file in the folder."""
+    """Return the file in the folder.
+
+    `humble` is SQLite without message definitions. A second word asks for compression: `file` or
+    `message`, or for `ros1`, `bz2` or `lz4`.
+    """
+    storage, _, compression = storage.partition(" ")
+    if storage == "ros1":
+        return _write_ros1(folder, topics, compression)
     plugin = StoragePlugin.MCAP if storage == "mcap" else StoragePlugin.SQLITE3
-    with Writer(folder, version=9, storage_plugin=plugin) as writer:
+    writer = Writer(folder, version=9, storage_plugin=plugin)
+    if compression:
+        writer.set_compression(CompressionMode[compression.upper()], CompressionFormat.ZSTD)
+    with writer:
         rows = []
         for name, messages in topics.items():
             connection = writer.add_connection(name, messages[0][1].__msgtype__, typestore=STORE)
@@ -113,3 +134,30 @@ def write_bag(folder, topics, storage="mcap"):
         with closing(sqlite3.connect(file)) as database:
             database.execute("DROP TABLE message_definitions")
     return file
+
+
+def _write_ros1(folder, topics, compression):
+    folder.mkdir(parents=True)
+    writer = rosbag1.Writer(file := folder / f"{folder.name}.bag")
+    writer.chunk_threshold = 4000
+    if compression:
+        writer.set_compression(writer.CompressionFormat[compression.upper()])
+    with writer:
+        rows = []
+        for name, messages in topics.items():
+            kind = messages[0][1].__msgtype__
+            connection = writer.add_connection(name, kind, typestore=ROS1_STORE)
+            rows += [(t_s, connection, message) for t_s, message in messages]
+        for t_s, connection, message in sorted(rows, key=lambda row: row[0]):
+            kind = connection.msgtype
+            content = STORE.cdr_to_ros1(STORE.serialize_cdr(message, kind), kind)
+            writer.write(connection, UNIX_S * 10**9 + round(t_s * 1e9), content)
+    return file
+
+
+def write_msgs(folder, definitions=DEFINITIONS):
+    folder.mkdir()
+    for kind, text in definitions.items():
+        lines = "".join(f"{field}  # A comment.\n" for field in text.split(", "))
+        (folder / f"{kind.rpartition('/')[2]}.msg").write_text(lines)
+    return folder

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from skytwin_replay.readers.logs.bag.files import is_foreign_mcap, is_sqlite_bag
 from skytwin_replay.readers.logs.bag.reader import read_bag
+from skytwin_replay.readers.logs.bag.storage import is_bag
 from skytwin_replay.readers.logs.csv.columns import HEIGHTS
 from skytwin_replay.readers.logs.csv.reader import WANTED, read_csv, track_columns
+from skytwin_replay.readers.logs.dataflash.reader import read_dataflash
+from skytwin_replay.readers.logs.dataflash.records import is_dataflash
 from skytwin_replay.readers.logs.gps.srt import NO_POSITIONS, has_cues, is_dji_srt, read_srt
 from skytwin_replay.readers.logs.gps.xml_tracks import (
     has_times,
@@ -26,8 +28,7 @@ from skytwin_replay.readers.registry import READERS
 _HEAD_BYTES = 2**14
 _ULOG_MAGIC = b"ULog\x01\x12\x35"
 _NOT_READ = {
-    b"#ROSBAG V": "a ROS 1 bag. Make a ROS 2 bag of it with `rosbags-convert`.",
-    b"\xa3\x95\x80": "an ArduPilot DataFlash log, which SkyTwin does not read. Give the tlog.",
+    b"#ROSBAG V": "a ROS 1 bag of an early format. Renew it with `rosbag fix`.",
     b"\x28\xb5\x2f\xfd": "a compressed file. Unpack it with `zstd -d`.",
     b"\x1f\x8b": "a compressed file. Unpack it with `gunzip`.",
     b"ULogEnc": "an encrypted ULog. Decrypt it with PX4's tools.",
@@ -36,11 +37,12 @@ _NOT_READ = {
 ULOG = LogFormat(
     description="PX4 ULogs", matches=lambda _, head: head.startswith(_ULOG_MAGIC), read=read_ulog
 )
-BAG = LogFormat(
-    description="ROS 2 bags",
-    matches=lambda path, head: is_foreign_mcap(path, head) or is_sqlite_bag(path, head),
-    read=read_bag,
+DATAFLASH = LogFormat(
+    description="ArduPilot DataFlash logs",
+    matches=lambda _, head: is_dataflash(head),
+    read=read_dataflash,
 )
+BAG = LogFormat(description="ROS 1 and ROS 2 bags", matches=is_bag, read=read_bag)
 TLOG = LogFormat(description="MAVLink tlogs", matches=lambda _, head: is_tlog(head), read=read_tlog)
 SRT = LogFormat(
     description="DJI's SRT subtitles", matches=lambda _, head: is_dji_srt(head), read=read_srt

@@ -19,7 +19,9 @@ _ANNOUNCEMENTS = {
     kind: re.compile(pattern, re.IGNORECASE)
     for kind, pattern in {
         "kill_switch": r"kill([- ]?switch)? engaged|by kill|emergency stop(ped)?$|motorestop high",
-        "termination": r"flight terminat(ed|ion active)|terminat(e|ing)\b|parachute:? released",
+        "termination": (
+            r"flight terminat(ed|ion active)|terminat(e|ing) (flight|due)|parachute:? released"
+        ),
         "crash": r"^(\[\w+\] )?crash\b|crash detected",
         "vehicle_failure": r"thrust loss|(motor|esc|attitude) failure",
     }.items()

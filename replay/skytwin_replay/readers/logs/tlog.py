@@ -27,8 +27,8 @@ _RECORD_START = re.compile(rb"\x00[\x00-\x0f].{6}[\xfd\xfe]", re.DOTALL)
 _NOT_AN_AUTOPILOT = 8
 _REBOOT_S = 2.0
 """A clock that steps back by less than this is only out of order."""
-_LEAST_BOOT_S = 1.0
-"""A clock that steps back after a shorter silence was set, and did not restart."""
+_FASTEST_SIMULATION = 20.0
+"""A clock that restarted cannot have run for longer than this many times the silence before it."""
 _STAMPED = ("ATTITUDE", "ATTITUDE_QUATERNION", "LOCAL_POSITION_NED", "GLOBAL_POSITION_INT")
 
 
@@ -126,7 +126,8 @@ def _boots(received: list[_Message]) -> Iterator[list[_Message]]:
     first, clock_ms, heard_s = 0, 0, 0.0
     for row, each in enumerate(received):
         if each.kind in _STAMPED:
-            could_boot = each.wall_s - heard_s > _LEAST_BOOT_S or each.fields[0] < 1000 * _REBOOT_S
+            silent_s = max(each.wall_s - heard_s, 0.0)
+            could_boot = each.fields[0] < 1000 * (_REBOOT_S + _FASTEST_SIMULATION * silent_s)
             if could_boot and each.fields[0] < clock_ms - 1000 * _REBOOT_S:
                 yield received[first:row]
                 first = row

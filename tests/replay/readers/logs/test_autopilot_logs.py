@@ -67,7 +67,11 @@ def test_damage_anywhere_gives_a_flight_or_one_message(tmp_path, kind, capsys):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(bytes(2**20), "nothing but zeros"), (b"#ROSBAG V2.0\n", "ROS 1"), (b"\xa3\x95\x80", "tlog")],
+    [
+        (bytes(2**20), "nothing but zeros"),
+        (b"#ROSBAG V1.2\n", "ROS 1"),
+        (b"\xa3\x95\x80", "cut off"),
+    ],
     ids=["zeros", "ros1", "dataflash"],
 )
 def test_what_is_no_log_gets_one_clear_error(tmp_path, content, cause):

@@ -1,4 +1,4 @@
-"""ROS 2 bags of a synthetic flight."""
+"""Bags of a synthetic flight."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 
 import skytwin
-from tests.support.files.bags import fixes, poses, px4, stamped, write_bag, xyz
+from tests.support.files.bags import fixes, make, poses, px4, stamped, write_bag, write_msgs, xyz
 from tests.support.files.logs import (
     FACING_EAST_NED,
     HOME,
@@ -17,6 +17,7 @@ from tests.support.files.logs import (
     events,
     is_armed,
     ned_m,
+    px4_topics,
 )
 
 
@@ -166,3 +167,122 @@ def test_a_cut_off_bag_opens_as_far_as_it_goes(tmp_path, storage):
     assert 60 < rows < 240
     assert episode.estimated.positions_m == pytest.approx(enu_m()[:rows])
     assert (episode.finished, "cut off" in episode.notes[0]) == (False, True)
+
+
+def transforms(parent, child, offsets_m, t_s=T_S, wxyz=(1, 0, 0, 0)):
+    def fields(row):
+        turn = xyz(wxyz[1:]) | {"w": wxyz[0]}
+        moved = {"translation": xyz(offsets_m[row]), "rotation": turn}
+        return {"child_frame_id": child, "transform": moved}
+
+    links = stamped("geometry_msgs/msg/TransformStamped", fields, t_s, parent)
+    return [(at_s, make("tf2_msgs/msg/TFMessage", transforms=[link])) for at_s, link in links]
+
+
+@pytest.mark.parametrize("storage", ["mcap", "ros1"])
+def test_tf_alone_gives_the_body_in_the_map(tmp_path, storage):
+    # The odometry frame lies 3 m east, with its x to the north.
+    left, right = (np.sqrt(0.5), 0, 0, np.sqrt(0.5)), (np.sqrt(0.5), 0, 0, -np.sqrt(0.5))
+    in_odom_m = ned_m() * [1, 1, -1] + [0, 3, 0]
+    topics = {
+        "/tf": transforms("odom", "base_link", in_odom_m, wxyz=right)
+        + transforms("map", "odom", [(3, 0, 0)] * 2, [0.1, 20], left),
+        "/tf_static": transforms("base_link", "camera", [(1, 0, 0)], [0.1]),
+    }
+    (episode,) = episodes_at(write_bag(tmp_path / "bag", topics, storage))
+    assert_is_the_flight(episode.estimated)
+
+
+@pytest.mark.parametrize("frame", ["cf{}", "uav{}/base_link"])
+def test_each_body_in_tf_is_an_aircraft(tmp_path, frame):
+    links = [row for n in (1, 2) for row in transforms("world", frame.format(n), enu_m() + n)]
+    first, second = episodes_at(write_bag(tmp_path / "bag", {"/tf": links}))
+    assert first.estimated.positions_m == pytest.approx(enu_m() + 1)
+    assert second.estimated.positions_m == pytest.approx(enu_m() + 2)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (("/cf1/pose", "/cf2/pose"), ["-cf1", "-cf2"]),
+        (("/lab/alpha/odom", "/lab/bravo/odom"), ["-alpha", "-bravo"]),
+        (("/vicon/a/a", "/vicon/b/b"), ["-a", "-b"]),
+        (("/vio/odom", "/ekf/odom"), [""]),
+        (("/drone/odom", "/drone/pose"), [""]),
+    ],
+)
+def test_like_topics_are_several_aircraft(tmp_path, names, labels):
+    write_bag(tmp_path / "bag", {name: poses(enu_m() + n) for n, name in enumerate(names)})
+    assert [result.name for result in skytwin.score(tmp_path)] == [f"bag{n}" for n in labels]
+
+
+def states(failsafe_s):
+    def state(row):
+        status = 5 if T_S[row] >= failsafe_s else 4
+        return {"armed": is_armed()[row], "mode": "OFFBOARD", "system_status": status}
+
+    return stamped("mavros_msgs/msg/State", state)
+
+
+def px4_with_failsafe():
+    topics = px4_topics()
+    topics["vehicle_status"]["failsafe"] = T_S >= 12
+    return px4(topics)
+
+
+@pytest.mark.parametrize("position", ["/odom", "/uav/mavros/local_position/pose", "px4"])
+@pytest.mark.parametrize("state", ["mavros", "px4"])
+def test_a_state_topic_is_found_by_its_type(tmp_path, position, state):
+    of_px4 = px4_with_failsafe()
+    topics = {
+        position.replace("px4", "/where"): (
+            of_px4["/fmu/out/vehicle_local_position"] if position == "px4" else poses()
+        ),
+        "/else/how": states(12) if state == "mavros" else of_px4["/fmu/out/vehicle_status"],
+    }
+    (result,) = skytwin.score(write_bag(tmp_path / "bag", topics))
+    assert (result.diagnosis.cause, result.diagnosis.t_s) == ("safety_stop", pytest.approx(12))
+
+
+def test_each_aircraft_has_only_its_own_state(tmp_path):
+    topics = {f"/uav{n}/pose": poses(enu_m() + n) for n in (1, 2, 3)}
+    topics |= {"/fcu/uav1/state": states(99), "/fcu/uav2/state": states(12)}
+    first, second, third = skytwin.score(write_bag(tmp_path / "bag", topics))
+    assert "no fault logged" in first.diagnosis.summary
+    assert second.diagnosis.cause == "safety_stop"
+    assert "unknown" in third.diagnosis.summary
+
+
+def test_a_lost_link_to_mavros_is_no_disarming(tmp_path):
+    rows = states(99)
+    rows[120:130] = stamped("mavros_msgs/msg/State", lambda _: {}, T_S[120:130])
+    (result,) = skytwin.score(write_bag(tmp_path / "bag", {"/odom": poses(), "/state": rows}))
+    assert result.diagnosis.cause == "none"
+
+
+def test_without_definitions_the_state_is_unknown_until_msg_files_give_them(tmp_path):
+    file = write_bag(tmp_path / "bag", px4_with_failsafe(), "humble")
+    (unread,) = skytwin.score(file)
+    assert (unread.success, unread.diagnosis.cause) == (None, "unknown")
+    assert "no fault" not in unread.diagnosis.summary
+    (read,) = skytwin.score(file, msgs=write_msgs(tmp_path / "msg"))
+    assert (read.diagnosis.cause, read.diagnosis.t_s) == ("safety_stop", pytest.approx(12))
+    other = write_msgs(tmp_path / "other", {"px4_msgs/msg/VehicleStatus": "uint64 timestamp"})
+    with pytest.raises(skytwin.SkyTwinError, match=r"do not fit .*VehicleStatus\.msg"):
+        skytwin.score(file, msgs=other)
+
+
+@pytest.mark.parametrize(("forced_s", "failsafes"), [(21, 0), (17.5, 1)])
+def test_dji_confirms_the_end_of_a_landing_without_a_failsafe(tmp_path, forced_s, failsafes):
+    modes = np.select([forced_s <= T_S, T_S >= 17], [33, 12], 17)
+    topics = {
+        "/position_fused": stamped(
+            "psdk_interfaces/msg/PositionFused",
+            lambda row: {"position": xyz(enu_m()[row]), "x_health": 1, "y_health": 1},
+        ),
+        "/mode": stamped("psdk_interfaces/msg/DisplayMode", lambda n: {"display_mode": modes[n]}),
+        "/gps_position": fixes(status=-2),
+    }
+    (episode,) = episodes_at(write_bag(tmp_path / "bag", topics))
+    assert len(events(episode, "failsafe")) == failsafes
+    assert origin_of(episode) == pytest.approx(HOME, abs=1e-6)

@@ -7,6 +7,8 @@ import pytest
 
 import skytwin
 from skytwin_core.geometry.transforms import wrap
+from skytwin_replay.episode.metadata import Origin
+from skytwin_replay.readers.logs.dataflash.reader import read_dataflash
 from tests.support.files.logs import cut, episodes_at, events
 
 
@@ -84,3 +86,56 @@ def test_against_a_reference_the_failsafe_is_still_the_cause(data):
     paths = folder / "offboard_loss_default.tlog", folder / "square_offboard.tlog"
     lost, whole = skytwin.score(*paths, reference=folder / "square.ulg")
     assert (lost.diagnosis.cause, whole.diagnosis.cause) == ("link_lost", "none")
+
+
+@pytest.mark.parametrize("name", ["square.BIN", "square.tlog"])
+def test_ardupilots_square_agrees_with_its_truth_and_has_no_fault(data, name):
+    truth = np.genfromtxt(data / "ardupilot" / "square_truth.csv", delimiter=",", names=True)
+    path = data / "ardupilot" / name
+    (episode,), (result,) = episodes_at(path), skytwin.score(path)
+    for track in (episode.estimated.valid_part(), episode.flown):
+        columns = truth["east_m"], truth["north_m"], -truth["down_m"]
+        true_m = np.column_stack([np.interp(track.t_s, truth["t_s"], each) for each in columns])
+        assert np.linalg.norm(track.positions_m - true_m, axis=1).max() < 0.5
+    assert episode.commanded.valid_part().positions_at(np.array([62.9]))[0] == pytest.approx(
+        (0, 20, 5), abs=0.5
+    )
+    assert episode.scored_span_s[1] == pytest.approx(128.46, abs=0.05)
+    assert (result.diagnosis.cause, result.diagnosis.findings) == ("none", ())
+    assert episode.finished
+
+
+def test_an_arduplane_log_has_its_measured_positions(data):
+    (log,) = read_dataflash([data / "public" / "dataflash" / "arduplane_4.6.bin"])
+    frame, track = Origin(*log.fixes.geodetic[0]).frame, log.estimated
+    assert (len(track), *track.t_s[[0, -1]]) == pytest.approx((1028, 417.601, 459.037), abs=1e-3)
+    ends = np.array([(5.5573672, 95.3763291, 14.50), (5.5573492, 95.3758520, 6.12)])
+    assert track.positions_m[[0, -1]] == pytest.approx(frame.position_enu_m(ends), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "success", "cause", "words"),
+    [
+        ("cases/kill-switch", False, "motors_stopped", "at 30.0 s: “Kill engaged”"),
+        ("cases/ends-in-air", None, "ended_in_air", "15.0 m above its take-off, moving at 3.0"),
+        ("cases/clock-step", None, "none", "Flew 67 m in 60 s"),
+        ("cases/no-definitions/odometry-1.13", None, "unknown", "is unknown"),
+        ("cases/no-definitions/odometry-1.16", None, "unknown", "is unknown"),
+        ("public/tlog/vtol.tlog", None, "none", "no fault logged"),
+        ("public/tlog/copter33_failsafe.tlog", False, "safety_stop", "switched to Return"),
+        ("public/ulog/sitl_v1.8_parked.ulg", None, "none", "never armed"),
+        ("public/ulog/sample_log_small.ulg", False, "estimator_error", "invalid for all 5 s"),
+        ("public/dataflash/arduplane_4.6.bin", False, "motors_stopped", "in the air at 444.1 s"),
+    ],
+)
+def test_each_log_gets_its_known_verdict(data, name, success, cause, words):
+    (result,) = skytwin.score(data / name)
+    assert (result.success, result.diagnosis.cause) == (success, cause)
+    assert words in result.diagnosis.summary
+
+
+def test_three_drones_are_three_episodes_and_a_tailsitter_keeps_to_its_route(data):
+    assert len(skytwin.score(data / "cases" / "three-drones")) == 3
+    folder = data / "cases" / "tailsitter"
+    (result,) = skytwin.score(folder / "north.ulg", reference=folder / "route.csv")
+    assert result.diagnosis.cause == "none"

@@ -52,7 +52,7 @@ _ALIGNMENT_DEG = 10.0
 
 def clock_steps(topics: Mapping[str, Columns]) -> list[clocks.ClockStep]:
     position = _first(topics, *POSITIONS)
-    return clocks.steps_in(position["t_s"], _positions_m(position)) if position else []
+    return clocks.steps_in(position["t_s"], positions_m(position)) if position else []
 
 
 def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
@@ -66,7 +66,12 @@ def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
         origin = Origin(*vec3(np.nan_to_num(origins.geodetic[-1])), True) if origins else None
         log = replace(log, true=true, true_origin=origin)
     setpoints = (topics.get(n) for n in ("trajectory_setpoint", "vehicle_local_position_setpoint"))
-    log = replace(log, commanded=next(filter(None, map(_setpoints, filter(None, setpoints))), None))
+    commanded = next(filter(None, map(_setpoints, filter(None, setpoints))), None)
+    return with_state(replace(log, commanded=commanded), topics)
+
+
+def with_state(log: Log, topics: Mapping[str, Columns]) -> Log:
+    """Return the log with what these topics say of arming, modes, failsafes and incidents."""
     if status := topics.get("vehicle_status"):
         t_s = status["t_s"]
         log = replace(
@@ -113,7 +118,7 @@ def _with_estimate(log: Log, position: Columns, topics: Mapping[str, Columns]) -
 
 def _track(position: Columns, attitude: Columns | None) -> tuple[Trajectory, bool]:
     """Return the trajectory, and whether the log gives its heading."""
-    t_s, positions_m = position["t_s"], _positions_m(position)
+    t_s, enu_m = position["t_s"], positions_m(position)
     bearing_rad = position.get("heading", position.get("yaw"))
     if attitude:
         wxyz = swap_attitude(np.column_stack([attitude[f"q[{n}]"] for n in range(4)]))
@@ -121,15 +126,16 @@ def _track(position: Columns, attitude: Columns | None) -> tuple[Trajectory, boo
     elif bearing_rad is not None:
         wxyz = tracks.wxyz_from_bearing(bearing_rad)
     else:
-        return tracks.track_of(t_s, positions_m, tracks.wxyz_along(positions_m)), False
-    return tracks.track_of(t_s, positions_m, wxyz), True
+        return tracks.track_of(t_s, enu_m, tracks.wxyz_along(enu_m)), False
+    return tracks.track_of(t_s, enu_m, wxyz), True
 
 
 def _setpoints(topic: Columns) -> Trajectory | None:
-    return tracks.setpoint_track(topic["t_s"], _positions_m(topic), yaw_from_bearing(topic["yaw"]))
+    return tracks.setpoint_track(topic["t_s"], positions_m(topic), yaw_from_bearing(topic["yaw"]))
 
 
-def _positions_m(topic: Columns) -> Floats:
+def positions_m(topic: Columns) -> Floats:
+    """Return a topic's positions as east, north and up."""
     names = "xyz" if "x" in topic else [f"position[{axis}]" for axis in range(3)]
     return swap_world(np.column_stack([topic[name] for name in names]))
 

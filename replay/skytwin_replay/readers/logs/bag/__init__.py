@@ -1,1 +1,1 @@
-"""Reading ROS 2 bags."""
+"""Reading the bags of ROS 1 and ROS 2."""

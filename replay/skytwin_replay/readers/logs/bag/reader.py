@@ -1,43 +1,47 @@
-"""ROS 2 bags: which of their topics describe an aircraft."""
+"""The bags of ROS 1 and ROS 2: a log for each aircraft that their topics describe."""
 
-import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.logs.autopilots import px4
-from skytwin_replay.readers.logs.bag import topics as ros
-from skytwin_replay.readers.logs.bag.files import RawBag, RawTopic, gather
+from skytwin_replay.readers.logs import clocks
+from skytwin_replay.readers.logs.bag import mavros, plain, psdk, px4_msgs, transforms
+from skytwin_replay.readers.logs.bag.aircraft import FIX, BagAircraft
+from skytwin_replay.readers.logs.bag.files import PICTURES, RawBag, RawTopic
 from skytwin_replay.readers.logs.bag.message_types import Decoder
-from skytwin_replay.readers.logs.bag.topics import Topic
+from skytwin_replay.readers.logs.bag.pictures import frames_of
+from skytwin_replay.readers.logs.bag.storage import gather
+from skytwin_replay.readers.logs.bag.topics import POSES, StampedPoses, Topic
 from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log
 
-_PX4_TOPIC = re.compile(r"(?P<namespace>.*?)(/fmu)?(/in|/out)?/?(?P<name>\w+?)(_v\d+)?(/in|/out)?")
+_KINDS = {*POSES, FIX, *PICTURES, *px4_msgs.KINDS, *mavros.KINDS, *psdk.KINDS}
 _MOST_LISTED = 12
-_NO_DEFINITIONS = (
-    "The bag stores no message definitions, so px4_msgs were read as PX4 1.14 and later lay them "
-    "out, without failsafes. Recording with `--storage mcap` keeps the definitions."
-)
+_PASS_MSGS = "Pass --msgs with the folder of `.msg` files of the version that recorded it."
 
 
 def read_bag(files: Sequence[Path]) -> list[Log]:
-    """Return a log for each aircraft in a bag. The files are the parts of one recording."""
-    bag = RawBag(_is_wanted)
-    whole = sum(gather(path, bag) for path in files) == len(files)
-    raw, topics = bag.topics, _decoded(bag.topics)
+    """Return a log for each aircraft in a bag.
+
+    The files are the parts of one recording, and then any `.msg` files that define its types.
+    """
+    parts = [files[0], *(file for file in files[1:] if file.suffix != ".msg")]
+    decoder = Decoder(parts[0], files[len(parts) :])
+    bag = RawBag(parts[0], _KINDS.__contains__)
+    whole = sum(gather(path, bag) for path in parts) == len(parts)
+    raw, topics = bag.topics, _decoded(bag.topics, decoder)
     try:
-        logs = _px4_logs(topics, raw) or ros.mavros_logs(topics) or ros.psdk_logs(topics)
+        fleet = _aircraft(raw, topics, lambda: _from_tf(parts, raw, decoder))
+        logs = [_log_of(aircraft, raw, decoder, parts[0]) for aircraft in fleet]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         # These messages are laid out as the bag itself says.
         raise SkyTwinError(
             f"{files[0]}: a message lacks a usual field, or gives it another type ({error}). "
             "Were its definitions modified?"
         ) from error
-    logs = logs or ros.plain_logs(topics)
     if not logs:
         raise SkyTwinError(f"{files[0]}: {_why_none(raw, topics, whole)}")
     lost = any(len(topic.messages) < len(raw[name].contents) for name, topic in topics.items())
@@ -45,70 +49,85 @@ def read_bag(files: Sequence[Path]) -> list[Log]:
     return [replace(log, damage=damage) for log in logs]
 
 
-def _is_wanted(name: str, kind: str) -> bool:
-    return kind in ros.KINDS or _px4_name(name, kind) is not None
-
-
-def _px4_name(name: str, kind: str) -> tuple[str, str] | None:
-    """Return a PX4 topic's namespace and its name without the version, or None if it is unused."""
-    match = _PX4_TOPIC.fullmatch(name) if kind.startswith("px4_msgs/") else None
-    return (match["namespace"], match["name"]) if match and match["name"] in px4.TOPICS else None
-
-
-def _decoded(raw: Mapping[str, RawTopic]) -> dict[str, Topic]:
-    decoder, topics = Decoder(), {}
+def _decoded(raw: Mapping[str, RawTopic], decoder: Decoder) -> dict[str, Topic]:
+    topics = {}
     for name, topic in raw.items():
-        if topic.contents and decoder.knows(topic):
-            messages = [decoder.decode(topic.kind, content) for content in topic.contents]
-            rows = [row for row in np.argsort(topic.received_s, kind="stable") if messages[row]]
-            if rows:
-                received_s = np.array(topic.received_s)[rows]
-                topics[name] = Topic(name, topic.kind, received_s, [messages[row] for row in rows])
+        if topic.contents and decoder.knows(topic) and any(messages := decoder.messages(topic)):
+            received_s = np.array(list(compress(topic.received_s, messages)))
+            topics[name] = Topic(name, topic.kind, received_s, list(filter(None, messages)))
     return topics
 
 
-def _px4_logs(topics: Mapping[str, Topic], raw: Mapping[str, RawTopic]) -> list[Log]:
-    aircraft: dict[str, dict[str, Topic]] = defaultdict(dict)
-    for topic in topics.values():
-        if named := _px4_name(topic.name, topic.kind):
-            aircraft[named[0]][named[1]] = topic
-    logs = []
-    for namespace, own in sorted(aircraft.items()):
-        if position := next((own[name] for name in px4.POSITIONS if name in own), None):
-            clock = ros.Clock.of(position, position.column("timestamp") / 1e6)
-            columns = {
-                name: _columns(topic) | {"t_s": clock.at(topic)} for name, topic in own.items()
-            }
-            log = px4.px4_log("PX4 bag (px4_msgs)", columns)
-            notes = () if raw[position.name].definition else (_NO_DEFINITIONS,)
-            logs.append(replace(log, label=ros.label_of(namespace), notes=notes))
-    return logs
+def _aircraft(
+    raw: Mapping[str, RawTopic],
+    topics: Mapping[str, Topic],
+    from_tf: Callable[[], list[StampedPoses]],
+) -> list[BagAircraft]:
+    """Return the aircraft, from the best kind of position that the bag has."""
+    for package in (px4_msgs, mavros, psdk):
+        if fleet := list(package.aircraft_in(topics, raw)):
+            return fleet
+    source = "ROS 1 bag" if any(topic.is_ros1 for topic in raw.values()) else "ROS 2 bag"
+    poses = [StampedPoses.of(topic) for topic in topics.values() if topic.kind in POSES]
+    fleet = list(plain.aircraft_in(source, poses, topics, raw))
+    return fleet or list(plain.aircraft_in(source, poses + from_tf(), topics, raw))
 
 
-def _columns(topic: Topic) -> px4.Columns:
-    """Return a topic's fields as columns, named as in a ULog."""
-    columns: px4.Columns = {}
-    for name in (field.name for field in fields(topic.messages[0]) if field.name.islower()):
-        first = getattr(topic.messages[0], name)
-        if isinstance(first, np.ndarray):
-            columns |= {f"{name}[{n}]": each for n, each in enumerate(topic.column(name).T)}
-        elif isinstance(first, int | float):
-            columns[name] = topic.column(name)
-    return columns
+def _from_tf(
+    parts: Sequence[Path], raw: Mapping[str, RawTopic], decoder: Decoder
+) -> list[StampedPoses]:
+    """Read the bag again for its transforms, which are often most of its messages."""
+    if not any(topic.kind in transforms.KINDS for topic in raw.values()):
+        return []
+    bag = RawBag(parts[0], transforms.KINDS.__contains__)
+    for path in parts:
+        gather(path, bag)
+    return transforms.bodies_in(_decoded(bag.topics, decoder).values())
+
+
+def _log_of(
+    aircraft: BagAircraft, raw: Mapping[str, RawTopic], decoder: Decoder, path: Path
+) -> Log:
+    log = aircraft.log
+    for package in (psdk, px4_msgs, mavros):
+        log = package.with_state(log, aircraft)
+    notes = log.notes + clocks.notes_on(aircraft.clock.steps)
+    own = {name: raw[name] for name in aircraft.names if name in raw and raw[name].contents}
+    guessed = {topic.kind for topic in own.values()} & decoder.guessed
+    unread = None if log.failsafe else _unread_state(own, aircraft, guessed)
+    if guessed & {px4_msgs.STATUS, "px4_msgs/msg/VehicleLocalPosition"}:
+        notes += (
+            "The bag stores no message definitions, so only the first fields of its px4_msgs "
+            f"were read. That leaves out failsafes and the origin. {_PASS_MSGS}",
+        )
+    frames = frames_of(aircraft, raw, decoder, path)
+    return replace(log, notes=notes, unread_state=unread, frames=frames)
+
+
+def _unread_state(
+    own: Mapping[str, RawTopic], aircraft: BagAircraft, guessed: set[str]
+) -> str | None:
+    """Return why a topic of the autopilot's state could not be read in full, if one could not."""
+    for name, topic in own.items():
+        is_state = topic.kind in (px4_msgs.STATUS, mavros.STATE, psdk.STATUS)
+        is_partial = topic.kind == px4_msgs.STATUS and topic.kind in guessed
+        if is_partial or (is_state and name not in aircraft.topics):
+            if topic.definition:
+                return f"the messages on {name} cannot be decoded"
+            return f"the bag stores no definition of {name}, which --msgs can give"
+    return None
 
 
 def _why_none(raw: Mapping[str, RawTopic], topics: Mapping[str, Topic], whole: bool) -> str:
     if not raw:
         return "this bag is cut off or empty before its first topic. Copy or record it again."
     if unread := [n for n, t in raw.items() if t.contents and n not in topics and whole]:
-        return (
-            f"the messages on {unread[0]} cannot be decoded. If they are compressed, "
-            "make a plain copy of the bag with `ros2 bag convert`."
-        )
+        remedy = "Copy the bag again." if raw[unread[0]].definition else _PASS_MSGS
+        return f"the messages on this bag's {unread[0]} cannot be decoded. {remedy}"
     names = sorted(raw)
     listed = ", ".join(names if len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "…"])
     return (
         f"no position of an aircraft is in this bag, which has {listed}. Record PX4's "
         "vehicle_local_position or vehicle_odometry, mavros's local_position/pose, psdk_ros2's "
-        "position_fused, or any Odometry or PoseStamped."
+        "position_fused, any Odometry or PoseStamped, or /tf."
     )

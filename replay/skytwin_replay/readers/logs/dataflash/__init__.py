@@ -1,0 +1,1 @@
+"""Reading ArduPilot's DataFlash logs, binary or as text."""

@@ -1,0 +1,135 @@
+"""The records of a DataFlash log, as a table for each kind.
+
+pymavlink knows how records are laid out. Its own readers are not used to find them, because they
+print their complaints, and stop at the first record of an unknown kind.
+"""
+
+import io
+import mmap
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skytwin_core.files.access import encoding_of, loosely_decoded, require_at_most
+from skytwin_core.utils.system import scaled_to_memory
+from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, TAKE_A_PART
+
+MAX_DATAFLASH_BYTES = 4 * 2**30
+
+Table = dict[str, NDArray[Any]]
+"""The columns of one kind of record, in the units that ArduPilot's manual gives."""
+
+_SYNC = b"\xa3\x95"
+_HEAD_BYTES = 3
+_FMT, _FMT_LAYOUT = 0x80, struct.Struct("<BB4s16s64s")
+_FMT_LINE = re.compile(r"^\s*FMT, ?\d+, ?\d+, ?\w+, ?\w+,", re.MULTILINE)
+_TEXT_CODES = "nNZ"
+_LONGEST_LINE = 2**16
+
+_Rows = dict[Any, list[Any]]
+"""The rows of each of pymavlink's `DFFormat`s."""
+
+
+def is_dataflash(head: bytes) -> bool:
+    return head.startswith(_SYNC + bytes([_FMT])) or bool(_FMT_LINE.search(loosely_decoded(head)))
+
+
+def read_tables(path: Path, wanted: Collection[str]) -> tuple[dict[str, Table], str | None]:
+    """Return the wanted kinds of record by name, and a sentence if the file is not whole."""
+    require_at_most(path, scaled_to_memory(MAX_DATAFLASH_BYTES), "DataFlash log", TAKE_A_PART)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if is_binary := content[: len(_SYNC)] == _SYNC:
+            rows, damage = _binary_rows(content, wanted)
+        else:
+            with io.TextIOWrapper(file, encoding_of(content[:4]), "replace") as text:
+                rows, damage = _text_rows(text, wanted)
+    tables = {form.name: _table(form, own, is_binary) for form, own in rows.items()}
+    return tables, damage
+
+
+def _binary_rows(content: mmap.mmap, wanted: Collection[str]) -> tuple[_Rows, str | None]:
+    lengths, forms = {_FMT: _HEAD_BYTES + _FMT_LAYOUT.size}, {}
+    rows: _Rows = defaultdict(list)
+    offset, size, damage, has_skipped = 0, len(content), None, False
+    while offset + _HEAD_BYTES <= size:
+        kind = content[offset + 2]
+        if content[offset : offset + 2] != _SYNC or kind not in lengths:
+            # A log that was written in blocks ends in padding, which is no damage.
+            offset, has_skipped = content.find(_SYNC, offset + 1), True
+            if offset < 0:
+                return rows, damage
+            continue
+        start, offset = offset + _HEAD_BYTES, offset + lengths[kind]
+        if offset > size:
+            break
+        damage = DAMAGED if has_skipped else None
+        if kind == _FMT:
+            number, length, *texts = _FMT_LAYOUT.unpack_from(content, start)
+            if number not in lengths and length >= _HEAD_BYTES:
+                lengths[number] = length
+                name, codes, columns = map(_text, texts)
+                form = _form(name, codes, columns) if name in wanted else None
+                if form and struct.calcsize(form.msg_struct) == length - _HEAD_BYTES:
+                    forms[number] = form
+        elif form := forms.get(kind):
+            rows[form].append(struct.unpack_from(form.msg_struct, content, start))
+    return rows, damage or (CUT_OFF if offset != size else None)
+
+
+def _text_rows(text: io.TextIOWrapper, wanted: Collection[str]) -> tuple[_Rows, str | None]:
+    forms: dict[str, Any] = {}
+    rows: _Rows = defaultdict(list)
+    damage = None
+    while line := text.readline(_LONGEST_LINE):
+        name, _, rest = line.partition(",")
+        if (name := name.strip()) == "FMT" and len(cells := rest.split(",")) > 4:
+            _, _, defined, codes, *columns = map(str.strip, cells)
+            named = ",".join(filter(None, columns))
+            if defined in wanted:
+                forms.setdefault(defined, _form(defined, codes, named))
+        elif form := forms.get(name):
+            try:
+                rows[form].append(_parsed(form, rest))
+            except ValueError:
+                damage = DAMAGED if line.endswith("\n") else damage or CUT_OFF
+    return {form: own for form, own in rows.items() if own}, damage
+
+
+def _parsed(form: Any, line: str) -> list[Any]:
+    """Return one line's values. The last may hold commas, and a mode may be given by its name."""
+    cells = map(str.strip, line.split(",", len(form.columns) - 1))
+    return [
+        cell if code in _TEXT_CODES + "M" else float(cell)
+        for code, cell in zip(form.format, cells, strict=True)
+    ]
+
+
+def _form(name: str, codes: str, columns: str) -> Any | None:
+    """Return the layout of a kind of record, or None if it makes no sense."""
+    from pymavlink.DFReader import FORMAT_TO_STRUCT, DFFormat
+
+    is_known = set(codes) <= FORMAT_TO_STRUCT.keys() - {"a"}
+    if not is_known or len(codes) != len(columns.split(",")):
+        return None
+    return DFFormat(0, name, 0, codes, columns)
+
+
+def _table(form: Any, rows: list[Any], is_binary: bool) -> Table:
+    table = {}
+    columns = zip(form.columns, form.format, form.msg_mults, zip(*rows, strict=True), strict=True)
+    for name, code, scale, values in columns:
+        if code in _TEXT_CODES or (code == "M" and not is_binary):
+            table[name] = np.array(list(map(_text, values)) if is_binary else values)
+        else:
+            table[name] = np.array(values, np.float64) * (scale if scale and is_binary else 1)
+    return table
+
+
+def _text(padded: bytes) -> str:
+    return padded.partition(b"\0")[0].decode(errors="replace")
