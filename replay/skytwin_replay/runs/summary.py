@@ -143,6 +143,12 @@ def cause_of(result: Result) -> str:
     return result.diagnosis.cause if result.diagnosis else UNKNOWN
 
 
+def is_undecided(result: Result) -> bool:
+    """Return whether a log with no task lacks what would show if it had a fault."""
+    has_no_score = result.success is None and not result.is_scored
+    return has_no_score and cause_of(result) in ("ended_in_air", "unknown")
+
+
 def verdict_of(result: Result) -> str:
     """Return the sentence that sums up a result, or nothing if its flight has not ended."""
     return result.diagnosis.summary if result.diagnosis else ""

@@ -12,7 +12,7 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Bools, Ints, Vec3
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.runs.summary import worst_first
+from skytwin_replay.runs.summary import is_undecided, worst_first
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 
 PAGE_ROWS = 100
@@ -31,6 +31,8 @@ def outcome(result: Result) -> str:
         return "reference"
     if result.diagnosis.cause == "none":
         return "passed" if result.success else "no fault found"
+    if result.diagnosis.cause == "unknown" and is_undecided(result):
+        return "not known"
     return cause_in_words(result.diagnosis.cause)
 
 

@@ -17,7 +17,14 @@ from skytwin_replay.runs.comparison.compare import Comparison, compare
 from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of, under_same_rules
 from skytwin_replay.runs.comparison.task_change import TaskRecord
 from skytwin_replay.runs.run import Run
-from skytwin_replay.runs.summary import Summary, cause_of, counted, summarise, worst_first
+from skytwin_replay.runs.summary import (
+    Summary,
+    cause_of,
+    counted,
+    is_undecided,
+    summarise,
+    worst_first,
+)
 from skytwin_viewer.model.catalog import Entry
 
 FACETS = ("task", "split", "scene")
@@ -56,6 +63,10 @@ class Group:
     def faults(self) -> Counter[str]:
         """Return the number of faults by cause. A flight with no task can have one too."""
         return Counter(map(cause_of, filter(has_fault, counted(self.results))))
+
+    @property
+    def has_undecided(self) -> bool:
+        return any(map(is_undecided, counted(self.results)))
 
     def find(self, side: TaskRecord) -> Entry:
         """Return the flight that a comparison took as typical."""
@@ -182,7 +193,9 @@ def has_task(result: Result) -> bool:
 
 
 def has_fault(result: Result) -> bool:
-    return result.diagnosis is not None and (result.success is False or cause_of(result) != "none")
+    if result.diagnosis is None or is_undecided(result):
+        return False
+    return result.success is False or cause_of(result) != "none"
 
 
 def outcome_of(result: Result) -> bool | None:

@@ -11,7 +11,7 @@ from skytwin_core.utils.progress import printable
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.gates.check import GateEntry, GateReport, GateResult, why_broken
 from skytwin_replay.runs.margins.margin import Margin
-from skytwin_replay.runs.summary import counted
+from skytwin_replay.runs.summary import counted, is_undecided
 
 NO_GATES = "No gates were given, so each episode is a test, which fails if the flight did."
 JUNIT = OutputKind(
@@ -81,7 +81,7 @@ def _episode_case(run: str, result: Result) -> Element:
     assert result.diagnosis is not None, "only episodes that have ended are counted"
     diagnosis = result.diagnosis
     outcome = None
-    if result.success is False or diagnosis.cause != "none":
+    if result.success is False or not (diagnosis.cause == "none" or is_undecided(result)):
         outcome = Element("failure", message=printable(diagnosis.summary), type=diagnosis.cause)
     elif result.success is None:
         why = " ".join(filter(None, [diagnosis.summary, result.why_unchecked]))

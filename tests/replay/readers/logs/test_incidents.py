@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import skytwin
 from skytwin_core.geometry.transforms import yaw_from_wxyz
 from skytwin_replay.readers.logs import clocks
+from skytwin_viewer.report.contents import outcome_of
 from tests.support.files import bags, dataflash
 from tests.support.files.logs import HOME, T_S, Tlog, episodes_at, px4_topics, write_ulog
 
@@ -160,6 +161,7 @@ def test_an_end_in_the_air_is_neither_a_pass_nor_a_failure(scored):
     result = scored(Flown(np.interp(T_S, [2.5, 7], [0, 15]), 3 * (T_S - 7).clip(0), (2, 99)))
     assert (result.success, result.diagnosis.cause) == (None, "ended_in_air")
     assert "15.0 m above its take-off, moving at 3.0 m/s" in result.diagnosis.summary
+    assert outcome_of(result) is None
 
 
 def test_a_log_that_was_never_armed_is_not_judged(scored, route):
