@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from skytwin import SkyTwinError, Stop, Velocity
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_hil.vehicles.dji.position_controller import BRAKE, rates
-from skytwin_hil.vehicles.offboard.aircraft import FENCE, Telemetry
+from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from tests.fakes.ros2 import psdk
 from tests.fakes.ros2.bench import Bench
-from tests.hil.vehicles.aircraft import SITE, Obliging, corner_task, following, texts
+from tests.hil.vehicles.aircraft import FENCE, SITE, Obliging, corner_task, following, texts
 from tests.hil.vehicles.px4.conftest import yard
 from tests.support.scenes.yard import Scripted, playing, route_task
 
