@@ -16,6 +16,7 @@ from skytwin_hil.flight.options import interface_config, vehicle_config
 from skytwin_hil.policies import policy_config
 from skytwin_hil.policies.registry import POLICIES
 from skytwin_hil.vehicles import VEHICLES
+from skytwin_replay.readers.missions.task_file import read_task_file
 from skytwin_scene.procedural import build_town
 from skytwin_scene.procedural.load import demo_scene_file
 from skytwin_scene.scene_file import scene_file_content
@@ -62,7 +63,7 @@ def test_every_command_parses_or_has_a_reason_not_to_be_run(page):
         if step.is_python:
             compile(step.text, page, "exec")
         elif step.saved_as:
-            tomli.loads(step.text)
+            assert step.saved_as.endswith(".csv") or tomli.loads(step.text)
         elif step.arguments is None:
             assert not is_run(step), f"Give `{step.text}` its reason in NOT_RUN."
         else:
@@ -118,6 +119,8 @@ def test_every_block_of_toml_loads(page, tmp_path):
         kind = tomli.loads(text).get("kind")
         if "tasks" in table:
             assert variants_of(read_suite_file(path), path, "px4" if '"px4"' in text else None)
+        elif "instruction" in table:
+            assert read_task_file(path)
         elif kind is None:
             assert scene_file_content(path)
         else:
