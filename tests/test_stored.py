@@ -34,6 +34,13 @@ def test_a_version_1_scene_opens_whole():
     assert (outline.kind, outline.points_m[2]) == ("building", (20, 18, 30))
 
 
+def test_a_surveys_scene_opens_whole():
+    scene = open_scene(ROOT / "tests" / "stored" / "survey-v1")
+    assert (scene.splats_untrained, scene.mesh.holes_unknown) == (True, True)
+    assert scene.mesh.rounding_m == 0.25
+    assert scene.mesh.bounds_m.tolist() == [[-16, -16, 0], [16, 16, 8]]
+
+
 def test_a_version_1_episode_opens_whole():
     episode = skytwin.read_episode(V1 / "landing.mcap")
     task, (mount,) = episode.task, episode.mounts

@@ -20,6 +20,7 @@ _EXTRAS = {
     "torch": ("torch", "torch policies"),
     "gym": ("gymnasium", "`make_env`"),
     "rerun": ("rerun", "Rerun recordings"),
+    "survey": ("laspy", "importing LAS, LAZ, GeoTIFF and Draco"),
     "cluster": ("ray", "`eval --ray`"),
 }
 _VIEWER_PORT = 8080

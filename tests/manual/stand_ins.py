@@ -10,7 +10,7 @@ from skytwin_scene.splats.formats.ply import write_ply
 from tests.conftest import ROOT
 from tests.eval.suites.suites import evaluate
 from tests.manual import pages
-from tests.support.files import lerobot, logs, splats
+from tests.support.files import lerobot, logs, splats, surveys
 from tests.support.scenes import captures
 
 YARD = ROOT / "configs" / "scenes" / "yard"
@@ -74,6 +74,10 @@ def makers(data):
         ("site", "my_site"): _site,
         ("garden", "scenes/yard"): _bare_scene,
         ("garden.spz",): lambda to: to.write_bytes(splats.spz_bytes(captures.plaza())),
+        ("model.laz",): surveys.write_las,
+        ("dsm.tif",): surveys.write_geotiffs,
+        ("ortho.tif",): lambda to: surveys.write_geotiffs(to.with_name("heights.tif")),
+        ("mesh.obj",): lambda to: to.write_text(captures.grid_obj([-40, -40], 80, 2)),
         ("capture.ply",): lambda to: write_ply(to, captures.plaza()),
         ("survey",): lambda to: captures.write_export(to, [captures.plaza()]),
     }

@@ -112,6 +112,12 @@ def test_a_gltf_is_y_up_and_in_metres_whether_imported_or_not(tmp_path, draco):
     assert open_scene(file).mesh.top_z_m(np.array([ROOF_M[:2]])) == pytest.approx(8, abs=0.01)
 
 
+def test_a_shifted_mesh_keeps_its_own_coordinates(tmp_path):
+    scene, _ = imported(surveys.write_pix4d_obj(tmp_path), tmp_path)
+    assert scene.georeference.origin_m == tuple(ORIGIN_M)
+    assert scene.mesh.bounds_m.tolist() == [[-16, -16, 0], [16, 16, 8]]
+
+
 def test_a_mesh_with_no_place_has_no_scale_until_one_is_given(tmp_path):
     file = surveys.write_obj(tmp_path / "a.obj")
     assert not imported(file, tmp_path / "first")[0].scaled

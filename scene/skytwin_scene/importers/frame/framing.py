@@ -12,6 +12,7 @@ from skytwin_scene.scene_file import SceneFile
 from skytwin_scene.splats.similarity import Similarity
 
 _LEAST_ROUNDING_M = 0.005
+_NEAR_ORIGIN_M = 10_000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +45,17 @@ class Framing:
         )
 
 
-def framing_on_map(points_m: Floats, crs: str | None, rounding_m: float) -> Framing:
-    """Return the frame for points on a map: its origin is whole metres, low in their middle."""
+def framing_on_map(
+    points_m: Floats, crs: str | None, rounding_m: float, own_origin_m: Floats | None = None
+) -> Framing:
+    """Return the frame for points on a map.
+
+    Its origin is the file's own if that is near them, or else whole metres, low in their middle.
+    """
     low_m, high_m = np.quantile(points_m, [0.02, 0.98], axis=0)
     origin_m = np.round([*(low_m + high_m)[:2] / 2, low_m[2]])
+    if own_origin_m is not None and np.linalg.norm(own_origin_m - origin_m) < _NEAR_ORIGIN_M:
+        origin_m = own_origin_m.round(4)
     if crs is None and not is_far(points_m):
         return Framing(Similarity(), np.eye(3)[2], 1.0, rounding_m=rounding_m)
     move = Similarity(offset_m=-origin_m)

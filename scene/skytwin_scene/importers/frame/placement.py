@@ -40,6 +40,8 @@ class Placement:
     crs: str | None
     """The map's coordinate system, if it is known."""
     to_map_m: Callable[[Floats], Floats]
+    is_shifted: bool = False
+    """Whether the file has an origin of its own, near the site."""
 
 
 def parse_crs(text: str, where: object) -> CRS:
@@ -68,9 +70,10 @@ def placement_of(path: Path, reference: Reference, point: Floats) -> Placement:
         return Placement(None, lambda points: points + offset)
     if isinstance(system, TangentFrame):
         grid = Georeference(system.in_utm().crs, (0.0, 0.0, 0.0))
-        return Placement(grid.crs, lambda p: grid.position_m(system.geodetic_rows(p + offset)))
-    is_shifted = not system.is_geographic and np.abs(point[:2]).max() < _SHIFTED_WITHIN
-    if is_shifted and reference.offset is None and not reference.is_own:
+        to_earth = system.geodetic_rows
+        return Placement(grid.crs, lambda points: grid.position_m(to_earth(points + offset)), True)
+    is_near_0 = not system.is_geographic and np.abs(point[:2]).max() < _SHIFTED_WITHIN
+    if is_near_0 and reference.offset is None and not reference.is_own:
         raise SkyTwinError(
             f"{path}: its coordinates lie near 0, so they were shifted from {system.name:.60}. "
             "Give the shift as --offset X,Y,Z, or 0,0,0 if there is none."
@@ -82,7 +85,7 @@ def placement_of(path: Path, reference: Reference, point: Floats) -> Placement:
             f"{path}: its coordinates are no place on the Earth in {system.name:.60}. "
             "Give the right system with --crs."
         ) from None
-    return Placement(crs, lambda points: convert(points + offset))
+    return Placement(crs, lambda points: convert(points + offset), bool(offset[:2].any()))
 
 
 def _conversion(

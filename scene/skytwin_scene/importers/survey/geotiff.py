@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -55,7 +56,7 @@ def open_geotiff(path: Path, orthophoto: Path | None) -> SurveyFile:
 def orthophoto_beside(surface: Path) -> Path | None:
     """Return the orthophoto where survey programs leave it. If there are several, ask which."""
     found = [
-        file
+        Path(os.path.normpath(file))
         for folder in _ORTHO_FOLDERS
         for file in sorted((surface.parent / folder).glob("[!.]*"))
         if file.suffix.lower() in TIFF_SUFFIXES and _ORTHO_NAME.search(file.stem)

@@ -80,11 +80,12 @@ def _read(files: list[SurveyFile], scratch: Path, options: ImportOptions) -> Sur
 
 def _framing(source: Path, file: SurveyFile, reading: SurveyReading) -> Framing:
     """Return the scene's frame. A file that is level and near its origin keeps its coordinates."""
-    assert reading.placement is not None
-    sample, crs, scale = reading.cloud.sample, reading.placement.crs, reading.options.scale
+    placement, sample, scale = reading.placement, reading.cloud.sample, reading.options.scale
+    assert placement is not None
     up = _Z if reading.up is None else reading.up
-    if crs or file.is_mapped or is_on_a_map(sample):
-        return replace(framing_on_map(sample, crs, reading.rounding_m), up=up)
+    if placement.crs or file.is_mapped or is_on_a_map(sample):
+        own_m = placement.to_map_m(np.zeros((1, 3)))[0] if placement.is_shifted else None
+        return replace(framing_on_map(sample, placement.crs, reading.rounding_m, own_m), up=up)
     scale = scale or (1.0 if reading.is_in_metres else None)
     if reading.up is None:
         ground = find_ground(sample, usual_up=_Z)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from pyproj import CRS
@@ -23,9 +23,10 @@ _NOISE_CLASSES = (7, 18)
 _HEIGHT_UNIT_KEY, _HEIGHT_SYSTEM_KEY = 4099, 4096
 _UNITS_M = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 _BLOCK_BYTES = 2**25
-_LISTS = struct.Struct("<4s90xHII")
-"""The signature, the header's size, where the points start, and how many records lie between."""
+_LISTS = struct.Struct("<4s92xIIB")
+"""The signature, where the points start, how many records lie before them, and their format."""
 _RECORD_HEAD_BYTES = 54
+_COMPRESSED = 0x80
 
 
 def open_las(path: Path) -> SurveyFile:
@@ -61,7 +62,7 @@ def _reader(path: Path) -> Iterator[Any]:
     require_reader("lazrs", path, "a LAS or LAZ point cloud")
     try:
         with path.open("rb") as file:
-            _check_header(file.read(_LISTS.size), size_bytes)
+            _check_counts(file, size_bytes)
         with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs) as reader:
             yield reader
     except (KeyboardInterrupt, SystemExit, GeneratorExit):
@@ -70,13 +71,19 @@ def _reader(path: Path) -> Iterator[Any]:
         raise damaged(path, _WHAT, str(error) or type(error).__name__) from error
 
 
-def _check_header(start: bytes, size_bytes: int) -> None:
+def _check_counts(file: BinaryIO, size_bytes: int) -> None:
     """Refuse counts that the file has no room for, which laspy would spend minutes on."""
-    signature, _, points_offset, record_count = _LISTS.unpack(start)
+    signature, points_offset, record_count, kind = _LISTS.unpack(file.read(_LISTS.size))
     if signature != b"LASF":
         raise ValueError("it does not begin as a LAS file does")
     if not record_count * _RECORD_HEAD_BYTES <= points_offset <= size_bytes:
         raise ValueError("its header lists more than it holds")
+    if kind & _COMPRESSED:
+        file.seek(points_offset)
+        if 0 < (table_offset := int.from_bytes(file.read(8), "little")) < size_bytes:
+            file.seek(table_offset + 4)
+            if int.from_bytes(file.read(4), "little") > size_bytes:
+                raise ValueError("it lists more chunks than it holds")
 
 
 def _height_unit_m(header: Any) -> float | None:

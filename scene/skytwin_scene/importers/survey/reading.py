@@ -72,6 +72,10 @@ class SurveyReading:
     def _placement(self, file: SurveyFile, positions: Floats) -> Placement:
         """Return the first file's placement. The others must be in the same system."""
         reference = given_reference(file.reference, self.options)
+        if reference.system is not None and self.options.scale not in (None, 1):
+            raise SkyTwinError(
+                f"{file.path}: its georeference gives its scale. Leave out --between."
+            )
         if self.placement is None:
             self.placement = placement_of(file.path, reference, np.median(positions, axis=0))
             self._reference = reference

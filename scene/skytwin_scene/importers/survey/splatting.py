@@ -25,7 +25,9 @@ _SAMPLE_POINTS = 2**18
 _BUCKET_POINTS = 2**20
 _SHAPED_POINTS = 2**16
 _NEIGHBOURS = 8
-_WIDTH = 0.6
+_RING = 6
+"""The nearest neighbours may all lie on one side, so the farthest few set a splat's width."""
+_WIDTH = 0.55
 """A splat's sigma as a share of the way to its neighbours. Less would let the backdrop through."""
 _THICKNESS = 0.15
 _STRAY_SPACINGS = 8
@@ -148,7 +150,7 @@ def _shapes(tree: KDTree, centres_m: Floats, spacing_m: float) -> tuple[Floats, 
     around_m -= around_m.mean(axis=1, keepdims=True)
     products = around_m.transpose(0, 2, 1) @ around_m / rows.shape[1]
     spreads_m, wxyz = principal_axes(products[:, [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]])
-    gap_m = np.maximum(gaps_m[:, 1:5].sum(axis=1, keepdims=True) / 4, spacing_m)
+    gap_m = np.maximum(gaps_m[:, -_RING:].mean(axis=1, keepdims=True), spacing_m)
     width_m = _WIDTH * np.where(gap_m > _STRAY_SPACINGS * spacing_m, spacing_m, gap_m)
     is_normal = np.arange(3) == spreads_m.argmin(axis=1)[:, None]
     thickness_m = np.clip(spreads_m, _THICKNESS * width_m, 0.9 * width_m)

@@ -1,12 +1,13 @@
 """The PLY container: its header, and the rows of its elements."""
 
 import codecs
+import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -81,7 +82,7 @@ def _parse(path: Path, lines: list[bytes]) -> tuple[str, list[Element]]:
         return np.dtype(_BYTE_ORDERS[encoding] + _TYPES[name])
 
     for line in lines:
-        text = line.decode(errors="replace")
+        text = line.decode(errors="replace").replace("\0", " ")
         try:
             match text.split():
                 case ["format", name, _] if name in _BYTE_ORDERS:
@@ -104,7 +105,9 @@ def vertex_blocks(header: PlyHeader, stride: int = 1) -> Iterator[Rows]:
     """Yield every `stride`-th vertex. A file too short for its header is refused at the start."""
     if header.is_text:
         with header.path.open("rb") as file:
-            yield from _text_blocks(header.path, _seek(header, "vertex", file), file, stride)
+            vertex = _seek(header, "vertex", file)
+            with io.TextIOWrapper(file, "latin-1") as lines:
+                yield from _text_blocks(header.path, vertex, lines, stride)
     else:
         rows = mapped_rows(header, "vertex")[::stride]
         if (gap_bytes := rows.strides[0]) > _SPARSE_BYTES:
@@ -185,8 +188,8 @@ def _skip(header: PlyHeader, element: Element, file: BinaryIO) -> None:
                 file.seek(min(length * kind.itemsize, 2**32), 1)
 
 
-def _text_blocks(path: Path, vertex: Element, file: BinaryIO, stride: int) -> Iterator[Rows]:
-    lines = itertools.islice(filter(bytes.strip, file), 0, vertex.count, stride)
+def _text_blocks(path: Path, vertex: Element, file: TextIO, stride: int) -> Iterator[Rows]:
+    lines = itertools.islice(filter(str.strip, file), 0, vertex.count, stride)
     row_type = np.dtype([(name, np.float64) for name in vertex.types])
     for start in range(0, vertex.count, BLOCK_ROWS * stride):
         block = list(itertools.islice(lines, BLOCK_ROWS))
