@@ -65,6 +65,8 @@ class LogInfo:
     """True once it has been placed in a scene, or if it came as plain x, y and z."""
     clock_start_s: float = 0.0
     """What was subtracted from every time, if the log's clock counted from 1970."""
+    is_coarse: bool = False
+    """True if its positions are rounded to several metres."""
     never_armed: bool = False
     has_state: bool = True
     """False for a bare track, which cannot show whether its autopilot reported a fault."""

@@ -19,6 +19,7 @@ from skytwin_replay.analysis.diagnosis.logs import (
 )
 from skytwin_replay.analysis.logs import scored_span
 from skytwin_replay.analysis.logs.heights import with_known_takeoff
+from skytwin_replay.analysis.logs.incidents import gravest
 from skytwin_replay.analysis.logs.registration import Placement, beside, placed
 from skytwin_replay.analysis.logs.transit_collision import with_collision_off_route
 from skytwin_replay.analysis.metrics.registry import unknown_scores
@@ -87,8 +88,11 @@ def analyse_log(
     mesh, places = scene.mesh if scene else None, Places.of(scene)
     aloft = scored_span.airborne(episode, mesh, rules) if mesh else None
     scored = whole = aloft or episode
+    if mesh and episode.metadata.log and episode.metadata.log.is_coarse:
+        why_no_sweep = why_no_sweep or reasons.ROUNDED
     if mesh and not why_no_sweep:
         why_no_sweep = scored_span.why_not_aloft(episode, aloft, mesh)
+    has_landed = whole.scored_span_s[1] != episode.scored_span_s[1]
     if scored.task.route is not None and not scored.task.is_search:
         scored = scored_span.on_route(scored, scored.task.route, rules)
     if _lacks_heading(episode) or (options.reference and _lacks_heading(options.reference)):
@@ -107,11 +111,13 @@ def analyse_log(
                 analysis = run(judged, why_no_sweep=overall.why_unchecked)
             elif overall.metrics["collision"]:
                 analysis = with_collision_off_route(analysis, overall)
+        if analysis.metrics["collision"] is False and not has_landed and gravest(whole, None):
+            analysis = run(judged, why_no_sweep=reasons.STILL_FALLING)
     checked = analysis.metrics["collision"] is not None
     contact = analysis.sweep.contact if analysis.sweep else None
     contact_s = contact.t_s if contact else None
     armed_s = episode.scored_span_s
-    if whole.scored_span_s[1] != armed_s[1]:  # The mesh shows a landing, as on a roof.
+    if has_landed:  # As on a roof, which only the mesh shows.
         scored = replace(scored, events=tuple(e for e in scored.events if e.kind != "ends_in_air"))
     verdict = log_verdict(scored, armed_s, analysis.diagnosis, rules, checked, contact_s)
     if aloft:

@@ -147,6 +147,12 @@ def end_in_air(heights: Heights, is_armed: bool) -> Event | None:
     return Event(t_s, "ends_in_air", heights.in_words(t_s)) if in_air else None
 
 
+def comes_down_disarmed(heights: Heights, events: Sequence[Event], disarmed_s: float) -> bool:
+    """Return whether a flight goes on after its disarming, because its motors stopped aloft."""
+    has_stopped = any(event.kind in (*_STOPS, "disarmed_in_air") for event in events)
+    return has_stopped and math.isfinite(disarmed_s) and heights.was_airborne_at_stop(disarmed_s)
+
+
 def _announced(events: Sequence[Event]) -> Iterator[Event]:
     for event in events:
         if event.kind == "mode" and event.text == "Termination":

@@ -55,6 +55,8 @@ class Log:
     ground_z_m: float | None = None
     in_scene_frame: bool = False
     has_heading: bool = True
+    is_coarse: bool = False
+    """True if its positions are rounded to several metres."""
     nominal_clock: bool = False
     span_s: tuple[float, float] = (-np.inf, np.inf)
     """The time that is scored, if the log has no arming."""

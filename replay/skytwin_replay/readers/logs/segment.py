@@ -15,7 +15,12 @@ from skytwin_replay.episode.task import Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.events import arming, events_of, was_stopped
-from skytwin_replay.readers.logs.incidents import Heights, end_in_air, incidents_in
+from skytwin_replay.readers.logs.incidents import (
+    Heights,
+    comes_down_disarmed,
+    end_in_air,
+    incidents_in,
+)
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, value_at
 from skytwin_replay.readers.logs.origins import origin_of
 
@@ -100,7 +105,10 @@ def episode_of(path: Path, flight: LogSegment) -> Episode:
     )
     start_s = _clock_start_s(log)
     ground_z_m = _ground_z_m(flight, episode.flown)
-    events += _incidents(flight, Heights(best.valid_part(), log.airborne, ground_z_m), events)
+    heights = Heights(best.valid_part(), log.airborne, ground_z_m)
+    events += _incidents(flight, heights, events)
+    if comes_down_disarmed(heights, events, flight.armed_s[1]):
+        episode = replace(episode, scored_span_s=(flight.armed_s[0], flight.kept_s[1]))
     episode = replace(episode, events=tuple(sorted(events, key=lambda event: event.t_s)))
     log_info = LogInfo(
         log.source,
@@ -109,6 +117,7 @@ def episode_of(path: Path, flight: LogSegment) -> Episode:
         log.has_heading,
         log.in_scene_frame,
         start_s,
+        is_coarse=log.is_coarse,
         never_armed=_is_never_armed(log),
         has_state=bool(log.failsafe or (log.armed and any(e.kind == "message" for e in events))),
         unread_state=log.unread_state,

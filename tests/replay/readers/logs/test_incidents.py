@@ -197,9 +197,23 @@ def test_with_a_pilot_at_the_sticks_no_policy_is_blamed(scored, route):
     assert (result.success, result.diagnosis.layer) == (False, None)
 
 
-def test_the_kill_switch_and_not_the_ground_is_the_cause(tmp_path):
+@pytest.fixture
+def ground(tmp_path):
     corners = "".join(f"v {x} {y} 0\n" for x in (-50, 50) for y in (-50, 50))
     (ground := tmp_path / "ground.obj").write_text(f"{corners}f 1 3 2\nf 2 3 4\n")
+    return ground
+
+
+@pytest.mark.parametrize(("disarmed_s", "collision"), [(12, True), (25, None)])
+def test_the_fall_after_a_disarm_is_checked_as_far_as_it_is_logged(
+    tmp_path, ground, disarmed_s, collision
+):
+    flown = Flown(up_m(falls_at_s=disarmed_s), armed_s=(2, disarmed_s))
+    (result,) = skytwin.score(as_ulog(tmp_path / "log", flown), scene=ground)
+    assert (result.diagnosis.cause, result.metrics["collision"]) == ("motors_stopped", collision)
+
+
+def test_the_kill_switch_and_not_the_ground_is_the_cause(tmp_path, ground):
     topics = Flown(up_m(falls_at_s=12)).px4
     topics["actuator_armed"] = {"manual_lockdown": T_S >= 12}
     (result,) = skytwin.score(write_ulog(tmp_path / "log", topics), scene=ground)
