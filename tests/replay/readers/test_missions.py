@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from pyulog import ULog
 from typer.testing import CliRunner
 
 import skytwin
@@ -12,7 +13,7 @@ from skytwin_core.geometry.polyline import resample
 from skytwin_replay.readers.missions.files import read_mission
 from tests.support import samples
 from tests.support.files.missions import CORNERS_M, SAMPLES, SURVEY, TINY_CAMERA, item, plan, wpl
-from tests.support.files.text_logs import gpx, rows, write, write_site
+from tests.support.files.text_logs import degrees, gpx, rows, write, write_site
 
 
 def table(header, template):
@@ -84,6 +85,12 @@ def test_the_autopilot_may_climb_to_return(tmp_path, site):
     assert skytwin.score(log, scene=site, reference=write(tmp_path, "a.plan", plan(SURVEY)))[
         0
     ].success
+
+
+def test_home_is_where_the_log_took_off_and_not_where_it_was_planned(tmp_path, site):
+    planned = plan(SURVEY, home=(*degrees(-30, -40), 93.0))
+    log = log_through(tmp_path, CORNERS_M)
+    assert skytwin.score(log, scene=site, reference=write(tmp_path, "a.plan", planned))[0].success
 
 
 def test_a_mission_through_a_building_collides(tmp_path):
@@ -162,3 +169,13 @@ def test_a_public_mission_has_its_known_waypoints(data, name, items, legs, last)
     assert frame.geodetic(corners_m(route)[-2])[:2] == pytest.approx(last[:2], abs=1e-8)
     assert route.positions_m[:, 2] == pytest.approx(last[2])
     assert route.positions_m[-1] == pytest.approx(route.positions_m[0])
+
+
+def test_a_real_px4_flight_follows_the_mission_that_its_setpoints_give_away(tmp_path, data):
+    log = data / "logs/real_mission_return_v1.9.ulg"
+    sent = ULog(str(log), ["position_setpoint_triplet"]).data_list[0].data
+    places = list(dict.fromkeys(zip(sent["current.lat"], sent["current.lon"], strict=True)))
+    items = [(16, 3, [0, 0, 0, 0, *place, 10]) for place in places[:6]]
+    mission = write(tmp_path, "a.waypoints", wpl([*items, item(20)], home=(*places[-1], 0)))
+    (result,) = skytwin.score(log, reference=mission)
+    assert [stage.status for stage in result.stages] == ["passed"] * 6

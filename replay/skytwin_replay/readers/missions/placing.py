@@ -36,7 +36,10 @@ class Datums:
         if not (frame and logged.flown and placed.flown) or frame.in_scene_frame:
             return Datums()
         origin_z_m = float(placed.flown.positions_m[0, 2] - logged.flown.positions_m[0, 2])
-        ground_z_m = math.nan if frame.ground_z_m is None else frame.ground_z_m
+        ground_z_m, z_m = frame.ground_z_m, logged.flown.positions_m[:, 2]
+        if ground_z_m is None:  # It begins in the air, but it may land and disarm.
+            has_landed = logged.scored_span_s[1] < math.inf and z_m[-1] <= z_m.min() + _HOVER_M
+            ground_z_m = float(z_m[-1]) if has_landed else math.nan
         return Datums(origin_z_m + ground_z_m, origin_z_m - _altitude_m(frame), origin_z_m)
 
 
@@ -84,6 +87,12 @@ def _zeros_z_m(waypoints: Waypoints, datums: Datums, at_m: Floats, mesh: Mesh | 
     home_m = _altitude_m(waypoints.frame)
     takeoff_z_m = _known(datums.takeoff_z_m, datums.sea_z_m + home_m, datums.origin_z_m, 0.0)
     sea_z_m = _known(datums.sea_z_m, takeoff_z_m - home_m)
+    is_guessed = math.isnan(_known(datums.takeoff_z_m, datums.sea_z_m + home_m))
+    if is_guessed and waypoints.points[0].datum == "take-off":
+        waypoints.notes.append(
+            f"Nothing says how high the take-off is, so the heights in {waypoints.path.name} count "
+            "from the origin."
+        )
     if _are_heights(waypoints, replace(datums, sea_z_m=sea_z_m)):
         sea_z_m = takeoff_z_m
         waypoints.notes.append(

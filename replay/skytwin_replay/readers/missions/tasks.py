@@ -24,7 +24,7 @@ from skytwin_replay.readers.base import Source
 from skytwin_replay.readers.logs.detect import head_of
 from skytwin_replay.readers.missions.files import is_mission, read_mission
 from skytwin_replay.readers.missions.placing import Datums, positions_in
-from skytwin_replay.readers.missions.waypoints import RETURN, Waypoints, mission_waypoints
+from skytwin_replay.readers.missions.waypoints import RETURN, TAKEOFF, Waypoints, mission_waypoints
 from skytwin_scene.scene import Scene
 
 _STEP_M, _TURN_STEP_RAD = 1.0, math.radians(5)
@@ -32,6 +32,7 @@ _LEAST_MOVE_M = 0.1
 _LEAST_LEVEL_MOVE_M = 1.0
 """A move that is shorter than this, seen from above, needs no turn."""
 _RETURN_BAND_M = 1.0
+_NEAR_M = 2.0
 
 
 def find_missions(files: Sequence[Path]) -> list[Source]:
@@ -67,6 +68,8 @@ def task_to_score(
     """Return the task against which a log of the waypoints is scored."""
     positions_m, turn_rad = positions_in(scene, waypoints, given, datums)
     key = _key(waypoints)
+    if flown and abs(flown.positions_m[0, 2] - datums.takeoff_z_m) <= _NEAR_M:
+        _move_home(positions_m, waypoints, flown)
     if flown and len(positions_m) > 1 and waypoints.points[-1].leg == RETURN:
         above_m = positions_m[-2:].copy()
         above_m[:, 2] = _return_z_m(flown, *above_m)
@@ -75,6 +78,21 @@ def task_to_score(
     return replace(
         task_through(waypoints, positions_m, turn_rad, turns=False), step_budget=None, key=key
     )
+
+
+def _move_home(positions_m: Floats, waypoints: Waypoints, flown: Trajectory) -> None:
+    """Move a mission's take-off and return to where a log began, which is its autopilot's home.
+
+    Some autopilots fly on to the take-off's planned place. Then that stays where it is.
+    """
+    home_m = flown.positions_m[0, :2]
+    if waypoints.points[-1].leg == RETURN:
+        positions_m[-1, :2] = home_m
+    if waypoints.points[0].leg == TAKEOFF and len(positions_m) > 1:
+        to_next_m = distances_to_m(flown.positions_m, positions_m[1])
+        before_m = flown.positions_m[: (to_next_m <= to_next_m.min() + _NEAR_M).argmax() + 1]
+        if distances_to_m(before_m, positions_m[0]).min() > _NEAR_M:
+            positions_m[0, :2] = home_m
 
 
 def _return_z_m(flown: Trajectory, start_m: Floats, home_m: Floats) -> float:

@@ -17,7 +17,7 @@ from skytwin_replay.episode.mission import MISSION, Mission, MissionItem
 from skytwin_replay.readers.missions import mav
 
 MOST_WAYPOINTS = 20_000
-RETURN, LANDING = "return", "landing"
+TAKEOFF, RETURN, LANDING = "take-off", "return", "landing"
 
 Datum = Literal["take-off", "sea", "terrain", "origin"]
 
@@ -166,7 +166,7 @@ def _moves(
     if is_placed:
         place = np.array([item.latitude_deg, item.longitude_deg, 0.0])
         point_m = complex(*origin.frame.position_enu_m(place)[:2])
-    leg = "take-off" if item.command in _TAKEOFFS else f"waypoint {number}"
+    leg = TAKEOFF if item.command in _TAKEOFFS else f"waypoint {number}"
     there = Waypoint(leg, point_m, item.altitude_m, _DATUMS[item.frame])
     # A landing is approached level. ArduPilot takes an altitude of zero for the present one.
     keeps_height = item.command in _LANDINGS or not abs(item.altitude_m) > 0
