@@ -121,6 +121,17 @@ def test_jumps_circles_and_a_landing_are_flown_as_an_autopilot_would(tmp_path, s
     assert corners_m(skytwin.read_episode(path).task.route) == pytest.approx(expected_m, abs=0.01)
 
 
+def test_a_landing_pattern_is_an_approach_and_a_landing(tmp_path):
+    content = json.loads(plan([item(22, up_m=30)]))
+    pattern = {"type": "ComplexItem", "complexItemType": "vtolLandingPattern"}
+    pattern["landingApproachCoordinate"] = [*degrees(50, 0), 20]
+    pattern["landCoordinate"] = [*degrees(50, 40), 0]
+    content["mission"]["items"].append(pattern)
+    route = skytwin.read_episode(write(tmp_path, "a.plan", json.dumps(content))).task.route
+    expected_m = np.array([(0, 0, 30), (50, 0, 20), (50, 40, 20), (50, 40, 0)])
+    assert corners_m(route) == pytest.approx(expected_m, abs=0.01)
+
+
 def test_a_suite_flies_missions(tmp_path, site):
     for name in ("survey.plan", "heights.csv"):
         write(tmp_path, name, ROUTES[name])
