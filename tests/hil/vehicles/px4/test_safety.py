@@ -177,7 +177,7 @@ def test_a_jump_through_a_wall_is_a_reset_and_no_collision(bench):
     episode, result = bench.fly(task, bench.at_step(5, following(task), "jump", ned_m=(0, 7, 0)))
     assert texts(episode, "reset") == ["The position estimate jumped by 7.0 m."]
     assert (result.diagnosis.cause, result.diagnosis.layer) == ("safety_stop", "estimator")
-    assert result.metrics["collision"] is None  # Nobody knows where it came to rest.
+    assert result.metrics["collision"] is False
     assert max(abs(state.position_m[1]) for state in bench.record.states) < 0.5
 
 
