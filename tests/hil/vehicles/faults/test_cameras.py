@@ -133,6 +133,7 @@ def diagnosis_of(yard, faults, task, policy, folder):
         {"noise": 0.8},
         {"covered": 0.95},
         {"tilt_deg": 70},
+        {"covered": 1, "from_s": 0.2},
     ],
     ids=str,
 )

@@ -29,7 +29,7 @@ pytestmark = [
 CLIMBING_TURN = route_task([(x - 60, 20, 15 + x / 4) for x in range(70)], np.arange(70) / 30)
 BY_BAROMETER = {"parameters": {"EKF2_HGT_REF": 0, "EKF2_GPS_CTRL": 1}}
 """By default PX4 takes its height from GPS, and outvotes a bad barometer."""
-BY_COMPASS = {"parameters": {"EKF2_MAG_TYPE": 1, "EKF2_HEAD_NOISE": 0.01, "EKF2_HDG_GATE": 100}}
+BY_COMPASS = {"parameters": {"EKF2_MAG_TYPE": 1, "EKF2_HEAD_NOISE": 0.8, "EKF2_GYR_NOISE": 0.3}}
 """By default PX4 rejects a heading that its gyro does not bear out."""
 ALL_HARMLESS = HARMLESS | {"imu": {"accel_bias_m_s2": [0.05, 0, 0], "gyro_bias_deg_s": [0, 0, 0.1]}}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.analysis.diagnosis.events import scored_events
-from skytwin_replay.analysis.diagnosis.fault import when, with_words
+from skytwin_replay.analysis.diagnosis.fault import when
 from skytwin_replay.analysis.diagnosis.injected.late_link import lateness
 from skytwin_replay.analysis.diagnosis.system import end_s
 from skytwin_replay.analysis.diagnosis.tracking_errors import LAG_S, disagreements
@@ -35,6 +35,8 @@ def with_injected_blamed(
     injected = [event for event in injected if event.t_s <= ended_s]
     if diagnosis.layer == "policy":
         began_s = _began_s(diagnosis, ended_s)
+        if diagnosis.cause == "never_moved":  # It is dated at the start, before it can be known.
+            began_s = min(began_s + _SOON_S, ended_s)
         diagnosis = _by_the_camera(diagnosis, episode, began_s)
         if diagnosis.layer == "policy" and _has_begun(injected, "link", began_s):
             diagnosis = _by_the_link(diagnosis, episode, contact, rules)
@@ -144,7 +146,7 @@ def _findings(episode: Episode, events: list[Event]) -> tuple[Finding, ...]:
     return tuple(
         Finding(
             event.kind,
-            with_words(f"Injected at {when(episode, event.t_s)}", event),
+            f"A fault was injected at {when(episode, event.t_s)}. {event.text}",
             episode.step_at(event.t_s),
             event.t_s,
         )
