@@ -146,6 +146,13 @@ def test_positions_that_are_held_between_updates_are_no_jumps(tmp_path, cue):
     assert episode.estimated.positions_m[:, 0] == pytest.approx(15 * t_s, abs=6)
 
 
+def test_positions_that_are_rounded_to_metres_cannot_show_a_collision(tmp_path, site):
+    path = write(tmp_path, "a.srt", srt("GPS({lon:.4f},{lat:.4f},16) BAROMETER:{h}"))
+    (result,) = skytwin.score(path, scene=site)
+    assert result.metrics["collision"] is None
+    assert "rounded" in result.why_unchecked
+
+
 def test_the_video_beside_subtitles_is_shown_with_the_twin_from_the_gimbal(tmp_path, site):
     with av.open(str(tmp_path / "DJI_0001.MP4"), "w") as container:
         stream = container.add_stream("libx264", 10)

@@ -107,7 +107,7 @@ def _log(path: Path, t_s: Floats, texts: Sequence[str], has_one_video: bool) -> 
         wxyz = tracks.wxyz_from_ned_euler(*np.radians([yaw_deg, pitch_deg, roll_deg]))
     resets = np.zeros(len(t_s), dtype=bool) if is_coarse else None  # Rounding looks like jumps.
     log = log_of("DJI subtitles", t_s, positions, wxyz, resets=resets)
-    log = replace(log, notes=(_COARSE, *log.notes)) if is_coarse else log
+    log = replace(log, is_coarse=True, notes=(_COARSE, *log.notes)) if is_coarse else log
     aim_deg[:, 1] = yaw_deg - aim_deg[:, 1]
     return with_video(log, path, t_s, aim_deg, fields["focal"][:, 0]) if has_one_video else log
 
