@@ -7,10 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skytwin.api.comparing import compare
     from skytwin.api.flying import fly, make_env
     from skytwin.api.probing import probe
+    from skytwin.api.results import table
     from skytwin.api.scoring import read_episode, score
-    from skytwin.api.suites import margins
+    from skytwin.api.suites import evaluate, margins
     from skytwin_core.utils.errors import SkyTwinError
     from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
     from skytwin_replay.analysis.result import Result
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "fly": "skytwin.api.flying",
     "make_env": "skytwin.api.flying",
+    "compare": "skytwin.api.comparing",
+    "evaluate": "skytwin.api.suites",
+    "table": "skytwin.api.results",
     "margins": "skytwin.api.suites",
     "probe": "skytwin.api.probing",
     "read_episode": "skytwin.api.scoring",
@@ -40,12 +45,15 @@ __all__ = [
     "Stop",
     "Velocity",
     "Waypoint",
+    "compare",
+    "evaluate",
     "fly",
     "make_env",
     "margins",
     "probe",
     "read_episode",
     "score",
+    "table",
 ]
 
 

@@ -50,14 +50,16 @@ PROBING: Spellings = {
     **_keywords("scene", "scenes", "stages", "tasks", "policy", "interface"),
     **_keywords("budget", "step", "out"),
 }
-SEARCHING: Spellings = {
+SUITES: Spellings = {
     **_keywords("scene", "task", "policy", "vehicle", "target", "length", "out"),
-    **_keywords("workers", "ray", "px4"),
+    **_keywords("workers", "ray", "gpus", "batch", "px4", "baseline"),
+    "--gate": "gates=",
+    "--latency": "latency_s=",
     "--vary": "vary",
 }
 COMMAND_LINE_ONLY = ("--from", "--step", "--limit", "--camera-pitch", "--force", "--junit")
 
-_KNOWN = "|".join([*SCORING, *FLYING, *SEARCHING, *PROBING, *COMMAND_LINE_ONLY])
+_KNOWN = "|".join([*SCORING, *FLYING, *SUITES, *PROBING, *COMMAND_LINE_ONLY])
 _VALUES = (
     r"demo|native|aerialdojo|huge-bench|semantic-goal|quadrotor|mavlink|site|virtual|udp:\S+|"
     "takeoff|sea"
@@ -130,7 +132,7 @@ def _reword_record(spellings: Spellings, record: logging.LogRecord) -> bool:
 
 def _with_reworded_notes(value: Any, spellings: Spellings) -> Any:
     if isinstance(value, list):
-        return [_with_reworded_notes(item, spellings) for item in value]
+        value[:] = [_with_reworded_notes(item, spellings) for item in value]
     if isinstance(value, Result) and value.why_unchecked:
         value = replace(value, why_unchecked=reworded(value.why_unchecked, spellings))
     if isinstance(value, Result | Episode | Probe):

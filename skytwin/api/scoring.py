@@ -7,10 +7,10 @@ from typing import Any
 
 from skytwin.api.loading import load_options
 from skytwin.api.messages import READING, SCORING, in_python_terms
+from skytwin.api.results import Results
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
-from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.runs.addresses import source_at
@@ -32,7 +32,7 @@ def score(
     heights_from: str | float | None = None,
     reference: str | Path | None = None,
     msgs: str | Path | None = None,
-) -> list[Result]:
+) -> Results:
     """Score and diagnose every episode beneath the paths, as `skytwin score` does.
 
     Without `rules`, a suite's episodes are judged by the suite's own.
@@ -55,7 +55,7 @@ def score(
         raise SkyTwinError(run.skipped[0].reason if run.skipped else "Give at least one path.")
     for skipped in run.skipped:
         log.warning("Skipped: %s", skipped.reason)
-    return list(run.results)
+    return Results(run)
 
 
 @in_python_terms(READING)

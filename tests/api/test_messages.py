@@ -8,7 +8,15 @@ import shutil
 import pytest
 
 import skytwin
-from skytwin.api.messages import COMMAND_LINE_ONLY, FLYING, PROBING, READING, SCORING, reworded
+from skytwin.api.messages import (
+    COMMAND_LINE_ONLY,
+    FLYING,
+    PROBING,
+    READING,
+    SCORING,
+    SUITES,
+    reworded,
+)
 from tests.conftest import ROOT
 from tests.support import commands
 
@@ -90,4 +98,4 @@ def test_every_flag_that_a_library_message_names_is_accounted_for():
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 named |= set(re.findall(r"--[a-z][\w-]+", re.sub("`.*?`", "", node.value)))
     assert "--scene" in named
-    assert named <= {*SCORING, *FLYING, *PROBING, *COMMAND_LINE_ONLY, *of_other_commands}
+    assert named <= {*SCORING, *FLYING, *PROBING, *SUITES, *COMMAND_LINE_ONLY, *of_other_commands}

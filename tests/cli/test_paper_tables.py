@@ -2,10 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
+from scipy import stats
 
 from skytwin.cli.main import app
+from skytwin.cli.output.latex import latex
 from skytwin.cli.output.paper_tables import markdown, paper_tables, print_paper_tables
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -88,6 +91,26 @@ def test_several_models_share_a_table_that_pastes_as_markdown():
         r"| Overall | a\|b    |   1 |      1.000 |  1.000 | 1.000 | 1.000 |  1.000 |",
         r"| Overall | \<i\> c |   1 |      0.250 |  0.250 | 0.250 | 0.250 |  0.250 |",
     ]
+
+
+def test_latex_has_an_interval_beneath_each_mean_and_names_stay_text():
+    values = [0.4, 0.5, 0.45, 0.7]
+    flights = [route(value, key=f"task {n}") for n, value in enumerate(values)]
+    (table,) = paper_tables({r"[a_b]&\input{50%}--": flights * 2, "b": flights}, intervals=True)
+    _, means, intervals, _, once = latex(table).split("\n\\midrule")[1].split("\n")[:5]
+    assert means.startswith(r"Overall & {[}a\_b{]}\&\textbackslash{}input\{50\%\}-{}- & 8 & 0.51")
+    low, high = stats.t.interval(0.95, 3, sum(values) / 4, stats.sem(values))
+    assert intervals.split(" & ")[3] == rf"{{\scriptsize [{low:.3f}, {high:.3f}]}}"
+    assert intervals == once, "repeats of a task narrow nothing"
+
+
+def test_a_searchs_interval_is_in_percent_and_bounds_have_none():
+    flights = [replace(stopped(final_m), key=f"task {final_m}") for final_m in (1, 2, 8, 9)]
+    (table,) = paper_tables({"run": flights}, intervals=True)
+    row = dict(zip(table.header, table.sections[0][0], strict=True))
+    low, high = stats.binomtest(2, 4).proportion_ci(method="wilson")
+    assert row["SR 3m"] == f"50.00 [{100 * low:.1f}, {100 * high:.1f}]"
+    assert row["OSR 5m"] == "50–100"
 
 
 def test_only_the_tables_that_fit_are_made():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.tasks.sampling import plain_name
+from skytwin_eval.suites.holdout import check_targets
 from skytwin_replay.episode.config import pick
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
 from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS, TaskKind
@@ -61,10 +61,7 @@ class DatasetConfig:
                 )
         for scene in scenes:
             self._check_scene(scene)
-        names = [place.name for scene in scenes for place in scene.places]
-        names += [outline.name for scene in scenes for outline in scene.outlines]
-        for name in self.unseen:
-            pick(dict.fromkeys(map(plain_name, names)), plain_name(name), "target")
+        check_targets(self.unseen, scenes)
 
     def _check_scene(self, scene: Scene) -> None:
         if not scene.scaled:

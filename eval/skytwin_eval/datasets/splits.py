@@ -10,7 +10,7 @@ from typing import Any
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
 from skytwin_eval.datasets.config import DatasetConfig
-from skytwin_eval.datasets.holdout import Holdout, hold_out
+from skytwin_eval.suites.holdout import Holdout, hold_out
 from skytwin_hil.tasks import generate_task, mixed_seed, target_names
 from skytwin_hil.tasks.sampling import plain_name
 from skytwin_replay.episode.conventions.huge_bench import TASK_IDS

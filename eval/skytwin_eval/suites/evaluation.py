@@ -126,7 +126,7 @@ class Evaluation:
             names = variant.policy.name, variant.vehicle.name, variant.faults, variant.name
             rules, plugins = self.suite.file.rules, plugin_digests()
             header = IndexHeader(FORMAT, self._flights_each, rules, *names, self._scenes, plugins)
-            header = replace(header, trial=variant.trial)
+            header = replace(header, trial=variant.trial, checkpoint=variant.policy.checkpoint)
             write_index(self.out / variant.name / INDEX, header, self._ledger.rows(variant.name))
         now_s = time.monotonic()
         self._index_due_s = now_s + max(_INDEX_EVERY_S, (now_s - began_s) / _SHARE_FOR_INDEXING)

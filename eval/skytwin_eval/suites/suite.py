@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
 
+from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.suite_file import Faults, SuiteFile, read_suite_file
 from skytwin_eval.suites.task_list import SuiteTask, tasks_of
@@ -54,6 +55,7 @@ class Suite:
             body_radius_m=file.rules.body_radius_m,
             latency_s=variant.latency_s,
             length=task.length,
+            split=task.split,
             frames=file.frames,
             lod_px=file.lod_px,
             stages=task.stages,
@@ -78,7 +80,9 @@ class Suite:
 
 
 def read_suite(path: Path, px4: str | None = None) -> Suite:
-    """Read a suite file and check it."""
+    """Read a suite file and check it. `demo` is the one that SkyTwin ships."""
+    if path == Path("demo") and not path.is_file():
+        path = bundled("configs/suites/demo.toml")
     return suite_of(read_suite_file(path), path, px4)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from skytwin_core.files.access import expanded, read_toml
 from skytwin_core.utils.errors import SkyTwinError
@@ -67,12 +67,27 @@ class ComponentKeys(_Table):
     depends_on: Annotated[list[str], _OneOrMore] = []
 
 
+class HeldOut(_Table):
+    """The targets that training never visited: these, or those that `generate` draws by a seed."""
+
+    targets: Annotated[list[str], _OneOrMore] = []
+    seed: _Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_names(cls, value: Any) -> Any:
+        if value == []:
+            raise ValueError("name a target, or give { seed = 0 }")
+        return value if isinstance(value, dict) else {"targets": value}
+
+
 class SuiteFile(_Table):
     format: Literal[1] = 1
     scene: str | None = None
     scenes: str | None = None
     seeds: _Count = 1
     first_seed: _Seed = 0
+    unseen: HeldOut | None = None
     tasks: Annotated[list[TaskEntry], _OneOrMore, Field(min_length=1)]
     policies: Annotated[dict[str, Any], Field(min_length=1)] = {"expert": "expert"}
     vehicles: Annotated[dict[str, Any], Field(min_length=1)] = {"kinematic": "kinematic"}

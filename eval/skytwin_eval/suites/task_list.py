@@ -1,22 +1,31 @@
 """A suite's tasks, generated or a benchmark's own, as small records that any worker can follow."""
 
 import glob
+import logging
+import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_eval.suites.holdout import Holdout, check_targets, hold_out
 from skytwin_eval.suites.resume.digests import files_digest
-from skytwin_eval.suites.suite_file import SuiteFile, TaskEntry, path_in_suite
+from skytwin_eval.suites.suite_file import HeldOut, SuiteFile, TaskEntry, path_in_suite
 from skytwin_eval.suites.variants import errors_under
+from skytwin_hil.tasks import generate_task, target_names
+from skytwin_hil.tasks.sampling import plain_name
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.addresses import sources_at, split_address
+from skytwin_scene.load import open_scene
 from skytwin_scene.procedural.load import DEMO
+from skytwin_scene.scene import Scene
+
+log = logging.getLogger("skytwin")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +44,7 @@ class SuiteTask:
     stages: Path | None = None
     digest: str = ""
     """The digest of the files that it is read from."""
+    split: str | None = None
 
     def name_for(self, seed: int) -> str:
         """Return the task's name, with the seed where that is needed to tell episodes apart."""
@@ -64,9 +74,12 @@ def tasks_of(file: SuiteFile, path: Path) -> tuple[SuiteTask, ...]:
             _check_keys(entry)
             scenes = scenes_for(entry.scene or file.scene)
             if entry.kind:
-                tasks += _generated(number, entry, scenes, seeds)
+                tasks += _generated(number, entry, scenes, seeds, file.unseen)
             else:
                 tasks += islice(_recorded(number, entry, scenes, seeds, path), entry.limit)
+    if file.unseen:
+        with errors_under(path, "unseen"):
+            _check_flown(file.unseen, tasks)
     order = {scene: n for n, scene in enumerate(dict.fromkeys(each.scene for each in tasks))}
     return tuple(sorted(tasks, key=lambda task: order[task.scene]))
 
@@ -85,14 +98,57 @@ def _check_keys(entry: TaskEntry) -> None:
 
 
 def _generated(
-    number: int, entry: TaskEntry, scenes: SceneResolver, seeds: range
+    number: int, entry: TaskEntry, scenes: SceneResolver, seeds: range, unseen: HeldOut | None
 ) -> list[SuiteTask]:
     if (scene := scenes.find(None, None)) is None:
         raise SkyTwinError('Say where to fly it, as in scene = "demo".')
-    return [
+    tasks = [
         SuiteTask(number, scene.source, kind, kind, seeds, entry.target, entry.length)
         for kind in entry.kind
     ]
+    if unseen is None:
+        return tasks
+    holdout = hold_out(scene, unseen.seed, unseen.targets)
+    return [each for task in tasks for each in _by_split(task, scene, holdout)]
+
+
+def _by_split(task: SuiteTask, scene: Scene, holdout: Holdout) -> Iterator[SuiteTask]:
+    """Yield a task's seeds once on the targets that training saw, and once on the others."""
+    kind = task.kind_or_address
+    if task.target is not None:
+        yield replace(task, split="unseen" if plain_name(task.target) in holdout.barred else "seen")
+        return
+    if not (names := target_names(kind, scene)):
+        yield task
+        return
+    names.sort(key=lambda name: zlib.crc32(f"{kind} {name}".encode(errors="replace")))
+    splits = {
+        "seen": [name for name in names if plain_name(name) not in holdout.barred],
+        "unseen": [name for name in names if plain_name(name) in holdout.unseen],
+    }
+    for split, candidates in splits.items():
+        usable = (name for name in candidates if _has_route(kind, scene, name))
+        if not (targets := list(islice(usable, len(task.seeds)))):
+            log.warning("In %s, `%s` has no %s target that a route fits.", scene.name, kind, split)
+        for turn, target in enumerate(targets):
+            seeds = task.seeds[turn :: len(targets)]
+            yield replace(task, name=f"{kind}-{split}", seeds=seeds, target=target, split=split)
+
+
+def _has_route(kind: str, scene: Scene, target: str) -> bool:
+    try:
+        generate_task(kind, scene, target=target)
+    except SkyTwinError:
+        return False
+    return True
+
+
+def _check_flown(unseen: HeldOut, tasks: list[SuiteTask]) -> None:
+    """Refuse a name that no scene has, and a suite in which nothing that is held out flies."""
+    scenes = [open_scene(source) for source in dict.fromkeys(task.scene for task in tasks)]
+    check_targets(unseen.targets, scenes)
+    if all(task.split != "unseen" for task in tasks):
+        raise SkyTwinError("No generated task of the suite can be about a target that is held out.")
 
 
 def _recorded(

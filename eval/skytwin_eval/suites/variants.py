@@ -13,12 +13,14 @@ from typing import Any
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
+from skytwin_eval.suites.checkpoints import PolicyEntry, policy_entries
 from skytwin_eval.suites.suite_file import ComponentKeys, Faults, SuiteFile, path_in_suite
 from skytwin_hil.flight.options import checked_vehicle, interface_config, read_vehicle
 from skytwin_hil.policies import default_interface, policy_config
 from skytwin_hil.policies.parsing import config_from_table
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
 from skytwin_replay.episode.config import ComponentConfig, Latency
+from skytwin_replay.readers.index.checkpoint import Checkpoint
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
 from skytwin_replay.readers.index.trial import MarginTrial
 
@@ -39,6 +41,8 @@ class NamedComponent:
     depends_on: tuple[Path, ...] = ()
     interface: ComponentConfig | None = None
     """The interface that a policy flies through. A vehicle has none."""
+    checkpoint: Checkpoint | None = None
+    """A policy's place in its series, if a wildcard found it."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,11 @@ class Variant:
 def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, ...]:
     """Return the suite's variants, with their policies and vehicles checked."""
     faults = file.faults or {"none": Faults()}
+    entries = _policy_entries(file, path)
     axes: dict[str, Mapping[str, Any]]
-    axes = {"policies": file.policies, "vehicles": file.vehicles, "faults": faults}
+    axes = {"policies": entries, "vehicles": file.vehicles, "faults": faults}
     _check_names(axes, path)
-    policies = {name: _policy(name, entry, path) for name, entry in file.policies.items()}
+    policies = {name: _policy(entry, path) for name, entry in entries.items()}
     vehicles = {name: _vehicle(name, entry, path) for name, entry in file.vehicles.items()}
     if px4 and all(vehicle.part.kind != "px4" for vehicle in vehicles.values()):
         raise SkyTwinError(f"{path}: no vehicle in it is a px4, so leave --px4 out.")
@@ -107,8 +112,20 @@ def _check_names(axes: Mapping[str, Mapping[str, Any]], path: Path) -> None:
         raise SkyTwinError(f"{path}: {count:,} variants; the limit is {MOST_VARIANTS:,}. Split it.")
 
 
-def _policy(name: str, entry: Any, path: Path) -> NamedComponent:
-    with errors_under(path, f"policies.{name}"):
+def _policy_entries(file: SuiteFile, path: Path) -> dict[str, PolicyEntry]:
+    """Return the suite's policies by name, with one for each checkpoint of a wildcard."""
+    entries: dict[str, PolicyEntry] = {}
+    for name, written in file.policies.items():
+        with errors_under(path, f"policies.{name}"):
+            for entry in policy_entries(name, written, path):
+                if entries.setdefault(entry.name, entry) is not entry:
+                    raise SkyTwinError(f"Two policies would be called {entry.name}. Rename one.")
+    return entries
+
+
+def _policy(found: PolicyEntry, path: Path) -> NamedComponent:
+    name, entry, checkpoint = found
+    with errors_under(path, f"policies.{checkpoint.series if checkpoint else name}"):
         own, table = _split(entry, "policy")
         chosen, folder = table.pop("interface", None), path_in_suite(path, "")
         if own.use is None:
@@ -121,7 +138,8 @@ def _policy(name: str, entry: Any, path: Path) -> NamedComponent:
         interface = (
             default_interface(config) if chosen is None else interface_config(chosen, folder)
         )
-        return NamedComponent(name, config, own.label, _existing(own.depends_on, path), interface)
+        depends_on = _existing(own.depends_on, path)
+        return NamedComponent(name, config, own.label, depends_on, interface, checkpoint)
 
 
 def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:

@@ -117,6 +117,7 @@ def generated_task(spec: FlightSpec, scene: Scene, renderers: Renderers) -> Task
 
     lengths = {length: length for length in get_args(Length)}
     length = None if spec.length is None else pick(lengths, spec.length, "length")
-    return generate_task(
+    task = generate_task(
         spec.task, scene, spec.seed, target=spec.target, length=length, renderers=renderers
     )
+    return replace(task, split=spec.split or task.split)

@@ -73,6 +73,8 @@ class FlightOptions:
     """By default it is measured, but a branch with its parent's policy keeps the parent's."""
     length: str | None = None
     """The length of a generated search, such as `standard`."""
+    split: str | None = None
+    """The split of a generated task, in a suite that holds targets out."""
     frames: Frames = "all"
     lod_px: _Positive | None = None
     """Its cameras may merge splats into blobs that look up to this wide. By default none are."""

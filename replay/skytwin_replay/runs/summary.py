@@ -175,7 +175,7 @@ def _metric_columns(results: Sequence[Result]) -> Columns:
     return {"success": success} | columns_of([result.metrics for result in results])
 
 
-def _task_numbers(results: Sequence[Result]) -> Ints:
+def task_numbers(results: Sequence[Result]) -> Ints:
     """Return a number for each result, which is the same for flights of one task."""
     first_rows: dict[str, int] = {}
     return np.array([first_rows.setdefault(r.key, row) for row, r in enumerate(results)])
@@ -191,7 +191,7 @@ def _rows_by(labels: Iterable[str | None]) -> dict[str, Ints]:
 def _means(results: Sequence[Result]) -> Means | None:
     if not results:
         return None
-    metrics, tasks = _metric_columns(results), _task_numbers(results)
+    metrics, tasks = _metric_columns(results), task_numbers(results)
     official = columns_of([result.official or {} for result in results])
 
     def group(rows: Ints) -> GroupSummary:
@@ -237,7 +237,7 @@ def _metric_mean(
 
 def _paper_average(results: Sequence[Result]) -> PaperAverage:
     columns, rows_of_map = _metric_columns(results), _rows_by(r.scene for r in results)
-    tasks, families = _task_numbers(results), defaultdict(list)
+    tasks, families = task_numbers(results), defaultdict(list)
     for name in rows_of_map:
         families[family_of(name) or UNKNOWN].append(name)
 

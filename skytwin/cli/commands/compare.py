@@ -43,8 +43,8 @@ def compare(
 
     Example: `skytwin compare before after --scenes data_3d --stages stage_annotations`
     """
-    from skytwin.cli.comparing import matches_of, names_of, pooled_in
     from skytwin.cli.output.comparison import print_matches, print_pooled
+    from skytwin_replay.runs.comparison.run_pairs import matches_of, names_of, pooled_in
 
     if len(paths) < 2:
         raise SkyTwinError("Give two or more runs to compare. For one, use `skytwin score`.")

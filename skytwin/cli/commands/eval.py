@@ -7,7 +7,6 @@ from typer import Argument, Exit, Option
 
 from skytwin.cli.options import aircraft, gates, outputs
 from skytwin.cli.options.workers import BatchOption, GpusOption, RayOption, WorkersOption
-from skytwin_core.files.bundled import bundled
 
 _SUITE = (
     "A suite file, or `demo` for all ten tasks in the demo town. `skytwin examples` copies out "
@@ -35,8 +34,6 @@ def evaluate(
 
     Example: `skytwin eval demo --out runs/demo`
     """
-    if suite == Path("demo") and not suite.is_file():
-        suite = bundled("configs/suites/demo.toml")
     from skytwin.cli.eval import SuiteGates, print_plan
     from skytwin_eval.suites.flying import fly_suite
     from skytwin_eval.suites.suite import check_flights, read_suite

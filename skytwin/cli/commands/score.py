@@ -18,6 +18,7 @@ FORMAT = 1
 _FULL = "Also list the episodes, every score by task and split, and the failures by stage."
 _TABLE = "Print only the results table of this benchmark's paper."
 _MARKDOWN = "Print only the benchmark papers' results tables, as Markdown."
+_LATEX = "Print only the benchmark papers' results tables, as LaTeX, with 95 % intervals."
 
 
 @inputs.with_load_flags("camera_pitch")
@@ -27,6 +28,7 @@ def score(
     full: Annotated[bool, Option("--full", help=_FULL)] = False,
     table: Annotated[Literal["huge-bench", "aerialdojo"] | None, Option(help=_TABLE)] = None,
     markdown: Annotated[bool, Option("--markdown", help=_MARKDOWN)] = False,
+    latex: Annotated[bool, Option("--latex", help=_LATEX)] = False,
     junit: gating.JunitOption = None,
     force: outputs.ForceOption = False,
     gate: gating.GateOption = None,
@@ -47,6 +49,8 @@ def score(
     from skytwin_core.utils.validation import plain
     from skytwin_replay.runs.summary import summarise
 
+    if markdown and latex:
+        raise SkyTwinError("Give --markdown or --latex, not both.")
     chosen = inputs.read_rules(rules, radius)
     gates = gating.Gating.of(gate, junit, chosen, json, force)
     with gates.reporting_errors():
@@ -64,9 +68,9 @@ def score(
         }
         content |= gates.as_json(*gated)
         outputs.write_json(json, content, force, outputs.files_of([run, *earlier]))
-    if table or markdown:
+    if table or markdown or latex:
         with gates.reporting_errors():
-            _print_papers(run, table, markdown)
+            _print_papers(run, table, markdown, latex)
     else:
         print_run(run, summary, full=full, pool=pool)
     inputs.report_problems(run)
@@ -93,22 +97,23 @@ def _episode_json(run: "Run", index: int) -> dict[str, Any]:
     return entry if rules == run.rules else entry | {"rules": plain(rules)}
 
 
-def _print_papers(run: "Run", paper: str | None, as_markdown: bool) -> None:
+def _print_papers(run: "Run", paper: str | None, as_markdown: bool, as_latex: bool) -> None:
     from skytwin.cli.output import paper_tables
     from skytwin.cli.output.console import Page
+    from skytwin.cli.output.latex import latex
     from skytwin.cli.output.run import print_misleading
     from skytwin_replay.runs.comparison.variants import split_by_variant
     from skytwin_replay.runs.index_reader import lost_and_unflown
 
     models = {name or run.name: own.results for name, own in split_by_variant(run).items()}
-    fitting = paper_tables.paper_tables(models, run.rules, *lost_and_unflown(run.skipped))
+    fitting = paper_tables.paper_tables(models, run.rules, *lost_and_unflown(run.skipped), as_latex)
     tables = [table for table in fitting if paper in (None, table.paper)]
     if not tables:
         remedy = f"Give --table {fitting[0].paper}." if fitting else "Its episodes have no task."
         raise SkyTwinError(f"{run.name}: none of its episodes belongs in that table. {remedy}")
     page = Page()
-    if as_markdown:
-        page.verbatim("\n\n".join(map(paper_tables.markdown, tables)))
+    if as_markdown or as_latex:
+        page.verbatim("\n\n".join(map(latex if as_latex else paper_tables.markdown, tables)))
         return
     paper_tables.print_table(page, tables[0])
     if paper == "huge-bench":

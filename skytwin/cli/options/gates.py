@@ -87,11 +87,9 @@ class Gating:
 
     def baseline_paths(self, baseline: Path | None) -> list[list[Path]]:
         """Return the earlier run's path, as `open_runs` takes it, if the gates need one."""
-        no_worse = next((gate for gate in self.gates if gate.kind == "no-worse"), None)
-        if no_worse and baseline is None:
-            raise SkyTwinError(f"--gate '{no_worse}' needs the earlier run. Give --baseline RUN.")
-        if baseline and not no_worse:
-            raise SkyTwinError("--baseline needs a gate, such as --gate no-worse:avg_tcr:0.02.")
+        from skytwin_replay.runs.gates.definition import check_baseline
+
+        check_baseline(self.gates, baseline)
         return [[baseline]] if baseline else []
 
     @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from skytwin.cli.comparing import RunPair
 from skytwin.cli.output.console import (
     MOST_ROWS,
     NOT_KNOWN,
@@ -22,6 +21,7 @@ from skytwin_replay.runs.comparison.compare import (
     Loss,
     Unpaired,
 )
+from skytwin_replay.runs.comparison.run_pairs import RunPair
 from skytwin_replay.runs.comparison.task_change import TaskChange, TaskRecord
 
 _MOST_NAMES = 5

@@ -11,6 +11,8 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, family_of
+from skytwin_replay.runs.statistics import Range, mean_of, weighted_mean_of
+from skytwin_replay.runs.summary import task_numbers
 
 Rows = Iterator[tuple[tuple[str, str], list[str]]]
 """Each row's section and label, and then its cells."""
@@ -48,16 +50,18 @@ _LETTERS: dict[int | None, str] = {steps: name[0].upper() for name, steps in BUD
 _PARTITION = re.compile(r"aerialdojo/[^/]+/[^/]+_([BSL])_(?:Train|Test)/")
 
 
-def route_rows(results: Sequence[Result]) -> Rows:
+def route_rows(results: Sequence[Result], intervals: bool = False) -> Rows:
     """Yield HUGE-Bench's rows. As in its scorer, each column is the mean of its known values."""
 
     def cells(group: Sequence[Result]) -> list[str]:
-        scored = [result.official for result in group if result.official]
-        columns = (
-            np.array([s.get(name) for s in scored], float) for name in ROUTE_COLUMNS.values()
-        )
-        means = (_mean(values, np.ones(len(values)), digits=3) for values in columns)
-        return [_share(len(scored), len(group)), *means]
+        scored = [result for result in group if result.official]
+        texts = [_share(len(scored), len(group))]
+        for name in ROUTE_COLUMNS.values():
+            values = np.array([(result.official or {}).get(name) for result in scored], float)
+            weights = np.ones(len(values))
+            interval = _interval(name, values, weights, scored) if intervals else None
+            texts.append(_mean(values, weights, digits=3) + _bracketed(interval, digits=3))
+        return texts
 
     yield ("all", "Overall"), cells(results)
     for split, group in _breakdown(results, lambda result: result.split, {}):
@@ -66,7 +70,7 @@ def route_rows(results: Sequence[Result]) -> Rows:
         yield ("task", task), cells(group)
 
 
-def search_rows(results: Sequence[Result], scored_at_m: float) -> Rows:
+def search_rows(results: Sequence[Result], scored_at_m: float, intervals: bool = False) -> Rows:
     """Yield AerialDojo's rows. `scored_at_m` is the radius that the results were scored at."""
 
     def cells(group: Sequence[Result], weights: Floats | None = None) -> list[str]:
@@ -74,7 +78,10 @@ def search_rows(results: Sequence[Result], scored_at_m: float) -> Rows:
         texts = [f"{len(group):,}"]
         for name, radius_m in SEARCH_COLUMNS.values():
             values = np.array([_score(r, name, radius_m, scored_at_m) for r in group], float)
-            texts.append(_search_cell(name, values, weights))
+            has_mean = not (metric_named(name).is_outcome and np.isnan(values).any())
+            interval = _interval(name, values, weights, group) if intervals and has_mean else None
+            scale = 100 if metric_named(name).is_share else 1
+            texts.append(_search_cell(name, values, weights) + _bracketed(interval, 1, scale))
         return texts
 
     letters = [_setting_letter(result) for result in results]
@@ -162,6 +169,25 @@ def _mean(values: Floats, weights: Floats, digits: int) -> str:
         return NOT_KNOWN
     mean = np.average(values[known], weights=weights[known])
     return ("" if known.all() else "*") + f"{mean:.{digits}f}"
+
+
+def _interval(
+    name: str, values: Floats, weights: Floats, results: Sequence[Result]
+) -> Range | None:
+    """Return the 95 % interval of a weighted mean. Flights of one task count as one."""
+    known = np.isfinite(values)
+    values, weights, tasks = values[known], weights[known], task_numbers(results)[known]
+    strata = [weights == weight for weight in np.unique(weights)]
+    if len(strata) < 2:
+        return mean_of(name, values, tasks).interval
+    shares = [weights[rows].sum() / weights.sum() for rows in strata]
+    own = [values[rows] for rows in strata]
+    return weighted_mean_of(name, own, shares, [tasks[rows] for rows in strata]).interval
+
+
+def _bracketed(interval: Range | None, digits: int, scale: float = 1) -> str:
+    ends = (f"{scale * end:.{digits}f}" for end in interval or ())
+    return f" [{', '.join(ends)}]" if interval else ""
 
 
 def _share(part: int, whole: int) -> str:

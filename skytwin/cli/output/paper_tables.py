@@ -60,18 +60,28 @@ def print_paper_tables(
 
 
 def paper_tables(
-    models: Models, rules: ScoringConfig = _DEFAULT_RULES, skipped: int = 0, unflown: int = 0
+    models: Models,
+    rules: ScoringConfig = _DEFAULT_RULES,
+    skipped: int = 0,
+    unflown: int = 0,
+    intervals: bool = False,
 ) -> list[PaperTable]:
-    """Return the tables that fit. `skipped` and `unflown` count episodes with no result."""
+    """Return the tables that fit. `skipped` and `unflown` count episodes with no result.
+
+    With `intervals`, a mean is followed by its 95 % interval, in brackets.
+    """
     tables = []
     if routes := _flights(models, searches=False):
-        rows = {name: route_rows(results) for name, results in routes.items()}
+        rows = {name: route_rows(results, intervals) for name, results in routes.items()}
         notes = [_ROUTE_NOTE, *_missing(routes, skipped, unflown)]
         title = "HUGE-Bench, official"
         tables.append(_table("huge-bench", title, list(ROUTE_COLUMNS), rows, notes))
     if searches := _flights(models, searches=True):
         ended = {name: [r for r in results if r.diagnosis] for name, results in searches.items()}
-        rows = {name: search_rows(results, rules.goal_radius_m) for name, results in ended.items()}
+        rows = {
+            name: search_rows(results, rules.goal_radius_m, intervals)
+            for name, results in ended.items()
+        }
         notes = [_SEARCH_NOTE, *_missing(searches, skipped, unflown)]
         tables.append(
             _table("aerialdojo", "AerialDojo, metrics", list(SEARCH_COLUMNS), rows, notes)

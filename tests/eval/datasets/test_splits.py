@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.datasets.config import DatasetConfig
-from skytwin_eval.datasets.holdout import hold_out
 from skytwin_eval.datasets.splits import plan_dataset
+from skytwin_eval.suites.holdout import hold_out
 from skytwin_hil.tasks import generate_task
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.scene import Scene

@@ -15,7 +15,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.runs.run import Run
 from skytwin_viewer.report import summary
 from skytwin_viewer.report.cards import draw_cards
-from skytwin_viewer.report.contents import by_whole_run, contents_of, names_by_rules
+from skytwin_viewer.report.contents import by_whole_run, contents_of, groups_of, names_by_rules
+from skytwin_viewer.report.curves import curves_of, thinned
 from skytwin_viewer.report.envelope import envelopes_of
 from skytwin_viewer.report.html import asset, render
 from skytwin_viewer.report.limits import MAILABLE, ReportLimits
@@ -30,6 +31,9 @@ def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
             f"A report compares at most {limits.runs} runs, and each of these {given:,} "
             "folders counts as one. To report them as one run, give the folder that holds them."
         )
+    curves, variants = curves_of(groups_of(runs)), len(runs)
+    if curves and given == 1:
+        runs = thinned(runs, limits.variants)
     if len(runs) > limits.variants:
         raise SkyTwinError(
             f"A report compares at most {limits.variants} variants, and these are {len(runs):,}. "
@@ -46,6 +50,8 @@ def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
         contents=contents,
         cards=cards,
         envelopes=envelopes,
+        curves=curves,
+        variants=variants,
         table=table_of(contents),
         panels=summary.panels(contents.groups),
         causes=summary.causes(contents),

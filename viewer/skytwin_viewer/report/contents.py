@@ -130,7 +130,7 @@ class Contents:
 
 
 def contents_of(runs: Sequence[Run], most_rows: int) -> Contents:
-    groups = _groups(runs)
+    groups = groups_of(runs)
     versus = list(_versus(groups))
     changes, partners = {}, {}
     for each in versus:
@@ -235,7 +235,7 @@ def _common_path(paths: Sequence[Path]) -> Path:
     return Path(commonpath([path.resolve() for path in paths]))
 
 
-def _groups(runs: Sequence[Run]) -> list[Group]:
+def groups_of(runs: Sequence[Run]) -> list[Group]:
     groups = []
     for number, (run, name) in enumerate(zip(runs, _distinct_names(runs), strict=True)):
         label = name if len(runs) > 1 else ""

@@ -22,6 +22,7 @@ from skytwin_core.utils.validation import plain, validated, validated_json
 from skytwin_replay.analysis.metrics.registry import all_scores
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.index.checkpoint import Checkpoint
 from skytwin_replay.readers.index.scenes import IndexedScene
 from skytwin_replay.readers.index.trial import MarginTrial
 
@@ -74,6 +75,8 @@ class IndexHeader:
     """The version and digest of each plugin that was installed."""
     trial: MarginTrial | None = None
     """What its variant tries, in a run that `margins` flew."""
+    checkpoint: Checkpoint | None = None
+    """Its policy's place in a series, if a wildcard found it."""
 
     @property
     def parts(self) -> tuple[str, str, str]:
@@ -177,13 +180,17 @@ def _cells(header: IndexHeader, row: IndexRow) -> dict[str, Any]:
     cells |= {name: getattr(header, name) for name in _OF_HEADER}
     if (result := row.result) is None:
         return cells
+    return result_cells(result) | cells | {"result": json.dumps(plain(result) | {"path": row.file})}
+
+
+def result_cells(result: Result) -> dict[str, Any]:
+    """Return a result's names, scores and diagnosis as plain values, by their columns."""
+    names = {name: getattr(result, name) for name in _OF_RESULT}
     official = {f"official.{name}": value for name, value in (result.official or {}).items()}
-    scores = result.scores | official
-    # A plugin's metric that has the name of another column is only in `result`.
-    cells = {name: float(value) for name, value in scores.items() if value is not None} | cells
-    cells |= {name: getattr(result, name) for name in _OF_RESULT}
-    cells |= {name: getattr(result.diagnosis, name, None) for name in _OF_DIAGNOSIS}
-    return cells | {"result": json.dumps(plain(result) | {"path": row.file})}
+    scores = {k: None if v is None else float(v) for k, v in (result.scores | official).items()}
+    diagnosis = {name: getattr(result.diagnosis, name, None) for name in _OF_DIAGNOSIS}
+    # A plugin's metric that has the name of another column is only in the result itself.
+    return names | scores | names | diagnosis
 
 
 @contextmanager

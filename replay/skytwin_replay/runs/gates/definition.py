@@ -2,7 +2,9 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from skytwin_core.utils.errors import SkyTwinError
@@ -77,6 +79,15 @@ def parse_gate(text: str, rules: RuleChoice, where: object) -> Gate:
         raise SkyTwinError(f"{where}: this is not a gate. {_FORMS}")
     _check_limit(gate, where)
     return gate
+
+
+def check_baseline(gates: Sequence[Gate], baseline: Path | None) -> None:
+    """Refuse a `no-worse` gate that has no baseline, and a baseline that no gate needs."""
+    no_worse = next((gate for gate in gates if gate.kind == "no-worse"), None)
+    if no_worse and baseline is None:
+        raise SkyTwinError(f"--gate '{no_worse}' needs the earlier run. Give --baseline RUN.")
+    if baseline and not no_worse:
+        raise SkyTwinError("--baseline needs a gate, such as --gate no-worse:avg_tcr:0.02.")
 
 
 def _check_limit(gate: Gate, where: object) -> None:

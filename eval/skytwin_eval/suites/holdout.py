@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from skytwin_hil.tasks import target_names
 from skytwin_hil.tasks.sampling import plain_name
+from skytwin_replay.episode.config import pick
 from skytwin_replay.episode.conventions.huge_bench import TASK_KINDS
 from skytwin_scene.scene import Scene
 
@@ -54,6 +55,14 @@ def hold_out(scene: Scene, seed: int, chosen: Collection[str] = ()) -> Holdout:
             if _leaves_enough(_holdout(unseen | {name}, neighbours), pools):
                 unseen.add(name)
     return _holdout(unseen, neighbours)
+
+
+def check_targets(chosen: Collection[str], scenes: Sequence[Scene]) -> None:
+    """Raise an error for a name that none of the scenes has."""
+    names = [place.name for scene in scenes for place in scene.places]
+    names += [outline.name for scene in scenes for outline in scene.outlines]
+    for name in chosen:
+        pick(dict.fromkeys(map(plain_name, names)), plain_name(name), "target")
 
 
 def _holdout(unseen: set[str], neighbours: _Neighbours) -> Holdout:
