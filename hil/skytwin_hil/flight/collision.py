@@ -11,12 +11,16 @@ from skytwin_replay.episode.episode import Event
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact, sweep
 
+_LEAST_RADIUS_M = 0.01
+
 
 class ContactDetector:
     """Sweeps the vehicle's body along its path, to find its first contact with the mesh."""
 
     def __init__(self, mesh: Mesh, body_radius_m: float) -> None:
-        self._mesh, self._radius_m = mesh, body_radius_m
+        # A touch that a coarse mesh's rounding could explain does not end the flight.
+        least_m = min(body_radius_m, _LEAST_RADIUS_M)
+        self._mesh, self._radius_m = mesh, max(body_radius_m - mesh.coarseness_m, least_m)
         # A ball in which the body is known to be free. Most steps stay in it, and cost no sweep.
         self._free_centre_m, self._free_m = np.zeros(3), 0.0
 

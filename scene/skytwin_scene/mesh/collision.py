@@ -11,7 +11,7 @@ import numpy as np
 
 from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Ints
-from skytwin_scene.mesh.precision import is_far
+from skytwin_scene.mesh.precision import LEAST_ROUNDING_M, float32_rounding_m, is_far
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,13 @@ class Mesh:
         """Return a hash of the geometry, to the millimetre, whatever file it came from."""
         millimetres = np.rint(self.vertices_m * 1000).astype(np.int64)
         return hashlib.sha256(millimetres.tobytes() + self.faces.tobytes()).hexdigest()[:16]
+
+    @cached_property
+    def coarseness_m(self) -> float:
+        """Return how far float32 may have moved a vertex, or 0 if that is too little to matter."""
+        known_m = self.rounding_m
+        rounding_m = float32_rounding_m(self.vertices_m) if known_m is None else known_m
+        return rounding_m if rounding_m > LEAST_ROUNDING_M else 0.0
 
     def normals(self, faces: Ints | slice) -> Floats:
         a, b, c = np.moveaxis(self.vertices_m[self.faces[faces]], -2, 0)

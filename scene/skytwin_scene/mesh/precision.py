@@ -6,6 +6,8 @@ from skytwin_core.utils.arrays import Floats
 
 FAR_M = 2.0**15
 """Nearer to the origin than this, float32 is right to a millimetre."""
+LEAST_ROUNDING_M = 0.005
+"""Less rounding than this decides no collision."""
 
 
 def is_far(points_m: Floats) -> bool:

@@ -30,7 +30,6 @@ from skytwin_scene.mesh.swept_sphere import Sweep, sweep
 _SPACING_M = 4.0
 """The mesh is looked for beneath a path at least this often."""
 _LEAST_LENGTH_M = 0.01
-_LEAST_ROUNDING_M = 0.005
 _LEAST_SAMPLES, _MOST_SAMPLES = 8, 20_000
 
 
@@ -80,13 +79,12 @@ def _why_unusable(mesh: Mesh, radius_m: float) -> str | None:
         return reasons.ON_ITS_SIDE
     if layout.is_oversized:
         return reasons.OVERSIZED
-    return reasons.TOO_COARSE if layout.rounding_m > radius_m else None
+    return reasons.TOO_COARSE if mesh.coarseness_m > radius_m else None
 
 
 def _is_within_rounding(swept: Sweep, radius_m: float) -> bool:
     """Return whether float32's rounding of the mesh could have decided between a hit and a miss."""
-    rounding_m = layout_of(swept.mesh).rounding_m
-    return rounding_m > _LEAST_ROUNDING_M and abs(swept.least_m - radius_m) <= rounding_m
+    return abs(swept.least_m - radius_m) < swept.mesh.coarseness_m
 
 
 def _without_excused_rows(

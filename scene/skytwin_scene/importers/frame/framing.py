@@ -7,11 +7,10 @@ import numpy as np
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_scene.importers.frame.ground import Ground
-from skytwin_scene.mesh.precision import is_far
+from skytwin_scene.mesh.precision import LEAST_ROUNDING_M, is_far
 from skytwin_scene.scene_file import SceneFile
 from skytwin_scene.splats.similarity import Similarity
 
-_LEAST_ROUNDING_M = 0.005
 _NEAR_ORIGIN_M = 10_000.0
 
 
@@ -32,7 +31,7 @@ class Framing:
 
     @property
     def is_coarse(self) -> bool:
-        return self.rounding_m > _LEAST_ROUNDING_M
+        return self.rounding_m > LEAST_ROUNDING_M
 
     def scene_file(self, splats_untrained: bool = False) -> SceneFile:
         return SceneFile(

@@ -7,7 +7,6 @@ import numpy as np
 
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_scene.mesh.collision import Mesh
-from skytwin_scene.mesh.precision import float32_rounding_m
 
 _RAYS_ACROSS = 128
 _GROUND_SHARE = 0.3
@@ -26,8 +25,6 @@ class MeshLayout:
     """Its ground stands upright, as when the file has y up."""
     is_oversized: bool
     """It has a wall taller than any building, as when the file is in centimetres."""
-    rounding_m: float
-    """How far float32 may have moved a vertex. It is 0 for a mesh that is stored more finely."""
     tops_z_m: Floats
     """The heights of an even sample of the surfaces that are open to the sky."""
     tops_face_up: Floats
@@ -50,7 +47,6 @@ def layout_of(mesh: Mesh) -> MeshLayout:
         has_ground=bool(open_ground >= _GROUND_SHARE or has_floor),
         is_on_its_side=_is_on_its_side(mesh),
         is_oversized=bool(size_m[2] > _TALLEST_WALL_M) and _has_giant_wall(mesh),
-        rounding_m=_rounding_m(mesh),
         tops_z_m=tops_z_m,
         tops_face_up=np.sign(tops_normals),
         filled=filled.reshape(_RAYS_ACROSS, _RAYS_ACROSS),
@@ -82,10 +78,6 @@ def _is_on_its_side(mesh: Mesh) -> bool:
         return False
     seen_y_m, _, _ = _seen_along(mesh, axis=1, sign=-1)
     return bool(np.sum(seen_y_m < low_m[1] + depth_m / 2) >= _GROUND_SHARE * _RAYS_ACROSS**2)
-
-
-def _rounding_m(mesh: Mesh) -> float:
-    return float32_rounding_m(mesh.vertices_m) if mesh.rounding_m is None else mesh.rounding_m
 
 
 def _has_giant_wall(mesh: Mesh) -> bool:
