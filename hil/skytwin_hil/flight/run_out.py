@@ -61,6 +61,9 @@ class RunOutWatch:
         if len(events) < len(sample.events) and not self._has_touched:
             self._has_touched, self._until_s = True, sample.t_s + _AFTER_TOUCH_S
             events.append(Event(sample.t_s, TOUCHED, "The airframe touched a surface."))
+        if not self._has_touched and any(event.kind in _HANDED_OVER for event in events):
+            # A failsafe can also begin while it brakes or holds.
+            self._may_pause, self._until_s = True, self._ending.t_s + _LONGEST_FAILSAFE_S
         self._may_pause &= not any(event.kind in (TOUCHED, "disarmed") for event in events)
         if self._is_still(sample):
             self._is_over = True
