@@ -330,6 +330,12 @@ def test_a_model_with_no_battery_topic_flies_if_none_is_asked_for_and_lands_as_u
     assert "Forced landing" not in texts(episode, "mode")
 
 
+def test_it_brakes_in_time_for_a_wall(bench):
+    task = route_task([(17 + 0.4 * x, 0, 1.7) for x in range(20)], kind="traversal")
+    _, result = bench.fly(task, playing([Velocity((2, 0, 0))] * 20))
+    assert (result.diagnosis.cause, result.metrics["collision"]) == ("safety_stop", False)
+
+
 def test_a_gimbal_that_does_not_turn_is_found_out_on_the_ground(bench):
     with pytest.raises(SkyTwinError, match="gimbal stopped 45° from"):
         bench.fly(settings={"gimbal": True}, ignores=["gimbal_rotation"])

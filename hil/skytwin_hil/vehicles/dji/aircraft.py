@@ -18,8 +18,6 @@ from skytwin_hil.vehicles.ros2.subscriptions import SLOW_TOPICS_S, RosBus, Topic
 from skytwin_replay.episode.episode import Event
 
 _FIRST_FIX_S = 3.0
-_BRAKING_M_S2 = 3.0
-"""DJI does not say how hard a Matrice brakes by itself. This is what PX4 plans for."""
 _TAKEOVER = "use the mode switch or pause, since the sticks work only while SkyTwin does"
 
 
@@ -112,7 +110,7 @@ def _loss_reaction(settings: Settings) -> LossReaction | None:
     return LossReaction(
         "hold" if measured.reaction == "hover" else measured.reaction,
         measured.after_s,
-        min(settings.safety.braking_m_s2, _BRAKING_M_S2),
+        settings.safety.braking_m_s2,
         measured.return_height_m,
     )
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from skytwin_hil.vehicles import airframe
+from skytwin_hil.vehicles.offboard.settings import Safety
 from skytwin_hil.vehicles.ros2.settings import Namespace, RosAircraftSettings
 
 Model = Literal["M300", "M350", "M400"]
@@ -19,9 +20,15 @@ class LostSetpoints(airframe.Settings):
     """The height of its return, as it is set on the remote."""
 
 
+class MatriceSafety(Safety):
+    braking_m_s2: Annotated[float, Field(ge=0.5, le=10)] = 1.5
+    """A Matrice is heavy, and its position is known late. With more, a model of one hits walls."""
+
+
 class Settings(RosAircraftSettings):
     connect: Namespace = "/wrapper/psdk_ros2"
     model: Model
+    safety: MatriceSafety = MatriceSafety()
     position: Literal["rtk", "gps"] = "rtk"
     bench: bool = False
     """DJI's simulator flies it, with the propellers off. No topic tells that from real flight."""

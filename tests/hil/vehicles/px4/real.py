@@ -5,10 +5,14 @@ import subprocess
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from unittest.mock import patch
 
 from skytwin import Stop, Velocity
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import generate_task
+from skytwin_hil.vehicles.offboard.safety import Cylinder, SafetyMonitor
+from skytwin_hil.vehicles.offboard.settings import Safety
+from skytwin_hil.vehicles.offboard.supervisor import OffboardSupervisor
 from skytwin_hil.vehicles.px4.sitl.instances import claim
 from skytwin_hil.vehicles.px4.sitl.launch import command_for
 from skytwin_scene.load import open_scene
@@ -27,6 +31,30 @@ def in_the_yard(task, settings, folder):
     yard, vehicle = on_earth(write_yard(folder / "yard")), {"kind": "px4"} | settings
     episode, result = fly_on(vehicle, yard, task, folder / "flight.mcap", frames="none")
     return replace(episode, frames=()), result
+
+
+def cut_off_near_the_fence(velocity_m_s, after_s, folder):
+    """Fly as a real aircraft would, but in lockstep, and cut the link. Return the true track.
+
+    The fence is 20 m round the start, and 12 m high.
+    """
+
+    def guarded(aircraft, scene_from_local, settings, limits, report):
+        safety, fence = Safety(), Cylinder((-10, -10), 20, 1, 12)
+        monitor = SafetyMonitor(safety, fence, None, 0.4, False, aircraft.failsafes.on_loss)
+        return OffboardSupervisor(
+            aircraft, scene_from_local, settings, safety.limits, report, monitor
+        )
+
+    vehicle = {"kind": "px4", "link": {"cut": {"from_s": after_s}}}
+    flight = (
+        route_task([(-10, -10, 3)] * 200),
+        folder / "flight.mcap",
+        Scripted(lambda _: Velocity(velocity_m_s)),
+    )
+    with patch("skytwin_hil.vehicles.px4.sitl.vehicle.OffboardSupervisor", guarded):
+        episode, _ = fly_on(vehicle, write_yard(folder / "yard"), *flight, frames="none")
+    return episode.ending, episode.true.positions_m - (-10, -10, 0)
 
 
 def blocking_policy_on_sih(folder):

@@ -10,7 +10,12 @@ import skytwin
 from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_scene.scene_file import SceneFile
 from tests.hil.vehicles.aircraft import SITE, by_the_wall_task, corner_task, texts
-from tests.hil.vehicles.px4.real import blocking_policy_on_sih, expert_in_town, in_the_yard
+from tests.hil.vehicles.px4.real import (
+    blocking_policy_on_sih,
+    cut_off_near_the_fence,
+    expert_in_town,
+    in_the_yard,
+)
 from tests.support.isolation import isolated
 from tests.support.scenes.yard import route_task
 
@@ -83,6 +88,17 @@ def test_the_log_of_an_ordinary_flight_is_whole_although_it_ends_in_the_air(tmp_
     (result,) = skytwin.score(tmp_path / "flight.ulg")
     assert (result.diagnosis.cause, result.diagnosis.findings, result.ending) == ("none", (), None)
     assert not [note for note in result.notes if note.startswith("Incomplete")]
+
+
+@pytest.mark.parametrize(
+    ("velocity_m_s", "after_s", "axis", "fence_m"),
+    [((3, 0, 0), 5.5, 0, 20), ((3, 0, 0), 7, 0, 20), ((3, 0, 0), 9, 0, 20), ((0, 0, 2), 4, 2, 12)],
+)
+def test_cut_off_near_the_fence_it_stops_inside(velocity_m_s, after_s, axis, fence_m, tmp_path):
+    ending, track_m = isolated(cut_off_near_the_fence, velocity_m_s, after_s, tmp_path)
+    print(f"Cut off after {after_s} s, it reached {track_m[:, axis].max():.1f} m.")
+    assert ending == "link_lost"
+    assert fence_m - 4 < track_m[:, axis].max() < fence_m
 
 
 def test_on_sih_a_policy_that_blocks_does_no_harm(tmp_path):
