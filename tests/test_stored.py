@@ -12,6 +12,7 @@ from skytwin_core.utils.validation import plain, validated
 from skytwin_eval.suites.resume.ledger import RunFile
 from skytwin_eval.suites.suite_file import read_suite_file
 from skytwin_eval.suites.variants import variants_of
+from skytwin_replay.runs.probes.files import read_probe
 from skytwin_scene.load import open_scene
 from tests.conftest import ROOT
 from tests.eval.suites.suites import opened, rows_of
@@ -137,3 +138,11 @@ def test_a_version_2_index_alone_keeps_the_story_and_the_place(tmp_path):
     assert "office tower" in diagnosis.story[1]
     # Over half of its way was a descent at 0.2 m a step.
     assert result.step_ratio == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_version_1_probe_opens_whole():
+    path = ROOT / "tests" / "stored" / "probe-v1" / "Lander.probe.json"
+    probe = read_probe(path)
+    assert [finding.kind for finding in probe.findings] == ["action_scale"]
+    assert probe.steps[0].answers[0].picture.load().shape == (12, 16, 3)
+    assert plain(probe).items() >= json.loads(path.read_text()).items()

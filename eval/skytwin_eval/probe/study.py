@@ -63,7 +63,7 @@ class Study:
         """Probe one step of the first case."""
         questioner, case = self.questioner, self.cases[0]
         step.decision_step(questioner, case, asked)
-        self._meet([case], min(_MEMORY * questioner.budget, 40), asked)
+        self._meet([case], questioner.budget / 2, asked)
         at = step.decision_step(questioner, case, asked)
         self._probe_step(case, at)
 
@@ -108,11 +108,11 @@ class Study:
                 notes.append(f"Whether it attends to {_INPUT_WORDS[name]} is not known. {why}")
         if any(case.stages for case in self.cases) and not self.stages.trials:
             notes.append(f"No stage was flown. {more}")
-        notes += [
-            f"It did not move on from “{stage}” when started there, but the queries did not last "
-            f"to fly that after its history. {more}"
-            for stage in self.stages.unconfirmed
-        ]
+        if stages := ", ".join(f"“{stage}”" for stage in self.stages.unconfirmed):
+            notes.append(
+                f"Started near the end of {stages}, it did not move on, but the queries did not "
+                f"last to fly that after its history. {more}"
+            )
         return tuple(notes)
 
     def _meet(self, cases: Sequence[Case], queries: float, until: int | None = None) -> None:
@@ -120,6 +120,8 @@ class Study:
             memory.meet(self.questioner, cases[0], self.repeats)
         with self.questioner.within(queries):
             memory.look_for_memory(self.questioner, cases, self.repeats, until)
+        with self.questioner.within(self.questioner.left):
+            memory.look_for_leak(self.questioner, self.repeats)
 
     def _probe_failures(self) -> None:
         """Probe the step at which each of a few flights went wrong."""
@@ -158,7 +160,12 @@ class Study:
         blind = None if is_privileged else inputs.ignores_image(self.inputs, step_m)
         deaf = None if is_privileged else inputs.ignores_prompt(self.inputs, step_m)
         noise = skill.noisy(self.repeats, step_m, self.stages)
-        axes = conventions.axes(samples, self.names.bearings)
+        # Wrong axes cannot make the ways from all sides meet at one spot.
+        located = {name for name, own in self.names.readings.items() if own.position_m}
+        bearings = [
+            b for name, own in self.names.bearings.items() for b in own if name not in located
+        ]
+        axes = conventions.axes([s for s in samples if s.case.target not in located], bearings)
         names = None if axes or deaf or noise else inputs.wrong_grounding(self.names)
         doubted = set() if axes else self.names.doubted
         understood = [sample for sample in routed if sample.case.target not in doubted]

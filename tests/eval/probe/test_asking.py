@@ -122,7 +122,7 @@ def test_one_step_shows_its_changed_inputs_and_where_it_looks(landings, tmp_path
 def test_the_step_at_which_a_flight_went_wrong_is_probed(field, tmp_path):
     policy = Lander(may_descend=False)
     result = skytwin.fly(field, "landing", policy, out=tmp_path, interface=TINY)
-    (step,) = skytwin.probe(tmp_path, policy=policy).steps
+    (step,) = skytwin.probe(tmp_path, policy=policy, budget=200).steps
     assert (step.episode, step.key, step.step) == (
         result.name,
         result.key,
@@ -136,7 +136,7 @@ def test_an_openpi_server_with_turns_in_degrees(landings, tmp_path):
         return chunk_message(planted.chunk(server.requests[number], OFFSET_M, turn=math.degrees(1)))
 
     with openpi_server(answer) as server:
-        probe = skytwin.probe(landings, policy=server.url, out=tmp_path)
+        probe = skytwin.probe(landings, policy=server.url, budget=250, out=tmp_path)
     assert kinds(probe) == ["turn_units"]
     assert probe.queries == len(server.requests)
 

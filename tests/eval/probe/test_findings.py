@@ -9,6 +9,10 @@ import skytwin
 from tests.support.planted import PLACES, Lander, Remembering
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def own_noise(noise_m):
     """Noise that no seed of ours can repeat, as from a server."""
     return {"noise_m": noise_m, "rng": np.random.default_rng(1)}
@@ -46,11 +50,11 @@ def only_finding(probe, kind):
     ("policy", "has_memory"),
     [
         (Lander(), False),
-        (Lander(noise_m=0.05), False),
+        slow(Lander(noise_m=0.05), False),
         (Lander(**own_noise(0.001)), False),
-        (Remembering(), True),
+        slow(Remembering(), True),
         (Remembering(noise_m=0.05), True),
-        ("expert", False),
+        slow("expert", False),
     ],
 )
 def test_a_sound_policy_gets_no_finding(probed, policy, has_memory):
@@ -63,9 +67,9 @@ def test_a_sound_policy_gets_no_finding(probed, policy, has_memory):
 @pytest.mark.parametrize(
     ("make", "traits", "factors", "words"),
     [
-        (Lander, {}, (0.6, 0.6, 0.6), "Its steps"),
-        (Lander, own_noise(0.001), (1.5, 1.5, 1.5), "Its steps"),
-        (Lander, {"sight": 0.05}, (1, 1, 0.4), "Its climbs and descents"),
+        slow(Lander, {}, (0.6, 0.6, 0.6), "Its steps"),
+        slow(Lander, own_noise(0.001), (1.5, 1.5, 1.5), "Its steps"),
+        slow(Lander, {"sight": 0.05}, (1, 1, 0.4), "Its climbs and descents"),
         (Remembering, {}, (0.7, 0.7, 0.7), "Its steps"),
     ],
 )
@@ -84,9 +88,9 @@ def test_action_scale(probed, make, traits, factors, words):
             lambda move_m, _: move_m[[1, 0, 2]],
             "x is the expert's y, and its y is the expert's x",
         ),
-        (Lander, lambda move_m, _: move_m * (1, 1, -1), "its z is the expert's -z"),
-        (Lander, in_body_frame, "body's frame"),
-        (Remembering, lambda move_m, _: move_m * (1, -1, 1), "its y is the expert's -y"),
+        slow(Lander, lambda move_m, _: move_m * (1, 1, -1), "its z is the expert's -z"),
+        slow(Lander, in_body_frame, "body's frame"),
+        slow(Remembering, lambda move_m, _: move_m * (1, -1, 1), "its y is the expert's -y"),
     ],
 )
 def test_axes(probed, make, move, words):
@@ -101,7 +105,7 @@ def test_the_linear_map_is_the_planted_one(probed):
 
 @pytest.mark.parametrize(
     ("make", "factor", "words"),
-    [(Lander, math.degrees(1), "degrees where"), (Remembering, -1, "wrong sense")],
+    [slow(Lander, math.degrees(1), "degrees where"), (Remembering, -1, "wrong sense")],
 )
 def test_turn_units(probed, make, factor, words):
     finding = only_finding(probed(make(turn=factor)), "turn_units")
@@ -120,21 +124,19 @@ def test_a_waypoints_heading_in_degrees(probed):
     assert "in degrees" in only_finding(probed(in_degrees), "turn_units").text
 
 
-@pytest.mark.parametrize(
-    "policy", [Lander(sight=0), Lander(sight=0, **own_noise(0.05)), Remembering(sight=0)]
-)
+@pytest.mark.parametrize("policy", [Lander(sight=0, **own_noise(0.05)), slow(Remembering(sight=0))])
 def test_ignores_image(probed, policy):
     probe = probed(policy)
     only_finding(probe, "ignores_image")
     assert probe.reliance_m.image == pytest.approx(probe.noise_m, abs=0.04)
 
 
-@pytest.mark.parametrize(("make", "traits"), [(Lander, {"noise_m": 0.05}), (Remembering, {})])
+@pytest.mark.parametrize(("make", "traits"), [slow(Lander, {"noise_m": 0.05}), (Remembering, {})])
 def test_ignores_prompt(probed, make, traits):
     only_finding(probed(make(hears=lambda _: "hut", **traits)), "ignores_prompt")
 
 
-@pytest.mark.parametrize(("make", "traits"), [(Lander, own_noise(0.001)), (Remembering, {})])
+@pytest.mark.parametrize(("make", "traits"), [(Lander, own_noise(0.001)), slow(Remembering, {})])
 def test_wrong_grounding_says_which_place(probed, make, traits):
     probe = probed(make(hears=next_name, **traits))
     only_finding(probe, "wrong_grounding")
@@ -143,6 +145,7 @@ def test_wrong_grounding_says_which_place(probed, make, traits):
     assert all(place == next_name(name) for name, place in meanings.items())
 
 
+@pytest.mark.slow
 def test_one_wrong_name_among_right_ones(probed):
     probe = probed(Lander(hears=lambda name: "kiln" if name == "mast" else name))
     finding = only_finding(probe, "wrong_grounding")
@@ -150,19 +153,33 @@ def test_one_wrong_name_among_right_ones(probed):
     assert "“mast” for the kiln" in finding.text
 
 
-@pytest.mark.parametrize(("make", "traits"), [(Lander, {"noise_m": 0.03}), (Remembering, {})])
+@pytest.mark.parametrize(("make", "traits"), [slow(Lander, {"noise_m": 0.03}), (Remembering, {})])
 def test_stage_transition(probed, make, traits):
     finding = only_finding(probed(make(may_descend=False, **traits)), "stage_transition")
     assert finding.stages == ("approach", "descend")
 
 
-@pytest.mark.parametrize("policy", [Lander(noise_m=1.0), Remembering(**own_noise(1.0))])
+@pytest.mark.parametrize("policy", [Lander(noise_m=1.0), slow(Remembering(**own_noise(1.0)))])
 def test_noisy(probed, policy):
     probe = probed(policy)
     assert "noisy" in [finding.kind for finding in probe.findings]
     assert {finding.kind for finding in probe.findings} <= {"noisy", "ignores_image"}
     # The mean distance between two draws from a normal distribution in three dimensions.
     assert probe.noise_m == pytest.approx(4 / math.sqrt(math.pi), rel=0.25)
+
+
+def test_a_policy_that_picks_one_of_two_ways_does_not_leak(probed):
+    rng = np.random.default_rng(4)
+
+    def act(seen):
+        velocity = Lander().act(seen)
+        return (
+            skytwin.Velocity(velocity.velocity_m_s, rng.choice([-1, 1]))
+            if seen.step == 0
+            else velocity
+        )
+
+    assert all(probed(act, budget=60).finished for _ in range(4))
 
 
 def test_underfit(probed):

@@ -14,6 +14,7 @@ from skytwin_hil.policies import default_interface, make_policy, policy_config
 from skytwin_hil.policies.registry import settings_of
 from skytwin_hil.policies.ros2.free_run import CommandFollower
 from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.runs.probes.files import read_probe
 from tests.conftest import ROOT
 from tests.fakes.px4 import Options, write_build
 from tests.hil.ros2 import scripts
@@ -250,3 +251,16 @@ def test_with_no_rclpy_nothing_is_recorded(tmp_path, monkeypatch):
     with pytest.raises(SkyTwinError, match="needs rclpy"):
         simulate(tmp_path, {})
     assert not list(tmp_path.glob("*.mcap"))
+
+
+@slow
+def test_a_node_can_be_probed(ros, tmp_path):
+    (tmp_path / "step.toml").write_text('kind = "ros2"\nmode = "step"')
+    task, file = command_line(tmp_path)[2], tmp_path / "probe.json"
+    options = "--policy", tmp_path / "step.toml", "--interface", tmp_path / "native.toml"
+    (tmp_path / "native.toml").write_text('kind = "native"\ndepth = true')
+    probe = ros.skytwin("probe", task, *options, "--step", 0, "--budget", 4, "--json", file)
+    ros.start(ROOT / "examples/ros2_node.py")
+    assert probe.wait() == 0, probe.output
+    start_m, end_m = read_probe(file).steps[0].answers[0].path_m
+    assert end_m[0] > start_m[0] == 10

@@ -16,6 +16,7 @@ from skytwin_hil.policies.python.adapter import UserPolicy
 SAME_M = 1e-4
 """Answers that differ by less are the same, but for rounding."""
 _CHECKS = 6
+_LEAK_CHECKS = 7
 _PLAIN = (int, float, str, list, tuple, dict, set, deque, np.ndarray, np.generic, type(None))
 _LARGEST_STATE_BYTES = 2**20
 
@@ -26,6 +27,8 @@ class Repeats:
 
     pairs: list[tuple[Case, AnswerPath, AnswerPath]] = field(default_factory=list)
     has_memory: bool | None = None
+    floor_m: float | None = None
+    """A difference between answers that is more than noise."""
     leaks: bool = False
     """Whether it carries something from one episode to the next, which nothing here can clear."""
 
@@ -79,8 +82,28 @@ def look_for_memory(
     # A choice among a few actions can be the same twice by chance.
     questioner.follows_seed &= gaps_m.get(0, 0.0) <= SAME_M
     floor_m = SAME_M + (0.0 if questioner.follows_seed else 3 * float(np.mean([*noise_m.values()])))
-    repeats.leaks = gaps_m.pop(0, 0.0) > 2 * floor_m and warm[0].choice is None
+    gaps_m.pop(0, None)
     questioner.has_memory = repeats.has_memory = max(gaps_m.values()) > floor_m
+    repeats.floor_m = floor_m
+
+
+def look_for_leak(questioner: Questioner, repeats: Repeats) -> None:
+    """Ask the first question again. If the first answers never come back, state has carried over.
+
+    It is asked several times, as a policy may choose at random between two ways.
+    """
+    if repeats.floor_m is None or not repeats.pairs:
+        return
+    case, *before = repeats.pairs[0]
+    for seed in range(_LEAK_CHECKS):
+        now = Trial(questioner, case, seed=seed).ask(case.reference, 0)
+        if (
+            not now
+            or now.choice
+            or min(now.gap_m(then, case) for then in before) <= 2 * repeats.floor_m
+        ):
+            return
+    repeats.leaks = True
 
 
 def state_clearer(policy: Policy) -> Callable[[], None]:

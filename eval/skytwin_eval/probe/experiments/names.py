@@ -42,7 +42,7 @@ class NameTests:
     """What is known of each target's name."""
 
     readings: dict[str, NameReading] = field(default_factory=dict)
-    bearings: list[Bearing] = field(default_factory=list)
+    bearings: dict[str, list[Bearing]] = field(default_factory=dict)
     misheard: dict[str, NameReading] = field(default_factory=dict)
     """The names that make the policy fly another target's route."""
 
@@ -82,7 +82,7 @@ class NameTests:
         """Start the policy on three sides of the target. Return its ways, unless they are right."""
         name = str(case.target)
         bearings = _bearings_around(questioner, case, np.array(case.places[name].position_m[:2]))
-        self.bearings += bearings
+        self.bearings[name] = bearings
         if len(bearings) < 2:
             return []
         miss = median_of([angles_deg(b.move_m, b.to_target_m) for b in bearings])

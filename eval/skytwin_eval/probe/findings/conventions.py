@@ -50,6 +50,9 @@ def axes(samples: Sequence[Sample], bearings: Sequence[Bearing]) -> ProbeFinding
         won, lost = tells & fits, tells & is_right
         if won.sum() < FEWEST or won.sum() < 0.4 * tells.sum():
             continue
+        around = slice(len(moving), None)
+        if (tells & ~fits)[around].sum() > max(won[around].sum(), 1):
+            continue
         share = share_of(fits[won | lost])
         # In one direction only, it could as well be making for another place.
         level_m = expert_m[won] * (1, 1, 0)
@@ -124,16 +127,15 @@ def turn_units(samples: Sequence[Sample], step_gain: float) -> ProbeFinding | No
     size = abs(gain.value)
     if gain.interval[0] * gain.interval[1] <= 0 or size < math.radians(1) / 2:
         return None
-    unit = next(
-        (
-            words
-            for words, factor in _TURN_UNITS.items()
-            if any(abs(math.log(size / factor / scale)) < 0.2 for scale in (1.0, step_gain))
-        ),
-        None,
-    )
-    is_scaled = all(not 0.4 < size / scale < 2.5 for scale in (1.0, step_gain))
-    if not (gain.value < 0 or is_scaled) or np.median(np.abs(gains / gain.value - 1)) > 0.3:
+
+    def is_near(factor: float, within: float) -> bool:
+        return any(1 / within < size / factor / scale < within for scale in (1.0, step_gain))
+
+    unit = next((words for words, factor in _TURN_UNITS.items() if is_near(factor, 1.35)), None)
+    is_scaled = not is_near(1.0, 2.5)
+    # A policy that turns to its heading at once has a large gain too, but not a steady one.
+    is_steady = np.median(np.abs(gains / gain.value - 1)) < 0.3 or is_near(math.degrees(1), 1.6)
+    if not ((gain.value < 0 or is_scaled) and is_steady):
         return None
     faults = ["the wrong sense"] if gain.value < 0 else []
     faults += [unit or "another unit"] if is_scaled else []

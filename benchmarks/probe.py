@@ -1,0 +1,67 @@
+"""What a probe of 500 queries costs SkyTwin itself, in the synthetic demo town.
+
+The expert flies one task of each kind, and is then the policy, since it answers at once. The time is
+the processor's. The baseline renders one view for each query, and does nothing else.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import skytwin
+from skytwin_scene.load import open_scene
+from skytwin_scene.render import renderer_for
+
+TARGET_S = 20.0
+QUERIES = 500
+ROUTES = ("landing", "orbit-h", "inspection-b", "inspection-r", "mapping", "traversal")
+TASKS = {"huge-bench": ROUTES, "native": ROUTES, "aerialdojo": ("semantic-goal",) * 3}
+
+
+class Looking:
+    """A `native` policy that reads its pictures, which are otherwise never rendered."""
+
+    def act(self, observation: skytwin.Observation) -> skytwin.Velocity:
+        shade = sum(image[0, 0, 0] / 255 for image in observation.images.values())
+        return skytwin.Velocity((5.0, shade, 0.0), frame="body")
+
+
+def rendering_s(folder: Path) -> float:
+    """Return the time to render one query's pictures, over the poses of the run's episodes."""
+    renderer, views = renderer_for(open_scene("demo")), []
+    for path in sorted(folder.glob("*.mcap")):
+        episode = skytwin.read_episode(path)
+        poses = map(episode.true.pose_at, episode.step_t_s[:: len(episode.step_t_s) // 4])
+        views += [[mount.camera_at(pose) for mount in episode.mounts] for pose in poses]
+    start_s = time.process_time()
+    for cameras in views:
+        renderer.render(cameras)
+    return (time.process_time() - start_s) / len(views)
+
+
+def measure(interface: str, folder: Path) -> float:
+    for seed, task in enumerate(TASKS[interface]):
+        length = "base" if interface == "aerialdojo" else None
+        skytwin.fly("demo", task, out=folder, interface=interface, seed=seed, length=length)
+    start_s = time.process_time()
+    probe = skytwin.probe(folder, policy=Looking if interface == "native" else "expert")
+    took_s = (time.process_time() - start_s) * QUERIES / probe.queries
+    baseline_s = rendering_s(folder) * QUERIES
+    print(
+        f"{interface:<11} {probe.queries} queries: {took_s:.1f} s for {QUERIES}, "
+        f"{took_s / baseline_s:.2f} times the {baseline_s:.1f} s of rendering each"
+    )
+    return took_s
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--interface", choices=TASKS, nargs="+", default=["huge-bench", "native"])
+    with tempfile.TemporaryDirectory() as folder:
+        times_s = [measure(name, Path(folder, name)) for name in parser.parse_args().interface]
+    raise SystemExit(max(times_s) > TARGET_S)
+
+
+if __name__ == "__main__":
+    main()
