@@ -1,7 +1,7 @@
 """What a probe of 500 queries costs SkyTwin itself, in the synthetic demo town.
 
-The expert flies one task of each kind, and is then the policy, since it answers at once. The time is
-the processor's. The baseline renders one view for each query, and does nothing else.
+The expert flies one task of each kind, and is then the policy, since it answers at once. The time
+is the processor's. The baseline renders one view for each query, and does nothing else.
 """
 
 import argparse

@@ -49,8 +49,12 @@ class Study:
         with questioner.within(max(_INPUTS * budget, min(questioner.left, 30))):
             self.inputs.ask(questioner, self.repeats)
         samples = reference.samples_of(questioner, cases)
-        with questioner.within(_NAMES * budget):
-            self.names.ask(questioner, samples, cases)
+        self.names.judge(samples)
+        doubted = self.names.doubted
+        # Its turns steer the search for a name's meaning, so they must be sound.
+        if not conventions.turn_units([s for s in samples if s.case.target not in doubted], 1.0):
+            with questioner.within(_NAMES * budget):
+                self.names.ask(questioner, samples, cases)
         understood = [case for case in cases if case.target not in self.names.doubted]
         with questioner.within(questioner.left - _STEP * budget):
             self.stages.fly(questioner, understood or cases)
@@ -174,10 +178,9 @@ class Study:
         found = [axes, turns, scale, deaf, names, noise]
         # If most names lead elsewhere, the others may only seem right.
         is_lost = names and 2 * len(doubted) > len(self.names.readings)
-        if not (axes or turns or noise or deaf or is_lost):
+        if not (axes or turns or scale or noise or deaf or is_lost):
             found += skill.stage_transitions(self.stages, understood, self.repeats)
-            if not scale:
-                found.append(skill.underfit(understood if names else routed, self.repeats))
+            found.append(skill.underfit(understood if names else routed, self.repeats))
         return tuple(filter(None, (*found, blind)))
 
     def _policy_notes(self) -> list[str]:

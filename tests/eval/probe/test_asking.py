@@ -136,7 +136,7 @@ def test_an_openpi_server_with_turns_in_degrees(landings, tmp_path):
         return chunk_message(planted.chunk(server.requests[number], OFFSET_M, turn=math.degrees(1)))
 
     with openpi_server(answer) as server:
-        probe = skytwin.probe(landings, policy=server.url, budget=250, out=tmp_path)
+        probe = skytwin.probe(landings, policy=server.url, out=tmp_path)
     assert kinds(probe) == ["turn_units"]
     assert probe.queries == len(server.requests)
 

@@ -46,15 +46,15 @@ class NameTests:
     misheard: dict[str, NameReading] = field(default_factory=dict)
     """The names that make the policy fly another target's route."""
 
-    def ask(self, questioner: Questioner, samples: Sequence[Sample], cases: Sequence[Case]) -> None:
-        """Judge each name by the approaches to it, and look for the meaning of those that miss."""
-        approaches: dict[str, dict[Case, list[Sample]]] = defaultdict(lambda: defaultdict(list))
-        for sample in samples:
-            if sample.case.target and sample.step in sample.case.approach and _is_level(sample):
-                approaches[sample.case.target][sample.case].append(sample)
-        for name, by_case in approaches.items():
+    def judge(self, samples: Sequence[Sample]) -> None:
+        """Judge each name by the answers on the approaches to it."""
+        for name, by_case in _approaches(samples).items():
             is_found = not any(map(_misses, by_case.values()))
             self.readings[name] = NameReading(name, is_found or None, _miss_deg(by_case.values()))
+
+    def ask(self, questioner: Questioner, samples: Sequence[Sample], cases: Sequence[Case]) -> None:
+        """Look for the meaning of each name that is in doubt."""
+        approaches = _approaches(samples)
         # A wrong place may lie in line with the right one, so a flight that went astray counts too.
         astray = {
             c.target for c in cases if c.result.diagnosis and c.result.diagnosis.cause in _ASTRAY
@@ -133,6 +133,15 @@ class NameTests:
                     change.label, False, own.miss_deg, case.target, spot_m
                 )
                 return
+
+
+def _approaches(samples: Sequence[Sample]) -> dict[str, dict[Case, list[Sample]]]:
+    """Return the samples on the way to each target, by its name and their case."""
+    approaches: dict[str, dict[Case, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    for sample in samples:
+        if sample.case.target and sample.step in sample.case.approach and _is_level(sample):
+            approaches[sample.case.target][sample.case].append(sample)
+    return approaches
 
 
 def _is_level(sample: Sample) -> bool:

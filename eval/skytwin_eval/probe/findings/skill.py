@@ -58,7 +58,7 @@ def stage_transitions(
 def noisy(repeats: Repeats, step_m: float, tests: StageTests) -> ProbeFinding | None:
     """Return a finding if two answers to one observation differ by enough to fail a flight.
 
-    That is by more than a step or the rules' tolerance, or by a third of a step where flights of
+    That is by more than a step or the rules' tolerance, or by a fifth of a step where flights of
     single stages fail too. For a choice among a few actions, it is most of the time.
     """
     if len(repeats.pairs) < FEWEST:
@@ -74,7 +74,7 @@ def noisy(repeats: Repeats, step_m: float, tests: StageTests) -> ProbeFinding | 
     gap = mean_of(repeats.gaps_m, least=0.0)
     failed = [trial for trial in tests.trials if not trial.passed]
     is_large = gap.interval[0] > min(step_m, math.sqrt(2) * case.rules.tolerance_m)
-    if not (is_large or (gap.interval[0] > step_m / 3 and 4 * len(failed) > len(tests.trials))):
+    if not (is_large or (gap.interval[0] > step_m / 5 and 4 * len(failed) > len(tests.trials))):
         return None
     text = (
         f"Two answers to one observation differ by {in_words(gap, 'm')}, over {gap.n} steps, "
