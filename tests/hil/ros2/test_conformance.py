@@ -115,4 +115,5 @@ def test_every_vehicle_flies_the_same_way_to_the_same_verdict(flights):
         verdict = "safety_stop" if is_real(kind) else "collision"
         assert diagnosis.cause == verdict, (kind, diagnosis.summary)
         assert "mesh" in texts(episode, episode.ending)[0], kind
-        assert WALL_X_M - 2 < episode.flown.positions_m[:, 0].max() < WALL_X_M, kind
+        whole = episode.true or episode.estimated  # It includes the braking after the ending.
+        assert WALL_X_M - 2 < whole.positions_m[:, 0].max() < WALL_X_M, kind
