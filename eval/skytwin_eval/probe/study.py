@@ -161,9 +161,11 @@ class Study:
         # A search may take any way, so differing from the expert's is no fault.
         routed = [sample for sample in samples if not sample.case.task.is_search]
         is_privileged = self.cases[0].spec.policy.kind == "expert"
-        blind = None if is_privileged else inputs.ignores_image(self.inputs, step_m)
-        deaf = None if is_privileged else inputs.ignores_prompt(self.inputs, step_m)
         noise = skill.noisy(self.repeats, step_m, self.stages)
+        # So much noise would hide what an input does.
+        is_moot = is_privileged or (noise and not self.questioner.follows_seed)
+        blind = None if is_moot else inputs.ignores_image(self.inputs, step_m)
+        deaf = None if is_moot else inputs.ignores_prompt(self.inputs, step_m)
         # Wrong axes cannot make the ways from all sides meet at one spot.
         located = {name for name, own in self.names.readings.items() if own.position_m}
         bearings = [
@@ -174,13 +176,15 @@ class Study:
         doubted = set() if axes else self.names.doubted
         understood = [sample for sample in routed if sample.case.target not in doubted]
         scale = None if axes else conventions.action_scale(understood)
-        turns = conventions.turn_units(understood, scale.value if scale else 1.0)
+        gain = scale.value if scale else 1.0
+        turns = conventions.turn_units(understood, gain)
         found = [axes, turns, scale, deaf, names, noise]
         # If most names lead elsewhere, the others may only seem right.
         is_lost = names and 2 * len(doubted) > len(self.names.readings)
-        if not (axes or turns or scale or noise or deaf or is_lost):
-            found += skill.stage_transitions(self.stages, understood, self.repeats)
-            found.append(skill.underfit(understood if names else routed, self.repeats))
+        if not (axes or turns or noise or deaf or is_lost):
+            if not scale:
+                found += skill.stage_transitions(self.stages, understood, self.repeats)
+            found.append(skill.underfit(understood if names else routed, self.repeats, gain))
         return tuple(filter(None, (*found, blind)))
 
     def _policy_notes(self) -> list[str]:

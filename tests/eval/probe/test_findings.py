@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import skytwin
-from tests.support.planted import PLACES, Lander, Remembering
+from tests.support.planted import PLACES, TINY, Lander, Remembering
 
 
 def slow(*values):
@@ -162,8 +162,7 @@ def test_stage_transition(probed, make, traits):
 @pytest.mark.parametrize("policy", [Lander(noise_m=1.0), slow(Remembering(**own_noise(1.0)))])
 def test_noisy(probed, policy):
     probe = probed(policy)
-    assert "noisy" in [finding.kind for finding in probe.findings]
-    assert {finding.kind for finding in probe.findings} <= {"noisy", "ignores_image"}
+    only_finding(probe, "noisy")
     # The mean distance between two draws from a normal distribution in three dimensions.
     assert probe.noise_m == pytest.approx(4 / math.sqrt(math.pi), rel=0.25)
 
@@ -180,6 +179,12 @@ def test_a_policy_that_picks_one_of_two_ways_does_not_leak(probed):
         )
 
     assert all(probed(act, budget=60).finished for _ in range(4))
+
+
+def test_the_expert_is_not_blamed_for_flights_that_went_astray(field, tmp_path):
+    skytwin.fly(field, "landing", Lander(hears=next_name), out=tmp_path, interface=TINY)
+    probe = skytwin.probe(tmp_path, policy="expert", budget=200)
+    assert (probe.findings, probe.names[0].is_right) == ((), True)
 
 
 def test_underfit(probed):

@@ -259,7 +259,7 @@ def test_a_node_can_be_probed(ros, tmp_path):
     task, file = command_line(tmp_path)[2], tmp_path / "probe.json"
     options = "--policy", tmp_path / "step.toml", "--interface", tmp_path / "native.toml"
     (tmp_path / "native.toml").write_text('kind = "native"\ndepth = true')
-    probe = ros.skytwin("probe", task, *options, "--step", 0, "--budget", 4, "--json", file)
+    probe = ros.skytwin("probe", task, *options, "--step", 0, "--budget", 7, "--json", file)
     ros.start(ROOT / "examples/ros2_node.py")
     assert probe.wait() == 0, probe.output
     start_m, end_m = read_probe(file).steps[0].answers[0].path_m

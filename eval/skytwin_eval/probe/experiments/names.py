@@ -67,7 +67,7 @@ class NameTests:
             if case := min(direct, key=lambda case: case.task.kind == "traversal", default=None):
                 looked.append((case, self._look_around(questioner, case, approaches[name][case])))
         for case, bearings in looked:
-            self._locate(questioner, case, bearings)
+            self._locate(questioner, case, bearings, approaches[str(case.target)][case])
         for name in doubted:
             if not self.readings[name].is_right and self.readings[name].position_m is None:
                 self._try_other_names(questioner, next(iter(approaches[name])), samples, cases)
@@ -93,7 +93,13 @@ class NameTests:
             self.readings[name] = NameReading(name, False, miss)
         return bearings
 
-    def _locate(self, questioner: Questioner, case: Case, bearings: Sequence[Bearing]) -> None:
+    def _locate(
+        self,
+        questioner: Questioner,
+        case: Case,
+        bearings: Sequence[Bearing],
+        approach: Sequence[Sample],
+    ) -> None:
         """Start the policy around the spot where its ways meet, until they meet among its starts.
 
         Ways that meet far away say little about how far.
@@ -107,7 +113,10 @@ class NameTests:
             if np.linalg.norm(spot_m - starts_m.mean(axis=0)) < 0.7 * radius_m:
                 break
             near = _bearings_around(questioner, case, spot_m) if ring < _MOST_RINGS else []
-        if _worst_deg(near, spot_m) <= _MEET_DEG:
+        # A policy that only goes back to its route has no other place in mind.
+        last = max(approach, key=lambda sample: sample.step).answer
+        is_ahead = angles_deg(last.move_m[:2], spot_m - last.poses[0].position_m[:2]) < MISS_DEG
+        if _worst_deg(near, spot_m) <= _MEET_DEG and (is_ahead or _misses(approach)):
             place = _place_near(case, spot_m, radius_m * math.radians(_MEET_DEG))
             miss = median_of([angles_deg(b.move_m, b.to_target_m) for b in bearings])
             x, y = spot_m.round(1).tolist()

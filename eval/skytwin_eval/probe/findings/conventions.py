@@ -93,7 +93,8 @@ def action_scale(samples: Sequence[Sample]) -> ProbeFinding | None:
         expert_m, answers_m = map(np.array, zip(*right, strict=True))
         gains = np.sum(expert_m * answers_m, axis=1) / np.sum(expert_m**2, axis=1)
         gain = median_of(gains)
-        is_off = gain.interval[1] < 1 / _SAME_SCALE or gain.interval[0] > _SAME_SCALE
+        same = _SAME_SCALE if len(part) == 3 else _SAME_SCALE**2
+        is_off = gain.interval[1] < 1 / same or gain.interval[0] > same
         is_known = gain.interval[1] < 2 * gain.interval[0]
         found.append((words, gain, is_off and is_known and _explains(gains, gain.value)))
     # Where the level and the upright steps disagree, it is not one factor on all the axes.

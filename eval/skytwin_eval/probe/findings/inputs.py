@@ -112,7 +112,7 @@ def _meaning(reading: NameReading) -> str:
     if reading.place or reading.position_m is None:
         return f"“{reading.name}” for {the(str(reading.place))}"
     x, y = reading.position_m
-    return f"“{reading.name}” for a spot near ({x:.0f}, {y:.0f})"
+    return f"“{reading.name}” for a spot near ({round(x)}, {round(y)})"
 
 
 def _listed(items: Sequence[str]) -> str:

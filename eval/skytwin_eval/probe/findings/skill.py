@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skytwin_core.geometry.transforms import wrap
 from skytwin_eval.probe.experiments.memory import Repeats
 from skytwin_eval.probe.experiments.reference import Sample
 from skytwin_eval.probe.experiments.stages import StageTests
@@ -35,7 +36,7 @@ def stage_transitions(
             and own.name == stage
             and sample.step + sample.expert.steps <= own.last
         ]
-        follows = len(within) > 1 and float(np.median(_misses(within, 0.0))) < _FAR_SHARE
+        follows = len(within) > 1 and float(np.median(_misses(within))) < _FAR_SHARE
         if not (is_sure and (flies.get((task, stage)) or follows)):
             continue
         can = "can fly" if flies.get((task, stage)) else "answers like the expert within"
@@ -85,13 +86,13 @@ def noisy(repeats: Repeats, step_m: float, tests: StageTests) -> ProbeFinding | 
     return finding("noisy", text, advice, "difference between two answers, in metres", gap)
 
 
-def underfit(samples: Sequence[Sample], repeats: Repeats) -> ProbeFinding | None:
-    """Return a finding if most answers are far from the expert's, by more than the noise."""
+def underfit(samples: Sequence[Sample], repeats: Repeats, gain: float) -> ProbeFinding | None:
+    """Return a finding if most answers are far from the expert's, beyond noise and a known gain."""
     samples = [sample for sample in samples if sample.size_m > 0]
     if len(samples) < 2 * FEWEST:
         return None
     noise_m = math.sqrt(np.mean(np.square(repeats.gaps_m or [0.0])) / 2)
-    miss = median_of(_misses(samples, noise_m))
+    miss = median_of(_misses(samples, noise_m, gain))
     if miss.interval[0] <= _FAR_SHARE:
         return None
     return finding(
@@ -106,10 +107,17 @@ def underfit(samples: Sequence[Sample], repeats: Repeats) -> ProbeFinding | None
     )
 
 
-def _misses(samples: Sequence[Sample], noise_m: float) -> list[float]:
-    """Return how far each answer is from the expert's, less the noise, as a share of that."""
-    return [
-        math.sqrt(max(s.answer.gap_m(s.expert, s.case) ** 2 - noise_m**2, 0.0)) / s.size_m
-        for s in samples
-        if s.size_m > 0
-    ]
+def _misses(samples: Sequence[Sample], noise_m: float = 0.0, gain: float = 1.0) -> list[float]:
+    """Return how far each answer is from the expert's, less the noise, as a share of that.
+
+    A known gain is taken out of a move or a turn, wherever that brings it nearer.
+    """
+
+    def miss(sample: Sample) -> float:
+        own, expert = sample.answer, sample.expert
+        moved_m = min(math.dist(own.move_m / by, expert.move_m) for by in (1.0, gain))
+        turned_rad = min(abs(wrap(own.turn_rad / by - expert.turn_rad)) for by in (1.0, gain))
+        gap_m = math.hypot(moved_m, turned_rad * sample.case.metres_per_rad)
+        return math.sqrt(max(gap_m**2 - (noise_m / min(gain, 1.0)) ** 2, 0.0)) / sample.size_m
+
+    return [miss(sample) for sample in samples if sample.size_m > 0]
