@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skytwin.api.probing import probe
     from skytwin.api.results import table
     from skytwin.api.scoring import read_episode, score
+    from skytwin.api.simulating import RunningSim, sim
     from skytwin.api.suites import evaluate, margins
     from skytwin_core.utils.errors import SkyTwinError
     from skytwin_hil.interfaces.native import Observation, Stop, Velocity, Waypoint
@@ -28,6 +29,8 @@ _HOMES = {
     "probe": "skytwin.api.probing",
     "read_episode": "skytwin.api.scoring",
     "score": "skytwin.api.scoring",
+    "sim": "skytwin.api.simulating",
+    "RunningSim": "skytwin.api.simulating",
     "Observation": "skytwin_hil.interfaces.native",
     "Stop": "skytwin_hil.interfaces.native",
     "Velocity": "skytwin_hil.interfaces.native",
@@ -41,6 +44,7 @@ __all__ = [
     "Episode",
     "Observation",
     "Result",
+    "RunningSim",
     "SkyTwinError",
     "Stop",
     "Velocity",
@@ -53,6 +57,7 @@ __all__ = [
     "probe",
     "read_episode",
     "score",
+    "sim",
     "table",
 ]
 

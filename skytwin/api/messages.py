@@ -46,6 +46,10 @@ FLYING: Spellings = {
     "--simulator": "the vehicle's simulator=True",
     "--px4": "the vehicle's px4=",
 }
+SIMULATING: Spellings = {
+    **_keywords("scene", "vehicle", "start", "run", "mission", "reference", "speed", "out"),
+    "--px4": "the vehicle's px4=",
+}
 PROBING: Spellings = {
     **_keywords("scene", "scenes", "stages", "tasks", "policy", "interface"),
     **_keywords("budget", "step", "out"),
@@ -59,7 +63,7 @@ SUITES: Spellings = {
 }
 COMMAND_LINE_ONLY = ("--from", "--step", "--limit", "--camera-pitch", "--force", "--junit")
 
-_KNOWN = "|".join([*SCORING, *FLYING, *SUITES, *PROBING, *COMMAND_LINE_ONLY])
+_KNOWN = "|".join([*SCORING, *FLYING, *SUITES, *PROBING, *SIMULATING, *COMMAND_LINE_ONLY])
 _VALUES = (
     r"demo|native|aerialdojo|huge-bench|semantic-goal|quadrotor|mavlink|site|virtual|udp:\S+|"
     "takeoff|sea"

@@ -1,4 +1,4 @@
-"""What `fly` prints, and the status with which it exits."""
+"""What `fly` and `sim` print, and the status with which they exit."""
 
 import logging
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.verdict import Diagnosis
 from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.sim import SimOutcome
 from skytwin_replay.readers.base import Skipped
 from skytwin_replay.runs.gates.definition import Gate
 from skytwin_replay.runs.run import Run
@@ -81,10 +82,13 @@ class FlightReport:
             page.say(_cause_line(result.diagnosis))
         if known:
             page.say("  ".join(f"{name} {score_cell(result, name)}" for name in known))
-        page.say(
-            f"{count(flight.step_count, 'step')} by {describe(spec.policy)}, "
-            f"on {spec.vehicle.kind}, through {spec.interface.kind}"
-        )
+        if result.sim:
+            page.say(_sim_line(result.sim, spec.vehicle.kind))
+        else:
+            page.say(
+                f"{count(flight.step_count, 'step')} by {describe(spec.policy)}, "
+                f"on {spec.vehicle.kind}, through {spec.interface.kind}"
+            )
         for line in pace_lines(result):
             page.say(line)
         if (ulog := Path(result.path).with_suffix(".ulg")).exists():
@@ -107,6 +111,13 @@ class FlightReport:
             cut = sum(result.ending == "server_error" for result in self._results)
             unserved = f" The policy's server failed in {cut}." if cut else ""
             self._page.heading(f"{passed} of {len(self._results)} flights succeeded.{unserved}")
+
+
+def _sim_line(outcome: SimOutcome, vehicle: str) -> str:
+    factor, status = outcome.real_time_factor, outcome.exit_status
+    pace = f", at {factor:.2f} times real time ({outcome.speed:g} was asked for)" if factor else ""
+    exited = "" if status is None else f" The program's exit status was {status}."
+    return f"Simulated on {vehicle}{pace}.{exited}"
 
 
 def _cause_line(diagnosis: Diagnosis) -> str:

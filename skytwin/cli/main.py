@@ -23,6 +23,7 @@ from skytwin.cli.commands import (
     probe,
     score,
     serve_renders,
+    sim,
     view,
 )
 from skytwin.cli.commands.scene import group
@@ -42,6 +43,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
     app.command(cls=PlainHelpCommand)(command)
+app.command(cls=PlainHelpCommand)(sim.sim)
 app.command(cls=PlainHelpCommand)(probe.probe)
 app.command("eval", cls=PlainHelpCommand)(eval.evaluate)
 app.command(cls=PlainHelpCommand)(margins.margins)

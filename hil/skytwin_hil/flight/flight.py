@@ -22,6 +22,7 @@ from skytwin_hil.flight.timing.pacing import with_usual_pacing
 from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.base import SensorReadings
 from skytwin_hil.vehicles import is_real, make_vehicle, settings_of
+from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.errors import LAYERS, PolicyError
 from skytwin_hil.vehicles.offboard.latency_monitor import LatencyMonitor
 from skytwin_hil.vehicles.offboard.operator import Operator
@@ -79,7 +80,7 @@ class Flight:
         self.is_dry_run = bool(operator and operator.dry_run)
         self.listeners: list[Callable[[VehicleState | Event], None]] = []
         context = vehicle_context(spec, scene, self.task, self.target, self.interface.mounts)
-        self._vehicle = make_vehicle(spec.vehicle, context, operator)
+        self._vehicle = self._make_vehicle(context, operator)
         self._delay = AnswerDelay(spec, self._vehicle, self.is_real)
         self.policy_clock = PolicyClock()
         self._observed = self._now
@@ -222,6 +223,9 @@ class Flight:
         if isinstance(error, Exception):
             self.close(f"The flight failed: {error}")
         self.close()
+
+    def _make_vehicle(self, context: VehicleContext, operator: Operator | None) -> Vehicle:
+        return make_vehicle(self.spec.vehicle, context, operator)
 
     def _is_in_time(self) -> bool:
         """Return whether the policy's answer may be flown. A late one is dropped."""

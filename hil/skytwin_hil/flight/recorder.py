@@ -71,7 +71,11 @@ class FlightRecorder:
     def step(self, t_s: float, number: int, commanded: Pose, due_s: float) -> None:
         if self._recorder:
             self._recorder.step(t_s, number)
-            self._recorder.pose("commanded", due_s, commanded)
+        self.commanded(due_s, commanded)
+
+    def commanded(self, t_s: float, pose: Pose) -> None:
+        if self._recorder:
+            self._recorder.pose("commanded", t_s, pose)
 
     def decision(self, t_s: float, decision: Decision) -> None:
         if self._recorder:

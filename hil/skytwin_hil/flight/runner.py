@@ -41,6 +41,7 @@ log = logging.getLogger("skytwin")
 
 _T = TypeVar("_T")
 _CLOSE_TIMEOUT_S = 5.0
+_UNFLOWN = ("never_armed", "timed_out")
 
 
 class PolicyRunner:
@@ -159,6 +160,10 @@ def was_aborted(result: Result, gates: Iterable[Gate] = ()) -> bool:
 
     Nor is a failsafe, if one of the gates says what is expected after it.
     """
+    if result.sim and (
+        result.sim.exit_status or (result.diagnosis and result.diagnosis.cause in _UNFLOWN)
+    ):
+        return True
     if result.ending in ("link_lost", "safety_stop") and any(g.metric in OF_RUN_OUT for g in gates):
         return False
     return result.ending not in ("stop", "budget", "contact")

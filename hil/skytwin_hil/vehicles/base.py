@@ -94,3 +94,5 @@ class VehicleKind:
 
     Its second argument is what to call the settings in an error.
     """
+    sim: Callable[[Any, VehicleContext, Any], Any] | None = None
+    """For `skytwin sim`: takes the settings and a `SimLaunch`, and returns a `SimAutopilot`."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from skytwin_replay.analysis.analyse import Analysis
 from skytwin_replay.analysis.diagnosis.not_started import has_started
+from skytwin_replay.analysis.logs.program import sim_outcome
 from skytwin_replay.analysis.metrics import Scores
 from skytwin_replay.analysis.metrics.built_in import AVG_TCR
 from skytwin_replay.analysis.metrics.pace import Pace, pace_of
@@ -15,6 +16,7 @@ from skytwin_replay.analysis.metrics.step_length import step_ratio
 from skytwin_replay.analysis.run_out.outcome import Outcome
 from skytwin_replay.analysis.verdict import Diagnosis, StageResult
 from skytwin_replay.episode.episode import Ending, Episode
+from skytwin_replay.episode.sim import SimOutcome
 from skytwin_replay.episode.task_kinds import TaskKind
 
 
@@ -66,6 +68,8 @@ class Result:
     """Its pacing, speeds and latency, where SkyTwin flew it on a vehicle with a clock."""
     run_out: Outcome | None = None
     """How the aircraft ended up after its ending, where that is known."""
+    sim: SimOutcome | None = None
+    """The program's exit status and the pace that was reached, where `skytwin sim` flew it."""
 
     @property
     def is_scored(self) -> bool:
@@ -113,7 +117,8 @@ class Result:
             why_unchecked=analysis.why_unchecked,
             policy=episode.metadata.policy_name,
             variant=episode.metadata.flown.variant or None,
-            pace=pace_of(episode) if started else None,
+            pace=pace_of(episode) if started and not episode.metadata.sim else None,
+            sim=sim_outcome(episode),
             run_out=run_out.outcome if run_out else None,
         )
 

@@ -22,7 +22,9 @@ from skytwin_scene.annotations import Landmark
 NOMINAL_STEP_S = 0.2
 """The step length given to a source with no clock."""
 
-Layer = Literal["policy", "vehicle", "estimator", "link", "camera", "scene", "server"]
+Layer = Literal[
+    "policy", "vehicle", "estimator", "link", "camera", "scene", "server", "program", "mission"
+]
 
 Ending = Literal[
     "stop",

@@ -16,9 +16,10 @@ from pydantic import (
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_replay.episode.config import ComponentConfig, Latency, Parent
 from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.episode.sim import SimInfo
 
 _T = TypeVar("_T")
-_NAMING_A_POLICY = ("object", "file", "model", "url", "episode", "name")
+_NAMING_A_POLICY = ("object", "file", "model", "url", "episode", "name", "run", "mission")
 """The settings that say which policy of its kind flew. The first that a policy has counts."""
 
 
@@ -120,6 +121,8 @@ class Metadata:
     """Present if SkyTwin flew the episode."""
     log: LogInfo | None = None
     """Present if the episode came from a flight log."""
+    sim: _OrNone[SimInfo] = None
+    """Present if `skytwin sim` recorded the episode. It then has `log` too."""
     parent: _OrNone[Parent] = None
     mesh_digest: _OrNone[str] = None
     mesh_size_m: _OrNone[tuple[float, float, float]] = None

@@ -26,6 +26,7 @@ from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_
 from skytwin_replay.runs.cache import CachedResult, ResultCache
 from skytwin_replay.runs.discover import find_together
 from skytwin_replay.runs.flight_logs import analyse_log, with_scene_and_reference
+from skytwin_replay.runs.sim_flights import analyse_sim
 from skytwin_scene.consistency.optional_splats import splats_if_indexed
 from skytwin_scene.scene import Scene
 
@@ -240,6 +241,8 @@ def analyse_episode(
     if scene is not None and scene_fit.was_rescaled(episode, scene):
         # Its places have moved too.
         analysis = analyse(episode, None, rules, why_no_sweep=reasons.RESCALED)
+    elif episode.metadata.sim:
+        episode, analysis = analyse_sim(episode, scene, options, rules, why_no_sweep)
     elif episode.metadata.log:
         episode, analysis = analyse_log(episode, scene, options, rules, why_no_sweep)
     else:

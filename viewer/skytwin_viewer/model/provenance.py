@@ -15,6 +15,7 @@ _VEHICLES = {
     "mavros": "{px4} through mavros, on a real aircraft or in another simulator",
     "dji": "a real DJI aircraft or DJI's simulator",
 }
+_COMMANDERS = {"program": "a program", "mission": "a mission", "outside": "commanded from outside"}
 
 
 def flown_by(metadata: Metadata) -> str:
@@ -22,6 +23,7 @@ def flown_by(metadata: Metadata) -> str:
     spec = metadata.flown
     if spec.policy and spec.vehicle:
         who = "dry run" if metadata.dry_run else _policy(spec.policy.kind, spec.policy.settings)
+        who = _COMMANDERS[metadata.sim.flown_by] if metadata.sim else who
         return f"{who}, {_vehicle(spec.vehicle.kind, metadata.aircraft)}"
     return f"flight log: {metadata.log.source}" if metadata.log else ""
 

@@ -51,13 +51,15 @@ class MavlinkClient(ABC):
         self.results: dict[int, list[int]] = {}
         """The acks of each command since it was last sent."""
         self.on_heartbeat: Callable[[Message], None] = lambda heartbeat: None
+        self.beats = True
+        """Whether it sends heartbeats, and so counts as a ground station."""
         self._wanted_id = system_id
         self._parameters: dict[str, Message] = {}
         self._beat_s = -1.0
 
     def run(self, duration_s: float) -> None:
         """Let time pass while receiving messages, and send a heartbeat once a second."""
-        if self.clock.now_s - self._beat_s >= 1:
+        if self.beats and self.clock.now_s - self._beat_s >= 1:
             # An autopilot may send its status texts only to a ground station.
             self._beat_s = self.clock.now_s
             self.link.mav.heartbeat_send(

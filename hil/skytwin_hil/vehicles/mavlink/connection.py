@@ -40,7 +40,7 @@ class MavlinkConnection:
     def __init__(self, port: Port, url: str, relay: str | None = None) -> None:
         self.port, self.url = port, url
         self.mav = codec(port)
-        self.noise_bytes = 0
+        self.noise_bytes, self.skips_unused = 0, True
         self._relay = open_port(f"udpout://{relay}") if relay else None
 
     def messages(self) -> Iterator[Message]:
@@ -48,7 +48,7 @@ class MavlinkConnection:
         for _ in range(_MOST_READS):
             if not (data := self.port.read()):
                 break
-            if self._is_unused(data):
+            if self.skips_unused and self._is_unused(data):
                 continue
             for message in self.mav.parse_buffer(data) or ():
                 if message.get_type() == "BAD_DATA":

@@ -39,6 +39,8 @@ class Lockstep:
         self._due_s = 0.0
         self._answered_step: int | None = None
         self._is_terminated = False
+        self.tolerates_silence = False
+        """Whether time goes on however long PX4 leaves the samples unanswered."""
 
     @property
     def now_s(self) -> float:
@@ -71,7 +73,8 @@ class Lockstep:
         world.send_sensors(self._mav, world.steps - 1, with_truth=True)
         missed = world.steps - 1 - (self._answered_step or 0)
         booting = self._answered_step is None
-        if self._is_terminated or missed < (_BOOT_STEPS if booting else _SILENT_STEPS):
+        is_patient = self._is_terminated or self.tolerates_silence
+        if is_patient or missed < (_BOOT_STEPS if booting else _SILENT_STEPS):
             self._await_answer(_FREE_WAIT_S if booting or missed else _ANSWER_WAIT_S)
         elif not self._await_answer(_LAST_WAIT_S):
             how = "never answered" if booting else "stopped answering"
@@ -101,8 +104,9 @@ class PacedPort:
     position shows that its own sending is up to date. Injected faults are applied on top of this.
     """
 
-    def __init__(self, port: Port) -> None:
-        self._port, self._mav = port, codec(port)
+    def __init__(self, port: Port, pings: bool = True) -> None:
+        """Wrap a port. Leave out the `pings` where PX4 would forward them to a user's program."""
+        self._port, self._mav, self._sends_pings = port, codec(port), pings
         self._unread: deque[bytes] = deque()
         self._pings, self._pinged_s = 0, 0.0
         self._answered: int | None = None
@@ -121,7 +125,8 @@ class PacedPort:
             if wait_for(self._port, left_s) and (data := self._read_anew()):
                 self._unread.append(data)
         self._pings, self._pinged_s = self._pings + 1, now_s
-        self._mav.ping_send(0, self._pings, 0, 0)
+        if self._sends_pings:
+            self._mav.ping_send(0, self._pings, 0, 0)
 
     def still_reports(self, now_s: float) -> bool:
         """Return whether PX4 went on sending positions after its last answer to the sensors."""

@@ -12,6 +12,7 @@ from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 OUR_DEFAULTS = {"COM_OBL_RC_ACT": 5.0, "SDLOG_PROFILE": 1.0}
 """Hold when setpoints stop, and leave the estimator's replay data out of the log."""
 
+_MAY_LACK = (*OUR_DEFAULTS, "MAV_HB_FORW_EN")
 _MOST = 2000
 _TRIES = 3
 _NAME = r"[A-Za-z][A-Za-z0-9_]{0,15}"
@@ -63,7 +64,7 @@ def check_parameters(parameters: dict[str, float], where: object) -> None:
 def apply_parameters(client: MavlinkClient, wanted: dict[str, float]) -> dict[str, float]:
     """Set the parameters, and return the values that PX4 then holds."""
     held = client.parameters(*wanted)
-    if unknown := [name for name in wanted if name not in held and name not in OUR_DEFAULTS]:
+    if unknown := [name for name in wanted if name not in held and name not in _MAY_LACK]:
         raise SkyTwinError(f"This PX4 has no parameter {', '.join(unknown[:10])}. Check the name.")
     for _ in range(_TRIES + 1):
         wrong = [name for name in held if not math.isclose(held[name], wanted[name], rel_tol=1e-6)]

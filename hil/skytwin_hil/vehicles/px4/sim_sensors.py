@@ -25,6 +25,7 @@ from skytwin_hil.vehicles.faults.sensors import (
 )
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.transit import launch_site
+from skytwin_hil.vehicles.sim.dynamics import State
 from skytwin_hil.vehicles.sim.estimator import pose_of
 from skytwin_hil.vehicles.sim.faulty_physics import FaultyPhysics
 from skytwin_hil.vehicles.sim.vectors import plus, to_body
@@ -71,6 +72,10 @@ class SimulatedAircraft:
         launch = LocalFrame(self.georeference.geodetic(site.way_m[0]))
         self._to_enu = SceneFromLocal.on_earth(launch, self.georeference).inverse
         self._field_gauss = vec3(self._to_enu.inverse.vector(_field_enu_gauss(launch.origin)))
+
+    @property
+    def state(self) -> State:
+        return self._physics.state
 
     @property
     def pose(self) -> Pose:

@@ -71,8 +71,11 @@ def has_task(episode: Episode) -> bool:
 def setpoints_bind(episode: Episode) -> bool:
     """Return whether a log's setpoints are ones that the vehicle should have kept close to.
 
-    With no task they may be distant waypoints, and after a failsafe nobody follows them.
+    With no task, or from a program, they may be distant waypoints. After a failsafe nobody follows
+    them.
     """
+    if episode.metadata.sim and episode.metadata.sim.flown_by != "mission":
+        return False
     return has_task(episode) and not scored_events(episode, "failsafe")
 
 
@@ -116,6 +119,8 @@ def _is_same(fault: Fault, other: Fault | None) -> bool:
 
 def _had_policy(episode: Episode, t_s: float | None) -> bool:
     """Return whether a log shows that a program steered the aircraft at a time."""
+    if episode.metadata.sim and episode.metadata.sim.flown_by != "outside":
+        return True
     modes = [event for event in episode.events if event.kind == "mode"]
     if not modes:
         return episode.commanded is not None

@@ -13,8 +13,8 @@ _BEFORE = "Ended before the task began."
 
 
 def has_started(episode: Episode) -> bool:
-    """Return whether a flight reached step 0. A flight log has no steps, and always counts."""
-    if episode.metadata.spec is None:
+    """Return whether a flight reached step 0. One with no steps, as a log is, always counts."""
+    if episode.metadata.spec is None or episode.metadata.sim:
         return True
     return episode.step_t_s is not None and len(episode.step_t_s) > 0 and not is_dry_run(episode)
 

@@ -20,6 +20,7 @@ DO_JUMP_TAG = 601
 ABOVE_SEA = (0, 5)
 ABOVE_HOME = (3, 6)
 ABOVE_TERRAIN = (10, 11)
+ON_EARTH = (*ABOVE_SEA, *ABOVE_HOME, *ABOVE_TERRAIN)
 
 
 def is_position(latitude_deg: float, longitude_deg: float) -> bool:

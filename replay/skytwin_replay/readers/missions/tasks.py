@@ -95,6 +95,20 @@ def _move_home(positions_m: Floats, waypoints: Waypoints, flown: Trajectory) -> 
             positions_m[0, :2] = home_m
 
 
+def with_return_as_flown(task: Task, flown: Trajectory) -> Task:
+    """Return a task that was made before its flight, with its return at the height flown."""
+    route = task.route
+    if route is None or len(route.stages) < 2 or (last := route.stages[-1]).name != RETURN:
+        return task
+    table = np.column_stack([route.positions_m, route.yaw_rad])
+    rows, above = list(table[: last.first]), table[[last.first - 1, -1]]
+    above[:, 2], above[:, 3] = _return_z_m(flown, *above[:, :3]), math.nan
+    for pose in above:
+        rows += _steps(rows[-1], pose, turns=False)
+    table, stages = np.array(rows), (*route.stages[:-1], replace(last, last=len(rows) - 1))
+    return replace(task, route=Route(table[:, :3].copy(), wrap(table[:, 3]), stages))
+
+
 def _return_z_m(flown: Trajectory, start_m: Floats, home_m: Floats) -> float:
     """Return the height of a return. It is the log's own, if the autopilot climbed for it."""
     after_m = flown.positions_m[distances_to_m(flown.positions_m, start_m).argmin() :]

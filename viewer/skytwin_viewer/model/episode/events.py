@@ -29,6 +29,7 @@ _TOPICS: dict[str, Topic] = {
     "armed": "mode",
     "disarmed": "mode",
     "message": "message",
+    "output": "message",
     "reset": "estimate",
     "safety_stop": "safety",
     "takeover": "safety",

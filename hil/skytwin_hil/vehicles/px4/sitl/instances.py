@@ -3,6 +3,7 @@
 import fcntl
 import socket
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,27 +32,38 @@ class Instance:
 
 def claim(wanted: int | None, will_launch: bool, stack: ExitStack) -> Instance:
     """Reserve the wanted instance, or any free one, until the stack is closed."""
+    if wanted is None:
+        return claim_first(INSTANCES, will_launch, stack)
+    try:
+        return claim_first((wanted,), will_launch, stack)
+    except BusyError as error:
+        raise SkyTwinError(str(error)) from None
+
+
+def claim_first(
+    numbers: Sequence[int], will_launch: bool, stack: ExitStack, link: int = _OFFBOARD
+) -> Instance:
+    """Reserve the first free one of these instances. `link` is our UDP port on instance 0."""
     busy = ""
-    for number in INSTANCES if wanted is None else (wanted,):
+    for number in numbers:
         with ExitStack() as trial:
             try:
-                instance = _claimed(number, will_launch, trial)
+                instance = _claimed(number, will_launch, trial, link)
             except SkyTwinError as error:
                 busy = str(error)
                 continue
             stack.enter_context(trial.pop_all())
             return instance
-    which = "All ten PX4 instances are" if wanted is None else f"PX4 instance {wanted} is"
-    kind = BusyError if wanted is None else SkyTwinError
-    raise kind(f"{which} busy: {busy}. Stop the other PX4, simulator or mavros.")
+    which = "All ten PX4 instances are" if len(numbers) > 1 else f"PX4 instance {numbers[0]} is"
+    raise BusyError(f"{which} busy: {busy}. Stop the other PX4, simulator or mavros.")
 
 
-def _claimed(number: int, will_launch: bool, stack: ExitStack) -> Instance:
+def _claimed(number: int, will_launch: bool, stack: ExitStack, link: int) -> Instance:
     what = f"TCP port {_SIMULATOR + number}"
     try:
         listener = stack.enter_context(socket.create_server((LOOPBACK, _SIMULATOR + number)))
-        what = f"UDP port {_OFFBOARD + number}"
-        offboard = UdpPort((LOOPBACK, _OFFBOARD + number), listens=True)
+        what = f"UDP port {link + number}"
+        offboard = UdpPort((LOOPBACK, link + number), listens=True)
         stack.callback(offboard.close)
         if will_launch:
             what = f"UDP port {_PX4_OFFBOARD + number}"

@@ -20,6 +20,7 @@ from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.faults.schedule import FaultSchedule
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.mavlink.faulty_port import FaultyPort
+from skytwin_hil.vehicles.mavlink.sim.autopilot import SimAutopilot, SimLaunch
 from skytwin_hil.vehicles.offboard.supervisor import OffboardSupervisor
 from skytwin_hil.vehicles.px4.geometry import geometry_parameters
 from skytwin_hil.vehicles.px4.lockstep import Lockstep, PacedPort
@@ -87,6 +88,17 @@ def make(settings: Settings, context: VehicleContext) -> Vehicle:
     return Px4Sitl(settings, context)
 
 
+def make_for_sim(settings: Settings, context: VehicleContext, launch: SimLaunch) -> SimAutopilot:
+    from skytwin_hil.vehicles.px4.sitl.sim_autopilot import Px4Sim
+
+    return Px4Sim(settings, context, launch)
+
+
+def failsafe_pause_s(parameters: dict[str, float]) -> float:
+    """Return how long a PX4 with these parameters may hover before a failsafe goes on."""
+    return sum(max(parameters.get(name, usual_s), 0.0) for name, usual_s in _PAUSES.items())
+
+
 class Px4Sitl(Vehicle):
     def __init__(self, settings: Settings, context: VehicleContext) -> None:
         self._settings = settings
@@ -103,8 +115,7 @@ class Px4Sitl(Vehicle):
         self._lockstep: Lockstep | None = None
         self._supervisor: OffboardSupervisor | None = None
         self.facts = {"deterministic": False}
-        pauses_s = (self._parameters.get(name, usual) for name, usual in _PAUSES.items())
-        self.failsafe_pause_s = sum(max(pause_s, 0.0) for pause_s in pauses_s)
+        self.failsafe_pause_s = failsafe_pause_s(self._parameters)
 
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
         self._aircraft = self._connect()
@@ -228,4 +239,4 @@ def _within(limits: Limits, parameters: dict[str, float]) -> Limits:
     return limits.model_copy(update=lowest)
 
 
-KIND = VehicleKind(real=False, make=make, settings=Settings, stored=stored)
+KIND = VehicleKind(real=False, make=make, settings=Settings, stored=stored, sim=make_for_sim)

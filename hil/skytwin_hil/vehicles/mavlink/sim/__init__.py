@@ -1,0 +1,1 @@
+"""What `skytwin sim` needs of any autopilot that speaks MAVLink."""
