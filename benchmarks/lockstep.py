@@ -19,10 +19,10 @@ from skytwin_hil.interfaces.native import Waypoint
 from skytwin_hil.tasks import generate_task
 from skytwin_hil.vehicles.mavlink.client import message_id
 from skytwin_hil.vehicles.mavlink.connection import codec
-from skytwin_hil.vehicles.mavlink.messages import RATES_HZ
-from skytwin_hil.vehicles.px4.parameters import OUR_DEFAULTS
+from skytwin_hil.vehicles.px4.autopilot import Px4
 from skytwin_hil.vehicles.px4.sitl import aircraft, instances
 from skytwin_hil.vehicles.px4.sitl.launch import Px4Process, command_for
+from skytwin_hil.vehicles.px4.sitl.simulation import OUR_DEFAULTS
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_scene.load import open_scene
 from tests.support.isolation import isolated
@@ -64,8 +64,8 @@ def exchange(simulator, offboard, system_id: int) -> float:
     steps = 250 * (SET_UP_S + TIMED_S)
     readings = (AT_REST + NOISE * np.random.default_rng(0).standard_normal((steps, 10))).tolist()
     commands = {
-        1000 + 25 * n: (511, message_id(name), 1e6 / RATES_HZ[name], 0)
-        for n, name in enumerate(RATES_HZ)
+        1000 + 25 * n: (511, message_id(name), 1e6 / Px4.rates_hz[name], 0)
+        for n, name in enumerate(Px4.rates_hz)
     }
     commands |= {2250: (176, 1, 6, 0), 2500: (400, 1, 0, 0)}
     answers = []

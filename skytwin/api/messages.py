@@ -45,10 +45,12 @@ FLYING: Spellings = {
     "--fence": "the vehicle's `fence`, a table of radius_m, floor_m and ceiling_m",
     "--simulator": "the vehicle's simulator=True",
     "--px4": "the vehicle's px4=",
+    "--ardupilot": "the vehicle's ardupilot=",
 }
 SIMULATING: Spellings = {
     **_keywords("scene", "vehicle", "start", "run", "mission", "reference", "speed", "out"),
     "--px4": "the vehicle's px4=",
+    "--ardupilot": "the vehicle's ardupilot=",
 }
 PROBING: Spellings = {
     **_keywords("scene", "scenes", "stages", "tasks", "policy", "interface"),
@@ -56,7 +58,7 @@ PROBING: Spellings = {
 }
 SUITES: Spellings = {
     **_keywords("scene", "task", "policy", "vehicle", "target", "length", "out"),
-    **_keywords("workers", "ray", "gpus", "batch", "px4", "baseline"),
+    **_keywords("workers", "ray", "gpus", "batch", "px4", "ardupilot", "baseline"),
     "--gate": "gates=",
     "--latency": "latency_s=",
     "--vary": "vary",

@@ -53,6 +53,7 @@ def evaluate(
     gpus: float | None = None,
     batch: int | None = None,
     px4: str | None = None,
+    ardupilot: str | None = None,
 ) -> SuiteResults:
     """Fly a suite into the folder `out`, or resume it there, as `skytwin eval` does.
 
@@ -60,11 +61,12 @@ def evaluate(
     folder. Episodes that broke have no result: they are in `skipped`, and `passed` is then False.
     """
     options, folder = ExecutorOptions.of(workers, ray, gpus, batch), expanded(out)
+    programs = {"px4": px4, "ardupilot": ardupilot}
     if isinstance(suite, Mapping):
         table = to_jsonable_python(dict(suite), fallback=_refuse_object)
-        chosen = suite_of(validated(SuiteFile, table, _NO_FILE), _NO_FILE, px4)
+        chosen = suite_of(validated(SuiteFile, table, _NO_FILE), _NO_FILE, programs)
     else:
-        chosen = read_suite(expanded(suite), px4)
+        chosen = read_suite(expanded(suite), programs)
     earlier = None if baseline is None else expanded(baseline)
     checks = SuiteChecks.of(chosen, folder, _listed(gates), earlier)
     check_flights(chosen)
@@ -105,6 +107,7 @@ def margins(
     workers: int | None = None,
     ray: str | None = None,
     px4: str | None = None,
+    ardupilot: str | None = None,
 ) -> list[Margin]:
     """Find how much of each setting in `vary` a policy survives, as `skytwin margins` does.
 
@@ -116,7 +119,7 @@ def margins(
         str(task),
         _entry(policy),
         _entry(vehicle),
-        px4=px4,
+        programs={"px4": px4, "ardupilot": ardupilot},
         target=target,
         length=length,
         first_seed=seed,

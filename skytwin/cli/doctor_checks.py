@@ -1,20 +1,22 @@
 """What `doctor` checks. Each check tries the thing itself, and a failure carries its remedy."""
 
-import os
 import socket
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from skytwin_core.files.access import cache_dir
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.registry import PluginEntry, PluginError, Registry, installed_entries
+
+if TYPE_CHECKING:
+    from skytwin_hil.vehicles.base import SimulatedAutopilot
 
 _EXTRAS = {
     "torch": ("torch", "torch policies"),
@@ -33,8 +35,11 @@ class CheckResult(NamedTuple):
 
 
 def run_checks(
-    px4: str | None, connect: str | None, simulator: bool
+    programs: Mapping[str, str | None], connect: str | None, simulator: bool
 ) -> Iterator[tuple[str, CheckResult]]:
+    """Yield each check's subject and result. `programs` has the paths of simulated autopilots."""
+    from skytwin_hil.vehicles import simulated_autopilots
+
     checks: dict[str, Callable[[], CheckResult]] = {
         "cache": _cache,
         "renderer": _renderer,
@@ -43,8 +48,9 @@ def run_checks(
         "ROS 2": _ros,
         "ports": _ports,
         "link": partial(_link, connect, simulator),
-        "PX4 SITL": partial(_sitl, px4 or os.environ.get("SKYTWIN_PX4")),
     }
+    for kind, autopilot in simulated_autopilots().items():
+        checks[autopilot.name] = partial(_sitl, kind, autopilot, programs.get(autopilot.setting))
     for subject, check in checks.items():
         try:
             yield subject, check()
@@ -167,17 +173,16 @@ def _ports() -> CheckResult:
 def _link(url: str | None, simulator: bool) -> CheckResult:
     if url is None:
         return CheckResult(None, "Not tried. Give --connect URL to check an autopilot.")
-    from skytwin_hil.vehicles.px4.sitl.self_test import listen_to
+    from skytwin_hil.vehicles.self_test import listen_to
 
     heard, refusals = listen_to(url, simulator)
     return CheckResult(not refusals, " ".join([heard, *(refusals or ["It could be armed."])]))
 
 
-def _sitl(px4: str | None) -> CheckResult:
-    if not px4:
-        return CheckResult(
-            None, "Not tried. Install or build PX4 SITL, and give --px4 or SKYTWIN_PX4."
-        )
-    from skytwin_hil.vehicles.px4.sitl.self_test import hover
+def _sitl(kind: str, autopilot: "SimulatedAutopilot", given: str | None) -> CheckResult:
+    if not (path := autopilot.path(given)):
+        remedy = f"{autopilot.name} SITL, and give --{autopilot.setting} or {autopilot.variable}"
+        return CheckResult(None, f"Not tried. Install or build {remedy}.")
+    from skytwin_hil.vehicles.self_test import hover
 
-    return CheckResult(True, hover(px4))
+    return CheckResult(True, hover(kind, path))

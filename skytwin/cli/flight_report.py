@@ -16,6 +16,7 @@ from skytwin_hil.policies import describe
 from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.verdict import Diagnosis
+from skytwin_replay.episode.autopilot_logs import AUTOPILOT_LOGS, logs_beside
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.sim import SimOutcome
 from skytwin_replay.readers.base import Skipped
@@ -91,8 +92,8 @@ class FlightReport:
             )
         for line in pace_lines(result):
             page.say(line)
-        if (ulog := Path(result.path).with_suffix(".ulg")).exists():
-            page.verbatim(f"PX4's own log: {ulog}")
+        for kept in logs_beside(Path(result.path)):
+            page.verbatim(f"{AUTOPILOT_LOGS[kept.suffix]}'s own log: {kept}")
         page.verbatim(result.path)
         for note in result.notes:
             log.warning("Note: %s", note)

@@ -54,7 +54,7 @@ def view_while(
 
 def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:
     """Return how the viewer starts `fly --from`, which is also given the `passed_on` arguments."""
-    from skytwin_hil.vehicles import simulated_kinds
+    from skytwin_hil.vehicles import simulated_autopilots, simulated_kinds
 
     def fly(source: Source, step: int, policy: str, vehicle: str) -> None:
         options = {
@@ -70,10 +70,9 @@ def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ())
         if done.returncode not in (0, 1):
             raise SkyTwinError(done.stderr.strip()[-600:] or "The flight was killed.")
 
-    # Nobody would see the px4 vehicle ask for a PX4 to be started.
-    vehicles = [
-        kind for kind in simulated_kinds() if kind != "px4" or os.environ.get("SKYTWIN_PX4")
-    ]
+    # Nobody would see a vehicle ask for its autopilot.
+    lacking = {kind for kind, autopilot in simulated_autopilots().items() if not autopilot.path()}
+    vehicles = [kind for kind in simulated_kinds() if kind not in lacking]
     return Branching(tuple(policies), tuple(vehicles), fly)
 
 

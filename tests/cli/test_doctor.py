@@ -23,7 +23,7 @@ def test_what_is_optional_and_absent_is_no_failure():
     assert lines["renderer"].startswith("✓")
     assert lines["ROS 2"].startswith("–")
     assert "source /opt/ros" in lines["ROS 2"]
-    assert "--px4" in lines["PX4 SITL"]
+    assert "--px4" in lines["PX4"]
 
 
 def test_each_failure_has_its_remedy_and_the_rest_go_on(tmp_path, monkeypatch):
@@ -33,7 +33,7 @@ def test_each_failure_has_its_remedy_and_the_rest_go_on(tmp_path, monkeypatch):
     assert status == 1
     assert "Set SKYTWIN_CACHE" in lines["cache"]
     assert "Check the cable" in lines["link"]
-    assert "Give PX4's checkout" in lines["PX4 SITL"]
+    assert "Give PX4's checkout" in lines["PX4"]
 
 
 @pytest.mark.slow
@@ -42,7 +42,7 @@ def test_it_hovers_a_sitl_and_only_listens_to_a_link(tmp_path):
     with flying("udp", Options(quick=True)) as autopilot:
         status, lines = doctor("--px4", build.folder, "--connect", autopilot.url, "--simulator")
     assert status == 1
-    assert "took off and hovered" in lines["PX4 SITL"]
+    assert "took off and hovered" in lines["PX4"]
     assert "COM_OBL_RC_ACT, is 0" in lines["link"]
     assert "radio" not in lines["link"]
     assert {one.message.command for one in autopilot.record.commands()} <= {511, 512}

@@ -14,7 +14,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.options import interface_config, vehicle_config
 from skytwin_hil.policies import policy_config
 from skytwin_hil.vehicles.airframe import load_airframe
-from skytwin_hil.vehicles.px4.parameters import check_parameters, read_parameters
+from skytwin_hil.vehicles.px4.sitl.simulation import AUTOPILOT
+from skytwin_hil.vehicles.sitl.parameters import check_parameters, read_parameters
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.missions.task_file import read_task_file
 from skytwin_replay.runs.addresses import sources_at
@@ -207,7 +208,7 @@ def _route(folder, file):
 
 
 def _parameters(folder, file):
-    check_parameters(parameters := read_parameters(file), file)
+    check_parameters(parameters := read_parameters(file), AUTOPILOT, file)
     return parameters
 
 

@@ -36,7 +36,7 @@ HOMES = {
     "skytwin_replay.episode.mcap.reader": "MAX_SWELLING",
     "skytwin_hil.vehicles.mavlink.connection": "_MOST_READS",
     "skytwin_hil.policies.ros2.subscribers": "_MOST_WAITING",
-    "skytwin_hil.vehicles.px4.parameters": "_MOST",
+    "skytwin_hil.vehicles.sitl.parameters": "_MOST",
     "skytwin_hil.policies.openpi.client": "MAX_REPLY_BYTES",
     "skytwin_eval.suites.suite_file": "MOST_EPISODES",
     "skytwin_eval.suites.variants": "MOST_VARIANTS",

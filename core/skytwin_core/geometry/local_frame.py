@@ -19,7 +19,7 @@ SOMEWHERE = Georeference(
 )
 """For simulating GPS in a scene with no georeference: PX4's usual home, with +y to the north."""
 
-_PX4_EARTH_RADIUS_M = 6_371_000.0
+PX4_EARTH_RADIUS_M = 6_371_000.0
 _PROBE_M = 100.0
 
 
@@ -34,12 +34,14 @@ class LocalFrame:
     """Latitude and longitude in degrees, and height in metres."""
     on_sphere: bool = False
     """PX4 takes the Earth for a sphere, so its metres are out by some tenths of a percent."""
+    radius_m: float = PX4_EARTH_RADIUS_M
+    """That sphere's radius."""
 
     def geodetic(self, position_enu_m: Floats) -> Vec3:
         """Return the latitude, longitude and height of a position in this frame."""
         east_m, north_m, up_m = position_enu_m.tolist()
         bearing_deg = math.degrees(math.atan2(east_m, north_m))
-        longitude, latitude, _ = _earth(self.on_sphere).fwd(
+        longitude, latitude, _ = _earth(self.on_sphere, self.radius_m).fwd(
             self.origin[1], self.origin[0], bearing_deg, math.hypot(east_m, north_m)
         )
         return latitude, longitude, self.origin[2] + up_m
@@ -48,7 +50,7 @@ class LocalFrame:
         """Return the position of one (latitude, longitude, height), or of rows of them."""
         latitude, longitude, height_m = np.array(geodetic, dtype=np.float64).T
         ones = np.ones_like(latitude)
-        bearing_deg, _, far_m = _earth(self.on_sphere).inv(
+        bearing_deg, _, far_m = _earth(self.on_sphere, self.radius_m).inv(
             ones * self.origin[1], ones * self.origin[0], longitude, latitude
         )
         bearing_rad = np.radians(bearing_deg)
@@ -112,7 +114,7 @@ class SceneFromLocal:
 
 
 @cache
-def _earth(on_sphere: bool) -> "Geod":
+def _earth(on_sphere: bool, radius_m: float) -> "Geod":
     from pyproj import Geod
 
-    return Geod(a=_PX4_EARTH_RADIUS_M, f=0) if on_sphere else Geod(ellps="WGS84")
+    return Geod(a=radius_m, f=0) if on_sphere else Geod(ellps="WGS84")

@@ -11,6 +11,7 @@ from skytwin_core.utils.validation import validated
 from skytwin_eval.margins.settings import varied_range
 from skytwin_eval.suites.suite import Suite, check_flights, suite_of
 from skytwin_eval.suites.suite_file import SuiteFile
+from skytwin_eval.suites.variants import Programs
 from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.index.trial import VariedRange
 from skytwin_replay.runs.gates.definition import MARGIN, parse_gate
@@ -65,7 +66,7 @@ def suite_of_one_task(
     policy: dict[str, Any],
     vehicle: Any,
     *,
-    px4: str | None = None,
+    programs: Programs | None = None,
     target: str | None = None,
     length: str | None = None,
     **keys: Any,
@@ -78,7 +79,7 @@ def suite_of_one_task(
     parts = {"policies": {"policy": policy}, "vehicles": {"vehicle": vehicle}}
     try:
         file = validated(SuiteFile, {"scene": scene, "tasks": entry, **parts, **keys}, _NO_FILE)
-        return suite_of(file, _NO_FILE, px4)
+        return suite_of(file, _NO_FILE, programs)
     except SkyTwinError as error:
         raise SkyTwinError(_PLACE.sub("", str(error))) from None
 

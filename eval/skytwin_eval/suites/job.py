@@ -9,6 +9,7 @@ from skytwin_eval.suites.resume.fingerprint import PinnedFiles
 from skytwin_eval.suites.suite_file import Ulogs
 from skytwin_hil.policies.registry import POLICIES
 from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.autopilot_logs import logs_beside
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.readers.index.file import IndexRow, Status
 
@@ -54,14 +55,14 @@ class Job:
         is_users = policy.kind in ("python", "torch") or POLICIES.plugin_of(policy.kind)
         return policy if is_users else None
 
-    @property
-    def ulog(self) -> Path:
-        return self.path.with_suffix(".ulg")
+    def delete_autopilot_log(self) -> None:
+        for path in logs_beside(self.path):
+            path.unlink()
 
     def clear_files(self) -> None:
         """Delete what an earlier try at this episode has left."""
         self.path.unlink(missing_ok=True)
-        self.ulog.unlink(missing_ok=True)
+        self.delete_autopilot_log()
 
     def flown(self, result: Result, wall_s: float) -> "JobOutcome":
         """Return the outcome of this job when it has a result."""

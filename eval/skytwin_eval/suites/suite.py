@@ -9,7 +9,7 @@ from skytwin_core.files.bundled import bundled
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.suite_file import Faults, SuiteFile, read_suite_file
 from skytwin_eval.suites.task_list import SuiteTask, tasks_of
-from skytwin_eval.suites.variants import Variant, errors_under, variants_of
+from skytwin_eval.suites.variants import Programs, Variant, errors_under, variants_of
 from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.interfaces import make_interface
 from skytwin_replay.episode.config import FlightSpec, deadlines
@@ -79,16 +79,16 @@ class Suite:
             first += sum(len(task.seeds) for task in tasks)
 
 
-def read_suite(path: Path, px4: str | None = None) -> Suite:
+def read_suite(path: Path, programs: Programs | None = None) -> Suite:
     """Read a suite file and check it. `demo` is the one that SkyTwin ships."""
     if path == Path("demo") and not path.is_file():
         path = bundled("configs/suites/demo.toml")
-    return suite_of(read_suite_file(path), path, px4)
+    return suite_of(read_suite_file(path), path, programs)
 
 
-def suite_of(file: SuiteFile, path: Path, px4: str | None = None) -> Suite:
+def suite_of(file: SuiteFile, path: Path, programs: Programs | None = None) -> Suite:
     """Check the content of a suite file. Its paths start at the folder of `path`."""
-    suite = Suite(path, file, variants_of(file, path, px4), tasks_of(file, path))
+    suite = Suite(path, file, variants_of(file, path, programs or {}), tasks_of(file, path))
     if (total := suite.flights_per_variant * len(suite.variants)) > MOST_EPISODES:
         raise SkyTwinError(f"{path}: {total:,} episodes; the limit is {MOST_EPISODES:,}. Split it.")
     return suite

@@ -15,16 +15,20 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_eval.suites.checkpoints import PolicyEntry, policy_entries
 from skytwin_eval.suites.suite_file import ComponentKeys, Faults, SuiteFile, path_in_suite
-from skytwin_hil.flight.options import checked_vehicle, interface_config, read_vehicle
+from skytwin_hil.flight.options import checked_vehicle, interface_config, program_flag, read_vehicle
 from skytwin_hil.policies import default_interface, policy_config
 from skytwin_hil.policies.parsing import config_from_table
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
+from skytwin_hil.vehicles.base import SimulatedAutopilot
 from skytwin_replay.episode.config import ComponentConfig, Latency
 from skytwin_replay.readers.index.checkpoint import Checkpoint
 from skytwin_replay.readers.index.file import EPISODES, INDEX, LEDGER, LOGS, RULES, SETTINGS
 from skytwin_replay.readers.index.trial import MarginTrial
 
 MOST_VARIANTS = 1000
+
+Programs = Mapping[str, str | None]
+"""The path that was given for each simulated autopilot, by the name of its flag."""
 
 _NAME = re.compile(r"\w[\w.-]{0,39}")
 _TAKEN = (EPISODES, LOGS, INDEX, LEDGER, RULES, SETTINGS)
@@ -60,7 +64,7 @@ class Variant:
     latency_s: Latency = "measured"
 
 
-def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, ...]:
+def variants_of(file: SuiteFile, path: Path, programs: Programs) -> tuple[Variant, ...]:
     """Return the suite's variants, with their policies and vehicles checked."""
     faults = file.faults or {"none": Faults()}
     entries = _policy_entries(file, path)
@@ -69,13 +73,15 @@ def variants_of(file: SuiteFile, path: Path, px4: str | None) -> tuple[Variant, 
     _check_names(axes, path)
     policies = {name: _policy(entry, path) for name, entry in entries.items()}
     vehicles = {name: _vehicle(name, entry, path) for name, entry in file.vehicles.items()}
-    if px4 and all(vehicle.part.kind != "px4" for vehicle in vehicles.values()):
-        raise SkyTwinError(f"{path}: no vehicle in it is a px4, so leave --px4 out.")
+    autopilots = (VEHICLES[vehicle.part.kind].autopilot for vehicle in vehicles.values())
+    used = {autopilot.setting for autopilot in autopilots if autopilot}
+    if unused := next((name for name in programs if programs[name] and name not in used), None):
+        raise SkyTwinError(f"{path}: no vehicle in it is {unused}, so leave --{unused} out.")
     variants = []
     for names in product(*axes.values()):
         policy, vehicle, fault = names
         varying = [name for name, axis in zip(names, axes.values(), strict=True) if len(axis) > 1]
-        faulty = _with_faults(vehicles[vehicle], fault, faults[fault], path, px4)
+        faulty = _with_faults(vehicles[vehicle], fault, faults[fault], path, programs)
         latency_s = _latency_of(faulty, file, fault, path)
         variants.append(
             Variant("+".join(varying), policies[policy], faulty, fault, latency_s=latency_s)
@@ -153,15 +159,15 @@ def _vehicle(name: str, entry: Any, path: Path) -> NamedComponent:
                 f"{config.kind} counts as a real aircraft, which a suite never commands. "
                 f"Choose from: {', '.join(simulated_kinds())}."
             )
-        if "px4" in config.settings:
-            raise SkyTwinError("A file cannot name a program to run. Use --px4.")
+        if flag := program_flag(config):
+            raise SkyTwinError(f"A file cannot name a program to run. Use {flag}.")
         return NamedComponent(
             name, checked_vehicle(config, where), own.label, _existing(own.depends_on, path)
         )
 
 
 def _with_faults(
-    vehicle: NamedComponent, name: str, faults: Faults, path: Path, px4: str | None
+    vehicle: NamedComponent, name: str, faults: Faults, path: Path, programs: Programs
 ) -> NamedComponent:
     kind, injected = vehicle.part.kind, faults.model_dump(exclude_none=True, exclude={"latency_s"})
     for fault in injected:
@@ -175,9 +181,10 @@ def _with_faults(
         config = checked_vehicle(
             ComponentConfig(kind, vehicle.part.settings | injected), "its table"
         )
-    if kind == "px4":
+    if autopilot := VEHICLES[kind].autopilot:
+        program = {autopilot.setting: _program(autopilot, programs, path)}
         config = checked_vehicle(
-            ComponentConfig(kind, config.settings | {"px4": _px4(px4, path)}), "--px4"
+            ComponentConfig(kind, config.settings | program), f"--{autopilot.setting}"
         )
     return replace(vehicle, part=config)
 
@@ -199,11 +206,14 @@ def _latency_of(vehicle: NamedComponent, file: SuiteFile, faults: str, path: Pat
     return "measured"
 
 
-def _px4(given: str | None, path: Path) -> str:
-    if not (px4 := given or os.environ.get("SKYTWIN_PX4")):
-        raise SkyTwinError(f"{path}: each of its flights starts a PX4. Give --px4, or SKYTWIN_PX4.")
-    found = expanded(px4)
-    return str(found.absolute()) if os.path.lexists(found) else px4
+def _program(autopilot: SimulatedAutopilot, programs: Programs, path: Path) -> str:
+    if not (program := autopilot.path(programs.get(autopilot.setting))):
+        raise SkyTwinError(
+            f"{path}: each of its flights starts {autopilot.name}. Give --{autopilot.setting}, or "
+            f"{autopilot.variable}."
+        )
+    found = expanded(program)
+    return str(found.absolute()) if os.path.lexists(found) else program
 
 
 def _split(entry: Any, what: str) -> tuple[ComponentKeys, dict[str, Any]]:

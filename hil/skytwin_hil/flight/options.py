@@ -39,11 +39,17 @@ def interface_config(choice: Choice, folder: Path = Path()) -> ComponentConfig:
 def vehicle_config(choice: Choice, **flags: Any) -> ComponentConfig:
     """Return the checked config of a vehicle. A flag that is not None overrides its setting."""
     config, where = read_vehicle(choice)
-    if "px4" in config.settings and not isinstance(choice, Mapping):
-        raise SkyTwinError(f"{where}: a file cannot name a program to run. Use --px4.")
+    if (flag := program_flag(config)) and not isinstance(choice, Mapping):
+        raise SkyTwinError(f"{where}: a file cannot name a program to run. Use {flag}.")
     settings = config.settings | {name: value for name, value in flags.items() if value is not None}
     _check_flags(config.kind, VEHICLES[config.kind].settings.model_fields, settings, flags)
     return checked_vehicle(ComponentConfig(config.kind, settings), where)
+
+
+def program_flag(config: ComponentConfig) -> str | None:
+    """Return the flag, such as --px4, whose program these settings name; or None."""
+    autopilot = VEHICLES[config.kind].autopilot
+    return f"--{autopilot.setting}" if autopilot and autopilot.setting in config.settings else None
 
 
 def read_vehicle(choice: Choice, folder: Path = Path()) -> tuple[ComponentConfig, str]:

@@ -6,7 +6,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.registry import Registry
 from skytwin_core.utils.validation import validated
 from skytwin_hil.vehicles.airframe import Settings
-from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
+from skytwin_hil.vehicles.base import SimulatedAutopilot, Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.checked import CheckedVehicle
 from skytwin_hil.vehicles.offboard.operator import Operator, Terminal
 from skytwin_hil.vehicles.offboard.settings import AircraftSettings
@@ -30,9 +30,9 @@ VEHICLES = Registry(
     {
         "kinematic": "skytwin_hil.vehicles.sim.kinematic:KIND",
         "quadrotor": "skytwin_hil.vehicles.sim.quadrotor:KIND",
-        "px4": "skytwin_hil.vehicles.px4.sitl.vehicle:KIND",
+        "px4": "skytwin_hil.vehicles.px4.sitl.simulation:KIND",
         "hitl": "skytwin_hil.vehicles.px4.hitl:KIND",
-        "mavlink": "skytwin_hil.vehicles.px4.external:KIND",
+        "mavlink": "skytwin_hil.vehicles.external:KIND",
         "mavros": "skytwin_hil.vehicles.mavros.vehicle:KIND",
         "dji": "skytwin_hil.vehicles.dji.vehicle:KIND",
     },
@@ -47,6 +47,11 @@ def is_real(kind: str) -> bool:
 
 def simulated_kinds() -> list[str]:
     return [name for name, kind in VEHICLES.available().items() if not kind.real]
+
+
+def simulated_autopilots() -> dict[str, SimulatedAutopilot]:
+    """Return the autopilot of each kind of vehicle that starts one."""
+    return {name: kind.autopilot for name, kind in VEHICLES.available().items() if kind.autopilot}
 
 
 def settings_of(config: ComponentConfig, where: object = "The vehicle's settings") -> Any:

@@ -1,6 +1,7 @@
 """What a vehicle is. It follows setpoints and reports; it knows nothing of policies or tasks."""
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -80,6 +81,31 @@ class Vehicle(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SimulatedAutopilot:
+    """An autopilot (SITL) that the user has built, and that a vehicle starts for each flight."""
+
+    name: str
+    setting: str
+    """The setting that holds its path, and that flag's name. A file may not name a program."""
+    build_files: Callable[[str], list[Path]]
+    """Returns the files that a path leads to. It raises if there is no autopilot there."""
+    most_at_once: Callable[[Mapping[str, Any]], int | None] = lambda settings: None
+    """Returns how many with these settings can run on one machine, if there is a limit."""
+    reserved_parameters: str
+    """A regular expression for the parameters that only the twin may set."""
+    tuning_parameters: str
+    """The same, for those that mean the same on any airframe, and so carry over from a log."""
+
+    @property
+    def variable(self) -> str:
+        return f"SKYTWIN_{self.setting.upper()}"
+
+    def path(self, given: str | None = None) -> str | None:
+        """Return the path that was given, or else the one in its environment variable."""
+        return given or os.environ.get(self.variable) or None
+
+
+@dataclass(frozen=True, kw_only=True)
 class VehicleKind:
     """A kind of vehicle, as `--vehicle` names it."""
 
@@ -94,5 +120,6 @@ class VehicleKind:
 
     Its second argument is what to call the settings in an error.
     """
+    autopilot: SimulatedAutopilot | None = None
     sim: Callable[[Any, VehicleContext, Any], Any] | None = None
     """For `skytwin sim`: takes the settings and a `SimLaunch`, and returns a `SimAutopilot`."""

@@ -90,6 +90,7 @@ class AircraftInfo:
     """What the autopilot said about itself."""
 
     version: str | None = None
+    autopilot: str | None = None
 
 
 @dataclass(frozen=True)

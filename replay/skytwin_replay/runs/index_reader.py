@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.autopilot_logs import FLIGHT_SUFFIXES
 from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import (
     EPISODES,
@@ -55,18 +56,17 @@ def lists_every_episode(index: Path) -> bool:
 
 
 def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[Path]:
-    """Return the files without the indexed episodes, and without PX4's logs of those."""
+    """Return the files without the indexed episodes, and without the autopilots' logs of those."""
     files = _without_bookkeeping(files)
     if not listed:
         return list(files)
-    suffixes = (".mcap", ".ulg")
-    loose = any(file.suffix in suffixes for file in files)
+    loose = any(file.suffix in FLIGHT_SUFFIXES for file in files)
     taken = {item.path for item in listed} if loose else set()
     return [
         file
         for file in files
         if file.name != INDEX
-        and not (file.suffix in suffixes and file.with_suffix(".mcap") in taken)
+        and not (file.suffix in FLIGHT_SUFFIXES and file.with_suffix(".mcap") in taken)
     ]
 
 

@@ -29,6 +29,7 @@ def evaluate(
     junit: gates.JunitOption = None,
     force: outputs.ForceOption = False,
     px4: aircraft.Px4Option = None,
+    ardupilot: aircraft.ArdupilotOption = None,
 ) -> None:
     """Fly, score and diagnose a suite of tasks, policies, vehicles, seeds and faults.
 
@@ -42,7 +43,7 @@ def evaluate(
 
     options = ExecutorOptions.of(workers, ray, gpus, batch)
     with gates.Gating.of(None, junit, ScoringConfig(), force=force).reporting_errors():
-        chosen = read_suite(suite, px4)
+        chosen = read_suite(suite, {"px4": px4, "ardupilot": ardupilot})
         suite_gates = SuiteGates.of(chosen, out, gate or [], baseline, junit, force)
         check_flights(chosen)
         if check:

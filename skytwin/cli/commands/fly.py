@@ -93,6 +93,7 @@ def fly(
     junit: gating.JunitOption = None,
     force: outputs.ForceOption = False,
     px4: aircraft.Px4Option = None,
+    ardupilot: aircraft.ArdupilotOption = None,
     params: aircraft.ParamsOption = None,
     qgc: aircraft.QgcOption = False,
     connect: aircraft.ConnectOption = None,
@@ -128,6 +129,7 @@ def fly(
         flags = {
             "pacing": pacing,
             "px4": px4,
+            "ardupilot": ardupilot,
             "parameters": params and str(params),
             "relay": aircraft.QGROUNDCONTROL if qgc else None,
             "connect": connect,

@@ -68,6 +68,7 @@ def margins(
     gpus: GpusOption = None,
     batch: BatchOption = None,
     px4: aircraft.Px4Option = None,
+    ardupilot: aircraft.ArdupilotOption = None,
 ) -> None:
     """Find how much wind, latency or any other fault a policy survives.
 
@@ -97,15 +98,16 @@ def margins(
             raise SkyTwinError(f"--{given[0]} does not go with --suite. Set it in {suite}.")
         if not (suite or task):
             raise SkyTwinError("Say what to fly: --task, as in --task orbit-h, or --suite.")
+        programs = {"px4": px4, "ardupilot": ardupilot}
         chosen = (
-            read_suite(suite, px4)
+            read_suite(suite, programs)
             if suite
             else suite_of_one_task(
                 scene,
                 task or "",
                 {"use": policy or "expert", "interface": interface, "label": label},
                 vehicle or "quadrotor",
-                px4=px4,
+                programs=programs,
                 target=target,
                 length=length,
                 first_seed=seed or 0,

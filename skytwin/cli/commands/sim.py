@@ -13,7 +13,7 @@ from skytwin_core.utils.errors import SkyTwinError
 
 _OUT = "The folder to record episodes in. Nothing there is overwritten."
 _SCENE = "The scene to fly in: its folder or file, or `demo`."
-_VEHICLE = "The simulated autopilot, such as px4, or a TOML file with its settings and faults."
+_VEHICLE = "The simulated autopilot, px4 or ardupilot; or a TOML file with its settings and faults."
 _START = (
     "Where the aircraft stands, in the scene's metres. With a Z, it stands on the surface below "
     "that. By default at the mission's home, below the reference's start, or near the origin."
@@ -58,6 +58,7 @@ def sim(
     junit: gating.JunitOption = None,
     force: outputs.ForceOption = False,
     px4: aircraft.Px4Option = None,
+    ardupilot: aircraft.ArdupilotOption = None,
     params: aircraft.ParamsOption = None,
 ) -> None:
     """Be the world for your own flight software, or for a mission, and judge each flight.
@@ -82,7 +83,7 @@ def sim(
             speed=speed,
             timeout_s=timeout,
         )
-        flags = {"px4": px4, "parameters": params and str(params)}
+        flags = {"px4": px4, "ardupilot": ardupilot, "parameters": params and str(params)}
         resolved = requested_sim(scene, vehicle, program, reference, seed, **flags)
         earlier = inputs.open_runs(gates.baseline_paths(baseline), OwnRules(), scene=scene)
         gating.require_one_variant(earlier)

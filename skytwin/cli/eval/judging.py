@@ -10,6 +10,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_eval.suites.checks import SuiteChecks
 from skytwin_eval.suites.progress import Tallies
 from skytwin_eval.suites.suite import Suite
+from skytwin_replay.episode.autopilot_logs import FLIGHT_SUFFIXES
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.index.file import INDEX, LEDGER, RULES, SETTINGS
 from skytwin_replay.runs.run import Run, load_run
@@ -62,7 +63,7 @@ def check_not_the_runs(out: Path, files: dict[str, Path | None]) -> None:
 
 
 def _is_a_runs_name(path: Path) -> bool:
-    return path.name in (INDEX, LEDGER, RULES, SETTINGS) or path.suffix in (".mcap", ".ulg")
+    return path.name in (INDEX, LEDGER, RULES, SETTINGS) or path.suffix in FLIGHT_SUFFIXES
 
 
 def _opened(path: Path, suite: Suite) -> Run:

@@ -1,4 +1,4 @@
-"""The options of `fly` for PX4 and real aircraft, some of which `doctor` takes too."""
+"""The options of `fly` for autopilots and real aircraft, some of which `doctor` takes too."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,7 +7,7 @@ from typer import Option
 
 from skytwin_core.utils.errors import SkyTwinError
 
-_PARAMS = "A file of parameters to set on PX4 SITL, such as QGroundControl exports."
+_PARAMS = "A file of parameters to set on the simulated autopilot, as a ground station exports."
 _QGC = "Relay the MAVLink connection to QGroundControl on this computer."
 _PLACEMENT = (
     "Where the aircraft is. `site`: at the place that was scanned. `virtual`: somewhere else, so "
@@ -27,7 +27,7 @@ QGROUNDCONTROL = "127.0.0.1:14550"
 
 
 def _option(name: str, help: str, metavar: str | None = None) -> Any:
-    return Option(name, metavar=metavar, help=help, rich_help_panel="PX4 and real aircraft")
+    return Option(name, metavar=metavar, help=help, rich_help_panel="Autopilots and real aircraft")
 
 
 Px4Option = Annotated[
@@ -36,6 +36,15 @@ Px4Option = Annotated[
         "--px4",
         "The simulated PX4 (SITL) to start: its checkout, build folder, install prefix, binary or "
         "launch command. By default, the variable SKYTWIN_PX4.",
+        "PATH",
+    ),
+]
+ArdupilotOption = Annotated[
+    str | None,
+    _option(
+        "--ardupilot",
+        "The simulated ArduCopter (SITL) to start: ArduPilot's checkout, its build folder or the "
+        "binary. By default, the variable SKYTWIN_ARDUPILOT.",
         "PATH",
     ),
 ]

@@ -163,8 +163,8 @@ def test_each_change_that_could_alter_a_result_is_noticed(tmp_path, monkeypatch,
         tmp_path / "mine.py", "import sys\nsys.modules.pop('its_helper', 0)\nimport its_helper\n"
     )
     px4 = str(write_build(tmp_path / "px4").folder)
-    before = fingerprint_of(read_suite(path, px4)).digests
+    before = fingerprint_of(read_suite(path, {"px4": px4})).digests
     CHANGES[part](tmp_path)
-    after = fingerprint_of(read_suite(path, px4)).digests
+    after = fingerprint_of(read_suite(path, {"px4": px4})).digests
     changed = [name for name in after if after[name] != before[name]]
     assert [name.startswith(part.strip()) for name in changed] == [True] * bool(part.strip())

@@ -8,11 +8,12 @@ from skytwin_replay.episode.metadata import AircraftInfo, Metadata
 _VEHICLES = {
     "kinematic": "simulated without physics",
     "quadrotor": "simulated quadrotor",
-    "px4": "{px4} in simulation",
-    "hitl": "{px4} on a real board, in a simulated flight",
+    "px4": "{autopilot} in simulation",
+    "ardupilot": "{autopilot} in simulation",
+    "hitl": "{autopilot} on a real board, in a simulated flight",
     # Nothing on the link tells an aircraft from a simulator that plays one.
-    "mavlink": "{px4} on a real aircraft or in another simulator",
-    "mavros": "{px4} through mavros, on a real aircraft or in another simulator",
+    "mavlink": "{autopilot} on a real aircraft or in another simulator",
+    "mavros": "{autopilot} through mavros, on a real aircraft or in another simulator",
     "dji": "a real DJI aircraft or DJI's simulator",
 }
 _COMMANDERS = {"program": "a program", "mission": "a mission", "outside": "commanded from outside"}
@@ -40,6 +41,7 @@ def _policy(kind: str, settings: Mapping[str, Any]) -> str:
 def _vehicle(kind: str, aircraft: AircraftInfo | None) -> str:
     version = aircraft.version if aircraft else None
     number = (version or "").removeprefix("PX4").partition("(")[0]  # Without the commit.
-    px4 = f"PX4 {number.strip()}".strip()
+    usual = "ArduCopter" if kind == "ardupilot" else "PX4"
+    autopilot = f"{(aircraft and aircraft.autopilot) or usual} {number.strip()}".strip()
     of_plugin = f"on {kind}, which counts as a real aircraft" if aircraft else f"on {kind}"
-    return _VEHICLES[kind].format(px4=px4) if kind in _VEHICLES else of_plugin
+    return _VEHICLES[kind].format(autopilot=autopilot) if kind in _VEHICLES else of_plugin

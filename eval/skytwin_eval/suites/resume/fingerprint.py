@@ -18,7 +18,7 @@ from skytwin_eval.suites.resume.policy_files import PolicyFiles, files_of
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.variants import NamedComponent
 from skytwin_hil.policies.secrets import ordinary_variables, variables_in
-from skytwin_hil.vehicles.px4.sitl.launch import build_files, command_for
+from skytwin_hil.vehicles import VEHICLES
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_scene.load import open_scene
 
@@ -100,9 +100,9 @@ def fingerprint_of(suite: Suite, out: Path | None = None) -> SuiteFingerprint:
         for name, each in files.items()
     }
     builds = {
-        name: build_files(command_for(each.part.settings["px4"]))
+        name: autopilot.build_files(each.part.settings[autopilot.setting])
         for name, each in vehicles.items()
-        if each.part.kind == "px4"
+        if (autopilot := VEHICLES[each.part.kind].autopilot)
     }
     vehicle_pins = {
         n: PinnedFiles.of(*v.depends_on, *builds.get(n, ())) for n, v in vehicles.items()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.autopilot_logs import FLIGHT_SUFFIXES
 from skytwin_replay.readers.index.file import EPISODES, INDEX, IndexRow
 
 
@@ -46,7 +47,7 @@ def clear_variant(folder: Path) -> None:
 
 
 def _episode_files(folder: Path) -> list[Path]:
-    return [f for f in (folder / EPISODES).rglob("[0-9]*-*") if f.suffix in (".mcap", ".ulg")]
+    return [f for f in (folder / EPISODES).rglob("[0-9]*-*") if f.suffix in FLIGHT_SUFFIXES]
 
 
 def _renamed(file: Path, old: str, new: str) -> Path:

@@ -11,8 +11,7 @@ from skytwin_eval.suites.evaluation import Executor
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.workers.pool import WorkerPool
 from skytwin_eval.suites.workers.ray_executor import RayExecutor
-from skytwin_hil.vehicles.px4.sitl.instances import INSTANCES
-from skytwin_hil.vehicles.px4.sitl.launch import command_for, takes_any_instance
+from skytwin_hil.vehicles import VEHICLES
 from skytwin_scene.render.backend import announce_renderer, uses_gsplat
 
 log = logging.getLogger("skytwin")
@@ -49,15 +48,16 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int | None) -
 
     Their number is None if it depends on their results.
     """
-    most_px4s = _most_px4s(suite)
+    limits = _autopilot_limits(suite)
+    most_at_once = min(filter(None, limits), default=None)
     has_gpu = bool(options.gpus) if options.ray else uses_gsplat()
-    # A PX4 keeps a core busy, so the cores, and not the GPU, set how many fly at once.
-    is_batched = has_gpu and most_px4s is None
+    # An autopilot keeps a core busy, so the cores, and not the GPU, set how many fly at once.
+    is_batched = has_gpu and not limits
     batch_size = options.batch_size or (_GPU_BATCH_SIZE if is_batched else 1)
-    if most_px4s == 1 and (options.ray or batch_size > 1):
+    if most_at_once == 1 and (options.ray or batch_size > 1):
         raise SkyTwinError(
-            "This PX4 is tied to one instance, so it flies one episode at a time. Leave `instance` "
-            "out of the vehicle, and put {instance} in a launch command."
+            "This autopilot is tied to one instance, so it flies one episode at a time. Leave "
+            "`instance` out of the vehicle, and put {instance} in a launch command."
         )
     if options.ray:
         return RayExecutor(options.ray, batch_size, options.gpus)
@@ -65,18 +65,17 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int | None) -
         announce_renderer()
     cores = usable_cores()
     wanted = options.workers or (1 if is_batched else cores)
-    workers = min(wanted, most_px4s or wanted)
+    workers = min(wanted, most_at_once or wanted)
     if episodes is not None:
         workers = min(workers, math.ceil(episodes / batch_size))
         log.info("Flying %s on %s.", count(episodes, "episode"), count(workers, "worker"))
     return WorkerPool(workers, batch_size, max(cores // workers, 1))
 
 
-def _most_px4s(suite: Suite) -> int | None:
-    """Return how many PX4s can run at once on one machine, or None if the suite has none."""
-    px4s = [v.vehicle.part.settings for v in suite.variants if v.vehicle.part.kind == "px4"]
-    if not px4s:
-        return None
-    is_tied = any("instance" in each for each in px4s)
-    command = command_for(px4s[0]["px4"])  # One --px4 serves them all.
-    return len(INSTANCES) if takes_any_instance(command) and not is_tied else 1
+def _autopilot_limits(suite: Suite) -> list[int | None]:
+    """Return how many of each variant's simulated autopilot, if it has one, can run at once."""
+    return [
+        autopilot.most_at_once(variant.vehicle.part.settings)
+        for variant in suite.variants
+        if (autopilot := VEHICLES[variant.vehicle.part.kind].autopilot)
+    ]

@@ -121,7 +121,7 @@ class JobRunner:
         job.clear_files()
         result = result_of(self._flown(job)[0])
         if job.settings.ulogs == "none" or (job.settings.ulogs == "failed" and result.success):
-            job.ulog.unlink(missing_ok=True)
+            job.delete_autopilot_log()
         return result
 
     def _flown(self, job: Job) -> tuple[Flight, PolicyError | None]:
@@ -131,7 +131,7 @@ class JobRunner:
         for package, digest in job.settings.plugins.items():
             if plugin_digests().get(package) != digest:
                 raise SkyTwinError(f"A worker lacks the plugin {package} {digest}. Install it.")
-        job.vehicle_pin.check()  # For every job, as each starts PX4 anew from those files.
+        job.vehicle_pin.check()  # For every job, as each starts an autopilot from those files.
         flight = self._scene.flight(job)
         flight.listeners.append(self._stop_if_asked)
         failure = self._runner.fly(flight, partial(_load_policy, job))

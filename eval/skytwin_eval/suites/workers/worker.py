@@ -19,7 +19,7 @@ from skytwin_eval.suites.workers.job_runner import JobRunner, SharedScene
 from skytwin_eval.suites.workers.shared_renderer import RenderClient
 
 SHUTDOWN_S = 5.0
-"""The time that a flight gets to close its file and its PX4."""
+"""The time that a flight gets to close its file and its autopilot."""
 
 
 class SuiteWorker:

@@ -1,12 +1,14 @@
 """A MAVLink client of one autopilot: its latest messages, its commands and its parameters."""
 
-from abc import ABC, abstractmethod
+import struct
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-from pymavlink.dialects.v20 import common as mavlink
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
+from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection, Message, frame_of
 from skytwin_hil.vehicles.mavlink.status_texts import StatusTexts
 from skytwin_hil.vehicles.setpoint_generator import TICK_S
@@ -15,6 +17,7 @@ _EVENT_ID = 410
 _ASK_EVERY_S = 0.25
 _ANSWER_S = 3.0
 _LAG_WINDOW_S = 1.0
+_AUTOPILOTS = {mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: "ArduPilot", mavlink.MAV_AUTOPILOT_PX4: "PX4"}
 
 
 class ClientClock(Protocol):
@@ -27,16 +30,34 @@ class ClientClock(Protocol):
         """Let time pass, and call `listen` at least at the end of it."""
 
 
-class MavlinkClient(ABC):
-    """Talks to one autopilot. A subclass supplies what differs from one autopilot to another.
+@dataclass(frozen=True)
+class Dialect:
+    """What is particular to one autopilot in its use of MAVLink."""
+
+    name: str
+    mav_autopilot: int
+    packs_integers: bool = False
+    """Whether an integer parameter travels as its four bytes, in the place of a float."""
+    text_ends: tuple[str, ...] = ()
+    """The endings which show that a status text is whole, although its last chunk was full."""
+
+
+class MavlinkClient:
+    """Talks to one autopilot, which must speak one of the `dialects`.
 
     It ignores radios, gimbals and ground stations, which send heartbeats too.
     """
 
     def __init__(
-        self, link: MavlinkConnection, clock: ClientClock, system_id: int | None = None
+        self,
+        link: MavlinkConnection,
+        clock: ClientClock,
+        dialects: Sequence[Dialect],
+        system_id: int | None = None,
     ) -> None:
-        self.link, self.clock = link, clock
+        self.link, self.clock, self._dialects = link, clock, dialects
+        self.dialect = dialects[0]
+        """The one that the autopilot speaks, once it has been found."""
         self.ids: tuple[int, int] | None = None
         self.other_autopilots: set[int] = set()
         """The system ids of other autopilots on the link."""
@@ -88,6 +109,17 @@ class MavlinkClient(ABC):
             self.run(TICK_S)
         return True
 
+    def find(self, timeout_s: float) -> None:
+        """Wait for the autopilot's first heartbeat."""
+        if self.until(lambda: self.ids, timeout_s):
+            return
+        remedy = "Check that it is running, and the address."
+        if noise := self.link.noise_bytes:
+            remedy = f"{noise:,} bytes came that are not MAVLink: check the baud rate and cable."
+        raise SkyTwinError(
+            f"No autopilot was heard at {self.link.url} within {timeout_s:g} s. {remedy}"
+        )
+
     def run_for(self, duration_s: float, each_tick: Callable[[], None] = lambda: None) -> None:
         self.until(lambda: False, duration_s, each_tick, TICK_S / 2)
 
@@ -136,7 +168,9 @@ class MavlinkClient(ABC):
         """Set a parameter. It must have been read first, which tells its type."""
         kind = self._parameters[name].param_type
         if kind != mavlink.MAV_PARAM_TYPE_REAL32:
-            value = self._encode_integer(round(value))
+            value = round(value)
+            if self.dialect.packs_integers:
+                (value,) = struct.unpack("<f", struct.pack("<i", value))
         self.link.mav.param_set_send(*self.ids or (), name.encode(), value, kind)
 
     def listen(self) -> None:
@@ -150,27 +184,26 @@ class MavlinkClient(ABC):
                 self._take(kind, message)
         self._texts.finish_if_paused(self.clock.now_s)
 
-    @abstractmethod
-    def _accepts(self, heartbeat: Message) -> bool:
-        """Return whether the sender is this client's kind of autopilot. It may raise instead."""
-
-    @abstractmethod
-    def _encode_integer(self, value: int) -> float:
-        """Return the float in which the autopilot expects an integer parameter."""
-
-    @abstractmethod
-    def _decode_integer(self, value: float) -> int:
-        """Return the integer parameter that the autopilot sent as this float."""
-
-    def _is_whole_text(self, text: str) -> bool:
-        """Return whether a status text is complete, although its last chunk was full."""
-        return False
+    def _dialect_of(self, heartbeat: Message) -> Dialect | None:
+        """Return the sender's dialect. Raise if it is an autopilot that speaks none of ours."""
+        number = heartbeat.autopilot
+        dialect = next((each for each in self._dialects if each.mav_autopilot == number), None)
+        if dialect is None and heartbeat.get_srcComponent() == mavlink.MAV_COMP_ID_AUTOPILOT1:
+            name = _AUTOPILOTS.get(number) or enum_name("MAV_AUTOPILOT", number)
+            ours = " and ".join(each.name for each in self._dialects)
+            raise SkyTwinError(
+                f"The autopilot at {self.link.url} is {name}. This vehicle commands only {ours}, "
+                "as modes and axes differ in others."
+            )
+        return dialect
 
     def _value_of(self, name: str) -> float:
         parameter = self._parameters[name]
         if parameter.param_type == mavlink.MAV_PARAM_TYPE_REAL32:
             return float(f"{parameter.param_value:.7g}")
-        return self._decode_integer(parameter.param_value)
+        if self.dialect.packs_integers:
+            return int(struct.unpack("<i", struct.pack("<f", parameter.param_value))[0])
+        return int(parameter.param_value)
 
     def _identify(self, heartbeat: Message) -> None:
         system_id = heartbeat.get_srcSystem()
@@ -181,7 +214,8 @@ class MavlinkClient(ABC):
             return
         if self.ids:
             self.other_autopilots |= {system_id} - {self.ids[0]}
-        elif self._accepts(heartbeat):
+        elif dialect := self._dialect_of(heartbeat):
+            self.dialect = dialect
             self.ids = system_id, heartbeat.get_srcComponent()
             self.link.port.keep_peer()
             self._beat_s = -1.0
@@ -211,7 +245,7 @@ class MavlinkClient(ABC):
         self.position_s = boot_s + min(lag_s for _, lag_s in lags)
 
     def _take_text(self, chunk: Message) -> None:
-        is_last = not chunk.id or self._is_whole_text(chunk.text)
+        is_last = not chunk.id or chunk.text.endswith(self.dialect.text_ends)
         self._texts.add(self.clock.now_s, chunk.text, not chunk.chunk_seq, is_last)
 
     def _take_event(self, frame: bytes) -> None:
@@ -222,3 +256,9 @@ class MavlinkClient(ABC):
 
 def message_id(name: str) -> int:
     return int(getattr(mavlink, f"MAVLINK_MSG_ID_{name}"))
+
+
+def enum_name(enum: str, number: int) -> str:
+    """Return MAVLink's name for a value, such as MAV_TYPE_FIXED_WING."""
+    entry = mavlink.enums[enum].get(number)
+    return str(entry.name) if entry else f"{enum} {number}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pymavlink.dialects.v20 import common as mavlink
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from skytwin_hil.vehicles.mavlink.transport import Port, open_port
 
@@ -30,7 +30,10 @@ _MOST_READS = 1000
 
 
 def codec(port: Port, ids: tuple[int, int] = _OUR_IDS) -> Any:
-    """Return pymavlink's encoder and parser, set to skip noise."""
+    """Return pymavlink's encoder and parser, set to skip noise.
+
+    It knows the common messages, which are all that PX4 sends us, and ArduPilot's own.
+    """
     mav = mavlink.MAVLink(port, *ids)
     mav.robust_parsing = True
     return mav

@@ -9,13 +9,13 @@ from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz
 from skytwin_core.utils.arrays import vec3
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavlink.arming_checks import heartbeat_refusals
 from skytwin_hil.vehicles.mavlink.client import message_id
 from skytwin_hil.vehicles.mavlink.messages import RATES_HZ, hears_radio
 from skytwin_hil.vehicles.mavros.control import MavrosControl
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.offboard.failsafes import Failsafes, radio_refusal
 from skytwin_hil.vehicles.offboard.preflight import fix_refusal
-from skytwin_hil.vehicles.px4.arming_checks import heartbeat_refusals
 from skytwin_hil.vehicles.px4.failsafes import (
     LOSS_PARAMETERS,
     PARAMETERS,

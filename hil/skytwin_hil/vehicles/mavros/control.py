@@ -7,11 +7,10 @@ and may hide a takeover for as long. So a mode is asked for once, just after a n
 from collections.abc import Callable
 from typing import Any
 
-from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.mavlink.offboard import OffboardControl
 from skytwin_hil.vehicles.mavlink.status_texts import StatusTexts
 from skytwin_hil.vehicles.offboard.aircraft import Telemetry
 from skytwin_hil.vehicles.px4.arming_checks import FAILSAFE_TEXT
-from skytwin_hil.vehicles.px4.offboard import UNCONFIRMED_ARMING, OffboardControl
 from skytwin_hil.vehicles.ros2.subscriptions import ANSWER_S, RosBus, TopicState, stamped_now
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 
@@ -69,10 +68,10 @@ class MavrosControl(OffboardControl):
         if self._await(lambda: self.armed, _STATE_S):
             return True
         if not answer.done() or answer.result().success or not self._await_report():
-            raise SkyTwinError(UNCONFIRMED_ARMING)
+            raise self._unconfirmed_arming()
         return self.armed
 
-    def _reasons(self, since_s: float) -> str:
+    def reasons(self, since_s: float) -> str:
         self._bus.run(0.5)  # Its words follow its refusal.
         since_s = min(since_s, self._bus.now_s - _RECENT_S)
         said = dict.fromkeys(f'it says "{e.text}"' for e in self._texts.whole if e.t_s >= since_s)

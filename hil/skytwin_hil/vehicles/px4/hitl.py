@@ -12,18 +12,17 @@ from skytwin_hil.vehicles.airframe import load_airframe, with_airframe_read
 from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
 from skytwin_hil.vehicles.faults.schedule import FaultSchedule
 from skytwin_hil.vehicles.faults.settings import VehicleFaults
+from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 from skytwin_hil.vehicles.mavlink.connection import codec
-from skytwin_hil.vehicles.offboard.aircraft import Aircraft, Telemetry
+from skytwin_hil.vehicles.mavlink.settings import MavlinkSettings
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft
 from skytwin_hil.vehicles.offboard.rate import WallClock
-from skytwin_hil.vehicles.px4 import external as over_mavlink
 from skytwin_hil.vehicles.px4.autopilot import Px4
-from skytwin_hil.vehicles.px4.client import Px4Client
 from skytwin_hil.vehicles.px4.sim_sensors import (
     SIMULATOR_IDS,
     STEP_S,
-    SimulatedAircraft,
+    Px4World,
 )
-from skytwin_replay.episode.episode import Event
 
 _CONTROLS = "HIL_ACTUATOR_CONTROLS"
 _CONTROLS_LAST_S = 0.5
@@ -38,7 +37,7 @@ _SIMULATES_ITSELF = 2
 _USUAL_GPS_DELAY_MS = 110
 
 
-class Settings(over_mavlink.Settings):
+class Settings(MavlinkSettings):
     simulator: bool = True
     airframe: str | dict[str, Any] = "iris"
     ground_z_m: float | None = None
@@ -55,24 +54,20 @@ def make(settings: Settings, context: VehicleContext) -> Aircraft:
     calm = FaultSchedule(VehicleFaults(), context.seed)
     return HitlBoard(
         settings,
-        SimulatedAircraft(context, load_airframe(settings.airframe), calm, settings.ground_z_m),
+        Px4World(context, load_airframe(settings.airframe), calm, settings.ground_z_m),
     )
 
 
 class HitlBoard(Px4):
     """A PX4 board in HIL mode. There is no lockstep: it stamps each sample on arrival."""
 
-    def __init__(self, settings: Settings, world: SimulatedAircraft) -> None:
+    def __init__(self, settings: Settings, world: Px4World) -> None:
         link = settings.link()
-        client = Px4Client(link, _SensorClock(self._sense), settings.system_id)
+        client = MavlinkClient(link, _SensorClock(self._sense), [self.dialect], settings.system_id)
         super().__init__(client, settings.connect_s, settings.simulator)
-        self.world = world
+        self.world = self.truth = world
         self._mav = _DelayedGps(codec(link.port, SIMULATOR_IDS), lambda: self.now_s)
         self._stepped_s: float | None = None
-
-    @property
-    def telemetry(self) -> Telemetry:
-        return self.world.with_truth(super().telemetry)
 
     def find(self) -> None:
         super().find()
@@ -96,10 +91,6 @@ class HitlBoard(Px4):
 
     def refusals(self) -> list[str]:
         return super().refusals() if self._is_in_hil() else [_NOT_IN_HIL]
-
-    def run(self, duration_s: float) -> list[Event]:
-        self.world.forget_touch()
-        return super().run(duration_s)
 
     def _is_in_hil(self) -> bool:
         return bool(self.client.latest["HEARTBEAT"].base_mode & mavlink.MAV_MODE_FLAG_HIL_ENABLED)

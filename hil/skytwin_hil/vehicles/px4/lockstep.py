@@ -2,14 +2,14 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 
 from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.mavlink.connection import codec, only_id_in
 from skytwin_hil.vehicles.mavlink.transport import Port, StreamPort, wait_for
-from skytwin_hil.vehicles.px4.sim_sensors import SIMULATOR_IDS, STEP_S, STEP_US, SimulatedAircraft
+from skytwin_hil.vehicles.px4.sim_sensors import SIMULATOR_IDS, STEP_S, STEP_US, Px4World
+from skytwin_hil.vehicles.sitl.lockstep import Lockstep
 
 # These are on the wall clock.
 _FREE_WAIT_S = 0.004
@@ -26,37 +26,27 @@ _SILENT_STEPS = 100
 _PROGRESS_IDS = (None, mavlink.MAVLINK_MSG_ID_PING, mavlink.MAVLINK_MSG_ID_LOCAL_POSITION_NED)
 
 
-class Lockstep:
+class Px4Lockstep(Lockstep):
     """A clock that steps the physics, and waits for PX4 to answer each sensor sample.
 
     PX4 does not answer while it boots or when no controller runs, yet it needs time to pass. So an
     unanswered sample is followed by more, up to a limit.
     """
 
-    def __init__(self, port: StreamPort, world: SimulatedAircraft) -> None:
+    def __init__(self, port: StreamPort, world: Px4World) -> None:
+        super().__init__(world)
         self._port, self._world = port, world
         self._mav = codec(port, SIMULATOR_IDS)
-        self._due_s = 0.0
         self._answered_step: int | None = None
         self._is_terminated = False
         self.tolerates_silence = False
         """Whether time goes on however long PX4 leaves the samples unanswered."""
 
     @property
-    def now_s(self) -> float:
-        return self._world.steps * STEP_S
-
-    @property
     def is_silent(self) -> bool:
         """Whether PX4 has left so many samples unanswered that time has stopped for it."""
         missed = self._world.steps - (self._answered_step or 0)
         return missed > _SILENT_STEPS and not self._is_terminated
-
-    def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
-        self._due_s = max(self._due_s, self.now_s - STEP_S) + duration_s
-        while self.now_s < self._due_s - STEP_S / 2:
-            self.step()
-        listen()
 
     def boot(self) -> None:
         while self._answered_step is None:

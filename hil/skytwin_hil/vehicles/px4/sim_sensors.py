@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from operator import add
 from typing import Any
 
 import numpy as np
 from pygeomag import GeoMag
 
-from skytwin_core.geometry.local_frame import SOMEWHERE, LocalFrame, SceneFromLocal
+from skytwin_core.geometry.local_frame import LocalFrame, SceneFromLocal
 from skytwin_core.geometry.ned import swap_attitude, swap_body, swap_world
-from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_hil.vehicles.airframe import Airframe
 from skytwin_hil.vehicles.base import VehicleContext
@@ -20,15 +18,11 @@ from skytwin_hil.vehicles.faults.sensors import (
     FaultyGps,
     Freezer,
     height_bias_m,
-    imu_biases,
     yaw_bias_rad,
 )
-from skytwin_hil.vehicles.offboard.aircraft import Telemetry
-from skytwin_hil.vehicles.offboard.transit import launch_site
 from skytwin_hil.vehicles.sim.dynamics import State
-from skytwin_hil.vehicles.sim.estimator import pose_of
-from skytwin_hil.vehicles.sim.faulty_physics import FaultyPhysics
-from skytwin_hil.vehicles.sim.vectors import plus, to_body
+from skytwin_hil.vehicles.sim.vectors import to_body
+from skytwin_hil.vehicles.sitl.world import SimulatedAircraft, clamped
 
 STEP_US = 4000
 STEP_S = STEP_US / 1e6
@@ -39,13 +33,13 @@ _SLOW_EVERY, _GPS_EVERY = 5, 25
 _IMU_FIELDS, _ALL_FIELDS = 0x003F, 0x1BFF
 # Accelerometer, gyro, magnetometer, barometer. PX4 drops the last two if they have no noise.
 _NOISE = np.array([*[0.05] * 3, *[0.003] * 3, *[0.002] * 3, 0.02])
-# PX4 packs these into 16 bits without clamping, so a crash would wrap round.
-_MOST_M_S2, _MOST_RAD_S = 150.0, 34.0
 _NOISE_STREAM = 0x53454E53
 
 
-class SimulatedAircraft:
+class Px4World(SimulatedAircraft):
     """The simulated aircraft that PX4 flies: motor commands in, sensor messages out."""
+
+    step_s = STEP_S
 
     def __init__(
         self,
@@ -54,22 +48,15 @@ class SimulatedAircraft:
         faults: FaultSchedule,
         ground_z_m: float | None,
     ) -> None:
-        self.georeference = context.georeference or SOMEWHERE
-        site = launch_site(context, ground_z_m)
-        self.way_m = site.way_m
-        self._physics = FaultyPhysics(airframe, faults, context.mesh, site.level_ground_z_m)
-        self._physics.rest(Pose.level(site.way_m[0], context.start.yaw_rad))
-        self._motors = [0.0] * len(airframe.rotors)
-        self.steps = 0
+        super().__init__(context, airframe, faults, ground_z_m)
         self.send_battery: Callable[[float], None] = lambda charge: None
         """It reports the charge to PX4, whose simulator link has no message for that."""
-        self._faults, self._gps, self._touched = faults, FaultyGps(faults), False
+        self._gps = FaultyGps(faults)
         settings, clock = faults.settings, faults.time_s
-        self._imu: Freezer[list[float]] = Freezer(settings.imu.frozen, clock)
         self._magnetometer: Freezer[list[float]] = Freezer(settings.magnetometer.frozen, clock)
         self._barometer: Freezer[float] = Freezer(settings.barometer.frozen, clock)
         self._noise = _noise(context.seed)
-        launch = LocalFrame(self.georeference.geodetic(site.way_m[0]))
+        launch = LocalFrame(self.georeference.geodetic(self.way_m[0]))
         self._to_enu = SceneFromLocal.on_earth(launch, self.georeference).inverse
         self._field_gauss = vec3(self._to_enu.inverse.vector(_field_enu_gauss(launch.origin)))
 
@@ -77,28 +64,9 @@ class SimulatedAircraft:
     def state(self) -> State:
         return self._physics.state
 
-    @property
-    def pose(self) -> Pose:
-        return pose_of(self._physics.state)
-
-    def with_truth(self, telemetry: Telemetry) -> Telemetry:
-        """Return the telemetry with the true pose, and any contact, added."""
-        return replace(telemetry, true=self.pose, touching=self._touched)
-
-    def forget_touch(self) -> None:
-        self._touched = False
-
-    def step(self) -> None:
-        self._physics.step(self._motors, STEP_S)
-        self._touched |= self._physics.touching
-        self.steps += 1
-
     def take_controls(self, controls: list[float]) -> None:
         count = len(self._motors)
         self._motors = [min(value, 1.0) if value > 0 else 0.0 for value in controls[:count]]
-
-    def stop_motors(self) -> None:
-        self._motors = [0.0] * len(self._motors)
 
     def send_sensors(self, mav: Any, since_step: int, with_truth: bool) -> None:
         """Send the sensor samples that are due. The IMU goes last, as it moves PX4's clock."""
@@ -106,7 +74,7 @@ class SimulatedAircraft:
             self._send_fix(mav, with_truth)
             self.send_battery(self._faults.settings.battery.charge(self._faults.time_s()))
         noise = next(self._noise)
-        imu = self._imu.read(self._inertial_frd(noise[:6]))
+        imu = self._imu.read(list(map(add, self._inertial_frd(), noise[:6])))
         field_gauss, pressure_hpa, fields = [0.0, 0.0, 0.0], 0.0, _IMU_FIELDS
         if self.steps // _SLOW_EVERY > since_step // _SLOW_EVERY:
             field_gauss = self._magnetometer.read(self._field_frd_gauss(noise[6:9]))
@@ -115,13 +83,6 @@ class SimulatedAircraft:
         # PX4 ignores the height that goes with the pressure.
         sensed = (*imu, *field_gauss, pressure_hpa, 0.0, 0.0, 20.0)
         mav.hil_sensor_send(self.steps * STEP_US, *sensed, fields)
-
-    def _inertial_frd(self, noise: list[float]) -> list[float]:
-        """Return the accelerometer's reading, in m/s², and then the gyro's, in rad/s."""
-        state, (bias_m_s2, bias_rad_s) = self._physics.state, imu_biases(self._faults)
-        ax, ay, az = _clamped(plus(state.specific_force_body_m_s2, 1.0, bias_m_s2), _MOST_M_S2)
-        p, q, r = _clamped(plus(state.rates_body_rad_s, 1.0, bias_rad_s), _MOST_RAD_S)
-        return list(map(add, (ax, -ay, -az, p, -q, -r), noise))
 
     def _field_frd_gauss(self, noise: list[float]) -> list[float]:
         half_rad = yaw_bias_rad(self._faults) / 2
@@ -161,7 +122,7 @@ class SimulatedAircraft:
         Those are degrees times 1e7 and millimetres; and north, east and down in cm/s.
         """
         latitude, longitude, height_m = self.georeference.geodetic(position_m)
-        ned_m_s = _clamped(vec3(swap_world(self._to_enu.vector(velocity_m_s))), 300.0)
+        ned_m_s = clamped(vec3(swap_world(self._to_enu.vector(velocity_m_s))), 300.0)
         place = [round(latitude * 1e7), round(longitude * 1e7), round(height_m * 1e3)]
         return place, [round(speed_m_s * 100) for speed_m_s in ned_m_s]
 
@@ -180,9 +141,3 @@ def _noise(seed: int) -> Iterator[list[float]]:
     random = np.random.default_rng([seed, _NOISE_STREAM])
     while True:
         yield from (random.standard_normal((250, len(_NOISE))) * _NOISE).tolist()
-
-
-def _clamped(vector: Vec3, limit: float) -> Vec3:
-    if max(map(abs, vector)) <= limit:
-        return vector
-    return vec3(np.clip(vector, -limit, limit))

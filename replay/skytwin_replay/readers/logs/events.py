@@ -10,7 +10,7 @@ from skytwin_replay.readers.logs.log import Changes, Log, value_at
 _T = TypeVar("_T")
 
 SIMULATION_STOPPED = "SkyTwin stopped the simulation"
-"""What SkyTwin has a simulated autopilot write last in its log."""
+"""What SkyTwin has a simulated autopilot write last in its log. ArduPilot adds its sender."""
 
 LATE_S = 1.5
 """A heartbeat shows a change up to a second after the message that announces it."""
@@ -59,7 +59,7 @@ def quoted(text: str) -> str:
 
 def was_stopped(log: Log) -> bool:
     """Return whether the log ends where its simulation did, and so is whole even in the air."""
-    return any(event.text == SIMULATION_STOPPED for event in log.events)
+    return any(event.text.endswith(SIMULATION_STOPPED) for event in log.events)
 
 
 def _backdated(

@@ -8,10 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from skytwin_hil.vehicles import external
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
-from skytwin_hil.vehicles.px4 import external
-from skytwin_hil.vehicles.px4.autopilot import Px4
-from skytwin_hil.vehicles.px4.client import Px4Client
 from tests.fakes.px4 import Options, Record
 from tests.fakes.px4.journal import Journal
 from tests.fakes.px4.roles import Flying
@@ -97,5 +95,5 @@ class Bench(SupervisorBench):
         self.autopilot.do(mishap, **arguments)
 
     def _aircraft(self, settings, context):
-        client = Px4Client(MavlinkConnection(self._wire, "the bench"), self.autopilot)
-        return Px4(client, settings.connect_s, settings.simulator)
+        link = MavlinkConnection(self._wire, "the bench")
+        return external.autopilot_on(link, self.autopilot, settings)

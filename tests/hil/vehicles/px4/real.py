@@ -52,7 +52,7 @@ def cut_off_near_the_fence(velocity_m_s, after_s, folder):
         folder / "flight.mcap",
         Scripted(lambda _: Velocity(velocity_m_s)),
     )
-    with patch("skytwin_hil.vehicles.px4.sitl.vehicle.OffboardSupervisor", guarded):
+    with patch("skytwin_hil.vehicles.sitl.vehicle.OffboardSupervisor", guarded):
         episode, _ = fly_on(vehicle, write_yard(folder / "yard"), *flight, frames="none")
     return episode.ending, episode.true.positions_m - (-10, -10, 0)
 

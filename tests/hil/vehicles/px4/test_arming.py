@@ -26,7 +26,7 @@ PX4_1_18 = {"COM_RC_OVERRIDE": None, "EKF2_GPS_DELAY": None}
         ({"parameters": {"GF_MAX_HOR_DIST": 5}}, r"own fence, the flight goes 0\.7 m beyond"),
         ({"parameters": {"COM_OBL_RC_ACT": None}}, "COM_OBL_RC_ACT could not be read"),
         ({"vehicle": {"fence": FENCE | {"floor_m": -2}}}, "floor is 2 m below the ground"),
-        ({"autopilot_type": 3}, "is ArduPilot"),
+        ({"autopilot_type": 4}, "is MAV_AUTOPILOT_OPENPILOT"),
         ({"vehicle": {"fence": None}}, "needs a geofence"),
         ({"vehicle": {"fence": FENCE | {"radius_m": 4}}}, r"route goes 2\.2 m beyond the fence"),
         ({"vehicle": {"fence": FENCE | {"floor_m": 5}}}, "route goes .* below the fence's floor"),

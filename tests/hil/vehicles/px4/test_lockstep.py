@@ -97,7 +97,7 @@ def test_the_log_of_px4_1_18_is_kept_and_a_missing_one_is_reported(
     hop = route_task([(0, 0, 3), (1, 0, 3)])
     episode, _, _ = launch(yard, tmp_path, hop, log_folder=log_folder)
     assert episode.path.with_suffix(".ulg").exists() == bool(log_folder)
-    assert ("left no ULog" in caplog.text) != bool(log_folder)
+    assert ("left no log" in caplog.text) != bool(log_folder)
 
 
 def test_parameters_are_read_back_and_recorded(flown):

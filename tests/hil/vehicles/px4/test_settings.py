@@ -13,8 +13,8 @@ from skytwin.cli.view_server import branching
 from skytwin_hil.flight.options import vehicle_config
 from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.mavlink.transport import open_port
-from skytwin_hil.vehicles.px4.parameters import read_parameters
 from skytwin_hil.vehicles.px4.sitl.launch import command_for
+from skytwin_hil.vehicles.sitl.parameters import read_parameters
 from tests.fakes.px4 import write_build
 from tests.hil.vehicles.aircraft import FENCE, corner_task, fly_on
 

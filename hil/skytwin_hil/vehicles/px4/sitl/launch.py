@@ -1,21 +1,16 @@
-"""Starting the user's PX4 SITL in a fresh folder, and stopping it whatever happens."""
+"""Finding the user's PX4 SITL, and starting it."""
 
-import logging
 import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
-
-log = logging.getLogger("skytwin")
+from skytwin_hil.vehicles.sitl.process import AutopilotProcess
 
 AIRFRAME = "10016"
 """PX4's Iris for an external simulator."""
@@ -25,9 +20,6 @@ _DATA = ("etc", "share/px4/etc", "build/px4_sitl_default/etc")
 _STARTUP = "init.d-posix/rcS"
 _FLAGS = ["-d", "-i", "{instance}", "-w", "{folder}"]
 _NOT_INHERITED = ("PX4_SIM", "PX4_GZ", "PX4_PARAM_", "PX4_SYS_", "PX4_HOME_", "replay")
-# Its input closes when we die, however we die. PX4 ignores SIGTERM until it has a simulator.
-_WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
-_LAST_LINES = 6
 _NOT_BUILT = re.compile(r"rcS: (?:line )?\d+: ([\w-]+): (?:command )?not found")
 
 
@@ -65,99 +57,28 @@ def takes_any_instance(command: list[str]) -> bool:
     return any("{instance}" in word for word in command)
 
 
-class Px4Process:
-    """A running PX4 SITL process, with its own temporary folder."""
+class Px4Process(AutopilotProcess):
+    name = "PX4"
+    # PX4 writes under log/ until 1.17, and under fs/log/ from 1.18.
+    log_pattern = "*.ulg"
+    no_log_remedy = "Check SDLOG_MODE, and that a launch command gives PX4 `-w {folder}`."
 
     def __init__(self, command: list[str], instance: int, parameters: dict[str, float]) -> None:
         if ":" in tempfile.gettempdir():
             raise SkyTwinError("PX4 cannot start in a path with a colon. Set TMPDIR to another.")
-        # Parameters persist in PX4's folder, so each flight gets a new one.
-        self._folder = Path(tempfile.mkdtemp(prefix="skytwin-px4-"))
-        self._console = self._folder / "console.txt"
+        super().__init__()
         words = [
-            word.replace("{instance}", str(instance)).replace("{folder}", str(self._folder))
+            word.replace("{instance}", str(instance)).replace("{folder}", str(self.folder))
             for word in command
         ]
-        try:
-            with self._console.open("wb") as console:
-                self._process = subprocess.Popen(
-                    words,
-                    stdin=subprocess.DEVNULL,
-                    stdout=console,
-                    stderr=console,
-                    env=_environment(parameters),
-                    start_new_session=True,
-                )
-        except OSError as error:
-            shutil.rmtree(self._folder)
-            raise SkyTwinError(f"{words[0]}: cannot be run: {error.strerror}.") from error
-        self._watchdog = subprocess.Popen(
-            ["sh", "-c", _WATCHDOG, str(self._process.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._launch(words, _environment(parameters))
 
-    @property
-    def is_running(self) -> bool:
-        return self._process.poll() is None
-
-    def exit_description(self) -> str:
-        """Return how PX4 exited, with its last unusual output, or "" if it is still running."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(0.5)
-        if (status := self._process.returncode) is None:
-            return ""
-        text = re.sub(r"\x1b\[[\d;]*\w", "", self._console.read_text(errors="replace")[-4000:])
-        said = filter(None, map(str.strip, text.splitlines()[-_LAST_LINES:]))
-        lines = [line for line in said if not line.startswith("INFO ")]
-        how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
-        return " ".join([f"PX4 {how}.", *_output_summary(lines)])
-
-    def ask_to_stop(self) -> None:
-        self._signal(signal.SIGTERM)
-
-    def close(self, log_path: Path | None) -> None:
-        """Stop it, and remove its folder once its ULog has been copied to `log_path`."""
-        self._signal(signal.SIGKILL)
-        self._process.wait()
-        self._watchdog.kill()
-        self._watchdog.communicate()
-        if log_path:
-            self._keep_logs(log_path)
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-    def _keep_logs(self, log_path: Path) -> None:
-        """Copy the largest log, which is the flight's. No file is replaced."""
-        # PX4 writes under log/ until 1.17, and under fs/log/ from 1.18.
-        logs = sorted(self._folder.rglob("*.ulg"), key=lambda each: -each.stat().st_size)
-        if not logs:
-            log.warning(
-                "PX4 left no ULog in its working folder, so %s has none. Check SDLOG_MODE, and "
-                "that a launch command gives PX4 `-w {folder}`.",
-                log_path.with_suffix(".mcap"),
-            )
-            return
-        try:
-            with logs[0].open("rb") as source, log_path.open("xb") as kept:
-                shutil.copyfileobj(source, kept)
-        except OSError as error:
-            raise SkyTwinError(
-                f"{log_path}: cannot keep PX4's log here: {error.strerror}. It is {logs[0]}."
-            ) from error
-
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
-
-
-def _output_summary(lines: list[str]) -> Iterator[str]:
-    said = " | ".join(lines)
-    if said:
-        yield f"It last said: {said.removesuffix('.')}."
-    if "Startup script returned" in said and (missing := _NOT_BUILT.findall(said)):
-        yield f"Its start-up script needs the module `{missing[-1]}`. Build PX4 with that."
+    def _output_summary(self, lines: list[str]) -> Iterator[str]:
+        lines = [line for line in lines if not line.startswith("INFO ")]
+        yield from super()._output_summary(lines)
+        said = " ".join(lines)
+        if "Startup script returned" in said and (missing := _NOT_BUILT.findall(said)):
+            yield f"Its start-up script needs the module `{missing[-1]}`. Build PX4 with that."
 
 
 def _words(command: str) -> list[str]:

@@ -12,8 +12,8 @@ from skytwin_hil.vehicles.mavlink.client import message_id
 from skytwin_hil.vehicles.mavlink.connection import MavlinkConnection
 from skytwin_hil.vehicles.mavlink.missions import upload_mission
 from skytwin_hil.vehicles.px4.arming_checks import NO_OFFBOARD_SIGNAL, NO_POSITION, px4_reasons
-from skytwin_hil.vehicles.px4.lockstep import Lockstep, PacedPort
-from skytwin_hil.vehicles.px4.sim_sensors import SimulatedAircraft
+from skytwin_hil.vehicles.px4.lockstep import PacedPort, Px4Lockstep
+from skytwin_hil.vehicles.px4.sim_sensors import Px4World
 from skytwin_hil.vehicles.px4.sitl.aircraft import SitlAircraft
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.mission import Mission
@@ -43,11 +43,12 @@ class ObservedPx4(SitlAircraft):
         self,
         link: MavlinkConnection,
         paced: PacedPort,
-        lockstep: Lockstep,
-        world: SimulatedAircraft,
+        lockstep: Px4Lockstep,
+        world: Px4World,
         faults: FaultSchedule,
     ) -> None:
-        super().__init__(link, paced, lockstep, world)
+        super().__init__(link, paced, lockstep)
+        self._world = world
         link.skips_unused = False
         self.uses_gps = True
         self._has_link_faults = faults.has("link")

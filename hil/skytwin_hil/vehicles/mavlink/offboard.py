@@ -1,6 +1,6 @@
-"""Taking control of PX4, noticing when it is gone, and giving it back, over any transport.
+"""Taking control of an autopilot, noticing when it is gone, and giving it back, on any link.
 
-A request can be acknowledged and then refused, so only PX4's own report confirms a step.
+A request can be acknowledged and then refused, so only the autopilot's own report confirms a step.
 """
 
 from abc import ABC, abstractmethod
@@ -15,8 +15,6 @@ from skytwin_hil.vehicles.offboard.aircraft import MAY_BE_ARMED, Telemetry
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.episode import Event, Layer
 
-UNCONFIRMED_ARMING = f"PX4 did not confirm arming. {MAY_BE_ARMED}"
-
 _FAILSAFES = (
     mavlink.MAV_STATE_CRITICAL,
     mavlink.MAV_STATE_EMERGENCY,
@@ -28,16 +26,20 @@ _BRAKE_S, _BRAKED_M_S = 2.0, 0.5
 
 
 class OffboardControl(ABC):
-    """The part of `Control` that every link to PX4 shares.
+    """The part of `Control` that every link to a MAVLink autopilot shares.
 
-    A subclass calls `_on_report` with each report from PX4, and `_repeat` while it waits.
+    A subclass calls `_on_report` with each of its reports, and `_repeat` while it waits.
     """
+
+    name = "PX4"
+    offboard_mode, hold_mode = "Offboard", "Hold"
+    """The modes in which it follows setpoints, and in which it hovers without any."""
 
     def __init__(self, now_s: Callable[[], float], telemetry: Callable[[], Telemetry]) -> None:
         self._now_s, self._telemetry = now_s, telemetry
         self.events: list[Event] = []
         self.loss_s = 1.0
-        """How long PX4 waits for a setpoint before its failsafe."""
+        """How long the autopilot waits for a setpoint before it gives up."""
         self.mode, self.armed, self._in_failsafe = "", False, False
         self._our_modes: set[str] = set()
         """The modes that we have asked for. Any other means that control has gone."""
@@ -48,7 +50,7 @@ class OffboardControl(ABC):
         self._engaged_s = 0.0
 
     def engage(self, check_wanted: Callable[[], None]) -> None:
-        self._sent_s, self._repeated = self._now_s(), self._here()
+        self._sent_s, self._repeated = self._now_s(), self._lead_in()
         try:
             self._enter_and_arm(check_wanted)
         except SkyTwinError:
@@ -56,7 +58,7 @@ class OffboardControl(ABC):
             raise
         finally:
             self._repeated = None
-        self._our_modes, self._engaged_s = {"Offboard"}, self._now_s()
+        self._our_modes, self._engaged_s = {self.offboard_mode}, self._now_s()
         self._check_control()
 
     def send(self, setpoint: TrajectorySetpoint) -> None:
@@ -81,7 +83,7 @@ class OffboardControl(ABC):
         self._repeated = self._here() if self._telemetry().valid else None
         try:
             self._await(lambda: not (self._repeated and self._our_modes) or is_slow(), _BRAKE_S)
-            self._hand_to("Hold")
+            self._hand_to(self.hold_mode)
         finally:
             self._sent_s = self._repeated = None
 
@@ -103,7 +105,7 @@ class OffboardControl(ABC):
 
     @abstractmethod
     def _await_report(self) -> bool:
-        """Wait for PX4's next report of its mode."""
+        """Wait for the autopilot's next report of its mode."""
 
     @abstractmethod
     def _ask_for(self, mode: str, settled: Callable[[], bool]) -> None:
@@ -111,49 +113,66 @@ class OffboardControl(ABC):
 
     @abstractmethod
     def _arm(self, check_wanted: Callable[[], None]) -> bool:
-        """Arm, and return False if PX4 refuses. Raise if the result is unknown."""
+        """Arm, and return False if it refuses. Raise if the result is unknown."""
 
     @abstractmethod
-    def _reasons(self, since_s: float) -> str: ...
+    def reasons(self, since_s: float) -> str:
+        """Return the autopilot's own reasons for refusing, from this time on, as a clause."""
+
+    def _unconfirmed_arming(self) -> SkyTwinError:
+        return SkyTwinError(f"{self.name} did not confirm arming. {MAY_BE_ARMED}")
+
+    def _is_offboard(self) -> bool:
+        return self.mode == self.offboard_mode
 
     def _lost_position(self) -> bool:
         return not self._telemetry().valid
 
     def _missed_setpoints(self) -> bool:
-        """Return whether PX4 has just reported missing setpoints, if the link passes that on."""
+        """Return whether it has just reported missing setpoints, if the link passes that on."""
         return False
 
     def _enter_and_arm(self, check_wanted: Callable[[], None]) -> None:
         began_s = self._now_s()
         is_still_free = not self._await(lambda: self.armed, _LEAD_IN_S) and self._await_report()
         if not is_still_free or self.armed:
-            raise SkyTwinError("It was not armed: PX4 is silent, or someone else has armed it.")
+            raise SkyTwinError(
+                f"It was not armed: {self.name} is silent, or someone else has armed it."
+            )
         try:
-            if not self._switch("Offboard"):
-                raise SkyTwinError(f"PX4 refused to enter Offboard: {self._reasons(began_s)}.")
+            if not self._switch(self.offboard_mode):
+                raise SkyTwinError(
+                    f"{self.name} refused to enter {self.offboard_mode}: {self.reasons(began_s)}."
+                )
             if not self._arm(check_wanted):
-                raise SkyTwinError(f"PX4 refused to arm: {self._reasons(began_s)}.")
+                raise SkyTwinError(f"{self.name} refused to arm: {self.reasons(began_s)}.")
         except SkyTwinError:
             # Left in Offboard with no stream, it could not be armed, and SITL would stop answering.
-            if self.mode == "Offboard" and self._await_report() and self.mode == "Offboard":
-                self._switch("Hold")
+            if self._is_offboard() and self._await_report() and self._is_offboard():
+                self._switch(self.hold_mode)
             raise
 
     def _hand_to(self, mode: str) -> None:
         # The pilot may have taken over since the last report, and must not be overruled.
         began_s = self._now_s()
         if not (self._our_modes and self._await_report() and self._our_modes):
-            raise SkyTwinError(f"{mode} was not commanded, since PX4 is no longer ours to command.")
+            raise SkyTwinError(
+                f"{mode} was not commanded, since {self.name} is no longer ours to command."
+            )
         self._our_modes.add(mode)
         if not self._switch(mode):
             self._sent_s = None
-            raise SkyTwinError(f"PX4 did not enter {mode}: {self._reasons(began_s)}.")
+            raise SkyTwinError(f"{self.name} did not enter {mode}: {self.reasons(began_s)}.")
         self._our_modes &= {mode}
 
     def _switch(self, mode: str) -> bool:
         was_ours = bool(self._our_modes)
         self._ask_for(mode, lambda: self.mode == mode or (was_ours and not self._our_modes))
         return self.mode == mode
+
+    def _lead_in(self) -> TrajectorySetpoint | None:
+        """Return the setpoint to repeat while it is being armed, if it needs one."""
+        return self._here()
 
     def _repeat(self) -> None:
         if self._repeated:
@@ -177,14 +196,14 @@ class OffboardControl(ABC):
         elif not self.armed and "Land" in self._our_modes:
             self._our_modes = set()
         elif not self.armed:
-            self.lose("takeover", "PX4 was disarmed.")
+            self.lose("takeover", f"{self.name} was disarmed.")
         elif self.mode not in self._our_modes:
-            self.lose("takeover", f"PX4 was switched to {self.mode}.")
+            self.lose("takeover", f"{self.name} was switched to {self.mode}.")
 
     def _failsafe(self) -> None:
         if not self._our_modes:
             return
-        text = "PX4's failsafe took over" + (
+        text = f"{self.name}'s failsafe took over" + (
             "" if self.mode in self._our_modes else f", in {self.mode}"
         )
         if self._lost_position():

@@ -1,18 +1,16 @@
-"""The parameters that a user gives a simulated PX4."""
+"""The parameters that a user gives a simulated autopilot."""
 
 import math
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from skytwin_core.files.access import read_text
 from skytwin_core.files.numbers import may_group_thousands
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.base import SimulatedAutopilot
 from skytwin_hil.vehicles.mavlink.client import MavlinkClient
 
-OUR_DEFAULTS = {"COM_OBL_RC_ACT": 5.0, "SDLOG_PROFILE": 1.0}
-"""Hold when setpoints stop, and leave the estimator's replay data out of the log."""
-
-_MAY_LACK = (*OUR_DEFAULTS, "MAV_HB_FORW_EN")
 _MOST = 2000
 _TRIES = 3
 _NAME = r"[A-Za-z][A-Za-z0-9_]{0,15}"
@@ -22,11 +20,10 @@ _LINE = re.compile(
     rf'"?({_NAME})"?[\s,;=:]+"?({_NUMBER})"?(?:[\s;]+\d+)?[\s,;]*',
     re.IGNORECASE,
 )
-_THE_TWINS_OWN = re.compile(r"SYS_AUTOSTART|SYS_HITL|MAV_SYS_ID|IMU_INTEG_RATE|CAL_\w+_ID")
 
 
 def read_parameters(path: Path) -> dict[str, float]:
-    """Read QGroundControl's export, `param set` lines, or a name and a value on each line."""
+    """Read a ground station's export, `param set` lines, or a name and a value on each line."""
     values = {}
     for number, line in enumerate(read_text(path, "parameter file").split("\n"), start=1):
         if not (line := line.partition("#")[0].strip()).strip(",;"):
@@ -47,25 +44,32 @@ def read_parameters(path: Path) -> dict[str, float]:
     return {name: float(text.replace(",", ".")) for name, (_, text) in values.items()}
 
 
-def check_parameters(parameters: dict[str, float], where: object) -> None:
-    """Raise for a parameter that PX4 cannot have, or that would cut it off from the twin."""
+def check_parameters(
+    parameters: dict[str, float], autopilot: SimulatedAutopilot, where: object
+) -> None:
+    """Raise for a parameter that it cannot have, or that would cut it off from the twin."""
     if len(parameters) > _MOST:
         raise SkyTwinError(f"{where}: more than {_MOST:,} parameters. Keep those that you change.")
     for name, value in parameters.items():
         if not re.fullmatch(_NAME, name) or not abs(value) < 2**31:
-            raise SkyTwinError(f"{where}: PX4 can have no parameter `{name}` = {value:g}.")
-        if _THE_TWINS_OWN.fullmatch(name):
             raise SkyTwinError(
-                f"{where}: {name} belongs to a particular aircraft, and would cut PX4 off from "
-                "the twin. Keep only the parameters that you want to change."
+                f"{where}: {autopilot.name} can have no parameter `{name}` = {value:g}."
+            )
+        if re.fullmatch(autopilot.reserved_parameters, name):
+            raise SkyTwinError(
+                f"{where}: {name} belongs to a particular aircraft, and would cut {autopilot.name} "
+                "off from the twin. Keep only the parameters that you want to change."
             )
 
 
-def apply_parameters(client: MavlinkClient, wanted: dict[str, float]) -> dict[str, float]:
-    """Set the parameters, and return the values that PX4 then holds."""
-    held = client.parameters(*wanted)
-    if unknown := [name for name in wanted if name not in held and name not in _MAY_LACK]:
-        raise SkyTwinError(f"This PX4 has no parameter {', '.join(unknown[:10])}. Check the name.")
+def apply_parameters(
+    client: MavlinkClient, wanted: dict[str, float], optional: Container[str]
+) -> dict[str, float]:
+    """Set the parameters, and return the values that it then holds. It may lack the `optional`."""
+    held, autopilot = client.parameters(*wanted), client.dialect.name
+    if unknown := [name for name in wanted if name not in held and name not in optional]:
+        names = ", ".join(unknown[:10])
+        raise SkyTwinError(f"This {autopilot} has no parameter {names}. Check the name.")
     for _ in range(_TRIES + 1):
         wrong = [name for name in held if not math.isclose(held[name], wanted[name], rel_tol=1e-6)]
         if not wrong:
@@ -75,4 +79,6 @@ def apply_parameters(client: MavlinkClient, wanted: dict[str, float]) -> dict[st
         client.run(0.1)
         held |= client.parameters(*wrong)
     name = wrong[0]
-    raise SkyTwinError(f"PX4 keeps {name} at {held[name]:g}, and will not take {wanted[name]:g}.")
+    raise SkyTwinError(
+        f"{autopilot} keeps {name} at {held[name]:g}, and will not take {wanted[name]:g}."
+    )

@@ -1,0 +1,1 @@
+"""A simulated autopilot (SITL) that flies the twin's physics in lockstep, whichever it is."""

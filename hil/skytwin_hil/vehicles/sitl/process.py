@@ -1,0 +1,110 @@
+"""Running a user's autopilot in a fresh folder, and stopping it whatever happens."""
+
+import logging
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from skytwin_core.utils.errors import SkyTwinError
+
+log = logging.getLogger("skytwin")
+
+# Its input closes when we die, however we die. Without its simulator, an autopilot ignores SIGTERM.
+_WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
+_LAST_LINES = 6
+
+
+class AutopilotProcess:
+    """A running SITL process, with its own temporary folder. A subclass calls `_launch`."""
+
+    name: str
+    log_pattern: str
+    no_log_remedy: str
+
+    def __init__(self) -> None:
+        # Parameters persist in an autopilot's folder, so each flight gets a new one.
+        self.folder = Path(tempfile.mkdtemp(prefix=f"skytwin-{self.name.lower()}-"))
+        self._console = self.folder / "console.txt"
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def exit_description(self) -> str:
+        """Return how it exited, with its last output, or "" if it is still running."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5)
+        if (status := self._process.returncode) is None:
+            return ""
+        text = re.sub(r"\x1b\[[\d;]*\w", "", self._console.read_text(errors="replace")[-4000:])
+        lines = list(filter(None, map(str.strip, text.splitlines()[-_LAST_LINES:])))
+        how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
+        return " ".join([f"{self.name} {how}.", *self._output_summary(lines)])
+
+    def ask_to_stop(self) -> None:
+        self._signal(signal.SIGTERM)
+
+    def close(self, episode: Path | None) -> None:
+        """Stop it, and remove its folder once its log has been copied beside the episode."""
+        self._signal(signal.SIGKILL)
+        self._process.wait()
+        self._watchdog.kill()
+        self._watchdog.communicate()
+        if episode:
+            self._keep_log(episode)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _launch(
+        self, words: list[str], environment: dict[str, str] | None = None, cwd: Path | None = None
+    ) -> None:
+        try:
+            with self._console.open("wb") as console:
+                self._process = subprocess.Popen(
+                    words,
+                    stdin=subprocess.DEVNULL,
+                    stdout=console,
+                    stderr=console,
+                    cwd=cwd,
+                    env=environment,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            shutil.rmtree(self.folder)
+            raise SkyTwinError(f"{words[0]}: cannot be run: {error.strerror}.") from error
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG, str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def _output_summary(self, lines: list[str]) -> Iterator[str]:
+        if said := " | ".join(lines):
+            yield f"It last said: {said.removesuffix('.')}."
+
+    def _keep_log(self, episode: Path) -> None:
+        """Copy the largest log, which is the flight's. No file is replaced."""
+        logs = sorted(self.folder.rglob(self.log_pattern), key=lambda each: -each.stat().st_size)
+        if not logs:
+            text = "%s left no log in its working folder, so %s has none. %s"
+            log.warning(text, self.name, episode, self.no_log_remedy)
+            return
+        path = episode.with_suffix(logs[0].suffix.lower())
+        try:
+            with logs[0].open("rb") as source, path.open("xb") as kept:
+                shutil.copyfileobj(source, kept)
+        except OSError as error:
+            raise SkyTwinError(
+                f"{path}: cannot keep {self.name}'s log here: {error.strerror}. It is {logs[0]}."
+            ) from error
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
