@@ -105,7 +105,8 @@ def judged(mesh, positions_m, events=()):
 def test_a_flight_that_the_mesh_does_not_cover_is_not_judged(mesh, corners_m, reason, rows):
     analysis = judged(mesh, along(corners_m, rows))
     assert analysis.why_unchecked == reason
-    assert analysis.metrics == {"collision": None, "min_clearance_m": None}
+    unknown = ["collision", "min_clearance_m", "holds", "landed", "run_out_m"]
+    assert analysis.metrics == dict.fromkeys(unknown)
     assert "no collision" not in analysis.diagnosis.summary
 
 

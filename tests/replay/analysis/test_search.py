@@ -56,7 +56,7 @@ def test_a_detour_lowers_spl():
         "dts_m": 2.25,
         "spl": 0.75,
         "collision": False,
-        "min_clearance_m": None,
+        **dict.fromkeys(["min_clearance_m", "holds", "landed", "run_out_m"]),
     }
     assert evaluator_scores(episode) is None
 
