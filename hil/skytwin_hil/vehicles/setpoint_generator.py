@@ -28,6 +28,8 @@ _LIFT_KEPT = 0.7
 """The share of its weight that it carries while starting down. Braking needs that lift."""
 _AT_REST_M = 0.1
 _AT_REST_M_S = 0.1
+_NEAR_S = 2.0
+"""A noisy estimate may never be still, so this long near the target counts as rest."""
 
 _Seconds = Annotated[float, Field(ge=TICK_S, le=3600)]
 
@@ -99,8 +101,16 @@ class SetpointGenerator:
         return samples if self._streams else self._wait(samples, self._is_near)
 
     def come_to_rest(self) -> list[VehicleState]:
-        """Wait until the vehicle is still at its target."""
-        return self._wait(self.pause(), self._is_at_rest)
+        """Wait until the vehicle is still at its target, or has been near it for long enough."""
+        near_s = 0.0
+
+        def is_done(sample: VehicleState) -> bool:
+            nonlocal near_s
+            if sample.estimated is not None and self._is_near(sample):
+                near_s += TICK_S
+            return self._is_at_rest(sample) or near_s >= _NEAR_S
+
+        return self._wait(self.pause(), is_done)
 
     def arrive(self) -> list[VehicleState]:
         """Wait until the vehicle is near its target."""
