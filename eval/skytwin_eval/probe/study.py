@@ -128,7 +128,7 @@ class Study:
             memory.look_for_leak(self.questioner, self.repeats)
 
     def _probe_failures(self) -> None:
-        """Probe the step at which each of a few flights went wrong."""
+        """Probe the step at which each of a few flights went wrong, or else one's approach."""
         questioner, wanted = self.questioner, []
         for case in self.cases:
             diagnosis = case.result.diagnosis
@@ -137,6 +137,9 @@ class Study:
                     # The cause's step is the first that is wrong, so the answer came before it.
                     at = step.decision_step(questioner, case, max(diagnosis.step - 1, 0))
                     wanted.append((case, at))
+                elif case is self.cases[-1] and not wanted:
+                    at = min(case.approach[0], len(case.flown.states) - 1)
+                    wanted.append((case, step.decision_step(questioner, case, at)))
             except SkyTwinError as error:
                 self.notes.append(str(error))
         wanted.sort(key=lambda entry: questioner.cost(entry[1]))

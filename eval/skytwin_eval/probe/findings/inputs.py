@@ -55,14 +55,14 @@ def ignores_prompt(tests: InputTests, step_m: float) -> ProbeFinding | None:
 def wrong_grounding(names: NameTests) -> ProbeFinding | None:
     """Return a finding if some names lead to other places.
 
-    A name whose ways do not meet anywhere counts only if the policy gets other names right.
+    A name whose ways do not meet anywhere counts only if the policy gets as many others right.
     """
     readings = names.readings
     right = [name for name, reading in readings.items() if reading.is_right]
     located = {n: own for n, own in readings.items() if own.is_right is False and own.position_m}
     located = names.misheard | located
     lost = [own for n, own in readings.items() if own.is_right is False and n not in located]
-    if not (located or (lost and right)):
+    if not (located or 0 < len(lost) <= len(right)):
         return None
     wrong = [*located.values(), *lost]
     meanings = [_meaning(reading) for reading in list(located.values())[:_MOST_NAMES]]
