@@ -1,6 +1,7 @@
 """What a flight writes into its episode file."""
 
 import itertools
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -165,10 +166,17 @@ def decision_of(
     """Return a command as the episode keeps it. Its plan leads on from `target`."""
     plan = itertools.accumulate(command.plan, lambda pose, move: move.target(pose), initial=target)
     plan_m = tuple(vec3(pose.position_m) for pose in plan)[1:]
-    w, x, y, z = observed.observed.wxyz.tolist()
-    position_m, velocity_m_s = vec3(observed.observed.position_m), vec3(observed.velocity_m_s)
-    state = ObservedState(observed.t_s, position_m, (w, x, y, z), velocity_m_s)
+    state = _stored_state(observed)
     return Decision(step, command.record, reply, plan_m, command.extras, latency_s, state)
+
+
+def _stored_state(state: VehicleState) -> ObservedState | None:
+    """Return what a policy was told of the vehicle, unless it holds a NaN, which JSON cannot."""
+    w, x, y, z = state.observed.wxyz.tolist()
+    position_m, velocity_m_s = vec3(state.observed.position_m), vec3(state.velocity_m_s)
+    if not all(map(math.isfinite, (w, x, y, z, *position_m, *velocity_m_s))):
+        return None
+    return ObservedState(state.t_s, position_m, (w, x, y, z), velocity_m_s)
 
 
 def _new_recorder(path: Path, header: EpisodeHeader) -> Recorder:
