@@ -118,7 +118,8 @@ def test_every_block_of_toml_loads(page, tmp_path):
         path.write_text(text, "utf-8")
         kind = tomli.loads(text).get("kind")
         if "tasks" in table:
-            assert variants_of(read_suite_file(path), path, "px4" if '"px4"' in text else None)
+            programs = {"px4": "px4"} if '"px4"' in text else {}
+            assert variants_of(read_suite_file(path), path, programs)
         elif "instruction" in table:
             assert read_task_file(path)
         elif kind is None:
