@@ -8,13 +8,14 @@ pytestmark = pytest.mark.real_time
 
 
 @pytest.fixture(autouse=True)
-def no_real_px4(monkeypatch):
+def no_real_autopilots(monkeypatch):
     monkeypatch.delenv("SKYTWIN_PX4", raising=False)
+    monkeypatch.delenv("SKYTWIN_ARDUPILOT", raising=False)
 
 
 def doctor(*options):
     done = CliRunner().invoke(app, ["doctor", *map(str, options)], catch_exceptions=False)
-    return done.exit_code, {line[2:11].strip(): line for line in done.stdout.splitlines()}
+    return done.exit_code, {line[2:12].strip(): line for line in done.stdout.splitlines()}
 
 
 def test_what_is_optional_and_absent_is_no_failure():

@@ -31,6 +31,7 @@ VEHICLES = Registry(
         "kinematic": "skytwin_hil.vehicles.sim.kinematic:KIND",
         "quadrotor": "skytwin_hil.vehicles.sim.quadrotor:KIND",
         "px4": "skytwin_hil.vehicles.px4.sitl.simulation:KIND",
+        "ardupilot": "skytwin_hil.vehicles.ardupilot.sitl.simulation:KIND",
         "hitl": "skytwin_hil.vehicles.px4.hitl:KIND",
         "mavlink": "skytwin_hil.vehicles.external:KIND",
         "mavros": "skytwin_hil.vehicles.mavros.vehicle:KIND",

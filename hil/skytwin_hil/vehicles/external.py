@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from skytwin_hil.vehicles.ardupilot.autopilot import ArduCopter
 from skytwin_hil.vehicles.base import VehicleContext, VehicleKind
 from skytwin_hil.vehicles.mavlink.autopilot import MavlinkAutopilot
 from skytwin_hil.vehicles.mavlink.client import ClientClock, MavlinkClient
@@ -11,7 +12,7 @@ from skytwin_hil.vehicles.mavlink.settings import MavlinkSettings
 from skytwin_hil.vehicles.offboard.rate import WallClock
 from skytwin_hil.vehicles.px4.autopilot import Px4
 
-_AUTOPILOTS: tuple[type[MavlinkAutopilot], ...] = (Px4,)
+_AUTOPILOTS: tuple[type[MavlinkAutopilot], ...] = (Px4, ArduCopter)
 _LISTEN_EVERY_S = 0.01
 
 

@@ -22,8 +22,8 @@ _POLICY = (
     "MODULE:NAME, an openpi server at ws://HOST:PORT, `ros2`, a torch file or a TOML file."
 )
 _VEHICLE = (
-    "The vehicle: kinematic (no physics), quadrotor (simulated physics), px4 (PX4 SITL), hitl, "
-    "mavlink, mavros, dji, or a TOML file of settings."
+    "The vehicle: kinematic (no physics), quadrotor (simulated physics), px4 (PX4 SITL), "
+    "ardupilot (ArduCopter SITL), hitl, mavlink, mavros, dji, or a TOML file of settings."
 )
 _INTERFACE = (
     "The form of the policy's observations and actions: native, huge-bench, aerialdojo, or a TOML "

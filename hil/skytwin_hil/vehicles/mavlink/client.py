@@ -17,6 +17,8 @@ _EVENT_ID = 410
 _ASK_EVERY_S = 0.25
 _ANSWER_S = 3.0
 _LAG_WINDOW_S = 1.0
+_MOST_ASKED = 20
+"""ArduPilot drops a request for a parameter while so many are waiting."""
 _AUTOPILOTS = {mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: "ArduPilot", mavlink.MAV_AUTOPILOT_PX4: "PX4"}
 
 
@@ -151,6 +153,11 @@ class MavlinkClient:
 
         It does not answer for one that it lacks. `spare` of them are not waited for.
         """
+        if len(names) > _MOST_ASKED:
+            batches = (names[at : at + _MOST_ASKED] for at in range(0, len(names), _MOST_ASKED))
+            return {
+                name: value for each in batches for name, value in self.parameters(*each).items()
+            }
 
         def missing() -> list[str]:
             return [name for name in names if name not in self._parameters]

@@ -40,7 +40,7 @@ class OffboardControl(ABC):
         self.events: list[Event] = []
         self.loss_s = 1.0
         """How long the autopilot waits for a setpoint before it gives up."""
-        self.mode, self.armed, self._in_failsafe = "", False, False
+        self.mode, self.armed, self.in_failsafe = "", False, False
         self._our_modes: set[str] = set()
         """The modes that we have asked for. Any other means that control has gone."""
         self._sent_s: float | None = None
@@ -147,10 +147,13 @@ class OffboardControl(ABC):
             if not self._arm(check_wanted):
                 raise SkyTwinError(f"{self.name} refused to arm: {self.reasons(began_s)}.")
         except SkyTwinError:
-            # Left in Offboard with no stream, it could not be armed, and SITL would stop answering.
-            if self._is_offboard() and self._await_report() and self._is_offboard():
-                self._switch(self.hold_mode)
+            self._leave_offboard()
             raise
+
+    def _leave_offboard(self) -> None:
+        """Left in Offboard with no stream, PX4 could not be armed, and SITL would fall silent."""
+        if self._is_offboard() and self._await_report() and self._is_offboard():
+            self._switch(self.hold_mode)
 
     def _hand_to(self, mode: str) -> None:
         # The pilot may have taken over since the last report, and must not be overruled.
@@ -187,11 +190,11 @@ class OffboardControl(ABC):
             self.events.append(Event(self._now_s(), "mode", mode))
         if armed != self.armed:
             self.events.append(Event(self._now_s(), "armed" if armed else "disarmed"))
-        self.mode, self.armed, self._in_failsafe = mode, armed, system_status in _FAILSAFES
+        self.mode, self.armed, self.in_failsafe = mode, armed, system_status in _FAILSAFES
         self._check_control()
 
     def _check_control(self) -> None:
-        if self._in_failsafe:
+        if self.in_failsafe:
             self._failsafe()
         elif not self.armed and "Land" in self._our_modes:
             self._our_modes = set()

@@ -76,6 +76,10 @@ class UdpPort:
             raise
         self._listens = listens
 
+    @property
+    def number(self) -> int:
+        return int(self._socket.getsockname()[1])
+
     def read(self) -> bytes:
         with suppress(OSError):  # Nothing is waiting, or nobody listens there just now.
             while True:

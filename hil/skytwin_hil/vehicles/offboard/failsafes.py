@@ -48,6 +48,8 @@ class Failsafes:
 
     on_loss: LossReaction | None = None
     fence: AutopilotFence | None = None
+    hold_braking_m_s2: float = math.inf
+    """How hard it brakes when it is told to hold, if that is known to be gentle."""
 
 
 def radio_refusal(has_radio: bool) -> str | None:

@@ -117,7 +117,10 @@ class SupervisorService:
     def _supervisor_for(self, scene_from_local: SceneFromLocal) -> OffboardSupervisor:
         settings, context, fence = self._settings, self._context, self._checked.fence
         safety, on_site = settings.safety, settings.placement == "site"
-        on_loss = self._checked.failsafes.on_loss
+        failsafes = self._checked.failsafes
+        braking_m_s2 = min(safety.braking_m_s2, failsafes.hold_braking_m_s2)
+        safety = safety.model_copy(update={"braking_m_s2": braking_m_s2})
+        on_loss = failsafes.on_loss
         monitor = (
             SafetyMonitor(safety, fence, context.mesh, context.body_radius_m, on_site, on_loss)
             if fence

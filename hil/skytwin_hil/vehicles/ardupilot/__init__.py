@@ -1,0 +1,1 @@
+"""ArduPilot's multirotor firmware, ArduCopter, over MAVLink."""

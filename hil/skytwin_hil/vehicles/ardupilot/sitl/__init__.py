@@ -1,0 +1,1 @@
+"""ArduCopter SITL, started by SkyTwin and stepped in lockstep with its physics."""
