@@ -224,4 +224,6 @@ def _elsewhere(history: History, step: int) -> History:
     there_m = positions_m[np.linalg.norm(positions_m - here.position_m, axis=1).argmax()]
     if np.linalg.norm(there_m - here.position_m) < _ELSEWHERE_M / 5:
         there_m = there_m + np.array([0.0, 0.0, _ELSEWHERE_M])
-    return History.along([Pose.level(there_m, wrap(here.yaw_rad + 2.0))], 1.0, history.cameras)
+    # With only three headings, many steps share a view, which is then rendered once.
+    yaw_rad = (round(here.yaw_rad / math.tau * 3) + 1) % 3 * math.tau / 3
+    return History.along([Pose.level(there_m, wrap(yaw_rad))], 1.0, history.cameras)

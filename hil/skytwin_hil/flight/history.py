@@ -34,15 +34,24 @@ class CachedCameras:
     """The twin's cameras. They keep their latest views, and give out copies."""
 
     def __init__(self, twin: TwinCameras, mounts: Sequence[Mount]) -> None:
-        self.mounts, self._twin = tuple(mounts), twin
+        self.mounts = tuple(mounts)
         self._images = lru_cache(_KEPT_VIEWS)(partial(twin.capture, self.mounts))
         self._depths_m = lru_cache(_KEPT_VIEWS)(partial(twin.depths_m, self.mounts))
+        self._at_pose: dict[bytes, VehicleState] = {}
 
     def images(self, state: VehicleState) -> dict[str, Image]:
-        return {capture.camera: capture.image.copy() for capture in self._images(state)}
+        return {
+            capture.camera: capture.image.copy() for capture in self._images(self._first_at(state))
+        }
 
     def depths_m(self, state: VehicleState) -> dict[str, Floats]:
-        return {name: depth_m.copy() for name, depth_m in self._depths_m(state).items()}
+        depths_m = self._depths_m(self._first_at(state))
+        return {name: depth_m.copy() for name, depth_m in depths_m.items()}
+
+    def _first_at(self, state: VehicleState) -> VehicleState:
+        """Return the first state that had this pose, so that they share a view."""
+        pose = state.actual
+        return self._at_pose.setdefault(pose.position_m.tobytes() + pose.wxyz.tobytes(), state)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -132,12 +133,17 @@ class AerialDojo:
         """Convert depth along the camera's axis to range along each ray."""
         if depth_m is None:
             return None
-        x = (np.arange(lens.width) + 0.5 - lens.cx) / lens.fx
-        y = (np.arange(lens.height) + 0.5 - lens.cy) / lens.fy
-        range_m = np.minimum(depth_m * np.sqrt(1 + x**2 + y[:, None] ** 2), MAX_RANGE_M).round(3)
+        range_m = np.minimum(depth_m * _range_over_depth(lens), MAX_RANGE_M).round(3)
         if self._settings.depth_mode == "uint8":
             return np.asarray(range_m / 100 * 255, np.uint8)
         return np.asarray(range_m, np.float32)
+
+
+@lru_cache(maxsize=4)
+def _range_over_depth(lens: Intrinsics) -> Floats:
+    x = (np.arange(lens.width) + 0.5 - lens.cx) / lens.fx
+    y = (np.arange(lens.height) + 0.5 - lens.cy) / lens.fy
+    return np.asarray(np.sqrt(1 + x**2 + y[:, None] ** 2))
 
 
 def _nearest_action(pose: Pose, wanted: Pose) -> Action:
