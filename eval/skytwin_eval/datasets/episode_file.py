@@ -2,10 +2,11 @@
 
 import io
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,26 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from skytwin_core.files.png import png_bytes
-from skytwin_core.geometry.transforms import wrap
-from skytwin_eval.datasets.config import VIEWS_DEG, DatasetConfig
-from skytwin_eval.datasets.observations import Step
 
 FPS = 5
 Features = dict[str, dict[str, Any]]
 
 _GROUP_ROWS = 100
+_GROUP_PIXELS = 2**26
 _STATISTICS_STRIDE = 8
 """LeRobot too takes a picture's statistics from a sample."""
 _PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One row of an episode, by the names of its columns."""
+
+    numbers: dict[str, Any]
+    pictures: dict[str, NDArray[Any]]
+    """Empty in a row that has none."""
+    fixed: dict[str, NDArray[Any]]
+    """The pictures that are the same throughout the episode, such as its first."""
 
 
 @dataclass(frozen=True)
@@ -39,23 +49,24 @@ class EpisodeLocation:
     env_id: str
 
 
-def features_of(config: DatasetConfig) -> Features:
-    """Return the dataset's columns: HUGE-Bench's, then the optional ones, then LeRobot's own."""
-    picture = {"dtype": "image", "shape": [256, 256, 3], "names": ["height", "width", "channel"]}
+COUNTERS: Features = {
+    "timestamp": {"dtype": "float32", "shape": [1], "names": None},
+    **{
+        name: {"dtype": "int64", "shape": [1], "names": None}
+        for name in ("frame_index", "episode_index", "index", "task_index")
+    },
+}
+"""LeRobot's own columns."""
+
+
+def picture_feature(side: int) -> dict[str, Any]:
+    return {"dtype": "image", "shape": [side, side, 3], "names": ["height", "width", "channel"]}
+
+
+def depth_feature(side: int) -> dict[str, Any]:
     # LeRobot knows only metres and millimetres, and 16 bits of millimetres end at 65 m.
-    depth = picture | {"shape": [256, 256, 1], "info": {"is_depth_map": True, "depth_unit": "m"}}
-    counters = ("frame_index", "episode_index", "index", "task_index")
-    return {
-        "image": picture,
-        "first_image": picture,
-        "state": {"dtype": "float32", "shape": [4], "names": ["x", "y", "z", "yaw_rad"]},
-        "actions": {"dtype": "float32", "shape": [4], "names": ["dx", "dy", "dz", "dyaw"]},
-        "env_id": {"dtype": "string", "shape": [1], "names": None},
-        **({"depth": depth} if config.depth else {}),
-        **{f"image_{view}": picture for view in VIEWS_DEG if view in config.views},
-        "timestamp": {"dtype": "float32", "shape": [1], "names": None},
-        **{name: {"dtype": "int64", "shape": [1], "names": None} for name in counters},
-    }
+    info = {"is_depth_map": True, "depth_unit": "m"}
+    return picture_feature(side) | {"shape": [side, side, 1], "info": info}
 
 
 def write_episode(
@@ -67,9 +78,10 @@ def write_episode(
     """
     samples: dict[str, list[Any]] = defaultdict(list)
     records, schema = _records(rows, location, samples), _schema(features)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = sum(math.prod(f["shape"][:2]) for f in features.values() if f["dtype"] == "image")
+    group_rows = min(_GROUP_ROWS, _GROUP_PIXELS // pixels)
     with pq.ParquetWriter(path, schema) as writer:
-        while group := list(islice(records, _GROUP_ROWS)):
+        while group := list(islice(records, group_rows)):
             writer.write_table(pa.Table.from_pylist(group, schema))
     return {key: _statistics(np.array(values)) for key, values in samples.items()}
 
@@ -78,35 +90,27 @@ def _records(
     rows: Iterable[Step], location: EpisodeLocation, samples: dict[str, list[Any]]
 ) -> Iterator[dict[str, Any]]:
     """Yield the file's rows, and add to `samples` what the statistics need."""
-    for step, (row, following) in enumerate(pairwise(chain(rows, [None]))):
-        assert row is not None
-        state = row["state"]
-        numbers: dict[str, Any] = {
-            "state": state,
-            "actions": _action(state, following["state"] if following else state),
+    rows_with_pictures = 0
+    for step, row in enumerate(rows):
+        numbers = row.numbers | {
             "timestamp": step / FPS,
             "frame_index": step,
             "episode_index": location.episode_index,
             "index": location.first_index + step,
             "task_index": location.task_index,
         }
-        pictures = {key: value for key, value in row.items() if key != "state"}
-        cells = {key: _cell(picture, step) for key, picture in pictures.items()}
-        if step == 0:
-            first_cell, first_sample = cells["image"], _sample(pictures["image"])
         for key, value in numbers.items():
             samples[key].append(np.atleast_1d(value))
-        if step % _STATISTICS_STRIDE == 0:
-            samples["first_image"].append(first_sample)
-            for key, picture in pictures.items():
-                samples[key].append(_sample(picture))
-        yield numbers | cells | {"first_image": first_cell, "env_id": location.env_id}
-
-
-def _action(state: NDArray[Any], following: NDArray[Any]) -> NDArray[np.float32]:
-    """Return the next state minus this one, in the scene frame, with the angle wrapped."""
-    delta = following.astype(np.float64) - state
-    return np.array([*delta[:3], wrap(float(delta[3]))], np.float32)
+        if step == 0:
+            fixed_cells = {key: _cell(picture, 0) for key, picture in row.fixed.items()}
+        cells = {key: _cell(picture, step) for key, picture in row.pictures.items()}
+        if cells:
+            if rows_with_pictures % _STATISTICS_STRIDE == 0:
+                for key, picture in (row.fixed | row.pictures).items():
+                    samples[key].append(_sample(picture))
+            rows_with_pictures += 1
+            cells |= fixed_cells
+        yield numbers | cells | {"env_id": location.env_id}
 
 
 def _cell(picture: NDArray[Any], step: int) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """Which flights each split holds. Nothing is rendered here, so a mistake shows at once."""
 
 import hashlib
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
+import numpy as np
+
+from skytwin_core.geometry.camera import Camera
+from skytwin_core.utils.arrays import Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
-from skytwin_eval.datasets.config import DatasetConfig
+from skytwin_eval.datasets.config import SEARCHES, DatasetConfig, folder_of
 from skytwin_eval.suites.holdout import Holdout, hold_out
 from skytwin_hil.tasks import generate_task, mixed_seed, target_names
 from skytwin_hil.tasks.sampling import plain_name
@@ -31,14 +35,15 @@ class Demonstration:
     """None for a traversal in a scene that names nothing."""
     seed: int
     task: Task
+    """An image goal's picture is blank, until the demonstration is rendered."""
 
     @property
     def task_id(self) -> str:
-        return TASK_IDS[self.kind]
+        return TASK_IDS.get(self.kind, self.kind)
 
     @property
     def route(self) -> Route:
-        assert self.task.route is not None, "each of HUGE-Bench's tasks has a route"
+        assert self.task.route is not None, "each generated task has a route"
         return self.task.route
 
 
@@ -56,6 +61,14 @@ class DatasetPlan:
     def frame_count(self, split: str) -> int:
         return sum(len(each.route) for each in self.splits[split])
 
+    def datasets(self) -> dict[tuple[str, str], list[Demonstration]]:
+        """Return the demonstrations of each LeRobot dataset, by its folder and its split."""
+        found = defaultdict(list)
+        for split, flights in self.splits.items():
+            for flight in flights:
+                found[folder_of(flight.kind), split].append(flight)
+        return dict(found)
+
     def held_out(self) -> dict[str, Any]:
         """Return each scene's held-out targets as JSON data."""
         return {
@@ -64,12 +77,22 @@ class DatasetPlan:
         }
 
 
+class _BlankRenderer:
+    """Stands in for the renderer of goal pictures, which a plan has no need of."""
+
+    name = "blank"
+
+    def render(self, cameras: Sequence[Camera]) -> list[Image]:
+        return [np.zeros((1, 1, 3), np.uint8) for _ in cameras]
+
+
 def plan_dataset(scenes: Sequence[Scene], config: DatasetConfig) -> DatasetPlan:
     """Choose every split's demonstrations. Raise an error if a requested task has none."""
     config.check(scenes)
     plan = DatasetPlan(config)
+    searching = any(kind in SEARCHES for kind in config.kinds)
     for scene in scenes:
-        plan.holdouts[scene.name] = hold_out(scene, config.seed, config.unseen)
+        plan.holdouts[scene.name] = hold_out(scene, config.seed, config.unseen, searching=searching)
     with progress("Planning routes", len(config.kinds) * len(scenes)) as advance:
         for kind, scene in product(config.kinds, scenes):
             _add_task(plan, kind, scene)
@@ -120,12 +143,20 @@ def _add_flights(
 ) -> list[Demonstration]:
     """Add a split's flights, taking the targets in turn. One that no route fits gets a note."""
     count = plan.config.episodes if split == "train" else plan.config.test_episodes
+    length = plan.config.length_of(kind)
     waiting, flights = deque(targets), list[Demonstration]()
     while waiting and len(flights) < count:
         target = waiting.popleft()
         seed = mixed_seed(_hash_of(plan.config.seed, split, kind, scene.name, len(flights)), target)
         try:
-            task = generate_task(kind, scene, seed, target=target)
+            task = generate_task(
+                kind,
+                scene,
+                seed,
+                target=target,
+                length=length,
+                renderers=lambda *_: _BlankRenderer(),
+            )
         except SkyTwinError as error:
             plan.notes.append(
                 f"The {target} is left out of {split}. {error}" if target else f"{error}"

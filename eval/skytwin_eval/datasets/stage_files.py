@@ -3,17 +3,16 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from skytwin_eval.datasets.splits import DatasetPlan, Demonstration
+from skytwin_eval.datasets.splits import Demonstration
 from skytwin_replay.readers.huge_bench.stage_annotations import segment_of
 
 
-def write_sidecar(folder: Path, plan: DatasetPlan) -> None:
+def write_sidecar(folder: Path, splits: Mapping[str, Sequence[Demonstration]]) -> None:
     """Write each split's episode mapping and stage segments, and their manifest."""
-    splits = {name: flights for name, flights in plan.splits.items() if flights}
     for name, flights in splits.items():
         write_json_lines(folder / "episode_mapping" / f"{name}.jsonl", _mapping(flights))
         write_json_lines(folder / "stage_segments" / f"{name}.jsonl", _segments(flights))
@@ -23,7 +22,7 @@ def write_sidecar(folder: Path, plan: DatasetPlan) -> None:
     }
     manifest = {
         "format_version": 1,
-        "task_order": list(dict.fromkeys(each.task_id for each in plan.splits["train"])),
+        "task_order": list(dict.fromkeys(each.task_id for each in splits["train"])),
         "splits": counts,
         "total_episodes": sum(count["episodes"] for count in counts.values()),
         "total_stage_segments": sum(count["stage_segments"] for count in counts.values()),

@@ -68,7 +68,7 @@ def _fly_the_rest(
     evaluation: Evaluation, options: ExecutorOptions, tallies: Tallies, more: MoreVariants | None
 ) -> None:
     executor = executor_for(options, evaluation.suite, None if more else tallies.left)
-    with closing(executor), _terminated_as_by_ctrl_c():
+    with closing(executor), terminated_as_by_ctrl_c():
         _fly_planned(evaluation, executor, tallies, may_grow=bool(more))
         while _grow(evaluation, tallies, more):
             _fly_planned(evaluation, executor, tallies, may_grow=True)
@@ -98,7 +98,7 @@ def _fly_planned(
 
 
 @contextmanager
-def _terminated_as_by_ctrl_c() -> Iterator[None]:
+def terminated_as_by_ctrl_c() -> Iterator[None]:
     """Treat SIGTERM as Ctrl-C. CI and schedulers send it to a job that has run out of time."""
     if threading.current_thread() is not threading.main_thread():
         yield  # No other thread can handle a signal.

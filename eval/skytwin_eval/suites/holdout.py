@@ -34,10 +34,13 @@ class Holdout:
     """What training leaves out: the unseen targets, and whatever is at the same place as one."""
 
 
-def hold_out(scene: Scene, seed: int, chosen: Collection[str] = ()) -> Holdout:
+def hold_out(
+    scene: Scene, seed: int, chosen: Collection[str] = (), *, searching: bool = False
+) -> Holdout:
     """Return the targets to hold out: the `chosen`, or else a seeded share of each task's.
 
     Every task counts, so datasets of different tasks with one seed can be trained on together.
+    Only if that would leave no goal to search for does `searching` change the choice.
     """
     neighbours = _neighbours(scene)
     if chosen:
@@ -45,6 +48,17 @@ def hold_out(scene: Scene, seed: int, chosen: Collection[str] = ()) -> Holdout:
     pools = [set(map(plain_name, target_names(kind, scene))) for kind in TASK_KINDS.values()]
     order = sorted(neighbours)
     np.random.default_rng([zlib.crc32(scene.name.encode()), seed]).shuffle(order)
+    goals = set(map(plain_name, target_names("semantic-goal", scene)))
+    unseen = _share_of_each(pools, order, neighbours)
+    if searching and goals <= _holdout(unseen, neighbours).barred:
+        unseen = _share_of_each([*pools, goals], order, neighbours)
+    return _holdout(_with_goals(unseen, goals, order, pools, neighbours), neighbours)
+
+
+def _share_of_each(
+    pools: Sequence[set[str]], order: list[str], neighbours: _Neighbours
+) -> set[str]:
+    """Return a share of each task's targets, taken in this order."""
     unseen: set[str] = set()
     # A task with few targets has the least choice, so it chooses first.
     for pool in sorted(pools, key=len):
@@ -54,7 +68,27 @@ def hold_out(scene: Scene, seed: int, chosen: Collection[str] = ()) -> Holdout:
                 break
             if _leaves_enough(_holdout(unseen | {name}, neighbours), pools):
                 unseen.add(name)
-    return _holdout(unseen, neighbours)
+    return unseen
+
+
+def _with_goals(
+    unseen: set[str],
+    goals: set[str],
+    order: list[str],
+    pools: Sequence[set[str]],
+    neighbours: _Neighbours,
+) -> set[str]:
+    """Add a share of the searches' goals, of those that bar no further target of a route task."""
+    targets = set().union(*pools)
+    barred = _holdout(unseen, neighbours).barred
+    candidates = [n for n in order if n in goals - targets and neighbours[n] & targets <= barred]
+    # Those that are barred already cost the training nothing.
+    for name in sorted(candidates, key=lambda name: name not in barred):
+        if len(unseen & goals) >= max(1, round(UNSEEN_SHARE * len(goals))):
+            break
+        if _leaves_enough(_holdout(unseen | {name}, neighbours), [goals]) or name in barred:
+            unseen = unseen | {name}
+    return unseen
 
 
 def check_targets(chosen: Collection[str], scenes: Sequence[Scene]) -> None:

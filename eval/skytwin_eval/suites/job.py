@@ -1,6 +1,7 @@
 """What a worker is sent for one episode. It answers with a row of the run's index."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,11 @@ from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.autopilot_logs import logs_beside
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.readers.index.file import IndexRow, Status
+from skytwin_scene.render import Renderer
+from skytwin_scene.scene import Scene
+
+SceneWork = Callable[[Scene, Renderer | None, Callable[[], None]], None]
+"""Work that needs no flight. It calls its last argument often, which raises if it should stop."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class Job:
     vehicle_pin: PinnedFiles
     is_timing: bool = False
     """If so, it only times the policy's first answers, and records nothing."""
+    work: SceneWork | None = None
+    """What it does in the spec's scene in place of a flight, such as rendering a demonstration."""
 
     @property
     def path(self) -> Path:
@@ -73,8 +81,12 @@ class Job:
 
     def timed(self, latency_s: float, wall_s: float) -> "JobOutcome":
         """Return the outcome of a job that timed its policy."""
+        return replace(self.worked(wall_s), latency_s=latency_s)
+
+    def worked(self, wall_s: float) -> "JobOutcome":
+        """Return the outcome of a job whose `work` is done."""
         row = IndexRow(self.number, self.file, self.spec.seed, "flown", wall_s)
-        return JobOutcome(self.variant, row, latency_s=latency_s)
+        return JobOutcome(self.variant, row)
 
     def broken(self, status: Status, reason: str, wall_s: float = 0.0) -> "JobOutcome":
         """Return the outcome of this job when it crashed, hung or was refused."""

@@ -69,10 +69,8 @@ class HugeBench:
     def observe(self, readings: SensorReadings) -> dict[str, Any]:
         (mount,) = self.mounts
         image = readings.images()[mount.name]
-        angle_rad = huge_bench.swap_angles(np.array([readings.pose.yaw_rad]), self._are_yaw)
-        state = np.append(readings.pose.position_m + self._offset_m, angle_rad)
         observation = {
-            "observation/state": state.astype(np.float32),
+            "observation/state": self.state(readings.pose),
             "observation/image": image,
             "observation/first_image": readings.first_image(),
             "prompt": self._prompt,
@@ -81,6 +79,11 @@ class HugeBench:
             depth_cm = _depth_cm(readings.depths_m()[mount.name], mount)
             observation["observation/depth"] = _in_unit(depth_cm, self._settings.depth_unit)
         return observation
+
+    def state(self, pose: Pose) -> Floats:
+        """Return the state that a policy is given at a pose, as float32."""
+        angle_rad = huge_bench.swap_angles(np.array([pose.yaw_rad]), self._are_yaw)
+        return np.append(pose.position_m + self._offset_m, angle_rad).astype(np.float32)
 
     def interpret(self, action: Any, step: int) -> Command:
         chunk = _chunk(action)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from skytwin.cli.options import inputs
+from skytwin.cli.options.workers import BatchOption, GpusOption, RayOption, WorkersOption
 
 if TYPE_CHECKING:
     from skytwin.cli.output.console import Page
@@ -17,10 +18,14 @@ if TYPE_CHECKING:
 log = logging.getLogger("skytwin")
 
 _SCENE = f"{inputs.SCENE_HELP} Repeat it for several."
-_OUT = "The folder to write task_overall/ and stage_annotations/ in. Nothing there is overwritten."
+_OUT = (
+    "The folder to write the datasets in. Nothing there is overwritten. If it holds an unfinished "
+    "dataset, that is resumed."
+)
 _TASK = (
     "The tasks to record, separated by commas: landing, orbit-h, orbit-r, spiral-down, "
-    "inspection-b, inspection-r, mapping or traversal. By default, all that the scene allows."
+    "inspection-b, inspection-r, mapping, traversal, or the searches semantic-goal and image-goal. "
+    "By default, all that the scene allows but the searches."
 )
 _EPISODES = "How many training episodes to record, for each task in each scene."
 _TEST = (
@@ -31,7 +36,12 @@ _UNSEEN = (
     "A target to keep out of training, for test_unseen. Repeat it for several. By default the seed "
     "picks them."
 )
-_VIEWS = "Extra cameras to record, separated by commas: front, left, right, back or down."
+_VIEWS = (
+    "Extra cameras to record, separated by commas: front, left, right, back or down. For a search, "
+    "which of its four cameras to record; by default all."
+)
+_EVERY = "Render pictures for only every Nth row. Every row still has its state and action."
+_LENGTH = "The length of the searches: base, standard or long. By default each is drawn."
 _FRAME = "Store plain scene positions, without the offset that the huge-bench interface adds."
 _SEED = "The random seed of the targets and routes."
 _DEPTH = "Also record depth images, rendered from the mesh, in metres."
@@ -48,6 +58,12 @@ def generate(
     depth: Annotated[bool, Option("--depth", help=_DEPTH)] = False,
     views: Annotated[list[str] | None, Option(metavar="V,V", help=_VIEWS)] = None,
     scene_frame: Annotated[bool, Option("--scene-frame", help=_FRAME)] = False,
+    every: Annotated[int, Option(metavar="N", min=1, max=1_000_000, help=_EVERY)] = 1,
+    length: Annotated[str | None, Option(metavar="L", help=_LENGTH)] = None,
+    workers: WorkersOption = None,
+    ray: RayOption = None,
+    gpus: GpusOption = None,
+    batch: BatchOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and write nothing.")] = False,
 ) -> None:
     """Record expert demonstrations as LeRobot datasets, in HUGE-Bench's layout.
@@ -55,12 +71,14 @@ def generate(
     Example: `skytwin generate --scene demo --task landing,orbit-h --episodes 5 --out dataset`
     """
     from skytwin.cli.output.console import Page
-    from skytwin_eval.datasets.config import DatasetConfig
+    from skytwin_eval.datasets.config import ROUTES_FOLDER, DatasetConfig, folder_of
     from skytwin_eval.datasets.splits import plan_dataset
-    from skytwin_eval.datasets.write import DATASETS_FOLDER, require_room, write_dataset
+    from skytwin_eval.datasets.unfinished import require_room
+    from skytwin_eval.datasets.write import write_dataset
+    from skytwin_eval.suites.workers.executors import ExecutorOptions
     from skytwin_scene.load import open_scene
 
-    require_room(out)
+    options = ExecutorOptions.of(workers, ray, gpus, batch)
     config = DatasetConfig(
         tasks=_words(task),
         episodes=episodes,
@@ -70,17 +88,22 @@ def generate(
         depth=depth,
         views=_words(views),
         scene_frame=scene_frame,
+        every=every,
+        length=length,
     )
+    require_room(out, config)
     plan = plan_dataset([open_scene(source) for source in scene], config)
     for note in plan.notes:
         log.warning("%s", note)
     page = Page(whole_lines=True)
     _print_plan(page, plan)
     if not dry_run:
-        write_dataset(plan, out)
-        page.verbatim(f"Wrote {out / DATASETS_FOLDER}")
-        page.verbatim(f"See it with: skytwin view {shlex.quote(str(out / DATASETS_FOLDER))}")
-        if depth:
+        write_dataset(plan, out, options)
+        folders = [out / name for name in dict.fromkeys(map(folder_of, config.kinds))]
+        for folder in folders:
+            page.verbatim(f"Wrote {folder}")
+        page.verbatim(f"See it with: skytwin view {shlex.join(map(str, folders))}")
+        if depth and out / ROUTES_FOLDER in folders:
             page.say(
                 'Depth is in metres. To fly with the same, set the interface\'s depth_unit = "m".'
             )

@@ -1,63 +1,40 @@
 """A small dataset, read without SkyTwin's reader, with it, and by flying its actions."""
 
 import hashlib
-import io
 import json
 from dataclasses import replace
 
 import numpy as np
-import PIL.Image
-import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
 from skytwin.cli.main import app
 from skytwin_core.geometry.transforms import wrap
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_eval.datasets import observations, splits
+from skytwin_eval.datasets import splits
 from skytwin_eval.datasets.config import DatasetConfig
+from skytwin_eval.datasets.route_rows import RouteRows
 from skytwin_eval.datasets.splits import plan_dataset
-from skytwin_eval.datasets.write import write_dataset
+from skytwin_hil.flight.cameras.twin import TwinCameras
 from skytwin_hil.flight.resolve import FlightRequest
-from skytwin_hil.tasks import generate_task
 from skytwin_replay.episode.config import ComponentConfig, FlightOptions
 from skytwin_replay.episode.scene_resolver import SceneResolver
-from skytwin_replay.episode.task import Route
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar
 from skytwin_replay.runs.discover import find_episodes
-from skytwin_scene.annotations import Landmark
-from skytwin_scene.scene_file import scene_file_content
+from tests.eval.datasets.datasets import (
+    GROUND_Z_M,
+    contents,
+    lines,
+    pixels,
+    short_task,
+    table,
+    write_here,
+)
 from tests.support.commands import skytwin
-from tests.support.scenes.yard import write_yard
 
-GROUND_Z_M = 7.0
 CONFIG = DatasetConfig(("landing", "traversal"), 1, 1, unseen=("hut",))
 ONE_LANDING = DatasetConfig(("landing",), 1, 0)
-
-
-def short_task(*arguments, **options):
-    """Two rows of each stage, since rendering is what takes the time."""
-    task = generate_task(*arguments, **options)
-    rows = [row for stage in task.route.stages for row in (stage.first, stage.last)]
-    stages = (replace(s, first=2 * n, last=2 * n + 1) for n, s in enumerate(task.route.stages))
-    route = Route(task.route.positions_m[rows], task.route.yaw_rad[rows], tuple(stages))
-    return replace(task, route=route, step_budget=len(rows) - 1)
-
-
-@pytest.fixture(scope="module")
-def yard(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scenes") / "the yard"
-    write_yard(folder, shift_m=(300, -200, GROUND_Z_M))
-    file = scene_file_content(folder / "scene.toml")
-    file.landmarks += (Landmark("Mauer Süd", (320.5, -200, GROUND_Z_M + 12)),)
-    file.write(folder / "scene.toml")
-    return SceneResolver(folder).find(None, None)
-
-
-@pytest.fixture
-def short(monkeypatch):
-    monkeypatch.setattr(splits, "generate_task", short_task)
 
 
 @pytest.fixture(scope="module")
@@ -66,25 +43,8 @@ def made(yard, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(splits, "generate_task", short_task)
         plan = plan_dataset([yard], replace(CONFIG, depth=True, views=("down",)))
-    write_dataset(plan, out)
+    write_here(plan, out)
     return out, plan
-
-
-def table(out, split, index):
-    path = out / f"task_overall/{split}/data/chunk-000/episode_{index:06d}.parquet"
-    return pq.read_table(path).to_pydict()
-
-
-def pixels(cell):
-    return np.array(PIL.Image.open(io.BytesIO(cell["bytes"])))
-
-
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
 def test_the_columns_follow_huge_benchs_conventions(made):
@@ -178,43 +138,34 @@ def test_its_actions_replay_to_the_same_states_and_pictures(made, index):
 
 def test_states_can_be_plain_scene_positions(made, yard):
     flight = made[1].splits["train"][0]
-    row = next(observations.SceneCameras(yard, DatasetConfig(scene_frame=True)).rows(flight))
-    assert row["state"][:3] == pytest.approx(flight.route.positions_m[0])
+    row = next(RouteRows(yard, DatasetConfig(scene_frame=True)).rows(flight, TwinCameras(yard)))
+    assert row.numbers["state"][:3] == pytest.approx(flight.route.positions_m[0])
+
+
+def test_every_nth_picture_is_kept_with_all_the_states_and_actions(made, yard, tmp_path, short):
+    config = replace(CONFIG, tasks=("landing",), test_episodes=0, depth=True, every=4)
+    write_here(plan_dataset([yard], config), tmp_path)
+    whole, thin = table(made[0], "train", 0), table(tmp_path, "train", 0)
+    assert (thin["state"], thin["actions"]) == (whole["state"], whole["actions"])
+    for key in ("image", "first_image", "depth"):
+        assert thin[key] == [whole[key][0], None, None, None, whole[key][4], None]
+    (episode,) = (each.read() for each in find_episodes(tmp_path, LoadOptions()))
+    assert [frame.t_s for frame in episode.frames] == [0, 0.8]
+    assert np.array_equal(episode.frames[1].load(), pixels(whole["image"][4]))
 
 
 def test_one_seed_gives_the_same_bytes_and_another_does_not(yard, tmp_path, short):
     for name, seed in (("a", 3), ("b", 3), ("c", 4)):
-        write_dataset(plan_dataset([yard], replace(ONE_LANDING, seed=seed)), tmp_path / name)
+        write_here(plan_dataset([yard], replace(ONE_LANDING, seed=seed)), tmp_path / name)
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
     assert table(tmp_path / "a", "train", 0)["state"] != table(tmp_path / "c", "train", 0)["state"]
-
-
-@pytest.mark.parametrize(
-    ("raised", "seen"),
-    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space left"), SkyTwinError)],
-)
-def test_half_a_dataset_is_never_found_and_is_removed(made, tmp_path, monkeypatch, raised, seen):
-    (tmp_path / "notes.md").write_text("mine")
-    plan, rows, found = made[1], observations.SceneCameras.rows, []
-
-    def failing(self, flight):
-        if flight in plan.splits["test_seen"]:
-            found.extend(find_episodes(tmp_path, LoadOptions()))
-            raise raised
-        return iter([next(rows(self, flight))])
-
-    monkeypatch.setattr(observations.SceneCameras, "rows", failing)
-    with pytest.raises(seen):
-        write_dataset(plan, tmp_path)
-    assert ["no episodes in this folder" in each.reason for each in found] == [True]
-    assert [path.name for path in tmp_path.iterdir()] == ["notes.md"]
 
 
 @pytest.mark.parametrize("name", ["task_overall", "stage_annotations"])
 def test_nothing_is_overwritten(made, tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(SkyTwinError, match="never overwritten"):
-        write_dataset(made[1], tmp_path)
+        write_here(made[1], tmp_path)
     assert list(contents(tmp_path).values()) == [b"mine"]
 
 

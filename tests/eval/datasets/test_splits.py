@@ -74,6 +74,19 @@ def test_half_the_targets_are_kept_and_none_is_near_an_unseen_one(seed, count):
     assert all(math.dist(places_m[a], places_m[b]) > 20 for a in kept for b in holdout.unseen)
 
 
+@given(st.integers(0, 1000))
+def test_goals_are_held_out_too_and_cost_the_route_tasks_no_target(seed):
+    places_m = np.random.default_rng(seed).uniform(0, 400, (20, 2))
+    places = [Landmark(f"{n}", (x, y, 0)) for n, (x, y) in enumerate(places_m)]
+    scene = Scene("plain", "plain", landmarks=tuple(places[:8]))
+    holdout = hold_out(replace(scene, objects=tuple(places[8:])), seed)
+    unseen_m = [places_m[int(name)] for name in holdout.unseen]
+    assert sum(int(name) >= 8 for name in holdout.unseen) == 2
+    for n, place_m in enumerate(places_m):
+        near = unseen_m if n >= 8 else [places_m[int(u)] for u in holdout.unseen if int(u) < 8]
+        assert (f"{n}" in holdout.barred) == any(math.dist(place_m, m) <= 20 for m in near)
+
+
 def test_more_episodes_or_tasks_change_no_earlier_flight_and_each_can_be_drawn_again(village):
     few = plan_dataset([village], DatasetConfig(("landing",), 2, 0))
     more = plan_dataset([village], DatasetConfig(("landing", "inspection-b"), 3, 0))
@@ -101,7 +114,9 @@ def test_a_task_that_was_not_asked_for_is_only_noted_as_missing(yard):
     [
         ({}, DatasetConfig(("mapping",)), "names no region outline. .*skytwin scene edit"),
         ({}, DatasetConfig(("orbit",)), "no task `orbit`. Choose from: landing, orbit-h"),
-        ({}, DatasetConfig(("image-goal",)), "is a search"),
+        ({}, DatasetConfig(("image-goal",), views=("back",)), "no `back` camera"),
+        ({}, DatasetConfig(("image-goal",), length="far"), "no length `far`"),
+        ({}, DatasetConfig(length="base"), "--length is for searches"),
         ({}, DatasetConfig(views=("up",)), "no view `up`"),
         ({}, DatasetConfig(unseen=("shed",)), "no target `shed`. Choose from: hut, barrel"),
         ({}, DatasetConfig(("landing",), unseen=("hut",)), "each of its targets is held out"),

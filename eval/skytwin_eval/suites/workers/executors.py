@@ -48,7 +48,17 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int | None) -
 
     Their number is None if it depends on their results.
     """
-    limits = _autopilot_limits(suite)
+    return _executor(options, episodes, _autopilot_limits(suite), suite.file.frames != "none")
+
+
+def rendering_executor(options: ExecutorOptions, episodes: int) -> Executor:
+    """Return the executor for jobs that only render."""
+    return _executor(options, episodes, limits=[], renders=True)
+
+
+def _executor(
+    options: ExecutorOptions, episodes: int | None, limits: list[int | None], renders: bool
+) -> Executor:
     most_at_once = min(filter(None, limits), default=None)
     has_gpu = bool(options.gpus) if options.ray else uses_gsplat()
     # An autopilot keeps a core busy, so the cores, and not the GPU, set how many fly at once.
@@ -61,7 +71,7 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int | None) -
         )
     if options.ray:
         return RayExecutor(options.ray, batch_size, options.gpus)
-    if suite.file.frames != "none":
+    if renders:
         announce_renderer()
     cores = usable_cores()
     wanted = options.workers or (1 if is_batched else cores)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -54,6 +55,14 @@ class SharedScene:
             resolved.spec, path, scene=resolved.scene, task=resolved.setup, renderer=renderer
         )
 
+    def do(self, job: Job, stop_if_asked: Callable[[], None]) -> None:
+        """Do the work that a job has in place of a flight."""
+        assert job.work
+        scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
+        scene = scenes.find(None, None)
+        assert scene
+        job.work(scene, renderer, stop_if_asked)
+
     def _opened(
         self, source: str, digest: str, lod_px: float | None
     ) -> tuple[SceneResolver, Renderer | None]:
@@ -85,6 +94,10 @@ class JobRunner:
     def fly(self, job: Job) -> JobOutcome:
         began_s = time.monotonic()
         try:
+            if job.work:
+                _check_code(job)
+                self._scene.do(job, self._stop_if_asked)
+                return job.worked(time.monotonic() - began_s)
             if job.is_timing:
                 return job.timed(self._latency_s(job), time.monotonic() - began_s)
             return job.flown(self._when_free(job), time.monotonic() - began_s)
@@ -126,11 +139,7 @@ class JobRunner:
 
     def _flown(self, job: Job) -> tuple[Flight, PolicyError | None]:
         """Fly a job, and return its flight, which has ended, and its policy's error."""
-        if code_digest() != job.settings.code:
-            raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.settings.code}.")
-        for package, digest in job.settings.plugins.items():
-            if plugin_digests().get(package) != digest:
-                raise SkyTwinError(f"A worker lacks the plugin {package} {digest}. Install it.")
+        _check_code(job)
         job.vehicle_pin.check()  # For every job, as each starts an autopilot from those files.
         flight = self._scene.flight(job)
         flight.listeners.append(self._stop_if_asked)
@@ -139,9 +148,18 @@ class JobRunner:
             raise failure  # As a result, it would count against the policy, and never fly again.
         return flight, failure
 
-    def _stop_if_asked(self, report: object) -> None:
+    def _stop_if_asked(self, report: object = None) -> None:
         if self._stopping.is_set():
             raise KeyboardInterrupt
+
+
+def _check_code(job: Job) -> None:
+    """Raise an error if this worker has other code or plugins than the job's run."""
+    if code_digest() != job.settings.code:
+        raise SkyTwinError(f"A worker has SkyTwin {code_digest()}, not {job.settings.code}.")
+    for package, digest in job.settings.plugins.items():
+        if plugin_digests().get(package) != digest:
+            raise SkyTwinError(f"A worker lacks the plugin {package} {digest}. Install it.")
 
 
 def _sources_in(path: Path, stages: Path | None) -> dict[str, Source]:

@@ -44,6 +44,12 @@ class GenerationInfo:
     state_offset_m: tuple[_Metres, _Metres, _Metres] | None = None
     """The offset that was added to each position to make a state."""
     obstacle_angle_mode: ObstacleAngles | None = None
+    picture_every: Annotated[int, Field(ge=1)] = 1
+    """Only every nth row has pictures."""
+    search_goal_m: tuple[_Metres, _Metres, _Metres] | None = None
+    """The anchor, if the episode is a search."""
+    search_goal_name: str = ""
+    search_step_budget: Annotated[int, Field(ge=1)] | None = None
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import wrap, yaw_from_bearing
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.episode.conventions import huge_bench
+from skytwin_replay.episode.conventions import aerialdojo, huge_bench
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.task import Route, Task, within_limit
+from skytwin_replay.episode.task import Goal, Route, Task, within_limit
 from skytwin_replay.episode.trajectory import FARTHEST_M, Trajectory
 from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar, TaskInfo, identify
 from skytwin_replay.readers.lerobot.dataset import Dataset, EpisodeEntry
-from skytwin_replay.readers.lerobot.frames import frames_of
-from skytwin_replay.readers.lerobot.parquet import read_rows
+from skytwin_replay.readers.lerobot.frames import GOAL_COLUMN, frames_of
+from skytwin_replay.readers.lerobot.parquet import PictureColumn, read_rows
 
 DEMONSTRATION = (
     "This is a demonstration from a dataset, not a policy's flight. It is scored against itself, "
@@ -49,7 +49,9 @@ def read_episode(dataset: Dataset, entry: EpisodeEntry, sidecars: Sequence[Sidec
     rows, columns = read_rows(entry.data, (dataset.state.column, "env_id"), index)
     states = _states(dataset, entry, columns.get(dataset.state.column, []))
     entry = replace(entry, scene=entry.scene or _text(columns.get("env_id", [])))
-    if dataset.state.is_huge_bench:
+    if entry.generation.search_goal_m:
+        interpreted = _as_search(dataset, states)
+    elif dataset.state.is_huge_bench:
         interpreted = _as_huge_bench(dataset, entry, states, sidecars)
     else:
         angles_rad = np.radians(states[:, 3]) if dataset.state.in_degrees else states[:, 3]
@@ -67,13 +69,15 @@ def read_episode(dataset: Dataset, entry: EpisodeEntry, sidecars: Sequence[Sidec
         settings["state_offset_m"] = list(offset_m)
     if interpreted.obstacle_angles:
         settings["obstacle_angle_mode"] = interpreted.obstacle_angles
+    goal = _goal(dataset, entry, int(rows[0]), route)
     return Episode(
         path=entry.data,
         task=Task(
             interpreted.task_info.kind,
             entry.instruction,
             route,
-            step_budget=len(rows) - 1,
+            goal,
+            step_budget=entry.generation.search_step_budget or len(rows) - 1,
             split=interpreted.split,
         ),
         scene=entry.scene,
@@ -81,7 +85,8 @@ def read_episode(dataset: Dataset, entry: EpisodeEntry, sidecars: Sequence[Sidec
         true=track,
         commanded=track,
         step_t_s=t_s,
-        nominal_clock=dataset.state.is_huge_bench,
+        nominal_clock=dataset.state.is_huge_bench or goal is not None,
+        ending=None if goal is None else "stop",
         mounts=interpreted.mounts,
         frames=frames,
         is_reference=True,
@@ -112,6 +117,24 @@ def _text(values: list[Any]) -> str | None:
     if isinstance(first, list):
         return _text(first)
     return first if isinstance(first, str) else None
+
+
+def _as_search(dataset: Dataset, states: Floats) -> _Interpretation:
+    """Interpret a search that `skytwin generate` wrote."""
+    kind = "image-goal" if GOAL_COLUMN in dataset.features else "semantic-goal"
+    name = dataset.root.resolve().name
+    split = name.removeprefix("test_") if name in _SPLITS else None
+    mounts = tuple(each for each in aerialdojo.MOUNTS if f"image_{each.name}" in dataset.features)
+    return _Interpretation(wrap(states[:, 3]), TaskInfo(kind), split, mounts)
+
+
+def _goal(dataset: Dataset, entry: EpisodeEntry, first_row: int, route: Route) -> Goal | None:
+    search = entry.generation
+    if search.search_goal_m is None:
+        return None
+    has_picture = GOAL_COLUMN in dataset.features
+    picture = PictureColumn(entry.data, GOAL_COLUMN).content(first_row) if has_picture else None
+    return Goal(search.search_goal_m, search.search_goal_name, picture, route.length_m)
 
 
 def _as_huge_bench(

@@ -11,6 +11,8 @@ from skytwin_replay.readers.lerobot.dataset import Dataset, EpisodeClip, Episode
 from skytwin_replay.readers.lerobot.parquet import PictureColumn
 from skytwin_replay.readers.video import Video, duration_s
 
+GOAL_COLUMN = "goal_image"
+
 _Load = Callable[[], Image]
 
 
@@ -25,7 +27,7 @@ def frames_of(
         if len(found) < len(rows)
     )
     for key, feature in dataset.features.items():
-        if feature.dtype == "image" and feature.is_picture:
+        if feature.dtype == "image" and feature.is_picture and not _is_goal(entry, key):
             column = PictureColumn(entry.data, key)
             loads[key] = [partial(column.picture, row) for row in rows.tolist()]
     # HUGE-Bench repeats the first image in every row. It is step 0's picture, not a camera.
@@ -33,12 +35,19 @@ def frames_of(
         loads["image"][:1] = first
 
     names = {"image": mounts[0].name} if mounts else {}
+    if entry.generation.search_goal_m:
+        names = {f"image_{mount.name}": mount.name for mount in mounts}
     frames = (
         Frame(step / dataset.fps, names.get(key, key.removeprefix("observation.images.")), load)
         for key, found in loads.items()
         for step, load in enumerate(found)
+        if step % entry.generation.picture_every == 0
     )
     return tuple(sorted(frames, key=lambda frame: frame.t_s)), notes
+
+
+def _is_goal(entry: EpisodeEntry, key: str) -> bool:
+    return key == GOAL_COLUMN and entry.generation.search_goal_m is not None
 
 
 def _clip_loads(clip: EpisodeClip, length: int, fps: float) -> list[_Load]:

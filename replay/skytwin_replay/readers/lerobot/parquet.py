@@ -69,6 +69,10 @@ class PictureColumn:
         self._batch: _Batch | None = None
 
     def picture(self, row: int) -> Image:
+        return decode_image(self.content(row), self._where(row))
+
+    def content(self, row: int) -> bytes:
+        """Return the bytes of a row's image file."""
         with self._lock:
             batch, self._batch = self._batch, None
             if batch is None or not batch.rows.start <= row < batch.group_end:
@@ -78,10 +82,14 @@ class PictureColumn:
             self._batch = batch
         cell = batch.cells[row - batch.rows.start] if batch else None
         content = cell.get("bytes") if isinstance(cell, dict) else cell
-        where = f"{self._path}, `{self._column}` in row {row}"
         if not isinstance(content, bytes):
-            raise SkyTwinError(f"{where}: no picture is embedded. Save it again with LeRobot.")
-        return decode_image(content, where)
+            raise SkyTwinError(
+                f"{self._where(row)}: no picture is embedded. Save it again with LeRobot."
+            )
+        return content
+
+    def _where(self, row: int) -> str:
+        return f"{self._path}, `{self._column}` in row {row}"
 
 
 def _batches(path: Path, column: str, row: int) -> Iterator[_Batch]:
