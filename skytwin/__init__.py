@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from skytwin.api.comparing import compare
     from skytwin.api.flying import fly, make_env
     from skytwin.api.probing import probe
+    from skytwin.api.reflying import refly
     from skytwin.api.results import table
     from skytwin.api.scoring import read_episode, score
     from skytwin.api.simulating import RunningSim, sim
@@ -27,6 +28,7 @@ _HOMES = {
     "table": "skytwin.api.results",
     "margins": "skytwin.api.suites",
     "probe": "skytwin.api.probing",
+    "refly": "skytwin.api.reflying",
     "read_episode": "skytwin.api.scoring",
     "score": "skytwin.api.scoring",
     "sim": "skytwin.api.simulating",
@@ -56,6 +58,7 @@ __all__ = [
     "margins",
     "probe",
     "read_episode",
+    "refly",
     "score",
     "sim",
     "table",

@@ -33,6 +33,7 @@ class RunComparison(Comparison):
 def compare(
     *runs: Results | str | Path,
     pool: bool = False,
+    gaps: int = 50,
     scene: str | Path | None = None,
     scenes: str | Path | None = None,
     stages: str | Path | None = None,
@@ -43,6 +44,7 @@ def compare(
 
     A run is a path, or what `score` or `evaluate` returned. The other arguments say how to read
     the paths. There is a comparison for each variant of each later run, unless they are pooled.
+    The distance between the two flights is measured for the first `gaps` tasks.
     """
     if len(runs) < 2 or not all(isinstance(run, Results | str | Path) for run in runs):
         raise SkyTwinError(
@@ -54,7 +56,7 @@ def compare(
         else score(run, scene=scene, scenes=scenes, stages=stages, tasks=tasks, rules=rules)
         for run in runs
     )
-    pairs = list(matches_of([each.run for each in scored], pool))
+    pairs = [pair.with_gaps(max(gaps, 0)) for pair in matches_of([e.run for e in scored], pool)]
     problems = list(dict.fromkeys(pair.problem for pair in pairs if pair.problem))
     if not any(pair.comparison.pairs for pair in pairs):
         raise SkyTwinError("\n".join(problems))

@@ -56,6 +56,13 @@ PROBING: Spellings = {
     **_keywords("scene", "scenes", "stages", "tasks", "policy", "interface"),
     **_keywords("budget", "step", "out"),
 }
+REFLYING: Spellings = {
+    **_keywords("scene", "vehicle", "out", "origin", "heading", "heights_from"),
+    "--span": "span_s=",
+    "--fit": "fit=True",
+    "--px4": "the vehicle's px4=",
+    "--ardupilot": "the vehicle's ardupilot=",
+}
 SUITES: Spellings = {
     **_keywords("scene", "task", "policy", "vehicle", "target", "length", "out"),
     **_keywords("workers", "ray", "gpus", "batch", "px4", "ardupilot", "baseline"),
@@ -65,7 +72,9 @@ SUITES: Spellings = {
 }
 COMMAND_LINE_ONLY = ("--from", "--step", "--limit", "--camera-pitch", "--force", "--junit")
 
-_KNOWN = "|".join([*SCORING, *FLYING, *SUITES, *PROBING, *SIMULATING, *COMMAND_LINE_ONLY])
+_KNOWN = "|".join(
+    [*SCORING, *FLYING, *SUITES, *PROBING, *SIMULATING, *REFLYING, *COMMAND_LINE_ONLY]
+)
 _VALUES = (
     r"demo|native|aerialdojo|huge-bench|semantic-goal|quadrotor|mavlink|site|virtual|udp:\S+|"
     "takeoff|sea"

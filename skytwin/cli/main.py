@@ -21,6 +21,7 @@ from skytwin.cli.commands import (
     generate,
     margins,
     probe,
+    refly,
     score,
     serve_renders,
     sim,
@@ -47,6 +48,7 @@ app.command(cls=PlainHelpCommand)(sim.sim)
 app.command(cls=PlainHelpCommand)(probe.probe)
 app.command("eval", cls=PlainHelpCommand)(eval.evaluate)
 app.command(cls=PlainHelpCommand)(margins.margins)
+app.command(cls=PlainHelpCommand)(refly.refly)
 for other in (generate.generate, serve_renders.serve_renders, doctor.doctor, examples.examples):
     app.command(cls=PlainHelpCommand)(other)
 app.add_typer(group.app, name="scene")

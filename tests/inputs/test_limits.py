@@ -4,6 +4,7 @@ from importlib import import_module
 from tests.inputs.kinds import ROOT
 
 HOMES = {
+    "skytwin_eval.refly.original": "LONGEST_HOURS",
     "skytwin_core.files.access": "MAX_TEXT_BYTES MAX_NESTING",
     "skytwin_core.files.images": "MAX_PIXELS MAX_PICTURE_BYTES",
     "skytwin_scene.mesh.load": "MAX_MESH_BYTES",

@@ -35,6 +35,7 @@ class FlightRecorder:
         self._keeps_frames = spec.frames != "none"
         self._recorder: Recorder | None = None
         self._estimated_s = -1.0
+        self._sampled_s: float | None = None
 
     def open(
         self,
@@ -61,6 +62,9 @@ class FlightRecorder:
     def sample(self, sample: VehicleState) -> None:
         if not self._recorder:
             return
+        if sample.throttle is not None and self._sampled_s is not None:
+            self._recorder.throttle((self._sampled_s + sample.t_s) / 2, sample.throttle)
+        self._sampled_s = sample.t_s
         for track, pose in _poses(sample).items():
             if track != "estimated":
                 self._recorder.pose(track, sample.t_s, pose)
@@ -69,14 +73,20 @@ class FlightRecorder:
                 self._estimated_s = t_s
                 self._recorder.pose(track, t_s, pose, valid=sample.valid, reset=sample.reset)
 
-    def step(self, t_s: float, number: int, commanded: Pose, due_s: float) -> None:
+    def step(
+        self, t_s: float, number: int, commanded: Pose, due_s: float, valid: bool = True
+    ) -> None:
         if self._recorder:
             self._recorder.step(t_s, number)
-        self.commanded(due_s, commanded)
+        self.commanded(due_s, commanded, valid=valid)
 
-    def commanded(self, t_s: float, pose: Pose) -> None:
+    def commanded(self, t_s: float, pose: Pose, valid: bool = True) -> None:
         if self._recorder:
-            self._recorder.pose("commanded", t_s, pose)
+            self._recorder.pose("commanded", t_s, pose, valid=valid)
+
+    def original(self, t_s: float, pose: Pose) -> None:
+        if self._recorder:
+            self._recorder.pose("original", t_s, pose)
 
     def decision(self, t_s: float, decision: Decision) -> None:
         if self._recorder:
@@ -147,8 +157,8 @@ def header_of(
         notes += (f"Its cameras merged far splats into blobs up to {spec.lod_px:g} pixels wide.",)
     return EpisodeHeader(
         task=StoredTask.of(setup.task),
-        scene=scene.name,
-        scene_source=scene.source,
+        scene=scene.name or None,
+        scene_source=scene.source or None,
         mounts=interface.mounts + tuple(mount for mount in theirs if mount.name not in names),
         settings=settings,
         notes=notes,

@@ -95,6 +95,8 @@ class SimulatedAutopilot:
     """A regular expression for the parameters that only the twin may set."""
     tuning_parameters: str
     """The same, for those that mean the same on any airframe, and so carry over from a log."""
+    limit_parameters: Mapping[str, tuple[str, float]]
+    """Its `Sitl`'s. They also give the built-in controller the limits of a log."""
 
     @property
     def variable(self) -> str:

@@ -84,7 +84,11 @@ class SetpointGenerator:
 
     def follow(self, setpoint: Setpoint) -> list[VehicleState]:
         """Fly one step, and return a sample for each tick."""
-        self._target = setpoint.pose
+        pose = self._target = setpoint.pose
+        if setpoint.feed_forward:
+            self.stop_at(pose)
+            given = TrajectorySetpoint(vec3(pose.position_m), pose.yaw_rad, *setpoint.feed_forward)
+            return [self._fly(given, setpoint.duration_s)]
         leg = self._lead.leg_to(setpoint.pose)
         needed_s = max(setpoint.duration_s, self._least_time_s(leg))
         travel_s = min(needed_s, self._settings.longest_step_s)

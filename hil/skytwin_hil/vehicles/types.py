@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, wrap
-from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.arrays import Floats, Vec3
 from skytwin_replay.episode.episode import NOMINAL_STEP_S, ORDINARY_ENDINGS, Ending, Event
 
 ENDINGS: dict[str, Ending] = {ending: ending for ending in get_args(Ending)}
@@ -49,6 +49,12 @@ class Command:
     """What came beside the action, as JSON data. It is recorded, and not flown."""
 
 
+class FeedForward(NamedTuple):
+    velocity_m_s: Vec3
+    acceleration_m_s2: Vec3
+    yaw_rate_rad_s: float
+
+
 @dataclass(frozen=True, eq=False)
 class Setpoint:
     """The target of one step."""
@@ -56,6 +62,8 @@ class Setpoint:
     pose: Pose
     duration_s: float
     """How long the step should take. A physical vehicle may need longer."""
+    feed_forward: FeedForward | None = None
+    """With this, the step is one tick, and goes to the controller as it is, with no pacing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +84,8 @@ class VehicleState:
     """The age of the estimate. `valid` and `reset` describe the estimate too."""
     valid: bool = True
     reset: bool = False
+    throttle: float | None = None
+    """The mean of its motors' commands since the last report, from 0 to 1."""
 
     @property
     def ends(self) -> bool:

@@ -8,6 +8,7 @@ from skytwin_core.geometry.polyline import arc_lengths_m, distances_m, first_rea
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.analysis.analyse import Analysis
 from skytwin_replay.analysis.diagnosis.tracking_errors import Disagreement, disagreements
+from skytwin_replay.analysis.gap.distance import APART_M, distances_over_time
 from skytwin_replay.analysis.metrics.search import approach_of
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -35,8 +36,8 @@ class Trace:
 def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[str, Trace]:
     """Return each quantity that can be known over the scored part of a flight, by name.
 
-    They are `goal`, `error`, `tracking`, `estimate`, `clearance`, `height`, `speed`, `coverage`
-    and `latency`.
+    They are `goal`, `original`, `error`, `tracking`, `estimate`, `clearance`, `height`, `speed`,
+    `coverage` and `latency`.
     """
     found = {}
     # An evaluator's log gives the distance to the goal even where it gives no path.
@@ -46,6 +47,9 @@ def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[s
         found["goal"] = Trace("To goal", "m", approach.t_s, approach.distances_m, radius_m)
     if episode.flown is None:
         return found
+    if episode.original:
+        t_s, apart_m = distances_over_time(episode.original, episode.flown)
+        found |= {"original": Trace("To original", "m", t_s, apart_m, APART_M)} if len(t_s) else {}
     route = None if episode.task.is_search else episode.task.route
     if route is not None:
         flown = episode.flown

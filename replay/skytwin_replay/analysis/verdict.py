@@ -31,7 +31,7 @@ class Finding:
     """Something that is worth knowing about a flight, beside its cause."""
 
     kind: str
-    """A cause, `near_miss`, `through_splats`, `unchecked`, `official_misleads` or a plugin's."""
+    """A cause, one of our other kinds, such as `near_miss` or `gap`, or a plugin's."""
     text: str
     step: int | None = None
     t_s: float | None = None

@@ -16,7 +16,7 @@ from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.metadata import Metadata
 from skytwin_replay.episode.mission import Mission
 from skytwin_replay.episode.task import Task
-from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.episode.trajectory import LoggedSetpoints, Throttle, Trajectory
 from skytwin_scene.annotations import Landmark
 
 NOMINAL_STEP_S = 0.2
@@ -143,6 +143,12 @@ class Episode:
     """What the policy asked for, before any leash or safety limit, stamped when it was due."""
     sent: Trajectory | None = None
     """What the vehicle was given."""
+    original: Trajectory | None = None
+    """The flight that `refly` repeats, on this episode's clock."""
+    throttle: Throttle | None = None
+    logged_setpoints: LoggedSetpoints | None = None
+    logged_parameters: Mapping[str, float] = field(default_factory=dict)
+    """A log's setpoints with their rates, and its autopilot's parameters. No export keeps them."""
     scored_span_s: tuple[float, float] = (-np.inf, np.inf)
     """The time that is scored. It leaves out take-off, the transit to the start and the landing."""
 

@@ -91,6 +91,18 @@ class AircraftInfo:
 
     version: str | None = None
     autopilot: str | None = None
+    parameters: _OrNone[dict[str, float]] = None
+    """Those that SkyTwin set or read."""
+
+
+@dataclass(frozen=True)
+class ReflyInfo:
+    """Which flight an episode of `refly` repeats."""
+
+    original: str
+    """Its address."""
+    span_s: tuple[FiniteFloat, FiniteFloat]
+    """The part of it that was flown again, on its own clock."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,7 @@ class Metadata:
     """Present if SkyTwin flew the episode."""
     log: LogInfo | None = None
     """Present if the episode came from a flight log."""
+    refly: _OrNone[ReflyInfo] = None
     sim: _OrNone[SimInfo] = None
     """Present if `skytwin sim` recorded the episode. It then has `log` too."""
     parent: _OrNone[Parent] = None

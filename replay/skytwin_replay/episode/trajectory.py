@@ -1,4 +1,4 @@
-"""Poses over time."""
+"""Poses over time, and the other signals of a flight."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -105,3 +105,36 @@ class Trajectory:
         wxyz = (1 - share) * first + share * np.copysign(1, first @ second) * second
         position_m = (1 - share) * self.positions_m[before] + share * self.positions_m[after]
         return Pose(position_m, wxyz / np.linalg.norm(wxyz))
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedSetpoints:
+    """All that a position controller was asked for. NaN marks an axis that was left free."""
+
+    t_s: Floats
+    positions_m: Floats
+    velocities_m_s: Floats
+    accelerations_m_s2: Floats
+    yaw_rad: Floats
+    has_feed_forward: bool = True
+    """False if the log does not say which rates came with a position. They are then NaN."""
+
+    @staticmethod
+    def of_track(track: Trajectory) -> "LoggedSetpoints":
+        unknown = np.full_like(track.positions_m, np.nan)
+        positions_m = np.where(track.valid[:, None], track.positions_m, unknown)
+        return LoggedSetpoints(track.t_s, positions_m, unknown, unknown, track.yaw_rad, False)
+
+    @property
+    def is_whole(self) -> Bools:
+        """Which rows have a position or a velocity for every axis."""
+        asked = np.isfinite(self.positions_m) | np.isfinite(self.velocities_m_s)
+        return np.asarray(asked.all(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Throttle:
+    """The collective command to the motors over time, from 0 to 1."""
+
+    t_s: Floats
+    shares: Floats

@@ -14,6 +14,7 @@ from skytwin_core.utils.progress import progress
 from skytwin_core.utils.registry import SCORING_GROUPS, plugin_digests
 from skytwin_replay.analysis.analyse import Analysis, analyse
 from skytwin_replay.analysis.collisions import reasons, scene_fit
+from skytwin_replay.analysis.gap.reflight import with_gap_told
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.plugins import with_plugins
 from skytwin_replay.analysis.result import Result
@@ -247,7 +248,11 @@ def analyse_episode(
         episode, analysis = analyse_log(episode, scene, options, rules, why_no_sweep)
     else:
         splats = splats_if_indexed(scene).store
-        analysis = analyse(episode, mesh, rules, Places.of(scene), splats, why_no_sweep)
+        # A log's setpoints may be distant waypoints, which no vehicle should keep close to.
+        judged = replace(episode, commanded=None) if episode.metadata.refly else episode
+        analysis = analyse(judged, mesh, rules, Places.of(scene), splats, why_no_sweep)
+    if episode.metadata.refly and analysis.diagnosis:
+        analysis = replace(analysis, diagnosis=with_gap_told(analysis.diagnosis, episode))
     analysis = withheld_if_unscaled(with_plugins(analysis, episode), episode, scene)
     analysis = withheld_if_server_failed(analysis, episode)
     notes = analysis.notes

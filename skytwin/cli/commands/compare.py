@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 from typing_extensions import Unpack
 
 from skytwin.cli.options import gates as gating
@@ -19,6 +19,7 @@ FORMAT = 1
 log = logging.getLogger("skytwin")
 
 _RUNS = "Two or more runs, each a file or a folder. The first is the baseline."
+_GAPS = "Measure the distance between the two flights of this many tasks. Each reads two episodes."
 
 _RunsArgument = Annotated[
     list[Path],
@@ -34,6 +35,7 @@ def compare(
     force: outputs.ForceOption = False,
     gate: gating.GateOption = None,
     pool: gating.PoolOption = False,
+    gaps: Annotated[int, Option(metavar="N", help=_GAPS, min=0)] = 50,
     *,
     rules: inputs.RulesOption = None,
     radius: inputs.RadiusOption = None,
@@ -53,7 +55,7 @@ def compare(
     with gates.reporting_errors():
         groups = [[path] for path in paths]
         runs = inputs.open_runs(groups, chosen, **flags)
-        names, matches = names_of(runs), list(matches_of(runs, pool))
+        names, matches = names_of(runs), [match.with_gaps(gaps) for match in matches_of(runs, pool)]
         problems = [match.problem for match in matches if match.problem]
         gates.check_names([match.after.run for match in matches])
         if not any(match.comparison.pairs for match in matches):

@@ -19,7 +19,9 @@ _FORCE = (
     "Overwrite a file even if it is not an earlier output of the same kind. An input is never "
     "overwritten."
 )
-_JSON_KEYS = re.compile(rb'\n "(episodes|margins|comparisons|splat_count|mesh_without_splats)":')
+_JSON_KEYS = re.compile(
+    rb'\n "(episodes|margins|twin|comparisons|splat_count|mesh_without_splats)":'
+)
 """A top-level key of each command's JSON. A run's run.json has a `format` too, and none of them."""
 
 ForceOption = Annotated[bool, Option("--force", help=_FORCE)]

@@ -81,6 +81,7 @@ def print_comparison(page: Page, before: str, after: str, comparison: Comparison
             _print_differences(page, f"{label}, official", differences.official)
     if comparison.search:
         page.footnote(INFERRED)
+    _print_gaps(page, comparison)
     _print_losses(page, comparison.losses)
     totals = "✓ {} fixed, ✕ {} broke, {} still passing, {} still failing"
     unknown = f", ? {len(comparison.unknown):,} not known" if comparison.unknown else ""
@@ -110,6 +111,28 @@ def _print_survival(page: Page, comparison: Comparison) -> None:
             page.say(f"On {vehicle}, the {label} keep {', '.join(shares)}.")
     if alike := comparison.still_failing - len(comparison.cause_changed):
         page.say(f"Failed on both vehicles, for the same cause: {count(alike, 'task')}.")
+
+
+def _print_gaps(page: Page, comparison: Comparison) -> None:
+    known = [(each.after, each.gap) for each in comparison.gaps if each.gap]
+    if not known:
+        return
+    page.heading("Distance between the two flights, at the same time since their start")
+    rows = [
+        [
+            name,
+            *(f"{metres:.2f}" for metres in (gap.rms_m, gap.max_m, gap.path_rms_m)),
+            NOT_KNOWN if gap.lag_s is None else f"{gap.lag_s:+.2f}",
+            "never" if gap.parted_s is None else f"{gap.parted_s:.1f}",
+        ]
+        for name, gap in sorted(known, key=lambda each: -each[1].rms_m)[:MOST_ROWS]
+    ]
+    page.table(["episode", "RMS, m", "most, m", "off path, m", "later, s", "parted, s"], rows)
+    page.more(len(known))
+    if unknown := [each for each in comparison.gaps if each.gap is None]:
+        page.say(f"Not known for {count(len(unknown), 'task')}. {unknown[0].why_unknown}")
+    if (left := comparison.pairs - len(comparison.gaps)) > 0:
+        page.say(f"Not measured: {count(left, 'task')}. --gaps says how many are.", "dim")
 
 
 def _print_losses(page: Page, losses: Sequence[Loss]) -> None:

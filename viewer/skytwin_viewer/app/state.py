@@ -8,6 +8,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
 from skytwin_viewer.model.episode.view import EpisodeView
+from skytwin_viewer.model.palette import TRACKS
 from skytwin_viewer.model.query import FACETS, PAGE_ROWS, SORTS, Listing, Query, query_index_of
 
 CAMERAS = ("orbit", "chase", "onboard")
@@ -20,6 +21,7 @@ LAYERS = (
     "estimated",
     "commanded",
     "sent",
+    "original",
     "plan",
     "fence",
     "ghosts",
@@ -106,7 +108,7 @@ class ViewState:
         if (view := self.view) is None:
             return []
         scene = view.scene
-        has = {name: name in view.other_tracks for name in ("estimated", "commanded", "sent")} | {
+        has = {name: name in view.other_tracks for name in TRACKS} | {
             "splats": bool(scene and scene.splats_path),
             "mesh": bool(scene and scene.mesh_path),
             "mismatch": bool(scene and scene.splats_path and scene.mesh_path),

@@ -24,6 +24,7 @@ TRACKS: dict[str, Rgb] = {
     "estimated": (0, 230, 90),
     "commanded": (255, 125, 0),
     "sent": (255, 130, 220),
+    "original": (90, 200, 255),
 }
 _STAGES: tuple[Rgb, ...] = (
     (148, 163, 255),

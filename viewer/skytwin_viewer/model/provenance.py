@@ -1,6 +1,7 @@
 """What flew an episode, in words that let nobody take a simulation for a real flight."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from skytwin_replay.episode.metadata import AircraftInfo, Metadata
@@ -25,6 +26,7 @@ def flown_by(metadata: Metadata) -> str:
     if spec.policy and spec.vehicle:
         who = "dry run" if metadata.dry_run else _policy(spec.policy.kind, spec.policy.settings)
         who = _COMMANDERS[metadata.sim.flown_by] if metadata.sim else who
+        who = f"the setpoints of {Path(metadata.refly.original).name}" if metadata.refly else who
         return f"{who}, {_vehicle(spec.vehicle.kind, metadata.aircraft)}"
     return f"flight log: {metadata.log.source}" if metadata.log else ""
 

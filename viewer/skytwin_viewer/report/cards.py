@@ -79,7 +79,7 @@ def _card(entry: Entry, contents: Contents, cards: Cards, limits: ReportLimits) 
         cards.unreadable.append(str(error))
         return None
     partner = contents.partners.get(entry)
-    map = map_of(view, _track_of(partner), cards.atlas)
+    map = map_of(view, view.episode.original or _track_of(partner), cards.atlas)
     if map and len(cards.maps) < _MAPS_KEPT:
         cards.maps[entry] = replace(map, other="", trail="")
     cards.flown_by[view.flown_by] = None

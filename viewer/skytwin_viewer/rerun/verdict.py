@@ -18,7 +18,7 @@ from skytwin_viewer.model.query import outcome
 VERDICT, STORY, SCORES = "/verdict", "/story", "/scores"
 
 _SIGNS = STATUS_SIGNS | {"failed": "✗"}
-_TRACK_COLOURS = {"estimated": "green", "commanded": "orange", "sent": "pink"}
+_TRACK_COLOURS = {"estimated": "green", "commanded": "orange", "sent": "pink", "original": "blue"}
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 
 

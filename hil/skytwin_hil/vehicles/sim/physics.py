@@ -46,6 +46,7 @@ class Physics:
     def place(self, state: State) -> None:
         self.state, self.elapsed_s, self.touching = state, 0.0, False
         self._clear_around_m, self._clear_m = state.position_m, 0.0
+        self._commanded_s = self._throttle_since_s = 0.0
 
     def hover(self, pose: Pose) -> None:
         """Start at rest in the air, leaning into the wind, with the motors holding it there."""
@@ -81,10 +82,17 @@ class Physics:
             self.step([0.0] * len(self._airframe.rotors), LONGEST_STEP_S)
         self.elapsed_s = 0.0
 
+    def take_throttle(self) -> float | None:
+        """Return the motors' mean command since the last call, if any time has passed."""
+        took_s, commanded_s = self.elapsed_s - self._throttle_since_s, self._commanded_s
+        self._commanded_s, self._throttle_since_s = 0.0, self.elapsed_s
+        return min(max(commanded_s / took_s, 0.0), 1.0) if took_s > 0 else None
+
     def step(self, commands: Sequence[float] | Floats, dt_s: float) -> State:
         """Advance by `dt_s`. Commands are from 0 to 1, in the order of the airframe's rotors."""
         shares = np.asarray(commands, dtype=float)
-        is_whole = len(shares) == self._effects.shape[1] and math.isfinite(sum(shares.tolist()))
+        total = sum(shares.tolist())
+        is_whole = len(shares) == self._effects.shape[1] and math.isfinite(total)
         if not (0 < dt_s <= LONGEST_STEP_S and is_whole):
             raise ValueError(f"Cannot step {dt_s} s with the motors at {commands}.")
         gap_m, normal = self._nearest(dt_s)
@@ -92,6 +100,7 @@ class Physics:
         wanted = wrench_of(self._effects, shares)
         self.state = advance(self._body, self.state, wanted, wind_m_s, gap_m, normal, dt_s)
         self.elapsed_s += dt_s
+        self._commanded_s += total / len(shares) * dt_s
         self.touching = gap_m < self._body.radius_m
         return self.state
 

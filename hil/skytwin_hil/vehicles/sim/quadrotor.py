@@ -97,8 +97,15 @@ class Quadrotor(Vehicle):
         # The flight's own sweep gets there first, unless its sphere is smaller than the airframe's
         # or the surface is the level ground.
         events = (Event(t_s, "contact", "The airframe struck a surface."),) if touched else ()
-        sample = VehicleState(t_s, pose_of(state), estimated, np.array(state.velocity_m_s), sent)
-        sample = sample.with_events([*self._faults.events(t_s), *events])
+        sample = VehicleState(
+            t_s,
+            pose_of(state),
+            estimated,
+            np.array(state.velocity_m_s),
+            sent,
+            events=(*self._faults.events(t_s), *events),
+            throttle=self._physics.take_throttle(),
+        )
         self._latest = self._radio.received(sample)
         return self._latest
 

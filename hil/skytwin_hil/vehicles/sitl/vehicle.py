@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from skytwin_core.geometry.transforms import Pose
@@ -91,7 +92,8 @@ class SitlVehicle(Vehicle):
         for event in sample.events:
             died = event.kind == "link_lost" and self._sitl.exit_description()
             events.append(Event(event.t_s, event.kind, died, event.layer) if died else event)
-        self._samples.append(sample.with_events(events) if events else sample)
+        throttle = self._sitl.world.take_throttle()
+        self._samples.append(replace(sample, events=tuple(events), throttle=throttle))
 
     def _reported(self) -> list[VehicleState]:
         samples, self._samples = self._samples, []

@@ -68,6 +68,9 @@ class SimulatedAircraft:
         self._touched |= self._physics.touching
         self.steps += 1
 
+    def take_throttle(self) -> float | None:
+        return self._physics.take_throttle()
+
     def stop_motors(self) -> None:
         self._motors = [0.0] * len(self._motors)
 

@@ -13,7 +13,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.metadata import LogInfo, Origin
-from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.episode.trajectory import LoggedSetpoints, Trajectory
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.coverage.buried import UP
 from skytwin_scene.scene import Scene
@@ -106,6 +106,22 @@ def moved(episode: Episode, scene_from_log: SceneFromLocal) -> Episode:
         true=carry(episode.true),
         estimated=carry(episode.estimated),
         commanded=carry(episode.commanded),
+        logged_setpoints=_carried(episode.logged_setpoints, scene_from_log),
+    )
+
+
+def _carried(given: LoggedSetpoints | None, frame: SceneFromLocal) -> LoggedSetpoints | None:
+    def turned(vectors: Floats) -> Floats:
+        is_free = ~np.isfinite(vectors)
+        is_free[:, :2] = is_free[:, :2].any(axis=1, keepdims=True)
+        return np.where(is_free, np.nan, frame.vector(np.where(is_free, 0.0, vectors)))
+
+    return given and replace(
+        given,
+        positions_m=turned(given.positions_m) + frame.origin_m,
+        velocities_m_s=turned(given.velocities_m_s),
+        accelerations_m_s2=turned(given.accelerations_m_s2),
+        yaw_rad=given.yaw_rad + frame.turn_rad,
     )
 
 

@@ -39,6 +39,7 @@ def write_episode(path: Path, episode: Episode) -> None:
     header = _header(episode, origin_s)
     series = [_poses(name, track, origin_s) for name, track in _tracks(episode).items()]
     series += [_frames(episode, origin_s), _texts(episode, origin_s, first_s, last_s)]
+    series += [_throttle(episode, origin_s, first_s, last_s)]
     with path.open("wb") as file:
         writer = MessageWriter(file, LIBRARY)
         # Tools take a file to start at its earliest message, which may be long after time 0.
@@ -100,6 +101,13 @@ def _poses(name: schema.TrackName, track: Trajectory, origin_s: float) -> Iterat
         mark = schema.PoseFlags(name, bool(track.valid[row]), bool(track.resets[row]))
         if mark.reset or not mark.valid:
             yield schema.MARK, t_s, messages.text_message(plain(mark))
+
+
+def _throttle(episode: Episode, origin_s: float, first_s: float, last_s: float) -> Iterator[_Entry]:
+    if throttle := episode.throttle:
+        for t_s, share in zip(throttle.t_s.tolist(), throttle.shares.tolist(), strict=True):
+            if first_s <= t_s <= last_s:
+                yield schema.THROTTLE, t_s - origin_s, messages.number_message(share)
 
 
 def _frames(episode: Episode, origin_s: float) -> Iterator[_Entry]:

@@ -45,6 +45,10 @@ def text_message(value: Any) -> Any:
     return _make(schema.TEXT, json.dumps(value))
 
 
+def number_message(value: float) -> Any:
+    return _make(schema.NUMBER, value)
+
+
 def pose_message(t_s: float, pose: Pose) -> Any:
     w, x, y, z = pose.wxyz.tolist()
     position = _make("geometry_msgs/msg/Point", *pose.position_m.tolist())

@@ -19,6 +19,7 @@ from skytwin_replay.episode.mcap import schema
 from skytwin_replay.episode.mcap.chunks import MAGIC, ChunkCursor, chunk_at
 from skytwin_replay.episode.mcap.trajectory_buffer import TrajectoryBuffer
 from skytwin_replay.episode.task import Task, within_limit
+from skytwin_replay.episode.trajectory import Throttle
 
 MAX_SWELLING = 1000
 FREE_TEXT_BYTES = 2**30
@@ -57,6 +58,7 @@ class IncrementalReader:
         self._end: schema.End | None = None
         self._damage: str | None = None
         self._tracks = {name: TrajectoryBuffer() for name in schema.TRACK_TOPICS}
+        self._throttle: list[tuple[float, float]] = []
         self._step_t_s: list[float] = []
         self._decisions: list[Decision] = []
         self._events: list[Event] = []
@@ -88,6 +90,8 @@ class IncrementalReader:
             estimated=self._tracks["estimated"].snapshot(),
             commanded=self._tracks["commanded"].snapshot(),
             sent=self._tracks["sent"].snapshot(),
+            original=self._tracks["original"].snapshot(),
+            throttle=Throttle(*np.array(self._throttle).T) if self._throttle else None,
             scored_span_s=header.scored_span_s or steps_span_s,
             step_t_s=np.array(self._step_t_s) if self._step_t_s else None,
             nominal_clock=header.nominal_clock,
@@ -134,6 +138,8 @@ class IncrementalReader:
             camera = topic.removeprefix(schema.CAMERAS).removesuffix("/compressed")
             picture = _StoredPicture(self._path, self._cursor, offset, index)
             self._frames.append(Frame(t_s, sys.intern(camera), picture))
+        elif topic == schema.THROTTLE:
+            self._throttle.append((t_s, _decode(message, schema.NUMBER).data))
         elif topic == schema.STEP:
             self._step_t_s.append(t_s)
         elif topic == schema.DECISION:

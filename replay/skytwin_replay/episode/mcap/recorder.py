@@ -57,6 +57,9 @@ class Recorder:
         if reset or not valid:
             self._json(schema.MARK, t_s, plain(schema.PoseFlags(track, valid, reset)))
 
+    def throttle(self, t_s: float, share: float) -> None:
+        self._put(schema.THROTTLE, t_s, partial(messages.number_message, share))
+
     def step(self, t_s: float, number: int) -> None:
         self._json(schema.STEP, t_s, {"step": number})
 

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
-TrackName = Literal["true", "estimated", "commanded", "sent"]
+TrackName = Literal["true", "estimated", "commanded", "sent", "original"]
 TRACK_TOPICS: dict[TrackName, str] = {name: f"/skytwin/{name}" for name in get_args(TrackName)}
 HEADER = "/skytwin/header"
 REFERENCE = "/skytwin/reference"
 MARK = "/skytwin/mark"
+THROTTLE = "/skytwin/throttle"
 STEP = "/skytwin/step"
 DECISION = "/skytwin/decision"
 EVENT = "/skytwin/event"
@@ -31,6 +32,7 @@ END = "/skytwin/end"
 CAMERAS = "/skytwin/camera/"
 
 TEXT = "std_msgs/msg/String"
+NUMBER = "std_msgs/msg/Float32"
 POSE = "geometry_msgs/msg/PoseStamped"
 PATH = "nav_msgs/msg/Path"
 IMAGE = "sensor_msgs/msg/CompressedImage"

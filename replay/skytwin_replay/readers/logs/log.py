@@ -12,7 +12,7 @@ from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.episode.episode import Event, Frame
 from skytwin_replay.episode.metadata import Origin
-from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.episode.trajectory import LoggedSetpoints, Throttle, Trajectory
 
 _T = TypeVar("_T")
 
@@ -48,6 +48,9 @@ class Log:
     estimated: Trajectory | None = None
     commanded: Trajectory | None = None
     """A NaN attitude means that no heading was asked for."""
+    setpoints: LoggedSetpoints | None = None
+    """The same setpoints with their rates, and those that have no position."""
+    throttle: Throttle | None = None
     true: Trajectory | None = None
     true_origin: Origin | None = None
     """A simulator has an origin of its own. None where it shares the estimate's."""

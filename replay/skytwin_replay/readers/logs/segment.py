@@ -95,6 +95,9 @@ def episode_of(path: Path, flight: LogSegment) -> Episode:
         true=true,
         estimated=estimated,
         commanded=_with_headings(_during(log.commanded, *flight.kept_s), estimated or best),
+        throttle=log.throttle,
+        logged_setpoints=log.setpoints,
+        logged_parameters=log.parameters,
         scored_span_s=flight.armed_s,
         nominal_clock=log.nominal_clock,
         mounts=log.mounts,
@@ -228,11 +231,14 @@ def _earlier(episode: Episode, by_s: float) -> Episode:
         return replace(track, t_s=track.t_s - by_s) if track else None
 
     start_s, end_s = episode.scored_span_s
+    throttle, setpoints = episode.throttle, episode.logged_setpoints
     return replace(
         episode,
         true=moved(episode.true),
         estimated=moved(episode.estimated),
         commanded=moved(episode.commanded),
+        throttle=throttle and replace(throttle, t_s=throttle.t_s - by_s),
+        logged_setpoints=setpoints and replace(setpoints, t_s=setpoints.t_s - by_s),
         scored_span_s=(start_s - by_s, end_s - by_s),
         events=tuple(replace(e, t_s=max(e.t_s - by_s, 0.0)) for e in episode.events),
         frames=tuple(replace(f, t_s=f.t_s - by_s) for f in episode.frames if f.t_s >= by_s),

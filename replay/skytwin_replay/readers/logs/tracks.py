@@ -1,5 +1,6 @@
 """Builds trajectories from the streams of a log, and marks the moves that were not flown."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from skytwin_core.geometry.transforms import wxyz_from_yaw, yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats, Ints
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.metadata import Origin
-from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.episode.trajectory import LoggedSetpoints, Throttle, Trajectory
 from skytwin_replay.readers.logs.log import Fixes
 
 _LEAST_JUMP_M = 2.0
@@ -43,6 +44,35 @@ def setpoint_track(t_s: Floats, positions_m: Floats, yaw_rad: Floats) -> Traject
     track = Trajectory.level(t_s, positions_m, yaw_rad)
     track = replace(track, valid=Trajectory.level(t_s, positions_m, np.zeros(len(t_s))).valid)
     return track[in_order(t_s)] if track.valid.any() else None
+
+
+def logged_setpoints(
+    t_s: Floats, ned: Sequence[Floats], bearing_rad: Floats, is_output: bool
+) -> LoggedSetpoints | None:
+    """Return setpoints from their positions, velocities and accelerations, if any is whole.
+
+    `is_output` marks a position controller's own record, whose rates include its corrections.
+    """
+    rows = in_order(t_s)
+    positions_m, velocities_m_s, accelerations_m_s2 = (_enu(each[rows]) for each in ned)
+    if is_output:
+        velocities_m_s = np.where(np.isfinite(positions_m), np.nan, velocities_m_s)
+        accelerations_m_s2 = np.full_like(positions_m, np.nan)
+    yaw_rad = yaw_from_bearing(bearing_rad[rows])
+    found = LoggedSetpoints(
+        t_s[rows], positions_m, velocities_m_s, accelerations_m_s2, yaw_rad, not is_output
+    )
+    return found if found.is_whole.any() else None
+
+
+def _enu(ned: Floats) -> Floats:
+    """Convert axis by axis, since `swap_world` would spread one axis's NaN to the others."""
+    return np.column_stack([ned[:, 1], ned[:, 0], -ned[:, 2]])
+
+
+def throttle_of(t_s: Floats, shares: Floats) -> Throttle | None:
+    rows = in_order(t_s) & (shares >= 0) & (shares <= 1)
+    return Throttle(t_s[rows], shares[rows]) if shares[rows].any() else None
 
 
 def latest(t_s: Floats, known_t_s: Floats) -> Ints:

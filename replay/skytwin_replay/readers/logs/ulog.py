@@ -83,7 +83,7 @@ class _WantedTopics:
         if self.total > MAX_LOGGED_FIELDS:
             # pyulog would pass over a ValueError.
             raise SkyTwinError(f"its topics are past the limit of {MAX_LOGGED_FIELDS:,} fields")
-        return name in px4.TOPICS
+        return name in (*px4.TOPICS, px4.THRUST)
 
 
 def _field_counts(formats: dict[str, Any]) -> dict[str, int]:

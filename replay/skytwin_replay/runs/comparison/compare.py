@@ -12,6 +12,7 @@ from skytwin_replay.analysis.metrics import Scores
 from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Layer
+from skytwin_replay.runs.comparison.gaps import TaskGap
 from skytwin_replay.runs.comparison.task_change import (
     Flights,
     Outcome,
@@ -102,6 +103,8 @@ class Comparison:
     """The layer that broke the most comes first."""
     unknown: tuple[TaskChange, ...] = ()
     """Tasks whose outcome depends on a collision that was not checked."""
+    gaps: tuple[TaskGap, ...] = ()
+    """The distance between the two flights of a task, for as many tasks as were asked for."""
 
     @property
     def unchecked_reasons(self) -> list[str]:

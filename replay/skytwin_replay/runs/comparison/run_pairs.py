@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_replay.runs.comparison.compare import Comparison, compare
 from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of, under_same_rules
+from skytwin_replay.runs.comparison.gaps import task_gaps
 from skytwin_replay.runs.comparison.variants import split_by_variant
 from skytwin_replay.runs.run import Run
 
@@ -47,6 +49,11 @@ class RunPair:
     """Why no task could be paired, if none could."""
     remark: str | None = None
     """Which rules judged both, if they were flown under different ones."""
+
+    def with_gaps(self, most: int) -> "RunPair":
+        """Return it with the gaps of its first tasks."""
+        gaps = tuple(islice(task_gaps(self.before.run, self.after.run), most))
+        return replace(self, comparison=replace(self.comparison, gaps=gaps))
 
     def as_json(self) -> dict[str, Any]:
         parts = {"before": self.before, "after": self.after}

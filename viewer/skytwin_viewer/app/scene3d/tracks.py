@@ -49,7 +49,9 @@ def track_lines(view: EpisodeView, name: str) -> Iterator[LineSegments]:
     if name == "estimated":
         yield LineSegments.dots(_spaced_m(track, size_m / 26), colour, 5)
         return
-    yield LineSegments(moves_m(track), colour, 1.3)
+    yield LineSegments(moves_m(track), colour, 3 if name == "original" else 1.3)
+    if name == "original":
+        return
     if name == "commanded":
         signs_m = _stamped_m(_DIAMONDS * size_m / 90, _spaced_m(track, size_m / 8))
     else:

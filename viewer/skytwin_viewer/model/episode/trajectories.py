@@ -32,9 +32,10 @@ def whole_path(episode: Episode) -> Trajectory | None:
 
 
 def other_tracks(episode: Episode) -> dict[str, Trajectory]:
-    """Return those of `estimated`, `commanded` and `sent` that differ from the best track."""
+    """Return those of the episode's other tracks that differ from the best one."""
     best = whole_path(episode)
     given = {"estimated": episode.estimated, "commanded": episode.commanded, "sent": episode.sent}
+    given["original"] = episode.original
     drawable = {name: _drawable(track) for name, track in given.items()}
     return {name: track for name, track in drawable.items() if track and _differs(track, best)}
 

@@ -170,6 +170,8 @@ class EpisodeView:
         if task.goal is not None:
             reach_m = self.entry.rules.goal_radius_m * np.vstack([np.eye(3), -np.eye(3)])
             parts.append(task.goal.position_m + reach_m)
+        if self.episode.original:
+            parts.append(self.episode.original.positions_m)
         if flown is not None:
             # A runaway would shrink the task to a dot.
             gaps_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1)

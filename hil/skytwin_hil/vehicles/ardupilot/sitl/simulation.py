@@ -149,6 +149,7 @@ AUTOPILOT = SimulatedAutopilot(
         r"|INS\d?_(ACC|GYR)\d?(_ID|OFFS_.|SCAL_.)|COMPASS_(DEV_ID\d?|PRIO\d_ID|OFS\d?_.)"
         r"|BARO\d_DEVID|NET_\w+|CAN_P\d_DRIVER|DDS_\w+"
     ),
+    limit_parameters=CopterSitl.limit_parameters,
     tuning_parameters=(
         r"(WPNAV|PSC_JERK|PSC_POS|PSC_VEL|PSC_ANGLE|ATC_SLEW|ATC_RATE_._MAX|LAND_SPEED)\w*"
         r"|ANGLE_MAX|ATC_INPUT_TC"

@@ -155,6 +155,7 @@ AUTOPILOT = SimulatedAutopilot(
     build_files=lambda px4: build_files(command_for(px4)),
     most_at_once=_most_at_once,
     reserved_parameters=r"SYS_AUTOSTART|SYS_HITL|MAV_SYS_ID|IMU_INTEG_RATE|CAL_\w+_ID",
+    limit_parameters=Px4Sitl.limit_parameters,
     tuning_parameters=r"MPC_(?!THR_|USE_HTE)\w+|MC_(ROLL|PITCH|YAW)(_P|RATE_MAX)|MC_YAW_WEIGHT",
 )
 KIND = VehicleKind(

@@ -12,14 +12,16 @@ from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.episode import flight_modes
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.episode.trajectory import LoggedSetpoints, Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.log import Fixes, Log, changes, message, reports_of
 
 Stream = Mapping[str, NDArray[Any]]
 """The columns of one kind of message, and `t_s`."""
 
-_TARGET = ("coordinate_frame", "type_mask", "x", "y", "z", "yaw")
+_VECTORS = (("x", "y", "z"), ("vx", "vy", "vz"), ("afx", "afy", "afz"))
+"""A target's fields, in the order of their bits in its mask."""
+_TARGET = ("coordinate_frame", "type_mask", *(name for names in _VECTORS for name in names), "yaw")
 FIELDS = {
     "HEARTBEAT": ("type", "autopilot", "base_mode", "custom_mode", "system_status"),
     "LOCAL_POSITION_NED": ("time_boot_ms", "x", "y", "z"),
@@ -34,6 +36,7 @@ FIELDS = {
     "POSITION_TARGET_LOCAL_NED": _TARGET,
     "SET_POSITION_TARGET_LOCAL_NED": ("target_system", *_TARGET),
     "HIL_STATE_QUATERNION": ("lat", "lon", "alt", "attitude_quaternion"),
+    "VFR_HUD": ("throttle",),
     "STATUSTEXT": ("text", "id", "chunk_seq"),
     "EVENT": ("id",),
 }
@@ -86,10 +89,12 @@ def mavlink_log(streams: Mapping[str, Stream]) -> Log:
     own = streams.get("POSITION_TARGET_LOCAL_NED")
     if own and autopilot == "ArduPilot":
         own = _without_stale_targets(own, streams.get("EXTENDED_SYS_STATE"))
-    targets = filter(None, [own, asked])
+    targets, hud = filter(None, [own, asked]), streams.get("VFR_HUD")
     return replace(
         log,
         commanded=next(filter(None, map(_setpoints, targets)), None),
+        setpoints=_with_rates(own, is_output=autopilot == "PX4") or _with_rates(asked, False),
+        throttle=tracks.throttle_of(hud["t_s"], hud["throttle"] / 100) if hud else None,
         setpoints_t_s=asked["t_s"] if asked else log.setpoints_t_s,
         events=[*log.events, *_messages(streams.get("STATUSTEXT"))],
     )
@@ -118,9 +123,10 @@ def knows_position(t_s: Floats, flagged_t_s: Floats, flags: NDArray[Any]) -> Boo
 def _without_stale_targets(targets: Stream, state: Stream | None) -> Stream:
     """Blank ArduPilot's targets during a take-off, when it sends the last one, or zeros."""
     stale = ~np.any([targets[axis] for axis in "xyz"], axis=0)
+    stale &= targets["type_mask"] & _IGNORES_POSITION == 0
     if state:
         stale |= state["landed_state"][tracks.latest(targets["t_s"], state["t_s"])] == _TAKING_OFF
-    return {**targets, "x": np.where(stale, np.nan, targets["x"])}
+    return {**targets, **{name: np.where(stale, np.nan, targets[name]) for name in ("x", "vx")}}
 
 
 def _with_estimate(log: Log, streams: Mapping[str, Stream], on_sphere: bool) -> Log:
@@ -192,6 +198,17 @@ def _setpoints(stream: Stream) -> Trajectory | None:
         np.where(has_position[:, None], positions_m, np.nan),
         np.where(has_yaw, yaw_from_bearing(stream["yaw"]), np.nan),
     )
+
+
+def _with_rates(stream: Stream | None, is_output: bool) -> LoggedSetpoints | None:
+    if stream is None:
+        return None
+    mask, is_local = stream["type_mask"], stream["coordinate_frame"] == _LOCAL_NED
+    values = np.column_stack([stream[name] for names in _VECTORS for name in names])
+    is_given = is_local[:, None] & (mask[:, None] >> np.arange(9) & 1 == 0)
+    ned = np.hsplit(np.where(is_given, values, np.nan), 3)
+    bearing_rad = np.where(mask & _IGNORES_YAW, np.nan, stream["yaw"])
+    return tracks.logged_setpoints(stream["t_s"], ned, bearing_rad, is_output)
 
 
 def asked_for(frame: NDArray[Any], mask: NDArray[Any]) -> tuple[Bools, Bools]:

@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Bools, Floats, vec3
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.flight_modes import nav_state_name
 from skytwin_replay.episode.metadata import Origin
-from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.episode.trajectory import LoggedSetpoints, Trajectory
 from skytwin_replay.readers.logs import clocks, tracks
 from skytwin_replay.readers.logs.log import Fixes, Log, changes, reports_of
 
@@ -32,6 +32,8 @@ TOPICS = (
     "vehicle_land_detected",
     "actuator_armed",
 )
+THRUST = "vehicle_attitude_setpoint"
+"""Only a ULog is searched for it."""
 
 _ARMED = 2
 _FLAGS = {
@@ -44,6 +46,8 @@ _FLAGS = {
     "vehicle_land_detected": {"freefall": "free_fall"},
 }
 """The incident that each flag reports. PX4 1.17 renamed the first two."""
+_SETPOINT_FIELDS = {"position": "", "velocity": "v", "acceleration": "acc_"}
+"""Each array of a setpoint, and what older versions put before its x, y and z."""
 _FAILURES = 1 | 2 | 16 | 128
 """The failure detector's bits for roll, pitch, an ESC and a motor."""
 _ALIGNMENT_DEG = 10.0
@@ -67,7 +71,9 @@ def px4_log(source: str, topics: Mapping[str, Columns]) -> Log:
         log = replace(log, true=true, true_origin=origin)
     setpoints = (topics.get(n) for n in ("trajectory_setpoint", "vehicle_local_position_setpoint"))
     commanded = next(filter(None, map(_setpoints, filter(None, setpoints))), None)
-    return with_state(replace(log, commanded=commanded), topics)
+    if "thrust_body[2]" in (thrust := topics.get(THRUST, {})):
+        log = replace(log, throttle=tracks.throttle_of(thrust["t_s"], -thrust["thrust_body[2]"]))
+    return with_state(replace(log, commanded=commanded, setpoints=_with_rates(topics)), topics)
 
 
 def with_state(log: Log, topics: Mapping[str, Columns]) -> Log:
@@ -132,6 +138,22 @@ def _track(position: Columns, attitude: Columns | None) -> tuple[Trajectory, boo
 
 def _setpoints(topic: Columns) -> Trajectory | None:
     return tracks.setpoint_track(topic["t_s"], positions_m(topic), yaw_from_bearing(topic["yaw"]))
+
+
+def _with_rates(topics: Mapping[str, Columns]) -> LoggedSetpoints | None:
+    for name in ("trajectory_setpoint", "vehicle_local_position_setpoint"):
+        if topic := topics.get(name):
+            ned = [_vectors(topic, *names) for names in _SETPOINT_FIELDS.items()]
+            is_output = name != "trajectory_setpoint"
+            if found := tracks.logged_setpoints(topic["t_s"], ned, topic["yaw"], is_output):
+                return found
+    return None
+
+
+def _vectors(topic: Columns, array: str, older_prefix: str) -> Floats:
+    unknown = np.full(len(topic["t_s"]), np.nan)
+    older = (topic.get(older_prefix + axis, unknown) for axis in "xyz")
+    return np.column_stack([topic.get(f"{array}[{n}]", old) for n, old in enumerate(older)])
 
 
 def positions_m(topic: Columns) -> Floats:

@@ -31,7 +31,7 @@ _3D_FIX = 3
 
 def read_dataflash(files: Sequence[Path]) -> list[Log]:
     (path,) = files
-    tables, damage = read_tables(path, {*_WANTED, *state.WANTED})
+    tables, damage = read_tables(path, {*_WANTED, "CTUN", *state.WANTED})
     if "TimeMS" in tables.get("ATT", {}) or "TimeMS" in tables.get("GPS", {}):
         raise SkyTwinError(
             f"{path}: this is a DataFlash log from before ArduCopter 3.3 of 2015, whose modes and "
@@ -82,6 +82,8 @@ def _log_of(tables: Mapping[str, Table]) -> Log:
         if firmware and (int(firmware[2]), int(firmware[3])) <= _LAST_IN_CENTIMETRES:
             commanded = commanded or _guided_targets(guided)
     log = replace(log, commanded=commanded)
+    if "ThO" in (tuning := timed.get("CTUN", {})):
+        log = replace(log, throttle=tracks.throttle_of(tuning["t_s"], tuning["ThO"]))
     return state.with_state(log, timed, float(t_s[0]), firmware[1] if firmware else None)
 
 

@@ -1,0 +1,1 @@
+"""The gap between two flights that were asked to do the same."""
