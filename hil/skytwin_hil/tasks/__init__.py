@@ -2,7 +2,10 @@
 
 import pkgutil
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -11,10 +14,13 @@ from skytwin_hil.tasks import outlines, traversal
 from skytwin_hil.tasks.sampling import Length, TaskRequest, plain_name
 from skytwin_replay.episode.task import Route, Task, within_limit
 from skytwin_replay.episode.task_kinds import TASKS, TaskKind
+from skytwin_scene.mesh.coverage.holes import first_in_hole
 from skytwin_scene.render import Renderers, renderer_for
 from skytwin_scene.scene import Scene
 
 __all__ = ["Length", "generate_task", "mixed_seed", "target_names"]
+
+_DRAWS_FOR_HOLES = 20
 
 
 def generate_task(
@@ -40,8 +46,20 @@ def generate_task(
     rng = np.random.default_rng([stream, mixed_seed(seed, target) % 2**64])
     with TASKS.blaming(kind):
         generate = pkgutil.resolve_name(definition.generate)
-        task = generate(TaskRequest(kind, scene, rng, target, length, renderers))
-        return _checked(task, kind)
+        request = TaskRequest(kind, scene, rng, target, length, renderers)
+        return _clear_of_holes(lambda: _checked(generate(request), kind), scene)
+
+
+def _clear_of_holes(draw: Callable[[], Task], scene: Scene) -> Task:
+    """Return the first task drawn that keeps out of a survey's holes, or else the first of all."""
+    first = draw()
+    if not scene.holes_unknown or scene.mesh is None:
+        return first
+    with suppress(SkyTwinError):  # A later draw may not fit the scene.
+        for task in chain([first], (draw() for _ in range(_DRAWS_FOR_HOLES))):
+            if task.route and first_in_hole(scene.mesh, task.route.positions_m) is None:
+                return task
+    return first
 
 
 def _checked(task: object, kind: TaskKind) -> Task:

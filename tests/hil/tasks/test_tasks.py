@@ -343,3 +343,17 @@ def test_bare_ground_has_nothing_to_fly_around(tmp_path):
     flat = village(tmp_path, boxes={"ground": BOXES["ground"]})
     with pytest.raises(SkyTwinError, match="nothing to fly around"):
         generate_task("traversal", Scene("flat", flat.source, mesh_path=flat.mesh_path))
+
+
+def test_a_task_keeps_out_of_a_surveys_holes_if_it_can(tmp_path):
+    """The survey has no ground between y = 7 and y = 12, just north of the tower."""
+    boxes = BOXES | {"ground": [(-200, -200, -1), (200, 7, 0)]}
+    boxes["north"] = [(-200, 12, -1), (200, 200, 0)]
+    plain = village(tmp_path, boxes=boxes)
+
+    def crossings(scene):
+        tasks = [generate_task("traversal", scene, seed, target="tower") for seed in range(3)]
+        return sum(any(abs(densely(t.route.positions_m)[:, 1] - 9.5) < 2) for t in tasks)
+
+    assert crossings(plain) > 0
+    assert crossings(replace(plain, holes_unknown=True)) == 0
