@@ -21,7 +21,7 @@ from skytwin_hil.tasks.instructions import noun_for
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.config import ComponentConfig, FlightOptions, FlightSpec
-from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode, RolloutRows
+from skytwin_replay.episode.episode import NOMINAL_STEP_S, Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage, Task
 from skytwin_replay.episode.task_kinds import definition_of
@@ -148,9 +148,6 @@ def _case(
     cameras: dict[tuple[Scene, tuple[Mount, ...]], CachedCameras],
 ) -> Case:
     result, episode = run.results[index], run.sources[index].read()
-    if isinstance(episode.reported, RolloutRows) and "ending" in episode.settings:
-        # SkyTwin's export stores bearings, whichever angle the policy was given.
-        episode = episode.with_settings(obstacle_angle_mode=None)
     options = replace(options, lod_px=episode.metadata.flown.lod_px)
     request = FlightRequest(result.path, run.options.scenes, options, interface_for(episode))
     resolved = request.resolve_episode(

@@ -219,7 +219,7 @@ def _settings_from(episode: Episode, interface_kind: str) -> dict[str, Any]:
             settings["state_offset_m"] = [0.0, 0.0, 0.0]
         elif "state_offset_m" in episode.settings:
             settings["state_offset_m"] = episode.settings["state_offset_m"]
-        if str(episode.settings.get("obstacle_angle_mode")).lower() == "phi":
+        if episode.metadata.policy_angles == "phi":
             settings["obstacle_angle_mode"] = "phi"
     if interface_kind == "aerialdojo" and "task_fields" in episode.settings:
         settings["task_fields"] = episode.settings["task_fields"]

@@ -152,6 +152,17 @@ class Metadata:
     """The name that a benchmark's own evaluator gave the policy."""
     obstacle_angle_mode: _OrNone[str] = None
     """The way in which a HUGE-Bench rollout stores its headings."""
+    policy_angle_mode: _OrNone[str] = None
+    """The way in which its policy was told them, where SkyTwin exported the rollout."""
+
+    @property
+    def policy_angles(self) -> str:
+        """The `obstacle_angle_mode` of the `huge-bench` interface that its policy had."""
+        given = self.flown.interface.settings if self.flown.interface else {}
+        # An export of our own flight names its policy, and holds bearings whatever that was told.
+        own_rows = self.obstacle_angle_mode if self.policy in (None, "unknown") else None
+        stored = self.policy_angle_mode or own_rows or "yaw_legacy"
+        return str(given.get("obstacle_angle_mode", stored)).lower()
 
     @property
     def flown(self) -> RecordedSpec:

@@ -108,6 +108,20 @@ def test_a_flight_is_saved_as_bearings_with_a_mesh_for_the_scorer(scene, tmp_pat
     assert after.metrics == pytest.approx(before.metrics, abs=1e-5)
 
 
+@pytest.mark.parametrize(("mode", "angle_rad"), [("yaw_legacy", 0), ("phi", np.pi / 2)])
+def test_an_exported_task_is_flown_with_the_angle_that_its_policy_had(
+    scene, tmp_path, mode, angle_rad
+):
+    task = replace(yard.wall_task(), kind="traversal", step_budget=2)
+    east = yard.Scripted(lambda observation: {"actions": np.tile([1.0, 0, 0, 0], (2, 1))})
+    interface = ComponentConfig("huge-bench", {"obstacle_angle_mode": mode})
+    yard.flown(tmp_path / "a.mcap", scene, task, east, interface, frames="none")
+    export(tmp_path / "a.mcap", "--layout", "huge-bench", "--to", tmp_path / "out")
+    (folder,) = (tmp_path / "out").glob("task_obstacle/*/yard/*")
+    with skytwin.make_env(scene.source, str(folder), interface="huge-bench") as env:
+        assert env.reset()[0]["observation/state"][3] == pytest.approx(angle_rad, abs=1e-6)
+
+
 def test_names_in_an_episode_stay_inside_the_folder_and_apart(tmp_path):
     task = replace(samples.landing_task("Land.\nenv_id: other"), split="../../up")
     (tmp_path / "run").mkdir()

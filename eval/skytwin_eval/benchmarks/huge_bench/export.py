@@ -192,6 +192,7 @@ def _settings(episode: Episode, location: _Location) -> str:
         "prompt": episode.task.instruction,
         **vars(location),
         "obstacle_angle_mode": angles,
+        "policy_angle_mode": episode.metadata.policy_angles,
         "policy": policy_and_vehicle(episode),
         "ending": episode.ending or "",
         "source": episode.path,
