@@ -18,11 +18,13 @@ from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.run import load_run
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.auth import is_loopback
-from skytwin_viewer.app.options import Branching, Options
+from skytwin_viewer.app.options import Branching, Options, Probing
 from skytwin_viewer.app.server import Server, Viewer
 from skytwin_viewer.model.catalog import Catalog
 
 log = logging.getLogger("skytwin")
+
+_PROBE_BUDGET = 500
 
 
 def serve(
@@ -53,27 +55,33 @@ def view_while(
 
 
 def branching(policies: Sequence[str], out: Path, passed_on: Sequence[str] = ()) -> Branching:
-    """Return how the viewer starts `fly --from`, which is also given the `passed_on` arguments."""
+    """Return how the viewer starts `fly --from` and `probe --step`. Both get `passed_on` too."""
     from skytwin_hil.vehicles import simulated_autopilots, simulated_kinds
 
     def fly(source: Source, step: int, policy: str, vehicle: str) -> None:
-        options = {
-            "from": f"{source.path.absolute()}#{source.name}",
-            "step": step,
-            "policy": policy,
-            "vehicle": vehicle,
-            "out": out,
-        }
-        arguments = [f"--{name}={value}" for name, value in options.items()]
-        command = [sys.executable, "-m", "skytwin", "fly", *arguments, *passed_on]
-        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-        if done.returncode not in (0, 1):
-            raise SkyTwinError(done.stderr.strip()[-600:] or "The flight was killed.")
+        options = f"--from={_address(source)}", f"--vehicle={vehicle}", f"--out={out}"
+        _run_command("fly", f"--step={step}", f"--policy={policy}", *options, *passed_on)
+
+    def probe(source: Source, step: int, policy: str) -> None:
+        options = f"--step={step}", f"--policy={policy}", f"--budget={_PROBE_BUDGET}"
+        _run_command("probe", _address(source), *options, *passed_on)
 
     # Nobody would see a vehicle ask for its autopilot.
     lacking = {kind for kind, autopilot in simulated_autopilots().items() if not autopilot.path()}
     vehicles = [kind for kind in simulated_kinds() if kind not in lacking]
-    return Branching(tuple(policies), tuple(vehicles), fly)
+    return Branching(tuple(policies), tuple(vehicles), fly, Probing(_PROBE_BUDGET, probe))
+
+
+def _address(source: Source) -> str:
+    return f"{source.path.absolute()}#{source.name}"
+
+
+def _run_command(*arguments: str) -> None:
+    """Run one of SkyTwin's commands in a process of its own, and raise with its error."""
+    command = [sys.executable, "-m", "skytwin", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if done.returncode not in (0, 1):
+        raise SkyTwinError(done.stderr.strip()[-600:] or f"`skytwin {arguments[0]}` was killed.")
 
 
 def announce(viewer: Server, host: str, browser: bool, what: str = "viewer") -> None:

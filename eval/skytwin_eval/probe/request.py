@@ -82,7 +82,8 @@ class ProbeRequest:
         """
         cases, _ = cases_of(run.only([index], ()), self.options, self._interface_for)
         with self._study(cases, []) as study:
-            return self._result(study, _why_cut_short(study, lambda: study.run_at(step)), ())
+            why = _why_cut_short(study, lambda: study.run_at(step))
+            return replace(self._result(study, why, ()), only_step=step)
 
     @contextmanager
     def _study(self, cases: list[Case], notes: list[str]) -> Iterator[Study]:

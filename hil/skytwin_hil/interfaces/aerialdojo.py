@@ -16,6 +16,7 @@ from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.aerialdojo_fields import history_item, ned_pose, sensors, task_row
 from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
+from skytwin_hil.interfaces.extras import without_extras
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
 from skytwin_replay.episode.conventions import aerialdojo
@@ -100,13 +101,14 @@ class AerialDojo:
         }
 
     def interpret(self, action: Any, step: int) -> Command:
+        action, extras = without_extras(action)
         value = action.value if isinstance(action, Enum) else action
         known = [a for a in aerialdojo.ACTIONS.values() if isinstance(value, str) and a == value]
         if not known:
             choices = ", ".join(aerialdojo.ACTIONS.values())
             raise PolicyError(f"Expected a PolicyAction or one of {choices}; not {action!r:.80}.")
         self._actions[step] = chosen = known[0]
-        return Command(() if chosen == "stop" else (_MOVES[chosen],), chosen)
+        return Command(() if chosen == "stop" else (_MOVES[chosen],), chosen, extras=extras)
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> Action:
         # A published route may end with a `stop`, which repeats its last pose.

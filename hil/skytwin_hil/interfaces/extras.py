@@ -10,6 +10,13 @@ _MOST_CHARACTERS = 100_000
 _DEEPEST = 8
 
 
+def without_extras(answer: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the action and the extras of a pair `(action, {name: value})`, or of a bare action."""
+    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
+        return answer[0], {_text(key): _bounded(value) for key, value in answer[1].items()}
+    return answer, {}
+
+
 def extras_of(reply: Any) -> dict[str, Any]:
     """Return each key of a reply but `actions`. A value that is too large to keep is described."""
     if not isinstance(reply, Mapping):

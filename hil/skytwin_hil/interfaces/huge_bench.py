@@ -12,7 +12,7 @@ from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, Ints, Vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
-from skytwin_hil.interfaces.extras import extras_of
+from skytwin_hil.interfaces.extras import extras_of, without_extras
 from skytwin_hil.interfaces.huge_bench_frame import range_warnings, state_offset_m
 from skytwin_hil.interfaces.validate import flyable
 from skytwin_hil.vehicles.errors import PolicyError
@@ -86,13 +86,14 @@ class HugeBench:
         return np.append(pose.position_m + self._offset_m, angle_rad).astype(np.float32)
 
     def interpret(self, action: Any, step: int) -> Command:
+        action, extras = without_extras(action)
         chunk = _chunk(action)
         count = min(self._settings.exec_steps, len(chunk), self.step_budget - step)
         flown = (
             self._averager.take(chunk, count) if self._settings.smooth_overlap else chunk[:count]
         )
         record = {"actions": chunk.tolist()}
-        return Command(self._moves(flown), record, self._moves(chunk), extras_of(action))
+        return Command(self._moves(flown), record, self._moves(chunk), extras_of(action) | extras)
 
     def action_along(self, previous: Pose, ahead: Sequence[Pose]) -> dict[str, Floats]:
         horizon = max(HORIZON, self._settings.exec_steps)

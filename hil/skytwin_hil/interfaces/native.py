@@ -1,7 +1,7 @@
 """SkyTwin's own interface: typed observations, and waypoint, velocity and stop actions."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -15,6 +15,7 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, Image, Vec3, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
+from skytwin_hil.interfaces.extras import without_extras
 from skytwin_hil.interfaces.validate import flyable
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
@@ -145,6 +146,10 @@ class Native:
         )
 
     def interpret(self, action: Any, step: int) -> Command:
+        action, extras = without_extras(action)
+        return replace(self._command(action), extras=extras)
+
+    def _command(self, action: Any) -> Command:
         step_s = self._settings.step_s
         match _from_record(action):
             case Stop():

@@ -14,8 +14,8 @@ _NO_BROWSER = "Print the page's address, and do not open a browser."
 _HOST = "The address to listen on. On any but a loopback address, the viewer asks for a token."
 _SPLATS = "The most splats to send to the browser. A larger scene is shown in less detail."
 _POLICY = (
-    "Offer this policy in the viewer, to fly on from any step of an episode. It takes what `fly "
-    "--policy` takes. Repeat it for several."
+    "Offer this policy in the viewer, to fly on from any step of an episode or to probe it. It "
+    "takes what `fly --policy` takes. Repeat it for several."
 )
 _PRESENT = "Play the episodes in a loop, with captions and no controls."
 _OUT = "The folder to record the flights of --policy in."

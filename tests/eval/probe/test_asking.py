@@ -123,7 +123,7 @@ def test_the_step_at_which_a_flight_went_wrong_is_probed(field, tmp_path):
     policy = Lander(may_descend=False)
     result = skytwin.fly(field, "landing", policy, out=tmp_path, interface=TINY)
     (step,) = skytwin.probe(tmp_path, policy=policy, budget=200).steps
-    assert (step.episode, step.key, step.step) == (
+    assert (step.episode, step.task_id, step.step) == (
         result.name,
         result.key,
         result.diagnosis.step - 1,

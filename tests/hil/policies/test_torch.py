@@ -110,6 +110,18 @@ def test_a_bad_output_ends_the_episode_with_its_reason(torch, tmp_path, yard, ou
     assert complaint in episode.events[-1].text
 
 
+@pytest.mark.parametrize("as_pair", [True, False])
+def test_what_a_module_returns_beside_its_actions_is_recorded(torch, tmp_path, yard, as_pair):
+    class Valued(torch.nn.Module):
+        def forward(self, images, state):
+            stop, more = torch.ones(1, 5), {"y": state[:, 1], "odds": torch.tensor([[0.5, 0.25]])}
+            return (stop, more) if as_pair else {"actions": stop, **more}
+
+    episode = flown(tmp_path / "a.mcap", yard, NORTH, adapt(Valued(), "native"), TINY)
+    assert episode.ending == "stop"
+    assert episode.decisions[0].extras == {"y": 0.0, "odds": [0.5, 0.25]}
+
+
 def test_a_file_that_cannot_fly_by_itself_says_what_it_needs(torch, net, tmp_path):
     def refused(complaint, **settings):
         with pytest.raises(SkyTwinError, match=complaint):

@@ -12,9 +12,10 @@ import pytest
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.run import Run
 from skytwin_viewer.app import panels
+from skytwin_viewer.app.playback import Playback
 from skytwin_viewer.app.scene3d.nodes import LineSegments, Nodes, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows
-from skytwin_viewer.app.state import Playback, ViewState
+from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.model.query import FACETS, SORTS, Query, query_index_of
 from tests.support.samples import record_steps, start_recording, wait_for

@@ -42,7 +42,7 @@ def every_panel(catalog):
         state.playback.seek(state.playback.end_s / 2)
         branching = Branching((MARKUP,), ("kinematic",), print)
         t_s = state.playback.t_s
-        assert panels.now(state, False)["episode"] == entry.id
+        assert panels.now(state)["episode"] == entry.id
         yield (
             state,
             panels.slow_panels(state, branching) | panels.observation_panel(state.view, t_s, t_s),

@@ -58,7 +58,7 @@ def test_the_gaps_between_the_tracks_are_traced_and_broken_where_one_is_invalid(
 
     for t_s, text in ((12, "0.5 m"), (13.5, "–"), (5, "–")):
         state.apply("seek", str(t_s))
-        assert panels.now(state, False)["text"]["estimate"] == text
+        assert panels.now(state)["text"]["estimate"] == text
 
 
 def test_only_tracks_that_say_something_are_offered_and_named_in_the_legend(state):
@@ -113,7 +113,7 @@ def test_take_off_and_landing_can_be_played_but_lie_outside_the_scored_part(stat
     ]
     for t_s, phase, height in ((0, "take-off and transit", "1.0 m"), (99, "landing", "1.0 m")):
         state.apply("seek", str(t_s))
-        text = panels.now(state, False)["text"]
+        text = panels.now(state)["text"]
         assert (text["step"], text["height"], text["error"]) == (phase, height, "–")
     grey_m = lines_m(drawing.unscored_lines, state.view)
     assert set(grey_m[..., 0].ravel()) == {0, 30}
@@ -231,7 +231,7 @@ def test_the_log_with_no_fix_shows_no_path_and_the_others_no_ghosts(data):
     for entry in state.snapshot.entries.values():
         state.select(entry)
         drawn.append(panels.slow_panels(state, None))
-        assert (state.ghosts, panels.now(state, False)["text"]["step"]) == ((), "")
+        assert (state.ghosts, panels.now(state)["text"]["step"]) == ((), "")
     assert "no path is drawn" in drawn[0]["legend"]
     assert "bar invalid" in drawn[0]["lanes"]
     assert [bar.label for bar in timeline(state.view).modes] == ["Mission", "Return"]

@@ -23,7 +23,7 @@ from skytwin.cli.main import app
 from skytwin.cli.options.inputs import open_runs
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.episode.episode import Event, Frame
+from skytwin_replay.episode.episode import Decision, Event, Frame
 from skytwin_replay.episode.mcap.export import write_episode
 from skytwin_replay.episode.mcap.reader import read_recording
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -184,6 +184,18 @@ def test_a_search_with_no_path_still_has_its_trace_and_verdict(tmp_path):
     assert values(held["/traces/goal/value scalars"])[-2:].tolist() == [7, 6]
     assert "stopped too far" in values(held["/verdict text"])[0]
     assert "/world/drone translation" not in held
+
+
+def test_a_policys_own_numbers_are_traces(tmp_path):
+    recorder = samples.start_recording(tmp_path / "a.mcap", samples.landing_task())
+    samples.record_steps(recorder, range(9))
+    for step in (0, 4):
+        recorder.decision(step / 5, Decision(step, None, extras={"q/max": step - 0.5}))
+    recorder.end(1.6, "stop")
+    recorder.close()
+    export(tmp_path / "a.mcap", "--to", tmp_path / "a.rrd")
+    rows = contents(tmp_path / "a.rrd")[r"/traces/policy.q\/max/value scalars"]
+    assert rows == [(0, [-0.5]), (0.8, [3.5])]
 
 
 def test_a_suite_with_no_episode_yet_is_served_and_awaited(monkeypatch):

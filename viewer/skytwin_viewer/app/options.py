@@ -7,6 +7,15 @@ from skytwin_replay.readers.base import Source
 
 
 @dataclass(frozen=True)
+class Probing:
+    """How to probe a step. The command supplies this, as the viewer itself loads no policy."""
+
+    budget: int
+    probe: Callable[[Source, int, str], None]
+    """Takes an episode, a step and a policy, and returns when the result is kept beside it."""
+
+
+@dataclass(frozen=True)
 class Branching:
     """How to fly on from a step. The command supplies this, as the viewer itself flies nothing."""
 
@@ -15,6 +24,8 @@ class Branching:
     vehicles: tuple[str, ...]
     fly: Callable[[Source, int, str, str], None]
     """Takes an episode, a step, a policy and a vehicle, and returns when that flight is over."""
+    probing: Probing | None = None
+    """It asks the same policies."""
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,7 @@ def _free_port(host: str, wanted: int | None) -> int:
 def _viewer_page(present: bool) -> str:
     if present:
         return page_of("page/present.html", "page/present.js", "page/present.css")
-    return page_of("page/body.html", "page/page.js")
+    return page_of("page/body.html", "page/page.js", "page/why.css")
 
 
 @cache

@@ -5,22 +5,24 @@ import queue
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import viser
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_replay.readers.base import Source
 from skytwin_viewer.app import panels
-from skytwin_viewer.app.options import Branching, Options
+from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.panels.captions import captions, inset
+from skytwin_viewer.app.panels.why import why_panels
 from skytwin_viewer.app.presentation import Presenter
 from skytwin_viewer.app.scene3d import Scene3d
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.app.worker import BackgroundJob
 from skytwin_viewer.model.catalog import Catalog, CatalogSnapshot
+from skytwin_viewer.model.episode.probes import EpisodeProbes, probes_of
 from skytwin_viewer.model.episode.view import EpisodeView, refreshed_views
 from skytwin_viewer.model.query import Query, query_index_of
 
@@ -104,9 +106,12 @@ class Exploration(Session):
 
     def _begin(self) -> None:
         self._state = ViewState(self._catalog.snapshot)
-        self._branches, self._patterns = BackgroundJob(), BackgroundJob()
+        self._patterns, self._looks = BackgroundJob(), BackgroundJob()
+        self._jobs = {"branch": BackgroundJob(), "probe": BackgroundJob()}
+        self._found: queue.SimpleQueue[tuple[str, EpisodeProbes]] = queue.SimpleQueue()
         self._is_open = False
         self._panels_of: object = None
+        self._why_of: object = None
 
     def _turn(self, elapsed_s: float) -> None:
         state = self._state
@@ -120,6 +125,7 @@ class Exploration(Session):
         state.playback.advance(elapsed_s)
         self._show_panels()
         if state.view:
+            self._offer_probes(state.view)
             self._offer_observation(state.view, state.playback.t_s)
             self._scene3d.draw(state, state.view)
 
@@ -129,8 +135,8 @@ class Exploration(Session):
             if self._state.view is None:
                 self._state.open_most_relevant()
             self._is_open, self._panels_of = True, None
-        elif action == "branch":
-            self._branch(*value.partition(":")[::2])
+        elif action in self._jobs:
+            self._start(action, *value.partition(":")[::2])
         else:
             self._state.apply(action, value)
 
@@ -143,15 +149,20 @@ class Exploration(Session):
             state.ghosts,
             state.layers,
             state.hidden_topics,
+            state.asked,
         )
         if inputs != self._panels_of:
             self._panels_of = inputs
             self._link.show(panels.slow_panels(state, branching))
+        if (why := (state.view, state.probes, state.asked)) != self._why_of:
+            self._why_of = why
+            self._link.show(why_panels(state, branching))
         snapshot, cache = state.snapshot, self._catalog.patterns
         self._patterns.offer(
             snapshot, lambda: self._link.show(panels.patterns_panel(snapshot, cache))
         )
-        self._link.show({"now": panels.now(state, self._branches.busy)})
+        busy = [action for action, job in self._jobs.items() if job.busy]
+        self._link.show({"now": panels.now(state, busy)})
 
     def _offer_observation(self, view: EpisodeView, t_s: float) -> None:
         seen_s = panels.seen_at_s(view, t_s)
@@ -160,22 +171,39 @@ class Exploration(Session):
             key, lambda: self._link.show(panels.observation_panel(view, t_s, seen_s))
         )
 
-    def _branch(self, policy_number: str, vehicle: str) -> None:
-        branching, view = self._options.branching, self._state.view
-        policies = dict(enumerate(branching.policies)) if branching else {}
-        policy = policies.get(int(policy_number)) if policy_number.isdecimal() else None
-        if branching and view and policy and vehicle in branching.vehicles:
-            step = view.step_at(self._state.playback.t_s)
-            job = partial(self._fly_on, branching, view.entry.source, step, policy, vehicle)
-            self._branches.offer(object(), job)
+    def _offer_probes(self, view: EpisodeView) -> None:
+        """Look for the episode's probes once a second, since a command may write one any time."""
 
-    def _fly_on(
-        self, branching: Branching, source: Source, step: int, policy: str, vehicle: str
-    ) -> None:
+        def look() -> None:
+            self._found.put((view.entry.id, probes_of(view)))
+
+        self._looks.offer((view.entry.id, int(time.monotonic())), look)
+        while not self._found.empty():
+            episode, probes = self._found.get()
+            if episode == view.entry.id:
+                self._state.update_probes(probes)
+
+    def _start(self, action: str, policy_number: str, vehicle: str) -> None:
+        """Fly a branch or probe a step. A page can only pick among the user's own policies."""
+        branching, view = self._options.branching, self._state.view
+        policies = {str(n): each for n, each in enumerate(branching.policies if branching else ())}
+        if not (branching and view and (policy := policies.get(policy_number))):
+            return
+        start = view.entry.source, view.step_at(self._state.playback.t_s), policy
+        if action == "branch" and vehicle in branching.vehicles:
+            work = partial(branching.fly, *start, vehicle)
+        elif action == "probe" and branching.probing:
+            work = partial(branching.probing.probe, *start)
+        else:
+            return
+        self._jobs[action].offer(object(), partial(self._attempt, view.entry.id, work))
+
+    def _attempt(self, episode: str, work: Callable[[], None]) -> None:
+        self._state.errors.pop(episode, None)
         try:
-            branching.fly(source, step, policy, vehicle)
+            work()
         except SkyTwinError as error:
-            self._state.message = str(error)
+            self._state.errors[episode] = str(error)
 
     def _report(self, error: Exception) -> None:
         super()._report(error)

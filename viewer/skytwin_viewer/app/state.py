@@ -1,12 +1,15 @@
 """What one browser is looking at, and every action that changes it. Nothing here draws."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_viewer.app.playback import SPEEDS, Playback
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
+from skytwin_viewer.model.episode.probes import AskedStep, EpisodeProbes
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import TRACKS
 from skytwin_viewer.model.query import FACETS, PAGE_ROWS, SORTS, Listing, Query, query_index_of
@@ -30,52 +33,7 @@ LAYERS = (
 )
 MAX_GHOSTS = 4
 """A ghost is another flight of the same task, drawn beside the selected one."""
-SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
-
-
-@dataclass
-class Playback:
-    """The time that one browser shows, and how that time moves."""
-
-    start_s: float = 0.0
-    end_s: float = 0.0
-    t_s: float = 0.0
-    playing: bool = False
-    speed: float = 1.0
-    following: bool = False
-    """Whether it stays with the end of a live flight."""
-    burst_s: float = 0.5
-    """How long a live flight last took to grow."""
-    waited_s: float = 0.0
-
-    def set_span(self, start_s: float, end_s: float) -> None:
-        if end_s > self.end_s:
-            self.burst_s, self.waited_s = min(max(self.waited_s, 0.5), 10.0), 0.0
-        self.start_s, self.end_s = start_s, end_s
-        self.t_s = min(max(self.t_s, start_s), end_s)
-
-    def seek(self, t_s: float) -> None:
-        self.t_s = min(max(t_s, self.start_s), self.end_s)
-        self.following = False
-
-    def toggle(self) -> None:
-        self.playing = not (self.playing or self.following)
-        self.following = False
-        if self.playing and self.t_s >= self.end_s:
-            self.t_s = self.start_s
-
-    def change_speed(self, notches: int) -> None:
-        self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + notches, 0), len(SPEEDS) - 1)]
-
-    def advance(self, elapsed_s: float) -> None:
-        if self.following:
-            # A live file grows in bursts, so close the gap smoothly.
-            gap_s = self.end_s - self.t_s
-            self.t_s += min(gap_s, elapsed_s * max(1.0, gap_s / self.burst_s))
-            self.waited_s += elapsed_s
-        elif self.playing:
-            self.t_s = min(self.t_s + elapsed_s * self.speed, self.end_s)
-            self.playing = self.t_s < self.end_s
+TABS = ("flight", "why")
 
 
 class ViewState:
@@ -95,6 +53,12 @@ class ViewState:
         self.framings = 0
         """Goes up whenever the camera should frame the flight anew."""
         self.message = ""
+        self.errors: dict[str, str] = {}
+        """Why a branch or a probe failed, by its episode's id. Only that episode shows it."""
+        self.tab = "flight"
+        self.probes = EpisodeProbes()
+        self.asked: AskedStep | None = None
+        """The probed step that the Why panel and the 3D view show."""
 
     @property
     def listing(self) -> Listing:
@@ -138,6 +102,13 @@ class ViewState:
         self.playback.seek(self.view.time_of("fault") or self.view.span_s[0])
         self.playback.playing, self.playback.following = False, entry.is_live()
         self.framings += 1
+
+    def update_probes(self, probes: EpisodeProbes) -> None:
+        """Take in the open episode's probes. The Why panel shows a step as soon as it is new."""
+        before, self.probes = self.probes, probes
+        if self.tab == "why" and probes.steps != before.steps:
+            new = [step for step in probes.steps if step not in before.steps]
+            self._show_asked(new if before.steps and new else probes.steps)
 
     def update(self, snapshot: CatalogSnapshot) -> None:
         """Take in what has been written since."""
@@ -216,8 +187,22 @@ class ViewState:
                 self.framings += value == "failures"
             case "topic" if value in SIGNS:
                 self.hidden_topics ^= {value}
+            case "tab":
+                self.tab = value if value in TABS else TABS[self.tab == "flight"]
+                self._show_asked(self.probes.steps if self.tab == "why" else ())
+            case "asked" if self.tab == "why":
+                self._show_asked([dict(enumerate(self.probes.steps))[int(value)]])
             case "dismiss":
                 self.message = ""
+                self.errors.pop(self.view.entry.id if self.view else "", None)
+
+    def _show_asked(self, steps: Sequence[AskedStep]) -> None:
+        """Go to the one of these that is nearest to the playhead, or show none."""
+        before, t_s = self.asked, self.playback.t_s
+        self.asked = min(steps, key=lambda step: abs(step.probed.t_s - t_s), default=None)
+        self.framings += bool(before or self.asked)
+        if self.asked and self.view:
+            self._pause_at(self.view.stepped_s(self.view.step_times_s[0], self.asked.probed.step))
 
     def _pause_at(self, t_s: float | None) -> None:
         if t_s is not None:
@@ -233,6 +218,8 @@ class ViewState:
         except (SkyTwinError, OSError) as error:
             self.message = str(error)
             return False
+        if self.view is None or self.view.entry.id != entry.id:
+            self.probes, self.asked, self.message = EpisodeProbes(), None, ""
         self.view, self.ghosts = view, self._ghosts_of(entry) if self._with_ghosts else ()
         self.playback.set_span(*view.whole_span_s)
         return True

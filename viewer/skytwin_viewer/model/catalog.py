@@ -115,7 +115,11 @@ class CatalogSnapshot:
 
     def others(self, entry: Entry) -> list[Entry]:
         """Return the other flights of the same task."""
-        return [other for other in self._by_task[entry.result.key] if other.id != entry.id]
+        return [other for other in self.flights_of(entry.result.key) if other.id != entry.id]
+
+    def flights_of(self, key: str) -> list[Entry]:
+        """Return the flights of the task with this `Result.key`."""
+        return self._by_task.get(key, [])
 
     def index(self) -> None:
         """Go through every entry now, so that `live` and `others` later answer at once."""

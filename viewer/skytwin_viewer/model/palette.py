@@ -35,6 +35,20 @@ _STAGES: tuple[Rgb, ...] = (
     (177, 132, 255),
 )
 _GHOSTS: tuple[Rgb, ...] = ((163, 230, 53), (255, 154, 204), (160, 235, 255), (196, 160, 255))
+_ANSWERS: tuple[Rgb, ...] = (
+    PLAN,
+    UNSCORED,
+    (0, 229, 255),
+    (255, 110, 200),
+    (130, 240, 90),
+    (255, 140, 50),
+    (185, 150, 255),
+)
+
+
+def answer_colour(number: int) -> Rgb:
+    """Return the colour of a probed answer. The original has that of the planned actions."""
+    return _ANSWERS[number % len(_ANSWERS)]
 
 
 def stage_colour(id: int) -> Rgb:

@@ -18,6 +18,7 @@ window.skytwin = (() => {
     m: ["layer", "mesh"],
     g: ["layer", "ghosts"],
     l: ["live"],
+    y: ["tab", "next"],
   };
   const byId = (id) => document.getElementById(id);
   const all = (selector) => document.querySelectorAll(selector);
@@ -91,7 +92,9 @@ window.skytwin = (() => {
     byId("to-fault").disabled = now.fault == null;
     byId("live").hidden = !now.live;
     if (document.activeElement !== byId("speed")) byId("speed").value = now.speed;
-    if (byId("branch-start")) byId("branch-start").disabled = now.branching;
+    mark("#tabs button", (value) => value === now.tab);
+    for (const tab of all("[data-tab]")) tab.hidden = tab.dataset.tab !== (now.tab ?? "flight");
+    for (const button of all("button[data-start]")) button.disabled = now.busy?.includes(button.dataset.start);
     for (const element of all("[data-text]")) write(element, now.text?.[element.dataset.text]);
     for (const axis of all(".axis")) {
       const { start, end } = axis.dataset;
@@ -153,8 +156,9 @@ window.skytwin = (() => {
     if (button.dataset.do) send(button.dataset.do, button.value);
     if (button.id === "copy-link") copyLink();
     if (button.id === "help-open") byId("help").showModal();
-    if (button.id === "branch-start") {
-      send("branch", `${byId("branch-policy").value}:${byId("branch-vehicle").value}`);
+    if (button.dataset.start) {
+      const menus = [...button.closest("section").querySelectorAll("select")];
+      send(button.dataset.start, menus.map((menu) => menu.value).join(":"));
     }
     if (event.detail) button.blur(); // After a mouse click, Space should play, not click again.
   }

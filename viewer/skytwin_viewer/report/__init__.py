@@ -12,10 +12,18 @@ from dataclasses import replace
 from importlib.metadata import version
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.runs.probes.result import Probe
 from skytwin_replay.runs.run import Run
+from skytwin_viewer.model.episode.probes import whole_probes_of
 from skytwin_viewer.report import summary
 from skytwin_viewer.report.cards import draw_cards
-from skytwin_viewer.report.contents import by_whole_run, contents_of, groups_of, names_by_rules
+from skytwin_viewer.report.contents import (
+    Group,
+    by_whole_run,
+    contents_of,
+    groups_of,
+    names_by_rules,
+)
 from skytwin_viewer.report.curves import curves_of, thinned
 from skytwin_viewer.report.envelope import envelopes_of
 from skytwin_viewer.report.html import asset, render
@@ -51,6 +59,7 @@ def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
         cards=cards,
         envelopes=envelopes,
         curves=curves,
+        probes=_probes(contents.groups),
         variants=variants,
         table=table_of(contents),
         panels=summary.panels(contents.groups),
@@ -64,3 +73,14 @@ def report(runs: Sequence[Run], limits: ReportLimits = MAILABLE) -> str:
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _probes(groups: Sequence[Group]) -> list[tuple[Probe, list[str]]]:
+    """Return each probe once, with the names of the runs that it asked about."""
+    found = [(probe, group.name) for group in groups for probe in whole_probes_of(group.run)]
+    probes = [probe for probe, _ in found]
+    return [
+        (probe, [name for other, name in found if other == probe])
+        for place, probe in enumerate(probes)
+        if probes.index(probe) == place
+    ]

@@ -7,10 +7,11 @@ import rerun as rr
 import rerun.blueprint as rrb
 
 from skytwin_viewer.model.camera.views import CameraView, overview_of
+from skytwin_viewer.model.episode.answers import POLICY_TRACE
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun.cameras import GOAL_PICTURE, depth_path, image_path
 from skytwin_viewer.rerun.flight import BODY
-from skytwin_viewer.rerun.incremental import TIMELINE
+from skytwin_viewer.rerun.incremental import TIMELINE, child
 from skytwin_viewer.rerun.scene import LANDMARKS, MESH, SPLATS
 from skytwin_viewer.rerun.timeline import DECISIONS, EVENTS, LANES, TRACES, plotted
 from skytwin_viewer.rerun.verdict import SCORES, STORY, VERDICT
@@ -38,7 +39,11 @@ def blueprint(
         (_words(paths), 2.1),
     )
     return rrb.Blueprint(
-        _stack((rrb.Horizontal(left, right, column_shares=[7, 3]), 8.0), (_traces(view), 1.8)),
+        _stack(
+            (rrb.Horizontal(left, right, column_shares=[7, 3]), 8.0),
+            (_traces(view, of_policy=False), 1.8),
+            (_traces(view, of_policy=True), 1.5),
+        ),
         rrb.BlueprintPanel(state="expanded" if listed else "collapsed"),
         rrb.SelectionPanel(state="collapsed"),
         rrb.TimePanel(state="collapsed", timeline=TIMELINE),
@@ -116,15 +121,17 @@ def _lanes() -> rrb.StateTimelineView:
     )
 
 
-def _traces(view: EpisodeView) -> rrb.Horizontal | None:
+def _traces(view: EpisodeView, of_policy: bool) -> rrb.Horizontal | None:
+    """Return a row of SkyTwin's own plots, or of the numbers that the policy returned."""
     views = [
         rrb.TimeSeriesView(
-            origin=f"{TRACES}/{name}",
-            name=f"{trace.label}, {trace.unit}",
+            origin=child(TRACES, name),
+            name=", ".join(filter(None, (trace.label, trace.unit))),
             axis_x=_time_axis(),
             plot_legend=rrb.PlotLegend(visible=False),
         )
         for name, trace in plotted(view).items()
+        if name.startswith(POLICY_TRACE) == of_policy
     ]
     return rrb.Horizontal(*views) if views else None
 

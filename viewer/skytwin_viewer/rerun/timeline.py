@@ -15,7 +15,7 @@ from skytwin_viewer.model.episode.timeline import Bar, timeline
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.rerun.flight import step_time_s
-from skytwin_viewer.rerun.incremental import IncrementalSender
+from skytwin_viewer.rerun.incremental import IncrementalSender, child
 
 LANES, TRACES, EVENTS, DECISIONS = "/timeline", "/traces", "/events", "/decisions"
 
@@ -68,7 +68,8 @@ def plotted(view: EpisodeView) -> dict[str, Trace]:
 def send_traces(sender: IncrementalSender, view: EpisodeView) -> None:
     for name, trace in plotted(view).items():
         style = rr.SeriesLines(colors=_TRACE_COLOUR, widths=2.0, names=trace.label)
-        _send_line(sender, f"{TRACES}/{name}/value", style, trace.t_s, trace.values, trace.breaks)
+        path = f"{child(TRACES, name)}/value"
+        _send_line(sender, path, style, trace.t_s, trace.values, trace.breaks)
     for name, trace in view.traces.items():
         if trace.guide is not None:
             label = "Limit" if np.isscalar(trace.guide) else "Planned"

@@ -66,7 +66,7 @@ def probe_step(
     has_first = any(answer.input == "first_image" for answer in answers)
     return ProbedStep(
         episode=case.result.name,
-        key=case.result.key,
+        task_id=case.result.key,
         step=step,
         t_s=readings.t_s,
         answers=tuple(answers),

@@ -1,6 +1,7 @@
 """A torch module, called as `module(images, state)`."""
 
 import inspect
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -55,10 +56,24 @@ class TorchPolicy:
         keywords = {"prompt": prompt} if self._takes_prompt else {}
         with torch.no_grad():
             output = self._module(*(tensor[None].to(self._like) for tensor in inputs), **keywords)
+        output, extras = _split(output)
         if not isinstance(output, torch.Tensor) or output.ndim < 2 or len(output) != 1:
             found = tuple(output.shape) if hasattr(output, "shape") else type(output).__name__
             raise PolicyError(f"The module should return a tensor with a batch of 1, not {found}.")
-        return Answer(self._mapping.action(output[0].cpu().double().numpy(), observation))
+        action = self._mapping.action(output[0].cpu().double().numpy(), observation)
+        return Answer((action, extras) if extras else action)
+
+
+def _split(output: Any) -> tuple[Any, dict[str, Any]]:
+    """Return a module's actions, and what it named beside them, without the batch axis."""
+    if isinstance(output, Mapping) and "actions" in output:
+        output = output["actions"], {key: output[key] for key in output if key != "actions"}
+    if not (isinstance(output, tuple) and len(output) == 2 and isinstance(output[1], Mapping)):
+        return output, {}
+    return output[0], {
+        key: value[0] if getattr(value, "shape", ())[:1] == (1,) else value
+        for key, value in output[1].items()
+    }
 
 
 def _takes_prompt(module: Any) -> bool:

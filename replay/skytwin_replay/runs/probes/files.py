@@ -3,7 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from skytwin_core.files.access import cache_dir, fingerprint, read_text
@@ -37,22 +38,29 @@ def read_probe(path: Path) -> Probe:
     return validated_json(Probe, read_text(path, "probe"), path)
 
 
-def probes_beside(paths: Sequence[Path]) -> list[Probe]:
+def probes_beside(paths: Iterable[Path]) -> list[Probe]:
     """Return the probes that are kept beside these runs or episodes, the newest first.
 
-    A file that cannot be read is left out, with a warning.
+    A file that cannot be read is left out, with a warning. Until a file changes, asking again
+    reads none.
     """
     folders = {folder for path in paths for folder in _folders(path)}
     files = [
         file for folder in folders for file in folder.glob(f"*{PROBE_SUFFIX}") if file.is_file()
     ]
+    files.sort(key=lambda file: -file.stat().st_mtime)
+    return list(_read_all(tuple(files), fingerprint(files)))
+
+
+@lru_cache(maxsize=4)
+def _read_all(files: tuple[Path, ...], version: str) -> tuple[Probe, ...]:
     probes = []
-    for file in sorted(files, key=lambda file: -file.stat().st_mtime):
+    for file in files:
         try:
             probes.append(read_probe(file))
         except SkyTwinError as error:
             log.warning("%s", error)
-    return probes
+    return tuple(probes)
 
 
 def _folders(run: Path) -> tuple[Path, Path]:

@@ -191,8 +191,8 @@ class ProbedStep:
 
     episode: str
     """Its name, as in `Result.name`."""
-    key: str
-    """Its task's key, as in `Result.key`."""
+    task_id: str
+    """Its `Result.key`. Under that name, it would be removed as a secret."""
     step: int
     t_s: float
     answers: tuple[ProbedAnswer, ...]
@@ -215,6 +215,8 @@ class Probe:
     interface: str
     episodes: tuple[str, ...]
     """The names of the episodes that the questions came from."""
+    only_step: int | None = None
+    """The step that was asked for, if only one was probed. Such a probe has no findings."""
     has_memory: bool | None = None
     noise_m: float | None = None
     """The mean distance between the ends of two answers to one observation."""

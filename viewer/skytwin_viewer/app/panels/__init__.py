@@ -3,6 +3,7 @@
 All of it comes from templates that escape what they are given, so users' text stays text.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from skytwin_core.utils.arrays import Image
@@ -114,8 +115,11 @@ def _labelled(view: EpisodeView, current: CameraImages, seen_s: float) -> list[t
     return [*(("first", image) for image in first), (phase, latest)]
 
 
-def now(state: ViewState, is_branching: bool) -> dict[str, Any]:
-    """Return what changes in every frame, as plain values for the page's script."""
+def now(state: ViewState, busy: Sequence[str] = ()) -> dict[str, Any]:
+    """Return what changes in every frame, as plain values for the page's script.
+
+    `busy` names the actions whose work is under way.
+    """
     playback, view = state.playback, state.view
     values: dict[str, Any] = {
         "playing": playback.playing or playback.following,
@@ -123,8 +127,9 @@ def now(state: ViewState, is_branching: bool) -> dict[str, Any]:
         "speed": f"{playback.speed:g}",
         "camera": state.camera,
         "layers": sorted(state.layers),
-        "message": state.message,
-        "branching": is_branching,
+        "message": state.message or state.errors.get(view.entry.id if view else "", ""),
+        "busy": busy,
+        "tab": state.tab,
     }
     if view is None:
         return values

@@ -3,6 +3,7 @@
 import viser
 
 from skytwin_viewer.app.panels.html import render
+from skytwin_viewer.app.scene3d.answers import draw_answers
 from skytwin_viewer.app.scene3d.camera import CameraController
 from skytwin_viewer.app.scene3d.drones import draw_drones
 from skytwin_viewer.app.scene3d.failures import draw_failures
@@ -82,7 +83,10 @@ class Scene3d:
         lines("unscored", unscored_lines, view, when="flown" in layers and outside)
         show("marks", draw_marks, mark_layer(view), float("labels" in layers))
         decision = view.decision_at(state.playback.t_s)
-        lines("plan", plan_lines, view, decision, when="plan" in layers and outside)
+        probed = state.asked and state.asked.probed
+        lines("plan", plan_lines, view, decision, when="plan" in layers and outside and not probed)
+        pose = view.pose_at(probed.t_s) if probed else None
+        show("answers", draw_answers, probed, pose and pose.yaw_rad, when=bool(probed))
         lines("ghost", ghost_lines, state.ghosts, when="ghosts" in layers)
 
     def _draw_tracks(self, state: ViewState, view: EpisodeView) -> None:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import viser
 
+from skytwin_viewer.app.scene3d.answers import answers_view
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.camera.views import CameraView, chase_view, onboard_view, overview_of
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -29,7 +30,9 @@ class CameraController:
             self._placed_for = due
             mesh = view.mesh
             aspect = self._aspect = self._camera.aspect
-            if not rides and failures:
+            if not rides and state.asked:
+                self.move(answers_view(view, state.asked.probed, aspect))
+            elif not rides and failures:
                 points_m = np.vstack([view.whole_points_m, *(at_m for _, at_m in failures)])
                 self.move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
             elif flown is None or not rides:

@@ -26,6 +26,7 @@ from skytwin_scene.scene import Scene
 from skytwin_viewer.model.bounds import Area
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode import trajectories
+from skytwin_viewer.model.episode.answers import policy_traces
 from skytwin_viewer.model.episode.events import TimelineEvent, timeline_events
 from skytwin_viewer.model.provenance import flown_by
 
@@ -187,7 +188,7 @@ class EpisodeView:
         found = traces(self.episode, self.analysed.analysis, self.entry.rules)
         if not self.other_tracks:
             found.pop("tracking", None)
-        return found
+        return found | policy_traces(self.episode)
 
     @cached_property
     def whole_traces(self) -> dict[str, Trace]:
