@@ -24,7 +24,7 @@ _ON_OFFBOARD_LOSS = dict(
         ("position", "altitude", "stabilized", "return", "land", "hold", "termination", "disarm")
     )
 )
-_NEED_POSITION = ("position", "takeoff", "hold", "return", "offboard")
+_NEED_POSITION = ("position", "takeoff", "hold", "mission", "return", "offboard")
 _NOTICING_S = 0.04
 _CHECKS_EVERY_S = 2.0
 
@@ -34,7 +34,7 @@ class Commander:
         self._options, self._parameters = options, parameters
         self._estimate, self._voice = estimate, voice
         self.now_s = 0.0
-        self.armed = self.airborne = self.has_flown = False
+        self.armed = self.airborne = self.has_flown = self.has_mission = False
         self.armed_s = self._landed_s = self.setpoint_s = -math.inf
         self.chosen = self._after_disarming = "hold"
         self.failsafe = self.forced = None
@@ -161,7 +161,8 @@ class Commander:
 
     def _can_run(self, mode):
         return not (
-            mode in ("mission", "termination")
+            mode == "termination"
+            or (mode == "mission" and not self.has_mission)
             or (mode in _NEED_POSITION and not self._estimate.valid(self.now_s))
             or (mode in BY_STICKS and not self._options.sticks)
             or (mode == "offboard" and not self.streaming)
@@ -179,7 +180,7 @@ class Commander:
         return [
             *self._faults(),
             *[wire.NO_LOCAL_POSITION, wire.NO_GLOBAL_POSITION] * lost,
-            wire.NO_MISSION,
+            *[wire.NO_MISSION] * (not self.has_mission),
             *[wire.NO_OFFBOARD_SIGNAL] * (not followed),
             *[wire.NO_MANUAL_INPUT] * (not self._options.sticks),
         ]

@@ -2,12 +2,15 @@
 
 import math
 from collections import deque
+from functools import partial
 
 from tests.fakes.px4 import geometry as geo
 from tests.fakes.px4 import wire
 from tests.fakes.px4.commander import MODES, Commander
+from tests.fakes.px4.missions import Missions
 from tests.fakes.px4.navigator import Navigator, target_of
 from tests.fakes.px4.parameters import Parameters
+from tests.fakes.px4.spare_links import SpareLink, addressee
 from tests.fakes.px4.telemetry import Telemetry
 
 _ACCEPTED, _REJECTED, _DENIED, _UNSUPPORTED, _FAILED = range(5)
@@ -30,7 +33,10 @@ class Autopilot:
         self.commander = Commander(options, self.parameters, estimate, self._voice)
         parts = options, self.parameters, estimate, self.commander
         self.navigator = Navigator(*parts)
-        self.telemetry = Telemetry(*parts, self._outbox)
+        self.navigator.missions = missions = Missions(self._mav, *parts[1:])
+        self._streams_to = partial(Telemetry, *parts, self.navigator)
+        self.telemetry = self._streams_to(self._outbox)
+        self.spare_links = []
         self._undecided, self._heard_s = deque(), 0.0
         self._unasked_s = deque([0.5, 5.2])
         self._handlers = {
@@ -39,6 +45,8 @@ class Autopilot:
             "SET_MODE": self._on_set_mode,
             "SET_POSITION_TARGET_LOCAL_NED": self._on_setpoint,
             "SET_GPS_GLOBAL_ORIGIN": self._on_origin,
+            "MISSION_COUNT": missions.on_count,
+            "MISSION_ITEM_INT": missions.on_item,
             "PARAM_SET": self.parameters.on_set,
             "PARAM_REQUEST_READ": self.parameters.on_read,
             "PARAM_REQUEST_LIST": self.parameters.on_list,
@@ -49,6 +57,10 @@ class Autopilot:
         """In offboard before any setpoint no controller runs, so a simulator gets no answer."""
         mode = self.commander.mode
         return mode != "termination" and (mode != "offboard" or self.navigator.setpoint is not None)
+
+    def add_link(self, link):
+        outbox = wire.Outbox(self.system)
+        self.spare_links.append(SpareLink(link, outbox, self._streams_to(outbox)))
 
     def receive(self, message, now_s):
         self._heard_s = now_s
@@ -78,8 +90,12 @@ class Autopilot:
             self._unasked_s.popleft()
             self.parameters.send("CAL_BARO0_OFF")
         self._voice.step(now_s)
+        said = self._outbox.take()
+        for link in self.spare_links:
+            link.step(now_s, said)
         self.telemetry.step(now_s)
-        return self._outbox.take()
+        private = {ids for link in self.spare_links for ids in link.heard}
+        return [frame for frame in said if addressee(frame) not in private] + self._outbox.take()
 
     def _on_heartbeat(self, message):
         if message.type == _GROUND_STATION:
@@ -115,6 +131,8 @@ class Autopilot:
 
     def _result(self, message):
         commander, first, second = self.commander, message.param1, message.param2
+        sender = message.get_srcSystem(), message.get_srcComponent()
+        telemetry = next((x for x in self.spare_links if sender in x.heard), self).telemetry
         match message.command:
             case 20:
                 done = commander.choose("return")
@@ -131,9 +149,9 @@ class Autopilot:
             case 401:
                 done = True
             case 511:
-                return _ACCEPTED if self.telemetry.set_interval(first, second) else _FAILED
+                return _ACCEPTED if telemetry.set_interval(first, second) else _FAILED
             case 512:
-                return _ACCEPTED if self.telemetry.request(first) else _DENIED
+                return _ACCEPTED if telemetry.request(first) else _DENIED
             case _:
                 return _UNSUPPORTED
         return _ACCEPTED if done else _REJECTED

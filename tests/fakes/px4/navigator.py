@@ -41,6 +41,9 @@ class Navigator:
         self._estimate, self._commander = estimate, commander
         self.setpoint = self.override = None
         """The client's latest target, and one that a mishap puts in place of any other."""
+        self.missions = None
+        self.followed = Target()
+        """What it reports as its setpoint: a client's or a mission's, and otherwise nothing."""
         self.takeoff_to_m = 0.0
         """Above sea level."""
         self._mode, self._held = None, Target()
@@ -66,7 +69,8 @@ class Navigator:
             self._mode, self._held = commander.mode, self.stopping_place()
         if not commander.armed or self._mode == "termination":
             return None
-        target = self._target()
+        target = self._target(dt_s)
+        self.followed = target if self._mode in ("offboard", "mission") else Target()
         if not commander.airborne:
             self._watch_takeoff(target, dt_s)
             return None
@@ -76,7 +80,7 @@ class Navigator:
         self._watch_landing(target, demand, dt_s)
         return demand
 
-    def _target(self):
+    def _target(self, dt_s):
         mode, commander = self._mode, self._commander
         if mode == "offboard":
             return self.setpoint
@@ -85,6 +89,8 @@ class Navigator:
             return self._descent(UNSET)
         if mode == "land":
             return self._descent(self._held.position_m)
+        if mode == "mission":
+            return self.missions.target(dt_s)
         if mode == "takeoff":
             return self._climb()
         return self._way_home() if mode == "return" else self._held

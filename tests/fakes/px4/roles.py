@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 
 from tests.fakes.px4.core import Autopilot
-from tests.fakes.px4.links import HOST, offboard_link
+from tests.fakes.px4.links import HOST, Udp, offboard_link
 from tests.fakes.px4.mishaps import Trouble
 from tests.fakes.px4.point_mass import PointMass
 from tests.fakes.px4.sensed import Sensed
@@ -51,7 +51,8 @@ class Role:
         return any(source in readable for source in sources)
 
     def _hear(self, now_s):
-        for message in self._reader.messages(self._link.read()):
+        spare = [message for link in self.autopilot.spare_links for message in link.messages()]
+        for message in self._reader.messages(self._link.read()) + spare:
             self._journal.arrival(now_s, message)
             if message.get_type() in ("HIL_STATE_QUATERNION", "SYSTEM_TIME"):
                 self._note_once(message.get_type())
@@ -192,6 +193,9 @@ class Sitl(_Simulated):
         """Nothing happens, not even a command, but when a sample moves the clock."""
         if self._link is None:
             self._link = offboard_link(self._instance)
+            self.autopilot.add_link(Udp(14280 + self._instance, 14030 + self._instance))
+            # PX4 also calls 14550 unasked, where a developer's own ground station may listen.
+            self.autopilot.add_link(Udp(18570 + self._instance))
             self._commander.now_s = now_s
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: sys.exit())

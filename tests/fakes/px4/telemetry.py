@@ -1,4 +1,4 @@
-"""The streams of the offboard link, at PX4's rates."""
+"""The streams of a link, at PX4's rates."""
 
 import math
 
@@ -16,6 +16,7 @@ RATES_HZ = {
     "LOCAL_POSITION_NED": 30,
     "ODOMETRY": 30,
     "GPS_RAW_INT": 10,
+    "POSITION_TARGET_LOCAL_NED": 10,
     "SYS_STATUS": 5,
     "EXTENDED_SYS_STATE": 5,
     "ESTIMATOR_STATUS": 1,
@@ -35,7 +36,8 @@ _NO_COVARIANCE = [math.nan] * 21
 class Telemetry:
     """Each stream is sent by the method of its name, which says nothing if it knows nothing."""
 
-    def __init__(self, options, parameters, estimate, commander, outbox):
+    def __init__(self, options, parameters, estimate, commander, navigator, outbox):
+        self._navigator = navigator
         self._options, self._estimate, self._commander = options, estimate, commander
         self._outbox, self._mav = outbox, outbox.mav
         self._hil = _HIL if parameters["SYS_HITL"] > 0 and options.hil_bit else 0
@@ -130,6 +132,14 @@ class Telemetry:
     def _local_position_ned(self):
         estimate = self._estimate
         self._mav.local_position_ned_send(self._ms, *estimate.position_m, *estimate.velocity_m_s)
+
+    def _position_target_local_ned(self):
+        if not self._commander.armed:
+            return False
+        target = self._navigator.followed
+        motion = *target.position_m, *target.velocity_m_s, *target.acceleration_m_s2
+        rest = target.yaw_rad, target.yaw_rate_rad_s
+        return self._mav.position_target_local_ned_send(self._ms, 1, 0, *motion, *rest)
 
     def _odometry(self):
         estimate = self._estimate
