@@ -78,8 +78,8 @@ def suite_of_one_task(
         raise SkyTwinError(f"Say where to fly {task}, as in --scene demo.")
     parts = {"policies": {"policy": policy}, "vehicles": {"vehicle": vehicle}}
     try:
-        file = validated(SuiteFile, {"scene": scene, "tasks": entry, **parts, **keys}, _NO_FILE)
-        return suite_of(file, _NO_FILE, programs)
+        table = {"scene": scene, "tasks": [entry] if task else [], **parts, **keys}
+        return suite_of(validated(SuiteFile, table, _NO_FILE), _NO_FILE, programs)
     except SkyTwinError as error:
         raise SkyTwinError(_PLACE.sub("", str(error))) from None
 

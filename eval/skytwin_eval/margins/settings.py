@@ -8,6 +8,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_eval.suites.variants import Variant
 from skytwin_hil.flight.options import checked_vehicle
+from skytwin_hil.sim.settings import NO_LATENCY, PROGRAM
 from skytwin_hil.vehicles import VEHICLES, simulated_kinds
 from skytwin_hil.vehicles.faults.numbers import NUMBERS, with_number
 from skytwin_replay.episode.config import ComponentConfig, FlightOptions
@@ -60,6 +61,8 @@ def variant_for(base: Variant, trial: MarginTrial) -> Variant:
     name, vehicle = trial.varied.name, base.vehicle.part
     where = f"--vary {name} at {trial.value:.12g}"
     if name == LATENCY:
+        if base.policy.part.kind == PROGRAM:
+            raise SkyTwinError(f"--vary {name}: {NO_LATENCY}")
         if vehicle.kind == "kinematic":
             raise SkyTwinError(f"--vary {name}: the kinematic vehicle teleports. Use a quadrotor.")
         validated(FlightOptions, {name: trial.value}, where)

@@ -12,6 +12,8 @@ from skytwin_eval.suites.task_list import SuiteTask, tasks_of
 from skytwin_eval.suites.variants import Programs, Variant, errors_under, variants_of
 from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_hil.interfaces import make_interface
+from skytwin_hil.sim.resolve import resolve_sim
+from skytwin_hil.sim.settings import PROGRAM
 from skytwin_replay.episode.config import FlightSpec, deadlines
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.task_kinds import TASKS
@@ -103,7 +105,7 @@ def check_flights(suite: Suite) -> None:
         scenes = SceneResolver(scene)
         for (entry, _), tasks in groupby(here, key=_group_of):
             pairs = ((task, seed) for task in tasks for seed in task.seeds)
-            with errors_under(suite.path, f"tasks.{entry}"):
+            with errors_under(suite.path, f"tasks.{entry}" if suite.file.tasks else "policies"):
                 _plan_any(suite, scenes, list(islice(pairs, _TRIES)))
 
 
@@ -115,13 +117,20 @@ def _plan_any(suite: Suite, scenes: SceneResolver, tries: list[tuple[SuiteTask, 
     """Plan the first of the flights that can be planned, or raise the last one's error."""
     for attempt, (task, seed) in enumerate(tries, start=1):
         specs = [suite.spec(variant, task, seed) for variant in suite.variants]
+        scene = scenes.find(None, None)
+        assert scene is not None, "a suite's task has a scene"
         try:
-            resolved = FlightRequest(specs[0].task, scenes, specs[0], specs[0].interface).resolve()
             for spec in specs:
-                make_interface(spec.interface, resolved.setup.task, resolved.scene)
+                if spec.policy.kind == PROGRAM:
+                    resolve_sim(spec, scene)
+            if specs := [spec for spec in specs if spec.policy.kind != PROGRAM]:
+                request = FlightRequest(specs[0].task, scenes, specs[0], specs[0].interface)
+                planned = request.resolve().setup.task
+                for spec in specs:
+                    make_interface(spec.interface, planned, scene)
         except SkyTwinError:
             if attempt == len(tries):
                 raise
         else:
-            _ = resolved.scene.splats, resolved.scene.mesh
+            _ = scene.splats, scene.mesh
             return

@@ -16,6 +16,8 @@ from skytwin_scene.render import LEAST_LOD_PX, MOST_LOD_PX
 
 FORMAT = 1
 _LONGEST_NAME = 255
+PROGRAM_KEYS = ("run", "mission", "start", "speed", "timeout_s")
+"""The keys of a program or a mission, in a policy's table or at the top of the file."""
 
 Ulogs = Literal["all", "failed", "none"]
 
@@ -88,7 +90,8 @@ class SuiteFile(_Table):
     seeds: _Count = 1
     first_seed: _Seed = 0
     unseen: HeldOut | None = None
-    tasks: Annotated[list[TaskEntry], _OneOrMore, Field(min_length=1)]
+    tasks: Annotated[list[TaskEntry], _OneOrMore]
+    """Only a suite of programs and missions may have none."""
     policies: Annotated[dict[str, Any], Field(min_length=1)] = {"expert": "expert"}
     vehicles: Annotated[dict[str, Any], Field(min_length=1)] = {"kinematic": "kinematic"}
     faults: dict[str, Faults] = {}
@@ -103,6 +106,30 @@ class SuiteFile(_Table):
     policy_timeout_s: _Seconds | None = None
     warm_up_timeout_s: _Seconds | None = None
     episode_timeout_s: _Seconds = 3600.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_programs(cls, table: Any) -> Any:
+        """Make a policy of a program at the top, and give programs their own defaults."""
+        if is_program(table):
+            if "policies" in table:
+                raise ValueError("`run` and `mission` take the place of `policies`, or go in one")
+            own = {
+                key: table[key] for key in (*PROGRAM_KEYS, "label", "depends_on") if key in table
+            }
+            name = "program" if "run" in own else "mission"
+            table = {key: table[key] for key in table if key not in own} | {"policies": {name: own}}
+        policies = table.get("policies") if isinstance(table, dict) else None
+        if isinstance(policies, dict) and policies and all(map(is_program, policies.values())):
+            return {"tasks": [], "vehicles": {"px4": "px4"}} | table
+        if isinstance(table, dict) and table.get("tasks") == []:
+            raise ValueError("`tasks` needs at least one task")
+        return table
+
+
+def is_program(entry: Any) -> bool:
+    """Return whether a policy's entry is a program or a mission."""
+    return isinstance(entry, dict) and ("run" in entry or "mission" in entry)
 
 
 def read_suite_file(path: Path) -> SuiteFile:

@@ -36,7 +36,10 @@ class SuiteTask:
     """The index of its entry among the suite file's `tasks`."""
     scene: str
     kind_or_address: str
-    """A kind to generate, or the `PATH#NAME` of an episode whose task is flown again."""
+    """A kind to generate, or the `PATH#NAME` of an episode whose task is flown again.
+
+    It is empty for programs and missions that are given no task.
+    """
     name: str
     seeds: range
     target: str | None = None
@@ -67,6 +70,11 @@ def tasks_of(file: SuiteFile, path: Path) -> tuple[SuiteTask, ...]:
         raise SkyTwinError(f"{path}: give `scene` or `scenes`, not both.")
     with errors_under(path, "scene" if file.scenes is None else "scenes"):
         scenes_for(file.scene)
+    if not file.tasks:
+        if (scene := scenes_for(file.scene).find(None, None)) is None:
+            raise SkyTwinError(f'{path}: say where to fly, as in scene = "demo".')
+        seeds = range(file.first_seed, file.first_seed + file.seeds)
+        return (SuiteTask(0, scene.source, "", "flight", seeds),)
     tasks: list[SuiteTask] = []
     for number, entry in enumerate(file.tasks):
         seeds = range(file.first_seed, file.first_seed + (entry.seeds or file.seeds))

@@ -6,12 +6,13 @@ from typing import Any
 from skytwin_eval.suites.variants import Variant
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.timing.latency import measured_latency_s
+from skytwin_hil.sim.settings import PROGRAM
 
 _WARMING_UP = 2
 """The first answers, which may include loading or compiling."""
 _LEAST_ANSWERS, _MOST_ANSWERS, _ENOUGH_S = 5, 22, 10.0
-_STATING_THEIR_OWN = ("expert", "recorded")
-"""The expert takes no time, and recorded actions take the time that each took before."""
+_STATING_THEIR_OWN = ("expert", "recorded", PROGRAM)
+"""The expert takes no time, recorded actions take what they took, and a program is not asked."""
 
 
 def needs_timing(variant: Variant) -> bool:

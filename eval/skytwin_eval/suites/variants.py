@@ -14,10 +14,18 @@ from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_eval.suites.checkpoints import PolicyEntry, policy_entries
-from skytwin_eval.suites.suite_file import ComponentKeys, Faults, SuiteFile, path_in_suite
+from skytwin_eval.suites.programs import program_config
+from skytwin_eval.suites.suite_file import (
+    ComponentKeys,
+    Faults,
+    SuiteFile,
+    is_program,
+    path_in_suite,
+)
 from skytwin_hil.flight.options import checked_vehicle, interface_config, program_flag, read_vehicle
 from skytwin_hil.policies import default_interface, policy_config
 from skytwin_hil.policies.parsing import config_from_table
+from skytwin_hil.sim.settings import NO_INTERFACE
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
 from skytwin_hil.vehicles.base import SimulatedAutopilot
 from skytwin_replay.episode.config import ComponentConfig, Latency
@@ -133,6 +141,9 @@ def _policy(found: PolicyEntry, path: Path) -> NamedComponent:
     name, entry, checkpoint = found
     with errors_under(path, f"policies.{checkpoint.series if checkpoint else name}"):
         own, table = _split(entry, "policy")
+        if is_program(table) and own.use is None:
+            config, depends_on = program_config(table, path), _existing(own.depends_on, path)
+            return NamedComponent(name, config, own.label, depends_on, NO_INTERFACE)
         chosen, folder = table.pop("interface", None), path_in_suite(path, "")
         if own.use is None:
             config = config_from_table(table, folder, "its table")

@@ -8,7 +8,7 @@ from skytwin_hil.policies.base import Policy, PolicyKind
 from skytwin_hil.policies.secrets import refuse_secrets, remember_secrets, resolved
 from skytwin_replay.episode.config import ComponentConfig
 
-_SUBJECTS = ("object", "file", "model", "url", "episode")
+_SUBJECTS = ("object", "file", "model", "url", "episode", "run", "mission")
 """The settings that tell one policy of a kind from another. The first that it has counts."""
 
 POLICIES = Registry(

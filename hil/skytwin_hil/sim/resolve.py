@@ -15,7 +15,13 @@ from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.flight.options import Choice, read_vehicle, vehicle_config
 from skytwin_hil.flight.resolve import FlightRequest, file_stem
 from skytwin_hil.sim import site
-from skytwin_hil.sim.settings import NO_INTERFACE, SimSettings, check_vehicle, sim_settings
+from skytwin_hil.sim.settings import (
+    NO_INTERFACE,
+    NO_LATENCY,
+    SimSettings,
+    check_vehicle,
+    sim_settings,
+)
 from skytwin_hil.vehicles import settings_of
 from skytwin_replay.analysis.logs.registration import Placement
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
@@ -76,8 +82,10 @@ def resolve_sim(spec: FlightSpec, scene: Scene) -> ResolvedSim:
     if scene.mesh is None and getattr(settings_of(spec.vehicle), "ground_z_m", None) is None:
         level = spec.vehicle.settings | {"ground_z_m": 0.0}
         spec = replace(spec, vehicle=ComponentConfig(spec.vehicle.kind, level))
+    if spec.latency_s not in (None, 0, "measured"):
+        raise SkyTwinError(NO_LATENCY)
     if settings.mission and spec.task:
-        raise SkyTwinError("A mission is its own reference. Leave --reference out.")
+        raise SkyTwinError("A mission is its own reference. Give it no other, and no task.")
     if settings.mission:
         setup, mission = _of_mission(Path(settings.mission), spec, scene, settings)
         return ResolvedSim(Path(settings.mission).stem, spec, scene, setup, settings, mission)

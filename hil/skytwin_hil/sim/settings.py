@@ -15,6 +15,7 @@ PROGRAM = "program"
 PORT, ADDRESS = "{port}", "{address}"
 """What a command may hold in the place of the autopilot's port, or its whole address."""
 NO_INTERFACE = ComponentConfig("native", {"cameras": []})
+NO_LATENCY = "A program keeps its own time, so it has no `latency_s`. Use `link.delay_s`."
 
 _Metres = Annotated[float, Field(ge=-1e7, le=1e7)]
 

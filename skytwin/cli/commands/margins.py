@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Exit, Option
 
+from skytwin.cli.commands.sim import SpeedOption, StartOption, start_point_m
 from skytwin.cli.options import aircraft, gates, inputs, outputs
 from skytwin.cli.options.workers import BatchOption, GpusOption, RayOption, WorkersOption
 from skytwin_core.utils.errors import SkyTwinError
@@ -18,7 +19,12 @@ _VARY = (
 )
 _TASK = "The kind of task to generate, such as orbit-h, or the PATH of episodes to fly again."
 _POLICY = "The policy to fly, as for `fly`. By default the expert."
-_VEHICLE = "A simulated vehicle, or a TOML file of its settings. By default quadrotor."
+_RUN = "A program to fly in the place of a policy, as for `sim`. --task is then its reference."
+_MISSION = "A mission to fly in the place of a policy and a task, as for `sim`."
+_VEHICLE = (
+    "A simulated vehicle, or a TOML file of its settings. By default quadrotor, but px4 for --run "
+    "and --mission."
+)
 _INTERFACE = "The form of the policy's observations and actions, as for `fly`."
 _SEED = "The random seed of the generated task and of the faults. By default 0."
 _SEEDS = "Fly this many seeds at each value, and check the gates on them together. By default 1."
@@ -49,6 +55,10 @@ def margins(
     scene: inputs.SceneOption = None,
     task: Annotated[str | None, _option("T", _TASK)] = None,
     policy: Annotated[str | None, _option("P", _POLICY)] = None,
+    run: Annotated[str | None, _option("COMMAND", _RUN)] = None,
+    mission: Annotated[str | None, _option("FILE", _MISSION)] = None,
+    start: StartOption = None,
+    speed: SpeedOption = None,
     vehicle: Annotated[str | None, _option("V", _VEHICLE)] = None,
     interface: Annotated[str | None, _option("I", _INTERFACE)] = None,
     seed: Annotated[int | None, _option("N", _SEED, min=0)] = None,
@@ -89,14 +99,21 @@ def margins(
 
     flight = {"scene": scene, "task": task, "policy": policy, "vehicle": vehicle, "label": label}
     flight |= {"interface": interface, "target": target, "length": length, "latency": latency}
+    own = {"run": run, "mission": mission, "start": start_point_m(start), "speed": speed}
+    own = {name: value for name, value in own.items() if value is not None}
     seeding = {"seed": seed, "seeds": seeds}
     check_not_the_runs(out, {"--json": json, "--junit": junit})
     with gates.Gating.of(None, junit, ScoringConfig(), json, force).reporting_errors():
         options = ExecutorOptions.of(workers, ray, gpus, batch)
-        given = [name for name, value in {**flight, **seeding}.items() if value is not None]
+        given = [name for name, value in {**flight, **own, **seeding}.items() if value is not None]
         if suite and given:
             raise SkyTwinError(f"--{given[0]} does not go with --suite. Set it in {suite}.")
-        if not (suite or task):
+        if own and (policy or interface or not (run or mission)):
+            raise SkyTwinError(
+                "Give either --policy and --interface, or --run or --mission with --start and "
+                "--speed."
+            )
+        if not (suite or task or own):
             raise SkyTwinError("Say what to fly: --task, as in --task orbit-h, or --suite.")
         programs = {"px4": px4, "ardupilot": ardupilot}
         chosen = (
@@ -105,8 +122,8 @@ def margins(
             else suite_of_one_task(
                 scene,
                 task or "",
-                {"use": policy or "expert", "interface": interface, "label": label},
-                vehicle or "quadrotor",
+                (own or {"use": policy or "expert", "interface": interface}) | {"label": label},
+                vehicle or ("px4" if own else "quadrotor"),
                 programs=programs,
                 target=target,
                 length=length,

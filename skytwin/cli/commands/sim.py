@@ -27,7 +27,7 @@ _REFERENCE = (
     "What a program's flight is scored against: a mission, a CSV of waypoints, a task file, or an "
     "earlier episode or log."
 )
-_SPEED = "The multiple of real time to run at."
+_SPEED = "The multiple of real time to run a program or a mission at. By default 1."
 _TIMEOUT = (
     "Fail a flight that has not ended after this many simulated seconds. By default 3600 for a "
     "mission, and no limit otherwise."
@@ -39,15 +39,19 @@ def _option(metavar: str, help: str, **limits: Any) -> Any:
     return Option(metavar=metavar, help=help, **limits)
 
 
+StartOption = Annotated[str | None, _option("X,Y[,Z]", _START)]
+SpeedOption = Annotated[float | None, _option("N", _SPEED, min=0.01, max=100)]
+
+
 def sim(
     out: Annotated[Path, _option("DIR", _OUT)],
     scene: Annotated[str, _option("S", _SCENE)],
     vehicle: Annotated[str, _option("V", _VEHICLE)] = "px4",
-    start: Annotated[str | None, _option("X,Y[,Z]", _START)] = None,
+    start: StartOption = None,
     run: Annotated[str | None, _option("COMMAND", _RUN)] = None,
     mission: Annotated[Path | None, _option("FILE", _MISSION)] = None,
     reference: Annotated[str | None, _option("PATH", _REFERENCE)] = None,
-    speed: Annotated[float, _option("N", _SPEED, min=0.01, max=100)] = 1.0,
+    speed: SpeedOption = None,
     timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
     seed: Annotated[int, _option("N", _SEED, min=0)] = 0,
     view: Annotated[bool, Option("--view", help="Follow the flight in the browser.")] = False,
@@ -79,7 +83,7 @@ def sim(
             "The simulation",
             run=run,
             mission=mission and str(mission.absolute()),
-            start_m=_point_m(start),
+            start_m=start_point_m(start),
             speed=speed,
             timeout_s=timeout,
         )
@@ -90,7 +94,7 @@ def sim(
 
     def work() -> None:
         with gates.reporting_errors():
-            report.follow(sim_series(resolved, out))
+            report.follow(sim_series(resolved, out), aside=not (run or mission))
         report.gate(gates, out.resolve().name, *earlier)
 
     # A script that starts it in the background can end it only by a signal.
@@ -105,7 +109,7 @@ def sim(
     raise Exit(report.exit_status)
 
 
-def _point_m(text: str | None) -> list[float] | None:
+def start_point_m(text: str | None) -> list[float] | None:
     if text is None:
         return None
     try:

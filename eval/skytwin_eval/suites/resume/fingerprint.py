@@ -18,6 +18,7 @@ from skytwin_eval.suites.resume.policy_files import PolicyFiles, files_of
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.variants import NamedComponent
 from skytwin_hil.policies.secrets import ordinary_variables, variables_in
+from skytwin_hil.sim.settings import PROGRAM
 from skytwin_hil.vehicles import VEHICLES
 from skytwin_replay.episode.config import ComponentConfig
 from skytwin_scene.load import open_scene
@@ -177,11 +178,12 @@ def _as_text(component: NamedComponent) -> str:
 
 
 def _cannot_be_digested(policy: ComponentConfig) -> bool:
-    """Return whether a policy is behind a server, or takes a value from the environment.
+    """Return whether a policy is a program or behind a server, or reads the environment.
 
-    Such a value may be a secret, and not even a digest of a secret is kept.
+    Such a variable may be a secret, and not even a digest of a secret is kept.
     """
-    return policy.kind in _REMOTE or any(variables_in(policy.settings))
+    is_program = policy.kind == PROGRAM and "run" in policy.settings
+    return is_program or policy.kind in _REMOTE or any(variables_in(policy.settings))
 
 
 def _values_of(policy: ComponentConfig) -> dict[str, str]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from skytwin_core.files.access import expanded, walk
 from skytwin_core.utils.secret_detection import Secrecy, secrecy_of
+from skytwin_eval.suites.programs import program_files
 from skytwin_eval.suites.resume.file_kinds import may_decide_flights
 from skytwin_eval.suites.variants import NamedComponent
 from skytwin_hil.policies.python.loading import source_file
@@ -45,6 +46,8 @@ def files_of(policy: NamedComponent, suite: Path, out: Path | None) -> PolicyFil
     own = [Path(settings[key]) for key in ("file", "prompt_file") if key in settings]
     if target := settings.get("object"):
         own += _own_modules(source_file(target))
+    for file in program_files(policy.part):
+        own += _own_modules(file) if file.suffix == ".py" else [file]
     named = {
         file: path
         for path in _paths_in(settings.get("arguments"))

@@ -2,12 +2,13 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.system import usable_cores
 from skytwin_core.utils.text import count
 from skytwin_eval.suites.evaluation import Executor
+from skytwin_eval.suites.programs import needs_usual_port
 from skytwin_eval.suites.suite import Suite
 from skytwin_eval.suites.workers.pool import WorkerPool
 from skytwin_eval.suites.workers.ray_executor import RayExecutor
@@ -48,6 +49,10 @@ def executor_for(options: ExecutorOptions, suite: Suite, episodes: int | None) -
 
     Their number is None if it depends on their results.
     """
+    shares_port = any(needs_usual_port(variant.policy.part) for variant in suite.variants)
+    if shares_port and not options.ray and options.workers != 1:
+        log.info("Its programs share one port. Put {port} or {address} in `run` to fly several.")
+        options = replace(options, workers=1)
     return _executor(options, episodes, _autopilot_limits(suite), suite.file.frames != "none")
 
 

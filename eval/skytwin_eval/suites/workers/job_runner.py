@@ -18,6 +18,9 @@ from skytwin_hil.flight.runner import PolicyRunner, result_of
 from skytwin_hil.policies import make_policy
 from skytwin_hil.policies.base import Policy
 from skytwin_hil.policies.python.loading import cause_of
+from skytwin_hil.sim.flight import SimFlight, commander_of, running
+from skytwin_hil.sim.resolve import ResolvedSim, resolve_sim
+from skytwin_hil.sim.settings import PROGRAM
 from skytwin_hil.vehicles.errors import (
     BusyError,
     PolicyError,
@@ -63,6 +66,15 @@ class SharedScene:
         assert scene
         job.work(scene, renderer, stop_if_asked)
 
+    def simulation(self, job: Job) -> tuple[ResolvedSim, Renderer | None]:
+        """Return the simulation of a job whose policy is a program, and the renderer to share."""
+        scenes, renderer = self._open(job.spec.scene, job.scene_digest, job.spec.lod_px)
+        if job.spec.task and job.spec.task not in TASKS:
+            self._source(job.spec, job.task_digest)
+        scene = scenes.find(None, None)
+        assert scene is not None, "it was given"
+        return resolve_sim(job.spec, scene), renderer
+
     def _opened(
         self, source: str, digest: str, lod_px: float | None
     ) -> tuple[SceneResolver, Renderer | None]:
@@ -75,13 +87,16 @@ class SharedScene:
         request = FlightRequest(spec.task, scenes, spec, spec.interface, renderers=self._renderers)
         if spec.task in TASKS:
             return request.resolve()
+        return request.resolve_episode(spec.task, self._source(spec, digest))
+
+    def _source(self, spec: FlightSpec, digest: str) -> Source:
         # One file may hold thousands of tasks, so it is not listed anew for each.
         path = split_address(spec.task)[0]
         listed = self._sources(path, spec.stages).get(spec.task)
         source = listed or source_at(spec.task, LoadOptions(stages=spec.stages))[1]
         if files_digest(source.files) != digest:
             raise SkyTwinError(f"The tasks of {path} are not those that this run began with.")
-        return request.resolve_episode(spec.task, source)
+        return source
 
 
 class JobRunner:
@@ -141,12 +156,25 @@ class JobRunner:
         """Fly a job, and return its flight, which has ended, and its policy's error."""
         _check_code(job)
         job.vehicle_pin.check()  # For every job, as each starts an autopilot from those files.
+        if job.spec.policy.kind == PROGRAM:
+            return self._simulated(job), None
         flight = self._scene.flight(job)
         flight.listeners.append(self._stop_if_asked)
         failure = self._runner.fly(flight, partial(_load_policy, job))
         if isinstance(failure, ServerError):
             raise failure  # As a result, it would count against the policy, and never fly again.
         return flight, failure
+
+    def _simulated(self, job: Job) -> Flight:
+        job.policy_pin.check()
+        resolved, renderer = self._scene.simulation(job)
+        commander = commander_of(resolved)
+        assert commander is not None, "a suite's program has `run` or `mission`"
+        with running(resolved) as simulation:
+            flight = SimFlight(resolved, simulation, job.path, renderer)
+            flight.listeners.append(self._stop_if_asked)
+            flight.fly(commander)
+        return flight
 
     def _stop_if_asked(self, report: object = None) -> None:
         if self._stopping.is_set():
