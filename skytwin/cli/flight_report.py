@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from skytwin.cli.options.gates import Gating
@@ -42,14 +44,20 @@ class FlightReport:
         aborted = any(was_aborted(result, self._gates) for result in self._results)
         return int(aborted or self._cut_short or self._gate_failed or bool(self._skipped))
 
-    def follow(self, flights: Iterable[Flight | Skipped]) -> None:
-        """Report each flight as it ends. If none could be flown, that is an error."""
+    def follow(self, flights: Iterable[Flight | Skipped], aside: bool = False) -> None:
+        """Report each flight as it ends. If none could be flown, that is an error.
+
+        With `aside`, they are scored on another thread, so that a simulation runs on meanwhile.
+        """
         try:
-            for flight in flights:
-                if isinstance(flight, Skipped):
-                    self._skipped.append(flight)
-                else:
-                    self._report(flight)
+            with ExitStack() as reports, ThreadPoolExecutor(1) as pool:
+                for flight in flights:
+                    if isinstance(flight, Skipped):
+                        self._skipped.append(flight)
+                    elif aside:
+                        reports.callback(pool.submit(self._report, flight).result)
+                    else:
+                        self._report(flight)
         except KeyboardInterrupt:
             self._stop_early("The run was interrupted.")
         except SkyTwinError as error:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -150,30 +150,43 @@ def commander_of(resolved: ResolvedSim) -> Commander | None:
 
 
 def sim_series(resolved: ResolvedSim, out: Path) -> Iterator[Flight]:
-    """Yield each episode once it has ended: a program's or a mission's, or one for each arming."""
-    path = resolved.path_in(out)
-    commander, flight = commander_of(resolved), None
+    """Yield each episode once it has ended: a program's or a mission's, or one for each arming.
+
+    Ctrl-C cuts a program or a mission short, and is the usual end otherwise.
+    """
+    path, flight = resolved.path_in(out), None
+    if (commander := commander_of(resolved)) is None:
+        with suppress(KeyboardInterrupt):
+            while True:
+                yield from _armings(resolved, path)
+                log.info("The aircraft goes back to its start.")
+        return
     try:
-        if commander:
-            with running(resolved) as simulation:
-                flight = SimFlight(resolved, simulation, path)
-                flight.fly(commander)
-            yield flight
-        while not commander:
-            with running(resolved) as simulation:
-                while True:
-                    _wait_for_arming(simulation, resolved.settings.speed)
-                    flight = SimFlight(resolved, simulation, path)
-                    flight.fly(UntilDisarmed())
-                    ended, flight = flight, None
-                    yield ended
-                    if ended.ending != "stop" or simulation.is_armed:
-                        break
-            log.info("The aircraft goes back to its start.")
+        with running(resolved) as simulation:
+            flight = SimFlight(resolved, simulation, path)
+            flight.fly(commander)
     except KeyboardInterrupt:
         yield from [flight] if flight and flight.has_file else []
-        if commander:
-            raise
+        raise
+    yield flight
+
+
+def _armings(resolved: ResolvedSim, path: Path) -> Iterator[Flight]:
+    """Yield an episode for each arming of one autopilot, until one ends with no usable aircraft."""
+    with running(resolved) as simulation:
+        while True:
+            flight = SimFlight(resolved, simulation, path)
+            _wait_for_arming(simulation, resolved.settings.speed)
+            try:
+                flight.fly(UntilDisarmed())
+            except KeyboardInterrupt:
+                yield from [flight] if flight.has_file else []
+                raise
+            finally:
+                simulation.keep_log()
+            yield flight
+            if flight.ending != "stop" or simulation.is_armed:
+                return
 
 
 def _wait_for_arming(simulation: Simulation, speed: float) -> None:

@@ -27,6 +27,8 @@ from skytwin_hil.vehicles.types import Setpoint, VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.metadata import LogInfo
 
+_OUR_SYSTEM = 243
+"""No common program's: MAVSDK takes 245, and ground stations 255. It would get our answers."""
 _STALE_S = 1.0
 _STILL_M = 0.5
 """An aircraft is still while it stays within this distance of one point."""
@@ -81,6 +83,7 @@ class Simulation(Vehicle):
         self._closing.callback(lambda: autopilot.close(self._log_beside))
         self._closing.callback(autopilot.clock.keep_pace, None)
         autopilot.launch()
+        autopilot.client.link.mav.srcSystem = _OUR_SYSTEM
         self._closing.callback(autopilot.clock.listeners.clear)
         for sensor in self.sensors:
             self._closing.callback(sensor.close)
@@ -113,6 +116,12 @@ class Simulation(Vehicle):
         )
         self.target = self._new_target(sample)
         return self.latest
+
+    def keep_log(self) -> None:
+        """Keep the autopilot's log beside the episode that has just ended, and go on running."""
+        episode, self._log_beside = self._log_beside, None
+        if episode:
+            self.autopilot.keep_log(episode)
 
     def stop(self) -> None:
         """Stop the sensors and the autopilot, whose log is kept beside the last episode."""

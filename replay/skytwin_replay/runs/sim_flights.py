@@ -14,7 +14,7 @@ from skytwin_replay.analysis.logs.program import (
     sim_outcome,
     with_program_told,
 )
-from skytwin_replay.analysis.metrics.built_in import OF_RUN_OUT
+from skytwin_replay.analysis.metrics.built_in import MIN_CLEARANCE, OF_RUN_OUT
 from skytwin_replay.analysis.metrics.definition import scope_of
 from skytwin_replay.analysis.metrics.registry import unknown_scores
 from skytwin_replay.analysis.run_out.outcome import Outcome, RunOut
@@ -30,6 +30,8 @@ from skytwin_scene.scene import Scene
 
 _TAKE_OFF_M = 0.5
 _SLOW_SHARE = 0.9
+_PAD_RADIUS_M, _LEVEL_SHARE = 3.0, 0.85
+"""Over its pad, a clearance of at least this share of its height is that of the ground."""
 
 
 def analyse_sim(
@@ -51,7 +53,7 @@ def analyse_sim(
     scored, analysis = analyse_log(episode, scene, options, rules, why_no_sweep)
     if not episode.has_ended or analysis.diagnosis is None:
         return scored, replace(analysis, success=None, diagnosis=None)
-    analysis = _with_run_out(analysis, episode)
+    analysis = _with_run_out(_without_pads(analysis, episode), episode)
     diagnosis = with_program_told(analysis.diagnosis or Diagnosis("unknown", ""), episode)
     return scored, replace(
         analysis, diagnosis=diagnosis, success=_success(episode, analysis, diagnosis)
@@ -82,6 +84,23 @@ def _unflown(episode: Episode, rules: ScoringConfig, was_armed: bool) -> Analysi
     if not episode.has_ended:
         return unjudged
     return replace(unjudged, success=False, diagnosis=diagnose_unflown(episode))
+
+
+def _without_pads(analysis: Analysis, episode: Episode) -> Analysis:
+    """Return the analysis with a least clearance that is not just that of a take-off or landing."""
+    flight, sweep, rest = analysis.flight, analysis.sweep, first_event(episode, AT_REST)
+    if not (flight and sweep and episode.true) or analysis.metrics["collision"] is not False:
+        return analysis
+    pads_m = episode.true.positions_m[[0, -1] if rest and rest.text == sim.ON_THE_GROUND else [0]]
+    path_m, clearances_m = sweep.path_m, sweep.clearances_m
+    over_pad = np.zeros(len(path_m), dtype=bool)
+    for pad_m, rest_m in zip(pads_m, sweep.mesh.clearance_m(pads_m), strict=True):
+        is_near = np.linalg.norm(path_m[:, :2] - pad_m[:2], axis=1) <= _PAD_RADIUS_M
+        over_pad |= is_near & (clearances_m >= _LEVEL_SHARE * (path_m[:, 2] - pad_m[2] + rest_m))
+    if not over_pad[clearances_m.argmin()]:
+        return analysis
+    least_m = float(clearances_m[~over_pad].min(initial=clearances_m[over_pad].max()))
+    return replace(analysis, metrics=analysis.metrics | {MIN_CLEARANCE.name: least_m})
 
 
 def _with_run_out(analysis: Analysis, episode: Episode) -> Analysis:

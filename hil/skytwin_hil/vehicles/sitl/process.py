@@ -57,7 +57,7 @@ class AutopilotProcess:
         self._watchdog.kill()
         self._watchdog.communicate()
         if episode:
-            self._keep_log(episode)
+            self.keep_log(episode)
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _launch(
@@ -89,9 +89,12 @@ class AutopilotProcess:
         if said := " | ".join(lines):
             yield f"It last said: {said.removesuffix('.')}."
 
-    def _keep_log(self, episode: Path) -> None:
-        """Copy the largest log, which is the flight's. No file is replaced."""
-        logs = sorted(self.folder.rglob(self.log_pattern), key=lambda each: -each.stat().st_size)
+    def keep_log(self, episode: Path, newest: bool = False) -> None:
+        """Copy the largest log, which is the flight's, or else the newest. No file is replaced."""
+        logs = sorted(
+            self.folder.rglob(self.log_pattern),
+            key=lambda each: -(each.stat().st_mtime_ns if newest else each.stat().st_size),
+        )
         if not logs:
             text = "%s left no log in its working folder, so %s has none. %s"
             log.warning(text, self.name, episode, self.no_log_remedy)

@@ -59,6 +59,9 @@ class SitlSim(SimAutopilot):
             self._is_running = False
             raise LinkLostError(self._sitl.exit_description() or str(error)) from None
 
+    def keep_log(self, episode: Path) -> None:
+        self._sitl.keep_newest_log(episode)
+
     def close(self, episode: Path | None) -> None:
         self._sitl.close(episode, self._is_running)
 

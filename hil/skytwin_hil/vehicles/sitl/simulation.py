@@ -127,6 +127,10 @@ class Sitl(ABC):
         """Return how the autopilot exited, or "" if it is still running."""
         return self._process.exit_description() if self._process else ""
 
+    def keep_newest_log(self, episode: Path) -> None:
+        if self._process:
+            self._process.keep_log(episode, newest=True)
+
     def fall_if_terminated(self) -> bool:
         """Return whether it no longer answers since it ended the flight. If so, let it fall."""
         return False

@@ -74,7 +74,9 @@ def with_program_told(diagnosis: Diagnosis, episode: Episode) -> Diagnosis:
 
 def _failure(episode: Episode) -> Fault | None:
     """Return the fault of a program that failed, or of whatever ran out of time."""
-    layer = layer_in_command(episode)
+    # A program that waits in vain for an aircraft with injected faults may have done nothing wrong.
+    has_faults = episode.metadata.has_wind or first_event(episode, "fault_injected")
+    layer = None if has_faults else layer_in_command(episode)
     if late := first_event(episode, sim.TIMED_OUT):
         return Fault("timed_out", late.text, late.t_s, layer)
     exited, status = first_event(episode, sim.EXIT_STATUS), _number(episode, sim.EXIT_STATUS)

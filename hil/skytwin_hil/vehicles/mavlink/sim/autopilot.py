@@ -83,5 +83,9 @@ class SimAutopilot(ABC):
         """Upload a mission, arm and start it. If it refuses, raise SkyTwinError with its words."""
 
     @abstractmethod
+    def keep_log(self, episode: Path) -> None:
+        """Copy its newest log, as it is now, beside an episode's file."""
+
+    @abstractmethod
     def close(self, episode: Path | None) -> None:
         """Stop it, whatever state it is in, and save its own log beside the episode's file."""

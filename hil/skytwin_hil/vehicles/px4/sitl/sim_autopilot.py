@@ -23,7 +23,10 @@ _PX4_TO_PROGRAM, _PX4_TO_GROUND_STATION = 14580, 18570
 _OURS = {"MAV_HB_FORW_EN": 0.0}
 """With heartbeats forwarded, a program that waits for PX4's could take SkyTwin's for it."""
 _TIMEOUTS_S = {"COM_OF_LOSS_T": 1.0, "COM_DL_LOSS_T": 10.0, "COM_RC_LOSS_T": 1.0}
-"""A program keeps the wall clock's pace, so these grow with the speed, as in PX4's simulators."""
+"""A program keeps the wall clock's pace, so these grow with the speed, as in PX4's simulators.
+
+With link faults they stay, or the speed would decide which outages PX4 notices.
+"""
 
 
 class _Px4ForPrograms(Px4Sitl):
@@ -37,7 +40,7 @@ class _Px4ForPrograms(Px4Sitl):
     def _own_parameters(self) -> dict[str, float]:
         parameters, speed = super()._own_parameters() | _OURS, self._sim_launch.speed
         del parameters["COM_OBL_RC_ACT"]  # A program meets PX4's own default.
-        if speed > 1:
+        if speed > 1 and not self.faults.has("link"):
             parameters |= {name: round(s * speed, 2) for name, s in _TIMEOUTS_S.items()}
             parameters["COM_DL_LOSS_T"] = round(parameters["COM_DL_LOSS_T"])
         return parameters
@@ -46,7 +49,7 @@ class _Px4ForPrograms(Px4Sitl):
         is_free = takes_any_instance(command) and not self._sim_launch.needs_usual_port
         numbers: tuple[int, ...] = (self.settings.instance or 0,)
         if is_free and self.settings.instance is None:
-            numbers = tuple(range(10))
+            numbers = instances.INSTANCES
         return instances.claim_first(numbers, bool(command), self.closing, _CAMERA_LINK)
 
     def _aircraft_on(self, paced: PacedPort, lockstep: Px4Lockstep) -> ObservedPx4:
