@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,14 +13,16 @@ from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.base import VehicleContext
-from skytwin_hil.vehicles.offboard.transit import LIFT_M, LaunchSite, launch_site
+from skytwin_hil.vehicles.offboard.transit import LIFT_M, launch_site
 from skytwin_replay.analysis.logs.registration import how_far
 from skytwin_replay.episode.mission import Mission, MissionItem
 from skytwin_replay.readers.missions import mav
 from skytwin_replay.readers.missions.waypoints import mission_waypoints
+from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.scene import Scene
 
 _NORTH_RAD = math.pi / 2
+_ROOM_M, _TRIES = 0.7, 4
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -51,7 +54,7 @@ def ground_at(
             "mesh, or set the vehicle's `ground_z_m`."
         )
     wanted_m = np.array([x_m, y_m, z_m])
-    found_m = _site(scene, wanted_m, ground_z_m).ground_m if mesh else wanted_m
+    found_m = _level_near(wanted_m, mesh, ground_z_m) if mesh else wanted_m
     if is_exact and math.dist(found_m[:2], wanted_m[:2]) > 0.01:
         raise SkyTwinError(
             f"The aircraft cannot stand at {place}, which slopes or is too close to something. "
@@ -99,12 +102,18 @@ def _planned_frame(path: Path, mission: Mission) -> LocalFrame:
     return origin.frame
 
 
-def _site(scene: Scene, ground_m: Floats, ground_z_m: float | None) -> LaunchSite:
-    start = above(ground_m)
-    context = VehicleContext(scene.mesh, scene.georeference, start, start.position_m[None])
-    try:
-        return launch_site(context, ground_z_m)
-    except SkyTwinError:
-        raise SkyTwinError(
-            f"There is no level spot near ({ground_m[0]:g}, {ground_m[1]:g}). Give another --start."
-        ) from None
+def _level_near(ground_m: Floats, mesh: Mesh, ground_z_m: float | None) -> Floats:
+    """Return the nearest level spot that has room for the aircraft's body."""
+    spot_m = ground_m
+    with suppress(SkyTwinError):
+        for _ in range(_TRIES):
+            start = above(spot_m)
+            context = VehicleContext(mesh, None, start, start.position_m[None])
+            spot_m = launch_site(context, ground_z_m).ground_m
+            (gap_m,), _faces, (nearest_m,) = mesh.closest(spot_m[None] + _UP)
+            if gap_m >= _ROOM_M:
+                return spot_m
+            spot_m = spot_m + np.append((spot_m - nearest_m)[:2] / max(gap_m, 1e-3), 0.0)
+    raise SkyTwinError(
+        f"There is no level spot near ({ground_m[0]:g}, {ground_m[1]:g}). Give another --start."
+    )
