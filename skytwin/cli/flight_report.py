@@ -126,7 +126,11 @@ def _sim_line(outcome: SimOutcome, vehicle: str) -> str:
     factor, status = outcome.real_time_factor, outcome.exit_status
     pace = f", at {factor:.2f} times real time ({outcome.speed:g} was asked for)" if factor else ""
     exited = "" if status is None else f" The program's exit status was {status}."
-    return f"Simulated on {vehicle}{pace}.{exited}"
+    frames = "".join(
+        f" `{name}` dropped {count.dropped:,} of {count.due:,} frames."
+        for name, count in outcome.frames.items()
+    )
+    return f"Simulated on {vehicle}{pace}.{exited}{frames}"
 
 
 def _cause_line(diagnosis: Diagnosis) -> str:

@@ -74,6 +74,11 @@ class SceneFromLocal:
         return SceneFromLocal((seen_m[1:4] - seen_m[4:]).T / (2 * _PROBE_M), seen_m[0])
 
     @staticmethod
+    def at(origin_m: Floats, georeference: Georeference) -> "SceneFromLocal":
+        """Return the transform from the frame that has its origin at a point of the scene."""
+        return SceneFromLocal.on_earth(LocalFrame(georeference.geodetic(origin_m)), georeference)
+
+    @staticmethod
     def joining(local: Pose, scene: Pose) -> "SceneFromLocal":
         """Return the transform that maps a local position and heading onto those in the scene."""
         axes = matrix_from_wxyz(wxyz_from_yaw(scene.yaw_rad - local.yaw_rad))

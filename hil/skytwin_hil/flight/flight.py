@@ -20,7 +20,7 @@ from skytwin_hil.flight.run_out import RunOutWatch
 from skytwin_hil.flight.timing.latency import AnswerDelay, PolicyClock
 from skytwin_hil.flight.timing.pacing import with_usual_pacing
 from skytwin_hil.interfaces import make_interface
-from skytwin_hil.interfaces.base import SensorReadings
+from skytwin_hil.interfaces.base import Interface, SensorReadings
 from skytwin_hil.vehicles import is_real, make_vehicle, settings_of
 from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.errors import LAYERS, PolicyError
@@ -61,7 +61,7 @@ class Flight:
         self.scene = scene
         self._setup = EpisodeSetup.of(task) if isinstance(task, Task) else task
         self.task = self._setup.task
-        self.interface = make_interface(spec.interface, self.task, self.scene)
+        self.interface = self._make_interface()
 
         prefix = self._setup.prefix
         *self._earlier, self.target = prefix.poses if prefix else (self._setup.start,)
@@ -223,6 +223,9 @@ class Flight:
         if isinstance(error, Exception):
             self.close(f"The flight failed: {error}")
         self.close()
+
+    def _make_interface(self) -> Interface:
+        return make_interface(self.spec.interface, self.task, self.scene)
 
     def _make_vehicle(self, context: VehicleContext, operator: Operator | None) -> Vehicle:
         return make_vehicle(self.spec.vehicle, context, operator)

@@ -96,7 +96,7 @@ class FlightRecorder:
     def frame(self, capture: Capture) -> None:
         # A policy that reads its images late does so on its own thread, perhaps during `close`.
         if (recorder := self._recorder) and self._keeps_frames:
-            recorder.frame(capture.t_s, capture.camera, capture.image)
+            recorder.frame(capture.t_s, capture.camera, capture.image, capture.aimed)
 
     def event(self, event: Event) -> None:
         if self._recorder:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from skytwin_core.files.images import decode_image
-from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.geometry.transforms import Pose
-from skytwin_core.utils.arrays import Floats, Image, Vec3, vec3
+from skytwin_core.utils.arrays import Floats, Image, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
 from skytwin_hil.interfaces.extras import without_extras
 from skytwin_hil.interfaces.validate import flyable
+from skytwin_hil.vehicles.camera_settings import CameraSettings
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
 from skytwin_replay.episode.episode import NOMINAL_STEP_S
@@ -24,7 +24,6 @@ from skytwin_replay.episode.task import Task
 from skytwin_scene.scene import Scene
 
 _T = TypeVar("_T")
-_Pixels = Annotated[int, Field(ge=1, le=4096)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,25 +75,6 @@ class Stop:
 
 _ACTIONS: dict[str, type] = {"waypoint": Waypoint, "velocity": Velocity, "stop": Stop}
 """The action types, by the key under which an episode records them."""
-
-
-class CameraSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    name: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
-    width: _Pixels = 343
-    height: _Pixels = 257
-    fov_deg: Annotated[float, Field(ge=1, le=170)] = 74.0
-    pitch_deg: float = 0.0
-    yaw_deg: float = 0.0
-    offset_body_m: Vec3 = (0.0, 0.0, 0.0)
-    stabilised: bool = True
-
-    def mount(self) -> Mount:
-        lens = Intrinsics.from_fov(self.width, self.height, self.fov_deg)
-        return Mount(
-            self.name, lens, self.pitch_deg, self.yaw_deg, self.offset_body_m, self.stabilised
-        )
 
 
 class NativeSettings(BaseModel):

@@ -11,6 +11,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_hil.flight.cameras.twin import Capture
 from skytwin_hil.flight.flight import Flight
+from skytwin_hil.interfaces.base import Interface
 from skytwin_hil.sim.commanders import Commander, MissionFlight, UntilDisarmed
 from skytwin_hil.sim.program import Program
 from skytwin_hil.sim.resolve import ResolvedSim
@@ -40,7 +41,6 @@ class SimFlight(Flight):
         self._simulation, self._settings = simulation, resolved.settings
         scene, setup = resolved.scene, resolved.setup
         super().__init__(resolved.spec, path, scene=scene, task=setup, renderer=renderer)
-        self.interface.mounts = simulation.mounts
         self._contacts = None  # The simulation finds its own crashes, since it may also land.
         self._is_running_out = False
 
@@ -99,6 +99,11 @@ class SimFlight(Flight):
                 self.abort("stop", f"It was still moving {took_s:.0f} s after the end.")
             else:
                 self.poll()
+
+    def _make_interface(self) -> Interface:
+        interface = super()._make_interface()
+        interface.mounts = self._simulation.mounts
+        return interface
 
     def _make_vehicle(self, context: VehicleContext, operator: Operator | None) -> Vehicle:
         return self._simulation

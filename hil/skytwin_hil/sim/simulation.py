@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.ned import swap_world
 from skytwin_core.geometry.transforms import Pose, yaw_from_bearing
 from skytwin_core.utils.validation import plain
 from skytwin_hil.flight.episode_setup import vehicle_context
 from skytwin_hil.sim.crashes import CrashDetector
 from skytwin_hil.sim.resolve import ResolvedSim
-from skytwin_hil.sim.sensor import Sensor, make_sensors
+from skytwin_hil.sim.sensor import Sensor
+from skytwin_hil.sim.sensors.factory import make_sensors, sensors_of
 from skytwin_hil.vehicles import VEHICLES, settings_of
 from skytwin_hil.vehicles.base import Vehicle
 from skytwin_hil.vehicles.errors import LinkLostError
@@ -42,9 +42,13 @@ class Simulation(Vehicle):
         make, settings = VEHICLES[spec.vehicle.kind].sim, resolved.settings
         assert make is not None, "see `check_vehicle`"
         context = vehicle_context(spec, scene, setup.task, setup.start, ())
-        launch = SimLaunch(settings.speed, settings.needs_usual_port)
+        sensors = sensors_of(resolved)
+        # Two simulations would mix their video or their topics, so such ones take turns.
+        is_alone = settings.needs_usual_port or bool(sensors.video_ports or sensors.topics)
+        launch = SimLaunch(settings.speed, is_alone)
         self.autopilot: SimAutopilot = make(settings_of(spec.vehicle), context, launch)
-        self.sensors: Sequence[Sensor] = make_sensors(resolved, self.autopilot)
+        self.sensors: Sequence[Sensor] = make_sensors(sensors, resolved, self.autopilot)
+        self.mounts = tuple(camera.mount() for camera in sensors.cameras)
         self.facts = {"deterministic": False, "run_out": False}
         self.mode, self.is_armed, self.was_armed = "", False, False
         self.target: Pose | None = None
@@ -63,10 +67,6 @@ class Simulation(Vehicle):
     def address(self) -> str:
         """The address at which a program listens, as MAVSDK takes it."""
         return f"udpin://{LOOPBACK}:{self.autopilot.port}"
-
-    @property
-    def mounts(self) -> tuple[Mount, ...]:
-        return tuple(mount for sensor in self.sensors for mount in sensor.mounts)
 
     @property
     def still_s(self) -> float:
@@ -108,6 +108,8 @@ class Simulation(Vehicle):
             self._monitor = TelemetryMonitor(tie, _STALE_S, telemetry)
         sample = self._monitor.sample(now_s, telemetry, None)
         self._watch_motion(sample, telemetry.touching)
+        for sensor in self.sensors:
+            sensor.observe(sample)
         events = [later for event in events for later in self._with_sequels(event, sample)]
         events += [*autopilot.faults.events(now_s), *sample.events]
         speed_m_s = math.hypot(*autopilot.state.velocity_m_s)
@@ -128,6 +130,8 @@ class Simulation(Vehicle):
         self._closing.close()
 
     def start(self, pose: Pose, t_s: float) -> Sequence[VehicleState]:
+        for sensor in self.sensors:
+            sensor.begin_episode()
         others = [event for event in self.latest.events if event.kind != "mode"]
         return [self.latest.with_events([Event(self.latest.t_s, "mode", self.mode), *others])]
 

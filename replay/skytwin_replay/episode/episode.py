@@ -98,7 +98,7 @@ class Frame:
     camera: str
     load: Callable[[], Image]
     mount: Mount | None = None
-    """The camera as a gimbal aimed it for this frame, if a log says."""
+    """The camera as a gimbal aimed it for this frame, if that was recorded."""
 
 
 @dataclass(frozen=True, eq=False)

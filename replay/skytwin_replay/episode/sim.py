@@ -1,6 +1,8 @@
 """What an episode keeps of `skytwin sim`, where a program or a mission flies, and no policy."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Literal
 
 OUTPUT = "output"
@@ -10,6 +12,9 @@ EXIT_STATUS = "exit_status"
 TIMED_OUT, REFUSED = "timed_out", "refused"
 REAL_TIME_FACTOR = "real_time_factor"
 """The text is the simulated time over the wall clock's."""
+FRAMES = "frames"
+"""The text says how many frames a camera or the lidar dropped."""
+_FRAMES_TEXT = re.compile(r"(\w+) dropped (\d{1,12}) of (\d{1,12}) frames\.")
 ON_THE_GROUND, IN_A_HOVER = "It has come to rest on the ground.", "It has come to a hover."
 """The texts of the event `at_rest`."""
 
@@ -24,6 +29,23 @@ class SimInfo:
 
 
 @dataclass(frozen=True)
+class FrameCount:
+    """The frames of a camera or the lidar, and those of them that were not made in time."""
+
+    due: int
+    dropped: int
+
+    def text(self, name: str) -> str:
+        return f"{name} dropped {self.dropped} of {self.due} frames."
+
+
+def frame_counts(texts: Iterable[str]) -> dict[str, FrameCount]:
+    """Return the counts in the texts of `frames` events, by name."""
+    told = map(_FRAMES_TEXT.fullmatch, texts)
+    return {each[1]: FrameCount(int(each[3]), int(each[2])) for each in told if each}
+
+
+@dataclass(frozen=True)
 class SimOutcome:
     """How a simulation went."""
 
@@ -32,3 +54,5 @@ class SimOutcome:
     speed: float
     real_time_factor: float | None
     """The multiple of real time that was reached, where `speed` was asked for."""
+    frames: dict[str, FrameCount] = field(default_factory=dict)
+    """By the name of the camera, or `lidar`."""

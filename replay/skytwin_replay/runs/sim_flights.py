@@ -42,7 +42,8 @@ def analyse_sim(
     why_no_sweep: str | None,
 ) -> tuple[Episode, Analysis]:
     """Return an episode of `sim` narrowed to the part that is scored, and its analysis."""
-    episode = replace(episode, notes=episode.notes + _notes_on_pace(episode))
+    notes = episode.notes + _notes_on_pace(episode) + _notes_on_frames(episode)
+    episode = replace(episode, notes=notes)
     armed = first_event(episode, "armed")
     if armed is None or not (_has_taken_off(episode) or episode.ending == "contact"):
         return episode, _unflown(episode, rules, was_armed=armed is not None)
@@ -121,6 +122,16 @@ def _with_run_out(analysis: Analysis, episode: Episode) -> Analysis:
         metrics["collision"] = None
         analysis = replace(analysis, why_unchecked=reasons.STILL_MOVING)
     return replace(analysis, metrics=metrics, flight=flight)
+
+
+def _notes_on_frames(episode: Episode) -> tuple[str, ...]:
+    """Return a note for each camera or lidar that dropped more than a few of its frames."""
+    outcome = sim_outcome(episode)
+    return tuple(
+        f"`{name}` dropped {count.dropped:,} of {count.due:,} frames, which were not made in time."
+        for name, count in (outcome.frames if outcome else {}).items()
+        if count.dropped > (1 - _SLOW_SHARE) * count.due
+    )
 
 
 def _notes_on_pace(episode: Episode) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ class FaultyCameras:
         names = [mount.name for mount in mounts]
         if unknown := [name for name in faults.names if name not in names]:
             raise SkyTwinError(
-                f"`camera.names` has `{unknown[0]}`, and the interface's cameras are: "
+                f"`camera.names` has `{unknown[0]}`, and the cameras are: "
                 f"{', '.join(names) or 'none'}."
             )
         if not names:
@@ -68,9 +68,7 @@ class FaultyCameras:
         if self._last is None:
             self._first_step_s = now.t_s
         if now.t_s not in self._shown:
-            is_lost = (
-                self._acts_at(now) and self._random(_DROP, now).random() < self._faults.dropped
-            )
+            is_lost = self._drops(now)
             self._last = self._shown[now.t_s] = self._last if is_lost and self._last else now
         if self._acts_at(now):
             self._news += [replace(event, t_s=now.t_s) for event in self._unbegun]
@@ -87,11 +85,26 @@ class FaultyCameras:
         news, self._news = self._news, []
         return news
 
+    def loses(self, mount: Mount, now: VehicleState) -> bool:
+        """Return whether a camera's frame of this moment is lost."""
+        return mount.name in self._names and self._drops(now)
+
+    def aimed(self, mount: Mount, now: VehicleState) -> Mount:
+        """Return how a camera really points."""
+        return self._view(mount, now)[0]
+
+    def image(self, mount: Mount, now: VehicleState) -> Image:
+        """Return a camera's picture, without judging the damage. It needs no `advance`."""
+        return self._pictures(mount, now)[1]
+
+    def _drops(self, now: VehicleState) -> bool:
+        return self._acts_at(now) and self._random(_DROP, now).random() < self._faults.dropped
+
     def _acts_at(self, when: VehicleState) -> bool:
         return self._since_s(when) >= self._faults.from_s - _INSTANT_S
 
     def capture(self, mounts: Sequence[Mount], now: VehicleState) -> list[Capture]:
-        return [Capture(now.t_s, mount.name, self._image(mount, now)) for mount in mounts]
+        return [Capture(now.t_s, mount.name, self._judged_image(mount, now)) for mount in mounts]
 
     def depths_m(self, mounts: Sequence[Mount], now: VehicleState) -> dict[str, Floats]:
         """Return each camera's depth. It shares a tilt and dropped frames, and nothing else."""
@@ -112,7 +125,8 @@ class FaultyCameras:
             return mount, shown, False
         return replace(mount, pitch_deg=mount.pitch_deg - self._faults.tilt_deg), shown, True
 
-    def _image(self, mount: Mount, now: VehicleState) -> Image:
+    def _pictures(self, mount: Mount, now: VehicleState) -> tuple[Image, Image]:
+        """Return what is before the lens, and the picture that the camera makes of it."""
         aimed, shown, has_faults = self._view(mount, now)
         taken = image = self._twin.capture([aimed], shown)[0].image
         if has_faults:
@@ -121,7 +135,12 @@ class FaultyCameras:
             ranges_m = self._ranges_m(aimed, shown) if self._faults.fog else None
             random = self._random(_NOISE + camera, shown)
             image = degraded(image, self._faults, ranges_m, cover_rad, random)
+        return taken, image
+
+    def _judged_image(self, mount: Mount, now: VehicleState) -> Image:
+        taken, image = self._pictures(mount, now)
         if "frames_ruined" not in self._given:
+            aimed, shown, _ = self._view(mount, now)
             damage = [damage_of(taken, image)]
             if aimed != mount or shown.t_s != now.t_s:
                 damage.append(damage_of_view(self._twin.capture([mount], now)[0].image, taken))

@@ -23,6 +23,8 @@ class Capture:
     t_s: float
     camera: str
     image: Image
+    aimed: Mount | None = None
+    """The camera, if a gimbal had turned it."""
 
 
 class CameraSource(Protocol):

@@ -16,6 +16,7 @@ CLOCK = "rosgraph_msgs/msg/Clock"
 IMAGE = "sensor_msgs/msg/Image"
 ODOMETRY = "nav_msgs/msg/Odometry"
 POINT = "geometry_msgs/msg/PointStamped"
+POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 TEXT = "std_msgs/msg/String"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 
@@ -74,6 +75,19 @@ def image(stamp_ns: int, frame: str, pixels: Image | Floats) -> Any:
     message.encoding = "rgb8" if is_colour else "32FC1"
     message.step = len(content) // message.height
     message.data = array.array("B", content)  # rclpy checks anything else byte by byte.
+    return message
+
+
+def point_cloud(stamp_ns: int, frame: str, points_m: Floats) -> Any:
+    """Return an unordered PointCloud2 of (n, 3) points."""
+    message, field = _stamped(POINT_CLOUD, stamp_ns, frame), ros_type("sensor_msgs/msg/PointField")
+    message.fields = [
+        field(name=name, offset=4 * place, datatype=field.FLOAT32, count=1)
+        for place, name in enumerate("xyz")
+    ]
+    message.height, message.width, message.is_dense = 1, len(points_m), True
+    message.point_step, message.row_step = 12, 12 * len(points_m)
+    message.data = array.array("B", points_m.astype("<f4").tobytes())
     return message
 
 

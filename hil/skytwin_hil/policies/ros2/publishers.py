@@ -15,28 +15,13 @@ from skytwin_core.utils.validation import plain
 from skytwin_hil.interfaces.native import Observation
 from skytwin_hil.policies.ros2 import messages
 from skytwin_hil.policies.ros2.clock import SimulatedTime, WallTime
+from skytwin_hil.policies.ros2.topics import Topics
 from skytwin_hil.ros2.node import Node
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Event
 
 _BACKLOG = 40
 """Samples that are worth sending late: two seconds' worth, not a whole transit."""
-_LATCHED = None
-_TOPICS = {
-    "camera_info": (messages.CAMERA_INFO, 10),
-    "clock": (messages.CLOCK, 10),
-    "contact": (messages.POINT, 10),
-    "episode": (messages.TEXT, _LATCHED),
-    "events": (messages.TEXT, 100),
-    "goal_picture": (messages.IMAGE, _LATCHED),
-    "image": (messages.IMAGE, 10),
-    "image_raw": (messages.IMAGE, 10),
-    "instruction": (messages.TEXT, _LATCHED),
-    "odom": (messages.ODOMETRY, 100),
-    "tf": (messages.TRANSFORMS, 100),
-    "tf_static": (messages.TRANSFORMS, _LATCHED),
-}
-"""The type and the queue's depth, by the last word of the name."""
 
 
 class Publishers:
@@ -46,16 +31,16 @@ class Publishers:
     """
 
     def __init__(self, node: Node, frame_prefix: str, is_real: bool, every_sample: bool) -> None:
-        self._node, self._prefix, self._is_real = node, frame_prefix, is_real
+        self._topics, self._is_real = Topics(node, frame_prefix), is_real
+        self._send, self._frame = self._topics.send, self._topics.frame
         self._time = WallTime() if is_real else SimulatedTime()
         self._unsent: deque[tuple[VehicleState, Floats]] = deque(maxlen=_BACKLOG)
         self._every_sample = every_sample
-        self._publishers: dict[str, Any] = {}
         self._stamp_ns = 0
         self._stamps_ns: set[int] = set()
         # These seldom speak, and must have been discovered by the time that they do.
-        self._publisher("contact")
-        self._publisher("events")
+        self._topics.publisher("contact")
+        self._topics.publisher("events")
 
     @property
     def offset_s(self) -> float:
@@ -70,12 +55,13 @@ class Publishers:
         self.add(self._now)
         level = Pose.level(np.zeros(3), 0.0)
         fixed = {(self._frame("map"), self._frame("odom")): level}
-        self._send("/tf_static", messages.transforms(0, fixed | self._cameras(level, False)))
+        fixed |= self._topics.camera_frames(mounts, level, stabilised=False)
+        self._send("/tf_static", messages.transforms(0, fixed))
         if observation.goal_picture is not None:
             self._send("goal_picture", messages.image(0, "", observation.goal_picture))
 
     def add(self, sample: VehicleState) -> None:
-        self._unsent.append((sample, _turn_rad_s(self._now, sample)))
+        self._unsent.append((sample, mean_turn_rad_s(self._now, sample)))
         self._now = sample
         self._time.reached(sample.t_s)
 
@@ -109,8 +95,7 @@ class Publishers:
 
     def flush(self) -> None:
         """Wait briefly for the last messages to arrive, before the node closes."""
-        for name in self._publishers.keys() & {"contact", "episode", "events"}:
-            self._node.wait_for_receipt(self._publishers[name], timeout_s=1.0)
+        self._topics.flush("contact", "episode", "events")
 
     def _catch_up(self, t_s: float) -> bool:
         """Publish the motion up to that time, and return whether there was any.
@@ -135,44 +120,17 @@ class Publishers:
         stamp_ns, odom, body = self._stamp_ns, self._frame("odom"), self._frame("base_link")
         if not self._is_real:
             self._send("/clock", messages.clock(stamp_ns))
-        moving = {(odom, body): sample.observed} | self._cameras(sample.actual, True)
+        moving = {(odom, body): sample.observed}
+        moving |= self._topics.camera_frames(self._mounts, sample.actual, stabilised=True)
         self._send("/tf", messages.transforms(stamp_ns, moving))
         self._send("odom", messages.odometry(stamp_ns, odom, body, sample, turn_rad_s))
 
-    def _cameras(self, body: Pose, stabilised: bool) -> dict[tuple[str, str], Pose]:
-        parent = self._frame("base_link")
-        return {
-            (parent, self._frame(f"{mount.name}_optical")): messages.optical_in_body(mount, body)
-            for mount in self._mounts
-            if mount.stabilised == stabilised
-        }
-
     def _camera(self, mount: Mount, observation: Observation) -> None:
-        name, frame = mount.name, self._frame(f"{mount.name}_optical")
-        info = messages.camera_info(self._stamp_ns, frame, mount.intrinsics)
-        for folder, topic, pictures in (
-            (name, "image_raw", observation.images),
-            (f"{name}/depth", "image", observation.depths_m),
-        ):
-            if name in list(pictures):  # Asking the mapping itself would render.
-                self._send(f"{folder}/camera_info", info)
-                publisher = self._publisher(f"{folder}/{topic}")
-                if publisher.get_subscription_count():
-                    publisher.publish(messages.image(self._stamp_ns, frame, pictures[name]))
-
-    def _frame(self, name: str) -> str:
-        return self._prefix + name
-
-    def _send(self, name: str, message: Any) -> None:
-        self._publisher(name).publish(message)
-
-    def _publisher(self, name: str) -> Any:
-        if name not in self._publishers:
-            type_name, depth = _TOPICS[name.rpartition("/")[2]]
-            self._publishers[name] = self._node.publisher(
-                name, type_name, depth=depth or 1, latched=depth is _LATCHED
-            )
-        return self._publishers[name]
+        name, images, depths_m = mount.name, observation.images, observation.depths_m
+        if name in list(images):  # Asking the mapping itself would render.
+            self._topics.picture(mount, self._stamp_ns, lambda: images[name])
+        if name in list(depths_m):
+            self._topics.depth(mount, self._stamp_ns, lambda: depths_m[name])
 
 
 def _sample_of(observation: Observation) -> VehicleState:
@@ -180,7 +138,7 @@ def _sample_of(observation: Observation) -> VehicleState:
     return VehicleState(observation.t_s, None, pose, observation.velocity_m_s)
 
 
-def _turn_rad_s(before: VehicleState, after: VehicleState) -> Floats:
+def mean_turn_rad_s(before: VehicleState, after: VehicleState) -> Floats:
     """Return the body's mean rate of turn between two samples, about its own axes."""
     if after.t_s <= before.t_s:
         return np.zeros(3)

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from skytwin_hil.ros2.names import FramePrefix, Namespace
+
 _Positive = Annotated[float, Field(gt=0)]
 
 
@@ -11,9 +13,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     mode: Literal["free", "step"] = "free"
-    namespace: Annotated[str, Field(pattern=r"^/?([A-Za-z_][A-Za-z0-9_]*(/|$))*$")] = "skytwin"
+    namespace: Namespace = "skytwin"
     remap: dict[str, str] = {}
-    frame_prefix: Annotated[str, Field(pattern=r"^([A-Za-z][A-Za-z0-9_/]*)?$")] = ""
+    frame_prefix: FramePrefix = ""
     repeat_s: Annotated[float, Field(ge=0.01)] = 1.0
     linger_s: Annotated[float, Field(ge=0)] = 2.0
     real_time_factor: Annotated[float, Field(ge=0.001)] = 1.0

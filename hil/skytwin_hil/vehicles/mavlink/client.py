@@ -74,6 +74,8 @@ class MavlinkClient:
         self.results: dict[int, list[int]] = {}
         """The acks of each command since it was last sent."""
         self.on_heartbeat: Callable[[Message], None] = lambda heartbeat: None
+        self.on_message: Callable[[Message], None] = lambda message: None
+        """It is given every message on the link, whoever sent it."""
         self.beats = True
         """Whether it sends heartbeats, and so counts as a ground station."""
         self._wanted_id = system_id
@@ -183,6 +185,7 @@ class MavlinkClient:
     def listen(self) -> None:
         for message in self.link.messages():
             kind = message.get_type()
+            self.on_message(message)
             if kind == "HEARTBEAT":
                 self._identify(message)
             if kind in ("EVENT", f"UNKNOWN_{_EVENT_ID}"):

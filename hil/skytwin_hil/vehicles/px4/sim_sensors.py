@@ -58,7 +58,9 @@ class Px4World(SimulatedAircraft):
         self._noise = _noise(context.seed)
         launch = LocalFrame(self.georeference.geodetic(self.way_m[0]))
         self._to_enu = SceneFromLocal.on_earth(launch, self.georeference).inverse
-        self._field_gauss = vec3(self._to_enu.inverse.vector(_field_enu_gauss(launch.origin)))
+        field_gauss = _field_enu_gauss(launch.origin)
+        self.declination_deg = math.degrees(math.atan2(field_gauss[0], field_gauss[1]))
+        self._field_gauss = vec3(self._to_enu.inverse.vector(field_gauss))
 
     @property
     def state(self) -> State:

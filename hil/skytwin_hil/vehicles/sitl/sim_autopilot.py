@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_hil.vehicles.errors import LinkLostError
 from skytwin_hil.vehicles.mavlink.sim.autopilot import SimAutopilot
@@ -24,7 +22,9 @@ class SitlSim(SimAutopilot):
         self.failsafe_pause_s = sitl.failsafe_pause_s
         self._is_running = False
         self._origin: tuple[int, ...] | None = None
-        self._scene_from_local = SceneFromLocal(np.eye(3), sitl.world.pose.position_m)
+        self._scene_from_local = SceneFromLocal.at(
+            sitl.world.pose.position_m, sitl.world.georeference
+        )
 
     def launch(self) -> None:
         self._sitl.own_parameters = self.parameters

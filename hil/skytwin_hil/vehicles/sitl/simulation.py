@@ -24,6 +24,7 @@ from skytwin_hil.vehicles.sim import quadrotor
 from skytwin_hil.vehicles.sim.faulty_physics import check_motors
 from skytwin_hil.vehicles.sitl.parameters import apply_parameters, check_parameters, read_parameters
 from skytwin_hil.vehicles.sitl.process import AutopilotProcess
+from skytwin_hil.vehicles.sitl.sensor_settings import SensorSettings
 from skytwin_hil.vehicles.sitl.world import SimulatedAircraft
 from skytwin_replay.readers.logs.events import SIMULATION_STOPPED
 
@@ -36,6 +37,8 @@ class SitlSettings(quadrotor.Settings):
     """How long to wait for the autopilot to call the twin."""
     relay: str | None = None
     land: bool = False
+    sensors: SensorSettings | None = None
+    """What `skytwin sim` adds to the aircraft."""
 
 
 def stored_settings(

@@ -19,6 +19,11 @@ _IMPACT_S = 0.5
 
 class SitlVehicle(Vehicle):
     def __init__(self, sitl: Sitl) -> None:
+        if sitl.settings.sensors:
+            raise SkyTwinError(
+                "The vehicle's `sensors` are for `skytwin sim`. A policy's cameras are in its "
+                "interface, so leave `sensors` out here."
+            )
         self._sitl = sitl
         self._samples: list[VehicleState] = []
         self._supervisor: OffboardSupervisor | None = None

@@ -23,7 +23,8 @@ def sim_outcome(episode: Episode) -> sim.SimOutcome | None:
     if (info := episode.metadata.sim) is None:
         return None
     status, factor = (_number(episode, kind) for kind in (sim.EXIT_STATUS, sim.REAL_TIME_FACTOR))
-    return sim.SimOutcome(None if status is None else int(status), info.speed, factor)
+    frames = sim.frame_counts(event.text for event in episode.events if event.kind == sim.FRAMES)
+    return sim.SimOutcome(None if status is None else int(status), info.speed, factor, frames)
 
 
 def layer_in_command(episode: Episode) -> Layer:

@@ -1,7 +1,7 @@
 """Reads an episode file, finished or not. A live flight is a file that is still being written."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -140,6 +140,10 @@ class IncrementalReader:
             self._frames.append(Frame(t_s, sys.intern(camera), picture))
         elif topic == schema.THROTTLE:
             self._throttle.append((t_s, _decode(message, schema.NUMBER).data))
+        elif topic == schema.AIM and self._start:
+            aim = validated(schema.FrameAim, self._json(message), self._path)
+            mounts, last = {each.name: each for each in self._start[0].mounts}, self._frames[-1]
+            self._frames[-1] = replace(last, mount=replace(mounts[last.camera], **asdict(aim)))
         elif topic == schema.STEP:
             self._step_t_s.append(t_s)
         elif topic == schema.DECISION:

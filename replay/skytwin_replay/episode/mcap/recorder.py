@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from skytwin_core.geometry.camera import Mount
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Image
 from skytwin_core.utils.errors import SkyTwinError
@@ -66,10 +67,13 @@ class Recorder:
     def decision(self, t_s: float, decision: Decision) -> None:
         self._json(schema.DECISION, t_s, plain(decision))
 
-    def frame(self, t_s: float, camera: str, image: Image) -> None:
+    def frame(self, t_s: float, camera: str, image: Image, aimed: Mount | None = None) -> None:
+        """Record a picture. `aimed` is its camera as a gimbal had turned it."""
         # A copy, because the policy may change the pixels before they are encoded.
         make = partial(messages.image_message, t_s, camera, image.copy())
         self._put(schema.frames_topic(camera), t_s, make)
+        if aimed:
+            self._json(schema.AIM, t_s, plain(schema.FrameAim(aimed.pitch_deg, aimed.yaw_deg)))
         # A core is idle while the policy thinks, so this is the time to encode.
         self._wake.put(None)
 

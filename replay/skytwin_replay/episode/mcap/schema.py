@@ -25,6 +25,7 @@ HEADER = "/skytwin/header"
 REFERENCE = "/skytwin/reference"
 MARK = "/skytwin/mark"
 THROTTLE = "/skytwin/throttle"
+AIM = "/skytwin/aim"
 STEP = "/skytwin/step"
 DECISION = "/skytwin/decision"
 EVENT = "/skytwin/event"
@@ -57,6 +58,14 @@ class PoseFlags:
     track: TrackName
     valid: bool
     reset: bool
+
+
+@dataclass(frozen=True)
+class FrameAim:
+    """How a gimbal had turned the camera of the latest frame, in the terms of its mount."""
+
+    pitch_deg: float
+    yaw_deg: float
 
 
 @dataclass(frozen=True)

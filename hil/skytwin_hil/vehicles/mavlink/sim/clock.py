@@ -18,7 +18,8 @@ class SimClock:
         self.lockstep: ClientClock
         """What steps the physics and the autopilot together. The autopilot's launch sets it."""
         self.listeners: list[Callable[[], None]] = []
-        self._speed: float | None = None
+        self.speed: float | None = None
+        """The multiple of real time that it keeps to, if any."""
         self._due_s = 0.0
 
     @property
@@ -27,7 +28,7 @@ class SimClock:
 
     def keep_pace(self, speed: float | None) -> None:
         """From now on run at this multiple of real time, or with None as fast as possible."""
-        self._speed, self._due_s = speed, time.monotonic()
+        self.speed, self._due_s = speed, time.monotonic()
 
     def advance(self, duration_s: float, listen: Callable[[], None]) -> None:
         slices = max(round(duration_s / SLICE_S), 1)
@@ -35,8 +36,8 @@ class SimClock:
             self.lockstep.advance(duration_s / slices, listen)
             for listener in self.listeners:
                 listener()
-            if self._speed:
-                self._wait(duration_s / slices / self._speed)
+            if self.speed:
+                self._wait(duration_s / slices / self.speed)
 
     def _wait(self, wall_s: float) -> None:
         now_s = time.monotonic()

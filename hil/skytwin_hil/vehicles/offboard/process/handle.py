@@ -1,4 +1,4 @@
-"""Starting and stopping the supervisor's process."""
+"""Starting and stopping a process of our own, such as the supervisor's."""
 
 import socket
 import subprocess
@@ -15,33 +15,39 @@ from skytwin_scene.mesh.collision import Mesh
 _LEAVING_S = 30.0
 
 
-class SupervisorProcess(Channel):
-    """The channel to a new supervisor, whose first message is `PreflightReport` or `Failed`."""
+class ChildProcess(Channel):
+    """The channel to a new process, which runs a module with the channel's descriptor."""
 
-    def __init__(self, config: ComponentConfig, context: VehicleContext) -> None:
+    def __init__(self, module: str) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, it is spared the Ctrl-C or hang-up that ends this process.
             self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-m",
-                    "skytwin_hil.vehicles.offboard.process.main",
-                    str(theirs.fileno()),
-                ],
+                [sys.executable, "-m", module, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 cwd=Path(__file__).parents[4],  # Not the user's, whose files could shadow modules.
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
         super().__init__(ours.detach())
+
+    def stop(self, wait_s: float) -> None:
+        """Hang up, and kill the process unless it ends within this time."""
+        self.hang_up(_LEAVING_S)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(wait_s)
+        self._process.kill()
+        self._process.wait()
+
+
+class SupervisorProcess(ChildProcess):
+    """The channel to a new supervisor, whose first message is `PreflightReport` or `Failed`."""
+
+    def __init__(self, config: ComponentConfig, context: VehicleContext) -> None:
+        super().__init__("skytwin_hil.vehicles.offboard.process.main")
         bare = context.mesh and Mesh(context.mesh.vertices_m, context.mesh.faces)
         self.send((config, replace(context, mesh=bare)))
 
     def close(self, has_connected: bool) -> None:
         """Stop the process. One that is still connecting commands nothing, and is not awaited."""
-        self.hang_up(_LEAVING_S)
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_LEAVING_S if has_connected else 0)
-        self._process.kill()
-        self._process.wait()
+        self.stop(_LEAVING_S if has_connected else 0)

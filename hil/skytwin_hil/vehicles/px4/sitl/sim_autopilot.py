@@ -40,6 +40,9 @@ class _Px4ForPrograms(Px4Sitl):
     def _own_parameters(self) -> dict[str, float]:
         parameters, speed = super()._own_parameters() | _OURS, self._sim_launch.speed
         del parameters["COM_OBL_RC_ACT"]  # A program meets PX4's own default.
+        if self.settings.sensors and not self.settings.sensors.gps:
+            # It cannot look this up without a fix, and would take magnetic north for true.
+            parameters["EKF2_MAG_DECL"] = round(self.world.declination_deg, 2)
         if speed > 1 and not self.faults.has("link"):
             parameters |= {name: round(s * speed, 2) for name, s in _TIMEOUTS_S.items()}
             parameters["COM_DL_LOSS_T"] = round(parameters["COM_DL_LOSS_T"])

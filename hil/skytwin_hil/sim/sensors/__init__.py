@@ -1,0 +1,1 @@
+"""The sensors that a vehicle's file can add to a simulation."""

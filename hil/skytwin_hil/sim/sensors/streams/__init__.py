@@ -1,0 +1,1 @@
+"""The cameras and the lidar, each of which runs in a process of its own."""
