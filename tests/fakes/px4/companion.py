@@ -10,7 +10,8 @@ _STICK_M_S, _BRAKING_1_S = 5.0, 0.6
 
 
 class Companion:
-    def __init__(self, parameters, estimate, commander):
+    def __init__(self, options, parameters, estimate, commander):
+        self._options = options
         self._parameters, self._estimate, self._commander = parameters, estimate, commander
         self._range_m, self._stick = None, 0.0
         self._obstacles, self._obstacles_s = None, -math.inf
@@ -34,7 +35,7 @@ class Companion:
         return speed_m_s * math.cos(yaw_rad), speed_m_s * math.sin(yaw_rad), math.nan
 
     def _on_sticks(self, message):
-        self._stick, self._commander.has_sticks = message.x / 1000, True
+        self._stick, self._options.sticks = message.x / 1000, True
 
     def _on_obstacles(self, message):
         if message.frame == _BODY:

@@ -7,6 +7,7 @@ from functools import partial
 from tests.fakes.px4 import geometry as geo
 from tests.fakes.px4 import wire
 from tests.fakes.px4.commander import MODES, Commander
+from tests.fakes.px4.companion import Companion
 from tests.fakes.px4.missions import Missions
 from tests.fakes.px4.navigator import Navigator, target_of
 from tests.fakes.px4.parameters import Parameters
@@ -16,7 +17,7 @@ from tests.fakes.px4.telemetry import Telemetry
 _ACCEPTED, _REJECTED, _DENIED, _UNSUPPORTED, _FAILED = range(5)
 _SET_MODE = 176
 _FORCE = 21196
-_GROUND_STATION = 6
+_GROUND_STATION, _GIMBAL = 6, 154
 _DECIDING_S = 0.007
 _LONGEST_STEP_S = 0.02
 _MODE_NAMES = {numbers: name for name, numbers in MODES.items()}
@@ -34,9 +35,10 @@ class Autopilot:
         parts = options, self.parameters, estimate, self.commander
         self.navigator = Navigator(*parts)
         self.navigator.missions = missions = Missions(self._mav, *parts[1:])
+        self.navigator.companion = companion = Companion(*parts)
         self._streams_to = partial(Telemetry, *parts, self.navigator)
         self.telemetry = self._streams_to(self._outbox)
-        self.spare_links = []
+        self.spare_links, self._forwarded = [], []
         self._undecided, self._heard_s = deque(), 0.0
         self._unasked_s = deque([0.5, 5.2])
         self._handlers = {
@@ -50,7 +52,7 @@ class Autopilot:
             "PARAM_SET": self.parameters.on_set,
             "PARAM_REQUEST_READ": self.parameters.on_read,
             "PARAM_REQUEST_LIST": self.parameters.on_list,
-        }
+        } | companion.handlers
 
     @property
     def drives_motors(self):
@@ -69,6 +71,7 @@ class Autopilot:
         to_component = getattr(message, "target_component", 0) in (0, 1)
         if to_system and to_component and not own and message.get_type() in self._handlers:
             self._handlers[message.get_type()](message)
+        self._forward(message)
 
     def advance(self, now_s):
         """Let time pass. After a long stall only the last second is flown."""
@@ -90,12 +93,21 @@ class Autopilot:
             self._unasked_s.popleft()
             self.parameters.send("CAL_BARO0_OFF")
         self._voice.step(now_s)
-        said = self._outbox.take()
+        said, self._forwarded = self._outbox.take() + self._forwarded, []
         for link in self.spare_links:
             link.step(now_s, said)
         self.telemetry.step(now_s)
         private = {ids for link in self.spare_links for ids in link.heard}
         return [frame for frame in said if addressee(frame) not in private] + self._outbox.take()
+
+    def _forward(self, message):
+        """Pass a gimbal's commands and reports on. It is a build with no gimbal manager."""
+        if message.get_srcComponent() == _GIMBAL:
+            if message.get_type() != "HEARTBEAT":
+                self._forwarded.append(bytes(message.get_msgbuf()))
+        elif message.get_type() == "COMMAND_LONG" and message.target_component in (0, _GIMBAL):
+            for link in self.spare_links:
+                link.forward((self.system, _GIMBAL), bytes(message.get_msgbuf()))
 
     def _on_heartbeat(self, message):
         if message.type == _GROUND_STATION:

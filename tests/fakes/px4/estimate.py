@@ -63,9 +63,7 @@ class Estimate:
             fix = Fix(fix.place, fix.velocity_m_s, *self.options.fix)
         self.fix, self.fix_s = fix, now_s
         if fix.good:
-            if now_s - self._good_fix_s > _DEAD_RECKONING_S:
-                self._good_since_s = now_s
-            self._good_fix_s = now_s
+            self._note_aid(now_s)
         return fix.good
 
     def jump(self, by_m):
@@ -76,6 +74,11 @@ class Estimate:
         self.position_m = local(origin, self.place) if self.origin else ZERO
         self.origin = origin
         self.resets += 1
+
+    def _note_aid(self, now_s):
+        if now_s - self._good_fix_s > _DEAD_RECKONING_S:
+            self._good_since_s = now_s
+        self._good_fix_s = now_s
 
     def _fixed_for(self, now_s, wait_s):
         waited = now_s - self._good_since_s >= (_QUICKLY_S if self.options.quick else wait_s)

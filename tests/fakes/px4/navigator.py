@@ -41,7 +41,7 @@ class Navigator:
         self._estimate, self._commander = estimate, commander
         self.setpoint = self.override = None
         """The client's latest target, and one that a mishap puts in place of any other."""
-        self.missions = None
+        self.missions = self.companion = None
         self.followed = Target()
         """What it reports as its setpoint: a client's or a mission's, and otherwise nothing."""
         self.takeoff_to_m = 0.0
@@ -87,6 +87,10 @@ class Navigator:
         unguided = mode in BY_STICKS and not self._options.sticks
         if unguided or not self._estimate.valid(commander.now_s):
             return self._descent(UNSET)
+        if mode == "position" and (pushed_m_s := self.companion.stick_velocity_m_s()):
+            down_m = self._held.position_m[2]
+            self._held = self._held._replace(position_m=(*self._estimate.position_m[:2], down_m))
+            return self._held._replace(position_m=(*UNSET[:2], down_m), velocity_m_s=pushed_m_s)
         if mode == "land":
             return self._descent(self._held.position_m)
         if mode == "mission":

@@ -103,7 +103,7 @@ class _Simulated(Role):
 
     def _sense(self, now_s, message):
         estimate = self._estimate
-        if message.get_type() == "HIL_GPS":
+        if message.get_type() == "HIL_GPS" and self.autopilot.parameters.get("EKF2_GPS_CTRL", 1):
             estimate.locate(now_s, message)
         elif message.get_type() == "HIL_SENSOR":
             self._samples += 1

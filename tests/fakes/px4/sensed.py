@@ -92,6 +92,14 @@ class Sensed(Estimate):
         miss_m = minus(measured_m, self.position_m)
         self.position_m = plus(self.position_m, miss_m, _POSITION_1_S * span_s)
 
+    def take_aid(self, now_s, body_m_s, position_m):
+        """Take a velocity, and perhaps a position, in the place of GPS."""
+        self._note_aid(now_s)
+        self.origin = self.origin or self.options.place
+        span_s = self._correct_velocity(geo.to_world(self.wxyz, body_m_s))
+        miss_m = minus(position_m or self.position_m, self.position_m)
+        self.position_m = plus(self.position_m, miss_m, _POSITION_1_S * span_s)
+
     def drive(self, now_s, dt_s, armed, demand):
         self._armed = armed
         self.motors = motor_commands(self, demand) if demand else (_IDLE * armed,) * 4

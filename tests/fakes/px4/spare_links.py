@@ -27,6 +27,10 @@ class SpareLink:
         self.heard |= {(each.get_srcSystem(), each.get_srcComponent()) for each in messages}
         return messages
 
+    def forward(self, ids, frame):
+        if ids in self.heard:
+            self._link.write([frame])
+
     def step(self, now_s, said):
         """`said` is what the autopilot has to say beside its streams."""
         if self.heard:

@@ -11,6 +11,7 @@ from tests.hil.sim.sensors.pilot import Pilot
 from tests.support.isolation import isolated
 from tests.support.scenes.yard import WALL_X_M
 
+AIM_DEG = 15, 70
 WIND = {"speed_m_s": 4, "from_deg": 30}
 SDP = "c=IN IP4 127.0.0.1\nm=video 5600 RTP/AVP 96\na=rtpmap:96 H264/90000\n"
 """All that QGroundControl knows of the stream."""
@@ -78,7 +79,7 @@ def aim_the_gimbal(pilot, out, component=0):
         mavlink.MAV_CMD_DO_GIMBAL_MANAGER_CONFIGURE, 255, 190, -1, -1, component=component
     )
     pilot.wait(0.5)
-    turn = -60, 30, math.nan, math.nan
+    turn = (*AIM_DEG, math.nan, math.nan)
     pilot.command(mavlink.MAV_CMD_DO_GIMBAL_MANAGER_PITCHYAW, *turn, component=component)
     pilot.wait(3)
     return before, pilot.gimbal_deg()

@@ -24,14 +24,14 @@ def test_it_holds_its_position_without_gps(yard, tmp_path, sensor):
 
 
 def test_a_player_shows_what_the_gimbal_was_aimed_at(yard, tmp_path):
-    sensors = {"cameras": [SMALL | {"gimbal": True, "pitch_deg": 10}]}
+    sensors = {"cameras": [SMALL | {"gimbal": True, "pitch_deg": -10}]}
     (angles_deg, shown), result, episode = flown(
         flights.watch_the_gimbal, yard, tmp_path, sensors, start=(16, 0)
     )
-    assert angles_deg == (pytest.approx((10, 0), abs=0.1), pytest.approx((-60, 30), abs=0.1))
+    assert angles_deg == (pytest.approx((-10, 0), abs=0.1), pytest.approx(flights.AIM_DEG, abs=0.1))
     first, *_, last = episode.frames
     assert flights.psnr_db(shown, last.load()) > 30 > flights.psnr_db(shown, first.load())
-    assert (last.mount.pitch_deg, last.mount.yaw_deg) == pytest.approx((-60, -30))
+    assert (last.mount.pitch_deg, last.mount.yaw_deg) == pytest.approx((15, -70))
     assert result.sim.frames["front"].due > 45
 
 

@@ -55,7 +55,7 @@ def test_ffmpeg_plays_the_video_of_a_gimbal(tmp_path):
     (_, aimed_deg), result, episode = flown(
         play_with_ffmpeg, "demo", tmp_path, camera, 1, (-14, 40)
     )
-    assert aimed_deg == pytest.approx((-60, 30), abs=1)
+    assert aimed_deg == pytest.approx(flights.AIM_DEG, abs=1)
     first, *_, last = episode.frames
     shown = np.array(PIL.Image.open(tmp_path / "30.png"))
     assert flights.psnr_db(shown, last.load()) > 30
@@ -95,7 +95,7 @@ def test_arducopter_uses_the_ranges_and_the_gimbal(yard, tmp_path):
     )
     gap_m = WALL_X_M - episode.true.positions_m[:, 0].max()
     print(f"It came within {gap_m:.2f} m.")
-    assert angles_deg == (pytest.approx((-20, 0), abs=1), pytest.approx((-60, 30), abs=1))
+    assert angles_deg == (pytest.approx((-20, 0), abs=1), pytest.approx(flights.AIM_DEG, abs=1))
     assert below_m == pytest.approx(3.3, abs=0.3)
     assert result.metrics["collision"] is False
     assert 3 < gap_m < 5.5
