@@ -26,7 +26,7 @@ def photograph_viewer(browser: Browser, demo: Path) -> None:
         expect(page.locator("#status")).to_contain_text("splats shown")
         time.sleep(FADE_IN_S)
         page.screenshot(path=IMAGES / "viewer.jpg", quality=80)
-        page.locator(".episode", has_text="windmill").click()
+        page.locator(".episode", has_text="windmill", has_not_text="land-").click()
         expect(page.locator("#verdict")).to_contain_text("windmill")
         page.keyboard.press("End")
         time.sleep(FADE_IN_S)

@@ -37,6 +37,7 @@ NOT_RUN = {
     "It needs a screen": r"^rerun ",
     "It installs, as tests/test_install.py does": r"pip install|-m venv",
     "It needs the example plugin, as in tests/plugins": r"hop\.tracklog|--vehicle lagging",
+    "It trains for minutes, as tests/hil/policies/test_learner.py does": r"learner/train\.py|fixed",
     "It runs tests": r"\bpytest\b",
     "It sets up or runs a benchmark's own code": (
         r"^git clone|^cd openpi|\buv (sync|run)|^cp \.\./HUGE-Bench|^STAGES=|run_policy\.sh"

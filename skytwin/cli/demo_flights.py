@@ -1,13 +1,14 @@
-"""The demo's flights: the scripted expert on every task, and on routes with a fault added."""
+"""The demo's flights: the expert on every task and on routes with a fault added, then a learner."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 import skytwin_hil
+from skytwin.cli import demo_learner
 from skytwin_core.files.access import fingerprint, written_whole
 from skytwin_core.files.file_cache import demo_entry
 from skytwin_core.utils.arrays import Floats
@@ -112,25 +113,37 @@ _FLIGHTS = (
 
 def demo_folder(scene: Scene) -> Path:
     """Return the demo's folder in the cache. It changes with the town and the code that flies."""
-    code = [Path(__file__), *sorted(Path(skytwin_hil.__path__[0]).rglob("*.py"))]
+    code = [Path(__file__), Path(demo_learner.__file__), *demo_learner.FILES]
+    code += sorted(Path(skytwin_hil.__path__[0]).rglob("*.py"))
     return demo_entry(fingerprint(code, scene.splats_path)) / "demo"
 
 
 def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:
-    """Record the episodes that the folder does not yet hold, and yield each as it is finished."""
+    """Record the episodes that the folder does not yet hold, and yield each as it is finished.
+
+    After the last, the learner is probed.
+    """
 
     @cache
     def task_for(kind: TaskKind, target: str, seed: int) -> Task:
         length: Length | None = "standard" if kind.endswith("-goal") else None
         return generate_task(kind, scene, seed, target=target, length=length)
 
-    missing = [flight for flight in _FLIGHTS if not (folder / f"{flight.name}.mcap").exists()]
+    def fly_scripted(flight: _DemoFlight, path: Path) -> None:
+        _fly(flight, scene, task_for(flight.kind, flight.target, flight.seed), path)
+
+    flights = {folder / f"{each.name}.mcap": partial(fly_scripted, each) for each in _FLIGHTS}
+    for name in demo_learner.LANDINGS:
+        path = folder / demo_learner.FOLDER / f"{name}.mcap"
+        flights[path] = partial(demo_learner.fly_landing, name, scene)
+    missing = [path for path in flights if not path.exists()]
     with progress(f"Flying {len(missing)} episodes", len(missing), quiet=not missing) as advance:
-        for flight in missing:
-            with written_whole(folder / f"{flight.name}.mcap") as partial:
-                _fly(flight, scene, task_for(flight.kind, flight.target, flight.seed), partial)
+        for path in missing:
+            with written_whole(path) as unfinished:
+                flights[path](unfinished)
             advance(1)
-            yield folder / f"{flight.name}.mcap"
+            yield path
+    demo_learner.probe_landings(scene, folder)
 
 
 def _fly(flight: _DemoFlight, scene: Scene, task: Task, path: Path) -> None:

@@ -45,7 +45,7 @@ def demo(
     from skytwin_replay.runs.summary import summarise
     from skytwin_scene.load import open_scene
 
-    log.info("The town is synthetic, and its flights and their faults are scripted.")
+    log.info("The town is synthetic. Twelve flights are scripted, and a small network flies six.")
     scene = open_scene("demo")
     folder = out or demo_folder(scene)
     _score_meanwhile(fly_demo(scene, folder))
