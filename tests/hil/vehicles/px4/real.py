@@ -20,9 +20,9 @@ from tests.hil.vehicles.aircraft import FENCE, Obliging, fly_on, on_earth
 from tests.support.scenes.yard import Scripted, route_task, write_yard
 
 
-def expert_in_town(kind, pacing, folder):
+def expert_in_town(kind, pacing, folder, autopilot="px4"):
     town = open_scene("demo")
-    vehicle = {"kind": "px4", "pacing": pacing}
+    vehicle = {"kind": autopilot, "pacing": pacing}
     path = folder / f"{kind}-{pacing}.mcap"
     return fly_on(vehicle, town, generate_task(kind, town), path, Expert(), frames="none")[1]
 

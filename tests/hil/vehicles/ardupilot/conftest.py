@@ -1,0 +1,3 @@
+from tests.hil.vehicles.px4.conftest import path, yard
+
+__all__ = ["path", "yard"]

@@ -1,0 +1,30 @@
+"""Flights with the real ArduCopter that SKYTWIN_ARDUPILOT names. Each is for `isolated`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tests.hil.vehicles.aircraft import following, on_earth
+from tests.hil.vehicles.faults.cases import diagnosed
+from tests.support.scenes.yard import write_yard
+
+
+def in_the_yard(settings, task, folder):
+    yard = on_earth(write_yard(folder / "yard"))
+    episode, diagnosis = diagnosed({"kind": "ardupilot"} | settings, yard, task, folder)
+    return replace(episode, frames=()), diagnosis
+
+
+def open_sockets(task, folder):
+    """The kind and address of each socket in flight that is on every interface, as Linux says."""
+    policy, found = following(task), set()
+    act = policy.act
+
+    def look_and_act(observation):
+        for kind in ("tcp", "udp"):
+            rows = Path("/proc/net", kind).read_text().splitlines()[1:]
+            found.update((kind, row.split()[1]) for row in rows if " 00000000:" in row[:16])
+        return act(observation)
+
+    policy.act = look_and_act
+    diagnosed({"kind": "ardupilot"}, write_yard(folder / "yard"), task, folder, policy)
+    return found
