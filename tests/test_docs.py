@@ -30,6 +30,7 @@ NOT_RUN = {
     "It needs an aircraft": r"--vehicle (hitl|mavlink|mavros|\S*dji)",
     "It needs a PX4 build": r"--px4 |--vehicle \S*px4|^export SKYTWIN_PX4|runs/(px4|windy)",
     "It needs a simulated autopilot, as in tests/hil/sim": r"^skytwin sim ",
+    "It needs an ArduCopter build": r"--vehicle \S*ardupilot|^export SKYTWIN_ARDUPILOT",
     "It needs ROS 2": r"^ros2 |--policy ros2|^source /opt/ros|ros2_node\.py|tests/hil/ros2",
     "It listens to an autopilot": r"doctor --connect",
     "It needs a cluster": r"--ray ",

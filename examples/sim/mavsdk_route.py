@@ -1,6 +1,6 @@
 """An ordinary MAVSDK program: take off, fly through some points in Offboard, and land.
 
-It knows nothing of SkyTwin. It needs `pip install "mavsdk>=4"`.
+It flies PX4 or ArduCopter, and knows nothing of SkyTwin. It needs `pip install "mavsdk>=4"`.
 
     skytwin sim --scene demo --start -14,40 --out flights --run "python mavsdk_route.py 0,-8"
 
@@ -11,7 +11,7 @@ import argparse
 import math
 import time
 
-from mavsdk import ComponentType, Configuration, Mavsdk
+from mavsdk import Autopilot, ComponentType, Configuration, Mavsdk
 from mavsdk.plugins.action import Action
 from mavsdk.plugins.offboard import Offboard, PositionNedYaw
 from mavsdk.plugins.telemetry import Telemetry
@@ -45,6 +45,9 @@ def fly(address, points_m, height_m=6.0):
 
         wait_until(lambda: telemetry.health().is_armable, "the preflight checks")
         action.arm()
+        if drone.autopilot_type() == Autopilot.ARDUPILOT:  # Setpoints do not lift it off.
+            action.takeoff()
+            wait_until(lambda: telemetry.position_velocity_ned().position.down_m < -1, "lift-off")
         offboard.set_position_ned(PositionNedYaw(0.0, 0.0, -height_m, 0.0))
         offboard.start()
         for point_m in [(0, 0), *points_m]:

@@ -14,11 +14,22 @@ _INTEGERS = {"FRAME_CLASS": 0, "FRAME_TYPE": 1, "GUID_OPTIONS": 0, "FS_GCS_ENABL
 _INTEGERS |= {"FENCE_ENABLE": 0, "FENCE_TYPE": 7, "FENCE_ACTION": 1, "RTL_ALT": 1500}
 _INTEGERS |= {"ANGLE_MAX": 3000, "SIM_GPS_DISABLE": 0, "SIM_GPS_LAG_MS": 100}
 DEFAULTS = _INTEGERS | {
-    "GUID_TIMEOUT": 3.0, "FS_GCS_TIMEOUT": 5.0, "FENCE_RADIUS": 300.0, "FENCE_ALT_MAX": 100.0,
-    "WPNAV_ACCEL": 250.0, "WPNAV_ACCEL_Z": 100.0, "PSC_JERK_XY": 5.0, "PSC_JERK_Z": 5.0,
-    "WPNAV_SPEED": 1000.0, "WPNAV_SPEED_UP": 250.0, "WPNAV_SPEED_DN": 150.0,
-    "ATC_SLEW_YAW": 6000.0, "LOG_FILE_RATEMAX": 0.0, "BARO_GND_TEMP": 0.0,
-    "MOT_THST_HOVER": 0.35, **{f"SIM_GPS_GLITCH_{axis}": 0.0 for axis in "XYZ"},
+    "GUID_TIMEOUT": 3.0,
+    "FS_GCS_TIMEOUT": 5.0,
+    "FENCE_RADIUS": 300.0,
+    "FENCE_ALT_MAX": 100.0,
+    "WPNAV_ACCEL": 250.0,
+    "WPNAV_ACCEL_Z": 100.0,
+    "PSC_JERK_XY": 5.0,
+    "PSC_JERK_Z": 5.0,
+    "WPNAV_SPEED": 1000.0,
+    "WPNAV_SPEED_UP": 250.0,
+    "WPNAV_SPEED_DN": 150.0,
+    "ATC_SLEW_YAW": 6000.0,
+    "LOG_FILE_RATEMAX": 0.0,
+    "BARO_GND_TEMP": 0.0,
+    "MOT_THST_HOVER": 0.35,
+    **{f"SIM_GPS_GLITCH_{axis}": 0.0 for axis in "XYZ"},
 }
 _STARTED_S, _SPOOL_UP_S, _DISARM_S, _GIVE_UP_S = 1.8, 3.0, 2.0, 10.0
 _RADIO, _FENCE, _PREARM = 1 << 16, 1 << 20, 1 << 28
@@ -86,11 +97,9 @@ class Copter:
             guidance.target_m_s, most_m_s2 = (0, 0, 0.5 if self.mode == LAND else 2.5), 5.0
             if height_m < 0.05:
                 self.landed, self._changed_s = ON_GROUND, self.now_s
-        elif self.mode != GUIDED:
-            most_m_s2 = 5.0
         elif self.now_s - self._target_s > self.parameters["GUID_TIMEOUT"]:
             guidance.target_m_s = ZERO
-        return guidance.demand(self.body, most_m_s2, dt_s)
+        return guidance.demand(self.body, most_m_s2, 0.62 if self.mode == BRAKE else 2.0, dt_s)
 
     def _on_set_position_target_local_ned(self, target):
         if self.mode != GUIDED:

@@ -9,6 +9,7 @@ from skytwin_hil.vehicles.ardupilot.control import ArduCopterControl
 from skytwin_hil.vehicles.ardupilot.failsafes import (
     LONGEST_TIMEOUT_S,
     PARAMETERS,
+    accelerations_m_s2,
     briefing,
     failsafes_of,
     loss_refusals,
@@ -63,5 +64,7 @@ class ArduCopter(MavlinkAutopilot):
     def _read_failsafes(self) -> dict[str, float]:
         parameters = self.client.parameters(*PARAMETERS)
         self.failsafes = failsafes_of(parameters)
+        if self.failsafes.on_loss:
+            self.accelerations_m_s2 = accelerations_m_s2(parameters)
         self.control.loss_s = max(parameters.get("GUID_TIMEOUT", 0), LONGEST_TIMEOUT_S)
         return parameters

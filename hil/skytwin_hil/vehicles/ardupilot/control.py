@@ -66,6 +66,9 @@ class ArduCopterControl(MavlinkControl):
             super().send(setpoint)
 
     def hold(self) -> None:
+        """Stop in Guided, and then enter Brake, which alone takes 5 m to stop from 3 m/s."""
+        if not self.is_taking_off:
+            return super().hold()
         try:
             self._hand_to(self.hold_mode)
         finally:

@@ -24,21 +24,29 @@ _CEILING, _CIRCLE = 0b01, 0b10
 _STATION_ACTIONS: dict[float, Literal["hold", "land"]] = {0: "hold", 5: "land", 7: "hold"}
 """Every other value of FS_GCS_ENABLE returns home."""
 _FENCE_ACTIONS = {1: "Return", 2: "Land", 3: "Smart return", 4: "Brake", 5: "Smart return"}
-_BRAKE_MODE_M_S2 = 2.0
-"""The mean deceleration of a stop from a few m/s, most of which its limit on jerk takes."""
+_LEVEL_SHARE = 0.6
+"""The mean share of its level acceleration that it reaches, since that builds up slowly."""
 
 
 def failsafes_of(parameters: dict[str, float]) -> Failsafes:
     """Return what ArduCopter does by itself, as far as these parameters tell."""
-    reaction = None
-    if not loss_refusals(parameters):
-        reaction = LossReaction(
-            _STATION_ACTIONS.get(parameters["FS_GCS_ENABLE"], "return"),
-            max(parameters["GUID_TIMEOUT"], 0.1),
-            min(parameters[name] * unit for name, unit in _BRAKING.items()),
-            parameters["RTL_ALT"] / 100,
-        )
-    return Failsafes(reaction, _fence(parameters), _BRAKE_MODE_M_S2)
+    if loss_refusals(parameters):
+        return Failsafes(None, _fence(parameters))
+    reaction = LossReaction(
+        _STATION_ACTIONS.get(parameters["FS_GCS_ENABLE"], "return"),
+        max(parameters["GUID_TIMEOUT"], 0.1),
+        min(parameters[name] * unit for name, unit in _BRAKING.items()),
+        parameters["RTL_ALT"] / 100,
+    )
+    return Failsafes(reaction, _fence(parameters), accelerations_m_s2(parameters)[0])
+
+
+def accelerations_m_s2(parameters: dict[str, float]) -> tuple[float, float]:
+    """Return the level and the vertical acceleration that it can be relied on to follow."""
+    level, vertical, level_jerk, vertical_jerk = (
+        parameters[name] * unit for name, unit in _BRAKING.items()
+    )
+    return _LEVEL_SHARE * min(level, level_jerk), min(vertical, vertical_jerk)
 
 
 def loss_refusals(parameters: dict[str, float]) -> list[str]:

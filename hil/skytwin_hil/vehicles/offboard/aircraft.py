@@ -1,5 +1,6 @@
 """What the supervisor needs of an aircraft, all in the aircraft's own east, north, up frame."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,6 +8,7 @@ from typing import Protocol
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Floats
+from skytwin_hil.vehicles.airframe import Limits
 from skytwin_hil.vehicles.offboard.failsafes import Failsafes
 from skytwin_hil.vehicles.setpoint_generator import TrajectorySetpoint
 from skytwin_replay.episode.episode import Event
@@ -59,6 +61,7 @@ class Aircraft(Protocol):
 
     A call that waits does so for a bounded time, and raises SkyTwinError with the reason.
     One that can tell what it does without SkyTwin also has `failsafes`, which is a `Failsafes`.
+    One that follows only gentle changes of speed has `accelerations_m_s2`: level, and vertical.
     """
 
     @property
@@ -103,3 +106,13 @@ class Aircraft(Protocol):
 def known_failsafes(aircraft: Aircraft) -> Failsafes:
     """Return what the aircraft does without SkyTwin, as it last read that from its autopilot."""
     return getattr(aircraft, "failsafes", Failsafes())
+
+
+def ramp_s(aircraft: Aircraft, limits: Limits) -> float:
+    """Return the time over which to change speed, so that the aircraft does not fall behind.
+
+    One that has fallen behind catches up at more than the limit.
+    """
+    level_m_s2, vertical_m_s2 = getattr(aircraft, "accelerations_m_s2", (math.inf, math.inf))
+    vertical_m_s = max(limits.climb_m_s, limits.descent_m_s)
+    return max(limits.speed_m_s / level_m_s2, vertical_m_s / vertical_m_s2)

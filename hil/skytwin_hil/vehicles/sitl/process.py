@@ -7,9 +7,11 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -26,6 +28,8 @@ class AutopilotProcess:
     name: str
     log_pattern: str
     no_log_remedy: str
+    detachment: Mapping[str, Any] = MappingProxyType({"start_new_session": True})
+    """The arguments of `Popen` that give it a process group of its own."""
 
     def __init__(self) -> None:
         # Parameters persist in an autopilot's folder, so each flight gets a new one.
@@ -72,7 +76,7 @@ class AutopilotProcess:
                     stderr=console,
                     cwd=cwd,
                     env=environment,
-                    start_new_session=True,
+                    **self.detachment,
                 )
         except OSError as error:
             shutil.rmtree(self.folder)

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from skytwin import SkyTwinError
-from skytwin_eval.suites.resume.fingerprint import fingerprint_of
-from skytwin_eval.suites.suite import read_suite
+from skytwin_eval.suites.suite_file import read_suite_file
+from skytwin_eval.suites.variants import variants_of
 from skytwin_hil.flight.options import vehicle_config
+from skytwin_hil.vehicles import VEHICLES
 from skytwin_hil.vehicles.airframe import load_airframe
 from skytwin_hil.vehicles.ardupilot.sitl.frames import ThrustCurve, copter_frame
 from tests.fakes.ardupilot import write_build
@@ -78,15 +79,15 @@ def test_a_file_cannot_name_the_program(tmp_path):
         vehicle_config(tmp_path / "mine.toml")
 
 
-def test_a_suite_needs_its_path_and_notices_another_build(tmp_path):
+def test_a_suite_needs_its_path_and_pins_its_binary(tmp_path):
     path, build = tmp_path / "suite.toml", write_build(tmp_path / "ardupilot")
     tasks = 'format = 1\nscene = "demo"\n[[tasks]]\nkind = "landing"\n'
     path.write_text(tasks + '[vehicles.copter]\nkind = "ardupilot"')
     with pytest.raises(SkyTwinError, match=r"starts ArduCopter\. Give --ardupilot"):
-        read_suite(path)
-    before = fingerprint_of(read_suite(path, {"ardupilot": str(build)})).digests
-    (build / "build/sitl/bin/arducopter").write_text("another")
-    assert fingerprint_of(read_suite(path, {"ardupilot": str(build)})).digests != before
+        variants_of(read_suite_file(path), path, {})
+    (variant,) = variants_of(read_suite_file(path), path, {"ardupilot": str(build)})
+    pinned = VEHICLES["ardupilot"].autopilot.build_files(variant.vehicle.part.settings["ardupilot"])
+    assert pinned == [build / "build/sitl/bin/arducopter"]
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,11 @@
 
 import shutil
 import socket
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from types import MappingProxyType
 
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.arrays import Vec3
@@ -60,6 +62,9 @@ class CopterProcess(AutopilotProcess):
     name = "ArduCopter"
     log_pattern = "*.BIN"
     no_log_remedy = "It logs only once it is armed, unless LOG_DISARMED is 1."
+    if sys.version_info >= (3, 11):
+        # Linux schedules by session. Across two, each step on a busy machine waits for a turn.
+        detachment = MappingProxyType({"process_group": 0})
 
     def __init__(
         self,
