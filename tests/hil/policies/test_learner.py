@@ -17,7 +17,7 @@ POLICY = runpy.run_path(FOLDER / "policy.py")
 
 
 def land(policy, out):
-    return skytwin.fly("demo", "landing", policy, out=out, target="fountain", frames="read")
+    return skytwin.fly("demo", "landing", policy, out=out, target="fountain")
 
 
 def test_it_lands_by_its_camera_alone(tmp_path):
@@ -75,5 +75,5 @@ def test_the_demo_has_its_failures_probed(tmp_path):
         ("wrong_grounding", ("clock tower",))
     ]
     assert probe.reliance_m["image"] > 3
-    assert [results[step.episode].key for step in probe.steps] == [s.key for s in probe.steps]
+    assert [results[step.episode].key for step in probe.steps] == [s.task_id for s in probe.steps]
     assert len(probe.steps) == 3
