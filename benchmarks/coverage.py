@@ -91,7 +91,7 @@ def flight_catalog(scene: Path, folder: Path) -> Catalog:
 def viewing(
     browser: Browser, catalog: Catalog, budget: int, size: tuple[int, int] = (1600, 900)
 ) -> Iterator[tuple[Page, viser.CameraHandle]]:
-    with Viewer(catalog, Options(port=0, splat_budget=budget)) as viewer:
+    with Viewer(catalog, Options(port=0, splat_budget=budget, render="browser")) as viewer:
         page = visit(browser, viewer.url, *size)
         page.set_default_timeout(1000 * _PATIENCE_S)
         page.evaluate(_COUNT_SPLATS)

@@ -16,20 +16,20 @@ from tests.support.browser import launched, visit
 from tests.support.commands import serving, skytwin
 
 IMAGES = Path(__file__).with_name("images")
-FADE_IN_S = 30
-"""How long a browser with no GPU takes to sort the splats and fade them in."""
+SETTLE_S = 5
+"""How long the camera takes to arrive, and the server to draw its sharp frame."""
 
 
 def photograph_viewer(browser: Browser, demo: Path) -> None:
     with serving("view", demo, "--no-browser") as (url, _):
         page = visit(browser, url, width=1440, height=840)
         expect(page.locator("#status")).to_contain_text("splats shown")
-        time.sleep(FADE_IN_S)
+        time.sleep(SETTLE_S)
         page.screenshot(path=IMAGES / "viewer.jpg", quality=80)
         page.locator(".episode", has_text="windmill", has_not_text="land-").click()
         expect(page.locator("#verdict")).to_contain_text("windmill")
         page.keyboard.press("End")
-        time.sleep(FADE_IN_S)
+        time.sleep(SETTLE_S)
         page.screenshot(path=IMAGES / "windmill.jpg", quality=75)
         page.close()
 

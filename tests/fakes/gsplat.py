@@ -10,7 +10,7 @@ from tests.support.scenes.splat_samples import covariances_of, plain_blend, plai
 
 def rasterization(
     means, quats, scales, opacities, colors, viewmats, Ks, width, height,  # noqa: N803
-    near_plane=0.01, eps2d=0.3, sh_degree=None, packed=True,
+    near_plane=0.01, eps2d=0.3, sh_degree=None, packed=True, render_mode="RGB",
 ):  # fmt: skip
     """Leading dimensions are a batch: each entry has splats and cameras of its own."""
     *batch, count, _ = means.shape
@@ -24,7 +24,7 @@ def rasterization(
     assert count > 0  # Its kernel's launcher divides by this.
     assert eps2d == 0.3
 
-    drawn = torch.empty(*batch, cameras, height, width, 4)
+    drawn = torch.empty(*batch, cameras, height, width, 5)
     for *entry, camera in np.ndindex(*batch, cameras):
         *arrays, views, pinholes = (tensor[tuple(entry)].numpy() for tensor in tensors)
         if sh_degree is None:
@@ -33,13 +33,19 @@ def rasterization(
         pose = np.linalg.inv(views[camera].tolist())
         lens = Intrinsics(width, height, fx, fy, cx, cy)
         seen_by = Camera(lens, pose[:3, :3], pose[:3, 3], near_m=near_plane)
-        drawn[(*entry, camera)] = _rgba(Splats(*arrays)[arrays[3] >= 1 / 255], seen_by)
-    return drawn[..., :3], drawn[..., 3:], {}
+        drawn[(*entry, camera)] = _layers(Splats(*arrays)[arrays[3] >= 1 / 255], seen_by)
+    return drawn[..., : {"RGB": 3, "RGB+ED": 4}[render_mode]], drawn[..., 4:], {}
 
 
-def _rgba(splats, camera):
+def _layers(splats, camera):
+    """Colour, expected depth and alpha."""
     if len(splats) == 0:
         return 0
-    white = np.ones((len(splats), 3))
-    alpha = plain_blend(splats.centres_m, covariances_of(splats), white, splats.opacities, camera)
-    return torch.tensor(np.dstack([plain_render(splats, camera), alpha[..., :1]]) / 255)
+    depths_m = (splats.centres_m - camera.position_m) @ camera.rotation_scene_camera[:, 2]
+    most_m = np.abs(depths_m).max() + 1
+    shares = np.column_stack([np.ones(len(splats)), depths_m / most_m, 0 * depths_m])
+    sums = plain_blend(splats.centres_m, covariances_of(splats), shares, splats.opacities, camera)
+    expected_m = most_m * sums[..., 1] / np.maximum(sums[..., 0], 1e-10)
+    return torch.tensor(
+        np.dstack([plain_render(splats, camera) / 255, expected_m, sums[..., 0] / 255])
+    )

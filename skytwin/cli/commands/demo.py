@@ -14,6 +14,7 @@ from skytwin.cli.commands.view import (
     HostOption,
     NoBrowserOption,
     PortOption,
+    RenderOption,
     SplatsOption,
 )
 
@@ -29,6 +30,7 @@ def demo(
     port: PortOption = None,
     host: HostOption = HOST,
     splats: SplatsOption = SPLATS,
+    render: RenderOption = "auto",
     no_browser: NoBrowserOption = False,
 ) -> None:
     """Fly good and bad episodes in a synthetic town, and open the viewer.
@@ -60,7 +62,8 @@ def demo(
         from skytwin_viewer.model.catalog import Catalog
 
         branching = view_server.branching(["expert"], folder / "branches")
-        view_server.serve(Catalog([run]), Options(host, port, splats, branching), not no_browser)
+        options = Options(host, port, splats, branching, render=render)
+        view_server.serve(Catalog([run]), options, not no_browser)
 
 
 def _score_meanwhile(episodes: Iterable[Path]) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Exit, Option
 from typing_extensions import Unpack
@@ -13,6 +13,10 @@ _PORT = "The port to serve the page on. By default 8080, or the next free one."
 _NO_BROWSER = "Print the page's address, and do not open a browser."
 _HOST = "The address to listen on. On any but a loopback address, the viewer asks for a token."
 _SPLATS = "The most splats to send to the browser. A larger scene is shown in less detail."
+_RENDER = (
+    "Who draws the splats. With `auto`, the browser does while the camera moves and the server "
+    "does at rest, but a browser with no GPU gets only the server's frames."
+)
 _POLICY = (
     "Offer this policy in the viewer, to fly on from any step of an episode or to probe it. It "
     "takes what `fly --policy` takes. Repeat it for several."
@@ -27,6 +31,7 @@ HostOption = Annotated[str, Option("--host", metavar="ADDRESS", help=_HOST)]
 SplatsOption = Annotated[
     int, Option("--splats", metavar="N", min=1000, max=10_000_000, help=_SPLATS)
 ]
+RenderOption = Annotated[Literal["auto", "server", "browser"], Option("--render", help=_RENDER)]
 PoliciesOption = Annotated[list[str] | None, Option("--policy", metavar="P", help=_POLICY)]
 PresentOption = Annotated[bool, Option("--present", help=_PRESENT)]
 
@@ -45,6 +50,7 @@ def view(
     port: PortOption = None,
     host: HostOption = HOST,
     splats: SplatsOption = SPLATS,
+    render: RenderOption = "auto",
     no_browser: NoBrowserOption = False,
     present: PresentOption = False,
     rerun: Annotated[bool, Option("--rerun", help=_RERUN)] = False,
@@ -79,7 +85,7 @@ def view(
             first = runs[0].options
             options_of_flights = LoadOptions(first.scenes, first.stages, first.tasks, chosen)
             runs.append(load_run([out], options_of_flights))
-    options = Options(host, port, splats, branching, present)
+    options = Options(host, port, splats, branching, present, render)
     if rerun:
         from skytwin.cli import view_rerun
 

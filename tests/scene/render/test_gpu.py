@@ -92,6 +92,11 @@ def test_it_is_chosen_and_draws_both_looks_and_the_sky_as_the_cpu_does(gpu, tmp_
     assert renderer.name == "gsplat"
     assert agreement_db(renderer, scene, [*cameras, nothing_but_sky]) > 55
     assert renderer.render([]) == []
+    ours, theirs = (
+        each.render_with_depth(side, None, lambda: False)
+        for each in (renderer, CpuRenderer(scene.splats, scene.sky))
+    )
+    assert np.isclose(ours.depths_m, theirs.depths_m, rtol=0.01).mean() > 0.99
 
 
 @pytest.fixture

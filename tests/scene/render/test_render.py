@@ -90,6 +90,15 @@ def test_hidden_layers_do_not_show_through_a_deep_pile(tmp_path):
     assert_same_picture(image, plain_render(splats, camera))
 
 
+def test_depth_is_that_of_the_nearest_solid_surface_and_changes_no_colour(tmp_path):
+    centres_m = [[x, y, 4 * (x < 0)] for x in range(-6, 7) for y in range(-2, 3)]
+    renderer = CpuRenderer(stored(splats_at(centres_m, (0.7, 0.7, 0.01)), tmp_path), SKY)
+    camera = looking((0, 0, 14))
+    rgb, depths_m = renderer.render_with_depth(camera, None, lambda: False)
+    np.testing.assert_allclose(depths_m[[20, 20, 1], [25, 52, 40]], [10, 14, np.inf], rtol=1e-3)
+    np.testing.assert_array_equal(rgb, renderer.render([camera])[0])
+
+
 def test_a_frame_reads_little_more_than_what_is_in_view(tmp_path):
     store = stored(random_splats(200_000, size_m=(400, 400, 1)), tmp_path)
     in_view = len(store) / 400**2 * (71 / 48 * 60) * (45 / 53 * 60)

@@ -62,7 +62,7 @@ def tunnel(port):
 
 
 def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(browser):
-    with serving("demo", "--no-browser", "--splats", 60_000) as (url, _):
+    with serving("demo", "--no-browser") as (url, _):
         page = visit(browser, url)
         expect(page.locator("#verdict")).to_contain_text("clock tower")
         expect(page.locator("#episodes h3").first).to_contain_text("collision")

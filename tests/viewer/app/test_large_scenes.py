@@ -12,7 +12,6 @@ from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_replay.episode.episode import Frame
 from skytwin_scene.render import renderer_for
 from skytwin_scene.splats.formats.ply import write_ply
-from skytwin_viewer.app.panels.html import render
 from skytwin_viewer.app.scene3d import splats as drawn_splats
 from skytwin_viewer.app.scene3d.splats import SplatLayer
 from skytwin_viewer.model.camera.views import CameraView
@@ -54,7 +53,7 @@ class Screen:
 
     @property
     def status(self):
-        return render("status", scene=self.view.scene, splats=self.layer, layers={"splats"})
+        return self.layer.status
 
 
 @pytest.fixture(autouse=True)

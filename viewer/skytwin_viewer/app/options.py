@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from skytwin_replay.readers.base import Source
 
@@ -36,3 +37,5 @@ class Options:
     branching: Branching | None = None
     present: bool = False
     """Play the episodes in a loop, and take no action from any browser."""
+    render: Literal["auto", "server", "browser"] = "auto"
+    """Who draws the splats. With `auto`, the server does at rest, and always for software WebGL."""

@@ -16,6 +16,7 @@ from importlib.resources import files
 from typing import Any, Protocol
 from unittest import mock
 
+import numpy as np
 import viser
 import websockets.asyncio.server
 from typing_extensions import Self
@@ -26,7 +27,10 @@ from websockets.http11 import Request, Response
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import leave_visible
 from skytwin_viewer.app.auth import RequestGuard, is_loopback
+from skytwin_viewer.app.frames.layer import FrameLayer
+from skytwin_viewer.app.frames.process import DrawingProcess
 from skytwin_viewer.app.options import Options
+from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
 from skytwin_viewer.app.session import Exploration, Presentation, Session, prepare
 from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.model.catalog import Catalog
@@ -52,13 +56,22 @@ class Server(ABC):
         self._sessions: dict[int, Closable] = {}
         self._links: dict[str, PanelLink] = {}
         self._stopped = threading.Event()
+        self._drawing = DrawingProcess(self._is_flying)
         self._viser = self._start_viser(_free_port(options.host, options.port))
         self._viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        # The page takes three.js's class of textures from this one, which it never draws.
+        self._viser.scene.set_background_image(np.zeros((1, 1, 3), np.uint8))
         self._viser.on_client_connect(self._connect)
         self._viser.on_client_disconnect(self._disconnect)
 
     @abstractmethod
-    def _start_session(self, client: viser.ClientHandle, link: PanelLink) -> Closable: ...
+    def _start_session(
+        self, client: viser.ClientHandle, link: PanelLink, splats: SplatDisplay
+    ) -> Closable: ...
+
+    def _is_flying(self) -> bool:
+        """Return whether a flight is under way, which drawing must leave room for."""
+        return False
 
     @property
     def port(self) -> int:
@@ -77,6 +90,7 @@ class Server(ABC):
         self._stopped.set()
         for session in list(self._sessions.values()):
             session.close()
+        self._drawing.close()
         with contextlib.redirect_stdout(io.StringIO()):
             self._viser.stop()
 
@@ -124,16 +138,25 @@ class Server(ABC):
         return response
 
     async def _connect(self, client: viser.ClientHandle) -> None:
-        key, link = secrets.token_hex(16), PanelLink(read_only=self._options.present)
+        link, frame_link = PanelLink(read_only=self._options.present), PanelLink()
+        frames = FrameLayer(client.client_id, frame_link, self._drawing)
+        splats = SplatDisplay(client, frames, self._options)
+        self._sessions[client.client_id] = self._start_session(client, link, splats)
+        self._offer(client, link, "skytwin")
+        self._offer(client, frame_link, "skytwinFrames")
+
+    def _offer(self, client: viser.ClientHandle, link: PanelLink, script_name: str) -> None:
+        """Have one of the page's scripts connect to a link, by a key that works once."""
+        key = secrets.token_hex(16)
         self._links[key] = link
         asyncio.get_running_loop().call_later(600, self._links.pop, key, None)
-        self._sessions[client.client_id] = self._start_session(client, link)
-        script = _messages.RunJavascriptMessage(f"skytwin.connect('{_LINKS}{key}')")
+        script = _messages.RunJavascriptMessage(f"{script_name}.connect('{_LINKS}{key}')")
         client._websock_connection.queue_message(script)
 
     async def _disconnect(self, client: viser.ClientHandle) -> None:
         if session := self._sessions.pop(client.client_id, None):
             session.close()
+        self._drawing.cancel(client.client_id)
 
 
 class Viewer(Server):
@@ -144,9 +167,14 @@ class Viewer(Server):
         super().__init__(options, _viewer_page(options.present))
         threading.Thread(target=catalog.watch, args=[self._stopped, prepare], daemon=True).start()
 
-    def _start_session(self, client: viser.ClientHandle, link: PanelLink) -> Session:
+    def _start_session(
+        self, client: viser.ClientHandle, link: PanelLink, splats: SplatDisplay
+    ) -> Session:
         kind = Presentation if self._options.present else Exploration
-        return kind(client, link, self._catalog, self._options)
+        return kind(client, link, splats, self._catalog, self._options)
+
+    def _is_flying(self) -> bool:
+        return bool(self._catalog.snapshot.live())
 
 
 def _free_port(host: str, wanted: int | None) -> int:
@@ -180,7 +208,7 @@ def page_of(*names: str) -> str:
 
     def read(suffix: str) -> str:
         ours = files("skytwin_viewer")
-        every = ("page/colours.css", "page/page.css", "page/precision.js", *names)
+        every = ("page/colours.css", "page/page.css", "page/precision.js", "page/frames.js", *names)
         return "".join((ours / name).read_text("utf-8") for name in every if name.endswith(suffix))
 
     style, body, script = read(".css"), read(".html"), read(".js")

@@ -18,6 +18,7 @@ from skytwin_viewer.app.panels.captions import captions, inset
 from skytwin_viewer.app.panels.why import why_panels
 from skytwin_viewer.app.presentation import Presenter
 from skytwin_viewer.app.scene3d import Scene3d
+from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.app.worker import BackgroundJob
@@ -42,10 +43,15 @@ class Session(ABC):
     """The thread that updates and redraws one browser."""
 
     def __init__(
-        self, client: viser.ClientHandle, link: PanelLink, catalog: Catalog, options: Options
+        self,
+        client: viser.ClientHandle,
+        link: PanelLink,
+        splats: SplatDisplay,
+        catalog: Catalog,
+        options: Options,
     ) -> None:
         self._client, self._link, self._catalog, self._options = client, link, catalog, options
-        self._closed = threading.Event()
+        self._splats, self._closed = splats, threading.Event()
         self._observations = BackgroundJob()
         self._failure = ""
         threading.Thread(target=self._run, name="viewer session", daemon=True).start()
@@ -55,7 +61,7 @@ class Session(ABC):
 
     def _run(self) -> None:
         self._begin()
-        self._scene3d = Scene3d(self._client, self._link, self._options.splat_budget)
+        self._scene3d = Scene3d(self._client, self._link, self._splats)
         last_s = time.monotonic()
         while not self._closed.wait(max(0.002, last_s + FRAME_S - time.monotonic())):
             elapsed_s, last_s = time.monotonic() - last_s, time.monotonic()

@@ -10,7 +10,7 @@ from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.panels.html import render
 from skytwin_viewer.app.scene3d.nodes import Nodes
-from skytwin_viewer.app.scene3d.splats import SplatLayer
+from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
 from skytwin_viewer.app.scene3d.surroundings import draw_mesh_overlay, draw_placeholder, sky_css
 from skytwin_viewer.model.bounds import Area
 from skytwin_viewer.model.camera.views import FOV_RAD, CameraView
@@ -34,9 +34,9 @@ class _Whole:
 class Backdrop:
     """Draws the scene that is being edited, and moves the browser's camera."""
 
-    def __init__(self, client: viser.ClientHandle, splat_budget: int, scene: Scene) -> None:
+    def __init__(self, client: viser.ClientHandle, splats: SplatDisplay, scene: Scene) -> None:
         self._camera = client.camera
-        self._nodes, self._splats = Nodes(client.scene), SplatLayer(client, splat_budget)
+        self._nodes, self._splats = Nodes(client.scene), splats
         self.layers = {"splats"}
         self._open(scene)
 
@@ -50,7 +50,7 @@ class Backdrop:
         placeholder = not splats_show or self._splats.needs_placeholder
         self._nodes.show("placeholder", draw_placeholder, scene, area, when=placeholder)
         self._nodes.show("overlay", draw_mesh_overlay, scene, area, when="mesh" in self.layers)
-        self._splats.draw(scene if splats_show else None, self._whole, camera_view, all_round=False)
+        self._splats.draw(scene if splats_show else None, self._whole, camera_view)
         status = render("status", scene=scene, splats=self._splats, layers=self.layers)
         parts = {"splats": scene.splats_path, "mesh": scene.mesh_path}
         return {

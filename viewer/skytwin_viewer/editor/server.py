@@ -11,6 +11,7 @@ import viser
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.scene import Scene
 from skytwin_viewer.app.options import Options
+from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
 from skytwin_viewer.app.server import Server, page_of
 from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.editor import panels
@@ -36,27 +37,29 @@ class Editor(Server):
         page = page_of("editor/page.html", "editor/overlay.js", "editor/page.js", "editor/page.css")
         super().__init__(options, page)
 
-    def _start_session(self, client: viser.ClientHandle, link: PanelLink) -> "_Session":
-        return _Session(self, client, link, self._options.splat_budget)
+    def _start_session(
+        self, client: viser.ClientHandle, link: PanelLink, splats: SplatDisplay
+    ) -> "_Session":
+        return _Session(self, client, link, splats)
 
 
 class _Session:
     """One browser. Its loop applies the page's actions in order, and shows what changed."""
 
     def __init__(
-        self, editor: Editor, client: viser.ClientHandle, link: PanelLink, budget: int
+        self, editor: Editor, client: viser.ClientHandle, link: PanelLink, splats: SplatDisplay
     ) -> None:
         self._state, self._lock, self._link = editor.state, editor.lock, link
         self._closed = threading.Event()
         self._sent_for: object = None
         self._done = 0
-        threading.Thread(target=self._run, args=[client, budget], daemon=True).start()
+        threading.Thread(target=self._run, args=[client, splats], daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
 
-    def _run(self, client: viser.ClientHandle, budget: int) -> None:
-        self._backdrop = Backdrop(client, budget, self._state.scene)
+    def _run(self, client: viser.ClientHandle, splats: SplatDisplay) -> None:
+        self._backdrop = Backdrop(client, splats, self._state.scene)
         while not self._closed.is_set():
             try:
                 self._turn()

@@ -3,9 +3,12 @@
 import numpy as np
 
 from skytwin_core.utils.arrays import Floats, Image
+from skytwin_scene.sky import Sky
 
 Rgb = tuple[int, int, int]
 
+DARK_SKY = Sky(zenith_rgb=(0.07, 0.09, 0.13), horizon_rgb=(0.15, 0.18, 0.24))
+"""The sky of a scene that has none."""
 ON_ROUTE: Rgb = (255, 255, 255)
 STRAYING: Rgb = (255, 196, 46)
 OFF_ROUTE: Rgb = (255, 59, 72)

@@ -13,6 +13,7 @@ from skytwin_core.utils.arrays import Floats, Image, Ints
 from skytwin_scene.render import constants
 from skytwin_scene.render.cpu.kernel import KernelCamera, dot, f32, helper, kernel
 from skytwin_scene.render.cpu.tiles import ROW_MASK, TILE_PX
+from skytwin_scene.render.depth import LEAST_ALPHA
 from skytwin_scene.render.project import (
     BLUE,
     FADE,
@@ -54,9 +55,11 @@ class Canvas(NamedTuple):
     """(tiles, 2): each one's left and top."""
     open_rows: Ints
     """(columns of tiles, rows of pixels): a bit for each pixel that still lets light through."""
+    depths_m: Floats
+    """For each tile, its pixels' blended depths, block by block. They may be left out."""
 
     @staticmethod
-    def blank(width: int, height: int) -> "Canvas":
+    def blank(width: int, height: int, with_depth: bool = False) -> "Canvas":
         rows, columns = -(-height // TILE_PX), -(-width // TILE_PX)
         padded = np.zeros(rows * columns * _TILE_FLOATS + 16, f32)
         start = -padded.ctypes.data % 64 // 4  # So that no vector straddles two cache lines.
@@ -64,17 +67,27 @@ class Canvas(NamedTuple):
         tiles.reshape(-1, _BLOCK_FLOATS)[:, _CLEAR:] = 1
         corners_px = TILE_PX * np.indices((rows, columns)).reshape(2, -1)[::-1].T
         open_rows = np.full((columns, rows * TILE_PX), 2**TILE_PX - 1, np.uint32)
-        return Canvas(tiles, np.ascontiguousarray(corners_px), open_rows)
+        depths_m = np.zeros((len(tiles), TILE_PX**2 * with_depth), f32)
+        return Canvas(tiles, np.ascontiguousarray(corners_px), open_rows, depths_m)
 
     @property
     def tile_grid(self) -> tuple[int, int]:
         """Return how many rows and columns of tiles there are."""
         return len(self.tiles) // len(self.open_rows), len(self.open_rows)
 
+    def depth_image_m(self, width: int, height: int) -> Floats:
+        """Return each pixel's depth, as `DepthImage` defines it."""
+        blocks = (*self.tile_grid, 8, 8, 4, 4)
+        alphas = 1 - self.tiles.reshape(-1, _BLOCK_FLOATS)[:, _CLEAR:].reshape(blocks)
+        depths_m = np.full(blocks, np.inf, f32)
+        np.divide(self.depths_m.reshape(blocks), alphas, depths_m, where=alphas >= LEAST_ALPHA)
+        rows = depths_m.transpose(0, 2, 4, 1, 3, 5).reshape(blocks[0] * TILE_PX, -1)
+        return rows[:height, :width]
+
 
 def blend(footprints: Footprints, entries: Ints, spans: Ints, tiles: Ints, canvas: Canvas) -> None:
     """Put each of these tiles' spans of sorted entries behind what it already shows."""
-    batch = np.empty((_BATCH, FOOTPRINT_COLUMNS), f32)
+    batch = np.empty((_BATCH, FOOTPRINT_COLUMNS + 1), f32)
     scratch = batch, np.empty(_BATCH, np.int64), np.empty(_BATCH * _BLOCKS, np.uint16)
     _blend_tiles(footprints.shapes, footprints.boxes_px, entries, spans, tiles, canvas, *scratch)
 
@@ -104,9 +117,13 @@ def _blend_tiles(
                     batch[slot, column] = shapes[row, column]
                 batch[slot, U] -= f32(left_px)
                 batch[slot, V] -= f32(top_px)
+                batch[slot, FOOTPRINT_COLUMNS] = np.int32(entries[first + slot] >> 32).view(f32)
                 touched[slot] = open_blocks & _blocks_under(boxes_px, row, left_px, top_px)
             visit_count = _list_visits(touched[:count], visits)
-            _blend_visits(batch, visits[:visit_count], pixels)
+            if canvas.depths_m.shape[1]:
+                _blend_visits(batch, visits[:visit_count], pixels, canvas.depths_m[tile], True)
+            else:
+                _blend_visits(batch, visits[:visit_count], pixels, pixels, False)
             unchecked += visit_count
             if unchecked >= _VISITS_BETWEEN_CHECKS:
                 open_blocks, unchecked = _still_open(pixels, open_blocks), 0
@@ -139,13 +156,16 @@ def _list_visits(touched: Ints, visits: Ints) -> int:
 
 
 @helper
-def _blend_visits(batch: Floats, visits: Ints, pixels: Floats) -> None:
+def _blend_visits(
+    batch: Floats, visits: Ints, pixels: Floats, depths_m: Floats, with_depth: bool
+) -> None:
     for visit in visits:
         slot, block = visit >> 6, visit & 63
         dx0, dy0 = _BLOCK_X[block] - batch[slot, U], _BLOCK_Y[block] - batch[slot, V]
         sharp_x, sharp_y = batch[slot, SHARP_X], batch[slot, SHARP_Y]
         shear, fade = batch[slot, SHEAR], batch[slot, FADE]
         red, green, blue = batch[slot, RED], batch[slot, GREEN], batch[slot, BLUE]
+        depth_m = batch[slot, FOOTPRINT_COLUMNS]
         for lane in range(_LANES):
             dx, dy = dx0 + _LANE_X[lane], dy0 + _LANE_Y[lane]
             across, along = sharp_x * (dx - shear * dy), sharp_y * dy
@@ -155,6 +175,8 @@ def _blend_visits(batch: Floats, visits: Ints, pixels: Floats) -> None:
             pixels[at] += weight * red
             pixels[at + _LANES] += weight * green
             pixels[at + 2 * _LANES] += weight * blue
+            if with_depth:
+                depths_m[block * _LANES + lane] += weight * depth_m
             after = before - weight
             pixels[at + _CLEAR] = after if after > _MIN_TRANSMITTANCE else f32(0)
 

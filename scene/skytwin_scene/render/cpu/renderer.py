@@ -14,6 +14,7 @@ from skytwin_scene.render.cpu.kernel import KernelCamera
 from skytwin_scene.render.cpu.passes import passes
 from skytwin_scene.render.cpu.tiles import count_entries, place_entries, sort_entries
 from skytwin_scene.render.cull import VisibleChunks, visible_among, visible_in_store
+from skytwin_scene.render.depth import DepthImage
 from skytwin_scene.render.lod import chunked, merged_view
 from skytwin_scene.render.project import Footprints, project
 from skytwin_scene.sky import Sky
@@ -55,18 +56,36 @@ class CpuRenderer:
     def render(self, cameras: Sequence[Camera]) -> list[Image]:
         return [self._image(camera) for camera in cameras]
 
+    def render_with_depth(
+        self, camera: Camera, lod_px: float | None, is_cancelled: Callable[[], bool]
+    ) -> DepthImage | None:
+        """Return a picture with its depth, or None if it was cancelled before it was done."""
+        size_px = camera.intrinsics.width, camera.intrinsics.height
+        canvas = Canvas.blank(*size_px, with_depth=True)
+        image = self._draw(canvas, camera, lod_px, is_cancelled)
+        return None if is_cancelled() else DepthImage(image, canvas.depth_image_m(*size_px))
+
     def _image(self, camera: Camera) -> Image:
-        lens, view = camera.intrinsics, KernelCamera.of(camera)
-        splats, runs, seen = self._in_view(camera, view)
-        canvas = Canvas.blank(lens.width, lens.height)
+        canvas = Canvas.blank(camera.intrinsics.width, camera.intrinsics.height)
+        return self._draw(canvas, camera, self._lod_px, lambda: False)
+
+    def _draw(
+        self, canvas: Canvas, camera: Camera, lod_px: float | None, is_cancelled: Callable[[], bool]
+    ) -> Image:
+        view = KernelCamera.of(camera)
+        splats, runs, seen = self._in_view(camera, view, lod_px)
         frame = _Frame(splats, runs, view, canvas)
         for cell, chunks in passes(view, seen, runs.sizes(seen.chunks), canvas.open_rows):
+            if is_cancelled():
+                break
             self._blend(canvas, *self._list_by_tile(frame, cell, chunks))
         return self._painted(canvas, camera, view)
 
-    def _in_view(self, camera: Camera, view: KernelCamera) -> tuple[Splats, Runs, VisibleChunks]:
+    def _in_view(
+        self, camera: Camera, view: KernelCamera, lod_px: float | None
+    ) -> tuple[Splats, Runs, VisibleChunks]:
         seen = visible_in_store(self._store, view)
-        merged = merged_view(self._store, camera, seen.chunks, self._lod_px)
+        merged = merged_view(self._store, camera, seen.chunks, lod_px)
         if merged is None:
             return self._store.splats, self._store.chunks, seen
         runs = chunked(merged)

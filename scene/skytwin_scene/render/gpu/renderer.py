@@ -3,7 +3,8 @@
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from skytwin_core.utils.arrays import Image, Ints
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.render.constants import BLUR_PX2
 from skytwin_scene.render.cull import chunks_in_view
+from skytwin_scene.render.depth import LEAST_ALPHA, DepthImage
 from skytwin_scene.render.gpu.cache import GpuChunkCache, Tensors, floats_on
 from skytwin_scene.render.lod import merged_view
 from skytwin_scene.sky import Sky
@@ -55,15 +57,38 @@ class GsplatRenderer:
 
     def render(self, cameras: Sequence[Camera]) -> list[Image]:
         requests = [_Request(n, c, chunks_in_view(self._store, c)) for n, c in enumerate(cameras)]
+        with self._drawing():
+            images = dict(self._drawn(requests))
+        return [images[request.place] for request in requests]
+
+    def render_with_depth(
+        self, camera: Camera, lod_px: float | None, is_cancelled: Callable[[], bool]
+    ) -> DepthImage | None:
+        """Return a picture with its depth, or None if it was cancelled before it was begun."""
+        chunks = chunks_in_view(self._store, camera)
+        merged = merged_view(self._store, camera, chunks, lod_px)
+        with self._drawing():
+            if is_cancelled():
+                return None
+            splats = self._gathered([camera], [chunks]) if merged is None else _alone(merged)
+            images, blended, alpha = _draw_layers(splats, [camera], self._sky_rgb, "RGB+ED")
+            depths_m = torch.where(alpha[0, ..., 0] >= LEAST_ALPHA, blended[0, ..., 3], math.inf)
+            return DepthImage(images[0], depths_m.cpu().numpy())
+
+    @contextmanager
+    def _drawing(self) -> Iterator[None]:
         try:
             with self._lock, torch.no_grad():
-                images = dict(self._drawn(requests))
+                yield
         except torch.cuda.OutOfMemoryError as error:
             raise SkyTwinError(
                 "The splats in view do not fit in the GPU's free memory. Free some, lower "
                 f"{_BUDGET_VARIABLE}, pass --lod, or set SKYTWIN_RENDERER=cpu."
             ) from error
-        return [images[request.place] for request in requests]
+
+    def _gathered(self, cameras: Sequence[Camera], views: Sequence[Ints]) -> Tensors:
+        term_count = self._store.splats.sh.shape[1] if cameras[0].look == "native" else 1
+        return self.cache.gather(views, term_count)
 
     def _drawn(self, requests: list[_Request]) -> Iterator[tuple[int, Image]]:
         exact = []
@@ -72,12 +97,10 @@ class GsplatRenderer:
             if merged is None:
                 exact.append(request)
             else:
-                alone = Tensors(*(tensor[None] for tensor in Tensors.of(merged, DEVICE)))
-                yield request.place, _draw(alone, [request.camera], self._sky_rgb)[0]
+                yield request.place, _draw(_alone(merged), [request.camera], self._sky_rgb)[0]
         for batch in self._batches(exact):
             places, cameras, views = zip(*batch, strict=True)
-            term_count = self._store.splats.sh.shape[1] if cameras[0].look == "native" else 1
-            images = _draw(self.cache.gather(views, term_count), cameras, self._sky_rgb)
+            images = _draw(self._gathered(cameras, views), cameras, self._sky_rgb)
             yield from zip(places, images, strict=True)
 
     def _batches(self, requests: list[_Request]) -> list[list[_Request]]:
@@ -137,8 +160,20 @@ def _kind(camera: Camera) -> tuple[int, int, float, str]:
     return camera.intrinsics.width, camera.intrinsics.height, camera.near_m, camera.look
 
 
+def _alone(splats: Splats) -> Tensors:
+    """Return splats as a batch for one camera."""
+    return Tensors(*(tensor[None] for tensor in Tensors.of(splats, DEVICE)))
+
+
 def _draw(splats: Tensors, cameras: Sequence[Camera], sky_rgb: torch.Tensor | None) -> list[Image]:
     """Render each camera from a row of splats of its own. It modifies the splats' centres."""
+    return _draw_layers(splats, cameras, sky_rgb, "RGB")[0]
+
+
+def _draw_layers(
+    splats: Tensors, cameras: Sequence[Camera], sky_rgb: torch.Tensor | None, mode: str
+) -> tuple[list[Image], torch.Tensor, torch.Tensor]:
+    """Return the images, the channels that gsplat blends in this mode, and their alpha."""
     floats = partial(floats_on, DEVICE)
     lenses = [camera.intrinsics for camera in cameras]
     pinholes = floats(np.array([[[k.fx, 0, k.cx], [0, k.fy, k.cy], [0, 0, 1]] for k in lenses]))
@@ -147,17 +182,22 @@ def _draw(splats: Tensors, cameras: Sequence[Camera], sky_rgb: torch.Tensor | No
     turns_camera_scene = floats(turns)
     # Moving the splats to the eye first keeps float32 exact far from the origin, as on the CPU.
     splats.centres_m.sub_(floats(np.array([[camera.position_m] for camera in cameras])))
-    rgb, alpha = _rasterise(splats, turns_camera_scene, pinholes, cameras[0])
+    blended, alpha = _rasterise(splats, turns_camera_scene, pinholes, cameras[0], mode)
+    rgb = blended[..., :3]
     if sky_rgb is not None and cameras[0].look == "native":
         rises = _rises(turns_camera_scene[:, :3, 2], pinholes, lenses[0])
         rgb = rgb + (1 - alpha) * sky_rgb[(rises.clamp(0, 1) * (len(sky_rgb) - 1) + 0.5).long()]
-    return list((rgb.clamp(0, 1) * 255 + 0.5).to(torch.uint8).cpu().numpy())
+    return list((rgb.clamp(0, 1) * 255 + 0.5).to(torch.uint8).cpu().numpy()), blended, alpha
 
 
 def _rasterise(
-    splats: Tensors, turns_camera_scene: torch.Tensor, pinholes: torch.Tensor, like: Camera
+    splats: Tensors,
+    turns_camera_scene: torch.Tensor,
+    pinholes: torch.Tensor,
+    like: Camera,
+    mode: str,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return (cameras, height, width, 3) colour over black, and the matching alpha."""
+    """Return (cameras, height, width, channels) over black, and the matching alpha."""
     sigmas_m, sh = splats.sigmas_m, splats.sh
     degree = math.isqrt(sh.shape[2]) - 1
     if like.look == "huge-bench":
@@ -177,6 +217,7 @@ def _rasterise(
         near_plane=like.near_m,
         eps2d=BLUR_PX2,
         packed=False,
+        render_mode=mode,
     )
     return rgb[:, 0], alpha[:, 0]
 

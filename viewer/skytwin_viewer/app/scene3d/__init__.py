@@ -11,7 +11,7 @@ from skytwin_viewer.app.scene3d.marks import draw_marks, mark_layer
 from skytwin_viewer.app.scene3d.mismatch import MismatchLayer
 from skytwin_viewer.app.scene3d.nodes import Nodes
 from skytwin_viewer.app.scene3d.paths import flown_lines, ghost_lines, plan_lines, route_lines
-from skytwin_viewer.app.scene3d.splats import SplatLayer
+from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
 from skytwin_viewer.app.scene3d.surroundings import (
     draw_labels,
     draw_mesh_overlay,
@@ -36,12 +36,12 @@ from skytwin_viewer.model.palette import TRACKS
 class Scene3d:
     """Draws the flight and the scene in one browser."""
 
-    def __init__(self, client: viser.ClientHandle, link: PanelLink, splat_budget: int) -> None:
+    def __init__(self, client: viser.ClientHandle, link: PanelLink, splats: SplatDisplay) -> None:
         self._client, self._link = client, link
         self._nodes = Nodes(client.scene)
         self._camera = CameraController(client)
         self._mismatch = MismatchLayer(self._nodes)
-        self._splats = SplatLayer(client, splat_budget)
+        self._splats = splats
 
     def draw(self, state: ViewState, view: EpisodeView) -> None:
         """Draw everything. The flight goes first, so that it is there before the splats arrive."""
@@ -53,7 +53,7 @@ class Scene3d:
             self._draw_tracks(state, view)
             draw_drones(self._nodes, state, view, camera_view)
             self._nodes.show("failures", draw_failures, failures, self._link.actions)
-        self._draw_scene(state, view, camera_view, camera_view)
+        self._draw_scene(state, view, camera_view)
 
     def present(
         self, state: ViewState, view: EpisodeView, camera_view: CameraView, finest_from: CameraView
@@ -104,7 +104,11 @@ class Scene3d:
         show("fence", draw_fence, view.fence, when="fence" in layers and bool(view.fence))
 
     def _draw_scene(
-        self, state: ViewState, view: EpisodeView, camera_view: CameraView, finest_from: CameraView
+        self,
+        state: ViewState,
+        view: EpisodeView,
+        camera_view: CameraView,
+        finest_from: CameraView | None = None,
     ) -> None:
         show, layers, scene = self._nodes.show, state.layers, view.scene
         area = view.area
@@ -114,8 +118,7 @@ class Scene3d:
         show("overlay", draw_mesh_overlay, scene, area, when="mesh" in layers)
         show("labels", draw_labels, view.unmarked_landmarks, area, when="labels" in layers)
         self._mismatch.draw(scene, area, wanted="mismatch" in layers)
-        all_round = finest_from is not camera_view
-        self._splats.draw(scene if "splats" in layers else None, view, finest_from, all_round)
+        self._splats.draw(scene if "splats" in layers else None, view, camera_view, finest_from)
         status = render("status", scene=scene, splats=self._splats, layers=layers)
         status += render("mismatch", words=self._mismatch.status)
         self._link.show(

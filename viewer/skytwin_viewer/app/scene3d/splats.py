@@ -13,7 +13,6 @@ import viser
 from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.progress import underway
 from skytwin_scene.scene import Scene
 from skytwin_scene.splats.lod.select import LodViewpoint
 from skytwin_scene.splats.lod.web import FINEST_PX, Overview, overview_for
@@ -29,7 +28,6 @@ COARSE_SPLATS = 60_000
 
 _SETTLE_S = 0.4
 _LEAST_GAP_S = 4.0
-_SLOW_S = 3.0
 _ASIDE = 0.25
 """What a splat out of view counts for, when the budget is short."""
 _VIEW_MARGIN = 1.3
@@ -116,7 +114,7 @@ class SplatLayer:
         self._scene: Scene | None = None
         self._batch: Batch | None = None
         self._aim_m: Floats = np.zeros(6)
-        self._moved_s = self._asked_s = 0.0
+        self._moved_s = 0.0
         self.count: int | None = None
         self.total = 0
         self.error: str | None = None
@@ -134,15 +132,12 @@ class SplatLayer:
         return self.is_loading or self._worker.busy
 
     @property
-    def needs_placeholder(self) -> bool:
-        """Return whether there are no splats to show, and may be none for minutes."""
-        waiting = self.is_loading and self.count is None
-        return self.failed or (waiting and time.monotonic() - self._asked_s > _SLOW_S)
-
-    @property
-    def work(self) -> str:
-        """Return how far the building of the cache has come."""
-        return ", ".join(f"{label}: {share:.0%}" for label, share in underway.copy().items())
+    def status(self) -> str:
+        """Return what the last batch holds, in words."""
+        count = self.count or 0
+        share = f" of {self.total:,}" if count < self.total else ""
+        work = " · loading detail…" if self.is_refining else ""
+        return f"{count:,} splats shown{share} · base colour only{work}"
 
     def draw(
         self, scene: Scene | None, subject: Subject, camera_view: CameraView, all_round: bool
@@ -152,7 +147,7 @@ class SplatLayer:
         if not np.allclose(aim_m, self._aim_m, atol=0.01):
             self._aim_m, self._moved_s = aim_m, now_s
         if scene is not self._scene:
-            self._scene, self._asked_s = scene, now_s
+            self._scene = scene
             self._batch = self.count = self.error = None
         if self._handle is not None:
             self._handle.visible = self.count is not None

@@ -21,7 +21,6 @@ MOST_SHADED_FACES = 500_000
 MOST_OVERLAY_FACES = 30_000
 _MOST_OUTLINED_FACES = 60_000
 _MOST_LABELS = 8
-_DARK_SKY = Sky(zenith_rgb=(0.07, 0.09, 0.13), horizon_rgb=(0.15, 0.18, 0.24))
 
 
 def draw_placeholder(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
@@ -84,7 +83,7 @@ def sky_css(sky: Sky | None, camera_view: CameraView) -> str:
     pitch_rad = round(math.atan2(z, math.hypot(x, y)), 2)
     rows_rad = pitch_rad + np.arctan(np.linspace(1, -1, 9) * math.tan(camera_view.fov_rad / 2))
     directions = np.column_stack([np.cos(rows_rad), 0 * rows_rad, np.sin(rows_rad)])
-    stops = (255 * np.clip((sky or _DARK_SKY).colours(directions), 0, 1)).astype(int)
+    stops = (255 * np.clip((sky or palette.DARK_SKY).colours(directions), 0, 1)).astype(int)
     return f"linear-gradient({', '.join(palette.css(tuple(stop)) for stop in stops)})"
 
 

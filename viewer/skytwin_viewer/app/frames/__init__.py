@@ -1,0 +1,1 @@
+"""Frames of the scene that the server draws for a browser, in a process of their own."""
