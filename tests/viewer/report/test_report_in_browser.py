@@ -120,6 +120,35 @@ def test_the_table_sorts_and_searches_and_a_packed_card_has_an_address(visit, la
     expect(page.locator("#opened .instruction")).to_have_text("“Land on pad 0.”")
 
 
+def test_the_table_lists_only_failures_and_finds_causes_and_verdicts(visit, landing_report):
+    page = visit(file=landing_report)
+    found = {"failed": 14, "passed": 1, "never_moved": 13, "never moved": 13, "hit a wall": 1}
+    for words, count in found.items():
+        page.fill("#search", words)
+        assert len(column(page, "Episode")) == count, words
+    page.get_by_role("link", name="14 failed").click()
+    assert sorted(set(column(page, "Outcome"))) == ["collision", "never moved"]
+    page.select_option("#verdict", "passed")
+    assert column(page, "Outcome") == ["passed"]
+
+
+def test_a_phone_tells_rows_apart_and_print_unfolds_what_was_fixed(visit, tmp_path):
+    kinds = {"before": ["hover", "hover"], "after": ["faithful", "hover"]}
+    runs = [landings(tmp_path / name, each) for name, each in kinds.items()]
+    page = visit(*runs, width=360)
+    shown = "(cell) => cell.innerText + getComputedStyle(cell, '::after').content"
+    assert len({cell.evaluate(shown) for cell in page.locator("#table td:nth-child(2)").all()}) == 4
+    assert (
+        page.locator("#episodes .box").evaluate("(box) => box.scrollWidth - box.clientWidth") == 0
+    )
+    fixed = page.locator("details.fixed .change")
+    expect(fixed).to_be_hidden()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(fixed).to_be_visible()
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    expect(fixed).to_be_hidden()
+
+
 def test_it_fits_a_phone_and_prints_dark_on_white(visit, landing_report):
     page = visit(file=landing_report, width=360)
     overflow = "(element) => element.scrollWidth - element.clientWidth"

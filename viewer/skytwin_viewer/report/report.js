@@ -1,5 +1,6 @@
 // Sorting, filtering and unpacking. Python has drawn and escaped everything that is shown.
 const PAGE_ROWS = 25;
+const VERDICT_WORDS = { failed: "failed failures", passed: "passed passes success", open: "unknown" };
 const $ = (id) => document.getElementById(id);
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const textOf = (cell) => cell.textContent.trim();
@@ -35,9 +36,9 @@ function followPointer(event) {
 function startTable(table) {
   const heads = [...table.tHead.rows[0].cells];
   const worstFirst = [...table.tBodies[0].rows];
-  const words = new Map(
-    worstFirst.map((row) => [row, [row.title, ...[...row.cells].map(textOf)].join(" ").toLowerCase()]),
-  );
+  const verdictOf = (row) => row.querySelector(".mark").classList[1];
+  const wordsOf = (row) => [VERDICT_WORDS[verdictOf(row)], row.title, row.dataset.words, ...[...row.cells].map(textOf)];
+  const words = new Map(worstFirst.map((row) => [row, wordsOf(row).join(" ").toLowerCase()]));
   const selects = new Map();
   let ordered = worstFirst;
   let matching = worstFirst;
@@ -48,12 +49,13 @@ function startTable(table) {
     const chosen = [...selects].filter(([, select]) => select.value);
     matching = ordered.filter(
       (row) =>
+        ["", verdictOf(row)].includes($("verdict").value) &&
         wanted.every((word) => words.get(row).includes(word)) &&
         chosen.every(([column, select]) => textOf(row.cells[column]) === select.value),
     );
     most = rows;
     table.tBodies[0].replaceChildren(...matching.slice(0, most));
-    for (const select of selects.values()) select.classList.toggle("on", Boolean(select.value));
+    for (const select of [$("verdict"), ...selects.values()]) select.classList.toggle("on", Boolean(select.value));
     const [shown, total] = [Math.min(most, matching.length), matching.length];
     $("shown").firstChild.textContent = total
       ? `Showing ${shown.toLocaleString("en")} of ${total.toLocaleString("en")}.`
@@ -81,6 +83,7 @@ function startTable(table) {
 
   function showOnly(values) {
     $("search").value = "";
+    $("verdict").value = values.verdict ?? "";
     for (const select of selects.values()) {
       const value = values[select.name];
       select.value = [...select.options].some((option) => option.value === value) ? value : "";
@@ -163,6 +166,14 @@ function startDialog(rows) {
   follow();
 }
 
+/** Paper cannot be clicked, so all that is folded opens for printing. */
+function unfoldForPrint() {
+  const folded = [...document.querySelectorAll("details:not([open])")];
+  for (const details of folded) details.open = true;
+  addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
+}
+
+addEventListener("beforeprint", unfoldForPrint);
 document.body.classList.add("scripted");
 addEventListener("pointermove", followPointer);
 if ($("table")) startDialog(startTable($("table")));
