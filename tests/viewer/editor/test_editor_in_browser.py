@@ -16,7 +16,8 @@ from skytwin_scene.load import open_scene
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.editor.server import Editor
 from skytwin_viewer.editor.state import EditorState
-from tests.support.browser import PATIENCE_MS
+from tests.support.browser import PATIENCE_MS, view_pixels
+from tests.support.samples import wait_for
 from tests.support.scenes.yard import write_yard
 
 NAME = "<img src=x onerror=alert(1)> hut"
@@ -79,6 +80,28 @@ def test_a_landmark_that_is_clicked_and_named_in_haste_is_flown_to(browser, tmp_
     lap_m = episode.flown.positions_m[lap.first : lap.last + 1, :2]
     assert np.linalg.norm(lap_m - (40, -30), axis=1) == pytest.approx(20, abs=1)
     assert errors == []
+
+
+@pytest.mark.slow
+def test_a_mesh_is_bright_esc_drops_a_rename_and_a_double_click_rescales_once(browser, tmp_path):
+    write_yard(tmp_path)
+    with Editor(open_for_editing(tmp_path), Options(port=0)) as editor:
+        page, errors = opened(browser, editor, width=900)
+        wait_for(lambda: (view_pixels(page).mean(axis=-1) > 90).mean() > 0.2)
+        page.click("#marks button:has-text('hut')")
+        page.fill("#name", "shed")
+        page.keyboard.press("Escape")
+        expect(page.locator("#name")).to_have_value("hut")
+
+        page.click("#tools [value=scale]")
+        for point_m in [(-70, 0, 0), (70, 0, 0)]:
+            page.mouse.click(*pixel_of(page, editor, point_m))
+        page.fill("#distance", "280")
+        page.dblclick("#set-scale")
+        expect(page.locator("#message")).to_contain_text("Scaled by")
+        page.wait_for_timeout(1000)
+        assert (editor.state.failed, errors) == (False, [])
+    assert [each.name for each in open_scene(tmp_path).landmarks] == ["hut"]
 
 
 @pytest.mark.slow

@@ -11,7 +11,12 @@ from skytwin_scene.scene import Scene
 from skytwin_viewer.app.panels.html import render
 from skytwin_viewer.app.scene3d.nodes import Nodes
 from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
-from skytwin_viewer.app.scene3d.surroundings import draw_mesh_overlay, draw_placeholder, sky_css
+from skytwin_viewer.app.scene3d.surroundings import (
+    BRIGHT,
+    draw_mesh_overlay,
+    draw_placeholder,
+    sky_css,
+)
 from skytwin_viewer.model.bounds import Area
 from skytwin_viewer.model.camera.views import FOV_RAD, CameraView
 
@@ -48,7 +53,7 @@ class Backdrop:
         camera_view = CameraView(camera.position, camera.look_at, camera.fov, camera.up_direction)
         splats_show = scene.splats_path is not None and "splats" in self.layers
         placeholder = not splats_show or self._splats.needs_placeholder
-        self._nodes.show("placeholder", draw_placeholder, scene, area, when=placeholder)
+        self._nodes.show("placeholder", draw_placeholder, scene, area, BRIGHT, when=placeholder)
         self._nodes.show("overlay", draw_mesh_overlay, scene, area, when="mesh" in self.layers)
         self._splats.draw(scene if splats_show else None, self._whole, camera_view)
         status = render("status", scene=scene, splats=self._splats, layers=self.layers)

@@ -232,6 +232,7 @@ window.skytwin = (() => {
     if (isLetter(event)) return document.execCommand("insertText", false, event.key);
     if (shortcut[0] === "delete") return document.execCommand("delete");
     if (shortcut[0] === "finish" && field.form) return field.form.requestSubmit();
+    if (shortcut[0] === "cancel" && field.dataset.do) field.value = now.selected[field.id];
     leaveField();
     if (shortcut[0] === "save") send("save");
   }
@@ -247,6 +248,8 @@ window.skytwin = (() => {
   byId("search").addEventListener("input", showList);
   byId("rescale").addEventListener("submit", (event) => {
     event.preventDefault();
+    // The second click of a double click comes before the answer, or after the points have gone.
+    if (now.done < scalingUntil || !now.measured) return;
     send("scale", byId("distance").value);
     scalingUntil = sent;
     tell("Rescaling…", false, true);

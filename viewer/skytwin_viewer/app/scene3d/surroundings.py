@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import viser
@@ -23,7 +24,25 @@ _MOST_OUTLINED_FACES = 60_000
 _MOST_LABELS = 8
 
 
-def draw_placeholder(api: viser.SceneApi, root: str, scene: Scene | None, area: Area) -> None:
+@dataclass(frozen=True)
+class MeshColours:
+    """How a shaded mesh is coloured."""
+
+    ground: palette.Rgb
+    rest: palette.Rgb
+    creases: palette.Rgb
+    opacity: float | None
+
+
+DIM = MeshColours((30, 36, 47), (78, 90, 112), (150, 165, 192), 0.8)
+"""Behind a flight. It lets a little through, so that a path inside a building still shows."""
+BRIGHT = MeshColours((92, 106, 96), (172, 164, 150), (36, 42, 54), None)
+"""Where the mesh itself is what is looked at."""
+
+
+def draw_placeholder(
+    api: viser.SceneApi, root: str, scene: Scene | None, area: Area, colours: MeshColours = DIM
+) -> None:
     """Draw what replaces the splats: the shaded mesh, or a grid where there is none."""
     mesh = scene.mesh if scene else None
     if mesh is None:
@@ -34,8 +53,7 @@ def draw_placeholder(api: viser.SceneApi, root: str, scene: Scene | None, area: 
     # The ground is drawn darker, so that what stands on it stands out.
     corners_z_m = vertices_m[faces, 2]
     low = corners_z_m.max(axis=1) < np.percentile(corners_z_m, 2) + 0.3
-    # The rest lets a little through, so that a path inside a building still shows.
-    parts = ("ground", low, (30, 36, 47), None), ("rest", ~low, (78, 90, 112), 0.8)
+    parts = ("ground", low, colours.ground, None), ("rest", ~low, colours.rest, colours.opacity)
     for name, chosen, colour, opacity in parts:
         if chosen.any():
             api.add_mesh_simple(
@@ -50,7 +68,7 @@ def draw_placeholder(api: viser.SceneApi, root: str, scene: Scene | None, area: 
                 receive_shadow=False,
             )
     if len(faces) <= _MOST_OUTLINED_FACES:
-        add_lines(api, f"{root}/creases", _creases_m(part), (150, 165, 192), 1)
+        add_lines(api, f"{root}/creases", _creases_m(part), colours.creases, 1)
     _draw_grid(api, root, area, float(np.percentile(corners_z_m, 2)) + 0.1)
 
 
