@@ -1,10 +1,12 @@
 """Episodes made in memory, and small films of them."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scene_resolver import SceneResolver
@@ -17,6 +19,7 @@ from skytwin_scene.load import open_scene
 from skytwin_scene.render.triangles import projected
 from skytwin_scene.scene_file import SceneFile
 from skytwin_scene.splats.formats.ply import write_ply
+from skytwin_viewer.model.camera.views import FOV_RAD
 from skytwin_viewer.model.catalog import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import Film
@@ -74,6 +77,16 @@ def pixel_of(point_m, camera):
     """Row and column."""
     x, y, depth_m = projected(np.array(point_m, float), camera)
     return int(y / depth_m), int(x / depth_m)
+
+
+def shares_across(point_m, camera_view, aspect):
+    """Return where a point is in a view: from 0 to 1 to the right, and downwards."""
+    width, focal = round(1000 * aspect), 500 / math.tan(FOV_RAD / 2)
+    lens = Intrinsics(width, 1000, focal, focal, width / 2, 500)
+    row, column = pixel_of(
+        point_m, Camera.looking_at(lens, camera_view.eye_m, camera_view.target_m)
+    )
+    return column / width, row / 1000
 
 
 def count_near(image, rgb, within=40):

@@ -10,7 +10,6 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from skytwin_core.geometry.camera import Camera, Intrinsics
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.options import Options
@@ -21,7 +20,7 @@ from skytwin_viewer.app.server import Viewer
 from skytwin_viewer.app.session import prepare
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.camera.views import FOV_RAD, overview_of
+from skytwin_viewer.model.camera.views import overview_of
 from skytwin_viewer.model.catalog import Catalog
 from skytwin_viewer.model.episode.marks import Mark, marks_of, uncrowded
 from skytwin_viewer.model.episode.scores import score_table
@@ -35,7 +34,7 @@ from skytwin_viewer.video.overlays.story_card import story_card
 from skytwin_viewer.video.quality import DRAFT
 from tests.support.browser import visit
 from tests.support.exporting import no_analytics  # noqa: F401
-from tests.support.filming import count_near, pixel_of
+from tests.support.filming import count_near, shares_across
 from tests.support.samples import record_steps, start_recording, wait_for
 from tests.viewer import flights
 from tests.viewer.app.test_panels import MARKUP, tags_and_attributes
@@ -70,16 +69,6 @@ def patterns_in(catalog):
 
 def labels_of(view):
     return {mark.kind: mark.label for mark in marks_of(view)}
-
-
-def shares_across(point_m, camera_view, aspect):
-    """Return where a point is in a view: from 0 to 1 to the right, and downwards."""
-    width, focal = round(1000 * aspect), 500 / math.tan(FOV_RAD / 2)
-    lens = Intrinsics(width, 1000, focal, focal, width / 2, 500)
-    row, column = pixel_of(
-        point_m, Camera.looking_at(lens, camera_view.eye_m, camera_view.target_m)
-    )
-    return column / width, row / 1000
 
 
 def test_a_line_for_each_stage_is_told_with_that_stage(run):
@@ -168,9 +157,9 @@ def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect
     snapshot = Catalog([astray(run)]).snapshot
     presenter = Presenter(snapshot)
     presenter.advance(0, snapshot, aspect)
-    clip, view = presenter.clip, presenter.state.view
+    clip, view = presenter.clip, presenter.view
     assert STORY[1] not in captions(presenter, clip, view)["callout"]
-    assert [mark.kind for mark in mark_layer(view, view.span_s[0]).marks] == ["start"]
+    assert [mark.kind for mark in mark_layer(view, view.span_s[0]).marks] == ["start", "target"]
     presenter.advance(clip.lasts_s - 1, snapshot, aspect)
     callout = captions(presenter, clip, view)["callout"]
     assert all(text in callout for text in (*STORY, "Task done"))

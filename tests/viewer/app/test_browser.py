@@ -177,7 +177,7 @@ def test_a_presentation_has_no_controls_and_plays_on_by_itself(browser, tmp_path
         page.goto(f"{url}?fixedDpr=1", timeout=PATIENCE_MS)
         expect(page.locator("#title")).to_contain_text("1 of 3")
         page.keyboard.press("ArrowDown")
-        expect(page.locator("#callout")).to_contain_text("Passed")
+        expect(page.locator("#callout")).to_contain_text("It did what it was asked")
         expect(page.locator("#title")).to_contain_text("2 of 3")
         assert page.locator("button:visible, select:visible, input:visible").count() == 0
 

@@ -10,9 +10,10 @@ import pytest
 from skytwin_viewer.app.panels.captions import captions
 from skytwin_viewer.app.presentation import PresentationClip, Presenter
 from skytwin_viewer.app.websocket import PanelLink
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.camera.views import FOV_RAD
 from skytwin_viewer.model.episode.view import EpisodeView
-from tests.support.filming import flight, view_of
+from tests.support.filming import flight, shares_across, view_of
 from tests.support.samples import landing_task, record_steps, start_recording
 from tests.viewer.flights import folder_catalog
 
@@ -25,7 +26,7 @@ def play(catalog, lasting_s):
     for _ in range(2 * lasting_s):
         presenter.advance(0.5, catalog.snapshot, 16 / 9)
         if presenter.clip:
-            view = presenter.state.view
+            view = presenter.view
             yield view.entry.result.name, captions(presenter, presenter.clip, view)
 
 
@@ -51,7 +52,7 @@ def test_the_captions_tell_the_stage_and_keep_the_verdict_for_the_end(catalog):
         assert "Land: on the pad." in each["title"]
         assert ("✕" in each["stages"]) == (phase in ("pause", "closing"))
         assert ("▶" in each["stages"]) == (phase not in ("pause", "closing"))
-        assert ("Collision" in each["callout"]) == (phase == "closing")
+        assert ("Crashed" in each["callout"]) == (phase == "closing")
 
 
 def test_captions_keep_text_as_text(tmp_path):
@@ -66,7 +67,7 @@ def test_captions_keep_text_as_text(tmp_path):
 @pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
 def test_the_camera_never_jerks_or_loses_the_drone(catalog, aspect):
     for entry in catalog.snapshot.entries.values():
-        view = EpisodeView.of(entry)
+        view = AudienceView.showing(EpisodeView.of(entry))
         clip = PresentationClip.of(view, aspect)
         clocks_s = np.arange(0, clip.lasts_s, FRAME_S)
         views = [clip.view_at(clock_s) for clock_s in clocks_s]
@@ -81,14 +82,15 @@ def test_the_camera_never_jerks_or_loses_the_drone(catalog, aspect):
 
 
 def test_it_dwells_on_the_contact_from_a_side_that_shows_it(catalog):
-    view = EpisodeView.of(list(catalog.snapshot.entries.values())[1])
+    view = AudienceView.showing(EpisodeView.of(list(catalog.snapshot.entries.values())[1]))
     clip = PresentationClip.of(view, 16 / 9)
     clocks_s = np.arange(0, clip.lasts_s, 0.1)
     held_s = [s for s in clocks_s if clip.at(s)[0] == "pause"]
     assert len(held_s) > 30
     assert {clip.at(s)[1] for s in held_s} == {view.contact.t_s}
     camera_view = clip.view_at(np.median(held_s))
-    assert camera_view.target_m == pytest.approx(view.contact.centre_m, abs=0.5)
+    for point_m in view.contact.centre_m, view.target.foot_m:
+        assert all(0.2 < share < 0.8 for share in shares_across(point_m, camera_view, 16 / 9))
     assert camera_view.eye_m[1] < 8, "it is behind the wall that was hit"
 
 
@@ -105,6 +107,6 @@ def test_a_presentations_link_takes_no_action(read_only):
 @pytest.mark.parametrize(("rows", "from_s"), [(1, 0), (9, 0), (9, np.inf)])
 def test_a_flight_that_goes_nowhere_still_gets_a_camera_and_an_ending(rows, from_s):
     episode = flight([(0, 0, 5)] * rows, scored_span_s=(from_s, np.inf))
-    clip = PresentationClip.of(view_of(episode), 16 / 9)
+    clip = PresentationClip.of(AudienceView.showing(view_of(episode)), 16 / 9)
     assert np.isfinite(clip.views_m).all()
     assert (clip.at(0)[0], clip.at(clip.lasts_s)[0]) == ("opening", "closing")

@@ -10,11 +10,11 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Event, Frame
 from skytwin_scene.render.triangles import rasterise
 from skytwin_viewer.model import palette, preview
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.video.backdrop import backdrop_of
 from skytwin_viewer.video.occluders import occluders_of
 from skytwin_viewer.video.overlays import cards
 from skytwin_viewer.video.overlays.canvas import mixed
-from skytwin_viewer.video.overlays.score_card import closing_words
 from skytwin_viewer.video.overlays.text import (
     FONT_VARIABLE,
     Style,
@@ -34,7 +34,7 @@ BEHIND_THE_WALL = [(28, y, 6) for y in range(-24, 25)]
 
 
 def pictured(episode, scene, t_s, covered_px=()):
-    view = view_of(episode, scene)
+    view = AudienceView.showing(view_of(episode, scene))
     picture = FlightPicture(view, occluders_of(scene, view.area), replace(DRAFT, splat_detail=1))
     return np.asarray(picture.draw(FACING_THE_WALL, t_s, 1, np.array(covered_px)))
 
@@ -193,16 +193,3 @@ def test_letters_that_the_typeface_lacks_are_named_with_the_remedy(caplog, monke
     monkeypatch.setenv(FONT_VARIABLE, str(tmp_path / "absent.ttf"))
     with pytest.raises(SkyTwinError, match=r"absent\.ttf: this is not a font"):
         film_of(episode)
-
-
-def test_the_caption_says_what_flew():
-    spec = {"policy": {"kind": "expert", "settings": {}}, "vehicle": {"kind": "quadrotor"}}
-    caption = cards.caption_of(view_of(flight([(0, 0, 5)], settings={"spec": spec})))
-    assert caption.startswith("scripted expert")
-    assert "simulated" in caption
-    assert cards.caption_of(view_of(flight([(0, 0, 5)]))).startswith("flight log")
-
-
-def test_the_closing_card_says_why_collisions_were_not_checked(tmp_path):
-    view = view_of(flight([(0, 50, -9), (9, 50, -9)]), write_splat_yard(tmp_path))
-    assert closing_words(view).endswith("not checked: the flight is under the mesh's ground.")

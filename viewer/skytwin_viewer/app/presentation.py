@@ -8,13 +8,13 @@ import numpy as np
 from skytwin_core.geometry.polyline import interpolate
 from skytwin_core.utils.arrays import Floats
 from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.camera.desired_path import Layout, desired_path, smoothed
 from skytwin_viewer.model.camera.planned_path import plan_cameras
 from skytwin_viewer.model.camera.storyboard import Pacing, Pause, Phase, Storyboard, storyboard_of
 from skytwin_viewer.model.camera.views import FOV_RAD, CameraView
 from skytwin_viewer.model.catalog import CatalogSnapshot
 from skytwin_viewer.model.episode.story import told_story
-from skytwin_viewer.model.episode.view import EpisodeView
 
 _LAYERS = frozenset({"splats", "route", "flown", "fence"})
 _EXPLAINING = {"vehicle": {"commanded", "estimated"}, "estimator": {"estimated"}}
@@ -39,16 +39,15 @@ class PresentationClip:
     """For each frame, the camera's position and then its target."""
 
     @classmethod
-    def of(cls, view: EpisodeView, aspect: float) -> "PresentationClip":
+    def of(cls, view: AudienceView, aspect: float) -> "PresentationClip":
         (start_s, end_s), pauses, off_m = view.span_s, [], 0.0
         if view.episode.flown is None:
             start_s = end_s
         elif (failed_s := _failure_s(view)) is not None:
             failed_s = min(max(failed_s, start_s), end_s)
-            pauses = [Pause(failed_s - start_s, 0, "contact" if view.contact else "fault", True)]
-            if view.contact:
-                end_s = failed_s  # A benchmark's drone flies on through the wall.
-            else:
+            kind = "fault" if view.crash_s is None else "contact"
+            pauses = [Pause(failed_s - start_s, 0, kind, True)]
+            if view.crash_s is None:
                 off_m = off_route_m(view, failed_s)
         storyboard = storyboard_of([view], pauses, end_s - start_s, _FPS, _PACING)
         times_s = start_s + np.array([frame.elapsed_s for frame in storyboard.frames])
@@ -79,6 +78,7 @@ class Presenter:
 
     def __init__(self, snapshot: CatalogSnapshot) -> None:
         self.state = ViewState(snapshot, with_ghosts=False)
+        self.view: AudienceView | None = None
         self.clip: PresentationClip | None = None
         self.clock_s = 0.0
         self.place = -1
@@ -94,7 +94,7 @@ class Presenter:
 
     def _begin_next(self, snapshot: CatalogSnapshot, aspect: float) -> None:
         """Start the next episode. If it cannot be read, the next call tries the one after it."""
-        self.clip, self.clock_s = None, 0.0
+        self.view, self.clip, self.clock_s = None, None, 0.0
         self.state = state = ViewState(snapshot, with_ghosts=False)
         if not (entries := list(snapshot.entries.values())):
             return
@@ -104,21 +104,21 @@ class Presenter:
         if state.view is not None:
             diagnosis = entry.result.diagnosis
             state.layers = _LAYERS.union(_EXPLAINING.get(str(diagnosis and diagnosis.layer), ()))
-            self.clip = PresentationClip.of(state.view, aspect)
+            self.view = AudienceView.showing(state.view)
+            self.clip = PresentationClip.of(self.view, aspect)
 
 
-def off_route_m(view: EpisodeView, t_s: float) -> float:
+def off_route_m(view: AudienceView, t_s: float) -> float:
     """Return the distance from the route at a time, or 0 if it is within the tolerance."""
     error = view.traces.get("error")
     off_m = float(np.interp(t_s, error.t_s, error.values)) if error else 0.0
     return off_m if off_m > view.entry.rules.tolerance_m else 0.0
 
 
-def _failure_s(view: EpisodeView) -> float | None:
+def _failure_s(view: AudienceView) -> float | None:
     """Return the time to pause at: the contact, or else when the cause has become plain to see."""
-    contact_s, diagnosis = view.time_of("contact"), view.entry.result.diagnosis
-    if diagnosis and diagnosis.cause == "collision" and contact_s is not None:
-        return contact_s
+    if view.crash_s is not None:
+        return view.crash_s
     fault_s, error = view.time_of("fault"), view.traces.get("error")
     if fault_s is None or error is None:
         return fault_s
@@ -127,7 +127,7 @@ def _failure_s(view: EpisodeView) -> float | None:
     return plain_s if off_route_m(view, plain_s) and plain_s > fault_s else fault_s
 
 
-def _views_m(view: EpisodeView, storyboard: Storyboard, aspect: float, off_m: float) -> Floats:
+def _views_m(view: AudienceView, storyboard: Storyboard, aspect: float, off_m: float) -> Floats:
     """Return the camera's position and target in each frame. `off_m` is the error at the pause."""
     # The verdict covers the foot of the picture and the story its right, so the flight makes room.
     story_width = _STORY_SHARE * aspect if told_story(view.entry.result) else 0.0

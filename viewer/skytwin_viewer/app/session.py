@@ -96,7 +96,7 @@ class Presentation(Session):
         elapsed_s = 0.0 if self._scene3d.is_loading else elapsed_s
         presenter.advance(elapsed_s, self._catalog.snapshot, self._client.camera.aspect)
         state, clip = presenter.state, presenter.clip
-        if clip is None or (view := state.view) is None:
+        if clip is None or (view := presenter.view) is None:
             self._closed.wait(0.5)
             return
         # New splats make a browser stutter, so they are chosen once for each episode.
@@ -104,7 +104,8 @@ class Presentation(Session):
         self._link.show(captions(presenter, clip, view))
         self._scene3d.present(state, view, camera_view, finest_from)
         seen_s = panels.seen_at_s(view, state.playback.t_s)
-        self._observations.offer((view, seen_s), lambda: self._link.show(inset(view, seen_s)))
+        shown = view, seen_s, view.has_crashed_by(state.playback.t_s)
+        self._observations.offer(shown, lambda: self._link.show(inset(*shown)))
 
 
 class Exploration(Session):

@@ -16,6 +16,8 @@ CONTACT: Rgb = (255, 100, 112)
 """Paler than `OFF_ROUTE`, since a label in full red cannot be read."""
 PLACE: Rgb = (255, 128, 234)
 GOAL: Rgb = (61, 220, 151)
+TIE: Rgb = (150, 255, 205)
+"""Paler than `GOAL`, so that a thin line shows over grass."""
 PLAN: Rgb = (255, 232, 115)
 MESH: Rgb = (0, 229, 255)
 UNSEEN_MESH: Rgb = (255, 70, 220)

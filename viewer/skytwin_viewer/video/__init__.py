@@ -13,9 +13,9 @@ import PIL.Image
 
 from skytwin_core.utils.progress import progress
 from skytwin_core.utils.system import usable_cores
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.camera.desired_path import Motion
 from skytwin_viewer.model.camera.storyboard import Pacing, Pause, storyboard_of
-from skytwin_viewer.model.episode.marks import marks_of
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import pane
 from skytwin_viewer.video.encoder import write_video
@@ -33,15 +33,16 @@ _HEADING = _HEIGHT - pane.HEIGHT
 
 
 class Film:
-    def __init__(self, flights: Sequence[EpisodeView], motion: Motion, quality: Quality) -> None:
+    def __init__(self, views: Sequence[EpisodeView], motion: Motion, quality: Quality) -> None:
         """Plan the film. Each flight must have a path."""
+        flights = [AudienceView.showing(view) for view in views]
         end_s = max(view.span_s[1] - view.span_s[0] for view in flights)
         self.storyboard = storyboard_of(flights, _pauses(flights), end_s, quality.fps, Pacing())
         self._quality = quality
         self._pitch = (_WIDTH + _GUTTER) / len(flights)
         width = self._pitch - _GUTTER
         names = _names(flights)
-        places = [mark.label for view in flights for mark in marks_of(view)]
+        places = [mark.label for view in flights for mark in view.marks]
         _warn_of_boxes([*map(cards.title_of, flights), *names, *places])
         self.panes = [
             Pane(view, n, names[n], self.storyboard, motion, _peers(view, flights), width, quality)
@@ -118,7 +119,7 @@ def _names(flights: Sequence[EpisodeView]) -> list[str]:
     ]
 
 
-def _peers(view: EpisodeView, flights: Sequence[EpisodeView]) -> Sequence[EpisodeView]:
+def _peers(view: AudienceView, flights: Sequence[AudienceView]) -> Sequence[AudienceView]:
     """Return the flights that a wide shot holds: all those of one task, so they can be compared."""
     task, keys = view.episode.task, {other.entry.result.key for other in flights}
     return flights if len(keys) == 1 and (task.route or task.goal) else [view]

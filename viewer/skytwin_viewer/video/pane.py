@@ -9,11 +9,11 @@ import PIL.Image
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.render.triangles import projected
+from skytwin_viewer.model.audience.verdict import plain_story
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.camera.desired_path import Layout, Motion, desired_path
 from skytwin_viewer.model.camera.planned_path import plan_cameras
 from skytwin_viewer.model.camera.storyboard import Storyboard, StoryboardFrame, time_in
-from skytwin_viewer.model.episode.story import told_story
-from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video.occluders import occluders_of
 from skytwin_viewer.video.overlays import cards, stage_bar
 from skytwin_viewer.video.overlays.canvas import BACK, WARN, Sprite, paste
@@ -32,7 +32,7 @@ _UPRIGHT_SIZE, _FLAT_HEIGHT = (640, _PICTURE_HEIGHT - 2 * MARGIN), 320
 """The room for a closing card, beside the flight or beneath it."""
 _DRONE_ROOM = 50
 """What comes nearer to the drone's middle than this gives way."""
-_BROAD = Layout(focal=1.2, reach=(0.66, 0.35), shift=(-0.41, 0.04), retreat=0.0)
+_BROAD = Layout(focal=1.2, reach=(0.58, 0.35), shift=(-0.41, 0.04), retreat=0.0)
 _NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.15), retreat=0.75)
 
 _Pixel = tuple[float, float]
@@ -42,12 +42,12 @@ _Box = tuple[_Pixel, _Pixel]
 class Pane:
     def __init__(
         self,
-        view: EpisodeView,
+        view: AudienceView,
         number: int,
         name: str,
         storyboard: Storyboard,
         motion: Motion,
-        peers: Sequence[EpisodeView],
+        peers: Sequence[AudienceView],
         width: float,
         quality: Quality,
     ) -> None:
@@ -66,11 +66,11 @@ class Pane:
         inset_size = (400, 300) if self._broad else (272, 204)
         self._insets, self._inset_frames = Insets(view, inset_size, scale), quality.inset_frames
         self._caption = cards.caption(view, name, width - inset_size[0] - 3 * MARGIN, scale)
-        self._legend = cards.legend(view, scale)
+        self._legend = cards.legend(view, width - 2 * MARGIN, scale)
         card_width = min(width - 2 * MARGIN, 1240)
         room_width, room_height = _UPRIGHT_SIZE if self._broad else (card_width, _FLAT_HEIGHT)
         self._scores = score_card(view, room_width, self._broad, scale)
-        story = told_story(view.entry.result)
+        story = plain_story(view)
         self._story = story_card(story, room_width, room_height, scale) if story else None
         pauses = {
             frame.pause
@@ -94,7 +94,7 @@ class Pane:
         if card := self._card_of(frame):
             paste(picture, card, *self._card_corner_px(frame, card), self._card_opacity(frame))
         if self._view.pose_at(t_s) is None:
-            tag = cards.tag("no valid position", WARN, self._width, scale)
+            tag = cards.tag("position not known", WARN, self._width, scale)
             paste(picture, tag, (scene.width - tag.width) / 2, scene.height / 2)
         self._bar.draw(picture, t_s, self._pace(frame), _PICTURE_HEIGHT)
         return picture
@@ -132,7 +132,7 @@ class Pane:
         x_px, y_px = (width_px - card.width) / 2, height_px - margin_px - card.height
         if frame.pause:
             drone_px = self._drone_px([b.pause for b in self._storyboard.frames].index(frame.pause))
-            if _gap_px(drone_px, (x_px, y_px), card) < self._scale * _DRONE_ROOM:
+            if _gap_px(drone_px, (x_px, y_px), card) < self._scale * _DRONE_ROOM / 2:
                 y_px = drone_px[1] - card.height - self._scale * (STALK + MARGIN)
         return x_px, y_px
 
@@ -144,9 +144,9 @@ class Pane:
     def _pace(self, frame: StoryboardFrame) -> str:
         if frame.pause or frame.closing:
             return "paused" if frame.pause else ""
-        if self._view.episode.nominal_clock:
-            return f"{self._storyboard.speed}× speed, nominal clock"
-        return "real time" if self._storyboard.speed == 1 else f"{self._storyboard.speed}× speed"
+        if self._storyboard.speed > 1:
+            return f"{self._storyboard.speed}× speed"
+        return "" if self._view.episode.nominal_clock else "real time"
 
     def _still_since(self) -> list[int]:
         """Return, for each frame, the first with the same picture of the scene."""

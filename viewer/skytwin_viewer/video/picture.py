@@ -12,8 +12,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_scene.render.triangles import Lines, draw_lines, rasterise
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.episode.marks import marks_of
-from skytwin_viewer.model.episode.view import EpisodeView
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.video.backdrop import backdrop_of
 from skytwin_viewer.video.drone import RADIUS_M, draw_drone
 from skytwin_viewer.video.mesh_backdrop import floor_z_m
@@ -30,7 +29,7 @@ _RING = np.column_stack([_CIRCLE.real, _CIRCLE.imag, np.zeros(len(_CIRCLE))])
 class FlightPicture:
     """Draws one flight in its scene, from any camera."""
 
-    def __init__(self, view: EpisodeView, occluders: Occluders | None, quality: Quality) -> None:
+    def __init__(self, view: AudienceView, occluders: Occluders | None, quality: Quality) -> None:
         assert view.episode.flown is not None
         self._view, self._flown, self._scale = view, view.episode.flown, quality.scale
         self._occluders, self._slack_m = occluders, occluders.slack_m if occluders else 0.0
@@ -38,8 +37,6 @@ class FlightPicture:
         self._floor_z_m = floor_z_m(view)
         self._task = _task_lines(view, quality.scale)
         self._path, self._path_s = _path_lines(view, self._flown, quality.scale)
-        # Only the scored part is filmed.
-        self._marks = [mark for mark in marks_of(view) if mark.kind != "take-off"]
 
     def draw(self, camera: Camera, t_s: float, wide: float, covered_px: Floats) -> PIL.Image.Image:
         image = self._backdrop(camera)
@@ -56,7 +53,7 @@ class FlightPicture:
         for lines in (*plumb, *self._task, self._path_until(t_s)):
             draw_lines(image, lines, camera, nearness, self._slack_m, focus_m)
         picture = PIL.Image.fromarray(image)
-        marks = [mark for mark in self._marks if mark.from_s <= t_s + 1e-6]
+        marks = [mark for mark in self._view.marks if mark.from_s <= t_s + 1e-6]
         pins = Pins(camera, nearness, self._slack_m, covered_px, self._scale)
         pins.draw(picture, marks, place_m if pose else None)
         if pose:
@@ -88,10 +85,13 @@ def _pairs(points: Floats) -> Floats:
     return np.stack([points[:-1], points[1:]], axis=1)
 
 
-def _task_lines(view: EpisodeView, scale: float) -> list[Lines]:
-    """Return the route, dashed and coloured by stage, and the ball in which a search must stop."""
+def _task_lines(view: AudienceView, scale: float) -> list[Lines]:
+    """Return the route, dashed and tied to its target, and the ball in which a search must stop."""
     route, goal, lines = view.episode.task.route, view.episode.task.goal, []
     if route is not None:
+        if view.target and len(view.target.ties_m):
+            ties_m = np.vstack([_pairs(np.linspace(a, b, 12)) for a, b in view.target.ties_m])
+            lines.append(Lines(ties_m, np.array(palette.TIE), 3.5 * scale, opacity=0.85))
         dash_m = max(min(view.area.radius_m / 40, 3.0), route.length_m / _MOST_PIECES)
         dashes, colours = [], []
         for stage, stage_m in view.route_stages_m:
@@ -107,7 +107,7 @@ def _task_lines(view: EpisodeView, scale: float) -> list[Lines]:
     return lines
 
 
-def _path_lines(view: EpisodeView, flown: Trajectory, scale: float) -> tuple[Lines, Floats]:
+def _path_lines(view: AudienceView, flown: Trajectory, scale: float) -> tuple[Lines, Floats]:
     """Return the path in short pieces, coloured by error, and when each starts and ends."""
     breaks = np.flatnonzero(flown.resets[1:]) + 1
     parts = [flown[first:stop] for first, stop in pairwise([0, *breaks, len(flown)])]

@@ -10,7 +10,13 @@ from skytwin_viewer.app.scene3d.failures import draw_failures
 from skytwin_viewer.app.scene3d.marks import draw_marks, mark_layer
 from skytwin_viewer.app.scene3d.mismatch import MismatchLayer
 from skytwin_viewer.app.scene3d.nodes import Nodes
-from skytwin_viewer.app.scene3d.paths import flown_lines, ghost_lines, plan_lines, route_lines
+from skytwin_viewer.app.scene3d.paths import (
+    flown_lines,
+    ghost_lines,
+    plan_lines,
+    route_lines,
+    tie_lines,
+)
 from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
 from skytwin_viewer.app.scene3d.surroundings import (
     draw_labels,
@@ -27,6 +33,7 @@ from skytwin_viewer.app.scene3d.tracks import (
 )
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.app.websocket import PanelLink
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.camera.views import CameraView
 from skytwin_viewer.model.episode.trajectories import pose_if_known
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -56,7 +63,7 @@ class Scene3d:
         self._draw_scene(state, view, camera_view)
 
     def present(
-        self, state: ViewState, view: EpisodeView, camera_view: CameraView, finest_from: CameraView
+        self, state: ViewState, view: AudienceView, camera_view: CameraView, finest_from: CameraView
     ) -> None:
         """Draw only what has happened by the playhead, so that the ending is not given away."""
         nodes, t_s = self._nodes, state.playback.t_s
@@ -64,6 +71,7 @@ class Scene3d:
         with self._client.atomic():
             self._camera.move(camera_view)
             nodes.show_lines("route", route_lines, view)
+            nodes.show_lines("ties", tie_lines, view)
             nodes.show_lines("flown", flown_lines, view, t_s)
             nodes.show("marks", draw_marks, mark_layer(view, t_s), label_size)
             self._draw_tracks(state, view)

@@ -11,6 +11,7 @@ from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact
 from skytwin_viewer.app.scene3d.nodes import add_dots, add_lines, segments
 from skytwin_viewer.model import palette
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.episode.marks import Mark, marks_of, stalk_m, uncrowded
 from skytwin_viewer.model.episode.view import EpisodeView
 
@@ -30,7 +31,8 @@ class MarkLayer:
 
 def mark_layer(view: EpisodeView, until_s: float = math.inf) -> MarkLayer:
     """Return what to draw of the marks that are known by a time."""
-    marks = tuple(mark for mark in marks_of(view) if mark.from_s <= until_s + 1e-6)
+    known = view.marks if isinstance(view, AudienceView) else marks_of(view)
+    marks = tuple(mark for mark in known if mark.from_s <= until_s + 1e-6)
     contact, mesh = view.contact, view.mesh
     has_hit = any(mark.kind == "contact" for mark in marks)
     struck = (mesh, contact) if mesh and contact and has_hit else None

@@ -10,6 +10,7 @@ from skytwin_replay.episode.episode import Decision
 from skytwin_viewer.app.scene3d.nodes import LineSegments, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows, moves_m
 from skytwin_viewer.model import palette
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 
@@ -27,6 +28,12 @@ def route_lines(view: EpisodeView) -> Iterator[LineSegments]:
         points_m = resample(stage_m, dash_m)
         dashes_m = segments(points_m + _ROUTE_DROP_M)[np.arange(len(points_m) - 1) % 2 == 0]
         yield LineSegments(dashes_m, palette.stage_colour(stage.id), 5.5)
+
+
+def tie_lines(view: AudienceView) -> Iterator[LineSegments]:
+    """Yield the lines that tie the route to its target."""
+    if view.target and len(view.target.ties_m):
+        yield LineSegments(view.target.ties_m, palette.TIE, 1.5)
 
 
 def flown_lines(view: EpisodeView, until_s: float = np.inf) -> Iterator[LineSegments]:

@@ -10,10 +10,10 @@ from scipy.ndimage import gaussian_filter1d
 
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.mesh.collision import Mesh
+from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.camera.footprint import footprint_of
 from skytwin_viewer.model.camera.storyboard import Storyboard, time_in
 from skytwin_viewer.model.camera.views import backwards, overview_of, with_ground_m
-from skytwin_viewer.model.episode.view import EpisodeView
 
 Motion = Literal["chase", "orbit"]
 
@@ -21,6 +21,11 @@ AZIMUTHS_RAD = np.radians(np.arange(0, 360, 5))
 _CHASE_ELEVATION_RAD = math.radians(24)
 _STEEPEST_RAD = math.radians(80)
 _ORBIT_RAD_S = math.radians(5)
+_HELD_REACH = (0.75, 0.68)
+"""The share of a wide shot's room in which the drone and the sites stay, clear of the cards."""
+_TOWARDS_SITES = 0.4
+"""A chase aims this share of the way from the drone to the sites."""
+_HELD_WITHIN_M = 1500.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class DesiredCameraPath:
-    """The camera if nothing were in its way. Each array but `fitting_m` has a row per frame."""
+    """The camera if nothing were in its way. All but the last two have a row per frame."""
 
     drone_m: Floats
     pivot_m: Floats
@@ -55,6 +60,9 @@ class DesiredCameraPath:
     wide: Floats
     chase_m: Floats
     retreat: Floats
+    held_m: Floats
+    """(frames, n, 3): the drone and the sites, which every shot holds."""
+    layout: Layout
     fitting_m: Floats
     """From each of `AZIMUTHS_RAD`, the distance at which a wide shot holds everything."""
 
@@ -67,17 +75,20 @@ class DesiredCameraPath:
         distance_m = self.chase_m[frames] ** (1 - wide) * (wide_m * self.retreat[frames]) ** wide
         # A wide shot that came nearer would lose the flight's edges.
         distance_m *= np.exp(log_scale * (1 - wide))
-        back = backwards(
-            azimuth_rad, np.minimum(self.elevation_rad[frames] + rise_rad, _STEEPEST_RAD)
-        )
+        up_rad = np.minimum(self.elevation_rad[frames] + rise_rad, _STEEPEST_RAD)
+        if self.held_m.shape[1] > 1:
+            offsets_m = self.held_m[frames] - self.pivot_m[frames][..., None, :]
+            holding_m = _holding_distances_m(offsets_m, azimuth_rad, up_rad, wide, self.layout)
+            distance_m = np.maximum(distance_m, holding_m)
+        back = backwards(azimuth_rad, up_rad)
         return np.asarray(self.pivot_m[frames] + distance_m[:, None] * back)
 
 
 def desired_path(
-    view: EpisodeView,
+    view: AudienceView,
     storyboard: Storyboard,
     motion: Motion,
-    peers: Sequence[EpisodeView],
+    peers: Sequence[AudienceView],
     mesh: Mesh | None,
     layout: Layout,
 ) -> DesiredCameraPath:
@@ -116,9 +127,14 @@ def desired_path(
     lag_m /= np.hypot(1, np.linalg.norm(lag_m, axis=1) / (0.15 * chase_m))[:, None]
     # The pivot leaves the drone only as fast as the picture widens.
     away = (wide * np.minimum(chase_m / fitting_m.mean(), 1) ** (1 - wide))[:, None]
+    held_m = _held_m(drone_m + lag_m, view.sites_m)
+    chased_m = held_m[:, 0]
+    if len(view.sites_m):
+        chased_m = chased_m + _TOWARDS_SITES * (held_m[:, 1:].mean(axis=1) - chased_m)
+        away, chase_firmness = wide[:, None], chase_firmness / 2
     return DesiredCameraPath(
         drone_m,
-        pivot_m=(1 - away) * (drone_m + lag_m) + away * camera_view.target_m,
+        pivot_m=(1 - away) * chased_m + away * camera_view.target_m,
         azimuth_rad=np.where(wide > 0.5, wide_rad, chase_rad),
         drift_rad=layout.drift_rad_s * clock_s,
         firmness=np.where(wide > 0.5, 12.0 if motion == "orbit" else 0.6, chase_firmness),
@@ -126,12 +142,38 @@ def desired_path(
         wide=wide,
         chase_m=chase_m,
         retreat=retreat,
+        held_m=held_m,
+        layout=layout,
         fitting_m=fitting_m,
     )
 
 
 def smoothed(values: Floats, sigma_frames: float) -> Floats:
     return np.asarray(gaussian_filter1d(values, sigma_frames, axis=0, mode="nearest", truncate=3))
+
+
+def _held_m(drone_m: Floats, sites_m: Floats) -> Floats:
+    """Return the drone and then the sites, for each frame. A runaway leaves the sites behind."""
+    offsets_m = sites_m - drone_m[:, None]
+    offsets_m /= np.maximum(np.linalg.norm(offsets_m, axis=2, keepdims=True) / _HELD_WITHIN_M, 1)
+    return np.concatenate([drone_m[:, None], drone_m[:, None] + offsets_m], axis=1)
+
+
+def _holding_distances_m(
+    offsets_m: Floats, azimuth_rad: Floats, up_rad: Floats, wide: Floats, layout: Layout
+) -> Floats:
+    """Return, for each bearing of the camera, the distance from which it holds some points."""
+
+    def along_m(azimuth_rad: Floats, up_rad: Floats | float) -> Floats:
+        return np.asarray((offsets_m * backwards(azimuth_rad, up_rad)[:, None]).sum(axis=-1))
+
+    # A wide shot holds them already. With room to spare, it stays still.
+    shares = _HELD_REACH + np.reshape(wide, (-1, 1)) * np.subtract(1.1, _HELD_REACH)
+    sideways, upwards = (shares * layout.reach).T[..., None]
+    across_m = np.abs(along_m(azimuth_rad + math.pi / 2, 0.0))
+    above_m = np.abs(along_m(azimuth_rad, up_rad + math.pi / 2))
+    depths_m = layout.focal * np.maximum(across_m / sideways, above_m / upwards)
+    return np.asarray((depths_m + along_m(azimuth_rad, up_rad)).max(axis=1))
 
 
 def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Floats:
@@ -146,7 +188,7 @@ def _fitting_distances_m(offsets_m: Floats, up_rad: float, layout: Layout) -> Fl
 
 
 def _chase_distances_m(
-    view: EpisodeView, storyboard: Storyboard, drone_m: Floats, nearest_m: float
+    view: AudienceView, storyboard: Storyboard, drone_m: Floats, nearest_m: float
 ) -> Floats:
     """Return distances that show the flight's shape and keep its pace calm; less in a pause."""
     pace_m_s = storyboard.fps * np.percentile(np.linalg.norm(np.diff(drone_m, axis=0), axis=1), 85)
@@ -171,7 +213,7 @@ def _over_the_ground_rad(
 
 
 def _chase_azimuths(
-    view: EpisodeView, storyboard: Storyboard, drone_m: Floats, distance_m: Floats
+    view: AudienceView, storyboard: Storyboard, drone_m: Floats, distance_m: Floats
 ) -> tuple[Floats, Floats]:
     """Return the azimuths of a chase, and how much each matters.
 

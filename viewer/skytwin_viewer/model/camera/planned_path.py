@@ -66,11 +66,18 @@ def _costs(desired: DesiredCameraPath, frame: int, mesh: Mesh | None) -> Floats:
     """Return the cost of each choice at one frame."""
     costs = desired.firmness[frame] * (1 - np.cos(_AZIMUTH_RAD - desired.azimuth_rad[frame]))
     costs = costs + 4 * _RISE_RAD**2 + 0.3 * (_RISE_RAD < 0) + 1.5 * _LOG_SCALE**2
+    eyes_m = desired.eyes_m(frame, _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE)
+    drone_m, sites_m = desired.drone_m[frame], desired.held_m[frame, 1:]
+    if len(sites_m):
+        # With the sites beyond the drone, the camera holds both from nearer.
+        far = np.linalg.norm(eyes_m - drone_m, axis=1) / desired.chase_m[frame]
+        costs = costs + (1 - desired.wide[frame]) * np.log(np.maximum(far, 1))
     if mesh is None:
         return np.asarray(costs)
-    eyes_m = desired.eyes_m(frame, _AZIMUTH_RAD, _RISE_RAD, _LOG_SCALE)
-    drone_m = desired.drone_m[frame]
     hidden = mesh.cast(drone_m, eyes_m - drone_m)[0] < 1.1
+    if len(sites_m):
+        over_m = sites_m[0] + (0, 0, _CLEAR_M)
+        costs = costs + 1.5 * (mesh.cast(over_m, eyes_m - over_m)[0] < 1)
     low = mesh.top_z_m(eyes_m[:, :2]) > eyes_m[:, 2] - _CLEAR_M - 0.1 * desired.chase_m[frame]
     bad = (4.0 * hidden + 1.0 * low + 8.0 * (hidden & low)).reshape(_CHOICES[0].shape)
     # Smoothing will cut corners, so a near miss costs something too.

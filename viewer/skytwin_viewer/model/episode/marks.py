@@ -50,7 +50,11 @@ class Mark:
 def marks_of(view: EpisodeView) -> list[Mark]:
     """Return the marks of a flight, with the most important last."""
     found = [*_task_marks(view), _fault_mark(view), _contact_mark(view), _place_mark(view)]
-    marks = list(filter(None, found))
+    return with_hanging(list(filter(None, found)), view)
+
+
+def with_hanging(marks: Sequence[Mark], view: EpisodeView) -> list[Mark]:
+    """Return the marks, with each label set to stand or to hang."""
     return [replace(mark, hangs=_hangs(mark, marks, stalk_m(view))) for mark in marks]
 
 
@@ -87,9 +91,9 @@ def _task_marks(view: EpisodeView) -> list[Mark]:
     if flown is not None:
         marks.append(Mark("start", "start", vec3(flown.positions_m[0])))
     if target and view.target_m:
-        marks.append(Mark("target", f"target: {_shortened(target)}", view.target_m))
+        marks.append(Mark("target", f"target: {short_name(target)}", view.target_m))
     if goal:
-        label = f"goal: {_shortened(target)}" if target and view.place_m else "goal"
+        label = f"goal: {short_name(target)}" if target and view.place_m else "goal"
         marks.append(Mark("goal", label, goal.position_m))
     return marks
 
@@ -109,7 +113,7 @@ def _place_mark(view: EpisodeView) -> Mark | None:
     diagnosis = view.entry.result.diagnosis
     if diagnosis is None or diagnosis.place_m is None:
         return None
-    label = f"went to: {_shortened(diagnosis.place)}" if diagnosis.place else "went here instead"
+    label = f"went to: {short_name(diagnosis.place)}" if diagnosis.place else "went here instead"
     return Mark("place", label, diagnosis.place_m, _from_s(view, "fault"))
 
 
@@ -124,7 +128,7 @@ def _from_s(view: EpisodeView, kind: str) -> float:
     return -math.inf if t_s is None else min(t_s, view.span_s[1])
 
 
-def _shortened(name: str) -> str:
+def short_name(name: str) -> str:
     """Return a name as one short line, since a label cannot wrap."""
     line = " ".join(name.split())
     return line if len(line) <= _MOST_NAME_CHARACTERS else f"{line[: _MOST_NAME_CHARACTERS - 1]}…"

@@ -32,11 +32,6 @@ def score_table(result: Result) -> list[ScoreRow]:
     return rows
 
 
-def flight_scores(result: Result) -> list[ScoreRow]:
-    """Return the rows that say something of a flight with no task: all but its success."""
-    return score_table(result)[1:]
-
-
 def _text(metric: Metric, value: float | None) -> str:
     if value is None:
         return _UNKNOWN.get(metric.name, "–")

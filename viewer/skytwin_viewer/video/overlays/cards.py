@@ -4,11 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from skytwin_replay.episode.episode import RolloutRows, SearchOutcome
 from skytwin_replay.runs.summary import worst_first
 from skytwin_viewer.model import palette
+from skytwin_viewer.model.audience import facts
+from skytwin_viewer.model.audience.crash import crash_in_words
+from skytwin_viewer.model.audience.verdict import lead_up
+from skytwin_viewer.model.audience.view import AudienceView
+from skytwin_viewer.model.audience.words import seconds
 from skytwin_viewer.model.camera.storyboard import Pause
-from skytwin_viewer.model.episode.story import NO_VERDICT
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays.canvas import (
@@ -22,7 +25,14 @@ from skytwin_viewer.video.overlays.canvas import (
     Sprite,
     mixed,
 )
-from skytwin_viewer.video.overlays.text import Style, fitted, line_height, shortened, tidied
+from skytwin_viewer.video.overlays.text import (
+    Style,
+    fitted,
+    fitted_line,
+    line_height,
+    shortened,
+    tidied,
+)
 
 MARGIN = 28
 PAD = 30
@@ -32,19 +42,6 @@ _SMALL, _LABEL, _SENTENCE = Style(19), Style(21, 600), Style(27, 500)
 def title_of(view: EpisodeView) -> str:
     instruction = tidied(view.entry.result.instruction)
     return f"“{instruction}”" if instruction else view.entry.result.name
-
-
-def caption_of(view: EpisodeView) -> str:
-    """Return what flew or, if the episode does not say, what kind of record it is."""
-    episode = view.episode
-    if view.flown_by:
-        return view.flown_by
-    if isinstance(episode.reported, RolloutRows):
-        return "HUGE-Bench rollout, simulated without physics"
-    if isinstance(episode.reported, SearchOutcome):
-        return "AerialDojo evaluation, simulated"
-    track = "estimated" if episode.true is None else "true"
-    return f"flight log, {track} track" if episode.step_t_s is None else "recorded episode"
 
 
 def heading(title: str, width: float, height: float, scale: float, logo: bool) -> Sprite:
@@ -60,27 +57,16 @@ def heading(title: str, width: float, height: float, scale: float, logo: bool) -
     return canvas.finished()
 
 
-def caption(view: EpisodeView, name: str, most_width: float, scale: float) -> Sprite:
+def caption(view: AudienceView, name: str, most_width: float, scale: float) -> Sprite:
     """Draw what flew and where, under the flight's name if there are two."""
-    scene = view.scene
-    place = "no scene"
-    if scene is not None:
-        remarks = {
-            "synthetic": scene.synthetic,
-            "untrained splats": scene.splats_untrained,
-            "mesh only": scene.splats is None,
-            "no mesh: hiding is estimated": scene.mesh is None,
-        }
-        kinds = [remark for remark, holds in remarks.items() if holds]
-        place = f"scene: {scene.name}" + (f" ({', '.join(kinds)})" if kinds else "")
     room = most_width - 36
-    what, style = fitted(caption_of(view), Style(21, 400 if name else 600), room, 56)
+    what, style = fitted(facts.what_flew(view), Style(21, 400 if name else 600), room, 56)
     rows = [(shortened(name, Style(25, 650), room), Style(25, 650), TEXT)] if name else []
     rows += [(line, style, TEXT) for line in what]
     if not name and (count := len(view.entry.run.results)) > 1:
         worst = worst_first(view.entry.result) == min(map(worst_first, view.entry.run.results))
-        rows.append((f"{'the worst' if worst else 'one'} of {count:,} episodes", _SMALL, QUIET))
-    rows.append((shortened(place, _SMALL, room), _SMALL, QUIET))
+        rows.append((f"{'the worst' if worst else 'one'} of {count:,} flights", _SMALL, QUIET))
+    rows += [(shortened(remark, _SMALL, room), _SMALL, QUIET) for remark in facts.remarks(view)]
     width, height = 36 + max(style.width(text) for text, style, _ in rows), 22 + 30 * len(rows)
     canvas = OverlayCanvas(width, height, scale)
     canvas.box(0, 0, width, height, GLASS, 12)
@@ -89,17 +75,17 @@ def caption(view: EpisodeView, name: str, most_width: float, scale: float) -> Sp
     return canvas.finished()
 
 
-def legend(view: EpisodeView, scale: float) -> Sprite:
+def legend(view: AudienceView, most_width: float, scale: float) -> Sprite:
     task, tolerance_m = view.episode.task, view.entry.rules.tolerance_m
     entries = []
     if task.route is not None:
         dashes = [palette.stage_colour(3) if k % 15 < 10 else GLASS for k in range(40)]
-        entries.append(("a shortest way" if task.is_search else "route, by stage", dashes))
+        entries.append((shortened(facts.route_label(view), _SMALL, most_width - 420), dashes))
     if "error" in view.traces:
         shades = palette.error_colours(np.linspace(0, 2 * tolerance_m, 40), tolerance_m)
-        entries.append((f"flown, 0 to {2 * tolerance_m:g} m off", list(map(tuple, shades))))
+        entries.append((facts.path_label(view), list(map(tuple, shades))))
     else:
-        entries.append(("flown", [palette.ON_ROUTE] * 40))
+        entries.append((facts.path_label(view), [palette.ON_ROUTE] * 40))
     width = 12 + sum(74 + _SMALL.width(label) for label, _ in entries)
     canvas, x = OverlayCanvas(width, 42, scale), 18.0
     canvas.box(0, 0, width, 42, GLASS, 12)
@@ -120,14 +106,14 @@ def tag(text: str, colour: Rgb, most_width: float, scale: float) -> Sprite:
     return canvas.finished()
 
 
-def pause_card(view: EpisodeView, pause: Pause, most_width: float, scale: float) -> Sprite:
-    t_s = view.span_s[0] + pause.elapsed_s
-    step = view.episode.step_at(t_s)
-    name, colour = ("Contact", FAILED) if pause.kind == "contact" else ("The cause began", WARN)
-    title = f"{name} at " + (f"{t_s:.1f} s" if step is None else f"step {step}")
-    summary = summary_of(view) if pause.explained else ""
+def pause_card(view: AudienceView, pause: Pause, most_width: float, scale: float) -> Sprite:
+    if pause.kind == "contact":
+        title, colour, summary = f"It {crash_in_words(view)}", FAILED, lead_up(view)
+    else:
+        title, colour = f"It began to go wrong at {seconds(view.span_s[0] + pause.elapsed_s)}", WARN
+        summary = lead_up(view) if pause.explained else ""
     lines, style = fitted(summary, _SENTENCE, most_width - 2 * PAD, 110)
-    bold = Style(30, 650)
+    title, bold = fitted_line(title, Style(30, 650), most_width - 2 * PAD)
     width = 2 * PAD + max([bold.width(title), *map(style.width, lines)])
     height = 76 + (len(lines) * line_height(style) + 10 if lines else 0)
     canvas = OverlayCanvas(width, height, scale)
@@ -135,8 +121,3 @@ def pause_card(view: EpisodeView, pause: Pause, most_width: float, scale: float)
     canvas.text(PAD, 38, title, bold, colour)
     canvas.paragraph(PAD, 64, lines, style, TEXT)
     return canvas.finished()
-
-
-def summary_of(view: EpisodeView) -> str:
-    diagnosis = view.entry.result.diagnosis
-    return diagnosis.summary if diagnosis else NO_VERDICT

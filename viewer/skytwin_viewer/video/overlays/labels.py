@@ -41,7 +41,7 @@ class Pins:
         """Draw the labels that have room.
 
         Each gives way to what will cover it, to the picture's edge and to weightier labels. All but
-        a site's give way to the drone too.
+        a site's give way to the drone too. A site's goes to its other side if there is more room.
         """
         drone_px: list[Floats] = []
         taken_px: list[Floats] = []
@@ -58,7 +58,10 @@ class Pins:
                 continue
             pin = _pin(mark.label, mark.colour, mark.hangs, self.scale)
             seen = self._seen(position_m, at_px, within_m=1.0)
-            if mark.is_site:
+            if mark.is_site or mark.kind == "goal":
+                other = _pin(mark.label, mark.colour, not mark.hangs, self.scale)
+                own, flipped = (self._room(at_px + p.label_px, taken_px) for p in (pin, other))
+                pin = other if flipped > own else pin
                 seen, obstacles_px = max(seen, _HIDDEN_SITE_OPACITY), taken_px
             else:
                 obstacles_px = taken_px + drone_px

@@ -1,14 +1,15 @@
 """The foot of a film: the clock, and the stages or flight modes with a moving playhead."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import PIL.Image
 
 from skytwin_viewer.model import palette
+from skytwin_viewer.model.audience.view import AudienceView
+from skytwin_viewer.model.audience.words import plain_mode, plain_stage
 from skytwin_viewer.model.episode.timeline import Bar, Timeline, timeline
-from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays.canvas import (
     ACCENT,
@@ -35,9 +36,9 @@ _NAME, _CLOCK, _STATUS = Style(18, 600), Style(26, 650), Style(21, 500)
 class StageBar:
     """Draws the lanes. The lower fills as the flight goes, and shows each ended stage's verdict."""
 
-    def __init__(self, view: EpisodeView, width: float, scale: float) -> None:
+    def __init__(self, view: AudienceView, width: float, scale: float) -> None:
         self._view, self._width, self._scale = view, width, scale
-        self._axis = _filmed(timeline(view), *view.span_s)
+        self._axis = _filmed(timeline(view.whole), *view.span_s)
         self._upper = self._axis.planned or self._axis.modes
         self._lower = _LOWER if self._upper else _UPPER + 10
         self._playhead = _playhead(self._lower + _LANE - _UPPER + (9 if self._upper else -1), scale)
@@ -82,16 +83,14 @@ class StageBar:
         begun = [
             [bar.label for bar in bars if bar.start_s <= t_s] for bars in (stages, self._axis.modes)
         ]
-        step = self._view.episode.step_at(t_s)
-        steps = [] if step is None else [f"step {step}"]
-        return "  ·  ".join([*(labels[-1] for labels in begun if labels), *steps])
+        return "  ·  ".join(labels[-1] for labels in begun if labels)
 
     def _x(self, t_s: float) -> float:
         return _LEFT + (self._width - _LEFT - MARGIN) * float(self._axis.percent(t_s)) / 100
 
     def _draw_lanes(self) -> Sprite:
         canvas = OverlayCanvas(self._width, HEIGHT, self._scale)
-        upper_name = "plan" if self._axis.planned else "mode" if self._axis.modes else ""
+        upper_name = "plan" if self._axis.planned else "doing" if self._axis.modes else ""
         for name, y in (upper_name, _UPPER), ("flown", self._lower):
             if name:
                 canvas.text(MARGIN, y + _LANE / 2, name, Style(18), QUIET)
@@ -128,16 +127,25 @@ class StageBar:
 
 
 def _filmed(axis: Timeline, start_s: float, end_s: float) -> Timeline:
-    """Return the viewer's timeline, cut to the scored part and the plan."""
+    """Return the viewer's timeline, in plain words, cut to the filmed part and the plan."""
 
     def cut(bars: Sequence[Bar]) -> list[Bar]:
-        within = [bar for bar in bars if bar.start_s <= end_s and bar.end_s > start_s]
+        within = [bar for bar in bars if bar.start_s <= end_s and bar.end_s >= start_s]
         return [
             replace(b, start_s=max(b.start_s, start_s), end_s=min(b.end_s, end_s)) for b in within
         ]
 
-    last_s = max(end_s, start_s + 1e-3, *(bar.end_s for bar in axis.planned))
-    return replace(axis, start_s=start_s, end_s=last_s, modes=cut(axis.modes))
+    def named(bars: Sequence[Bar], plain: Callable[[str], str]) -> list[Bar]:
+        return [replace(bar, label=plain(bar.label)) for bar in bars]
+
+    return replace(
+        axis,
+        start_s=start_s,
+        end_s=max(end_s, start_s + 1e-3, *(bar.end_s for bar in axis.planned)),
+        planned=named(axis.planned, plain_stage),
+        flown=named(cut(axis.flown), plain_stage),
+        modes=named(cut([bar for bar in axis.modes if bar.end_s > start_s]), plain_mode),
+    )
 
 
 @lru_cache(maxsize=64)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from skytwin_viewer.model.episode.story import StoryLine, key_to
+from skytwin_viewer.model.audience.verdict import key_to_signs
+from skytwin_viewer.model.episode.story import StoryLine
 from skytwin_viewer.video.overlays.canvas import (
     FAILED,
     GLASS,
@@ -36,7 +37,7 @@ def story_card(
     canvas.box(0, 0, width, height, GLASS, 18)
     left_out = len(story) - len(paragraphs)
     canvas.text(PAD, 44, "What it did", Style(30, 700), TEXT)
-    remark = f"{len(paragraphs)} of {len(story)} lines" if left_out else key_to(story)
+    remark = f"{len(paragraphs)} of {len(story)} lines" if left_out else key_to_signs(story)
     canvas.text(width - PAD, 44, remark, Style(19), QUIET, "r")
     for line, rows in zip(story, paragraphs, strict=False):
         y = top + line_height(style) / 2
