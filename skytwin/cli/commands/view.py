@@ -74,9 +74,15 @@ def view(
         groups.append(loose)
     chosen = inputs.read_rules(rules, radius)
     runs = inputs.open_runs(groups, chosen, each_needed=False, **flags)
+    skipped, branching = False, None
     for run in runs:
-        inputs.report_problems(run)
-    skipped, branching = any(run.skipped for run in runs), None
+        if inputs.is_still_empty(run):
+            inputs.log.info(
+                "%s is empty. Its episodes will appear as they are written.", run.paths[0]
+            )
+        else:
+            inputs.report_problems(run)
+            skipped |= bool(run.skipped)
     if policy and not present:
         given = {name: flags.get(name) for name in ("scene", "scenes", "stages", "tasks")}
         passed_on = [f"--{name}={value}" for name, value in given.items() if value]

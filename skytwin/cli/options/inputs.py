@@ -135,7 +135,8 @@ def open_runs(
 ) -> list["Run"]:
     """Load one run for each group of paths. Finding nothing readable is an error.
 
-    Unless `each_needed`, it is enough that one has episodes, or is a suite with more to fly.
+    Unless `each_needed`, it is enough that one has episodes, is a suite with more to fly, or is a
+    folder that is still empty.
     """
     from skytwin.api.loading import load_options
     from skytwin_replay.runs.index_reader import UnfinishedRun
@@ -148,9 +149,19 @@ def open_runs(
     runs = [load_run(paths, options) for paths in groups]
     empty = [run for run in runs if not run.results]
     is_awaited = any(isinstance(item, UnfinishedRun) for run in empty for item in run.skipped)
+    is_awaited |= any(map(is_still_empty, empty))
     if empty and (each_needed or (len(empty) == len(runs) and not is_awaited)):
         raise SkyTwinError("\n".join(line for run in empty for line in skipped_lines(run.skipped)))
     return runs
+
+
+def is_still_empty(run: "Run") -> bool:
+    """Return whether a run is a folder with no file in it, to which flights may yet be written."""
+    from skytwin_replay.runs.discover import files_under
+
+    errors: list[OSError] = []
+    folders = not run.results and all(path.is_dir() for path in run.paths)
+    return folders and not any(files_under(path, errors) for path in run.paths) and not errors
 
 
 def report_problems(run: "Run") -> None:

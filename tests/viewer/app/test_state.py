@@ -1,10 +1,15 @@
+import os
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from skytwin.cli.main import app
 from skytwin_scene.mesh.swept_sphere import Contact
 from skytwin_viewer.app import panels
+from skytwin_viewer.app.options import Branching
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.camera.views import FOV_RAD, chase_view, overview_of
 from skytwin_viewer.model.episode.view import aligned_time_s
@@ -16,7 +21,7 @@ from tests.support.samples import (
     start_recording,
     wait_for,
 )
-from tests.viewer.flights import folder_catalog
+from tests.viewer.flights import folder_catalog, opened, record
 
 
 @pytest.fixture
@@ -166,6 +171,65 @@ def test_a_live_flight_is_followed_can_be_left_and_rejoined_and_gets_its_verdict
     recorder.close()
     wait_for(lambda: caught_up(8.8))
     assert (state.playback.t_s, state.view.entry.result.diagnosis.cause) == (8.8, "none")
+    assert not panels.now(state)["playing"]
+    state.apply("play", "")
+    assert (state.playback.t_s, panels.now(state)["playing"]) == (0, True)
+
+
+def test_a_silent_policys_flight_stays_live_and_a_killed_one_does_not(tmp_path):
+    recorder = start_recording(tmp_path / "silent.mcap")
+    record_steps(recorder, range(11))
+    wait_for(lambda: (state := opened(tmp_path)).view and state.playback.end_s == 2)
+    (tmp_path / "killed.mcap").write_bytes(recorder.path.read_bytes())
+    for path in tmp_path.iterdir():
+        os.utime(path, (time.time() - 600,) * 2)
+    snapshot = folder_catalog(tmp_path).snapshot
+    wait_for(snapshot.live)
+    assert [entry.result.name for entry in snapshot.live()] == ["silent"]
+    recorder.close()
+
+
+def test_view_waits_at_a_folder_that_is_still_empty(tmp_path, monkeypatch):
+    served = []
+    monkeypatch.setattr("skytwin.cli.view_server.serve", lambda catalog, *_: served.append(catalog))
+    assert app(["view", str(tmp_path)], standalone_mode=False) == 0
+    record(tmp_path / "a.mcap")
+    served[0].refresh()
+    assert len(served[0].snapshot.entries) == 1
+
+
+def test_the_newest_flight_of_a_task_is_a_ghost_wherever_it_is_listed(tmp_path):
+    for age_s, name in enumerate("abcdefg"):
+        record(tmp_path / f"{name}.mcap")
+        os.utime(tmp_path / f"{name}.mcap", (time.time() - 100 * age_s,) * 2)
+    state = ViewState(folder_catalog(tmp_path).snapshot)
+    state.select(next(entry for entry in state.listing.entries if entry.result.name == "g"))
+    assert [ghost.entry.result.name for ghost in state.ghosts] == list("abcd")
+
+
+def test_what_if_needs_a_scene_and_its_error_stays_with_its_episode(state, tmp_path):
+    branching = Branching(("expert",), ("kinematic",), print)
+    assert "<button" in panels.slow_panels(state, branching)["branch"]
+    record(tmp_path / "bare" / "a.mcap")
+    assert "<button" not in panels.slow_panels(opened(tmp_path / "bare"), branching)["branch"]
+    state.errors[state.view.entry.id] = "It cannot."
+    messages = []
+    for way in ("1", "-1"):
+        state.apply("episode", way)
+        messages.append(panels.now(state)["message"])
+    assert messages == ["", "It cannot."]
+
+
+def test_rows_of_one_name_show_their_instruction_and_split_and_filter_by_it(tmp_path):
+    for split in ("seen", "unseen"):
+        task = replace(landing_task(f"Land on the {split} pad."), split=split)
+        record(tmp_path / split / "episode_0000.mcap", task=task)
+    state = opened(tmp_path)
+    state.apply("only", "split:unseen")
+    rows = panels.slow_panels(state, None)["episodes"]
+    assert rows.count('class="episode"') == 1
+    assert ">Land on the unseen pad.</small>" in rows
+    assert "<small>unseen</small>" in rows
 
 
 def test_framing_holds_every_point_and_looks_at_the_side_that_was_hit():

@@ -17,7 +17,7 @@ from skytwin_viewer.app import panels
 from skytwin_viewer.app.panels.why import why_panels
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.episode.answers import policy_traces
-from skytwin_viewer.model.episode.probes import heat_shares, probes_of
+from skytwin_viewer.model.probes import heat_shares, probes_of
 from skytwin_viewer.report import report
 from tests.support import planted
 from tests.support.browser import view_pixels, visit

@@ -13,6 +13,7 @@ import viser
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_viewer.app import panels
+from skytwin_viewer.app.address import Address
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.panels.captions import captions, inset
 from skytwin_viewer.app.panels.why import why_panels
@@ -23,8 +24,8 @@ from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.app.worker import BackgroundJob
 from skytwin_viewer.model.catalog import Catalog, CatalogSnapshot
-from skytwin_viewer.model.episode.probes import EpisodeProbes, probes_of
 from skytwin_viewer.model.episode.view import EpisodeView, refreshed_views
+from skytwin_viewer.model.probes import EpisodeProbes, probes_of
 from skytwin_viewer.model.query import Query, query_index_of
 
 log = logging.getLogger("skytwin")
@@ -116,7 +117,8 @@ class Exploration(Session):
         self._patterns, self._looks = BackgroundJob(), BackgroundJob()
         self._jobs = {"branch": BackgroundJob(), "probe": BackgroundJob()}
         self._found: queue.SimpleQueue[tuple[str, EpisodeProbes]] = queue.SimpleQueue()
-        self._is_open = False
+        self._opened = 0
+        """How many addresses the page has asked for, so that it can tell a stale answer."""
         self._panels_of: object = None
         self._why_of: object = None
 
@@ -125,7 +127,7 @@ class Exploration(Session):
         with suppress(queue.Empty):
             while True:
                 self._apply(*self._link.actions.get_nowait())
-        if not self._is_open:
+        if not self._opened:
             return  # The page has not said where it wants to open.
         if state.snapshot is not self._catalog.snapshot:
             state.update(self._catalog.snapshot)
@@ -138,10 +140,8 @@ class Exploration(Session):
 
     def _apply(self, action: str, value: str) -> None:
         if action == "open":
-            self._state.apply("select", value)
-            if self._state.view is None:
-                self._state.open_most_relevant()
-            self._is_open, self._panels_of = True, None
+            self._opened += 1
+            self._state.open(Address.read(value))
         elif action in self._jobs:
             self._start(action, *value.partition(":")[::2])
         else:
@@ -169,7 +169,7 @@ class Exploration(Session):
             snapshot, lambda: self._link.show(panels.patterns_panel(snapshot, cache))
         )
         busy = [action for action, job in self._jobs.items() if job.busy]
-        self._link.show({"now": panels.now(state, busy)})
+        self._link.show({"now": panels.now(state, busy) | {"opened": self._opened}})
 
     def _offer_observation(self, view: EpisodeView, t_s: float) -> None:
         seen_s = panels.seen_at_s(view, t_s)

@@ -6,33 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_viewer.app.address import Address, link_to, linked_entry, linked_name
+from skytwin_viewer.app.layers import LAYERS, layers_of
 from skytwin_viewer.app.playback import SPEEDS, Playback
 from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
 from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
-from skytwin_viewer.model.episode.probes import AskedStep, EpisodeProbes
+from skytwin_viewer.model.episode.ghosts import ghost_entries
 from skytwin_viewer.model.episode.view import EpisodeView
-from skytwin_viewer.model.palette import TRACKS
-from skytwin_viewer.model.query import FACETS, PAGE_ROWS, SORTS, Listing, Query, query_index_of
+from skytwin_viewer.model.probes import AskedStep, EpisodeProbes
+from skytwin_viewer.model.query import PAGE_ROWS, Listing, Query, query_index_of
 
 CAMERAS = ("orbit", "chase", "onboard")
-LAYERS = (
-    "splats",
-    "mesh",
-    "mismatch",
-    "route",
-    "flown",
-    "estimated",
-    "commanded",
-    "sent",
-    "original",
-    "plan",
-    "fence",
-    "ghosts",
-    "labels",
-    "failures",
-)
-MAX_GHOSTS = 4
-"""A ghost is another flight of the same task, drawn beside the selected one."""
 TABS = ("flight", "why")
 
 
@@ -45,6 +29,7 @@ class ViewState:
         self._listing: Listing | None = None
         self.view: EpisodeView | None = None
         self.ghosts: tuple[EpisodeView, ...] = ()
+        """Other flights of the same task, drawn beside the selected one."""
         self.playback = Playback()
         self.camera = "orbit"
         self.layers = frozenset(LAYERS) - {"mesh", "mismatch", "sent", "failures"}
@@ -59,6 +44,11 @@ class ViewState:
         self.probes = EpisodeProbes()
         self.asked: AskedStep | None = None
         """The probed step that the Why panel and the 3D view show."""
+        self._link = ""
+        self._awaited: Address | None = None
+        """An address whose episode is not on show yet."""
+        self._keeps_moment = False
+        """Whether an address gave the moment, which the episode's first probes must not move."""
 
     @property
     def listing(self) -> Listing:
@@ -69,25 +59,56 @@ class ViewState:
     @property
     def offered_layers(self) -> list[str]:
         """Return the layers that have something to show."""
-        if (view := self.view) is None:
-            return []
-        scene = view.scene
-        has = {name: name in view.other_tracks for name in TRACKS} | {
-            "splats": bool(scene and scene.splats_path),
-            "mesh": bool(scene and scene.mesh_path),
-            "mismatch": bool(scene and scene.splats_path and scene.mesh_path),
-            "route": view.episode.task.route is not None,
-            "plan": any(decision.plan_m for decision in view.episode.decisions),
-            "fence": view.fence is not None,
-            "ghosts": bool(self.ghosts),
-        }
-        return [layer for layer in LAYERS if has.get(layer, True)]
+        return layers_of(self.view, bool(self.ghosts)) if self.view else []
 
     @property
     def events(self) -> list[TimelineEvent]:
         """Return the events whose topics are not hidden."""
         events = self.view.events if self.view else []
         return [event for event in events if event.topic not in self.hidden_topics]
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether the playhead moves, or waits for a live flight to grow."""
+        playback = self.playback
+        if playback.following and self.view:
+            return playback.t_s < playback.end_s or self.view.entry.is_live()
+        return playback.playing
+
+    @property
+    def address(self) -> Address:
+        """The address of what is shown. With no moment in it, a live flight is followed."""
+        is_timed = self.view and not (self.playback.following and self.is_moving)
+        return Address(self._link, self.playback.t_s if is_timed else None, self.query, self.tab)
+
+    def open(self, address: Address) -> None:
+        """Show what an address holds. If its episode is not on show, say so and wait for it."""
+        self._ask(address.query)
+        if address.tab != self.tab:
+            self.apply("tab", address.tab)
+        if self._open_episode(address):
+            return
+        why = self.message
+        self.open_most_relevant()
+        if address.episode:
+            name, instead = linked_name(address.episode), " This is another." if self.view else ""
+            self._awaited = address
+            self.message = why or (
+                f"The link's episode{f', {name},' if name else ''} is not among those that this "
+                f"viewer was given.{instead}"
+            )
+
+    def _open_episode(self, address: Address) -> bool:
+        self.message = ""
+        if (entry := linked_entry(self.snapshot, address.episode)) is None:
+            return False
+        if address.t_s is None or not (self.view and self.view.entry.id == entry.id):
+            self.select(entry)
+        if not (self.view and self.view.entry.id == entry.id):
+            return False
+        self._pause_at(address.t_s)
+        self._keeps_moment = address.t_s is not None and not self.probes.steps
+        return True
 
     def open_most_relevant(self) -> None:
         """Select the newest flight that is under way, or else the worst episode."""
@@ -102,20 +123,28 @@ class ViewState:
         self.playback.seek(self.view.time_of("fault") or self.view.span_s[0])
         self.playback.playing, self.playback.following = False, entry.is_live()
         self.framings += 1
+        self._awaited, self._keeps_moment = None, False
 
     def update_probes(self, probes: EpisodeProbes) -> None:
         """Take in the open episode's probes. The Why panel shows a step as soon as it is new."""
         before, self.probes = self.probes, probes
         if self.tab == "why" and probes.steps != before.steps:
             new = [step for step in probes.steps if step not in before.steps]
+            t_s = self.playback.t_s
             self._show_asked(new if before.steps and new else probes.steps)
+            self._pause_at(t_s if self._keeps_moment else None)
+        self._keeps_moment = False
 
     def update(self, snapshot: CatalogSnapshot) -> None:
         """Take in what has been written since."""
         before, self.snapshot = self.snapshot, snapshot
         self._ask(self.query)
+        if self._awaited and linked_entry(snapshot, self._awaited.episode):
+            self._open_episode(self._awaited)
         if self.view is None:
+            awaited, message = self._awaited, self.message
             self.open_most_relevant()
+            self._awaited, self.message = awaited, message if awaited else self.message
             return
         entry = snapshot.entries.get(self.view.entry.id)
         started = [live for live in snapshot.live() if live.id not in before.entries]
@@ -132,7 +161,6 @@ class ViewState:
             self._apply_to_view(action, value)
 
     def _apply_to_list(self, action: str, value: str) -> None:
-        query, (facet, _, wanted) = self.query, value.partition(":")
         match action:
             case "select":
                 self.select(self.snapshot.entries[value])
@@ -140,17 +168,10 @@ class ViewState:
                 current = self.snapshot.entries.get(self.view.entry.id) if self.view else None
                 place = listed.index(current) + int(value) if current and current in listed else 0
                 self.select(listed[place % len(listed)])
-            case "search":
-                self._ask(replace(query, text=value))
-            case "only" if facet in FACETS:
-                only = dict(query.only) | {facet: wanted}
-                self._ask(replace(query, only=tuple(pair for pair in only.items() if pair[1])))
-            case "group":
-                self._ask(replace(query, group=value))
-            case "sort" if value in SORTS:
-                self._ask(replace(query, sort=value))
             case "more":
-                self.query = replace(query, rows=query.rows + 2 * PAGE_ROWS)
+                self.query = replace(self.query, rows=self.query.rows + 2 * PAGE_ROWS)
+            case _ if (query := self.query.after(action, value)) != self.query:
+                self._ask(query)
 
     def _apply_to_playback(self, action: str, value: str) -> None:
         playback, view = self.playback, self.view
@@ -160,6 +181,7 @@ class ViewState:
             case "seek" if math.isfinite(float(value)):
                 playback.seek(float(value))
             case "play":
+                playback.following &= self.is_moving
                 playback.toggle()
             case "speed" if float(value) in SPEEDS:
                 playback.speed = float(value)
@@ -193,7 +215,7 @@ class ViewState:
             case "asked" if self.tab == "why":
                 self._show_asked([dict(enumerate(self.probes.steps))[int(value)]])
             case "dismiss":
-                self.message = ""
+                self.message, self._awaited = "", None
                 self.errors.pop(self.view.entry.id if self.view else "", None)
 
     def _show_asked(self, steps: Sequence[AskedStep]) -> None:
@@ -220,13 +242,14 @@ class ViewState:
             return False
         if self.view is None or self.view.entry.id != entry.id:
             self.probes, self.asked, self.message = EpisodeProbes(), None, ""
-        self.view, self.ghosts = view, self._ghosts_of(entry) if self._with_ghosts else ()
+        self.view, self.ghosts = view, self._ghosts_of(view) if self._with_ghosts else ()
+        self._link = link_to(entry)
         self.playback.set_span(*view.whole_span_s)
         return True
 
-    def _ghosts_of(self, entry: Entry) -> tuple[EpisodeView, ...]:
+    def _ghosts_of(self, view: EpisodeView) -> tuple[EpisodeView, ...]:
         ghosts = []
-        for other in self.snapshot.others(entry)[-MAX_GHOSTS:]:
+        for other in ghost_entries(self.snapshot, view):
             with suppress(SkyTwinError, OSError):
                 ghosts.append(self._read(other))
         return tuple(ghost for ghost in ghosts if ghost.episode.flown is not None)

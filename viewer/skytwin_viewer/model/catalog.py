@@ -26,7 +26,7 @@ log = logging.getLogger("skytwin")
 
 WATCH_PERIOD_S = 0.5
 LIVE_FOR_S = 130.0
-"""A little over a policy's default timeout, during which nothing is written."""
+"""Several of the recorder's heartbeats, which go on however long a policy is silent."""
 _PAUSE_FOR_WORK = 8
 """After each look it pauses this many times as long, which leaves the processor to the flights."""
 _COARSE_CLOCK_S = 3.0
@@ -38,7 +38,7 @@ class Entry:
     """One episode in the list: which run it belongs to, and its index there."""
 
     id: str
-    """The same whenever these paths are viewed, so that links last."""
+    """The same whenever its file is viewed from the same place."""
     run_name: str
     """With its variant, in a suite that has several. Empty when there is nothing to tell apart."""
     run: Run
@@ -80,12 +80,14 @@ class Entry:
 
         A killed flight stops being live.
         """
-        if self.is_finished:
-            return False
+        return not self.is_finished and time.time() - self.written_s() < LIVE_FOR_S
+
+    def written_s(self) -> float:
+        """Return when its file was last written, or 0 if that is gone."""
         try:
-            return time.time() - self.source.path.stat().st_mtime < LIVE_FOR_S
+            return self.source.path.stat().st_mtime
         except OSError:
-            return False
+            return 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -55,6 +55,7 @@ FACETS: dict[str, Callable[[Entry], str]] = {
     "cause": lambda entry: outcome(entry.result),
     "task": lambda entry: entry.result.task or "unknown task",
     "scene": lambda entry: entry.result.scene or "no scene",
+    "split": lambda entry: entry.result.split or "no split",
     "score": _score_band,
     "run": lambda entry: entry.run_name,
 }
@@ -82,6 +83,21 @@ class Query:
     sort: str = "worst first"
     rows: int = PAGE_ROWS
     """The most groups that are drawn, and the most rows of each."""
+
+    def after(self, action: str, value: str) -> "Query":
+        """Return the query after a search, or a choice in one of the list's menus."""
+        facet, _, wanted = value.partition(":")
+        match action:
+            case "search":
+                return replace(self, text=value)
+            case "only" if facet in FACETS:
+                only = dict(self.only) | {facet: wanted}
+                return replace(self, only=tuple(pair for pair in only.items() if pair[1]))
+            case "group" if value in ("", *FACETS):
+                return replace(self, group=value)
+            case "sort" if value in SORTS:
+                return replace(self, sort=value)
+        return self
 
 
 class Listing:
@@ -170,7 +186,7 @@ class QueryIndex:
     @cached_property
     def _texts(self) -> list[str]:
         results = (entry.result for entry in self._entries)
-        return [f"{r.name} {r.instruction} {r.split or ''}".casefold() for r in results]
+        return [f"{r.name} {r.instruction} {r.target or ''}".casefold() for r in results]
 
 
 _QUERY_INDEXES: WeakKeyDictionary[CatalogSnapshot, QueryIndex] = WeakKeyDictionary()

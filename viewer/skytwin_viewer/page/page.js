@@ -1,4 +1,4 @@
-// The page holds no state: it sends actions to its session, and shows what comes back.
+// The page holds no state but its address: it sends actions to its session, and shows what comes back.
 window.skytwin = (() => {
   const KEYS = {
     " ": ["play"],
@@ -22,35 +22,71 @@ window.skytwin = (() => {
   };
   const byId = (id) => document.getElementById(id);
   const all = (selector) => document.querySelectorAll(selector);
-  const linked = new URLSearchParams(location.search);
   const draft = document.createElement("template");
+  const drawn = new Set();
+  const fixedDpr = new URLSearchParams(location.search).get("fixedDpr");
   let socket = null;
-  let now = { episode: linked.get("episode"), t: linked.get("t"), layers: [] };
+  let now = { layers: [] };
+  // The address of what is shown, how many the session was asked to open, and the last `now.visit`.
+  let address = (location.search || "?") + location.hash;
+  let [opened, visit, addressTimer] = [0, null, null];
 
   function send(action, value = "") {
     if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify([action, String(value)]));
   }
 
   function connect(path) {
+    if (socket) socket.onclose = socket.onmessage = null;
     socket = new WebSocket(location.origin.replace(/^http/, "ws") + path);
     socket.onopen = () => {
-      send("open", now.episode ?? "");
-      if (now.t != null) send("seek", now.t);
-      if (byId("search").value) send("search", byId("search").value);
+      for (const id of drawn) byId(id).replaceChildren();
+      [opened, now] = [0, { layers: [] }];
+      open(address);
     };
     socket.onmessage = (event) => show(JSON.parse(event.data));
     socket.onclose = () => tell("The viewer has stopped. Start it again, and this page will rejoin.");
+  }
+
+  function open(wanted) {
+    [address, visit, opened] = [wanted, null, opened + 1];
+    byId("search").value = new URLSearchParams(wanted.split("#")[1]).get("search") ?? "";
+    send("open", wanted);
+  }
+
+  // A new episode or filter is a step for Back. The moment only replaces the address.
+  function followAddress() {
+    if (now.opened !== opened) return;
+    const isNew = visit !== null && now.visit !== visit;
+    if (isNew) writeAddress("replaceState");
+    [address, visit] = [now.address, now.visit];
+    if (isNew) writeAddress("pushState");
+    else if (addressTimer === null) keepAddress();
+  }
+
+  // Browsers refuse a page that changes its address more than about three times a second.
+  function keepAddress() {
+    addressTimer = writeAddress("replaceState") ? setTimeout(keepAddress, 350) : null;
+  }
+
+  function writeAddress(how) {
+    const url = new URL(address, location.href);
+    if (fixedDpr) url.searchParams.set("fixedDpr", fixedDpr);
+    if (url.href === location.href) return false;
+    history[how](null, "", url);
+    return true;
   }
 
   function show({ now: newer, sky, ...panels }) {
     for (const [id, html] of Object.entries(panels)) {
       draft.innerHTML = html;
       patch(byId(id), draft.content);
+      drawn.add(id);
     }
     if (sky !== undefined) byId("view").style.background = sky;
     const before = now.episode;
     now = newer ?? now;
     showNow();
+    followAddress();
     if (now.episode !== before) {
       document.querySelector(".episode.on")?.scrollIntoView({ block: "nearest" });
     }
@@ -138,8 +174,8 @@ window.skytwin = (() => {
   }
 
   async function copyLink() {
-    const link = `${location.origin}/?episode=${now.episode}&t=${Number(now.t).toFixed(3)}`;
-    history.replaceState(null, "", link);
+    const link = new URL(address, location.href).href;
+    writeAddress("replaceState");
     try {
       await navigator.clipboard.writeText(link);
       byId("copy-link").textContent = "Copied";
@@ -175,6 +211,8 @@ window.skytwin = (() => {
     send(action, action === "step" && event.shiftKey ? 10 * value : value);
   }
 
+  addEventListener("popstate", () => open((location.search || "?") + location.hash));
+  addEventListener("beforeunload", () => writeAddress("replaceState"));
   addEventListener("click", click);
   addEventListener("pointerdown", scrub);
   addEventListener("keydown", press, { capture: true });
@@ -184,6 +222,7 @@ window.skytwin = (() => {
     target.blur();
   });
   byId("search").addEventListener("input", ({ target }) => send("search", target.value));
+  writeAddress("replaceState"); // viser cannot connect from an address with a `#` and no `?`.
   document.title = "SkyTwin";
   return { connect };
 })();

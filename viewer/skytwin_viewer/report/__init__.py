@@ -14,7 +14,7 @@ from importlib.metadata import version
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.runs.probes.result import Probe
 from skytwin_replay.runs.run import Run
-from skytwin_viewer.model.episode.probes import whole_probes_of
+from skytwin_viewer.model.probes import whole_probes_of
 from skytwin_viewer.report import summary
 from skytwin_viewer.report.cards import draw_cards
 from skytwin_viewer.report.contents import (

@@ -1,5 +1,6 @@
 """Appending a flight to its episode file."""
 
+import os
 import queue
 import threading
 import time
@@ -19,6 +20,8 @@ from skytwin_replay.episode.mcap import messages, schema
 from skytwin_replay.episode.mcap.writer import MessageWriter
 
 FLUSH_PERIOD_S = 0.5
+HEARTBEAT_S = 30.0
+"""An open file's time is renewed this often, so a viewer can tell silence from a killed flight."""
 _MAX_WAITING = 256
 """Few enough to write in half a second, so that a flight that is killed loses no more than one."""
 
@@ -116,11 +119,17 @@ class Recorder:
                 elif not self._failure:
                     self._writer.flush()
                 self._file.flush()
+                self._beat()
             except Exception as error:
                 # Jobs are still taken and dropped, so that the flight never blocks on the queue.
                 self._failure = self._failure or error
         with suppress(OSError):
             self._file.close()
+
+    def _beat(self) -> None:
+        with suppress(OSError):
+            if time.time() - os.fstat(self._file.fileno()).st_mtime > HEARTBEAT_S:
+                os.utime(self.path)
 
     def _write_until(self, deadline_s: float) -> bool:
         """Write what is queued until the deadline, and return whether `close` was called."""

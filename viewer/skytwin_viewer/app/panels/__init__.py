@@ -38,9 +38,15 @@ def slow_panels(state: ViewState, branching: Branching | None) -> dict[str, str]
         for item in run.skipped
         if item.path.is_file() or run.results
     ]
+    # A row has little room, so it names only what differs between episodes, and is no heading.
+    telling = [
+        f
+        for f in ("run", "split", "task", "scene", "cause")
+        if len(counts[f]) > 1 and f != state.query.group
+    ]
     panels = {
         "filters": render("filters", query=state.query, counts=counts, sorts=SORTS),
-        "episodes": render("episodes", state=state, skipped=skipped),
+        "episodes": render("episodes", state=state, skipped=skipped, telling=telling),
         "verdict": render("verdict", view=view),
         "layers": render("layers", layers=state.offered_layers),
     }
@@ -120,9 +126,9 @@ def now(state: ViewState, busy: Sequence[str] = ()) -> dict[str, Any]:
 
     `busy` names the actions whose work is under way.
     """
-    playback, view = state.playback, state.view
+    playback, view, query, address = state.playback, state.view, state.query, state.address
     values: dict[str, Any] = {
-        "playing": playback.playing or playback.following,
+        "playing": state.is_moving,
         "following": playback.following,
         "speed": f"{playback.speed:g}",
         "camera": state.camera,
@@ -130,6 +136,18 @@ def now(state: ViewState, busy: Sequence[str] = ()) -> dict[str, Any]:
         "message": state.message or state.errors.get(view.entry.id if view else "", ""),
         "busy": busy,
         "tab": state.tab,
+        "address": str(address),
+        # Back undoes a change of these. A search counts once, and not for each letter.
+        "visit": repr(
+            (
+                view and view.entry.id,
+                bool(query.text),
+                query.only,
+                query.group,
+                query.sort,
+                state.tab,
+            )
+        ),
     }
     if view is None:
         return values
