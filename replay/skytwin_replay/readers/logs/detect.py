@@ -73,7 +73,7 @@ def format_of(
         if (
             name in ("gpx", "kml")
             and tracks != "any"
-            and not (tracks == "timed" and has_times(head))
+            and not (tracks == "timed" and has_times(path, head))
         ):
             continue
         with READERS.tolerating(name):

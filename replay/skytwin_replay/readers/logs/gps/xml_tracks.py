@@ -44,9 +44,13 @@ def root_of(head: bytes) -> str | None:
     return found[1] if text.startswith("<") and (found := _ROOT.search(text)) else None
 
 
-def has_times(head: bytes) -> bool:
+def has_times(path: Path, head: bytes) -> bool:
     """Return whether a file begins as a track with times does, and not as a map or a route."""
-    return bool(re.search(r"<(\w+:)?(when|trkpt)\b", loosely_decoded(head)))
+    try:
+        text = _unzipped(path) if is_kmz(path, head) else loosely_decoded(head)
+    except SkyTwinError:
+        return True  # Its reader says what is wrong with it.
+    return bool(re.search(r"<(\w+:)?(when|trkpt)\b", text))
 
 
 def is_kmz(path: Path, head: bytes) -> bool:
