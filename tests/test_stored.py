@@ -92,7 +92,7 @@ def test_a_version_1_suite_means_what_it_meant():
         (["landing"], None),
         (["semantic-goal"], "base"),
     ]
-    calm, windy = variants_of(file, path, None)
+    calm, windy = variants_of(file, path, {})
     assert [calm.name, windy.name] == [variant["name"] for variant in stored.variants]
     assert (windy.policy.label, windy.vehicle.part.settings["wind"]["speed_m_s"]) == ("first", 3)
 

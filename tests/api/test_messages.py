@@ -13,7 +13,9 @@ from skytwin.api.messages import (
     FLYING,
     PROBING,
     READING,
+    REFLYING,
     SCORING,
+    SIMULATING,
     SUITES,
     reworded,
 )
@@ -98,4 +100,5 @@ def test_every_flag_that_a_library_message_names_is_accounted_for():
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 named |= set(re.findall(r"--[a-z][\w-]+", re.sub("`.*?`", "", node.value)))
     assert "--scene" in named
-    assert named <= {*SCORING, *FLYING, *PROBING, *SUITES, *COMMAND_LINE_ONLY, *of_other_commands}
+    in_python = {*SCORING, *FLYING, *PROBING, *SUITES, *SIMULATING, *REFLYING}
+    assert named <= {*in_python, *COMMAND_LINE_ONLY, *of_other_commands}

@@ -120,7 +120,8 @@ def test_each_arming_cycle_is_an_episode(tmp_path):
     path = write_ulog(tmp_path / "day.ulg", topics)
     first, second = skytwin.score(path)
     assert (first.name, second.name) == ("day-flight-1", "day-flight-2")
-    assert (first.duration_s, second.duration_s) == pytest.approx((6, 14))
+    # The first is disarmed 5 m up, so it is scored on until the next arming.
+    assert (first.duration_s, second.duration_s) == pytest.approx((10, 14))
     assert first.key != second.key
     episode = skytwin.read_episode(f"{path}#day-flight-2")
     assert events(episode, "mode") == [(8, "Offboard"), (17, "Land")]
