@@ -141,8 +141,8 @@ def test_with_no_program_each_arming_is_an_episode(yard, tmp_path):
 
 
 def test_link_faults_lie_between_the_program_and_px4(yard, tmp_path):
-    (tmp_path / "cut.toml").write_text('kind = "px4"\nlink.cut = { from_s = 2, for_s = 60 }')
-    run = ("--run", example("pymavlink", "0,-60"), "--speed", 4, "--timeout", 4)
+    (tmp_path / "cut.toml").write_text('kind = "px4"\nlink.cut = { from_s = 1, for_s = 1.5 }')
+    run = ("--run", example("pymavlink", "0,0"), "--speed", 4)
     _, said = run_alone(
         tmp_path, "sim", "--scene", yard, "--vehicle", "cut.toml", "--out", "o", *run
     )
