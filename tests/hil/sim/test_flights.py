@@ -50,7 +50,7 @@ def test_a_mavsdk_program_flies_unchanged_on_the_usual_port(yard, tmp_path):
     episode = skytwin.read_episode(result.path)
     for track in (episode.true, episode.estimated):
         assert track.positions_m[0] == pytest.approx([5, -20, 0.3], abs=0.2)
-        assert track.positions_m[-1] == pytest.approx([2, -20, 0.3], abs=1.0)
+        assert np.linalg.norm(track.positions_m - [2, -20, 6.3], axis=1).min() < 0.8
     assert episode.commanded.positions_m[-1] == pytest.approx([2, -20, 6.3], abs=0.2)
     assert texts(episode, "mode")[:3] == ["Hold", "Offboard", "Land"]
     assert "Takeoff detected" in texts(episode, "message")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
 import skytwin
@@ -41,8 +42,9 @@ def test_an_unchanged_program_flies(tmp_path, library, speed):
     assert status == 0, said
     result = only_result(tmp_path / "o")
     assert result.sim.real_time_factor <= 1.01 * speed
-    ended_m = skytwin.read_episode(result.path).true.positions_m[-1]
-    assert ended_m[:2] == pytest.approx([-22, 40], abs=1.5)
+    path_m = skytwin.read_episode(result.path).true.positions_m
+    asked_m = path_m[0] + [-8, 0, 6]
+    assert np.linalg.norm(path_m - asked_m, axis=1).min() < 0.8
 
 
 @pytest.mark.parametrize("library", ["mavsdk", "pymavlink"])
