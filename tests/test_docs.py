@@ -22,6 +22,7 @@ from skytwin_scene.procedural.load import demo_scene_file
 from skytwin_scene.scene_file import scene_file_content
 from tests.conftest import ROOT
 from tests.fakes.policy_servers import chunk_message, openpi_server
+from tests.fakes.px4.build import write_build
 from tests.manual import pages, stand_ins
 from tests.manual.reader import Reader, Stock
 from tests.support.filming import TINY
@@ -121,7 +122,7 @@ def test_every_block_of_toml_loads(page, tmp_path):
         path.write_text(text, "utf-8")
         kind = tomli.loads(text).get("kind")
         if "tasks" in table:
-            programs = {"px4": "px4"} if '"px4"' in text else {}
+            programs = {"px4": str(write_build(tmp_path / "px4").folder)} if '"px4"' in text else {}
             assert variants_of(read_suite_file(path), path, programs)
         elif "instruction" in table:
             assert read_task_file(path)
