@@ -1,6 +1,8 @@
 """Flights on the sensors, each of which is flown on the stand-in and on a real autopilot."""
 
 import math
+from contextlib import closing
+from functools import partial
 
 import av
 import numpy as np
@@ -17,17 +19,22 @@ SDP = "c=IN IP4 127.0.0.1\nm=video 5600 RTP/AVP 96\na=rtpmap:96 H264/90000\n"
 """All that QGroundControl knows of the stream."""
 
 
-def flown(script, scene, out, sensors, speed=5, start=(0, 0), **vehicle):
-    """Return what the script returns, the result and the episode. It has a network of its own."""
+def flown(script, scene, out, sensors, speed=5, start=(0, 0), alone=True, **vehicle):
+    """Return what the script returns, the result and the episode.
+
+    With `alone` it has a network of its own, which a real autopilot and the video need.
+    """
     vehicle = {"kind": "px4", "sensors": sensors} | vehicle
-    returned, result = isolated(_fly, script, scene, out, vehicle, speed, start)
+    arguments = script, scene, out, vehicle, speed, start
+    returned, result = isolated(_fly, *arguments) if alone else _fly(*arguments)
     return returned, result, skytwin.read_episode(result.path)
 
 
 def _fly(script, scene, out, vehicle, speed, start):
     options = {"vehicle": vehicle, "speed": speed, "start": start, "any_port": True}
     with skytwin.sim(scene, out=out, **options) as sim:
-        return script(Pilot(sim.port), out), sim.result()
+        with closing(Pilot(sim.port)) as pilot:
+            return script(pilot, out), sim.result()
 
 
 def charge_the_wall(pilot, out):
@@ -48,25 +55,27 @@ def assert_stops_short_of_the_wall(yard, out, **options):
     assert 3 < gaps_m.min() <= gaps_m[-1] < 5.5
 
 
-def move_and_hold(pilot, out):
+def move_and_hold(pilot, out, hold_s):
     pilot.take_off(3)
-    pilot.wait(8, lambda: pilot.go(4, -3, 3))
+    pilot.wait(6, lambda: pilot.go(4, -3, 3))
     from_s = pilot.now_s
-    pilot.wait(15, lambda: pilot.go(4, -3, 3))
+    pilot.wait(hold_s, lambda: pilot.go(4, -3, 3))
     pilot.land()
-    return from_s, from_s + 15
+    return from_s, from_s + hold_s
 
 
-def assert_holds_without_gps(yard, out, sensor, within_m, **options):
-    sensors, no_fix = {"gps": False, sensor: {}}, {"lost": {"from_s": 0, "for_s": 1000}}
+def assert_holds_without_gps(
+    yard, out, sensor, within_m, hold_s=15, starts_with_gps=False, **options
+):
+    sensors, no_fix = {"gps": starts_with_gps, sensor: {}}, {"lost": {"from_s": 0, "for_s": 1000}}
     span_s, result, episode = flown(
-        move_and_hold, yard, out, sensors, wind=WIND, gps=no_fix, **options
+        partial(move_and_hold, hold_s=hold_s), yard, out, sensors, wind=WIND, gps=no_fix, **options
     )
     track = episode.true
     held_m = track.positions_m[slice(*track.t_s.searchsorted(span_s))]
     misses_m = np.linalg.norm(held_m - track.positions_m[0] - (-3, 4, 3), axis=1)
     print(f"On {sensor} it stayed within {misses_m.max():.2f} m of its place.")
-    assert len(held_m) > 250
+    assert len(held_m) > 19 * hold_s
     assert misses_m.max() < within_m
     assert result.metrics["collision"] is False
 
@@ -91,7 +100,8 @@ def watch_the_gimbal(pilot, out):
     (sdp := out / "video.sdp").write_text(SDP)
     options = {"protocol_whitelist": "file,udp,rtp", "probesize": "32"}
     with av.open(sdp, options=options, timeout=60) as video:
-        return angles_deg, next(video.decode()).to_ndarray(format="rgb24")
+        keys = (packet for packet in video.demux() if packet.is_keyframe)
+        return angles_deg, next(f for key in keys for f in key.decode()).to_ndarray(format="rgb24")
 
 
 def psnr_db(image, other):

@@ -68,6 +68,9 @@ class Pilot:
         w, x, y, z = self.latest["GIMBAL_DEVICE_ATTITUDE_STATUS"].q
         return math.degrees(math.asin(2 * (w * y - z * x))), math.degrees(2 * math.atan2(z, w))
 
+    def close(self):
+        self._port.close()
+
     def _listen(self):
         if not wait_for(self._port, _SILENT_S):  # A crash has ended the simulation.
             assert self.now_s, "The autopilot never spoke."

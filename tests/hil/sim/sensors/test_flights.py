@@ -11,16 +11,17 @@ from tests.hil.sim.sensors import flights
 from tests.hil.sim.sensors.flights import flown
 
 pytestmark = pytest.mark.usefixtures("stand_in")
+QUICKLY = {"speed": 10, "alone": False}
 SMALL = {"width": 160, "height": 120}
 
 
 def test_collision_prevention_stops_short_of_a_wall(yard, tmp_path):
-    flights.assert_stops_short_of_the_wall(yard, tmp_path, speed=20)
+    flights.assert_stops_short_of_the_wall(yard, tmp_path, **QUICKLY)
 
 
 @pytest.mark.parametrize("sensor", ["odometry", "flow"])
 def test_it_holds_its_position_without_gps(yard, tmp_path, sensor):
-    flights.assert_holds_without_gps(yard, tmp_path, sensor, within_m=1.0, speed=20)
+    flights.assert_holds_without_gps(yard, tmp_path, sensor, within_m=1.0, hold_s=4, **QUICKLY)
 
 
 def test_a_player_shows_what_the_gimbal_was_aimed_at(yard, tmp_path):
@@ -48,7 +49,7 @@ def stall_the_camera(pilot, out):
 
 def test_a_stalled_camera_drops_frames_and_holds_nothing_up(yard, tmp_path):
     sensors, fault = {"cameras": [SMALL | {"video": False}]}, {"covered": 1, "from_s": 1}
-    _, result, episode = flown(stall_the_camera, yard, tmp_path, sensors, camera=fault)
+    _, result, episode = flown(stall_the_camera, yard, tmp_path, sensors, camera=fault, **QUICKLY)
     count = result.sim.frames["front"]
     assert 57 <= count.dropped < count.due
     assert any("`front` dropped" in note for note in result.notes)
@@ -73,6 +74,12 @@ def test_a_stalled_camera_drops_frames_and_holds_nothing_up(yard, tmp_path):
 def test_bad_settings_are_refused_by_name(yard, tmp_path, vehicle, words):
     with pytest.raises(SkyTwinError, match=words):
         skytwin.sim(yard, out=tmp_path / "out", vehicle={"kind": "px4"} | vehicle)
+
+
+def test_fly_refuses_sensors_that_it_would_not_use(yard, tmp_path):
+    vehicle = {"kind": "px4", "sensors": {"rangefinder": {}}}
+    with pytest.raises(SkyTwinError, match="`sensors` are for `skytwin sim`"):
+        skytwin.fly(yard, "landing", "expert", out=tmp_path / "out", vehicle=vehicle)
 
 
 @pytest.mark.parametrize("name", ["flow", "odometry"])

@@ -39,6 +39,11 @@ def test_px4_holds_its_position_without_gps(yard, tmp_path, sensor, within_m):
     flights.assert_holds_without_gps(yard, tmp_path, sensor, within_m)
 
 
+@on_px4
+def test_odometry_takes_over_when_gps_is_lost(yard, tmp_path):
+    flights.assert_holds_without_gps(yard, tmp_path, "odometry", 0.5, starts_with_gps=True)
+
+
 def play_with_ffmpeg(pilot, out):
     angles_deg = flights.aim_the_gimbal(pilot, out)
     (out / "video.sdp").write_text(flights.SDP)

@@ -16,6 +16,7 @@ from skytwin_hil.vehicles.mavlink.sim.autopilot import SimAutopilot
 from skytwin_hil.vehicles.offboard.process.channel import Failed
 from skytwin_hil.vehicles.offboard.process.handle import ChildProcess
 from skytwin_hil.vehicles.sim.estimator import pose_of
+from skytwin_hil.vehicles.types import VehicleState
 from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.sim import FRAMES, FrameCount
 
@@ -30,6 +31,7 @@ class Feed:
         self.name, self.period = stream.name, Period(stream.rate_hz)
         self.process = ChildProcess(_WORKER)
         self.process.send((stream, scene, trial))
+        self._has_failed = False
         self.reset(trial.t_s)
 
     def reset(self, now_s: float) -> None:
@@ -43,10 +45,11 @@ class Feed:
             self._counted_s.append(request.t_s)
 
     def receive(self, timeout_s: float | None = 0) -> FrameReport | None:
-        """Return the next report, if one has come. Raise if the process has failed."""
-        report = self.process.receive(timeout_s)
+        """Return the next report, if one has come. If the process has failed, raise once."""
+        report = None if self._has_failed else self.process.receive(timeout_s)
         if report is None or isinstance(report, FrameReport):
             return report
+        self._has_failed = True
         cause = report.text if isinstance(report, Failed) else "Its process has died."
         raise SkyTwinError(f"The sensor `{self.name}` failed. {cause}")
 
@@ -93,8 +96,8 @@ class Feeds(Sensor):
         for feed in self._feeds:
             feed.receive(None)
 
-    def observe(self, sample: object) -> None:
-        self._is_ready = True
+    def observe(self, sample: VehicleState) -> None:
+        self._is_ready = True  # The first report comes once the autopilot has booted.
 
     def tick(self) -> None:
         clock = self._autopilot.clock
