@@ -32,9 +32,8 @@ def flown(script, scene, out, sensors, speed=5, start=(0, 0), alone=True, **vehi
 
 def _fly(script, scene, out, vehicle, speed, start):
     options = {"vehicle": vehicle, "speed": speed, "start": start, "any_port": True}
-    with skytwin.sim(scene, out=out, **options) as sim:
-        with closing(Pilot(sim.port)) as pilot:
-            return script(pilot, out), sim.result()
+    with skytwin.sim(scene, out=out, **options) as sim, closing(Pilot(sim.port)) as pilot:
+        return script(pilot, out), sim.result()
 
 
 def charge_the_wall(pilot, out):
