@@ -26,7 +26,7 @@ from skytwin_scene.load import open_scene
 _REMOTE = ("openpi", "openai")
 _POLICY = "the policy "
 _VEHICLE = "the settings, parameters, faults or latency of the vehicle "
-_BUILD = "the PX4 build or files of the vehicle "
+_BUILD = "the autopilot or files of the vehicle "
 _FILE_OF_POLICY = re.compile(rf"{_POLICY}(\S+): (.*)", re.DOTALL)
 
 

@@ -1,7 +1,10 @@
 """Flights with the real ArduCopter that SKYTWIN_ARDUPILOT names. Each is for `isolated`."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
+
+from pymavlink import mavutil
 
 from tests.hil.vehicles.aircraft import following, on_earth
 from tests.hil.vehicles.faults.cases import diagnosed
@@ -28,3 +31,12 @@ def open_sockets(task, folder):
     policy.act = look_and_act
     diagnosed({"kind": "ardupilot"}, write_yard(folder / "yard"), task, folder, policy)
     return found
+
+
+def compass_turn_deg(log_path):
+    """How much further clockwise a level compass errs at the end of a log than at its start."""
+    log, errors_deg = mavutil.mavlink_connection(str(log_path)), []
+    while log.recv_match(type=["MAG", "SIM"]):
+        if (field := log.messages.get("MAG")) and (truth := log.messages.get("SIM")):
+            errors_deg.append(math.degrees(math.atan2(-field.MagY, field.MagX)) - truth.Yaw)
+    return math.remainder(errors_deg[-1] - errors_deg[0], 360)

@@ -8,7 +8,7 @@ import pytest
 import skytwin
 from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from tests.hil.vehicles.aircraft import by_the_wall_task, corner_task, texts
-from tests.hil.vehicles.ardupilot.real import in_the_yard, open_sockets
+from tests.hil.vehicles.ardupilot.real import compass_turn_deg, in_the_yard, open_sockets
 from tests.hil.vehicles.faults.cases import HARMLESS, LATER, LINE
 from tests.hil.vehicles.faults.test_on_real_px4 import CLIMBING_TURN
 from tests.hil.vehicles.px4.real import expert_in_town
@@ -108,5 +108,5 @@ def test_sensor_faults_mislead_it_by_their_size_and_in_their_sense(tmp_path):
     flown_s = true.t_s[-1] - episode.step_t_s[0]
     error_m = estimated.positions_m[-1] - true.positions_m[-1]
     assert error_m / flown_s == pytest.approx([0.1, -0.05, 0.05], rel=0.2)
-    assert -15 < np.degrees(estimated.yaw_rad[-1] - true.yaw_rad[-1]) < -3
+    assert compass_turn_deg(tmp_path / "flight.bin") == pytest.approx(10, abs=1.5)
     assert len(texts(episode, "fault_injected")) == 3

@@ -17,8 +17,8 @@ pytestmark = [
 ]
 OVER_TCP = """
 from pymavlink import mavutil
-for port in (5760, 5762, 5760):
-    link = mavutil.mavlink_connection(f"tcp:127.0.0.1:{port}")
+for number in (5760, 5762, 5760):
+    link = mavutil.mavlink_connection(f"tcp:127.0.0.1:{number}")
     link.mav.param_request_read_send(1, 1, b"GUID_TIMEOUT", -1)
     print(link.recv_match(type="PARAM_VALUE", blocking=True, timeout=20).param_value)
     link.close()

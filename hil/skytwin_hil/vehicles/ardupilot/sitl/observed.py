@@ -37,7 +37,7 @@ class ObservedCopter(ArduCopter):
     def fly_mission(self, mission: Mission) -> None:
         """Arm in Guided, and start the mission by command. Auto would wait for a throttle stick."""
         client, control, began_s = self.client, self.control, self.now_s
-        upload_mission(client, _with_home(mission))
+        upload_mission(client, mission_items(mission))
 
         def start() -> None:
             if control.armed:
@@ -82,7 +82,7 @@ class ObservedCopter(ArduCopter):
         return [Event(self.now_s, "failsafe")]
 
 
-def _with_home(mission: Mission) -> list[MissionItem]:
+def mission_items(mission: Mission) -> list[MissionItem]:
     """Return the items after one for home, which ArduPilot counts as item 0."""
     assert mission.home
     home = MissionItem(
