@@ -93,7 +93,8 @@ def _setpoints_of(episode: Episode) -> LoggedSetpoints | None:
         given = episode.logged_setpoints
         start_s, end_s = episode.scored_span_s
         if (given.is_whole & (given.t_s >= start_s) & (given.t_s <= end_s)).any():
-            return given
+            # Each is stamped as it arrives, and is then followed for about a tick.
+            return replace(given, t_s=given.t_s + TICK_S / 2)
     if episode.sent and not episode.nominal_clock:
         # Each was followed during the tick that ends at its stamp.
         return LoggedSetpoints.of_track(replace(episode.sent, t_s=episode.sent.t_s - TICK_S / 2))

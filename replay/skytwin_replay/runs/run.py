@@ -235,7 +235,10 @@ def analyse_episode(
     scene = options.scenes.find(episode.scene, episode.scene_source)
     scene = scene and scene.as_flown(episode.metadata.mesh_digest)
     mesh, why_no_sweep = scene.mesh if scene else None, None
-    if scene is None or mesh is None:
+    if episode.metadata.refly and episode.scene is None:
+        # It lies in its log's own frame, which says nothing of any scene.
+        scene, mesh, why_no_sweep = None, None, reasons.IN_EMPTY_AIR
+    elif scene is None or mesh is None:
         why_no_sweep = scene_fit.why_no_mesh(episode, scene, options.scenes.folder)
     elif scene_fit.is_away_from_places(scene):
         why_no_sweep = reasons.AWAY_FROM_PLACES

@@ -115,7 +115,7 @@ def _print_survival(page: Page, comparison: Comparison) -> None:
 
 def _print_gaps(page: Page, comparison: Comparison) -> None:
     known = [(each.after, each.gap) for each in comparison.gaps if each.gap]
-    if not known:
+    if not comparison.gaps:
         return
     page.heading("Distance between the two flights, at the same time since their start")
     rows = [
@@ -127,7 +127,8 @@ def _print_gaps(page: Page, comparison: Comparison) -> None:
         ]
         for name, gap in sorted(known, key=lambda each: -each[1].rms_m)[:MOST_ROWS]
     ]
-    page.table(["episode", "RMS, m", "most, m", "off path, m", "later, s", "parted, s"], rows)
+    if rows:
+        page.table(["episode", "RMS, m", "most, m", "off path, m", "later, s", "parted, s"], rows)
     page.more(len(known))
     if unknown := [each for each in comparison.gaps if each.gap is None]:
         page.say(f"Not known for {count(len(unknown), 'task')}. {unknown[0].why_unknown}")

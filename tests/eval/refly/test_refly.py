@@ -40,6 +40,13 @@ def bin_log(path):
     return dataflash.write(path / "flight.bin", rows)
 
 
+def guided_log(path):
+    rows = [row for row in dataflash.flight() if row[:2] != (17, "MODE")]
+    in_cm = np.hstack([ned_m(), VELOCITIES_M_S]) * np.tile([100, 100, -100], 2)
+    rows += [(t_s, "GUIP", 3, *cm[:3], 0, *cm[3:]) for t_s, cm in zip(T_S, in_cm, strict=True)]
+    return dataflash.write(path / "flight.bin", rows)
+
+
 @pytest.mark.parametrize(
     ("write", "rates", "applied"),
     [
@@ -47,6 +54,7 @@ def bin_log(path):
         (lambda path: ulog(path, clock_s=1_700_000_000), "logged", {}),
         (tlog, "logged", {}),
         (bin_log, "derived", {"WPNAV_SPEED": 750}),
+        (guided_log, "logged", {"WPNAV_SPEED": 750}),
     ],
 )
 def test_each_kind_of_log_is_flown_while_it_was_in_the_air(write, rates, applied, tmp_path):
@@ -60,7 +68,7 @@ def test_each_kind_of_log_is_flown_while_it_was_in_the_air(write, rates, applied
 
 def test_a_log_with_no_feed_forward_gets_none(tmp_path):
     found = skytwin.refly(ulog(tmp_path, velocity=FREE), out=tmp_path / "out")
-    assert found.original_response.lag_s == 0
+    assert abs(found.original_response.lag_s) < 0.05
     assert found.twin.response.lag_s == pytest.approx(found.twin.gap.lag_s, abs=0.05)
     assert found.twin.gap.lag_s > 0.6
     assert 7 < found.span_s[0] + found.twin.gap.parted_s < 9

@@ -15,7 +15,7 @@ _LAYOUTS = {
     "POS": ("QLLf", "Lat,Lng,Alt"),
     "ATT": ("QccC", "Roll,Pitch,Yaw"),
     "XKF1": ("QBfff", "C,PN,PE,PD"),
-    "GUIP": ("QBfffb", "Type,pX,pY,pZ,Terrain"),
+    "GUIP": ("QBfffbffffff", "Type,pX,pY,pZ,Terrain,vX,vY,vZ,aX,aY,aZ"),
     **{f"PSC{axis}": ("Qff", f"TP{axis},P{axis}") for axis in "NED"},
 }
 _PACKING = str.maketrans({"N": "16s", "Z": "64s", "M": "B", "L": "i", "e": "i", "c": "h", "C": "H"})
@@ -47,6 +47,7 @@ def write(path, rows=None, as_text=False, clock=lambda t_s: t_s):
         parts.append(_line("FMT", values) if as_text else b"\xa3\x95\x80" + packed)
     for t_s, name, *values in sorted(rows or flight(), key=lambda row: row[0]):
         codes, values = _LAYOUTS[name][0], [round(clock(t_s) * 1e6), *values]
+        values += [0] * (len(codes) - len(values))
         packed = struct.pack("<" + codes.translate(_PACKING), *map(_stored, codes, values))
         head = b"\xa3\x95" + bytes([list(_LAYOUTS).index(name)])
         parts.append(_line(name, values) if as_text else head + packed)

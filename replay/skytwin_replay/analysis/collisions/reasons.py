@@ -5,6 +5,7 @@ from skytwin_scene.mesh.coverage.paths import Where
 _SAME_FRAME = "Check that the flight and the mesh share one frame, in metres."
 
 NO_MESH = "There is no mesh. Pass --scene or --scenes."
+IN_EMPTY_AIR = "It was flown with no scene. Give `skytwin refly` one."
 NOT_STARTED = "The task never began."
 NO_POSITION = "The log has no valid position clear of the ground."
 NEVER_ARMED = "The aircraft was never armed."

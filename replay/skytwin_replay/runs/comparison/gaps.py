@@ -58,7 +58,7 @@ def _share_a_clock(first: Episode, second: Episode) -> bool:
 def _repeats(twin: Episode, other: Episode) -> bool:
     """Return whether `other` is the original of `twin`, wherever its file now is."""
     info, track = twin.metadata.refly, other.best_track
-    if not (info and track and twin.original):
+    if not (info and track and track.valid.any() and twin.original):
         return False
     t_s = twin.original.t_s - twin.original.t_s[0] + info.span_s[0]
     apart_m = track[track.valid].positions_at(t_s) - twin.original.positions_m

@@ -12,7 +12,7 @@ from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.metadata import Origin
-from skytwin_replay.episode.trajectory import Trajectory
+from skytwin_replay.episode.trajectory import LoggedSetpoints, Trajectory
 from skytwin_replay.readers.logs import clocks, tracks
 from skytwin_replay.readers.logs.autopilots.mavlink import knows_position
 from skytwin_replay.readers.logs.dataflash import state
@@ -25,6 +25,8 @@ _FIRMWARE = re.compile(r"(?:Ardu|APM:)(\w+) V(\d+)\.(\d+)[.\w-]*")
 _EKF_ORIGIN = 0
 _HAS_POSITION = (1, 2, 3)
 """The kinds of guided target that hold a position."""
+_WITH_POSITION, _WITH_VELOCITY = 3, 4
+"""The kinds that a client streams: a position with its rates, and the rates alone."""
 _LAST_IN_CENTIMETRES = (4, 6)
 _3D_FIX = 3
 
@@ -80,6 +82,7 @@ def _log_of(tables: Mapping[str, Table]) -> Log:
     if guided := timed.get("GUIP"):
         log = replace(log, setpoints_t_s=guided["t_s"])
         if firmware and (int(firmware[2]), int(firmware[3])) <= _LAST_IN_CENTIMETRES:
+            log = replace(log, setpoints=_guided_stream(guided, timed.get("MODE"), commanded))
             commanded = commanded or _guided_targets(guided)
     log = replace(log, commanded=commanded)
     if "ThO" in (tuning := timed.get("CTUN", {})):
@@ -160,6 +163,29 @@ def _guided_targets(guided: Table) -> Trajectory | None:
     positions_m = np.column_stack([guided[axis] for axis in ("pY", "pX", "pZ")]) / 100
     positions_m[~has_position] = np.nan
     return tracks.setpoint_track(guided["t_s"], positions_m, np.full(len(positions_m), np.nan))
+
+
+def _guided_stream(
+    guided: Table, modes: Table | None, targets: Trajectory | None
+) -> LoggedSetpoints | None:
+    """Return a client's stream of setpoints, if that flew most of the flight.
+
+    The position controller's `targets` are these after ArduPilot has smoothed them.
+    """
+    t_s, kind = guided["t_s"], guided["Type"]
+    is_streamed = np.isin(kind, (_WITH_POSITION, _WITH_VELOCITY))
+    streamed_s = np.diff(t_s[is_streamed]).clip(0, 1).sum()
+    flown_s = np.diff(targets.t_s).clip(0, 1).sum() if targets else 0.0
+    if "aX" not in guided or streamed_s <= flown_s / 2:
+        return None
+    ned = np.column_stack([guided[rate + axis] for rate in "pva" for axis in "XYZ"])
+    ned = np.where(is_streamed[:, None], ned * np.tile([0.01, 0.01, -0.01], 3), np.nan)
+    ned[kind != _WITH_POSITION, :3] = np.nan
+    # A change of mode ends the stream.
+    t_s = np.append(t_s, modes["t_s"] if modes else ())
+    ned = np.vstack([ned, np.full((len(t_s) - len(ned), 9), np.nan)])[np.argsort(t_s)]
+    no_heading = np.full(len(t_s), np.nan)
+    return tracks.logged_setpoints(np.sort(t_s), np.hsplit(ned, 3), no_heading, is_output=False)
 
 
 def _attitudes(table: Table) -> Floats:
