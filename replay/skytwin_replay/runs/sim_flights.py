@@ -143,5 +143,5 @@ def _notes_on_pace(episode: Episode) -> tuple[str, ...]:
         return ()
     return (
         f"The simulation ran at {outcome.real_time_factor:.2f} times real time, and not "
-        f"{outcome.speed:g}. So the program's waits were too short for the aircraft.",
+        f"{outcome.speed:g}. The program's waits may have been too short for it.",
     )

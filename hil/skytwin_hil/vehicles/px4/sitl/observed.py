@@ -1,6 +1,7 @@
 """A PX4 SITL that somebody else commands, as SkyTwin sees it on a slow link of its own."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from pymavlink.dialects.v20 import common as mavlink
@@ -35,6 +36,7 @@ _UNWANTED = (
 """The link carries 4,000 bytes a second. PX4 slows all of its streams if they need more."""
 _ESC_IDS = (290, 291)
 _POLL_S, _SILENT_S, _RECENT_S, _READY_S, _STARTING_S = 0.2, 5.0, 2.0, 30.0, 5.0
+_EXPLAINING_S = 0.2
 _MISSION_MODE = (4, 4)
 
 
@@ -53,6 +55,7 @@ class ObservedPx4(SitlAircraft):
         self.uses_gps = True
         self._has_link_faults = faults.has("link")
         self._polled_s, self._status, self._mode = 0.0, 0, ""
+        self._unexplained: tuple[float, str] | None = None
 
     def wait_until_ready(self) -> None:
         """Wait until it can be armed. With its GPS switched off, wait only for a position."""
@@ -80,7 +83,7 @@ class ObservedPx4(SitlAircraft):
             raise LinkLostError(f"PX4 has said nothing for {_SILENT_S:g} s: it has hung.")
         if (changed := client.latest.get("PARAM_VALUE")) and changed.param_id == "NAV_DLL_ACT":
             client.beats = not changed.param_value
-        return events + self._troubles()
+        return events + self._troubles() + self._explained()
 
     def fly_mission(self, mission: Mission) -> None:
         client, control, began_s = self.client, self.control, self.now_s
@@ -97,7 +100,7 @@ class ObservedPx4(SitlAircraft):
             raise SkyTwinError(f"PX4 would not start the mission: {px4_reasons(client, began_s)}.")
 
     def _troubles(self) -> list[Event]:
-        """Return an event if a failsafe or a termination has just begun."""
+        """Return an event if a termination has just begun, and ask about a new failsafe."""
         status, before = self.client.latest["HEARTBEAT"].system_status, self._status
         mode, self._mode, self._status = self._mode, self.control.mode, status
         if status == before or not self.control.armed:
@@ -106,7 +109,18 @@ class ObservedPx4(SitlAircraft):
             self._world.stop_motors()
             return [Event(self.now_s, "termination")]
         is_failsafe = status in (mavlink.MAV_STATE_CRITICAL, mavlink.MAV_STATE_EMERGENCY)
-        return [self._failsafe(mode)] if is_failsafe and self.telemetry.airborne else []
+        if is_failsafe and self.telemetry.airborne and not self._unexplained:
+            # Unasked, PX4 may list what it lacks only 2 s later.
+            self.client.command(mavlink.MAV_CMD_RUN_PREARM_CHECKS)
+            self._unexplained = self.now_s, mode
+        return []
+
+    def _explained(self) -> list[Event]:
+        """Return the event of a failsafe, once PX4 has had the time to say why."""
+        if not self._unexplained or self.now_s - self._unexplained[0] < _EXPLAINING_S:
+            return []
+        (t_s, mode_before), self._unexplained = self._unexplained, None
+        return [replace(self._failsafe(mode_before), t_s=t_s)]
 
     def _failsafe(self, mode_before: str) -> Event:
         now_s, heard_s = self.now_s, self.client.event_heard_s
