@@ -106,7 +106,7 @@ def test_margins_finds_the_link_outage_that_a_program_survives(yard, tmp_path):
     search = ("--vary", "link.cut.for_s=0.2:4", "--trials", 3, "--json", "margins.json")
     _, said = run_alone(tmp_path, "margins", *flown, *run, *search, "--out", "o")
     (margin,) = json.loads((tmp_path / "margins.json").read_text())["margins"]
-    assert margin["holds_at"] < 1.1 < margin["fails_at"], said  # PX4's COM_OF_LOSS_T is 1 s.
+    assert 0.7 < margin["holds_at"] < margin["fails_at"] < 1.4, said  # COM_OF_LOSS_T is 1 s.
     assert margin["cause"] == "link_lost"
 
 
