@@ -55,7 +55,7 @@ def test_a_link_finds_its_flight_in_a_moved_folder_and_no_other_of_that_name(tmp
     catalog = folder_catalog(tmp_path / "before")
     state = ViewState(catalog.snapshot)
     state.open(address)
-    assert "a, is not among" in state.message
+    assert "an episode a that this viewer was not given" in state.message
     shutil.move(moved, tmp_path / "before")
     catalog.refresh()
     state.update(catalog.snapshot)

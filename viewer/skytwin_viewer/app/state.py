@@ -91,12 +91,10 @@ class ViewState:
         why = self.message
         self.open_most_relevant()
         if address.episode:
-            name, instead = linked_name(address.episode), " This is another." if self.view else ""
+            name = f"an episode {linked_name(address.episode)}".strip()
+            instead = " Another is shown in its place." if self.view else ""
             self._awaited = address
-            self.message = why or (
-                f"The link's episode{f', {name},' if name else ''} is not among those that this "
-                f"viewer was given.{instead}"
-            )
+            self.message = why or f"The link is to {name} that this viewer was not given.{instead}"
 
     def _open_episode(self, address: Address) -> bool:
         self.message = ""

@@ -83,11 +83,11 @@ window.skytwin = (() => {
       drawn.add(id);
     }
     if (sky !== undefined) byId("view").style.background = sky;
-    const before = now.episode;
+    const before = now.visit;
     now = newer ?? now;
     showNow();
     followAddress();
-    if (now.episode !== before) {
+    if (now.visit !== before) {
       document.querySelector(".episode.on")?.scrollIntoView({ block: "nearest" });
     }
   }
