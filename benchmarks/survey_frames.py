@@ -30,13 +30,13 @@ MOST_GROWTH = 1.2
 TARGET_SPEEDUP = 3
 LODS_PX = (1, 2, 4)
 PHASES = {
-    "cull chunks": [(cpu, "seen_in")],
-    "plan passes": [(passes, "_mark_unhidden"), (passes, "_best_cut")],
+    "cull chunks": [(cpu, "visible_in_store")],
+    "plan passes": [(passes, "_keep_unhidden"), (passes, "_best_cut")],
     "project": [(cpu, "project")],
     "list by tile": [(cpu, "count_entries"), (cpu, "place_entries")],
     "sort": [(cpu, "sort_entries")],
     "blend": [(cpu, "blend")],
-    "paint": [(cpu, "paint")],
+    "paint": [(cpu, "paint_tiles")],
 }
 
 

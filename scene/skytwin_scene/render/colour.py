@@ -3,8 +3,20 @@
 import numpy as np
 
 from skytwin_core.utils.arrays import Floats
+from skytwin_scene.render.cpu import lanes
 from skytwin_scene.render.cpu.kernel import Triple, dot, f32, helper
 from skytwin_scene.splats.data import SH_C0
+
+
+@helper
+def base_colours(sh: Floats, first: int) -> tuple[lanes.Lanes, ...]:
+    """Return the red, green and blue of sixteen splats. It is right only if `sh` has one term."""
+    red, green, blue = lanes.load_rows(sh, first, (f32(0), f32(0), f32(0)))
+    return (
+        lanes.maximum(f32(0.5) + f32(SH_C0) * red, f32(0)),
+        lanes.maximum(f32(0.5) + f32(SH_C0) * green, f32(0)),
+        lanes.maximum(f32(0.5) + f32(SH_C0) * blue, f32(0)),
+    )
 
 
 @helper

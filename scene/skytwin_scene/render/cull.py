@@ -93,7 +93,7 @@ def _is_beside(
     focal_px, centre_px = view.focal_px[axis], view.centre_px[axis]
     first = _normal(view, outwards, (-_BLUR_REACH_PX - centre_px) / focal_px)
     last = _normal(view, outwards, (view.size_px[axis] + _BLUR_REACH_PX - centre_px) / focal_px)
-    reach_m = REACH_SIGMAS * _stretch(view, axis) * sigma_m
+    reach_m = REACH_SIGMAS * stretch(view, axis) * sigma_m
     return (
         _along(first, ray_m) + _across(first, half_m) < -reach_m
         or _along(last, ray_m) - _across(last, half_m) > reach_m
@@ -124,7 +124,7 @@ def _pixels(
     high = slope + max((off_m + wide_m) * per_near, (off_m + wide_m) * per_far)
 
     focal_px, centre_px = view.focal_px[axis], view.centre_px[axis] - 0.5
-    variance_px2 = (sigma_m * _stretch(view, axis) * focal_px * per_near) ** 2 + BLUR_PX2
+    variance_px2 = (sigma_m * stretch(view, axis) * focal_px * per_near) ** 2 + BLUR_PX2
     reach_px = REACH_SIGMAS * np.sqrt(variance_px2) + _ROUNDING_PX
     start = np.ceil(focal_px * low + centre_px - reach_px)
     stop = np.floor(focal_px * high + centre_px + reach_px) + 1
@@ -139,7 +139,7 @@ def _normal(view: KernelCamera, outwards: Triple, slope: float) -> _Vector:
 
 
 @helper
-def _stretch(view: KernelCamera, axis: int) -> float:
+def stretch(view: KernelCamera, axis: int) -> float:
     """Return the most that perspective widens a splat at the edge of the image."""
     least, most = view.slope_limits[2 * axis], view.slope_limits[2 * axis + 1]
     return float(np.sqrt(1.0 + max(least * least, most * most)))

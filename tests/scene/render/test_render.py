@@ -14,6 +14,7 @@ from skytwin_scene.render import renderer_for
 from skytwin_scene.render.cpu import passes
 from skytwin_scene.render.cpu import renderer as cpu
 from skytwin_scene.render.cpu.renderer import CpuRenderer
+from skytwin_scene.render.cpu.tiles import sort_entries
 from skytwin_scene.render.cull import chunks_in_view
 from skytwin_scene.scene import Scene
 from skytwin_scene.sky import Sky
@@ -99,6 +100,16 @@ def test_depth_is_that_of_the_nearest_solid_surface_and_changes_no_colour(tmp_pa
     np.testing.assert_array_equal(rgb, renderer.render([camera])[0])
 
 
+@pytest.mark.parametrize("spread", [1, 300, 2**20, 2**30])
+def test_entries_are_sorted_however_their_depths_crowd(spread):
+    rng = np.random.default_rng(0)
+    depths = np.append(rng.integers(spread, size=3000) + 2**29, [1, 2**31 - 1])
+    entries, spans = depths << 32 | np.arange(3002), np.array([[0, 1], [1, 40], [40, 3002]])
+    expected = np.concatenate([np.sort(entries[start:stop]) for start, stop in spans])
+    sort_entries(entries, spans)
+    np.testing.assert_array_equal(entries, expected)
+
+
 def test_a_frame_reads_little_more_than_what_is_in_view(tmp_path):
     store = stored(random_splats(200_000, size_m=(400, 400, 1)), tmp_path)
     in_view = len(store) / 400**2 * (71 / 48 * 60) * (45 / 53 * 60)
@@ -123,9 +134,9 @@ def projected(monkeypatch):
     counts, plan = [], cpu.passes
 
     def counting(view, seen, sizes, open_rows):
-        for cell, chunks in plan(view, seen, sizes, open_rows):
-            counts.append(sizes[np.isin(seen.chunks, chunks)].sum())
-            yield cell, chunks
+        for share in plan(view, seen, sizes, open_rows):
+            counts.append(sizes[np.isin(seen.chunks, share.chunks)].sum())
+            yield share
 
     monkeypatch.setattr(cpu, "passes", counting)
     monkeypatch.setattr(store_build, "CHUNK_SPLATS", 8)

@@ -1,7 +1,7 @@
 """Blending the footprints of each tile, front to back.
 
-A tile is held as 64 blocks of 4×4 pixels, so a set of blocks is one integer. A block is one loop
-of fixed length with no branch, which the compiler turns into vector instructions.
+A tile is held as 64 blocks of 4×4 pixels, so a set of blocks is one integer. A block fills the
+lanes of a vector, and stays in registers while it takes its footprints.
 """
 
 from typing import NamedTuple
@@ -9,9 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from skytwin_core.utils.arrays import Floats, Image, Ints
+from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.render import constants
-from skytwin_scene.render.cpu.kernel import KernelCamera, dot, f32, helper, kernel
+from skytwin_scene.render.cpu import lanes
+from skytwin_scene.render.cpu.buffers import Buffers
+from skytwin_scene.render.cpu.kernel import f32, helper, kernel
+from skytwin_scene.render.cpu.lanes import LANES, Lanes
 from skytwin_scene.render.cpu.tiles import ROW_MASK, TILE_PX
 from skytwin_scene.render.depth import LEAST_ALPHA
 from skytwin_scene.render.project import (
@@ -26,24 +29,27 @@ from skytwin_scene.render.project import (
     Footprints,
     U,
     V,
+    Z,
 )
 
-_LANES = 16
-_LANE_Y, _LANE_X = np.indices((4, 4), f32).reshape(2, _LANES) + f32(0.5)
-_BLOCKS = 64
-_BLOCK_Y, _BLOCK_X = np.indices((8, 8), f32).reshape(2, _BLOCKS) * f32(4)
-_BLOCK_FLOATS = 4 * _LANES
+LANE_Y, LANE_X = np.indices((4, 4), f32).reshape(2, LANES) + f32(0.5)
+BLOCKS = 64
+BLOCK_FLOATS = 4 * LANES
 """A block holds its pixels' red, then green, blue and transmittance."""
-_CLEAR = 3 * _LANES
-_TILE_FLOATS = _BLOCKS * _BLOCK_FLOATS
-_BATCH = 64
-"""How many footprints are fetched at a time."""
-_VISITS_BETWEEN_CHECKS = 512
-"""A look for blocks that have become opaque costs about as much as 20 visits."""
+CLEAR = 3 * LANES
+_TILE_FLOATS = BLOCKS * BLOCK_FLOATS
+_BLANK_TILE = (np.arange(_TILE_FLOATS) % BLOCK_FLOATS >= CLEAR).astype(f32)
+_BATCH = 512
+"""How many footprints are listed by block at a time."""
+_SURE_VISITS = 4
+"""Blocks are listed in fours, with spare lists for the rest, so that few branches are guessed."""
+_LIST_PITCH = _BATCH + LANES
+"""Not a power of two, or the lists' ends would compete for the same lines of the cache."""
 
 _MAX_FADE = f32(constants.MAX_FADE)
 _MAX_ALPHA = f32(constants.MAX_ALPHA)
 _MIN_TRANSMITTANCE = f32(constants.MIN_TRANSMITTANCE)
+_NOT_SUBNORMAL = f32(1e-20)
 
 
 class Canvas(NamedTuple):
@@ -59,12 +65,10 @@ class Canvas(NamedTuple):
     """For each tile, its pixels' blended depths, block by block. They may be left out."""
 
     @staticmethod
-    def blank(width: int, height: int, with_depth: bool = False) -> "Canvas":
+    def blank(width: int, height: int, buffers: Buffers, with_depth: bool = False) -> "Canvas":
         rows, columns = -(-height // TILE_PX), -(-width // TILE_PX)
-        padded = np.zeros(rows * columns * _TILE_FLOATS + 16, f32)
-        start = -padded.ctypes.data % 64 // 4  # So that no vector straddles two cache lines.
-        tiles = padded[start : start - 16].reshape(-1, _TILE_FLOATS)
-        tiles.reshape(-1, _BLOCK_FLOATS)[:, _CLEAR:] = 1
+        tiles = buffers.array("tiles", (rows * columns, _TILE_FLOATS), f32)
+        tiles[:] = _BLANK_TILE
         corners_px = TILE_PX * np.indices((rows, columns)).reshape(2, -1)[::-1].T
         open_rows = np.full((columns, rows * TILE_PX), 2**TILE_PX - 1, np.uint32)
         depths_m = np.zeros((len(tiles), TILE_PX**2 * with_depth), f32)
@@ -78,7 +82,7 @@ class Canvas(NamedTuple):
     def depth_image_m(self, width: int, height: int) -> Floats:
         """Return each pixel's depth, as `DepthImage` defines it."""
         blocks = (*self.tile_grid, 8, 8, 4, 4)
-        alphas = 1 - self.tiles.reshape(-1, _BLOCK_FLOATS)[:, _CLEAR:].reshape(blocks)
+        alphas = 1 - self.tiles.reshape(-1, BLOCK_FLOATS)[:, CLEAR:].reshape(blocks)
         depths_m = np.full(blocks, np.inf, f32)
         np.divide(self.depths_m.reshape(blocks), alphas, depths_m, where=alphas >= LEAST_ALPHA)
         rows = depths_m.transpose(0, 2, 4, 1, 3, 5).reshape(blocks[0] * TILE_PX, -1)
@@ -87,9 +91,11 @@ class Canvas(NamedTuple):
 
 def blend(footprints: Footprints, entries: Ints, spans: Ints, tiles: Ints, canvas: Canvas) -> None:
     """Put each of these tiles' spans of sorted entries behind what it already shows."""
-    batch = np.empty((_BATCH, FOOTPRINT_COLUMNS + 1), f32)
-    scratch = batch, np.empty(_BATCH, np.int64), np.empty(_BATCH * _BLOCKS, np.uint16)
-    _blend_tiles(footprints.shapes, footprints.boxes_px, entries, spans, tiles, canvas, *scratch)
+    list_count = BLOCKS + _SURE_VISITS
+    lists = np.empty(list_count * _LIST_PITCH, np.uint32), np.empty(list_count, np.uint32)
+    scratch = np.empty(_BATCH, np.int64), *lists
+    shapes, boxes_px = footprints.shapes.ravel(), footprints.boxes_px.view(np.int64).ravel()
+    _blend_tiles(shapes, boxes_px, entries, spans, tiles, canvas, *scratch)
 
 
 @kernel
@@ -100,142 +106,132 @@ def _blend_tiles(
     spans: Ints,
     tiles: Ints,
     canvas: Canvas,
-    batch: Floats,
     touched: Ints,
-    visits: Ints,
+    lists: Ints,
+    ends: Ints,
 ) -> None:
     """Blend these tiles. Fetching, listing and blending are separate loops, so that none stalls."""
     for tile in tiles:
-        pixels = canvas.tiles[tile]
+        pixels, depths_m = canvas.tiles[tile], canvas.depths_m[tile]
         left_px, top_px = canvas.corners_px[tile, 0], canvas.corners_px[tile, 1]
-        open_blocks, unchecked = _still_open(pixels, -1), 0
+        open_rows = canvas.open_rows[left_px // TILE_PX, top_px:]
+        open_blocks = _note_open_pixels(pixels, open_rows)
         for first in range(spans[tile, 0], spans[tile, 1], _BATCH):
-            count = min(spans[tile, 1] - first, _BATCH)
-            for slot in range(count):
-                row = entries[first + slot] & ROW_MASK
-                for column in range(FOOTPRINT_COLUMNS):
-                    batch[slot, column] = shapes[row, column]
-                batch[slot, U] -= f32(left_px)
-                batch[slot, V] -= f32(top_px)
-                batch[slot, FOOTPRINT_COLUMNS] = np.int32(entries[first + slot] >> 32).view(f32)
-                touched[slot] = open_blocks & _blocks_under(boxes_px, row, left_px, top_px)
-            visit_count = _list_visits(touched[:count], visits)
-            if canvas.depths_m.shape[1]:
-                _blend_visits(batch, visits[:visit_count], pixels, canvas.depths_m[tile], True)
-            else:
-                _blend_visits(batch, visits[:visit_count], pixels, pixels, False)
-            unchecked += visit_count
-            if unchecked >= _VISITS_BETWEEN_CHECKS:
-                open_blocks, unchecked = _still_open(pixels, open_blocks), 0
-                if not open_blocks:
-                    break
-        _note_open_pixels(pixels, canvas.open_rows[left_px // TILE_PX, top_px:])
+            batch, waiting = entries[first : min(first + _BATCH, spans[tile, 1])], 0
+            for slot in range(len(batch)):
+                row = batch[slot] & ROW_MASK
+                lanes.prefetch(shapes, row * FOOTPRINT_COLUMNS)
+                lanes.prefetch(shapes, row * FOOTPRINT_COLUMNS + BLUE)
+                touched[slot] = boxes_px[row]
+            for slot in range(len(batch)):
+                touched[slot] = open_blocks & _blocks_under(touched[slot], left_px, top_px)
+                waiting |= touched[slot]
+            _list_by_block(batch, touched, lists, ends)
+            while waiting:
+                block = trailing_zeros(waiting)
+                starts = lists[block * _LIST_PITCH : ends[block]]
+                corner_px = f32(left_px + 4 * (block & 7)), f32(top_px + 4 * (block >> 3))
+                if not _blend_block(shapes, starts, corner_px, pixels, depths_m, block):
+                    open_blocks &= ~(1 << block)
+                waiting &= waiting - 1
+            if not open_blocks:
+                break
+        _note_open_pixels(pixels, open_rows)
 
 
 @helper
-def _blocks_under(boxes_px: Ints, row: int, left_px: int, top_px: int) -> int:
-    left = max(boxes_px[row, 0] - left_px, 0) >> 2
-    right = min(boxes_px[row, 1] - left_px, TILE_PX - 1) >> 2
-    top = max(boxes_px[row, 2] - top_px, 0) >> 2
-    bottom = min(boxes_px[row, 3] - top_px, TILE_PX - 1) >> 2
+def _blocks_under(box: int, left_px: int, top_px: int) -> int:
+    """Return a tile's blocks under a box, whose four sides are packed in one integer."""
+    left, right, top, bottom = box & 0xFFFF, box >> 16 & 0xFFFF, box >> 32 & 0xFFFF, box >> 48
+    left, right = max(left - left_px, 0) >> 2, min(right - left_px, TILE_PX - 1) >> 2
+    top, bottom = max(top - top_px, 0) >> 2, min(bottom - top_px, TILE_PX - 1) >> 2
     first_column = 0x0101010101010101 >> 8 * (7 - bottom + top) << 8 * top
     return int(first_column * ((2 << right) - (1 << left)))
 
 
 @helper
-def _list_visits(touched: Ints, visits: Ints) -> int:
-    """List each pair of a footprint and a block that it touches, and return how many there are."""
-    count = 0
-    for slot in range(len(touched)):
-        blocks = touched[slot]
+def _list_by_block(batch: Ints, touched: Ints, lists: Ints, ends: Ints) -> None:
+    """Add where each entry's shape starts to the list of every block that it touches."""
+    for block in range(len(ends)):
+        ends[block] = block * _LIST_PITCH
+    for slot in range(len(batch)):
+        blocks, start = touched[slot], (batch[slot] & ROW_MASK) * FOOTPRINT_COLUMNS
         while blocks:
-            visits[np.uint64(count)] = slot << 6 | trailing_zeros(blocks)
-            count += 1
-            blocks &= blocks - 1
-    return count
+            for spare in range(_SURE_VISITS):
+                own = np.uint64(trailing_zeros(blocks) if blocks else BLOCKS + spare)
+                end = ends[own]
+                lists[end], ends[own] = start, end + 1
+                blocks &= blocks - 1
 
 
 @helper
-def _blend_visits(
-    batch: Floats, visits: Ints, pixels: Floats, depths_m: Floats, with_depth: bool
-) -> None:
-    for visit in visits:
-        slot, block = visit >> 6, visit & 63
-        dx0, dy0 = _BLOCK_X[block] - batch[slot, U], _BLOCK_Y[block] - batch[slot, V]
-        sharp_x, sharp_y = batch[slot, SHARP_X], batch[slot, SHARP_Y]
-        shear, fade = batch[slot, SHEAR], batch[slot, FADE]
-        red, green, blue = batch[slot, RED], batch[slot, GREEN], batch[slot, BLUE]
-        depth_m = batch[slot, FOOTPRINT_COLUMNS]
-        for lane in range(_LANES):
-            dx, dy = dx0 + _LANE_X[lane], dy0 + _LANE_Y[lane]
-            across, along = sharp_x * (dx - shear * dy), sharp_y * dy
-            at = block * _BLOCK_FLOATS + lane
-            before = pixels[at + _CLEAR]
-            weight = before * _alpha(fade + along * along + across * across)
-            pixels[at] += weight * red
-            pixels[at + _LANES] += weight * green
-            pixels[at + 2 * _LANES] += weight * blue
-            if with_depth:
-                depths_m[block * _LANES + lane] += weight * depth_m
-            after = before - weight
-            pixels[at + _CLEAR] = after if after > _MIN_TRANSMITTANCE else f32(0)
+def _blend_block(
+    shapes: Floats,
+    starts: Ints,
+    corner_px: tuple[f32, f32],
+    pixels: Floats,
+    depths_m: Floats,
+    block: int,
+) -> bool:
+    """Blend footprints into one block, and return whether it still lets any light through."""
+    x, y = lanes.load(LANE_X, 0) + corner_px[0], lanes.load(LANE_Y, 0) + corner_px[1]
+    at, has_depth = block * BLOCK_FLOATS, len(depths_m) > 0
+    red, green = lanes.load(pixels, at), lanes.load(pixels, at + LANES)
+    blue, clear = lanes.load(pixels, at + 2 * LANES), lanes.load(pixels, at + CLEAR)
+    depth_m = lanes.load(depths_m, block * LANES) if has_depth else red
+    open_pixels = clear > _MIN_TRANSMITTANCE
+    for index in range(len(starts)):
+        start = np.uint64(starts[index])
+        dy = y - _at(shapes, start, V)
+        dx = x - _at(shapes, start, U) - _at(shapes, start, SHEAR) * dy
+        fade = _at(shapes, start, FADE) + _at(shapes, start, SHARP_Y) * dy * dy
+        alpha = _alpha(fade + _at(shapes, start, SHARP_X) * dx * dx)
+        weight = lanes.masked(open_pixels, clear * alpha)
+        red += weight * _at(shapes, start, RED)
+        green += weight * _at(shapes, start, GREEN)
+        blue += weight * _at(shapes, start, BLUE)
+        if has_depth:
+            depth_m += weight * _at(shapes, start, Z)
+        # The next footprint waits for this line alone, so closed pixels are set to 0 only later.
+        clear = clear * (f32(1) - alpha) + _NOT_SUBNORMAL
+        open_pixels = clear > _MIN_TRANSMITTANCE
+        if not open_pixels:
+            break
+    lanes.store_rows(pixels, at, (red,))
+    lanes.store_rows(pixels, at + LANES, (green,))
+    lanes.store_rows(pixels, at + 2 * LANES, (blue,))
+    lanes.store_rows(pixels, at + CLEAR, (lanes.masked(open_pixels, clear),))
+    if has_depth:
+        lanes.store_rows(depths_m, block * LANES, (depth_m,))
+    return bool(open_pixels)
 
 
 @helper
-def _alpha(fade: f32) -> f32:
-    """Return exp(−fade) to within 0.00005, as the eighth power of a cubic, which vectorises."""
+def _at(shapes: Floats, start: np.uint64, column: int) -> f32:
+    return f32(shapes[start + np.uint64(column)])
+
+
+@helper
+def _alpha(fade: Lanes) -> Lanes:
+    """Return exp(−fade) to within 0.00005, as the eighth power of a cubic."""
     root = f32(1) + fade * (f32(-0.12494623) + fade * (f32(7.692979e-3) - fade * f32(2.605083e-4)))
-    root *= root
-    root *= root
-    return min(root * root, _MAX_ALPHA) if fade <= _MAX_FADE else f32(0)
+    root = root * root
+    root = root * root
+    return lanes.masked(fade <= _MAX_FADE, lanes.minimum(root * root, _MAX_ALPHA))
 
 
 @helper
-def _still_open(pixels: Floats, blocks: int) -> int:
-    """Return which of these blocks let any light through."""
-    found = 0
-    while blocks:
-        block, clear = trailing_zeros(blocks), f32(0)
-        for lane in range(_LANES):
-            clear += pixels[np.uint64(block * _BLOCK_FLOATS + _CLEAR + lane)]
-        found |= int(clear > 0) << block
-        blocks &= blocks - 1
-    return found
-
-
-@helper
-def _note_open_pixels(pixels: Floats, open_rows: Ints) -> None:
-    for y in range(TILE_PX):
-        bits = 0
-        for x in range(TILE_PX):
-            bits |= int(pixels[_place(x, y) + _CLEAR] > 0) << x
-        open_rows[y] = bits
-
-
-@helper
-def _place(x: int, y: int) -> int:
-    """Return where a tile holds a pixel's red."""
-    return (y // 4 * 8 + x // 4) * _BLOCK_FLOATS + y % 4 * 4 + x % 4
-
-
-@kernel
-def paint_tiles(
-    view: KernelCamera, tiles: Floats, corners_px: Ints, sky_rgb: Floats, image: Image
-) -> None:
-    """Put blended tiles over a sky, given at even steps of height on the unit sphere."""
-    up = view.right[2], view.down[2], view.forward[2]
-    (fx, fy), (cx, cy) = view.focal_px, view.centre_px
-    for tile in range(len(tiles)):
-        left_px, top_px = corners_px[tile, 0], corners_px[tile, 1]
-        for y in range(min(TILE_PX, image.shape[0] - top_px)):
-            for x in range(min(TILE_PX, image.shape[1] - left_px)):
-                row, column = top_px + y, left_px + x
-                ray = (f32(column + 0.5) - cx) / fx, (f32(row + 0.5) - cy) / fy, f32(1)
-                rise, shade = dot(ray, up), 0
-                if rise > 0:
-                    shade = int(min(1, rise / np.sqrt(dot(ray, ray))) * (len(sky_rgb) - 1) + 0.5)
-                at = _place(x, y)
-                for channel in range(3):
-                    value = tiles[tile, at + channel * _LANES]
-                    value += tiles[tile, at + _CLEAR] * sky_rgb[shade, channel]
-                    image[row, column, channel] = min(value, f32(1)) * f32(255) + f32(0.5)
+def _note_open_pixels(pixels: Floats, open_rows: Ints) -> int:
+    """Note which pixels of a tile let light through, and return which blocks have any."""
+    blocks = 0
+    for down in range(8):
+        upper = lower = 0
+        for across in range(8):
+            block = 8 * down + across
+            bits = lanes.load(pixels, block * BLOCK_FLOATS + CLEAR) > f32(0)
+            upper |= (bits & 15 | (bits >> 4 & 15) << 32) << 4 * across
+            lower |= (bits >> 8 & 15 | (bits >> 12) << 32) << 4 * across
+            blocks |= int(bits != 0) << block
+        open_rows[4 * down], open_rows[4 * down + 1] = upper, upper >> 32
+        open_rows[4 * down + 2], open_rows[4 * down + 3] = lower, lower >> 32
+    return blocks

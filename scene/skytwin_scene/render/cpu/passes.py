@@ -9,22 +9,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skytwin_core.utils.arrays import Bools, Floats, Ints
+from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.render.cpu.kernel import KernelCamera, f32, kernel
-from skytwin_scene.render.cpu.tiles import TILE_PX, any_open
+from skytwin_scene.render.cpu.tiles import TILE_PX, open_box
 from skytwin_scene.render.cull import DEPTH, VisibleChunks, X, Y
+from skytwin_scene.render.project import Share
 
 PASS_SPLATS = 2**18
 
 _MOST_TWICE = 0.3
 """The largest share of chunks that may lie across a cut, and so be projected on both sides."""
-_SAMPLE = 512
+_SAMPLE = 256
 
 
 def passes(
     view: KernelCamera, seen: VisibleChunks, sizes: Ints, open_rows: Ints
-) -> Iterator[tuple[Floats, Ints]]:
-    """Yield the cell of each pass, in the form of an extent, with its chunks in rising order.
+) -> Iterator[Share]:
+    """Yield what each pass draws, with its chunks in rising order.
 
     Draw each before taking the next: what it closes in `open_rows` hides the chunks behind.
     """
@@ -33,17 +34,16 @@ def passes(
     pending: list[tuple[Floats, Ints]] = [(everywhere, np.arange(len(sizes)))]
     while pending:
         cell, members = pending.pop()
-        shows = np.empty(len(members), np.bool_)
-        _mark_unhidden(seen.extents, members, cell, open_rows, shows)
-        members = members[shows]
-        sample = seen.extents[members[:: len(members) // _SAMPLE + 1]]
-        if sizes[members].sum() > PASS_SPLATS and (cut := _best_cut(sample, cell)):
+        kept, windows_px = np.empty_like(members), np.empty((len(members), 4), f32)
+        members = kept[: _keep_unhidden(seen.extents, members, cell, open_rows, kept, windows_px)]
+        sample = members[:: len(members) // _SAMPLE + 1]
+        if sizes[members].sum() > PASS_SPLATS and (cut := _best_cut(seen.extents[sample], cell)):
             first, second = cell.copy(), cell.copy()
             axis, at = cut
             first[axis, 1] = second[axis, 0] = at
             pending += [(second, members), (first, members)]
         elif len(members):
-            yield cell, seen.chunks[members]
+            yield Share(seen.chunks[members], windows_px[: len(members)], tuple(cell[DEPTH]))
 
 
 def _best_cut(extents: Floats, cell: Floats) -> tuple[int, float] | None:
@@ -60,12 +60,20 @@ def _best_cut(extents: Floats, cell: Floats) -> tuple[int, float] | None:
 
 
 @kernel
-def _mark_unhidden(
-    extents: Floats, members: Ints, cell: Floats, open_rows: Ints, shows: Bools
-) -> None:
-    for index in range(len(members)):
-        own = extents[members[index]]
+def _keep_unhidden(
+    extents: Floats, members: Ints, cell: Floats, open_rows: Ints, kept: Ints, windows_px: Floats
+) -> int:
+    """Keep the members that reach open pixels of the cell, with a box around those pixels."""
+    count = 0
+    for member in members:
+        own = extents[member]
+        if own[DEPTH, 0] >= cell[DEPTH, 1] or own[DEPTH, 1] <= cell[DEPTH, 0]:
+            continue
         left, right = int(max(own[X, 0], cell[X, 0])), int(min(own[X, 1], cell[X, 1])) - 1
         top, bottom = int(max(own[Y, 0], cell[Y, 0])), int(min(own[Y, 1], cell[Y, 1])) - 1
-        is_within = own[DEPTH, 0] < cell[DEPTH, 1] and own[DEPTH, 1] > cell[DEPTH, 0]
-        shows[index] = is_within and any_open(open_rows, left, right, top, bottom)
+        box = open_box(open_rows, left, right, top, bottom)
+        for side in range(4):
+            windows_px[count, side] = box[side]
+        kept[count] = member
+        count += box[0] <= box[1]
+    return count

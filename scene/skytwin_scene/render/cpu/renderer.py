@@ -7,16 +7,18 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from skytwin_core.geometry.camera import Camera
-from skytwin_core.utils.arrays import Floats, Image, Ints
+from skytwin_core.utils.arrays import Image, Ints
 from skytwin_core.utils.system import usable_cores
-from skytwin_scene.render.cpu.blend import Canvas, blend, paint_tiles
+from skytwin_scene.render.cpu.blend import Canvas, blend
+from skytwin_scene.render.cpu.buffers import Buffers
 from skytwin_scene.render.cpu.kernel import KernelCamera
+from skytwin_scene.render.cpu.paint import paint_tiles
 from skytwin_scene.render.cpu.passes import passes
 from skytwin_scene.render.cpu.tiles import count_entries, place_entries, sort_entries
 from skytwin_scene.render.cull import VisibleChunks, visible_among, visible_in_store
 from skytwin_scene.render.depth import DepthImage
 from skytwin_scene.render.lod import chunked, merged_view
-from skytwin_scene.render.project import Footprints, project
+from skytwin_scene.render.project import Footprints, Share, project
 from skytwin_scene.sky import Sky
 from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.store import Runs, SplatStore
@@ -24,6 +26,7 @@ from skytwin_scene.splats.store import Runs, SplatStore
 _T = TypeVar("_T")
 
 _BLACK = np.zeros((1, 3), np.float32)
+_BUFFERS = Buffers()
 _MAX_THREADS = 16
 """With more, a frame's jobs would be too short to pay for handing them out."""
 
@@ -51,7 +54,7 @@ class CpuRenderer:
         self._sky_rgb = sky.shades() if sky else _BLACK
         threads = threads or min(usable_cores(), _MAX_THREADS)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="render")
-        self._job_count = 2 * threads
+        self._job_count = 2 * threads if threads > 1 else 1
 
     def render(self, cameras: Sequence[Camera]) -> list[Image]:
         return [self._image(camera) for camera in cameras]
@@ -61,12 +64,12 @@ class CpuRenderer:
     ) -> DepthImage | None:
         """Return a picture with its depth, or None if it was cancelled before it was done."""
         size_px = camera.intrinsics.width, camera.intrinsics.height
-        canvas = Canvas.blank(*size_px, with_depth=True)
+        canvas = Canvas.blank(*size_px, _BUFFERS, with_depth=True)
         image = self._draw(canvas, camera, lod_px, is_cancelled)
         return None if is_cancelled() else DepthImage(image, canvas.depth_image_m(*size_px))
 
     def _image(self, camera: Camera) -> Image:
-        canvas = Canvas.blank(camera.intrinsics.width, camera.intrinsics.height)
+        canvas = Canvas.blank(camera.intrinsics.width, camera.intrinsics.height, _BUFFERS)
         return self._draw(canvas, camera, self._lod_px, lambda: False)
 
     def _draw(
@@ -75,10 +78,10 @@ class CpuRenderer:
         view = KernelCamera.of(camera)
         splats, runs, seen = self._in_view(camera, view, lod_px)
         frame = _Frame(splats, runs, view, canvas)
-        for cell, chunks in passes(view, seen, runs.sizes(seen.chunks), canvas.open_rows):
+        for whole in passes(view, seen, runs.sizes(seen.chunks), canvas.open_rows):
             if is_cancelled():
                 break
-            self._blend(canvas, *self._list_by_tile(frame, cell, chunks))
+            self._blend(canvas, *self._list_by_tile(frame, whole))
         return self._painted(canvas, camera, view)
 
     def _in_view(
@@ -91,19 +94,18 @@ class CpuRenderer:
         runs = chunked(merged)
         return merged, runs, visible_among(runs, np.arange(len(runs.boxes_m)), view)
 
-    def _list_by_tile(
-        self, frame: _Frame, cell: Floats, chunks: Ints
-    ) -> tuple[Footprints, Ints, Ints]:
+    def _list_by_tile(self, frame: _Frame, whole: Share) -> tuple[Footprints, Ints, Ints]:
         """Return footprints, their entries in the store's order, and each tile's span of those."""
         splats, runs, view, canvas = frame
-        shares = np.array_split(chunks, self._job_count)
-        firsts = np.cumsum([0, *(runs.sizes(share).sum() for share in shares)])
-        footprints = Footprints.room_for(firsts[-1])
+        cuts = np.arange(self._job_count + 1) * len(whole.chunks) // self._job_count
+        firsts = np.append(0, runs.sizes(whole.chunks).cumsum())[cuts]
+        footprints = Footprints.room_for(firsts[-1], _BUFFERS)
         counts = np.zeros((self._job_count, *canvas.tile_grid), np.int64)
 
         def project_share(job: int) -> slice:
-            inputs = splats, runs.starts, shares[job], view, cell, canvas.open_rows
-            rows = project(*inputs, footprints, firsts[job])
+            own = slice(cuts[job], cuts[job + 1])
+            share = Share(whole.chunks[own], whole.windows_px[own], whole.depths_m)
+            rows = project(splats, runs, share, view, footprints, firsts[job])
             count_entries(footprints.boxes_px[rows], counts[job])
             return rows
 
@@ -111,7 +113,7 @@ class CpuRenderer:
         totals = counts.sum(axis=0)
         stops = totals.cumsum().reshape(totals.shape)
         cursors = stops - totals + counts.cumsum(axis=0) - counts
-        entries = np.empty(totals.sum(), np.int64)
+        entries = _BUFFERS.array("entries", (totals.sum(),), np.int64)
 
         def place_share(job: int) -> None:
             rows = shown[job]
@@ -145,4 +147,6 @@ class CpuRenderer:
         return image
 
     def _run(self, job: Callable[[int], _T]) -> list[_T]:
+        if self._job_count == 1:
+            return [job(0)]
         return list(self._pool.map(job, range(self._job_count)))
