@@ -110,6 +110,19 @@ def test_entries_are_sorted_however_their_depths_crowd(spread):
     np.testing.assert_array_equal(entries, expected)
 
 
+def test_a_scene_in_map_coordinates_is_drawn_as_at_the_origin(tmp_path):
+    store, camera = stored(random_splats(200), tmp_path), looking((-12, 2, 6))
+    [expected], offset_m = CpuRenderer(store).render([camera]), np.array([5e5, 5e6, 0])
+    far = replace(store.splats, centres_m=store.splats.centres_m + offset_m)
+    chunks, groups = (
+        replace(runs, boxes_m=runs.boxes_m + np.r_[offset_m, offset_m, 0])
+        for runs in (store.chunks, store.groups)
+    )
+    renderer = CpuRenderer(replace(store, splats=far, chunks=chunks, groups=groups))
+    [image] = renderer.render([replace(camera, position_m=camera.position_m + offset_m)])
+    assert_same_picture(image, expected.astype(float))
+
+
 def test_a_frame_reads_little_more_than_what_is_in_view(tmp_path):
     store = stored(random_splats(200_000, size_m=(400, 400, 1)), tmp_path)
     in_view = len(store) / 400**2 * (71 / 48 * 60) * (45 / 53 * 60)

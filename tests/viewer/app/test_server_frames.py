@@ -88,7 +88,7 @@ def test_a_gpu_draws_splats_until_the_camera_rests(browser, store, tmp_path, mon
 @pytest.fixture
 def request_beside_flight(store, tmp_path):
     camera = Camera.looking_at(Intrinsics.from_fov(32, 24, 60), np.array([0, 0, 99.0]), np.zeros(3))
-    return FrameRequest(tmp_path / "splats.ply", store.folder, DARK_SKY, camera, None, True)
+    return FrameRequest(tmp_path / "splats.ply", store.folder, DARK_SKY, camera, True, True)
 
 
 def test_the_gpu_is_left_to_a_flight(request_beside_flight, monkeypatch):

@@ -111,8 +111,8 @@ def _sort_spans(entries: Ints, spans: Ints, spare: Ints, tally: Ints) -> None:
         shift = max(64 - leading_zeros(most - least) - 2 * bits, _ROW_BITS)
         _sort_two_digits(own, spare, tally, least, shift, bits)
         if not _insertion_sort(own, _MOST_MOVES * len(own)):
-            for shift in range(_ROW_BITS, 64, 16):
-                _sort_two_digits(own, spare, tally, least, shift, np.int64(8))
+            for shift in range(_ROW_BITS, 64, 2 * bits):
+                _sort_two_digits(own, spare, tally, least, shift, bits)
 
 
 @kernel
@@ -132,7 +132,7 @@ def _sort_two_digits(
         lows[digit], low_total = low_total, low_total + lows[digit]
         highs[digit], high_total = high_total, high_total + highs[digit]
     _scatter(entries, spare, len(entries), lows, least, shift, mask)
-    _scatter(spare, entries, len(entries), highs, least, shift + bits, mask)
+    _scatter(spare, entries, len(entries), highs, least, min(shift + bits, 63), mask)
 
 
 @helper

@@ -29,7 +29,6 @@ _REST_S = 0.15
 _DRAFT_S, _SLOW_DRAFT_S = 0.06, 0.3
 """The time that a draft should take. A presentation's camera is slow, so it can wait for more."""
 _LEAST_PIXELS, _MOST_PIXELS = 40_000, 2560 * 1440
-_DRAFT_LOD_PX, _MERGED_LOD_PX = 3.0, 2.0
 _MANY_SPLATS = 4_000_000
 """Beyond these, an exact frame may take seconds, so a merged one of the same size goes first."""
 _MOST_UNSEEN = 2
@@ -165,9 +164,8 @@ class FrameLayer:
         if is_behind or (detail := self._detail_due(len(store))) is None:
             return
         camera = framing.camera(self._draft_pixels if detail == Detail.DRAFT else _MOST_PIXELS)
-        lod_px = {Detail.DRAFT: _DRAFT_LOD_PX, Detail.MERGED: _MERGED_LOD_PX}.get(detail)
         sky, is_flying = framing.scene.sky or DARK_SKY, self._process.is_flying()
-        request = FrameRequest(path, store.folder, sky, camera, lod_px, is_flying)
+        request = FrameRequest(path, store.folder, sky, camera, detail == Detail.EXACT, is_flying)
         self._pending = pending = framing, detail
         self._process.request(self._browser, request, partial(self._receive, pending, camera))
 

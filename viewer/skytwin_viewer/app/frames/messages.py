@@ -16,7 +16,8 @@ class FrameRequest:
     """It differs when the file has changed."""
     sky: Sky
     camera: Camera
-    lod_px: float | None
+    is_exact: bool
+    """Otherwise distant splats are merged, where that saves time."""
     beside_flight: bool
     """A flight is under way, so the GPU and all cores but one are left to it."""
 

@@ -75,7 +75,7 @@ class SplatDisplay:
         if frames.is_exact:
             return f"{len(scene.splats):,} splats shown · drawn on the server"
         if frames.streams:
-            return f"{len(scene.splats):,} splats, merged · drawn on the server · loading detail…"
+            return f"{len(scene.splats):,} splats · drawn on the server · loading detail…"
         return splats.status
 
     @property
