@@ -112,7 +112,7 @@ class FrameLayer:
                 if name == "webgl":
                     self.has_software_webgl = value == "software"
                 elif name == "seen" and value.isdecimal():
-                    self._seen = int(value[:18])
+                    self._seen = max(self._seen, int(value[:18]))
 
     def draw(self, framing: Framing | None, is_slow: bool = False) -> None:
         """Follow the camera. With no framing, the browser shows no frame."""
