@@ -76,10 +76,8 @@ def project(
         splats = _padded(splats)
     arrays = splats.centres_m, splats.sigmas_m, splats.wxyz, splats.opacities, splats.sh
     sheets = np.empty(FOOTPRINT_COLUMNS * LANES, f32), np.empty(4 * LANES, np.uint16)
-    inputs = view, *arrays, runs.starts, runs.boxes_m
-    drawn = share.chunks, share.windows_px, share.depths_m
-    rows = out.shapes, out.boxes_px, out.depths_m, first_row
-    return slice(first_row, _project_chunks(*inputs, *drawn, *sheets, *rows))
+    inputs = view, *arrays, runs.starts, runs.boxes_m, *share, *sheets, *out, first_row
+    return slice(first_row, _project_chunks(*inputs))
 
 
 def _padded(splats: Splats) -> Splats:
