@@ -39,7 +39,7 @@ NOT_RUN = {
     "It needs a screen": r"^rerun ",
     "It installs, as tests/test_install.py does": r"pip install|-m venv",
     "It needs the example plugin, as in tests/plugins": r"hop\.tracklog|--vehicle lagging",
-    "It trains for minutes, as tests/hil/policies/test_learner.py does": r"learner/train\.py|fixed",
+    "It trains, or needs what that makes": r"learner/train\.py|fixed\.toml|runs/(fixed|retrained)$",
     "It runs tests": r"\bpytest\b",
     "It sets up or runs a benchmark's own code": (
         r"^git clone|^cd openpi|\buv (sync|run)|^cp \.\./HUGE-Bench|^STAGES=|run_policy\.sh"
@@ -112,6 +112,7 @@ def test_every_link_leads_somewhere(page):
 @pytest.mark.parametrize("page", [page for page in pages.MARKDOWN if pages.blocks(page, "toml")])
 def test_every_block_of_toml_loads(page, tmp_path):
     (tmp_path / "my.py").write_text(stand_ins.POLICIES)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = tmp_path / "block.toml"
     for text in pages.blocks(page, "toml"):
         table = tomli.loads(text)

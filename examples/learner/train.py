@@ -2,6 +2,8 @@
 
 skytwin generate --scene demo --task landing --episodes 70 --every 5 --out landings
 python examples/learner/train.py landings weights.npz
+
+Those two commands made the weights.npz that lies beside this file.
 """
 
 import argparse

@@ -14,6 +14,7 @@ from skytwin_scene.scene import Scene
 
 FOLDER = "learner"
 FILES = (bundled("examples/learner/policy.py"), bundled("examples/learner/weights.npz"))
+POLICY = f"{FILES[0]}:Lander"
 LANDINGS = {
     "land-clock-tower": ("clock tower", 1),
     "land-warehouse": ("warehouse", 0),
@@ -37,7 +38,7 @@ def fly_landing(name: str, scene: Scene, path: Path) -> None:
         _INTERFACE,
         seed=seed,
         target=target,
-        policy=_policy(),
+        policy=policy_config(POLICY),
         frames="read",
     )
     task = generate_task("landing", scene, seed, target=target)
@@ -51,7 +52,7 @@ def probe_landings(scene: Scene, demo: Path) -> None:
     from skytwin_eval.probe.request import ProbeRequest, keep
     from skytwin_replay.runs.run import load_run
 
-    request = ProbeRequest(FlightOptions(policy=_policy()), budget=_PROBE_BUDGET)
+    request = ProbeRequest(FlightOptions(policy=policy_config(POLICY)), budget=_PROBE_BUDGET)
     output = request.output(demo, None, None)
     if not output.path.exists():
         paths = [demo / FOLDER / f"{name}.mcap" for name in LANDINGS]
@@ -59,7 +60,3 @@ def probe_landings(scene: Scene, demo: Path) -> None:
         if not result.finished:  # A probe takes Ctrl-C as a request for its answers so far.
             raise KeyboardInterrupt
         keep(result, output)
-
-
-def _policy() -> ComponentConfig:
-    return policy_config(f"{FILES[0]}:Lander")

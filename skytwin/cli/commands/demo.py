@@ -58,10 +58,11 @@ def demo(
     log.info("The episodes are in %s", folder)
     if not no_view:
         from skytwin.cli import view_server
+        from skytwin.cli.demo_learner import POLICY
         from skytwin_viewer.app.options import Options
         from skytwin_viewer.model.catalog import Catalog
 
-        branching = view_server.branching(["expert"], folder / "branches")
+        branching = view_server.branching(["expert", POLICY], folder / "branches")
         options = Options(host, port, splats, branching, render=render)
         view_server.serve(Catalog([run]), options, not no_browser)
 
