@@ -49,7 +49,7 @@ def probes_of(view: EpisodeView) -> EpisodeProbes:
     whole = [probe for probe in probes if probe.only_step is None]
     whole.sort(key=lambda probe: not is_flown_by(view.episode, probe.policy))
     notes = [
-        f"Step {probe.only_step}: {note}"
+        f"From probing step {probe.only_step}: {note}"
         for probe in probes
         if probe.only_step is not None and entry.result.name in probe.episodes
         for note in probe.notes
