@@ -56,7 +56,7 @@ def shown(episode, scene=None):
 def all_words(view):
     verdict = plain_verdict(view)
     lines = [verdict.headline, verdict.text, verdict.at_fault, facts.what_flew(view)]
-    lines += [*facts.remarks(view), *facts.figures(view), facts.route_label(view)]
+    lines += [facts.remarks(view), *facts.figures(view), facts.route_label(view)]
     lines += [line.text for line in plain_story(view)] + [mark.label for mark in view.marks]
     return "\n".join(lines)
 
@@ -168,6 +168,15 @@ def test_every_frame_holds_the_drone_and_the_target(yard, episode, target_m, pan
             row, column = pixel_of(point_m, camera)
             assert 0.03 < column / lens.width < right
             assert 0.03 < row / lens.height < 0.87
+
+
+@pytest.mark.parametrize("motion", ["chase", "orbit"])
+def test_a_pauses_card_leaves_the_targets_label_in_view(yard, motion):
+    film = film_of(circling(LAP + np.array([0, 0, 12])), scene=yard, motion=motion, quality=DRAFT)
+    paused = next(n for n, f in enumerate(film.storyboard.frames) if f.pause and f.card == 1)
+    row, column = pixel_of((-9, 11, 0), film.panes[0].cameras[paused])
+    around = np.asarray(film.panes[0].draw(paused))[row - 60 : row + 32, column - 40 : column + 40]
+    assert count_near(around, palette.GOAL) > 60
 
 
 def test_a_presentation_holds_the_target_too(yard):

@@ -14,7 +14,15 @@ from skytwin_replay.episode.episode import SearchOutcome
 from skytwin_replay.episode.task import Task
 from skytwin_viewer.video.encoder import write_video
 from tests.support.commands import skytwin
-from tests.support.filming import GRASS, count_near, film_of, flight, run_of, write_splat_yard
+from tests.support.filming import (
+    GRASS,
+    count_near,
+    film_of,
+    flight,
+    pixel_of,
+    run_of,
+    write_splat_yard,
+)
 from tests.support.samples import write_run
 from tests.support.scenes.yard import route_task, wall_task
 
@@ -51,7 +59,10 @@ def test_five_seconds_are_fifty_frames_with_splats_path_and_contact_marker(crash
         > count_near(flying[0], (255, 255, 255), 90) + 80
     )
     red, green, blue = np.moveaxis(np.array([flying[-1], paused[15]], int), -1, 0)
-    marker = ((red > green + 40) & (red > blue + 20) & (blue > green - 10))[:, 60:95, 200:280]
+    held = [number for number, plan in enumerate(planned) if plan.pause][15]
+    row, column = pixel_of((20, 0, 5), film.panes[0].cameras[held])
+    above = slice(row - 30, row - 18), slice(column - 20, column + 20)
+    marker = ((red > green + 40) & (red > blue + 20) & (blue > green - 10))[:, above[0], above[1]]
     assert marker[0].sum() == 0
     assert marker[1].sum() > 10
 
@@ -82,13 +93,13 @@ def test_chromium_plays_it_to_the_end_in_the_right_colours(crash, browser):
             await new Promise((done, failed) => { video.onended = done; video.onerror = failed; });
             const canvas = new OffscreenCanvas(480, 270).getContext('2d');
             canvas.drawImage(video, 0, 0);
-            return [video.duration, [...canvas.getImageData(150, 215, 1, 1).data]];
+            return [video.duration, [...canvas.getImageData(150, 190, 1, 1).data]];
         }""",
         list(path.read_bytes()),
     )
     count = len(film.storyboard.frames)
     assert played[0] == pytest.approx(count / 10, abs=0.11)
-    assert played[1][:3] == pytest.approx(film.frame(count - 1).getpixel((150, 215)), abs=8)
+    assert played[1][:3] == pytest.approx(film.frame(count - 1).getpixel((150, 190)), abs=8)
 
 
 def test_a_failure_while_drawing_reaches_the_caller(tmp_path):

@@ -13,6 +13,7 @@ import PIL.Image
 
 from skytwin_core.utils.progress import progress
 from skytwin_core.utils.system import usable_cores
+from skytwin_viewer.model.audience.facts import title_of
 from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.camera.desired_path import Motion
 from skytwin_viewer.model.camera.storyboard import Pacing, Pause, storyboard_of
@@ -43,12 +44,12 @@ class Film:
         width = self._pitch - _GUTTER
         names = _names(flights)
         places = [mark.label for view in flights for mark in view.marks]
-        _warn_of_boxes([*map(cards.title_of, flights), *names, *places])
+        _warn_of_boxes([*map(title_of, flights), *names, *places])
         self.panes = [
             Pane(view, n, names[n], self.storyboard, motion, _peers(view, flights), width, quality)
             for n, view in enumerate(flights)
         ]
-        self._blank = self._headed(list(dict.fromkeys(map(cards.title_of, flights))))
+        self._blank = self._headed(list(dict.fromkeys(map(title_of, flights))))
 
     def frame(self, number: int) -> PIL.Image.Image:
         picture, scale = self._blank.copy(), self._quality.scale

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import PIL.Image
 
+from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats
 from skytwin_scene.render.triangles import projected
 from skytwin_viewer.model.audience.verdict import plain_story
@@ -32,8 +33,8 @@ _UPRIGHT_SIZE, _FLAT_HEIGHT = (640, _PICTURE_HEIGHT - 2 * MARGIN), 320
 """The room for a closing card, beside the flight or beneath it."""
 _DRONE_ROOM = 50
 """What comes nearer to the drone's middle than this gives way."""
-_BROAD = Layout(focal=1.2, reach=(0.58, 0.35), shift=(-0.41, 0.04), retreat=0.0)
-_NARROW = Layout(focal=1.0, reach=(0.48, 0.3), shift=(0.0, -0.15), retreat=0.75)
+_BROAD = Layout(focal=1.2, reach=(0.58, 0.28), shift=(-0.41, 0.04), retreat=0.0)
+_NARROW = Layout(focal=1.0, reach=(0.48, 0.25), shift=(0.0, -0.15), retreat=0.75)
 
 _Pixel = tuple[float, float]
 _Box = tuple[_Pixel, _Pixel]
@@ -125,21 +126,29 @@ class Pane:
         return frame.card * abs(2 * frame.story - 1) if self._story else frame.card
 
     def _card_corner_px(self, frame: StoryboardFrame, card: Sprite) -> _Pixel:
-        """Return where a card goes: at the foot, unless it would hide what the film paused for."""
+        """Return where a card goes: at the foot, unless it would hide the drone or a site."""
         (width_px, height_px), margin_px = self._size_px, self._scale * MARGIN
         if frame.closing and self._broad:
             return width_px - 2 * margin_px - card.width, (height_px - card.height) / 2
         x_px, y_px = (width_px - card.width) / 2, height_px - margin_px - card.height
-        if frame.pause:
-            drone_px = self._drone_px([b.pause for b in self._storyboard.frames].index(frame.pause))
-            if _gap_px(drone_px, (x_px, y_px), card) < self._scale * _DRONE_ROOM / 2:
-                y_px = drone_px[1] - card.height - self._scale * (STALK + MARGIN)
-        return x_px, y_px
+        if frame.pause is None:
+            return x_px, y_px
+        paused = [each.pause for each in self._storyboard.frames].index(frame.pause)
+        drone_px, camera = self._drone_px(paused), self.cameras[paused]
+        sites_px = [_pixel_of(site_m, camera) for site_m in self._view.sites_m]
+        label_px = np.array([0, self._scale * _DRONE_ROOM])
+        kept_px = [drone_px, *sites_px, *(at_px + label_px for at_px in sites_px)]
+        over_px = max(drone_px[1] - card.height - self._scale * (STALK + MARGIN), margin_px)
+        corners_px = [(at_px, y_px) for at_px in (x_px, 2 * x_px - margin_px, margin_px)]
+
+        def clearance_px(corner_px: _Pixel) -> float:
+            gaps_px = (_gap_px(at_px, corner_px, card) for at_px in kept_px)
+            return min(*gaps_px, self._scale * _DRONE_ROOM)
+
+        return max([*corners_px, (x_px, over_px)], key=clearance_px)
 
     def _drone_px(self, index: int) -> Floats:
-        x, y, depth_m = projected(self._desired.drone_m[index], self.cameras[index])
-        ahead_m = max(float(depth_m), 1e-6)
-        return np.array([x / ahead_m, y / ahead_m])
+        return _pixel_of(self._desired.drone_m[index], self.cameras[index])
 
     def _pace(self, frame: StoryboardFrame) -> str:
         if frame.pause or frame.closing:
@@ -161,6 +170,11 @@ class Pane:
         t_s = time_in(self._view, self._storyboard.frames[index])
         wide = float(self._desired.wide[index])
         return self._picture.draw(self.cameras[index], t_s, wide, np.array(covered_px))
+
+
+def _pixel_of(point_m: Floats, camera: Camera) -> Floats:
+    x, y, depth_m = projected(point_m, camera)
+    return np.asarray(np.array([x, y]) / max(float(depth_m), 1e-6))
 
 
 def _box_px(corner_px: _Pixel, sprite: Sprite) -> _Box:

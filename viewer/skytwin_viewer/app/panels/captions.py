@@ -31,7 +31,7 @@ def captions(presenter: Presenter, clip: PresentationClip, view: AudienceView) -
         "now": {
             "phase": phase,
             "dark": presenter.clock_s > clip.lasts_s - _FADE_S or presenter.clock_s == 0,
-            "clock": f"{int(t_s + 1e-6)} s",
+            "clock": f"{int(round(t_s, 1))} s",
             "speed": f"{speed}× speed" if phase == "flight" and speed > 1 else "",
             "share": round(presenter.clock_s / clip.lasts_s, 3),
         },

@@ -45,12 +45,18 @@ def figures(view: AudienceView) -> dict[str, str]:
         if (left_m := metrics.get("dts_m")) is not None and view.crash_s is None:
             found["Ended from goal"] = f"{left_m:,.1f} m"
     if flown is not None:
-        found["Time"] = seconds(end_s - start_s)
+        found["Flew for"] = seconds(end_s - start_s)
     if flown is not None and not result.is_scored:
         away_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1).max()
         found["Farthest from start"] = f"{away_m:,.0f} m"
         found["Range of height"] = f"{np.ptp(flown.positions_m[:, 2]):,.1f} m"
     return found | {"Hit something": _yes_or_no(metrics.get("collision"))}
+
+
+def title_of(view: AudienceView) -> str:
+    """Return the instruction, or else the flight's name."""
+    result = view.entry.result
+    return f"“{result.instruction}”" if result.instruction.strip() else f"Flight: {result.name}"
 
 
 def what_flew(view: AudienceView) -> str:
@@ -68,7 +74,7 @@ def what_flew(view: AudienceView) -> str:
     return "Replayed from a flight record"
 
 
-def remarks(view: AudienceView) -> list[str]:
+def remarks(view: AudienceView) -> str:
     """Return where it flew, and what else must be known to read the picture rightly."""
     scene, found = view.scene, ["no 3D model of the site"]
     if scene is not None:
@@ -81,8 +87,8 @@ def remarks(view: AudienceView) -> list[str]:
         said = ", ".join(kind for kind, holds in kinds.items() if holds)
         found = [f"site: {scene.name}" + (f" ({said})" if said else "")]
     if view.episode.nominal_clock:
-        found.append("times are assumed, as none were recorded")
-    return found
+        found.append("times are assumed")
+    return " · ".join(found)
 
 
 def route_label(view: AudienceView) -> str:
@@ -98,7 +104,7 @@ def path_label(view: AudienceView) -> str:
 
 def picture_label(origin: str, before_s: float = 0.0) -> str:
     """Return what a camera's picture is, and how long before the crash it is from."""
-    label = _PICTURES.get(origin, "a view from here")
+    label = _PICTURES.get(origin, "a simulated view")
     return f"{label}, {max(before_s, 1):.0f} s before" if before_s else label
 
 

@@ -13,6 +13,7 @@ from skytwin_viewer.model.episode.view import EpisodeView
 
 _AROUND = np.column_stack([np.cos(np.arange(12) * np.pi / 6), np.sin(np.arange(12) * np.pi / 6)])
 _BESIDE_M = 10.0
+_STOREYS_M = 6.0
 _TIES = 8
 _OVER_THE_GROUND_M = 0.5
 
@@ -25,15 +26,11 @@ class Target:
     name: str
     """As a sentence says it, such as `the windmill`."""
     top_m: Vec3
+    foot_m: Vec3
     relation: str
     """How the route lies to it: `round`, `along`, `over` or `to`."""
     ties_m: Floats = field(default_factory=lambda: np.zeros((0, 2, 3)))
     """(n, 2, 3): lines from it to the route."""
-
-    @property
-    def foot_m(self) -> Vec3:
-        """Return where it is marked. A label that hangs from there does not cover it."""
-        return self.mark.position_m
 
 
 def target_of(view: EpisodeView) -> Target | None:
@@ -42,20 +39,26 @@ def target_of(view: EpisodeView) -> Target | None:
     label = f": {short_name(name)}" if name else ""
     if task.goal is not None:
         mark = Mark("goal", f"goal{label}", task.goal.position_m)
-        return Target(mark, the(name or "goal"), mark.position_m, "to")
+        return Target(mark, the(name or "goal"), mark.position_m, mark.position_m, "to")
     if task.route is None or task.route.length_m == 0:
         return None
     plan, mesh = plan_of(task.route, task.kind, view.entry.rules.tolerance_m), view.mesh
     if plan.has_legs or (plan.shape == "line" and not (name or plan.outline)):
         return None
     top_m = view.target_m or _unnamed_m(plan, mesh)
-    foot_z_m = foot_of_m(top_m, mesh) if mesh and plan.shape != "traversal" else top_m[2]
+    foot_m, hangs = top_m, True
+    if mesh and plan.shape != "traversal":
+        foot_m = top_m[0], top_m[1], foot_of_m(top_m, mesh)
+        # A label hangs from the foot, unless it would then seem to name a neighbour.
+        is_built_up = np.mean(_beside_m(top_m, mesh) > foot_m[2] + _STOREYS_M) >= 0.25
+        hangs = not is_built_up or top_m[2] < foot_m[2] + _STOREYS_M
     relations = {"loop": "round", "line": "over" if plan.is_sweep else "along"}
     noun = "goal" if plan.shape == "traversal" else "target"
     return Target(
-        Mark("target", f"{noun}{label}", (top_m[0], top_m[1], foot_z_m)),
+        Mark("target", f"{noun}{label}", foot_m if hangs else top_m, hangs=hangs),
         the(name or noun),
         top_m,
+        foot_m,
         relations.get(plan.shape, "to"),
         _ties_m(plan, top_m, mesh),
     )
@@ -63,8 +66,12 @@ def target_of(view: EpisodeView) -> Target | None:
 
 def foot_of_m(top_m: Vec3, mesh: Mesh) -> float:
     """Return the height of the lowest surface beside a place."""
-    tops_m = mesh.top_z_m(np.array(top_m[:2]) + _BESIDE_M * _AROUND)
-    return float(np.nanmin(tops_m, initial=top_m[2]))
+    return float(np.nanmin(_beside_m(top_m, mesh), initial=top_m[2]))
+
+
+def _beside_m(top_m: Vec3, mesh: Mesh) -> Floats:
+    """Return the heights of the mesh on a ring about a place."""
+    return mesh.top_z_m(np.array(top_m[:2]) + _BESIDE_M * _AROUND)
 
 
 def _unnamed_m(plan: TaskPlan, mesh: Mesh | None) -> Vec3:

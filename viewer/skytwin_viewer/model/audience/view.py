@@ -9,7 +9,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.time_series import Trace
 from skytwin_viewer.model.audience.target import Target, target_of
 from skytwin_viewer.model.episode.events import TimelineEvent
-from skytwin_viewer.model.episode.marks import Mark, marks_of, with_hanging
+from skytwin_viewer.model.episode.marks import Mark, marks_of
 from skytwin_viewer.model.episode.view import EpisodeView
 
 _LABELS = {"fault": "went wrong here", "contact": "crash"}
@@ -81,7 +81,7 @@ class AudienceView(EpisodeView):
         ]
         if self.crash_s is None:
             marks = [mark for mark in marks if mark.kind != "contact"]
-        return with_hanging([*marks, self.target.mark] if self.target else marks, self)
+        return [*marks, self.target.mark] if self.target else marks
 
 
 def _crash_s(view: EpisodeView) -> float | None:

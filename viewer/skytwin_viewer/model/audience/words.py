@@ -27,14 +27,24 @@ _PHRASES = [
         (r"\bthe spot \(-?\d+, -?\d+\)", "another spot"),
         (r"\boff its heading\b", "from the right direction"),
         (r"\bthe scene hid it\b", "something hid it"),
+        (r"\ba leg of ", ""),
+        (r"\bsweep\b", "survey pattern"),
+        (r"\btimes its radius\b", "times the planned size"),
         (r"\bcollided\b", "crashed"),
         (r"\bCollided\b", "Crashed"),
     )
 ]
 _MOMENT = re.compile(r"\bstep (\d+)\b|(?:(?<=at )|(?<=by )|(?<=to )|(?<=from ))(\d+\.\d) s\b")
 _NO_TIME = re.compile(r"\bfrom ([\d.]+ s) to \1")
+_CRASH = re.compile(r"\b([Cc]rashed) at step \d+")
 _NAME = re.compile("\0(\\d+)\0")
-_STAGES = {"enter": "join", "orbit": "circle", "face start": "turn back", "path": "cross"}
+_STAGES = {
+    "enter": "join",
+    "orbit": "circle",
+    "face start": "turn back",
+    "path": "cross",
+    "sweep": "survey",
+}
 _MODES = {
     mode: plain
     for plain, modes in {
@@ -59,7 +69,7 @@ _MODES = {
 
 def seconds(t_s: float) -> str:
     """Return a moment on the clock. Like the clock, it counts only the seconds that are over."""
-    return f"{int(t_s + 1e-6)} s" if t_s >= 10 else f"{round(t_s, 1):g} s"
+    return f"{int(round(t_s, 1))} s" if t_s >= 10 else f"{round(t_s, 1):g} s"
 
 
 def plain(text: str, view: EpisodeView, first_only: bool = False) -> str:
@@ -74,6 +84,8 @@ def plain(text: str, view: EpisodeView, first_only: bool = False) -> str:
         text = re.split(r"(?<=\.) (?=[A-Z])", text)[0]
     for pattern, everyday in _PHRASES:
         text = pattern.sub(everyday, text)
+    if view.contact:  # A step is counted at its end, which may be a second after the contact.
+        text = _CRASH.sub(rf"\1 at {seconds(view.contact.t_s)}", text)
     text = _NO_TIME.sub(r"at \1", _MOMENT.sub(lambda found: _moment(found, view), text))
     return _NAME.sub(lambda found: f"the {names[int(found[1])]}", text)
 

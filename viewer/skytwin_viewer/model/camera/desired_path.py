@@ -21,7 +21,7 @@ AZIMUTHS_RAD = np.radians(np.arange(0, 360, 5))
 _CHASE_ELEVATION_RAD = math.radians(24)
 _STEEPEST_RAD = math.radians(80)
 _ORBIT_RAD_S = math.radians(5)
-_HELD_REACH = (0.75, 0.68)
+_HELD_REACH = (0.85, 0.8)
 """The share of a wide shot's room in which the drone and the sites stay, clear of the cards."""
 _TOWARDS_SITES = 0.4
 """A chase aims this share of the way from the drone to the sites."""

@@ -50,11 +50,7 @@ class Mark:
 def marks_of(view: EpisodeView) -> list[Mark]:
     """Return the marks of a flight, with the most important last."""
     found = [*_task_marks(view), _fault_mark(view), _contact_mark(view), _place_mark(view)]
-    return with_hanging(list(filter(None, found)), view)
-
-
-def with_hanging(marks: Sequence[Mark], view: EpisodeView) -> list[Mark]:
-    """Return the marks, with each label set to stand or to hang."""
+    marks = list(filter(None, found))
     return [replace(mark, hangs=_hangs(mark, marks, stalk_m(view))) for mark in marks]
 
 

@@ -12,7 +12,6 @@ from skytwin_viewer.model.audience.verdict import lead_up
 from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.audience.words import seconds
 from skytwin_viewer.model.camera.storyboard import Pause
-from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 from skytwin_viewer.video.overlays.canvas import (
     ACCENT,
@@ -31,17 +30,12 @@ from skytwin_viewer.video.overlays.text import (
     fitted_line,
     line_height,
     shortened,
-    tidied,
+    wrapped,
 )
 
 MARGIN = 28
 PAD = 30
 _SMALL, _LABEL, _SENTENCE = Style(19), Style(21, 600), Style(27, 500)
-
-
-def title_of(view: EpisodeView) -> str:
-    instruction = tidied(view.entry.result.instruction)
-    return f"“{instruction}”" if instruction else view.entry.result.name
 
 
 def heading(title: str, width: float, height: float, scale: float, logo: bool) -> Sprite:
@@ -66,7 +60,7 @@ def caption(view: AudienceView, name: str, most_width: float, scale: float) -> S
     if not name and (count := len(view.entry.run.results)) > 1:
         worst = worst_first(view.entry.result) == min(map(worst_first, view.entry.run.results))
         rows.append((f"{'the worst' if worst else 'one'} of {count:,} flights", _SMALL, QUIET))
-    rows += [(shortened(remark, _SMALL, room), _SMALL, QUIET) for remark in facts.remarks(view)]
+    rows += [(line, _SMALL, QUIET) for line in wrapped(facts.remarks(view), _SMALL, room, 2)]
     width, height = 36 + max(style.width(text) for text, style, _ in rows), 22 + 30 * len(rows)
     canvas = OverlayCanvas(width, height, scale)
     canvas.box(0, 0, width, height, GLASS, 12)

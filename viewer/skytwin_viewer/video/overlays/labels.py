@@ -18,8 +18,6 @@ from skytwin_viewer.video.overlays.text import Style
 _LABEL = Style(21, 600)
 _LABEL_HEIGHT, _DOT_ROOM = 38, 12
 _DRONE_BOX = np.array([[-65, -20], [65, 20]])
-_HIDDEN_SITE_OPACITY = 0.8
-"""The verdict is about the sites, so a roof in front of one only dims its label."""
 STALK = 116
 """From the top of a label to the place that it marks."""
 _HANGING_STALK = 62
@@ -62,7 +60,7 @@ class Pins:
                 other = _pin(mark.label, mark.colour, not mark.hangs, self.scale)
                 own, flipped = (self._room(at_px + p.label_px, taken_px) for p in (pin, other))
                 pin = other if flipped > own else pin
-                seen, obstacles_px = max(seen, _HIDDEN_SITE_OPACITY), taken_px
+                seen, obstacles_px = 1.0, taken_px  # The verdict is about it, so nothing hides it.
             else:
                 obstacles_px = taken_px + drone_px
             if (opacity := min(seen, self._room(at_px + pin.label_px, obstacles_px))) > 0:
