@@ -34,7 +34,7 @@ def open_sockets(task, folder):
 
 
 def compass_turn_deg(log_path):
-    """How much further clockwise a level compass errs at the end of a log than at its start."""
+    """How much further clockwise a level compass errs at a log's end than at its start."""
     log, errors_deg = mavutil.mavlink_connection(str(log_path)), []
     while log.recv_match(type=["MAG", "SIM"]):
         if (field := log.messages.get("MAG")) and (truth := log.messages.get("SIM")):

@@ -16,8 +16,8 @@ _USUAL_LAG_S, _LONGEST_GPS_DELAY_S = 0.1, 3.5
 """Its simulated receiver remembers 20 fixes, of 5 a second."""
 _COMPASSES = (1, 2, 3)
 _CUSTOM_ROTATION, _FROZEN = 101, 2
-_EMPTY_V, _FULL_V = 10.5, 12.6
-"""Three cells. With their sag in a hover, it finds them low at a sixth of their charge."""
+_EMPTY_V, _FULL_V = 10.0, 12.6
+"""Three cells. By default, it finds them low at a fifth of their charge."""
 
 
 def check_faults(faults: VehicleFaults, where: object) -> None:
