@@ -82,7 +82,6 @@ def test_what_it_can_bear_fails_nothing(settings, tmp_path):
     [
         ({"motor": {"loss": 1} | LATER}, "vehicle"),
         ({"battery": {"used": 0.9} | LATER, "parameters": {"BATT_FS_LOW_ACT": 1}}, "vehicle"),
-        ({"parameters": {"FENCE_ENABLE": 1, "FENCE_RADIUS": 30}}, "vehicle"),
         ({"link": {"cut": LATER}}, "link"),
         ({"gps": {"lost": LATER}}, "estimator"),
         ({"gps": {"delay_s": 2} | LATER}, "estimator"),
@@ -94,6 +93,13 @@ def test_what_it_can_bear_fails_nothing(settings, tmp_path):
 def test_a_fault_that_fails_the_flight_is_blamed_on_its_layer(fault, layer, tmp_path):
     _, diagnosis = isolated(in_the_yard, fault, CLIMBING_TURN, tmp_path)
     assert diagnosis.layer == layer, diagnosis
+
+
+def test_a_return_from_its_own_fence_is_followed_past_its_pause_to_the_ground(tmp_path):
+    fence = {"parameters": {"FENCE_ENABLE": 1, "FENCE_RADIUS": 30}}
+    episode, diagnosis = isolated(in_the_yard, fence, LINE, tmp_path)
+    assert (diagnosis.cause, diagnosis.layer) == ("safety_stop", "vehicle")
+    assert episode.true.positions_m[-1, 2] < 0.4
 
 
 def test_sensor_faults_mislead_it_by_their_size_and_in_their_sense(tmp_path):

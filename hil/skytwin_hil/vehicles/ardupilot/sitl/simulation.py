@@ -32,6 +32,8 @@ _READY_S, _START_UP_S = 120.0, 5.0
 """In simulated time. It is armable after some 45 s, and forgets what it is told in the first 2."""
 _FAULTS_EVERY_STEPS = 40
 _LANDING_PAUSE_S = 4.0
+_CREEPING_S = 5.0
+"""It stops and starts so gently that each pause looks this much longer."""
 _ARMING_TRIES = 5
 
 
@@ -69,7 +71,8 @@ class CopterSitl(Sitl):
         held = self.parameters
         station_s = held.get("FS_GCS_TIMEOUT", 5.0) if held.get("FS_GCS_ENABLE") else 0.0
         loiter_s = held.get("RTL_LOIT_TIME", 5000.0) / 1000
-        return max(held.get("GUID_TIMEOUT", 3.0), station_s) + max(loiter_s, _LANDING_PAUSE_S)
+        waits_s = max(held.get("GUID_TIMEOUT", 3.0), station_s) + max(loiter_s, _LANDING_PAUSE_S)
+        return waits_s + _CREEPING_S
 
     def _own_parameters(self) -> dict[str, float]:
         airframe = self.airframe
