@@ -68,6 +68,13 @@ def test_software_webgl_gets_no_splats_but_frames_that_hide_the_path(browser, st
         assert page.evaluate("'/splats' in __viserMutable.nodeRefFromName") is False
 
 
+def test_the_sky_shows_where_there_are_no_splats(browser, catalog):
+    with Viewer(catalog, Options(port=0)) as viewer:
+        page = visit(browser, viewer.url)
+        expect(page.locator("#status")).to_contain_text("mesh only")
+        wait_for(lambda: np.mean(view_pixels(page).max(axis=2) == 0) < 0.001)
+
+
 def test_a_gpu_draws_splats_until_the_camera_rests(browser, store, tmp_path, monkeypatch):
     monkeypatch.setattr(layer, "_REST_S", math.inf)
     context = browser.new_context(viewport={"width": 1100, "height": 620})
@@ -97,13 +104,13 @@ def test_the_gpu_is_left_to_a_flight(request_beside_flight, monkeypatch):
     assert drawing.draw_frame(request_beside_flight, lambda: True) is None
 
 
-def test_the_process_has_a_low_priority_and_reports_what_fails(request_beside_flight, tmp_path):
+def test_the_process_gives_way_to_a_flight_and_reports_what_fails(request_beside_flight, tmp_path):
     process, replies = DrawingProcess(lambda: False), queue.SimpleQueue()
     missing = replace(request_beside_flight, splats_path=tmp_path / "gone.ply")
     process.request(0, missing, replies.put)
     assert "gone.ply" in replies.get(timeout=180)
     child, _ = process._running
-    assert os.getpriority(os.PRIO_PROCESS, child.pid) >= 10
+    assert os.getpriority(os.PRIO_PROCESS, child.pid) >= 15
 
     process.request(0, request_beside_flight, replies.put)
     child.kill()

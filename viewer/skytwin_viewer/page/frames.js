@@ -1,28 +1,27 @@
 // The server's frames of the scene. Each is drawn with its depth, so that it hides the paths behind
 // it. A frame is always a little late, so it is warped from its own camera to the present one.
 window.skytwinFrames = (() => {
-  const CELLS = [96, 64];
-  const SOFTWARE_FRAME_MS = 50;
+  const CELLS = [64, 44];
+  const [NEAREST, LINEAR] = [1003, 1006]; // three.js's filters
+  const SOFTWARE_FRAME_MS = 65;
   // `depthAt` undoes `_packed` in app/frames/drawing.py.
   const SHARED = `
     uniform sampler2D depthMap;
     uniform mat4 viewFromFrame;
-    uniform vec2 slopes;
     varying vec2 place;
+    varying float depthRatio;
     float depthAt(vec2 at) {
-      ivec2 size = textureSize(depthMap, 0);
-      vec2 bytes = texelFetch(depthMap, clamp(ivec2(at * vec2(size)), ivec2(0), size - 1), 0).rg;
-      return exp2(min(dot(bytes, vec2(65280.0, 255.0)) / 128.0 - 10.0, 24.0));
-    }
-    vec4 pointAt(vec2 at, float depth) {
-      return viewFromFrame * vec4(depth * vec3((2.0 * at - 1.0) * slopes, -1.0), 1.0);
+      return exp2(min(dot(textureLod(depthMap, at, 0.0).rg, vec2(65280.0, 255.0)) / 128.0 - 10.0, 24.0));
     }`;
   // The outermost cells reach far out, and fill what the frame does not cover with its edge.
   const VERTEX = `${SHARED}
+    uniform vec2 slopes;
     void main() {
       place = (uv * vec2(${CELLS}) - 1.0) / (vec2(${CELLS}) - 2.0);
       place += step(1.0, uv) - step(uv, vec2(0.0));
-      vec4 clip = projectionMatrix * pointAt(place, depthAt(place));
+      vec4 ray = viewFromFrame * vec4((2.0 * place - 1.0) * slopes, -1.0, 0.0);
+      vec4 clip = projectionMatrix * (depthAt(place) * ray + viewFromFrame[3]);
+      depthRatio = -ray.z;
       gl_Position = vec4(clip.xy / max(clip.w, 0.1 * length(clip.xy)), 0.5, 1.0);
     }`;
   // A surface is pushed back a little: its nearer splats come first, and would hide what lies on it.
@@ -30,8 +29,9 @@ window.skytwinFrames = (() => {
     uniform sampler2D colourMap;
     uniform float near, far;
     void main() {
-      gl_FragColor = vec4(texture(colourMap, place).rgb, 1.0);
-      float depth = clamp(-1.015 * pointAt(place, depthAt(place)).z + near, near, 0.99 * far);
+      gl_FragColor = vec4(textureLod(colourMap, place, 0.0).rgb, 1.0);
+      float surface = depthRatio * depthAt(place) - viewFromFrame[3].z;
+      float depth = clamp(1.015 * surface + near, near, 0.99 * far);
       float nearness = near * (far - depth) / (depth * (far - near));
       #ifdef USE_REVERSED_DEPTH_BUFFER
         gl_FragDepth = nearness;
@@ -45,6 +45,9 @@ window.skytwinFrames = (() => {
   let mesh = null;
   let shown = null;
   let newest = null;
+  const built = (async () => {
+    while (!(mesh = build())) await new Promise((resolve) => setTimeout(resolve, 50));
+  })();
 
   function hasSoftwareWebGl() {
     const gl = document.createElement("canvas").getContext("webgl2");
@@ -94,7 +97,7 @@ window.skytwinFrames = (() => {
     if (!frame) shown = null;
     else {
       const pictures = await Promise.all([frame.colour, frame.depth].map(decoded));
-      while (!(mesh ??= build())) await new Promise((resolve) => setTimeout(resolve, 50));
+      await built;
       if (!newest || frame.number < shown?.number) return;
       ["colourMap", "depthMap"].forEach((name, at) => {
         const texture = mesh.material.uniforms[name].value;
@@ -118,20 +121,20 @@ window.skytwinFrames = (() => {
   // viser's page does not export three.js, so the classes come from its own background image.
   function build() {
     const { scene, backgroundMaterial } = window.__viserMutable ?? {};
+    if (backgroundMaterial) backgroundMaterial.visible = false;
     const background = scene?.children.find((child) => child.material === backgroundMaterial);
     const sample = backgroundMaterial?.uniforms.colorMap.value;
     if (!background || !sample) return null;
-    background.visible = false;
-    const texture = () => {
-      const made = new sample.constructor(sample.image);
-      return { value: Object.assign(made, { generateMipmaps: false, minFilter: made.magFilter }) };
+    const texture = (filter) => {
+      const settings = { generateMipmaps: false, minFilter: filter, magFilter: filter };
+      return { value: Object.assign(new sample.constructor(sample.image), settings) };
     };
     const material = new backgroundMaterial.constructor({
       vertexShader: VERTEX,
       fragmentShader: FRAGMENT,
       uniforms: {
-        colourMap: texture(),
-        depthMap: texture(),
+        colourMap: texture(LINEAR),
+        depthMap: texture(NEAREST),
         viewFromFrame: { value: scene.matrix.clone() },
         slopes: { value: [1, 1] },
         near: { value: 1 },
@@ -140,6 +143,7 @@ window.skytwinFrames = (() => {
     });
     const made = new background.constructor(new background.geometry.constructor(1, 1, ...CELLS), material);
     made.frustumCulled = false;
+    made.visible = false;
     scene.add(made);
     scene.onBeforeRender = (renderer, _, camera) => place(scene, camera);
     return made;

@@ -33,7 +33,6 @@ _DEPTH_STEPS, _LEAST_DEPTH_POWER = 128, -10
 _LOD_PX = 3.0
 _MOST_SPLATS_PER_PIXEL = 10
 """Choosing merged splats costs about as much as drawing these."""
-_NICENESS = 10
 _lock = threading.Lock()
 
 
@@ -122,6 +121,5 @@ def serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(max(_NICENESS - os.nice(0), 0))
     serve(Connection(int(sys.argv[1])))
     os._exit(0)  # Nobody is left to wait for the frames that are under way.

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,13 +27,21 @@ from skytwin_viewer.model.palette import DARK_SKY
 log = logging.getLogger("skytwin")
 
 _REST_S = 0.15
-_DRAFT_S, _SLOW_DRAFT_S = 0.06, 0.3
-"""The time that a draft should take. A presentation's camera is slow, so it can wait for more."""
-_LEAST_PIXELS, _MOST_PIXELS = 40_000, 2560 * 1440
+_MOST_PIXELS = 2560 * 1440
 _MANY_SPLATS = 4_000_000
 """Beyond these, an exact frame may take seconds, so a merged one of the same size goes first."""
 _MOST_UNSEEN = 2
 """How many frames may be on their way, so that a slow link shows few frames and not late ones."""
+
+
+class DraftBudget(NamedTuple):
+    time_s: float
+    """The size of drafts is adjusted until they take this long."""
+    least_pixels: int
+
+
+_QUICK, _SLOW = DraftBudget(0.06, 40_000), DraftBudget(0.3, 300_000)
+"""A presentation's camera moves slowly, so it can wait for finer frames."""
 
 
 class Detail(IntEnum):
@@ -87,7 +96,7 @@ class FrameLayer:
         self._wanted: Framing | None = None
         self._pending: tuple[Framing, Detail] | None = None
         self._shown: tuple[Framing, Detail] | None = None
-        self._moved_s, self._draft_s, self._draft_pixels = 0.0, _DRAFT_S, 2.0 * _LEAST_PIXELS
+        self._moved_s, self._budget, self._draft_pixels = 0.0, _QUICK, 0.0
         self._sent = self._seen = 0
         self.streams = False
         """Whether the browser has no splats of its own, and so needs drafts."""
@@ -117,7 +126,7 @@ class FrameLayer:
     def draw(self, framing: Framing | None, is_slow: bool = False) -> None:
         """Follow the camera. With no framing, the browser shows no frame."""
         with self._lock:
-            before, self._draft_s = self._wanted, _SLOW_DRAFT_S if is_slow else _DRAFT_S
+            before, self._budget = self._wanted, _SLOW if is_slow else _QUICK
             if (framing and framing.scene) is not (before and before.scene):
                 self._cancel()
                 self._shown = self.error = None
@@ -163,7 +172,8 @@ class FrameLayer:
         assert store is not None
         if is_behind or (detail := self._detail_due(len(store))) is None:
             return
-        camera = framing.camera(self._draft_pixels if detail == Detail.DRAFT else _MOST_PIXELS)
+        draft_pixels = min(max(self._draft_pixels, self._budget.least_pixels), _MOST_PIXELS)
+        camera = framing.camera(draft_pixels if detail == Detail.DRAFT else _MOST_PIXELS)
         sky, is_flying = framing.scene.sky or DARK_SKY, self._process.is_flying()
         request = FrameRequest(path, store.folder, sky, camera, detail == Detail.EXACT, is_flying)
         self._pending = pending = framing, detail
@@ -181,8 +191,8 @@ class FrameLayer:
                 return
             if pending[1] == Detail.DRAFT:
                 pixels = camera.intrinsics.width * camera.intrinsics.height
-                growth = min(max(self._draft_s / reply.took_s, 0.5), 2.0) ** 0.7
-                self._draft_pixels = min(max(pixels * growth, _LEAST_PIXELS), _MOST_PIXELS)
+                growth = min(max(self._budget.time_s / reply.took_s, 0.5), 2.0) ** 0.7
+                self._draft_pixels = pixels * growth
             self._shown = pending
             self._send(camera, reply)
             self._request_next()

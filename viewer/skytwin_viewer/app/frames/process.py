@@ -1,10 +1,11 @@
 """The viewer's end of its drawing process.
 
 A flight may share the viewer's process, and so its interpreter lock. Frames are therefore drawn in
-another process, which also runs at a low priority.
+another process, whose priority is lowered for good once it draws beside a flight.
 """
 
 import itertools
+import os
 import subprocess
 import sys
 import threading
@@ -13,6 +14,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
 from skytwin_viewer.app.frames.messages import EncodedFrame, FrameRequest
+
+_NICENESS = 15
 
 Receiver = Callable[[EncodedFrame | str], None]
 """Takes a frame, or the reason why there is none."""
@@ -34,6 +37,8 @@ class DrawingProcess:
         with self._lock:
             if not self._is_closed:
                 self._running = self._running or self._start()
+                if request.beside_flight:
+                    _lower_priority(self._running[0].pid)
                 self._waiting[browser] = (number := next(self._numbers)), receive
                 self._send(browser, number, request)
 
@@ -83,3 +88,9 @@ class DrawingProcess:
         status = process.wait()
         for _, receive in unanswered.values():
             receive(f"The process that draws the scene ended with status {status}")
+
+
+def _lower_priority(pid: int) -> None:
+    """Lower a process's main thread, and so the threads that it starts from now on."""
+    with suppress(OSError):  # It is lower already, or has ended.
+        os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
