@@ -33,7 +33,7 @@ from skytwin_viewer.app.frames.layer import Framing
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.model.camera.views import CameraView
 from tests.support.browser import launched, visit
-from tests.support.commands import serving
+from tests.support.commands import serving, skytwin
 
 TOWN_FPS, SURVEY_FPS, SHARP_WITHIN_S = 10, 5, 1.0
 DRAG_S = 8
@@ -94,6 +94,7 @@ def inside(folder):
 
 
 def compare_drags(browser, scratch, baseline, survey):
+    skytwin("demo", "--no-view", check=True)  # So that no flight is under way in the drag.
     fps, sharp_s = drag(browser, "The demo town", "demo")
     is_met = fps >= TOWN_FPS and sharp_s <= SHARP_WITHIN_S
     if baseline:

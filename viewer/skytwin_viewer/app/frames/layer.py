@@ -30,7 +30,7 @@ _REST_S = 0.15
 _MOST_PIXELS = 2560 * 1440
 _MANY_SPLATS = 4_000_000
 """Beyond these, an exact frame may take seconds, so a merged one of the same size goes first."""
-_MOST_UNSEEN = 2
+_MOST_UNSEEN = 3
 """How many frames may be on their way, so that a slow link shows few frames and not late ones."""
 
 
@@ -40,7 +40,7 @@ class DraftBudget(NamedTuple):
     least_pixels: int
 
 
-_QUICK, _SLOW = DraftBudget(0.06, 40_000), DraftBudget(0.3, 300_000)
+_QUICK, _SLOW = DraftBudget(0.05, 40_000), DraftBudget(0.3, 300_000)
 """A presentation's camera moves slowly, so it can wait for finer frames."""
 
 
