@@ -14,12 +14,14 @@ from types import MappingProxyType
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_hil.vehicles.sitl.loopback import keep_to_loopback
 
 log = logging.getLogger("skytwin")
 
 # Its input closes when we die, however we die. Without its simulator, an autopilot ignores SIGTERM.
 _WATCHDOG = 'read _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
 _LAST_LINES = 6
+_OPEN_PORTS = "SKYTWIN_OPEN_PORTS"
 
 
 class AutopilotProcess:
@@ -35,6 +37,7 @@ class AutopilotProcess:
         # Parameters persist in an autopilot's folder, so each flight gets a new one.
         self.folder = Path(tempfile.mkdtemp(prefix=f"skytwin-{self.name.lower()}-"))
         self._console = self.folder / "console.txt"
+        self._stays_open = os.environ.get(_OPEN_PORTS) == "1"
 
     @property
     def is_running(self) -> bool:
@@ -50,6 +53,16 @@ class AutopilotProcess:
         lines = list(filter(None, map(str.strip, text.splitlines()[-_LAST_LINES:])))
         how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
         return " ".join([f"{self.name} {how}.", *self._output_summary(lines)])
+
+    def shut_out_other_computers(self) -> None:
+        """Keep the UDP ports that it has opened so far to this computer."""
+        try:
+            if not self._stays_open:
+                keep_to_loopback(self._process.pid)
+        except OSError as error:
+            self._stays_open = True
+            text = "%s's ports stay open to other computers (%s). %s=1 accepts that."
+            log.warning(text, self.name, error.strerror, _OPEN_PORTS)
 
     def ask_to_stop(self) -> None:
         self._signal(signal.SIGTERM)

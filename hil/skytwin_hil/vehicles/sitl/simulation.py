@@ -106,10 +106,12 @@ class Sitl(ABC):
         """Give it its parameters, and run until it could be armed."""
         aircraft = self.aircraft
         self._boot()
+        self._shut_out_other_computers()
         optional = self.parameters.keys() - self._given.keys()
         held = apply_parameters(aircraft.client, self.parameters, optional)
         facts = aircraft.connect()
         aircraft.wait_until_ready()
+        self._shut_out_other_computers()  # It may have opened more ports since its first word.
         limits = aircraft.client.parameters(*(name for name, _ in self.limit_parameters.values()))
         self.facts = facts | {"parameters": limits | held}
 
@@ -159,6 +161,10 @@ class Sitl(ABC):
     def _boot(self) -> None:
         """Let time pass until it can take parameters."""
         self.aircraft.find()
+
+    def _shut_out_other_computers(self) -> None:
+        if self._process:
+            self._process.shut_out_other_computers()
 
     def _stop(self, process: AutopilotProcess) -> None:
         """Let it close its log, before it is killed."""
