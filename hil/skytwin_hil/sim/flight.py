@@ -177,7 +177,10 @@ def sim_series(resolved: ResolvedSim, out: Path) -> Iterator[Flight]:
 
 
 def _armings(resolved: ResolvedSim, path: Path) -> Iterator[Flight]:
-    """Yield an episode for each arming of one autopilot, until one ends with no usable aircraft."""
+    """Yield an episode for each arming of one autopilot, while the aircraft is as good as new.
+
+    After faults it is not: each episode must meet them at their stated times.
+    """
     with running(resolved) as simulation:
         while True:
             flight = SimFlight(resolved, simulation, path)
@@ -190,7 +193,11 @@ def _armings(resolved: ResolvedSim, path: Path) -> Iterator[Flight]:
             finally:
                 simulation.keep_log()
             yield flight
-            if flight.ending != "stop" or simulation.is_armed:
+            if (
+                flight.ending != "stop"
+                or simulation.is_armed
+                or simulation.autopilot.faults.is_timed
+            ):
                 return
 
 

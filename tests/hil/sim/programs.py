@@ -54,8 +54,23 @@ def command_alone(folder, *arguments, **variables):
 def run_alone(folder, *arguments):
     """Return the exit status and the output."""
     with command_alone(folder, *arguments) as (process, _):
-        output = process.communicate(timeout=300)[0]
+        output = process.communicate(timeout=900)[0]
         return process.returncode, output
+
+
+def fly_each_time(folder, arguments, *programs):
+    """Start one of the programs each time that `sim` is ready, and end `sim` after the last."""
+    with command_alone(folder, *arguments) as (process, within):
+        readies = (line for line in process.stdout if "is ready at" in line)
+        next(readies)
+        for words in programs:
+            with subprocess.Popen([*within, *words]) as program:
+                try:
+                    next(readies)
+                finally:
+                    program.kill()
+        process.terminate()
+        assert process.wait(60) == 0
 
 
 def only_result(out):

@@ -14,6 +14,7 @@ from tests.eval.suites.suites import evaluate
 from tests.hil.sim.programs import (
     command_alone,
     example,
+    fly_each_time,
     only_result,
     run_alone,
     write_plan,
@@ -138,6 +139,14 @@ def test_with_no_program_each_arming_is_an_episode(yard, tmp_path):
     results = skytwin.score(tmp_path / "o")
     assert [result.diagnosis.cause for result in results] == ["never_moved"] * 2
     assert len(list((tmp_path / "o").glob("*.ulg"))) == 2
+
+
+def test_with_no_program_each_arming_meets_the_faults(yard, tmp_path):
+    (tmp_path / "heavy.toml").write_text('kind = "px4"\npayload.mass_kg = 0.1')
+    arguments = ("sim", "--scene", yard, "--vehicle", "heavy.toml", "--out", "o", "--speed", 4)
+    fly_each_time(tmp_path, arguments, *[[sys.executable, "-c", ARM_AND_DISARM, "14540", "1"]] * 2)
+    episodes = [skytwin.read_episode(result.path) for result in skytwin.score(tmp_path / "o")]
+    assert [len(texts(episode, "fault_injected")) for episode in episodes] == [1, 1]
 
 
 def test_link_faults_lie_between_the_program_and_px4(yard, tmp_path):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -10,7 +12,14 @@ import numpy as np
 import pytest
 
 import skytwin
-from tests.hil.sim.programs import EXAMPLES, example, only_result, run_alone, write_plan
+from tests.hil.sim.programs import (
+    EXAMPLES,
+    example,
+    fly_each_time,
+    only_result,
+    run_alone,
+    write_plan,
+)
 from tests.support.isolation import own_network
 
 pytestmark = [
@@ -45,6 +54,7 @@ def test_an_unchanged_program_flies(tmp_path, library, speed):
     path_m = skytwin.read_episode(result.path).true.positions_m
     asked_m = path_m[0] + [-8, 0, 6]
     assert np.linalg.norm(path_m - asked_m, axis=1).min() < 0.8
+    assert result.run_out == "landed"
 
 
 @pytest.mark.parametrize("library", ["mavsdk", "pymavlink"])
@@ -99,6 +109,17 @@ def test_a_program_on_the_ground_stations_port_hears_only_px4_and_may_leave_it_h
     assert (result.success, result.run_out) == (True, "holds"), said
 
 
+def test_with_no_program_the_aircraft_is_back_at_its_start_after_a_crash(yard, tmp_path):
+    arguments = ("sim", "--scene", yard, "--start", "14,0", "--out", "o", "--speed", 3)
+    programs = (shlex.split(example("pymavlink", point)) for point in ("0,15", "0,-3"))
+    fly_each_time(tmp_path, arguments, *programs)
+    crashed, landed = sorted(skytwin.score(tmp_path / "o"), key=lambda each: each.ending)
+    assert (crashed.ending, landed.run_out) == ("contact", "landed")
+    began_m = skytwin.read_episode(landed.path).true.positions_m[0]
+    assert began_m[:2] == pytest.approx([14, 0], abs=0.1)
+    assert len(list((tmp_path / "o").glob("*.ulg"))) == 2
+
+
 def test_margins_finds_the_link_outage_that_a_program_survives(yard, tmp_path):
     (tmp_path / "px4.toml").write_text('kind = "px4"\nlink.cut.from_s = 5')
     flown = ("--scene", yard, "--vehicle", "px4.toml", "--speed", 4, "--workers", 2)
@@ -108,6 +129,15 @@ def test_margins_finds_the_link_outage_that_a_program_survives(yard, tmp_path):
     (margin,) = json.loads((tmp_path / "margins.json").read_text())["margins"]
     assert 0.7 < margin["holds_at"] < margin["fails_at"] < 1.4, said  # COM_OF_LOSS_T is 1 s.
     assert margin["cause"] == "link_lost"
+
+
+@pytest.mark.parametrize(("is_open", "address"), [("", "0.0.0.0%lo"), ("1", "0.0.0.0")])
+def test_px4s_ports_are_kept_to_this_computer(yard, tmp_path, monkeypatch, is_open, address):
+    monkeypatch.setenv("SKYTWIN_OPEN_PORTS", is_open)
+    run = ("--run", "ss -Hulnp # {port}", "--speed", 20)
+    _, said = run_alone(tmp_path, "sim", "--scene", yard, "--out", "o", *run)
+    bound = re.findall(r'(\S+):\d+ +0.0.0.0:\* +users:\(\("px4"', said)
+    assert bound == [address] * 4, said
 
 
 def test_the_example_test_passes(tmp_path):

@@ -31,6 +31,8 @@ class FaultSchedule:
         names = (name for name in VehicleFaults.model_fields if name not in untold)
         changes = (event for name in names for event in changes_of(name, getattr(settings, name)))
         self._changes = sorted(changes, key=attrgetter("t_s"))
+        self.is_timed = bool(self._changes) or self.has("camera")
+        """Whether any fault depends on the faults' clock."""
 
     def begin(self, now_s: Callable[[], float]) -> None:
         """Start the faults' clock. `now_s` returns the simulation's time."""
