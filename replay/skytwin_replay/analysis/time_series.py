@@ -58,7 +58,7 @@ def traces(episode: Episode, analysis: Analysis, rules: ScoringConfig) -> dict[s
             "Off route", "m", flown.t_s, error_m, rules.tolerance_m, flown.resets
         )
     found |= _gaps(episode, rules) | _along_track(episode.flown, route, analysis, rules)
-    return found | _latency(episode)
+    return found | _latency(episode, float(episode.flown.t_s[-1]))
 
 
 def motion_traces(track: Trajectory) -> dict[str, Trace]:
@@ -85,15 +85,21 @@ def _gaps(episode: Episode, rules: ScoringConfig) -> dict[str, Trace]:
     return found
 
 
-def _latency(episode: Episode) -> dict[str, Trace]:
-    """Return each answer's latency at the time of its observation, unless none took any time."""
+def _latency(episode: Episode, end_s: float) -> dict[str, Trace]:
+    """Return each answer's latency at the time of its observation, unless none took any time.
+
+    The last one lasts until the end, so that it is known at a crash.
+    """
     step_t_s = np.empty(0) if episode.step_t_s is None else episode.step_t_s
     timed = {d.step: d.latency_s for d in episode.decisions if d.latency_s is not None}
     steps = sorted(step for step in timed if 0 <= step < len(step_t_s))
     latencies_ms = 1000 * np.array([timed[step] for step in steps])
     if not latencies_ms.any():
         return {}
-    return {"latency": Trace("Latency", "ms", step_t_s[steps], latencies_ms)}
+    t_s = step_t_s[steps]
+    if t_s[-1] < end_s:
+        t_s, latencies_ms = np.append(t_s, end_s), np.append(latencies_ms, latencies_ms[-1])
+    return {"latency": Trace("Latency", "ms", t_s, latencies_ms)}
 
 
 def _where_known(gap: Disagreement, tracks: list[Trajectory]) -> tuple[Bools, Bools]:

@@ -83,7 +83,7 @@ def _unflown(episode: Episode, rules: ScoringConfig, was_armed: bool) -> Analysi
     why = reasons.NEVER_TOOK_OFF if was_armed else reasons.NEVER_ARMED
     unjudged = Analysis(None, metrics, None, None, None, None, episode.notes, why_unchecked=why)
     if not episode.has_ended:
-        return unjudged
+        return replace(unjudged, why_unchecked=reasons.NOT_UP_YET)
     return replace(unjudged, success=False, diagnosis=diagnose_unflown(episode))
 
 

@@ -1,6 +1,7 @@
 """Pacing and latency: a simulated vehicle flies at the speed, and with the delay, of a real one."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -119,6 +120,9 @@ def test_recorded_actions_take_as_long_as_they_took(yard, path):
     assert np.array_equal(again.true.positions_m, first.true.positions_m)
     trace = traces(again, analyse(again, None, USUAL), USUAL)["latency"]
     assert (trace.unit, *trace.values[:3]) == ("ms", 0, 150, 300)
+    stopped = replace(again, decisions=again.decisions[:4])
+    trace = traces(stopped, analyse(stopped, None, USUAL), USUAL)["latency"]
+    assert (trace.t_s[-1], trace.values[-1]) == (again.flown.t_s[-1], 450)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Crashes and verdicts, on flights that the tests draw themselves."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,15 +64,20 @@ def test_without_a_mesh_a_fall_or_a_tip_over_is_still_a_crash():
     assert first_crash(None, (*HOP[:3], (4.7, 0, 0, 0.3))) is not None
 
 
-def verdict(yard, *events, flown_by="program", corners=HOP):
+def analysed(yard, *events, flown_by="program", corners=HOP, ending="stop"):
     t_s, path_m = sampled(corners)
     settings = {"log": {"source": "test", "in_scene_frame": True}, "sim": {"flown_by": flown_by}}
     valid = np.ones(len(t_s), dtype=bool)
     track = Trajectory(t_s, path_m, np.tile(LEVEL, (len(t_s), 1)), valid, ~valid)
     episode = Episode(
-        Path("a.mcap"), Task(), true=track, events=events, ending="stop", settings=settings
+        Path("a.mcap"), Task(), true=track, events=events, ending=ending, settings=settings
     )
-    analysis = analyse_episode(episode, LoadOptions(SceneResolver(yard)), ScoringConfig()).analysis
+    episode = replace(episode, finished=ending is not None)
+    return analyse_episode(episode, LoadOptions(SceneResolver(yard)), ScoringConfig()).analysis
+
+
+def verdict(yard, *events, **options):
+    analysis = analysed(yard, *events, **options)
     return analysis.success, analysis.diagnosis.cause, analysis.diagnosis.layer
 
 
@@ -95,3 +101,12 @@ def test_a_program_is_not_blamed_for_what_another_layer_or_an_injected_fault_may
     assert verdict(yard, ARMED, lost, exited(1), LANDED) == (False, "safety_stop", "estimator")
     injected = Event(6, "fault_injected", "The link is cut.", "link")
     assert verdict(yard, ARMED, injected, exited(1), LANDED) == (False, "program_error", None)
+
+
+def test_a_flight_that_goes_on_is_not_said_never_to_have_taken_off(yard):
+    assert "so far" in analysed(yard, ARMED, corners=HOP[:2], ending=None).why_unchecked
+
+
+def test_a_place_has_no_negative_zero(yard):
+    corners = (*HOP[:3], (8, 19.6, -0.01, 4))
+    assert "a wall at (20.0, 0.0, 4.0)" in analysed(yard, ARMED, corners=corners).diagnosis.summary

@@ -164,7 +164,7 @@ def struck(contact: Contact, places: Places) -> str:
 
 
 def _place(point_m: Sequence[float]) -> str:
-    return "({:.1f}, {:.1f}, {:.1f})".format(*point_m)
+    return "({:.1f}, {:.1f}, {:.1f})".format(*(round(each, 1) + 0.0 for each in point_m))
 
 
 def reported_clear(episode: Episode) -> bool:

@@ -7,6 +7,8 @@ import skytwin
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.sim.sensors.parameters import sensor_parameters
 from skytwin_hil.vehicles.sitl.sensor_settings import SensorSettings
+from skytwin_scene.load import open_scene
+from skytwin_viewer.model.episode.observations import RECORDED, images_at
 from tests.hil.sim.sensors import flights
 from tests.hil.sim.sensors.flights import flown
 
@@ -34,6 +36,7 @@ def test_a_player_shows_what_the_gimbal_was_aimed_at(yard, tmp_path):
     assert flights.psnr_db(shown, last.load()) > 30 > flights.psnr_db(shown, first.load())
     assert (last.mount.pitch_deg, last.mount.yaw_deg) == pytest.approx((15, -70))
     assert result.sim.frames["front"].due > 45
+    assert images_at(episode, open_scene(yard), last.t_s).origin == RECORDED, "it is no real camera"
 
 
 def stall_the_camera(pilot, out):

@@ -121,7 +121,8 @@ def _twins_of_log(
     frames: Sequence[Frame], episode: Episode, scene: Scene | None
 ) -> dict[str, Image]:
     """Return the twin as each of a flight log's cameras would see it, where that can be drawn."""
-    if scene is None or episode.metadata.log is None or (track := episode.best_track) is None:
+    is_real = episode.metadata.log is not None and episode.metadata.sim is None
+    if scene is None or not is_real or (track := episode.best_track) is None:
         return {}
     mounts = {mount.name: mount for mount in episode.mounts}
     cameras = {
