@@ -40,6 +40,10 @@ _MOST_BROKEN = 20
 """When this many episodes of one variant in one scene break in a row, the set-up is at fault."""
 _LEAST_FREE_BYTES = 200 * 10**6
 """The disk space that the flights under way, and then the indexes, still need."""
+_UNTIMED = (
+    "The policy %s could not be timed beforehand. Each answer is timed as it comes, so its results "
+    "depend on the computer's load. To fix its latency, give the suite a `latency_s`."
+)
 _TIMING_TRIES = 3
 """How many flights a policy is timed on, at most. It may fail at once on one unlucky task."""
 _INDEX_EVERY_S = 60.0
@@ -165,7 +169,7 @@ class Evaluation:
                     log.info("The policy %s flies with a latency of %g s.", name, outcome.latency_s)
                     break
             else:
-                log.warning("The policy %s could not be timed, so each answer will be.", name)
+                log.warning(_UNTIMED, name)
 
     def _jobs(self) -> Iterator[Job]:
         for variant, number, task, seed in self.suite.flights():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from tests.eval.suites.suites import evaluate, policy, results_in, under_way, write_suite
+from tests.eval.suites.suites import evaluate, opened, policy, results_in, under_way, write_suite
 from tests.support.commands import skytwin
 from tests.support.isolation import isolated
 
@@ -63,7 +63,8 @@ def fly_on_a_new_cluster(suite, out):
 def local(yard, tmp_path_factory):
     folder = tmp_path_factory.mktemp("local")
     text = policy("p", "Wanderer", "pause_s = 0.3") + '[vehicles]\nk = "kinematic"\nq = "quadrotor"'
-    suite = write_suite(folder, yard, text, 'kind = ["landing", "orbit-h"]', "seeds = 5")
+    head = "seeds = 5\nlatency_s = 0.3"  # Two runs may measure latencies that differ by a tick.
+    suite = write_suite(folder, yard, text, 'kind = ["landing", "orbit-h"]', head)
     assert evaluate(suite, folder / "run", "--workers", 3)[0] == 0
     return suite, results_in(folder / "run")
 
@@ -80,3 +81,12 @@ def test_ray_local_starts_a_cluster(local, tmp_path):
     output, status = isolated(fly_on_a_new_cluster, local[0], tmp_path / "run")
     assert status == 0, output
     assert results_in(tmp_path / "run") == local[1]
+
+
+def test_a_policy_is_timed_once_on_a_cluster(yard, tmp_path):
+    text = policy("p", "Wanderer", "pause_s = 0.3") + '[vehicles]\nq = "quadrotor"'
+    suite = write_suite(tmp_path, yard, text, head="seeds = 2")
+    output, status = isolated(fly_on_a_new_cluster, suite, tmp_path / "run")
+    assert status == 0, output
+    first_s, second_s = (result.pace.latency_s for result in opened(tmp_path / "run").results)
+    assert first_s == second_s >= 0.3
