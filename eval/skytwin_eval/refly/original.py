@@ -83,6 +83,11 @@ def open_original(address: str, options: LoadOptions, within_s: Span | None = No
     longest_s = max(spans_s, key=lambda span_s: span_s[1] - span_s[0])
     notes = _on_others([span_s for span_s in spans_s if span_s != longest_s])
     notes += tuple(note for note in episode.notes if note not in recorded.notes)
+    if setpoints.are_waypoints:
+        notes += (
+            "The log holds only the waypoints that the autopilot made for. The twin gets each as a "
+            "setpoint, so the gap includes how the original planned its way and its speed.",
+        )
     if episode.nominal_clock:
         notes += ("The original has no clock, so each of its steps takes a nominal time.",)
     return Original(own, name, episode, scene, track, setpoints, longest_s, notes)

@@ -59,6 +59,8 @@ def rates_of(original: Original) -> Rates:
     Where the record does not say whether there was any, the flight's own lag does.
     """
     given, episode = original.setpoints, original.episode
+    if given.are_waypoints:
+        return "none"
     if given.has_feed_forward:
         return "logged"
     vehicle = episode.metadata.flown.vehicle

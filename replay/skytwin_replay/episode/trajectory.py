@@ -118,6 +118,8 @@ class LoggedSetpoints:
     yaw_rad: Floats
     has_feed_forward: bool = True
     """False if the log does not say which rates came with a position. They are then NaN."""
+    are_waypoints: bool = False
+    """True if each is only the place that the autopilot was making for, by a path of its own."""
 
     @staticmethod
     def of_track(track: Trajectory) -> "LoggedSetpoints":

@@ -11,7 +11,7 @@ from skytwin_hil.flight.options import vehicle_config
 from skytwin_replay.episode.mcap.export import write_episode
 from tests.support import commands
 from tests.support.files import dataflash
-from tests.support.files.logs import T_S, Tlog, ned_m, px4_topics, write_ulog
+from tests.support.files.logs import T_S, Tlog, episodes_at, geodetic, ned_m, px4_topics, write_ulog
 from tests.support.flights.originals import CHANGED, recovered, zigzag
 from tests.support.scenes.yard import write_yard
 
@@ -30,6 +30,20 @@ def tlog(path):
     for t_s, position_m, velocity_m_s in zip(T_S, ned_m(), VELOCITIES_M_S, strict=True):
         fields = 0, 1, 1, 1, 0b110111000000, *position_m, *velocity_m_s, 0, 0, 0, 0, 0
         log.send(t_s, "set_position_target_local_ned", *fields, sender=(255, 190))
+    return log.write(path / "flight.tlog")
+
+
+def global_tlog(path, frame=5):
+    """The synthetic log's `relative_alt` is always 0, so its home is as high as the aircraft."""
+    log = Tlog().fly()
+    for t_s, (*degrees, alt_m), velocity_m_s in zip(T_S, geodetic(), VELOCITIES_M_S, strict=True):
+        place = *(round(each * 1e7) for each in degrees), alt_m if frame == 5 else 0
+        fields = 0, 1, 1, frame, 0b110111000000, *place, *velocity_m_s, 0, 0, 0, 0, 0
+        log.send(t_s, "set_position_target_global_int", *fields, sender=(255, 190))
+    for t_s, speed_m_s in [(0.6, 9.0), (1.0, 7.1), (12.0, 3.0)]:
+        log.send(t_s, "param_value", b"MPC_XY_VEL_MAX", speed_m_s, 9, 2, 0)
+    log.send(1.0, "param_value", b"MPC_YAW_MODE", np.int32(3).view(np.float32), 6, 2, 1)
+    log.send(1.0, "param_value", b"MPC_TILTMAX_AIR", 20.0, 9, 2, 1, sender=(1, 154))
     return log.write(path / "flight.tlog")
 
 
@@ -53,6 +67,7 @@ def guided_log(path):
         (ulog, "logged", {}),
         (lambda path: ulog(path, clock_s=1_700_000_000), "logged", {}),
         (tlog, "logged", {}),
+        (global_tlog, "logged", {"MPC_XY_VEL_MAX": 7.1}),
         (bin_log, "derived", {"WPNAV_SPEED": 750}),
         (guided_log, "logged", {"WPNAV_SPEED": 750}),
     ],
@@ -64,6 +79,25 @@ def test_each_kind_of_log_is_flown_while_it_was_in_the_air(write, rates, applied
     assert found.twin.gap.rms_m < 0.25
     assert found.twin.gap.parted_s is None
     assert abs(found.twin.response.lag_s) < 0.15
+
+
+def test_a_tlogs_integers_and_its_heights_above_home_are_read(tmp_path):
+    (episode,) = episodes_at(global_tlog(tmp_path, frame=6))
+    assert episode.logged_parameters == {"MPC_XY_VEL_MAX": 7.1, "MPC_YAW_MODE": 3}
+    assert episode.logged_setpoints.positions_m[120] == pytest.approx((0, 10.2, 5), abs=0.02)
+    (over_terrain,) = episodes_at(global_tlog(tmp_path, frame=11))
+    assert np.isnan(over_terrain.logged_setpoints.positions_m[:, 2]).all()
+
+
+def test_a_missions_waypoints_are_flown_and_said_to_be_no_more(tmp_path):
+    log = Tlog().fly(beat=lambda _: (3, 3, 4))
+    for t_s, (*degrees, alt_m) in zip(T_S, geodetic(np.where(T_S < 7, 7, 17)), strict=True):
+        place = *(round(each * 1e7) for each in degrees), alt_m
+        log.send(t_s, "position_target_global_int", 0, 0, 0xFDF8, *place, *[0] * 8)
+    found = skytwin.refly(log.write(tmp_path / "auto.tlog"), out=tmp_path, span_s=(5, 16))
+    end_m = skytwin.read_episode(found.twin.episode).flown.positions_m[-1]
+    assert end_m == pytest.approx((0, 20, 5), abs=0.3)
+    assert (found.feed_forward, "only the waypoints" in found.notes[0]) == ("none", True)
 
 
 def test_a_log_with_no_feed_forward_gets_none(tmp_path):

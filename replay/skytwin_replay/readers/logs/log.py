@@ -81,6 +81,8 @@ class Log:
     """Why some of the autopilot's state, which the file holds, could not be read."""
     parameters: Mapping[str, float] = field(default_factory=dict)
     """The autopilot's parameters, as they were when the log began."""
+    parameter_changes: Sequence[tuple[float, str, float]] = ()
+    """The time, name and value of each that was set. A flight has those from before its start."""
 
     mounts: tuple[Mount, ...] = ()
     frames: Sequence[Frame] = ()

@@ -89,6 +89,7 @@ def episode_of(path: Path, flight: LogSegment) -> Episode:
     best = true or estimated
     assert best is not None  # A flight has a track, or `flights_in` leaves it out.
     missing = _what_is_missing(flight)
+    changed = {name: to for t_s, name, to in log.parameter_changes if t_s <= flight.armed_s[0]}
     episode = Episode(
         path=path,
         task=Task(key=hashlib.sha256(best.positions_m.tobytes()).hexdigest()[:16]),
@@ -97,7 +98,7 @@ def episode_of(path: Path, flight: LogSegment) -> Episode:
         commanded=_with_headings(_during(log.commanded, *flight.kept_s), estimated or best),
         throttle=log.throttle,
         logged_setpoints=log.setpoints,
-        logged_parameters=log.parameters,
+        logged_parameters={**log.parameters, **changed},
         scored_span_s=flight.armed_s,
         nominal_clock=log.nominal_clock,
         mounts=log.mounts,

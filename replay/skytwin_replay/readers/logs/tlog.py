@@ -16,6 +16,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.system import scaled_to_memory
 from skytwin_replay.readers.logs import clocks
 from skytwin_replay.readers.logs.autopilots import mavlink
+from skytwin_replay.readers.logs.autopilots.mavlink_targets import Stream
 from skytwin_replay.readers.logs.log import CUT_OFF, TAKE_A_PART, Log, clock_at
 
 MAX_TLOG_BYTES = 4 * 2**30
@@ -114,7 +115,7 @@ def _concerns(received: _Message, aircraft: tuple[int, int]) -> bool:
 
     Radios, gimbals and ground stations send heartbeats too, and must not set its mode.
     """
-    if received.kind == "SET_POSITION_TARGET_LOCAL_NED":
+    if received.kind.startswith("SET_POSITION_TARGET"):
         return received.fields[0] in (0, aircraft[0])
     if received.kind == "HIL_STATE_QUATERNION":
         return received.sender[0] == aircraft[0]
@@ -135,7 +136,7 @@ def _boots(received: list[_Message]) -> Iterator[list[_Message]]:
     yield received[first:]
 
 
-def _streams(received: list[_Message]) -> tuple[dict[str, mavlink.Stream], list[clocks.ClockStep]]:
+def _streams(received: list[_Message]) -> tuple[dict[str, Stream], list[clocks.ClockStep]]:
     """Return the columns of each kind of message, timed by the aircraft's clock, and its steps.
 
     Most messages do not carry that clock.

@@ -8,24 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytwin_core.geometry.ned import swap_attitude, swap_world
-from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.episode import flight_modes
 from skytwin_replay.episode.episode import Event
-from skytwin_replay.episode.trajectory import LoggedSetpoints, Trajectory
+from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
+from skytwin_replay.readers.logs.autopilots.mavlink_targets import (
+    TARGET_FIELDS,
+    Stream,
+    with_targets,
+)
 from skytwin_replay.readers.logs.log import Fixes, Log, changes, message, reports_of
 
-Stream = Mapping[str, NDArray[Any]]
-"""The columns of one kind of message, and `t_s`."""
-
-_VECTORS = (("x", "y", "z"), ("vx", "vy", "vz"), ("afx", "afy", "afz"))
-"""A target's fields, in the order of their bits in its mask."""
-_TARGET = ("coordinate_frame", "type_mask", *(name for names in _VECTORS for name in names), "yaw")
 FIELDS = {
     "HEARTBEAT": ("type", "autopilot", "base_mode", "custom_mode", "system_status"),
     "LOCAL_POSITION_NED": ("time_boot_ms", "x", "y", "z"),
-    "GLOBAL_POSITION_INT": ("time_boot_ms", "lat", "lon", "alt"),
+    "GLOBAL_POSITION_INT": ("time_boot_ms", "lat", "lon", "alt", "relative_alt"),
     "GPS_GLOBAL_ORIGIN": ("latitude", "longitude", "altitude"),
     "ATTITUDE": ("time_boot_ms", "roll", "pitch", "yaw"),
     "ATTITUDE_QUATERNION": ("time_boot_ms", "q1", "q2", "q3", "q4"),
@@ -33,8 +31,8 @@ FIELDS = {
     "EKF_STATUS_REPORT": ("flags",),
     "ODOMETRY": ("reset_counter",),
     "EXTENDED_SYS_STATE": ("landed_state",),
-    "POSITION_TARGET_LOCAL_NED": _TARGET,
-    "SET_POSITION_TARGET_LOCAL_NED": ("target_system", *_TARGET),
+    **TARGET_FIELDS,
+    "PARAM_VALUE": ("param_id", "param_value", "param_type"),
     "HIL_STATE_QUATERNION": ("lat", "lon", "alt", "attitude_quaternion"),
     "VFR_HUD": ("throttle",),
     "STATUSTEXT": ("text", "id", "chunk_seq"),
@@ -56,8 +54,8 @@ _KNOWS_POSITION = 8 | 16 | 256 | 512
 
 ArduPilot freezes its position on the ground.
 """
-_LOCAL_NED, _IGNORES_POSITION, _IGNORES_YAW = 1, 7, 1024
-_ON_GROUND, _TAKING_OFF = 1, 3
+_ON_GROUND = 1
+_REAL32 = 9
 
 
 def mavlink_log(streams: Mapping[str, Stream]) -> Log:
@@ -84,18 +82,12 @@ def mavlink_log(streams: Mapping[str, Stream]) -> Log:
         log = replace(
             log, failsafes_t_s=events["t_s"][events["id"] == _PX4_FAILSAFE_EVENT].tolist()
         )
-    asked = streams.get("SET_POSITION_TARGET_LOCAL_NED")
-    # The autopilot's own target covers every mode, and a client's only its own.
-    own = streams.get("POSITION_TARGET_LOCAL_NED")
-    if own and autopilot == "ArduPilot":
-        own = _without_stale_targets(own, streams.get("EXTENDED_SYS_STATE"))
-    targets, hud = filter(None, [own, asked]), streams.get("VFR_HUD")
+    if values := streams.get("PARAM_VALUE"):
+        log = _with_parameters(log, values, packs_integers=autopilot == "PX4")
+    hud = streams.get("VFR_HUD")
     return replace(
-        log,
-        commanded=next(filter(None, map(_setpoints, targets)), None),
-        setpoints=_with_rates(own, is_output=autopilot == "PX4") or _with_rates(asked, False),
+        with_targets(log, streams, autopilot),
         throttle=tracks.throttle_of(hud["t_s"], hud["throttle"] / 100) if hud else None,
-        setpoints_t_s=asked["t_s"] if asked else log.setpoints_t_s,
         events=[*log.events, *_messages(streams.get("STATUSTEXT"))],
     )
 
@@ -120,13 +112,15 @@ def knows_position(t_s: Floats, flagged_t_s: Floats, flags: NDArray[Any]) -> Boo
     return np.asarray(flags[tracks.latest(t_s, flagged_t_s)] & _KNOWS_POSITION > 0)
 
 
-def _without_stale_targets(targets: Stream, state: Stream | None) -> Stream:
-    """Blank ArduPilot's targets during a take-off, when it sends the last one, or zeros."""
-    stale = ~np.any([targets[axis] for axis in "xyz"], axis=0)
-    stale &= targets["type_mask"] & _IGNORES_POSITION == 0
-    if state:
-        stale |= state["landed_state"][tracks.latest(targets["t_s"], state["t_s"])] == _TAKING_OFF
-    return {**targets, **{name: np.where(stale, np.nan, targets[name]) for name in ("x", "vx")}}
+def _with_parameters(log: Log, stream: Stream, packs_integers: bool) -> Log:
+    """Return the log with the parameters that were read or set. PX4 sends an integer's bytes."""
+    floats = stream["param_value"].astype(np.float32)
+    is_packed = packs_integers & (stream["param_type"] != _REAL32)
+    values = [float(f"{each:.7g}") for each in floats]
+    values = np.where(is_packed, floats.view(np.int32), values).tolist()
+    heard = list(zip(stream["t_s"].tolist(), stream["param_id"].tolist(), values, strict=True))
+    first = {name: value for _, name, value in reversed(heard)}
+    return replace(log, parameters=first, parameter_changes=heard)
 
 
 def _with_estimate(log: Log, streams: Mapping[str, Stream], on_sphere: bool) -> Log:
@@ -188,32 +182,6 @@ def _origins(stream: Stream | None, on_sphere: bool) -> Fixes | None:
 
 def _geodetic(stream: Stream, *names: str) -> Floats:
     return np.asarray(np.column_stack([stream[name] for name in names]) / [1e7, 1e7, 1e3])
-
-
-def _setpoints(stream: Stream) -> Trajectory | None:
-    has_position, has_yaw = asked_for(stream["coordinate_frame"], stream["type_mask"])
-    positions_m = swap_world(np.column_stack([stream[axis] for axis in "xyz"]))
-    return tracks.setpoint_track(
-        stream["t_s"],
-        np.where(has_position[:, None], positions_m, np.nan),
-        np.where(has_yaw, yaw_from_bearing(stream["yaw"]), np.nan),
-    )
-
-
-def _with_rates(stream: Stream | None, is_output: bool) -> LoggedSetpoints | None:
-    if stream is None:
-        return None
-    mask, is_local = stream["type_mask"], stream["coordinate_frame"] == _LOCAL_NED
-    values = np.column_stack([stream[name] for names in _VECTORS for name in names])
-    is_given = is_local[:, None] & (mask[:, None] >> np.arange(9) & 1 == 0)
-    ned = np.hsplit(np.where(is_given, values, np.nan), 3)
-    bearing_rad = np.where(mask & _IGNORES_YAW, np.nan, stream["yaw"])
-    return tracks.logged_setpoints(stream["t_s"], ned, bearing_rad, is_output)
-
-
-def asked_for(frame: NDArray[Any], mask: NDArray[Any]) -> tuple[Bools, Bools]:
-    """Return which position targets hold a local position, and which hold a heading."""
-    return (frame == _LOCAL_NED) & (mask & _IGNORES_POSITION == 0), mask & _IGNORES_YAW == 0
 
 
 def _messages(stream: Stream | None) -> list[Event]:

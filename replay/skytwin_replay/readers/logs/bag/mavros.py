@@ -10,6 +10,7 @@ from skytwin_replay.episode.episode import Event
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.autopilots import mavlink
+from skytwin_replay.readers.logs.autopilots.mavlink_targets import asked_for
 from skytwin_replay.readers.logs.bag.aircraft import BagAircraft, label_of, share_out
 from skytwin_replay.readers.logs.bag.topics import POSES, Clock, StampedPoses, Topic
 from skytwin_replay.readers.logs.log import Log, changes, message
@@ -96,7 +97,7 @@ def _targets(topic: Topic, clock: Clock) -> Trajectory | None:
     if topic.kind in POSES:
         return StampedPoses.of(topic).track(clock)
     frames, masks = topic.column("coordinate_frame", "type_mask").astype(int).T
-    has_position, has_yaw = mavlink.asked_for(frames, masks)
+    has_position, has_yaw = asked_for(frames, masks)
     positions_m = np.where(has_position[:, None], topic.vectors("position"), np.nan)
     yaw_rad = np.where(has_yaw, topic.column("yaw"), np.nan)
     return tracks.setpoint_track(clock.at(topic.received_s), positions_m, yaw_rad)
