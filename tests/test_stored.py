@@ -12,14 +12,18 @@ from skytwin_core.utils.validation import plain, validated
 from skytwin_eval.suites.resume.ledger import RunFile
 from skytwin_eval.suites.suite_file import read_suite_file
 from skytwin_eval.suites.variants import variants_of
+from skytwin_replay.analysis.logs.program import sim_outcome
+from skytwin_replay.episode.sim import FrameCount, SimOutcome
 from skytwin_replay.runs.probes.files import read_probe
 from skytwin_scene.load import open_scene
+from skytwin_viewer.model.episode.answers import POLICY_TRACE, policy_traces
 from tests.conftest import ROOT
 from tests.eval.suites.suites import opened, rows_of
 
 V1 = ROOT / "tests" / "stored" / "v1"
 RUN_V1 = ROOT / "tests" / "stored" / "run-v1"
 RUN_V2 = ROOT / "tests" / "stored" / "run-v2"
+FLIGHTS_V1 = ROOT / "tests" / "stored" / "flights-v1"
 
 
 def test_a_version_1_scene_opens_whole():
@@ -146,3 +150,36 @@ def test_a_version_1_probe_opens_whole():
     assert [finding.kind for finding in probe.findings] == ["action_scale"]
     assert probe.steps[0].answers[0].picture.load().shape == (12, 16, 3)
     assert plain(probe).items() >= json.loads(path.read_text()).items()
+
+
+def test_a_flight_with_physics_keeps_its_latency_its_state_and_its_run_out():
+    episode = skytwin.read_episode(FLIGHTS_V1 / "physics.mcap")
+    decision, metadata = episode.decisions[1], episode.metadata
+    assert (decision.latency_s, metadata.flown.latency_s, metadata.run_out) == (0.1, 0.1, True)
+    assert decision.observed.t_s == 0.2
+    assert decision.observed.velocity_m_s == pytest.approx((0.011, 0.022, 0), abs=1e-3)
+    assert policy_traces(episode)[POLICY_TRACE + "value"].values.tolist() == [0, 0.25, 0.5, 0.75]
+    assert [(event.kind, event.t_s) for event in episode.events] == [
+        ("stop", 3.6),
+        ("at_rest", 4.65),
+    ]
+    assert (episode.scored_span_s[1], episode.true.t_s[-1]) == pytest.approx((3.6, 4.65))
+    assert len(episode.throttle.shares) == 93
+    assert episode.throttle.shares[0] == pytest.approx(0.5, abs=1e-3)
+
+
+def test_a_flight_of_refly_keeps_its_original():
+    episode = skytwin.read_episode(FLIGHTS_V1 / "refly.mcap")
+    assert episode.metadata.refly.span_s == pytest.approx((8, 10.5))
+    np.testing.assert_allclose(episode.original.positions_m[[0, -1]], [(0, 2, 5), (0, 7, 5)])
+    (result,) = skytwin.score(FLIGHTS_V1 / "refly.mcap")
+    assert "m RMS" in result.diagnosis.summary
+
+
+def test_a_flight_of_sim_keeps_its_outcome_and_its_gimbals_aim():
+    episode = skytwin.read_episode(FLIGHTS_V1 / "sim.mcap")
+    assert sim_outcome(episode) == SimOutcome(3, 2.0, 1.9, {"gimbal": FrameCount(2, 1)})
+    assert (episode.frames[0].mount.pitch_deg, episode.frames[0].mount.yaw_deg) == (-45, 30)
+    assert episode.metadata.aircraft.parameters == {"MPC_XY_VEL_MAX": 7}
+    assert "At 4 m." in [event.text for event in episode.events]
+    assert skytwin.score(FLIGHTS_V1 / "sim.mcap")[0].diagnosis.cause == "program_error"
