@@ -8,6 +8,7 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import skytwin
 from skytwin_scene.load import open_scene
@@ -27,6 +28,13 @@ class Looking:
         return skytwin.Velocity((5.0, shade, 0.0), frame="body")
 
 
+class Searching:
+    """An `aerialdojo` policy that reads its depth too, which is otherwise never cast."""
+
+    def act(self, observation: dict[str, Any]) -> str:
+        return "forward" if observation["depth"][0].mean() > 20 else "rotl"
+
+
 def rendering_s(folder: Path) -> float:
     """Return the time to render one query's pictures, over the poses of the run's episodes."""
     renderer, views = renderer_for(open_scene("demo")), []
@@ -40,12 +48,13 @@ def rendering_s(folder: Path) -> float:
     return (time.process_time() - start_s) / len(views)
 
 
-def measure(interface: str, folder: Path) -> float:
+def measure(interface: str, folder: Path, reads_depth: bool) -> float:
     for seed, task in enumerate(TASKS[interface]):
         length = "base" if interface == "aerialdojo" else None
         skytwin.fly("demo", task, out=folder, interface=interface, seed=seed, length=length)
+    own = {"native": Looking, "aerialdojo": Searching if reads_depth else None}.get(interface)
     start_s = time.process_time()
-    probe = skytwin.probe(folder, policy=Looking if interface == "native" else "expert")
+    probe = skytwin.probe(folder, policy=own or "expert", interface=interface if own else None)
     took_s = (time.process_time() - start_s) * QUERIES / probe.queries
     baseline_s = rendering_s(folder) * QUERIES
     print(
@@ -58,8 +67,10 @@ def measure(interface: str, folder: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--interface", choices=TASKS, nargs="+", default=["huge-bench", "native"])
+    parser.add_argument("--depth", action="store_true", help="a search reads its depth too")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        times_s = [measure(name, Path(folder, name)) for name in parser.parse_args().interface]
+        times_s = [measure(name, Path(folder, name), given.depth) for name in given.interface]
     raise SystemExit(max(times_s) > TARGET_S)
 
 

@@ -196,7 +196,7 @@ class Trial:
         questioner, spec = self._questioner, self.spec
         if questioner.left <= 0:
             raise OutOfQueriesError
-        readings = history.readings(step)
+        readings = replace(history.readings(step), defers_depth=True)
         self.step_count, self.target = step, readings.pose
         observation = self.interface.observe(
             self._change.alter(readings) if self._change else readings

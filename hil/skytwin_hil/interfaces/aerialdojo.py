@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.interfaces.aerialdojo_fields import history_item, ned_pose, sensors, task_row
 from skytwin_hil.interfaces.base import InterfaceKind, SensorReadings
+from skytwin_hil.interfaces.deferred import DeferredList
 from skytwin_hil.interfaces.extras import without_extras
 from skytwin_hil.vehicles.errors import PolicyError
 from skytwin_hil.vehicles.types import Command, Move
@@ -85,11 +86,11 @@ class AerialDojo:
         if not self._row:
             self._row = task_row(self._task, self._scene, poses[0], self._settings.task_fields)
         images = readings.images()
-        depths_m = readings.depths_m() if self._has_depth else {}
+        depths = partial(self._depths, readings)
         before, self._before = self._before, readings
         return {
             "rgb": [self._rgb(images[mount.name]) for mount in self.mounts],
-            "depth": [self._depth(depths_m.get(m.name), m.intrinsics) for m in self.mounts],
+            "depth": DeferredList(depths) if readings.defers_depth else depths(),
             "pose": ned_pose(readings.pose),
             "task": dict(self._row),
             **sensors(readings, before, self._scene.georeference),
@@ -130,6 +131,10 @@ class AerialDojo:
     def _rgb(self, image: Image) -> bytes | Image:
         """Return the image as a PNG, or as the benchmark's raw array of blue, green and red."""
         return png_bytes(image) if self._settings.rgb_mode == "png" else image[..., ::-1].copy()
+
+    def _depths(self, readings: SensorReadings) -> list[Floats | Image | None]:
+        depths_m = readings.depths_m() if self._has_depth else {}
+        return [self._depth(depths_m.get(mount.name), mount.intrinsics) for mount in self.mounts]
 
     def _depth(self, depth_m: Floats | None, lens: Intrinsics) -> Floats | Image | None:
         """Convert depth along the camera's axis to range along each ray."""

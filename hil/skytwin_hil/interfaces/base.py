@@ -29,6 +29,8 @@ class SensorReadings:
     """What the first mount showed at step 0, or the dataset's own picture of that."""
     earlier: Sequence[Pose]
     """The pose at each step before this one, a branch's parent included."""
+    defers_depth: bool = False
+    """True where no clock runs, so a list of depth images may be made when it is first read."""
 
 
 class Interface(Protocol):

@@ -1,5 +1,6 @@
 """How a policy is asked: the budget, its state, servers, searches, and what is kept."""
 
+import copy
 import json
 import logging
 import math
@@ -17,6 +18,7 @@ from skytwin_replay.episode.conventions import aerialdojo, huge_bench
 from skytwin_replay.episode.task import Goal, Route, Task
 from skytwin_replay.runs.probes.files import probes_beside, read_probe
 from skytwin_scene.load import open_scene
+from skytwin_scene.mesh.collision import Mesh
 from tests.fakes.policy_servers import chat_server, chunk_message, openpi_server, said
 from tests.support import commands, planted
 from tests.support.planted import PLACES, TINY, Lander, Remembering
@@ -136,7 +138,7 @@ def test_an_openpi_server_with_turns_in_degrees(landings, tmp_path):
         return chunk_message(planted.chunk(server.requests[number], OFFSET_M, turn=math.degrees(1)))
 
     with openpi_server(answer) as server:
-        probe = skytwin.probe(landings, policy=server.url, out=tmp_path)
+        probe = skytwin.probe(landings, policy=server.url, budget=150, out=tmp_path)
     assert kinds(probe) == ["turn_units"]
     assert probe.queries == len(server.requests)
 
@@ -177,7 +179,7 @@ def small_cameras(monkeypatch):
     monkeypatch.setattr(huge_bench, "camera_mount", lambda *_: mount)
 
 
-@pytest.mark.parametrize("reads_goal", [True, False])
+@pytest.mark.parametrize("reads_goal", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_a_chat_model_is_given_other_goals(searches, tmp_path, reads_goal):
     def answer(number):
         facts, *views = server.requests[number]["messages"][1]["content"]
@@ -196,6 +198,23 @@ def test_a_chat_model_is_given_other_goals(searches, tmp_path, reads_goal):
     effect = next(effect for effect in probe.effects if effect.input == "prompt")
     assert effect.changed_choices.value == reads_goal
     assert probe.queries == len(server.requests)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [None, list, np.stack, np.array, copy.deepcopy, lambda depths: [] + depths],  # noqa: RUF005
+)
+def test_a_searchs_depth_is_cast_only_if_it_is_read(searches, tmp_path, monkeypatch, read):
+    casts, got, cast = [], [], Mesh.depth_m
+    monkeypatch.setattr(Mesh, "depth_m", lambda *given: casts.append(1) or cast(*given))
+
+    def act(seen):
+        got.extend(read(seen["depth"]) if read else ())
+        return "forward"
+
+    path, interface = searches / "hut.mcap", {"kind": "aerialdojo", "cameras": [0]}
+    skytwin.probe(path, policy=act, interface=interface, budget=1, out=tmp_path)
+    assert [depth_m.shape for depth_m in got] == [(16, 16)] * len(casts) == [(16, 16)] * bool(read)
 
 
 def test_a_search_is_given_another_goals_picture(field, tmp_path):
@@ -218,7 +237,8 @@ def test_the_command_keeps_its_result_and_loads_only_its_own_policy(field, tmp_p
     named.write_text(f"open({str(tmp_path / 'loaded')!r}, 'w')\n")
     given.write_text("from tests.support.planted import Lander\nBlind = Lander(sight=0)\n")
     file = tmp_path / "probe.json"
-    done = commands.skytwin("probe", tmp_path / "run", "--policy", f"{given}:Blind", "--json", file)
+    options = "--policy", f"{given}:Blind", "--json", file, "--budget", "150"
+    done = commands.skytwin("probe", tmp_path / "run", *options)
     assert done.returncode == 0, done.stderr
     assert "ignores_image: It answers the same" in done.stdout
     assert not (tmp_path / "loaded").exists()
