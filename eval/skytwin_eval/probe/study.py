@@ -12,13 +12,17 @@ from skytwin_eval.probe.cases import Case
 from skytwin_eval.probe.experiments import memory, reference, step
 from skytwin_eval.probe.experiments.inputs import InputTests
 from skytwin_eval.probe.experiments.names import NameTests
+from skytwin_eval.probe.experiments.own_flights import own_successes
 from skytwin_eval.probe.experiments.stages import StageTests
 from skytwin_eval.probe.findings import conventions, inputs, skill
 from skytwin_replay.runs.probes.result import Probe, ProbedStep, ProbeFinding, Reliance
 
 _MEMORY, _REFERENCE, _INPUTS, _NAMES, _STEP = 0.15, 0.27, 0.18, 0.3, 0.06
 """The most of the budget that each experiment takes. The stages get what the others leave."""
+_OWN_FLIGHTS = 0.06
 _MOST_STEPS = 3
+_WHATEVER_THE_OUTCOME = ("ignores_image", "ignores_prompt", "noisy")
+"""The findings that do not rest on a difference from the expert."""
 _INPUT_WORDS = {"image": "its pictures", "prompt": "the target"}
 
 
@@ -34,6 +38,8 @@ class Study:
     stages: StageTests = field(default_factory=StageTests)
     steps: list[ProbedStep] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    successes: int = 0
+    """The policy's own flights in the run, if they show that it does every task."""
 
     def __post_init__(self) -> None:
         self.inputs = InputTests(self.cases)
@@ -48,6 +54,8 @@ class Study:
             reference.ask_along_reference(questioner, cases)
         with questioner.within(max(_INPUTS * budget, min(questioner.left, 30))):
             self.inputs.ask(questioner, self.repeats)
+        with questioner.within(max(_OWN_FLIGHTS * budget, 18)):
+            self.successes = own_successes(questioner, cases, self.repeats)
         samples = reference.samples_of(questioner, cases)
         self.names.judge(samples)
         doubted = self.names.doubted
@@ -75,6 +83,8 @@ class Study:
         questioner, repeats = self.questioner, self.repeats
         samples = reference.samples_of(questioner, self.cases)
         effects, moved_m = self.inputs.effects(), [a.moved_m(b) for _, a, b in repeats.pairs]
+        found = () if repeats.leaks else self._findings(samples)
+        harmless = [f for f in found if self.successes and f.kind not in _WHATEVER_THE_OUTCOME]
         return Probe(
             queries=questioner.queries,
             budget=questioner.budget,
@@ -85,12 +95,12 @@ class Study:
             noise_m=float(np.mean(moved_m)) if moved_m and not repeats.leaks else None,
             along_reference=reference.along_reference(samples),
             reliance_m=Reliance(**{effect.input: effect.moved_m.value for effect in effects}),
-            findings=() if repeats.leaks else self._findings(samples),
+            findings=tuple(finding for finding in found if finding not in harmless),
             effects=effects,
             names=tuple((self.names.readings | self.names.misheard).values()),
             stages=tuple(self.stages.trials),
             steps=tuple(self.steps),
-            notes=(*self.notes, *self._policy_notes()),
+            notes=(*self.notes, *self._policy_notes(), *self._on_harmless(harmless)),
         )
 
     def gaps(self) -> tuple[str, ...]:
@@ -189,6 +199,14 @@ class Study:
                 found += skill.stage_transitions(self.stages, understood, self.repeats)
             found.append(skill.underfit(understood if names else routed, self.repeats, gain))
         return tuple(filter(None, (*found, blind)))
+
+    def _on_harmless(self, differences: Sequence[ProbeFinding]) -> list[str]:
+        flights = count(self.successes, "flight")
+        return [
+            f"It succeeded in its {flights} here, so this difference from the expert is no "
+            f"finding. {difference.text}"
+            for difference in differences
+        ]
 
     def _policy_notes(self) -> list[str]:
         notes, errors = [], self.questioner.errors

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import skytwin
-from tests.support.planted import PLACES, TINY, Lander, Remembering
+from tests.support.planted import PLACES, TINY, Lander, Remembering, goal_of, wrapped
 
 
 def slow(*values):
@@ -33,8 +33,10 @@ def veering(move_m, yaw_rad):
 
 
 @pytest.fixture
-def probed(landings, tmp_path):
-    return lambda policy, **more: skytwin.probe(landings, policy=policy, out=tmp_path, **more)
+def probed(landings, tmp_path, request):
+    """A slow test has the default budget, and a quick one half of it."""
+    usual = {"out": tmp_path} | ({} if request.node.get_closest_marker("slow") else {"budget": 250})
+    return lambda policy, **more: skytwin.probe(landings, policy=policy, **usual | more)
 
 
 def only_finding(probe, kind):
@@ -113,6 +115,7 @@ def test_turn_units(probed, make, factor, words):
     assert words in finding.text
 
 
+@pytest.mark.slow
 def test_a_waypoints_heading_in_degrees(probed):
     def in_degrees(seen):
         velocity = Lander().act(seen)
@@ -181,10 +184,41 @@ def test_a_policy_that_picks_one_of_two_ways_does_not_leak(probed):
     assert all(probed(act, budget=60).finished for _ in range(4))
 
 
+@pytest.mark.slow
 def test_the_expert_is_not_blamed_for_flights_that_went_astray(field, tmp_path):
     skytwin.fly(field, "landing", Lander(hears=next_name), out=tmp_path, interface=TINY)
     probe = skytwin.probe(tmp_path, policy="expert", budget=200)
     assert (probe.findings, probe.names[0].is_right) == ((), True)
+
+
+def by_far_waypoints(seen):
+    """It turns at once, asks for the point above its goal, and then for the goal."""
+    goal_m, shade = np.array(goal_of(seen.instruction)), seen.images["eye"].mean() / 2550
+    east_m, north_m, _ = way_m = goal_m - seen.position_m
+    if math.hypot(east_m, north_m) < 1:
+        is_there = np.linalg.norm(way_m) < 0.5
+        return skytwin.Stop() if is_there else skytwin.Waypoint(goal_m, seen.yaw_rad)
+    yaw_rad = math.atan2(north_m, east_m)
+    xy_m = goal_m[:2] if abs(wrapped(yaw_rad - seen.yaw_rad)) < 0.05 else seen.position_m[:2]
+    return skytwin.Waypoint((*xy_m, seen.position_m[2] + shade), yaw_rad)
+
+
+def test_a_pace_of_its_own_is_no_defect(probed):
+    probe = probed(by_far_waypoints)
+    assert probe.findings == ()
+    assert all(trial.passed for trial in probe.stages)
+
+
+def test_a_difference_is_no_finding_if_its_own_flights_succeeded(field, tmp_path):
+    def at(factor):
+        return Lander(move=lambda move_m, _: move_m * factor)
+
+    assert skytwin.fly(field, "landing", at(1.4), out=tmp_path, interface=TINY).success
+    probe = skytwin.probe(tmp_path, policy=at(1.4), budget=150)
+    assert probe.findings == ()
+    assert any("is no finding. Its steps go the right way" in note for note in probe.notes)
+    # Under the same name, other weights have not earned that.
+    only_finding(skytwin.probe(tmp_path, policy=at(0.6), budget=150), "action_scale")
 
 
 def test_underfit(probed):

@@ -167,20 +167,30 @@ def _flight(
             return None
         moves, before = trial.command.moves, reached
         for move in moves:
-            poses.append(move.target(poses[-1]))
-            ahead = max(reached + 2 * _MOST_ANSWERS, last)
-            away = _tolerances(case, poses[-1], max(reached - 2, 0), ahead)
-            if away.min() > 1:
-                return reached, poses
-            reached = max(reached, max(reached - 2, 0) + int(away.argmin()))
-            if _is_far_enough(case, first, last, reached):
-                return reached, poses
+            for pose in _on_the_way(poses[-1], move.target(poses[-1]), case.rules.tolerance_m):
+                ahead = max(reached + 2 * _MOST_ANSWERS, last)
+                away = _tolerances(case, pose, max(reached - 2, 0), ahead)
+                if away.min() > 1:
+                    return reached, [*poses, pose]
+                reached = max(reached, max(reached - 2, 0) + int(away.argmin()))
+                if _is_far_enough(case, first, last, reached):
+                    return reached, [*poses, pose]
+            poses.append(pose)
         if not moves:
             break
         history = history.continued(step, poses[-len(moves) :], case.step_s)
         step += len(moves)
         gained_at = step if reached > before else gained_at
     return reached, poses
+
+
+def _on_the_way(start: Pose, end: Pose, spacing_m: float) -> Iterator[Pose]:
+    """Yield poses along a move, and last its end. A waypoint may be a whole stage ahead."""
+    way_m = end.position_m - start.position_m
+    parts = math.ceil(float(np.linalg.norm(way_m)) / spacing_m)
+    for part in range(1, parts):
+        yield Pose(start.position_m + way_m * part / parts, end.wxyz)
+    yield end
 
 
 def _tolerances(case: Case, pose: Pose, first: int, last: int) -> Floats:

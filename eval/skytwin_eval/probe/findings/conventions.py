@@ -17,6 +17,7 @@ FEWEST = 6
 """Fewer answers give no 95 % interval for a median."""
 _SAME_SCALE = 1.12
 """A step within this factor of the expert's is not called wrong."""
+_STEADY_SHARE = 0.25
 _FRAMES = {"scene": ("x", "y", "z"), "body": ("forward", "left", "up")}
 _TURN_UNITS = {
     "degrees where radians are meant": math.degrees(1),
@@ -95,8 +96,10 @@ def action_scale(samples: Sequence[Sample]) -> ProbeFinding | None:
         gain = median_of(gains)
         same = _SAME_SCALE if len(part) == 3 else _SAME_SCALE**2
         is_off = gain.interval[1] < 1 / same or gain.interval[0] > same
-        is_known = gain.interval[1] < 2 * gain.interval[0]
-        found.append((words, gain, is_off and is_known and _explains(gains, gain.value)))
+        is_off &= gain.interval[1] < 2 * gain.interval[0]
+        # A waypoint far ahead, or a speed that depends on the distance, is no wrong factor.
+        is_steady = np.median(np.abs(gains / gain.value - 1)) < _STEADY_SHARE
+        found.append((words, gain, is_off and is_steady and _explains(gains, gain.value)))
     # Where the level and the upright steps disagree, it is not one factor on all the axes.
     if len(found) == 3 and not all(is_off for *_, is_off in found[1:]):
         found = (

@@ -16,6 +16,7 @@ from skytwin_replay.runs.probes.result import ProbeFinding
 
 _FAR_SHARE = 0.15
 """An answer is far from the expert's if it misses by more than this share of the expert's."""
+_SAME_WAY_DEG = 3.0
 
 
 def stage_transitions(
@@ -89,7 +90,7 @@ def noisy(repeats: Repeats, step_m: float, tests: StageTests) -> ProbeFinding | 
 def underfit(samples: Sequence[Sample], repeats: Repeats, gain: float) -> ProbeFinding | None:
     """Return a finding if most answers are far from the expert's, beyond noise and a known gain."""
     samples = [sample for sample in samples if sample.size_m > 0]
-    if len(samples) < 2 * FEWEST:
+    if len(samples) < 2 * FEWEST or _has_own_pace(samples):
         return None
     noise_m = math.sqrt(np.mean(np.square(repeats.gaps_m or [0.0])) / 2)
     miss = median_of(_misses(samples, noise_m, gain))
@@ -105,6 +106,12 @@ def underfit(samples: Sequence[Sample], repeats: Repeats, gain: float) -> ProbeF
         "miss over the size of the expert's answer",
         miss,
     )
+
+
+def _has_own_pace(samples: Sequence[Sample]) -> bool:
+    """Return whether it goes just the expert's way, so that its steps differ only in length."""
+    errors_deg = [sample.direction_error_deg for sample in samples if sample.moves]
+    return len(errors_deg) >= FEWEST and float(np.quantile(errors_deg, 0.75)) < _SAME_WAY_DEG
 
 
 def _misses(samples: Sequence[Sample], noise_m: float = 0.0, gain: float = 1.0) -> list[float]:
