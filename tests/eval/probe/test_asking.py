@@ -138,7 +138,7 @@ def test_an_openpi_server_with_turns_in_degrees(landings, tmp_path):
         return chunk_message(planted.chunk(server.requests[number], OFFSET_M, turn=math.degrees(1)))
 
     with openpi_server(answer) as server:
-        probe = skytwin.probe(landings, policy=server.url, budget=150, out=tmp_path)
+        probe = skytwin.probe(landings, policy=server.url, out=tmp_path)
     assert kinds(probe) == ["turn_units"]
     assert probe.queries == len(server.requests)
 
@@ -237,8 +237,7 @@ def test_the_command_keeps_its_result_and_loads_only_its_own_policy(field, tmp_p
     named.write_text(f"open({str(tmp_path / 'loaded')!r}, 'w')\n")
     given.write_text("from tests.support.planted import Lander\nBlind = Lander(sight=0)\n")
     file = tmp_path / "probe.json"
-    options = "--policy", f"{given}:Blind", "--json", file, "--budget", "150"
-    done = commands.skytwin("probe", tmp_path / "run", *options)
+    done = commands.skytwin("probe", tmp_path / "run", "--policy", f"{given}:Blind", "--json", file)
     assert done.returncode == 0, done.stderr
     assert "ignores_image: It answers the same" in done.stdout
     assert not (tmp_path / "loaded").exists()
