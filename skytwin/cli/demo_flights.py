@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -12,14 +13,18 @@ from skytwin.cli import demo_learner
 from skytwin_core.files.access import fingerprint, written_whole
 from skytwin_core.files.file_cache import demo_entry
 from skytwin_core.utils.arrays import Floats
-from skytwin_core.utils.progress import progress
 from skytwin_hil.flight.flight import Flight
 from skytwin_hil.flight.runner import run_episode
 from skytwin_hil.policies.expert import Expert
 from skytwin_hil.tasks import Length, generate_task, mixed_seed
-from skytwin_replay.episode.config import ComponentConfig, FlightSpec
+from skytwin_replay.episode.config import ComponentConfig, FlightSpec, Frames
+from skytwin_replay.episode.mcap.reader import read_recording
+from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task import Route, Stage, Task
 from skytwin_replay.episode.task_kinds import TaskKind
+from skytwin_replay.readers.base import LoadOptions
+from skytwin_replay.runs.run import analyse_episode
 from skytwin_scene.scene import Scene
 
 _KINEMATIC = ComponentConfig("kinematic")
@@ -118,35 +123,42 @@ def demo_folder(scene: Scene) -> Path:
     return demo_entry(fingerprint(code, scene.splats_path)) / "demo"
 
 
+def episode_paths(folder: Path) -> list[Path]:
+    """Return the demo's files in the order of flying. The viewer opens on the first, a crash."""
+    landings = (folder / demo_learner.FOLDER / f"{name}.mcap" for name in demo_learner.LANDINGS)
+    return [*(folder / f"{flight.name}.mcap" for flight in _FLIGHTS), *landings]
+
+
 def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:
     """Record the episodes that the folder does not yet hold, and yield each as it is finished.
 
     After the last, the learner is probed.
     """
-
-    @cache
-    def task_for(kind: TaskKind, target: str, seed: int) -> Task:
-        length: Length | None = "standard" if kind.endswith("-goal") else None
-        return generate_task(kind, scene, seed, target=target, length=length)
-
-    def fly_scripted(flight: _DemoFlight, path: Path) -> None:
-        _fly(flight, scene, task_for(flight.kind, flight.target, flight.seed), path)
-
-    flights = {folder / f"{each.name}.mcap": partial(fly_scripted, each) for each in _FLIGHTS}
-    for name in demo_learner.LANDINGS:
-        path = folder / demo_learner.FOLDER / f"{name}.mcap"
-        flights[path] = partial(demo_learner.fly_landing, name, scene)
-    missing = [path for path in flights if not path.exists()]
-    with progress(f"Flying {len(missing)} episodes", len(missing), quiet=not missing) as advance:
-        for path in missing:
+    flights: list[Callable[[Scene, Path], None]] = [partial(_fly, each) for each in _FLIGHTS]
+    flights += [partial(demo_learner.fly_landing, name) for name in demo_learner.LANDINGS]
+    for path, fly in zip(episode_paths(folder), flights, strict=True):
+        if not path.exists():
             with written_whole(path) as unfinished:
-                flights[path](unfinished)
-            advance(1)
+                fly(scene, unfinished)
             yield path
     demo_learner.probe_landings(scene, folder)
 
 
-def _fly(flight: _DemoFlight, scene: Scene, task: Task, path: Path) -> None:
+def compile_scoring(scene: Scene) -> None:
+    """Compile what scores the first flight, by scoring a copy that is flown with no pictures."""
+    with TemporaryDirectory() as scratch:
+        _fly(_FLIGHTS[0], scene, path := Path(scratch, "copy.mcap"), frames="none")
+        analyse_episode(read_recording(path), LoadOptions(SceneResolver(scene)), ScoringConfig())
+
+
+@lru_cache(maxsize=1)
+def _task(kind: TaskKind, scene: Scene, seed: int, target: str) -> Task:
+    length: Length | None = "standard" if kind.endswith("-goal") else None
+    return generate_task(kind, scene, seed, target=target, length=length)
+
+
+def _fly(flight: _DemoFlight, scene: Scene, path: Path, frames: Frames = "all") -> None:
+    task = _task(flight.kind, scene, flight.seed, flight.target)
     assert task.route is not None
     spec = FlightSpec(
         scene.source,
@@ -155,9 +167,11 @@ def _fly(flight: _DemoFlight, scene: Scene, task: Task, path: Path) -> None:
         seed=flight.seed,
         target=flight.target,
         vehicle=flight.vehicle,
+        frames=frames,
     )
     route = task.route
     if flight.fault:
         route = flight.fault(route, scene)
         spec = replace(spec, policy=ComponentConfig("scripted fault", {"privileged": True}))
-    run_episode(Flight(spec, path, scene=scene, task=task), Expert(route))
+    if error := run_episode(Flight(spec, path, scene=scene, task=task), Expert(route)):
+        raise error

@@ -103,6 +103,8 @@ def _until_it_serves(words):
     awaited, output = [_IS_SERVING], ""
     if words[0] == "fly":  # Its report is the last thing that it speaks of.
         words, awaited = [*words, "--junit", "flown.xml"], [_IS_SERVING, "flown.xml"]
+    elif words[0] == "demo":
+        awaited.append("episodes are all in")
     command = [sys.executable, "-u", "-m", "skytwin", *words]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, **pipes) as process:

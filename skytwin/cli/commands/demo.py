@@ -1,10 +1,11 @@
 """`skytwin demo`."""
 
 import logging
-import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -17,6 +18,11 @@ from skytwin.cli.commands.view import (
     RenderOption,
     SplatsOption,
 )
+
+if TYPE_CHECKING:
+    from skytwin_replay.runs.run import Run
+    from skytwin_scene.scene import Scene
+    from skytwin_viewer.app.options import Options
 
 log = logging.getLogger("skytwin")
 
@@ -37,47 +43,91 @@ def demo(
 
     Example: `skytwin demo --out runs/demo`
     """
-    from skytwin.cli.demo_flights import demo_folder, fly_demo
-    from skytwin.cli.options.inputs import report_problems
-    from skytwin.cli.output.run import print_run
-    from skytwin_replay.episode.scene_resolver import SceneResolver
-    from skytwin_replay.episode.scoring_config import ScoringConfig
-    from skytwin_replay.readers.base import LoadOptions
-    from skytwin_replay.runs.run import load_run
-    from skytwin_replay.runs.summary import summarise
+    from skytwin.cli.demo_flights import demo_folder
     from skytwin_scene.load import open_scene
 
     log.info("The town is synthetic. Twelve flights are scripted, and a small network flies six.")
     scene = open_scene("demo")
     folder = out or demo_folder(scene)
-    _score_meanwhile(fly_demo(scene, folder))
-    run = load_run([folder], LoadOptions(SceneResolver(scene), rules=ScoringConfig()))
-    report_problems(run)
     if no_view:
-        print_run(run, summarise(run.results))
-    log.info("The episodes are in %s", folder)
-    if not no_view:
-        from skytwin.cli import view_server
-        from skytwin.cli.demo_learner import POLICY
+        _fly_and_print(scene, folder)
+    else:
         from skytwin_viewer.app.options import Options
+
+        _fly_and_view(scene, folder, Options(host, port, splats, render=render), not no_browser)
+
+
+def _fly_and_print(scene: "Scene", folder: Path) -> None:
+    """Score each episode while the next flies, as a first run spends much of its time compiling."""
+    from skytwin.cli.demo_process import flying_demo
+    from skytwin.cli.options.inputs import report_problems
+    from skytwin.cli.output.run import print_run
+    from skytwin_replay.runs.summary import summarise
+
+    missing = _count_missing(folder)
+    with flying_demo(folder, beside_viewer=False) as episodes:
+        for path in _with_progress(episodes, missing):
+            _load(scene, path)
+    run = _load(scene, folder)
+    report_problems(run)
+    print_run(run, summarise(run.results))
+    log.info("The episodes are in %s", folder)
+
+
+def _fly_and_view(scene: "Scene", folder: Path, options: "Options", browser: bool) -> None:
+    """Open the viewer as soon as the first episode is there, and fly the rest behind the page."""
+    from skytwin.cli.demo_flights import compile_scoring, episode_paths
+    from skytwin.cli.demo_learner import POLICY
+    from skytwin.cli.demo_process import flying_demo
+    from skytwin.cli.options.inputs import report_problems
+
+    is_new, missing = not episode_paths(folder)[0].exists(), _count_missing(folder)
+    with flying_demo(folder, beside_viewer=True) as episodes:
+        if is_new:
+            log.info("Flying the first episode…")
+            compile_scoring(scene)
+        # These take a second to import, in which the first episode flies on.
+        from skytwin.cli import view_server
         from skytwin_viewer.model.catalog import Catalog
 
+        if is_new:
+            next(episodes, None)
+        run = _load(scene, folder)
+        report_problems(run)
+
+        def wait_for_the_rest() -> None:
+            for path in _with_progress(episodes, missing - is_new):
+                log.debug("Recorded %s", path)
+            log.info("The demo's episodes are all in %s", folder)
+
         branching = view_server.branching(["expert", POLICY], folder / "branches")
-        options = Options(host, port, splats, branching, render=render)
-        view_server.serve(Catalog([run]), options, not no_browser)
+        options = replace(options, branching=branching)
+        # Stopping the viewer early is no failure: the next demo flies what is missing.
+        with suppress(KeyboardInterrupt):
+            view_server.serve(Catalog([run]), options, browser, wait_for_the_rest)
+    if missing := _count_missing(folder):
+        log.info("The demo lacks %d of its episodes. The same command flies them.", missing)
 
 
-def _score_meanwhile(episodes: Iterable[Path]) -> None:
-    """Score each episode on another core, as a first run spends a third of its time compiling."""
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+def _count_missing(folder: Path) -> int:
+    from skytwin.cli.demo_flights import episode_paths
 
-    from skytwin.api.scoring import score
+    return sum(not path.exists() for path in episode_paths(folder))
 
-    ignore_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    pool = ProcessPoolExecutor(1, get_context("spawn"), *ignore_ctrl_c)
-    try:
+
+def _with_progress(episodes: Iterable[Path], count: int) -> Iterator[Path]:
+    from skytwin_core.utils.progress import progress
+
+    with progress("Flying the demo's episodes", count, quiet=not count) as advance:
         for path in episodes:
-            pool.submit(score, path, scene="demo")
-    finally:
-        pool.shutdown(cancel_futures=True)
+            advance(1)
+            yield path
+
+
+def _load(scene: "Scene", path: Path) -> "Run":
+    from skytwin_replay.episode.scene_resolver import SceneResolver
+    from skytwin_replay.episode.scoring_config import ScoringConfig
+    from skytwin_replay.readers.base import LoadOptions
+    from skytwin_replay.runs.run import load_run
+
+    return load_run([path], LoadOptions(SceneResolver(scene), rules=ScoringConfig()))
