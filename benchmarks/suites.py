@@ -1,4 +1,4 @@
-"""Flying suites: two workers against one, the driver's memory, and opening a large index."""
+"""Flying suites: two workers against one, and the driver's memory."""
 
 import argparse
 import multiprocessing
@@ -8,7 +8,6 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, redirect_stdout
-from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 
@@ -16,15 +15,10 @@ from skytwin.cli.main import app
 from skytwin_eval.suites.evaluation import Evaluation
 from skytwin_eval.suites.suite import check_flights, read_suite
 from skytwin_eval.suites.workers.pool import WorkerPool
-from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import LoadOptions
-from skytwin_replay.readers.index.file import INDEX, read_header, read_rows, write_index
-from skytwin_replay.runs.run import load_run
 
 LEAST_SPEED_UP = 1.7
 MOST_MEMORY_GROWTH = 1.05
 TURNS = 2
-INDEXED = 200_000
 HUGE_BENCH_STEPS = 195_336 + 144_058
 
 YARD = Path(__file__).parents[1] / "configs" / "scenes" / "yard"
@@ -109,26 +103,9 @@ def measure_memory(folder: Path) -> float:
     return peaks_mb[1] / peaks_mb[0]
 
 
-def measure_opening(folder: Path) -> None:
-    """The rows of a small run, repeated. No episode is there to be read."""
-    driver_peak_mb(write_suite(folder, LOOKING.replace("16", "2")), "--out", folder / "small")
-    small, large = folder / "small" / INDEX, folder / "large" / INDEX
-    (header, _), rows = read_header(small), list(read_rows(small))
-    repeated = (
-        replace(rows[n % len(rows)], number=n, file=f"episodes/{n}.mcap") for n in range(INDEXED)
-    )
-    write_index(large, replace(header, planned=INDEXED), repeated)
-    began_s = time.perf_counter()
-    run = load_run([large.parent], LoadOptions(rules=ScoringConfig()))
-    took_s, peak_mb = time.perf_counter() - began_s, resource.getrusage(0).ru_maxrss / 1024
-    each_s = min(row.wall_s for row in rows)
-    print(f"{len(run.results):,} results open in {took_s:.1f} s and {peak_mb:.0f} MB,", end=" ")
-    print(f"{took_s / INDEXED / each_s:.5f} of the time to fly them")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["speed", "memory", "opening"])
+    parser.add_argument("--only", choices=["speed", "memory"])
     only, missed = parser.parse_args().only, []
     with tempfile.TemporaryDirectory() as scratch:
         if only in (None, "speed"):
@@ -139,8 +116,6 @@ def main() -> None:
             growth = measure_memory(Path(scratch))
             print(f"Memory at 10,000 over 1,000: {growth:.3f} (at most {MOST_MEMORY_GROWTH})")
             missed += ["memory"] * (growth > MOST_MEMORY_GROWTH)
-        if only in (None, "opening"):
-            measure_opening(Path(scratch))
     if missed:
         sys.exit(f"Missed: {', '.join(missed)}.")
 

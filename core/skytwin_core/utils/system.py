@@ -1,8 +1,11 @@
 """What this computer has to offer: its memory and its cores."""
 
 import ctypes
+import gc
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _LAPTOP_BYTES = 8 * 2**30
 
@@ -24,6 +27,18 @@ def release_freed_memory() -> None:
     """
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Pause the garbage collector, for work that makes very many objects and keeps them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def usable_cores() -> int:

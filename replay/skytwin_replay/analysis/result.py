@@ -20,7 +20,7 @@ from skytwin_replay.episode.sim import SimOutcome
 from skytwin_replay.episode.task_kinds import TaskKind
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Result:
     """One entry of `episodes` in the JSON that `score` writes."""
 

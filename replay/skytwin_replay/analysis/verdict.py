@@ -10,7 +10,7 @@ from skytwin_replay.analysis.causes import CAUSE_NAME
 from skytwin_replay.episode.episode import Layer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StageResult:
     """Whether one stage of a route was passed, and why."""
 
@@ -26,7 +26,7 @@ class StageResult:
         return StageResult(id, name, "not_reached", None, "Not reached.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     """Something that is worth knowing about a flight, beside its cause."""
 
@@ -37,7 +37,7 @@ class Finding:
     t_s: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Diagnosis:
     """Why a flight failed, where that began, and what else was found."""
 

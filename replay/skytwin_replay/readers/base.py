@@ -36,6 +36,8 @@ class LoadOptions:
     """The `.msg` files that define the messages of bags which store no definitions."""
     unfinished_files: dict[Path, IncrementalReader] = field(default_factory=dict, repr=False)
     """The files that were unfinished when last read. Reading one again parses only what is new."""
+    unfinished_indexes: dict[Path, "ParsedIndex"] = field(default_factory=dict, repr=False)
+    """The same for the indexes of runs that were unfinished."""
 
     @property
     def cache_key(self) -> object:
@@ -61,7 +63,7 @@ class IndexedEpisode:
     """The size of the episode's file when it was scored."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Source:
     """An episode that has been found but not yet read."""
 
@@ -89,6 +91,15 @@ class Skipped:
 
     path: Path
     reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedIndex:
+    """What an index listed when it was last read."""
+
+    header: IndexHeader
+    groups: dict[bytes, list[Source | Skipped]] = field(default_factory=dict)
+    """The episodes of each group of rows, by the group's digest."""
 
 
 @dataclass(frozen=True, kw_only=True)

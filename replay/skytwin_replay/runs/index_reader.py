@@ -1,15 +1,14 @@
 """Lists the episodes and results of a run that `eval` flew from its index, without opening them."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.system import collection_paused
 from skytwin_replay.episode.autopilot_logs import FLIGHT_SUFFIXES
-from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source
+from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, ParsedIndex, Skipped, Source
 from skytwin_replay.readers.index.file import (
     EPISODES,
     INDEX,
@@ -18,9 +17,10 @@ from skytwin_replay.readers.index.file import (
     SETTINGS,
     IndexHeader,
     IndexRow,
+    read_groups,
     read_header,
-    read_rows,
 )
+from skytwin_replay.readers.index.scenes import IndexedScene
 from skytwin_replay.readers.mcap import read_incrementally
 
 
@@ -86,18 +86,17 @@ def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Sou
     if (found := read_header(path)) is None:
         return []
     header, count = found
-    by_path: dict[Path, Source | Skipped] = {}
-    with _no_collection():
-        for item in (_item(path, header, row, options) for row in read_rows(path)):
-            if by_path.setdefault(item.path, item) is not item:
-                break  # Millions of rows that are alike take only a few bytes.
-    if len(by_path) != count:
-        raise SkyTwinError(f"{path}: the index is damaged (it repeats or lacks rows).")
-    items, begun = list(by_path.values()), set(by_path)
+    with collection_paused():
+        parsed = _parsed(path, header, options)
+    items = [item for group in parsed.groups.values() for item in group]
+    if len(items) != count:
+        raise _damaged(path)
     if count < header.planned:
+        options.unfinished_indexes[path] = parsed
         command = "margins" if header.trial else "eval"
         folder = f"{path.parent / EPISODES}/"
-        begun.update(f for f in files if f.suffix == ".mcap" and str(f).startswith(folder))
+        begun = {f for f in map(str, files) if f.endswith(".mcap") and f.startswith(folder)}
+        begun.update(str(item.path) for item in items)
         unflown = max(header.planned - len(begun), 0)
         why = (
             f"{path.parent}: this run is not finished, with {unflown:,} of {header.planned:,} "
@@ -107,29 +106,44 @@ def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Sou
     return items
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Pause the garbage collector. Millions of objects are made, and all of them are kept."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _parsed(path: Path, header: IndexHeader, options: LoadOptions) -> ParsedIndex:
+    """Return an index's episodes. A group of rows that is as it was last time is not parsed."""
+    before = options.unfinished_indexes.pop(path, None)
+    if before is None or before.header != header:
+        before = ParsedIndex(header)
+    parsed, seen = ParsedIndex(before.header), set()
+    item_of = _item_maker(path.parent, parsed.header, options)
+    for digest, rows in read_groups(path):
+        group = parsed.groups.setdefault(digest, [])
+        for item in before.groups.get(digest) or map(item_of, rows):
+            if (file := str(item.path)) in seen:
+                raise _damaged(path)  # At once: millions of rows that are alike take few bytes.
+            seen.add(file)
+            group.append(item)
+    return parsed
 
 
-def _item(
-    index: Path, header: IndexHeader, row: IndexRow, options: LoadOptions
-) -> Source | Skipped:
-    path = index.parent / row.file
-    if row.result is None:
-        return Skipped(path, row.failure)
-    name, scene = row.result.name, row.result.scene
-    result = replace(
-        row.result, path=str(path), policy=header.policy, variant=header.variant_of(name)
-    )
-    scenes = tuple(each for each in header.scenes if each.name == scene)
-    indexed = IndexedEpisode(result, header, scenes, row.size_bytes)
-    read = partial(read_incrementally, path, options)
-    return Source(path, name, (path,), read, None, indexed, header.rules)
+def _damaged(path: Path) -> SkyTwinError:
+    return SkyTwinError(f"{path}: the index is damaged (it repeats or lacks rows).")
+
+
+def _item_maker(
+    folder: Path, header: IndexHeader, options: LoadOptions
+) -> Callable[[IndexRow], Source | Skipped]:
+    @cache
+    def scenes_named(name: str | None) -> tuple[IndexedScene, ...]:
+        return tuple(scene for scene in header.scenes if scene.name == name)
+
+    def item_of(row: IndexRow) -> Source | Skipped:
+        path = folder / row.file
+        if (result := row.result) is None:
+            return Skipped(path, row.failure)
+        # Nothing else has seen this result, and `replace` would take as long as parsing it did.
+        object.__setattr__(result, "path", str(path))
+        object.__setattr__(result, "policy", header.policy)
+        object.__setattr__(result, "variant", header.variant_of(result.name))
+        indexed = IndexedEpisode(result, header, scenes_named(result.scene), row.size_bytes)
+        read = partial(read_incrementally, path, options)
+        return Source(path, result.name, (path,), read, None, indexed, header.rules)
+
+    return item_of

@@ -22,7 +22,7 @@ from skytwin_replay.analysis.withholding import withheld_if_server_failed, withh
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source
-from skytwin_replay.readers.index.file import FORMAT, IndexHeader
+from skytwin_replay.readers.index.file import FORMAT
 from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_check
 from skytwin_replay.runs.cache import CachedResult, ResultCache
 from skytwin_replay.runs.discover import find_together
@@ -125,18 +125,27 @@ def _scored(run: Run, quiet: bool) -> Run:
         own = source.own_rules
         return source.indexed if as_flown and rules_for(run.options.rules, own) == own else None
 
-    def is_current(header: IndexHeader) -> bool:
-        return header.format == FORMAT and plugins.items() <= header.plugins.items()
+    def is_believed(source: Source) -> bool:
+        if (stored := usable(source)) is None:
+            return False
+        header = stored.header
+        is_current = header.format == FORMAT and plugins.items() <= header.plugins.items()
+        return is_current and not any(map(has_changed, stored.scenes))
 
-    known: dict[Path, tuple[Result, Source]] = {}
+    # An index's header and a scene's name decide it for all their episodes.
+    believed: dict[tuple[int, str | None], bool] = {}
+    known: dict[str, Source] = {}
     unique: dict[str, Source] = {}
     for source in run.sources:
-        stored = usable(source)
-        if stored and is_current(stored.header) and not any(map(has_changed, stored.scenes)):
-            known[source.path] = stored.result, source
-        else:
-            unique[_identity(source)] = source
-    scored, skipped = list(known.values()), list(run.skipped)
+        if stored := source.indexed:
+            if (key := (id(stored.header), stored.result.scene)) not in believed:
+                believed[key] = is_believed(source)
+            if believed[key]:
+                known[stored.result.path] = source
+                continue
+        unique[_identity(source)] = source
+    scored: list[tuple[Result, Source]] = []
+    skipped = list(run.skipped)
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
     with closing(ResultCache(unique, run.options.cache_key)) as results, bar as advance:
         for identity, source in unique.items():
@@ -152,10 +161,11 @@ def _scored(run: Run, quiet: bool) -> Run:
             except OSError as error:
                 skipped.append(Skipped(source.path, f"{source.path}: {error.strerror}."))
             advance(1)
+    listed = (source.indexed.result for source in known.values() if source.indexed)
     return replace(
         run,
-        results=tuple(result for result, _ in scored),
-        sources=tuple(source for _, source in scored),
+        results=(*listed, *(result for result, _ in scored)),
+        sources=(*known.values(), *(source for _, source in scored)),
         skipped=tuple(skipped),
     )
 

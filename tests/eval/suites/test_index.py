@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from skytwin.cli.main import app
 from skytwin.export import report
 from skytwin_replay.episode.mcap.reader import IncrementalReader
 from skytwin_replay.episode.scene_resolver import SceneResolver
+from skytwin_replay.readers.index.file import read_header, read_rows, write_index
 from skytwin_replay.runs.discover import files_under
 from skytwin_replay.runs.index_reader import unlisted
 from skytwin_scene.load import open_scene
@@ -63,6 +65,46 @@ def test_an_odd_index_is_named_and_none_of_it_is_believed(run, cells, header):
     found = opened(run)
     assert [result.name for result in found.results] == ["1-semantic-goal-4-windy"]
     assert found.skipped[0].reason.startswith(f"{index}: ")
+
+
+def write_rows(index, numbers, instruction="Land.", **header):
+    """An index of a run of 2,000 episodes, as `eval` writes it."""
+    stored = ROOT / "tests/stored/run-v2/run/results.parquet"
+    (row,), old = read_rows(stored), read_header(stored)[0]
+    result = replace(row.result, instruction=instruction)
+    rows = (
+        replace(row, number=n, file=f"episodes/{n}.mcap", result=replace(result, name=str(n)))
+        for n in numbers
+    )
+    write_index(index, replace(old, planned=2000, **header), rows)
+
+
+def test_a_growing_index_is_parsed_only_where_it_is_new(tmp_path):
+    write_rows(index := tmp_path / "results.parquet", range(600))
+    before = opened(tmp_path)
+    write_rows(index, range(700))
+    after = before.reloaded()
+    assert after.results == opened(tmp_path).results
+    assert [result.name for result in after.results] == [str(n) for n in range(700)]
+    assert all(a is b for a, b in zip(after.results[:500], before.results, strict=False))
+    assert after.skipped[0].episodes == 1300
+
+
+@pytest.mark.parametrize("change", [{"instruction": "Wait."}, {"policy": "another"}])
+def test_an_index_that_is_written_over_is_read_anew(tmp_path, change):
+    write_rows(index := tmp_path / "results.parquet", range(3))
+    before = opened(tmp_path)
+    write_rows(index, range(3), **change)
+    assert before.results != before.reloaded().results == opened(tmp_path).results
+
+
+def test_a_group_of_rows_that_comes_again_is_damage(tmp_path):
+    write_rows(index := tmp_path / "results.parquet", range(500))
+    before = opened(tmp_path)
+    write_rows(index, [*range(500), *range(500)])
+    after = before.reloaded()
+    assert not after.results
+    assert "the index is damaged" in after.skipped[0].reason
 
 
 def test_a_runs_ledger_and_logs_are_never_taken_for_episodes(run):

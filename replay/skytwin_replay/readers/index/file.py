@@ -3,15 +3,17 @@
 SkyTwin reads a row's `result`. The columns that repeat parts of it are for pandas and DuckDB.
 """
 
+import hashlib
 import json
 import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice, product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -25,6 +27,9 @@ from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.index.checkpoint import Checkpoint
 from skytwin_replay.readers.index.scenes import IndexedScene
 from skytwin_replay.readers.index.trial import MarginTrial
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
 
 INDEX = "results.parquet"
 EPISODES = "episodes"
@@ -52,6 +57,7 @@ _OWN = {
     "size_bytes": "int64",
     "reason": "string",
 }
+_READ = [*_OWN, "result"]
 _OF_HEADER = ("policy", "vehicle", "faults", "variant")
 _OF_RESULT = ("name", "task", "scene", "split", "key")
 _OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary": "string"}
@@ -87,9 +93,13 @@ class IndexHeader:
         """Return the name of the variant. In format 1, it ends the name of each episode."""
         if self.variant is not None:
             return self.variant or None
+        return next((name for name in self._names if episode_name.endswith(f"-{name}")), None)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        """The names that its variant may have had in format 1."""
         choices = product(*((part, "") for part in self.parts))
-        names = ("+".join(filter(None, choice)) for choice in choices)
-        return next((name for name in names if name and episode_name.endswith(f"-{name}")), None)
+        return ["+".join(filter(None, choice)) for choice in choices if any(choice)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,14 +160,37 @@ def read_header(path: Path) -> tuple[IndexHeader, int] | None:
 
 
 def read_rows(path: Path) -> Iterator[IndexRow]:
+    for _, rows in read_groups(path):
+        yield from rows
+
+
+def read_groups(path: Path) -> Iterator[tuple[bytes, Iterator[IndexRow]]]:
+    """Yield a digest of each group of rows, with its rows, which are parsed only if asked for.
+
+    A growing index is written anew each time, but its earlier groups keep their bytes.
+    """
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with _explained(path), pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(_ROWS_IN_A_GROUP, columns=[*_OWN, "result"]):
+    with _explained(path), pa.OSFile(str(path)) as stream:
+        file = pq.ParquetFile(stream)
+        for number in range(file.num_row_groups):
+            group, digest = file.metadata.row_group(number), hashlib.sha256()
+            for column in map(group.column, range(group.num_columns)):
+                if column.path_in_schema in _READ:
+                    start = column.dictionary_page_offset or column.data_page_offset
+                    size = min(column.total_compressed_size, stream.size())
+                    digest.update(stream.read_at(size, start))
+            yield digest.digest(), _rows(file, number, path)
+
+
+def _rows(file: "ParquetFile", group: int, path: Path) -> Iterator[IndexRow]:
+    with _explained(path):
+        for batch in file.iter_batches(_ROWS_IN_A_GROUP, [group], _READ, use_threads=False):
             for cells in batch.to_pylist():
-                text = cells.pop("result")
-                result = validated_json(Result, text, path) if text else None
-                yield _checked(validated(IndexRow, cells | {"result": result}, path))
+                text = cells["result"]
+                cells["result"] = validated_json(Result, text, path) if text else None
+                yield _checked(validated(IndexRow, cells, path))
 
 
 def _checked(row: IndexRow) -> IndexRow:
@@ -169,8 +202,9 @@ def _checked(row: IndexRow) -> IndexRow:
         raise ValueError(f"row {row.number} names a file that is not one of its episodes")
     if (row.status == "flown") != (row.result is not None):
         raise ValueError(f"row {row.number}'s status and result disagree")
-    sets = (row.result.metrics, row.result.official or {}) if row.result else ()
-    if not all(math.isfinite(score or 0) for scores in sets for score in scores.values()):
+    result = row.result
+    scores = (*result.metrics.values(), *(result.official or {}).values()) if result else ()
+    if not all(map(math.isfinite, filter(None, scores))):
         raise ValueError(f"row {row.number} has a score that is not a number")
     return row
 
