@@ -17,7 +17,7 @@ from skytwin_hil.policies import policy_config
 from skytwin_hil.policies.registry import POLICIES
 from skytwin_hil.vehicles import VEHICLES
 from skytwin_replay.readers.missions.task_file import read_task_file
-from skytwin_scene.procedural import build_town
+from skytwin_scene.procedural.build import build_town
 from skytwin_scene.procedural.load import demo_scene_file
 from skytwin_scene.scene_file import scene_file_content
 from tests.conftest import ROOT
@@ -153,7 +153,7 @@ def stock(data, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SKYTWIN_CACHE", str(tmp_path_factory.mktemp("cache")))
         thinned = replace(town, splats=town.splats[::50])
-        patch.setattr("skytwin_scene.procedural.build_town", lambda: thinned)
+        patch.setattr("skytwin_scene.procedural.build.build_town", lambda: thinned)
         demo_scene_file()
         for quality in ("DRAFT", "FULL"):
             patch.setattr(f"skytwin.export.video.{quality}", replace(TINY, fps=2))

@@ -12,6 +12,7 @@ import skytwin as api
 from skytwin.cli.main import app
 from skytwin.cli.options.outputs import write_json
 from tests.support.commands import skytwin
+from tests.support.files.logs import write_ulog
 from tests.support.samples import landing_rows, write_rollout, write_run
 
 METRICS = {
@@ -158,3 +159,14 @@ def test_help_loads_nothing_heavy():
     code = "import sys, skytwin.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "numba", "viser", "scipy", "pydantic"} & set(loaded)
+
+
+def test_scoring_a_log_loads_no_heavy_library(tmp_path):
+    write_ulog(log := tmp_path / "flight.ulg")
+    command = [sys.executable, "-X", "importtime", "-m", "skytwin", "score", log]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.MULTILINE))
+    heavy = {"numba", "scipy", "pyarrow", "pandas", "PIL", "trimesh", "viser", "rosbags", "torch"}
+    assert "1 episode" in done.stdout
+    assert "numpy" in loaded
+    assert not loaded & heavy

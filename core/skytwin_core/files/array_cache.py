@@ -9,14 +9,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import BaseFileLock, FileLock, Timeout
 from numpy.typing import NDArray
 
 from skytwin_core.files.access import read_ahead
 from skytwin_core.utils.errors import SkyTwinError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 log = logging.getLogger("skytwin")
 
@@ -105,16 +107,20 @@ def cached_arrays(home: Path, key: str, build: Callable[[ArrayWriter], None]) ->
         ) from error
 
 
-def lock_of(home: Path) -> BaseFileLock:
+def lock_of(home: Path) -> "BaseFileLock":
     """Return the lock that is held while `home` is written or deleted.
 
     Its file lies outside `home`, and it is released when its process ends.
     """
+    from filelock import FileLock
+
     return FileLock(home.with_name(f"{home.name}.lock"))
 
 
 def remove_partial(home: Path) -> None:
     """Delete what killed builds left in `home`, whose lock is held, and in the homes within it."""
+    from filelock import Timeout
+
     shutil.rmtree(home / _PARTIAL, ignore_errors=True)
     for partial in list(home.glob(f"*/*/{_PARTIAL}")):
         with suppress(Timeout), lock_of(partial.parent).acquire(blocking=False):
@@ -123,6 +129,8 @@ def remove_partial(home: Path) -> None:
 
 @contextmanager
 def _locked(home: Path) -> Iterator[None]:
+    from filelock import Timeout
+
     home.parent.mkdir(parents=True, exist_ok=True)
     lock = lock_of(home)
     try:

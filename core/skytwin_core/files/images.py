@@ -4,7 +4,6 @@ import io
 from pathlib import Path
 
 import numpy as np
-import PIL.Image
 
 from skytwin_core.files.access import require_at_most
 from skytwin_core.utils.arrays import Image
@@ -24,6 +23,8 @@ def read_image_bytes(path: Path) -> bytes:
 
 def decode_image(content: bytes, where: object, most_pixels: int = MAX_PIXELS) -> Image:
     """Return the RGB pixels of a PNG, JPEG, WebP or BMP file. `where` names it in an error."""
+    import PIL.Image
+
     try:
         picture = PIL.Image.open(io.BytesIO(content), formats=_FORMATS)
         if picture.width * picture.height > most_pixels:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import PIL.Image
 
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, yaw_from_bearing
 from skytwin_core.utils.arrays import Floats, Image, Vec3
@@ -102,6 +101,8 @@ class Mount:
 
     def deliver(self, image: Image) -> Image:
         """Return the image at the size at which a policy receives it."""
+        import PIL.Image
+
         if self.delivered_size is None:
             return image
         picture = PIL.Image.fromarray(image)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from skytwin_core.utils.arrays import Floats
 
@@ -61,8 +60,12 @@ def yaw_from_wxyz(wxyz: Floats) -> Floats:
 
 
 def matrix_from_wxyz(wxyz: Floats) -> Floats:
+    from scipy.spatial.transform import Rotation
+
     return np.asarray(Rotation.from_quat(wxyz, scalar_first=True).as_matrix())
 
 
 def wxyz_from_matrix(matrix: Floats) -> Floats:
+    from scipy.spatial.transform import Rotation
+
     return np.asarray(Rotation.from_matrix(matrix).as_quat(scalar_first=True))

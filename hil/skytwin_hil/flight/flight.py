@@ -18,6 +18,7 @@ from skytwin_hil.flight.episode_setup import EpisodeSetup, vehicle_context
 from skytwin_hil.flight.recorder import FlightRecorder, decision_of, header_of
 from skytwin_hil.flight.run_out import RunOutWatch
 from skytwin_hil.flight.timing.latency import AnswerDelay, PolicyClock
+from skytwin_hil.flight.timing.libraries import load_libraries
 from skytwin_hil.flight.timing.pacing import with_usual_pacing
 from skytwin_hil.interfaces import make_interface
 from skytwin_hil.interfaces.base import Interface, SensorReadings
@@ -55,6 +56,7 @@ class Flight:
 
         Flights can share a `renderer`. Without an `operator`, a real aircraft is refused.
         """
+        load_libraries()
         self.spec = spec = with_usual_pacing(spec)
         self.path = path
         """The episode file. If that exists already, `reset` changes this to a free name."""

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_replay.analysis.metrics.registry import metric_named
@@ -134,6 +133,8 @@ def wilson_interval(rate: float, n: float) -> Range:
 
 
 def _student(mean: float, by_task: _TaskMeans, least: float, most: float) -> Range | None:
+    from scipy.special import stdtrit
+
     if len(by_task.means) < 2:
         return None
     freedom = max(by_task.effective_count - 1, 1)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage
 
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_scene.mesh.collision import Mesh
@@ -36,6 +35,8 @@ class Extent:
 
 @lru_cache(maxsize=16)
 def extent_of(mesh: Mesh) -> Extent:
+    from scipy import ndimage
+
     low_m, high_m = mesh.bounds_m[:, :2]
     cell_m = float(np.max(high_m - low_m)) / _CELLS_ACROSS or 1.0
     corner_m = low_m - _PAD_CELLS * cell_m

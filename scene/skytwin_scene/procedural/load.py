@@ -32,7 +32,7 @@ def _generator_digest() -> str:
 def _build(path: Path) -> None:
     import trimesh
 
-    from skytwin_scene.procedural import build_town
+    from skytwin_scene.procedural.build import build_town
 
     town = build_town()
     write_ply(path.with_name("splats.ply"), town.splats)

@@ -1,5 +1,7 @@
 """`skytwin score`."""
 
+import atexit
+import gc
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option
@@ -8,6 +10,7 @@ from typing_extensions import Unpack
 from skytwin.cli.options import gates as gating
 from skytwin.cli.options import inputs, outputs
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.system import collection_paused
 
 if TYPE_CHECKING:
     from skytwin_replay.runs.run import Run
@@ -45,10 +48,13 @@ def score(
 
     For a paper: `skytwin score run --table huge-bench --markdown`
     """
-    from skytwin.cli.output.run import print_run
-    from skytwin_core.utils.validation import plain
-    from skytwin_replay.runs.summary import summarise
+    with collection_paused():
+        from skytwin.cli.output.run import print_run
+        from skytwin_core.utils.validation import plain
+        from skytwin_replay.runs.summary import summarise
 
+    # At exit, the collector would go through every module and result only to free them.
+    atexit.register(gc.freeze)
     if markdown and latex:
         raise SkyTwinError("Give --markdown or --latex, not both.")
     chosen = inputs.read_rules(rules, radius)
@@ -57,7 +63,8 @@ def score(
         groups = [paths, *gates.baseline_paths(baseline)]
         run, *earlier = inputs.open_runs(groups, chosen, **flags)
         gated = gates.check_variants(run, earlier[0] if earlier else None, pool)
-    summary = summarise(run.results)
+    with collection_paused():
+        summary = summarise(run.results)
     if json:
         content = {
             "format": FORMAT,

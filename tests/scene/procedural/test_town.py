@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from skytwin_core.geometry.transforms import matrix_from_wxyz
-from skytwin_scene.procedural import build_town
+from skytwin_scene.procedural.build import build_town
 from skytwin_scene.splats.data import Splats
 
 DOWN = np.array([0.0, 0.0, -1.0])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.ned import swap_attitude
 from skytwin_core.geometry.polyline import interpolate
@@ -91,6 +90,8 @@ def attitudes_at(t_s: Floats, known_t_s: Floats, wxyz: Floats) -> Floats:
 
 
 def wxyz_from_euler(yaw_rad: Floats, pitch_rad: Floats, roll_rad: Floats) -> Floats:
+    from scipy.spatial.transform import Rotation
+
     angles = np.column_stack([yaw_rad, pitch_rad, roll_rad])
     known = np.isfinite(angles).all(axis=1, keepdims=True)
     wxyz = Rotation.from_euler("ZYX", np.where(known, angles, 0)).as_quat(scalar_first=True)

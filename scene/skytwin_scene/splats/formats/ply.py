@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from skytwin_core.files.access import written_whole
 from skytwin_core.utils.arrays import Floats
@@ -53,6 +52,8 @@ class SplatPly:
         return valid_blocks(self.header.path, decoded, stride)
 
     def _decode(self, rows: Rows) -> Splats:
+        from scipy.special import expit
+
         types = self.header.element("vertex").types
         # 2D Gaussian Splatting has flat splats, and no third scale.
         scales = [name for name in _SCALE if name in types]

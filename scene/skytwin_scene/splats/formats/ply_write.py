@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-from scipy.special import logit
 
 from skytwin_core.files.access import written_whole
 from skytwin_core.utils.arrays import Floats
@@ -28,6 +27,8 @@ def splat_header(count: int, sh_count: int, start: str = _START) -> bytes:
 
 
 def splat_rows(splats: Splats) -> Floats:
+    from scipy.special import logit
+
     rest = splats.sh[:, 1:].transpose(0, 2, 1).reshape(len(splats), 3 * splats.sh.shape[1] - 3)
     # Other programs take an infinite logit or logarithm for damage.
     logits = logit(np.clip(splats.opacities, 1e-7, 1 - 1e-7))

@@ -3,9 +3,9 @@
 import math
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import PIL.Image
 
 from skytwin_core.utils.arrays import Floats, Ints
 from skytwin_scene.splats.data import Splats
@@ -17,6 +17,9 @@ from skytwin_scene.splats.formats.decoding import (
     with_largest,
 )
 from skytwin_scene.splats.formats.sog_files import Meta, open_pictures, pixels, read_meta
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 _PALETTE_COLUMNS = 64
 _REST_COUNTS = (3, 8, 15, 24)
@@ -37,7 +40,7 @@ def open_sog(path: Path) -> PackedSplats:
 
 
 def _unpack(
-    path: Path, meta: Meta, pictures: dict[str, PIL.Image.Image], rest_count: int
+    path: Path, meta: Meta, pictures: dict[str, "PIL.Image.Image"], rest_count: int
 ) -> Decoder:
     tables = {name: pixels(path, name, picture) for name, picture in pictures.items()}
 

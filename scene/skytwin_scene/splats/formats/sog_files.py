@@ -7,10 +7,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
-import PIL.Image
 from pydantic import BaseModel, Field
 
 from skytwin_core.files.access import loosely_decoded, parse_json, read_json, require_file
@@ -18,6 +17,9 @@ from skytwin_core.utils.arrays import Ints, Vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_scene.splats.formats.decoding import CONVERT, damaged, require_within_limit
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 META = "meta.json"
 MAX_META_BYTES = 2**22
@@ -27,13 +29,13 @@ _Name = Annotated[str, Field(pattern=r"^[^/\\\x00]+$")]
 _Codebook = Annotated[list[float | None], Field(max_length=256)]
 
 
-class _Means(BaseModel):
+class _Means(BaseModel, defer_build=True):
     mins: Vec3
     maxs: Vec3
     files: tuple[_Name, _Name]
 
 
-class _Plain(BaseModel):
+class _Plain(BaseModel, defer_build=True):
     files: tuple[_Name]
 
 
@@ -41,12 +43,12 @@ class _Coded(_Plain):
     codebook: _Codebook
 
 
-class _Palette(BaseModel):
+class _Palette(BaseModel, defer_build=True):
     codebook: _Codebook
     files: tuple[_Name, _Name]
 
 
-class Meta(BaseModel):
+class Meta(BaseModel, defer_build=True):
     version: int
     count: int = Field(ge=0)
     means: _Means
@@ -89,7 +91,7 @@ def read_meta(path: Path) -> Meta:
     return meta
 
 
-def open_pictures(path: Path, meta: Meta) -> dict[str, PIL.Image.Image]:
+def open_pictures(path: Path, meta: Meta) -> dict[str, "PIL.Image.Image"]:
     """Open the pictures and check their sizes, without decoding any pixel."""
     pictures = {name: _open_picture(path, name) for name in meta.pictures}
     areas = {name: picture.width * picture.height for name, picture in pictures.items()}
@@ -101,7 +103,7 @@ def open_pictures(path: Path, meta: Meta) -> dict[str, PIL.Image.Image]:
     return pictures
 
 
-def pixels(path: Path, name: str, picture: PIL.Image.Image) -> Ints:
+def pixels(path: Path, name: str, picture: "PIL.Image.Image") -> Ints:
     """Return a picture's (height · width, 4) pixels, and close it to free its own copy."""
     try:
         return np.asarray(picture.convert("RGBA")).reshape(-1, 4)
@@ -111,7 +113,9 @@ def pixels(path: Path, name: str, picture: PIL.Image.Image) -> Ints:
         picture.close()
 
 
-def _open_picture(path: Path, name: str) -> PIL.Image.Image:
+def _open_picture(path: Path, name: str) -> "PIL.Image.Image":
+    import PIL.Image
+
     content = io.BytesIO(_read(path, name))
     try:
         # Our own limit, on all of the pictures together, comes next.

@@ -18,18 +18,18 @@ from skytwin_scene.splats.formats.sog import open_sog
 LOD_META = "lod-meta.json"
 
 
-class _Run(BaseModel):
+class _Run(BaseModel, defer_build=True):
     file: NonNegativeInt
     offset: NonNegativeInt
     count: NonNegativeInt
 
 
-class _Node(BaseModel):
+class _Node(BaseModel, defer_build=True):
     children: list["_Node"] = []
     lods: dict[NonNegativeInt, _Run] = {}
 
 
-class _Index(BaseModel):
+class _Index(BaseModel, defer_build=True):
     version: int = 1
     filenames: list[str]
     environment: str | None = None

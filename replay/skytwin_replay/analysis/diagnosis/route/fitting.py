@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgesv
 
 from skytwin_core.geometry.polyline import norms_m
 from skytwin_core.utils.arrays import Floats
@@ -103,6 +102,8 @@ def solve(
     slopes: Floats, misses_m: Floats, weights: Floats, drawn_m: Floats | None = None
 ) -> Floats:
     """Return the solution of a weighted, damped least-squares problem."""
+    from scipy.linalg.lapack import dgesv
+
     drawn_m = np.zeros(slopes.shape[2]) if drawn_m is None else drawn_m
     _, _, step, _ = dgesv(*_normal_equations(slopes, misses_m, weights, drawn_m))
     return np.asarray(step)

@@ -3,16 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.ned import swap_attitude, swap_world
 from skytwin_core.geometry.polyline import interpolate
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.bag.topics import StampedPoses, Topic, is_ned, pose_columns
+
+if TYPE_CHECKING:
+    from scipy.spatial.transform import Rotation
 
 KINDS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 
@@ -66,6 +68,8 @@ def _chain(frame: str, links: Mapping[str, Topic]) -> list[Topic]:
 
 def _composed(frame: str, chain: list[Topic]) -> StampedPoses:
     """Return a frame's poses, at the times of the link that moves it most."""
+    from scipy.spatial.transform import Rotation
+
     columns = [pose_columns(link) for link in chain]
     spans_m = [np.nan_to_num(np.ptp(offsets_m, axis=0)).max() for offsets_m, _ in columns]
     lead = max(zip(spans_m, chain, strict=True), key=lambda p: (p[0], len(p[1].messages)))[1]
@@ -85,7 +89,9 @@ def _composed(frame: str, chain: list[Topic]) -> StampedPoses:
     return StampedPoses(f"/{name}/tf", lead.received_s, lead.stamps_s(), positions_m, wxyz)
 
 
-def _rotation(wxyz: Floats) -> tuple[Rotation, Bools]:
+def _rotation(wxyz: Floats) -> tuple["Rotation", Bools]:
     """Return the rotations, and a column that says which of them are real."""
+    from scipy.spatial.transform import Rotation
+
     is_known = np.abs(np.abs(wxyz).max(axis=1, keepdims=True) - 0.75) < 0.5
     return Rotation.from_quat(np.where(is_known, wxyz, 0.5), scalar_first=True), is_known

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import PIL.Image
 
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.utils.arrays import Floats, Image
@@ -67,4 +66,6 @@ def _mount(size: tuple[int, int], focal: float, pitch_deg: float, yaw_deg: float
 
 
 def _picture(video: Video, number: int, size: tuple[int, int]) -> Image:
+    import PIL.Image
+
     return np.array(PIL.Image.fromarray(video.frame(number)).resize(size, reducing_gap=2.0))
