@@ -251,6 +251,11 @@ TEXT = {
         )
         for pattern in ("*.prj", "*.xyz")
     },
+    "textured ply": Kind(
+        lambda folder: surveys.write_textured_ply(folder / "a.ply", is_text=True),
+        "*.ply",
+        _surveyed("*.ply"),
+    ),
     "outline": Kind(_huge_bench_scene, "road_coords/*", _scene),
     "views": _settings("views.json", lambda f: [c.intrinsics for c in read_views(f).values()]),
     "rules": _settings("rules.toml", lambda file: read_rules(file, None)),

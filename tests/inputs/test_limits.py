@@ -9,6 +9,7 @@ HOMES = {
     "skytwin_core.files.images": "MAX_PIXELS MAX_PICTURE_BYTES",
     "skytwin_scene.mesh.load": "MAX_MESH_BYTES",
     "skytwin_scene.mesh.gltf.document": "MAX_PLACED_PARTS",
+    "skytwin_scene.importers.survey.obj": "MAX_OBJ_BYTES",
     "skytwin_scene.importers.survey.parts": "MAX_POINTS",
     "skytwin_scene.importers.survey.geotiff": "MAX_RASTER_PIXELS",
     "skytwin_scene.importers.survey.sampling": "MAX_TEXTURE_PIXELS",

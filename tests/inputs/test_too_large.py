@@ -25,6 +25,7 @@ from skytwin_replay.readers.logs.bag import files
 from skytwin_replay.readers.logs.dataflash import records
 from skytwin_replay.readers.logs.gps import xml_tracks
 from skytwin_replay.readers.missions.files import MAX_MISSION_BYTES
+from skytwin_scene.importers.survey.obj import MAX_OBJ_BYTES
 from skytwin_scene.mesh import load
 from tests.inputs.kinds import KINDS
 from tests.inputs.memory import within_mib
@@ -41,6 +42,7 @@ def _on_a_small_laptop(monkeypatch):
     [
         ("obj", load.MAX_MESH_BYTES, "8 GiB"),
         ("mesh.glb", load.MAX_MESH_BYTES, "8 GiB"),
+        ("survey's */*.obj", MAX_OBJ_BYTES, "2 GiB"),
         ("ulog", ulog.MAX_ULOG_BYTES, "16 GiB"),
         ("dataflash", records.MAX_DATAFLASH_BYTES, "4 GiB"),
         ("tlog", tlog.MAX_TLOG_BYTES, "4 GiB"),

@@ -1,10 +1,11 @@
 """One light collision mesh from a survey's blocks, with one block in memory at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from skytwin_core.utils.arrays import Ints
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.precision import is_far
 
@@ -13,6 +14,8 @@ FEWEST_TRIANGLES = 2000
 MOST_ERROR_M = 0.5
 """If simplifying moves a block's surface by more, twice as many triangles are kept."""
 _PROBES = 200_000
+_PIECE_TRIANGLES = 250_000
+"""Simplifying takes many times the memory of the triangles, so a larger block is cut into pieces first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,23 @@ def joined(parts: Sequence[Simplified]) -> Simplified:
 
 def simplified_block(block: Mesh, share: float) -> Simplified:
     """Return a block with about `share` of its triangles, or more if it would move too far."""
+    parts = [_simplified_piece(piece, share) for piece in _pieces(block, block.faces)]
+    return parts[0] if len(parts) == 1 else joined(parts)
+
+
+def _pieces(block: Mesh, faces: Ints) -> Iterator[Mesh]:
+    """Yield some of a block's triangles, halved along their longest side until they are few."""
+    if len(faces) <= _PIECE_TRIANGLES:
+        used, rows = np.unique(faces, return_inverse=True)
+        yield Mesh(block.vertices_m[used], rows.reshape(-1, 3))
+        return
+    axis = np.ptp(block.vertices_m[faces[:: 1 + len(faces) // _PROBES, 0]], axis=0).argmax()
+    order = np.argpartition(block.vertices_m[faces[:, 0], axis], len(faces) // 2)
+    for half in np.array_split(order, 2):
+        yield from _pieces(block, faces[half])
+
+
+def _simplified_piece(block: Mesh, share: float) -> Simplified:
     import fast_simplification
 
     # In a map's coordinates, the squares that measure an error would lose their precision.

@@ -9,9 +9,10 @@ from typer.testing import CliRunner
 
 from skytwin.cli.main import app
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_scene.importers import finish
+from skytwin_scene.importers import decimate, finish
 from skytwin_scene.importers.survey import geotiff, sampling, splatting
 from skytwin_scene.load import open_scene
+from skytwin_scene.mesh.collision import Mesh
 from tests.support.files import surveys
 from tests.support.files.surveys import EAST_M, HOLE_M, ORIGIN_M, ROOF_M, UTM, WEST_M
 from tests.support.scenes.captures import write_metadata
@@ -87,6 +88,13 @@ PLACED = {
         at("a.ply", surveys.write_cloud_ply, origin_m=0, kind="float"),
         *("--crs", UTM, "--offset", "576000,5188000,160"),
     ),
+    **{
+        f"textured ply {how}": (
+            at("a.ply", surveys.write_textured_ply, **how),
+            *("--crs", UTM, "--offset", "576000,5188000,160"),
+        )
+        for how in ({}, {"is_text": True}, {"at_vertices": True})
+    },
     "odm obj": (surveys.write_odm_obj,),
     "pix4d obj": (surveys.write_pix4d_obj,),
     "terra obj": (terra_obj,),
@@ -203,6 +211,7 @@ def cut_las(folder):
     ("write", "cause"),
     [
         (without("*.png", surveys.write_odm_obj), "my site.png, which is not there"),
+        (without("t*.png", at("a.ply", surveys.write_textured_ply)), "turned.png, which is not"),
         (without("*.xyz", surveys.write_pix4d_obj), "shifted from WGS 84 / UTM zone 15N"),
         (lambda f: surveys.write_geotiffs(f / "dsm.tif").with_name("ortho.tif"), "as --ortho"),
         (cut_las, "cut off"),
@@ -229,3 +238,25 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch, module, name, write, 
         imported(file, tmp_path)
     with pytest.raises(SkyTwinError, match=r"skytwin scene import|skytwin\[survey\]"):
         _ = open_scene(file).mesh
+
+
+def test_a_large_mesh_is_simplified_in_pieces_with_no_cracks(monkeypatch):
+    import trimesh
+
+    monkeypatch.setattr(decimate, "_PIECE_TRIANGLES", 6000)
+    ball = trimesh.creation.icosphere(5, radius=10)
+    light = decimate.simplified_block(Mesh(np.array(ball.vertices), np.array(ball.faces)), 0.4)
+    result = trimesh.Trimesh(light.mesh.vertices_m, light.mesh.faces, process=False)
+    assert light.original_count == len(ball.faces) > 2 * len(result.faces)
+    assert result.is_watertight
+    assert result.volume == pytest.approx(4 / 3 * np.pi * 10**3, rel=0.01)
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_a_plys_comments_are_read_with_any_line_ends(tmp_path, line_end):
+    file = surveys.write_textured_ply(tmp_path / "a.ply", is_text=True)
+    content = file.read_bytes().replace(b"element", f"comment crs {UTM}\nelement".encode(), 1)
+    file.write_bytes(content.replace(b"\n", line_end))
+    scene, _ = imported(file, tmp_path, "--offset", "576000,5188000,160")
+    assert scene.georeference.crs == UTM
+    assert_is_the_site(scene)

@@ -107,6 +107,31 @@ def write_obj(path, shift_m=(0, 0, 0)):
     return path
 
 
+def write_textured_ply(path, step_m=None, is_text=False, at_vertices=False):
+    """Every other face has the second texture, which is the first upside down."""
+    vertices_m, faces, uv = mesh()
+    numbers = np.arange(len(faces)) % 2
+    path.with_name("my site.png").write_bytes(texture_png())
+    PIL.Image.open(io.BytesIO(texture_png())).rotate(180).save(path.with_name("turned.png"))
+    lines = ["ply", f"format {'ascii' if is_text else 'binary_little_endian'} 1.0"]
+    lines += ["comment TextureFile my site.png", "comment TextureFile turned.png"]
+    lines += [f"element vertex {len(vertices_m)}"]
+    lines += [f"property float {name}" for name in ("xyzst" if at_vertices else "xyz")]
+    lines += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
+    uv = uv * [1, -1] + [0, 1]
+    if at_vertices:
+        rows = [("5f", *row) for row in np.c_[vertices_m, uv]] + [("B3i", 3, *f) for f in faces]
+    else:
+        lines += ["property list uchar float texcoord", "property int texnumber"]
+        rows = [("3f", *row) for row in vertices_m]
+        for face, n in zip(faces, numbers, strict=True):
+            rows.append(("B3iB6fi", 3, *face, 6, *np.abs(n - uv[face]).ravel(), n))
+    text = "".join(" ".join(map(str, row[1:])) + "\n" for row in rows).encode()
+    body = text if is_text else b"".join(struct.pack(f"<{kind}", *row) for kind, *row in rows)
+    path.write_bytes("\n".join([*lines, "end_header\n"]).encode() + body)
+    return path
+
+
 def write_odm_obj(folder, step_m=None):
     (folder / "odm_georeferencing").mkdir(parents=True)
     (folder / "odm_georeferencing/coords.txt").write_text("WGS84 UTM 15N\n576000 5188000\n1 2 3\n")

@@ -12,13 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from skytwin_core.files.access import MAX_TEXT_BYTES, encoding_of, loosely_decoded, require_at_most
-from skytwin_core.files.images import read_image_bytes
-from skytwin_core.utils.arrays import Floats, Image, Ints
+from skytwin_core.utils.arrays import Floats, Ints
+from skytwin_core.utils.system import scaled_to_memory
 from skytwin_scene.importers.survey.parts import Material, MeshBlock, SurveyFile, damaged
-from skytwin_scene.importers.survey.sampling import decode_texture
+from skytwin_scene.importers.survey.sampling import read_texture
 from skytwin_scene.importers.survey.sidecars import reference_beside
 from skytwin_scene.mesh.gltf.document import file_beneath
-from skytwin_scene.mesh.load import require_mesh_size
+
+MAX_OBJ_BYTES = 2 * 2**30
+"""All its vertices and faces are held at once, since any face may name any vertex."""
 
 _MAP_OPTIONS = re.compile(r"^(?:-\w+(?:\s+(?:[-+.\d]+|on|off)(?=\s))+\s+)*")
 _NO_FACES = np.empty((0, 3), np.int64)
@@ -32,7 +34,7 @@ class _Content:
     colours: "array[float]" = field(default_factory=lambda: array("f"))
     uv: "array[float]" = field(default_factory=lambda: array("f"))
     corners: "dict[str, array[int]]" = field(
-        default_factory=lambda: defaultdict(lambda: array("q"))
+        default_factory=lambda: defaultdict(lambda: array("i"))
     )
     """For each material, the rows of each corner's position and `uv`. The second may be -1."""
     libraries: list[str] = field(default_factory=list)
@@ -61,7 +63,8 @@ class _Content:
 
 
 def open_obj(path: Path) -> SurveyFile:
-    require_mesh_size(path)
+    remedy = "Export it in blocks, or as a LAZ point cloud, which is streamed."
+    require_at_most(path, scaled_to_memory(MAX_OBJ_BYTES), "mesh", remedy)
     return SurveyFile(path, lambda: _blocks(path), reference_beside(path), is_float64=False)
 
 
@@ -72,8 +75,8 @@ def _blocks(path: Path) -> Iterator[MeshBlock]:
     wanted = (name for name in content.libraries if len(uv) or os.path.isfile(path.parent / name))  # noqa: PTH113
     known = {k: v for name in wanted for k, v in _materials(file_beneath(path, name)).items()}
     materials = []
-    for name, rows in content.corners.items():
-        faces, uv_rows = np.moveaxis(np.reshape(rows, (-1, 3, 2)), 2, 0)
+    for name in list(content.corners):
+        faces, uv_rows = np.moveaxis(np.reshape(content.corners.pop(name), (-1, 3, 2)), 2, 0)
         if faces.max() >= len(positions) or uv_rows.max() >= len(uv):
             raise damaged(path, "mesh", "a face names a vertex that is not there")
         only = next(iter(known.values())) if len(known) == 1 else Material(_NO_FACES)
@@ -127,7 +130,7 @@ def _materials(path: Path) -> dict[str, Material]:
             materials[name := " ".join(rest.split())] = Material(_NO_FACES)
         elif keyword.lower() == "map_kd":
             picture = file_beneath(path, _MAP_OPTIONS.sub("", rest).strip('"'))
-            materials[name] = replace(materials[name], texture=partial(_texture, picture))
+            materials[name] = replace(materials[name], texture=partial(read_texture, picture))
         elif keyword.lower() == "kd":
             materials[name] = replace(materials[name], tint_rgb=_tint(path, rest))
     return {name: material for name, material in materials.items() if name}
@@ -138,7 +141,3 @@ def _tint(path: Path, text: str) -> Floats:
         return np.clip(np.broadcast_to(np.array(text.split(), np.float64), 3), 0, 1)
     except ValueError:
         raise damaged(path, "list of materials", f"`Kd {text:.40}` is no colour") from None
-
-
-def _texture(path: Path) -> Image:
-    return decode_texture(read_image_bytes(path), path)

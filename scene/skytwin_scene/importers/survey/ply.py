@@ -1,4 +1,4 @@
-"""Point clouds and meshes in PLY files, with colours at their vertices."""
+"""Point clouds and meshes in PLY files, with colours at their vertices or in textures."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.importers.frame.placement import parse_crs
 from skytwin_scene.importers.survey.parts import Material, MeshBlock, PointBlock, SurveyFile
+from skytwin_scene.importers.survey.ply_textures import has_uv, textured_mesh
 from skytwin_scene.importers.survey.sidecars import reference_beside
 from skytwin_scene.mesh.load import read_mesh
 from skytwin_scene.splats.formats.ply import is_double
@@ -28,7 +29,7 @@ _RGB_NAMES = (
     ("diffuse_red", "diffuse_green", "diffuse_blue"),
     ("r", "g", "b"),
 )
-_CRS_COMMENT = re.compile(rb"^comment.*?\b(EPSG:\d+(?:\+\d+)?)", re.IGNORECASE | re.MULTILINE)
+_EPSG = re.compile(r"\bEPSG:\d+(?:\+\d+)?", re.IGNORECASE)
 
 
 def open_ply_survey(path: Path) -> SurveyFile:
@@ -36,11 +37,11 @@ def open_ply_survey(path: Path) -> SurveyFile:
     vertex = header.element("vertex")
     if vertex.count == 0 or not {"x", "y", "z"} <= vertex.types.keys():
         raise SkyTwinError(f"{path}: it lists no points with x, y and z. Export it again.")
-    check_length(header, "vertex")
+    if header.is_utf8:  # A text mesh may be UTF-16, and is checked as it is parsed.
+        check_length(header, "vertex")
     reference = reference_beside(path)
-    with path.open("rb") as file:
-        if stated := _CRS_COMMENT.search(file.read(header.size_bytes)):
-            reference = replace(reference, system=parse_crs(stated[1].decode(), path))
+    if stated := _EPSG.search("\n".join(header.comments)):
+        reference = replace(reference, system=parse_crs(stated[0], path))
     if header.element("face").count:
         return SurveyFile(path, lambda: _mesh(header), reference, is_float64=is_double(path))
     return SurveyFile(
@@ -55,13 +56,15 @@ def _points(header: PlyHeader) -> Iterator[PointBlock]:
 
 
 def _mesh(header: PlyHeader) -> Iterator[MeshBlock]:
-    mesh, rgb = read_mesh(header.path), None
+    rgb = None
     if _rgb_names(header):
         rgb = np.vstack([_colours(header, rows) for rows in streamed_vertices(header)])
         rgb = rgb / (255 if rgb.max() <= 255 else 65535)
-    # trimesh splits the vertices of a textured PLY, and the colours then belong to none.
-    fits = rgb is not None and len(rgb) == len(mesh.vertices_m)
-    yield MeshBlock(mesh.vertices_m, [Material(mesh.faces)], rgb if fits else None)
+    if has_uv(header):
+        yield replace(textured_mesh(header), vertex_rgb=rgb)
+    else:
+        mesh = read_mesh(header.path)
+        yield MeshBlock(mesh.vertices_m, [Material(mesh.faces)], rgb)
 
 
 def _rgb_names(header: PlyHeader) -> tuple[str, ...]:

@@ -2,12 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
-from skytwin_core.files.images import decode_image
+from skytwin_core.files.images import decode_image, read_image_bytes
 from skytwin_core.utils.arrays import Floats, Image, Ints
 from skytwin_scene.importers.survey.parts import BLOCK_POINTS, Material, MeshBlock, PointBlock
 from skytwin_scene.mesh.sampling import even_shares
@@ -27,9 +30,15 @@ def decode_texture(content: bytes, where: object) -> Image:
         return decode_image(content, where, MAX_TEXTURE_PIXELS)
 
 
+def read_texture(path: Path) -> Image:
+    return decode_texture(read_image_bytes(path), path)
+
+
 def sampled(block: MeshBlock, most_points: float, spacing: float | None) -> Iterator[PointBlock]:
     """Yield points on a block: one for each texel, up to `most_points`, or else `spacing` apart."""
-    areas = [_areas(block.positions[material.faces]) for material in block.materials]
+    areas = [
+        _in_parts(lambda faces: _areas(block.positions[faces]), m.faces) for m in block.materials
+    ]
     whole = sum(float(each.sum()) for each in areas)
     for material, own in zip(block.materials, areas, strict=True):
         if not (area := float(own.sum())):
@@ -51,6 +60,11 @@ def sampled(block: MeshBlock, most_points: float, spacing: float | None) -> Iter
             )
 
 
+def _in_parts(measure: Callable[[NDArray[Any]], Floats], rows: NDArray[Any]) -> Floats:
+    """Return `measure(rows)`, without holding its intermediate arrays for all rows at once."""
+    return np.concatenate([measure(part) for part in np.array_split(rows, 1 + len(rows) // 2**16)])
+
+
 def _areas(corners: Floats) -> Floats:
     sides = corners[:, 1:] - corners[:, :1]
     return np.asarray(np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2)
@@ -60,7 +74,8 @@ def _detail(material: Material, texture: Image | None) -> float:
     """Return how many points would show all of a material's detail."""
     if texture is None or material.uv is None:
         return _POINTS_PER_FACE * len(material.faces)
-    covered = float(np.nansum(_areas(np.pad(material.uv, [(0, 0), (0, 0), (0, 1)]))))
+    areas = _in_parts(lambda uv: _areas(np.pad(uv, [(0, 0), (0, 0), (0, 1)])), material.uv)
+    covered = float(np.nansum(areas))
     return max(covered * texture.shape[0] * texture.shape[1], len(material.faces))
 
 

@@ -50,6 +50,7 @@ class PlyHeader:
     size_bytes: int
     is_utf8: bool
     """Whether it is UTF-8. A mesh can be read in UTF-16 too, but splats cannot."""
+    comments: list[str]
 
     def element(self, name: str) -> Element:
         """Return the element of that name, or an empty one."""
@@ -70,8 +71,11 @@ def read_header(path: Path, what: str) -> PlyHeader:
     end = re.search(rb"(?<=[\r\n])end_header[ \t]*(\r?\n|\r)", start)
     if end is None:
         raise damaged(path, f"its header does not end within {MAX_HEADER_BYTES >> 20} MiB")
-    encoding, elements = _parse(path, start[: end.start()].splitlines()[1:])
-    return PlyHeader(path, encoding == "ascii", elements, end.end(), is_utf8)
+    lines = start[: end.start()].splitlines()[1:]
+    encoding, elements = _parse(path, lines)
+    texts = (line.decode(errors="replace").strip() for line in lines)
+    comments = [text[len("comment") :].strip() for text in texts if text.startswith("comment")]
+    return PlyHeader(path, encoding == "ascii", elements, end.end(), is_utf8, comments)
 
 
 def _parse(path: Path, lines: list[bytes]) -> tuple[str, list[Element]]:
