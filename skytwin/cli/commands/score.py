@@ -75,12 +75,12 @@ def score(
         }
         content |= gates.as_json(*gated)
         outputs.write_json(json, content, force, outputs.files_of([run, *earlier]))
-    if table or markdown or latex:
+    if for_paper := bool(table or markdown or latex):
         with gates.reporting_errors():
             _print_papers(run, table, markdown, latex)
     else:
         print_run(run, summary, full=full, pool=pool)
-    inputs.report_problems(run)
+    inputs.report_problems(run, after_summary=not for_paper)
     raise Exit(gates.conclude(*gated) or int(bool(run.skipped)))
 
 

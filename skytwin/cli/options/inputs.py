@@ -164,12 +164,21 @@ def is_still_empty(run: "Run") -> bool:
     return folders and not any(files_under(path, errors) for path in run.paths) and not errors
 
 
-def report_problems(run: "Run") -> None:
-    """Log each distinct note once, and then what was skipped."""
+def report_problems(run: "Run", *, after_summary: bool = False) -> None:
+    """Log each distinct note once, and then what was skipped.
+
+    A run's printed summary has already said why collisions were not checked.
+    """
+    from skytwin_replay.analysis.collisions.reasons import as_note
+    from skytwin_replay.runs.summary import counted
+
+    whys = {r.why_unchecked for r in counted(run.results) if r.started} if after_summary else set()
+    told = {as_note(why) for why in whys if why}
     notes: defaultdict[str, list[str]] = defaultdict(list)
     for result in run.results:
         for note in result.notes:
-            notes[note].append(result.name)
+            if note not in told:
+                notes[note].append(result.name)
     lines = [
         f"Note ({names[0] if len(names) == 1 else f'{len(names)} episodes'}): {note}"
         for note, names in sorted(notes.items(), key=lambda item: -len(item[1]))

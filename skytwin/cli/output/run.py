@@ -11,6 +11,7 @@ from skytwin.cli.output.console import NOT_KNOWN, Page, Row, cause_label, common
 from skytwin.cli.output.episodes import print_alone, print_lists, print_without_task, print_worst
 from skytwin.cli.output.means import print_means, print_paper_average, print_variant_means
 from skytwin_core.utils.text import count
+from skytwin_replay.analysis.collisions.reasons import as_note
 from skytwin_replay.analysis.diagnosis.events import SURVIVED
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.comparison.variants import split_by_variant
@@ -94,6 +95,10 @@ def _print_left_out(page: Page, summary: Summary) -> None:
 def _print_unchecked(page: Page, results: Sequence[Result]) -> None:
     """Print each reason that collisions were not checked, commonest first."""
     reasons = Counter(r.why_unchecked for r in results if r.why_unchecked and r.started)
+    if reasons and len(results) == 1:
+        page.say("")
+        page.say(as_note(*reasons))
+        return
     if reasons:
         page.heading(f"Collisions were not checked in {count(reasons.total(), 'episode')}")
     for reason, n in reasons.most_common():

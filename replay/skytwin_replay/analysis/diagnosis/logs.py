@@ -7,6 +7,7 @@ import numpy as np
 
 from skytwin_core.geometry.polyline import runs_of
 from skytwin_core.utils.arrays import vec3
+from skytwin_core.utils.text import count
 from skytwin_replay.analysis.collisions.estimator_resets import jumps_of
 from skytwin_replay.analysis.diagnosis.events import SURVIVED, scored_events, survived
 from skytwin_replay.analysis.diagnosis.fault import ENDED_SHORT, Fault, with_words
@@ -142,13 +143,16 @@ def _explains(fault: Fault, general: Diagnosis, judged: bool) -> bool:
 def _no_position(episode: Episode) -> list[Fault]:
     """Return a fault if the position estimate was invalid for a while.
 
-    A short spell is ignored, because an estimator may still be settling before take-off.
+    A short spell is ignored, because an estimator may still be settling before take-off. So is
+    the wait for the first fix, in a log that does not show whether the aircraft was flying then.
     """
     track = episode.best_track
     if track is None:
         return []
     start_s, end_s = episode.scored_span_s
     track = track[(track.t_s >= start_s) & (track.t_s <= end_s)]
+    if episode.metadata.log and not episode.metadata.log.has_state and track.valid.any():
+        track = track[int(track.valid.argmax()) :]
     took_s = np.diff(track.t_s, append=track.t_s[-1:])
     lost_s = float(took_s[~track.valid].sum())
     if track.valid.all() or (track.valid.any() and lost_s < _LASTING_S):
@@ -233,7 +237,8 @@ def _uneventful(episode: Episode, general: Diagnosis, checked: bool) -> Diagnosi
     assert flown is not None  # There is no general diagnosis without a path.
     length_m, took_s = _length_m(flown), flown.t_s[-1] - flown.t_s[0]
     action = f"Flew {length_m:,.0f} m in" if length_m >= 1 else "Stayed in one place for"
-    clock = f"{len(flown):,} rows" if episode.nominal_clock else f"{took_s:.0f} s"
+    took = f"{took_s:.2g} s" if took_s < 10 else f"{took_s:.0f} s"
+    clock = count(len(flown), "row") if episode.nominal_clock else took
     contact = " and no collision" if checked else _NOT_CHECKED
     log_info, cause = episode.metadata.log, "none"
     if log_info and log_info.has_state and not log_info.unread_state:

@@ -16,6 +16,7 @@ from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.bad_fixes import bad_fixes
 from skytwin_replay.readers.logs.log import Log
 
+_LEAST_UPDATES = 5
 _SAME_HEIGHTS_M = 5.0
 """Two heights that part by more than this are not both level: one follows the terrain."""
 
@@ -70,10 +71,13 @@ def log_of(
     local_m, is_timed, notes = positions.local_m, t_s is not None, []
     if t_s is None:
         t_s = np.arange(len(local_m)) * NOMINAL_STEP_S
-    track = Trajectory.of(t_s, local_m, tracks.wxyz_along(local_m) if wxyz is None else wxyz)
-    track = replace(track, valid=track.valid & valid)
-    track = (track if resets is None else replace(track, resets=resets))[tracks.in_order(t_s)]
-    if lost := len(t_s) - len(track):
+    rows = _rows_of_the_track(local_m)
+    wxyz_rows = tracks.wxyz_along(local_m[rows]) if wxyz is None else _held(wxyz)[rows]
+    track = Trajectory.of(t_s[rows], local_m[rows], wxyz_rows)
+    track = replace(track, valid=track.valid & np.broadcast_to(valid, len(t_s))[rows])
+    track = track if resets is None else replace(track, resets=resets[rows])
+    track = track[tracks.in_order(track.t_s)]
+    if lost := int(rows.sum()) - len(track):
         notes.append(f"{lost:,} of the rows have no time of their own, and are left out.")
     if is_timed and (bad := bad_fixes(track)).any():
         track = replace(track, valid=track.valid & ~bad)
@@ -101,6 +105,23 @@ def labelled(logs: Sequence[tuple[str, Log]]) -> list[Log]:
     """Return the logs of several aircraft, each labelled by its name in the file."""
     labels = (re.sub(r"\W+", "-", name).strip("-")[:60] or "unnamed" for name, _ in logs)
     return [replace(log, label=label) for label, (_, log) in zip(labels, logs, strict=True)]
+
+
+def _rows_of_the_track(local_m: Floats) -> Bools:
+    """Return all rows, or only those with a position if these mostly stand alone.
+
+    A table of several sensors leaves the position empty between its updates, and nothing is lost.
+    """
+    has_position = np.isfinite(local_m).all(axis=1)
+    alone = np.sum(has_position[:-1] & ~has_position[1:])
+    is_sparse = alone >= _LEAST_UPDATES and alone > has_position.sum() / 2
+    return np.asarray(has_position | (not is_sparse))
+
+
+def _held(wxyz: Floats) -> Floats:
+    """Return attitudes with each empty one taken from the row before, so its position is kept."""
+    known = np.isfinite(wxyz).all(axis=1)
+    return wxyz[np.maximum.accumulate(np.where(known, np.arange(len(wxyz)), known.argmax()))]
 
 
 def _sorted_heights(

@@ -1,11 +1,16 @@
 """Bags of a synthetic flight."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from mcap.reader import make_reader
 from mcap.writer import Writer
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import skytwin
+from tests.support.files import bags
 from tests.support.files.bags import fixes, make, poses, px4, stamped, write_bag, write_msgs, xyz
 from tests.support.files.logs import (
     FACING_EAST_NED,
@@ -270,6 +275,25 @@ def test_without_definitions_the_state_is_unknown_until_msg_files_give_them(tmp_
     other = write_msgs(tmp_path / "other", {"px4_msgs/msg/VehicleStatus": "uint64 timestamp"})
     with pytest.raises(skytwin.SkyTwinError, match=r"do not fit .*VehicleStatus\.msg"):
         skytwin.score(file, msgs=other)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.environ.get("SKYTWIN_PX4"), reason="SKYTWIN_PX4 names no PX4 source")
+def test_px4s_own_msg_folder_gives_the_state(tmp_path, monkeypatch):
+    """That folder also holds constants, nested types and older versions of each message."""
+    folder, store = Path(os.environ["SKYTWIN_PX4"]) / "msg", get_typestore(Stores.ROS2_HUMBLE)
+    for name in ("VehicleLocalPosition", "VehicleAttitude", "VehicleStatus"):
+        text = (folder / "versioned" / f"{name}.msg").read_text()
+        store.register(get_types_from_msg(text, f"px4_msgs/msg/{name}"))
+    monkeypatch.setattr(bags, "STORE", store)
+    topics = px4_topics()
+    topics["vehicle_status"]["failsafe"] = T_S >= 12
+    topics["vehicle_local_position"] |= {"xy_global": True, "z_global": True}
+    file = write_bag(tmp_path / "bag", px4(topics), "humble")
+    assert skytwin.score(file)[0].diagnosis.cause == "unknown"
+    (read,) = skytwin.score(file, msgs=folder)
+    assert (read.diagnosis.cause, read.diagnosis.t_s) == ("safety_stop", pytest.approx(12))
+    assert origin_of(skytwin.read_episode(file, msgs=folder)) == pytest.approx(HOME)
 
 
 @pytest.mark.parametrize(("forced_s", "failsafes"), [(21, 0), (17.5, 1)])

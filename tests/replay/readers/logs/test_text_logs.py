@@ -6,8 +6,10 @@ import struct
 import av
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import skytwin
+from skytwin.cli.main import app
 from skytwin.cli.options import inputs
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.logs.gps import srt as subtitles
@@ -106,6 +108,67 @@ def test_several_aircraft_are_several_episodes(tmp_path, text):
     assert [result.name for result in results] == ["two-a", "two-b"]
     for episode in episodes_at(tmp_path / "two"):
         assert np.diff(episode.estimated.positions_m[:, 0]) == pytest.approx(4, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("header", "labels"),
+    [
+        ("uav1_x,uav1_y,uav1_z,uav2_x,uav2_y,uav2_z", ["uav1", "uav2"]),
+        ("x1 (m),y1 (m),z1 (m),x2 (m),y2 (m),z2 (m)", ["1", "2"]),
+        ("x_droneA,y_droneA,z_droneA,x_droneB,y_droneB,z_droneB", ["dronea", "droneb"]),
+        ("x,y,z,/cf2/pose/x,/cf2/pose/y,/cf2/pose/z", ["unnamed", "cf2"]),
+    ],
+)
+def test_aircraft_side_by_side_are_several_episodes(tmp_path, header, labels):
+    lines = [f"{t},{t},0,9,{f'0,{2 * t},5' if t < 6 else ',,'}" for t in range(12)]
+    file = write(tmp_path, "two.csv", "\n".join([f"time,{header}", *lines, ""]))
+    assert {r.name for r in skytwin.score(tmp_path)} == {f"two-{label}" for label in labels}
+    for label, end_m in zip(labels, ([11, 0, 9], [0, 10, 5]), strict=True):
+        track = skytwin.read_episode(f"{file}#two-{label}").estimated
+        assert track.positions_m[-1].tolist() == end_m
+
+
+@pytest.mark.parametrize("second", ["x,y,z", "x.1,y.1,z.1"])
+def test_a_second_position_with_no_name_is_refused(tmp_path, second):
+    file = write(tmp_path, "two.csv", f"t,x,y,z,{second}\n" + rows("{t},{e},0,9,{e},8,9"))
+    with pytest.raises(skytwin.SkyTwinError, match=r"second position .* column 5"):
+        skytwin.score(file)
+
+
+@pytest.mark.parametrize("others", ["x_sp,y_sp,z_sp", "x1,y1,x2", "imu1_x,imu1_y,imu1_z"])
+def test_other_columns_are_no_second_aircraft(tmp_path, others):
+    text = f"t,x,y,z,{others}\n" + rows("{t},{e},0,9,{e},8,9")
+    assert len(skytwin.score(write(tmp_path, "one.csv", text))) == 1
+
+
+@pytest.mark.parametrize(
+    ("has_fix", "cause"),
+    [
+        (lambda t: t >= 5, "none"),
+        (lambda t: t % 1 == 0, "none"),
+        (lambda t: not 8 < t < 13, "estimator_error"),
+    ],
+    ids=["before the first fix", "between updates", "lost in flight"],
+)
+def test_only_a_position_that_was_lost_is_a_fault(tmp_path, has_fix, cause):
+    cells = ((t, f"{47 + t * 1e-5},8,0" if has_fix(t) else ",,") for t in np.arange(0, 20, 0.25))
+    text = "time,lat,lon,height\n" + "".join(f"{t},{fix}\n" for t, fix in cells)
+    (result,) = skytwin.score(write(tmp_path, "one.csv", text))
+    assert result.diagnosis.cause == cause
+
+
+def test_a_heading_in_other_rows_than_the_position_is_held(tmp_path):
+    text = "t,x,y,z,yaw_deg\n" + rows("{t},{e},0,9,\n{t}5,,,,90")
+    track = skytwin.read_episode(write(tmp_path, "one.csv", text)).estimated
+    assert track.valid.all()
+    assert track.yaw_rad == pytest.approx(math.pi / 2)
+
+
+def test_a_short_log_has_its_duration_and_each_reason_once(tmp_path, caplog):
+    file = write(tmp_path, "short.csv", "t,x,y,z\n0,0,0,0\n0.2,1,0,0\n0.4,2,0,0\n")
+    said = CliRunner().invoke(app, ["score", str(file)]).output + caplog.text
+    assert "Flew 2 m in 0.4 s" in said
+    assert said.count("no mesh") == 1
 
 
 def test_a_column_that_only_alternates_does_not_split_a_flight(tmp_path):

@@ -29,6 +29,7 @@ from skytwin_replay.readers.logs.csv.columns import (
     with_unit,
 )
 from skytwin_replay.readers.logs.csv.dialects import dialect_of
+from skytwin_replay.readers.logs.csv.side_by_side import plain_names, tables_by_aircraft
 from skytwin_replay.readers.logs.csv.table import CsvHeader, CsvTable
 from skytwin_replay.readers.logs.csv.times import times_s
 from skytwin_replay.readers.logs.log import CUT_OFF, Log, changes, plain_text
@@ -36,7 +37,7 @@ from skytwin_replay.readers.logs.rows import Positions, gps_positions, labelled,
 
 WANTED = (
     "Its header must name `x`, `y` and `z`, or `north`, `east` and `down`, "
-    "or `latitude`, `longitude` and `altitude`."
+    "or `latitude`, `longitude` and `altitude`. For several aircraft, name them as in `uav1_x`."
 )
 MOST_AIRCRAFT = 1000
 _MOST_TILT_DEG = 60.0
@@ -67,20 +68,40 @@ def track_columns(head: bytes) -> dict[str, Column]:
     """Return the columns that the start of a file names, or none if it is not a track."""
     text = loosely_decoded(head)
     header = None if "\0" in text else _header_in(text)
-    return columns_in(header.names) if header else {}
+    return columns_in(plain_names(header.names)) if header else {}
 
 
 def read_csv(files: Sequence[Path]) -> list[Log]:
     (path,) = files
-    whole = _open(path)
+    tables = tables_by_aircraft(_open(path))
+    if len(tables) == 1:
+        return _logs_by_rows(_parsed(*tables.values()))
+    _require_few_aircraft(path, len(tables))
+    parts = {name: _parsed(_without_blank_end(table)) for name, table in tables.items()}
+    return labelled([(name, _log(part, _positions(part))) for name, part in parts.items()])
+
+
+def _without_blank_end(table: CsvTable) -> CsvTable:
+    """Return an aircraft's rows up to its last position. Another's may go on below them."""
+    columns = columns_in(table.header.names)
+    cells = table.cells(next(columns[role].index for role in HEIGHTS if role in columns))
+    filled = (row for row, cell in enumerate(cells) if cell.lower() not in csv_table.MISSING)
+    return table.only(range(max(filled, default=0) + 1))
+
+
+def _require_few_aircraft(path: Path, count: int) -> None:
+    if count > MOST_AIRCRAFT:
+        raise SkyTwinError(
+            f"{path}: it names more than {MOST_AIRCRAFT:,} aircraft, the limit. Split the file."
+        )
+
+
+def _logs_by_rows(whole: _ParsedCsv) -> list[Log]:
     positions = _positions(whole)
     rows = rows_by_aircraft(whole.table, whole.columns, positions.local_m)
     if len(rows) == 1:
         return [_log(whole, positions)]
-    if len(rows) > MOST_AIRCRAFT:
-        raise SkyTwinError(
-            f"{path}: it names more than {MOST_AIRCRAFT:,} aircraft, the limit. Split the file."
-        )
+    _require_few_aircraft(whole.table.path, len(rows))
     if max(map(len, rows.values())) > 2 and (lone := [n for n in rows if len(rows[n]) == 1]):
         whole.notes.append(
             f"Left out `{plain_text(lone[0]):.40}`, and any other name with one row."
@@ -132,10 +153,11 @@ def _with_state(log: Log, parsed: _ParsedCsv, t_s: Floats) -> Log:
 
 
 def _header_in(text: str) -> CsvHeader | None:
-    return csv_table.find_header(text, header_score) or csv_table.find_tum_header(text)
+    header = csv_table.find_header(text, lambda names: header_score(plain_names(names)))
+    return header or csv_table.find_tum_header(text)
 
 
-def _open(path: Path) -> _ParsedCsv:
+def _open(path: Path) -> CsvTable:
     text = read_text(path, "track")
     header = _header_in(text)
     if header is None:
@@ -149,10 +171,14 @@ def _open(path: Path) -> _ParsedCsv:
         names = [with_unit(name, unit, path) for name, unit in units]
         header = replace(header, names=names, source=dialect.source)
         table = replace(table, header=header, rows=table.rows[1:], lines=table.lines[1:])
-    columns = columns_in(header.names)
     if not table.rows:
         raise SkyTwinError(f"{path}: the track has a header, but no rows. Export it again.")
-    if len(clocks := [c for role, c in all_columns_in(header.names) if role == "time"]) > 1:
+    return table
+
+
+def _parsed(table: CsvTable) -> _ParsedCsv:
+    columns = columns_in(table.header.names)
+    if len(clocks := [c for role, c in all_columns_in(table.header.names) if role == "time"]) > 1:
         # A date in whole seconds often stands beside the time since the start.
         ticks = [len(set(table.cells(clock.index))) for clock in clocks]
         columns["time"] = next(
