@@ -15,7 +15,7 @@ MOST_ERROR_M = 0.5
 """If simplifying moves a block's surface by more, twice as many triangles are kept."""
 _PROBES = 200_000
 _PIECE_TRIANGLES = 250_000
-"""Simplifying takes many times the memory of the triangles, so a larger block is cut into pieces first."""
+"""Simplifying takes much memory, so a larger block is cut into pieces first."""
 
 
 @dataclass(frozen=True, eq=False)
