@@ -112,7 +112,7 @@ def _rows_of_the_track(local_m: Floats) -> Bools:
 
     A table of several sensors leaves the position empty between its updates, and nothing is lost.
     """
-    has_position = np.isfinite(local_m).all(axis=1)
+    has_position = np.asarray(np.isfinite(local_m).all(axis=1))
     alone = np.sum(has_position[:-1] & ~has_position[1:])
     is_sparse = alone >= _LEAST_UPDATES and alone > has_position.sum() / 2
     return np.asarray(has_position | (not is_sparse))
