@@ -12,7 +12,7 @@ from skytwin_hil.sim.settings import NO_LATENCY, PROGRAM
 from skytwin_hil.vehicles import VEHICLES, simulated_kinds
 from skytwin_hil.vehicles.faults.numbers import NUMBERS, with_number
 from skytwin_replay.episode.config import ComponentConfig, FlightOptions
-from skytwin_replay.episode.fault_number import FaultNumber
+from skytwin_replay.episode.faults import FaultNumber
 from skytwin_replay.readers.index.trial import MarginTrial, VariedRange
 
 LATENCY = "latency_s"

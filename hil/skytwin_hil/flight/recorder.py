@@ -17,9 +17,13 @@ from skytwin_hil.flight.branch import BranchPrefix
 from skytwin_hil.flight.cameras.twin import Capture
 from skytwin_hil.flight.episode_setup import EpisodeSetup
 from skytwin_hil.interfaces.base import Interface
+from skytwin_hil.vehicles import settings_of
+from skytwin_hil.vehicles.faults.schedule import later_faults
+from skytwin_hil.vehicles.faults.settings import CameraFaults
 from skytwin_hil.vehicles.types import Command, VehicleState
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event, ObservedState
+from skytwin_replay.episode.faults import unmet_event
 from skytwin_replay.episode.mcap.recorder import Recorder
 from skytwin_replay.episode.mcap.schema import EpisodeHeader, StoredTask, TrackName
 from skytwin_scene.scene import Scene
@@ -36,6 +40,8 @@ class FlightRecorder:
         self._recorder: Recorder | None = None
         self._estimated_s = -1.0
         self._sampled_s: float | None = None
+        settings = settings_of(spec.vehicle)
+        self._faults_to_come = later_faults(settings) if isinstance(settings, CameraFaults) else {}
 
     def open(
         self,
@@ -99,10 +105,13 @@ class FlightRecorder:
             recorder.frame(capture.t_s, capture.camera, capture.image, capture.aimed)
 
     def event(self, event: Event) -> None:
+        self._faults_to_come.pop(event.text, None)
         if self._recorder:
             self._recorder.event(replace(event, text=self._storable(event.text)))
 
     def end(self, t_s: float, ending: Ending) -> None:
+        for fault in list(self._faults_to_come.values()):
+            self.event(unmet_event(t_s, fault))
         if self._recorder:
             self._recorder.end(t_s, ending)
 

@@ -43,6 +43,8 @@ class SimSettings(Settings):
 def sim_config(where: object, **settings: Any) -> ComponentConfig:
     """Return the checked config of a program, a mission, or neither. None leaves a setting out."""
     given = {name: value for name, value in settings.items() if value is not None}
+    if not str(given.get("run", "none")).strip():
+        raise SkyTwinError(f"{where}: `run` is empty. Give a command, or leave it out.")
     checked = validated(SimSettings, given, where)
     if checked.run and checked.mission:
         raise SkyTwinError("--run and --mission each command the aircraft. Give one of them.")

@@ -20,6 +20,7 @@ from skytwin_replay.analysis.plugins import with_plugins
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.analysis.withholding import withheld_if_server_failed, withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
+from skytwin_replay.episode.faults import unmet_notes
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source
 from skytwin_replay.readers.index.file import FORMAT
@@ -268,7 +269,7 @@ def analyse_episode(
         analysis = replace(analysis, diagnosis=with_gap_told(analysis.diagnosis, episode))
     analysis = withheld_if_unscaled(with_plugins(analysis, episode), episode, scene)
     analysis = withheld_if_server_failed(analysis, episode)
-    notes = analysis.notes
+    notes = analysis.notes + unmet_notes(episode)
     if (why := analysis.why_unchecked) and why not in reasons.TOLD_BY_THE_VERDICT:
         notes += (reasons.as_note(why),)
     notes += scene_fit.scene_notes(episode, scene) + splats_if_indexed(scene).notes

@@ -197,3 +197,13 @@ def test_a_mistake_is_refused_before_anything_is_written(yard, tmp_path, more, m
     with pytest.raises(skytwin.SkyTwinError, match=message):
         command(*flags(tmp_path, yard), *more.split(), "--out", tmp_path / "run", tmp_path=tmp_path)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_fault_that_is_due_after_the_flight_gives_no_margin(yard, here, tmp_path):
+    (tmp_path / "late.toml").write_text('kind = "quadrotor"\nlink.cut.from_s = 500')
+    words = flags(tmp_path, yard, "impatient", "link.cut.for_s=0:5")
+    more = "--vehicle", tmp_path / "late.toml", "--trials", 2, "--out", tmp_path / "run"
+    status, _, content = command(*words, *more, tmp_path=tmp_path)
+    [margin] = content["margins"]
+    assert (status, margin["holds_at"]) == (1, None)
+    assert "ended before `link.cut.from_s`" in margin["why_unknown"]

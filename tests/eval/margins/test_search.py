@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from skytwin_eval.margins.search import grid_of, next_value
-from skytwin_replay.episode.fault_number import FaultNumber
+from skytwin_replay.episode.faults import FaultNumber
 from skytwin_replay.readers.index.trial import VariedRange
 from skytwin_replay.runs.margins.gates import MarginGate, check_margins
 from skytwin_replay.runs.margins.margin import Margin

@@ -40,7 +40,7 @@ def leg_ends_m(sim):
         ({"vehicle": "hitl"}, "real aircraft"),
         ({"vehicle": "quadrotor"}, "has no autopilot"),
         ({"run": "true", "mission": "a.plan"}, "Give one of them"),
-        ({"run": " "}, "run"),
+        ({"run": " "}, "`run` is empty"),
         ({"mission": "missing.plan"}, "missing.plan"),
         ({"start": (500, 0)}, "nothing to stand on"),
         ({"start": (19.8, 0)}, "nearest level spot"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skytwin_hil.vehicles.faults.settings import FOG_RANGE_M, VehicleFaults
-from skytwin_replay.episode.fault_number import FaultNumber
+from skytwin_replay.episode.faults import FaultNumber
 
 SIZES = {
     "wind.speed_m_s": FaultNumber("wind", "m/s"),

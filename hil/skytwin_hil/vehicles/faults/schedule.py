@@ -7,6 +7,7 @@ from operator import attrgetter
 from skytwin_hil.vehicles.faults.numbers import OUTAGES, SIZES
 from skytwin_hil.vehicles.faults.settings import (
     BatterySettings,
+    CameraFaults,
     FaultTable,
     MotorSettings,
     VehicleFaults,
@@ -15,6 +16,7 @@ from skytwin_replay.episode.episode import Event
 
 _DELAY_GROWS_S_S = 0.25
 _KIND = "fault_injected"
+_BEGINS = "From now on: "
 
 FaultClock = Callable[[], float]
 """It returns the seconds since the first step, which are negative before that step."""
@@ -69,11 +71,26 @@ def changes_of(name: str, table: FaultTable) -> list[Event]:
     if phrases and isinstance(table, MotorSettings):
         phrases.append("on " + " and ".join(f"motor {number}" for number in table.rotors))
     if phrases:
-        changes.append((table.from_s, f"From now on: {', '.join(phrases)}."))
+        changes.append((table.from_s, f"{_BEGINS}{', '.join(phrases)}."))
     if isinstance(table, BatterySettings) and (table.drain_per_s or table.used == 1):
         lasts_s = (1 - table.used) / (table.drain_per_s or 1)
         changes.append((table.from_s + lasts_s, "The battery is empty, and the motors stop."))
     return [Event(t_s, _KIND, text, table.layer) for t_s, text in changes]
+
+
+def later_faults(settings: CameraFaults) -> dict[str, str]:
+    """Return the tables and outages that begin after the first step, by their events' texts."""
+    found = {}
+    for name, table in settings:
+        if not isinstance(table, FaultTable):
+            continue
+        for change in changes_of(name, table) if table.from_s else ():
+            if change.text.startswith(_BEGINS):
+                found[change.text] = name
+        for field, value in table:
+            if (key := f"{name}.{field}") in OUTAGES and value and value.from_s and value.for_s:
+                found[OUTAGES[key][1]] = key
+    return found
 
 
 def grown_delay_s(delay_s: float, since_s: float) -> float:

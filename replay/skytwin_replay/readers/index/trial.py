@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from skytwin_replay.episode.fault_number import FaultNumber
+from skytwin_replay.episode.faults import FaultNumber
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from skytwin_core.utils.text import count
 from skytwin_core.utils.validation import plain
-from skytwin_replay.episode.fault_number import FaultNumber
+from skytwin_replay.episode.faults import FaultNumber
 from skytwin_replay.readers.index.trial import VariedRange
 from skytwin_replay.runs.margins.outcomes import TriedValue
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from skytwin_replay.analysis.result import Result
+from skytwin_replay.episode.faults import unmet_note
+from skytwin_replay.readers.index.trial import VariedRange
 from skytwin_replay.runs.gates.check import GateResult, check_run
 from skytwin_replay.runs.gates.definition import parse_gate
 from skytwin_replay.runs.run import Run
@@ -42,9 +44,9 @@ class TriedValue:
         return self.outcome in ("fails", "mixed")
 
 
-def tried_value(value: float, attempts: Sequence[Run], gates: Sequence[str]) -> TriedValue:
+def tried_value(value: float, attempts: Sequence[Run], varied: VariedRange) -> TriedValue:
     """Return the outcome at a value. One attempt that failed outweighs all the others."""
-    each = [_attempt(value, run, gates) for run in attempts]
+    each = [_attempt(value, run, varied) for run in attempts]
     worst = min(each, key=lambda tried: ("fails", "unknown", "holds").index(tried.outcome))
     held = sum(tried.outcome == "holds" for tried in each)
     scores = [[result.scores for result in run.results] for run in attempts]
@@ -58,8 +60,9 @@ def tried_value(value: float, attempts: Sequence[Run], gates: Sequence[str]) -> 
     )
 
 
-def _attempt(value: float, run: Run, texts: Sequence[str]) -> TriedValue:
-    gates = [parse_gate(text, run.rules, f"{run.name}: its gate") for text in texts if run.results]
+def _attempt(value: float, run: Run, varied: VariedRange) -> TriedValue:
+    where = f"{run.name}: its gate"
+    gates = [parse_gate(text, run.rules, where) for text in varied.gates if run.results]
     checked = check_run(gates, run.results, run.skipped)
     if checked.broken or not run.results:
         why = checked.broken[0].text if checked.broken else "It has not been flown."
@@ -73,6 +76,10 @@ def _attempt(value: float, run: Run, texts: Sequence[str]) -> TriedValue:
     if cut := next((result for result in run.results if result.ending in _POLICY_BROKE), None):
         why = f"The gates held only on a flight that was cut short. {verdict_of(cut)}"
         return TriedValue(value, "unknown", why, cut.path)
+    fault, _, number = varied.name.rpartition(".")
+    spared = next((result for result in run.results if unmet_note(fault) in result.notes), None)
+    if spared and number != "from_s":
+        return TriedValue(value, "unknown", unmet_note(fault), spared.path)
     return TriedValue(value, "holds", verdict_of(worst), worst.path)
 
 

@@ -25,7 +25,7 @@ def _margins_in(path: Path, run: Run) -> Iterator[Margin]:
         skipped = (item for item in run.skipped if item.path.is_relative_to(folder))
         attempts[trial.varied][trial.value].append(run.only(rows, skipped))
     for varied, at in attempts.items():
-        yield Margin.of(varied, (tried_value(value, at[value], varied.gates) for value in at))
+        yield Margin.of(varied, (tried_value(value, at[value], varied) for value in at))
 
 
 def _trials_in(path: Path) -> Iterator[tuple[Path, MarginTrial]]:

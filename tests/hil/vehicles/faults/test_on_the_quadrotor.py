@@ -9,7 +9,7 @@ import pytest
 from skytwin_core.geometry.transforms import Pose
 from skytwin_hil.vehicles.sim.quadrotor import Quadrotor, Settings
 from skytwin_hil.vehicles.types import Setpoint
-from tests.hil.vehicles.aircraft import texts
+from tests.hil.vehicles.aircraft import fly_on, texts
 from tests.hil.vehicles.faults.cases import (
     HARMLESS,
     LATER,
@@ -167,3 +167,13 @@ def test_nobody_is_blamed_for_a_wall_that_a_very_late_link_had_not_yet_shown(yar
     _, diagnosis = diagnosed(vehicle, yard, task, tmp_path, stopping_at(18))
     assert (diagnosis.cause, diagnosis.layer) == ("collision", None)
     assert "cannot tell" in diagnosis.summary
+
+
+@pytest.mark.parametrize(("from_s", "is_noted"), [(0.3, False), (500, True)])
+def test_a_fault_that_is_due_after_the_ending_gets_a_note(yard, tmp_path, from_s, is_noted):
+    faults = {name: HARMLESS[name] | {"from_s": from_s} for name in ("motor", "camera")}
+    faults["link"] = {"cut": {"from_s": from_s, "for_s": 0.1}}
+    task = route_task([(x, 20, 15) for x in range(6)])
+    _, result = fly_on(QUADROTOR | faults, yard, task, tmp_path / "a.mcap", None, frames="none")
+    noted = {note.split("`")[1] for note in result.notes if "ended before" in note}
+    assert noted == ({"motor.from_s", "camera.from_s", "link.cut.from_s"} if is_noted else set())

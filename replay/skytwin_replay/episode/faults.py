@@ -1,6 +1,10 @@
-"""How a number of a fault is put into words."""
+"""The words for injected faults: their numbers, and those that a flight never met."""
 
 from dataclasses import dataclass
+
+from skytwin_replay.episode.episode import Episode, Event
+
+_NOT_MET = "fault_not_met"
 
 
 @dataclass(frozen=True)
@@ -20,3 +24,16 @@ class FaultNumber:
     def phrase(self, value: float) -> str:
         """Return a value with its unit and its meaning, as in "0.4 s of link delay"."""
         return self.wording.format(amount=self.amount(value), label=self.label)
+
+
+def unmet_note(fault: str) -> str:
+    """Return the note for a table or an outage, such as `motor` or `link.cut`."""
+    return f"The flight ended before `{fault}.from_s`, so it was flown without that fault."
+
+
+def unmet_event(t_s: float, fault: str) -> Event:
+    return Event(t_s, _NOT_MET, unmet_note(fault))
+
+
+def unmet_notes(episode: Episode) -> tuple[str, ...]:
+    return tuple(event.text for event in episode.events if event.kind == _NOT_MET)
