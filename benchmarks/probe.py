@@ -49,12 +49,14 @@ def rendering_s(folder: Path) -> float:
 
 
 def measure(interface: str, folder: Path, reads_depth: bool) -> float:
+    flown, probed, length = {"kind": interface}, {"kind": interface}, None
+    if interface == "aerialdojo":  # The expert's own flights need no depth.
+        flown["depth_mode"], probed["depth_mode"], length = "off", "float32_m", "base"
     for seed, task in enumerate(TASKS[interface]):
-        length = "base" if interface == "aerialdojo" else None
-        skytwin.fly("demo", task, out=folder, interface=interface, seed=seed, length=length)
+        skytwin.fly("demo", task, out=folder, interface=flown, seed=seed, length=length)
     own = {"native": Looking, "aerialdojo": Searching if reads_depth else None}.get(interface)
     start_s = time.process_time()
-    probe = skytwin.probe(folder, policy=own or "expert", interface=interface if own else None)
+    probe = skytwin.probe(folder, policy=own or "expert", interface=probed)
     took_s = (time.process_time() - start_s) * QUERIES / probe.queries
     baseline_s = rendering_s(folder) * QUERIES
     print(

@@ -97,7 +97,7 @@ class Study:
             reliance_m=Reliance(**{effect.input: effect.moved_m.value for effect in effects}),
             findings=tuple(finding for finding in found if finding not in harmless),
             effects=effects,
-            names=tuple((self.names.readings | self.names.misheard).values()),
+            names=self.names.established(),
             stages=tuple(self.stages.trials),
             steps=tuple(self.steps),
             notes=(*self.notes, *self._policy_notes(), *self._on_harmless(harmless)),

@@ -188,7 +188,8 @@ def test_a_policy_that_picks_one_of_two_ways_does_not_leak(probed):
 def test_the_expert_is_not_blamed_for_flights_that_went_astray(field, tmp_path):
     skytwin.fly(field, "landing", Lander(hears=next_name), out=tmp_path, interface=TINY)
     probe = skytwin.probe(tmp_path, policy="expert", budget=200)
-    assert (probe.findings, probe.names[0].is_right) == ((), True)
+    assert probe.findings == ()
+    assert probe.names[0].is_right is not False
 
 
 def by_far_waypoints(seen):
@@ -219,6 +220,13 @@ def test_a_difference_is_no_finding_if_its_own_flights_succeeded(field, tmp_path
     assert any("is no finding. Its steps go the right way" in note for note in probe.notes)
     # Under the same name, other weights have not earned that.
     only_finding(skytwin.probe(tmp_path, policy=at(0.6), budget=150), "action_scale")
+
+
+def test_a_name_that_is_only_roughly_right_is_not_known(probed):
+    cos, sin = math.cos(math.radians(22)), math.sin(math.radians(22))
+    askew = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    probe = probed(Lander(move=lambda move_m, _: askew @ move_m), budget=60)
+    assert {reading.is_right for reading in probe.names} == {None}
 
 
 def test_underfit(probed):

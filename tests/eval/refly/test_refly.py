@@ -100,6 +100,17 @@ def test_a_missions_waypoints_are_flown_and_said_to_be_no_more(tmp_path):
     assert (found.feed_forward, "only the waypoints" in found.notes[0]) == ("none", True)
 
 
+@pytest.mark.parametrize(
+    ("mode", "alt_m", "is_read"), [(4, 405, True), (6, 405, False), (4, 0, False)]
+)
+def test_px4s_waypoint_is_no_setpoint_in_offboard_or_in_a_landing(mode, alt_m, is_read, tmp_path):
+    log = Tlog().fly(beat=lambda _: (12, mode << 16, 4))
+    for t_s in T_S:
+        log.send(t_s, "position_target_global_int", 0, 5, 0, 47 * 10**7, 8 * 10**7, alt_m, *[0] * 8)
+    (episode,) = episodes_at(log.write(tmp_path / "flight.tlog"))
+    assert bool(episode.logged_setpoints) == is_read
+
+
 def test_a_log_with_no_feed_forward_gets_none(tmp_path):
     found = skytwin.refly(ulog(tmp_path, velocity=FREE), out=tmp_path / "out")
     assert abs(found.original_response.lag_s) < 0.05

@@ -45,6 +45,8 @@ class NameTests:
     bearings: dict[str, list[Bearing]] = field(default_factory=dict)
     misheard: dict[str, NameReading] = field(default_factory=dict)
     """The names that make the policy fly another target's route."""
+    unconfirmed: set[str] = field(default_factory=set)
+    """The names whose flights went wrong. Answers on the way there do not show them to be right."""
 
     def judge(self, samples: Sequence[Sample]) -> None:
         """Judge each name by the answers on the approaches to it."""
@@ -59,6 +61,7 @@ class NameTests:
         astray = {
             c.target for c in cases if c.result.diagnosis and c.result.diagnosis.cause in _ASTRAY
         }
+        self.unconfirmed = {str(name) for name in astray}
         doubted = [name for name in approaches if name in self.doubted or name in astray]
         doubted.sort(key=lambda name: (name not in astray, name not in self.doubted))
         looked = []
@@ -71,6 +74,18 @@ class NameTests:
         for name in doubted:
             if not self.readings[name].is_right and self.readings[name].position_m is None:
                 self._try_other_names(questioner, next(iter(approaches[name])), samples, cases)
+
+    def is_sure(self, reading: NameReading) -> bool:
+        """Return whether a name is shown to be right. A wrong place may lie nearly in line."""
+        is_close = reading.miss_deg.value <= MISS_DEG / 2 or reading.place == reading.name
+        return bool(reading.is_right and is_close and reading.name not in self.unconfirmed)
+
+    def established(self) -> tuple[NameReading, ...]:
+        """Return each name's reading. One that only seems right is not known."""
+        return tuple(
+            replace(own, is_right=None) if own.is_right and not self.is_sure(own) else own
+            for own in (self.readings | self.misheard).values()
+        )
 
     @property
     def doubted(self) -> set[str]:
@@ -88,6 +103,7 @@ class NameTests:
         miss = median_of([angles_deg(b.move_m, b.to_target_m) for b in bearings])
         if miss.value <= MISS_DEG / 2:
             self.readings[name] = NameReading(name, True, miss)
+            self.unconfirmed.discard(name)
             return []
         if _misses(approach):
             self.readings[name] = NameReading(name, False, miss)
@@ -121,6 +137,7 @@ class NameTests:
             miss = median_of([angles_deg(b.move_m, b.to_target_m) for b in bearings])
             x, y = spot_m.round(1).tolist()
             self.readings[name] = NameReading(name, place == name, miss, place, (x, y))
+            self.unconfirmed.discard(name)
 
     def _try_other_names(
         self, questioner: Questioner, case: Case, samples: Sequence[Sample], cases: Sequence[Case]

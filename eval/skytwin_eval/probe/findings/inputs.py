@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from skytwin_core.utils.text import count
 from skytwin_eval.probe.experiments.inputs import InputTests, Pair
-from skytwin_eval.probe.experiments.names import MISS_DEG, NameTests
+from skytwin_eval.probe.experiments.names import NameTests
 from skytwin_eval.probe.intervals import finding, in_words, mean_of, median_of
 from skytwin_replay.analysis.places import the
 from skytwin_replay.runs.probes.result import Estimate, Input, NameReading, ProbeFinding
@@ -74,8 +74,7 @@ def wrong_grounding(names: NameTests) -> ProbeFinding | None:
     misses = [own.miss_deg for own in wrong]
     miss = misses[0] if len(misses) == 1 else median_of([own.value for own in misses])
     text += f"Its answers point {in_words(miss, '°', 0)} away from the right way. "
-    # A wrong place may lie nearly in line with the right one, so only a close heading is counted.
-    sure = [name for name in right if readings[name].miss_deg.value <= MISS_DEG / 2]
+    sure = [name for name in right if names.is_sure(readings[name])]
     text += f"It gets {count(len(sure), 'other name')} right." if sure else ""
     advice = (
         "See whether these names are in its training data. If they are new, it needs "

@@ -14,7 +14,7 @@ from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_core.utils.arrays import Bools, Floats
 from skytwin_replay.episode.trajectory import LoggedSetpoints, Trajectory
 from skytwin_replay.readers.logs import tracks
-from skytwin_replay.readers.logs.log import Fixes, Log
+from skytwin_replay.readers.logs.log import Fixes, Log, value_at
 
 Stream = Mapping[str, NDArray[Any]]
 """The columns of one kind of message, and `t_s`."""
@@ -49,6 +49,8 @@ def with_targets(log: Log, streams: Mapping[str, Stream], autopilot: str) -> Log
         _as_local(streams.get(kind), log.fixes, streams.get("GLOBAL_POSITION_INT"))
         for kind in ("SET_POSITION_TARGET_GLOBAL_INT", "POSITION_TARGET_GLOBAL_INT")
     )
+    if own_global and autopilot == "PX4":
+        own_global = _without_unused_waypoints(own_global, log)
     waypoints = _with_rates(own_global, is_output=True)
     setpoints = _first_that_lasts(
         _with_rates(own, is_output=autopilot == "PX4"),
@@ -102,6 +104,13 @@ def _without_stale_targets(targets: Stream, state: Stream | None) -> Stream:
     if state:
         stale |= state["landed_state"][tracks.latest(targets["t_s"], state["t_s"])] == _TAKING_OFF
     return {**targets, **{name: np.where(stale, np.nan, targets[name]) for name in ("x", "vx")}}
+
+
+def _without_unused_waypoints(targets: Stream, log: Log) -> Stream:
+    """Blank the waypoint that PX4 still sends in other modes, and a landing's, at a height of 0."""
+    is_old = [value_at(log.modes, t_s) in ("Offboard", "Position") for t_s in targets["t_s"]]
+    unused = np.array(is_old) | (targets["alt"] == 0)
+    return {**targets, **{name: np.where(unused, np.nan, targets[name]) for name in ("x", "vx")}}
 
 
 def _positions(stream: Stream) -> Trajectory | None:
