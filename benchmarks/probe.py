@@ -31,7 +31,7 @@ class Looking:
 class Searching:
     """An `aerialdojo` policy that reads its depth too, which is otherwise never cast."""
 
-    def act(self, observation: dict[str, Any]) -> str:
+    def forward(self, observation: dict[str, Any]) -> str:
         return "forward" if observation["depth"][0].mean() > 20 else "rotl"
 
 
