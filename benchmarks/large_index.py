@@ -1,6 +1,6 @@
 """Opening an index of 200,000 results, beside a checkout of cd7472a.
 
-Each version gets an index in its own format, grown from a stored run: every row has its own name,
+Both get the same rows in their own format, grown from a stored run: every row has its own name,
 task and scores, and its own numbers in its sentences. No episode is there to be read. Times are of
 the processor, after imports. Memory is the process's peak.
 """
@@ -26,42 +26,48 @@ HERE = Path(__file__).parent.parent
 STORED = HERE / "tests" / "stored"
 SPEED_TARGET, MEMORY_TARGET = 10, 3
 NEW_ROWS = 100
-# It runs in both checkouts, so it uses only what both have.
-MEASURE = """
-import contextlib, io, json, os, resource, sys, time
-from pathlib import Path
+NAMES = {
+    2: """
 from skytwin.cli.main import app
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
+from skytwin_viewer.app.panels import slow_panels
+from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.model.catalog import CatalogSnapshot as Snapshot
+options = [LoadOptions()]
+""",
+    1: """
+from skytwin.cli import app
+from skytwin_replay.run import Lookup, Rules, Scenes, load_run
+from skytwin_viewer.library import Shelf as Snapshot
+from skytwin_viewer.panels import slow_panels
+from skytwin_viewer.state import ViewState
+options = [Scenes(), Lookup(), Rules()]
+""",
+}
+"""Where each version keeps what MEASURE uses, by the format of its index."""
+MEASURE = """
+import contextlib, io, json, os, resource, sys, time
+from pathlib import Path
 
-what, folder, figures = sys.argv[1], Path(sys.argv[2]), {}
+what, folder, figures, began_s = sys.argv[1], Path(sys.argv[2]), {}, time.process_time()
 
-def note(name, began_s):
+def note(name):
     figures[name] = time.process_time() - began_s, resource.getrusage(0).ru_maxrss / 1024
 
-def score(folder):
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        app(["score", str(folder)], standalone_mode=False)
-    assert "failed" in printed.getvalue()
-
 if what == "score":
-    began_s = time.process_time()
-    score(folder)
-    note("to score's summary", began_s)
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert not app(["score", str(folder)], standalone_mode=False)
+    note("to score's summary")
 else:
-    from skytwin_viewer.app import panels
-    from skytwin_viewer.app.state import ViewState
-    from skytwin_viewer.model.catalog import Catalog
-
-    began_s = time.process_time()
-    run = load_run([folder], LoadOptions())
-    note("to the results", began_s)
-    assert panels.slow_panels(ViewState(Catalog([run]).snapshot), None)["episodes"]
-    note("to the viewer's list", began_s)
+    run = load_run([folder], *options)
+    note("to the results")
+    assert slow_panels(ViewState(Snapshot((run,))), None)["episodes"]
+    note("to the viewer's list")
     os.replace(folder.with_suffix(".grown"), folder / "results.parquet")
     began_s = time.process_time()
     assert len(run.reloaded().results) > len(run.results)
-    note("again, once it has grown", began_s)
+    note("again, once it has grown")
 print(json.dumps(figures))
 """
 
@@ -79,10 +85,10 @@ def varied(value, chance):
 
 def write_indexes(folder, version, count):
     """An index that lacks its last rows, and the whole one beside its folder."""
-    tables = [pq.read_table(path) for path in sorted(STORED.glob("run-v*/**/results.parquet"))]
+    tables = [pq.read_table(path) for path in sorted(STORED.glob("run-v1/**/results.parquet"))]
     models = [json.loads(text) for table in tables for text in table["result"].to_pylist() if text]
-    stored = tables[0 if version == 1 else -1].schema.metadata[b"skytwin"]
-    header = json.loads(stored) | {"planned": count, "scenes": []}
+    stored = json.loads(tables[0].schema.metadata[b"skytwin"])
+    header = stored | {"format": version, "planned": count, "scenes": []}
     chance, rows = random.Random(0), []
     for number, model in zip(range(count), cycle(models)):
         file = f"episodes/{number // 1000}/{number}-landing.mcap"
@@ -97,10 +103,10 @@ def write_indexes(folder, version, count):
     pq.write_table(table, folder.with_suffix(".grown"), **settings)
 
 
-def measure(checkout, folder):
+def measure(checkout, version, folder):
     figures, env = {}, os.environ | environment_of(checkout)
     for what in ("view", "score"):
-        command = [sys.executable, "-c", MEASURE, what, folder]
+        command = [sys.executable, "-c", NAMES[version] + MEASURE, what, folder]
         figures |= json.loads(subprocess.check_output(command, cwd=checkout, env=env))
     return figures
 
@@ -118,7 +124,7 @@ def main():
             with ProcessPoolExecutor(1) as pool:
                 folder = Path(scratch, f"run-{version}")
                 pool.submit(write_indexes, folder, version, settings.rows).result()
-            figures.append(measure(checkout, folder))
+            figures.append(measure(checkout, version, folder))
     is_met = True
     for name, (here_s, here_mb) in figures[0].items():
         there_s, there_mb = figures[1][name]

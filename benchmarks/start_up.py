@@ -66,8 +66,8 @@ def demo_s(browser, checkout):
             assert "clock tower" in page.inner_text("#verdict")
             wall_s, command = time.monotonic() - began_s, psutil.Process(process.pid)
             used_s = sum(sum(each.cpu_times()[:4]) for each in (command, *command.children(True)))
+            print(f"{checkout}: a picture after {wall_s:.1f} s; {used_s:.1f} s of processor time")
             page.close()
-    print(f"{checkout}: a picture after {wall_s:.1f} s, and {used_s:.1f} s of processor time")
     return wall_s, used_s
 
 
