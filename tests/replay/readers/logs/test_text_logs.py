@@ -135,6 +135,12 @@ def test_a_second_position_with_no_name_is_refused(tmp_path, second):
         skytwin.score(file)
 
 
+def test_an_aircraft_with_no_height_is_not_left_out_in_silence(tmp_path):
+    text = "t,uav1_x,uav1_y,uav1_z,uav2_x,uav2_y\n" + rows("{t},{e},0,9,{e},8")
+    with pytest.raises(skytwin.SkyTwinError, match="`uav2` has no column of heights"):
+        skytwin.score(write(tmp_path, "two.csv", text))
+
+
 @pytest.mark.parametrize("others", ["x_sp,y_sp,z_sp", "x1,y1,x2", "imu1_x,imu1_y,imu1_z"])
 def test_other_columns_are_no_second_aircraft(tmp_path, others):
     text = f"t,x,y,z,{others}\n" + rows("{t},{e},0,9,{e},8,9")

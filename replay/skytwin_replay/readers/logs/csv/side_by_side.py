@@ -30,7 +30,13 @@ def plain_names(names: Sequence[str]) -> Sequence[str]:
 
 
 def _names_by_aircraft(names: Sequence[str]) -> dict[str, dict[int, str]]:
-    """Return the columns of each aircraft that has a position, as plain names by their index.
+    """Return the columns of each aircraft that has a position."""
+    groups = _names_by_label(names).items()
+    return {label: own for label, own in groups if _has_position(list(own.values()))}
+
+
+def _names_by_label(names: Sequence[str]) -> dict[str, dict[int, str]]:
+    """Return the columns with each label, as plain names by their index.
 
     `uav2_x` is the `x` of `uav2`. Columns that name no aircraft are under "".
     """
@@ -41,7 +47,7 @@ def _names_by_aircraft(names: Sequence[str]) -> dict[str, dict[int, str]]:
             label = found[found.lastindex or 0]
             plain = f"{name[: found.start()]} {name[found.end() :]}".strip(" _-./:")
         groups.setdefault(label.lower(), {})[index] = plain
-    return {label: own for label, own in groups.items() if _has_position(list(own.values()))}
+    return groups
 
 
 def tables_by_aircraft(table: CsvTable) -> dict[str, CsvTable]:
@@ -52,6 +58,12 @@ def tables_by_aircraft(table: CsvTable) -> dict[str, CsvTable]:
         _refuse_second_position(table, groups)
     if not groups.keys() - {""}:
         return {"": table}
+    for label, own in _names_by_label(names).items():
+        if label and label not in groups and position_roles(columns_in([*own.values()])):
+            raise SkyTwinError(
+                f"{table.path}: the aircraft `{label:.40}` has no column of heights. "
+                "Add one, or remove its columns."
+            )
     shared = {c.index: c.name for role, c in all_columns_in(names) if role == "time"}
     owns = {
         label: own if "time" in columns_in([*own.values()]) else own | shared
