@@ -127,7 +127,7 @@ def kite(install_plugin, tmp_path):
 )
 def test_a_vehicle_must_say_whether_it_is_real(add_sled, caplog, kind, complaint):
     add_sled(kind=kind)
-    assert simulated_kinds() == ["kinematic", "quadrotor", "px4"]
+    assert simulated_kinds() == ["kinematic", "quadrotor", "px4", "ardupilot"]
     (message,) = caplog.messages
     assert "acme 1.0" in message
     assert complaint in message

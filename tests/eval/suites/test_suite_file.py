@@ -142,7 +142,7 @@ CHANGES = {
     "the policy a  ": lambda at: append(at / "weights" / "layer.bin"),
     "the scene": lambda at: swap(at / "yard" / "scene.toml", "hut", "shed"),
     "the scene ": lambda at: write_yard(at / "yard", shift_m=(0, 0, 1)),
-    "the PX4 build": lambda at: append(at / "px4" / "bin" / "px4"),
+    "the autopilot": lambda at: append(at / "px4" / "bin" / "px4"),
     "the settings, parameters": lambda at: swap(at / "tune.params", "8", "9"),
     "the rules": lambda at: append(at / "suite.toml", "[rules]\ntolerance_m = 1"),
     "": lambda at: swap(at / "suite.toml", "# gates", "gates"),
