@@ -1,6 +1,6 @@
 """The table of the expert's flights on a real PX4, from the episodes that its tests leave.
 
-pytest -m slow tests/hil/vehicles/px4/test_real_px4.py -k expert --basetemp DIR
+pytest -m slow tests/hil/vehicles/px4/test_real_px4.py -k "expert and stream" --basetemp DIR
 python -m benchmarks.px4_tasks DIR
 """
 
@@ -13,8 +13,6 @@ from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.episode.task_kinds import BUILT_IN_TASKS
 from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
-
-PACINGS = ("settle", "stream")
 
 
 def cells(path: Path, scenes: SceneResolver) -> list[str]:
@@ -34,8 +32,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder, scenes = parser.parse_args().folder, SceneResolver("demo")
     for kind in BUILT_IN_TASKS:
-        paths = [next(folder.glob(f"*/{kind}-{pacing}.mcap")) for pacing in PACINGS]
-        print("|", " | ".join([f"`{kind}`", *(c for p in paths for c in cells(p, scenes))]), "|")
+        path = next(folder.glob(f"*/{kind}-stream.mcap"))
+        print("|", " | ".join([f"`{kind}`", *cells(path, scenes)]), "|")
 
 
 if __name__ == "__main__":
