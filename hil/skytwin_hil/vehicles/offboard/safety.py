@@ -18,6 +18,8 @@ from skytwin_scene.mesh.swept_sphere import Contact, sweep
 
 Phase = Literal["lift", "transit", "task"]
 
+_USABLE_ROOM = 2 / 3
+"""Of the way to the fence. An aircraft that is slowing down overshoots its setpoint by the rest."""
 _REACTION_S = 0.2
 _BEHIND_M, _BEHIND_S, _LEAST_PROGRESS_M = 0.8, 3.0, 0.4
 _ASTRAY_M, _ASTRAY_S = 4.0, 1.2
@@ -147,7 +149,7 @@ class SafetyMonitor:
             return math.inf
         fence = self._fence.shrunk(self._safety.margin_m / 2)
         room_m = fence.room_m(point_m, direction, has_floor=phase == "task")
-        return self._on_loss.speed_within_m_s(room_m)
+        return self._on_loss.speed_within_m_s(_USABLE_ROOM * room_m)
 
     def check(
         self, sample: VehicleState, seen: TelemetryMonitor, charge: float | None, phase: Phase

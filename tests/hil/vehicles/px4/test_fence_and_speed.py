@@ -38,11 +38,11 @@ def test_wherever_its_setpoints_stop_it_stays_inside_the_fence(
 
 
 def test_a_step_is_slowed_only_where_it_nears_the_fence(bench):
-    actions = [Waypoint((0, 2, 3), 0), Waypoint((0, 11.4, 3), 0), Stop()]
+    actions = [Waypoint((0, 1.3, 3), 0), Waypoint((0, 11.2, 3), 0), Stop()]
     episode, _ = bench.fly(route_task([(0, 0, 3)] * 9), playing(actions), vehicle=SMALL)
     assert len(texts(episode, "limited")) == 1
     assert max(state.velocity_m_s[0] for state in bench.record.states) > 2.4
-    assert episode.flown.positions_m[-1] == pytest.approx((0, 11.4, 3), abs=0.2)
+    assert episode.flown.positions_m[-1] == pytest.approx((0, 11.2, 3), abs=0.2)
 
 
 @pytest.mark.parametrize(
