@@ -92,7 +92,7 @@ def test_the_log_of_an_ordinary_flight_is_whole_although_it_ends_in_the_air(tmp_
 
 @pytest.mark.parametrize(
     ("velocity_m_s", "after_s", "axis", "fence_m"),
-    [((3, 0, 0), 5.5, 0, 20), ((3, 0, 0), 7, 0, 20), ((3, 0, 0), 9, 0, 20), ((0, 0, 2), 4, 2, 12)],
+    [((3, 0, 0), 6, 0, 20), ((3, 0, 0), 7, 0, 20), ((3, 0, 0), 9, 0, 20), ((0, 0, 2), 4, 2, 12)],
 )
 def test_cut_off_near_the_fence_it_stops_inside(velocity_m_s, after_s, axis, fence_m, tmp_path):
     ending, track_m = isolated(cut_off_near_the_fence, velocity_m_s, after_s, tmp_path)
