@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter
 
 from skytwin_core.geometry.local_frame import LocalFrame
 from skytwin_core.geometry.ned import swap_world
@@ -79,6 +78,8 @@ def _first_that_lasts(*choices: LoggedSetpoints | None) -> LoggedSetpoints | Non
 
 def _as_local(targets: Stream | None, fixes: Fixes | None, world: Stream | None) -> Stream | None:
     """Return targets on the Earth with the fields of local ones."""
+    from scipy.ndimage import median_filter
+
     if targets is None or fixes is None:
         return None
     t_s, frames = targets["t_s"], targets["coordinate_frame"]
