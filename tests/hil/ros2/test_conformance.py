@@ -13,6 +13,7 @@ import pytest
 
 from skytwin import Stop, Velocity
 from skytwin_hil.vehicles import VEHICLES, is_real, simulated_kinds
+from tests.fakes import ardupilot
 from tests.fakes.px4 import Options, board, flying, write_build
 from tests.hil.ros2.flights import PATIENT, Trip, Trips
 from tests.hil.vehicles.aircraft import FENCE, Obliging, fly_on, texts
@@ -62,6 +63,8 @@ def fly_simulated(kind, yard, folder, case):
     settings = {"kind": kind} | ({} if kind == "kinematic" else {"pacing": "stream"})
     if kind == "px4":
         settings["px4"] = str(write_build(folder / "px4", QUICK).folder)
+    if kind == "ardupilot":
+        settings["ardupilot"] = str(ardupilot.write_build(folder / f"ardupilot-{case}"))
     return fly_here(settings, yard, folder, case)
 
 

@@ -267,6 +267,7 @@ def test_a_mesh_that_is_far_from_the_scenes_places_is_not_used(tmp_path):
 def test_the_summary_and_the_report_give_the_reason(tmp_path, yard):
     t_s, positions_m = beside_wall(5)
     assert scored(tmp_path, yard, t_s, positions_m * [1, 5, 1]).why_unchecked == BEYOND
-    assert BEYOND in command("score", tmp_path / "log.csv", "--scene", yard).stdout
+    printed = command("score", tmp_path / "log.csv", "--scene", yard).stdout
+    assert reasons.as_note(BEYOND) in " ".join(printed.split())
     export(tmp_path / "log.csv", "--scene", yard, "--to", tmp_path / "report.html")
     assert reasons.as_note(BEYOND) in (tmp_path / "report.html").read_text()
