@@ -78,10 +78,10 @@ def _first_that_lasts(*choices: LoggedSetpoints | None) -> LoggedSetpoints | Non
 
 def _as_local(targets: Stream | None, fixes: Fixes | None, world: Stream | None) -> Stream | None:
     """Return targets on the Earth with the fields of local ones."""
-    from scipy.ndimage import median_filter
-
     if targets is None or fixes is None:
         return None
+    from scipy.ndimage import median_filter
+
     t_s, frames = targets["t_s"], targets["coordinate_frame"]
     zero_m: Floats = np.where(np.isin(frames, _ABOVE_SEA), 0.0, np.nan)
     if world:
