@@ -70,6 +70,7 @@ def makers(data):
         ),
         ("task_overall",): _datasets,
         ("flight.ulg",): logs.write_ulog,
+        ("hover.ulg",): lambda to: shutil.copy(data / "logs/real_offboard_hover_v1.13.ulg", to),
         ("day.tlog",): lambda to: logs.Tlog().fly().fly(after_s=100).write(to),
         ("site", "my_site"): _site,
         ("garden", "scenes/yard"): _bare_scene,
