@@ -67,6 +67,8 @@ def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(browser):
         expect(page.locator("#verdict")).to_contain_text("clock tower")
         expect(page.locator("#episodes h3").first).to_contain_text("collision")
 
+        # Rows move under the pointer while the rest of the demo is flown.
+        expect(page.locator(".episode")).to_have_count(18)
         page.locator(".episode", has_text="water-tower").click()
         expect(page.locator("#verdict")).to_contain_text("water tower")
         page.mouse.click(*on_timeline(page, 0.5))
