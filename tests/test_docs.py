@@ -111,7 +111,8 @@ def test_every_link_leads_somewhere(page):
 
 @pytest.mark.parametrize("page", [page for page in pages.MARKDOWN if pages.blocks(page, "toml")])
 def test_every_block_of_toml_loads(page, tmp_path):
-    (tmp_path / "my.py").write_text(stand_ins.POLICIES)
+    for name in ("my.py", "wary.py"):
+        (tmp_path / name).write_text(stand_ins.POLICIES)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = tmp_path / "block.toml"
     for text in pages.blocks(page, "toml"):

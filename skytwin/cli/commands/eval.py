@@ -33,7 +33,7 @@ def evaluate(
 ) -> None:
     """Fly, score and diagnose a suite of tasks, policies, vehicles, seeds and faults.
 
-    Example: `skytwin eval demo --out runs/demo`
+    Example: `skytwin eval demo --out runs/ten-tasks`
     """
     from skytwin.cli.eval import SuiteGates, print_plan
     from skytwin_eval.suites.flying import fly_suite
