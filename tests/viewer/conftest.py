@@ -24,7 +24,7 @@ def catalog(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def running_browser():
+def running_browser(every_core):
     if chromium() is None:
         pytest.skip("no Chromium or Chrome; put one on PATH or in SKYTWIN_CHROMIUM")
     with launched() as browser:

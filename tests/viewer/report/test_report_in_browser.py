@@ -15,6 +15,7 @@ from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.runs.run import load_run
 from skytwin_viewer.report.cards import PLAIN_CARDS
 from tests.support import samples
+from tests.support.browser import PATIENCE_MS
 from tests.support.commands import skytwin
 from tests.support.files import aerialdojo
 from tests.viewer.report_runs import landings, run_of, write_log
@@ -31,6 +32,7 @@ def visit(browser, tmp_path):
             file = tmp_path / f"report-{next(numbers)}.html"
             export(runs, file, Choices())
         page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
+        page.set_default_timeout(PATIENCE_MS)
         own = ("data:", file.as_uri())
         page.on("request", lambda sent: sent.url.startswith(own) or problems.append(sent.url))
         page.on("pageerror", problems.append)
