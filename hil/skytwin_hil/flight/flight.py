@@ -27,7 +27,7 @@ from skytwin_hil.vehicles.base import Vehicle, VehicleContext
 from skytwin_hil.vehicles.errors import LAYERS, PolicyError
 from skytwin_hil.vehicles.offboard.latency_monitor import LatencyMonitor
 from skytwin_hil.vehicles.offboard.operator import Operator
-from skytwin_hil.vehicles.setpoint_generator import TICK_S
+from skytwin_hil.vehicles.setpoint_generator import TICK_S, AnswerLimit
 from skytwin_hil.vehicles.types import ENDINGS, Move, Setpoint, VehicleState, leashed
 from skytwin_replay.episode.config import FlightSpec
 from skytwin_replay.episode.episode import Decision, Ending, Event
@@ -86,9 +86,9 @@ class Flight:
         self._delay = AnswerDelay(spec, self._vehicle, self.is_real)
         self.policy_clock = PolicyClock()
         self._observed = self._now
-        self._latency: LatencyMonitor | None = None
-        if self.is_real:
-            self._latency = LatencyMonitor(settings_of(spec.vehicle).safety.late_s)
+        safety = getattr(settings_of(spec.vehicle), "safety", None)
+        self._latency = LatencyMonitor(safety.late_s) if isinstance(safety, AnswerLimit) else None
+        if self._latency and self.is_real:
             self._cameras.on_rendered = self._latency.rendered
         self._last_event, self._has_begun = Event(0.0, "interrupted"), False
         self._closing = ExitStack()
@@ -144,17 +144,19 @@ class Flight:
         if self.ending is not None:
             raise SkyTwinError(f"This flight has ended ({self.ending}).")
         self._record_camera_news()
-        if not self._is_in_time():
+        self.poll()
+        latency_s = self._delay.latency_s(took_s, self._now.t_s - self._observed.t_s)
+        due_s = self._now.t_s + (0.0 if self.is_real else latency_s or 0.0)
+        if not self._is_in_time(latency_s, due_s):
             return None if self.ending else self.observe()
         try:
             command = self.interface.interpret(action, self.step_count)
         except PolicyError as error:
             self.abort("policy_error", str(error), repr(action) if reply is None else reply)
             return None
-        latency_s = self._delay.latency_s(took_s, self._now.t_s - self._observed.t_s)
         made = decision_of(command, self.step_count, self.target, reply, latency_s, self._observed)
         self._recorder.decision(self._now.t_s, made)
-        self._wait_until(self._now.t_s + (0.0 if self.is_real else latency_s or 0.0))
+        self._wait_until(due_s)
         for number, move in enumerate(command.moves, start=1):
             if self.ending is None:
                 self._fly(move, is_last=number == len(command.moves))
@@ -232,14 +234,13 @@ class Flight:
     def _make_vehicle(self, context: VehicleContext, operator: Operator | None) -> Vehicle:
         return make_vehicle(self.spec.vehicle, context, operator)
 
-    def _is_in_time(self) -> bool:
+    def _is_in_time(self, latency_s: float | None, due_s: float) -> bool:
         """Return whether the policy's answer may be flown. A late one is dropped."""
-        if self._latency:
-            self.poll()
-            if late := self._latency.if_late(self._now.t_s):
-                self._record_event(late)
-                return False
-        return self.ending is None
+        late = self._latency and self._latency.if_late(due_s, None if self.is_real else latency_s)
+        if late:
+            self._wait_until(due_s)
+            self._record_event(replace(late, t_s=self._now.t_s))
+        return not late and self.ending is None
 
     def _wind_down(self) -> None:
         """Let the vehicle hold or land after the ending, and record what it reports meanwhile."""

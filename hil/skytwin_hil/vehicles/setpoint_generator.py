@@ -16,6 +16,7 @@ from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, Vec3, vec3
 from skytwin_hil.vehicles.airframe import GRAVITY_M_S2, Limits, Settings
 from skytwin_hil.vehicles.types import Setpoint, VehicleState
+from skytwin_replay.episode.config import MOST_LATENCY_S
 from skytwin_replay.episode.episode import Event
 
 TICK_S = 0.05
@@ -46,6 +47,13 @@ class PacingSettings(Settings):
     longest_step_s: _Seconds = 60.0
     """How long to travel towards one target."""
     smoothing_s: Annotated[float, Field(ge=0.2, le=10)] = 1.0
+
+
+class AnswerLimit(Settings):
+    """The part of `[safety]` that a simulated vehicle has too."""
+
+    late_s: Annotated[float, Field(ge=0.1, le=MOST_LATENCY_S)] = 2.0
+    """The time from an observation after which its answer is dropped."""
 
 
 class TrajectorySetpoint(NamedTuple):

@@ -80,9 +80,29 @@ def test_only_what_outlasts_the_end_of_a_step_slows_the_flight(
 
 def test_a_vehicle_flies_on_into_a_wall_while_its_policy_thinks(yard, path):
     task = route_task([(x, 0, 5) for x in range(10, 31)])
-    policy = cruising(took_s=lambda step: 60.0 if step == 10 else 0.0)
+    policy = cruising(took_s=lambda step: 2.0 if step == 10 else 0.0)
     episode = flown(path, yard, task, policy, vehicle=QUADROTOR)
     assert (episode.ending, len(episode.step_t_s), len(episode.decisions)) == ("contact", 11, 11)
+
+
+def test_a_late_answer_is_dropped_as_on_a_real_aircraft(yard, path):
+    times_s = iter([0, 0, 3.0, 0, 0, 0])
+    policy = cruising(4, lambda step: next(times_s))
+    episode = flown(path, yard, TASK, policy, vehicle=QUADROTOR)
+    assert [seen.step for seen in policy.seen] == [0, 1, 2, 2, 3, 4]
+    assert policy.seen[3].t_s == pytest.approx(3.4)
+    assert [event.t_s for event in episode.events if event.kind == "policy_late"] == [3.4]
+    assert (episode.ending, latencies_s(episode)) == ("stop", [0] * 5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "ending", "decided"),
+    [({}, "policy_stall", 0), ({"safety": {"late_s": 2.5}}, "stop", 3)],
+)
+def test_a_policy_that_is_always_late_ends_its_flight(yard, path, settings, ending, decided):
+    vehicle = ComponentConfig("quadrotor", settings)
+    episode = flown(path, yard, TASK, cruising(2), vehicle=vehicle, latency_s=2.5)
+    assert (episode.ending, len(episode.decisions)) == (ending, decided)
 
 
 @pytest.mark.real_time

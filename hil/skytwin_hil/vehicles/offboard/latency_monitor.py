@@ -19,14 +19,18 @@ class LatencyMonitor:
     def rendered(self, took_s: float) -> None:
         self._dropped_frames += int(took_s / NOMINAL_STEP_S)
 
-    def if_late(self, t_s: float) -> Event | None:
-        """Return the event to record in place of flying an answer that came late, or None."""
-        took_s = time.monotonic() - self._observed_s
+    def if_late(self, t_s: float, simulated_s: float | None = None) -> Event | None:
+        """Return the event to record in place of flying an answer that came late, or None.
+
+        On a simulated vehicle the answer took `simulated_s`, whatever the wall clock says.
+        """
+        took_s = time.monotonic() - self._observed_s if simulated_s is None else simulated_s
         self._in_a_row = self._in_a_row + 1 if took_s > self._late_s else 0
         if self._in_a_row >= _MOST_IN_A_ROW:
             text = (
                 f"{self._in_a_row} answers in a row came after more than {self._late_s:g} s. "
-                "If the policy is meant to be this slow, raise `late_s` under `[safety]`."
+                "If the policy is meant to be this slow, raise `late_s` under `[safety]` in the "
+                "vehicle's file."
             )
             return Event(t_s, "policy_stall", text, "policy")
         if self._in_a_row:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from typing_extensions import Self
 
 from skytwin_hil.vehicles.airframe import Limits, Settings
-from skytwin_hil.vehicles.setpoint_generator import PacingSettings
+from skytwin_hil.vehicles.setpoint_generator import AnswerLimit, PacingSettings
 
 _Metres = Annotated[float, Field(gt=0, le=10_000)]
 _Seconds = Annotated[float, Field(ge=0.1, le=120)]
@@ -26,7 +26,7 @@ class Fence(Settings):
         return self
 
 
-class Safety(Settings):
+class Safety(AnswerLimit):
     """The limits and thresholds of the safety checks."""
 
     speed_m_s: Annotated[float, Field(gt=0, le=15)] = 3.0
@@ -36,8 +36,7 @@ class Safety(Settings):
     step_m: _Metres = 10.0
     margin_m: Annotated[float, Field(ge=0.1, le=50)] = 0.5
     """The gap to keep between the body and the mesh, and between a target and the fence."""
-    late_s: _Seconds = 2.0
-    """The time from an observation after which its answer is dropped."""
+    late_s: _Seconds = AnswerLimit().late_s
     stale_s: Annotated[float, Field(ge=0.1, le=2)] = 0.3
     lost_s: Annotated[float, Field(ge=0.5, le=10)] = 3.0
     jump_m: Annotated[float, Field(ge=0.3, le=10)] = 1.0

@@ -13,6 +13,7 @@ from skytwin_hil.vehicles.base import Vehicle, VehicleContext, VehicleKind
 from skytwin_hil.vehicles.faults.schedule import FaultSchedule
 from skytwin_hil.vehicles.faults.settings import VehicleFaults
 from skytwin_hil.vehicles.setpoint_generator import (
+    AnswerLimit,
     PacingSettings,
     SetpointGenerator,
     TrajectorySetpoint,
@@ -31,6 +32,7 @@ _STEP_S = 0.005
 class Settings(PacingSettings, VehicleFaults):
     airframe: str | dict[str, Any] = "iris"
     ground_z_m: float | None = None
+    safety: AnswerLimit = AnswerLimit()
 
 
 def stored(settings: dict[str, Any], where: object) -> dict[str, Any]:
