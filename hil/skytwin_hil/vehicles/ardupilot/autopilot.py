@@ -13,6 +13,7 @@ from skytwin_hil.vehicles.ardupilot.failsafes import (
     briefing,
     failsafes_of,
     loss_refusals,
+    radio_failsafe_refusal,
 )
 from skytwin_hil.vehicles.mavlink.arming_checks import frame_refusal
 from skytwin_hil.vehicles.mavlink.autopilot import MavlinkAutopilot
@@ -56,7 +57,11 @@ class ArduCopter(MavlinkAutopilot):
         return briefing(self._read_failsafes())
 
     def _parameter_refusals(self) -> list[str | None]:
-        return [*loss_refusals(self._read_failsafes())]
+        parameters = self._read_failsafes()
+        return [
+            *loss_refusals(parameters),
+            None if self._simulator else radio_failsafe_refusal(parameters),
+        ]
 
     def _commit(self, custom_version: bytes) -> str:
         return custom_version.strip(b"\0").decode("ascii", "replace")
@@ -64,7 +69,6 @@ class ArduCopter(MavlinkAutopilot):
     def _read_failsafes(self) -> dict[str, float]:
         parameters = self.client.parameters(*PARAMETERS)
         self.failsafes = failsafes_of(parameters)
-        if self.failsafes.on_loss:
-            self.accelerations_m_s2 = accelerations_m_s2(parameters)
+        self.accelerations_m_s2 = accelerations_m_s2(parameters)
         self.control.loss_s = max(parameters.get("GUID_TIMEOUT", 0), LONGEST_TIMEOUT_S)
         return parameters

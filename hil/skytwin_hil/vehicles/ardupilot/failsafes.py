@@ -12,10 +12,10 @@ LONGEST_TIMEOUT_S = 1.0
 
 _BRAKING = {"WPNAV_ACCEL": 0.01, "WPNAV_ACCEL_Z": 0.01, "PSC_JERK_XY": 1.0, "PSC_JERK_Z": 1.0}
 """The limits on its braking, each with the m/s² that one unit of it gives within a second."""
-_STATION = ("FS_GCS_ENABLE", "FS_GCS_TIMEOUT", "RTL_ALT")
+_STATION = ("FS_GCS_ENABLE", "FS_GCS_TIMEOUT", "RTL_ALT", "RTL_CLIMB_MIN")
 _LOSS = ("GUID_TIMEOUT", "GUID_OPTIONS", *_BRAKING, *_STATION)
 _FENCE = ("FENCE_ENABLE", "FENCE_TYPE", "FENCE_ACTION", "FENCE_RADIUS", "FENCE_ALT_MAX")
-PARAMETERS = (*_LOSS, *_FENCE)
+PARAMETERS = (*_LOSS, *_FENCE, "FS_THR_ENABLE")
 
 _UNSTABILISED = 0b110000
 """The bits of GUID_OPTIONS that switch off its control of position and of velocity."""
@@ -36,13 +36,16 @@ def failsafes_of(parameters: dict[str, float]) -> Failsafes:
         _STATION_ACTIONS.get(parameters["FS_GCS_ENABLE"], "return"),
         max(parameters["GUID_TIMEOUT"], 0.1),
         min(parameters[name] * unit for name, unit in _BRAKING.items()),
-        parameters["RTL_ALT"] / 100,
+        # With a least climb, it returns above wherever it is, which may be the fence's ceiling.
+        None if parameters["RTL_CLIMB_MIN"] > 0 else parameters["RTL_ALT"] / 100,
     )
     return Failsafes(reaction, _fence(parameters), accelerations_m_s2(parameters)[0])
 
 
 def accelerations_m_s2(parameters: dict[str, float]) -> tuple[float, float]:
     """Return the level and the vertical acceleration that it can be relied on to follow."""
+    if not all(parameters.get(name, 0) > 0 for name in _BRAKING):
+        return math.inf, math.inf
     level, vertical, level_jerk, vertical_jerk = (
         parameters[name] * unit for name, unit in _BRAKING.items()
     )
@@ -72,6 +75,16 @@ def loss_refusals(parameters: dict[str, float]) -> list[str]:
             f"follow a position. Set it to {options & ~_UNSTABILISED}."
         )
     return reasons
+
+
+def radio_failsafe_refusal(parameters: dict[str, float]) -> str | None:
+    """Return a refusal if it would go on reporting a radio that has been switched off."""
+    if parameters.get("FS_THR_ENABLE"):
+        return None
+    return (
+        "FS_THR_ENABLE is 0, or could not be read, so it cannot tell whether it still hears the "
+        "pilot's radio. Switch that failsafe on. If this is a simulator, give --simulator."
+    )
 
 
 def briefing(parameters: dict[str, float]) -> dict[str, object]:

@@ -82,6 +82,8 @@ def test_it_takes_off_by_command_flies_holds_in_brake_and_lands(bench):
         ({"parameters": {"WPNAV_ACCEL": 0.0}}, "could not brake"),
         ({"parameters": {"FS_GCS_ENABLE": 1, "RTL_ALT": 3000}}, "climb to 30 m to return"),
         ({"parameters": {"FENCE_ENABLE": 1, "FENCE_ALT_MAX": 2.0}}, "autopilot's own fence"),
+        ({"parameters": {"FS_GCS_ENABLE": 1, "RTL_CLIMB_MIN": 500}}, "height that is not known"),
+        ({"parameters": {"FS_THR_ENABLE": 0}}, "cannot tell whether it still hears"),
         ({"has_radio": False}, "no pilot's radio"),
         ({"mav_type": 1}, "is ArduPilot.*MAV_TYPE_FIXED_WING"),
         ({"mav_type": 4}, "is ArduPilot.*MAV_TYPE_HELICOPTER"),
