@@ -113,6 +113,18 @@ def ramp_s(aircraft: Aircraft, limits: Limits) -> float:
 
     One that has fallen behind catches up at more than the limit.
     """
-    level_m_s2, vertical_m_s2 = getattr(aircraft, "accelerations_m_s2", (math.inf, math.inf))
+    level_m_s2, vertical_m_s2 = _accelerations_m_s2(aircraft)
     vertical_m_s = max(limits.climb_m_s, limits.descent_m_s)
     return max(limits.speed_m_s / level_m_s2, vertical_m_s / vertical_m_s2)
+
+
+def reached_within(aircraft: Aircraft, limits: Limits, time_s: float) -> Limits:
+    """Return the limits, lowered to the speeds that the aircraft reaches in this time."""
+    level_m_s2, vertical_m_s2 = _accelerations_m_s2(aircraft)
+    rates = {"speed_m_s": level_m_s2, "climb_m_s": vertical_m_s2, "descent_m_s": vertical_m_s2}
+    lowest = {name: min(getattr(limits, name), rate * time_s) for name, rate in rates.items()}
+    return limits.model_copy(update=lowest)
+
+
+def _accelerations_m_s2(aircraft: Aircraft) -> tuple[float, float]:
+    return getattr(aircraft, "accelerations_m_s2", (math.inf, math.inf))

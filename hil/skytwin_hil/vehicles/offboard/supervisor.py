@@ -13,7 +13,7 @@ from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.airframe import Limits
 from skytwin_hil.vehicles.errors import LinkLostError
-from skytwin_hil.vehicles.offboard.aircraft import Aircraft, ramp_s
+from skytwin_hil.vehicles.offboard.aircraft import Aircraft, ramp_s, reached_within
 from skytwin_hil.vehicles.offboard.approach import slowed
 from skytwin_hil.vehicles.offboard.safety import Phase, SafetyMonitor, SafetyStop, link_timeout
 from skytwin_hil.vehicles.offboard.settings import Safety
@@ -227,10 +227,11 @@ class OffboardSupervisor:
 
     def _pace_from(self, pose: Pose) -> None:
         settings = self._settings if self._phase == "task" else _TRANSIT
-        if self._monitor:
-            smoothing_s = max(settings.smoothing_s, ramp_s(self._aircraft, self._limits))
-            settings = settings.model_copy(update={"smoothing_s": smoothing_s})
-        self._generator = SetpointGenerator(settings, self._limits, pose, self._fly)
+        # A simulation has the default safety limits here, and so the smoothing of a real flight.
+        smoothing_s = max(settings.smoothing_s, ramp_s(self._aircraft, self._safety.limits))
+        settings = settings.model_copy(update={"smoothing_s": smoothing_s})
+        limits = reached_within(self._aircraft, self._limits, smoothing_s)
+        self._generator = SetpointGenerator(settings, limits, pose, self._fly)
 
     def _fly(self, setpoint: TrajectorySetpoint, duration_s: float) -> VehicleState:
         sample = self._tick(setpoint, duration_s)

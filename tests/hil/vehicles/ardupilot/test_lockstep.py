@@ -41,6 +41,12 @@ def test_it_flies_in_the_scenes_frame_with_a_gps_fault_and_keeps_its_log(yard, p
     assert error_m == pytest.approx(np.array([0.04, -0.02, 0]) * flown_s, abs=0.03)
     assert estimated.yaw_rad[-1] == pytest.approx(true.yaw_rad[-1], abs=0.01)
     assert episode.settings["aircraft"]["parameters"]["RTL_ALT"] == 900
+    sent = episode.sent
+    speeds_m_s = np.linalg.norm(np.diff(sent.positions_m[:, :2], axis=0), axis=1) / np.diff(
+        sent.t_s
+    )
+    assert 2 < speeds_m_s.max() < 3  # As a real one is paced: at most 3 m/s, reached in 2 s.
+    assert np.abs(speeds_m_s[20:] - speeds_m_s[:-20]).max() < 1.5
     assert path.with_suffix(".bin").read_bytes().startswith(b"\xa3\x95")
 
     pid, arguments = (build / "arguments").read_text().split(maxsplit=1)
