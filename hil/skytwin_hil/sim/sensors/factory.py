@@ -12,10 +12,10 @@ from skytwin_hil.ros2.loading import load_rclpy
 from skytwin_hil.sim.resolve import ResolvedSim
 from skytwin_hil.sim.sensor import Sensor
 from skytwin_hil.sim.sensors.companion import Companion, SensorModel
-from skytwin_hil.sim.sensors.flow import OpticalFlow
+from skytwin_hil.sim.sensors.flow import CountedFlow, OpticalFlow
 from skytwin_hil.sim.sensors.gimbal import Gimbal
 from skytwin_hil.sim.sensors.gimbal_link import GimbalLink
-from skytwin_hil.sim.sensors.odometry import VisualOdometry
+from skytwin_hil.sim.sensors.odometry import FrdOdometry, VisualOdometry
 from skytwin_hil.sim.sensors.parameters import sensor_parameters
 from skytwin_hil.sim.sensors.ranges import ObstacleRing, Rangefinder
 from skytwin_hil.sim.sensors.streams.camera import CameraStream
@@ -26,7 +26,7 @@ from skytwin_hil.sim.sensors.surfaces import Surfaces
 from skytwin_hil.sim.sensors.topics import MotionTopics
 from skytwin_hil.vehicles import settings_of
 from skytwin_hil.vehicles.mavlink.sim.autopilot import SimAutopilot
-from skytwin_hil.vehicles.sitl.sensor_settings import RangefinderSettings, SensorSettings
+from skytwin_hil.vehicles.sitl.sensor_settings import SensorSettings
 
 
 def sensors_of(resolved: ResolvedSim) -> SensorSettings:
@@ -60,7 +60,7 @@ def make_sensors(
 
     made: list[Sensor] = []
     streams: list[Stream] = [CameraStream(camera, sensors, spec) for camera in sensors.cameras]
-    if models := list(_models(sensors, surfaces, start, spec.seed)):
+    if models := list(_models(autopilot.name, sensors, surfaces, start, spec.seed)):
         made.append(Companion(autopilot, models))
     if gimbal:
         made.append(GimbalLink(autopilot, gimbal, start.turn_rad))
@@ -72,13 +72,14 @@ def make_sensors(
 
 
 def _models(
-    sensors: SensorSettings, surfaces: Surfaces, start: SceneFromLocal, seed: int
+    autopilot: str, sensors: SensorSettings, surfaces: Surfaces, start: SceneFromLocal, seed: int
 ) -> Iterator[SensorModel]:
-    if sensors.rangefinder or sensors.flow:  # Flow gives a speed only along with a distance.
-        yield Rangefinder(sensors.rangefinder or RangefinderSettings(), surfaces, seed)
+    is_copter = autopilot == "ArduCopter"
+    if rangefinder := sensors.downward_range:
+        yield Rangefinder(rangefinder, surfaces, seed)
     if sensors.obstacles:
         yield ObstacleRing(sensors.obstacles, surfaces, seed)
     if sensors.flow:
-        yield OpticalFlow(sensors.flow, surfaces, seed)
+        yield (CountedFlow if is_copter else OpticalFlow)(sensors.flow, surfaces, seed)
     if sensors.odometry:
-        yield VisualOdometry(sensors.odometry, start, seed)
+        yield (FrdOdometry if is_copter else VisualOdometry)(sensors.odometry, start, seed)

@@ -5,6 +5,7 @@ from pymavlink.dialects.v20 import common as mavlink
 
 from skytwin_core.geometry.ned import swap_body
 from skytwin_core.geometry.transforms import matrix_from_wxyz
+from skytwin_core.utils.arrays import Floats
 from skytwin_hil.sim.sensors.companion import SensorModel
 from skytwin_hil.sim.sensors.sampling import noise_of
 from skytwin_hil.sim.sensors.surfaces import Surfaces
@@ -15,6 +16,7 @@ from skytwin_hil.vehicles.sitl.sensor_settings import FlowSettings
 _NEAREST_M = 0.05
 _BEST_QUALITY = 255
 _UNKNOWN_DISTANCE_M = -1.0
+_MOST_COUNTS = 32_767
 
 
 class OpticalFlow(SensorModel):
@@ -53,4 +55,25 @@ class OpticalFlow(SensorModel):
             quality=_BEST_QUALITY * is_seen,
             time_delta_distance_us=0,
             distance=_UNKNOWN_DISTANCE_M,
+        )
+
+
+class CountedFlow(OpticalFlow):
+    """The same as OPTICAL_FLOW, which is all that ArduCopter reads.
+
+    It multiplies that message's whole numbers by the time between two, and takes that for rad/s.
+    """
+
+    _left_over: Floats = np.zeros(2)
+
+    def message(self, now_s: float, state: State) -> Message | None:
+        if (flow := super().message(now_s, state)) is None:
+            return None
+        took_s = flow.integration_time_us / 1e6
+        exact = np.array([flow.integrated_x, flow.integrated_y]) / took_s**2 + self._left_over
+        counts = np.rint(exact)
+        self._left_over = exact - counts
+        x, y = map(int, counts.clip(-_MOST_COUNTS, _MOST_COUNTS))
+        return mavlink.MAVLink_optical_flow_message(
+            flow.time_usec, 0, x, y, 0, 0, flow.quality, _UNKNOWN_DISTANCE_M
         )

@@ -24,6 +24,8 @@ class VisualOdometry(SensorModel):
     heading drifts with time, and turns all later motion with it.
     """
 
+    frame: int = mavlink.MAV_FRAME_LOCAL_NED
+
     def __init__(self, settings: OdometrySettings, start: SceneFromLocal, seed: int) -> None:
         self._settings, self.rate_hz = settings, settings.rate_hz
         self._to_local, self._true_m, self._position_m = start.inverse, start.origin_m, np.zeros(3)
@@ -44,7 +46,7 @@ class VisualOdometry(SensorModel):
         velocity_m_s = to_body(state.wxyz, state.velocity_m_s) + settings.noise_m_s * noise[1]
         return mavlink.MAVLink_odometry_message(
             round(now_s * 1e6),
-            mavlink.MAV_FRAME_LOCAL_NED,
+            self.frame,
             mavlink.MAV_FRAME_BODY_FRD,
             *swap_world(self._position_m + settings.noise_m * noise[2]),
             vec4(swap_attitude(skew.wxyz(self._to_local.wxyz(noisy_wxyz)))),
@@ -56,6 +58,12 @@ class VisualOdometry(SensorModel):
             estimator_type=mavlink.MAV_ESTIMATOR_TYPE_VIO,
             quality=100,
         )
+
+
+class FrdOdometry(VisualOdometry):
+    """The same axes, under the only name for them that ArduCopter takes."""
+
+    frame = mavlink.MAV_FRAME_LOCAL_FRD
 
 
 def _covariance(linear: float, angular: float) -> list[float]:

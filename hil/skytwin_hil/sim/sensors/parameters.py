@@ -5,12 +5,21 @@ from collections.abc import Callable
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.vehicles.sitl.sensor_settings import SensorSettings
 
+_NEED_PARAMETERS = ("gps", "gimbal", "rangefinder", "obstacles", "flow", "odometry")
+
 
 def sensor_parameters(autopilot: str, sensors: SensorSettings) -> dict[str, float]:
     """Return an autopilot's parameters for these sensors. Raise if it cannot use one of them."""
     if autopilot in _AUTOPILOTS:
         return _AUTOPILOTS[autopilot](sensors)
-    _refuse(autopilot, sensors, "gps", "gimbal", "rangefinder", "obstacles", "flow", "odometry")
+    usual = SensorSettings()
+    if name := next(
+        (n for n in _NEED_PARAMETERS if getattr(sensors, n) != getattr(usual, n)), None
+    ):
+        given = {"gps": "`sensors.gps = false`", "gimbal": "A camera's `gimbal`"}
+        raise SkyTwinError(
+            f"{given.get(name, f'`sensors.{name}`')} is not supported on {autopilot}. Leave it out."
+        )
     return {}
 
 
@@ -35,9 +44,8 @@ def _px4(sensors: SensorSettings) -> dict[str, float]:
 
 
 def _arducopter(sensors: SensorSettings) -> dict[str, float]:
-    _refuse("ArduCopter", sensors, "gps", "flow", "odometry")
-    parameters: dict[str, float] = {}
-    if rangefinder := sensors.rangefinder:
+    parameters = _arducopter_sources(sensors)
+    if rangefinder := sensors.downward_range:
         over_mavlink, down = 10, 25
         parameters |= {"RNGFND1_TYPE": over_mavlink, "RNGFND1_ORIENT": down}
         # Later versions have these in metres. A name that a version lacks is skipped.
@@ -54,13 +62,21 @@ def _arducopter(sensors: SensorSettings) -> dict[str, float]:
     return parameters
 
 
-def _refuse(autopilot: str, sensors: SensorSettings, *names: str) -> None:
-    usual = SensorSettings()
-    if name := next((n for n in names if getattr(sensors, n) != getattr(usual, n)), None):
-        given = {"gps": "`sensors.gps = false`", "gimbal": "A camera's `gimbal`"}
-        raise SkyTwinError(
-            f"{given.get(name, f'`sensors.{name}`')} is not supported on {autopilot}. Leave it out."
-        )
+def _arducopter_sources(sensors: SensorSettings) -> dict[str, float]:
+    """Return a set of its estimator's sources for flow and odometry each. GPS comes first."""
+    barometer, compass, flow, vision = 1, 1, 5, 6
+    parameters: dict[str, float] = {} if sensors.gps else {"GPS_TYPE": 0, "GPS1_TYPE": 0}
+    sets = []
+    if sensors.odometry:
+        parameters |= {"VISO_TYPE": 1, "VISO_DELAY_MS": 0}
+        sets.append((vision,) * 5)
+    if sensors.flow:
+        parameters |= {"FLOW_TYPE": 5}
+        sets.append((0, flow, barometer, 0, compass))
+    for number, sources in enumerate(sets, start=2 if sensors.gps else 1):
+        names = (f"EK3_SRC{number}_{part}" for part in ("POSXY", "VELXY", "POSZ", "VELZ", "YAW"))
+        parameters |= zip(names, sources, strict=True)
+    return parameters
 
 
 _AUTOPILOTS: dict[str, Callable[[SensorSettings], dict[str, float]]] = {

@@ -128,6 +128,11 @@ class SensorSettings(Settings):
         return next((camera for camera in self.cameras if camera.gimbal), None)
 
     @property
+    def downward_range(self) -> RangefinderSettings | None:
+        """The rangefinder. Flow gives a speed only along with a distance, and so adds one."""
+        return self.rangefinder or (RangefinderSettings() if self.flow else None)
+
+    @property
     def topics(self) -> TopicSettings | None:
         """The settings of the ROS 2 topics. A lidar and depth need them, and so turn them on."""
         is_needed = self.lidar or any(camera.depth for camera in self.cameras)

@@ -55,7 +55,7 @@ def assert_stops_short_of_the_wall(yard, out, **options):
 
 
 def move_and_hold(pilot, out, hold_s):
-    pilot.take_off(3)
+    (pilot.take_off_in_guided if pilot.is_arducopter else pilot.take_off)(3)
     pilot.wait(6, lambda: pilot.go(4, -3, 3))
     from_s = pilot.now_s
     pilot.wait(hold_s, lambda: pilot.go(4, -3, 3))

@@ -8,6 +8,7 @@ from skytwin_hil.vehicles.mavlink.transport import LOOPBACK, UdpPort, wait_for
 
 _POSITION_AND_YAW = 0x9F8
 _SILENT_S = 10
+_GUIDED = 4
 
 
 class Pilot:
@@ -25,6 +26,10 @@ class Pilot:
     @property
     def is_armed(self):
         return bool(self.latest["HEARTBEAT"].base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
+
+    @property
+    def is_arducopter(self):
+        return self.latest["HEARTBEAT"].autopilot == mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA
 
     def command(self, number, *values, component=1):
         self.mav.command_long_send(self.system, component, number, 0, *[*values, *[0] * 7][:7])
@@ -56,6 +61,15 @@ class Pilot:
         self.wait(20, engage, until=lambda: self.is_armed)
         height = lambda: -self.latest["LOCAL_POSITION_NED"].z  # noqa: E731
         self.wait(20, lambda: self.go(0, 0, up_m), until=lambda: height() > up_m - 0.3)
+
+    def take_off_in_guided(self, up_m):
+        def arm():
+            self.command(mavlink.MAV_CMD_DO_SET_MODE, 1, _GUIDED)
+            self.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 1)
+
+        self.wait(30, arm, until=lambda: self.is_armed)
+        self.command(mavlink.MAV_CMD_NAV_TAKEOFF, *[0] * 6, up_m)
+        self.wait(8)
 
     def land(self):
         self.command(mavlink.MAV_CMD_NAV_LAND, *[math.nan] * 7)

@@ -85,7 +85,14 @@ def test_fly_refuses_sensors_that_it_would_not_use(yard, tmp_path):
         skytwin.fly(yard, "landing", "expert", out=tmp_path / "out", vehicle=vehicle)
 
 
-@pytest.mark.parametrize("name", ["flow", "odometry"])
-def test_what_arducopter_cannot_use_is_refused_by_name(name):
-    with pytest.raises(SkyTwinError, match=f"`sensors.{name}` is not supported on ArduCopter"):
-        sensor_parameters("ArduCopter", SensorSettings(**{name: {}}))
+def test_what_another_autopilot_cannot_use_is_refused_by_name():
+    with pytest.raises(SkyTwinError, match=r"`sensors\.flow` is not supported on Mine"):
+        sensor_parameters("Mine", SensorSettings(flow={}))
+
+
+@pytest.mark.parametrize(("gps", "first"), [(False, 1), (True, 2)])
+def test_arducopter_gets_odometry_and_flow_as_sources_after_gps(gps, first):
+    given = sensor_parameters("ArduCopter", SensorSettings(gps=gps, flow={}, odometry={}))
+    velocities = {name: value for name, value in given.items() if name.endswith("VELXY")}
+    assert velocities == {f"EK3_SRC{first}_VELXY": 6, f"EK3_SRC{first + 1}_VELXY": 5}
+    assert ("GPS_TYPE" not in given, given["RNGFND1_TYPE"]) == (gps, 10)

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.local_frame import SceneFromLocal
 from skytwin_core.geometry.transforms import Pose
-from skytwin_hil.sim.sensors.flow import OpticalFlow
+from skytwin_hil.sim.sensors.flow import CountedFlow, OpticalFlow
 from skytwin_hil.sim.sensors.odometry import VisualOdometry
 from skytwin_hil.sim.sensors.ranges import ObstacleRing, Rangefinder
 from skytwin_hil.sim.sensors.sampling import Period
@@ -104,6 +104,13 @@ def test_flow_has_mavlinks_signs(surfaces, after, flow_rad, gyro_rad):
     gyro = got.integrated_xgyro, got.integrated_ygyro, got.integrated_zgyro
     assert gyro == pytest.approx(gyro_rad, abs=1e-5)
     assert received(flow, 1.04, at((0, 0, 31))).quality == 0
+
+
+def test_counted_flow_loses_nothing_of_a_motion_too_slow_for_one_count(surfaces):
+    flow = CountedFlow(settings.FlowSettings(noise_rad_s=0), surfaces, 0)
+    flow.message(0, at((0, 0, 4)))
+    counts = [received(flow, k / 50, at((k / 2000, 0, 4))).flow_y for k in range(1, 161)]
+    assert np.mean(counts) / 50 == pytest.approx(0.025 / 4, rel=0.03)
 
 
 def odometry(seed=0, north_turn_deg=0, **changed):

@@ -13,7 +13,7 @@ from tests.hil.sim.sensors import flights
 from tests.hil.sim.sensors.flights import flown
 from tests.support.scenes.yard import WALL_X_M
 
-_GUIDED, _LOITER = 4, 5
+_LOITER = 5
 
 pytestmark = pytest.mark.slow
 on_px4, on_ardupilot = (
@@ -37,6 +37,12 @@ def test_without_the_sensor_the_same_sticks_hit_the_wall(yard, tmp_path):
 @pytest.mark.parametrize(("sensor", "within_m"), [("odometry", 0.5), ("flow", 1.0)])
 def test_px4_holds_its_position_without_gps(yard, tmp_path, sensor, within_m):
     flights.assert_holds_without_gps(yard, tmp_path, sensor, within_m)
+
+
+@on_ardupilot
+@pytest.mark.parametrize(("sensor", "within_m"), [("odometry", 0.5), ("flow", 1.0)])
+def test_arducopter_holds_its_position_without_gps(yard, tmp_path, sensor, within_m):
+    flights.assert_holds_without_gps(yard, tmp_path, sensor, within_m, kind="ardupilot")
 
 
 @on_px4
@@ -70,14 +76,7 @@ def test_ffmpeg_plays_the_video_of_a_gimbal(tmp_path):
 
 def loiter_into_the_wall(pilot, out):
     """Take off in Guided, face the wall, aim the gimbal, and push the stick in Loiter."""
-
-    def arm():
-        pilot.command(mavlink.MAV_CMD_DO_SET_MODE, 1, _GUIDED)
-        pilot.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 1)
-
-    pilot.wait(30, arm, until=lambda: pilot.is_armed)
-    pilot.command(mavlink.MAV_CMD_NAV_TAKEOFF, *[0] * 6, 3)
-    pilot.wait(8)
+    pilot.take_off_in_guided(3)
     pilot.wait(4, lambda: (pilot.go(0, 0, 3), pilot.push_stick(0)))
     angles_deg, below_m = (
         flights.aim_the_gimbal(pilot, out, 1),

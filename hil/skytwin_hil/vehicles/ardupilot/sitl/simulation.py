@@ -108,12 +108,22 @@ class CopterSitl(Sitl):
         super()._boot()
         client = self.aircraft.client
         client.run_for(_START_UP_S)
+        if self.settings.sensors and not self.settings.sensors.gps:
+            client.until(lambda: "GPS_GLOBAL_ORIGIN" in client.latest, _READY_S, self._set_origin)
         needed = self._sensor_faults.at_boot()
         if lacking := needed.keys() - client.parameters(*needed).keys():
             raise SkyTwinError(
                 f"This ArduCopter has no parameter {', '.join(sorted(lacking))}, so its sensors "
                 "cannot be given these faults. SkyTwin knows the names from ArduCopter 4.5."
             )
+
+    def _set_origin(self) -> None:
+        """Tell it where it stands. With no GPS it has no home otherwise, and cannot be armed."""
+        client, (latitude, longitude, height_m) = self.aircraft.client, self.world.home.origin
+        assert client.ids
+        origin = round(latitude * 1e7), round(longitude * 1e7), round(height_m * 1e3)
+        client.link.mav.set_gps_global_origin_send(client.ids[0], *origin)
+        client.ask_for("GPS_GLOBAL_ORIGIN")
 
     def _inject_faults(self) -> None:
         """Set the parameters that have changed, past any fault of the link."""
