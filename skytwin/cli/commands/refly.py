@@ -18,7 +18,7 @@ _FIT = (
     "Write an airframe file, and judge it on the rest."
 )
 _SPAN = "Fly only this part, in seconds on the log's clock. By default its longest stretch aloft."
-_OWN = "Whether the vehicle takes those of the log's parameters that apply to it."
+_OWN = "Do not give the vehicle those of the log's parameters that apply to it."
 _SEED = "The random seed of the sensors' noise and of the faults."
 
 
@@ -29,7 +29,7 @@ def refly(
     vehicle: Annotated[str, Option(metavar="V", help=_VEHICLE)] = "quadrotor",
     fit: Annotated[bool, Option("--fit", help=_FIT)] = False,
     span: Annotated[str | None, Option(metavar="FROM:TO", help=_SPAN)] = None,
-    log_params: Annotated[bool, Option(help=_OWN)] = True,
+    no_log_params: Annotated[bool, Option("--no-log-params", help=_OWN)] = False,
     seed: Annotated[int, Option(metavar="N", help=_SEED, min=0)] = 0,
     json: inputs.JsonOption = None,
     force: outputs.ForceOption = False,
@@ -55,7 +55,7 @@ def refly(
     )
     original = open_original(log, load_options(**flags), checked_span_s(span))
     found = refly_original(
-        original, config, out, fit=fit, own_parameters=log_params, seed=seed, force=force
+        original, config, out, fit=fit, own_parameters=not no_log_params, seed=seed, force=force
     )
     print_refly(found, out)
     if json:
