@@ -33,7 +33,8 @@ def commands(command: Any = None, words: tuple[str, ...] = ()) -> dict[tuple[str
     command = command or get_command(app)
     if not hasattr(command, "commands"):
         return {words: command}
-    parts = (commands(each, (*words, name)) for name, each in command.commands.items())
+    names = command.list_commands(None)
+    parts = (commands(command.get_command(None, name), (*words, name)) for name in names)
     return {name: leaf for part in parts for name, leaf in part.items()}
 
 

@@ -9,8 +9,8 @@ from skytwin_scene.annotations import Landmark, Outline
 from skytwin_scene.load import open_scene
 from skytwin_scene.mesh.gltf.up import gltf_up
 from skytwin_scene.mesh.load import read_mesh
-from skytwin_scene.procedural.load import DEMO, demo_scene_file
-from skytwin_scene.scene import Scene
+from skytwin_scene.procedural.load import demo_scene_file
+from skytwin_scene.scene import DEMO, Scene
 from skytwin_scene.scene_file import SceneFile, read_scene_file, update_scene_file
 from skytwin_scene.splats.formats.sog_files import META
 

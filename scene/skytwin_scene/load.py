@@ -10,8 +10,8 @@ from skytwin_scene.importers.kinds import SURVEY_KINDS, refuse_unread_kind
 from skytwin_scene.mesh.gltf.document import GLTF_SUFFIXES, holds_gltf_splats
 from skytwin_scene.mesh.gltf.up import MeshUp
 from skytwin_scene.mesh.load import MESH_SUFFIXES
-from skytwin_scene.procedural.load import DEMO, demo_scene_file
-from skytwin_scene.scene import Scene
+from skytwin_scene.procedural.load import demo_scene_file
+from skytwin_scene.scene import DEMO, Scene
 from skytwin_scene.scene_file import read_scene_file
 from skytwin_scene.splats.formats.ply import holds_mesh
 from skytwin_scene.splats.formats.sog_files import META

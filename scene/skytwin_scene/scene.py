@@ -11,8 +11,10 @@ from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.gltf.up import MeshUp, gltf_up, z_up
 from skytwin_scene.mesh.load import read_mesh
 from skytwin_scene.sky import Sky
-from skytwin_scene.splats.formats.ply import is_double
 from skytwin_scene.splats.store import SplatStore, open_splats
+
+DEMO = "demo"
+"""The source of the built-in town."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,8 @@ class Scene:
     @cached_property
     def _mesh(self) -> Mesh | SkyTwinError | None:
         """Read the mesh once. An error is kept too, or each episode would parse a damaged mesh."""
+        from skytwin_scene.splats.formats.ply import is_double
+
         if self.mesh_path is None:
             return None
         try:

@@ -16,8 +16,6 @@ from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice
 from skytwin_replay.episode.task_kinds import TASKS, TaskKind
 from skytwin_replay.episode.trajectory import FARTHEST_M
 from skytwin_replay.readers.base import LoadOptions
-from skytwin_replay.readers.missions.task_file import is_task_file
-from skytwin_replay.runs.addresses import source_at
 from skytwin_replay.runs.discover import files_under
 from skytwin_scene.scene import Scene
 
@@ -90,6 +88,9 @@ def _reference(address: str, options: LoadOptions) -> tuple[Episode, tuple[Path,
 
     `KIND` or `KIND#SEED` is the task that `fly` would generate, unless a file has that name.
     """
+    from skytwin_replay.readers.missions.task_file import is_task_file
+    from skytwin_replay.runs.addresses import source_at
+
     name, _, seed = address.partition("#")
     if name not in TASKS or Path(name).exists():
         _, source = source_at(address, options)

@@ -10,30 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
-from skytwin.cli.commands import (
-    compare,
-    demo,
-    doctor,
-    eval,
-    examples,
-    export,
-    fly,
-    generate,
-    margins,
-    probe,
-    refly,
-    score,
-    serve_renders,
-    sim,
-    view,
-)
-from skytwin.cli.commands.scene import group
-from skytwin.cli.commands.usage import PlainHelpCommand, PlainHelpGroup
+from skytwin.cli.commands import CommandGroup
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redact_streams
 
 app = typer.Typer(
-    cls=PlainHelpGroup,
+    cls=CommandGroup,
     help="See why a drone policy failed, in a 3D twin of the place where it flew.",
     epilog="Start with: skytwin demo. Add --debug to any command to see a traceback.",
     no_args_is_help=True,
@@ -42,16 +24,6 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, view.view, score.score, compare.compare, export.export, fly.fly):
-    app.command(cls=PlainHelpCommand)(command)
-app.command(cls=PlainHelpCommand)(sim.sim)
-app.command(cls=PlainHelpCommand)(probe.probe)
-app.command("eval", cls=PlainHelpCommand)(eval.evaluate)
-app.command(cls=PlainHelpCommand)(margins.margins)
-app.command(cls=PlainHelpCommand)(refly.refly)
-for other in (generate.generate, serve_renders.serve_renders, doctor.doctor, examples.examples):
-    app.command(cls=PlainHelpCommand)(other)
-app.add_typer(group.app, name="scene")
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -89,8 +61,10 @@ def main() -> None:
     except Exception as error:
         if debug:
             raise
+        from skytwin.cli.commands.examples import hint_for_missing
+
         log.error("Error: %s", _explain(error))
-        if hint := examples.hint_for_missing(arguments):
+        if hint := hint_for_missing(arguments):
             log.info("%s", hint)
         sys.exit(2)
 

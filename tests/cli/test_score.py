@@ -161,12 +161,12 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "numba", "viser", "scipy", "pydantic"} & set(loaded)
 
 
-def test_scoring_a_log_loads_no_heavy_library(tmp_path):
+def test_scoring_a_log_loads_no_heavy_library_and_no_other_reader_or_command(tmp_path):
     write_ulog(log := tmp_path / "flight.ulg")
-    command = [sys.executable, "-X", "importtime", "-m", "skytwin", "score", log]
+    command = [sys.executable, "-v", "-m", "skytwin", "score", log]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.MULTILINE))
+    loaded = set(re.findall(r"^import '([\w.]+)'", done.stderr, re.MULTILINE))
     heavy = {"numba", "scipy", "pyarrow", "pandas", "PIL", "trimesh", "viser", "rosbags", "torch"}
     assert "1 episode" in done.stdout
     assert "numpy" in loaded
-    assert not loaded & heavy
+    assert not loaded & (heavy | {"mcap", "pymavlink", "dateutil", "skytwin.cli.commands.fly"})

@@ -27,7 +27,7 @@ HOMES = {
     "skytwin_replay.readers.logs.ulog": "MAX_ULOG_BYTES MAX_FIELDS MAX_LOGGED_FIELDS",
     "skytwin_replay.readers.logs.dataflash.records": "MAX_DATAFLASH_BYTES",
     "skytwin_replay.readers.logs.bag.storage.compression": "MAX_BAG_SWELLING",
-    "skytwin_replay.readers.logs.tlog": "MAX_TLOG_BYTES",
+    "skytwin_replay.readers.logs.tlog.reader": "MAX_TLOG_BYTES",
     "skytwin_replay.readers.logs.bag.files": "MAX_BAG_MESSAGES MAX_BAG_BYTES",
     "skytwin_replay.readers.logs.csv.reader": "MOST_AIRCRAFT",
     "skytwin_replay.readers.logs.gps.srt": "MOST_CUES",

@@ -20,10 +20,11 @@ from skytwin_replay.episode.mcap import chunks, messages, reader
 from skytwin_replay.episode.mcap import schema as layout
 from skytwin_replay.episode.mcap.writer import MessageWriter
 from skytwin_replay.readers import video
-from skytwin_replay.readers.logs import tlog, ulog
+from skytwin_replay.readers.logs import ulog
 from skytwin_replay.readers.logs.bag import files
 from skytwin_replay.readers.logs.dataflash import records
 from skytwin_replay.readers.logs.gps import xml_tracks
+from skytwin_replay.readers.logs.tlog import reader as tlog
 from skytwin_replay.readers.missions.files import MAX_MISSION_BYTES
 from skytwin_scene.importers.survey.obj import MAX_OBJ_BYTES
 from skytwin_scene.mesh import load

@@ -9,7 +9,7 @@ import logging
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -116,12 +116,13 @@ class Registry(Generic[_T]):
         """Return every name, the built-ins first, without loading anything."""
         return [*self._built_in, *self._plugins]
 
-    def available(self) -> dict[str, _T]:
+    def available(self, leaving_out: Container[str] = ()) -> dict[str, _T]:
         """Load every kind, and return those that work. A broken plugin gets one warning."""
         kinds = {}
         for name in self.names():
-            with self.tolerating(name):
-                kinds[name] = self[name]
+            if name not in leaving_out:
+                with self.tolerating(name):
+                    kinds[name] = self[name]
         return kinds
 
     def plugin_of(self, name: str) -> PluginEntry | None:

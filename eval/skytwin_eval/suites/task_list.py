@@ -22,8 +22,7 @@ from skytwin_replay.episode.task_kinds import TASKS
 from skytwin_replay.readers.base import LoadOptions, Source
 from skytwin_replay.runs.addresses import sources_at, split_address
 from skytwin_scene.load import open_scene
-from skytwin_scene.procedural.load import DEMO
-from skytwin_scene.scene import Scene
+from skytwin_scene.scene import DEMO, Scene
 
 log = logging.getLogger("skytwin")
 

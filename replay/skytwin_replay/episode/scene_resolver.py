@@ -4,9 +4,7 @@ import threading
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_scene.load import SCENE_SUFFIXES, open_scene
-from skytwin_scene.procedural.load import DEMO
-from skytwin_scene.scene import Scene
+from skytwin_scene.scene import DEMO, Scene
 
 
 class SceneResolver:
@@ -21,7 +19,7 @@ class SceneResolver:
             raise SkyTwinError("Give --scene or --scenes, not both.")
         if folder is not None and not folder.is_dir():
             raise SkyTwinError(f"{folder}: no such folder. --scenes takes a folder of scenes.")
-        self._only = open_scene(scene) if isinstance(scene, str | Path) else scene
+        self._only = _opened(scene) if isinstance(scene, str | Path) else scene
         self.folder = folder
         self._named = _scenes_in(folder) if folder else {}
         self._opened: dict[str | Path, Scene | SkyTwinError] = {}
@@ -53,7 +51,7 @@ class SceneResolver:
         with self._lock:
             if source not in self._opened:
                 try:
-                    self._opened[source] = open_scene(source)
+                    self._opened[source] = _opened(source)
                 except SkyTwinError as error:
                     self._opened[source] = error
         scene = self._opened[source]
@@ -62,11 +60,19 @@ class SceneResolver:
         return scene
 
 
+def _opened(source: str | Path) -> Scene:
+    from skytwin_scene.load import open_scene
+
+    return open_scene(source)
+
+
 def _scenes_in(folder: Path) -> dict[str, Path]:
     """Return the scenes in a folder, by name.
 
     Of `yard/`, `yard.toml` and `yard.obj`, the first counts. `yard.mtl` never does.
     """
+    from skytwin_scene.load import SCENE_SUFFIXES
+
     children = sorted(folder.iterdir())
     files = {
         path.stem.casefold(): path

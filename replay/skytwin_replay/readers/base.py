@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skytwin_replay.analysis.logs.registration import Placement
 from skytwin_replay.analysis.result import Result, content_key
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.mcap.reader import IncrementalReader
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice, ScoringConfig
 from skytwin_replay.readers.index.file import IndexHeader
 from skytwin_replay.readers.index.scenes import IndexedScene
+
+if TYPE_CHECKING:
+    from skytwin_replay.episode.mcap.reader import IncrementalReader
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class LoadOptions:
     """The pitch of the camera that is rendered for a flight log."""
     msg_files: tuple[Path, ...] = ()
     """The `.msg` files that define the messages of bags which store no definitions."""
-    unfinished_files: dict[Path, IncrementalReader] = field(default_factory=dict, repr=False)
+    unfinished_files: dict[Path, "IncrementalReader"] = field(default_factory=dict, repr=False)
     """The files that were unfinished when last read. Reading one again parses only what is new."""
     unfinished_indexes: dict[Path, "ParsedIndex"] = field(default_factory=dict, repr=False)
     """The same for the indexes of runs that were unfinished."""

@@ -9,15 +9,14 @@ from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import plain
 from skytwin_replay.episode.episode import Episode
-from skytwin_replay.episode.mcap.chunks import MAGIC
-from skytwin_replay.episode.mcap.reader import IncrementalReader
+from skytwin_replay.episode.mcap import MAGIC
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.index.file import EPISODES, INDEX, IndexHeader, read_header
-from skytwin_replay.readers.logs.detect import BAG, TLOG, ULOG, format_of, head_of
+from skytwin_replay.readers.logs.detect import format_of, head_of
 
 
 def find_recordings(files: Sequence[Path], options: LoadOptions) -> Iterator[Source]:
-    logs = {"ulog": ULOG, "bag": BAG, "tlog": TLOG}
+    logs = "ulog", "tlog", "bag"
     for path in files:
         if path.suffix.lower() == ".mcap" and format_of(path, logs, tracks="none") is None:
             yield _source(path, options)
@@ -42,6 +41,8 @@ def read_incrementally(path: Path, options: LoadOptions) -> Episode:
     A suite's episode takes its rules, and the names of its policy and variant, from the suite's
     index.
     """
+    from skytwin_replay.episode.mcap.reader import IncrementalReader
+
     # Taken out while in use, so two threads never share one.
     reader = options.unfinished_files.pop(path, None)
     if reader is None or reader.was_replaced():

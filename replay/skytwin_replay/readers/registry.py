@@ -4,12 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from skytwin_core.utils.registry import Registry
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 from skytwin_replay.readers.logs.log import LogFormat
 
+_LOG_FORMATS = {
+    "ulog": "skytwin_replay.readers.logs.ulog:ULOG",
+    "dataflash": "skytwin_replay.readers.logs.dataflash.reader:DATAFLASH",
+    "tlog": "skytwin_replay.readers.logs.tlog.reader:TLOG",
+    "bag": "skytwin_replay.readers.logs.bag.reader:BAG",
+    "srt": "skytwin_replay.readers.logs.gps.srt:SRT",
+    "gpx": "skytwin_replay.readers.logs.gps.xml_tracks:GPX",
+    "kml": "skytwin_replay.readers.logs.gps.xml_tracks:KML",
+    "csv": "skytwin_replay.readers.logs.csv.reader:CSV",
+}
 READERS = Registry[Reader | LogFormat](
     "readers",
     "reader",
@@ -19,26 +30,25 @@ READERS = Registry[Reader | LogFormat](
         "huge-bench": "skytwin_replay.readers.huge_bench.rollouts:READER",
         "lerobot": "skytwin_replay.readers.lerobot:READER",
         "aerialdojo": "skytwin_replay.readers.aerialdojo:READER",
-        "ulog": "skytwin_replay.readers.logs.detect:ULOG",
-        "dataflash": "skytwin_replay.readers.logs.detect:DATAFLASH",
-        "bag": "skytwin_replay.readers.logs.detect:BAG",
-        "tlog": "skytwin_replay.readers.logs.detect:TLOG",
-        "srt": "skytwin_replay.readers.logs.detect:SRT",
-        "gpx": "skytwin_replay.readers.logs.detect:GPX",
-        "kml": "skytwin_replay.readers.logs.detect:KML",
-        "csv": "skytwin_replay.readers.logs.detect:CSV",
+        **_LOG_FORMATS,
     },
 )
 
 
-def log_formats() -> dict[str, LogFormat]:
-    return {name: kind for name, kind in READERS.available().items() if isinstance(kind, LogFormat)}
+def log_formats() -> list[str]:
+    """Return the names of the formats of flight logs, without loading the built-in ones."""
+    others = READERS.available(leaving_out=_LOG_FORMATS)
+    return [*_LOG_FORMATS, *(name for name, kind in others.items() if isinstance(kind, LogFormat))]
+
+
+def log_format(name: str) -> LogFormat:
+    return cast(LogFormat, READERS[name])
 
 
 def find_sources(files: Sequence[Path], options: LoadOptions) -> list[Source | Skipped]:
     """Return what each `Reader` finds. A plugin's sees only the files that no earlier one took."""
     found: list[Source | Skipped] = []
-    for name, reader in READERS.available().items():
+    for name, reader in READERS.available(leaving_out=_LOG_FORMATS).items():
         if not isinstance(reader, Reader):
             continue
         if READERS.plugin_of(name) is None:

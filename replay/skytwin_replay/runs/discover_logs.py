@@ -17,7 +17,7 @@ from skytwin_replay.readers.base import Skipped, Source
 from skytwin_replay.readers.logs.detect import format_of, why_unread
 from skytwin_replay.readers.logs.log import Log
 from skytwin_replay.readers.logs.segment import LogSegment, episode_of, flights_in
-from skytwin_replay.readers.registry import READERS, log_formats
+from skytwin_replay.readers.registry import READERS, log_format, log_formats
 from skytwin_replay.runs.cache import code_key
 
 _BAG_PART = re.compile(r"(?P<name>.+)_(?P<number>\d+)")
@@ -36,7 +36,7 @@ def find_logs(
     Unless the user `named` a file, it is left out if it is a by-product of one of the `episodes`.
     """
     formats = log_formats()
-    of_plugins = {name: each for name, each in formats.items() if READERS.plugin_of(name)}
+    of_plugins = [name for name in formats if READERS.plugin_of(name)]
     taken = {file for item in episodes if isinstance(item, Source) for file in item.files}
     beside = {item.path.with_suffix("") for item in episodes if item.path.suffix == ".mcap"}
     recordings: dict[tuple[Path, str], list[Path]] = defaultdict(list)
@@ -111,7 +111,7 @@ def _read(path: Path, kind: str, files: tuple[Path, ...], label: str) -> Episode
 @lru_cache(maxsize=32)
 def _flights(kind: str, files: tuple[Path, ...], state: str) -> dict[str, LogSegment]:
     with READERS.blaming(kind):
-        logs = log_formats()[kind].read(files)
+        logs = log_format(kind).read(files)
         if READERS.plugin_of(kind):
             _check(logs)
         if flights := flights_in(logs):

@@ -6,7 +6,6 @@ from functools import lru_cache
 from skytwin_core.files.file_cache import is_derived
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.scene import Scene
-from skytwin_scene.splats.source import open_source, source_files
 from skytwin_scene.splats.store import CACHE_VERSION, SplatStore
 
 MAX_SPLATS_TO_INDEX = 2_000_000
@@ -33,6 +32,8 @@ def splats_if_indexed(scene: Scene | None) -> IndexedSplats:
     """
     if scene is None or scene.splats_path is None or scene.mesh_path is None or not scene.scaled:
         return IndexedSplats()
+    from skytwin_scene.splats.source import open_source, source_files
+
     try:
         files = source_files(scene.splats_path)
         if is_derived("splats", CACHE_VERSION, files) or (

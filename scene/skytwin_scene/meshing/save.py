@@ -8,8 +8,7 @@ from skytwin_core.files.access import expanded, written_whole
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.meshing.pipeline import derive_mesh
 from skytwin_scene.meshing.tiles import default_cell_m
-from skytwin_scene.procedural.load import DEMO
-from skytwin_scene.scene import Scene
+from skytwin_scene.scene import DEMO, Scene
 from skytwin_scene.scene_file import SceneFile, read_scene_file, update_scene_file
 from skytwin_scene.splats.formats.ply_write import is_our_copy, write_mesh_ply
 

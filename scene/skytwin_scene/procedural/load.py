@@ -6,10 +6,9 @@ from pathlib import Path
 from skytwin_core.files.access import written_whole
 from skytwin_core.files.array_cache import lock_of
 from skytwin_core.files.file_cache import demo_entry
+from skytwin_scene.scene import DEMO
 from skytwin_scene.scene_file import SceneFile
 from skytwin_scene.splats.formats.ply import write_ply
-
-DEMO = "demo"
 
 
 def demo_scene_file() -> Path:

@@ -11,8 +11,6 @@ from skytwin_core.files.file_cache import derived_arrays
 from skytwin_core.utils.arrays import Bools, Floats, Ints
 from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.morton import Grid
-from skytwin_scene.splats.source import open_source, source_files
-from skytwin_scene.splats.store_build import build_chunks
 
 CACHE_VERSION = 2
 
@@ -71,6 +69,9 @@ class SplatStore:
 
 def open_splats(path: Path, label: str | None = None) -> SplatStore:
     """Open a splat file. The first call sorts it into the cache, and later ones only map that."""
+    from skytwin_scene.splats.source import open_source, source_files
+    from skytwin_scene.splats.store_build import build_chunks
+
     folder, arrays = derived_arrays(
         "splats",
         CACHE_VERSION,

@@ -130,11 +130,11 @@ class Gating:
 
     def check_variants(self, run: "Run", baseline: "Run | None", pool: bool) -> list[GatedRun]:
         """Check each variant, or the whole run if pooled, against its like in the baseline."""
+        if not (self.gates or self.junit):
+            return []
         from skytwin_replay.runs.comparison.counterparts import counterpart, parts_of
         from skytwin_replay.runs.comparison.variants import split_by_variant
 
-        if not (self.gates or self.junit):
-            return []
         variants = {"": run} if pool else split_by_variant(run)
         self.check_names(list(variants.values()))
         earlier = {} if baseline is None else {"": baseline} if pool else split_by_variant(baseline)
@@ -147,11 +147,11 @@ class Gating:
 
     def as_json(self, *runs: GatedRun) -> dict[str, Any]:
         """Return the JSON's optional key `gates`, for a run or for its variants."""
+        if not self.gates:
+            return {}
         from skytwin_core.utils.validation import plain
         from skytwin_replay.runs.gates.check import worst_of
 
-        if not self.gates:
-            return {}
         if len(runs) == 1:
             return {"gates": plain(runs[0].checked)}
         variants = {run.name: run.checked for run in runs}
@@ -160,6 +160,8 @@ class Gating:
 
     def conclude(self, *runs: GatedRun) -> int:
         """Print the gates, write the JUnit report, and return the gates' exit status."""
+        if not (self.gates or self.junit):
+            return 0
         from skytwin.cli.output.gates import print_gates, print_overall
 
         for run in runs if self.gates else ():

@@ -18,8 +18,8 @@ from mcap.stream_reader import breakup_chunk
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.system import scaled_to_memory
+from skytwin_replay.episode.mcap import MAGIC
 
-MAGIC = b"\x89MCAP0\r\n"
 MAX_RECORD_BYTES = 256 * 2**20
 MAX_MESSAGES = 100_000_000
 """The limit for one episode. A flight with four cameras has about a tenth as many in a day."""

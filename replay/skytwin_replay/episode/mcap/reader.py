@@ -15,8 +15,8 @@ from skytwin_core.utils.arrays import Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.episode import Decision, Episode, Event, Frame, RolloutRows
-from skytwin_replay.episode.mcap import schema
-from skytwin_replay.episode.mcap.chunks import MAGIC, ChunkCursor, chunk_at
+from skytwin_replay.episode.mcap import MAGIC, schema
+from skytwin_replay.episode.mcap.chunks import ChunkCursor, chunk_at
 from skytwin_replay.episode.mcap.trajectory_buffer import TrajectoryBuffer
 from skytwin_replay.episode.task import Task, within_limit
 from skytwin_replay.episode.trajectory import Throttle

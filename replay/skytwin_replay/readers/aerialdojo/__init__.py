@@ -3,11 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, find_task_files
-from skytwin_replay.readers.aerialdojo.detect import kind_of
-from skytwin_replay.readers.aerialdojo.evaluations import evaluation_sources
-from skytwin_replay.readers.aerialdojo.pairing import find_evaluations
-from skytwin_replay.readers.aerialdojo.recordings import EPISODE_FILE, recording_sources
+from skytwin_replay.readers.aerialdojo.detect import EPISODE_FILE, kind_of
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
 
 
@@ -17,6 +13,13 @@ def find_aerialdojo(files: Sequence[Path], options: LoadOptions) -> Iterator[Sou
     Tasks come from `options.tasks`, or else from the task files among `files`.
     """
     kinds = {p: "recording" if EPISODE_FILE.fullmatch(p.name) else kind_of(p) for p in files}
+    if not any(kinds.values()):
+        return
+    from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, find_task_files
+    from skytwin_replay.readers.aerialdojo.evaluations import evaluation_sources
+    from skytwin_replay.readers.aerialdojo.pairing import find_evaluations
+    from skytwin_replay.readers.aerialdojo.recordings import recording_sources
+
     if outputs := [path for path in files if kinds[path] == "output"]:
         among = [path for path in files if path.name == TASK_FILE]
         task_files = find_task_files(options.tasks) if options.tasks else among

@@ -10,6 +10,7 @@ from skytwin_core.files.access import fingerprint, loosely_decoded
 
 _T = TypeVar("_T")
 
+EPISODE_FILE = re.compile(r"trajectory_(?P<id>.+)_collected\.jsonl")
 ACTION_LINE = re.compile(
     r"(?P<hit>COLLISION\s+)?episode=(?P<episode>\d{1,9})\s+step=(?P<step>\d{1,9})\s+"
     r"action=(?P<action>\w+)\s+distance_to_goal_m=(?P<distance>\d{1,9}\.\d\d)"
@@ -19,7 +20,8 @@ _HEAD_BYTES = 4 * 2**20
 """A console log may open with pages of the simulator's own output."""
 
 _NEVER_TEXT_OUTPUT = re.compile(
-    r"\.(png|jpe?g|mp4|np[yz]|mcap|ply|obj|splat|spz|bin|parquet|pak|so|pt|zip|gz|md|py|html)",
+    r"\.(png|jpe?g|mp4|np[yz]|mcap|ply|obj|splat|spz|parquet|pak|so|pt|zip|gz|md|py|html"
+    r"|bin|ulg|tlog|bag|db3)",
     re.IGNORECASE,
 )
 

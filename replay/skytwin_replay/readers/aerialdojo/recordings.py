@@ -1,7 +1,6 @@
 """`VideoRECORD`: reference routes, replayed with collisions off and filmed by the four cameras."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,9 +21,9 @@ from skytwin_replay.episode.task import Route, Task, within_limit
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.aerialdojo import tasks
 from skytwin_replay.readers.aerialdojo.dataset import TASK_FILE, Position, Quaternion, TaskRow
+from skytwin_replay.readers.aerialdojo.detect import EPISODE_FILE
 from skytwin_replay.readers.base import LoadOptions, Skipped, Source
 
-EPISODE_FILE = re.compile(r"trajectory_(?P<id>.+)_collected\.jsonl")
 """The recorder writes one in each episode's folder, and repeats them all in two indexes."""
 
 _REFERENCE = "This is a recording of the reference route, not a policy's flight."

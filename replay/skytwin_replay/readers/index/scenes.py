@@ -7,8 +7,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scene_resolver import SceneResolver
-from skytwin_scene.procedural.load import DEMO
-from skytwin_scene.scene import Scene
+from skytwin_scene.scene import DEMO, Scene
 
 MESH_CHANGED = (
     "The scene's mesh has changed since this run, and the episode cannot be read to check it again."

@@ -1,69 +1,26 @@
-"""LeRobot datasets, v2.0, v2.1 and v3.0. Finding their episodes reads only `meta/`."""
+"""LeRobot datasets, v2.0, v2.1 and v3.0."""
 
-import logging
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
-from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.base import LoadOptions, Reader, Skipped, Source
-from skytwin_replay.readers.huge_bench.stage_annotations import Sidecar
-from skytwin_replay.readers.lerobot.dataset import INFO, Dataset, EpisodeEntry, open_dataset
-from skytwin_replay.readers.lerobot.episodes import read_episode
 
-log = logging.getLogger("skytwin")
+INFO = Path("meta", "info.json")
+
+Roots = dict[Path, set[Path] | None]
+"""Each dataset's root, with the data files that were asked for, or None for all."""
 
 
 def find_lerobot(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
     """Yield all the episodes of each dataset folder, or only those in a named data file."""
-    roots = _roots(files)
-    given = Sidecar(options.stages) if options.stages and roots else None
-    for root, chosen in roots.items():
-        try:
-            dataset = open_dataset(root)
-        except SkyTwinError as error:
-            yield Skipped(root, str(error))
-            continue
-        if (newer := _replacement(dataset, roots)) is not None:
-            log.info("%s is LeRobot's backup of %s, and is not counted.", root, newer.name)
-            continue
-        entries = [entry for entry in dataset.entries if chosen is None or entry.data in chosen]
-        present = [entry for entry in entries if entry.data.is_file()]
-        sidecars = tuple(filter(None, (given, Sidecar.beside(root))))
-        yield from (_source(dataset, entry, sidecars) for entry in present)
-        if chosen is None and len(present) < dataset.total:
-            yield Skipped(
-                root,
-                f"{root}: {dataset.total - len(present):,} of its {dataset.total:,} episodes are "
-                "not here. Finish the download to include them.",
-            )
+    if roots := _roots(files):
+        from skytwin_replay.readers.lerobot.sources import sources_in
+
+        yield from sources_in(roots, options)
 
 
-def _replacement(dataset: Dataset, roots: dict[Path, set[Path] | None]) -> Path | None:
-    """Return the dataset that took this one's place, if that is being read too.
-
-    LeRobot's converter and its editing script leave `NAME_old` beside `NAME`. A user's own dataset
-    of that name is told by its episodes: a backup has all of the newer one's.
-    """
-    name = dataset.root.name
-    newer = dataset.root.parent / name.removesuffix("_old")
-    if not name.endswith("_old") or roots.get(newer, set()) is not None:
-        return None
-    try:
-        theirs = _episodes(open_dataset(newer))
-    except SkyTwinError:
-        return None
-    return newer if theirs and theirs <= _episodes(dataset) else None
-
-
-def _episodes(dataset: Dataset) -> Counter[tuple[str, int | None]]:
-    return Counter((entry.instruction, entry.length) for entry in dataset.entries)
-
-
-def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:
-    """Return each dataset's root, with the data files that were asked for, or None for all."""
-
+def _roots(files: Sequence[Path]) -> Roots:
     @cache
     def root_of(folder: Path) -> Path | None:
         if (folder / INFO).is_file():
@@ -71,7 +28,7 @@ def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:
         parent = folder.parent if folder.name not in ("", "..") else folder.resolve()
         return None if parent == folder else root_of(parent)
 
-    roots: dict[Path, set[Path] | None] = {}
+    roots: Roots = {}
     for path in files:
         is_info = path.name == INFO.name and path.parent.name == INFO.parent.name
         if (is_info or path.suffix == ".parquet") and (root := root_of(path.parent)):
@@ -81,14 +38,6 @@ def _roots(files: Sequence[Path]) -> dict[Path, set[Path] | None]:
             elif chosen is not None:
                 chosen.add(path if path.is_relative_to(root) else path.parent.resolve() / path.name)
     return roots
-
-
-def _source(dataset: Dataset, entry: EpisodeEntry, sidecars: Sequence[Sidecar]) -> Source:
-    clips = (clip.path for clip in entry.clips.values())
-    files = (entry.data, entry.listed_in, dataset.root / INFO, *clips)
-    read = partial(read_episode, dataset, entry, sidecars)
-    name = f"episode_{entry.index:06d}"
-    return Source(entry.data, name, sum((each.files for each in sidecars), files), read)
 
 
 READER = Reader(description="LeRobot datasets", find=find_lerobot)

@@ -13,10 +13,9 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.validation import validated
 from skytwin_replay.episode.conventions.huge_bench import ObstacleAngles
 from skytwin_replay.episode.trajectory import FARTHEST_M
+from skytwin_replay.readers.lerobot import INFO
 from skytwin_replay.readers.lerobot.parquet import read_records
 from skytwin_replay.readers.lerobot.state import Feature, StateLayout, find_state
-
-INFO = Path("meta", "info.json")
 
 _VERSION = re.compile(r"v?([23])(\.\d+)*")
 _TEMPLATE = re.compile(r"([^{}\0]|\{[a-z_]+(:0?\d{0,2}d)?\}){1,200}")

@@ -1,32 +1,14 @@
 """Recognises flight logs by their first bytes, whatever their names are."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from skytwin_replay.readers.logs.bag.reader import read_bag
-from skytwin_replay.readers.logs.bag.storage import is_bag
-from skytwin_replay.readers.logs.csv.columns import HEIGHTS
-from skytwin_replay.readers.logs.csv.reader import WANTED, read_csv, track_columns
-from skytwin_replay.readers.logs.dataflash.reader import read_dataflash
-from skytwin_replay.readers.logs.dataflash.records import is_dataflash
-from skytwin_replay.readers.logs.gps.srt import NO_POSITIONS, has_cues, is_dji_srt, read_srt
-from skytwin_replay.readers.logs.gps.xml_tracks import (
-    has_times,
-    is_kmz,
-    read_gpx,
-    read_kml,
-    root_of,
-)
-from skytwin_replay.readers.logs.log import LogFormat
-from skytwin_replay.readers.logs.tlog import is_tlog, read_tlog
-from skytwin_replay.readers.logs.ulog import read_ulog
-from skytwin_replay.readers.missions.files import is_mission
-from skytwin_replay.readers.registry import READERS
+from skytwin_replay.readers.registry import READERS, log_format
 
 _HEAD_BYTES = 2**14
-_ULOG_MAGIC = b"ULog\x01\x12\x35"
+_TRACKS = ("gpx", "kml", "csv")
 _NOT_READ = {
     b"#ROSBAG V": "a ROS 1 bag of an early format. Renew it with `rosbag fix`.",
     b"\x28\xb5\x2f\xfd": "a compressed file. Unpack it with `zstd -d`.",
@@ -34,62 +16,43 @@ _NOT_READ = {
     b"ULogEnc": "an encrypted ULog. Decrypt it with PX4's tools.",
 }
 
-ULOG = LogFormat(
-    description="PX4 ULogs", matches=lambda _, head: head.startswith(_ULOG_MAGIC), read=read_ulog
-)
-DATAFLASH = LogFormat(
-    description="ArduPilot DataFlash logs",
-    matches=lambda _, head: is_dataflash(head),
-    read=read_dataflash,
-)
-BAG = LogFormat(description="ROS 1 and ROS 2 bags", matches=is_bag, read=read_bag)
-TLOG = LogFormat(description="MAVLink tlogs", matches=lambda _, head: is_tlog(head), read=read_tlog)
-SRT = LogFormat(
-    description="DJI's SRT subtitles", matches=lambda _, head: is_dji_srt(head), read=read_srt
-)
-GPX = LogFormat(
-    description="GPX tracks", matches=lambda _, head: root_of(head) == "gpx", read=read_gpx
-)
-KML = LogFormat(
-    description="KML tracks",
-    matches=lambda path, head: root_of(head) == "kml" or is_kmz(path, head),
-    read=read_kml,
-)
-CSV = LogFormat(
-    description="CSV tracks", matches=lambda _, head: track_columns(head), read=read_csv
-)
-
 
 def format_of(
-    path: Path, formats: Mapping[str, LogFormat], tracks: Literal["any", "timed", "none"]
+    path: Path, formats: Sequence[str], tracks: Literal["any", "timed", "none"]
 ) -> str | None:
-    """Return the name of the first of the formats that a file has, or None.
+    """Return the first of the named formats that a file has, or None. Later ones are not loaded.
 
     CSV comes last, since a plugin's format may be a table too. `tracks` says which tables, GPX and
     KML files count: many a table has an x and a y, or a map a line, and is no flight.
     """
     head = head_of(path) if formats else b""
     for name in sorted(formats, key=lambda name: name == "csv") if head else ():
-        if (
-            name in ("gpx", "kml")
-            and tracks != "any"
-            and not (tracks == "timed" and has_times(path, head))
-        ):
+        if name in _TRACKS and tracks == "none":
             continue
         with READERS.tolerating(name):
-            if _is_track(head, tracks) if name == "csv" else formats[name].matches(path, head):
+            if log_format(name).matches(path, head) and (
+                name not in _TRACKS or tracks == "any" or _is_timed(name, path, head)
+            ):
                 return name
     return None
 
 
-def _is_track(head: bytes, tracks: str) -> bool:
-    if tracks == "none" or not (columns := track_columns(head)):
-        return False
-    return tracks == "any" or ("time" in columns and not columns.keys().isdisjoint(HEIGHTS))
+def _is_timed(name: str, path: Path, head: bytes) -> bool:
+    """Return whether a track has times, and if it is a table, heights too."""
+    from skytwin_replay.readers.logs.csv.columns import HEIGHTS
+    from skytwin_replay.readers.logs.csv.reader import track_columns
+    from skytwin_replay.readers.logs.gps.xml_tracks import has_times
+
+    if name != "csv":
+        return has_times(path, head)
+    columns = track_columns(head)
+    return "time" in columns and not columns.keys().isdisjoint(HEIGHTS)
 
 
 def why_unread(path: Path) -> str | None:
     """Return why a file that the user named cannot be read, if it looks like a log."""
+    from skytwin_replay.readers.logs.csv.reader import WANTED
+
     head = head_of(path)
     known = next((why for magic, why in _NOT_READ.items() if head.startswith(magic)), None)
     if known := known or _kind_of(path, head):
@@ -103,6 +66,9 @@ def why_unread(path: Path) -> str | None:
 
 def _kind_of(path: Path, head: bytes) -> str | None:
     """Return what a file is and what to do with it, if users often take its kind for a log."""
+    from skytwin_replay.readers.logs.gps.srt import NO_POSITIONS, has_cues
+    from skytwin_replay.readers.missions.files import is_mission
+
     if is_mission(path, head):
         return (
             "a mission, not a flight. Give it as --reference to score a log, or as --task to fly."

@@ -90,12 +90,13 @@ def attitudes_at(t_s: Floats, known_t_s: Floats, wxyz: Floats) -> Floats:
 
 
 def wxyz_from_euler(yaw_rad: Floats, pitch_rad: Floats, roll_rad: Floats) -> Floats:
-    from scipy.spatial.transform import Rotation
-
-    angles = np.column_stack([yaw_rad, pitch_rad, roll_rad])
-    known = np.isfinite(angles).all(axis=1, keepdims=True)
-    wxyz = Rotation.from_euler("ZYX", np.where(known, angles, 0)).as_quat(scalar_first=True)
-    return np.where(known, wxyz, np.nan)
+    """Return the attitudes that turn about z, then y, then x. An unknown angle gives NaN."""
+    with np.errstate(invalid="ignore"):
+        halves = np.array([yaw_rad, pitch_rad, roll_rad], np.float64) / 2
+        (cy, cp, cr), (sy, sp, sr) = np.cos(halves), np.sin(halves)
+    w, x = cy * cp * cr + sy * sp * sr, cy * cp * sr - sy * sp * cr
+    y, z = cy * sp * cr + sy * cp * sr, sy * cp * cr - cy * sp * sr
+    return np.column_stack([w, x, y, z])
 
 
 def wxyz_from_ned_euler(yaw_rad: Floats, pitch_rad: Floats, roll_rad: Floats) -> Floats:

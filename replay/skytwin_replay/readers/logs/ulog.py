@@ -1,7 +1,7 @@
 """PX4's ULog files."""
 
 import io
-import struct
+import mmap
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.system import scaled_to_memory
 from skytwin_replay.readers.logs import clocks
 from skytwin_replay.readers.logs.autopilots import px4
-from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, TAKE_A_PART, Log, message
+from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, TAKE_A_PART, Log, LogFormat, message
 
 MAX_ULOG_BYTES = 16 * 2**30
 MAX_FIELDS = 2**16 - 1
@@ -24,8 +24,10 @@ MAX_FIELDS = 2**16 - 1
 MAX_LOGGED_FIELDS = 1_000_000
 """The limit on the fields of all a log's topics together."""
 
+_MAGIC = b"ULog\x01\x12\x35"
 _FILE_HEAD_BYTES = 16
-_RECORD_HEAD = struct.Struct("<HB")
+_RECORD_HEAD_BYTES = 3
+"""A record begins with its size, in two bytes, and its kind."""
 _CHATTER = ("[logger]", "[tone_alarm]")
 
 
@@ -119,9 +121,13 @@ def _source(ulog: Any) -> str:
 
 def _ends_in_a_record(path: Path) -> bool:
     """Return whether the file is cut off inside a record. pyulog does not report that."""
-    offset, size = _FILE_HEAD_BYTES, path.stat().st_size
-    with path.open("rb") as file:
-        while offset + _RECORD_HEAD.size <= size:
-            file.seek(offset)
-            offset += _RECORD_HEAD.size + _RECORD_HEAD.unpack(file.read(_RECORD_HEAD.size))[0]
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        offset, size = _FILE_HEAD_BYTES, len(content)
+        while offset + _RECORD_HEAD_BYTES <= size:
+            offset += _RECORD_HEAD_BYTES + content[offset] + (content[offset + 1] << 8)
     return offset != size
+
+
+ULOG = LogFormat(
+    description="PX4 ULogs", matches=lambda _, head: head.startswith(_MAGIC), read=read_ulog
+)

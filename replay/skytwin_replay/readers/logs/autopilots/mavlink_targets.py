@@ -80,8 +80,6 @@ def _as_local(targets: Stream | None, fixes: Fixes | None, world: Stream | None)
     """Return targets on the Earth with the fields of local ones."""
     if targets is None or fixes is None:
         return None
-    from scipy.ndimage import median_filter
-
     t_s, frames = targets["t_s"], targets["coordinate_frame"]
     zero_m: Floats = np.where(np.isin(frames, _ABOVE_SEA), 0.0, np.nan)
     if world:
@@ -92,8 +90,10 @@ def _as_local(targets: Stream | None, fixes: Fixes | None, world: Stream | None)
     frame = LocalFrame((fixes.geodetic[0, 0], fixes.geodetic[0, 1], 0.0), fixes.on_sphere)
     # An autopilot may move its origin, so each target goes by the fixes of its own time.
     offsets_m = fixes.positions_m - frame.position_enu_m(fixes.geodetic)
-    offsets_m = median_filter(offsets_m, (_FIXES_FOR_AN_ORIGIN, 1), mode="nearest")
-    enu_m = frame.position_enu_m(geodetic) + offsets_m[tracks.latest(t_s, fixes.t_s)]
+    around = np.arange(_FIXES_FOR_AN_ORIGIN) - _FIXES_FOR_AN_ORIGIN // 2
+    near_m = offsets_m.take(tracks.latest(t_s, fixes.t_s)[:, None] + around, axis=0, mode="clip")
+    near_m.sort(axis=1)
+    enu_m = frame.position_enu_m(geodetic) + near_m[:, _FIXES_FOR_AN_ORIGIN // 2]
     local = {"x": enu_m[:, 1], "y": enu_m[:, 0], "z": -enu_m[:, 2]}
     return {**targets, **local, "coordinate_frame": np.full(len(t_s), _LOCAL_NED)}
 

@@ -14,9 +14,9 @@ from skytwin_replay.readers.logs.bag.aircraft import FIX, BagAircraft
 from skytwin_replay.readers.logs.bag.files import PICTURES, RawBag, RawTopic
 from skytwin_replay.readers.logs.bag.message_types import Decoder
 from skytwin_replay.readers.logs.bag.pictures import frames_of
-from skytwin_replay.readers.logs.bag.storage import gather
+from skytwin_replay.readers.logs.bag.storage import gather, is_bag
 from skytwin_replay.readers.logs.bag.topics import POSES, StampedPoses, Topic
-from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log
+from skytwin_replay.readers.logs.log import CUT_OFF, DAMAGED, Log, LogFormat
 
 _KINDS = {*POSES, FIX, *PICTURES, *px4_msgs.KINDS, *mavros.KINDS, *psdk.KINDS}
 _MOST_LISTED = 12
@@ -131,3 +131,6 @@ def _why_none(raw: Mapping[str, RawTopic], topics: Mapping[str, Topic], whole: b
         "vehicle_local_position or vehicle_odometry, mavros's local_position/pose, psdk_ros2's "
         "position_fused, any Odometry or PoseStamped, or /tf."
     )
+
+
+BAG = LogFormat(description="ROS 1 and ROS 2 bags", matches=is_bag, read=read_bag)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skytwin_core.geometry.polyline import length_m, norms_m
 from skytwin_core.utils.arrays import Floats
 from skytwin_replay.readers.logs.csv.columns import Column
 from skytwin_replay.readers.logs.csv.table import CsvTable
@@ -27,15 +26,19 @@ def rows_by_aircraft(
     rows = np.flatnonzero(np.isfinite(positions_m).all(axis=1))[:_SAMPLE_ROWS]
     sample, sample_m = table.only(rows.tolist()), positions_m[rows]
     is_flight = "time" in columns and len(rows) > 5
-    if is_flight and np.median(norms_m(np.diff(sample_m, axis=0))) > _LEAST_GAP_M:
+    if is_flight and np.median(_steps_m(sample_m)) > _LEAST_GAP_M:
         known = {column.index for column in columns.values()}
         for index in (n for n in range(len(table.header.names)) if n not in known):
             groups = _rows_by_value(sample.cells(index)).values()
             if min(map(len, groups)) > 2:
-                apart_m = sum(length_m(sample_m[own]) for own in groups)
-                if _SHORTER_BY * apart_m < length_m(sample_m):
+                apart_m = sum(_steps_m(sample_m[own]).sum() for own in groups)
+                if _SHORTER_BY * apart_m < _steps_m(sample_m).sum():
                     return _rows_by_value(table.cells(index))
     return {"": list(range(len(table.rows)))}
+
+
+def _steps_m(positions_m: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(np.diff(positions_m, axis=0), axis=1))
 
 
 def _rows_by_value(cells: Sequence[str]) -> dict[str, list[int]]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.logs.csv.dialects import dialect_of
@@ -125,6 +126,7 @@ def with_unit(name: str, unit: str, where: object) -> str:
     return name
 
 
+@lru_cache(maxsize=4096)
 def _meaning(name: str) -> tuple[str, float | None] | None:
     """Return the role and the unit that a column's name gives, or None."""
     words = re.findall(r"[^\W_]+|°", unicodedata.normalize("NFKC", name).casefold()[:80])

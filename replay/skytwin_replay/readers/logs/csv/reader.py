@@ -1,6 +1,7 @@
 """A track in a CSV file. docs/reference/text-logs.md says which way each kind of column points."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
@@ -32,7 +33,7 @@ from skytwin_replay.readers.logs.csv.dialects import dialect_of
 from skytwin_replay.readers.logs.csv.side_by_side import plain_names, tables_by_aircraft
 from skytwin_replay.readers.logs.csv.table import CsvHeader, CsvTable
 from skytwin_replay.readers.logs.csv.times import times_s
-from skytwin_replay.readers.logs.log import CUT_OFF, Log, changes, plain_text
+from skytwin_replay.readers.logs.log import CUT_OFF, Log, LogFormat, changes, plain_text
 from skytwin_replay.readers.logs.rows import Positions, gps_positions, labelled, log_of
 
 WANTED = (
@@ -41,6 +42,7 @@ WANTED = (
 )
 MOST_AIRCRAFT = 1000
 _MOST_TILT_DEG = 60.0
+_LETTER = re.compile(r"[^\W\d]")
 
 
 @dataclass(frozen=True)
@@ -153,8 +155,13 @@ def _with_state(log: Log, parsed: _ParsedCsv, t_s: Floats) -> Log:
 
 
 def _header_in(text: str) -> CsvHeader | None:
-    header = csv_table.find_header(text, lambda names: header_score(plain_names(names)))
-    return header or csv_table.find_tum_header(text)
+    return csv_table.find_header(text, _score) or csv_table.find_tum_header(text)
+
+
+def _score(names: list[str]) -> int:
+    """Return how well a line does as the header. Rows of numbers are passed over quickly."""
+    has_words = sum(bool(_LETTER.search(name)) for name in names) > 1
+    return header_score(plain_names(names)) if has_words else 0
 
 
 def _open(path: Path) -> CsvTable:
@@ -269,3 +276,8 @@ def _angle_unit_rad(parsed: _ParsedCsv, values: dict[str, Floats]) -> float:
             f"If it is not, call it `{name}_{other}`."
         )
     return math.pi / 180 if past_a_turn else 1.0
+
+
+CSV = LogFormat(
+    description="CSV tracks", matches=lambda _, head: track_columns(head), read=read_csv
+)

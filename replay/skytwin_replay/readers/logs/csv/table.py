@@ -125,7 +125,8 @@ def decimal_mark(table: CsvTable, columns: Sequence[int]) -> str:
     ambiguous: dict[str, tuple[int, int]] = {}
     for column in columns:
         for row, cell in enumerate(table.cells(column)):
-            if not _TIME_SIGN.search(cell) and (at := max(cell.rfind("."), cell.rfind(","))) >= 0:
+            at = max(cell.rfind("."), cell.rfind(","))
+            if at >= 0 and cell[at] not in seen and not _TIME_SIGN.search(cell):
                 either = may_group_thousands(cell, cell[at])
                 (ambiguous if either else seen).setdefault(cell[at], (row, column))
     if len(seen) > 1:
@@ -139,6 +140,9 @@ def decimal_mark(table: CsvTable, columns: Sequence[int]) -> str:
 
 def numbers(table: CsvTable, column: int, mark: str) -> Floats:
     """Return a column's numbers, with NaN for a cell that is empty or says so."""
+    if mark == ".":
+        with suppress(ValueError):
+            return np.array(list(map(float, table.cells(column))))
     values = np.empty(len(table.rows))
     for row, cell in enumerate(table.cells(column)):
         try:

@@ -16,8 +16,8 @@ from skytwin_replay.episode.trajectory import LoggedSetpoints, Trajectory
 from skytwin_replay.readers.logs import clocks, tracks
 from skytwin_replay.readers.logs.autopilots.mavlink import knows_position
 from skytwin_replay.readers.logs.dataflash import state
-from skytwin_replay.readers.logs.dataflash.records import Table, read_tables
-from skytwin_replay.readers.logs.log import CUT_OFF, Fixes, Log
+from skytwin_replay.readers.logs.dataflash.records import Table, is_dataflash, read_tables
+from skytwin_replay.readers.logs.log import CUT_OFF, Fixes, Log, LogFormat
 
 _TARGETS = ("PSCN", "PSCE", "PSCD")
 _WANTED = {"POS", "GPS", "ATT", "ORGN", "SIM", "GUIP", "XKF1", "NKF1", "XKF4", "NKF4", *_TARGETS}
@@ -202,3 +202,10 @@ def _first_instance(table: Table | None, column: str) -> Table | None:
 
 def _rows(table: Table, rows: Bools) -> Table | None:
     return {name: column[rows] for name, column in table.items()} if rows.any() else None
+
+
+DATAFLASH = LogFormat(
+    description="ArduPilot DataFlash logs",
+    matches=lambda _, head: is_dataflash(head),
+    read=read_dataflash,
+)

@@ -1,7 +1,6 @@
 """The records of a DataFlash log, as a table for each kind.
 
-pymavlink knows how records are laid out. Its own readers are not used to find them, because they
-print their complaints, and stop at the first record of an unknown kind.
+pymavlink's readers print their complaints, and stop at the first record of an unknown kind.
 """
 
 import io
@@ -11,7 +10,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +31,22 @@ _FMT_LINE = re.compile(r"^\s*FMT, ?\d+, ?\d+, ?\w+, ?\w+,", re.MULTILINE)
 _TEXT_CODES = "nNZ"
 _LONGEST_LINE = 2**16
 
-_Rows = dict[Any, list[Any]]
-"""The rows of each of pymavlink's `DFFormat`s."""
+_STORED_AS = {code: code for code in "bBhHiIqQfd"} | {"g": "e", "M": "b"}
+_STORED_AS |= {"c": "h", "C": "H", "e": "i", "E": "I", "L": "i", "n": "4s", "N": "16s", "Z": "64s"}
+"""The `struct` code of each of ArduPilot's codes. No record that we read has an array."""
+_SCALES = dict.fromkeys("cCeE", 0.01) | {"L": 1e-7}
+
+
+class _Form(NamedTuple):
+    """The layout of a kind of record."""
+
+    name: str
+    codes: str
+    columns: tuple[str, ...]
+    packed: struct.Struct
+
+
+_Rows = dict[_Form, list[Any]]
 
 
 def is_dataflash(head: bytes) -> bool:
@@ -75,15 +88,15 @@ def _binary_rows(content: mmap.mmap, wanted: Collection[str]) -> tuple[_Rows, st
                 lengths[number] = length
                 name, codes, columns = map(_text, texts)
                 form = _form(name, codes, columns) if name in wanted else None
-                if form and struct.calcsize(form.msg_struct) == length - _HEAD_BYTES:
+                if form and form.packed.size == length - _HEAD_BYTES:
                     forms[number] = form
         elif form := forms.get(kind):
-            rows[form].append(struct.unpack_from(form.msg_struct, content, start))
+            rows[form].append(form.packed.unpack_from(content, start))
     return rows, damage or (CUT_OFF if offset != size else None)
 
 
 def _text_rows(text: io.TextIOWrapper, wanted: Collection[str]) -> tuple[_Rows, str | None]:
-    forms: dict[str, Any] = {}
+    forms: dict[str, _Form | None] = {}
     rows: _Rows = defaultdict(list)
     damage = None
     while line := text.readline(_LONGEST_LINE):
@@ -101,33 +114,30 @@ def _text_rows(text: io.TextIOWrapper, wanted: Collection[str]) -> tuple[_Rows, 
     return {form: own for form, own in rows.items() if own}, damage
 
 
-def _parsed(form: Any, line: str) -> list[Any]:
+def _parsed(form: _Form, line: str) -> list[Any]:
     """Return one line's values. The last may hold commas, and a mode may be given by its name."""
     cells = map(str.strip, line.split(",", len(form.columns) - 1))
     return [
         cell if code in _TEXT_CODES + "M" else float(cell)
-        for code, cell in zip(form.format, cells, strict=True)
+        for code, cell in zip(form.codes, cells, strict=True)
     ]
 
 
-def _form(name: str, codes: str, columns: str) -> Any | None:
+def _form(name: str, codes: str, columns: str) -> _Form | None:
     """Return the layout of a kind of record, or None if it makes no sense."""
-    from pymavlink.DFReader import FORMAT_TO_STRUCT, DFFormat
-
-    is_known = set(codes) <= FORMAT_TO_STRUCT.keys() - {"a"}
-    if not is_known or len(codes) != len(columns.split(",")):
+    names = tuple(columns.split(","))
+    if not (columns and set(codes) <= _STORED_AS.keys() and len(codes) == len(names)):
         return None
-    return DFFormat(0, name, 0, codes, columns)
+    return _Form(name, codes, names, struct.Struct("<" + "".join(_STORED_AS[c] for c in codes)))
 
 
-def _table(form: Any, rows: list[Any], is_binary: bool) -> Table:
+def _table(form: _Form, rows: list[Any], is_binary: bool) -> Table:
     table = {}
-    columns = zip(form.columns, form.format, form.msg_mults, zip(*rows, strict=True), strict=True)
-    for name, code, scale, values in columns:
+    for name, code, values in zip(form.columns, form.codes, zip(*rows, strict=True), strict=True):
         if code in _TEXT_CODES or (code == "M" and not is_binary):
             table[name] = np.array(list(map(_text, values)) if is_binary else values)
         else:
-            table[name] = np.array(values, np.float64) * (scale if scale and is_binary else 1)
+            table[name] = np.array(values, np.float64) * (_SCALES.get(code, 1) if is_binary else 1)
     return table
 
 

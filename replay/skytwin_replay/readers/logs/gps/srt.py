@@ -13,7 +13,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.gps.footage import with_video
-from skytwin_replay.readers.logs.log import CUT_OFF, Log
+from skytwin_replay.readers.logs.log import CUT_OFF, Log, LogFormat
 from skytwin_replay.readers.logs.rows import gps_positions, log_of
 
 MOST_CUES = 1_000_000
@@ -156,3 +156,8 @@ def _between_updates(t_s: Floats, values: Floats, longest_s: float) -> Floats:
     next_s = np.minimum.accumulate(np.where(changed, t_s, np.inf)[::-1])[::-1]
     kept = changed | (next_s - t_s >= longest_s)
     return np.asarray(np.interp(t_s, t_s[kept], values[kept]))
+
+
+SRT = LogFormat(
+    description="DJI's SRT subtitles", matches=lambda _, head: is_dji_srt(head), read=read_srt
+)

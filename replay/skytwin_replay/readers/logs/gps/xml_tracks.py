@@ -15,7 +15,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.text import size_in_words
 from skytwin_replay.readers.logs import tracks
 from skytwin_replay.readers.logs.csv.times import iso_time_s
-from skytwin_replay.readers.logs.log import Log
+from skytwin_replay.readers.logs.log import Log, LogFormat
 from skytwin_replay.readers.logs.rows import gps_positions, labelled, log_of
 
 MAX_XML_BYTES = 64 * 2**20
@@ -207,3 +207,13 @@ def _parsed(path: Path, text: str, kind: str) -> Element:
         raise SkyTwinError(
             f"{path}: this {kind} file is not valid XML ({error}). Export it again."
         ) from None
+
+
+GPX = LogFormat(
+    description="GPX tracks", matches=lambda _, head: root_of(head) == "gpx", read=read_gpx
+)
+KML = LogFormat(
+    description="KML tracks",
+    matches=lambda path, head: root_of(head) == "kml" or is_kmz(path, head),
+    read=read_kml,
+)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from skytwin_replay.episode.mcap.chunks import MAGIC
+from skytwin_replay.episode.mcap import MAGIC
 from skytwin_replay.readers.logs.bag.files import RawBag
 from skytwin_replay.readers.logs.bag.storage import compression, mcap, ros1, sqlite
 

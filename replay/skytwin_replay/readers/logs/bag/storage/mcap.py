@@ -8,8 +8,9 @@ from mcap.records import Channel, Chunk, McapRecord, Message, Schema
 from mcap.stream_reader import StreamReader
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_replay.episode.mcap import MAGIC
 from skytwin_replay.episode.mcap import schema as episode_schema
-from skytwin_replay.episode.mcap.chunks import MAGIC, MAX_RECORD_BYTES, Unpacker
+from skytwin_replay.episode.mcap.chunks import MAX_RECORD_BYTES, Unpacker
 from skytwin_replay.readers.logs.bag.files import PICTURES, RawBag, RawTopic
 from skytwin_replay.readers.logs.bag.storage.compression import PlainFile, unpacked_message
 
