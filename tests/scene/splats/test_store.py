@@ -7,7 +7,6 @@ import pytest
 
 from skytwin_core.files.array_cache import ArrayWriter
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_scene.splats import store as splat_store
 from skytwin_scene.splats import store_build
 from skytwin_scene.splats.data import Splats
 from skytwin_scene.splats.formats import ply_header
@@ -31,7 +30,7 @@ def builds(monkeypatch):
         calls.append(source)
         store_build.build_chunks(source, name, writer)
 
-    monkeypatch.setattr(splat_store, "build_chunks", counted)
+    monkeypatch.setattr(store_build, "build_chunks", counted)
     return calls
 
 
