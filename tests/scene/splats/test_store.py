@@ -24,11 +24,11 @@ def path(tmp_path):
 @pytest.fixture
 def builds(monkeypatch):
     """A list that grows with each build."""
-    calls = []
+    calls, build_chunks = [], store_build.build_chunks
 
     def counted(source, name, writer):
         calls.append(source)
-        store_build.build_chunks(source, name, writer)
+        build_chunks(source, name, writer)
 
     monkeypatch.setattr(store_build, "build_chunks", counted)
     return calls
