@@ -13,6 +13,7 @@ from skytwin_hil.vehicles.errors import RenderError
 from skytwin_hil.vehicles.types import VehicleState
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.render.backend import announce_renderer
+from skytwin_scene.render.onboard import onboard
 from skytwin_scene.scene import Scene
 
 
@@ -43,7 +44,8 @@ class TwinCameras:
         self, scene: Scene, lod_px: float | None = None, shared: Renderer | None = None
     ) -> None:
         self._scene = scene
-        self._renderer = shared or renderer_for(scene, lod_px)
+        renderer = shared or renderer_for(scene, lod_px)
+        self._renderer = renderer and onboard(renderer, scene)
         self.name = self._renderer.name if self._renderer else "none"
 
     @property

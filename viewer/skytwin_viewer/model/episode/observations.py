@@ -12,6 +12,7 @@ from skytwin_core.utils.arrays import Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Episode, Frame, RolloutRows
 from skytwin_scene.render import Renderer, renderer_for
+from skytwin_scene.render.onboard import onboard
 from skytwin_scene.scene import Scene
 from skytwin_viewer.model.episode.trajectories import pose_if_known
 
@@ -159,4 +160,5 @@ def _rendered(episode: Episode, scene: Scene | None, t_s: float) -> CameraImages
 
 @lru_cache(maxsize=4)
 def _renderer(scene: Scene) -> Renderer | None:
-    return renderer_for(scene)
+    renderer = renderer_for(scene)
+    return renderer and onboard(renderer, scene)

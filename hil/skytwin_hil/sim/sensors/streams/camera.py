@@ -7,7 +7,6 @@ from skytwin_hil.flight.cameras.faulty import FaultyCameras, camera_faults_of
 from skytwin_hil.flight.cameras.twin import Capture, TwinCameras
 from skytwin_hil.policies.ros2.topics import Topics
 from skytwin_hil.sim.sensors.sampling import Period
-from skytwin_hil.sim.sensors.streams.low_camera import low_camera_renderer
 from skytwin_hil.sim.sensors.streams.stream import FrameRequest, Stream
 from skytwin_hil.sim.sensors.topics import open_topics, stamp_ns
 from skytwin_hil.vehicles.sitl.sensor_settings import SensorSettings, SimCameraSettings
@@ -30,7 +29,7 @@ class CameraStream(Stream):
         from skytwin_hil.sim.sensors.streams.video import VideoSender
 
         camera, sensors, spec = self._camera, self._sensors, self._spec
-        self._twin = twin = TwinCameras(scene, shared=low_camera_renderer(scene, spec.lod_px))
+        self._twin = twin = TwinCameras(scene, spec.lod_px)
         mounts, faults = [each.mount() for each in sensors.cameras], camera_faults_of(spec.vehicle)
         self._faulty = faults and FaultyCameras(twin, faults, mounts, spec.seed)
         self._topics: Topics | None = None
