@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 
 from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.episode.episode import Event, Frame, Layer
+from skytwin_replay.episode.metadata import LogInfo
 from skytwin_replay.episode.task import Goal
+from skytwin_replay.readers.missions.tasks import task_through
+from skytwin_replay.readers.missions.waypoints import Waypoint, Waypoints
 from skytwin_viewer.app.panels.captions import inset
 from skytwin_viewer.app.presentation import PresentationClip
 from skytwin_viewer.model import palette
@@ -198,3 +202,23 @@ def test_the_target_is_named_and_tied_to_the_route(yard):
     beneath = np.asarray(film.panes[0].draw(0))[row + 10 : row + 32, column - 40 : column + 40]
     assert count_near(beneath, palette.GOAL) > 30, "its label"
     assert shown(circling()).target.top_m == pytest.approx((-9, 11, 50), abs=0.5)
+
+
+def test_a_mission_shows_its_waypoints_and_any_other_route_its_end():
+    def mission(count):
+        points = [Waypoint(f"waypoint {n + 1}", 0j, 0, "origin") for n in range(count)]
+        at_m = np.array([(20 * n, 30 * (n % 2), 10) for n in range(count)], float)
+        task = task_through(Waypoints(Path("a.plan"), points, LogInfo("mission")), at_m, 0, False)
+        return flight(task.route.positions_m, task)
+
+    def labelled(episode):
+        return {m.label: m.position_m for m in shown(episode).marks if m.kind == "waypoint"}
+
+    assert labelled(mission(3)) == {"waypoint 2": (20, 30, 10), "waypoint 3": (40, 0, 10)}
+    assert facts.route_label(shown(mission(3))) == "planned route through the waypoints"
+    assert count_near(film_of(mission(3), quality=DRAFT).frame(0), palette.GOAL) > 60
+    many = labelled(mission(40))
+    assert (len(many), list(many)[-1]) == (8, "waypoint 40")
+    line = [(x, 0, 5) for x in range(40)]
+    assert labelled(flight(line, route_task(line, kind=None))) == {"end of the route": (39, 0, 5)}
+    assert labelled(flight(line)) == {}

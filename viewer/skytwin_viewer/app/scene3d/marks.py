@@ -43,26 +43,25 @@ def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: flo
     """Draw a dot and a label for each mark. A size of 0 hides the labels."""
     if layer.struck:
         _draw_struck(api, f"{root}/struck", *layer.struck)
-    for mark in layer.marks:
-        add_dots(api, f"{root}/{mark.kind}", np.array([mark.position_m]), mark.colour, 12)
+    labelled = uncrowded(layer.marks, 2 * layer.stalk_m) if label_size else []
+    for number, mark in enumerate(layer.marks):
+        name = f"{root}/{mark.kind} {number}"
+        add_dots(api, name, np.array([mark.position_m]), mark.colour, 12)
         if mark.kind == "goal":
             rings_m = _rings(layer.goal_radius_m) + mark.position_m
-            add_lines(api, f"{root}/radius", rings_m, mark.colour, 1.5)
+            add_lines(api, f"{name} radius", rings_m, mark.colour, 1.5)
         elif mark.is_site:
             ring_m = segments(layer.stalk_m * _RING) + mark.position_m
-            add_lines(api, f"{root}/{mark.kind} ring", ring_m, mark.colour, 3.5)
-    if label_size:
-        for mark in uncrowded(layer.marks, 2 * layer.stalk_m):
-            _draw_label(api, root, mark, layer.stalk_m, label_size)
+            add_lines(api, f"{name} ring", ring_m, mark.colour, 3.5)
+        if mark in labelled:
+            _draw_label(api, name, mark, layer.stalk_m, label_size)
 
 
-def _draw_label(api: viser.SceneApi, root: str, mark: Mark, reach_m: float, size: float) -> None:
+def _draw_label(api: viser.SceneApi, name: str, mark: Mark, reach_m: float, size: float) -> None:
     end_m = np.add(mark.position_m, (0, 0, -reach_m if mark.hangs else reach_m))
-    add_lines(
-        api, f"{root}/{mark.kind} stalk", np.array([[mark.position_m, end_m]]), mark.colour, 2
-    )
+    add_lines(api, f"{name} stalk", np.array([[mark.position_m, end_m]]), mark.colour, 2)
     api.add_label(
-        f"{root}/{mark.kind} text",
+        f"{name} text",
         mark.label,
         position=end_m,
         anchor="top-center" if mark.hangs else "bottom-center",

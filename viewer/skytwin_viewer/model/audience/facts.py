@@ -94,6 +94,8 @@ def remarks(view: AudienceView) -> str:
 def route_label(view: AudienceView) -> str:
     """Return what the dashed line is, such as `planned route round the windmill`."""
     route = "a shortest way" if view.episode.task.is_search else "planned route"
+    if any(mark.label.startswith("waypoint") for mark in view.marks):
+        return f"{route} through the waypoints"
     target = view.target
     return f"{route} {target.relation} {short_name(target.name)}" if target else route
 

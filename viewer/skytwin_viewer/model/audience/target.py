@@ -34,7 +34,10 @@ class Target:
 
 
 def target_of(view: EpisodeView) -> Target | None:
-    """Return a task's target. Where the scene does not name one, the route shows where it is."""
+    """Return a task's target. Where the scene does not name one, the route shows where it is.
+
+    A route that is about no place, such as a mission's, has none.
+    """
     task, name = view.episode.task, view.entry.result.target
     label = f": {short_name(name)}" if name else ""
     if task.goal is not None:

@@ -1,11 +1,12 @@
 """The part of an episode that an audience is shown."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.arrays import Floats, vec3
 from skytwin_replay.analysis.time_series import Trace
 from skytwin_viewer.model.audience.target import Target, target_of
 from skytwin_viewer.model.episode.events import TimelineEvent
@@ -81,7 +82,19 @@ class AudienceView(EpisodeView):
         ]
         if self.crash_s is None:
             marks = [mark for mark in marks if mark.kind != "contact"]
-        return [*marks, self.target.mark] if self.target else marks
+        if self.target:
+            return [*marks, self.target.mark]
+        return [*self._route_end(marks), *marks]
+
+    def _route_end(self, marks: list[Mark]) -> list[Mark]:
+        """Return a mark for the end of a route, unless that is its start or its last waypoint."""
+        if (route := self.episode.task.route) is None:
+            return []
+        end_m = vec3(route.positions_m[-1])
+        taken_m = [mark.position_m for mark in marks if mark.kind in ("start", "waypoint")]
+        if any(math.dist(end_m, at_m) <= self.entry.rules.tolerance_m for at_m in taken_m):
+            return []
+        return [Mark("waypoint", "end of the route", end_m)]
 
 
 def _crash_s(view: EpisodeView) -> float | None:

@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from skytwin_core.utils.arrays import Vec3, vec3
+from skytwin_replay.episode.mission import MISSION
+from skytwin_replay.readers.missions.waypoints import LANDING
 from skytwin_viewer.model import palette
 from skytwin_viewer.model.episode.trajectories import TAKE_OFF
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.palette import Rgb
 
-Kind = Literal["take-off", "start", "target", "goal", "fault", "contact", "place"]
+Kind = Literal["waypoint", "take-off", "start", "target", "goal", "fault", "contact", "place"]
 
 _COLOURS: dict[Kind, Rgb] = {
+    "waypoint": palette.GOAL,
     "take-off": palette.UNSCORED,
     "start": palette.ON_ROUTE,
     "target": palette.GOAL,
@@ -23,6 +26,7 @@ _COLOURS: dict[Kind, Rgb] = {
     "place": palette.PLACE,
 }
 _MOST_NAME_CHARACTERS = 32
+_MOST_WAYPOINTS = 8
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ def _hangs(mark: Mark, marks: Sequence[Mark], stalk_m: float) -> bool:
 
 def _task_marks(view: EpisodeView) -> list[Mark]:
     flown, goal, target = view.episode.flown, view.episode.task.goal, view.entry.result.target
-    marks = []
+    marks = _waypoint_marks(view)
     if view.path and any(part.name == TAKE_OFF for part in view.unscored):
         marks.append(Mark("take-off", "take-off", vec3(view.path.positions_m[0])))
     if flown is not None:
@@ -92,6 +96,20 @@ def _task_marks(view: EpisodeView) -> list[Mark]:
         label = f"goal: {short_name(target)}" if target and view.place_m else "goal"
         marks.append(Mark("goal", label, goal.position_m))
     return marks
+
+
+def _waypoint_marks(view: EpisodeView) -> list[Mark]:
+    """Return a mission's waypoints, named as the story names them. Of many, an even choice."""
+    route = view.episode.task.route
+    if route is None or view.episode.task.kind != MISSION:
+        return []
+    ends_m = {
+        stage.name: vec3(route.positions_m[stage.last])
+        for stage in route.stages
+        if stage.name.startswith("waypoint") or stage.name == LANDING
+    }
+    marks = [Mark("waypoint", name, at_m) for name, at_m in ends_m.items()]
+    return marks[:: -math.ceil(len(marks) / _MOST_WAYPOINTS) or 1][::-1]
 
 
 def _fault_mark(view: EpisodeView) -> Mark | None:

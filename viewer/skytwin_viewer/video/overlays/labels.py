@@ -106,7 +106,7 @@ class _Pin:
         paste(picture, self.sprite, x_px, y_px, opacity)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _pin(name: str, colour: Rgb, hangs: bool, scale: float) -> _Pin:
     """Draw a pin whose label stands over its dot, or hangs below it."""
     width, height = _LABEL.width(name) + 28, (_HANGING_STALK if hangs else STALK) + _DOT_ROOM
