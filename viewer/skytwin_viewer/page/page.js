@@ -20,6 +20,9 @@ window.skytwin = (() => {
     l: ["live"],
     y: ["tab", "next"],
   };
+  // The panels whose changes move the list's rows. They wait while a pointer may be aiming at one.
+  const LIST = ["patterns", "filters", "episodes"];
+  const [AIMING_MS, REACTION_MS] = [2500, 600];
   const byId = (id) => document.getElementById(id);
   const all = (selector) => document.querySelectorAll(selector);
   const draft = document.createElement("template");
@@ -30,8 +33,11 @@ window.skytwin = (() => {
   // The address of what is shown, how many the session was asked to open, and the last `now.visit`.
   let address = (location.search || "?") + location.hash;
   let [opened, visit, addressTimer] = [0, null, null];
+  // The panels that wait, their timer, and the row that was under a pointer when it came to rest.
+  let [waiting, waitTimer, aim] = [{}, null, null];
 
   function send(action, value = "") {
+    if (action !== "select") stopWaiting();
     if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify([action, String(value)]));
   }
 
@@ -39,6 +45,7 @@ window.skytwin = (() => {
     if (socket) socket.onclose = socket.onmessage = null;
     socket = new WebSocket(location.origin.replace(/^http/, "ws") + path);
     socket.onopen = () => {
+      waiting = {};
       for (const id of drawn) byId(id).replaceChildren();
       [opened, now] = [0, { layers: [] }];
       open(address);
@@ -78,6 +85,10 @@ window.skytwin = (() => {
 
   function show({ now: newer, sky, ...panels }) {
     for (const [id, html] of Object.entries(panels)) {
+      if (waitTimer !== null && LIST.includes(id)) {
+        waiting[id] = html;
+        continue;
+      }
       draft.innerHTML = html;
       patch(byId(id), draft.content);
       drawn.add(id);
@@ -92,13 +103,32 @@ window.skytwin = (() => {
     }
   }
 
+  function wait({ type, target, buttons }) {
+    clearTimeout(waitTimer);
+    if (type === "pointermove" || type === "wheel") aim = null;
+    waitTimer = setTimeout(() => {
+      if (buttons) return;
+      aim = { row: target.closest(".episode"), untilMs: performance.now() + REACTION_MS };
+      stopWaiting();
+    }, AIMING_MS);
+  }
+
+  function stopWaiting() {
+    const panels = waiting;
+    clearTimeout(waitTimer);
+    [waiting, waitTimer] = [{}, null];
+    if (Object.keys(panels).length) show(panels);
+  }
+
   // In place, so that a live flight's updates cost no click, tooltip or open menu.
+  // An element with a `data-key` is moved, and never rewritten as another.
   function patch(parent, wanted) {
     const nodes = [...wanted.childNodes];
-    while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
+    const keyOf = (node) => node?.dataset?.key;
+    const keyed = new Map([...parent.children].filter(keyOf).map((child) => [keyOf(child), child]));
     nodes.forEach((node, place) => {
-      const old = parent.childNodes[place];
-      if (!old) return parent.append(node);
+      let old = parent.childNodes[place];
+      if (!old || keyOf(old) !== keyOf(node)) old = parent.insertBefore(keyed.get(keyOf(node)) ?? node, old);
       if (old.isEqualNode(node) || (old.nodeName === "SELECT" && old === document.activeElement)) return;
       if (old.nodeName !== node.nodeName || !node.attributes || node.nodeName === "SELECT") {
         return old.replaceWith(node);
@@ -107,6 +137,7 @@ window.skytwin = (() => {
       for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
       patch(old, node);
     });
+    while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
   }
 
   function write(element, text) {
@@ -186,7 +217,9 @@ window.skytwin = (() => {
   }
 
   function click(event) {
-    const button = event.target.closest("#app button");
+    // A click just after the rows moved was meant for the row that was there before.
+    const aimed = event.detail && performance.now() < aim?.untilMs && byId("episodes").matches(":hover") && aim.row;
+    const button = aimed || event.target.closest("#app button");
     if (event.target === byId("help")) byId("help").close();
     if (!button) return;
     if (button.dataset.do) send(button.dataset.do, button.value);
@@ -221,6 +254,10 @@ window.skytwin = (() => {
     send(target.dataset.do, target.value);
     target.blur();
   });
+  for (const name of ["pointermove", "pointerdown", "pointerup", "wheel"]) {
+    byId("episodes").addEventListener(name, wait, { passive: true });
+  }
+  byId("episodes").addEventListener("pointerleave", stopWaiting);
   byId("search").addEventListener("input", ({ target }) => send("search", target.value));
   writeAddress("replaceState"); // viser cannot connect from an address with a `#` and no `?`.
   document.title = "SkyTwin";
