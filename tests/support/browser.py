@@ -34,9 +34,10 @@ def drawing_flags():
 
 
 @contextmanager
-def launched():
+def launched(*flags):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium(), args=drawing_flags())
+        args = [*drawing_flags(), *flags]
+        browser = playwright.chromium.launch(executable_path=chromium(), args=args)
         yield browser
         browser.close()
 

@@ -7,6 +7,7 @@ from skytwin_replay.runs.run import load_run
 from skytwin_viewer.model.catalog import Catalog
 from tests.support.browser import chromium, launched
 from tests.support.samples import write_run
+from tests.viewer.shared_page import SharedPage, tunnel
 
 
 @pytest.fixture
@@ -27,12 +28,20 @@ def catalog(tmp_path):
 def running_browser(every_core):
     if chromium() is None:
         pytest.skip("no Chromium or Chrome; put one on PATH or in SKYTWIN_CHROMIUM")
-    with launched() as browser:
+    # Mesa is needed only for WebGL. Chromium draws the rest of a page faster by itself.
+    with launched("--disable-gpu-rasterization", "--disable-gpu-compositing") as browser:
         yield browser
+
+
+@pytest.fixture(scope="module")
+def shared(running_browser):
+    with tunnel() as to_viewer:
+        yield SharedPage(running_browser, to_viewer)
 
 
 @pytest.fixture
 def browser(running_browser):
+    kept = set(running_browser.contexts)
     yield running_browser
-    for context in running_browser.contexts:
+    for context in set(running_browser.contexts) - kept:
         context.close()

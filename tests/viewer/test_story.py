@@ -1,6 +1,5 @@
 """The story, the place that a flight went to, and a run's patterns, in every view."""
 
-import math
 import re
 from dataclasses import replace
 from unittest import mock
@@ -8,15 +7,12 @@ from unittest import mock
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import expect
 
 from skytwin_scene.annotations import Landmark, Outline
 from skytwin_viewer.app import panels
-from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.panels.captions import captions
 from skytwin_viewer.app.presentation import Presenter
 from skytwin_viewer.app.scene3d.marks import draw_marks, mark_layer
-from skytwin_viewer.app.server import Viewer
 from skytwin_viewer.app.session import prepare
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model import palette
@@ -32,7 +28,6 @@ from skytwin_viewer.rerun.saving import write_rrd
 from skytwin_viewer.video import Film
 from skytwin_viewer.video.overlays.story_card import story_card
 from skytwin_viewer.video.quality import DRAFT
-from tests.support.browser import visit
 from tests.support.exporting import no_analytics  # noqa: F401
 from tests.support.filming import count_near, shares_across
 from tests.support.samples import record_steps, start_recording, wait_for
@@ -247,22 +242,3 @@ def test_patterns_are_found_again_only_when_an_episode_has_ended(tmp_path, monke
     recorder.end(1.8, "stop")
     recorder.close()
     assert searches_after_a_change() == 2
-
-
-def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(browser, run, monkeypatch):
-    with Viewer(Catalog([astray(run)], math.inf), Options(port=0)) as viewer:
-        page = visit(browser, viewer.url, 1280, 720)
-        expect(page.locator("#story .told")).to_contain_text(STORY)
-        expect(page.locator("#shared")).to_be_hidden()
-        without = page.locator("#view").bounding_box()
-        page.locator("#story button", has_text=STORY[1]).click()
-        expect(page.locator("#clock")).to_have_text("0.8 s")
-        page.close()
-    stub_patterns(monkeypatch, "All veer. " * 45)
-    with Viewer(Catalog([astray(run)], math.inf), Options(port=0)) as viewer:
-        page = visit(browser, viewer.url, 1280, 720)
-        expect(page.locator("#patterns")).to_contain_text("All veer.")
-        expect(page.locator(".episode")).to_be_in_viewport()
-        assert page.locator("#view").bounding_box() == without
-        page.click("#shared summary")
-        expect(page.locator("#patterns")).to_be_hidden()

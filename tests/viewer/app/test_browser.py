@@ -1,10 +1,6 @@
 """The viewer in a real browser."""
 
-import select
-import socket
-import socketserver
-import threading
-from contextlib import contextmanager
+import math
 
 import numpy as np
 import pytest
@@ -13,17 +9,25 @@ from playwright.sync_api import expect
 from skytwin_viewer.app import server
 from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.server import Viewer
+from skytwin_viewer.model.catalog import Catalog
 from tests.conftest import ROOT
 from tests.support.browser import PATIENCE_MS, view_pixels, visit
 from tests.support.commands import serving
 from tests.support.samples import wait_for, write_run
 from tests.viewer import flights
+from tests.viewer.report_runs import landings
+from tests.viewer.stories import STORY, astray, stub_patterns
 
 
 @pytest.fixture
 def viewer(catalog):
     with Viewer(catalog, Options(port=0)) as viewer:
         yield viewer
+
+
+@pytest.fixture
+def page(shared, viewer):
+    return shared.visit(viewer.url)
 
 
 def on_timeline(page, share):
@@ -43,34 +47,17 @@ def green_share(page, columns=slice(None)):
     return np.mean((green > red + 8) & (green > blue + 25))
 
 
-@contextmanager
-def tunnel(port):
-    """Like `ssh -L`: the same bytes, on another port."""
-
-    class Relay(socketserver.BaseRequestHandler):
-        def handle(self):
-            with socket.create_connection(("127.0.0.1", port)) as far:
-                other = {far: self.request, self.request: far}
-                while data := (ready := select.select(list(other), [], [])[0][0]).recv(1 << 16):
-                    other[ready].sendall(data)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server.server_address[1]
-        server.shutdown()
-
-
-def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(browser):
+def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(shared):
     with serving("demo", "--no-browser") as (url, _):
-        page = visit(browser, url)
+        page = shared.visit(url)
         expect(page.locator("#verdict")).to_contain_text("clock tower")
         expect(page.locator("#episodes h3").first).to_contain_text("collision")
 
-        # Rows move under the pointer while the rest of the demo is flown.
-        expect(page.locator(".episode")).to_have_count(18)
-        page.locator(".episode", has_text="water-tower").click()
-        expect(page.locator("#verdict")).to_contain_text("water tower")
+        # The rest of the demo is still being flown.
+        other = page.locator(".episode:not(.on)").first.element_handle()
+        other.click()
+        expect(page.locator(".episode.on")).to_have_attribute("value", other.get_attribute("value"))
+        expect(page.locator("#verdict h1")).to_contain_text(other.get_attribute("title")[-20:])
         page.mouse.click(*on_timeline(page, 0.5))
         end_s = float(page.locator("#lanes .axis").get_attribute("data-end"))
         wait_for(lambda: abs(float(page.inner_text("#clock")[:-2]) - end_s / 2) < 0.3)
@@ -84,9 +71,19 @@ def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(browser):
         wait_for(lambda: green_share(page) < 0.02, patience_s=180)
 
 
-def test_two_browsers_keep_their_own_playheads_and_episodes(browser, viewer):
-    first, second = visit(browser, viewer.url), visit(browser, viewer.url)
-    second.keyboard.press("ArrowDown")
+def test_a_copied_link_reopens_that_moment_and_each_browser_then_goes_its_own_way(page, browser):
+    first = page
+    first.keyboard.press("ArrowDown")
+    expect(first.locator(".episode.on")).to_contain_text("episode_0002")
+    for key in ("Home", "Shift+ArrowRight", "ArrowRight"):
+        first.keyboard.press(key)
+    expect(first.locator("#step")).to_have_text("step 11")
+    first.click("#copy-link")
+    second = visit(browser, first.url, 700, 400)
+    expect(second.locator(".episode.on")).to_contain_text("episode_0002")
+    expect(second.locator("#step")).to_have_text("step 11")
+    first.keyboard.press("ArrowUp")
+    expect(first.locator(".episode.on")).to_contain_text("episode_0001")
     second.keyboard.press("End")
     expect(second.locator("#clock")).to_have_text("8.8 s")
 
@@ -101,8 +98,8 @@ def test_two_browsers_keep_their_own_playheads_and_episodes(browser, viewer):
     expect(second.locator("#clock")).to_have_text("8.8 s")
 
 
-def test_a_narrow_window_shows_the_whole_verdict_and_panels_change_in_place(browser, viewer):
-    page = visit(browser, viewer.url, width=860, height=768)
+def test_a_narrow_window_shows_the_whole_verdict_and_panels_change_in_place(page):
+    page.set_viewport_size({"width": 860, "height": 768})
     sentence = page.locator("#verdict .sentence").element_handle()
     assert sentence.bounding_box()["height"] > 60
     assert page.evaluate("verdict.scrollHeight - verdict.clientHeight") == 0
@@ -112,9 +109,9 @@ def test_a_narrow_window_shows_the_whole_verdict_and_panels_change_in_place(brow
     assert sentence.is_visible()
 
 
-def test_keys_play_and_every_camera_and_layer_draws(browser, viewer):
-    page = visit(browser, viewer.url)
+def test_keys_play_and_every_camera_and_layer_draws(page):
     expect(page.locator("#status")).to_contain_text("mesh only: not what the policy saw")
+    wait_for(lambda: np.mean(view_pixels(page).max(axis=2) == 0) < 0.001)  # The sky shows.
     for key in ("Home", "Shift+ArrowRight", "ArrowLeft"):
         page.keyboard.press(key)
     expect(page.locator("#step")).to_have_text("step 9")
@@ -128,8 +125,8 @@ def test_keys_play_and_every_camera_and_layer_draws(browser, viewer):
     expect(page.locator("#message")).to_be_hidden()
 
 
-def test_a_narrower_window_is_framed_anew_unless_the_user_has_moved_the_camera(browser, viewer):
-    page = visit(browser, viewer.url, width=1500)
+def test_a_narrower_window_is_framed_anew_unless_the_user_has_moved_the_camera(shared, viewer):
+    page = shared.visit(viewer.url, width=1200, height=500)
     (client,) = viewer._viser.get_clients().values()
     camera = client.camera
 
@@ -138,27 +135,26 @@ def test_a_narrower_window_is_framed_anew_unless_the_user_has_moved_the_camera(b
 
     def resize(width):
         before = camera.aspect
-        page.set_viewport_size({"width": width, "height": 620})
+        page.set_viewport_size({"width": width, "height": 500})
         wait_for(lambda: abs(camera.aspect - before) > 0.1)
         let_it_draw(page)
 
     let_it_draw(page)
     wide_m = distance_m()
-    resize(1000)
+    resize(800)
     wait_for(lambda: distance_m() > 1.1 * wide_m)
 
     narrow_m, box = distance_m(), page.locator("#view").bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     page.mouse.wheel(0, 600)
     wait_for(lambda: distance_m() > 1.02 * narrow_m)
-    resize(1500)
+    resize(1200)
     assert distance_m() > narrow_m
 
 
-def test_an_autopilots_events_seek_and_its_tracks_draw(browser, tmp_path):
+def test_an_autopilots_events_seek_and_its_tracks_draw(shared, tmp_path):
     flights.record(tmp_path / "flight.mcap")
-    with Viewer(flights.folder_catalog(tmp_path), Options(port=0)) as viewer:
-        page = visit(browser, viewer.url)
+    with shared.viewing(flights.folder_catalog(tmp_path), width=1100, height=620) as (page, _):
         page.locator("#events button", has_text="Land").click()
         expect(page.locator("#clock")).to_have_text("19.8 s")
         expect(page.locator("#events .on")).to_contain_text("Land")
@@ -184,18 +180,7 @@ def test_a_presentation_has_no_controls_and_plays_on_by_itself(browser, tmp_path
         assert page.locator("button:visible, select:visible, input:visible").count() == 0
 
 
-def test_a_copied_link_reopens_that_moment_through_a_tunnel(browser, viewer):
-    with tunnel(viewer.port) as port:
-        page = visit(browser, f"http://localhost:{port}/")
-        for key in ("ArrowUp", "Home", "Shift+ArrowRight"):
-            page.keyboard.press(key)
-        expect(page.locator("#step")).to_have_text("step 10")
-        page.click("#copy-link")
-        again = visit(browser, page.url)
-        expect(again.locator(".episode.on")).to_contain_text("episode_0000")
-        expect(again.locator("#step")).to_have_text("step 10")
-
-
+@pytest.mark.slow
 def test_a_token_lets_a_browser_in_and_is_needed_only_once(browser, catalog, monkeypatch):
     monkeypatch.setattr(server, "is_loopback", lambda host: False)
     with Viewer(catalog, Options(port=0)) as viewer:
@@ -206,10 +191,10 @@ def test_a_token_lets_a_browser_in_and_is_needed_only_once(browser, catalog, mon
         expect(page.locator(".episode")).to_have_count(3)
 
 
-def test_a_branch_started_from_the_page_appears_as_a_ghost(browser, tmp_path):
+def test_a_branch_started_from_the_page_appears_as_a_ghost(shared, tmp_path):
     arguments = *write_run(tmp_path), "--policy", "expert", "--out", tmp_path / "branches"
     with serving("view", *arguments, "--no-browser") as (url, _):
-        page = visit(browser, url)
+        page = shared.visit(url)
         expect(page.locator("#branch-policy option")).to_have_text(["expert"])
         expect(page.locator("#legend button")).to_have_count(2)
         page.click("#branch-start")
@@ -218,7 +203,7 @@ def test_a_branch_started_from_the_page_appears_as_a_ghost(browser, tmp_path):
         expect(page.locator("#message")).to_be_hidden()
 
 
-def test_fly_with_view_is_followed_live_to_its_verdict(browser, tmp_path):
+def test_fly_with_view_is_followed_live_to_its_verdict(shared, tmp_path):
     (tmp_path / "waits.py").write_text(
         "import pathlib, time, skytwin\n"
         "def policy(seen):\n"
@@ -229,10 +214,45 @@ def test_fly_with_view_is_followed_live_to_its_verdict(browser, tmp_path):
     flight = "--scene", ROOT / "configs/scenes/yard", "--task", "orbit-h", "--out", tmp_path / "run"
     policy = "--policy", f"{tmp_path / 'waits.py'}:policy"
     with serving("fly", *flight, *policy, "--view", "--no-browser") as (url, _):
-        page = visit(browser, url)
+        page = shared.visit(url)
         expect(page.locator("#step")).to_have_text("step 10")
         expect(page.locator("#live")).to_be_visible()
         expect(page.locator("#verdict")).to_contain_text("No verdict")
         (tmp_path / "go").touch()
         expect(page.locator("#step")).to_have_text("step 20")
         expect(page.locator("#verdict .mark")).to_have_text("✕")
+
+
+def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(shared, tmp_path, monkeypatch):
+    run, size = astray(landings(tmp_path, ["veering"])), {"width": 1280, "height": 720}
+    with shared.viewing(Catalog([run], math.inf), **size) as (page, _):
+        expect(page.locator("#story .told")).to_contain_text(STORY)
+        expect(page.locator("#shared")).to_be_hidden()
+        without = page.locator("#view").bounding_box()
+        page.locator("#story button", has_text=STORY[1]).click()
+        expect(page.locator("#clock")).to_have_text("0.8 s")
+    stub_patterns(monkeypatch, "All veer. " * 45)
+    with shared.viewing(Catalog([run], math.inf), **size) as (page, _):
+        expect(page.locator("#patterns")).to_contain_text("All veer.")
+        expect(page.locator(".episode")).to_be_in_viewport()
+        assert page.locator("#view").bounding_box() == without
+        page.click("#shared summary")
+        expect(page.locator("#patterns")).to_be_hidden()
+
+
+def test_a_click_opens_the_row_that_it_began_on_while_the_list_grows(shared, tmp_path):
+    for name in "bc":
+        flights.record(tmp_path / f"{name}.mcap")
+    with shared.viewing(flights.folder_catalog(tmp_path)) as (page, _):
+        page.get_by_label("Sort").select_option("name")
+        rows = page.locator(".episode .what > span")
+        expect(rows).to_have_text(["b", "c"])
+        page.locator(".episode").first.click()
+        expect(page.locator(".episode.on .what > span")).to_have_text("b")
+        rows.last.hover()
+        page.mouse.down()
+        flights.record(tmp_path / "a.mcap")
+        expect(page.locator("#legend button")).to_have_count(2)  # The new flight is a ghost.
+        page.mouse.up()
+        expect(page.locator(".episode.on .what > span")).to_have_text("c")
+        expect(rows).to_have_text(["a", "b", "c"])

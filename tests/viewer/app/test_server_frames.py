@@ -61,23 +61,16 @@ def shows(page, channel):
 
 def test_software_webgl_gets_no_splats_but_frames_that_hide_the_path(browser, store, tmp_path):
     with Viewer(flight_catalog(tmp_path / "splats.ply", tmp_path), Options(port=0)) as viewer:
-        page = visit(browser, viewer.url)
+        page = visit(browser, viewer.url, 900, 500)
         look_down(viewer, page)
         wait_for(lambda: shows(page, channel=0), patience_s=180)
         expect(page.locator("#status")).to_contain_text("945 splats shown · drawn on the server")
         assert page.evaluate("'/splats' in __viserMutable.nodeRefFromName") is False
 
 
-def test_the_sky_shows_where_there_are_no_splats(browser, catalog):
-    with Viewer(catalog, Options(port=0)) as viewer:
-        page = visit(browser, viewer.url)
-        expect(page.locator("#status")).to_contain_text("mesh only")
-        wait_for(lambda: np.mean(view_pixels(page).max(axis=2) == 0) < 0.001)
-
-
 def test_a_gpu_draws_splats_until_the_camera_rests(browser, store, tmp_path, monkeypatch):
     monkeypatch.setattr(layer, "_REST_S", math.inf)
-    context = browser.new_context(viewport={"width": 1100, "height": 620})
+    context = browser.new_context(viewport={"width": 900, "height": 500})
     context.add_init_script(CLAIM_A_GPU)
     with Viewer(flight_catalog(tmp_path / "splats.ply", tmp_path), Options(port=0)) as viewer:
         page = context.new_page()

@@ -140,6 +140,7 @@ def test_numbers_beside_the_action_are_traces_that_read_as_the_policy_gave_them(
     assert list(found.items()) == [("sure", [1]), ("one", [4]), ("a[0]", [1]), ("a[1]", [2])]
 
 
+@pytest.mark.slow
 def test_the_page_probes_the_step_at_the_playhead_and_draws_its_answers(browser, probed, tmp_path):
     runs, policy, _ = probed
     run = shutil.copytree(runs / "first", tmp_path / "run", ignore=shutil.ignore_patterns("probes"))

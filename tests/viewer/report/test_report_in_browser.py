@@ -23,15 +23,22 @@ from tests.viewer.report_runs import landings, run_of, write_log
 MARKUP = '=1+1 </script></template><img src=x onerror="document.title=1"> <b>&amp; {{ 7 * 7 }}'
 
 
+@pytest.fixture(scope="module")
+def window(running_browser):
+    """A new window costs Chromium more than a report does, so the tests open tabs in this one."""
+    return running_browser.new_context(offline=True)
+
+
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(browser, window, tmp_path):
     problems, numbers = [], itertools.count()
 
     def opened(*runs, file=None, width=1200, **options):
         if file is None:
             file = tmp_path / f"report-{next(numbers)}.html"
             export(runs, file, Choices())
-        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
+        page = browser.new_page(offline=True, **options) if options else window.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
         page.set_default_timeout(PATIENCE_MS)
         own = ("data:", file.as_uri())
         page.on("request", lambda sent: sent.url.startswith(own) or problems.append(sent.url))
@@ -40,7 +47,10 @@ def visit(browser, tmp_path):
         page.goto(file.as_uri())
         return page
 
+    kept = window.pages or [window.new_page()]
     yield opened
+    for page in set(window.pages) - set(kept):
+        page.close()
     assert problems == []
 
 

@@ -59,6 +59,7 @@ class Server(ABC):
         self._drawing = DrawingProcess(self._is_flying)
         self._viser = self._start_viser(_free_port(options.host, options.port))
         self._viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        _light(self._viser.scene)
         # The page takes three.js's class of textures from this one, which it never draws.
         self._viser.scene.set_background_image(np.zeros((1, 1, 3), np.uint8))
         self._viser.on_client_connect(self._connect)
@@ -175,6 +176,13 @@ class Viewer(Server):
 
     def _is_flying(self) -> bool:
         return bool(self._catalog.snapshot.live())
+
+
+def _light(scene: viser.SceneApi) -> None:
+    """Light meshes plainly. In software, viser's own lighting takes seconds to set up."""
+    scene.configure_environment_map(None)
+    scene.configure_default_lights(cast_shadow=False)
+    scene.add_light_ambient("/light", intensity=1.5)
 
 
 def _free_port(host: str, wanted: int | None) -> int:

@@ -17,3 +17,10 @@ if (window.WebGL2RenderingContext) {
   const isFlat = (about) => about?.attributes?.position?.itemSize === 2;
   console.error = (...parts) => parts.some(isFlat) || error(...parts);
 }
+
+// viser begins to unpack its default environment map before the server can turn that off.
+{
+  const { fetch } = window;
+  window.fetch = (request, ...rest) =>
+    request.url?.startsWith("data:image/jpeg") ? new Promise(() => {}) : fetch(request, ...rest);
+}

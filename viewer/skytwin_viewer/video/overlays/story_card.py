@@ -52,7 +52,10 @@ def story_card(
 def _fitted(story: Sequence[StoryLine], width: float, height: float) -> tuple[_Paragraphs, Style]:
     """Wrap the lines in the largest letters that fit. Past the smallest, the last are left out."""
     for style in map(Style, _SIZES):
-        paragraphs = [wrapped(line.text, style, width, _MOST_ROWS) for line in story]
+        paragraphs: _Paragraphs = []
+        for line in story:
+            if _height(paragraphs, style) <= height:
+                paragraphs.append(wrapped(line.text, style, width, _MOST_ROWS))
         is_cut = any(rows[-1].endswith("…") for rows in paragraphs if rows)
         if _height(paragraphs, style) <= height and not is_cut:
             break
