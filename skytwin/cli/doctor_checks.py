@@ -150,10 +150,10 @@ def _extra(extra: str) -> CheckResult:
 def _ros() -> CheckResult:
     from skytwin_hil.ros2.loading import load_rclpy
 
-    try:
-        load_rclpy()
-    except SkyTwinError as error:
-        return CheckResult(False if find_spec("rclpy") else None, str(error))
+    if find_spec("rclpy") is None:
+        use = "For a ROS 2 node, mavros or a DJI aircraft"
+        return CheckResult(None, f"Not found. {use}, run: source /opt/ros/DISTRO/setup.bash")
+    load_rclpy()
     return CheckResult(True, "rclpy loads.")
 
 
