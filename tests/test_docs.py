@@ -10,6 +10,7 @@ import pytest
 import tomli
 
 from docs import commands as commands_page
+from skytwin_core.files.bundled import BUNDLED
 from skytwin_eval.suites.suite_file import read_suite_file
 from skytwin_eval.suites.variants import variants_of
 from skytwin_hil.flight.options import interface_config, vehicle_config
@@ -107,6 +108,13 @@ def test_every_link_leads_somewhere(page):
         return target.exists() and (not anchor or anchor in pages.anchors(target.resolve()))
 
     assert [link for link in pages.links(page) if not is_there(link)] == []
+
+
+def test_the_users_pages_link_only_to_what_is_installed_with_them():
+    for page in set(pages.MARKDOWN) - {"README.md", "CONTRIBUTING.md", "docs/architecture.md"}:
+        for link in pages.links(page):
+            target = ((ROOT / page).parent / link).resolve()
+            assert target.relative_to(ROOT).parts[0] in BUNDLED, (page, link)
 
 
 @pytest.mark.parametrize("page", [page for page in pages.MARKDOWN if pages.blocks(page, "toml")])

@@ -43,7 +43,7 @@ def examples(
         elif not target.is_file() or target.read_bytes() != content:
             log.warning("Kept your %s, which differs from SkyTwin's.", target)
     echo(printable(f"Copied {count(copied, 'file')} to {folder}"))
-    echo("Run the manual's commands from that folder. Its pages are in docs/.")
+    echo("Run the manual's commands from that folder. Start with docs/tutorial.md.")
 
 
 def hint_for_missing(arguments: list[str]) -> str | None:

@@ -68,6 +68,9 @@ def view(
     from skytwin_viewer.app.options import Options
     from skytwin_viewer.model.catalog import Catalog
 
+    if rerun:  # Without the extra this fails, which is better known before a large run is read.
+        from skytwin.cli import view_rerun
+
     began_s = time.time()
     groups = [[path] for path in paths if path.is_dir()]
     if loose := [path for path in paths if not path.is_dir()]:
@@ -93,8 +96,6 @@ def view(
             runs.append(load_run([out], options_of_flights))
     options = Options(host, port, splats, branching, present, render)
     if rerun:
-        from skytwin.cli import view_rerun
-
         view_rerun.serve(runs, options, not no_browser)
     else:
         view_server.serve(Catalog(runs, began_s), options, not no_browser)

@@ -232,7 +232,8 @@ def print_misleading(page: Page, results: Sequence[Result], with_reasons: bool =
         if finding.kind == "official_misleads"
     )
     of = f"{len(misled):,} of {count(len(results), 'episode')}"
-    page.say(f"Official scores mislead for {of}. Publish them, but judge by metrics.", "yellow")
+    advice = "They are a benchmark's own, for publishing. Judge by the metrics."
+    page.say(f"Official scores mislead for {of}. {advice}", "yellow")
     for way, n in ways.most_common() if with_reasons else ():
         page.say(f"{n:>6,}  {way}", hang=8)
 
