@@ -1,10 +1,10 @@
 """The demo's flights: the expert on every task and on routes with a fault added, then a learner."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -129,26 +129,42 @@ def episode_paths(folder: Path) -> list[Path]:
     return [*(folder / f"{flight.name}.mcap" for flight in _FLIGHTS), *landings]
 
 
-def fly_demo(scene: Scene, folder: Path) -> Iterator[Path]:
+def fly_demo(scene: Scene, folder: Path, has_draft: bool) -> Iterator[Path]:
     """Record the episodes that the folder does not yet hold, and yield each as it is finished.
 
-    After the last, the learner is probed.
+    A draft is replaced by the whole episode. After the last, the learner is probed.
     """
     flights: list[Callable[[Scene, Path], None]] = [partial(_fly, each) for each in _FLIGHTS]
     flights += [partial(demo_learner.fly_landing, name) for name in demo_learner.LANDINGS]
-    for path, fly in zip(episode_paths(folder), flights, strict=True):
-        if not path.exists():
+    paths = episode_paths(folder)
+    for path, fly in zip(paths, flights, strict=True):
+        if not path.exists() or (has_draft and path == paths[0]):
             with written_whole(path) as unfinished:
                 fly(scene, unfinished)
             yield path
     demo_learner.probe_landings(scene, folder)
 
 
-def compile_scoring(scene: Scene) -> None:
-    """Compile what scores the first flight, by scoring a copy that is flown with no pictures."""
-    with TemporaryDirectory() as scratch:
-        _fly(_FLIGHTS[0], scene, path := Path(scratch, "copy.mcap"), frames="none")
-        analyse_episode(read_recording(path), LoadOptions(SceneResolver(scene)), ScoringConfig())
+@contextmanager
+def draft_of_first(scene: Scene, folder: Path) -> Iterator[None]:
+    """Record the first episode with no pictures, which are nearly all of its cost.
+
+    The viewer renders those that it shows. If the block has not replaced the draft, it is deleted.
+    """
+    path = episode_paths(folder)[0]
+    with written_whole(path) as unfinished:
+        _fly(_FLIGHTS[0], scene, unfinished, frames="none")
+    draft = fingerprint([path])
+    try:
+        yield
+    finally:
+        if fingerprint([path]) == draft:
+            path.unlink()
+
+
+def compile_scoring(scene: Scene, episode: Path) -> None:
+    """Score an episode, which leaves the kernels that it needs compiled for other processes."""
+    analyse_episode(read_recording(episode), LoadOptions(SceneResolver(scene)), ScoringConfig())
 
 
 @lru_cache(maxsize=1)

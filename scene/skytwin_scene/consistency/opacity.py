@@ -25,13 +25,18 @@ def cover_at(
     Counting stops at `enough`. It is quickest when the points come in runs of neighbours.
     """
     splats, groups, chunks = store.splats, store.groups, store.chunks
-    return _cover(
-        np.ascontiguousarray(points_m, np.float64),
+    points_m = np.array(points_m, np.float64, order="C")
+    firsts, covers = np.arange(0, len(points_m), _STRETCH), np.zeros(len(points_m))
+    _add_covers(
+        points_m,
+        (np.minimum.reduceat(points_m, firsts), np.maximum.reduceat(points_m, firsts)),
         float(blur_m),
         float(enough),
         (groups.starts, groups.boxes_m, chunks.starts, chunks.boxes_m),
         (splats.centres_m, splats.sigmas_m, splats.wxyz, splats.opacities),
+        covers,
     )
+    return covers
 
 
 def is_visible(store: SplatStore, points_m: Floats, within_m: float) -> Bools:
@@ -42,20 +47,21 @@ def is_visible(store: SplatStore, points_m: Floats, within_m: float) -> Bools:
 _Shapes = tuple[Floats, Floats, Floats, Floats]
 
 
-@jit()
-def _cover(
+@jit(_nrt=False)
+def _add_covers(
     points_m: Floats,
+    stretch_corners_m: tuple[Floats, Floats],
     blur_m: float,
     enough: float,
     runs: tuple[Ints, Floats, Ints, Floats],
     shapes: _Shapes,
-) -> Floats:
+    covers: Floats,
+) -> None:
     group_starts, group_boxes_m, chunk_starts, chunk_boxes_m = runs
-    covers, low_m, high_m = np.zeros(len(points_m)), np.empty(3), np.empty(3)
+    lows_m, highs_m = stretch_corners_m
     for first in range(0, len(points_m), _STRETCH):
         last = min(first + _STRETCH, len(points_m))
-        for k in range(3):
-            low_m[k], high_m[k] = points_m[first:last, k].min(), points_m[first:last, k].max()
+        low_m, high_m = lows_m[first // _STRETCH], highs_m[first // _STRETCH]
         for group in range(len(group_boxes_m)):
             if not _reaches(group_boxes_m[group], low_m, high_m, blur_m):
                 continue
@@ -68,7 +74,6 @@ def _cover(
                 for n in range(first, last):
                     if covers[n] < enough and _reaches(box_m, points_m[n], points_m[n], blur_m):
                         covers[n] += _sum(shapes, start, stop, box_m[6], points_m[n], blur_m)
-    return covers
 
 
 @jit(_nrt=False)

@@ -49,7 +49,8 @@ def visible_among(runs: Runs, candidates: Ints, view: KernelCamera) -> VisibleCh
 def _keep_visible(
     view: KernelCamera, boxes_m: Floats, candidates: Ints, kept: Ints, extents: Floats
 ) -> int:
-    count = 0
+    # As constants, each axis would have its own copy of the helpers compiled.
+    count, x, y = 0, np.int64(X), np.int64(Y)
     for run in candidates:
         ray_m, half_m = _box_from(view.eye_m, boxes_m, run)
         depth_m, deep_m = _along(view.forward, ray_m), _across(view.forward, half_m)
@@ -57,12 +58,12 @@ def _keep_visible(
         sigma_m = np.float64(boxes_m[run, 6])
         if (
             depths_m[0] >= depths_m[1]
-            or _is_beside(view, X, view.right, ray_m, half_m, sigma_m)
-            or _is_beside(view, Y, view.down, ray_m, half_m, sigma_m)
+            or _is_beside(view, x, view.right, ray_m, half_m, sigma_m)
+            or _is_beside(view, y, view.down, ray_m, half_m, sigma_m)
         ):
             continue
-        left, right = _pixels(view, X, view.right, ray_m, half_m, depths_m, sigma_m)
-        top, bottom = _pixels(view, Y, view.down, ray_m, half_m, depths_m, sigma_m)
+        left, right = _pixels(view, x, view.right, ray_m, half_m, depths_m, sigma_m)
+        top, bottom = _pixels(view, y, view.down, ray_m, half_m, depths_m, sigma_m)
         extents[count, X, 0], extents[count, X, 1] = left, right
         extents[count, Y, 0], extents[count, Y, 1] = top, bottom
         extents[count, DEPTH, 0], extents[count, DEPTH, 1] = depths_m
@@ -83,7 +84,12 @@ def _box_from(eye_m: Triple, boxes_m: Floats, run: int) -> tuple[_Vector, _Vecto
 
 @helper
 def _is_beside(
-    view: KernelCamera, axis: int, outwards: Triple, ray_m: _Vector, half_m: _Vector, sigma_m: float
+    view: KernelCamera,
+    axis: np.int64,
+    outwards: Triple,
+    ray_m: _Vector,
+    half_m: _Vector,
+    sigma_m: float,
 ) -> bool:
     """Return whether a box lies beyond an edge of the image. Near the eye, it beats `_pixels`.
 
@@ -103,7 +109,7 @@ def _is_beside(
 @helper
 def _pixels(
     view: KernelCamera,
-    axis: int,
+    axis: np.int64,
     outwards: Triple,
     ray_m: _Vector,
     half_m: _Vector,
@@ -139,7 +145,7 @@ def _normal(view: KernelCamera, outwards: Triple, slope: float) -> _Vector:
 
 
 @helper
-def stretch(view: KernelCamera, axis: int) -> float:
+def stretch(view: KernelCamera, axis: np.int64) -> float:
     """Return the most that perspective widens a splat at the edge of the image."""
     least, most = view.slope_limits[2 * axis], view.slope_limits[2 * axis + 1]
     return float(np.sqrt(1.0 + max(least * least, most * most)))

@@ -109,7 +109,8 @@ def _project_chunks(
     count: int,
 ) -> int:
     term_count, eye_m = 1 if view.spheres else sh.shape[1], view.eye_m
-    spread_px = f32(stretch(view, 0) * view.focal_px[0]), f32(stretch(view, 1) * view.focal_px[1])
+    x, y = np.int64(0), np.int64(1)
+    spread_px = f32(stretch(view, x) * view.focal_px[x]), f32(stretch(view, y) * view.focal_px[y])
     for index in range(len(chunks)):
         own = windows_px[index]
         window, chunk = (own[0], own[1], own[2], own[3]), chunks[index]

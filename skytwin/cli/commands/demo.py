@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,14 +18,19 @@ from skytwin.cli.commands.view import (
     RenderOption,
     SplatsOption,
 )
+from skytwin_core.utils.system import collection_paused
 
 if TYPE_CHECKING:
+    from skytwin.cli.demo_process import DemoProcess
     from skytwin_replay.runs.run import Run
     from skytwin_scene.scene import Scene
     from skytwin_viewer.app.options import Options
 
 log = logging.getLogger("skytwin")
 
+_INTRODUCTION = "The town is synthetic. Twelve flights are scripted, and a small network flies six."
+_SCORING = "skytwin_core.geometry", "skytwin_replay", "skytwin_scene.consistency"
+"""Their kernels take several times longer to compile than to score one short flight uncompiled."""
 _OUT = "The folder to record the episodes in. By default they go into SkyTwin's cache."
 _NO_VIEW = "Print the scores, and do not open the viewer."
 
@@ -43,70 +48,79 @@ def demo(
 
     Example: `skytwin demo --out runs/demo`
     """
-    from skytwin.cli.demo_flights import demo_folder
-    from skytwin_scene.load import open_scene
+    from skytwin.cli.demo_process import demo_process
 
-    log.info("The town is synthetic. Twelve flights are scripted, and a small network flies six.")
-    scene = open_scene("demo")
-    folder = out or demo_folder(scene)
-    if no_view:
-        _fly_and_print(scene, folder)
-    else:
-        from skytwin_viewer.app.options import Options
+    with demo_process(beside_viewer=not no_view) as process:
+        log.info(_INTRODUCTION)
+        with collection_paused():
+            from skytwin.cli.demo_flights import demo_folder
+            from skytwin_scene.load import open_scene
 
-        _fly_and_view(scene, folder, Options(host, port, splats, render=render), not no_browser)
+        scene = open_scene("demo")
+        folder = out or demo_folder(scene)
+        if no_view:
+            _fly_and_print(scene, folder, process)
+        else:
+            from skytwin_viewer.app.options import Options
+
+            options = Options(host, port, splats, render=render)
+            _fly_and_view(scene, folder, process, options, not no_browser)
+    if missing := _count_missing(folder):
+        log.info("The demo lacks %d of its episodes. The same command flies them.", missing)
 
 
-def _fly_and_print(scene: "Scene", folder: Path) -> None:
+def _fly_and_print(scene: "Scene", folder: Path, process: "DemoProcess") -> None:
     """Score each episode while the next flies, as a first run spends much of its time compiling."""
-    from skytwin.cli.demo_process import flying_demo
     from skytwin.cli.options.inputs import report_problems
     from skytwin.cli.output.run import print_run
     from skytwin_replay.runs.summary import summarise
 
     missing = _count_missing(folder)
-    with flying_demo(folder, beside_viewer=False) as episodes:
-        for path in _with_progress(episodes, missing):
-            _load(scene, path)
+    process.wait_for_renderer()
+    for path in _with_progress(process.fly(folder), missing):
+        _load(scene, path)
     run = _load(scene, folder)
     report_problems(run)
     print_run(run, summarise(run.results))
     log.info("The episodes are in %s", folder)
 
 
-def _fly_and_view(scene: "Scene", folder: Path, options: "Options", browser: bool) -> None:
-    """Open the viewer as soon as the first episode is there, and fly the rest behind the page."""
-    from skytwin.cli.demo_flights import compile_scoring, episode_paths
+def _fly_and_view(
+    scene: "Scene", folder: Path, process: "DemoProcess", options: "Options", browser: bool
+) -> None:
+    """Open the viewer on a draft of the first episode, and fly the episodes behind the page."""
+    from skytwin.cli.demo_flights import draft_of_first, episode_paths
     from skytwin.cli.demo_learner import POLICY
-    from skytwin.cli.demo_process import flying_demo
     from skytwin.cli.options.inputs import report_problems
+    from skytwin_core.utils.jit import interpreted
+    from skytwin_replay.runs.discover import files_under
 
     is_new, missing = not episode_paths(folder)[0].exists(), _count_missing(folder)
-    with flying_demo(folder, beside_viewer=True) as episodes:
+    with ExitStack() as draft, ExitStack() as until_compiled:
+        if not files_under(folder):
+            until_compiled.enter_context(interpreted(*_SCORING))
         if is_new:
             log.info("Flying the first episode…")
-            compile_scoring(scene)
-        # These take a second to import, in which the first episode flies on.
-        from skytwin.cli import view_server
-        from skytwin_viewer.model.catalog import Catalog
-
-        if is_new:
-            next(episodes, None)
+            draft.enter_context(draft_of_first(scene, folder))
         run = _load(scene, folder)
         report_problems(run)
+        with collection_paused():
+            from skytwin.cli import view_server
+            from skytwin_viewer.model.catalog import Catalog
 
-        def wait_for_the_rest() -> None:
-            for path in _with_progress(episodes, missing - is_new):
+        def fly_the_rest() -> None:
+            episodes = process.fly(folder, has_draft=is_new)
+            until_compiled.close()
+            for path in _with_progress(episodes, missing):
                 log.debug("Recorded %s", path)
             log.info("The demo's episodes are all in %s", folder)
 
         branching = view_server.branching(["expert", POLICY], folder / "branches")
         options = replace(options, branching=branching)
+        process.wait_for_renderer()
         # Stopping the viewer early is no failure: the next demo flies what is missing.
         with suppress(KeyboardInterrupt):
-            view_server.serve(Catalog([run]), options, browser, wait_for_the_rest)
-    if missing := _count_missing(folder):
-        log.info("The demo lacks %d of its episodes. The same command flies them.", missing)
+            view_server.serve(Catalog([run]), options, browser, fly_the_rest)
 
 
 def _count_missing(folder: Path) -> int:

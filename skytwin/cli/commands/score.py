@@ -53,7 +53,8 @@ def score(
         from skytwin_core.utils.validation import plain
         from skytwin_replay.runs.summary import summarise
 
-    # At exit, the collector would go through every module and result only to free them.
+        # The collector would go through every module again and again, and at exit every result.
+        gc.freeze()
     atexit.register(gc.freeze)
     if markdown and latex:
         raise SkyTwinError("Give --markdown or --latex, not both.")

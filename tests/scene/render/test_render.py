@@ -3,6 +3,7 @@ from bisect import bisect
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 import trimesh
@@ -10,9 +11,11 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_core.utils import jit
 from skytwin_scene.render import renderer_for
 from skytwin_scene.render.cpu import passes
 from skytwin_scene.render.cpu import renderer as cpu
+from skytwin_scene.render.cpu.compiling import compile_renderer
 from skytwin_scene.render.cpu.renderer import CpuRenderer
 from skytwin_scene.render.cpu.tiles import sort_entries
 from skytwin_scene.render.cull import chunks_in_view
@@ -252,3 +255,20 @@ def test_a_mesh_shows_roof_wall_ground_and_shadow_apart_from_straight_above(tmp_
 
 def test_a_scene_with_nothing_to_draw_has_no_renderer():
     assert renderer_for(Scene("a", "a")) is None
+
+
+def test_compiling_ahead_needs_no_scene_and_leaves_nothing_to_compile(tmp_path, monkeypatch):
+    calls, call = [], jit._Deferred.__call__
+
+    def noted(kernel, *arguments):
+        calls.append((kernel, numba.typeof(arguments)))
+        return call(kernel, *arguments)
+
+    monkeypatch.setattr(jit._Deferred, "__call__", noted)
+    compile_renderer()
+    ahead = set(calls)
+    calls.clear()
+    renderer = CpuRenderer(stored(random_splats(1200, sh_degree=0), tmp_path), SKY)
+    assert renderer.render_with_depth(looking((1, 2, 9)), None, lambda: False).rgb.std() > 20
+    assert len(set(calls)) > 5
+    assert set(calls) <= ahead

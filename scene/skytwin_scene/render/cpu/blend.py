@@ -181,17 +181,17 @@ def _blend_block(
     depth_m = lanes.load(depths_m, block * LANES) if has_depth else red
     open_pixels = clear > _MIN_TRANSMITTANCE
     for index in range(len(starts)):
-        start = np.uint64(starts[index])
-        dy = y - _at(shapes, start, V)
-        dx = x - _at(shapes, start, U) - _at(shapes, start, SHEAR) * dy
-        fade = _at(shapes, start, FADE) + _at(shapes, start, SHARP_Y) * dy * dy
-        alpha = _alpha(fade + _at(shapes, start, SHARP_X) * dx * dx)
+        start = np.int64(starts[index])
+        dy = y - shapes[start + V]
+        dx = x - shapes[start + U] - shapes[start + SHEAR] * dy
+        fade = shapes[start + FADE] + shapes[start + SHARP_Y] * dy * dy
+        alpha = _alpha(fade + shapes[start + SHARP_X] * dx * dx)
         weight = lanes.masked(open_pixels, clear * alpha)
-        red += weight * _at(shapes, start, RED)
-        green += weight * _at(shapes, start, GREEN)
-        blue += weight * _at(shapes, start, BLUE)
+        red += weight * shapes[start + RED]
+        green += weight * shapes[start + GREEN]
+        blue += weight * shapes[start + BLUE]
         if has_depth:
-            depth_m += weight * _at(shapes, start, Z)
+            depth_m += weight * shapes[start + Z]
         # The next footprint waits for this line alone, so closed pixels are set to 0 only later.
         clear = clear * (f32(1) - alpha) + _NOT_SUBNORMAL
         open_pixels = clear > _MIN_TRANSMITTANCE
@@ -204,11 +204,6 @@ def _blend_block(
     if has_depth:
         lanes.store_rows(depths_m, block * LANES, (depth_m,))
     return bool(open_pixels)
-
-
-@helper
-def _at(shapes: Floats, start: np.uint64, column: int) -> f32:
-    return f32(shapes[start + np.uint64(column)])
 
 
 @helper

@@ -14,11 +14,7 @@ Triple = tuple[f32, f32, f32]
 
 # Of fast math, all but the assumption that there is no NaN or infinity. Kernels allocate nothing,
 # so they need no reference counts (`_nrt`), which would keep loops from being vectorised.
-_SETTINGS = {
-    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
+_SETTINGS = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "_nrt": False}
 kernel = jit(**_SETTINGS)
 helper = jit(**_SETTINGS, forceinline=True, no_cpython_wrapper=True, cache=False)
 """The decorator for functions that only kernels call. They compile faster without a wrapper."""
