@@ -112,7 +112,7 @@ class Flight:
 
     def preview(self) -> Any:
         """Return what the policy would see at the start. This tests the cameras before arming."""
-        self._cameras.check(self._now)
+        self._cameras.check(self._now, with_depth=bool(self.interface.settings.get("depth")))
         return self._observe()
 
     def reset(self) -> Any:

@@ -140,7 +140,8 @@ class AerialDojo:
         """Convert depth along the camera's axis to range along each ray."""
         if depth_m is None:
             return None
-        range_m = np.minimum(depth_m * _range_over_depth(lens), MAX_RANGE_M).round(3)
+        range_m = depth_m * _range_over_depth(lens)
+        np.minimum(range_m, MAX_RANGE_M, out=range_m).round(3, out=range_m)
         if self._settings.depth_mode == "uint8":
             return np.asarray(range_m / 100 * 255, np.uint8)
         return np.asarray(range_m, np.float32)
@@ -153,6 +154,7 @@ def _range_over_depth(lens: Intrinsics) -> Floats:
     return np.asarray(np.sqrt(1 + x**2 + y[:, None] ** 2))
 
 
+@lru_cache(maxsize=4096)  # A probe asks about the same steps of a flight many times.
 def _nearest_action(pose: Pose, wanted: Pose) -> Action:
     return min(_MOVES, key=lambda action: _gap(_MOVES[action].target(pose), wanted))
 

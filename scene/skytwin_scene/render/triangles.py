@@ -14,6 +14,8 @@ from skytwin_scene.mesh.collision import Mesh
 
 _RIM = 0.3
 """The width of a line's dark rim, as a share of the line's."""
+_FEWEST_PIXELS = 200_000
+"""For a smaller picture, rays are quick enough, and need no kernel to be compiled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,16 @@ def rasterise(mesh: Mesh, camera: Camera) -> tuple[Floats, Ints]:
     return nearness, seen
 
 
+def mesh_depth_m(mesh: Mesh, camera: Camera) -> Floats:
+    """Return `mesh.depth_m` as float32. A large picture of a small mesh is rasterised."""
+    pixels = camera.intrinsics.width * camera.intrinsics.height
+    if pixels < max(_FEWEST_PIXELS, len(mesh.faces)):
+        return mesh.depth_m(camera).astype(np.float32)
+    nearness = rasterise(mesh, camera)[0]
+    with np.errstate(divide="ignore"):
+        return np.reciprocal(nearness, out=nearness)
+
+
 def draw_lines(
     image: Image, lines: Lines, camera: Camera, nearness: Floats, slack_m: float, focus_m: float
 ) -> None:
@@ -70,31 +82,43 @@ def _fill(vertices: Floats, faces: Ints, edges: Floats, nearness: Floats, seen: 
     """Edges are worked out before dividing by depth, so nothing needs clipping at the camera."""
     height, width = nearness.shape
     for face in range(len(faces)):
-        left, right, top, bottom, ahead = np.inf, -np.inf, np.inf, -np.inf, 0
+        corners = vertices[faces[face, 0]], vertices[faces[face, 1]], vertices[faces[face, 2]]
+        if _is_outside(corners, 0, width) or _is_outside(corners, 1, height):
+            continue
+        top, bottom, ahead = np.inf, -np.inf, 0
         for k in range(3):
-            p, q = vertices[faces[face, (k + 1) % 3]], vertices[faces[face, (k + 2) % 3]]
+            p, q = corners[(k + 1) % 3], corners[(k + 2) % 3]
             edges[k, 0] = p[1] * q[2] - p[2] * q[1]
             edges[k, 1] = p[2] * q[0] - p[0] * q[2]
             edges[k, 2] = p[0] * q[1] - p[1] * q[0]
             ahead += p[2] > 0
-            left, right = min(left, p[0] / p[2]), max(right, p[0] / p[2])
             top, bottom = min(top, p[1] / p[2]), max(bottom, p[1] / p[2])
-        p = vertices[faces[face, 0]]
+        p = corners[0]
         volume = p[0] * edges[0, 0] + p[1] * edges[0, 1] + p[2] * edges[0, 2]
         if ahead == 0 or not abs(volume) > 0:
             continue
         if ahead < 3:
             top, bottom = 0.0, height
-        elif right < 0 or left > width:
-            continue
         for k in range(9):
-            edges[k // 3, k % 3] /= volume
+            # Only the sign, so that two faces round their shared edge alike and leave no gap.
+            edges[k // 3, k % 3] *= np.sign(volume)
         for row in range(int(min(max(top, 0), height)), int(max(min(bottom + 1, height), 0))):
-            _fill_row(edges, row + 0.5, width, face, nearness[row], seen[row])
+            _fill_row(edges, abs(volume), row + 0.5, face, nearness[row], seen[row])
 
 
 @jit(inline="always")
-def _fill_row(edges: Floats, y: float, width: int, face: int, nearness: Floats, seen: Ints) -> None:
+def _is_outside(corners: tuple[Floats, Floats, Floats], axis: int, size_px: int) -> bool:
+    """Return whether a face lies wholly beyond one of two opposite sides of the view."""
+    a, b, c = corners
+    beyond = min(a[axis] - size_px * a[2], b[axis] - size_px * b[2], c[axis] - size_px * c[2])
+    return bool(beyond > 0 or max(a[axis], b[axis], c[axis]) < 0)
+
+
+@jit(inline="always")
+def _fill_row(
+    edges: Floats, volume: float, y: float, face: int, nearness: Floats, seen: Ints
+) -> None:
+    width = len(nearness)
     left, right, slope, start = 0.0, float(width), 0.0, 0.0
     for k in range(3):
         a, c = edges[k, 0], edges[k, 1] * y + edges[k, 2]
@@ -107,7 +131,8 @@ def _fill_row(edges: Floats, y: float, width: int, face: int, nearness: Floats, 
             return
     if left < right:
         first, stop = int(np.ceil(left - 0.5)), min(int(right + 0.5), width)
-        at_first, step = np.float32(start + slope * (first + 0.5)), np.float32(slope)
+        at_first = np.float32((start + slope * (first + 0.5)) / volume)
+        step = np.float32(slope / volume)
         # Counted from zero and with no branch, the loop is vectorised.
         nearness, seen = nearness[first:stop], seen[first:stop]
         for k in range(len(nearness)):

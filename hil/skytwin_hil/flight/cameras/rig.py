@@ -34,12 +34,14 @@ class CameraRig:
         self.on_rendered: Callable[[float], None] = lambda took_s: None
         self._latest: VehicleState | None = None
 
-    def check(self, now: VehicleState) -> None:
-        """Take one image from each camera, so that a fault shows before the flight."""
+    def check(self, now: VehicleState, with_depth: bool) -> None:
+        """Take one image from each camera, so that a fault or a compilation comes early."""
         if self.real:
             self.real.take()
             self.real.twin_view(now)
         self.source.capture(self._mounts, now)
+        if with_depth:
+            self.depths_m(now)
 
     def advance(self, now: VehicleState) -> None:
         """Move any injected faults on to a new observation."""

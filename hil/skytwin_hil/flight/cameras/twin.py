@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats, Image
 from skytwin_core.utils.errors import SkyTwinError
@@ -14,6 +12,7 @@ from skytwin_hil.vehicles.types import VehicleState
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.render.backend import announce_renderer
 from skytwin_scene.render.onboard import onboard
+from skytwin_scene.render.triangles import mesh_depth_m
 from skytwin_scene.scene import Scene
 
 
@@ -70,4 +69,4 @@ class TwinCameras:
         mesh = self._scene.mesh
         if mesh is None:
             raise SkyTwinError(f"{self._scene.source}: depth needs a mesh, and it has none.")
-        return {m.name: mesh.depth_m(m.camera_at(now.actual)).astype(np.float32) for m in mounts}
+        return {mount.name: mesh_depth_m(mesh, mount.camera_at(now.actual)) for mount in mounts}

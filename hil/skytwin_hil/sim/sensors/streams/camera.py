@@ -41,6 +41,8 @@ class CameraStream(Stream):
             self._video = VideoSender(port, lens, camera.rate_hz, camera.bitrate_kbit_s)
             closing.callback(self._video.close)
         twin.capture([camera.mount()], VehicleState(0.0, trial.body))
+        if camera.depth and twin.has_depth:
+            twin.depths_m([camera.mount()], VehicleState(0.0, trial.body))
 
     def send(self, request: FrameRequest) -> Capture | None:
         assert request.mount
