@@ -13,7 +13,8 @@ _INTERFACE = "As for `fly`. By default the one that the policy was written for, 
 _BUDGET = "The most queries to send to the policy."
 _STEP = "Probe only this step of one episode: each input changed, and where the policy looks."
 _SEED = "The seed of the policy's random numbers."
-_AS_FOR_FLY = "A limit on the policy's time, in seconds, as for `fly`."
+_TIMEOUT = "How many seconds the policy may take for each answer, as for `fly`."
+_WARM_UP = "How many seconds it may take to reset, and a model for its first answer, as for `fly`."
 _OUT = "The folder to keep the result in. By default `probes`, in or beside the first path."
 
 
@@ -28,8 +29,8 @@ def probe(
     force: outputs.ForceOption = False,
     interface: Annotated[str | None, Option(metavar="I", help=_INTERFACE)] = None,
     seed: Annotated[int, Option(metavar="N", help=_SEED, min=0)] = 0,
-    timeout: Annotated[float | None, Option(metavar="S", help=_AS_FOR_FLY)] = None,
-    warm_up: Annotated[float | None, Option(metavar="S", help=_AS_FOR_FLY)] = None,
+    timeout: Annotated[float | None, Option(metavar="S", help=_TIMEOUT)] = None,
+    warm_up: Annotated[float | None, Option(metavar="S", help=_WARM_UP)] = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
     tasks: inputs.TasksOption = None,
