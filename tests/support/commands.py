@@ -7,10 +7,19 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+from typer.testing import CliRunner
+
+from skytwin.cli.main import app
+
 
 def skytwin(*arguments, **options):
     command = [sys.executable, "-m", "skytwin", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def invoke(*arguments):
+    """Run the command in this process, which saves starting Python."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 @contextmanager

@@ -88,6 +88,16 @@ def other_first_picture(history: History) -> Change:
     return Change("first_image", "Another first picture", alter=alter)
 
 
+def made_up_pictures() -> list[Change]:
+    """Return changes to pictures that are unlike any view, each with a depth of its own."""
+    colours = np.random.default_rng(0).integers(0, 2, (8, 8, 3), np.uint8) * np.uint8(255)
+    return [
+        _made_up("a black picture", np.zeros_like(colours), 0.5),
+        _made_up("a picture of coloured squares", colours, 3.0),
+        _made_up("a white picture", np.full_like(colours, 255), 60.0),
+    ]
+
+
 def shifted_state(case: Case) -> Change:
     """Return the change that tells the policy a position to the left of its start's heading."""
     distance_m, yaw_rad = 2 * case.rules.tolerance_m, case.reference.states[0].actual.yaw_rad
@@ -163,6 +173,24 @@ def names_like(case: Case) -> list[str]:
         if own in sort:
             return [place.name for place in sort]
     return [name for name, place in case.places.items() if own and place.category == own.category]
+
+
+def _made_up(label: str, squares: Image, depth_m: float) -> Change:
+    """Return the change that stretches some squares over every picture, the first one too."""
+
+    def painted(image: Image) -> Image:
+        rows, columns = (np.arange(size) * len(squares) // size for size in image.shape[:2])
+        return np.asarray(squares[rows][:, columns])
+
+    def alter(seen: SensorReadings) -> SensorReadings:
+        return replace(
+            seen,
+            images=cache(lambda: {name: painted(own) for name, own in seen.images().items()}),
+            depths_m=lambda: {n: np.full_like(own, depth_m) for n, own in seen.depths_m().items()},
+            first_image=lambda: painted(seen.first_image()),
+        )
+
+    return Change("image", label, alter=alter)
 
 
 def _named(case: Case, name: str, instruction: str) -> Change:

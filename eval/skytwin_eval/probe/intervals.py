@@ -38,6 +38,11 @@ def share_of(flags: ArrayLike) -> Estimate:
     )
 
 
+def is_positive(mean: Estimate, least: float = 0.0) -> bool:
+    """Return whether a mean is over a limit with about 99 % confidence, as several are tested."""
+    return mean.value > 1.3 * (mean.interval[1] - mean.value) + least
+
+
 def in_words(estimate: Estimate, unit: str = "", digits: int = 2) -> str:
     """Return an estimate as in `4.02 m (3.90 to 4.20)`. With the unit `%`, it is a share."""
     factor, digits = (100, 0) if unit == "%" else (1, digits)

@@ -9,10 +9,10 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.text import count
 from skytwin_eval.probe.asking import Questioner
 from skytwin_eval.probe.cases import Case
-from skytwin_eval.probe.experiments import memory, reference, step
-from skytwin_eval.probe.experiments.inputs import InputTests
+from skytwin_eval.probe.experiments import memory, pace, reference, step
+from skytwin_eval.probe.experiments.inputs import FEWEST_PAIRS, InputTests
 from skytwin_eval.probe.experiments.names import NameTests
-from skytwin_eval.probe.experiments.own_flights import own_successes
+from skytwin_eval.probe.experiments.own_flights import own_flights, own_successes
 from skytwin_eval.probe.experiments.stages import StageTests
 from skytwin_eval.probe.findings import conventions, inputs, skill
 from skytwin_replay.runs.probes.result import Probe, ProbedStep, ProbeFinding, Reliance
@@ -40,6 +40,8 @@ class Study:
     notes: list[str] = field(default_factory=list)
     successes: int = 0
     """The policy's own flights in the run, if they show that it does every task."""
+    has_own_pace: bool = False
+    """Whether its steps differ from the expert's by a speed of its choice, and not a factor."""
 
     def __post_init__(self) -> None:
         self.inputs = InputTests(self.cases)
@@ -50,13 +52,21 @@ class Study:
         self._meet(cases, max(_MEMORY * budget, min(budget / 3, 12)))
         if self.repeats.leaks:
             return
-        with questioner.within(_REFERENCE * budget):
-            reference.ask_along_reference(questioner, cases)
-        with questioner.within(max(_INPUTS * budget, min(questioner.left, 30))):
+        # A search may take any way, so changed inputs tell more than more steps of the expert's.
+        queries = max(_INPUTS * budget, 30)
+        if not questioner.has_memory and all(case.task.is_search for case in cases):
+            queries += _REFERENCE * budget
+        else:
+            with questioner.within(_REFERENCE * budget):
+                reference.ask_along_reference(questioner, cases)
+        with questioner.within(queries):
             self.inputs.ask(questioner, self.repeats)
+        samples = reference.samples_of(questioner, cases)
+        if self.inputs.is_unmoved_by("image", self._step_m(samples)):
+            with questioner.within(questioner.left):
+                self.inputs.try_made_up_pictures(questioner)
         with questioner.within(max(_OWN_FLIGHTS * budget, 18)):
             self.successes = own_successes(questioner, cases, self.repeats)
-        samples = reference.samples_of(questioner, cases)
         self.names.judge(samples)
         doubted = self.names.doubted
         # Its turns steer the search for a name's meaning, so they must be sound.
@@ -65,6 +75,7 @@ class Study:
                 self.names.ask(questioner, samples, cases)
         understood = [case for case in cases if case.target not in self.names.doubted]
         with questioner.within(questioner.left - _STEP * budget):
+            self._check_pace(understood, samples)
             self.stages.fly(questioner, understood or cases)
         self._probe_failures()
         if not questioner.follows_seed:  # Only more answers can tell a small effect from its noise.
@@ -84,7 +95,8 @@ class Study:
         samples = reference.samples_of(questioner, self.cases)
         effects, moved_m = self.inputs.effects(), [a.moved_m(b) for _, a, b in repeats.pairs]
         found = () if repeats.leaks else self._findings(samples)
-        harmless = [f for f in found if self.successes and f.kind not in _WHATEVER_THE_OUTCOME]
+        harmless = {finding: why for finding in found if (why := self._why_harmless(finding))}
+        no_findings = (f"{why}, so this is no finding. {f.text}" for f, why in harmless.items())
         return Probe(
             queries=questioner.queries,
             budget=questioner.budget,
@@ -100,7 +112,7 @@ class Study:
             names=self.names.established(),
             stages=tuple(self.stages.trials),
             steps=tuple(self.steps),
-            notes=(*self.notes, *self._policy_notes(), *self._on_harmless(harmless)),
+            notes=(*self.notes, *self._policy_notes(), *no_findings),
         )
 
     def gaps(self) -> tuple[str, ...]:
@@ -114,12 +126,11 @@ class Study:
         elif len(samples) < 2 * conventions.FEWEST:
             notes.append(f"Too few answers were compared with the expert's to judge them. {more}")
         for name in ("image", "prompt"):
-            if (
-                len(self.inputs.pairs[name]) < inputs.FEWEST_PAIRS
-                and name not in self.inputs.refused
-            ):
+            if len(self.inputs.pairs[name]) < FEWEST_PAIRS and name not in self.inputs.refused:
                 why = "There were too few queries, or nothing to change it to."
                 notes.append(f"Whether it attends to {_INPUT_WORDS[name]} is not known. {why}")
+        if self.names.is_cut_short:
+            notes.append(f"Not every name that is in doubt was traced to a place. {more}")
         if any(case.stages for case in self.cases) and not self.stages.trials:
             notes.append(f"No stage was flown. {more}")
         if stages := ", ".join(f"“{stage}”" for stage in self.stages.unconfirmed):
@@ -136,6 +147,17 @@ class Study:
             memory.look_for_memory(self.questioner, cases, self.repeats, until)
         with self.questioner.within(self.questioner.left):
             memory.look_for_leak(self.questioner, self.repeats)
+
+    def _check_pace(self, cases: Sequence[Case], samples: Sequence[reference.Sample]) -> None:
+        """If its steps differ by a steady factor, and none of its own flights failed, ask why."""
+        routed = [case for case in cases if case.stages]
+        scale = conventions.step_scale([sample for sample in samples if sample.case in routed])
+        has_failed = any(case.result.success is False for case in own_flights(self.cases))
+        if scale and not (has_failed or self.successes):
+            self.has_own_pace = pace.is_own_pace(self.questioner, routed, scale)
+
+    def _step_m(self, samples: Sequence[reference.Sample]) -> float:
+        return reference.usual_step_m(samples) or float(self.questioner.stride)
 
     def _probe_failures(self) -> None:
         """Probe the step at which each of a few flights went wrong, or else one's approach."""
@@ -170,7 +192,7 @@ class Study:
 
     def _findings(self, samples: Sequence[reference.Sample]) -> tuple[ProbeFinding, ...]:
         """Return the findings. One that another explains is left out."""
-        step_m = reference.usual_step_m(samples) or float(self.questioner.stride)
+        step_m = self._step_m(samples)
         # A search may take any way, so differing from the expert's is no fault.
         routed = [sample for sample in samples if not sample.case.task.is_search]
         is_privileged = self.cases[0].spec.policy.kind == "expert"
@@ -188,25 +210,36 @@ class Study:
         names = None if axes or deaf or noise else inputs.wrong_grounding(self.names)
         doubted = set() if axes else self.names.doubted
         understood = [sample for sample in routed if sample.case.target not in doubted]
-        scale = None if axes else conventions.action_scale(understood)
-        gain = scale.value if scale else 1.0
+        scale = None if axes else conventions.step_scale(understood)
+        gain = scale.gain.value if scale else 1.0
         turns = conventions.turn_units(understood, gain)
-        found = [axes, turns, scale, deaf, names, noise]
+        found = [
+            axes,
+            turns,
+            conventions.action_scale(scale) if scale else None,
+            deaf,
+            names,
+            noise,
+        ]
         # If most names lead elsewhere, the others may only seem right.
         is_lost = names and 2 * len(doubted) > len(self.names.readings)
         if not (axes or turns or noise or deaf or is_lost):
-            if not scale:
+            if not scale or self.has_own_pace:
                 found += skill.stage_transitions(self.stages, understood, self.repeats)
-            found.append(skill.underfit(understood if names else routed, self.repeats, gain))
+            fair = understood if names or self.names.is_cut_short else routed
+            found.append(skill.underfit(fair, self.repeats, gain))
         return tuple(filter(None, (*found, blind)))
 
-    def _on_harmless(self, differences: Sequence[ProbeFinding]) -> list[str]:
-        flights = count(self.successes, "flight")
-        return [
-            f"It succeeded in its {flights} here, so this difference from the expert is no "
-            f"finding. {difference.text}"
-            for difference in differences
-        ]
+    def _why_harmless(self, found: ProbeFinding) -> str | None:
+        """Return the evidence that a difference from the expert does not cost it its tasks."""
+        if self.successes and found.kind not in _WHATEVER_THE_OUTCOME:
+            return f"It succeeded in its {count(self.successes, 'flight')} here"
+        flies_stages = all(trial.passed for trial in self.stages.trials if not trial.next_stage)
+        if found.kind == "action_scale" and self.has_own_pace and flies_stages:
+            return (
+                "It has the time for its tasks at its own speed, and drops that speed at the goal"
+            )
+        return None
 
     def _policy_notes(self) -> list[str]:
         notes, errors = [], self.questioner.errors
@@ -218,6 +251,11 @@ class Study:
             )
         elif self.repeats.has_memory is None:
             notes.append("Whether it has a memory is not known, so each question had its history.")
+        if seen := [picture for picture, is_seen in self.inputs.made_up.items() if is_seen]:
+            notes.append(
+                f"Views from other places hardly move its answers, but {seen[0]} does. So it reads "
+                "its pictures, and makes little use of them in these episodes."
+            )
         if errors:
             notes.append(f"It failed on {count(len(errors), 'question')}. The first: {errors[0]}")
         if self.cases[0].spec.policy.kind == "expert":

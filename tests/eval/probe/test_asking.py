@@ -138,7 +138,7 @@ def test_an_openpi_server_with_turns_in_degrees(landings, tmp_path):
         return chunk_message(planted.chunk(server.requests[number], OFFSET_M, turn=math.degrees(1)))
 
     with openpi_server(answer) as server:
-        probe = skytwin.probe(landings, policy=server.url, out=tmp_path)
+        probe = skytwin.probe(landings, policy=server.url, budget=320, out=tmp_path)
     assert kinds(probe) == ["turn_units"]
     assert probe.queries == len(server.requests)
 
@@ -193,7 +193,7 @@ def test_a_chat_model_is_given_other_goals(searches, tmp_path, reads_goal):
             f'kind = "openai"\nbase_url = "{server.url}"\nmodel = "m"\n'
             '[interface]\nkind = "aerialdojo"\ncameras = [0]\n'
         )
-        probe = skytwin.probe(searches, policy=file, budget=220, out=tmp_path)
+        probe = skytwin.probe(searches, policy=file, budget=220 if reads_goal else 70, out=tmp_path)
     assert kinds(probe) == ([] if reads_goal else ["ignores_prompt"])
     effect = next(effect for effect in probe.effects if effect.input == "prompt")
     assert effect.changed_choices.value == reads_goal
@@ -232,13 +232,18 @@ def test_a_search_is_given_another_goals_picture(field, tmp_path):
 
 def test_the_command_keeps_its_result_and_loads_only_its_own_policy(field, tmp_path):
     named, given = tmp_path / "named.py", tmp_path / "given.py"
-    named.write_text("from tests.support.planted import Lander\n")
-    skytwin.fly(field, "landing", f"{named}:Lander", out=tmp_path / "run", interface=TINY)
-    named.write_text(f"open({str(tmp_path / 'loaded')!r}, 'w')\n")
+    mark = f"Path({str(tmp_path / 'loaded')!r}).touch()"
+    named.write_text(
+        f"from pathlib import Path\nfrom tests.support.planted import Lander\n{mark}\n"
+        f"class Named(Lander):\n    def __init__(self):\n        super().__init__(); {mark}\n"
+    )
+    skytwin.fly(field, "landing", f"{named}:Named", out=tmp_path / "run", interface=TINY)
+    (tmp_path / "loaded").unlink()
     given.write_text("from tests.support.planted import Lander\nBlind = Lander(sight=0)\n")
     file = tmp_path / "probe.json"
-    done = commands.skytwin("probe", tmp_path / "run", "--policy", f"{given}:Blind", "--json", file)
-    assert done.returncode == 0, done.stderr
+    options = "--policy", f"{given}:Blind", "--budget", 200, "--json", file
+    done = commands.invoke("probe", tmp_path / "run", *options)
+    assert done.exit_code == 0, done.stderr
     assert "ignores_image: It answers the same" in done.stdout
     assert not (tmp_path / "loaded").exists()
     written = json.loads(file.read_text())

@@ -101,7 +101,7 @@ def test_axes(probed, make, move, words):
 
 def test_the_linear_map_is_the_planted_one(probed):
     matrix = np.array([[0, 2, 0], [-1, 0, 0], [0, 0, 0.5]])
-    probe = probed(Lander(move=lambda move_m, _: matrix @ move_m, sight=0))
+    probe = probed(Lander(move=lambda move_m, _: matrix @ move_m, sight=0), budget=100)
     np.testing.assert_allclose(probe.along_reference.linear_map, matrix, atol=0.05)
 
 
@@ -134,6 +134,19 @@ def test_ignores_image(probed, policy):
     assert probe.reliance_m.image == pytest.approx(probe.noise_m, abs=0.04)
 
 
+def stopping_in_the_dark(seen):
+    return Lander(sight=0).act(seen) if seen.images["eye"].any() else skytwin.Stop()
+
+
+@pytest.mark.parametrize(
+    "policy", [Lander(sight=1e-5), stopping_in_the_dark, slow(Remembering(sight=1e-4))]
+)
+def test_a_policy_that_barely_uses_its_picture_does_not_ignore_it(probed, policy):
+    probe = probed(policy, budget=150)
+    assert probe.findings == ()
+    assert any("but a black picture does" in note for note in probe.notes)
+
+
 @pytest.mark.parametrize(("make", "traits"), [slow(Lander, {"noise_m": 0.05}), (Remembering, {})])
 def test_ignores_prompt(probed, make, traits):
     only_finding(probed(make(hears=lambda _: "hut", **traits)), "ignores_prompt")
@@ -146,6 +159,12 @@ def test_wrong_grounding_says_which_place(probed, make, traits):
     meanings = {reading.name: reading.place for reading in probe.names if reading.place}
     assert len(meanings) > 1
     assert all(place == next_name(name) for name, place in meanings.items())
+
+
+def test_names_that_the_queries_did_not_reach_are_no_poor_fit(probed):
+    probe = probed(Lander(hears=next_name, **own_noise(0.001)), budget=150)
+    assert probe.findings == ()
+    assert any("traced to a place" in note for note in probe.notes)
 
 
 @pytest.mark.slow
@@ -181,7 +200,7 @@ def test_a_policy_that_picks_one_of_two_ways_does_not_leak(probed):
             else velocity
         )
 
-    assert all(probed(act, budget=60).finished for _ in range(4))
+    assert all(probed(act, budget=36).finished for _ in range(4))
 
 
 @pytest.mark.slow
@@ -208,6 +227,56 @@ def test_a_pace_of_its_own_is_no_defect(probed):
     probe = probed(by_far_waypoints)
     assert probe.findings == ()
     assert all(trial.passed for trial in probe.stages)
+
+
+class Paced(Lander):
+    """It keeps a level and an upright speed of its own, and asks for no more than is left."""
+
+    def __init__(self, level_m, down_m, **traits):
+        super().__init__(**traits)
+        self.most_m = level_m, down_m
+
+    def step(self, seen, goal_m):
+        move_m, turn_rad = super().step(seen, goal_m)
+        way_m = np.subtract(goal_m, seen.position_m)
+        is_down = math.hypot(*way_m[:2]) < 1.5
+        length_m = min(self.most_m[is_down], np.linalg.norm(way_m if is_down else way_m[:2]))
+        return move_m / max(np.linalg.norm(move_m), 1e-9) * length_m, turn_rad
+
+
+class PacedWithMemory(Paced):
+    """Its speed builds up over its first steps."""
+
+    def reset(self):
+        self.share = 0.5
+
+    def step(self, seen, goal_m):
+        move_m, turn_rad = super().step(seen, goal_m)
+        self.share = (1 + self.share) / 2
+        return move_m * self.share, turn_rad * self.share
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        Paced(1.5, 1.5),
+        slow(Paced(0.7, 0.7, sight=0.05)),
+        slow(Paced(2.0, 2.0, **own_noise(0.02))),
+        slow(Paced(1.0, 0.5)),
+        slow(Paced(1.6, 1.0)),
+        slow(PacedWithMemory(1.5, 1.5)),
+    ],
+)
+def test_a_steady_speed_of_its_own_is_no_wrong_scale(probed, field, tmp_path, policy):
+    assert skytwin.fly(field, "landing", policy, out=tmp_path, interface=TINY).success
+    probe = probed(policy)
+    assert probe.findings == ()
+    assert any("at its own speed" in note for note in probe.notes)
+
+
+@pytest.mark.parametrize("policy", [Paced(0.35, 0.35), Lander(move=lambda move_m, _: move_m * 1.5)])
+def test_a_speed_that_is_too_low_or_that_overshoots_is_a_wrong_scale(probed, policy):
+    only_finding(probed(policy, budget=100), "action_scale")
 
 
 def test_a_difference_is_no_finding_if_its_own_flights_succeeded(field, tmp_path):

@@ -47,6 +47,8 @@ class NameTests:
     """The names that make the policy fly another target's route."""
     unconfirmed: set[str] = field(default_factory=set)
     """The names whose flights went wrong. Answers on the way there do not show them to be right."""
+    is_cut_short: bool = False
+    """Whether the queries ran out while a name's meaning was being looked for."""
 
     def judge(self, samples: Sequence[Sample]) -> None:
         """Judge each name by the answers on the approaches to it."""
@@ -64,7 +66,7 @@ class NameTests:
         self.unconfirmed = {str(name) for name in astray}
         doubted = [name for name in approaches if name in self.doubted or name in astray]
         doubted.sort(key=lambda name: (name not in astray, name not in self.doubted))
-        looked = []
+        looked, self.is_cut_short = [], True
         for name in doubted:
             direct = [case for case in approaches[name] if _heads_for_target(case)]
             if case := min(direct, key=lambda case: case.task.kind == "traversal", default=None):
@@ -74,6 +76,7 @@ class NameTests:
         for name in doubted:
             if not self.readings[name].is_right and self.readings[name].position_m is None:
                 self._try_other_names(questioner, next(iter(approaches[name])), samples, cases)
+        self.is_cut_short = False
 
     def is_sure(self, reading: NameReading) -> bool:
         """Return whether a name is shown to be right. A wrong place may lie nearly in line."""

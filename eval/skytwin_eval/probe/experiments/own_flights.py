@@ -14,12 +14,17 @@ _MOST_FLIGHTS = 6
 _ROUNDING_M = 1e-3
 
 
+def own_flights(cases: Sequence[Case]) -> list[Case]:
+    """Return the cases whose episodes name the policy that is probed."""
+    return [case for case in cases if case.episode.metadata.flown.policy == case.spec.policy]
+
+
 def own_successes(questioner: Questioner, cases: Sequence[Case], repeats: Repeats) -> int:
     """Return how many flights are this policy's own, if they cover every task and all succeeded.
 
     Else return 0. Other weights may have had its name, so it must also give their answers again.
     """
-    own = [case for case in cases if case.episode.metadata.flown.policy == case.spec.policy]
+    own = own_flights(cases)
     if _tasks(own) != _tasks(cases) or not all(case.result.success for case in own):
         return 0
     limit_m = _ROUNDING_M + 3 * float(np.mean(repeats.gaps_m or [0.0]))

@@ -100,6 +100,13 @@ class StageTests:
                     self._stage(questioner, case, stage)
 
 
+def follow_whole_route(questioner: Questioner, case: Case, trial: Trial) -> list[Pose] | None:
+    """Let the policy fly from the start, and return its poses if it follows the route."""
+    last = case.last_step + 1
+    flown = _flight(questioner, case, 0, last, False, trial)
+    return flown[1] if flown and _is_far_enough(case, 0, last, flown[0]) else None
+
+
 def _most_doubted(cases: Sequence[Case]) -> list[Stage]:
     """Return the first case's stages: first those in or before which the run's flights failed."""
     failed = [case.result.diagnosis.stage for case in cases if case.result.diagnosis]
@@ -143,7 +150,12 @@ def _hand_over(
 
 
 def _flight(
-    questioner: Questioner, case: Case, first: int, last: int, with_history: bool
+    questioner: Questioner,
+    case: Case,
+    first: int,
+    last: int,
+    with_history: bool,
+    trial: Trial | None = None,
 ) -> tuple[int, list[Pose]] | None:
     """Let the policy fly from one row towards another, and return the row reached and its poses.
 
@@ -157,7 +169,7 @@ def _flight(
         (last - first) / stride
     ) > questioner.left:
         return None
-    trial, step, reached = Trial(questioner, case), first, first
+    trial, step, reached = trial or Trial(questioner, case), first, first
     if with_history and first and first - stride not in trial.follow(history, first - stride):
         return None
     poses = [history.states[first].actual]

@@ -9,6 +9,7 @@ import numpy as np
 from skytwin_core.geometry.transforms import matrix_from_wxyz, wrap, wxyz_from_yaw
 from skytwin_core.utils.arrays import Floats
 from skytwin_eval.probe.experiments.names import MISS_DEG, Bearing
+from skytwin_eval.probe.experiments.pace import StepScale
 from skytwin_eval.probe.experiments.reference import Sample, angles_deg
 from skytwin_eval.probe.intervals import finding, in_words, median_of, share_of
 from skytwin_replay.runs.probes.result import ProbeFinding
@@ -18,6 +19,7 @@ FEWEST = 6
 _SAME_SCALE = 1.12
 """A step within this factor of the expert's is not called wrong."""
 _STEADY_SHARE = 0.25
+_PARTS = {(0, 1, 2): "Its steps", (0, 1): "Its level steps", (2,): "Its climbs and descents"}
 _FRAMES = {"scene": ("x", "y", "z"), "body": ("forward", "left", "up")}
 _TURN_UNITS = {
     "degrees where radians are meant": math.degrees(1),
@@ -78,11 +80,10 @@ def axes(samples: Sequence[Sample], bearings: Sequence[Bearing]) -> ProbeFinding
     )
 
 
-def action_scale(samples: Sequence[Sample]) -> ProbeFinding | None:
-    """Return a finding if one factor on all the axes, or on the level or upright ones, fits."""
-    parts = {"Its steps": [0, 1, 2], "Its level steps": [0, 1], "Its climbs and descents": [2]}
+def step_scale(samples: Sequence[Sample]) -> StepScale | None:
+    """Return the steady factor that fits all the axes, or the level or upright ones, if not 1."""
     found = []
-    for words, part in parts.items():
+    for part in map(list, _PARTS):
         pairs = [
             (s.expert.move_m[part], s.answer.move_m[part])
             for s in samples
@@ -99,25 +100,27 @@ def action_scale(samples: Sequence[Sample]) -> ProbeFinding | None:
         is_off &= gain.interval[1] < 2 * gain.interval[0]
         # A waypoint far ahead, or a speed that depends on the distance, is no wrong factor.
         is_steady = np.median(np.abs(gains / gain.value - 1)) < _STEADY_SHARE
-        found.append((words, gain, is_off and is_steady and _explains(gains, gain.value)))
+        found.append((tuple(part), gain, is_off and is_steady and _explains(gains, gain.value)))
     # Where the level and the upright steps disagree, it is not one factor on all the axes.
     if len(found) == 3 and not all(is_off for *_, is_off in found[1:]):
         found = (
             found[1:] if abs(math.log(found[1][1].value / found[2][1].value)) > 0.2 else found[:1]
         )
-    for words, gain, is_off in found:
-        if is_off:
-            return finding(
-                "action_scale",
-                f"{words} go the right way, and are {in_words(gain)} times as long as the "
-                f"expert's, over {gain.n} answers.",
-                "Check that its actions are scaled back with the statistics that it was trained "
-                f"with, and that a step lasts as long. Multiplying by {1 / gain.value:.3g} would "
-                "test that.",
-                "length of a step over the expert's",
-                gain,
-            )
-    return None
+    return next((StepScale(part, gain) for part, gain, is_off in found if is_off), None)
+
+
+def action_scale(scale: StepScale) -> ProbeFinding:
+    """Return the finding that its steps are of the wrong length."""
+    gain = scale.gain
+    return finding(
+        "action_scale",
+        f"{_PARTS[scale.axes]} go the right way, and are {in_words(gain)} times as long as the "
+        f"expert's, over {gain.n} answers.",
+        "Check that its actions are scaled back with the statistics that it was trained with, and "
+        f"that a step lasts as long. Multiplying by {1 / gain.value:.3g} would test that.",
+        "length of a step over the expert's",
+        gain,
+    )
 
 
 def turn_units(samples: Sequence[Sample], step_gain: float) -> ProbeFinding | None:

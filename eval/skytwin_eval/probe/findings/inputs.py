@@ -5,31 +5,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from skytwin_core.utils.text import count
-from skytwin_eval.probe.experiments.inputs import InputTests, Pair
+from skytwin_eval.probe.experiments.inputs import FEWEST_PAIRS, InputTests, Pair, negligible_m
 from skytwin_eval.probe.experiments.names import NameTests
-from skytwin_eval.probe.intervals import finding, in_words, mean_of, median_of
+from skytwin_eval.probe.intervals import finding, in_words, is_positive, mean_of, median_of
 from skytwin_replay.analysis.places import the
 from skytwin_replay.runs.probes.result import Estimate, Input, NameReading, ProbeFinding
 
-FEWEST_PAIRS = 8
-_NEGLIGIBLE = 1e-3
-"""A change of less than this share of the expert's step is no change."""
 _MOST_NAMES = 6
 
 
 def ignores_image(tests: InputTests, step_m: float) -> ProbeFinding | None:
-    """Return a finding if neither another picture nor another first picture moves the answer."""
+    """Return a finding if no other picture, first picture or made-up picture moves the answer."""
     excess = _no_effect(tests, "image", step_m, FEWEST_PAIRS)
     if excess is None or (
         tests.pairs["first_image"] and not _no_effect(tests, "first_image", step_m, 2)
     ):
         return None
+    if any(tests.made_up.values()):
+        return None
+    tried = f" It was also shown {_listed(list(tests.made_up))}." if tests.made_up else ""
     return finding(
         "ignores_image",
-        f"It answers the same whatever the picture is. A view from another place moves its answer "
-        f"{in_words(excess, 'm', 3)} beyond its own noise, over {excess.n} steps.",
-        "Check that the pictures reach the model under the names that it reads. If they do, it has "
-        "learnt to fly by its state: train it with the state hidden or noisy, in more scenes.",
+        "It answers the same, within its own noise, with every picture that was tried. A view from "
+        f"another place moves its answer {in_words(excess, 'm', 3)} beyond that noise, over "
+        f"{excess.n} steps.{tried}",
+        "If it is meant to use its pictures, check that they reach the model under the names that "
+        "it reads. If they do, train it with the state hidden or noisy, in more scenes.",
         "change beyond the noise, in metres",
         excess,
     )
@@ -94,17 +95,14 @@ def _no_effect(tests: InputTests, name: Input, step_m: float, fewest: int) -> Es
     Failing to see an effect is not enough: the interval must also rule out one of half the noise.
     """
     pairs: Sequence[Pair] = tests.pairs[name]
-    if len(pairs) < fewest or name in tests.refused:
+    if len(pairs) < fewest or not tests.is_unmoved_by(name, step_m):
         return None
-    least_m = _NEGLIGIBLE * step_m
+    least_m = negligible_m(step_m)
     excess = mean_of([pair.gap_m - pair.noise_m for pair in pairs])
     noise_m = [pair.noise_m for pair in pairs]
-    if max(pair.gap_m for pair in pairs) > 2.5 * max(noise_m) + least_m:
-        return None
     if max(noise_m) <= least_m:
         return excess
-    half_m = excess.interval[1] - excess.value
-    is_seen = excess.value > 1.3 * half_m + least_m  # About 99 %, as several inputs are tested.
+    is_seen = is_positive(excess, least_m)
     is_bounded = excess.interval[1] < 0.5 * math.fsum(noise_m) / len(pairs) + least_m
     return excess if not is_seen and (is_bounded or fewest < FEWEST_PAIRS) else None
 
