@@ -169,4 +169,6 @@ def test_scoring_a_log_loads_no_heavy_library_and_no_other_reader_or_command(tmp
     heavy = {"numba", "scipy", "pyarrow", "pandas", "PIL", "trimesh", "viser", "rosbags", "torch"}
     assert "1 episode" in done.stdout
     assert "numpy" in loaded
-    assert not loaded & (heavy | {"mcap", "pymavlink", "dateutil", "skytwin.cli.commands.fly"})
+    assert not loaded & (
+        heavy | {"mcap", "pymavlink", "dateutil", "pyproj", "skytwin.cli.commands.fly"}
+    )

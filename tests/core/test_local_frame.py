@@ -1,6 +1,8 @@
+from itertools import product
+
 import numpy as np
 import pytest
-from pyproj import Proj
+from pyproj import Geod, Proj
 from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.georeference import Georeference
@@ -15,6 +17,28 @@ def test_px4s_frame_is_on_its_sphere():
     frame = LocalFrame((47.0, 8.0, 400.0), on_sphere=True)
     one_degree_m = 6_371_000 * np.pi / 180
     assert frame.position_enu_m((48.0, 8.0, 410.0)) == pytest.approx([0, one_degree_m, 10])
+
+
+@pytest.mark.parametrize("on_sphere", [False, True])
+@pytest.mark.parametrize("latitude_deg", [-89.99, -35.4, 0, 47.4, 90])
+def test_a_frame_agrees_with_pyproj_from_nothing_to_half_the_world_away(on_sphere, latitude_deg):
+    earth = Geod(a=6_371_000, f=0) if on_sphere else Geod(ellps="WGS84")
+    frame = LocalFrame((latitude_deg, 179.9999, 0.0), on_sphere)
+    for far_m, bearing_deg in product([0, 1e-3, 50, 2e4, 1.2e7], [0, 37, 90, 180, 250]):
+        longitude, latitude, _ = earth.fwd(179.9999, latitude_deg, bearing_deg, far_m)
+        bearing_rad, within_m = np.radians(bearing_deg), 1e-7 + 1e-10 * far_m
+        position_m = far_m * np.array([np.sin(bearing_rad), np.cos(bearing_rad), 0])
+        found_m = frame.position_enu_m((latitude, longitude, 0))
+        assert found_m == pytest.approx(position_m, abs=within_m, rel=0)
+        found = frame.geodetic(position_m)
+        assert abs(found[1]) <= 180
+        assert earth.inv(longitude, latitude, found[1], found[0])[2] < within_m
+
+
+def test_what_is_no_place_has_no_position():
+    frame = LocalFrame((47.0, 8.0, 0.0))
+    assert np.isnan(frame.position_enu_m([(91, 8, 0), (np.nan, 8, 0), (47, np.inf, 0)])[:, 0]).all()
+    assert np.isnan(frame.geodetic(np.array([np.inf, 0, 0]))[:2]).all()
 
 
 @pytest.mark.parametrize("on_sphere", [False, True])

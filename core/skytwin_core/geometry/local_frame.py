@@ -2,17 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
+from skytwin_core.geometry.geodesic import WGS84, Earth
 from skytwin_core.geometry.georeference import Georeference
 from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz, wxyz_from_yaw
 from skytwin_core.utils.arrays import Floats, Vec3
-
-if TYPE_CHECKING:
-    from pyproj import Geod
 
 SOMEWHERE = Georeference(
     "+proj=tmerc +lat_0=47.397742 +lon_0=8.545594 +ellps=WGS84 +units=m", (0.0, 0.0, 488.0)
@@ -40,22 +37,27 @@ class LocalFrame:
     def geodetic(self, position_enu_m: Floats) -> Vec3:
         """Return the latitude, longitude and height of a position in this frame."""
         east_m, north_m, up_m = position_enu_m.tolist()
-        bearing_deg = math.degrees(math.atan2(east_m, north_m))
-        longitude, latitude, _ = _earth(self.on_sphere, self.radius_m).fwd(
-            self.origin[1], self.origin[0], bearing_deg, math.hypot(east_m, north_m)
-        )
-        return latitude, longitude, self.origin[2] + up_m
+        with np.errstate(invalid="ignore"):
+            latitude_rad, gained_rad = self._earth.onwards(
+                np.radians(self.origin[0]), math.atan2(east_m, north_m), math.hypot(east_m, north_m)
+            )
+            longitude_deg = self.origin[1] + np.degrees(gained_rad)
+            longitude_deg -= 360 * np.round(longitude_deg / 360)
+        return math.degrees(latitude_rad), float(longitude_deg), self.origin[2] + up_m
 
     def position_enu_m(self, geodetic: Floats) -> Floats:
         """Return the position of one (latitude, longitude, height), or of rows of them."""
         latitude, longitude, height_m = np.array(geodetic, dtype=np.float64).T
-        ones = np.ones_like(latitude)
-        bearing_deg, _, far_m = _earth(self.on_sphere, self.radius_m).inv(
-            ones * self.origin[1], ones * self.origin[0], longitude, latitude
-        )
-        bearing_rad = np.radians(bearing_deg)
+        with np.errstate(invalid="ignore"):
+            bearing_rad, far_m = self._earth.between(
+                *map(np.radians, (self.origin[0], latitude, longitude - self.origin[1]))
+            )
         east_m, north_m = far_m * np.sin(bearing_rad), far_m * np.cos(bearing_rad)
         return np.stack([east_m, north_m, height_m - self.origin[2]], axis=-1)
+
+    @property
+    def _earth(self) -> Earth:
+        return Earth(self.radius_m) if self.on_sphere else WGS84
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +118,3 @@ class SceneFromLocal:
         """The matrix that multiplies a quaternion by the quaternion of `turn_rad`."""
         c, s = math.cos(self.turn_rad / 2), math.sin(self.turn_rad / 2)
         return np.array([[c, 0, 0, s], [0, c, s, 0], [0, -s, c, 0], [-s, 0, 0, c]])
-
-
-@cache
-def _earth(on_sphere: bool, radius_m: float) -> "Geod":
-    from pyproj import Geod
-
-    return Geod(a=radius_m, f=0) if on_sphere else Geod(ellps="WGS84")

@@ -31,9 +31,6 @@ from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
 from skytwin_replay.episode.task import Route, Task
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.readers.base import LoadOptions
-from skytwin_replay.readers.missions.placing import Datums
-from skytwin_replay.readers.missions.tasks import task_to_score
-from skytwin_replay.readers.missions.waypoints import waypoints_of
 from skytwin_scene.consistency.optional_splats import splats_if_indexed
 from skytwin_scene.scene import Scene
 
@@ -57,16 +54,19 @@ def with_scene_and_reference(episode: Episode, options: LoadOptions) -> Episode:
     # A log that names no scene is taken to be where its reference is.
     naming = reference if reference and not (episode.scene or episode.scene_source) else episode
     scene = options.scenes.find(naming.scene, naming.scene_source)
-    datums = Datums()
-    if log_info:
-        logged = with_known_takeoff(episode, options.placement)
+    logged = with_known_takeoff(episode, options.placement) if log_info else None
+    if logged:
         episode = _in_scene(logged, scene, options)
-        datums = Datums.of(logged, episode)
     if reference is None:
         return episode
     if has_task(episode):
         return replace(episode, notes=(*episode.notes, _KEPT_ITS_TASK))
+    from skytwin_replay.readers.missions.placing import Datums
+    from skytwin_replay.readers.missions.tasks import task_to_score
+    from skytwin_replay.readers.missions.waypoints import waypoints_of
+
     if waypoints := waypoints_of(reference):
+        datums = Datums.of(logged, episode) if logged else Datums()
         task = task_to_score(waypoints, scene, options.placement, datums, episode.flown)
         return replace(episode, task=task, notes=(*episode.notes, *waypoints.notes))
     return replace(
