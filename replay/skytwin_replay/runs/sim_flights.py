@@ -24,7 +24,6 @@ from skytwin_replay.episode.episode import AT_REST, Episode
 from skytwin_replay.episode.mission import MISSION
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from skytwin_replay.readers.base import LoadOptions
-from skytwin_replay.readers.missions.tasks import with_return_as_flown
 from skytwin_replay.runs.flight_logs import analyse_log
 from skytwin_scene.scene import Scene
 
@@ -49,6 +48,8 @@ def analyse_sim(
         return episode, _unflown(episode, rules, was_armed=armed is not None)
     episode = replace(episode, scored_span_s=(armed.t_s, episode.scored_span_s[1]))
     if episode.task.kind == MISSION and episode.flown:
+        from skytwin_replay.readers.missions.tasks import with_return_as_flown
+
         episode = replace(episode, task=with_return_as_flown(episode.task, episode.flown))
         rules = replace(rules, tolerance_deg=180.0)
     scored, analysis = analyse_log(episode, scene, options, rules, why_no_sweep)
