@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from skytwin_core.geometry.camera import Camera
 from skytwin_core.geometry.transforms import yaw_from_bearing
-from skytwin_core.utils.arrays import Floats, Image
+from skytwin_core.utils.arrays import Floats
+from skytwin_eval.datasets.splits import BlankRenderer
 from skytwin_hil.flight.flight import Flight
 from skytwin_replay.episode.config import ComponentConfig, FlightSpec
 from skytwin_replay.episode.conventions.huge_bench import TASK_IDS
@@ -23,15 +23,6 @@ SPLIT = "no_split_as_seen"
 _INTERFACE = ComponentConfig(
     "huge-bench", {"obstacle_angle_mode": "phi", "state_offset_m": (0, 0, 0)}
 )
-
-
-class BlankRenderer:
-    """Return black pictures at once, for a policy that does not look at them."""
-
-    name = "blank"
-
-    def render(self, cameras: Sequence[Camera]) -> list[Image]:
-        return [np.zeros((1, 1, 3), np.uint8) for _ in cameras]
 
 
 def states_of(route: Route) -> Floats:

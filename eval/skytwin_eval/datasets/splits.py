@@ -77,8 +77,8 @@ class DatasetPlan:
         }
 
 
-class _BlankRenderer:
-    """Stands in for the renderer of goal pictures, which a plan has no need of."""
+class BlankRenderer:
+    """Returns black pictures at once, for work that never looks at them, such as a plan."""
 
     name = "blank"
 
@@ -155,7 +155,7 @@ def _add_flights(
                 seed,
                 target=target,
                 length=length,
-                renderers=lambda *_: _BlankRenderer(),
+                renderers=lambda *_: BlankRenderer(),
             )
         except SkyTwinError as error:
             plan.notes.append(

@@ -90,14 +90,6 @@ def refine(
     return best
 
 
-def explains(offset_m: float, left_m: float, tolerance_m: float) -> bool:
-    """Return whether an offset accounts for a flight, when its fit leaves `left_m` over.
-
-    A small offset must stand well clear of the noise, and a large one must still have the shape.
-    """
-    return left_m <= min(0.3 * offset_m, tolerance_m / 4 + 0.06 * offset_m, tolerance_m)
-
-
 def solve(
     slopes: Floats, misses_m: Floats, weights: Floats, drawn_m: Floats | None = None
 ) -> Floats:
