@@ -1,13 +1,13 @@
 """`skytwin fly`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Exit, Option
 
 from skytwin.cli.commands.scene.group import LodOption
-from skytwin.cli.commands.view import NoBrowserOption, PortOption
-from skytwin.cli.options import aircraft, inputs, outputs
+from skytwin.cli.commands.view import NoBrowserOption, PortOption, ViewOption
+from skytwin.cli.options import aircraft, inputs, option, outputs
 from skytwin.cli.options import gates as gating
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -57,35 +57,31 @@ _LIMIT = "When --task is a path, fly only its first N tasks."
 _FROM = "Fly on from a step of this earlier episode. It needs --step."
 
 
-def _option(metavar: str, help: str, *names: str, **limits: Any) -> Any:
-    return Option(*names, metavar=metavar, help=help, **limits)
-
-
 def fly(
-    out: Annotated[Path, _option("DIR", _OUT)],
+    out: Annotated[Path, option("DIR", _OUT)],
     scene: inputs.SceneOption = None,
-    task: Annotated[str | None, _option("T", _TASK)] = None,
-    policy: Annotated[str, _option("P", _POLICY)] = "expert",
-    vehicle: Annotated[str, _option("V", _VEHICLE)] = "kinematic",
-    interface: Annotated[str | None, _option("I", _INTERFACE)] = None,
-    seed: Annotated[int, _option("N", _SEED, min=0)] = 0,
-    target: Annotated[str | None, _option("NAME", _TARGET)] = None,
+    task: Annotated[str | None, option("T", _TASK)] = None,
+    policy: Annotated[str, option("P", _POLICY)] = "expert",
+    vehicle: Annotated[str, option("V", _VEHICLE)] = "kinematic",
+    interface: Annotated[str | None, option("I", _INTERFACE)] = None,
+    seed: Annotated[int, option("N", _SEED, min=0)] = 0,
+    target: Annotated[str | None, option("NAME", _TARGET)] = None,
     length: Annotated[Literal["base", "standard", "long"] | None, Option(help=_LENGTH)] = None,
     pacing: Annotated[Literal["settle", "stream"] | None, Option(help=_PACING)] = None,
-    latency: Annotated[str | None, _option("S|measured", _LATENCY)] = None,
-    timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
-    warm_up: Annotated[float | None, _option("S", _WARM_UP)] = None,
+    latency: Annotated[str | None, option("S|measured", _LATENCY)] = None,
+    timeout: Annotated[float | None, option("S", _TIMEOUT)] = None,
+    warm_up: Annotated[float | None, option("S", _WARM_UP)] = None,
     frames: Annotated[Literal["all", "read", "none"], Option(help=_FRAMES)] = "all",
     lod: LodOption = None,
-    limit: Annotated[int | None, _option("N", _LIMIT, min=1)] = None,
-    parent: Annotated[str | None, _option("EPISODE", _FROM, "--from")] = None,
+    limit: Annotated[int | None, option("N", _LIMIT, min=1)] = None,
+    parent: Annotated[str | None, option("EPISODE", _FROM, "--from")] = None,
     step: Annotated[
-        int | None, _option("N", "The step of that episode to fly on from.", min=0)
+        int | None, option("N", "The step of that episode to fly on from.", min=0)
     ] = None,
     scenes: inputs.ScenesOption = None,
     stages: inputs.StagesOption = None,
     tasks: inputs.TasksOption = None,
-    view: Annotated[bool, Option("--view", help="Follow the flight in the browser.")] = False,
+    view: ViewOption = False,
     port: PortOption = None,
     no_browser: NoBrowserOption = False,
     gate: gating.GateOption = None,

@@ -1,12 +1,12 @@
 """`skytwin margins`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Exit, Option
 
 from skytwin.cli.commands.sim import SpeedOption, StartOption, start_point_m
-from skytwin.cli.options import aircraft, gates, inputs, outputs
+from skytwin.cli.options import aircraft, gates, inputs, option, outputs
 from skytwin.cli.options.workers import BatchOption, GpusOption, RayOption, WorkersOption
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -45,33 +45,29 @@ _TRIALS = (
 _JUNIT = "Write a JUnit report for CI, with a test for each `margin:` gate, or else each margin."
 
 
-def _option(metavar: str, help: str, **limits: Any) -> Any:
-    return Option(metavar=metavar, help=help, **limits)
-
-
 def margins(
-    out: Annotated[Path, _option("DIR", _OUT)],
-    vary: Annotated[list[str], _option("NAME=LOW:HIGH", _VARY)],
+    out: Annotated[Path, option("DIR", _OUT)],
+    vary: Annotated[list[str], option("NAME=LOW:HIGH", _VARY)],
     scene: inputs.SceneOption = None,
-    task: Annotated[str | None, _option("T", _TASK)] = None,
-    policy: Annotated[str | None, _option("P", _POLICY)] = None,
-    run: Annotated[str | None, _option("COMMAND", _RUN)] = None,
-    mission: Annotated[str | None, _option("FILE", _MISSION)] = None,
+    task: Annotated[str | None, option("T", _TASK)] = None,
+    policy: Annotated[str | None, option("P", _POLICY)] = None,
+    run: Annotated[str | None, option("COMMAND", _RUN)] = None,
+    mission: Annotated[str | None, option("FILE", _MISSION)] = None,
     start: StartOption = None,
     speed: SpeedOption = None,
-    vehicle: Annotated[str | None, _option("V", _VEHICLE)] = None,
-    interface: Annotated[str | None, _option("I", _INTERFACE)] = None,
-    seed: Annotated[int | None, _option("N", _SEED, min=0)] = None,
-    seeds: Annotated[int | None, _option("N", _SEEDS, min=1)] = None,
-    target: Annotated[str | None, _option("NAME", _TARGET)] = None,
+    vehicle: Annotated[str | None, option("V", _VEHICLE)] = None,
+    interface: Annotated[str | None, option("I", _INTERFACE)] = None,
+    seed: Annotated[int | None, option("N", _SEED, min=0)] = None,
+    seeds: Annotated[int | None, option("N", _SEEDS, min=1)] = None,
+    target: Annotated[str | None, option("NAME", _TARGET)] = None,
     length: Annotated[Literal["base", "standard", "long"] | None, Option(help=_LENGTH)] = None,
-    latency: Annotated[str | None, _option("S|measured", _LATENCY)] = None,
-    label: Annotated[str | None, _option("TEXT", _LABEL)] = None,
-    suite: Annotated[Path | None, _option("FILE", _SUITE)] = None,
+    latency: Annotated[str | None, option("S|measured", _LATENCY)] = None,
+    label: Annotated[str | None, option("TEXT", _LABEL)] = None,
+    suite: Annotated[Path | None, option("FILE", _SUITE)] = None,
     gate: Annotated[list[str] | None, Option("--gate", metavar="GATE", help=_GATE)] = None,
-    trials: Annotated[int, _option("N", _TRIALS, min=1, max=100)] = 8,
+    trials: Annotated[int, option("N", _TRIALS, min=1, max=100)] = 8,
     json: inputs.JsonOption = None,
-    junit: Annotated[Path | None, _option("FILE", _JUNIT)] = None,
+    junit: Annotated[Path | None, option("FILE", _JUNIT)] = None,
     force: outputs.ForceOption = False,
     workers: WorkersOption = None,
     ray: RayOption = None,

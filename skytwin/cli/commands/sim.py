@@ -2,12 +2,12 @@
 
 import signal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Exit, Option
+from typer import Exit
 
-from skytwin.cli.commands.view import NoBrowserOption, PortOption
-from skytwin.cli.options import aircraft, inputs, outputs
+from skytwin.cli.commands.view import NoBrowserOption, PortOption, ViewOption
+from skytwin.cli.options import aircraft, inputs, option, outputs
 from skytwin.cli.options import gates as gating
 from skytwin_core.utils.errors import SkyTwinError
 
@@ -35,26 +35,22 @@ _TIMEOUT = (
 _SEED = "The random seed of the sensors' noise and of the faults."
 
 
-def _option(metavar: str, help: str, **limits: Any) -> Any:
-    return Option(metavar=metavar, help=help, **limits)
-
-
-StartOption = Annotated[str | None, _option("X,Y[,Z]", _START)]
-SpeedOption = Annotated[float | None, _option("N", _SPEED, min=0.01, max=100)]
+StartOption = Annotated[str | None, option("X,Y[,Z]", _START)]
+SpeedOption = Annotated[float | None, option("N", _SPEED, min=0.01, max=100)]
 
 
 def sim(
-    out: Annotated[Path, _option("DIR", _OUT)],
-    scene: Annotated[str, _option("S", _SCENE)],
-    vehicle: Annotated[str, _option("V", _VEHICLE)] = "px4",
+    out: Annotated[Path, option("DIR", _OUT)],
+    scene: Annotated[str, option("S", _SCENE)],
+    vehicle: Annotated[str, option("V", _VEHICLE)] = "px4",
     start: StartOption = None,
-    run: Annotated[str | None, _option("COMMAND", _RUN)] = None,
-    mission: Annotated[Path | None, _option("FILE", _MISSION)] = None,
-    reference: Annotated[str | None, _option("PATH", _REFERENCE)] = None,
+    run: Annotated[str | None, option("COMMAND", _RUN)] = None,
+    mission: Annotated[Path | None, option("FILE", _MISSION)] = None,
+    reference: Annotated[str | None, option("PATH", _REFERENCE)] = None,
     speed: SpeedOption = None,
-    timeout: Annotated[float | None, _option("S", _TIMEOUT)] = None,
-    seed: Annotated[int, _option("N", _SEED, min=0)] = 0,
-    view: Annotated[bool, Option("--view", help="Follow the flight in the browser.")] = False,
+    timeout: Annotated[float | None, option("S", _TIMEOUT)] = None,
+    seed: Annotated[int, option("N", _SEED, min=0)] = 0,
+    view: ViewOption = False,
     port: PortOption = None,
     no_browser: NoBrowserOption = False,
     gate: gating.GateOption = None,

@@ -25,6 +25,7 @@ _PRESENT = "Play the episodes in a loop, with captions and no controls."
 _OUT = "The folder to record the flights of --policy in."
 _RERUN = "Open Rerun's viewer in place of SkyTwin's own. It needs the `rerun` extra."
 
+ViewOption = Annotated[bool, Option("--view", help="Follow the flight in the browser.")]
 PortOption = Annotated[int | None, Option("--port", metavar="N", min=0, max=65535, help=_PORT)]
 NoBrowserOption = Annotated[bool, Option("--no-browser", help=_NO_BROWSER)]
 HostOption = Annotated[str, Option("--host", metavar="ADDRESS", help=_HOST)]
