@@ -32,6 +32,11 @@ class Intrinsics:
         focal = width / 2 / math.tan(math.radians(horizontal_fov_deg) / 2)
         return Intrinsics(width, height, focal, focal, width / 2, height / 2)
 
+    def resized(self, width: int, height: int) -> "Intrinsics":
+        """Return the intrinsics of the same view with another number of pixels."""
+        x, y = width / self.width, height / self.height
+        return Intrinsics(width, height, x * self.fx, y * self.fy, x * self.cx, y * self.cy)
+
     @property
     def vertical_fov_rad(self) -> float:
         return 2 * math.atan(self.height / 2 / self.fy)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Floats, Image, Ints
 from skytwin_core.utils.jit import jit
 from skytwin_scene.mesh.collision import Mesh
@@ -40,9 +40,7 @@ def projected(points_m: Floats, camera: Camera) -> Floats:
 def resized(camera: Camera, scale: float) -> Camera:
     lens = camera.intrinsics
     width, height = round(scale * lens.width), round(scale * lens.height)
-    x, y = width / lens.width, height / lens.height
-    resized = Intrinsics(width, height, x * lens.fx, y * lens.fy, x * lens.cx, y * lens.cy)
-    return replace(camera, intrinsics=resized)
+    return replace(camera, intrinsics=lens.resized(width, height))
 
 
 def rasterise(mesh: Mesh, camera: Camera) -> tuple[Floats, Ints]:

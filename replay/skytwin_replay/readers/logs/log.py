@@ -1,6 +1,5 @@
 """What every log format is read into: one aircraft's signals, from one boot, on one clock."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.text import without_colours
 from skytwin_replay.episode.episode import Event, Frame
 from skytwin_replay.episode.metadata import Origin
 from skytwin_replay.episode.trajectory import LoggedSetpoints, Throttle, Trajectory
@@ -22,8 +22,6 @@ Changes = Sequence[tuple[float, _T]]
 CUT_OFF = "Incomplete: the log is cut off, and is read as far as it goes."
 DAMAGED = "Incomplete: parts of the log are damaged, and are left out."
 TAKE_A_PART = "Its first part opens by itself: use `head -c`."
-
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +126,7 @@ def message(t_s: float, text: str) -> Event:
 
 
 def plain_text(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in _COLOUR_CODE.sub("", text))
+    printable = "".join(c if c.isprintable() else " " for c in without_colours(text))
     return " ".join(printable.split())
 
 
