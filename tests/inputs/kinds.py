@@ -7,28 +7,18 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 from skytwin.cli.options.inputs import read_rules
-from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.options import interface_config, vehicle_config
 from skytwin_hil.policies import policy_config
 from skytwin_hil.vehicles.airframe import load_airframe
-from skytwin_hil.vehicles.px4.sitl.simulation import AUTOPILOT
-from skytwin_hil.vehicles.sitl.parameters import check_parameters, read_parameters
-from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.missions.task_file import read_task_file
-from skytwin_replay.runs.addresses import sources_at
-from skytwin_replay.runs.run import load_run
 from skytwin_scene.importers.options import ImportOptions
 from skytwin_scene.importers.survey.files import open_survey_file
 from skytwin_scene.importers.survey.reading import SurveyReading
 from skytwin_scene.importers.survey.splatting import Cloud
 from skytwin_scene.importers.terra.frames import read_frame
-from skytwin_scene.load import open_scene
-from skytwin_scene.splats.source import open_source
 from skytwin_scene.views_file import read_views
-from tests.inputs import damage, runs
+from tests.inputs import damage, reading, runs
 from tests.support import samples
 from tests.support.files import (
     aerialdojo,
@@ -167,51 +157,6 @@ def _bag_and_msgs(folder):
     bags.write_msgs(folder / "msg")
 
 
-def _scores_by_msgs(folder, file):
-    run = load_run([folder / "bag"], LoadOptions(msg_files=(file,)))
-    if run.skipped:
-        raise SkyTwinError(run.skipped[0].reason)
-    return [each.diagnosis for each in run.results]
-
-
-def _scene(folder, file):
-    scene = open_scene(file if file.parent == folder else folder)
-    gaps_m = scene.mesh and scene.mesh.clearance_m(np.zeros((1, 3))).tolist()
-    return scene.places, scene.outlines, scene.georeference, gaps_m
-
-
-def _splat_count(folder, file):
-    return sum(len(block) for block in open_source(file).blocks())
-
-
-def _scores(folder, file):
-    """As `skytwin score` does, with a look at the first and last picture."""
-    folders = {name: folder / name for name in ("stages", "tasks") if (folder / name).is_dir()}
-    run = load_run([folder], LoadOptions(**folders))
-    if run.skipped:
-        raise SkyTwinError(run.skipped[0].reason)
-    for frames in (source.read().frames for source in run.sources):
-        for frame in frames[:1] + frames[-1:]:
-            frame.load()
-    return [(each.task, each.scene, each.metrics, each.diagnosis) for each in run.results]
-
-
-def _tasks(folder, file):
-    sources, _ = sources_at(str(file), LoadOptions())
-    return [source.read().task.goal for source in sources.values()], _scores(folder, file)
-
-
-def _route(folder, file):
-    (source,) = sources_at(str(file), LoadOptions())[0].values()
-    route = source.read().task.route
-    return route and (route.positions_m.tolist(), route.stages)
-
-
-def _parameters(folder, file):
-    check_parameters(parameters := read_parameters(file), AUTOPILOT, file)
-    return parameters
-
-
 def _settings(pattern, read):
     return Kind(_copy("configs"), pattern, lambda folder, file: read(file))
 
@@ -228,17 +173,17 @@ _TASK = 'instruction = "Go."\nstart = [0, 0, 9]\nroute = [[5, 0, 9], [5, 5, 9]]\
 _PARAMETERS = "# QGC\n1\t1\tMPC_XY_VEL_MAX\t8.5\t9\nparam set MPC_LAND_SPEED 1\n"
 
 TEXT = {
-    "scene.toml": Kind(_STORED, "scene.toml", _scene),
-    "obj": Kind(_STORED, "yard.obj", _scene),
-    "metadata.xml": Kind(_huge_bench_scene, "*/metadata.xml", _scene),
+    "scene.toml": Kind(_STORED, "scene.toml", reading.scene_facts),
+    "obj": Kind(_STORED, "yard.obj", reading.scene_facts),
+    "metadata.xml": Kind(_huge_bench_scene, "*/metadata.xml", reading.scene_facts),
     "export's metadata.xml": Kind(_huge_bench_scene, "*/*.xml", lambda _, file: read_frame(file)),
-    "landmarks": Kind(_huge_bench_scene, "location_gen/*", _scene),
-    "ascii mesh.ply": Kind(_mesh(".ply", encoding="ascii"), "*", _scene),
-    "ascii mesh.stl": Kind(_mesh(".stl", file_type="stl_ascii"), "*", _scene),
-    "mesh.off": Kind(_mesh(".off"), "*", _scene),
-    "mesh.gltf": Kind(samples.write_gltf, "*.gltf", _scene),
-    "sog's meta.json": Kind(_loose_sog, "meta.json", _splat_count),
-    "streamed sog": Kind(_streamed_sog, "lod-meta.json", _splat_count),
+    "landmarks": Kind(_huge_bench_scene, "location_gen/*", reading.scene_facts),
+    "ascii mesh.ply": Kind(_mesh(".ply", encoding="ascii"), "*", reading.scene_facts),
+    "ascii mesh.stl": Kind(_mesh(".stl", file_type="stl_ascii"), "*", reading.scene_facts),
+    "mesh.off": Kind(_mesh(".off"), "*", reading.scene_facts),
+    "mesh.gltf": Kind(samples.write_gltf, "*.gltf", reading.scene_facts),
+    "sog's meta.json": Kind(_loose_sog, "meta.json", reading.splat_count),
+    "streamed sog": Kind(_streamed_sog, "lod-meta.json", reading.splat_count),
     **{
         f"survey's {pattern}": Kind(
             _survey(surveys.write_odm_obj, ""), pattern, _surveyed("*/*.obj")
@@ -256,7 +201,7 @@ TEXT = {
         "*.ply",
         _surveyed("*.ply"),
     ),
-    "outline": Kind(_huge_bench_scene, "road_coords/*", _scene),
+    "outline": Kind(_huge_bench_scene, "road_coords/*", reading.scene_facts),
     "views": _settings("views.json", lambda f: [c.intrinsics for c in read_views(f).values()]),
     "rules": _settings("rules.toml", lambda file: read_rules(file, None)),
     **{f"vehicle {n}": _settings(f"vehicles/{n}.toml", vehicle_config) for n in _VEHICLES},
@@ -269,28 +214,38 @@ TEXT = {
         "iris.toml",
         lambda _, file: load_airframe(str(file)).model_dump(),
     ),
-    "parameters": Kind(lambda folder: _put(folder, {"a.params": _PARAMETERS}), "*", _parameters),
-    "csv": Kind(_track, "track.csv", _scores),
-    **{name: Kind(_text(name, text), name, _scores) for name, text in text_logs.SAMPLES.items()},
-    **{name: Kind(_text(name, text), name, _route) for name, text in missions.SAMPLES.items()},
+    "parameters": Kind(
+        lambda folder: _put(folder, {"a.params": _PARAMETERS}), "*", reading.checked_parameters
+    ),
+    "csv": Kind(_track, "track.csv", reading.scores),
+    **{
+        name: Kind(_text(name, text), name, reading.scores)
+        for name, text in text_logs.SAMPLES.items()
+    },
+    **{
+        name: Kind(_text(name, text), name, reading.route_rows)
+        for name, text in missions.SAMPLES.items()
+    },
     "task file": Kind(_text("a.toml", _TASK), "*", lambda _, file: read_task_file(file)),
-    "dataflash text": Kind(lambda f: dataflash.write(f / "a.log", as_text=True), "*", _scores),
-    "msg": Kind(_bag_and_msgs, "msg/VehicleStatus.msg", _scores_by_msgs),
-    "instruction.txt": Kind(_rollout, "**/instruction.txt", _scores),
-    "sidecar mapping": Kind(_rollout, "stages/episode_mapping/*", _scores),
-    "sidecar segments": Kind(_rollout, "stages/stage_segments/*", _scores),
-    "dojo summary": Kind(_dojo, "*/results.jsonl", _scores),
-    "dojo console": Kind(_dojo, "*/console.txt", _scores),
-    "dojo config": Kind(_dojo, "*/run.yaml", _scores),
-    "dojo tasks": Kind(_dojo, "tasks/SemanticOGS/**/Task.json", _tasks),
-    "dojo recording": Kind(_dojo_recording, "**/trajectory_*", _scores),
-    "dojo index": Kind(_dojo_index, "**/collected_episodes.json", _scores),
+    "dataflash text": Kind(
+        lambda f: dataflash.write(f / "a.log", as_text=True), "*", reading.scores
+    ),
+    "msg": Kind(_bag_and_msgs, "msg/VehicleStatus.msg", reading.scores_by_msgs),
+    "instruction.txt": Kind(_rollout, "**/instruction.txt", reading.scores),
+    "sidecar mapping": Kind(_rollout, "stages/episode_mapping/*", reading.scores),
+    "sidecar segments": Kind(_rollout, "stages/stage_segments/*", reading.scores),
+    "dojo summary": Kind(_dojo, "*/results.jsonl", reading.scores),
+    "dojo console": Kind(_dojo, "*/console.txt", reading.scores),
+    "dojo config": Kind(_dojo, "*/run.yaml", reading.scores),
+    "dojo tasks": Kind(_dojo, "tasks/SemanticOGS/**/Task.json", reading.goals_and_scores),
+    "dojo recording": Kind(_dojo_recording, "**/trajectory_*", reading.scores),
+    "dojo index": Kind(_dojo_index, "**/collected_episodes.json", reading.scores),
     "suite": Kind(runs.write_suite, "suite.toml", runs.checked),
     "suite's tasks": Kind(runs.write_suite, "tasks/SemanticOGS/**/Task.json", runs.checked),
     "suite's route": Kind(runs.write_suite, "tasks/TrajectoryDATA/**/0.json", runs.checked),
     "run.json": Kind(runs.write_finished_run, "run/run.json", runs.resumed),
-    "lerobot info": Kind(_lerobot("v2.1"), "meta/info.json", _scores),
-    "lerobot episodes": Kind(_lerobot("v2.1"), "meta/episodes.jsonl", _scores),
+    "lerobot info": Kind(_lerobot("v2.1"), "meta/info.json", reading.scores),
+    "lerobot episodes": Kind(_lerobot("v2.1"), "meta/episodes.jsonl", reading.scores),
 }
 
 _SPLAT_FILES = {
@@ -304,9 +259,13 @@ _SPLAT_FILES = {
 }
 
 BINARY = {
-    **{n: Kind(_splats(n, make), n, _splat_count, how) for n, (make, how) in _SPLAT_FILES.items()},
     **{
-        f"mesh{s}": Kind(_mesh(s), f"*{s}", _scene, damage.either) for s in (".ply", ".glb", ".stl")
+        n: Kind(_splats(n, make), n, reading.splat_count, how)
+        for n, (make, how) in _SPLAT_FILES.items()
+    },
+    **{
+        f"mesh{s}": Kind(_mesh(s), f"*{s}", reading.scene_facts, damage.either)
+        for s in (".ply", ".glb", ".stl")
     },
     **{
         name: Kind(_survey(write, name), name, _surveyed(name), how)
@@ -322,25 +281,29 @@ BINARY = {
     "ortho.tif": Kind(
         _survey(surveys.write_geotiffs, "dsm.tif"), "ortho.tif", _surveyed("dsm.tif"), damage.raw
     ),
-    "npz": Kind(_rollout, "**/*.npz", _scores, damage.zipped),
-    "route episode": Kind(_STORED, "landing.mcap", lambda _, f: _scores(f, f), damage.episode),
-    "search episode": Kind(_STORED, "search.mcap", lambda _, f: _scores(f, f), damage.episode),
+    "npz": Kind(_rollout, "**/*.npz", reading.scores, damage.zipped),
+    "route episode": Kind(
+        _STORED, "landing.mcap", lambda _, f: reading.scores(f, f), damage.episode
+    ),
+    "search episode": Kind(
+        _STORED, "search.mcap", lambda _, f: reading.scores(f, f), damage.episode
+    ),
     "suite's episode": Kind(runs.write_suite, "tasks/*.mcap", runs.checked, damage.episode),
     "index": Kind(runs.write_two_runs, "after/*.parquet", runs.judged, damage.index),
-    "dojo picture": Kind(_dojo_recording, "**/*0_camera_Front*", _scores, damage.raw),
-    "lerobot data": Kind(_lerobot("v2.1"), "data/*/*", _scores, damage.raw),
-    "lerobot v3 list": Kind(_lerobot("v3.0"), "meta/episodes/*/*", _scores, damage.raw),
-    "lerobot video": Kind(_lerobot("v2.1", "libx264"), "**/*.mp4", _scores, damage.raw),
-    "kmz": Kind(_text("a.kmz", text_logs.kmz()), "*", _scores, damage.zipped),
-    "ulog": Kind(lambda f: logs.write_ulog(f / "a.ulg"), "*", _scores, damage.raw),
-    "tlog": Kind(lambda f: logs.Tlog().fly().write(f / "a.tlog"), "*", _scores, damage.raw),
-    "mcap bag": Kind(_bag("mcap"), "bag/*.mcap", _scores, damage.raw),
-    "dataflash": Kind(lambda f: dataflash.write(f / "a.BIN"), "*", _scores, damage.raw),
-    "ros1 bag": Kind(_bag("ros1"), "bag/*.bag", _scores, damage.raw),
-    "ros1 bz2 bag": Kind(_bag("ros1 bz2"), "bag/*.bag", _scores, damage.raw),
-    "zstd bag": Kind(_bag("sqlite file"), "bag/*.zstd", _scores, damage.raw),
-    "bag of zstd messages": Kind(_bag("sqlite message"), "bag/*.db3", _scores, damage.raw),
-    "sqlite bag": Kind(_bag("sqlite"), "bag/*.db3", _scores, damage.raw),
+    "dojo picture": Kind(_dojo_recording, "**/*0_camera_Front*", reading.scores, damage.raw),
+    "lerobot data": Kind(_lerobot("v2.1"), "data/*/*", reading.scores, damage.raw),
+    "lerobot v3 list": Kind(_lerobot("v3.0"), "meta/episodes/*/*", reading.scores, damage.raw),
+    "lerobot video": Kind(_lerobot("v2.1", "libx264"), "**/*.mp4", reading.scores, damage.raw),
+    "kmz": Kind(_text("a.kmz", text_logs.kmz()), "*", reading.scores, damage.zipped),
+    "ulog": Kind(lambda f: logs.write_ulog(f / "a.ulg"), "*", reading.scores, damage.raw),
+    "tlog": Kind(lambda f: logs.Tlog().fly().write(f / "a.tlog"), "*", reading.scores, damage.raw),
+    "mcap bag": Kind(_bag("mcap"), "bag/*.mcap", reading.scores, damage.raw),
+    "dataflash": Kind(lambda f: dataflash.write(f / "a.BIN"), "*", reading.scores, damage.raw),
+    "ros1 bag": Kind(_bag("ros1"), "bag/*.bag", reading.scores, damage.raw),
+    "ros1 bz2 bag": Kind(_bag("ros1 bz2"), "bag/*.bag", reading.scores, damage.raw),
+    "zstd bag": Kind(_bag("sqlite file"), "bag/*.zstd", reading.scores, damage.raw),
+    "bag of zstd messages": Kind(_bag("sqlite message"), "bag/*.db3", reading.scores, damage.raw),
+    "sqlite bag": Kind(_bag("sqlite"), "bag/*.db3", reading.scores, damage.raw),
 }
 
 KINDS = TEXT | BINARY

@@ -13,7 +13,7 @@ from skytwin_hil.interfaces.native import Stop, Velocity
 from skytwin_hil.policies import adapt
 from skytwin_hil.tasks import generate_task
 from skytwin_replay.episode.mcap.reader import read_recording
-from tests.hil.tasks.test_tasks import village
+from tests.hil.tasks.village import village
 from tests.support.scenes.yard import TINY, arc_task, flight_of
 
 BLIND = {"kind": "native", "cameras": []}

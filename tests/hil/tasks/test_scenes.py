@@ -14,13 +14,8 @@ from skytwin_hil.tasks.landmarks import LandmarkSite, Laps, landing_route, orbit
 from skytwin_hil.tasks.terrain import Levels
 from skytwin_scene.load import open_scene
 from tests.hil.tasks.test_search import assert_follows_aerialdojos_rules
-from tests.hil.tasks.test_tasks import (
-    KINDS,
-    SEARCHES,
-    assert_follows_the_benchmarks_rules,
-    densely,
-    stated_height_m,
-)
+from tests.hil.tasks.test_tasks import KINDS, SEARCHES
+from tests.hil.tasks.village import assert_follows_the_benchmarks_rules, densely, stated_height_m
 
 LANDMARK_KINDS = KINDS[:4]
 OFFICE_LEVELS = Levels(-80, (60, 70, 80))

@@ -11,7 +11,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.tasks import generate_task, hybrid_astar, viewpoints
 from skytwin_hil.tasks.sampling import NoWayError, UnfitError
 from skytwin_scene.annotations import Landmark
-from tests.hil.tasks.test_tasks import BOXES, box_distances_m, densely, village
+from tests.hil.tasks.village import BOXES, box_distances_m, densely, village
 
 SETTINGS = {"base": (5, 30, 90), "standard": (30, 60, 180), "long": (60, 100, 300)}
 ACTIONS = {
