@@ -5,18 +5,13 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from typer.testing import CliRunner
 
 import skytwin
-from skytwin.cli.main import app
 from skytwin_replay.runs.policy_labels import policy_labels
+from tests.support.commands import invoke
 from tests.support.scenes.yard import write_yard
 
 IDLE = "def act(observation):\n    return {'stop': {}}\n"
-
-
-def cli(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")
@@ -35,24 +30,24 @@ def home(tmp_path_factory):
 def test_a_good_policy_does_not_carry_a_bad_one_through_a_gate(home, tmp_path):
     flags = "--gate", "success>=0.6", "--json", tmp_path / "out.json"
     for paths in ([home / "both"], sorted((home / "both").iterdir())):
-        assert cli("score", *paths, *flags).exit_code == 1
+        assert invoke("score", *paths, *flags).exit_code == 1
         found = json.loads((tmp_path / "out.json").read_text())["gates"]["by_variant"]
         assert {name: own["passed"] for name, own in found.items()} == {
             "expert": True,
             "idle.py:act": False,
         }
-    assert cli("score", home / "both", *flags, "--pool").exit_code == 0
+    assert invoke("score", home / "both", *flags, "--pool").exit_code == 0
 
 
 def test_a_policy_is_compared_with_its_own_earlier_flights(home, tmp_path):
     later = shutil.copytree(home / "expert", tmp_path / "today")
-    assert cli("compare", home / "both", later, "--json", tmp_path / "out.json").exit_code == 0
+    assert invoke("compare", home / "both", later, "--json", tmp_path / "out.json").exit_code == 0
     (found,) = json.loads((tmp_path / "out.json").read_text())["comparisons"]
     assert (found["variant_before"], found["fixed"], found["still_passing"]) == ("expert", [], 2)
 
 
 def test_an_export_has_a_folder_for_each_policy(home, tmp_path):
-    cli("export", home / "both", "--to", tmp_path / "out", "--layout", "huge-bench")
+    invoke("export", home / "both", "--to", tmp_path / "out", "--layout", "huge-bench")
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"expert", "idle.py:act"}
 
 

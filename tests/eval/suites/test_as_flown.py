@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pytest
 import trimesh
-from typer.testing import CliRunner
 
 import skytwin
 from skytwin import SkyTwinError
-from skytwin.cli.main import app
 from skytwin_hil.flight.resolve import FlightRequest
 from skytwin_replay.episode.config import FlightOptions
 from skytwin_replay.episode.mcap.export import write_episode
@@ -18,14 +16,11 @@ from skytwin_replay.episode.mcap.reader import IncrementalReader
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import ScoringConfig
 from tests.eval.suites.suites import command, evaluate, policy, write_suite
+from tests.support.commands import invoke
 from tests.support.scenes.yard import write_yard
 
 WANDERER = policy("a", "Wanderer")
 LAX = "[rules]\ntcr_thresholds_m = [900]\nbody_radius_m = 0.25\ngoal_radius_m = 7"
-
-
-def cli(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 @pytest.fixture
@@ -51,7 +46,7 @@ def test_every_way_of_opening_a_run_takes_its_rules(lax, yard, tmp_path):
         status, _, content = command("score", *words, "--gate", "tcr@900>=1", tmp_path=tmp_path)
         assert (status, content["rules"]["body_radius_m"]) == (0, 0.25)
         assert skytwin.score(words[0])[0].metrics["tcr@900"] == 1
-    cli("export", lax, "--to", tmp_path / "a.html")
+    invoke("export", lax, "--to", tmp_path / "a.html")
     assert "a radius of 0.25 m" in (tmp_path / "a.html").read_text()
 
 
@@ -65,7 +60,7 @@ def test_an_episode_that_records_no_rules_takes_those_of_the_index_above_it(lax,
     write_episode(tmp_path / "old.mcap", replace(episode, settings={"spec": spec}))
     assert "tcr@1" in skytwin.score(tmp_path / "old.mcap")[0].metrics
     shutil.copy(tmp_path / "old.mcap", file)
-    cli("export", file, "--to", tmp_path / "out.mcap")
+    invoke("export", file, "--to", tmp_path / "out.mcap")
     for path in (file, tmp_path / "out.mcap"):
         (result,) = skytwin.score(path)
         assert (result.metrics["tcr@900"], result.policy) == (1, "a")
@@ -78,12 +73,12 @@ def test_given_rules_replace_the_suites_and_a_radius_changes_only_itself(lax, tm
         assert (rules["body_radius_m"], rules["goal_radius_m"]) == expected
     assert "tcr@1" in skytwin.score(lax, rules={})[0].metrics
     with pytest.raises(SkyTwinError, match=r"no score `tcr@1`.*tcr@900"):
-        cli("score", lax, "--gate", "tcr@1>=0")
+        invoke("score", lax, "--gate", "tcr@1>=0")
 
 
 def test_a_branch_keeps_the_rules_but_is_of_no_variant(lax, tmp_path):
     flags = "--step", 2, "--frames", "none", "--gate", "tcr@900>=1", "--out", tmp_path / "branch"
-    assert cli("fly", "--from", first_of(lax), *flags).exit_code == 0
+    assert invoke("fly", "--from", first_of(lax), *flags).exit_code == 0
     (result,) = skytwin.score(tmp_path / "branch")
     assert (result.metrics["tcr@900"], result.policy, result.variant) == (1, "expert", None)
     assert skytwin.read_episode(result.path).settings["spec"]["body_radius_m"] == 0.25
@@ -105,12 +100,12 @@ def test_a_change_of_rules_is_never_taken_for_a_change_of_results(lax, usual, tm
     assert "judged here by the later run's: tcr_thresholds_m" in output
     gate = "--baseline", lax, "--gate", "no-worse:avg_tcr"
     assert command("score", usual, *gate, tmp_path=tmp_path)[0] == 0
-    cli("export", lax, usual, "--to", tmp_path / "a.html")
+    invoke("export", lax, usual, "--to", tmp_path / "a.html")
     assert "Their rules differ" in (tmp_path / "a.html").read_text()
     shutil.rmtree(lax / "episodes")
     assert command("score", usual, *gate, tmp_path=tmp_path)[0] == 1
     with pytest.raises(SkyTwinError, match=r"rules differ.*file is gone"):
-        cli("compare", lax, usual)
+        invoke("compare", lax, usual)
 
 
 @pytest.fixture
@@ -157,7 +152,7 @@ def test_an_index_is_believed_if_its_mesh_is_no_other(own_yard, tmp_path, monkey
 
 def test_a_suites_tasks_are_flown_again_by_its_rules(lax, yard, tmp_path):
     flags = "--frames", "none", "--gate", "tcr@900>=1", "--out", tmp_path / "again"
-    assert cli("fly", "--task", lax, *flags).exit_code == 0
+    assert invoke("fly", "--task", lax, *flags).exit_code == 0
     from_python = skytwin.fly(yard.source, first_of(lax), out=tmp_path / "python")
     for result in (*skytwin.score(tmp_path / "again"), from_python):
         assert (result.metrics["tcr@900"], result.policy, result.variant) == (1, "expert", None)

@@ -11,11 +11,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from scipy import stats
-from typer.testing import CliRunner
 
 import skytwin
 import skytwin_replay.analysis
-from skytwin.cli.main import app
 from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.analysis.diagnosis.plugin_rules import meaning_of
 from skytwin_replay.episode.scoring_config import ScoringConfig
@@ -23,6 +21,7 @@ from skytwin_replay.readers.index.file import FORMAT, IndexHeader, IndexRow, rea
 from skytwin_replay.runs.statistics import mean_of
 from skytwin_replay.runs.summary import summarise
 from skytwin_viewer.model.episode.scores import score_table
+from tests.support.commands import invoke
 from tests.support.samples import write_run
 
 IMPORTS = """
@@ -69,20 +68,16 @@ def score():
         return skytwin.score("run", scenes="scenes", stages="stages")
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
 def test_a_metric_is_in_the_default_output_the_json_gates_and_the_report(episodes, add_metric):
     add_metric(LOWEST)
-    done = run("score", *episodes, "--json", "out.json", "--gate", "every:lowest_m>=15")
+    done = invoke("score", *episodes, "--json", "out.json", "--gate", "every:lowest_m>=15")
     assert done.exit_code == 1
     assert "Met by 1 of 3 episodes; the worst has 10." in done.stdout
     assert re.search(r"n .*lowest_m\n(.*\n)?.*all .* 13\.33", done.stdout)
     content = json.loads(Path("out.json").read_text())
     assert [episode["metrics"]["lowest_m"] for episode in content["episodes"]] == [10, 10, 20]
     assert ("Lowest (m)", "20.00") in [(row.label, row.ours) for row in score_table(score()[2])]
-    run("export", *episodes, "--to", "report.html")
+    invoke("export", *episodes, "--to", "report.html")
     page = Path("report.html").read_text()
     assert all(text in page for text in ("The least height", "13.3 m", ">Lowest (m)"))
 
