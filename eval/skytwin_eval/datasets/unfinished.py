@@ -61,7 +61,7 @@ def unfinished_folder(out: Path, config: DatasetConfig, inputs: dict[str, Any]) 
 
 
 def _folder_names(config: DatasetConfig) -> list[str]:
-    """The stages come first, so that the datasets are never found without them."""
+    """Return the folders to write. The stages come first, so no dataset is found without them."""
     names = list(dict.fromkeys(map(folder_of, config.kinds)))
     return [SIDECAR_FOLDER, *names] if ROUTES_FOLDER in names else names
 

@@ -13,7 +13,7 @@ import numpy as np
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats
 from skytwin_eval.probe.cases import Case
-from skytwin_eval.probe.changes import Change
+from skytwin_eval.probe.changes import InputChange
 from skytwin_hil.flight.history import History
 from skytwin_hil.flight.runner import call_policy
 from skytwin_hil.interfaces import make_interface
@@ -125,7 +125,12 @@ class Questioner:
         return step // self.stride + 1 if self.has_memory else 1
 
     def answer(
-        self, case: Case, history: History, step: int, change: Change | None = None, seed: int = 0
+        self,
+        case: Case,
+        history: History,
+        step: int,
+        change: InputChange | None = None,
+        seed: int = 0,
     ) -> AnswerPath | None:
         """Return the answer at a step, or None if the policy failed to give one."""
         return self.answers(case, history, [step], change, seed).get(step)
@@ -135,7 +140,7 @@ class Questioner:
         case: Case,
         history: History,
         steps: Sequence[int],
-        change: Change | None = None,
+        change: InputChange | None = None,
         seed: int = 0,
     ) -> dict[int, AnswerPath]:
         """Return the answers at some steps. With a memory, those on the way there come too."""
@@ -144,17 +149,17 @@ class Questioner:
         new = [step for step in steps if step not in known]
         if not self.has_memory:
             for step in new:
-                if answer := Trial(self, case, change, seed).ask(history, step):
+                if answer := ProbeTrial(self, case, change, seed).ask(history, step):
                     known[step] = answer
             return {step: known[step] for step in steps if step in known}
         if new and self.cost(max(new)) > self.left:
             raise OutOfQueriesError
         if new:
-            known |= Trial(self, case, change, seed).follow(history, max(new))
+            known |= ProbeTrial(self, case, change, seed).follow(history, max(new))
         return {step: answer for step, answer in known.items() if step <= max(steps)}
 
 
-class Trial:
+class ProbeTrial:
     """One episode as the policy sees it: a reset, and then questions in the order of their steps.
 
     To SkyTwin's own kinds of policy, it stands for the flight.
@@ -165,7 +170,7 @@ class Trial:
     is_real = False
 
     def __init__(
-        self, questioner: Questioner, case: Case, change: Change | None = None, seed: int = 0
+        self, questioner: Questioner, case: Case, change: InputChange | None = None, seed: int = 0
     ) -> None:
         self._questioner, self._change, self._seed = questioner, change, seed
         self.spec, self.task = case.spec, (change and change.task) or case.task

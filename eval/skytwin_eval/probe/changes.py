@@ -45,7 +45,7 @@ _WORDS = re.compile(rf"\b(?:{'|'.join(_OTHER_WORDS)})\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class InputChange:
     """A change to one input. It holds from step 0, so that a policy's memory has it too."""
 
     input: Input
@@ -56,7 +56,9 @@ class Change:
     alter: Callable[[SensorReadings], SensorReadings] = lambda readings: readings
 
 
-def changes_for(case: Case, history: History, step: int, others: Sequence[Case]) -> list[Change]:
+def changes_for(
+    case: Case, history: History, step: int, others: Sequence[Case]
+) -> list[InputChange]:
     """Return a change to each input that this case has, the most telling first."""
     has_cameras = bool(history.cameras.mounts)
     has_first = has_cameras and case.spec.interface.kind != "aerialdojo"
@@ -71,7 +73,7 @@ def changes_for(case: Case, history: History, step: int, others: Sequence[Case])
     return [change for change in changes if change]
 
 
-def other_picture(history: History) -> Change:
+def other_picture(history: History) -> InputChange:
     """Return the change that gives every camera, and its depth, the view from another place."""
 
     def alter(readings: SensorReadings) -> SensorReadings:
@@ -79,16 +81,16 @@ def other_picture(history: History) -> Change:
         images, depths_m = partial(view.images, 0), partial(view.depths_m, 0)
         return replace(readings, images=cache(images), depths_m=cache(depths_m))
 
-    return Change("image", "Another picture", alter=alter)
+    return InputChange("image", "Another picture", alter=alter)
 
 
-def other_first_picture(history: History) -> Change:
+def other_first_picture(history: History) -> InputChange:
     first_image = _elsewhere(history, 0).first_image
     alter = partial(replace, first_image=first_image)
-    return Change("first_image", "Another first picture", alter=alter)
+    return InputChange("first_image", "Another first picture", alter=alter)
 
 
-def made_up_pictures() -> list[Change]:
+def made_up_pictures() -> list[InputChange]:
     """Return changes to pictures that are unlike any view, each with a depth of its own."""
     colours = np.random.default_rng(0).integers(0, 2, (8, 8, 3), np.uint8) * np.uint8(255)
     return [
@@ -98,7 +100,7 @@ def made_up_pictures() -> list[Change]:
     ]
 
 
-def shifted_state(case: Case) -> Change:
+def shifted_state(case: Case) -> InputChange:
     """Return the change that tells the policy a position to the left of its start's heading."""
     distance_m, yaw_rad = 2 * case.rules.tolerance_m, case.reference.states[0].actual.yaw_rad
     shift_m = distance_m * np.array([-math.sin(yaw_rad), math.cos(yaw_rad), 0.0])
@@ -110,10 +112,10 @@ def shifted_state(case: Case) -> Change:
         earlier = tuple(map(shifted, readings.earlier))
         return replace(readings, pose=shifted(readings.pose), earlier=earlier)
 
-    return Change("state", f"Position shifted by {distance_m:g} m", alter=alter)
+    return InputChange("state", f"Position shifted by {distance_m:g} m", alter=alter)
 
 
-def covered(step: int, camera: str, rows: slice, columns: slice) -> Change:
+def covered(step: int, camera: str, rows: slice, columns: slice) -> InputChange:
     """Return the change that covers a part of one step's picture with its mean colour."""
 
     def cover(images: Callable[[], dict[str, Image]]) -> dict[str, Image]:
@@ -126,10 +128,10 @@ def covered(step: int, camera: str, rows: slice, columns: slice) -> Change:
             return readings
         return replace(readings, images=cache(partial(cover, readings.images)))
 
-    return Change("image", "Part of the picture covered", alter=alter)
+    return InputChange("image", "Part of the picture covered", alter=alter)
 
 
-def paraphrase(case: Case) -> Change | None:
+def paraphrase(case: Case) -> InputChange | None:
     """Return the instruction in other words, with the target's name kept."""
     text = case.task.instruction
     name = name_pattern(case.target).search(text) if case.target else None
@@ -145,10 +147,12 @@ def paraphrase(case: Case) -> Change | None:
     said = _WORDS.sub(other, text)
     if said == text:
         said = f"{'Look for this' if case.task.is_search else 'Please do this'}: {text}"
-    return Change("paraphrase", "The same in other words", replace(case.task, instruction=said))
+    return InputChange(
+        "paraphrase", "The same in other words", replace(case.task, instruction=said)
+    )
 
 
-def other_names(case: Case, others: Sequence[Case]) -> list[Change]:
+def other_names(case: Case, others: Sequence[Case]) -> list[InputChange]:
     """Return the case's task with each other target. Those that the run names come first."""
     near = [other for other in others if other.scene is case.scene and other.target != case.target]
     if case.task.is_search:
@@ -175,7 +179,7 @@ def names_like(case: Case) -> list[str]:
     return [name for name, place in case.places.items() if own and place.category == own.category]
 
 
-def _made_up(label: str, squares: Image, depth_m: float) -> Change:
+def _made_up(label: str, squares: Image, depth_m: float) -> InputChange:
     """Return the change that stretches some squares over every picture, the first one too."""
 
     def painted(image: Image) -> Image:
@@ -190,21 +194,21 @@ def _made_up(label: str, squares: Image, depth_m: float) -> Change:
             first_image=lambda: painted(seen.first_image()),
         )
 
-    return Change("image", label, alter=alter)
+    return InputChange("image", label, alter=alter)
 
 
-def _named(case: Case, name: str, instruction: str) -> Change:
-    return Change("prompt", name, replace(case.task, instruction=instruction))
+def _named(case: Case, name: str, instruction: str) -> InputChange:
+    return InputChange("prompt", name, replace(case.task, instruction=instruction))
 
 
-def _other_goals(case: Case, others: Sequence[Case]) -> list[Change]:
+def _other_goals(case: Case, others: Sequence[Case]) -> list[InputChange]:
     """Return a search with the goal of each other one, and then with each object of the scene."""
     own, changes = case.task.goal, {}
     for other in others:
         if (goal := other.task.goal) and own and bool(goal.picture) == bool(own.picture):
             task = replace(case.task, goal=goal, instruction=other.task.instruction)
             fields = other.spec.interface.settings.get("task_fields")
-            changes[goal.name] = Change("prompt", goal.name, task, fields)
+            changes[goal.name] = InputChange("prompt", goal.name, task, fields)
     for place in case.scene.objects or case.scene.landmarks:
         if own and place.name != own.name and place.name not in changes:
             picture = _picture_of(case.scene, place) if own.picture and len(changes) < 2 else None
@@ -214,7 +218,7 @@ def _other_goals(case: Case, others: Sequence[Case]) -> list[Change]:
                 )
                 goal = Goal(place.position_m, place.name, picture)
                 task = replace(case.task, goal=goal, instruction=said)
-                changes[place.name] = Change("prompt", place.name, task, {})
+                changes[place.name] = InputChange("prompt", place.name, task, {})
     return list(changes.values())
 
 
@@ -232,7 +236,7 @@ def _picture_of(scene: Scene, place: Landmark) -> bytes | None:
     return None
 
 
-def _angle_to_rad(case: Case, history: History, step: int, change: Change) -> float:
+def _angle_to_rad(case: Case, history: History, step: int, change: InputChange) -> float:
     """Return the angle between the target and a change's target, as seen from a step."""
     own, other = (case.places.get(name or "") for name in (case.target, change.label))
     if own is None or other is None:

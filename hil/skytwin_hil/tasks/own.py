@@ -19,7 +19,7 @@ from skytwin_replay.readers.base import LoadOptions
 from skytwin_replay.readers.missions.placing import Datums, positions_in
 from skytwin_replay.readers.missions.task_file import TaskFile, read_task_file
 from skytwin_replay.readers.missions.tasks import task_through
-from skytwin_replay.readers.missions.waypoints import Waypoint, Waypoints, waypoints_of
+from skytwin_replay.readers.missions.waypoints import MissionWaypoint, Waypoints, waypoints_of
 from skytwin_replay.runs.addresses import source_at
 from skytwin_scene.render import renderer_for
 from skytwin_scene.scene import Scene
@@ -49,7 +49,7 @@ def own_task(path: Path, scene: Scene) -> tuple[Task, tuple[str, ...]]:
 def _waypoints(path: Path, file: TaskFile) -> Waypoints:
     if isinstance(file.route, list):
         points = [
-            Waypoint(f"waypoint {number}", complex(x_m, y_m), z_m, "origin")
+            MissionWaypoint(f"waypoint {number}", complex(x_m, y_m), z_m, "origin")
             for number, (x_m, y_m, z_m) in enumerate(file.route, start=1)
         ]
         return Waypoints(path, points, LogInfo("task file", in_scene_frame=True))

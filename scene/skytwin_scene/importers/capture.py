@@ -11,7 +11,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
 from skytwin_scene.importers.finish import SPLATS, finish
-from skytwin_scene.importers.frame.framing import Framing, framing_on_map
+from skytwin_scene.importers.frame.framing import SceneFraming, framing_on_map
 from skytwin_scene.importers.frame.ground import find_ground, rotation_to_z
 from skytwin_scene.importers.frame.placement import is_on_a_map
 from skytwin_scene.importers.options import DEFAULTS, ImportOptions
@@ -47,7 +47,7 @@ def import_capture(file: Path, out: Path, options: ImportOptions = DEFAULTS) -> 
     return ImportReport(SplatCounts(count, source.listed_count - count), framing=framing)
 
 
-def _framing(file: Path, points: Floats, options: ImportOptions) -> Framing:
+def _framing(file: Path, points: Floats, options: ImportOptions) -> SceneFraming:
     """Return the scene's frame: by what was given, then by the file's place, then by its ground."""
     up = None if options.up is None else np.array(options.up)
     usual_up = _Y if file.suffix.lower() in GLTF_SUFFIXES else None
@@ -56,16 +56,16 @@ def _framing(file: Path, points: Floats, options: ImportOptions) -> Framing:
     if up is None and options.scale in (None, 1) and (known := _georeference_beside(file)):
         is_turned = usual_up is not None
         move = Similarity(SCENE_FROM_Y_UP if is_turned else np.eye(3))
-        return Framing(move, _Y if is_turned else _Z, 1.0, known.crs, known.origin_m)
+        return SceneFraming(move, _Y if is_turned else _Z, 1.0, known.crs, known.origin_m)
     if up is not None and is_on_a_map(points @ rotation_to_z(up).T):
         return _on_map(file, points, options, up)
     ground = find_ground(points, up, usual_up)
     ground.require_certain(file)
     move = ground.levelling(options.scale or 1.0)
-    return Framing(move, ground.up, options.scale, ground=ground)
+    return SceneFraming(move, ground.up, options.scale, ground=ground)
 
 
-def _on_map(file: Path, points: Floats, options: ImportOptions, up: Floats) -> Framing:
+def _on_map(file: Path, points: Floats, options: ImportOptions, up: Floats) -> SceneFraming:
     onto_map = Similarity(
         rotation_to_z(up), options.scale or 1.0, np.array(options.offset or (0,) * 3)
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skytwin_scene.importers.decimate import Simplified
-from skytwin_scene.importers.frame.framing import Framing
+from skytwin_scene.importers.frame.framing import SceneFraming
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ImportReport:
 
     splats: SplatCounts | None
     mesh: Simplified | None = None
-    framing: Framing | None = None
+    framing: SceneFraming | None = None
     turn_deg: float | None = None
     """The counter-clockwise rotation from a Terra export's splats to its map grid."""
     untrained: Untrained | None = None

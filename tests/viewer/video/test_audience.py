@@ -13,7 +13,7 @@ from skytwin_replay.episode.episode import Event, Frame, Layer
 from skytwin_replay.episode.metadata import LogInfo
 from skytwin_replay.episode.task import Goal
 from skytwin_replay.readers.missions.tasks import task_through
-from skytwin_replay.readers.missions.waypoints import Waypoint, Waypoints
+from skytwin_replay.readers.missions.waypoints import MissionWaypoint, Waypoints
 from skytwin_viewer.app.panels.captions import inset
 from skytwin_viewer.app.presentation import PresentationClip
 from skytwin_viewer.model import palette
@@ -206,7 +206,7 @@ def test_the_target_is_named_and_tied_to_the_route(yard):
 
 def test_a_mission_shows_its_waypoints_and_any_other_route_its_end():
     def mission(count):
-        points = [Waypoint(f"waypoint {n + 1}", 0j, 0, "origin") for n in range(count)]
+        points = [MissionWaypoint(f"waypoint {n + 1}", 0j, 0, "origin") for n in range(count)]
         at_m = np.array([(20 * n, 30 * (n % 2), 10) for n in range(count)], float)
         task = task_through(Waypoints(Path("a.plan"), points, LogInfo("mission")), at_m, 0, False)
         return flight(task.route.positions_m, task)

@@ -10,7 +10,7 @@ import numpy as np
 
 from skytwin_eval.probe.asking import AnswerPath, Questioner
 from skytwin_eval.probe.cases import Case
-from skytwin_eval.probe.changes import Change, changes_for, made_up_pictures
+from skytwin_eval.probe.changes import InputChange, changes_for, made_up_pictures
 from skytwin_eval.probe.experiments.memory import Repeats
 from skytwin_eval.probe.experiments.reference import telling_steps
 from skytwin_eval.probe.intervals import is_positive, mean_of, share_of
@@ -76,7 +76,7 @@ class InputTests:
         if (
             questioner.follows_seed
         ):  # A GPU's rounding may still differ from one answer to the next.
-            noise_m = max(_gaps_m(questioner, pairs, Change("image", "No change")))
+            noise_m = max(_gaps_m(questioner, pairs, InputChange("image", "No change")))
         for change in made_up_pictures():
             gaps_m = _gaps_m(questioner, pairs, change)
             is_seen = max(gaps_m) > _OVER_NOISE * noise_m + _ROUNDING_M
@@ -135,7 +135,7 @@ class InputTests:
         case: Case,
         history: History,
         step: int,
-        change: Change,
+        change: InputChange,
         usual: dict[int, AnswerPath],
         noise_m: dict[int, float],
     ) -> None:
@@ -151,7 +151,7 @@ def negligible_m(step_m: float) -> float:
     return _NEGLIGIBLE * step_m
 
 
-def _gaps_m(questioner: Questioner, pairs: Sequence[Pair], change: Change) -> list[float]:
+def _gaps_m(questioner: Questioner, pairs: Sequence[Pair], change: InputChange) -> list[float]:
     """Return how far another change moves each pair's usual answer. A failure is infinitely far."""
     gaps_m = []
     for case, own in groupby(pairs, lambda pair: pair.case):

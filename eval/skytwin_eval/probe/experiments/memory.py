@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_eval.probe.asking import AnswerPath, Questioner, Trial
+from skytwin_eval.probe.asking import AnswerPath, ProbeTrial, Questioner
 from skytwin_eval.probe.cases import Case
 from skytwin_hil.policies.base import Policy
 from skytwin_hil.policies.python.adapter import UserPolicy
@@ -47,7 +47,7 @@ def meet(questioner: Questioner, case: Case, repeats: Repeats) -> None:
     if first is None:
         raise SkyTwinError(f"{questioner.errors[-1]} That was its first question, unchanged.")
     questioner.stride = max(first.steps, 1)
-    again = Trial(questioner, case).ask(case.reference, 0)
+    again = ProbeTrial(questioner, case).ask(case.reference, 0)
     questioner.follows_seed = again is not None and first.gap_m(again, case) <= SAME_M
     if other := questioner.answer(case, case.reference, 0, seed=1):
         repeats.pairs.append((case, first, other))
@@ -74,7 +74,9 @@ def look_for_memory(
     checked = dict.fromkeys(later[-1 - n * len(later) // checks] for n in range(checks) if later)
     gaps_m, noise_m = {}, {}
     for step in [0, *checked] if warm else ():
-        cold, again = (Trial(questioner, case, seed=seed).ask(history, step) for seed in (0, 1))
+        cold, again = (
+            ProbeTrial(questioner, case, seed=seed).ask(history, step) for seed in (0, 1)
+        )
         if cold and again:
             gaps_m[step], noise_m[step] = warm[step].gap_m(cold, case), cold.gap_m(again, case)
     if len(gaps_m) < 2:
@@ -96,7 +98,7 @@ def look_for_leak(questioner: Questioner, repeats: Repeats) -> None:
         return
     case, *before = repeats.pairs[0]
     for seed in range(_LEAK_CHECKS):
-        now = Trial(questioner, case, seed=seed).ask(case.reference, 0)
+        now = ProbeTrial(questioner, case, seed=seed).ask(case.reference, 0)
         if (
             not now
             or now.choice

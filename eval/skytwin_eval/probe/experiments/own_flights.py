@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skytwin_eval.probe.asking import AnswerPath, Questioner, Trial
+from skytwin_eval.probe.asking import AnswerPath, ProbeTrial, Questioner
 from skytwin_eval.probe.cases import Case
 from skytwin_eval.probe.experiments.memory import Repeats
 
@@ -38,7 +38,7 @@ def own_successes(questioner: Questioner, cases: Sequence[Case], repeats: Repeat
         some = [decisions[int(share * len(decisions))] for share in _SHARES if decisions]
         for decision in some:
             step = decision.step
-            command = Trial(questioner, case).interface.interpret(decision.action, step)
+            command = ProbeTrial(questioner, case).interface.interpret(decision.action, step)
             then = AnswerPath.of(command, case.flown.states[step].observed, None)
             now = questioner.answer(case, case.flown, step)
             gaps_m.append(now.gap_m(then, case) if now else np.inf)

@@ -9,7 +9,7 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import Pose
 from skytwin_core.utils.arrays import Bools, Floats
-from skytwin_eval.probe.asking import Questioner, Trial
+from skytwin_eval.probe.asking import ProbeTrial, Questioner
 from skytwin_eval.probe.cases import Case
 from skytwin_eval.probe.experiments.stages import follow_whole_route
 from skytwin_replay.runs.probes.result import Estimate
@@ -60,7 +60,7 @@ def _has_time(questioner: Questioner, case: Case, scale: StepScale) -> bool:
     """Return whether a flight's steps would last to the end of the route at the policy's speed."""
     _, is_scaled = _moves_m(case, scale)
     steps = np.where(is_scaled, 1 / scale.gain.value, 1.0).sum()
-    return bool(steps <= Trial(questioner, case).interface.step_budget)
+    return bool(steps <= ProbeTrial(questioner, case).interface.step_budget)
 
 
 def _arrival_gain(questioner: Questioner, case: Case, scale: StepScale, seed: int) -> float:
@@ -72,7 +72,7 @@ def _arrival_gain(questioner: Questioner, case: Case, scale: StepScale, seed: in
     step_m = np.median(np.linalg.norm(along_m[is_scaled], axis=1)) * questioner.stride
     last_m = along_m[is_scaled][-1]
     left_m = last_m / np.linalg.norm(last_m) * _LEFT_SHARE * step_m
-    trial, history = Trial(questioner, case, seed=seed), case.reference
+    trial, history = ProbeTrial(questioner, case, seed=seed), case.reference
     step, end = max(len(along_m) - questioner.stride, 1), history.states[len(along_m)].actual
     if questioner.has_memory:
         if (poses := follow_whole_route(questioner, case, trial)) is None or not questioner.left:

@@ -10,7 +10,7 @@ import numpy as np
 
 from skytwin_core.geometry.transforms import Pose, wrap
 from skytwin_core.utils.arrays import Floats, vec3
-from skytwin_eval.probe.asking import Questioner, Trial
+from skytwin_eval.probe.asking import ProbeTrial, Questioner
 from skytwin_eval.probe.cases import Case
 from skytwin_replay.episode.task import Stage
 from skytwin_replay.runs.probes.result import StageTrial
@@ -100,7 +100,7 @@ class StageTests:
                     self._stage(questioner, case, stage)
 
 
-def follow_whole_route(questioner: Questioner, case: Case, trial: Trial) -> list[Pose] | None:
+def follow_whole_route(questioner: Questioner, case: Case, trial: ProbeTrial) -> list[Pose] | None:
     """Let the policy fly from the start, and return its poses if it follows the route."""
     last = case.last_step + 1
     flown = _flight(questioner, case, 0, last, False, trial)
@@ -155,7 +155,7 @@ def _flight(
     first: int,
     last: int,
     with_history: bool,
-    trial: Trial | None = None,
+    trial: ProbeTrial | None = None,
 ) -> tuple[int, list[Pose]] | None:
     """Let the policy fly from one row towards another, and return the row reached and its poses.
 
@@ -169,7 +169,7 @@ def _flight(
         (last - first) / stride
     ) > questioner.left:
         return None
-    trial, step, reached = trial or Trial(questioner, case), first, first
+    trial, step, reached = trial or ProbeTrial(questioner, case), first, first
     if with_history and first and first - stride not in trial.follow(history, first - stride):
         return None
     poses = [history.states[first].actual]

@@ -14,7 +14,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redacted
 from skytwin_eval.probe.asking import AnswerPath, OutOfQueriesError, Questioner
 from skytwin_eval.probe.cases import Case
-from skytwin_eval.probe.changes import Change, changes_for, covered
+from skytwin_eval.probe.changes import InputChange, changes_for, covered
 from skytwin_replay.episode.task import Task
 from skytwin_replay.runs.probes.result import HeatMap, ProbedAnswer, ProbedStep, StoredPicture
 
@@ -88,7 +88,7 @@ def _stored(answer: AnswerPath, original: AnswerPath, label: str) -> ProbedAnswe
     )
 
 
-def _changed(answer: ProbedAnswer, case: Case, step: int, change: Change) -> ProbedAnswer:
+def _changed(answer: ProbedAnswer, case: Case, step: int, change: InputChange) -> ProbedAnswer:
     """Return an answer with the input that was changed for it."""
     answer = replace(answer, input=change.input, label=change.label)
     readings = change.alter(case.flown.readings(step))

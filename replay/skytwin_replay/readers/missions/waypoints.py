@@ -34,7 +34,7 @@ _FEW_ROWS, _LEAST_LEG_M = 20, 2.0
 
 
 @dataclass(frozen=True)
-class Waypoint:
+class MissionWaypoint:
     leg: str
     """The name of the leg that leads here. Neighbours with one name are one leg."""
     point_m: complex
@@ -50,7 +50,7 @@ class Waypoints:
     """Where an aircraft is sent, in the frame of the file that says so."""
 
     path: Path
-    points: Sequence[Waypoint]
+    points: Sequence[MissionWaypoint]
     frame: LogInfo
     """The origin is a mission's home point, or else the first waypoint."""
     notes: list[str] = field(default_factory=list)
@@ -88,7 +88,7 @@ def waypoints_of(episode: Episode, to_fly: bool = False) -> Waypoints | None:
     elif logged.origin and logged.origin.height_m is not None and not logged.in_scene_frame:
         datum, zero_m = "sea", -logged.origin.height_m
     points = [
-        Waypoint(
+        MissionWaypoint(
             f"waypoint {row + 1}" if has_legs else "path",
             complex(x_m, y_m),
             z_m - zero_m,
@@ -110,7 +110,7 @@ def mission_waypoints(path: Path, mission: Mission) -> Waypoints:
         raise SkyTwinError(f"{path}: this mission has no waypoint. Add some, and save it again.")
     latitude_deg, longitude_deg, home_m = mission.home or (*first, math.nan)
     origin = Origin(latitude_deg, longitude_deg, home_m if math.isfinite(home_m) else None)
-    points: list[Waypoint] = []
+    points: list[MissionWaypoint] = []
     notes: list[str] = []
     for number, item in _as_flown(path, mission.items, notes):
         if item.command == mav.RETURN_TO_LAUNCH:
@@ -152,8 +152,8 @@ def _as_flown(
 
 
 def _moves(
-    item: MissionItem, number: int, last: Waypoint | None, origin: Origin, path: Path
-) -> list[Waypoint]:
+    item: MissionItem, number: int, last: MissionWaypoint | None, origin: Origin, path: Path
+) -> list[MissionWaypoint]:
     """Return the waypoints of one item that moves the aircraft."""
     is_placed = mav.is_position(item.latitude_deg, item.longitude_deg)
     is_lost = not is_placed and (abs(item.latitude_deg) > 0 or abs(item.longitude_deg) > 0)
@@ -167,7 +167,7 @@ def _moves(
         place = np.array([item.latitude_deg, item.longitude_deg, 0.0])
         point_m = complex(*origin.frame.position_enu_m(place)[:2])
     leg = TAKEOFF if item.command in _TAKEOFFS else f"waypoint {number}"
-    there = Waypoint(leg, point_m, item.altitude_m, _DATUMS[item.frame])
+    there = MissionWaypoint(leg, point_m, item.altitude_m, _DATUMS[item.frame])
     # A landing is approached level. ArduPilot takes an altitude of zero for the present one.
     keeps_height = item.command in _LANDINGS or not abs(item.altitude_m) > 0
     if last and keeps_height and last.leg != LANDING:
@@ -175,7 +175,7 @@ def _moves(
     if not math.isfinite(there.height_m):
         raise SkyTwinError(f"{path}: item {number} has no altitude. Give it one.")
     if item.command in _LANDINGS:
-        return [there, Waypoint(LANDING, point_m, 0.0, "terrain")]
+        return [there, MissionWaypoint(LANDING, point_m, 0.0, "terrain")]
     turns, radius_m = item.params[0], item.params[2]
     if item.command == mav.LOITER_TURNS and turns > 0 and 0 < abs(radius_m) < math.inf:
         if turns * _POINTS_A_TURN > MOST_WAYPOINTS:
@@ -184,7 +184,9 @@ def _moves(
     return [there]
 
 
-def _circle(centre: Waypoint, from_m: complex, turns: float, radius_m: float) -> list[Waypoint]:
+def _circle(
+    centre: MissionWaypoint, from_m: complex, turns: float, radius_m: float
+) -> list[MissionWaypoint]:
     """Return turns about a point, begun on the near side. A positive radius is clockwise."""
     swept_rad = np.linspace(0, math.tau * turns, math.ceil(turns * _POINTS_A_TURN) + 1)
     angles_rad = np.angle(from_m - centre.point_m) - math.copysign(1, radius_m) * swept_rad

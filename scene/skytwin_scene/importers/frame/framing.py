@@ -15,7 +15,7 @@ _NEAR_ORIGIN_M = 10_000.0
 
 
 @dataclass(frozen=True, eq=False)
-class Framing:
+class SceneFraming:
     move: Similarity
     up: Floats
     """The direction that is up in the file."""
@@ -46,7 +46,7 @@ class Framing:
 
 def framing_on_map(
     points_m: Floats, crs: str | None, rounding_m: float, own_origin_m: Floats | None = None
-) -> Framing:
+) -> SceneFraming:
     """Return the frame for points on a map.
 
     Its origin is the file's own if that is near them, or else whole metres, low in their middle.
@@ -56,6 +56,6 @@ def framing_on_map(
     if own_origin_m is not None and np.linalg.norm(own_origin_m - origin_m) < _NEAR_ORIGIN_M:
         origin_m = own_origin_m.round(4)
     if crs is None and not is_far(points_m):
-        return Framing(Similarity(), np.eye(3)[2], 1.0, rounding_m=rounding_m)
+        return SceneFraming(Similarity(), np.eye(3)[2], 1.0, rounding_m=rounding_m)
     move = Similarity(offset_m=-origin_m)
-    return Framing(move, np.eye(3)[2], 1.0, crs, vec3(origin_m), rounding_m=rounding_m)
+    return SceneFraming(move, np.eye(3)[2], 1.0, crs, vec3(origin_m), rounding_m=rounding_m)

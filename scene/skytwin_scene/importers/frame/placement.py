@@ -36,7 +36,7 @@ class Reference:
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class MapPlacement:
     crs: str | None
     """The map's coordinate system, if it is known."""
     to_map_m: Callable[[Floats], Floats]
@@ -59,7 +59,7 @@ def is_on_a_map(points: Floats) -> bool:
     return is_far(points) and bool(np.median(np.abs(points[:, 2])) < _HIGHEST_M)
 
 
-def placement_of(path: Path, reference: Reference, point: Floats) -> Placement:
+def placement_of(path: Path, reference: Reference, point: Floats) -> MapPlacement:
     """Return the way to a map for a file, given one of its points."""
     system, offset = reference.system, np.array(reference.offset or (0.0, 0.0, 0.0))
     if np.linalg.norm((point - offset)[:2]) < _SHIFTED_WITHIN < np.linalg.norm(point[:2]):
@@ -67,11 +67,13 @@ def placement_of(path: Path, reference: Reference, point: Floats) -> Placement:
             3
         )  # The offset is for the program's other files. This one is not shifted.
     if system is None:
-        return Placement(None, lambda points: points + offset)
+        return MapPlacement(None, lambda points: points + offset)
     if isinstance(system, TangentFrame):
         grid = Georeference(system.in_utm().crs, (0.0, 0.0, 0.0))
         to_earth = system.geodetic_rows
-        return Placement(grid.crs, lambda points: grid.position_m(to_earth(points + offset)), True)
+        return MapPlacement(
+            grid.crs, lambda points: grid.position_m(to_earth(points + offset)), True
+        )
     is_near_0 = not system.is_geographic and np.abs(point[:2]).max() < _SHIFTED_WITHIN
     if is_near_0 and reference.offset is None and not reference.is_own:
         raise SkyTwinError(
@@ -85,7 +87,7 @@ def placement_of(path: Path, reference: Reference, point: Floats) -> Placement:
             f"{path}: its coordinates are no place on the Earth in {system.name:.60}. "
             "Give the right system with --crs."
         ) from None
-    return Placement(crs, lambda points: convert(points + offset), bool(offset[:2].any()))
+    return MapPlacement(crs, lambda points: convert(points + offset), bool(offset[:2].any()))
 
 
 def _conversion(

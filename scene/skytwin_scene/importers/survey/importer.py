@@ -12,7 +12,7 @@ from skytwin_core.utils.progress import progress
 from skytwin_core.utils.system import release_freed_memory
 from skytwin_scene.importers.decimate import Simplified, joined
 from skytwin_scene.importers.finish import MESH, SPLATS, finish
-from skytwin_scene.importers.frame.framing import Framing, framing_on_map
+from skytwin_scene.importers.frame.framing import SceneFraming, framing_on_map
 from skytwin_scene.importers.frame.ground import find_ground
 from skytwin_scene.importers.frame.placement import is_on_a_map
 from skytwin_scene.importers.kinds import TIFF_SUFFIXES
@@ -78,7 +78,7 @@ def _read(files: list[SurveyFile], scratch: Path, options: ImportOptions) -> Sur
     return reading
 
 
-def _framing(source: Path, file: SurveyFile, reading: SurveyReading) -> Framing:
+def _framing(source: Path, file: SurveyFile, reading: SurveyReading) -> SceneFraming:
     """Return the scene's frame. A file that is level and near its origin keeps its coordinates."""
     placement, sample, scale = reading.placement, reading.cloud.sample, reading.options.scale
     assert placement is not None
@@ -91,8 +91,8 @@ def _framing(source: Path, file: SurveyFile, reading: SurveyReading) -> Framing:
         ground = find_ground(sample, usual_up=_Z)
         ground.require_certain(source)
         if not np.array_equal(ground.up, _Z):
-            return Framing(ground.levelling(1.0), ground.up, scale, ground=ground)
-    return Framing(Similarity(), up, scale, rounding_m=reading.rounding_m)
+            return SceneFraming(ground.levelling(1.0), ground.up, scale, ground=ground)
+    return SceneFraming(Similarity(), up, scale, rounding_m=reading.rounding_m)
 
 
 def _write_mesh(path: Path, blocks: list[Simplified], move: Similarity) -> Simplified:

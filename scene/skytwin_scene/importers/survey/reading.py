@@ -9,7 +9,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_scene.importers.decimate import Simplified, simplified_block
 from skytwin_scene.importers.frame.ground import rotation_to_z
-from skytwin_scene.importers.frame.placement import Placement, Reference, parse_crs, placement_of
+from skytwin_scene.importers.frame.placement import MapPlacement, Reference, parse_crs, placement_of
 from skytwin_scene.importers.options import ImportOptions
 from skytwin_scene.importers.survey.parts import MAX_POINTS, MeshBlock, PointBlock, SurveyFile
 from skytwin_scene.importers.survey.sampling import sampled
@@ -32,7 +32,7 @@ class SurveyReading:
     options: ImportOptions
     file_count: int
     meshes: list[Simplified] = field(default_factory=list)
-    placement: Placement | None = None
+    placement: MapPlacement | None = None
     up: Floats | None = None
     """The file's up direction, if it was given or stated. The positions have been turned by it."""
     is_in_metres: bool = False
@@ -69,7 +69,7 @@ class SurveyReading:
             self.rounding_m = max(self.rounding_m, float(moved_m))
         return to_map_m(positions)
 
-    def _placement(self, file: SurveyFile, positions: Floats) -> Placement:
+    def _placement(self, file: SurveyFile, positions: Floats) -> MapPlacement:
         """Return the first file's placement. The others must be in the same system."""
         reference = given_reference(file.reference, self.options)
         if reference.system is not None and self.options.scale not in (None, 1):

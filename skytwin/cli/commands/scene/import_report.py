@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skytwin_core.files.bundled import bundled
 from skytwin_scene.importers.finish import PREVIEW
-from skytwin_scene.importers.frame.framing import Framing
+from skytwin_scene.importers.frame.framing import SceneFraming
 from skytwin_scene.importers.frame.ground import up_in_words
 from skytwin_scene.importers.report import ImportReport
 
@@ -48,7 +48,7 @@ def _splat_lines(report: ImportReport, unit: str) -> Iterator[str]:
         yield f"         They were not trained on photographs, and {colours}"
 
 
-def _frame_lines(framing: Framing, scale_follows: bool) -> Iterator[str]:
+def _frame_lines(framing: SceneFraming, scale_follows: bool) -> Iterator[str]:
     ground = framing.ground
     on_ground = f"; {ground.share:.0%} of its surface is on the ground" if ground else ""
     yield f"Up       {up_in_words(framing.up)} in the file{on_ground}"

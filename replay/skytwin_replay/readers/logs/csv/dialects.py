@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     source: str
     header: str = ""
     """A pattern that finds it in a header's names, which are joined by commas."""
@@ -21,19 +21,19 @@ class Dialect:
 
 
 _ANGLE = "(yaw|heading|pitch|roll)"
-_PLAIN = Dialect("CSV track")
+_PLAIN = CsvDialect("CSV track")
 _DIALECTS = (
-    Dialect(
+    CsvDialect(
         "AirSim recording",
         r"^(?=.*\bpos.x\b)(?=.*\bq.w\b)(?=.*(vehicle.?name|image.?file|(?-i:TimeStamp)))",
         (("pos.x", "north"), ("pos.y", "east"), ("pos.z", "down"), ("time.?stamp", "time_ms")),
     ),
-    Dialect(
+    CsvDialect(
         "EuRoC trajectory",
         r"\bp.RS.R.x\b",
         ((r"p.RS.R.([xyz]\b.*)", r"\1"), (r"q.RS.([wxyz])\b.*", r"q\1")),
     ),
-    Dialect(
+    CsvDialect(
         "DJI flight record",
         r"\bOSD.longitude\b",
         (
@@ -42,7 +42,7 @@ _DIALECTS = (
             ("CUSTOM.dateTime", "time"),
         ),
     ),
-    Dialect(
+    CsvDialect(
         "DJI flight record, from DatCon",
         r"\boffsetTime\b",
         (
@@ -51,15 +51,15 @@ _DIALECTS = (
             (r"(?:IMU_ATTI|GPS|General)(?:\(0\))?:(\w+)(?::C)?", r"\1"),
         ),
     ),
-    Dialect(
+    CsvDialect(
         "UgCS telemetry",
         r"\bfc.latitude\b",
         ((f"fc.{_ANGLE}", r"\1_deg"), ("fc.altitude.raw", "height"), ("[fc][cs][: _](.*)", r"\1")),
     ),
-    Dialect("Litchi mission", r"\bcurvesize\b", (("altitude(.*)", r"height\1"),)),
+    CsvDialect("Litchi mission", r"\bcurvesize\b", (("altitude(.*)", r"height\1"),)),
 )
 
 
-def dialect_of(names: Sequence[str]) -> Dialect:
+def dialect_of(names: Sequence[str]) -> CsvDialect:
     header = ",".join(names)
     return next((d for d in _DIALECTS if re.search(d.header, header, re.IGNORECASE)), _PLAIN)
