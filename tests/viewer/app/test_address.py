@@ -101,3 +101,13 @@ def test_the_address_survives_a_reload_and_a_restart_and_back_retraces_it(browse
         shows("episode_0002", 1, step=10)
         page.keyboard.press("ArrowRight")
         shows("episode_0002", 1, step=11)
+
+
+@pytest.mark.slow
+def test_a_page_rejoins_a_viewer_that_was_gone_for_long(shared, catalog):
+    """After 16 sockets have failed, Chromium holds each new one back for over a second."""
+    with shared.viewing(catalog) as (page, _):
+        page.keyboard.press("End")
+    page.wait_for_timeout(25_000)
+    with shared.viewing(catalog) as (page, _):
+        expect(page.locator(".episode")).to_have_count(3)

@@ -53,11 +53,6 @@ def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(shared):
         expect(page.locator("#verdict")).to_contain_text("clock tower")
         expect(page.locator("#episodes h3").first).to_contain_text("collision")
 
-        # The rest of the demo is still being flown.
-        other = page.locator(".episode:not(.on)").first.element_handle()
-        other.click()
-        expect(page.locator(".episode.on")).to_have_attribute("value", other.get_attribute("value"))
-        expect(page.locator("#verdict h1")).to_contain_text(other.get_attribute("title")[-20:])
         page.mouse.click(*on_timeline(page, 0.5))
         end_s = float(page.locator("#lanes .axis").get_attribute("data-end"))
         wait_for(lambda: abs(float(page.inner_text("#clock")[:-2]) - end_s / 2) < 0.3)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import io
+import logging
 import secrets
 import socket
 import threading
@@ -37,6 +38,7 @@ from skytwin_viewer.model.catalog import Catalog
 
 DEFAULT_PORT = 8080
 _LINKS = "/link/"
+_IN_EVERY_PAGE = ("colours.css", "page.css", "precision.js", "frames.js", "rejoin.js")
 
 _Handler = Callable[[ServerConnection], Awaitable[None]]
 
@@ -51,6 +53,7 @@ class Server(ABC):
     def __init__(self, options: Options, page: str) -> None:
         # A session finishes its turn after its browser has gone.
         warnings.filterwarnings("ignore", "Queued a .* on a closed connection")
+        logging.getLogger("websockets.server").addFilter(_is_worth_logging)
         self._options, self._page = options, page
         self._guard = RequestGuard(None if is_loopback(options.host) else secrets.token_urlsafe(24))
         self._sessions: dict[int, Closable] = {}
@@ -127,6 +130,8 @@ class Server(ABC):
             return connection.respond(HTTPStatus.FORBIDDEN, refusal + "\n")
         if "Upgrade" in request.headers:
             return None
+        if request.path == "/running":
+            return connection.respond(HTTPStatus.OK, "Yes.\n")
         if request.path.partition("?")[0] != "/":
             return connection.respond(HTTPStatus.NOT_FOUND, "Not found.\n")
         response = connection.respond(HTTPStatus.OK, self._page)
@@ -178,6 +183,11 @@ class Viewer(Server):
         return bool(self._catalog.snapshot.live())
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A browser that leaves while it connects is no error."""
+    return record.msg != "opening handshake failed"
+
+
 def _light(scene: viser.SceneApi) -> None:
     """Light meshes plainly. In software, viser's own lighting takes seconds to set up."""
     scene.configure_environment_map(None)
@@ -216,7 +226,7 @@ def page_of(*names: str) -> str:
 
     def read(suffix: str) -> str:
         ours = files("skytwin_viewer")
-        every = ("page/colours.css", "page/page.css", "page/precision.js", "page/frames.js", *names)
+        every = *(f"page/{name}" for name in _IN_EVERY_PAGE), *names
         return "".join((ours / name).read_text("utf-8") for name in every if name.endswith(suffix))
 
     style, body, script = read(".css"), read(".html"), read(".js")

@@ -178,5 +178,5 @@ window.skytwinFrames = (() => {
   }
 
   if (isSoftware) spareTheCores();
-  return { connect, number: () => shown?.number ?? 0 };
+  return { connect, isConnected: () => socket?.readyState <= WebSocket.OPEN, number: () => shown?.number ?? 0 };
 })();

@@ -110,8 +110,8 @@ class FrameLayer:
 
     @property
     def is_exact(self) -> bool:
-        """Return whether the browser was sent every splat, from where its camera is now."""
-        return self._detail_shown() == Detail.EXACT
+        """Return whether the browser shows every splat, from where its camera is now."""
+        return self._detail_shown() == Detail.EXACT and self._seen >= self._sent
 
     def listen(self) -> None:
         """Take in what the page has said."""
