@@ -147,6 +147,13 @@ def test_the_viewer_frames_and_labels_the_place(run):
     assert "went to: shed" in [call.args[1] for call in api.add_label.call_args_list]
 
 
+def test_only_the_near_part_of_a_struck_triangle_is_red(run):
+    view, api = view_in(run), mock.Mock()
+    draw_marks(api, "/marks", replace(mark_layer(view), stalk_m=1.0), 0)
+    corners_m = api.add_mesh_simple.call_args.args[1]
+    assert 0.9 < np.linalg.norm(corners_m - view.contact.point_m, axis=1).max() < 1.2
+
+
 @pytest.mark.parametrize("aspect", [4 / 3, 16 / 9])
 def test_a_presentation_ends_on_the_story_with_the_place_clear_of_it(run, aspect):
     snapshot = Catalog([astray(run)]).snapshot

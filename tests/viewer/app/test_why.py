@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import skytwin
+from skytwin.cli.view_server import branching
 from skytwin_replay.episode.episode import Decision
 from skytwin_replay.runs.probes.result import HeatMap
 from skytwin_viewer.app import panels
@@ -75,6 +76,12 @@ def test_the_panel_has_the_findings_and_each_changed_input_beside_the_original(p
     assert shares[half:].max() == shares[:, half:].max() == 0
     state.apply("tab", "next")
     assert (state.tab, state.asked) == ("flight", None)
+
+
+def test_the_policy_that_flew_is_the_one_offered_for_probing(probed):
+    runs, policy, _ = probed
+    drawn = why_panels(opened(runs), branching(["expert", policy], runs))
+    assert re.findall(r'value="(\d)" selected', drawn["probe"]) == ["1"]
 
 
 def test_a_change_within_the_noise_is_not_drawn():

@@ -22,6 +22,7 @@ from skytwin_viewer.model.audience.crash import crash_in_words
 from skytwin_viewer.model.audience.verdict import AT_FAULT, HEADLINES, plain_story, plain_verdict
 from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.audience.words import plain
+from skytwin_viewer.report.frames import strip_of
 from skytwin_viewer.video.overlays.canvas import WARN
 from skytwin_viewer.video.overlays.score_card import score_card
 from skytwin_viewer.video.quality import DRAFT
@@ -35,6 +36,7 @@ from tests.support.filming import (
     view_of,
 )
 from tests.support.scenes.yard import route_task, search_task, wall_task, write_yard
+from tests.viewer import flights
 from tests.viewer.report_runs import landings
 from tests.viewer.stories import retold, view_in, with_results
 
@@ -148,6 +150,8 @@ def test_at_a_crash_the_inset_shows_the_last_clear_picture(yard):
     assert film.storyboard.frames[-1].elapsed_s == pytest.approx(5.9, abs=0.01)
     assert count_near(film.frame(paused), (200, 0, 200), 5) > 1000
     assert "what it saw, 2 s before" in inset(shown(episode, yard), 5.9, True)["inset"]
+    (before,) = [p for p in strip_of(view_of(episode, yard)).pictures if p.kind == "contact"]
+    assert before.when == "step 17"
 
 
 def test_a_perfect_flight_closes_with_no_warning(tmp_path):
@@ -222,3 +226,21 @@ def test_a_mission_shows_its_waypoints_and_any_other_route_its_end():
     line = [(x, 0, 5) for x in range(40)]
     assert labelled(flight(line, route_task(line, kind=None))) == {"end of the route": (39, 0, 5)}
     assert labelled(flight(line)) == {}
+
+
+def test_a_reflight_is_shown_beside_its_original():
+    line = np.array([(x, 0, 5) for x in range(40)], float)
+    episode = flight(line, original=flight(line + np.array([0, 2.5, 0])).true)
+    assert "It was at most 2.5 m from the original flight." in all_words(shown(episode))
+    scene = np.asarray(film_of(episode, quality=DRAFT).frame(0))[130:420]
+    assert count_near(scene, palette.TRACKS["original"], 25) > 100
+
+
+def test_an_autopilots_clock_is_explained_and_its_boot_is_off_the_timeline(tmp_path):
+    flights.record(tmp_path / "a.mcap")
+    episode = flights.opened(tmp_path).view.episode
+    whole = view_of(replace(episode, events=(Event(-40, "message", "Booted"), *episode.events)))
+    assert whole.whole_span_s[0] == -5
+    words = all_words(AudienceView.showing(whole))
+    assert "shown from 10 s on its clock" in words
+    assert "Flew for" not in words

@@ -16,7 +16,7 @@ from skytwin_viewer.model.camera.views import FOV_RAD, CameraView
 from skytwin_viewer.model.catalog import CatalogSnapshot
 from skytwin_viewer.model.episode.story import told_story
 
-_LAYERS = frozenset({"splats", "route", "flown", "fence"})
+_LAYERS = frozenset({"splats", "route", "flown", "original", "fence"})
 _EXPLAINING = {"vehicle": {"commanded", "estimated"}, "estimator": {"estimated"}}
 """The tracks that show a layer's fault. Otherwise they would only be clutter."""
 _PACING = Pacing(zoom_s=3.5, pause_s=4.5, approach_s=2.5, wide_in_flight=0.75)

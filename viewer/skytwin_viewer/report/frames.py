@@ -8,13 +8,12 @@ import numpy as np
 from skytwin_core.files.images import decode_image
 from skytwin_core.geometry.camera import Intrinsics, Mount
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_viewer.model.episode.observations import images_at, latest_frames
+from skytwin_replay.episode.episode import Episode
+from skytwin_viewer.model.episode.observations import images_at, last_clear_sight_s, latest_frames
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.html import data_url
 
 _AROUND_S = 3.0
-_BEFORE_CONTACT_S = 1.5
-"""At the contact itself, a camera sees only a blur."""
 _FRAME_PX = 320
 
 
@@ -52,8 +51,9 @@ def has_strip(view: EpisodeView) -> bool:
 
 def strip_of(view: EpisodeView) -> Strip:
     """Return a flight's pictures, from its first camera."""
-    episode, moments, pictures = view.episode, _moments(view), []
+    episode, pictures = view.episode, []
     thumbnailed = replace(episode, mounts=tuple(map(_smaller, episode.mounts[:1])))
+    moments = _moments(view, thumbnailed)
     observations = [images_at(thumbnailed, view.scene, t_s) for t_s in moments]
     for seen, (t_s, (label, kind)) in zip(observations, moments.items(), strict=True):
         if seen.images:
@@ -82,7 +82,7 @@ def _smaller(mount: Mount) -> Mount:
     return replace(mount, intrinsics=Intrinsics(width, height, fx, fy, cx, cy))
 
 
-def _moments(view: EpisodeView) -> dict[float, tuple[str, str]]:
+def _moments(view: EpisodeView, thumbnailed: Episode) -> dict[float, tuple[str, str]]:
     """Return labels and kinds by time. Where two fall on one frame, the later one names it."""
     start_s, end_s = view.span_s
     fault_s, contact_s = view.time_of("fault"), view.time_of("contact")
@@ -92,7 +92,7 @@ def _moments(view: EpisodeView) -> dict[float, tuple[str, str]]:
         fault_s = float(view.step_times_s[min(diagnosis.step, len(view.step_times_s) - 1)])
     last = (end_s, "end", "")
     if contact_s is not None:
-        last = (max(contact_s - _BEFORE_CONTACT_S, start_s), "before contact", "contact")
+        last = (last_clear_sight_s(thumbnailed, view.scene, contact_s), "before contact", "contact")
     if fault_s is None:
         wanted = [(t_s, "on the way", "") for t_s in np.linspace(start_s, end_s, 4)[1:3]]
         wanted += [(start_s, "start", ""), last]

@@ -86,7 +86,7 @@ def _pairs(points: Floats) -> Floats:
 
 
 def _task_lines(view: AudienceView, scale: float) -> list[Lines]:
-    """Return the route, dashed and tied to its target, and the ball in which a search must stop."""
+    """Return what was to be flown: the route with its ties, a reflight's original, a goal."""
     route, goal, lines = view.episode.task.route, view.episode.task.goal, []
     if route is not None:
         if view.target and len(view.target.ties_m):
@@ -100,6 +100,9 @@ def _task_lines(view: AudienceView, scale: float) -> list[Lines]:
             lightened = mixed(palette.stage_colour(stage.id), 0.85, palette.ON_ROUTE)
             colours.append(np.tile(lightened, (len(dashes[-1]), 1)))
         lines.append(Lines(np.concatenate(dashes), np.concatenate(colours), 7 * scale))
+    if original := view.other_tracks.get("original"):
+        ends_m = _pairs(original.positions_m)[~original.resets[1:]]
+        lines.append(Lines(ends_m, np.array(palette.TRACKS["original"]), 4 * scale))
     if goal is not None:
         rings_m = [view.entry.rules.goal_radius_m * np.roll(_RING, k, 1) for k in range(3)]
         ends_m = np.concatenate([_pairs(ring_m) for ring_m in rings_m]) + goal.position_m

@@ -6,16 +6,20 @@ from typing import Any
 from skytwin_viewer.app.panels.html import picture_url, render
 from skytwin_viewer.app.presentation import PresentationClip, Presenter, off_route_m
 from skytwin_viewer.model.audience import facts
-from skytwin_viewer.model.audience.crash import crash_in_words, last_clear_sight_s
+from skytwin_viewer.model.audience.crash import crash_in_words
 from skytwin_viewer.model.audience.verdict import key_to_signs, plain_story, plain_verdict
 from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.audience.words import plain_stage
 from skytwin_viewer.model.camera.storyboard import Phase
-from skytwin_viewer.model.episode.observations import MESH_ONLY, images_at
+from skytwin_viewer.model.episode.observations import MESH_ONLY, images_at, last_clear_sight_s
 from skytwin_viewer.model.episode.story import status_of
 
 _FADE_S = 0.7
-_TRACKS = {"estimated": "where it thought it was", "commanded": "where it was told to go"}
+_TRACKS = {
+    "estimated": "where it thought it was",
+    "commanded": "where it was told to go",
+    "original": facts.ORIGINAL,
+}
 
 
 def captions(presenter: Presenter, clip: PresentationClip, view: AudienceView) -> dict[str, Any]:
@@ -55,7 +59,7 @@ def _callout(view: AudienceView, phase: Phase, t_s: float) -> str:
 
 def inset(view: AudienceView, seen_s: float, has_crashed: bool) -> dict[str, str]:
     """Return the first camera's picture. A real camera's has the twin's beside it."""
-    seen_s = last_clear_sight_s(view) if has_crashed else seen_s
+    seen_s = last_clear_sight_s(view.episode, view.scene, view.span_s[1]) if has_crashed else seen_s
     seen = images_at(view.episode, view.scene, seen_s)
     label = facts.picture_label(seen.origin, has_crashed * (view.span_s[1] - seen_s))
     camera = next(iter(seen.images), None)

@@ -39,7 +39,12 @@ def why_panels(state: ViewState, branching: Branching | None) -> dict[str, str]:
         "found": str(found) if found else "•" if probes.steps else "",
         "findings": render("findings", view=view, probes=probes, flew=flew),
         "probe": render(
-            "probe", view=view, state=state, branching=branching, elsewhere=_elsewhere(state, view)
+            "probe",
+            view=view,
+            state=state,
+            branching=branching,
+            elsewhere=_elsewhere(state, view),
+            is_flown_by=is_flown_by,
         ),
         "answers": _answers(step) if step else "",
     }

@@ -42,7 +42,7 @@ def mark_layer(view: EpisodeView, until_s: float = math.inf) -> MarkLayer:
 def draw_marks(api: viser.SceneApi, root: str, layer: MarkLayer, label_size: float) -> None:
     """Draw a dot and a label for each mark. A size of 0 hides the labels."""
     if layer.struck:
-        _draw_struck(api, f"{root}/struck", *layer.struck)
+        _draw_struck(api, f"{root}/struck", *layer.struck, layer.stalk_m)
     labelled = uncrowded(layer.marks, 2 * layer.stalk_m) if label_size else []
     for number, mark in enumerate(layer.marks):
         name = f"{root}/{mark.kind} {number}"
@@ -69,10 +69,14 @@ def _draw_label(api: viser.SceneApi, name: str, mark: Mark, reach_m: float, size
     )
 
 
-def _draw_struck(api: viser.SceneApi, name: str, mesh: Mesh, contact: Contact) -> None:
+def _draw_struck(
+    api: viser.SceneApi, name: str, mesh: Mesh, contact: Contact, reach_m: float
+) -> None:
+    """Draw the triangles that were hit. One of the ground may be vast, so each is cut down."""
+    spokes_m = mesh.vertices_m[mesh.faces[list(contact.faces)]] - contact.point_m
+    spokes_m *= reach_m / np.maximum(np.linalg.norm(spokes_m, axis=2, keepdims=True), reach_m)
     # Lifted off the surface, or the splats that lie on it would cover them.
-    normal = np.array(contact.normal)
-    corners_m = mesh.vertices_m[mesh.faces[list(contact.faces)]] + 0.15 * normal
+    corners_m = contact.point_m + spokes_m + 0.15 * np.array(contact.normal)
     edges_m = np.stack([corners_m, np.roll(corners_m, 1, axis=1)], axis=2).reshape(-1, 2, 3)
     add_lines(api, f"{name}/edges", edges_m, palette.OFF_ROUTE, 2)
     faces = np.arange(3 * len(corners_m)).reshape(-1, 3)

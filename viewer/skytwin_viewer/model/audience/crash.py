@@ -1,10 +1,9 @@
-"""What a flight crashed into, and the last picture from before it."""
+"""What a flight crashed into."""
 
 import math
 
 import numpy as np
 
-from skytwin_core.utils.arrays import Image
 from skytwin_replay.analysis.places import Places, nearest_place, the
 from skytwin_scene.annotations import Landmark
 from skytwin_scene.mesh.collision import Mesh
@@ -13,14 +12,10 @@ from skytwin_viewer.model.audience.target import foot_of_m
 from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.audience.words import seconds
 from skytwin_viewer.model.camera.footprint import footprint_of
-from skytwin_viewer.model.episode.observations import images_at
 
 _NEAR_M, _WIDEST_M = 15.0, 40.0
 _LEVEL_NORMAL_Z = 0.7
 _SLACK_M = 1.0
-_BACK_M = (6.0, 12.0, 24.0)
-_LEAST_CONTRAST = 14.0
-"""The standard deviation of grey levels under which a picture shows only a blank surface."""
 
 
 def crash_in_words(view: AudienceView) -> str:
@@ -59,20 +54,3 @@ def _is_on(place: Landmark, contact: Contact, mesh: Mesh) -> bool:
         return False
     tops_m = mesh.top_z_m(np.linspace(point_m[:2], top_m[:2], 30)[2:])
     return bool((tops_m > max(min(point_m[2], top_m[2]) - _SLACK_M, foot_m + 0.2)).all())
-
-
-def last_clear_sight_s(view: AudienceView) -> float:
-    """Return a time before the crash at which the camera showed more than what it was to hit."""
-    (start_s, end_s), flown = view.span_s, view.episode.flown
-    assert flown is not None, "there is no crash without a path"
-    gaps_m = np.linalg.norm(flown.positions_m - flown.pose_at(end_s).position_m, axis=1)
-    for back_m in _BACK_M:
-        t_s = float(flown.t_s[(gaps_m >= back_m) & (flown.t_s < end_s)].max(initial=start_s))
-        image = next(iter(images_at(view.episode, view.scene, t_s).images.values()), None)
-        if image is None or _contrast(image) >= _LEAST_CONTRAST:
-            break
-    return t_s
-
-
-def _contrast(image: Image) -> float:
-    return float(image.mean(axis=-1).std())

@@ -8,6 +8,7 @@ from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.audience.words import seconds
 from skytwin_viewer.model.episode import observations
 from skytwin_viewer.model.episode.marks import short_name
+from skytwin_viewer.model.episode.trajectories import TAKE_OFF
 from skytwin_viewer.model.labels import percent
 
 _WITHOUT_PHYSICS = "in a simulation without physics"
@@ -24,6 +25,7 @@ _COMMANDERS = {
     "mission": "A flight plan",
     "outside": "An outside pilot or program",
 }
+ORIGINAL = "the original flight"
 _PICTURES = {
     observations.RECORDED: "what it saw",
     observations.FROM_VIDEO: "what it saw",
@@ -45,7 +47,7 @@ def figures(view: AudienceView) -> dict[str, str]:
         if (left_m := metrics.get("dts_m")) is not None and view.crash_s is None:
             found["Ended from goal"] = f"{left_m:,.1f} m"
     if flown is not None:
-        found["Flew for"] = seconds(end_s - start_s)
+        found["Part shown" if _has_take_off(view) else "Flew for"] = seconds(end_s - start_s)
     if flown is not None and not result.is_scored:
         away_m = np.linalg.norm(flown.positions_m - flown.positions_m[0], axis=1).max()
         found["Farthest from start"] = f"{away_m:,.0f} m"
@@ -88,6 +90,8 @@ def remarks(view: AudienceView) -> str:
         found = [f"site: {scene.name}" + (f" ({said})" if said else "")]
     if view.episode.nominal_clock:
         found.append("times are assumed")
+    if (start_s := view.span_s[0]) >= 1:
+        found.append(f"shown from {seconds(start_s)} on its clock")
     return " · ".join(found)
 
 
@@ -115,6 +119,8 @@ def _pilot(metadata: Metadata) -> str:
     assert policy is not None
     if metadata.sim:
         return _COMMANDERS[metadata.sim.flown_by]
+    if metadata.refly:
+        return "A recorded flight's orders, flown again"
     if metadata.dry_run:
         return "A rehearsal with no orders"
     if policy.kind == "scripted fault":
@@ -125,6 +131,11 @@ def _pilot(metadata: Metadata) -> str:
         who = f"The AI model {model}"
     is_told = policy.kind == "expert" or policy.settings.get("privileged")
     return f"{who} that was told the way" if is_told else who
+
+
+def _has_take_off(view: AudienceView) -> bool:
+    """Return whether it was in the air before the part that is shown."""
+    return any(part.name == TAKE_OFF for part in view.whole.unscored)
 
 
 def _yes_or_no(value: float | None) -> str:

@@ -89,10 +89,13 @@ AT_FAULT: dict[Layer, str] = {
 }
 _AFTERWARDS = {"holds": "It then came to a hover.", "landed": "It then landed."}
 _UNCHECKED = {
-    reasons.NO_MESH: "there is no 3D model of the site to check against",
+    **dict.fromkeys(
+        (reasons.NO_MESH, reasons.IN_EMPTY_AIR), "there is no 3D model of the site to check against"
+    ),
     reasons.NOT_STARTED: "the task never began",
-    reasons.NEVER_ARMED: "it never flew",
-    reasons.NEVER_TOOK_OFF: "it never flew",
+    **dict.fromkeys(
+        (reasons.NEVER_ARMED, reasons.NEVER_TOOK_OFF, reasons.NOT_UP_YET), "it never flew"
+    ),
     **dict.fromkeys(
         (reasons.NO_POSITION, reasons.ROUNDED, reasons.AFTER_JUMP, reasons.GAP),
         "its position is not known well enough",
@@ -188,6 +191,8 @@ def _no_fault(view: AudienceView) -> tuple[str, str]:
     result, log = view.entry.result, view.episode.metadata.log
     if is_dry_run(view.episode):
         return "A rehearsal", "The drone was given no orders, so there is nothing to judge."
+    if (apart := view.traces.get("original")) is not None:
+        return "Flown again", f"It was at most {apart.values.max():.1f} m from the original flight."
     if result.is_reference:
         return "An example flight", "It shows how the task should be flown."
     if result.success and result.is_search and view.target:

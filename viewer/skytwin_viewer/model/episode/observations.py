@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from skytwin_core.utils.arrays import Image
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Episode, Frame, RolloutRows
@@ -26,6 +28,9 @@ NO_POSE = "There is no valid pose to render from."
 NOTHING = "No frames were recorded, and there is no scene to draw them from."
 NO_CAMERA = "This episode has no camera."
 
+_BACK_M = (6.0, 12.0, 24.0)
+_LEAST_CONTRAST = 14.0
+"""The standard deviation of grey levels under which a picture shows only a blank surface."""
 _TWIN = "_twin"
 _SAME_MOMENT_S = 0.1
 
@@ -92,6 +97,20 @@ def latest_frames(episode: Episode, t_s: float) -> list[Frame]:
 
 def _time_s(frame: Frame) -> float:
     return frame.t_s
+
+
+def last_clear_sight_s(episode: Episode, scene: Scene | None, contact_s: float) -> float:
+    """Return a time before a contact at which the camera showed more than what it was to hit."""
+    if (flown := episode.flown) is None:
+        return contact_s
+    gaps_m = np.linalg.norm(flown.positions_m - flown.pose_at(contact_s).position_m, axis=1)
+    for back_m in _BACK_M:
+        earlier_s = flown.t_s[(gaps_m >= back_m) & (flown.t_s < contact_s)]
+        t_s = float(earlier_s.max(initial=flown.t_s[0]))
+        image = next(iter(images_at(episode, scene, t_s).images.values()), None)
+        if image is None or image.mean(axis=-1).std() >= _LEAST_CONTRAST:
+            break
+    return t_s
 
 
 def _frames(episode: Episode) -> _Frames:

@@ -58,7 +58,7 @@ class Timeline:
         width_s, ranks = (self.end_s - self.start_s) / _MARKS_ACROSS, list(SIGNS)
         unbanded = [event for event in events if event.name != "mode"]
         marks = []
-        for _, near in groupby(unbanded, lambda event: (event.t_s - self.start_s) // width_s):
+        for _, near in groupby(unbanded, lambda at: max(at.t_s - self.start_s, 0) // width_s):
             crowd = sorted(near, key=lambda event: ranks.index(event.topic))
             lines = [f"{event.t_s:.1f} s: {event.text[:200]}" for event in crowd]
             if (more := len(lines) - _LINES_IN_A_HINT) > 0:

@@ -31,6 +31,7 @@ from skytwin_viewer.model.episode.events import TimelineEvent, timeline_events
 from skytwin_viewer.model.provenance import flown_by
 
 _FRAMED_WITHIN_M = 1500.0
+_LEAD_IN_S = 5.0
 _OPEN: "WeakValueDictionary[Entry, EpisodeView]" = WeakValueDictionary()
 
 
@@ -96,10 +97,12 @@ class EpisodeView:
 
     @cached_property
     def whole_span_s(self) -> tuple[float, float]:
-        """Return the start and the end of all that was recorded."""
+        """Return the start and the end of all that was recorded, but for an autopilot's boot."""
         best, times_s = self.episode.best_track, [event.t_s for event in self.episode.events]
         times_s += self.span_s if best is None else best.t_s[[0, -1]].tolist()
-        return min(times_s), max(times_s)
+        has_booted = self.episode.metadata.aircraft is not None
+        earliest_s = float(best.t_s[0]) - _LEAD_IN_S if best and has_booted else -math.inf
+        return max(min(times_s), earliest_s), max(times_s)
 
     @cached_property
     def path(self) -> Trajectory | None:

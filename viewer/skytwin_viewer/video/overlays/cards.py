@@ -75,6 +75,8 @@ def legend(view: AudienceView, most_width: float, scale: float) -> Sprite:
     if task.route is not None:
         dashes = [palette.stage_colour(3) if k % 15 < 10 else GLASS for k in range(40)]
         entries.append((shortened(facts.route_label(view), _SMALL, most_width - 420), dashes))
+    if "original" in view.other_tracks:
+        entries.append((facts.ORIGINAL, [palette.TRACKS["original"]] * 40))
     if "error" in view.traces:
         shades = palette.error_colours(np.linspace(0, 2 * tolerance_m, 40), tolerance_m)
         entries.append((facts.path_label(view), list(map(tuple, shades))))

@@ -8,7 +8,6 @@ import PIL.Image
 
 from skytwin_core.files.images import decode_image
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_viewer.model.audience.crash import last_clear_sight_s
 from skytwin_viewer.model.audience.facts import picture_label
 from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.episode import observations
@@ -38,7 +37,7 @@ class Insets:
         """Draw the first camera's picture at a time or, with none, from before the crash."""
         before_s = 0.0
         if t_s is None:
-            t_s = last_clear_sight_s(self._view)
+            t_s = observations.last_clear_sight_s(self._episode, self._scene, self._view.span_s[1])
             before_s = self._view.span_s[1] - t_s
         seen = observations.images_at(self._episode, self._scene, t_s)
         if not seen.images:
