@@ -56,9 +56,10 @@ def test_an_episode_and_its_own_log_agree_about_collisions(name, tmp_path):
 
 
 @pytest.mark.real_time
-def test_a_slow_policy_flies_on_px4_as_it_does_on_sih(tmp_path):
+@pytest.mark.parametrize("think_s", [0.08, 0.5])
+def test_a_slow_policy_flies_on_px4_as_it_does_on_sih(think_s, tmp_path):
     (t_s, path_m, _), (real_t_s, real_path_m, _) = (
-        isolated(slow_policy, kind, 0.5, tmp_path) for kind in ("px4", "mavlink")
+        isolated(slow_policy, kind, think_s, tmp_path) for kind in ("px4", "mavlink")
     )
     apart_m = max(distances_m(path_m, real_path_m).max(), distances_m(real_path_m, path_m).max())
     print(f"\n{apart_m:.2f} m apart; {t_s[-1]:.1f} s against {real_t_s[-1]:.1f} s on SIH")
