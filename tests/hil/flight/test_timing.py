@@ -123,8 +123,8 @@ def test_a_policy_is_timed_without_the_rendering_that_it_asks_for(yard, path, mo
 
 
 def test_a_measured_time_becomes_whole_ticks():
-    took_s = [-1, 0.001, 0.045, 0.05, 0.29, 0.51, 1e9]
-    assert list(map(measured_latency_s, took_s)) == [0, 0, 0, 0.05, 0.3, 0.5, 600]
+    took_s = [-1, 0.001, 0.045, 0.05, 0.29, 0.501, 1e9]
+    assert list(map(measured_latency_s, took_s)) == [0, 0, 0, 0.05, 0.3, 0.55, 600]
 
 
 def test_recorded_actions_take_as_long_as_they_took(yard, path):

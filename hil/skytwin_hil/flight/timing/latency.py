@@ -15,12 +15,11 @@ _T = TypeVar("_T")
 
 
 def measured_latency_s(took_s: float) -> float:
-    """Return a measured time as the nearest number of whole ticks.
+    """Return a measured time in whole ticks.
 
     Less than one tick counts as none, so that a quick policy's flights repeat exactly.
     """
-    ticks = min(took_s, MOST_LATENCY_S) / TICK_S
-    return _seconds(round(ticks) if ticks > 0.999 else 0)
+    return _in_whole_ticks(min(took_s, MOST_LATENCY_S)) if took_s > 0.999 * TICK_S else 0.0
 
 
 class PolicyClock:
@@ -72,12 +71,12 @@ class AnswerDelay:
         """
         if self._teleports:
             return None
-        if self._is_real:
-            self._latest_s = measured_latency_s(passed_s)
+        if self._is_real:  # Its clock also counts the rendering, but is read only once a tick.
+            self._latest_s = measured_latency_s(max(took_s, passed_s - TICK_S / 2))
         elif self._fixed_s is None:
             self._latest_s = measured_latency_s(took_s)
-        else:  # An answer that comes between two ticks is flown from the later one.
-            self._latest_s = _seconds(math.ceil(self._fixed_s / TICK_S - 1e-6))
+        else:
+            self._latest_s = _in_whole_ticks(self._fixed_s)
         return self._latest_s
 
     def until_observation(self, samples: Sequence[VehicleState]) -> Sequence[VehicleState]:
@@ -97,5 +96,6 @@ class AnswerDelay:
         return held
 
 
-def _seconds(ticks: int) -> float:
-    return round(ticks * TICK_S, 6)
+def _in_whole_ticks(time_s: float) -> float:
+    """Return a time rounded up: an aircraft flies an answer from the tick after it comes."""
+    return round(math.ceil(time_s / TICK_S - 1e-6) * TICK_S, 6)

@@ -59,7 +59,7 @@ class OpticalFlow(SensorModel):
 
 
 class CountedFlow(OpticalFlow):
-    """The same as OPTICAL_FLOW, which is all that ArduCopter reads.
+    """Optical flow as OPTICAL_FLOW, which is the only such message that ArduCopter reads.
 
     It multiplies that message's whole numbers by the time between two, and takes that for rad/s.
     """

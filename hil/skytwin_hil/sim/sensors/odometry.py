@@ -61,7 +61,7 @@ class VisualOdometry(SensorModel):
 
 
 class FrdOdometry(VisualOdometry):
-    """The same axes, under the only name for them that ArduCopter takes."""
+    """Visual odometry whose frame is called local FRD, the only one that ArduCopter takes."""
 
     frame = mavlink.MAV_FRAME_LOCAL_FRD
 

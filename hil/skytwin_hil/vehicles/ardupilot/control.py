@@ -110,7 +110,7 @@ class ArduCopterControl(MavlinkControl):
         send_setpoint(self._client, setpoint, _NO_ACCELERATION)
 
     def _lead_in(self) -> None:
-        """It needs no stream before Guided."""
+        """Return no setpoint, since it needs no stream before Guided."""
 
     def _leave_offboard(self) -> None:
         """Leave it in Guided, which is harmless on the ground."""

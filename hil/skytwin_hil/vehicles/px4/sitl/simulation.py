@@ -39,7 +39,6 @@ log = logging.getLogger("skytwin")
 OUR_DEFAULTS = {"COM_OBL_RC_ACT": 5.0, "SDLOG_PROFILE": 1.0}
 """Hold when setpoints stop, and leave the estimator's replay data out of the log."""
 
-_MAY_LACK = (*OUR_DEFAULTS, "MAV_HB_FORW_EN")
 _PAUSES = {"COM_FAIL_ACT_T": 5.0, "COM_OF_LOSS_T": 1.0, "RTL_LAND_DELAY": 0.0}
 """The parameters that make PX4 hover during a failsafe, with their defaults in seconds."""
 _STOP_S = 2.0
