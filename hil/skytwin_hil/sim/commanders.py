@@ -15,7 +15,7 @@ _DONE_AFTER_S = 10.0
 
 
 class Commander(Protocol):
-    """Inherit from it to get the methods that most leave empty."""
+    """What commands a simulation. Inherit from it to get the methods that most leave empty."""
 
     kind: Literal["program", "mission", "outside"]
     is_done: bool = False

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.text import without_colours
 from skytwin_hil.sim.commanders import Commander
 from skytwin_hil.sim.settings import ADDRESS, PORT
 from skytwin_hil.sim.simulation import Simulation
@@ -29,7 +30,6 @@ _GRACE_S = 2.0
 _MOST_BYTES = 2**16
 # Its input closes when we die, however we die.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
-_COLOURS = re.compile(r"\x1b\[[\d;]*\w")
 
 
 class Program(Commander):
@@ -116,7 +116,7 @@ class ProgramOutput:
         """Take more of the output, and return the events that can be recorded at once."""
         *lines, rest = re.split(rb"[\r\n]", self._unfinished + data)
         self._unfinished, events = rest[:_MOST_BYTES], []
-        texts = (_COLOURS.sub("", line.decode(errors="replace")).rstrip() for line in lines)
+        texts = (without_colours(line.decode(errors="replace")).rstrip() for line in lines)
         for text in filter(None, texts):
             self._lines += 1
             event = Event(t_s, sim.OUTPUT, text[:LONGEST_LINE])

@@ -13,7 +13,7 @@ from skytwin_hil.sim.resolve import ResolvedSim
 from skytwin_hil.sim.sensor import Sensor
 from skytwin_hil.sim.sensors.companion import Companion, SensorModel
 from skytwin_hil.sim.sensors.flow import CountedFlow, OpticalFlow
-from skytwin_hil.sim.sensors.gimbal import Gimbal
+from skytwin_hil.sim.sensors.gimbal import SimulatedGimbal
 from skytwin_hil.sim.sensors.gimbal_link import GimbalLink
 from skytwin_hil.sim.sensors.odometry import FrdOdometry, VisualOdometry
 from skytwin_hil.sim.sensors.parameters import sensor_parameters
@@ -51,7 +51,7 @@ def make_sensors(
     spec, georeference = resolved.spec, resolved.scene.georeference or SOMEWHERE
     start = SceneFromLocal.at(np.array(autopilot.state.position_m), georeference)
     surfaces = Surfaces(resolved.scene.mesh, getattr(settings_of(spec.vehicle), "ground_z_m", None))
-    gimbal = sensors.gimbal and Gimbal(sensors.gimbal.mount())
+    gimbal = sensors.gimbal and SimulatedGimbal(sensors.gimbal.mount())
     usual = [camera.mount() for camera in sensors.cameras]
 
     def mounts() -> list[Mount]:

@@ -13,7 +13,7 @@ _RATE_LASTS_S = 2.0
 """A rate stops after this long, unless it is commanded again."""
 
 
-class Gimbal:
+class SimulatedGimbal:
     """Holds a camera level in roll, and turns it in pitch and yaw at a limited rate."""
 
     def __init__(self, mount: Mount) -> None:

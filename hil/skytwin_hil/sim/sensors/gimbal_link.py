@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from skytwin_core.geometry.transforms import yaw_from_bearing
 from skytwin_hil.sim.sensor import Sensor
-from skytwin_hil.sim.sensors.gimbal import MOST_PITCH_RAD, Gimbal
+from skytwin_hil.sim.sensors.gimbal import MOST_PITCH_RAD, SimulatedGimbal
 from skytwin_hil.sim.sensors.sampling import Period
 from skytwin_hil.vehicles.mavlink.connection import Message, codec
 from skytwin_hil.vehicles.mavlink.sim.autopilot import SimAutopilot
@@ -39,7 +39,9 @@ _SENDER, _RELEASE = -2, -3
 
 
 class GimbalLink(Sensor):
-    def __init__(self, autopilot: SimAutopilot, gimbal: Gimbal, north_turn_rad: float) -> None:
+    def __init__(
+        self, autopilot: SimAutopilot, gimbal: SimulatedGimbal, north_turn_rad: float
+    ) -> None:
         """Connect a gimbal. `north_turn_rad` is the yaw of true east in the scene."""
         self._autopilot, self._gimbal, self._turn_rad = autopilot, gimbal, north_turn_rad
         self._mav: Any = None
@@ -149,7 +151,7 @@ class GimbalLink(Sensor):
         self._gimbal.command((angles_rad[0], yaw_rad), rates_rad_s, is_locked)
 
     def _descriptions(self) -> list[Message]:
-        now_ms, names = round(self._now_s * 1000), (b"SkyTwin", b"Gimbal", b"")
+        now_ms, names = round(self._now_s * 1000), (b"SkyTwin", b"SimulatedGimbal", b"")
         device = mavlink.MAVLink_gimbal_device_information_message(
             now_ms, *names, 0, 0, 0, _CAPABILITIES, 0, *_LIMITS_RAD
         )

@@ -38,7 +38,7 @@ class FaultTable(Settings):
 
 
 class WindSettings(FaultTable):
-    """Wind with a `from_s` of 0 also blows during the take-off."""
+    """Steady wind and gusts. With a `from_s` of 0, it also blows during the take-off."""
 
     speed_m_s: Annotated[float, Field(ge=0, le=50)] = 0.0
     from_deg: float = 0.0
@@ -57,7 +57,7 @@ class MotorSettings(FaultTable):
 
 
 class BatterySettings(FaultTable):
-    """The battery is full before `from_s`. When it is empty, the motors stop."""
+    """A failing battery, which is full before `from_s`. When it is empty, the motors stop."""
 
     used: _Share = 0.0
     """The share of a full charge that goes at once."""
@@ -113,7 +113,7 @@ class MagnetometerSettings(FaultTable):
 
 
 class ImuSettings(FaultTable):
-    """Its biases are along the body's forward, left and up axes."""
+    """Faults of the IMU. Its biases are along the body's forward, left and up axes."""
 
     layer: ClassVar[Layer] = "estimator"
     accel_bias_m_s2: tuple[_Rate, _Rate, _Rate] = _ZERO

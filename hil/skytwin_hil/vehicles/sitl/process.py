@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -14,6 +13,7 @@ from types import MappingProxyType
 from typing import Any
 
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.text import without_colours
 from skytwin_hil.vehicles.sitl.loopback import keep_to_loopback
 
 log = logging.getLogger("skytwin")
@@ -49,7 +49,7 @@ class AutopilotProcess:
             self._process.wait(0.5)
         if (status := self._process.returncode) is None:
             return ""
-        text = re.sub(r"\x1b\[[\d;]*\w", "", self._console.read_text(errors="replace")[-4000:])
+        text = without_colours(self._console.read_text(errors="replace")[-4000:])
         lines = list(filter(None, map(str.strip, text.splitlines()[-_LAST_LINES:])))
         how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
         return " ".join([f"{self.name} {how}.", *self._output_summary(lines)])

@@ -7,7 +7,7 @@ import pytest
 from pymavlink.dialects.v20 import common as mavlink
 from scipy.spatial.transform import Rotation
 
-from skytwin_hil.sim.sensors.gimbal import Gimbal
+from skytwin_hil.sim.sensors.gimbal import SimulatedGimbal
 from skytwin_hil.sim.sensors.gimbal_link import GimbalLink
 from skytwin_hil.vehicles.sitl.sensor_settings import SimCameraSettings
 from tests.hil.sim.sensors.test_models import at
@@ -24,7 +24,7 @@ class Bench:
         client = SimpleNamespace(ids=AUTOPILOT, link=SimpleNamespace(port=self))
         clock = SimpleNamespace(now_s=0.0)
         self.autopilot = SimpleNamespace(client=client, clock=clock, state=at((0, 0, 5)))
-        self.gimbal = Gimbal(SimCameraSettings(gimbal=True, pitch_deg=-15).mount())
+        self.gimbal = SimulatedGimbal(SimCameraSettings(gimbal=True, pitch_deg=-15).mount())
         self._link = GimbalLink(self.autopilot, self.gimbal, 0.0)
         self._link.start()
         self.wait(0.1)

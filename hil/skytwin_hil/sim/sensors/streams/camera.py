@@ -7,7 +7,7 @@ from skytwin_hil.flight.cameras.faulty import FaultyCameras, camera_faults_of
 from skytwin_hil.flight.cameras.twin import Capture, TwinCameras
 from skytwin_hil.policies.ros2.topics import Topics
 from skytwin_hil.sim.sensors.sampling import Period
-from skytwin_hil.sim.sensors.streams.stream import FrameRequest, Stream
+from skytwin_hil.sim.sensors.streams.stream import Stream, StreamRequest
 from skytwin_hil.sim.sensors.topics import open_topics, stamp_ns
 from skytwin_hil.vehicles.sitl.sensor_settings import SensorSettings, SimCameraSettings
 from skytwin_hil.vehicles.types import VehicleState
@@ -25,7 +25,7 @@ class CameraStream(Stream):
         self.name, self.rate_hz = camera.name, camera.rate_hz
         self._keeping = Period(0 if spec.frames == "none" else camera.kept_hz)
 
-    def open(self, scene: Scene, trial: FrameRequest, closing: ExitStack) -> None:
+    def open(self, scene: Scene, trial: StreamRequest, closing: ExitStack) -> None:
         from skytwin_hil.sim.sensors.streams.video import VideoSender
 
         camera, sensors, spec = self._camera, self._sensors, self._spec
@@ -44,7 +44,7 @@ class CameraStream(Stream):
         if camera.depth and twin.has_depth:
             twin.depths_m([camera.mount()], VehicleState(0.0, trial.body))
 
-    def send(self, request: FrameRequest) -> Capture | None:
+    def send(self, request: StreamRequest) -> Capture | None:
         assert request.mount
         mount, now = request.mount, VehicleState(request.fault_s, request.body)
         faulty = self._faulty if request.fault_s >= 0 else None

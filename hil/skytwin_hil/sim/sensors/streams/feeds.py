@@ -10,7 +10,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_hil.flight.cameras.twin import Capture
 from skytwin_hil.sim.sensor import Sensor
 from skytwin_hil.sim.sensors.sampling import Period
-from skytwin_hil.sim.sensors.streams.stream import FrameReport, FrameRequest, Stream
+from skytwin_hil.sim.sensors.streams.stream import FrameReport, Stream, StreamRequest
 from skytwin_hil.vehicles.faults.schedule import changes_of
 from skytwin_hil.vehicles.mavlink.sim.autopilot import SimAutopilot
 from skytwin_hil.vehicles.offboard.process.channel import Failed
@@ -27,7 +27,7 @@ _LEAVING_S = 2.0
 class Feed:
     """One stream's process, and the count of its frames."""
 
-    def __init__(self, stream: Stream, scene: str, trial: FrameRequest) -> None:
+    def __init__(self, stream: Stream, scene: str, trial: StreamRequest) -> None:
         self.name, self.period = stream.name, Period(stream.rate_hz)
         self.process = ChildProcess(_WORKER)
         self.process.send((stream, scene, trial))
@@ -39,7 +39,7 @@ class Feed:
         self._since_s, self._sent, self._dropped = now_s, 0, 0
         self._counted_s: deque[float] = deque()
 
-    def ask(self, request: FrameRequest, counts: bool) -> None:
+    def ask(self, request: StreamRequest, counts: bool) -> None:
         self.process.send(request)
         if counts:
             self._counted_s.append(request.t_s)
@@ -124,8 +124,8 @@ class Feeds(Sensor):
         for feed in self._feeds:
             feed.process.stop(_LEAVING_S)
 
-    def _request(self, name: str) -> FrameRequest:
+    def _request(self, name: str) -> StreamRequest:
         autopilot = self._autopilot
         mount = next((mount for mount in self._mounts() if mount.name == name), None)
         times_s = autopilot.clock.now_s, time.monotonic(), autopilot.faults.time_s()
-        return FrameRequest(*times_s, pose_of(autopilot.state), mount)
+        return StreamRequest(*times_s, pose_of(autopilot.state), mount)

@@ -8,7 +8,7 @@ from skytwin_core.geometry.transforms import Pose, matrix_from_wxyz
 from skytwin_core.utils.arrays import Floats
 from skytwin_hil.policies.ros2 import messages
 from skytwin_hil.sim.sensors.sampling import noise_of
-from skytwin_hil.sim.sensors.streams.stream import FrameRequest, Stream
+from skytwin_hil.sim.sensors.streams.stream import Stream, StreamRequest
 from skytwin_hil.sim.sensors.surfaces import Surfaces
 from skytwin_hil.sim.sensors.topics import open_topics, stamp_ns
 from skytwin_hil.vehicles.sitl.sensor_settings import LIDAR, LidarSettings, TopicSettings
@@ -41,12 +41,12 @@ class Lidar(Stream):
         ranges_m += self._random.normal(0, settings.noise_m, len(ranges_m))
         return np.asarray(self._rays[is_seen] * ranges_m[is_seen, None])
 
-    def open(self, scene: Scene, trial: FrameRequest, closing: ExitStack) -> None:
+    def open(self, scene: Scene, trial: StreamRequest, closing: ExitStack) -> None:
         self._surfaces = Surfaces(scene.mesh, self._ground_z_m)
         self._topics = open_topics(LIDAR, self._topic_settings, closing)
         self.points_m(self._surfaces, trial.body)
 
-    def send(self, request: FrameRequest) -> None:
+    def send(self, request: StreamRequest) -> None:
         publisher, frame = self._topics.publisher(f"{LIDAR}/points"), self._topics.frame(LIDAR)
         if publisher.get_subscription_count():
             points_m = self.points_m(self._surfaces, request.body)

@@ -11,7 +11,7 @@ from skytwin_scene.scene import Scene
 
 
 @dataclass(frozen=True, eq=False)
-class FrameRequest:
+class StreamRequest:
     """The moment of which a frame is wanted."""
 
     t_s: float
@@ -39,9 +39,9 @@ class Stream(ABC):
     rate_hz: float
 
     @abstractmethod
-    def open(self, scene: Scene, trial: FrameRequest, closing: ExitStack) -> None:
+    def open(self, scene: Scene, trial: StreamRequest, closing: ExitStack) -> None:
         """Get ready, and make one frame that is not sent, so that the first real one is quick."""
 
     @abstractmethod
-    def send(self, request: FrameRequest) -> Capture | None:
+    def send(self, request: StreamRequest) -> Capture | None:
         """Make a frame and send it out. Return the picture if the episode is to keep it."""

@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack
 
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_hil.sim.sensors.streams.stream import FrameReport, FrameRequest
+from skytwin_hil.sim.sensors.streams.stream import FrameReport, StreamRequest
 from skytwin_hil.vehicles.offboard.process.channel import Channel, Closed, Failed
 from skytwin_replay.episode.scene_resolver import SceneResolver
 
@@ -21,7 +21,7 @@ def serve(channel: Channel) -> None:
     with ExitStack() as closing:
         stream.open(SceneResolver(source).find(None, None), trial, closing)
         channel.send(FrameReport(trial.t_s, None))
-        while isinstance(request := _newest(channel), FrameRequest):
+        while isinstance(request := _newest(channel), StreamRequest):
             channel.send(FrameReport(request.t_s, stream.send(request)))
 
 

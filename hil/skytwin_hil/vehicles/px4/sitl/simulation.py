@@ -73,7 +73,7 @@ class Px4Sitl(Sitl):
         return sum(max(self.parameters.get(name, usual), 0.0) for name, usual in _PAUSES.items())
 
     def fall_if_terminated(self) -> bool:
-        """Unlike a PX4 that has hung or died, one that has terminated still reports a position."""
+        """Return whether it has terminated: unlike one that hung, it still reports a position."""
         assert self.lockstep
         is_terminated = self._paced.still_reports(self.world.now_s) and self.lockstep.is_silent
         if is_terminated:
