@@ -108,7 +108,7 @@ def test_a_policy_sees_the_same_as_through_the_interface(
     assert np.abs(squashed - seen["observation/image"]).max() <= 1
 
 
-@pytest.mark.parametrize("white", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("white", [False, True])
 def test_splats_are_spheres_on_black_or_on_white(template, white):
     options, state = CameraOptions(scale=0.01, white_background=white), (1, 2, 20, 0.5)
     served = StateRenderer(by_template(template), options).picture("1_office", "0", state)

@@ -25,7 +25,6 @@ from skytwin_scene.splats.store import Runs, SplatStore
 
 _T = TypeVar("_T")
 
-_BLACK = np.zeros((1, 3), np.float32)
 _BUFFERS = Buffers()
 _MAX_THREADS = 16
 """With more, a frame's jobs would be too short to pay for handing them out."""
@@ -49,9 +48,11 @@ class CpuRenderer:
         sky: Sky | None = None,
         threads: int | None = None,
         lod_px: float | None = None,
+        on_white: bool = False,
     ) -> None:
         self._store, self._lod_px = store, lod_px
-        self._sky_rgb = sky.shades() if sky else _BLACK
+        self._blank_rgb = np.full((1, 3), on_white, np.float32)
+        self._sky_rgb = sky.shades() if sky else self._blank_rgb
         threads = threads or min(usable_cores(), _MAX_THREADS)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="render")
         self._job_count = 2 * threads if threads > 1 else 1
@@ -135,7 +136,7 @@ class CpuRenderer:
         self._run(blend_share)
 
     def _painted(self, canvas: Canvas, camera: Camera, view: KernelCamera) -> Image:
-        sky_rgb = self._sky_rgb if camera.look == "native" else _BLACK
+        sky_rgb = self._sky_rgb if camera.look == "native" else self._blank_rgb
         image = np.empty((camera.intrinsics.height, camera.intrinsics.width, 3), np.uint8)
         share = -(-len(canvas.tiles) // self._job_count)
 

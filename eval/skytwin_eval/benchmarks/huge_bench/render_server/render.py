@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,6 @@ from skytwin_scene.load import open_scene
 from skytwin_scene.render import Renderer, renderer_for
 from skytwin_scene.render.backend import announce_renderer
 from skytwin_scene.render.cpu.renderer import CpuRenderer
-from skytwin_scene.splats.data import sh_from_rgb
-from skytwin_scene.splats.store import SplatStore
 
 State = tuple[float, float, float, float]
 """A position in the scene frame, and an angle in radians."""
@@ -83,27 +81,8 @@ class StateRenderer:
         scene = open_scene(source)
         if scene.splats is not None:
             if self._options.white_background:
-                return _OnWhite(scene.splats)
+                return CpuRenderer(scene.splats, on_white=True)
             announce_renderer()
         if renderer := renderer_for(scene):
             return renderer
         raise SkyTwinError(f"{source}: it has neither splats nor a mesh to see.")
-
-
-class _OnWhite:
-    """Renders on a white background.
-
-    Renderers draw the benchmark's look on black. Drawing the same splats in white shows how much of
-    the background each pixel has.
-    """
-
-    name = "cpu"
-
-    def __init__(self, store: SplatStore) -> None:
-        white = np.broadcast_to(sh_from_rgb(np.ones((1, 3))), (len(store), 1, 3))
-        self._colour = CpuRenderer(store)
-        self._cover = CpuRenderer(replace(store, splats=replace(store.splats, sh=white)))
-
-    def render(self, cameras: Sequence[Camera]) -> list[Image]:
-        pairs = zip(self._colour.render(cameras), self._cover.render(cameras), strict=True)
-        return [np.minimum(colour, cover) + (255 - cover) for colour, cover in pairs]
