@@ -151,7 +151,7 @@ class GimbalLink(Sensor):
         self._gimbal.command((angles_rad[0], yaw_rad), rates_rad_s, is_locked)
 
     def _descriptions(self) -> list[Message]:
-        now_ms, names = round(self._now_s * 1000), (b"SkyTwin", b"SimulatedGimbal", b"")
+        now_ms, names = round(self._now_s * 1000), (b"SkyTwin", b"Gimbal", b"")
         device = mavlink.MAVLink_gimbal_device_information_message(
             now_ms, *names, 0, 0, 0, _CAPABILITIES, 0, *_LIMITS_RAD
         )
